@@ -1,0 +1,48 @@
+"""Robot training data from simulation, with exact layered ground truth, on an ordinary CPU."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from simstrata.errors import DamagedDataError, InputError, SimstrataError
+
+if TYPE_CHECKING:
+    from simstrata.episodes.dataset import Dataset, open_dataset
+    from simstrata.episodes.reader import Episode, open_episode
+    from simstrata.episodes.validation import validate
+    from simstrata.runs.collection import collect
+    from simstrata.runs.rerendering import rerender
+    from simstrata.runs.restarting import restart
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DamagedDataError",
+    "Dataset",
+    "Episode",
+    "InputError",
+    "SimstrataError",
+    "collect",
+    "open_dataset",
+    "open_episode",
+    "rerender",
+    "restart",
+    "validate",
+]
+
+# Imported on first use, so that `--help` is instant and reading data loads no physics engine.
+_HOMES = {
+    "Dataset": "episodes.dataset",
+    "open_dataset": "episodes.dataset",
+    "Episode": "episodes.reader",
+    "open_episode": "episodes.reader",
+    "validate": "episodes.validation",
+    "collect": "runs.collection",
+    "rerender": "runs.rerendering",
+    "restart": "runs.restarting",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'simstrata' has no attribute {name!r}")
+    return getattr(import_module(f"simstrata.{_HOMES[name]}"), name)

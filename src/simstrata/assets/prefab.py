@@ -1,0 +1,51 @@
+"""Models that are loaded once and placed in many worlds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import mujoco
+
+from simstrata.assets.geoms import GeomReader
+from simstrata.scene import Shape
+
+
+@dataclass(frozen=True)
+class Prefab:
+    """A model with its visual meshes taken out.
+
+    Physics never looks at those meshes, yet they are most of what compiling a world costs.
+    """
+
+    load: Callable[[], mujoco.MjSpec]
+    """Makes the whole model anew."""
+    spec: mujoco.MjSpec
+    """The model without them. Copy it before attaching it."""
+    shapes: tuple[Shape, ...]
+    """What was taken out; each shape's `link` is the name of its body."""
+
+
+def make_prefab(load: Callable[[], mujoco.MjSpec]) -> Prefab:
+    spec = load()
+    model = spec.compile()
+    reader = GeomReader(model)
+    visual = [
+        geom
+        for geom in spec.geoms
+        if geom.type == mujoco.mjtGeom.mjGEOM_MESH and not (geom.contype or geom.conaffinity or geom.name)
+        if geom.parent.name and geom.parent.id > 0 and reader.is_visible(geom.id)
+    ]
+    shapes = tuple(reader.shape(geom.id, geom.parent.name) for geom in visual)
+    for body in spec.bodies[1:]:  # Mass may have come from the meshes.
+        if not body.explicitinertial:
+            compiled = model.body(body.id)
+            body.explicitinertial, body.mass, body.inertia = True, compiled.mass[0], compiled.inertia
+            body.ipos, body.iquat = compiled.ipos, compiled.iquat
+    for geom in visual:
+        spec.delete(geom)
+    used = {geom.meshname for geom in spec.geoms}
+    for mesh in list(spec.meshes):
+        if mesh.name not in used:
+            spec.delete(mesh)
+    mujoco.mj_clearCache(mujoco.mj_getCache())  # It holds another copy of every mesh.
+    spec.compile()  # Copies then carry their convex hulls with them.
+    return Prefab(load, spec.copy(), shapes)

@@ -1,0 +1,94 @@
+"""Triangle meshes."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from simstrata.geometry.poses import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """Triangles, anticlockwise from outside. Meshes with the same content are equal.
+
+    Normals and texture coordinates belong to corners, so creases and seams need no split vertices.
+    """
+
+    vertices: Array
+    """(V, 3) float32."""
+    faces: Array
+    """(F, 3) int32."""
+    normals: Array
+    """(F, 3, 3) float32 unit vectors, for shading only."""
+    uvs: Array | None = None
+    """(F, 3, 2) float32; (0, 0) is the top left of the texture."""
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the content."""
+        digest = hashlib.sha256(f"{len(self.vertices)} {len(self.faces)}".encode())
+        for array in (self.vertices, self.faces, self.normals, self.uvs):
+            if array is not None:
+                digest.update(array.tobytes())
+        return digest.hexdigest()[:24]
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Mesh) and self.digest == other.digest
+
+    def with_creases(self, min_cosine: float = 0.8) -> "Mesh":
+        """This mesh with flat shading at corners whose normal strays far from their face's."""
+        flat = face_normals(self.vertices[self.faces])[:, None]
+        smooth = (self.normals * flat).sum(2, keepdims=True) >= min_cosine
+        return Mesh(self.vertices, self.faces, np.where(smooth, self.normals, flat).astype(np.float32), self.uvs)
+
+
+def face_normals(corners: Array) -> Array:
+    """Unit normals of triangles (F, 3, 3); zero for those without area."""
+    corners = corners.astype(np.float64)
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    unit: Array = normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-300)
+    return unit
+
+
+def make_mesh(vertices: Array, faces: Array, normals: Array | None = None, uvs: Array | None = None) -> Mesh:
+    """A mesh with coincident vertices welded. Without `normals` it is shaded flat."""
+    vertices = np.ascontiguousarray(np.asarray(vertices, dtype=np.float32) + np.float32(0))  # -0 becomes 0
+    _, first, inverse = np.unique(vertices.view("V12").ravel(), return_index=True, return_inverse=True)
+    vertices, faces = vertices[first], inverse[np.asarray(faces)].astype(np.int32)
+    if normals is None:
+        normals = np.repeat(face_normals(vertices[faces])[:, None], 3, axis=1)
+    return Mesh(
+        vertices,
+        faces,
+        np.ascontiguousarray(normals, dtype=np.float32),
+        None if uvs is None else np.ascontiguousarray(uvs, dtype=np.float32),
+    )
+
+
+def _squares(frames: list[tuple[Array, Array, Array]], offset: float) -> Mesh:
+    """Squares of side 2, `offset` from the origin. A frame is a normal and the texture's right and top."""
+    steps = np.array([(-1, -1), (1, -1), (1, 1), (-1, -1), (1, 1), (-1, 1)], dtype=np.float64)
+    corners, uvs = [], []
+    for normal, right, top in frames:
+        wound = steps if np.cross(right, top) @ normal > 0 else steps[::-1]
+        corners.append(offset * normal + wound @ np.stack([right, top]))
+        uvs.append(wound * (0.5, -0.5) + 0.5)
+    faces = np.arange(6 * len(frames)).reshape(-1, 3)
+    return make_mesh(np.concatenate(corners), faces, uvs=np.concatenate(uvs)[faces])
+
+
+def unit_square() -> Mesh:
+    """The square from -1 to 1 in x and y, facing +z."""
+    x, y, z = np.eye(3)
+    return _squares([(z, x, y)], 0.0)
+
+
+def unit_box() -> Mesh:
+    """The box from -1 to 1, with the whole texture on each face, laid as MuJoCo lays it."""
+    x, y, z = np.eye(3)
+    return _squares([(z, x, y), (-z, x, y), (x, y, z), (-x, y, z), (y, x, z), (-y, x, z)], 1.0)

@@ -1,0 +1,94 @@
+"""Rigid poses: `xyz` followed by a unit quaternion `wxyz`. Every function broadcasts over leading axes."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Pose: TypeAlias = tuple[float, float, float, float, float, float, float]
+Vector: TypeAlias = tuple[float, float, float]
+
+IDENTITY: Pose = (0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0)
+
+
+def _quaternion_products() -> Array:
+    """The rotation matrix as a linear function of the 16 products of a quaternion's components."""
+    table = np.zeros((4, 4, 3, 3))
+    table[0, 0] = np.eye(3)
+    for i, axis in enumerate(np.eye(3)):
+        table[0, i + 1] = 2 * np.cross(np.eye(3), axis)
+        table[i + 1, i + 1] -= np.eye(3)
+        for j in range(3):
+            table[i + 1, j + 1, i, j] += 2
+    return table.reshape(16, 9)
+
+
+_PRODUCTS = _quaternion_products()
+
+
+def to_matrix(pose: ArrayLike) -> Array:
+    """Poses (..., 7) as matrices (..., 4, 4)."""
+    pose = np.asarray(pose, dtype=np.float64)
+    lead, quat = pose.shape[:-1], pose[..., 3:]
+    products = (quat[..., :, None] * quat[..., None, :]).reshape(*lead, 16)
+    # einsum, unlike BLAS, rounds a pose the same way whatever else is in the batch.
+    rotation = np.einsum("...p,pr->...r", products, _PRODUCTS) / (quat * quat).sum(-1)[..., None]
+    matrix = np.zeros((*lead, 4, 4))
+    matrix[..., :3, :3] = rotation.reshape(*lead, 3, 3)
+    matrix[..., :3, 3] = pose[..., :3]
+    matrix[..., 3, 3] = 1.0
+    return matrix
+
+
+def from_matrix(matrix: ArrayLike) -> Array:
+    """Matrices (..., 4, 4) as poses (..., 7), with w >= 0."""
+    from scipy.spatial.transform import Rotation  # Half a second, which readers need not pay.
+
+    matrix = np.asarray(matrix, dtype=np.float64)
+    quat = Rotation.from_matrix(matrix[..., :3, :3].reshape(-1, 3, 3)).as_quat(True, scalar_first=True)
+    return np.concatenate([matrix[..., :3, 3], quat.reshape(*matrix.shape[:-2], 4)], axis=-1)
+
+
+def invert(a_from_b: Array) -> Array:
+    """The inverse of rigid transforms (..., 4, 4)."""
+    b_from_a = np.zeros_like(a_from_b)
+    rotation = np.swapaxes(a_from_b[..., :3, :3], -1, -2)
+    b_from_a[..., :3, :3] = rotation
+    b_from_a[..., :3, 3:] = -rotation @ a_from_b[..., :3, 3:]
+    b_from_a[..., 3, 3] = 1.0
+    return b_from_a
+
+
+def as_pose(values: ArrayLike) -> Pose:
+    """Seven numbers as a plain tuple."""
+    x, y, z, qw, qx, qy, qz = np.asarray(values, dtype=np.float64).tolist()
+    return (x, y, z, qw, qx, qy, qz)
+
+
+def as_vector(values: ArrayLike) -> Vector:
+    """Three numbers as a plain tuple."""
+    x, y, z = np.asarray(values, dtype=np.float64).tolist()
+    return (x, y, z)
+
+
+def upright(position: ArrayLike, yaw: float = 0.0) -> Pose:
+    """The pose at `position`, turned by `yaw` about z."""
+    return (*as_vector(position), float(np.cos(yaw / 2)), 0.0, 0.0, float(np.sin(yaw / 2)))
+
+
+def look_at(position: ArrayLike, target: ArrayLike, up: ArrayLike = (0.0, 0.0, 1.0)) -> Pose:
+    """The pose of a camera (x right, y down, z forward) at `position` that looks at `target`.
+
+    When the view is parallel to `up`, +y (or failing that, +z) points to the top of the picture.
+    """
+    position = np.asarray(position, dtype=np.float64)
+    forward = np.asarray(target, dtype=np.float64) - position
+    if not np.linalg.norm(forward) > 1e-9:
+        raise ValueError("a camera cannot look at its own position")
+    forward /= np.linalg.norm(forward)
+    rights = (np.cross(forward, np.asarray(top, dtype=np.float64)) for top in (up, (0, 1, 0), (0, 0, 1)))
+    right = next(r / np.linalg.norm(r) for r in rights if np.linalg.norm(r) > 1e-6)
+    matrix = np.eye(4)
+    matrix[:3] = np.column_stack([right, np.cross(forward, right), forward, position])
+    return as_pose(from_matrix(matrix))

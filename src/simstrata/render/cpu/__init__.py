@@ -1,0 +1,1 @@
+"""The CPU rasteriser: Numba kernels that work on eight triangles or eight pixels at a time."""

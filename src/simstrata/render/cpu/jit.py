@@ -1,0 +1,53 @@
+"""How kernels are compiled and cached."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they run without Numba's reference counting.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+KERNELS: list[Any] = []
+"""Every kernel that has been defined."""
+
+
+@cache
+def cache_folder() -> Path:
+    """Where compiled kernels are kept.
+
+    Numba notices changes to a kernel's own file but not to the helpers that it inlines, so the folder
+    is named after the source of this whole package.
+    """
+    digest = hashlib.sha256()
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(source.read_bytes())
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    root = Path(os.environ.get("SIMSTRATA_CACHE") or user_cache / "simstrata")
+    return root / "kernels" / digest.hexdigest()[:16]
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls, on first use, and keep it on disk."""
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    config: Any = numba.config
+    previous, config.CACHE_DIR = config.CACHE_DIR, str(cache_folder())
+    try:
+        compiled.enable_caching()
+    except RuntimeError:
+        pass  # Nowhere is writable. Each process then compiles for itself, which `doctor` reports.
+    finally:
+        config.CACHE_DIR = previous
+    KERNELS.append(compiled)
+    return cast(F, compiled)
+
+
+def inline(function: F) -> F:
+    """Compile a helper into the kernels that call it."""
+    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))

@@ -1,0 +1,285 @@
+"""Eight-lane vectors for Numba kernels. LLVM picks the instructions for the host.
+
+A vector holds float32, int32 or booleans and has Python's operators. A plain number stands for itself in
+every lane. Memory access counts elements from the start of a C-contiguous array of any shape, and is
+never checked. This is the only module that writes LLVM.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.datamodel import models, register_default
+from numba.core.imputils import lower_builtin
+from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.extending import intrinsic
+
+LANES = 8
+
+# These exist only inside kernels; the names are for readers.
+Floats: TypeAlias = Any
+Ints: TypeAlias = Any
+Mask: TypeAlias = Any
+
+_I32 = ir.IntType(32)
+
+
+class _Vector(types.Type):
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        super().__init__(name=f"lanes_{kind}")
+
+    @property
+    def llvm(self) -> Any:
+        return ir.VectorType({"f32": ir.FloatType(), "i32": _I32, "i1": ir.IntType(1)}[self.kind], LANES)
+
+
+@register_default(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        super().__init__(manager, vector, vector.llvm)
+
+
+_FLOATS, _INTS, _MASK = _Vector("f32"), _Vector("i32"), _Vector("i1")
+_SCALARS = {_FLOATS: types.float32, _INTS: types.int32, _MASK: types.boolean}
+
+
+def _common(*operands: Any) -> _Vector:
+    """The vector type that these vectors, numbers or array elements are converted to."""
+    if any(t == _FLOATS or isinstance(t, types.Float) for t in operands):
+        return _FLOATS
+    return _MASK if all(t == _MASK or isinstance(t, types.Boolean) for t in operands) else _INTS
+
+
+def _shuffle(builder: Any, a: Any, b: Any, order: Any) -> Any:
+    order = list(order)
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_I32, len(order)), order))
+
+
+def _convert(context: Any, builder: Any, value: Any, source: Any, target: _Vector) -> Any:
+    if source == target:
+        return value
+    if source == _INTS and target == _FLOATS:
+        return builder.sitofp(value, target.llvm)
+    scalar = context.cast(builder, value, source, _SCALARS[target])
+    first = builder.insert_element(ir.Constant(target.llvm, None), scalar, _I32(0))
+    return _shuffle(builder, first, first, [0] * LANES)
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    function_type = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), arguments)
+
+
+def _compare(builder: Any, symbol: str, a: Any, b: Any) -> Any:
+    compare = builder.fcmp_ordered if a.type == _FLOATS.llvm else builder.icmp_signed
+    return compare(symbol, a, b)
+
+
+def _define_operator(functions: list[Any], on_floats: str | None, on_ints: str | None) -> None:
+    """Operators by the name of their LLVM instruction, or by their symbol if they compare."""
+    compares = on_ints is not None and not on_ints[0].isalpha()
+
+    class Typing(AbstractTemplate):
+        def generic(self, args: Any, kws: Any) -> Any:
+            if not any(isinstance(t, _Vector) for t in args):
+                return None
+            if (on_floats if _common(*args) == _FLOATS else on_ints) is None:
+                return None
+            return signature(_MASK if compares else _common(*args), *args)
+
+    def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        common = _common(*sig.args)
+        a, b = (_convert(context, builder, v, t, common) for v, t in zip(args, sig.args, strict=True))
+        if compares:
+            return _compare(builder, str(on_ints), a, b)
+        if common == _FLOATS:
+            return getattr(builder, str(on_floats))(a, b, flags=("contract",))
+        return getattr(builder, str(on_ints))(a, b)
+
+    for function in functions:
+        infer_global(function)(Typing)
+        for operands in ((_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)):
+            lower_builtin(function, *operands)(lower)
+
+
+_define_operator([operator.add, operator.iadd], "fadd", "add")
+_define_operator([operator.sub, operator.isub], "fsub", "sub")
+_define_operator([operator.mul, operator.imul], "fmul", "mul")
+_define_operator([operator.truediv, operator.itruediv], "fdiv", None)
+_define_operator([operator.and_, operator.iand], None, "and_")
+_define_operator([operator.or_, operator.ior], None, "or_")
+_define_operator([operator.lshift], None, "shl")
+_define_operator([operator.rshift], None, "lshr")
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+    _define_operator([getattr(operator, _name)], _symbol, _symbol)
+
+
+def _define_unary(function: Any, emit: Callable[[Any, Any], Any]) -> None:
+    class Typing(AbstractTemplate):
+        def generic(self, args: Any, kws: Any) -> Any:
+            return signature(args[0], args[0]) if isinstance(args[0], _Vector) else None
+
+    infer_global(function)(Typing)
+    lower_builtin(function, _Vector)(lambda context, builder, sig, args: emit(builder, args[0]))
+
+
+def _absolute(builder: Any, value: Any) -> Any:
+    if value.type == _FLOATS.llvm:
+        return _call(builder, "llvm.fabs.v8f32", value.type, value)
+    return _call(builder, "llvm.abs.v8i32", value.type, value, ir.IntType(1)(0))
+
+
+_define_unary(operator.neg, lambda b, v: b.fneg(v) if v.type == _FLOATS.llvm else b.neg(v))
+_define_unary(operator.invert, lambda b, v: b.not_(v))
+_define_unary(abs, _absolute)
+
+
+def _unary(operand: _Vector | None, result: Any, emit: Callable[[Any, Any], Any]) -> Any:
+    """A function of one vector. A type of None is the argument's own."""
+
+    def typing(typing_context: Any, a: Any) -> Any:
+        vector = operand or _common(a)
+
+        def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+            return emit(builder, _convert(context, builder, args[0], a, vector))
+
+        return (result or vector)(a), lower
+
+    return intrinsic(typing)
+
+
+def _builtin(name: str, result: Any = _FLOATS) -> Any:
+    llvm = _FLOATS.llvm if result == _FLOATS else ir.FloatType()
+    return _unary(_FLOATS, result, lambda b, v: _call(b, f"llvm.{name}.v8f32", llvm, v))
+
+
+def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
+    """A function of two vectors, which gives a third of their type."""
+
+    def typing(typing_context: Any, a: Any, b: Any) -> Any:
+        common = _common(a, b)
+
+        def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+            first, second = (_convert(context, builder, args[i], t, common) for i, t in enumerate((a, b)))
+            return emit(builder, first, second)
+
+        return common(a, b), lower
+
+    return intrinsic(typing)
+
+
+splat = _unary(None, None, lambda b, v: v)
+"""A number in every lane."""
+ramp = _unary(_INTS, _INTS, lambda b, v: b.add(v, ir.Constant(_INTS.llvm, list(range(LANES)))))
+"""n, n + 1, ..., n + 7."""
+to_float = _unary(_FLOATS, _FLOATS, lambda b, v: v)
+to_int = _unary(_FLOATS, _INTS, lambda b, v: b.fptosi(v, _INTS.llvm))
+"""Rounds towards zero. Clamp first: what does not fit is undefined."""
+float_bits = _unary(_FLOATS, _INTS, lambda b, v: b.bitcast(v, _INTS.llvm))
+bits = _unary(_MASK, types.int64, lambda b, v: b.zext(b.bitcast(v, ir.IntType(LANES)), ir.IntType(64)))
+"""A mask as a number whose bit i is lane i, so 0 if no lane is set."""
+sqrt, floor, ceil = _builtin("sqrt"), _builtin("floor"), _builtin("ceil")
+least, greatest = _builtin("vector.reduce.fmin", types.float32), _builtin("vector.reduce.fmax", types.float32)
+
+# Both give their second argument where the first is NaN.
+minimum = _binary(lambda builder, a, b: builder.select(_compare(builder, "<", a, b), a, b))
+maximum = _binary(lambda builder, a, b: builder.select(_compare(builder, ">", a, b), a, b))
+evens = _binary(lambda builder, a, b: _shuffle(builder, a, b, range(0, 2 * LANES, 2)))
+"""Lanes 0, 2, 4 and 6 of one vector, then of the other."""
+odds = _binary(lambda builder, a, b: _shuffle(builder, a, b, range(1, 2 * LANES, 2)))
+
+
+def _select(typing_context: Any, mask: Any, a: Any, b: Any) -> Any:
+    common = _common(a, b)
+
+    def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        yes, no = (_convert(context, builder, args[i], sig.args[i], common) for i in (1, 2))
+        return builder.select(args[0], yes, no)
+
+    return common(_MASK, a, b), lower
+
+
+def _lane(typing_context: Any, vector: Any, index: Any) -> Any:
+    return _SCALARS[vector](vector, types.int64), lambda c, builder, s, args: builder.extract_element(*args)
+
+
+def _first_bit(typing_context: Any, number: Any) -> Any:
+    return types.int64(types.int64), lambda c, builder, s, args: builder.cttz(args[0], ir.IntType(1)(1))
+
+
+def _pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int) -> Any:
+    """A pointer to `count` elements of an array, as one LLVM vector."""
+    if array_type.layout != "C":
+        raise TypeError("lanes need C-contiguous arrays")
+    element = builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+    vector = ir.VectorType(context.get_data_type(array_type.dtype), count)
+    return builder.bitcast(element, vector.as_pointer())
+
+
+def _load(typing_context: Any, array: Any, index: Any) -> Any:
+    def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        value = builder.load(_pointer(context, builder, array, args[0], args[1], LANES), align=1)
+        return value if array.dtype.bitwidth == 32 else builder.zext(value, _INTS.llvm)
+
+    return _common(array.dtype)(array, types.int64), lower
+
+
+def _store(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+    def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        vector = _convert(context, builder, args[2], value, _common(array.dtype))
+        if array.dtype.bitwidth < 32:
+            vector = builder.trunc(vector, ir.VectorType(ir.IntType(array.dtype.bitwidth), LANES))
+        builder.store(vector, _pointer(context, builder, array, args[0], args[1], LANES), align=1)
+
+    return types.void(array, types.int64, value), lower
+
+
+def _gather(count: int) -> Any:
+    """For each lane, `count` elements in a row from its index: plain loads and a transpose."""
+
+    def typing(typing_context: Any, array: Any, indexes: Any) -> Any:
+        result = types.UniTuple(_common(array.dtype), count)
+
+        def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+            rows = []
+            for i in range(LANES):
+                index = builder.zext(builder.extract_element(args[1], _I32(i)), ir.IntType(64))
+                rows.append(builder.load(_pointer(context, builder, array, args[0], index, count), align=1))
+            return context.make_tuple(builder, result, _transpose(builder, rows))
+
+        return result(array, _INTS), lower
+
+    return intrinsic(typing)
+
+
+def _transpose(builder: Any, rows: list[Any]) -> list[Any]:
+    """Eight rows of 2 or 4 as columns, by shuffles that stay within 128-bit halves."""
+
+    def join(a: Any, b: Any) -> Any:
+        return _shuffle(builder, a, b, range(2 * a.type.count))
+
+    if rows[0].type.count == 2:
+        a, b = (join(join(*rows[i : i + 2]), join(*rows[i + 4 : i + 6])) for i in (0, 2))
+        return [_shuffle(builder, a, b, [k + j for j in (0, 2, 8, 10, 4, 6, 12, 14)]) for k in (0, 1)]
+    wide = [join(rows[i], rows[i + 4]) for i in range(4)]
+    columns = []
+    for k in (0, 2):
+        a, b = (_shuffle(builder, *wide[i : i + 2], [k + j for j in (0, 8, 1, 9, 4, 12, 5, 13)]) for i in (0, 2))
+        columns += [_shuffle(builder, a, b, [m + j for j in (0, 1, 8, 9, 4, 5, 12, 13)]) for m in (0, 2)]
+    return columns
+
+
+select: Any = intrinsic(_select)
+"""select(mask, where set, elsewhere)."""
+lane: Any = intrinsic(_lane)
+"""lane(vector, i)."""
+first_bit: Any = intrinsic(_first_bit)
+"""The position of the lowest set bit of a number other than 0."""
+load: Any = intrinsic(_load)
+"""load(array, index): eight elements. Narrow unsigned integers are widened."""
+store: Any = intrinsic(_store)
+"""store(array, index, vector)."""
+gather2, gather4 = _gather(2), _gather(4)

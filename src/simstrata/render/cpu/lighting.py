@@ -1,0 +1,239 @@
+"""Lighting a raster, once a pixel.
+
+Light is kept in separate terms: one for all that is never shadowed, and one for each light that casts
+shadows. `develop` sums them under any set of shadows, so every layer reuses one shading pass.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from simstrata.geometry.poses import Array
+from simstrata.render.cpu.jit import inline, kernel
+from simstrata.render.cpu.lanes import (
+    LANES,
+    Floats,
+    Ints,
+    bits,
+    load,
+    maximum,
+    minimum,
+    ramp,
+    select,
+    splat,
+    sqrt,
+    store,
+    to_float,
+    to_int,
+)
+from simstrata.render.cpu.surfaces import next_shape, normals_at, sky_at, texture_at
+from simstrata.render.cpu.tables import UNTEXTURED, Tables
+from simstrata.render.cpu.vectors import (
+    Triple,
+    choose,
+    clamp,
+    column,
+    dot,
+    moved,
+    pack_light,
+    product,
+    ray,
+    scaled,
+    spread,
+    transformed,
+    unit,
+    unpack_light,
+)
+from simstrata.scene import Light
+
+TILE = 16
+"""Shadows are culled and colours redone in squares of this many pixels."""
+
+LIGHT = np.dtype(
+    [
+        ("position", "f4", (3,)),  # From the camera, along the world's axes.
+        ("direction", "f4", (3,)),
+        ("color", "f4", (3,)),
+        ("attenuation", "f4", (3,)),
+        ("highlight", "f4"),
+        ("cos_cutoff", "f4"),
+        ("per_edge", "f4"),  # One over the width, in cosine, of a spot's soft edge.
+        ("exponent", "f4"),
+        ("local", "i4"),
+        ("term", "i4"),
+    ],
+    align=True,
+)
+
+
+def casts_shadow(light: Light) -> bool:
+    return light.casts_shadow and light.kind != "headlight"
+
+
+def light_table(lights: tuple[Light, ...]) -> Array:
+    """The lights' records, all but their positions and directions."""
+    table = np.zeros(len(lights), dtype=LIGHT)
+    for row, light in zip(table, lights, strict=True):
+        row["color"], row["attenuation"], row["highlight"] = light.color, light.attenuation, light.highlight
+        row["local"], row["cos_cutoff"], row["per_edge"] = light.kind in ("spot", "point"), -2.0, 1.0
+        if light.kind == "spot":
+            row["cos_cutoff"], row["exponent"] = math.cos(light.cutoff), light.exponent
+            row["per_edge"] = 1 / max(math.cos(0.8 * light.cutoff) - math.cos(light.cutoff), 1e-6)
+    shadowing = np.array([casts_shadow(light) for light in lights], dtype=bool)
+    table["term"] = np.cumsum(shadowing) * shadowing
+    return table
+
+
+@inline
+def _arriving(light: Any, p: Triple) -> tuple[Triple, Floats]:
+    """The direction to a light, and the share of it that reaches `p`."""
+    axis = spread(light.direction)
+    if not light.local:
+        return scaled(axis, splat(-1.0)), splat(1.0)
+    offset = moved(spread(light.position), p, splat(-1.0))
+    squared = dot(offset, offset) + 1e-12
+    distance = sqrt(squared)
+    toward = scaled(offset, 1.0 / distance)
+    cosine = -dot(toward, axis)
+    edge = clamp((cosine - light.cos_cutoff) * light.per_edge, 0.0, 1.0)
+    fade = maximum(1.0 - (1.0 - cosine) * (light.exponent / 8), 0.0)  # Its 8th power is near cos^exponent.
+    fade = (fade * fade) * (fade * fade)
+    falloff = distance * light.attenuation[1] + squared * light.attenuation[2] + light.attenuation[0]
+    return toward, fade * fade * edge * edge * (3.0 - 2.0 * edge) / falloff
+
+
+@inline
+def _highlight(normal: Triple, to_eye: Triple, to_light: Triple, roughness: Floats) -> Floats:
+    """The GGX distribution with Kelemen's visibility, in units where a white diffuse surface is 1."""
+    twice_cos = 2.0 + 2.0 * dot(to_eye, to_light)  # The squared length of the half vector.
+    along = dot(normal, to_eye) + dot(normal, to_light)
+    alpha_squared = (roughness * roughness) * (roughness * roughness)
+    spread_out = along * along * (alpha_squared - 1.0) + twice_cos
+    return minimum(alpha_squared * twice_cos / (spread_out * spread_out + 1e-12), 200.0)
+
+
+@inline
+def _ambient(ambient: Array, up: Floats) -> Triple:
+    above = 0.5 + 0.5 * up
+    return moved(scaled(column(ambient, 0), above), column(ambient, 1), 1.0 - above)
+
+
+@kernel
+def shade(
+    tables: Tables,
+    placed: Array,
+    lights: Array,
+    ambient: Array,
+    world_rays: Array,
+    max_probes: int,
+    with_sky: bool,
+    x0: int,
+    y0: int,
+    closeness: Array,
+    ids: Array,
+    terms: Array,
+) -> None:
+    """Fill `terms` (n, h, w), which is zero, for a raster. `ambient` has the columns up and down."""
+    height, width = closeness.shape
+    zero = splat(0.0)
+    black = (zero, zero, zero)
+    for row in range(height):
+        for at in range(row * width, (row + 1) * width, LANES):
+            surface = load(ids, at)
+            covered = surface > 0
+            if not (with_sky or bits(covered)):
+                continue
+            x, y = to_float(ramp(at - row * width + x0)), splat(float(row + y0))
+            step = ray(world_rays, x, y)
+            sky = black
+            if with_sky and bits(~covered):
+                sky = sky_at(tables, world_rays, step, ~covered)
+                if not bits(covered):
+                    store(terms, at, pack_light(sky))
+                    continue
+            z = select(covered, 1.0 / load(closeness, at), 1.0)
+
+            normal, albedo = black, black
+            roughness, reflectance, metallic, emission = splat(1.0), zero, zero, zero
+            waiting = bits(covered)
+            while waiting:
+                index, mine = next_shape(tables, surface, waiting)
+                waiting &= ~bits(mine)
+                shape, where = tables.shapes[index], placed[index]
+                triangle = select(mine, surface - shape.first_id, 0)
+                local_step = ray(where.rays, x, y)
+                p = moved(column(where.rays, 3), local_step, z)
+                true, smooth = normals_at(tables, shape, triangle, p)
+                smooth = scaled(smooth, select(dot(true, local_step) > 0.0, -1.0, 1.0))
+                color = spread(shape.albedo)
+                if shape.mapping != UNTEXTURED:
+                    texel = texture_at(tables, shape, where.rays, triangle, p, true, local_step, z, mine, max_probes)
+                    color = product(color, texel)
+                normal, albedo = choose(mine, transformed(where.normals, smooth), normal), choose(mine, color, albedo)
+                roughness, reflectance = select(mine, shape.roughness, roughness), select(mine, shape.reflectance, reflectance)
+                metallic, emission = select(mine, shape.metallic, metallic), select(mine, shape.emission, emission)
+
+            normal, to_eye, p = unit(normal), scaled(unit(step), splat(-1.0)), scaled(step, z)
+            diffuse, plain = scaled(albedo, 1.0 - metallic), reflectance * (1.0 - metallic)
+            mirror = moved((plain, plain, plain), albedo, metallic)
+            # The surroundings: scattered, and mirrored, the more so at a grazing angle.
+            facing = clamp(dot(normal, to_eye), 0.0, 1.0)
+            grazing = (1.0 - facing) * (1.0 - facing)
+            grazing = grazing * grazing * (1.0 - roughness) * minimum(reflectance * 12.0, 0.6)
+            mirrored = _ambient(ambient, 2.0 * facing * normal[2] - to_eye[2])
+            total = moved(product(diffuse, _ambient(ambient, normal[2])), albedo, emission)
+            total = moved(total, product(mirrored, moved(mirror, (grazing, grazing, grazing), splat(1.0))), splat(1.0))
+            for k in range(len(lights)):
+                light = lights[k]
+                to_light, share = _arriving(light, p)
+                share = select(covered, share * maximum(dot(normal, to_light), 0.0), 0.0)
+                gloss = _highlight(normal, to_eye, to_light, roughness) * light.highlight
+                reflected = product(moved(diffuse, mirror, gloss), spread(light.color))
+                if light.term:
+                    store(terms, light.term * height * width + at, pack_light(scaled(reflected, share)))
+                else:
+                    total = moved(total, reflected, share)
+            store(terms, at, pack_light(choose(covered, total, sky)))
+
+
+def _srgb_polynomial() -> tuple[float, ...]:
+    """The sRGB curve above its toe, in 255ths, as a polynomial in the square root of linear light."""
+    roots = np.linspace(math.sqrt(0.0031308), 1.0, 400)
+    return tuple(np.polyfit(roots, 255 * (1.055 * roots ** (2 / 2.4) - 0.055), 5).round(4).tolist())
+
+
+_SRGB = _srgb_polynomial()
+SHOULDER = 0.75
+"""Light above this is bent smoothly towards white instead of being clipped."""
+
+
+@inline
+def _encode(light: Floats) -> Ints:
+    excess = maximum(light - SHOULDER, 0.0)
+    light = minimum(light, SHOULDER) + excess * (1 - SHOULDER) / (excess * 0.9 + (1 - SHOULDER))
+    root = sqrt(light)
+    curve = ((((root * _SRGB[0] + _SRGB[1]) * root + _SRGB[2]) * root + _SRGB[3]) * root + _SRGB[4]) * root + _SRGB[5]
+    return to_int(minimum(select(light < 0.0031308, light * (255 * 12.92), curve), 255.0) + 0.5)
+
+
+@inline
+def pack_color(red: Ints, green: Ints, blue: Ints) -> Ints:
+    """The bytes red, green, blue and, for finding edges, brightness."""
+    return red | (green << 8) | (blue << 16) | (((red + green + green + blue) >> 2) << 24)
+
+
+@kernel
+def develop(terms: Array, lit: Array, tiles: Array, colors: Array) -> None:
+    """Make sRGB colours in the marked tiles. `lit` says, in 255ths, how much of each light gets through."""
+    count, height, width = terms.shape
+    for row in range(height):
+        for x in range(0, width, LANES):
+            if not tiles[row // TILE, x // TILE]:
+                continue
+            at = row * width + x
+            light = unpack_light(load(terms, at))
+            for k in range(1, count):
+                share = to_float(load(lit, (k - 1) * height * width + at)) * (1 / 255)
+                light = moved(light, unpack_light(load(terms, k * height * width + at)), share)
+            store(colors, at, pack_color(_encode(light[0]), _encode(light[1]), _encode(light[2])))

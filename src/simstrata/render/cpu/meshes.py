@@ -1,0 +1,126 @@
+"""Meshes laid out for the kernels, once per process."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import fast_simplification
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from simstrata.geometry.mesh import Mesh, face_normals
+from simstrata.geometry.poses import Array
+from simstrata.render.cpu.lanes import LANES
+
+NO_HOLES = np.array([[1.0] * 3, [-1.0] * 3])
+
+SHADOW_ERROR = 0.012
+"""Shadows are cast by a mesh whose edges are about this long, in metres, where the real ones are shorter."""
+
+
+@dataclass(frozen=True)
+class PreparedMesh:
+    """A mesh with its triangles sorted so that neighbours share a packet."""
+
+    packets: Array
+    """(P, 9, 8): the three corners of eight triangles. Repeating corners spares the kernel all gathers."""
+    shadow_packets: Array
+    normals: Array
+    """(F, 16): the face normal and a spare, then the shading normal as an affine function of position."""
+    uvs: Array
+    """(F, 8): texture coordinates as an affine function of position; empty if there are none."""
+    bounds: Array
+    """(2, 3): lowest and highest corner."""
+    holes: Array
+    """(2, 3): a box such that only rays through it can meet a back face first; inverted if none can."""
+
+
+@lru_cache(maxsize=1024)
+def prepare_mesh(mesh: Mesh) -> PreparedMesh:
+    corners = mesh.vertices[mesh.faces].astype(np.float64)
+    facing = face_normals(corners)
+    order = _packet_order(corners, facing)
+    corners, facing = corners[order], facing[order]
+    bounds = np.stack([corners.min((0, 1)), corners.max((0, 1))])
+    gradients = _corner_gradients(corners, float(np.abs(bounds).max()))
+    normals = np.zeros((len(corners), 16), dtype=np.float32)
+    normals[:, :3] = facing
+    normals[:, 4:] = _affine(corners, gradients, mesh.normals[order])
+    uvs = np.zeros((0, 8)) if mesh.uvs is None else _affine(corners, gradients, mesh.uvs[order])
+    return PreparedMesh(
+        _packets(corners), _packets(_coarse(mesh)), normals, uvs.astype(np.float32), bounds, _holes(mesh, bounds)
+    )
+
+
+def _packet_order(corners: Array, facing: Array) -> Array:
+    """By the axis that a triangle faces, then along a Z curve: whole packets then tend to be culled."""
+    centres = corners.mean(1)
+    centres -= centres.min(0)
+    cells = (centres * (1023 / max(centres.max(), 1e-30))).astype(np.int64)
+    axis = np.abs(facing).argmax(1)
+    key = 2 * axis + (facing[np.arange(len(axis)), axis] > 0)
+    for bit in range(9, -1, -1):
+        key = key << 3 | ((cells >> bit) & 1) @ (1, 2, 4)
+    return np.argsort(key, kind="stable")
+
+
+def _packets(corners: Array) -> Array:
+    padded = np.empty((-(-len(corners) // LANES) * LANES, 3, 3), dtype=np.float32)
+    padded[: len(corners)] = corners
+    padded[len(corners) :] = corners[-1, 0]  # No area, so never drawn.
+    return np.ascontiguousarray(padded.reshape(-1, LANES, 9).transpose(0, 2, 1))
+
+
+def _corner_gradients(corners: Array, extent: float) -> Array:
+    """(F, 3, 3): the gradient of each corner's barycentric weight; zero where float32 cannot resolve it."""
+    opposite = np.roll(corners, 1, axis=1) - np.roll(corners, -1, axis=1)
+    normal = np.cross(opposite[:, 0], opposite[:, 1])[:, None]
+    gradients: Array = np.cross(normal, opposite) / np.maximum((normal**2).sum(2, keepdims=True), 1e-300)
+    gradients[np.abs(gradients).max((1, 2)) * extent > 1e5] = 0
+    return gradients
+
+
+def _affine(corners: Array, gradients: Array, values: Array) -> Array:
+    """(F, 4 n): for each of n components, the (a, b, c, d) of a x + b y + c z + d."""
+    slopes = values.astype(np.float64).transpose(0, 2, 1) @ gradients
+    constants = values.mean(1)[..., None] - slopes @ corners.mean(1)[..., None]
+    return np.concatenate([slopes, constants], axis=2).reshape(len(corners), -1)
+
+
+def _coarse(mesh: Mesh) -> Array:
+    corners: Array = mesh.vertices[mesh.faces]
+    area = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1) / 2
+    target = 24 + int(np.minimum(area / (SHADOW_ERROR**2 / 2), 1).sum())
+    if target > 0.7 * len(corners):
+        return corners
+    vertices, faces = fast_simplification.simplify(mesh.vertices, mesh.faces, target_count=target)
+    # Clipped to the mesh's bounds, on which culling relies.
+    return np.clip(vertices[faces], corners.min((0, 1)), corners.max((0, 1))) if len(faces) else corners
+
+
+def _holes(mesh: Mesh, bounds: Array) -> Array:
+    """From outside, a ray meets the back of an outward shell only after it has passed through a hole."""
+    count = len(mesh.vertices)
+    start, end = mesh.faces.ravel().astype(np.int64), np.roll(mesh.faces, -1, axis=1).ravel()
+    edges, which = np.unique(np.minimum(start, end) * count + np.maximum(start, end), return_inverse=True)
+    unmatched = edges[np.bincount(which, np.sign(end - start)) != 0]
+    rim = np.concatenate([unmatched // count, unmatched % count])
+    _, parts = connected_components(coo_array((np.ones(len(start)), (start, end)), (count, count)), False)
+    # A part counts as an outward shell if its holes are small and it encloses a positive volume.
+    vertices = mesh.vertices.astype(np.float64)
+    whole, open_ends = _part_bounds(vertices, parts, np.arange(count)), _part_bounds(vertices, parts, rim)
+    if np.any((open_ends[1] - open_ends[0]).max(1) > 0.5 * (whole[1] - whole[0]).max(1)):
+        return bounds
+    face_parts = parts[mesh.faces[:, 0]]
+    volumes = np.linalg.det(vertices[mesh.faces] - whole.mean(0)[face_parts, None])
+    if np.any(np.bincount(face_parts, volumes) < 0):
+        return bounds
+    return np.stack([vertices[rim].min(0), vertices[rim].max(0)]) if len(rim) else NO_HOLES
+
+
+def _part_bounds(vertices: Array, parts: Array, chosen: Array) -> Array:
+    """(2, parts, 3): the box round the chosen vertices of each part."""
+    bounds = np.full((2, parts.max() + 1, 3), np.inf) * np.array([1, -1])[:, None, None]
+    np.minimum.at(bounds[0], parts[chosen], vertices[chosen])
+    np.maximum.at(bounds[1], parts[chosen], vertices[chosen])
+    return bounds

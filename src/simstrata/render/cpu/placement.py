@@ -1,0 +1,137 @@
+"""Where each shape lies in a view.
+
+A view is a 3×4 matrix from the world to clip coordinates (x z, y z, z), for pixel (x, y) at depth z.
+Matrices are composed in float64, so a scene far from the origin loses nothing.
+"""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from simstrata.geometry.poses import Array
+from simstrata.render.cpu.jit import inline, kernel
+from simstrata.render.cpu.tables import PLANE
+
+PLACED = np.dtype(
+    [
+        ("world_from_shape", "f8", (3, 4)),
+        ("clip_from_shape", "f8", (3, 4)),
+        ("shape_from_clip", "f8", (3, 4)),
+        ("rect", "f8", (4,)),  # Left, top, right and bottom of its box in the picture.
+        ("backs", "f8", (4,)),  # Likewise, where its back faces may show.
+        ("rays", "f4", (3, 4)),  # shape_from_clip again, for shading.
+        ("normals", "f4", (3, 3)),  # Takes its normals to the world.
+        ("cut", "i4"),  # Whether the near plane passes through its box.
+    ],
+    align=True,
+)
+
+FAR_OFF = 1e9
+
+Point: TypeAlias = tuple[float, float, float]
+
+
+@inline
+def apply(m: Array, x: float, y: float, z: float) -> Point:
+    return (
+        m[0, 0] * x + m[0, 1] * y + m[0, 2] * z + m[0, 3],
+        m[1, 0] * x + m[1, 1] * y + m[1, 2] * z + m[1, 3],
+        m[2, 0] * x + m[2, 1] * y + m[2, 2] * z + m[2, 3],
+    )
+
+
+@inline
+def _compose(a: Array, b: Array, out: Array) -> None:
+    for i in range(3):
+        for j in range(4):
+            out[i, j] = a[i, 0] * b[0, j] + a[i, 1] * b[1, j] + a[i, 2] * b[2, j]
+        out[i, 3] += a[i, 3]
+
+
+@inline
+def _cofactor(m: Array, i: int, j: int) -> float:
+    i1, i2, j1, j2 = (i + 1) % 3, (i + 2) % 3, (j + 1) % 3, (j + 2) % 3
+    return float(m[i1, j1] * m[i2, j2] - m[i1, j2] * m[i2, j1])
+
+
+@inline
+def _invert(m: Array, out: Array) -> None:
+    scale = 1.0 / (m[0, 0] * _cofactor(m, 0, 0) + m[0, 1] * _cofactor(m, 0, 1) + m[0, 2] * _cofactor(m, 0, 2))
+    for i in range(3):
+        for j in range(3):
+            out[i, j] = _cofactor(m, j, i) * scale
+        out[i, 3] = -(out[i, 0] * m[0, 3] + out[i, 1] * m[1, 3] + out[i, 2] * m[2, 3])
+
+
+@inline
+def _corner(m: Array, box: Array, k: int) -> Point:
+    return apply(m, box[k & 1, 0], box[(k >> 1) & 1, 1], box[k >> 2, 2])
+
+
+@inline
+def _fill(rect: Array, reach: float) -> None:
+    """Everywhere, or for a negative reach nowhere."""
+    rect[0], rect[1], rect[2], rect[3] = -reach, -reach, reach, reach
+
+
+@inline
+def _include(rect: Array, x: float, y: float) -> None:
+    rect[0], rect[1], rect[2], rect[3] = min(rect[0], x), min(rect[1], y), max(rect[2], x), max(rect[3], y)
+
+
+@inline
+def _project_box(m: Array, box: Array, near: float, rect: Array) -> bool:
+    """Bound the part of a box beyond the near plane, and say whether the rest was cut off."""
+    _fill(rect, -FAR_OFF)
+    cut = False
+    for k in range(8):
+        x, y, z = _corner(m, box, k)
+        if z >= near:
+            _include(rect, x / z, y / z)
+            continue
+        cut = True
+        for axis in range(3):
+            x2, y2, z2 = _corner(m, box, k ^ (1 << axis))
+            if z2 >= near:
+                t = (near - z) / (z2 - z)
+                _include(rect, (x + t * (x2 - x)) / near, (y + t * (y2 - y)) / near)
+    return cut
+
+
+@kernel
+def place(
+    shapes: Array, chosen: Array, links: Array, view: Array, near: float, frame: Array, placed: Array
+) -> tuple[float, float, float, float]:
+    """Fill in `placed` for the chosen shapes; return the rectangle that they cover within `frame`."""
+    left, top, right, bottom = FAR_OFF, FAR_OFF, -FAR_OFF, -FAR_OFF
+    for index in chosen:
+        shape, out = shapes[index], placed[index]
+        _compose(links[shape.link], shape.link_from_shape, out.world_from_shape)
+        _compose(view, out.world_from_shape, out.clip_from_shape)
+        rect = out.rect
+        out.cut = _project_box(out.clip_from_shape, shape.bounds, near, rect)
+        rect[0], rect[1] = max(rect[0] - 0.01, frame[0]), max(rect[1] - 0.01, frame[1])
+        rect[2], rect[3] = min(rect[2] + 0.01, frame[2]), min(rect[3] + 0.01, frame[3])
+        if rect[0] > rect[2] or rect[1] > rect[3]:
+            _fill(rect, -FAR_OFF)
+            continue
+        left, top, right, bottom = min(left, rect[0]), min(top, rect[1]), max(right, rect[2]), max(bottom, rect[3])
+
+        if shape.kind == PLANE:
+            _fill(out.backs, -FAR_OFF)
+        elif out.cut:
+            _fill(out.backs, FAR_OFF)
+        elif shape.holes[0, 0] > shape.holes[1, 0]:
+            _fill(out.backs, -FAR_OFF)
+        else:
+            _project_box(out.clip_from_shape, shape.holes, near, out.backs)
+
+        _invert(out.clip_from_shape, out.shape_from_clip)
+        world = out.world_from_shape
+        for j in range(3):
+            squared_scale = world[0, j] * world[0, j] + world[1, j] * world[1, j] + world[2, j] * world[2, j]
+            for i in range(3):
+                out.normals[i, j] = world[i, j] / squared_scale
+            for i in range(4):
+                out.rays[j, i] = out.shape_from_clip[j, i]
+    return left, top, right, bottom

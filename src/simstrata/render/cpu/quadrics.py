@@ -1,0 +1,65 @@
+"""Drawing spheres, ellipsoids, cylinders and capsules exactly, by a ray through each pixel."""
+
+import math
+from typing import Any
+
+from simstrata.geometry.poses import Array
+from simstrata.render.cpu.jit import inline
+from simstrata.render.cpu.lanes import LANES, Floats, maximum, minimum, ramp, select, splat, sqrt, to_float
+from simstrata.render.cpu.placement import apply
+from simstrata.render.cpu.tables import CAPSULE, CYLINDER, SPHERE
+from simstrata.render.cpu.triangles import write
+from simstrata.render.cpu.vectors import Triple, column, dot, moved, ray
+
+MISS = 1e30
+"""A ray that misses enters at MISS and leaves at -MISS."""
+
+
+@inline
+def _through_ball(origin: Triple, step: Triple) -> tuple[Floats, Floats]:
+    """Where a ray enters and leaves the unit ball, measured from its nearest approach to keep precision."""
+    per_length = 1.0 / (dot(step, step) + 1e-20)
+    middle = -dot(origin, step) * per_length
+    nearest = moved(origin, step, middle)
+    room = 1.0 - dot(nearest, nearest)
+    half = sqrt(maximum(room, 0.0) * per_length)
+    return select(room >= 0.0, middle - half, MISS), select(room >= 0.0, middle + half, -MISS)
+
+
+@inline
+def _through_shape(kind: int, half_length: float, origin: Triple, step: Triple) -> tuple[Floats, Floats, Any]:
+    """Where a ray enters and leaves, and whether it enters by a flat end."""
+    if kind == SPHERE:
+        enter, leave = _through_ball(origin, step)
+        return enter, leave, splat(False)
+    side_in, side_out = _through_ball((origin[0], origin[1], splat(0.0)), (step[0], step[1], splat(0.0)))
+    per_z = 1.0 / select(abs(step[2]) < 1e-20, 1e-20, step[2])
+    bottom, top = (-origin[2] - half_length) * per_z, (half_length - origin[2]) * per_z
+    enter, leave = maximum(side_in, minimum(bottom, top)), minimum(side_out, maximum(bottom, top))
+    hit = enter <= leave
+    enter, leave = select(hit, enter, MISS), select(hit, leave, -MISS)
+    if kind == CAPSULE:
+        for end in (-half_length, half_length):
+            ball_in, ball_out = _through_ball((origin[0], origin[1], origin[2] - end), step)
+            enter, leave = minimum(enter, ball_in), maximum(leave, ball_out)
+    return enter, leave, (enter > side_in) & splat(kind == CYLINDER)
+
+
+@inline
+def draw_quadric(shape: Any, placed: Any, near: float, x0: int, y0: int, closeness: Array, ids: Array) -> None:
+    """Draw one shape. The target's top left is pixel (x0, y0), and it covers `placed.rect`."""
+    rect, m = placed.rect, placed.shape_from_clip
+    first, last = math.ceil(rect[0]), math.floor(rect[2])
+    # Rays start at the depth of the shape's centre, so a distant eye costs no precision.
+    depth = placed.clip_from_shape[2, 3]
+    for y in range(math.ceil(rect[1]), math.floor(rect[3]) + 1):
+        for x in range(first & -LANES, last + 1, LANES):
+            start = apply(m, x * depth, y * depth, depth)
+            origin = (splat(start[0]), splat(start[1]), splat(start[2]))
+            origin = moved(origin, column(m, 0), to_float(ramp(0)) * depth)
+            step = ray(m, to_float(ramp(x)), splat(float(y)))
+            enter, leave, by_end = _through_shape(shape.kind, shape.half_length, origin, step)
+            z = select(enter + depth >= near, enter, leave) + depth
+            inside = (enter <= leave) & (z >= near) & (ramp(x) <= last)
+            index = (y - y0) * closeness.shape[1] + x - x0
+            write(closeness, ids, index, inside, 1.0 / z, select(by_end, 1, 0) + shape.first_id)

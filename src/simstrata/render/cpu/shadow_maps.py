@@ -1,0 +1,110 @@
+"""Shadow maps: the depth of one role's shapes as one light sees them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from simstrata.geometry.poses import Array
+from simstrata.render.cpu.jit import kernel
+from simstrata.render.cpu.lanes import LANES, least, load, maximum, minimum, select, splat, store
+from simstrata.render.cpu.visibility import COARSE, Projection
+from simstrata.scene import Light
+
+EMPTY = 1e18
+NEAR = 0.02
+SUN_DISTANCE = 500.0
+"""A directional light is a point this far off, so that one rasteriser serves cameras and all lights."""
+MAX_SIDE = 1024
+MARGIN = 5
+"""Empty texels round the casters: the filter's reach, and one for the slope."""
+BLOCK = 8
+
+
+@dataclass(frozen=True)
+class ShadowMap:
+    light: int
+    """Which of the shadow-casting lights it belongs to."""
+    view: Array
+    """(3, 4): from the world to the map's clip coordinates."""
+    depth: Array
+    """(h, w) float32, pushed back far enough that no surface shadows itself."""
+    nearest: Array
+    """The least depth in each block of 8×8 texels."""
+
+
+class Caster:
+    """Makes the maps of one set of shapes under one light.
+
+    Texels are sized once, so that the filter's width is the penumbra at `gap` metres behind a shape. The
+    map then follows the shapes in whole texels, which keeps still shadows from shimmering.
+    """
+
+    def __init__(self, index: int, light: Light, shapes: Array, gap: float, distance: float) -> None:
+        self._index, self._light, self._shapes = index, light, shapes
+        directional = light.kind == "directional"
+        penumbra = 2 * gap * (light.radius if directional else light.radius / distance)
+        self._focal = (SUN_DISTANCE if directional else distance) / max(penumbra / 3, gap / 100, 0.001)
+
+    def maps(self, projection: Projection, links: Array, position: Array, direction: Array) -> list[ShadowMap]:
+        light = self._light
+        if light.kind == "directional":
+            faces = [(direction, 1.0)]
+            position = -SUN_DISTANCE * direction
+        elif light.kind == "spot" and light.cutoff < 1.2:
+            faces = [(direction, math.tan(light.cutoff))]
+        else:
+            faces = [(axis, 1.0) for axis in (*np.eye(3), *-np.eye(3))]
+        drawn = (self._draw(projection, links, _view(position, axis), reach) for axis, reach in faces)
+        return [shadow for shadow in drawn if shadow is not None]
+
+    def _draw(self, projection: Projection, links: Array, unit_view: Array, reach: float) -> ShadowMap | None:
+        focal = self._focal
+        while True:
+            view = unit_view * np.array([[focal], [focal], [1.0]])
+            edge = focal * reach + MARGIN
+            rect = projection.place(self._shapes, links, view, NEAR, (-edge, -edge, edge, edge))
+            if rect is None:
+                return None
+            side = max(rect[2] - rect[0], rect[3] - rect[1])
+            if side <= MAX_SIDE:
+                break
+            focal /= 2 ** math.ceil(math.log2(side / MAX_SIDE))
+        padded = (rect[0] - MARGIN, rect[1] - MARGIN, rect[2] + MARGIN, rect[3] + MARGIN)
+        raster = projection.draw(self._shapes, NEAR, padded, COARSE)
+        height, width = raster.closeness.shape
+        depth = np.empty((height, width), dtype=np.float32)
+        nearest = np.full((-(-height // BLOCK), width // BLOCK), EMPTY, dtype=np.float32)
+        _finish(raster.closeness, 1 / focal, depth, nearest)
+        view[:2] -= np.array([[raster.x], [raster.y]]) * view[2]
+        return ShadowMap(self._index, view, depth, nearest)
+
+
+def _view(position: Array, axis: Array) -> Array:
+    """A view along `axis` with a focal length of 1."""
+    x, y, z = axis.tolist()
+    a, b, c = (-y, x, 0.0) if abs(z) < 0.9 else (z, 0.0, -x)
+    length = math.sqrt(a * a + b * b + c * c)
+    a, b, c = a / length, b / length, c / length
+    view = np.array([[a, b, c, 0], [y * c - z * b, z * a - x * c, x * b - y * a, 0], [x, y, z, 0]])
+    view[:, 3] = -view[:, :3] @ position
+    return view
+
+
+@kernel
+def _finish(closeness: Array, texel_angle: float, depth: Array, nearest: Array) -> None:
+    """Push each texel back by what its surface falls across the filter, plus a texel for coarse meshes."""
+    height, width = closeness.shape
+    for row in range(height):
+        for x in range(0, width, LANES):
+            at = row * width + x
+            here, biased = load(closeness, at), splat(EMPTY)
+            if 0 < row < height - 1:
+                across = minimum(abs(load(closeness, at - 1) - here), abs(load(closeness, at + 1) - here))
+                down = minimum(abs(load(closeness, at - width) - here), abs(load(closeness, at + width) - here))
+                z = 1.0 / maximum(here, 1e-9)
+                texel = z * texel_angle
+                fall = minimum((across + down) * (z * z) * 1.6, texel * 8.0)
+                biased = select(here > 0.0, z + fall + texel, EMPTY)
+                nearest[row // BLOCK, x // BLOCK] = min(nearest[row // BLOCK, x // BLOCK], least(biased))
+            store(depth, at, biased)

@@ -1,0 +1,148 @@
+"""Casting shadow maps onto rasters."""
+
+import numpy as np
+
+from simstrata.geometry.poses import Array
+from simstrata.render.cpu.jit import inline, kernel
+from simstrata.render.cpu.lanes import (
+    LANES,
+    Floats,
+    Ints,
+    bits,
+    gather4,
+    greatest,
+    least,
+    load,
+    maximum,
+    minimum,
+    ramp,
+    select,
+    splat,
+    store,
+    to_float,
+    to_int,
+)
+from simstrata.render.cpu.lighting import TILE
+from simstrata.render.cpu.shadow_maps import BLOCK, EMPTY, NEAR, ShadowMap
+from simstrata.render.cpu.vectors import clamp, column, moved, ray
+from simstrata.render.cpu.visibility import Raster
+
+
+class Receiver:
+    """A raster that shadows can fall on."""
+
+    def __init__(self, raster: Raster, world_from_clip: Array) -> None:
+        self._raster, self._world_from_clip = raster, world_from_clip
+        height, width = raster.closeness.shape
+        self._spans = np.empty((-(-height // TILE), -(-width // TILE), 2), dtype=np.float32)
+        _measure_tiles(raster.closeness, self._spans)
+
+    @property
+    def occupied(self) -> Array:
+        """Which tiles show anything."""
+        return self._spans[..., 1] > 0
+
+    def darken(self, maps: list[ShadowMap], lit: Array) -> Array:
+        """Lower `lit` (lights, h, w) where the maps cast shadows; return which tiles that changed."""
+        raster, changed = self._raster, np.zeros(self._spans.shape[:2], dtype=bool)
+        for shadow in maps:
+            matrix = (shadow.view @ self._world_from_clip).astype(np.float32)
+            window = (raster.x, raster.y, raster.closeness, self._spans)
+            _darken(matrix, shadow.depth, shadow.nearest, *window, lit[shadow.light], changed)
+        return changed
+
+
+@kernel
+def _measure_tiles(closeness: Array, spans: Array) -> None:
+    """The least and greatest depth in each tile; the greatest is 0 in an empty one."""
+    height, width = closeness.shape
+    for i in range(spans.shape[0]):
+        for j in range(spans.shape[1]):
+            low, high = splat(EMPTY), splat(0.0)
+            for row in range(i * TILE, min((i + 1) * TILE, height)):
+                for x in range(j * TILE, min((j + 1) * TILE, width), LANES):
+                    value = load(closeness, row * width + x)
+                    low, high = minimum(low, select(value > 0.0, value, EMPTY)), maximum(high, value)
+            spans[i, j, 0] = 1 / greatest(high)
+            spans[i, j, 1] = 1 / least(low) if greatest(high) > 0 else 0.0
+
+
+@inline
+def _may_be_shadowed(matrix: Array, nearest: Array, x: int, y: int, near: float, far: float) -> bool:
+    """Test a tile by the eight corners of the volume that it spans."""
+    corner = ramp(0)
+    step = ray(matrix, to_float((corner & 1) * (TILE - 1) + x), to_float(((corner >> 1) & 1) * (TILE - 1) + y))
+    u, v, z = moved(column(matrix, 3), step, select(corner < 4, near, far))
+    farthest = greatest(z)
+    if least(z) < NEAR:
+        return bool(farthest >= NEAR)
+    u, v = clamp(u / z, -99.0, 9999.0), clamp(v / z, -99.0, 9999.0)
+    columns = range(max(int(least(u) - 2) // BLOCK, 0), min(int(greatest(u) + 3) // BLOCK + 1, nearest.shape[1]))
+    for i in range(max(int(least(v) - 2) // BLOCK, 0), min(int(greatest(v) + 3) // BLOCK + 1, nearest.shape[0])):
+        for j in columns:
+            if nearest[i, j] < farthest * 1.000001:
+                return True
+    return False
+
+
+@inline
+def _spline(t: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """The four weights of a cubic B-spline."""
+    s = 1.0 - t
+    first, last = s * s * s * (1 / 6), t * t * t * (1 / 6)
+    second = last * 3.0 - t * t + 2 / 3
+    return first, second, 1.0 - first - second - last, last
+
+
+@inline
+def _blocked(depth: Array, index: Ints, z: Floats, weights: tuple[Floats, Floats, Floats, Floats]) -> Floats:
+    a, b, c, d = gather4(depth, index)
+    left = select(a < z, weights[0], 0.0) + select(b < z, weights[1], 0.0)
+    return left + (select(c < z, weights[2], 0.0) + select(d < z, weights[3], 0.0))
+
+
+@kernel
+def _darken(
+    matrix: Array,
+    depth: Array,
+    nearest: Array,
+    x0: int,
+    y0: int,
+    closeness: Array,
+    spans: Array,
+    lit: Array,
+    changed: Array,
+) -> None:
+    height, width = closeness.shape
+    stride = depth.shape[1]
+    max_u, max_v = splat(stride - 2.01), splat(depth.shape[0] - 2.01)
+    for i in range(spans.shape[0]):
+        for j in range(spans.shape[1]):
+            near, far = spans[i, j, 0], spans[i, j, 1]
+            if far == 0 or not _may_be_shadowed(matrix, nearest, x0 + j * TILE, y0 + i * TILE, near, far):
+                continue
+            touched = 0
+            for row in range(i * TILE, min((i + 1) * TILE, height)):
+                for x in range(j * TILE, min((j + 1) * TILE, width), LANES):
+                    at = row * width + x
+                    value = load(closeness, at)
+                    # The point in the map's clip coordinates, times its closeness to the camera.
+                    u, v, w = moved(ray(matrix, to_float(ramp(x + x0)), splat(float(row + y0))), column(matrix, 3), value)
+                    per_w = 1.0 / w
+                    u, v, z = u * per_w, v * per_w, w / value
+                    inside = (value > 0.0) & (z > NEAR) & (u >= 1.0) & (u <= max_u) & (v >= 1.0) & (v <= max_v)
+                    if not bits(inside):
+                        continue
+                    u, v = clamp(u, 1.0, max_u), clamp(v, 1.0, max_v)
+                    left, top = to_int(u), to_int(v)
+                    across, down = _spline(u - to_float(left)), _spline(v - to_float(top))
+                    index = top * stride + left - 1
+                    blocked = _blocked(depth, index - stride, z, across) * down[0]
+                    blocked += _blocked(depth, index, z, across) * down[1]
+                    blocked += _blocked(depth, index + stride, z, across) * down[2]
+                    blocked += _blocked(depth, index + 2 * stride, z, across) * down[3]
+                    share, old = to_int(255.5 - select(inside, blocked, 0.0) * 255.0), load(lit, at)
+                    touched |= bits(share < old)
+                    store(lit, at, minimum(share, old))
+            if touched:
+                changed[i, j] = True

@@ -1,0 +1,105 @@
+"""What all cameras share at one instant: where links and lights are, and the shadow maps."""
+
+import numpy as np
+
+from simstrata.errors import InputError
+from simstrata.geometry.poses import Array, to_matrix
+from simstrata.render.cpu.lighting import casts_shadow, light_table
+from simstrata.render.cpu.shadow_maps import Caster, ShadowMap
+from simstrata.render.cpu.tables import build_tables
+from simstrata.render.cpu.visibility import Projection
+from simstrata.scene import ROLES, Role, Scene
+
+
+class Group:
+    """Shapes that are drawn together. `version` goes up whenever one of them moves."""
+
+    def __init__(self, name: str, shapes: Array, links: Array) -> None:
+        self.name, self.shapes, self.links = name, shapes.astype(np.int32), np.unique(links)
+        self.version = 0
+
+
+class Stage:
+    def __init__(self, scene: Scene) -> None:
+        self.scene, self.tables = scene, build_tables(scene)
+        self.projection = Projection(self.tables)
+        shape_links = self.tables.shapes["link"]
+        owners = scene.link_entities()[shape_links + 1]
+        roles = np.array(["", *(entity.role for entity in scene.entities)])[owners]
+
+        def group(name: str, members: Array) -> Group:
+            return Group(name, np.flatnonzero(members), shape_links[members])
+
+        self.groups: dict[Role, list[Group]] = {
+            role: [group(e.name, owners == e.id) for e in scene.entities if e.role == role] for role in ROLES[:2]
+        }
+        """One group for each robot and object, and one for all the background."""
+        self.groups["background"] = [group("", roles == "background")]
+
+        self.lights = light_table(scene.lights)
+        self._light_links = [-1 if light.link is None else scene.link(light.link).id - 1 for light in scene.lights]
+        self.light_version = 0
+        self._poses = scene.link_poses()
+        self.links = to_matrix(self._poses)
+        """world_from_link."""
+        self._place_lights()
+
+        casting = np.array([s.casts_shadow and s.kind != "plane" for s in scene.shapes], dtype=bool)
+        self._casters = {role: self._make_casters(np.flatnonzero(casting & (roles == role)), owners) for role in ROLES}
+        self._shadows: dict[Role, tuple[tuple[int, ...], list[ShadowMap]]] = {}
+
+    def move(self, link_poses: Array, everything: bool) -> None:
+        """Take new poses. With `everything`, treat all as moved, so that nothing is reused."""
+        link_poses = np.asarray(link_poses, dtype=np.float64)
+        if link_poses.shape != self._poses.shape:
+            raise InputError(f"Expected link poses of shape {self._poses.shape}, not {link_poses.shape}.")
+        moved = (link_poses != self._poses).any(1) | everything
+        if not moved.any():
+            return
+        poses = link_poses[moved]
+        if not (np.abs(poses).max() < 1e9 and np.abs(poses[:, 3:]).max(1).min() > 0.1):
+            raise InputError("Link poses must be finite, with unit quaternions.")
+        self._poses[moved], self.links[moved] = poses, to_matrix(poses)
+        for groups in self.groups.values():
+            for group in groups:
+                group.version += bool(moved[group.links].any())
+        if everything or any(link >= 0 and moved[link] for link in self._light_links):
+            self._place_lights()
+
+    def shadows(self, role: Role) -> list[ShadowMap]:
+        """The shadows that one role casts."""
+        key = (self.light_version, *(group.version for group in self.groups[role]))
+        if role not in self._shadows or self._shadows[role][0] != key:
+            maps = [
+                shadow
+                for k, caster in self._casters[role]
+                for shadow in caster.maps(self.projection, self.links, self.light_positions[k], self.light_directions[k])
+            ]
+            self._shadows[role] = key, maps
+        return self._shadows[role][1]
+
+    def _place_lights(self) -> None:
+        self.light_version += 1
+        self.light_positions, self.light_directions = np.zeros((2, len(self.lights), 3))
+        for k, (light, link) in enumerate(zip(self.scene.lights, self._light_links, strict=True)):
+            mount = np.eye(4) if link < 0 else self.links[link]
+            self.light_positions[k] = mount[:3, :3] @ light.position + mount[:3, 3]
+            self.light_directions[k] = mount[:3, :3] @ light.direction / np.linalg.norm(light.direction)
+
+    def _make_casters(self, shapes: Array, owners: Array) -> list[tuple[int, Caster]]:
+        """One caster a light. A shadow is taken to fall about a third of its entity's size behind it."""
+        if not len(shapes):
+            return []
+        rows = self.tables.shapes[shapes]
+        world_from_shape = self.links[rows["link"], :3, :3] @ rows["link_from_shape"]
+        corners = (world_from_shape[:, None, :, :3] @ rows["bounds"][..., None])[..., 0]
+        corners += (world_from_shape[:, :, 3] + self.links[rows["link"], :3, 3])[:, None]
+        mine = owners[shapes]
+        sizes = [np.linalg.norm(np.ptp(corners[mine == owner], axis=(0, 1))) for owner in np.unique(mine)[:64]]
+        gap = float(np.clip(np.median(sizes) / 3, 0.04, 0.4))
+        casters: list[tuple[int, Caster]] = []
+        for k, light in enumerate(self.scene.lights):
+            if casts_shadow(light):
+                distance = max(float(np.linalg.norm(corners.mean((0, 1)) - self.light_positions[k])), 0.5)
+                casters.append((k, Caster(len(casters), light, shapes.astype(np.int32), gap, distance)))
+        return casters

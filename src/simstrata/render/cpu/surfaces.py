@@ -1,0 +1,153 @@
+"""What a pixel shows: the normal and the colour of the surface that won its depth test."""
+
+import math
+from typing import Any
+
+from simstrata.geometry.poses import Array
+from simstrata.render.cpu.jit import inline
+from simstrata.render.cpu.lanes import (
+    Floats,
+    Ints,
+    Mask,
+    first_bit,
+    gather4,
+    lane,
+    maximum,
+    minimum,
+    select,
+    splat,
+    sqrt,
+)
+from simstrata.render.cpu.tables import BLOCK_BITS, CUBE, CYLINDER, PLANAR, PLANE, SPHERE, Tables
+from simstrata.render.cpu.textures import cube_coordinates, sample
+from simstrata.render.cpu.vectors import Triple, choose, clamp, column, dot, moved, product, scaled, spread
+
+
+@inline
+def next_shape(tables: Tables, ids: Ints, waiting: int) -> tuple[int, Mask]:
+    """The shape of the first waiting lane, and all lanes that show it."""
+    index = tables.block_shapes[lane(ids, first_bit(waiting)) >> BLOCK_BITS]
+    shape = tables.shapes[index]
+    return index, (ids >= shape.first_id) & (ids < shape.first_id + shape.id_count)
+
+
+@inline
+def _affine(table: Array, index: Ints, p: Triple) -> tuple[Floats, Triple]:
+    a, b, c, d = gather4(table, index)
+    return d + a * p[0] + b * p[1] + c * p[2], (a, b, c)
+
+
+@inline
+def normals_at(tables: Tables, shape: Any, triangle: Ints, p: Triple) -> tuple[Triple, Triple]:
+    """The true and the shading normal at a point, in the shape's frame and of any length."""
+    if shape.kind <= PLANE:
+        index = (triangle + shape.first_normal) << 4
+        x, y, z, _ = gather4(tables.normals, index)
+        smooth_x, _ = _affine(tables.normals, index + 4, p)
+        smooth_y, _ = _affine(tables.normals, index + 8, p)
+        smooth_z, _ = _affine(tables.normals, index + 12, p)
+        return (x, y, z), (smooth_x, smooth_y, smooth_z)
+    normal = (p[0], p[1], p[2] - clamp(p[2], -shape.half_length, shape.half_length))
+    if shape.kind == CYLINDER:
+        on_end = (triangle > 0) | (p[2] * p[2] > p[0] * p[0] + p[1] * p[1] + 1e-3)
+        normal = choose(on_end, (splat(0.0), splat(0.0), p[2]), (p[0], p[1], splat(0.0)))
+    return normal, normal
+
+
+@inline
+def _turns(y: Floats, x: Floats) -> Floats:
+    """atan2(y, x) in turns, to about 0.0001."""
+    ratio = minimum(abs(x), abs(y)) / maximum(maximum(abs(x), abs(y)), 1e-20)
+    square = ratio * ratio
+    angle = ratio * (0.158417 + square * (-0.045947 + square * 0.012627))
+    angle = select(abs(y) > abs(x), 0.25 - angle, angle)
+    angle = select(x < 0.0, 0.5 - angle, angle)
+    return select(y < 0.0, 1.0 - angle, angle)
+
+
+@inline
+def _round_uv(shape: Any, p: Triple, normal: Triple) -> tuple[Floats, Floats, Triple, Triple]:
+    """Texture coordinates of a curved primitive, as MuJoCo lays them, and their gradients."""
+    zero = splat(0.0)
+    squared_radius = p[0] * p[0] + p[1] * p[1] + 1e-12
+    u, u_gradient = _turns(p[1], p[0]), scaled((-p[1], p[0], zero), (0.5 / math.pi) / squared_radius)
+    radius = sqrt(squared_radius)
+    polar, polar_gradient = 2.0 * _turns(radius, normal[2]), (zero, zero, (-1 / math.pi) / radius)
+    if shape.kind == SPHERE:
+        return u, polar, u_gradient, polar_gradient
+    v, v_gradient = 0.5 - p[2] * (0.5 / shape.half_length), (zero, zero, splat(-0.5 / shape.half_length))
+    on_end = normal[2] != 0.0
+    if shape.kind == CYLINDER:
+        u, v = select(on_end, 0.5 * p[0] + 0.5, u), select(on_end, 0.5 * p[1] + 0.5, v)
+        u_gradient = choose(on_end, (splat(0.5), zero, zero), u_gradient)
+        return u, v, u_gradient, choose(on_end, (zero, splat(0.5), zero), v_gradient)
+    v = select(on_end, 2.0 * polar - select(normal[2] < 0.0, 1.0, 0.0), v)
+    return u, v, u_gradient, choose(on_end, scaled(polar_gradient, splat(2.0)), v_gradient)
+
+
+@inline
+def texture_at(
+    tables: Tables,
+    shape: Any,
+    rays: Array,
+    triangle: Ints,
+    p: Triple,
+    normal: Triple,
+    step: Triple,
+    z: Floats,
+    active: Mask,
+    max_probes: int,
+) -> Triple:
+    """The texture's colour at point `p` of a shape, seen at depth `z` along `step`."""
+    scale, face, zero = spread(shape.texture_scale), splat(0), splat(0.0)
+    if shape.mapping == CUBE:
+        face, u, v, u_gradient, v_gradient = cube_coordinates(product(p, scale))
+        u_gradient, v_gradient = product(u_gradient, scale), product(v_gradient, scale)
+    else:
+        if shape.mapping == PLANAR:
+            u, v, u_gradient, v_gradient = p[0], -p[1], (splat(1.0), zero, zero), (zero, splat(-1.0), zero)
+        elif shape.kind <= PLANE:
+            u, u_gradient = _affine(tables.uvs, (triangle + shape.first_uv) << 3, p)
+            v, v_gradient = _affine(tables.uvs, ((triangle + shape.first_uv) << 3) + 4, p)
+        else:
+            u, v, u_gradient, v_gradient = _round_uv(shape, p, normal)
+        u, v = u * scale[0] + shape.texture_offset[0], v * scale[1] + shape.texture_offset[1]
+        u_gradient, v_gradient = scaled(u_gradient, scale[0]), scaled(v_gradient, scale[1])
+    # How far the point slides along its tangent plane from one pixel to the next.
+    slant = -1.0 / dot(normal, step)
+    across = scaled(moved(column(rays, 0), step, dot(normal, column(rays, 0)) * slant), z)
+    down = scaled(moved(column(rays, 1), step, dot(normal, column(rays, 1)) * slant), z)
+    return sample(
+        tables.texels,
+        tables.levels,
+        shape.first_level,
+        shape.last_level,
+        face,
+        shape.mapping != CUBE,
+        (u, v),
+        (dot(u_gradient, across), dot(v_gradient, across)),
+        (dot(u_gradient, down), dot(v_gradient, down)),
+        active,
+        max_probes,
+    )
+
+
+@inline
+def sky_at(tables: Tables, world_rays: Array, step: Triple, active: Mask) -> Triple:
+    """The sky's colour along `step`."""
+    face, u, v, u_gradient, v_gradient = cube_coordinates((step[0], step[2], -step[1]))
+    x, y = column(world_rays, 0), column(world_rays, 1)
+    across, down = (x[0], x[2], -x[1]), (y[0], y[2], -y[1])
+    return sample(
+        tables.texels,
+        tables.levels,
+        tables.sky_levels[0],
+        tables.sky_levels[1],
+        face,
+        False,
+        (u, v),
+        (dot(u_gradient, across), dot(v_gradient, across)),
+        (dot(u_gradient, down), dot(v_gradient, down)),
+        active,
+        1,
+    )

@@ -1,0 +1,173 @@
+"""A scene flattened into the arrays that kernels read."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simstrata.errors import InputError
+from simstrata.geometry.mesh import Mesh, unit_box, unit_square
+from simstrata.geometry.poses import Array, to_matrix
+from simstrata.render.cpu.meshes import NO_HOLES, prepare_mesh
+from simstrata.render.cpu.textures import prepare_texture, to_linear
+from simstrata.scene import Material, Scene, Shape, Texture
+
+# How a shape is drawn. Curved primitives are intersected exactly rather than tessellated.
+TRIANGLES, PLANE, SPHERE, CYLINDER, CAPSULE = range(5)
+_KINDS = {"plane": PLANE, "sphere": SPHERE, "ellipsoid": SPHERE, "cylinder": CYLINDER, "capsule": CAPSULE}
+
+UNTEXTURED, OWN_UV, PLANAR, CUBE = range(4)
+_MAPPINGS = {"uv": OWN_UV, "planar": PLANAR, "cube": CUBE}
+
+ENDLESS = 1e4
+"""The half-extent in metres of an endless plane."""
+
+BLOCK_BITS = 4
+"""A pixel's surface id is its shape's `first_id` plus its triangle. Shapes start at multiples of 16."""
+
+SHAPE = np.dtype(
+    [
+        ("link_from_shape", "f8", (3, 4)),  # With the scale: primitives are of unit size in their own frame.
+        ("bounds", "f8", (2, 3)),
+        ("holes", "f8", (2, 3)),
+        ("packets", "i4", (2, 2)),  # Start and stop: of the full mesh, then of the one for shadows.
+        ("kind", "i4"),
+        ("link", "i4"),
+        ("first_id", "i4"),
+        ("id_count", "i4"),
+        ("first_normal", "i4"),
+        ("first_uv", "i4"),
+        ("half_length", "f4"),  # Of a capsule or cylinder, in its own frame.
+        ("mapping", "i4"),
+        ("first_level", "i4"),
+        ("last_level", "i4"),
+        ("texture_scale", "f4", (3,)),
+        ("texture_offset", "f4", (2,)),
+        ("albedo", "f4", (3,)),
+        ("roughness", "f4"),
+        ("reflectance", "f4"),
+        ("metallic", "f4"),
+        ("emission", "f4"),
+    ],
+    align=True,
+)
+
+_BOX, _SQUARE = unit_box(), unit_square()
+
+
+class Tables(NamedTuple):
+    shapes: Array
+    block_shapes: Array
+    """The shape of each block of surface ids."""
+    packets: Array
+    normals: Array
+    uvs: Array
+    texels: Array
+    levels: Array
+    sky_levels: Array
+    """The sky's first and last level; -1 if there is none."""
+
+
+def build_tables(scene: Scene) -> Tables:
+    meshes = [_mesh_of(shape) for shape in scene.shapes]
+    packets, normals, uvs, mesh_rows = _join_meshes(_distinct([_BOX, *meshes]))
+    sky = scene.environment.sky and (scene.environment.sky, True)
+    used = [sky, *(_texture_of(shape.material) for shape in scene.shapes)]
+    texels, levels, texture_rows = _join_textures(_distinct(used))
+
+    shapes = np.zeros(len(scene.shapes), dtype=SHAPE)
+    for row, shape, mesh, texture in zip(shapes, scene.shapes, meshes, used[1:], strict=True):
+        scale = _describe_geometry(row, shape, {} if mesh is None else mesh_rows[mesh])
+        row["link"] = scene.link(shape.link).id - 1
+        _describe_material(row, shape.material, scale, has_uvs=mesh is None or mesh.uvs is not None)
+        if texture is not None:
+            row["first_level"], row["last_level"] = texture_rows[texture]
+    blocks = (shapes["id_count"].astype(np.int64) >> BLOCK_BITS) + 1
+    if blocks.sum() >= 1 << (31 - BLOCK_BITS):
+        raise InputError("The scene has more than two billion triangles, which is too many to draw.")
+    shapes["first_id"] = (1 + np.cumsum(blocks) - blocks) << BLOCK_BITS  # Id 0 is nothing.
+    block_shapes = np.concatenate([[0], np.repeat(np.arange(len(shapes)), blocks)]).astype(np.int32)
+    sky_levels = np.array((-1, -1) if sky is None else texture_rows[sky], dtype=np.int32)
+    return Tables(shapes, block_shapes, packets, normals, uvs, texels, levels, sky_levels)
+
+
+def _distinct(items: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(item for item in dict.fromkeys(items) if item is not None)
+
+
+def _mesh_of(shape: Shape) -> Mesh | None:
+    return {"box": _BOX, "plane": _SQUARE}.get(shape.kind, shape.mesh)
+
+
+def _texture_of(material: Material) -> tuple[Texture, bool] | None:
+    return material.texture and (material.texture, material.mapping == "cube")
+
+
+def _describe_geometry(row: Any, shape: Shape, mesh_fields: dict[str, Any]) -> Array:
+    """Fill in a shape's geometry, and return the scale of its own frame."""
+    scale = np.array(shape.size)
+    row["kind"] = _KINDS.get(shape.kind, TRIANGLES)
+    row["bounds"], row["holes"], row["id_count"] = [[-1.0] * 3, [1.0] * 3], NO_HOLES, 2
+    for name, value in mesh_fields.items():
+        row[name] = value
+    if shape.kind == "plane":
+        scale = np.array([scale[0] or ENDLESS, scale[1] or ENDLESS, 1.0])
+    elif shape.kind == "cylinder":
+        row["half_length"] = 1.0
+    elif shape.kind == "capsule":
+        row["half_length"] = scale[2] / scale[0]
+        row["bounds"][:, 2] *= 1 + scale[2] / scale[0]
+        scale[2] = scale[0]
+    row["link_from_shape"] = to_matrix(shape.pose)[:3] * (*scale, 1.0)
+    return scale
+
+
+def _describe_material(row: Any, material: Material, scale: Array, has_uvs: bool) -> None:
+    row["albedo"] = to_linear(np.array(material.color))
+    row["roughness"], row["reflectance"] = max(material.roughness, 0.12), 0.08 * material.specular
+    row["metallic"], row["emission"] = material.metallic, material.emission
+    if material.texture is None:
+        return
+    if material.mapping == "uv" and not has_uvs:
+        raise InputError("A mesh without texture coordinates needs a 'planar' or 'cube' texture mapping.")
+    row["mapping"], row["texture_offset"] = _MAPPINGS[material.mapping], material.offset
+    row["texture_scale"] = material.scale if material.mapping == "uv" else scale * material.scale
+
+
+@lru_cache(maxsize=1)  # A run's episodes mostly share their meshes and textures.
+def _join_meshes(meshes: tuple[Mesh, ...]) -> tuple[Array, Array, Array, dict[Mesh, dict[str, Any]]]:
+    prepared = [prepare_mesh(mesh) for mesh in meshes]
+    rows, packet, normal, uv = {}, 0, 0, 0
+    for mesh, part in zip(meshes, prepared, strict=True):
+        middle = packet + len(part.packets)
+        stop = middle + len(part.shadow_packets)
+        rows[mesh] = {
+            "packets": ((packet, middle), (middle, stop)),
+            "bounds": part.bounds,
+            "holes": part.holes,
+            "id_count": len(part.normals),
+            "first_normal": normal,
+            "first_uv": uv,
+        }
+        packet, normal, uv = stop, normal + len(part.normals), uv + len(part.uvs)
+    return (
+        np.concatenate([packets for part in prepared for packets in (part.packets, part.shadow_packets)]),
+        np.concatenate([part.normals for part in prepared]),
+        np.concatenate([part.uvs for part in prepared]),
+        rows,
+    )
+
+
+@lru_cache(maxsize=1)
+def _join_textures(
+    textures: tuple[tuple[Texture, bool], ...],
+) -> tuple[Array, Array, dict[tuple[Texture, bool], tuple[int, int]]]:
+    all_texels, all_levels, rows = [np.zeros(0, np.int32)], [np.zeros((0, 4), np.int32)], {}
+    for texture in textures:
+        texels, levels = prepare_texture(*texture)
+        first = sum(map(len, all_levels))
+        rows[texture] = (first, first + len(levels) - 1)
+        all_levels.append(levels + np.array([sum(map(len, all_texels)), 0, 0, 0], dtype=np.int32))
+        all_texels.append(texels)
+    return np.concatenate(all_texels), np.concatenate(all_levels), rows

@@ -1,0 +1,143 @@
+"""Mip-mapped textures: their layout, and filtered look-ups."""
+
+from functools import lru_cache
+
+import numpy as np
+from PIL import Image
+
+from simstrata.geometry.poses import Array
+from simstrata.render.cpu.jit import inline
+from simstrata.render.cpu.lanes import (
+    Floats,
+    Ints,
+    Mask,
+    bits,
+    ceil,
+    floor,
+    gather2,
+    gather4,
+    greatest,
+    maximum,
+    minimum,
+    select,
+    splat,
+    sqrt,
+    to_float,
+    to_int,
+)
+from simstrata.render.cpu.vectors import Triple, clamp, log2, moved, product, scaled, ten_bit_fields
+from simstrata.scene import Texture
+
+
+def to_linear(srgb: Array) -> Array:
+    """Linear light for sRGB values from 0 to 1."""
+    return np.where(srgb <= 0.04045, srgb / 12.92, ((np.maximum(srgb, 0) + 0.055) / 1.055) ** 2.4)
+
+
+@lru_cache(maxsize=32)
+def prepare_texture(texture: Texture, cube: bool) -> tuple[Array, Array]:
+    """The texels of all levels, and each level's (first texel, width, height, texels from face to face).
+
+    A texel holds the square root of linear RGB in three ten-bit fields. Each picture has a border of
+    one texel, wrapped round or for a cube repeated, so that look-ups need no special cases.
+    """
+    height, width, _ = texture.pixels.shape
+    faces = 6 if cube and height == 6 * width else 1
+    height //= faces
+    linear = to_linear(np.arange(256) / 255).astype(np.float32)[texture.pixels]
+    planes = [Image.fromarray(face[..., c]) for face in np.split(linear, faces) for c in range(3)]
+    texels: list[Array] = []
+    levels = []
+    while True:
+        roots = np.stack([np.asarray(plane) for plane in planes]).reshape(faces, 3, height, width)
+        fields = (np.sqrt(roots) * 1023 + 0.5).astype(np.int32)
+        words = fields[:, 0] | fields[:, 1] << 10 | fields[:, 2] << 20
+        words = np.pad(words, ((0, 0), (1, 1), (1, 1)), mode="edge" if cube else "wrap")
+        levels.append((sum(map(len, texels)), width, height, words[0].size if faces == 6 else 0))
+        texels.append(words.ravel())
+        if width == height == 1:
+            return np.concatenate(texels), np.array(levels, dtype=np.int32)
+        width, height = max(width // 2, 1), max(height // 2, 1)
+        planes = [plane.resize((width, height), Image.Resampling.BOX) for plane in planes]
+
+
+@inline
+def _bilinear(texels: Array, levels: Array, level: Ints, face: Ints, u: Floats, v: Floats) -> Triple:
+    first, width, height, face_step = gather4(levels, level << 2)
+    x, y = u * to_float(width) + 0.5, v * to_float(height) + 0.5
+    column, row = to_int(x), to_int(y)
+    index = first + face * face_step + row * (width + 2) + column
+    a, b = gather2(texels, index)
+    c, d = gather2(texels, index + width + 2)
+    right, down = x - to_float(column), y - to_float(row)
+    both = right * down
+    total = scaled(ten_bit_fields(a), 1.0 - right - down + both)
+    total = moved(total, ten_bit_fields(b), right - both)
+    total = moved(total, ten_bit_fields(c), down - both)
+    return moved(total, ten_bit_fields(d), both)
+
+
+@inline
+def sample(
+    texels: Array,
+    levels: Array,
+    first_level: int,
+    last_level: int,
+    face: Ints,
+    wraps: bool,
+    uv: tuple[Floats, Floats],
+    along_x: tuple[Floats, Floats],
+    along_y: tuple[Floats, Floats],
+    active: Mask,
+    max_probes: int,
+) -> Triple:
+    """Linear RGB, averaged over a pixel in which `uv` changes by `along_x` and `along_y`.
+
+    A stretched footprint gets up to `max_probes` trilinear look-ups along its length.
+    """
+    width, height = levels[first_level, 1], levels[first_level, 2]
+    x_squared = (along_x[0] * width) * (along_x[0] * width) + (along_x[1] * height) * (along_x[1] * height)
+    y_squared = (along_y[0] * width) * (along_y[0] * width) + (along_y[1] * height) * (along_y[1] * height)
+    length = sqrt(maximum(x_squared, y_squared))
+    breadth = abs(along_x[0] * along_y[1] - along_x[1] * along_y[0]) * (float(width) * height) / length
+    probes = clamp(ceil(length / maximum(breadth, 1.0) - 0.6), 1.0, float(max_probes))
+    probes = select(active, probes, 1.0)
+    share = 1.0 / probes
+    detail = clamp(log2(length * share) - 0.3, 0.0, float(last_level - first_level))
+    level = to_int(detail) + first_level
+    coarser = select(active, detail - floor(detail), 0.0)
+    du = select(x_squared > y_squared, along_x[0], along_y[0])
+    dv = select(x_squared > y_squared, along_x[1], along_y[1])
+    total = (splat(0.0), splat(0.0), splat(0.0))
+    for probe in range(int(greatest(probes))):
+        shift = (probe + 0.5) * share - 0.5
+        u, v = uv[0] + du * shift, uv[1] + dv * shift
+        if wraps:
+            u, v = u - floor(u), v - floor(v)
+        u, v = clamp(u, 0.0, 1.0), clamp(v, 0.0, 1.0)
+        weight = select(probes > float(probe), share * (1 / 1023), 0.0)
+        total = moved(total, _bilinear(texels, levels, level, face, u, v), weight - weight * coarser)
+        if bits(coarser > 0.0):
+            next_level = minimum(level + 1, last_level)
+            total = moved(total, _bilinear(texels, levels, next_level, face, u, v), weight * coarser)
+    return product(total, total)
+
+
+@inline
+def cube_coordinates(p: Triple) -> tuple[Ints, Floats, Floats, Triple, Triple]:
+    """The face and (u, v) of a direction, and the gradients of u and v."""
+    x, y, z = p
+    on_x = (abs(x) >= abs(y)) & (abs(x) >= abs(z))
+    on_y = ~on_x & (abs(y) >= abs(z))
+    on_z = ~on_x & ~on_y
+    major = select(on_x, x, select(on_y, y, z))
+    sign = select(major < 0.0, -1.0, 1.0)
+    face = select(on_x, 0, select(on_y, 2, 4)) + select(major < 0.0, 1, 0)
+    outward = (select(on_x, sign, 0.0), select(on_y, sign, 0.0), select(on_z, sign, 0.0))
+    right = (select(on_y, 1.0, outward[2]), splat(0.0), -outward[0])
+    down = (splat(0.0), select(on_y, 0.0, -1.0), outward[1])
+    inverse = 1.0 / abs(major)
+    s, t = (right[0] * x + right[2] * z) * inverse, (down[1] * y + down[2] * z) * inverse
+    u_gradient = scaled(moved(right, outward, -s), 0.5 * inverse)
+    v_gradient = scaled(moved(down, outward, -t), 0.5 * inverse)
+    return face, 0.5 * s + 0.5, 0.5 * t + 0.5, u_gradient, v_gradient

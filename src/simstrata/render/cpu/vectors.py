@@ -1,0 +1,107 @@
+"""Small maths on lanes. A `Triple` is a point, direction or colour: three vectors, or three numbers."""
+
+from typing import Any, TypeAlias
+
+from simstrata.geometry.poses import Array
+from simstrata.render.cpu.jit import inline
+from simstrata.render.cpu.lanes import (
+    Floats,
+    Ints,
+    Mask,
+    float_bits,
+    maximum,
+    minimum,
+    select,
+    splat,
+    sqrt,
+    to_float,
+    to_int,
+)
+
+Triple: TypeAlias = tuple[Any, Any, Any]
+
+
+@inline
+def clamp(x: Floats, low: Any, high: Any) -> Floats:
+    """NaN becomes `low`, so the result is always safe as an index."""
+    return minimum(maximum(x, low), high)
+
+
+@inline
+def log2(x: Floats) -> Floats:
+    """Exact at powers of two and linear between them."""
+    return to_float(float_bits(x)) * (1.0 / (1 << 23)) - 127.0
+
+
+@inline
+def spread(values: Array) -> Triple:
+    """Three numbers, in every lane."""
+    return splat(values[0]), splat(values[1]), splat(values[2])
+
+
+@inline
+def column(matrix: Array, j: int) -> Triple:
+    return splat(matrix[0, j]), splat(matrix[1, j]), splat(matrix[2, j])
+
+
+@inline
+def dot(a: Triple, b: Triple) -> Floats:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@inline
+def scaled(a: Triple, k: Floats) -> Triple:
+    return a[0] * k, a[1] * k, a[2] * k
+
+
+@inline
+def moved(a: Triple, b: Triple, k: Floats) -> Triple:
+    """a + b k."""
+    return a[0] + b[0] * k, a[1] + b[1] * k, a[2] + b[2] * k
+
+
+@inline
+def product(a: Triple, b: Triple) -> Triple:
+    return a[0] * b[0], a[1] * b[1], a[2] * b[2]
+
+
+@inline
+def unit(a: Triple) -> Triple:
+    return scaled(a, 1.0 / sqrt(dot(a, a) + 1e-30))
+
+
+@inline
+def choose(mask: Mask, a: Triple, b: Triple) -> Triple:
+    return select(mask, a[0], b[0]), select(mask, a[1], b[1]), select(mask, a[2], b[2])
+
+
+@inline
+def transformed(matrix: Array, a: Triple) -> Triple:
+    """`a` multiplied by the first three columns of a matrix."""
+    return moved(moved(scaled(column(matrix, 0), a[0]), column(matrix, 1), a[1]), column(matrix, 2), a[2])
+
+
+@inline
+def ray(matrix: Array, x: Floats, y: Floats) -> Triple:
+    """The step per unit of depth at a pixel, under a matrix that takes (x z, y z, z)."""
+    return moved(moved(column(matrix, 2), column(matrix, 0), x), column(matrix, 1), y)
+
+
+@inline
+def pack_light(light: Triple) -> Ints:
+    """Linear RGB from 0 to 4 in one word: ten bits for the square root of each."""
+    red = to_int(sqrt(clamp(light[0], 0.0, 4.0)) * 511.5 + 0.5)
+    green = to_int(sqrt(clamp(light[1], 0.0, 4.0)) * 511.5 + 0.5)
+    blue = to_int(sqrt(clamp(light[2], 0.0, 4.0)) * 511.5 + 0.5)
+    return red | (green << 10) | (blue << 20)
+
+
+@inline
+def ten_bit_fields(word: Ints) -> Triple:
+    return to_float(word & 1023), to_float((word >> 10) & 1023), to_float(word >> 20)
+
+
+@inline
+def unpack_light(word: Ints) -> Triple:
+    roots = scaled(ten_bit_fields(word), splat(1 / 511.5))
+    return product(roots, roots)

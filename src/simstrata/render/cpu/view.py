@@ -1,0 +1,195 @@
+"""One camera's pictures, redrawing only what has changed since its last frame."""
+
+from collections.abc import Callable, Collection, Hashable
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numpy as np
+
+from simstrata.geometry.poses import Array, invert, to_matrix
+from simstrata.render.cpu.antialias import Smoother
+from simstrata.render.cpu.labels import fill_depth, fill_link_ids, fill_normals
+from simstrata.render.cpu.lanes import LANES
+from simstrata.render.cpu.lighting import develop, shade
+from simstrata.render.cpu.shadows import Receiver
+from simstrata.render.cpu.stage import Group, Stage
+from simstrata.render.cpu.visibility import Projection, Raster
+from simstrata.render.frames import ROLE_LAYERS, Frame, Patch
+from simstrata.scene import ROLES, Camera, Role
+
+T = TypeVar("T")
+
+BORDER = 3
+"""Empty pixels round an entity, into which anti-aliasing may spread."""
+
+# Texture look-ups for a stretched pixel. A fixed camera shades its background once, so it can afford more.
+FIXED_PROBES, MOVING_PROBES = 8, 2
+
+
+class Shaded(NamedTuple):
+    """One role as if it were alone."""
+
+    raster: Raster
+    receiver: Receiver
+    terms: Array
+    lit: Array
+
+
+class View:
+    def __init__(self, stage: Stage, camera: Camera) -> None:
+        self._stage, self._camera = stage, camera
+        self._projection = Projection(stage.tables)
+        # Whole groups of pixels across and whole pairs of rows down; the overhang is cropped later.
+        width, height = -(-camera.width // LANES) * LANES, camera.height + camera.height % 2
+        self._frame = (0, 0, width - 1, height - 1)
+        self._smoother = Smoother(width, height)
+        self._mount = to_matrix(camera.pose)
+        self._link = None if camera.link is None else stage.scene.link(camera.link).id - 1
+        self._pose = np.zeros((4, 4))
+        self._kept: dict[Hashable, tuple[Hashable, Any]] = {}
+
+    def render(self, layers: Collection[str]) -> Frame:
+        self._aim()
+        stage = self._stage
+        colors = {layer: self._alone(role) for role, layer in ROLE_LAYERS.items() if layer in layers}
+        labels: dict[str, Any] = {}
+        if "composite" in layers or "ids" in layers or "normals" in layers:
+            scene = self._compose("composite" in layers)
+            if "composite" in layers:
+                colors["composite"] = Patch(0, 0, self._smoother.smooth(scene.planes))
+            if "ids" in layers:
+                labels["link_ids"] = Patch(0, 0, np.empty(scene.closeness.shape, dtype=np.uint16))
+                fill_link_ids(stage.tables, scene.planes[1], labels["link_ids"].pixels)
+            if "normals" in layers:
+                labels["normals"] = self._normals(scene)
+        if "depth" in layers:
+            labels["background_depth"] = self._depth(stage.groups["background"][0])
+            labels["entity_depths"] = {g.name: self._depth(g) for role in ROLES[:2] for g in stage.groups[role]}
+        return Frame(self._camera, colors, **labels)
+
+    def _keep(self, name: Hashable, version: Hashable, make: Callable[[], T]) -> T:
+        """The value kept under a name, made again if its version has changed."""
+        if name not in self._kept or self._kept[name][0] != version:
+            self._kept.pop(name, None)
+            self._kept[name] = version, make()
+        return cast(T, self._kept[name][1])
+
+    def _version(self, role: Role) -> Hashable:
+        return (self._stage.light_version, *(group.version for group in self._stage.groups[role]))
+
+    def _aim(self) -> None:
+        pose = self._mount if self._link is None else self._stage.links[self._link] @ self._mount
+        if np.array_equal(pose, self._pose):
+            return
+        self._kept.clear()
+        self._pose, intrinsics = pose, self._camera.intrinsics
+        self._view = intrinsics @ invert(pose)[:3]
+        self._world_from_clip = pose.copy()
+        self._world_from_clip[:3, :3] = pose[:3, :3] @ np.linalg.inv(intrinsics)
+
+    def _drawn(self, group: Group) -> Raster | None:
+        """A group by itself; None if it is out of view. The background always fills the frame."""
+
+        def draw() -> Raster | None:
+            near, frame = self._camera.near, self._frame
+            rect = self._projection.place(group.shapes, self._stage.links, self._view, near, frame)
+            if group is self._stage.groups["background"][0]:
+                return self._projection.draw(group.shapes, near, frame)
+            if rect is None:
+                return None
+            left, top = max(int(rect[0]) - BORDER, 0), max(int(rect[1]) - BORDER, 0) & -2
+            right, bottom = min(int(rect[2]) + BORDER, frame[2]), min(int(rect[3]) + BORDER | 1, frame[3])
+            return self._projection.draw(group.shapes, near, (left, top, right, bottom))
+
+        return self._keep(("drawn", group), group.version, draw)
+
+    def _merged(self, role: Role) -> Raster | None:
+        def merge() -> Raster | None:
+            rasters = [raster for group in self._stage.groups[role] if (raster := self._drawn(group))]
+            if len(rasters) < 2:
+                return rasters[0] if rasters else None
+            lefts, tops, rights, bottoms = zip(*(raster.rect for raster in rasters), strict=True)
+            merged = Raster.covering((min(lefts), min(tops), max(rights), max(bottoms)))
+            for raster in rasters:
+                raster.lay_over(merged)
+            return merged
+
+        return self._keep(("merged", role), self._version(role), merge)
+
+    def _shaded(self, role: Role) -> Shaded | None:
+        """A role under its own shadows alone. This fills in the colours of its raster."""
+
+        def make() -> Shaded | None:
+            stage, raster = self._stage, self._merged(role)
+            if raster is None:
+                return None
+            lights, environment = stage.lights.copy(), stage.scene.environment
+            lights["position"], lights["direction"] = stage.light_positions - self._pose[:3, 3], stage.light_directions
+            lights["direction"][[light.kind == "headlight" for light in stage.scene.lights]] = self._pose[:3, 2]
+            terms = np.zeros((1 + np.count_nonzero(lights["term"]), *raster.closeness.shape), dtype=np.int32)
+            sky = role == "background" and environment.sky is not None
+            shade(
+                stage.tables,
+                self._projection.placed,
+                lights,
+                np.array([environment.ambient_up, environment.ambient_down], dtype=np.float32).T.copy(),
+                self._world_from_clip.astype(np.float32),
+                FIXED_PROBES if self._link is None else MOVING_PROBES,
+                sky,
+                raster.x,
+                raster.y,
+                raster.closeness,
+                raster.planes[1],
+                terms,
+            )
+            receiver, lit = Receiver(raster, self._world_from_clip), np.full(terms[1:].shape, 255, dtype=np.uint8)
+            receiver.darken(stage.shadows(role), lit)
+            develop(terms, lit, receiver.occupied | sky, raster.planes[2])
+            return Shaded(raster, receiver, terms, lit)
+
+        return self._keep(("shaded", role), self._version(role), make)
+
+    def _alone(self, role: Role) -> Patch:
+        def make() -> Patch:
+            shaded = self._shaded(role)
+            if shaded is None:
+                return Patch(0, 0, np.zeros((0, 0), dtype=np.int32))
+            return Patch(shaded.raster.x, shaded.raster.y, self._smoother.smooth(shaded.raster.planes))
+
+        return self._keep(("alone", role), self._version(role), make)
+
+    def _among_others(self, role: Role, with_color: bool) -> Raster | None:
+        """A copy of a role's raster, with the other roles' shadows added."""
+        shaded = self._shaded(role) if with_color else None
+        raster = self._merged(role)
+        if raster is None:
+            return None
+        raster = Raster(raster.x, raster.y, raster.planes.copy())
+        if shaded is not None:
+            lit = shaded.lit.copy()
+            maps = [shadow for other in ROLES if other != role for shadow in self._stage.shadows(other)]
+            develop(shaded.terms, lit, shaded.receiver.darken(maps, lit), raster.planes[2])
+        return raster
+
+    def _compose(self, with_color: bool) -> Raster:
+        scene = cast(Raster, self._among_others("background", with_color))
+        for role in ROLES[:2]:
+            if raster := self._among_others(role, with_color):
+                raster.lay_over(scene)
+        return scene
+
+    def _depth(self, group: Group) -> Patch:
+        def make() -> Patch:
+            raster = self._drawn(group)
+            if raster is None:
+                return Patch(0, 0, np.zeros((0, 0), dtype=np.float32))
+            depth = np.empty_like(raster.closeness)
+            fill_depth(raster.closeness, depth)
+            return Patch(raster.x, raster.y, depth)
+
+        return self._keep(("depth", group), group.version, make)
+
+    def _normals(self, scene: Raster) -> Patch:
+        normals = np.empty((3, *scene.closeness.shape), dtype=np.float32)
+        rotation = np.ascontiguousarray(self._pose[:3, :3].T, dtype=np.float32)
+        fill_normals(self._stage.tables, self._projection.placed, rotation, scene.closeness, scene.planes[1], normals)
+        return Patch(0, 0, normals.transpose(1, 2, 0))

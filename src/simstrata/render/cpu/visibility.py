@@ -1,0 +1,108 @@
+"""What is nearest at each pixel: drawing shapes into rasters, and laying rasters over each other."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from simstrata.geometry.poses import Array
+from simstrata.render.cpu.jit import kernel
+from simstrata.render.cpu.lanes import LANES, bits, load, select, store
+from simstrata.render.cpu.placement import PLACED, place
+from simstrata.render.cpu.quadrics import draw_quadric
+from simstrata.render.cpu.tables import PLANE, Tables
+from simstrata.render.cpu.triangles import SETUP_ROWS, draw_triangles
+
+FULL, COARSE = 0, 1
+
+Rect = tuple[float, float, float, float]
+"""Left, top, right and bottom, all inclusive."""
+
+
+@dataclass(frozen=True)
+class Raster:
+    """A window of a view. Its left edge and width are multiples of eight pixels."""
+
+    x: int
+    y: int
+    planes: Array
+    """(3, h, w) int32: closeness (the bits of a float32, which sort as it does), surface id and colour."""
+
+    @classmethod
+    def covering(cls, rect: Rect) -> "Raster":
+        """An empty raster that holds every pixel centre in `rect`."""
+        left, top = math.ceil(rect[0]) & -LANES, math.ceil(rect[1])
+        width, height = (math.floor(rect[2]) - left + LANES) & -LANES, math.floor(rect[3]) - top + 1
+        return cls(left, top, np.zeros((3, max(height, 0), max(width, 0)), dtype=np.int32))
+
+    @property
+    def rect(self) -> Rect:
+        return self.x, self.y, self.x + self.planes.shape[2] - 1, self.y + self.planes.shape[1] - 1
+
+    @property
+    def closeness(self) -> Array:
+        closeness: Array = self.planes[0].view(np.float32)
+        return closeness
+
+    def lay_over(self, target: "Raster") -> None:
+        """Copy the pixels that are nearer than the target's, which must contain this window."""
+        _lay_over(self.planes, self.x - target.x, self.y - target.y, target.planes)
+
+
+class Projection:
+    """Draws a scene's shapes through a view matrix, and remembers where it put each."""
+
+    def __init__(self, tables: Tables) -> None:
+        self.tables = tables
+        self.placed = np.zeros(len(tables.shapes), dtype=PLACED)
+        self._setup = np.zeros((SETUP_ROWS, LANES), dtype=np.float32)
+
+    def place(self, chosen: Array, links: Array, view: Array, near: float, frame: Rect) -> Rect | None:
+        """The part of `frame` that the chosen shapes may cover, if any."""
+        rect = place(self.tables.shapes, chosen, links, view, near, np.array(frame, np.float64), self.placed)
+        return rect if rect[0] <= rect[2] else None
+
+    def draw(self, chosen: Array, near: float, rect: Rect, detail: int = FULL) -> Raster:
+        """Draw shapes that have just been placed, into a new raster; `rect` holds what `place` returned."""
+        raster, tables = Raster.covering(rect), self.tables
+        target = (raster.x, raster.y, raster.closeness, raster.planes[1])
+        _draw(tables.shapes, tables.packets, chosen, self.placed, detail, near, *target, self._setup)
+        return raster
+
+
+@kernel
+def _draw(
+    shapes: Array,
+    packets: Array,
+    chosen: Array,
+    placed: Array,
+    detail: int,
+    near: float,
+    x0: int,
+    y0: int,
+    closeness: Array,
+    ids: Array,
+    setup: Array,
+) -> None:
+    for index in chosen:
+        shape, where = shapes[index], placed[index]
+        if where.rect[0] > where.rect[2]:
+            continue
+        if shape.kind > PLANE:
+            draw_quadric(shape, where, near, x0, y0, closeness, ids)
+        else:
+            start, stop = shape.packets[detail, 0], shape.packets[detail, 1]
+            draw_triangles(packets, start, stop, shape.first_id, where, near, x0, y0, closeness, ids, setup)
+
+
+@kernel
+def _lay_over(source: Array, x0: int, y0: int, target: Array) -> None:
+    planes, height, width = source.shape
+    for y in range(height):
+        for x in range(0, width, LANES):
+            here, there = y * width + x, (y + y0) * target.shape[2] + x + x0
+            nearer = load(source, here) > load(target, there)
+            if bits(nearer):
+                for _ in range(planes):
+                    store(target, there, select(nearer, load(source, here), load(target, there)))
+                    here, there = here + height * width, there + target.shape[1] * target.shape[2]

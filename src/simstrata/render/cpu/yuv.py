@@ -1,0 +1,59 @@
+"""Colour as video encoders take it: planar 4:2:0, BT.601, limited range."""
+
+from simstrata.geometry.poses import Array
+from simstrata.render.cpu.jit import inline, kernel
+from simstrata.render.cpu.lanes import LANES, Ints, evens, load, odds, store, to_float, to_int
+
+_RED, _BLUE = 0.299, 0.114
+_GREEN = 1 - _RED - _BLUE
+_LUMA, _CHROMA = 219 / 255, 224 / 255 / 4
+
+
+@inline
+def _luma(color: Ints) -> Ints:
+    red, green, blue = to_float(color & 255), to_float((color >> 8) & 255), to_float((color >> 16) & 255)
+    return to_int(16.5 + red * (_RED * _LUMA) + green * (_GREEN * _LUMA) + blue * (_BLUE * _LUMA))
+
+
+@inline
+def _square_sums(a: Ints, b: Ints, c: Ints, d: Ints, mask: int) -> Ints:
+    """Sums over 2×2 squares, of 16 pixels `a`, `b` and the 16 below them."""
+    left, right = (a & mask) + (c & mask), (b & mask) + (d & mask)
+    return evens(left, right) + odds(left, right)
+
+
+@kernel
+def fill_yuv(colors: Array, x0: int, y0: int, luma: Array, blue_chroma: Array, red_chroma: Array) -> None:
+    """Convert packed colours of even height into the planes, at an even (x0, y0).
+
+    The width is a multiple of 8, and the planes have room for 8 more pixels to the right.
+    """
+    height, width = colors.shape
+    for row in range(0, height, 2):
+        for x in range(0, width, 2 * LANES):
+            at, whole = row * width + x, x + LANES < width
+            a, c = load(colors, at), load(colors, at + width)
+            b, d = a & 0, c & 0
+            if whole:
+                b, d = load(colors, at + LANES), load(colors, at + width + LANES)
+            to = (row + y0) * luma.shape[1] + x + x0
+            store(luma, to, _luma(a))
+            store(luma, to + LANES, _luma(b))
+            store(luma, to + luma.shape[1], _luma(c))
+            store(luma, to + luma.shape[1] + LANES, _luma(d))
+            outer, green = _square_sums(a, b, c, d, 0xFF00FF), to_float(_square_sums(a, b, c, d, 0xFF00) >> 8)
+            red, blue = to_float(outer & 0xFFFF), to_float(outer >> 16)
+            grey = red * _RED + green * _GREEN + blue * _BLUE
+            to = (row + y0) // 2 * blue_chroma.shape[1] + (x + x0) // 2
+            store(blue_chroma, to, to_int(128.5 + (blue - grey) * (_CHROMA / (2 - 2 * _BLUE))))
+            store(red_chroma, to, to_int(128.5 + (red - grey) * (_CHROMA / (2 - 2 * _RED))))
+
+
+@kernel
+def count_levels(colors: Array, x0: int, y0: int, width: int, spacing: int, counts: Array) -> None:
+    """Add to `counts` (3, 256) the pixels whose place in the whole picture is a multiple of `spacing`."""
+    for row in range(-y0 % spacing, colors.shape[0], spacing):
+        for x in range(-x0 % spacing, min(colors.shape[1], width - x0), spacing):
+            color = colors[row, x]
+            for channel in range(3):
+                counts[channel, (color >> (8 * channel)) & 255] += 1

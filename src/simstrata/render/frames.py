@@ -1,0 +1,64 @@
+"""What renderers make, and the interface that they share."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from simstrata.geometry.poses import Array
+from simstrata.scene import Camera, Role
+
+ROLE_LAYERS: dict[Role, str] = {"robot": "robot_only", "object": "object_only", "background": "background_only"}
+COLOR_LAYERS = ("composite", *ROLE_LAYERS.values())
+LAYERS = (*COLOR_LAYERS, "ids", "depth", "normals")
+"""`ids` gives visible masks; `depth` gives the scene's and each entity's depth, and so amodal masks."""
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """A window of a picture that is zero everywhere else. It may overhang on the right and below."""
+
+    x: int
+    y: int
+    pixels: Array
+
+    def whole(self, camera: Camera) -> Array:
+        """The whole picture."""
+        picture = np.zeros((camera.height, camera.width, *self.pixels.shape[2:]), dtype=self.pixels.dtype)
+        window = picture[self.y : self.y + self.pixels.shape[0], self.x : self.x + self.pixels.shape[1]]
+        window[...] = self.pixels[: window.shape[0], : window.shape[1]]
+        return picture
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One camera's layers at one instant.
+
+    Patches are never written to again. One that is the same object as in the last frame has not changed,
+    which lets writers skip it.
+    """
+
+    camera: Camera
+    colors: dict[str, Patch] = field(default_factory=dict)
+    """By layer: int32 whose bytes are red, green, blue and a spare. Edges and sizes are even."""
+    link_ids: Patch | None = None
+    """uint16: the visible link."""
+    entity_depths: dict[str, Patch] = field(default_factory=dict)
+    """float32: each robot and object, alone."""
+    background_depth: Patch | None = None
+    normals: Patch | None = None
+    """(h, w, 3) float32."""
+
+    def rgb(self, layer: str = "composite") -> Array:
+        """A colour layer as (H, W, 3) uint8."""
+        packed = self.colors[layer].whole(self.camera)
+        return np.ascontiguousarray(packed.view(np.uint8).reshape(*packed.shape, 4)[..., :3])
+
+
+class Renderer(Protocol):
+    """Draws one scene. A frame depends on the poses that it is given and not on those before them."""
+
+    def render(self, link_poses: Array, camera: Camera, layers: Collection[str] = LAYERS) -> Frame:
+        """The layers that a camera sees when the scene's links are at `link_poses` (links, 7)."""
+        ...

@@ -1,0 +1,22 @@
+"""The engine-neutral description of what is in a world and how it looks."""
+
+from simstrata.scene.camera import Camera
+from simstrata.scene.looks import Environment, Light, Material, Texture
+from simstrata.scene.scene import ROLES, Column, Entity, Joint, Link, Robot, Role, Scene, Shape
+
+__all__ = [
+    "ROLES",
+    "Camera",
+    "Column",
+    "Entity",
+    "Environment",
+    "Joint",
+    "Light",
+    "Link",
+    "Material",
+    "Robot",
+    "Role",
+    "Scene",
+    "Shape",
+    "Texture",
+]

@@ -1,0 +1,61 @@
+"""What the scene's records share."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    GetPydanticSchema,
+    StringConstraints,
+    ValidationInfo,
+)
+from pydantic_core import core_schema
+
+from simstrata.geometry.poses import Pose
+
+
+class Record(BaseModel):
+    """An immutable record that refuses unknown keys and non-finite numbers."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, validate_by_name=True, serialize_by_alias=True
+    )
+
+    def changed(self, **fields: Any) -> Self:
+        """A copy with some fields replaced, checked like a new record."""
+        return self.model_validate({name: getattr(self, name) for name in type(self).model_fields} | fields)
+
+
+def _check_quaternion(pose: Pose) -> Pose:
+    if abs(sum(part * part for part in pose[3:]) - 1) > 0.02:
+        raise ValueError("the quaternion (w, x, y, z after the position) must have length 1")
+    return pose
+
+
+RigidPose = Annotated[Pose, AfterValidator(_check_quaternion)]
+
+FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.+-]*$", max_length=100)]
+"""A name that becomes part of a file's name."""
+
+T = TypeVar("T")
+
+AssetLoader = Callable[[type[T], str], T]
+"""Given an asset's class and digest, returns the asset."""
+
+
+def by_digest(kind: type[Any]) -> GetPydanticSchema:
+    """Marks a field that JSON holds as a content hash. Parsing takes an `AssetLoader` as its context."""
+
+    def resolve(value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, kind):
+            return value
+        if isinstance(value, str) and value.isalnum() and info.context is not None:
+            return info.context(kind, value)
+        raise ValueError(f"expected a {kind.__name__}")
+
+    schema = core_schema.with_info_plain_validator_function(
+        resolve, serialization=core_schema.plain_serializer_function_ser_schema(lambda asset: asset.digest)
+    )
+    return GetPydanticSchema(lambda *_: schema)

@@ -1,0 +1,178 @@
+"""The scene: entities, their links and joints, and the shapes that the links carry."""
+
+from functools import cached_property
+from typing import Annotated, Literal, Self, TypeAlias
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from simstrata.errors import unknown
+from simstrata.geometry.mesh import Mesh
+from simstrata.geometry.poses import IDENTITY, Array, Vector, to_matrix
+from simstrata.scene.base import Record, RigidPose, by_digest
+from simstrata.scene.camera import Camera
+from simstrata.scene.looks import Environment, Light, Material, Texture
+
+Role: TypeAlias = Literal["robot", "object", "background"]
+ROLES: tuple[Role, ...] = ("robot", "object", "background")
+
+Id = Annotated[int, Field(ge=1, le=65535)]
+
+
+class Entity(Record):
+    """A thing that labels name. Ids count from 1 in the scene's order; 0 is nothing."""
+
+    id: Id
+    name: Annotated[str, Field(pattern=r"^[^/]+$")]
+    category: str = Field(alias="class")
+    role: Role
+
+
+class Link(Record):
+    """A rigid part of an entity. Ids count from 1; an entity's first link is its root."""
+
+    id: Id
+    name: str
+    """"entity/link"."""
+    entity: str
+    pose: RigidPose = IDENTITY
+    """world_from_link when the world was built."""
+    moving: bool = True
+    """Whether recordings hold its pose. Otherwise it stays at `pose`."""
+
+
+class Joint(Record):
+    """One column of a recording's joint positions and velocities."""
+
+    name: str
+    """"entity/joint"."""
+    kind: Literal["hinge", "slide"]
+    link: str
+    limits: tuple[float, float] | None = None
+
+
+class Column(Record):
+    """One column of a robot's state or action."""
+
+    name: str
+    unit: str
+
+
+class Robot(Record):
+    """How to read one robot's state and actions."""
+
+    name: str
+    state: tuple[Column, ...]
+    action: tuple[Column, ...]
+
+
+class Shape(Record):
+    """A visible surface.
+
+    `size` holds half-extents along x, y and z, with three exceptions. A capsule's z leaves out its
+    caps. A plane faces +z, is invisible from behind, and is endless along an axis of size 0. A mesh's
+    size is its scale.
+    """
+
+    link: str
+    kind: Literal["mesh", "box", "plane", "sphere", "ellipsoid", "cylinder", "capsule"]
+    size: Vector = (1.0, 1.0, 1.0)
+    pose: RigidPose = IDENTITY
+    """link_from_shape."""
+    mesh: Annotated[Mesh, by_digest(Mesh)] | None = None
+    material: Material = Material()
+    casts_shadow: bool = True
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.kind == "mesh") != (self.mesh is not None):
+            raise ValueError("a shape has a mesh exactly when its kind is 'mesh'")
+        if min(self.size) < 0 or (min(self.size) == 0 and self.kind != "plane"):
+            raise ValueError(f"a {self.kind} cannot have the size {self.size}")
+        return self
+
+
+class Scene(Record):
+    """Everything that is needed, besides link poses, to draw and label a world."""
+
+    entities: tuple[Entity, ...]
+    links: tuple[Link, ...]
+    shapes: tuple[Shape, ...]
+    joints: tuple[Joint, ...] = ()
+    robots: tuple[Robot, ...] = ()
+    cameras: tuple[Camera, ...] = ()
+    lights: tuple[Light, ...] = ()
+    environment: Environment = Environment()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for kind, items in (("entity", self.entities), ("link", self.links)):
+            if [item.id for item in items] != list(range(1, len(items) + 1)):
+                raise ValueError(f"{kind} ids must count from 1")
+        for kind, named in (("entities", self.entities), ("links", self.links), ("cameras", self.cameras)):
+            names = [item.name for item in named]
+            if len(set(names)) < len(names):
+                raise ValueError(f"two {kind} are named {next(n for n in names if names.count(n) > 1)!r}")
+        if {link.entity for link in self.links} != {entity.name for entity in self.entities}:
+            raise ValueError("every link needs an entity, and every entity a link")
+        for carried in (self.shapes, self.joints, self.cameras, self.lights):
+            for item in carried:
+                if item.link is not None:
+                    self.link(item.link)
+        return self
+
+    @cached_property
+    def _entities(self) -> dict[str, Entity]:
+        return {entity.name: entity for entity in self.entities}
+
+    @cached_property
+    def _links(self) -> dict[str, Link]:
+        links: dict[str, Link] = {}
+        for link in self.links:
+            links.setdefault(link.entity, link)
+            links[link.name] = link
+        return links
+
+    def entity(self, name: str) -> Entity:
+        """The entity of that name."""
+        if name not in self._entities:
+            raise unknown("entity", name, self._entities)
+        return self._entities[name]
+
+    def link(self, name: str) -> Link:
+        """The link named "entity/link", or an entity's root link."""
+        if name not in self._links:
+            raise unknown("entity or link", name, self._links)
+        return self._links[name]
+
+    def camera(self, name: str) -> Camera:
+        """The camera of that name."""
+        for camera in self.cameras:
+            if camera.name == name:
+                return camera
+        raise unknown("camera", name, (camera.name for camera in self.cameras))
+
+    @property
+    def moving_links(self) -> list[Link]:
+        """The links whose poses a recording holds, in the order of its columns."""
+        return [link for link in self.links if link.moving]
+
+    def link_poses(self) -> Array:
+        """(links, 7): where the links were when the world was built."""
+        return np.array([link.pose for link in self.links]).reshape(-1, 7)
+
+    def link_entities(self) -> Array:
+        """The entity id of each link id, with 0 for 0."""
+        return np.array([0, *(self.entity(link.entity).id for link in self.links)], dtype=np.uint16)
+
+    def camera_pose(self, camera: Camera, link_poses: Array) -> Array:
+        """world_from_camera (4, 4), given the poses (links, 7) of all links."""
+        mount = to_matrix(camera.pose)
+        if camera.link is None:
+            return mount
+        return to_matrix(link_poses[self.link(camera.link).id - 1]) @ mount
+
+    def assets(self) -> list[Mesh | Texture]:
+        """Every mesh and texture, once."""
+        used = [self.environment.sky, *(a for s in self.shapes for a in (s.mesh, s.material.texture))]
+        return [asset for asset in dict.fromkeys(used) if asset is not None]

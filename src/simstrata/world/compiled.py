@@ -1,0 +1,41 @@
+"""A world that is ready to be stepped."""
+
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+
+from simstrata.errors import unknown
+from simstrata.geometry.poses import Array
+from simstrata.scene import Scene
+from simstrata.world.robots import Arm, PlacedRobot
+
+
+@dataclass(frozen=True)
+class CompiledWorld:
+    """The model that engines and planners are built from, and the scene that describes it."""
+
+    model: mujoco.MjModel
+    scene: Scene
+    start: Array
+    """The model's `qpos` at the start."""
+    robots: dict[str, PlacedRobot]
+    link_bodies: Array
+    """The body of each link."""
+    geom_links: Array
+    """The link id of each geom."""
+    joints: Array
+    """The model's joint for each of the scene's."""
+    sources: dict[str, str]
+    """By entity, where its model came from if it was not generated."""
+
+    def arm(self, name: str) -> Arm:
+        """The arm of that name."""
+        arms = {key: robot for key, robot in self.robots.items() if isinstance(robot, Arm)}
+        if name not in arms:
+            raise unknown("arm", name, arms)
+        return arms[name]
+
+    def link_poses(self, data: mujoco.MjData) -> Array:
+        """(links, 7): the poses that renderers take, from MuJoCo data that has been brought forward."""
+        return np.concatenate([data.xpos, data.xquat], axis=1)[self.link_bodies]

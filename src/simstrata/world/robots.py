@@ -1,0 +1,56 @@
+"""Robots as placed in a world: how their state is read and their actions become controls."""
+
+from typing import Protocol
+
+import mujoco
+import numpy as np
+
+from simstrata.assets.arms import ArmModel
+from simstrata.geometry.poses import Array
+from simstrata.scene import Column, Robot, Scene
+
+
+class PlacedRobot(Protocol):
+    """All that the rollout needs to know of any robot."""
+
+    description: Robot
+
+    def state(self, link_poses: Array, joint_positions: Array) -> Array:
+        """Its state columns."""
+        ...
+
+    def hold(self, state: Array, last_action: Array | None) -> Array:
+        """The action that keeps it where it is."""
+        ...
+
+    def write_controls(self, action: Array, controls: Array) -> None:
+        """Set its actuators' entries of `controls`."""
+        ...
+
+
+class Arm:
+    """An arm. Its state is its joint positions and the gripper's opening; its action is their targets."""
+
+    def __init__(self, name: str, arm: ArmModel, model: mujoco.MjModel, scene: Scene) -> None:
+        self.name, self.model = name, arm
+        columns = {joint.name: i for i, joint in enumerate(scene.joints)}
+        self.joint_columns = [columns[f"{name}/{joint}"] for joint in arm.joints]
+        self._finger_columns = [columns[f"{name}/{joint}"] for joint in arm.finger_joints]
+        self._actuators = [model.actuator(f"{name}/{actuator}").id for actuator in arm.actuators]
+        gripper = model.actuator(f"{name}/{arm.gripper_actuator}")
+        self._gripper, self._gripper_range = gripper.id, gripper.ctrlrange.copy()
+        units = ["rad" if scene.joints[i].kind == "hinge" else "m" for i in self.joint_columns]
+        names = [*zip(arm.joints, units, strict=True), ("gripper", "m")]
+        described = tuple(Column(name=column, unit=unit) for column, unit in names)
+        self.description = Robot(name=name, state=described, action=described)
+
+    def state(self, link_poses: Array, joint_positions: Array) -> Array:
+        return np.append(joint_positions[self.joint_columns], joint_positions[self._finger_columns].sum())
+
+    def hold(self, state: Array, last_action: Array | None) -> Array:
+        """The gripper keeps its command, since it grips by aiming past what it holds."""
+        return state.copy() if last_action is None else np.append(state[:-1], last_action[-1])
+
+    def write_controls(self, action: Array, controls: Array) -> None:
+        controls[self._actuators] = action[:-1]
+        controls[self._gripper] = np.interp(action[-1], (0, self.model.max_opening), self._gripper_range)

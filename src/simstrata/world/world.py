@@ -1,0 +1,140 @@
+"""A world under construction."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import mujoco
+import numpy as np
+
+from simstrata.assets.arms import ArmModel
+from simstrata.errors import InputError
+from simstrata.geometry.poses import IDENTITY, Pose
+from simstrata.scene import Camera, Role, Texture
+from simstrata.world.compiled import CompiledWorld
+from simstrata.world.describe import Identity, describe
+from simstrata.world.robots import Arm, PlacedRobot
+
+
+def _manipulation_spec() -> mujoco.MjSpec:
+    """Settings under which friction alone holds a grasp."""
+    spec = mujoco.MjSpec()
+    spec.compiler.degree = False
+    spec.option.timestep = 0.002
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
+    spec.option.impratio = 10
+    return spec
+
+
+class World:
+    """Entities, lights and cameras. Whatever these methods do not offer can be added to `spec` directly."""
+
+    def __init__(self, spec: mujoco.MjSpec | None = None, roles: Mapping[str, Role] | None = None) -> None:
+        """`roles` gives top-level bodies and world geoms a role other than the one guessed for them."""
+        self.spec = _manipulation_spec() if spec is None else spec
+        self._identities = {name: Identity(role=role) for name, role in (roles or {}).items()}
+        self._arms: dict[str, tuple[ArmModel, Pose]] = {}
+        self._cameras: list[Camera] = []
+
+    @classmethod
+    def from_file(cls, path: str | Path, roles: Mapping[str, Role] | None = None) -> Self:
+        """The world in an MJCF or URDF file."""
+        try:
+            return cls(mujoco.MjSpec.from_file(str(path)), roles)
+        except ValueError as error:
+            raise InputError(f"Cannot load {path}: {str(error).strip()}") from error
+
+    def add_entity(
+        self, name: str, role: Role, pose: Pose = IDENTITY, category: str | None = None
+    ) -> mujoco.MjsBody:
+        """Add an entity and return its body, which needs geoms. Objects are free to move; the rest are fixed."""
+        self._claim(name)
+        self._identities[name] = Identity(name, role, category)
+        body = self.spec.worldbody.add_body(name=name, pos=pose[:3], quat=pose[3:])
+        if role == "object":
+            body.add_freejoint()
+        return body
+
+    def add_arm(self, name: str, arm: ArmModel, pose: Pose) -> None:
+        """Bolt an arm down at `pose`. Its camera is `wrist`, or for a further arm `<name>_wrist`."""
+        self._claim(name)
+        camera = {"name": f"{name}_wrist" if self._arms else "wrist", "link": f"{name}/{arm.wrist_camera.link}"}
+        self.add_camera(arm.wrist_camera.changed(**camera))
+        self._arms[name] = (arm, pose)
+
+    def add_camera(self, camera: Camera) -> None:
+        self._cameras.append(camera)
+
+    def add_material(
+        self,
+        color: Sequence[float] = (1.0, 1.0, 1.0),
+        texture: Texture | None = None,
+        tile: float | None = None,
+        **fields: Any,
+    ) -> str:
+        """Add a material and return its name.
+
+        The texture repeats every `tile` metres, or by default covers each face once. `fields` are MuJoCo's
+        attributes, such as `roughness`, `metallic` and `emission`.
+        """
+        material = self.spec.add_material(name=f"material_{len(self.spec.materials)}", rgba=(*color, 1.0), **fields)
+        if texture is not None:
+            if self.spec.texture(texture.digest) is None:
+                height, width, _ = texture.pixels.shape
+                added = self.spec.add_texture(name=texture.digest, width=width, height=height, nchannel=3)
+                added.type, added.data = mujoco.mjtTexture.mjTEXTURE_2D, texture.pixels.tobytes()
+            material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = texture.digest
+            if tile is not None:
+                material.texuniform, material.texrepeat = True, (2 / tile, 2 / tile)
+        return str(material.name)
+
+    def full_spec(self) -> mujoco.MjSpec:
+        """The whole world as plain MuJoCo, with the visual meshes that `compile` keeps out of physics."""
+        return self._assemble(whole=True)
+
+    def compile(self) -> CompiledWorld:
+        try:
+            model = self._assemble(whole=False).compile()
+        except ValueError as error:
+            raise InputError(f"MuJoCo cannot compile the world: {str(error).strip()}") from error
+        data, identities = mujoco.MjData(model), dict(self._identities)
+        for name, (arm, _) in self._arms.items():
+            opening = np.full(len(arm.finger_joints), arm.max_opening / len(arm.finger_joints))
+            for joint, position in zip((*arm.joints, *arm.finger_joints), (*arm.home, *opening), strict=True):
+                data.joint(f"{name}/{joint}").qpos = position
+            identities[f"{name}/{arm.prefab.spec.bodies[1].name}"] = Identity(name, "robot", "arm")
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_comPos(model, data)
+        mujoco.mj_camlight(model, data)
+        found = describe(model, data, identities)
+
+        robots: dict[str, PlacedRobot] = {n: Arm(n, arm, model, found.scene) for n, (arm, _) in self._arms.items()}
+        visuals = tuple(
+            shape.changed(link=f"{name}/{shape.link}")
+            for name, (arm, _) in self._arms.items()
+            for shape in arm.prefab.shapes
+        )
+        additions = {
+            "shapes": visuals + found.scene.shapes,
+            "cameras": found.scene.cameras + tuple(self._cameras),
+            "robots": tuple(robot.description for robot in robots.values()),
+        }
+        scene = found.scene.changed(**additions)
+        sources = {name: arm.source for name, (arm, _) in self._arms.items()}
+        return CompiledWorld(
+            model, scene, data.qpos.copy(), robots, found.link_bodies, found.geom_links, found.joints, sources
+        )
+
+    def _claim(self, name: str) -> None:
+        if not name or "/" in name or name in ("robot", "object", "background"):
+            raise InputError(f"An entity cannot be named {name!r}: a name has no '/' and is not a role.")
+        if name in self._arms or name in self._identities:
+            raise InputError(f"The world already has an entity named {name!r}.")
+
+    def _assemble(self, whole: bool) -> mujoco.MjSpec:
+        spec = self.spec.copy()
+        for name, (arm, pose) in self._arms.items():
+            child = arm.prefab.load() if whole else arm.prefab.spec.copy()
+            spec.attach(child, prefix=f"{name}/", frame=spec.worldbody.add_frame(pos=pose[:3], quat=pose[3:]))
+        return spec
