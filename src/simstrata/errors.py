@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class SimstrataError(Exception):
@@ -16,6 +20,10 @@ class InputError(SimstrataError, ValueError):
     exit_code = 2
 
 
+class RowError(InputError, IndexError):
+    """An episode has no such row, or a camera took no frame at it."""
+
+
 class DamagedDataError(SimstrataError):
     """A stored file is missing, cut short or unreadable."""
 
@@ -27,3 +35,15 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     listed = ", ".join(choices[:40]) + (f" and {len(choices) - 40} more" if len(choices) > 40 else "")
     return InputError(f"Unknown {kind} {name!r}.{hint} Choices: {listed or 'none'}.")
+
+
+def explain(error: "ValidationError") -> str:
+    """A validation error in one line: each faulty key, what is wrong with it, and its value."""
+    parts = []
+    for fault in error.errors()[:3]:
+        key, message = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
+        plain = isinstance(fault["input"], str | int | float) and fault["type"] != "value_error"
+        parts.append(
+            (f"{key}: " if key else "") + message + (f", not {fault['input']!r:.60}" if plain else "")
+        )
+    return "; ".join(parts).rstrip(".") + "."

@@ -49,7 +49,11 @@ def _load_panda() -> mujoco.MjSpec:
     gripper.biasprm[2] *= 5
     gripper.forcerange = (-40, 40)
     # Paint reflects about 80% of the light; at the model's 100% its curves would not show.
-    for name, color in {"white": (0.9, 0.9, 0.9), "off_white": (0.84, 0.85, 0.86), "black": (0.17,) * 3}.items():
+    for name, color in {
+        "white": (0.9, 0.9, 0.9),
+        "off_white": (0.84, 0.85, 0.86),
+        "black": (0.17,) * 3,
+    }.items():
         spec.material(name).rgba = (*color, 1.0)
     for material in spec.materials:
         material.roughness = 0.36

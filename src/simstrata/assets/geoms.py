@@ -57,7 +57,9 @@ class GeomReader:
     def _rgba(self, geom: int) -> Array:
         """A geom's own colour overrides its material's unless it is the default."""
         own, material = self._model.geom_rgba[geom], self._model.geom_matid[geom]
-        rgba: Array = self._model.mat_rgba[material] if material >= 0 and (own == _DEFAULT_RGBA).all() else own
+        rgba: Array = (
+            self._model.mat_rgba[material] if material >= 0 and (own == _DEFAULT_RGBA).all() else own
+        )
         return rgba
 
     def _material(self, geom: int, extent: Array, mesh: Mesh | None) -> Material:
@@ -104,7 +106,9 @@ class GeomReader:
         height, width, channels = model.tex_height[index], model.tex_width[index], model.tex_nchannel[index]
         if channels not in (1, 3, 4):
             raise InputError(f"Texture {model.texture(index).name!r} has {channels} channels, not 1, 3 or 4.")
-        pixels = model.tex_data[model.tex_adr[index] :][: height * width * channels].reshape(height, width, -1)
+        pixels = model.tex_data[model.tex_adr[index] :][: height * width * channels].reshape(
+            height, width, -1
+        )
         return Texture(np.broadcast_to(pixels[..., :3], (height, width, 3)).copy())
 
 
@@ -138,5 +142,7 @@ def _height_field(model: mujoco.MjModel, index: int) -> Mesh:
     slope_y, slope_x = np.gradient(z, y[:, 0], x[0])
     upward = np.stack([-slope_x, -slope_y, np.ones_like(z)], axis=-1).reshape(-1, 3)
     normals = make_mesh(vertices, faces).normals
-    normals[: 2 * len(cells)] = (upward / np.linalg.norm(upward, axis=1, keepdims=True))[faces[: 2 * len(cells)]]
+    normals[: 2 * len(cells)] = (upward / np.linalg.norm(upward, axis=1, keepdims=True))[
+        faces[: 2 * len(cells)]
+    ]
     return make_mesh(vertices, faces, normals, vertices[faces, :2] / (2 * half_x, -2 * half_y) + 0.5)

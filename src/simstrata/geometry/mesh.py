@@ -44,7 +44,9 @@ class Mesh:
         """This mesh with flat shading at corners whose normal strays far from their face's."""
         flat = face_normals(self.vertices[self.faces])[:, None]
         smooth = (self.normals * flat).sum(2, keepdims=True) >= min_cosine
-        return Mesh(self.vertices, self.faces, np.where(smooth, self.normals, flat).astype(np.float32), self.uvs)
+        return Mesh(
+            self.vertices, self.faces, np.where(smooth, self.normals, flat).astype(np.float32), self.uvs
+        )
 
 
 def face_normals(corners: Array) -> Array:

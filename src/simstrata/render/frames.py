@@ -9,7 +9,11 @@ import numpy as np
 from simstrata.geometry.poses import Array
 from simstrata.scene import Camera, Role
 
-ROLE_LAYERS: dict[Role, str] = {"robot": "robot_only", "object": "object_only", "background": "background_only"}
+ROLE_LAYERS: dict[Role, str] = {
+    "robot": "robot_only",
+    "object": "object_only",
+    "background": "background_only",
+}
 COLOR_LAYERS = ("composite", *ROLE_LAYERS.values())
 LAYERS = (*COLOR_LAYERS, "ids", "depth", "normals")
 """`ids` gives visible masks; `depth` gives the scene's and each entity's depth, and so amodal masks."""

@@ -39,7 +39,9 @@ class Camera(Record):
         """A centred camera with square pixels and a vertical field of view of `fovy` radians."""
         (width, height), focal = size, focal_length(fovy, size[1])
         cx, cy = (width - 1) / 2, (height - 1) / 2
-        return cls(name=name, link=link, pose=pose, width=width, height=height, fx=focal, fy=focal, cx=cx, cy=cy)
+        return cls(
+            name=name, link=link, pose=pose, width=width, height=height, fx=focal, fy=focal, cx=cx, cy=cy
+        )
 
     @property
     def intrinsics(self) -> Array:

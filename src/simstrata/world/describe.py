@@ -68,7 +68,9 @@ def describe(model: mujoco.MjModel, data: mujoco.MjData, identities: Mapping[str
         for body in bodies:
             own_name = _own_name(model.body(body).name or f"body_{body}", name) if body else name
             pose = as_pose([*data.xpos[body], *data.xquat[body]])
-            link = Link(id=len(links) + 1, name=f"{name}/{own_name}", entity=name, pose=pose, moving=moving[body])
+            link = Link(
+                id=len(links) + 1, name=f"{name}/{own_name}", entity=name, pose=pose, moving=moving[body]
+            )
             links.append(link)
             link_bodies.append(body)
             geom_links[model.geom_bodyid == body if body else geom] = link.id
@@ -76,11 +78,15 @@ def describe(model: mujoco.MjModel, data: mujoco.MjData, identities: Mapping[str
                 body_links[body] = link.name
 
     reader = GeomReader(model)
-    joints = np.flatnonzero(np.isin(model.jnt_type, [int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)]))
+    joints = np.flatnonzero(
+        np.isin(model.jnt_type, [int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)])
+    )
     scene = Scene(
         entities=tuple(entities),
         links=tuple(links),
-        shapes=tuple(reader.shape(g, links[geom_links[g] - 1].name) for g in range(model.ngeom) if reader.is_visible(g)),
+        shapes=tuple(
+            reader.shape(g, links[geom_links[g] - 1].name) for g in range(model.ngeom) if reader.is_visible(g)
+        ),
         joints=tuple(_joint(model, j, body_links[model.jnt_bodyid[j]]) for j in joints),
         cameras=tuple(_cameras(model, body_links)),
         lights=tuple(_lights(model, data, body_links)),
@@ -129,7 +135,9 @@ def _cameras(model: mujoco.MjModel, body_links: dict[int, str]) -> Iterator[Came
         if model.cam_mode[index] != _FIXED or not pinhole or model.cam_distortion[index].any():
             warnings.warn(f"Camera {given!r} is left out: it is not a rigidly mounted pinhole.", stacklevel=2)
             continue
-        width, height = model.cam_resolution[index].tolist() if model.cam_resolution[index].min() > 1 else (640, 480)
+        width, height = (
+            model.cam_resolution[index].tolist() if model.cam_resolution[index].min() > 1 else (640, 480)
+        )
         fx = fy = focal_length(math.radians(model.cam_fovy[index]), height)
         shift_x = shift_y = 0.0
         if model.cam_sensorsize[index].all():
@@ -156,7 +164,9 @@ def _lights(model: mujoco.MjModel, data: mujoco.MjData, body_links: dict[int, st
     for index in np.flatnonzero(model.light_active):
         kind = mujoco.mjtLightType(model.light_type[index]).name.removeprefix("mjLIGHT_").lower()
         if kind == "image":
-            warnings.warn("An image light is left out: only spot, point and directional ones shine.", stacklevel=2)
+            warnings.warn(
+                "An image light is left out: only spot, point and directional ones shine.", stacklevel=2
+            )
             continue
         mounted = model.light_mode[index] == _FIXED  # One that tracks a body stays where it began.
         yield Light.model_validate(
@@ -179,7 +189,9 @@ def _lights(model: mujoco.MjModel, data: mujoco.MjData, body_links: dict[int, st
 def _environment(model: mujoco.MjModel, reader: GeomReader) -> Environment:
     """MuJoCo's ambient light is flat. Here more of it comes from above, so that unlit shapes keep their form."""
     headlight = model.vis.headlight
-    ambient = model.light_ambient[model.light_active.astype(bool)].sum(0) + headlight.active * headlight.ambient
+    ambient = (
+        model.light_ambient[model.light_active.astype(bool)].sum(0) + headlight.active * headlight.ambient
+    )
     skies = np.flatnonzero(model.tex_type == int(mujoco.mjtTexture.mjTEXTURE_SKYBOX))
     return Environment(
         ambient_up=as_vector(ambient * (1.25, 1.28, 1.35)),

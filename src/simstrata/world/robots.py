@@ -33,6 +33,7 @@ class Arm:
 
     def __init__(self, name: str, arm: ArmModel, model: mujoco.MjModel, scene: Scene) -> None:
         self.name, self.model = name, arm
+        self.fingers = [f"{name}/{finger}" for finger in arm.fingers]
         columns = {joint.name: i for i, joint in enumerate(scene.joints)}
         self.joint_columns = [columns[f"{name}/{joint}"] for joint in arm.joints]
         self._finger_columns = [columns[f"{name}/{joint}"] for joint in arm.finger_joints]

@@ -14,7 +14,11 @@ from simstrata.world.world import World
 TABLE_HEIGHT = 0.75
 ROOM_HALF_WIDTH, ROOM_HEIGHT = 2.4, 2.8
 
-_BOX, _PLANE, _CYLINDER = mujoco.mjtGeom.mjGEOM_BOX, mujoco.mjtGeom.mjGEOM_PLANE, mujoco.mjtGeom.mjGEOM_CYLINDER
+_BOX, _PLANE, _CYLINDER = (
+    mujoco.mjtGeom.mjGEOM_BOX,
+    mujoco.mjtGeom.mjGEOM_PLANE,
+    mujoco.mjtGeom.mjGEOM_CYLINDER,
+)
 _DECORATION: dict[str, Any] = {"contype": 0, "conaffinity": 0}
 
 
@@ -24,7 +28,9 @@ def add_box(body: mujoco.MjsBody, low: ArrayLike, high: ArrayLike, material: str
     body.add_geom(type=_BOX, pos=(low + high) / 2, size=np.abs(high - low) / 2, material=material, **fields)
 
 
-def add_table(world: World, centre: tuple[float, float], size: tuple[float, float], name: str = "table") -> None:
+def add_table(
+    world: World, centre: tuple[float, float], size: tuple[float, float], name: str = "table"
+) -> None:
     """A wooden table on a steel frame, with its top at `TABLE_HEIGHT`."""
     body = world.add_entity(name, "background", upright((*centre, TABLE_HEIGHT)), category="table")
     oak = world.add_material(texture=wood((0.76, 0.6, 0.42), boards=10, gap=0.06), tile=1.2, roughness=0.48)
@@ -57,7 +63,9 @@ def add_room(world: World, centre: tuple[float, float]) -> None:
         walls.add_geom(type=_PLANE, size=(half, ROOM_HEIGHT / 2, 1), material=paint, **place, **flat)
         along, out = np.array([y, x, 0]) * half, np.array([x, y, 0])
         add_box(walls, out * half - along, out * (half - 0.015) + along + (0, 0, 0.1), white, **flat)
-    walls.add_geom(type=_PLANE, size=(half, half, 1), pos=(0, 0, ROOM_HEIGHT), zaxis=(0, 0, -1), material=white, **flat)
+    walls.add_geom(
+        type=_PLANE, size=(half, half, 1), pos=(0, 0, ROOM_HEIGHT), zaxis=(0, 0, -1), material=white, **flat
+    )
 
     _add_sideboard(world, (centre[0] - half + 0.22, centre[1] - 0.9), white)
     _add_lights(world, centre)
@@ -82,9 +90,14 @@ def _add_sideboard(world: World, position: tuple[float, float], paint: str) -> N
     for i, color in enumerate(spines):
         left, height = -0.62 + 0.046 * i, 0.24 + 0.025 * math.sin(2.3 * i)
         add_box(body, (-0.1, left, 0.75), (0.08, left + 0.042, 0.75 + height), world.add_material(color))
-    for y, radius, height, color in ((0.42, 0.07, 0.2, (0.85, 0.83, 0.78)), (0.58, 0.05, 0.12, (0.33, 0.45, 0.5))):
+    for y, radius, height, color in (
+        (0.42, 0.07, 0.2, (0.85, 0.83, 0.78)),
+        (0.58, 0.05, 0.12, (0.33, 0.45, 0.5)),
+    ):
         glaze = world.add_material(color, roughness=0.25)
-        body.add_geom(type=_CYLINDER, size=(radius, height / 2, 0), pos=(0, y, 0.75 + height / 2), material=glaze)
+        body.add_geom(
+            type=_CYLINDER, size=(radius, height / 2, 0), pos=(0, y, 0.75 + height / 2), material=glaze
+        )
 
 
 def _add_lights(world: World, centre: tuple[float, float]) -> None:
@@ -110,5 +123,8 @@ def _add_lights(world: World, centre: tuple[float, float]) -> None:
         bulbradius=0.14,
     )
     spec.worldbody.add_light(
-        type=kinds.mjLIGHT_DIRECTIONAL, dir=(-0.35, -0.85, -0.25), diffuse=(0.12, 0.135, 0.16), castshadow=False
+        type=kinds.mjLIGHT_DIRECTIONAL,
+        dir=(-0.35, -0.85, -0.25),
+        diffuse=(0.12, 0.135, 0.16),
+        castshadow=False,
     )

@@ -59,7 +59,10 @@ class World:
     def add_arm(self, name: str, arm: ArmModel, pose: Pose) -> None:
         """Bolt an arm down at `pose`. Its camera is `wrist`, or for a further arm `<name>_wrist`."""
         self._claim(name)
-        camera = {"name": f"{name}_wrist" if self._arms else "wrist", "link": f"{name}/{arm.wrist_camera.link}"}
+        camera = {
+            "name": f"{name}_wrist" if self._arms else "wrist",
+            "link": f"{name}/{arm.wrist_camera.link}",
+        }
         self.add_camera(arm.wrist_camera.changed(**camera))
         self._arms[name] = (arm, pose)
 
@@ -78,7 +81,9 @@ class World:
         The texture repeats every `tile` metres, or by default covers each face once. `fields` are MuJoCo's
         attributes, such as `roughness`, `metallic` and `emission`.
         """
-        material = self.spec.add_material(name=f"material_{len(self.spec.materials)}", rgba=(*color, 1.0), **fields)
+        material = self.spec.add_material(
+            name=f"material_{len(self.spec.materials)}", rgba=(*color, 1.0), **fields
+        )
         if texture is not None:
             if self.spec.texture(texture.digest) is None:
                 height, width, _ = texture.pixels.shape
@@ -109,7 +114,9 @@ class World:
         mujoco.mj_camlight(model, data)
         found = describe(model, data, identities)
 
-        robots: dict[str, PlacedRobot] = {n: Arm(n, arm, model, found.scene) for n, (arm, _) in self._arms.items()}
+        robots: dict[str, PlacedRobot] = {
+            n: Arm(n, arm, model, found.scene) for n, (arm, _) in self._arms.items()
+        }
         visuals = tuple(
             shape.changed(link=f"{name}/{shape.link}")
             for name, (arm, _) in self._arms.items()

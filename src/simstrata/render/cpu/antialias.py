@@ -133,12 +133,19 @@ def _smooth(ids: Array, colors: Array, flags: Array, weights: Array, out: Array)
         store(flags, pad + at, 0)
         if bits(weight != 0):
             store(weights, pad + at, 0)
-            below, above, right, left = _share(weight, 0), _share(weight, 8), _share(weight, 16), _share(weight, 24)
+            below, above, right, left = (
+                _share(weight, 0),
+                _share(weight, 8),
+                _share(weight, 16),
+                _share(weight, 24),
+            )
             own = maximum(1.0 - below - above - right - left, 0.25)
             mix = moved(scaled(_squares(color), own), _squares(load(colors, at + width)), below)
             mix = moved(mix, _squares(load(colors, at - width)), above)
             mix = moved(mix, _squares(load(colors, at + 1)), right)
             mix = moved(mix, _squares(load(colors, at - 1)), left)
             red, green, blue = scaled(mix, 1.0 / (own + below + above + right + left))
-            color = to_int(sqrt(red) + 0.5) | (to_int(sqrt(green) + 0.5) << 8) | (to_int(sqrt(blue) + 0.5) << 16)
+            color = (
+                to_int(sqrt(red) + 0.5) | (to_int(sqrt(green) + 0.5) << 8) | (to_int(sqrt(blue) + 0.5) << 16)
+            )
         store(out, at, color)

@@ -46,6 +46,8 @@ def fill_normals(
                 p = moved(column(where.rays, 3), step, 1.0 / load(closeness, at))
                 true, _ = normals_at(tables, shape, select(mine, surface - shape.first_id, 0), p)
                 true = scaled(true, select(dot(true, step) > 0.0, -1.0, 1.0))
-                normal = choose(mine, unit(transformed(camera_from_world, transformed(where.normals, true))), normal)
+                normal = choose(
+                    mine, unit(transformed(camera_from_world, transformed(where.normals, true))), normal
+                )
             for axis in range(3):
                 store(out, axis * height * width + at, normal[axis])

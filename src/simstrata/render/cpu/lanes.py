@@ -267,7 +267,9 @@ def _transpose(builder: Any, rows: list[Any]) -> list[Any]:
     wide = [join(rows[i], rows[i + 4]) for i in range(4)]
     columns = []
     for k in (0, 2):
-        a, b = (_shuffle(builder, *wide[i : i + 2], [k + j for j in (0, 8, 1, 9, 4, 12, 5, 13)]) for i in (0, 2))
+        a, b = (
+            _shuffle(builder, *wide[i : i + 2], [k + j for j in (0, 8, 1, 9, 4, 12, 5, 13)]) for i in (0, 2)
+        )
         columns += [_shuffle(builder, a, b, [m + j for j in (0, 1, 8, 9, 4, 5, 12, 13)]) for m in (0, 2)]
     return columns
 

@@ -168,11 +168,22 @@ def shade(
                 smooth = scaled(smooth, select(dot(true, local_step) > 0.0, -1.0, 1.0))
                 color = spread(shape.albedo)
                 if shape.mapping != UNTEXTURED:
-                    texel = texture_at(tables, shape, where.rays, triangle, p, true, local_step, z, mine, max_probes)
+                    texel = texture_at(
+                        tables, shape, where.rays, triangle, p, true, local_step, z, mine, max_probes
+                    )
                     color = product(color, texel)
-                normal, albedo = choose(mine, transformed(where.normals, smooth), normal), choose(mine, color, albedo)
-                roughness, reflectance = select(mine, shape.roughness, roughness), select(mine, shape.reflectance, reflectance)
-                metallic, emission = select(mine, shape.metallic, metallic), select(mine, shape.emission, emission)
+                normal, albedo = (
+                    choose(mine, transformed(where.normals, smooth), normal),
+                    choose(mine, color, albedo),
+                )
+                roughness, reflectance = (
+                    select(mine, shape.roughness, roughness),
+                    select(mine, shape.reflectance, reflectance),
+                )
+                metallic, emission = (
+                    select(mine, shape.metallic, metallic),
+                    select(mine, shape.emission, emission),
+                )
 
             normal, to_eye, p = unit(normal), scaled(unit(step), splat(-1.0)), scaled(step, z)
             diffuse, plain = scaled(albedo, 1.0 - metallic), reflectance * (1.0 - metallic)
@@ -183,7 +194,9 @@ def shade(
             grazing = grazing * grazing * (1.0 - roughness) * minimum(reflectance * 12.0, 0.6)
             mirrored = _ambient(ambient, 2.0 * facing * normal[2] - to_eye[2])
             total = moved(product(diffuse, _ambient(ambient, normal[2])), albedo, emission)
-            total = moved(total, product(mirrored, moved(mirror, (grazing, grazing, grazing), splat(1.0))), splat(1.0))
+            total = moved(
+                total, product(mirrored, moved(mirror, (grazing, grazing, grazing), splat(1.0))), splat(1.0)
+            )
             for k in range(len(lights)):
                 light = lights[k]
                 to_light, share = _arriving(light, p)
@@ -213,7 +226,9 @@ def _encode(light: Floats) -> Ints:
     excess = maximum(light - SHOULDER, 0.0)
     light = minimum(light, SHOULDER) + excess * (1 - SHOULDER) / (excess * 0.9 + (1 - SHOULDER))
     root = sqrt(light)
-    curve = ((((root * _SRGB[0] + _SRGB[1]) * root + _SRGB[2]) * root + _SRGB[3]) * root + _SRGB[4]) * root + _SRGB[5]
+    curve = (
+        (((root * _SRGB[0] + _SRGB[1]) * root + _SRGB[2]) * root + _SRGB[3]) * root + _SRGB[4]
+    ) * root + _SRGB[5]
     return to_int(minimum(select(light < 0.0031308, light * (255 * 12.92), curve), 255.0) + 0.5)
 
 

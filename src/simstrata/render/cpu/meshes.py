@@ -48,7 +48,12 @@ def prepare_mesh(mesh: Mesh) -> PreparedMesh:
     normals[:, 4:] = _affine(corners, gradients, mesh.normals[order])
     uvs = np.zeros((0, 8)) if mesh.uvs is None else _affine(corners, gradients, mesh.uvs[order])
     return PreparedMesh(
-        _packets(corners), _packets(_coarse(mesh)), normals, uvs.astype(np.float32), bounds, _holes(mesh, bounds)
+        _packets(corners),
+        _packets(_coarse(mesh)),
+        normals,
+        uvs.astype(np.float32),
+        bounds,
+        _holes(mesh, bounds),
     )
 
 

@@ -115,7 +115,12 @@ def place(
         if rect[0] > rect[2] or rect[1] > rect[3]:
             _fill(rect, -FAR_OFF)
             continue
-        left, top, right, bottom = min(left, rect[0]), min(top, rect[1]), max(right, rect[2]), max(bottom, rect[3])
+        left, top, right, bottom = (
+            min(left, rect[0]),
+            min(top, rect[1]),
+            max(right, rect[2]),
+            max(bottom, rect[3]),
+        )
 
         if shape.kind == PLANE:
             _fill(out.backs, -FAR_OFF)

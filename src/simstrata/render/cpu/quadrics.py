@@ -46,7 +46,9 @@ def _through_shape(kind: int, half_length: float, origin: Triple, step: Triple) 
 
 
 @inline
-def draw_quadric(shape: Any, placed: Any, near: float, x0: int, y0: int, closeness: Array, ids: Array) -> None:
+def draw_quadric(
+    shape: Any, placed: Any, near: float, x0: int, y0: int, closeness: Array, ids: Array
+) -> None:
     """Draw one shape. The target's top left is pixel (x0, y0), and it covers `placed.rect`."""
     rect, m = placed.rect, placed.shape_from_clip
     first, last = math.ceil(rect[0]), math.floor(rect[2])

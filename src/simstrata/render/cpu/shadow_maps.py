@@ -46,7 +46,9 @@ class Caster:
         penumbra = 2 * gap * (light.radius if directional else light.radius / distance)
         self._focal = (SUN_DISTANCE if directional else distance) / max(penumbra / 3, gap / 100, 0.001)
 
-    def maps(self, projection: Projection, links: Array, position: Array, direction: Array) -> list[ShadowMap]:
+    def maps(
+        self, projection: Projection, links: Array, position: Array, direction: Array
+    ) -> list[ShadowMap]:
         light = self._light
         if light.kind == "directional":
             faces = [(direction, 1.0)]
@@ -101,7 +103,9 @@ def _finish(closeness: Array, texel_angle: float, depth: Array, nearest: Array) 
             here, biased = load(closeness, at), splat(EMPTY)
             if 0 < row < height - 1:
                 across = minimum(abs(load(closeness, at - 1) - here), abs(load(closeness, at + 1) - here))
-                down = minimum(abs(load(closeness, at - width) - here), abs(load(closeness, at + width) - here))
+                down = minimum(
+                    abs(load(closeness, at - width) - here), abs(load(closeness, at + width) - here)
+                )
                 z = 1.0 / maximum(here, 1e-9)
                 texel = z * texel_angle
                 fall = minimum((across + down) * (z * z) * 1.6, texel * 8.0)

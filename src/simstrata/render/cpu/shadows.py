@@ -71,14 +71,20 @@ def _measure_tiles(closeness: Array, spans: Array) -> None:
 def _may_be_shadowed(matrix: Array, nearest: Array, x: int, y: int, near: float, far: float) -> bool:
     """Test a tile by the eight corners of the volume that it spans."""
     corner = ramp(0)
-    step = ray(matrix, to_float((corner & 1) * (TILE - 1) + x), to_float(((corner >> 1) & 1) * (TILE - 1) + y))
+    step = ray(
+        matrix, to_float((corner & 1) * (TILE - 1) + x), to_float(((corner >> 1) & 1) * (TILE - 1) + y)
+    )
     u, v, z = moved(column(matrix, 3), step, select(corner < 4, near, far))
     farthest = greatest(z)
     if least(z) < NEAR:
         return bool(farthest >= NEAR)
     u, v = clamp(u / z, -99.0, 9999.0), clamp(v / z, -99.0, 9999.0)
-    columns = range(max(int(least(u) - 2) // BLOCK, 0), min(int(greatest(u) + 3) // BLOCK + 1, nearest.shape[1]))
-    for i in range(max(int(least(v) - 2) // BLOCK, 0), min(int(greatest(v) + 3) // BLOCK + 1, nearest.shape[0])):
+    columns = range(
+        max(int(least(u) - 2) // BLOCK, 0), min(int(greatest(u) + 3) // BLOCK + 1, nearest.shape[1])
+    )
+    for i in range(
+        max(int(least(v) - 2) // BLOCK, 0), min(int(greatest(v) + 3) // BLOCK + 1, nearest.shape[0])
+    ):
         for j in columns:
             if nearest[i, j] < farthest * 1.000001:
                 return True
@@ -127,10 +133,14 @@ def _darken(
                     at = row * width + x
                     value = load(closeness, at)
                     # The point in the map's clip coordinates, times its closeness to the camera.
-                    u, v, w = moved(ray(matrix, to_float(ramp(x + x0)), splat(float(row + y0))), column(matrix, 3), value)
+                    u, v, w = moved(
+                        ray(matrix, to_float(ramp(x + x0)), splat(float(row + y0))), column(matrix, 3), value
+                    )
                     per_w = 1.0 / w
                     u, v, z = u * per_w, v * per_w, w / value
-                    inside = (value > 0.0) & (z > NEAR) & (u >= 1.0) & (u <= max_u) & (v >= 1.0) & (v <= max_v)
+                    inside = (
+                        (value > 0.0) & (z > NEAR) & (u >= 1.0) & (u <= max_u) & (v >= 1.0) & (v <= max_v)
+                    )
                     if not bits(inside):
                         continue
                     u, v = clamp(u, 1.0, max_u), clamp(v, 1.0, max_v)

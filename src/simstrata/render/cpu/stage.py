@@ -31,13 +31,16 @@ class Stage:
             return Group(name, np.flatnonzero(members), shape_links[members])
 
         self.groups: dict[Role, list[Group]] = {
-            role: [group(e.name, owners == e.id) for e in scene.entities if e.role == role] for role in ROLES[:2]
+            role: [group(e.name, owners == e.id) for e in scene.entities if e.role == role]
+            for role in ROLES[:2]
         }
         """One group for each robot and object, and one for all the background."""
         self.groups["background"] = [group("", roles == "background")]
 
         self.lights = light_table(scene.lights)
-        self._light_links = [-1 if light.link is None else scene.link(light.link).id - 1 for light in scene.lights]
+        self._light_links = [
+            -1 if light.link is None else scene.link(light.link).id - 1 for light in scene.lights
+        ]
         self.light_version = 0
         self._poses = scene.link_poses()
         self.links = to_matrix(self._poses)
@@ -45,7 +48,9 @@ class Stage:
         self._place_lights()
 
         casting = np.array([s.casts_shadow and s.kind != "plane" for s in scene.shapes], dtype=bool)
-        self._casters = {role: self._make_casters(np.flatnonzero(casting & (roles == role)), owners) for role in ROLES}
+        self._casters = {
+            role: self._make_casters(np.flatnonzero(casting & (roles == role)), owners) for role in ROLES
+        }
         self._shadows: dict[Role, tuple[tuple[int, ...], list[ShadowMap]]] = {}
 
     def move(self, link_poses: Array, everything: bool) -> None:
@@ -73,7 +78,9 @@ class Stage:
             maps = [
                 shadow
                 for k, caster in self._casters[role]
-                for shadow in caster.maps(self.projection, self.links, self.light_positions[k], self.light_directions[k])
+                for shadow in caster.maps(
+                    self.projection, self.links, self.light_positions[k], self.light_directions[k]
+                )
             ]
             self._shadows[role] = key, maps
         return self._shadows[role][1]
@@ -95,7 +102,9 @@ class Stage:
         corners = (world_from_shape[:, None, :, :3] @ rows["bounds"][..., None])[..., 0]
         corners += (world_from_shape[:, :, 3] + self.links[rows["link"], :3, 3])[:, None]
         mine = owners[shapes]
-        sizes = [np.linalg.norm(np.ptp(corners[mine == owner], axis=(0, 1))) for owner in np.unique(mine)[:64]]
+        sizes = [
+            np.linalg.norm(np.ptp(corners[mine == owner], axis=(0, 1))) for owner in np.unique(mine)[:64]
+        ]
         gap = float(np.clip(np.median(sizes) / 3, 0.04, 0.4))
         casters: list[tuple[int, Caster]] = []
         for k, light in enumerate(self.scene.lights):

@@ -87,7 +87,11 @@ def _fill_small(setup: Array, k: int, surface: int, closeness: Array, ids: Array
 
 @inline
 def _edge_plane(p: Point, q: Point, scale: float) -> Point:
-    return (p[1] * q[2] - p[2] * q[1]) * scale, (p[2] * q[0] - p[0] * q[2]) * scale, (p[0] * q[1] - p[1] * q[0]) * scale
+    return (
+        (p[1] * q[2] - p[2] * q[1]) * scale,
+        (p[2] * q[0] - p[0] * q[2]) * scale,
+        (p[0] * q[1] - p[1] * q[0]) * scale,
+    )
 
 
 @inline
@@ -103,7 +107,15 @@ def _narrow(edge: Point, y: int, left: float, right: float) -> tuple[float, floa
 
 @inline
 def _fill_large(
-    packet: Array, k: int, surface: int, placed: Any, near: float, x0: int, y0: int, closeness: Array, ids: Array
+    packet: Array,
+    k: int,
+    surface: int,
+    placed: Any,
+    near: float,
+    x0: int,
+    y0: int,
+    closeness: Array,
+    ids: Array,
 ) -> None:
     """One triangle in float64 clip coordinates, which need no cutting where it passes behind the eye."""
     m, rect = placed.clip_from_shape, placed.rect
@@ -171,7 +183,9 @@ def draw_triangles(
         left, right = maximum(ceil(low_x - SLACK), min_x), minimum(floor(high_x + SLACK), max_x)
         top, bottom = maximum(ceil(low_y - SLACK), min_y), minimum(floor(high_y + SLACK), max_y)
         area = (xb - xa) * (yc - ya) - (xc - xa) * (yb - ya)  # Negative for a front face.
-        through_hole = (left <= back_right) & (right >= back_left) & (top <= back_bottom) & (bottom >= back_top)
+        through_hole = (
+            (left <= back_right) & (right >= back_left) & (top <= back_bottom) & (bottom >= back_top)
+        )
         shown = (left <= right) & (top <= bottom) & ((area < 0.0) | (through_hole & (area > 0.0)))
         small = (high_x - low_x <= SMALL_WIDTH) & (high_y - low_y <= SMALL_HEIGHT)
         if cut:

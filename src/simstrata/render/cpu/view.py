@@ -63,7 +63,9 @@ class View:
                 labels["normals"] = self._normals(scene)
         if "depth" in layers:
             labels["background_depth"] = self._depth(stage.groups["background"][0])
-            labels["entity_depths"] = {g.name: self._depth(g) for role in ROLES[:2] for g in stage.groups[role]}
+            labels["entity_depths"] = {
+                g.name: self._depth(g) for role in ROLES[:2] for g in stage.groups[role]
+            }
         return Frame(self._camera, colors, **labels)
 
     def _keep(self, name: Hashable, version: Hashable, make: Callable[[], T]) -> T:
@@ -123,8 +125,13 @@ class View:
             if raster is None:
                 return None
             lights, environment = stage.lights.copy(), stage.scene.environment
-            lights["position"], lights["direction"] = stage.light_positions - self._pose[:3, 3], stage.light_directions
-            lights["direction"][[light.kind == "headlight" for light in stage.scene.lights]] = self._pose[:3, 2]
+            lights["position"], lights["direction"] = (
+                stage.light_positions - self._pose[:3, 3],
+                stage.light_directions,
+            )
+            lights["direction"][[light.kind == "headlight" for light in stage.scene.lights]] = self._pose[
+                :3, 2
+            ]
             terms = np.zeros((1 + np.count_nonzero(lights["term"]), *raster.closeness.shape), dtype=np.int32)
             sky = role == "background" and environment.sky is not None
             shade(
@@ -141,7 +148,10 @@ class View:
                 raster.planes[1],
                 terms,
             )
-            receiver, lit = Receiver(raster, self._world_from_clip), np.full(terms[1:].shape, 255, dtype=np.uint8)
+            receiver, lit = (
+                Receiver(raster, self._world_from_clip),
+                np.full(terms[1:].shape, 255, dtype=np.uint8),
+            )
             receiver.darken(stage.shadows(role), lit)
             develop(terms, lit, receiver.occupied | sky, raster.planes[2])
             return Shaded(raster, receiver, terms, lit)
@@ -191,5 +201,7 @@ class View:
     def _normals(self, scene: Raster) -> Patch:
         normals = np.empty((3, *scene.closeness.shape), dtype=np.float32)
         rotation = np.ascontiguousarray(self._pose[:3, :3].T, dtype=np.float32)
-        fill_normals(self._stage.tables, self._projection.placed, rotation, scene.closeness, scene.planes[1], normals)
+        fill_normals(
+            self._stage.tables, self._projection.placed, rotation, scene.closeness, scene.planes[1], normals
+        )
         return Patch(0, 0, normals.transpose(1, 2, 0))

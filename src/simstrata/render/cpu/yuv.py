@@ -2,7 +2,7 @@
 
 from simstrata.geometry.poses import Array
 from simstrata.render.cpu.jit import inline, kernel
-from simstrata.render.cpu.lanes import LANES, Ints, evens, load, odds, store, to_float, to_int
+from simstrata.render.cpu.lanes import LANES, Ints, evens, lane, load, odds, store, to_float, to_int
 
 _RED, _BLUE = 0.299, 0.114
 _GREEN = 1 - _RED - _BLUE
@@ -22,31 +22,37 @@ def _square_sums(a: Ints, b: Ints, c: Ints, d: Ints, mask: int) -> Ints:
     return evens(left, right) + odds(left, right)
 
 
+@inline
+def _store_chroma(plane: Array, row: int, x: int, values: Ints, whole: bool) -> None:
+    if whole:
+        store(plane, row * plane.shape[1] + x, values)
+    else:
+        for i in range(LANES // 2):
+            plane[row, x + i] = lane(values, i)
+
+
 @kernel
 def fill_yuv(colors: Array, x0: int, y0: int, luma: Array, blue_chroma: Array, red_chroma: Array) -> None:
-    """Convert packed colours of even height into the planes, at an even (x0, y0).
-
-    The width is a multiple of 8, and the planes have room for 8 more pixels to the right.
-    """
+    """Convert packed colours into the planes at an even (x0, y0). The height is even, the width a multiple of 8."""
     height, width = colors.shape
     for row in range(0, height, 2):
         for x in range(0, width, 2 * LANES):
-            at, whole = row * width + x, x + LANES < width
-            a, c = load(colors, at), load(colors, at + width)
-            b, d = a & 0, c & 0
+            at, to, whole = row * width + x, (row + y0) * luma.shape[1] + x + x0, x + LANES < width
+            a = b = load(colors, at)
+            c = d = load(colors, at + width)
+            store(luma, to, _luma(a))
+            store(luma, to + luma.shape[1], _luma(c))
             if whole:
                 b, d = load(colors, at + LANES), load(colors, at + width + LANES)
-            to = (row + y0) * luma.shape[1] + x + x0
-            store(luma, to, _luma(a))
-            store(luma, to + LANES, _luma(b))
-            store(luma, to + luma.shape[1], _luma(c))
-            store(luma, to + luma.shape[1] + LANES, _luma(d))
+                store(luma, to + LANES, _luma(b))
+                store(luma, to + luma.shape[1] + LANES, _luma(d))
             outer, green = _square_sums(a, b, c, d, 0xFF00FF), to_float(_square_sums(a, b, c, d, 0xFF00) >> 8)
             red, blue = to_float(outer & 0xFFFF), to_float(outer >> 16)
             grey = red * _RED + green * _GREEN + blue * _BLUE
-            to = (row + y0) // 2 * blue_chroma.shape[1] + (x + x0) // 2
-            store(blue_chroma, to, to_int(128.5 + (blue - grey) * (_CHROMA / (2 - 2 * _BLUE))))
-            store(red_chroma, to, to_int(128.5 + (red - grey) * (_CHROMA / (2 - 2 * _RED))))
+            bluer = to_int(128.5 + (blue - grey) * (_CHROMA / (2 - 2 * _BLUE)))
+            redder = to_int(128.5 + (red - grey) * (_CHROMA / (2 - 2 * _RED)))
+            _store_chroma(blue_chroma, (row + y0) // 2, (x + x0) // 2, bluer, whole)
+            _store_chroma(red_chroma, (row + y0) // 2, (x + x0) // 2, redder, whole)
 
 
 @kernel

@@ -1,0 +1,54 @@
+"""The entry point: arguments in, exit code out."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import tyro
+
+import simstrata
+from simstrata.cli.inspecting import Doctor, Tasks, Validate
+from simstrata.cli.making import Collect, Render
+from simstrata.errors import SimstrataError, unknown
+
+COMMANDS: dict[str, Any] = {
+    "collect": Collect,
+    "render": Render,
+    "validate": Validate,
+    "tasks": Tasks,
+    "doctor": Doctor,
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """0: done. 1: fell short or found a fault. 2: bad input. 130: interrupted."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if arguments == ["--version"]:
+        print(f"simstrata {simstrata.__version__}")
+        return 0
+    # No command uses GL, and a setting left over from other work must not stop MuJoCo from loading.
+    os.environ["MUJOCO_GL"] = "disable"
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        if arguments[0] not in COMMANDS and not arguments[0].startswith("-"):
+            raise unknown("command", arguments[0], COMMANDS)
+        command = tyro.extras.subcommand_cli_from_dict(
+            COMMANDS,
+            prog="simstrata",
+            description=simstrata.__doc__,
+            args=arguments,
+            config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone, tyro.conf.UseAppendAction),
+        )
+        return int(command.run())
+    except SimstrataError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return error.exit_code
+    except PermissionError as error:
+        print(f"error: Cannot use {error.filename}: permission denied.", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print(
+            "Interrupted. Finished episodes are whole; the same command goes on from them.", file=sys.stderr
+        )
+        return 130

@@ -1,0 +1,131 @@
+"""The commands that write episodes."""
+
+import shlex
+import sys
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+from tyro.conf import Positional, arg
+
+import simstrata
+from simstrata.cli.output import counted, print_json, show_progress
+
+
+def _flag(metavar: str, default: str | None = None) -> Any:
+    """A flag that is None unless it is given, so that a config file's value stands."""
+    return arg(metavar=metavar, help_behavior_hint="" if default is None else f"(default: {default})")
+
+
+@dataclass(kw_only=True)
+class _Shared:
+    name: Annotated[str | None, _flag("NAME", "the task's")] = None
+    """The run's folder inside --out."""
+    resolution: Annotated[str | None, _flag("WxH", "640x480")] = None
+    """The size of every camera: even numbers from 16 to 4096."""
+    cameras: Annotated[str | None, _flag("A,B", "the task's")] = None
+    """Which cameras to render; `simstrata tasks` lists them."""
+    layers: Annotated[str | None, _flag("all|rgb|A,B", "all")] = None
+    """Any of composite, robot_only, object_only, background_only, ids, depth and normals, or the groups all
+    (without normals, which the reader derives), rgb (composite) and masks (ids and depth)."""
+    stride: Annotated[int | None, _flag("N", "1")] = None
+    """Render every Nth row. State is always recorded at every row."""
+    renderer: Annotated[str | None, _flag("NAME", "cpu")] = None
+    """The renderer."""
+    workers: Annotated[int | None, _flag("N", "1")] = None
+    """How many processes to work in. The data does not depend on it."""
+    config: Annotated[Path | None, _flag("FILE")] = None
+    """A YAML or JSON file of settings. Flags win over it."""
+    set: Annotated[list[str], _flag("KEY=VALUE")] = field(default_factory=list)
+    """Set a task option or a setting, such as size=0.05 or camera.wrist.layers=rgb. May be repeated."""
+    json: Annotated[bool, _flag("")] = False
+    """Print the result as JSON."""
+
+    def settings(self) -> dict[str, Any]:
+        """The flags that were given, as the Python API's arguments."""
+        given = {
+            key: value for key, value in asdict(self).items() if value is not None and value is not False
+        }
+        given.pop("json", None)
+        given["overrides"] = given.pop("set")
+        return given
+
+
+@dataclass(kw_only=True)
+class _CollectFlags:
+    task: Annotated[str | None, _flag("NAME")] = None
+    """The task; `simstrata tasks` lists them."""
+    episodes: Annotated[int | None, _flag("N", "1")] = None
+    """How many episodes to keep."""
+    out: Annotated[Path | None, _flag("FOLDER", "data")] = None
+    """Where the run's folder is made."""
+    seed: Annotated[int | None, _flag("N", "0")] = None
+    """The same seed and settings give the same data."""
+    backend: Annotated[str | None, _flag("NAME", "mujoco")] = None
+    """The physics engine."""
+    max_attempts: Annotated[int | None, _flag("N", "four times --episodes")] = None
+    """Stop after this many attempts."""
+    no_render: Annotated[bool, _flag("")] = False
+    """Record state only. `simstrata render` can add the pictures later."""
+    keep_failures: Annotated[bool, _flag("")] = False
+    """Store rejected attempts, state only, in the run's `rejected` folder."""
+
+
+@dataclass(kw_only=True)
+class Collect(_Shared, _CollectFlags):
+    """Record episodes of a task, and render their layers. Run it again to go on after an interruption."""
+
+    def run(self) -> int:
+        settings = self.settings()
+        if settings.pop("no_render", False):
+            settings["render"] = False
+        with show_progress() as progress:
+            summary = simstrata.collect(**settings, progress=progress)
+        if self.json:
+            print_json(asdict(summary) | {"ok": summary.ok})
+        else:
+            print(
+                f"{counted(summary.n_success, 'episode')} from {counted(summary.n_attempts, 'attempt')} in {summary.path}"
+            )
+            for cause, count in summary.rejections.items():
+                print(f"  rejected {count}: {cause}")
+            if summary.contact_sheet:
+                print(f"Contact sheet of the layers: {summary.contact_sheet}")
+            elif summary.n_success:
+                print(f"State only. For pictures: simstrata render {shlex.quote(str(summary.path))}")
+        if not summary.ok:
+            short = f"Only {summary.n_success} of {summary.n_requested} episodes were kept"
+            fault = short if summary.n_success < summary.n_requested else "Some attempts raised errors"
+            print(
+                f"error: {fault}. {summary.path / 'failures.json'} says why each attempt failed.",
+                file=sys.stderr,
+            )
+        return 0 if summary.ok else 1
+
+
+@dataclass(kw_only=True)
+class _RenderFlags:
+    path: Positional[Path]
+    """An episode, a run, or a folder above runs."""
+    out: Annotated[Path | None, _flag("FOLDER")] = None
+    """Write new runs here, and leave the source alone."""
+    overwrite: Annotated[bool, _flag("")] = False
+    """Allow existing pictures to be replaced."""
+
+
+@dataclass(kw_only=True)
+class Render(_Shared, _RenderFlags):
+    """Render stored episodes again, without physics. Settings that are not given stay as the run had them."""
+
+    def run(self) -> int:
+        with show_progress() as progress:
+            runs = simstrata.rerender(**self.settings(), progress=progress)
+        if self.json:
+            print_json({"runs": [asdict(run) for run in runs]})
+            return 0
+        for run in runs:
+            skipped = run.n_episodes - run.n_rendered
+            note = f" ({skipped} already had these pictures; --overwrite draws them again)" if skipped else ""
+            print(f"Rendered {counted(run.n_rendered, 'episode')} in {run.path}{note}")
+            print(f"Contact sheet of the layers: {run.contact_sheet}")
+        return 0

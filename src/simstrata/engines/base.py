@@ -1,0 +1,22 @@
+"""What every physics engine offers."""
+
+from typing import Protocol
+
+from simstrata.episodes.recording import Row
+from simstrata.geometry.poses import Array
+
+
+class Engine(Protocol):
+    """Steps one compiled world at a fixed control rate."""
+
+    def observe(self) -> Row:
+        """The present instant: poses, velocities and contacts all belong to it. Observing changes nothing."""
+        ...
+
+    def step(self, controls: Array) -> None:
+        """Advance by one row with `controls`, one for each of the model's actuators, held throughout."""
+        ...
+
+    def restore(self, engine_state: Array) -> None:
+        """Go back to a row, given its `engine_state`."""
+        ...

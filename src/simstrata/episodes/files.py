@@ -1,0 +1,68 @@
+"""Writing files so that they appear whole or not at all, and reading them with clear errors."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from simstrata.errors import DamagedDataError, SimstrataError, explain
+
+
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """Gives a temporary name to write to, which replaces `path` if all goes well."""
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        yield temporary
+        sync(temporary)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
+    with atomically(path) as temporary:
+        temporary.write_text(json.dumps(value, indent=indent, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    with reading(path):
+        return json.loads(path.read_bytes())
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns whatever a parser raises over a stored file into one error that names the file."""
+    try:
+        yield
+    except SimstrataError:
+        raise
+    except FileNotFoundError as error:
+        raise DamagedDataError(f"{path} is missing.") from error
+    except PermissionError as error:
+        raise DamagedDataError(f"{path} cannot be read: permission denied.") from error
+    except ValidationError as error:
+        raise DamagedDataError(f"{path} is damaged: {explain(error)}") from error
+    except Exception as error:  # HDF5, FFmpeg, Arrow, zip and PNG readers share no narrower base.
+        reason = " ".join(str(error).split())[:200] or type(error).__name__
+        raise DamagedDataError(f"{path} is damaged: {reason}") from error

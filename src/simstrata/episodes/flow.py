@@ -1,0 +1,28 @@
+"""Optical flow, derived exactly from depth, link ids and poses."""
+
+import numpy as np
+
+from simstrata.geometry.poses import Array, invert
+
+
+def rigid_flow(depth: Array, link_ids: Array, intrinsics: Array, before: Array, after: Array) -> Array:
+    """How far (H, W, 2) each pixel's surface point moves in the picture, whether or not it stays visible.
+
+    `before` and `after` are camera_from_link (links, 4, 4). Flow is 0 where there is nothing, and NaN for
+    a point that ends behind the camera.
+    """
+    flow = np.zeros((*depth.shape, 2), dtype=np.float32)
+    moved = np.concatenate([[False], (before != after).any((1, 2))])
+    rows, columns = np.nonzero(moved[link_ids])
+    links = link_ids[rows, columns].astype(np.intp) - 1
+    closeness = 1 / depth[rows, columns].astype(np.float64)
+    # Each link's motion as a map from (x, y, 1, 1 / z) to the next pixel, in homogeneous coordinates.
+    motions = intrinsics @ (after @ invert(before))[:, :3]
+    motions[..., :3] = motions[..., :3] @ np.linalg.inv(intrinsics)
+    x, y, w = (
+        m[0].take(links) * columns + m[1].take(links) * rows + m[2].take(links) + m[3].take(links) * closeness
+        for m in motions.transpose(1, 2, 0)
+    )
+    w[w <= 0] = np.nan
+    flow[rows, columns, 0], flow[rows, columns, 1] = x / w - columns, y / w - rows
+    return flow

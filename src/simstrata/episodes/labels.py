@@ -1,0 +1,142 @@
+"""`labels/<camera>.h5`: lossless ids, depth and normals.
+
+Each label is a group. `data` holds its distinct pictures, and `index` says which one each frame shows,
+so whatever stands still is stored once. `window` bounds the pixels of each picture that are not zero.
+"""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+from isal import isal_zlib
+
+from simstrata.episodes.meta import Shot
+from simstrata.geometry.poses import Array
+from simstrata.render import Frame, Patch
+from simstrata.scene import Scene
+
+LINK_IDS, BACKGROUND_DEPTH, NORMALS = "link_ids", "background_depth", "normals"
+
+_SPARSE_TILE, _DENSE_TILE = (80, 80), (240, 640)
+
+
+def depth_label(entity: str) -> str:
+    return f"depth/{entity}"
+
+
+class _LabelWriter:
+    """Deflates tiles itself, several times faster than HDF5 would, and leaves out the empty ones."""
+
+    def __init__(
+        self, group: h5py.Group, shot: Shot, frames: int, example: Array, tile: tuple[int, int]
+    ) -> None:
+        self._group, self._size = group, (shot.height, shot.width)
+        self._tile = np.zeros(
+            (min(tile[0], shot.height), min(tile[1], shot.width), *example.shape[2:]), example.dtype
+        )
+        self._shuffle = example.dtype.kind == "f"
+        self._data = group.create_dataset(
+            "data",
+            (frames, *self._size, *example.shape[2:]),
+            example.dtype,
+            chunks=(1, *self._tile.shape),
+            compression="gzip",
+            shuffle=self._shuffle,
+        )
+        self._index, self._windows = np.zeros(frames, dtype=np.int32), np.zeros((frames, 4), dtype=np.int32)
+        self._last: Patch | None = None
+        self._frames = self._pictures = 0
+
+    def add(self, patch: Patch) -> None:
+        if patch is not self._last:
+            self._write(patch)
+            self._last, self._pictures = patch, self._pictures + 1
+        self._index[self._frames] = self._pictures - 1
+        self._frames += 1
+
+    def close(self) -> None:
+        self._data.resize(self._pictures, axis=0)
+        self._group["index"], self._group["window"] = self._index, self._windows[: self._pictures]
+
+    def _write(self, patch: Patch) -> None:
+        tile, (height, width) = self._tile, self._tile.shape[:2]
+        bottom = min(patch.y + patch.pixels.shape[0], self._size[0])
+        right = min(patch.x + patch.pixels.shape[1], self._size[1])
+        self._windows[self._pictures] = patch.x, patch.y, right, bottom
+        for y in range(patch.y - patch.y % height, bottom, height):
+            for x in range(patch.x - patch.x % width, right, width):
+                top, left = max(y, patch.y), max(x, patch.x)
+                part = patch.pixels[
+                    top - patch.y : y + height - patch.y, left - patch.x : x + width - patch.x
+                ]
+                if not part.any():
+                    continue
+                if part.shape != tile.shape:
+                    tile.fill(0)
+                tile[top - y : top - y + part.shape[0], left - x : left - x + part.shape[1]] = part
+                raw = (
+                    tile.view(np.uint8).reshape(-1, tile.itemsize).T.tobytes() if self._shuffle else tile.data
+                )
+                offset = (self._pictures, y, x, *(0,) * (tile.ndim - 2))
+                self._data.id.write_direct_chunk(offset, isal_zlib.compress(raw, 1))
+
+
+class LabelsWriter:
+    """Writes the labels of one camera's frames, as they come."""
+
+    def __init__(self, path: Path, scene: Scene, shot: Shot, rows: range) -> None:
+        self._file, self._shot, self._frames = h5py.File(path, "w", locking=False), shot, len(rows)
+        self._file["rows"] = np.arange(rows.start, rows.stop, rows.step)
+        self._file["link_entity"] = scene.link_entities()
+        for kind, items in (("link", scene.links), ("entity", scene.entities)):
+            self._file[f"{kind}_names"] = np.array(
+                ["", *(item.name for item in items)], dtype=h5py.string_dtype()
+            )
+        self._writers: dict[str, _LabelWriter] = {}
+
+    def add(self, frame: Frame) -> None:
+        dense = {LINK_IDS: frame.link_ids, BACKGROUND_DEPTH: frame.background_depth, NORMALS: frame.normals}
+        sparse = {depth_label(entity): patch for entity, patch in frame.entity_depths.items()}
+        for name, patch in (dense | sparse).items():
+            if patch is None:
+                continue
+            if name not in self._writers:
+                group, tile = self._file.create_group(name), _DENSE_TILE if name in dense else _SPARSE_TILE
+                self._writers[name] = _LabelWriter(group, self._shot, self._frames, patch.pixels, tile)
+            self._writers[name].add(patch)
+
+    def close(self) -> None:
+        try:
+            for writer in self._writers.values():
+                writer.close()
+        finally:
+            self._file.close()
+
+
+class LabelsReader:
+    def __init__(self, path: Path) -> None:
+        self._file = h5py.File(path, "r", locking=False)
+        self._groups: dict[str, tuple[h5py.Dataset, Array, Array]] = {}
+        self._last: dict[str, tuple[int, Patch]] = {}
+
+    def read(self, name: str, frame: int) -> Patch:
+        """One frame of a label. The patch is shared between calls, and read-only."""
+        if name not in self._groups:
+            group = self._file[name]
+            self._groups[name] = group["data"], group["index"][:], group["window"][:]
+        data, index, windows = self._groups[name]
+        picture = int(index[frame])
+        if name not in self._last or self._last[name][0] != picture:
+            left, top, right, bottom = windows[picture].tolist()
+            pixels = data[picture, top:bottom, left:right]
+            pixels.flags.writeable = False
+            self._last[name] = picture, Patch(left, top, pixels)
+        return self._last[name][1]
+
+    def frame_counts(self) -> dict[str, int]:
+        """How many frames each label has."""
+        names = [LINK_IDS, BACKGROUND_DEPTH, NORMALS, *map(depth_label, self._file.get("depth", ()))]
+        return {name: len(self._file[name]["index"]) for name in names if name in self._file}
+
+    def close(self) -> None:
+        self._file.close()

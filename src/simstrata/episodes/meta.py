@@ -1,0 +1,89 @@
+"""`meta.json`: what an episode is, and which files belong to it."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, ConfigDict, NonNegativeInt, PositiveInt
+
+from simstrata.episodes.files import read_json, reading
+from simstrata.episodes.layout import FORMAT_VERSION, META
+from simstrata.errors import InputError
+from simstrata.scene import Camera, Entity
+from simstrata.scene.base import Record
+
+
+class Shot(Camera):
+    """A camera as an episode uses it."""
+
+    layers: tuple[str, ...] = ()
+    """What was rendered; nothing for a state-only episode."""
+    stride: PositiveInt = 1
+    """It takes a frame at every row that is a multiple of this."""
+
+    @property
+    def camera(self) -> Camera:
+        return Camera(**{name: getattr(self, name) for name in Camera.model_fields})
+
+
+class StoredFile(Record):
+    size: NonNegativeInt
+    sha256: str
+
+
+def _inside_episode(name: str) -> str:
+    if Path(name).is_absolute() or ".." in Path(name).parts:
+        raise ValueError(f"{name!r} is not a path inside the episode")
+    return name
+
+
+class Origin(Record):
+    """How a recording came about. It stays the same when the recording is rendered again."""
+
+    model_config = ConfigDict(extra="allow")
+
+    task: str
+    options: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
+    driver: str
+    seed: int
+    attempt: int
+    backend: str
+    prompt: str
+    success: bool
+    rejection: dict[str, Any] | None = None
+    versions: dict[str, str]
+    asset_sources: dict[str, str]
+
+
+class Meta(Origin):
+    format_version: int = FORMAT_VERSION
+    fps: PositiveInt
+    n_frames: PositiveInt
+    entities: tuple[Entity, ...]
+    cameras: dict[str, Shot]
+    renderer: str | None
+    assets: str
+    """The run's asset folder, relative to the episode."""
+    files: dict[Annotated[str, AfterValidator(_inside_episode)], StoredFile]
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(**self.model_dump(exclude=Meta.model_fields.keys() - Origin.model_fields.keys()))
+
+
+def check_version(stored: Any, path: Path) -> None:
+    """Refuse a file's content unless this release can read its `format_version`."""
+    version = stored.get("format_version") if isinstance(stored, dict) else None
+    if not isinstance(version, int) or version < 1:
+        raise InputError(f"{path} was not written by simstrata: it has no valid format_version.")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, but this simstrata reads versions up to {FORMAT_VERSION}. "
+            "Upgrade simstrata."
+        )
+
+
+def read_meta(episode: Path) -> Meta:
+    stored = read_json(episode / META)
+    check_version(stored, episode / META)
+    with reading(episode / META):
+        return Meta.model_validate(stored)

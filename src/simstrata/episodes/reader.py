@@ -1,0 +1,326 @@
+"""Reading an episode."""
+
+import operator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from simstrata.episodes import layout
+from simstrata.episodes.flow import rigid_flow
+from simstrata.episodes.labels import BACKGROUND_DEPTH, LINK_IDS, NORMALS, LabelsReader, depth_label
+from simstrata.episodes.meta import Shot
+from simstrata.episodes.recording import Event
+from simstrata.episodes.stored import StoredEpisode
+from simstrata.episodes.trajectory import read_channel, read_events
+from simstrata.episodes.video_reader import VideoReader
+from simstrata.errors import InputError, RowError, unknown
+from simstrata.geometry.poses import Array, invert, to_matrix
+from simstrata.render import COLOR_LAYERS, Patch
+from simstrata.render.registry import make_renderer
+from simstrata.scene import ROLES, Entity, Link, Scene
+
+
+@dataclass(frozen=True)
+class RobotTrack:
+    """One robot's rows, with the names and units of their columns."""
+
+    state: Array
+    actions: Array
+    state_names: list[str]
+    state_units: list[str]
+    action_names: list[str]
+    action_units: list[str]
+
+
+def open_episode(path: str | Path) -> "Episode":
+    """Open the episode in a folder. Only `meta.json` is read until more is asked for."""
+    path = Path(path).expanduser().absolute()
+    if (path / layout.META).exists() or (path / layout.TRAJECTORY).exists():
+        return Episode(StoredEpisode(path))
+    if (path / layout.JOB).exists():
+        raise InputError(
+            f"{path} is a run, not an episode. Open one of its episode folders, or use open_dataset."
+        )
+    raise InputError(
+        f"{path} is not an episode: {'it has no meta.json' if path.exists() else 'it does not exist'}."
+    )
+
+
+class Episode:
+    """A stored episode. It may be shared between threads, forked and pickled.
+
+    `t` is always a row; negative rows count from the end. Where an `entity` is asked for, give its name
+    or a role: "robot", "object" or "background".
+    """
+
+    def __init__(self, stored: StoredEpisode) -> None:
+        self.stored = stored
+        self.path = stored.path
+        self.meta: dict[str, Any] = stored.meta.model_dump(mode="json")
+        self.cameras: list[str] = list(stored.meta.cameras)
+        self.entities: dict[str, Entity] = {entity.name: entity for entity in stored.meta.entities}
+
+    def __len__(self) -> int:
+        return self.stored.meta.n_frames
+
+    def __repr__(self) -> str:
+        return f"<Episode {str(self.path)!r}: {len(self)} rows, cameras {self.cameras}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Close its files. They open again if more is read."""
+        self.stored.close()
+
+    # Pictures
+
+    def rows(self, camera: str) -> range:
+        """The rows at which a camera took a frame."""
+        shot = self._shot(camera)
+        return range(0, len(self) if shot.layers else 0, shot.stride)
+
+    def rgb(self, camera: str, t: int, layer: str = "composite") -> Array:
+        """(H, W, 3) uint8."""
+        self._need_color(camera, layer)
+        frame = self._frame(camera, t)
+        with self.stored.opened(layout.video_file(camera, layer), VideoReader) as video:
+            return video.read(frame)
+
+    def clip(self, camera: str, start: int, stop: int, layer: str = "composite") -> Array:
+        """(N, H, W, 3) uint8: the frames taken at rows from `start` up to, but not including, `stop`."""
+        shot = self._need_color(camera, layer)
+        if not 0 <= start <= stop <= len(self):
+            raise RowError(
+                f"A clip from row {start} to {stop} does not fit in the episode's {len(self)} rows."
+            )
+        rows = range(start + -start % shot.stride, stop, shot.stride)
+        clip = np.empty((len(rows), shot.height, shot.width, 3), dtype=np.uint8)
+        for i, row in enumerate(rows):
+            clip[i] = self.rgb(camera, row, layer)
+        return clip
+
+    def link_ids(self, camera: str, t: int) -> Array:
+        """(H, W) uint16: the id of the visible link, 0 for nothing. `links` names them."""
+        return self._label(camera, t, "ids", LINK_IDS).whole(self._shot(camera))
+
+    def instances(self, camera: str, t: int) -> Array:
+        """(H, W) uint16: the id of the visible entity, 0 for nothing."""
+        return self.stored.outline.link_entities().take(self.link_ids(camera, t))
+
+    def mask(self, camera: str, t: int, entity: str, amodal: bool = False) -> Array:
+        """(H, W) bool: where an entity is visible, or with `amodal` where it would be if it were alone."""
+        if amodal:
+            return self.depth(camera, t, entity) > 0
+        wanted = np.isin(self.stored.outline.link_entities(), [member.id for member in self._members(entity)])
+        return wanted.take(self.link_ids(camera, t))
+
+    def depth(self, camera: str, t: int, entity: str | None = None) -> Array:
+        """(H, W) float32 metres along z, 0 for nothing: of the whole scene, or of an entity as if alone."""
+        members = list(self.entities.values()) if entity is None else self._members(entity)
+        names = [depth_label(member.name) for member in members if member.role != "background"]
+        if entity in self.entities and not names:
+            alone = [name for name, member in self.entities.items() if member.role != "background"]
+            raise InputError(
+                f"{entity!r} is part of the background and is not drawn alone. Choices: {', '.join([*alone, *ROLES])}."
+            )
+        shot = self._need(camera, "depth")
+        self._frame(camera, t)
+        depth = np.zeros((shot.height, shot.width), dtype=np.float32)
+        if len(names) < len(members):
+            depth = self._label(camera, t, "depth", BACKGROUND_DEPTH).whole(shot)
+        for name in names:
+            patch = self._label(camera, t, "depth", name)
+            window = depth[patch.y :, patch.x :][: patch.pixels.shape[0], : patch.pixels.shape[1]]
+            np.copyto(
+                window, patch.pixels, where=(patch.pixels > 0) & ((window == 0) | (patch.pixels < window))
+            )
+        return depth
+
+    def normals(self, camera: str, t: int) -> Array:
+        """(H, W, 3) float32: the surface's true unit normal in the camera's frame, facing it; 0 for nothing.
+
+        Unless they were stored, they are drawn from the scene and the poses, which needs the run's assets.
+        """
+        shot = self._shot(camera)
+        if "normals" in shot.layers:
+            return self._label(camera, t, "normals", NORMALS).whole(shot)
+        renderer = self.stored.private("renderer", lambda: make_renderer("cpu", self.scene))
+        patch = renderer.render(self.link_poses(t), shot, ["normals"]).normals
+        assert patch is not None
+        return patch.whole(shot)
+
+    def flow(self, camera: str, t: int) -> Array:
+        """(H, W, 2) float32: pixels (right, down) to the camera's next frame; 0 on its last."""
+        depth, link_ids = self.depth(camera, t), self.link_ids(camera, t)
+        row, stride = self._row(t), self._shot(camera).stride
+        rows = (row, row + stride if row + stride < len(self) else row)
+        before, after = (invert(self.camera_pose(camera, r)) @ to_matrix(self.link_poses(r)) for r in rows)
+        return rigid_flow(depth, link_ids, self.intrinsics(camera), before, after)
+
+    def intrinsics(self, camera: str) -> Array:
+        """(3, 3)."""
+        return self._shot(camera).intrinsics
+
+    def camera_pose(self, camera: str, t: int) -> Array:
+        """(4, 4) world_from_camera."""
+        return self.stored.outline.camera_pose(self._shot(camera), self.link_poses(t))
+
+    # State
+
+    @property
+    def scene(self) -> Scene:
+        """The scene with its meshes and textures."""
+        return self.stored.scene
+
+    @cached_property
+    def links(self) -> dict[str, Link]:
+        """By "entity/link"."""
+        return {link.name: link for link in self.stored.outline.links}
+
+    @property
+    def time(self) -> Array:
+        """(T,) seconds."""
+        return self._read("time")
+
+    def link_poses(self, t: int) -> Array:
+        """(links, 7): every link at one row; link id i is at index i - 1."""
+        scene = self.stored.outline
+        poses = scene.link_poses()
+        poses[[link.id - 1 for link in scene.moving_links]] = self._read("poses", self._row(t))
+        return poses
+
+    def pose(self, name: str) -> Array:
+        """(T, 7) xyz and wxyz of an entity, or of "entity/link"."""
+        return self._of_link("poses", name, self.stored.outline.link(name).pose)
+
+    def velocity(self, name: str) -> Array:
+        """(T, 6) linear, then angular, in the world's frame, of an entity or of "entity/link"."""
+        return self._of_link("velocities", name, (0.0,) * 6)
+
+    @property
+    def joint_names(self) -> list[str]:
+        return [joint.name for joint in self.stored.outline.joints]
+
+    @property
+    def joint_positions(self) -> Array:
+        """(T, joints), for every hinge and slide."""
+        return self._read("joint_positions")
+
+    @property
+    def joint_velocities(self) -> Array:
+        return self._read("joint_velocities")
+
+    @cached_property
+    def state(self) -> Array:
+        """(T, n): all robots' state, side by side."""
+        return self._of_robots("state")
+
+    @cached_property
+    def actions(self) -> Array:
+        """(T, n): all robots' actions, side by side."""
+        return self._of_robots("actions")
+
+    def robot(self, name: str) -> RobotTrack:
+        """One robot's state and actions."""
+        robots = {robot.name: robot for robot in self.stored.outline.robots}
+        if name not in robots:
+            raise unknown("robot", name, robots)
+        state, action = robots[name].state, robots[name].action
+        return RobotTrack(
+            self._read(f"robots/{name}/state"),
+            self._read(f"robots/{name}/actions"),
+            *(
+                [getattr(column, key) for column in columns]
+                for columns in (state, action)
+                for key in ("name", "unit")
+            ),
+        )
+
+    def contacts(self) -> pa.Table:
+        """A row for each contact point: frame, entity_a, body_a, entity_b, body_b, position, normal, force."""
+        return self.stored.contacts()
+
+    @cached_property
+    def channels(self) -> dict[str, Array]:
+        """Numbers or text for each row, such as the current `subtask`."""
+        with self.stored.trajectory() as file:
+            return {name: read_channel(dataset) for name, dataset in file["channels"].items()}
+
+    @cached_property
+    def events(self) -> list[Event]:
+        with self.stored.trajectory() as file:
+            return read_events(file)
+
+    def engine_state(self, t: int) -> Array:
+        """What `simstrata.restart` gives to the engine."""
+        return self._read("engine_state", self._row(t))
+
+    def _read(self, name: str, where: Any = slice(None)) -> Array:
+        with self.stored.trajectory() as file:
+            values: Array = file[name][where]
+            return values
+
+    def _of_link(self, series: str, name: str, fixed: tuple[float, ...]) -> Array:
+        scene = self.stored.outline
+        link = scene.link(name)
+        if not link.moving:
+            return np.tile(fixed, (len(self), 1))
+        return self._read(series, (slice(None), scene.moving_links.index(link)))
+
+    def _of_robots(self, kind: str) -> Array:
+        parts = [self._read(f"robots/{robot.name}/{kind}") for robot in self.stored.outline.robots]
+        return np.concatenate([np.zeros((len(self), 0)), *parts], axis=1)
+
+    def _members(self, entity: str) -> list[Entity]:
+        if entity in self.entities:
+            return [self.entities[entity]]
+        if entity not in ROLES:
+            raise unknown("entity or role", entity, [*self.entities, *ROLES])
+        return [member for member in self.entities.values() if member.role == entity]
+
+    def _shot(self, camera: str) -> Shot:
+        if camera not in self.stored.meta.cameras:
+            raise unknown("camera", camera, self.cameras)
+        return self.stored.meta.cameras[camera]
+
+    def _need(self, camera: str, layer: str) -> Shot:
+        shot = self._shot(camera)
+        if layer not in shot.layers:
+            has = ", ".join(shot.layers) or "none"
+            raise InputError(
+                f"Camera {camera!r} has no {layer!r} layer (it has: {has}). `simstrata render` can add it."
+            )
+        return shot
+
+    def _need_color(self, camera: str, layer: str) -> Shot:
+        if layer not in COLOR_LAYERS:
+            raise unknown("colour layer", layer, COLOR_LAYERS)
+        return self._need(camera, layer)
+
+    def _row(self, t: int) -> int:
+        if not -len(self) <= operator.index(t) < len(self):
+            raise RowError(f"Row {t} is outside the episode, whose rows are 0 to {len(self) - 1}.")
+        return int(t) % len(self)
+
+    def _frame(self, camera: str, t: int) -> int:
+        stride = self._shot(camera).stride
+        frame, past = divmod(self._row(t), stride)
+        if past:
+            raise RowError(
+                f"Camera {camera!r} has no frame at row {t}: it has one every {stride} rows, from row 0."
+            )
+        return frame
+
+    def _label(self, camera: str, t: int, layer: str, name: str) -> Patch:
+        self._need(camera, layer)
+        frame = self._frame(camera, t)
+        with self.stored.opened(layout.labels_file(camera), LabelsReader) as labels:
+            return labels.read(name, frame)

@@ -1,0 +1,179 @@
+"""What a rollout records: state only, one row per instant."""
+
+import math
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from simstrata.geometry.poses import Array
+from simstrata.scene import Scene
+
+CONTACT = np.dtype(
+    [
+        ("frame", "i4"),
+        ("link_a", "u2"),
+        ("link_b", "u2"),
+        ("position", "f8", (3,)),
+        ("normal", "f8", (3,)),  # From b towards a.
+        ("force", "f8", (3,)),  # On a from b, in the world's frame, with friction.
+    ]
+)
+
+SERIES = ("time", "poses", "velocities", "joint_positions", "joint_velocities", "engine_state")
+"""The fields of a recording that have one entry a row."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """A world at one instant."""
+
+    time: float
+    poses: Array
+    """(links, 7), for every link of the scene."""
+    velocities: Array
+    """(links, 6): linear, of the link's origin, then angular, both in the world's frame."""
+    joint_positions: Array
+    joint_velocities: Array
+    contacts: Array
+    """Records of type `CONTACT`."""
+    engine_state: Array
+    """Enough for the engine to go on from here exactly."""
+    fault: str | None = None
+    """The engine's own complaint about the step that led here."""
+
+
+class Event(NamedTuple):
+    row: int
+    name: str
+    text: str
+
+
+class Series(Protocol):
+    """An array that need not be in memory: a NumPy array, an HDF5 dataset or a `Spool`."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    def __getitem__(self, rows: slice, /) -> Array: ...
+
+
+def slabs(series: Series, rows: int = 1024) -> Iterator[tuple[int, Array]]:
+    """A series in pieces, each with the index of its first row."""
+    return ((start, series[start : start + rows]) for start in range(0, series.shape[0], rows))
+
+
+class Spool:
+    """A growing array that moves to a temporary file once it is large, so that memory stays flat."""
+
+    def __init__(self, example: Array) -> None:
+        self.dtype, self.shape = example.dtype, (0, *example.shape[1:])
+        self._file = tempfile.SpooledTemporaryFile(max_size=1 << 21)  # noqa: SIM115 - it lives as long as we do
+
+    def extend(self, rows: Array) -> None:
+        self._file.seek(0, 2)
+        self._file.write(rows.astype(self.dtype, copy=False).tobytes())
+        self.shape = (self.shape[0] + len(rows), *self.shape[1:])
+
+    def __getitem__(self, rows: slice, /) -> Array:
+        start, stop, step = rows.indices(self.shape[0])
+        count, row_bytes = max(stop - start, 0), math.prod(self.shape[1:]) * self.dtype.itemsize
+        self._file.seek(start * row_bytes)
+        return np.frombuffer(self._file.read(count * row_bytes), self.dtype).reshape(count, *self.shape[1:])[
+            ::step
+        ]
+
+    def __del__(self) -> None:
+        self._file.close()
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Row t holds what was observed at `time[t]`, and the action taken from it."""
+
+    scene: Scene
+    fps: int
+    time: Series
+    poses: Series
+    """(T, moving links, 7)."""
+    velocities: Series
+    joint_positions: Series
+    joint_velocities: Series
+    engine_state: Series
+    contacts: Series
+    states: dict[str, Series]
+    """By robot."""
+    actions: dict[str, Series]
+    channels: dict[str, Array] = field(default_factory=dict)
+    """Numbers or text for each row: what poses cannot say."""
+    events: list[Event] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return self.time.shape[0]
+
+    def link_poses(self) -> Iterator[Array]:
+        """Each row's poses (links, 7), with those of fixed links filled in."""
+        poses, moving = self.scene.link_poses(), [link.id - 1 for link in self.scene.moving_links]
+        for _, slab in slabs(self.poses):
+            for row in slab:
+                poses = poses.copy()
+                poses[moving] = row
+                yield poses
+
+
+class Recorder:
+    """Gathers rows into a recording."""
+
+    def __init__(self, scene: Scene, fps: int) -> None:
+        self._scene, self._fps = scene, fps
+        self._moving = [link.id - 1 for link in scene.moving_links]
+        self._spools: dict[tuple[str, str], Spool] = {}
+        self._channels: dict[str, list[Any]] = {}
+        self.events: list[Event] = []
+        self.length = 0
+
+    def add(
+        self, row: Row, states: dict[str, Array], actions: dict[str, Array], channels: dict[str, Any]
+    ) -> None:
+        """Add a row. A channel keeps its value until it is given another, and is blank before its first."""
+        for name in SERIES:
+            value = np.asarray(getattr(row, name), dtype=np.float64)
+            self._extend(name, "", (value[self._moving] if name in ("poses", "velocities") else value)[None])
+        for kind, by_robot in (("states", states), ("actions", actions)):
+            for robot, value in by_robot.items():
+                self._extend(kind, robot, np.asarray(value, dtype=np.float64)[None])
+        contacts = row.contacts.copy()
+        contacts["frame"] = self.length
+        self._extend("contacts", "", contacts)
+        for name in channels.keys() - self._channels.keys():
+            self._channels[name] = [np.zeros_like(channels[name]).tolist()] * self.length
+        for name, values in self._channels.items():
+            values.append(channels[name] if name in channels else values[-1])
+        self.length += 1
+
+    def finish(self) -> Recording:
+        robots = [robot.name for robot in self._scene.robots]
+        return Recording(
+            scene=self._scene,
+            fps=self._fps,
+            **{name: self._spools[name, ""] for name in (*SERIES, "contacts")},
+            states={robot: self._spools["states", robot] for robot in robots},
+            actions={robot: self._spools["actions", robot] for robot in robots},
+            channels={
+                name: np.array(values, dtype=_kind(values[0]))
+                for name, values in sorted(self._channels.items())
+            },
+            events=self.events,
+        )
+
+    def _extend(self, kind: str, robot: str, rows: Array) -> None:
+        if (kind, robot) not in self._spools:
+            self._spools[kind, robot] = Spool(rows)
+        self._spools[kind, robot].extend(rows)
+
+
+def _kind(value: Any) -> Any:
+    return object if isinstance(value, str) else None

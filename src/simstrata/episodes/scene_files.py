@@ -1,0 +1,66 @@
+"""`scene.json`, and the meshes and textures that a run stores once, by content hash."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from simstrata.episodes.files import atomically, read_json, reading, write_json
+from simstrata.errors import DamagedDataError
+from simstrata.geometry.mesh import Mesh
+from simstrata.scene import Scene, Texture
+
+_SUFFIXES = {Mesh: ".npz", Texture: ".png"}
+
+
+def write_scene(scene: Scene, path: Path, assets: Path) -> None:
+    assets.mkdir(exist_ok=True)
+    for asset in scene.assets():
+        target = assets / (asset.digest + _SUFFIXES[type(asset)])
+        if target.exists():
+            continue
+        with atomically(target) as temporary, temporary.open("wb") as file:
+            if isinstance(asset, Texture):
+                Image.fromarray(asset.pixels).save(file, "PNG", compress_level=1)
+            else:
+                arrays: dict[str, Any] = {
+                    "vertices": asset.vertices,
+                    "faces": asset.faces,
+                    "normals": asset.normals,
+                }
+                np.savez(file, **arrays, **({} if asset.uvs is None else {"uvs": asset.uvs}))
+    write_json(path, scene.model_dump(mode="json"), indent=None)
+
+
+def read_scene(path: Path, assets: Path | None) -> Scene:
+    """A stored scene. Without `assets`, its shapes and sky are left out, which is quick."""
+
+    def load(kind: type[Mesh | Texture], digest: str) -> Mesh | Texture:
+        assert assets is not None
+        file = assets / (digest + _SUFFIXES[kind])
+        if not file.exists():
+            raise DamagedDataError(
+                f"{file} is missing. An episode needs its run's assets folder to be drawn."
+            )
+        return _read_asset(file, file.stat().st_mtime_ns)
+
+    stored = read_json(path)
+    with reading(path):
+        if assets is None:
+            stored |= {"shapes": (), "environment": {}}
+        return Scene.model_validate(stored, context=load)
+
+
+@lru_cache(maxsize=256)
+def _read_asset(path: Path, modified: int) -> Mesh | Texture:
+    asset: Mesh | Texture
+    with reading(path), path.open("rb") as file:
+        if path.suffix == ".png":
+            asset = Texture(np.asarray(Image.open(file, formats=["PNG"]).convert("RGB")))
+        else:
+            asset = Mesh(**np.load(file, allow_pickle=False))
+        if asset.digest != path.stem:
+            raise ValueError("its content does not match its name")
+    return asset

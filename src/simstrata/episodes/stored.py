@@ -1,0 +1,102 @@
+"""Access to one episode's files."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import h5py
+
+from simstrata.episodes import layout
+from simstrata.episodes.files import reading
+from simstrata.episodes.meta import read_meta
+from simstrata.episodes.recording import Recording
+from simstrata.episodes.scene_files import read_scene
+from simstrata.episodes.trajectory import read_contacts, read_recording
+from simstrata.errors import DamagedDataError
+from simstrata.scene import Scene
+
+T = TypeVar("T")
+
+
+class _Handles:
+    """The files that one thread of one process has open."""
+
+    def __init__(self) -> None:
+        self.process = os.getpid()
+        self.open: dict[str, Any] = {}
+
+    def __del__(self) -> None:
+        if self.process == os.getpid():
+            for handle in self.open.values():
+                if hasattr(handle, "close"):
+                    handle.close()
+
+
+class StoredEpisode:
+    """Opens files when they are first needed, separately in each process and thread."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.meta = path, read_meta(path)
+        self._local = threading.local()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StoredEpisode, (self.path,)
+
+    def close(self) -> None:
+        self._local = threading.local()
+
+    def file(self, name: str) -> Path:
+        """The path of a file that is as long as it was written."""
+        path = self.path / name
+        if name not in self.meta.files:
+            raise DamagedDataError(f"{self.path / layout.META} does not list {name}.")
+        with reading(path):
+            size, expected = path.stat().st_size, self.meta.files[name].size
+        if size != expected:
+            fault = "truncated" if size < expected else "too long"
+            raise DamagedDataError(f"{path} is {fault}: it has {size:,} bytes of {expected:,}.")
+        return path
+
+    def private(self, key: str, make: Callable[[], T]) -> T:
+        """Something that this thread makes once and shares with no other."""
+        handles = getattr(self._local, "handles", None)
+        if handles is None or handles.process != os.getpid():
+            handles = self._local.handles = _Handles()
+        if key not in handles.open:
+            handles.open[key] = make()
+        value: T = handles.open[key]
+        return value
+
+    @contextmanager
+    def opened(self, name: str, opener: Callable[[Path], T]) -> Iterator[T]:
+        """A file, kept open afterwards. Errors inside the block are reported as damage to it."""
+        with reading(self.path / name):
+            yield self.private(name, lambda: opener(self.file(name)))
+
+    def trajectory(self) -> Any:
+        return self.opened(layout.TRAJECTORY, lambda path: h5py.File(path, "r", locking=False))
+
+    def contacts(self) -> Any:
+        with reading(self.path / layout.CONTACTS):
+            return read_contacts(self.file(layout.CONTACTS))
+
+    @cached_property
+    def outline(self) -> Scene:
+        """The scene without its shapes, which needs no assets."""
+        return read_scene(self.file(layout.SCENE), None)
+
+    @cached_property
+    def scene(self) -> Scene:
+        return read_scene(
+            self.file(layout.SCENE), Path(os.path.normpath(self.path.resolve() / self.meta.assets))
+        )
+
+    def recording(self) -> Recording:
+        """The recording, valid until this is closed."""
+        scene, contacts = self.scene, self.contacts()
+        with self.trajectory() as file:
+            return read_recording(file, contacts, scene, self.meta.fps)

@@ -1,0 +1,112 @@
+"""`trajectory.h5` and `contacts.parquet`: a recording on disk."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from simstrata.episodes.meta import Shot
+from simstrata.episodes.recording import CONTACT, SERIES, Event, Recording, Series, slabs
+from simstrata.geometry.poses import Array, from_matrix, to_matrix
+from simstrata.scene import Scene
+
+_TEXT = h5py.string_dtype()
+_VECTORS = ("position", "normal", "force")
+_NAMES = ("entity_a", "body_a", "entity_b", "body_b")
+_CONTACTS = pa.schema(
+    [
+        ("frame", pa.int32()),
+        *((n, pa.string()) for n in _NAMES),
+        *((v, pa.list_(pa.float64(), 3)) for v in _VECTORS),
+    ]
+)
+
+
+def write_trajectory(path: Path, recording: Recording, shots: Sequence[Shot]) -> None:
+    scene = recording.scene
+    with h5py.File(path, "w", locking=False) as file:
+        for name in SERIES:
+            _copy(file, name, getattr(recording, name))
+        file["link_names"] = np.array([link.name for link in scene.moving_links], dtype=_TEXT)
+        file["joint_names"] = np.array([joint.name for joint in scene.joints], dtype=_TEXT)
+        for robot in scene.robots:
+            parts = (("state", recording.states, robot.state), ("actions", recording.actions, robot.action))
+            for kind, by_robot, columns in parts:
+                dataset = _copy(file, f"robots/{robot.name}/{kind}", by_robot[robot.name])
+                dataset.attrs.update(names=[c.name for c in columns], units=[c.unit for c in columns])
+        for shot in shots:
+            _write_camera(file.create_group(f"cameras/{shot.name}"), recording, shot)
+        channels = file.create_group("channels")
+        for name, values in recording.channels.items():
+            channels[name] = values.astype(_TEXT) if values.dtype == object else values
+        file["events"] = np.array(recording.events, dtype=[("row", "i8"), ("name", _TEXT), ("text", _TEXT)])
+
+
+def _copy(file: h5py.File, name: str, series: Series) -> h5py.Dataset:
+    dataset = file.create_dataset(name, series.shape, series.dtype)
+    for start, slab in slabs(series):
+        dataset[start : start + len(slab)] = slab
+    return dataset
+
+
+def _write_camera(group: h5py.Group, recording: Recording, shot: Shot) -> None:
+    group["intrinsics"] = shot.intrinsics
+    group["rows"] = np.arange(0, len(recording) if shot.layers else 0, shot.stride)
+    poses, scene = group.create_dataset("poses", (len(recording), 7), "f8"), recording.scene
+    link = None if shot.link is None else scene.link(shot.link)
+    for start, slab in slabs(recording.poses):
+        carrier = np.eye(4)
+        if link is not None:
+            carrier = to_matrix(slab[:, scene.moving_links.index(link)] if link.moving else link.pose)
+        poses[start : start + len(slab)] = from_matrix(carrier @ to_matrix(shot.pose))
+
+
+def write_contacts(path: Path, recording: Recording) -> None:
+    links = recording.scene.links
+    entities = pa.array(["", *(link.entity for link in links)])
+    bodies = pa.array(["", *(link.name.partition("/")[2] for link in links)])
+    with path.open("wb") as file, pq.ParquetWriter(file, _CONTACTS, compression="zstd") as writer:
+        for _, slab in slabs(recording.contacts, 1 << 16):
+            names = [
+                column.take(slab[side]) for side in ("link_a", "link_b") for column in (entities, bodies)
+            ]
+            vectors = [pa.FixedSizeListArray.from_arrays(slab[name].ravel(), 3) for name in _VECTORS]
+            writer.write_table(pa.table([slab["frame"], *names, *vectors], schema=_CONTACTS))
+
+
+def read_contacts(path: Path) -> pa.Table:
+    with path.open("rb") as file:  # No threads, which a forked data loader would not inherit.
+        return pq.ParquetFile(file, pre_buffer=False).read(use_threads=False).cast(_CONTACTS)
+
+
+def read_channel(dataset: h5py.Dataset) -> Array:
+    values: Array = (dataset.asstr() if dataset.dtype == object else dataset)[:]
+    return values
+
+
+def read_events(file: h5py.File) -> list[Event]:
+    return [Event(int(row), name.decode(), text.decode()) for row, name, text in file["events"][:]]
+
+
+def read_recording(file: h5py.File, table: pa.Table, scene: Scene, fps: int) -> Recording:
+    """A recording whose series stay in the open `file`."""
+    ids, contacts = {link.name: link.id for link in scene.links}, np.zeros(len(table), dtype=CONTACT)
+    contacts["frame"] = table["frame"]
+    for side in "ab":
+        pairs = zip(table[f"entity_{side}"].to_pylist(), table[f"body_{side}"].to_pylist(), strict=True)
+        contacts[f"link_{side}"] = [ids[f"{entity}/{body}"] for entity, body in pairs]
+    for name in _VECTORS:
+        contacts[name] = table[name].combine_chunks().flatten().to_numpy().reshape(-1, 3)
+    return Recording(
+        scene=scene,
+        fps=fps,
+        **{name: file[name] for name in SERIES},
+        contacts=contacts,
+        states={robot.name: file[f"robots/{robot.name}/state"] for robot in scene.robots},
+        actions={robot.name: file[f"robots/{robot.name}/actions"] for robot in scene.robots},
+        channels={name: read_channel(dataset) for name, dataset in file["channels"].items()},
+        events=read_events(file),
+    )

@@ -1,0 +1,54 @@
+"""Reading frames of a video by number."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import av
+from av.video.reformatter import Interpolation, VideoReformatter
+
+from simstrata.geometry.poses import Array
+
+SEEK_BEYOND = 6
+"""A frame more than this far ahead is reached sooner from its own keyframe."""
+
+
+class VideoReader:
+    """Decodes on the calling thread alone, so a forked process can safely discard it."""
+
+    def __init__(self, path: Path) -> None:
+        self._container = av.open(str(path.absolute()), format="mp4")
+        self._stream: Any = self._container.streams.video[0]
+        self._stream.codec_context.thread_count = 1
+        self._ticks = 1 / (self._stream.time_base * self._stream.average_rate)
+        self._reformatter = VideoReformatter()
+        self._frames: Iterator[av.VideoFrame] = iter(())
+        self._last: tuple[int, av.VideoFrame] | None = None
+
+    def __len__(self) -> int:
+        return int(self._stream.frames)
+
+    def read(self, index: int) -> Array:
+        """(H, W, 3) uint8."""
+        last, self._last = self._last, None  # If decoding fails, the next read seeks.
+        if last is None or not 0 <= index - last[0] <= SEEK_BEYOND:
+            self._container.seek(round(index * self._ticks), stream=self._stream)
+            self._frames, last = self._container.decode(video=0), None
+        while last is None or last[0] < index:
+            frame = next(self._frames, None)
+            if frame is None or frame.pts is None:
+                raise ValueError(f"it ends before frame {index}")
+            last = round(frame.pts / self._ticks), frame
+        if last[0] != index:
+            raise ValueError(f"it has no frame {index}")
+        self._last = last
+        exact = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+        return (
+            self._reformatter.reformat(last[1], format="rgb24", interpolation=exact, threads=1)
+            .to_ndarray()
+            .copy()
+        )
+
+    def close(self) -> None:
+        self._frames, self._last = iter(()), None
+        self._container.close()

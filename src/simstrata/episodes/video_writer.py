@@ -1,0 +1,103 @@
+"""Writing one colour layer as H.264."""
+
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+
+from simstrata.render import Patch
+from simstrata.render.cpu.yuv import count_levels, fill_yuv
+
+GROUP = 10
+"""Frames from one keyframe to the next."""
+STATS_SPACING = 4
+"""Image statistics count every fourth pixel of every fourth row, in every frame."""
+
+_X264 = {
+    "preset": "ultrafast",
+    "tune": "zerolatency",  # No B-frames, and a packet for every frame as it goes in.
+    "crf": "18",
+    "x264-params": f"keyint={GROUP}:scenecut=0",
+}
+_BT601, _BT709, _SRGB, _LIMITED = 6, 1, 13, 1  # FFmpeg's numbers for the colour tags.
+
+
+class VideoWriter:
+    """Encodes patches. A group of frames that all show the last group's still picture is copied, not encoded."""
+
+    def __init__(self, path: Path, width: int, height: int, rate: Fraction) -> None:
+        self._container = av.open(str(path.absolute()), "w", format="mp4")
+        self._stream: Any = self._container.add_stream("libx264", rate=rate, options=dict(_X264))
+        codec = self._stream.codec_context
+        codec.width, codec.height, codec.pix_fmt, codec.thread_count = width, height, "yuv420p", 1
+        codec.colorspace, codec.color_primaries, codec.color_trc, codec.color_range = (
+            _BT601,
+            _BT709,
+            _SRGB,
+            _LIMITED,
+        )
+        self._tick = 1 / rate
+        self._frame = av.VideoFrame(width, height, "yuv420p")  # Its rows are padded to 16 bytes or more.
+        self._planes = [np.frombuffer(p, np.uint8).reshape(p.height, p.line_size) for p in self._frame.planes]
+        self._samples = len(range(0, width, STATS_SPACING)) * len(range(0, height, STATS_SPACING))
+        self._patch: Patch | None = None
+        self._patch_counts = np.zeros((3, 256), dtype=np.int64)
+        self._group: list[bytes] = []
+        """The packets of the current group, for as long as it has shown one picture."""
+        self._held = self._written = 0
+        self.counts = np.zeros((3, 256), dtype=np.int64)
+        """How often each level of red, green and blue was seen."""
+
+    def add(self, patch: Patch) -> None:
+        if patch is not self._patch:
+            self._release()
+            self._convert(patch)
+            self._group.clear()
+        self.counts += self._patch_counts
+        if len(self._group) < GROUP:
+            self._encode()
+            return
+        self._held += 1
+        if self._held == GROUP:
+            self._release()
+
+    def close(self) -> None:
+        try:
+            self._release()
+        finally:
+            self._container.close()
+
+    def _convert(self, patch: Patch) -> None:
+        if patch.pixels.shape[0] < self._frame.height or patch.pixels.shape[1] < self._frame.width:
+            for plane, black in zip(self._planes, (16, 128, 128), strict=True):
+                plane.fill(black)
+        fill_yuv(patch.pixels, patch.x, patch.y, *self._planes)
+        self._patch, self._patch_counts[:] = patch, 0
+        count_levels(patch.pixels, patch.x, patch.y, self._frame.width, STATS_SPACING, self._patch_counts)
+        self._patch_counts[:, 0] += self._samples - self._patch_counts[0].sum()
+
+    def _release(self) -> None:
+        """Write the frames that were held back. Only a whole group can be copied; the encoder counts on that."""
+        held, self._held = self._held, 0
+        if held == GROUP:
+            for data in self._group:
+                self._write(av.Packet(data))
+        else:
+            for _ in range(held):
+                self._encode()
+
+    def _encode(self) -> None:
+        self._frame.pts = self._written
+        (packet,) = self._stream.encode(self._frame)
+        if len(self._group) == self._written % GROUP:
+            self._group.append(bytes(packet))
+        self._write(packet)
+
+    def _write(self, packet: Any) -> None:
+        packet.stream, packet.time_base = self._stream, self._tick
+        packet.pts, packet.dts, packet.duration = self._written, self._written, 1
+        packet.is_keyframe = self._written % GROUP == 0
+        self._container.mux(packet)
+        self._written += 1

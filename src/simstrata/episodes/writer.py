@@ -1,0 +1,99 @@
+"""Writing an episode: a recording, and what its cameras see."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from fractions import Fraction
+from pathlib import Path
+
+from simstrata.episodes import layout
+from simstrata.episodes.files import sha256, sync, write_json
+from simstrata.episodes.labels import LabelsWriter
+from simstrata.episodes.meta import Meta, Origin, Shot, StoredFile
+from simstrata.episodes.recording import Recording
+from simstrata.episodes.scene_files import write_scene
+from simstrata.episodes.trajectory import write_contacts, write_trajectory
+from simstrata.render import COLOR_LAYERS, Renderer
+from simstrata.render.registry import make_renderer
+
+
+def write_episode(
+    folder: Path,
+    assets: Path,
+    recording: Recording,
+    origin: Origin,
+    shots: Sequence[Shot],
+    renderer: str = "cpu",
+    assets_from_episode: str = f"../{layout.ASSETS}",
+) -> None:
+    """Fill the new folder `folder`. Give it a temporary name and rename it afterwards, so that it appears whole.
+
+    Frames are written as they are rendered, so memory does not grow with the episode.
+    """
+    (folder / layout.CONTACTS).parent.mkdir(parents=True)
+    write_scene(recording.scene, folder / layout.SCENE, assets)
+    write_trajectory(folder / layout.TRAJECTORY, recording, shots)
+    write_contacts(folder / layout.CONTACTS, recording)
+    rendered = [shot for shot in shots if shot.layers]
+    if rendered:
+        _write_pictures(folder, recording, rendered, make_renderer(renderer, recording.scene))
+    paths = sorted(folder.rglob("*"))
+    files = {
+        path.relative_to(folder).as_posix(): StoredFile(size=path.stat().st_size, sha256=sha256(path))
+        for path in paths
+        if path.is_file()
+    }
+    meta = Meta(
+        **origin.model_dump(),
+        fps=recording.fps,
+        n_frames=len(recording),
+        entities=recording.scene.entities,
+        cameras={shot.name: shot for shot in shots},
+        renderer=renderer if rendered else None,
+        assets=assets_from_episode,
+        files=files,
+    )
+    write_json(folder / layout.META, {"format_version": meta.format_version} | meta.model_dump(mode="json"))
+    for path in (*paths, folder, assets):
+        sync(path)
+
+
+def _write_pictures(folder: Path, recording: Recording, shots: Sequence[Shot], renderer: Renderer) -> None:
+    from simstrata.episodes.video_writer import STATS_SPACING, VideoWriter  # State-only runs load no kernels.
+
+    def new_file(name: str) -> Path:
+        (folder / name).parent.mkdir(exist_ok=True)
+        return folder / name
+
+    videos: dict[tuple[str, str], VideoWriter] = {}
+    labels: dict[str, LabelsWriter] = {}
+    with ExitStack() as stack:
+        for shot in shots:
+            for layer in (layer for layer in shot.layers if layer in COLOR_LAYERS):
+                path, rate = (
+                    new_file(layout.video_file(shot.name, layer)),
+                    Fraction(recording.fps, shot.stride),
+                )
+                videos[shot.name, layer] = stack.enter_context(
+                    closing(VideoWriter(path, shot.width, shot.height, rate))
+                )
+            if not set(shot.layers) <= set(COLOR_LAYERS):
+                path, rows = new_file(layout.labels_file(shot.name)), range(0, len(recording), shot.stride)
+                labels[shot.name] = stack.enter_context(
+                    closing(LabelsWriter(path, recording.scene, shot, rows))
+                )
+        for row, poses in enumerate(recording.link_poses()):
+            for shot in shots:
+                if row % shot.stride:
+                    continue
+                frame = renderer.render(poses, shot, shot.layers)
+                for layer, patch in frame.colors.items():
+                    videos[shot.name, layer].add(patch)
+                if shot.name in labels:
+                    labels[shot.name].add(frame)
+    if videos:
+        histograms: dict[str, dict[str, object]] = {}
+        for (camera, layer), video in videos.items():
+            histograms.setdefault(camera, {})[layer] = video.counts.tolist()
+        write_json(
+            folder / layout.IMAGE_STATS, {"spacing": STATS_SPACING, "histograms": histograms}, indent=None
+        )

@@ -1,0 +1,41 @@
+"""The goal gate."""
+
+from collections import deque
+from collections.abc import Sequence
+
+from simstrata.episodes.recording import Row
+from simstrata.errors import InputError
+from simstrata.gates.conditions import Condition
+from simstrata.gates.rejection import Rejection
+from simstrata.scene import Scene
+
+SETTLED_ROWS = 10
+"""A goal counts only if it holds through this many last rows: passing through it is not reaching it."""
+
+
+class GoalGate:
+    def __init__(self, scene: Scene, conditions: Sequence[Condition]) -> None:
+        if not conditions:
+            raise InputError("A task's goal needs at least one condition.")
+        self._scene, self._conditions = scene, conditions
+        self._last: deque[Row] = deque(maxlen=SETTLED_ROWS)
+        self._count = 0
+
+    def add(self, row: Row) -> None:
+        if not self._count:  # A condition that names no entity fails now, not after the attempt.
+            for condition in self._conditions:
+                condition.measure(self._scene, row)
+        self._last.append(row)
+        self._count += 1
+
+    def verdict(self) -> Rejection | None:
+        """None if the goal was reached; otherwise the latest failure."""
+        if self._count < SETTLED_ROWS:
+            return Rejection(
+                "too short", f"it has {self._count} rows, and a goal must hold for {SETTLED_ROWS}"
+            )
+        for age, row in enumerate(reversed(self._last)):
+            for condition in self._conditions:
+                if failure := condition.failure(self._scene, row):
+                    return Rejection(f"goal: {condition.name}", failure, self._count - 1 - age)
+        return None

@@ -1,0 +1,41 @@
+"""Compiling every kernel ahead of its use."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba.core import event
+
+from simstrata.geometry.poses import IDENTITY, upright
+from simstrata.render.cpu.jit import KERNELS
+from simstrata.render.cpu.renderer import CpuRenderer
+from simstrata.render.cpu.yuv import count_levels, fill_yuv
+from simstrata.render.frames import Frame
+from simstrata.scene import Camera, Entity, Light, Link, Scene, Shape
+
+
+def draw_ball() -> Frame:
+    """A ball of radius 1, 3 m in front of a 17×17 camera."""
+    scene = Scene(
+        entities=(Entity.model_validate({"id": 1, "name": "ball", "class": "ball", "role": "object"}),),
+        links=(Link(id=1, name="ball/ball", entity="ball", pose=upright((0, 0, 3))),),
+        shapes=(Shape(link="ball/ball", kind="sphere"),),
+        lights=(Light(direction=(0, 0, 1)),),
+    )
+    return CpuRenderer(scene).render(scene.link_poses(), Camera.with_fov("eye", IDENTITY, 1.0, (17, 17)))
+
+
+def compile_kernels(progress: Callable[[int, int], None]) -> None:
+    """Load the kernels, or compile them while calling `progress(done, total)`."""
+
+    class Listener(event.Listener):
+        def on_start(self, event: Any) -> None:
+            progress(sum(bool(kernel.signatures) for kernel in KERNELS), len(KERNELS))
+
+        def on_end(self, event: Any) -> None:
+            self.on_start(event)
+
+    with event.install_listener("numba:compile", Listener()):
+        colors = draw_ball().colors["composite"].pixels
+        fill_yuv(colors, 0, 0, *np.zeros((3, *colors.shape), dtype=np.uint8))
+        count_levels(colors, 0, 0, 17, 4, np.zeros((3, 256), dtype=np.int64))

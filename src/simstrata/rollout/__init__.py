@@ -1,0 +1,8 @@
+"""Tasks, drivers and the one loop that joins them."""
+
+from simstrata.rollout.driver import Command, Driver, DriverGaveUp
+from simstrata.rollout.loop import Rollout, roll_out
+from simstrata.rollout.simulation import Simulation
+from simstrata.rollout.task import Range, Task
+
+__all__ = ["Command", "Driver", "DriverGaveUp", "Range", "Rollout", "Simulation", "Task", "roll_out"]

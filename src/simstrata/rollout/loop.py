@@ -1,0 +1,46 @@
+"""The rollout loop."""
+
+from dataclasses import dataclass
+
+from simstrata.episodes.recording import Event, Recorder, Recording
+from simstrata.gates import GoalGate, Rejection, check_divergence
+from simstrata.rollout.driver import Driver, DriverGaveUp
+from simstrata.rollout.simulation import Simulation
+from simstrata.rollout.task import Task
+
+
+@dataclass(frozen=True)
+class Rollout:
+    recording: Recording
+    rejection: Rejection | None
+    """None if the recording passed every gate."""
+
+
+def roll_out(task: Task, simulation: Simulation, driver: Driver) -> Rollout:
+    """Run one attempt and judge it. A row that has diverged is not recorded, unless it is the first."""
+    world, first = simulation.world, simulation.row
+    recorder, goal = Recorder(world.scene, simulation.fps), GoalGate(world.scene, task.goal(world))
+    rejection = check_divergence(world.scene, first, first, 0, task.max_travel)
+    while True:
+        row, states, index, command = simulation.row, simulation.states(), recorder.length, None
+        goal.add(row)
+        if index >= task.time_limit() * simulation.fps:
+            rejection = Rejection(
+                "timeout", f"the driver had not finished after {task.time_limit():g} s", index
+            )
+        try:
+            command = None if rejection else driver.act()
+        except DriverGaveUp as failure:
+            rejection = Rejection(failure.cause, failure.detail, index)
+        if command is None:
+            hold = {
+                name: robot.hold(states[name], simulation.actions[name])
+                for name, robot in world.robots.items()
+            }
+            recorder.add(row, states, hold, {})
+            return Rollout(recorder.finish(), rejection or goal.verdict())
+        simulation.step(command.actions)
+        recorder.add(row, states, simulation.actions, command.channels)
+        recorder.events += [Event(index, name, text) for name, text in command.events.items()]
+        if rejection := check_divergence(world.scene, first, simulation.row, index + 1, task.max_travel):
+            return Rollout(recorder.finish(), rejection)

@@ -1,0 +1,67 @@
+"""A world in motion, spoken to in robots' actions."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from simstrata.engines import make_engine
+from simstrata.errors import InputError, unknown
+from simstrata.geometry.poses import Array, to_matrix
+from simstrata.world import CompiledWorld
+
+
+class Simulation:
+    def __init__(self, world: CompiledWorld, fps: int, backend: str = "mujoco") -> None:
+        self.world, self.fps = world, fps
+        poses, joints = world.scene.link_poses(), world.start[world.model.jnt_qposadr[world.joints]]
+        self.actions = {
+            name: robot.hold(robot.state(poses, joints), None) for name, robot in world.robots.items()
+        }
+        """By robot, the action in force."""
+        self._engine = make_engine(backend, world, fps, self._controls())
+        self.row = self._engine.observe()
+        """The present instant."""
+
+    def states(self) -> dict[str, Array]:
+        """Each robot's state columns."""
+        return {
+            name: r.state(self.row.poses, self.row.joint_positions) for name, r in self.world.robots.items()
+        }
+
+    def pose(self, name: str) -> Array:
+        """(4, 4): where an entity, or "entity/link", is now."""
+        return to_matrix(self.row.poses[self.world.scene.link(name).id - 1])
+
+    def tool_pose(self, arm: str) -> Array:
+        """(4, 4): where an arm's tool is now."""
+        model = self.world.arm(arm).model
+        return self.pose(f"{arm}/{model.hand}") @ to_matrix(model.hand_from_tool)
+
+    def step(self, actions: Mapping[str, Array]) -> None:
+        """Advance by one row. A robot that is not named keeps its action."""
+        self._accept(actions)
+        self._engine.step(self._controls())
+        self.row = self._engine.observe()
+
+    def restore(self, engine_state: Array, actions: Mapping[str, Array]) -> None:
+        """Go to a recorded row, with the actions that were in force on reaching it."""
+        self._accept(actions)
+        self._engine.restore(engine_state)
+        self.row = self._engine.observe()
+
+    def _accept(self, actions: Mapping[str, Array]) -> None:
+        accepted = {name: np.array(action, dtype=np.float64) for name, action in actions.items()}
+        for name, action in accepted.items():
+            if name not in self.actions:
+                raise unknown("robot", name, self.actions)
+            if action.shape != self.actions[name].shape or not np.isfinite(action).all():
+                raise InputError(
+                    f"An action for {name!r} is {len(self.actions[name])} finite numbers, not {action}."
+                )
+        self.actions = self.actions | accepted
+
+    def _controls(self) -> Array:
+        controls = np.zeros(self.world.model.nu)
+        for name, robot in self.world.robots.items():
+            robot.write_controls(self.actions[name], controls)
+        return controls

@@ -1,0 +1,1 @@
+"""Jobs: attempts, workers and run folders."""

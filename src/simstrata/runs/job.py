@@ -1,0 +1,116 @@
+"""What the user asks for, and the job that it resolves to."""
+
+import hashlib
+import inspect
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
+
+import simstrata
+from simstrata.episodes.layout import FORMAT_VERSION
+from simstrata.errors import InputError, explain, unknown
+from simstrata.rollout import Task
+from simstrata.runs.config import merged, parse_override, read_config
+from simstrata.runs.pictures import CameraSettings, Pictures
+from simstrata.scene import Scene
+from simstrata.scene.base import Record
+
+M = TypeVar("M", bound=BaseModel)
+
+Count = Annotated[PositiveInt, Field(le=10**9)]
+WorkerCount = Annotated[PositiveInt, Field(le=1024)]
+
+
+class CollectSettings(Pictures):
+    """Everything that a flag, a config file or `--set` can say to `collect`."""
+
+    task: str
+    options: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
+    episodes: Count = 1
+    out: Path = Path("data")
+    name: str | None = None
+    seed: NonNegativeInt = 0
+    backend: str = "mujoco"
+    workers: WorkerCount = 1
+    max_attempts: Count | None = None
+    render: bool = True
+    keep_failures: bool = False
+
+
+class Job(Record):
+    """`job.json`: all that a run's data depends on. Attempt k is a function of this and k alone."""
+
+    model_config = ConfigDict(extra="allow")
+
+    format_version: int = FORMAT_VERSION
+    task: str
+    options: dict[str, Any]
+    driver: str = "script"
+    seed: int
+    backend: str
+    render: bool
+    pictures: Pictures
+    keep_failures: bool
+    versions: dict[str, str]
+    task_sha256: str
+    assets_sha256: str
+    """Of the meshes and textures of attempt 0."""
+    rendered_from: str | None = None
+    """For a run that `render --out` made, the name of its source."""
+
+
+def versions() -> dict[str, str]:
+    """The releases that decide what an attempt records and how it looks."""
+    packages = ("mujoco", "mink", "numpy", "numba", "av")
+    return {"simstrata": simstrata.__version__} | {package: version(package) for package in packages}
+
+
+def task_digest(task: Task) -> str:
+    try:
+        source = inspect.getsource(inspect.getmodule(task) or type(task))
+    except (OSError, TypeError):  # Defined at a prompt or in a notebook.
+        source = type(task).__qualname__
+    return hashlib.sha256(source.encode()).hexdigest()
+
+
+def assets_digest(scene: Scene) -> str:
+    return hashlib.sha256(" ".join(sorted(asset.digest for asset in scene.assets())).encode()).hexdigest()
+
+
+def gather(
+    kind: type[Pictures], config: str | Path | None, arguments: Mapping[str, Any], overrides: Sequence[str]
+) -> dict[str, Any]:
+    """Settings from a config file, then arguments, then overrides, each winning over the last."""
+    settings = merged(merged({}, {} if config is None else read_config(config)), arguments)
+    for text in [overrides] if isinstance(overrides, str) else overrides:
+        change = parse_override(text)
+        is_option = "options" in kind.model_fields and not change.keys() <= kind.model_fields.keys()
+        settings = merged(settings, {"options": change} if is_option else change)
+    return settings
+
+
+def parse(kind: type[M], values: Mapping[str, Any], noun: str = "setting") -> M:
+    """Check values against a model, and word what is wrong for the user."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        for fault in error.errors():
+            if fault["type"] == "extra_forbidden":
+                of_camera = len(fault["loc"]) == 3 and fault["loc"][0] == "camera"
+                owner, what = (CameraSettings, "camera setting") if of_camera else (kind, noun)
+                raise unknown(what, fault["loc"][-1], owner.model_fields) from None
+            if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
+                raise cause from None
+        raise InputError(f"Bad {noun} {explain(error)}") from None
+
+
+def differences(old: Any, new: Any, path: str = "") -> list[str]:
+    """How two JSON values differ, as "key: old -> new"."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return [
+            line for key in old | new for line in differences(old.get(key), new.get(key), f"{path}{key}.")
+        ]
+    return [] if old == new else [f"{path.rstrip('.')}: {old!r} -> {new!r}"]

@@ -1,0 +1,177 @@
+"""Which cameras a run renders, and how."""
+
+import math
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+
+from simstrata.episodes.meta import Shot
+from simstrata.errors import InputError, unknown
+from simstrata.geometry.poses import Vector, look_at
+from simstrata.render import COLOR_LAYERS, LAYERS
+from simstrata.render.registry import resolve_renderer
+from simstrata.scene import Camera, Scene
+from simstrata.scene.base import FileName, Record, RigidPose
+from simstrata.scene.camera import MAX_SIDE
+
+MIN_SIDE = 16
+LAYER_GROUPS = {"all": (*COLOR_LAYERS, "ids", "depth"), "rgb": ("composite",), "masks": ("ids", "depth")}
+
+
+def _split(value: Any) -> Any:
+    names = [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
+    if isinstance(names, list | tuple) and not names:
+        raise ValueError("give at least one name")
+    return names
+
+
+def _expand_layers(names: tuple[str, ...]) -> tuple[str, ...]:
+    for name in names:
+        if name not in LAYERS and name not in LAYER_GROUPS:
+            raise unknown("layer", name, [*LAYER_GROUPS, *LAYERS])
+    wanted = {layer for name in names for layer in LAYER_GROUPS.get(name, (name,))}
+    return tuple(layer for layer in LAYERS if layer in wanted)
+
+
+def _parse_size(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return value
+    if not (match := re.fullmatch(r"\s*([0-9]{1,9})\s*[xX×]\s*([0-9]{1,9})\s*", str(value))):
+        raise ValueError(f"write it as WIDTHxHEIGHT, such as 640x480, not {value!r}")
+    return match.groups()
+
+
+def _check_size(size: tuple[int, int]) -> tuple[int, int]:
+    if not all(MIN_SIDE <= side <= MAX_SIDE and side % 2 == 0 for side in size):
+        raise ValueError(
+            f"width and height must be even numbers from {MIN_SIDE} to {MAX_SIDE}, not {size[0]}x{size[1]}"
+        )
+    return size
+
+
+Names = Annotated[
+    tuple[str, ...], BeforeValidator(_split), AfterValidator(lambda names: tuple(dict.fromkeys(names)))
+]
+Layers = Annotated[Names, AfterValidator(_expand_layers)]
+Size = Annotated[tuple[int, int], BeforeValidator(_parse_size), AfterValidator(_check_size)]
+Stride = Annotated[PositiveInt, Field(le=10_000)]
+
+
+class CameraSettings(Record):
+    """A new camera, or changes to one of the task's. What is None stays as it is."""
+
+    link: str | None = None
+    """The link that carries it. Positions are then in that link's frame."""
+    position: Vector | None = None
+    look_at: Vector | None = None
+    up: Vector | None = None
+    pose: RigidPose | None = None
+    fov_degrees: Annotated[float, Field(ge=1, le=170)] | None = None
+    intrinsics: tuple[PositiveFloat, PositiveFloat, float, float] | None = None
+    """fx, fy, cx and cy, at this camera's own `resolution`."""
+    near: Annotated[float, Field(ge=1e-4)] | None = None
+    resolution: Size | None = None
+    layers: Layers | None = None
+    stride: Stride | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.position is None) != (self.look_at is None) or (self.up and not self.position):
+            raise ValueError("position and look_at go together")
+        if self.position and self.look_at and math.dist(self.position, self.look_at) < 1e-6:
+            raise ValueError("look_at must differ from position")
+        if (self.pose and self.position) or (self.fov_degrees and self.intrinsics):
+            raise ValueError("give pose or position, and fov_degrees or intrinsics, not both")
+        if self.link and not (self.pose or self.position):
+            raise ValueError("a camera on a link needs a pose, or position and look_at")
+        if self.intrinsics and not self.resolution:
+            raise ValueError("intrinsics need the camera's own resolution beside them")
+        return self
+
+    def then(self, later: "CameraSettings", shared: dict[str, Any]) -> "CameraSettings":
+        """These settings under `later` ones, and under those that were given later for all cameras."""
+        old, new = self.model_dump(exclude_none=True), later.model_dump(exclude_none=True)
+        size = new.get("resolution") or shared.get("resolution")
+        if self.intrinsics and self.resolution and size:
+            lens = dict(zip(("fx", "fy", "cx", "cy"), self.intrinsics, strict=True))
+            camera = Camera(name="old", width=self.resolution[0], height=self.resolution[1], **lens).resized(
+                *size
+            )
+            old["intrinsics"], new["resolution"] = (camera.fx, camera.fy, camera.cx, camera.cy), size
+        replaced = set(shared)
+        for alternatives in ({"pose", "position", "look_at", "up"}, {"fov_degrees", "intrinsics"}):
+            replaced |= alternatives if alternatives & new.keys() else set()
+        return CameraSettings(**{key: value for key, value in old.items() if key not in replaced} | new)
+
+    def apply(self, name: str, scene: Scene, size: tuple[int, int] | None) -> Camera:
+        pose = self.pose
+        if self.position and self.look_at:
+            pose = look_at(self.position, self.look_at, self.up or (0, 0, 1))
+        if pose and name not in (camera.name for camera in scene.cameras):
+            camera = Camera.with_fov(name, pose, math.radians(45))
+        else:
+            camera = scene.camera(name)
+        camera = camera.resized(*(self.resolution or size or (camera.width, camera.height)))
+        if pose:
+            camera = camera.changed(pose=pose, link=scene.link(self.link).name if self.link else camera.link)
+        if self.fov_degrees:
+            size = (camera.width, camera.height)
+            lens = Camera.with_fov(name, camera.pose, math.radians(self.fov_degrees), size, camera.link)
+            camera = lens.changed(near=camera.near)
+        if self.intrinsics:
+            camera = camera.changed(
+                **dict(zip(("fx", "fy", "cx", "cy"), self.intrinsics, strict=True)), skew=0
+            )
+        return camera.changed(near=self.near or camera.near)
+
+
+class Pictures(Record):
+    """The settings that `collect` and `render` share."""
+
+    renderer: Annotated[str, AfterValidator(resolve_renderer)] = "cpu"
+    cameras: Names | None = None
+    """None is the task's choice, and any new cameras."""
+    resolution: Size | None = None
+    layers: Layers = LAYER_GROUPS["all"]
+    stride: Stride = 1
+    camera: dict[FileName, CameraSettings] = {}  # noqa: RUF012 - pydantic copies defaults
+
+    def with_cameras(self, scene: Scene, default: tuple[str, ...]) -> Self:
+        """These settings with `cameras` filled in."""
+        known = {camera.name for camera in scene.cameras}
+        return self.changed(
+            cameras=self.cameras or (*default, *(name for name in self.camera if name not in known))
+        )
+
+    def updated(self, later: "Pictures", scene: Scene) -> Self:
+        """These settings with those that were given in `later`."""
+        given = later.model_fields_set & Pictures.model_fields.keys() - {"camera"}
+        shared, blank = {name: getattr(later, name) for name in given}, CameraSettings()
+        camera = {
+            name: self.camera.get(name, blank).then(later.camera.get(name, blank), shared)
+            for name in self.camera | later.camera
+        }
+        known = {*self.camera, *(camera.name for camera in scene.cameras)}
+        cameras = (*(self.cameras or ()), *(name for name in later.camera if name not in known))
+        return self.changed(**{"cameras": cameras} | shared, camera=camera)
+
+    def shots(self, scene: Scene, render: bool = True) -> list[Shot]:
+        """The cameras of an episode in this scene."""
+        offered = dict.fromkeys([*(camera.name for camera in scene.cameras), *self.camera])
+        cameras = {
+            name: settings.apply(name, scene, self.resolution) for name, settings in self.camera.items()
+        }
+        shots = []
+        for name in self.cameras or ():
+            if name not in offered:
+                raise unknown("camera", name, offered)
+            own = self.camera.get(name, CameraSettings())
+            camera = cameras.get(name) or own.apply(name, scene, self.resolution)
+            try:
+                _check_size((camera.width, camera.height))
+            except ValueError as error:
+                raise InputError(f"Camera {name!r}: {error}.") from error
+            layers = (own.layers or self.layers) if render else ()
+            shots.append(Shot(**camera.model_dump(), layers=layers, stride=own.stride or self.stride))
+        return shots
