@@ -1,6 +1,7 @@
 """Generated textures. Each tiles without a seam and depends only on its arguments."""
 
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 from scipy import fft
@@ -16,7 +17,8 @@ def _noise(rng: np.random.Generator, size: int, across: float, down: float) -> A
     spectrum *= np.exp(-((2 * across * fft.rfftfreq(size)) ** 2)).astype(np.float32)
     spectrum[0, 0] = 0
     noise: Array = fft.irfft2(spectrum)
-    return noise / noise.std()
+    noise /= noise.std()
+    return noise
 
 
 def _tinted(brightness: Array, color: Vector, warmth: float = 0.0) -> Texture:
@@ -34,7 +36,7 @@ def wood(color: Vector, boards: int = 8, gap: float = 0.1, seed: int = 0, size: 
     grain = 0.035 * _noise(rng, size, size / 4, 9) + 0.016 * _noise(rng, size, 22, 1)
     brightness = 1.03 + grain - 0.1 * (0.5 + 0.5 * np.cos(2 * np.pi * rings)) ** 2
     edges = np.linspace(0, size, boards + 1).astype(int)
-    for top, bottom in zip(edges[:-1], edges[1:], strict=True):
+    for top, bottom in pairwise(edges):
         board = brightness[top:bottom] * (1 + rng.uniform(-0.045, 0.045) * (1 + 2 * gap))
         board[: max(size // 512, 1)] *= 1 - gap
         board[:, : max(size // 512, 1)] *= 1 - gap

@@ -52,13 +52,11 @@ class Tasks:
             cameras = [
                 f"{name} (default)" if name in task["default_cameras"] else name for name in task["cameras"]
             ]
-            print(
-                f"{task['name']}: {task['description']}\n  cameras: {', '.join(cameras)}\n  options, for --set:"
-            )
+            print(f"{task['name']}: {task['description']}")
+            print(f"  cameras: {', '.join(cameras)}\n  options, for --set:")
             for name, option in task["options"].items():
-                print(
-                    f"    {name + '=' + json.dumps(option['default'], separators=(',', ':')):18} {option['description']}"
-                )
+                default = json.dumps(option["default"], separators=(",", ":"))
+                print(f"    {name + '=' + default:18} {option['description']}")
         return 0
 
 

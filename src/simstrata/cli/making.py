@@ -84,9 +84,8 @@ class Collect(_Shared, _CollectFlags):
         if self.json:
             print_json(asdict(summary) | {"ok": summary.ok})
         else:
-            print(
-                f"{counted(summary.n_success, 'episode')} from {counted(summary.n_attempts, 'attempt')} in {summary.path}"
-            )
+            kept, tried = counted(summary.n_success, "episode"), counted(summary.n_attempts, "attempt")
+            print(f"{kept} from {tried} in {summary.path}")
             for cause, count in summary.rejections.items():
                 print(f"  rejected {count}: {cause}")
             if summary.contact_sheet:

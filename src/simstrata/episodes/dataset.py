@@ -33,7 +33,8 @@ def find_runs(path: str | Path) -> dict[Path, list[Path]]:
         children[:] = sorted(child for child in children if descend and not child.startswith("."))
     if not runs:
         raise InputError(
-            f"{path} holds no episodes. Give an episode (with meta.json), a run (with job.json) or a folder above runs."
+            f"{path} holds no episodes. Give an episode (with meta.json), a run (with job.json) "
+            "or a folder above runs."
         )
     return runs
 

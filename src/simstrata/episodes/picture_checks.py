@@ -59,9 +59,10 @@ def _check_labels(episode: Episode, shot: Shot, row: int, truth: Frame) -> Itera
             wrong = ~(np.abs(stored - expected) <= DEPTH_TOLERANCE + 1e-6 * expected)
             if wrong.sum() > 2 + STRAY_SHARE * np.count_nonzero(expected):
                 yield f"the depth of {name!r} does not agree with the poses"
-        if visible is not None and name in truth.entity_depths:
-            if ((visible == episode.entities[name].id) & (stored <= 0)).any():
-                yield f"the visible mask of {name!r} is not inside its amodal mask"
+        if visible is None or name not in truth.entity_depths:
+            continue
+        if ((visible == episode.entities[name].id) & (stored <= 0)).any():
+            yield f"the visible mask of {name!r} is not inside its amodal mask"
 
 
 class _VideoCheck:

@@ -129,7 +129,8 @@ class Episode:
         if entity in self.entities and not names:
             alone = [name for name, member in self.entities.items() if member.role != "background"]
             raise InputError(
-                f"{entity!r} is part of the background and is not drawn alone. Choices: {', '.join([*alone, *ROLES])}."
+                f"{entity!r} is part of the background and is not drawn alone. "
+                f"Choices: {', '.join([*alone, *ROLES])}."
             )
         shot = self._need(camera, "depth")
         self._frame(camera, t)
@@ -245,7 +246,7 @@ class Episode:
         )
 
     def contacts(self) -> pa.Table:
-        """A row for each contact point: frame, entity_a, body_a, entity_b, body_b, position, normal, force."""
+        """One row a contact point: frame, entity_a, body_a, entity_b, body_b, position, normal, force."""
         return self.stored.contacts()
 
     @cached_property

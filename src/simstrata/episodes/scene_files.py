@@ -30,7 +30,9 @@ def write_scene(scene: Scene, path: Path, assets: Path) -> None:
                     "faces": asset.faces,
                     "normals": asset.normals,
                 }
-                np.savez(file, **arrays, **({} if asset.uvs is None else {"uvs": asset.uvs}))
+                if asset.uvs is not None:
+                    arrays["uvs"] = asset.uvs
+                np.savez(file, **arrays)
     write_json(path, scene.model_dump(mode="json"), indent=None)
 
 

@@ -114,7 +114,7 @@ def _check_rows(episode: Episode) -> Iterator[str]:
             ):
                 yield f"trajectory.h5 has numbers that are not finite in {name}."
         if recording.poses.shape[1:] != (len(scene.moving_links), 7):
-            yield f"trajectory.h5 does not hold the poses of the scene's {len(scene.moving_links)} moving links."
+            yield f"trajectory.h5 lacks the poses of the scene's {len(scene.moving_links)} moving links."
         if not (np.diff(recording.time[:]) > 0).all():
             yield "The timestamps do not rise."
     frames = recording.contacts[:]["frame"]

@@ -18,7 +18,8 @@ class VideoReader:
 
     def __init__(self, path: Path) -> None:
         self._container = av.open(str(path.absolute()), format="mp4")
-        self._stream: Any = self._container.streams.video[0]
+        stream: Any = self._container.streams.video[0]
+        self._stream = stream
         self._stream.codec_context.thread_count = 1
         self._ticks = 1 / (self._stream.time_base * self._stream.average_rate)
         self._reformatter = VideoReformatter()

@@ -25,7 +25,7 @@ _BT601, _BT709, _SRGB, _LIMITED = 6, 1, 13, 1  # FFmpeg's numbers for the colour
 
 
 class VideoWriter:
-    """Encodes patches. A group of frames that all show the last group's still picture is copied, not encoded."""
+    """Encodes patches. A group of frames that repeats the last group's still picture is copied."""
 
     def __init__(self, path: Path, width: int, height: int, rate: Fraction) -> None:
         self._container = av.open(str(path.absolute()), "w", format="mp4")
@@ -40,7 +40,8 @@ class VideoWriter:
         )
         self._tick = 1 / rate
         self._frame = av.VideoFrame(width, height, "yuv420p")  # Its rows are padded to 16 bytes or more.
-        self._planes = [np.frombuffer(p, np.uint8).reshape(p.height, p.line_size) for p in self._frame.planes]
+        planes: Any = self._frame.planes
+        self._planes = [np.frombuffer(p, np.uint8).reshape(p.height, p.line_size) for p in planes]
         self._samples = len(range(0, width, STATS_SPACING)) * len(range(0, height, STATS_SPACING))
         self._patch: Patch | None = None
         self._patch_counts = np.zeros((3, 256), dtype=np.int64)
@@ -79,7 +80,7 @@ class VideoWriter:
         self._patch_counts[:, 0] += self._samples - self._patch_counts[0].sum()
 
     def _release(self) -> None:
-        """Write the frames that were held back. Only a whole group can be copied; the encoder counts on that."""
+        """Write the held frames. Only a whole group can be copied; the encoder counts on that."""
         held, self._held = self._held, 0
         if held == GROUP:
             for data in self._group:

@@ -25,7 +25,7 @@ def write_episode(
     renderer: str = "cpu",
     assets_from_episode: str = f"../{layout.ASSETS}",
 ) -> None:
-    """Fill the new folder `folder`. Give it a temporary name and rename it afterwards, so that it appears whole.
+    """Fill a new folder. Give it a temporary name and rename it afterwards, so that it appears whole.
 
     Frames are written as they are rendered, so memory does not grow with the episode.
     """

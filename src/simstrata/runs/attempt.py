@@ -70,7 +70,7 @@ def run_attempt(job: Job, task: Task, attempt: int, stage: Path, assets: Path) -
         backend=job.backend,
         prompt=prompt,
         success=rejection is None,
-        rejection=rejection and asdict(rejection),
+        rejection=asdict(rejection) if rejection else None,
         versions=job.versions,
         asset_sources=world.sources,
     )

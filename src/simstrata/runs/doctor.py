@@ -20,7 +20,7 @@ class Finding:
 
 
 def diagnose(progress: Progress = silent) -> list[Finding]:
-    """Try each part for real. Each check imports what it needs, so that one broken package fails only its own."""
+    """Try each part for real. Each check imports what it needs, so a broken package fails only its own."""
     checks: dict[str, Callable[[], str]] = {
         "platform": _platform,
         "packages": _packages,

@@ -63,7 +63,8 @@ class RunFolder:
             except OSError as error:
                 reason = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
                 raise SimstrataError(
-                    f"Cannot write to {path}: {reason}. Finished episodes are whole; the same command goes on from them."
+                    f"Cannot write to {path}: {reason}. "
+                    "Finished episodes are whole; the same command goes on from them."
                 ) from error
             finally:
                 shutil.rmtree(path / _STAGING, ignore_errors=True)
@@ -74,7 +75,8 @@ class RunFolder:
             self.write_job(job)
         elif changes := differences(read_job(self.path).model_dump(mode="json"), job.model_dump(mode="json")):
             raise InputError(
-                f"{self.path} holds a different job ({'; '.join(changes[:6])}). Choose another --out or --name."
+                f"{self.path} holds a different job ({'; '.join(changes[:6])}). "
+                "Choose another --out or --name."
             )
 
     def write_job(self, job: Job) -> None:
@@ -85,7 +87,7 @@ class RunFolder:
         return self.path / _STAGING / uuid.uuid4().hex
 
     def publish(self, staged: Path, name: str) -> None:
-        """Move a finished episode into place. One that was there is removed only once the new one has arrived."""
+        """Move a finished episode into place. One that was there goes only once the new one has arrived."""
         target, old = self.path / name, self.path / _REPLACED / name
         target.parent.mkdir(exist_ok=True)
         try:

@@ -94,10 +94,8 @@ class CameraSettings(Record):
         old, new = self.model_dump(exclude_none=True), later.model_dump(exclude_none=True)
         size = new.get("resolution") or shared.get("resolution")
         if self.intrinsics and self.resolution and size:
-            lens = dict(zip(("fx", "fy", "cx", "cy"), self.intrinsics, strict=True))
-            camera = Camera(name="old", width=self.resolution[0], height=self.resolution[1], **lens).resized(
-                *size
-            )
+            (width, height), (fx, fy, cx, cy) = self.resolution, self.intrinsics
+            camera = Camera(name="old", width=width, height=height, fx=fx, fy=fy, cx=cx, cy=cy).resized(*size)
             old["intrinsics"], new["resolution"] = (camera.fx, camera.fy, camera.cx, camera.cy), size
         replaced = set(shared)
         for alternatives in ({"pose", "position", "look_at", "up"}, {"fov_degrees", "intrinsics"}):

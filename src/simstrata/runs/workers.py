@@ -10,7 +10,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from multiprocessing.connection import Connection, wait
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -46,7 +46,7 @@ class Workers(Generic[T]):
 
 
 @contextmanager
-def start_workers(count: int) -> Iterator[Workers[T]]:
+def start_workers(count: int) -> Iterator[Workers[Any]]:
     """Workers that end with the block, or with this process however it ends."""
     if count == 1:
         yield Workers(None, 1)

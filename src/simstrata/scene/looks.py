@@ -46,7 +46,7 @@ class Material(Record):
     """sRGB from 0 to 1; it multiplies the texture."""
     texture: StoredTexture | None = None
     mapping: Literal["uv", "planar", "cube"] = "uv"
-    """Where texture coordinates come from: the shape's own, (x, -y) in metres, or the direction of a point."""
+    """Texture coordinates: the shape's own, (x, -y) in metres, or the direction of a point."""
     scale: Vector = (1.0, 1.0, 1.0)
     """Multiplies the coordinates; only a cube map uses the third."""
     offset: tuple[float, float] = (0.0, 0.0)

@@ -33,13 +33,13 @@ class PickCube(Task):
     """Where the cube starts, in metres ahead of the arm's base."""
     y: Range = (-0.2, 0.2)
     """Likewise, to the arm's left."""
-    size: float = Field(0.04, ge=0.02, le=0.07)
+    size: float = Field(default=0.04, ge=0.02, le=0.07)
     """The cube's edge in metres."""
-    mass: float = Field(0.064, ge=0.001, le=100)
+    mass: float = Field(default=0.064, ge=0.001, le=100)
     """The cube's mass in kilograms."""
-    lift: float = Field(0.15, ge=0.01)
+    lift: float = Field(default=0.15, ge=0.01)
     """How far the cube must rise, in metres."""
-    hold: float = Field(0.5, ge=0, le=3600)
+    hold: float = Field(default=0.5, ge=0, le=3600)
     """How long it is then held, in seconds."""
 
     def time_limit(self) -> float:

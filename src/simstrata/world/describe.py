@@ -87,7 +87,7 @@ def describe(model: mujoco.MjModel, data: mujoco.MjData, identities: Mapping[str
         shapes=tuple(
             reader.shape(g, links[geom_links[g] - 1].name) for g in range(model.ngeom) if reader.is_visible(g)
         ),
-        joints=tuple(_joint(model, j, body_links[model.jnt_bodyid[j]]) for j in joints),
+        joints=tuple(_joint(model, j, body_links[model.jnt_bodyid[j]]) for j in joints.tolist()),
         cameras=tuple(_cameras(model, body_links)),
         lights=tuple(_lights(model, data, body_links)),
         environment=_environment(model, reader),
@@ -187,7 +187,7 @@ def _lights(model: mujoco.MjModel, data: mujoco.MjData, body_links: dict[int, st
 
 
 def _environment(model: mujoco.MjModel, reader: GeomReader) -> Environment:
-    """MuJoCo's ambient light is flat. Here more of it comes from above, so that unlit shapes keep their form."""
+    """MuJoCo's ambient light is flat. Here more comes from above, so that unlit shapes keep their form."""
     headlight = model.vis.headlight
     ambient = (
         model.light_ambient[model.light_active.astype(bool)].sum(0) + headlight.active * headlight.ambient

@@ -48,7 +48,7 @@ class World:
     def add_entity(
         self, name: str, role: Role, pose: Pose = IDENTITY, category: str | None = None
     ) -> mujoco.MjsBody:
-        """Add an entity and return its body, which needs geoms. Objects are free to move; the rest are fixed."""
+        """Add an entity and return its body, which needs geoms. Only objects are free to move."""
         self._claim(name)
         self._identities[name] = Identity(name, role, category)
         body = self.spec.worldbody.add_body(name=name, pos=pose[:3], quat=pose[3:])

@@ -44,7 +44,7 @@ class Smoother:
 
     def smooth(self, planes: Array) -> Array:
         """The anti-aliased colours (h, w) of a raster's planes."""
-        out = np.empty_like(planes[2])
+        out: Array = np.empty_like(planes[2])
         _smooth(planes[1], planes[2], self._flags, self._weights, out)
         return out
 

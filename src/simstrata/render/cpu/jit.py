@@ -50,4 +50,5 @@ def kernel(function: F) -> F:
 
 def inline(function: F) -> F:
     """Compile a helper into the kernels that call it."""
-    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    return cast(F, numba.njit(**options)(function))

@@ -11,7 +11,8 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.core.datamodel import models, register_default
+from numba.core.datamodel import models
+from numba.core.datamodel.registry import register_default
 from numba.core.imputils import lower_builtin
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import intrinsic
@@ -39,7 +40,7 @@ class _Vector(types.Type):
 @register_default(_Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: _Vector) -> None:
-        super().__init__(manager, vector, vector.llvm)
+        super().__init__(manager, vector, vector.llvm)  # type: ignore[no-untyped-call]
 
 
 _FLOATS, _INTS, _MASK = _Vector("f32"), _Vector("i32"), _Vector("i1")
@@ -267,9 +268,8 @@ def _transpose(builder: Any, rows: list[Any]) -> list[Any]:
     wide = [join(rows[i], rows[i + 4]) for i in range(4)]
     columns = []
     for k in (0, 2):
-        a, b = (
-            _shuffle(builder, *wide[i : i + 2], [k + j for j in (0, 8, 1, 9, 4, 12, 5, 13)]) for i in (0, 2)
-        )
+        order = [k + j for j in (0, 8, 1, 9, 4, 12, 5, 13)]
+        a, b = (_shuffle(builder, wide[i], wide[i + 1], order) for i in (0, 2))
         columns += [_shuffle(builder, a, b, [m + j for j in (0, 1, 8, 9, 4, 5, 12, 13)]) for m in (0, 2)]
     return columns
 

@@ -125,7 +125,7 @@ def _holes(mesh: Mesh, bounds: Array) -> Array:
 
 def _part_bounds(vertices: Array, parts: Array, chosen: Array) -> Array:
     """(2, parts, 3): the box round the chosen vertices of each part."""
-    bounds = np.full((2, parts.max() + 1, 3), np.inf) * np.array([1, -1])[:, None, None]
+    bounds: Array = np.full((2, parts.max() + 1, 3), np.inf) * np.array([1, -1])[:, None, None]
     np.minimum.at(bounds[0], parts[chosen], vertices[chosen])
     np.maximum.at(bounds[1], parts[chosen], vertices[chosen])
     return bounds

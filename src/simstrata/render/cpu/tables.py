@@ -72,7 +72,7 @@ class Tables(NamedTuple):
 def build_tables(scene: Scene) -> Tables:
     meshes = [_mesh_of(shape) for shape in scene.shapes]
     packets, normals, uvs, mesh_rows = _join_meshes(_distinct([_BOX, *meshes]))
-    sky = scene.environment.sky and (scene.environment.sky, True)
+    sky = None if scene.environment.sky is None else (scene.environment.sky, True)
     used = [sky, *(_texture_of(shape.material) for shape in scene.shapes)]
     texels, levels, texture_rows = _join_textures(_distinct(used))
 
@@ -101,7 +101,7 @@ def _mesh_of(shape: Shape) -> Mesh | None:
 
 
 def _texture_of(material: Material) -> tuple[Texture, bool] | None:
-    return material.texture and (material.texture, material.mapping == "cube")
+    return None if material.texture is None else (material.texture, material.mapping == "cube")
 
 
 def _describe_geometry(row: Any, shape: Shape, mesh_fields: dict[str, Any]) -> Array:

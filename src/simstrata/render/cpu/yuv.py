@@ -33,7 +33,7 @@ def _store_chroma(plane: Array, row: int, x: int, values: Ints, whole: bool) -> 
 
 @kernel
 def fill_yuv(colors: Array, x0: int, y0: int, luma: Array, blue_chroma: Array, red_chroma: Array) -> None:
-    """Convert packed colours into the planes at an even (x0, y0). The height is even, the width a multiple of 8."""
+    """Convert packed colours, of even height, into the planes at an even (x0, y0)."""
     height, width = colors.shape
     for row in range(0, height, 2):
         for x in range(0, width, 2 * LANES):
