@@ -1,0 +1,43 @@
+# Each target works alone on a fresh clone: it makes .venv and installs what it needs.
+
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+.PHONY: demo install test test-all lint bench pictures
+
+demo: .venv/core
+	$(BIN)/simstrata collect --task pick_cube --episodes 4 --out data/demo
+
+install: .venv/all
+
+test: .venv/dev
+	$(PYTEST) -m "not slow"
+
+test-all: .venv/dev .venv/all
+	$(PYTEST)
+
+lint: .venv/dev .venv/all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/core
+	$(BIN)/python -m benchmarks.speed
+
+pictures: .venv/core
+	$(BIN)/python -m benchmarks.pictures
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "simstrata needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/core: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable .
+	@touch $@
+
+.venv/dev .venv/all: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable ".[$(@F)]"
+	@touch $@ .venv/core

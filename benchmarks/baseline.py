@@ -1,0 +1,113 @@
+"""The same layers from MuJoCo's own renderer, with as little overhead as its API allows.
+
+The passes call `mjr_render` directly and read into buffers that are allocated once. Geom groups pick each
+layer, so hidden geoms cost nothing. Pictures are left upside down, ids stay packed as colours, and depth
+stays as OpenGL has it: work that a real pipeline would add is not charged to the baseline.
+"""
+
+import math
+import os
+
+os.environ["MUJOCO_GL"] = "egl"
+os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa's worker threads only add CPU time.
+
+import mujoco
+import numpy as np
+
+from simstrata.geometry.poses import Array
+from simstrata.scene import Camera
+from simstrata.world import World
+
+_GROUPS = {"background": 0, "object": 1, "robot": 2}
+_ALL = tuple(_GROUPS)
+_FLAG = mujoco.mjtRndFlag
+
+Pass = tuple[tuple[str, ...], str]
+
+NINE_PASSES: list[Pass] = [
+    (_ALL, "color"),
+    (_ALL, "ids"),
+    *((("robot",), kind) for kind in ("color", "ids", "depth")),
+    *((("object",), kind) for kind in ("color", "ids", "depth")),
+    (("background",), "color"),
+]
+
+FOUR_PASSES: list[Pass] = [
+    (_ALL, "color"),
+    (_ALL, "ids"),
+    (("robot",), "color and depth"),
+    (("object",), "color and depth"),
+]
+"""The fewest that give a fixed camera's layers: depth comes with colour, and the background is drawn once."""
+
+
+class MujocoLayers:
+    """One camera of a world. `stripped` turns off shadows and anti-aliasing; otherwise the defaults hold."""
+
+    def __init__(self, world: World, camera: Camera, stripped: bool) -> None:
+        compiled, spec = world.compile(), world.full_spec()
+        x, y, z, qw, qx, qy, qz = camera.pose
+        carrier = spec.worldbody if camera.link is None else spec.body(camera.link)
+        fovy = math.degrees(2 * math.atan(camera.height / 2 / camera.fy))
+        carrier.add_camera(name="baseline", pos=(x, y, z), quat=(-qx, qw, qz, -qy), fovy=fovy)
+        spec.visual.global_.offwidth, spec.visual.global_.offheight = camera.width, camera.height
+        if stripped:
+            spec.visual.quality.offsamples = spec.visual.quality.shadowsize = 0
+        self._model = model = spec.compile()
+        model.vis.map.znear = camera.near / model.stat.extent
+        scene, self._bodies = compiled.scene, compiled.link_bodies
+        for link, body in zip(scene.links, self._bodies, strict=True):
+            shown = (model.geom_bodyid == body) & (model.geom_group <= 2)
+            model.geom_group[shown] = _GROUPS[scene.entity(link.entity).role]
+
+        self._gl = mujoco.GLContext(camera.width, camera.height)
+        self._gl.make_current()
+        self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        self._data, self._scene, self._option = (
+            mujoco.MjData(model),
+            mujoco.MjvScene(model, 1000),
+            mujoco.MjvOption(),
+        )
+        self._option.sitegroup[:] = self._option.tendongroup[:] = 0
+        self._camera = mujoco.MjvCamera()
+        self._camera.type, self._camera.fixedcamid = (
+            mujoco.mjtCamera.mjCAMERA_FIXED,
+            model.camera("baseline").id,
+        )
+        self._stripped, self._rect = stripped, mujoco.MjrRect(0, 0, camera.width, camera.height)
+        self.color = np.empty((camera.height, camera.width, 3), dtype=np.uint8)
+        self._depth = np.empty((camera.height, camera.width), dtype=np.float32)
+
+    def pose(self, engine_state: Array) -> None:
+        mujoco.mj_setState(self._model, self._data, engine_state, mujoco.mjtState.mjSTATE_INTEGRATION)
+        mujoco.mj_forward(self._model, self._data)
+
+    def draw(self, passes: list[Pass]) -> None:
+        self._gl.make_current()
+        scene, shown = self._scene, None
+        for roles, kind in passes:
+            if roles != shown:
+                self._option.geomgroup[:], shown = 0, roles
+                self._option.geomgroup[[_GROUPS[role] for role in roles]] = 1
+                everything = mujoco.mjtCatBit.mjCAT_ALL
+                mujoco.mjv_updateScene(
+                    self._model, self._data, self._option, None, self._camera, everything, scene
+                )
+            lit = "color" in kind  # Ids and depth need no light, texture or shadow.
+            scene.flags[_FLAG.mjRND_SEGMENT] = scene.flags[_FLAG.mjRND_IDCOLOR] = not lit
+            for effect in (_FLAG.mjRND_SHADOW, _FLAG.mjRND_REFLECTION, _FLAG.mjRND_SKYBOX, _FLAG.mjRND_HAZE):
+                scene.flags[effect] = lit and not self._stripped
+            mujoco.mjr_render(self._rect, scene, self._context)
+            color, depth = None if kind == "depth" else self.color, self._depth if "depth" in kind else None
+            mujoco.mjr_readPixels(color, depth, self._rect, self._context)
+
+    def picture(self) -> Array:
+        """The composite, the right way up."""
+        self.draw(NINE_PASSES[:1])
+        return self.color[::-1].copy()
+
+    def close(self) -> None:
+        self._gl.make_current()
+        self._context.free()
+        self._gl.free()
