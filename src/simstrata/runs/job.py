@@ -13,10 +13,11 @@ import simstrata
 from simstrata.episodes.layout import FORMAT_VERSION
 from simstrata.errors import InputError, explain, unknown
 from simstrata.rollout import Task
-from simstrata.runs.config import merged, parse_override, read_config
+from simstrata.runs.config import merged, parse_override
 from simstrata.runs.pictures import CameraSettings, Pictures
 from simstrata.scene import Scene
 from simstrata.scene.base import Record
+from simstrata.settings_files import read_settings
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -84,7 +85,7 @@ def gather(
     kind: type[Pictures], config: str | Path | None, arguments: Mapping[str, Any], overrides: Sequence[str]
 ) -> dict[str, Any]:
     """Settings from a config file, then arguments, then overrides, each winning over the last."""
-    settings = merged(merged({}, {} if config is None else read_config(config)), arguments)
+    settings = merged(merged({}, {} if config is None else read_settings(config)), arguments)
     for text in [overrides] if isinstance(overrides, str) else overrides:
         change = parse_override(text)
         is_option = "options" in kind.model_fields and not change.keys() <= kind.model_fields.keys()

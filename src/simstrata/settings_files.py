@@ -1,0 +1,64 @@
+"""Reading the YAML and JSON files that people write.
+
+Every scalar is read as text, and the setting that it belongs to converts it. So `1e-3` is a number where
+one is wanted, and `no` or `007` stay as typed where a name is.
+"""
+
+import re
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+
+from simstrata.errors import InputError
+
+MAX_BYTES = 1 << 20
+
+
+class _Loader(yaml.SafeLoader):
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"{key.value!r} is given twice", problem_mark=key.start_mark
+                )
+            seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"^(~|null|)$"), ["~", "n", ""])
+_Loader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile(r"^<<$"), ["<"])
+
+
+def parse_settings(text: bytes | str, source: str) -> Any:
+    """The value that YAML text holds. Errors name `source`."""
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = (
+            f", line {error.problem_mark.line + 1}" if error.problem_mark and isinstance(text, bytes) else ""
+        )
+        raise InputError(f"{source}{line}: {error.problem}.") from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{source} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
+    except RecursionError as error:
+        raise InputError(f"{source} is nested too deeply.") from error
+
+
+def read_settings(path: str | Path, kind: str = "config file") -> dict[str, Any]:
+    """The settings in a YAML or JSON file. Errors call it a `kind`."""
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            text = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read the {kind} {path}: {error.strerror}.") from error
+    if len(text) > MAX_BYTES:
+        raise InputError(f"The {kind} {path} is over 1 MB, which is too large for settings.")
+    settings = parse_settings(text, str(path))
+    if not isinstance(settings, dict | None):
+        raise InputError(f"{path} must hold settings as `key: value` lines.")
+    return settings or {}
