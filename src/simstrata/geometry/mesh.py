@@ -40,6 +40,26 @@ class Mesh:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Mesh) and self.digest == other.digest
 
+    def transformed(self, linear: Array | None = None, offset: Array | None = None) -> "Mesh":
+        """This mesh turned, stretched or mirrored by a matrix (3, 3), then moved."""
+        vertices, normals, order = self.vertices.astype(np.float64), self.normals, slice(None)
+        if linear is not None:
+            vertices, normals = vertices @ linear.T, normals @ np.linalg.inv(linear)
+            normals /= np.maximum(np.linalg.norm(normals, axis=2, keepdims=True), 1e-300)
+            order = slice(None, None, -1 if np.linalg.det(linear) < 0 else 1)
+        uvs = None if self.uvs is None else self.uvs[:, order]
+        moved = vertices if offset is None else vertices + offset
+        return make_mesh(moved, self.faces[:, order], normals[:, order], uvs)
+
+    def smoothed(self) -> "Mesh":
+        """This mesh shaded smoothly, except at sharp edges."""
+        corners = self.vertices[self.faces].astype(np.float64)
+        weighted = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+        sums = np.zeros((len(self.vertices), 3))
+        np.add.at(sums, self.faces, weighted[:, None])
+        sums /= np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-300)
+        return Mesh(self.vertices, self.faces, sums[self.faces], self.uvs).with_creases()
+
     def with_creases(self, min_cosine: float = 0.8) -> "Mesh":
         """This mesh with flat shading at corners whose normal strays far from their face's."""
         flat = face_normals(self.vertices[self.faces])[:, None]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
+from simstrata.assets.model import ObjectModel
 from simstrata.errors import unknown
 from simstrata.geometry.poses import Array
 from simstrata.scene import Scene
@@ -28,6 +29,8 @@ class CompiledWorld:
     """The model's joint for each of the scene's."""
     sources: dict[str, str]
     """By entity, where its model came from if it was not generated."""
+    objects: dict[str, ObjectModel]
+    """By entity, the models that were added with `World.add_object`."""
 
     def arm(self, name: str) -> Arm:
         """The arm of that name."""

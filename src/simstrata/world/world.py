@@ -8,6 +8,8 @@ import mujoco
 import numpy as np
 
 from simstrata.assets.arms import ArmModel
+from simstrata.assets.model import ObjectModel
+from simstrata.assets.physics import add_object_physics
 from simstrata.errors import InputError
 from simstrata.geometry.poses import IDENTITY, Pose
 from simstrata.scene import Camera, Role, Texture
@@ -35,6 +37,7 @@ class World:
         self.spec = _manipulation_spec() if spec is None else spec
         self._identities = {name: Identity(role=role) for name, role in (roles or {}).items()}
         self._arms: dict[str, tuple[ArmModel, Pose]] = {}
+        self._objects: dict[str, ObjectModel] = {}
         self._cameras: list[Camera] = []
 
     @classmethod
@@ -65,6 +68,19 @@ class World:
         }
         self.add_camera(arm.wrist_camera.changed(**camera))
         self._arms[name] = (arm, pose)
+
+    def add_object(self, name: str, model: ObjectModel, pose: Pose, fixed: bool = False) -> mujoco.MjsBody:
+        """Add an object and return its body. `model.upright.at(point, yaw)` stands it on a surface.
+
+        A fixed object still collides and still has the role `object`.
+        """
+        self._claim(name)
+        self._identities[name], self._objects[name] = Identity(name, "object", model.category), model
+        body = self.spec.worldbody.add_body(name=name, pos=pose[:3], quat=pose[3:])
+        if not fixed:
+            body.add_freejoint()
+        add_object_physics(self.spec, body, model)
+        return body
 
     def add_camera(self, camera: Camera) -> None:
         self._cameras.append(camera)
@@ -122,6 +138,11 @@ class World:
             for name, (arm, _) in self._arms.items()
             for shape in arm.prefab.shapes
         )
+        visuals += tuple(
+            shape.changed(link=f"{name}/{name}")
+            for name, item in self._objects.items()
+            for shape in item.shapes
+        )
         additions = {
             "shapes": visuals + found.scene.shapes,
             "cameras": found.scene.cameras + tuple(self._cameras),
@@ -129,8 +150,17 @@ class World:
         }
         scene = found.scene.changed(**additions)
         sources = {name: arm.source for name, (arm, _) in self._arms.items()}
+        sources |= {name: item.source for name, item in self._objects.items()}
         return CompiledWorld(
-            model, scene, data.qpos.copy(), robots, found.link_bodies, found.geom_links, found.joints, sources
+            model,
+            scene,
+            data.qpos.copy(),
+            robots,
+            found.link_bodies,
+            found.geom_links,
+            found.joints,
+            sources,
+            dict(self._objects),
         )
 
     def _claim(self, name: str) -> None:

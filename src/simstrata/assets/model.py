@@ -1,0 +1,111 @@
+"""A rigid object that is ready to be put in a world."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from simstrata.assets.hulls import mass_properties
+from simstrata.assets.resting import RestingPose, most_upright, resting_poses
+from simstrata.geometry.mesh import Mesh
+from simstrata.geometry.poses import Array
+from simstrata.scene import Material, Shape
+
+Surface = tuple[Mesh, Material]
+
+DEFAULT_DENSITY = 500.0
+"""Of an object whose mass is not known, in kilograms a cubic metre of its collision parts."""
+
+
+@dataclass(frozen=True, eq=False)
+class ObjectModel:
+    """An object. Its origin is the centre of its bounding box, and z is up as it normally stands."""
+
+    key: str
+    """"category/model", such as "ycb/013_apple" or "builtin/apple". Grasps are filed under it."""
+    category: str
+    """The class of its entities."""
+    label: str
+    """What a prompt calls it."""
+    shapes: tuple[Shape, ...]
+    """What is drawn: meshes in the object's frame, unscaled. Their `link` is a placeholder."""
+    parts: tuple[Array, ...]
+    """What collides: the vertices (n, 3) of each convex part."""
+    mass: float
+    centre_of_mass: Array
+    inertia: Array
+    """(3, 3), about the centre of mass."""
+    bounds: Array
+    """(2, 3): the lowest and highest corner of its bounding box."""
+    resting: tuple[RestingPose, ...]
+    """Its stable poses, likeliest first."""
+    upright: RestingPose
+    """The stable pose nearest to how it normally stands."""
+    source: str
+    """Where it came from, for `meta.json`. A stand-in says what it stands in for."""
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of its geometry, parts and mass."""
+        digest = hashlib.sha256(repr(self.mass).encode())
+        for array in (*(mesh.vertices[mesh.faces] for mesh, _ in self.surfaces), *self.parts):
+            digest.update(repr(array.shape).encode() + array.tobytes())
+        return digest.hexdigest()[:24]
+
+    @property
+    def surfaces(self) -> list[Surface]:
+        """The mesh and material of each shape."""
+        return [(shape.mesh, shape.material) for shape in self.shapes if shape.mesh is not None]
+
+    @property
+    def size(self) -> Array:
+        """The edges of its bounding box."""
+        size: Array = self.bounds[1] - self.bounds[0]
+        return size
+
+
+def make_model(
+    key: str,
+    surfaces: Sequence[Surface],
+    parts: Sequence[Array],
+    mass: float | None,
+    *,
+    category: str,
+    label: str,
+    source: str,
+) -> ObjectModel:
+    """Centre surfaces and convex parts that share a frame, and work out their mass and stable poses."""
+    low, high = bounds_of(surfaces)
+    middle = (low + high) / 2
+    parts = [np.asarray(part - middle, dtype=np.float64) for part in parts]
+    volume, centre, inertia = mass_properties(parts)
+    mass = round(DEFAULT_DENSITY * volume, 6) if mass is None else float(mass)
+    resting = resting_poses(np.concatenate(parts), centre)
+    shapes = tuple(
+        Shape(link="object", kind="mesh", mesh=mesh.transformed(offset=-middle), material=material)
+        for mesh, material in surfaces
+    )
+    bounds = np.stack([low, high]) - middle
+    upright = most_upright(resting)
+    return ObjectModel(
+        key,
+        category,
+        label,
+        shapes,
+        tuple(parts),
+        mass,
+        centre,
+        mass * inertia,
+        bounds,
+        resting,
+        upright,
+        source,
+    )
+
+
+def bounds_of(surfaces: Sequence[Surface]) -> Array:
+    """(2, 3): the corners of the box around them."""
+    points = np.concatenate([mesh.vertices for mesh, _ in surfaces]).astype(np.float64)
+    return np.stack([points.min(0), points.max(0)])

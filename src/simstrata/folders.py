@@ -1,0 +1,19 @@
+"""Where simstrata keeps files between runs."""
+
+import os
+from pathlib import Path
+
+
+def cache_root() -> Path:
+    """For what can be computed again: `SIMSTRATA_CACHE`, or `~/.cache/simstrata`."""
+    return _folder("SIMSTRATA_CACHE", "XDG_CACHE_HOME", ".cache")
+
+
+def data_root() -> Path:
+    """For what the user fetched or added: `SIMSTRATA_DATA`, or `~/.local/share/simstrata`."""
+    return _folder("SIMSTRATA_DATA", "XDG_DATA_HOME", ".local/share")
+
+
+def _folder(own: str, shared: str, default: str) -> Path:
+    parent = Path(os.environ.get(shared) or Path.home() / default)
+    return Path(os.environ.get(own) or parent / "simstrata").expanduser()
