@@ -5,15 +5,18 @@ one is wanted, and `no` or `007` stay as typed where a name is.
 """
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar, get_args
 
 import yaml
+from pydantic import BaseModel, ValidationError
 
-from simstrata.errors import InputError
+from simstrata.errors import InputError, explain, unknown
 
 MAX_BYTES = 1 << 20
+
+M = TypeVar("M", bound=BaseModel)
 
 
 class _Loader(yaml.SafeLoader):
@@ -62,3 +65,27 @@ def read_settings(path: str | Path, kind: str = "config file") -> dict[str, Any]
     if not isinstance(settings, dict | None):
         raise InputError(f"{path} must hold settings as `key: value` lines.")
     return settings or {}
+
+
+def check_settings(kind: type[M], values: Any) -> M:
+    """Check values against a model. An unknown key, at any depth, gets the keys that belong there."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        for fault in error.errors():
+            if fault["type"] == "extra_forbidden":
+                owners: list[type[BaseModel]] = [kind]
+                for step in map(str, fault["loc"][:-1]):  # Indices and the keys of mappings are no fields.
+                    fields = [owner.model_fields[step] for owner in owners if step in owner.model_fields]
+                    owners = [model for field in fields for model in _models(field.annotation)] or owners
+                keys = dict.fromkeys(key for owner in owners for key in owner.model_fields)
+                raise unknown("key", fault["loc"][-1], keys) from None
+        raise InputError(explain(error)) from None
+
+
+def _models(annotation: Any) -> Iterator[type[BaseModel]]:
+    if get_args(annotation):
+        for argument in get_args(annotation):
+            yield from _models(argument)
+    elif isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation

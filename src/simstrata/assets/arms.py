@@ -1,21 +1,44 @@
 """Robot arms."""
 
-import math
+import hashlib
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
+from functools import cache, cached_property
+from pathlib import Path
 
 import mujoco
+import numpy as np
 
+from simstrata.assets.arm_drives import GRIPPER, fit_drives, flat_name
+from simstrata.assets.arm_file import ArmFile
+from simstrata.assets.arm_models import find_file, read_model
+from simstrata.assets.arm_parts import find_parts
 from simstrata.assets.prefab import Prefab, make_prefab
-from simstrata.geometry.poses import Pose, look_at, upright
+from simstrata.errors import InputError, unknown
+from simstrata.geometry.poses import Pose, as_pose, from_matrix
 from simstrata.scene import Camera
+from simstrata.settings_files import check_settings, read_settings
+
+DEFAULT_VELOCITIES = {"hinge": 2.0, "slide": 0.5}
+"""For a joint whose limit neither file gives, in radians or metres a second."""
+DEFAULT_RAMP = 0.25
+"""Seconds in which a joint with no given acceleration limit reaches its top speed."""
+
+_PHYSICAL = (
+    *("body_pos", "body_quat", "body_mass", "body_ipos", "body_iquat", "body_inertia", "qpos0"),
+    *("jnt_pos", "jnt_axis", "jnt_range", "dof_armature", "dof_damping", "dof_frictionloss", "mesh_vert"),
+    *("geom_type", "geom_size", "geom_pos", "geom_quat", "geom_friction", "geom_solref", "geom_solimp"),
+    *("actuator_gainprm", "actuator_biasprm", "actuator_forcerange"),
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ArmModel:
     """An arm with position servos and a two-finger gripper. Names are those inside its model."""
 
+    name: str
+    """That of its YAML file, without the suffix."""
     prefab: Prefab
     source: str
     """Where the model came from, for `meta.json`."""
@@ -23,31 +46,43 @@ class ArmModel:
     actuators: tuple[str, ...]
     """One for each joint."""
     home: tuple[float, ...]
+    max_velocities: tuple[float, ...]
+    """One for each joint, in radians or metres a second."""
+    max_accelerations: tuple[float, ...]
     finger_joints: tuple[str, ...]
     """Slides whose positions add up to the gripper's opening."""
     fingers: tuple[str, ...]
     gripper_actuator: str
-    """Its control range runs from closed to open."""
+    """Its control is the opening to aim for, in metres."""
     max_opening: float
+    grip_force: float
+    """Newtons with which each finger presses."""
     hand: str
     hand_from_tool: Pose
     """The tool frame lies between the fingertips; it approaches along +z, and the fingers close along y."""
     wrist_camera: Camera
 
+    @cached_property
+    def digest(self) -> str:
+        """A hash of all that decides how it moves and looks."""
+        model = self.prefab.spec.copy().compile()
+        settings = (self.joints, self.home, self.max_velocities, self.max_accelerations, self.hand_from_tool)
+        digest = hashlib.sha256(repr(settings).encode())
+        for record in (self.wrist_camera, *self.prefab.shapes):
+            digest.update(record.model_dump_json().encode())
+        for field in _PHYSICAL:
+            digest.update(getattr(model, field).tobytes())
+        return digest.hexdigest()[:24]
 
-def _load_panda() -> mujoco.MjSpec:
-    menagerie = files("envpool_assets_mujoco_large") / "mujoco/playground/assets/mujoco_menagerie"
-    spec = mujoco.MjSpec.from_file(str(menagerie / "franka_emika_panda/panda.xml"))
-    for element in (*spec.lights, *spec.keys):
-        spec.delete(element)
-    for body in spec.bodies[1:]:
-        body.gravcomp = 1.0  # As the real arm's controller does.
-    # The stock gripper lets a 4 cm cube slip by millimetres and drops a can. This one squeezes with 40 N.
-    gripper = spec.actuator("actuator8")
-    gripper.gainprm[0] *= 10
-    gripper.biasprm[1] *= 10
-    gripper.biasprm[2] *= 5
-    gripper.forcerange = (-40, 40)
+
+def _adjust_panda(spec: mujoco.MjSpec) -> None:
+    # One flat pad the size of the real rubber tip, for the five boxes that stand for it: it touches where
+    # the drawn tip does, and with a quarter of the contacts.
+    for finger in ("left_finger", "right_finger"):
+        pad, *studs = (g for g in spec.body(finger).geoms if g.type == mujoco.mjtGeom.mjGEOM_BOX)
+        pad.size, pad.pos = (0.0088, 0.004, 0.0088), (0.0, 0.004, 0.045)
+        for stud in studs:
+            spec.delete(stud)
     # Paint reflects about 80% of the light; at the model's 100% its curves would not show.
     for name, color in {
         "white": (0.9, 0.9, 0.9),
@@ -57,24 +92,89 @@ def _load_panda() -> mujoco.MjSpec:
         spec.material(name).rgba = (*color, 1.0)
     for material in spec.materials:
         material.roughness = 0.36
-    return spec
+
+
+BUILTIN_ARMS: dict[str, Callable[[mujoco.MjSpec], None]] = {"panda": _adjust_panda}
+"""Each has a YAML file beside this module, and a change that is made to its model first."""
+
+
+def panda() -> ArmModel:
+    """The Franka Emika Panda with its hand."""
+    return load_arm("panda")
+
+
+def load_arm(name: str | os.PathLike[str]) -> ArmModel:
+    """A built-in arm by name, or the arm that a YAML file describes. Each is loaded once in a process."""
+    if isinstance(name, str) and name in BUILTIN_ARMS:
+        return _load(Path(__file__).with_name(f"{name}.yaml"), BUILTIN_ARMS[name])
+    path = Path(name).expanduser()
+    if path.suffix.lower() in (".urdf", ".xml", ".mjcf", ".xacro"):
+        raise InputError(
+            f"An arm is given by a YAML file. Write one beside {path} with `model: {path.name}` and "
+            "`home:` followed by the joints' start positions."
+        )
+    if not path.suffix and not path.exists():
+        raise unknown("arm", str(name), [*BUILTIN_ARMS, "the path of a YAML file"])
+    return _load(path.absolute(), None)
 
 
 @cache
-def panda() -> ArmModel:
-    """The Franka Emika Panda with its hand."""
-    wrist = look_at((0.065, 0.0, 0.02), (0.0, 0.0, 0.19), up=(1.0, 0.0, 0.0))
+def _load(path: Path, adjust: Callable[[mujoco.MjSpec], None] | None) -> ArmModel:
+    settings = read_settings(path, "arm file")
+    try:
+        return _build(path, check_settings(ArmFile, settings), adjust)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except ValueError as error:  # MuJoCo's.
+        raise InputError(f"{path}: Cannot load its model: {' '.join(str(error).split())}") from error
+
+
+def _build(path: Path, file: ArmFile, adjust: Callable[[mujoco.MjSpec], None] | None) -> ArmModel:
+    source = read_model(find_file(file.model, path.parent))
+
+    def plain() -> mujoco.MjSpec:
+        spec = source.spec()
+        if adjust is not None:
+            adjust(spec)
+        return spec
+
+    model = plain().compile()
+    parts = find_parts(model, file)
+
+    def load() -> mujoco.MjSpec:
+        spec = plain()
+        fit_drives(spec, model, parts, file.grip_force)
+        return spec
+
+    joints = [model.joint(joint) for joint in parts.joints]
+    kinds = [mujoco.mjtJoint(joint.type[0]).name.removeprefix("mjJNT_").lower() for joint in joints]
+    known = [source.velocities.get(j.name, DEFAULT_VELOCITIES[k]) for j, k in zip(joints, kinds, strict=True)]
+    velocities = _per_joint("max_velocities", file.max_velocities or known, len(joints))
+    accelerations = file.max_accelerations or [velocity / DEFAULT_RAMP for velocity in velocities]
+    names, hand = tuple(flat_name(joint.name) for joint in joints), flat_name(model.body(parts.hand).name)
     return ArmModel(
-        prefab=make_prefab(_load_panda),
-        source="MuJoCo Menagerie, franka_emika_panda (Apache-2.0)",
-        joints=tuple(f"joint{i}" for i in range(1, 8)),
-        actuators=tuple(f"actuator{i}" for i in range(1, 8)),
-        home=(0.0, -0.35, 0.0, -2.2, 0.0, 1.85, math.pi / 4),
-        finger_joints=("finger_joint1", "finger_joint2"),
-        fingers=("left_finger", "right_finger"),
-        gripper_actuator="actuator8",
-        max_opening=0.08,
-        hand="hand",
-        hand_from_tool=upright((0.0, 0.0, 0.1034)),
-        wrist_camera=Camera.with_fov("wrist", wrist, math.radians(70), link="hand"),
+        name=path.stem,
+        prefab=make_prefab(load),
+        source=file.source or source.path.name,
+        joints=names,
+        actuators=names,
+        home=parts.home,
+        max_velocities=velocities,
+        max_accelerations=_per_joint("max_accelerations", accelerations, len(joints)),
+        finger_joints=tuple(flat_name(model.joint(finger.joint).name) for finger in parts.fingers),
+        fingers=tuple(flat_name(model.body(finger.body).name) for finger in parts.fingers),
+        gripper_actuator=GRIPPER,
+        max_opening=parts.openings[1],
+        grip_force=file.grip_force,
+        hand=hand,
+        hand_from_tool=as_pose(np.round(from_matrix(parts.hand_from_tool), 9) + 0.0),
+        wrist_camera=parts.wrist_camera.changed(link=hand),
     )
+
+
+def _per_joint(key: str, values: Sequence[float], count: int) -> tuple[float, ...]:
+    if len(values) not in (1, count):
+        raise InputError(
+            f"`{key}` needs one number, or one for each of the {count} joints, not {len(values)}."
+        )
+    return tuple(values) * (count // len(values))

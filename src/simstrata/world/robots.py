@@ -37,9 +37,7 @@ class Arm:
         columns = {joint.name: i for i, joint in enumerate(scene.joints)}
         self.joint_columns = [columns[f"{name}/{joint}"] for joint in arm.joints]
         self._finger_columns = [columns[f"{name}/{joint}"] for joint in arm.finger_joints]
-        self._actuators = [model.actuator(f"{name}/{actuator}").id for actuator in arm.actuators]
-        gripper = model.actuator(f"{name}/{arm.gripper_actuator}")
-        self._gripper, self._gripper_range = gripper.id, gripper.ctrlrange.copy()
+        self._actuators = [model.actuator(f"{name}/{a}").id for a in (*arm.actuators, arm.gripper_actuator)]
         units = ["rad" if scene.joints[i].kind == "hinge" else "m" for i in self.joint_columns]
         names = [*zip(arm.joints, units, strict=True), ("gripper", "m")]
         described = tuple(Column(name=column, unit=unit) for column, unit in names)
@@ -53,5 +51,4 @@ class Arm:
         return state.copy() if last_action is None else np.append(state[:-1], last_action[-1])
 
     def write_controls(self, action: Array, controls: Array) -> None:
-        controls[self._actuators] = action[:-1]
-        controls[self._gripper] = np.interp(action[-1], (0, self.model.max_opening), self._gripper_range)
+        controls[self._actuators] = action

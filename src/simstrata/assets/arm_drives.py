@@ -1,0 +1,156 @@
+"""Turning any arm's model into one that is driven the same way."""
+
+import mujoco
+import numpy as np
+
+from simstrata.assets.arm_parts import ArmParts, solid_geoms
+from simstrata.errors import InputError
+
+GRIPPER = "gripper"
+"""The name of the gripper's actuator."""
+SERVO_LAG = 0.1
+"""Seconds by which an added servo trails a steadily moving target, as the Panda's do."""
+MIN_STIFFNESS = 200.0
+"""Newton metres a radian: a small load at the tool must not push a wrist joint aside."""
+FINGER_SPEED = 0.15
+"""The top speed of each finger, in metres a second."""
+FULL_GRIP = 0.003
+"""The fingers press with their full force once the opening is this much more than its target."""
+
+
+def flat_name(name: str) -> str:
+    """A world uses '/' to part an entity's name from those of its links and joints."""
+    return name.replace("/", "_")
+
+
+def fit_drives(spec: mujoco.MjSpec, model: mujoco.MjModel, parts: ArmParts, grip_force: float) -> None:
+    """Leave only the arm in `spec`, of which `model` is a compiled copy, and give it servos and a gripper."""
+    for element in (
+        *spec.keys,
+        *spec.sensors,
+        *spec.actuators,
+        *spec.equalities,
+        *spec.tendons,
+        *spec.lights,
+    ):
+        spec.delete(element)
+    data = mujoco.MjData(model)
+    data.qpos[model.jnt_qposadr[parts.joints]] = parts.home
+    for finger in parts.fingers:
+        data.qpos[model.jnt_qposadr[finger.joint]] = finger.closed + finger.sign * parts.openings[1] / 2
+    mujoco.mj_forward(model, data)
+    for joint in parts.joints:
+        _add_servo(spec, model, data, joint)
+    _add_gripper(spec, model, parts, grip_force)
+    _exclude_overlaps(spec, model, data, parts)
+
+    base, top = model.body(model.body_rootid[parts.hand]).name, spec.worldbody
+    others = [body for body in top.bodies if body.name != base]
+    for element in (*others, *top.geoms, *top.sites, *top.cameras):
+        spec.delete(element)
+    spec.body(base).pos = (0, 0, 0)
+    for body in spec.bodies[1:]:
+        body.gravcomp = 1.0  # As a real arm's controller does.
+    for element in (*spec.bodies, *spec.joints):
+        element.name = flat_name(element.name)
+    for pair in spec.excludes:
+        pair.bodyname1, pair.bodyname2 = flat_name(pair.bodyname1), flat_name(pair.bodyname2)
+
+
+def _add_servo(spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, joint: int) -> None:
+    """The model's own position servo if it is stiff enough, and otherwise one that suits the joint's load."""
+    element, dof = spec.joint(model.joint(joint).name), model.jnt_dofadr[joint]
+    direct = (model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)) & (
+        model.actuator_trnid[:, 0] == joint
+    )
+    efforts = [model.jnt_actfrcrange[joint, 1]] if model.jnt_actfrclimited[joint] else []
+    stiffness = damping = 0.0
+    for index in np.flatnonzero(direct)[:1]:
+        gear, gain = abs(model.actuator_gear[index, 0]), model.actuator_gainprm[index, 0]
+        if model.actuator_forcelimited[index]:
+            efforts.append(gear * model.actuator_forcerange[index, 1])
+        if model.actuator_biastype[index] == int(mujoco.mjtBias.mjBIAS_NONE):
+            if model.actuator_ctrllimited[index]:
+                efforts.append(gear * gain * model.actuator_ctrlrange[index, 1])
+        else:
+            stiffness, damping = -(gear**2) * model.actuator_biasprm[index, 1:3]
+    effort = min((effort for effort in efforts if effort > 0), default=0.0)
+    inertia = data.M[model.M_rowadr[dof] + model.M_rownnz[dof] - 1]
+    # Stiff enough to be critically damped at that lag, and for dry friction to stop it within a milliradian.
+    least = max(4 * inertia / SERVO_LAG**2, model.dof_frictionloss[dof] / 0.001, MIN_STIFFNESS)
+    if stiffness < least:
+        stiffness = max(least, min(effort / 0.02, 5000.0))
+        damping = max(SERVO_LAG * stiffness - model.dof_damping[dof], 0.0)
+        element.armature = max(element.armature, 0.0012 * damping)  # Any less chatters at full effort.
+    element.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
+    servo = _position_actuator(spec, flat_name(element.name), stiffness, damping, effort)
+    servo.trntype, servo.target = mujoco.mjtTrn.mjTRN_JOINT, flat_name(element.name)
+    servo.ctrllimited, servo.ctrlrange = int(model.jnt_limited[joint]), model.jnt_range[joint]
+
+
+def _position_actuator(
+    spec: mujoco.MjSpec, name: str, stiffness: float, damping: float, effort: float
+) -> mujoco.MjsActuator:
+    """Every field that the model's defaults could have set is overwritten. An effort of 0 is no limit."""
+    actuator = spec.add_actuator(name=name, gear=(1, 0, 0, 0, 0, 0), dyntype=mujoco.mjtDyn.mjDYN_NONE)
+    actuator.gaintype, actuator.biastype = mujoco.mjtGain.mjGAIN_FIXED, mujoco.mjtBias.mjBIAS_AFFINE
+    actuator.gainprm[:3], actuator.biasprm[:3] = (stiffness, 0, 0), (0, -stiffness, -damping)
+    actuator.forcelimited, actuator.forcerange, actuator.inheritrange = int(effort > 0), (-effort, effort), 0
+    return actuator
+
+
+def _add_gripper(spec: mujoco.MjSpec, model: mujoco.MjModel, parts: ArmParts, force: float) -> None:
+    """Each finger joint comes to measure its pad's distance from the middle, and one drive moves both."""
+    tendon, joints = spec.add_tendon(name=GRIPPER), []
+    for finger in parts.fingers:
+        joint = spec.joint(model.joint(finger.joint).name)
+        joint.axis, joint.ref = finger.sign * joint.axis, finger.sign * (joint.ref - finger.closed) + 0.0
+        joint.range, joint.actfrclimited = np.divide(parts.openings, 2), mujoco.mjtLimited.mjLIMITED_FALSE
+        joint.damping[0], joint.stiffness[0], joint.frictionloss = force / FINGER_SPEED, 0.0, 0.0
+        joint.armature = max(joint.armature, 0.004 * force / FINGER_SPEED)
+        joint.solref_limit = (0.005, 1.0)
+        tendon.wrap_joint(flat_name(joint.name), 1.0)
+        joints.append(joint)
+        for geom in solid_geoms(model, finger.body):
+            body = model.body(model.geom_bodyid[geom])
+            pad = spec.body(body.name).geoms[geom - body.geomadr[0]]
+            # At MuJoCo's default softness the pads would sink millimetres into anything light.
+            pad.solref, pad.solimp = (0.005, 1.0), (0.98, 0.995, 0.001, 0.5, 2.0)
+            pad.priority, pad.condim = max(pad.priority, 1), max(pad.condim, 4)
+    first, second = joints
+    coupling = spec.add_equality(
+        type=mujoco.mjtEq.mjEQ_JOINT, name1=flat_name(first.name), name2=flat_name(second.name)
+    )
+    coupling.data[:5] = (second.ref - first.ref, 1, 0, 0, 0)
+    coupling.solref, coupling.solimp = (0.005, 1.0), (0.95, 0.99, 0.001, 0.5, 2.0)
+    drive = _position_actuator(spec, GRIPPER, force / FULL_GRIP, 0.0, force)
+    drive.trntype, drive.target = mujoco.mjtTrn.mjTRN_TENDON, GRIPPER
+    drive.ctrllimited, drive.ctrlrange = 1, (0, parts.openings[1])
+
+
+def _exclude_overlaps(
+    spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, parts: ArmParts
+) -> None:
+    """Stop neighbouring links from colliding, since their convex hulls often overlap."""
+
+    def line(body: int) -> set[int]:
+        """The rigid groups from the base to a body."""
+        return {int(model.body_weldid[body])} | line(model.body_parentid[body]) if body else {0}
+
+    ours = np.flatnonzero(model.body_rootid == model.body_rootid[parts.hand])
+    first = int(model.jnt_bodyid[min(parts.joints)])
+    left, right = (int(model.body_weldid[finger.body]) for finger in parts.fingers)
+    groups = {(0, first), (left, right)}  # MuJoCo lets a fixed base collide with its own child.
+    for contact in data.contact:
+        a, b = model.geom_bodyid[contact.geom]
+        if a in ours and b in ours and contact.dist < 0:
+            if len(line(a) ^ line(b)) > 2:
+                raise InputError(f"At `home`, {model.body(a).name} collides with {model.body(b).name}.")
+            groups.add((model.body_weldid[a], model.body_weldid[b]))
+    excluded = {frozenset((pair.bodyname1, pair.bodyname2)) for pair in spec.excludes}
+    for a in ours:
+        for b in ours:
+            names = model.body(a).name, model.body(b).name
+            if (model.body_weldid[a], model.body_weldid[b]) in groups and frozenset(names) not in excluded:
+                excluded.add(frozenset(names))
+                spec.add_exclude(bodyname1=names[0], bodyname2=names[1])

@@ -1,0 +1,56 @@
+"""What an arm's YAML file may say. Whatever is None is worked out from the model."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
+
+from simstrata.geometry.poses import Vector
+from simstrata.scene.base import Record
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+PerJoint = Annotated[tuple[PositiveFloat, ...], BeforeValidator(_listed)]
+"""One number for each joint, or one for all."""
+
+
+class Tool(Record):
+    """The tool frame, given on a link that is fixed to the hand, as a URDF `<origin>` is."""
+
+    link: str | None = None
+    position: Vector = (0.0, 0.0, 0.0)
+    rpy: Vector = (0.0, 0.0, 0.0)
+
+
+class WristCamera(Record):
+    """A camera on the hand, given in the hand's frame."""
+
+    position: Vector | None = None
+    look_at: Vector | None = None
+    up: Vector | None = None
+    fov_degrees: Annotated[float, Field(ge=1, le=170)] = 70.0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.position is not None and self.position == self.look_at:
+            raise ValueError("look_at must differ from position")
+        return self
+
+
+class ArmFile(Record):
+    """An arm, as its YAML file describes it. docs/arms.md explains each key."""
+
+    model: str
+    source: str | None = None
+    joints: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    home: tuple[float, ...] | None = None
+    max_velocities: PerJoint | None = None
+    max_accelerations: PerJoint | None = None
+    hand: str | None = None
+    finger_joints: tuple[str, str] | None = None
+    fingers: tuple[str, str] | None = None
+    tool: Tool | None = None
+    grip_force: Annotated[float, Field(ge=0.1, le=1000)] = 35.0
+    wrist_camera: WristCamera = WristCamera()

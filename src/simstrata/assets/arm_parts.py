@@ -1,0 +1,300 @@
+"""Which of a model's joints and bodies make up an arm, and where its gripper's parts are."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from simstrata.assets.arm_file import ArmFile, Tool, WristCamera
+from simstrata.errors import InputError, unknown
+from simstrata.geometry.poses import Array, invert, look_at, to_matrix
+from simstrata.scene import Camera
+
+TIP_SHARE = 0.3
+"""The part of a finger's length, from its tip, on which its pad is looked for."""
+
+_SLIDE, _HINGE = int(mujoco.mjtJoint.mjJNT_SLIDE), int(mujoco.mjtJoint.mjJNT_HINGE)
+
+
+@dataclass(frozen=True)
+class Finger:
+    joint: int
+    body: int
+    """The body that carries its pad."""
+    closed: float
+    """The joint's position at which the pad is in the middle of the gripper."""
+    sign: float
+    """1 if the joint's positive direction opens the gripper, otherwise -1."""
+
+
+@dataclass(frozen=True)
+class ArmParts:
+    """Ids in the model as its file has it."""
+
+    joints: list[int]
+    home: tuple[float, ...]
+    hand: int
+    fingers: list[Finger]
+    openings: tuple[float, float]
+    """The least and greatest distance between the pads."""
+    hand_from_tool: Array
+    wrist_camera: Camera
+
+
+def geom_points(model: mujoco.MjModel, geom: int) -> Array:
+    """Points (n, 3) in the frame of a geom's body whose convex hull is the geom, or close to it."""
+    kind, size = mujoco.mjtGeom(model.geom_type[geom]), model.geom_size[geom]
+    turns = np.linspace(0, math.tau, 16, endpoint=False)
+    ring = np.column_stack([np.cos(turns), np.sin(turns), 0 * turns])
+    ball = np.concatenate([ring * math.cos(t) + (0, 0, math.sin(t)) for t in np.linspace(-1, 1, 9) * 1.57])
+    if model.geom_dataid[geom] >= 0 and kind == mujoco.mjtGeom.mjGEOM_MESH:
+        mesh = model.geom_dataid[geom]
+        points = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+    elif kind == mujoco.mjtGeom.mjGEOM_SPHERE:
+        points = ball * size[0]
+    elif kind == mujoco.mjtGeom.mjGEOM_ELLIPSOID:
+        points = ball * size
+    elif kind in (mujoco.mjtGeom.mjGEOM_CYLINDER, mujoco.mjtGeom.mjGEOM_CAPSULE):
+        end = size[0] * (ring if kind == mujoco.mjtGeom.mjGEOM_CYLINDER else ball)
+        points = np.concatenate([end + np.array([0, 0, z]) for z in (-size[1], size[1])])
+    else:
+        points = np.array(list(itertools.product((-1, 1), repeat=3))) * size
+    return transformed(to_matrix([*model.geom_pos[geom], *model.geom_quat[geom]]), points)
+
+
+def transformed(a_from_b: Array, points: Array) -> Array:
+    """Points (n, 3) of frame b in frame a."""
+    moved: Array = points @ a_from_b[:3, :3].T + a_from_b[:3, 3]
+    return moved
+
+
+def solid_geoms(model: mujoco.MjModel, body: int) -> list[int]:
+    """The geoms that collide, of a body and of all that is fixed to it."""
+    fixed = model.body_weldid[model.geom_bodyid] == model.body_weldid[body]
+    return [int(g) for g in np.flatnonzero(fixed & ((model.geom_contype | model.geom_conaffinity) != 0))]
+
+
+def find_parts(model: mujoco.MjModel, file: ArmFile) -> ArmParts:
+    """Check what the file says against the model, and work out the rest."""
+    slides = _finger_joints(model, file)
+    carrier = int(model.body_parentid[model.jnt_bodyid[slides[0]]])
+    hand = carrier if file.hand is None else _body(model, "hand", file.hand)
+    if any(_mount(model, joint) != model.body_weldid[hand] for joint in slides):
+        raise InputError(f"Both finger joints must be mounted on the hand, {model.body(hand).name!r}.")
+    joints = _arm_joints(model, file, hand, slides)
+    home = _home(model, file, joints)
+
+    data = mujoco.MjData(model)
+    data.qpos[model.jnt_qposadr[joints]] = home
+    data.qpos[model.jnt_qposadr[slides]] = model.jnt_range[slides].mean(1)
+    mujoco.mj_kinematics(model, data)
+    bodies = _finger_bodies(model, file, slides)
+    clouds = [_points(model, data, body) for body in bodies]
+    axes = data.xaxis[slides]
+    if abs(axes[0] @ axes[1]) < 0.999:
+        raise InputError("The two finger joints must slide along the same line.")
+    world_from_hand = _pose(data, hand)
+    if file.tool is None:
+        tool = _tool_between(clouds, axes[0], world_from_hand, data.xpos[model.body_rootid[hand]])
+    else:
+        tool = _given_tool(model, data, file.tool, hand)
+    clouds = [transformed(invert(tool), cloud) for cloud in clouds]
+    _check_tool(clouds, axes[0] @ tool[:3, :3])
+
+    fingers, travels = [], []
+    for joint, body, cloud, axis in zip(slides, bodies, clouds, axes, strict=True):
+        side = np.sign(_tip(cloud)[:, 1].mean())
+        sign = float(np.sign(side * axis @ tool[:3, 1]))
+        closed = round(float(model.jnt_range[joint].mean() - sign * (side * _tip(cloud)[:, 1]).min()), 6)
+        fingers.append(Finger(joint, body, closed, sign))
+        travels.append(np.sort(sign * (model.jnt_range[joint] - closed)))
+    least, most = max(0.0, *(t[0] for t in travels)), min(t[1] for t in travels)
+    if most - least < 1e-3:
+        raise InputError(
+            "The fingers cannot open and close about the tool frame within their joints' limits."
+        )
+    hand_from_tool = invert(world_from_hand) @ tool
+    palm = transformed(invert(tool), _points(model, data, hand))
+    camera = _wrist_camera(file.wrist_camera, hand_from_tool, palm, np.concatenate(clouds))
+    openings = (round(2 * float(least), 6), round(2 * float(most), 6))
+    return ArmParts(joints, home, hand, fingers, openings, hand_from_tool, camera)
+
+
+def _names(model: mujoco.MjModel, joints: Iterable[int]) -> str:
+    return ", ".join(model.joint(joint).name or "(no name)" for joint in joints) or "none"
+
+
+def _index(kind: str, name: str, names: list[str]) -> int:
+    if name not in names:
+        raise unknown(kind, name, filter(None, names))
+    return names.index(name)
+
+
+def _joints(model: mujoco.MjModel, names: Sequence[str]) -> list[int]:
+    return [_index("joint", name, [model.joint(j).name for j in range(model.njnt)]) for name in names]
+
+
+def _body(model: mujoco.MjModel, kind: str, name: str) -> int:
+    return 1 + _index(f"{kind} link", name, [model.body(b).name for b in range(1, model.nbody)])
+
+
+def _mount(model: mujoco.MjModel, joint: int) -> int:
+    """The rigid group of bodies on which a joint is mounted."""
+    return int(model.body_weldid[model.body_parentid[model.jnt_bodyid[joint]]])
+
+
+def _pose(data: mujoco.MjData, body: int) -> Array:
+    return to_matrix([*data.xpos[body], *data.xquat[body]])
+
+
+def _points(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> Array:
+    """(n, 3): the collision shapes of a body and of all that is fixed to it, in the world."""
+    geoms = solid_geoms(model, body)
+    if not geoms:
+        raise InputError(f"The link {model.body(body).name!r} has no collision shape.")
+    return np.concatenate(
+        [transformed(_pose(data, model.geom_bodyid[g]), geom_points(model, g)) for g in geoms]
+    )
+
+
+def _finger_joints(model: mujoco.MjModel, file: ArmFile) -> list[int]:
+    if file.finger_joints is not None:
+        found = _joints(model, file.finger_joints)
+    elif file.fingers is not None:
+        found = [int(model.body_jntadr[model.body_weldid[_body(model, "finger", n)]]) for n in file.fingers]
+    else:
+        mounts = [_mount(model, joint) for joint in range(model.njnt)]
+        hand = None if file.hand is None else model.body_weldid[_body(model, "hand", file.hand)]
+        last = [j for j in range(model.njnt) if model.jnt_bodyid[j] not in mounts]
+        found = [j for j in last if model.jnt_type[j] == _SLIDE and hand in (None, mounts[j])]
+    if len(set(found)) != 2 or min(found) < 0 or (model.jnt_type[found] != _SLIDE).any():
+        slides = _names(model, np.flatnonzero(model.jnt_type == _SLIDE))
+        raise InputError(
+            "The gripper must have two fingers that each slide on a joint of their own; hinged jaws are not "
+            f"supported. Name the two in `finger_joints`. Sliding joints in the model: {slides}."
+        )
+    if not model.jnt_limited[found].all():
+        raise InputError(f"The finger joints {_names(model, found)} need limits.")
+    return found
+
+
+def _finger_bodies(model: mujoco.MjModel, file: ArmFile, slides: list[int]) -> list[int]:
+    bodies = []
+    named = [_body(model, "finger", name) for name in file.fingers or ()]
+    for joint in slides:
+        moved = int(model.jnt_bodyid[joint])
+        solid = [int(model.geom_bodyid[geom]) for geom in solid_geoms(model, moved)]
+        choices = [body for body in named if model.body_weldid[body] == moved] if named else [moved, *solid]
+        if not choices:
+            raise InputError(f"None of `fingers` is moved by the finger joint {model.joint(joint).name!r}.")
+        bodies.append(choices[-1])  # A pad that is a link of its own comes after its finger.
+    return bodies
+
+
+def _arm_joints(model: mujoco.MjModel, file: ArmFile, hand: int, slides: list[int]) -> list[int]:
+    chain, body = list[int](), hand
+    while body:
+        chain, body = np.flatnonzero(model.jnt_bodyid == body).tolist() + chain, model.body_parentid[body]
+    odd = [j for j in chain if model.jnt_type[j] not in (_HINGE, _SLIDE) or not model.joint(j).name]
+    if odd or not chain:
+        raise InputError(
+            "The base must be fixed, and named hinges or slides must lead from it to the hand. "
+            f"Joints on the way: {_names(model, chain)}."
+        )
+    ours = np.flatnonzero(model.body_rootid[model.jnt_bodyid] == model.body_rootid[hand]).tolist()
+    if loose := [joint for joint in ours if joint not in chain + slides]:
+        raise InputError(
+            f"These joints move neither the hand nor a finger: {_names(model, loose)}. Make them fixed."
+        )
+    joints = chain if file.joints is None else _joints(model, file.joints)
+    if sorted(joints) != chain:
+        raise InputError(
+            f"`joints` must name each joint from the base to the hand once: {_names(model, chain)}."
+        )
+    return joints
+
+
+def _home(model: mujoco.MjModel, file: ArmFile, joints: list[int]) -> tuple[float, ...]:
+    home = file.home
+    if home is None and "home" in [model.key(k).name for k in range(model.nkey)]:
+        home = tuple(model.key("home").qpos[model.jnt_qposadr[joints]].tolist())
+    if home is None or len(home) != len(joints):
+        raise InputError(f"`home` needs {len(joints)} positions, one for each of {_names(model, joints)}.")
+    for joint, position in zip(joints, home, strict=True):
+        low, high = model.jnt_range[joint]
+        if model.jnt_limited[joint] and not low <= position <= high:
+            unit = "radians" if model.jnt_type[joint] == _HINGE else "metres"
+            raise InputError(
+                f"`home` puts {model.joint(joint).name} at {position:g}, "
+                f"outside its limits of {low:.4g} to {high:.4g} {unit}."
+            )
+    return home
+
+
+def _tip(cloud: Array) -> Array:
+    """The points near the end of a finger that is given in a frame whose z points along it."""
+    tip: Array = cloud[cloud[:, 2] >= cloud[:, 2].max() - TIP_SHARE * np.ptp(cloud[:, 2])]
+    return tip
+
+
+def _tool_between(clouds: list[Array], closing: Array, world_from_hand: Array, base: Array) -> Array:
+    """world_from_tool between the fingertips. It approaches along the hand's axis that points at them."""
+    both, axes = (
+        np.concatenate(clouds),
+        np.concatenate([world_from_hand[:3, :3].T, -world_from_hand[:3, :3].T]),
+    )
+    axes = axes[np.abs(axes @ closing) < 0.1]
+    if not len(axes):
+        raise InputError(
+            "The fingers are askew in the hand's frame, so the tool frame must be given as `tool`."
+        )
+    z = axes[((both - world_from_hand[:3, 3]) @ axes.T).max(0).argmax()]
+    z = z - closing * (z @ closing)
+    x = np.cross(closing, z / np.linalg.norm(z))
+    tool = np.eye(4)
+    outward = (both.mean(0) - base) * (1, 1, 0) + (0, 0, 0.1)  # The top of the wrist camera's picture.
+    tool[:3, :3] = np.column_stack([x, closing, z / np.linalg.norm(z)])
+    tool[:3, :2] *= 1 if x @ outward >= 0 else -1
+    low, high = sorted((_tip(cloud @ tool[:3, :3]) for cloud in clouds), key=lambda tip: tip[:, 1].mean())
+    across, along = np.concatenate([low, high])[:, [0, 2]].T
+    middle = (across.min() + across.max()) / 2, (low[:, 1].max() + high[:, 1].min()) / 2
+    tool[:3, 3] = tool[:3, :3] @ (*middle, along.max() - min(np.ptp(across) / 2, 0.01))
+    return tool
+
+
+def _given_tool(model: mujoco.MjModel, data: mujoco.MjData, tool: Tool, hand: int) -> Array:
+    link = hand if tool.link is None else _body(model, "tool", tool.link)
+    if model.body_weldid[link] != model.body_weldid[hand]:
+        raise InputError(f"The tool's link {tool.link!r} must be fixed to the hand.")
+    turn = Rotation.from_euler("xyz", tool.rpy).as_quat(scalar_first=True)
+    return _pose(data, link) @ to_matrix([*tool.position, *turn])
+
+
+def _check_tool(clouds: list[Array], closing: Array) -> None:
+    """Both are in the tool's frame."""
+    both = np.concatenate(clouds)
+    low, high = both.min(0), both.max(0)
+    if abs(closing[1]) < 0.999:
+        raise InputError("The fingers must close along the tool frame's y axis. Turn it with `tool: rpy`.")
+    sides = [_tip(cloud)[:, 1].mean() for cloud in clouds]
+    if sides[0] * sides[1] >= 0 or (low > 0).any() or high[0] < 0 or not -1e-4 <= high[2] <= -low[2]:
+        raise InputError(
+            "The tool frame must lie between the fingertips, with +z pointing out of the hand. In it the "
+            f"fingers reach from {np.round(low, 3).tolist()} to {np.round(high, 3).tolist()} m."
+        )
+
+
+def _wrist_camera(given: WristCamera, hand_from_tool: Array, palm: Array, fingers: Array) -> Camera:
+    """By default beside the palm, and turned so that the fingertips show near the bottom of the picture."""
+    front, fov = palm[:, 2].max(), math.radians(given.fov_degrees)
+    side = palm[palm[:, 2] > front - 0.05, 0].max() + 0.03
+    position = np.array([side, 0.0, front - 0.028])
+    pitch = math.atan2(side, fingers[:, 2].max() - position[2]) - 0.25 * fov
+    ahead = position + 0.2 * np.array([-math.sin(pitch), 0.0, math.cos(pitch)])
+    eye, target = transformed(hand_from_tool, np.stack([position, ahead]))
+    pose = look_at(given.position or eye, given.look_at or target, given.up or hand_from_tool[:3, 0])
+    return Camera.with_fov("wrist", pose, fov)
