@@ -18,7 +18,7 @@ STATS_SPACING = 4
 _X264 = {
     "preset": "ultrafast",
     "tune": "zerolatency",  # No B-frames, and a packet for every frame as it goes in.
-    "crf": "18",
+    "qp": "18",  # Constant, which spares the encoder a look at each frame: a quarter of its time.
     "x264-params": f"keyint={GROUP}:scenecut=0",
 }
 _BT601, _BT709, _SRGB, _LIMITED = 6, 1, 13, 1  # FFmpeg's numbers for the colour tags.

@@ -98,6 +98,11 @@ def _squares(color: Ints) -> Triple:
 
 
 @inline
+def _level(square: Floats) -> Ints:
+    return to_int(sqrt(maximum(square, 0.0)) + 0.5)
+
+
+@inline
 def _share(weight: Ints, shift: int) -> Floats:
     return to_float((weight >> shift) & 255) * (1 / 128)
 
@@ -133,19 +138,14 @@ def _smooth(ids: Array, colors: Array, flags: Array, weights: Array, out: Array)
         store(flags, pad + at, 0)
         if bits(weight != 0):
             store(weights, pad + at, 0)
-            below, above, right, left = (
-                _share(weight, 0),
-                _share(weight, 8),
-                _share(weight, 16),
-                _share(weight, 24),
+            # A slanted edge is a staircase both ways. The way with the longer runs describes it better.
+            upright = _share(weight, 16) + _share(weight, 24) > _share(weight, 0) + _share(weight, 8)
+            weight = select(upright, weight >> 16, weight)
+            after, before = _share(weight, 0), _share(weight, 8)
+            mix = scaled(_squares(color), 1.0 - after - before)
+            mix = moved(mix, _squares(select(upright, load(colors, at + 1), load(colors, at + width))), after)
+            mix = moved(
+                mix, _squares(select(upright, load(colors, at - 1), load(colors, at - width))), before
             )
-            own = maximum(1.0 - below - above - right - left, 0.25)
-            mix = moved(scaled(_squares(color), own), _squares(load(colors, at + width)), below)
-            mix = moved(mix, _squares(load(colors, at - width)), above)
-            mix = moved(mix, _squares(load(colors, at + 1)), right)
-            mix = moved(mix, _squares(load(colors, at - 1)), left)
-            red, green, blue = scaled(mix, 1.0 / (own + below + above + right + left))
-            color = (
-                to_int(sqrt(red) + 0.5) | (to_int(sqrt(green) + 0.5) << 8) | (to_int(sqrt(blue) + 0.5) << 16)
-            )
+            color = _level(mix[0]) | (_level(mix[1]) << 8) | (_level(mix[2]) << 16)
         store(out, at, color)

@@ -180,6 +180,7 @@ to_float = _unary(_FLOATS, _FLOATS, lambda b, v: v)
 to_int = _unary(_FLOATS, _INTS, lambda b, v: b.fptosi(v, _INTS.llvm))
 """Rounds towards zero. Clamp first: what does not fit is undefined."""
 float_bits = _unary(_FLOATS, _INTS, lambda b, v: b.bitcast(v, _INTS.llvm))
+from_bits = _unary(_INTS, _FLOATS, lambda b, v: b.bitcast(v, _FLOATS.llvm))
 bits = _unary(_MASK, types.int64, lambda b, v: b.zext(b.bitcast(v, ir.IntType(LANES)), ir.IntType(64)))
 """A mask as a number whose bit i is lane i, so 0 if no lane is set."""
 sqrt, floor, ceil = _builtin("sqrt"), _builtin("floor"), _builtin("ceil")
@@ -213,11 +214,8 @@ def _first_bit(typing_context: Any, number: Any) -> Any:
 
 def _pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int) -> Any:
     """A pointer to `count` elements of an array, as one LLVM vector."""
-    if array_type.layout != "C":
-        raise TypeError("lanes need C-contiguous arrays")
-    element = builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
     vector = ir.VectorType(context.get_data_type(array_type.dtype), count)
-    return builder.bitcast(element, vector.as_pointer())
+    return builder.bitcast(_element(context, builder, array_type, array, index), vector.as_pointer())
 
 
 def _load(typing_context: Any, array: Any, index: Any) -> Any:
@@ -236,6 +234,31 @@ def _store(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
         builder.store(vector, _pointer(context, builder, array, args[0], args[1], LANES), align=1)
 
     return types.void(array, types.int64, value), lower
+
+
+def _element(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    if array_type.layout != "C":
+        raise TypeError("lanes need C-contiguous arrays")
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+
+
+def _get(typing_context: Any, array: Any, index: Any) -> Any:
+    return array.dtype(array, types.int64), lambda c, b, s, args: b.load(_element(c, b, array, *args))
+
+
+def _get_bits(typing_context: Any, array: Any, index: Any) -> Any:
+    def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.bitcast(builder.load(_element(context, builder, array, *args)), _I32)
+
+    return types.int32(array, types.int64), lower
+
+
+def _put_bits(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+    def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        element = builder.bitcast(args[2], context.get_data_type(array.dtype))
+        builder.store(element, _element(context, builder, array, args[0], args[1]))
+
+    return types.void(array, types.int64, types.int32), lower
 
 
 def _gather(count: int) -> Any:
@@ -284,4 +307,9 @@ load: Any = intrinsic(_load)
 """load(array, index): eight elements. Narrow unsigned integers are widened."""
 store: Any = intrinsic(_store)
 """store(array, index, vector)."""
+get: Any = intrinsic(_get)
+"""get(array, index): one element."""
+get_bits: Any = intrinsic(_get_bits)
+put_bits: Any = intrinsic(_put_bits)
+"""put_bits(array, index, integer). With `get_bits`, it treats any 32-bit element as an integer."""
 gather2, gather4 = _gather(2), _gather(4)

@@ -27,6 +27,7 @@ from simstrata.render.cpu.lanes import (
     to_float,
     to_int,
 )
+from simstrata.render.cpu.occlusion import openness
 from simstrata.render.cpu.surfaces import next_shape, normals_at, sky_at, texture_at
 from simstrata.render.cpu.tables import UNTEXTURED, Tables
 from simstrata.render.cpu.vectors import (
@@ -127,6 +128,7 @@ def shade(
     ambient: Array,
     world_rays: Array,
     max_probes: int,
+    pairs: Array,
     with_sky: bool,
     x0: int,
     y0: int,
@@ -193,10 +195,10 @@ def shade(
             grazing = (1.0 - facing) * (1.0 - facing)
             grazing = grazing * grazing * (1.0 - roughness) * minimum(reflectance * 12.0, 0.6)
             mirrored = _ambient(ambient, 2.0 * facing * normal[2] - to_eye[2])
-            total = moved(product(diffuse, _ambient(ambient, normal[2])), albedo, emission)
-            total = moved(
-                total, product(mirrored, moved(mirror, (grazing, grazing, grazing), splat(1.0))), splat(1.0)
-            )
+            mirrored = product(mirrored, moved(mirror, (grazing, grazing, grazing), splat(1.0)))
+            total = moved(product(diffuse, _ambient(ambient, normal[2])), mirrored, splat(1.0))
+            total = scaled(total, openness(pairs, closeness, row, at - row * width, z, facing))
+            total = moved(total, albedo, emission)
             for k in range(len(lights)):
                 light = lights[k]
                 to_light, share = _arriving(light, p)

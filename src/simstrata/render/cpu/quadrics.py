@@ -5,7 +5,18 @@ from typing import Any
 
 from simstrata.geometry.poses import Array
 from simstrata.render.cpu.jit import inline
-from simstrata.render.cpu.lanes import LANES, Floats, maximum, minimum, ramp, select, splat, sqrt, to_float
+from simstrata.render.cpu.lanes import (
+    LANES,
+    Floats,
+    Mask,
+    maximum,
+    minimum,
+    ramp,
+    select,
+    splat,
+    sqrt,
+    to_float,
+)
 from simstrata.render.cpu.placement import apply
 from simstrata.render.cpu.tables import CAPSULE, CYLINDER, SPHERE
 from simstrata.render.cpu.triangles import write
@@ -27,11 +38,13 @@ def _through_ball(origin: Triple, step: Triple) -> tuple[Floats, Floats]:
 
 
 @inline
-def _through_shape(kind: int, half_length: float, origin: Triple, step: Triple) -> tuple[Floats, Floats, Any]:
-    """Where a ray enters and leaves, and whether it enters by a flat end."""
+def _through_shape(
+    kind: int, half_length: float, origin: Triple, step: Triple
+) -> tuple[Floats, Floats, Mask, Mask]:
+    """Where a ray enters and leaves, and whether each is by a flat end."""
     if kind == SPHERE:
         enter, leave = _through_ball(origin, step)
-        return enter, leave, splat(False)
+        return enter, leave, splat(False), splat(False)
     side_in, side_out = _through_ball((origin[0], origin[1], splat(0.0)), (step[0], step[1], splat(0.0)))
     per_z = 1.0 / select(abs(step[2]) < 1e-20, 1e-20, step[2])
     bottom, top = (-origin[2] - half_length) * per_z, (half_length - origin[2]) * per_z
@@ -42,7 +55,8 @@ def _through_shape(kind: int, half_length: float, origin: Triple, step: Triple) 
         for end in (-half_length, half_length):
             ball_in, ball_out = _through_ball((origin[0], origin[1], origin[2] - end), step)
             enter, leave = minimum(enter, ball_in), maximum(leave, ball_out)
-    return enter, leave, (enter > side_in) & splat(kind == CYLINDER)
+    flat = splat(kind == CYLINDER)
+    return enter, leave, flat & (enter > side_in), flat & (leave < side_out)
 
 
 @inline
@@ -60,8 +74,9 @@ def draw_quadric(
             origin = (splat(start[0]), splat(start[1]), splat(start[2]))
             origin = moved(origin, column(m, 0), to_float(ramp(0)) * depth)
             step = ray(m, to_float(ramp(x)), splat(float(y)))
-            enter, leave, by_end = _through_shape(shape.kind, shape.half_length, origin, step)
-            z = select(enter + depth >= near, enter, leave) + depth
+            enter, leave, end_in, end_out = _through_shape(shape.kind, shape.half_length, origin, step)
+            outside = enter + depth >= near
+            z, by_end = select(outside, enter, leave) + depth, select(outside, end_in, end_out)
             inside = (enter <= leave) & (z >= near) & (ramp(x) <= last)
             index = (y - y0) * closeness.shape[1] + x - x0
             write(closeness, ids, index, inside, 1.0 / z, select(by_end, 1, 0) + shape.first_id)

@@ -49,8 +49,7 @@ def normals_at(tables: Tables, shape: Any, triangle: Ints, p: Triple) -> tuple[T
         return (x, y, z), (smooth_x, smooth_y, smooth_z)
     normal = (p[0], p[1], p[2] - clamp(p[2], -shape.half_length, shape.half_length))
     if shape.kind == CYLINDER:
-        on_end = (triangle > 0) | (p[2] * p[2] > p[0] * p[0] + p[1] * p[1] + 1e-3)
-        normal = choose(on_end, (splat(0.0), splat(0.0), p[2]), (p[0], p[1], splat(0.0)))
+        normal = choose(triangle > 0, (splat(0.0), splat(0.0), p[2]), (p[0], p[1], splat(0.0)))
     return normal, normal
 
 

@@ -1,12 +1,12 @@
 """Rasterising triangles.
 
 The target holds each pixel's closeness, 1 / z, and its surface id. Closeness is linear across a
-triangle's picture, and 0 stands for nothing. Every triangle is grown by `SLACK` pixels, more than any
-rounding error, so no pixel centre can fall between two that share an edge.
+triangle's picture, and 0 stands for nothing. Every triangle is grown by a little more than its rounding
+error, so no pixel centre can fall between two that share an edge.
 """
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 from simstrata.geometry.poses import Array
 from simstrata.render.cpu.jit import inline
@@ -17,35 +17,50 @@ from simstrata.render.cpu.lanes import (
     bits,
     ceil,
     first_bit,
+    float_bits,
     floor,
+    from_bits,
+    get,
+    get_bits,
     load,
     maximum,
     minimum,
+    put_bits,
     ramp,
     select,
     splat,
     store,
     to_float,
+    to_int,
 )
 from simstrata.render.cpu.placement import Point, apply
 from simstrata.render.cpu.vectors import Triple, clamp, column, moved
 
-SLACK = 1 / 1024
+SLACK = 1 / 8192
+"""Pixels. Two triangles in float32 round a shared corner alike, so only their edge tests can differ."""
+LARGE_SLACK = 1 / 1024
+"""A large triangle is drawn in float64, and must also make up for the rounded corners of a small neighbour."""
 
-# Triangles within this many pixels are tested against every pixel of their box; others row by row.
+# A triangle goes one of three ways, by the size of its box. Tiny ones, by far the most, are tested eight at a
+# time. Small ones are tested one by one against every pixel of their box, and large ones cut into spans.
+TINY = 4
 SMALL_WIDTH, SMALL_HEIGHT = 20.0, 40.0
 
-SETUP_ROWS = 19
-"""The rows of `setup`, the scratch array in which a packet's triangles wait to be drawn."""
+# `setup` is the scratch array in which a packet's triangles wait. Each row holds one number for all eight.
+_EDGES, _CLOSENESS = 0, 9  # Three planes and one, each a row for x, for y and for the constant.
+_LOW, _HIGH, _START, _WIDTH, _HEIGHT, _SAMPLES = range(12, 18)  # `_START` holds integers.
+SETUP_SIZE = (_SAMPLES + 2 * TINY) * LANES
+
+Plane: TypeAlias = Triple
+"""(a, b, c) of a x + b y + c, where (0, 0) is the top left pixel of the triangle's box."""
 
 
 @inline
 def write(closeness: Array, ids: Array, index: int, inside: Mask, value: Floats, surface: Any) -> None:
-    """Eight pixels, through the depth test."""
-    old = load(closeness, index)
-    nearer = inside & (value > old)
-    store(closeness, index, select(nearer, value, old))
-    store(ids, index, select(nearer, surface, load(ids, index)))
+    """Eight pixels, through the depth test. This order keeps LLVM from masked stores, slow on Zen."""
+    old, old_ids, value = load(closeness, index), load(ids, index), select(inside, value, 0.0)
+    store(closeness, index, maximum(value, old))
+    store(ids, index, select(value > old, surface, old_ids))
 
 
 @inline
@@ -61,28 +76,82 @@ def _all_outside(a: Triple, b: Triple, c: Triple, axis: int, low: float, high: f
 
 
 @inline
-def _store_edge(setup: Array, row: int, sign: Floats, x: Floats, y: Floats, x2: Floats, y2: Floats) -> None:
-    """a x + b y + c, which is positive inside the edge from (x, y) to (x2, y2)."""
+def _edge(sign: Floats, x: Floats, y: Floats, x2: Floats, y2: Floats) -> Plane:
+    """Positive inside the edge from (x, y) to (x2, y2)."""
     a, b = (y - y2) * sign, (x2 - x) * sign
-    store(setup, row * LANES, a)
-    store(setup, (row + 1) * LANES, b)
-    store(setup, (row + 2) * LANES, (abs(a) + abs(b)) * SLACK - a * x - b * y)
+    return a, b, (abs(a) + abs(b)) * SLACK - a * x - b * y
+
+
+@inline
+def _store_plane(setup: Array, row: int, plane: Plane) -> None:
+    store(setup, row * LANES, plane[0])
+    store(setup, (row + 1) * LANES, plane[1])
+    store(setup, (row + 2) * LANES, plane[2])
+
+
+@inline
+def _at(plane: Plane, x: float, y: float) -> Floats:
+    return plane[0] * x + (plane[1] * y + plane[2])
+
+
+@inline
+def _cover_two_rows(
+    setup: Array, planes: tuple[Plane, Plane, Plane, Plane], top: int, columns: int, height: Floats
+) -> int:
+    """Which pixels of two rows eight tiny triangles cover: a byte for each pixel, a bit for each triangle."""
+    covered, low, high = 0, load(setup, _LOW * LANES), load(setup, _HIGH * LANES)
+    for i in range(2):
+        y, outside = float(top + i), 0
+        for j in range(TINY):
+            x = float(j)
+            signs = float_bits(_at(planes[0], x, y)) | float_bits(_at(planes[1], x, y))
+            outside |= bits((signs | float_bits(_at(planes[2], x, y))) < 0) << (j * LANES)
+            store(setup, (_SAMPLES + i * TINY + j) * LANES, clamp(_at(planes[3], x, y), low, high))
+        covered |= (~outside & columns & (bits(height > y) * 0x01010101)) << (i * TINY * LANES)
+    return covered
+
+
+@inline
+def _fill_tiny(setup: Array, top: int, covered: int, surface: int, closeness: Array, ids: Array) -> None:
+    """The pixels that `_cover_two_rows` found, one by one, with no branch that depends on the depth test."""
+    stride = closeness.shape[1]
+    while covered:
+        bit = first_bit(covered)
+        covered &= covered - 1
+        k = bit & (LANES - 1)
+        at = get_bits(setup, _START * LANES + k) + (top + (bit >> 5)) * stride + ((bit >> 3) & (TINY - 1))
+        new, old = get_bits(setup, _SAMPLES * LANES + bit), get_bits(closeness, at)
+        nearer = (old - new) >> 31
+        put_bits(ids, at, (get(ids, at) & ~nearer) | ((surface + k) & nearer))
+        put_bits(closeness, at, max(new, old))
+
+
+@inline
+def _waiting_plane(setup: Array, row: int, k: int) -> Plane:
+    at = row * LANES + k
+    return splat(get(setup, at)), splat(get(setup, at + LANES)), splat(get(setup, at + 2 * LANES))
 
 
 @inline
 def _fill_small(setup: Array, k: int, surface: int, closeness: Array, ids: Array) -> None:
+    a, b = _waiting_plane(setup, _EDGES, k), _waiting_plane(setup, _EDGES + 3, k)
+    c, plane = _waiting_plane(setup, _EDGES + 6, k), _waiting_plane(setup, _CLOSENESS, k)
+    low, high = splat(get(setup, _LOW * LANES + k)), splat(get(setup, _HIGH * LANES + k))
+    start, width = get_bits(setup, _START * LANES + k), get(setup, _WIDTH * LANES + k)
     stride = closeness.shape[1]
-    start = int(setup[15, k]) * stride + int(setup[14, k])
-    low, high = splat(setup[12, k]), splat(setup[13, k])
-    for offset in range(0, int(setup[16, k]), LANES):
+    stop = start + int(get(setup, _HEIGHT * LANES + k)) * stride
+    offset = -(start & (LANES - 1))
+    while offset < width:
         x = to_float(ramp(offset))
-        e0, e1 = x * setup[0, k] + setup[2, k], x * setup[3, k] + setup[5, k]
-        e2, value = x * setup[6, k] + setup[8, k], x * setup[9, k] + setup[11, k]
-        e0 = select((x >= setup[18, k]) & (x < setup[16, k]), e0, -1e30)  # Slack lengthens a sharp tip.
-        for row in range(int(setup[17, k])):
-            inside = minimum(minimum(e0, e1), e2) >= 0.0
-            write(closeness, ids, start + row * stride + offset, inside, clamp(value, low, high), surface)
-            e0, e1, e2, value = e0 + setup[1, k], e1 + setup[4, k], e2 + setup[7, k], value + setup[10, k]
+        e0, e1, e2, value = a[0] * x + a[2], b[0] * x + b[2], c[0] * x + c[2], plane[0] * x + plane[2]
+        e0 = select((x >= 0.0) & (x < width), e0, -1e30)  # Slack lengthens a sharp tip.
+        at = start
+        while at < stop:
+            inside = (float_bits(e0) | float_bits(e1) | float_bits(e2)) >= 0
+            write(closeness, ids, at + offset, inside, clamp(value, low, high), surface)
+            e0, e1, e2, value = e0 + a[1], e1 + b[1], e2 + c[1], value + plane[1]
+            at += stride
+        offset += LANES
 
 
 @inline
@@ -97,7 +166,7 @@ def _edge_plane(p: Point, q: Point, scale: float) -> Point:
 @inline
 def _narrow(edge: Point, y: int, left: float, right: float) -> tuple[float, float]:
     """The part of a row's span that lies inside one edge."""
-    at_zero = edge[1] * y + edge[2] + (abs(edge[0]) + abs(edge[1])) * SLACK
+    at_zero = edge[1] * y + edge[2] + (abs(edge[0]) + abs(edge[1])) * LARGE_SLACK
     if edge[0] > 0:
         return max(left, -at_zero / edge[0]), right
     if edge[0] < 0:
@@ -134,8 +203,8 @@ def _fill_large(
     nearest, low, high = min(a[2], b[2], c[2]), 1 / max(a[2], b[2], c[2]), 2 / near
     if nearest >= near:
         xs, ys = (a[0] / a[2], b[0] / b[2], c[0] / c[2]), (a[1] / a[2], b[1] / b[2], c[1] / c[2])
-        left, right = max(left, min(xs) - SLACK), min(right, max(xs) + SLACK)
-        top, bottom, high = max(top, min(ys) - SLACK), min(bottom, max(ys) + SLACK), 1 / nearest
+        left, right = max(left, min(xs) - LARGE_SLACK), min(right, max(xs) + LARGE_SLACK)
+        top, bottom, high = max(top, min(ys) - LARGE_SLACK), min(bottom, max(ys) + LARGE_SLACK), 1 / nearest
     if top > bottom:
         return
     for y in range(math.ceil(top), math.floor(bottom) + 1):
@@ -204,28 +273,40 @@ def draw_triangles(
             waiting &= waiting - 1
             _fill_large(packets[packet], k, surface + k, placed, near, x0, y0, closeness, ids)
 
-        # From here on, coordinates count from the first group of eight pixels in each triangle's box.
-        first, left = left, floor(left * (1 / LANES)) * LANES
         xa, ya, xb, yb, xc, yc = xa - left, ya - top, xb - left, yb - top, xc - left, yc - top
-        sign = select(area < 0.0, -1.0, 1.0)
-        _store_edge(setup, 0, sign, xa, ya, xb, yb)
-        _store_edge(setup, 3, sign, xb, yb, xc, yc)
-        _store_edge(setup, 6, sign, xc, yc, xa, ya)
-        per_area = 1.0 / area
+        sign, per_area = select(area < 0.0, -1.0, 1.0), 1.0 / area
         slope_x = ((cb - ca) * (yc - ya) - (cc - ca) * (yb - ya)) * per_area
         slope_y = ((cc - ca) * (xb - xa) - (cb - ca) * (xc - xa)) * per_area
-        store(setup, 9 * LANES, slope_x)
-        store(setup, 10 * LANES, slope_y)
-        store(setup, 11 * LANES, ca - slope_x * xa - slope_y * ya)
+        planes = (
+            _edge(sign, xa, ya, xb, yb),
+            _edge(sign, xb, yb, xc, yc),
+            _edge(sign, xc, yc, xa, ya),
+            (slope_x, slope_y, ca - slope_x * xa - slope_y * ya),
+        )
         # The slack reaches past a sliver's edge, where its plane may be anywhere: bound it by the corners.
-        store(setup, 12 * LANES, minimum(minimum(ca, cb), cc))
-        store(setup, 13 * LANES, maximum(maximum(ca, cb), cc))
-        store(setup, 14 * LANES, left - x0)
-        store(setup, 15 * LANES, top - y0)
-        store(setup, 16 * LANES, right - left + 1.0)
-        store(setup, 17 * LANES, bottom - top + 1.0)
-        store(setup, 18 * LANES, first - left)
-        waiting = bits(shown & small)
+        store(setup, _LOW * LANES, minimum(minimum(ca, cb), cc))
+        store(setup, _HIGH * LANES, maximum(maximum(ca, cb), cc))
+        row, offset = to_int(select(shown, top - y0, 0.0)), to_int(select(shown, left - x0, 0.0))
+        store(setup, _START * LANES, from_bits(row * closeness.shape[1] + offset))
+        width, height = right - left + 1.0, bottom - top + 1.0
+        tiny = shown & small & (maximum(width, height) <= float(TINY))
+
+        waiting = bits(shown & small & ~tiny)
+        if waiting:
+            _store_plane(setup, _EDGES, planes[0])
+            _store_plane(setup, _EDGES + 3, planes[1])
+            _store_plane(setup, _EDGES + 6, planes[2])
+            _store_plane(setup, _CLOSENESS, planes[3])
+            store(setup, _WIDTH * LANES, width)
+            store(setup, _HEIGHT * LANES, height)
+        if bits(tiny):
+            in_box = 0
+            for j in range(TINY):
+                in_box |= bits(tiny & (width > float(j))) << (j * LANES)
+            _fill_tiny(setup, 0, _cover_two_rows(setup, planes, 0, in_box, height), surface, closeness, ids)
+            if bits(tiny & (height > 2.0)):
+                covered = _cover_two_rows(setup, planes, 2, in_box, height)
+                _fill_tiny(setup, 2, covered, surface, closeness, ids)
         while waiting:
             k = first_bit(waiting)
             waiting &= waiting - 1

@@ -10,6 +10,7 @@ from simstrata.render.cpu.antialias import Smoother
 from simstrata.render.cpu.labels import fill_depth, fill_link_ids, fill_normals
 from simstrata.render.cpu.lanes import LANES
 from simstrata.render.cpu.lighting import develop, shade
+from simstrata.render.cpu.occlusion import pair_offsets
 from simstrata.render.cpu.shadows import Receiver
 from simstrata.render.cpu.stage import Group, Stage
 from simstrata.render.cpu.visibility import Projection, Raster
@@ -21,8 +22,11 @@ T = TypeVar("T")
 BORDER = 3
 """Empty pixels round an entity, into which anti-aliasing may spread."""
 
-# Texture look-ups for a stretched pixel. A fixed camera shades its background once, so it can afford more.
+# A fixed camera shades its background once, so it can afford more than a moving one.
 FIXED_PROBES, MOVING_PROBES = 8, 2
+"""Texture look-ups for a stretched pixel."""
+FIXED_PAIRS, MOVING_PAIRS, ENTITY_PAIRS = 48, 12, 20
+"""Pairs of neighbours for ambient occlusion: on those two backgrounds, and on robots and objects."""
 
 
 class Shaded(NamedTuple):
@@ -45,6 +49,16 @@ class View:
         self._mount = to_matrix(camera.pose)
         self._link = None if camera.link is None else stage.scene.link(camera.link).id - 1
         self._pose = np.zeros((4, 4))
+        fixed, environment = camera.link is None, stage.scene.environment
+        self._probes = FIXED_PROBES if fixed else MOVING_PROBES
+        self._pairs = dict.fromkeys(ROLES, pair_offsets(ENTITY_PAIRS, camera.fy))
+        self._pairs["background"] = pair_offsets(FIXED_PAIRS if fixed else MOVING_PAIRS, camera.fy)
+        self._ambient = np.array(
+            [environment.ambient_up, environment.ambient_down], dtype=np.float32
+        ).T.copy()
+        self._headlights = np.array([light.kind == "headlight" for light in stage.scene.lights], dtype=bool)
+        self._scene = Raster.covering(self._frame)
+        """Scratch, in which the roles are laid over each other."""
         self._kept: dict[Hashable, tuple[Hashable, Any]] = {}
 
     def render(self, layers: Collection[str]) -> Frame:
@@ -117,6 +131,14 @@ class View:
 
         return self._keep(("merged", role), self._version(role), merge)
 
+    def _lights(self) -> Array:
+        lights = self._stage.lights.copy()
+        lights["position"] = self._stage.light_positions - self._pose[:3, 3]
+        lights["direction"] = np.where(
+            self._headlights[:, None], self._pose[:3, 2], self._stage.light_directions
+        )
+        return lights
+
     def _shaded(self, role: Role) -> Shaded | None:
         """A role under its own shadows alone. This fills in the colours of its raster."""
 
@@ -124,34 +146,15 @@ class View:
             stage, raster = self._stage, self._merged(role)
             if raster is None:
                 return None
-            lights, environment = stage.lights.copy(), stage.scene.environment
-            lights["position"], lights["direction"] = (
-                stage.light_positions - self._pose[:3, 3],
-                stage.light_directions,
-            )
-            lights["direction"][[light.kind == "headlight" for light in stage.scene.lights]] = self._pose[
-                :3, 2
-            ]
+            lights = self._keep("lights", stage.light_version, self._lights)
             terms = np.zeros((1 + np.count_nonzero(lights["term"]), *raster.closeness.shape), dtype=np.int32)
-            sky = role == "background" and environment.sky is not None
-            shade(
-                stage.tables,
-                self._projection.placed,
-                lights,
-                np.array([environment.ambient_up, environment.ambient_down], dtype=np.float32).T.copy(),
-                self._world_from_clip.astype(np.float32),
-                FIXED_PROBES if self._link is None else MOVING_PROBES,
-                sky,
-                raster.x,
-                raster.y,
-                raster.closeness,
-                raster.planes[1],
-                terms,
-            )
-            receiver, lit = (
-                Receiver(raster, self._world_from_clip),
-                np.full(terms[1:].shape, 255, dtype=np.uint8),
-            )
+            sky = role == "background" and stage.scene.environment.sky is not None
+            surroundings = (lights, self._ambient, self._world_from_clip.astype(np.float32))
+            quality = (self._probes, self._pairs[role])
+            window = (raster.x, raster.y, raster.closeness, raster.planes[1])
+            shade(stage.tables, self._projection.placed, *surroundings, *quality, sky, *window, terms)
+            receiver = Receiver(raster, self._world_from_clip)
+            lit = np.full(terms[1:].shape, 255, dtype=np.uint8)
             receiver.darken(stage.shadows(role), lit)
             develop(terms, lit, receiver.occupied | sky, raster.planes[2])
             return Shaded(raster, receiver, terms, lit)
@@ -167,24 +170,27 @@ class View:
 
         return self._keep(("alone", role), self._version(role), make)
 
-    def _among_others(self, role: Role, with_color: bool) -> Raster | None:
-        """A copy of a role's raster, with the other roles' shadows added."""
-        shaded = self._shaded(role) if with_color else None
-        raster = self._merged(role)
-        if raster is None:
-            return None
-        raster = Raster(raster.x, raster.y, raster.planes.copy())
-        if shaded is not None:
-            lit = shaded.lit.copy()
-            maps = [shadow for other in ROLES if other != role for shadow in self._stage.shadows(other)]
-            develop(shaded.terms, lit, shaded.receiver.darken(maps, lit), raster.planes[2])
-        return raster
+    def _add_other_shadows(self, role: Role, colors: Array) -> None:
+        """Redo a copy of a role's colours wherever the other roles' shadows fall."""
+        shaded = cast(Shaded, self._shaded(role))
+        lit = shaded.lit.copy()
+        maps = [shadow for other in ROLES if other != role for shadow in self._stage.shadows(other)]
+        develop(shaded.terms, lit, shaded.receiver.darken(maps, lit), colors)
 
     def _compose(self, with_color: bool) -> Raster:
-        scene = cast(Raster, self._among_others("background", with_color))
-        for role in ROLES[:2]:
-            if raster := self._among_others(role, with_color):
-                raster.lay_over(scene)
+        scene = self._scene
+        for role in ("background", "robot", "object"):
+            if (raster := self._merged(role)) is None:
+                continue
+            if with_color:
+                self._shaded(role)
+            if role == "background":
+                np.copyto(scene.planes, raster.planes)
+            colors = scene.planes[2] if role == "background" else raster.planes[2].copy()
+            if with_color:
+                self._add_other_shadows(role, colors)
+            if role != "background":
+                raster.lay_over(scene, colors)
         return scene
 
     def _depth(self, group: Group) -> Patch:

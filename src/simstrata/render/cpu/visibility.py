@@ -7,11 +7,11 @@ import numpy as np
 
 from simstrata.geometry.poses import Array
 from simstrata.render.cpu.jit import kernel
-from simstrata.render.cpu.lanes import LANES, bits, load, select, store
+from simstrata.render.cpu.lanes import LANES, bits, load, maximum, select, store
 from simstrata.render.cpu.placement import PLACED, place
 from simstrata.render.cpu.quadrics import draw_quadric
 from simstrata.render.cpu.tables import PLANE, Tables
-from simstrata.render.cpu.triangles import SETUP_ROWS, draw_triangles
+from simstrata.render.cpu.triangles import SETUP_SIZE, draw_triangles
 
 FULL, COARSE = 0, 1
 
@@ -44,9 +44,10 @@ class Raster:
         closeness: Array = self.planes[0].view(np.float32)
         return closeness
 
-    def lay_over(self, target: "Raster") -> None:
+    def lay_over(self, target: "Raster", colors: Array | None = None) -> None:
         """Copy the pixels that are nearer than the target's, which must contain this window."""
-        _lay_over(self.planes, self.x - target.x, self.y - target.y, target.planes)
+        colors = self.planes[2] if colors is None else colors
+        _lay_over(self.planes, colors, self.x - target.x, self.y - target.y, target.planes)
 
 
 class Projection:
@@ -55,7 +56,7 @@ class Projection:
     def __init__(self, tables: Tables) -> None:
         self.tables = tables
         self.placed = np.zeros(len(tables.shapes), dtype=PLACED)
-        self._setup = np.zeros((SETUP_ROWS, LANES), dtype=np.float32)
+        self._setup = np.zeros(SETUP_SIZE, dtype=np.float32)
 
     def place(self, chosen: Array, links: Array, view: Array, near: float, frame: Rect) -> Rect | None:
         """The part of `frame` that the chosen shapes may cover, if any."""
@@ -96,13 +97,16 @@ def _draw(
 
 
 @kernel
-def _lay_over(source: Array, x0: int, y0: int, target: Array) -> None:
-    planes, height, width = source.shape
+def _lay_over(source: Array, colors: Array, x0: int, y0: int, target: Array) -> None:
+    _, height, width = source.shape
+    plane, target_plane = height * width, target.shape[1] * target.shape[2]
     for y in range(height):
         for x in range(0, width, LANES):
             here, there = y * width + x, (y + y0) * target.shape[2] + x + x0
-            nearer = load(source, here) > load(target, there)
-            if bits(nearer):
-                for _ in range(planes):
-                    store(target, there, select(nearer, load(source, here), load(target, there)))
-                    here, there = here + height * width, there + target.shape[1] * target.shape[2]
+            new, old = load(source, here), load(target, there)
+            if bits(new > old):
+                surface = select(new > old, load(source, here + plane), load(target, there + target_plane))
+                color = select(new > old, load(colors, here), load(target, there + 2 * target_plane))
+                store(target, there, maximum(new, old))
+                store(target, there + target_plane, surface)
+                store(target, there + 2 * target_plane, color)
