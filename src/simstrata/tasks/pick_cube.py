@@ -50,7 +50,7 @@ class PickCube(Task):
         world.add_arm("panda", panda(), upright((0, 0, TABLE_HEIGHT)))
         place = (rng.uniform(*self.x), rng.uniform(*self.y), TABLE_HEIGHT + self.size / 2)
         cube = world.add_entity("cube", "object", upright(place, rng.uniform(-math.pi, math.pi)))
-        red = world.add_material((0.78, 0.16, 0.13), roughness=0.5)
+        red = world.add_material((0.74, 0.11, 0.09), roughness=0.5)
         cube.add_geom(
             type=mujoco.mjtGeom.mjGEOM_BOX, size=[self.size / 2] * 3, mass=self.mass, condim=4, material=red
         )

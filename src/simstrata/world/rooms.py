@@ -33,7 +33,7 @@ def add_table(
 ) -> None:
     """A wooden table on a steel frame, with its top at `TABLE_HEIGHT`."""
     body = world.add_entity(name, "background", upright((*centre, TABLE_HEIGHT)), category="table")
-    oak = world.add_material(texture=wood((0.76, 0.6, 0.42), boards=10, gap=0.06), tile=1.2, roughness=0.48)
+    oak = world.add_material(texture=wood((0.68, 0.55, 0.41), boards=10, gap=0.06), tile=1.2, roughness=0.48)
     edge = world.add_material((0.66, 0.5, 0.34), roughness=0.5)
     steel = world.add_material((0.16, 0.17, 0.19), roughness=0.45)
     x, y, top, trim = size[0] / 2, size[1] / 2, 0.036, 0.004
@@ -55,7 +55,7 @@ def add_room(world: World, centre: tuple[float, float]) -> None:
     world.add_entity("floor", "background", pose).add_geom(type=_PLANE, size=(half, half, 1), material=boards)
 
     walls = world.add_entity("walls", "background", pose, category="wall")
-    paint = world.add_material(texture=plaster((0.66, 0.72, 0.74)), tile=0.8, roughness=0.9, specular=0.2)
+    paint = world.add_material(texture=plaster((0.6, 0.67, 0.71)), tile=0.8, roughness=0.9, specular=0.2)
     white = world.add_material((0.9, 0.9, 0.88), roughness=0.5)
     flat = _DECORATION | {"castshadow": False}
     for x, y in ((1, 0), (-1, 0), (0, 1), (0, -1)):
@@ -67,14 +67,15 @@ def add_room(world: World, centre: tuple[float, float]) -> None:
         type=_PLANE, size=(half, half, 1), pos=(0, 0, ROOM_HEIGHT), zaxis=(0, 0, -1), material=white, **flat
     )
 
-    _add_sideboard(world, (centre[0] - half + 0.22, centre[1] - 0.9), white)
+    _add_sideboard(world, (centre[0] - half + 0.22, centre[1] - 0.9))
     _add_lights(world, centre)
 
 
-def _add_sideboard(world: World, position: tuple[float, float], paint: str) -> None:
+def _add_sideboard(world: World, position: tuple[float, float]) -> None:
     """A low cupboard that faces +x, with books and jars on top."""
     body = world.add_entity("sideboard", "background", upright((*position, 0.0)), category="cabinet")
-    dark = world.add_material((0.2, 0.2, 0.21), roughness=0.6)
+    paint = world.add_material((0.27, 0.36, 0.38), roughness=0.5)
+    dark = world.add_material((0.1, 0.1, 0.11), roughness=0.6)
     metal = world.add_material((0.8, 0.8, 0.82), roughness=0.35, metallic=0.8)
     top = world.add_material((0.55, 0.41, 0.28), roughness=0.5)
     add_box(body, (-0.2, -0.78, 0), (0.14, 0.78, 0.08), dark)
@@ -104,19 +105,19 @@ def _add_lights(world: World, centre: tuple[float, float]) -> None:
     """Daylight from one side, a broad ceiling lamp, and a faint fill from the other side."""
     spec, kinds = world.spec, mujoco.mjtLightType
     headlight = spec.visual.headlight
-    headlight.ambient, headlight.diffuse, headlight.specular = (0.24,) * 3, (0.0,) * 3, (0.0,) * 3
+    headlight.ambient, headlight.diffuse, headlight.specular = (0.15,) * 3, (0.0,) * 3, (0.0,) * 3
     spec.worldbody.add_light(
         type=kinds.mjLIGHT_DIRECTIONAL,
         pos=(centre[0] + 1.2, centre[1] - 1.5, 2.6),
-        dir=(-0.45, 0.58, -0.78),
-        diffuse=(0.62, 0.58, 0.52),
+        dir=(-0.36, 0.62, -0.78),
+        diffuse=(0.76, 0.73, 0.67),
         bulbradius=0.025,
     )
     spec.worldbody.add_light(
         type=kinds.mjLIGHT_SPOT,
         pos=(centre[0] + 0.15, centre[1] + 0.1, ROOM_HEIGHT - 0.1),
         dir=(0, 0, -1),
-        diffuse=(0.42, 0.42, 0.42),
+        diffuse=(0.3, 0.3, 0.3),
         attenuation=(0.6, 0, 0.12),
         cutoff=66,
         exponent=0.5,
@@ -125,6 +126,6 @@ def _add_lights(world: World, centre: tuple[float, float]) -> None:
     spec.worldbody.add_light(
         type=kinds.mjLIGHT_DIRECTIONAL,
         dir=(-0.35, -0.85, -0.25),
-        diffuse=(0.12, 0.135, 0.16),
+        diffuse=(0.07, 0.085, 0.11),
         castshadow=False,
     )
