@@ -1,0 +1,41 @@
+"""`make pictures`: the pictures of the README and of docs/rendering.md."""
+
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.baseline import MujocoLayers  # It must choose MuJoCo's GL.
+
+# isort: split
+import simstrata
+from simstrata.render.cpu.renderer import CpuRenderer
+from simstrata.runs.attempt import build_world
+from simstrata.tasks.pick_cube import PickCube
+
+FOLDER = Path(__file__).parent.parent / "docs" / "pictures"
+
+
+def main() -> None:
+    FOLDER.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        run = simstrata.collect("pick_cube", 1, scratch)
+        assert run.contact_sheet is not None
+        Image.open(run.contact_sheet).save(FOLDER / "layers.jpg", quality=88, subsampling=0)
+        episode = simstrata.open_dataset(run.path)[0]
+        row, camera = len(episode) * 3 // 4, episode.scene.camera("front")
+        ours = CpuRenderer(episode.scene).render(episode.link_poses(row), camera, ["composite"]).rgb()
+        # The room's lights are set for linear light. MuJoCo adds up sRGB values, and needs its headlight too.
+        world = build_world(PickCube(), 0, episode.meta["attempt"])
+        world.spec.visual.headlight.diffuse = (0.4, 0.4, 0.4)
+        with closing(MujocoLayers(world, camera, stripped=False)) as theirs:
+            theirs.pose(episode.engine_state(row))
+            Image.fromarray(np.hstack([ours, theirs.picture()])).save(
+                FOLDER / "beside_mujoco.jpg", quality=90
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,204 @@
+"""`make bench`: simstrata beside MuJoCo's own renderer, on the same scene and poses, in CPU time a frame."""
+
+import json
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import numpy as np
+import tyro
+
+from benchmarks.baseline import FOUR_PASSES, NINE_PASSES, MujocoLayers, Pass  # It must choose MuJoCo's GL.
+
+# isort: split
+import simstrata
+from benchmarks.timing import OTHER, cpu_seconds, machine, stages
+from simstrata.render.cpu.renderer import CpuRenderer
+from simstrata.runs.attempt import build_world
+from simstrata.runs.pictures import LAYER_GROUPS
+from simstrata.tasks.pick_cube import PickCube
+
+_CPU = "simstrata.render.cpu"
+RENDERING = {
+    "visibility": [f"{_CPU}.view.View._drawn"],
+    "shadow maps": [f"{_CPU}.stage.Stage.shadows"],
+    "shading": [f"{_CPU}.view.shade", f"{_CPU}.view.develop"],
+    "casting shadows": [f"{_CPU}.shadows.Receiver.darken"],
+    "anti-aliasing": [f"{_CPU}.antialias.Smoother.smooth"],
+    "ids and depth": [f"{_CPU}.view.fill_link_ids", f"{_CPU}.view.View._depth"],
+    "composing layers": [f"{_CPU}.renderer.CpuRenderer.render", f"{_CPU}.renderer.CpuRenderer.__init__"],
+}
+REST = {
+    "physics and planning": ["simstrata.runs.attempt.record"],
+    "encoding video": ["simstrata.episodes.video_writer.VideoWriter.add"],
+    "writing labels": ["simstrata.episodes.labels.LabelsWriter.add"],
+}
+
+
+class Comparison:
+    """One camera of the first `pick_cube` episode. Every time is in CPU milliseconds a frame."""
+
+    def __init__(self, folder: Path, camera: str) -> None:
+        self._folder, self._name = folder, camera
+        self.episode = self._collect("first", 1)[0]
+        self._camera = self.episode.stored.meta.cameras[camera].camera
+        self._world = build_world(PickCube(), 0, self.episode.meta["attempt"])
+        self._poses = [self.episode.link_poses(t) for t in range(len(self.episode))]
+
+    def mujoco(self, stripped: bool, passes: list[Pass], frames: int) -> float:
+        """On evenly spaced rows. Posing the model and the first frame are not charged."""
+        rows, spent = ((np.arange(frames) + 0.5) * len(self.episode) / frames).astype(int), []
+        with closing(MujocoLayers(self._world, self._camera, stripped)) as layers:
+            for row in (0, *rows):
+                layers.pose(self.episode.engine_state(row))
+                spent.append(cpu_seconds(lambda: layers.draw(passes)))
+        return 1000 * statistics.mean(spent[1:])
+
+    def render(self) -> float:
+        """All rows, with a new renderer: the background's first drawing is charged."""
+        scene = self.episode.scene
+
+        def render_all() -> None:
+            renderer = CpuRenderer(scene)
+            for poses in self._poses:
+                renderer.render(poses, self._camera, LAYER_GROUPS["all"])
+
+        return 1000 * cpu_seconds(render_all) / len(self._poses)
+
+    def collect(self, name: str, episodes: int) -> dict[str, float]:
+        """A whole call of `collect`, by stage, in a process that has called it before."""
+        with stages(RENDERING | REST) as spent:
+            dataset = self._collect(name, episodes)
+        frames = sum(map(len, dataset))
+        return {stage: 1000 * spent[stage] / frames for stage in (*RENDERING, *REST, OTHER)}
+
+    def storage(self) -> dict[str, float]:
+        renderer, errors = CpuRenderer(self.episode.scene), []
+        for t, poses in enumerate(self._poses):
+            drawn = renderer.render(poses, self._camera, ["composite"]).rgb()
+            errors.append(np.mean((self.episode.rgb(self._name, t) - drawn.astype(np.float32)) ** 2))
+        size = sum(path.stat().st_size for path in self.episode.path.rglob("*") if path.is_file())
+        return {
+            "on disk, kB a frame": size / 1000 / len(self.episode),
+            "composite PSNR of the worst frame, dB": float(10 * np.log10(255**2 / max(errors))),
+        }
+
+    def reading(self) -> dict[str, float]:
+        episode, name, rows = self.episode, self._name, np.arange(len(self.episode))
+        shuffled = np.random.default_rng(0).permutation(rows)
+        reads = {
+            "rgb, in order": (rows, lambda t: episode.rgb(name, t)),
+            "rgb, shuffled": (shuffled, lambda t: episode.rgb(name, t)),
+            "mask": (shuffled, lambda t: episode.mask(name, t, "robot")),
+            "amodal mask": (shuffled, lambda t: episode.mask(name, t, "robot", amodal=True)),
+            "depth": (shuffled, lambda t: episode.depth(name, t)),
+            "normals": (shuffled, lambda t: episode.normals(name, t)),
+            "flow": (shuffled, lambda t: episode.flow(name, t)),
+        }
+        rates = {}
+        for label, (order, read) in reads.items():
+            read(0)
+            started = time.process_time()
+            for t in order:
+                read(t)
+            rates[f"reading {label}, frames a second"] = len(order) / (time.process_time() - started)
+        return rates
+
+    def _collect(self, name: str, episodes: int) -> simstrata.Dataset:
+        run = simstrata.collect("pick_cube", episodes, self._folder, name=name, cameras=self._name, workers=1)
+        return simstrata.open_dataset(run.path)
+
+
+def compare(comparison: Comparison, rounds: int) -> dict[str, float]:
+    """Rounds alternate between the two renderers, so that a noisy machine slows both. Medians are kept."""
+    results: list[dict[str, float]] = []
+    for i in range(rounds):
+        split = comparison.collect(f"round{i}", 3)
+        results.append(
+            {
+                "MuJoCo, nine passes, defaults": comparison.mujoco(False, NINE_PASSES, 3),
+                "MuJoCo, nine passes, stripped": comparison.mujoco(True, NINE_PASSES, 14),
+                "MuJoCo, four passes, stripped": comparison.mujoco(True, FOUR_PASSES, 8),
+                "simstrata, rendering": comparison.render(),
+                "simstrata, all of collect": sum(split.values()),
+            }
+            | {f"  {stage}": spent for stage, spent in split.items()}
+        )
+    times = {key: statistics.median(result[key] for result in results) for key in results[0]}
+    defaults, stripped, four, rendering, whole = list(times.values())[:5]
+    ratios = {
+        "stripped / rendering": stripped / rendering,
+        "stripped / all of collect": stripped / whole,
+        "defaults / rendering": defaults / rendering,
+        "four passes / rendering": four / rendering,
+    }
+    return times | ratios | comparison.storage() | comparison.reading()
+
+
+def command(*arguments: object) -> tuple[float, resource.struct_rusage]:
+    """The wall time and resources of a command in a new process."""
+    started, quiet = time.monotonic(), subprocess.DEVNULL
+    with subprocess.Popen(
+        [sys.executable, "-m", "simstrata", *map(str, arguments)], stdout=quiet, stderr=quiet
+    ) as child:
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise RuntimeError(f"simstrata {' '.join(map(str, arguments))} failed.")
+    return time.monotonic() - started, usage
+
+
+def commands(folder: Path) -> dict[str, float]:
+    """Run this first: on Linux, a child's peak memory starts from its parent's."""
+
+    def collect(name: str, *options: object) -> tuple[float, resource.struct_rusage]:
+        return command(
+            "collect", "--task", "pick_cube", "--workers", 1, "--out", folder, "--name", name, *options
+        )
+
+    collect("warm", "--stride", 1000)
+    megabyte = 1e6 if sys.platform == "darwin" else 1e6 / 1024
+    (seconds, short), (_, long) = collect("demo", "--episodes", 4), collect("long", "--set", "hold=60")
+    frames = sum(map(len, simstrata.open_dataset(folder / "demo")))
+    return {
+        "--help, s": statistics.median(command("--help")[0] for _ in range(5)),
+        "collect --episodes 4, s": seconds,
+        "  CPU ms a frame, start-up included": 1000 * (short.ru_utime + short.ru_stime) / frames,
+        "  peak memory, MB": short.ru_maxrss / megabyte,
+        "peak memory for an episode of a minute, MB": long.ru_maxrss / megabyte,
+    }
+
+
+def main(rounds: int = 3, cameras: tuple[str, ...] = ("front", "wrist"), as_json: bool = False) -> None:
+    """Measure at 640×480 with all layers. MuJoCo's renderer needs Mesa's software EGL."""
+    with tempfile.TemporaryDirectory() as scratch:
+        results: dict[str, Any] = {"commands": commands(Path(scratch))}
+        for camera in cameras:
+            comparison = Comparison(Path(scratch) / camera, camera)
+            results[f"{camera} camera, CPU ms a frame"] = compare(comparison, rounds)
+        triangles: Counter[str] = Counter()
+        for shape in comparison.episode.scene.shapes:
+            triangles[shape.link.partition("/")[0]] += 0 if shape.mesh is None else len(shape.mesh.faces)
+        setting = (
+            f"{machine()}; a Panda of {triangles['panda']:,} triangles, {len(comparison.episode)} frames"
+        )
+    if as_json:
+        print(json.dumps({"setting": setting} | results, indent=2))
+        return
+    print(setting)
+    for title, figures in results.items():
+        print(f"\n{title}")
+        print("\n".join(f"  {label:48}{value:9.2f}" for label, value in figures.items()))
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
