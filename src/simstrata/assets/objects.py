@@ -33,7 +33,7 @@ _GRAMS = {
     "025": 118,
     "061": 28,
 }
-_STAND_INS = {"013_apple": "apple", "024_bowl": "bowl", "005_tomato_soup_can": "can"}
+_STAND_INS = {entry.stands_in_for: name for name, entry in BUILTINS.items()}
 
 
 def _scans() -> dict[str, Path]:

@@ -49,3 +49,60 @@ def plaster(color: Vector, seed: int = 0, size: int = 256) -> Texture:
     """A painted wall."""
     rng = np.random.default_rng(seed)
     return _tinted(1 + 0.005 * _noise(rng, size, 30, 30) + 0.009 * _noise(rng, size, 1.5, 1.5), color)
+
+
+@lru_cache(maxsize=4)
+def tiles(
+    color: Vector, columns: int = 4, rows: int = 8, offset: bool = True, seed: int = 0, size: int = 512
+) -> Texture:
+    """Glazed tiles in pale grout. With `offset`, every other row is shifted by half a tile."""
+    rng = np.random.default_rng(seed)
+    down, across = (np.mgrid[:size, :size].astype(np.float32) + 0.5) / size
+    row = (down * rows).astype(int)
+    across = across * columns + 0.5 * offset * (row % 2)
+    inset = np.minimum((0.5 - abs(across % 1 - 0.5)) / columns, (0.5 - abs(down * rows % 1 - 0.5)) / rows)
+    shades = rng.uniform(0.955, 1.03, (rows, columns))[row, across.astype(int) % columns]
+    bevel = np.exp(-np.maximum(inset - 0.003, 0) / 0.004) * np.where(down * rows % 1 < 0.15, 0.06, -0.09)
+    glaze = _tinted(shades + bevel + 0.008 * _noise(rng, size, size / 14, size / 14), color).pixels
+    cover = np.clip((inset - 0.003) * size + 0.5, 0, 1)[..., None]
+    return Texture((cover * glaze + (1 - cover) * np.array([208, 205, 196]) + 0.5).astype(np.uint8))
+
+
+@lru_cache(maxsize=4)
+def stone(color: Vector, veins: float = 0.2, grain: float = 0.02, seed: int = 0, size: int = 1024) -> Texture:
+    """Polished stone. Marble has dark `veins`; granite has a strong `grain`."""
+    rng = np.random.default_rng(seed)
+
+    def rough(scale: float) -> Array:
+        total: Array = np.sum([_noise(rng, size, *[size * scale / 2.6**k] * 2) / 2.3**k for k in range(4)], 0)
+        return total
+
+    down, across = np.mgrid[:size, :size].astype(np.float32) / size
+    brightness = 1 + 0.012 * rough(0.06) + grain * _noise(rng, size, 1.6, 1.6)
+    for (a, b), width, strength in (((2, 1), 0.03, 1.0), ((3, 4), 0.035, 0.55)):
+        distance = np.abs(np.sin(np.pi * (a * across + b * down) + 0.55 * rough(0.2)))
+        fading = np.clip(0.55 + 0.4 * _noise(rng, size, size / 8, size / 8), 0, 1)
+        line = 0.75 * np.exp(-distance / width) + 0.25 * np.exp(-distance / (7 * width))
+        brightness -= veins * strength * fading * line
+    return _tinted(brightness, color, warmth=0.08)
+
+
+@lru_cache(maxsize=4)
+def fabric(color: Vector, checks: int = 0, seed: int = 0, size: int = 512) -> Texture:
+    """A plain weave. With `checks`, it is gingham: that many coloured bands each way on white."""
+    rng = np.random.default_rng(seed)
+    down, across = np.mgrid[:size, :size]
+    warp = (across // 2 + down // 2) % 2 == 0
+    slubs = np.where(warp, _noise(rng, size, 1.5, 30), _noise(rng, size, 30, 1.5))
+    dyed = np.where(warp, across, down) * 2 * checks // size % 2 == 0
+    brightness = 0.98 + 0.04 * slubs + 0.03 * warp
+    white = _tinted(brightness, (0.92, 0.91, 0.87))
+    return Texture(np.where(dyed[..., None], _tinted(brightness, color).pixels, white.pixels))
+
+
+@lru_cache(maxsize=4)
+def foam(color: Vector, seed: int = 0, size: int = 256) -> Texture:
+    """Foam with open pores."""
+    rng = np.random.default_rng(seed)
+    pores = np.clip(_noise(rng, size, 3, 3) - 1.1, 0, 1)
+    return _tinted(1 + 0.04 * _noise(rng, size, 1.2, 1.2) - 0.25 * pores, color, warmth=0.3)

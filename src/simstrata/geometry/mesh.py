@@ -1,6 +1,7 @@
 """Triangle meshes."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -90,6 +91,13 @@ def make_mesh(vertices: Array, faces: Array, normals: Array | None = None, uvs: 
         np.ascontiguousarray(normals, dtype=np.float32),
         None if uvs is None else np.ascontiguousarray(uvs, dtype=np.float32),
     )
+
+
+def join_meshes(meshes: Sequence[Mesh]) -> Mesh:
+    """All their triangles as one mesh, without texture coordinates."""
+    corners = np.concatenate([mesh.vertices[mesh.faces] for mesh in meshes]).reshape(-1, 3)
+    normals = np.concatenate([mesh.normals for mesh in meshes])
+    return make_mesh(corners, np.arange(len(corners)).reshape(-1, 3), normals)
 
 
 def _squares(frames: list[tuple[Array, Array, Array]], offset: float) -> Mesh:

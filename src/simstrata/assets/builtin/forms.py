@@ -1,6 +1,7 @@
 """Smooth surfaces made of rings, and the convex parts that fill them."""
 
-from itertools import pairwise
+from collections.abc import Sequence
+from itertools import pairwise, product
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -60,6 +61,13 @@ def sweep(path: Array, radii: ArrayLike, sides: int = 16, across: ArrayLike = (1
     return np.concatenate([ends[:1], rings, ends[1:]])
 
 
+def ring_coordinates(rings: Array) -> tuple[Array, Array]:
+    """Shares of the arc length: round the longest ring, back to its start, and from ring to ring."""
+    around = max((lengths(np.concatenate([ring, ring[:1]])) for ring in rings), key=lambda along: along[-1])
+    up = np.append(0, np.linalg.norm(np.diff(rings, axis=0), axis=2).mean(1).cumsum())
+    return (around + (around[-1] - around[-2]) / 2) / around[-1], up / up[-1]
+
+
 def skin(rings: Array) -> Mesh:
     """The surface through rings that run upwards on its outside.
 
@@ -70,21 +78,39 @@ def skin(rings: Array) -> Mesh:
     grid = np.arange(rows * (sides + 1)).reshape(rows, sides + 1)
     quads = np.stack([grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]], axis=-1).reshape(-1, 4)
     faces = quads[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
-    around = max((lengths(ring) for ring in closed), key=lambda along: along[-1])
-    u = (around + (around[-1] - around[-2]) / 2) / around[-1]
-    up = np.append(0, np.linalg.norm(np.diff(rings, axis=0), axis=2).mean(1).cumsum())
-    uvs = np.dstack(np.meshgrid(u, 1 - up / up[-1])).reshape(-1, 2)
+    around, up = ring_coordinates(rings)
+    uvs = np.dstack(np.meshgrid(around, 1 - up)).reshape(-1, 2)
     faces = faces[face_normals(closed.reshape(-1, 3)[faces].astype(np.float32)).any(1)]
     return make_mesh(closed.reshape(-1, 3), faces, uvs=uvs[faces]).smoothed()
 
 
-def wall_parts(outer: ArrayLike, inner: ArrayLike, sectors: int) -> list[Array]:
-    """A hollow wall: for each sector, a part between each two pairs of (radius, height) points."""
-    outside, inside = (revolve(side, sectors) for side in (outer, inner))
-    edges = np.concatenate([outside[:, :, None], inside[:, :, None]], axis=2)
-    edges[..., :2] *= 2 / (1 + np.cos(np.pi / sectors))  # Flat parts then stray equally to both sides.
-    return [
-        np.concatenate([ring[[k - 1, k]].reshape(-1, 3) for ring in band])
-        for band in pairwise(edges)
-        for k in range(sectors)
-    ]
+def prism(profile: ArrayLike, sides: int, core: tuple[float, float] = (0.0, 0.0)) -> Array:
+    """A convex part through the rings of a profile."""
+    return revolve(profile, sides, core).reshape(-1, 3)
+
+
+def wall_parts(sections: Sequence[ArrayLike], sectors: int) -> list[Array]:
+    """A hollow wall, from the convex (radius, height) outlines that its cross-section is made of."""
+    stretch = 2 / (1 + np.cos(np.pi / sectors))  # Flat parts then stray equally to both sides.
+    bands = [revolve(np.multiply(section, (stretch, 1)), sectors) for section in sections]
+    return [band[:, [k - 1, k]].reshape(-1, 3) for band in bands for k in range(sectors)]
+
+
+def tube_parts(rings: Array, count: int) -> list[Array]:
+    """A bent tube as a chain of convex parts."""
+    cuts = np.linspace(0, len(rings) - 1, count + 1).round().astype(int)
+    return [rings[first : last + 1].reshape(-1, 3) for first, last in pairwise(cuts)]
+
+
+def block(size: ArrayLike, radius: float, steps: int = 3) -> Array:
+    """The rings of a box with round edges that stands on z = 0."""
+    depth, width, height = np.asarray(size, dtype=float)
+    outline = rounded([(1e-3, 0), (2.1 * radius, 0), (2.1 * radius, height), (1e-3, height)], radius, steps)
+    profile = np.concatenate([[(0, 0)], outline[1:-1], [(0, height)]])
+    return revolve(profile, 8 * steps, (depth / 2 - 2.1 * radius, width / 2 - 2.1 * radius))
+
+
+def box_part(size: ArrayLike, offset: ArrayLike = (0.0, 0.0, 0.0)) -> Array:
+    """The corners of a box that stands on z = 0."""
+    corners: Array = np.array(list(product((-0.5, 0.5), (-0.5, 0.5), (0.0, 1.0)))) * size + offset
+    return corners

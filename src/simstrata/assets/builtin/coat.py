@@ -1,0 +1,65 @@
+"""Natural surfaces, painted by where each texel lies in space, so that they have no seams or poles."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from simstrata.assets.builtin.design import rgb
+from simstrata.assets.builtin.forms import ring_coordinates
+from simstrata.geometry.poses import Array
+from simstrata.scene import Texture
+
+
+def ramp(values: Array, start: float, end: float) -> Array:
+    """A smooth step from 0 at `start` to 1 at `end`."""
+    t: Array = np.clip((values - start) / (end - start), 0, 1)
+    return t * t * (3 - 2 * t)
+
+
+class Coat:
+    """A texture for `skin(rings)`, built up in layers of colour."""
+
+    def __init__(self, rings: Array, color: str, size: tuple[int, int] = (512, 256)) -> None:
+        around, up = ring_coordinates(rings)
+        u, v = ((np.arange(count) + 0.5) / count for count in size)
+        self.along, self.around = np.meshgrid(1 - v, u, indexing="ij")
+        """From 0 at the first ring to 1 at the last, and from 0 to 1 round it."""
+        rows = np.interp(self.along, up, np.arange(len(up)))
+        columns = np.interp((self.around - around[0]) % 1, around - around[0], np.arange(len(around)))
+        self.x, self.y, self.z = (
+            ndimage.map_coordinates(rings[..., axis], [rows, columns], order=1, mode="grid-wrap")
+            for axis in range(3)
+        )
+        self.points = np.dstack([self.x, self.y, self.z])
+        self._rng = np.random.default_rng(0)
+        self._field = ndimage.gaussian_filter(self._rng.standard_normal((48,) * 3), 1.2, mode="wrap")
+        self._field /= self._field.std()
+        self._pixels = np.full(self.points.shape, rgb(color))
+
+    def noise(self, scale: ArrayLike, points: Array | None = None) -> Array:
+        """New noise of about unit variance, with features this large along x, y and z."""
+        places = (self.points if points is None else points) * 3 / scale + self._rng.uniform(0, 48, 3)
+        noise: Array = ndimage.map_coordinates(
+            self._field, np.moveaxis(places, 2, 0), order=1, mode="grid-wrap"
+        )
+        return noise
+
+    def streaks(self, count: float, length: float) -> Array:
+        """Noise that is drawn out from pole to pole."""
+        turn = 2 * np.pi * self.around
+        return self.noise((6 / count, 6 / count, length), np.dstack([np.cos(turn), np.sin(turn), self.along]))
+
+    def distance(self, points: Array, limit: float) -> Array:
+        """To the nearest of some points, or `limit` if that is less."""
+        distances: Array = np.minimum(KDTree(points).query(self.points, distance_upper_bound=limit)[0], limit)
+        return distances
+
+    def paint(self, color: str, cover: Array) -> Self:
+        self._pixels += np.clip(cover, 0, 1)[..., None] * (rgb(color) - self._pixels)
+        return self
+
+    def texture(self) -> Texture:
+        return Texture((self._pixels * 255 + 0.5).astype(np.uint8))
