@@ -14,6 +14,7 @@ MAX_VERTICES = 64
 TOLERANCE = 2e-4
 """A hull gets no more vertices once it leaves out less than this, in metres."""
 FOOT_DEPTH = 7e-4
+"""Points this near to the floor count as standing on it."""
 
 
 def hull_triangles(points: Array) -> Array:
@@ -25,23 +26,18 @@ def hull_triangles(points: Array) -> Array:
     return wound
 
 
-def small_hull(points: Array, floor: tuple[Array, float] | None = None) -> Array:
-    """At most `MAX_VERTICES` points whose hull comes as near as it can to that of all the points.
+def outline(points: Array) -> Array:
+    """The points that are corners of their hull."""
+    corners: Array = points[ConvexHull(points).vertices]
+    return corners
 
-    `floor` is an up direction and a height along it. What is within `FOOT_DEPTH` of that plane is pressed
-    onto it, so that a rough or round underside becomes one flat face, which does not rock.
-    """
-    chosen = points[:0]
-    if floor is not None:
-        up, heights = floor[0], points @ floor[0] - floor[1]
-        low = heights < FOOT_DEPTH
-        points = points - np.outer(heights * low, up)
-        if low.any():
-            turns = np.arange(6) * np.pi / 3
-            around = null_space(up[None]) @ np.stack([np.cos(turns), np.sin(turns)])
-            chosen = points[low][np.unique((points[low] @ around).argmax(0))]
-    points = points[ConvexHull(points).vertices]
-    chosen = np.concatenate([chosen, _tetrahedron(points)])
+
+def small_hull(points: Array, keep: Array | None = None) -> Array:
+    """At most `MAX_VERTICES` of the points, whose hull is near to that of them all. It includes `keep`."""
+    points = outline(points)
+    if len(points) <= MAX_VERTICES:
+        return points
+    chosen = _tetrahedron(points) if keep is None else np.concatenate([keep, _tetrahedron(points)])
     while len(vertices := (hull := ConvexHull(chosen)).vertices) < MAX_VERTICES:
         outside = (points @ hull.equations[:, :3].T + hull.equations[:, 3]).max(1)
         if outside.max() <= TOLERANCE:
@@ -52,11 +48,36 @@ def small_hull(points: Array, floor: tuple[Array, float] | None = None) -> Array
 
 
 def footed_hulls(pieces: Sequence[Array]) -> list[Array]:
-    """Small hulls of an object's pieces, with a flat foot where it stands most nearly upright."""
-    outlines = [piece[ConvexHull(piece).vertices] for piece in pieces]
+    """Small hulls of an object's pieces, with flat feet where it stands most nearly upright.
+
+    A rough or round underside rocks. So does a flat one with many corners, of which MuJoCo picks another
+    four at every step. Four low points of each piece are therefore pressed onto the floor, and the rest
+    are kept clear of it.
+    """
+    outlines = [outline(piece) for piece in pieces]
     points = np.concatenate(outlines)
     up = most_upright(resting_poses(points, mass_properties(outlines)[1])).up
-    return [small_hull(outline, (up, (points @ up).min())) for outline in outlines]
+    floor, level, parts = (points @ up).min(), null_space(up[None]), []
+    for corners in outlines:
+        heights = corners @ up - floor
+        depth = min(FOOT_DEPTH, np.ptp(heights) / 4)
+        low = np.flatnonzero(heights < depth)
+        foot = low[_largest_quadrilateral(corners[low] @ level)] if len(low) > 4 else low
+        wanted = np.maximum(heights, 0.4 * depth)
+        wanted[foot] = 0
+        pressed = corners + np.outer(wanted - heights, up)
+        parts.append(small_hull(pressed, keep=pressed[foot]))
+    return parts
+
+
+def _largest_quadrilateral(points: Array) -> Array:
+    """Which of some points (n, 2) are its corners."""
+    turns = np.linspace(0, 2 * np.pi, 64, endpoint=False)
+    outer = np.unique((points @ np.stack([np.cos(turns), np.sin(turns)])).argmax(0))
+    x, y = np.moveaxis(points[outer][None] - points[outer][:, None], 2, 0)
+    areas = x[:, :, None] * y[:, None] - y[:, :, None] * x[:, None]  # Of each diagonal with each point.
+    first, second = np.unravel_index(np.ptp(areas, axis=2).argmax(), x.shape)
+    return np.unique(outer[[first, second, areas[first, second].argmax(), areas[first, second].argmin()]])
 
 
 def _tetrahedron(points: Array) -> Array:

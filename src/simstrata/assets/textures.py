@@ -73,15 +73,16 @@ def stone(color: Vector, veins: float = 0.2, grain: float = 0.02, seed: int = 0,
     """Polished stone. Marble has dark `veins`; granite has a strong `grain`."""
     rng = np.random.default_rng(seed)
 
-    def rough(scale: float) -> Array:
-        total: Array = np.sum([_noise(rng, size, *[size * scale / 2.6**k] * 2) / 2.3**k for k in range(4)], 0)
-        return total
-
+    rough = np.sum([_noise(rng, size, size / 5 / 2.6**k, size / 5 / 2.6**k) / 2.5**k for k in range(4)], 0)
+    clouds = _noise(rng, size, size / 10, size / 10)
     down, across = np.mgrid[:size, :size].astype(np.float32) / size
-    brightness = 1 + 0.012 * rough(0.06) + grain * _noise(rng, size, 1.6, 1.6)
-    for (a, b), width, strength in (((2, 1), 0.03, 1.0), ((3, 4), 0.035, 0.55)):
-        distance = np.abs(np.sin(np.pi * (a * across + b * down) + 0.55 * rough(0.2)))
-        fading = np.clip(0.55 + 0.4 * _noise(rng, size, size / 8, size / 8), 0, 1)
+    brightness = 1 + 0.012 * (clouds + rough[::-1]) + grain * _noise(rng, size, 1.6, 1.6)
+    for slope, bends, width, strength in (
+        (2 * across + down, rough, 0.035, 1),
+        (3 * across + 4 * down, rough.T, 0.05, 0.55),
+    ):
+        distance = np.abs(np.sin(np.pi * slope + 0.5 * bends))
+        fading = np.clip(0.55 + 0.4 * clouds, 0, 1)
         line = 0.75 * np.exp(-distance / width) + 0.25 * np.exp(-distance / (7 * width))
         brightness -= veins * strength * fading * line
     return _tinted(brightness, color, warmth=0.08)
@@ -106,3 +107,34 @@ def foam(color: Vector, seed: int = 0, size: int = 256) -> Texture:
     rng = np.random.default_rng(seed)
     pores = np.clip(_noise(rng, size, 3, 3) - 1.1, 0, 1)
     return _tinted(1 + 0.04 * _noise(rng, size, 1.2, 1.2) - 0.25 * pores, color, warmth=0.3)
+
+
+@lru_cache(maxsize=1)
+def garden(seed: int = 0, size: int = 512) -> Texture:
+    """What a window shows: clouds over hills and trees, out of focus. It repeats sideways only."""
+    rng = np.random.default_rng(seed)
+    height = np.linspace(1, 0, size, dtype=np.float32)[:, None]
+    picture = np.ones((size, size, 1)) * (
+        (0.84, 0.91, 0.96) - height[..., None] * np.array([0.4, 0.25, 0.05])
+    )
+    clouds = _noise(rng, size, size / 6, size / 18) + 0.3 * _noise(rng, size, size / 25, size / 40)
+    layers = [(np.clip(0.6 * clouds - 0.2, 0, 0.9), np.full(3, 0.98))]
+    for top, roughness, color in (
+        (0.5, 0.0, (0.6, 0.72, 0.72)),
+        (0.36, 0.5, (0.46, 0.62, 0.4)),
+        (0.17, 1.0, (0.34, 0.52, 0.24)),
+    ):
+        leaves = roughness * (_noise(rng, size, size / 28, size / 28) + 0.7 * _noise(rng, size, 5, 5))
+        ridge = top + 0.05 * _noise(rng, size, size / 6, size)[0] + 0.014 * leaves
+        layers.append((np.clip((ridge - height) * 90, 0, 1), (1 + 0.09 * leaves[..., None]) * color))
+    for cover, paint in layers:
+        picture += cover[..., None] * (paint - picture)
+    return Texture((np.clip(picture, 0, 1) * 255 + 0.5).astype(np.uint8))
+
+
+@lru_cache(maxsize=16)
+def target(color: Vector, size: int = 128) -> Texture:
+    """A white ring on a plain ground."""
+    radius = np.hypot(*(np.mgrid[:size, :size] + 0.5 - size / 2))
+    ring = np.clip(0.025 * size - np.abs(radius - 0.38 * size) + 0.5, 0, 1)[..., None]
+    return Texture((np.clip(color + ring * np.subtract(0.92, color), 0, 1) * 255 + 0.5).astype(np.uint8))

@@ -1,6 +1,6 @@
 """A world under construction."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,9 +10,10 @@ import numpy as np
 from simstrata.assets.arms import ArmModel
 from simstrata.assets.model import ObjectModel
 from simstrata.assets.physics import add_object_physics
-from simstrata.errors import InputError
+from simstrata.assets.spec_shapes import add_shape, set_texture
+from simstrata.errors import InputError, unknown
 from simstrata.geometry.poses import IDENTITY, Pose
-from simstrata.scene import Camera, Role, Texture
+from simstrata.scene import Camera, Role, Shape, Texture
 from simstrata.world.compiled import CompiledWorld
 from simstrata.world.describe import Identity, describe
 from simstrata.world.robots import Arm, PlacedRobot
@@ -38,6 +39,7 @@ class World:
         self._identities = {name: Identity(role=role) for name, role in (roles or {}).items()}
         self._arms: dict[str, tuple[ArmModel, Pose]] = {}
         self._objects: dict[str, ObjectModel] = {}
+        self._shapes: dict[str, list[Shape]] = {}
         self._cameras: list[Camera] = []
 
     @classmethod
@@ -80,7 +82,18 @@ class World:
         if not fixed:
             body.add_freejoint()
         add_object_physics(self.spec, body, model)
+        self.add_shapes(name, model.shapes)
         return body
+
+    def add_shapes(self, entity: str, shapes: Iterable[Shape]) -> None:
+        """Give an entity or object that was added here things that are only drawn, whatever their `link`.
+
+        MuJoCo never sees them, so unlike geoms they add nothing to the time that compiling takes.
+        """
+        bodies = [name for name, identity in self._identities.items() if identity.name]
+        if entity not in bodies:
+            raise unknown("entity", entity, bodies)
+        self._shapes.setdefault(entity, []).extend(s.changed(link=f"{entity}/{entity}") for s in shapes)
 
     def add_camera(self, camera: Camera) -> None:
         self._cameras.append(camera)
@@ -101,17 +114,13 @@ class World:
             name=f"material_{len(self.spec.materials)}", rgba=(*color, 1.0), **fields
         )
         if texture is not None:
-            if self.spec.texture(texture.digest) is None:
-                height, width, _ = texture.pixels.shape
-                added = self.spec.add_texture(name=texture.digest, width=width, height=height, nchannel=3)
-                added.type, added.data = mujoco.mjtTexture.mjTEXTURE_2D, texture.pixels.tobytes()
-            material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = texture.digest
+            set_texture(self.spec, material, texture)
             if tile is not None:
                 material.texuniform, material.texrepeat = True, (2 / tile, 2 / tile)
         return str(material.name)
 
     def full_spec(self) -> mujoco.MjSpec:
-        """The whole world as plain MuJoCo, with the visual meshes that `compile` keeps out of physics."""
+        """The whole world as plain MuJoCo, with the visual shapes that `compile` keeps out of physics."""
         return self._assemble(whole=True)
 
     def compile(self) -> CompiledWorld:
@@ -138,11 +147,7 @@ class World:
             for name, (arm, _) in self._arms.items()
             for shape in arm.prefab.shapes
         )
-        visuals += tuple(
-            shape.changed(link=f"{name}/{name}")
-            for name, item in self._objects.items()
-            for shape in item.shapes
-        )
+        visuals += tuple(shape for shapes in self._shapes.values() for shape in shapes)
         additions = {
             "shapes": visuals + found.scene.shapes,
             "cameras": found.scene.cameras + tuple(self._cameras),
@@ -171,6 +176,9 @@ class World:
 
     def _assemble(self, whole: bool) -> mujoco.MjSpec:
         spec = self.spec.copy()
+        for name, shapes in self._shapes.items() if whole else ():
+            for shape in shapes:
+                add_shape(spec, spec.body(name), shape)
         for name, (arm, pose) in self._arms.items():
             child = arm.prefab.load() if whole else arm.prefab.spec.copy()
             spec.attach(child, prefix=f"{name}/", frame=spec.worldbody.add_frame(pos=pose[:3], quat=pose[3:]))

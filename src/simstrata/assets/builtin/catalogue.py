@@ -8,7 +8,7 @@ import numpy as np
 
 from simstrata.assets.builtin import boxes, cans, crockery, fruit, oddments
 from simstrata.assets.builtin.design import Design
-from simstrata.assets.hulls import MAX_VERTICES, footed_hulls
+from simstrata.assets.hulls import footed_hulls
 from simstrata.assets.model import ObjectModel, bounds_of, make_model
 
 
@@ -70,7 +70,7 @@ def builtin_object(name: str) -> ObjectModel:
     return make_model(
         f"builtin/{name}",
         surfaces,
-        footed_hulls(parts) if max(map(len, parts)) > MAX_VERTICES else parts,
+        footed_hulls(parts),
         entry.grams / 1000,
         category=entry.category,
         label=entry.label,

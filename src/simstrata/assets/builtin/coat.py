@@ -16,7 +16,8 @@ from simstrata.scene import Texture
 def ramp(values: Array, start: float, end: float) -> Array:
     """A smooth step from 0 at `start` to 1 at `end`."""
     t: Array = np.clip((values - start) / (end - start), 0, 1)
-    return t * t * (3 - 2 * t)
+    step: Array = t * t * (3 - 2 * t)
+    return step
 
 
 class Coat:

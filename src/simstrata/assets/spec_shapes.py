@@ -1,0 +1,48 @@
+"""The scene's shapes and textures as MuJoCo elements: the way back from `geoms`."""
+
+import mujoco
+import numpy as np
+
+from simstrata.geometry.mesh import Mesh, unit_box, unit_square
+from simstrata.scene import Shape, Texture
+
+
+def set_texture(spec: mujoco.MjSpec, material: mujoco.MjsMaterial, texture: Texture) -> None:
+    if spec.texture(texture.digest) is None:
+        height, width, _ = texture.pixels.shape
+        added = spec.add_texture(name=texture.digest, width=width, height=height, nchannel=3)
+        added.type, added.data = mujoco.mjtTexture.mjTEXTURE_2D, texture.pixels.tobytes()
+    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = texture.digest
+
+
+def add_shape(spec: mujoco.MjSpec, body: mujoco.MjsBody, shape: Shape) -> None:
+    """Add a geom that looks like the shape, and neither collides nor weighs anything."""
+    look, name = shape.material, f"shape_{len(spec.materials)}"
+    material = spec.add_material(name=name, rgba=(*look.color, 1.0), emission=look.emission)
+    material.roughness, material.specular, material.metallic = look.roughness, look.specular, look.metallic
+    geom = body.add_geom(pos=shape.pose[:3], quat=shape.pose[3:], material=name, contype=0, conaffinity=0)
+    geom.mass, geom.castshadow = 0, shape.casts_shadow
+    mesh = shape.mesh
+    if look.texture is not None:
+        set_texture(spec, material, look.texture)
+        if shape.kind in ("box", "plane") and all(shape.size[:2]):  # MuJoCo cannot shift a texture on these.
+            mesh = unit_box() if shape.kind == "box" else unit_square()
+    if mesh is None:
+        geom.type = getattr(mujoco.mjtGeom, f"mjGEOM_{shape.kind.upper()}")
+        x, y, z = shape.size
+        geom.size = {"cylinder": (x, z, 0), "capsule": (x, z, 0), "plane": (x, y, 1)}.get(
+            shape.kind, shape.size
+        )
+    else:
+        geom.type, geom.meshname = mujoco.mjtGeom.mjGEOM_MESH, name
+        _add_mesh(spec, name, mesh, shape)
+
+
+def _add_mesh(spec: mujoco.MjSpec, name: str, mesh: Mesh, shape: Shape) -> None:
+    mesh, look = mesh.transformed(np.diag([side or 1.0 for side in shape.size])), shape.material
+    added = spec.add_mesh(name=name, uservert=mesh.vertices.ravel(), userface=mesh.faces.ravel())
+    added.inertia, corners = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL, np.arange(mesh.faces.size)
+    added.usernormal, added.userfacenormal = mesh.normals.ravel(), corners
+    uvs = mesh.vertices[mesh.faces, :2] * (1, -1) if look.mapping == "planar" else mesh.uvs
+    if uvs is not None:
+        added.usertexcoord, added.userfacetexcoord = (uvs * look.scale[:2] + look.offset).ravel(), corners
