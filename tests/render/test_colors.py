@@ -135,7 +135,7 @@ def edge_error(degrees):
             (np.maximum(np.abs(along), np.abs(across)) < 0.3).reshape(96, samples, 96, samples).mean((1, 3))
         )
 
-    ours, ideal = (picture / srgb(0.6)) ** 2.2, covered(8)
+    ours, ideal = (picture / picture[48, 48]) ** 2.2, covered(8)
     return np.abs(ours - ideal).sum() / np.abs(covered(1) - ideal).sum()
 
 

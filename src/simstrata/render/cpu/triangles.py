@@ -39,7 +39,7 @@ from simstrata.render.cpu.vectors import Triple, clamp, column, moved
 SLACK = 1 / 8192
 """Pixels. Two triangles in float32 round a shared corner alike, so only their edge tests can differ."""
 LARGE_SLACK = 1 / 1024
-"""A large triangle is drawn in float64, and must also make up for the rounded corners of a small neighbour."""
+"""A large triangle is drawn in float64, and must also make up for a small neighbour's rounded corners."""
 
 # A triangle goes one of three ways, by the size of its box. Tiny ones, by far the most, are tested eight at a
 # time. Small ones are tested one by one against every pixel of their box, and large ones cut into spans.

@@ -149,10 +149,21 @@ class View:
             lights = self._keep("lights", stage.light_version, self._lights)
             terms = np.zeros((1 + np.count_nonzero(lights["term"]), *raster.closeness.shape), dtype=np.int32)
             sky = role == "background" and stage.scene.environment.sky is not None
-            surroundings = (lights, self._ambient, self._world_from_clip.astype(np.float32))
-            quality = (self._probes, self._pairs[role])
-            window = (raster.x, raster.y, raster.closeness, raster.planes[1])
-            shade(stage.tables, self._projection.placed, *surroundings, *quality, sky, *window, terms)
+            shade(
+                stage.tables,
+                self._projection.placed,
+                lights,
+                self._ambient,
+                self._world_from_clip.astype(np.float32),
+                self._probes,
+                self._pairs[role],
+                sky,
+                raster.x,
+                raster.y,
+                raster.closeness,
+                raster.planes[1],
+                terms,
+            )
             receiver = Receiver(raster, self._world_from_clip)
             lit = np.full(terms[1:].shape, 255, dtype=np.uint8)
             receiver.darken(stage.shadows(role), lit)
