@@ -100,6 +100,20 @@ class RayOracle:
         normals *= np.where((normals * flat).sum(1) > 0, -1, 1)[:, None]
         return Rays(geom, depth, eye + depth[..., None] * steps, (normals @ rotation).reshape(steps.shape))
 
+    def depth_error(self, camera, rays, depth, only=None):
+        """The largest error off edges. A small step in a surface counts as an edge if it is within a
+        thousandth of a pixel of the ray, which only the few worst pixels are checked for."""
+        errors = np.abs(depth - rays.depth) * rays.off_edges()
+        for v, u in np.argwhere(errors > 1e-4)[:3]:
+            shifts = ((1e-3, 0), (-1e-3, 0), (0, 1e-3), (0, -1e-3))
+            pixels = (
+                camera.changed(width=1, height=1, cx=camera.cx - u + x, cy=camera.cy - v + y)
+                for x, y in shifts
+            )
+            if np.ptp([self.cast(pixel, only).depth for pixel in pixels]) > 1e-4:
+                errors[v, u] = 0
+        return errors.max()
+
     def flow(self, camera, rays, advance):
         """Where the points of `rays` go in the picture when `advance()` moves this oracle on."""
         bodies = self.model.geom_bodyid[rays.geom]

@@ -30,7 +30,7 @@ def check_row(episode, oracle, name, t):
     assert (episode.link_ids(name, t) == links).mean() >= 0.999
     owners = np.array([0, *(episode.entities[link.split("/")[0]].id for link in episode.links)])[links]
     assert (episode.instances(name, t) == owners).mean() >= 0.999
-    assert np.abs(episode.depth(name, t) - rays.depth)[inner].max() < 1e-4
+    assert oracle.depth_error(camera, rays, episode.depth(name, t)) < 1e-4
     cosines = (episode.normals(name, t) * rays.normal).sum(-1)[inner]
     assert (cosines > np.cos(np.radians(1))).mean() >= 0.995  # The rest lie on a crease between triangles.
     eye, rotation = oracle.camera_frame(camera)
@@ -42,7 +42,7 @@ def check_row(episode, oracle, name, t):
         for key in (entity, role):
             assert (episode.mask(name, t, key) == (owners == episode.entities[entity].id)).mean() >= 0.999
             assert (episode.mask(name, t, key, amodal=True) == (alone.geom >= 0)).mean() >= 0.999
-            assert np.abs(episode.depth(name, t, key) - alone.depth)[alone.off_edges()].max(initial=0) < 1e-4
+            assert oracle.depth_error(camera, alone, episode.depth(name, t, key), entity) < 1e-4
 
     flow = oracle.flow(camera, rays, lambda: oracle.set_state(episode.engine_state(t + camera.stride)))
     assert np.abs(flow).max() > 0.1
