@@ -1,0 +1,206 @@
+"""Grasp files: JSON that maps each object's `category/model` key to a list of grasps."""
+
+import fcntl
+import json
+import math
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field, PositiveFloat, field_validator
+
+from simstrata.episodes.files import atomically
+from simstrata.errors import InputError
+from simstrata.folders import data_root
+from simstrata.geometry.poses import Array, Vector, from_matrix, to_matrix
+from simstrata.grasps.grasp import Approach, Grasp, Source, approach_of
+from simstrata.scene.base import Record
+from simstrata.settings_files import check_settings
+
+
+class Entry(Record):
+    """One grasp in a file. Only its pose is needed."""
+
+    position: Vector
+    quat_xyzw: tuple[float, float, float, float]
+    approach: str | None = None
+    """For people and other tools: simstrata goes by the pose."""
+    width: Annotated[float, Field(ge=0)] | None = None
+    opening: PositiveFloat | None = None
+    score: Annotated[float, Field(ge=0, le=1)] = 1.0
+    source: Source = "annotated"
+    gripper: str | None = None
+    """The name of the only arm that uses it. None is every arm."""
+    note: str | None = None
+
+    @field_validator("quat_xyzw")
+    @classmethod
+    def _check_length(cls, quat: tuple[float, ...]) -> tuple[float, ...]:
+        if abs(math.hypot(*quat) - 1) > 0.01:
+            raise ValueError(f"a quaternion has length 1, not {math.hypot(*quat):.3g}")
+        return quat
+
+    @classmethod
+    def of(cls, grasp: Grasp, gripper: str | None = None) -> Self:
+        """A grasp, rounded to a micrometre."""
+        x, y, z, qw, qx, qy, qz = (from_matrix(grasp.object_from_gripper).round(6) + 0.0).tolist()
+        return cls(
+            position=(x, y, z),
+            quat_xyzw=(qx, qy, qz, qw),
+            approach=approach_of(to_matrix((x, y, z, qw, qx, qy, qz))),
+            width=round(grasp.width, 6),
+            opening=round(grasp.opening, 6),
+            score=round(grasp.score, 4),
+            source=grasp.source,
+            gripper=gripper,
+        )
+
+    @property
+    def object_from_gripper(self) -> Array:
+        return to_matrix((*self.position, self.quat_xyzw[3], *self.quat_xyzw[:3]))
+
+
+@dataclass(frozen=True)
+class Retag:
+    """A grasp whose tag does not follow from its pose."""
+
+    key: str
+    number: int
+    """Its place in the object's list, from 1."""
+    old: str | None
+    new: Approach
+
+
+def saved_grasps_path() -> Path:
+    """The user's grasp file: `SIMSTRATA_GRASPS`, or `grasps.json` in the data folder."""
+    return Path(os.environ.get("SIMSTRATA_GRASPS") or data_root() / "grasps.json").expanduser()
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait until no other process or thread is changing a file, and keep them out meanwhile."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.with_name(f".{path.name}.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+class GraspFile:
+    """A grasp file, which need not exist yet. A change is saved at once, whole, and keeps all else."""
+
+    def __init__(self, path: str | Path | None = None) -> None:
+        self.path = saved_grasps_path() if path is None else Path(path).expanduser()
+
+    def keys(self) -> list[str]:
+        """The objects that have grasps."""
+        return [key for key, listed in self._read().items() if listed]
+
+    def entries(self, key: str) -> list[Entry]:
+        """An object's grasps, in the file's order."""
+        return self._check(key, self._read().get(key, []))
+
+    def add(self, key: str, entries: Iterable[Entry]) -> int:
+        """Append the grasps whose poses are not there yet, and return how many that is."""
+        with self._changing() as content:
+            listed = content.setdefault(key, [])
+            before, poses = len(listed), {_identity(entry) for entry in self._check(key, listed)}
+            for entry in entries:
+                if _identity(entry) not in poses:
+                    poses.add(_identity(entry))
+                    listed.append(entry.model_dump(exclude_none=True))
+        return len(listed) - before
+
+    def delete(self, key: str, entries: Iterable[Entry]) -> int:
+        """Take out these grasps, and return how many were there."""
+        unwanted = {_identity(entry) for entry in entries}
+        with self._changing() as content:
+            listed = content.get(key, [])
+            before, pairs = len(listed), zip(listed, self._check(key, listed), strict=True)
+            listed[:] = [raw for raw, entry in pairs if _identity(entry) not in unwanted]
+        return before - len(listed)
+
+    def retag(self, keys: Iterable[str] | None = None, apply: bool = False) -> list[Retag]:
+        """Find the tags that do not follow from their poses, and with `apply` put them right."""
+        if not apply:
+            return self._retag(self._read(), keys)
+        with self._changing() as content:
+            return self._retag(content, keys)
+
+    def _retag(self, content: dict[str, list[Any]], keys: Iterable[str] | None) -> list[Retag]:
+        changes = []
+        for key in content if keys is None else keys:
+            for index, entry in enumerate(self._check(key, content.get(key, []))):
+                if (tag := approach_of(entry.object_from_gripper)) != entry.approach:
+                    changes.append(Retag(key, index + 1, entry.approach, tag))
+                    content[key][index]["approach"] = tag
+        return changes
+
+    def _check(self, key: str, listed: list[Any]) -> list[Entry]:
+        entries = []
+        for number, raw in enumerate(listed, 1):
+            try:
+                entries.append(check_settings(Entry, raw))
+            except InputError as error:
+                raise InputError(f"{self.path}, grasp {number} of {key}: {error}") from None
+        return entries
+
+    def _read(self) -> dict[str, list[Any]]:
+        try:
+            content = json.loads(self.path.read_bytes() or b"{}", object_pairs_hook=_without_repeats)
+        except FileNotFoundError:
+            return {}
+        except OSError as error:
+            raise InputError(f"Cannot read the grasp file {self.path}: {error.strerror}.") from error
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"The grasp file {self.path} is not valid JSON: {error}.") from error
+        if not isinstance(content, dict) or not all(
+            "/" in key and isinstance(listed, list) for key, listed in content.items()
+        ):
+            raise InputError(
+                f'{self.path} must map each "category/model" key to a list of grasps, as in '
+                '{"ycb/013_apple": [{"position": [0, 0, 0], "quat_xyzw": [1, 0, 0, 0]}]}.'
+            )
+        return content
+
+    @contextmanager
+    def _changing(self) -> Iterator[dict[str, list[Any]]]:
+        path = self.path.resolve()  # A link stays a link.
+        with locked(path):
+            content = self._read()
+            before = _text(content)
+            yield content
+            if (after := _text(content)) != before:
+                with atomically(path) as temporary:
+                    temporary.write_text(after, encoding="utf-8")
+
+
+def _identity(entry: Entry) -> tuple[bytes, str | None]:
+    return (np.round(entry.object_from_gripper, 5) + 0.0).tobytes(), entry.gripper
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON readers keep the last of a repeated key, so saving would lose the others."""
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        keys = [key for key, _ in pairs]
+        raise ValueError(f"{next(key for key in keys if keys.count(key) > 1)!r} is given twice")
+    return mapping
+
+
+def _text(content: dict[str, list[Any]]) -> str:
+    """One grasp a line, so that a person can delete one and version control shows which."""
+    blocks = [
+        f"  {json.dumps(key, ensure_ascii=False)}: [\n"
+        + ",\n".join(f"    {json.dumps(raw, ensure_ascii=False)}" for raw in listed)
+        + "\n  ]"
+        for key, listed in content.items()
+        if listed
+    ]
+    return "{\n" + ",\n".join(blocks) + "\n}\n"

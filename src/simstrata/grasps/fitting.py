@@ -1,0 +1,182 @@
+"""Sliding the gripper over an object until it sits well, and judging the result by geometry alone."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from simstrata.geometry.poses import Array
+from simstrata.grasps.grasp import Grasp
+from simstrata.grasps.gripper import Gripper
+from simstrata.grasps.seeds import Seed
+from simstrata.grasps.surface import Surface
+
+CLEARANCE = 0.012
+"""Wanted between each pad and the object on the way in, in metres."""
+MIN_CLEARANCE = 0.001
+PALM_CLEARANCE = 0.005
+TABLE_CLEARANCE = (0.0015, 0.006)
+"""Under the gripper: a quarter of the object's height, within these."""
+MARGIN = 0.002
+"""By which the fingers are taken to be wider and longer than they are, for the arm's errors."""
+MIN_ALIGNMENT = math.cos(math.radians(32))
+"""Between the closing axis and the surface that a pad touches."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """The surface's points that lie in the plane of the fingers, in a gripper's frame."""
+
+    x: Array
+    y: Array
+    z: Array
+    indices: Array
+
+
+def fit(surface: Surface, gripper: Gripper, seed: Seed) -> Grasp | None:
+    """The best grasp that keeps a seed's directions, or None. Its score is an estimate."""
+    axes = np.array([_cross(seed.closing, seed.approach), seed.closing, seed.approach])
+    local = axes @ surface.points.T - (axes @ seed.point)[:, None]
+    column = _column(local, gripper)
+    if not len(column.z):
+        return None
+    centre = axes @ (surface.model.centre_of_mass - seed.point)
+    pad = gripper.tip - gripper.pad_length / 2
+    limit = _deepest(surface, gripper, seed, axes, local, 0.0)
+    if limit == -math.inf:
+        return None
+    best = None
+    for depth in _depths(centre[2] - pad, -pad, limit, column.z.min() - gripper.tip):
+        if best is not None and depth < -pad - 0.001:
+            break
+        span = _span(surface, gripper, column, depth + gripper.tip)
+        if span is None:
+            continue
+        middle, width = (span[0] + span[1]) / 2, span[1] - span[0]
+        if width > gripper.arm.max_opening - 2 * MIN_CLEARANCE:
+            continue
+        if abs(middle) > 0.004 and depth > _deepest(surface, gripper, seed, axes, local, middle) + 0.001:
+            continue
+        grip = _grip(surface, gripper, column, span, depth + gripper.tip, seed.closing)
+        opening = min(gripper.arm.max_opening, width + 2 * CLEARANCE, width + 2 * span[2])
+        score = grip * _balance(surface, centre - (0, middle, depth + pad)) * room(width, opening)
+        if score > (best.score if best else 0):
+            pose = np.eye(4)
+            pose[:3, :3], pose[:3, 3] = axes.T, seed.point + middle * axes[1] + depth * axes[2]
+            best = Grasp(pose, float(width), float(opening), float(score), "generated")
+    return best
+
+
+def width_at(surface: Surface, gripper: Gripper, object_from_gripper: Array) -> float | None:
+    """The width of what the fingers would close on, or None if they would close on nothing."""
+    local = object_from_gripper[:3, :3].T @ (surface.points - object_from_gripper[:3, 3]).T
+    span = _span(surface, gripper, _column(local, gripper), gripper.tip)
+    half = gripper.arm.max_opening / 2
+    return None if span is None or span[0] > half or span[1] < -half else span[1] - span[0]
+
+
+def room(width: float, opening: float) -> float:
+    """From 0 to 1: how well the gap beside each pad allows for the arm's errors."""
+    return 1 - 0.7 * math.exp(-((opening - width) / 2 - MIN_CLEARANCE) / 0.0015)
+
+
+def _cross(a: Array, b: Array) -> tuple[float, float, float]:
+    """NumPy's takes thirty times as long on one pair."""
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+def _column(local: Array, gripper: Gripper) -> Column:
+    indices = np.flatnonzero(np.abs(local[0]) < gripper.half_width + MARGIN)
+    x, y, z = local[:, indices]
+    return Column(x, y, z, indices)
+
+
+def _deepest(
+    surface: Surface, gripper: Gripper, seed: Seed, axes: Array, local: Array, middle: float
+) -> float:
+    """How far past the seed the tool can go before the hand meets the object, or anything the table.
+
+    With no resting pose, the table is taken to lie square behind the object.
+    """
+    up = -seed.approach if seed.up is None else seed.up
+    heights = (surface.hull - seed.point) @ up
+    down, gap = -(axes @ up), min(max(np.ptp(heights) / 4, TABLE_CLEARANCE[0]), TABLE_CLEARANCE[1])
+    reach = gripper.tip if down[2] > 0.9999 else float(gripper.reach(down, gripper.arm.max_opening))
+    spare = -heights.min() - gap - reach - middle * down[1]
+    limit = spare / down[2] if down[2] > 0.01 else math.copysign(math.inf, spare)
+    for low, high in gripper.hand_boxes:
+        inside = np.abs(local[0]) < max(-low[0], high[0]) + MARGIN
+        inside &= np.abs(local[1] - middle) < max(-low[1], high[1]) + MARGIN
+        limit = min(limit, local[2][inside].min(initial=math.inf) - high[2] - PALM_CLEARANCE)
+    return float(limit)
+
+
+def _depths(centre: float, seed: float, limit: float, first_touch: float) -> Iterator[float]:
+    """Depths to try, deepest first: at the centre of mass, at the seed, then further and further back."""
+    last = math.inf
+    start = min(seed, limit)
+    backwards = (start + (first_touch - start) * share for share in (0.25, 0.5, 0.7))
+    for depth in (*sorted((min(centre, limit), start), reverse=True), *backwards):
+        if first_touch + 0.002 < depth < last - 0.003:
+            last = depth
+            yield depth
+
+
+def _span(
+    surface: Surface, gripper: Gripper, column: Column, tip: float
+) -> tuple[float, float, float] | None:
+    """Along y, the ends of the solid that is nearest the middle, and the room for a pad on each side of it.
+
+    It counts all that the fingers pass on their way to `tip`.
+    """
+    passed = column.z < tip + MARGIN
+    y, parts = column.y[passed], surface.parts[column.indices[passed]]
+    if not len(y):
+        return None
+    starts = np.concatenate([[0], np.flatnonzero(parts[1:] != parts[:-1]) + 1])
+    pieces = zip(
+        np.minimum.reduceat(y, starts).tolist(), np.maximum.reduceat(y, starts).tolist(), strict=True
+    )
+    solids: list[list[float]] = []
+    for low, high in sorted(pieces):
+        if solids and low - solids[-1][1] < gripper.thickness + 3 * MARGIN:
+            solids[-1][1] = max(solids[-1][1], high)
+        else:
+            solids.append([low, high])
+    i = min(range(len(solids)), key=lambda i: max(solids[i][0], -solids[i][1]))
+    gaps = [solids[k + 1][0] - solids[k][1] for k in (i - 1, i) if 0 <= k < len(solids) - 1]
+    return solids[i][0], solids[i][1], (min(gaps, default=math.inf) - gripper.thickness) / 2
+
+
+def _grip(
+    surface: Surface, gripper: Gripper, column: Column, span: tuple[float, ...], tip: float, closing: Array
+) -> float:
+    """From 0 to 1: how squarely the pads meet the surface, opposite each other and away from their ends."""
+    on_pad = (
+        (column.z < tip) & (column.z > tip - gripper.pad_length) & (np.abs(column.x) < gripper.half_width)
+    )
+    on_pad &= (column.y >= span[0]) & (column.y <= span[1]) & surface.outer[column.indices]
+    chosen = np.flatnonzero(on_pad)
+    y, facing = column.y[chosen], surface.normals[column.indices[chosen]] @ closing
+    if len(chosen) < 4 or y.min() - span[0] > 0.003 or span[1] - y.max() > 0.003:
+        return 0.0  # The fingers' shafts would touch first.
+    score, middles = 1.0, []
+    for side in (-1, 1):
+        touching = (side * y > (side * y).max() - 0.001) & (side * facing > 0.3)
+        count = np.count_nonzero(touching)
+        alignment = side * facing[touching].sum() / max(count, 1)
+        if alignment < MIN_ALIGNMENT:
+            return 0.0
+        x, z = column.x[chosen[touching]], column.z[chosen[touching]]
+        middles.append((x.sum() / count, z.sum() / count))
+        score *= alignment**3 * min(1.0, 0.3 + (tip - z.min()) / 0.01)
+        score *= 1 - 0.3 * (middles[-1][0] / gripper.half_width) ** 2
+    score *= 1 - 0.3 * min(1.0, math.dist(*middles) / gripper.pad_length)
+    return score * min(1.0, 0.6 + (tip - column.z.min()) / 0.05)
+
+
+def _balance(surface: Surface, centre: Array) -> float:
+    """From 0 to 1: how near the pads are to the centre of mass. Hanging below them matters least."""
+    lever = math.hypot(centre[0], 0.6 * centre[1], 0.3 * centre[2])
+    return math.pow(1 + (lever / 0.04) ** 2, -0.5 - min(surface.model.mass, 0.5))

@@ -1,0 +1,137 @@
+"""Finding grasps: guess many, then try a varied few in physics."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from simstrata.geometry.poses import Array
+from simstrata.grasps.fitting import MARGIN, MIN_CLEARANCE, fit, room
+from simstrata.grasps.grasp import Grasp, NoGraspError
+from simstrata.grasps.seeds import all_seeds
+from simstrata.grasps.surface import Surface
+from simstrata.grasps.trials import Rig
+
+MAX_TRIALS = 280
+"""The budget, of which the resting poses may take `POSE_SHARE`. It is never a time, so results repeat."""
+POSE_SHARE = 0.6
+FROM_ABOVE, FROM_SIDE = 12, 3
+"""Grasps wanted for each resting pose."""
+STEEP = math.radians(35)
+"""An approach within this of straight down counts as from above."""
+MIN_GAP = 0.001
+"""Between the gripper and the table."""
+
+_SCALES = {"approach": math.radians(18), "closing": math.radians(35), "position": 0.025}
+"""Grasps that differ by this much in one way count as different."""
+
+
+def search(rig: Rig, seed: int = 0) -> list[Grasp]:
+    """Grasps that hold the rig's object, best first."""
+    surface, gripper = Surface(rig.object), rig.gripper
+    seeds = all_seeds(surface, gripper.arm.max_opening, np.random.default_rng(seed))
+    candidates = [grasp for guess in seeds if (grasp := fit(surface, gripper, guess))]
+    picker = _Picker(rig, candidates)
+    if candidates:
+        tilts, gaps = np.array([rig.stances(grasp) for grasp in candidates]).transpose(1, 2, 0)
+        clear = gaps >= MIN_GAP
+        above = clear * (tilts < math.radians(60)) * np.exp(-((tilts / STEEP) ** 2))
+        beside = clear * (tilts >= math.radians(60)) * (tilts < math.radians(100))
+        picker.fill([*above, *beside], [FROM_ABOVE] * len(above) + [FROM_SIDE] * len(beside), POSE_SHARE)
+        picker.fill([np.ones(len(candidates))], [MAX_TRIALS], 1.0)
+    if not picker.kept:
+        raise NoGraspError(_why_none(rig, surface, picker.outcomes))
+    return sorted(picker.kept, key=lambda grasp: -grasp.score)
+
+
+class _Picker:
+    """Tries candidates, always the one that is best for its unlikeness to those that it has kept."""
+
+    def __init__(self, rig: Rig, candidates: list[Grasp]) -> None:
+        self._rig, self._candidates = rig, candidates
+        self._poses = np.array([grasp.object_from_gripper for grasp in candidates]).reshape(-1, 4, 4)
+        self._promise = np.array([grasp.score for grasp in candidates])
+        self._novelty = np.ones(len(candidates))
+        self._held = np.zeros(len(candidates), dtype=bool)
+        self.kept: list[Grasp] = []
+        self.outcomes: Counter[str] = Counter()
+
+    def fill(self, weights: list[Array], wanted: list[int], share: float) -> None:
+        """Serve groups in turn, until each has the grasps that it wants or the budget's share is spent.
+
+        A group weighs each candidate from 0, for no use, to 1.
+        """
+        served = True
+        while served:
+            served = False
+            for weight, count in zip(weights, wanted, strict=True):
+                if self.outcomes.total() - 0.8 * self.outcomes["blocked"] >= share * MAX_TRIALS:
+                    return
+                worth = weight * self._promise * self._novelty * (self._novelty > 0.08)
+                if weight[self._held].sum() < count and worth.max() > 0:
+                    self._try(int(worth.argmax()))
+                    served = True
+
+    def _try(self, index: int) -> None:
+        unlike = self._unlikeness(index)
+        self._promise[index] = 0.0
+        grasp = self._opened(self._candidates[index])
+        trial = None if grasp is None else self._rig.run(grasp)
+        self.outcomes[trial.outcome if trial else "blocked"] += 1
+        if grasp is None or trial is None or not trial.held:
+            self._promise *= 0.5 + 0.5 * unlike
+            return
+        steadiness = math.exp(-trial.shift / 0.01 - trial.slip / 0.002)
+        self.kept.append(replace(grasp, score=grasp.score * steadiness))
+        self._held[index] = True
+        self._novelty = np.minimum(self._novelty, np.maximum(unlike, 0.5 - steadiness))
+
+    def _opened(self, grasp: Grasp) -> Grasp | None:
+        """The grasp with the widest opening, up to its own, at which the gripper gets in."""
+        for share in (1.0, 0.6, 0.3):
+            opening = grasp.width + share * (grasp.opening - grasp.width)
+            if opening - grasp.width < 2 * MIN_CLEARANCE:
+                break
+            score = grasp.score * room(grasp.width, opening) / room(grasp.width, grasp.opening)
+            opened = replace(grasp, opening=opening, score=score)
+            if not any(self._rig.is_blocked(opened, spread) for spread in (2 * MARGIN, -MIN_CLEARANCE)):
+                return opened
+        return None
+
+    def _unlikeness(self, index: int) -> Array:
+        """From 0 to 1, between each candidate and one of them."""
+        pose, poses = self._poses[index], self._poses
+        differences = {
+            "approach": np.arccos(np.clip(poses[:, :3, 2] @ pose[:3, 2], -1, 1)),
+            "closing": np.arccos(np.minimum(np.abs(poses[:, :3, 1] @ pose[:3, 1]), 1)),
+            "position": np.linalg.norm(poses[:, :3, 3] - pose[:3, 3], axis=1),
+        }
+        squared = np.sum([(differences[way] / scale) ** 2 for way, scale in _SCALES.items()], axis=0)
+        unlike: Array = squared / (1 + squared)
+        return unlike
+
+
+def _why_none(rig: Rig, surface: Surface, outcomes: Counter[str]) -> str:
+    model, arm = rig.object, rig.gripper.arm
+    narrowest, tried = surface.narrowest(), outcomes.total() - outcomes["blocked"]
+    if outcomes["slipped"] > tried / 2:
+        most = 2 * rig.gripper.friction * arm.grip_force / 9.81
+        return (
+            f"{model.key} is too heavy or slippery for the {arm.name} gripper: it slipped in "
+            f"{outcomes['slipped']} of {tried} trial lifts. It weighs {model.mass:.3g} kg, and fingers that "
+            f"press with {arm.grip_force:g} N at a friction of {rig.gripper.friction:g} hold at most "
+            f"{most:.3g} kg, and less when moving or off centre."
+        )
+    if narrowest > arm.max_opening - 2 * MIN_CLEARANCE:
+        return (
+            f"{model.key} is too wide to grip: it is {1000 * narrowest:.0f} mm across at its narrowest, with "
+            f"no rim or handle to hold, and the {arm.name} gripper opens to {1000 * arm.max_opening:.0f} mm."
+        )
+    size = " × ".join(f"{1000 * edge:.3g}" for edge in model.size)
+    why = (
+        f"it was pushed away or missed in {outcomes['pushed'] + outcomes['missed']} of {tried} trials"
+        if tried
+        else "the fingers can reach no two opposite faces"
+    )
+    return f"The {arm.name} gripper finds no hold on {model.key} ({size} mm): {why}."

@@ -1,0 +1,132 @@
+"""Rough guesses at grasps. Each is then fitted to the object, and most are dropped."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import ConvexHull
+
+from simstrata.geometry.poses import Array, to_matrix
+from simstrata.grasps.surface import Surface, spread_directions
+
+MAX_POSES = 24
+"""Resting poses that get guesses of their own. An object with more is round, and is tried from all sides."""
+MAX_WEDGE = math.radians(50)
+"""The greatest angle between two surfaces that count as facing away from each other."""
+
+
+@dataclass(frozen=True)
+class Seed:
+    """In the object's frame."""
+
+    point: Array
+    """Near where the pads should meet."""
+    closing: Array
+    approach: Array
+    up: Array | None = None
+    """That of the resting pose in which the gripper must clear the table."""
+
+
+def all_seeds(surface: Surface, max_opening: float, rng: np.random.Generator) -> Iterator[Seed]:
+    poses = surface.model.resting[:MAX_POSES]
+    if surface.model.upright not in poses:
+        poses += (surface.model.upright,)
+    share = min(1.0, 6 / len(poses))
+    outer = np.flatnonzero(surface.outer)
+    middles, axes = _antipodal_pairs(surface, rng.permutation(outer)[:1500], max_opening)
+    for resting in poses:
+        frame = to_matrix(resting.pose)[:3, :3]
+        yield from _fan(surface, frame, share)
+        yield from _downward(middles, axes, resting.up, round(60 * share))
+        yield from _rim(surface, resting.up, max_opening, round(48 * share), rng)
+        yield from _sideways(surface, middles, axes, resting.up, round(12 * share))
+    yield from _around_pairs(surface, middles[:50], axes[:50], rng)
+    yield from _through_centre(surface)
+
+
+def _unit(vector: Array) -> Array:
+    unit: Array = vector / np.linalg.norm(vector, axis=-1, keepdims=True)
+    return unit
+
+
+def _across(axis: Array) -> tuple[Array, Array]:
+    """Two unit vectors at right angles to an axis and to each other."""
+    first = _unit(np.cross(axis, np.eye(3)[np.abs(axis).argmin()]))
+    return first, np.cross(axis, first)
+
+
+def _antipodal_pairs(surface: Surface, starts: Array, max_width: float) -> tuple[Array, Array]:
+    """The middles and axes of pairs of points whose surfaces face away from each other."""
+    points, normals = surface.points[starts], surface.normals[starts]
+    widths, far = surface.through(points, -normals)
+    good = (widths > 0) & (widths < max_width) & ((normals * far).sum(1) < -math.cos(MAX_WEDGE))
+    return (points - normals * widths[:, None] / 2)[good], _unit((normals - far)[good])
+
+
+def _fan(surface: Surface, frame: Array, share: float) -> Iterator[Seed]:
+    """Straight down on a resting object: at every yaw, and square to each long side of its outline."""
+    centre, up = surface.model.centre_of_mass, frame[2]
+    outline = ConvexHull(surface.hull @ frame[:2].T)
+    lengths = np.linalg.norm(np.diff(outline.points[outline.simplices], axis=1)[:, 0], axis=1)
+    sides = outline.equations[np.argsort(-lengths, kind="stable")[:4], :2]
+    for yaw in np.arange(12) * math.pi / 12:
+        yield Seed(centre, np.array([math.cos(yaw), math.sin(yaw)]) @ frame[:2], -up, up)
+    for closing in sides @ frame[:2]:
+        along = np.cross(closing, up)
+        extent = (surface.hull - centre) @ along
+        for step in (0.0, -0.25, 0.25, -0.5, 0.5, -0.75, 0.75)[: 7 if share > 0.5 else 3]:
+            yield Seed(
+                centre + along * step * abs(extent.max() if step > 0 else extent.min()), closing, -up, up
+            )
+
+
+def _downward(middles: Array, axes: Array, up: Array, count: int) -> Iterator[Seed]:
+    """Pairs approached from above: straight down if they are nearly level, otherwise as steeply as can be."""
+    for index in np.flatnonzero(np.abs(axes @ up) < math.sin(math.radians(55)))[:count]:
+        axis, slope = axes[index], axes[index] @ up
+        if abs(slope) < math.sin(math.radians(12)):
+            yield Seed(middles[index], _unit(axis - slope * up), -up, up)
+        if abs(slope) > math.sin(math.radians(3)):
+            yield Seed(middles[index], axis, _unit(slope * axis - up), up)
+
+
+def _rim(
+    surface: Surface, up: Array, max_opening: float, count: int, rng: np.random.Generator
+) -> Iterator[Seed]:
+    """Thin walls just below the top of a resting object, such as a bowl's or a mug's."""
+    heights = surface.points @ up
+    below = heights.max() - heights
+    band = np.flatnonzero(
+        surface.outer & (below > 0.004) & (below < 0.025) & (np.abs(surface.normals @ up) < 0.8)
+    )
+    middles, axes = _antipodal_pairs(surface, rng.permutation(band)[: 3 * count], max_opening / 3)
+    yield from _downward(middles, axes, up, count)
+
+
+def _sideways(surface: Surface, middles: Array, axes: Array, up: Array, count: int) -> Iterator[Seed]:
+    """Level pairs approached from the side and from halfway up."""
+    for index in np.flatnonzero(np.abs(axes @ up) < math.sin(math.radians(10)))[:count]:
+        closing = _unit(axes[index] - (axes[index] @ up) * up)
+        level = np.cross(closing, up)
+        for approach in (level, -level, _unit(level - up), _unit(-level - up)):
+            yield Seed(middles[index], closing, approach, up)
+
+
+def _around_pairs(surface: Surface, middles: Array, axes: Array, rng: np.random.Generator) -> Iterator[Seed]:
+    """Pairs approached from all round their axes."""
+    for middle, axis in zip(middles, axes, strict=True):
+        first, second = _across(axis)
+        for angle in (np.arange(8) + rng.random()) * math.tau / 8:
+            yield Seed(middle, axis, math.cos(angle) * first + math.sin(angle) * second)
+
+
+def _through_centre(surface: Surface) -> Iterator[Seed]:
+    """At the centre of mass from every direction, across the narrowest way and at even turns from it."""
+    angles = np.arange(36) * math.pi / 36
+    for approach in spread_directions(160):
+        first, second = _across(approach)
+        closings = np.outer(np.cos(angles), first) + np.outer(np.sin(angles), second)
+        narrowest = np.ptp(surface.hull @ closings.T, axis=0).argmin()
+        for closing in np.roll(closings, -narrowest, axis=0)[::6]:
+            yield Seed(surface.model.centre_of_mass, closing, approach)

@@ -1,0 +1,77 @@
+"""An object's collision shape as points, for fitting a gripper around it."""
+
+import math
+
+import numpy as np
+from scipy.spatial import ConvexHull
+
+from simstrata.assets.hulls import hull_triangles
+from simstrata.assets.model import ObjectModel
+from simstrata.geometry.mesh import face_normals
+from simstrata.geometry.poses import Array
+
+SPACING = 0.0025
+"""Between points, in metres, unless that makes fewer or more than `POINTS`."""
+POINTS = (4000, 40000)
+SEAM = 0.0015
+"""Convex parts that are nearer than this count as joined."""
+
+
+class Surface:
+    """Points all over each convex part, part by part."""
+
+    def __init__(self, model: ObjectModel) -> None:
+        self.model = model
+        self.vertices = np.concatenate(model.parts)
+        self.hull = self.vertices[ConvexHull(self.vertices).vertices]
+        self._planes = [np.unique(ConvexHull(part).equations.round(9), axis=0) for part in model.parts]
+        by_part = [hull_triangles(part) for part in model.parts]
+        corners = np.concatenate(by_part)
+        areas = (
+            np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1) / 2
+        )
+        count = int(np.clip(areas.sum() / SPACING**2, *POINTS))
+        faces = np.searchsorted(np.cumsum(areas), (np.arange(count) + 0.5) / count * areas.sum())
+        # The R2 sequence, folded into a triangle, leaves fewer holes than random points do.
+        steps = np.arange(count)[:, None] * (0.7548776662466927, 0.5698402909980532) % 1
+        u, v = np.where(steps.sum(1, keepdims=True) > 1, 1 - steps, steps).T
+        self.points: Array = np.einsum("nk,nkc->nc", np.column_stack([1 - u - v, u, v]), corners[faces])
+        self.normals: Array = face_normals(corners)[faces]
+        self.parts: Array = np.repeat(np.arange(len(by_part)), [len(part) for part in by_part])[faces]
+        self.outer = np.ones(count, dtype=bool)
+        """Whether each point faces the air, and not another part."""
+        lifted = self.points + SEAM * self.normals
+        for part, planes in zip(model.parts, self._planes, strict=True):
+            near = np.flatnonzero(((lifted > part.min(0)) & (lifted < part.max(0))).all(1))
+            self.outer[near[(lifted[near] @ planes[:, :3].T + planes[:, 3]).max(1) < 0]] = False
+
+    def through(self, origins: Array, directions: Array) -> tuple[Array, Array]:
+        """For rays that start on the surface and go in: the distance to open air, and the normal there."""
+        entries, exits, normals = [], [], []
+        for planes in self._planes:
+            slopes = directions @ planes[:, :3].T
+            slopes[np.abs(slopes) < 1e-12] = 1e-12
+            crossings = -(origins @ planes[:, :3].T + planes[:, 3]) / slopes
+            leaving = np.where(slopes > 0, crossings, np.inf)
+            entries.append(np.where(slopes < 0, crossings, -np.inf).max(1))
+            exits.append(leaving.min(1))
+            normals.append(planes[leaving.argmin(1), :3])
+        entry = np.array(entries)
+        leave = np.where(entry < np.array(exits), exits, -np.inf)
+        distances = np.zeros(len(origins))
+        while True:
+            joined = np.where(entry <= distances + SEAM, leave, -np.inf)
+            if (joined.max(0) <= distances).all():
+                return distances, np.array(normals)[joined.argmax(0), np.arange(len(origins))]
+            distances = np.maximum(distances, joined.max(0))
+
+    def narrowest(self) -> float:
+        """The least distance between two parallel planes that have the whole object between them."""
+        directions = np.concatenate([ConvexHull(self.hull).equations[:, :3], spread_directions(2000)])
+        return float(np.ptp(self.hull @ directions.T, axis=0).min())
+
+
+def spread_directions(count: int) -> Array:
+    """(count, 3): unit vectors spread evenly over the sphere."""
+    z, turn = 1 - (2 * np.arange(count) + 1) / count, np.arange(count) * math.pi * (3 - math.sqrt(5))
+    return np.column_stack([np.sqrt(1 - z * z) * np.cos(turn), np.sqrt(1 - z * z) * np.sin(turn), z])

@@ -1,0 +1,198 @@
+"""Trying a grasp in physics: approach, close, lift and shake."""
+
+import hashlib
+import math
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+import mujoco
+import numpy as np
+
+from simstrata.assets.arm_parts import transformed
+from simstrata.assets.model import ObjectModel
+from simstrata.assets.resting import RestingPose
+from simstrata.geometry.poses import IDENTITY, Array, invert, to_matrix
+from simstrata.grasps.grasp import Grasp
+from simstrata.grasps.gripper import Gripper
+from simstrata.world import World
+
+APPROACH = 0.1
+"""The length of the straight way in, which must be free, in metres."""
+MAX_SHIFT = 0.012
+"""No point of the object may move further than this while the fingers close."""
+MAX_SLIP = 0.005
+"""Nor further than this in the hand, during the lift and shake."""
+LIFT, LIFT_TIME = 0.04, 0.2
+SHAKE, SHAKE_TIME = 6.0, 0.1
+"""The peak acceleration in m/s², and the seconds of one swing to and fro along each axis."""
+TICK = 0.01
+"""Seconds between changes of the hand's acceleration."""
+
+Outcome: TypeAlias = Literal["held", "blocked", "missed", "pushed", "slipped"]
+
+
+@dataclass(frozen=True)
+class Moment:
+    """In the frame of the table, whose top is z = 0."""
+
+    world_from_gripper: Array
+    world_from_object: Array
+    opening: float
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What happened when a grasp was tried."""
+
+    outcome: Outcome
+    resting: RestingPose | None
+    """How the object lay. None if the gripper clears the table in no stable pose: it then floated."""
+    shift: float = 0.0
+    """The furthest that any point of the object moved while the fingers closed, in metres."""
+    slip: float = 0.0
+    """Likewise in the hand, during the lift and shake."""
+    moments: dict[str, Moment] = field(default_factory=dict)
+    """Those of `open`, `closed` and `shaken` that it got to."""
+
+    @property
+    def held(self) -> bool:
+        return self.outcome == "held"
+
+    def __str__(self) -> str:
+        return {
+            "held": f"held: moved {1000 * self.shift:.1f} mm on closing, slipped {1000 * self.slip:.1f} mm",
+            "blocked": "the open gripper hits the object on its way in",
+            "missed": "the fingers do not both touch the object",
+            "pushed": f"closing moves the object by {1000 * self.shift:.0f} mm",
+            "slipped": f"the object slips by over {1000 * MAX_SLIP:.0f} mm when lifted and shaken",
+        }[self.outcome]
+
+
+def _hand_motion() -> tuple[Array, Array]:
+    """The hand's accelerations and positions (n, 3), tick by tick: a lift, then a swing along each axis."""
+    t = (np.arange(round(LIFT_TIME / TICK)) + 0.5) * TICK / LIFT_TIME
+    lift = np.outer(LIFT / LIFT_TIME**2 * (60 * t - 180 * t**2 + 120 * t**3), (0, 0, 1))
+    swing = SHAKE * np.sin((np.arange(round(SHAKE_TIME / TICK)) + 0.5) * TICK / SHAKE_TIME * math.tau)
+    accelerations = np.concatenate([lift, *(np.outer(swing, axis) for axis in np.eye(3))])
+    return accelerations, np.cumsum(np.cumsum(accelerations, 0), 0) * TICK**2
+
+
+_ACCELERATIONS, _POSITIONS = _hand_motion()
+
+
+class Rig:
+    """One gripper and one object, with a world's contact settings.
+
+    It is simulated in the hand's frame, where moving the hand is moving the table and changing gravity.
+    So there is no arm to step.
+    """
+
+    def __init__(self, model: ObjectModel, gripper: Gripper) -> None:
+        self.object, self.gripper = model, gripper
+        world = World()
+        world.add_object("item", model, IDENTITY)
+        gripper.attach(world.spec)
+        table = world.spec.worldbody.add_body(name="table", mocap=True)
+        table.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1))
+        for geom in world.spec.geoms:  # Only the object collides with anything.
+            solid, own = bool(geom.contype or geom.conaffinity), geom.parent.name == "item"
+            geom.contype, geom.conaffinity = int(solid and own), int(solid and not own)
+        self._model = world.spec.compile()
+        self._data = mujoco.MjData(self._model)
+        self._gravity = self._model.opt.gravity.copy()
+        self._steps = round(TICK / self._model.opt.timestep)
+        joints = [self._model.joint(f"gripper/{name}") for name in gripper.arm.finger_joints]
+        self._fingers = np.array([joint.qposadr[0] for joint in joints])
+        self._finger_bodies = {int(joint.bodyid[0]) for joint in joints}
+        vertices = np.concatenate(model.parts)
+        self._extremes = vertices[np.concatenate([vertices.argmin(0), vertices.argmax(0)])]
+        self._rests = to_matrix([resting.pose for resting in model.resting])
+        compiled = np.empty(mujoco.mj_sizeModel(self._model), dtype=np.uint8)
+        mujoco.mj_saveModel(self._model, None, compiled)
+        self.digest = hashlib.sha256(compiled.tobytes() + self._rests.tobytes()).hexdigest()
+        """A hash of all that trials depend on."""
+
+    def stances(self, grasp: Grasp) -> tuple[Array, Array]:
+        """For each resting pose: the approach's angle from straight down, and the gap above the table."""
+        tops = self._rests[:, 2] @ grasp.object_from_gripper
+        tilts = np.arccos(np.clip(-tops[:, 2], -1, 1))
+        backed = APPROACH * np.maximum(tops[:, 2], 0)
+        return tilts, tops[:, 3] - backed - self.gripper.reach(-tops[:, :3], grasp.opening)
+
+    def is_blocked(self, grasp: Grasp, spread: float = 0.0) -> bool:
+        """Whether the gripper touches the object on its way in, when it is `spread` more open."""
+        self._start(invert(grasp.object_from_gripper), grasp.opening + spread)
+        for _ in range(round(APPROACH / 0.005) + 1):
+            mujoco.mj_kinematics(self._model, self._data)
+            mujoco.mj_collision(self._model, self._data)
+            if self._data.ncon:
+                return True
+            self._data.qpos[2] += 0.005
+        return False
+
+    def run(self, grasp: Grasp) -> Trial:
+        """Try a grasp, with the object in the stable pose that makes it most nearly top-down."""
+        model, data, start = self._model, self._data, invert(grasp.object_from_gripper)
+        tilts, gaps = self.stances(grasp)
+        index = int(np.where(gaps > 0, tilts, np.inf).argmin())
+        resting = self.object.resting[index] if gaps[index] > 0 else None
+        hand = self._rests[index] @ grasp.object_from_gripper if resting else to_matrix((0, 0, 1, 0, 1, 0, 0))
+        moments = {"open": Moment(hand, hand @ start, grasp.opening)}
+        if self.is_blocked(grasp):
+            return Trial("blocked", resting, moments=moments)
+
+        self._start(start, grasp.opening)
+        table = invert(hand)
+        data.mocap_pos[0] = table[:3, 3]
+        mujoco.mju_mat2Quat(data.mocap_quat[0], table[:3, :3].ravel())
+        model.opt.gravity = table[:3, :3] @ self._gravity if resting else 0.0
+        self._close()
+        closed = to_matrix(data.qpos[:7])
+        shift = self._distance(start, closed)
+        moments["closed"] = Moment(hand, hand @ closed, self._opening())
+        if not self._both_touch():
+            return Trial("missed", resting, shift, moments=moments)
+        if shift > MAX_SHIFT:
+            return Trial("pushed", resting, shift, moments=moments)
+
+        slip, lifted = 0.0, hand.copy()
+        gravities, tables = (self._gravity - _ACCELERATIONS) @ hand[:3, :3], transformed(table, -_POSITIONS)
+        for tick in range(len(_POSITIONS)):
+            model.opt.gravity, data.mocap_pos[0] = gravities[tick], tables[tick]
+            mujoco.mj_step(model, data, self._steps)
+            if tick % 5 == 4:
+                slip = max(slip, self._distance(closed, to_matrix(data.qpos[:7])))
+                if slip > MAX_SLIP:
+                    break
+        lifted[:3, 3] += _POSITIONS[tick]
+        moments["shaken"] = Moment(lifted, lifted @ to_matrix(data.qpos[:7]), self._opening())
+        held = slip <= MAX_SLIP and self._both_touch()
+        return Trial("held" if held else "slipped", resting, shift, slip, moments)
+
+    def _start(self, gripper_from_object: Array, opening: float) -> None:
+        """The object at a pose, the table out of the way, and the fingers about to close."""
+        data = self._data
+        mujoco.mj_resetData(self._model, data)
+        data.qpos[:3], data.qpos[self._fingers] = gripper_from_object[:3, 3], opening / 2
+        mujoco.mju_mat2Quat(data.qpos[3:7], gripper_from_object[:3, :3].ravel())
+        data.mocap_pos[0] = (0, 0, -100)
+
+    def _close(self) -> None:
+        """Until the fingers have stood still for two ticks."""
+        still, opening = 0, self._opening()
+        for _ in range(round(1 / TICK)):
+            mujoco.mj_step(self._model, self._data, self._steps)
+            last, opening = opening, self._opening()
+            still = still + 1 if abs(last - opening) < 2e-5 else 0
+            if still == 2:
+                return
+
+    def _opening(self) -> float:
+        return float(self._data.qpos[self._fingers].sum())
+
+    def _both_touch(self) -> bool:
+        touching = self._model.body_weldid[self._model.geom_bodyid[self._data.contact.geom]]
+        return self._finger_bodies <= set(touching.ravel().tolist())
+
+    def _distance(self, before: Array, after: Array) -> float:
+        return float(np.linalg.norm(transformed(after - before, self._extremes), axis=1).max())
