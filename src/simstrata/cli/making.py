@@ -32,8 +32,12 @@ class _Shared:
     """Render every Nth row. State is always recorded at every row."""
     renderer: Annotated[str | None, _flag("NAME", "cpu")] = None
     """The renderer."""
-    workers: Annotated[int | None, _flag("N", "1")] = None
-    """How many processes to work in. The data does not depend on it."""
+    workers: Annotated[int | None, _flag("N", "one for each core")] = None
+    """How many processes to work in; 0 is this one, for debugging. The data does not depend on it."""
+    cluster: Annotated[str | None, _flag("ADDRESS")] = None
+    """Work on this Dask scheduler's workers, which must share this machine's files."""
+    timeout: Annotated[float | None, _flag("SECONDS", "600")] = None
+    """A worker that simulates and renders nothing for this long has hung, and is replaced."""
     config: Annotated[Path | None, _flag("FILE")] = None
     """A YAML or JSON file of settings. Flags win over it."""
     set: Annotated[list[str], _flag("KEY=VALUE")] = field(default_factory=list)
@@ -86,6 +90,8 @@ class Collect(_Shared, _CollectFlags):
         else:
             kept, tried = counted(summary.n_success, "episode"), counted(summary.n_attempts, "attempt")
             print(f"{kept} from {tried} in {summary.path}")
+            if summary.n_remade:
+                print(f"  made {summary.n_remade} again that were damaged or missing")
             for cause, count in summary.rejections.items():
                 print(f"  rejected {count}: {cause}")
             if summary.contact_sheet:
@@ -93,12 +99,7 @@ class Collect(_Shared, _CollectFlags):
             elif summary.n_success:
                 print(f"State only. For pictures: simstrata render {shlex.quote(str(summary.path))}")
         if not summary.ok:
-            short = f"Only {summary.n_success} of {summary.n_requested} episodes were kept"
-            fault = short if summary.n_success < summary.n_requested else "Some attempts raised errors"
-            print(
-                f"error: {fault}. {summary.path / 'failures.json'} says why each attempt failed.",
-                file=sys.stderr,
-            )
+            print(f"error: {summary.problem}", file=sys.stderr)
         return 0 if summary.ok else 1
 
 

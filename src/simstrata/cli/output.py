@@ -3,12 +3,16 @@
 import json
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any
+
+from simstrata.runs.progress import Progress
 
 LOG_INTERVAL = 10.0
 """Seconds between progress lines where there is no terminal to draw bars on."""
+MAX_BARS = 12
 
 
 def print_json(value: Any) -> None:
@@ -19,11 +23,30 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+class _Clock:
+    """Time left in each stage, from its pace since it first advanced, so that starting up does not count."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, int] = {}
+        self._marks: dict[str, tuple[int, float]] = {}
+
+    def remark(self, stage: str, done: int, total: int, note: str) -> str:
+        """The note, with the time left once that is known."""
+        if done > self._first.setdefault(stage, done):
+            self._marks.setdefault(stage, (done, time.monotonic()))
+        then, when = self._marks.get(stage, (done, 0.0))
+        if not then < done < total or time.monotonic() - when < 1:
+            return note
+        left = timedelta(seconds=round((time.monotonic() - when) * (total - done) / (done - then)))
+        return f"{note}, {left} left".removeprefix(", ")
+
+
 @contextmanager
-def show_progress() -> Iterator[Callable[[str, int, int], None]]:
-    """Gives a function to call with a stage, how much of it is done, and how much there is."""
+def show_progress() -> Iterator[Progress]:
+    """Gives a function to call with a stage, how much of it is done, how much there is, and a note."""
+    clock = _Clock()
     if not sys.stderr.isatty():
-        yield _log_lines()
+        yield _log_lines(clock)
         return
     from rich import console, progress
 
@@ -32,26 +55,31 @@ def show_progress() -> Iterator[Callable[[str, int, int], None]]:
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
-        progress.TimeRemainingColumn(elapsed_when_finished=True),
+        progress.TextColumn("{task.fields[remark]}", markup=False),
     )
     with progress.Progress(*columns, console=console.Console(stderr=True), refresh_per_second=4) as bars:
         stages: dict[str, progress.TaskID] = {}
 
-        def report(stage: str, done: int, total: int) -> None:
+        def report(stage: str, done: int, total: int, note: str = "") -> None:
             if stage not in stages:
-                stages[stage] = bars.add_task(stage, total=total)
-            bars.update(stages[stage], completed=done, total=total)
+                if len(stages) == MAX_BARS:
+                    bars.remove_task(stages.pop(next(iter(stages))))
+                stages[stage] = bars.add_task(stage, total=total, remark="")
+            bars.update(
+                stages[stage], completed=done, total=total, remark=clock.remark(stage, done, total, note)
+            )
 
         yield report
 
 
-def _log_lines() -> Callable[[str, int, int], None]:
-    printed: dict[str, tuple[int, float]] = {}
+def _log_lines(clock: _Clock) -> Progress:
+    printed: dict[str, tuple[object, float]] = {}
 
-    def report(stage: str, done: int, total: int) -> None:
-        last, when = printed.get(stage, (-1, -LOG_INTERVAL))
-        if done != last and (done == total or last < 0 or time.monotonic() - when >= LOG_INTERVAL):
-            printed[stage] = done, time.monotonic()
-            print(f"{stage}: {done}/{total}", file=sys.stderr, flush=True)
+    def report(stage: str, done: int, total: int, note: str = "") -> None:
+        remark = clock.remark(stage, done, total, note)
+        last, when = printed.get(stage, (None, 0.0))
+        if (done, note) != last and (done == total or not last or time.monotonic() - when >= LOG_INTERVAL):
+            printed[stage] = (done, note), time.monotonic()
+            print(f"{stage}: {done}/{total}" + (remark and f" ({remark})"), file=sys.stderr, flush=True)
 
     return report

@@ -115,7 +115,7 @@ class LabelsWriter:
 
 class LabelsReader:
     def __init__(self, path: Path) -> None:
-        self._file = h5py.File(path, "r", locking=False)
+        self._file = h5py.File(path, "r")
         self._groups: dict[str, tuple[h5py.Dataset, Array, Array]] = {}
         self._last: dict[str, tuple[int, Patch]] = {}
 

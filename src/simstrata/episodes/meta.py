@@ -9,7 +9,7 @@ from simstrata.episodes.files import read_json, reading
 from simstrata.episodes.layout import FORMAT_VERSION, META
 from simstrata.errors import InputError
 from simstrata.scene import Camera, Entity
-from simstrata.scene.base import Record
+from simstrata.scene.base import FileName, Record
 
 
 class Shot(Camera):
@@ -63,6 +63,8 @@ class Meta(Origin):
     renderer: str | None
     assets: str
     """The run's asset folder, relative to the episode."""
+    asset_files: tuple[FileName, ...]
+    """The files in that folder that the scene uses."""
     files: dict[Annotated[str, AfterValidator(_inside_episode)], StoredFile]
 
     @property

@@ -13,6 +13,7 @@ from simstrata.render.registry import make_renderer
 
 DEPTH_TOLERANCE = 1e-4
 """Metres, plus a millionth of the depth."""
+NORMAL_TOLERANCE = 1e-3
 STRAY_SHARE = 1e-3
 """The share of a label's pixels that may differ, as processors round differently at edges."""
 ENOUGH_PIXELS = 40
@@ -28,9 +29,10 @@ def check_pictures(episode: Episode) -> Iterator[str]:
     for shot in shots:
         assert renderer is not None
         videos = [_VideoCheck(episode, shot, layer) for layer in shot.layers if layer in COLOR_LAYERS]
+        labels = {"ids", "depth", *({"normals"} & set(shot.layers))}
         found: dict[str, int] = {}
         for row in episode.rows(shot.name):
-            truth = renderer.render(episode.link_poses(row), shot, ("ids", "depth"))
+            truth = renderer.render(episode.link_poses(row), shot, labels)
             faults = [
                 *_check_labels(episode, shot, row, truth),
                 *(f for v in videos for f in v.check(row, truth)),
@@ -51,6 +53,10 @@ def _check_labels(episode: Episode, shot: Shot, row: int, truth: Frame) -> Itera
             yield "an id belongs to no link"
         else:
             visible = episode.instances(shot.name, row)
+    if truth.normals is not None:
+        errors = np.abs(episode.normals(shot.name, row) - truth.normals.whole(shot)).max(2)
+        if (~(errors <= NORMAL_TOLERANCE)).mean() > STRAY_SHARE:
+            yield "the normals do not agree with the poses"
     if "depth" not in shot.layers:
         return
     for name, patch in (truth.entity_depths | {"background": truth.background_depth}).items():

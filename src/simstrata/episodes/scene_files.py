@@ -15,10 +15,14 @@ from simstrata.scene import Scene, Texture
 _SUFFIXES = {Mesh: ".npz", Texture: ".png"}
 
 
+def asset_file(asset: Mesh | Texture) -> str:
+    return asset.digest + _SUFFIXES[type(asset)]
+
+
 def write_scene(scene: Scene, path: Path, assets: Path) -> None:
     assets.mkdir(exist_ok=True)
     for asset in scene.assets():
-        target = assets / (asset.digest + _SUFFIXES[type(asset)])
+        target = assets / asset_file(asset)
         if target.exists():
             continue
         with atomically(target) as temporary, temporary.open("wb") as file:
@@ -46,13 +50,18 @@ def read_scene(path: Path, assets: Path | None) -> Scene:
             raise DamagedDataError(
                 f"{file} is missing. An episode needs its run's assets folder to be drawn."
             )
-        return _read_asset(file, file.stat().st_mtime_ns)
+        return read_asset(file)
 
     stored = read_json(path)
     with reading(path):
         if assets is None:
             stored |= {"shapes": (), "environment": {}}
         return Scene.model_validate(stored, context=load)
+
+
+def read_asset(path: Path) -> Mesh | Texture:
+    """A mesh or texture, checked against the hash in its name."""
+    return _read_asset(path, path.stat().st_mtime_ns)
 
 
 @lru_cache(maxsize=256)

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import h5py
 
 from simstrata.episodes import layout
-from simstrata.episodes.files import reading
+from simstrata.episodes.files import reading, sha256
 from simstrata.episodes.meta import read_meta
 from simstrata.episodes.recording import Recording
 from simstrata.episodes.scene_files import read_scene
@@ -61,6 +61,18 @@ class StoredEpisode:
             raise DamagedDataError(f"{path} is {fault}: it has {size:,} bytes of {expected:,}.")
         return path
 
+    def verify(self, name: str) -> None:
+        """Read a whole file, and check it against its checksum."""
+        path = self.file(name)
+        with reading(path):
+            if sha256(path) != self.meta.files[name].sha256:
+                raise DamagedDataError(f"{path} has changed since it was written: its checksum differs.")
+
+    @property
+    def assets(self) -> Path:
+        """The run's asset folder."""
+        return Path(os.path.normpath(self.path.resolve() / self.meta.assets))
+
     def private(self, key: str, make: Callable[[], T]) -> T:
         """Something that this thread makes once and shares with no other."""
         handles = getattr(self._local, "handles", None)
@@ -78,7 +90,8 @@ class StoredEpisode:
             yield self.private(name, lambda: opener(self.file(name)))
 
     def trajectory(self) -> Any:
-        return self.opened(layout.TRAJECTORY, lambda path: h5py.File(path, "r", locking=False))
+        # With h5py's default locking: HDF5 refuses any other while the user's own code has the file open.
+        return self.opened(layout.TRAJECTORY, h5py.File)
 
     def contacts(self) -> Any:
         with reading(self.path / layout.CONTACTS):
@@ -91,9 +104,7 @@ class StoredEpisode:
 
     @cached_property
     def scene(self) -> Scene:
-        return read_scene(
-            self.file(layout.SCENE), Path(os.path.normpath(self.path.resolve() / self.meta.assets))
-        )
+        return read_scene(self.file(layout.SCENE), self.assets)
 
     def recording(self) -> Recording:
         """The recording, valid until this is closed."""

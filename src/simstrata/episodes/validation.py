@@ -8,14 +8,15 @@ import numpy as np
 
 from simstrata.episodes import layout
 from simstrata.episodes.dataset import find_runs
-from simstrata.episodes.files import read_json, reading, sha256
-from simstrata.episodes.labels import LabelsReader
+from simstrata.episodes.files import read_json, reading
+from simstrata.episodes.labels import BACKGROUND_DEPTH, LINK_IDS, NORMALS, LabelsReader, depth_label
 from simstrata.episodes.meta import Shot, check_version
 from simstrata.episodes.picture_checks import check_pictures
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.episodes.recording import SERIES, slabs
 from simstrata.episodes.video_reader import VideoReader
 from simstrata.errors import SimstrataError
+from simstrata.geometry.poses import to_matrix
 from simstrata.render import COLOR_LAYERS
 
 
@@ -61,23 +62,27 @@ def _caught(messages: Iterator[str]) -> Iterator[str]:
 
 
 def _check_run(run: Path, episodes: list[Path]) -> Iterator[str]:
-    check_version(read_json(run / layout.JOB), run / layout.JOB)
-    if not (run / layout.SUMMARY).exists():
-        yield "The run has no summary.json: it has not finished. Run its command again."
+    job = read_json(run / layout.JOB)
+    check_version(job, run / layout.JOB)
+    if not episodes:
+        yield "The run has no episodes."
         return
+    read_json(run / layout.FAILURES)
     with reading(run / layout.SUMMARY):
         kept = int(read_json(run / layout.SUMMARY)["n_success"])
-    if len(episodes) < kept:
-        yield f"The run kept {kept} episodes, but only {len(episodes)} are there."
-    elif not episodes:
-        yield "The run has no episodes."
+    numbers = layout.episodes_in(run)
+    if job.get("rendered_from") is None:  # Otherwise it may be a part of a run, with gaps.
+        kept = max(kept, max(numbers) + 1)
+    if len(numbers) < kept:
+        first = layout.episode_name(next(number for number in range(kept) if number not in numbers))
+        yield f"Only {len(numbers)} of the run's {kept} episodes are there. The first missing is {first}."
 
 
 def _check_episode(path: Path, quick: bool) -> Iterator[str]:
     """Each stage runs only if those before it found nothing, so one fault gives one message."""
     with open_episode(path) as episode:
-        stages = [_check_files, _check_rows, _check_frame_counts, *([] if quick else [check_pictures])]
-        for stage in stages:
+        stages = [_check_files, _check_rows, _check_cameras, _check_frame_counts]
+        for stage in stages if quick else [*stages, check_pictures]:
             messages = list(stage(episode))
             yield from messages
             if messages:
@@ -85,14 +90,11 @@ def _check_episode(path: Path, quick: bool) -> Iterator[str]:
 
 
 def _check_files(episode: Episode) -> Iterator[str]:
-    def check(name: str) -> Iterator[str]:
-        path = episode.stored.file(name)
-        with reading(path):
-            if sha256(path) != episode.stored.meta.files[name].sha256:
-                yield f"{path} has changed since it was written: its checksum differs."
-
     for name in episode.stored.meta.files:
-        yield from _caught(check(name))
+        try:
+            episode.stored.verify(name)
+        except SimstrataError as error:
+            yield str(error)
 
 
 def _check_rows(episode: Episode) -> Iterator[str]:
@@ -122,6 +124,20 @@ def _check_rows(episode: Episode) -> Iterator[str]:
         yield f"The contacts name frames from {frames.min()} to {frames.max()}, but the episode has {rows}."
 
 
+def _check_cameras(episode: Episode) -> Iterator[str]:
+    """The copies in `trajectory.h5`, which other tools read, against what the reader derives."""
+    for camera in episode.cameras:
+        with episode.stored.trajectory() as file:
+            stored, rows = file[f"cameras/{camera}"], sorted({0, len(episode) // 2, len(episode) - 1})
+            if not np.array_equal(stored["intrinsics"], episode.intrinsics(camera)):
+                yield f"trajectory.h5 and meta.json differ on the intrinsics of camera {camera!r}."
+            poses = [episode.camera_pose(camera, row) for row in rows]
+            if len(stored["poses"]) != len(episode) or not np.allclose(
+                to_matrix(stored["poses"][rows]), poses
+            ):
+                yield f"The poses of camera {camera!r} do not agree with those of the links."
+
+
 def _check_frame_counts(episode: Episode) -> Iterator[str]:
     for camera, shot in episode.stored.meta.cameras.items():
         expected = len(episode.rows(camera))
@@ -138,4 +154,8 @@ def _frame_counts(episode: Episode, shot: Shot) -> Iterator[tuple[str, int]]:
     if not set(shot.layers) <= set(COLOR_LAYERS):
         name = layout.labels_file(shot.name)
         with episode.stored.opened(name, LabelsReader) as labels:
-            yield from ((f"{name} ({label})", count) for label, count in labels.frame_counts().items())
+            counts = labels.frame_counts()
+        movers = (depth_label(e.name) for e in episode.entities.values() if e.role != "background")
+        needed = {"ids": [LINK_IDS], "depth": [BACKGROUND_DEPTH, *movers], "normals": [NORMALS]}
+        for label in (label for layer in shot.layers for label in needed.get(layer, ())):
+            yield f"{name} ({label})", counts.get(label, 0)

@@ -1,6 +1,6 @@
 """Writing an episode: a recording, and what its cameras see."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from fractions import Fraction
 from pathlib import Path
@@ -10,7 +10,7 @@ from simstrata.episodes.files import sha256, sync, write_json
 from simstrata.episodes.labels import LabelsWriter
 from simstrata.episodes.meta import Meta, Origin, Shot, StoredFile
 from simstrata.episodes.recording import Recording
-from simstrata.episodes.scene_files import write_scene
+from simstrata.episodes.scene_files import asset_file, write_scene
 from simstrata.episodes.trajectory import write_contacts, write_trajectory
 from simstrata.render import COLOR_LAYERS, Renderer
 from simstrata.render.registry import make_renderer
@@ -24,6 +24,7 @@ def write_episode(
     shots: Sequence[Shot],
     renderer: str = "cpu",
     assets_from_episode: str = f"../{layout.ASSETS}",
+    on_row: Callable[[], None] = lambda: None,
 ) -> None:
     """Fill a new folder. Give it a temporary name and rename it afterwards, so that it appears whole.
 
@@ -35,7 +36,7 @@ def write_episode(
     write_contacts(folder / layout.CONTACTS, recording)
     rendered = [shot for shot in shots if shot.layers]
     if rendered:
-        _write_pictures(folder, recording, rendered, make_renderer(renderer, recording.scene))
+        _write_pictures(folder, recording, rendered, make_renderer(renderer, recording.scene), on_row)
     paths = sorted(folder.rglob("*"))
     files = {
         path.relative_to(folder).as_posix(): StoredFile(size=path.stat().st_size, sha256=sha256(path))
@@ -50,6 +51,7 @@ def write_episode(
         cameras={shot.name: shot for shot in shots},
         renderer=renderer if rendered else None,
         assets=assets_from_episode,
+        asset_files=tuple(sorted(map(asset_file, recording.scene.assets()))),
         files=files,
     )
     write_json(folder / layout.META, {"format_version": meta.format_version} | meta.model_dump(mode="json"))
@@ -57,7 +59,9 @@ def write_episode(
         sync(path)
 
 
-def _write_pictures(folder: Path, recording: Recording, shots: Sequence[Shot], renderer: Renderer) -> None:
+def _write_pictures(
+    folder: Path, recording: Recording, shots: Sequence[Shot], renderer: Renderer, on_row: Callable[[], None]
+) -> None:
     from simstrata.episodes.video_writer import STATS_SPACING, VideoWriter  # State-only runs load no kernels.
 
     def new_file(name: str) -> Path:
@@ -82,6 +86,7 @@ def _write_pictures(folder: Path, recording: Recording, shots: Sequence[Shot], r
                     closing(LabelsWriter(path, recording.scene, shot, rows))
                 )
         for row, poses in enumerate(recording.link_poses()):
+            on_row()
             for shot in shots:
                 if row % shot.stride:
                     continue

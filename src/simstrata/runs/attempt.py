@@ -1,8 +1,12 @@
 """One attempt, from its seed to a staged episode."""
 
+import errno
+import re
 import traceback
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,21 +16,32 @@ from simstrata.episodes.meta import Origin
 from simstrata.episodes.writer import write_episode
 from simstrata.errors import SimstrataError
 from simstrata.gates import Rejection
-from simstrata.rollout import Rollout, Simulation, Task, roll_out
+from simstrata.rollout import Command, Driver, Rollout, Simulation, Task, roll_out
+from simstrata.runs.folder import Staging
 from simstrata.runs.job import Job
+from simstrata.runs.starts import Starts, start_poses
+from simstrata.runs.worker import pulse
 from simstrata.world import CompiledWorld, World
 
 COLLECTION_STREAM = 0
 """Seeds for any other purpose, such as evaluation, must come from another stream."""
 _WORLD, _DRIVER = 0, 1
 
+ERROR = "error"
+"""The cause of an attempt that raised, or that lost its workers, as against one that a gate rejected."""
+
+DriverMaker: TypeAlias = Callable[[Task, Simulation, np.random.Generator], Driver]
+"""Makes an attempt's driver. It is pickled for workers, and takes all its randomness from the generator."""
+
 
 @dataclass(frozen=True)
 class Outcome:
-    attempt: int
     rejection: Rejection | None
-    staged: Path | None
+    staged: Path | None = None
     """Its episode, if one was written."""
+    starts: Starts = field(default_factory=dict)
+    trace: str = ""
+    """The traceback of an error."""
 
 
 def _generator(seed: int, attempt: int, purpose: int) -> np.random.Generator:
@@ -40,41 +55,87 @@ def build_world(task: Task, seed: int, attempt: int) -> World:
     return task.build(_generator(seed, attempt, _WORLD))
 
 
-def record(task: Task, world: CompiledWorld, seed: int, attempt: int, backend: str = "mujoco") -> Rollout:
-    """Run an attempt's script and judge it, without writing anything."""
+def scripted(task: Task, simulation: Simulation, rng: np.random.Generator) -> Driver:
+    """The task's own expert."""
+    return ScriptedDriver(simulation, task.script(simulation, rng))
+
+
+@dataclass(frozen=True)
+class _Pulsing:
+    driver: Driver
+
+    def act(self) -> Command | None:
+        pulse()
+        return self.driver.act()
+
+
+def record(
+    task: Task,
+    world: CompiledWorld,
+    seed: int,
+    attempt: int,
+    backend: str = "mujoco",
+    make_driver: DriverMaker = scripted,
+) -> Rollout:
+    """Run an attempt and judge it, without writing anything."""
     simulation = Simulation(world, task.fps, backend)
-    script = task.script(simulation, _generator(seed, attempt, _DRIVER))
-    return roll_out(task, simulation, ScriptedDriver(simulation, script))
+    driver = make_driver(task, simulation, _generator(seed, attempt, _DRIVER))
+    return roll_out(task, simulation, _Pulsing(driver))
 
 
-def run_attempt(job: Job, task: Task, attempt: int, stage: Path, assets: Path) -> Outcome:
-    """Record an attempt and, if it is kept, render it into `stage`."""
+def run_attempt(job: Job, task: Task, make_driver: DriverMaker, staging: Staging, attempt: int) -> Outcome:
+    """Record an attempt and, if it is kept, render it into a new stage.
+
+    A fault of the attempt's own is its outcome. A fault of the disk is raised, since it must not change which
+    attempts a dataset is made of.
+    """
+    stage, starts, writing = staging.new(), {}, False
     try:
         world = build_world(task, job.seed, attempt).compile()
-        rollout, prompt = record(task, world, job.seed, attempt, job.backend), task.prompt(world)
-    except (SimstrataError, OSError):
-        raise
-    except Exception as error:  # A fault in one attempt's task code need not end the run.
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        detail = f"{type(error).__name__}: {error} at {Path(place.filename).name}:{place.lineno}"
-        return Outcome(attempt, Rejection("error", detail), None)
-    rejection = rollout.rejection
-    if rejection and not job.keep_failures:
-        return Outcome(attempt, rejection, None)
-    origin = Origin(
-        task=job.task,
-        options=job.options,
-        driver=job.driver,
-        seed=job.seed,
-        attempt=attempt,
-        backend=job.backend,
-        prompt=prompt,
-        success=rejection is None,
-        rejection=asdict(rejection) if rejection else None,
-        versions=job.versions,
-        asset_sources=world.sources,
-    )
-    shots = job.pictures.shots(world.scene, render=job.render and not rejection)
-    up = "../../" if rejection else "../"
-    write_episode(stage, assets, rollout.recording, origin, shots, job.pictures.renderer, up + layout.ASSETS)
-    return Outcome(attempt, rejection, stage)
+        starts = start_poses(world.scene)
+        rollout = record(task, world, job.seed, attempt, job.backend, make_driver)
+        rejection = rollout.rejection
+        if rejection and not job.keep_failures:
+            return Outcome(rejection, None, starts)
+        origin = Origin(
+            task=job.task,
+            options=job.options,
+            driver=job.driver,
+            seed=job.seed,
+            attempt=attempt,
+            backend=job.backend,
+            prompt=task.prompt(world),
+            success=rejection is None,
+            rejection=asdict(rejection) if rejection else None,
+            versions=job.versions,
+            asset_sources=world.sources,
+        )
+        shots = job.pictures.shots(world.scene, render=job.render and not rejection)
+        assets, writing = ("../../" if rejection else "../") + layout.ASSETS, True
+        write_episode(
+            stage, staging.assets, rollout.recording, origin, shots, job.pictures.renderer, assets, pulse
+        )
+    except Exception as error:
+        if (fault := disk_fault(error)) and (writing or fault.errno in (errno.ENOSPC, errno.EDQUOT)):
+            raise fault from None
+        return Outcome(Rejection(ERROR, describe_error(error)), None, starts, traceback.format_exc())
+    return Outcome(rejection, stage, starts)
+
+
+def disk_fault(error: BaseException | None) -> OSError | None:
+    """The system's error behind an exception. HDF5 gives some only in the text of a RuntimeError."""
+    while error is not None:
+        if isinstance(error, OSError):
+            return error
+        if match := re.search(r"errno = ([0-9]+)", str(error)):
+            return OSError(int(match[1]), str(error))
+        error = error.__context__
+    return None
+
+
+def describe_error(error: Exception) -> str:
+    """An exception in one line, with the place that raised it unless it was worded for users."""
+    if isinstance(error, SimstrataError):
+        return str(error)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} at {Path(place.filename).name}:{place.lineno}"

@@ -14,7 +14,6 @@ from simstrata.episodes.reader import Episode, open_episode
 from simstrata.geometry.poses import Array
 from simstrata.render import COLOR_LAYERS
 
-FILE_NAME = "contact_sheet.png"
 COLUMNS, TILE_WIDTH, GAP, CAPTION = 4, 400, 6, 24
 
 _RAMP = np.array([(255, 244, 190), (250, 160, 80), (205, 70, 110), (100, 40, 130), (25, 20, 70)])
@@ -46,9 +45,9 @@ def write_contact_sheet(run: Path, episode: Path | None = None) -> Path | None:
             Image.fromarray(tile.astype(np.uint8)).resize(size, Image.Resampling.LANCZOS), (x, y + CAPTION)
         )
         draw.text((x + 2, y + 3), caption, fill=(230, 232, 235), font=font)
-    with atomically(run / FILE_NAME) as temporary:
+    with atomically(run / layout.CONTACT_SHEET) as temporary:
         sheet.save(temporary, "PNG", compress_level=2)
-    return run / FILE_NAME
+    return run / layout.CONTACT_SHEET
 
 
 def _tiles(episode: Episode, camera: str) -> Iterator[tuple[str, Array]]:

@@ -1,6 +1,5 @@
 """Checking that this installation works."""
 
-import os
 import platform
 import tempfile
 from collections.abc import Callable
@@ -39,7 +38,9 @@ def diagnose(progress: Progress = silent) -> list[Finding]:
 
 
 def _platform() -> str:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    from simstrata.runs.pools import usable_cores
+
+    cores = usable_cores()
     return f"Python {platform.python_version()} on {platform.system()} {platform.machine()}, {cores} cores"
 
 

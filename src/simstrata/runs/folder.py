@@ -3,25 +3,38 @@
 import errno
 import fcntl
 import os
+import platform
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from simstrata.episodes import layout
 from simstrata.episodes.files import read_json, reading, sync, write_json
 from simstrata.episodes.meta import check_version
 from simstrata.errors import InputError, SimstrataError
-from simstrata.runs.job import Job, differences
+from simstrata.runs.job import Job, differences, versions
 
 _LOCK, _STAGING, _REPLACED = ".lock", ".staging", ".replaced"
+ROOM = 1 << 20
+"""A disk that cannot take this many bytes is full."""
 
 
 def run_path(out: Path, name: str) -> Path:
     if not name.strip() or name.startswith(".") or any(c in name for c in "/\\\0"):
         raise InputError(f"A run's name is one folder's name, with no '/' and no leading '.', not {name!r}.")
-    return Path(os.path.abspath(out.expanduser() / name))  # noqa: PTH100 - drops "..", keeps links
+    path = Path(os.path.abspath(out.expanduser() / name))  # noqa: PTH100 - drops "..", keeps links
+    for outer in path.parents:
+        if all(os.path.isfile(outer / file) for file in (layout.JOB, layout.SUMMARY)):  # noqa: PTH113 - never raises
+            raise InputError(
+                f"{path} would lie inside the run {outer}, where it would not be found. "
+                f"Give the folder above runs: --out {outer.parent}"
+            )
+    return path
 
 
 def read_job(run: Path) -> Job:
@@ -31,11 +44,35 @@ def read_job(run: Path) -> Job:
         return Job.model_validate(stored)
 
 
+@dataclass(frozen=True)
+class Staging:
+    """Where one command's workers write episodes without being seen."""
+
+    path: Path
+    assets: Path
+    versions: dict[str, str]
+    """The command's own."""
+
+    def new(self) -> Path:
+        """A name for an episode, once it is sure that this process can stand in for the command's."""
+        if not self.path.is_dir():
+            raise SimstrataError(
+                f"The worker on {platform.node()} cannot see {self.assets.parent}. "
+                "Workers need the run's folder under the same path, on a shared file system."
+            )
+        if changes := differences(self.versions, versions()):
+            raise SimstrataError(
+                f"The worker on {platform.node()} runs other releases ({'; '.join(changes)})."
+            )
+        return self.path / uuid.uuid4().hex
+
+
 class RunFolder:
     """A run folder that this process alone is writing to. Get one from `locked`."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.assets = path, path / layout.ASSETS
+        self.staging = Staging(path / _STAGING / uuid.uuid4().hex, self.assets, versions())
 
     @classmethod
     @contextmanager
@@ -43,10 +80,13 @@ class RunFolder:
         """Create or open a run folder, and clear up after any run that was killed in it."""
         try:
             path.mkdir(parents=True, exist_ok=True)
-            if not (path / layout.JOB).exists() and any(not p.name.startswith(".") for p in path.iterdir()):
+            others = (p for p in path.iterdir() if not p.name.startswith(".") and p.name != layout.LOG)
+            if not (path / layout.JOB).exists() and any(others):
                 raise InputError(f"{path} holds files but is not a run. Choose another --out or --name.")
             lock = (path / _LOCK).open("a")
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise _cannot_write(path, error) from error
             reason = (
                 "a file is in the way" if error.errno in (errno.EEXIST, errno.ENOTDIR) else error.strerror
             )
@@ -56,18 +96,17 @@ class RunFolder:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError as error:
                 raise InputError(f"Another simstrata is writing to {path}. Wait for it to finish.") from error
+            except OSError as error:
+                advice = "A run needs a file system with locks; mount Lustre with -o flock"
+                raise InputError(f"Cannot lock {path}: {error.strerror}. {advice}.") from error
             folder = cls(path)
             try:
                 folder._recover()
                 yield folder
             except OSError as error:
-                reason = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
-                raise SimstrataError(
-                    f"Cannot write to {path}: {reason}. "
-                    "Finished episodes are whole; the same command goes on from them."
-                ) from error
+                raise _cannot_write(path, error) from error
             finally:
-                shutil.rmtree(path / _STAGING, ignore_errors=True)
+                folder.clear_staging()
 
     def claim(self, job: Job) -> None:
         """Record the job, or make sure that it is the one already recorded."""
@@ -82,16 +121,32 @@ class RunFolder:
     def write_job(self, job: Job) -> None:
         write_json(self.path / layout.JOB, job.model_dump(mode="json"))
 
-    def new_stage(self) -> Path:
-        """A name under which an episode can be written without being seen."""
-        return self.path / _STAGING / uuid.uuid4().hex
+    def log(self, text: str) -> None:
+        with (self.path / layout.LOG).open("a", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}\n")
 
-    def publish(self, staged: Path, name: str) -> None:
-        """Move a finished episode into place. One that was there goes only once the new one has arrived."""
+    def check_room(self) -> None:
+        """Raise if the disk is full, which libraries report in many ways, and some by crashing."""
+        probe = self.staging.path / "room"
+        probe.write_bytes(os.urandom(ROOM))
+        sync(probe)
+        probe.unlink()
+
+    def clear_staging(self) -> None:
+        shutil.rmtree(self.path / _STAGING, ignore_errors=True)
+
+    def publish(self, staged: Path, name: str, set_aside: bool = False) -> None:
+        """Move a finished episode into place.
+
+        One that was there goes only once the new one has arrived, or with `set_aside` moves to `damaged/`.
+        """
         target, old = self.path / name, self.path / _REPLACED / name
+        if set_aside:
+            places = (self.path / layout.DAMAGED / (f"{name}.{i}" if i else name) for i in count())
+            old = next(place for place in places if not os.path.lexists(place))
         target.parent.mkdir(exist_ok=True)
         try:
-            if target.exists():
+            if os.path.lexists(target):
                 old.parent.mkdir(parents=True, exist_ok=True)
                 target.rename(old)
             staged.rename(target)
@@ -109,6 +164,14 @@ class RunFolder:
 
     def _recover(self) -> None:
         self._restore_replaced()
-        shutil.rmtree(self.path / _STAGING, ignore_errors=True)
-        for leftover in (*self.path.glob(".*.json.*.tmp"), *self.assets.glob(".*.tmp")):
-            leftover.unlink()
+        self.clear_staging()
+        for leftover in (*self.path.glob(".*.*.????????.tmp"), *self.assets.glob(".*.tmp")):
+            leftover.unlink(missing_ok=True)
+        self.staging.path.mkdir(parents=True)
+
+
+def _cannot_write(path: Path, error: OSError) -> SimstrataError:
+    reason = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
+    return SimstrataError(
+        f"Cannot write to {path}: {reason}. Finished episodes are whole; the same command goes on from them."
+    )

@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 from collections.abc import Mapping, Sequence
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -15,6 +16,7 @@ from simstrata.errors import InputError, explain, unknown
 from simstrata.rollout import Task
 from simstrata.runs.config import merged, parse_override
 from simstrata.runs.pictures import CameraSettings, Pictures
+from simstrata.runs.pools import WorkerSettings
 from simstrata.scene import Scene
 from simstrata.scene.base import Record
 from simstrata.settings_files import read_settings
@@ -22,10 +24,9 @@ from simstrata.settings_files import read_settings
 M = TypeVar("M", bound=BaseModel)
 
 Count = Annotated[PositiveInt, Field(le=10**9)]
-WorkerCount = Annotated[PositiveInt, Field(le=1024)]
 
 
-class CollectSettings(Pictures):
+class CollectSettings(Pictures, WorkerSettings):
     """Everything that a flag, a config file or `--set` can say to `collect`."""
 
     task: str
@@ -35,7 +36,6 @@ class CollectSettings(Pictures):
     name: str | None = None
     seed: NonNegativeInt = 0
     backend: str = "mujoco"
-    workers: WorkerCount = 1
     max_attempts: Count | None = None
     render: bool = True
     keep_failures: bool = False
@@ -63,6 +63,7 @@ class Job(Record):
     """For a run that `render --out` made, the name of its source."""
 
 
+@cache
 def versions() -> dict[str, str]:
     """The releases that decide what an attempt records and how it looks."""
     packages = ("mujoco", "mink", "numpy", "numba", "av")

@@ -81,6 +81,8 @@ class CameraSettings(Record):
             raise ValueError("position and look_at go together")
         if self.position and self.look_at and math.dist(self.position, self.look_at) < 1e-6:
             raise ValueError("look_at must differ from position")
+        if self.up and not any(self.up):
+            raise ValueError("up must not be zero")
         if (self.pose and self.position) or (self.fov_degrees and self.intrinsics):
             raise ValueError("give pose or position, and fov_degrees or intrinsics, not both")
         if self.link and not (self.pose or self.position):

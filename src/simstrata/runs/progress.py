@@ -1,13 +1,14 @@
 """Reporting progress."""
 
-from collections.abc import Callable
-from typing import TypeAlias
-
-Progress: TypeAlias = Callable[[str, int, int], None]
-"""Called with what is being done, how much of it is done, and how much there is."""
+from typing import Protocol
 
 
-def silent(stage: str, done: int, total: int) -> None:
+class Progress(Protocol):
+    def __call__(self, stage: str, done: int, total: int, note: str = "", /) -> None:
+        """Called with what is being done, how much of it is done, how much there is, and how it is going."""
+
+
+def silent(stage: str, done: int, total: int, note: str = "") -> None:
     """Report nothing."""
 
 

@@ -2,34 +2,39 @@
 
 import shutil
 import time
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from simstrata.episodes import layout
 from simstrata.episodes.dataset import find_runs
-from simstrata.episodes.files import read_json, reading, sha256, write_json
+from simstrata.episodes.files import read_json, reading, write_json
 from simstrata.episodes.meta import read_meta
 from simstrata.episodes.reader import open_episode
+from simstrata.episodes.stored import StoredEpisode
 from simstrata.episodes.writer import write_episode
 from simstrata.errors import DamagedDataError, InputError
+from simstrata.runs.attempt import disk_fault
 from simstrata.runs.contact_sheet import write_contact_sheet
-from simstrata.runs.folder import RunFolder, read_job, run_path
-from simstrata.runs.job import Job, WorkerCount, gather, parse
+from simstrata.runs.folder import RunFolder, Staging, read_job, run_path
+from simstrata.runs.job import Job, gather, parse
 from simstrata.runs.pictures import Pictures
+from simstrata.runs.pools import Pending, Pool, WorkerSettings, open_pool
 from simstrata.runs.progress import Progress, prepare_renderer, silent
-from simstrata.runs.workers import Workers, start_workers
+from simstrata.runs.survey import check_files
+from simstrata.runs.worker import pulse
 
 
-class RenderSettings(Pictures):
+class RenderSettings(Pictures, WorkerSettings):
     """Everything that a flag, a config file or `--set` can say to `render`."""
 
     out: Path | None = None
     name: str | None = None
     overwrite: bool = False
-    workers: WorkerCount = 1
 
 
 @dataclass(frozen=True)
@@ -71,8 +76,8 @@ def rerender(
         config: A YAML or JSON file of settings. Arguments win over it.
         overrides: "key=value" strings, as for `--set`. They win over arguments.
         progress: Called as work is done.
-        **settings: `resolution`, `cameras`, `camera`, `layers`, `stride`, `renderer`, `workers`, `name`, and
-            `overwrite`, which allows existing pictures to be replaced.
+        **settings: `resolution`, `cameras`, `camera`, `layers`, `stride`, `renderer`, `name`, `workers`,
+            `cluster`, `timeout`, and `overwrite`, which allows existing pictures to be replaced.
     """
     wanted = parse(RenderSettings, gather(RenderSettings, config, {"out": out} | settings, overrides))
     runs = {folder: episodes for folder, episodes in find_runs(path).items() if episodes}
@@ -83,7 +88,13 @@ def rerender(
     plans = [_plan(folder, episodes, wanted) for folder, episodes in runs.items()]
     if len({plan.target for plan in plans}) < len(plans):
         raise InputError(f"Several runs below {path} have the same name. Render each into its own --out.")
-    return [_carry_out(plan, wanted, progress) for plan in plans]
+    with open_pool(wanted, max(len(plan.episodes) for plan in plans)) as pool:
+        results = [_carry_out(plan, wanted.overwrite, pool, progress) for plan in plans]
+    if faults := [fault for _, faults in results for fault in faults]:
+        total = sum(len(plan.episodes) for plan in plans)
+        others = f" {len(faults)} of {total} episodes were not rendered; each run's {layout.LOG} lists them."
+        raise DamagedDataError(faults[0] + (others if total > 1 else ""))
+    return [rendered for rendered, _ in results]
 
 
 def _plan(folder: Path, episodes: list[Path], wanted: RenderSettings) -> _Plan:
@@ -100,7 +111,7 @@ def _plan(folder: Path, episodes: list[Path], wanted: RenderSettings) -> _Plan:
     target = source
     if wanted.out is not None:
         target = run_path(wanted.out, source.name if wanted.name is None else wanted.name)
-        if target.resolve() == source.resolve() or source.resolve() in target.resolve().parents:
+        if source.resolve() in (target.resolve(), *target.resolve().parents):
             raise InputError(f"--out would write into {source} itself. Choose another --out or --name.")
         job = job.changed(rendered_from=source.name)
     names = {episode: episode.relative_to(source).as_posix() for episode in episodes}
@@ -109,85 +120,106 @@ def _plan(folder: Path, episodes: list[Path], wanted: RenderSettings) -> _Plan:
     )
 
 
-def _carry_out(plan: _Plan, wanted: RenderSettings, progress: Progress) -> Rendered:
+def _carry_out(plan: _Plan, overwrite: bool, pool: Pool, progress: Progress) -> tuple[Rendered, list[str]]:
+    """Render a run, and say what kept any of its episodes from being rendered."""
     started, in_place = time.monotonic(), plan.target == plan.source
     with RunFolder.locked(plan.target) as folder:
         if not in_place:
-            same_but_pictures = (plan.target / layout.JOB).exists() and wanted.overwrite
+            same_but_pictures = (plan.target / layout.JOB).exists() and overwrite
             folder.claim(
                 plan.job.changed(pictures=read_job(plan.target).pictures) if same_but_pictures else plan.job
             )
-        pending = [
-            e
-            for e, name in plan.episodes.items()
-            if _needs_work(plan.target / name, plan.job, wanted.overwrite)
+            _copy_accounts(plan, 0)
+        todo = [
+            e for e, name in plan.episodes.items() if overwrite or _needs_work(plan.target / name, plan.job)
         ]
-        if pending:
+        if todo and not pool.is_remote:
             prepare_renderer(progress)
-        waiting = iter(pending)
-        workers: Workers[tuple[Path, Path]]
-        with start_workers(min(wanted.workers, len(pending) or 1)) as workers:
-            for done in range(len(pending)):
-                progress(f"Rendering {plan.source.name}", done, len(pending))
-                while workers.has_room and (episode := next(waiting, None)):
-                    workers.put(
-                        partial(
-                            _render_episode, episode, folder.new_stage(), folder.assets, plan.job.pictures
-                        )
-                    )
-                episode, staged = workers.take()
-                _keep_other_files(plan.target / plan.episodes[episode], staged)
-                folder.publish(staged, plan.episodes[episode])
-                progress(f"Rendering {plan.source.name}", done + 1, len(pending))
-        if plan.whole_run:
+        try:
+            faults = _render_all(plan, todo, folder, pool, progress)
+        except BaseException:
+            pool.abandon()
+            raise
+        if plan.whole_run and not faults:
             folder.write_job(plan.job)
         if not in_place:
             _copy_accounts(plan, time.monotonic() - started)
-        sheet = write_contact_sheet(plan.target, plan.target / next(iter(plan.episodes.values())))
-    return Rendered(plan.target, len(plan.episodes), len(pending), sheet)
+        first = plan.target / next(iter(plan.episodes.values()))
+        sheet = None if faults else write_contact_sheet(plan.target, first)
+    return Rendered(plan.target, len(plan.episodes), len(todo), sheet), faults
 
 
-def _needs_work(target: Path, job: Job, overwrite: bool) -> bool:
-    if overwrite or not target.exists():
+def _needs_work(target: Path, job: Job) -> bool:
+    try:
+        stored = StoredEpisode(target)
+        if stored.meta.renderer is None:
+            return True
+        if list(stored.meta.cameras.values()) != job.pictures.shots(stored.outline):
+            raise InputError(
+                f"{target} already has other pictures. "
+                "Give --out for a new run, or --overwrite to replace them."
+            )
+        check_files(stored)
+    except DamagedDataError:  # Or not there yet.
         return True
-    stored = open_episode(target).stored
-    if stored.meta.renderer is None:
-        return True
-    if list(stored.meta.cameras.values()) != job.pictures.shots(stored.outline):
-        raise InputError(
-            f"{target} already has other pictures. Give --out for a new run, or --overwrite to replace them."
-        )
     return False
 
 
-def _render_episode(source: Path, stage: Path, assets: Path, pictures: Pictures) -> tuple[Path, Path]:
+def _render_all(
+    plan: _Plan, todo: list[Path], folder: RunFolder, pool: Pool, progress: Progress
+) -> list[str]:
+    render, waiting, faults = partial(_render_episode, folder.staging, plan.job.pictures), iter(todo), []
+    pending: deque[Pending[Path]] = deque()
+    for done, episode in enumerate(todo):
+        pending += (
+            pool.submit(partial(render, e)) for e in islice(waiting, max(pool.capacity - len(pending), 0))
+        )
+        progress(f"Rendering {plan.source.name}", done, len(todo))
+        try:
+            result = pending.popleft()()
+            if result.value is None:
+                folder.check_room()
+                raise DamagedDataError(f"{episode}: its worker {result.losses[-1]}, at every try.")
+        except DamagedDataError as error:
+            faults.append(str(error))
+            folder.log(f"Not rendered: {error}")
+            continue
+        name = plan.episodes[episode]
+        folder.publish(result.value, name, set_aside=not _keep_other_files(plan.target / name, result.value))
+    if todo:
+        progress(f"Rendering {plan.source.name}", len(todo), len(todo))
+    return faults
+
+
+def _render_episode(staging: Staging, pictures: Pictures, source: Path) -> Path:
+    stage = staging.new()
     with open_episode(source) as episode:
         stored = episode.stored
-        for name in (
-            layout.SCENE,
-            layout.TRAJECTORY,
-            layout.CONTACTS,
-        ):  # Damage must not get a fresh checksum.
-            if sha256(stored.file(name)) != stored.meta.files[name].sha256:
-                raise DamagedDataError(
-                    f"{source / name} has changed since it was written: its checksum differs."
-                )
-        recording = stored.recording()
+        for name in (layout.SCENE, layout.TRAJECTORY, layout.CONTACTS):
+            stored.verify(name)  # Damage must not get a fresh checksum.
+        recording, meta = stored.recording(), stored.meta
         shots = pictures.shots(recording.scene)
-        write_episode(
-            stage, assets, recording, stored.meta.origin, shots, pictures.renderer, stored.meta.assets
-        )
-    return source, stage
+        try:
+            write_episode(
+                stage, staging.assets, recording, meta.origin, shots, pictures.renderer, meta.assets, pulse
+            )
+        except Exception as error:
+            raise disk_fault(error) or error from None
+    return stage
 
 
-def _keep_other_files(old: Path, staged: Path) -> None:
-    """Carry over whatever the user has put into an episode that is being replaced."""
-    ours = {*read_meta(old).files, layout.META} if old.exists() else set()
+def _keep_other_files(old: Path, staged: Path) -> bool:
+    """Carry over what the user has put into an episode that is being replaced. False if that is unknown."""
+    try:
+        ours = {*read_meta(old).files, layout.META}
+    except DamagedDataError:
+        return False
     for path in old.rglob("*"):
         name = path.relative_to(old).as_posix()
         if name not in ours and (path.is_symlink() or not path.is_dir()) and not (staged / name).exists():
             (staged / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(path, staged / name, follow_symlinks=False)
+    return True
 
 
 def _copy_accounts(plan: _Plan, seconds: float) -> None:

@@ -1,0 +1,136 @@
+"""Filling a run: attempts go out to workers, and are committed in order, whatever the driver."""
+
+from collections import deque
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice, tee
+from pathlib import Path
+
+from simstrata.episodes import layout
+from simstrata.errors import SimstrataError
+from simstrata.gates import Rejection
+from simstrata.rollout import Task
+from simstrata.runs.attempt import ERROR, DriverMaker, Outcome, run_attempt, scripted
+from simstrata.runs.contact_sheet import write_contact_sheet
+from simstrata.runs.folder import RunFolder
+from simstrata.runs.job import Job
+from simstrata.runs.ledger import Ledger, Summary
+from simstrata.runs.pools import Pending, Pool, Result
+from simstrata.runs.progress import Progress, prepare_renderer
+from simstrata.runs.yields import is_hopeless, wilson
+
+_NOT_KEPT = Rejection("not kept", "the run went on without it, and the reason is not on record")
+
+
+@dataclass(frozen=True)
+class Order:
+    """A run to be filled."""
+
+    path: Path
+    job: Job
+    task: Task
+    episodes: int
+    max_attempts: int
+    make_driver: DriverMaker = scripted
+
+
+def fill_run(order: Order, pool: Pool, progress: Progress) -> Summary:
+    """Make the episodes that a run lacks, whether they were never made, are missing or are damaged."""
+    with RunFolder.locked(order.path) as folder:
+        folder.claim(order.job)
+        ledger = Ledger(folder, order.job.seed, order.episodes)
+        before = ledger.save()
+        folder.log(f"Started with {before.n_success} of {order.episodes} episodes.")
+        try:
+            _attempt_all(order, folder, ledger, pool, progress)
+        except BaseException:
+            pool.abandon()
+            folder.clear_staging()  # On a full disk, this makes room for the account.
+            raise
+        finally:
+            summary = ledger.save()
+        problem = _problem(order, summary, ledger)
+        folder.log(f"Ended with {summary.n_success} of {order.episodes} episodes. {problem or ''}".strip())
+        sheet: Path | None = order.path / layout.CONTACT_SHEET
+        if not (order.path / layout.CONTACT_SHEET).exists():
+            sheet = write_contact_sheet(order.path)
+        return replace(summary, problem=problem, contact_sheet=sheet)
+
+
+def _attempt_all(order: Order, folder: RunFolder, ledger: Ledger, pool: Pool, progress: Progress) -> None:
+    def show() -> None:
+        kept, tried = len(ledger.kept), len(ledger.kept) + len(ledger.failures)
+        note = f"{kept / tried:.0%} of {tried:,} attempts kept" if tried else ""
+        note = note if pool.size else "waiting for the cluster's workers"
+        progress(f"Collecting {order.path.name}", kept, ledger.goal, note)
+
+    def is_over(attempt: int) -> bool:
+        kept = ledger.number(attempt)
+        hopeless = is_hopeless(kept, attempt, order.episodes, order.max_attempts)
+        return attempt > ledger.frontier and (kept >= ledger.goal or hopeless)
+
+    if order.job.render and len(ledger.kept) < ledger.goal and not pool.is_remote:
+        prepare_renderer(progress)
+    run = partial(run_attempt, order.job, order.task, order.make_driver, folder.staging)
+    to_settle, to_submit = tee(ledger.open_attempts(order.max_attempts))
+    pending: deque[Pending[Outcome]] = deque()
+    for attempt in to_settle:
+        if is_over(attempt):
+            break
+        in_hand = min(pool.capacity, max(ledger.goal - len(ledger.kept), 1))
+        pending += (pool.submit(partial(run, k)) for k in islice(to_submit, max(in_hand - len(pending), 0)))
+        show()
+        _settle(folder, ledger, attempt, pending.popleft()())
+    show()
+    if pending:
+        pool.abandon()
+
+
+def _settle(folder: RunFolder, ledger: Ledger, attempt: int, result: Result[Outcome]) -> None:
+    for loss in result.losses:
+        folder.log(f"Attempt {attempt}: its worker {loss}.")
+    outcome = result.value or Outcome(Rejection(ERROR, f"its worker {result.losses[-1]}, at every try"))
+    name, rejection = layout.episode_name(ledger.number(attempt)), outcome.rejection
+    if rejection is None and ledger.number(attempt) not in ledger.kept:
+        assert outcome.staged is not None
+        folder.publish(outcome.staged, name, set_aside=True)
+        ledger.keep(attempt)
+        folder.log(f"Attempt {attempt}: kept as {name}.")
+        return
+    if rejection and rejection.cause == ERROR:
+        folder.check_room()
+    if not ledger.may_fail(attempt):
+        raise SimstrataError(
+            f"{folder.path / name} is missing or damaged, and cannot be made again here: "
+            f"its attempt now fails ({rejection})."
+        )
+    if rejection and outcome.staged is not None:
+        folder.publish(outcome.staged, f"{layout.REJECTED}/attempt_{attempt:06d}")
+    ledger.reject(attempt, rejection or _NOT_KEPT, outcome.starts)
+    folder.log(f"Attempt {attempt}: {rejection or _NOT_KEPT}\n{outcome.trace}".strip())
+
+
+def _problem(order: Order, summary: Summary, ledger: Ledger) -> str | None:
+    if summary.ok:
+        return None
+    kept, tried, log = summary.n_success, summary.n_attempts, order.path / layout.LOG
+
+    def example(cause: str) -> str:
+        first = min(attempt for attempt, failure in ledger.failures.items() if failure["cause"] == cause)
+        return f"attempt {first}: {ledger.failures[first]['error'].rstrip('.')}"
+
+    if kept >= order.episodes:
+        count = summary.rejections[ERROR]
+        return f"{count} of {tried} attempts met errors, such as {example(ERROR)}. The rest is in {log}."
+    problem = f"Only {kept} of {order.episodes} episodes were kept, in {tried} attempts."
+    if tried < order.max_attempts:
+        best = wilson(kept, tried)[1]
+        problem += f" Stopped early: at a yield below {best:.0%}, {order.max_attempts} attempts cannot do it."
+    cause, count = next(iter(summary.rejections.items()), (None, 0))
+    if cause is not None:
+        problem += f" {count} failed in the way of {example(cause)}."
+    if cause == ERROR:
+        return f"{problem} The tracebacks are in {log}."
+    problem += " `simstrata report` shows where starts fail; change the task's ranges with --set"
+    enough = round(1.2 * order.episodes * tried / kept) if kept else None
+    return problem + (f", or go on with --max-attempts {enough}." if enough else ".")

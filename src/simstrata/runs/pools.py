@@ -1,0 +1,162 @@
+"""Where calls run: in this process, in workers on this machine, or on a cluster."""
+
+import math
+import os
+import queue
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Generic, Protocol, Self, TypeAlias, TypeVar
+
+import cloudpickle
+from pydantic import Field, model_validator
+from threadpoolctl import threadpool_limits
+
+from simstrata.errors import InputError
+from simstrata.runs.cluster import Cluster
+from simstrata.runs.worker import Reply, Worker
+from simstrata.scene.base import Record
+
+T = TypeVar("T")
+
+LOOK_AHEAD = 8
+"""Calls in hand for each worker. Results are used in order, so one slow call must not idle the others."""
+
+
+class WorkerSettings(Record):
+    """Where the work is done. The data does not depend on it."""
+
+    workers: Annotated[int, Field(ge=0, le=1024)] | None = None
+    """None is one for each usable core; 0 works in this process."""
+    cluster: str | None = None
+    timeout: Annotated[float, Field(ge=1, le=10**6)] = 600.0
+    """Seconds without a row simulated or rendered, after which a worker has hung."""
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if self.cluster is not None and self.workers is not None:
+            raise InputError("Give --workers or --cluster, not both: a cluster has its own workers.")
+        return self
+
+
+@dataclass(frozen=True)
+class Result(Generic[T]):
+    value: T | None
+    """None if the call lost its worker at every try."""
+    losses: tuple[str, ...] = ()
+    """What became of each worker that was lost."""
+
+
+Pending: TypeAlias = Callable[[], Result[T]]
+"""Waits for a call's result."""
+
+
+class Processes(Protocol):
+    """Worker processes, somewhere."""
+
+    @property
+    def size(self) -> int: ...
+
+    def submit(self, pickled: bytes, timeout: float) -> Callable[[], Reply]: ...
+
+    def abandon(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Pool:
+    """Runs calls in `processes`, or without any, here, when their results are asked for."""
+
+    def __init__(self, processes: Processes | None, timeout: float) -> None:
+        self._processes, self._timeout = processes, timeout
+        self.is_remote = isinstance(processes, Cluster)
+
+    @property
+    def size(self) -> int:
+        """How many calls run at once. A cluster's can change, and can be 0."""
+        return 1 if self._processes is None else self._processes.size
+
+    @property
+    def capacity(self) -> int:
+        """How many calls are worth having in hand."""
+        return LOOK_AHEAD * max(self.size, 1)
+
+    def submit(self, call: Callable[[], T]) -> Pending[T]:
+        """A call may be run more than once."""
+        if self._processes is None:
+            return lambda: Result(_on_one_thread(call))
+        try:
+            pickled = cloudpickle.dumps(call)
+        except Exception as error:
+            raise InputError(f"The job cannot be sent to workers ({error}). Try --workers 0.") from error
+        wait = self._processes.submit(pickled, self._timeout)
+        return lambda: Result((reply := wait()).value(), reply.losses)
+
+    def abandon(self) -> None:
+        """End every call that has been submitted. The pool can still be used."""
+        if self._processes is not None:
+            self._processes.abandon()
+
+
+@contextmanager
+def open_pool(settings: WorkerSettings, at_most: int) -> Iterator[Pool]:
+    """A pool whose workers end with the block, or with this process however it ends."""
+    count = min(usable_cores() if settings.workers is None else settings.workers, at_most)
+    if settings.cluster is None and not count:
+        yield Pool(None, settings.timeout)
+        return
+    processes: Processes = _Local(count) if settings.cluster is None else Cluster(settings.cluster)
+    with closing(processes):
+        yield Pool(processes, settings.timeout)
+
+
+def usable_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
+    """The cores that this process may run on, within its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # No such file, or "max".
+        quota, period = map(int, quota_file.read_text().split())
+        cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
+class _Local:
+    """Each call takes a thread, which watches over an idle worker."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._renew()
+        for worker in self._workers:
+            worker.start()
+
+    def submit(self, pickled: bytes, timeout: float) -> Callable[[], Reply]:
+        return self._threads.submit(self._call, pickled, timeout).result
+
+    def abandon(self) -> None:
+        self.close()
+        self._renew()
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for worker in self._workers:
+            worker.stop()
+        self._threads.shutdown()
+
+    def _renew(self) -> None:
+        self._threads, self._workers = ThreadPoolExecutor(self.size), [Worker() for _ in range(self.size)]
+        self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
+        for worker in self._workers:
+            self._idle.put(worker)
+
+    def _call(self, pickled: bytes, timeout: float) -> Reply:
+        worker = self._idle.get()
+        try:
+            return worker.call(pickled, timeout)
+        finally:
+            self._idle.put(worker)
+
+
+def _on_one_thread(call: Callable[[], Any]) -> Any:
+    with threadpool_limits(1):
+        return call()

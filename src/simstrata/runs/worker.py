@@ -1,0 +1,171 @@
+"""One worker process, from both ends of its connection.
+
+It is a plain subprocess, since `multiprocessing` would run the user's script again and cannot be used
+inside Dask's daemon processes.
+"""
+
+import ctypes
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module
+from multiprocessing.connection import Connection, Pipe
+from typing import Any
+
+from simstrata.errors import SimstrataError
+
+TRIES = 2
+"""A call whose process is lost this many times is given up."""
+START_TIMEOUT = 300.0
+"""Seconds for a process's imports, which a busy network file system makes slow."""
+PULSE_INTERVAL = 0.1
+
+_THREAD_POOLS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+_PR_SET_PDEATHSIG = 1
+
+_parent: Connection | None = None
+_last_pulse = 0.0
+
+
+@dataclass(frozen=True)
+class Reply:
+    """How a call went."""
+
+    answer: bytes | None
+    """None if it was given up."""
+    losses: tuple[str, ...] = ()
+    """What became of each process that was lost over it."""
+
+    def value(self) -> Any:
+        """What the call returned, or None if it was given up. What it raised is raised here."""
+        value, error = (None, None) if self.answer is None else pickle.loads(self.answer)
+        if error is not None:
+            raise error
+        return value
+
+
+class Worker:
+    """Runs pickled calls, one at a time, in a process that is replaced when it dies or hangs."""
+
+    def __init__(self, idle_limit: float = 0) -> None:
+        """With an `idle_limit`, the process ends after that many seconds without a call."""
+        self._idle_limit, self._lock, self._stopped = idle_limit, threading.Lock(), False
+        self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
+
+    @property
+    def alive(self) -> bool:
+        running = self._running
+        return running is not None and running[0].poll() is None
+
+    def start(self) -> tuple["subprocess.Popen[bytes]", Connection]:
+        """Have a process running. On Linux it lives no longer than the calling thread."""
+        with self._lock:
+            if self._stopped:
+                raise SimstrataError("The worker has been stopped.")
+            if self._running is None or not self.alive:
+                ours, theirs = Pipe()
+                environment = os.environ | dict.fromkeys((*_THREAD_POOLS, "NUMBA_NUM_THREADS"), "1")
+                environment |= {"MUJOCO_GL": "disable", "PYTHONPATH": os.pathsep.join(sys.path)}
+                code = f"import {__name__} as worker; worker.serve({theirs.fileno()}, {self._idle_limit})"
+                with theirs:
+                    process = subprocess.Popen(
+                        [sys.executable, "-P", "-u", "-c", code],
+                        stdin=subprocess.DEVNULL,
+                        stdout=2,  # A task's prints must not get into the command's JSON.
+                        pass_fds=[theirs.fileno()],
+                        env=environment,
+                        process_group=0,  # The parent decides what Ctrl-C means.
+                    )
+                self._running = process, ours
+            return self._running
+
+    def call(self, pickled: bytes, timeout: float) -> Reply:
+        """Run a call. It has hung once it goes `timeout` seconds without a `pulse`."""
+        losses: list[str] = []
+        began = False
+        for _ in range(TRIES):
+            process, connection = self.start()
+            patience, loss = max(timeout, START_TIMEOUT), None
+            with suppress(EOFError, ConnectionError):
+                connection.send_bytes(pickled)
+                while connection.poll(patience):
+                    if answer := connection.recv_bytes():
+                        return Reply(answer, tuple(losses))
+                    patience, began = timeout, True
+                loss = f"made no progress for {patience:g} s"
+            process.kill()
+            losses.append(loss or _ending(process.wait()))
+            process.wait()
+        if not began:
+            raise SimstrataError(f"A worker process cannot start: it {losses[-1]}.")
+        return Reply(None, tuple(losses))
+
+    def stop(self) -> None:
+        """End the process for good, from any thread, even in the middle of a call."""
+        with self._lock:
+            self._stopped = True
+            if self._running is not None:
+                self._running[0].kill()
+                self._running[0].wait()
+
+
+def _ending(code: int) -> str:
+    if code >= 0:
+        return f"exited with code {code}"
+    hint = ", as happens when memory runs out" if -code == signal.SIGKILL else ""
+    return f"died of signal {-code} ({signal.strsignal(-code)}){hint}"
+
+
+def pulse() -> None:
+    """Say that the present call is getting on. Outside a worker it does nothing."""
+    global _last_pulse
+    if _parent is not None and time.monotonic() - _last_pulse > PULSE_INTERVAL:
+        _last_pulse = time.monotonic()
+        _parent.send_bytes(b"")
+
+
+def serve(descriptor: int, idle_limit: float) -> None:
+    """The worker's side: answer calls until the parent has gone."""
+    global _parent
+    os.set_inheritable(descriptor, False)
+    connection = _parent = Connection(descriptor)
+    calls: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def listen() -> None:
+        with suppress(EOFError, OSError):
+            while True:
+                calls.put(connection.recv_bytes())
+        os._exit(0)
+
+    if sys.platform == "linux":  # `listen` cannot run while a hung call holds the interpreter's lock.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    threading.Thread(target=listen, daemon=True).start()
+    import_module("simstrata.runs.attempt")  # While the parent is still checking the job.
+    with suppress(queue.Empty, ConnectionError):
+        while True:
+            connection.send_bytes(_answer(calls.get(timeout=idle_limit or None), connection))
+
+
+def _answer(pickled: bytes, connection: Connection) -> bytes:
+    try:
+        call = pickle.loads(pickled)
+    except Exception as error:
+        advice = "Workers need the same packages and task files as the command that they work for"
+        return pickle.dumps((None, SimstrataError(f"A worker cannot load its job ({error}). {advice}.")))
+    connection.send_bytes(b"")
+    try:
+        return pickle.dumps((call(), None))
+    except SimstrataError as error:
+        return pickle.dumps((None, error))
+    except OSError as error:  # Libraries' own kinds need not survive pickling.
+        return pickle.dumps((None, OSError(error.errno, error.strerror or str(error))))
+    except Exception:
+        return pickle.dumps((None, RuntimeError(f"In a worker:\n{traceback.format_exc()}")))

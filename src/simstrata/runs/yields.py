@@ -1,0 +1,20 @@
+"""What a count of kept attempts says about the share that will be kept."""
+
+import math
+
+MIN_EVIDENCE = 10
+"""No run is given up on fewer attempts."""
+
+
+def wilson(kept: int, attempts: int, z: float = 1.959964) -> tuple[float, float]:
+    """The Wilson score interval of a success rate, by default at 95%."""
+    if not attempts:
+        return 0.0, 1.0
+    centre, spread = kept + z * z / 2, z * math.sqrt(kept * (attempts - kept) / attempts + z * z / 4)
+    low, high = ((centre + sign * spread) / (attempts + z * z) for sign in (-1, 1))
+    return low if kept else 0.0, high if kept < attempts else 1.0
+
+
+def is_hopeless(kept: int, attempts: int, target: int, limit: int) -> bool:
+    """Whether `limit` attempts would keep under half of the target, even at the best likely rate."""
+    return attempts >= MIN_EVIDENCE and wilson(kept, attempts)[1] * limit < target / 2
