@@ -1,4 +1,54 @@
 import os
+import shutil
+from typing import NamedTuple
+
+import pytest
+
+import simstrata
 
 os.environ.setdefault("MUJOCO_GL", "disable")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session")
+def panda_run(tmp_path_factory):
+    """One small `pick_cube` episode, whose wrist camera takes every third row. Tests must not change it."""
+    camera = {"wrist": {"stride": 3, "layers": "all,normals"}}
+    options = {"resolution": "128x96", "cameras": "front,wrist", "camera": camera, "workers": 0}
+    return simstrata.collect("pick_cube", 1, tmp_path_factory.mktemp("panda"), **options).path
+
+
+@pytest.fixture(scope="session")
+def drop_run(tmp_path_factory):
+    """Three rendered episodes of `toys.Drop`, with rejections between them. Tests must not change it."""
+    from toys import collect_drops
+
+    return collect_drops(tmp_path_factory.mktemp("drop"), 3).path
+
+
+@pytest.fixture
+def drop_copy(drop_run, tmp_path):
+    """`drop_run` in `tmp_path`, to be changed at will."""
+    return shutil.copytree(drop_run, tmp_path / drop_run.name)
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Runs a command in this process, in `tmp_path`. Gives its exit code, output and error output."""
+    from simstrata.cli.main import main
+
+    def run(*arguments):
+        try:
+            code = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            code = stop.code
+        return Ran(code, *capsys.readouterr())
+
+    monkeypatch.chdir(tmp_path)
+    return run
+
+
+class Ran(NamedTuple):
+    code: int
+    out: str
+    err: str
