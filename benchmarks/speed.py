@@ -115,7 +115,7 @@ class Comparison:
         return rates
 
     def _collect(self, name: str, episodes: int) -> simstrata.Dataset:
-        run = simstrata.collect("pick_cube", episodes, self._folder, name=name, cameras=self._name, workers=1)
+        run = simstrata.collect("pick_cube", episodes, self._folder, name=name, cameras=self._name, workers=0)
         return simstrata.open_dataset(run.path)
 
 
