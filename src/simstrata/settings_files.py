@@ -32,6 +32,26 @@ class _Loader(yaml.SafeLoader):
             seen.add(key.value)
         return super().construct_mapping(node, deep)
 
+    def scan_to_next_token(self) -> None:
+        """JSON may be indented with tabs, which PyYAML would refuse."""
+        skip: Any = super().scan_to_next_token
+        skip()
+        while self.flow_level and self.prefix() == "\t":
+            self.forward()
+            skip()
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        node: Any = super().compose_node(parent, index)
+        if node.end_mark is None:  # An alias to what is still being read.
+            raise yaml.MarkedYAMLError(problem="this value refers to itself", problem_mark=node.start_mark)
+        return node
+
+    def construct_scalar(self, node: Any) -> str:
+        """JSON escapes a character beyond U+FFFF as two halves, which YAML would leave apart."""
+        return (
+            str(super().construct_scalar(node)).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        )
+
 
 _Loader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"^(~|null|)$"), ["~", "n", ""])
 _Loader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile(r"^<<$"), ["<"])

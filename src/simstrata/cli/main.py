@@ -1,5 +1,6 @@
 """The entry point: arguments in, exit code out."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -30,6 +31,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # No command uses GL, and a setting left over from other work must not stop MuJoCo from loading.
     os.environ["MUJOCO_GL"] = "disable"
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # A name that the locale cannot spell must not end a command.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if arguments[0] not in COMMANDS and not arguments[0].startswith("-"):
             raise unknown("command", arguments[0], COMMANDS)
@@ -40,7 +45,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             args=arguments,
             config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone, tyro.conf.UseAppendAction),
         )
-        return int(command.run())
+        code = int(command.run())
+        sys.stdout.flush()
+        return code
+    except BrokenPipeError:  # As with `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except SimstrataError as error:
         print(f"error: {error}", file=sys.stderr)
         return error.exit_code

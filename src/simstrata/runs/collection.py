@@ -61,9 +61,14 @@ def collect(
     """
     arguments = {"task": task, "episodes": episodes, "out": out} | settings
     if isinstance(task, Task):
-        arguments = merged({"options": task.model_dump()}, arguments | {"task": task.name})
-    given = gather(CollectSettings, config, arguments, overrides)
-    request = make_request(given, type(task) if isinstance(task, Task) else None)
+        own = task.model_dump(exclude_unset=True)
+        arguments = merged({"options": own}, arguments | {"task": task.name})
+        given = merged(
+            {"options": own}, gather(CollectSettings, config, arguments, overrides)
+        )  # Keeps a None.
+        request = make_request(given, type(task))
+    else:
+        request = make_request(gather(CollectSettings, config, arguments, overrides))
     with open_pool(request.settings, request.settings.episodes) as pool:
         return fill_run(make_order(request), pool, progress)
 

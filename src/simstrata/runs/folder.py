@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import platform
+import re
 import shutil
 import time
 import uuid
@@ -25,8 +26,10 @@ ROOM = 1 << 20
 
 
 def run_path(out: Path, name: str) -> Path:
-    if not name.strip() or name.startswith(".") or any(c in name for c in "/\\\0"):
-        raise InputError(f"A run's name is one folder's name, with no '/' and no leading '.', not {name!r}.")
+    if not name.strip() or name.startswith(".") or re.search(r"[/\\\x00-\x1f]", name):
+        raise InputError(
+            f"A run's name is one folder's name, with no '/' or leading '.', on one line, not {name!r}."
+        )
     path = Path(os.path.abspath(out.expanduser() / name))  # noqa: PTH100 - drops "..", keeps links
     for outer in path.parents:
         if all(os.path.isfile(outer / file) for file in (layout.JOB, layout.SUMMARY)):  # noqa: PTH113 - never raises
