@@ -12,6 +12,11 @@ SERVO_LAG = 0.1
 """Seconds by which an added servo trails a steadily moving target, as the Panda's do."""
 MIN_STIFFNESS = 200.0
 """Newton metres a radian: a small load at the tool must not push a wrist joint aside."""
+ROTOR_TIME = 0.0024
+"""A joint's rotor inertia is at least its servo's damping times this, which is just over a time step.
+
+A lighter joint keeps buzzing once its servo has hit its force limit, and walks objects out of the fingers.
+"""
 FINGER_SPEED = 0.15
 """The top speed of each finger, in metres a second."""
 FULL_GRIP = 0.003
@@ -79,9 +84,9 @@ def _add_servo(spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, 
     # Stiff enough to be critically damped at that lag, and for dry friction to stop it within a milliradian.
     least = max(4 * inertia / SERVO_LAG**2, model.dof_frictionloss[dof] / 0.001, MIN_STIFFNESS)
     if stiffness < least:
-        stiffness = max(least, min(effort / 0.02, 5000.0))
+        stiffness = max(least, min(effort / 0.02, 4000.0))
         damping = max(SERVO_LAG * stiffness - model.dof_damping[dof], 0.0)
-        element.armature = max(element.armature, 0.0012 * damping)  # Any less chatters at full effort.
+    element.armature = max(element.armature, ROTOR_TIME * damping)
     element.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
     servo = _position_actuator(spec, flat_name(element.name), stiffness, damping, effort)
     servo.trntype, servo.target = mujoco.mjtTrn.mjTRN_JOINT, flat_name(element.name)
