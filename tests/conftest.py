@@ -10,6 +10,13 @@ os.environ.setdefault("MUJOCO_GL", "disable")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_user_assets(tmp_path_factory):
+    """Keeps every test away from what the user has fetched or added."""
+    os.environ["SIMSTRATA_DATA"] = str(tmp_path_factory.mktemp("data"))
+    os.environ.pop("SIMSTRATA_ASSETS", None)
+
+
 @pytest.fixture(scope="session")
 def panda_run(tmp_path_factory):
     """One small `pick_cube` episode, whose wrist camera takes every third row. Tests must not change it."""

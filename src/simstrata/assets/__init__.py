@@ -1,1 +1,1 @@
-"""Robot models and textures."""
+"""Robots, objects and textures: finding, fetching, preparing and caching them."""

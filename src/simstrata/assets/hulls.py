@@ -48,26 +48,26 @@ def small_hull(points: Array, keep: Array | None = None) -> Array:
 
 
 def footed_hulls(pieces: Sequence[Array]) -> list[Array]:
-    """Small hulls of an object's pieces, with flat feet where it stands most nearly upright.
+    """Small hulls of an object's pieces, with a flat foot where it stands most nearly upright.
 
     A rough or round underside rocks. So does a flat one with many corners, of which MuJoCo picks another
-    four at every step. Four low points of each piece are therefore pressed onto the floor, and the rest
+    four at every step. Four low points are therefore pressed onto the floor, and the rest
     are kept clear of it.
     """
     outlines = [outline(piece) for piece in pieces]
     points = np.concatenate(outlines)
     up = most_upright(resting_poses(points, mass_properties(outlines)[1])).up
-    floor, level, parts = (points @ up).min(), null_space(up[None]), []
-    for corners in outlines:
-        heights = corners @ up - floor
-        depth = min(FOOT_DEPTH, np.ptp(heights) / 4)
-        low = np.flatnonzero(heights < depth)
-        foot = low[_largest_quadrilateral(corners[low] @ level)] if len(low) > 4 else low
-        wanted = np.maximum(heights, 0.4 * depth)
-        wanted[foot] = 0
-        pressed = corners + np.outer(wanted - heights, up)
-        parts.append(small_hull(pressed, keep=pressed[foot]))
-    return parts
+    heights = points @ up - (points @ up).min()
+    depth = min(FOOT_DEPTH, heights.max() / 4)
+    low = np.flatnonzero(heights < depth)
+    wanted = np.maximum(heights, 0.4 * depth)
+    wanted[low[_largest_quadrilateral(points[low] @ null_space(up[None]))] if len(low) > 4 else low] = 0
+    starts = np.cumsum([len(corners) for corners in outlines])[:-1]
+    pressed = np.split(points + np.outer(wanted - heights, up), starts)
+    return [
+        small_hull(part, part[feet])
+        for part, feet in zip(pressed, np.split(wanted == 0, starts), strict=True)
+    ]
 
 
 def _largest_quadrilateral(points: Array) -> Array:

@@ -19,6 +19,23 @@ DEFAULT_DENSITY = 500.0
 """Of an object whose mass is not known, in kilograms a cubic metre of its collision parts."""
 
 
+@dataclass(frozen=True)
+class Geometry:
+    """What a file holds, in its own units."""
+
+    surfaces: list[Surface]
+    solids: tuple[Mesh, ...] = ()
+    """What collides, if that is not what is drawn."""
+    mass: float | None = None
+    centre_of_mass: Array | None = None
+
+    def transformed(self, linear: Array) -> "Geometry":
+        """Turned or stretched by a matrix (3, 3). Its mass stays."""
+        surfaces = [(mesh.transformed(linear), material) for mesh, material in self.surfaces]
+        centre = None if self.centre_of_mass is None else linear @ self.centre_of_mass
+        return Geometry(surfaces, tuple(mesh.transformed(linear) for mesh in self.solids), self.mass, centre)
+
+
 @dataclass(frozen=True, eq=False)
 class ObjectModel:
     """An object. Its origin is the centre of its bounding box, and z is up as it normally stands."""
@@ -45,6 +62,8 @@ class ObjectModel:
     """The stable pose nearest to how it normally stands."""
     source: str
     """Where it came from, for `meta.json`. A stand-in says what it stands in for."""
+    notes: tuple[str, ...] = ()
+    """What was repaired or assumed while it was prepared."""
 
     @cached_property
     def digest(self) -> str:
@@ -75,13 +94,15 @@ def make_model(
     category: str,
     label: str,
     source: str,
+    centre_of_mass: Array | None = None,
 ) -> ObjectModel:
     """Centre surfaces and convex parts that share a frame, and work out their mass and stable poses."""
     low, high = bounds_of(surfaces)
     middle = (low + high) / 2
     parts = [np.asarray(part - middle, dtype=np.float64) for part in parts]
     volume, centre, inertia = mass_properties(parts)
-    mass = round(DEFAULT_DENSITY * volume, 6) if mass is None else float(mass)
+    centre = centre if centre_of_mass is None else centre_of_mass - middle
+    mass = float(f"{DEFAULT_DENSITY * volume:.3g}") if mass is None else float(mass)
     resting = resting_poses(np.concatenate(parts), centre)
     shapes = tuple(
         Shape(link="object", kind="mesh", mesh=mesh.transformed(offset=-middle), material=material)

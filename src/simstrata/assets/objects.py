@@ -1,90 +1,159 @@
-"""Objects by name."""
+"""Objects by name.
+
+A name is a built-in object (`tomato`), a YCB id (`013_apple`), a RoboTwin object (`robotwin/071_can_base3`,
+or `robotwin/071_can` for its first model), an object that was added, or the path of a file. The key of any
+but a file's model (`ycb/013_apple`) names it too.
+"""
 
 import os
-import tarfile
-import tempfile
-from functools import cache
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
-import numpy as np
-
+from simstrata.assets import ycb
 from simstrata.assets.builtin import BUILTINS, builtin_object
-from simstrata.assets.hulls import small_hull
-from simstrata.assets.model import ObjectModel, make_model
+from simstrata.assets.downloads import Progress
+from simstrata.assets.installed import added_objects, installed_robotwin, installed_scans
+from simstrata.assets.model import ObjectModel
+from simstrata.assets.model_store import read_stored_model, stamp
+from simstrata.assets.object_files import MESH_SUFFIXES, MODEL_SUFFIXES, FileOptions, load_file
 from simstrata.assets.resting import RestingPose
-from simstrata.errors import unknown
-from simstrata.geometry.mesh import make_mesh
-from simstrata.scene import Material, Texture
+from simstrata.assets.robotwin import load_robotwin
+from simstrata.errors import InputError, unknown
+from simstrata.settings_files import check_settings
 
-__all__ = ["AssetChoice", "ObjectModel", "RestingPose", "installed_objects", "load_object"]
+__all__ = [
+    "AssetChoice",
+    "ObjectKind",
+    "ObjectModel",
+    "RestingPose",
+    "fetch_missing",
+    "installed_objects",
+    "load_object",
+    "stand_in_notice",
+    "stood_in_for",
+]
 
 AssetChoice: TypeAlias = Literal["auto", "scanned", "builtin"]
+ObjectKind: TypeAlias = Literal["builtin", "ycb", "robotwin", "added"]
 
-_GRAMS = {
-    "004": 514,
-    "005": 349,
-    "006": 603,
-    "009": 97,
-    "010": 370,
-    "011": 66,
-    "013": 68,
-    "024": 147,
-    "025": 118,
-    "061": 28,
-}
-_STAND_INS = {entry.stands_in_for: name for name, entry in BUILTINS.items()}
+KEPT_IN_MEMORY = 16
+"""How many objects from disk a process keeps. Each takes about 5 MB."""
 
 
-def _scans() -> dict[str, Path]:
-    folders = [Path(folder) for folder in os.environ.get("SIMSTRATA_ASSETS", "").split(os.pathsep) if folder]
-    found = {p.name.removesuffix("_google_16k.tgz"): p for f in folders for p in f.glob("*_google_16k.tgz")}
-    return found | {p.parent.name: p for f in folders for p in f.glob("*/google_16k")}
+def load_object(name: str | os.PathLike[str], assets: AssetChoice = "auto", **options: Any) -> ObjectModel:
+    """An object, prepared on first use and then cached.
+
+    `assets` decides what a YCB id gives. `auto`: the scan if it is installed, or else a built-in stand-in.
+    `scanned`: the scan, or an error. `builtin`: the stand-in.
+
+    `options` are for a file: `scale`, `mass`, `up`, `open_mesh` and `textures`, as in `FileOptions`.
+    """
+    if assets not in get_args(AssetChoice):
+        raise unknown("choice of assets", assets, get_args(AssetChoice))
+    chosen, path, name = check_settings(FileOptions, options), Path(name).expanduser(), os.fspath(name)
+    if path.suffix.lower() in (*MESH_SUFFIXES, *MODEL_SUFFIXES) or (path.suffix and path.is_file()):
+        if not path.is_file():
+            raise InputError(f"There is no file {path}.")
+        return _from_disk("file", "", path, stamp(path), chosen)
+    if given := ", ".join(chosen.model_dump(exclude_defaults=True)):
+        raise InputError(f"{name!r} is not a file, so it takes no {given}.")
+    if (builtin := name.removeprefix("builtin/")) in BUILTINS:
+        return builtin_object(builtin)
+    if file := added_objects().get(name.removeprefix("added/")):
+        return _from_disk("added", "", file, stamp(file))
+    scan, scans = name.removeprefix("ycb/"), installed_scans()
+    if scan in scans and assets != "builtin":
+        return _from_disk("ycb", scan, scans[scan], stamp(scans[scan]))
+    if scan in scans or scan in ycb.GRAMS:
+        if scan in ycb.STAND_INS and assets != "scanned":
+            return _stand_in(scan)
+        if assets == "builtin":
+            others = ", ".join(sorted(ycb.STAND_INS))
+            raise InputError(f"No built-in object stands in for {scan}. These have one: {others}.")
+        lack = "" if assets == "scanned" else ", and no built-in object stands in for it"
+        raise InputError(
+            f"The YCB scan {scan} is not installed{lack}. Get it with `{_fetch_command([scan])}`."
+        )
+    twins, wanted = installed_robotwin(), f"robotwin/{name.removeprefix('robotwin/')}"
+    for twin, visual in twins.items():
+        if wanted in (twin, twin.rpartition("_")[0]):
+            return _from_disk("robotwin", twin, visual, stamp(visual))
+    if name == wanted and not twins:
+        raise InputError(
+            f"RoboTwin-OD is not installed. Get it with `{_fetch_command(['robotwin'])}` (3.7 GB)."
+        )
+    raise unknown("object", name, dict.fromkeys([*BUILTINS, *added_objects(), *scans, *ycb.GRAMS, *twins]))
 
 
-def installed_objects() -> list[str]:
-    """The ids of the installed YCB scans."""
-    return sorted(_scans())
+def installed_objects(kind: ObjectKind = "ycb") -> list[str]:
+    """The names of the objects of one kind that load without a download."""
+    finders: dict[str, Callable[[], Iterable[str]]] = {
+        "builtin": BUILTINS.copy,
+        "ycb": installed_scans,
+        "robotwin": installed_robotwin,
+        "added": added_objects,
+    }
+    if kind not in finders:
+        raise unknown("kind of object", kind, finders)
+    return list(finders[kind]())
+
+
+def stood_in_for(names: Iterable[str], assets: AssetChoice = "auto") -> list[str]:
+    """The YCB ids among the names for which `load_object` gives a built-in stand-in."""
+    ids = [name for name in _ycb_ids(names) if name in ycb.STAND_INS and assets != "scanned"]
+    scans = installed_scans() if ids and assets == "auto" else {}
+    return [name for name in ids if name not in scans]
+
+
+def stand_in_notice(names: Iterable[str], assets: AssetChoice = "auto") -> str | None:
+    """One line that tells of the stand-ins that these names get without the user having asked, if any."""
+    ids = stood_in_for(names, assets) if assets == "auto" else []
+    if not ids:
+        return None
+    which = (
+        "Built-in objects stand in for YCB scans that are"
+        if ids[1:]
+        else "A built-in object stands in for a YCB scan that is"
+    )
+    return f"{which} not installed. For the real thing: {_fetch_command(ids)}"
+
+
+def fetch_missing(names: Iterable[str], progress: Progress | None = None) -> list[str]:
+    """Download the YCB scans among the names that are not installed, and return their ids."""
+    scans = installed_scans()
+    missing = [name for name in _ycb_ids(names) if name not in scans]
+    for name in missing:
+        ycb.fetch_scan(name, progress)
+    return missing
+
+
+def _ycb_ids(names: Iterable[str]) -> list[str]:
+    return [name for name in dict.fromkeys(name.removeprefix("ycb/") for name in names) if name in ycb.GRAMS]
+
+
+def _fetch_command(names: list[str]) -> str:
+    return f"simstrata assets fetch {' '.join(names)}"
 
 
 @cache
-def load_object(name: str, assets: AssetChoice = "auto") -> ObjectModel:
-    """A YCB scan or a built-in object."""
-    if assets != "builtin" and name in (scans := _scans()):
-        return _scan(name, scans[name])
-    if name in BUILTINS or (name in _STAND_INS and assets != "scanned"):
-        return builtin_object(_STAND_INS.get(name, name))
-    raise unknown("object", name, [*BUILTINS, *_scans()])
+def _stand_in(scan: str) -> ObjectModel:
+    model = builtin_object(ycb.STAND_INS[scan])
+    return replace(model, source=f"{model.source}, a stand-in for the YCB scan {scan}")
 
 
-def _scan(name: str, folder: Path) -> ObjectModel:
-    import coacd
-    import fast_simplification
-    import trimesh
-
-    with tempfile.TemporaryDirectory() as temporary:
-        if folder.is_file():
-            with tarfile.open(folder) as archive:
-                archive.extractall(temporary, filter="data")
-            folder = Path(temporary, name, "google_16k")
-        read: Any = trimesh.load_mesh(folder / "textured.obj", process=False)
-        texture = Texture(np.asarray(read.visual.material.image.convert("RGB")))
-    mesh = make_mesh(
-        read.vertices, read.faces, uvs=(read.visual.uv * (1, -1) + (0, 1))[read.faces]
-    ).smoothed()
-    pieces = [mesh.vertices.astype(float)]
-    if read.volume < 0.75 * read.convex_hull.volume:
-        coacd.set_log_level("error")
-        coarse = coacd.Mesh(*fast_simplification.simplify(pieces[0], mesh.faces, target_count=1500))
-        search = {"resolution": 600, "mcts_nodes": 4, "mcts_iterations": 10, "mcts_max_depth": 2}
-        pieces = [vertices for vertices, _ in coacd.run_coacd(coarse, 0.007, real_metric=True, **search)]
-    label = name[4:].replace("_", " ")
-    return make_model(
-        f"ycb/{name}",
-        [(mesh, Material(color=(1, 1, 1), texture=texture))],
-        [small_hull(piece) for piece in pieces],
-        _GRAMS[name[:3]] / 1000 if name[:3] in _GRAMS else None,
-        category=label.split()[-1],
-        label=label,
-        source=f"YCB {name} (CC BY 4.0)",
-    )
+@lru_cache(maxsize=KEPT_IN_MEMORY)
+def _from_disk(
+    kind: str, name: str, path: Path, version: str, options: FileOptions | None = None
+) -> ObjectModel:
+    if options is not None:
+        model = load_file(path, options)
+        for note in model.notes:
+            warnings.warn(f"{path}: {note}", stacklevel=3)
+        return model
+    if kind == "added":
+        return read_stored_model(path)
+    return ycb.load_scan(name, path) if kind == "ycb" else load_robotwin(name, path)

@@ -9,6 +9,7 @@ from typing import Any
 import tyro
 
 import simstrata
+from simstrata.cli.assets import Assets
 from simstrata.cli.inspecting import Doctor, Tasks, Validate
 from simstrata.cli.making import Collect, Render
 from simstrata.errors import SimstrataError, unknown
@@ -18,6 +19,7 @@ COMMANDS: dict[str, Any] = {
     "render": Render,
     "validate": Validate,
     "tasks": Tasks,
+    "assets": Assets,
     "doctor": Doctor,
 }
 

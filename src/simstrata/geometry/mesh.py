@@ -9,6 +9,8 @@ import numpy as np
 
 from simstrata.geometry.poses import Array
 
+_MAX_VALENCE = 128
+
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
@@ -52,14 +54,22 @@ class Mesh:
         moved = vertices if offset is None else vertices + offset
         return make_mesh(moved, self.faces[:, order], normals[:, order], uvs)
 
-    def smoothed(self) -> "Mesh":
-        """This mesh shaded smoothly, except at sharp edges."""
+    def smoothed(self, min_cosine: float = 0.75) -> "Mesh":
+        """This mesh shaded smoothly across every edge but those that bend by more than a cosine allows."""
         corners = self.vertices[self.faces].astype(np.float64)
         weighted = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-        sums = np.zeros((len(self.vertices), 3))
-        np.add.at(sums, self.faces, weighted[:, None])
-        sums /= np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-300)
-        return Mesh(self.vertices, self.faces, sums[self.faces], self.uvs).with_creases()
+        flat, order = face_normals(corners), np.argsort(self.faces, axis=None, kind="stable")
+        vertices, faces = self.faces.ravel()[order], order // 3
+        sums, first = weighted[faces], np.arange(len(order))
+        for step in range(1, _MAX_VALENCE):  # Pairs up the corners that share a vertex.
+            first = first[first + step < len(order)]
+            first = first[vertices[first] == vertices[first + step]]
+            near = first[(flat[faces[first]] * flat[faces[first + step]]).sum(1) >= min_cosine]
+            sums[near] += weighted[faces[near + step]]
+            sums[near + step] += weighted[faces[near]]
+        normals = np.empty((len(order), 3), dtype=np.float32)
+        normals[order] = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-300)
+        return Mesh(self.vertices, self.faces, normals.reshape(-1, 3, 3), self.uvs)
 
     def with_creases(self, min_cosine: float = 0.8) -> "Mesh":
         """This mesh with flat shading at corners whose normal strays far from their face's."""

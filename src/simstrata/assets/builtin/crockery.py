@@ -18,7 +18,7 @@ from simstrata.assets.builtin.forms import (
 from simstrata.assets.model import Surface
 from simstrata.geometry.poses import Array
 
-_CREAM, _CLAY = "#eee8da", "#b9946c"
+_CREAM, _CLAY = "#e0d9c8", "#b9946c"
 
 
 def _thrown(profile: Array, outside: str, streak: str, inside: str) -> tuple[Array, Coat]:

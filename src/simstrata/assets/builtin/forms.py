@@ -81,7 +81,7 @@ def skin(rings: Array) -> Mesh:
     around, up = ring_coordinates(rings)
     uvs = np.dstack(np.meshgrid(around, 1 - up)).reshape(-1, 2)
     faces = faces[face_normals(closed.reshape(-1, 3)[faces].astype(np.float32)).any(1)]
-    return make_mesh(closed.reshape(-1, 3), faces, uvs=uvs[faces]).smoothed()
+    return make_mesh(closed.reshape(-1, 3), faces, uvs=uvs[faces]).smoothed(0.45)
 
 
 def prism(profile: ArrayLike, sides: int, core: tuple[float, float] = (0.0, 0.0)) -> Array:

@@ -172,13 +172,13 @@ def banana() -> Design:
     rings = sweep(path, radii[:, None], 30, (0, 0, 1))
     spine = rings.mean(1, keepdims=True)
     rings = (
-        spine + (rings - spine) * (1 + 0.035 * np.cos(5 * 2 * np.pi * (np.arange(30) + 0.5) / 30))[:, None]
+        spine + (rings - spine) * (1 - 0.035 * np.cos(5 * 2 * np.pi * (np.arange(30) + 0.5) / 30))[:, None]
     )
     coat = Coat(rings, "#efcb38", (256, 640))
     ends = np.abs(coat.along - 0.48)
     coat.paint("#f6dc5c", 0.7 * ramp(coat.streaks(12, 0.6), -1, 2))
     coat.paint("#a3ad38", 0.85 * ramp(ends + 0.015 * coat.streaks(20, 0.3), 0.27, 0.45))
-    ridges = ramp(np.cos(10 * np.pi * coat.around), 0.9, 1)
+    ridges = ramp(-np.cos(10 * np.pi * coat.around), 0.9, 1)
     coat.paint("#96702a", 0.45 * ridges * ramp(coat.noise(14), -1.5, 1.5))
     coat.paint("#6e4820", 0.7 * ramp(coat.noise((1.1, 1.7, 1.1)) + 0.45 * coat.noise(16), 2.2, 3.1))
     coat.paint("#33261a", ramp(np.abs(coat.along - 0.502) + 0.004 * coat.noise(3), 0.462, 0.48))

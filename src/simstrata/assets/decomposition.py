@@ -1,0 +1,180 @@
+"""Any shape as a few convex pieces.
+
+The shape becomes a cloud of points, and a grid that tells how far a point is from it. The piece whose hull
+holds the most air is cut, by whichever plane or three-way fan removes the most, until every hull lies close
+to the shape. Then pieces that were parted needlessly are joined. The fans are what opens a ring or a tube:
+no single plane takes any air out of its hull. A bowl or a cup starts as a bottom and staves, which gives it a
+smoother inside. Nothing needs the mesh to be manifold.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations, product
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import ConvexHull
+
+from simstrata.assets.holes import areas
+from simstrata.geometry.poses import Array
+
+MAX_PIECES = 48
+TOLERANCE = 0.011
+"""How far a hull may stand off the shape, as a share of the diagonal of the shape's bounding box."""
+MIN_THICKNESS = 6e-4
+"""In metres. Thinner pieces are thickened."""
+
+_CELLS, _MAX_SAMPLES, _TRIAL_POINTS, _STAVES = 128, 400_000, 700, 16
+
+
+@dataclass(frozen=True, eq=False)
+class _Piece:
+    points: Array
+    corners: Array
+    volume: float
+    probes: Array
+    """Points all over its hull."""
+    gaps: Array
+    """From each of them to the shape."""
+    air: float
+    """Roughly the volume of its hull that is outside the shape."""
+
+    @property
+    def error(self) -> float:
+        return float(np.quantile(self.gaps, 0.99))
+
+
+class _Solid:
+    """What a closed surface encloses."""
+
+    def __init__(self, triangles: Array, rng: np.random.Generator) -> None:
+        self._rng, vertices, area = rng, np.unique(triangles.reshape(-1, 3), axis=0), areas(triangles).sum()
+        self.diagonal = float(np.linalg.norm(np.ptp(vertices, axis=0)))
+        self.cell = max(np.ptp(vertices, axis=0).max() / _CELLS, np.sqrt(4 * area / _MAX_SAMPLES))
+        self._origin = vertices.min(0) - 3.5 * self.cell
+        surface = np.concatenate([vertices, _scatter(triangles, int(4 * area / self.cell**2), rng)])
+        cells = np.rint((surface - self._origin) / self.cell).astype(int)
+        skin = np.zeros(cells.max(0) + 4, dtype=bool)
+        skin[tuple(cells.T)] = True
+        regions, _ = ndimage.label(~ndimage.maximum_filter(skin, 3))  # Thickened, so that cracks do not leak.
+        inside = ndimage.minimum_filter(regions != regions[0, 0, 0], 3)
+        self._distances = ndimage.distance_transform_edt(~inside) * self.cell
+        core = np.argwhere(ndimage.minimum_filter(inside, 3))
+        core = rng.permutation(core)[: len(surface) // 3] * self.cell + self._origin
+        self.points = rng.permutation(np.concatenate([surface, core]))
+
+    def piece(self, points: Array) -> _Piece:
+        hull = ConvexHull(_thick(points))
+        probes = _scatter(hull.points[hull.simplices], 1500, self._rng)
+        places = (probes - self._origin).T / self.cell
+        gaps = ndimage.map_coordinates(self._distances, places, order=1, mode="nearest")
+        return _Piece(points, hull.points[hull.vertices], hull.volume, probes, gaps, gaps.mean() * hull.area)
+
+
+def convex_pieces(triangles: Array) -> list[Array]:
+    """The hull corners of pieces that together cover what the triangles (F, 3, 3) enclose.
+
+    A shape with only shallow dents, such as a can or an apple, is one piece. The result is repeatable.
+    """
+    solid = _Solid(triangles, np.random.default_rng(0))
+    whole, tolerance = solid.piece(solid.points), max(TOLERANCE * solid.diagonal, solid.cell, 1e-3)
+    if whole.air < 0.15 * whole.volume and np.quantile(whole.gaps, 0.95) < 0.04 * solid.diagonal:
+        return [whole.corners]
+    pieces = [solid.piece(points) for points in _staves(whole, tolerance, solid.cell / 2)] or [whole]
+    while len(pieces) <= MAX_PIECES - 2 and (coarse := [p for p in pieces if p.error > tolerance]):
+        worst = max(coarse, key=lambda piece: piece.air * piece.error**3)
+        if not (cut := _best_cut(worst, solid.cell / 2)):
+            break
+        pieces.remove(worst)
+        pieces += map(solid.piece, cut)
+    return [piece.corners for piece in _joined(pieces, solid, tolerance)]
+
+
+def _staves(whole: _Piece, tolerance: float, overlap: float) -> list[Array]:
+    """For a vessel that opens upwards, the points of its bottom and of each sector of its wall."""
+    points, weights = whole.points, whole.gaps**4
+    mouth = weights @ whole.probes / weights.sum()
+    offsets, heights = points[:, :2] - mouth[:2], points[:, 2]
+    under = heights[np.linalg.norm(offsets, axis=1) < 2 * tolerance]
+    if not len(under) or mouth[2] - under.max() < max(4 * tolerance, np.ptp(heights) / 2):
+        return []
+    floor, turns = under.max() + tolerance / 2, np.linspace(0, 2 * np.pi, _STAVES + 1)
+    left = offsets @ np.stack([-np.sin(turns), np.cos(turns)])
+    sectors = (left[:, :-1] > -overlap) & (left[:, 1:] < overlap) & (heights > floor - overlap)[:, None]
+    if not (sectors & (heights > (floor + mouth[2]) / 2)[:, None]).any(0).all():
+        return []
+    return [points[heights <= floor], *(points[sector] for sector in sectors.T)]
+
+
+def _best_cut(piece: _Piece, overlap: float) -> list[Array]:
+    """The points on each side. The sides overlap a little, so that their hulls leave no crack."""
+    trial = np.concatenate([piece.points[:_TRIAL_POINTS], piece.corners[:: 1 + len(piece.corners) // 200]])
+    before, best, most = _volume(trial), None, -np.inf
+    for normals, offsets in _cuts(trial):
+        scores = trial @ normals.T + offsets
+        sides = [trial[side] for side in (scores >= scores.max(1, keepdims=True) - overlap).T]
+        if min(map(len, sides)) >= 8 and max(map(len, sides)) < len(trial):
+            gain = (before - sum(map(_volume, sides))) / (len(sides) - 1)
+            if gain > most:
+                best, most = (normals, offsets), gain
+    if best is None:
+        return []
+    scores = piece.points @ best[0].T + best[1]
+    sides = [piece.points[side] for side in (scores >= scores.max(1, keepdims=True) - overlap).T]
+    return [side for side in sides if len(side)]
+
+
+def _cuts(points: Array) -> Iterator[tuple[Array, Array]]:
+    """Each cut is a linear function for each side; a point belongs to the side whose function is greatest."""
+    principal = _principal_axes(points)
+    for axis in (*np.eye(3), *principal):
+        low, high = (points @ axis).min(), (points @ axis).max()
+        for share in (0.08, 0.2, 0.35, 0.5, 0.65, 0.8, 0.92):
+            yield np.stack([axis, 0 * axis]), np.array([-low - share * (high - low), 0])
+    turns = np.radians([90, 210, 330])
+    for frame, k in product((np.eye(3), principal), range(3)):
+        normals = np.stack([np.cos(turns), np.sin(turns)], axis=1) @ frame[[k - 2, k - 1]] / np.sqrt(3)
+        middle = ((points @ frame.T).min(0) + (points @ frame.T).max(0)) / 2 @ frame
+        yield normals, -normals @ middle
+
+
+def _joined(pieces: list[_Piece], solid: _Solid, tolerance: float) -> list[_Piece]:
+    unions: dict[tuple[_Piece, _Piece], _Piece] = {}
+    while True:
+        for a, b in combinations(pieces, 2):
+            apart = np.maximum(a.corners.min(0) - b.corners.max(0), b.corners.min(0) - a.corners.max(0))
+            if (a, b) not in unions and apart.max() < tolerance:
+                unions[a, b] = solid.piece(np.concatenate([a.corners, b.corners]))
+        good = [pair for pair, union in unions.items() if union.error <= tolerance]
+        if not good:
+            return pieces
+        pair = min(good, key=lambda pair: unions[pair].error)
+        pieces = [piece for piece in pieces if piece not in pair] + [unions[pair]]
+        unions = {others: union for others, union in unions.items() if not set(others) & set(pair)}
+
+
+def _scatter(triangles: Array, count: int, rng: np.random.Generator) -> Array:
+    """Random points, evenly over the triangles."""
+    totals = areas(triangles).cumsum()
+    chosen = np.searchsorted(totals, (np.arange(count) + 0.5) / count * totals[-1])
+    points: Array = np.einsum("nk,nkc->nc", rng.dirichlet((1, 1, 1), count), triangles[chosen])
+    return points
+
+
+def _principal_axes(points: Array) -> Array:
+    """Rows, from the thinnest direction to the longest."""
+    centred = points - points.mean(0)
+    axes: Array = np.linalg.eigh(centred.T @ centred)[1].T
+    return axes
+
+
+def _thick(points: Array) -> Array:
+    """The points, spread out along any direction in which they are nearly flat."""
+    for axis in _principal_axes(points):
+        if (lack := MIN_THICKNESS - np.ptp(points @ axis)) > 0:
+            points = np.concatenate([points - axis * lack / 2, points + axis * lack / 2])
+    return points
+
+
+def _volume(points: Array) -> float:
+    return float(ConvexHull(points, qhull_options="QJ").volume)

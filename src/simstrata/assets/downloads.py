@@ -1,0 +1,121 @@
+"""Downloads that report progress, resume, retry and are checked."""
+
+import http.client
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeAlias
+
+from filelock import FileLock
+
+from simstrata.episodes.files import sha256
+from simstrata.errors import InputError, SimstrataError
+
+Progress: TypeAlias = Callable[[str, int, int], None]
+"""Is given a stage, how much of it is done, and how much there is."""
+
+RETRY_DELAYS = (1.0, 2.0, 4.0)
+"""Seconds before each further try. A try that got further than any before it does not count."""
+TIMEOUT = 30.0
+
+
+class DownloadError(SimstrataError):
+    """A file could not be fetched."""
+
+
+def install(
+    url: str,
+    target: Path,
+    unpack: Callable[[Path, Path], None],
+    progress: Progress | None = None,
+    checksum: str | None = None,
+) -> None:
+    """Download an archive, and have `unpack(archive, folder)` make the folder `target` from it.
+
+    The folder appears whole or not at all. If it exists by then, nothing is fetched.
+    """
+    if not url.startswith(("http://", "https://")):
+        raise InputError(f"Cannot fetch {url!r}: the address must start with http:// or https://.")
+    archive = target.with_name(f".{target.name}.part")
+    with _writing(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(archive.with_suffix(".lock")):
+            if target.exists():
+                return
+            _download(url, archive, f"Fetching {target.name} (kB)", progress or (lambda *_: None))
+            with TemporaryDirectory(prefix=".unpacking", dir=target.parent) as temporary:
+                staged = Path(temporary, target.name)
+                staged.mkdir()
+                try:
+                    if checksum and (found := sha256(archive)) != checksum.lower():
+                        raise InputError(f"Its SHA-256 is {found}, not {checksum}.")
+                    unpack(archive, staged)
+                except InputError as error:
+                    archive.unlink()
+                    cause = str(error).replace(str(archive), "It")
+                    raise DownloadError(f"What {url} sent was thrown away. {cause}") from error
+                staged.rename(target)
+            archive.unlink()
+
+
+@contextmanager
+def _writing(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DownloadError(
+            f"Cannot write {target}: {error.strerror}. SIMSTRATA_DATA names the folder for fetched files."
+        ) from error
+
+
+def _download(url: str, file: Path, stage: str, progress: Progress) -> None:
+    file.touch()
+    failures, furthest = 0, file.stat().st_size
+    while fault := _try(url, file, stage, progress):
+        size = file.stat().st_size
+        failures, furthest = 0 if size > furthest else failures, max(size, furthest)
+        if failures == len(RETRY_DELAYS):
+            raise DownloadError(f"Cannot fetch {url}: {fault}. Running the command again resumes it.")
+        time.sleep(RETRY_DELAYS[failures])
+        failures += 1
+
+
+def _try(url: str, file: Path, stage: str, progress: Progress) -> str | None:
+    """Fetch what `file` lacks. Returns what went wrong, if another try may help."""
+    done = file.stat().st_size
+    try:
+        request = urllib.request.Request(url, headers={"Range": f"bytes={done}-"} if done else {})
+        response = urllib.request.urlopen(request, timeout=TIMEOUT)
+    except urllib.error.HTTPError as error:
+        error.close()
+        if error.code == http.HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+            file.write_bytes(b"")
+        elif error.code < 500 and error.code not in (408, 429):
+            raise DownloadError(
+                f"Cannot fetch {url}: the server says {error.code} {error.reason}."
+            ) from error
+        return f"the server says {error.code} {error.reason}"
+    except (ValueError, http.client.InvalidURL) as error:
+        raise InputError(f"Cannot fetch {url!r}: {error}.") from error
+    except (OSError, http.client.HTTPException) as error:
+        return str(getattr(error, "reason", error))
+    done = done if response.status == http.HTTPStatus.PARTIAL_CONTENT else 0
+    total = None if response.length is None else done + response.length
+    with response, file.open("ab" if done else "wb") as output:
+        while True:
+            try:
+                chunk = response.read1(1 << 18)
+            except (OSError, http.client.HTTPException) as error:
+                return f"the connection broke ({error})"
+            if not chunk:
+                break
+            done += output.write(chunk)
+            progress(stage, done // 1000, (total or 2 * done) // 1000)
+    if total is not None and done < total:
+        return f"the connection closed after {done:,} of {total:,} bytes"
+    progress(stage, done // 1000, done // 1000)
+    return None

@@ -1,0 +1,118 @@
+"""What is installed: the folders that are searched, and the objects that the user added."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from simstrata.assets import robotwin, ycb
+from simstrata.assets.builtin import BUILTINS
+from simstrata.assets.model import ObjectModel
+from simstrata.assets.model_store import write_model
+from simstrata.assets.object_files import FileOptions, load_file, plain_name
+from simstrata.episodes.files import read_json, write_json
+from simstrata.errors import DamagedDataError, InputError
+from simstrata.folders import data_root
+from simstrata.settings_files import check_settings
+
+_SUBFOLDERS = (".", "ycb", "models", "mani_skill2_ycb/models", "objects", "robotwin")
+"""Where, below a searched folder, the sets keep their objects."""
+
+
+def search_folders() -> list[Path]:
+    """In order: those of `SIMSTRATA_ASSETS`, the user's data folder, and the folders added to it."""
+    listed = os.environ.get("SIMSTRATA_ASSETS", "").split(os.pathsep)
+    folders = [Path(folder).expanduser() for folder in listed if folder]
+    for folder in folders:
+        if not folder.is_dir():
+            raise InputError(f"SIMSTRATA_ASSETS names {folder}, which is not a folder.")
+    folders.append(data_root())
+    for folder in map(Path, _linked()):
+        if folder.is_dir():
+            folders.append(folder)
+        else:
+            warnings.warn(f"{folder} is gone. Take it out of {_links_file()}.", stacklevel=2)
+    return folders
+
+
+def installed_scans() -> dict[str, Path]:
+    """The mesh or archive of each installed YCB scan, by id."""
+    return dict(sorted(_search(ycb.find_scans, search_folders()).items()))
+
+
+def installed_robotwin() -> dict[str, Path]:
+    """The visual mesh of each installed RoboTwin object, by name."""
+    return _search(robotwin.find_objects, search_folders())
+
+
+def added_objects() -> dict[str, Path]:
+    """The stored model of each object that the user added, by name."""
+    return {file.stem: file for file in sorted((data_root() / "added").glob("*.npz"))}
+
+
+def add_file(
+    path: str | Path,
+    name: str | None = None,
+    *,
+    label: str | None = None,
+    category: str | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> ObjectModel:
+    """Keep a prepared copy of an object under a name, by default its file's. `options` are `FileOptions`."""
+    path = Path(path).expanduser()
+    name = plain_name(path.stem) if name is None else name
+    if name != plain_name(name):
+        raise InputError(f"A name holds up to 60 letters, digits, '_' and '-'. Try {plain_name(name)!r}.")
+    if name in BUILTINS or name in ycb.GRAMS:
+        raise InputError(
+            f"{name!r} is a built-in or YCB object. Give another name, such as --name my_{name}."
+        )
+    target = data_root() / "added" / f"{name}.npz"
+    if target.exists() and not overwrite:
+        raise InputError(f"An object named {name!r} was added before. Give another --name, or --overwrite.")
+    model = load_file(path, check_settings(FileOptions, options))
+    model = replace(
+        model, key=f"added/{name}", category=category or name, label=label or name.replace("_", " ")
+    )
+    target.parent.mkdir(parents=True, exist_ok=True)
+    write_model(model, target)
+    return model
+
+
+def add_folder(path: str | Path) -> list[str]:
+    """Search a folder of YCB scans or RoboTwin objects from now on, where it is. Returns their names."""
+    folder = Path(path).expanduser().resolve()
+    names = [*_search(ycb.find_scans, [folder]), *_search(robotwin.find_objects, [folder])]
+    if not names:
+        raise InputError(
+            f"{folder} holds no YCB scans (<id>/google_16k/textured.obj, <id>_google_16k.tgz, or ManiSkill's "
+            "models/<id>/textured.obj) and no RoboTwin objects (objects/<name>/visual/base0.glb)."
+        )
+    data_root().mkdir(parents=True, exist_ok=True)
+    with FileLock(data_root() / ".folders.lock"):
+        write_json(_links_file(), list(dict.fromkeys([*_linked(), str(folder)])))
+    return names
+
+
+def _search(find: Callable[[Path], Iterator[tuple[str, Path]]], folders: list[Path]) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for place in (folder / below for folder in folders for below in _SUBFOLDERS):
+        for name, path in find(place):
+            found.setdefault(name, path)
+    return found
+
+
+def _links_file() -> Path:
+    return data_root() / "folders.json"
+
+
+def _linked() -> list[str]:
+    folders = read_json(_links_file()) if _links_file().exists() else []
+    if not isinstance(folders, list) or not all(isinstance(folder, str) for folder in folders):
+        raise DamagedDataError(f"{_links_file()} must hold a list of folders.")
+    return folders

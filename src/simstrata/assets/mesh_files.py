@@ -1,0 +1,186 @@
+"""Reading OBJ, STL, PLY and glTF files with their textures."""
+
+import io
+import logging
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import trimesh
+from PIL import Image
+
+from simstrata.assets.holes import areas
+from simstrata.assets.model import Surface
+from simstrata.errors import InputError
+from simstrata.geometry.mesh import make_mesh
+from simstrata.geometry.poses import Array, as_vector
+from simstrata.scene import Material, Texture
+
+MAX_TEXELS = 1024 * 1024
+"""For all of an object's textures together. Larger ones are shrunk: each texel costs a worker 9 bytes."""
+
+_PLAIN = Material(color=(0.7, 0.7, 0.7))
+_MTL_OPTIONS = re.compile(r"^(-[a-z]+( +(on|off|[-+\d.e]+))+ +)+")
+
+logging.getLogger("trimesh").addHandler(logging.NullHandler())  # Its tracebacks become errors here.
+
+
+class _Neighbours(trimesh.resolvers.FilePathResolver):
+    """Finds the files that a mesh names, and remembers faults, which trimesh would pass over."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path))
+        self._path, self._folders = path, [path.parent]
+        self.faults: list[str] = []
+
+    def get(self, name: str) -> bytes | str:
+        try:
+            return self._read(_MTL_OPTIONS.sub("", name.strip()).strip('"').replace("\\", "/"))
+        except OSError as error:
+            self.faults.append(str(error.strerror or error))
+            raise
+
+    def _read(self, name: str) -> bytes | str:
+        suffix = Path(name).suffix.lower()
+        kind = {".mtl": "material file", ".bin": "data file"}.get(suffix, "texture")
+        spellings = (name, unquote(name), Path(name).name)  # The last, for a path on its author's machine.
+        places = [folder / spelling for spelling in spellings for folder in self._folders]
+        places += [p for p in sorted(self._path.parent.iterdir()) if p.name.lower() == spellings[2].lower()]
+        found = next((place for place in places if place.is_file()), None)
+        if found is None:
+            raise OSError(f"its {kind} {name!r} is missing")
+        if suffix == ".mtl":
+            self._folders.insert(0, found.parent)
+            return _text(found)
+        if kind == "texture":
+            try:
+                with Image.open(found) as image:
+                    image.verify()
+            except Exception as error:
+                raise OSError(f"its texture {name!r} is not a picture that can be read") from error
+        return found.read_bytes()
+
+
+def _text(path: Path) -> str:
+    """Without the tabs, indents and comment lines that trimesh misreads."""
+    text = path.read_text(encoding="utf-8-sig", errors="surrogateescape").replace("\t", " ")
+    return re.sub(r"(?m)^ *#.*|^ +", "", text)
+
+
+def read_mesh(path: Path, textures: bool = True) -> list[Surface]:
+    """The triangles of a mesh file by material, in its own units and axes."""
+    kind, neighbours = path.suffix.lower()[1:], _Neighbours(path)
+    try:
+        content = io.StringIO(_text(path)) if kind == "obj" else io.BytesIO(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    try:
+        scene: Any = trimesh.load_scene(content, kind, neighbours, process=False, skip_materials=not textures)
+        placed = [
+            (scene.geometry[scene.graph[node][1]], scene.graph[node][0])
+            for node in scene.graph.nodes_geometry
+        ]
+        placed = [pair for pair in placed if isinstance(pair[0], trimesh.Trimesh) and len(pair[0].faces)]
+        pictures = _Pictures([_picture(part.visual) for part, _ in placed])
+        surfaces = [_surface(part, matrix, pictures, path) for part, matrix in placed]
+    except InputError:
+        raise
+    except Exception as error:  # The parsers raise whatever the bytes lead them to.
+        reason = (
+            neighbours.faults[0] if neighbours.faults else f"it is damaged, cut short or not {kind.upper()}"
+        )
+        raise InputError(f"Cannot read {path}: {reason}.") from error
+    if neighbours.faults:
+        raise InputError(
+            f"Cannot read {path}: {neighbours.faults[0]}. Put that beside the mesh, or go without textures "
+            "(--no-textures)."
+        )
+    if not placed:
+        cause = (
+            "only points or lines"
+            if scene.geometry
+            else f"nothing: it is empty, cut short or not {kind.upper()}"
+        )
+        raise InputError(f"{path} has no triangles. It holds {cause}.")
+    if not any(len(mesh.faces) for mesh, _ in surfaces):
+        raise InputError(f"{path} is degenerate: none of its triangles has any area.")
+    return [(mesh, material) for mesh, material in surfaces if len(mesh.faces)]
+
+
+def _picture(visual: Any) -> Image.Image | None:
+    material = getattr(visual, "material", None)
+    picture: Image.Image | None = getattr(material, "baseColorTexture", getattr(material, "image", None))
+    placeholder = picture is not None and picture.format is None  # trimesh makes one up for bare UVs.
+    return None if placeholder or getattr(visual, "uv", None) is None else picture
+
+
+class _Pictures:
+    """An object's pictures as textures, shrunk to fit `MAX_TEXELS` together."""
+
+    def __init__(self, pictures: list[Image.Image | None]) -> None:
+        distinct = {id(picture): picture for picture in pictures if picture is not None}
+        texels = sum(picture.width * picture.height for picture in distinct.values())
+        self._textures = {key: shrunk(p, MAX_TEXELS / texels) for key, p in distinct.items()}
+
+    def of(self, visual: Any) -> Texture | None:
+        return self._textures.get(id(_picture(visual)))
+
+
+def shrunk(picture: Image.Image, share: float) -> Texture:
+    """A picture with at most this share of its texels."""
+    size = [max(1, round(side * min(share, 1) ** 0.5)) for side in picture.size]
+    if picture.mode == "I;16":
+        picture = picture.point(lambda value: value / 257)
+    return Texture(np.asarray(picture.convert("RGB").resize((size[0], size[1]), Image.Resampling.BOX)))
+
+
+def _surface(part: Any, matrix: Array, pictures: _Pictures, path: Path) -> Surface:
+    vertices, faces = np.asarray(part.vertices, dtype=float), np.asarray(part.faces)
+    if not (np.abs(vertices[faces]) < 1e30).all():
+        raise InputError(f"{path} is degenerate: some of its vertices are infinite or not numbers.")
+    vertices = vertices @ matrix[:3, :3].T + matrix[:3, 3]
+    material, uvs = _material(part.visual), None
+    if texture := pictures.of(part.visual):
+        tint = material.color if hasattr(part.visual.material, "baseColorFactor") else (1.0, 1.0, 1.0)
+        material = material.changed(texture=texture, color=tint)
+        uvs = np.nan_to_num(np.asarray(part.visual.uv)[faces, :2]) * (1, -1) + (0, 1)
+    elif part.visual.kind in ("vertex", "face"):
+        material, uvs = _palette(np.asarray(part.visual.face_colors)[:, :3])
+    order = slice(None, None, -1 if np.linalg.det(matrix) < 0 else 1)
+    real = areas(vertices[faces]) > 0
+    used, faces = np.unique(faces[real, order], return_inverse=True)
+    mesh = make_mesh(vertices[used], faces.reshape(-1, 3), uvs=None if uvs is None else uvs[real, order])
+    return mesh.smoothed(), material
+
+
+def _material(visual: Any) -> Material:
+    look: Any = getattr(visual, "material", None)
+    if not hasattr(look, "baseColorFactor"):
+        return (
+            _PLAIN.changed(color=as_vector(look.diffuse[:3] / 255))
+            if "kd" in getattr(look, "kwargs", ())
+            else _PLAIN
+        )
+    linear = np.ones(3) if look.baseColorFactor is None else look.baseColorFactor[:3] / 255
+    maps = look.metallicRoughnessTexture
+    _, rough, metal = (
+        (0, 0.6, 0) if maps is None else np.divide(maps.convert("RGB").resize((1, 1)).getpixel((0, 0)), 255)
+    )
+    roughness, metallic = (
+        float(np.clip(mean if factor is None else factor * (1 if maps is None else mean), 0, 1))
+        for factor, mean in ((look.roughnessFactor, rough), (look.metallicFactor, metal))
+    )
+    srgb = np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+    return Material(color=as_vector(srgb.round(4)), roughness=roughness, metallic=metallic)
+
+
+def _palette(colors: Array) -> tuple[Material, Array]:
+    """Colours by triangle as a texture with a texel for each colour."""
+    distinct, index = np.unique(colors, axis=0, return_inverse=True)
+    side = int(np.ceil(np.sqrt(len(distinct))))
+    texture = Texture(np.resize(distinct, (side, side, 3)).astype(np.uint8))
+    texels = np.stack([index % side, index // side], axis=-1).reshape(-1, 1, 2)
+    uvs = (texels + 0.5 + np.array([(0, 0), (0.002, 0), (0, 0.002)])) / side
+    return Material(color=(1.0, 1.0, 1.0), texture=texture), uvs

@@ -1,0 +1,113 @@
+"""Prepared objects on disk: one `.npz` file each, and the cache of them."""
+
+import hashlib
+import json
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from simstrata.assets.model import ObjectModel
+from simstrata.assets.resting import RestingPose, most_upright
+from simstrata.episodes.files import atomically, reading
+from simstrata.errors import DamagedDataError
+from simstrata.folders import cache_root
+from simstrata.geometry.mesh import Mesh
+from simstrata.geometry.poses import as_pose
+from simstrata.scene import Shape, Texture
+
+FORMAT_VERSION = 1
+
+_PLAIN_FIELDS = ("key", "category", "label", "mass", "source")
+_ARRAY_FIELDS = ("centre_of_mass", "inertia", "bounds")
+_MESH_FIELDS = ("vertices", "faces", "normals", "uvs")
+_PREPARING_MODULES = (
+    *("decomposition", "holes", "hulls", "mesh_files", "model", "model_store", "object_models"),
+    *("preparation", "resting", "robotwin", "ycb", "../geometry/mesh"),
+)
+
+
+def write_model(model: ObjectModel, path: Path) -> None:
+    """Write a file that appears whole or not at all."""
+    header = {name: getattr(model, name) for name in (*_PLAIN_FIELDS, "notes")}
+    header |= {"format_version": FORMAT_VERSION, "shapes": [s.model_dump(mode="json") for s in model.shapes]}
+    arrays: dict[str, Any] = {name: getattr(model, name) for name in _ARRAY_FIELDS}
+    arrays["header"] = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
+    arrays["parts"], arrays["part_ends"] = (
+        np.concatenate(model.parts),
+        np.cumsum([len(p) for p in model.parts]),
+    )
+    arrays["resting"] = np.array([(*resting.pose, resting.probability) for resting in model.resting])
+    for mesh, material in model.surfaces:
+        arrays |= {
+            f"{mesh.digest}_{name}": a for name in _MESH_FIELDS if (a := getattr(mesh, name)) is not None
+        }
+        if material.texture is not None:
+            arrays[material.texture.digest] = material.texture.pixels
+    with atomically(path) as temporary, temporary.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def read_stored_model(path: Path) -> ObjectModel:
+    with reading(path), path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+        header = json.loads(arrays["header"].tobytes())
+        if header["format_version"] != FORMAT_VERSION:
+            raise DamagedDataError(f"{path} was written by another version of simstrata. Add it again.")
+
+        @cache
+        def load(kind: type[Mesh | Texture], digest: str) -> Mesh | Texture:
+            if kind is Texture:
+                return Texture(arrays[digest])
+            return Mesh(*(arrays.get(f"{digest}_{name}") for name in _MESH_FIELDS))
+
+        resting = tuple(RestingPose(as_pose(row[:7]), float(row[7])) for row in arrays["resting"])
+        return ObjectModel(
+            **{name: header[name] for name in _PLAIN_FIELDS},
+            **{name: arrays[name] for name in _ARRAY_FIELDS},
+            shapes=tuple(Shape.model_validate(shape, context=load) for shape in header["shapes"]),
+            parts=tuple(np.split(arrays["parts"], arrays["part_ends"][:-1])),
+            resting=resting,
+            upright=most_upright(resting),
+            notes=tuple(header["notes"]),
+        )
+
+
+def stamp(*files: Path) -> str:
+    """Text that changes when any of the files does."""
+    states = [(str(file.resolve()), file.stat()) for file in files]
+    return repr([(name, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for name, state in states])
+
+
+def cached_model(identity: str, prepare: Callable[[], ObjectModel]) -> ObjectModel:
+    """What `prepare` gives for inputs that `identity` tells apart. One process calls it for all."""
+    digest = hashlib.sha256(_code_digest() + identity.encode(errors="surrogateescape")).hexdigest()[:32]
+    path = cache_root() / "objects" / f"{digest}.npz"
+    with suppress(DamagedDataError):
+        return read_stored_model(path)
+    with ExitStack() as stack:
+        with suppress(OSError):  # Writing then fails too, and says so.
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(path.with_suffix(".lock")))
+        with suppress(DamagedDataError):
+            return read_stored_model(path)
+        model = prepare()
+        try:
+            write_model(model, path)
+        except OSError as error:
+            warnings.warn(
+                f"Cannot write to {path.parent}: {error.strerror}. Every process will prepare its objects "
+                "anew until SIMSTRATA_CACHE names a folder that can be written.",
+                stacklevel=2,
+            )
+        return model
+
+
+@cache
+def _code_digest() -> bytes:
+    sources = (Path(__file__).parent / f"{name}.py" for name in _PREPARING_MODULES)
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).digest()

@@ -1,0 +1,71 @@
+"""Objects from the user's own files."""
+
+import hashlib
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from simstrata.assets.model import Geometry, ObjectModel
+from simstrata.assets.model_store import cached_model
+from simstrata.assets.preparation import UP_AXES, OpenMesh, prepare
+from simstrata.errors import InputError
+from simstrata.scene.base import Record
+
+MESH_SUFFIXES = (".obj", ".stl", ".ply", ".glb", ".gltf")
+MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf")
+
+
+class FileOptions(Record):
+    """How to take a file."""
+
+    scale: float | None = Field(default=None, gt=0)
+    """Metres for one of its units."""
+    mass: float | None = Field(default=None, gt=0)
+    """In kilograms. By default an unscaled model's own, or else a guess from its volume."""
+    up: Literal["x", "y", "z"] | None = None
+    """Its axis that points up: by default y for glTF, and otherwise z."""
+    open_mesh: OpenMesh | None = None
+    """What a mesh with large holes is: a solid to `fill`, or a thin `shell`."""
+    textures: bool = True
+
+
+def plain_name(text: str) -> str:
+    """Text as a name that is safe in a path."""
+    return re.sub(r"[^\w-]+", "_", text).strip("_-")[:60] or "object"
+
+
+def load_file(path: Path, options: FileOptions) -> ObjectModel:
+    """The object in a mesh, MJCF or URDF file. Its key ends in a hash of what it is made from."""
+    geometry = _read(path, options.textures)
+    up = options.up or ("y" if path.suffix.lower() in (".glb", ".gltf") else "z")
+    scale = options.scale or 1.0
+    mass = options.mass or (geometry.mass if scale == 1 else None)
+    geometry = replace(geometry.transformed(UP_AXES[up] * scale), mass=mass)
+    meshes = [mesh.digest for mesh in (*(mesh for mesh, _ in geometry.surfaces), *geometry.solids)]
+    physical = repr((meshes, mass, geometry.centre_of_mass, options.open_mesh))
+    looks = [material.model_dump_json() for _, material in geometry.surfaces]
+    name = plain_name(path.stem)
+    key = f"file/{name}-{hashlib.sha256(physical.encode()).hexdigest()[:8]}"
+    source = f"file {path.name}" + (f", scaled by {scale:g}" if scale != 1 else "")
+    label = re.sub("[-_]+", " ", name)
+    return cached_model(
+        repr((physical, looks, key, source)),
+        lambda: prepare(
+            geometry, str(path), options.open_mesh, key=key, category=name, label=label, source=source
+        ),
+    )
+
+
+def _read(path: Path, textures: bool) -> Geometry:
+    from simstrata.assets.mesh_files import read_mesh  # trimesh takes a third of a second to import.
+    from simstrata.assets.object_models import read_object_model
+
+    if path.suffix.lower() in MESH_SUFFIXES:
+        return Geometry(read_mesh(path, textures))
+    if path.suffix.lower() in MODEL_SUFFIXES:
+        return read_object_model(path, textures)
+    known = ", ".join((*MESH_SUFFIXES, *MODEL_SUFFIXES))
+    raise InputError(f"Cannot read {path}: an object's file must end in one of {known}. Convert it.")

@@ -1,0 +1,196 @@
+"""The commands that list, fetch and add objects."""
+
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from tyro.conf import OmitArgPrefixes, OmitSubcommandPrefixes, Positional, arg, subcommand
+
+from simstrata.cli.output import counted, print_json, show_progress
+from simstrata.errors import InputError, unknown
+
+
+def _measures(size: list[float], mass: float) -> str:
+    return f"{' × '.join(f'{100 * side:.1f}' for side in size)} cm, {1000 * mass:.4g} g"
+
+
+@dataclass(kw_only=True)
+class List:
+    """List the objects that need no download."""
+
+    json: bool = False
+    """Print the result as JSON."""
+
+    def run(self) -> int:
+        from simstrata.assets import installed, ycb
+        from simstrata.assets.builtin import BUILTINS
+
+        builtins: list[dict[str, Any]] = [
+            {"name": name, "label": entry.label, "size": [side / 1000 for side in entry.size]}
+            | {"mass": entry.grams / 1000, "stands_in_for": entry.stands_in_for}
+            for name, entry in BUILTINS.items()
+        ]
+        found = {
+            "ycb": installed.installed_scans(),
+            "robotwin": installed.installed_robotwin(),
+            "added": installed.added_objects(),
+        }
+        missing = [name for name in ycb.GRAMS if name not in found["ycb"]]
+        if self.json:
+            listed = {
+                kind: [{"name": n, "path": p} for n, p in files.items()] for kind, files in found.items()
+            }
+            print_json(
+                {"builtin": builtins, **listed, "fetchable": missing, "folders": installed.search_folders()}
+            )
+            return 0
+        print(f"Built in: {len(builtins)}")
+        for item in builtins:
+            role = f"stands in for {item['stands_in_for']}" if item["stands_in_for"] else ""
+            print(f"  {item['name']:16}{_measures(item['size'], item['mass']):32}{role}".rstrip())
+        for title, files, command in (
+            ("YCB scans", found["ycb"], f"fetch ID, for {len(missing)} more" if missing else ""),
+            ("RoboTwin-OD", found["robotwin"], "" if found["robotwin"] else "fetch robotwin"),
+            ("Added", found["added"], "add FILE"),
+        ):
+            print(f"{title}: {len(files) or 'none'}" + (f"  (simstrata assets {command})" if command else ""))
+            for name, path in files.items():
+                print(f"  {name:27} {path}")
+        return 0
+
+
+@dataclass(kw_only=True)
+class Fetch:
+    """Download YCB scans or RoboTwin-OD. What is installed is not fetched again."""
+
+    names: Positional[Annotated[tuple[str, ...], arg(metavar="NAME ...", help_behavior_hint="")]]
+    """YCB ids such as 013_apple, `ycb` for all of them, or `robotwin` (3.7 GB)."""
+    sha256: str | None = None
+    """The checksum that a single download must have."""
+    json: bool = False
+    """Print the result as JSON."""
+
+    def run(self) -> int:
+        from simstrata.assets import installed, robotwin, ycb
+        from simstrata.folders import data_root
+
+        names = self._wanted()
+        if self.sha256 is not None and (names[1:] or not re.fullmatch("[0-9a-fA-F]{64}", self.sha256)):
+            raise InputError("--sha256 takes 64 hexadecimal digits, and is for one download at a time.")
+        present = {*installed.installed_scans(), *(["robotwin"] if installed.installed_robotwin() else [])}
+        missing = [name for name in names if name not in present]
+        for terms in dict.fromkeys(robotwin.TERMS if name == "robotwin" else ycb.CREDIT for name in missing):
+            print(terms, file=sys.stderr)
+        with show_progress() as progress:
+            for name in missing:
+                if name == "robotwin":
+                    robotwin.fetch_robotwin(progress, self.sha256)
+                else:
+                    ycb.fetch_scan(name, progress, self.sha256)
+        kept = [name for name in names if name in present]
+        if self.json:
+            print_json({"fetched": missing, "already_installed": kept, "folder": data_root()})
+        else:
+            print(f"{len(missing)} fetched into {data_root()}, {len(kept)} already installed.")
+        return 0
+
+    def _wanted(self) -> list[str]:
+        from simstrata.assets.ycb import GRAMS
+
+        names = [name.removeprefix("ycb/") for given in self.names for name in re.findall(r"[^,\s]+", given)]
+        if not names:
+            raise InputError("Say what to fetch: YCB ids such as 013_apple, `ycb` for all, or `robotwin`.")
+        for name in names:
+            if name not in ("ycb", "robotwin", *GRAMS):
+                raise unknown("download", name, ["ycb", "robotwin", *GRAMS])
+        return list(dict.fromkeys(each for name in names for each in (GRAMS if name == "ycb" else [name])))
+
+
+@dataclass(kw_only=True)
+class Add:
+    """Add an object from a file, or use a folder of YCB scans or RoboTwin objects where it is."""
+
+    path: Positional[Path]
+    """An OBJ, STL, PLY, GLB, glTF, MJCF or URDF file; or a folder, such as ManiSkill's mani_skill2_ycb."""
+    name: str | None = None
+    """What tasks call it. By default the file's name."""
+    scale: float | None = None
+    """Metres for one unit of the file: 0.001 for millimetres."""
+    mass: float | None = None
+    """In kilograms. By default the model's own, or a guess from the volume."""
+    up: Literal["x", "y", "z"] | None = None
+    """The file's axis that points up. By default y for glTF, and otherwise z."""
+    open_mesh: Literal["fill", "shell"] | None = None
+    """What a mesh with large holes is: a solid with faces missing, or a thin wall."""
+    no_textures: bool = False
+    """Do not read its textures."""
+    label: str | None = None
+    """What a prompt calls it. By default its name."""
+    category: str | None = None
+    """Its class in the labels. By default its name."""
+    overwrite: bool = False
+    """Replace an added object of the same name."""
+    json: bool = False
+    """Print the result as JSON."""
+
+    def run(self) -> int:
+        from simstrata.assets.installed import add_file
+
+        if self.path.expanduser().is_dir():
+            return self._add_folder()
+        options = {key: value for key, value in vars(self).items() if key not in ("json", "no_textures")}
+        model = add_file(**options, textures=not self.no_textures)
+        name, size = model.key.removeprefix("added/"), model.size.round(6).tolist()
+        if self.json:
+            counts = {"parts": len(model.parts), "resting_poses": len(model.resting)}
+            print_json(
+                {
+                    "name": name,
+                    "key": model.key,
+                    "size": size,
+                    "mass": model.mass,
+                    **counts,
+                    "notes": model.notes,
+                }
+            )
+        else:
+            parts, poses = (
+                counted(len(model.parts), "convex part"),
+                counted(len(model.resting), "stable pose"),
+            )
+            print(f"Added {name}: {_measures(size, model.mass)}, {parts}, {poses}.", *model.notes, sep="\n")
+        return 0
+
+    def _add_folder(self) -> int:
+        from simstrata.assets.installed import add_folder
+        from simstrata.assets.robotwin import TERMS
+
+        for key, value in vars(self).items():
+            if key not in ("path", "json") and value is not None and value is not False:
+                raise InputError(f"--{key.replace('_', '-')} is for a file, and {self.path} is a folder.")
+        names = add_folder(self.path)
+        if any(name.startswith("robotwin/") for name in names):
+            print(TERMS, file=sys.stderr)
+        if self.json:
+            print_json({"folder": self.path.expanduser().resolve(), "objects": names})
+        else:
+            print(f"Found {counted(len(names), 'object')} in {self.path}. They are used where they are.")
+        return 0
+
+
+@dataclass
+class Assets:
+    """List, fetch and add objects."""
+
+    command: OmitArgPrefixes[
+        OmitSubcommandPrefixes[
+            Annotated[List, subcommand("list")]
+            | Annotated[Fetch, subcommand("fetch")]
+            | Annotated[Add, subcommand("add")]
+        ]
+    ]
+
+    def run(self) -> int:
+        return self.command.run()
