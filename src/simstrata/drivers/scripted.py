@@ -1,73 +1,138 @@
-"""The driver that carries out a task's script."""
+"""The executor: it carries out a task's script, one segment after another."""
 
+import json
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import zip_longest
 
 import numpy as np
 
+from simstrata.drivers.arm_control import ArmControl
+from simstrata.drivers.skills import Skills
 from simstrata.errors import InputError
 from simstrata.geometry.poses import Array
-from simstrata.motion import Grip, Move, Segment
-from simstrata.motion.ik import ArmIk
-from simstrata.motion.paths import minimum_jerk, straight_path
+from simstrata.motion import Grip, Home, Move, Pick, Place, Segment, Together, Wait
+from simstrata.motion.planner import PlanningError
 from simstrata.rollout import Command, DriverGaveUp, Simulation
 
-MAX_MISS = 0.005
-"""A tool pose that the arm misses by more than this, in metres or radians, is out of reach."""
-ARRIVED = 0.002
-"""A move ends once the tool is this near its target."""
-MAX_SETTLING = 1.0
-"""Seconds to wait for that; the servos trail their targets."""
+STILL_SPEED, STILL_SPIN = 0.003, 0.08
+STILL_ROWS = 4
+MAX_STILLING = 6.0
+"""Seconds to wait for an object to come to rest."""
+
+
+@dataclass
+class _Step:
+    """One row of a script."""
+
+    actions: dict[str, Array]
+    labels: dict[str, str]
+    """By arm; under "" outside `Together`."""
+    events: dict[str, str] = field(default_factory=dict)
 
 
 class ScriptedDriver:
-    def __init__(self, simulation: Simulation, script: Iterable[Segment]) -> None:
-        self._simulation = simulation
-        self._solvers: dict[str, ArmIk] = {}
-        self._commands = self._follow(script)
+    """Nothing is tried twice: the first segment that fails ends the attempt, and the rejection names it.
+
+    `rng` gives the attempt's variation and the planner's samples. Successive values of `attempt` take an
+    object's grasps in turn.
+    """
+
+    def __init__(
+        self, simulation: Simulation, script: Iterable[Segment], rng: np.random.Generator, attempt: int = 0
+    ) -> None:
+        self._simulation, self._rng, self._skills = simulation, rng, Skills(rng, attempt)
+        self._arms: dict[str, ArmControl] = {}
+        self._count = 0
+        self._steps = self._follow(script, None)
 
     def act(self) -> Command | None:
-        return next(self._commands, None)
+        step = next(self._steps, None)
+        if step is None:
+            return None
+        channels = {
+            f"subtask_{arm}": step.labels.get(arm, "")
+            for arm in self._arms
+            if len(self._simulation.actions) > 1
+        }
+        return Command(step.actions, channels | {"subtask": " and ".join(step.labels.values())}, step.events)
 
-    def _follow(self, script: Iterable[Segment]) -> Iterator[Command]:
+    def _follow(self, script: Iterable[Segment], default_arm: str | None) -> Iterator[_Step]:
         for segment in script:
-            for i, actions in enumerate(self._actions(segment)):
-                yield Command(actions, {"subtask": segment.label}, {} if i else {"subtask": segment.label})
+            if isinstance(segment, Together):
+                yield from self._together(segment)
+            elif isinstance(segment, Pick | Place):
+                yield from self._skill(segment, self._control(segment.arm or default_arm))
+            elif isinstance(segment, Move | Grip | Wait | Home):
+                yield from self._segment(segment, default_arm)
+            else:
+                raise InputError(
+                    f"A script yields segments such as Pick, Place or Move, not {segment!r:.60}."
+                )
 
-    def _actions(self, segment: Segment) -> Iterator[dict[str, Array]]:
-        if isinstance(segment, Move):
-            return self._move(segment, self._arm(segment.arm))
-        if isinstance(segment, Grip):
-            return self._grip(segment, self._arm(segment.arm))
-        return ({} for _ in range(round(segment.seconds * self._simulation.fps)))
+    def _skill(self, segment: Pick | Place, control: ArmControl) -> Iterator[_Step]:
+        drawn: dict[str, object] = {}
+        try:
+            for step in self._follow(self._skills.expand(segment, control, drawn), control.name):
+                if drawn:
+                    step.events[f"variation_{control.name}"] = json.dumps(drawn)
+                    drawn.clear()
+                yield step
+        except PlanningError as error:
+            verb = "pick" if isinstance(segment, Pick) else "place"
+            raise self._failure(self._count + 1, f"{verb} {segment.name}", error) from error
 
-    def _arm(self, name: str | None) -> str:
+    def _segment(self, segment: Move | Grip | Wait | Home, default_arm: str | None) -> Iterator[_Step]:
+        self._count += 1
+        number, arm = self._count, default_arm or ""
+        if isinstance(segment, Wait):
+            rows = self._wait(segment)
+        else:
+            control = self._control(segment.arm or default_arm)
+            arm, rows = control.name, ({control.name: action} for action in control.carry_out(segment))
+        try:
+            for i, actions in enumerate(rows):
+                name = f"subtask_{arm}" if arm and len(self._simulation.actions) > 1 else "subtask"
+                yield _Step(actions, {arm: segment.label}, {} if i else {name: segment.label})
+        except PlanningError as error:
+            raise self._failure(number, segment.label, error) from error
+
+    def _failure(self, number: int, label: str, error: PlanningError) -> DriverGaveUp:
+        return DriverGaveUp(error.cause, f"in segment {number}, '{label}', {error.detail}")
+
+    def _wait(self, wait: Wait) -> Iterator[dict[str, Array]]:
+        simulation, calm = self._simulation, 0
+        rows = round(wait.seconds * simulation.fps)
+        links = [simulation.world.scene.link(name).id - 1 for name in wait.still]
+        for row in range(rows + round(MAX_STILLING * simulation.fps)):
+            speeds = np.linalg.norm(simulation.row.velocities[links].reshape(-1, 2, 3), axis=2)
+            calm = calm + 1 if (speeds < (STILL_SPEED, STILL_SPIN)).all() else 0
+            if row >= rows and (calm >= STILL_ROWS or not links):
+                return
+            yield {}
+        raise PlanningError("restless", f"{wait.still[int(speeds[:, 0].argmax())]} did not come to rest")
+
+    def _together(self, together: Together) -> Iterator[_Step]:
+        def strand(control: ArmControl, script: Iterable[Segment]) -> Iterator[_Step]:
+            yield from self._follow(script, control.name)
+            control.busy = False
+
+        controls = [self._control(arm) for arm in together.scripts]
+        for control in controls:
+            control.busy = True
+        for steps in zip_longest(*(strand(control, together.scripts[control.name]) for control in controls)):
+            joined = _Step({}, {})
+            for step in filter(None, steps):
+                joined = _Step(
+                    joined.actions | step.actions, joined.labels | step.labels, joined.events | step.events
+                )
+            yield joined
+
+    def _control(self, name: str | None) -> ArmControl:
         world = self._simulation.world
         if name is None and len(world.robots) != 1:
             raise InputError(f"A segment must name its arm. Choices: {', '.join(world.robots) or 'none'}.")
-        return world.arm(name or next(iter(world.robots))).name
-
-    def _move(self, move: Move, arm: str) -> Iterator[dict[str, Array]]:
-        simulation = self._simulation
-        if arm not in self._solvers:
-            self._solvers[arm] = ArmIk(simulation.world, arm)
-        solver, plan = self._solvers[arm], []
-        for pose in straight_path(solver.tool_pose, move.target, move.speed, simulation.fps):
-            joints, miss = solver.solve(pose)
-            if miss > MAX_MISS:
-                target = ", ".join(f"{value:.2f}" for value in move.target[:3, 3])
-                raise DriverGaveUp("unreachable", f"{arm} cannot take its tool to ({target}) to {move.label}")
-            plan.append({arm: np.append(joints, simulation.actions[arm][-1])})
-        yield from plan
-        for _ in range(round(MAX_SETTLING * simulation.fps)):
-            distance = np.linalg.norm(simulation.tool_pose(arm)[:3, 3] - move.target[:3, 3])
-            if distance < ARRIVED:
-                return
-            yield {}
-        raise DriverGaveUp(
-            "blocked", f"{arm} stopped {1000 * distance:.0f} mm short while trying to {move.label}"
-        )
-
-    def _grip(self, grip: Grip, arm: str) -> Iterator[dict[str, Array]]:
-        action = self._simulation.actions[arm]
-        for progress in minimum_jerk(grip.seconds, self._simulation.fps):
-            yield {arm: np.append(action[:-1], action[-1] + progress * (grip.opening - action[-1]))}
+        name = name or next(iter(world.robots))
+        if name not in self._arms:
+            self._arms[name] = ArmControl(self._simulation, name, self._rng, self._arms)
+        return self._arms[name]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from simstrata.episodes.recording import Row
+from simstrata.geometry.poses import Array, to_matrix
 from simstrata.scene import Scene
 
 
@@ -73,3 +74,57 @@ def held(name: str, fingers: Sequence[str], force: float = 0.5) -> Condition:
         return min(float(pressure[other == scene.link(finger).id].sum()) for finger in fingers)
 
     return Condition(f"{name} is held", "the weakest finger's force", "N", weakest, low=force)
+
+
+def over(name: str, goal: str | Sequence[float], tolerance: float = 0.01) -> Condition:
+    """Seen from above, an entity's origin is within `tolerance` metres of another's, or of a point (x, y)."""
+
+    def distance(scene: Scene, row: Row) -> float:
+        point = row.poses[scene.link(goal).id - 1, :2] if isinstance(goal, str) else goal[:2]
+        return math.dist(row.poses[scene.link(name).id - 1, :2], point)
+
+    where = goal if isinstance(goal, str) else "its place"
+    return Condition(f"{name} is over {where}", "the distance", "m", distance, high=tolerance)
+
+
+def _between(scene: Scene, row: Row, name: str, other: str) -> Array:
+    """The forces (n, 3) on one entity from another."""
+    a, b = (scene.link_entities()[row.contacts[side]] for side in ("link_a", "link_b"))
+    first, second = scene.entity(name).id, scene.entity(other).id
+    forces = row.contacts["force"]
+    return np.concatenate([forces[(a == first) & (b == second)], -forces[(a == second) & (b == first)]])
+
+
+def apart(name: str, other: str) -> Condition:
+    """Two entities do not touch."""
+
+    def count(scene: Scene, row: Row) -> float:
+        return len(_between(scene, row, name, other))
+
+    return Condition(f"{name} does not touch {other}", "their contact", "points", count, high=0)
+
+
+def rests_on(name: str, support: str) -> Condition:
+    """An entity is pushed upwards by another: it lies on it, or in it."""
+
+    def lift(scene: Scene, row: Row) -> float:
+        return float(_between(scene, row, name, support)[:, 2].sum())
+
+    return Condition(f"{name} rests on {support}", "the upward force", "N", lift, low=1e-3)
+
+
+def level(name: str, degrees: float = 15.0, up: Sequence[float] = (0.0, 0.0, 1.0)) -> Condition:
+    """The direction `up` of an entity's own frame is within this angle of straight up."""
+
+    def tilt(scene: Scene, row: Row) -> float:
+        cosine = float(to_matrix(row.poses[scene.link(name).id - 1])[2, :3] @ up) / math.hypot(*up)
+        return math.degrees(math.acos(min(max(cosine, -1.0), 1.0)))
+
+    return Condition(f"{name} is upright", "its tilt", "degrees", tilt, high=degrees)
+
+
+def placed(
+    name: str, goal: str | Sequence[float], support: str, arm: str, tolerance: float = 0.01
+) -> list[Condition]:
+    """An entity lies still on `support`, over its goal, and the arm has let go of it."""
+    return [over(name, goal, tolerance), rests_on(name, support), apart(name, arm), at_rest(name, 0.005)]

@@ -91,7 +91,7 @@ class Gripper:
         """(3, 4, 4): tool_from_part."""
         return to_matrix([upright((0, share * opening, 0)) for share in PARTS.values()])
 
-    def reach(self, directions: Array, opening: float) -> Array:
+    def reach(self, directions: Array, opening: float | Array) -> Array:
         """How far the gripper extends along directions (..., 3) of the tool frame."""
         reaches = [
             (directions @ points.T).max(-1) + share * opening * directions[..., 1]

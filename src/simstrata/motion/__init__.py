@@ -1,6 +1,6 @@
-"""Inverse kinematics, and the segments that scripts are made of."""
+"""The segments that scripts are made of, and the planning that turns them into joint paths."""
 
-from simstrata.motion.grasps import top_down_grasp
-from simstrata.motion.segments import Grip, Move, Segment, Wait
+from simstrata.motion.live import Live
+from simstrata.motion.segments import Grip, Home, Move, Pick, Place, Segment, Together, Wait
 
-__all__ = ["Grip", "Move", "Segment", "Wait", "top_down_grasp"]
+__all__ = ["Grip", "Home", "Live", "Move", "Pick", "Place", "Segment", "Together", "Wait"]

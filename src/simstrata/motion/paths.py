@@ -1,32 +1,69 @@
-"""Timed tool paths."""
+"""Smooth curves through joint space, and their timing."""
 
 import math
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
+from scipy.interpolate import BSpline, CubicSpline
 from scipy.spatial.transform import Rotation
 
 from simstrata.geometry.poses import Array
 
-TURN_SPEED = 1.0
-"""The mean speed of rotation, in radians a second."""
+Curve: TypeAlias = Callable[[Array], Array]
+"""Joint positions (n, joints) at each progress (n,) from 0 to 1."""
+
+KNOT_DISTANCE, KNOT_TURN = 0.02, 0.15
+"""A straight line is solved at least this often, in metres and radians."""
+TURN_SPEED = 1.2
+"""The tool's greatest mean speed of rotation, in radians a second."""
+LIMIT_SHARE = 0.7
+"""The share of the arm's velocity and acceleration limits that is used; the rest is left to the servos."""
 SHORTEST_MOVE = 0.4
-"""Seconds; it bounds the acceleration of short moves."""
+"""Seconds."""
+
+
+def _eased(time: Array) -> Array:
+    progress: Array = time**3 * (10 - 15 * time + 6 * time * time)
+    return progress
 
 
 def minimum_jerk(seconds: float, fps: int) -> Array:
     """Progress from just above 0 to 1, for each row of a move that starts and ends at rest."""
     steps = max(math.ceil(seconds * fps), 1)
-    s = np.arange(1, steps + 1) / steps
-    return s**3 * (10 - 15 * s + 6 * s * s)
+    return _eased(np.arange(1, steps + 1) / steps)
 
 
-def straight_path(start: Array, goal: Array, speed: float, fps: int) -> Array:
-    """(N, 4, 4): a pose for each row of a straight move, ending at `goal`."""
+def straight_line(start: Array, goal: Array) -> Array:
+    """(N, 4, 4): evenly spaced poses after `start`, up to `goal`."""
     shift = goal[:3, 3] - start[:3, 3]
     turn = Rotation.from_matrix(goal[:3, :3] @ start[:3, :3].T).as_rotvec()
-    seconds = max(np.linalg.norm(shift) / speed, np.linalg.norm(turn) / TURN_SPEED, SHORTEST_MOVE)
-    progress = minimum_jerk(float(seconds), fps)[:, None]
-    path = np.tile(np.eye(4), (len(progress), 1, 1))
-    path[:, :3, :3] = Rotation.from_rotvec(progress * turn).as_matrix() @ start[:3, :3]
-    path[:, :3, 3] = start[:3, 3] + progress * shift
-    return path
+    count = math.ceil(max(math.hypot(*shift) / KNOT_DISTANCE, math.hypot(*turn) / KNOT_TURN, 1))
+    progress = np.arange(1, count + 1)[:, None] / count
+    poses = np.tile(np.eye(4), (count, 1, 1))
+    poses[:, :3, :3] = Rotation.from_rotvec(progress * turn).as_matrix() @ start[:3, :3]
+    poses[:, :3, 3] = start[:3, 3] + progress * shift
+    return poses
+
+
+def through(points: Array) -> Curve:
+    """The spline that passes through points at even steps of progress."""
+    curve: Curve = CubicSpline(np.linspace(0, 1, len(points)), points)
+    return curve
+
+
+def rounded(points: Array, count: int) -> Curve:
+    """A polyline with its corners rounded off. The higher `count`, the nearer it stays."""
+    lengths = np.append(0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1) + 1e-12))
+    controls = np.column_stack([np.interp(np.linspace(0, lengths[-1], count), lengths, x) for x in points.T])
+    curve: Curve = BSpline(np.concatenate([[0] * 3, np.linspace(0, 1, count - 2), [1] * 3]), controls, 3)
+    return curve
+
+
+def timed(curve: Curve, seconds: float, velocities: Array, accelerations: Array, fps: int) -> Array:
+    """Joint positions for each row. It takes `seconds`, or as much longer as the joints' limits need."""
+    samples = 200
+    points = curve(_eased(np.linspace(0, 1, samples + 1)))
+    speeds = np.abs(np.diff(points, axis=0)).max(0) * samples / (LIMIT_SHARE * velocities)
+    bends = np.abs(np.diff(points, 2, axis=0)).max(0) * samples**2 / (LIMIT_SHARE * accelerations)
+    return curve(minimum_jerk(max(seconds, speeds.max(), math.sqrt(bends.max()), SHORTEST_MOVE), fps))

@@ -1,22 +1,43 @@
-"""The steps of a script. A step's `label` is recorded with its rows, as the channel `subtask`."""
+"""The steps of a script. A step's `label` is recorded with its rows, as the channel `subtask`.
 
-from dataclasses import dataclass
-from typing import TypeAlias
+`arm` is needed only where there are several, and not inside `Together`.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal, TypeAlias
 
 from simstrata.geometry.poses import Array
+from simstrata.motion.live import Goal, Live
 
 
 @dataclass(frozen=True)
 class Move:
-    """Take the tool along a straight line, starting and stopping smoothly."""
+    """Take the tool to a pose, starting and stopping smoothly."""
 
     label: str
-    target: Array
-    """(4, 4) world_from_tool."""
+    target: Array | Callable[[Live], Array]
+    """(4, 4) world_from_tool, or a function that gives it when the move begins."""
+    _: KW_ONLY
+    path: Literal["straight", "free"] = "straight"
+    """A straight path fails where anything is in its way. A free one goes round."""
     speed: float = 0.3
-    """The mean speed, in metres a second."""
+    """The tool's mean speed in metres a second, unless the arm's limits make it slower."""
+    gripper: float | None = None
+    """An opening to go to on the way, in metres."""
+    held: str | None = None
+    """The object in the fingers. It is kept clear of obstacles too, and the move fails if it slips out."""
+    ignore: Sequence[str] = ()
+    """Entities that are not obstacles."""
+    clearance: float | None = None
+    """The move fails unless it raises the lowest point of `held` by this many metres."""
+    tolerance: float = 0.002
+    """The move ends once the tool is this near its target."""
+    bow: Sequence[float] = (0.0, 0.0, 0.0)
+    """How far the middle of a free path is pushed aside, in the world's frame, if there is room."""
+    joints: Array | None = None
+    """For a free path, joint positions to end nearest to, of the many that reach the target."""
     arm: str | None = None
-    """Needed only where there are several."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +46,10 @@ class Grip:
 
     label: str
     opening: float
+    _: KW_ONLY
     seconds: float = 0.5
+    held: str | None = None
+    """The step fails unless every finger ends up pressing on this object."""
     arm: str | None = None
 
 
@@ -35,6 +59,56 @@ class Wait:
 
     label: str
     seconds: float
+    _: KW_ONLY
+    still: Sequence[str] = ()
+    """Then go on waiting until these objects have come to rest."""
 
 
-Segment: TypeAlias = Move | Grip | Wait
+@dataclass(frozen=True)
+class Home:
+    """Go back to the joint positions that the arm started in, by a free path."""
+
+    label: str = "move the arm back"
+    _: KW_ONLY
+    arm: str | None = None
+
+
+@dataclass(frozen=True)
+class Pick:
+    """Choose a grasp that the arm can reach, take the object with it, and lift it."""
+
+    name: str
+    _: KW_ONLY
+    clearance: float | None = None
+    """The least lift in metres. By default, enough to pass over the other objects."""
+    destination: "Place | None" = None
+    """Choose only among grasps with which the object can then be put there."""
+    tilt: tuple[float, float] = (0.0, 100.0)
+    """The approaches to allow, in degrees from straight down. Steeper ones are tried first."""
+    arm: str | None = None
+
+
+@dataclass(frozen=True)
+class Place:
+    """Carry the held object over a goal, lower it until it meets something, let go and back away."""
+
+    name: str
+    goal: Goal
+    """An entity to centre it on or in, or a point (x, y)."""
+    _: KW_ONLY
+    words: str | None = None
+    """For the labels, such as "into the bowl"."""
+    yaw: float | None = None
+    """Turn the object's x axis to this heading, give or take multiples of a `symmetry`th of a turn."""
+    symmetry: int = 1
+    arm: str | None = None
+
+
+@dataclass(frozen=True)
+class Together:
+    """Run a script for each of several arms at once. It ends when all have ended."""
+
+    scripts: Mapping[str, Iterable["Segment"]]
+
+
+Segment: TypeAlias = Move | Grip | Wait | Home | Pick | Place | Together

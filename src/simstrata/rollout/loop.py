@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from simstrata.episodes.recording import Event, Recorder, Recording
-from simstrata.gates import GoalGate, Rejection, check_divergence
+from simstrata.gates import CourseGate, GoalGate, Rejection, check_divergence
 from simstrata.rollout.driver import Driver, DriverGaveUp
 from simstrata.rollout.simulation import Simulation
 from simstrata.rollout.task import Task
@@ -20,10 +20,12 @@ def roll_out(task: Task, simulation: Simulation, driver: Driver) -> Rollout:
     """Run one attempt and judge it. A row that has diverged is not recorded, unless it is the first."""
     world, first = simulation.world, simulation.row
     recorder, goal = Recorder(world.scene, simulation.fps), GoalGate(world.scene, task.goal(world))
+    course = CourseGate(world.scene, task.rules(world), task.milestones(world))
     rejection = check_divergence(world.scene, first, first, 0, task.max_travel)
     while True:
         row, states, index, command = simulation.row, simulation.states(), recorder.length, None
         goal.add(row)
+        rejection = rejection or course.add(row, index)
         if index >= task.time_limit() * simulation.fps:
             rejection = Rejection(
                 "timeout", f"the driver had not finished after {task.time_limit():g} s", index
@@ -38,7 +40,7 @@ def roll_out(task: Task, simulation: Simulation, driver: Driver) -> Rollout:
                 for name, robot in world.robots.items()
             }
             recorder.add(row, states, hold, {})
-            return Rollout(recorder.finish(), rejection or goal.verdict())
+            return Rollout(recorder.finish(), rejection or course.verdict() or goal.verdict())
         simulation.step(command.actions)
         recorder.add(row, states, simulation.actions, command.channels)
         recorder.events += [Event(index, name, text) for name, text in command.events.items()]

@@ -1,13 +1,15 @@
 """What a task declares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Annotated, ClassVar
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import AfterValidator, ConfigDict
+from pydantic import AfterValidator, BeforeValidator, ConfigDict
 
-from simstrata.gates import Condition
+from simstrata.assets.objects import AssetChoice, ObjectModel, load_object
+from simstrata.gates import Condition, apart
 from simstrata.motion import Segment
 from simstrata.rollout.simulation import Simulation
 from simstrata.scene.base import Record
@@ -20,7 +22,12 @@ def _ordered(ends: tuple[float, float]) -> tuple[float, float]:
     return ends
 
 
-Range = Annotated[tuple[float, float], AfterValidator(_ordered)]
+def _widened(value: Any) -> Any:
+    return (value, value) if isinstance(value, str | int | float) else value
+
+
+Range = Annotated[tuple[float, float], BeforeValidator(_widened), AfterValidator(_ordered)]
+"""[low, high], or one number for both."""
 
 
 class Task(Record, ABC):
@@ -34,6 +41,21 @@ class Task(Record, ABC):
     fps: ClassVar[int] = 30
     max_travel: ClassVar[float] = 10.0
     """A link that gets this many metres from its start counts as diverged."""
+
+    assets: AssetChoice = "auto"
+    """Whether YCB objects are scans where installed (auto), must be (scanned) or never are (builtin)."""
+
+    def resolved(self) -> Self:
+        """This task with any option that depends on the machine filled in, so that a job can freeze it."""
+        return self
+
+    def objects(self) -> Sequence[str]:
+        """The names that `build` may pass to `load`, so that they can be fetched and checked before a run."""
+        return ()
+
+    def load(self, name: str) -> ObjectModel:
+        """A built-in object, a YCB id, or one that `simstrata assets add` installed."""
+        return load_object(name, self.assets)
 
     def time_limit(self) -> float:
         """Seconds of simulated time after which an attempt is rejected."""
@@ -50,6 +72,14 @@ class Task(Record, ABC):
     @abstractmethod
     def goal(self, world: CompiledWorld) -> Sequence[Condition]:
         """What must hold at the end."""
+
+    def rules(self, world: CompiledWorld) -> Sequence[Condition]:
+        """What must hold all the time. By default, that no two robots touch."""
+        return [apart(*pair) for pair in combinations(world.robots, 2)]
+
+    def milestones(self, world: CompiledWorld) -> Mapping[str, Sequence[Condition]]:
+        """By name, in order, what must hold at some time on the way."""
+        return {}
 
     @abstractmethod
     def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:

@@ -30,8 +30,9 @@ _WORLD, _DRIVER = 0, 1
 ERROR = "error"
 """The cause of an attempt that raised, or that lost its workers, as against one that a gate rejected."""
 
-DriverMaker: TypeAlias = Callable[[Task, Simulation, np.random.Generator], Driver]
-"""Makes an attempt's driver. It is pickled for workers, and takes all its randomness from the generator."""
+DriverMaker: TypeAlias = Callable[[Task, Simulation, np.random.Generator, int], Driver]
+"""Makes the driver of the attempt with that number. It is pickled for workers, and takes all its randomness
+from the generator."""
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,9 @@ def build_world(task: Task, seed: int, attempt: int) -> World:
     return task.build(_generator(seed, attempt, _WORLD))
 
 
-def scripted(task: Task, simulation: Simulation, rng: np.random.Generator) -> Driver:
+def scripted(task: Task, simulation: Simulation, rng: np.random.Generator, attempt: int) -> Driver:
     """The task's own expert."""
-    return ScriptedDriver(simulation, task.script(simulation, rng))
+    return ScriptedDriver(simulation, task.script(simulation, rng), rng, attempt)
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def record(
 ) -> Rollout:
     """Run an attempt and judge it, without writing anything."""
     simulation = Simulation(world, task.fps, backend)
-    driver = make_driver(task, simulation, _generator(seed, attempt, _DRIVER))
+    driver = make_driver(task, simulation, _generator(seed, attempt, _DRIVER), attempt)
     return roll_out(task, simulation, _Pulsing(driver))
 
 

@@ -7,9 +7,29 @@ import numpy as np
 
 from simstrata.errors import unknown
 from simstrata.rollout import Task
+from simstrata.tasks.dual_pick_place_kitchen import DualPickPlaceKitchen
 from simstrata.tasks.pick_cube import PickCube
+from simstrata.tasks.pick_place_can import PickPlaceCan
+from simstrata.tasks.pick_ycb import PickApple, PickYcb, PickYcbMulticam, PickYcbPlanned
+from simstrata.tasks.pick_ycb_random import PickYcbRandom
+from simstrata.tasks.stack_cube import StackCube
+from simstrata.tasks.tomato_bowl_handoff import TomatoBowlHandoff
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (PickCube,)}
+TASKS: dict[str, type[Task]] = {
+    task.name: task
+    for task in (
+        PickCube,
+        StackCube,
+        PickYcb,
+        PickYcbPlanned,
+        PickYcbRandom,
+        PickYcbMulticam,
+        PickApple,
+        PickPlaceCan,
+        DualPickPlaceKitchen,
+        TomatoBowlHandoff,
+    )
+}
 
 
 def find_task(name: str) -> type[Task]:

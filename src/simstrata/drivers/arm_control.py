@@ -1,0 +1,173 @@
+"""One arm's part in a script: planning a segment, giving its actions, and checking what came of them."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from simstrata.errors import InputError, unknown
+from simstrata.gates import held
+from simstrata.geometry.poses import Array, invert
+from simstrata.motion import Grip, Home, Live, Move
+from simstrata.motion.paths import minimum_jerk
+from simstrata.motion.planner import FREE_MARGIN, Planner, PlanningError
+from simstrata.rollout import Simulation
+
+MAX_SETTLING = 1.5
+"""Seconds to wait for the tool or the fingers, which trail their targets."""
+MAX_DROOP = 0.006
+"""A tool that has stopped this near its target has arrived: servos give under a load."""
+MAX_SLIP = 0.04
+"""An object that moves this far in the hand has been lost."""
+MAX_YIELDING = 20.0
+"""Seconds to wait for another arm to get out of the way."""
+YIELD_ROWS = 6
+FINGER_SECONDS = 0.4
+
+
+class ArmControl:
+    """Arms share a workspace by reservation: a path is timed round the rows that the others have planned."""
+
+    def __init__(
+        self, simulation: Simulation, name: str, rng: np.random.Generator, arms: Mapping[str, "ArmControl"]
+    ) -> None:
+        self.name, self._simulation, self._arms = name, simulation, arms
+        self.planner = Planner(simulation.world, name, rng)
+        self.holding: str | None = None
+        self.busy = False
+        """Whether it has a script that is running beside the others'."""
+        self._planned: deque[Array] = deque()
+
+    @property
+    def live(self) -> Live:
+        return Live(self._simulation.world, self._simulation.row, self.name)
+
+    @property
+    def joints(self) -> Array:
+        """The targets in force."""
+        return self._simulation.actions[self.name][:-1]
+
+    def carry_out(self, segment: Move | Grip | Home) -> Iterator[Array]:
+        """An action for each row."""
+        if isinstance(segment, Grip):
+            return self._grip(segment)
+        if isinstance(segment, Home):
+            home = self.planner.home
+            tool = self.planner.ik.tool_pose(home)
+            segment = Move(
+                segment.label, tool, path="free", speed=0.35, held=self.holding, tolerance=0.01, joints=home
+            )
+        return self._move(segment)
+
+    def _move(self, move: Move) -> Iterator[Array]:
+        simulation, live = self._simulation, self.live
+        target = np.asarray(move.target(live) if callable(move.target) else move.target, dtype=np.float64)
+        if move.path not in ("straight", "free"):
+            raise unknown("path", move.path, ("straight", "free"))
+        if target.shape != (4, 4) or not np.isfinite(target).all() or not move.speed > 0:
+            raise InputError(f"The move {move.label!r} needs a 4×4 pose as its target, and a speed above 0.")
+        if move.clearance is not None and move.held is None:
+            raise InputError(f"The move {move.label!r} has a clearance to verify, but no held object.")
+        self.holding = move.held or self.holding
+        yield from self._reserve(move, target)
+
+        first = simulation.actions[self.name][-1]
+        last = first if move.gripper is None else move.gripper
+        openings = deque(first + (last - first) * minimum_jerk(FINGER_SECONDS, simulation.fps))
+        while self._planned:
+            opening = openings.popleft() if openings else last
+            yield np.append(self._planned.popleft(), opening)
+            self._check_hold(move.held, live)
+        yield from self._settle(target, move.tolerance)
+        self._check_hold(move.held, live)
+        if move.held is not None and move.clearance is not None:
+            risen = self.live.heights(move.held)[0] - live.heights(move.held)[0]
+            if risen < move.clearance:
+                detail = (
+                    f"{move.held} rose {1000 * risen:.0f} mm, and must rise {1000 * move.clearance:.0f} mm"
+                )
+                raise PlanningError("too low", detail)
+
+    def _reserve(self, move: Move, target: Array) -> Iterator[Array]:
+        """Plan the move, standing still for as long as a busy arm is in the way."""
+        for _ in range(round(MAX_YIELDING * self._simulation.fps / YIELD_ROWS)):
+            try:
+                self._planned.extend(self._plan(move, target))
+                return
+            except PlanningError as error:
+                if not (
+                    error.hit and error.hit.obstacle in self._arms and self._arms[error.hit.obstacle].busy
+                ):
+                    raise
+                failure = error
+            yield from [self._simulation.actions[self.name]] * YIELD_ROWS
+        raise PlanningError("deadlock", f"after {MAX_YIELDING:g} s of waiting, {failure.detail}")
+
+    def _plan(self, move: Move, target: Array) -> Array:
+        """The path avoids where the other arms will end, and starts late enough to miss them on the way."""
+        planner, start, simulation = self.planner, self.joints, self._simulation
+        collisions, free = planner.collisions, move.path == "free"
+        loads = {name: arm.holding for name, arm in self._arms.items() if arm.holding}
+        collisions.arrange(simulation.row, move.gripper, loads, move.ignore, FREE_MARGIN if free else 0.0)
+        moving = {name: np.array(arm._planned) for name, arm in self._arms.items() if arm._planned}
+        for name, rows in moving.items():
+            collisions.pose_arm(name, rows[-1])
+        collisions.forgive(start)
+        if free:
+            goal = planner.reach(target, start if move.joints is None else move.joints, thorough=True)
+            curve = planner.free(start, goal, np.asarray(move.bow))
+        else:
+            curve = planner.straight(start, target)
+        path, longest = (
+            planner.timed(curve, move.speed, simulation.fps),
+            max(map(len, moving.values()), default=0),
+        )
+        delay = next((d for d in range(0, longest, YIELD_ROWS) if not self._meets(path, d, moving)), longest)
+        return np.concatenate([np.tile(start, (delay, 1)), path])
+
+    def _meets(self, path: Array, delay: int, moving: Mapping[str, Array]) -> bool:
+        collisions = self.planner.collisions
+        for row in range(delay, max(map(len, moving.values())), 2):
+            for name, rows in moving.items():
+                collisions.pose_arm(name, rows[min(row, len(rows) - 1)])
+            hit = collisions.hit(path[min(row - delay, len(path) - 1)])
+            if hit and (hit.obstacle in moving or any(hit.obstacle == self._arms[n].holding for n in moving)):
+                return True
+        return False
+
+    def _settle(self, target: Array, tolerance: float) -> Iterator[Array]:
+        last = np.inf
+        for _ in range(round(MAX_SETTLING * self._simulation.fps)):
+            distance = float(np.linalg.norm(self.live.tool[:3, 3] - target[:3, 3]))
+            if distance < tolerance or (distance < MAX_DROOP and last - distance < 5e-5):
+                return
+            last = distance
+            yield self._simulation.actions[self.name]
+        raise PlanningError("blocked", f"{self.name} stopped {1000 * distance:.0f} mm short")
+
+    def _check_hold(self, name: str | None, before: Live) -> None:
+        if name is not None:
+            was, now = ((invert(live.tool) @ live.pose(name))[:3, 3] for live in (before, self.live))
+            if (slip := np.linalg.norm(now - was)) > MAX_SLIP:
+                raise PlanningError("dropped", f"{name} slipped {1000 * slip:.0f} mm in the fingers")
+
+    def _grip(self, grip: Grip) -> Iterator[Array]:
+        simulation, widest = self._simulation, self.planner.model.max_opening
+        if not 0 <= grip.opening <= widest + 1e-9:
+            raise InputError(
+                f"{grip.label!r} opens to {grip.opening:g} m; the gripper goes from 0 to {widest:g}."
+            )
+        action, last = simulation.actions[self.name], np.inf
+        for progress in minimum_jerk(grip.seconds, simulation.fps):
+            last = self.live.opening
+            yield np.append(action[:-1], action[-1] + progress * (grip.opening - action[-1]))
+        for _ in range(round(MAX_SETTLING * simulation.fps)):
+            if abs(self.live.opening - last) < 1e-4:
+                break
+            last = self.live.opening
+            yield simulation.actions[self.name]
+        self.holding = grip.held
+        if grip.held is not None:
+            pressing = held(grip.held, simulation.world.arm(self.name).fingers)
+            if failure := pressing.failure(simulation.world.scene, simulation.row):
+                raise PlanningError("missed", failure)

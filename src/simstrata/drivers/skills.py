@@ -1,0 +1,94 @@
+"""`Pick` and `Place` as the moves and grips that they are made of."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+
+import numpy as np
+
+from simstrata.drivers.arm_control import MAX_DROOP, ArmControl
+from simstrata.errors import InputError
+from simstrata.motion import Grip, Move, Pick, Place, Segment, Wait
+from simstrata.motion.picking import choose_grasp, clearance_for
+from simstrata.motion.placing import choose_placement
+from simstrata.motion.variation import Variation
+
+RELEASE_GAP = 0.02
+"""How much wider than the object the fingers open to let go, if the grasp had that much room."""
+LOOSE = 0.008
+"""The tolerance of a move that another follows in the open."""
+
+
+class Skills:
+    def __init__(self, rng: np.random.Generator, attempt: int) -> None:
+        self._rng, self._attempt = rng, attempt
+        self._openings: dict[str, float] = {}
+
+    def expand(self, skill: Pick | Place, control: ArmControl, drawn: dict[str, object]) -> Iterator[Segment]:
+        """Each segment is worked out when the last has ended. What was chosen is added to `drawn`."""
+        variation = Variation.draw(self._rng)
+        if isinstance(skill, Pick):
+            return self._pick(skill, control, variation, drawn)
+        return self._place(skill, control, variation, drawn)
+
+    def _pick(
+        self, pick: Pick, control: ArmControl, variation: Variation, drawn: dict[str, object]
+    ) -> Iterator[Segment]:
+        name, thing = pick.name, control.live.words(pick.name)
+        yield Wait(f"look at the {thing}", 0.2, still=[name])
+        live, planner = control.live, control.planner
+        clearance = clearance_for(live, name) if pick.clearance is None else pick.clearance
+        lift = variation.lift(clearance) + MAX_DROOP
+        choice = choose_grasp(planner, live, pick, control.joints, variation.stand_off, lift, self._attempt)
+        drawn |= {"pick": name, "grasp": choice.index} | asdict(variation)
+        opening = self._openings[name] = choice.grasp.opening
+        above = planner.ik.tool_pose(choice.above)
+        yield Move(
+            f"move to the {thing}",
+            above,
+            path="free",
+            gripper=opening,
+            tolerance=LOOSE / 2,
+            bow=variation.bow(live.tool[:2, 3], above[:2, 3]),
+            joints=choice.above,
+        )
+        grasp = control.live.pose(name) @ choice.object_from_tool
+        yield Move(f"put the fingers round the {thing}", grasp, speed=0.13, ignore=[name], tolerance=0.001)
+        yield Grip(f"grasp the {thing}", 0.0, held=name)
+        # A rim grasp lets a heavy object sag, which only the live state shows.
+        yield Move(
+            f"lift the {thing}", lambda live: live.lifted(lift), speed=0.16, held=name, clearance=clearance
+        )
+
+    def _place(
+        self, place: Place, control: ArmControl, variation: Variation, drawn: dict[str, object]
+    ) -> Iterator[Segment]:
+        live, planner, name = control.live, control.planner, place.name
+        if control.holding != name:
+            raise InputError(f"{control.name} cannot place {name!r}: it is not holding it.")
+        thing = live.words(name)
+        where = place.words or (
+            f"on the {live.words(place.goal)}" if isinstance(place.goal, str) else "in its place"
+        )
+        opening = min(live.opening + RELEASE_GAP, self._openings.get(name, planner.model.max_opening))
+        placement = choose_placement(
+            planner, live, place, live.tool, opening, control.joints, variation.stand_off
+        )
+        drawn |= {"place": name, "stand_off": variation.stand_off, "lateral": variation.lateral}
+        above = planner.ik.tool_pose(placement.above)
+        yield Move(
+            f"carry the {thing}",
+            above,
+            path="free",
+            speed=0.25,
+            held=name,
+            tolerance=LOOSE / 2,
+            bow=variation.bow(live.tool[:2, 3], above[:2, 3]),
+            joints=placement.above,
+        )
+        down = control.live.carrying(name, placement.world_from_object)
+        yield Move(f"set the {thing} {where}", down, speed=0.11, held=name, tolerance=0.0007)
+        yield Grip(f"let go of the {thing}", opening, seconds=0.6)
+        away = variation.stand_off
+        yield Move(
+            "back away", lambda live: live.backed_off(away), speed=0.16, ignore=[name], tolerance=LOOSE
+        )

@@ -1,0 +1,163 @@
+"""Collision queries for one arm, on a copy of the world."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from simstrata.episodes.recording import Row
+from simstrata.geometry.poses import Array, invert, to_matrix
+from simstrata.world import CompiledWorld
+
+ARM_GAP = 0.03
+"""How far an arm stays from any other robot, in metres."""
+GIVE = 0.002
+"""What touches or is near at one end of a path may come this much nearer on the way."""
+
+_ARM, _HELD = 1, 2  # Bits of MuJoCo's contype and conaffinity.
+
+
+class Hit(NamedTuple):
+    mover: str
+    """A link, as "entity/link"."""
+    obstacle: str
+    """An entity."""
+
+    def __str__(self) -> str:
+        return f"{self.mover} would hit {self.obstacle}"
+
+
+class Collisions:
+    """Only pairs with the arm or what it holds are tested, so a crowded table costs little."""
+
+    def __init__(self, world: CompiledWorld, arm: str) -> None:
+        self._world, self._arm = world, arm
+        self._model = model = copy.copy(world.model)
+        model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_MULTICCD
+        self._data = mujoco.MjData(model)
+        self._solid = (model.geom_contype | model.geom_conaffinity) > 0
+        self._owners = world.scene.link_entities()[world.geom_links]
+        placed = world.arm(arm)
+        hand = model.body(f"{arm}/{placed.model.hand}").weldid[0]
+        groups = model.body_weldid[model.geom_bodyid]
+        self._gripper = (groups == hand) | (model.body_weldid[model.body_parentid[groups]] == hand)
+        self._robots = self._geoms(*(name for name in world.robots if name != arm))
+        self._carried: dict[str, tuple[int, int, Array, Array]] = {}
+        self._allowed: dict[tuple[int, int], float] = {}
+
+    def arrange(
+        self,
+        row: Row,
+        opening: float | None = None,
+        held: Mapping[str, str] | None = None,
+        ignore: Sequence[str] = (),
+        margin: float = 0.0,
+    ) -> None:
+        """Set the world as it is in a row. `held` gives, by arm, the object that moves with its hand."""
+        world, model, held = self._world, self._model, held or {}
+        qpos = self._data.qpos
+        qpos[:] = world.start
+        qpos[model.jnt_qposadr[world.joints]] = row.joint_positions
+        for joint in np.flatnonzero(model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)):
+            link = np.flatnonzero(world.link_bodies == model.jnt_bodyid[joint])[0]
+            qpos[model.jnt_qposadr[joint] :][:7] = row.poses[link]
+        if opening is not None:
+            self.open_fingers(opening)
+        self._carried, self._allowed = {}, {}
+        for arm, name in held.items():
+            links = (f"{arm}/{world.arm(arm).model.hand}", name)
+            hand, thing = (to_matrix(row.poses[world.scene.link(link).id - 1]) for link in links)
+            self.carry(arm, name, invert(hand) @ thing)
+
+        own, load = self._geoms(self._arm), self._geoms(*([held[self._arm]] if self._arm in held else []))
+        present = self._solid & ~self._geoms(*ignore)
+        model.geom_contype[:] = present * (own * _ARM + load * _HELD)
+        model.geom_conaffinity[:] = present * np.select([self._gripper, load], [_ARM, 0], _ARM | _HELD)
+        model.geom_margin[:] = np.select([own | load, self._robots], [0.0, ARM_GAP], margin)
+        model.geom_gap[:] = model.body_margin[:] = model.body_contype[:] = model.body_conaffinity[:] = 0
+        np.bitwise_or.at(model.body_contype, model.geom_bodyid, model.geom_contype)
+        np.bitwise_or.at(model.body_conaffinity, model.geom_bodyid, model.geom_conaffinity)
+        np.maximum.at(model.body_margin, model.geom_bodyid, model.geom_margin)
+
+    def open_fingers(self, opening: float) -> None:
+        joints = self._world.arm(self._arm).model.finger_joints
+        for joint in joints:
+            self._data.joint(f"{self._arm}/{joint}").qpos = opening / len(joints)
+
+    def carry(self, arm: str, name: str, hand_from_object: Array) -> None:
+        """Say how a held object sits in an arm's hand."""
+        model, world = self._model, self._world
+        body = world.link_bodies[world.scene.link(name).id - 1]
+        if model.body_jntnum[body] and model.jnt_type[model.body_jntadr[body]] == mujoco.mjtJoint.mjJNT_FREE:
+            hand, quat = model.body(f"{arm}/{world.arm(arm).model.hand}").id, np.empty(4)
+            mujoco.mju_mat2Quat(quat, hand_from_object[:3, :3].ravel())
+            self._carried[arm] = (
+                hand,
+                model.jnt_qposadr[model.body_jntadr[body]],
+                hand_from_object[:3, 3].copy(),
+                quat,
+            )
+
+    def pose_arm(self, arm: str, joints: Array) -> None:
+        columns = self._world.arm(arm).joint_columns
+        self._data.qpos[self._model.jnt_qposadr[self._world.joints[columns]]] = joints
+
+    def forgive(self, joints: Array, robots: bool = True) -> None:
+        """Allow whatever is too near at these joint positions to stay as near."""
+        for pair, distance in self._contacts(joints):
+            if robots or not self._robots[list(pair)].any():
+                self._allowed[pair] = min(self._allowed.get(pair, np.inf), distance - GIVE)
+
+    def hit(self, joints: Array, margin: bool = True) -> Hit | None:
+        """The first thing that is too near. Without `margin`, all but other robots may be almost touched."""
+        for pair, distance in self._contacts(joints):
+            counts = margin or distance < 0 or self._robots[list(pair)].any()
+            if counts and distance < self._allowed.get(pair, np.inf):
+                mover, other = pair if self._model.geom_contype[pair[0]] else pair[::-1]
+                links = self._world.scene.links
+                return Hit(
+                    *(
+                        links[self._world.geom_links[mover] - 1].name,
+                        links[self._world.geom_links[other] - 1].entity,
+                    )
+                )
+        return None
+
+    def fall(self, world_from_object: Array, reach: float) -> float | None:
+        """How far the held object alone can go straight down from a pose before it meets anything."""
+        model, data, address = self._model, self._data, self._carried[self._arm][1]
+        mujoco.mju_mat2Quat(data.qpos[address + 3 : address + 7], world_from_object[:3, :3].ravel())
+        others = ~self._geoms(*self._world.robots)
+
+        def touches(drop: float) -> bool:
+            data.qpos[address : address + 3] = world_from_object[:3, 3] - (0, 0, drop)
+            mujoco.mj_kinematics(model, data)
+            mujoco.mj_collision(model, data)
+            return bool((others[data.contact.geom].all(1) & (data.contact.dist < 0)).any())
+
+        high = next((drop for drop in np.arange(0, reach, 0.008) if touches(drop)), None)
+        if not high:
+            return None
+        low = high - 0.008
+        for _ in range(6):
+            middle = (low + high) / 2
+            low, high = (low, middle) if touches(middle) else (middle, high)
+        return float(low)
+
+    def _geoms(self, *entities: str) -> Array:
+        return np.isin(self._owners, [self._world.scene.entity(name).id for name in entities])
+
+    def _contacts(self, joints: Array) -> Iterator[tuple[tuple[int, int], float]]:
+        model, data = self._model, self._data
+        self.pose_arm(self._arm, joints)
+        mujoco.mj_kinematics(model, data)
+        if self._carried:
+            for hand, address, position, quat in self._carried.values():
+                pose = data.qpos[address : address + 7]
+                mujoco.mju_mulPose(pose[:3], pose[3:], data.xpos[hand], data.xquat[hand], position, quat)
+            mujoco.mj_kinematics(model, data)
+        mujoco.mj_collision(model, data)
+        if data.ncon:
+            yield from zip(map(tuple, data.contact.geom.tolist()), data.contact.dist.tolist(), strict=True)

@@ -1,0 +1,136 @@
+"""Choosing a grasp."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from simstrata.assets.arms import ArmModel
+from simstrata.assets.objects import ObjectModel, RestingPose
+from simstrata.geometry.poses import Array, invert, to_matrix
+from simstrata.grasps import Grasp, NoGraspError, grasps_for
+from simstrata.grasps.gripper import gripper_of
+from simstrata.motion.live import Live, shifted
+from simstrata.motion.placing import choose_placement, natural_turn
+from simstrata.motion.planner import Planner, PlanningError, place_of
+from simstrata.motion.segments import Pick
+from simstrata.motion.solids import entity_grasps
+
+TILT_BAND = math.radians(30)
+GOOD_SHARE = 0.8
+"""Grasps that score at least this share of the best in their band of tilt are taken in turn."""
+SURFACE_GAP = 0.002
+"""How far the fingers stay above what the object rests on."""
+MAX_TRIED, MAX_POSES = 48, 8
+LEAST_CLEARANCE, HEADROOM = 0.07, 0.02
+
+_HALF_TURN = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+@dataclass(frozen=True)
+class Choice:
+    index: int
+    """In the object's list of grasps."""
+    grasp: Grasp
+    object_from_tool: Array
+    above: Array
+    """The joint positions at which the approach begins."""
+
+
+def clearance_for(live: Live, name: str) -> float:
+    """The lift that takes an object over every other that is lying about."""
+    others = [e.name for e in live.world.scene.entities if e.role == "object" and e.name != name]
+    bottom = live.heights(name)[0]
+    tops = [top for low, top in map(live.heights, others) if low < bottom + 0.02]
+    return max(LEAST_CLEARANCE, max(tops, default=bottom) - bottom + HEADROOM)
+
+
+def graspable_rest(model: ObjectModel, arm: ArmModel) -> RestingPose:
+    """How to lay an object on a table so that the arm can pick it up: upright if that will do.
+
+    A pose with a good grasp from above is preferred to one that has only poor or slanted ones.
+    """
+    grasps = grasps_for(model, arm)
+    scores, poses = np.array([grasp.score for grasp in grasps]), (model.upright, *model.resting[:MAX_POSES])
+    for tilt, share in ((2 * TILT_BAND, 0.6), (math.pi / 2, 0.0)):
+        for resting in poses:
+            _, tilts, usable = _laid_on(grasps, arm, to_matrix(resting.pose), 0.0)
+            if (usable & (tilts <= tilt) & (scores >= share * scores.max())).any():
+                return resting
+    raise NoGraspError(f"However the {model.label} lies on a table, the fingers cannot get round it.")
+
+
+def _laid_on(
+    grasps: tuple[Grasp, ...], arm: ArmModel, pose: Array, surface: float
+) -> tuple[Array, Array, Array]:
+    """For an object's pose: the tool poses, their angles from straight down, and which clear a surface."""
+    tools = pose @ np.stack([grasp.object_from_gripper for grasp in grasps])
+    reach = gripper_of(arm).reach(-tools[:, 2, :3], np.array([grasp.opening for grasp in grasps]))
+    return tools, np.arccos(np.clip(-tools[:, 2, 2], -1, 1)), tools[:, 2, 3] - reach > surface + SURFACE_GAP
+
+
+def ranked(grasps: tuple[Grasp, ...], tilts: Array, usable: Array, turn: int) -> Iterator[int]:
+    """Steep before slanted, and good before poor. Each group is rotated by `turn`."""
+    scores, bands = np.array([grasp.score for grasp in grasps]), (tilts // TILT_BAND).astype(int)
+    good = usable & (scores >= GOOD_SHARE * scores[usable].max(initial=0))
+    for chosen in (good & (bands == 0), good & (bands == 1), usable & ~good & (bands == 0)):
+        yield from np.roll(np.flatnonzero(chosen), -turn).tolist()
+        usable = usable & ~chosen
+    rest = np.flatnonzero(usable)
+    yield from rest[np.lexsort((-scores[rest], bands[rest]))].tolist()
+
+
+def choose_grasp(
+    planner: Planner, live: Live, pick: Pick, start: Array, stand_off: float, lift: float, turn: int
+) -> Choice:
+    """The first grasp in turn with which the arm can approach, lift and, if it is known, set down.
+
+    Other arms are left out: they may have gone by the time that this one arrives.
+    """
+    grasps, pose = entity_grasps(live.world, pick.name, planner.model), live.pose(pick.name)
+    tools, tilts, usable = _laid_on(grasps, planner.model, pose, live.heights(pick.name)[0])
+    usable &= (tilts >= math.radians(pick.tilt[0])) & (tilts <= math.radians(pick.tilt[1]))
+    if not usable.any():
+        detail = (
+            f"as {pick.name} lies, none of its {len(grasps)} grasps comes from above and clears the surface"
+        )
+        raise PlanningError("no grasp", detail)
+
+    home = planner.ik.tool_pose(planner.home)
+    comfortable = natural_turn(live, home[:2, 3], pose[:2, 3]).apply(home[:3, 0])
+    failures: list[PlanningError] = []
+    for index in list(ranked(grasps, tilts, usable, turn))[:MAX_TRIED]:
+        both = tools[index], tools[index] @ _HALF_TURN
+        for tool in sorted(both, key=lambda tool: -tool[:3, 0] @ comfortable):
+            try:
+                above = _try(planner, live, pick, grasps[index].opening, tool, start, stand_off, lift)
+                return Choice(index, grasps[index], invert(pose) @ tool, above)
+            except PlanningError as error:
+                failures.append(error)
+                if error.hit:  # The gripper is the same either way round.
+                    break
+    cause = Counter(failure.cause for failure in failures).most_common(1)[0][0]
+    example = next(failure.detail for failure in failures if failure.cause == cause)
+    raise PlanningError(cause, f"no grasp of {pick.name} at {place_of(pose)} can be used: {example}")
+
+
+def _try(
+    planner: Planner,
+    live: Live,
+    pick: Pick,
+    opening: float,
+    tool: Array,
+    start: Array,
+    stand_off: float,
+    lift: float,
+) -> Array:
+    others = [name for name in live.world.robots if name != planner.arm]
+    planner.collisions.arrange(live.row, opening, ignore=[pick.name, *others])
+    at_grasp = planner.reach(tool, start)
+    above: Array = planner.straight(at_grasp, shifted(tool, -stand_off * tool[:3, 2]))(np.ones(1))[0]
+    lifted = planner.reach(shifted(tool, (0, 0, lift)), at_grasp)
+    if pick.destination is not None:
+        choose_placement(planner, live, pick.destination, tool, opening, lifted, stand_off)
+    return above

@@ -1,0 +1,94 @@
+"""Choosing how to set an object down."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from simstrata.geometry.poses import Array, invert, to_matrix
+from simstrata.motion.live import Live, shifted
+from simstrata.motion.planner import Planner, PlanningError
+from simstrata.motion.segments import Place
+from simstrata.motion.solids import solid_points, stable_poses
+
+GAPS = (0.0005, 0.006, 0.015)
+"""How far above its resting place an object is let go. The larger are for where the fingers have no room."""
+MAX_RIGHTING = math.radians(40)
+TURNS = np.radians([0, 30, -30, 60, -60, 90, -90, 135, -135, 180])
+MAX_FALL = 1.0
+
+
+@dataclass(frozen=True)
+class Placement:
+    world_from_object: Array
+    """Where it is let go."""
+    above: Array
+    """The joint positions at which the lowering begins."""
+
+
+def natural_turn(live: Live, start: Array, end: Array) -> Rotation:
+    """How the arm's base turns between two points (x, y)."""
+    (x0, y0), (x1, y1) = start - live.point(live.arm), end - live.point(live.arm)
+    return Rotation.from_rotvec((0, 0, math.remainder(math.atan2(y1, x1) - math.atan2(y0, x0), math.tau)))
+
+
+def _righted(live: Live, name: str) -> Array:
+    """The object's rotation, tipped to the stable pose that is nearest and likeliest."""
+    rotation, poses = live.pose(name)[:3, :3], stable_poses(live.world, name)
+    ups = np.stack([resting.up for resting in poses]) @ rotation.T
+    angles = np.arccos(np.clip(ups[:, 2], -1, 1))
+    best = int(np.argmax(np.log([resting.probability for resting in poses]) - (angles / 0.25) ** 2))
+    if angles[best] > MAX_RIGHTING:
+        return rotation
+    righted: Array = Rotation.align_vectors([(0, 0, 1)], [ups[best]])[0].as_matrix() @ rotation
+    return righted
+
+
+def _rotations(live: Live, place: Place) -> Iterator[Array]:
+    """Nearest first to what the arm would do by turning at its base."""
+    natural = natural_turn(live, live.point(place.name), live.point(place.goal)).as_matrix() @ _righted(
+        live, place.name
+    )
+    turns = TURNS
+    if place.yaw is not None:
+        wanted = place.yaw - math.atan2(natural[1, 0], natural[0, 0])
+        turns = np.array(
+            [math.remainder(wanted + k * math.tau / place.symmetry, math.tau) for k in range(place.symmetry)]
+        )
+    for turn in sorted(turns, key=abs):
+        yield Rotation.from_rotvec((0, 0, turn)).as_matrix() @ natural
+
+
+def choose_placement(
+    planner: Planner, live: Live, place: Place, tool: Array, opening: float, start: Array, stand_off: float
+) -> Placement:
+    """How to set down an object that is held with the tool at `tool`, and let go by opening to `opening`."""
+    name, collisions = place.name, planner.collisions
+    others = [robot for robot in live.world.robots if robot != planner.arm]
+    object_from_tool = invert(live.pose(name)) @ tool
+    collisions.arrange(live.row, opening, {planner.arm: name}, ignore=others)
+    collisions.carry(planner.arm, name, to_matrix(planner.model.hand_from_tool) @ invert(object_from_tool))
+    rim = live.heights(place.goal)[1] if isinstance(place.goal, str) else -np.inf
+    points, failures = solid_points(live.world, name), list[PlanningError]()
+    for gap in GAPS:
+        for rotation in _rotations(live, place):
+            pose, depth = np.eye(4), -(points @ rotation[2]).min()
+            pose[:3, :3], pose[:2, 3] = rotation, live.point(place.goal)
+            pose[2, 3] = max(rim, live.heights(name)[0]) + depth + 0.05
+            fall = collisions.fall(pose, MAX_FALL)
+            if fall is None:
+                x, y = pose[:2, 3]
+                raise PlanningError("no place", f"there is no free surface for {name} at ({x:.2f}, {y:.2f})")
+            pose[2, 3] += gap - fall
+            rise = max(stand_off, rim + depth + 0.02 - pose[2, 3])
+            try:
+                down = planner.reach(pose @ object_from_tool, start)
+                up = planner.straight(down, shifted(pose @ object_from_tool, (0, 0, rise)))
+                return Placement(pose, up(np.ones(1))[0])
+            except PlanningError as error:
+                failures.append(error)
+        if not any(failure.hit for failure in failures):
+            break
+    raise PlanningError(failures[0].cause, f"{name} cannot be set down: {failures[0].detail}")

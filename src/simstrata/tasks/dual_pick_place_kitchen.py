@@ -1,0 +1,73 @@
+"""Two arms at work at once."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from simstrata.assets.arms import panda
+from simstrata.gates import Condition
+from simstrata.geometry.poses import upright
+from simstrata.motion import Pick, Place, Segment, Together, Wait
+from simstrata.motion.picking import graspable_rest
+from simstrata.rollout import Range, Simulation, Task
+from simstrata.tasks.pick_place_can import GREEN, on_marker
+from simstrata.tasks.settings import furnish_kitchen, scatter
+from simstrata.world import CompiledWorld, World
+from simstrata.world.kitchen import COUNTER_HEIGHT, add_marker
+
+SIDES = {"left": 1, "right": -1}
+HALF_SPACING = 0.35
+_COLORS = {"left": GREEN, "right": (0.15, 0.35, 0.75)}
+
+
+def add_two_pandas(world: World) -> None:
+    """`left_panda` and `right_panda`, 0.7 m apart on the counter."""
+    for side, sign in SIDES.items():
+        world.add_arm(f"{side}_panda", panda(), upright((0, sign * HALF_SPACING, COUNTER_HEIGHT)))
+
+
+class DualPickPlaceKitchen(Task):
+    """Two Pandas on a kitchen counter each put their own object on their own marker, at the same time."""
+
+    name: ClassVar[str] = "dual_pick_place_kitchen"
+
+    left: str = "005_tomato_soup_can"
+    """The left arm's object."""
+    right: str = "006_mustard_bottle"
+    """The right arm's object."""
+    x: Range = (0.38, 0.6)
+    """Where objects and markers are, in metres ahead of the arms' bases."""
+    y: Range = (0.14, 0.56)
+    """Likewise, from the middle towards their own arm's side."""
+
+    def objects(self) -> Sequence[str]:
+        return [self.left, self.right]
+
+    def build(self, rng: np.random.Generator) -> World:
+        world = World()
+        add_two_pandas(world)
+        for (side, sign), name in zip(SIDES.items(), self.objects(), strict=True):
+            model, yaw = self.load(name), rng.uniform(-math.pi, math.pi)
+            start, goal = ((x, sign * y) for x, y in scatter(rng, [(self.x, self.y)] * 2, [0.1, 0.1]))
+            world.add_object(
+                f"{side}_object", model, graspable_rest(model, panda()).at((*start, COUNTER_HEIGHT), yaw)
+            )
+            add_marker(world, f"{side}_marker", goal, _COLORS[side], radius=0.07)
+        furnish_kitchen(world, wide=True)
+        return world
+
+    def prompt(self, world: CompiledWorld) -> str:
+        left, right = (world.objects[f"{side}_object"].label for side in SIDES)
+        return f"Put the {left} on the green marker and the {right} on the blue marker."
+
+    def goal(self, world: CompiledWorld) -> list[Condition]:
+        return [
+            c for side in SIDES for c in on_marker(world, f"{side}_object", f"{side}_marker", f"{side}_panda")
+        ]
+
+    def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
+        places = {f"{side}_panda": Place(f"{side}_object", f"{side}_marker") for side in SIDES}
+        yield Together({arm: [Pick(place.name, destination=place), place] for arm, place in places.items()})
+        yield Wait("look at the result", 0.2)

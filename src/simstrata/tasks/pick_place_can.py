@@ -1,0 +1,63 @@
+"""A can onto a marker."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from simstrata.assets.arms import panda
+from simstrata.gates import Condition, level, placed
+from simstrata.geometry.poses import to_matrix, upright
+from simstrata.motion import Pick, Place, Segment, Wait
+from simstrata.motion.picking import graspable_rest
+from simstrata.rollout import Range, Simulation, Task
+from simstrata.tasks.settings import furnish_kitchen, scatter
+from simstrata.world import CompiledWorld, World
+from simstrata.world.kitchen import COUNTER_HEIGHT, add_marker
+
+GREEN = (0.13, 0.6, 0.3)
+
+
+def on_marker(world: CompiledWorld, name: str, marker: str, arm: str) -> list[Condition]:
+    """An object is within 1 cm of a marker on the counter, the same way up as it began."""
+    up = to_matrix(world.scene.link(name).pose)[2, :3].tolist()
+    return [*placed(name, marker, "counter", arm), level(name, up=up)]
+
+
+class PickPlaceCan(Task):
+    """A Panda on a kitchen counter puts a potted meat can on a marker."""
+
+    name: ClassVar[str] = "pick_place_can"
+
+    object: str = "010_potted_meat_can"
+    """A YCB id, or any other name from `simstrata assets list`."""
+    x: Range = (0.38, 0.6)
+    """Where the can and the marker are, in metres ahead of the arm's base."""
+    y: Range = (-0.28, 0.28)
+    """Likewise, to the arm's left."""
+
+    def objects(self) -> Sequence[str]:
+        return [self.object]
+
+    def build(self, rng: np.random.Generator) -> World:
+        world, can = World(), self.load(self.object)
+        world.add_arm("panda", panda(), upright((0, 0, COUNTER_HEIGHT)))
+        start, goal = scatter(rng, [(self.x, self.y)] * 2, [0.1, 0.1])
+        yaw = rng.uniform(-math.pi, math.pi)
+        world.add_object("can", can, graspable_rest(can, panda()).at((*start, COUNTER_HEIGHT), yaw))
+        add_marker(world, "marker", goal, GREEN, radius=0.07)
+        furnish_kitchen(world)
+        return world
+
+    def prompt(self, world: CompiledWorld) -> str:
+        return f"Put the {world.objects['can'].label} on the green marker."
+
+    def goal(self, world: CompiledWorld) -> list[Condition]:
+        return on_marker(world, "can", "marker", "panda")
+
+    def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
+        place = Place("can", "marker")
+        yield Pick("can", destination=place)
+        yield place
+        yield Wait("look at the result", 0.2)

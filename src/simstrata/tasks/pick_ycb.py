@@ -1,0 +1,105 @@
+"""Picking up one household object."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from simstrata.assets.arms import panda
+from simstrata.assets.objects import ObjectModel
+from simstrata.gates import Condition, above, apart, at_rest, held
+from simstrata.geometry.poses import upright
+from simstrata.motion import Pick, Segment, Wait
+from simstrata.motion.picking import graspable_rest
+from simstrata.rollout import Range, Simulation, Task
+from simstrata.tasks.settings import furnish_room
+from simstrata.world import CompiledWorld, World
+from simstrata.world.rooms import TABLE_HEIGHT
+
+
+class PickObject(Task):
+    """What the tasks that pick up one object share. It starts upright if it can be grasped so."""
+
+    entity: ClassVar[str] = "target"
+
+    x: Range = (0.38, 0.62)
+    """Where the object starts, in metres ahead of the arm's base."""
+    y: Range = (-0.2, 0.2)
+    """Likewise, to the arm's left."""
+    yaw_degrees: Range = (-180.0, 180.0)
+    """How far it is turned."""
+    lift: float = Field(default=0.12, ge=0.01)
+    """How far it must rise, in metres."""
+
+    def choose(self, rng: np.random.Generator) -> ObjectModel:
+        return self.load(self.objects()[0])
+
+    def build(self, rng: np.random.Generator) -> World:
+        world, model = World(), self.choose(rng)
+        world.add_arm("panda", panda(), upright((0, 0, TABLE_HEIGHT)))
+        place = rng.uniform(*self.x), rng.uniform(*self.y), TABLE_HEIGHT
+        yaw = math.radians(rng.uniform(*self.yaw_degrees))
+        world.add_object(self.entity, model, graspable_rest(model, panda()).at(place, yaw))
+        furnish_room(world)
+        return world
+
+    def prompt(self, world: CompiledWorld) -> str:
+        return f"Pick up the {world.objects[self.entity].label}."
+
+    def goal(self, world: CompiledWorld) -> list[Condition]:
+        name = self.entity
+        height = world.scene.link(name).pose[2] + self.lift
+        return [
+            held(name, world.arm("panda").fingers),
+            above(name, height),
+            apart(name, "table"),
+            at_rest(name),
+        ]
+
+    def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
+        yield Pick(self.entity, clearance=self.lift)
+        yield Wait(f"hold the {simulation.world.objects[self.entity].label}", 0.5)
+
+
+class PickYcbPlanned(PickObject):
+    """A Panda picks up a randomly placed object, with a grasp and a path that it works out itself."""
+
+    name: ClassVar[str] = "pick_ycb_planned"
+
+    object: str = "005_tomato_soup_can"
+    """A YCB id, or any other name from `simstrata assets list`."""
+
+    def objects(self) -> Sequence[str]:
+        return [self.object]
+
+
+class PickYcb(PickYcbPlanned):
+    """A Panda picks up an object that always starts in the same place."""
+
+    name: ClassVar[str] = "pick_ycb"
+
+    x: Range = (0.5, 0.5)
+    """Where the object starts, in metres ahead of the arm's base."""
+    y: Range = (0.0, 0.0)
+    """Likewise, to the arm's left."""
+    yaw_degrees: Range = (0.0, 0.0)
+    """How far it is turned."""
+
+
+class PickYcbMulticam(PickYcbPlanned):
+    """As pick_ycb_planned, seen from the front, the side and above."""
+
+    name: ClassVar[str] = "pick_ycb_multicam"
+    cameras: ClassVar[tuple[str, ...]] = ("front", "side", "top")
+
+
+class PickApple(PickObject):
+    """A Panda picks up a randomly placed apple."""
+
+    name: ClassVar[str] = "pick_apple"
+    entity: ClassVar[str] = "apple"
+
+    def objects(self) -> Sequence[str]:
+        return ["013_apple"]

@@ -1,0 +1,63 @@
+"""The two furnished places that tasks share, with their cameras, and where to put things in them."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from simstrata.errors import InputError
+from simstrata.geometry.poses import Vector, look_at
+from simstrata.scene import Camera
+from simstrata.world import World
+from simstrata.world.kitchen import COUNTER_HEIGHT, add_kitchen
+from simstrata.world.rooms import TABLE_HEIGHT, add_room, add_table
+
+Area = tuple[tuple[float, float], tuple[float, float]]
+"""The ranges of x and y."""
+
+MAX_DRAWS = 1000
+
+
+def _add_cameras(
+    world: World, front: tuple[Vector, Vector], side: tuple[Vector, Vector], top: Vector
+) -> None:
+    poses = {
+        "front": look_at(*front),
+        "side": look_at(*side),
+        "top": look_at(top, (*top[:2], 0), up=(-1, 0, 0)),
+    }
+    for name, pose in poses.items():
+        world.add_camera(Camera.with_fov(name, pose, math.radians(45)))
+
+
+def furnish_room(world: World) -> None:
+    """A table, whose top is at `TABLE_HEIGHT`, in a room. An arm belongs at (0, 0), facing +x."""
+    add_table(world, centre=(0.33, 0), size=(1.1, 1.2))
+    add_room(world, centre=(0.33, 0))
+    _add_cameras(
+        world,
+        ((1.38, 0.66, 1.36), (0.28, 0.0, 1.03)),
+        ((0.5, -1.3, 1.3), (0.3, 0.0, 1.05)),
+        (0.45, 0.0, TABLE_HEIGHT + 1.45),
+    )
+
+
+def furnish_kitchen(world: World, wide: bool = False) -> None:
+    """A counter, whose top is at `COUNTER_HEIGHT`. With `wide`, the cameras take in arms at (0, ±0.35)."""
+    add_kitchen(world)
+    top = COUNTER_HEIGHT
+    front = ((1.72, 0.22, top + 0.72) if wide else (1.45, 0.45, top + 0.62), (0.28, 0.0, top + 0.26))
+    side = ((1.0, -1.5, top + 0.7) if wide else (0.75, -1.25, top + 0.55), (0.3, 0.0, top + 0.27))
+    _add_cameras(world, front, side, (0.4, 0.0, top + (1.7 if wide else 1.45)))
+
+
+def scatter(
+    rng: np.random.Generator, areas: Sequence[Area], radii: Sequence[float]
+) -> list[tuple[float, float]]:
+    """A random point in each area, such that circles of these radii round them do not overlap."""
+    for _ in range(MAX_DRAWS):
+        points = [(rng.uniform(*x), rng.uniform(*y)) for x, y in areas]
+        pairs = ((i, j) for i in range(len(points)) for j in range(i))
+        if all(math.dist(points[i], points[j]) >= radii[i] + radii[j] for i, j in pairs):
+            return points
+    raise InputError("The ranges of x and y leave the objects no room to lie apart. Widen or separate them.")

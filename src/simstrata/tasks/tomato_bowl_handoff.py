@@ -1,0 +1,88 @@
+"""Passing a fruit from one arm to the other through a bowl."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from simstrata.assets.arms import panda
+from simstrata.gates import Condition, apart, at_rest, held, level, over, placed, rests_on
+from simstrata.motion import Home, Pick, Place, Segment, Wait
+from simstrata.motion.picking import graspable_rest
+from simstrata.rollout import Range, Simulation, Task
+from simstrata.tasks.dual_pick_place_kitchen import add_two_pandas
+from simstrata.tasks.settings import furnish_kitchen
+from simstrata.world import CompiledWorld, World
+from simstrata.world.kitchen import COUNTER_HEIGHT
+
+GIVER, TAKER = "left_panda", "right_panda"
+
+
+class TomatoBowlHandoff(Task):
+    """One Panda puts a tomato in a bowl; the other takes it out and sets it beside the bowl."""
+
+    name: ClassVar[str] = "tomato_bowl_handoff"
+
+    object: str = "tomato"
+    """What is handed over, such as 013_apple."""
+    bowl: str = "024_bowl"
+    """What it is handed over in."""
+    x: Range = (0.38, 0.56)
+    """Where the fruit and the bowl start, in metres ahead of the arms' bases."""
+    y: Range = (0.26, 0.5)
+    """How far to the left of the middle the fruit starts."""
+    bowl_y: Range = (-0.04, 0.04)
+    """Likewise for the bowl."""
+
+    def objects(self) -> Sequence[str]:
+        return [self.object, self.bowl]
+
+    def build(self, rng: np.random.Generator) -> World:
+        world, fruit, bowl = World(), self.load(self.object), self.load(self.bowl)
+        add_two_pandas(world)
+        things = (
+            ("fruit", fruit, graspable_rest(fruit, panda()), self.y),
+            ("bowl", bowl, bowl.upright, self.bowl_y),
+        )
+        for name, model, resting, y in things:
+            place = rng.uniform(*self.x), rng.uniform(*y), COUNTER_HEIGHT
+            world.add_object(name, model, resting.at(place, rng.uniform(-math.pi, math.pi)))
+        furnish_kitchen(world, wide=True)
+        return world
+
+    def prompt(self, world: CompiledWorld) -> str:
+        fruit, bowl = world.objects["fruit"].label, world.objects["bowl"].label
+        return f"Pass the {fruit} from the left arm to the right through the {bowl}, and set it down."
+
+    def beside(self, world: CompiledWorld) -> tuple[float, float]:
+        x, y = world.scene.link("bowl").pose[:2]
+        return x, y - float(
+            world.objects["bowl"].size[:2].max() + world.objects["fruit"].size.max()
+        ) / 2 - 0.07
+
+    def milestones(self, world: CompiledWorld) -> dict[str, list[Condition]]:
+        inside = [rests_on("fruit", "bowl"), over("fruit", "bowl", 0.05), at_rest("fruit")]
+        return {
+            "the first arm holds the fruit": [held("fruit", world.arm(GIVER).fingers)],
+            "the fruit lies in the bowl": [*inside, apart("fruit", GIVER), apart("fruit", TAKER)],
+            "the second arm holds the fruit": [
+                held("fruit", world.arm(TAKER).fingers),
+                apart("fruit", "bowl"),
+            ],
+        }
+
+    def goal(self, world: CompiledWorld) -> list[Condition]:
+        bowl_stays = [level("bowl"), over("bowl", world.scene.link("bowl").pose[:2], 0.02)]
+        return [*placed("fruit", self.beside(world), "counter", TAKER), *bowl_stays]
+
+    def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
+        bowl = simulation.world.objects["bowl"].label
+        give = Place("fruit", "bowl", words=f"in the {bowl}", arm=GIVER)
+        take = Place("fruit", self.beside(simulation.world), words=f"beside the {bowl}", arm=TAKER)
+        yield Pick("fruit", destination=give, arm=GIVER)
+        yield give
+        yield Home("make room for the other arm", arm=GIVER)
+        yield Pick("fruit", destination=take, arm=TAKER)
+        yield take
+        yield Wait("look at the result", 0.2)
