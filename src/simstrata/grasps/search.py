@@ -22,6 +22,8 @@ STEEP = math.radians(35)
 """An approach within this of straight down counts as from above."""
 MIN_GAP = 0.001
 """Between the gripper and the table."""
+MISPLACEMENT = 0.0015
+"""A grasp must also hold when the gripper is this far off along each axis."""
 
 _SCALES = {"approach": math.radians(18), "closing": math.radians(35), "position": 0.025}
 """Grasps that differ by this much in one way count as different."""
@@ -78,6 +80,10 @@ class _Picker:
         self._promise[index] = 0.0
         grasp = self._opened(self._candidates[index])
         trial = None if grasp is None else self._rig.run(grasp)
+        if grasp is not None and trial is not None and trial.held:
+            again = self._rig.run(self._misplaced(grasp))
+            shift, slip = max(trial.shift, again.shift - MISPLACEMENT), max(trial.slip, again.slip)
+            trial = replace(again, shift=shift, slip=slip)
         self.outcomes[trial.outcome if trial else "blocked"] += 1
         if grasp is None or trial is None or not trial.held:
             self._promise *= 0.5 + 0.5 * unlike
@@ -98,6 +104,14 @@ class _Picker:
             if not any(self._rig.is_blocked(opened, spread) for spread in (2 * MARGIN, -MIN_CLEARANCE)):
                 return opened
         return None
+
+    def _misplaced(self, grasp: Grasp) -> Grasp:
+        """The grasp as an arm might miss it: short, to one side, and away from the centre of mass."""
+        pose = grasp.object_from_gripper.copy()
+        away = np.where((pose[:3, 3] - self._rig.object.centre_of_mass) @ pose[:3, :2] < 0, -1, 1)
+        sideways = min(MISPLACEMENT, (grasp.opening - grasp.width) / 5)
+        pose[:3, 3] += pose[:3, :3] @ (away[0] * MISPLACEMENT, away[1] * sideways, -MISPLACEMENT)
+        return replace(grasp, object_from_gripper=pose)
 
     def _unlikeness(self, index: int) -> Array:
         """From 0 to 1, between each candidate and one of them."""
