@@ -15,6 +15,8 @@ from simstrata.grasps.surface import Surface
 CLEARANCE = 0.012
 """Wanted between each pad and the object on the way in, in metres."""
 MIN_CLEARANCE = 0.001
+SNUG = 0.004
+"""A round object gets only this clearance, and the fingertips go only this far past its middle."""
 PALM_CLEARANCE = 0.005
 TABLE_CLEARANCE = (0.0015, 0.006)
 """Under the gripper: a quarter of the object's height, within these."""
@@ -44,6 +46,8 @@ def fit(surface: Surface, gripper: Gripper, seed: Seed) -> Grasp | None:
     centre = axes @ (surface.model.centre_of_mass - seed.point)
     pad = gripper.tip - gripper.pad_length / 2
     limit = _deepest(surface, gripper, seed, axes, local, 0.0)
+    if surface.is_round:
+        limit = min(limit, centre[2] + SNUG - gripper.tip)
     if limit == -math.inf:
         return None
     best = None
@@ -59,7 +63,9 @@ def fit(surface: Surface, gripper: Gripper, seed: Seed) -> Grasp | None:
         if abs(middle) > 0.004 and depth > _deepest(surface, gripper, seed, axes, local, middle) + 0.001:
             continue
         grip = _grip(surface, gripper, column, span, depth + gripper.tip, seed.closing)
-        opening = min(gripper.arm.max_opening, width + 2 * CLEARANCE, width + 2 * span[2])
+        opening = min(
+            gripper.arm.max_opening, width + 2 * min(SNUG if surface.is_round else CLEARANCE, span[2])
+        )
         score = grip * _balance(surface, centre - (0, middle, depth + pad)) * room(width, opening)
         if score > (best.score if best else 0):
             pose = np.eye(4)

@@ -13,9 +13,10 @@ from simstrata.grasps.seeds import all_seeds
 from simstrata.grasps.surface import Surface
 from simstrata.grasps.trials import Rig
 
-MAX_TRIALS = 280
-"""The budget, of which the resting poses may take `POSE_SHARE`. It is never a time, so results repeat."""
-POSE_SHARE = 0.6
+MAX_TRIALS, MAX_ROUND_TRIALS = 250, 420
+"""How many candidates are tried. It is never a time, so that results repeat."""
+POSE_TRIALS = 170
+"""Of those, the most that go to covering the resting poses."""
 FROM_ABOVE, FROM_SIDE = 12, 3
 """Grasps wanted for each resting pose."""
 STEEP = math.radians(35)
@@ -40,8 +41,9 @@ def search(rig: Rig, seed: int = 0) -> list[Grasp]:
         clear = gaps >= MIN_GAP
         above = clear * (tilts < math.radians(60)) * np.exp(-((tilts / STEEP) ** 2))
         beside = clear * (tilts >= math.radians(60)) * (tilts < math.radians(100))
-        picker.fill([*above, *beside], [FROM_ABOVE] * len(above) + [FROM_SIDE] * len(beside), POSE_SHARE)
-        picker.fill([np.ones(len(candidates))], [MAX_TRIALS], 1.0)
+        picker.fill([*above, *beside], [FROM_ABOVE] * len(above) + [FROM_SIDE] * len(beside), POSE_TRIALS)
+        budget = MAX_ROUND_TRIALS if surface.is_round else MAX_TRIALS
+        picker.fill([np.ones(len(candidates))], [budget], budget)
     if not picker.kept:
         raise NoGraspError(_why_none(rig, surface, picker.outcomes))
     return sorted(picker.kept, key=lambda grasp: -grasp.score)
@@ -59,8 +61,8 @@ class _Picker:
         self.kept: list[Grasp] = []
         self.outcomes: Counter[str] = Counter()
 
-    def fill(self, weights: list[Array], wanted: list[int], share: float) -> None:
-        """Serve groups in turn, until each has the grasps that it wants or the budget's share is spent.
+    def fill(self, weights: list[Array], wanted: list[int], budget: int) -> None:
+        """Serve groups in turn, until each has the grasps that it wants or `budget` trials have been made.
 
         A group weighs each candidate from 0, for no use, to 1.
         """
@@ -68,7 +70,7 @@ class _Picker:
         while served:
             served = False
             for weight, count in zip(weights, wanted, strict=True):
-                if self.outcomes.total() - 0.8 * self.outcomes["blocked"] >= share * MAX_TRIALS:
+                if self.outcomes.total() - 0.8 * self.outcomes["blocked"] >= budget:
                     return
                 worth = weight * self._promise * self._novelty * (self._novelty > 0.08)
                 if weight[self._held].sum() < count and worth.max() > 0:
@@ -128,7 +130,7 @@ class _Picker:
 
 def _why_none(rig: Rig, surface: Surface, outcomes: Counter[str]) -> str:
     model, arm = rig.object, rig.gripper.arm
-    narrowest, tried = surface.narrowest(), outcomes.total() - outcomes["blocked"]
+    narrowest, tried = surface.narrowest, outcomes.total() - outcomes["blocked"]
     if outcomes["slipped"] > tried / 2:
         most = 2 * rig.gripper.friction * arm.grip_force / 9.81
         return (

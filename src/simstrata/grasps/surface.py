@@ -24,6 +24,12 @@ class Surface:
         self.model = model
         self.vertices = np.concatenate(model.parts)
         self.hull = self.vertices[ConvexHull(self.vertices).vertices]
+        directions = np.concatenate([ConvexHull(self.hull).equations[:, :3], spread_directions(1000)])
+        widths = np.ptp(self.hull @ directions.T, axis=0)
+        self.narrowest = float(widths.min())
+        """The least distance between two parallel planes that have the whole object between them."""
+        self.is_round = bool(widths.max() < 1.4 * self.narrowest)
+        """Such an object rolls, and may end any way up against a bowl's wall."""
         self._planes = [np.unique(ConvexHull(part).equations.round(9), axis=0) for part in model.parts]
         by_part = [hull_triangles(part) for part in model.parts]
         corners = np.concatenate(by_part)
@@ -64,11 +70,6 @@ class Surface:
             if (joined.max(0) <= distances).all():
                 return distances, np.array(normals)[joined.argmax(0), np.arange(len(origins))]
             distances = np.maximum(distances, joined.max(0))
-
-    def narrowest(self) -> float:
-        """The least distance between two parallel planes that have the whole object between them."""
-        directions = np.concatenate([ConvexHull(self.hull).equations[:, :3], spread_directions(2000)])
-        return float(np.ptp(self.hull @ directions.T, axis=0).min())
 
 
 def spread_directions(count: int) -> Array:
