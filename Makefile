@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo install test test-all lint bench pictures
+.PHONY: demo install test test-all lint bench bench-tasks pictures
 
 demo: .venv/core
 	$(BIN)/simstrata collect --task pick_cube --episodes 4 --out data/demo
@@ -26,6 +26,9 @@ lint: .venv/dev .venv/all
 
 bench: .venv/core
 	$(BIN)/python -m benchmarks.speed
+
+bench-tasks: .venv/core
+	$(BIN)/python -m benchmarks.tasks
 
 pictures: .venv/core
 	$(BIN)/python -m benchmarks.pictures

@@ -28,6 +28,10 @@ class DamagedDataError(SimstrataError):
     """A stored file is missing, cut short or unreadable."""
 
 
+class Notice(UserWarning):
+    """Something that was decided for the user, and that they should know of."""
+
+
 def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     """The error for a name that is not among `choices`; it lists them and suggests the nearest."""
     choices = list(choices)

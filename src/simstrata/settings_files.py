@@ -5,7 +5,7 @@ one is wanted, and `no` or `007` stay as typed where a name is.
 """
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar, get_args
 
@@ -100,6 +100,8 @@ def check_settings(kind: type[M], values: Any) -> M:
                     owners = [model for field in fields for model in _models(field.annotation)] or owners
                 keys = dict.fromkeys(key for owner in owners for key in owner.model_fields)
                 raise unknown("key", fault["loc"][-1], keys) from None
+            if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
+                raise cause from None
         raise InputError(explain(error)) from None
 
 
@@ -109,3 +111,14 @@ def _models(annotation: Any) -> Iterator[type[BaseModel]]:
             yield from _models(argument)
     elif isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes` laid over it, level by level. A value of None changes nothing."""
+    result = dict(base)
+    for key, value in changes.items():
+        if isinstance(value, Mapping):
+            result[key] = merged(result[key] if isinstance(result.get(key), Mapping) else {}, value)
+        elif value is not None:
+            result[key] = value
+    return result

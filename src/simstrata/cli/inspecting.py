@@ -38,13 +38,15 @@ class Validate:
 class Tasks:
     """List the tasks, with their cameras and options."""
 
+    names: Positional[tuple[str, ...]] = ()
+    """Only these tasks, or task files."""
     json: bool = False
     """Print the result as JSON."""
 
     def run(self) -> int:
-        from simstrata.tasks import TASKS, describe_task
+        from simstrata.tasks import describe_task, find_task, task_names
 
-        tasks = [describe_task(task) for task in TASKS.values()]
+        tasks = [describe_task(find_task(name)) for name in self.names or task_names()]
         if self.json:
             print_json({"tasks": tasks})
             return 0

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,6 +25,10 @@ COMMANDS: dict[str, Any] = {
 }
 
 
+def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
+    print(f"note: {message}", file=sys.stderr)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """0: done. 1: fell short or found a fault. 2: bad input. 130: interrupted."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
@@ -37,6 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout, io.TextIOWrapper
     ):  # A name that the locale cannot spell must not end a command.
         sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.showwarning = _show_warning
     try:
         if arguments[0] not in COMMANDS and not arguments[0].startswith("-"):
             raise unknown("command", arguments[0], COMMANDS)

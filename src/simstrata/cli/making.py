@@ -58,7 +58,7 @@ class _Shared:
 @dataclass(kw_only=True)
 class _CollectFlags:
     task: Annotated[str | None, _flag("NAME")] = None
-    """The task; `simstrata tasks` lists them."""
+    """A task that `simstrata tasks` lists, or your own .py or .yaml file."""
     episodes: Annotated[int | None, _flag("N", "1")] = None
     """How many episodes to keep."""
     out: Annotated[Path | None, _flag("FOLDER", "data")] = None
@@ -73,6 +73,11 @@ class _CollectFlags:
     """Record state only. `simstrata render` can add the pictures later."""
     keep_failures: Annotated[bool, _flag("")] = False
     """Store rejected attempts, state only, in the run's `rejected` folder."""
+    assets: Annotated[str | None, _flag("auto|scanned|builtin", "auto")] = None
+    """For YCB objects: the scan if it is installed and else a built-in stand-in, only scans, or only
+    stand-ins."""
+    fetch: Annotated[bool, _flag("")] = False
+    """First download the task's YCB scans that are not installed."""
 
 
 @dataclass(kw_only=True)

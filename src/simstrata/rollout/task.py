@@ -1,7 +1,7 @@
 """What a task declares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Annotated, Any, ClassVar, Self
 
@@ -38,6 +38,8 @@ class Task(Record, ABC):
     name: ClassVar[str]
     cameras: ClassVar[tuple[str, ...]] = ("front",)
     """Those of the world's cameras that are rendered by default."""
+    offered_cameras: ClassVar[tuple[str, ...] | None] = None
+    """All of them, for `simstrata tasks`, which otherwise builds a world to find out."""
     fps: ClassVar[int] = 30
     max_travel: ClassVar[float] = 10.0
     """A link that gets this many metres from its start counts as diverged."""
@@ -45,7 +47,7 @@ class Task(Record, ABC):
     assets: AssetChoice = "auto"
     """Whether YCB objects are scans where installed (auto), must be (scanned) or never are (builtin)."""
 
-    def resolved(self) -> Self:
+    def resolved(self, progress: Callable[[int, int], None]) -> Self:
         """This task with any option that depends on the machine filled in, so that a job can freeze it."""
         return self
 

@@ -9,7 +9,6 @@ from simstrata.engines import ENGINES
 from simstrata.errors import InputError, SimstrataError, unknown
 from simstrata.rollout import Task
 from simstrata.runs.attempt import build_world, describe_error
-from simstrata.runs.config import merged
 from simstrata.runs.filling import Order, fill_run
 from simstrata.runs.folder import run_path
 from simstrata.runs.job import CollectSettings, Job, assets_digest, gather, parse, task_digest, versions
@@ -17,8 +16,10 @@ from simstrata.runs.ledger import Summary
 from simstrata.runs.pictures import Pictures
 from simstrata.runs.pools import open_pool
 from simstrata.runs.progress import Progress, silent
-from simstrata.scene import Scene
-from simstrata.tasks import TASKS, find_task
+from simstrata.runs.supplies import models_digest, supply
+from simstrata.settings_files import merged
+from simstrata.tasks import find_task, task_names
+from simstrata.world import CompiledWorld
 
 FIRST_WORLDS = 5
 """A task that can build none of this many worlds is refused, where one failure would only be logged."""
@@ -34,7 +35,7 @@ class Request:
 
 
 def collect(
-    task: str | Task | None = None,
+    task: str | Path | Task | None = None,
     episodes: int | None = None,
     out: str | Path | None = None,
     *,
@@ -49,17 +50,21 @@ def collect(
     `Summary.ok` and `Summary.problem`.
 
     Args:
-        task: A task's name, or a `Task`.
+        task: A task's name, the path of a Python or YAML task, or a `Task`.
         episodes: How many to keep.
         out: The folder in which the run's own folder is made.
         config: A YAML or JSON file of settings. Arguments win over it.
         overrides: "key=value" strings, as for `--set`. They win over arguments.
         progress: Called as work is done.
         **settings: `seed`, `backend`, `max_attempts`, `resolution`, `cameras`, `camera`, `layers`, `stride`,
-            `render`, `renderer`, `name`, `keep_failures`, the task's `options`, `cluster`, `timeout`, and
-            `workers`: by default one process for each core, and with 0 none but this one.
+            `render`, `renderer`, `name`, `keep_failures`, `assets`, `fetch`, the task's `options`, `cluster`,
+            `timeout`, and `workers`: by default one process for each core, and with 0 none but this one.
     """
-    arguments = {"task": task, "episodes": episodes, "out": out} | settings
+    arguments = {
+        "task": str(task) if isinstance(task, Path) else task,
+        "episodes": episodes,
+        "out": out,
+    } | settings
     if isinstance(task, Task):
         own = task.model_dump(exclude_unset=True)
         arguments = merged({"options": own}, arguments | {"task": task.name})
@@ -70,12 +75,12 @@ def collect(
     else:
         request = make_request(gather(CollectSettings, config, arguments, overrides))
     with open_pool(request.settings, request.settings.episodes) as pool:
-        return fill_run(make_order(request), pool, progress)
+        return fill_run(make_order(request, progress), pool, progress)
 
 
 def make_request(given: Mapping[str, Any], kind: type[Task] | None = None) -> Request:
     if "task" not in given:
-        raise InputError(f"Say which task to collect. Choices: {', '.join(TASKS)}.")
+        raise InputError(f"Say which task to collect. Choices: {', '.join(task_names())}.")
     wanted = parse(CollectSettings, given)
     if wanted.backend not in ENGINES:
         raise unknown("backend", wanted.backend, ENGINES)
@@ -85,13 +90,15 @@ def make_request(given: Mapping[str, Any], kind: type[Task] | None = None) -> Re
         )
     kind = kind or find_task(wanted.task)
     path = run_path(wanted.out, kind.name.replace("/", "_") if wanted.name is None else wanted.name)
-    return Request(wanted, parse(kind, wanted.options, f"{kind.name} option"), path)
+    options = merged(wanted.options, {"assets": wanted.assets})
+    return Request(wanted, parse(kind, options, f"{kind.name} option"), path)
 
 
-def make_order(request: Request) -> Order:
+def make_order(request: Request, progress: Progress = silent) -> Order:
     """Check the settings against the task's first world, before anything is written."""
-    wanted, task = request.settings, request.task
-    scene = _first_scene(task, wanted.seed)
+    wanted, task = request.settings, supply(request.task, request.settings.fetch, progress)
+    world = _first_world(task, wanted.seed)
+    scene = world.scene
     pictures = Pictures(**{name: getattr(wanted, name) for name in Pictures.model_fields})
     pictures = pictures.with_cameras(scene, task.cameras)
     pictures.shots(scene)
@@ -106,15 +113,16 @@ def make_order(request: Request) -> Order:
         versions=versions(),
         task_sha256=task_digest(task),
         assets_sha256=assets_digest(scene),
+        models_sha256=models_digest(task, world),
     )
     return Order(request.path, job, task, wanted.episodes, wanted.max_attempts or 4 * wanted.episodes)
 
 
-def _first_scene(task: Task, seed: int) -> Scene:
+def _first_world(task: Task, seed: int) -> CompiledWorld:
     errors = []
     for attempt in range(FIRST_WORLDS):
         try:
-            return build_world(task, seed, attempt).compile().scene
+            return build_world(task, seed, attempt).compile()
         except Exception as error:
             errors.append(error)
     if isinstance(errors[0], SimstrataError):

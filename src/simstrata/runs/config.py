@@ -1,6 +1,5 @@
-"""`--set` overrides, and laying settings over one another."""
+"""`--set` overrides."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from simstrata.errors import InputError
@@ -16,14 +15,3 @@ def parse_override(text: str) -> dict[str, Any]:
     for part in reversed(key.strip().split(".")):
         nested = {part: nested}
     return dict(nested)
-
-
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`base` with `changes` laid over it, level by level. A value of None changes nothing."""
-    result = dict(base)
-    for key, value in changes.items():
-        if isinstance(value, Mapping):
-            result[key] = merged(result[key] if isinstance(result.get(key), Mapping) else {}, value)
-        elif value is not None:
-            result[key] = value
-    return result

@@ -11,15 +11,16 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
 import simstrata
+from simstrata.assets.objects import AssetChoice
 from simstrata.episodes.layout import FORMAT_VERSION
 from simstrata.errors import InputError, explain, unknown
 from simstrata.rollout import Task
-from simstrata.runs.config import merged, parse_override
+from simstrata.runs.config import parse_override
 from simstrata.runs.pictures import CameraSettings, Pictures
 from simstrata.runs.pools import WorkerSettings
 from simstrata.scene import Scene
 from simstrata.scene.base import Record
-from simstrata.settings_files import read_settings
+from simstrata.settings_files import merged, read_settings
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -39,6 +40,8 @@ class CollectSettings(Pictures, WorkerSettings):
     max_attempts: Count | None = None
     render: bool = True
     keep_failures: bool = False
+    assets: AssetChoice | None = None
+    fetch: bool = False
 
 
 class Job(Record):
@@ -59,6 +62,8 @@ class Job(Record):
     task_sha256: str
     assets_sha256: str
     """Of the meshes and textures of attempt 0."""
+    models_sha256: str = ""
+    """Of the arms, the objects and their saved grasps."""
     rendered_from: str | None = None
     """For a run that `render --out` made, the name of its source."""
 

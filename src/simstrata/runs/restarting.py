@@ -12,15 +12,16 @@ from simstrata.runs.job import parse
 from simstrata.tasks import find_task
 
 
-def restart(episode: Episode | str | Path, t: int, task: Task | None = None) -> Simulation:
+def restart(episode: Episode | str | Path, t: int, task: Task | str | Path | None = None) -> Simulation:
     """A live simulation at row `t` of an episode.
 
     On the platform and MuJoCo release that recorded it, stepping with the episode's actions repeats its rows
-    exactly. Give `task` if it is not a built-in one.
+    exactly. Give `task`, or its file, if it is not a built-in or installed one.
     """
     episode = episode if isinstance(episode, Episode) else open_episode(episode)
     meta, state = episode.stored.meta, episode.engine_state(t)
-    task = task or parse(find_task(meta.task), meta.options, f"{meta.task} option")
+    if not isinstance(task, Task):
+        task = parse(find_task(str(task or meta.task)), meta.options, f"{meta.task} option")
     world = build_world(task, meta.seed, meta.attempt).compile()
     built, stored = world.scene, episode.stored.outline
     same_links = [link.name for link in built.links] == [link.name for link in stored.links]

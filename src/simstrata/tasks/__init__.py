@@ -1,5 +1,5 @@
-"""The built-in tasks."""
+"""The built-in tasks, and loading the user's."""
 
-from simstrata.tasks.registry import TASKS, describe_task, find_task
+from simstrata.tasks.registry import TASKS, describe_task, find_task, task_names
 
-__all__ = ["TASKS", "describe_task", "find_task"]
+__all__ = ["TASKS", "describe_task", "find_task", "task_names"]

@@ -1,8 +1,8 @@
 """Two arms at work at once."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -13,12 +13,15 @@ from simstrata.motion import Pick, Place, Segment, Together, Wait
 from simstrata.motion.picking import graspable_rest
 from simstrata.rollout import Range, Simulation, Task
 from simstrata.tasks.pick_place_can import GREEN, on_marker
+from simstrata.tasks.pools import graspable_groceries
 from simstrata.tasks.settings import furnish_kitchen, scatter
 from simstrata.world import CompiledWorld, World
 from simstrata.world.kitchen import COUNTER_HEIGHT, add_marker
 
 SIDES = {"left": 1, "right": -1}
 HALF_SPACING = 0.35
+TWO_ARM_CAMERAS = ("wrist", "right_panda_wrist", "front", "side", "top")
+YCB_OBJECTS = ("005_tomato_soup_can", "006_mustard_bottle")
 _COLORS = {"left": GREEN, "right": (0.15, 0.35, 0.75)}
 
 
@@ -32,18 +35,25 @@ class DualPickPlaceKitchen(Task):
     """Two Pandas on a kitchen counter each put their own object on their own marker, at the same time."""
 
     name: ClassVar[str] = "dual_pick_place_kitchen"
+    offered_cameras = TWO_ARM_CAMERAS
 
-    left: str = "005_tomato_soup_can"
-    """The left arm's object."""
-    right: str = "006_mustard_bottle"
-    """The right arm's object."""
+    left: str | None = None
+    """The left arm's object. By default one of RoboTwin's if those are installed, or else a YCB one."""
+    right: str | None = None
+    """The right arm's, likewise."""
     x: Range = (0.38, 0.6)
     """Where objects and markers are, in metres ahead of the arms' bases."""
     y: Range = (0.14, 0.56)
     """Likewise, from the middle towards their own arm's side."""
 
     def objects(self) -> Sequence[str]:
-        return [self.left, self.right]
+        return [self.left or YCB_OBJECTS[0], self.right or YCB_OBJECTS[1]]
+
+    def resolved(self, progress: Callable[[int, int], None]) -> Self:
+        twins = iter(() if self.assets == "builtin" else graspable_groceries(panda()))
+        return self.changed(
+            left=self.left or next(twins, YCB_OBJECTS[0]), right=self.right or next(twins, YCB_OBJECTS[1])
+        )
 
     def build(self, rng: np.random.Generator) -> World:
         world = World()

@@ -13,7 +13,7 @@ from simstrata.gates import Condition, above, at_rest, held
 from simstrata.geometry.poses import Vector, upright
 from simstrata.motion import Pick, Segment, Wait
 from simstrata.rollout import Range, Simulation, Task
-from simstrata.tasks.settings import furnish_room
+from simstrata.tasks.settings import ONE_ARM_CAMERAS, furnish_room
 from simstrata.world import CompiledWorld, World
 from simstrata.world.rooms import TABLE_HEIGHT
 
@@ -33,6 +33,7 @@ class PickCube(Task):
     """A Panda picks a randomly placed cube off a table and holds it."""
 
     name: ClassVar[str] = "pick_cube"
+    offered_cameras = ONE_ARM_CAMERAS
 
     x: Range = (0.38, 0.62)
     """Where the cube starts, in metres ahead of the arm's base."""

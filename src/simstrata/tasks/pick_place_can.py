@@ -12,7 +12,7 @@ from simstrata.geometry.poses import to_matrix, upright
 from simstrata.motion import Pick, Place, Segment, Wait
 from simstrata.motion.picking import graspable_rest
 from simstrata.rollout import Range, Simulation, Task
-from simstrata.tasks.settings import furnish_kitchen, scatter
+from simstrata.tasks.settings import ONE_ARM_CAMERAS, furnish_kitchen, scatter
 from simstrata.world import CompiledWorld, World
 from simstrata.world.kitchen import COUNTER_HEIGHT, add_marker
 
@@ -29,6 +29,7 @@ class PickPlaceCan(Task):
     """A Panda on a kitchen counter puts a potted meat can on a marker."""
 
     name: ClassVar[str] = "pick_place_can"
+    offered_cameras = ONE_ARM_CAMERAS
 
     object: str = "010_potted_meat_can"
     """A YCB id, or any other name from `simstrata assets list`."""

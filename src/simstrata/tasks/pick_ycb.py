@@ -14,7 +14,7 @@ from simstrata.geometry.poses import upright
 from simstrata.motion import Pick, Segment, Wait
 from simstrata.motion.picking import graspable_rest
 from simstrata.rollout import Range, Simulation, Task
-from simstrata.tasks.settings import furnish_room
+from simstrata.tasks.settings import ONE_ARM_CAMERAS, furnish_room
 from simstrata.world import CompiledWorld, World
 from simstrata.world.rooms import TABLE_HEIGHT
 
@@ -23,6 +23,7 @@ class PickObject(Task):
     """What the tasks that pick up one object share. It starts upright if it can be grasped so."""
 
     entity: ClassVar[str] = "target"
+    offered_cameras = ONE_ARM_CAMERAS
 
     x: Range = (0.38, 0.62)
     """Where the object starts, in metres ahead of the arm's base."""

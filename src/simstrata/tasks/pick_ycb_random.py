@@ -1,18 +1,17 @@
 """Picking up a different object each time."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar, Self
 
 import numpy as np
 
 from simstrata.assets.arms import panda
-from simstrata.assets.builtin import BUILTINS
 from simstrata.assets.objects import ObjectModel, installed_objects
-from simstrata.errors import InputError
-from simstrata.grasps import NoGraspError
-from simstrata.motion.picking import graspable_rest
+from simstrata.assets.ycb import STAND_INS
+from simstrata.errors import InputError, Notice
 from simstrata.tasks.pick_ycb import PickObject
+from simstrata.tasks.pools import why_not_graspable
 
 
 class PickYcbRandom(PickObject):
@@ -23,23 +22,25 @@ class PickYcbRandom(PickObject):
     pool: tuple[str, ...] = ()
     """The objects to choose from. By default the installed YCB scans, or with none their stand-ins."""
 
-    def resolved(self) -> Self:
-        return self.changed(pool=self.objects())
-
     def objects(self) -> Sequence[str]:
         scans = () if self.assets == "builtin" else installed_objects()
-        return (
-            self.pool or scans or sorted(filter(None, (entry.stands_in_for for entry in BUILTINS.values())))
-        )
+        return self.pool or scans or sorted(STAND_INS)
+
+    def resolved(self, progress: Callable[[int, int], None]) -> Self:
+        """Installed objects that the gripper cannot take off a table are left out. Named ones are refused."""
+        names, faults = self.objects(), {}
+        for done, name in enumerate(names):
+            progress(done, len(names))
+            faults[name] = why_not_graspable(self.load(name), panda())
+        progress(len(names), len(names))
+        left_out = [name for name in names if faults[name]]
+        if left_out and (self.pool or len(left_out) == len(names)):
+            raise InputError(f"{left_out[0]} cannot be in the pool: {faults[left_out[0]]}")
+        if left_out:
+            message = f"Left out, as the gripper cannot take them off a table: {', '.join(left_out)}."
+            warnings.warn(message, Notice, stacklevel=2)
+        return self.changed(pool=[name for name in names if not faults[name]])
 
     def choose(self, rng: np.random.Generator) -> ObjectModel:
-        """Objects are prepared when they are first drawn, so a large pool costs nothing at the start."""
-        pool = self.objects()
-        for index in rng.permutation(len(pool)):
-            model = self.load(pool[index])
-            try:
-                graspable_rest(model, panda())
-                return model
-            except NoGraspError as error:
-                warnings.warn(f"{pool[index]} is left out of the pool: {error}", stacklevel=1)
-        raise InputError(f"The gripper can pick up none of the pool: {', '.join(pool)}.")
+        pool = self.pool or self.resolved(lambda done, total: None).pool
+        return self.load(pool[rng.integers(len(pool))])

@@ -1,19 +1,25 @@
-"""Tasks by name."""
+"""Tasks by name: built in, installed through an entry point, or in the user's file."""
 
 import inspect
+from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from simstrata.errors import unknown
+from simstrata.errors import InputError, unknown
 from simstrata.rollout import Task
 from simstrata.tasks.dual_pick_place_kitchen import DualPickPlaceKitchen
 from simstrata.tasks.pick_cube import PickCube
 from simstrata.tasks.pick_place_can import PickPlaceCan
 from simstrata.tasks.pick_ycb import PickApple, PickYcb, PickYcbMulticam, PickYcbPlanned
 from simstrata.tasks.pick_ycb_random import PickYcbRandom
+from simstrata.tasks.python_files import check_task, load_python_task
 from simstrata.tasks.stack_cube import StackCube
 from simstrata.tasks.tomato_bowl_handoff import TomatoBowlHandoff
+from simstrata.tasks.yaml_task import load_yaml_task
+
+ENTRY_POINTS = "simstrata.tasks"
 
 TASKS: dict[str, type[Task]] = {
     task.name: task
@@ -30,24 +36,63 @@ TASKS: dict[str, type[Task]] = {
         TomatoBowlHandoff,
     )
 }
+"""The built-in tasks."""
+
+
+def task_names() -> list[str]:
+    """Those of the built-in tasks, then of the installed ones."""
+    return list(dict.fromkeys([*TASKS, *sorted(entry_points(group=ENTRY_POINTS).names)]))
 
 
 def find_task(name: str) -> type[Task]:
-    if name not in TASKS:
-        raise unknown("task", name, TASKS)
-    return TASKS[name]
+    """A task by its name, or by the path of a YAML or Python file. `file.py:name` picks one of several."""
+    path, colon, chosen = name.rpartition(":")
+    if colon and path.lower().endswith(".py"):
+        return load_python_task(Path(path), chosen)
+    if name.lower().endswith(".py"):
+        return load_python_task(Path(name))
+    if name.lower().endswith((".yaml", ".yml", ".json")):
+        return load_yaml_task(Path(name))
+    points = {point.value: point for point in entry_points(group=ENTRY_POINTS, name=name)}
+    if len(points) + (name in TASKS) > 1:
+        raise InputError(f"More than one task is named {name!r}. Rename or uninstall {' or '.join(points)}.")
+    if name in TASKS:
+        return TASKS[name]
+    for source, point in points.items():
+        try:
+            task = point.load()
+        except Exception as error:
+            raise InputError(
+                f"The task {name!r} ({source}) cannot be loaded: {type(error).__name__}: {error}"
+            ) from error
+        if check_task(task, source).name != name:
+            raise InputError(
+                f"The entry point {name!r} gives a task that is named {task.name!r}. Make them agree."
+            )
+        return check_task(task, source)
+    raise unknown("task", name, [*task_names(), "or the path of a .py or .yaml file"])
 
 
 def describe_task(task: type[Task]) -> dict[str, Any]:
     """A task's purpose, cameras and options, as plain data."""
-    scene = task().build(np.random.default_rng(0)).compile().scene
+    fields = {
+        name: field for name, field in task.model_fields.items() if name not in ("assets", "definition")
+    }
+    cameras = task.offered_cameras
+    if cameras is None and not any(field.is_required() for field in fields.values()):
+        cameras = tuple(
+            camera.name for camera in task().build(np.random.default_rng(0)).compile().scene.cameras
+        )
     return {
         "name": task.name,
         "description": (inspect.getdoc(task) or "").partition("\n")[0],
-        "cameras": [camera.name for camera in scene.cameras],
+        "cameras": list(cameras or task.cameras),
         "default_cameras": list(task.cameras),
         "options": {
-            name: {"default": field.default, "description": field.description or ""}
-            for name, field in task.model_fields.items()
+            name: {
+                "default": None if field.is_required() else field.get_default(call_default_factory=True),
+                "description": field.description or "",
+            }
+            for name, field in fields.items()
         },
     }

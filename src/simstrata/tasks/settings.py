@@ -17,6 +17,8 @@ Area = tuple[tuple[float, float], tuple[float, float]]
 
 MAX_DRAWS = 1000
 
+ONE_ARM_CAMERAS = ("wrist", "front", "side", "top")
+
 
 def _add_cameras(
     world: World, front: tuple[Vector, Vector], side: tuple[Vector, Vector], top: Vector

@@ -13,7 +13,7 @@ from simstrata.geometry.poses import upright
 from simstrata.motion import Pick, Place, Segment, Wait
 from simstrata.rollout import Range, Simulation, Task
 from simstrata.tasks.pick_cube import RED, add_cube
-from simstrata.tasks.settings import furnish_room, scatter
+from simstrata.tasks.settings import ONE_ARM_CAMERAS, furnish_room, scatter
 from simstrata.world import CompiledWorld, World
 from simstrata.world.rooms import TABLE_HEIGHT
 
@@ -24,6 +24,7 @@ class StackCube(Task):
     """A Panda stacks a red cube squarely on a green one."""
 
     name: ClassVar[str] = "stack_cube"
+    offered_cameras = ONE_ARM_CAMERAS
 
     x: Range = (0.38, 0.62)
     """Where the cubes start, in metres ahead of the arm's base."""

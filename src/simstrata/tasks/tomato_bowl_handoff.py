@@ -11,7 +11,7 @@ from simstrata.gates import Condition, apart, at_rest, held, level, over, placed
 from simstrata.motion import Home, Pick, Place, Segment, Wait
 from simstrata.motion.picking import graspable_rest
 from simstrata.rollout import Range, Simulation, Task
-from simstrata.tasks.dual_pick_place_kitchen import add_two_pandas
+from simstrata.tasks.dual_pick_place_kitchen import TWO_ARM_CAMERAS, add_two_pandas
 from simstrata.tasks.settings import furnish_kitchen
 from simstrata.world import CompiledWorld, World
 from simstrata.world.kitchen import COUNTER_HEIGHT
@@ -23,6 +23,7 @@ class TomatoBowlHandoff(Task):
     """One Panda puts a tomato in a bowl; the other takes it out and sets it beside the bowl."""
 
     name: ClassVar[str] = "tomato_bowl_handoff"
+    offered_cameras = TWO_ARM_CAMERAS
 
     object: str = "tomato"
     """What is handed over, such as 013_apple."""

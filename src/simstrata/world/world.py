@@ -98,6 +98,10 @@ class World:
     def add_camera(self, camera: Camera) -> None:
         self._cameras.append(camera)
 
+    def remove_camera(self, name: str) -> None:
+        """Take out a camera that was added here, if there is one of that name."""
+        self._cameras = [camera for camera in self._cameras if camera.name != name]
+
     def add_material(
         self,
         color: Sequence[float] = (1.0, 1.0, 1.0),

@@ -1,0 +1,37 @@
+"""Getting a task's objects and grasps ready, once, before any worker needs them."""
+
+import hashlib
+import warnings
+
+from simstrata.assets.objects import fetch_missing, stand_in_notice
+from simstrata.errors import InputError, Notice
+from simstrata.grasps.files import GraspFile
+from simstrata.rollout import Task
+from simstrata.runs.progress import Progress
+from simstrata.world import CompiledWorld
+from simstrata.world.robots import Arm
+
+
+def supply(task: Task, fetch: bool, progress: Progress) -> Task:
+    """The task as it will run on this machine. Any stand-in is announced."""
+    if fetch and task.assets == "builtin":
+        raise InputError(
+            "--fetch downloads scans, which --assets builtin would not use. Give only one of them."
+        )
+    if fetch:
+        fetch_missing(task.objects(), progress)
+    task = task.resolved(lambda done, total: progress("Preparing objects", done, total))
+    for name in task.objects():
+        task.load(name)
+    if notice := stand_in_notice(task.objects(), task.assets):
+        warnings.warn(notice, Notice, stacklevel=2)
+    return task
+
+
+def models_digest(task: Task, world: CompiledWorld) -> str:
+    """A hash of the arms, objects and saved grasps. Generated grasps follow from those and the versions."""
+    models = {model.key: model.digest for model in (*world.objects.values(), *map(task.load, task.objects()))}
+    arms = [robot.model.digest for robot in world.robots.values() if isinstance(robot, Arm)]
+    saved = GraspFile(None)
+    grasps = [[entry.model_dump_json() for entry in saved.entries(key)] for key in sorted(models)]
+    return hashlib.sha256(repr((arms, sorted(models.items()), grasps)).encode()).hexdigest()

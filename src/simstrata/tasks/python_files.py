@@ -1,0 +1,83 @@
+"""Tasks in the user's Python files."""
+
+import copyreg
+import hashlib
+import inspect
+import linecache
+import sys
+import traceback
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from simstrata.errors import InputError, unknown
+from simstrata.rollout import Task
+
+
+def check_task(task: Any, source: str) -> type[Task]:
+    """Refuse anything but a complete, named task class."""
+    if not (isinstance(task, type) and issubclass(task, Task)):
+        raise InputError(f"{source} is not a subclass of simstrata.rollout.Task.")
+    lacks = sorted(task.__abstractmethods__) + (
+        [] if isinstance(getattr(task, "name", None), str) else ["name"]
+    )
+    if lacks:
+        raise InputError(
+            f"The task {task.__name__} in {source} lacks {', '.join(f'`{part}`' for part in lacks)}."
+        )
+    return task
+
+
+def load_python_task(path: Path, chosen: str | None = None) -> type[Task]:
+    """Run a file and give the task that it defines, or of several the one with that name or class name."""
+    path = path.expanduser().absolute()
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read the task file {path}: {error.strerror}.") from error
+    defined = _tasks_in(path, source)
+    if not defined:
+        raise InputError(f"{path} defines no subclass of simstrata.rollout.Task.")
+    complete = [task for task in defined if "name" in vars(task) and not inspect.isabstract(task)]
+    names = {task.name: task for task in complete}
+    if chosen is not None:
+        by_class = {task.__name__: task for task in defined}
+        if chosen not in names | by_class:
+            raise unknown(f"task in {path}:", chosen, names)
+        return check_task((by_class | names)[chosen], str(path))
+    if len(complete) > 1:
+        raise InputError(
+            f"{path} defines {', '.join(names)}. Choose one, as in {path.name}:{complete[0].name}."
+        )
+    return check_task((complete or defined)[-1], str(path))
+
+
+@cache
+def _tasks_in(path: Path, source: bytes) -> list[type[Task]]:
+    """Its folder goes on the import path, as a script's does."""
+    module = ModuleType(f"simstrata_task_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}")
+    module.__file__, sys.modules[module.__name__] = str(path), module
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    linecache.checkcache(str(path))
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    except (Exception, SystemExit) as error:
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
+        ]
+        where = f", line {lines[-1]}" if lines else ""
+        raise InputError(f"{path}{where}: {type(error).__name__}: {error}") from error
+    found = (value for value in vars(module).values() if isinstance(value, type) and issubclass(value, Task))
+    tasks = list(dict.fromkeys(task for task in found if task.__module__ == module.__name__))
+    for task in tasks:
+        # A worker runs the same text, even if the file is edited while the run goes on.
+        copyreg.pickle(task, lambda own: (_restore, (path, source, type(own).__name__, own.model_dump())))
+    return tasks
+
+
+def _restore(path: Path, source: bytes, class_name: str, options: dict[str, Any]) -> Task:
+    return next(task for task in _tasks_in(path, source) if task.__name__ == class_name).model_validate(
+        options
+    )

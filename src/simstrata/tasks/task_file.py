@@ -1,0 +1,87 @@
+"""What a YAML task says. docs/tasks.md describes each key."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
+
+from simstrata.assets.object_files import FileOptions
+from simstrata.errors import unknown
+from simstrata.geometry.poses import Vector
+from simstrata.rollout import Range
+from simstrata.scene.base import FileName, Record
+from simstrata.scene.looks import Share
+
+MAX_THINGS = 32
+
+
+class ObjectEntry(FileOptions):
+    model: str | None = None
+    """An object's name, or a file's path from the task's folder. By default the entry's own name."""
+    label: str | None = None
+    x: Range = (0.38, 0.58)
+    y: Range = (-0.25, 0.25)
+    yaw_degrees: Range = (-180.0, 180.0)
+
+
+class MarkerEntry(Record):
+    x: Range = (0.38, 0.58)
+    y: Range = (-0.25, 0.25)
+    color: tuple[Share, Share, Share] = (0.13, 0.6, 0.3)
+    radius: PositiveFloat = 0.06
+
+
+class CameraEntry(Record):
+    position: Vector
+    look_at: Vector
+    fov_degrees: Annotated[float, Field(ge=1, le=170)] = 45.0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.position == self.look_at:
+            raise ValueError("look_at must differ from position")
+        return self
+
+
+class GoalStep(Record):
+    pick: str
+    place: str | None = None
+    """A marker or another object. Without it, the object is held up."""
+    tolerance: PositiveFloat | None = None
+
+
+def _entries(value: Any) -> Any:
+    """`lemon:` with nothing after it takes every default."""
+    return {key: entry or {} for key, entry in value.items()} if isinstance(value, dict) else value or {}
+
+
+def _steps(value: Any) -> Any:
+    return [value] if isinstance(value, dict) else value
+
+
+class TaskFile(Record):
+    name: FileName
+    prompt: str | None = None
+    robot: str = "panda"
+    setting: Literal["table", "kitchen"] = "table"
+    objects: Annotated[
+        dict[FileName, ObjectEntry], BeforeValidator(_entries), Field(min_length=1, max_length=MAX_THINGS)
+    ]
+    markers: Annotated[
+        dict[FileName, MarkerEntry], BeforeValidator(_entries), Field(max_length=MAX_THINGS)
+    ] = {}  # noqa: RUF012
+    cameras: Annotated[dict[FileName, CameraEntry], BeforeValidator(_entries)] = {}  # noqa: RUF012
+    goal: Annotated[tuple[GoalStep, ...], BeforeValidator(_steps), Field(min_length=1, max_length=MAX_THINGS)]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for name in self.objects.keys() & self.markers.keys():
+            raise ValueError(f"{name!r} is both an object and a marker")
+        for step in self.goal:
+            if step.pick not in self.objects:
+                raise unknown("object to pick", step.pick, self.objects)
+            places = [name for name in (*self.markers, *self.objects) if name != step.pick]
+            if step.place is not None and step.place not in places:
+                raise unknown("place", step.place, places)
+        if any(step.place is None for step in self.goal[:-1]):
+            raise ValueError("every step of the goal but the last needs a `place`")
+        return self

@@ -1,0 +1,189 @@
+"""Pick-and-place tasks that need no Python."""
+
+import copyreg
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import model_validator
+
+from simstrata.assets.arms import BUILTIN_ARMS, ArmModel, load_arm
+from simstrata.assets.object_files import MESH_SUFFIXES, MODEL_SUFFIXES, FileOptions
+from simstrata.assets.objects import ObjectModel, load_object
+from simstrata.errors import InputError
+from simstrata.gates import Condition, above, at_rest, held, placed
+from simstrata.geometry.poses import look_at, upright
+from simstrata.motion import Pick, Place, Segment, Wait
+from simstrata.motion.picking import graspable_rest
+from simstrata.rollout import Simulation, Task
+from simstrata.scene import Camera
+from simstrata.settings_files import check_settings, merged, read_settings
+from simstrata.tasks.settings import furnish_kitchen, furnish_room, scatter
+from simstrata.tasks.task_file import GoalStep, TaskFile
+from simstrata.world import CompiledWorld, World
+from simstrata.world.kitchen import COUNTER_HEIGHT, add_marker
+from simstrata.world.rooms import TABLE_HEIGHT
+
+LIFT = 0.12
+FINGER_ROOM = 0.025
+"""Kept free round each object, in metres."""
+
+_relabelled = lru_cache(maxsize=64)(replace)
+
+
+def load_yaml_task(path: Path) -> type["YamlTask"]:
+    path = path.expanduser().absolute()
+    settings = {"name": re.sub(r"\W+", "_", path.stem)} | read_settings(path, "task file")
+    try:
+        return _task_class(path.parent, check_settings(TaskFile, settings).model_dump_json())
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+@lru_cache(maxsize=64)
+def _task_class(folder: Path, text: str) -> type["YamlTask"]:
+    file = TaskFile.model_validate_json(text)
+    fields = {"name": file.name, "cameras": tuple(file.cameras) or ("front",), "folder": folder, "file": file}
+    task = type(
+        file.name, (YamlTask,), fields | {"__module__": __name__, "__doc__": file.prompt or "A YAML task."}
+    )
+    copyreg.pickle(task, lambda own: (_restore, (folder, text, own.model_dump())))
+    return task
+
+
+def _restore(folder: Path, text: str, options: dict[str, Any]) -> Task:
+    return _task_class(folder, text).model_validate(options)
+
+
+class YamlTask(Task):
+    """Each file makes a subclass. Its options are the file's own keys, so `--set` can change any of them."""
+
+    folder: ClassVar[Path]
+    file: ClassVar[TaskFile]
+
+    definition: TaskFile
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lay_over_file(cls, options: dict[str, Any]) -> dict[str, Any]:
+        own = {key: value for key, value in options.items() if key in cls.model_fields}
+        changes = {key: value for key, value in options.items() if key not in own}
+        base = own.get("definition", cls.file)
+        base = base.model_dump() if isinstance(base, TaskFile) else base
+        return own | {"definition": check_settings(TaskFile, merged(base, changes))}
+
+    def time_limit(self) -> float:
+        return 60.0 * (1 + len(self.definition.goal))
+
+    def objects(self) -> Sequence[str]:
+        names = (entry.model or name for name, entry in self.definition.objects.items())
+        return [name for name in names if not self._is_file(name)]
+
+    def build(self, rng: np.random.Generator) -> World:
+        file, world, arm = self.definition, World(), self._arm()
+        height = COUNTER_HEIGHT if file.setting == "kitchen" else TABLE_HEIGHT
+        world.add_arm(arm.name, arm, upright((0, 0, height)))
+        models = {name: self._model(name) for name in file.objects}
+        radii = {name: math.hypot(*model.size[:2]) / 2 + FINGER_ROOM for name, model in models.items()}
+        for name, marker in file.markers.items():
+            radii[name] = max(
+                [marker.radius, *(radii[step.pick] for step in file.goal if step.place == name)]
+            )
+        areas = [(o.x, o.y) for o in file.objects.values()] + [(m.x, m.y) for m in file.markers.values()]
+        points = dict(zip(radii, scatter(rng, areas, list(radii.values())), strict=True))
+        for name, model in models.items():
+            resting = (
+                graspable_rest(model, arm) if any(step.pick == name for step in file.goal) else model.upright
+            )
+            yaw = math.radians(rng.uniform(*file.objects[name].yaw_degrees))
+            world.add_object(name, model, resting.at((*points[name], height), yaw))
+        for name, marker in file.markers.items():
+            add_marker(world, name, (*points[name], height), marker.color, marker.radius)
+        (furnish_kitchen if file.setting == "kitchen" else furnish_room)(world)
+        for name, view in file.cameras.items():
+            pose = look_at(np.add(view.position, (0, 0, height)), np.add(view.look_at, (0, 0, height)))
+            world.remove_camera(name)
+            world.add_camera(Camera.with_fov(name, pose, math.radians(view.fov_degrees)))
+        return world
+
+    def prompt(self, world: CompiledWorld) -> str:
+        def words(step: GoalStep) -> str:
+            label = world.objects[step.pick].label
+            return f"put the {label} {self._where(world, step)}" if step.place else f"pick up the {label}"
+
+        text = ", then ".join(map(words, self.definition.goal))
+        return self.definition.prompt or f"{text[0].upper()}{text[1:]}."
+
+    def goal(self, world: CompiledWorld) -> list[Condition]:
+        last = {step.pick: step for step in self.definition.goal}
+        return [condition for step in last.values() for condition in self._done(world, step)]
+
+    def milestones(self, world: CompiledWorld) -> dict[str, list[Condition]]:
+        return {f"step {i}": self._done(world, step) for i, step in enumerate(self.definition.goal[:-1], 1)}
+
+    def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
+        for step in self.definition.goal:
+            label = simulation.world.objects[step.pick].label
+            if step.place is None:
+                yield Pick(step.pick, clearance=LIFT)
+                yield Wait(f"hold the {label}", 0.5)
+                return
+            place = Place(step.pick, step.place, words=self._where(simulation.world, step))
+            yield Pick(step.pick, destination=place)
+            yield place
+            yield Wait(f"look at the {label}", 0.0, still=[step.pick])
+        yield Wait("look at the result", 0.35)
+
+    def _done(self, world: CompiledWorld, step: GoalStep) -> list[Condition]:
+        arm, surface = self._arm().name, "counter" if self.definition.setting == "kitchen" else "table"
+        if step.place is None:
+            height = world.scene.link(arm).pose[2] + LIFT
+            return [held(step.pick, world.arm(arm).fingers), above(step.pick, height), at_rest(step.pick)]
+        if step.place in self.definition.markers:
+            return placed(step.pick, step.place, surface, arm, step.tolerance or 0.01)
+        room = (
+            float(world.objects[step.place].size[:2].min()) / 3
+            if _is_hollow(world.objects[step.place])
+            else 0.01
+        )
+        return placed(step.pick, step.place, step.place, arm, step.tolerance or room)
+
+    def _where(self, world: CompiledWorld, step: GoalStep) -> str:
+        if step.place in world.objects:
+            model = world.objects[step.place]
+            return f"{'in' if _is_hollow(model) else 'on'} the {model.label}"
+        return "" if step.place is None else f"on the {step.place.replace('_', ' ')}"
+
+    def _is_file(self, name: str) -> bool:
+        return name.lower().endswith((*MESH_SUFFIXES, *MODEL_SUFFIXES)) or (self.folder / name).is_file()
+
+    def _arm(self) -> ArmModel:
+        robot = self.definition.robot
+        return load_arm(
+            robot
+            if robot in BUILTIN_ARMS or not Path(robot).suffix
+            else self.folder / Path(robot).expanduser()
+        )
+
+    def _model(self, name: str) -> ObjectModel:
+        entry = self.definition.objects[name]
+        source = entry.model or name
+        options = entry.model_dump(include=set(FileOptions.model_fields), exclude_defaults=True)
+        model = load_object(
+            self.folder / Path(source).expanduser() if self._is_file(source) else source,
+            self.assets,
+            **options,
+        )
+        return model if entry.label is None else _relabelled(model, label=entry.label)
+
+
+def _is_hollow(model: ObjectModel) -> bool:
+    """Whether its middle is well below its rim, as a bowl's is."""
+    points = np.concatenate([mesh.vertices for mesh, _ in model.surfaces])
+    central = points[np.hypot(points[:, 0], points[:, 1]) < 0.15 * model.size[:2].min(), 2]
+    return len(model.parts) > 1 and bool(len(central)) and model.bounds[1, 2] - central.max() > 0.025
