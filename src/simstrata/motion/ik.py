@@ -17,6 +17,7 @@ MAX_STEP = 0.5
 """Radians in one iteration; longer steps fling the elbow about."""
 MAX_ITERATIONS = 30
 LIMIT_MARGIN = 0.02
+"""How far inside its limits a joint stays."""
 
 
 @cache
@@ -24,6 +25,8 @@ def _alone(arm: ArmModel) -> mujoco.MjModel:
     """The arm by itself, so that solving costs the same however much else is in the world."""
     model = arm.prefab.spec.copy().compile()
     model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONSTRAINT
+    for joint in map(model.joint, arm.joints):
+        joint.range += np.array([1, -1]) * min(LIMIT_MARGIN, 0.02 * np.ptp(joint.range))
     return model
 
 
@@ -46,9 +49,8 @@ class ArmIk:
         self._limits = [mink.ConfigurationLimit(model)]
 
         limited, ranges = model.jnt_limited[joints].astype(bool), model.jnt_range[joints]
-        spare = np.minimum(LIMIT_MARGIN, 0.02 * np.ptp(ranges, axis=1))
-        self.low = np.where(limited, ranges[:, 0] + spare, np.subtract(arm.home, np.pi))
-        self.high = np.where(limited, ranges[:, 1] - spare, np.add(arm.home, np.pi))
+        self.low = np.where(limited, ranges[:, 0], np.subtract(arm.home, np.pi))
+        self.high = np.where(limited, ranges[:, 1], np.add(arm.home, np.pi))
         """With `low`, the joint positions that paths stay within."""
 
     def tool_pose(self, joints: Array) -> Array:

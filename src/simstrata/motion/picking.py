@@ -129,8 +129,8 @@ def _try(
     others = [name for name in live.world.robots if name != planner.arm]
     planner.collisions.arrange(live.row, opening, ignore=[pick.name, *others])
     at_grasp = planner.reach(tool, start)
-    above: Array = planner.straight(at_grasp, shifted(tool, -stand_off * tool[:3, 2]))(np.ones(1))[0]
-    lifted = planner.reach(shifted(tool, (0, 0, lift)), at_grasp)
+    above = planner.line_end(at_grasp, shifted(tool, -stand_off * tool[:3, 2]))
+    lifted = planner.line_end(at_grasp, shifted(tool, (0, 0, lift)))
     if pick.destination is not None:
         choose_placement(planner, live, pick.destination, tool, opening, lifted, stand_off)
     return above

@@ -85,8 +85,7 @@ def choose_placement(
             rise = max(stand_off, rim + depth + 0.02 - pose[2, 3])
             try:
                 down = planner.reach(pose @ object_from_tool, start)
-                up = planner.straight(down, shifted(pose @ object_from_tool, (0, 0, rise)))
-                return Placement(pose, up(np.ones(1))[0])
+                return Placement(pose, planner.line_end(down, shifted(pose @ object_from_tool, (0, 0, rise))))
             except PlanningError as error:
                 failures.append(error)
         if not any(failure.hit for failure in failures):

@@ -15,7 +15,7 @@ from simstrata.world import CompiledWorld
 
 FREE_MARGIN = 0.015
 """How far a free path stays from obstacles, in metres, unless one of its ends is nearer."""
-MAX_JUMP = 0.35
+MAX_JUMP = 0.4
 """A joint that turns more than this between the knots of a straight line is passing a singularity."""
 RANDOM_SEEDS = 4
 
@@ -53,12 +53,17 @@ class Planner:
             raise PlanningError("obstructed", f"with the tool at {place_of(target)}, {hit}", hit)
         raise PlanningError("unreachable", f"{place_of(target)} is out of the reach of {self.arm}")
 
-    def straight(self, start: Array, target: Array) -> Curve:
+    def line_end(self, start: Array, target: Array) -> Array:
+        """Where a straight line ends, if it can be followed with enough to spare to count on it."""
+        end: Array = self.straight(start, target, MAX_JUMP / 2)(np.ones(1))[0]
+        return end
+
+    def straight(self, start: Array, target: Array, max_jump: float = MAX_JUMP) -> Curve:
         """The tool's straight line."""
         knots = [start]
         for pose in straight_line(self.ik.tool_pose(start), target):
             joints = self.ik.solve(pose, knots[-1])
-            if joints is None or np.abs(joints - knots[-1]).max() > MAX_JUMP:
+            if joints is None or np.abs(joints - knots[-1]).max() > max_jump:
                 detail = (
                     f"{self.arm} cannot follow a straight line to {place_of(target)} past {place_of(pose)}"
                 )

@@ -7,6 +7,7 @@ import linecache
 import sys
 import traceback
 from functools import cache
+from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -60,8 +61,9 @@ def _tasks_in(path: Path, source: bytes) -> list[type[Task]]:
     module.__file__, sys.modules[module.__name__] = str(path), module
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
-    linecache.checkcache(str(path))
     try:
+        # Option descriptions, tracebacks and the job's hash must all read this very text.
+        linecache.cache[str(path)] = len(source), None, decode_source(source).splitlines(True), str(path)
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
         lines = [

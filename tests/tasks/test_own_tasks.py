@@ -1,0 +1,153 @@
+"""Tasks from YAML files, Python files and entry points."""
+
+import pickle
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import trimesh
+
+import simstrata
+from simstrata import InputError
+from simstrata.tasks import find_task
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "examples"
+SMALL = "objects:\n  foam_brick: {x: [0.45, 0.5], y: 0.1}\ngoal: {pick: foam_brick}\n"
+
+
+def run(task, folder, workers=0, **settings):
+    done = simstrata.collect(
+        task, 1, folder, **{"render": False, "max_attempts": 1} | settings, workers=workers
+    )
+    assert done.ok, (done.path / "failures.json").read_text()
+    return simstrata.open_dataset(done.path)[0]
+
+
+def apart(episode, a, b):
+    return np.linalg.norm((episode.pose(a) - episode.pose(b))[-1, :2])
+
+
+def test_a_yaml_task_as_people_save_it_with_their_own_mesh(tmp_path):
+    """A byte-order mark, CRLF, 1e-3, accents and spaces; run in a worker from another folder."""
+    folder = tmp_path / "mes tâches"
+    folder.mkdir()
+    trimesh.creation.box((40, 30, 50)).export(folder / "pièce en mm.stl")
+    text = (
+        "prompt: Pose la pièce.\nobjects:\n"
+        "  pièce: {model: pièce en mm.stl, scale: 1e-3, mass: 5e-2, y: 0.2}\n"
+        "markers:\n  cible: {y: -0.1}\ncameras:\n  côté: {position: [1, 0, 0.5], look_at: [0.4, 0, 0]}\n"
+        "goal:\n  - {pick: pièce, place: cible}\n"
+    )
+    (folder / "ma tâche.yaml").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    options = {"render": True, "resolution": "96x72", "stride": 60, "overrides": ["markers.cible.x=0.5"]}
+    episode = run(folder / "ma tâche.yaml", tmp_path / "out", workers=1, **options)
+    assert (episode.meta["task"], episode.meta["prompt"], episode.cameras) == (
+        "ma_tâche",
+        "Pose la pièce.",
+        ["côté"],
+    )
+    np.testing.assert_allclose(episode.pose("pièce")[-1, :3], (0.5, -0.1, 0.775), atol=0.005)
+    assert episode.mask("côté", 0, "pièce").any()
+    assert simstrata.restart(episode, 20, folder / "ma tâche.yaml").row.time == episode.time[20]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("objects", "objcts", "Did you mean 'objects'"),
+        ("y: 0.1", "yaw: 10", "Unknown key 'yaw'.*yaw_degrees"),
+        ("pick: foam_brick", "pick: brick", "Unknown object to pick 'brick'"),
+        ("pick: foam_brick", "pick: foam_brick, place: bin", "Unknown place 'bin'"),
+        ("[0.45, 0.5]", "[0.5, 0.45]", r"objects.foam_brick.x: a range is \[low, high\]"),
+        ("y: 0.1", "model: foam_brik", "Did you mean 'foam_brick'"),
+        ("y: 0.1", "model: gone.obj", "There is no file .*gone.obj"),
+        ("y: 0.1", "mass: 2", "not a file, so it takes no mass"),
+        ("goal:", "robot: pnada\ngoal:", "Did you mean 'panda'"),
+        ("goal:", "  lemon: {x: 0.47, y: 0.1}\ngoal:", "no room"),
+        ("goal: {pick: foam_brick}\n", "", "goal: Field required"),
+    ],
+)
+def test_a_mistake_in_a_yaml_task_is_named(cli, tmp_path, old, new, words):
+    (tmp_path / "task.yaml").write_text(SMALL.replace(old, new))
+    done = cli("collect", "--task", "task.yaml")
+    assert done.code == 2 and re.search(words, done.err), done.err
+    assert not (tmp_path / "data").exists()
+
+
+TWO = """
+from simstrata.tasks.pick_cube import PickCube
+from neighbour import SIZE
+
+class Big(PickCube):
+    name = "big"
+    size: float = SIZE
+
+class Small(PickCube):
+    name = "small"
+"""
+
+
+def test_a_python_task_reaches_workers_as_it_was_when_the_run_began(tmp_path):
+    (tmp_path / "neighbour.py").write_text("SIZE = 0.06\n")
+    path = tmp_path / "my tasks.py"
+    path.write_text(TWO)
+    with pytest.raises(InputError, match="defines big, small"):
+        find_task(str(path))
+    episode = run(f"{path}:big", tmp_path / "out", workers=1)
+    assert episode.meta["task"] == "big" and episode.pose("cube")[0, 2] == pytest.approx(0.78)
+
+    pickled = pickle.dumps(find_task(f"{path}:Big")(mass=0.2))
+    path.write_text(TWO + "\nLATER = 1\n")
+    with pytest.raises(InputError, match="different job"):
+        run(f"{path}:big", tmp_path / "out")
+    path.write_text("raise RuntimeError")
+    show = "import pickle, sys; task = pickle.load(sys.stdin.buffer); print(task.size, task.mass)"
+    assert subprocess.check_output([sys.executable, "-c", show], input=pickled).split() == [b"0.06", b"0.2"]
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("x = 1\n1 / 0\n", "line 2: ZeroDivisionError"),
+        ("def (:\n", "SyntaxError.*line 1"),
+        ("x = 1\n", "defines no subclass"),
+        (
+            "from simstrata.rollout import Task\nclass A(Task): pass\n",
+            "lacks `build`, `goal`, `prompt`, `script`, `name`",
+        ),
+    ],
+)
+def test_a_mistake_in_a_python_task_is_named(tmp_path, source, words):
+    (tmp_path / "task.py").write_text(source)
+    with pytest.raises(InputError, match=words):
+        find_task(str(tmp_path / "task.py"))
+
+
+@pytest.mark.slow
+def test_the_example_package_installs_its_task(cli, tmp_path, monkeypatch):
+    source, site = shutil.copytree(EXAMPLES / "plugin", tmp_path / "plugin"), tmp_path / "site"
+    subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", "--target", site, source], check=True)
+    monkeypatch.syspath_prepend(site)
+    assert "pick_mug: A Panda picks up a mug." in cli("tasks").out
+    heights = run("pick_mug", tmp_path / "out", workers=1).pose("mug")[:, 2]
+    assert heights[-1] > heights[0] + 0.1
+
+
+@pytest.mark.slow
+def test_the_examples_do_what_they_say(tmp_path):
+    fruit = run(EXAMPLES / "tasks/fruit_bowl.yaml", tmp_path)
+    assert apart(fruit, "lemon", "bowl") < 0.04 and apart(fruit, "drink", "coaster") < 0.01
+    heron = run(EXAMPLES / "arm/plum.yaml", tmp_path)
+    assert apart(heron, "plum", "marker") < 0.01 and heron.robot("heron").state.shape[1] == 7
+    carton = run(EXAMPLES / "tasks/over_the_carton.py", tmp_path)
+    assert apart(carton, "sponge", "marker") < 0.01 and np.ptp(carton.pose("sponge")[:, 2]) > 0.15
+
+    (tmp_path / "docs.yaml").write_text(
+        (ROOT / "docs/own-tasks.md").read_text().split("```yaml")[1].split("```")[0]
+    )
+    assert run(tmp_path / "docs.yaml", tmp_path).meta["prompt"] == "Put the lemon in the bowl."
