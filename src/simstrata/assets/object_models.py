@@ -49,7 +49,7 @@ def read_object_model(path: Path, textures: bool = True) -> Geometry:
 
     def placed(geom: mujoco.MjsGeom, drawn: bool) -> list[Surface]:
         body, shape = data.body(geom.parent.id), reader.shape(geom.id, "")
-        surfaces, pose = [_surface(shape)], to_matrix(shape.pose)
+        surfaces, pose = [as_surface(shape)], to_matrix(shape.pose)
         source = spec.mesh(geom.meshname) if drawn and file.urdf and geom.meshname else None
         if source and source.file.lower().endswith(".obj"):  # MuJoCo does not read its material file.
             own = read_mesh(Path(source.file), textures)
@@ -67,7 +67,7 @@ def read_object_model(path: Path, textures: bool = True) -> Geometry:
     return Geometry([surface for g in shown for surface in placed(g, True)], solids, mass, centre)
 
 
-def _surface(shape: Shape) -> Surface:
+def as_surface(shape: Shape) -> Surface:
     """A shape as a mesh with texture coordinates of its own."""
     mesh, look = shape.mesh or _tessellated(shape), shape.material
     if look.texture is None:

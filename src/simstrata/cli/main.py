@@ -11,6 +11,7 @@ import tyro
 
 import simstrata
 from simstrata.cli.assets import Assets
+from simstrata.cli.grasps import Grasps
 from simstrata.cli.inspecting import Doctor, Tasks, Validate
 from simstrata.cli.making import Collect, Render
 from simstrata.errors import SimstrataError, unknown
@@ -21,6 +22,7 @@ COMMANDS: dict[str, Any] = {
     "validate": Validate,
     "tasks": Tasks,
     "assets": Assets,
+    "grasps": Grasps,
     "doctor": Doctor,
 }
 

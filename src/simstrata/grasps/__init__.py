@@ -2,7 +2,14 @@
 
 from simstrata.grasps.files import Entry, GraspFile
 from simstrata.grasps.grasp import Grasp, NoGraspError, grasps_digest
-from simstrata.grasps.library import generate_grasps, grasp_at, graspable_poses, grasps_for, try_grasp
+from simstrata.grasps.library import (
+    generate_grasps,
+    grasp_at,
+    graspable_poses,
+    grasps_for,
+    saved_grasps,
+    try_grasp,
+)
 from simstrata.grasps.trials import Trial
 
 __all__ = [
@@ -16,5 +23,6 @@ __all__ = [
     "graspable_poses",
     "grasps_digest",
     "grasps_for",
+    "saved_grasps",
     "try_grasp",
 ]

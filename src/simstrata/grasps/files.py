@@ -1,6 +1,5 @@
 """Grasp files: JSON that maps each object's `category/model` key to a list of grasps."""
 
-import fcntl
 import json
 import math
 import os
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
+from filelock import FileLock
 from pydantic import Field, PositiveFloat, field_validator
 
 from simstrata.episodes.files import atomically
@@ -78,18 +78,6 @@ class Retag:
 def saved_grasps_path() -> Path:
     """The user's grasp file: `SIMSTRATA_GRASPS`, or `grasps.json` in the data folder."""
     return Path(os.environ.get("SIMSTRATA_GRASPS") or data_root() / "grasps.json").expanduser()
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Wait until no other process or thread is changing a file, and keep them out meanwhile."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.with_name(f".{path.name}.lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 class GraspFile:
@@ -172,13 +160,17 @@ class GraspFile:
     @contextmanager
     def _changing(self) -> Iterator[dict[str, list[Any]]]:
         path = self.path.resolve()  # A link stays a link.
-        with locked(path):
-            content = self._read()
-            before = _text(content)
-            yield content
-            if (after := _text(content)) != before:
-                with atomically(path) as temporary:
-                    temporary.write_text(after, encoding="utf-8")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(path.with_name(f".{path.name}.lock")):
+                content = self._read()
+                before = _text(content)
+                yield content
+                if (after := _text(content)) != before:
+                    with atomically(path) as temporary:
+                        temporary.write_text(after, encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"Cannot write the grasp file {self.path}: {error.strerror}.") from error
 
 
 def _identity(entry: Entry) -> tuple[bytes, str | None]:

@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import warnings
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from filelock import FileLock
 
 from simstrata.assets.arms import ArmModel
 from simstrata.assets.model import ObjectModel
@@ -15,7 +17,7 @@ from simstrata.episodes.files import write_json
 from simstrata.errors import InputError
 from simstrata.folders import cache_root
 from simstrata.geometry.poses import Array
-from simstrata.grasps.files import Entry, GraspFile, locked
+from simstrata.grasps.files import Entry, GraspFile
 from simstrata.grasps.fitting import CLEARANCE, width_at
 from simstrata.grasps.grasp import Grasp, NoGraspError
 from simstrata.grasps.gripper import gripper_of
@@ -23,7 +25,7 @@ from simstrata.grasps.search import MIN_GAP, STEEP, search
 from simstrata.grasps.surface import Surface
 from simstrata.grasps.trials import Rig, Trial
 
-_KEPT = 256
+_KEPT = 32
 """How many objects' grasps a process remembers."""
 
 
@@ -37,14 +39,19 @@ def grasps_for(
 
     They are those in the saved `file`, by default the user's. Without any, they are generated and cached.
     """
-    path = GraspFile(file).path
-    stat = path.stat() if path.is_file() else None
-    saved = _saved(model, arm, path, stat and (stat.st_ino, stat.st_size, stat.st_mtime_ns))
+    saved = tuple(sorted(saved_grasps(model, arm, file).values(), key=lambda grasp: -grasp.score))
     if source == "all":
         return saved or generate_grasps(model, arm)
     if chosen := tuple(grasp for grasp in saved if grasp.source == source):
         return chosen
-    raise NoGraspError(f"{path} has no {source} grasp of {model.key} for the {arm.name} gripper.")
+    raise NoGraspError(f"{GraspFile(file).path} has no {source} grasp of {model.key} for the {arm.name} arm.")
+
+
+def saved_grasps(model: ObjectModel, arm: ArmModel, file: str | Path | None = None) -> dict[int, Grasp]:
+    """The saved grasps that an arm can use, by their place in the object's list, from 1."""
+    path = GraspFile(file).path
+    stat = path.stat() if path.exists() else None
+    return dict(_saved(model, arm, path, stat and (stat.st_ino, stat.st_size, stat.st_mtime_ns)))
 
 
 def generate_grasps(model: ObjectModel, arm: ArmModel, seed: int = 0) -> tuple[Grasp, ...]:
@@ -93,9 +100,9 @@ def _grasp(entry: Entry, width: float, opening: float) -> Grasp:
 
 
 @lru_cache(maxsize=_KEPT)
-def _saved(model: ObjectModel, arm: ArmModel, path: Path, version: object) -> tuple[Grasp, ...]:
+def _saved(model: ObjectModel, arm: ArmModel, path: Path, version: object) -> dict[int, Grasp]:
     """Each is measured, so that one in other units, or for an object that has since changed, is noticed."""
-    entries, grasps, widths = GraspFile(path).entries(model.key), [], []
+    entries, grasps, widths = GraspFile(path).entries(model.key), {}, []
     for number, entry in enumerate(entries, 1):
         if entry.gripper not in (None, arm.name):
             continue
@@ -109,13 +116,13 @@ def _saved(model: ObjectModel, arm: ArmModel, path: Path, version: object) -> tu
         widths.append(width if entry.width is None else entry.width)
         if widths[-1] < arm.max_opening:
             opening = entry.opening or grasp_at(model, arm, entry.object_from_gripper).opening
-            grasps.append(_grasp(entry, widths[-1], min(opening, arm.max_opening)))
+            grasps[number] = _grasp(entry, widths[-1], min(opening, arm.max_opening))
     if widths and not grasps:
         raise NoGraspError(
             f"The grasps of {model.key} in {path} are {1000 * min(widths):.0f} mm wide or more, "
             f"and the {arm.name} gripper opens to {1000 * arm.max_opening:.0f} mm."
         )
-    return tuple(sorted(grasps, key=lambda grasp: -grasp.score))
+    return grasps
 
 
 @lru_cache(maxsize=_KEPT)
@@ -126,15 +133,28 @@ def _generated(model: ObjectModel, arm: ArmModel, seed: int) -> tuple[Grasp, ...
     path = cache_root() / "grasps" / f"{hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]}.json"
     if (found := _read_cached(path)) is not None:
         return found
-    with locked(path):
-        if (found := _read_cached(path)) is not None:
-            return found
-        try:
-            result: list[object] | str = [Entry.of(grasp).model_dump() for grasp in search(rig, seed)]
-        except NoGraspError as error:
-            result = str(error)
-        write_json(path, result, indent=None)
-    return _parsed(result)
+    result = None
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if (found := _read_cached(path)) is not None:
+                return found
+            write_json(path, result := _search(rig, seed), indent=None)
+    except OSError as error:
+        warnings.warn(
+            f"Cannot cache grasps in {path.parent}: {error.strerror}. Set SIMSTRATA_CACHE to a folder that "
+            "can be written, or every process will search anew.",
+            stacklevel=2,
+        )
+    return _parsed(result or _search(rig, seed))
+
+
+def _search(rig: Rig, seed: int) -> list[object] | str:
+    """As the cache holds it, so that a first run and a later one get the very same numbers."""
+    try:
+        return [Entry.of(grasp).model_dump() for grasp in search(rig, seed)]
+    except NoGraspError as error:
+        return str(error)
 
 
 def _read_cached(path: Path) -> tuple[Grasp, ...] | str | None:
