@@ -2,10 +2,11 @@
 
 from simstrata.scene.camera import Camera
 from simstrata.scene.looks import Environment, Light, Material, Texture
-from simstrata.scene.scene import ROLES, Column, Entity, Joint, Link, Robot, Role, Scene, Shape
+from simstrata.scene.scene import ROLES, ArmParts, Column, Entity, Joint, Link, Robot, Role, Scene, Shape
 
 __all__ = [
     "ROLES",
+    "ArmParts",
     "Camera",
     "Column",
     "Entity",

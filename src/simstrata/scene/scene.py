@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Annotated, Literal, Self, TypeAlias
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from simstrata.errors import unknown
 from simstrata.geometry.mesh import Mesh
@@ -49,6 +49,10 @@ class Joint(Record):
     kind: Literal["hinge", "slide"]
     link: str
     limits: tuple[float, float] | None = None
+    axis: Vector | None = None
+    """What it turns about or slides along, in its link's frame. None if that is unknown."""
+    anchor: Vector = (0.0, 0.0, 0.0)
+    """A point of the axis."""
 
 
 class Column(Record):
@@ -58,12 +62,26 @@ class Column(Record):
     unit: str
 
 
+class ArmParts(Record):
+    """The parts of an arm, whose state is the positions of `joints` and then the gripper's opening."""
+
+    joints: tuple[str, ...]
+    """From the base to the hand."""
+    fingers: tuple[str, ...] = ()
+    """Links."""
+    hand: str
+    hand_from_tool: RigidPose = IDENTITY
+    """The tool frame lies between the fingertips; it approaches along +z, and the fingers close along y."""
+    max_opening: PositiveFloat
+
+
 class Robot(Record):
     """How to read one robot's state and actions."""
 
     name: str
     state: tuple[Column, ...]
     action: tuple[Column, ...]
+    arm: ArmParts | None = None
 
 
 class Shape(Record):

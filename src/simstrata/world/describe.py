@@ -124,6 +124,8 @@ def _joint(model: mujoco.MjModel, joint: int, link: str) -> Joint:
         kind="hinge" if model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_HINGE else "slide",
         link=link,
         limits=tuple(model.jnt_range[joint]) if model.jnt_limited[joint] else None,
+        axis=tuple(model.jnt_axis[joint]),
+        anchor=tuple(model.jnt_pos[joint]),
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from simstrata.assets.arms import ArmModel
 from simstrata.geometry.poses import Array
-from simstrata.scene import Column, Robot, Scene
+from simstrata.scene import ArmParts, Column, Robot, Scene
 
 
 class PlacedRobot(Protocol):
@@ -41,7 +41,14 @@ class Arm:
         units = ["rad" if scene.joints[i].kind == "hinge" else "m" for i in self.joint_columns]
         names = [*zip(arm.joints, units, strict=True), ("gripper", "m")]
         described = tuple(Column(name=column, unit=unit) for column, unit in names)
-        self.description = Robot(name=name, state=described, action=described)
+        parts = ArmParts(
+            joints=tuple(f"{name}/{joint}" for joint in arm.joints),
+            fingers=tuple(self.fingers),
+            hand=f"{name}/{arm.hand}",
+            hand_from_tool=arm.hand_from_tool,
+            max_opening=arm.max_opening,
+        )
+        self.description = Robot(name=name, state=described, action=described, arm=parts)
 
     def state(self, link_poses: Array, joint_positions: Array) -> Array:
         return np.append(joint_positions[self.joint_columns], joint_positions[self._finger_columns].sum())
