@@ -10,8 +10,12 @@ if TYPE_CHECKING:
     from simstrata.episodes.reader import Episode, open_episode
     from simstrata.episodes.validation import validate
     from simstrata.runs.collection import collect
+    from simstrata.runs.diffing import diff
+    from simstrata.runs.reports import report
     from simstrata.runs.rerendering import rerender
     from simstrata.runs.restarting import restart
+    from simstrata.runs.reviewing import review
+    from simstrata.runs.sweeping import sweep
 
 __version__ = "0.1.0"
 
@@ -22,10 +26,14 @@ __all__ = [
     "InputError",
     "SimstrataError",
     "collect",
+    "diff",
     "open_dataset",
     "open_episode",
+    "report",
     "rerender",
     "restart",
+    "review",
+    "sweep",
     "validate",
 ]
 
@@ -39,6 +47,10 @@ _HOMES = {
     "collect": "runs.collection",
     "rerender": "runs.rerendering",
     "restart": "runs.restarting",
+    "diff": "runs.diffing",
+    "report": "runs.reports",
+    "review": "runs.reviewing",
+    "sweep": "runs.sweeping",
 }
 
 

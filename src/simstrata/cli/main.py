@@ -13,13 +13,18 @@ import simstrata
 from simstrata.cli.assets import Assets
 from simstrata.cli.grasps import Grasps
 from simstrata.cli.inspecting import Doctor, Tasks, Validate
-from simstrata.cli.making import Collect, Render
+from simstrata.cli.making import Collect, Render, Sweep
+from simstrata.cli.studying import Diff, Report, Review
 from simstrata.errors import SimstrataError, unknown
 
 COMMANDS: dict[str, Any] = {
     "collect": Collect,
+    "sweep": Sweep,
     "render": Render,
     "validate": Validate,
+    "report": Report,
+    "review": Review,
+    "diff": Diff,
     "tasks": Tasks,
     "assets": Assets,
     "grasps": Grasps,

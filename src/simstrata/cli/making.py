@@ -12,37 +12,37 @@ import simstrata
 from simstrata.cli.output import counted, print_json, show_progress
 
 
-def _flag(metavar: str, default: str | None = None) -> Any:
+def flag(metavar: str, default: str | None = None) -> Any:
     """A flag that is None unless it is given, so that a config file's value stands."""
     return arg(metavar=metavar, help_behavior_hint="" if default is None else f"(default: {default})")
 
 
 @dataclass(kw_only=True)
 class _Shared:
-    name: Annotated[str | None, _flag("NAME", "the task's")] = None
+    name: Annotated[str | None, flag("NAME", "the task's")] = None
     """The run's folder inside --out."""
-    resolution: Annotated[str | None, _flag("WxH", "640x480")] = None
+    resolution: Annotated[str | None, flag("WxH", "640x480")] = None
     """The size of every camera: even numbers from 16 to 4096."""
-    cameras: Annotated[str | None, _flag("A,B", "the task's")] = None
+    cameras: Annotated[str | None, flag("A,B", "the task's")] = None
     """Which cameras to render; `simstrata tasks` lists them."""
-    layers: Annotated[str | None, _flag("all|rgb|A,B", "all")] = None
+    layers: Annotated[str | None, flag("all|rgb|A,B", "all")] = None
     """Any of composite, robot_only, object_only, background_only, ids, depth and normals, or the groups all
     (without normals, which the reader derives), rgb (composite) and masks (ids and depth)."""
-    stride: Annotated[int | None, _flag("N", "1")] = None
+    stride: Annotated[int | None, flag("N", "1")] = None
     """Render every Nth row. State is always recorded at every row."""
-    renderer: Annotated[str | None, _flag("NAME", "cpu")] = None
+    renderer: Annotated[str | None, flag("NAME", "cpu")] = None
     """The renderer."""
-    workers: Annotated[int | None, _flag("N", "one for each core")] = None
+    workers: Annotated[int | None, flag("N", "one for each core")] = None
     """How many processes to work in; 0 is this one, for debugging. The data does not depend on it."""
-    cluster: Annotated[str | None, _flag("ADDRESS")] = None
+    cluster: Annotated[str | None, flag("ADDRESS")] = None
     """Work on this Dask scheduler's workers, which must share this machine's files."""
-    timeout: Annotated[float | None, _flag("SECONDS", "600")] = None
+    timeout: Annotated[float | None, flag("SECONDS", "600")] = None
     """A worker that simulates and renders nothing for this long has hung, and is replaced."""
-    config: Annotated[Path | None, _flag("FILE")] = None
+    config: Annotated[Path | None, flag("FILE")] = None
     """A YAML or JSON file of settings. Flags win over it."""
-    set: Annotated[list[str], _flag("KEY=VALUE")] = field(default_factory=list)
+    set: Annotated[list[str], flag("KEY=VALUE")] = field(default_factory=list)
     """Set a task option or a setting, such as size=0.05 or camera.wrist.layers=rgb. May be repeated."""
-    json: Annotated[bool, _flag("")] = False
+    json: Annotated[bool, flag("")] = False
     """Print the result as JSON."""
 
     def settings(self) -> dict[str, Any]:
@@ -51,45 +51,48 @@ class _Shared:
             key: value for key, value in asdict(self).items() if value is not None and value is not False
         }
         given.pop("json", None)
+        if given.pop("no_render", False):
+            given["render"] = False
         given["overrides"] = given.pop("set")
         return given
 
 
 @dataclass(kw_only=True)
-class _CollectFlags:
-    task: Annotated[str | None, _flag("NAME")] = None
+class _TaskFlag:
+    task: Annotated[str | None, flag("NAME")] = None
     """A task that `simstrata tasks` lists, or your own .py or .yaml file."""
-    episodes: Annotated[int | None, _flag("N", "1")] = None
+
+
+@dataclass(kw_only=True)
+class _CollectFlags:
+    episodes: Annotated[int | None, flag("N", "1")] = None
     """How many episodes to keep."""
-    out: Annotated[Path | None, _flag("FOLDER", "data")] = None
+    out: Annotated[Path | None, flag("FOLDER", "data")] = None
     """Where the run's folder is made."""
-    seed: Annotated[int | None, _flag("N", "0")] = None
+    seed: Annotated[int | None, flag("N", "0")] = None
     """The same seed and settings give the same data."""
-    backend: Annotated[str | None, _flag("NAME", "mujoco")] = None
+    backend: Annotated[str | None, flag("NAME", "mujoco")] = None
     """The physics engine."""
-    max_attempts: Annotated[int | None, _flag("N", "four times --episodes")] = None
+    max_attempts: Annotated[int | None, flag("N", "four times --episodes")] = None
     """Stop after this many attempts."""
-    no_render: Annotated[bool, _flag("")] = False
+    no_render: Annotated[bool, flag("")] = False
     """Record state only. `simstrata render` can add the pictures later."""
-    keep_failures: Annotated[bool, _flag("")] = False
+    keep_failures: Annotated[bool, flag("")] = False
     """Store rejected attempts, state only, in the run's `rejected` folder."""
-    assets: Annotated[str | None, _flag("auto|scanned|builtin", "auto")] = None
+    assets: Annotated[str | None, flag("auto|scanned|builtin", "auto")] = None
     """For YCB objects: the scan if it is installed and else a built-in stand-in, only scans, or only
     stand-ins."""
-    fetch: Annotated[bool, _flag("")] = False
+    fetch: Annotated[bool, flag("")] = False
     """First download the task's YCB scans that are not installed."""
 
 
 @dataclass(kw_only=True)
-class Collect(_Shared, _CollectFlags):
+class Collect(_Shared, _CollectFlags, _TaskFlag):
     """Record episodes of a task, and render their layers. Run it again to go on after an interruption."""
 
     def run(self) -> int:
-        settings = self.settings()
-        if settings.pop("no_render", False):
-            settings["render"] = False
         with show_progress() as progress:
-            summary = simstrata.collect(**settings, progress=progress)
+            summary = simstrata.collect(**self.settings(), progress=progress)
         if self.json:
             print_json(asdict(summary) | {"ok": summary.ok})
         else:
@@ -109,12 +112,48 @@ class Collect(_Shared, _CollectFlags):
 
 
 @dataclass(kw_only=True)
+class _SweepFlags:
+    tasks: Annotated[str | None, flag("A,B")] = None
+    """Names, or quoted patterns such as 'pick_*'. A job file, given with --config, can list them instead."""
+    limit_tasks: Annotated[int | None, flag("N")] = None
+    """Take only the first N tasks."""
+    shard: Annotated[int | None, flag("I")] = None
+    """Take tasks I, I + N, I + 2N and so on, counting from 0."""
+    num_shards: Annotated[int | None, flag("N")] = None
+    """How many shards share the tasks."""
+    skip_existing: Annotated[bool, flag("")] = False
+    """Pass over runs that have their episodes, without checking their jobs or files."""
+    dry_run: Annotated[bool, flag("")] = False
+    """Say what would be done, and write nothing."""
+
+
+@dataclass(kw_only=True)
+class Sweep(_Shared, _CollectFlags, _SweepFlags):
+    """Collect many tasks, each into its own run. One that fails does not stop the rest."""
+
+    def run(self) -> int:
+        with show_progress() as progress:
+            results = simstrata.sweep(**self.settings(), progress=progress)
+        failed = [result for result in results if result.status == "failed"]
+        if self.json:
+            print_json({"ok": not failed, "runs": [asdict(result) for result in results]})
+        else:
+            for result in results:
+                kept = f"{result.summary.n_success if result.summary else 0}/{result.episodes}"
+                print(f"{result.status:8}{kept:>11}  {result.path}")
+            print(f"{counted(len(results), 'task')}, {len(failed)} failed.")
+        for result in failed:
+            print(f"error: {result.path.name}: {result.problem}", file=sys.stderr)
+        return 1 if failed else 0
+
+
+@dataclass(kw_only=True)
 class _RenderFlags:
     path: Positional[Path]
     """An episode, a run, or a folder above runs."""
-    out: Annotated[Path | None, _flag("FOLDER")] = None
+    out: Annotated[Path | None, flag("FOLDER")] = None
     """Write new runs here, and leave the source alone."""
-    overwrite: Annotated[bool, _flag("")] = False
+    overwrite: Annotated[bool, flag("")] = False
     """Allow existing pictures to be replaced."""
 
 

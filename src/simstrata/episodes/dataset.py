@@ -16,10 +16,10 @@ KEPT_OPEN = 8
 
 def find_runs(path: str | Path) -> dict[Path, list[Path]]:
     """The episodes at or below a path, by run folder. For an episode, that is its parent folder."""
-    path = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100 - drops "..", keeps links
+    path = layout.absolute(path)
     if not path.is_dir():
         raise InputError(f"{path} {'is a file, not a folder' if path.exists() else 'does not exist'}.")
-    if (path / layout.META).exists() or (path / layout.TRAJECTORY).exists():
+    if layout.is_episode(path):
         return {path.parent: [path]}
     if path.name == layout.REJECTED and (path.parent / layout.JOB).exists():
         return {path: sorted(path.glob("attempt_*"))}

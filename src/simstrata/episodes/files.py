@@ -1,5 +1,6 @@
 """Writing files so that they appear whole or not at all, and reading them with clear errors."""
 
+import errno
 import hashlib
 import json
 import os
@@ -11,7 +12,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from simstrata.errors import DamagedDataError, SimstrataError, explain
+from simstrata.errors import DamagedDataError, InputError, SimstrataError, explain
 
 
 def sync(path: Path) -> None:
@@ -33,6 +34,26 @@ def atomically(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Makes a folder, and turns a failure to write into it into one error that names it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise cannot_write(folder, error) from error
+
+
+def cannot_write(folder: Path, error: OSError, sequel: str = "") -> SimstrataError:
+    """A full or failing disk is a fault; anything else is a folder that cannot be used."""
+    reason = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
+    reason = "a file is in the way" if error.errno in (errno.EEXIST, errno.ENOTDIR) else reason
+    is_fault = sequel or error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
+    return (SimstrataError if is_fault else InputError)(
+        f"Cannot write to {folder}: {reason}. {sequel}".strip()
+    )
 
 
 def write_json(path: Path, value: Any, indent: int | None = 2) -> None:

@@ -1,5 +1,6 @@
 """The names of stored files."""
 
+import os
 import re
 from pathlib import Path
 
@@ -9,6 +10,21 @@ JOB, SUMMARY, FAILURES, ASSETS, REJECTED = "job.json", "summary.json", "failures
 LOG, CONTACT_SHEET, DAMAGED = "log.txt", "contact_sheet.png", "damaged"
 META, SCENE, TRAJECTORY = "meta.json", "scene.json", "trajectory.h5"
 CONTACTS, IMAGE_STATS = "contact/contacts.parquet", "video/stats.json"
+
+
+def absolute(path: str | Path) -> Path:
+    """A user's path without "~" and "..", but with its links."""
+    return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
+
+
+def is_episode(path: Path) -> bool:
+    """Whether a folder is one, or a damaged one."""
+    return (path / META).exists() or (path / TRAJECTORY).exists()
+
+
+def run_of(folder: Path) -> Path:
+    """The run of a folder of episodes, which is itself unless they are rejected ones."""
+    return folder.parent if folder.name == REJECTED and not (folder / JOB).exists() else folder
 
 
 def episode_name(number: int) -> str:

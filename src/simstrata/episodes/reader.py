@@ -39,7 +39,7 @@ class RobotTrack:
 def open_episode(path: str | Path) -> "Episode":
     """Open the episode in a folder. Only `meta.json` is read until more is asked for."""
     path = Path(path).expanduser().absolute()
-    if (path / layout.META).exists() or (path / layout.TRAJECTORY).exists():
+    if layout.is_episode(path):
         return Episode(StoredEpisode(path))
     if (path / layout.JOB).exists():
         raise InputError(

@@ -44,7 +44,7 @@ def validate(
     runs = find_runs(path)
     total, done, faults = sum(map(len, runs.values())), 0, []
     for run, episodes in runs.items():
-        if (run / layout.JOB).exists() and not (Path(path).expanduser() / layout.META).exists():
+        if (run / layout.JOB).exists() and not layout.is_episode(layout.absolute(path)):
             faults += [Fault(run, message) for message in _caught(_check_run(run, episodes))]
         for episode in episodes:
             progress(done, total)

@@ -15,6 +15,7 @@ from simstrata.geometry.poses import Array
 from simstrata.render import COLOR_LAYERS
 
 COLUMNS, TILE_WIDTH, GAP, CAPTION = 4, 400, 6, 24
+BACKDROP, INK = (38, 41, 46), (230, 232, 235)
 
 _RAMP = np.array([(255, 244, 190), (250, 160, 80), (205, 70, 110), (100, 40, 130), (25, 20, 70)])
 
@@ -22,8 +23,14 @@ _RAMP = np.array([(255, 244, 190), (250, 160, 80), (205, 70, 110), (100, 40, 130
 def write_contact_sheet(run: Path, episode: Path | None = None) -> Path | None:
     """Draw the layers of an episode, by default the run's first. None if it has no pictures."""
     episode = episode or next(iter(layout.episodes_in(run).values()), None)
-    if episode is None:
+    if episode is None or (sheet := draw_contact_sheet(episode)) is None:
         return None
+    with atomically(run / layout.CONTACT_SHEET) as temporary:
+        sheet.save(temporary, "PNG", compress_level=2)
+    return run / layout.CONTACT_SHEET
+
+
+def draw_contact_sheet(episode: Path) -> Image.Image | None:
     with open_episode(episode) as opened:
         tiles = [
             (f"{camera}: {name}", tile) for camera in opened.cameras for name, tile in _tiles(opened, camera)
@@ -34,7 +41,7 @@ def write_contact_sheet(run: Path, episode: Path | None = None) -> Path | None:
     height, columns = min(height, 2 * TILE_WIDTH), min(COLUMNS, len(tiles))
     cell = (TILE_WIDTH + GAP, height + CAPTION + GAP)
     sheet = Image.new(
-        "RGB", (columns * cell[0] + GAP, math.ceil(len(tiles) / columns) * cell[1] + GAP), (38, 41, 46)
+        "RGB", (columns * cell[0] + GAP, math.ceil(len(tiles) / columns) * cell[1] + GAP), BACKDROP
     )
     draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(15)
     for i, (caption, tile) in enumerate(tiles):
@@ -44,10 +51,8 @@ def write_contact_sheet(run: Path, episode: Path | None = None) -> Path | None:
         sheet.paste(
             Image.fromarray(tile.astype(np.uint8)).resize(size, Image.Resampling.LANCZOS), (x, y + CAPTION)
         )
-        draw.text((x + 2, y + 3), caption, fill=(230, 232, 235), font=font)
-    with atomically(run / layout.CONTACT_SHEET) as temporary:
-        sheet.save(temporary, "PNG", compress_level=2)
-    return run / layout.CONTACT_SHEET
+        draw.text((x + 2, y + 3), caption, fill=INK, font=font)
+    return sheet
 
 
 def _tiles(episode: Episode, camera: str) -> Iterator[tuple[str, Array]]:

@@ -43,9 +43,10 @@ def fill_run(order: Order, pool: Pool, progress: Progress) -> Summary:
         folder.log(f"Started with {before.n_success} of {order.episodes} episodes.")
         try:
             _attempt_all(order, folder, ledger, pool, progress)
-        except BaseException:
+        except BaseException as error:
             pool.abandon()
             folder.clear_staging()  # On a full disk, this makes room for the account.
+            folder.log(f"Stopped: {str(error) or 'interrupted'}")
             raise
         finally:
             summary = ledger.save()
@@ -122,15 +123,15 @@ def _problem(order: Order, summary: Summary, ledger: Ledger) -> str | None:
     if kept >= order.episodes:
         count = summary.rejections[ERROR]
         return f"{count} of {tried} attempts met errors, such as {example(ERROR)}. The rest is in {log}."
-    problem = f"Only {kept} of {order.episodes} episodes were kept, in {tried} attempts."
+    problem = f"Kept {kept} of {order.episodes} episodes in {tried} attempts"
     if tried < order.max_attempts:
-        best = wilson(kept, tried)[1]
-        problem += f" Stopped early: at a yield below {best:.0%}, {order.max_attempts} attempts cannot do it."
-    cause, count = next(iter(summary.rejections.items()), (None, 0))
-    if cause is not None:
-        problem += f" {count} failed in the way of {example(cause)}."
+        problem += f", and stopped early: a yield under {wilson(kept, tried)[1]:.0%} is hopeless"
+    cause, count = next(iter(summary.rejections.items()))
+    problem += f". The commonest failure, {count} times, is as in {example(cause)}."
     if cause == ERROR:
         return f"{problem} The tracebacks are in {log}."
-    problem += " `simstrata report` shows where starts fail; change the task's ranges with --set"
+    problem += " `simstrata report` shows where starts fail. Change the task's ranges with --set"
     enough = round(1.2 * order.episodes * tried / kept) if kept else None
-    return problem + (f", or go on with --max-attempts {enough}." if enough else ".")
+    return problem + (
+        f" and a new --name, or go on with --max-attempts {enough}." if enough else " and a new --name."
+    )

@@ -1,6 +1,5 @@
 """A run's folder: its lock, its staging area, and moving finished episodes into place."""
 
-import errno
 import fcntl
 import os
 import platform
@@ -15,12 +14,14 @@ from itertools import count
 from pathlib import Path
 
 from simstrata.episodes import layout
-from simstrata.episodes.files import read_json, reading, sync, write_json
+from simstrata.episodes.files import cannot_write, read_json, reading, sync, write_json, writing
 from simstrata.episodes.meta import check_version
 from simstrata.errors import InputError, SimstrataError
-from simstrata.runs.job import Job, differences, versions
+from simstrata.runs.comparing import differences
+from simstrata.runs.job import Job, versions
 
 _LOCK, _STAGING, _REPLACED = ".lock", ".staging", ".replaced"
+RESUMABLE = "Finished episodes are whole; the same command goes on from them."
 ROOM = 1 << 20
 """A disk that cannot take this many bytes is full."""
 
@@ -30,7 +31,7 @@ def run_path(out: Path, name: str) -> Path:
         raise InputError(
             f"A run's name is one folder's name, with no '/' or leading '.', on one line, not {name!r}."
         )
-    path = Path(os.path.abspath(out.expanduser() / name))  # noqa: PTH100 - drops "..", keeps links
+    path = layout.absolute(out / name)
     for outer in path.parents:
         if all(os.path.isfile(outer / file) for file in (layout.JOB, layout.SUMMARY)):  # noqa: PTH113 - never raises
             raise InputError(
@@ -63,7 +64,7 @@ class Staging:
                 f"The worker on {platform.node()} cannot see {self.assets.parent}. "
                 "Workers need the run's folder under the same path, on a shared file system."
             )
-        if changes := differences(self.versions, versions()):
+        if changes := list(differences(self.versions, versions())):
             raise SimstrataError(
                 f"The worker on {platform.node()} runs other releases ({'; '.join(changes)})."
             )
@@ -81,19 +82,11 @@ class RunFolder:
     @contextmanager
     def locked(cls, path: Path) -> Iterator["RunFolder"]:
         """Create or open a run folder, and clear up after any run that was killed in it."""
-        try:
-            path.mkdir(parents=True, exist_ok=True)
+        with writing(path):
             others = (p for p in path.iterdir() if not p.name.startswith(".") and p.name != layout.LOG)
             if not (path / layout.JOB).exists() and any(others):
                 raise InputError(f"{path} holds files but is not a run. Choose another --out or --name.")
             lock = (path / _LOCK).open("a")
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise _cannot_write(path, error) from error
-            reason = (
-                "a file is in the way" if error.errno in (errno.EEXIST, errno.ENOTDIR) else error.strerror
-            )
-            raise InputError(f"Cannot write to {path}: {reason}.") from error
         with lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -107,7 +100,7 @@ class RunFolder:
                 folder._recover()
                 yield folder
             except OSError as error:
-                raise _cannot_write(path, error) from error
+                raise cannot_write(path, error, RESUMABLE) from error
             finally:
                 folder.clear_staging()
 
@@ -115,7 +108,9 @@ class RunFolder:
         """Record the job, or make sure that it is the one already recorded."""
         if not (self.path / layout.JOB).exists():
             self.write_job(job)
-        elif changes := differences(read_job(self.path).model_dump(mode="json"), job.model_dump(mode="json")):
+            return
+        recorded = read_job(self.path).model_dump(mode="json")
+        if changes := list(differences(recorded, job.model_dump(mode="json"))):
             raise InputError(
                 f"{self.path} holds a different job ({'; '.join(changes[:6])}). "
                 "Choose another --out or --name."
@@ -171,10 +166,3 @@ class RunFolder:
         for leftover in (*self.path.glob(".*.*.????????.tmp"), *self.assets.glob(".*.tmp")):
             leftover.unlink(missing_ok=True)
         self.staging.path.mkdir(parents=True)
-
-
-def _cannot_write(path: Path, error: OSError) -> SimstrataError:
-    reason = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
-    return SimstrataError(
-        f"Cannot write to {path}: {reason}. Finished episodes are whole; the same command goes on from them."
-    )

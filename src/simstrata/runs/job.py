@@ -112,12 +112,3 @@ def parse(kind: type[M], values: Mapping[str, Any], noun: str = "setting") -> M:
             if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
                 raise cause from None
         raise InputError(f"Bad {noun} {explain(error)}") from None
-
-
-def differences(old: Any, new: Any, path: str = "") -> list[str]:
-    """How two JSON values differ, as "key: old -> new"."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        return [
-            line for key in old | new for line in differences(old.get(key), new.get(key), f"{path}{key}.")
-        ]
-    return [] if old == new else [f"{path.rstrip('.')}: {old!r} -> {new!r}"]

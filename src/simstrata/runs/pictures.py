@@ -19,7 +19,7 @@ MIN_SIDE = 16
 LAYER_GROUPS = {"all": (*COLOR_LAYERS, "ids", "depth"), "rgb": ("composite",), "masks": ("ids", "depth")}
 
 
-def _split(value: Any) -> Any:
+def split_names(value: Any) -> Any:
     names = [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
     if isinstance(names, list | tuple) and not names:
         raise ValueError("give at least one name")
@@ -51,7 +51,7 @@ def _check_size(size: tuple[int, int]) -> tuple[int, int]:
 
 
 Names = Annotated[
-    tuple[str, ...], BeforeValidator(_split), AfterValidator(lambda names: tuple(dict.fromkeys(names)))
+    tuple[str, ...], BeforeValidator(split_names), AfterValidator(lambda names: tuple(dict.fromkeys(names)))
 ]
 Layers = Annotated[Names, AfterValidator(_expand_layers)]
 Size = Annotated[tuple[int, int], BeforeValidator(_parse_size), AfterValidator(_check_size)]

@@ -99,8 +99,7 @@ def rerender(
 
 def _plan(folder: Path, episodes: list[Path], wanted: RenderSettings) -> _Plan:
     """Check all that can be checked before anything is written."""
-    rejected = folder.name == layout.REJECTED and not (folder / layout.JOB).exists()
-    source = folder.parent if rejected else folder
+    source = layout.run_of(folder)
     first = open_episode(episodes[0])
     if not (source / layout.JOB).exists():
         raise InputError(f"{episodes[0]} is not inside its run folder, whose job.json and assets are needed.")
@@ -116,7 +115,7 @@ def _plan(folder: Path, episodes: list[Path], wanted: RenderSettings) -> _Plan:
         job = job.changed(rendered_from=source.name)
     names = {episode: episode.relative_to(source).as_posix() for episode in episodes}
     return _Plan(
-        source, target, job, names, not rejected and len(episodes) == len(layout.episodes_in(source))
+        source, target, job, names, source == folder and len(episodes) == len(layout.episodes_in(source))
     )
 
 

@@ -1,0 +1,145 @@
+"""What the starts of kept and failed attempts say about a task's ranges."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from simstrata.geometry.poses import Array, to_matrix
+from simstrata.runs.starts import Starts
+
+SIGNIFICANT = 2.1
+"""Kuiper's statistic, which chance passes less than once in 200 times."""
+NARROW = 0.02
+"""Metres. Starts that spread less than this hardly vary."""
+ENOUGH = 20
+"""Attempts, to say that ranges have room."""
+MAX_WINDOWS = 4
+
+
+@dataclass
+class Attempts:
+    kept: list[bool] = field(default_factory=list)
+    starts: list[Starts] = field(default_factory=list)
+    robots: set[str] = field(default_factory=set)
+
+    def add(self, starts: Starts, kept: bool) -> None:
+        if starts:  # Otherwise its world was never built.
+            self.kept.append(kept)
+            self.starts.append(starts)
+
+    def poses(self) -> dict[str, Array]:
+        """(attempts, 7) by entity; NaN where an attempt lacks it."""
+        names = dict.fromkeys(name for starts in self.starts for name in starts)
+        return {
+            name: np.array([s.get(name, [np.nan] * 7) for s in self.starts], dtype=float) for name in names
+        }
+
+
+@dataclass(frozen=True)
+class Window:
+    """The part of a range in which attempts succeed more often than chance explains."""
+
+    entity: str
+    quantity: str
+    """Such as x, y, z or yaw, in the world's frame."""
+    low: float
+    high: float
+    inside: tuple[int, int]
+    """Kept, and tried."""
+    outside: tuple[int, int]
+    strength: float
+
+    def __str__(self) -> str:
+        unit = "rad" if self.quantity == "yaw" else "m"
+        return (
+            f"the {self.quantity} of {self.entity} from {self.low:.3g} to {self.high:.3g} {unit}, "
+            f"{self.inside[0]} of {self.inside[1]} attempts were kept, against "
+            f"{self.outside[0]} of {self.outside[1]} outside"
+        )
+
+
+def width(poses: Array) -> float:
+    """The longest side of the box around these positions."""
+    return float((np.nanmax(poses[:, :3], 0) - np.nanmin(poses[:, :3], 0)).max())
+
+
+def advise(attempts: Attempts) -> tuple[list[str], list[Window]]:
+    """Advice in words, and the narrower ranges that it names."""
+    kept, poses = np.array(attempts.kept, dtype=bool), attempts.poses()
+    if not poses:
+        return [], []
+    if not kept.any():
+        return [
+            "No start succeeded. If the ranges lie beyond reach, move them; otherwise see the causes."
+        ], []
+    windows = _narrow(_coordinates(poses), kept)
+    advice = [
+        f"{'Within that, with' if i else 'Too wide: with'} {window}. Narrow that range."
+        for i, window in enumerate(windows)
+    ]
+    reach = _best_window(_distances(poses, attempts.robots), kept)
+    if reach is not None:
+        advice.append(f"Reach matters: with {reach}.")
+    elif not windows and not kept.all():
+        advice.append("The failures show no pattern in where attempts start. See their causes.")
+    widest = max(map(width, poses.values()))
+    if widest < NARROW and len(kept) > 1:
+        advice.append(
+            f"Too narrow: no start position varies by more than {1000 * widest:.0f} mm, so a policy could "
+            "learn one motion by heart. Widen the ranges, unless that is meant."
+        )
+    elif kept.all():
+        room = "No attempt failed, even at the edges, so the ranges may have room to be wider."
+        advice.append(
+            room if len(kept) >= ENOUGH else "No attempt failed, but they are too few to judge the ranges."
+        )
+    return advice, windows
+
+
+def _coordinates(poses: dict[str, Array]) -> dict[tuple[str, str], Array]:
+    found: dict[tuple[str, str], Array] = {}
+    for name, pose in poses.items():
+        heading = to_matrix(pose)[:, :2, 0]
+        found |= {(name, axis): pose[:, i] for i, axis in enumerate("xyz")}
+        found[name, "yaw"] = np.arctan2(heading[:, 1], heading[:, 0])
+    return found
+
+
+def _distances(poses: dict[str, Array], robots: set[str]) -> dict[tuple[str, str], Array]:
+    return {
+        (f"{name} to {robot}", "horizontal distance"): np.linalg.norm((pose - poses[robot])[:, :2], axis=1)
+        for robot in sorted(robots)
+        for name, pose in poses.items()
+        if name not in robots
+    }
+
+
+def _narrow(quantities: dict[tuple[str, str], Array], kept: Array) -> list[Window]:
+    """The strongest window, then the strongest among the attempts inside it, and so on."""
+    windows: list[Window] = []
+    while len(windows) < MAX_WINDOWS and (window := _best_window(quantities, kept)):
+        windows.append(window)
+        values = quantities.pop((window.entity, window.quantity))
+        inside = (window.low <= values) & (values <= window.high)
+        quantities, kept = {key: other[inside] for key, other in quantities.items()}, kept[inside]
+    return windows
+
+
+def _best_window(quantities: dict[tuple[str, str], Array], kept: Array) -> Window | None:
+    """The interval with the most kept attempts beyond its share, if that is more than chance."""
+    windows = []
+    for (entity, quantity), values in quantities.items():
+        values, outcomes = values[np.isfinite(values)], kept[np.isfinite(values)]
+        if outcomes.all() or not outcomes.any():
+            continue
+        levels, level = np.unique(values, return_inverse=True)
+        surplus = np.cumsum([0, *np.bincount(level, outcomes - outcomes.mean())])
+        stop = int((surplus - np.minimum.accumulate(surplus)).argmax())
+        start = int(surplus[: stop + 1].argmin())
+        strength = float((surplus[stop] - surplus[start]) / np.sqrt(len(values) * outcomes.var()))
+        if strength >= SIGNIFICANT:
+            inside = (start <= level) & (level < stop)
+            within, beyond = ((int(outcomes[part].sum()), int(part.sum())) for part in (inside, ~inside))
+            low, high = float(levels[start]), float(levels[stop - 1])
+            windows.append(Window(entity, quantity, low, high, within, beyond, strength))
+    return max(windows, key=lambda window: window.strength, default=None)

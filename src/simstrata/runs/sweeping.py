@@ -1,0 +1,149 @@
+"""`sweep`: a run for each of many tasks."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, NonNegativeInt, PositiveInt, model_validator
+
+from simstrata.episodes import layout
+from simstrata.errors import DamagedDataError, InputError, SimstrataError, unknown
+from simstrata.runs.collection import Request, make_order, make_request
+from simstrata.runs.config import merged
+from simstrata.runs.filling import fill_run
+from simstrata.runs.folder import RunFolder
+from simstrata.runs.job import CollectSettings, gather, parse
+from simstrata.runs.ledger import Summary, read_summary
+from simstrata.runs.pictures import split_names
+from simstrata.runs.pools import Pool, WorkerSettings, open_pool
+from simstrata.runs.progress import Progress, silent
+from simstrata.scene.base import Record
+from simstrata.tasks import TASKS
+
+
+class SweepSettings(Record):
+    """What a sweep takes besides `collect`'s settings."""
+
+    tasks: Annotated[tuple[str | dict[str, Any], ...], BeforeValidator(split_names)]
+    limit_tasks: PositiveInt | None = None
+    shard: NonNegativeInt | None = None
+    num_shards: PositiveInt | None = None
+    skip_existing: bool = False
+    dry_run: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.shard is None) != (self.num_shards is None):
+            raise InputError("--shard and --num-shards go together.")
+        if self.shard is not None and self.num_shards is not None and self.shard >= self.num_shards:
+            raise InputError(f"With {self.num_shards} shards, --shard is from 0 to {self.num_shards - 1}.")
+        return self
+
+
+@dataclass(frozen=True)
+class Swept:
+    """What became of one task."""
+
+    task: str
+    path: Path
+    episodes: int
+    status: Literal["planned", "skipped", "done", "failed"]
+    summary: Summary | None = None
+    """None where there is no run."""
+    problem: str | None = None
+
+
+def sweep(
+    tasks: str | Sequence[str | Mapping[str, Any]] | None = None,
+    episodes: int | None = None,
+    out: str | Path | None = None,
+    *,
+    config: str | Path | None = None,
+    overrides: Sequence[str] = (),
+    progress: Progress = silent,
+    **settings: Any,
+) -> list[Swept]:
+    """Collect one task after another, on the same workers. One that fails does not stop the rest.
+
+    Args:
+        tasks: Names, patterns such as "pick_*", or mappings with a `task` and settings for it alone.
+        episodes: How many to keep of each.
+        out: The folder in which each run's own folder is made.
+        config: A YAML or JSON job file. A task's own settings win over the file's, and arguments over both.
+        overrides: "key=value" strings, as for `--set`. They win over arguments.
+        progress: Called as work is done.
+        **settings: Those of `collect`, and `limit_tasks`, `shard`, `num_shards`, `skip_existing`, `dry_run`.
+    """
+    arguments = {"tasks": tasks, "episodes": episodes, "out": out} | settings
+    shared, later = (
+        gather(CollectSettings, config, {}, ()),
+        gather(CollectSettings, None, arguments, overrides),
+    )
+    given = merged(shared, later)
+    if "tasks" not in given or "task" in given:
+        raise InputError(
+            f"A sweep needs `tasks`: names or patterns, such as 'pick_*'. Choices: {', '.join(TASKS)}."
+        )
+    wanted = parse(SweepSettings, {key: given[key] for key in given if key in SweepSettings.model_fields})
+    requests = _requests(wanted, shared, later)[: wanted.limit_tasks][wanted.shard :: wanted.num_shards]
+    results = [_plan(request, wanted.skip_existing) for request in requests]
+    todo = [i for i, result in enumerate(results) if result.status == "planned"]
+    if todo and not wanted.dry_run:
+        with open_pool(requests[0].settings, max(requests[i].settings.episodes for i in todo)) as pool:
+            for done, i in enumerate(todo):
+                progress("Tasks", done, len(todo))
+                results[i] = _carry_out(requests[i], pool, progress)
+            progress("Tasks", len(todo), len(todo))
+    return results
+
+
+def _requests(wanted: SweepSettings, shared: Mapping[str, Any], later: Mapping[str, Any]) -> list[Request]:
+    """One for each run. A task that is named outright takes the place of the same one from a pattern."""
+    requests: dict[Path, Request] = {}
+    named = set()
+    for entry in wanted.tasks:
+        own = {"task": entry} if isinstance(entry, str) else entry
+        if not isinstance(pattern := own.get("task"), str):
+            raise InputError(f"Each entry of `tasks` is a name, or has a `task`. This has none: {own}")
+        if misplaced := own.keys() & {*WorkerSettings.model_fields, *SweepSettings.model_fields}:
+            raise InputError(f"`{min(misplaced)}` belongs to the whole sweep, not to the task {pattern!r}.")
+        is_pattern = any(sign in pattern for sign in "*?[") and not Path(pattern).is_file()
+        names = sorted(name for name in TASKS if fnmatchcase(name, pattern)) if is_pattern else [pattern]
+        if not names:
+            raise unknown("task", pattern, TASKS)
+        for name in names:
+            given = merged(merged(shared, own), later) | {"task": name}
+            request = make_request(
+                {key: given[key] for key in given if key not in SweepSettings.model_fields}
+            )
+            earlier = requests.setdefault(request.path, request)
+            clash = earlier.settings.task != name or (request.path in named and not is_pattern)
+            if clash and earlier != request:
+                raise InputError(f"Two tasks would write to {request.path}. Give each its own `name`.")
+            if not is_pattern:
+                requests[request.path] = request
+                named.add(request.path)
+    return list(requests.values())
+
+
+def _plan(request: Request, skip_existing: bool) -> Swept:
+    summary, episodes = None, request.settings.episodes
+    with suppress(DamagedDataError):
+        summary = read_summary(request.path)
+    skip = skip_existing and summary is not None and len(layout.episodes_in(request.path)) >= episodes
+    return Swept(request.task.name, request.path, episodes, "skipped" if skip else "planned", summary)
+
+
+def _carry_out(request: Request, pool: Pool, progress: Progress) -> Swept:
+    about = (request.task.name, request.path, request.settings.episodes)
+    try:
+        summary = fill_run(make_order(request), pool, progress)
+    except SimstrataError as error:
+        if not (request.path / layout.JOB).exists():  # A run that began has logged it.
+            with suppress(SimstrataError), RunFolder.locked(request.path) as folder:
+                folder.log(f"Could not start: {error}")
+        return Swept(*about, "failed", None, str(error))
+    return Swept(*about, "done" if summary.ok else "failed", summary, summary.problem)
