@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from typing import NamedTuple
 
 import pytest
@@ -37,6 +38,12 @@ def drop_run(tmp_path_factory):
 def drop_copy(drop_run, tmp_path):
     """`drop_run` in `tmp_path`, to be changed at will."""
     return shutil.copytree(drop_run, tmp_path / drop_run.name)
+
+
+@pytest.fixture
+def toy_environment():
+    """For a process that imports `toys`."""
+    return os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
 
 
 @pytest.fixture

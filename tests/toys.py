@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import json
 import os
 import signal
 import time
@@ -33,6 +34,8 @@ class Drop(Task):
     """Where the box starts."""
     y: Range = (-0.1, 0.1)
     seconds: Range = (0.9, 1.3)
+    fresh_cloth: bool = False
+    """Give each table a texture of its own."""
 
     def build(self, rng):
         world = World()
@@ -40,6 +43,8 @@ class Drop(Task):
         box = world.add_entity("box", "object", upright(place, rng.uniform(-3, 3)))
         box.add_geom(type=BOX, size=[HALF] * 3, material=world.add_material((0.9, 0.2, 0.1)))
         squares = np.kron(np.indices((4, 4)).sum(0) % 2, np.ones((8, 8)))[..., None] * (40, 60, 80) + 120
+        if self.fresh_cloth:
+            squares = rng.integers(0, 256, (256, 256, 3))
         table = world.add_entity("table", "background", upright((0, 0, TOP / 2)))
         cloth = world.add_material(texture=Texture(squares.astype(np.uint8)))
         table.add_geom(type=BOX, size=(EDGE, EDGE, TOP / 2), material=cloth)
@@ -63,7 +68,7 @@ class Drop(Task):
 class Troubled(Drop):
     """`Drop`, with trouble whenever the box starts on the left of the table."""
 
-    trouble: Literal["raise", "missing file", "build", "crash", "hang", "hang in C", "print"] = "raise"
+    trouble: Literal["raise", "missing file", "build", "crash", "hang", "hang in C", "dawdle"] = "raise"
     once: str | None = None
     """A folder in which to note each trouble, so that it does not come again."""
 
@@ -85,8 +90,11 @@ class Troubled(Drop):
                 "crash": lambda: os.kill(os.getpid(), signal.SIGKILL),
                 "hang": lambda: time.sleep(1000),
                 "hang in C": lambda: ctypes.PyDLL(None).sleep(1000),
-                "print": lambda: print("a task's own words"),
+                "dawdle": lambda: None,
             }[self.trouble]()
+            for _ in range(25 if self.trouble == "dawdle" else 0):
+                time.sleep(0.2)
+                yield Wait("dawdle", 1 / self.fps)
         yield from super().script(simulation, rng)
 
 
@@ -94,6 +102,17 @@ def collect_drops(out, episodes, task=None, **settings):
     """By default in this process, which saves starting another."""
     place = {} if "cluster" in settings else {"workers": 0}
     return simstrata.collect(task or Drop(), episodes, out, **place | settings)
+
+
+def read(path):
+    return json.loads(Path(path).read_text())
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.01)
 
 
 def fingerprints(folder, pattern="episode_*/**/*"):
