@@ -105,7 +105,7 @@ def main(
     state: int = 2000,
     rendered: int = 300,
 ) -> None:
-    """Needs about 7 GB. `resume` uses the run that `state` made, which an empty `folder` keeps between calls."""
+    """Needs about 7 GB. `resume` uses the run that `state` made, which `folder` can keep for it."""
     print(machine())
     with tempfile.TemporaryDirectory() as scratch:
         top = folder or Path(scratch)

@@ -17,6 +17,7 @@ from simstrata.runs.folder import RunFolder
 from simstrata.runs.pools import WorkerSettings, open_pool, usable_cores
 from simstrata.runs.progress import silent
 from simstrata.runs.yields import wilson
+from simstrata.scene import Texture
 
 
 def test_episodes_are_the_kept_attempts_numbered_without_gaps(tmp_path):
@@ -163,7 +164,7 @@ def test_a_plain_script_gets_single_threaded_workers_for_its_own_task(tmp_path, 
 
 def test_another_driver_fills_a_run_the_same_way(tmp_path):
     class Counter:
-        def __init__(self, task, simulation, rng):
+        def __init__(self, task, simulation, rng, attempt):
             self.commands = (Command({}, {"count": i}) for i in range(40))
 
         def act(self):
@@ -174,6 +175,14 @@ def test_another_driver_fills_a_run_the_same_way(tmp_path):
     with open_pool(WorkerSettings(workers=0), 2) as pool:
         episode = simstrata.open_dataset(fill_run(order, pool, silent).path)[1]
     assert (episode.meta["driver"], len(episode), episode.channels["count"][39]) == ("counter", 41, 39)
+
+
+@pytest.mark.slow
+def test_a_worker_that_finds_other_assets_adds_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr("toys.Texture", lambda pixels: Texture(255 - pixels))  # In this process alone.
+    with pytest.raises(simstrata.InputError, match="give every worker the same assets"):
+        collect_drops(tmp_path, 2, render=False, workers=1)
+    assert not fingerprints(tmp_path / "drop")
 
 
 def test_a_containers_quota_limits_the_workers(tmp_path):

@@ -126,6 +126,6 @@ def test_without_dask_the_error_gives_the_install_command(cli, monkeypatch):
 
 def test_a_worker_refuses_a_folder_it_cannot_see_and_other_releases(tmp_path):
     with pytest.raises(simstrata.SimstrataError, match="shared file system"):
-        Staging(tmp_path / "elsewhere", tmp_path, versions()).new()
+        Staging(tmp_path / "elsewhere", tmp_path, versions()).check()
     with pytest.raises(simstrata.SimstrataError, match=r"other releases \(mujoco: '3.0' -> "):
-        Staging(tmp_path, tmp_path, versions() | {"mujoco": "3.0"}).new()
+        Staging(tmp_path, tmp_path, versions() | {"mujoco": "3.0"}).check()

@@ -14,6 +14,7 @@ from toys import Drop, Troubled, collect_drops, fingerprints, read, wait_until
 import simstrata
 from simstrata import InputError, SimstrataError
 from simstrata.runs.folder import RunFolder
+from simstrata.scene import Texture
 
 EPISODES = 12
 
@@ -69,7 +70,7 @@ def test_damaged_and_missing_episodes_are_made_again_under_their_own_numbers(run
     assert (run / "damaged/episode_000002/notes.txt").read_text() == "mine"
 
 
-@pytest.mark.parametrize("harm", [os.remove, alter])
+@pytest.mark.parametrize("harm", [os.remove, lambda path: os.truncate(path, 60)])
 def test_a_damaged_asset_comes_back_with_one_episode(run, whole, harm):
     harm(next((run / "assets").glob("*.png")))
     assert resume(run, whole).n_remade == 1
@@ -122,6 +123,15 @@ def test_a_different_job_is_refused_with_the_difference(drop_copy, change, shown
     with pytest.raises(InputError, match=shown):
         collect_drops(drop_copy.parent, 5, **change)
     assert fingerprints(drop_copy, "**/*") == before
+
+
+@pytest.mark.parametrize("episodes", [3, 5])
+def test_other_assets_make_it_a_different_job_with_or_without_work_to_do(drop_copy, monkeypatch, episodes):
+    before = fingerprints(drop_copy) | fingerprints(drop_copy, "assets/*")
+    monkeypatch.setattr("toys.Texture", lambda pixels: Texture(255 - pixels))
+    with pytest.raises(InputError, match=r"holds a different job \(assets_sha256"):
+        collect_drops(drop_copy.parent, episodes)
+    assert fingerprints(drop_copy) | fingerprints(drop_copy, "assets/*") == before
 
 
 def test_a_second_writer_is_refused_and_disturbs_nothing(drop_copy):

@@ -1,28 +1,25 @@
 """`collect`: from what the user asks for to a run of a task's scripted episodes."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from simstrata.engines import ENGINES
-from simstrata.errors import InputError, SimstrataError, unknown
+from simstrata.episodes import layout
+from simstrata.errors import InputError, unknown
 from simstrata.rollout import Task
-from simstrata.runs.attempt import build_world, describe_error
 from simstrata.runs.filling import Order, fill_run
-from simstrata.runs.folder import run_path
-from simstrata.runs.job import CollectSettings, Job, assets_digest, gather, parse, task_digest, versions
+from simstrata.runs.folder import read_job, run_path
+from simstrata.runs.job import CollectSettings, Job, gather, parse, task_digest, versions
 from simstrata.runs.ledger import Summary
 from simstrata.runs.pictures import Pictures
 from simstrata.runs.pools import open_pool
 from simstrata.runs.progress import Progress, silent
-from simstrata.runs.supplies import models_digest, supply
+from simstrata.runs.supplies import first_world, supply, world_digests
 from simstrata.settings_files import merged
 from simstrata.tasks import find_task, task_names
-from simstrata.world import CompiledWorld
-
-FIRST_WORLDS = 5
-"""A task that can build none of this many worlds is refused, where one failure would only be logged."""
 
 
 @dataclass(frozen=True)
@@ -95,36 +92,34 @@ def make_request(given: Mapping[str, Any], kind: type[Task] | None = None) -> Re
 
 
 def make_order(request: Request, progress: Progress = silent) -> Order:
-    """Check the settings against the task's first world, before anything is written."""
+    """Check the settings against the task's first world, before anything is written.
+
+    Loading a world takes seconds. So a run that already has these settings goes on at once, and leaves the
+    check of its world to the workers, who load it anyway.
+    """
     wanted, task = request.settings, supply(request.task, request.settings.fetch, progress)
-    world = _first_world(task, wanted.seed)
-    scene = world.scene
     pictures = Pictures(**{name: getattr(wanted, name) for name in Pictures.model_fields})
-    pictures = pictures.with_cameras(scene, task.cameras)
-    pictures.shots(scene)
-    job = Job(
-        task=task.name,
-        options=task.model_dump(mode="json"),
-        seed=wanted.seed,
-        backend=wanted.backend,
-        render=wanted.render,
-        pictures=pictures,
-        keep_failures=wanted.keep_failures,
-        versions=versions(),
-        task_sha256=task_digest(task),
-        assets_sha256=assets_digest(scene),
-        models_sha256=models_digest(task, world),
-    )
-    return Order(request.path, job, task, wanted.episodes, wanted.max_attempts or 4 * wanted.episodes)
-
-
-def _first_world(task: Task, seed: int) -> CompiledWorld:
-    errors = []
-    for attempt in range(FIRST_WORLDS):
-        try:
-            return build_world(task, seed, attempt).compile()
-        except Exception as error:
-            errors.append(error)
-    if isinstance(errors[0], SimstrataError):
-        raise errors[0]
-    raise InputError(f"{task.name} cannot build its world: {describe_error(errors[0])}") from errors[0]
+    settings = {
+        "task": task.name,
+        "options": task.model_dump(mode="json"),
+        "driver": "script",
+        "seed": wanted.seed,
+        "backend": wanted.backend,
+        "render": wanted.render,
+        "keep_failures": wanted.keep_failures,
+        "versions": versions(),
+        "task_sha256": task_digest(task),
+        "rendered_from": None,
+    }
+    limits = (wanted.episodes, wanted.max_attempts or 4 * wanted.episodes)
+    if os.path.isfile(request.path / layout.JOB):  # noqa: PTH113 - never raises
+        job = read_job(request.path)
+        if job == job.changed(
+            **settings, pictures=pictures.changed(cameras=pictures.cameras or task.cameras)
+        ):
+            return Order(request.path, job, task, *limits, world_checked=False)
+    world = first_world(task, wanted.seed)
+    pictures = pictures.with_cameras(world.scene, task.cameras)
+    pictures.shots(world.scene)
+    job = Job.model_validate(settings | world_digests(task, world) | {"pictures": pictures})
+    return Order(request.path, job, task, *limits)

@@ -1,5 +1,6 @@
 """Filling a run: attempts go out to workers, and are committed in order, whatever the driver."""
 
+import platform
 from collections import deque
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,19 +8,24 @@ from itertools import islice, tee
 from pathlib import Path
 
 from simstrata.episodes import layout
-from simstrata.errors import SimstrataError
+from simstrata.errors import InputError, SimstrataError
 from simstrata.gates import Rejection
 from simstrata.rollout import Task
 from simstrata.runs.attempt import ERROR, DriverMaker, Outcome, run_attempt, scripted
+from simstrata.runs.comparing import differences
 from simstrata.runs.contact_sheet import write_contact_sheet
-from simstrata.runs.folder import RunFolder
+from simstrata.runs.folder import RunFolder, Staging
 from simstrata.runs.job import Job
 from simstrata.runs.ledger import Ledger, Summary
 from simstrata.runs.pools import Pending, Pool, Result
 from simstrata.runs.progress import Progress, prepare_renderer
+from simstrata.runs.supplies import first_world, world_digests
 from simstrata.runs.yields import is_hopeless, wilson
 
 _NOT_KEPT = Rejection("not kept", "the run went on without it, and the reason is not on record")
+
+_checked: set[Path] = set()
+"""The commands, by their staging folders, whose world this process has checked."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,8 @@ class Order:
     episodes: int
     max_attempts: int
     make_driver: DriverMaker = scripted
+    world_checked: bool = True
+    """False if the job's hashes of its world were only read from the run."""
 
 
 def fill_run(order: Order, pool: Pool, progress: Progress) -> Summary:
@@ -72,12 +80,16 @@ def _attempt_all(order: Order, folder: RunFolder, ledger: Ledger, pool: Pool, pr
 
     if order.job.render and len(ledger.kept) < ledger.goal and not pool.is_remote:
         prepare_renderer(progress)
-    run = partial(run_attempt, order.job, order.task, order.make_driver, folder.staging)
+    run = partial(_attempt, order, folder.staging)
+    if order.world_checked:
+        _checked.add(folder.staging.path)
     to_settle, to_submit = tee(ledger.open_attempts(order.max_attempts))
     pending: deque[Pending[Outcome]] = deque()
+    began = False
     for attempt in to_settle:
         if is_over(attempt):
             break
+        began = True
         in_hand = min(pool.capacity, max(ledger.goal - len(ledger.kept), 1))
         pending += (pool.submit(partial(run, k)) for k in islice(to_submit, max(in_hand - len(pending), 0)))
         show()
@@ -85,6 +97,28 @@ def _attempt_all(order: Order, folder: RunFolder, ledger: Ledger, pool: Pool, pr
     show()
     if pending:
         pool.abandon()
+    if not began:
+        _check_world(order, folder.staging)
+
+
+def _attempt(order: Order, staging: Staging, attempt: int) -> Outcome:
+    staging.check()
+    _check_world(order, staging)
+    return run_attempt(order.job, order.task, order.make_driver, staging, attempt)
+
+
+def _check_world(order: Order, staging: Staging) -> None:
+    """Once in each process. One that finds other objects or grasps must not add to the run."""
+    if staging.path in _checked:
+        return
+    found = world_digests(order.task, first_world(order.task, order.job.seed))
+    if changes := "; ".join(differences({key: getattr(order.job, key) for key in found}, found)):
+        raise InputError(
+            f"{order.path} holds a different job ({changes}): {platform.node()} builds it with other meshes, "
+            "textures or grasps. If they are meant to differ, choose another --out or --name. Otherwise give "
+            "every worker the same assets, and let the task take all its randomness from its generator."
+        )
+    _checked.add(staging.path)
 
 
 def _settle(folder: RunFolder, ledger: Ledger, attempt: int, result: Result[Outcome]) -> None:

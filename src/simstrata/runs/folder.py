@@ -58,7 +58,11 @@ class Staging:
     """The command's own."""
 
     def new(self) -> Path:
-        """A name for an episode, once it is sure that this process can stand in for the command's."""
+        """A name for an episode."""
+        return self.path / uuid.uuid4().hex
+
+    def check(self) -> None:
+        """Make sure that this process can stand in for the command's."""
         if not self.path.is_dir():
             raise SimstrataError(
                 f"The worker on {platform.node()} cannot see {self.assets.parent}. "
@@ -68,7 +72,6 @@ class Staging:
             raise SimstrataError(
                 f"The worker on {platform.node()} runs other releases ({'; '.join(changes)})."
             )
-        return self.path / uuid.uuid4().hex
 
 
 class RunFolder:

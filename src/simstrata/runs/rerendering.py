@@ -191,6 +191,7 @@ def _render_all(
 
 
 def _render_episode(staging: Staging, pictures: Pictures, source: Path) -> Path:
+    staging.check()
     stage = staging.new()
     with open_episode(source) as episode:
         stored = episode.stored

@@ -4,12 +4,17 @@ import hashlib
 import warnings
 
 from simstrata.assets.objects import fetch_missing, stand_in_notice
-from simstrata.errors import InputError, Notice
+from simstrata.errors import InputError, Notice, SimstrataError
 from simstrata.grasps.files import GraspFile
 from simstrata.rollout import Task
+from simstrata.runs.attempt import build_world, describe_error
+from simstrata.runs.job import assets_digest
 from simstrata.runs.progress import Progress
 from simstrata.world import CompiledWorld
 from simstrata.world.robots import Arm
+
+FIRST_WORLDS = 5
+"""A task that can build none of this many worlds is refused, where one failure would only be logged."""
 
 
 def supply(task: Task, fetch: bool, progress: Progress) -> Task:
@@ -26,6 +31,24 @@ def supply(task: Task, fetch: bool, progress: Progress) -> Task:
     if notice := stand_in_notice(task.objects(), task.assets):
         warnings.warn(notice, Notice, stacklevel=2)
     return task
+
+
+def first_world(task: Task, seed: int) -> CompiledWorld:
+    """The world of the first attempt that can build one."""
+    errors = []
+    for attempt in range(FIRST_WORLDS):
+        try:
+            return build_world(task, seed, attempt).compile()
+        except Exception as error:
+            errors.append(error)
+    if isinstance(errors[0], SimstrataError):
+        raise errors[0]
+    raise InputError(f"{task.name} cannot build its world: {describe_error(errors[0])}") from errors[0]
+
+
+def world_digests(task: Task, world: CompiledWorld) -> dict[str, str]:
+    """The fields of a job that come from its first world."""
+    return {"assets_sha256": assets_digest(world.scene), "models_sha256": models_digest(task, world)}
 
 
 def models_digest(task: Task, world: CompiledWorld) -> str:

@@ -12,7 +12,6 @@ from pydantic import BeforeValidator, NonNegativeInt, PositiveInt, model_validat
 from simstrata.episodes import layout
 from simstrata.errors import DamagedDataError, InputError, SimstrataError, unknown
 from simstrata.runs.collection import Request, make_order, make_request
-from simstrata.runs.config import merged
 from simstrata.runs.filling import fill_run
 from simstrata.runs.folder import RunFolder
 from simstrata.runs.job import CollectSettings, gather, parse
@@ -21,7 +20,8 @@ from simstrata.runs.pictures import split_names
 from simstrata.runs.pools import Pool, WorkerSettings, open_pool
 from simstrata.runs.progress import Progress, silent
 from simstrata.scene.base import Record
-from simstrata.tasks import TASKS
+from simstrata.settings_files import merged
+from simstrata.tasks import task_names
 
 
 class SweepSettings(Record):
@@ -85,7 +85,7 @@ def sweep(
     given = merged(shared, later)
     if "tasks" not in given or "task" in given:
         raise InputError(
-            f"A sweep needs `tasks`: names or patterns, such as 'pick_*'. Choices: {', '.join(TASKS)}."
+            f"A sweep needs `tasks`: names or patterns, such as 'pick_*'. Choices: {', '.join(task_names())}."
         )
     wanted = parse(SweepSettings, {key: given[key] for key in given if key in SweepSettings.model_fields})
     requests = _requests(wanted, shared, later)[: wanted.limit_tasks][wanted.shard :: wanted.num_shards]
@@ -111,9 +111,11 @@ def _requests(wanted: SweepSettings, shared: Mapping[str, Any], later: Mapping[s
         if misplaced := own.keys() & {*WorkerSettings.model_fields, *SweepSettings.model_fields}:
             raise InputError(f"`{min(misplaced)}` belongs to the whole sweep, not to the task {pattern!r}.")
         is_pattern = any(sign in pattern for sign in "*?[") and not Path(pattern).is_file()
-        names = sorted(name for name in TASKS if fnmatchcase(name, pattern)) if is_pattern else [pattern]
+        names = (
+            sorted(name for name in task_names() if fnmatchcase(name, pattern)) if is_pattern else [pattern]
+        )
         if not names:
-            raise unknown("task", pattern, TASKS)
+            raise unknown("task", pattern, task_names())
         for name in names:
             given = merged(merged(shared, own), later) | {"task": name}
             request = make_request(
@@ -140,7 +142,7 @@ def _plan(request: Request, skip_existing: bool) -> Swept:
 def _carry_out(request: Request, pool: Pool, progress: Progress) -> Swept:
     about = (request.task.name, request.path, request.settings.episodes)
     try:
-        summary = fill_run(make_order(request), pool, progress)
+        summary = fill_run(make_order(request, progress), pool, progress)
     except SimstrataError as error:
         if not (request.path / layout.JOB).exists():  # A run that began has logged it.
             with suppress(SimstrataError), RunFolder.locked(request.path) as folder:

@@ -148,7 +148,7 @@ def serve(descriptor: int, idle_limit: float) -> None:
     if sys.platform == "linux":  # `listen` cannot run while a hung call holds the interpreter's lock.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     threading.Thread(target=listen, daemon=True).start()
-    import_module("simstrata.runs.attempt")  # While the parent is still checking the job.
+    import_module("simstrata.runs.collection")  # While the parent is still checking the job.
     with suppress(queue.Empty, ConnectionError):
         while True:
             connection.send_bytes(_answer(calls.get(timeout=idle_limit or None), connection))
