@@ -55,8 +55,9 @@ def load_object(name: str | os.PathLike[str], assets: AssetChoice = "auto", **op
     if assets not in get_args(AssetChoice):
         raise unknown("choice of assets", assets, get_args(AssetChoice))
     chosen, path, name = check_settings(FileOptions, options), Path(name).expanduser(), os.fspath(name)
-    if path.suffix.lower() in (*MESH_SUFFIXES, *MODEL_SUFFIXES) or (path.suffix and path.is_file()):
-        if not path.is_file():
+    exists = os.path.isfile(path)  # noqa: PTH113 - Path.is_file raises on a name that is too long.
+    if path.suffix.lower() in (*MESH_SUFFIXES, *MODEL_SUFFIXES) or (path.suffix and exists):
+        if not exists:
             raise InputError(f"There is no file {path}.")
         return _from_disk("file", "", path, stamp(path), chosen)
     if given := ", ".join(chosen.model_dump(exclude_defaults=True)):

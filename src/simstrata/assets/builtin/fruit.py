@@ -101,7 +101,7 @@ def lemon() -> Design:
 
 
 def peach() -> Design:
-    profile = [(0, 0), (9, 1), (22, 9), (30, 30), (25, 50), (14, 58), (5, 56), (0, 52)]
+    profile = [(0, 1), (9, 0), (22, 9), (30, 30), (25, 50), (14, 58), (5, 56), (0, 52)]
     rings = _cleft(_body(profile, 2, 0.01, sides=48), 0.07)
     coat = Coat(rings, "#f3b458")
     blush = 0.4 * coat.noise(28) + 0.18 * coat.noise(3) + (coat.z - 22 - coat.y) / 30
@@ -111,7 +111,7 @@ def peach() -> Design:
 
 
 def plum() -> Design:
-    profile = [(0, 0), (8, 1), (19, 8), (26, 27), (21, 44), (11, 51), (4, 50), (0, 47.5)]
+    profile = [(0, 1), (8, 0), (19, 8), (26, 27), (21, 44), (11, 51), (4, 50), (0, 47.5)]
     rings = _cleft(_body(profile, 2, 0.008, sides=48), 0.05)
     coat = Coat(rings, "#4d1634")
     coat.paint("#8c2238", 0.8 * ramp(coat.noise(30) + 0.3 * coat.streaks(60, 0.3), -0.3, 2))
