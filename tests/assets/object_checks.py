@@ -55,7 +55,9 @@ def marble_height(item, x=0.0, y=0.0):
     world = World()
     world.add_object("vessel", item, item.upright.pose, fixed=True)
     marble = world.add_entity("marble", "object", upright((x, y, item.size[2] + 0.01)))
-    marble.add_geom(size=(0.006, 0, 0))
+    marble.add_geom(
+        size=(0.006, 0, 0), solref=(0.004, 1), priority=1
+    )  # Hard, or it sinks through thin walls.
     model = world.compile().model
     data = mujoco.MjData(model)
     mujoco.mj_step(model, data, 600)

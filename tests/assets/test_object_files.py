@@ -217,6 +217,15 @@ def test_a_rough_tilted_scan_with_a_small_hole_loads_and_rests(tmp_path):
     assert_rests(item, item.upright)
 
 
+def test_a_ball_stands_upright_on_the_table_and_does_not_roll(tmp_path):
+    ball = trimesh.creation.icosphere(4, 0.04)
+    item = load_object(
+        saved(ball.apply_transform(trimesh.transformations.euler_matrix(1, 2, 3)), tmp_path / "ball.ply")
+    )
+    assert item.upright.up[2] > 0.995 and abs(lowest_drawn_point(item, item.upright)) < 1e-4
+    assert_rests(item, item.upright)
+
+
 @pytest.mark.filterwarnings("ignore:.*(wall|covered)")
 def test_a_wide_open_mesh_must_be_called_a_solid_or_a_shell(tmp_path):
     path = saved(dome(), tmp_path / "dome.stl")

@@ -8,7 +8,8 @@ smoother inside. Nothing needs the mesh to be manifold.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations, product
 
 import numpy as np
@@ -16,6 +17,7 @@ from scipy import ndimage
 from scipy.spatial import ConvexHull
 
 from simstrata.assets.holes import areas
+from simstrata.assets.hulls import outline
 from simstrata.geometry.poses import Array
 
 MAX_PIECES = 48
@@ -24,13 +26,15 @@ TOLERANCE = 0.011
 MIN_THICKNESS = 6e-4
 """In metres. Thinner pieces are thickened."""
 
-_CELLS, _MAX_SAMPLES, _TRIAL_POINTS, _STAVES = 128, 400_000, 700, 16
+_CELLS, _STAVES = 128, 16
+_MAX_SAMPLES, _SKETCH_POINTS, _TRIAL_POINTS = 400_000, 20_000, 500
 
 
 @dataclass(frozen=True, eq=False)
 class _Piece:
     points: Array
     corners: Array
+    """A few of the points, whose hull is close to that of all."""
     volume: float
     probes: Array
     """Points all over its hull."""
@@ -39,7 +43,7 @@ class _Piece:
     air: float
     """Roughly the volume of its hull that is outside the shape."""
 
-    @property
+    @cached_property
     def error(self) -> float:
         return float(np.quantile(self.gaps, 0.99))
 
@@ -51,6 +55,7 @@ class _Solid:
         self._rng, vertices, area = rng, np.unique(triangles.reshape(-1, 3), axis=0), areas(triangles).sum()
         self.diagonal = float(np.linalg.norm(np.ptp(vertices, axis=0)))
         self.cell = max(np.ptp(vertices, axis=0).max() / _CELLS, np.sqrt(4 * area / _MAX_SAMPLES))
+        self._directions = _spread_directions(200)
         self._origin = vertices.min(0) - 3.5 * self.cell
         surface = np.concatenate([vertices, _scatter(triangles, int(4 * area / self.cell**2), rng)])
         cells = np.rint((surface - self._origin) / self.cell).astype(int)
@@ -64,7 +69,8 @@ class _Solid:
         self.points = rng.permutation(np.concatenate([surface, core]))
 
     def piece(self, points: Array) -> _Piece:
-        hull = ConvexHull(_thick(points))
+        some = points[:_SKETCH_POINTS]
+        hull = ConvexHull(_thick(some[np.unique((self._directions @ some.T).argmax(1))]))
         probes = _scatter(hull.points[hull.simplices], 1500, self._rng)
         places = (probes - self._origin).T / self.cell
         gaps = ndimage.map_coordinates(self._distances, places, order=1, mode="nearest")
@@ -79,7 +85,7 @@ def convex_pieces(triangles: Array) -> list[Array]:
     solid = _Solid(triangles, np.random.default_rng(0))
     whole, tolerance = solid.piece(solid.points), max(TOLERANCE * solid.diagonal, solid.cell, 1e-3)
     if whole.air < 0.15 * whole.volume and np.quantile(whole.gaps, 0.95) < 0.04 * solid.diagonal:
-        return [whole.corners]
+        return [outline(_thick(whole.points))]
     pieces = [solid.piece(points) for points in _staves(whole, tolerance, solid.cell / 2)] or [whole]
     while len(pieces) <= MAX_PIECES - 2 and (coarse := [p for p in pieces if p.error > tolerance]):
         worst = max(coarse, key=lambda piece: piece.air * piece.error**3)
@@ -87,7 +93,7 @@ def convex_pieces(triangles: Array) -> list[Array]:
             break
         pieces.remove(worst)
         pieces += map(solid.piece, cut)
-    return [piece.corners for piece in _joined(pieces, solid, tolerance)]
+    return [outline(_thick(piece.points)) for piece in _joined(pieces, solid, tolerance)]
 
 
 def _staves(whole: _Piece, tolerance: float, overlap: float) -> list[Array]:
@@ -108,7 +114,7 @@ def _staves(whole: _Piece, tolerance: float, overlap: float) -> list[Array]:
 
 def _best_cut(piece: _Piece, overlap: float) -> list[Array]:
     """The points on each side. The sides overlap a little, so that their hulls leave no crack."""
-    trial = np.concatenate([piece.points[:_TRIAL_POINTS], piece.corners[:: 1 + len(piece.corners) // 200]])
+    trial = np.concatenate([piece.points[:_TRIAL_POINTS], piece.corners])
     before, best, most = _volume(trial), None, -np.inf
     for normals, offsets in _cuts(trial):
         scores = trial @ normals.T + offsets
@@ -149,7 +155,8 @@ def _joined(pieces: list[_Piece], solid: _Solid, tolerance: float) -> list[_Piec
         if not good:
             return pieces
         pair = min(good, key=lambda pair: unions[pair].error)
-        pieces = [piece for piece in pieces if piece not in pair] + [unions[pair]]
+        points = np.concatenate([piece.points for piece in pair])
+        pieces = [piece for piece in pieces if piece not in pair] + [replace(unions[pair], points=points)]
         unions = {others: union for others, union in unions.items() if not set(others) & set(pair)}
 
 
@@ -159,6 +166,12 @@ def _scatter(triangles: Array, count: int, rng: np.random.Generator) -> Array:
     chosen = np.searchsorted(totals, (np.arange(count) + 0.5) / count * totals[-1])
     points: Array = np.einsum("nk,nkc->nc", rng.dirichlet((1, 1, 1), count), triangles[chosen])
     return points
+
+
+def _spread_directions(count: int) -> Array:
+    """Unit vectors on a golden spiral."""
+    z, turns = np.linspace(-1, 1, count), np.arange(count) * np.pi * (3 - np.sqrt(5))
+    return np.stack([np.sqrt(1 - z * z) * np.cos(turns), np.sqrt(1 - z * z) * np.sin(turns), z], axis=1)
 
 
 def _principal_axes(points: Array) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import null_space
 from scipy.spatial import ConvexHull
 
-from simstrata.assets.resting import most_upright, resting_poses
+from simstrata.assets.resting import MIN_TIPPING_ANGLE, most_upright, resting_poses
 from simstrata.geometry.mesh import face_normals
 from simstrata.geometry.poses import Array
 
@@ -55,8 +55,20 @@ def footed_hulls(pieces: Sequence[Array]) -> list[Array]:
     are kept clear of it.
     """
     outlines = [outline(piece) for piece in pieces]
+    for tipping_angle in (0.0, MIN_TIPPING_ANGLE):  # A ball is stable nowhere until it has its foot.
+        up = _upright_axis(outlines, tipping_angle)
+        parts = _with_foot(outlines, up)
+        if _upright_axis(parts, MIN_TIPPING_ANGLE) @ up > 1 - 1e-9:
+            break
+    return parts
+
+
+def _upright_axis(parts: list[Array], tipping_angle: float) -> Array:
+    return most_upright(resting_poses(np.concatenate(parts), mass_properties(parts)[1], tipping_angle)).up
+
+
+def _with_foot(outlines: list[Array], up: Array) -> list[Array]:
     points = np.concatenate(outlines)
-    up = most_upright(resting_poses(points, mass_properties(outlines)[1])).up
     heights = points @ up - (points @ up).min()
     depth = min(FOOT_DEPTH, heights.max() / 4)
     low = np.flatnonzero(heights < depth)

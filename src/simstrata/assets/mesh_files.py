@@ -27,6 +27,10 @@ _MTL_OPTIONS = re.compile(r"^(-[a-z]+( +(on|off|[-+\d.e]+))+ +)+")
 logging.getLogger("trimesh").addHandler(logging.NullHandler())  # Its tracebacks become errors here.
 
 
+class MissingTextureError(InputError):
+    """A mesh is whole, but a texture or material file that it names cannot be read."""
+
+
 class _Neighbours(trimesh.resolvers.FilePathResolver):
     """Finds the files that a mesh names, and remembers faults, which trimesh would pass over."""
 
@@ -93,10 +97,7 @@ def read_mesh(path: Path, textures: bool = True) -> list[Surface]:
         )
         raise InputError(f"Cannot read {path}: {reason}.") from error
     if neighbours.faults:
-        raise InputError(
-            f"Cannot read {path}: {neighbours.faults[0]}. Put that beside the mesh, or go without textures "
-            "(--no-textures)."
-        )
+        raise MissingTextureError(f"Cannot read {path}: {neighbours.faults[0]}.")
     if not placed:
         cause = (
             "only points or lines"

@@ -60,12 +60,15 @@ def load_file(path: Path, options: FileOptions) -> ObjectModel:
 
 
 def _read(path: Path, textures: bool) -> Geometry:
-    from simstrata.assets.mesh_files import read_mesh  # trimesh takes a third of a second to import.
+    from simstrata.assets.mesh_files import MissingTextureError, read_mesh  # trimesh is slow to import.
     from simstrata.assets.object_models import read_object_model
 
-    if path.suffix.lower() in MESH_SUFFIXES:
-        return Geometry(read_mesh(path, textures))
-    if path.suffix.lower() in MODEL_SUFFIXES:
-        return read_object_model(path, textures)
+    try:
+        if path.suffix.lower() in MESH_SUFFIXES:
+            return Geometry(read_mesh(path, textures))
+        if path.suffix.lower() in MODEL_SUFFIXES:
+            return read_object_model(path, textures)
+    except MissingTextureError as error:
+        raise InputError(f"{error} Put that beside the mesh, or go without (--no-textures).") from error
     known = ", ".join((*MESH_SUFFIXES, *MODEL_SUFFIXES))
     raise InputError(f"Cannot read {path}: an object's file must end in one of {known}. Convert it.")

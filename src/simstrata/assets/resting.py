@@ -31,7 +31,9 @@ class RestingPose:
         return (x, y, z + height, c * qw - s * qz, c * qx - s * qy, c * qy + s * qx, c * qz + s * qw)
 
 
-def resting_poses(points: Array, centre_of_mass: Array) -> tuple[RestingPose, ...]:
+def resting_poses(
+    points: Array, centre_of_mass: Array, tipping_angle: float = MIN_TIPPING_ANGLE
+) -> tuple[RestingPose, ...]:
     """The stable poses of the points' convex hull, likeliest first.
 
     To roll over an edge, the centre of mass must rise to its distance from that edge. Faces are joined
@@ -57,7 +59,7 @@ def resting_poses(points: Array, centre_of_mass: Array) -> tuple[RestingPose, ..
     for index in np.argsort(rims, axis=None, kind="stable").tolist():
         pair = lowest(index // 3), lowest(int(hull.neighbors.flat[index]))
         deep, shallow = sorted(pair, key=lambda face: (depths[face], not under[face]))
-        if not under[shallow] or depths[shallow] > rims.flat[index] * math.cos(MIN_TIPPING_ANGLE):
+        if not under[shallow] or depths[shallow] > rims.flat[index] * math.cos(tipping_angle):
             basins[shallow] = deep
 
     shares = np.bincount([lowest(face) for face in range(len(corners))], _solid_angles(corners))

@@ -89,9 +89,7 @@ def load_scan(name: str, path: Path) -> ObjectModel:
             try:
                 surfaces = read_mesh(mesh)
             except InputError as error:
-                raise InputError(
-                    str(error).replace(str(mesh), str(path)).partition(" Put that")[0]
-                ) from error
+                raise InputError(str(error).replace(str(mesh), str(path))) from error
         grams, words = GRAMS.get(name), name.partition("_")[2]
         label = _LABELS.get(words, words.replace("_", " "))
         category = label.split()[-1]

@@ -155,7 +155,7 @@ def strawberry() -> Design:
 
 def banana() -> Design:
     along = np.linspace(0, 1, 40)
-    path = spline([(-24, -96, 0), (4, -58, 0), (17, 0, 0), (5, 56, 0), (-27, 96, 0)], len(along))
+    path = spline([(24, -96, 0), (-4, -58, 0), (-17, 0, 0), (-5, 56, 0), (27, 96, 0)], len(along))
     girth = [
         (0, 3),
         (0.03, 7),
