@@ -39,7 +39,7 @@ class Column:
 def fit(surface: Surface, gripper: Gripper, seed: Seed) -> Grasp | None:
     """The best grasp that keeps a seed's directions, or None. Its score is an estimate."""
     axes = np.array([_cross(seed.closing, seed.approach), seed.closing, seed.approach])
-    local = axes @ surface.points.T - (axes @ seed.point)[:, None]
+    local = surface.seen_from(axes, seed.point)
     column = _column(local, gripper)
     if not len(column.z):
         return None
@@ -76,7 +76,7 @@ def fit(surface: Surface, gripper: Gripper, seed: Seed) -> Grasp | None:
 
 def width_at(surface: Surface, gripper: Gripper, object_from_gripper: Array) -> float | None:
     """The width of what the fingers would close on, or None if they would close on nothing."""
-    local = object_from_gripper[:3, :3].T @ (surface.points - object_from_gripper[:3, 3]).T
+    local = surface.seen_from(object_from_gripper[:3, :3].T, object_from_gripper[:3, 3])
     span = _span(surface, gripper, _column(local, gripper), gripper.tip)
     half = gripper.arm.max_opening / 2
     return None if span is None or span[0] > half or span[1] < -half else span[1] - span[0]
@@ -94,7 +94,7 @@ def _cross(a: Array, b: Array) -> tuple[float, float, float]:
 
 def _column(local: Array, gripper: Gripper) -> Column:
     indices = np.flatnonzero(np.abs(local[0]) < gripper.half_width + MARGIN)
-    x, y, z = local[:, indices]
+    x, y, z = local.take(indices, axis=1).astype(np.float64)
     return Column(x, y, z, indices)
 
 
@@ -111,10 +111,13 @@ def _deepest(
     reach = gripper.tip if down[2] > 0.9999 else float(gripper.reach(down, gripper.arm.max_opening))
     spare = -heights.min() - gap - reach - middle * down[1]
     limit = spare / down[2] if down[2] > 0.01 else math.copysign(math.inf, spare)
-    for low, high in gripper.hand_boxes:
-        inside = np.abs(local[0]) < max(-low[0], high[0]) + MARGIN
-        inside &= np.abs(local[1] - middle) < max(-low[1], high[1]) + MARGIN
-        limit = min(limit, local[2][inside].min(initial=math.inf) - high[2] - PALM_CLEARANCE)
+    nearest = float(local[2].min())
+    for low, high in gripper.hand_boxes.tolist():
+        if nearest - high[2] - PALM_CLEARANCE < limit:
+            inside = np.abs(local[0]) < max(-low[0], high[0]) + MARGIN
+            inside &= np.abs(local[1] - middle) < max(-low[1], high[1]) + MARGIN
+            first = float(local[2].compress(inside).min(initial=math.inf))
+            limit = min(limit, first - high[2] - PALM_CLEARANCE)
     return float(limit)
 
 

@@ -76,8 +76,9 @@ class Gripper:
         self.thickness = float(end[:, 1].max())
         """Of a fingertip, along y."""
         self.pad_length = float(np.clip(2 * self.half_width, 0.008, 0.018))
-        self.hand_boxes = np.array([(hull.min(0), hull.max(0)) for hull in self.hulls["hand"]])
-        """(n, 2, 3): the box around each of the hand's collision shapes."""
+        boxes = [(hull.min(0), hull.max(0)) for hull in self.hulls["hand"]]
+        self.hand_boxes = np.array(sorted(boxes, key=lambda box: -box[1][2]))
+        """(n, 2, 3): the box around each of the hand's collision shapes, the foremost first."""
         self.friction = float(model.geom_friction[solid_geoms(model, model.body(arm.fingers[0]).id), 0].max())
         outlines = [np.concatenate(self.hulls[part]) for part in PARTS]
         self._outlines = [points[ConvexHull(points).vertices] for points in outlines]

@@ -68,7 +68,7 @@ class Studio:
     def outline(self, moment: Moment, hand: bool = True) -> Array:
         """Points (n, 3) on the outside of the object and, with `hand`, of the gripper up to its palm."""
         points = transformed(moment.world_from_object, np.concatenate(self.model.parts))
-        front = self.gripper.hand_boxes[self.gripper.hand_boxes[:, 1, 2].argmax()]
+        front = self.gripper.hand_boxes[0]
         corners = np.stack(np.meshgrid(*front.T), axis=-1).reshape(-1, 3)
         corners[:, 2] = np.maximum(corners[:, 2], front[1, 2] - 0.04)
         return np.concatenate([points, transformed(moment.world_from_gripper, corners)]) if hand else points

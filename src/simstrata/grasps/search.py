@@ -6,16 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from simstrata.geometry.poses import Array
-from simstrata.grasps.fitting import MARGIN, MIN_CLEARANCE, fit, room
+from simstrata.geometry.poses import Array, invert
+from simstrata.grasps.fitting import MARGIN, MIN_CLEARANCE, fit, room, width_at
 from simstrata.grasps.grasp import Grasp, NoGraspError
 from simstrata.grasps.seeds import all_seeds
 from simstrata.grasps.surface import Surface
-from simstrata.grasps.trials import Rig
+from simstrata.grasps.trials import MAX_SHIFT, MAX_SLIP, Rig, Trial
 
-MAX_TRIALS, MAX_ROUND_TRIALS = 250, 420
-"""How many candidates are tried. It is never a time, so that results repeat."""
-POSE_TRIALS = 170
+MAX_TRIALS, MAX_ROUND_TRIALS = 550, 850
+"""The budget of lifts, of which a grasp takes two to four; those of a concave object count for more.
+
+It is never a time, so that results repeat.
+"""
+POSE_TRIALS = 400
 """Of those, the most that go to covering the resting poses."""
 FROM_ABOVE, FROM_SIDE = 12, 3
 """Grasps wanted for each resting pose."""
@@ -35,7 +38,7 @@ def search(rig: Rig, seed: int = 0) -> list[Grasp]:
     surface, gripper = Surface(rig.object), rig.gripper
     seeds = all_seeds(surface, gripper.arm.max_opening, np.random.default_rng(seed))
     candidates = [grasp for guess in seeds if (grasp := fit(surface, gripper, guess))]
-    picker = _Picker(rig, candidates)
+    picker = _Picker(rig, surface, candidates)
     if candidates:
         tilts, gaps = np.array([rig.stances(grasp) for grasp in candidates]).transpose(1, 2, 0)
         clear = gaps >= MIN_GAP
@@ -52,8 +55,8 @@ def search(rig: Rig, seed: int = 0) -> list[Grasp]:
 class _Picker:
     """Tries candidates, always the one that is best for its unlikeness to those that it has kept."""
 
-    def __init__(self, rig: Rig, candidates: list[Grasp]) -> None:
-        self._rig, self._candidates = rig, candidates
+    def __init__(self, rig: Rig, surface: Surface, candidates: list[Grasp]) -> None:
+        self._rig, self._surface, self._candidates, self._spent = rig, surface, candidates, 0.0
         self._poses = np.array([grasp.object_from_gripper for grasp in candidates]).reshape(-1, 4, 4)
         self._promise = np.array([grasp.score for grasp in candidates])
         self._novelty = np.ones(len(candidates))
@@ -70,7 +73,7 @@ class _Picker:
         while served:
             served = False
             for weight, count in zip(weights, wanted, strict=True):
-                if self.outcomes.total() - 0.8 * self.outcomes["blocked"] >= budget:
+                if self._spent >= budget:
                     return
                 worth = weight * self._promise * self._novelty * (self._novelty > 0.08)
                 if weight[self._held].sum() < count and worth.max() > 0:
@@ -78,22 +81,39 @@ class _Picker:
                     served = True
 
     def _try(self, index: int) -> None:
-        unlike = self._unlikeness(index)
+        unlike, candidate = self._unlikeness(index), self._candidates[index]
         self._promise[index] = 0.0
-        grasp = self._opened(self._candidates[index])
-        trial = None if grasp is None else self._rig.run(grasp)
-        if grasp is not None and trial is not None and trial.held:
-            again = self._rig.run(self._misplaced(grasp))
-            shift, slip = max(trial.shift, again.shift - MISPLACEMENT), max(trial.slip, again.slip)
-            trial = replace(again, shift=shift, slip=slip)
-        self.outcomes[trial.outcome if trial else "blocked"] += 1
-        if grasp is None or trial is None or not trial.held:
+        grasp, trial = self._judge(candidate)
+        if trial.outcome in ("held", "pushed", "slipped") and _steadiness(trial) < 0.7:
+            # The object has turned to where the pads hold it best. Starting there, it may stay put.
+            last = trial.moments["shaken"]
+            pose = invert(last.world_from_object) @ last.world_from_gripper
+            if (width := width_at(self._surface, self._rig.gripper, pose)) is not None:
+                opening = min(width + grasp.opening - grasp.width, self._rig.gripper.arm.max_opening)
+                settled = self._judge(replace(grasp, object_from_gripper=pose, width=width, opening=opening))
+                grasp, trial = max((grasp, trial), settled, key=lambda pair: _steadiness(pair[1]))
+        self.outcomes[trial.outcome] += 1
+        if not trial.held:
             self._promise *= 0.5 + 0.5 * unlike
             return
-        steadiness = math.exp(-trial.shift / 0.01 - trial.slip / 0.002)
-        self.kept.append(replace(grasp, score=grasp.score * steadiness))
+        self.kept.append(replace(grasp, score=grasp.score * _steadiness(trial)))
         self._held[index] = True
-        self._novelty = np.minimum(self._novelty, np.maximum(unlike, 0.5 - steadiness))
+        self._novelty = np.minimum(self._novelty, np.maximum(unlike, 0.5 - _steadiness(trial)))
+
+    def _judge(self, candidate: Grasp) -> tuple[Grasp, Trial]:
+        """A candidate with an opening that fits, and the worse of an exact trial and a misplaced one."""
+        cost = 1.0 if len(self._rig.object.parts) == 1 else 1.4
+        self._spent += 0.2 * cost
+        if (grasp := self._opened(candidate)) is None:
+            return candidate, Trial("blocked", None)
+        self._spent += cost
+        if not (trial := self._rig.run(grasp)).held:
+            return grasp, trial
+        self._spent += cost
+        again = self._rig.run(self._misplaced(grasp))
+        shift, slip = max(trial.shift, again.shift - MISPLACEMENT), max(trial.slip, again.slip)
+        marginal = again.held and max(shift / MAX_SHIFT, slip / MAX_SLIP) > 0.7
+        return grasp, replace(trial, outcome="slipped" if marginal else again.outcome, shift=shift, slip=slip)
 
     def _opened(self, grasp: Grasp) -> Grasp | None:
         """The grasp with the widest opening, up to its own, at which the gripper gets in."""
@@ -128,18 +148,24 @@ class _Picker:
         return unlike
 
 
+def _steadiness(trial: Trial) -> float:
+    """1 if the object never moved in the hand, and 0 if it was not held."""
+    return math.exp(-trial.shift / 0.01 - trial.slip / 0.002) if trial.held else 0.0
+
+
 def _why_none(rig: Rig, surface: Surface, outcomes: Counter[str]) -> str:
     model, arm = rig.object, rig.gripper.arm
     narrowest, tried = surface.narrowest, outcomes.total() - outcomes["blocked"]
-    if outcomes["slipped"] > tried / 2:
-        most = 2 * rig.gripper.friction * arm.grip_force / 9.81
+    lost, most = outcomes["slipped"] + outcomes["dropped"], 2 * rig.gripper.friction * arm.grip_force / 9.81
+    wide = narrowest > arm.max_opening - 2 * MIN_CLEARANCE
+    if lost > tried / 2 and (model.mass > most / 4 or not wide):
         return (
             f"{model.key} is too heavy or slippery for the {arm.name} gripper: it slipped in "
-            f"{outcomes['slipped']} of {tried} trial lifts. It weighs {model.mass:.3g} kg, and fingers that "
+            f"{lost} of {tried} trial lifts. It weighs {model.mass:.3g} kg, and fingers that "
             f"press with {arm.grip_force:g} N at a friction of {rig.gripper.friction:g} hold at most "
             f"{most:.3g} kg, and less when moving or off centre."
         )
-    if narrowest > arm.max_opening - 2 * MIN_CLEARANCE:
+    if wide:
         return (
             f"{model.key} is too wide to grip: it is {1000 * narrowest:.0f} mm across at its narrowest, with "
             f"no rim or handle to hold, and the {arm.name} gripper opens to {1000 * arm.max_opening:.0f} mm."

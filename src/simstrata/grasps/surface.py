@@ -50,6 +50,13 @@ class Surface:
         for part, planes in zip(model.parts, self._planes, strict=True):
             near = np.flatnonzero(((lifted > part.min(0)) & (lifted < part.max(0))).all(1))
             self.outer[near[(lifted[near] @ planes[:, :3].T + planes[:, 3]).max(1) < 0]] = False
+        self._rows = np.ascontiguousarray(self.points.T, dtype=np.float32)
+
+    def seen_from(self, axes: Array, origin: Array) -> Array:
+        """(3, n): the points' coordinates along three axes (3, 3) through an origin."""
+        local: Array = axes.astype(np.float32) @ self._rows
+        local -= (axes @ origin).astype(np.float32)[:, None]
+        return local
 
     def through(self, origins: Array, directions: Array) -> tuple[Array, Array]:
         """For rays that start on the surface and go in: the distance to open air, and the normal there."""

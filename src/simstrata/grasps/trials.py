@@ -22,13 +22,15 @@ MAX_SHIFT = 0.012
 """No point of the object may move further than this while the fingers close."""
 MAX_SLIP = 0.005
 """Nor further than this in the hand, during the lift and shake."""
+LOST = 0.05
+"""A trial ends early once the object has slipped this far."""
 LIFT, LIFT_TIME = 0.04, 0.2
 SHAKE, SHAKE_TIME = 6.0, 0.1
 """The peak acceleration in m/s², and the seconds of one swing to and fro along each axis."""
 TICK = 0.01
 """Seconds between changes of the hand's acceleration."""
 
-Outcome: TypeAlias = Literal["held", "blocked", "missed", "pushed", "slipped"]
+Outcome: TypeAlias = Literal["held", "blocked", "missed", "pushed", "slipped", "dropped"]
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,8 @@ class Trial:
             "blocked": "the open gripper hits the object on its way in",
             "missed": "the fingers do not both touch the object",
             "pushed": f"closing moves the object by {1000 * self.shift:.0f} mm",
-            "slipped": f"the object slips by over {1000 * MAX_SLIP:.0f} mm when lifted and shaken",
+            "slipped": f"the object slips by {1000 * self.slip:.0f} mm when lifted and shaken",
+            "dropped": "the object falls or swings out of the fingers",
         }[self.outcome]
 
 
@@ -152,8 +155,6 @@ class Rig:
         moments["closed"] = Moment(hand, hand @ closed, self._opening())
         if not self._both_touch():
             return Trial("missed", resting, shift, moments=moments)
-        if shift > MAX_SHIFT:
-            return Trial("pushed", resting, shift, moments=moments)
 
         slip, lifted = 0.0, hand.copy()
         gravities, tables = (self._gravity - _ACCELERATIONS) @ hand[:3, :3], transformed(table, -_POSITIONS)
@@ -162,12 +163,14 @@ class Rig:
             mujoco.mj_step(model, data, self._steps)
             if tick % 5 == 4:
                 slip = max(slip, self._distance(closed, to_matrix(data.qpos[:7])))
-                if slip > MAX_SLIP:
+                if slip > LOST:
                     break
         lifted[:3, 3] += _POSITIONS[tick]
         moments["shaken"] = Moment(lifted, lifted @ to_matrix(data.qpos[:7]), self._opening())
-        held = slip <= MAX_SLIP and self._both_touch()
-        return Trial("held" if held else "slipped", resting, shift, slip, moments)
+        outcome: Outcome = "pushed" if shift > MAX_SHIFT else "slipped" if slip > MAX_SLIP else "held"
+        return Trial(
+            "dropped" if slip > LOST or not self._both_touch() else outcome, resting, shift, slip, moments
+        )
 
     def _start(self, gripper_from_object: Array, opening: float) -> None:
         """The object at a pose, the table out of the way, and the fingers about to close."""
