@@ -4,7 +4,16 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from simstrata.assets.model import make_model
+from simstrata.geometry.mesh import unit_box
+from simstrata.scene import Material
 from simstrata.world import World
+
+
+def block(size, mass):
+    mesh = unit_box().transformed(np.diag(size) / 2)
+    words = dict.fromkeys(("category", "label", "source"), "block")
+    return make_model("test/block", [(mesh, Material())], [mesh.vertices], mass, **words)
 
 
 def matrix(pose):

@@ -16,6 +16,7 @@ def no_user_assets(tmp_path_factory):
     """Keeps every test away from what the user has fetched or added."""
     os.environ["SIMSTRATA_DATA"] = str(tmp_path_factory.mktemp("data"))
     os.environ.pop("SIMSTRATA_ASSETS", None)
+    os.environ.pop("SIMSTRATA_GRASPS", None)
 
 
 @pytest.fixture(scope="session")

@@ -77,9 +77,11 @@ def fit(surface: Surface, gripper: Gripper, seed: Seed) -> Grasp | None:
 def width_at(surface: Surface, gripper: Gripper, object_from_gripper: Array) -> float | None:
     """The width of what the fingers would close on, or None if they would close on nothing."""
     local = surface.seen_from(object_from_gripper[:3, :3].T, object_from_gripper[:3, 3])
-    span = _span(surface, gripper, _column(local, gripper), gripper.tip)
-    half = gripper.arm.max_opening / 2
-    return None if span is None or span[0] > half or span[1] < -half else span[1] - span[0]
+    column, half = _column(local, gripper), gripper.arm.max_opening / 2
+    span = _span(surface, gripper, column, gripper.tip)
+    if span is None or span[0] > half or span[1] < -half or column.z.max() < gripper.hand_boxes[0, 1, 2]:
+        return None
+    return span[1] - span[0]
 
 
 def room(width: float, opening: float) -> float:
