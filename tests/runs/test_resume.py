@@ -212,9 +212,9 @@ FILL = """
 import shutil, subprocess, sys, simstrata, toys
 disk, out = sys.argv[1:]
 subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4k", "tmpfs", disk], check=True)
-for fills, size in enumerate(range(8, 2000, 28)):
+for fills, size in enumerate(range(8, 2000, 12)):
     try:
-        toys.collect_drops(disk, 3, workers=1 if fills % 4 == 3 else 0)
+        toys.collect_drops(disk, 3, workers=1 if fills % 20 == 19 else 0)
         break
     except simstrata.SimstrataError as error:
         assert "No space left on device" in str(error) and error.exit_code == 1, error

@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 from isal import isal_zlib
 
+from simstrata.episodes.hdf5 import NewHdf5
 from simstrata.episodes.meta import Shot
 from simstrata.geometry.poses import Array
 from simstrata.render import Frame, Patch
@@ -85,7 +86,8 @@ class LabelsWriter:
     """Writes the labels of one camera's frames, as they come."""
 
     def __init__(self, path: Path, scene: Scene, shot: Shot, rows: range) -> None:
-        self._file, self._shot, self._frames = h5py.File(path, "w", locking=False), shot, len(rows)
+        self._new = NewHdf5(path)
+        self._file, self._shot, self._frames = self._new.root, shot, len(rows)
         self._file["rows"] = np.arange(rows.start, rows.stop, rows.step)
         self._file["link_entity"] = scene.link_entities()
         for kind, items in (("link", scene.links), ("entity", scene.entities)):
@@ -104,13 +106,14 @@ class LabelsWriter:
                 group, tile = self._file.create_group(name), _DENSE_TILE if name in dense else _SPARSE_TILE
                 self._writers[name] = _LabelWriter(group, self._shot, self._frames, patch.pixels, tile)
             self._writers[name].add(patch)
+        self._new.spill()
 
     def close(self) -> None:
         try:
             for writer in self._writers.values():
                 writer.close()
         finally:
-            self._file.close()
+            self._new.close()
 
 
 class LabelsReader:

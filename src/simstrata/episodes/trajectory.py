@@ -1,6 +1,7 @@
 """`trajectory.h5` and `contacts.parquet`: a recording on disk."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 import h5py
@@ -8,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from simstrata.episodes.hdf5 import NewHdf5
 from simstrata.episodes.meta import Shot
 from simstrata.episodes.recording import CONTACT, SERIES, Event, Recording, Series, slabs
 from simstrata.geometry.poses import Array, from_matrix, to_matrix
@@ -27,15 +29,16 @@ _CONTACTS = pa.schema(
 
 def write_trajectory(path: Path, recording: Recording, shots: Sequence[Shot]) -> None:
     scene = recording.scene
-    with h5py.File(path, "w", locking=False) as file:
+    with closing(NewHdf5(path)) as new:
+        file = new.root
         for name in SERIES:
-            _copy(file, name, getattr(recording, name))
+            _copy(new, name, getattr(recording, name))
         file["link_names"] = np.array([link.name for link in scene.moving_links], dtype=_TEXT)
         file["joint_names"] = np.array([joint.name for joint in scene.joints], dtype=_TEXT)
         for robot in scene.robots:
             parts = (("state", recording.states, robot.state), ("actions", recording.actions, robot.action))
             for kind, by_robot, columns in parts:
-                dataset = _copy(file, f"robots/{robot.name}/{kind}", by_robot[robot.name])
+                dataset = _copy(new, f"robots/{robot.name}/{kind}", by_robot[robot.name])
                 dataset.attrs.update(names=[c.name for c in columns], units=[c.unit for c in columns])
         for shot in shots:
             _write_camera(file.create_group(f"cameras/{shot.name}"), recording, shot)
@@ -45,10 +48,11 @@ def write_trajectory(path: Path, recording: Recording, shots: Sequence[Shot]) ->
         file["events"] = np.array(recording.events, dtype=[("row", "i8"), ("name", _TEXT), ("text", _TEXT)])
 
 
-def _copy(file: h5py.File, name: str, series: Series) -> h5py.Dataset:
-    dataset = file.create_dataset(name, series.shape, series.dtype)
+def _copy(new: NewHdf5, name: str, series: Series) -> h5py.Dataset:
+    dataset = new.root.create_dataset(name, series.shape, series.dtype)
     for start, slab in slabs(series):
         dataset[start : start + len(slab)] = slab
+        new.spill()
     return dataset
 
 

@@ -1,7 +1,6 @@
 """One attempt, from its seed to a staged episode."""
 
 import errno
-import re
 import traceback
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
@@ -117,21 +116,10 @@ def run_attempt(job: Job, task: Task, make_driver: DriverMaker, staging: Staging
             stage, staging.assets, rollout.recording, origin, shots, job.pictures.renderer, assets, pulse
         )
     except Exception as error:
-        if (fault := disk_fault(error)) and (writing or fault.errno in (errno.ENOSPC, errno.EDQUOT)):
-            raise fault from None
+        if isinstance(error, OSError) and (writing or error.errno in (errno.ENOSPC, errno.EDQUOT)):
+            raise
         return Outcome(Rejection(ERROR, describe_error(error)), None, starts, traceback.format_exc())
     return Outcome(rejection, stage, starts)
-
-
-def disk_fault(error: BaseException | None) -> OSError | None:
-    """The system's error behind an exception. HDF5 gives some only in the text of a RuntimeError."""
-    while error is not None:
-        if isinstance(error, OSError):
-            return error
-        if match := re.search(r"errno = ([0-9]+)", str(error)):
-            return OSError(int(match[1]), str(error))
-        error = error.__context__
-    return None
 
 
 def describe_error(error: Exception) -> str:

@@ -18,7 +18,6 @@ from simstrata.episodes.reader import open_episode
 from simstrata.episodes.stored import StoredEpisode
 from simstrata.episodes.writer import write_episode
 from simstrata.errors import DamagedDataError, InputError
-from simstrata.runs.attempt import disk_fault
 from simstrata.runs.contact_sheet import write_contact_sheet
 from simstrata.runs.folder import RunFolder, Staging, read_job, run_path
 from simstrata.runs.job import Job, gather, parse
@@ -199,12 +198,9 @@ def _render_episode(staging: Staging, pictures: Pictures, source: Path) -> Path:
             stored.verify(name)  # Damage must not get a fresh checksum.
         recording, meta = stored.recording(), stored.meta
         shots = pictures.shots(recording.scene)
-        try:
-            write_episode(
-                stage, staging.assets, recording, meta.origin, shots, pictures.renderer, meta.assets, pulse
-            )
-        except Exception as error:
-            raise disk_fault(error) or error from None
+        write_episode(
+            stage, staging.assets, recording, meta.origin, shots, pictures.renderer, meta.assets, pulse
+        )
     return stage
 
 
