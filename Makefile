@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo install test test-all lint bench bench-tasks pictures
+.PHONY: demo install test test-all lint bench bench-scale soak bench-tasks pictures
 
 demo: .venv/core
 	$(BIN)/simstrata collect --task pick_cube --episodes 4 --out data/demo
@@ -29,6 +29,12 @@ bench: .venv/core
 
 bench-tasks: .venv/core
 	$(BIN)/python -m benchmarks.tasks
+
+bench-scale: .venv/dev
+	$(BIN)/python -m benchmarks.scale
+
+soak: .venv/dev
+	$(BIN)/python -m benchmarks.soak
 
 pictures: .venv/core
 	$(BIN)/python -m benchmarks.pictures
