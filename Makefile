@@ -4,6 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+LOADERS := .venv/loaders
 
 .PHONY: demo install test test-all lint bench bench-scale soak bench-tasks pictures
 
@@ -15,8 +16,8 @@ install: .venv/all
 test: .venv/dev
 	$(PYTEST) -m "not slow"
 
-test-all: .venv/dev .venv/all
-	$(PYTEST)
+test-all: .venv/dev .venv/all $(LOADERS)/v2.1/ready $(LOADERS)/v3/ready
+	SIMSTRATA_TEST_LOADERS=$(LOADERS) $(PYTEST)
 
 lint: .venv/dev .venv/all
 	$(BIN)/ruff check .
@@ -50,3 +51,12 @@ $(BIN)/python:
 .venv/dev .venv/all: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable ".[$(@F)]"
 	@touch $@ .venv/core
+
+# lerobot's own loaders, each in an environment of its own.
+$(LOADERS)/%/ready: tests/formats/loaders/install.py tests/formats/loaders/%.txt | .venv/rattler
+	$(BIN)/python $< $* $(@D)
+	@touch $@
+
+.venv/rattler: constraints.txt | $(BIN)/python
+	$(PIP) py-rattler
+	@touch $@

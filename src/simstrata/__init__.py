@@ -8,9 +8,13 @@ from simstrata.errors import DamagedDataError, InputError, SimstrataError
 if TYPE_CHECKING:
     from simstrata.episodes.dataset import Dataset, open_dataset
     from simstrata.episodes.reader import Episode, open_episode
-    from simstrata.episodes.validation import validate
+    from simstrata.formats.hub import push
+    from simstrata.formats.lerobot.merging import merge
+    from simstrata.formats.validation import validate
     from simstrata.runs.collection import collect
     from simstrata.runs.diffing import diff
+    from simstrata.runs.exporting import export
+    from simstrata.runs.importing import import_episodes
     from simstrata.runs.reports import report
     from simstrata.runs.rerendering import rerender
     from simstrata.runs.restarting import restart
@@ -27,8 +31,12 @@ __all__ = [
     "SimstrataError",
     "collect",
     "diff",
+    "export",
+    "import_episodes",
+    "merge",
     "open_dataset",
     "open_episode",
+    "push",
     "report",
     "rerender",
     "restart",
@@ -43,7 +51,11 @@ _HOMES = {
     "open_dataset": "episodes.dataset",
     "Episode": "episodes.reader",
     "open_episode": "episodes.reader",
-    "validate": "episodes.validation",
+    "validate": "formats.validation",
+    "export": "runs.exporting",
+    "import_episodes": "runs.importing",
+    "merge": "formats.lerobot.merging",
+    "push": "formats.hub",
     "collect": "runs.collection",
     "rerender": "runs.rerendering",
     "restart": "runs.restarting",

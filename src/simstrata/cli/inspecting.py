@@ -16,7 +16,7 @@ class Validate:
     """Check that episodes are whole, and that their videos and labels agree with their poses."""
 
     path: Positional[Path]
-    """An episode, a run, or a folder above runs."""
+    """An episode, a run, a folder above runs, or a LeRobot dataset."""
     quick: bool = False
     """Check files and frame counts, but no pictures."""
     json: bool = False

@@ -11,6 +11,7 @@ import tyro
 
 import simstrata
 from simstrata.cli.assets import Assets
+from simstrata.cli.exchanging import Export, Import, Merge, Push
 from simstrata.cli.grasps import Grasps
 from simstrata.cli.inspecting import Doctor, Tasks, Validate
 from simstrata.cli.making import Collect, Render, Sweep
@@ -25,6 +26,10 @@ COMMANDS: dict[str, Any] = {
     "report": Report,
     "review": Review,
     "diff": Diff,
+    "export": Export,
+    "import": Import,
+    "merge": Merge,
+    "push": Push,
     "tasks": Tasks,
     "assets": Assets,
     "grasps": Grasps,

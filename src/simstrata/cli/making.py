@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from tyro.conf import Positional, arg
 
 import simstrata
-from simstrata.cli.output import counted, print_json, show_progress
+from simstrata.cli.output import counted, print_json, report_export, show_progress
 
 
 def flag(metavar: str, default: str | None = None) -> Any:
@@ -58,9 +58,11 @@ class _Shared:
 
 
 @dataclass(kw_only=True)
-class _TaskFlag:
+class _OneTaskFlags:
     task: Annotated[str | None, flag("NAME")] = None
     """A task that `simstrata tasks` lists, or your own .py or .yaml file."""
+    export: Annotated[str | None, flag("FORMAT")] = None
+    """Then export the run to its `exports` folder, as frames, lerobot or any other format."""
 
 
 @dataclass(kw_only=True)
@@ -87,7 +89,7 @@ class _CollectFlags:
 
 
 @dataclass(kw_only=True)
-class Collect(_Shared, _CollectFlags, _TaskFlag):
+class Collect(_Shared, _CollectFlags, _OneTaskFlags):
     """Record episodes of a task, and render their layers. Run it again to go on after an interruption."""
 
     def run(self) -> int:
@@ -106,6 +108,8 @@ class Collect(_Shared, _CollectFlags, _TaskFlag):
                 print(f"Contact sheet of the layers: {summary.contact_sheet}")
             elif summary.n_success:
                 print(f"State only. For pictures: simstrata render {shlex.quote(str(summary.path))}")
+            if summary.export:
+                report_export(summary.export)
         if not summary.ok:
             print(f"error: {summary.problem}", file=sys.stderr)
         return 0 if summary.ok else 1

@@ -3,12 +3,16 @@
 import json
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from simstrata.runs.progress import Progress
+
+if TYPE_CHECKING:
+    from simstrata.formats.exporting import Exported
 
 LOG_INTERVAL = 10.0
 """Seconds between progress lines where there is no terminal to draw bars on."""
@@ -21,6 +25,21 @@ def print_json(value: Any) -> None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def print_notices(notices: Iterable[str]) -> None:
+    for notice in notices:
+        print(f"note: {notice}", file=sys.stderr)
+
+
+def report_export(result: "Exported", as_json: bool = False) -> None:
+    print_notices(result.notices)
+    if as_json:
+        print_json(asdict(result))
+        return
+    written = f"{counted(result.n_episodes, 'episode')} ({counted(result.n_frames, 'frame')})"
+    skipped = f"; it already held {result.n_skipped:,}" if result.n_skipped else ""
+    print(f"Wrote {written} as {result.format} to {result.path}{skipped}")
 
 
 class _Clock:

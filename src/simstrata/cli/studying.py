@@ -90,7 +90,7 @@ class Diff:
     """Compare two datasets field by field. The exit code is 0 only if they hold the same data."""
 
     a: Positional[Path]
-    """An episode, a run, or a folder above runs."""
+    """An episode, a run, a folder above runs, or a LeRobot dataset."""
     b: Positional[Path]
     """Another."""
     json: bool = False

@@ -3,7 +3,15 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, ConfigDict, NonNegativeInt, PositiveInt
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    NonNegativeInt,
+    PositiveInt,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from simstrata.episodes.files import read_json, reading
 from simstrata.episodes.layout import FORMAT_VERSION, META
@@ -19,6 +27,19 @@ class Shot(Camera):
     """What was rendered; nothing for a state-only episode."""
     stride: PositiveInt = 1
     """It takes a frame at every row that is a multiple of this."""
+    calibrated: bool = True
+    """False for an imported camera, whose lens and place are unknown and are not stored."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_lens(cls, values: Any) -> Any:
+        is_unknown = isinstance(values, dict) and values.get("calibrated") is False
+        return values | {"fx": 1.0, "fy": 1.0, "cx": 0.0, "cy": 0.0} if is_unknown else values
+
+    @model_serializer(mode="wrap")
+    def _omit_lens(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        unknown = () if self.calibrated else Camera.model_fields.keys() - {"name", "width", "height"}
+        return {key: value for key, value in dump(self).items() if key not in unknown}
 
     @property
     def camera(self) -> Camera:
@@ -34,6 +55,17 @@ def _inside_episode(name: str) -> str:
     if Path(name).is_absolute() or ".." in Path(name).parts:
         raise ValueError(f"{name!r} is not a path inside the episode")
     return name
+
+
+class Imported(Record):
+    """Where an episode that simstrata did not record came from."""
+
+    format: str
+    file: str
+    item: str = ""
+    """Which of the file's episodes."""
+    sha256: str
+    """Of its rows and first pictures, which is how it is known again under another name."""
 
 
 class Origin(Record):
@@ -52,6 +84,7 @@ class Origin(Record):
     rejection: dict[str, Any] | None = None
     versions: dict[str, str]
     asset_sources: dict[str, str]
+    imported: Imported | None = None
 
 
 class Meta(Origin):

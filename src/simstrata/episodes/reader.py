@@ -150,7 +150,7 @@ class Episode:
 
         Unless they were stored, they are drawn from the scene and the poses, which needs the run's assets.
         """
-        shot = self._shot(camera)
+        shot = self._calibrated(camera)
         if "normals" in shot.layers:
             return self._label(camera, t, "normals", NORMALS).whole(shot)
         renderer = self.stored.private("renderer", lambda: make_renderer("cpu", self.scene))
@@ -168,11 +168,11 @@ class Episode:
 
     def intrinsics(self, camera: str) -> Array:
         """(3, 3)."""
-        return self._shot(camera).intrinsics
+        return self._calibrated(camera).intrinsics
 
     def camera_pose(self, camera: str, t: int) -> Array:
         """(4, 4) world_from_camera."""
-        return self.stored.outline.camera_pose(self._shot(camera), self.link_poses(t))
+        return self.stored.outline.camera_pose(self._calibrated(camera), self.link_poses(t))
 
     # State
 
@@ -292,13 +292,17 @@ class Episode:
             raise unknown("camera", camera, self.cameras)
         return self.stored.meta.cameras[camera]
 
+    def _calibrated(self, camera: str) -> Shot:
+        if not (shot := self._shot(camera)).calibrated:
+            raise InputError(f"Camera {camera!r} was imported, so its lens and its place are unknown.")
+        return shot
+
     def _need(self, camera: str, layer: str) -> Shot:
         shot = self._shot(camera)
         if layer not in shot.layers:
             has = ", ".join(shot.layers) or "none"
-            raise InputError(
-                f"Camera {camera!r} has no {layer!r} layer (it has: {has}). `simstrata render` can add it."
-            )
+            advice = "`simstrata render` can add it." if shot.calibrated else "It was imported."
+            raise InputError(f"Camera {camera!r} has no {layer!r} layer (it has: {has}). {advice}")
         return shot
 
     def _need_color(self, camera: str, layer: str) -> Shot:

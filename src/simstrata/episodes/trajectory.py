@@ -57,8 +57,10 @@ def _copy(new: NewHdf5, name: str, series: Series) -> h5py.Dataset:
 
 
 def _write_camera(group: h5py.Group, recording: Recording, shot: Shot) -> None:
-    group["intrinsics"] = shot.intrinsics
     group["rows"] = np.arange(0, len(recording) if shot.layers else 0, shot.stride)
+    if not shot.calibrated:
+        return
+    group["intrinsics"] = shot.intrinsics
     poses, scene = group.create_dataset("poses", (len(recording), 7), "f8"), recording.scene
     link = None if shot.link is None else scene.link(shot.link)
     for start, slab in slabs(recording.poses):

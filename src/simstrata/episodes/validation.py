@@ -82,7 +82,8 @@ def _check_episode(path: Path, quick: bool) -> Iterator[str]:
     """Each stage runs only if those before it found nothing, so one fault gives one message."""
     with open_episode(path) as episode:
         stages = [_check_files, _check_rows, _check_cameras, _check_frame_counts]
-        for stage in stages if quick else [*stages, check_pictures]:
+        pictures = _check_decoding if episode.stored.meta.imported else check_pictures
+        for stage in stages if quick else [*stages, pictures]:
             messages = list(stage(episode))
             yield from messages
             if messages:
@@ -126,7 +127,7 @@ def _check_rows(episode: Episode) -> Iterator[str]:
 
 def _check_cameras(episode: Episode) -> Iterator[str]:
     """The copies in `trajectory.h5`, which other tools read, against what the reader derives."""
-    for camera in episode.cameras:
+    for camera in (name for name, shot in episode.stored.meta.cameras.items() if shot.calibrated):
         with episode.stored.trajectory() as file:
             stored, rows = file[f"cameras/{camera}"], sorted({0, len(episode) // 2, len(episode) - 1})
             if not np.array_equal(stored["intrinsics"], episode.intrinsics(camera)):
@@ -144,6 +145,13 @@ def _check_frame_counts(episode: Episode) -> Iterator[str]:
         for name, count in _frame_counts(episode, shot):
             if count != expected:
                 yield f"{name} has {count} frames, but camera {camera!r} took {expected}."
+
+
+def _check_decoding(episode: Episode) -> Iterator[str]:
+    """An imported episode has no scene to hold its pictures against."""
+    for camera, shot in episode.stored.meta.cameras.items():
+        if {episode.rgb(camera, row).shape for row in episode.rows(camera)} != {(shot.height, shot.width, 3)}:
+            yield f"The video of camera {camera!r} has the wrong size."
 
 
 def _frame_counts(episode: Episode, shot: Shot) -> Iterator[tuple[str, int]]:

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import av
-from av.video.reformatter import Interpolation, VideoReformatter
+from av.video.reformatter import VideoReformatter
 
+from simstrata.episodes.video_codec import EXACT_COLORS
 from simstrata.geometry.poses import Array
 
 SEEK_BEYOND = 6
@@ -43,9 +44,8 @@ class VideoReader:
         if last[0] != index:
             raise ValueError(f"it has no frame {index}")
         self._last = last
-        exact = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
         return (
-            self._reformatter.reformat(last[1], format="rgb24", interpolation=exact, threads=1)
+            self._reformatter.reformat(last[1], format="rgb24", interpolation=EXACT_COLORS, threads=1)
             .to_ndarray()
             .copy()
         )

@@ -7,37 +7,17 @@ from typing import Any
 import av
 import numpy as np
 
+from simstrata.episodes.video_codec import GROUP, STATS_SPACING, open_h264
 from simstrata.render import Patch
 from simstrata.render.cpu.yuv import count_levels, fill_yuv
-
-GROUP = 10
-"""Frames from one keyframe to the next."""
-STATS_SPACING = 4
-"""Image statistics count every fourth pixel of every fourth row, in every frame."""
-
-_X264 = {
-    "preset": "ultrafast",
-    "tune": "zerolatency",  # No B-frames, and a packet for every frame as it goes in.
-    "qp": "18",  # Constant, which spares the encoder a look at each frame: a quarter of its time.
-    "x264-params": f"keyint={GROUP}:scenecut=0",
-}
-_BT601, _BT709, _SRGB, _LIMITED = 6, 1, 13, 1  # FFmpeg's numbers for the colour tags.
 
 
 class VideoWriter:
     """Encodes patches. A group of frames that repeats the last group's still picture is copied."""
 
     def __init__(self, path: Path, width: int, height: int, rate: Fraction) -> None:
-        self._container = av.open(str(path.absolute()), "w", format="mp4")
-        self._stream: Any = self._container.add_stream("libx264", rate=rate, options=dict(_X264))
-        codec = self._stream.codec_context
-        codec.width, codec.height, codec.pix_fmt, codec.thread_count = width, height, "yuv420p", 1
-        codec.colorspace, codec.color_primaries, codec.color_trc, codec.color_range = (
-            _BT601,
-            _BT709,
-            _SRGB,
-            _LIMITED,
-        )
+        # A constant quantiser spares the encoder a look at each frame: a quarter of its time.
+        self._container, self._stream = open_h264(path, (width, height), rate, preset="ultrafast", qp="18")
         self._tick = 1 / rate
         self._frame = av.VideoFrame(width, height, "yuv420p")  # Its rows are padded to 16 bytes or more.
         planes: Any = self._frame.planes

@@ -12,6 +12,7 @@ from simstrata.episodes.meta import Meta, Origin, Shot, StoredFile
 from simstrata.episodes.recording import Recording
 from simstrata.episodes.scene_files import asset_file, write_scene
 from simstrata.episodes.trajectory import write_contacts, write_trajectory
+from simstrata.episodes.video_codec import STATS_SPACING
 from simstrata.render import COLOR_LAYERS, Renderer
 from simstrata.render.registry import make_renderer
 
@@ -28,13 +29,14 @@ def write_episode(
 ) -> None:
     """Fill a new folder. Give it a temporary name and rename it afterwards, so that it appears whole.
 
-    Frames are written as they are rendered, so memory does not grow with the episode.
+    Frames are written as they are rendered, so memory does not grow with the episode. The videos of
+    imported cameras must be in the folder already.
     """
     (folder / layout.CONTACTS).parent.mkdir(parents=True)
     write_scene(recording.scene, folder / layout.SCENE, assets)
     write_trajectory(folder / layout.TRAJECTORY, recording, shots)
     write_contacts(folder / layout.CONTACTS, recording)
-    rendered = [shot for shot in shots if shot.layers]
+    rendered = [shot for shot in shots if shot.layers and shot.calibrated]
     if rendered:
         _write_pictures(folder, recording, rendered, make_renderer(renderer, recording.scene), on_row)
     paths = sorted(folder.rglob("*"))
@@ -62,7 +64,7 @@ def write_episode(
 def _write_pictures(
     folder: Path, recording: Recording, shots: Sequence[Shot], renderer: Renderer, on_row: Callable[[], None]
 ) -> None:
-    from simstrata.episodes.video_writer import STATS_SPACING, VideoWriter  # State-only runs load no kernels.
+    from simstrata.episodes.video_writer import VideoWriter  # State-only runs load no kernels.
 
     def new_file(name: str) -> Path:
         (folder / name).parent.mkdir(exist_ok=True)

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from simstrata.engines import ENGINES
 from simstrata.episodes import layout
 from simstrata.errors import InputError, unknown
+from simstrata.formats.options import format_name
 from simstrata.rollout import Task
+from simstrata.runs.exporting import export_run
 from simstrata.runs.filling import Order, fill_run
 from simstrata.runs.folder import read_job, run_path
 from simstrata.runs.job import CollectSettings, Job, gather, parse, task_digest, versions
@@ -55,7 +57,8 @@ def collect(
         progress: Called as work is done.
         **settings: `seed`, `backend`, `max_attempts`, `resolution`, `cameras`, `camera`, `layers`, `stride`,
             `render`, `renderer`, `name`, `keep_failures`, `assets`, `fetch`, the task's `options`, `cluster`,
-            `timeout`, and `workers`: by default one process for each core, and with 0 none but this one.
+            `timeout`, `export`: a format to write in the run's `exports` folder, and `workers`: by default
+            one process for each core, and with 0 none but this one.
     """
     arguments = {
         "task": str(task) if isinstance(task, Path) else task,
@@ -68,11 +71,15 @@ def collect(
         given = merged(
             {"options": own}, gather(CollectSettings, config, arguments, overrides)
         )  # Keeps a None.
-        request = make_request(given, type(task))
     else:
-        request = make_request(gather(CollectSettings, config, arguments, overrides))
+        given = gather(CollectSettings, config, arguments, overrides)
+    format = format_name(str(given.pop("export"))) if "export" in given else None
+    request = make_request(given, type(task) if isinstance(task, Task) else None)
     with open_pool(request.settings, request.settings.episodes) as pool:
-        return fill_run(make_order(request, progress), pool, progress)
+        summary = fill_run(make_order(request, progress), pool, progress)
+    if format is None or not summary.n_success:
+        return summary
+    return replace(summary, export=export_run(summary.path, format, request.settings.workers, progress))
 
 
 def make_request(given: Mapping[str, Any], kind: type[Task] | None = None) -> Request:

@@ -106,11 +106,11 @@ def _table_differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> Iterator[s
     for name in {**a, **b}:
         if name not in a or name not in b:
             yield f"{name}: only in the {'first' if name in a else 'second'}"
-        elif difference := _array_difference(a[name], b[name]):
+        elif difference := array_difference(a[name], b[name]):
             yield f"{name}: {difference}"
 
 
-def _array_difference(a: Any, b: Any) -> str | None:
+def array_difference(a: Any, b: Any) -> str | None:
     if a.shape != b.shape:
         return f"shape {a.shape} -> {b.shape}"
     if a.dtype != b.dtype:
@@ -142,7 +142,7 @@ def _video_differences(a: Path, b: Path) -> Iterator[str]:
             yield f"the {'first' if left is None else 'second'} ends after {index} frames"
         elif not math.isclose(left[0], right[0], abs_tol=1e-4):
             yield f"frame {index}: time {left[0]:.4f} -> {right[0]:.4f}"
-        elif difference := _array_difference(left[1], right[1]):
+        elif difference := array_difference(left[1], right[1]):
             yield f"frame {index}: {difference}"
         else:
             continue

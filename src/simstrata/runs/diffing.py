@@ -8,7 +8,9 @@ from simstrata.episodes import layout
 from simstrata.episodes.dataset import find_runs
 from simstrata.episodes.stored import StoredEpisode
 from simstrata.errors import DamagedDataError, InputError
+from simstrata.formats.lerobot.reader import is_lerobot
 from simstrata.runs.comparing import file_differences
+from simstrata.runs.lerobot_diffing import lerobot_differences
 from simstrata.runs.progress import Progress, silent
 
 NOT_DATA = {
@@ -37,11 +39,15 @@ class Comparison:
 
 
 def diff(a: str | Path, b: str | Path, progress: Progress = silent) -> Comparison:
-    """Compare two episodes, runs or folders of runs, field by field. Wall times and logs do not count.
+    """Compare two episodes, runs, folders of runs or LeRobot datasets, field by field.
 
-    Single runs are compared whatever their names; several are paired by their paths.
+    Wall times and logs do not count. Single runs are compared whatever their names; several are paired by
+    their paths.
     """
     a, b = Path(a).expanduser(), Path(b).expanduser()
+    if is_lerobot(a) or is_lerobot(b):
+        n_episodes, pairs = lerobot_differences(a, b, progress)
+        return Comparison(n_episodes, [Difference(*pair) for pair in pairs])
     runs = find_runs(a), find_runs(b)
     if layout.is_episode(a) != layout.is_episode(b):
         raise InputError("Compare an episode with an episode, or runs with runs.")

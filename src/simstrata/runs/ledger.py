@@ -18,6 +18,7 @@ from pydantic import TypeAdapter
 from simstrata.episodes import layout
 from simstrata.episodes.files import atomically, read_json, reading, write_json
 from simstrata.errors import DamagedDataError, InputError
+from simstrata.formats.exporting import Exported
 from simstrata.gates import Rejection
 from simstrata.runs.attempt import ERROR
 from simstrata.runs.folder import RunFolder
@@ -46,6 +47,7 @@ class Summary:
     problem: str | None = None
     """Why the run fell short or which error it met, with advice."""
     contact_sheet: Path | None = None
+    export: Exported | None = None
 
     @property
     def ok(self) -> bool:

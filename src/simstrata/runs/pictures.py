@@ -1,10 +1,9 @@
 """Which cameras a run renders, and how."""
 
 import math
-import re
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from simstrata.episodes.meta import Shot
 from simstrata.errors import InputError, unknown
@@ -13,17 +12,9 @@ from simstrata.render import COLOR_LAYERS, LAYERS
 from simstrata.render.registry import resolve_renderer
 from simstrata.scene import Camera, Scene
 from simstrata.scene.base import FileName, Record, RigidPose
-from simstrata.scene.camera import MAX_SIDE
+from simstrata.scene.fields import Names, Size, check_size
 
-MIN_SIDE = 16
 LAYER_GROUPS = {"all": (*COLOR_LAYERS, "ids", "depth"), "rgb": ("composite",), "masks": ("ids", "depth")}
-
-
-def split_names(value: Any) -> Any:
-    names = [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
-    if isinstance(names, list | tuple) and not names:
-        raise ValueError("give at least one name")
-    return names
 
 
 def _expand_layers(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -34,27 +25,7 @@ def _expand_layers(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(layer for layer in LAYERS if layer in wanted)
 
 
-def _parse_size(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return value
-    if not (match := re.fullmatch(r"\s*([0-9]{1,9})\s*[xX×]\s*([0-9]{1,9})\s*", str(value))):
-        raise ValueError(f"write it as WIDTHxHEIGHT, such as 640x480, not {value!r}")
-    return match.groups()
-
-
-def _check_size(size: tuple[int, int]) -> tuple[int, int]:
-    if not all(MIN_SIDE <= side <= MAX_SIDE and side % 2 == 0 for side in size):
-        raise ValueError(
-            f"width and height must be even numbers from {MIN_SIDE} to {MAX_SIDE}, not {size[0]}x{size[1]}"
-        )
-    return size
-
-
-Names = Annotated[
-    tuple[str, ...], BeforeValidator(split_names), AfterValidator(lambda names: tuple(dict.fromkeys(names)))
-]
 Layers = Annotated[Names, AfterValidator(_expand_layers)]
-Size = Annotated[tuple[int, int], BeforeValidator(_parse_size), AfterValidator(_check_size)]
 Stride = Annotated[PositiveInt, Field(le=10_000)]
 
 
@@ -169,7 +140,7 @@ class Pictures(Record):
             own = self.camera.get(name, CameraSettings())
             camera = cameras.get(name) or own.apply(name, scene, self.resolution)
             try:
-                _check_size((camera.width, camera.height))
+                check_size((camera.width, camera.height))
             except ValueError as error:
                 raise InputError(f"Camera {name!r}: {error}.") from error
             layers = (own.layers or self.layers) if render else ()

@@ -19,6 +19,8 @@ def restart(episode: Episode | str | Path, t: int, task: Task | str | Path | Non
     exactly. Give `task`, or its file, if it is not a built-in or installed one.
     """
     episode = episode if isinstance(episode, Episode) else open_episode(episode)
+    if episode.stored.meta.imported:
+        raise InputError(f"{episode.path} was imported, so it has no world to simulate.")
     meta, state = episode.stored.meta, episode.engine_state(t)
     if not isinstance(task, Task):
         task = parse(find_task(str(task or meta.task)), meta.options, f"{meta.task} option")

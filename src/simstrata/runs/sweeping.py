@@ -16,10 +16,10 @@ from simstrata.runs.filling import fill_run
 from simstrata.runs.folder import RunFolder
 from simstrata.runs.job import CollectSettings, gather, parse
 from simstrata.runs.ledger import Summary, read_summary
-from simstrata.runs.pictures import split_names
 from simstrata.runs.pools import Pool, WorkerSettings, open_pool
 from simstrata.runs.progress import Progress, silent
 from simstrata.scene.base import Record
+from simstrata.scene.fields import split_names
 from simstrata.settings_files import merged
 from simstrata.tasks import task_names
 

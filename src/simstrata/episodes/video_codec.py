@@ -1,0 +1,29 @@
+"""What all stored videos share."""
+
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+from av.video.reformatter import Interpolation
+
+GROUP = 10
+"""Frames from one keyframe to the next."""
+STATS_SPACING = 4
+"""Image statistics count every fourth pixel of every fourth row, in every frame."""
+EXACT_COLORS = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+"""For converting between RGB and YUV. FFmpeg's default darkens by a level or two."""
+
+_BT601, _BT709, _SRGB, _LIMITED = 6, 1, 13, 1  # FFmpeg's numbers for the colour tags.
+
+
+def open_h264(path: Path, size: tuple[int, int], rate: Fraction, **quality: str) -> tuple[Any, Any]:
+    """A new MP4 file and its stream, which has no B-frames and gives each frame's packet at once."""
+    container = av.open(str(path.absolute()), "w", format="mp4")
+    options = quality | {"tune": "zerolatency", "x264-params": f"keyint={GROUP}:scenecut=0"}
+    stream: Any = container.add_stream("libx264", rate=rate, options=options)
+    codec = stream.codec_context
+    (codec.width, codec.height), codec.pix_fmt, codec.thread_count = size, "yuv420p", 1
+    codec.colorspace, codec.color_range = _BT601, _LIMITED
+    codec.color_primaries, codec.color_trc = _BT709, _SRGB
+    return container, stream

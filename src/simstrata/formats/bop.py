@@ -1,0 +1,163 @@
+"""BOP: 6-DoF poses of rigid objects, with their models and both masks. A scene is one camera's episode."""
+
+import shutil
+from collections.abc import Mapping
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simstrata.episodes.files import read_json, write_json
+from simstrata.episodes.reader import Episode
+from simstrata.errors import InputError
+from simstrata.formats.bop_models import Model, rigid_model
+from simstrata.formats.destination import link_or_copy
+from simstrata.formats.instances import bounding_box, check_labels, labelled_cameras, pictures, write_jpeg
+from simstrata.formats.options import ExportOptions
+from simstrata.formats.session import Session
+from simstrata.formats.video import png, quantized_depth
+from simstrata.geometry.poses import Array, invert, to_matrix
+from simstrata.render import Renderer
+from simstrata.render.registry import make_renderer
+from simstrata.scene.camera import MAX_SIDE
+
+SPLIT = "train_pbr"
+"""BOP's name for rendered training pictures, and the one whose colour is JPEG."""
+DEPTH_STEP = 0.1
+"""Millimetres. A picture that reaches beyond 6.5 m has steps of 1."""
+_NO_BOX = [-1, -1, -1, -1]
+
+
+def write(session: Session) -> None:
+    check_labels(session)
+    root, scenes = session.destination.staged, 0
+    (root / "models").mkdir(parents=True)
+    ids: dict[str, int] = {}
+    infos: dict[int, dict[str, Any]] = {}
+    for _, episode, part in session.parts(partial(_write_episode, session.options)):
+        objects = read_json(part / "objects.json")
+        for name in (
+            n for n, entity in episode.entities.items() if entity.role == "object" and n not in objects
+        ):
+            session.notice(f"{name!r} has joints or no shapes, so it has no single pose and was left out.")
+        for digest, info in objects.values():
+            if digest not in ids:
+                ids[digest] = len(ids) + 1
+                infos[ids[digest]] = info
+                link_or_copy(part / f"{digest}.ply", root / f"models/obj_{ids[digest]:06d}.ply")
+        for camera in labelled_cameras(episode, session.options):
+            folder = root / SPLIT / f"{scenes:06d}"
+            shutil.copytree(part / "scenes" / camera, folder, copy_function=link_or_copy)
+            truth = read_json(folder / "scene_gt.json")
+            for instance in (instance for instances in truth.values() for instance in instances):
+                instance["obj_id"] = ids[objects[instance["entity"]][0]]
+            write_json(folder / "scene_gt.json", truth, indent=None)
+            if not scenes:
+                lens = episode.stored.meta.cameras[camera].model_dump(
+                    include={"width", "height", "fx", "fy", "cx", "cy"}
+                )
+                write_json(root / "camera.json", lens | {"depth_scale": DEPTH_STEP})
+            scenes += 1
+            session.n_frames += len(truth)
+    if not ids:
+        raise InputError("The episodes have no rigid objects, whose poses BOP is for.")
+    write_json(root / "models/models_info.json", infos)
+    session.write_manifest()
+
+
+def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> None:
+    names = [name for name, entity in episode.entities.items() if entity.role == "object"]
+    models = {name: model for name in names if (model := rigid_model(episode.scene, name))}
+    for model in models.values():
+        model.write(folder / f"{model.digest}.ply")
+    objects = {
+        name: (m.digest, m.info() | {"name": episode.entities[name].category}) for name, m in models.items()
+    }
+    write_json(folder / "objects.json", objects)
+    for camera in labelled_cameras(episode, options):
+        _SceneWriter(episode, camera, models, folder / "scenes" / camera).write(options.stride)
+
+
+class _SceneWriter:
+    def __init__(self, episode: Episode, camera: str, models: Mapping[str, Model], folder: Path) -> None:
+        self._episode, self._camera, self._models, self._folder = episode, camera, models, folder
+        self._lens = episode.stored.meta.cameras[camera].camera
+        self._poses = {name: to_matrix(episode.pose(name)) for name in models}
+
+    def write(self, stride: int) -> None:
+        episode, folder = self._episode, self._folder
+        for name in ("rgb", "depth", "mask", "mask_visib"):
+            (folder / name).mkdir(parents=True)
+        files: dict[str, dict[int, Any]] = {"scene_camera": {}, "scene_gt": {}, "scene_gt_info": {}}
+        for row, picture in pictures(episode, self._camera, stride):
+            write_jpeg(picture, folder / f"rgb/{row:06d}.jpg")
+            depth = episode.depth(self._camera, row)
+            step = DEPTH_STEP if 1000 * depth.max() <= 65535 * DEPTH_STEP else 1.0
+            depth = quantized_depth(depth, step / 1000)
+            (folder / f"depth/{row:06d}.png").write_bytes(png(depth))
+            camera_from_world = invert(episode.camera_pose(self._camera, row))
+            lens = {"cam_K": self._lens.intrinsics.ravel().tolist(), "depth_scale": step}
+            files["scene_camera"][row] = lens | _transform(camera_from_world, "w2c")
+            files["scene_gt"][row], files["scene_gt_info"][row] = self._instances(
+                row, camera_from_world, depth
+            )
+        for name, content in files.items():
+            write_json(folder / f"{name}.json", content, indent=None)
+
+    def _instances(self, row: int, camera_from_world: Array, depth: Array) -> tuple[list[Any], list[Any]]:
+        """Those that would be in the picture if nothing hid them."""
+        truths, infos = list[Any](), []
+        for name, model in self._models.items():
+            amodal, visible = (self._episode.mask(self._camera, row, name, flag) for flag in (True, False))
+            if not amodal.any():
+                continue
+            for kind, mask in (("mask", amodal), ("mask_visib", visible)):
+                (self._folder / f"{kind}/{row:06d}_{len(truths):06d}.png").write_bytes(png(mask))
+            camera_from_model = camera_from_world @ self._poses[name][row]
+            camera_from_model[:3, 3] += camera_from_model[:3, :3] @ model.centre
+            truths.append(_transform(camera_from_model, "m2c") | {"entity": name})
+            (whole, box), seen = self._silhouette(row, name, amodal), int(visible.sum())
+            infos.append(
+                {
+                    "bbox_obj": box if seen else _NO_BOX,
+                    "bbox_visib": bounding_box(visible) or _NO_BOX,
+                    "px_count_all": whole,
+                    "px_count_valid": int((amodal & (depth > 0)).sum()),
+                    "px_count_visib": seen,
+                    "visib_fract": seen / whole,
+                }
+            )
+        return truths, infos
+
+    def _silhouette(self, row: int, name: str, amodal: Array) -> tuple[int, list[int] | None]:
+        """Its area and box, with what lies up to a picture's size beyond the edges, as BOP counts them."""
+        if not (amodal[[0, -1]].any() or amodal[:, [0, -1]].any()):
+            return int(amodal.sum()), bounding_box(amodal)
+        lens = self._lens
+        x, y = (min(side, (MAX_SIDE - side) // 2) for side in (lens.width, lens.height))
+        wide = lens.changed(
+            width=lens.width + 2 * x, height=lens.height + 2 * y, cx=lens.cx + x, cy=lens.cy + y
+        )
+        mask = (
+            self._renderer.render(self._episode.link_poses(row), wide, ["depth"])
+            .entity_depths[name]
+            .whole(wide)
+            > 0
+        )
+        mask[y : y + lens.height, x : x + lens.width] = amodal
+        left, top, width, height = bounding_box(mask) or _NO_BOX
+        return int(np.count_nonzero(mask)), [left - x, top - y, width, height]
+
+    @cached_property
+    def _renderer(self) -> Renderer:
+        scene = self._episode.scene
+        shapes = tuple(shape for shape in scene.shapes if scene.link(shape.link).entity in self._models)
+        return make_renderer("cpu", scene.changed(shapes=shapes))
+
+
+def _transform(matrix: Array, suffix: str) -> dict[str, list[float]]:
+    return {
+        f"cam_R_{suffix}": matrix[:3, :3].ravel().tolist(),
+        f"cam_t_{suffix}": (1000 * matrix[:3, 3]).tolist(),
+    }

@@ -1,0 +1,127 @@
+"""An object's shapes as one BOP model: a coloured mesh in millimetres, centred on its bounding box."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import trimesh
+from scipy.spatial import ConvexHull, QhullError
+from scipy.spatial.distance import cdist
+
+from simstrata.geometry.mesh import Mesh, make_mesh, unit_box, unit_square
+from simstrata.geometry.poses import Array, Pose, as_pose, from_matrix, invert, to_matrix
+from simstrata.scene import Material, Scene, Shape
+
+SECTIONS = 64
+"""Round a cylinder. The mesh then lies within 0.12% of the radius."""
+_VERTEX = np.dtype([("position", "<f4", 3), ("normal", "<f4", 3), ("color", "u1", 3)])
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    vertices: Array
+    """Records of `_VERTEX`."""
+    faces: Array
+    centre: Array
+    """Its origin in the frame of the object's root link, in metres."""
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.vertices.tobytes() + self.faces.tobytes()).hexdigest()[:24]
+
+    def write(self, path: Path) -> None:
+        kinds = {"float": ("x", "y", "z", "nx", "ny", "nz"), "uchar": ("red", "green", "blue")}
+        header = [
+            *("ply", "format binary_little_endian 1.0", f"element vertex {len(self.vertices)}"),
+            *(f"property {kind} {name}" for kind, names in kinds.items() for name in names),
+            *(f"element face {len(self.faces)}", "property list uchar int vertex_indices", "end_header", ""),
+        ]
+        faces = np.zeros(len(self.faces), [("count", "u1"), ("corners", "<i4", 3)])
+        faces["count"], faces["corners"] = 3, self.faces
+        path.write_bytes("\n".join(header).encode() + self.vertices.tobytes() + faces.tobytes())
+
+    def info(self) -> dict[str, Any]:
+        """Its entry in `models_info.json`."""
+        points = np.unique(self.vertices["position"], axis=0).astype(np.float64)
+        try:
+            outer = points[ConvexHull(points).vertices]
+        except QhullError:  # It is flat.
+            outer = points
+        diameter = max(cdist(part, outer).max() for part in np.array_split(outer, len(outer) // 512 + 1))
+        bounds = {"min": points.min(0), "size": np.ptp(points, axis=0)}
+        return {"diameter": float(diameter)} | {
+            f"{kind}_{axis}": value
+            for kind, values in bounds.items()
+            for axis, value in zip("xyz", values.tolist(), strict=True)
+        }
+
+
+def rigid_model(scene: Scene, entity: str) -> Model | None:
+    """None for an entity that has joints, or nothing to see."""
+    root = scene.link(entity)
+    if any(scene.link(joint.link).entity == entity and joint.link != root.name for joint in scene.joints):
+        return None
+    placed = []
+    for shape in (shape for shape in scene.shapes if scene.link(shape.link).entity == entity):
+        pose = shape.pose
+        if shape.link != root.name:  # Rounded, so that the model does not depend on where the object started.
+            root_from_link = (
+                np.round(invert(to_matrix(root.pose)) @ to_matrix(scene.link(shape.link).pose), 9) + 0.0
+            )
+            pose = as_pose(from_matrix(root_from_link @ to_matrix(pose)))
+        placed.append((shape.changed(link=""), pose))
+    return _model(tuple(placed)) if placed else None
+
+
+@lru_cache(maxsize=64)
+def _model(placed: Sequence[tuple[Shape, Pose]]) -> Model:
+    parts = []
+    for shape, pose in placed:
+        mesh, matrix = _mesh(shape), to_matrix(pose)
+        corners = np.zeros(mesh.faces.shape, _VERTEX)
+        points = mesh.vertices[mesh.faces]
+        corners["position"] = points @ matrix[:3, :3].T + matrix[:3, 3]
+        corners["normal"], corners["color"] = (
+            mesh.normals @ matrix[:3, :3].T,
+            _colors(shape.material, points, mesh.uvs),
+        )
+        parts.append(corners.ravel())
+    unique, faces = np.unique(np.concatenate(parts).view(f"V{_VERTEX.itemsize}"), return_inverse=True)
+    vertices = unique.view(_VERTEX)
+    centre = (vertices["position"].min(0).astype(np.float64) + vertices["position"].max(0)) / 2
+    vertices["position"] = 1000 * (vertices["position"] - centre)
+    return Model(vertices, faces.reshape(-1, 3).astype(np.int32), centre)
+
+
+def _mesh(shape: Shape) -> Mesh:
+    x, y, z = shape.size
+    if shape.kind in ("mesh", "box", "plane"):
+        mesh = shape.mesh or (unit_box() if shape.kind == "box" else unit_square())
+        return mesh.transformed(np.diag([x, y, 1.0 if shape.kind == "plane" else z]))
+    if shape.kind == "cylinder":
+        solid = trimesh.creation.cylinder(1.0, 2.0, SECTIONS)
+    elif shape.kind == "capsule":
+        solid, z = trimesh.creation.capsule(2 * z / x, 1.0, (SECTIONS // 2, SECTIONS // 2)), x
+    else:
+        solid = trimesh.creation.icosphere(4)
+    return make_mesh(solid.vertices * (x, y, z), solid.faces).smoothed()
+
+
+def _colors(material: Material, points: Array, uvs: Array | None) -> Array:
+    """The texture at each corner where it has coordinates there, and elsewhere its mean."""
+    colors: Array = np.full(3, 255.0)
+    if material.texture is not None:
+        pixels = material.texture.pixels
+        colors = pixels.mean((0, 1))
+        uvs = {"uv": uvs, "planar": points[..., :2] * (1, -1), "cube": None}[material.mapping]
+        if uvs is not None:
+            inward = uvs + 1e-3 * (uvs.mean(1, keepdims=True) - uvs)  # Or a corner at 1 would wrap round.
+            texels = np.floor((inward * material.scale[:2] + material.offset) * pixels.shape[1::-1]).astype(
+                int
+            )
+            colors = pixels[texels[..., 1] % pixels.shape[0], texels[..., 0] % pixels.shape[1]]
+    return np.clip(np.rint(colors * material.color), 0, 255)

@@ -1,0 +1,153 @@
+"""COCO instance segmentation, with visible and amodal masks."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+
+import simstrata
+from simstrata.episodes import layout
+from simstrata.episodes.files import read_json, write_json
+from simstrata.episodes.reader import Episode
+from simstrata.formats.destination import link_or_copy
+from simstrata.formats.instances import bounding_box, check_labels, labelled_cameras, pictures, write_jpeg
+from simstrata.formats.options import ExportOptions
+from simstrata.formats.session import Session
+from simstrata.geometry.poses import Array
+
+FILES = {"visible": "annotations.json", "amodal": "annotations_amodal.json"}
+"""By the mask that is each annotation's `segmentation`."""
+
+
+def write(session: Session) -> None:
+    """Annotations wait in files, so that memory does not grow with the dataset."""
+    check_labels(session)
+    root = session.destination.staged
+    root.mkdir()
+    categories: dict[str, dict[str, Any]] = {}
+    ids, tracks = count(1), 0
+    with ExitStack() as stack:
+        lists = {
+            name: stack.enter_context((root / name).open("w+", encoding="ascii")) for name in ("list", *FILES)
+        }
+        for number, (_, episode, part) in enumerate(session.parts(partial(_write_episode, session.options))):
+            name = layout.episode_name(number)
+            shutil.copytree(part / "images", root / "images" / name, copy_function=link_or_copy)
+            for entity in episode.entities.values():
+                if entity.role != "background" and entity.category not in categories:
+                    categories[entity.category] = {
+                        "id": len(categories) + 1,
+                        "name": entity.category,
+                        "supercategory": entity.role,
+                    }
+            for image in read_json(part / "images.json"):
+                session.n_frames += 1
+                for found in image.pop("instances"):
+                    entity = episode.entities[found["entity"]]
+                    keys = {
+                        "id": next(ids),
+                        "image_id": session.n_frames,
+                        "category_id": categories[entity.category]["id"],
+                    }
+                    _add_instance(lists, keys | {"track_id": tracks + entity.id, "iscrowd": 0}, found)
+                _append(
+                    lists["list"],
+                    image
+                    | {
+                        "id": session.n_frames,
+                        "episode": number,
+                        "file_name": f"{name}/{image['file_name']}",
+                    },
+                )
+            tracks += len(episode.entities)
+        for kind, name in FILES.items():
+            info = {
+                "description": f"{kind.capitalize()} masks from simstrata",
+                "version": simstrata.__version__,
+            }
+            _join(
+                root / name,
+                {"info": info, "licenses": [], "categories": list(categories.values())},
+                lists["list"],
+                lists[kind],
+            )
+    for name in lists:
+        (root / name).unlink()
+    session.write_manifest()
+
+
+def _add_instance(lists: Mapping[str, TextIO], keys: dict[str, Any], found: dict[str, Any]) -> None:
+    shared = keys | {
+        "entity": found["entity"],
+        "occlusion": 1 - found["visible"]["area"] / found["amodal"]["area"],
+    }
+    for kind, other in (("visible", "amodal"), ("amodal", "visible")):
+        if found[kind]["area"]:
+            _append(
+                lists[kind],
+                shared | found[kind] | {f"{other}_{key}": value for key, value in found[other].items()},
+            )
+
+
+def _append(file: TextIO, item: Any) -> None:
+    file.write((",\n" if file.tell() else "\n") + json.dumps(item, separators=(",", ":")))
+
+
+def _join(path: Path, head: dict[str, Any], images: TextIO, annotations: TextIO) -> None:
+    with path.open("w", encoding="ascii") as file:
+        file.write(json.dumps(head).removesuffix("}"))
+        for key, items in (("images", images), ("annotations", annotations)):
+            file.write(f',\n"{key}": [')
+            items.seek(0)
+            shutil.copyfileobj(items, file)
+            file.write("]")
+        file.write("}\n")
+
+
+def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> None:
+    images = []
+    (folder / "images").mkdir()
+    for camera in labelled_cameras(episode, options):
+        for row, picture in pictures(episode, camera, options.stride):
+            name, (height, width, _) = f"{camera}_{row:06d}.jpg", picture.shape
+            write_jpeg(picture, folder / "images" / name)
+            image = {"file_name": name, "width": width, "height": height, "camera": camera, "frame": row}
+            images.append(image | {"instances": list(_instances(episode, camera, row))})
+    write_json(folder / "images.json", images, indent=None)
+
+
+def _instances(episode: Episode, camera: str, row: int) -> Iterator[dict[str, Any]]:
+    ids = episode.instances(camera, row)
+    for name, entity in episode.entities.items():
+        if entity.role != "background" and (amodal := episode.mask(camera, row, name, amodal=True)).any():
+            yield {"entity": name, "visible": _described(ids == entity.id), "amodal": _described(amodal)}
+
+
+def _described(mask: Array) -> dict[str, Any]:
+    segmentation = {"size": list(mask.shape), "counts": run_lengths(mask)}
+    return {
+        "segmentation": segmentation,
+        "area": int(np.count_nonzero(mask)),
+        "bbox": bounding_box(mask) or [0, 0, 0, 0],
+    }
+
+
+def run_lengths(mask: Array) -> str:
+    """COCO's compressed form: runs down the columns, each less the run before last, five bits a character."""
+    pixels = mask.ravel(order="F")
+    edges = np.flatnonzero(pixels[1:] != pixels[:-1]) + 1
+    runs = np.diff([0, *[0] * int(pixels[0]), *edges.tolist(), len(pixels)])
+    runs[3:] -= runs[1:-2].copy()
+    characters = bytearray()
+    for value in runs.tolist():
+        while not -16 <= value < 16:
+            characters.append(48 + (value & 31 | 32))
+            value >>= 5
+        characters.append(48 + (value & 31))
+    return characters.decode()

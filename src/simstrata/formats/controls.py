@@ -1,0 +1,183 @@
+"""States and actions as trainers take them, at the rows that a dataset keeps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from simstrata.episodes.reader import Episode
+from simstrata.errors import InputError
+from simstrata.geometry.poses import Array, invert, to_matrix
+from simstrata.scene import Robot
+
+COMMANDED = "action_commanded"
+"""An imported episode has this channel where its source told commands from actions."""
+
+_EEF_STATE = ("x", "y", "z", "rx", "ry", "rz", "finger_1", "finger_2")
+_EEF_ACTION = ("dx", "dy", "dz", "drx", "dry", "drz", "gripper")
+
+
+@dataclass(frozen=True)
+class Controls:
+    state: Array
+    action: Array
+    commanded: Array
+    state_names: list[str]
+    action_names: list[str]
+    limits: list[tuple[float, float] | None]
+    """Of each action column, where they are known."""
+
+
+class ArmTrack:
+    """An arm at some rows. A step runs from one of them to the next."""
+
+    def __init__(self, episode: Episode, robot: Robot, rows: Array) -> None:
+        if robot.arm is None:
+            raise InputError(
+                f"{episode.path} does not describe {robot.name!r} as an arm with a tool and a gripper, "
+                "which end-effector actions and DROID need."
+            )
+        self.episode, self.robot, self.parts, self.rows = episode, robot, robot.arm, rows
+        last_step = rows[-1] - rows[-2] if len(rows) > 1 else 1
+        self.ends: Array = np.append(rows[1:], min(rows[-1] + last_step, len(episode) - 1))
+        """The row at which each step ends."""
+        track = episode.robot(robot.name)
+        self.state: Array = track.state
+        """At every row of the episode."""
+        self.targets: Array = (
+            track.actions[np.maximum(self.ends - 1, rows)]
+            if has_joint_targets(robot)
+            else self.state[self.ends]
+        )
+        """The targets in force as each step ends; where none were recorded, what was reached."""
+        joints = {joint.name: joint for joint in episode.stored.outline.joints}
+        self.joints = [joints[name] for name in self.parts.joints]
+
+    @cached_property
+    def tool(self) -> Array:
+        """(T, 4, 4) world_from_tool at every row of the episode."""
+        poses: Array = to_matrix(self.episode.pose(self.parts.hand)) @ to_matrix(self.parts.hand_from_tool)
+        return poses
+
+    def tool_targets(self) -> Array:
+        """world_from_tool at `targets`: each joint moves all beyond it, about its axis in that row."""
+        from scipy.spatial.transform import Rotation
+
+        if any(joint.axis is None for joint in self.joints):
+            return self.tool[self.ends]
+        poses: Array = self.tool[self.rows]
+        changes = self.targets - self.state[self.rows]
+        for column, joint in reversed(list(enumerate(self.joints))):
+            link = to_matrix(self.episode.pose(joint.link)[self.rows])
+            change = link[:, :3, :3] @ np.array(joint.axis) * changes[:, column, None]
+            motion = np.tile(np.eye(4), (len(link), 1, 1))
+            motion[:, :3, 3] = change
+            if joint.kind == "hinge":
+                anchor = link[:, :3] @ np.array([*joint.anchor, 1.0])
+                turn = Rotation.from_rotvec(change)
+                motion[:, :3, :3], motion[:, :3, 3] = turn.as_matrix(), anchor - turn.apply(anchor)
+            poses = motion @ poses
+        return poses
+
+    @property
+    def grip(self) -> Array:
+        """(N, 1): the gripper's command, from -1 for closed to 1 for open."""
+        grip: Array = np.clip(2 * self.targets[:, -1:] / self.parts.max_opening - 1, -1, 1)
+        return grip
+
+
+def has_joint_targets(robot: Robot) -> bool:
+    """Whether it is an arm whose actions are targets for its state, as every simulated arm's are."""
+    return robot.arm is not None and robot.action == robot.state
+
+
+def read_controls(episode: Episode, rows: Array, controller: str) -> Controls:
+    """All robots side by side. Where there are several, each column is named "robot/column"."""
+    robots = episode.stored.outline.robots
+    if controller == "eef" and not robots:
+        raise InputError(f"{episode.path} has no robot, so it has no end effector.")
+    parts = [(_eef if controller == "eef" else _joint)(episode, robot, rows) for robot in robots]
+    prefixes = [f"{robot.name}/" if len(robots) > 1 else "" for robot in robots]
+
+    def joined(arrays: Sequence[Array]) -> Array:
+        return np.concatenate([np.zeros((len(rows), 0)), *arrays], axis=1)
+
+    return Controls(
+        joined([part.state for part in parts]),
+        joined([part.action for part in parts]),
+        joined([part.commanded for part in parts]),
+        [prefix + name for prefix, part in zip(prefixes, parts, strict=True) for name in part.state_names],
+        [prefix + name for prefix, part in zip(prefixes, parts, strict=True) for name in part.action_names],
+        [limits for part in parts for limits in part.limits],
+    )
+
+
+def _joint(episode: Episode, robot: Robot, rows: Array) -> Controls:
+    state_names, action_names = ([column.name for column in part] for part in (robot.state, robot.action))
+    if has_joint_targets(robot):
+        arm = ArmTrack(episode, robot, rows)
+        action = np.column_stack([arm.state[arm.ends, :-1], arm.targets[:, -1]])
+        limits = [*(joint.limits for joint in arm.joints), (0.0, arm.parts.max_opening)]
+        return Controls(arm.state[rows], action, arm.targets, state_names, action_names, limits)
+    track = episode.robot(robot.name)
+    if episode.stored.meta.imported and (np.diff(rows) > 1).any():
+        raise InputError(
+            f"{episode.path} has its source's own actions, which may be changes from row to row, "
+            f"so no row can be left out. Export it at its own {episode.stored.meta.fps} fps."
+        )
+    commanded = (
+        episode.channels.get(COMMANDED, track.actions) if episode.stored.meta.imported else track.actions
+    )
+    return Controls(
+        track.state[rows],
+        track.actions[rows],
+        commanded[rows],
+        state_names,
+        action_names,
+        [None] * len(action_names),
+    )
+
+
+def _eef(episode: Episode, robot: Robot, rows: Array) -> Controls:
+    """In the frame of the arm's base, as a real arm reports it."""
+    from scipy.spatial.transform import Rotation
+
+    arm = ArmTrack(episode, robot, rows)
+    base_from_world = invert(to_matrix(episode.pose(robot.name)))
+    tool = base_from_world @ arm.tool
+    now = tool[rows]
+
+    def step_to(poses: Array) -> Array:
+        turn = Rotation.from_matrix(poses[:, :3, :3] @ now[:, :3, :3].transpose(0, 2, 1)).as_rotvec()
+        return np.column_stack([poses[:, :3, 3] - now[:, :3, 3], turn, arm.grip])
+
+    finger = arm.state[rows, -1] / 2
+    return Controls(
+        np.column_stack([now[:, :3, 3], _axis_angles(steady_quaternions(now)), finger, finger]),
+        step_to(tool[arm.ends]),
+        step_to(base_from_world[rows] @ arm.tool_targets()),
+        list(_EEF_STATE),
+        list(_EEF_ACTION),
+        [None] * len(_EEF_ACTION),
+    )
+
+
+def steady_quaternions(poses: Array) -> Array:
+    """(N, 4) xyzw of matrices, which never change sign from one to the next.
+
+    The first has its largest part positive, so that episodes which start alike get like numbers.
+    """
+    from scipy.spatial.transform import Rotation
+
+    quaternions: Array = Rotation.from_matrix(poses[:, :3, :3]).as_quat()
+    first = quaternions[0, np.abs(quaternions[0]).argmax()]
+    turns = np.append(first, (quaternions[1:] * quaternions[:-1]).sum(1))
+    return quaternions * np.cumprod(np.where(turns < 0, -1.0, 1.0))[:, None]
+
+
+def _axis_angles(quaternions: Array) -> Array:
+    """Angles run up to 2π. A tool that points down is turned by π, where the shortest form would jump."""
+    sines = np.linalg.norm(quaternions[:, :3], axis=1, keepdims=True)
+    vectors: Array = quaternions[:, :3] * 2 * np.arctan2(sines, quaternions[:, 3:]) / np.maximum(sines, 1e-12)
+    return vectors

@@ -1,0 +1,56 @@
+"""`export`: stored episodes in, one dataset out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+from simstrata.episodes import layout
+from simstrata.episodes.dataset import find_runs
+from simstrata.errors import InputError
+from simstrata.formats.destination import destination
+from simstrata.formats.options import FORMATS, HDF5_SUFFIXES, ExportOptions
+from simstrata.formats.session import Progress, Runner, Session, identify
+
+
+@dataclass(frozen=True)
+class Exported:
+    path: Path
+    format: str
+    n_episodes: int
+    """Those that this call wrote."""
+    n_frames: int
+    n_skipped: int
+    """Those that the dataset already held."""
+    notices: list[str]
+    """What was done that the user might not expect, such as encoding a video again."""
+
+
+def export_episodes(
+    path: str | Path, out: str | Path, options: ExportOptions, runner: Runner, progress: Progress
+) -> Exported:
+    runs = find_runs(path)
+    sources = [identify(episode, options.cameras) for episodes in runs.values() for episode in episodes]
+    if not sources:
+        raise InputError(f"{path} holds no episodes.")
+    used = [*(source.path for source in sources), *(run / layout.ASSETS for run in runs)]
+    advice = "--append or --overwrite" if "append" in FORMATS[options.format] else "--overwrite"
+    is_file = options.format == "robomimic" and Path(out).suffix.lower() in HDF5_SUFFIXES
+    with destination(out, used, advice, options.append, options.overwrite, is_file) as place:
+        session = Session(options, sources, place, runner, progress)
+        if options.append:
+            session.leave_out(())
+        elif copies := len(sources) - len({source.id for source in sources}):
+            session.notice(f"{copies} of the episodes are copies of others.")
+        with session.workers:
+            _writer(options.format)(session)
+    n_episodes = len(session.sources)
+    return Exported(
+        place.path, options.format, n_episodes, session.n_frames, session.n_skipped, session.notices
+    )
+
+
+def _writer(format: str) -> Callable[[Session], None]:
+    module = "lerobot.exporting" if format.startswith("lerobot") else format
+    write: Callable[[Session], None] = import_module(f"simstrata.formats.{module}").write
+    return write

@@ -1,0 +1,159 @@
+"""Plain folders: for each episode its videos, a PNG for each mask, an NPY for each depth map, and tables."""
+
+import shutil
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from simstrata.episodes import layout
+from simstrata.episodes.files import read_json, reading, write_json
+from simstrata.episodes.reader import Episode
+from simstrata.errors import InputError
+from simstrata.formats.destination import MANIFEST, link_or_copy
+from simstrata.formats.options import ExportOptions
+from simstrata.formats.session import Session, check_masks, rendered_cameras, unique_keys, verify_recording
+from simstrata.formats.video import png
+from simstrata.geometry.poses import Array, from_matrix
+from simstrata.render import COLOR_LAYERS
+
+ROLES = ("robot", "object")
+
+
+def write(session: Session) -> None:
+    options, place, earlier = session.options, session.destination, []
+    if place.grows:
+        earlier = _earlier(session)
+        session.leave_out(episode["id"] for episode in earlier)
+    if not session.sources:
+        return
+    check_masks(session)
+    for source in session.sources:
+        meta = source.meta
+        cameras = rendered_cameras(source.path, meta, options.cameras, options.layers or ())
+        if not cameras:
+            session.notice("Episodes without pictures have tables only.")
+        for camera in cameras:
+            for layer, lost in (("ids", "visible masks"), ("depth", "depth or amodal masks")):
+                if layer not in meta.cameras[camera].layers:
+                    session.notice(f"Camera {camera!r} has no {layer!r} layer, so it has no {lost}.")
+    if place.grows:
+        place.carry_over()
+    place.staged.mkdir(exist_ok=True)
+    for number, (_, episode, part) in enumerate(
+        session.parts(partial(_write_episode, options)), len(earlier)
+    ):
+        shutil.copytree(part, place.staged / layout.episode_name(number), copy_function=link_or_copy)
+        session.n_frames += len(episode)
+    session.write_manifest(earlier)
+
+
+def _earlier(session: Session) -> list[dict[str, str]]:
+    path = session.destination.path
+    stored: Any = (
+        read_json(path / MANIFEST) if (path / MANIFEST).exists() else {"options": "a LeRobot dataset"}
+    )
+    with reading(path / MANIFEST):
+        if stored["options"] != session.manifest_options():
+            raise InputError(f"{path} was exported as {stored['options']}, not {session.manifest_options()}.")
+        return list(stored["episodes"])
+
+
+def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> None:
+    meta = episode.stored.meta
+    verify_recording(episode)
+    cameras = rendered_cameras(episode.path, meta, options.cameras, ())
+    copied = [
+        layout.video_file(camera, layer)
+        for camera in cameras
+        for layer in options.layers or COLOR_LAYERS
+        if layer in meta.cameras[camera].layers
+    ]
+    for name in (layout.CONTACTS, *copied):
+        episode.stored.verify(name)
+        shutil.copyfile(episode.path / name, _new(folder / name))
+    pairs = ((f"{e}_{camera}", (camera, e)) for camera in cameras for e in options.masks or ROLES)
+    wanted = list(unique_keys(pairs).values())
+    for camera in cameras:
+        _write_labels(episode, camera, [entity for own, entity in wanted if own == camera], folder)
+    _write_tables(episode, cameras, folder)
+    facts = {
+        key: episode.meta[key]
+        for key in ("task", "prompt", "seed", "attempt", "success", "fps", "n_frames", "entities")
+    }
+    facts["robots"] = [
+        robot.model_dump(include={"name", "state", "action"}) for robot in episode.stored.outline.robots
+    ]
+    facts["cameras"] = {
+        name: shot.model_dump(include={"width", "height", "stride"})
+        | {"intrinsics": shot.intrinsics.tolist() if shot.calibrated else None}
+        for name, shot in meta.cameras.items()
+        if name in cameras
+    }
+    write_json(folder / "episode.json", facts)
+
+
+def _new(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def _write_labels(episode: Episode, camera: str, entities: list[str], folder: Path) -> None:
+    layers = episode.stored.meta.cameras[camera].layers
+    if "ids" in layers or "depth" in layers:
+        episode.stored.verify(layout.labels_file(camera))
+    for row in episode.rows(camera):
+        for entity in entities:
+            if "ids" in layers:
+                path = folder / f"mask/{entity}_visible_{camera}/{row:06d}.png"
+                _new(path).write_bytes(png(episode.mask(camera, row, entity)))
+            if "depth" in layers:
+                depth = episode.depth(camera, row, entity)
+                _new(folder / f"mask/{entity}_amodal_{camera}/{row:06d}.png").write_bytes(png(depth > 0))
+                np.save(_new(folder / f"depth/{entity}_{camera}/{row:06d}.npy"), depth)
+
+
+def _write_tables(episode: Episode, cameras: list[str], folder: Path) -> None:
+    frames, time = np.arange(len(episode), dtype=np.int32), episode.time
+
+    def write_poses(name: str, keys: list[str], poses: list[tuple[list[str], Array]]) -> None:
+        values = np.reshape([pose for _, pose in poses], (len(poses), len(frames), 7)).transpose(2, 1, 0)
+        columns = {"frame": frames.repeat(len(poses)), "time": time.repeat(len(poses))}
+        labels = {
+            key: pa.array([names[i] for names, _ in poses] * len(frames), pa.string())
+            for i, key in enumerate(keys)
+        }
+        numbers = dict(zip(("x", "y", "z", "qw", "qx", "qy", "qz"), values.reshape(7, -1), strict=True))
+        pq.write_table(pa.table(columns | labels | numbers), folder / name, compression="zstd")
+
+    links = [
+        link
+        for link in episode.links.values()
+        if link.moving or episode.entities[link.entity].role != "background"
+    ]
+    write_poses(
+        "poses.parquet",
+        ["entity", "body"],
+        [(link.name.split("/", 1), episode.pose(link.name)) for link in links],
+    )
+    if not episode.stored.meta.imported:
+        tracks = [
+            ([name], from_matrix([episode.camera_pose(name, row) for row in range(len(episode))]))
+            for name in cameras
+        ]
+        write_poses("cameras.parquet", ["camera"], tracks)
+    rows = {
+        "frame": frames,
+        "time": time,
+        "state": episode.state.tolist(),
+        "action": episode.actions.tolist(),
+    }
+    texts = {
+        name: values
+        for name, values in episode.channels.items()
+        if values.dtype == object and name not in rows
+    }
+    pq.write_table(pa.table(rows | texts), folder / "state.parquet", compression="zstd")

@@ -1,0 +1,108 @@
+"""`push`: an exported dataset to the Hugging Face Hub."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from simstrata.episodes import layout
+from simstrata.errors import DamagedDataError, InputError, SimstrataError
+from simstrata.formats.destination import MANIFEST
+from simstrata.formats.lerobot.card import CARD
+from simstrata.formats.lerobot.reader import LeRobotReader, is_lerobot
+from simstrata.formats.validation import validate
+
+HIDDEN = [".*", "*/.*"]
+"""Such as a download's cache, or a file of keys."""
+
+
+@dataclass(frozen=True)
+class Pushed:
+    url: str
+    private: bool
+    tag: str | None
+    """The version that lerobot asks the Hub for."""
+
+
+def push(path: str | Path, repo: str, *, public: bool = False, overwrite: bool = False) -> Pushed:
+    """Upload a dataset as `repo`, "owner/name". The token and the Hub's address are `huggingface_hub`'s own.
+
+    Args:
+        path: A LeRobot dataset, which must pass `validate --quick`, or another folder that `export` wrote.
+        repo: It is made if it does not exist.
+        public: Without this, a new repository is private and an existing public one is refused.
+        overwrite: Replace a dataset that is already there. The repository's history keeps it.
+    """
+    root = layout.absolute(path)
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repo, re.ASCII):
+        raise InputError(
+            f"A dataset on the Hub is named OWNER/NAME, in letters, digits, '-', '_' and '.', not {repo!r}."
+        )
+    tag = _check(root)
+    try:
+        import huggingface_hub as hub
+    except ImportError:
+        raise InputError("Pushing needs an extra. In simstrata's folder, run: pip install '.[hub]'") from None
+    if hub.get_token() is None:
+        raise InputError("Log in to the Hub first, with `hf auth login` or by setting HF_TOKEN.")
+    api = hub.HfApi()
+    try:
+        private = _upload(api, root, repo, tag, public, overwrite)
+    except SimstrataError:
+        raise
+    except Exception as error:  # Its HTTP and Xet clients share no narrower base.
+        reason = getattr(error, "server_message", None) or " ".join(str(error).split())[:300]
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if status in (401, 403):
+            raise InputError(f"The Hub's token may not write to {repo}: {reason}") from error
+        raise SimstrataError(
+            f"Pushing to {api.endpoint} failed: {reason.rstrip('.')}. To go on, add --overwrite."
+        ) from error
+    return Pushed(f"{api.endpoint}/datasets/{repo}", private, tag)
+
+
+def _check(root: Path) -> str | None:
+    """The tag that a dataset needs."""
+    if not is_lerobot(root):
+        if not (root / MANIFEST).exists():
+            raise InputError(f"{root} is not an exported dataset. Make one with `simstrata export`.")
+        return None
+    if faults := validate(root, quick=True).faults:
+        raise DamagedDataError(
+            f"{root} was not pushed, since `simstrata validate` finds: {faults[0].message}"
+        )
+    return LeRobotReader(root).info.codebase_version
+
+
+def _upload(api: Any, root: Path, repo: str, tag: str | None, public: bool, overwrite: bool) -> bool:
+    """Says whether the repository is private."""
+    from huggingface_hub.errors import RevisionNotFoundError
+
+    where = {"repo_id": repo, "repo_type": "dataset"}
+    api.create_repo(**where, private=not public, exist_ok=True)
+    private = bool(api.repo_info(**where).private)
+    if not private and not public:
+        raise InputError(f"{repo} already exists and is public. Give --public, or choose another name.")
+    present = [name for name in api.list_repo_files(**where) if name != CARD and not name.startswith(".")]
+    if present and not overwrite:
+        raise InputError(
+            f"{repo} already holds a dataset. Give --overwrite to replace it, or choose another name."
+        )
+    folders = {"data", "videos", "meta"} | {child.name for child in root.iterdir() if child.is_dir()}
+    commit = api.upload_folder(
+        **where,
+        folder_path=root,
+        ignore_patterns=HIDDEN,
+        delete_patterns=[f"{folder}/*" for folder in sorted(folders)]
+        if present
+        else None,  # Or it would load them.
+        commit_message="Upload with simstrata",
+    )
+    if tag is not None:
+        with suppress(RevisionNotFoundError):
+            api.delete_tag(**where, tag=tag)
+        api.create_tag(**where, tag=tag, revision=commit.oid)
+    if private and public:
+        api.update_repo_settings(**where, private=False)
+    return not public

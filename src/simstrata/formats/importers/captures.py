@@ -1,0 +1,96 @@
+"""Captures of a real Franka arm: one `.npz` file an episode."""
+
+import io
+import zipfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from simstrata.errors import InputError
+from simstrata.formats.importers.demonstration import (
+    PANDA,
+    PANDA_COLUMNS,
+    PANDA_JOINTS,
+    PANDA_OPENING,
+    Demonstration,
+    Item,
+    Track,
+)
+from simstrata.formats.importers.options import ImportOptions
+from simstrata.formats.importers.pickles import read_array
+from simstrata.geometry.poses import Array
+
+FPS = 15
+CAMERAS = {"cam0": "front", "cam1": "wrist"}
+"""As the built-in tasks name theirs."""
+GRIPPER_SLACK = 0.05
+"""How far a real gripper may read beyond 0 and 1."""
+_IMAGES = "observation/image/"
+
+
+def find(path: Path, options: ImportOptions) -> list[Item]:
+    if options.prompt is None:
+        raise InputError(
+            'Captures hold no instruction. Give one, such as --prompt "Put the mug in the bowl."'
+        )
+    if options.state or options.action:
+        raise InputError("--state and --action are not for captures, whose columns are fixed.")
+    return [Item(path, "", partial(_read, path, options))]
+
+
+def _read(path: Path, options: ImportOptions) -> Demonstration:
+    with zipfile.ZipFile(path) as archive:
+        keys = [name.removesuffix(".npy") for name in archive.namelist()]
+
+        def numbers(name: str, width: int) -> Array:
+            if (key := f"observation/{name}") not in keys:
+                raise InputError(f"it has no {key}. It has: {', '.join(keys) or 'nothing'}")
+            values = read_array(archive, key).astype(np.float64)
+            values = values[:, None] if values.ndim == 1 else values
+            if values.shape[1:] != (width,):
+                raise InputError(f"its {key} has the shape {values.shape}, not (rows, {width})")
+            return values
+
+        joints, closure = numbers("joint_position", PANDA_JOINTS), numbers("gripper_position", 1)
+        velocities, tool = numbers("joint_velocity", PANDA_JOINTS), numbers("cartesian_position", 7)
+        cameras = {
+            key.removeprefix(_IMAGES): read_array(archive, key) for key in keys if key.startswith(_IMAGES)
+        }
+        notices = [] if options.fps or "timestamp" not in keys else _check_rate(archive)
+    for name, values in {"gripper_position": closure, **cameras}.items():
+        if len(values) != len(joints):
+            raise InputError(f"it has {len(values)} rows of {name}, but {len(joints)} of joint_position")
+    if (np.abs(closure - 0.5) > 0.5 + GRIPPER_SLACK).any():
+        raise InputError(
+            f"its gripper_position runs from {closure.min():g} to {closure.max():g}, not within 0 and 1"
+        )
+    state = np.column_stack([joints, PANDA_OPENING * (1 - np.clip(closure, 0, 1))])
+    actions = np.concatenate([state[1:], state[-1:]])  # No commands were recorded, only where they led.
+    robot = Track(
+        PANDA, PANDA, state, actions, PANDA_COLUMNS, PANDA_COLUMNS, tool=tool, joint_velocities=velocities
+    )
+    names = {name: name if name in (options.cameras or ()) else CAMERAS.get(name, name) for name in cameras}
+    pictures = {names[name]: partial(_pictures, name, coded) for name, coded in cameras.items()}
+    return Demonstration("capture", options.fps or FPS, str(options.prompt), robot, pictures, notices=notices)
+
+
+def _check_rate(archive: zipfile.ZipFile) -> list[str]:
+    times = read_array(archive, "timestamp")
+    if times.dtype.kind != "f" or times.ndim != 1 or len(times) < 2:
+        return []
+    step = float(np.median(np.diff(times)))
+    if not step > 0 or abs(step * FPS - 1) < 0.1:
+        return []
+    return [f"The rate is taken as {FPS} fps, but the timestamps suggest {1 / step:.2g}. See --fps."]
+
+
+def _pictures(camera: str, coded: Array) -> Iterator[Array]:
+    for row, data in enumerate(coded):
+        try:
+            picture = np.asarray(Image.open(io.BytesIO(data), formats=["JPEG", "PNG"]).convert("RGB"))
+        except (OSError, TypeError) as error:
+            raise InputError(f"row {row} of its camera {camera} is not a whole JPEG picture") from error
+        yield picture

@@ -1,0 +1,183 @@
+"""One episode of somebody else's data, and what is needed to make a recording of it."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from simstrata.episodes.recording import CONTACT, Recording
+from simstrata.errors import InputError
+from simstrata.geometry.poses import IDENTITY, Array, as_pose
+from simstrata.scene import ArmParts, Column, Entity, Joint, Link, Robot, Scene
+
+PANDA, PANDA_JOINTS, PANDA_OPENING = "panda", 7, 0.08
+PANDA_COLUMNS = (
+    *(Column(name=f"joint{i + 1}", unit="rad") for i in range(PANDA_JOINTS)),
+    Column(name="gripper", unit="m"),
+)
+"""Those of the simulated arm, so that real and simulated episodes fit in one dataset."""
+
+
+@dataclass(frozen=True)
+class Track:
+    """A robot's rows."""
+
+    name: str
+    category: str
+    state: Array
+    actions: Array
+    state_columns: tuple[Column, ...]
+    action_columns: tuple[Column, ...]
+    base: Array | None = None
+    """(T, 7). Without it, poses are in the frame of its base, or of the source's world."""
+    tool: Array | None = None
+    """(T, 7), for a Panda. Its state is then `PANDA_COLUMNS`."""
+    joint_velocities: Array | None = None
+
+
+@dataclass(frozen=True)
+class Demonstration:
+    format: str
+    fps: int
+    prompt: str
+    robot: Track
+    pictures: Mapping[str, Callable[[], Iterator[Array]]]
+    """By camera: (H, W, 3) uint8 for each row."""
+    objects: Mapping[str, Array] = field(default_factory=dict)
+    """By name: (T, 7) poses."""
+    channels: Mapping[str, Array] = field(default_factory=dict)
+    success: bool = True
+    notices: Sequence[str] = ()
+
+    def __len__(self) -> int:
+        return len(self.robot.state)
+
+    def series(self) -> dict[str, Array]:
+        """Its numbers, by what an error should call them."""
+        robot = self.robot
+        named = {
+            "state": robot.state,
+            "actions": robot.actions,
+            "base poses": robot.base,
+            "tool poses": robot.tool,
+        }
+        named |= {"joint velocities": robot.joint_velocities} | {
+            f"poses of {n}": p for n, p in self.objects.items()
+        }
+        return {name: values for name, values in named.items() if values is not None}
+
+    def check(self) -> None:
+        if not len(self):
+            raise InputError("it has no rows")
+        for name, values in (self.series() | dict(self.channels)).items():
+            if len(values) != len(self):
+                raise InputError(f"it has {len(values)} rows of {name}, but {len(self)} of state")
+        for name, values in self.series().items():
+            if not (finite := np.isfinite(values).all(1)).all():
+                raise InputError(f"row {finite.argmin()} of its {name} is not finite")
+            if "poses" in name and (
+                values.shape[1] != 7 or (abs(np.linalg.norm(values[:, 3:], axis=1) - 1) > 0.01).any()
+            ):
+                raise InputError(f"its {name} are not positions with unit quaternions")
+
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for values in self.series().values():
+            digest.update(np.ascontiguousarray(values, np.float64).tobytes())
+        for pictures in self.pictures.values():  # A robot that stands still has the same rows in any scene.
+            digest.update(next(pictures())[::8, ::8].tobytes())
+        return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class Item:
+    """A demonstration that has not been read yet. It can be sent to a worker."""
+
+    path: Path
+    name: str
+    """Within the file, if that holds several."""
+    read: Callable[[], Demonstration]
+
+
+def numbered_columns(name: str, count: int) -> tuple[Column, ...]:
+    """For numbers whose meaning and unit the source does not give."""
+    return tuple(Column(name=name if count == 1 else f"{name}_{i}", unit="") for i in range(count))
+
+
+def make_recording(demonstration: Demonstration) -> Recording:
+    """It has no shapes and no contacts. Velocities that were not given are differences of rows."""
+    robot, count, fps = demonstration.robot, len(demonstration), demonstration.fps
+    tracks = {f"{robot.name}/base": robot.base} | (
+        {} if robot.tool is None else {f"{robot.name}/tool": robot.tool}
+    )
+    tracks |= {f"{name}/{name}": poses for name, poses in demonstration.objects.items()}
+    moving = {name: _normalized(poses) for name, poses in tracks.items() if poses is not None}
+    links = (
+        Link(
+            id=i,
+            name=name,
+            entity=name.split("/")[0],
+            pose=as_pose(moving[name][0]) if name in moving else IDENTITY,
+            moving=name in moving,
+        )
+        for i, name in enumerate(tracks, 1)
+    )
+    things = [
+        (robot.name, robot.category, "robot"),
+        *((name, name, "object") for name in demonstration.objects),
+    ]
+    names = (
+        () if robot.tool is None else tuple(f"{robot.name}/{column.name}" for column in PANDA_COLUMNS[:-1])
+    )
+    arm = ArmParts(joints=names, hand=f"{robot.name}/tool", max_opening=PANDA_OPENING) if names else None
+    scene = Scene(
+        entities=tuple(
+            Entity.model_validate({"id": i, "name": name, "class": category, "role": role})
+            for i, (name, category, role) in enumerate(things, 1)
+        ),
+        links=tuple(links),
+        shapes=(),
+        joints=tuple(Joint(name=name, kind="hinge", link=f"{robot.name}/tool") for name in names),
+        robots=(Robot(name=robot.name, state=robot.state_columns, action=robot.action_columns, arm=arm),),
+    )
+    poses = np.reshape(list(moving.values()), (len(moving), count, 7)).transpose(1, 0, 2)
+    joints = robot.state[:, : len(names)].astype(np.float64)
+    velocities = _differences(joints, fps) if robot.joint_velocities is None else robot.joint_velocities
+    return Recording(
+        scene=scene,
+        fps=fps,
+        time=np.arange(count) / fps,
+        poses=poses,
+        velocities=_twists(poses, fps),
+        joint_positions=joints,
+        joint_velocities=velocities.astype(np.float64),
+        engine_state=np.zeros((count, 0)),
+        contacts=np.zeros(0, CONTACT),
+        states={robot.name: robot.state.astype(np.float64)},
+        actions={robot.name: robot.actions.astype(np.float64)},
+        channels={name.replace("/", "."): values for name, values in demonstration.channels.items()},
+    )
+
+
+def _normalized(poses: Array) -> Array:
+    poses = poses.astype(np.float64)
+    return np.column_stack([poses[:, :3], poses[:, 3:] / np.linalg.norm(poses[:, 3:], axis=1, keepdims=True)])
+
+
+def _differences(values: Array, fps: int) -> Array:
+    """To the next row, and 0 at the last."""
+    return np.diff(values, axis=0, append=values[-1:]) * fps
+
+
+def _twists(poses: Array, fps: int) -> Array:
+    from scipy.spatial.transform import Rotation
+
+    turns = np.zeros((*poses.shape[:2], 3))
+    if poses[1:].size:
+        before, after = (
+            Rotation.from_quat(p[..., 3:].reshape(-1, 4), scalar_first=True) for p in (poses[:-1], poses[1:])
+        )
+        turns[:-1] = (after * before.inv()).as_rotvec().reshape(turns[:-1].shape) * fps
+    return np.concatenate([_differences(poses[..., :3], fps), turns], axis=2)

@@ -1,0 +1,249 @@
+"""HDF5 demonstrations: robomimic's and MimicGen's, and Isaac Lab's."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from simstrata.errors import InputError
+from simstrata.formats.controls import COMMANDED
+from simstrata.formats.importers.demonstration import (
+    PANDA,
+    PANDA_COLUMNS,
+    PANDA_JOINTS,
+    Demonstration,
+    Item,
+    Track,
+    numbered_columns,
+)
+from simstrata.formats.importers.options import ImportOptions
+from simstrata.formats.signals import SIGNAL
+from simstrata.geometry.poses import Array, from_matrix
+from simstrata.scene import Column
+
+_FROM_XYZW = [0, 1, 2, 6, 3, 4, 5]
+
+
+def find(path: Path, options: ImportOptions) -> list[Item]:
+    with h5py.File(path, "r") as file:
+        names = [name for name in file.get("data", ()) if re.fullmatch(r"demo_[0-9]+", name)]
+        if not names:
+            raise InputError("it has no groups data/demo_<number>")
+        _rate(_environment(file), options)
+    return [
+        Item(path, name, partial(_read, path, name, options))
+        for name in sorted(names, key=lambda n: int(n[5:]))
+    ]
+
+
+def _environment(file: h5py.File) -> dict[str, Any]:
+    return dict(json.loads(file["data"].attrs.get("env_args", "{}")))
+
+
+def _rate(environment: Mapping[str, Any], options: ImportOptions) -> int:
+    rate, simulation = environment.get("env_kwargs", {}).get("control_freq"), environment.get("sim_args", {})
+    if rate is None and {"dt", "decimation"} <= simulation.keys():
+        rate = 1 / (simulation["dt"] * simulation["decimation"])
+    if options.fps is None and (rate is None or abs(rate - round(rate)) > 0.01):
+        raise InputError("it does not give a whole number of rows a second. Give --fps")
+    return options.fps or round(rate)
+
+
+def _read(path: Path, name: str, options: ImportOptions) -> Demonstration:
+    with h5py.File(path, "r") as file:
+        demo, environment = file["data"][name], _environment(file)
+        found: dict[str, h5py.Dataset] = {}
+        demo.visititems(
+            lambda key, item: found.update({key: item}) if isinstance(item, h5py.Dataset) else None
+        )
+        is_isaac = isinstance(demo.get("states"), h5py.Group)
+        reader = _Isaac(found, file.attrs.get("format_version") == 1) if is_isaac else _Robomimic(found)
+        own_prompt = json.loads(demo.attrs.get("ep_meta", "{}")).get("lang")
+        prompt = options.prompt or own_prompt or environment.get("env_name")
+        if not prompt:
+            raise InputError("it holds no instruction. Give --prompt")
+        pictures = {
+            key.removeprefix("obs/").removesuffix("_image"): partial(_pictures, path, dataset.name)
+            for key, dataset in found.items()
+            if key.startswith("obs/")
+            and dataset.dtype == np.uint8
+            and dataset.ndim == 4
+            and dataset.shape[3] in (3, 4)
+        }
+        return Demonstration(
+            "isaac_lab" if is_isaac else "robomimic",
+            _rate(environment, options),
+            prompt,
+            reader.robot(environment.get("env_kwargs", {}), options),
+            pictures,
+            reader.objects(),
+            reader.channels(environment.get("env_kwargs", {})),
+            bool(demo.attrs.get("success", True)),
+            []
+            if options.prompt or own_prompt
+            else [f"The prompt is the environment's name, {prompt!r}. See --prompt."],
+        )
+
+
+def _pictures(path: Path, name: str) -> Iterator[Array]:
+    with h5py.File(path, "r") as file:
+        yield from (picture[..., :3] for picture in file[name])
+
+
+class _Robomimic:
+    """Each row precedes its action, as ours do."""
+
+    def __init__(self, datasets: Mapping[str, h5py.Dataset]) -> None:
+        self.datasets = datasets
+
+    def numbers(self, key: str) -> Array:
+        name = next((name for name in (key, f"obs/{key}") if name in self.datasets), None)
+        if name is None:
+            raise InputError(
+                f"it has no {key}. It has: {', '.join(n for n in self.datasets if not n.startswith('next_'))}"
+            )
+        values: Array = self.datasets[name][:]
+        return values.reshape(len(values), int(np.prod(values.shape[1:])))
+
+    def below(self, *groups: str) -> dict[str, Array]:
+        """The datasets of these groups, by their own names."""
+        return {
+            key.rpartition("/")[2]: data[:]
+            for key, data in self.datasets.items()
+            if key.rpartition("/")[0] in groups
+        }
+
+    def joined(
+        self, keys: Sequence[str], names: Sequence[str] | None = None
+    ) -> tuple[Array, tuple[Column, ...]]:
+        parts = {key: self.numbers(key) for key in keys}
+        columns = tuple(
+            c for key, part in parts.items() for c in numbered_columns(key.rpartition("/")[2], part.shape[1])
+        )
+        if names and len(names) == len(columns):
+            columns = tuple(Column(name=name, unit="") for name in names)
+        return np.concatenate(list(parts.values()), axis=1), columns
+
+    def robot(self, described: Mapping[str, Any], options: ImportOptions) -> Track:
+        """A Panda becomes an arm with a tool. Any other robot's state is numbers of unknown meaning."""
+        own = "actions_unscaled" if "actions_unscaled" in self.datasets else "actions"
+        actions, action_columns = self.joined(
+            options.action or [own], None if options.action else described.get("action_names")
+        )
+        if not options.state and (panda := self.panda(described, actions, action_columns)):
+            return panda
+        state, columns = self.joined(
+            options.state or self.state_keys(), None if options.state else described.get("state_names")
+        )
+        return Track("robot", "robot", state, actions, columns, action_columns)
+
+    def state_keys(self) -> list[str]:
+        vectors = [
+            key for key, data in self.datasets.items() if re.fullmatch(r"obs/[^/]+", key) and data.ndim <= 2
+        ]
+        own = [
+            key for key in vectors if re.fullmatch(r"obs/robot[0-9]+_(eef_pos|eef_quat|gripper_qpos)", key)
+        ]
+        return ["obs/state"] if "obs/state" in vectors else own or vectors or ["states"]
+
+    def panda(
+        self, described: Mapping[str, Any], actions: Array, columns: tuple[Column, ...]
+    ) -> Track | None:
+        keys = [f"obs/robot0_{name}" for name in ("joint_pos", "gripper_qpos", "eef_pos", "eef_quat")]
+        if described.get("robots") not in ("Panda", ["Panda"]) or not all(
+            key in self.datasets for key in keys
+        ):
+            return None
+        joints, fingers, position, turn = map(self.numbers, keys)
+        if joints.shape[1] != PANDA_JOINTS or fingers.shape[1] != 2:  # It has another gripper.
+            return None
+        state, tool = (
+            np.column_stack([joints, fingers[:, 0] - fingers[:, 1]]),
+            np.column_stack([position, turn])[:, _FROM_XYZW],
+        )
+        velocities = self.numbers("robot0_joint_vel") if "obs/robot0_joint_vel" in self.datasets else None
+        return Track(
+            PANDA, PANDA, state, actions, PANDA_COLUMNS, columns, tool=tool, joint_velocities=velocities
+        )
+
+    def objects(self) -> dict[str, Array]:
+        return {name: from_matrix(poses) for name, poses in self.below("datagen_info/object_poses").items()}
+
+    def channels(self, described: Mapping[str, Any]) -> dict[str, Array]:
+        """All else that is small and has a value for each row."""
+        count = len(self.datasets["actions"]) if "actions" in self.datasets else None
+        channels = {
+            key: data[:]
+            for key, data in self.datasets.items()
+            if re.fullmatch(r"obs/[^/]+|rewards|dones|processed_actions", key)
+            and data.dtype.kind in "biuf"
+            and data.ndim in (1, 2)
+            and len(data) == count
+        }
+        if "action_scale" in described and "actions_commanded" in self.datasets:
+            channels[COMMANDED] = (
+                self.numbers("actions_commanded") * described["action_scale"] + described["action_offset"]
+            )
+        signals = self.below("datagen_info/subtask_term_signals", "obs/datagen_info/subtask_term_signals")
+        return channels | {SIGNAL + name: values.ravel().astype(np.int64) for name, values in signals.items()}
+
+
+class _Isaac(_Robomimic):
+    """Its states follow their actions, so each moves down a row and the initial state comes first."""
+
+    def __init__(self, datasets: Mapping[str, h5py.Dataset], is_xyzw: bool) -> None:
+        super().__init__(datasets)
+        self._order = _FROM_XYZW if is_xyzw else list(range(7))
+
+    def before(self, key: str) -> Array:
+        return np.concatenate([self.numbers(f"initial_state/{key}"), self.numbers(f"states/{key}")[:-1]])
+
+    def members(self, kind: str) -> list[str]:
+        return list(
+            dict.fromkeys(key.split("/")[2] for key in self.datasets if key.startswith(f"states/{kind}/"))
+        )
+
+    def robot(self, described: Mapping[str, Any], options: ImportOptions) -> Track:
+        actions, action_columns = self.joined(options.action or ["actions"])
+        names = self.members("articulation")
+        if not names:
+            raise InputError("its states have no articulation")
+        name = "robot" if "robot" in names else names[0]
+        joints, base = (
+            self.before(f"articulation/{name}/joint_position"),
+            self.before(f"articulation/{name}/root_pose")[:, self._order],
+        )
+        track = Track(
+            name, name, joints, actions, numbered_columns("joint", joints.shape[1]), action_columns, base
+        )
+        if options.state:
+            state, columns = self.joined(options.state)
+            return replace(track, state=state, state_columns=columns)
+        if (
+            joints.shape[1] != PANDA_JOINTS + 2
+            or (tool := self._tool()) is None
+            or np.abs(joints[:, -2:]).max() > 0.045
+        ):
+            return track
+        state = np.column_stack([joints[:, :PANDA_JOINTS], joints[:, PANDA_JOINTS:].sum(1)])
+        velocities = self.before(f"articulation/{name}/joint_velocity")[:, :PANDA_JOINTS]
+        return Track(PANDA, PANDA, state, actions, PANDA_COLUMNS, action_columns, base, tool, velocities)
+
+    def _tool(self) -> Array | None:
+        if len(poses := list(self.below("obs/datagen_info/eef_pose").values())) == 1:
+            return from_matrix(poses[0])
+        if "obs/eef_pos" in self.datasets and "obs/eef_quat" in self.datasets:
+            return self.joined(["eef_pos", "eef_quat"])[0][:, self._order]
+        return None
+
+    def objects(self) -> dict[str, Array]:
+        return {
+            name: self.before(f"rigid_object/{name}/root_pose")[:, self._order]
+            for name in self.members("rigid_object")
+        }

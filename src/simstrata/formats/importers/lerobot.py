@@ -1,0 +1,113 @@
+"""The episodes of a LeRobot dataset."""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from simstrata.errors import InputError, unknown
+from simstrata.formats.controls import COMMANDED
+from simstrata.formats.destination import LEROBOT_INFO
+from simstrata.formats.importers.demonstration import Demonstration, Item, Track, numbered_columns
+from simstrata.formats.importers.options import ImportOptions
+from simstrata.formats.lerobot.reader import LeRobotReader, Location
+from simstrata.formats.lerobot.schema import Entry, Info
+from simstrata.formats.video import rgb_frames
+from simstrata.geometry.poses import Array
+from simstrata.scene import Column
+
+STATES = (("observation.state",), ("state",), ("joint_position", "gripper_position"))
+ACTIONS = (("action",), ("actions",))
+"""lerobot's keys, openpi's and DROID's."""
+
+
+def find(path: Path, options: ImportOptions) -> list[Item]:
+    dataset = LeRobotReader(path)
+    if options.fps is None and dataset.info.fps % 1:
+        raise InputError(f"it has {dataset.info.fps} fps, but episodes need a whole number. Give --fps")
+    _keys(dataset.info, options)
+    return [
+        Item(path, f"episode {at.index}", partial(_read, path, at, options)) for at in dataset.locations()
+    ]
+
+
+@lru_cache(maxsize=1)
+def _opened(path: Path, written: os.stat_result) -> LeRobotReader:
+    """Kept, since a file of rows holds many episodes."""
+    return LeRobotReader(path)
+
+
+def _keys(info: Info, options: ImportOptions) -> list[Sequence[str]]:
+    """Those of the state, and of the action."""
+    numbers, chosen = (
+        [key for key, feature in info.content.items() if feature.is_number],
+        list[Sequence[str]](),
+    )
+    for flag, given, known in (("state", options.state, STATES), ("action", options.action, ACTIONS)):
+        keys = given or next((keys for keys in known if set(keys) <= set(numbers)), None)
+        if keys is None:
+            raise InputError(
+                f"it has no {known[0][0]}. Give --{flag} with some of: {', '.join(numbers) or 'none'}"
+            )
+        for key in keys:
+            if key not in numbers:
+                raise unknown("feature", key, numbers)
+        chosen.append(keys)
+    return chosen
+
+
+def _read(path: Path, location: Location, options: ImportOptions) -> Demonstration:
+    dataset = _opened(path, (path / LEROBOT_INFO).stat())
+    info, entry = dataset.info, dataset.entry(location, {})
+    state_keys, action_keys = _keys(info, options)
+    (state, state_columns), (actions, action_columns) = (
+        _joined(info, entry, keys) for keys in (state_keys, action_keys)
+    )
+    pictures, channels, notices = {}, {}, []
+    for key, feature in info.content.items():
+        if (
+            feature.is_picture
+            and not feature.is_depth
+            and not key.startswith(("observation.masks.", "mask_"))
+        ):
+            pictures[_camera(key)] = partial(_pictures, entry, key)
+        elif feature.dtype == "string":
+            channels[key] = np.array([text or "" for text in entry.columns[key].to_pylist()], dtype=object)
+        elif not feature.is_number:
+            notices.append(f"{key} was left out: imported episodes hold colour, numbers and text.")
+        elif key not in (*state_keys, *action_keys):
+            values = entry.numbers(key)
+            is_command = key == f"{action_keys[0]}_commanded" and values.shape == actions.shape
+            channels[COMMANDED if is_command else key] = (
+                values[:, 0] if feature.shape == (1,) and not is_command else values
+            )
+    if len(set(entry.prompts)) > 1:
+        channels["subtask"] = np.array(entry.prompts, dtype=object)
+        notices.append(
+            "Where the task changes within an episode, the first is its prompt and all are its `subtask`."
+        )
+    category = info.robot_type or "robot"
+    robot = Track(category.replace("/", "_"), category, state, actions, state_columns, action_columns)
+    fps, prompt = options.fps or int(info.fps), options.prompt or entry.prompts[0]
+    return Demonstration("lerobot", fps, prompt, robot, pictures, channels=channels, notices=notices)
+
+
+def _camera(key: str) -> str:
+    name = key.removeprefix("observation.").removeprefix("images.")
+    return "wrist" if name == "wrist_image" else name.removeprefix("image_")
+
+
+def _joined(info: Info, entry: Entry, keys: Sequence[str]) -> tuple[Array, tuple[Column, ...]]:
+    parts, columns = [entry.numbers(key).reshape(len(entry), -1) for key in keys], list[Column]()
+    for key, part in zip(keys, parts, strict=True):
+        named = tuple(Column(name=name, unit="") for name in info.features[key].columns or ())
+        columns += named or numbered_columns(key.rpartition(".")[2], part.shape[1])
+    return np.concatenate(parts, axis=1), tuple(columns)
+
+
+def _pictures(entry: Entry, key: str) -> Iterator[Array]:
+    if key in entry.clips:
+        return rgb_frames(entry.clips[key])
+    return (np.asarray(image.convert("RGB")) for image in entry.images(key, range(len(entry))))

@@ -1,0 +1,107 @@
+"""Reading NumPy's pickled object arrays without running anything that the file names.
+
+Not even NumPy's own constructors are called: they trust their arguments, and a forged dtype corrupts memory.
+The file gets stand-ins that only note what they are given, and arrays are built from that afterwards.
+"""
+
+import pickle
+import re
+import zipfile
+from typing import IO, Any
+
+import numpy as np
+
+from simstrata.geometry.poses import Array
+
+
+class _Noted:
+    arguments: tuple[Any, ...] = ()
+    state: Any = None
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+
+class _Dtype(_Noted):
+    def build(self) -> np.dtype[Any]:
+        code, order = self.arguments[0], self.state[1]
+        if not re.fullmatch(r"[<>|=][biufSUO][0-9]{0,9}", order + code):
+            raise pickle.UnpicklingError(f"it holds arrays of type {code!r}")
+        return np.dtype(object if code[0] == "O" else order + code)
+
+
+class _Array(_Noted):
+    def build(self) -> Any:
+        _, shape, dtype, is_fortran, data = self.state
+        if dtype.build() != np.dtype(object):
+            return np.frombuffer(data, dtype.build()).reshape(shape, order="F" if is_fortran else "C")
+        return np.fromiter(map(_built, data), object, len(data)).reshape(shape)
+
+
+class _Buffer(_Noted):
+    def build(self) -> Any:
+        data, dtype, shape, order = self.arguments
+        return np.frombuffer(data, dtype.build()).reshape(shape, order=order)
+
+
+class _Scalar(_Noted):
+    def build(self) -> Any:
+        dtype, data = self.arguments
+        return data if dtype.build().kind == "S" else np.frombuffer(data, dtype.build())[0]
+
+
+class _Bytes(_Noted):
+    """How old protocols spell bytes and bytearrays."""
+
+    def build(self) -> Any:
+        data = _built(self.arguments[0]) if self.arguments else b""
+        return data.encode("latin-1") if isinstance(data, str) else bytes(memoryview(data))
+
+
+_STAND_INS: dict[tuple[str, str], type[_Noted]] = {
+    ("numpy", "ndarray"): _Array,
+    ("numpy", "dtype"): _Dtype,
+    ("numpy._core.multiarray", "_reconstruct"): _Array,
+    ("numpy._core.multiarray", "scalar"): _Scalar,
+    ("numpy._core.numeric", "_frombuffer"): _Buffer,
+    ("builtins", "bytearray"): _Bytes,
+}
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if (kind := _STAND_INS.get((module.replace("numpy.core", "numpy._core"), name))) is None:
+            raise pickle.UnpicklingError(
+                f"it asks for {module}.{name}, but only arrays and plain containers are read"
+            )
+        return lambda *arguments: kind(*arguments)  # Not the class, whose attributes a pickle could set.
+
+
+def _built(value: Any) -> Any:
+    if isinstance(value, _Array | _Buffer | _Scalar | _Bytes):
+        return value.build()
+    if isinstance(value, list | tuple):
+        return type(value)(map(_built, value))
+    if isinstance(value, dict):
+        return {key: _built(item) for key, item in value.items()}
+    return value
+
+
+def read_array(archive: zipfile.ZipFile, key: str) -> Array:
+    """One array of an `.npz` file."""
+    with archive.open(f"{key}.npy") as file:
+        if _dtype(file).hasobject:
+            values = _built(_Unpickler(file).load())
+            if not isinstance(values, np.ndarray):
+                raise pickle.UnpicklingError(f"its {key} is not an array")
+            return values
+        file.seek(0)
+        return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def _dtype(file: IO[bytes]) -> np.dtype[Any]:
+    is_first = np.lib.format.read_magic(file) == (1, 0)
+    return (np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0)(file)[2]

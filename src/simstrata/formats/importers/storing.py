@@ -1,0 +1,158 @@
+"""Finding demonstrations, and writing one as an episode."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from simstrata.episodes import layout
+from simstrata.episodes.files import write_json
+from simstrata.episodes.meta import Imported, Origin, Shot
+from simstrata.episodes.video_codec import STATS_SPACING
+from simstrata.episodes.writer import write_episode
+from simstrata.errors import InputError, SimstrataError, unknown
+from simstrata.formats.importers import captures, hdf5, lerobot
+from simstrata.formats.importers.demonstration import Demonstration, Item, make_recording
+from simstrata.formats.importers.options import ImportOptions
+from simstrata.formats.lerobot.reader import is_lerobot
+from simstrata.formats.options import HDF5_SUFFIXES
+from simstrata.formats.session import unique_keys
+from simstrata.formats.video import encode, fitted
+from simstrata.geometry.poses import Array
+from simstrata.scene.fields import check_size
+
+DRIVER, BACKEND = "import", "none"
+_KINDS = "a capture (.npz), an HDF5 file of demonstrations (.hdf5, .h5) or a LeRobot dataset"
+
+
+@contextmanager
+def importing(path: Path, item: str = "") -> Iterator[None]:
+    """Turns whatever is wrong with a source into one error that names it."""
+    try:
+        yield
+    except Exception as error:  # zip, pickle, HDF5 and NumPy share no narrower base.
+        reason = " ".join(str(error).split()) or type(error).__name__
+        reason = reason if isinstance(error, SimstrataError) else f"it cannot be read ({reason[:200]})"
+        raise InputError(f"Cannot import {path}{item and f', {item}'}: {reason.rstrip('.')}.") from error
+
+
+def find_items(paths: Sequence[Path], options: ImportOptions) -> list[Item]:
+    """The demonstrations in these files and folders. In a folder, 2.npz comes before 10.npz."""
+    items = []
+    for path in chain.from_iterable(map(_sources, paths)):
+        if path.suffix.lower() == ".npz" and path.is_file():
+            items += captures.find(path, options)
+        else:
+            with importing(path):
+                items += (lerobot if path.is_dir() else hdf5).find(path, options)
+    return items
+
+
+def _sources(path: Path) -> list[Path]:
+    suffixes = (".npz", *HDF5_SUFFIXES)
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    if is_lerobot(path) or (path.is_file() and path.suffix.lower() in suffixes):
+        return [path]
+    if layout.is_episode(path) or (path / layout.JOB).exists():
+        raise InputError(f"{path} already holds episodes, and needs no importing.")
+    files = [
+        file for file in path.glob("*") if file.suffix.lower() in suffixes and not file.name.startswith(".")
+    ]
+    if not files:
+        raise InputError(f"{path} is not {_KINDS}, nor a folder of such files.")
+    return sorted(files, key=lambda file: re.sub(r"[0-9]+", lambda number: number[0].zfill(20), file.name))
+
+
+def read_item(item: Item) -> tuple[Demonstration, Imported]:
+    with importing(item.path, item.name):
+        demonstration = item.read()
+        demonstration.check()
+        digest = demonstration.digest()
+    return demonstration, Imported(
+        format=demonstration.format, file=item.path.name, item=item.name, sha256=digest
+    )
+
+
+def store(
+    demonstration: Demonstration,
+    item: Item,
+    options: ImportOptions,
+    origin: Origin,
+    folder: Path,
+    assets: Path,
+) -> None:
+    """Fill a new folder, as `write_episode` does."""
+    shots, histograms = [], {}
+    with importing(item.path, item.name):
+        recording, cameras = make_recording(demonstration), _cameras(demonstration, options)
+    for name, source in cameras.items():
+        pictures = _pictures(demonstration, item, source, options)
+        first, path = next(pictures), folder / layout.video_file(name, "composite")
+        height, width, _ = first.shape
+        path.parent.mkdir(parents=True, exist_ok=True)
+        levels = encode(chain([first], pictures), path, (width, height), Fraction(demonstration.fps))
+        histograms[name] = {"composite": levels.tolist()}
+        lens = {"name": name, "width": width, "height": height, "calibrated": False}
+        shots.append(Shot.model_validate(lens | {"layers": ["composite"]}))
+    if shots:
+        write_json(
+            folder / layout.IMAGE_STATS, {"spacing": STATS_SPACING, "histograms": histograms}, indent=None
+        )
+    write_episode(folder, assets, recording, origin, shots)
+
+
+def _cameras(demonstration: Demonstration, options: ImportOptions) -> dict[str, str]:
+    """The source's name for each camera of the episode."""
+    for name in options.cameras or ():
+        if name not in demonstration.pictures:
+            raise unknown("camera", name, demonstration.pictures)
+    names = options.cameras or {
+        name: re.sub(r"^\W|[^\w.+-]", "_", name)[:100] for name in demonstration.pictures
+    }
+    return unique_keys((new, old) for old, new in names.items())
+
+
+def _pictures(
+    demonstration: Demonstration, item: Item, camera: str, options: ImportOptions
+) -> Iterator[Array]:
+    with importing(item.path, item.name):
+        count, shape = 0, None
+        for picture in demonstration.pictures[camera]():
+            shape = shape or picture.shape
+            if picture.shape != shape:
+                raise InputError(f"its camera {camera} changes size at row {count}")
+            count += 1
+            yield _prepared(picture, options)
+        if count != len(demonstration):
+            raise InputError(f"it has {count} pictures from {camera}, but {len(demonstration)} rows")
+
+
+def _prepared(picture: Array, options: ImportOptions) -> Array:
+    height, width, _ = picture.shape
+    if options.crop is not None:
+        x, y, kept_width, kept_height = (
+            options.crop if options.crop[2:] else _middle(width, height, *options.crop)
+        )
+        if x + kept_width > width or y + kept_height > height:
+            raise InputError(f"--crop reaches beyond its pictures, which are {width}x{height}")
+        picture, width, height = picture[y : y + kept_height, x : x + kept_width], kept_width, kept_height
+    if options.resolution is not None:
+        return fitted(np.ascontiguousarray(picture), options.resolution)
+    try:
+        width, height = check_size((width - width % 2, height - height % 2))  # H.264 has no odd sizes.
+    except ValueError as error:
+        raise InputError(f"its pictures' {error}. Give --resolution") from error
+    return picture[:height, :width]
+
+
+def _middle(width: int, height: int, across: int, down: int) -> tuple[int, int, int, int]:
+    kept_width, kept_height = (
+        min(width, round(height * across / down)),
+        min(height, round(width * down / across)),
+    )
+    return (width - kept_width) // 2, (height - kept_height) // 2, kept_width, kept_height

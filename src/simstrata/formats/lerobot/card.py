@@ -1,0 +1,73 @@
+"""The dataset card."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import simstrata
+from simstrata.episodes.files import atomically
+from simstrata.formats.lerobot.schema import Info
+
+CARD = "README.md"
+MAX_PROMPTS = 50
+_START, _END = (
+    "<!-- simstrata writes this part again when the dataset grows. -->",
+    "<!-- End of that part. -->",
+)
+_HEAD = """---
+task_categories:
+- robotics
+tags:
+- LeRobot
+- simstrata
+configs:
+- config_name: default
+  data_files: data/*/*.parquet
+---
+
+"""
+
+
+def write_card(root: Path, info: Info, prompts: Sequence[str]) -> None:
+    """What the user has written around our part stays, and so does a card that is not ours."""
+    path = root / CARD
+    old = path.read_bytes() if path.exists() else f"{_HEAD}{_START}{_END}\n".encode()
+    before, found, rest = old.partition(_START.encode())
+    if found and _END.encode() in rest:
+        body = f"{_START}\n{_body(info, prompts)}\n{_END}".encode()
+        with atomically(path) as temporary:
+            temporary.write_bytes(before + body + rest.partition(_END.encode())[2])
+
+
+def _body(info: Info, prompts: Sequence[str]) -> str:
+    features = [
+        f"| {_text(key)} | {_text(feature.dtype)} | {' × '.join(map(str, feature.shape))} | "
+        f"{_text(', '.join(feature.columns or ()))} |"
+        for key, feature in info.content.items()
+    ]
+    more = [f"- and {len(prompts) - MAX_PROMPTS:,} more"] if len(prompts) > MAX_PROMPTS else []
+    robot = _text(info.robot_type or "none")
+    lines = [
+        f"A LeRobot {info.codebase_version} dataset, written by simstrata {simstrata.__version__}.",
+        "",
+        "| Robot | Episodes | Frames | Frames a second |",
+        "|---|---|---|---|",
+        f"| {robot} | {info.total_episodes:,} | {info.total_frames:,} | {info.fps} |",
+        "",
+        "## Features",
+        "",
+        "| Key | Type | Shape | Columns |",
+        "|---|---|---|---|",
+        *features,
+        "",
+        "## Tasks",
+        "",
+        *(f"- {_text(prompt)}" for prompt in prompts[:MAX_PROMPTS]),
+        *more,
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _text(text: str) -> str:
+    """On one line, and never taken for Markdown or HTML."""
+    return re.sub(r"([\\`*\[\]<>|&~#!$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split()))

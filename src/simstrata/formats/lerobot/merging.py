@@ -1,0 +1,164 @@
+"""`merge`: several LeRobot datasets as one."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
+
+from simstrata.errors import InputError, unknown
+from simstrata.formats.destination import destination
+from simstrata.formats.exporting import Exported
+from simstrata.formats.lerobot import schema
+from simstrata.formats.lerobot.reader import LeRobotReader
+from simstrata.formats.lerobot.schema import Entry, Feature, feature_differences, new_info, picture_feature
+from simstrata.formats.lerobot.writer import LeRobotWriter
+from simstrata.formats.options import FileSize
+from simstrata.formats.session import Progress
+from simstrata.formats.video import Clip, encode, fitted, rgb_frames
+from simstrata.scene.base import Record
+from simstrata.scene.fields import Names, Size
+from simstrata.settings_files import check_settings, merged
+
+
+def _pairs(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return value
+    renames: dict[str, str] = {}
+    for text in ",".join([value] if isinstance(value, str) else value).split(",") if value else ():
+        old, _, new = (part.strip() for part in text.partition("="))
+        if not (old and new) or renames.setdefault(old, new) != new:
+            raise ValueError(f"write OLD=NEW, once for each feature, not {text!r}")
+    return renames
+
+
+class MergeOptions(Record):
+    format: Literal["lerobot", "lerobot-v3", "lerobot-v2.1"] | None = None
+    rename: Annotated[dict[str, schema.Key], BeforeValidator(_pairs)] = {}  # noqa: RUF012 - pydantic copies it
+    drop: Names = ()
+    resolution: Size | None = None
+    ignore_names: bool = False
+    file_mb: FileSize | None = None
+    overwrite: bool = False
+
+
+@dataclass(frozen=True)
+class _Input:
+    dataset: LeRobotReader
+    keys: dict[str, str]
+    """The merged dataset's key for each feature that is kept."""
+    features: dict[str, Feature]
+    """By that key."""
+
+
+def merge(
+    paths: Sequence[str | Path], out: str | Path, *, progress: Progress = lambda *_: None, **options: Any
+) -> Exported:
+    """Join LeRobot datasets of either version, in order, with new numbers and statistics.
+
+    Args:
+        paths: The datasets. They are only read.
+        out: The new dataset's folder.
+        progress: Called as work is done.
+        **options: `format` (by default v3, or v2.1 if no dataset is v3), `rename` as {old: new}, `drop`,
+            `resolution`, `ignore_names`, `file_mb` and `overwrite`.
+    """
+    wanted = check_settings(MergeOptions, merged({}, options))
+    datasets = [LeRobotReader(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+    if not (total := sum(dataset.info.total_episodes for dataset in datasets)):
+        raise InputError("There are no episodes to merge.")
+    inputs = _agree(datasets, wanted)
+    any_v3 = any(dataset.info.is_v3 for dataset in datasets)
+    format = (
+        "lerobot-v3"
+        if wanted.format in ("lerobot", "lerobot-v3") or (any_v3 and not wanted.format)
+        else "lerobot-v2.1"
+    )
+    features, notices = inputs[0].features, list[str]()
+    if format != "lerobot-v3":
+        _check_for_v2(features, wanted)
+    robots = list(dict.fromkeys(dataset.info.robot_type for dataset in datasets))
+    if robots[1:]:
+        notices.append(f"The robot types differ ({', '.join(map(str, robots))}). The first is kept.")
+    if any(d.info.splits not in ({}, {"train": f"0:{d.info.total_episodes}"}) for d in datasets):
+        notices.append("The datasets' splits are not kept: every episode is in `train`.")
+    info = new_info(schema.VERSIONS[format], datasets[0].info.fps, robots[0], features, wanted.file_mb)
+    seen: Counter[str] = Counter()
+    with (
+        destination(
+            out, [dataset.root for dataset in datasets], "--overwrite", overwrite=wanted.overwrite
+        ) as place,
+        LeRobotWriter(place.staged, info, notices.append) as writer,
+    ):
+        progress("Merging", 0, total)
+        for source in inputs:
+            for entry in source.dataset.entries():
+                with tempfile.TemporaryDirectory(dir=place.parts) as folder:
+                    writer.add(_converted(entry, source, Path(folder), notices))
+                seen.update([entry.origin["id"]] if "id" in entry.origin else [])
+                progress("Merging", writer.info.total_episodes, total)
+    if copies := seen.total() - len(seen):
+        notices.append(f"{copies} of the episodes are copies of others.")
+    return Exported(place.path, format, total, writer.info.total_frames, 0, list(dict.fromkeys(notices)))
+
+
+def _agree(datasets: Sequence[LeRobotReader], wanted: MergeOptions) -> list[_Input]:
+    known = dict.fromkeys(key for dataset in datasets for key in dataset.info.content)
+    for key in (*wanted.rename, *wanted.drop):
+        if key not in known:
+            raise unknown("feature", key, known)
+    first, *others = inputs = [_kept(dataset, wanted) for dataset in datasets]
+    for other in others:
+        differences = list(feature_differences(first.features, other.features, not wanted.ignore_names))
+        advice = " Settle features with --rename OLD=NEW, --drop KEY or --resolution." if differences else ""
+        if first.dataset.info.fps != other.dataset.info.fps:
+            differences.insert(0, f"they have {first.dataset.info.fps} and {other.dataset.info.fps} fps")
+            advice += " For the rate, export again with --fps, which also works out the new actions."
+        if differences:
+            raise InputError(
+                f"{first.dataset.root} and {other.dataset.root} differ: {'; '.join(differences)}.{advice}"
+            )
+    return inputs
+
+
+def _kept(dataset: LeRobotReader, wanted: MergeOptions) -> _Input:
+    content, features = dataset.info.content, dict[str, Feature]()
+    keys = {key: wanted.rename.get(key, key) for key in content if key not in wanted.drop}
+    for old, new in keys.items():
+        if new in features or new in schema.BOOKKEEPING:
+            raise InputError(f"{dataset.root} would have two features named {new}. Drop or rename the other.")
+        features[new] = feature = content[old]
+        if wanted.resolution and feature.dtype == "video" and not feature.is_depth:
+            features[new] = picture_feature("video", wanted.resolution)
+    return _Input(dataset, keys, features)
+
+
+def _check_for_v2(features: Mapping[str, Feature], wanted: MergeOptions) -> None:
+    if wanted.file_mb:
+        raise InputError("--file-mb is for lerobot-v3. Version 2.1 has a file for each episode.")
+    for key, feature in features.items():
+        if feature.is_depth or not (feature.is_number or feature.is_picture or feature.dtype == "string"):
+            raise InputError(f"LeRobot v2.1 cannot hold {key}. Give --drop {key}, or --format lerobot-v3.")
+
+
+def _converted(entry: Entry, source: _Input, folder: Path, notices: list[str]) -> Entry:
+    def renamed(values: Mapping[str, Any]) -> dict[str, Any]:
+        return {new: values[old] for old, new in source.keys.items() if old in values}
+
+    content, root = source.dataset.info.content, source.dataset.root
+    clips, levels = renamed(entry.clips), renamed(entry.levels)
+    for old, new in source.keys.items():
+        if content[old].extent != source.features[new].extent:
+            height, width, _ = source.features[new].extent
+            clip, path = clips[new], folder / f"{new}.mp4"
+            pictures = (fitted(picture, (width, height)) for picture in rgb_frames(clip))
+            levels[new], clips[new] = (
+                encode(pictures, path, (width, height), clip.rate),
+                Clip(path, clip.count, clip.rate),
+            )
+            if (notice := f"{old} of {root} was encoded again, at {width}x{height}.") not in notices:
+                notices.append(notice)
+    return replace(entry, columns=renamed(entry.columns), clips=clips, levels=levels)

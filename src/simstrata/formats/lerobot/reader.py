@@ -1,0 +1,164 @@
+"""Reading a dataset of either version, whoever wrote it."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from simstrata.episodes import layout
+from simstrata.episodes.files import read_json, reading
+from simstrata.errors import DamagedDataError, InputError
+from simstrata.formats.destination import LEROBOT_INFO as INFO
+from simstrata.formats.lerobot import schema
+from simstrata.formats.lerobot.schema import Entry, Info
+from simstrata.formats.video import Clip
+
+READABLE = ("v2.0", schema.V2, schema.V3)
+
+
+def is_lerobot(path: str | Path) -> bool:
+    """Whether a folder is a LeRobot dataset, or a damaged one."""
+    return any(
+        (layout.absolute(path) / name).exists() for name in (INFO, schema.V2_EPISODES, schema.V3_EPISODES)
+    )
+
+
+def read_lines(path: Path) -> Iterator[Any]:
+    with reading(path), path.open("rb") as file:
+        yield from (json.loads(line) for line in file if line.strip())
+
+
+@dataclass(frozen=True)
+class Location:
+    """Where an episode is."""
+
+    index: int
+    length: int
+    rows: Path
+    clips: dict[str, Clip]
+    listed: dict[str, Any]
+    """Its line in the list of episodes, without statistics."""
+
+
+class LeRobotReader:
+    def __init__(self, path: str | Path) -> None:
+        self.root = root = layout.absolute(path)
+        if not is_lerobot(root):
+            reason = f"it has no {INFO}" if root.exists() else "it does not exist"
+            raise InputError(f"{root} is not a LeRobot dataset: {reason}.")
+        stored = read_json(root / INFO)
+        with reading(root / INFO):
+            if (version := stored["codebase_version"]) not in READABLE:
+                raise InputError(f"{root} is a LeRobot {version} dataset. Known: {', '.join(READABLE)}.")
+            self.info = Info.model_validate(stored)
+        self.prompts = self._read_prompts()
+        """By `task_index`."""
+        self._file: tuple[Path, pa.Table] | None = None
+
+    def episode_files(self) -> list[Path]:
+        """Those that list the episodes."""
+        if not self.info.is_v3:
+            return [self.root / schema.V2_EPISODES]
+        return sorted((self.root / schema.V3_EPISODES).glob("*/*.parquet"))
+
+    def locations(self) -> Iterator[Location]:
+        count = 0
+        for path in self.episode_files():
+            with reading(path):
+                for listed in _v3_lines(path) if self.info.is_v3 else read_lines(path):
+                    count += 1
+                    yield self._locate(listed)
+        if count != self.info.total_episodes:
+            raise DamagedDataError(
+                f"{self.root / INFO} counts {self.info.total_episodes} episodes, but {count} are listed."
+            )
+
+    def origins(self) -> Iterator[dict[str, Any]]:
+        return read_lines(self.root / schema.ORIGINS) if (self.root / schema.ORIGINS).exists() else iter(())
+
+    def entries(self) -> Iterator[Entry]:
+        origins = self.origins()
+        origin = next(origins, None)
+        for location in self.locations():
+            while origin is not None and origin.get("episode_index", -1) < location.index:
+                origin = next(origins, None)
+            fits = origin and (origin.get("episode_index"), origin.get("length")) == (
+                location.index,
+                location.length,
+            )
+            yield self.entry(location, origin if origin and fits else {})
+
+    def entry(self, location: Location, origin: dict[str, Any]) -> Entry:
+        path = location.rows
+        with reading(path):
+            if self._file is None or self._file[0] != path:
+                self._file = None
+                self._file = path, pq.ParquetFile(path, pre_buffer=False).read(use_threads=False)
+            table = self._file[1]
+            declared = [key for key, feature in self.info.features.items() if feature.dtype != "video"]
+            if missing := [key for key in (*declared, *schema.BOOKKEEPING) if key not in table.column_names]:
+                raise ValueError(f"it has no column {missing[0]!r}")
+            rows = np.flatnonzero(table["episode_index"].to_numpy() == location.index)
+            if not len(rows) or not len(rows) == location.length == rows[-1] - rows[0] + 1:
+                raise ValueError(
+                    f"it has {len(rows)} rows of episode {location.index}, not {location.length} together"
+                )
+            table = table.slice(rows[0], len(rows))
+            numbers = table["task_index"].to_pylist()
+            if unlisted := set(numbers) - self.prompts.keys():
+                raise ValueError(f"its task_index {unlisted.pop()} is not among the dataset's tasks")
+            levels = {key: np.array(counts) for key, counts in origin.get("levels", {}).items()}
+        entry = Entry(
+            dict(zip(table.column_names, table.columns, strict=True)),
+            [self.prompts[number] for number in numbers],
+            location.clips,
+            levels,
+            origin.get("source", {}),
+        )
+        with reading(path):
+            for key, feature in self.info.features.items():
+                if feature.is_number and (shape := entry.numbers(key).shape[1:]) != feature.shape:
+                    raise ValueError(f"its {key} has the shape {list(shape)}, not {list(feature.shape)}")
+        return entry
+
+    def _locate(self, listed: dict[str, Any]) -> Location:
+        info, index, length = self.info, int(listed["episode_index"]), int(listed["length"])
+
+        def file(key: str | None, prefix: str) -> Path:
+            if info.is_v3:
+                return info.file(
+                    self.root, key, listed[f"{prefix}/chunk_index"], listed[f"{prefix}/file_index"]
+                )
+            return info.file(self.root, key, index // info.chunks_size, index)
+
+        clips = {
+            key: Clip(
+                file(key, f"videos/{key}"),
+                length,
+                info.rate,
+                listed[f"videos/{key}/from_timestamp"] if info.is_v3 else 0.0,
+            )
+            for key in info.keys("video")
+        }
+        return Location(index, length, file(None, "data"), clips, listed)
+
+    def _read_prompts(self) -> dict[int, str]:
+        path = self.root / (schema.V3_TASKS if self.info.is_v3 else schema.V2_TASKS)
+        with reading(path):
+            lines = pq.ParquetFile(path).read().to_pylist() if self.info.is_v3 else read_lines(path)
+            return {
+                int(line["task_index"]): str(line.get("task", line.get("__index_level_0__")))
+                for line in lines
+            }
+
+
+def _v3_lines(path: Path) -> Iterator[dict[str, Any]]:
+    with pq.ParquetFile(path, pre_buffer=False) as file:
+        columns = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
+        for batch in file.iter_batches(256, columns=columns, use_threads=False):
+            yield from batch.to_pylist()

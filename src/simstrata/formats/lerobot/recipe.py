@@ -1,0 +1,209 @@
+"""Turning episodes into a dataset by a recipe, which says what each feature is made from."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from fractions import Fraction
+from itertools import repeat
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from simstrata.episodes import layout
+from simstrata.episodes.files import read_json, reading
+from simstrata.episodes.meta import Meta
+from simstrata.episodes.reader import Episode
+from simstrata.errors import InputError
+from simstrata.formats.lerobot.reader import LeRobotReader
+from simstrata.formats.lerobot.schema import (
+    IMAGE,
+    Entry,
+    Feature,
+    feature_differences,
+    new_info,
+    number_column,
+    picture_feature,
+)
+from simstrata.formats.lerobot.stats import count_millimetres
+from simstrata.formats.lerobot.writer import LeRobotWriter
+from simstrata.formats.sampling import Sampling, stored_clip
+from simstrata.formats.session import Session, Source, verify_recording
+from simstrata.formats.video import Clip, count_levels, encode, fitted_labels, png, quantized_depth
+from simstrata.geometry.poses import Array
+
+Columns: TypeAlias = dict[str, tuple[Array, list[str] | None]]
+"""By key: numbers (T, n) or text (T,), and the names of the columns."""
+
+
+@dataclass(frozen=True)
+class Video:
+    camera: str
+    layer: str | None = "composite"
+    """None is black."""
+
+
+@dataclass(frozen=True)
+class Label:
+    """Lossless pictures, which go in with the rows."""
+
+    camera: str
+    kind: Literal["visible", "amodal", "depth"]
+    entity: str = ""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    version: str
+    sampling: Sampling
+    columns: Callable[[Episode, Array], Columns]
+    """Given the rows that `sampling` chose."""
+    videos: dict[str, Video]
+    labels: dict[str, Label] = field(default_factory=dict)
+    drops_last: bool = False
+
+    def rows(self, meta: Meta) -> Array:
+        return self.sampling.rows(meta)[: -1 if self.drops_last else None]
+
+    def encoded(self, meta: Meta) -> list[str]:
+        """The videos that cannot pass through."""
+        return [
+            key
+            for key, v in self.videos.items()
+            if not (v.layer and self.sampling.keeps_video(meta, v.camera))
+        ]
+
+    def make(self, episode: Episode, folder: Path) -> None:
+        """Whatever takes long."""
+        rows, sizes, levels = self.rows(episode.stored.meta), self.sampling.sizes, {}
+        for key in self.encoded(episode.stored.meta):
+            video = self.videos[key]
+            pictures: Iterator[Array] = repeat(np.zeros((*sizes[video.camera][::-1], 3), np.uint8), len(rows))
+            if video.layer:
+                pictures = self.sampling.pictures(episode, video.camera, video.layer, rows)
+            levels[key] = encode(
+                pictures, folder / f"{key}.mp4", sizes[video.camera], Fraction(self.sampling.fps)
+            )
+        for camera in {label.camera for label in self.labels.values()}:
+            episode.stored.verify(layout.labels_file(camera))
+        with pa.ipc.new_file(
+            folder / "labels.arrow", pa.schema([(key, IMAGE) for key in self.labels])
+        ) as file:
+            for row in rows if self.labels else ():
+                images = {}
+                for key, label in self.labels.items():
+                    picture = self._label(episode, label, row)
+                    counts = count_millimetres(picture) if label.kind == "depth" else count_levels(picture)
+                    levels[key] = levels.get(key, 0) + counts
+                    images[key] = pa.array([{"bytes": png(picture), "path": None}], IMAGE)
+                file.write(pa.record_batch(images))
+        np.savez_compressed(folder / "levels.npz", allow_pickle=False, **levels)
+
+    def _label(self, episode: Episode, label: Label, row: int) -> Array:
+        size = self.sampling.sizes[label.camera]
+        if label.kind == "depth":
+            return quantized_depth(fitted_labels(episode.depth(label.camera, row), size), 0.001)
+        mask = fitted_labels(episode.mask(label.camera, row, label.entity, label.kind == "amodal"), size)
+        return np.repeat((mask * np.uint8(255))[..., None], 3, axis=2)  # Statistics must have three channels.
+
+    def features(self, columns: Columns) -> dict[str, Feature]:
+        sizes = self.sampling.sizes
+        features = {key: picture_feature("video", sizes[video.camera]) for key, video in self.videos.items()}
+        for key, label in self.labels.items():
+            features[key] = picture_feature("image", sizes[label.camera], label.kind == "depth")
+        for key, (values, names) in columns.items():
+            dtype = "string" if values.dtype == object else values.dtype.name
+            features[key] = Feature(dtype=dtype, shape=values.shape[1:] or (1,), names=names)
+        return features
+
+    def entry(self, source: Source, episode: Episode, columns: Columns, part: Path | None) -> Entry:
+        meta, rate = episode.stored.meta, Fraction(self.sampling.fps)
+        count, encoded, clips, levels = len(self.rows(meta)), self.encoded(meta), {}, {}
+        stored = {
+            key: pa.chunked_array([values], pa.string()) if values.dtype == object else number_column(values)
+            for key, (values, _) in columns.items()
+        }
+        if part is not None:
+            with np.load(part / "levels.npz") as file:
+                levels = dict(file)
+            labels = pa.ipc.open_file(pa.memory_map(str(part / "labels.arrow"))).read_all()
+            stored |= {key: labels[key] for key in self.labels}
+            clips = {key: Clip(part / f"{key}.mp4", count, rate) for key in encoded}
+        if passed := {key: video for key, video in self.videos.items() if key not in encoded}:
+            episode.stored.verify(layout.IMAGE_STATS)
+            with reading(episode.path / layout.IMAGE_STATS):
+                histograms = read_json(episode.path / layout.IMAGE_STATS)["histograms"]
+                for key, video in passed.items():
+                    clips[key] = Clip(stored_clip(episode, video.camera, str(video.layer)).path, count, rate)
+                    levels[key] = np.array(histograms[video.camera][video.layer])
+        stored = {key: column.slice(0, count) for key, column in stored.items()}
+        return Entry(stored, [meta.prompt] * count, clips, levels, source.record())
+
+
+def open_growing(session: Session, version: str) -> LeRobotReader | None:
+    """The dataset to append to, if there is one. Its episodes are dropped from the session."""
+    if not session.destination.grows:
+        return None
+    old = LeRobotReader(session.destination.path)
+    if old.info.codebase_version != version:
+        raise InputError(f"{old.root} is a LeRobot {old.info.codebase_version} dataset, not {version}.")
+    with reading(old.root):
+        session.leave_out(origin["source"].get("id") for origin in old.origins())
+    return old
+
+
+def write_dataset(session: Session, recipe: Recipe, old: LeRobotReader | None) -> None:
+    features = _check_features(session, recipe, old)
+    encoded = {recipe.videos[key] for source in session.sources for key in recipe.encoded(source.meta)}
+    for camera, (width, height) in recipe.sampling.sizes.items():
+        if any(video.camera == camera and video.layer for video in encoded):
+            session.notice(
+                f"Camera {camera!r} was encoded again, at {width}x{height} and {recipe.sampling.fps} fps."
+            )
+    robots = [entity.category for entity in session.sources[0].meta.entities if entity.role == "robot"]
+    info = new_info(
+        recipe.version, recipe.sampling.fps, "+".join(robots) or None, features, session.options.file_mb
+    )
+    is_heavy = bool(encoded or recipe.labels)
+    with ExitStack() as stack:
+        if old is not None:
+            session.destination.carry_over()
+        writer = stack.enter_context(
+            LeRobotWriter(session.destination.staged, old.info if old else info, session.notice)
+        )
+        if old is not None:
+            writer.go_on_from(old)
+        for source, episode, part in session.parts(recipe.make if is_heavy else None, repr(recipe.sampling)):
+            columns = _columns(recipe, episode)
+            _compare(features, recipe.features(columns), session.sources[0].path, source.path, session)
+            entry = recipe.entry(source, episode, columns, part if is_heavy else None)
+            writer.add(entry)
+            session.n_frames += len(entry)
+
+
+def _columns(recipe: Recipe, episode: Episode) -> Columns:
+    verify_recording(episode)
+    if not len(recipe.rows(episode.stored.meta)):
+        raise InputError(f"{episode.path} is too short to hold one action at {recipe.sampling.fps} fps.")
+    return recipe.columns(episode, recipe.sampling.rows(episode.stored.meta))
+
+
+def _check_features(session: Session, recipe: Recipe, old: LeRobotReader | None) -> dict[str, Feature]:
+    """Those of the first episode, which must be those of a dataset that is to grow."""
+    first = next(session.episodes())
+    features = recipe.features(_columns(recipe, first))
+    if old is not None:
+        if old.info.fps != recipe.sampling.fps:
+            raise InputError(
+                f"{old.root} has {old.info.fps} fps, and the new episodes {recipe.sampling.fps}."
+            )
+        _compare(old.info.content, features, old.root, first.path, session)
+    return features
+
+
+def _compare(
+    a: dict[str, Feature], b: dict[str, Feature], first: Path, second: Path, session: Session
+) -> None:
+    if differences := list(feature_differences(a, b, not session.options.ignore_names)):
+        raise InputError(f"{first} and {second} cannot be in one dataset: {'; '.join(differences)}.")

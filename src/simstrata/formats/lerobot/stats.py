@@ -1,0 +1,130 @@
+"""Statistics of an episode's features, and of a whole dataset's."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from simstrata.episodes.recording import Spool, slabs
+from simstrata.episodes.video_codec import STATS_SPACING
+from simstrata.formats.lerobot.schema import Entry, Feature
+from simstrata.formats.video import count_levels, decode, rgb_frames
+from simstrata.geometry.poses import Array
+
+QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
+SAMPLES = 100
+"""Pictures that are looked at in an episode whose histograms are not known."""
+GATHER_BYTES = 1 << 24
+"""Quantiles need whole columns. As many are read at once as fit in this."""
+
+Stats: TypeAlias = dict[str, list[Any]]
+
+
+def number_stats(values: Array, quantiles: bool) -> Stats:
+    """Of (N, ...) along its first axis."""
+    values = values.astype(np.float64)
+    stats = {"min": values.min(0), "max": values.max(0), "mean": values.mean(0), "std": values.std(0)}
+    stats["count"] = np.array([len(values)])
+    if quantiles:
+        stats |= zip(QUANTILES, np.quantile(values, list(QUANTILES.values()), axis=0), strict=True)
+    return {name: value.tolist() for name, value in stats.items()}
+
+
+def picture_stats(feature: Feature, levels: Array, count: int, quantiles: bool) -> Stats:
+    """From histograms (channels, levels). Colours run from 0 to 1; depth is in the feature's own unit."""
+    unit = (0.001 if _in_metres(feature) else 1.0) if feature.is_depth else 1 / 255
+    values, shares = np.arange(levels.shape[1]) * unit, levels / levels.sum(1, keepdims=True)
+    mean, seen = (shares * values).sum(1), levels > 0
+    stats = {
+        "min": values[seen.argmax(1)],
+        "max": values[-1 - seen[:, ::-1].argmax(1)],
+        "mean": mean,
+        "std": np.sqrt((shares * (values - mean[:, None]) ** 2).sum(1)),
+    }
+    below = shares.cumsum(1)
+    cuts = {name: values[(below >= share).argmax(1)] for name, share in QUANTILES.items() if quantiles}
+    shaped = [
+        {name: value.reshape(-1, 1, 1).tolist() for name, value in part.items()} for part in (stats, cuts)
+    ]
+    return shaped[0] | {"count": [count]} | shaped[1]
+
+
+def _in_metres(feature: Feature) -> bool:
+    return (feature.info or {}).get("depth_unit") == "m"
+
+
+def count_millimetres(depth: Array) -> Array:
+    """(1, 65536): the histogram of a grid of a depth map's pixels."""
+    grid = np.nan_to_num(depth[::STATS_SPACING, ::STATS_SPACING])
+    return np.bincount(np.clip(np.rint(grid), 0, 65535).astype(np.int64).ravel(), minlength=65536)[None]
+
+
+def measure_levels(entry: Entry, key: str, feature: Feature) -> Array:
+    """The histograms of evenly spaced pictures of an episode."""
+    rows = np.unique(np.linspace(0, len(entry) - 1, SAMPLES).round().astype(int))
+    if feature.is_depth:
+        counts = map(count_millimetres, _millimetres(entry, key, feature, rows))
+    elif feature.dtype == "video":
+        counts = map(count_levels, rgb_frames(entry.clips[key], rows))
+    else:
+        counts = (count_levels(np.asarray(image.convert("RGB"))) for image in entry.images(key, rows))  # type: ignore[assignment]
+    return np.asarray(sum(counts))
+
+
+def _millimetres(entry: Entry, key: str, feature: Feature, rows: Array) -> Iterator[Array]:
+    if feature.dtype == "image":
+        yield from (
+            np.asarray(image) * (1000.0 if _in_metres(feature) else 1.0) for image in entry.images(key, rows)
+        )
+        return
+    info = feature.info or {}
+    near, far, shift = (
+        info.get("video.depth_min", 0.01),
+        info.get("video.depth_max", 10.0),
+        info.get("video.shift", 3.5),
+    )
+    depths = np.linspace(near, far, 4096)
+    if info.get("video.use_log", True):
+        depths = np.geomspace(near + shift, far + shift, 4096) - shift
+    yield from (
+        1000 * depths[frame.to_ndarray(format="gray12le")] for frame in decode(entry.clips[key], rows)
+    )
+
+
+class DatasetStats:
+    """Exact statistics of all rows. The rows wait on disk, so memory holds one column at most."""
+
+    def __init__(self, features: Mapping[str, Feature]) -> None:
+        self._features = features
+        self._rows: dict[str, Spool] = {}
+        self._levels: dict[str, Array] = {}
+        self._count = 0
+
+    def add(self, numbers: Mapping[str, Array], levels: Mapping[str, Array], length: int) -> None:
+        for key, values in numbers.items():
+            if key not in self._rows:
+                self._rows[key] = Spool(values)
+            self._rows[key].extend(values)
+        for key, counts in levels.items():  # Each frame weighs the same, however many pixels were counted.
+            self._levels[key] = self._levels.get(key, 0) + counts * (length / counts[0].sum())
+        self._count += length
+
+    def result(self) -> dict[str, Stats]:
+        stats = {key: _spooled_stats(spool) for key, spool in self._rows.items()}
+        for key, levels in self._levels.items():
+            stats[key] = picture_stats(self._features[key], levels, self._count, True)
+        return {key: stats[key] for key in self._features if key in stats}
+
+
+def _spooled_stats(spool: Spool) -> Stats:
+    count, shape = spool.shape[0], spool.shape[1:]
+    width, step, parts = int(np.prod(shape)), max(GATHER_BYTES // (24 * count), 1), []
+    for first in range(0, width, step):
+        columns = [slab.reshape(len(slab), -1)[:, first : first + step].copy() for _, slab in slabs(spool)]
+        parts.append(number_stats(np.concatenate(columns), True))
+    return {
+        name: [count]
+        if name == "count"
+        else np.concatenate([part[name] for part in parts]).reshape(shape).tolist()
+        for name in parts[0]
+    }

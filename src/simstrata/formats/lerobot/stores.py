@@ -1,0 +1,213 @@
+"""Where each version puts an episode's rows, its videos and its line in the list of episodes."""
+
+import json
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, TextIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from simstrata.episodes.files import write_json
+from simstrata.formats.lerobot import schema
+from simstrata.formats.lerobot.packets import JoinedVideo, Packets
+from simstrata.formats.lerobot.reader import LeRobotReader, Location
+from simstrata.formats.lerobot.schema import Info
+from simstrata.formats.lerobot.stats import DatasetStats, Stats
+from simstrata.geometry.poses import Array
+
+MAX_VIDEO_SECONDS = 900
+"""A video file takes no more episodes after this. lerobot's pyav decoder reads a file's whole index for every
+frame, and its releases before 0.7 hold times as float32, which is too coarse from 1,024 s."""
+LINES_AT_ONCE = 64
+PICTURES_AT_ONCE = 100
+_PANDAS = {
+    "index_columns": ["task"],  # Or every prompt would load as its row's number.
+    "column_indexes": [],
+    "columns": [
+        {"name": name, "field_name": name, "pandas_type": pandas, "numpy_type": numpy, "metadata": None}
+        for name, pandas, numpy in (("task_index", "int64", "int64"), ("task", "unicode", "object"))
+    ],
+}
+
+
+def open_lines(path: Path) -> TextIO:
+    """For appending. An existing file is copied first, as it is shared with the dataset that is growing."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists():
+        shutil.copyfile(path, copy := path.with_suffix(".copy"))
+        copy.replace(path)
+        with path.open("rb+") as file:
+            if file.seek(0, 2) and file.seek(-1, 2) >= 0 and file.read() != b"\n":
+                file.write(b"\n")
+    return path.open("a", encoding="utf-8")
+
+
+def write_line(file: TextIO, value: Any) -> None:
+    file.write(json.dumps(value) + "\n")  # ASCII, since lerobot reads it in the locale's encoding.
+
+
+def _parquet(path: Path, columns: pa.Schema) -> pq.ParquetWriter:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return pq.ParquetWriter(path, columns, use_dictionary=False)
+
+
+class V2Store:
+    """A file for each episode."""
+
+    def __init__(self, root: Path, info: Info, files: ExitStack) -> None:
+        self._root, self._info = root, info
+        self._episodes, self._stats = (
+            files.enter_context(open_lines(root / name)) for name in (schema.V2_EPISODES, schema.V2_STATS)
+        )
+
+    def add_rows(self, table: pa.Table) -> dict[str, Any]:
+        images = {key: {"_type": "Image"} for key in self._info.keys("image")}
+        if images:
+            table = table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": images}})})
+        with _parquet(self._file(None), table.schema) as file:
+            file.write_table(table, PICTURES_AT_ONCE if images else None)
+        return {}
+
+    def add_video(self, key: str, clip: Packets) -> dict[str, Any]:
+        video = JoinedVideo(self._file(key), clip, self._info.rate)
+        try:
+            video.add(clip)
+        finally:
+            video.close()
+        return {}
+
+    def add_line(self, line: Mapping[str, Any], stats: Mapping[str, Stats]) -> None:
+        write_line(self._episodes, line)
+        write_line(self._stats, {"episode_index": line["episode_index"], "stats": stats})
+
+    def count(self, numbers: Mapping[str, Array], levels: Mapping[str, Array], length: int) -> None:
+        """The loader adds up the episodes' statistics itself."""
+
+    def finish(self, prompts: Sequence[str]) -> dict[str, Any]:
+        (self._root / schema.V2_TASKS).unlink(missing_ok=True)
+        with open_lines(self._root / schema.V2_TASKS) as file:
+            for number, prompt in enumerate(prompts):
+                write_line(file, {"task_index": number, "task": prompt})
+        info = self._info
+        chunks = -(-info.total_episodes // info.chunks_size)
+        return {"total_videos": info.total_episodes * len(info.keys("video")), "total_chunks": chunks}
+
+    def _file(self, key: str | None) -> Path:
+        index = self._info.total_episodes
+        return self._info.file(self._root, key, index // self._info.chunks_size, index)
+
+
+class V3Store:
+    """Many episodes in each file. A dataset that grows gets new files, and keeps its old ones as they are."""
+
+    def __init__(self, root: Path, info: Info, files: ExitStack) -> None:
+        self._root, self._info = root, info
+        self._last: dict[str, int] = {}
+        """The number of each series' last file, over all chunks, by its prefix in the list of episodes."""
+        self._open: dict[str, Any] = {}
+        self._data_bytes = 0
+        self._lines: list[dict[str, Any]] = []
+        self._columns: pa.Schema | None = None
+        self._stats = DatasetStats(info.features)
+        self.count = self._stats.add
+        files.callback(self._close)
+
+    def go_on_from(self, old: LeRobotReader, locations: Sequence[Location]) -> None:
+        for location in locations:
+            for name, number in location.listed.items():
+                if (prefix := name.removesuffix("/file_index")) != name:
+                    number += location.listed[f"{prefix}/chunk_index"] * self._info.chunks_size
+                    self._last[prefix] = max(self._last.get(prefix, -1), number)
+        for path in old.episode_files():  # The loader reads them all as one table.
+            self._columns = self._columns or pq.read_schema(path)
+            number = int(path.parent.name.rpartition("-")[2]) * self._info.chunks_size + int(
+                path.stem.rpartition("-")[2]
+            )
+            self._last["meta/episodes"] = max(self._last.get("meta/episodes", -1), number)
+
+    def add_rows(self, table: pa.Table) -> dict[str, Any]:
+        file = self._open.get("data")
+        if (
+            file is None
+            or file.schema != table.schema
+            or self._is_full("data", self._data_bytes + table.nbytes)
+        ):
+            path = self._info.file(self._root, None, *self._next("data"))
+            file = self._open["data"] = _parquet(path, table.schema)
+            self._data_bytes = 0
+        file.write_table(table, PICTURES_AT_ONCE if self._info.keys("image") else None)
+        self._data_bytes += table.nbytes
+        first = self._info.total_frames
+        return self._place("data") | {"dataset_from_index": first, "dataset_to_index": first + len(table)}
+
+    def add_video(self, key: str, clip: Packets) -> dict[str, Any]:
+        prefix, rate = f"videos/{key}", self._info.rate
+        video = self._open.get(prefix)
+        if (
+            video is None
+            or video.kind != clip.kind
+            or self._is_full("video", video.bytes + sum(packet.size for packet in clip.packets))
+            or video.frames + len(clip.packets) > MAX_VIDEO_SECONDS * rate
+        ):
+            video = self._open[prefix] = JoinedVideo(
+                self._info.file(self._root, key, *self._next(prefix)), clip, rate
+            )
+        start = video.frames
+        video.add(clip)
+        times = {
+            f"{prefix}/from_timestamp": float(start / rate),
+            f"{prefix}/to_timestamp": float(video.frames / rate),
+        }
+        return self._place(prefix) | times
+
+    def add_line(self, line: Mapping[str, Any], stats: Mapping[str, Stats]) -> None:
+        if not self._lines and "meta/episodes" not in self._open:
+            self._next("meta/episodes")
+        flat = {f"stats/{key}/{name}": value for key, own in stats.items() for name, value in own.items()}
+        self._lines.append({**line, **flat, **self._place("meta/episodes")})
+        if len(self._lines) == LINES_AT_ONCE:
+            self._write_lines()
+
+    def finish(self, prompts: Sequence[str]) -> dict[str, Any]:
+        if self._lines:
+            self._write_lines()
+        tasks = pa.table(
+            {"task_index": pa.array(range(len(prompts)), pa.int64()), "task": pa.array(prompts, pa.string())}
+        )
+        (self._root / schema.V3_TASKS).unlink(missing_ok=True)
+        pq.write_table(
+            tasks.replace_schema_metadata({"pandas": json.dumps(_PANDAS)}), self._root / schema.V3_TASKS
+        )
+        write_json(self._root / schema.V3_STATS, self._stats.result())
+        return {}
+
+    def _write_lines(self) -> None:
+        table = pa.Table.from_pylist(self._lines, self._columns)
+        if "meta/episodes" not in self._open:
+            chunk, number = self._place("meta/episodes").values()
+            path = self._root / schema.V3_EPISODES / f"chunk-{chunk:03d}/file-{number:03d}.parquet"
+            self._open["meta/episodes"], self._columns = _parquet(path, table.schema), table.schema
+        self._open["meta/episodes"].write_table(table)
+        self._lines.clear()
+
+    def _is_full(self, kind: str, size: int) -> bool:
+        return bool(size > getattr(self._info, f"{kind}_files_size_in_mb", 100) * 2**20)
+
+    def _next(self, prefix: str) -> tuple[int, int]:
+        """Close a series' file, and give the chunk and number of its next."""
+        if prefix in self._open:
+            self._open.pop(prefix).close()
+        self._last[prefix] = self._last.get(prefix, -1) + 1
+        return divmod(self._last[prefix], self._info.chunks_size)
+
+    def _place(self, prefix: str) -> dict[str, int]:
+        chunk, number = divmod(self._last[prefix], self._info.chunks_size)
+        return {f"{prefix}/chunk_index": chunk, f"{prefix}/file_index": number}
+
+    def _close(self) -> None:
+        with ExitStack() as files:
+            for file in self._open.values():
+                files.callback(file.close)

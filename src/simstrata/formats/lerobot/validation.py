@@ -1,0 +1,157 @@
+"""Checking a LeRobot dataset for what its loader refuses, and for what it would load wrongly."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from simstrata.episodes import layout
+from simstrata.episodes.files import read_json, reading
+from simstrata.episodes.validation import Fault, Validation
+from simstrata.errors import DamagedDataError
+from simstrata.formats.destination import LEROBOT_INFO as INFO
+from simstrata.formats.lerobot import schema
+from simstrata.formats.lerobot.packets import Packets
+from simstrata.formats.lerobot.reader import LeRobotReader, Location, read_lines
+from simstrata.formats.lerobot.schema import Entry, Feature
+from simstrata.formats.lerobot.stats import DatasetStats, Stats, number_stats
+from simstrata.formats.video import TOLERANCE, decode
+
+STATS_TOLERANCE = 2e-3
+"""As a share of a column's largest value. lerobot adds up squares in float32."""
+
+
+def validate_lerobot(path: str | Path, quick: bool, progress: Callable[[int, int], None]) -> Validation:
+    """`quick` counts frames, but decodes none."""
+    root, messages, checker = layout.absolute(path), dict[str, None](), None
+    try:
+        checker = _Checker(LeRobotReader(root), quick)
+        for message in checker.faults(progress):
+            messages[message] = None
+    except DamagedDataError as error:
+        messages[str(error)] = None
+    return Validation(checker.n_episodes if checker else 0, [Fault(root, message) for message in messages])
+
+
+class _Checker:
+    def __init__(self, dataset: LeRobotReader, quick: bool) -> None:
+        self._dataset, self._info, self._quick = dataset, dataset.info, quick
+        self._numeric = {key: feature for key, feature in self._info.content.items() if feature.is_number}
+        self._stats = DatasetStats(self._numeric)
+        self._claimed: dict[Path, float] = {}
+        """For each video file, the time up to which episodes have used it."""
+        self.n_episodes = self._n_frames = 0
+
+    def faults(self, progress: Callable[[int, int], None]) -> Iterator[str]:
+        dataset, info, is_whole, used = self._dataset, self._info, True, set()
+        yield from self._check_prompts()
+        lines = read_lines(dataset.root / schema.V2_STATS) if info.codebase_version == schema.V2 else None
+        for location in dataset.locations():
+            progress(self.n_episodes, info.total_episodes)
+            used.add(location.rows)
+            stored: Any = None if lines is None else next(lines, {})
+            try:
+                entry = dataset.entry(location, {})
+                with reading(location.rows):
+                    found = [*self._check_rows(location, entry, stored), *self._check_pictures(entry)]
+                yield from (f"Episode {location.index}: {message}." for message in found)
+            except DamagedDataError as error:
+                is_whole = False
+                yield str(error)
+            self.n_episodes += 1
+            self._n_frames += location.length
+        progress(self.n_episodes, info.total_episodes)
+        if not self.n_episodes:
+            yield "The dataset has no episodes."
+        if self._n_frames != info.total_frames:
+            yield f"{INFO} counts {info.total_frames} frames, but the episodes have {self._n_frames}."
+        for stray in sorted(set(dataset.root.glob("data/*/*.parquet")) - used):
+            yield f"{stray} belongs to no episode, but the loader would read its rows."
+        if info.is_v3 and is_whole and self.n_episodes:
+            with reading(dataset.root / schema.V3_STATS):
+                wrong = _stale(read_json(dataset.root / schema.V3_STATS), self._stats.result(), info.content)
+                yield from (f"{schema.V3_STATS}: {message}." for message in wrong)
+
+    def _check_prompts(self) -> Iterator[str]:
+        prompts, info = self._dataset.prompts, self._info
+        if (list(prompts) if info.is_v3 else sorted(prompts)) != list(range(info.total_tasks)):
+            yield f"The tasks are not numbered from 0 to {info.total_tasks - 1}, as {INFO} says."
+        if info.is_v3:
+            metadata = pq.read_schema(self._dataset.root / schema.V3_TASKS).metadata or {}
+            if json.loads(metadata.get(b"pandas", b"{}")).get("index_columns") not in (
+                ["task"],
+                ["__index_level_0__"],
+            ):
+                yield f"{schema.V3_TASKS} is not indexed by task, so every prompt would load as a number."
+
+    def _check_rows(self, location: Location, entry: Entry, stored: Any) -> Iterator[str]:
+        info, frames, listed = self._info, np.arange(len(entry)), location.listed
+        if location.index != self.n_episodes:
+            yield f"it is listed in place {self.n_episodes}"
+        for key, expected in (("frame_index", frames), ("index", self._n_frames + frames)):
+            if not np.array_equal(entry.numbers(key)[:, 0], expected):
+                yield f"{key} does not count up from {expected[0]}"
+        span = [self._n_frames, self._n_frames + len(entry)]
+        if info.is_v3 and [listed["dataset_from_index"], listed["dataset_to_index"]] != span:
+            yield f"its rows are {span[0]} to {span[1]}, but dataset_from_index and dataset_to_index differ"
+        if not (np.abs(entry.numbers("timestamp")[:, 0] - frames / info.fps) <= TOLERANCE).all():
+            yield f"its timestamps are not frame_index / {info.fps}"
+        if set(listed["tasks"]) != set(entry.prompts):
+            yield f"its rows have the task {entry.prompts[0]!r}, but it is listed with {listed['tasks']}"
+        for key, column in entry.columns.items():
+            if info.is_v3 and key not in info.features:
+                yield f"the column {key} is not among the features"
+            elif (
+                info.is_v3
+                and info.features[key].is_number
+                and info.features[key].shape == (1,)
+                and pa.types.is_nested(column.type)
+            ):
+                yield f"{key} holds lists of one number, where the loader needs numbers"
+        numbers = {key: entry.numbers(key) for key in self._numeric}
+        yield from (
+            f"{key} has numbers that are not finite" for key in numbers if not np.isfinite(numbers[key]).all()
+        )
+        self._stats.add({key: values.astype(np.float64) for key, values in numbers.items()}, {}, len(entry))
+        if stored is not None:
+            own = stored.get("stats", {}) if stored.get("episode_index") == location.index else {}
+            yield from _stale(
+                own, {key: number_stats(values, False) for key, values in numbers.items()}, info.content
+            )
+
+    def _check_pictures(self, entry: Entry) -> Iterator[str]:
+        for key, clip in entry.clips.items():
+            if clip.start + TOLERANCE < self._claimed.get(clip.path, 0):
+                yield f"its part of {clip.path} overlaps an earlier episode's"
+            self._claimed[clip.path] = clip.start + float(clip.count / clip.rate)
+            with Packets(clip) as packets:
+                if packets.size[::-1] != self._info.features[key].extent[:2]:
+                    yield f"{key} is {packets.size[0]}x{packets.size[1]}, unlike its feature"
+                is_counted = packets.stand_alone
+            if not (self._quick and is_counted):
+                sum(1 for _ in decode(clip))
+        for key in self._info.keys("image"):
+            for image in entry.images(key, range(1 if self._quick else len(entry))):
+                image.load()
+                if image.size[::-1] != self._info.features[key].extent[:2]:
+                    yield f"{key} is {image.width}x{image.height}, unlike its feature"
+                    break
+
+
+def _stale(
+    stored: Mapping[str, Stats], actual: Mapping[str, Stats], features: Mapping[str, Feature]
+) -> Iterator[str]:
+    for key, feature in features.items():
+        if key not in stored and (feature.is_number or feature.is_picture):
+            yield f"there are no statistics of {key}"
+        elif key in actual:
+            slack = STATS_TOLERANCE * np.abs([actual[key]["min"], actual[key]["max"]]).max(0).ravel() + 1e-7
+            for name in ("min", "max", "mean", "std"):
+                claimed, true = np.ravel(stored[key].get(name, ())), np.ravel(actual[key][name])
+                if claimed.shape != true.shape or (np.abs(claimed - true) > slack).any():
+                    yield f"the {name} of {key} is not that of the rows"
+                    break

@@ -1,0 +1,197 @@
+"""Writing a dataset of either version, an episode at a time."""
+
+import json
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from simstrata.episodes.files import atomically, reading
+from simstrata.errors import DamagedDataError, InputError
+from simstrata.formats.destination import LEROBOT_INFO as INFO
+from simstrata.formats.lerobot import schema
+from simstrata.formats.lerobot.card import write_card
+from simstrata.formats.lerobot.packets import Packets
+from simstrata.formats.lerobot.reader import LeRobotReader
+from simstrata.formats.lerobot.schema import Entry, Feature, Info, number_column
+from simstrata.formats.lerobot.stats import measure_levels, number_stats, picture_stats
+from simstrata.formats.lerobot.stores import V2Store, V3Store, open_lines, write_line
+from simstrata.formats.video import TOLERANCE, Clip, decode, encode, rgb_frames
+from simstrata.geometry.poses import Array
+
+
+class LeRobotWriter:
+    """Numbers episodes, rows and prompts, and takes statistics. Use it in a `with` block."""
+
+    def __init__(self, root: Path, info: Info, notice: Callable[[str], None]) -> None:
+        self.root, self.info, self._notice = root, info.model_copy(deep=True), notice
+        self._splits_all = info.splits in ({}, {"train": f"0:{info.total_episodes}"})
+        self._prompts: dict[str, int] = {}
+        self._codecs: dict[str, str] = {}
+        self._files = ExitStack()
+        self._origins = self._files.enter_context(open_lines(root / schema.ORIGINS))
+        self._store = (V3Store if info.is_v3 else V2Store)(root, self.info, self._files)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, *details: object) -> None:
+        with self._files:
+            if error is None:
+                self._finish()
+
+    def go_on_from(self, old: LeRobotReader) -> None:
+        """Take in a dataset whose files are already at `root`, and whose `info` this writer was given."""
+        if sorted(old.prompts) != list(range(len(old.prompts))) or len(set(old.prompts.values())) < len(
+            old.prompts
+        ):
+            raise DamagedDataError(
+                f"{old.root} does not number its tasks from 0, once each. `simstrata merge` can."
+            )
+        self._prompts = {prompt: number for number, prompt in sorted(old.prompts.items())}
+        self._codecs = {
+            key: codec for key, f in old.info.features.items() if (codec := (f.info or {}).get("video.codec"))
+        }
+        if not self._splits_all:
+            self._notice(f"The dataset keeps its splits, {old.info.splits}, so the new episodes are in none.")
+        if isinstance(self._store, V3Store):
+            self._store.go_on_from(old, list(old.locations()))
+            for entry in old.entries():
+                with reading(old.root):
+                    self._store.count(self._numbers(entry), self._levels(entry), len(entry))
+
+    def add(self, entry: Entry) -> None:
+        info, length = self.info, len(entry)
+        entry = replace(entry, columns=entry.columns | self._bookkeeping(entry))
+        numbers, levels = self._numbers(entry), self._levels(entry)
+        columns = {
+            key: number_column(numbers[key])
+            if key in numbers and len(feature.shape) == 1
+            else entry.columns[key]
+            for key, feature in info.features.items()
+            if feature.dtype != "video"
+        }
+        line = {
+            "episode_index": info.total_episodes,
+            "tasks": list(dict.fromkeys(entry.prompts)),
+            "length": length,
+        }
+        line |= self._store.add_rows(pa.table(columns))
+        for key in info.keys("video"):
+            line |= self._add_video(key, entry.clips[key])
+        stats = {key: number_stats(values, info.is_v3) for key, values in numbers.items()}
+        stats |= {
+            key: picture_stats(info.features[key], counts, length, info.is_v3)
+            for key, counts in levels.items()
+        }
+        self._store.add_line(line, {key: stats[key] for key in info.features if key in stats})
+        self._store.count(numbers, levels, length)
+        colors = {key: counts.tolist() for key, counts in levels.items() if not info.features[key].is_depth}
+        origin = {
+            "episode_index": info.total_episodes,
+            "length": length,
+            "source": entry.origin,
+            "levels": colors,
+        }
+        write_line(self._origins, origin)
+        info.total_episodes += 1
+        info.total_frames += length
+
+    def _bookkeeping(self, entry: Entry) -> dict[str, pa.ChunkedArray]:
+        info, frames = self.info, np.arange(len(entry))
+        exact = frames / float(info.rate)
+        times = exact.astype(np.float32)
+        errors = np.abs(times - exact) if info.is_v3 else np.abs(np.diff(times) - 1 / info.fps)
+        if (errors >= TOLERANCE).any() and (info.keys("video") or not info.is_v3):
+            longest = exact[(errors >= TOLERANCE).argmax()]
+            raise InputError(
+                f"Episode {info.total_episodes} lasts {exact[-1]:,.0f} s. LeRobot {info.codebase_version} "
+                f"keeps time as float32, and at {info.fps} fps cannot load one of over {longest:,.0f} s."
+            )
+        values = {
+            "timestamp": times,
+            "frame_index": frames,
+            "episode_index": np.full(len(entry), info.total_episodes),
+            "index": info.total_frames + frames,
+            "task_index": np.array(
+                [self._prompts.setdefault(prompt, len(self._prompts)) for prompt in entry.prompts]
+            ),
+        }
+        return {key: pa.chunked_array([column]) for key, column in values.items()}
+
+    def _numbers(self, entry: Entry) -> dict[str, Array]:
+        return {
+            key: entry.numbers(key).astype(feature.dtype, copy=False).reshape(len(entry), *feature.shape)
+            for key, feature in self.info.features.items()
+            if feature.is_number
+        }
+
+    def _levels(self, entry: Entry) -> dict[str, Array]:
+        return {
+            key: entry.levels[key] if key in entry.levels else measure_levels(entry, key, feature)
+            for key, feature in self.info.features.items()
+            if feature.is_picture
+        }
+
+    def _add_video(self, key: str, clip: Clip) -> dict[str, Any]:
+        feature = self.info.features[key]
+        with Packets(clip) as packets:
+            if packets.size[::-1] != feature.extent[:2]:
+                raise DamagedDataError(
+                    f"{clip.path} is {packets.size[0]}x{packets.size[1]}, unlike its feature {key}."
+                )
+            if packets.stand_alone:
+                self._describe(key, packets)
+                return self._store.add_video(key, packets)
+        sum(1 for _ in decode(clip))  # Missing frames are damage, and reported as such.
+        if feature.is_depth:
+            raise InputError(f"{clip.path} cannot be cut between episodes without loss. Give --drop {key}.")
+        self._notice(f"{key} was encoded again where an episode did not start at a keyframe.")
+        with tempfile.TemporaryDirectory() as folder:
+            encode(rgb_frames(clip), path := Path(folder, "clip.mp4"), packets.size, clip.rate)
+            return self._add_video(key, Clip(path, clip.count, clip.rate))
+
+    def _describe(self, key: str, packets: Packets) -> None:
+        if key not in self._codecs:
+            self._codecs[key] = packets.codec
+            self.info.features[key] = _described(self.info.features[key], packets, self.info)
+        elif packets.codec != self._codecs[key]:
+            self._notice(
+                f"{key} has files in both {self._codecs[key]} and {packets.codec}. "
+                "The loaders read both; info.json names the first."
+            )
+
+    def _finish(self) -> None:
+        info = self.info
+        info.total_tasks = len(self._prompts)
+        if self._splits_all:
+            info.splits = {"train": f"0:{info.total_episodes}"}
+        stored = info.model_dump(mode="json") | self._store.finish(list(self._prompts))
+        stored["features"] = {key: _stored(feature) for key, feature in stored.pop("features").items()}
+        with atomically(self.root / INFO) as path:
+            path.write_text(json.dumps(stored, indent=4) + "\n", encoding="ascii")
+        write_card(self.root, info, list(self._prompts))
+
+
+def _stored(feature: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in feature.items() if key != "info" or value is not None}
+
+
+def _described(feature: Feature, packets: Packets, info: Info) -> Feature:
+    facts = {
+        "video.height": packets.size[1],
+        "video.width": packets.size[0],
+        "video.codec": packets.codec,
+        "video.pix_fmt": packets.pixel_format,
+        "video.fps": info.fps,
+        "video.channels": feature.extent[2],
+        "has_audio": False,
+        "is_depth_map" if info.is_v3 else "video.is_depth_map": feature.is_depth,
+    }
+    kept = (feature.info or {}) if feature.is_depth else {}
+    return Feature(dtype="video", shape=feature.shape, names=feature.names, info=kept | facts)

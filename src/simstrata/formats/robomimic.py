@@ -1,0 +1,173 @@
+"""robomimic's HDF5 file, with MimicGen's `datagen_info`."""
+
+import json
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+
+import h5py
+import numpy as np
+from isal import isal_zlib
+
+from simstrata.episodes.reader import Episode
+from simstrata.errors import InputError
+from simstrata.formats.controls import ArmTrack, Controls, read_controls, steady_quaternions
+from simstrata.formats.options import HDF5_SUFFIXES
+from simstrata.formats.sampling import Sampling, choose_sampling
+from simstrata.formats.session import Session, unique_keys, verify_recording
+from simstrata.formats.signals import subtask_signals
+from simstrata.geometry.poses import Array, to_matrix
+
+FILE = "demo.hdf5"
+GYM = 2
+"""robomimic's number for an environment that is not robosuite's."""
+
+
+def write(session: Session) -> None:
+    options, target = session.options, session.destination.staged
+    layers = options.layers or ("composite",)
+    sampling = choose_sampling(session, layers, options.cameras, options.fps, options.resolution)
+    images = unique_keys(
+        (f"{camera}{'' if layer == 'composite' else f'_{layer}'}_image", (camera, layer))
+        for camera in sampling.sizes
+        for layer in layers
+    )
+    first, offset, scale = _survey(session, sampling)
+    if session.destination.path.suffix.lower() not in HDF5_SUFFIXES:
+        target.mkdir()
+        session.write_manifest()
+        target /= FILE
+    # Through Python's file object, since HDF5's own driver crashes on a full disk.
+    with target.open("w+b") as stream, h5py.File(stream, "w") as file:
+        data, tasks = file.create_group("data"), dict[str, None]()
+        make = partial(_write_images, sampling, images) if images else None
+        for number, (source, episode, part) in enumerate(session.parts(make, repr(sampling))):
+            demo, meta = data.create_group(f"demo_{number}"), episode.stored.meta
+            rows = sampling.rows(meta)
+            controls = read_controls(episode, rows, options.controller)
+            demo.attrs.update(
+                num_samples=len(rows), ep_meta=json.dumps({"lang": meta.prompt} | source.record())
+            )
+            demo.attrs["success"] = meta.success
+            for name, values in _series(episode, rows, controls, offset, scale):
+                demo[name] = values
+            if images:
+                with h5py.File(part / "images.h5") as pictures:
+                    for key in images:
+                        pictures.copy(key, demo.require_group("obs"))
+            _write_next_observations(demo)
+            session.n_frames += len(rows)
+            tasks[meta.task] = None
+        described = {
+            "control_freq": sampling.fps,
+            "controller": options.controller,
+            "state_names": first.state_names,
+            "action_names": first.action_names,
+            "action_offset": offset.tolist(),
+            "action_scale": scale.tolist(),
+        }
+        data.attrs["total"] = session.n_frames
+        data.attrs["env_args"] = json.dumps(
+            {"env_name": "+".join(tasks), "type": GYM, "env_kwargs": described}
+        )
+        _write_masks(file, len(session.sources), options.valid_share)
+
+
+def _survey(session: Session, sampling: Sampling) -> tuple[Controls, Array, Array]:
+    """The first episode's controls, and the offset and scale that bring every action within -1 and 1."""
+    first, low, high = None, np.zeros(0), np.zeros(0)
+    for episode in session.episodes():
+        verify_recording(episode)
+        own = read_controls(episode, sampling.rows(episode.stored.meta), session.options.controller)
+        if not own.action_names:
+            raise InputError(f"{episode.path} has no robot's actions, which robomimic needs.")
+        if first is None:
+            first, (low, high) = own, np.array([limits or (-1.0, 1.0) for limits in own.limits]).T
+        if (own.state_names, own.action_names) != (first.state_names, first.action_names):
+            columns = " and ".join(",".join(controls.state_names) for controls in (first, own))
+            raise InputError(
+                f"{session.sources[0].path} and {episode.path} have different robots: {columns}."
+            )
+        both = np.concatenate([own.action, own.commanded])
+        low, high = np.minimum(low, both.min(0)), np.maximum(high, both.max(0))
+    assert first is not None
+    return first, (high + low) / 2, (high - low) / 2
+
+
+def _series(
+    episode: Episode, rows: Array, controls: Controls, offset: Array, scale: Array
+) -> Iterator[tuple[str, Array]]:
+    yield "actions", np.clip((controls.action - offset) / scale, -1, 1)
+    yield "actions_commanded", np.clip((controls.commanded - offset) / scale, -1, 1)
+    yield "actions_unscaled", controls.action
+    with episode.stored.trajectory() as file:
+        states = file["engine_state"][:][rows]
+    yield "states", states if states.shape[1] else episode.state[rows]
+    dones = (np.arange(len(rows)) == len(rows) - 1).astype(np.int64)
+    yield "dones", dones
+    yield "rewards", dones * float(episode.meta["success"])
+    yield "obs/state", controls.state
+    objects = {
+        name: episode.pose(name)[rows] for name, entity in episode.entities.items() if entity.role == "object"
+    }
+    if objects:  # robosuite's quaternions are xyzw.
+        yield (
+            "obs/object",
+            np.concatenate([pose[:, [0, 1, 2, 4, 5, 6, 3]] for pose in objects.values()], axis=1),
+        )
+    arms = [ArmTrack(episode, robot, rows) for robot in episode.stored.outline.robots if robot.arm]
+    for number, arm in enumerate(arms):
+        columns, finger = (
+            [episode.joint_names.index(name) for name in arm.parts.joints],
+            arm.state[rows, -1] / 2,
+        )
+        yield f"obs/robot{number}_joint_pos", arm.state[rows, :-1]
+        yield f"obs/robot{number}_joint_vel", episode.joint_velocities[rows][:, columns]
+        yield f"obs/robot{number}_eef_pos", arm.tool[rows, :3, 3]
+        yield f"obs/robot{number}_eef_quat", steady_quaternions(arm.tool[rows])
+        yield f"obs/robot{number}_gripper_qpos", np.column_stack([finger, -finger])
+    if arms:
+        yield "datagen_info/eef_pose", np.concatenate([arm.tool[rows] for arm in arms], axis=1)
+        yield "datagen_info/target_pose", np.concatenate([arm.tool_targets() for arm in arms], axis=1)
+        yield "datagen_info/gripper_action", np.concatenate([arm.grip for arm in arms], axis=1)
+        for name, pose in objects.items():
+            yield f"datagen_info/object_poses/{name}", to_matrix(pose)
+        for name, signal in subtask_signals(episode).items():
+            yield f"datagen_info/subtask_term_signals/{name}", signal[rows]
+
+
+def _write_images(
+    sampling: Sampling, images: Mapping[str, tuple[str, str]], episode: Episode, folder: Path
+) -> None:
+    rows = sampling.rows(episode.stored.meta)
+    with (folder / "images.h5").open("w+b") as stream, h5py.File(stream, "w") as file:
+        for key, (camera, layer) in images.items():
+            shape = (*sampling.sizes[camera][::-1], 3)
+            dataset = file.create_dataset(
+                key, (len(rows), *shape), "u1", chunks=(1, *shape), compression="gzip"
+            )
+            for index, picture in enumerate(sampling.pictures(episode, camera, layer, rows)):
+                dataset.id.write_direct_chunk((index, 0, 0, 0), isal_zlib.compress(picture.tobytes(), 1))
+
+
+def _write_next_observations(demo: h5py.Group) -> None:
+    """`obs` a row later, with the last repeated. Pictures are HDF5 views, and take no room."""
+    following = demo.create_group("next_obs")
+    for key, dataset in demo["obs"].items():
+        if dataset.dtype != np.uint8 or len(dataset) == 1:
+            following[key] = np.concatenate([dataset[1:], dataset[-1:]])
+            continue
+        source, view = (
+            h5py.VirtualSource(".", dataset.name, dataset.shape),
+            h5py.VirtualLayout(dataset.shape, "u1"),
+        )
+        view[:-1], view[-1] = source[1:], source[-1]
+        following.create_virtual_dataset(key, view)
+
+
+def _write_masks(file: h5py.File, count: int, share: float) -> None:
+    """Validation episodes are evenly spread, so that each task gets its share."""
+    held = min(max(round(count * share), share > 0), count - 1)
+    valid = {(2 * i + 1) * count // (2 * held) for i in range(held)}
+    for name, numbers in (("train", set(range(count)) - valid), ("valid", valid)):
+        file[f"mask/{name}"] = np.array([f"demo_{number}" for number in sorted(numbers)], dtype="S")

@@ -1,0 +1,104 @@
+"""One frame rate and one set of cameras for a whole dataset, and the rows that each episode gives to it."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from simstrata.episodes import layout
+from simstrata.episodes.meta import Meta
+from simstrata.episodes.reader import Episode
+from simstrata.errors import InputError
+from simstrata.formats.session import Session, rendered_cameras
+from simstrata.formats.video import Clip, fitted, rgb_frames
+from simstrata.geometry.poses import Array
+
+
+@dataclass(frozen=True)
+class Sampling:
+    fps: int
+    sizes: dict[str, tuple[int, int]]
+    """By camera: width and height."""
+
+    def rows(self, meta: Meta) -> Array:
+        """For each frame, the nearest row at which every camera took a picture. Nothing is interpolated."""
+        stride = _common_stride(meta, self.sizes)
+        step = Fraction(meta.fps, stride * self.fps)
+        count = math.floor((meta.n_frames - 1) // stride / step) + 1
+        return stride * ((2 * step.numerator * np.arange(count) + step.denominator) // (2 * step.denominator))
+
+    def keeps_video(self, meta: Meta, camera: str) -> bool:
+        shot = meta.cameras[camera]
+        return (shot.width, shot.height) == self.sizes[camera] and meta.fps == self.fps * shot.stride
+
+    def pictures(self, episode: Episode, camera: str, layer: str, rows: Array) -> Iterator[Array]:
+        frames = rgb_frames(stored_clip(episode, camera, layer), rows // episode.rows(camera).step)
+        return (fitted(frame, self.sizes[camera]) for frame in frames)
+
+
+def stored_clip(episode: Episode, camera: str, layer: str) -> Clip:
+    """One of an episode's videos, checked against its checksum."""
+    name, rows = layout.video_file(camera, layer), episode.rows(camera)
+    episode.stored.verify(name)
+    return Clip(episode.path / name, len(rows), Fraction(episode.stored.meta.fps, rows.step))
+
+
+def _common_stride(meta: Meta, cameras: Collection[str]) -> int:
+    return math.lcm(*(meta.cameras[camera].stride for camera in cameras))
+
+
+def choose_sampling(
+    session: Session,
+    layers: Collection[str],
+    cameras: Sequence[str] | None,
+    fps: int | None,
+    size: tuple[int, int] | None,
+) -> Sampling:
+    """Check that the episodes fit in one dataset. What is not given must be the same in all."""
+    first: Sampling | None = None
+    for source in session.sources:
+        meta = source.meta
+        names = rendered_cameras(source.path, meta, cameras, layers)
+        rate = Fraction(meta.fps, _common_stride(meta, names))
+        has = f"{source.path} has {float(rate):g} frames a second" + " that all its cameras share" * (
+            len({meta.cameras[name].stride for name in names}) > 1
+        )
+        if fps is None and rate.denominator > 1:
+            raise InputError(f"{has}, but a dataset needs a whole number. Give --fps.")
+        if fps is not None and fps > rate:
+            raise InputError(f"{has}, fewer than the {fps} that are needed. Frames are never repeated.")
+        own = Sampling(
+            fps or int(rate), {n: size or (meta.cameras[n].width, meta.cameras[n].height) for n in names}
+        )
+        first = first or own
+        if difference := _difference(first, own):
+            raise InputError(f"{session.sources[0].path} and {source.path} differ in {difference}")
+        if rate % own.fps:
+            session.notice(
+                f"{float(rate):g} fps is no multiple of {own.fps}, so each frame shows the nearest row, "
+                f"up to {500 / float(rate):.0f} ms from its timestamp."
+            )
+        elif fps is None and own.fps < meta.fps:
+            session.notice(
+                f"The dataset has {own.fps} fps: only those rows of {meta.fps} have every picture."
+            )
+    assert first is not None
+    if not first.sizes:
+        session.notice("The episodes have no pictures, so the dataset holds state only.")
+    return first
+
+
+def _difference(a: Sampling, b: Sampling) -> str | None:
+    if a.sizes.keys() != b.sizes.keys():
+        listed = " and ".join(",".join(sampling.sizes) or "none" for sampling in (a, b))
+        return f"their cameras: {listed}. Choose with --cameras, or export them apart."
+    if a.fps != b.fps:
+        return f"frame rate: {a.fps} and {b.fps}. Give --fps."
+    for name, (width, height) in a.sizes.items():
+        if (other := b.sizes[name]) != (width, height):
+            return (
+                f"the size of camera {name!r}: {width}x{height} and {other[0]}x{other[1]}. Give --resolution."
+            )
+    return None

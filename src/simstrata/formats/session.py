@@ -1,0 +1,174 @@
+"""One export in progress: its episodes, its destination, and the work that is done for each episode."""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+import simstrata
+from simstrata.episodes import layout
+from simstrata.episodes.files import write_json
+from simstrata.episodes.meta import Meta, read_meta
+from simstrata.episodes.reader import Episode, open_episode
+from simstrata.errors import InputError, unknown
+from simstrata.formats.destination import MANIFEST, Destination, sync_tree
+from simstrata.formats.options import ExportOptions
+
+T = TypeVar("T")
+
+Progress: TypeAlias = Callable[[str, int, int], None]
+"""Called with what is being done, how much of it is done, and how much there is."""
+Runner: TypeAlias = Callable[[Sequence[Callable[[], Path]]], AbstractContextManager[Iterable[Path]]]
+"""Makes calls, perhaps several at once, and gives their results in order."""
+Maker: TypeAlias = Callable[[Episode, Path], None]
+"""Fills a folder with what an export needs of one episode. It may run in another process."""
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    id: str
+    """The same for every copy of an episode, and for the same views at another size or with more layers."""
+
+    @property
+    def meta(self) -> Meta:
+        return read_meta(self.path)
+
+    def record(self) -> dict[str, Any]:
+        """What a dataset keeps of where an episode came from."""
+        keys = {"task", "driver", "seed", "attempt", "imported"}
+        return {"id": self.id} | self.meta.model_dump(include=keys, exclude_none=True)
+
+
+def identify(path: Path, cameras: Collection[str] | None) -> Source:
+    meta = read_meta(path)
+    origin = meta.model_dump(include={"task", "driver", "seed", "attempt", "prompt", "n_frames"})
+    if meta.imported:  # Whatever its run and its file are called.
+        origin = {"imported": meta.imported.sha256}
+    files = [file.sha256 for name, file in meta.files.items() if name in (layout.SCENE, layout.CONTACTS)]
+    shots = [shot for name, shot in sorted(meta.cameras.items()) if cameras is None or name in cameras]
+    return Source(path, _digest(origin, files, meta.renderer, [(s.name, s.link, s.pose) for s in shots]))
+
+
+def _digest(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:24]
+
+
+@dataclass
+class Session:
+    options: ExportOptions
+    sources: list[Source]
+    """Those to be written."""
+    destination: Destination
+    runner: Runner
+    progress: Progress
+    workers: ExitStack = field(default_factory=ExitStack)
+    """Closing it ends them."""
+    n_frames: int = 0
+    n_skipped: int = 0
+    notices: list[str] = field(default_factory=list)
+
+    def notice(self, text: str) -> None:
+        if text not in self.notices:
+            self.notices.append(text)
+
+    def leave_out(self, present: Iterable[str]) -> None:
+        """Drop the episodes with these ids, and any that come twice."""
+        seen, new = set(present), []
+        for source in self.sources:
+            if source.id not in seen:
+                new.append(source)
+            seen.add(source.id)
+        self.n_skipped += len(self.sources) - len(new)
+        self.sources = new
+
+    def episodes(self) -> Iterator[Episode]:
+        for source in self.sources:
+            with open_episode(source.path) as episode:
+                yield episode
+
+    def parts(self, make: Maker | None, *inputs: Any) -> Iterator[tuple[Source, Episode, Path]]:
+        """Each episode, with the folder that `make` filled for it, now or before an interruption.
+
+        `inputs` is whatever `make` depends on besides the episode and the options.
+        """
+        job = _digest(simstrata.__version__, self.manifest_options(), inputs)
+        folders: Iterable[Path] = [self.destination.parts] * len(self.sources)
+        if make is not None:
+            calls = [partial(_make_part, make, s.path, self.destination.parts, job) for s in self.sources]
+            folders = self.workers.enter_context(self.runner(calls))
+        self.progress("Exporting", 0, len(self.sources))
+        for done, (source, folder) in enumerate(zip(self.sources, folders, strict=True), 1):
+            with open_episode(source.path) as episode:
+                yield source, episode, folder
+            self.progress("Exporting", done, len(self.sources))
+
+    def manifest_options(self) -> dict[str, Any]:
+        """Those that decide what is written."""
+        return self.options.model_dump(mode="json", exclude={"append", "overwrite"}, exclude_defaults=True)
+
+    def write_manifest(self, earlier: Sequence[dict[str, Any]] = ()) -> None:
+        options = self.manifest_options()
+        episodes = [*earlier, *(source.record() for source in self.sources)]
+        manifest = {"simstrata": simstrata.__version__, "options": options, "episodes": episodes}
+        write_json(self.destination.staged / MANIFEST, manifest)
+
+
+def _make_part(make: Maker, path: Path, parts: Path, job: str) -> Path:
+    with open_episode(path) as episode:
+        folder = parts / _digest(job, str(path), episode.meta)
+        if not folder.exists():
+            unfinished = parts / f"{folder.name}.{uuid.uuid4().hex}"
+            unfinished.mkdir()
+            make(episode, unfinished)
+            sync_tree(unfinished)
+            unfinished.rename(folder)
+    return folder
+
+
+def verify_recording(episode: Episode) -> None:
+    """Damage must not pass into a dataset, where nothing would show it."""
+    for name in (layout.SCENE, layout.TRAJECTORY):
+        episode.stored.verify(name)
+
+
+def rendered_cameras(
+    path: Path, meta: Meta, wanted: Sequence[str] | None, layers: Collection[str]
+) -> list[str]:
+    """The cameras that were asked for, or else all that have pictures. Each must have these layers."""
+    cameras = [name for name, shot in meta.cameras.items() if shot.layers]
+    for name in wanted or cameras:
+        if name not in cameras:
+            has = ", ".join(cameras) or "none, until `simstrata render` has run"
+            raise InputError(f"{path} has no pictures from a camera {name!r}. It has: {has}.")
+        if missing := [layer for layer in layers if layer not in meta.cameras[name].layers]:
+            advice = "Add it with `simstrata render`, or leave the camera out with --cameras."
+            raise InputError(
+                f"Camera {name!r} of {path} has no {missing[0]!r} layer. "
+                + ("Imported episodes have colour only." if meta.imported else advice)
+            )
+    return list(wanted or cameras)
+
+
+def check_masks(session: Session) -> None:
+    """Each of `--masks` must be a role, or in every episode a robot or object."""
+    for source in session.sources if session.options.masks else ():
+        movers = [entity.name for entity in source.meta.entities if entity.role != "background"]
+        for name in session.options.masks or ():
+            if name not in (*movers, "robot", "object"):
+                raise unknown(f"robot or object of {source.path}", name, ["robot", "object", *movers])
+
+
+def unique_keys(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
+    """Names that are put together from the user's own can collide."""
+    found: dict[str, T] = {}
+    for key, value in pairs:
+        if key in found:
+            raise InputError(f"Two things would both be named {key!r}. Leave one of them out.")
+        found[key] = value
+    return found

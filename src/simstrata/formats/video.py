@@ -1,0 +1,138 @@
+"""Decoding any video by frame number, fitting pictures to a size, and encoding them."""
+
+import io
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from av.video.reformatter import Colorspace, VideoReformatter
+from PIL import Image
+
+from simstrata.episodes.files import reading
+from simstrata.episodes.video_codec import EXACT_COLORS, STATS_SPACING, open_h264
+from simstrata.geometry.poses import Array
+
+TOLERANCE = 1e-4
+"""Seconds by which lerobot lets a frame miss its timestamp."""
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Consecutive frames of an MP4 file."""
+
+    path: Path
+    count: int
+    rate: Fraction
+    start: float = 0.0
+    """Seconds into the file."""
+
+    def open(self) -> tuple[Any, Any]:
+        """The file, at the keyframe that the clip needs first, and its stream."""
+        container: Any = av.open(str(self.path.absolute()), format="mp4")
+        stream = container.streams.video[0]
+        stream.codec_context.thread_count = 1
+        if self.start:
+            container.seek(int((self.start + TOLERANCE) / stream.time_base), stream=stream)
+        return container, stream
+
+    def index(self, seconds: float) -> int:
+        """The number in the clip of the frame at that time in the file."""
+        rate = float(self.rate)
+        index = round((seconds - self.start) * rate)
+        if 0 <= index < self.count and abs(seconds - self.start - index / rate) >= TOLERANCE:
+            raise ValueError(
+                f"it has a frame at {seconds:.4f} s, and none at {self.start + index / rate:.4f} s"
+            )
+        return index
+
+
+def decode(clip: Clip, wanted: Iterable[int] | None = None) -> Iterator[Any]:
+    """These frames, which must be in rising order; by default all."""
+    with reading(clip.path):
+        container, stream = clip.open()
+        with container:
+            frames = ((clip.index(frame.time), frame) for frame in container.decode(stream))
+            for number in range(clip.count) if wanted is None else wanted:
+                index, frame = next((pair for pair in frames if pair[0] >= number), (None, None))
+                if index != number:
+                    raise ValueError(f"it has no frame at {clip.start + int(number) / clip.rate:.4f} s")
+                yield frame
+
+
+def rgb_frames(clip: Clip, wanted: Iterable[int] | None = None) -> Iterator[Array]:
+    """(H, W, 3) uint8, as `Episode.rgb` gives them."""
+    reformatter = VideoReformatter()
+    for frame in decode(clip, wanted):
+        yield reformatter.reformat(frame, format="rgb24", interpolation=EXACT_COLORS, threads=1).to_ndarray()
+
+
+def fitted(picture: Array, size: tuple[int, int]) -> Array:
+    """The largest middle part of a picture that has the shape of `size`, scaled to it."""
+    height, width = picture.shape[:2]
+    if (width, height) == size:
+        return picture
+    return np.asarray(Image.fromarray(picture).resize(size, Image.Resampling.BICUBIC, _middle(picture, size)))
+
+
+def fitted_labels(labels: Array, size: tuple[int, int]) -> Array:
+    """Like `fitted`, but each pixel takes the value that is nearest to its centre."""
+    left, top, right, bottom = _middle(labels, size)
+    columns = left + (np.arange(size[0]) + 0.5) * (right - left) / size[0]
+    rows = top + (np.arange(size[1]) + 0.5) * (bottom - top) / size[1]
+    return labels if labels.shape[::-1] == size else labels[rows.astype(int)][:, columns.astype(int)]
+
+
+def _middle(picture: Array, size: tuple[int, int]) -> tuple[float, float, float, float]:
+    height, width = picture.shape[:2]
+    kept_width, kept_height = min(width, height * size[0] / size[1]), min(height, width * size[1] / size[0])
+    return (
+        (width - kept_width) / 2,
+        (height - kept_height) / 2,
+        (width + kept_width) / 2,
+        (height + kept_height) / 2,
+    )
+
+
+def count_levels(picture: Array) -> Array:
+    """(3, 256): how often each level of red, green and blue occurs in a grid of the pixels."""
+    grid = picture[::STATS_SPACING, ::STATS_SPACING]
+    return np.stack([np.bincount(grid[..., channel].ravel(), minlength=256) for channel in range(3)])
+
+
+def encode(pictures: Iterable[Array], path: Path, size: tuple[int, int], rate: Fraction) -> Array:
+    """Write pictures as H.264, and give the sum of their `count_levels`."""
+    # Slower than the renderer's settings, which would spend ten times the bytes on a real camera's noise.
+    container, stream = open_h264(path, size, rate, preset="veryfast", crf="17")
+    levels, reformatter = np.zeros((3, 256), dtype=np.int64), VideoReformatter()
+    with container:
+        for index, picture in enumerate(pictures):
+            levels += count_levels(picture)
+            frame = reformatter.reformat(
+                av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24"),
+                format="yuv420p",
+                dst_colorspace=Colorspace.ITU601,
+                interpolation=EXACT_COLORS,
+                threads=1,
+            )
+            frame.pts = index
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    return levels
+
+
+def png(picture: Array) -> bytes:
+    """A picture of uint8 or uint16, or a mask, which becomes 0 and 255."""
+    file = io.BytesIO()
+    pixels = picture.view(np.uint8) * np.uint8(255) if picture.dtype == bool else picture
+    Image.fromarray(pixels).save(file, "PNG", compress_level=2)
+    return file.getvalue()
+
+
+def quantized_depth(depth: Array, step: float) -> Array:
+    """Metres as uint16 multiples of `step`. What is too far for that becomes 0, like nothing."""
+    steps = np.rint(depth / step)
+    return np.where(steps <= 65535, steps, 0).astype(np.uint16)

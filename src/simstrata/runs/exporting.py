@@ -1,0 +1,77 @@
+"""`export`, with its heavy work done in worker processes."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+from simstrata.errors import SimstrataError
+from simstrata.formats.exporting import Exported, export_episodes
+from simstrata.formats.options import FORMATS, ExportOptions, format_name
+from simstrata.runs.pools import Pending, Pool, WorkerSettings, open_pool
+from simstrata.runs.progress import Progress, silent
+from simstrata.settings_files import check_settings, merged
+
+T = TypeVar("T")
+
+EXPORTS = "exports"
+"""The folder of a run in which `collect --export` writes."""
+
+
+def export(
+    path: str | Path,
+    format: str,
+    out: str | Path,
+    *,
+    workers: int | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Exported:
+    """Write the episodes at or below `path` as one dataset. It appears whole or not at all.
+
+    Args:
+        path: An episode, a run or a folder above runs. It is only read.
+        format: lerobot (which is lerobot-v3), lerobot-v2.1, droid, robomimic, frames, coco or bop.
+        out: The dataset's folder.
+        workers: By default one process for each core, and with 0 none but this one. None is started where
+            videos only pass through. The dataset does not depend on it.
+        progress: Called as work is done.
+        **options: `cameras`, `layers`, `masks`, `depth`, `channels`, `keys`, `controller`, `fps`,
+            `resolution`, `stride`, `valid_share`, `file_mb`, `append`, `ignore_names` and `overwrite`.
+    """
+    wanted = check_settings(ExportOptions, merged({"format": format}, options))
+    return export_episodes(path, out, wanted, partial(in_workers, patient_workers(workers)), progress)
+
+
+def export_run(run: Path, format: str, workers: int | None, progress: Progress) -> Exported:
+    """Bring a run's own export up to date."""
+    format = format_name(format)
+    grows = {"append": True} if "append" in FORMATS[format] else {"overwrite": True}
+    return export(run, format, run / EXPORTS / format, workers=workers, progress=progress, **grows)
+
+
+def patient_workers(workers: int | None) -> WorkerSettings:
+    """For calls that give no sign of life until they end."""
+    return check_settings(WorkerSettings, {"workers": workers, "timeout": 10**6})
+
+
+@contextmanager
+def in_workers(settings: WorkerSettings, calls: Sequence[Callable[[], T]]) -> Iterator[Iterator[T]]:
+    """Gives the calls' results in order. A single call is not worth a worker."""
+    with open_pool(settings, len(calls) if calls[1:] else 0) as pool:
+        yield _in_order(pool, calls)
+
+
+def _in_order(pool: Pool, calls: Sequence[Callable[[], T]]) -> Iterator[T]:
+    waiting, pending = iter(calls), deque[Pending[T]]()
+    for _ in calls:
+        pending += map(pool.submit, islice(waiting, max(pool.capacity - len(pending), 0)))
+        result = pending.popleft()()
+        if result.value is None:
+            raise SimstrataError(
+                f"A worker {result.losses[-1]}, at every try. The disk or memory may be full."
+            )
+        yield result.value

@@ -1,0 +1,163 @@
+"""`import`: other people's demonstrations as a run."""
+
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from simstrata.episodes import layout
+from simstrata.episodes.files import write_json
+from simstrata.episodes.meta import Origin, read_meta
+from simstrata.errors import InputError
+from simstrata.formats.importers.demonstration import Item
+from simstrata.formats.importers.options import ImportOptions
+from simstrata.formats.importers.storing import BACKEND, DRIVER, find_items, read_item, store
+from simstrata.runs.contact_sheet import write_contact_sheet
+from simstrata.runs.exporting import in_workers, patient_workers
+from simstrata.runs.folder import RunFolder, Staging, read_job, run_path
+from simstrata.runs.job import Job, versions
+from simstrata.runs.pictures import Pictures
+from simstrata.runs.progress import Progress, silent
+from simstrata.settings_files import check_settings, merged
+
+
+@dataclass
+class ImportedRun:
+    path: Path
+    n_episodes: int = 0
+    """Those that this call added."""
+    n_skipped: int = 0
+    """Those that the run already held."""
+    notices: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+    """One for each demonstration that could not be imported."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.faults
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    staged: Path | None = None
+    digest: str = ""
+    notices: Sequence[str] = ()
+    fault: str | None = None
+
+
+def import_episodes(
+    paths: str | Path | Sequence[str | Path],
+    out: str | Path = "data",
+    *,
+    name: str | None = None,
+    workers: int | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> ImportedRun:
+    """Store demonstrations as the run `out/<name>`. Calling it again adds those that are not there yet.
+
+    A faulty demonstration is named in `faults`, and the others are imported. If all are faulty, it raises.
+
+    Args:
+        paths: Captures of a real Franka (.npz), robomimic or Isaac Lab files (.hdf5), folders of either, or
+            LeRobot datasets.
+        out: The folder in which the run's own folder is made.
+        name: By default that of the first path.
+        workers: By default one process for each core, and with 0 none but this one.
+        progress: Called as work is done.
+        **options: `prompt`, `fps`, `crop`, `resolution`, `cameras`, `state` and `action`.
+    """
+    started, settings = time.monotonic(), patient_workers(workers)
+    wanted = check_settings(ImportOptions, merged({}, options))
+    sources = [layout.absolute(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+    if not (items := find_items(sources, wanted)):
+        raise InputError("There is nothing to import.")
+    first = sources[0].name if sources[0].is_dir() else sources[0].stem
+    result = ImportedRun(run_path(Path(out), first if name is None else name))
+    for source in sources:
+        if result.path.resolve().is_relative_to(source.resolve()):
+            raise InputError(f"{result.path} would lie in its own source. Choose another --out or --name.")
+    job = _job(result.path, wanted)
+    with RunFolder.locked(result.path) as folder:
+        if (result.path / layout.JOB).exists():
+            folder.claim(job)
+        held = {number: read_meta(path).imported for number, path in layout.episodes_in(result.path).items()}
+        known = {imported.sha256 for imported in held.values() if imported}
+        call = partial(_import, wanted, job, frozenset(known), folder.staging)
+        calls = [partial(call, item) for item in items]
+        free = (number for number in range(len(held) + len(items)) if number not in held)
+        progress("Importing", 0, len(items))
+        with in_workers(settings, calls) as outcomes:
+            for done, outcome in enumerate(outcomes, 1):
+                result.notices += [notice for notice in outcome.notices if notice not in result.notices]
+                if outcome.fault is not None:
+                    result.faults.append(outcome.fault)
+                elif outcome.staged is None or outcome.digest in known:
+                    result.n_skipped += 1
+                else:
+                    folder.claim(job)
+                    _write_accounts(result.path, len(held) + result.n_episodes, started)
+                    folder.publish(outcome.staged, layout.episode_name(next(free)))
+                    known.add(outcome.digest)
+                    result.n_episodes += 1
+                progress("Importing", done, len(items))
+        if result.n_episodes or result.n_skipped:
+            _write_accounts(result.path, len(held) + result.n_episodes, started)
+            write_contact_sheet(result.path)
+    if len(result.faults) == len(items):
+        others = f" None of the {len(items)} could be imported." if items[1:] else ""
+        raise InputError(result.faults[0] + others)
+    return result
+
+
+def _job(path: Path, options: ImportOptions) -> Job:
+    """Later imports into the run may bring other prompts."""
+    earlier = read_job(path) if (path / layout.JOB).is_file() else None
+    if earlier is not None and earlier.driver != DRIVER:
+        raise InputError(f"{path} is a run that was not imported. Choose another --out or --name.")
+    return Job(
+        task=earlier.task if earlier else path.name,
+        options=options.model_dump(mode="json", exclude={"prompt"}),
+        driver=DRIVER,
+        seed=0,
+        backend=BACKEND,
+        render=False,
+        pictures=Pictures(),
+        keep_failures=False,
+        versions=earlier.versions if earlier else versions(),
+        task_sha256="",
+        assets_sha256="",
+    )
+
+
+def _import(
+    options: ImportOptions, job: Job, known: Collection[str], staging: Staging, item: Item
+) -> _Outcome:
+    try:
+        demonstration, imported = read_item(item)
+        if imported.sha256 in known:
+            return _Outcome()
+        origin = Origin(
+            **job.model_dump(include={"task", "driver", "seed", "backend"}),
+            attempt=0,
+            prompt=demonstration.prompt,
+            success=demonstration.success,
+            versions=versions(),
+            asset_sources={},
+            imported=imported,
+        )
+        store(demonstration, item, options, origin, staged := staging.new(), staging.assets)
+    except InputError as error:
+        return _Outcome(fault=str(error))
+    failed = [] if demonstration.success else ["Some are marked as failures, and have `success: false`."]
+    return _Outcome(staged, imported.sha256, [*demonstration.notices, *failed])
+
+
+def _write_accounts(run: Path, count: int, started: float) -> None:
+    counts = dict.fromkeys(("n_requested", "n_success", "n_attempts"), count)
+    write_json(run / layout.FAILURES, [])
+    write_json(
+        run / layout.SUMMARY, counts | {"elapsed_s": round(time.monotonic() - started, 2), "rejections": {}}
+    )

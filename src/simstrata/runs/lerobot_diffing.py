@@ -1,0 +1,90 @@
+"""How two LeRobot datasets differ in what a loader gets from them, whatever their versions and files."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simstrata.episodes.files import read_json, reading
+from simstrata.formats.lerobot import schema
+from simstrata.formats.lerobot.packets import Packets
+from simstrata.formats.lerobot.reader import LeRobotReader, read_lines
+from simstrata.formats.lerobot.schema import Entry, Feature, feature_differences
+from simstrata.formats.video import rgb_frames
+from simstrata.geometry.poses import Array
+from simstrata.runs.comparing import array_difference, differences
+from simstrata.runs.progress import Progress
+
+
+def lerobot_differences(a: Path, b: Path, progress: Progress) -> tuple[int, list[tuple[str, str]]]:
+    """How many episodes both have, and the place and nature of each difference."""
+    first, second = datasets = LeRobotReader(a), LeRobotReader(b)
+    facts = (
+        dataset.info.model_dump(include={"fps", "robot_type", "total_episodes", "splits"})
+        for dataset in datasets
+    )
+    found = [("info", line) for line in differences(next(facts), next(facts))]
+    found += [("features", line) for line in feature_differences(first.info.content, second.info.content)]
+    shared = {
+        key: feature
+        for key, feature in first.info.features.items()
+        if key in second.info.features
+        and not any(feature_differences({key: feature}, {key: second.info.features[key]}, names=False))
+    }
+    total = min(dataset.info.total_episodes for dataset in datasets)
+    for number, (left, right) in enumerate(zip(first.entries(), second.entries(), strict=False)):
+        progress("Comparing", number, total)
+        with reading(first.root):
+            found += [(f"episode {number}", line) for line in _episode_differences(left, right, shared)]
+    progress("Comparing", total, total)
+    if (
+        not found and first.info.codebase_version == second.info.codebase_version
+    ):  # Or they would differ anyway.
+        found += [("statistics", line) for line in differences(_statistics(first), _statistics(second))]
+    return total, found
+
+
+def _statistics(dataset: LeRobotReader) -> Any:
+    if dataset.info.codebase_version == schema.V2:
+        return list(read_lines(dataset.root / schema.V2_STATS))
+    return read_json(dataset.root / schema.V3_STATS)
+
+
+def _episode_differences(a: Entry, b: Entry, features: Mapping[str, Feature]) -> Iterator[str]:
+    if len(a) != len(b):
+        yield f"length: {len(a)} -> {len(b)}"
+        return
+    if changed := next(
+        ((old, new) for old, new in zip(a.prompts, b.prompts, strict=True) if old != new), None
+    ):
+        yield f"task: {changed[0]!r} -> {changed[1]!r}"
+    for key, feature in features.items():
+        difference: str | None
+        if feature.is_number:
+            difference = array_difference(a.numbers(key), b.numbers(key))
+        elif _stored(a, key) == _stored(b, key):
+            difference = None
+        elif feature.is_picture:
+            pairs = enumerate(zip(_pictures(a, key), _pictures(b, key), strict=True))
+            difference = next(
+                (f"frame {i}: {d}" for i, pair in pairs if (d := array_difference(*pair))), None
+            )
+        else:
+            difference = "the values differ"
+        if difference:
+            yield f"{key}: {difference}"
+
+
+def _stored(entry: Entry, key: str) -> Any:
+    """Something that is equal only if the content is, and quicker to get than pictures."""
+    if key not in entry.clips:
+        return entry.columns[key].to_pylist()
+    with Packets(entry.clips[key]) as clip:
+        return (clip.kind, [bytes(packet) for packet in clip.packets]) if clip.stand_alone else object()
+
+
+def _pictures(entry: Entry, key: str) -> Iterator[Array]:
+    if key in entry.clips:
+        return rgb_frames(entry.clips[key])
+    return map(np.asarray, entry.images(key, range(len(entry))))
