@@ -45,7 +45,8 @@ class Bench:
         self.data.qpos[:] = self.plan.qpos[:] = compiled.start
         self.qpos = [self.model.joint(f"arm/{name}").qposadr[0] for name in arm.joints]
         self.dofs = [self.model.joint(f"arm/{name}").dofadr[0] for name in arm.joints]
-        self.limits = np.array([self.model.joint(f"arm/{name}").range for name in arm.joints]).T
+        joints = [self.model.joint(f"arm/{name}") for name in arm.joints]
+        self.limits = np.array([joint.range if joint.limited else (-np.inf, np.inf) for joint in joints]).T
         self.finger_qpos = [self.model.joint(f"arm/{name}").qposadr[0] for name in arm.finger_joints]
         self.servos = [self.model.actuator(f"arm/{name}").id for name in arm.actuators]
         self.data.ctrl[self.servos] = arm.home
@@ -88,10 +89,10 @@ class Bench:
         return False
 
     def is_free(self, target, opening):
-        """Whether the arm can be at a pose without touching anything."""
+        """Whether the arm can be at a pose without touching anything or a joint's limit."""
         self.plan.qpos[:] = self.data.qpos
         self.plan.qpos[self.finger_qpos] = opening / 2
-        if not self.solve(target):
+        if not self.solve(target) or np.abs(self.limits - self.plan.qpos[self.qpos]).min() < 0.03:
             return False
         mujoco.mj_collision(self.model, self.plan)
         bodies = self.model.geom_bodyid[self.plan.contact.geom].ravel()

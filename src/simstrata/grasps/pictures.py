@@ -135,7 +135,8 @@ def write_review(
         moment = Moment(grasp.object_from_gripper, np.eye(4), grasp.opening)
         x, y, z = grasp.object_from_gripper[:3, :3].T
         x = x if x[2] <= 0 else -x  # Rather from above than from below.
-        cameras = [_framing(studio.outline(moment), towards) for towards in (x, y, x + 0.7 * y - 0.6 * z)]
+        y = y if y @ grasp.object_from_gripper[:3, 3] <= 0 else -y  # From outside a rim.
+        cameras = [_framing(studio.outline(moment), towards) for towards in (x, y, x + 0.7 * y + 0.3 * z)]
         rows.append((caption_of(number, grasp), [studio.draw(moment, c, "gripper") for c in cameras]))
     _write_sheet(path, rows)
 
