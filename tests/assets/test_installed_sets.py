@@ -46,7 +46,7 @@ def test_a_real_scan_has_its_published_size_and_rests_still(monkeypatch, scan):
     assert distance_outside(item, drawn_points(item)).max() < 2.5e-3
     assert_rests(item, item.upright)
     assert (len(item.parts) > 1) == (scan in ("011_banana", "024_bowl", "025_mug"))
-    assert len(item.parts) <= 48 and max(map(len, item.parts)) <= 64
+    assert len(item.parts) <= 50 and max(map(len, item.parts)) <= 64
     if scan in ("024_bowl", "025_mug"):
         points = drawn_points(item)
         rim = points[points[:, 2] > item.bounds[1, 2] - 0.002]

@@ -345,7 +345,7 @@ def test_other_peoples_meshes_load_and_rest(tmp_path, name):
         trimesh.load_mesh(f) for f in sorted((_SHIPPED / name).glob("*.stl")) if "contact" not in f.name
     ]
     item = load_object(saved(trimesh.util.concatenate(meshes), tmp_path / "whole.stl"), open_mesh="fill")
-    assert len(item.parts) <= 48 and max(map(len, item.parts)) <= 64
+    assert len(item.parts) <= 50 and max(map(len, item.parts)) <= 64
     assert distance_outside(item, drawn_points(item)[::20]).max() < max(0.04 * item.size.max(), 0.002)
     assert abs(lowest_drawn_point(item, item.upright)) < 1.5e-3
     assert_rests(item, item.upright, metres=2e-3, degrees=3, spin=0.02)

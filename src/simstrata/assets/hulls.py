@@ -16,6 +16,9 @@ TOLERANCE = 2e-4
 FOOT_DEPTH = 7e-4
 """Points this near to the floor count as standing on it."""
 
+_STUD = np.array([(1.2, 0, 1), (-0.6, 1, 1), (-0.6, -1, 1)]) / 1000
+"""The top of a foot that is a part of its own, from its tip."""
+
 
 def hull_triangles(points: Array) -> Array:
     """(F, 3, 3): the hull's triangles, anticlockwise from outside."""
@@ -72,14 +75,19 @@ def _with_foot(outlines: list[Array], up: Array) -> list[Array]:
     heights = points @ up - (points @ up).min()
     depth = min(FOOT_DEPTH, heights.max() / 4)
     low = np.flatnonzero(heights < depth)
+    level = null_space(up[None])
+    feet = low[_largest_quadrilateral(points[low] @ level)] if len(low) > 4 else low
+    starts, studs = np.cumsum([len(corners) for corners in outlines])[:-1], []
+    _, firsts = np.unique(np.searchsorted(starts, feet, side="right"), return_index=True)
+    if len(firsts) > 1:  # Two feet of one part would be an edge, whose second contact comes and goes.
+        stud = np.concatenate([np.zeros((1, 3)), _STUD[:, :2] @ level.T + _STUD[:, 2:] * up])
+        studs = [stud + points[foot] - heights[foot] * up for foot in np.delete(feet, firsts)]
+        feet = feet[firsts]
     wanted = np.maximum(heights, 0.4 * depth)
-    wanted[low[_largest_quadrilateral(points[low] @ null_space(up[None]))] if len(low) > 4 else low] = 0
-    starts = np.cumsum([len(corners) for corners in outlines])[:-1]
+    wanted[feet] = 0
     pressed = np.split(points + np.outer(wanted - heights, up), starts)
-    return [
-        small_hull(part, part[feet])
-        for part, feet in zip(pressed, np.split(wanted == 0, starts), strict=True)
-    ]
+    standing = np.split(wanted == 0, starts)
+    return [small_hull(part, part[kept]) for part, kept in zip(pressed, standing, strict=True)] + studs
 
 
 def _largest_quadrilateral(points: Array) -> Array:
