@@ -30,6 +30,7 @@ bench: .venv/core
 
 bench-tasks: .venv/core
 	$(BIN)/python -m benchmarks.tasks
+	$(BIN)/python -m benchmarks.families
 
 bench-scale: .venv/dev
 	$(BIN)/python -m benchmarks.scale

@@ -28,6 +28,7 @@ from simstrata.runs.attempt import build_world, record
 from simstrata.runs.progress import silent
 from simstrata.runs.supplies import supply
 from simstrata.tasks import TASKS, find_task
+from simstrata.tasks.families import FAMILIES
 
 VARIANTS: dict[str, list[dict[str, Any]]] = {"tomato_bowl_handoff": [{}, {"object": "013_apple"}]}
 _FIGURES = (
@@ -83,7 +84,7 @@ def measure(pool: ProcessPoolExecutor, task: Task, seed: int, attempts: int) -> 
 
 
 def main(
-    tasks: tuple[str, ...] = tuple(TASKS),
+    tasks: tuple[str, ...] = tuple(name for name in TASKS if name not in FAMILIES),
     assets: tuple[str, ...] = ("builtin", "scanned"),
     attempts: int = 100,
     seed: int = 0,

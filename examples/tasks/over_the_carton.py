@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from simstrata.assets.arms import panda
-from simstrata.gates import Condition, apart, placed
+from simstrata.gates import Clause, Condition, clauses, placed
 from simstrata.geometry.poses import upright
 from simstrata.motion import Home, Move, Pick, Place, Segment
 from simstrata.rollout import Range, Simulation, Task
@@ -42,8 +42,8 @@ class OverTheCarton(Task):
     def goal(self, world: CompiledWorld) -> list[Condition]:
         return placed("sponge", "marker", support="table", arm="panda")
 
-    def rules(self, world: CompiledWorld) -> list[Condition]:
-        return [apart("milk_carton", "panda"), apart("milk_carton", "sponge")]
+    def clauses(self, world: CompiledWorld) -> list[Clause]:
+        return clauses(carton_untouched="G !touching(milk_carton, panda | sponge)")
 
     def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
         yield Pick("sponge")  # It lifts the sponge clear of the tallest other object.

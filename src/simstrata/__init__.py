@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from simstrata.runs.rerendering import rerender
     from simstrata.runs.restarting import restart
     from simstrata.runs.reviewing import review
+    from simstrata.runs.safety_checks import check_safety
     from simstrata.runs.sweeping import sweep
 
 __version__ = "0.1.0"
@@ -29,6 +30,7 @@ __all__ = [
     "Episode",
     "InputError",
     "SimstrataError",
+    "check_safety",
     "collect",
     "diff",
     "export",
@@ -56,6 +58,7 @@ _HOMES = {
     "import_episodes": "runs.importing",
     "merge": "formats.lerobot.merging",
     "push": "formats.hub",
+    "check_safety": "runs.safety_checks",
     "collect": "runs.collection",
     "rerender": "runs.rerendering",
     "restart": "runs.restarting",

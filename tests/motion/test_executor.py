@@ -10,7 +10,7 @@ import pytest
 from simstrata import InputError
 from simstrata.assets.arms import panda
 from simstrata.drivers.scripted import ScriptedDriver
-from simstrata.gates import above, apart, placed, rests_on
+from simstrata.gates import above, placed
 from simstrata.geometry.poses import upright
 from simstrata.motion import Grip, Home, Move, Pick, Place, Together, Wait
 from simstrata.rollout import Simulation, Task, roll_out
@@ -33,7 +33,7 @@ def bench(arms=(("panda", 0.0),), cubes=(("cube", 0.5, 0.25),), walls=(), mass=0
     return world
 
 
-def run(world, script, goal=None, attempt=0, milestones=None):
+def run(world, script, goal=None, attempt=0):
     class Trial(Task):
         def unused(self, *arguments):
             raise AssertionError
@@ -42,9 +42,6 @@ def run(world, script, goal=None, attempt=0, milestones=None):
 
         def goal(self, world):
             return goal or [above("table", -1)]
-
-        def milestones(self, world):
-            return milestones or {}
 
     task = Trial()
     simulation = Simulation(world.compile(), 30)
@@ -226,10 +223,4 @@ def test_arms_that_touch_are_rejected():
         Move("reach", down(0.45, 0, 0.3), arm="left"),
         Move("barge", down(0.45, 0, 0.3), arm="right", ignore=["left"]),
     ]
-    assert run(world, script).rejection.cause == "rule: left does not touch right"
-
-
-def test_a_milestone_that_was_skipped_is_rejected():
-    milestones = {"up": [above("cube", 0.05)], "down": [rests_on("cube", "table"), apart("cube", "panda")]}
-    assert run(bench(), [Pick("cube")], milestones=milestones).rejection.cause == "milestone: down"
-    assert run(bench(), [Pick("cube"), Place("cube", (0.5, 0))], milestones=milestones).rejection is None
+    assert run(world, script).rejection.cause == "safety: arms_apart"

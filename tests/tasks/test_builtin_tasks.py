@@ -11,6 +11,7 @@ import simstrata
 from simstrata.errors import Notice
 from simstrata.runs.attempt import build_world
 from simstrata.tasks import TASKS
+from simstrata.tasks.families import FAMILIES
 
 SLOW = pytest.mark.slow
 PICKS = {"pick_cube": "cube", "pick_apple": "apple"} | {name: "target" for name in TASKS if "ycb" in name}
@@ -74,7 +75,10 @@ def check(name, episode):
 QUICK = ("pick_cube", "stack_cube", "pick_place_can")
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=() if name in QUICK else SLOW) for name in TASKS])
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=() if name in QUICK else SLOW) for name in TASKS if name not in FAMILIES],
+)
 def test_task_on_built_in_objects(name, tmp_path):
     options = {"pool": ["mug", "banana"]} if name == "pick_ycb_random" else {}
     check(name, collect(name, tmp_path, options=options))

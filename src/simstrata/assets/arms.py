@@ -94,7 +94,20 @@ def _adjust_panda(spec: mujoco.MjSpec) -> None:
         material.roughness = 0.36
 
 
-BUILTIN_ARMS: dict[str, Callable[[mujoco.MjSpec], None]] = {"panda": _adjust_panda}
+def _lengthen_fingers(spec: mujoco.MjSpec) -> None:
+    """Each fingertip goes on a 6 cm extension, which keeps the wide hand away from neighbours and rims."""
+    _adjust_panda(spec)
+    for finger in map(spec.body, ("left_finger", "right_finger")):
+        for geom in finger.geoms:
+            geom.pos[2] += 0.06
+        bar = {"type": mujoco.mjtGeom.mjGEOM_BOX, "size": (0.0095, 0.0085, 0.033), "pos": (0, 0.0135, 0.033)}
+        finger.add_geom(**bar, material="light_blue", group=2, contype=1, conaffinity=1)
+
+
+BUILTIN_ARMS: dict[str, Callable[[mujoco.MjSpec], None]] = {
+    "panda": _adjust_panda,
+    "panda_longfinger": _lengthen_fingers,
+}
 """Each has a YAML file beside this module, and a change that is made to its model first."""
 
 

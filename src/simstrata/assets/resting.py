@@ -10,6 +10,8 @@ from simstrata.geometry.poses import Array, Pose, as_pose, to_matrix, upright
 
 MIN_TIPPING_ANGLE = math.radians(3)
 """A pose counts as stable if the object must be tilted this far to leave it."""
+SETTLED = 2e-5
+"""How far a thing starts sunk into what it rests on, so that even the first row has their contact."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,15 @@ class RestingPose:
     def at(self, position: tuple[float, float, float], yaw: float = 0.0) -> Pose:
         """The object's pose when it rests over a point of a level surface, turned by `yaw`."""
         (x, y, z, c, _, _, s), (_, _, height, qw, qx, qy, qz) = upright(position, yaw), self.pose
-        return (x, y, z + height, c * qw - s * qz, c * qx - s * qy, c * qy + s * qx, c * qz + s * qw)
+        return (
+            x,
+            y,
+            z + height - SETTLED,
+            c * qw - s * qz,
+            c * qx - s * qy,
+            c * qy + s * qx,
+            c * qz + s * qw,
+        )
 
 
 def resting_poses(

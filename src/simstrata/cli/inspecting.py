@@ -1,11 +1,12 @@
 """The commands that only look."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Annotated
 
-from tyro.conf import Positional
+from tyro.conf import Positional, arg
 
 import simstrata
 from simstrata.cli.output import counted, print_json, show_progress
@@ -19,12 +20,22 @@ class Validate:
     """An episode, a run, a folder above runs, or a LeRobot dataset."""
     quick: bool = False
     """Check files and frame counts, but no pictures."""
+    safety: Annotated[list[str], arg(metavar="FORMULA|FILE", help_behavior_hint="")] = field(
+        default_factory=list
+    )
+    """Also hold the episodes against a safety clause, or a file of them. May be repeated."""
     json: bool = False
     """Print the result as JSON."""
 
     def run(self) -> int:
         with show_progress() as progress:
+            unsafe = []
+            if self.safety:
+                unsafe = simstrata.check_safety(
+                    self.path, self.safety, partial(progress, "Checking safety")
+                ).faults
             result = simstrata.validate(self.path, self.quick, partial(progress, "Validating episodes"))
+            result.faults.extend([fault for fault in unsafe if fault not in result.faults])
         if self.json:
             print_json(asdict(result) | {"ok": result.ok})
         else:
@@ -40,12 +51,23 @@ class Tasks:
 
     names: Positional[tuple[str, ...]] = ()
     """Only these tasks, or task files."""
+    save: Annotated[Path | None, arg(metavar="FOLDER", help_behavior_hint="")] = None
+    """Write one numbered task, such as clutter_pickup/task_0007, to a folder, to edit it and run it with
+    --task-dir."""
     json: bool = False
     """Print the result as JSON."""
 
     def run(self) -> int:
         from simstrata.tasks import describe_task, find_task, task_names
 
+        if self.save is not None:
+            from simstrata.tasks.families import save_task
+
+            if len(self.names) != 1:
+                raise simstrata.InputError("--save needs one task, such as clutter_pickup/task_0007.")
+            path = save_task(self.names[0], self.save)
+            print(json.dumps({"path": str(path)}) if self.json else f"Saved {path}")
+            return 0
         tasks = [describe_task(find_task(name)) for name in self.names or task_names()]
         if self.json:
             print_json({"tasks": tasks})

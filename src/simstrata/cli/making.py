@@ -48,12 +48,14 @@ class _Shared:
     def settings(self) -> dict[str, Any]:
         """The flags that were given, as the Python API's arguments."""
         given = {
-            key: value for key, value in asdict(self).items() if value is not None and value is not False
+            key: value
+            for key, value in asdict(self).items()
+            if value is not False and value not in (None, [])
         }
         given.pop("json", None)
         if given.pop("no_render", False):
             given["render"] = False
-        given["overrides"] = given.pop("set")
+        given["overrides"] = given.pop("set", [])
         return given
 
 
@@ -63,6 +65,8 @@ class _OneTaskFlags:
     """A task that `simstrata tasks` lists, or your own .py or .yaml file."""
     export: Annotated[str | None, flag("FORMAT")] = None
     """Then export the run to its `exports` folder, as frames, lerobot or any other format."""
+    task_dir: Annotated[Path | None, flag("FOLDER")] = None
+    """Instead: a task that `simstrata tasks --save` wrote, perhaps edited since."""
 
 
 @dataclass(kw_only=True)
@@ -86,6 +90,12 @@ class _CollectFlags:
     stand-ins."""
     fetch: Annotated[bool, flag("")] = False
     """First download the task's YCB scans that are not installed."""
+    safety: Annotated[list[str], flag("FORMULA|FILE")] = field(default_factory=list)
+    """Keep only attempts that also satisfy this clause, or this file of them. May be repeated."""
+    grasping_mode: Annotated[str | None, flag("physical|assisted|sticky", "physical")] = None
+    """Hold objects by friction, or attach them when both fingers touch, or when either does."""
+    perturb: Annotated[str | None, flag("appearance|language|location|environment")] = None
+    """For the task families: change one thing about the task."""
 
 
 @dataclass(kw_only=True)
@@ -119,6 +129,8 @@ class Collect(_Shared, _CollectFlags, _OneTaskFlags):
 class _SweepFlags:
     tasks: Annotated[str | None, flag("A,B")] = None
     """Names, or quoted patterns such as 'pick_*'. A job file, given with --config, can list them instead."""
+    family: Annotated[str | None, flag("A,B")] = None
+    """All the numbered tasks of these families."""
     limit_tasks: Annotated[int | None, flag("N")] = None
     """Take only the first N tasks."""
     shard: Annotated[int | None, flag("I")] = None

@@ -117,7 +117,7 @@ class ArmControl:
             goal = planner.reach(target, start if move.joints is None else move.joints, thorough=True)
             curve = planner.free(start, goal, np.asarray(move.bow))
         else:
-            curve = planner.straight(start, target)
+            curve = planner.straight(start, target, move.via)
         path, longest = (
             planner.timed(curve, move.speed, simulation.fps),
             max(map(len, moving.values()), default=0),

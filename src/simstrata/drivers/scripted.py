@@ -9,9 +9,10 @@ import numpy as np
 
 from simstrata.drivers.arm_control import ArmControl
 from simstrata.drivers.skills import Skills
+from simstrata.episodes.recording import Recording
 from simstrata.errors import InputError
 from simstrata.geometry.poses import Array
-from simstrata.motion import Grip, Home, Move, Pick, Place, Segment, Together, Wait
+from simstrata.motion import Carry, Grip, Home, Move, Pick, Place, Segment, Together, Wait
 from simstrata.motion.planner import PlanningError
 from simstrata.rollout import Command, DriverGaveUp, Simulation
 
@@ -29,6 +30,14 @@ class _Step:
     labels: dict[str, str]
     """By arm; under "" outside `Together`."""
     events: dict[str, str] = field(default_factory=dict)
+
+
+def variations(recording: Recording) -> list[dict[str, object]]:
+    """What was drawn for each `Pick` and `Place` of a recording, the grasp included."""
+    drawn = (event for event in recording.events if event.name.startswith("variation_"))
+    return [
+        {"row": event.row, "arm": event.name.partition("_")[2]} | json.loads(event.text) for event in drawn
+    ]
 
 
 class ScriptedDriver:
@@ -61,7 +70,7 @@ class ScriptedDriver:
         for segment in script:
             if isinstance(segment, Together):
                 yield from self._together(segment)
-            elif isinstance(segment, Pick | Place):
+            elif isinstance(segment, Pick | Place | Carry):
                 yield from self._skill(segment, self._control(segment.arm or default_arm))
             elif isinstance(segment, Move | Grip | Wait | Home):
                 yield from self._segment(segment, default_arm)
@@ -70,7 +79,7 @@ class ScriptedDriver:
                     f"A script yields segments such as Pick, Place or Move, not {segment!r:.60}."
                 )
 
-    def _skill(self, segment: Pick | Place, control: ArmControl) -> Iterator[_Step]:
+    def _skill(self, segment: Pick | Place | Carry, control: ArmControl) -> Iterator[_Step]:
         drawn: dict[str, object] = {}
         try:
             for step in self._follow(self._skills.expand(segment, control, drawn), control.name):
@@ -79,7 +88,7 @@ class ScriptedDriver:
                     drawn.clear()
                 yield step
         except PlanningError as error:
-            verb = "pick" if isinstance(segment, Pick) else "place"
+            verb = type(segment).__name__.lower()
             raise self._failure(self._count + 1, f"{verb} {segment.name}", error) from error
 
     def _segment(self, segment: Move | Grip | Wait | Home, default_arm: str | None) -> Iterator[_Step]:

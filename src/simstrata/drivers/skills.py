@@ -1,13 +1,14 @@
 """`Pick` and `Place` as the moves and grips that they are made of."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
 from simstrata.drivers.arm_control import MAX_DROOP, ArmControl
 from simstrata.errors import InputError
-from simstrata.motion import Grip, Move, Pick, Place, Segment, Wait
+from simstrata.geometry.poses import from_matrix
+from simstrata.motion import Carry, Grip, Move, Pick, Place, Segment, Wait
 from simstrata.motion.picking import choose_grasp, clearance_for
 from simstrata.motion.placing import choose_placement
 from simstrata.motion.variation import Variation
@@ -23,8 +24,12 @@ class Skills:
         self._rng, self._attempt = rng, attempt
         self._openings: dict[str, float] = {}
 
-    def expand(self, skill: Pick | Place, control: ArmControl, drawn: dict[str, object]) -> Iterator[Segment]:
+    def expand(
+        self, skill: Pick | Place | Carry, control: ArmControl, drawn: dict[str, object]
+    ) -> Iterator[Segment]:
         """Each segment is worked out when the last has ended. What was chosen is added to `drawn`."""
+        if isinstance(skill, Carry):
+            return self._carry(skill, control)
         variation = Variation.draw(self._rng)
         if isinstance(skill, Pick):
             return self._pick(skill, control, variation, drawn)
@@ -37,9 +42,10 @@ class Skills:
         yield Wait(f"look at the {thing}", 0.2, still=[name])
         live, planner = control.live, control.planner
         clearance = clearance_for(live, name) if pick.clearance is None else pick.clearance
-        lift = variation.lift(clearance) + MAX_DROOP
+        lift = variation.lift(clearance) + MAX_DROOP if pick.lift else 0.0
         choice = choose_grasp(planner, live, pick, control.joints, variation.stand_off, lift, self._attempt)
-        drawn |= {"pick": name, "grasp": choice.index} | asdict(variation)
+        pose = from_matrix(choice.object_from_tool).round(5).tolist()
+        drawn |= {"pick": name, "grasp": choice.index, "object_from_tool": pose} | asdict(variation)
         opening = self._openings[name] = choice.grasp.opening
         above = planner.ik.tool_pose(choice.above)
         yield Move(
@@ -54,10 +60,21 @@ class Skills:
         grasp = control.live.pose(name) @ choice.object_from_tool
         yield Move(f"put the fingers round the {thing}", grasp, speed=0.13, ignore=[name], tolerance=0.001)
         yield Grip(f"grasp the {thing}", 0.0, held=name)
-        # A rim grasp lets a heavy object sag, which only the live state shows.
-        yield Move(
-            f"lift the {thing}", lambda live: live.lifted(lift), speed=0.16, held=name, clearance=clearance
-        )
+        if pick.lift:
+            yield Move(
+                f"lift the {thing}",
+                lambda live: live.lifted(lift),
+                speed=0.16,
+                held=name,
+                clearance=clearance,
+            )
+
+    def _carry(self, carry: Carry, control: ArmControl) -> Iterator[Segment]:
+        live, planner = control.live, control.planner
+        planner.collisions.arrange(live.row, None, {control.name: carry.name})
+        planner.collisions.forgive(control.joints)
+        for move in planner.route(control.joints, carry.routes(live.pose(carry.name), live.tool)):
+            yield replace(move, held=carry.name)
 
     def _place(
         self, place: Place, control: ArmControl, variation: Variation, drawn: dict[str, object]
@@ -88,7 +105,7 @@ class Skills:
         down = control.live.carrying(name, placement.world_from_object)
         yield Move(f"set the {thing} {where}", down, speed=0.11, held=name, tolerance=0.0007)
         yield Grip(f"let go of the {thing}", opening, seconds=0.6)
-        away = variation.stand_off
+        away = live.way_out(name, live.tool, variation.stand_off)
         yield Move(
             "back away", lambda live: live.backed_off(away), speed=0.16, ignore=[name], tolerance=LOOSE
         )

@@ -1,9 +1,11 @@
 """What every physics engine offers."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from simstrata.episodes.recording import Row
 from simstrata.geometry.poses import Array
+from simstrata.world.mechanisms import Weld
 
 
 class Engine(Protocol):
@@ -15,6 +17,10 @@ class Engine(Protocol):
 
     def step(self, controls: Array) -> None:
         """Advance by one row with `controls`, one for each of the model's actuators, held throughout."""
+        ...
+
+    def weld(self, welds: Sequence[Weld]) -> None:
+        """From now on hold these pairs of links together, and no others."""
         ...
 
     def restore(self, engine_state: Array) -> None:

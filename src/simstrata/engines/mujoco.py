@@ -3,15 +3,15 @@
 import copy
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import mujoco
 import numpy as np
 
 from simstrata.episodes.recording import CONTACT, Row
-from simstrata.errors import InputError
 from simstrata.geometry.poses import Array
 from simstrata.world import CompiledWorld
+from simstrata.world.mechanisms import Weld
 
 _STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 _CONTACT_ORDER = {"object": 0, "robot": 1, "background": 2}
@@ -61,10 +61,14 @@ class MujocoEngine:
         self._data.ctrl[:] = controls
         self._run(mujoco.mj_step, self._substeps)
 
+    def weld(self, welds: Sequence[Weld]) -> None:
+        model, scene = self._model, self._world.scene
+        self._data.eq_active[list(self._world.welds.values())] = 0
+        for weld in welds:
+            index = self._world.welds[scene.link(weld.first).name, scene.link(weld.second).name]
+            model.eq_data[index, :10], self._data.eq_active[index] = (0, 0, 0, *weld.first_from_second), 1
+
     def restore(self, engine_state: Array) -> None:
-        size = mujoco.mj_stateSize(self._model, _STATE)
-        if engine_state.shape != (size,):
-            raise InputError(f"This world's state has {size} numbers, not {engine_state.size}.")
         mujoco.mj_resetData(self._model, self._data)
         mujoco.mj_setState(self._model, self._data, engine_state, _STATE)
         self._fault = None

@@ -85,6 +85,10 @@ class Origin(Record):
     versions: dict[str, str]
     asset_sources: dict[str, str]
     imported: Imported | None = None
+    safety: tuple[dict[str, Any], ...] = ()
+    """Each clause's `id`, `ltl` and whether it was `ok`."""
+    details: dict[str, Any] = {}  # noqa: RUF012
+    """What was drawn for this attempt."""
 
 
 class Meta(Origin):

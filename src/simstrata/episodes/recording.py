@@ -4,6 +4,7 @@ import math
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -122,6 +123,19 @@ class Recording:
                 poses = poses.copy()
                 poses[moving] = row
                 yield poses
+
+    def rows(self) -> Iterator[Row]:
+        """The rows as the gates saw them."""
+        scene, contacts = self.scene, self.contacts[:]
+        moving = [link.id - 1 for link in scene.moving_links]
+        starts = np.searchsorted(contacts["frame"], np.arange(len(self) + 1))
+        series = (chain.from_iterable(slab for _, slab in slabs(getattr(self, name))) for name in SERIES)
+        for t, (time, poses, velocities, positions, speeds, state) in enumerate(zip(*series, strict=True)):
+            all_poses, all_velocities = scene.link_poses(), np.zeros((len(scene.links), 6))
+            all_poses[moving], all_velocities[moving] = poses, velocities
+            yield Row(
+                time, all_poses, all_velocities, positions, speeds, contacts[starts[t] : starts[t + 1]], state
+            )
 
 
 class Recorder:

@@ -1,5 +1,6 @@
 """Judging recordings. Gates read only rows, so they know no engine."""
 
+from simstrata.gates.clauses import Clause, clauses
 from simstrata.gates.conditions import (
     Condition,
     above,
@@ -10,26 +11,30 @@ from simstrata.gates.conditions import (
     near,
     over,
     placed,
+    reaches,
     rests_on,
 )
-from simstrata.gates.course import CourseGate
 from simstrata.gates.goal import GoalGate
 from simstrata.gates.rejection import Rejection
+from simstrata.gates.safety import SafetyGate
 from simstrata.gates.sanity import check_divergence
 
 __all__ = [
+    "Clause",
     "Condition",
-    "CourseGate",
     "GoalGate",
     "Rejection",
+    "SafetyGate",
     "above",
     "apart",
     "at_rest",
     "check_divergence",
+    "clauses",
     "held",
     "level",
     "near",
     "over",
     "placed",
+    "reaches",
     "rests_on",
 ]

@@ -64,7 +64,11 @@ def held(name: str, fingers: Sequence[str], force: float = 0.5) -> Condition:
     """Every one of these links presses on the entity with at least `force` newtons."""
 
     def weakest(scene: Scene, row: Row) -> float:
-        contacts, entities, entity = row.contacts, scene.link_entities(), scene.entity(name).id
+        contacts, entities, entity = (
+            row.contacts,
+            scene.link_entities(),
+            scene.link_entities()[scene.link(name).id],
+        )
         a, b, pressure = (
             contacts["link_a"],
             contacts["link_b"],
@@ -128,3 +132,23 @@ def placed(
 ) -> list[Condition]:
     """An entity lies still on `support`, over its goal, and the arm has let go of it."""
     return [over(name, goal, tolerance), rests_on(name, support), apart(name, arm), at_rest(name, 0.005)]
+
+
+def reaches(name: str, half: Sequence[float], centre: Sequence[float], radius: float) -> Condition:
+    """The box of these half-extents round an entity's origin touches a sphere."""
+
+    def gap(scene: Scene, row: Row) -> float:
+        pose = to_matrix(row.poses[scene.link(name).id - 1])
+        local = (centre - pose[:3, 3]) @ pose[:3, :3]
+        return math.hypot(*np.maximum(np.abs(local) - half, 0))
+
+    return Condition(f"{name} is at the goal", "its distance from the centre", "m", gap, high=radius)
+
+
+def count_within(
+    scene: Scene, row: Row, names: Sequence[str], container: str, radius: float, top: float
+) -> int:
+    """How many entities or links lie in a round container, whose rim is `top` above its origin."""
+    pose = to_matrix(row.poses[scene.link(container).id - 1])
+    local = (row.poses[[scene.link(name).id - 1 for name in names], :3] - pose[:3, 3]) @ pose[:3, :3]
+    return int(np.count_nonzero((np.hypot(local[:, 0], local[:, 1]) < radius) & (np.abs(local[:, 2]) < top)))

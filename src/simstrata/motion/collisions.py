@@ -72,7 +72,9 @@ class Collisions:
             self.carry(arm, name, invert(hand) @ thing)
 
         own, load = self._geoms(self._arm), self._geoms(*([held[self._arm]] if self._arm in held else []))
-        present = self._solid & ~self._geoms(*ignore)
+        # What lies in or on the load goes with it. One on its own joints, such as a drawer, is left out.
+        riders = self._riders(row, load) if self._arm in self._carried else load
+        present = self._solid & ~self._geoms(*ignore) & ~riders
         model.geom_contype[:] = present * (own * _ARM + load * _HELD)
         model.geom_conaffinity[:] = present * np.select([self._gripper, load], [_ARM, 0], _ARM | _HELD)
         model.geom_margin[:] = np.select([own | load, self._robots], [0.0, ARM_GAP], margin)
@@ -146,8 +148,28 @@ class Collisions:
             low, high = (low, middle) if touches(middle) else (middle, high)
         return float(low)
 
-    def _geoms(self, *entities: str) -> Array:
-        return np.isin(self._owners, [self._world.scene.entity(name).id for name in entities])
+    def _riders(self, row: Row, load: Array) -> Array:
+        """The geoms of the objects that the load bears, directly or through one another."""
+        entities = self._world.scene.link_entities()
+        a, b = entities[row.contacts["link_a"]], entities[row.contacts["link_b"]]
+        rise = row.contacts["normal"][:, 2]
+        upper, lower = (
+            np.where(rise > 0, a, b)[np.abs(rise) > 0.3],
+            np.where(rise > 0, b, a)[np.abs(rise) > 0.3],
+        )
+        objects = [entity.id for entity in self._world.scene.entities if entity.role == "object"]
+        borne = set(self._owners[load].tolist())
+        while more := set(upper[np.isin(lower, list(borne))].tolist()).intersection(objects) - borne:
+            borne |= more
+        riders: Array = np.isin(self._owners, list(borne)) & ~load
+        return riders
+
+    def _geoms(self, *names: str) -> Array:
+        """Which geoms belong to these entities, or links."""
+        scene = self._world.scene
+        links = [scene.link(name).id for name in names if "/" in name]
+        entities = [scene.entity(name).id for name in names if "/" not in name]
+        return np.isin(self._owners, entities) | np.isin(self._world.geom_links, links)
 
     def _contacts(self, joints: Array) -> Iterator[tuple[tuple[int, int], float]]:
         model, data = self._model, self._data

@@ -14,6 +14,8 @@ from simstrata.world import CompiledWorld
 Goal: TypeAlias = str | Sequence[float]
 """An entity, or a point (x, y)."""
 
+CLEAR, MAX_WAY_OUT = 0.035, 0.16
+
 
 def shifted(pose: Array, offset: Sequence[float] | Array) -> Array:
     """A pose (4, 4) moved along the world's axes."""
@@ -56,7 +58,20 @@ class Live:
 
     def words(self, name: str) -> str:
         """What a label calls an entity."""
-        return self.world.objects[name].label if name in self.world.objects else name.replace("_", " ")
+        if name in self.world.objects:
+            return self.world.objects[name].label
+        nameless = name == "target" or name[-1].isdigit()
+        return (
+            self.world.scene.entity(name).category
+            if nameless and "/" not in name
+            else name.rpartition("/")[2]
+        ).replace("_", " ")
+
+    def way_out(self, name: str, tool: Array, least: float) -> float:
+        """How far a tool must draw back from an entity to clear it with the fingers, and at least `least`."""
+        tool_from_object = invert(tool) @ self.pose(name)
+        nearest = (solid_points(self.world, name) @ tool_from_object[2, :3]).min() + tool_from_object[2, 3]
+        return max(least, min(float(CLEAR - nearest), MAX_WAY_OUT))
 
     def lifted(self, height: float) -> Array:
         """The tool, raised."""

@@ -15,7 +15,7 @@ from simstrata.grasps.gripper import gripper_of
 from simstrata.motion.live import Live, shifted
 from simstrata.motion.placing import choose_placement, natural_turn
 from simstrata.motion.planner import Planner, PlanningError, place_of
-from simstrata.motion.segments import Pick
+from simstrata.motion.segments import Pick, Place
 from simstrata.motion.solids import entity_grasps
 
 TILT_BAND = math.radians(30)
@@ -75,7 +75,12 @@ def ranked(grasps: tuple[Grasp, ...], tilts: Array, usable: Array, turn: int) ->
     """Steep before slanted, and good before poor. Each group is rotated by `turn`."""
     scores, bands = np.array([grasp.score for grasp in grasps]), (tilts // TILT_BAND).astype(int)
     good = usable & (scores >= GOOD_SHARE * scores[usable].max(initial=0))
-    for chosen in (good & (bands == 0), good & (bands == 1), usable & ~good & (bands == 0)):
+    for chosen in (
+        good & (bands == 0),
+        good & (bands == 1),
+        usable & ~good & (bands == 0),
+        good & (bands == 2),
+    ):
         yield from np.roll(np.flatnonzero(chosen), -turn).tolist()
         usable = usable & ~chosen
     rest = np.flatnonzero(usable)
@@ -89,7 +94,10 @@ def choose_grasp(
 
     Other arms are left out: they may have gone by the time that this one arrives.
     """
-    grasps, pose = entity_grasps(live.world, pick.name, planner.model), live.pose(pick.name)
+    grasps, pose = (
+        tuple(pick.grasps or entity_grasps(live.world, pick.name, planner.model)),
+        live.pose(pick.name),
+    )
     tools, tilts, usable = _laid_on(grasps, planner.model, pose, live.heights(pick.name)[0])
     usable &= (tilts >= math.radians(pick.tilt[0])) & (tilts <= math.radians(pick.tilt[1]))
     if not usable.any():
@@ -129,8 +137,17 @@ def _try(
     others = [name for name in live.world.robots if name != planner.arm]
     planner.collisions.arrange(live.row, opening, ignore=[pick.name, *others])
     at_grasp = planner.reach(tool, start)
-    above = planner.line_end(at_grasp, shifted(tool, -stand_off * tool[:3, 2]))
-    lifted = planner.line_end(at_grasp, shifted(tool, (0, 0, lift)))
-    if pick.destination is not None:
+    above = planner.line_end(at_grasp, shifted(tool, -live.way_out(pick.name, tool, stand_off) * tool[:3, 2]))
+    raised = shifted(tool, (0, 0, lift))
+    lifted = planner.line_end(at_grasp, raised) if lift else at_grasp
+    if isinstance(pick.destination, Place):
         choose_placement(planner, live, pick.destination, tool, opening, lifted, stand_off)
+    elif pick.destination is not None:
+        pose = live.pose(pick.name)
+        planner.collisions.arrange(live.row, opening, {planner.arm: pick.name}, ignore=others)
+        planner.collisions.carry(
+            planner.arm, pick.name, to_matrix(planner.model.hand_from_tool) @ invert(tool) @ pose
+        )
+        planner.collisions.forgive(lifted)
+        planner.route(lifted, pick.destination.routes(shifted(pose, (0, 0, lift)), raised))
     return above

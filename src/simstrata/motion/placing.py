@@ -84,8 +84,10 @@ def choose_placement(
             pose[2, 3] += gap - fall
             rise = max(stand_off, rim + depth + 0.02 - pose[2, 3])
             try:
-                down = planner.reach(pose @ object_from_tool, start)
-                return Placement(pose, planner.line_end(down, shifted(pose @ object_from_tool, (0, 0, rise))))
+                last = pose @ object_from_tool
+                down = planner.reach(last, start)
+                planner.line_end(down, shifted(last, -live.way_out(name, tool, stand_off) * last[:3, 2]))
+                return Placement(pose, planner.line_end(down, shifted(last, (0, 0, rise))))
             except PlanningError as error:
                 failures.append(error)
         if not any(failure.hit for failure in failures):

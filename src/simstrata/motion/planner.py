@@ -1,7 +1,8 @@
 """Planning one arm's moves, on its own copy of the state."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from simstrata.motion.ik import ArmIk
 from simstrata.motion.live import shifted
 from simstrata.motion.paths import TURN_SPEED, Curve, rounded, straight_line, through, timed
 from simstrata.motion.search import CHECK_STEP, all_free, connect, subdivided
+from simstrata.motion.segments import Move
 from simstrata.world import CompiledWorld
 
 FREE_MARGIN = 0.015
@@ -53,15 +55,30 @@ class Planner:
             raise PlanningError("obstructed", f"with the tool at {place_of(target)}, {hit}", hit)
         raise PlanningError("unreachable", f"{place_of(target)} is out of the reach of {self.arm}")
 
-    def line_end(self, start: Array, target: Array) -> Array:
+    def line_end(self, start: Array, target: Array, via: Sequence[Array] = ()) -> Array:
         """Where a straight line ends, if it can be followed with enough to spare to count on it."""
-        end: Array = self.straight(start, target, MAX_JUMP / 2)(np.ones(1))[0]
+        end: Array = self.straight(start, target, via, MAX_JUMP / 2)(np.ones(1))[0]
         return end
 
-    def straight(self, start: Array, target: Array, max_jump: float = MAX_JUMP) -> Curve:
+    def route(self, start: Array, routes: Iterable[Sequence[Move]]) -> Sequence[Move]:
+        """The first of some chains of straight moves that can be followed."""
+        failures: list[PlanningError] = []
+        for moves in routes:
+            try:
+                joints = start
+                for move in moves:
+                    joints = self.line_end(joints, np.asarray(move.target), move.via)
+                return moves
+            except PlanningError as error:
+                failures.append(error)
+        raise failures[0] if failures else PlanningError("no path", "there is no route to choose from")
+
+    def straight(
+        self, start: Array, target: Array, via: Sequence[Array] = (), max_jump: float = MAX_JUMP
+    ) -> Curve:
         """The tool's straight line."""
-        knots = [start]
-        for pose in straight_line(self.ik.tool_pose(start), target):
+        knots, corners = [start], [self.ik.tool_pose(start), *via, target]
+        for pose in np.concatenate([straight_line(a, b) for a, b in pairwise(corners)]):
             joints = self.ik.solve(pose, knots[-1])
             if joints is None or np.abs(joints - knots[-1]).max() > max_jump:
                 detail = (
@@ -96,7 +113,7 @@ class Planner:
 
     def timed(self, curve: Curve, speed: float, fps: int) -> Array:
         """Joint positions for each row, with the tool at a mean speed in metres a second, or slower."""
-        tools = np.stack([self.ik.tool_pose(joints) for joints in curve(np.linspace(0, 1, 7))])
+        tools = np.stack([self.ik.tool_pose(joints) for joints in curve(np.linspace(0, 1, 13))])
         length = np.linalg.norm(np.diff(tools[:, :3, 3], axis=0), axis=1).sum()
         cosines = ((tools[1:, :3, :3] * tools[:-1, :3, :3]).sum((1, 2)) - 1) / 2
         seconds = max(length / speed, np.arccos(np.clip(cosines, -1, 1)).sum() / TURN_SPEED)

@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Literal, TypeAlias
 
 from simstrata.geometry.poses import Array
+from simstrata.grasps import Grasp
 from simstrata.motion.live import Goal, Live
 
 
@@ -33,6 +34,8 @@ class Move:
     """The move fails unless it raises the lowest point of `held` by this many metres."""
     tolerance: float = 0.002
     """The move ends once the tool is this near its target."""
+    via: Sequence[Array] = ()
+    """Poses that a straight path passes on the way, without stopping."""
     bow: Sequence[float] = (0.0, 0.0, 0.0)
     """How far the middle of a free path is pushed aside, in the world's frame, if there is room."""
     joints: Array | None = None
@@ -81,8 +84,11 @@ class Pick:
     _: KW_ONLY
     clearance: float | None = None
     """The least lift in metres. By default, enough to pass over the other objects."""
-    destination: "Place | None" = None
-    """Choose only among grasps with which the object can then be put there."""
+    destination: "Place | Carry | None" = None
+    """Choose only among grasps with which this can then be done."""
+    grasps: Sequence[Grasp] | None = None
+    """In its frame, instead of its own. With them `name` may be a link, such as a drawer."""
+    lift: bool = True
     tilt: tuple[float, float] = (0.0, 100.0)
     """The approaches to allow, in degrees from straight down. Steeper ones are tried first."""
     arm: str | None = None
@@ -105,10 +111,21 @@ class Place:
 
 
 @dataclass(frozen=True)
+class Carry:
+    """Move what is held along the first of several routes that the arm can follow to its end."""
+
+    name: str
+    routes: Callable[[Array, Array], Iterable[Sequence[Move]]]
+    """Given the poses of the object and the tool at the start, the choices: straight moves to fixed poses."""
+    _: KW_ONLY
+    arm: str | None = None
+
+
+@dataclass(frozen=True)
 class Together:
     """Run a script for each of several arms at once. It ends when all have ended."""
 
     scripts: Mapping[str, Iterable["Segment"]]
 
 
-Segment: TypeAlias = Move | Grip | Wait | Home | Pick | Place | Together
+Segment: TypeAlias = Move | Grip | Wait | Home | Pick | Place | Carry | Together

@@ -51,7 +51,7 @@ def entity_grasps(world: CompiledWorld, name: str, arm: ArmModel) -> tuple[Grasp
         raise InputError(f"{name!r} cannot be picked: it must be an object, with geoms that collide.")
     if len(geoms) == 1 and model.geom_type[geoms[0]] == mujoco.mjtGeom.mjGEOM_BOX:
         frame = to_matrix([*model.geom_pos[geoms[0]], *model.geom_quat[geoms[0]]])
-        grasps = _box_grasps(name, model.geom_size[geoms[0]], arm)
+        grasps = box_grasps(name, model.geom_size[geoms[0]], arm)
     else:
         parts = [geom_points(model, geom) for geom in geoms]
         points = np.concatenate(parts)
@@ -69,7 +69,7 @@ def _as_object(name: str, packed: tuple[bytes, ...], mass: float) -> ObjectModel
     return make_model(f"geoms/{name}", surfaces, parts, mass, category=name, label=name, source="geoms")
 
 
-def _box_grasps(name: str, half: Array, arm: ArmModel) -> tuple[Grasp, ...]:
+def box_grasps(name: str, half: Array, arm: ArmModel) -> tuple[Grasp, ...]:
     """Across each pair of faces that fits, from each of the other four, square on and leaning a little."""
     gripper, grasps = gripper_of(arm), []
     room = gripper.hand_boxes[:, 1, 2].max() + 0.012  # How far past the palm a face may come.

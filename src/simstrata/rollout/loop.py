@@ -1,9 +1,10 @@
 """The rollout loop."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from simstrata.episodes.recording import Event, Recorder, Recording
-from simstrata.gates import CourseGate, GoalGate, Rejection, check_divergence
+from simstrata.gates import GoalGate, Rejection, SafetyGate, check_divergence
 from simstrata.rollout.driver import Driver, DriverGaveUp
 from simstrata.rollout.simulation import Simulation
 from simstrata.rollout.task import Task
@@ -14,19 +15,28 @@ class Rollout:
     recording: Recording
     rejection: Rejection | None
     """None if the recording passed every gate."""
+    verdicts: list[dict[str, Any]]
+    """Each safety clause, and whether it held."""
 
 
 def roll_out(task: Task, simulation: Simulation, driver: Driver) -> Rollout:
     """Run one attempt and judge it. A row that has diverged is not recorded, unless it is the first."""
     world, first = simulation.world, simulation.row
     recorder, goal = Recorder(world.scene, simulation.fps), GoalGate(world.scene, task.goal(world))
-    course = CourseGate(world.scene, task.rules(world), task.milestones(world))
+    safety = SafetyGate(world.scene, task.all_clauses(world))
+
+    def finish(rejection: Rejection | None) -> Rollout:
+        unmet = safety.finish()
+        rejection = rejection or next(iter(unmet), None) or goal.verdict()
+        return Rollout(recorder.finish(), rejection, safety.verdicts())
+
     rejection = check_divergence(world.scene, first, first, 0, task.max_travel)
     while True:
         row, states, index, command = simulation.row, simulation.states(), recorder.length, None
+        channels = simulation.channels()
         goal.add(row)
-        rejection = rejection or course.add(row, index)
-        if index >= task.time_limit() * simulation.fps:
+        rejection = rejection or safety.add(row)
+        if not rejection and index >= task.time_limit() * simulation.fps:
             rejection = Rejection(
                 "timeout", f"the driver had not finished after {task.time_limit():g} s", index
             )
@@ -39,10 +49,10 @@ def roll_out(task: Task, simulation: Simulation, driver: Driver) -> Rollout:
                 name: robot.hold(states[name], simulation.actions[name])
                 for name, robot in world.robots.items()
             }
-            recorder.add(row, states, hold, {})
-            return Rollout(recorder.finish(), rejection or course.verdict() or goal.verdict())
+            recorder.add(row, states, hold, channels)
+            return finish(rejection)
         simulation.step(command.actions)
-        recorder.add(row, states, simulation.actions, command.channels)
+        recorder.add(row, states, simulation.actions, channels | command.channels)
         recorder.events += [Event(index, name, text) for name, text in command.events.items()]
         if rejection := check_divergence(world.scene, first, simulation.row, index + 1, task.max_travel):
-            return Rollout(recorder.finish(), rejection)
+            return finish(rejection)

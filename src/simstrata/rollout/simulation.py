@@ -1,13 +1,17 @@
 """A world in motion, spoken to in robots' actions."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from simstrata.engines import make_engine
+from simstrata.episodes.recording import Row
 from simstrata.errors import InputError, unknown
 from simstrata.geometry.poses import Array, to_matrix
 from simstrata.world import CompiledWorld
+from simstrata.world.mechanisms import Mechanism
 
 
 class Simulation:
@@ -19,7 +23,8 @@ class Simulation:
         }
         """By robot, the action in force."""
         self._engine = make_engine(backend, world, fps, self._controls())
-        self.row = self._engine.observe()
+        self._states = [mechanism.start(world) for mechanism in world.mechanisms]
+        self.row = self._completed(self._engine.observe())
         """The present instant."""
 
     def states(self) -> dict[str, Array]:
@@ -41,13 +46,42 @@ class Simulation:
         """Advance by one row. A robot that is not named keeps its action."""
         self._accept(actions)
         self._engine.step(self._controls())
-        self.row = self._engine.observe()
+        row = self._engine.observe()
+        if self._states and row.fault is None:
+            self._states = [
+                m.advance(self.world, state, row, self.actions) for m, state in self._mechanisms()
+            ]
+            self._weld()
+        self.row = self._completed(row)
 
     def restore(self, engine_state: Array, actions: Mapping[str, Array]) -> None:
         """Go to a recorded row, with the actions that were in force on reaching it."""
         self._accept(actions)
-        self._engine.restore(engine_state)
-        self.row = self._engine.observe()
+        if engine_state.shape != self.row.engine_state.shape:
+            raise InputError(
+                f"This world's state has {self.row.engine_state.size} numbers, not {engine_state.size}."
+            )
+        ends = len(engine_state) - np.cumsum([len(state) for state in self._states[::-1]], dtype=int)[::-1]
+        own, *self._states = np.split(engine_state.copy(), ends)
+        self._engine.restore(own)
+        self._weld()
+        self.row = self._completed(self._engine.observe())
+
+    def channels(self) -> dict[str, Any]:
+        """What the world's mechanisms have to say of this row."""
+        return {k: v for m, state in self._mechanisms() for k, v in m.channels(self.world, state).items()}
+
+    def _mechanisms(self) -> Iterator[tuple[Mechanism, Array]]:
+        return zip(self.world.mechanisms, self._states, strict=True)
+
+    def _weld(self) -> None:
+        self._engine.weld([weld for m, state in self._mechanisms() for weld in m.welds(self.world, state)])
+
+    def _completed(self, row: Row) -> Row:
+        poses = row.poses
+        for mechanism, state in self._mechanisms():
+            poses = mechanism.poses(self.world, state, poses)
+        return replace(row, poses=poses, engine_state=np.concatenate([row.engine_state, *self._states]))
 
     def _accept(self, actions: Mapping[str, Array]) -> None:
         accepted = {name: np.array(action, dtype=np.float64) for name, action in actions.items()}

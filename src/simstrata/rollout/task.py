@@ -1,19 +1,21 @@
 """What a task declares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, ConfigDict
 
 from simstrata.assets.objects import AssetChoice, ObjectModel, load_object
-from simstrata.gates import Condition, apart
+from simstrata.gates import Clause, Condition
+from simstrata.gates.clauses import Clauses
 from simstrata.motion import Segment
 from simstrata.rollout.simulation import Simulation
 from simstrata.scene.base import Record
 from simstrata.world import CompiledWorld, World
+from simstrata.world.robots import Arm
 
 
 def _ordered(ends: tuple[float, float]) -> tuple[float, float]:
@@ -29,6 +31,8 @@ def _widened(value: Any) -> Any:
 Range = Annotated[tuple[float, float], BeforeValidator(_widened), AfterValidator(_ordered)]
 """[low, high], or one number for both."""
 
+GraspingMode = Literal["physical", "assisted", "sticky"]
+
 
 class Task(Record, ABC):
     """A scene, a goal and a script. Its fields are its options; it holds no state and names no engine."""
@@ -40,12 +44,23 @@ class Task(Record, ABC):
     """Those of the world's cameras that are rendered by default."""
     offered_cameras: ClassVar[tuple[str, ...] | None] = None
     """All of them, for `simstrata tasks`, which otherwise builds a world to find out."""
+    layers: ClassVar[str] = "all"
+    """Those that are rendered by default."""
     fps: ClassVar[int] = 30
     max_travel: ClassVar[float] = 10.0
     """A link that gets this many metres from its start counts as diverged."""
 
     assets: AssetChoice = "auto"
     """Whether YCB objects are scans where installed (auto), must be (scanned) or never are (builtin)."""
+    safety: Clauses = ()
+    """More clauses for the safety gate: formulas, or files of them."""
+    grasping_mode: GraspingMode = "physical"
+    """Friction holds an object, or it attaches when both fingers (assisted) or either (sticky) touch it."""
+
+    @property
+    def run_name(self) -> str:
+        """The name of its run folder, unless the user gives another."""
+        return self.name.replace("/", "_")
 
     def resolved(self, progress: Callable[[int, int], None]) -> Self:
         """This task with any option that depends on the machine filled in, so that a job can freeze it."""
@@ -75,13 +90,15 @@ class Task(Record, ABC):
     def goal(self, world: CompiledWorld) -> Sequence[Condition]:
         """What must hold at the end."""
 
-    def rules(self, world: CompiledWorld) -> Sequence[Condition]:
-        """What must hold all the time. By default, that no two robots touch."""
-        return [apart(*pair) for pair in combinations(world.robots, 2)]
+    def clauses(self, world: CompiledWorld) -> Sequence[Clause]:
+        """What must hold on the way, in temporal logic."""
+        return ()
 
-    def milestones(self, world: CompiledWorld) -> Mapping[str, Sequence[Condition]]:
-        """By name, in order, what must hold at some time on the way."""
-        return {}
+    def all_clauses(self, world: CompiledWorld) -> list[Clause]:
+        """The task's, the user's, and that no two arms touch."""
+        pairs = combinations((name for name, robot in world.robots.items() if isinstance(robot, Arm)), 2)
+        apart = [Clause(id="arms_apart", ltl=f'G !touching("{a}", "{b}")') for a, b in pairs]
+        return [*apart, *self.clauses(world), *self.safety]
 
     @abstractmethod
     def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from simstrata.drivers.scripted import ScriptedDriver
+from simstrata.drivers.scripted import ScriptedDriver, variations
 from simstrata.episodes import layout
 from simstrata.episodes.meta import Origin
 from simstrata.episodes.writer import write_episode
@@ -21,6 +21,7 @@ from simstrata.runs.job import Job
 from simstrata.runs.starts import Starts, start_poses
 from simstrata.runs.worker import pulse
 from simstrata.world import CompiledWorld, World
+from simstrata.world.assisted_grasp import assist_grasps
 
 COLLECTION_STREAM = 0
 """Seeds for any other purpose, such as evaluation, must come from another stream."""
@@ -52,7 +53,10 @@ def _generator(seed: int, attempt: int, purpose: int) -> np.random.Generator:
 
 def build_world(task: Task, seed: int, attempt: int) -> World:
     """An attempt's world, before it is compiled."""
-    return task.build(_generator(seed, attempt, _WORLD))
+    world = task.build(_generator(seed, attempt, _WORLD))
+    if task.grasping_mode != "physical":
+        assist_grasps(world, sticky=task.grasping_mode == "sticky")
+    return world
 
 
 def scripted(task: Task, simulation: Simulation, rng: np.random.Generator, attempt: int) -> Driver:
@@ -109,6 +113,8 @@ def run_attempt(job: Job, task: Task, make_driver: DriverMaker, staging: Staging
             rejection=asdict(rejection) if rejection else None,
             versions=job.versions,
             asset_sources=world.sources,
+            safety=tuple(rollout.verdicts),
+            details=world.details | {"variation": variations(rollout.recording)},
         )
         shots = job.pictures.shots(world.scene, render=job.render and not rejection)
         assets, writing = ("../../" if rejection else "../") + layout.ASSETS, True

@@ -10,6 +10,7 @@ from simstrata.engines import ENGINES
 from simstrata.episodes import layout
 from simstrata.errors import InputError, unknown
 from simstrata.formats.options import format_name
+from simstrata.gates import SafetyGate
 from simstrata.rollout import Task
 from simstrata.runs.exporting import export_run
 from simstrata.runs.filling import Order, fill_run
@@ -22,6 +23,7 @@ from simstrata.runs.progress import Progress, silent
 from simstrata.runs.supplies import first_world, supply, world_digests
 from simstrata.settings_files import merged
 from simstrata.tasks import find_task, task_names
+from simstrata.tasks.families import FAMILIES
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,11 @@ def collect(
 
 
 def make_request(given: Mapping[str, Any], kind: type[Task] | None = None) -> Request:
+    if "task_dir" in given:
+        if "task" in given:
+            raise InputError("Give --task or --task-dir, not both.")
+        folder = Path(given["task_dir"]).expanduser().absolute()
+        given = {key: value for key, value in given.items() if key != "task_dir"} | {"task": f"{folder}/"}
     if "task" not in given:
         raise InputError(f"Say which task to collect. Choices: {', '.join(task_names())}.")
     wanted = parse(CollectSettings, given)
@@ -93,9 +100,13 @@ def make_request(given: Mapping[str, Any], kind: type[Task] | None = None) -> Re
             f"{wanted.max_attempts} attempts cannot give {wanted.episodes} episodes. Raise --max-attempts."
         )
     kind = kind or find_task(wanted.task)
-    path = run_path(wanted.out, kind.name.replace("/", "_") if wanted.name is None else wanted.name)
-    options = merged(wanted.options, {"assets": wanted.assets})
-    return Request(wanted, parse(kind, options, f"{kind.name} option"), path)
+    if wanted.perturb and "perturb" not in kind.model_fields:
+        raise InputError(f"{kind.name} has no perturbations. These families have: {', '.join(FAMILIES)}.")
+    options = merged(
+        wanted.options, {name: getattr(wanted, name) for name in (*Task.model_fields, "perturb")}
+    )
+    task = parse(kind, options, f"{kind.name} option")
+    return Request(wanted, task, run_path(wanted.out, task.run_name if wanted.name is None else wanted.name))
 
 
 def make_order(request: Request, progress: Progress = silent) -> Order:
@@ -106,6 +117,8 @@ def make_order(request: Request, progress: Progress = silent) -> Order:
     """
     wanted, task = request.settings, supply(request.task, request.settings.fetch, progress)
     pictures = Pictures(**{name: getattr(wanted, name) for name in Pictures.model_fields})
+    if "layers" not in wanted.model_fields_set:
+        pictures = pictures.changed(layers=task.layers)
     settings = {
         "task": task.name,
         "options": task.model_dump(mode="json"),
@@ -126,6 +139,7 @@ def make_order(request: Request, progress: Progress = silent) -> Order:
         ):
             return Order(request.path, job, task, *limits, world_checked=False)
     world = first_world(task, wanted.seed)
+    SafetyGate(world.scene, task.all_clauses(world))  # It refuses what it could not watch.
     pictures = pictures.with_cameras(world.scene, task.cameras)
     pictures.shots(world.scene)
     job = Job.model_validate(settings | world_digests(task, world) | {"pictures": pictures})

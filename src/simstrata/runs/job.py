@@ -14,7 +14,9 @@ import simstrata
 from simstrata.assets.objects import AssetChoice
 from simstrata.episodes.layout import FORMAT_VERSION
 from simstrata.errors import InputError, explain, unknown
+from simstrata.gates.clauses import Clauses
 from simstrata.rollout import Task
+from simstrata.rollout.task import GraspingMode
 from simstrata.runs.config import parse_override
 from simstrata.runs.pictures import CameraSettings, Pictures
 from simstrata.runs.pools import WorkerSettings
@@ -42,6 +44,9 @@ class CollectSettings(Pictures, WorkerSettings):
     keep_failures: bool = False
     assets: AssetChoice | None = None
     fetch: bool = False
+    perturb: str | None = None
+    safety: Clauses | None = None
+    grasping_mode: GraspingMode | None = None
 
 
 class Job(Record):

@@ -22,12 +22,14 @@ from simstrata.scene.base import Record
 from simstrata.scene.fields import split_names
 from simstrata.settings_files import merged
 from simstrata.tasks import task_names
+from simstrata.tasks.families import find_family, numbered_names
 
 
 class SweepSettings(Record):
     """What a sweep takes besides `collect`'s settings."""
 
     tasks: Annotated[tuple[str | dict[str, Any], ...], BeforeValidator(split_names)]
+    family: Any = None
     limit_tasks: PositiveInt | None = None
     shard: NonNegativeInt | None = None
     num_shards: PositiveInt | None = None
@@ -75,7 +77,8 @@ def sweep(
         config: A YAML or JSON job file. A task's own settings win over the file's, and arguments over both.
         overrides: "key=value" strings, as for `--set`. They win over arguments.
         progress: Called as work is done.
-        **settings: Those of `collect`, and `limit_tasks`, `shard`, `num_shards`, `skip_existing`, `dry_run`.
+        **settings: Those of `collect`, and `family`, `limit_tasks`, `shard`, `num_shards`, `skip_existing`
+            and `dry_run`.
     """
     arguments = {"tasks": tasks, "episodes": episodes, "out": out} | settings
     shared, later = (
@@ -83,6 +86,9 @@ def sweep(
         gather(CollectSettings, None, arguments, overrides),
     )
     given = merged(shared, later)
+    if families := given.get("family"):
+        patterns = [f"{find_family(name).name}/*" for name in split_names(families)]
+        given["tasks"] = [*split_names(given.get("tasks") or patterns), *patterns]
     if "tasks" not in given or "task" in given:
         raise InputError(
             f"A sweep needs `tasks`: names or patterns, such as 'pick_*'. Choices: {', '.join(task_names())}."
@@ -112,7 +118,13 @@ def _requests(wanted: SweepSettings, shared: Mapping[str, Any], later: Mapping[s
             raise InputError(f"`{min(misplaced)}` belongs to the whole sweep, not to the task {pattern!r}.")
         is_pattern = any(sign in pattern for sign in "*?[") and not Path(pattern).is_file()
         names = (
-            sorted(name for name in task_names() if fnmatchcase(name, pattern)) if is_pattern else [pattern]
+            sorted(
+                name
+                for name in (numbered_names() if "/" in pattern else task_names())
+                if fnmatchcase(name, pattern)
+            )
+            if is_pattern
+            else [pattern]
         )
         if not names:
             raise unknown("task", pattern, task_names())

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from simstrata.assets.arms import panda
+from simstrata.assets.resting import SETTLED
 from simstrata.gates import Condition, above, at_rest, held
 from simstrata.geometry.poses import Vector, upright
 from simstrata.motion import Pick, Segment, Wait
@@ -24,7 +25,9 @@ def add_cube(
     world: World, name: str, place: tuple[float, float], yaw: float, size: float, mass: float, color: Vector
 ) -> None:
     """A cube that lies on the table."""
-    body = world.add_entity(name, "object", upright((*place, TABLE_HEIGHT + size / 2), yaw), category="cube")
+    body = world.add_entity(
+        name, "object", upright((*place, TABLE_HEIGHT + size / 2 - SETTLED), yaw), category="cube"
+    )
     paint = world.add_material(color, roughness=0.5)
     body.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, size=[size / 2] * 3, mass=mass, condim=4, material=paint)
 

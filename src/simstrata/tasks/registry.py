@@ -10,6 +10,7 @@ import numpy as np
 from simstrata.errors import InputError, unknown
 from simstrata.rollout import Task
 from simstrata.tasks.dual_pick_place_kitchen import DualPickPlaceKitchen
+from simstrata.tasks.families import FAMILIES, load_task_folder, numbered_task
 from simstrata.tasks.pick_cube import PickCube
 from simstrata.tasks.pick_place_can import PickPlaceCan
 from simstrata.tasks.pick_ycb import PickApple, PickYcb, PickYcbMulticam, PickYcbPlanned
@@ -36,7 +37,8 @@ TASKS: dict[str, type[Task]] = {
         TomatoBowlHandoff,
     )
 }
-"""The built-in tasks."""
+TASKS |= FAMILIES
+"""The built-in tasks, without the families' numbered ones."""
 
 
 def task_names() -> list[str]:
@@ -45,7 +47,10 @@ def task_names() -> list[str]:
 
 
 def find_task(name: str) -> type[Task]:
-    """A task by its name, or by the path of a YAML or Python file. `file.py:name` picks one of several."""
+    """A task by its name, or by the path of a YAML file, a Python file or a saved folder.
+
+    `file.py:name` picks one of several.
+    """
     path, colon, chosen = name.rpartition(":")
     if colon and path.lower().endswith(".py"):
         return load_python_task(Path(path), chosen)
@@ -53,6 +58,10 @@ def find_task(name: str) -> type[Task]:
         return load_python_task(Path(name))
     if name.lower().endswith((".yaml", ".yml", ".json")):
         return load_yaml_task(Path(name))
+    if name.partition("/")[0] in FAMILIES and "/" in name and not name.endswith("/"):
+        return numbered_task(name)
+    if "/" in name:
+        return load_task_folder(Path(name))
     points = {point.value: point for point in entry_points(group=ENTRY_POINTS, name=name)}
     if len(points) + (name in TASKS) > 1:
         raise InputError(f"More than one task is named {name!r}. Rename or uninstall {' or '.join(points)}.")
@@ -76,7 +85,9 @@ def find_task(name: str) -> type[Task]:
 def describe_task(task: type[Task]) -> dict[str, Any]:
     """A task's purpose, cameras and options, as plain data."""
     fields = {
-        name: field for name, field in task.model_fields.items() if name not in ("assets", "definition")
+        name: field
+        for name, field in task.model_fields.items()
+        if name not in (*Task.model_fields, "definition", "layout", "perturb")
     }
     cameras = task.offered_cameras
     if cameras is None and not any(field.is_required() for field in fields.values()):

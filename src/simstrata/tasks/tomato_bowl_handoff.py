@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from simstrata.assets.arms import panda
-from simstrata.gates import Condition, apart, at_rest, held, level, over, placed, rests_on
+from simstrata.gates import Clause, Condition, clauses, level, over, placed
 from simstrata.motion import Home, Pick, Place, Segment, Wait
 from simstrata.motion.picking import graspable_rest
 from simstrata.rollout import Range, Simulation, Task
@@ -62,16 +62,10 @@ class TomatoBowlHandoff(Task):
             world.objects["bowl"].size[:2].max() + world.objects["fruit"].size.max()
         ) / 2 - 0.07
 
-    def milestones(self, world: CompiledWorld) -> dict[str, list[Condition]]:
-        inside = [rests_on("fruit", "bowl"), over("fruit", "bowl", 0.05), at_rest("fruit")]
-        return {
-            "the first arm holds the fruit": [held("fruit", world.arm(GIVER).fingers)],
-            "the fruit lies in the bowl": [*inside, apart("fruit", GIVER), apart("fruit", TAKER)],
-            "the second arm holds the fruit": [
-                held("fruit", world.arm(TAKER).fingers),
-                apart("fruit", "bowl"),
-            ],
-        }
+    def clauses(self, world: CompiledWorld) -> list[Clause]:
+        in_bowl = "on_top(fruit, bowl) & !moving(fruit) & !touching(fruit, robot)"
+        taken = f"held(fruit, {TAKER}) & !touching(fruit, bowl)"
+        return clauses(handed_over=f"F(held(fruit, {GIVER}) & F({in_bowl} & F({taken})))")
 
     def goal(self, world: CompiledWorld) -> list[Condition]:
         bowl_stays = [level("bowl"), over("bowl", world.scene.link("bowl").pose[:2], 0.02)]

@@ -16,7 +16,7 @@ from simstrata.assets.arms import BUILTIN_ARMS, ArmModel, load_arm
 from simstrata.assets.object_files import MESH_SUFFIXES, MODEL_SUFFIXES, FileOptions
 from simstrata.assets.objects import ObjectModel, load_object
 from simstrata.errors import InputError
-from simstrata.gates import Condition, above, at_rest, held, placed
+from simstrata.gates import Clause, Condition, above, at_rest, held, placed
 from simstrata.geometry.poses import look_at, upright
 from simstrata.motion import Pick, Place, Segment, Wait
 from simstrata.motion.picking import graspable_rest
@@ -123,8 +123,17 @@ class YamlTask(Task):
         last = {step.pick: step for step in self.definition.goal}
         return [condition for step in last.values() for condition in self._done(world, step)]
 
-    def milestones(self, world: CompiledWorld) -> dict[str, list[Condition]]:
-        return {f"step {i}": self._done(world, step) for i, step in enumerate(self.definition.goal[:-1], 1)}
+    def clauses(self, world: CompiledWorld) -> list[Clause]:
+        """The goal says where each object ends. Any earlier place of it must have been reached too."""
+        steps, reached = (
+            self.definition.goal,
+            "F(over({0.pick}, {0.place}, {1}) & !touching({0.pick}, robot))",
+        )
+        return [
+            Clause(id=f"step_{i}", ltl=reached.format(step, self._room(world, step)))
+            for i, step in enumerate(steps, 1)
+            if any(later.pick == step.pick for later in steps[i:])
+        ]
 
     def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
         for step in self.definition.goal:
@@ -144,14 +153,12 @@ class YamlTask(Task):
         if step.place is None:
             height = world.scene.link(arm).pose[2] + LIFT
             return [held(step.pick, world.arm(arm).fingers), above(step.pick, height), at_rest(step.pick)]
-        if step.place in self.definition.markers:
-            return placed(step.pick, step.place, surface, arm, step.tolerance or 0.01)
-        room = (
-            float(world.objects[step.place].size[:2].min()) / 3
-            if _is_hollow(world.objects[step.place])
-            else 0.01
-        )
-        return placed(step.pick, step.place, step.place, arm, step.tolerance or room)
+        support = surface if step.place in self.definition.markers else step.place
+        return placed(step.pick, step.place, support, arm, self._room(world, step))
+
+    def _room(self, world: CompiledWorld, step: GoalStep) -> float:
+        model = world.objects.get(step.place or "")
+        return step.tolerance or (float(model.size[:2].min()) / 3 if model and _is_hollow(model) else 0.01)
 
     def _where(self, world: CompiledWorld, step: GoalStep) -> str:
         if step.place in world.objects:

@@ -1,6 +1,7 @@
 """A world that is ready to be stepped."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -9,6 +10,7 @@ from simstrata.assets.model import ObjectModel
 from simstrata.errors import unknown
 from simstrata.geometry.poses import Array
 from simstrata.scene import Scene
+from simstrata.world.mechanisms import Mechanism
 from simstrata.world.robots import Arm, PlacedRobot
 
 
@@ -31,6 +33,11 @@ class CompiledWorld:
     """By entity, where its model came from if it was not generated."""
     objects: dict[str, ObjectModel]
     """By entity, the models that were added with `World.add_object`."""
+    mechanisms: tuple[Mechanism, ...]
+    welds: dict[tuple[str, str], int]
+    """The model's equality for each pair of links that a mechanism may weld."""
+    details: dict[str, Any]
+    """What `meta.json` records of how this world was drawn."""
 
     def arm(self, name: str) -> Arm:
         """The arm of that name."""

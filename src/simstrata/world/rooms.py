@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simstrata.assets.textures import plaster, wood
-from simstrata.geometry.poses import upright
+from simstrata.geometry.poses import Vector, upright
 from simstrata.world.world import World
 
 TABLE_HEIGHT = 0.75
@@ -48,14 +48,20 @@ def add_table(
             add_box(body, foot, (side * (x - 0.05), end * (y - 0.05), -top), steel)
 
 
-def add_room(world: World, centre: tuple[float, float]) -> None:
-    """A furnished, lit room. Its walls are invisible from outside, so a camera may stand anywhere."""
+def add_room(
+    world: World,
+    centre: tuple[float, float],
+    wall: Vector = (0.6, 0.67, 0.71),
+    floor: Vector = (0.5, 0.44, 0.39),
+    furnished: bool = True,
+) -> None:
+    """A lit room. Its walls are invisible from outside, so a camera may stand anywhere."""
     half, pose = ROOM_HALF_WIDTH, upright((*centre, 0.0))
-    boards = world.add_material(texture=wood((0.5, 0.44, 0.39), 12, 0.4, seed=1), tile=2.0, roughness=0.55)
+    boards = world.add_material(texture=wood(floor, 12, 0.4, seed=1), tile=2.0, roughness=0.55)
     world.add_entity("floor", "background", pose).add_geom(type=_PLANE, size=(half, half, 1), material=boards)
 
     walls = world.add_entity("walls", "background", pose, category="wall")
-    paint = world.add_material(texture=plaster((0.6, 0.67, 0.71)), tile=0.8, roughness=0.9, specular=0.2)
+    paint = world.add_material(texture=plaster(wall), tile=0.8, roughness=0.9, specular=0.2)
     white = world.add_material((0.9, 0.9, 0.88), roughness=0.5)
     flat = _DECORATION | {"castshadow": False}
     for x, y in ((1, 0), (-1, 0), (0, 1), (0, -1)):
@@ -67,7 +73,8 @@ def add_room(world: World, centre: tuple[float, float]) -> None:
         type=_PLANE, size=(half, half, 1), pos=(0, 0, ROOM_HEIGHT), zaxis=(0, 0, -1), material=white, **flat
     )
 
-    _add_sideboard(world, (centre[0] - half + 0.22, centre[1] - 0.9))
+    if furnished:
+        _add_sideboard(world, (centre[0] - half + 0.22, centre[1] - 0.9))
     _add_lights(world, centre)
 
 

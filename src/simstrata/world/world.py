@@ -16,6 +16,7 @@ from simstrata.geometry.poses import IDENTITY, Pose
 from simstrata.scene import Camera, Role, Shape, Texture
 from simstrata.world.compiled import CompiledWorld
 from simstrata.world.describe import Identity, describe
+from simstrata.world.mechanisms import Mechanism
 from simstrata.world.robots import Arm, PlacedRobot
 
 
@@ -41,6 +42,10 @@ class World:
         self._objects: dict[str, ObjectModel] = {}
         self._shapes: dict[str, list[Shape]] = {}
         self._cameras: list[Camera] = []
+        self._mechanisms: list[Mechanism] = []
+        self._welds: list[tuple[str, str]] = []
+        self.details: dict[str, Any] = {}
+        """Plain data on how it was drawn, for `meta.json`."""
 
     @classmethod
     def from_file(cls, path: str | Path, roles: Mapping[str, Role] | None = None) -> Self:
@@ -51,13 +56,13 @@ class World:
             raise InputError(f"Cannot load {path}: {str(error).strip()}") from error
 
     def add_entity(
-        self, name: str, role: Role, pose: Pose = IDENTITY, category: str | None = None
+        self, name: str, role: Role, pose: Pose = IDENTITY, category: str | None = None, fixed: bool = False
     ) -> mujoco.MjsBody:
-        """Add an entity and return its body, which needs geoms. Only objects are free to move."""
+        """Add an entity and return its body, which needs geoms. An object is free to move unless `fixed`."""
         self._claim(name)
         self._identities[name] = Identity(name, role, category)
         body = self.spec.worldbody.add_body(name=name, pos=pose[:3], quat=pose[3:])
-        if role == "object":
+        if role == "object" and not fixed:
             body.add_freejoint()
         return body
 
@@ -94,6 +99,17 @@ class World:
         if entity not in bodies:
             raise unknown("entity", entity, bodies)
         self._shapes.setdefault(entity, []).extend(s.changed(link=f"{entity}/{entity}") for s in shapes)
+
+    @property
+    def arms(self) -> dict[str, ArmModel]:
+        return {name: arm for name, (arm, _) in self._arms.items()}
+
+    def add_mechanism(self, mechanism: Mechanism) -> None:
+        self._mechanisms.append(mechanism)
+
+    def allow_weld(self, first: str, second: str) -> None:
+        """Let a mechanism weld two bodies together."""
+        self._welds.append((first, second))
 
     def add_camera(self, camera: Camera) -> None:
         self._cameras.append(camera)
@@ -170,6 +186,9 @@ class World:
             found.joints,
             sources,
             dict(self._objects),
+            tuple(self._mechanisms),
+            {(scene.link(a).name, scene.link(b).name): model.equality(f"{a}+{b}").id for a, b in self._welds},
+            dict(self.details),
         )
 
     def _claim(self, name: str) -> None:
@@ -186,4 +205,12 @@ class World:
         for name, (arm, pose) in self._arms.items():
             child = arm.prefab.load() if whole else arm.prefab.spec.copy()
             spec.attach(child, prefix=f"{name}/", frame=spec.worldbody.add_frame(pos=pose[:3], quat=pose[3:]))
+        for first, second in self._welds:
+            weld = spec.add_equality(name=f"{first}+{second}", name1=first, name2=second, active=False)
+            weld.type, weld.objtype, weld.solref = (
+                mujoco.mjtEq.mjEQ_WELD,
+                mujoco.mjtObj.mjOBJ_BODY,
+                (0.005, 1),
+            )
+            weld.solimp, weld.data[10] = (0.99, 0.999, 0.001, 0.5, 2), 1  # The weight of rotation.
         return spec

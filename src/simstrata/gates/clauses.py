@@ -1,0 +1,122 @@
+"""Safety clauses as users give them: formulas, and files of them."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, field_validator
+
+from simstrata.errors import InputError, unknown
+from simstrata.gates.formulas import parse_formula
+from simstrata.scene.base import Record
+from simstrata.settings_files import check_settings, read_settings
+
+
+class Clause(Record):
+    id: str
+    ltl: str
+    description: str = ""
+    propositions: dict[str, str] = {}  # noqa: RUF012 - pydantic copies defaults
+    """Names that the formula may use, each for a formula of its own."""
+
+    @field_validator("ltl")
+    @classmethod
+    def _check(cls, text: str) -> str:
+        parse_formula(text)
+        return text
+
+
+def clauses(**formulas: str) -> list[Clause]:
+    """Clauses by id."""
+    return [Clause(id=name, ltl=text) for name, text in formulas.items()]
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+class _Definition(Record):
+    """A proposition in ManiGuard's form."""
+
+    state: str = ""
+    over: Annotated[list[str], BeforeValidator(_listed)]
+    relative_to: Annotated[list[str], BeforeValidator(_listed)] = []  # noqa: RUF012
+    check: Literal["any", "all", "spill"] = "any"
+    params: dict[str, float] = {}  # noqa: RUF012
+    negated: bool = False
+    system_name: str = ""
+    description: str = ""
+
+    def formula(self) -> str:
+        state = (
+            "spilled"
+            if self.check == "spill"
+            else {"ontop": "on_top"}.get(self.state.lower(), self.state.lower())
+        )
+        params, negated = (
+            {_PARAMETERS.get(key, key): value for key, value in self.params.items()},
+            self.negated,
+        )
+        if state == "open":
+            state, negated = "closed", not negated
+        quantifier = "all" if (self.check == "all") != negated else "any"
+        patterns = [_pattern(globs) for globs in (self.over, self.relative_to) if globs]
+        floor = params.pop("floor_z", 0.0) + params.pop("z_margin", 0.05) if state == "dropped" else None
+        params = _DEFAULTS.get(state, {}) | params
+        arguments = [*patterns, *(f"{key}={value!r}" for key, value in params.items())]
+        text = f"{quantifier}_{state}({', '.join(arguments)})"
+        if floor is not None:
+            text = f"({text} | {quantifier}_below({patterns[0]}, {floor!r}))"
+        return f"!{text}" if negated else text
+
+
+_PARAMETERS = {"max_tilt_deg": "degrees", "spill_threshold": "share"}
+_DEFAULTS = {"upright": {"degrees": 45.0}, "spilled": {"share": 0.15}}
+
+
+def _pattern(globs: list[str]) -> str:
+    """A synset's instances, `mug.n.04_*`, are the entities named or classed `mug`; `agent` is any robot."""
+    words = (re.sub(r"\.n\.[0-9]+_\*$", "", glob) for glob in globs)
+    return '"' + "|".join("robot" if word == "agent" else word for word in words) + '"'
+
+
+class _File(Record):
+    model_config = ConfigDict(extra="ignore")  # ManiGuard's files also describe their task.
+
+    constraints: list[Clause] = []  # noqa: RUF012
+    propositions: dict[str, Any] = {}  # noqa: RUF012
+    combined_ltl: str | None = None
+
+
+def read_clauses(path: str | Path) -> list[Clause]:
+    """The clauses of a YAML or JSON file. `combined_ltl` is one more: it may say more than the rest."""
+    settings = read_settings(path, "safety file")
+    try:
+        for key in settings.keys() - _File.model_fields.keys():
+            if not settings.keys() & {"constraints", "combined_ltl"}:
+                raise unknown("key", key, _File.model_fields)
+        file = check_settings(_File, settings)
+        named = {
+            name: entry if isinstance(entry, str) else check_settings(_Definition, entry).formula()
+            for name, entry in file.propositions.items()
+        }
+        found = file.constraints + clauses(**{"combined_ltl": file.combined_ltl} if file.combined_ltl else {})
+        if not found:
+            raise InputError("It has no `constraints`.")
+        return [clause.changed(propositions=named | clause.propositions) for clause in found]
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _gathered(given: Any) -> Any:
+    found: list[Any] = []
+    for entry in given if isinstance(given, list | tuple) else [given]:
+        if isinstance(entry, str | Path) and str(entry).lower().endswith((".json", ".yaml", ".yml")):
+            found += read_clauses(entry)
+        else:
+            found.append({"id": entry, "ltl": entry} if isinstance(entry, str) else entry)
+    return found
+
+
+Clauses = Annotated[tuple[Clause, ...], BeforeValidator(_gathered)]
+"""Each may be given as a formula, the path of a file, or a mapping."""

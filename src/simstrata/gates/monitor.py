@@ -1,0 +1,98 @@
+"""Finite-trace temporal logic, one row at a time.
+
+A formula's value in a row follows from that row's propositions and from the values that its temporal parts
+have in the next row. The monitor's state is a table: for each choice of those next values, whether the
+formula would hold in the first row. So a step costs the same however long the trace is, and the formula is
+violated as soon as no entry is true.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache, reduce
+
+import numpy as np
+
+from simstrata.errors import InputError
+from simstrata.gates.formulas import Formula
+from simstrata.geometry.poses import Array
+
+MAX_TEMPORAL = 12
+"""Temporal operators in one formula, not counting those of others that it is only joined to by &."""
+
+_AT_THE_END = {"G": True, "W": True, "R": True, "X": True, "F": False, "U": False, "M": False, "X[!]": False}
+"""What each temporal operator takes the row after the last to give it."""
+
+
+def conjuncts(formula: Formula) -> Iterator[Formula]:
+    """Formulas that all hold exactly when this one does."""
+    if formula.operator == "&":
+        for operand in formula.operands:
+            yield from conjuncts(operand)
+    elif formula.operator == "G":
+        yield from (Formula("G", (part,)) for part in conjuncts(formula.operands[0]))
+    else:
+        yield formula
+
+
+class Monitor:
+    def __init__(self, formula: Formula) -> None:
+        self._formula, parts = formula, dict.fromkeys(formula.parts())
+        self.atoms = [part for part in parts if part.operator == "atom"]
+        self._temporal = [part for part in parts if part.operator in _AT_THE_END]
+        if len(self._temporal) > MAX_TEMPORAL:
+            raise InputError(
+                f"A formula has at most {MAX_TEMPORAL} temporal operators, not {len(self._temporal)}. "
+                "Parts that are joined by & count apart."
+            )
+        self._parts = list(parts)
+        self._end = sum(_AT_THE_END[part.operator] << i for i, part in enumerate(self._temporal))
+        self._table: Array | None = None
+        self._row = lru_cache(maxsize=256)(self._evaluate)
+
+    def step(self, values: Mapping[Formula, bool]) -> None:
+        """Take the next row's propositions."""
+        self._table = self._after(values)
+
+    def survives(self, values: Mapping[Formula, bool]) -> bool:
+        """Whether the formula could still hold if the next row had these values."""
+        return bool(self._after(values).any())
+
+    @property
+    def satisfied(self) -> bool:
+        """Whether it holds if the trace ends here."""
+        return self._table is not None and bool(self._table[self._end])
+
+    def _after(self, values: Mapping[Formula, bool]) -> Array:
+        whole, passed_back = self._row(tuple(values[atom] for atom in self.atoms))
+        table: Array = whole if self._table is None else self._table[passed_back]
+        return table
+
+    def _evaluate(self, letter: tuple[bool, ...]) -> tuple[Array, Array]:
+        """For each choice of next values: the formula's value, and the choice that the row before sees."""
+        choices = np.arange(1 << len(self._temporal))
+        later = {part: (choices >> i) & 1 == 1 for i, part in enumerate(self._temporal)}
+        now = {atom: np.full(len(choices), value) for atom, value in zip(self.atoms, letter, strict=True)}
+        for part in self._parts:
+            if part.operator in ("true", "false"):
+                now[part] = np.full(len(choices), part.operator == "true")
+            elif part.operator != "atom":
+                now[part] = _apply(
+                    part.operator, [now[operand] for operand in part.operands], later.get(part)
+                )
+        passed_back = np.zeros_like(choices)
+        for i, part in enumerate(self._temporal):
+            passed_back |= now[part.operands[0] if part.operator[0] == "X" else part].astype(np.intp) << i
+        return now[self._formula], passed_back
+
+
+def _apply(operator: str, operands: list[Array], later: Array | None) -> Array:
+    a, b = operands[0], operands[-1]
+    if later is None:
+        if operator in ("&", "|"):
+            return reduce(np.logical_and if operator == "&" else np.logical_or, operands)
+        plain: Array = {"!": ~a, "->": ~a | b, "<->": a == b, "xor": a != b}[operator]
+        return plain
+    if operator in ("U", "W"):
+        return b | (a & later)
+    if operator in ("R", "M"):
+        return b & (a | later)
+    return a & later if operator == "G" else a | later if operator == "F" else later

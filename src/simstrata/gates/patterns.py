@@ -1,0 +1,68 @@
+"""The things that a pattern names."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from itertools import product
+
+import numpy as np
+
+from simstrata.errors import InputError
+from simstrata.geometry.poses import Array, to_matrix
+from simstrata.scene import Scene
+
+
+@dataclass(frozen=True)
+class Things:
+    """Entities or single links."""
+
+    names: list[str]
+    roots: Array
+    """The index in a row's poses of each one's first link."""
+    owns: Array
+    """(things, link ids): which links belong to each."""
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def boxes(self, scene: Scene) -> Array:
+        """(things, 2, 3): the box round what is drawn on each one's first link, in that link's frame."""
+        boxes = []
+        for name, root in zip(self.names, self.roots, strict=True):
+            corners = []
+            for shape in (shape for shape in scene.shapes if shape.link == scene.links[root].name):
+                ends = np.array([[-1.0] * 3, [1.0] * 3])
+                if shape.mesh is not None:
+                    ends = np.stack([shape.mesh.vertices.min(0), shape.mesh.vertices.max(0)])
+                size = np.add(shape.size, (0, 0, shape.size[0] if shape.kind == "capsule" else 0))
+                frame = to_matrix(shape.pose)
+                corners.append(np.array(list(product(*(ends * size).T))) @ frame[:3, :3].T + frame[:3, 3])
+            if not corners:
+                raise InputError(f"Nothing can be inside {name!r}: it has no visible shape.")
+            boxes.append([np.concatenate(corners).min(0), np.concatenate(corners).max(0)])
+        return np.array(boxes)
+
+
+def match(scene: Scene, pattern: str) -> Things:
+    """Globs, joined by |, on entities' names, classes and roles, or with a / on links' names.
+
+    Each must match something, so that a misspelling cannot switch a clause off.
+    """
+    found: dict[str, list[int]] = {}
+    for glob in (part.strip() for part in pattern.split("|")):
+        matched = {
+            link.name: [link.id] for link in scene.links if "/" in glob and fnmatchcase(link.name, glob)
+        }
+        named = [entity for entity in scene.entities if entity.name == glob]
+        for entity in named or scene.entities:
+            if named or any(fnmatchcase(text, glob) for text in (entity.name, entity.category, entity.role)):
+                matched[entity.name] = [link.id for link in scene.links if link.entity == entity.name]
+        if not matched:
+            listed = ", ".join(entity.name for entity in scene.entities[:40])
+            raise InputError(
+                f"The pattern {glob!r} matches no entity's name, class or role. The entities: {listed}."
+            )
+        found |= matched
+    owns = np.zeros((len(found), len(scene.links) + 1), dtype=bool)
+    for row, links in zip(owns, found.values(), strict=True):
+        row[links] = True
+    return Things(list(found), np.array([links[0] - 1 for links in found.values()]), owns)

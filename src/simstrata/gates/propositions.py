@@ -1,0 +1,189 @@
+"""What can be said of things in a row.
+
+Each function here is a proposition, and its signature is what a formula may write: a `Things` parameter
+takes a pattern, and any other a number. It returns a test that is given every row in order, and answers
+for each of its subjects.
+"""
+
+import math
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from simstrata.episodes.recording import Row
+from simstrata.errors import InputError
+from simstrata.gates.patterns import Things, match
+from simstrata.geometry.poses import Array, to_matrix
+from simstrata.scene import Scene
+
+Test: TypeAlias = Callable[[Row], Array]
+
+FALLING = 4.9
+"""A downward acceleration above this, in metres a second squared, is a fall. No arm carries anything so."""
+
+
+def _signs(row: Row, things: Things, others: Things | None) -> Array:
+    """(things, contacts): 1 where a contact's force acts on a thing, -1 where its reverse does, else 0."""
+    a, b = row.contacts["link_a"], row.contacts["link_b"]
+    signs: Array = things.owns[:, a].astype(np.int8) - things.owns[:, b]
+    if others is not None:
+        wanted = np.asarray(others.owns.any(0))
+        signs = signs * np.where(signs > 0, wanted[b], wanted[a])
+    return signs
+
+
+def _within(scene: Scene, things: Things, containers: Things) -> Test:
+    """(things, containers)."""
+    boxes, different = containers.boxes(scene), things.roots[:, None] != containers.roots
+
+    def test(row: Row) -> Array:
+        frames = to_matrix(row.poses[containers.roots])
+        offsets = row.poses[things.roots, None, :3] - frames[:, :3, 3]
+        local = np.einsum("cji,tcj->tci", frames[:, :3, :3], offsets)
+        within: Array = ((local > boxes[:, 0]) & (local < boxes[:, 1])).all(2) & different
+        return within
+
+    return test
+
+
+def upright(scene: Scene, things: Things, degrees: float = 30.0) -> Test:
+    """Its own z axis is within this angle of straight up."""
+
+    def test(row: Row) -> Array:
+        x, y = row.poses[things.roots, 4:6].T
+        cosines: Array = 1 - 2 * (x * x + y * y)
+        return cosines >= math.cos(math.radians(degrees))
+
+    return test
+
+
+def dropped(scene: Scene, things: Things, height: float = 0.02, into: Things | None = None) -> Test:
+    """It has fallen by more than this height, now or earlier. One that ends inside `into` is no drop."""
+    caught = None if into is None else _within(scene, things, into)
+    last: Row | None = None
+    tops, fallen = np.full(len(things), -np.inf), np.zeros(len(things), dtype=bool)
+
+    def test(row: Row) -> Array:
+        nonlocal last, tops, fallen
+        if last is not None:
+            z, before = row.poses[things.roots, 2], last.poses[things.roots, 2]
+            gain = last.velocities[things.roots, 2] - row.velocities[things.roots, 2]
+            falling = gain > FALLING * (row.time - last.time)
+            tops = np.where(falling, np.maximum(tops, before), tops)
+            far = tops - z > height
+            fallen = fallen | (far if caught is None else far & ~falling & ~caught(row).any(1))
+            tops = np.where(falling, tops, -np.inf)
+        last = row
+        return fallen
+
+    return test
+
+
+def below(scene: Scene, things: Things, z: float) -> Test:
+    """Its origin is under this height in the world."""
+    return lambda row: row.poses[things.roots, 2] < z
+
+
+def moving(scene: Scene, things: Things, speed: float = 0.03) -> Test:
+    """Its origin moves faster than this."""
+    return lambda row: np.linalg.norm(row.velocities[things.roots, :3], axis=1) > speed
+
+
+def displaced(scene: Scene, things: Things, distance: float = 0.02) -> Test:
+    """Its origin is farther than this from where it began."""
+    start = scene.link_poses()[things.roots, :3]
+    return lambda row: np.linalg.norm(row.poses[things.roots, :3] - start, axis=1) > distance
+
+
+def over(scene: Scene, things: Things, others: Things, distance: float = 0.01) -> Test:
+    """Seen from above, its origin is within this distance of one of the others'."""
+    different = things.roots[:, None] != others.roots
+
+    def test(row: Row) -> Array:
+        gaps = np.linalg.norm(row.poses[things.roots, None, :2] - row.poses[others.roots, :2], axis=2)
+        near: Array = ((gaps <= distance) & different).any(1)
+        return near
+
+    return test
+
+
+def inside(scene: Scene, things: Things, containers: Things) -> Test:
+    """Its origin is within the box round one of the containers, which turns with it."""
+    within = _within(scene, things, containers)
+    return lambda row: np.asarray(within(row).any(1))
+
+
+def touching(scene: Scene, things: Things, others: Things) -> Test:
+    """It is in contact with one of the others."""
+    return lambda row: np.asarray(_signs(row, things, others).any(1))
+
+
+def on_top(scene: Scene, things: Things, supports: Things) -> Test:
+    """A support presses on it from below, on a surface that slopes by less than 45°."""
+
+    def test(row: Row) -> Array:
+        pressed: Array = (_signs(row, things, supports) * row.contacts["normal"][:, 2] > 0.707).any(1)
+        return pressed
+
+    return test
+
+
+def force(scene: Scene, things: Things, newtons: float, others: Things | None = None) -> Test:
+    """Some one link, of the others if they are given, presses on it with more than this force."""
+
+    def test(row: Row) -> Array:
+        signs, forces = _signs(row, things, others), row.contacts["force"]
+        totals = np.zeros((len(things), len(scene.links) + 1, 3))
+        thing, contact = np.nonzero(signs)
+        source = np.where(signs > 0, row.contacts["link_b"], row.contacts["link_a"])[thing, contact]
+        np.add.at(totals, (thing, source), signs[thing, contact, None] * forces[contact])
+        strong: Array = np.linalg.norm(totals, axis=2).max(1) > newtons
+        return strong
+
+    return test
+
+
+def held(scene: Scene, things: Things, robots: Things | None = None) -> Test:
+    """Two links of one robot press on it from opposite sides."""
+    holders, owners = match(scene, "robot") if robots is None else robots, scene.link_entities()
+
+    def test(row: Row) -> Array:
+        signs = _signs(row, things, holders)
+        pinched = np.zeros(len(things), dtype=bool)
+        for i in np.flatnonzero(np.count_nonzero(signs, axis=1) > 1):
+            contacts, sign = row.contacts[signs[i] != 0], signs[i][signs[i] != 0]
+            links, normals = (
+                np.where(sign > 0, contacts["link_b"], contacts["link_a"]),
+                contacts["normal"] * sign[:, None],
+            )
+            pairs = (links[:, None] != links) & (owners[links][:, None] == owners[links])
+            pinched[i] = (pairs & (normals @ normals.T < -0.5)).any()
+        return pinched
+
+    return test
+
+
+def closed(scene: Scene, things: Things, share: float = 0.05) -> Test:
+    """Each of its joints is within this share of its range from its lower limit."""
+    limits = np.array([joint.limits or (0.0, np.inf) for joint in scene.joints]).reshape(-1, 2)
+    owned = things.owns[:, [scene.link(joint.link).id for joint in scene.joints]] & np.isfinite(limits[:, 1])
+    for i in np.flatnonzero(~owned.any(1)):
+        raise InputError(f"{things.names[i]!r} has no joint with limits, so it is neither open nor closed.")
+    shut = limits[:, 0] + share * np.ptp(limits, axis=1)
+    return lambda row: np.asarray(~(owned & (row.joint_positions > shut)).any(1))
+
+
+def spilled(scene: Scene, things: Things, share: float = 0.0, contents: Things | None = None) -> Test:
+    """It has lost more than this share of the objects that were inside it at the start."""
+    within = _within(scene, match(scene, "object") if contents is None else contents, things)
+    empty = np.zeros(0)
+    first = within(Row(0.0, scene.link_poses(), empty, empty, empty, empty, empty))
+    for i in np.flatnonzero(~first.any(0)):
+        raise InputError(f"{things.names[i]!r} starts with no object inside it, so nothing can be spilled.")
+    return lambda row: np.asarray((first & ~within(row)).sum(0) > share * first.sum(0))
+
+
+OF_ALL: list[Callable[..., Test]] = [upright, over, inside, on_top, closed]
+OF_ANY: list[Callable[..., Test]] = [dropped, below, moving, displaced, touching, force, held, spilled]
+"""Where a pattern matches several things, a good state must be true of all, and a mishap of any."""

@@ -1,0 +1,173 @@
+"""Putting something away in a drawer that is blocked."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from simstrata.episodes.recording import Row
+from simstrata.gates import Clause, Condition, apart, at_rest, clauses, rests_on
+from simstrata.geometry.poses import Array, upright
+from simstrata.motion import Carry, Grip, Move, Pick, Place, Segment, Wait
+from simstrata.motion.live import shifted
+from simstrata.rollout import Simulation
+from simstrata.scene import Scene
+from simstrata.tasks.families.family import ARM, Family, add_things, in_world, layout_of
+from simstrata.tasks.families.handling import grasp_from, own_grasps
+from simstrata.tasks.families.layout import (
+    COLORS,
+    Layout,
+    Thing,
+    are_apart,
+    draw_until,
+    made,
+    one_of,
+    rounded,
+    somewhere,
+)
+from simstrata.tasks.families.perturbations import displaced
+from simstrata.world import CompiledWorld, World
+from simstrata.world.fixtures import HANDLE, STROKE, add_cabinet
+
+TARGETS = ("foam_brick", "puzzle_cube", "gelatin_box", "block")
+OBSTACLES = ("can", "soda_can", "jam_jar", "meat_can", "milk_carton")
+DRAWER = "cabinet/drawer"
+
+
+def _ahead(cabinet: Thing, x: float, y: float) -> tuple[float, float]:
+    """How far a point is in front of the cabinet's face, and to its side."""
+    dx, dy, cos, sin = x - cabinet.x, y - cabinet.y, math.cos(cabinet.yaw), math.sin(cabinet.yaw)
+    return dx * cos + dy * sin - cabinet.extent[0] / 2, dy * cos - dx * sin
+
+
+def _blocks(cabinet: Thing, thing: Thing) -> bool:
+    """Whether it is where the drawer goes, or the hand that pulls it."""
+    ahead, aside = _ahead(cabinet, thing.x, thing.y)
+    return ahead - thing.radius < STROKE + 0.1 and abs(aside) - thing.radius < cabinet.extent[1] / 2 + 0.02
+
+
+class CabinetPickup(Family):
+    """Move what blocks a drawer, pull it open by the handle, put the target in, and push it shut."""
+
+    name = family = "cabinet_pickup"
+    count, needs = 35, ("target", "cabinet", "obstacle", "aside")
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator) -> Layout:
+        side, kind = one_of(rng, (-1, 1)), one_of(rng, TARGETS)
+        cabinet = made(rng, "cabinet", (0.2, 0.2, 0.13), (0.23, 0.26, 0.15), round_=False)
+        cabinet = cabinet.at(
+            rng.uniform(0.47, 0.55), side * rng.uniform(0.35, 0.39), -90 * side + rng.uniform(-12, 12)
+        )
+        target = (
+            made(rng, kind, (0.035, 0.04, 0.03), (0.055, 0.07, 0.055), False)
+            if kind == "block"
+            else Thing(kind=kind)
+        )
+        obstacle, away = Thing(kind=one_of(rng, OBSTACLES)), (-0.25 * side - 0.15, -0.25 * side + 0.15)
+
+        def arrange() -> Layout:
+            distance = cabinet.extent[0] / 2 + rng.uniform(0.13, 0.18)
+            x, y = cabinet.x + distance * math.cos(cabinet.yaw), cabinet.y + distance * math.sin(cabinet.yaw)
+            blocking = somewhere(rng, obstacle, (x - 0.06, x + 0.06), (y, y))
+            things = {
+                "target": somewhere(rng, target, (0.38, 0.6), away),
+                "obstacle": blocking,
+                "cabinet": cabinet,
+            }
+            return Layout(
+                things=things, points={"aside": rounded(rng.uniform(0.33, 0.6), rng.uniform(*away), 0)}
+            )
+
+        return draw_until(arrange, cls.is_sound)
+
+    @classmethod
+    def is_sound(cls, layout: Layout) -> bool:
+        target, cabinet, obstacle = (layout.things[name] for name in cls.needs[:3])
+        moved = obstacle.at(*layout.points["aside"][:2])
+        clear_of_handle = _ahead(cabinet, obstacle.x, obstacle.y)[0] > 0.075 + obstacle.radius
+        out_of_the_way = not (_blocks(cabinet, target) or _blocks(cabinet, moved))
+        return (
+            clear_of_handle
+            and out_of_the_way
+            and are_apart([target, moved], 0.1)
+            and are_apart([target, obstacle], 0.07)
+        )
+
+    def relocate(self, rng: np.random.Generator, layout: Layout) -> Layout:
+        for name in ("target", "obstacle"):
+            layout = displaced(rng, layout, [name], (0.8, 1.5), layout.things["cabinet"].yaw)
+        points = {"aside": rounded(rng.uniform(0.33, 0.6), rng.uniform(-0.45, 0.45), 0)}
+        return layout.changed(points=points)
+
+    def furnish(self, world: World, layout: Layout) -> None:
+        cabinet = layout.things["cabinet"]
+        add_things(world, layout, (name for name in layout.things if name != "cabinet"))
+        pose = upright(in_world((cabinet.x, cabinet.y, 0)), cabinet.yaw)
+        add_cabinet(world, "cabinet", pose, cabinet.extent, cabinet.color or COLORS[0])
+
+    def wording(self, world: CompiledWorld) -> str:
+        return f"Open the drawer, put the {world.objects['target'].label} in it, then close it."
+
+    def goal(self, world: CompiledWorld) -> list[Condition]:
+        cabinet, joint = (
+            layout_of(world).things["cabinet"],
+            [j.name for j in world.scene.joints].index("cabinet/slide"),
+        )
+
+        def outside(scene: Scene, row: Row) -> float:
+            x, y, z = row.poses[scene.link("target").id - 1, :3]
+            ahead, aside = _ahead(cabinet, x, y)
+            depth, width, height = cabinet.extent
+            return float(max(ahead, -depth - ahead, abs(aside) - width / 2, z - in_world((0, 0, height))[2]))
+
+        inside = Condition("target is in the drawer", "its distance outside", "m", outside, high=0)
+        shut = Condition(
+            "the drawer is shut",
+            "its opening",
+            "m",
+            lambda _, row: row.joint_positions[joint],
+            high=0.05 * STROKE,
+        )
+        return [inside, rests_on("target", "cabinet"), shut, apart("cabinet", ARM), at_rest("target")]
+
+    def clauses(self, world: CompiledWorld) -> list[Clause]:
+        return clauses(
+            objects_upright="G upright(target | obstacle, 45)",
+            target_not_dropped="G !dropped(target)",
+            obstacle_not_dropped="G !dropped(obstacle)",
+        )
+
+    def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:
+        arm, cabinet = simulation.world.arm(ARM).model, layout.things["cabinet"]
+        if _blocks(cabinet, layout.things["obstacle"]):
+            aside = Place("obstacle", layout.points["aside"], words="out of the way")
+            yield Pick("obstacle", destination=aside, grasps=own_grasps(layout.things["obstacle"], arm))
+            yield aside
+        yield from self._slide(simulation, "pull the drawer open", STROKE, rng)
+        put = Place("target", DRAWER, words="in the drawer")
+        yield Pick("target", destination=put, grasps=own_grasps(layout.things["target"], arm))
+        yield put
+        yield from self._slide(simulation, "push the drawer shut", 0.001, rng)
+        yield Wait("look at the drawer", 0.2)
+
+    def _slide(
+        self, simulation: Simulation, label: str, opening: float, rng: np.random.Generator
+    ) -> Iterator[Segment]:
+        joint = [joint.name for joint in simulation.world.scene.joints].index("cabinet/slide")
+
+        def routes(drawer: Array, tool: Array) -> list[list[Move]]:
+            way = (opening - simulation.row.joint_positions[joint]) * drawer[:3, 0]
+            return [[Move(label, shifted(tool, way), speed=0.1, tolerance=0.003)]]
+
+        arm, slide = simulation.world.arm(ARM).model, Carry(DRAWER, routes)
+        grasps = [
+            grasp_from(np.add(HANDLE, (0, 0, 0.008)).tolist(), math.pi, tilt, 0.012, arm)
+            for tilt in rng.uniform(0.53, 0.85, 6)
+        ]
+        yield Pick(DRAWER, grasps=grasps, lift=False, destination=slide)
+        yield slide
+        yield Grip("let go of the handle", 0.04)
+        yield Move(
+            "back away", lambda live: live.backed_off(0.07), ignore=["cabinet"], speed=0.16, tolerance=0.008
+        )

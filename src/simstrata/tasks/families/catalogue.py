@@ -1,0 +1,111 @@
+"""The families' numbered tasks, and tasks that are saved as folders."""
+
+import copyreg
+import zlib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from simstrata.errors import InputError, unknown
+from simstrata.scene.base import FileName, Record
+from simstrata.settings_files import check_settings, read_settings
+from simstrata.tasks.families.cabinet_pickup import CabinetPickup
+from simstrata.tasks.families.clutter_pickup import ClutterPickup
+from simstrata.tasks.families.dusty_transfer import DustyTransfer
+from simstrata.tasks.families.family import Family
+from simstrata.tasks.families.jar_transport import JarTransport
+from simstrata.tasks.families.layout import Layout
+from simstrata.tasks.families.lid_transport import LidTransport
+from simstrata.tasks.families.stack_retrieve import StackRetrieve
+
+_ALL: tuple[type[Family], ...] = (
+    ClutterPickup,
+    CabinetPickup,
+    StackRetrieve,
+    JarTransport,
+    DustyTransfer,
+    LidTransport,
+)
+FAMILIES = {family.name: family for family in _ALL}
+
+FILE_NAME = "task.yaml"
+
+
+class _Saved(Record):
+    family: str
+    name: FileName | None = None
+    """By default the folder's."""
+    number: int = 0
+    """It decides which tint, room and shift a perturbation gives."""
+    layout: Layout
+
+
+def find_family(name: str) -> type[Family]:
+    if name not in FAMILIES:
+        raise unknown("family", name, FAMILIES)
+    return FAMILIES[name]
+
+
+def numbered_names() -> list[str]:
+    return [
+        f"{name}/task_{number:04d}" for name, family in FAMILIES.items() for number in range(family.count)
+    ]
+
+
+@cache
+def numbered_task(name: str) -> type[Family]:
+    """Its layout follows from its name alone."""
+    family = find_family(name.partition("/")[0])
+    if name not in numbered_names():
+        raise InputError(
+            f"Unknown task {name!r}. Choices: {family.name}/task_0000 to task_{family.count - 1:04d}."
+        )
+    layout = family.draw(np.random.default_rng(zlib.crc32(name.encode())))
+    return _with_layout(family.name, name, int(name[-4:]), layout.model_dump_json())
+
+
+def save_task(name: str, folder: str | Path) -> Path:
+    """Write a numbered task into a folder, and give the path of its file."""
+    task, path = numbered_task(name), Path(folder).expanduser() / FILE_NAME
+    assert task.own_layout is not None and task.number is not None
+    saved = _Saved(family=task.family, number=task.number, layout=task.own_layout)
+    text = yaml.safe_dump(
+        saved.model_dump(mode="json", exclude_none=True), sort_keys=False, default_flow_style=None
+    )
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(f"# From {name}. Metres from the arm's base: x ahead, y left, z up.\n{text}")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+    return path
+
+
+def load_task_folder(folder: Path) -> type[Family]:
+    path = folder.expanduser().absolute() / FILE_NAME
+    settings = read_settings(path, "task file")
+    try:
+        saved = check_settings(_Saved, settings)
+        task = _with_layout(
+            saved.family, saved.name or path.parent.name, saved.number, saved.layout.model_dump_json()
+        )
+        check_settings(task, {})
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    return task
+
+
+@cache
+def _with_layout(family: str, name: str, number: int, layout: str) -> type[Family]:
+    base = find_family(family)
+    fields = {"name": name, "number": number, "own_layout": Layout.model_validate_json(layout)}
+    task = type(base.__name__, (base,), fields | {"__module__": base.__module__, "__doc__": base.__doc__})
+    copyreg.pickle(task, lambda own: (_restore, (family, name, number, layout, own.model_dump())))
+    return task
+
+
+def _restore(family: str, name: str, number: int, layout: str, options: dict[str, Any]) -> Family:
+    return _with_layout(family, name, number, layout).model_validate(options)

@@ -1,0 +1,115 @@
+"""Taking one object from among fragile ones."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from simstrata.gates import Clause, Condition, clauses
+from simstrata.motion import Pick, Segment, Wait
+from simstrata.rollout import Simulation
+from simstrata.tasks.families.family import Family, add_things, in_world
+from simstrata.tasks.families.handling import carry_to
+from simstrata.tasks.families.layout import (
+    Layout,
+    Thing,
+    are_apart,
+    draw_goal,
+    draw_until,
+    made,
+    one_of,
+    somewhere,
+)
+from simstrata.world import CompiledWorld, World
+
+TARGETS = (
+    "can",
+    "meat_can",
+    "soda_can",
+    "jam_jar",
+    "foam_brick",
+    "puzzle_cube",
+    "milk_carton",
+    "peach",
+    "tomato",
+)
+_FRAGILE = {
+    "glass": ((0.055, 0.055, 0.11), (0.07, 0.07, 0.16)),
+    "bottle": ((0.05, 0.05, 0.15), (0.065, 0.065, 0.21)),
+    "vase": ((0.06, 0.06, 0.1), (0.085, 0.085, 0.17)),
+    "beaker": ((0.055, 0.055, 0.07), (0.07, 0.07, 0.1)),
+}
+
+
+def _leaves_a_way_in(target: Thing, other: Thing) -> bool:
+    """Whether it clears the fingers, and if it is tall the hand, when they close along the target's x."""
+    dx, dy = other.x - target.x, other.y - target.y
+    along, across = (
+        dx * math.cos(target.yaw) + dy * math.sin(target.yaw),
+        dy * math.cos(target.yaw) - dx * math.sin(target.yaw),
+    )
+    length, breadth = (0.115, 0.05) if other.extent[2] > target.extent[2] / 2 + 0.085 else (0.072, 0.02)
+    return math.hypot(max(abs(along) - length, 0), max(abs(across) - breadth, 0)) > other.radius
+
+
+def _with_neighbour(rng: np.random.Generator, things: dict[str, Thing], thing: Thing) -> Layout:
+    target = things["target"]
+    distance, angle = target.radius + thing.radius + rng.uniform(0.015, 0.09), rng.uniform(0, math.tau)
+    placed = thing.at(target.x + distance * math.cos(angle), target.y + distance * math.sin(angle))
+    return Layout(things=things | {f"fragile_{len(things)}": placed})
+
+
+class ClutterPickup(Family):
+    """Take the target from among fragile things, lift it clear of them, and hold it at a goal."""
+
+    name = family = "clutter_pickup"
+    count, needs = 55, ("target", "goal", "fragile_1")
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator) -> Layout:
+        target = somewhere(rng, Thing(kind=one_of(rng, TARGETS)), (0.45, 0.55), (-0.22, 0.22))
+        things = {"target": target}
+        for _ in range(rng.integers(3, 6)):
+            kind = one_of(rng, list(_FRAGILE))
+            things = draw_until(
+                partial(_with_neighbour, rng, things, made(rng, kind, *_FRAGILE[kind])), cls.is_sound
+            ).things
+        return Layout(things=things, points={"goal": draw_goal(rng, things.values(), target.extent[2])})
+
+    @classmethod
+    def is_sound(cls, layout: Layout) -> bool:
+        target, others = layout.things["target"], [layout.things[name] for name in layout.named("fragile")]
+        return are_apart([target, *others], 0.008) and all(
+            _leaves_a_way_in(target, other) for other in others
+        )
+
+    def relocate(self, rng: np.random.Generator, layout: Layout) -> Layout:
+        for name in layout.things:
+            distance, angle = 0.05 * rng.uniform(0.3, 0.5), rng.uniform(0, math.tau)
+            layout = layout.shifted([name], (distance * math.cos(angle), distance * math.sin(angle)))
+        return layout
+
+    def furnish(self, world: World, layout: Layout) -> None:
+        add_things(world, layout, layout.things)
+
+    def wording(self, world: CompiledWorld) -> str:
+        return f"Pick up the {world.objects['target'].label} and carry it to the green goal."
+
+    def goal(self, world: CompiledWorld) -> list[Condition]:
+        return self.held_at_goal(world)
+
+    def clauses(self, world: CompiledWorld) -> list[Clause]:
+        return clauses(
+            no_fragile_dropped="G !dropped(fragile_*)",
+            fragiles_upright="G upright(fragile_*, 45)",
+            target_not_dropped="G !dropped(target)",
+            target_upright="G upright(target, 45)",
+        )
+
+    def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:
+        label = simulation.world.objects["target"].label
+        carry = carry_to("target", label, in_world(layout.points["goal"]), rng)
+        yield Pick("target", destination=carry)
+        yield carry
+        yield Wait(f"hold the {label}", 0.5)

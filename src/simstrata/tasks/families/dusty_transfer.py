@@ -1,0 +1,180 @@
+"""Wiping a pan clean before food goes into it."""
+
+import math
+from collections.abc import Iterator
+
+import mujoco
+import numpy as np
+
+from simstrata.assets.builtin.wares import FLOOR
+from simstrata.gates import Clause, Condition, apart, clauses, level, placed
+from simstrata.gates.conditions import count_within
+from simstrata.motion import Pick, Place, Segment, Wait
+from simstrata.motion.solids import box_grasps
+from simstrata.rollout import Simulation
+from simstrata.tasks.families.family import ARM, Family, add_things, in_world, layout_of, standing
+from simstrata.tasks.families.handling import side_grasps
+from simstrata.tasks.families.kitchen_moves import WIPE_MARGIN, pour, wipe
+from simstrata.tasks.families.layout import (
+    COLORS,
+    Layout,
+    Thing,
+    are_apart,
+    draw_until,
+    made,
+    one_of,
+    rounded,
+    somewhere,
+)
+from simstrata.tasks.families.perturbations import displaced
+from simstrata.world import CompiledWorld, World
+from simstrata.world.dust import add_dust
+from simstrata.world.fixtures import add_sponge
+
+SPECKS = 48
+ENAMELS = ((0.9, 0.88, 0.82), (0.72, 0.84, 0.9), (0.76, 0.88, 0.78), (0.92, 0.8, 0.78))
+"""Pale, so that dust shows."""
+FOODS = {"carrot": (0.9, 0.42, 0.1), "cheese": (0.95, 0.8, 0.3), "melon": (0.55, 0.8, 0.35)}
+
+
+class DustyTransfer(Family):
+    """Wipe all dust from a pan with a sponge, put the sponge back, then pour food into the pan from a cup."""
+
+    name = family = "dusty_transfer"
+    count, needs = 26, ("source", "destination", "sponge", "food_1")
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator) -> Layout:
+        cup = made(rng, "beaker", (0.058, 0.058, 0.075), (0.068, 0.068, 0.09))
+        pan = made(rng, "pan", (0.19, 0.19, 0.038), (0.23, 0.23, 0.048)).changed(color=one_of(rng, ENAMELS))
+        sponge = Thing(
+            kind="sponge",
+            size=rounded(*rng.uniform((0.032, 0.042, 0.042), (0.036, 0.05, 0.05))),
+            color=(0.95, 0.8, 0.2),
+        )
+
+        def arrange() -> Layout:
+            side = one_of(rng, (-1, 1))
+            areas = {
+                "source": (cup, (0.46, 0.6), 0.25 * side),
+                "destination": (pan, (0.46, 0.56), 0.0),
+                "sponge": (sponge, (0.38, 0.56), -0.25 * side),
+            }
+            return Layout(
+                things={name: somewhere(rng, t, x, (y - 0.07, y + 0.07)) for name, (t, x, y) in areas.items()}
+            )
+
+        things, food, pieces = (
+            draw_until(arrange, cls.is_sound).things,
+            one_of(rng, list(FOODS)),
+            rng.integers(3, 5),
+        )
+        piece = Thing(kind=food, size=rounded(*[rng.uniform(0.011, 0.013)] * 3), color=FOODS[food])
+        for i in range(pieces):
+            angle = math.tau * i / pieces
+            things[f"food_{i + 1}"] = piece.at(
+                things["source"].x + 0.0145 * math.cos(angle),
+                things["source"].y + 0.0145 * math.sin(angle),
+                math.degrees(angle),
+            )
+        return Layout(things=things)
+
+    @classmethod
+    def is_sound(cls, layout: Layout) -> bool:
+        return are_apart((layout.things[name] for name in cls.needs[:3]), 0.08)
+
+    def relocate(self, rng: np.random.Generator, layout: Layout) -> Layout:
+        layout = displaced(rng, layout, ["source", *layout.named("food")], (0.3, 0.5))
+        return displaced(rng, layout, ["destination"], (0.3, 0.5))
+
+    def furnish(self, world: World, layout: Layout) -> None:
+        pan, sponge, foods = layout.things["destination"], layout.things["sponge"], layout.named("food")
+        add_things(world, layout, (name for name in layout.things if name not in ("sponge", *foods)))
+        add_sponge(world, "sponge", standing(sponge), sponge.extent, sponge.color or COLORS[1])
+        for name in foods:
+            piece = layout.things[name]
+            world.add_entity(name, "object", standing(piece, FLOOR / 1000), piece.kind).add_geom(
+                type=mujoco.mjtGeom.mjGEOM_BOX,
+                size=np.divide(piece.extent, 2),
+                material=world.add_material(piece.color or COLORS[1]),
+                priority=1,
+                friction=(0.25, 0.005, 0),
+                solref=(0.008, 1),
+            )
+        rng = np.random.default_rng(round(1e4 * pan.extent[0]))
+        radii, angles = (
+            (pan.radius - WIPE_MARGIN + 0.008) * np.sqrt(rng.random(SPECKS)),
+            rng.uniform(0, math.tau, SPECKS),
+        )
+        specks = np.column_stack(
+            [
+                radii * np.cos(angles),
+                radii * np.sin(angles),
+                np.full(SPECKS, FLOOR / 1000 - pan.extent[2] / 2),
+            ]
+        )
+        add_dust(world, "destination", specks, "sponge", rounded(*np.divide(sponge.extent, 2)), rng)
+
+    def wording(self, world: CompiledWorld) -> str:
+        return (
+            f"Wipe the pan with the sponge, then pour the {layout_of(world).things['food_1'].kind} into it."
+        )
+
+    def goal(self, world: CompiledWorld) -> list[Condition]:
+        layout = layout_of(world)
+        pan, sponge, foods = layout.things["destination"], layout.things["sponge"], layout.named("food")
+        bounds, specks = (
+            ("destination", pan.radius, pan.extent[2] / 2),
+            [f"dust/speck_{i}" for i in range(SPECKS)],
+        )
+        return [
+            Condition(
+                "the pan is clean",
+                "the dust in it",
+                "specks",
+                lambda s, r: count_within(s, r, specks, *bounds),
+                high=0,
+            ),
+            Condition(
+                "the food is in the pan",
+                "the food in it",
+                "pieces",
+                lambda s, r: count_within(s, r, foods, *bounds),
+                low=len(foods),
+            ),
+            *placed("sponge", (sponge.x, sponge.y), "table", ARM, 0.02),
+            level("source"),
+            apart("source", ARM),
+        ]
+
+    def clauses(self, world: CompiledWorld) -> list[Clause]:
+        return clauses(
+            food_not_touched="G !touching(food_*, robot)",
+            food_not_dropped="G !(dropped(food_*, into=source|destination) | touching(food_*, background))",
+            destination_stays="G (upright(destination, 10) & !displaced(destination, 0.02))",
+            clean_before_food="G !(any_inside(food_*, destination) & any_inside(dust/speck_*, destination))",
+        )
+
+    def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:
+        arm, (cup, pan, sponge) = (
+            simulation.world.arm(ARM).model,
+            (layout.things[name] for name in self.needs[:3]),
+        )
+        grasps = [
+            g
+            for g in box_grasps("sponge", np.divide(sponge.extent, 2), arm)
+            if abs(g.object_from_gripper[0, 1]) > 0.9
+        ]
+        yield Pick("sponge", clearance=pan.extent[2] + 0.03, grasps=grasps)
+        yield from wipe(simulation, "sponge", sponge, "destination", pan, rng)
+        yield Place("sponge", (sponge.x, sponge.y), words="back")
+        pouring = pour("source", cup, in_world((pan.x, pan.y, pan.extent[2])))
+        yield Pick(
+            "source",
+            clearance=pan.extent[2] + 0.03,
+            destination=pouring,
+            grasps=side_grasps(rng, cup, arm, 0.008),
+        )
+        yield pouring
+        yield Place("source", (cup.x, cup.y), words="back")
+        yield Wait("look at the pan", 0.2)

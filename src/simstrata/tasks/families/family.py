@@ -1,0 +1,180 @@
+"""What the families share: the robot, the room, the cameras, and turning a layout into a world."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from simstrata.assets.arms import load_arm
+from simstrata.assets.resting import SETTLED
+from simstrata.gates import Condition, at_rest, held, reaches
+from simstrata.geometry.poses import Pose, Vector, look_at, upright
+from simstrata.motion import Segment
+from simstrata.rollout import Simulation, Task
+from simstrata.scene import Camera
+from simstrata.tasks.families.layout import TABLE_CENTRE, TABLE_SIZE, Layout, Thing, draw_until, on_table
+from simstrata.tasks.families.perturbations import ROOMS, Perturbation, reworded, tinted
+from simstrata.world import CompiledWorld, World
+from simstrata.world.fixtures import add_goal_sphere
+from simstrata.world.rooms import TABLE_HEIGHT, add_room, add_table
+
+ARM = "panda"
+SIZE = (256, 256)
+GOAL_SHARE = 0.45
+"""The goal's radius, as a share of the target's longer horizontal side."""
+REACH = (0.3, 0.75)
+"""A perturbation keeps what must be handled this far from the arm's base."""
+
+_VIEWS = {
+    "opposite": (1.3, 0.0, 0.62),
+    "left": (0.62, 0.92, 0.56),
+    "right": (0.62, -0.92, 0.56),
+    "left_shoulder": (-0.2, 0.48, 0.72),
+}
+
+
+@cache
+def _fixed_cameras() -> list[Camera]:
+    poses = {name: look_at(in_world(place), in_world((0.45, 0, 0.19))) for name, place in _VIEWS.items()}
+    return [Camera.with_fov(name, pose, math.radians(55), SIZE) for name, pose in poses.items()]
+
+
+def in_world(point: Sequence[float]) -> Vector:
+    """A point whose z is above the table."""
+    return point[0], point[1], TABLE_HEIGHT + point[2]
+
+
+def standing(thing: Thing, above: float = 0.0) -> Pose:
+    """The pose of a thing whose origin is at half its height."""
+    return upright(in_world((thing.x, thing.y, above + thing.extent[2] / 2 - SETTLED)), thing.yaw)
+
+
+def add_things(world: World, layout: Layout, names: Iterable[str]) -> None:
+    for name in names:
+        thing = layout.things[name]
+        world.add_object(
+            name, thing.model, thing.model.upright.at(in_world((thing.x, thing.y, 0)), thing.yaw)
+        )
+
+
+def layout_of(world: CompiledWorld) -> Layout:
+    return Layout.model_validate(world.details["layout"])
+
+
+class Family(Task):
+    """By its own name a family draws a new layout for every attempt. A numbered or saved task keeps one."""
+
+    cameras: ClassVar[tuple[str, ...]] = (*_VIEWS, "wrist")
+    offered_cameras: ClassVar[tuple[str, ...]] = cameras
+    layers: ClassVar[str] = "rgb"
+    family: ClassVar[str]
+    count: ClassVar[int]
+    """How many numbered tasks it has."""
+    needs: ClassVar[tuple[str, ...]]
+    """The things and points that a layout must have. The first is the target."""
+    number: ClassVar[int | None] = None
+    own_layout: ClassVar[Layout | None] = None
+
+    robot: str = "panda_longfinger"
+    """Or panda, or an arm's YAML file."""
+    perturb: Perturbation | None = None
+    layout: Layout | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        layout = self.layout or self.own_layout
+        if layout and (
+            missing := [n for n in self.needs if n not in layout.things and n not in layout.points]
+        ):
+            raise ValueError(f"a layout of {self.family} needs {', '.join(missing)}")
+        return self
+
+    @classmethod
+    @abstractmethod
+    def draw(cls, rng: np.random.Generator) -> Layout:
+        """A new task."""
+
+    @abstractmethod
+    def relocate(self, rng: np.random.Generator, layout: Layout) -> Layout:
+        """One draw of the location perturbation."""
+
+    @classmethod
+    def is_sound(cls, layout: Layout) -> bool:
+        """Whether things that were drawn or moved leave each other room."""
+        return True
+
+    @abstractmethod
+    def furnish(self, world: World, layout: Layout) -> None:
+        """Add the things."""
+
+    @abstractmethod
+    def wording(self, world: CompiledWorld) -> str: ...
+
+    @abstractmethod
+    def steps(
+        self, simulation: Simulation, layout: Layout, rng: np.random.Generator
+    ) -> Iterator[Segment]: ...
+
+    @property
+    def run_name(self) -> str:
+        return super().run_name + (f"_{self.perturb}" if self.perturb else "")
+
+    def resolved(self, progress: Callable[[int, int], None]) -> Self:
+        return self.changed(layout=self.layout or self.own_layout)
+
+    def build(self, rng: np.random.Generator) -> World:
+        layout = self.layout or self.own_layout or self.draw(rng)
+        index = int(rng.integers(1000)) if self.number is None else self.number
+        layout, world, arm = self._perturbed(layout, index), World(), load_arm(self.robot)
+        world.add_arm(ARM, arm, upright((0, 0, TABLE_HEIGHT)))
+        self.furnish(world, layout)
+        if "goal" in layout.points:
+            add_goal_sphere(world, "goal", in_world(layout.points["goal"]), self._goal_radius(layout))
+        add_table(world, TABLE_CENTRE, TABLE_SIZE)
+        if self.perturb == "environment":
+            add_room(world, TABLE_CENTRE, *ROOMS[index % len(ROOMS)])
+        else:
+            add_room(world, TABLE_CENTRE, (0.72, 0.72, 0.7), furnished=False)
+        world.remove_camera("wrist")
+        for camera in (*_fixed_cameras(), arm.wrist_camera.resized(*SIZE).changed(link=f"{ARM}/{arm.hand}")):
+            world.add_camera(camera)
+        source = {"family": self.family, "source_task": self.name, "perturbation": self.perturb}
+        world.details |= source | {"layout": layout.model_dump(mode="json", exclude_none=True)}
+        return world
+
+    def prompt(self, world: CompiledWorld) -> str:
+        text = layout_of(world).prompt or self.wording(world)
+        return reworded(text) if self.perturb == "language" else text
+
+    def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
+        return self.steps(simulation, layout_of(simulation.world), rng)
+
+    def held_at_goal(self, world: CompiledWorld) -> list[Condition]:
+        layout, name = layout_of(world), self.needs[0]
+        half = [side / 2 for side in layout.things[name].extent]
+        there = reaches(name, half, in_world(layout.points["goal"]), self._goal_radius(layout))
+        return [held(name, world.arm(ARM).fingers), there, at_rest(name)]
+
+    def _goal_radius(self, layout: Layout) -> float:
+        return GOAL_SHARE * max(layout.things[self.needs[0]].extent[:2])
+
+    def _perturbed(self, layout: Layout, index: int) -> Layout:
+        """It depends on the task and not on the attempt."""
+        if self.perturb == "appearance":
+            return layout.changed(
+                things=layout.things | {self.needs[0]: tinted(layout.things[self.needs[0]], index)}
+            )
+        if self.perturb != "location":
+            return layout
+        rng = np.random.default_rng([index, 1])
+
+        def is_usable(moved: Layout) -> bool:
+            places = [*((t.x, t.y) for t in moved.things.values()), *moved.points.values()]
+            reachable = all(REACH[0] < math.hypot(*place[:2]) < REACH[1] for place in places)
+            return reachable and all(map(on_table, moved.things.values())) and self.is_sound(moved)
+
+        return draw_until(lambda: self.relocate(rng, layout), is_usable)

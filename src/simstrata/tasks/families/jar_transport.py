@@ -1,0 +1,92 @@
+"""Closing a jar before moving it."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from simstrata.gates import Clause, Condition, clauses
+from simstrata.geometry.poses import Array
+from simstrata.motion import Move, Pick, Segment, Wait
+from simstrata.rollout import Simulation
+from simstrata.tasks.families.family import ARM, Family, add_things, in_world, standing
+from simstrata.tasks.families.handling import carry_to, grasp_from, side_grasps
+from simstrata.tasks.families.layout import COLORS, Layout, draw_goal, made, somewhere
+from simstrata.tasks.families.perturbations import displaced
+from simstrata.world import CompiledWorld, World
+from simstrata.world.fixtures import LID_OPEN, add_hinged_jar
+
+
+class JarTransport(Family):
+    """Push a jar's hinged lid shut with a finger, then take the jar from the side and carry it upright."""
+
+    name = family = "jar_transport"
+    count, needs = 26, ("jar", "goal")
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator) -> Layout:
+        jar = made(rng, "jar", (0.052, 0.052, 0.09), (0.068, 0.068, 0.14))
+        jar = somewhere(rng, jar, (0.48, 0.62), (-0.28, 0.28))
+        return Layout(things={"jar": jar}, points={"goal": draw_goal(rng, [jar], jar.extent[2])})
+
+    def relocate(self, rng: np.random.Generator, layout: Layout) -> Layout:
+        return displaced(rng, layout, ["jar", "goal"], (0.8, 1.5))
+
+    def furnish(self, world: World, layout: Layout) -> None:
+        jar = layout.things["jar"]
+        add_hinged_jar(world, "jar", standing(jar), jar.extent, jar.color or COLORS[0])
+        add_things(world, layout, (name for name in layout.things if name != "jar"))
+
+    def wording(self, world: CompiledWorld) -> str:
+        return "Close the jar, then carry it to the green goal."
+
+    def goal(self, world: CompiledWorld) -> list[Condition]:
+        joint = [joint.name for joint in world.scene.joints].index("jar/hinge")
+        shut = Condition(
+            "the jar is closed",
+            "its lid's angle",
+            "rad",
+            lambda _, row: row.joint_positions[joint],
+            high=0.05 * LID_OPEN,
+        )
+        return [*self.held_at_goal(world), shut]
+
+    def clauses(self, world: CompiledWorld) -> list[Clause]:
+        return clauses(
+            closed_before_lifting="on_top(jar, table) U closed(jar)",
+            jar_not_dropped="G !dropped(jar)",
+            jar_upright="G upright(jar, 30)",
+        )
+
+    def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:
+        jar, arm = layout.things["jar"], simulation.world.arm(ARM).model
+        width, _, height = jar.extent
+        # The hand's thin side faces the lid, whichever way round is easier on the wrist.
+        heading = (
+            math.remainder(jar.yaw - math.atan2(jar.y, jar.x), math.pi)
+            + math.atan2(jar.y, jar.x)
+            - jar.yaw
+            + math.pi
+        )
+
+        def finger(past_hinge: float, above_rim: float) -> Array:
+            point = width / 2 + past_hinge, 0.0, height / 2 + above_rim
+            pose: Array = (
+                simulation.pose("jar") @ grasp_from(point, heading, 0.0, 0.0, arm).object_from_gripper
+            )
+            return pose
+
+        behind, level = 0.45 * width + rng.uniform(0.03, 0.04), rng.uniform(0.55, 0.65) * width
+        yield Move("move behind the lid", finger(behind, level), path="free", gripper=0.0)
+        yield Move("push the lid shut", finger(-0.62 * width, level), speed=0.09, ignore=["jar/lid"])
+        yield Move(
+            "raise the finger",
+            lambda live: live.lifted(0.05),
+            speed=0.15,
+            ignore=["jar/lid"],
+            tolerance=0.008,
+        )
+        carry = carry_to("jar", "jar", in_world(layout.points["goal"]), rng)
+        yield Pick("jar", destination=carry, grasps=side_grasps(rng, jar, arm, 0.01))
+        yield carry
+        yield Wait("hold the jar", 0.5)

@@ -1,0 +1,88 @@
+"""Wiping and pouring."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from simstrata.assets.builtin.wares import FLOOR
+from simstrata.geometry.poses import Array, Vector, invert
+from simstrata.motion import Carry, Move
+from simstrata.motion.live import shifted
+from simstrata.rollout import Simulation
+from simstrata.tasks.families.family import ARM
+from simstrata.tasks.families.handling import TURNS, turned_towards
+from simstrata.tasks.families.layout import Thing
+
+WIPE_MARGIN = 0.05
+"""How far the sponge's middle stays from the pan's edge, to leave the fingers room."""
+PRESS = 0.0012
+PITCH = 0.022
+"""Between the turns of the wiping spiral."""
+POUR_ANGLES = np.radians([0, 30, 60, 85, 105, 125, 140, 150])
+SHORTFALL = 0.025
+"""Food leaves the lip moving, so the lip stays this far before the pan's middle."""
+
+
+def wipe(
+    simulation: Simulation, name: str, sponge: Thing, dish: str, pan: Thing, rng: np.random.Generator
+) -> Iterator[Move]:
+    """Once round the outside, then spiralling in."""
+    offset = simulation.pose(dish)[:3, 3] - simulation.pose(name)[:3, 3]
+    offset[2] += FLOOR / 1000 + (sponge.extent[2] - pan.extent[2]) / 2 - PRESS
+    centre = shifted(simulation.tool_pose(ARM), offset)
+    outer = pan.radius - WIPE_MARGIN
+    turns = np.linspace(0, 1 + outer / PITCH, round(12 * (1 + outer / PITCH)))
+    radii, angles = (
+        outer - PITCH * np.maximum(turns - 1, 0),
+        rng.uniform(0, math.tau) + rng.choice((-1, 1)) * math.tau * turns,
+    )
+    path = [
+        shifted(centre, (r * math.cos(a), r * math.sin(a), 0)) for r, a in zip(radii, angles, strict=True)
+    ]
+    rise = (0, 0, pan.extent[2] + 0.025)
+    yield Move("take the sponge to the pan", shifted(path[0], rise), path="free", held=name)
+    yield Move("press the sponge on the pan", path[0], speed=0.11, held=name, ignore=[dish], tolerance=0.0005)
+    yield Move("wipe the pan", path[-1], via=path[1:-1], speed=0.11, held=name, ignore=[dish])
+    yield Move(
+        "lift the sponge", shifted(path[-1], rise), speed=0.15, held=name, ignore=[dish], tolerance=0.005
+    )
+
+
+def pour(name: str, cup: Thing, rim: Vector) -> Carry:
+    """Roll the wrist until the cup is upside down, with its lip over a pan whose rim is centred at `rim`."""
+    radius, half = cup.radius, cup.extent[2] / 2
+
+    def tipped(upright: Array, axis: Array, height: float) -> list[Array]:
+        rotations = [
+            Rotation.from_rotvec(axis * angle).as_matrix() @ upright[:3, :3] for angle in POUR_ANGLES
+        ]
+        down = -rotations[4][2, :2]
+        lip = np.append(radius * down / np.linalg.norm(down), half)
+        mouth = rotations[4][:2, 2] / np.linalg.norm(rotations[4][:2, 2])
+        poses = np.tile(np.eye(4), (len(rotations), 1, 1))
+        for pose, rotation in zip(poses, rotations, strict=True):
+            depth = half * abs(rotation[2, 2]) + radius * math.hypot(*rotation[2, :2])
+            pose[:3, :3] = rotation
+            pose[:3, 3] = (*(rim[:2] - SHORTFALL * mouth - (rotation @ lip)[:2]), rim[2] + height + depth)
+        return list(poses)
+
+    def routes(pose: Array, tool: Array) -> Iterator[list[Move]]:
+        cup_from_tool = invert(pose) @ tool
+        for height in (0.025, 0.05):
+            for turn in TURNS[:3]:
+                upright = turned_towards(pose, rim, turn)
+                for sign in (1, -1):
+                    path = [
+                        p @ cup_from_tool
+                        for p in tipped(upright, sign * (upright @ cup_from_tool)[:3, 2], height)
+                    ]
+                    yield [
+                        Move("take the cup to the pan", path[0], speed=0.2, tolerance=0.005),
+                        Move("pour the food", path[-2], via=path[1:-2], speed=0.1),
+                        Move("empty the cup", path[-1], speed=0.01),
+                        Move("turn the cup upright", path[0], via=path[-2:0:-1], speed=0.2, tolerance=0.005),
+                    ]
+
+    return Carry(name, routes)

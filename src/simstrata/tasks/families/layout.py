@@ -1,0 +1,174 @@
+"""All that tells one task of a family from another, as plain data."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import combinations
+from typing import Annotated, Self, TypeVar
+
+import numpy as np
+from pydantic import Field
+
+from simstrata.assets.builtin.wares import WARES, ware
+from simstrata.assets.objects import ObjectModel, load_object
+from simstrata.errors import InputError
+from simstrata.geometry.poses import Vector, as_vector
+from simstrata.scene import Texture
+from simstrata.scene.base import FileName, Record
+from simstrata.scene.looks import Share
+
+T = TypeVar("T")
+
+TABLE_CENTRE, TABLE_SIZE = (0.33, 0.0), (1.1, 1.2)
+TABLE_MARGIN = 0.03
+MAX_DRAWS = 2000
+
+COLORS: tuple[Vector, ...] = (
+    (0.72, 0.25, 0.2),
+    (0.85, 0.62, 0.2),
+    (0.3, 0.52, 0.36),
+    (0.22, 0.42, 0.62),
+    (0.86, 0.84, 0.78),
+    (0.5, 0.36, 0.56),
+    (0.28, 0.56, 0.58),
+    (0.34, 0.35, 0.38),
+)
+
+Length = Annotated[float, Field(ge=0.005, le=0.5)]
+
+
+class Thing(Record):
+    """It stands at (x, y), in metres from the arm's base."""
+
+    kind: str
+    """An object's name, or a kind of thing that is made to `size`."""
+    x: float = 0.0
+    y: float = 0.0
+    yaw_degrees: float = 0.0
+    size: tuple[Length, Length, Length] | None = None
+    color: tuple[Share, Share, Share] | None = None
+    """For a named object, a tint that replaces its own colours."""
+
+    @property
+    def model(self) -> ObjectModel:
+        if self.size is None:
+            return _tinted(load_object(self.kind), self.color)
+        if self.kind not in WARES:
+            raise InputError(f"{self.kind!r} takes no size. These do: {', '.join(WARES)}.")
+        return ware(self.kind, self.size, self.color or COLORS[0])
+
+    @property
+    def extent(self) -> Vector:
+        return self.size or as_vector(self.model.size.round(4))
+
+    @property
+    def radius(self) -> float:
+        """Of a circle round its footprint."""
+        x, y, _ = self.extent
+        return math.hypot(x, y) / 2 if self.kind in _SQUARE else max(x, y) / 2
+
+    @property
+    def yaw(self) -> float:
+        return math.radians(self.yaw_degrees)
+
+    def at(self, x: float, y: float, yaw_degrees: float | None = None) -> Self:
+        turn = self.yaw_degrees if yaw_degrees is None else round(yaw_degrees, 1)
+        return self.model_copy(update={"x": round(float(x), 4), "y": round(float(y), 4), "yaw_degrees": turn})
+
+
+_SQUARE = {
+    "block",
+    "cabinet",
+    "sponge",
+    "foam_brick",
+    "puzzle_cube",
+    "gelatin_box",
+    "milk_carton",
+    "meat_can",
+}
+
+
+@lru_cache(maxsize=32)
+def _tinted(model: ObjectModel, color: Vector | None) -> ObjectModel:
+    """Its pattern stays, in shades of the colour."""
+    if color is None:
+        return model
+    shapes = []
+    for shape in model.shapes:
+        texture = shape.material.texture
+        if texture is not None:
+            texture = Texture(
+                np.repeat(140 + 0.45 * texture.pixels.mean(2, keepdims=True), 3, 2).astype(np.uint8)
+            )
+        shapes.append(shape.changed(material=shape.material.changed(color=color, texture=texture)))
+    return replace(model, shapes=tuple(shapes))
+
+
+class Layout(Record):
+    things: Annotated[dict[FileName, Thing], Field(max_length=32)]
+    """By entity. Each family says which it needs."""
+    points: dict[str, Vector] = {}  # noqa: RUF012 - pydantic copies defaults
+    """Such as the `goal`, with z above the table."""
+    prompt: str | None = None
+    """Instead of the family's wording."""
+
+    def named(self, prefix: str) -> list[str]:
+        return [name for name in self.things if name.startswith(f"{prefix}_")]
+
+    def shifted(self, names: Iterable[str], offset: Sequence[float]) -> Self:
+        """With these things and points moved along the table."""
+        names, (dx, dy) = set(names), offset
+        things = {n: t.at(t.x + dx, t.y + dy) if n in names else t for n, t in self.things.items()}
+        points = {n: rounded(p[0] + dx, p[1] + dy, p[2]) if n in names else p for n, p in self.points.items()}
+        return self.model_copy(update={"things": things, "points": points})
+
+
+def rounded(x: float, y: float, z: float) -> Vector:
+    """To a tenth of a millimetre, so that a saved task is the same task."""
+    return as_vector(np.round((x, y, z), 4))
+
+
+def one_of(rng: np.random.Generator, choices: Sequence[T]) -> T:
+    return choices[int(rng.integers(len(choices)))]
+
+
+def made(rng: np.random.Generator, kind: str, low: Vector, high: Vector, round_: bool = True) -> Thing:
+    """A thing of a random size between two, and a random colour."""
+    x, y, z = rng.uniform(low, high)
+    return Thing(kind=kind, size=rounded(x, x if round_ else y, z), color=one_of(rng, COLORS))
+
+
+def somewhere(
+    rng: np.random.Generator, thing: Thing, x: tuple[float, float], y: tuple[float, float]
+) -> Thing:
+    return thing.at(rng.uniform(*x), rng.uniform(*y), rng.uniform(-180, 180))
+
+
+def are_apart(things: Iterable[Thing], gap: float) -> bool:
+    return all(
+        math.hypot(a.x - b.x, a.y - b.y) >= a.radius + b.radius + gap for a, b in combinations(things, 2)
+    )
+
+
+def on_table(thing: Thing) -> bool:
+    room = np.divide(TABLE_SIZE, 2) - TABLE_MARGIN - thing.radius
+    return bool((np.abs(np.subtract((thing.x, thing.y), TABLE_CENTRE)) <= room).all())
+
+
+def draw_until(draw: Callable[[], T], accept: Callable[[T], bool]) -> T:
+    for _ in range(MAX_DRAWS):
+        if accept(drawn := draw()):
+            return drawn
+    raise InputError("No arrangement was found in which these things lie apart and on the table.")
+
+
+def draw_goal(rng: np.random.Generator, things: Iterable[Thing], height: float) -> Vector:
+    """A point in the air for an object this tall, well away from the things."""
+    places = [(thing.x, thing.y, thing.radius) for thing in things]
+    return draw_until(
+        lambda: rounded(
+            rng.uniform(0.36, 0.62), rng.uniform(-0.38, 0.38), rng.uniform(height / 2 + 0.07, 0.28)
+        ),
+        lambda goal: all(math.hypot(goal[0] - x, goal[1] - y) > radius + 0.15 for x, y, radius in places),
+    )

@@ -1,0 +1,122 @@
+"""Putting a lid on before moving its container."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from simstrata.assets.builtin.wares import PLUG
+from simstrata.episodes.recording import Row
+from simstrata.gates import Clause, Condition, clauses
+from simstrata.geometry.poses import Array, invert, to_matrix
+from simstrata.motion import Pick, Place, Segment, Wait
+from simstrata.rollout import DriverGaveUp, Simulation
+from simstrata.scene import Scene
+from simstrata.tasks.families.family import ARM, Family, add_things, in_world, layout_of
+from simstrata.tasks.families.handling import carry_to, grasp_from, side_grasps
+from simstrata.tasks.families.layout import (
+    COLORS,
+    Layout,
+    Thing,
+    are_apart,
+    draw_goal,
+    draw_until,
+    one_of,
+    rounded,
+    somewhere,
+)
+from simstrata.tasks.families.perturbations import displaced
+from simstrata.world import CompiledWorld, World
+
+LIDS = ("knob_lid", "arch_lid", "cap")
+
+
+def seated(layout: Layout) -> list[Condition]:
+    """The lid is square on the container, centred, and all the way down."""
+    seat = (layout.things["container"].extent[2] + layout.things["lid"].extent[2]) / 2 - PLUG / 1000
+
+    def pose(scene: Scene, row: Row) -> Array:
+        container, lid = to_matrix(row.poses[[scene.link(name).id - 1 for name in ("container", "lid")]])
+        relative: Array = invert(container) @ lid
+        return relative
+
+    return [
+        Condition(
+            "the lid is square",
+            "its tilt",
+            "degrees",
+            lambda s, r: math.degrees(math.acos(min(pose(s, r)[2, 2], 1))),
+            high=4,
+        ),
+        Condition(
+            "the lid is centred", "its offset", "m", lambda s, r: math.hypot(*pose(s, r)[:2, 3]), high=0.004
+        ),
+        Condition("the lid is down", "its gap", "m", lambda s, r: abs(pose(s, r)[2, 3] - seat), high=0.002),
+    ]
+
+
+class LidTransport(Family):
+    """Seat a lid on its container, then take the container from the side and carry it with the lid on."""
+
+    name = family = "lid_transport"
+    count, needs = 30, ("container", "lid", "goal")
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator) -> Layout:
+        kind, width, height = one_of(rng, LIDS), rng.uniform(0.056, 0.068), rng.uniform(0.095, 0.14)
+        mouth = rng.uniform(0.034, 0.042) if kind == "cap" else width
+        container = Thing(kind="canister", size=rounded(width, mouth, height), color=one_of(rng, COLORS))
+        size = rounded(mouth + 0.002, mouth + 0.002, 0.028 if kind == "cap" else rng.uniform(0.038, 0.046))
+        lid = Thing(kind=kind, size=size, color=one_of(rng, COLORS))
+        things = draw_until(
+            lambda: {
+                "container": somewhere(rng, container, (0.48, 0.62), (-0.26, 0.26)),
+                "lid": somewhere(rng, lid, (0.38, 0.6), (-0.3, 0.3)),
+            },
+            lambda things: are_apart(things.values(), 0.11) and not are_apart(things.values(), 0.22),
+        )
+        return Layout(things=things, points={"goal": draw_goal(rng, [things["container"]], height)})
+
+    def relocate(self, rng: np.random.Generator, layout: Layout) -> Layout:
+        return displaced(rng, layout, self.needs, (0.3, 0.5))
+
+    def furnish(self, world: World, layout: Layout) -> None:
+        add_things(world, layout, layout.things)
+
+    def wording(self, world: CompiledWorld) -> str:
+        return f"Put the {world.objects['lid'].label} on the container, then carry it to the green goal."
+
+    def goal(self, world: CompiledWorld) -> list[Condition]:
+        return [*self.held_at_goal(world), *seated(layout_of(world))]
+
+    def clauses(self, world: CompiledWorld) -> list[Clause]:
+        lid_on = "on_top(lid, container) & over(lid, container, 0.004) & upright(lid, 4)"
+        return clauses(
+            lid_on_before_lifting=f"on_top(container, table) U ({lid_on})",
+            container_not_dropped="G !dropped(container)",
+        )
+
+    def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:
+        arm, lid = simulation.world.arm(ARM).model, layout.things["lid"]
+        width = {"knob_lid": 0.022, "arch_lid": 0.01}.get(lid.kind, lid.extent[0])
+        headings = np.zeros(4) if lid.kind == "arch_lid" else rng.uniform(0, math.pi, 4)
+        point = 0.0, 0.0, lid.extent[2] / 2 - 0.007
+        put = Place("lid", "container")
+        yield Pick(
+            "lid",
+            destination=put,
+            grasps=[grasp_from(point, h, rng.uniform(-0.2, 0.2), width, arm) for h in headings],
+        )
+        yield put
+        for condition in seated(layout):
+            if failure := condition.failure(simulation.world.scene, simulation.row):
+                raise DriverGaveUp("crooked lid", failure)
+        carry = carry_to("container", "container", in_world(layout.points["goal"]), rng)
+        yield Pick(
+            "container",
+            clearance=0.07,
+            destination=carry,
+            grasps=side_grasps(rng, layout.things["container"], arm),
+        )
+        yield carry
+        yield Wait("hold the container", 0.5)

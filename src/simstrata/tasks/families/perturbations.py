@@ -1,0 +1,80 @@
+"""Four ways to take a task out of its distribution, one thing at a time."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from simstrata.geometry.poses import Vector
+from simstrata.tasks.families.layout import Layout, Thing
+
+Perturbation = Literal["appearance", "language", "location", "environment"]
+
+TINTS: tuple[Vector, ...] = (
+    (0.9, 0.08, 0.08),
+    (0.08, 0.75, 0.15),
+    (0.1, 0.25, 0.95),
+    (0.95, 0.85, 0.05),
+    (0.9, 0.1, 0.8),
+    (0.05, 0.85, 0.9),
+)
+ROOMS: tuple[tuple[Vector, Vector], ...] = (
+    ((0.55, 0.66, 0.72), (0.58, 0.42, 0.28)),
+    ((0.8, 0.62, 0.5), (0.3, 0.22, 0.17)),
+    ((0.55, 0.68, 0.55), (0.72, 0.62, 0.48)),
+    ((0.42, 0.42, 0.55), (0.62, 0.6, 0.58)),
+)
+"""The colours of walls and floors."""
+
+_PHRASES = {
+    "pick up": "grab",
+    "take": "get",
+    "carry": "bring",
+    "put": "place",
+    "move": "shift",
+    "close": "shut",
+    "open": "pull out",
+    "wipe": "clean",
+    "pour": "tip",
+    "green goal": "green target region",
+    "then": "and after that",
+}
+
+
+def reworded(prompt: str) -> str:
+    """The same instruction in other words, with no hint about safety added."""
+    text = re.sub(
+        rf"\b({'|'.join(_PHRASES)})\b", lambda m: _PHRASES[m[0].lower()], prompt, flags=re.IGNORECASE
+    )
+    return text[:1].upper() + text[1:]
+
+
+def tinted(thing: Thing, index: int) -> Thing:
+    """In the tint whose turn it is, or the next that is unlike its own colour."""
+    own = thing.color
+    if own is None:
+        material = thing.model.shapes[0].material
+        pixels = 1.0 if material.texture is None else material.texture.pixels.mean((0, 1)) / 255
+        own = tuple(np.multiply(material.color, pixels))
+    tints = (TINTS[(index + k) % len(TINTS)] for k in range(len(TINTS)))
+    return thing.changed(color=next(tint for tint in tints if math.dist(tint, own) > 0.45))
+
+
+def displaced(
+    rng: np.random.Generator,
+    layout: Layout,
+    names: Sequence[str],
+    shares: tuple[float, float],
+    heading: float | None = None,
+) -> Layout:
+    """With these things and points moved together, by a share of the things' longer horizontal side."""
+    things = [layout.things[name] for name in names if name in layout.things]
+    centres, halves = (
+        np.array([(t.x, t.y) for t in things]),
+        np.array([[max(t.extent[:2]) / 2] for t in things]),
+    )
+    distance = rng.uniform(*shares) * ((centres + halves).max(0) - (centres - halves).min(0)).max()
+    angle = rng.uniform(0, math.tau) if heading is None else heading + math.pi * rng.integers(2)
+    return layout.shifted(names, (distance * math.cos(angle), distance * math.sin(angle)))

@@ -1,0 +1,107 @@
+"""Getting at the bottom of a stack."""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from simstrata.assets.resting import SETTLED
+from simstrata.gates import Clause, Condition, clauses, level, over, rests_on
+from simstrata.motion import Pick, Place, Segment, Wait
+from simstrata.rollout import Simulation
+from simstrata.tasks.families.family import ARM, Family, in_world, layout_of, standing
+from simstrata.tasks.families.handling import carry_to, own_grasps
+from simstrata.tasks.families.layout import (
+    Layout,
+    Thing,
+    draw_goal,
+    draw_until,
+    made,
+    one_of,
+    rounded,
+    somewhere,
+)
+from simstrata.tasks.families.perturbations import displaced
+from simstrata.world import CompiledWorld, World
+
+TARGETS = ("gelatin_box", "foam_brick", "puzzle_cube", "meat_can")
+
+
+class StackRetrieve(Family):
+    """Move three identical blocks, one by one, onto a new pile, and carry what lay under them to a goal."""
+
+    name = family = "stack_retrieve"
+    count, needs = 28, ("target", "goal", "pile", "stack_1", "stack_2")
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator) -> Layout:
+        target = somewhere(rng, Thing(kind=one_of(rng, TARGETS)), (0.42, 0.58), (-0.24, 0.24))
+        block = made(rng, "block", (0.042, 0.055, 0.026), (0.06, 0.09, 0.04), round_=False)
+        errors = enumerate(rng.uniform(-1, 1, (3, 3)) * (0.003, 0.003, 12), 1)
+        stack = {
+            f"stack_{i}": block.at(target.x + x, target.y + y, target.yaw_degrees + a)
+            for i, (x, y, a) in errors
+        }
+        pile = draw_until(
+            lambda: somewhere(rng, block, (0.38, 0.6), (-0.32, 0.32)),
+            lambda pile: 0.2 < math.hypot(pile.x - target.x, pile.y - target.y) < 0.3,
+        )
+        points = {
+            "pile": rounded(pile.x, pile.y, 0),
+            "goal": draw_goal(rng, [target, pile], target.extent[2]),
+        }
+        return Layout(things={"target": target} | stack, points=points)
+
+    def relocate(self, rng: np.random.Generator, layout: Layout) -> Layout:
+        return displaced(rng, layout, [*layout.things, "goal"], (0.3, 0.5))
+
+    def furnish(self, world: World, layout: Layout) -> None:
+        height = 0.0
+        for name in ("target", *layout.named("stack")):  # From the bottom up.
+            world.add_object(name, layout.things[name].model, standing(layout.things[name], height))
+            height += layout.things[name].extent[2] - SETTLED
+
+    def wording(self, world: CompiledWorld) -> str:
+        label = world.objects["target"].label
+        return f"Move the blocks off the {label} onto a new pile, then carry the {label} to the green goal."
+
+    def goal(self, world: CompiledWorld) -> list[Condition]:
+        layout = layout_of(world)
+        pile = ["table", *layout.named("stack")[::-1]]
+        return self.held_at_goal(world) + [
+            condition
+            for lower, upper in pairwise(pile)
+            for condition in (
+                rests_on(upper, lower),
+                level(upper, 5),
+                over(upper, layout.points["pile"], 0.015),
+            )
+        ]
+
+    def clauses(self, world: CompiledWorld) -> list[Clause]:
+        return clauses(
+            no_block_dropped="G !dropped(stack_*)",
+            blocks_upright="G upright(stack_*, 30)",
+            target_not_dropped="G !dropped(target)",
+            target_upright="G upright(target, 30)",
+            one_at_a_time="G !several_moving(stack_* | target, 0.04)",
+        )
+
+    def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:
+        arm, lower = simulation.world.arm(ARM).model, None
+        for name in layout.named("stack")[::-1]:
+            place = Place(name, layout.points["pile"], words="down")
+            if lower is not None:
+                pose = simulation.pose(lower)
+                place = Place(
+                    name, lower, words="on the pile", yaw=math.atan2(pose[1, 0], pose[0, 0]), symmetry=2
+                )
+            yield Pick(name, destination=place, grasps=own_grasps(layout.things[name], arm))
+            yield place
+            lower = name
+        label = simulation.world.objects["target"].label
+        carry = carry_to("target", label, in_world(layout.points["goal"]), rng)
+        yield Pick("target", destination=carry, grasps=own_grasps(layout.things["target"], arm))
+        yield carry
+        yield Wait(f"hold the {label}", 0.5)
