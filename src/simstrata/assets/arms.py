@@ -152,11 +152,12 @@ def _build(path: Path, file: ArmFile, adjust: Callable[[mujoco.MjSpec], None] | 
         return spec
 
     model = plain().compile()
-    parts = find_parts(model, file)
+    parts, compiled = find_parts(model, file), [model]
 
     def load() -> mujoco.MjSpec:
         spec = plain()
-        fit_drives(spec, model, parts, file.grip_force)
+        # The compiled model is used once and let go, since it holds every mesh.
+        fit_drives(spec, compiled.pop() if compiled else plain().compile(), parts, file.grip_force)
         return spec
 
     joints = [model.joint(joint) for joint in parts.joints]

@@ -40,7 +40,7 @@ __all__ = [
 AssetChoice: TypeAlias = Literal["auto", "scanned", "builtin"]
 ObjectKind: TypeAlias = Literal["builtin", "ycb", "robotwin", "added"]
 
-KEPT_IN_MEMORY = 16
+KEPT_IN_MEMORY = 8
 """How many objects from disk a process keeps. Each takes about 5 MB."""
 
 

@@ -1,6 +1,5 @@
 """`scene.json`, and the meshes and textures that a run stores once, by content hash."""
 
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from PIL import Image
 from simstrata.episodes.files import atomically, read_json, reading, write_json
 from simstrata.errors import DamagedDataError
 from simstrata.geometry.mesh import Mesh
+from simstrata.recent import recent
 from simstrata.scene import Scene, Texture
 
 _SUFFIXES = {Mesh: ".npz", Texture: ".png"}
@@ -64,7 +64,7 @@ def read_asset(path: Path) -> Mesh | Texture:
     return _read_asset(path, path.stat().st_mtime_ns)
 
 
-@lru_cache(maxsize=256)
+@recent(48, lambda asset: asset.pixels.nbytes if isinstance(asset, Texture) else 2 * asset.normals.nbytes)
 def _read_asset(path: Path, modified: int) -> Mesh | Texture:
     asset: Mesh | Texture
     with reading(path), path.open("rb") as file:

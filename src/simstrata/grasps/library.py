@@ -25,7 +25,7 @@ from simstrata.grasps.search import MIN_GAP, STEEP, search
 from simstrata.grasps.surface import Surface
 from simstrata.grasps.trials import Rig, Trial
 
-_KEPT = 32
+_KEPT = 12
 """How many objects' grasps a process remembers."""
 
 

@@ -23,7 +23,9 @@ GOOD_SHARE = 0.8
 """Grasps that score at least this share of the best in their band of tilt are taken in turn."""
 SURFACE_GAP = 0.002
 """How far the fingers stay above what the object rests on."""
-MAX_TRIED, MAX_POSES = 48, 8
+APPROACH_GAP = 0.0015
+"""How far they stay from anything else, so that a grasp still fits if things shift a little."""
+MAX_TRIED, MAX_POSES = 64, 8
 LEAST_CLEARANCE, HEADROOM = 0.07, 0.02
 
 _HALF_TURN = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -54,7 +56,7 @@ def graspable_rest(model: ObjectModel, arm: ArmModel) -> RestingPose:
     """
     grasps = grasps_for(model, arm)
     scores, poses = np.array([grasp.score for grasp in grasps]), (model.upright, *model.resting[:MAX_POSES])
-    for tilt, share in ((2 * TILT_BAND, 0.6), (math.pi / 2, 0.0)):
+    for tilt, share in ((2 * TILT_BAND, 0.5), (math.pi / 2, 0.0)):
         for resting in poses:
             _, tilts, usable = _laid_on(grasps, arm, to_matrix(resting.pose), 0.0)
             if (usable & (tilts <= tilt) & (scores >= share * scores.max())).any():
@@ -135,7 +137,7 @@ def _try(
     lift: float,
 ) -> Array:
     others = [name for name in live.world.robots if name != planner.arm]
-    planner.collisions.arrange(live.row, opening, ignore=[pick.name, *others])
+    planner.collisions.arrange(live.row, opening, ignore=[pick.name, *others], margin=APPROACH_GAP)
     at_grasp = planner.reach(tool, start)
     above = planner.line_end(at_grasp, shifted(tool, -live.way_out(pick.name, tool, stand_off) * tool[:3, 2]))
     raised = shifted(tool, (0, 0, lift))

@@ -1,13 +1,14 @@
 """How kernels are compiled and cached."""
 
 import hashlib
-import os
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+
+from simstrata.folders import cache_root
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -28,9 +29,7 @@ def cache_folder() -> Path:
     digest = hashlib.sha256()
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    root = Path(os.environ.get("SIMSTRATA_CACHE") or user_cache / "simstrata")
-    return root / "kernels" / digest.hexdigest()[:16]
+    return cache_root() / "kernels" / digest.hexdigest()[:16]
 
 
 def kernel(function: F) -> F:

@@ -1,7 +1,6 @@
 """Meshes laid out for the kernels, once per process."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import fast_simplification
 import numpy as np
@@ -10,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from simstrata.geometry.mesh import Mesh, face_normals
 from simstrata.geometry.poses import Array
+from simstrata.recent import recent
 from simstrata.render.cpu.lanes import LANES
 
 NO_HOLES = np.array([[1.0] * 3, [-1.0] * 3])
@@ -35,7 +35,7 @@ class PreparedMesh:
     """(2, 3): a box such that only rays through it can meet a back face first; inverted if none can."""
 
 
-@lru_cache(maxsize=1024)
+@recent(48, lambda prepared: 3 * prepared.normals.nbytes)  # With its other arrays, and the mesh.
 def prepare_mesh(mesh: Mesh) -> PreparedMesh:
     corners = mesh.vertices[mesh.faces].astype(np.float64)
     facing = face_normals(corners)

@@ -1,0 +1,37 @@
+"""A cache with a limit in bytes, for results that range from a few numbers to a scan."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def recent(megabytes: float, size: Callable[[Any], int]) -> Callable[[F], F]:
+    """Like `lru_cache`, for positional arguments. `size` gives the bytes that keeping a result costs."""
+
+    def decorate(function: F) -> F:
+        kept: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        lock, total = threading.Lock(), 0
+
+        @wraps(function)
+        def cached(*arguments: Hashable) -> Any:
+            nonlocal total
+            with lock:
+                if arguments in kept:
+                    kept.move_to_end(arguments)
+                    return kept[arguments][0]
+            result = function(*arguments)
+            with lock:
+                if arguments not in kept:
+                    kept[arguments] = result, size(result)
+                    total += kept[arguments][1]
+                while total > 1e6 * megabytes and len(kept) > 1:
+                    total -= kept.popitem(last=False)[1][1]
+            return result
+
+        return cast(F, cached)
+
+    return decorate
