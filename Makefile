@@ -27,6 +27,7 @@ lint: .venv/dev .venv/all
 
 bench: .venv/core
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.rig
 
 bench-tasks: .venv/core
 	$(BIN)/python -m benchmarks.tasks

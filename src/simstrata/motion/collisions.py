@@ -112,19 +112,14 @@ class Collisions:
             if robots or not self._robots[list(pair)].any():
                 self._allowed[pair] = min(self._allowed.get(pair, np.inf), distance - GIVE)
 
-    def hit(self, joints: Array, margin: bool = True) -> Hit | None:
-        """The first thing that is too near. Without `margin`, all but other robots may be almost touched."""
+    def hit(self, joints: Array, margin: float = np.inf) -> Hit | None:
+        """The first thing that is too near. `margin` lessens the arranged one, except from other robots."""
         for pair, distance in self._contacts(joints):
-            counts = margin or distance < 0 or self._robots[list(pair)].any()
+            counts = distance < margin or self._robots[list(pair)].any()
             if counts and distance < self._allowed.get(pair, np.inf):
-                mover, other = pair if self._model.geom_contype[pair[0]] else pair[::-1]
-                links = self._world.scene.links
-                return Hit(
-                    *(
-                        links[self._world.geom_links[mover] - 1].name,
-                        links[self._world.geom_links[other] - 1].entity,
-                    )
-                )
+                geoms = pair if self._model.geom_contype[pair[0]] else pair[::-1]
+                mover, other = (self._world.scene.links[self._world.geom_links[geom] - 1] for geom in geoms)
+                return Hit(mover.name, other.entity)
         return None
 
     def fall(self, world_from_object: Array, reach: float) -> float | None:

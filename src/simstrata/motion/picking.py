@@ -140,6 +140,7 @@ def _try(
     planner.collisions.arrange(live.row, opening, ignore=[pick.name, *others], margin=APPROACH_GAP)
     at_grasp = planner.reach(tool, start)
     above = planner.line_end(at_grasp, shifted(tool, -live.way_out(pick.name, tool, stand_off) * tool[:3, 2]))
+    at_grasp = planner.line_end(above, tool)  # The elbow does not come back quite the way that it went.
     raised = shifted(tool, (0, 0, lift))
     lifted = planner.line_end(at_grasp, raised) if lift else at_grasp
     if isinstance(pick.destination, Place):

@@ -85,9 +85,10 @@ def choose_placement(
             rise = max(stand_off, rim + depth + 0.02 - pose[2, 3])
             try:
                 last = pose @ object_from_tool
-                down = planner.reach(last, start)
-                planner.line_end(down, shifted(last, -live.way_out(name, tool, stand_off) * last[:3, 2]))
-                return Placement(pose, planner.line_end(down, shifted(last, (0, 0, rise))))
+                above = planner.line_end(planner.reach(last, start), shifted(last, (0, 0, rise)))
+                away = shifted(last, -live.way_out(name, tool, stand_off) * last[:3, 2])
+                planner.line_end(planner.line_end(above, last), away)
+                return Placement(pose, above)
             except PlanningError as error:
                 failures.append(error)
         if not any(failure.hit for failure in failures):

@@ -11,12 +11,12 @@ from simstrata.motion.collisions import Collisions, Hit
 from simstrata.motion.ik import ArmIk
 from simstrata.motion.live import shifted
 from simstrata.motion.paths import TURN_SPEED, Curve, rounded, straight_line, through, timed
-from simstrata.motion.search import CHECK_STEP, all_free, connect, subdivided
+from simstrata.motion.search import CHECK_STEP, IsFree, all_free, connect, subdivided
 from simstrata.motion.segments import Move
 from simstrata.world import CompiledWorld
 
-FREE_MARGIN = 0.015
-"""How far a free path stays from obstacles, in metres, unless one of its ends is nearer."""
+FREE_MARGIN, TIGHT_MARGIN = 0.015, 0.005
+"""How far a free path stays from obstacles, in metres, unless an end is nearer; and if that fails."""
 MAX_JUMP = 0.4
 """A joint that turns more than this between the knots of a straight line is passing a singularity."""
 RANDOM_SEEDS = 4
@@ -47,7 +47,7 @@ class Planner:
         hit = None
         for seed in self._seeds(seeds, thorough):
             joints = self.ik.solve(target, seed)
-            if joints is not None and not (hit := self.collisions.hit(joints, margin=False)):
+            if joints is not None and not (hit := self.collisions.hit(joints, margin=0.0)):
                 return joints
             if joints is not None and not thorough:
                 break
@@ -92,24 +92,22 @@ class Planner:
         return through(np.array(knots))
 
     def free(self, start: Array, goal: Array, bow: Array) -> Curve:
-        """A smooth path that keeps clear of everything: bowed, direct, over the top or searched for."""
+        """A smooth path that keeps clear of everything, by the full margin if it can."""
         self.collisions.forgive(goal, robots=False)
-        middle = (start + goal) / 2
-        tool = self.ik.tool_pose(middle)
-        for offset in (bow, np.zeros(3), (0, 0, 0.08), (0, 0, 0.18)):
-            via = self.ik.solve(shifted(tool, offset), middle)
-            if via is not None and self._is_clear(curve := through(np.stack([start, via, goal]))):
-                return curve
-        found = connect(start, goal, self.ik.low, self.ik.high, self._is_free, self._rng)
-        for count in () if found is None else (6, 10, 16, 28, 50, 100):
-            assert found is not None
-            if self._is_clear(curve := rounded(found, count)):
-                return curve
-        hit = next(
-            filter(None, map(self.collisions.hit, subdivided(np.stack([start, goal]), CHECK_STEP))), None
-        )
-        detail = f"no way to {place_of(self.ik.tool_pose(goal))} was found; on the direct one, {hit}"
-        raise PlanningError("no path", detail, hit)
+        for margin in (FREE_MARGIN, TIGHT_MARGIN):
+
+            def is_free(joints: Array, margin: float = margin) -> bool:
+                return self.collisions.hit(joints, margin) is None
+
+            for curve in self._curves(start, goal, bow, is_free):
+                points = curve(np.linspace(0, 1, 41))
+                low, high = np.minimum(self.ik.low, start) - 1e-9, np.maximum(self.ik.high, start) + 1e-9
+                if ((points >= low) & (points <= high)).all() and all_free(points, is_free):
+                    return curve
+        direct = subdivided(np.stack([start, goal]), CHECK_STEP)
+        hit = next(filter(None, map(self.collisions.hit, direct)), None)
+        detail = f"no way to {place_of(self.ik.tool_pose(goal))} was found"
+        raise PlanningError("no path", f"{detail}; on the direct one, {hit}" if hit else detail, hit)
 
     def timed(self, curve: Curve, speed: float, fps: int) -> Array:
         """Joint positions for each row, with the tool at a mean speed in metres a second, or slower."""
@@ -127,12 +125,12 @@ class Planner:
         for _ in range(RANDOM_SEEDS if thorough else 0):
             yield np.clip(self._rng.normal(self.home, math.pi / 3), self.ik.low, self.ik.high)
 
-    def _is_free(self, joints: Array) -> bool:
-        return self.collisions.hit(joints) is None
-
-    def _is_clear(self, curve: Curve) -> bool:
-        points = curve(np.linspace(0, 1, 41))
-        within = (points >= np.minimum(self.ik.low, points[0]) - 1e-9) & (
-            points <= np.maximum(self.ik.high, points[0]) + 1e-9
-        )
-        return bool(within.all()) and all_free(points, self._is_free)
+    def _curves(self, start: Array, goal: Array, bow: Array, is_free: IsFree) -> Iterator[Curve]:
+        """Bowed, direct, over the top, and at last searched for and rounded ever less."""
+        middle = (start + goal) / 2
+        tool = self.ik.tool_pose(middle)
+        for offset in (bow, np.zeros(3), (0, 0, 0.08), (0, 0, 0.18)):
+            if (via := self.ik.solve(shifted(tool, offset), middle)) is not None:
+                yield through(np.stack([start, via, goal]))
+        if (found := connect(start, goal, self.ik.low, self.ik.high, is_free, self._rng)) is not None:
+            yield from (rounded(found, count) for count in (6, 10, 16, 28, 50, 100))

@@ -77,11 +77,14 @@ class JarTransport(Family):
             return pose
 
         behind, level = 0.45 * width + rng.uniform(0.03, 0.04), rng.uniform(0.55, 0.65) * width
-        yield Move("move behind the lid", finger(behind, level), path="free", gripper=0.0)
+        yield Move(
+            "move behind the lid", finger(behind, level + 0.06), path="free", gripper=0.0, tolerance=0.008
+        )
+        yield Move("lower the finger", finger(behind, level), speed=0.15)
         yield Move("push the lid shut", finger(-0.62 * width, level), speed=0.09, ignore=["jar/lid"])
         yield Move(
             "raise the finger",
-            lambda live: live.lifted(0.05),
+            lambda live: live.lifted(0.07),
             speed=0.15,
             ignore=["jar/lid"],
             tolerance=0.008,
