@@ -19,6 +19,8 @@ from simstrata.errors import InputError
 from simstrata.scene import Camera, Entity
 from simstrata.scene.base import FileName, Record
 
+IMPORT_DRIVER = "import"
+
 
 class Shot(Camera):
     """A camera as an episode uses it."""

@@ -8,8 +8,10 @@ import fcntl
 import os
 import shutil
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 
 from simstrata.episodes import layout
@@ -18,6 +20,7 @@ from simstrata.errors import InputError
 
 MANIFEST, LEROBOT_INFO = "export.json", "meta/info.json"
 """A folder with one of these is a dataset, which `--overwrite` may replace."""
+SYNCS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -42,12 +45,11 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
 
 
 def sync_tree(path: Path) -> None:
-    for folder, _, files in os.walk(path):
-        for name in files:
-            if not Path(folder, name).is_symlink():
-                sync(Path(folder, name))
-        sync(Path(folder))
-    sync(path)
+    """Many files at once, which a disk commits together. One by one, each would wait for the disk."""
+    paths = (child for child in chain([path], path.rglob("*")) if not child.is_symlink())
+    with ThreadPoolExecutor(SYNCS_AT_ONCE) as threads:
+        while batch := list(islice(paths, 16 * SYNCS_AT_ONCE)):
+            list(threads.map(sync, batch))
 
 
 @contextmanager

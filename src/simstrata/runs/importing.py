@@ -1,7 +1,10 @@
 """`import`: other people's demonstrations as a run."""
 
+import os
+import shutil
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -9,11 +12,11 @@ from typing import Any
 
 from simstrata.episodes import layout
 from simstrata.episodes.files import write_json
-from simstrata.episodes.meta import Origin, read_meta
+from simstrata.episodes.meta import IMPORT_DRIVER, Origin, read_meta
 from simstrata.errors import InputError
 from simstrata.formats.importers.demonstration import Item
 from simstrata.formats.importers.options import ImportOptions
-from simstrata.formats.importers.storing import BACKEND, DRIVER, find_items, read_item, store
+from simstrata.formats.importers.storing import find_items, read_item, store
 from simstrata.runs.contact_sheet import write_contact_sheet
 from simstrata.runs.exporting import in_workers, patient_workers
 from simstrata.runs.folder import RunFolder, Staging, read_job, run_path
@@ -80,7 +83,7 @@ def import_episodes(
         if result.path.resolve().is_relative_to(source.resolve()):
             raise InputError(f"{result.path} would lie in its own source. Choose another --out or --name.")
     job = _job(result.path, wanted)
-    with RunFolder.locked(result.path) as folder:
+    with _removed_if_unused(result.path), RunFolder.locked(result.path) as folder:
         if (result.path / layout.JOB).exists():
             folder.claim(job)
         held = {number: read_meta(path).imported for number, path in layout.episodes_in(result.path).items()}
@@ -112,17 +115,29 @@ def import_episodes(
     return result
 
 
+@contextmanager
+def _removed_if_unused(run: Path) -> Iterator[None]:
+    """Whether a source can be read shows only once the run's folder has been made."""
+    made = [folder for folder in (run, *run.parents) if not os.path.lexists(folder)]
+    yield
+    if made and not (run / layout.JOB).exists():
+        shutil.rmtree(run)
+        with suppress(OSError):
+            for folder in made[1:]:
+                folder.rmdir()
+
+
 def _job(path: Path, options: ImportOptions) -> Job:
     """Later imports into the run may bring other prompts."""
     earlier = read_job(path) if (path / layout.JOB).is_file() else None
-    if earlier is not None and earlier.driver != DRIVER:
+    if earlier is not None and earlier.driver != IMPORT_DRIVER:
         raise InputError(f"{path} is a run that was not imported. Choose another --out or --name.")
     return Job(
         task=earlier.task if earlier else path.name,
         options=options.model_dump(mode="json", exclude={"prompt"}),
-        driver=DRIVER,
+        driver=IMPORT_DRIVER,
         seed=0,
-        backend=BACKEND,
+        backend="none",
         render=False,
         pictures=Pictures(),
         keep_failures=False,

@@ -65,6 +65,8 @@ class Column(Record):
 class ArmParts(Record):
     """The parts of an arm, whose state is the positions of `joints` and then the gripper's opening."""
 
+    model: str
+    """Such as "panda"."""
     joints: tuple[str, ...]
     """From the base to the hand."""
     fingers: tuple[str, ...] = ()

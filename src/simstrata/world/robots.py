@@ -42,6 +42,7 @@ class Arm:
         names = [*zip(arm.joints, units, strict=True), ("gripper", "m")]
         described = tuple(Column(name=column, unit=unit) for column, unit in names)
         parts = ArmParts(
+            model=arm.name,
             joints=tuple(f"{name}/{joint}" for joint in arm.joints),
             fingers=tuple(self.fingers),
             hand=f"{name}/{arm.hand}",

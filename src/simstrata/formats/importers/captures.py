@@ -70,7 +70,7 @@ def _read(path: Path, options: ImportOptions) -> Demonstration:
     state = np.column_stack([joints, PANDA_OPENING * (1 - np.clip(closure, 0, 1))])
     actions = np.concatenate([state[1:], state[-1:]])  # No commands were recorded, only where they led.
     robot = Track(
-        PANDA, PANDA, state, actions, PANDA_COLUMNS, PANDA_COLUMNS, tool=tool, joint_velocities=velocities
+        PANDA, "arm", state, actions, PANDA_COLUMNS, PANDA_COLUMNS, tool=tool, joint_velocities=velocities
     )
     names = {name: name if name in (options.cameras or ()) else CAMERAS.get(name, name) for name in cameras}
     pictures = {names[name]: partial(_pictures, name, coded) for name, coded in cameras.items()}

@@ -131,7 +131,11 @@ def make_recording(demonstration: Demonstration) -> Recording:
     names = (
         () if robot.tool is None else tuple(f"{robot.name}/{column.name}" for column in PANDA_COLUMNS[:-1])
     )
-    arm = ArmParts(joints=names, hand=f"{robot.name}/tool", max_opening=PANDA_OPENING) if names else None
+    arm = (
+        ArmParts(model=PANDA, joints=names, hand=f"{robot.name}/tool", max_opening=PANDA_OPENING)
+        if names
+        else None
+    )
     scene = Scene(
         entities=tuple(
             Entity.model_validate({"id": i, "name": name, "class": category, "role": role})

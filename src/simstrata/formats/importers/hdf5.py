@@ -169,7 +169,7 @@ class _Robomimic:
         )
         velocities = self.numbers("robot0_joint_vel") if "obs/robot0_joint_vel" in self.datasets else None
         return Track(
-            PANDA, PANDA, state, actions, PANDA_COLUMNS, columns, tool=tool, joint_velocities=velocities
+            PANDA, "arm", state, actions, PANDA_COLUMNS, columns, tool=tool, joint_velocities=velocities
         )
 
     def objects(self) -> dict[str, Array]:
@@ -233,7 +233,7 @@ class _Isaac(_Robomimic):
             return track
         state = np.column_stack([joints[:, :PANDA_JOINTS], joints[:, PANDA_JOINTS:].sum(1)])
         velocities = self.before(f"articulation/{name}/joint_velocity")[:, :PANDA_JOINTS]
-        return Track(PANDA, PANDA, state, actions, PANDA_COLUMNS, action_columns, base, tool, velocities)
+        return Track(PANDA, "arm", state, actions, PANDA_COLUMNS, action_columns, base, tool, velocities)
 
     def _tool(self) -> Array | None:
         if len(poses := list(self.below("obs/datagen_info/eef_pose").values())) == 1:

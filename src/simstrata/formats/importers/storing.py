@@ -25,7 +25,6 @@ from simstrata.formats.video import encode, fitted
 from simstrata.geometry.poses import Array
 from simstrata.scene.fields import check_size
 
-DRIVER, BACKEND = "import", "none"
 _KINDS = "a capture (.npz), an HDF5 file of demonstrations (.hdf5, .h5) or a LeRobot dataset"
 
 

@@ -161,7 +161,8 @@ def write_dataset(session: Session, recipe: Recipe, old: LeRobotReader | None) -
             session.notice(
                 f"Camera {camera!r} was encoded again, at {width}x{height} and {recipe.sampling.fps} fps."
             )
-    robots = [entity.category for entity in session.sources[0].meta.entities if entity.role == "robot"]
+    scene = next(session.episodes()).stored.outline
+    robots = [robot.arm.model if robot.arm else scene.entity(robot.name).category for robot in scene.robots]
     info = new_info(
         recipe.version, recipe.sampling.fps, "+".join(robots) or None, features, session.options.file_mb
     )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from simstrata.episodes import layout
+from simstrata.episodes.meta import IMPORT_DRIVER
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.episodes.stored import StoredEpisode
 from simstrata.errors import DamagedDataError
@@ -108,6 +109,8 @@ def measure_run(run: Path, progress: Progress) -> tuple[RunReport, Samples]:
     for failure in failures.values():
         samples.attempts.add(failure.get("starts", {}), kept=False)
     advice, windows = advise(samples.attempts)
+    if job.driver == IMPORT_DRIVER:  # It has no ranges to change.
+        advice = []
     pairs = {pair: _spread(peaks) for pair, peaks in samples.forces.items()}
     figures = RunReport(
         path=run,

@@ -1,0 +1,308 @@
+"""robomimic, frames, COCO and BOP, read back with other people's libraries."""
+
+import json
+
+import h5py
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import trimesh
+from PIL import Image
+from pycocotools import mask as rle
+from pycocotools.coco import COCO
+from samples import ELL, ELL_AT, ODD_PROMPT, TILT, code, read_barcode
+from scipy.spatial.transform import Rotation
+from toys import collect_drops
+
+import simstrata
+from simstrata.formats.coco import run_lengths
+
+pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")
+
+
+def export(path, format, out, **options):
+    return simstrata.export(path, format, out, **{"workers": 0} | options)
+
+
+def read(path):
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def picture(path):
+    return np.asarray(Image.open(path))
+
+
+@pytest.fixture
+def tilted(arm_runs):
+    return simstrata.open_dataset(arm_runs / "tilted")[0]
+
+
+def test_robomimic(arm_runs, tilted, tmp_path):
+    result = export(arm_runs, "robomimic", tmp_path / "d")
+    with h5py.File(tmp_path / "d/demo.hdf5") as file:
+        demo, described = file["data/demo_2"], json.loads(file["data"].attrs["env_args"])["env_kwargs"]
+        assert file["data"].attrs["total"] == result.n_frames and demo.attrs["num_samples"] == len(tilted)
+        assert json.loads(demo.attrs["ep_meta"])["lang"] == ODD_PROMPT
+        assert (list(file["mask/train"]), list(file["mask/valid"])) == ([b"demo_0", b"demo_2"], [b"demo_1"])
+        assert np.abs(demo["actions"]).max() <= 1
+        actions = demo["actions"][:] * described["action_scale"] + described["action_offset"]
+        np.testing.assert_allclose(
+            actions[:-1], np.column_stack([tilted.state[1:, :7], tilted.actions[:-1, 7]]), atol=1e-9
+        )
+        assert np.array_equal(demo["states"][40], tilted.engine_state(40))
+        assert (
+            demo["dones"][:].nonzero()[0].tolist()
+            == demo["rewards"][:].nonzero()[0].tolist()
+            == [len(tilted) - 1]
+        )
+        assert np.array_equal(demo["obs/wrist_image"], tilted.clip("wrist", 0, len(tilted)))
+        for key, values in demo["obs"].items():
+            assert np.array_equal(demo["next_obs"][key], np.concatenate([values[1:], values[-1:]]))
+        np.testing.assert_allclose(
+            demo[f"datagen_info/object_poses/{ELL}"][0, :3], np.column_stack([TILT, ELL_AT]), atol=1e-9
+        )
+        np.testing.assert_allclose(
+            Rotation.from_quat(demo["obs/object"][0, 10:]).as_matrix(), TILT, atol=1e-9
+        )
+        tool, cube = demo["datagen_info/eef_pose"][:], demo["datagen_info/object_poses/cube"][:]
+        np.testing.assert_allclose(
+            Rotation.from_quat(demo["obs/robot0_eef_quat"][:]).as_matrix(), tool[:, :3, :3], atol=1e-9
+        )
+        assert np.linalg.norm(tool[-1, :3, 3] - cube[-1, :3, 3]) < 0.02
+        assert 1e-4 < np.abs(demo["datagen_info/target_pose"] - tool).max() < 0.2
+        (name,) = signals = demo["datagen_info/subtask_term_signals"]
+        assert name == "grasp_cube" and (np.diff(signals[name]) >= 0).all()
+        assert tilted.channels["subtask"][signals[name][:].argmax()].startswith("grasp")
+
+
+def test_robomimic_with_eef_actions_from_captures(real_runs, tmp_path):
+    export(real_runs, "robomimic", tmp_path / "real.hdf5", controller="eef", valid_share=0.4)
+    with h5py.File(tmp_path / "real.hdf5") as file:
+        demo = file["data/demo_2"]
+        assert (
+            demo["obs/state"].shape == (31, 8)
+            and demo["actions"].shape == (31, 7)
+            and len(file["mask/valid"]) == 2
+        )
+        np.testing.assert_allclose(
+            demo["actions"][:-1, :3], np.diff(demo["obs/state"][:, :3], axis=0), atol=1e-12
+        )
+        np.testing.assert_allclose(
+            Rotation.from_quat(demo["obs/robot0_eef_quat"][0]).as_matrix(), TILT, atol=1e-9
+        )
+        assert read_barcode(demo["next_obs/front_image"][7]) == code(2, 8)
+
+
+@pytest.mark.slow
+def test_robomimic_signals_of_a_handover(two_arm_run, tmp_path):
+    export(two_arm_run, "robomimic", tmp_path / "d.h5", controller="eef", cameras="front")
+    with h5py.File(tmp_path / "d.h5") as file:
+        demo = file["data/demo_0"]
+        assert demo["actions"].shape[1] == 14 and demo["datagen_info/eef_pose"].shape[1:] == (8, 4)
+        rows = {
+            name: signal[:].argmax() for name, signal in demo["datagen_info/subtask_term_signals"].items()
+        }
+        assert sorted(rows, key=rows.get) == [
+            "grasp_fruit",
+            "release_fruit",
+            "grasp_fruit_2",
+            "release_fruit_2",
+        ]
+        for arm, row in enumerate((rows["grasp_fruit"], rows["grasp_fruit_2"])):
+            fruit = demo["datagen_info/object_poses/fruit"][row, :3, 3]
+            assert np.linalg.norm(demo[f"obs/robot{arm}_eef_pos"][row] - fruit) < 0.05
+
+
+def test_frames(panda_run, tmp_path):
+    export(panda_run, "frames", tmp_path / "d")
+    folder, ep = tmp_path / "d/episode_000000", simstrata.open_dataset(panda_run)[0]
+    assert len(list(folder.glob("video/*.mp4"))) == 8
+    for video in folder.glob("video/*"):
+        assert video.read_bytes() == (ep.path / "video" / video.name).read_bytes()
+        assert video.stat().st_nlink == 1
+    for camera, stride in (("front", 1), ("wrist", 3)):
+        for role in ("robot", "object"):
+            names = sorted(path.stem for path in (folder / f"mask/{role}_amodal_{camera}").iterdir())
+            assert names == [f"{row:06d}" for row in range(0, len(ep), stride)]
+            for kind in ("visible", "amodal"):
+                mask = picture(folder / f"mask/{role}_{kind}_{camera}/000090.png")
+                assert mask.any() and np.array_equal(mask, 255 * ep.mask(camera, 90, role, kind == "amodal"))
+            assert np.array_equal(
+                np.load(folder / f"depth/{role}_{camera}/000090.npy"), ep.depth(camera, 90, role)
+            )
+    assert pq.read_table(folder / "contact/contacts.parquet").num_rows == len(ep.contacts())
+    assert np.array_equal(pq.read_table(folder / "state.parquet")["action"].to_pylist(), ep.actions)
+    # The cube's centre, seen by the moving camera, from the exported files alone.
+    (cube,) = pq.read_table(
+        folder / "poses.parquet", filters=[("entity", "=", "cube"), ("frame", "=", 90)]
+    ).to_pylist()
+    (eye,) = pq.read_table(
+        folder / "cameras.parquet", filters=[("camera", "=", "wrist"), ("frame", "=", 90)]
+    ).to_pylist()
+    point = Rotation.from_quat([eye[f"q{a}"] for a in "xyzw"]).inv().apply([cube[a] - eye[a] for a in "xyz"])
+    u, v, _ = np.rint(
+        read(folder / "episode.json")["cameras"]["wrist"]["intrinsics"] @ point / point[2]
+    ).astype(int)
+    assert picture(folder / "mask/object_amodal_wrist/000090.png")[v, u] == 255
+
+
+def test_quaternion_order_in_frames(tilted, tmp_path):
+    export(tilted.path, "frames", tmp_path / "d", cameras="front", masks=[ELL], layers="composite")
+    (row,) = pq.read_table(
+        tmp_path / "d/episode_000000/poses.parquet", filters=[("entity", "=", ELL), ("frame", "=", 5)]
+    ).to_pylist()
+    np.testing.assert_allclose(
+        Rotation.from_quat([row[f"q{a}"] for a in "xyzw"]).as_matrix(), TILT, atol=1e-9
+    )
+    assert picture(tmp_path / f"d/episode_000000/mask/{ELL}_visible_front/000005.png").any()
+
+
+def test_frames_of_imported_episodes_say_what_they_lack(real_runs, tmp_path):
+    assert "no visible masks" in export(real_runs, "frames", tmp_path / "d").notices[0]
+    assert read(tmp_path / "d/episode_000004/episode.json")["cameras"]["front"]["intrinsics"] is None
+
+
+def test_collect_exports_in_the_same_command_and_keeps_up(tmp_path):
+    first = collect_drops(tmp_path, 1, export="frames")
+    again = collect_drops(tmp_path, 2, export="frames")
+    assert again.export.path == first.path / "exports/frames"
+    assert (again.export.n_episodes, again.export.n_skipped) == (1, 1)
+    assert (again.export.path / "episode_000001/mask/object_amodal_front/000000.png").exists()
+    for episodes in (2, 3):
+        assert collect_drops(tmp_path, episodes, export="coco").export.n_episodes == episodes
+    assert simstrata.validate(tmp_path, quick=True).ok
+    with pytest.raises(simstrata.InputError, match="Did you mean 'frames'"):
+        collect_drops(tmp_path / "other", 1, export="frame")
+    assert not (tmp_path / "other").exists()
+
+
+def test_run_lengths_are_those_of_pycocotools():
+    rng = np.random.default_rng(0)
+    blobs = [
+        np.kron(rng.random((9, 7)) < share, np.ones((k, k), bool))
+        for share in (0, 0.1, 0.5, 1)
+        for k in (1, 3, 90)
+    ]
+    for mask in blobs:
+        assert run_lengths(mask) == rle.encode(np.asfortranarray(mask, np.uint8))["counts"].decode()
+
+
+def test_coco(arm_runs, tmp_path):
+    result, episodes = export(arm_runs, "coco", tmp_path / "d", stride=12), simstrata.open_dataset(arm_runs)
+    visible, amodal = (
+        COCO(tmp_path / "d" / name) for name in ("annotations.json", "annotations_amodal.json")
+    )
+    assert [category["name"] for category in visible.cats.values()] == ["cube", "arm", "ell"]
+    assert len(visible.imgs) == result.n_frames == 2 * sum(-(-len(ep) // 12) for ep in episodes)
+    for number, image in amodal.imgs.items():
+        ep, at = episodes[image["episode"]], (image["camera"], image["frame"])
+        assert (
+            np.abs(picture(tmp_path / "d/images" / image["file_name"]) - ep.rgb(*at).astype(int)).mean() < 2
+        )
+        in_view = [
+            name
+            for name, e in ep.entities.items()
+            if e.role != "background" and ep.mask(*at, name, True).any()
+        ]
+        assert [annotation["entity"] for annotation in amodal.imgToAnns[number]] == in_view
+        for whole in amodal.imgToAnns[number]:
+            masks = [ep.mask(*at, whole["entity"], flag) for flag in (False, True)]
+            assert whole["occlusion"] == pytest.approx(1 - masks[0].sum() / masks[1].sum())
+            assert (whole["id"] in visible.anns) == masks[0].any()
+            assert amodal.cats[whole["category_id"]]["name"] == ep.entities[whole["entity"]].category
+            for coco, mask in zip((visible, amodal), masks, strict=True):
+                if annotation := coco.anns.get(whole["id"]):
+                    assert (
+                        np.array_equal(coco.annToMask(annotation), mask) and annotation["area"] == mask.sum()
+                    )
+                    assert annotation["bbox"] == rle.toBbox(annotation["segmentation"]).tolist()
+    assert any(0.1 < annotation["occlusion"] < 1 for annotation in visible.anns.values())
+    some = next(iter(visible.anns.values()))
+    assert some["amodal_segmentation"] == amodal.anns[some["id"]]["segmentation"]
+
+
+def silhouette(mesh, truth, lens, shape):
+    """The pixel centres that the model covers at a BOP pose, on a canvas three times the picture's size."""
+    points = mesh.vertices @ np.reshape(truth["cam_R_m2c"], (3, 3)).T + truth["cam_t_m2c"]
+    if points[:, 2].min() < 10:  # It reaches behind the camera.
+        return None
+    size = np.array(shape[::-1])
+    corners = ((points @ np.reshape(lens["cam_K"], (3, 3)).T)[:, :2] / points[:, 2:] + size)[mesh.faces]
+    low, high = (np.ceil(ends).clip(0, 3 * size).astype(int) for ends in (corners.min(1), corners.max(1)))
+    counts = (high - low).prod(1)
+    face = np.repeat(np.arange(len(counts)), counts)
+    within = np.divmod(np.arange(len(face)) - (counts.cumsum() - counts)[face], (high - low)[face, 0])
+    pixels = low[face] + np.column_stack(within[::-1])
+    a = corners[face] - pixels[:, None]
+    sides = a[..., 0] * np.roll(a[..., 1], 1, 1) - a[..., 1] * np.roll(a[..., 0], 1, 1)
+    canvas = np.zeros(3 * size[::-1], bool)
+    canvas[tuple(pixels[(sides >= 0).all(1) | (sides <= 0).all(1)].T[::-1])] = True
+    return canvas
+
+
+def check_bop(root):
+    """Every pose must put its model on its mask, and the visible depth on the model. Gives what it saw."""
+    infos, seen = read(root / "models/models_info.json"), []
+    meshes = {int(n): trimesh.load(root / f"models/obj_{int(n):06d}.ply", process=False) for n in infos}
+    for number, mesh in meshes.items():
+        info = infos[str(number)]
+        np.testing.assert_allclose([info[f"size_{a}"] for a in "xyz"], mesh.extents, atol=1e-3)
+        np.testing.assert_allclose(mesh.bounds.sum(0), 0, atol=1e-3)
+        assert mesh.extents.max() <= info["diameter"] <= np.linalg.norm(mesh.extents) + 1e-3
+    for scene in sorted((root / "train_pbr").iterdir()):
+        lenses, truths, details = (read(scene / f"scene_{name}.json") for name in ("camera", "gt", "gt_info"))
+        for frame, lens in lenses.items():
+            depth = picture(scene / f"depth/{int(frame):06d}.png") * lens["depth_scale"]
+            assert picture(scene / f"rgb/{int(frame):06d}.jpg").shape[:2] == depth.shape
+            for i, (truth, detail) in enumerate(zip(truths[frame], details[frame], strict=True)):
+                mask, visible = (
+                    picture(scene / f"{kind}/{int(frame):06d}_{i:06d}.png") > 0
+                    for kind in ("mask", "mask_visib")
+                )
+                mesh, (height, width) = meshes[truth["obj_id"]], mask.shape
+                if (whole := silhouette(mesh, truth, lens, mask.shape)) is None:
+                    continue
+                slack = (
+                    1 + 0.003 * whole.sum()
+                )  # Round shapes are drawn exactly, and their models are meshes.
+                assert (whole[height:-height, width:-width] ^ mask).sum() <= slack
+                assert abs(detail["px_count_all"] - whole.sum()) <= slack
+                box = rle.toBbox(rle.encode(np.asfortranarray(whole, np.uint8))) - (width, height, 0, 0)
+                np.testing.assert_allclose(detail["bbox_obj"], box if visible.any() else -1, atol=1)
+                assert detail["visib_fract"] == pytest.approx(visible.sum() / detail["px_count_all"])
+                v, u = np.argwhere(visible)[:: visible.sum() // 3 + 1].T
+                points = (
+                    np.column_stack([u, v, np.ones_like(u)])
+                    @ np.linalg.inv(np.reshape(lens["cam_K"], (3, 3))).T
+                )
+                points = (points * depth[v, u, None] - truth["cam_t_m2c"]) @ np.reshape(
+                    truth["cam_R_m2c"], (3, 3)
+                )
+                assert not len(u) or trimesh.proximity.closest_point_naive(mesh, points)[1].max() < 0.4
+                seen.append((truth, lens, detail, mask))
+    return infos, seen
+
+
+def test_bop_poses_reproject_onto_their_masks(arm_runs, tmp_path):
+    export(arm_runs, "bop", tmp_path / "d", stride=25)
+    infos, seen = check_bop(tmp_path / "d")
+    assert [info["name"] for info in infos.values()] == ["cube", "ell"]
+    assert infos["1"]["diameter"] == pytest.approx(40 * np.sqrt(3), abs=1e-3) and len(seen) > 30
+    turns = [
+        np.reshape(lens["cam_R_w2c"], (3, 3)).T @ np.reshape(truth["cam_R_m2c"], (3, 3))
+        for truth, lens, _, _ in seen
+        if truth["obj_id"] == 2
+    ]
+    np.testing.assert_allclose(turns, [TILT] * len(turns), atol=1e-6)
+    assert turns and any(
+        detail["px_count_all"] > mask.sum() for _, _, detail, mask in seen
+    )  # Cut by an edge.
+
+
+@pytest.mark.slow
+def test_bop_of_household_objects(two_arm_run, tmp_path):
+    export(two_arm_run, "bop", tmp_path / "d", stride=40)
+    infos, seen = check_bop(tmp_path / "d")
+    assert len(infos) == 2 and len(seen) > 15
+    red, green, _, _ = trimesh.load(tmp_path / "d/models/obj_000001.ply").visual.vertex_colors.mean(0)
+    assert red > 2 * green  # A tomato.
