@@ -1,4 +1,4 @@
-"""`make pictures`: the pictures of the README and of docs/rendering.md."""
+"""`make pictures`: the pictures of the README and the docs."""
 
 import tempfile
 from contextlib import closing
@@ -12,16 +12,17 @@ from benchmarks.baseline import MujocoLayers  # It must choose MuJoCo's GL.
 # isort: split
 import simstrata
 from simstrata.render.cpu.renderer import CpuRenderer
-from simstrata.runs.attempt import build_world
+from simstrata.runs.attempt import build_world, record
+from simstrata.tasks import find_task
+from simstrata.tasks.families import FAMILIES
 from simstrata.tasks.pick_cube import PickCube
 
 FOLDER = Path(__file__).parent.parent / "docs" / "pictures"
 
 
-def main() -> None:
-    FOLDER.mkdir(exist_ok=True)
+def draw_layers() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        run = simstrata.collect("pick_cube", 1, scratch)
+        run = simstrata.collect("pick_cube", 1, scratch, workers=0)
         assert run.contact_sheet is not None
         Image.open(run.contact_sheet).save(FOLDER / "layers.jpg", quality=88, subsampling=0)
         episode = simstrata.open_dataset(run.path)[0]
@@ -35,6 +36,24 @@ def main() -> None:
             Image.fromarray(np.hstack([ours, theirs.picture()])).save(
                 FOLDER / "beside_mujoco.jpg", quality=90
             )
+
+
+def draw_families() -> None:
+    """A row for each family, with six moments of one episode."""
+    rows = []
+    for family in FAMILIES:
+        task = find_task(f"{family}/task_0001")()
+        recording = record(task, build_world(task, 0, 0).compile(), 0, 0).recording
+        poses, renderer = list(recording.link_poses()), CpuRenderer(recording.scene)
+        camera = recording.scene.camera("opposite").resized(208, 208)
+        moments = np.linspace(0.1 * len(poses), len(poses) - 1, 6).astype(int)
+        rows.append(np.hstack([renderer.render(poses[t], camera, ["composite"]).rgb() for t in moments]))
+    Image.fromarray(np.vstack(rows)).save(FOLDER / "families.jpg", quality=84)
+
+
+def main() -> None:
+    draw_layers()
+    draw_families()
 
 
 if __name__ == "__main__":
