@@ -84,6 +84,7 @@ def show_progress() -> Iterator[Progress]:
                 if len(stages) == MAX_BARS:
                     bars.remove_task(stages.pop(next(iter(stages))))
                 stages[stage] = bars.add_task(stage, total=total, remark="")
+            stages[stage] = stages.pop(stage)  # The bar that has been still for longest is the first to go.
             bars.update(
                 stages[stage], completed=done, total=total, remark=clock.remark(stage, done, total, note)
             )

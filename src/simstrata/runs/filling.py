@@ -69,7 +69,7 @@ def fill_run(order: Order, pool: Pool, progress: Progress) -> Summary:
 def _attempt_all(order: Order, folder: RunFolder, ledger: Ledger, pool: Pool, progress: Progress) -> None:
     def show() -> None:
         kept, tried = len(ledger.kept), len(ledger.kept) + len(ledger.failures)
-        note = f"{kept / tried:.0%} of {tried:,} attempts kept" if tried else ""
+        note = f"{kept / tried:.0%} success in {tried:,} attempt{'s' * (tried > 1)}" if tried else ""
         note = note if pool.size else "waiting for the cluster's workers"
         progress(f"Collecting {order.path.name}", kept, ledger.goal, note)
 

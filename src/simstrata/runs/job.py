@@ -81,8 +81,10 @@ def versions() -> dict[str, str]:
 
 
 def task_digest(task: Task) -> str:
+    """Of its module. In a script, of its class alone, so that the script can ask for more episodes."""
+    module = None if type(task).__module__ == "__main__" else inspect.getmodule(task)
     try:
-        source = inspect.getsource(inspect.getmodule(task) or type(task))
+        source = inspect.getsource(module or type(task))
     except (OSError, TypeError):  # Defined at a prompt or in a notebook.
         source = type(task).__qualname__
     return hashlib.sha256(source.encode()).hexdigest()

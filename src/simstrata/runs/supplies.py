@@ -1,5 +1,6 @@
 """Getting a task's objects and grasps ready, once, before any worker needs them."""
 
+import ctypes
 import hashlib
 import warnings
 
@@ -41,9 +42,17 @@ def first_world(task: Task, seed: int) -> CompiledWorld:
             return build_world(task, seed, attempt).compile()
         except Exception as error:
             errors.append(error)
+        finally:
+            _return_free_memory()
     if isinstance(errors[0], SimstrataError):
         raise errors[0]
     raise InputError(f"{task.name} cannot build its world: {describe_error(errors[0])}") from errors[0]
+
+
+def _return_free_memory() -> None:
+    """Loading a robot frees over 100 MB, which glibc would keep for the life of the process."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def world_digests(task: Task, world: CompiledWorld) -> dict[str, str]:
