@@ -7,11 +7,13 @@ import re
 import subprocess
 import sys
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 from toys import fingerprints
 
 import simstrata
+from simstrata.cli.output import show_progress
 
 QUICK = ("collect", "--task", "pick_cube", "--workers", 0)
 SMALL = ("--resolution", "64x48", "--stride", 20)
@@ -80,6 +82,16 @@ print(sorted({"numpy", "mujoco", "pydantic", "numba", "av", "h5py", "distributed
     assert "--episodes" in output and output.splitlines()[-1] == "[]"
 
 
+def test_time_left_follows_the_pace_and_not_the_start_up_or_earlier_episodes(capsys, monkeypatch):
+    now = [0]
+    monkeypatch.setattr("simstrata.cli.output.time", SimpleNamespace(monotonic=lambda: now[0]))
+    with show_progress() as progress:
+        for now[0], done in ((0, 900), (60, 901), (62, 902), (80, 911)):
+            progress("Collecting", done, 1000, "a note")
+    assert capsys.readouterr().err.splitlines()[-1] == "Collecting: 911/1000 (a note, 0:02:58 left)"
+
+
+@pytest.mark.slow
 def test_a_terminal_gets_a_live_display_and_output_stays_json(tmp_path):
     ours, terminal = pty.openpty()
     command = [
@@ -103,7 +115,7 @@ def test_a_terminal_gets_a_live_display_and_output_stays_json(tmp_path):
             shown += chunk
     assert json.loads(process.communicate()[0])["n_success"] == 2
     plain = re.sub(r"\x1b\[[0-9;?]*\w", "", shown.decode())
-    assert re.search(r"Collecting pick_cube ━+ 2/2 100% of 2 attempts kept", plain)
+    assert re.search(r"Collecting pick_cube ━+ 2/2 100% success in 2 attempts", plain)
 
 
 BAD = [

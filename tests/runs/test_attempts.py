@@ -38,6 +38,7 @@ def test_episodes_are_the_kept_attempts_numbered_without_gaps(tmp_path):
     assert (stored["n_success"], sum(stored["rejections"].values())) == (6, len(failures))
 
 
+@pytest.mark.slow
 def test_an_attempt_is_the_same_alone_after_others_and_in_two_workers(tmp_path):
     after = collect_drops(tmp_path / "after", 8, Drop(x=(-0.2, 0.2))).path
     two = collect_drops(tmp_path / "two", 8, Drop(x=(-0.2, 0.2)), workers=2).path
@@ -112,8 +113,9 @@ def test_a_task_that_can_build_nothing_is_refused(tmp_path):
 
 @pytest.mark.parametrize(
     ("trouble", "fate"),
-    [("crash", "died of signal 9"), pytest.param("hang in C", "no progress for 3 s", marks=pytest.mark.slow)],
+    [("crash", "died of signal 9"), ("hang in C", "no progress for 3 s")],
 )
+@pytest.mark.slow
 def test_an_attempt_whose_worker_is_lost_once_is_run_again(tmp_path, calm, trouble, fate):
     task = Troubled(trouble=trouble, once=str(tmp_path))
     summary = collect_drops(tmp_path / "out", 6, task, render=False, workers=1, timeout=3)
@@ -151,6 +153,7 @@ print(os.getpid(), simstrata.open_dataset(simstrata.collect(Mine(), render=False
 """
 
 
+@pytest.mark.slow
 def test_a_plain_script_gets_single_threaded_workers_for_its_own_task(tmp_path, toy_environment):
     (tmp_path / "mine.py").write_text(SCRIPT)
     environment = toy_environment | {"OPENBLAS_NUM_THREADS": "2"}
@@ -160,6 +163,9 @@ def test_a_plain_script_gets_single_threaded_workers_for_its_own_task(tmp_path, 
     assert ran.stderr == "a task's own words\n"
     parent, worker, threads = ran.stdout.split()
     assert parent != worker and threads == "1"
+    (tmp_path / "mine.py").write_text(SCRIPT.replace("Mine(), ", "Mine(), 2, workers=0, "))
+    subprocess.run([sys.executable, "mine.py"], cwd=tmp_path, env=environment, check=True)
+    assert len(simstrata.open_dataset(tmp_path)) == 2
 
 
 def test_another_driver_fills_a_run_the_same_way(tmp_path):

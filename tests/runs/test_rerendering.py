@@ -28,10 +28,15 @@ def test_filling_in_a_state_only_run_gives_what_collect_would(drop_run, tmp_path
     assert render(run).n_rendered == 0
 
 
-def test_a_moved_run_renders_again_in_workers_and_its_source_is_left_alone(panda_run, tmp_path):
+@pytest.mark.slow
+def test_workers_render_the_same(drop_run, tmp_path):
+    assert simstrata.diff(render(drop_run, tmp_path, workers=2).path, drop_run).same
+
+
+def test_a_moved_run_renders_again_and_its_source_is_left_alone(panda_run, tmp_path):
     moved = shutil.copytree(panda_run, tmp_path / "élan d'été" / "my run")
     before = fingerprints(moved, "**/*")
-    again = render(moved, tmp_path / "out", workers=1)
+    again = render(moved, tmp_path / "out")
     assert again.path == tmp_path / "out/my run" and again.contact_sheet.exists()
     assert fingerprints(moved, "**/*") == before
     shutil.rmtree(moved)

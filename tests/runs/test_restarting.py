@@ -30,6 +30,7 @@ def test_a_restart_runs_on_to_the_same_end(panda_run, share):
     np.testing.assert_array_equal(simulation.row.engine_state, episode.engine_state(-1))
 
 
+@pytest.mark.slow
 def test_stored_actions_replay_without_drift_in_a_new_process(panda_run):
     script = """
 import sys, simstrata

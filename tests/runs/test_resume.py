@@ -143,6 +143,7 @@ def test_a_second_writer_is_refused_and_disturbs_nothing(drop_copy):
         assert first.staging.path.is_dir()
 
 
+@pytest.mark.slow
 def test_an_episode_appears_whole_or_not_at_all(tmp_path, whole, monkeypatch):
     """Interrupts the second episode at each of the moments when it is put on the disk."""
     fsync, countdown, run = os.fsync, [0], tmp_path / "drop"

@@ -48,6 +48,7 @@ tasks:
     assert "kept as episode_000001" in (tmp_path / "data/toy_a/log.txt").read_text()
 
 
+@pytest.mark.slow
 def test_failing_tasks_do_not_stop_the_rest_even_in_shared_workers(tmp_path):
     tasks = [
         {"task": "toy/a", "options": {"x": (1, 2)}, "episodes": 50},
