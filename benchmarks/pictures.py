@@ -51,9 +51,30 @@ def draw_families() -> None:
     Image.fromarray(np.vstack(rows)).save(FOLDER / "families.jpg", quality=84)
 
 
+def draw_looks() -> None:
+    """One moment of one recording with distractors, rendered with eight seeds."""
+    with tempfile.TemporaryDirectory() as scratch:
+        run = simstrata.collect(
+            "pick_cube", 1, scratch, randomise="distractors", render=False, workers=0
+        ).path
+        settings = {
+            "randomise": "visual",
+            "resolution": "280x210",
+            "layers": "rgb",
+            "stride": 80,
+            "workers": 0,
+        }
+        runs = [simstrata.rerender(run, scratch, name=f"look_{k}", seed=k, **settings)[0] for k in range(8)]
+        looks = [simstrata.open_dataset(look.path)[0].rgb("front", 80) for look in runs]
+    Image.fromarray(np.vstack([np.hstack(looks[:4]), np.hstack(looks[4:])])).save(
+        FOLDER / "looks.jpg", quality=86
+    )
+
+
 def main() -> None:
     draw_layers()
     draw_families()
+    draw_looks()
 
 
 if __name__ == "__main__":

@@ -32,6 +32,9 @@ class _Shared:
     """Render every Nth row. State is always recorded at every row."""
     renderer: Annotated[str | None, flag("NAME", "cpu")] = None
     """The renderer."""
+    randomise: Annotated[str | None, flag("visual|physical|all|A,B")] = None
+    """Vary lights, textures, room and cameras (visual); and when collecting, table_height, distractors, mass
+    and friction (physical), and the prompt."""
     workers: Annotated[int | None, flag("N", "one for each core")] = None
     """How many processes to work in; 0 is this one, for debugging. The data does not depend on it."""
     cluster: Annotated[str | None, flag("ADDRESS")] = None
@@ -171,6 +174,8 @@ class _RenderFlags:
     """Write new runs here, and leave the source alone."""
     overwrite: Annotated[bool, flag("")] = False
     """Allow existing pictures to be replaced."""
+    seed: Annotated[int | None, flag("N", "the run's own look")] = None
+    """With --randomise, each seed gives other looks."""
 
 
 @dataclass(kw_only=True)

@@ -9,6 +9,7 @@ FORMAT_VERSION = 1
 JOB, SUMMARY, FAILURES, ASSETS, REJECTED = "job.json", "summary.json", "failures.json", "assets", "rejected"
 LOG, CONTACT_SHEET, DAMAGED = "log.txt", "contact_sheet.png", "damaged"
 META, SCENE, TRAJECTORY = "meta.json", "scene.json", "trajectory.h5"
+PLAIN_SCENE = "plain_scene.json"
 CONTACTS, IMAGE_STATS = "contact/contacts.parquet", "video/stats.json"
 
 

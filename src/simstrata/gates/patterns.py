@@ -45,15 +45,22 @@ class Things:
 def match(scene: Scene, pattern: str) -> Things:
     """Globs, joined by |, on entities' names, classes and roles, or with a / on links' names.
 
-    Each must match something, so that a misspelling cannot switch a clause off.
+    Each must match something, so that a misspelling cannot switch a clause off. Distractors match only a
+    glob that starts with `distractor`, so that adding them changes no clause's meaning.
     """
     found: dict[str, list[int]] = {}
     for glob in (part.strip() for part in pattern.split("|")):
         matched = {
-            link.name: [link.id] for link in scene.links if "/" in glob and fnmatchcase(link.name, glob)
+            link.name: [link.id]
+            for link in scene.links
+            if "/" in glob
+            and fnmatchcase(link.name, glob)
+            and (glob.startswith("distractor") or not scene.entity(link.entity).distractor)
         }
         named = [entity for entity in scene.entities if entity.name == glob]
         for entity in named or scene.entities:
+            if entity.distractor and not glob.startswith("distractor"):
+                continue
             if named or any(fnmatchcase(text, glob) for text in (entity.name, entity.category, entity.role)):
                 matched[entity.name] = [link.id for link in scene.links if link.entity == entity.name]
         if not matched:

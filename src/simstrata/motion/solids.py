@@ -56,7 +56,7 @@ def entity_grasps(world: CompiledWorld, name: str, arm: ArmModel) -> tuple[Grasp
         parts = [geom_points(model, geom) for geom in geoms]
         points = np.concatenate(parts)
         frame = to_matrix(upright((points.min(0) + points.max(0)) / 2))
-        mass = float(model.body_mass[model.geom_bodyid[geoms[0]]])
+        mass = float(world.built_masses[model.geom_bodyid[geoms[0]]])
         grasps = grasps_for(_as_object(name, tuple(part.tobytes() for part in parts), mass), arm)
     return tuple(Grasp(frame @ g.object_from_gripper, g.width, g.opening, g.score, g.source) for g in grasps)
 

@@ -5,20 +5,26 @@ import traceback
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from simstrata.drivers.scripted import ScriptedDriver, variations
 from simstrata.episodes import layout
 from simstrata.episodes.meta import Origin
+from simstrata.episodes.recording import Recording
 from simstrata.episodes.writer import write_episode
 from simstrata.errors import SimstrataError
 from simstrata.gates import Rejection
+from simstrata.randomising.distractors import NoRoomError
+from simstrata.randomising.settings import Randomise
+from simstrata.randomising.wording import reworded
+from simstrata.randomising.worlds import draw_world
 from simstrata.rollout import Command, Driver, Rollout, Simulation, Task, roll_out
 from simstrata.runs.folder import Staging
 from simstrata.runs.job import Job
 from simstrata.runs.starts import Starts, start_poses
+from simstrata.runs.varying import in_look, keep_plain_scene, randomising_key, with_values
 from simstrata.runs.worker import pulse
 from simstrata.world import CompiledWorld, World
 from simstrata.world.assisted_grasp import assist_grasps
@@ -87,6 +93,24 @@ def record(
     return roll_out(task, simulation, _Pulsing(driver))
 
 
+def draw_attempt(
+    task: Task, settings: Randomise | None, seed: int, attempt: int, backend: str = "mujoco"
+) -> tuple[CompiledWorld, str, dict[str, Any]]:
+    """An attempt's world and prompt under all but the visual settings, and by kind what was drawn."""
+    built, key = build_world(task, seed, attempt), randomising_key(task.name, seed, attempt)
+
+    def rehearse(world: CompiledWorld) -> Recording:
+        # The user's clauses may name the distractors, which are not there yet.
+        return record(task.model_copy(update={"safety": ()}), world, seed, attempt, backend).recording
+
+    world, values = draw_world(task, built, settings, key, rehearse) if settings else (built.compile(), {})
+    prompt = task.prompt(world)
+    if settings and settings.prompt:
+        values["prompt"] = {"original": prompt}
+        prompt = reworded(prompt, world, settings.prompt, settings.generator(key, "prompt"))
+    return world, prompt, values
+
+
 def run_attempt(job: Job, task: Task, make_driver: DriverMaker, staging: Staging, attempt: int) -> Outcome:
     """Record an attempt and, if it is kept, render it into a new stage.
 
@@ -95,7 +119,7 @@ def run_attempt(job: Job, task: Task, make_driver: DriverMaker, staging: Staging
     """
     stage, starts, writing = staging.new(), {}, False
     try:
-        world = build_world(task, job.seed, attempt).compile()
+        world, prompt, values = draw_attempt(task, job.randomise, job.seed, attempt, job.backend)
         starts = start_poses(world.scene)
         rollout = record(task, world, job.seed, attempt, job.backend, make_driver)
         rejection = rollout.rejection
@@ -108,7 +132,7 @@ def run_attempt(job: Job, task: Task, make_driver: DriverMaker, staging: Staging
             seed=job.seed,
             attempt=attempt,
             backend=job.backend,
-            prompt=task.prompt(world),
+            prompt=prompt,
             success=rejection is None,
             rejection=asdict(rejection) if rejection else None,
             versions=job.versions,
@@ -117,10 +141,12 @@ def run_attempt(job: Job, task: Task, make_driver: DriverMaker, staging: Staging
             details=world.details | {"variation": variations(rollout.recording)},
         )
         shots = job.pictures.shots(world.scene, render=job.render and not rejection)
+        shown, origin, seen = in_look(rollout.recording, with_values(origin, values), shots, job.randomise)
         assets, writing = ("../../" if rejection else "../") + layout.ASSETS, True
-        write_episode(
-            stage, staging.assets, rollout.recording, origin, shots, job.pictures.renderer, assets, pulse
-        )
+        keep_plain_scene(rollout.recording, shown, stage, staging.assets)
+        write_episode(stage, staging.assets, shown, origin, seen, job.pictures.renderer, assets, pulse)
+    except NoRoomError as error:
+        return Outcome(Rejection("no room", str(error)))
     except Exception as error:
         if isinstance(error, OSError) and (writing or error.errno in (errno.ENOSPC, errno.EDQUOT)):
             raise

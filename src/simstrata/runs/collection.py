@@ -11,6 +11,7 @@ from simstrata.episodes import layout
 from simstrata.errors import InputError, unknown
 from simstrata.formats.options import format_name
 from simstrata.gates import SafetyGate
+from simstrata.randomising.settings import extra_objects
 from simstrata.rollout import Task
 from simstrata.runs.exporting import export_run
 from simstrata.runs.filling import Order, fill_run
@@ -20,7 +21,7 @@ from simstrata.runs.ledger import Summary
 from simstrata.runs.pictures import Pictures
 from simstrata.runs.pools import open_pool
 from simstrata.runs.progress import Progress, silent
-from simstrata.runs.supplies import first_world, supply, world_digests
+from simstrata.runs.supplies import first_randomised, first_world, supply, world_digests
 from simstrata.settings_files import merged
 from simstrata.tasks import find_task, task_names
 from simstrata.tasks.families import FAMILIES
@@ -59,7 +60,8 @@ def collect(
         progress: Called as work is done.
         **settings: `seed`, `backend`, `max_attempts`, `resolution`, `cameras`, `camera`, `layers`, `stride`,
             `render`, `renderer`, `name`, `keep_failures`, `assets`, `fetch`, the task's `options`, `cluster`,
-            `timeout`, `export`: a format to write in the run's `exports` folder, and `workers`: by default
+            `timeout`, `randomise`,
+            `export`: a format to write in the run's `exports` folder, and `workers`: by default
             one process for each core, and with 0 none but this one.
     """
     arguments = {
@@ -115,7 +117,8 @@ def make_order(request: Request, progress: Progress = silent) -> Order:
     Loading a world takes seconds. So a run that already has these settings goes on at once, and leaves the
     check of its world to the workers, who load it anyway.
     """
-    wanted, task = request.settings, supply(request.task, request.settings.fetch, progress)
+    wanted, others = request.settings, extra_objects(request.settings.randomise)
+    task = supply(request.task, wanted.fetch, progress, others)
     pictures = Pictures(**{name: getattr(wanted, name) for name in Pictures.model_fields})
     if "layers" not in wanted.model_fields_set:
         pictures = pictures.changed(layers=task.layers)
@@ -126,6 +129,7 @@ def make_order(request: Request, progress: Progress = silent) -> Order:
         "seed": wanted.seed,
         "backend": wanted.backend,
         "render": wanted.render,
+        "randomise": wanted.randomise,
         "keep_failures": wanted.keep_failures,
         "versions": versions(),
         "task_sha256": task_digest(task),
@@ -139,8 +143,11 @@ def make_order(request: Request, progress: Progress = silent) -> Order:
         ):
             return Order(request.path, job, task, *limits, world_checked=False)
     world = first_world(task, wanted.seed)
-    SafetyGate(world.scene, task.all_clauses(world))  # It refuses what it could not watch.
     pictures = pictures.with_cameras(world.scene, task.cameras)
     pictures.shots(world.scene)
-    job = Job.model_validate(settings | world_digests(task, world) | {"pictures": pictures})
+    watched = world
+    if wanted.randomise:
+        watched = first_randomised(task, wanted.randomise, pictures, wanted.seed, wanted.backend)
+    SafetyGate(watched.scene, task.all_clauses(watched))  # It refuses what it could not watch.
+    job = Job.model_validate(settings | world_digests(task, world, others) | {"pictures": pictures})
     return Order(request.path, job, task, *limits)

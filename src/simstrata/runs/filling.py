@@ -10,6 +10,7 @@ from pathlib import Path
 from simstrata.episodes import layout
 from simstrata.errors import InputError, SimstrataError
 from simstrata.gates import Rejection
+from simstrata.randomising.settings import extra_objects
 from simstrata.rollout import Task
 from simstrata.runs.attempt import ERROR, DriverMaker, Outcome, run_attempt, scripted
 from simstrata.runs.comparing import differences
@@ -111,7 +112,9 @@ def _check_world(order: Order, staging: Staging) -> None:
     """Once in each process. One that finds other objects or grasps must not add to the run."""
     if staging.path in _checked:
         return
-    found = world_digests(order.task, first_world(order.task, order.job.seed))
+    found = world_digests(
+        order.task, first_world(order.task, order.job.seed), extra_objects(order.job.randomise)
+    )
     if changes := "; ".join(differences({key: getattr(order.job, key) for key in found}, found)):
         raise InputError(
             f"{order.path} holds a different job ({changes}): {platform.node()} builds it with other meshes, "

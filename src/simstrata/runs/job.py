@@ -8,13 +8,22 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+)
 
 import simstrata
 from simstrata.assets.objects import AssetChoice
 from simstrata.episodes.layout import FORMAT_VERSION
 from simstrata.errors import InputError, explain, unknown
 from simstrata.gates.clauses import Clauses
+from simstrata.randomising.settings import Randomise, read_section, with_section_spelt_out
 from simstrata.rollout import Task
 from simstrata.rollout.task import GraspingMode
 from simstrata.runs.config import parse_override
@@ -47,6 +56,7 @@ class CollectSettings(Pictures, WorkerSettings):
     perturb: str | None = None
     safety: Clauses | None = None
     grasping_mode: GraspingMode | None = None
+    randomise: Annotated[Randomise | None, BeforeValidator(lambda given: read_section(given))] = None
 
 
 class Job(Record):
@@ -62,6 +72,7 @@ class Job(Record):
     backend: str
     render: bool
     pictures: Pictures
+    randomise: Randomise | None = Field(default=None, exclude_if=lambda settings: settings is None)
     keep_failures: bool
     versions: dict[str, str]
     task_sha256: str
@@ -98,9 +109,10 @@ def gather(
     kind: type[Pictures], config: str | Path | None, arguments: Mapping[str, Any], overrides: Sequence[str]
 ) -> dict[str, Any]:
     """Settings from a config file, then arguments, then overrides, each winning over the last."""
-    settings = merged(merged({}, {} if config is None else read_settings(config)), arguments)
+    file = with_section_spelt_out({} if config is None else read_settings(config))
+    settings = merged(merged({}, file), with_section_spelt_out(arguments))
     for text in [overrides] if isinstance(overrides, str) else overrides:
-        change = parse_override(text)
+        change = with_section_spelt_out(parse_override(text))
         is_option = "options" in kind.model_fields and not change.keys() <= kind.model_fields.keys()
         settings = merged(settings, {"options": change} if is_option else change)
     return settings

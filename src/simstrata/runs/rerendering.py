@@ -4,11 +4,14 @@ import shutil
 import time
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
+
+from pydantic import NonNegativeInt
 
 from simstrata.episodes import layout
 from simstrata.episodes.dataset import find_runs
@@ -18,6 +21,7 @@ from simstrata.episodes.reader import open_episode
 from simstrata.episodes.stored import StoredEpisode
 from simstrata.episodes.writer import write_episode
 from simstrata.errors import DamagedDataError, InputError
+from simstrata.randomising.settings import KINDS, VISUAL, Randomise, read_section, with_look
 from simstrata.runs.contact_sheet import write_contact_sheet
 from simstrata.runs.folder import RunFolder, Staging, read_job, run_path
 from simstrata.runs.job import Job, gather, parse
@@ -25,6 +29,7 @@ from simstrata.runs.pictures import Pictures
 from simstrata.runs.pools import Pending, Pool, WorkerSettings, open_pool
 from simstrata.runs.progress import Progress, prepare_renderer, silent
 from simstrata.runs.survey import check_files
+from simstrata.runs.varying import has_pictures, in_look, keep_plain_scene, plain_scene
 from simstrata.runs.worker import pulse
 
 
@@ -34,6 +39,9 @@ class RenderSettings(Pictures, WorkerSettings):
     out: Path | None = None
     name: str | None = None
     overwrite: bool = False
+    randomise: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
+    """Checked once it has been laid over a run's own."""
+    seed: NonNegativeInt | None = None
 
 
 @dataclass(frozen=True)
@@ -76,7 +84,8 @@ def rerender(
         overrides: "key=value" strings, as for `--set`. They win over arguments.
         progress: Called as work is done.
         **settings: `resolution`, `cameras`, `camera`, `layers`, `stride`, `renderer`, `name`, `workers`,
-            `cluster`, `timeout`, and `overwrite`, which allows existing pictures to be replaced.
+            `cluster`, `timeout`, `randomise` and `seed` for a new look, and
+            `overwrite`, which allows existing pictures to be replaced.
     """
     wanted = parse(RenderSettings, gather(RenderSettings, config, {"out": out} | settings, overrides))
     runs = {folder: episodes for folder, episodes in find_runs(path).items() if episodes}
@@ -107,7 +116,11 @@ def _plan(folder: Path, episodes: list[Path], wanted: RenderSettings) -> _Plan:
     job, scene = read_job(source), first.stored.outline
     pictures = job.pictures.updated(wanted, scene)
     pictures.shots(scene)
-    job = job.changed(render=True, pictures=pictures)
+    job = job.changed(render=True, pictures=pictures, randomise=_new_look(job, wanted))
+    if job.randomise and job.randomise.look():
+        with first, suppress(DamagedDataError):  # Damage is reported with its episode.
+            plain = replace(first.stored.recording(), scene=plain_scene(first.stored))
+            in_look(plain, first.stored.meta.origin, pictures.shots(plain.scene), job.randomise)
     target = source
     if wanted.out is not None:
         target = run_path(wanted.out, source.name if wanted.name is None else wanted.name)
@@ -120,14 +133,32 @@ def _plan(folder: Path, episodes: list[Path], wanted: RenderSettings) -> _Plan:
     )
 
 
+def _new_look(job: Job, wanted: RenderSettings) -> Randomise | None:
+    """The run's settings under the given ones, which may change only what is seen."""
+    given = wanted.randomise | ({} if wanted.seed is None else {"seed": wanted.seed})
+    settings, old = read_section(given, job.randomise), job.randomise or Randomise()
+    new = settings or Randomise()
+    if recorded := [k for k in KINDS if k not in VISUAL and getattr(new, k) != getattr(old, k)]:
+        raise InputError(
+            f"`render` cannot change what was recorded: {', '.join(recorded)}. It takes "
+            f"{', '.join(VISUAL)}, or `visual` for all of these. Give the others to `collect`."
+        )
+    if wanted.out is None and new.look() != old.look():
+        raise InputError("A new look is a new run. Give --out.")
+    return settings
+
+
 def _carry_out(plan: _Plan, overwrite: bool, pool: Pool, progress: Progress) -> tuple[Rendered, list[str]]:
     """Render a run, and say what kept any of its episodes from being rendered."""
     started, in_place = time.monotonic(), plan.target == plan.source
     with RunFolder.locked(plan.target) as folder:
         if not in_place:
             same_but_pictures = (plan.target / layout.JOB).exists() and overwrite
+            old = read_job(plan.target) if same_but_pictures else plan.job
             folder.claim(
-                plan.job.changed(pictures=read_job(plan.target).pictures) if same_but_pictures else plan.job
+                plan.job.changed(
+                    pictures=old.pictures, randomise=with_look(plan.job.randomise, old.randomise)
+                )
             )
             _copy_accounts(plan, 0)
         todo = [
@@ -154,7 +185,7 @@ def _needs_work(target: Path, job: Job) -> bool:
         stored = StoredEpisode(target)
         if stored.meta.renderer is None:
             return True
-        if list(stored.meta.cameras.values()) != job.pictures.shots(stored.outline):
+        if not has_pictures(stored, job.pictures, job.randomise):
             raise InputError(
                 f"{target} already has other pictures. "
                 "Give --out for a new run, or --overwrite to replace them."
@@ -168,7 +199,7 @@ def _needs_work(target: Path, job: Job) -> bool:
 def _render_all(
     plan: _Plan, todo: list[Path], folder: RunFolder, pool: Pool, progress: Progress
 ) -> list[str]:
-    render, waiting, faults = partial(_render_episode, folder.staging, plan.job.pictures), iter(todo), []
+    render, waiting, faults = partial(_render_episode, folder.staging, plan.job), iter(todo), []
     pending: deque[Pending[Path]] = deque()
     for done, episode in enumerate(todo):
         pending += (
@@ -191,18 +222,17 @@ def _render_all(
     return faults
 
 
-def _render_episode(staging: Staging, pictures: Pictures, source: Path) -> Path:
+def _render_episode(staging: Staging, job: Job, source: Path) -> Path:
     staging.check()
     stage = staging.new()
     with open_episode(source) as episode:
         stored = episode.stored
         for name in (layout.SCENE, layout.TRAJECTORY, layout.CONTACTS):
             stored.verify(name)  # Damage must not get a fresh checksum.
-        recording, meta = stored.recording(), stored.meta
-        shots = pictures.shots(recording.scene)
-        write_episode(
-            stage, staging.assets, recording, meta.origin, shots, pictures.renderer, meta.assets, pulse
-        )
+        plain, meta = replace(stored.recording(), scene=plain_scene(stored)), stored.meta
+        shown, origin, shots = in_look(plain, meta.origin, job.pictures.shots(plain.scene), job.randomise)
+        keep_plain_scene(plain, shown, stage, staging.assets)
+        write_episode(stage, staging.assets, shown, origin, shots, job.pictures.renderer, meta.assets, pulse)
     return stage
 
 

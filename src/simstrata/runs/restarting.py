@@ -6,9 +6,11 @@ import numpy as np
 
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.errors import InputError
+from simstrata.randomising.worlds import remake_world
 from simstrata.rollout import Simulation, Task
 from simstrata.runs.attempt import build_world
 from simstrata.runs.job import parse
+from simstrata.runs.varying import drawn_values
 from simstrata.tasks import find_task
 
 
@@ -24,7 +26,7 @@ def restart(episode: Episode | str | Path, t: int, task: Task | str | Path | Non
     meta, state = episode.stored.meta, episode.engine_state(t)
     if not isinstance(task, Task):
         task = parse(find_task(str(task or meta.task)), meta.options, f"{meta.task} option")
-    world = build_world(task, meta.seed, meta.attempt).compile()
+    world = remake_world(task, build_world(task, meta.seed, meta.attempt), drawn_values(meta))
     built, stored = world.scene, episode.stored.outline
     same_links = [link.name for link in built.links] == [link.name for link in stored.links]
     if not (same_links and np.allclose(built.link_poses(), stored.link_poses(), atol=1e-9)):

@@ -3,14 +3,20 @@
 import ctypes
 import hashlib
 import warnings
+from collections.abc import Callable, Sequence
 
 from simstrata.assets.objects import fetch_missing, stand_in_notice
+from simstrata.episodes.recording import Recorder
 from simstrata.errors import InputError, Notice, SimstrataError
 from simstrata.grasps.files import GraspFile
-from simstrata.rollout import Task
-from simstrata.runs.attempt import build_world, describe_error
+from simstrata.randomising.looks import draw_look
+from simstrata.randomising.settings import Randomise
+from simstrata.rollout import Simulation, Task
+from simstrata.runs.attempt import build_world, describe_error, draw_attempt
 from simstrata.runs.job import assets_digest
+from simstrata.runs.pictures import Pictures
 from simstrata.runs.progress import Progress
+from simstrata.runs.varying import randomising_key
 from simstrata.world import CompiledWorld
 from simstrata.world.robots import Arm
 
@@ -18,28 +24,48 @@ FIRST_WORLDS = 5
 """A task that can build none of this many worlds is refused, where one failure would only be logged."""
 
 
-def supply(task: Task, fetch: bool, progress: Progress) -> Task:
-    """The task as it will run on this machine. Any stand-in is announced."""
+def supply(task: Task, fetch: bool, progress: Progress, others: Sequence[str] = ()) -> Task:
+    """The task as it will run on this machine. Any stand-in is announced, among `others` too."""
     if fetch and task.assets == "builtin":
         raise InputError(
             "--fetch downloads scans, which --assets builtin would not use. Give only one of them."
         )
     if fetch:
-        fetch_missing(task.objects(), progress)
+        fetch_missing([*task.objects(), *others], progress)
     task = task.resolved(lambda done, total: progress("Preparing objects", done, total))
-    for name in task.objects():
+    for name in (names := [*task.objects(), *others]):
         task.load(name)
-    if notice := stand_in_notice(task.objects(), task.assets):
+    if notice := stand_in_notice(names, task.assets):
         warnings.warn(notice, Notice, stacklevel=2)
     return task
 
 
 def first_world(task: Task, seed: int) -> CompiledWorld:
     """The world of the first attempt that can build one."""
+    return _first(task, lambda attempt: build_world(task, seed, attempt).compile())
+
+
+def first_randomised(
+    task: Task, settings: Randomise, pictures: Pictures, seed: int, backend: str
+) -> CompiledWorld:
+    """Likewise, with every setting tried on it, so that one that cannot apply is refused before the run."""
+
+    def draw(attempt: int) -> CompiledWorld:
+        world, prompt, _ = draw_attempt(task, settings, seed, attempt, backend)
+        simulation, recorder = Simulation(world, task.fps, backend), Recorder(world.scene, task.fps)
+        recorder.add(simulation.row, simulation.states(), simulation.actions, {})
+        key = randomising_key(task.name, seed, attempt)
+        draw_look(recorder.finish(), pictures.shots(world.scene), prompt, settings, key)
+        return world
+
+    return _first(task, draw)
+
+
+def _first(task: Task, make: Callable[[int], CompiledWorld]) -> CompiledWorld:
     errors = []
     for attempt in range(FIRST_WORLDS):
         try:
-            return build_world(task, seed, attempt).compile()
+            return make(attempt)
         except Exception as error:
             errors.append(error)
         finally:
@@ -55,14 +81,17 @@ def _return_free_memory() -> None:
         trim(0)
 
 
-def world_digests(task: Task, world: CompiledWorld) -> dict[str, str]:
+def world_digests(task: Task, world: CompiledWorld, others: Sequence[str] = ()) -> dict[str, str]:
     """The fields of a job that come from its first world."""
-    return {"assets_sha256": assets_digest(world.scene), "models_sha256": models_digest(task, world)}
+    return {"assets_sha256": assets_digest(world.scene), "models_sha256": models_digest(task, world, others)}
 
 
-def models_digest(task: Task, world: CompiledWorld) -> str:
+def models_digest(task: Task, world: CompiledWorld, others: Sequence[str] = ()) -> str:
     """A hash of the arms, objects and saved grasps. Generated grasps follow from those and the versions."""
-    models = {model.key: model.digest for model in (*world.objects.values(), *map(task.load, task.objects()))}
+    models = {
+        model.key: model.digest
+        for model in (*world.objects.values(), *map(task.load, [*task.objects(), *others]))
+    }
     arms = [robot.model.digest for robot in world.robots.values() if isinstance(robot, Arm)]
     saved = GraspFile(None)
     grasps = [[entry.model_dump_json() for entry in saved.entries(key)] for key in sorted(models)]

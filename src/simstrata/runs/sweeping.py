@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, NonNegativeInt, PositiveInt, model_validat
 
 from simstrata.episodes import layout
 from simstrata.errors import DamagedDataError, InputError, SimstrataError, unknown
+from simstrata.randomising.settings import with_section_spelt_out
 from simstrata.runs.collection import Request, make_order, make_request
 from simstrata.runs.filling import fill_run
 from simstrata.runs.folder import RunFolder
@@ -129,7 +130,7 @@ def _requests(wanted: SweepSettings, shared: Mapping[str, Any], later: Mapping[s
         if not names:
             raise unknown("task", pattern, task_names())
         for name in names:
-            given = merged(merged(shared, own), later) | {"task": name}
+            given = merged(merged(shared, with_section_spelt_out(own)), later) | {"task": name}
             request = make_request(
                 {key: given[key] for key in given if key not in SweepSettings.model_fields}
             )

@@ -26,6 +26,8 @@ class Entity(Record):
     name: Annotated[str, Field(pattern=r"^[^/]+$")]
     category: str = Field(alias="class")
     role: Role
+    distractor: bool = Field(default=False, exclude_if=lambda flag: not flag)
+    """Whether it was added by randomisation, and is no part of the task."""
 
 
 class Link(Record):

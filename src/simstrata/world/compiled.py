@@ -38,6 +38,8 @@ class CompiledWorld:
     """The model's equality for each pair of links that a mechanism may weld."""
     details: dict[str, Any]
     """What `meta.json` records of how this world was drawn."""
+    built_masses: Array
+    """Each body's, before any randomising. Grasps are searched for these, so that one search serves a run."""
 
     def arm(self, name: str) -> Arm:
         """The arm of that name."""

@@ -189,6 +189,7 @@ class World:
             tuple(self._mechanisms),
             {(scene.link(a).name, scene.link(b).name): model.equality(f"{a}+{b}").id for a, b in self._welds},
             dict(self.details),
+            model.body_mass.copy(),
         )
 
     def _claim(self, name: str) -> None:

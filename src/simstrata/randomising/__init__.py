@@ -1,0 +1,1 @@
+"""Domain randomisation: changes to any task's world, pictures and prompt, drawn apart from the task's own."""

@@ -1,0 +1,123 @@
+"""Oriented boxes round shapes and geoms: enough geometry to keep things apart and in sight."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from simstrata.episodes.recording import Recording
+from simstrata.geometry.poses import Array, to_matrix
+from simstrata.scene import Scene, Shape
+
+ENDLESS = 1e3
+WORK_SURFACES = ("table", "counter")
+MARKS = ("marker", "goal")
+"""Classes of background entities that belong to the task."""
+
+_SIGNS = np.array(list(product((-1, 1), repeat=3)))
+
+
+@dataclass(frozen=True)
+class Boxes:
+    frames: Array
+    """(n, 4, 4), each at its box's centre."""
+    halves: Array
+    """(n, 3)."""
+
+    def __getitem__(self, which: Array) -> "Boxes":
+        return Boxes(self.frames[which], self.halves[which])
+
+    @staticmethod
+    def joined(parts: Iterable["Boxes"]) -> "Boxes":
+        parts = list(parts)
+        return Boxes(np.concatenate([p.frames for p in parts]), np.concatenate([p.halves for p in parts]))
+
+    def carried(self, frames: Array) -> "Boxes":
+        """Each box by its own frame, or one box by every frame."""
+        moved = frames @ self.frames
+        return Boxes(moved, np.broadcast_to(self.halves, (len(moved), 3)))
+
+    def corners(self) -> Array:
+        """(n, 8, 3)."""
+        turned: Array = np.einsum("nij,nkj->nki", self.frames[:, :3, :3], _SIGNS * self.halves[:, None])
+        return turned + self.frames[:, None, :3, 3]
+
+    def spans(self) -> Array:
+        """(n, 2): the lowest and highest z of each."""
+        reach = (np.abs(self.frames[:, 2, :3]) * self.halves).sum(1)
+        return np.column_stack([self.frames[:, 2, 3] - reach, self.frames[:, 2, 3] + reach])
+
+    def local(self, points: Array) -> Array:
+        """Points (..., 3) in each box's frame: (..., n, 3)."""
+        offsets = points[..., None, :] - self.frames[:, :3, 3]
+        result: Array = np.einsum("...ni,nij->...nj", offsets, self.frames[:, :3, :3])
+        return result
+
+    def distance(self, points: Array) -> float:
+        """The least between any of the points and any box."""
+        gaps = np.maximum(np.abs(self.local(points)) - self.halves, 0)
+        return float(np.linalg.norm(gaps, axis=-1).min(initial=np.inf))
+
+    def crossed(self, start: Array, ends: Array) -> Array:
+        """(ends, n): which boxes the line to each end meets on the way. A flat box has only a front."""
+        origin = self.local(start)
+        step = self.local(ends) - origin
+        step = np.where(np.abs(step) < 1e-12, 1e-12, step)
+        near, far = (-self.halves - origin) / step, (self.halves - origin) / step
+        enter, leave = np.minimum(near, far).max(-1), np.maximum(near, far).min(-1)
+        facing = (self.halves[:, 2] > 0) | (origin[:, 2] > 0)
+        met: Array = (enter <= leave) & (leave > 0) & (enter < 0.995) & facing
+        return met
+
+
+def shape_boxes(shapes: Sequence[Shape]) -> Boxes:
+    """In the frames of their links."""
+    frames = to_matrix(np.reshape([shape.pose for shape in shapes], (-1, 7)))
+    halves = np.reshape([shape.size for shape in shapes], (-1, 3)).astype(float)
+    for shape, frame, half in zip(shapes, frames, halves, strict=True):
+        if shape.mesh is not None:
+            low, high = shape.mesh.vertices.min(0) * half, shape.mesh.vertices.max(0) * half
+            frame[:3, 3] += frame[:3, :3] @ (low + high) / 2
+            half[:] = (high - low) / 2
+        elif shape.kind == "capsule":
+            half[2] += half[0]
+        elif shape.kind == "plane":
+            half[:] = half[0] or ENDLESS, half[1] or ENDLESS, 0
+    return Boxes(frames, halves)
+
+
+def standing_boxes(scene: Scene, shapes: Sequence[Shape]) -> Boxes:
+    """In the world, at the start."""
+    poses = np.reshape([scene.link(shape.link).pose for shape in shapes], (-1, 7))
+    return shape_boxes(shapes).carried(to_matrix(poses))
+
+
+def is_scenery(scene: Scene, link: str) -> bool:
+    """Whether a link is part of the fixed surroundings, and no mark of the task's."""
+    entity = scene.entity(scene.link(link).entity)
+    return entity.role == "background" and entity.category not in MARKS and not scene.link(link).moving
+
+
+def own_entities(scene: Scene) -> list[str]:
+    """The task's objects and marks."""
+    return [
+        e.name for e in scene.entities if (e.role == "object" and not e.distractor) or e.category in MARKS
+    ]
+
+
+def sampled_poses(recording: Recording, count: int) -> Array:
+    """(rows, links, 7) at up to `count` rows, from the first to the last."""
+    rows = np.unique(np.linspace(0, len(recording) - 1, count).astype(int)).tolist()
+    poses = np.tile(recording.scene.link_poses(), (len(rows), 1, 1))
+    if moving := [link.id - 1 for link in recording.scene.moving_links]:
+        poses[:, moving] = [recording.poses[row : row + 1][0] for row in rows]
+    return poses
+
+
+def points_of_interest(recording: Recording) -> Array:
+    """(n, 3): where the task's objects and marks are in the course of a recording, or else its robots."""
+    scene = recording.scene
+    names = own_entities(scene) or [robot.name for robot in scene.robots] or [scene.entities[0].name]
+    points = sampled_poses(recording, 8)[:, [scene.link(name).id - 1 for name in names], :3].reshape(-1, 3)
+    return np.unique(points[np.isfinite(points).all(1)].round(3), axis=0)

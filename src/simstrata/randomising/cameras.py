@@ -1,0 +1,77 @@
+"""Cameras that stand, point and zoom a little differently."""
+
+import math
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from simstrata.geometry.poses import Array, as_pose, from_matrix, invert, look_at, to_matrix
+from simstrata.randomising.boxes import Boxes
+from simstrata.randomising.settings import Cameras, drawn_factor
+from simstrata.scene import Camera, Scene
+
+C = TypeVar("C", bound=Camera)
+
+MAX_DRAWS = 40
+MAX_FOV = math.radians(170)
+MARGIN = 0.06
+"""The share of a picture, along each edge, that a point may not move into."""
+
+
+def disturbed(camera: C, draw: dict[str, Any] | None) -> C:
+    """A camera after a draw. None leaves it as it is."""
+    if draw is None:
+        return camera
+    half = math.atan(camera.height / 2 / camera.fy)
+    zoom = math.tan(half) / math.tan(min(half * draw["fov"], max(MAX_FOV / 2, half)))
+    pose = as_pose(from_matrix(to_matrix(camera.pose) @ to_matrix(draw["offset"])))
+    return camera.changed(pose=pose, fx=camera.fx * zoom, fy=camera.fy * zoom, skew=camera.skew * zoom)
+
+
+def draw_camera(
+    scene: Scene, camera: Camera, settings: Cameras, rng: np.random.Generator, points: Array, scenery: Boxes
+) -> dict[str, Any] | None:
+    """The new camera's pose in the old one's frame, and the factor on its field of view.
+
+    A fixed camera must still show each of the `points` that it showed. None if no draw does.
+    """
+    if camera.link is not None and scene.link(camera.link).moving:
+        shift, fov = _in_ball(rng, settings.mounted_shift), drawn_factor(rng, settings.fov)
+        return _draw(rng, np.eye(3), shift, settings.mounted_turn_degrees, fov)
+    frame = scene.camera_pose(camera, scene.link_poses())
+    edges, hidden = _view(camera, frame, points, scenery)
+    shown = (edges > 0) & ~hidden
+    aim = frame[:3] @ (0, 0, max(float((points.mean(0) - frame[:3, 3]) @ frame[:3, 2]), 0.3), 1)
+    is_level = abs(frame[2, 0]) < 0.02 and frame[2, 1] < -0.3
+    for _ in range(MAX_DRAWS):
+        shift, fov = _in_ball(rng, settings.shift), drawn_factor(rng, settings.fov)
+        aimed = to_matrix(look_at(frame[:3] @ (*shift, 1), aim, (0, 0, 1) if is_level else -frame[:3, 1]))
+        draw = _draw(rng, (invert(frame) @ aimed)[:3, :3], shift, settings.turn_degrees, fov)
+        new_edges, now_hidden = _view(
+            disturbed(camera, draw), frame @ to_matrix(draw["offset"]), points, scenery
+        )
+        lost = (new_edges < np.minimum(edges, MARGIN) - 1e-9) | now_hidden
+        if not (settings.keep_in_view and (lost & shown).any()):
+            return draw
+    return None
+
+
+def _draw(rng: np.random.Generator, turn: Array, shift: Array, degrees: float, fov: float) -> dict[str, Any]:
+    rotation = Rotation.from_matrix(turn) * Rotation.from_rotvec(_in_ball(rng, math.radians(degrees)))
+    return {"offset": np.round([*shift, *rotation.as_quat(True, scalar_first=True)], 6).tolist(), "fov": fov}
+
+
+def _in_ball(rng: np.random.Generator, radius: float) -> Array:
+    direction = rng.standard_normal(3)
+    point: Array = direction / np.linalg.norm(direction) * radius * rng.random() ** (1 / 3)
+    return point
+
+
+def _view(camera: Camera, frame: Array, points: Array, scenery: Boxes) -> tuple[Array, Array]:
+    """For each point, how far inside the picture it is, as a share of that; and whether scenery hides it."""
+    projected = (points - frame[:3, 3]) @ frame[:3, :3] @ camera.intrinsics.T
+    places = (projected[:, :2] / np.maximum(projected[:, 2:], 1e-9) + 0.5) / (camera.width, camera.height)
+    edges = np.where(projected[:, 2] > camera.near, np.minimum(places, 1 - places).min(1), -1)
+    around = (np.abs(scenery.local(points)) < scenery.halves).all(-1)  # Such as the box round a hollow mesh.
+    return edges, np.asarray((scenery.crossed(frame[:3, 3], points) & ~around).any(1))

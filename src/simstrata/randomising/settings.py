@@ -1,0 +1,234 @@
+"""The `randomise` section of the settings."""
+
+import re
+import zlib
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+
+from simstrata.errors import InputError, unknown
+from simstrata.rollout import Range
+from simstrata.scene.base import Record
+from simstrata.scene.fields import Names
+from simstrata.settings_files import check_settings, merged
+
+VISUAL = ("lights", "textures", "room", "cameras")
+PHYSICAL = ("table_height", "distractors", "mass", "friction")
+KINDS = (*VISUAL, *PHYSICAL, "prompt")
+GROUPS = {"all": KINDS, "visual": VISUAL, "physical": PHYSICAL}
+
+PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+_SWITCH = TypeAdapter(bool)
+
+
+def _between(low: float, high: float, whole: bool = False) -> AfterValidator:
+    def check(ends: tuple[float, float]) -> tuple[float, float]:
+        if not low <= ends[0] <= ends[1] <= high or (whole and any(end % 1 for end in ends)):
+            numbers = "whole numbers" if whole else "numbers"
+            raise ValueError(f"give {numbers} from {low:g} to {high:g}, not [{ends[0]:g}, {ends[1]:g}]")
+        return ends
+
+    return AfterValidator(check)
+
+
+class Lights(Record):
+    brightness: Annotated[Range, _between(0.05, 4)] = (0.85, 1.35)
+    """Multiplies the light that falls on a level surface among the objects."""
+    warmth: Annotated[Range, _between(-1, 1)] = (-0.4, 0.5)
+    """From a blue sky's light, -1, to a filament's, 1."""
+    turn_degrees: Annotated[Range, _between(-180, 180)] = (-60, 60)
+    """About the vertical."""
+    softness: Annotated[Range, _between(0.1, 5)] = (0.5, 2.5)
+    """Multiplies each light's size."""
+
+
+class Textures(Record):
+    scale: Annotated[Range, _between(0.1, 10)] = (0.7, 1.4)
+    """Multiplies each pattern's natural size."""
+    entities: Names | None = None
+    """Instead of the work surface, the floor and the walls."""
+
+
+class Room(Record):
+    pictures: Annotated[Range, _between(0, 8, whole=True)] = (0, 3)
+    """On each bare wall."""
+
+
+class Cameras(Record):
+    shift: Annotated[float, Field(ge=0, le=2)] = 0.1
+    """The farthest that a fixed camera moves, in metres."""
+    turn_degrees: Annotated[float, Field(ge=0, le=45)] = 3.0
+    mounted_shift: Annotated[float, Field(ge=0, le=0.05)] = 0.004
+    """Likewise for one that a moving link carries."""
+    mounted_turn_degrees: Annotated[float, Field(ge=0, le=45)] = 1.5
+    fov: Annotated[Range, _between(0.25, 2)] = (0.9, 1.12)
+    """Multiplies the vertical field of view."""
+    names: Names | None = None
+    """None is every camera that is rendered."""
+    keep_in_view: bool = True
+
+
+class TableHeight(Record):
+    change: Annotated[Range, _between(-0.5, 0.5)] = (-0.1, 0.1)
+    """Metres."""
+
+
+class Distractors(Record):
+    count: Annotated[Range, _between(1, 12, whole=True)] = (1, 4)
+    objects: Names = (
+        *("apple", "banana", "lemon", "pear", "tuna_can", "soda_can", "jam_jar", "gelatin_box"),
+        *("mug", "foam_brick", "puzzle_cube", "tennis_ball"),
+    )
+    clearance: Annotated[float, Field(ge=0.01, le=1)] = 0.04
+    """Metres from all that the task has and does."""
+    within: Annotated[float, Field(ge=0.1, le=10)] = 0.55
+    """Metres from the middle of the task's objects."""
+
+
+class Mass(Record):
+    scale: Annotated[Range, _between(0.01, 100)] = (0.7, 1.4)
+    entities: Names | None = None
+    """None is every object that can move."""
+
+
+class Friction(Record):
+    surfaces: Annotated[Range, _between(0.01, 10)] = (0.6, 1.3)
+    fingers: Annotated[Range, _between(0.01, 10)] = (0.8, 1.25)
+
+
+def _check_template(text: str) -> str:
+    if not text.strip() or set(PLACEHOLDER.sub("", text)) & set("{}"):
+        raise ValueError(f"a template is text with names in braces, not {text!r}")
+    return text
+
+
+class Prompt(Record):
+    paraphrase: bool = True
+    templates: Annotated[
+        tuple[Annotated[str, AfterValidator(_check_template)], ...],
+        BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+    ] = ()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not (self.paraphrase or self.templates):
+            raise ValueError("without `paraphrase` it needs `templates`")
+        return self
+
+
+class Randomise(Record):
+    """What is None is left as the task made it."""
+
+    seed: NonNegativeInt = 0
+    """Another gives the same recordings other looks."""
+    lights: Lights | None = None
+    textures: Textures | None = None
+    room: Room | None = None
+    cameras: Cameras | None = None
+    table_height: TableHeight | None = None
+    distractors: Distractors | None = None
+    mass: Mass | None = None
+    friction: Friction | None = None
+    prompt: Prompt | None = None
+
+    def look(self) -> dict[str, Any]:
+        """The visual settings as plain data; nothing if none is on."""
+        given = self.model_dump(mode="json", include={*VISUAL}, exclude_none=True)
+        return given | {"seed": self.seed} if given else {}
+
+    def generator(self, key: np.random.SeedSequence, kind: str, part: str = "") -> np.random.Generator:
+        """A stream for one kind alone, so that switching one on leaves the others' draws as they were."""
+        own = (zlib.crc32(f"{kind}/{part}".encode()), self.seed if kind in VISUAL else 0)
+        return np.random.default_rng(np.random.SeedSequence(key.entropy, spawn_key=(*key.spawn_key, *own)))
+
+
+def spelt_out(given: Any) -> dict[str, Any]:
+    """Any way to write the section as a mapping in which each kind is False or has its own settings.
+
+    Only in this form can a flag or `--set` be laid over a file's section without losing the rest of it.
+    """
+    if isinstance(given, Randomise):
+        return given.model_dump(exclude_none=True, exclude=None if given.seed else {"seed"})
+    if isinstance(given, bool) or given in ("true", "false", "none"):
+        given = {"all": given in (True, "true")}
+    if isinstance(given, str):
+        given = [name.strip() for name in given.split(",")]
+    if isinstance(given, list | tuple) and all(isinstance(name, str) for name in given):
+        given = dict.fromkeys(given, True)
+    if not isinstance(given, Mapping):
+        raise InputError(
+            f"`randomise` takes names, such as visual or lights,mass, or a mapping, not {given!r}."
+        )
+    for name in given:
+        if name not in (*GROUPS, *KINDS, "seed"):
+            raise unknown("thing to randomise", name, [*GROUPS, *KINDS])
+    result = {"seed": given["seed"]} if "seed" in given else {}
+    for name in (name for name in (*GROUPS, *KINDS) if name in given):
+        value = given[name]
+        if name in GROUPS or not isinstance(value, Mapping):
+            try:
+                value = {} if _SWITCH.validate_python(value) else False
+            except ValidationError:
+                other = "" if name in GROUPS else ", or its own settings by name"
+                raise InputError(f"randomise.{name} takes true or false{other}, not {value!r}.") from None
+        result |= dict.fromkeys(GROUPS.get(name, (name,)), value)
+    return result
+
+
+def with_section_spelt_out(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """One source of a command's settings, ready to be merged with the others."""
+    if "randomize" in settings:
+        raise InputError("Unknown setting 'randomize'. It is spelt `randomise`.")
+    given = settings.get("randomise")
+    return dict(settings) | ({} if given is None else {"randomise": spelt_out(given)})
+
+
+def read_section(given: Any, earlier: Randomise | None = None) -> Randomise | None:
+    """A section laid over `earlier` settings. None if that leaves nothing on."""
+    section = merged(spelt_out(earlier or {}), spelt_out({} if given is None else given))
+    try:
+        settings = check_settings(Randomise, {k: v for k, v in section.items() if v is not False})
+    except InputError as error:
+        raise InputError(f"In `randomise`: {error}") from None
+    if given and "seed" in spelt_out(given) and not settings.look():
+        raise InputError(f"A seed for looks needs one of {', '.join(VISUAL)} to be randomised, or `visual`.")
+    settings = settings if settings.look() else settings.changed(seed=0)
+    return settings if any(getattr(settings, kind) for kind in KINDS) else None
+
+
+def with_look(settings: Randomise | None, other: Randomise | None) -> Randomise | None:
+    """Settings with the visual ones of `other` in place of their own."""
+    return read_section({"visual": False} | (other.look() if other else {}), settings)
+
+
+def extra_objects(settings: Randomise | None) -> tuple[str, ...]:
+    """The names that a run may load besides its task's."""
+    return settings.distractors.objects if settings and settings.distractors else ()
+
+
+def cannot_apply(kind: str, reason: str, error: type[InputError] = InputError) -> InputError:
+    return error(f"Cannot randomise {kind}: {reason}. To leave it out: --set randomise.{kind}=false")
+
+
+def drawn(rng: np.random.Generator, ends: tuple[float, float]) -> float:
+    """Rounded, so that the recorded value is both short and the one that is used."""
+    return min(max(round(rng.uniform(*ends), 4), ends[0]), ends[1])
+
+
+def drawn_factor(rng: np.random.Generator, ends: tuple[float, float]) -> float:
+    """Even in its logarithm: half is as likely as double."""
+    return min(max(round(float(np.exp(rng.uniform(*np.log(ends)))), 4), ends[0]), ends[1])
+
+
+def drawn_count(rng: np.random.Generator, ends: tuple[float, float]) -> int:
+    return int(rng.integers(int(ends[0]), int(ends[1]) + 1))

@@ -1,0 +1,30 @@
+"""What collides in a compiled world, as boxes."""
+
+import mujoco
+import numpy as np
+
+from simstrata.geometry.poses import Array, to_matrix
+from simstrata.randomising.boxes import ENDLESS, Boxes
+from simstrata.world import CompiledWorld
+
+
+def geom_boxes(world: CompiledWorld) -> Boxes:
+    """Of every geom, in the frame of its link."""
+    model = world.model
+    frames = to_matrix(np.column_stack([model.geom_pos, model.geom_quat]))
+    centres, halves = model.geom_aabb[:, :3].copy(), model.geom_aabb[:, 3:].copy()
+    planes = model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)
+    centres[planes] = 0
+    halves[planes] = np.where(model.geom_size[planes] > 0, model.geom_size[planes], ENDLESS) * (1, 1, 0)
+    frames[:, :3, 3] += np.einsum("nij,nj->ni", frames[:, :3, :3], centres)
+    return Boxes(frames, halves)
+
+
+def standing_geoms(world: CompiledWorld) -> Boxes:
+    """Of every geom, in the world at the start."""
+    return geom_boxes(world).carried(to_matrix(world.scene.link_poses()[world.geom_links - 1]))
+
+
+def are_solid(world: CompiledWorld) -> Array:
+    solid: Array = (world.model.geom_contype | world.model.geom_conaffinity) > 0
+    return solid

@@ -1,0 +1,197 @@
+import json
+import math
+from dataclasses import replace
+
+import h5py
+import numpy as np
+import pytest
+from desks import HALF, Desk, collect_desks
+
+import simstrata
+from simstrata import InputError
+from simstrata.episodes.meta import Shot
+from simstrata.geometry.poses import to_matrix
+from simstrata.randomising.finishes import PATTERNS, PICTURES
+from simstrata.randomising.looks import draw_look
+from simstrata.randomising.settings import read_section
+from simstrata.render.cpu.renderer import CpuRenderer
+from simstrata.runs.attempt import build_world, record
+from simstrata.runs.varying import randomising_key
+from simstrata.scene import Shape
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    return collect_desks(tmp_path_factory.mktemp("plain"), 2).path
+
+
+@pytest.fixture(scope="module")
+def varied(tmp_path_factory):
+    return collect_desks(tmp_path_factory.mktemp("varied"), 2, randomise="visual").path
+
+
+@pytest.fixture(scope="module")
+def recording():
+    return record(Desk(), build_world(Desk(), 0, 0).compile(), 0, 0).recording
+
+
+def looks(recording, section, count, prompt="Put the red box on the green marker."):
+    shots = [Shot(**recording.scene.camera("front").resized(64, 48).model_dump())]
+    for k in range(count):
+        yield draw_look(recording, shots, prompt, read_section(section), randomising_key("desk", 0, k))
+
+
+def state(episode):
+    found = {}
+    with h5py.File(episode / "trajectory.h5") as file:
+        file.visititems(
+            lambda name, item: (
+                found.update({name: item[()].tolist()})
+                if isinstance(item, h5py.Dataset) and not name.startswith("cameras")
+                else None
+            )
+        )
+    return found, (episode / "contact/contacts.parquet").read_bytes()
+
+
+def files(run):
+    return [episode.meta["files"] for episode in simstrata.open_dataset(run)]
+
+
+def again(run, out, **settings):
+    return simstrata.rerender(run, out, workers=0, **settings)[0]
+
+
+def test_looks_change_the_pictures_and_no_state(plain, varied):
+    for before, after in zip(simstrata.open_dataset(plain), simstrata.open_dataset(varied), strict=True):
+        assert state(before.path) == state(after.path)
+        assert np.abs(before.rgb("front", 0).astype(int) - after.rgb("front", 0)).mean() > 5
+        assert not np.allclose(before.intrinsics("front"), after.intrinsics("front"))
+        assert not np.allclose(before.camera_pose("rider", 0), after.camera_pose("rider", 0))
+        assert after.meta["details"]["randomised"].keys() >= {"lights", "textures", "room", "cameras"}
+    assert simstrata.validate(varied).ok
+
+
+def test_without_it_nothing_is_added(plain):
+    assert "randomise" not in json.loads((plain / "job.json").read_text())
+    episode = simstrata.open_dataset(plain)[0]
+    assert "randomised" not in episode.meta["details"]
+    assert "plain_scene.json" not in episode.meta["files"]
+    assert "distractor" not in (episode.path / "scene.json").read_text()
+
+
+@pytest.mark.parametrize("camera", ["front", "rider"])
+def test_stored_cameras_put_the_box_where_its_pixels_are(varied, camera):
+    episode = simstrata.open_dataset(varied)[1]
+    v, u = np.nonzero(episode.mask(camera, 10, "box"))
+    rays = np.column_stack([u, v, np.ones(len(u))]) @ np.linalg.inv(episode.intrinsics(camera)).T
+    into_box = np.linalg.inv(to_matrix(episode.pose("box")[10])) @ episode.camera_pose(camera, 10)
+    points = rays * episode.depth(camera, 10)[v, u, None] @ into_box[:3, :3].T + into_box[:3, 3]
+    assert len(points) > 5
+    assert np.abs(points).max(1) == pytest.approx(HALF, abs=1e-4)
+    offered = episode.scene.camera(camera).resized(96, 72)
+    assert offered.intrinsics == pytest.approx(episode.intrinsics(camera))
+    assert offered.pose == episode.stored.meta.cameras[camera].pose
+
+
+def test_rendering_gives_the_look_that_collecting_gives_and_can_undo_it(plain, varied, tmp_path):
+    assert files(again(plain, tmp_path / "a", randomise="visual").path) == files(varied)
+    assert files(again(varied, tmp_path / "b").path) == files(varied)
+    assert files(again(varied, tmp_path / "c", randomise="none").path) == files(plain)
+
+
+def test_looks_do_not_pile_up(plain, varied, tmp_path):
+    first = again(plain, tmp_path / "a", randomise="visual", seed=5).path
+    assert files(again(varied, tmp_path / "b", seed=5).path) == files(first) != files(varied)
+    assert state(first / "episode_000001") == state(plain / "episode_000001")
+    assert simstrata.validate(first).ok
+
+
+def test_a_second_render_skips_and_another_look_needs_overwrite(plain, tmp_path, cli):
+    command = ("render", plain, "--out", "looks", "--workers", 0, "--randomise", "lights,cameras", "--seed")
+    assert cli(*command, 1).code == 0
+    first = files(tmp_path / "looks")
+    assert "Rendered 0 episodes" in cli(*command, 1).out
+    refused = cli(*command, 2)
+    assert (refused.code, "randomise.seed: 1 -> 2" in refused.err) == (2, True)
+    assert cli(*command, 2, "--overwrite").code == 0
+    assert files(tmp_path / "looks") != first
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"randomise": "all"}, "cannot change what was recorded: table_height, distractors, mass"),
+        ({"seed": 3}, "A seed for looks needs one of"),
+        ({"randomise": "visual", "out": None}, "Give --out"),
+        ({"randomise": {"textures": {"entities": "tabel"}}}, "Did you mean 'table'"),
+    ],
+)
+def test_render_refuses_before_writing(plain, tmp_path, settings, words):
+    with pytest.raises(InputError, match=words):
+        again(plain, **{"out": tmp_path / "out"} | settings)
+    assert not (tmp_path / "out").exists()
+
+
+def test_every_look_is_well_lit_leaves_the_tasks_things_alone_and_shares_its_textures(recording):
+    def own(scene):
+        return [shape for shape in scene.shapes if shape.link in ("box/box", "marker/marker")]
+
+    textures, poses = set(), next(recording.link_poses())
+    for k, look in enumerate(looks(recording, "visual", 40)):
+        scene = look.recording.scene
+        assert own(scene) == own(recording.scene)
+        textures |= set(scene.assets()) - set(recording.scene.assets())
+        if k < 12:
+            frame = CpuRenderer(scene).render(poses, look.shots[0].resized(96, 72), ["composite", "ids"])
+            ids, picture = frame.link_ids.whole(look.shots[0].resized(96, 72)), frame.rgb()
+            assert 70 < picture.mean() < 200
+            for name, channel in (("box", 0), ("marker", 1)):
+                assert picture[ids == scene.link(name).id].mean(0).argmax() == channel
+    assert 6 < len(textures) <= len(PATTERNS) + PICTURES
+
+
+def test_each_kind_has_its_own_draws(recording):
+    alone, together = next(looks(recording, "cameras", 1)), next(looks(recording, "visual", 1))
+    assert alone.values["cameras"] == together.values["cameras"]
+    assert alone.recording.scene.shapes == recording.scene.shapes
+
+
+def test_brightness_is_what_was_asked(recording):
+    def light_on_the_table(scene):
+        frame = CpuRenderer(scene).render(next(recording.link_poses()), camera, ["composite"])
+        return ((frame.rgb()[20:28, 24:40] / 255) ** 2.2).mean()
+
+    camera = recording.scene.camera("top").resized(64, 48)
+    for look in looks(recording, {"lights": {"brightness": 0.5, "warmth": 0}}, 4):
+        ratio = light_on_the_table(look.recording.scene) / light_on_the_table(recording.scene)
+        assert ratio == pytest.approx(0.5, abs=0.06)
+
+
+def test_a_surface_that_the_prompt_describes_stays_and_an_object_changes_only_if_named(recording):
+    look = next(looks(recording, "textures,room", 1, "Put the box on the oak table."))
+    assert {value["entity"] for value in look.values["textures"]} == {"floor", "walls"}
+    assert "table" not in look.values["room"]["paint"]
+    scene = next(looks(recording, {"textures": {"entities": "box"}}, 1)).recording.scene
+    assert [
+        new.link for new, old in zip(scene.shapes, recording.scene.shapes, strict=True) if new != old
+    ] == ["box/box"]
+
+
+def test_a_camera_keeps_within_its_ranges_and_out_from_behind_scenery(recording):
+    scene, front = recording.scene, recording.scene.camera("front")
+    beside = to_matrix(front.pose) @ (0.13, 0, 0.25, 1) - (*scene.link("floor").pose[:3], 0)
+    pillar = Shape(link="floor/floor", kind="box", size=(0.07, 0.07, 1), pose=(*beside[:3], 1, 0, 0, 0))
+    blocked = replace(recording, scene=scene.changed(shapes=(*scene.shapes, pillar)))
+    renderer, poses = CpuRenderer(blocked.scene), next(recording.link_poses())
+
+    def times_lost(keep):
+        lost = 0
+        for look in looks(blocked, {"cameras": {"shift": 0.3, "keep_in_view": keep}}, 20):
+            shot = look.shots[0].resized(160, 120)
+            assert 0 < math.dist(shot.pose[:3], front.pose[:3]) <= 0.3
+            assert 0.9 - 1e-9 <= 2 * math.degrees(math.atan(60 / shot.fy)) / 45 <= 1.12 + 1e-9
+            lost += scene.link("box").id not in renderer.render(poses, shot, ["ids"]).link_ids.whole(shot)
+        return lost
+
+    assert times_lost(False) > times_lost(True) == 0

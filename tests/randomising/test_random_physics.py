@@ -1,0 +1,211 @@
+import copy
+import math
+
+import mujoco
+import numpy as np
+import pytest
+from desks import MASS, POOL, Desk, collect_desks
+
+import simstrata
+from simstrata import InputError
+from simstrata.gates.patterns import match
+from simstrata.geometry.poses import look_at
+from simstrata.randomising.settings import read_section
+from simstrata.render.cpu.renderer import CpuRenderer
+from simstrata.runs.attempt import draw_attempt, record
+from simstrata.scene import Camera
+from simstrata.tasks import find_task, task_names
+from simstrata.tasks.pick_cube import PickCube
+from simstrata.world.kitchen import add_kitchen
+from simstrata.world.world import World
+
+EVERYTHING = {"all": True, "distractors": {"objects": POOL, "count": 3}}
+
+
+def drawn(section, task=None, attempt=0):
+    return draw_attempt(task or Desk(), read_section(section), 0, attempt)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return collect_desks(tmp_path_factory.mktemp("all"), 2, randomise=EVERYTHING).path
+
+
+def test_the_table_bears_the_drawn_weight(run):
+    masses = set()
+    for episode in simstrata.open_dataset(run):
+        mass = episode.meta["details"]["randomised"]["mass"]["box"]
+        rows = [
+            r
+            for r in episode.contacts().to_pylist()
+            if (r["frame"], r["entity_a"]) == (len(episode) - 1, "box")
+        ]
+        assert sum(row["force"][2] for row in rows) == pytest.approx(9.81 * mass["kilograms"], rel=1e-3)
+        assert mass["kilograms"] == pytest.approx(MASS * mass["scale"])
+        masses.add(mass["scale"])
+    assert len(masses) == 2
+
+
+def test_inertia_follows_mass():
+    def spin(section):
+        model = drawn(section)[0].model
+        data = mujoco.MjData(model)
+        data.body("box").xfrc_applied[5] = 1e-3
+        mujoco.mj_step(model, data, 10)
+        return data.qvel[5]
+
+    assert spin({"mass": {"scale": 3}}) == pytest.approx(spin(None) / 3)
+
+
+@pytest.mark.parametrize("factor", [0.3, 0.6])
+def test_a_box_slides_as_far_as_the_drawn_friction_lets_it(factor):
+    model = drawn({"friction": {"surfaces": factor}}, Desk(drop=0))[0].model
+    data = mujoco.MjData(model)
+    mujoco.mj_step(model, data, 100)
+    start, data.qvel[0] = data.qpos[0], -1.0
+    mujoco.mj_step(model, data, 400)
+    assert start - data.qpos[0] == pytest.approx(1 / (2 * factor * 9.81), rel=0.1)
+
+
+def test_the_fingers_hold_as_much_as_their_drawn_friction_allows():
+    def most_held(fingers):
+        """The load in newtons at which the lifted cube slips out."""
+        world = drawn({"friction": {"surfaces": 1, "fingers": fingers}}, PickCube())[0]
+        rollout, model = record(PickCube(), world, 0, 0), copy.copy(world.model)
+        assert rollout.rejection is None
+        data, spec = mujoco.MjData(model), mujoco.mjtState.mjSTATE_INTEGRATION
+        mujoco.mj_setState(
+            model, data, rollout.recording.engine_state[-1:][0, : mujoco.mj_stateSize(model, spec)], spec
+        )
+        for load in np.arange(0, 400, 0.05):
+            data.body("cube").xfrc_applied[2] = -load
+            mujoco.mj_step(model, data)
+            if data.body("cube").cvel[5] < -0.1:
+                return load + 9.81 * 0.064
+        raise AssertionError("it never slipped")
+
+    assert most_held(0.5) / most_held(0.25) == pytest.approx(2, rel=0.15)
+
+
+class Kitchen(Desk):
+    def build(self, rng):
+        world = World()
+        world.add_entity("box", "object", (0.4, 0, 0.93, 1, 0, 0, 0)).add_geom(size=(0.03, 0, 0))
+        add_kitchen(world, props=False)
+        return world
+
+
+@pytest.mark.parametrize(("task", "top", "name"), [(Desk(), 0.75, "table"), (Kitchen(), 0.9, "counter")])
+@pytest.mark.parametrize("change", [-0.2, 0.25])
+def test_the_floor_moves_in_physics_and_in_pictures_and_the_surface_stays(task, top, name, change):
+    world, _, values = drawn({"table_height": {"change": change}}, task)
+    assert values["table_height"]["height"] == pytest.approx(top + change)
+    scene, renderer = world.scene, CpuRenderer(world.scene)
+
+    def seen(position, target):
+        camera = Camera.with_fov("probe", look_at(position, target), 0.001, (16, 16))
+        frame = renderer.render(scene.link_poses(), camera, ["ids", "depth"])
+        link = scene.links[frame.link_ids.whole(camera)[8, 8] - 1]
+        return link.entity, pytest.approx(frame.background_depth.whole(camera)[8, 8], abs=1e-4)
+
+    assert seen((1.5, 0, 2), (1.5, 0, 0)) == ("floor", 2 + change)
+    assert seen((0.7, -0.3, 2), (0.7, -0.3, 0)) == (name, 2 - top)
+    y = 0.525 if name == "table" else 1.47
+    for z in np.linspace(0.002 - change, top - 0.1, 5):  # A leg, and the wall, reach the floor without a gap.
+        assert seen((1.5, y, z), (0, y, z))[0] == name
+        assert seen((1.5, y, z), (1.5, 9, z))[0] == "walls"
+    for x, rest in ((1.5, -change), (0.7, top)):
+        data = mujoco.MjData(world.model)
+        data.qpos[:3] = x, -0.3, rest + 0.05
+        mujoco.mj_step(world.model, data, 300)
+        assert data.qpos[2] == pytest.approx(rest + 0.03, abs=1e-3)
+    data.qpos[:3] = 0.82, 0.525, 0.04 - change
+    mujoco.mj_forward(world.model, data)
+    assert scene.link(name).id in world.geom_links[data.contact.geom]
+
+
+def test_distractors_are_labelled_objects_that_stand_still_and_apart(run):
+    assert simstrata.validate(run).ok
+    for episode in simstrata.open_dataset(run):
+        names = list(episode.meta["details"]["randomised"]["distractors"])
+        assert names == [entity.name for entity in episode.entities.values() if entity.distractor]
+        assert len(names) == 3
+        assert any(episode.mask("front", 0, name).any() for name in names)
+        for name in names:
+            assert (episode.entities[name].role, episode.entities[name].category in ("lemon", "brick")) == (
+                "object",
+                True,
+            )
+            assert np.ptp(episode.pose(name)[:, :3], axis=0).max() < 2e-3
+            touched = {r["entity_b"] for r in episode.contacts().to_pylist() if r["entity_a"] == name}
+            assert touched == {"table"}
+            assert math.dist(episode.pose(name)[0, :2], (0.45, 0.2)) > 0.05 + 0.04 + 0.025
+
+
+def test_distractors_keep_clear_of_where_things_only_go_later():
+    class Sliding(Desk):
+        def build(self, rng):
+            world = super().build(rng)
+            world.spec.option.gravity = (0, -2.5, -9.81)
+            world.spec.body("box").geoms[0].priority = 1
+            world.spec.body("box").geoms[0].friction = (0.05, 0, 0)
+            return world
+
+    for attempt in range(4):
+        world, _, values = drawn({"distractors": {"objects": POOL, "count": [6, 12]}}, Sliding(), attempt)
+        x = world.scene.link("box").pose[0]
+        places = np.array([value["pose"][:2] for value in values["distractors"].values()])
+        on_its_way = (places[:, 1] < 0) & (places[:, 1] > -0.45)
+        assert (np.abs(places[on_its_way, 0] - x) > 0.03 + 0.04 + 0.025).all()
+
+
+def test_patterns_match_distractors_only_by_that_name(run):
+    scene = simstrata.open_dataset(run)[0].scene
+    assert match(scene, "object").names == ["box"]
+    assert not any("distractor" in name for glob in ("*", "*/*") for name in match(scene, glob).names)
+    assert len(match(scene, "distractor*")) == 3
+    with pytest.raises(InputError, match="matches no entity"):
+        match(scene, "lemon")
+
+
+def test_a_clause_can_watch_the_distractors(tmp_path):
+    settings = {"randomise": {"distractors": {"objects": POOL}}, "render": False}
+    assert collect_desks(tmp_path / "a", safety="G !displaced(distractor*)", **settings).ok
+    assert not collect_desks(tmp_path / "b", safety="F displaced(distractor*)", **settings).n_success
+
+
+def test_no_distractor_is_what_the_prompt_names():
+    section = {"distractors": {"objects": POOL, "count": 4}}
+    values = drawn(section, Desk(words="Put the box beside the fruit."))[2]["distractors"]
+    assert {value["object"] for value in values.values()} == {"foam_brick"}
+
+
+def test_restart_repeats_the_rows(run):
+    episode = simstrata.open_dataset(run)[1]
+    simulation = simstrata.restart(episode, 1, Desk())
+    for _ in range(8):
+        simulation.step({})
+    assert (simulation.row.poses == episode.link_poses(9)).all()
+
+
+def test_an_attempt_does_not_depend_on_those_before_it(run, tmp_path):
+    collect_desks(tmp_path, 1, randomise=EVERYTHING)
+    resumed = collect_desks(tmp_path, 2, randomise=EVERYTHING).path
+    assert simstrata.open_dataset(resumed)[1].meta == simstrata.open_dataset(run)[1].meta
+    with pytest.raises(InputError, match=r"different job \(randomise.mass.scale"):
+        collect_desks(tmp_path, 3, randomise=EVERYTHING | {"mass": {"scale": 2}})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", task_names())
+def test_every_task_gives_a_valid_episode_with_everything_on(name, tmp_path):
+    settings = {"resolution": "64x48", "stride": 60, "workers": 0, "assets": "builtin"}
+    summary = simstrata.collect(name, 1, tmp_path, randomise="all", **settings)
+    assert summary.ok
+    assert simstrata.validate(summary.path).ok
+    episode = simstrata.open_dataset(summary.path)[0]
+    for distractor in episode.meta["details"]["randomised"]["distractors"]:
+        assert np.ptp(episode.pose(distractor)[:, :3], axis=0).max() < 3e-3
+    simulation = simstrata.restart(episode, 40, find_task(name)(**episode.meta["options"]))
+    simulation.step({robot: episode.robot(robot).actions[40] for robot in simulation.actions})
+    assert (simulation.row.poses == episode.link_poses(41)).all()
