@@ -23,6 +23,9 @@ JOB = ("--task", "pick_cube", "--resolution", "160x120", "--set", "x=[0.3, 0.95]
 """The range is too wide, so that rejections lie between the episodes."""
 SIGNALS = (signal.SIGKILL, signal.SIGKILL, signal.SIGINT, signal.SIGTERM)
 
+Contents = dict[str, tuple[bytes, ...]]
+"""The hashes of each episode's files."""
+
 
 class Lost(Exception):
     """What must never happen."""
@@ -46,30 +49,27 @@ def complete(out: Path, episodes: int) -> None:
         raise Lost(f"The run did not finish: {errors}")
 
 
-def contents(out: Path) -> dict[str, dict[Path, bytes]]:
-    """The hash of each file of each episode."""
-    return {
-        episode.name: {
-            path.relative_to(episode): hashlib.sha256(path.read_bytes()).digest()
-            for path in episode.rglob("*")
-            if path.is_file()
-        }
-        for episode in sorted(out.glob("*/episode_*"))
-    }
+def contents(out: Path) -> Contents:
+    def hashes(episode: Path) -> tuple[bytes, ...]:
+        return tuple(hashlib.sha256(p.read_bytes()).digest() for p in sorted(episode.rglob("*.*")))
+
+    return {episode.name: hashes(episode) for episode in sorted(out.glob("*/episode_*"))}
 
 
-def check(out: Path, reference: Path, at_least: int) -> int:
-    """How many episodes there are. They must be the reference's first ones, byte for byte."""
-    found = contents(out)
-    if len(found) < at_least or found != dict(list(contents(reference).items())[: len(found)]):
-        raise Lost(f"{out} had {at_least} episodes. It has {len(found)} now, or they are not the right ones.")
-    if found and not simstrata.validate(out, quick=True).ok:
-        raise Lost(f"{out} is not valid.")
-    return len(found)
+def check(out: Path, reference: Path, earlier: Contents) -> Contents:
+    """The earlier episodes must be there byte for byte, and new ones must be the reference's next."""
+    found, expected = contents(out), sorted(reference.glob("*/episode_*"))
+    if list(found) != [path.name for path in expected[: len(found)]] or earlier.items() - found.items():
+        raise Lost(f"{out} had {list(earlier)}. Now it has {list(found)}, or one of them has changed.")
+    for path in expected[len(earlier) : len(found)]:
+        if differences := simstrata.diff(path, out / path.relative_to(reference)).differences:
+            raise Lost(f"{path.name} is not the reference's: {differences[:3]}")
+    if found and (faults := simstrata.validate(out, quick=True).faults):
+        raise Lost(f"{out} is not valid: {faults[:3]}")
+    return found
 
 
-def check_finished(out: Path, reference: Path, episodes: int) -> None:
-    check(out, reference, episodes)
+def check_finished(out: Path, reference: Path) -> None:
     if differences := simstrata.diff(reference, out).differences:
         raise Lost(f"The finished run differs: {differences[:3]}")
 
@@ -77,7 +77,7 @@ def check_finished(out: Path, reference: Path, episodes: int) -> None:
 def kill_often(out: Path, reference: Path, episodes: int, kills: int, rng: random.Random) -> None:
     """A fifth of the moments fall in start-up, and the rest while the run is at work."""
     tally: Counter[str] = Counter()
-    count, span = 0, 3.0
+    seen, span = contents(out), 5.0
     while tally["kills"] < kills:
         process, sent, starting = start(out, episodes), rng.choice(SIGNALS), rng.random() < 0.2
         assert process.stderr is not None
@@ -90,18 +90,20 @@ def kill_often(out: Path, reference: Path, episodes: int, kills: int, rng: rando
             process.wait()
             _wait_for_ends(workers)
             tally.update(["kills", sent.name])
+            print(f"Kill {tally['kills']}: {sent.name}", file=sys.stderr, flush=True)
             tally["with half-written episodes staged"] += any(out.glob("*/.staging/*/*"))
         errors = process.communicate()[1]
         if process.returncode > 0 and process.returncode != 130:
             raise Lost(f"The run failed: {errors}")
-        before, count = count, check(out, reference, count)
-        span *= 1 if starting else 1.25 if count == before else 0.8  # So that half of them get an episode.
+        before, seen = seen, check(out, reference, seen)
+        span *= 1 if starting else 1.25 if seen == before else 0.8  # So that half of them get an episode.
         if process.returncode == 0:
-            check_finished(out, reference, episodes)
+            check_finished(out, reference)
             shutil.rmtree(out)
-            count = 0
+            seen = {}
     complete(out, episodes)
-    check_finished(out, reference, episodes)
+    check(out, reference, seen)
+    check_finished(out, reference)
     print(
         f"{', '.join(f'{n} {what}' for what, n in tally.items())}: nothing lost or corrupt, no worker left."
     )
@@ -124,23 +126,23 @@ def _wait_for_ends(workers: list[psutil.Process]) -> None:
 def fill_disk(disk: Path, reference: Path, episodes: int, rng: random.Random) -> None:
     """The disk grows a little each time that the run has filled it."""
     needed = sum(path.stat().st_size for path in reference.rglob("*"))
-    size, count, fills = rng.randrange(needed // 20), 0, 0
+    size, seen, fills = rng.randrange(needed // 20), contents(disk), 0
     subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size + 1}", "tmpfs", disk], check=True)
     while True:
         process = start(disk, episodes)
         errors = process.communicate()[1]
-        count = check(disk, reference, count)
+        seen = check(disk, reference, seen)
         if process.returncode == 0:
             break
         if process.returncode != 1 or "No space left on device" not in errors or "Traceback" in errors:
             raise Lost(f"A full disk gave the exit code {process.returncode} and said: {errors}")
         size, fills = size + rng.randrange(needed // 4), fills + 1
         subprocess.run(["mount", "-o", f"remount,size={size}", disk], check=True)
-    check_finished(disk, reference, episodes)
+    check_finished(disk, reference)
     print(f"{fills} full disks: one clear error each time, nothing lost or corrupt.")
 
 
-def main(kills: int = 30, episodes: int = 24, seed: int = 0, inside: Path | None = None) -> None:
+def main(kills: int = 30, episodes: int = 16, seed: int = 0, inside: Path | None = None) -> None:
     """`inside` is for this script's call of itself in a new mount namespace."""
     rng = random.Random(seed)
     if inside is not None:

@@ -4,11 +4,15 @@ import ctypes
 import hashlib
 import json
 import os
+import re
 import signal
 import time
+import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar, Literal
 
+import h5py
 import mujoco
 import numpy as np
 
@@ -118,4 +122,18 @@ def wait_until(condition, seconds=120):
 def fingerprints(folder, pattern="episode_*/**/*"):
     """The hash of each file, by name: a comparison that owes nothing to `diff`."""
     files = (path for path in Path(folder).glob(pattern) if path.is_file())
-    return {str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
+    return {str(path.relative_to(folder)): hashlib.sha256(_content(path)).hexdigest() for path in files}
+
+
+def _content(path):
+    """A file's bytes, but for labels: their compressor now and then packs the same pixels in another way."""
+    with suppress(OSError, ValueError):  # Damaged.
+        if path.name == "meta.json":
+            return re.sub(rb'("labels/[^"]*": ){[^}]*}', rb"\1", path.read_bytes())
+        if path.parent.name == "labels":
+            with h5py.File(path) as file:
+                names = []
+                file.visit(names.append)
+                arrays = [(name, file[name][:]) for name in names if isinstance(file[name], h5py.Dataset)]
+            return repr([(n, a.tolist() if a.dtype == object else zlib.crc32(a)) for n, a in arrays]).encode()
+    return path.read_bytes()
