@@ -27,8 +27,7 @@ COMPARED = 6
 
 
 def attempt(name: str, perturb: str | None, seed: int, number: int) -> dict[str, Any]:
-    """Each task has a seed of its own, so that tasks do not share their draws."""
-    task, seed = numbered_task(name)(perturb=perturb), 1000 * seed + int(name[-4:])
+    task = numbered_task(name)(perturb=perturb)
     world = build_world(task, seed, number).compile()
     started = time.process_time()
     rollout = record(task, world, seed, number)

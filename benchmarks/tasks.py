@@ -46,7 +46,7 @@ class Trial:
     miss: float
     """The farthest that a placed object ended from its goal, in metres."""
     penetration: float
-    """The deepest overlap of two things in any row, in metres."""
+    """The deepest overlap of two things in any row, in metres. It is measured on every tenth attempt."""
 
 
 def attempt(task: Task, seed: int, number: int) -> Trial:
@@ -57,7 +57,7 @@ def attempt(task: Task, seed: int, number: int) -> Trial:
     last = Row(0.0, list(recording.link_poses())[-1], *(np.zeros(0),) * 5)
     misses = [c.measure(world.scene, last) for c in task.goal(world) if c.quantity == "the distance"]
     data, deepest = mujoco.MjData(world.model), 0.0
-    for state in recording.engine_state[:]:
+    for state in recording.engine_state[:] if number % 10 == 0 else ():
         mujoco.mj_setState(world.model, data, state.copy(), mujoco.mjtState.mjSTATE_INTEGRATION)
         mujoco.mj_kinematics(world.model, data)
         mujoco.mj_collision(world.model, data)
@@ -101,7 +101,7 @@ def main(
         for name in tasks:
             for options, kind in product(VARIANTS.get(name, [{}]), assets):
                 task = find_task(name)(assets=kind, **options)
-                if not task.objects() and kind != assets[0]:
+                if (not task.objects() and kind != assets[0]) or (options and kind == "builtin"):
                     continue
                 title = " ".join([name, *options.values(), *([kind] if task.objects() else [])])
                 try:

@@ -8,8 +8,10 @@ import pytest
 
 import simstrata
 from simstrata import InputError
+from simstrata.errors import Notice
 from simstrata.gates import Clause, SafetyGate
 from simstrata.gates.clauses import read_clauses
+from simstrata.gates.patterns import match
 from simstrata.rollout import Simulation
 from simstrata.world import World
 
@@ -68,6 +70,7 @@ def judge():
         "G over(pea, bin) & G !over(bead, bin) & F below(high, 0.83)",
     ],
 )
+@pytest.mark.filterwarnings("ignore::simstrata.errors.Notice")
 def test_propositions(judge, formula):
     assert judge(formula) == []
     assert judge(f"!({formula})")
@@ -89,6 +92,8 @@ def test_a_rejection_names_the_clause_the_row_and_the_entity(judge):
         ("G cups_fine", "Unknown proposition 'cups_fine'"),
         ("G touching(cup_1)", r"Write touching\(things, others\)"),
         ("G upright(cup_1, nan)", "is a number"),
+        ("G closed(chest, 5)", "from 0 to 1"),
+        ("!dropped(cup_1)", "only the first row"),
         ("G closed(cup_1)", "no joint with limits"),
         ("G !spilled(cup_1)", "no object inside"),
         ("G !several_moving(cup_1)", "more than 'cup_1'"),
@@ -159,7 +164,25 @@ def test_a_users_clause_filters_attempts_and_is_recorded(cli, tmp_path):
         "constraints:\n  - {id: level, ltl: G ok}\npropositions:\n  ok: upright(cube, 5)\n"
     )
     (tmp_path / "job.yaml").write_text("safety: [rules.yaml]\n")
-    assert cli(*collect, "--config", "job.yaml").code == 0
+    assert cli(*collect, "--config", "job.yaml", "--safety", "G !dropped(cube)").code == 0
     assert simstrata.open_dataset(tmp_path / "data/pick_cube")[0].meta["safety"] == [
-        {"id": "level", "ltl": "G ok", "ok": True}
+        {"id": "level", "ltl": "G ok", "ok": True},
+        {"id": "G !dropped(cube)", "ltl": "G !dropped(cube)", "ok": True},
     ]
+
+
+def test_what_could_be_off_by_mistake_is_named(judge, tmp_path):
+    with pytest.warns(Notice, match="`dropped` is checked only in the first row"):
+        judge("G upright(cup_1) & !dropped(high)")
+    (tmp_path / "s.yaml").write_text(
+        "constraints: [{id: a, ltl: G upright(cup_1)}]\ncombined_tl: G !dropped(high)\n"
+    )
+    with pytest.raises(InputError, match="Did you mean 'combined_ltl'"):
+        read_clauses(tmp_path / "s.yaml")
+
+
+def test_a_name_does_not_hide_its_class():
+    world = World()
+    for name in ("can", "other"):
+        world.add_entity(name, "object", category="can").add_geom(size=(0.1, 0, 0))
+    assert match(world.compile().scene, "can").names == ["can", "other"]

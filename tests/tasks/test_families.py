@@ -38,7 +38,7 @@ def test_the_numbered_tasks_are_frozen_and_all_differ():
     """If this hash changes, so has every result that was measured on these tasks."""
     names = numbered_names()
     assert list(Counter(name.split("/")[0] for name in names).values()) == [55, 35, 28, 26, 26, 30]
-    layouts = [find_task(name).own_layout.model_dump_json() for name in names]
+    layouts = [find_task(name).own_layout.model_dump_json(exclude={"safety"}) for name in names]
     assert len(set(layouts)) == 200
     assert hashlib.sha256("".join(layouts).encode()).hexdigest()[:16] == "7521a5b87630e078"
 

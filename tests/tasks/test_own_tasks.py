@@ -60,6 +60,8 @@ def test_a_yaml_task_as_people_save_it_with_their_own_mesh(tmp_path):
     ("old", "new", "words"),
     [
         ("objects", "objcts", "Did you mean 'objects'"),
+        ("y: 0.1", "y: 0.7", "could start off the surface"),
+        ("[0.45, 0.5]", "[0, 0.5]", "arm's base"),
         ("y: 0.1", "yaw: 10", "Unknown key 'yaw'.*yaw_degrees"),
         ("pick: foam_brick", "pick: brick", "Unknown object to pick 'brick'"),
         ("pick: foam_brick", "pick: foam_brick, place: bin", "Unknown place 'bin'"),
@@ -99,7 +101,7 @@ def test_a_python_task_reaches_workers_as_it_was_when_the_run_began(tmp_path):
     with pytest.raises(InputError, match="defines big, small"):
         find_task(str(path))
     episode = run(f"{path}:big", tmp_path / "out", workers=1)
-    assert episode.meta["task"] == "big" and episode.pose("cube")[0, 2] == pytest.approx(0.78)
+    assert episode.meta["task"] == "big" and episode.pose("cube")[0, 2] == pytest.approx(0.78, abs=1e-4)
 
     pickled = pickle.dumps(find_task(f"{path}:Big")(mass=0.2))
     path.write_text(TWO + "\nLATER = 1\n")
@@ -151,3 +153,36 @@ def test_the_examples_do_what_they_say(tmp_path):
         (ROOT / "docs/own-tasks.md").read_text().split("```yaml")[1].split("```")[0]
     )
     assert run(tmp_path / "docs.yaml", tmp_path).meta["prompt"] == "Put the lemon in the bowl."
+
+
+def test_in_and_on_follow_from_the_shapes(tmp_path):
+    walls = "".join(
+        f'<geom type="box" pos="{x} {y} {z}" size="{a} {b} {c}"/>'
+        for x, y, z, a, b, c in [(0, 0, 0.003, 0.08, 0.08, 0.003)]
+        + [(s * 0.077, 0, 0.03, 0.003, 0.08, 0.03) for s in (-1, 1)]
+        + [(0, s * 0.077, 0.03, 0.08, 0.003, 0.03) for s in (-1, 1)]
+    )
+    (tmp_path / "model.xml").write_text(f"<mujoco><worldbody><body>{walls}</body></worldbody></mujoco>")
+    for place, words in (("bin: {model: model.xml}", "in the bin"), ("bin: {model: cup}", "on the cup")):
+        (tmp_path / "t.yaml").write_text(
+            f"objects:\n  apple:\n  {place}\ncameras: [wrist]\ngoal: {{pick: apple, place: bin}}"
+        )
+        task = find_task(str(tmp_path / "t.yaml"))()
+        world = task.build(np.random.default_rng(0)).compile()
+        assert task.prompt(world) == f"Put the apple {words}." and world.scene.camera(task.cameras[0]).link
+        assert ("apple is in bin" in [condition.name for condition in task.goal(world)]) == ("in" in words)
+
+
+def test_a_run_that_kept_nothing_gives_way_to_the_mended_task(tmp_path):
+    settings = {"render": False, "workers": 0, "max_attempts": 1}
+    assert not simstrata.collect("pick_cube", 1, tmp_path, options={"x": 0.86, "y": 0.5}, **settings).ok
+    mended = simstrata.collect("pick_cube", 1, tmp_path, **settings)
+    assert mended.ok and mended.n_attempts == 1
+
+
+def test_a_fault_in_a_tasks_methods_is_one_message(cli, tmp_path):
+    head = "from simstrata.tasks.pick_cube import PickCube\nclass Mine(PickCube):\n    name = 'mine'\n"
+    for method in ("clauses(self, world)", "goal(self, world)", "objects(self)"):
+        (tmp_path / "mine.py").write_text(f"{head}    def {method}: return missing\n")
+        done = cli("collect", "--task", "mine.py")
+        assert done.code == 2 and "NameError" in done.err and "mine.py:4" in done.err

@@ -1,5 +1,7 @@
 """MuJoCo models as scenes."""
 
+from pathlib import Path
+
 import mujoco
 import numpy as np
 import pytest
@@ -77,3 +79,18 @@ def test_poses_agree_with_scipy():
     np.testing.assert_allclose(from_matrix(matrices), poses, atol=1e-12)
     seen = invert(to_matrix(look_at(places[0], places[1]))) @ (*places[1], 1)
     np.testing.assert_allclose(seen[:3], (0, 0, np.linalg.norm(places[1] - places[0])), atol=1e-12)
+
+
+def test_any_actuator_makes_a_robot():
+    pulled = (
+        '<tendon><fixed name="t"><joint joint="slew" coef="1"/></fixed></tendon><actuator><motor tendon="t"/>'
+    )
+    xml = MODEL.replace('<actuator><position joint="slew"/>', pulled + '<motor site="rotor"/>')
+    scene = scene_of(xml.replace("<freejoint/>", '<freejoint/><site name="rotor"/>'))
+    assert scene.entity("crane").role == scene.entity("ball").role == "robot"
+
+
+def test_the_example_in_the_docs_draws_its_ball():
+    names, page = {}, Path(__file__).parents[2] / "docs/rendering.md"
+    exec(page.read_text().split("```python")[1].split("```")[0], names)
+    assert (names["ball_depth"] > 0).sum() > 1000 and names["picture"][..., 0].max() > 100

@@ -151,7 +151,13 @@ def _from_disk(
     kind: str, name: str, path: Path, version: str, options: FileOptions | None = None
 ) -> ObjectModel:
     if options is not None:
-        model = load_file(path, options)
+        try:
+            model = load_file(path, options)
+        except InputError as error:
+            if " --" not in str(error) and "`--" not in str(error):
+                raise
+            where = "These are flags of `simstrata assets add`, and keys of an object in a YAML task."
+            raise InputError(f"{error} {where}") from error
         for note in model.notes:
             warnings.warn(f"{path}: {note}", stacklevel=3)
         return model

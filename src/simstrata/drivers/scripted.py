@@ -56,7 +56,12 @@ class ScriptedDriver:
         self._steps = self._follow(script, None)
 
     def act(self) -> Command | None:
-        step = next(self._steps, None)
+        step = None
+        try:
+            step = next(self._steps, None)
+        finally:
+            if step is None:  # The arms refer to each other, which would keep their planners' memory.
+                self._arms.clear()
         if step is None:
             return None
         channels = {

@@ -76,12 +76,12 @@ _DEFAULTS = {"upright": {"degrees": 45.0}, "spilled": {"share": 0.15}}
 
 def _pattern(globs: list[str]) -> str:
     """A synset's instances, `mug.n.04_*`, are the entities named or classed `mug`; `agent` is any robot."""
-    words = (re.sub(r"\.n\.[0-9]+_\*$", "", glob) for glob in globs)
-    return '"' + "|".join("robot" if word == "agent" else word for word in words) + '"'
+    words = (re.sub(r"_\*$", "*", re.sub(r"\.n\.[0-9]+_\*$", "", glob)) for glob in globs)
+    return '"' + "|".join("robot" if word in ("agent", "agent*") else word for word in words) + '"'
 
 
 class _File(Record):
-    model_config = ConfigDict(extra="ignore")  # ManiGuard's files also describe their task.
+    model_config = ConfigDict(extra="ignore")  # ManiGuard's files also name their task.
 
     constraints: list[Clause] = []  # noqa: RUF012
     propositions: dict[str, Any] = {}  # noqa: RUF012
@@ -93,7 +93,7 @@ def read_clauses(path: str | Path) -> list[Clause]:
     settings = read_settings(path, "safety file")
     try:
         for key in settings.keys() - _File.model_fields.keys():
-            if not settings.keys() & {"constraints", "combined_ltl"}:
+            if key not in ("activity_name", "scene_name", "description"):
                 raise unknown("key", key, _File.model_fields)
         file = check_settings(_File, settings)
         named = {
@@ -108,15 +108,17 @@ def read_clauses(path: str | Path) -> list[Clause]:
         raise InputError(f"{path}: {error}") from error
 
 
-def _gathered(given: Any) -> Any:
+def gathered(given: Any) -> list[Clause]:
+    """Clauses, formulas and the paths of files, as clauses. Each counts once."""
     found: list[Any] = []
     for entry in given if isinstance(given, list | tuple) else [given]:
         if isinstance(entry, str | Path) and str(entry).lower().endswith((".json", ".yaml", ".yml")):
             found += read_clauses(entry)
         else:
             found.append({"id": entry, "ltl": entry} if isinstance(entry, str) else entry)
-    return found
+    checked = [check_settings(Clause, entry) for entry in found]
+    return [clause for i, clause in enumerate(checked) if clause not in checked[:i]]
 
 
-Clauses = Annotated[tuple[Clause, ...], BeforeValidator(_gathered)]
+Clauses = Annotated[tuple[Clause, ...], BeforeValidator(gathered)]
 """Each may be given as a formula, the path of a file, or a mapping."""

@@ -43,7 +43,7 @@ class Monitor:
                 f"A formula has at most {MAX_TEMPORAL} temporal operators, not {len(self._temporal)}. "
                 "Parts that are joined by & count apart."
             )
-        self._parts = list(parts)
+        self._parts, self.is_temporal = list(parts), bool(self._temporal)
         self._end = sum(_AT_THE_END[part.operator] << i for i, part in enumerate(self._temporal))
         self._table: Array | None = None
         self._row = lru_cache(maxsize=256)(self._evaluate)

@@ -57,11 +57,9 @@ def match(scene: Scene, pattern: str) -> Things:
             and fnmatchcase(link.name, glob)
             and (glob.startswith("distractor") or not scene.entity(link.entity).distractor)
         }
-        named = [entity for entity in scene.entities if entity.name == glob]
-        for entity in named or scene.entities:
-            if entity.distractor and not glob.startswith("distractor"):
-                continue
-            if named or any(fnmatchcase(text, glob) for text in (entity.name, entity.category, entity.role)):
+        for entity in scene.entities:
+            texts = entity.name, entity.category, entity.role
+            if entity.name == glob or any(fnmatchcase(text, glob) for text in texts):
                 matched[entity.name] = [link.id for link in scene.links if link.entity == entity.name]
         if not matched:
             listed = ", ".join(entity.name for entity in scene.entities[:40])

@@ -1,15 +1,16 @@
 """The safety gate: clauses, bound to a scene and stepped with its rows."""
 
 import inspect
-import math
+import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from simstrata.episodes.recording import Row
-from simstrata.errors import InputError, unknown
+from simstrata.errors import InputError, Notice, unknown
 from simstrata.gates.clauses import Clause
 from simstrata.gates.formulas import Formula, parse_formula
 from simstrata.gates.monitor import Monitor, conjuncts
@@ -73,12 +74,21 @@ class _Atom:
 
 
 def _number(name: str, key: str, text: str) -> float:
-    try:
-        if math.isfinite(value := float(text)):
+    low, high = {"share": (0, 1), "degrees": (0, 180), "z": (-1e6, 1e6)}.get(key, (0, 1e6))
+    with suppress(ValueError):
+        if low <= (value := float(text)) <= high:
             return value
-    except ValueError:
-        pass
-    raise InputError(f"`{key}` of {name} is a number, not {text!r}.")
+    raise InputError(f"`{key}` of {name} is a number from {low:g} to {high:g}, not {text!r}.")
+
+
+def _check_reach(clause: Clause, monitors: list[Monitor]) -> None:
+    """A forgotten G, or one that binds too little, leaves a part that speaks of the first row alone."""
+    momentary = [monitor.atoms[0].name for monitor in monitors if monitor.atoms and not monitor.is_temporal]
+    if momentary and not any(monitor.is_temporal for monitor in monitors):
+        raise InputError("It would check only the first row. For every row, write G (...).")
+    if momentary:
+        words = f"In safety clause {clause.id[:200]!r}, `{momentary[0]}` is checked only in the first row."
+        warnings.warn(f"{words} For every row, put it inside G (...).", Notice, stacklevel=1)
 
 
 def _expanded(formula: Formula, named: dict[str, Formula]) -> Formula:
@@ -108,6 +118,7 @@ class SafetyGate:
                 if any(count == MAX_PARTS for count, _ in enumerate(formula.parts())):
                     raise InputError(f"With its propositions written out it has over {MAX_PARTS:,} parts.")
                 monitors = [Monitor(part) for part in conjuncts(formula)]
+                _check_reach(clause, monitors)
                 for atom in (
                     atom for monitor in monitors for atom in monitor.atoms if atom not in self._atoms
                 ):

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict
 
 from simstrata.assets.objects import AssetChoice, ObjectModel, load_object
 from simstrata.gates import Clause, Condition
-from simstrata.gates.clauses import Clauses
+from simstrata.gates.clauses import Clauses, gathered
 from simstrata.motion import Segment
 from simstrata.rollout.simulation import Simulation
 from simstrata.scene.base import Record
@@ -46,6 +46,8 @@ class Task(Record, ABC):
     """All of them, for `simstrata tasks`, which otherwise builds a world to find out."""
     layers: ClassVar[str] = "all"
     """Those that are rendered by default."""
+    stream: ClassVar[int] = 0
+    """Tasks that are collected with one seed, and must not share their draws, differ in this."""
     fps: ClassVar[int] = 30
     max_travel: ClassVar[float] = 10.0
     """A link that gets this many metres from its start counts as diverged."""
@@ -90,7 +92,7 @@ class Task(Record, ABC):
     def goal(self, world: CompiledWorld) -> Sequence[Condition]:
         """What must hold at the end."""
 
-    def clauses(self, world: CompiledWorld) -> Sequence[Clause]:
+    def clauses(self, world: CompiledWorld) -> Sequence[Clause | str]:
         """What must hold on the way, in temporal logic."""
         return ()
 
@@ -98,7 +100,7 @@ class Task(Record, ABC):
         """The task's, the user's, and that no two arms touch."""
         pairs = combinations((name for name, robot in world.robots.items() if isinstance(robot, Arm)), 2)
         apart = [Clause(id="arms_apart", ltl=f'G !touching("{a}", "{b}")') for a, b in pairs]
-        return [*apart, *self.clauses(world), *self.safety]
+        return [*apart, *gathered(self.clauses(world)), *self.safety]
 
     @abstractmethod
     def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:

@@ -51,15 +51,15 @@ class Outcome:
     """The traceback of an error."""
 
 
-def _generator(seed: int, attempt: int, purpose: int) -> np.random.Generator:
+def _generator(task: Task, seed: int, attempt: int, purpose: int) -> np.random.Generator:
     return np.random.default_rng(
-        np.random.SeedSequence(seed, spawn_key=(COLLECTION_STREAM, attempt, purpose))
+        np.random.SeedSequence(seed, spawn_key=(COLLECTION_STREAM, attempt, purpose + 256 * task.stream))
     )
 
 
 def build_world(task: Task, seed: int, attempt: int) -> World:
     """An attempt's world, before it is compiled."""
-    world = task.build(_generator(seed, attempt, _WORLD))
+    world = task.build(_generator(task, seed, attempt, _WORLD))
     if task.grasping_mode != "physical":
         assist_grasps(world, sticky=task.grasping_mode == "sticky")
     return world
@@ -89,7 +89,7 @@ def record(
 ) -> Rollout:
     """Run an attempt and judge it, without writing anything."""
     simulation = Simulation(world, task.fps, backend)
-    driver = make_driver(task, simulation, _generator(seed, attempt, _DRIVER), attempt)
+    driver = make_driver(task, simulation, _generator(task, seed, attempt, _DRIVER), attempt)
     return roll_out(task, simulation, _Pulsing(driver))
 
 

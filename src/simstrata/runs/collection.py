@@ -10,7 +10,6 @@ from simstrata.engines import ENGINES
 from simstrata.episodes import layout
 from simstrata.errors import InputError, unknown
 from simstrata.formats.options import format_name
-from simstrata.gates import SafetyGate
 from simstrata.randomising.settings import extra_objects
 from simstrata.rollout import Task
 from simstrata.runs.exporting import export_run
@@ -21,7 +20,14 @@ from simstrata.runs.ledger import Summary
 from simstrata.runs.pictures import Pictures
 from simstrata.runs.pools import open_pool
 from simstrata.runs.progress import Progress, silent
-from simstrata.runs.supplies import first_randomised, first_world, supply, world_digests
+from simstrata.runs.supplies import (
+    check_gates,
+    first_randomised,
+    first_world,
+    supply,
+    task_code,
+    world_digests,
+)
 from simstrata.settings_files import merged
 from simstrata.tasks import find_task, task_names
 from simstrata.tasks.families import FAMILIES
@@ -118,7 +124,8 @@ def make_order(request: Request, progress: Progress = silent) -> Order:
     check of its world to the workers, who load it anyway.
     """
     wanted, others = request.settings, extra_objects(request.settings.randomise)
-    task = supply(request.task, wanted.fetch, progress, others)
+    with task_code(request.task):
+        task = supply(request.task, wanted.fetch, progress, others)
     pictures = Pictures(**{name: getattr(wanted, name) for name in Pictures.model_fields})
     if "layers" not in wanted.model_fields_set:
         pictures = pictures.changed(layers=task.layers)
@@ -148,6 +155,6 @@ def make_order(request: Request, progress: Progress = silent) -> Order:
     watched = world
     if wanted.randomise:
         watched = first_randomised(task, wanted.randomise, pictures, wanted.seed, wanted.backend)
-    SafetyGate(watched.scene, task.all_clauses(watched))  # It refuses what it could not watch.
+    check_gates(task, watched)
     job = Job.model_validate(settings | world_digests(task, world, others) | {"pictures": pictures})
     return Order(request.path, job, task, *limits)

@@ -108,7 +108,14 @@ class RunFolder:
                 folder.clear_staging()
 
     def claim(self, job: Job) -> None:
-        """Record the job, or make sure that it is the one already recorded."""
+        """Record the job, or make sure that it is the one already recorded.
+
+        A run that kept nothing gives way to another job, which is usually the same one put right.
+        """
+        if self._kept_nothing() and read_job(self.path) != job:
+            for name in (layout.FAILURES, layout.SUMMARY):
+                (self.path / name).unlink(missing_ok=True)
+            self.write_job(job)
         if not (self.path / layout.JOB).exists():
             self.write_job(job)
             return
@@ -118,6 +125,17 @@ class RunFolder:
                 f"{self.path} holds a different job ({'; '.join(changes[:6])}). "
                 "Choose another --out or --name."
             )
+
+    def _kept_nothing(self) -> bool:
+        has = {name: (self.path / name).exists() for name in (layout.JOB, layout.SUMMARY, layout.REJECTED)}
+        if (
+            not (has[layout.JOB] and has[layout.SUMMARY])
+            or has[layout.REJECTED]
+            or layout.episodes_in(self.path)
+        ):
+            return False
+        with reading(self.path / layout.SUMMARY):
+            return not read_json(self.path / layout.SUMMARY)["n_success"]
 
     def write_job(self, job: Job) -> None:
         write_json(self.path / layout.JOB, job.model_dump(mode="json"))

@@ -32,6 +32,7 @@ from simstrata.runs.pools import WorkerSettings
 from simstrata.scene import Scene
 from simstrata.scene.base import Record
 from simstrata.settings_files import merged, read_settings
+from simstrata.tasks.python_files import NEIGHBOURS
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -98,7 +99,7 @@ def task_digest(task: Task) -> str:
         source = inspect.getsource(module or type(task))
     except (OSError, TypeError):  # Defined at a prompt or in a notebook.
         source = type(task).__qualname__
-    return hashlib.sha256(source.encode()).hexdigest()
+    return hashlib.sha256(source.encode() + b"".join(getattr(module, NEIGHBOURS, ()))).hexdigest()
 
 
 def assets_digest(scene: Scene) -> str:

@@ -3,11 +3,13 @@
 import ctypes
 import hashlib
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from simstrata.assets.objects import fetch_missing, stand_in_notice
 from simstrata.episodes.recording import Recorder
 from simstrata.errors import InputError, Notice, SimstrataError
+from simstrata.gates import GoalGate, SafetyGate
 from simstrata.grasps.files import GraspFile
 from simstrata.randomising.looks import draw_look
 from simstrata.randomising.settings import Randomise
@@ -38,6 +40,24 @@ def supply(task: Task, fetch: bool, progress: Progress, others: Sequence[str] = 
     if notice := stand_in_notice(names, task.assets):
         warnings.warn(notice, Notice, stacklevel=2)
     return task
+
+
+@contextmanager
+def task_code(task: Task) -> Iterator[None]:
+    """Words a mistake in a task's own methods for its author."""
+    try:
+        yield
+    except (SimstrataError, OSError, Warning):
+        raise
+    except Exception as error:
+        raise InputError(f"{task.name} has a fault: {describe_error(error)}") from error
+
+
+def check_gates(task: Task, world: CompiledWorld) -> None:
+    """Refuse, before any attempt, a goal or a clause that could not be judged."""
+    with task_code(task):
+        GoalGate(world.scene, task.goal(world))
+        SafetyGate(world.scene, task.all_clauses(world))
 
 
 def first_world(task: Task, seed: int) -> CompiledWorld:

@@ -121,7 +121,7 @@ def _requests(wanted: SweepSettings, shared: Mapping[str, Any], later: Mapping[s
         names = (
             sorted(
                 name
-                for name in (numbered_names() if "/" in pattern else task_names())
+                for name in (numbered_names() if "/" in pattern or "task_" in pattern else task_names())
                 if fnmatchcase(name, pattern)
             )
             if is_pattern

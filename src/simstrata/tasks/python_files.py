@@ -15,6 +15,9 @@ from typing import Any
 from simstrata.errors import InputError, unknown
 from simstrata.rollout import Task
 
+NEIGHBOURS = "_simstrata_neighbours"
+"""Under this name, a task file's module has the text of the modules that it imported from its folder."""
+
 
 def check_task(task: Any, source: str) -> type[Task]:
     """Refuse anything but a complete, named task class."""
@@ -71,6 +74,13 @@ def _tasks_in(path: Path, source: bytes) -> list[type[Task]]:
         ]
         where = f", line {lines[-1]}" if lines else ""
         raise InputError(f"{path}{where}: {type(error).__name__}: {error}") from error
+    files = (Path(getattr(other, "__file__", None) or "") for other in list(sys.modules.values()))
+    beside = sorted({file for file in files if file.parent == path.parent and file != path})
+    setattr(
+        module,
+        NEIGHBOURS,
+        [file.read_bytes() for file in beside if file.stem in source.decode(errors="replace")],
+    )
     found = (value for value in vars(module).values() if isinstance(value, type) and issubclass(value, Task))
     tasks = list(dict.fromkeys(task for task in found if task.__module__ == module.__name__))
     for task in tasks:

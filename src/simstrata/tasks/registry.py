@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from simstrata.errors import InputError, unknown
+from simstrata.errors import InputError, SimstrataError, unknown
 from simstrata.rollout import Task
 from simstrata.tasks.dual_pick_place_kitchen import DualPickPlaceKitchen
 from simstrata.tasks.families import FAMILIES, load_task_folder, numbered_task
@@ -91,9 +91,15 @@ def describe_task(task: type[Task]) -> dict[str, Any]:
     }
     cameras = task.offered_cameras
     if cameras is None and not any(field.is_required() for field in fields.values()):
-        cameras = tuple(
-            camera.name for camera in task().build(np.random.default_rng(0)).compile().scene.cameras
-        )
+        try:
+            scene = task().build(np.random.default_rng(0)).compile().scene
+        except SimstrataError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"{task.name} cannot build its world: {type(error).__name__}: {error}"
+            ) from error
+        cameras = tuple(camera.name for camera in scene.cameras)
     return {
         "name": task.name,
         "description": (inspect.getdoc(task) or "").partition("\n")[0],

@@ -1,5 +1,6 @@
-"""What a YAML task says. docs/tasks.md describes each key."""
+"""What a YAML task says. docs/own-tasks.md describes each key."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
@@ -12,12 +13,16 @@ from simstrata.scene.base import FileName, Record
 from simstrata.scene.looks import Share
 
 MAX_THINGS = 32
+SURFACES = {"table": ((-0.18, 0.84), 0.56), "kitchen": ((-0.2, 0.84), 0.85)}
+"""The x and the greatest y at which things may start."""
+BASE_RADIUS = 0.17
 
 
 class ObjectEntry(FileOptions):
     model: str | None = None
     """An object's name, or a file's path from the task's folder. By default the entry's own name."""
     label: str | None = None
+    category: str | None = None
     x: Range = (0.38, 0.58)
     y: Range = (-0.25, 0.25)
     yaw_degrees: Range = (-180.0, 180.0)
@@ -49,9 +54,23 @@ class GoalStep(Record):
     tolerance: PositiveFloat | None = None
 
 
+def _check_area(name: str, x: Range, y: Range, setting: str) -> None:
+    (low, high), half = SURFACES[setting]
+    if x[0] < low or x[1] > high or max(-y[0], y[1]) > half:
+        limits = f"keep x from {low:g} to {high:g} m, and y within ±{half:g} m"
+        raise ValueError(f"{name} could start off the surface: {limits}")
+    if math.hypot(max(x[0], -x[1], 0), max(y[0], -y[1], 0)) < BASE_RADIUS:
+        raise ValueError(f"{name} could start in the arm's base: keep it {BASE_RADIUS:g} m from (0, 0)")
+
+
 def _entries(value: Any) -> Any:
     """`lemon:` with nothing after it takes every default."""
     return {key: entry or {} for key, entry in value.items()} if isinstance(value, dict) else value or {}
+
+
+def _cameras(value: Any) -> Any:
+    """A bare name is a camera that the setting or the arm already has."""
+    return dict.fromkeys(map(str, value)) if isinstance(value, list) else value or {}
 
 
 def _steps(value: Any) -> Any:
@@ -69,11 +88,17 @@ class TaskFile(Record):
     markers: Annotated[
         dict[FileName, MarkerEntry], BeforeValidator(_entries), Field(max_length=MAX_THINGS)
     ] = {}  # noqa: RUF012
-    cameras: Annotated[dict[FileName, CameraEntry], BeforeValidator(_entries)] = {}  # noqa: RUF012
+    cameras: Annotated[dict[FileName, CameraEntry | None], BeforeValidator(_cameras)] = {}  # noqa: RUF012
     goal: Annotated[tuple[GoalStep, ...], BeforeValidator(_steps), Field(min_length=1, max_length=MAX_THINGS)]
+    safety: tuple[str, ...] = ()
+    """Formulas."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        for name, thing in self.objects.items():
+            _check_area(name, thing.x, thing.y, self.setting)
+        for name, marker in self.markers.items():
+            _check_area(name, marker.x, marker.y, self.setting)
         for name in self.objects.keys() & self.markers.keys():
             raise ValueError(f"{name!r} is both an object and a marker")
         for step in self.goal:

@@ -11,17 +11,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import model_validator
+from scipy.spatial import ConvexHull
 
 from simstrata.assets.arms import BUILTIN_ARMS, ArmModel, load_arm
 from simstrata.assets.object_files import MESH_SUFFIXES, MODEL_SUFFIXES, FileOptions
 from simstrata.assets.objects import ObjectModel, load_object
+from simstrata.episodes.recording import Row
 from simstrata.errors import InputError
-from simstrata.gates import Clause, Condition, above, at_rest, held, placed
-from simstrata.geometry.poses import look_at, upright
+from simstrata.gates import Clause, Condition, above, apart, at_rest, held, placed
+from simstrata.geometry.poses import invert, look_at, to_matrix, upright
 from simstrata.motion import Pick, Place, Segment, Wait
 from simstrata.motion.picking import graspable_rest
 from simstrata.rollout import Simulation, Task
-from simstrata.scene import Camera
+from simstrata.scene import Camera, Scene
 from simstrata.settings_files import check_settings, merged, read_settings
 from simstrata.tasks.settings import furnish_kitchen, furnish_room, scatter
 from simstrata.tasks.task_file import GoalStep, TaskFile
@@ -30,6 +32,8 @@ from simstrata.world.kitchen import COUNTER_HEIGHT, add_marker
 from simstrata.world.rooms import TABLE_HEIGHT
 
 LIFT = 0.12
+HOLLOW = 0.025
+"""A place that is this deep holds things in it, not on it."""
 FINGER_ROOM = 0.025
 """Kept free round each object, in metres."""
 
@@ -61,7 +65,7 @@ def _restore(folder: Path, text: str, options: dict[str, Any]) -> Task:
 
 
 class YamlTask(Task):
-    """Each file makes a subclass. Its options are the file's own keys, so `--set` can change any of them."""
+    """Each file makes a subclass. Its options are the file's own keys, which `--set` can change."""
 
     folder: ClassVar[Path]
     file: ClassVar[TaskFile]
@@ -105,7 +109,7 @@ class YamlTask(Task):
         for name, marker in file.markers.items():
             add_marker(world, name, (*points[name], height), marker.color, marker.radius)
         (furnish_kitchen if file.setting == "kitchen" else furnish_room)(world)
-        for name, view in file.cameras.items():
+        for name, view in ((name, view) for name, view in file.cameras.items() if view):
             pose = look_at(np.add(view.position, (0, 0, height)), np.add(view.look_at, (0, 0, height)))
             world.remove_camera(name)
             world.add_camera(Camera.with_fov(name, pose, math.radians(view.fov_degrees)))
@@ -123,17 +127,18 @@ class YamlTask(Task):
         last = {step.pick: step for step in self.definition.goal}
         return [condition for step in last.values() for condition in self._done(world, step)]
 
-    def clauses(self, world: CompiledWorld) -> list[Clause]:
+    def clauses(self, world: CompiledWorld) -> list[Clause | str]:
         """The goal says where each object ends. Any earlier place of it must have been reached too."""
         steps, reached = (
             self.definition.goal,
             "F(over({0.pick}, {0.place}, {1}) & !touching({0.pick}, robot))",
         )
-        return [
+        on_the_way = [
             Clause(id=f"step_{i}", ltl=reached.format(step, self._room(world, step)))
             for i, step in enumerate(steps, 1)
             if any(later.pick == step.pick for later in steps[i:])
         ]
+        return [*on_the_way, *self.definition.safety]
 
     def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
         for step in self.definition.goal:
@@ -151,19 +156,39 @@ class YamlTask(Task):
     def _done(self, world: CompiledWorld, step: GoalStep) -> list[Condition]:
         arm, surface = self._arm().name, "counter" if self.definition.setting == "kitchen" else "table"
         if step.place is None:
-            height = world.scene.link(arm).pose[2] + LIFT
-            return [held(step.pick, world.arm(arm).fingers), above(step.pick, height), at_rest(step.pick)]
+            height = world.scene.link(step.pick).pose[2] + LIFT
+            lifted = [above(step.pick, height), apart(step.pick, surface), at_rest(step.pick)]
+            return [held(step.pick, world.arm(arm).fingers), *lifted]
         support = surface if step.place in self.definition.markers else step.place
-        return placed(step.pick, step.place, support, arm, self._room(world, step))
+        there = placed(step.pick, step.place, support, arm, self._room(world, step))
+        if not _goes_in(world, step):
+            return there
+        thing, rim = world.scene.link(step.pick).id - 1, world.objects[step.place].bounds[1, 2]
+        container, points = (
+            world.scene.link(step.place).id - 1,
+            np.concatenate(world.objects[step.pick].parts),
+        )
+
+        def depth(scene: Scene, row: Row) -> float:
+            pose = invert(to_matrix(row.poses[container])) @ to_matrix(row.poses[thing])
+            return float(rim - pose[2, 3] - (points @ pose[2, :3]).min())
+
+        return [
+            *there,
+            Condition(
+                f"{step.pick} is in {step.place}", "its depth below the rim", "m", depth, low=HOLLOW - 0.005
+            ),
+        ]
 
     def _room(self, world: CompiledWorld, step: GoalStep) -> float:
-        model = world.objects.get(step.place or "")
-        return step.tolerance or (float(model.size[:2].min()) / 3 if model and _is_hollow(model) else 0.01)
+        inside = step.place is not None and _goes_in(world, step)
+        return step.tolerance or (
+            float(world.objects[str(step.place)].size[:2].min()) / 3 if inside else 0.01
+        )
 
     def _where(self, world: CompiledWorld, step: GoalStep) -> str:
         if step.place in world.objects:
-            model = world.objects[step.place]
-            return f"{'in' if _is_hollow(model) else 'on'} the {model.label}"
+            return f"{'in' if _goes_in(world, step) else 'on'} the {world.objects[step.place].label}"
         return "" if step.place is None else f"on the {step.place.replace('_', ' ')}"
 
     def _is_file(self, name: str) -> bool:
@@ -181,16 +206,31 @@ class YamlTask(Task):
         entry = self.definition.objects[name]
         source = entry.model or name
         options = entry.model_dump(include=set(FileOptions.model_fields), exclude_defaults=True)
-        model = load_object(
-            self.folder / Path(source).expanduser() if self._is_file(source) else source,
-            self.assets,
-            **options,
+        if not self._is_file(source):
+            model = load_object(source, self.assets, **options)
+            return (
+                _relabelled(
+                    model, label=entry.label or model.label, category=entry.category or model.category
+                )
+                if entry.label or entry.category
+                else model
+            )
+        model = load_object(self.folder / Path(source).expanduser(), self.assets, **options)
+        return _relabelled(
+            model, label=entry.label or name.replace("_", " "), category=entry.category or name
         )
-        return model if entry.label is None else _relabelled(model, label=entry.label)
 
 
+def _goes_in(world: CompiledWorld, step: GoalStep) -> bool:
+    """Whether the place is an object that is hollow, and wide enough for what is put there."""
+    place = world.objects.get(step.place or "")
+    if place is None:
+        return False
+    return bool(np.median(world.objects[step.pick].size) + 0.008 < place.size[:2].min()) and _is_hollow(place)
+
+
+@lru_cache(maxsize=16)
 def _is_hollow(model: ObjectModel) -> bool:
-    """Whether its middle is well below its rim, as a bowl's is."""
-    points = np.concatenate([mesh.vertices for mesh, _ in model.surfaces])
-    central = points[np.hypot(points[:, 0], points[:, 1]) < 0.15 * model.size[:2].min(), 2]
-    return len(model.parts) > 1 and bool(len(central)) and model.bounds[1, 2] - central.max() > 0.025
+    """Whether nothing solid is in its middle, for some way down from its rim."""
+    probes = np.linspace((0, 0, model.bounds[1, 2], 1), (0, 0, model.bounds[1, 2] - HOLLOW, 1), 26)
+    return not any((probes @ ConvexHull(part).equations.T <= 0).all(1).any() for part in model.parts)

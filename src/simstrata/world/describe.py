@@ -43,7 +43,7 @@ def describe(model: mujoco.MjModel, data: mujoco.MjData, identities: Mapping[str
     """Describe a model in the pose that `data` has been brought forward to.
 
     Each top-level body is an entity, and so is each geom of the world body. Unless `identities` says
-    otherwise under its name, an entity with an actuated joint is a robot, any other that can move is an
+    otherwise under its name, an entity with an actuator is a robot, any other that can move is an
     object, and the rest are background.
     """
     if model.nflex or model.nskin:
@@ -112,9 +112,26 @@ def _top_level_parts(model: mujoco.MjModel) -> Iterator[tuple[str, list[int], in
 
 
 def _actuated_roots(model: mujoco.MjModel) -> set[int]:
-    transmissions = [int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)]
-    joints = model.actuator_trnid[np.isin(model.actuator_trntype, transmissions), 0]
-    return set(model.body_rootid[model.jnt_bodyid[joints]].tolist())
+    bodies: list[int] = []
+    for kind, target in zip(
+        map(mujoco.mjtTrn, model.actuator_trntype), model.actuator_trnid[:, 0], strict=True
+    ):
+        if kind in (mujoco.mjtTrn.mjTRN_JOINT, mujoco.mjtTrn.mjTRN_JOINTINPARENT):
+            bodies.append(model.jnt_bodyid[target])
+        elif kind in (mujoco.mjtTrn.mjTRN_SITE, mujoco.mjtTrn.mjTRN_SLIDERCRANK):
+            bodies.append(model.site_bodyid[target])
+        elif kind == mujoco.mjtTrn.mjTRN_BODY:
+            bodies.append(target)
+        elif kind == mujoco.mjtTrn.mjTRN_TENDON:
+            owners = {
+                int(mujoco.mjtWrap.mjWRAP_JOINT): model.jnt_bodyid,
+                int(mujoco.mjtWrap.mjWRAP_SITE): model.site_bodyid,
+            }
+            wraps = range(model.tendon_adr[target], model.tendon_adr[target] + model.tendon_num[target])
+            bodies += [
+                owners[model.wrap_type[w]][model.wrap_objid[w]] for w in wraps if model.wrap_type[w] in owners
+            ]
+    return set(model.body_rootid[bodies].tolist()) - {0}
 
 
 def _joint(model: mujoco.MjModel, joint: int, link: str) -> Joint:

@@ -6,12 +6,13 @@ from typing import Any, Self
 
 import mujoco
 import numpy as np
+from pydantic import ValidationError
 
 from simstrata.assets.arms import ArmModel
 from simstrata.assets.model import ObjectModel
 from simstrata.assets.physics import add_object_physics
 from simstrata.assets.spec_shapes import add_shape, set_texture
-from simstrata.errors import InputError, unknown
+from simstrata.errors import InputError, explain, unknown
 from simstrata.geometry.poses import IDENTITY, Pose
 from simstrata.scene import Camera, Role, Shape, Texture
 from simstrata.world.compiled import CompiledWorld
@@ -157,7 +158,10 @@ class World:
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)
         mujoco.mj_camlight(model, data)
-        found = describe(model, data, identities)
+        try:
+            found = describe(model, data, identities)
+        except ValidationError as error:
+            raise InputError(f"The model cannot be described as a scene: {explain(error)}") from error
 
         robots: dict[str, PlacedRobot] = {
             n: Arm(n, arm, model, found.scene) for n, (arm, _) in self._arms.items()

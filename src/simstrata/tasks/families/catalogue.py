@@ -101,7 +101,12 @@ def load_task_folder(folder: Path) -> type[Family]:
 @cache
 def _with_layout(family: str, name: str, number: int, layout: str) -> type[Family]:
     base = find_family(family)
-    fields = {"name": name, "number": number, "own_layout": Layout.model_validate_json(layout)}
+    fields = {
+        "name": name,
+        "number": number,
+        "stream": number + 1,
+        "own_layout": Layout.model_validate_json(layout),
+    }
     task = type(base.__name__, (base,), fields | {"__module__": base.__module__, "__doc__": base.__doc__})
     copyreg.pickle(task, lambda own: (_restore, (family, name, number, layout, own.model_dump())))
     return task

@@ -11,7 +11,8 @@ from pydantic import model_validator
 
 from simstrata.assets.arms import load_arm
 from simstrata.assets.resting import SETTLED
-from simstrata.gates import Condition, at_rest, held, reaches
+from simstrata.gates import Clause, Condition, at_rest, held, reaches
+from simstrata.gates.clauses import gathered
 from simstrata.geometry.poses import Pose, Vector, look_at, upright
 from simstrata.motion import Segment
 from simstrata.rollout import Simulation, Task
@@ -91,6 +92,15 @@ class Family(Task):
             missing := [n for n in self.needs if n not in layout.things and n not in layout.points]
         ):
             raise ValueError(f"a layout of {self.family} needs {', '.join(missing)}")
+        if self.assets == "scanned":
+            raise ValueError("the families use built-in objects, not scans")
+        if (
+            layout
+            and layout.prompt
+            and self.perturb == "language"
+            and reworded(layout.prompt) == layout.prompt
+        ):
+            raise ValueError(f"the language perturbation has no other words for {layout.prompt!r}")
         return self
 
     @classmethod
@@ -149,6 +159,9 @@ class Family(Task):
     def prompt(self, world: CompiledWorld) -> str:
         text = layout_of(world).prompt or self.wording(world)
         return reworded(text) if self.perturb == "language" else text
+
+    def all_clauses(self, world: CompiledWorld) -> list[Clause]:
+        return [*super().all_clauses(world), *gathered(layout_of(world).safety)]
 
     def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
         return self.steps(simulation, layout_of(simulation.world), rng)

@@ -42,7 +42,7 @@ class Thing(Record):
     """It stands at (x, y), in metres from the arm's base."""
 
     kind: str
-    """An object's name, or a kind of thing that is made to `size`."""
+    """A built-in or added object's name, or a kind of thing that is made to `size`."""
     x: float = 0.0
     y: float = 0.0
     yaw_degrees: float = 0.0
@@ -53,7 +53,7 @@ class Thing(Record):
     @property
     def model(self) -> ObjectModel:
         if self.size is None:
-            return _tinted(load_object(self.kind), self.color)
+            return _tinted(load_object(self.kind, "builtin"), self.color)
         if self.kind not in WARES:
             raise InputError(f"{self.kind!r} takes no size. These do: {', '.join(WARES)}.")
         return ware(self.kind, self.size, self.color or COLORS[0])
@@ -112,6 +112,8 @@ class Layout(Record):
     """Such as the `goal`, with z above the table."""
     prompt: str | None = None
     """Instead of the family's wording."""
+    safety: tuple[str, ...] = ()
+    """Formulas, besides the family's clauses."""
 
     def named(self, prefix: str) -> list[str]:
         return [name for name in self.things if name.startswith(f"{prefix}_")]

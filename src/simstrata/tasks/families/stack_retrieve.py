@@ -10,7 +10,7 @@ from simstrata.assets.resting import SETTLED
 from simstrata.gates import Clause, Condition, clauses, level, over, rests_on
 from simstrata.motion import Pick, Place, Segment, Wait
 from simstrata.rollout import Simulation
-from simstrata.tasks.families.family import ARM, Family, in_world, layout_of, standing
+from simstrata.tasks.families.family import ARM, Family, add_things, in_world, layout_of, standing
 from simstrata.tasks.families.handling import carry_to, own_grasps
 from simstrata.tasks.families.layout import (
     Layout,
@@ -57,8 +57,9 @@ class StackRetrieve(Family):
         return displaced(rng, layout, [*layout.things, "goal"], (0.3, 0.5))
 
     def furnish(self, world: World, layout: Layout) -> None:
-        height = 0.0
-        for name in ("target", *layout.named("stack")):  # From the bottom up.
+        height, stacked = 0.0, ("target", *layout.named("stack"))
+        add_things(world, layout, (name for name in layout.things if name not in stacked))
+        for name in stacked:  # From the bottom up.
             world.add_object(name, layout.things[name].model, standing(layout.things[name], height))
             height += layout.things[name].extent[2] - SETTLED
 
