@@ -64,7 +64,9 @@ def draw_looks() -> None:
             "stride": 80,
             "workers": 0,
         }
-        runs = [simstrata.rerender(run, scratch, name=f"look_{k}", seed=k, **settings)[0] for k in range(8)]
+        runs = [
+            simstrata.rerender(run, scratch, name=f"look_{k}", seed=k, **settings)[0] for k in range(4, 12)
+        ]
         looks = [simstrata.open_dataset(look.path)[0].rgb("front", 80) for look in runs]
     Image.fromarray(np.vstack([np.hstack(looks[:4]), np.hstack(looks[4:])])).save(
         FOLDER / "looks.jpg", quality=86

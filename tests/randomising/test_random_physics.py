@@ -1,6 +1,7 @@
 import copy
 import math
 
+import h5py
 import mujoco
 import numpy as np
 import pytest
@@ -194,6 +195,18 @@ def test_an_attempt_does_not_depend_on_those_before_it(run, tmp_path):
     assert simstrata.open_dataset(resumed)[1].meta == simstrata.open_dataset(run)[1].meta
     with pytest.raises(InputError, match=r"different job \(randomise.mass.scale"):
         collect_desks(tmp_path, 3, randomise=EVERYTHING | {"mass": {"scale": 2}})
+
+
+@pytest.mark.slow
+def test_a_yaml_task_with_distractors_exports_only_its_own_objects_as_state(cli, tmp_path):
+    (tmp_path / "lift.yaml").write_text("objects: {lemon: {x: 0.5, y: 0}}\ngoal: {pick: lemon}\n")
+    pictures = ("--resolution", "64x48", "--layers", "rgb", "--workers", 0)
+    assert cli("collect", "--task", "lift.yaml", "--episodes", 2, "--randomise", "all", *pictures).code == 0
+    assert cli("export", "data", "--format", "robomimic", "--out", "set.hdf5", "--workers", 0).code == 0
+    with h5py.File(tmp_path / "set.hdf5") as file:
+        assert [demo["obs/object"].shape[1] for demo in file["data"].values()] == [7, 7]
+    assert cli("export", "data", "--format", "lerobot", "--out", "set", "--workers", 0).code == 0
+    assert cli("report", "data").code == 0
 
 
 @pytest.mark.slow

@@ -107,8 +107,10 @@ def _series(
     yield "dones", dones
     yield "rewards", dones * float(episode.meta["success"])
     yield "obs/state", controls.state
-    objects = {
-        name: episode.pose(name)[rows] for name, entity in episode.entities.items() if entity.role == "object"
+    objects = {  # Distractors would give each demonstration another width.
+        name: episode.pose(name)[rows]
+        for name, entity in episode.entities.items()
+        if entity.role == "object" and not entity.distractor
     }
     if objects:  # robosuite's quaternions are xyzw.
         yield (
