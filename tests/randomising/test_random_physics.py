@@ -213,7 +213,10 @@ def test_a_yaml_task_with_distractors_exports_only_its_own_objects_as_state(cli,
 @pytest.mark.parametrize("name", task_names())
 def test_every_task_gives_a_valid_episode_with_everything_on(name, tmp_path):
     settings = {"resolution": "64x48", "stride": 60, "workers": 0, "assets": "builtin"}
-    summary = simstrata.collect(name, 1, tmp_path, randomise="all", **settings)
+    options = (
+        {"pool": ["013_apple"]} if name == "pick_ycb_random" else {}
+    )  # A whole pool is minutes of search.
+    summary = simstrata.collect(name, 1, tmp_path, randomise="all", options=options, **settings)
     assert summary.ok
     assert simstrata.validate(summary.path).ok
     episode = simstrata.open_dataset(summary.path)[0]
