@@ -3,7 +3,7 @@
 import copyreg
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -37,7 +37,7 @@ HOLLOW = 0.025
 FINGER_ROOM = 0.025
 """Kept free round each object, in metres."""
 
-_relabelled = lru_cache(maxsize=64)(replace)
+_relabelled: Callable[..., ObjectModel] = lru_cache(maxsize=16)(replace)
 
 
 def load_yaml_task(path: Path) -> type["YamlTask"]:
