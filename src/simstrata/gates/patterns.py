@@ -58,6 +58,8 @@ def match(scene: Scene, pattern: str) -> Things:
             and (glob.startswith("distractor") or not scene.entity(link.entity).distractor)
         }
         for entity in scene.entities:
+            if entity.distractor and not glob.startswith("distractor"):
+                continue
             texts = entity.name, entity.category, entity.role
             if entity.name == glob or any(fnmatchcase(text, glob) for text in texts):
                 matched[entity.name] = [link.id for link in scene.links if link.entity == entity.name]
