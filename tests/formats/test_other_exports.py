@@ -306,3 +306,20 @@ def test_bop_of_household_objects(two_arm_run, tmp_path):
     assert len(infos) == 2 and len(seen) > 15
     red, green, _, _ = trimesh.load(tmp_path / "d/models/obj_000001.ply").visual.vertex_colors.mean(0)
     assert red > 2 * green  # A tomato.
+
+
+def test_what_is_no_demonstration_or_cannot_be_batched_is_named(tmp_path):
+    settings = {"render": False, "workers": 0, "max_attempts": 1}
+    for task in ("pick_cube", "stack_cube"):
+        simstrata.collect(task, 1, tmp_path / "runs", **settings)
+    mixed = simstrata.export(tmp_path / "runs", "robomimic", tmp_path / "mixed.hdf5", workers=0)
+    assert any("obs/object is left out" in notice for notice in mixed.notices)
+    with h5py.File(tmp_path / "mixed.hdf5") as file:
+        assert (
+            "object" not in file["data/demo_1/obs"]
+            and "red_cube" in file["data/demo_1/datagen_info/object_poses"]
+        )
+
+    run = simstrata.collect("pick_cube", 1, tmp_path, options={"mass": 30}, keep_failures=True, **settings)
+    failed = simstrata.export(run.path / "rejected", "lerobot", tmp_path / "failed", workers=0)
+    assert any("did not succeed" in notice for notice in failed.notices)

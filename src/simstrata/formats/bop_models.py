@@ -61,9 +61,12 @@ class Model:
 
 
 def rigid_model(scene: Scene, entity: str) -> Model | None:
-    """None for an entity that has joints, or nothing to see."""
+    """None for an entity that has joints, is only a swarm of links as dust is, or has nothing to see."""
     root = scene.link(entity)
     if any(scene.link(joint.link).entity == entity and joint.link != root.name for joint in scene.joints):
+        return None
+    drawn = {shape.link for shape in scene.shapes if scene.link(shape.link).entity == entity}
+    if root.moving and root.name not in drawn and len(drawn) > 1:
         return None
     placed = []
     for shape in (shape for shape in scene.shapes if scene.link(shape.link).entity == entity):

@@ -38,6 +38,8 @@ def export_episodes(
     is_file = options.format == "robomimic" and Path(out).suffix.lower() in HDF5_SUFFIXES
     with destination(out, used, advice, options.append, options.overwrite, is_file) as place:
         session = Session(options, sources, place, runner, progress)
+        if failed := sum(not source.success for source in sources):
+            session.notice(f"{failed} of the episodes did not succeed, so they are not demonstrations.")
         if options.append:
             session.leave_out(())
         elif copies := len(sources) - len({source.id for source in sources}):

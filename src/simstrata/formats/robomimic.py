@@ -33,6 +33,9 @@ def write(session: Session) -> None:
         for layer in layers
     )
     first, offset, scale = _survey(session, sampling)
+    counts = {sum(e.role == "object" and not e.distractor for e in s.meta.entities) for s in session.sources}
+    if not (same_objects := len(counts) == 1):
+        session.notice("obs/object is left out, since the episodes have different numbers of objects.")
     if session.destination.path.suffix.lower() not in HDF5_SUFFIXES:
         target.mkdir()
         session.write_manifest()
@@ -50,7 +53,8 @@ def write(session: Session) -> None:
             )
             demo.attrs["success"] = meta.success
             for name, values in _series(episode, rows, controls, offset, scale):
-                demo[name] = values
+                if name != "obs/object" or same_objects:
+                    demo[name] = values
             if images:
                 with h5py.File(part / "images.h5") as pictures:
                     for key in images:

@@ -34,6 +34,7 @@ class Source:
     path: Path
     id: str
     """The same for every copy of an episode, and for the same views at another size or with more layers."""
+    success: bool = True
 
     @property
     def meta(self) -> Meta:
@@ -41,7 +42,7 @@ class Source:
 
     def record(self) -> dict[str, Any]:
         """What a dataset keeps of where an episode came from."""
-        keys = {"task", "driver", "seed", "attempt", "imported"}
+        keys = {"task", "driver", "seed", "attempt", "imported"} | (set() if self.success else {"success"})
         return {"id": self.id} | self.meta.model_dump(include=keys, exclude_none=True)
 
 
@@ -52,7 +53,8 @@ def identify(path: Path, cameras: Collection[str] | None) -> Source:
         origin = {"imported": meta.imported.sha256}
     files = [file.sha256 for name, file in meta.files.items() if name in (layout.SCENE, layout.CONTACTS)]
     shots = [shot for name, shot in sorted(meta.cameras.items()) if cameras is None or name in cameras]
-    return Source(path, _digest(origin, files, meta.renderer, [(s.name, s.link, s.pose) for s in shots]))
+    views = [(s.name, s.link, s.pose, round(s.fx / s.height, 6), round(s.fy / s.height, 6)) for s in shots]
+    return Source(path, _digest(origin, files, meta.renderer, views), meta.success)
 
 
 def _digest(*values: Any) -> str:
