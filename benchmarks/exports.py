@@ -40,11 +40,11 @@ import pickle, sys, time
 import simstrata
 from simstrata.formats.lerobot import exporting
 
-export, started = simstrata.export, time.perf_counter()
+export, started, before = simstrata.export, time.perf_counter(), time.process_time()
 frames = export(*sys.argv[1:], workers=0, overwrite=True).n_frames
-seconds = time.perf_counter() - started
+times = time.process_time() - before, time.process_time(), time.perf_counter() - started
 peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
-pickle.dump((frames, seconds, int(peak.split()[1]) / 1024), sys.stdout.buffer)
+pickle.dump((frames, times, int(peak.split()[1]) / 1024), sys.stdout.buffer)
 """
 
 Part = Literal["export", "writer", "seek"]
@@ -68,22 +68,14 @@ def megabytes(folder: Path) -> float:
 
 
 def measure_export(run: Path, folder: Path, episodes: int) -> None:
-    print(
-        "| Format | Episodes | Frames | Frames a second | With Python's start | Peak memory |\n"
-        "|---|---|---|---|---|---|"
-    )
+    print("| Format | Episodes | Frames a CPU second | With Python's start | By the clock | Peak memory |")
+    print("|---|---|---|---|---|---|")
     for format in RELEASES.values():
         for count in (episodes, 10 * episodes):
             command = [sys.executable, "-c", _EXPORT, repeated(run, count), format, folder / "timed"]
-            started = time.perf_counter()
-            frames, seconds, peak = pickle.loads(
-                subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
-            )
-            whole = time.perf_counter() - started
-            print(
-                f"| {format} | {count} | {frames:,} | "
-                f"{frames / seconds:,.0f} | {frames / whole:,.0f} | {peak:.0f} MB |"
-            )
+            frames, times, peak = pickle.loads(subprocess.check_output(command))
+            rates = " | ".join(f"{frames / seconds:,.0f}" for seconds in times)
+            print(f"| {format} | {count} | {rates} | {peak:.0f} MB |")
             shutil.rmtree(folder / "timed")
 
 
@@ -101,7 +93,7 @@ def measure_writer(run: Path, folder: Path, loaders: Path) -> None:
         for key in clips
     }
     request = {"fps": 30, "features": features, "episodes": [(episode.meta["prompt"], rows | clips)]}
-    print(f"| Writer of the same {len(episode)} frames | Frames a second | Videos |\n|---|---|---|")
+    print(f"| Writer of the same {len(episode)} frames | Frames a CPU second | Videos |\n|---|---|---|")
     streaming = {"streaming_encoding": True, "encoder_drop_on_full": False}
     for release, name, options in (
         ("v2.1", "0.3.3", {}),
@@ -112,10 +104,10 @@ def measure_writer(run: Path, folder: Path, loaders: Path) -> None:
         (seconds,) = ask(loaders, release, "write", [request | options | {"root": str(root)}])
         print(f"| lerobot {name} | {len(episode) / seconds:,.0f} | {megabytes(root):.2f} MB |")
     (folder / "encoded").mkdir(exist_ok=True)
-    started = time.perf_counter()
+    started = time.process_time()
     for key, clip in clips.items():
         encode(clip, folder / f"encoded/{key}.mp4", (SIDE, SIDE), Fraction(30))
-    rate = len(episode) / (time.perf_counter() - started)
+    rate = len(episode) / (time.process_time() - started)
     print(f"| simstrata, encoding again | {rate:,.0f} | {megabytes(folder / 'encoded'):.2f} MB |")
 
 

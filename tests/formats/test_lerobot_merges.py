@@ -127,8 +127,8 @@ def test_columns_in_another_order_are_not_joined_silently(sets, tmp_path):
     assert simstrata.merge([sets[0], other], tmp_path / "d", ignore_names=True).n_episodes == 5
 
 
-def recode(path, numbers, x264):
-    with av.open(str(path), "w") as video:
+def recode(path, numbers, x264, **options):
+    with av.open(str(path), "w", options=options) as video:
         stream = video.add_stream("libx264", 15, {"x264-params": x264}, width=64, height=48)
         for number in numbers:
             video.mux(stream.encode(av.VideoFrame.from_ndarray(barcode(number))))
@@ -154,6 +154,15 @@ def test_videos_with_b_frames_are_copied_and_those_that_cannot_be_cut_are_encode
     assert any("did not start at a keyframe" in notice for notice in result.notices)
     assert_every_frame_is_its_own(Plain(tmp_path / "d"), [0, 1, 2, 0, 1, 2, 3, 4])
     assert simstrata.validate(tmp_path / "d").ok
+
+
+@pytest.mark.parametrize("flags", ["faststart", "negative_cts_offsets", "frag_keyframe+empty_moov"])
+def test_other_layouts_of_mp4(sets, tmp_path, flags):
+    mug = shutil.copytree(sets[0], tmp_path / "mug")
+    x264 = "keyint=5:bframes=" + ("0" if "frag" in flags else "2:b-adapt=0:scenecut=0")
+    recode(Plain(mug).video(WRIST, 1)[0], [code(1, t, 1) for t in range(10)], x264, movflags=flags)
+    assert bool(simstrata.merge([mug], tmp_path / "d", format="lerobot").notices) == ("frag" in flags)
+    assert_every_frame_is_its_own(Plain(tmp_path / "d"), range(3))
 
 
 ROWS, EPISODES = "data/chunk-000/file-000.parquet", "meta/episodes/chunk-000/file-000.parquet"

@@ -54,7 +54,7 @@ class StoredFile(Record):
 
 
 def _inside_episode(name: str) -> str:
-    if Path(name).is_absolute() or ".." in Path(name).parts:
+    if name.startswith("/") or ".." in name.split("/"):
         raise ValueError(f"{name!r} is not a path inside the episode")
     return name
 

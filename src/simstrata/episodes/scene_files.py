@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from pydantic_core import from_json
 
-from simstrata.episodes.files import atomically, read_json, reading, write_json
+from simstrata.episodes.files import atomically, reading, write_json
 from simstrata.errors import DamagedDataError
 from simstrata.geometry.mesh import Mesh
 from simstrata.recent import recent
@@ -52,8 +53,8 @@ def read_scene(path: Path, assets: Path | None) -> Scene:
             )
         return read_asset(file)
 
-    stored = read_json(path)
     with reading(path):
+        stored = from_json(path.read_bytes())  # Three times as fast as `json` on all these numbers.
         if assets is None:
             stored |= {"shapes": (), "environment": {}}
         return Scene.model_validate(stored, context=load)

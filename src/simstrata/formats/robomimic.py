@@ -44,12 +44,12 @@ def write(session: Session) -> None:
     with target.open("w+b") as stream, h5py.File(stream, "w") as file:
         data, tasks = file.create_group("data"), dict[str, None]()
         make = partial(_write_images, sampling, images) if images else None
-        for number, (source, episode, part) in enumerate(session.parts(make, repr(sampling))):
+        for number, (source, episode, part) in enumerate(session.parts(make, *sampling.key)):
             demo, meta = data.create_group(f"demo_{number}"), episode.stored.meta
             rows = sampling.rows(meta)
             controls = read_controls(episode, rows, options.controller)
             demo.attrs.update(
-                num_samples=len(rows), ep_meta=json.dumps({"lang": meta.prompt} | source.record())
+                num_samples=len(rows), ep_meta=json.dumps({"lang": meta.prompt} | source.record(meta))
             )
             demo.attrs["success"] = meta.success
             for name, values in _series(episode, rows, controls, offset, scale):

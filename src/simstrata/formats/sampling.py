@@ -21,6 +21,13 @@ class Sampling:
     fps: int
     sizes: dict[str, tuple[int, int]]
     """By camera: width and height."""
+    changed: frozenset[str] = frozenset()
+    """The cameras whose videos, in some episode, have another size or rate."""
+
+    @property
+    def key(self) -> tuple[int, dict[str, tuple[int, int]]]:
+        """What one episode's frames depend on."""
+        return self.fps, self.sizes
 
     def rows(self, meta: Meta) -> Array:
         """For each frame, the nearest row at which every camera took a picture. Nothing is interpolated."""
@@ -58,6 +65,7 @@ def choose_sampling(
 ) -> Sampling:
     """Check that the episodes fit in one dataset. What is not given must be the same in all."""
     first: Sampling | None = None
+    changed: set[str] = set()
     for source in session.sources:
         meta = source.meta
         names = rendered_cameras(source.path, meta, cameras, layers)
@@ -73,6 +81,7 @@ def choose_sampling(
             fps or int(rate), {n: size or (meta.cameras[n].width, meta.cameras[n].height) for n in names}
         )
         first = first or own
+        changed.update(name for name in names if not own.keeps_video(meta, name))
         if difference := _difference(first, own):
             raise InputError(f"{session.sources[0].path} and {source.path} differ in {difference}")
         if rate % own.fps:
@@ -87,7 +96,7 @@ def choose_sampling(
     assert first is not None
     if not first.sizes:
         session.notice("The episodes have no pictures, so the dataset holds state only.")
-    return first
+    return Sampling(first.fps, first.sizes, frozenset(changed))
 
 
 def _difference(a: Sampling, b: Sampling) -> str | None:

@@ -40,10 +40,10 @@ class Source:
     def meta(self) -> Meta:
         return read_meta(self.path)
 
-    def record(self) -> dict[str, Any]:
+    def record(self, meta: Meta) -> dict[str, Any]:
         """What a dataset keeps of where an episode came from."""
         keys = {"task", "driver", "seed", "attempt", "imported"} | (set() if self.success else {"success"})
-        return {"id": self.id} | self.meta.model_dump(include=keys, exclude_none=True)
+        return {"id": self.id} | meta.model_dump(include=keys, exclude_none=True)
 
 
 def identify(path: Path, cameras: Collection[str] | None) -> Source:
@@ -116,7 +116,7 @@ class Session:
 
     def write_manifest(self, earlier: Sequence[dict[str, Any]] = ()) -> None:
         options = self.manifest_options()
-        episodes = [*earlier, *(source.record() for source in self.sources)]
+        episodes = [*earlier, *(source.record(source.meta) for source in self.sources)]
         manifest = {"simstrata": simstrata.__version__, "options": options, "episodes": episodes}
         write_json(self.destination.staged / MANIFEST, manifest)
 

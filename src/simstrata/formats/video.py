@@ -10,6 +10,7 @@ from typing import Any
 import av
 import numpy as np
 from av.video.reformatter import Colorspace, VideoReformatter
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from simstrata.episodes.files import reading
@@ -39,15 +40,16 @@ class Clip:
             container.seek(int((self.start + TOLERANCE) / stream.time_base), stream=stream)
         return container, stream
 
-    def index(self, seconds: float) -> int:
-        """The number in the clip of the frame at that time in the file."""
-        rate = float(self.rate)
-        index = round((seconds - self.start) * rate)
-        if 0 <= index < self.count and abs(seconds - self.start - index / rate) >= TOLERANCE:
-            raise ValueError(
-                f"it has a frame at {seconds:.4f} s, and none at {self.start + index / rate:.4f} s"
-            )
-        return index
+    def indices(self, seconds: ArrayLike) -> Array:
+        """The numbers in the clip of the frames at these times in the file."""
+        rate, times = float(self.rate), np.asarray(seconds, dtype=np.float64)
+        places = (times - self.start) * rate
+        indices: Array = np.rint(places).astype(np.int64)
+        astray = (indices >= 0) & (indices < self.count) & (np.abs(places - indices) >= TOLERANCE * rate)
+        if astray.any():
+            found, due = times[astray][0], self.start + indices[astray][0] / rate
+            raise ValueError(f"it has a frame at {found:.4f} s, and none at {due:.4f} s")
+        return indices
 
 
 def decode(clip: Clip, wanted: Iterable[int] | None = None) -> Iterator[Any]:
@@ -55,7 +57,7 @@ def decode(clip: Clip, wanted: Iterable[int] | None = None) -> Iterator[Any]:
     with reading(clip.path):
         container, stream = clip.open()
         with container:
-            frames = ((clip.index(frame.time), frame) for frame in container.decode(stream))
+            frames = ((clip.indices([frame.time])[0], frame) for frame in container.decode(stream))
             for number in range(clip.count) if wanted is None else wanted:
                 index, frame = next((pair for pair in frames if pair[0] >= number), (None, None))
                 if index != number:

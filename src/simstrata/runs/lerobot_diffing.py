@@ -80,8 +80,8 @@ def _stored(entry: Entry, key: str) -> Any:
     """Something that is equal only if the content is, and quicker to get than pictures."""
     if key not in entry.clips:
         return entry.columns[key].to_pylist()
-    with Packets(entry.clips[key]) as clip:
-        return (clip.kind, [bytes(packet) for packet in clip.packets]) if clip.stand_alone else object()
+    clip = Packets(entry.clips[key])
+    return (clip.kind, b"".join(clip.read())) if clip.stand_alone else object()
 
 
 def _pictures(entry: Entry, key: str) -> Iterator[Array]:

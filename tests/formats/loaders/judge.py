@@ -3,6 +3,7 @@
 The request and the answer are pickles of plain values and arrays.
 """
 
+import os
 import pickle
 import sys
 import time
@@ -44,13 +45,13 @@ def _load(root, decoder):
 
 
 def write(requests):
-    """Datasets by lerobot's own writer. Gives the seconds that each took."""
+    """Datasets by lerobot's own writer. Gives the CPU seconds that each took, with its children's."""
     return [_write(**request) for request in requests]
 
 
 def _write(root, fps, features, episodes, resume=False, **options):
     """An episode is a prompt, and by key the array of its rows."""
-    started = time.perf_counter()
+    started = sum(os.times()[:4])
     if resume:
         dataset = (LeRobotDataset.resume if IS_V3 else LeRobotDataset)("x/y", root=root)
     else:
@@ -64,7 +65,7 @@ def _write(root, fps, features, episodes, resume=False, **options):
         dataset.save_episode()
     if IS_V3:
         dataset.finalize()
-    return time.perf_counter() - started
+    return sum(os.times()[:4]) - started
 
 
 def robomimic(path):

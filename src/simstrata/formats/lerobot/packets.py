@@ -1,14 +1,20 @@
 """Cutting and joining videos without decoding them."""
 
+import struct
+from collections.abc import Iterator
 from fractions import Fraction
-from itertools import islice
 from pathlib import Path
-from typing import Any, Self
 
-import av
+import numpy as np
 
 from simstrata.episodes.files import reading
+from simstrata.formats.lerobot import mp4
 from simstrata.formats.video import Clip
+from simstrata.geometry.poses import Array
+
+READ_BYTES = 1 << 22
+_CODECS = {b"avc1": "h264", b"avc3": "h264", b"av01": "av1", b"hev1": "hevc", b"hvc1": "hevc", b"vp09": "vp9"}
+_HEAD = mp4.box(b"ftyp", b"isom", struct.pack(">I", 512), b"isomiso2mp41")
 
 
 class Packets:
@@ -16,31 +22,32 @@ class Packets:
 
     def __init__(self, clip: Clip) -> None:
         with reading(clip.path):
-            self._container, self.stream = clip.open()
-            tick, codec = float(self.stream.time_base), self.stream.codec_context
-            coded = (packet for packet in self._container.demux(self.stream) if packet.size)
-            self.packets = list(islice(coded, clip.count))
-            self.indices = [clip.index(packet.pts * tick) for packet in self.packets]
-            """The frame that each one shows."""
-            self.stand_alone = (
-                sorted(self.indices) == list(range(clip.count))
-                and self.packets[0].is_keyframe
-                and not self.indices[0]
-            )
-            """Whether they are the clip's frames, all of them, and need no others to be decoded."""
-            self.delay = max((place - index for place, index in enumerate(self.indices)), default=0)
-            """How many frames early decoding must start. It is 0 without B-frames."""
-            self.codec: str = codec.codec.canonical_name
-            self.size: tuple[int, int] = codec.width, codec.height
-            self.pixel_format: str = codec.pix_fmt
-            self.kind = (self.codec, self.size, self.pixel_format, codec.extradata, self.delay)
-            """Clips can share a file if this is equal."""
+            index = mp4.read_index(clip.path)
+            shown = clip.indices(index.seconds)
+        first = int((shown == 0).argmax()) if len(shown) else 0
+        own = slice(first, first + clip.count)
+        self.clip, self._offsets, self.sizes = clip, index.offsets[own], index.sizes[own]
+        self.is_key, self.lateness = index.is_key[own], shown[own] - np.arange(len(self.sizes))
+        is_all = np.array_equal(np.sort(shown[own]), np.arange(clip.count))
+        self.stand_alone = is_all and bool(self.is_key[0])
+        """Whether they are the clip's frames, all of them, and need no others to be decoded."""
+        self.fill_file = len(shown) == clip.count and index.is_alone and not clip.start
+        self.delay = -int(self.lateness.min(initial=0))
+        """How many frames early decoding must start. It is 0 without B-frames."""
+        self.bytes, self.size = int(self.sizes.sum()), mp4.picture_size(index.description)
+        self.codec = _CODECS.get(tag := index.description[4:8], tag.decode("latin-1"))
+        self.kind = index.description, self.delay
+        """Clips can share a file if this is equal."""
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._container.close()
+    def read(self) -> Iterator[bytes]:
+        ends = self._offsets + self.sizes
+        gaps = np.flatnonzero(self._offsets[1:] != ends[:-1])
+        with reading(self.clip.path), self.clip.path.open("rb") as file:
+            for start, end in zip(
+                self._offsets[np.append(0, gaps + 1)], ends[np.append(gaps, -1)], strict=True
+            ):
+                file.seek(start)
+                yield from (file.read(min(READ_BYTES, end - at)) for at in range(start, end, READ_BYTES))
 
 
 class JoinedVideo:
@@ -48,18 +55,27 @@ class JoinedVideo:
 
     def __init__(self, path: Path, first: Packets, rate: Fraction) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._container: Any = av.open(str(path.absolute()), "w", format="mp4")
-        self._stream = self._container.add_stream_from_template(first.stream, opaque=True)
-        self._stream.time_base = self._tick = 1 / rate
+        self._file, self._rate = path.open("wb"), rate
+        self._start = self._file.write(_HEAD + bytes(16))
+        self._chunks: list[tuple[int, int]] = []
+        self._frames: list[Array] = []
         self.kind, self.frames, self.bytes = first.kind, 0, 0
 
     def add(self, clip: Packets) -> None:
-        for place, (packet, index) in enumerate(zip(clip.packets, clip.indices, strict=True)):
-            self.bytes += packet.size
-            packet.stream, packet.time_base = self._stream, self._tick
-            packet.pts, packet.dts, packet.duration = self.frames + index, self.frames + place - clip.delay, 1
-            self._container.mux_one(packet)
-        self.frames += len(clip.packets)
+        self._file.writelines(clip.read())
+        self._chunks.append((self._start + self.bytes, len(clip.sizes)))
+        self._frames.append(np.column_stack([clip.sizes, clip.is_key, clip.lateness + clip.delay]))
+        self.frames += len(clip.sizes)
+        self.bytes += clip.bytes
 
     def close(self) -> None:
-        self._container.close()
+        (description, delay), (scale, tick) = self.kind, self._rate.as_integer_ratio()
+        while scale < 10_000:  # As FFmpeg does. Loaders seek to one tick before a frame.
+            scale, tick = 2 * scale, 2 * tick
+        with self._file as file:
+            if self._frames:
+                file.write(
+                    mp4.movie_box(description, self._chunks, np.concatenate(self._frames), delay, scale, tick)
+                )
+            file.seek(len(_HEAD))
+            file.write(struct.pack(">I4sQ", 1, b"mdat", 16 + self.bytes))

@@ -138,7 +138,7 @@ class Recipe:
                     clips[key] = Clip(stored_clip(episode, video.camera, str(video.layer)).path, count, rate)
                     levels[key] = np.array(histograms[video.camera][video.layer])
         stored = {key: column.slice(0, count) for key, column in stored.items()}
-        return Entry(stored, [meta.prompt] * count, clips, levels, source.record())
+        return Entry(stored, [meta.prompt] * count, clips, levels, source.record(meta))
 
 
 def open_growing(session: Session, version: str) -> LeRobotReader | None:
@@ -155,9 +155,8 @@ def open_growing(session: Session, version: str) -> LeRobotReader | None:
 
 def write_dataset(session: Session, recipe: Recipe, old: LeRobotReader | None) -> None:
     features = _check_features(session, recipe, old)
-    encoded = {recipe.videos[key] for source in session.sources for key in recipe.encoded(source.meta)}
     for camera, (width, height) in recipe.sampling.sizes.items():
-        if any(video.camera == camera and video.layer for video in encoded):
+        if camera in recipe.sampling.changed:
             session.notice(
                 f"Camera {camera!r} was encoded again, at {width}x{height} and {recipe.sampling.fps} fps."
             )
@@ -166,7 +165,7 @@ def write_dataset(session: Session, recipe: Recipe, old: LeRobotReader | None) -
     info = new_info(
         recipe.version, recipe.sampling.fps, "+".join(robots) or None, features, session.options.file_mb
     )
-    is_heavy = bool(encoded or recipe.labels)
+    is_heavy = recipe.sampling.changed or recipe.labels or any(not v.layer for v in recipe.videos.values())
     with ExitStack() as stack:
         if old is not None:
             session.destination.carry_over()
@@ -175,7 +174,7 @@ def write_dataset(session: Session, recipe: Recipe, old: LeRobotReader | None) -
         )
         if old is not None:
             writer.go_on_from(old)
-        for source, episode, part in session.parts(recipe.make if is_heavy else None, repr(recipe.sampling)):
+        for source, episode, part in session.parts(recipe.make if is_heavy else None, *recipe.sampling.key):
             columns = _columns(recipe, episode)
             _compare(features, recipe.features(columns), session.sources[0].path, source.path, session)
             entry = recipe.entry(source, episode, columns, part if is_heavy else None)

@@ -14,20 +14,34 @@ from simstrata.geometry.poses import Array
 QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
 SAMPLES = 100
 """Pictures that are looked at in an episode whose histograms are not known."""
-GATHER_BYTES = 1 << 24
+GATHER_BYTES = 1 << 22
 """Quantiles need whole columns. As many are read at once as fit in this."""
 
 Stats: TypeAlias = dict[str, list[Any]]
 
 
-def number_stats(values: Array, quantiles: bool) -> Stats:
-    """Of (N, ...) along its first axis."""
-    values = values.astype(np.float64)
-    stats = {"min": values.min(0), "max": values.max(0), "mean": values.mean(0), "std": values.std(0)}
-    stats["count"] = np.array([len(values)])
+def number_stats(features: Mapping[str, Array], quantiles: bool) -> dict[str, Stats]:
+    """Of arrays (N, ...) along their first axis. Side by side they take an eighth of the time."""
+    if not features:
+        return {}
+    table = np.concatenate([v.reshape(len(v), -1) for v in features.values()], axis=1, dtype=np.float64)
+    columns, found, first = _column_stats(table, quantiles), {}, 0
+    for key, values in features.items():
+        own = {name: stat[first : first + values[0].size] for name, stat in columns.items()}
+        found[key] = _listed(own, values.shape[1:], len(values))
+        first += values[0].size
+    return found
+
+
+def _column_stats(table: Array, quantiles: bool) -> dict[str, Array]:
+    stats = {"min": table.min(0), "max": table.max(0), "mean": table.mean(0), "std": table.std(0)}
     if quantiles:
-        stats |= zip(QUANTILES, np.quantile(values, list(QUANTILES.values()), axis=0), strict=True)
-    return {name: value.tolist() for name, value in stats.items()}
+        stats |= zip(QUANTILES, np.quantile(table, list(QUANTILES.values()), axis=0), strict=True)
+    return stats
+
+
+def _listed(stats: Mapping[str, Array], shape: tuple[int, ...], count: int) -> Stats:
+    return {name: values.reshape(shape).tolist() for name, values in stats.items()} | {"count": [count]}
 
 
 def picture_stats(feature: Feature, levels: Array, count: int, quantiles: bool) -> Stats:
@@ -42,11 +56,8 @@ def picture_stats(feature: Feature, levels: Array, count: int, quantiles: bool) 
         "std": np.sqrt((shares * (values - mean[:, None]) ** 2).sum(1)),
     }
     below = shares.cumsum(1)
-    cuts = {name: values[(below >= share).argmax(1)] for name, share in QUANTILES.items() if quantiles}
-    shaped = [
-        {name: value.reshape(-1, 1, 1).tolist() for name, value in part.items()} for part in (stats, cuts)
-    ]
-    return shaped[0] | {"count": [count]} | shaped[1]
+    stats |= {name: values[(below >= share).argmax(1)] for name, share in QUANTILES.items() if quantiles}
+    return _listed(stats, (-1, 1, 1), count)
 
 
 def _in_metres(feature: Feature) -> bool:
@@ -121,10 +132,5 @@ def _spooled_stats(spool: Spool) -> Stats:
     width, step, parts = int(np.prod(shape)), max(GATHER_BYTES // (24 * count), 1), []
     for first in range(0, width, step):
         columns = [slab.reshape(len(slab), -1)[:, first : first + step].copy() for _, slab in slabs(spool)]
-        parts.append(number_stats(np.concatenate(columns), True))
-    return {
-        name: [count]
-        if name == "count"
-        else np.concatenate([part[name] for part in parts]).reshape(shape).tolist()
-        for name in parts[0]
-    }
+        parts.append(_column_stats(np.concatenate(columns, dtype=np.float64), True))
+    return _listed({name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, shape, count)

@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -54,6 +54,13 @@ def _parquet(path: Path, columns: pa.Schema) -> pq.ParquetWriter:
     return pq.ParquetWriter(path, columns, use_dictionary=False)
 
 
+def _type(value: Any) -> pa.DataType:
+    """Arrow's own guess takes milliseconds for each column."""
+    if isinstance(value, list):
+        return pa.list_(_type(value[0]))
+    return {str: pa.string(), int: pa.int64(), float: pa.float64()}[type(value)]
+
+
 class V2Store:
     """A file for each episode."""
 
@@ -72,11 +79,13 @@ class V2Store:
         return {}
 
     def add_video(self, key: str, clip: Packets) -> dict[str, Any]:
-        video = JoinedVideo(self._file(key), clip, self._info.rate)
-        try:
-            video.add(clip)
-        finally:
-            video.close()
+        path = self._file(key)
+        if clip.fill_file:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(clip.clip.path, path)
+        else:
+            with closing(JoinedVideo(path, clip, self._info.rate)) as video:
+                video.add(clip)
         return {}
 
     def add_line(self, line: Mapping[str, Any], stats: Mapping[str, Stats]) -> None:
@@ -149,8 +158,8 @@ class V3Store:
         if (
             video is None
             or video.kind != clip.kind
-            or self._is_full("video", video.bytes + sum(packet.size for packet in clip.packets))
-            or video.frames + len(clip.packets) > MAX_VIDEO_SECONDS * rate
+            or self._is_full("video", video.bytes + clip.bytes)
+            or video.frames + len(clip.sizes) > MAX_VIDEO_SECONDS * rate
         ):
             video = self._open[prefix] = JoinedVideo(
                 self._info.file(self._root, key, *self._next(prefix)), clip, rate
@@ -185,11 +194,12 @@ class V3Store:
         return {}
 
     def _write_lines(self) -> None:
+        self._columns = self._columns or pa.schema((key, _type(v)) for key, v in self._lines[0].items())
         table = pa.Table.from_pylist(self._lines, self._columns)
         if "meta/episodes" not in self._open:
             chunk, number = self._place("meta/episodes").values()
             path = self._root / schema.V3_EPISODES / f"chunk-{chunk:03d}/file-{number:03d}.parquet"
-            self._open["meta/episodes"], self._columns = _parquet(path, table.schema), table.schema
+            self._open["meta/episodes"] = _parquet(path, table.schema)
         self._open["meta/episodes"].write_table(table)
         self._lines.clear()
 

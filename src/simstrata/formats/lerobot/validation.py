@@ -119,20 +119,17 @@ class _Checker:
         self._stats.add({key: values.astype(np.float64) for key, values in numbers.items()}, {}, len(entry))
         if stored is not None:
             own = stored.get("stats", {}) if stored.get("episode_index") == location.index else {}
-            yield from _stale(
-                own, {key: number_stats(values, False) for key, values in numbers.items()}, info.content
-            )
+            yield from _stale(own, number_stats(numbers, False), info.content)
 
     def _check_pictures(self, entry: Entry) -> Iterator[str]:
         for key, clip in entry.clips.items():
             if clip.start + TOLERANCE < self._claimed.get(clip.path, 0):
                 yield f"its part of {clip.path} overlaps an earlier episode's"
             self._claimed[clip.path] = clip.start + float(clip.count / clip.rate)
-            with Packets(clip) as packets:
-                if packets.size[::-1] != self._info.features[key].extent[:2]:
-                    yield f"{key} is {packets.size[0]}x{packets.size[1]}, unlike its feature"
-                is_counted = packets.stand_alone
-            if not (self._quick and is_counted):
+            packets = Packets(clip)
+            if packets.size[::-1] != self._info.features[key].extent[:2]:
+                yield f"{key} is {packets.size[0]}x{packets.size[1]}, unlike its feature"
+            if not (self._quick and packets.stand_alone):
                 sum(1 for _ in decode(clip))
         for key in self._info.keys("image"):
             for image in entry.images(key, range(1 if self._quick else len(entry))):

@@ -84,7 +84,7 @@ class LeRobotWriter:
         line |= self._store.add_rows(pa.table(columns))
         for key in info.keys("video"):
             line |= self._add_video(key, entry.clips[key])
-        stats = {key: number_stats(values, info.is_v3) for key, values in numbers.items()}
+        stats = number_stats(numbers, info.is_v3)
         stats |= {
             key: picture_stats(info.features[key], counts, length, info.is_v3)
             for key, counts in levels.items()
@@ -140,14 +140,14 @@ class LeRobotWriter:
 
     def _add_video(self, key: str, clip: Clip) -> dict[str, Any]:
         feature = self.info.features[key]
-        with Packets(clip) as packets:
-            if packets.size[::-1] != feature.extent[:2]:
-                raise DamagedDataError(
-                    f"{clip.path} is {packets.size[0]}x{packets.size[1]}, unlike its feature {key}."
-                )
-            if packets.stand_alone:
-                self._describe(key, packets)
-                return self._store.add_video(key, packets)
+        packets = Packets(clip)
+        if packets.size[::-1] != feature.extent[:2]:
+            raise DamagedDataError(
+                f"{clip.path} is {packets.size[0]}x{packets.size[1]}, unlike its feature {key}."
+            )
+        if packets.stand_alone:
+            self._describe(key, packets)
+            return self._store.add_video(key, packets)
         sum(1 for _ in decode(clip))  # Missing frames are damage, and reported as such.
         if feature.is_depth:
             raise InputError(f"{clip.path} cannot be cut between episodes without loss. Give --drop {key}.")
@@ -187,7 +187,7 @@ def _described(feature: Feature, packets: Packets, info: Info) -> Feature:
         "video.height": packets.size[1],
         "video.width": packets.size[0],
         "video.codec": packets.codec,
-        "video.pix_fmt": packets.pixel_format,
+        "video.pix_fmt": next(decode(packets.clip)).format.name,
         "video.fps": info.fps,
         "video.channels": feature.extent[2],
         "has_audio": False,
