@@ -33,6 +33,7 @@ if __name__ == "__main__":
     shutil.rmtree(folder, ignore_errors=True)
     asyncio.run(create(CONDA[release], folder))
     pip = [folder / "bin/python", "-I", "-m", "pip", "install", "--quiet", "--no-compile"]
+    pip += ["--no-warn-conflicts"]
     subprocess.run([*pip, "--requirement", Path(__file__).with_name(f"{release}.txt")], check=True)
     subprocess.run([*pip, "--no-deps", *JUDGES[release]], check=True)
     if (
