@@ -168,6 +168,7 @@ def _write_next_observations(demo: h5py.Group) -> None:
             h5py.VirtualLayout(dataset.shape, "u1"),
         )
         view[:-1], view[-1] = source[1:], source[-1]
+        view.dcpl.set_obj_track_times(False)  # Or no two exports would be the same bytes.
         following.create_virtual_dataset(key, view)
 
 
