@@ -147,11 +147,10 @@ def test_a_second_writer_is_refused_and_disturbs_nothing(drop_copy):
 def test_an_episode_appears_whole_or_not_at_all(tmp_path, whole, monkeypatch):
     """Interrupts the second episode at each of the moments when it is put on the disk."""
     fsync, countdown, run = os.fsync, [0], tmp_path / "drop"
+    allowed = [fingerprints(whole, f"episode_00000[{numbers}]/**/*") for numbers in ("0", "01")]
 
     def interrupting(descriptor):
-        seen = fingerprints(run)
-        assert seen.items() <= fingerprints(whole, "episode_00000[01]/**/*").items()
-        assert len(seen) % len(fingerprints(whole, "episode_000000/**/*")) == 0
+        assert fingerprints(run) in allowed
         countdown[0] -= 1
         if countdown[0] == 0:
             raise KeyboardInterrupt
