@@ -61,9 +61,6 @@ def test_robomimic(arm_runs, tilted, tmp_path):
         np.testing.assert_allclose(
             demo[f"datagen_info/object_poses/{ELL}"][0, :3], np.column_stack([TILT, ELL_AT]), atol=1e-9
         )
-        np.testing.assert_allclose(
-            Rotation.from_quat(demo["obs/object"][0, 10:]).as_matrix(), TILT, atol=1e-9
-        )
         tool, cube = demo["datagen_info/eef_pose"][:], demo["datagen_info/object_poses/cube"][:]
         np.testing.assert_allclose(
             Rotation.from_quat(demo["obs/robot0_eef_quat"][:]).as_matrix(), tool[:, :3, :3], atol=1e-9
@@ -73,6 +70,13 @@ def test_robomimic(arm_runs, tilted, tmp_path):
         (name,) = signals = demo["datagen_info/subtask_term_signals"]
         assert name == "grasp_cube" and (np.diff(signals[name]) >= 0).all()
         assert tilted.channels["subtask"][signals[name][:].argmax()].startswith("grasp")
+
+
+def test_quaternion_order_of_robomimics_objects(tilted, tmp_path):
+    export(tilted.path, "robomimic", tmp_path / "d.h5", fps=1)
+    with h5py.File(tmp_path / "d.h5") as file:
+        turn = Rotation.from_quat(file["data/demo_0/obs/object"][0, 10:])
+    np.testing.assert_allclose(turn.as_matrix(), TILT, atol=1e-9)
 
 
 def test_robomimic_with_eef_actions_from_captures(real_runs, tmp_path):
