@@ -269,3 +269,17 @@ def test_the_dataloader_example(judge, arm_runs):
         "actions (16, 8, 8)",
     ):
         assert line in ran.stdout
+
+
+def test_a_familys_sweep(judge, tmp_path):
+    options = {"family": "jar_transport", "limit_tasks": 2, "stride": 30, "workers": 0}
+    assert [run.status for run in simstrata.sweep(out=tmp_path / "runs", **options)] == ["done"] * 2
+    root = str(simstrata.export(tmp_path / "runs", "lerobot", tmp_path / "set", workers=0).path)
+    for answer in judge("v3", "load", [root])[root].values():
+        for ep, frames in zip(simstrata.open_dataset(tmp_path / "runs"), answer["episodes"], strict=True):
+            assert frames[0]["task"] == "Close the jar, then carry it to the green goal."
+            assert np.array_equal(frames[0]["observation.state"], ep.state[0].astype("f4"))
+            for camera in ("opposite", "left", "right", "left_shoulder", "wrist"):
+                assert (
+                    np.abs(pixels(frames[0][f"observation.images.{camera}"]) - ep.rgb(camera, 0)).mean() < 3
+                )
