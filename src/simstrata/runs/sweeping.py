@@ -118,15 +118,8 @@ def _requests(wanted: SweepSettings, shared: Mapping[str, Any], later: Mapping[s
         if misplaced := own.keys() & {*WorkerSettings.model_fields, *SweepSettings.model_fields}:
             raise InputError(f"`{min(misplaced)}` belongs to the whole sweep, not to the task {pattern!r}.")
         is_pattern = any(sign in pattern for sign in "*?[") and not Path(pattern).is_file()
-        names = (
-            sorted(
-                name
-                for name in (numbered_names() if "/" in pattern or "task_" in pattern else task_names())
-                if fnmatchcase(name, pattern)
-            )
-            if is_pattern
-            else [pattern]
-        )
+        offered = [*task_names(), *(numbered_names() if "/" in pattern or "task_" in pattern else ())]
+        names = sorted(name for name in offered if fnmatchcase(name, pattern)) if is_pattern else [pattern]
         if not names:
             raise unknown("task", pattern, task_names())
         for name in names:

@@ -60,7 +60,7 @@ def find_task(name: str) -> type[Task]:
         return load_yaml_task(Path(name))
     if name.partition("/")[0] in FAMILIES and "/" in name and not name.endswith("/"):
         return numbered_task(name)
-    if "/" in name:
+    if name.endswith("/") or ("/" in name and name not in task_names() and Path(name).expanduser().is_dir()):
         return load_task_folder(Path(name))
     points = {point.value: point for point in entry_points(group=ENTRY_POINTS, name=name)}
     if len(points) + (name in TASKS) > 1:
