@@ -53,7 +53,7 @@ def workers(folder: Path, episodes: int) -> None:
     print(f"  gain    {figures[0][0] / figures[1][0]:17.2f}× {figures[1][1] / figures[0][1]:18.2f}×")
 
 
-def flatness(out: Path, episodes: int, render: bool) -> None:
+def flatness(out: Path, episodes: int, render: bool, resolution: str) -> None:
     """Samples this process and its one worker at each episode. Time is CPU time, which other load spares."""
     parent, samples = psutil.Process(), {}
 
@@ -64,9 +64,12 @@ def flatness(out: Path, episodes: int, render: bool) -> None:
                 (sum(p.cpu_times()[:2]), p.memory_info().rss, p.num_fds()) for p in (parent, worker)
             ]
 
-    if not simstrata.collect("pick_cube", episodes, out, render=render, workers=1, progress=sample).ok:
+    pictures = {"resolution": resolution} if render else {"render": False}
+    if not simstrata.collect("pick_cube", episodes, out, workers=1, progress=sample, **pictures).ok:
         raise RuntimeError(f"The run in {out} fell short.")
-    print(f"\n{episodes} episodes, {'640×480, all layers' if render else 'state only'}: command, worker")
+    print(
+        f"\n{episodes} episodes, {f'{resolution}, all layers' if render else 'state only'}: command, worker"
+    )
     print(f"  {'episodes':12}{'CPU ms an episode':>20}{'median MB':>20}{'median open files':>20}")
     for part in np.array_split(np.arange(1, episodes + 1), 5):
         cpu, memory, files = np.array([samples[done] for done in part]).transpose(2, 0, 1)
@@ -104,6 +107,7 @@ def main(
     compared: int = 40,
     state: int = 2000,
     rendered: int = 300,
+    resolution: str = "640x480",
 ) -> None:
     """Needs about 7 GB. `resume` uses the run that `state` made, which `folder` can keep for it."""
     print(machine())
@@ -115,7 +119,9 @@ def main(
             elif part == "resume":
                 resume(top / "state", state)
             else:
-                flatness(top / part, rendered if part == "rendered" else state, part == "rendered")
+                flatness(
+                    top / part, rendered if part == "rendered" else state, part == "rendered", resolution
+                )
 
 
 if __name__ == "__main__":
