@@ -1,4 +1,4 @@
-"""A cache with a limit in bytes, for results that range from a few numbers to a scan."""
+"""A cache with a limit in bytes as well as entries, for results that range from a few numbers to a scan."""
 
 import threading
 from collections import OrderedDict
@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def recent(megabytes: float, size: Callable[[Any], int]) -> Callable[[F], F]:
+def recent(count: int, megabytes: float, size: Callable[[Any], int]) -> Callable[[F], F]:
     """Like `lru_cache`, for positional arguments. `size` gives the bytes that keeping a result costs."""
 
     def decorate(function: F) -> F:
@@ -28,7 +28,7 @@ def recent(megabytes: float, size: Callable[[Any], int]) -> Callable[[F], F]:
                 if arguments not in kept:
                     kept[arguments] = result, size(result)
                     total += kept[arguments][1]
-                while total > 1e6 * megabytes and len(kept) > 1:
+                while len(kept) > (count if total <= 1e6 * megabytes else 1):
                     total -= kept.popitem(last=False)[1][1]
             return result
 

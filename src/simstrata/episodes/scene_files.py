@@ -65,7 +65,9 @@ def read_asset(path: Path) -> Mesh | Texture:
     return _read_asset(path, path.stat().st_mtime_ns)
 
 
-@recent(48, lambda asset: asset.pixels.nbytes if isinstance(asset, Texture) else 2 * asset.normals.nbytes)
+@recent(
+    256, 48, lambda asset: asset.pixels.nbytes if isinstance(asset, Texture) else 2 * asset.normals.nbytes
+)
 def _read_asset(path: Path, modified: int) -> Mesh | Texture:
     asset: Mesh | Texture
     with reading(path), path.open("rb") as file:

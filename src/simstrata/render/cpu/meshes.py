@@ -35,7 +35,7 @@ class PreparedMesh:
     """(2, 3): a box such that only rays through it can meet a back face first; inverted if none can."""
 
 
-@recent(48, lambda prepared: 3 * prepared.normals.nbytes)  # With its other arrays, and the mesh.
+@recent(1024, 48, lambda prepared: 3 * prepared.normals.nbytes)  # With its other arrays, and the mesh.
 def prepare_mesh(mesh: Mesh) -> PreparedMesh:
     corners = mesh.vertices[mesh.faces].astype(np.float64)
     facing = face_normals(corners)

@@ -33,7 +33,7 @@ def to_linear(srgb: Array) -> Array:
     return np.where(srgb <= 0.04045, srgb / 12.92, ((np.maximum(srgb, 0) + 0.055) / 1.055) ** 2.4)
 
 
-@recent(48, lambda prepared: prepared[0].nbytes * 3 // 2)  # With the texture itself.
+@recent(32, 48, lambda prepared: prepared[0].nbytes * 3 // 2)  # With the texture itself.
 def prepare_texture(texture: Texture, cube: bool) -> tuple[Array, Array]:
     """The texels of all levels, and each level's (first texel, width, height, texels from face to face).
 
