@@ -1,6 +1,7 @@
 """Access to one episode's files."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -29,8 +30,8 @@ class _Handles:
         self.process = os.getpid()
         self.open: dict[str, Any] = {}
 
-    def __del__(self) -> None:
-        if self.process == os.getpid():
+    def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not exiting() and self.process == os.getpid():  # At exit, the libraries may have gone.
             for handle in self.open.values():
                 if hasattr(handle, "close"):
                     handle.close()
