@@ -4,6 +4,7 @@ import sys
 from typing import NamedTuple
 
 import pytest
+from browsing import chromium, page  # noqa: F401 - fixtures
 
 import simstrata
 

@@ -1,6 +1,7 @@
 """Objects and grippers as GLB files, in the frames that grasps refer to. So z is up, not glTF's usual y."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,18 @@ import trimesh
 from PIL import Image
 
 from simstrata.assets.arms import ArmModel
-from simstrata.assets.model import ObjectModel
+from simstrata.assets.model import ObjectModel, Surface
 from simstrata.assets.object_models import as_surface
 from simstrata.episodes.files import atomically, write_json
-from simstrata.geometry.poses import Array, to_matrix
+from simstrata.geometry.mesh import unit_square
+from simstrata.geometry.poses import IDENTITY, Array, to_matrix
 from simstrata.grasps.gripper import PARTS, gripper_of
-from simstrata.scene import Shape
+from simstrata.scene import Material, Shape
+
+ENDLESS = 50.0
+"""How far an endless plane is drawn, in metres."""
+
+_UNPLACED = {"link": "", "pose": IDENTITY}
 
 
 def write_object_mesh(folder: Path, model: ObjectModel) -> Path:
@@ -31,10 +38,20 @@ def write_gripper_mesh(folder: Path, arm: ArmModel) -> Path:
     return _write(folder, f"grippers/{arm.name}", placed, {"opening": arm.max_opening})
 
 
+def glb_of(placed: Iterable[tuple[Shape, Array]]) -> bytes:
+    """Shapes, each with the pose (4, 4) of its link, as a GLB file with one mesh for each material."""
+    by_look: dict[Material, list[Array]] = {}
+    for shape, pose in placed:
+        corners, look = _corners(shape, pose)
+        by_look.setdefault(look, []).append(corners)
+    scene: Any = trimesh.Scene([_converted(np.concatenate(parts), look) for look, parts in by_look.items()])
+    return bytes(scene.export(file_type="glb", include_normals=True))
+
+
 def _write(folder: Path, name: str, placed: Iterable[tuple[Shape, Array]], facts: dict[str, Any]) -> Path:
     scene: Any = trimesh.Scene()
     for index, (shape, pose) in enumerate(placed):
-        scene.add_geometry(_converted(shape, pose), geom_name=f"{shape.link}_{index}")
+        scene.add_geometry(_converted(*_corners(shape, pose)), geom_name=f"{shape.link}_{index}")
     path = folder / f"{name}.glb"
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomically(path) as temporary:
@@ -44,13 +61,29 @@ def _write(folder: Path, name: str, placed: Iterable[tuple[Shape, Array]], facts
     return path
 
 
-def _converted(shape: Shape, link_pose: Array) -> trimesh.Trimesh:
-    pose, (mesh, look) = link_pose @ to_matrix(shape.pose), as_surface(shape)
-    mesh = mesh.transformed(pose[:3, :3], pose[:3, 3])
+def _corners(shape: Shape, link_pose: Array) -> tuple[Array, Material]:
+    """(3 F, 8): the position, normal and texture coordinates of each triangle's corners."""
+    pose, (mesh, look) = link_pose @ to_matrix(shape.pose), _surface(shape.model_copy(update=_UNPLACED))
     uvs = np.zeros((len(mesh.faces), 3, 2)) if mesh.uvs is None else mesh.uvs
-    corners = np.concatenate([mesh.vertices[mesh.faces], mesh.normals, uvs], axis=2).reshape(-1, 8)
-    corners, faces = np.unique(corners, axis=0, return_inverse=True)
-    color = np.array(look.color)
+    points, turn = mesh.vertices @ pose[:3, :3].T + pose[:3, 3], pose[:3, :3].T
+    corners = np.concatenate([points[mesh.faces], mesh.normals @ turn, uvs], axis=2, dtype=np.float32)
+    return corners.reshape(-1, 8), look
+
+
+@lru_cache(maxsize=64)
+def _surface(shape: Shape) -> Surface:
+    if shape.kind == "plane":
+        mesh = unit_square().transformed(np.diag([shape.size[0] or ENDLESS, shape.size[1] or ENDLESS, 1]))
+    elif shape.mesh is not None and shape.size != (1, 1, 1):
+        mesh = shape.mesh.transformed(np.diag(shape.size))
+    else:
+        return as_surface(shape)
+    return as_surface(Shape(link="", kind="mesh", mesh=mesh, material=shape.material))
+
+
+def _converted(corners: Array, look: Material) -> trimesh.Trimesh:
+    _, first, faces = np.unique(corners.view("V32").ravel(), return_index=True, return_inverse=True)
+    corners, color = corners[first], np.array(look.color)
     textured = look.texture is not None
     visual: Any = trimesh.visual
     material = visual.material.PBRMaterial(

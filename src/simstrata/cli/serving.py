@@ -1,0 +1,26 @@
+"""What the commands that open a page share."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+from simstrata.cli.making import flag
+
+if TYPE_CHECKING:
+    from simstrata.web.server import Server
+
+
+@dataclass(kw_only=True)
+class Serving:
+    port: Annotated[int | None, flag("N", "the first that is free from 8080")] = None
+    """The port to listen on; 0 is any that is free."""
+    host: Annotated[str, flag("ADDRESS", "127.0.0.1")] = "127.0.0.1"
+    """The address to listen on. There is no password, so prefer an SSH tunnel to changing it."""
+    no_browser: Annotated[bool, flag("")] = False
+    """Only print the page's address."""
+
+    def serve(self, server: "Server") -> int:
+        """Show a server's page until Ctrl-C."""
+        with server:
+            server.announce(not self.no_browser)
+            server.wait()
+        return 0

@@ -1,0 +1,60 @@
+"""Which requests are answered, and what the browser may do with the answers."""
+
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from websockets import Headers
+
+_POLICY = (
+    "default-src 'self' data: blob:; style-src 'self' 'unsafe-inline'; base-uri 'none'; form-action 'none'; "
+    "object-src 'none'; frame-ancestors 'self'; script-src 'self'"
+)
+_VISER_SCRIPTS = " 'unsafe-inline' 'unsafe-eval' blob: data:"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def refusal(headers: Headers, names: frozenset[str] | None) -> str | None:
+    """Why a request is refused, or None.
+
+    `names` is None for a server on loopback. Any other answers to these names too, and to every IP address,
+    since another site can point only a name of its own here. Ports are free to differ, as tunnels need.
+    """
+    hosts, origins = headers.get_all("Host"), headers.get_all("Origin")
+    if len(hosts) != 1 or not _is_ours(hosts[0], names):
+        return "This server does not answer to that host name. Open it as localhost."
+    if any(
+        origin.lower() not in (f"{s}://{hosts[0].lower()}" for s in ("http", "https")) for origin in origins
+    ):
+        return "This server answers only its own pages."
+    # Pictures, scripts and frames carry no Origin. A link that the user follows is let through.
+    foreign = {"cross-site", "same-site"} & set(headers.get_all("Sec-Fetch-Site"))
+    if foreign and headers.get_all("Sec-Fetch-Dest") != ["document"]:
+        return "This server answers only its own pages."
+    return None
+
+
+def protections(of_viser: bool) -> dict[str, str]:
+    """Headers for every answer. Under them a page can load nothing from another site, or be framed by one."""
+    return {
+        "Content-Security-Policy": _POLICY + (_VISER_SCRIPTS if of_viser else ""),
+        "Cross-Origin-Resource-Policy": "same-origin",
+        "X-Content-Type-Options": "nosniff",
+        "Referrer-Policy": "same-origin",
+        "Cache-Control": "no-cache",
+    }
+
+
+def _is_ours(host: str, names: frozenset[str] | None) -> bool:
+    try:
+        parts = urlsplit(f"//{host}")
+        if parts.netloc != host or "@" in host or (name := parts.hostname) is None:
+            return False
+        return is_loopback(name) or (names is not None and (name in names or bool(ip_address(name))))
+    except ValueError:
+        return False

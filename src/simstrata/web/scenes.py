@@ -1,0 +1,78 @@
+"""A scene in viser's 3D view."""
+
+import math
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+import viser
+
+from simstrata.geometry.poses import IDENTITY, Array, Pose, to_matrix
+from simstrata.grasps.meshes import glb_of
+from simstrata.scene import Scene, Shape
+
+
+class SceneView:
+    """Draws a scene under `name`, in `server.viser.scene` for everyone or in one client's `scene`.
+
+    A moving link without shapes, as in an imported episode, is drawn as axes.
+    """
+
+    def __init__(self, api: viser.SceneApi, scene: Scene, name: str = "/scene") -> None:
+        self._root = api.add_frame(name, show_axes=False)
+        self._poses = scene.link_poses()
+        self._nodes: dict[int, viser.SceneNodeHandle] = {}
+        by_link: dict[int, list[Shape]] = {}
+        for shape in scene.shapes:
+            by_link.setdefault(scene.link(shape.link).id, []).append(shape)
+        fixed = [(s, link.pose) for link in scene.links if not link.moving for s in by_link.get(link.id, ())]
+        if fixed:
+            api.add_glb(f"{name}/fixed", _glb(tuple(fixed)), cast_shadow=False)
+        for link in scene.moving_links:
+            if link.id in by_link:
+                node = add_shapes(api, f"{name}/{link.id}", by_link[link.id])
+            elif not scene.shapes:
+                node = api.add_frame(f"{name}/{link.id}", axes_length=0.08, axes_radius=0.004)
+            else:
+                continue
+            place(node, link.pose)
+            self._nodes[link.id - 1] = node
+
+    def update(self, link_poses: Array) -> None:
+        """Move the links to poses (links, 7). Inside an `atomic()` block they all move at once."""
+        for index in np.flatnonzero(np.abs(link_poses - self._poses).max(1) > 1e-5).tolist():
+            if index in self._nodes:
+                self._poses[index] = link_poses[index]
+                place(self._nodes[index], link_poses[index])
+
+    def remove(self) -> None:
+        self._root.remove()
+
+
+def add_shapes(api: viser.SceneApi, name: str, shapes: Iterable[Shape]) -> viser.SceneNodeHandle:
+    """Shapes that move together, as one node."""
+    return api.add_glb(name, _glb(tuple((shape, IDENTITY) for shape in shapes)))
+
+
+def place(node: viser.SceneNodeHandle, pose: Pose | Array) -> None:
+    """Put a node at xyz and wxyz in its parent."""
+    node.position, node.wxyz = np.array(pose[:3]), np.array(pose[3:])
+
+
+def aim(
+    camera: viser.CameraHandle | viser.InitialCameraConfig,
+    points: Array,
+    heading: float = -0.6,
+    rise: float = 0.6,
+) -> None:
+    """Get points (n, 3) into view, looking from the side of `heading` and down a slope of `rise`."""
+    low, high = points.min(0), points.max(0)
+    towards = np.array([math.cos(heading), math.sin(heading), rise])
+    camera.fov = math.radians(45)
+    camera.position = (low + high) / 2 + 1.3 * max(float(np.linalg.norm(high - low)), 0.1) * towards
+    camera.look_at = (low + high) / 2
+
+
+@lru_cache(maxsize=48)
+def _glb(placed: tuple[tuple[Shape, Pose], ...]) -> bytes:
+    return glb_of((shape, to_matrix(pose)) for shape, pose in placed)

@@ -1,0 +1,212 @@
+"""The one way to listen for a browser: our pages, their sockets and viser's 3D view, on one guarded port.
+
+| Path | Is |
+|---|---|
+| `/` | The page that the server was given, or without one viser's own |
+| `/static/NAME` | A file of this package's `static` folder |
+| `/3d/NAME` | viser's page, for an iframe. `client_at(NAME)` is whoever has it open. |
+| Those given to `on_socket` | WebSockets |
+
+Names and prompts are the user's text. In our pages they go through `h` or `textContent`. In viser's panel
+they go into labels, or through `html.escape` into `add_html`, and never into `add_markdown`.
+"""
+
+import errno
+import io
+import os
+import socket
+import sys
+import threading
+import warnings
+import webbrowser
+from collections.abc import Callable
+from contextlib import redirect_stdout, suppress
+from contextvars import ContextVar
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any, Self
+from unittest.mock import patch
+
+import viser
+import websockets.asyncio.server
+from websockets import Headers, Request, Response
+from websockets.asyncio.server import ServerConnection
+
+from simstrata.errors import InputError, Notice, SimstrataError
+from simstrata.web.guard import is_loopback, protections, refusal
+from simstrata.web.sockets import Socket, attend
+
+STATIC = Path(__file__).with_name("static")
+PORTS = range(8080, 8100)
+"""Without a port, the first of these that is free is used."""
+
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_STARTING = threading.Lock()
+_PATH: ContextVar[str] = ContextVar("path")
+
+
+class _Unshared(viser.ViserServer):
+    """Any client may ask viser for a public tunnel, whether or not it shows the button."""
+
+    def request_share_url(self, verbose: bool = True) -> None:
+        return None
+
+    def disconnect_share_url(self) -> None:
+        return None
+
+
+class Server:
+    """It listens from when it is made until it is closed.
+
+    Args:
+        page: The file in `static` to show at `/`.
+        port: 0 is any that is free.
+        host: The address to listen on.
+    """
+
+    def __init__(self, page: str | None = None, port: int | None = None, host: str = "127.0.0.1") -> None:
+        self._files = {f"/static/{file.name}": file for file in STATIC.iterdir() if file.suffix in _TYPES}
+        if page is not None:
+            self._files["/"] = self._files[f"/static/{page}"]
+        self._handlers: dict[str, Callable[[Socket], None]] = {}
+        self._clients: dict[str, viser.ClientHandle] = {}
+        self._closed = threading.Event()
+        listener = _listen(host, port)
+        address, self.port = listener.getsockname()[:2]
+        self._names = (
+            None if is_loopback(address) else frozenset({host.lower(), socket.gethostname().lower()})
+        )
+        if self._names:
+            text = (
+                f"Anyone who can reach {host} can use this page: it has no password. An SSH tunnel is safer."
+            )
+            warnings.warn(text, Notice, stacklevel=2)
+        shown = "localhost" if address in ("127.0.0.1", "0.0.0.0", "::") else host
+        self.url = f"http://[{shown}]:{self.port}" if ":" in shown else f"http://{shown}:{self.port}"
+        self.viser = self._start(listener)
+        """For `scene`, which every 3D view shows, and `gui`."""
+        self.viser.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
+        self.viser.scene.configure_default_lights(cast_shadow=False)  # Too slow without a GPU.
+        self.viser.on_client_connect(self._arrive)
+        self.viser.on_client_disconnect(self._leave)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def on_socket(self, path: str, handler: Callable[[Socket], None]) -> None:
+        """Call `handler`, on a new thread, for each page that connects to `path`."""
+        self._handlers[path] = handler
+
+    def client_at(self, name: str) -> viser.ClientHandle | None:
+        """Who has `/3d/NAME` open. What is added to its `scene` is shown to nobody else."""
+        return self._clients.get(f"/3d/{name}")
+
+    def announce(self, browser: bool = True) -> None:
+        """Say where the page is, and open it if there is a desktop to open it on."""
+        print(f"Open {self.url} (Ctrl-C stops the server)", flush=True)
+        if "SSH_CONNECTION" in os.environ and self._names is None:
+            tunnel = f"ssh -L {self.port}:localhost:{self.port} {socket.gethostname()}"
+            print(f"From your own machine, first: {tunnel}", flush=True)
+        desktop = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys()
+        if browser and desktop:  # Without one, a text browser would take over the terminal.
+            threading.Thread(target=webbrowser.open, args=(self.url,), daemon=True).start()
+
+    def wait(self) -> None:
+        """Until Ctrl-C, or until another thread closes the server."""
+        with suppress(KeyboardInterrupt):
+            self._closed.wait()
+
+    def close(self) -> None:
+        if not self._closed.is_set():
+            self._closed.set()
+            with redirect_stdout(io.StringIO()):
+                self.viser.stop()
+
+    def _start(self, listener: socket.socket) -> viser.ViserServer:
+        """viser has no hook for its handshake, so its one call of `serve` is made on our terms."""
+        serve, served = websockets.asyncio.server.serve, []
+
+        def guarded(handler: Any, *address: Any, process_request: Any, **options: Any) -> Any:
+            async def connected(connection: ServerConnection) -> None:
+                assert connection.request is not None
+                _PATH.set(path := _path(connection.request))
+                own = self._handlers.get(path)
+                await (handler(connection) if own is None else attend(connection, own))
+
+            def answer(connection: ServerConnection, request: Request) -> Response | None:
+                return self._answer(
+                    request, lambda path: process_request(connection, Request(path, request.headers))
+                )
+
+            served.append(True)
+            return serve(connected, sock=listener, process_request=answer, **options)
+
+        with (
+            _STARTING,
+            patch.object(websockets.asyncio.server, "serve", guarded),
+            redirect_stdout(io.StringIO()),
+        ):
+            server = _Unshared("127.0.0.1", 0, label="simstrata", verbose=False)
+        if not served:
+            server.stop()
+            listener.close()
+            raise SimstrataError(f"viser {viser.__version__} cannot be guarded. Install simstrata again.")
+        return server
+
+    def _answer(self, request: Request, from_viser: Callable[[str], Response | None]) -> Response | None:
+        """None lets a WebSocket open."""
+        path, of_viser = _path(request), False
+        response: Response | None
+        if reason := refusal(request.headers, self._names):
+            response = _response(HTTPStatus.FORBIDDEN, reason.encode())
+        elif path in self._files and "Upgrade" not in request.headers:
+            file = self._files[path]
+            response = _response(HTTPStatus.OK, file.read_bytes(), _TYPES[file.suffix])
+        elif path in self._handlers or path == "/" or path.startswith("/3d/"):
+            response, of_viser = from_viser("/"), True
+        else:
+            response = _response(HTTPStatus.NOT_FOUND, b"There is no such page.")
+        if response is not None:
+            response.headers.update(protections(of_viser))
+        return response
+
+    async def _arrive(self, client: viser.ClientHandle) -> None:
+        """viser awaits this within the connection's own task, where `_PATH` is set."""
+        self._clients[_PATH.get("")] = client
+
+    async def _leave(self, client: viser.ClientHandle) -> None:
+        self._clients = {path: other for path, other in self._clients.items() if other is not client}
+
+
+def _path(request: Request) -> str:
+    return request.path.partition("?")[0]
+
+
+def _response(status: HTTPStatus, body: bytes, kind: str = "text/plain") -> Response:
+    headers = {
+        "Content-Type": f"{kind}; charset=utf-8",
+        "Content-Length": str(len(body)),
+        "Connection": "close",
+    }
+    return Response(status, status.phrase, Headers(headers), body)
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    if port is not None and not 0 <= port <= 65535:
+        raise InputError(f"--port must be from 0 to 65535, not {port}.")
+    if not host:
+        raise InputError("--host needs an address, such as 127.0.0.1.")
+    for tried in PORTS if port is None else [port]:
+        try:
+            return socket.create_server(
+                (host, tried), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+            )
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                cause = str(error.strerror).partition(" (")[0]
+                raise InputError(f"Cannot listen on {host}, port {tried}: {cause}.") from error
+    busy = f"Ports {PORTS[0]} to {PORTS[-1]} are" if port is None else f"Port {port} is"
+    raise InputError(f"{busy} in use. Give another --port, or --port 0 for any that is free.")

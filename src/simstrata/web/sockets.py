@@ -1,0 +1,72 @@
+"""A page's WebSocket, for code that is not asynchronous. `connect` in static/page.js is its other end."""
+
+import asyncio
+import json
+import threading
+import traceback
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+from pydantic_core import to_json
+from websockets import CloseCode, ConnectionClosed
+from websockets.asyncio.server import ServerConnection
+
+Message: TypeAlias = dict[str, Any]
+
+
+class Socket:
+    """Iterate over it for the page's messages. That ends when the page or the server closes."""
+
+    def __init__(self, connection: ServerConnection) -> None:
+        self._connection = connection
+
+    def __iter__(self) -> Iterator[Message]:
+        while (text := self._wait(self._connection.recv())) is not None:
+            try:
+                message = json.loads(text)
+            except (ValueError, RecursionError):
+                message = None
+            if not isinstance(message, dict):
+                self._wait(self._connection.close(CloseCode.UNSUPPORTED_DATA, "Send JSON objects."))
+                return
+            yield message
+
+    def send(self, message: Message, files: Sequence[bytes] = ()) -> None:
+        """Send plain data, and files such as pictures, from any thread. A closed page is sent nothing.
+
+        It waits while the page is behind, so a loop that must keep time leaves sending to another thread.
+        """
+        head = to_json({"message": message, "sizes": [len(file) for file in files]}, inf_nan_mode="null")
+        self._wait(self._connection.send(b"".join([len(head).to_bytes(4, "little"), head, *files])))
+
+    def _wait(self, step: Coroutine[Any, Any, Any]) -> Any:
+        loop = self._connection.loop
+        try:
+            future = asyncio.run_coroutine_threadsafe(step, loop)
+        except RuntimeError:  # The server has stopped.
+            step.close()
+            return None
+        with suppress(ConnectionClosed, CancelledError):
+            while not loop.is_closed():
+                with suppress(TimeoutError):
+                    return future.result(1.0)
+        return None
+
+
+async def attend(connection: ServerConnection, handler: Callable[[Socket], None]) -> None:
+    """Run a handler on a thread of its own, until it returns or the connection closes."""
+    socket = Socket(connection)
+
+    def run() -> None:
+        code = CloseCode.NORMAL_CLOSURE
+        try:
+            handler(socket)
+        except Exception:
+            traceback.print_exc()
+            code = CloseCode.INTERNAL_ERROR
+        socket._wait(connection.close(code))
+
+    threading.Thread(target=run, name="page", daemon=True).start()
+    await connection.wait_closed()

@@ -1,0 +1,71 @@
+// What every page uses. Text reaches the page through `h` or `textContent`, and never as HTML.
+
+export const $ = (id) => document.getElementById(id);
+
+/** An element. `properties` are assigned to it; strings among `children` become text. */
+export function h(tag, properties = {}, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children.filter((child) => child || child === 0));
+  return element;
+}
+
+/**
+ * Opens a socket of `Server.on_socket`, and opens it again whenever it is lost.
+ * Calls `receive(message, blobs)` for each `Socket.send`, and `opened()` each time that it opens.
+ * Returns `send(message)`, which says whether it could.
+ */
+export function connect(path, receive, opened = () => {}) {
+  const banner = h("div", { className: "banner", role: "alert", hidden: true }, "No connection to simstrata. Trying again…");
+  document.body.append(banner);
+  let socket;
+  function open() {
+    socket = new WebSocket(location.origin.replace("http", "ws") + path);
+    socket.binaryType = "arraybuffer";
+    socket.onopen = () => {
+      banner.hidden = true;
+      opened();
+    };
+    socket.onclose = () => {
+      banner.hidden = false;
+      setTimeout(open, 1000);
+    };
+    socket.onmessage = ({ data }) => {
+      let end = 4 + new DataView(data).getUint32(0, true);
+      const { message, sizes } = JSON.parse(new TextDecoder().decode(data.slice(4, end)));
+      receive(message, sizes.map((size) => new Blob([data.slice(end, (end += size))])));
+    };
+  }
+  open();
+  return (message) => socket.readyState === WebSocket.OPEN && (socket.send(JSON.stringify(message)), true);
+}
+
+/** An iframe with viser's 3D view and without its panel. Keys that are pressed in it go to this page. */
+export function view3d(name) {
+  if (!document.createElement("canvas").getContext("webgl2")) {
+    return h("p", { className: "view3d panel bad" }, "The 3D view needs WebGL 2, which is off in this browser.");
+  }
+  const frame = h("iframe", { className: "view3d", title: "3D view", src: `/3d/${name}?darkMode` });
+  frame.onload = () => {
+    frame.contentDocument.head.append(h("link", { rel: "stylesheet", href: "/static/bare3d.css" }));
+    for (const type of ["keydown", "keyup"]) {
+      const forward = (event) => {
+        event.stopImmediatePropagation();
+        if (!document.body.dispatchEvent(new KeyboardEvent(type, event))) event.preventDefault();
+      };
+      frame.contentWindow.addEventListener(type, forward, true);
+    }
+  };
+  return frame;
+}
+
+/** Calls `actions[event.key](event)`, with letters in lower case, unless the user is typing. */
+export function onKeys(actions) {
+  addEventListener("keydown", (event) => {
+    const action = actions[event.key.length === 1 ? event.key.toLowerCase() : event.key];
+    const typing = event.target.matches("textarea, input:not([type=range], [type=checkbox], [type=radio])");
+    if (action && !typing && !event.ctrlKey && !event.metaKey && !event.altKey) {
+      event.preventDefault();
+      action(event);
+    }
+  });
+}

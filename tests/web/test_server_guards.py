@@ -1,0 +1,143 @@
+"""The server's guards, tried on servers that the tests start on loopback."""
+
+import http.client
+import json
+import socket
+import threading
+from contextlib import suppress
+
+import msgspec
+import pytest
+import viser
+from browsing import until
+from websockets import Headers, InvalidStatus
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import connect
+
+from simstrata.errors import InputError
+from simstrata.web.guard import refusal
+from simstrata.web.server import Server
+
+
+@pytest.fixture(scope="module")
+def server():
+    def echo(page):
+        for message in page:
+            page.send(message, [b"ab", b"c"])
+
+    with Server(port=0) as started:
+        started.on_socket("/echo", echo)
+        yield started
+
+
+def get(server, path="/", **headers):
+    connection = http.client.HTTPConnection("127.0.0.1", server.port)
+    connection.request(
+        "GET", path, headers={name.replace("_", "-"): value for name, value in headers.items()}
+    )
+    response = connection.getresponse()
+    response.body = response.read()
+    connection.close()
+    return response
+
+
+def opened(server, path, host=None, origin=None):
+    """A WebSocket to the server that names it as `host`."""
+    own = socket.create_connection(("127.0.0.1", server.port))
+    address = f"ws://{host or f'localhost:{server.port}'}{path}"
+    return connect(
+        address, sock=own, origin=origin, subprotocols=[f"viser-v{viser.__version__}"], max_size=None
+    )
+
+
+def test_it_listens_on_one_loopback_port():
+    import psutil
+
+    def listening():
+        return {tuple(c.laddr) for c in psutil.Process().net_connections() if c.status == "LISTEN"}
+
+    before = listening()
+    with Server(port=0) as server:
+        assert listening() - before == {("127.0.0.1", server.port)}
+    until(lambda: listening() == before)
+
+
+@pytest.mark.parametrize("path", ["/", "/3d/a", "/static/page.js"])
+def test_pages_are_only_for_this_site(server, path):
+    answer = get(server, path)
+    assert answer.status == 200 and answer.body
+    assert answer.getheader("Content-Security-Policy").startswith("default-src 'self' data: blob:;")
+    assert get(server, path, Host="localhost:9999").status == 200  # The near end of a tunnel.
+    assert get(server, path, Sec_Fetch_Site="cross-site", Sec_Fetch_Dest="document").status == 200
+    for headers in (
+        {"Host": "other.example"},
+        {"Host": f"localhost.other.example:{server.port}"},
+        {"Host": "other.example@localhost"},
+        {"Host": "192.0.2.1"},
+        {"Host": "["},
+        {"Origin": "http://other.example"},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Sec_Fetch_Site": "cross-site", "Sec_Fetch_Dest": "iframe"},
+        {"Sec_Fetch_Site": "same-site", "Sec_Fetch_Dest": "script"},
+    ):
+        assert get(server, path, **headers).status == 403, headers
+
+
+@pytest.mark.parametrize("path", ["/", "/3d/a", "/echo"])
+def test_websockets_are_only_for_this_site(server, path):
+    with opened(server, path, "localhost:9999", "http://localhost:9999"):
+        pass
+    for host, origin in [
+        (None, "http://other.example"),
+        (None, "http://localhost:1"),
+        (None, "null"),
+        ("other.example", "http://other.example"),
+    ]:
+        with pytest.raises(InvalidStatus, match="403"), opened(server, path, host, origin):
+            pass
+
+
+def test_a_server_on_a_network_answers_to_addresses_and_its_own_names():
+    def answers(host):
+        return refusal(Headers(Host=host, Origin=f"http://{host}"), frozenset({"lab"})) is None
+
+    assert all(map(answers, ["lab:8080", "192.0.2.1:8080", "[2001:db8::1]:8080", "localhost"]))
+    assert not any(map(answers, ["other.example", "lab.other.example:8080", ""]))
+
+
+@pytest.mark.parametrize(
+    "path", ["/static/../server.py", "/static/%2e%2e/server.py", "/static/", "/../__init__.py", "/server.py"]
+)
+def test_no_other_file_is_served(server, path):
+    assert get(server, path).status == 404
+
+
+def test_a_client_cannot_ask_for_a_public_tunnel(server, monkeypatch):
+    tunnels, asked = [], threading.Event()
+    monkeypatch.setattr("viser._viser.ViserTunnel", lambda *where: tunnels.append(where))
+    server.viser._websock_server.register_handler(viser._messages.ShareUrlRequest, lambda *_: asked.set())
+    with opened(server, "/") as client:
+        client.send(msgspec.msgpack.encode({"type": "ShareUrlRequest"}))
+        assert asked.wait(60)
+    assert server.viser.request_share_url() is None
+    assert not tunnels
+
+
+def test_a_socket_carries_data_and_files_and_closes_on_nonsense(server):
+    with opened(server, "/echo") as client:
+        client.send(json.dumps({"name": "<b>ü"}))
+        reply = client.recv()
+        assert json.loads(reply[4:-3]) == {"message": {"name": "<b>ü"}, "sizes": [2, 1]}
+        assert int.from_bytes(reply[:4], "little") == len(reply) - 7 and reply.endswith(b"abc")
+        client.send("[")
+        with suppress(ConnectionClosed):
+            client.recv()
+        assert client.close_code == 1003
+
+
+def test_a_port_that_cannot_be_used_is_one_clear_error(server):
+    with pytest.raises(InputError, match=f"Port {server.port} is in use"):
+        Server(port=server.port)
+    with pytest.raises(InputError, match="from 0 to 65535"):
+        Server(port=70000)
