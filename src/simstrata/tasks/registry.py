@@ -16,6 +16,8 @@ from simstrata.tasks.pick_place_can import PickPlaceCan
 from simstrata.tasks.pick_ycb import PickApple, PickYcb, PickYcbMulticam, PickYcbPlanned
 from simstrata.tasks.pick_ycb_random import PickYcbRandom
 from simstrata.tasks.python_files import check_task, load_python_task
+from simstrata.tasks.square import SquareD0, SquareD1, SquareD2
+from simstrata.tasks.stack import StackD0, StackD1, StackThreeD0, StackThreeD1
 from simstrata.tasks.stack_cube import StackCube
 from simstrata.tasks.tomato_bowl_handoff import TomatoBowlHandoff
 from simstrata.tasks.yaml_task import load_yaml_task
@@ -35,6 +37,7 @@ TASKS: dict[str, type[Task]] = {
         PickPlaceCan,
         DualPickPlaceKitchen,
         TomatoBowlHandoff,
+        *(StackD0, StackD1, StackThreeD0, StackThreeD1, SquareD0, SquareD1, SquareD2),
     )
 }
 TASKS |= FAMILIES

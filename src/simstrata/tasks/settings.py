@@ -32,9 +32,12 @@ def _add_cameras(
         world.add_camera(Camera.with_fov(name, pose, math.radians(45)))
 
 
-def furnish_room(world: World) -> None:
-    """A table, whose top is at `TABLE_HEIGHT`, in a room. An arm belongs at (0, 0), facing +x."""
-    add_table(world, centre=(0.33, 0), size=(1.1, 1.2))
+def furnish_room(world: World, longer: float = 0.0) -> None:
+    """A table, whose top is at `TABLE_HEIGHT`, in a room. An arm belongs at (0, 0), facing +x.
+
+    The table ends 0.88 m ahead of the arm, and `longer` metres more.
+    """
+    add_table(world, centre=(0.33 + longer / 2, 0), size=(1.1 + longer, 1.2))
     add_room(world, centre=(0.33, 0))
     _add_cameras(
         world,

@@ -1,4 +1,4 @@
-"""Things with joints or soft parts, and the mark of a goal in the air. Sizes are in metres."""
+"""Things with joints, holes or soft parts, and the mark of a goal in the air. Sizes are in metres."""
 
 import math
 from functools import lru_cache
@@ -21,6 +21,7 @@ STROKE = 0.16
 HANDLE = (STROKE / 2 + 0.045, 0.0, 0.085)
 """The middle of the handle's upright bar, in the drawer's frame."""
 LID_OPEN = math.radians(115)
+NUT_THICKNESS, NUT_HANDLE = 0.02, (0.0505, 0.03175)
 
 
 def add_cabinet(world: World, name: str, pose: Pose, size: Vector, color: Vector) -> None:
@@ -115,6 +116,25 @@ def add_sponge(world: World, name: str, pose: Pose, size: Vector, color: Vector)
         solref=(0.02, 1),
         solimp=(0.7, 0.9, 0.003, 0.5, 2),
     )
+
+
+def add_square_nut(world: World, name: str, pose: Pose) -> None:
+    """A square ring round `pose`, with a handle along its +x."""
+    body, paint = world.add_entity(name, "object", pose, "nut"), world.add_material((0.15, 0.3, 0.62))
+    outer, inner, z, solid = 0.0875 / 2, 0.0455 / 2, NUT_THICKNESS / 2, {"density": 700, "condim": 4}
+    for side in (-1, 1):
+        add_box(body, (-outer, side * inner, -z), (outer, side * outer, z), paint, **solid)
+        add_box(body, (side * inner, -inner, -z), (side * outer, inner, z), paint, **solid)
+    end, y = 0.054 + NUT_HANDLE[0] / 2, NUT_HANDLE[1] / 2
+    add_box(body, (outer, -y, -z), (end, y, z), paint, **solid)
+
+
+def add_square_peg(world: World, name: str, foot: Vector, yaw: float) -> None:
+    """A fixed peg, 13 cm tall. Its origin is 3 cm above its foot, as in MimicGen's demonstrations."""
+    pose = upright((foot[0], foot[1], foot[2] + 0.03), yaw)
+    body = world.add_entity(name, "object", pose, "peg", fixed=True)
+    brass = world.add_material((0.8, 0.62, 0.25), roughness=0.35, metallic=0.5)
+    add_box(body, (-0.016, -0.016, -0.03), (0.016, 0.016, 0.1), brass)
 
 
 @lru_cache(maxsize=1)

@@ -1,0 +1,106 @@
+"""A square nut on a square peg, with the sizes and ranges of MimicGen's Square."""
+
+import math
+from collections.abc import Iterator
+from typing import ClassVar
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from simstrata.assets.arms import panda
+from simstrata.assets.resting import SETTLED
+from simstrata.gates import Condition, placed
+from simstrata.geometry.poses import upright
+from simstrata.grasps import Grasp
+from simstrata.motion import Pick, Place, Segment, Wait
+from simstrata.rollout import Range, Simulation, Task
+from simstrata.tasks.settings import ONE_ARM_CAMERAS, furnish_room, scatter
+from simstrata.world import CompiledWorld, World
+from simstrata.world.fixtures import NUT_HANDLE, NUT_THICKNESS, add_square_nut, add_square_peg
+from simstrata.world.rooms import TABLE_HEIGHT
+
+NUT, PEG = "square_nut", "square_peg"
+
+
+def _by_the_handle(lean: float) -> Grasp:
+    """From above, or leaning along the handle, which lets the arm reach farther."""
+    pose = np.eye(4)
+    pose[:3, :3] = Rotation.from_euler("yx", (lean, math.pi)).as_matrix()
+    pose[:3, 3] = 0.066, 0.0, 0.004
+    return Grasp(pose, NUT_HANDLE[1], NUT_HANDLE[1] + 0.03, score=0.7 if lean else 1.0)
+
+
+class SquareD0(Task):
+    """A Panda puts a square nut on a peg. The nut starts along a line, and the peg is always in one place."""
+
+    name: ClassVar[str] = "square_d0"
+    offered_cameras = ONE_ARM_CAMERAS
+
+    x: Range = (0.445, 0.45)
+    """Where the nut starts, in metres ahead of the arm's base."""
+    y: Range = (0.11, 0.225)
+    """Likewise, to the arm's left."""
+    yaw: Range = (-math.pi, math.pi)
+    """Where its handle points, in radians."""
+    peg_x: Range = (0.79, 0.79)
+    """Where the peg stands, in metres ahead of the arm's base."""
+    peg_y: Range = (0.1, 0.1)
+    """Likewise, to the arm's left."""
+    peg_yaw: Range = (0.0, 0.0)
+    """How it is turned, in radians."""
+
+    def build(self, rng: np.random.Generator) -> World:
+        world = World()
+        world.add_arm("panda", panda(), upright((0, 0, TABLE_HEIGHT)))
+        nut, peg = scatter(rng, [(self.x, self.y), (self.peg_x, self.peg_y)], [0.081, 0.023])
+        height = TABLE_HEIGHT + NUT_THICKNESS / 2 - SETTLED
+        add_square_nut(world, NUT, upright((*nut, height), rng.uniform(*self.yaw)))
+        add_square_peg(world, PEG, (*peg, TABLE_HEIGHT), rng.uniform(*self.peg_yaw))
+        furnish_room(world, longer=0.1)
+        return world
+
+    def prompt(self, world: CompiledWorld) -> str:
+        return "Put the square nut on the square peg."
+
+    def goal(self, world: CompiledWorld) -> list[Condition]:
+        return placed(NUT, PEG, "table", "panda", tolerance=0.03)
+
+    def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
+        peg = simulation.pose(PEG)
+        place = Place(NUT, PEG, yaw=math.atan2(peg[1, 0], peg[0, 0]), symmetry=4)
+        grasps = [_by_the_handle(lean) for lean in (0.0, 0.25, -0.25, 0.5, -0.5)]
+        yield Pick(NUT, clearance=0.07, destination=place, grasps=grasps)
+        yield place
+        yield Wait("look at the nut", 0.2)
+
+
+class SquareD1(SquareD0):
+    """A Panda puts a square nut on a peg. Both start over a wide area."""
+
+    name: ClassVar[str] = "square_d1"
+
+    x: Range = (0.445, 0.675)
+    """Where the nut starts, in metres ahead of the arm's base."""
+    y: Range = (-0.255, 0.255)
+    """Likewise, to the arm's left."""
+    peg_x: Range = (0.46, 0.86)
+    """Where the peg stands, in metres ahead of the arm's base."""
+    peg_y: Range = (-0.2, 0.2)
+    """Likewise, to the arm's left."""
+
+
+class SquareD2(SquareD0):
+    """A Panda puts a square nut on a peg. Both start anywhere in a 50 cm square, and the peg is turned."""
+
+    name: ClassVar[str] = "square_d2"
+
+    x: Range = (0.31, 0.81)
+    """Where the nut starts, in metres ahead of the arm's base."""
+    y: Range = (-0.25, 0.25)
+    """Likewise, to the arm's left."""
+    peg_x: Range = (0.31, 0.81)
+    """Where the peg stands, in metres ahead of the arm's base."""
+    peg_y: Range = (-0.25, 0.25)
+    """Likewise, to the arm's left."""
+    peg_yaw: Range = (0.0, math.pi / 2)
+    """How it is turned, in radians."""
