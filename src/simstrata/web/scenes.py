@@ -28,6 +28,7 @@ class SceneView:
         fixed = [(s, link.pose) for link in scene.links if not link.moving for s in by_link.get(link.id, ())]
         if fixed:
             api.add_glb(f"{name}/fixed", _glb(tuple(fixed)), cast_shadow=False)
+        node: viser.SceneNodeHandle
         for link in scene.moving_links:
             if link.id in by_link:
                 node = add_shapes(api, f"{name}/{link.id}", by_link[link.id])
@@ -49,7 +50,7 @@ class SceneView:
         self._root.remove()
 
 
-def add_shapes(api: viser.SceneApi, name: str, shapes: Iterable[Shape]) -> viser.SceneNodeHandle:
+def add_shapes(api: viser.SceneApi, name: str, shapes: Iterable[Shape]) -> viser.GlbHandle:
     """Shapes that move together, as one node."""
     return api.add_glb(name, _glb(tuple((shape, IDENTITY) for shape in shapes)))
 

@@ -86,7 +86,7 @@ class Server:
         self.viser = self._start(listener)
         """For `scene`, which every 3D view shows, and `gui`."""
         self.viser.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
-        self.viser.scene.configure_default_lights(cast_shadow=False)  # Too slow without a GPU.
+        _light(self.viser.scene)
         self.viser.on_client_connect(self._arrive)
         self.viser.on_client_disconnect(self._leave)
 
@@ -179,6 +179,15 @@ class Server:
 
     async def _leave(self, client: viser.ClientHandle) -> None:
         self._clients = {path: other for path, other in self._clients.items() if other is not client}
+
+
+def _light(api: viser.SceneApi) -> None:
+    """viser's own shadows and environment map wash out colours, and are slow in a browser with no GPU."""
+    api.configure_default_lights(False)
+    api.configure_environment_map(None)
+    api.add_light_ambient("/lights/ambient", intensity=1.1)
+    api.add_light_directional("/lights/key", intensity=1.7, position=(2, -1, 3))
+    api.add_light_directional("/lights/fill", intensity=0.6, position=(-2, 2, 1))
 
 
 def _path(request: Request) -> str:
