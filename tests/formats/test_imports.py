@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 from toys import fingerprints
 
 import simstrata
-from simstrata.formats.importers.pickles import read_array
+from simstrata.pickles import read_array
 
 CAM0 = "observation/image/cam0"
 TILT_XYZW = np.roll(TILT_WXYZ, -1)

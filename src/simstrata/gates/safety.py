@@ -139,6 +139,10 @@ class SafetyGate:
                     )
                 monitor.step(values)
         self._count += 1
+        return self.violation
+
+    @property
+    def violation(self) -> Rejection | None:
         return next((watched.rejection for watched in self._watched if watched.rejection), None)
 
     def finish(self) -> list[Rejection]:

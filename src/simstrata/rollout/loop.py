@@ -1,6 +1,6 @@
 """The rollout loop."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from simstrata.episodes.recording import Event, Recorder, Recording
@@ -17,10 +17,13 @@ class Rollout:
     """None if the recording passed every gate."""
     verdicts: list[dict[str, Any]]
     """Each safety clause, and whether it held."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """More for its episode's `details`."""
 
 
-def roll_out(task: Task, simulation: Simulation, driver: Driver) -> Rollout:
+def roll_out(task: Task, simulation: Simulation, driver: Driver, time_limit: float | None = None) -> Rollout:
     """Run one attempt and judge it. A row that has diverged is not recorded, unless it is the first."""
+    limit = task.time_limit() if time_limit is None else time_limit
     world, first = simulation.world, simulation.row
     recorder, goal = Recorder(world.scene, simulation.fps), GoalGate(world.scene, task.goal(world))
     safety = SafetyGate(world.scene, task.all_clauses(world))
@@ -36,10 +39,8 @@ def roll_out(task: Task, simulation: Simulation, driver: Driver) -> Rollout:
         channels = simulation.channels()
         goal.add(row)
         rejection = rejection or safety.add(row)
-        if not rejection and index >= task.time_limit() * simulation.fps:
-            rejection = Rejection(
-                "timeout", f"the driver had not finished after {task.time_limit():g} s", index
-            )
+        if not rejection and index >= limit * simulation.fps:
+            rejection = Rejection("timeout", f"the driver had not finished after {limit:g} s", index)
         try:
             command = None if rejection else driver.act()
         except DriverGaveUp as failure:

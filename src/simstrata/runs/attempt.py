@@ -39,6 +39,8 @@ ERROR = "error"
 DriverMaker: TypeAlias = Callable[[Task, Simulation, np.random.Generator, int], Driver]
 """Makes the driver of the attempt with that number. It is pickled for workers, and takes all its randomness
 from the generator."""
+Roller: TypeAlias = Callable[[Task, Simulation, Driver], Rollout]
+"""`roll_out`, or something that calls it and has more to say."""
 
 
 @dataclass(frozen=True)
@@ -86,11 +88,12 @@ def record(
     attempt: int,
     backend: str = "mujoco",
     make_driver: DriverMaker = scripted,
+    roll: Roller = roll_out,
 ) -> Rollout:
     """Run an attempt and judge it, without writing anything."""
     simulation = Simulation(world, task.fps, backend)
     driver = make_driver(task, simulation, _generator(task, seed, attempt, _DRIVER), attempt)
-    return roll_out(task, simulation, _Pulsing(driver))
+    return roll(task, simulation, _Pulsing(driver))
 
 
 def draw_attempt(
@@ -111,7 +114,9 @@ def draw_attempt(
     return world, prompt, values
 
 
-def run_attempt(job: Job, task: Task, make_driver: DriverMaker, staging: Staging, attempt: int) -> Outcome:
+def run_attempt(
+    job: Job, task: Task, make_driver: DriverMaker, staging: Staging, attempt: int, roll: Roller = roll_out
+) -> Outcome:
     """Record an attempt and, if it is kept, render it into a new stage.
 
     A fault of the attempt's own is its outcome. A fault of the disk is raised, since it must not change which
@@ -121,7 +126,7 @@ def run_attempt(job: Job, task: Task, make_driver: DriverMaker, staging: Staging
     try:
         world, prompt, values = draw_attempt(task, job.randomise, job.seed, attempt, job.backend)
         starts = start_poses(world.scene)
-        rollout = record(task, world, job.seed, attempt, job.backend, make_driver)
+        rollout = record(task, world, job.seed, attempt, job.backend, make_driver, roll)
         rejection = rollout.rejection
         if rejection and not job.keep_failures:
             return Outcome(rejection, None, starts)
@@ -138,7 +143,7 @@ def run_attempt(job: Job, task: Task, make_driver: DriverMaker, staging: Staging
             versions=job.versions,
             asset_sources=world.sources,
             safety=tuple(rollout.verdicts),
-            details=world.details | {"variation": variations(rollout.recording)},
+            details=world.details | rollout.details | {"variation": variations(rollout.recording)},
         )
         shots = job.pictures.shots(world.scene, render=job.render and not rejection)
         shown, origin, seen = in_look(rollout.recording, with_values(origin, values), shots, job.randomise)

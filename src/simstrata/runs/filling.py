@@ -94,7 +94,7 @@ def _attempt_all(order: Order, folder: RunFolder, ledger: Ledger, pool: Pool, pr
         in_hand = min(pool.capacity, max(ledger.goal - len(ledger.kept), 1))
         pending += (pool.submit(partial(run, k)) for k in islice(to_submit, max(in_hand - len(pending), 0)))
         show()
-        _settle(folder, ledger, attempt, pending.popleft()())
+        settle(folder, ledger, attempt, pending.popleft()())
     show()
     if pending:
         pool.abandon()
@@ -124,7 +124,8 @@ def _check_world(order: Order, staging: Staging) -> None:
     _checked.add(staging.path)
 
 
-def _settle(folder: RunFolder, ledger: Ledger, attempt: int, result: Result[Outcome]) -> None:
+def settle(folder: RunFolder, ledger: Ledger, attempt: int, result: Result[Outcome]) -> None:
+    """Put the next attempt on record, and its episode in place."""
     for loss in result.losses:
         folder.log(f"Attempt {attempt}: its worker {loss}.")
     outcome = result.value or Outcome(Rejection(ERROR, f"its worker {result.losses[-1]}, at every try"))

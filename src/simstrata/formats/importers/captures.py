@@ -20,8 +20,8 @@ from simstrata.formats.importers.demonstration import (
     Track,
 )
 from simstrata.formats.importers.options import ImportOptions
-from simstrata.formats.importers.pickles import read_array
 from simstrata.geometry.poses import Array
+from simstrata.pickles import read_array
 
 FPS = 15
 CAMERAS = {"cam0": "front", "cam1": "wrist"}

@@ -1,9 +1,10 @@
-"""Reading NumPy's pickled object arrays without running anything that the file names.
+"""Reading pickled arrays and plain containers without running anything that the file names.
 
 Not even NumPy's own constructors are called: they trust their arguments, and a forged dtype corrupts memory.
 The file gets stand-ins that only note what they are given, and arrays are built from that afterwards.
 """
 
+import io
 import pickle
 import re
 import zipfile
@@ -88,6 +89,11 @@ def _built(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _built(item) for key, item in value.items()}
     return value
+
+
+def read_plain(data: bytes) -> Any:
+    """A pickle of numbers, text, arrays and containers of them."""
+    return _built(_Unpickler(io.BytesIO(data)).load())
 
 
 def read_array(archive: zipfile.ZipFile, key: str) -> Array:
