@@ -279,7 +279,7 @@ def test_the_digest_follows_the_content(tmp_path):
         ("", URDF, "`home` needs 6 positions, one for each of waist, shoulder"),
         ("home: [0, 5, 77, 0, 100, 0]", URDF, "shoulder at 5, outside its limits of -1.8 to 1.8 radians"),
         ("home: [0, 0.9, 2.5, 0, 0.6, 0]", URDF, "At `home`, "),
-        (HOME, URDF.replace("prismatic", "revolute"), "hinged jaws are not supported"),
+        (HOME, URDF.replace("prismatic", "revolute"), "or one that is hinged, named in `jaw`"),
         (HOME, re.sub(r"<collision>.*?</collision>", "", URDF, flags=re.S), "'left_finger' has no collision"),
         (HOME, URDF[:900], "is not an MJCF or URDF file"),
         (HOME, changed(('<parent link="turret"/>', '<parent link="turet"/>')), "Cannot load its model"),

@@ -1,5 +1,7 @@
 """Turning any arm's model into one that is driven the same way."""
 
+from itertools import pairwise
+
 import mujoco
 import numpy as np
 
@@ -41,8 +43,9 @@ def fit_drives(spec: mujoco.MjSpec, model: mujoco.MjModel, parts: ArmParts, grip
         spec.delete(element)
     data = mujoco.MjData(model)
     data.qpos[model.jnt_qposadr[parts.joints]] = parts.home
+    opened = parts.openings[1] / (parts.lever * len(parts.fingers))
     for finger in parts.fingers:
-        data.qpos[model.jnt_qposadr[finger.joint]] = finger.closed + finger.sign * parts.openings[1] / 2
+        data.qpos[model.jnt_qposadr[finger.joint]] = finger.closed + finger.sign * opened
     mujoco.mj_forward(model, data)
     for joint in parts.joints:
         _add_servo(spec, model, data, joint)
@@ -105,32 +108,36 @@ def _position_actuator(
 
 
 def _add_gripper(spec: mujoco.MjSpec, model: mujoco.MjModel, parts: ArmParts, force: float) -> None:
-    """Each finger joint comes to measure its pad's distance from the middle, and one drive moves both."""
-    tendon, joints = spec.add_tendon(name=GRIPPER), []
+    """Each finger joint comes to count from where the gripper is shut, and one drive moves them all."""
+    tendon, joints, count = spec.add_tendon(name=GRIPPER), [], len(parts.fingers)
+    widest = parts.jaw.full_opening if parts.jaw else parts.openings[1]
+    damping = force / FINGER_SPEED * parts.lever**2 * count / 2  # A jaw alone goes as fast as two fingers.
     for finger in parts.fingers:
         joint = spec.joint(model.joint(finger.joint).name)
         joint.axis, joint.ref = finger.sign * joint.axis, finger.sign * (joint.ref - finger.closed) + 0.0
-        joint.range, joint.actfrclimited = np.divide(parts.openings, 2), mujoco.mjtLimited.mjLIMITED_FALSE
-        joint.damping[0], joint.stiffness[0], joint.frictionloss = force / FINGER_SPEED, 0.0, 0.0
-        joint.armature = max(joint.armature, 0.004 * force / FINGER_SPEED)
+        joint.range = np.divide((parts.openings[0], widest), count * parts.lever)
+        joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
+        joint.damping[0], joint.stiffness[0], joint.frictionloss = damping, 0.0, 0.0
+        joint.armature = max(joint.armature, 0.004 * force / FINGER_SPEED * parts.lever**2 * count / 2)
         joint.solref_limit = (0.005, 1.0)
-        tendon.wrap_joint(flat_name(joint.name), 1.0)
+        tendon.wrap_joint(flat_name(joint.name), parts.lever)
         joints.append(joint)
-        for geom in solid_geoms(model, finger.body):
+    for finger_body in parts.pads:
+        for geom in solid_geoms(model, finger_body):
             body = model.body(model.geom_bodyid[geom])
             pad = spec.body(body.name).geoms[geom - body.geomadr[0]]
             # At MuJoCo's default softness the pads would sink millimetres into anything light.
             pad.solref, pad.solimp = (0.005, 1.0), (0.98, 0.995, 0.001, 0.5, 2.0)
             pad.priority, pad.condim = max(pad.priority, 1), max(pad.condim, 4)
-    first, second = joints
-    coupling = spec.add_equality(
-        type=mujoco.mjtEq.mjEQ_JOINT, name1=flat_name(first.name), name2=flat_name(second.name)
-    )
-    coupling.data[:5] = (second.ref - first.ref, 1, 0, 0, 0)
-    coupling.solref, coupling.solimp = (0.005, 1.0), (0.95, 0.99, 0.001, 0.5, 2.0)
+    for first, second in pairwise(joints):
+        coupling = spec.add_equality(
+            type=mujoco.mjtEq.mjEQ_JOINT, name1=flat_name(first.name), name2=flat_name(second.name)
+        )
+        coupling.data[:5] = (second.ref - first.ref, 1, 0, 0, 0)
+        coupling.solref, coupling.solimp = (0.005, 1.0), (0.95, 0.99, 0.001, 0.5, 2.0)
     drive = _position_actuator(spec, GRIPPER, force / FULL_GRIP, 0.0, force)
     drive.trntype, drive.target = mujoco.mjtTrn.mjTRN_TENDON, GRIPPER
-    drive.ctrllimited, drive.ctrlrange = 1, (0, parts.openings[1])
+    drive.ctrllimited, drive.ctrlrange = 1, (0, widest)
 
 
 def _exclude_overlaps(
@@ -144,7 +151,7 @@ def _exclude_overlaps(
 
     ours = np.flatnonzero(model.body_rootid == model.body_rootid[parts.hand])
     first = int(model.jnt_bodyid[min(parts.joints)])
-    left, right = (int(model.body_weldid[finger.body]) for finger in parts.fingers)
+    left, right = model.body_weldid[parts.pads].tolist()
     groups = {(0, first), (left, right)}  # MuJoCo lets a fixed base collide with its own child.
     for contact in data.contact:
         a, b = model.geom_bodyid[contact.geom]

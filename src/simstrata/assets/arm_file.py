@@ -51,6 +51,13 @@ class ArmFile(Record):
     hand: str | None = None
     finger_joints: tuple[str, str] | None = None
     fingers: tuple[str, str] | None = None
+    jaw: str | None = None
     tool: Tool | None = None
     grip_force: Annotated[float, Field(ge=0.1, le=1000)] = 35.0
     wrist_camera: WristCamera = WristCamera()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.jaw is not None and (self.finger_joints or not (self.fingers and self.tool)):
+            raise ValueError("`jaw` needs `fingers` and `tool` beside it, and no `finger_joints`")
+        return self

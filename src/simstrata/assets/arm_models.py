@@ -1,6 +1,7 @@
 """An arm's MJCF or URDF file as a MuJoCo spec."""
 
 import os
+import sys
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -72,6 +73,7 @@ def _package_folders(package: str, folder: Path) -> Iterator[Path]:
     yield from (parent / package for parent in above + ros)
     if package.isidentifier() and (found := find_spec(package)):
         yield from map(Path, found.submodule_search_locations or ())
+    yield from (Path(path, "cmeel.prefix", "share", package) for path in sys.path)  # Wheels of ROS packages.
     yield from above + ros  # The package's folder may have been renamed.
 
 

@@ -16,6 +16,8 @@ from simstrata.scene import Camera
 
 TIP_SHARE = 0.3
 """The part of a finger's length, from its tip, on which its pad is looked for."""
+WIDEST_JAW = 0.8
+"""Radians. A jaw that is more open than this pushes things away instead of holding them."""
 
 _SLIDE, _HINGE = int(mujoco.mjtJoint.mjJNT_SLIDE), int(mujoco.mjtJoint.mjJNT_HINGE)
 
@@ -26,9 +28,21 @@ class Finger:
     body: int
     """The body that carries its pad."""
     closed: float
-    """The joint's position at which the pad is in the middle of the gripper."""
+    """The joint's position at which the pad is in the middle of the gripper, or a jaw is shut."""
     sign: float
     """1 if the joint's positive direction opens the gripper, otherwise -1."""
+
+
+@dataclass(frozen=True)
+class Jaw:
+    """A finger that swings on a hinge, against one that is fixed on the tool frame's -y side."""
+
+    radius: float
+    """From the hinge to the pads. The gripper's opening is the arc that the jaw has swung through."""
+    full_opening: float
+    """At the hinge's limit."""
+    fixed_side: float
+    """From the tool frame to the fixed finger's pad."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +53,19 @@ class ArmParts:
     home: tuple[float, ...]
     hand: int
     fingers: list[Finger]
+    """Those that move."""
+    pads: list[int]
+    """The two bodies that touch what is held."""
     openings: tuple[float, float]
     """The least and greatest distance between the pads."""
     hand_from_tool: Array
     wrist_camera: Camera
+    jaw: Jaw | None = None
+
+    @property
+    def lever(self) -> float:
+        """Metres of opening for each metre or radian of a finger joint."""
+        return self.jaw.radius if self.jaw else 1.0
 
 
 def geom_points(model: mujoco.MjModel, geom: int) -> Array:
@@ -80,6 +103,8 @@ def solid_geoms(model: mujoco.MjModel, body: int) -> list[int]:
 
 def find_parts(model: mujoco.MjModel, file: ArmFile) -> ArmParts:
     """Check what the file says against the model, and work out the rest."""
+    if file.jaw is not None:
+        return _find_jaw_parts(model, file, _joints(model, [file.jaw])[0])
     slides = _finger_joints(model, file)
     carrier = int(model.body_parentid[model.jnt_bodyid[slides[0]]])
     hand = carrier if file.hand is None else _body(model, "hand", file.hand)
@@ -121,7 +146,53 @@ def find_parts(model: mujoco.MjModel, file: ArmFile) -> ArmParts:
     palm = transformed(invert(tool), _points(model, data, hand))
     camera = _wrist_camera(file.wrist_camera, hand_from_tool, palm, np.concatenate(clouds))
     openings = (round(2 * float(least), 6), round(2 * float(most), 6))
-    return ArmParts(joints, home, hand, fingers, openings, hand_from_tool, camera)
+    return ArmParts(joints, home, hand, fingers, bodies, openings, hand_from_tool, camera)
+
+
+def _find_jaw_parts(model: mujoco.MjModel, file: ArmFile, hinge: int) -> ArmParts:
+    assert file.fingers and file.tool
+    if model.jnt_type[hinge] != _HINGE or not model.jnt_limited[hinge]:
+        raise InputError(f"The jaw's joint {file.jaw!r} must be a hinge with limits.")
+    swung = int(model.jnt_bodyid[hinge])
+    hand = int(model.body_parentid[swung]) if file.hand is None else _body(model, "hand", file.hand)
+    named = [_body(model, "finger", name) for name in file.fingers]
+    moving, fixed = sorted(named, key=lambda body: bool(model.body_weldid[body] != swung))
+    groups = [*model.body_weldid[[moving, fixed]], _mount(model, hinge)]
+    if groups != [swung, *model.body_weldid[[hand, hand]]] or fixed == hand:
+        raise InputError(
+            f"Of `fingers`, {file.jaw!r} must move one, and the other be a link fixed to the hand."
+        )
+    joints = _arm_joints(model, file, hand, [hinge])
+    home = _home(model, file, joints)
+
+    data = mujoco.MjData(model)
+    data.qpos[model.jnt_qposadr[joints]] = home
+    mujoco.mj_kinematics(model, data)
+    tool = _given_tool(model, data, file.tool, hand)
+    anchor, axis = transformed(invert(tool), data.xanchor[hinge]), data.xaxis[hinge] @ tool[:3, :3]
+    finger = transformed(invert(tool), _points(model, data, fixed, own=True))
+    side = -float(_tip(finger)[:, 1].max())
+    if abs(axis[0]) < 0.999 or side < 0 or not anchor[2] < 0 <= finger[:, 2].max():
+        raise InputError(
+            "The tool frame must lie between the fingertips, with +z pointing out of the hand, x along the "
+            "jaw's hinge, and the fixed finger on its -y side."
+        )
+    sign, (low, high) = -float(np.sign(axis[0])), model.jnt_range[hinge].tolist()
+    radius = round(math.hypot(anchor[1] + side, anchor[2]), 3)
+    jaw = Jaw(radius, round(radius * (high - low), 6), round(side, 6))
+    hand_from_tool = invert(_pose(data, hand)) @ tool
+    palm = transformed(invert(tool), _points(model, data, hand, own=True))
+    return ArmParts(
+        joints,
+        home,
+        hand,
+        [Finger(hinge, moving, low if sign > 0 else high, sign)],
+        [moving, fixed],
+        (0.0, min(round(radius * WIDEST_JAW, 6), jaw.full_opening)),
+        hand_from_tool,
+        _wrist_camera(file.wrist_camera, hand_from_tool, palm, finger),
+        jaw,
+    )
 
 
 def _names(model: mujoco.MjModel, joints: Iterable[int]) -> str:
@@ -151,9 +222,9 @@ def _pose(data: mujoco.MjData, body: int) -> Array:
     return to_matrix([*data.xpos[body], *data.xquat[body]])
 
 
-def _points(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> Array:
-    """(n, 3): the collision shapes of a body and of all that is fixed to it, in the world."""
-    geoms = solid_geoms(model, body)
+def _points(model: mujoco.MjModel, data: mujoco.MjData, body: int, own: bool = False) -> Array:
+    """(n, 3) in the world: the collision shapes of a body and, unless `own`, of all that is fixed to it."""
+    geoms = [geom for geom in solid_geoms(model, body) if not own or model.geom_bodyid[geom] == body]
     if not geoms:
         raise InputError(f"The link {model.body(body).name!r} has no collision shape.")
     return np.concatenate(
@@ -174,8 +245,8 @@ def _finger_joints(model: mujoco.MjModel, file: ArmFile) -> list[int]:
     if len(set(found)) != 2 or min(found) < 0 or (model.jnt_type[found] != _SLIDE).any():
         slides = _names(model, np.flatnonzero(model.jnt_type == _SLIDE))
         raise InputError(
-            "The gripper must have two fingers that each slide on a joint of their own; hinged jaws are not "
-            f"supported. Name the two in `finger_joints`. Sliding joints in the model: {slides}."
+            "The gripper must have two fingers that each slide on a joint of their own, named in "
+            f"`finger_joints`, or one that is hinged, named in `jaw`. Sliding joints in the model: {slides}."
         )
     if not model.jnt_limited[found].all():
         raise InputError(f"The finger joints {_names(model, found)} need limits.")

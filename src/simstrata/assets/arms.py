@@ -13,8 +13,9 @@ import numpy as np
 from simstrata.assets.arm_drives import GRIPPER, fit_drives, flat_name
 from simstrata.assets.arm_file import ArmFile
 from simstrata.assets.arm_models import find_file, read_model
-from simstrata.assets.arm_parts import find_parts
+from simstrata.assets.arm_parts import Jaw, find_parts
 from simstrata.assets.prefab import Prefab, make_prefab
+from simstrata.assets.so101 import adjust_so101, check_so101_installed
 from simstrata.errors import InputError, unknown
 from simstrata.geometry.poses import Pose, as_pose, from_matrix
 from simstrata.scene import Camera
@@ -50,17 +51,24 @@ class ArmModel:
     """One for each joint, in radians or metres a second."""
     max_accelerations: tuple[float, ...]
     finger_joints: tuple[str, ...]
-    """Slides whose positions add up to the gripper's opening."""
+    """Two slides, or a jaw's hinge. Each is at 0 when the gripper is shut."""
     fingers: tuple[str, ...]
     gripper_actuator: str
     """Its control is the opening to aim for, in metres."""
     max_opening: float
+    """The widest at which it can take hold of something. A jaw swings on, to `jaw.full_opening`."""
     grip_force: float
     """Newtons with which each finger presses."""
     hand: str
     hand_from_tool: Pose
     """The tool frame lies between the fingertips; it approaches along +z, and the fingers close along y."""
     wrist_camera: Camera
+    jaw: Jaw | None = None
+
+    @property
+    def finger_gain(self) -> float:
+        """The gripper's opening in metres, for each metre or radian that its finger joints are at."""
+        return self.jaw.radius if self.jaw else 2.0
 
     @cached_property
     def digest(self) -> str:
@@ -107,6 +115,7 @@ def _lengthen_fingers(spec: mujoco.MjSpec) -> None:
 BUILTIN_ARMS: dict[str, Callable[[mujoco.MjSpec], None]] = {
     "panda": _adjust_panda,
     "panda_longfinger": _lengthen_fingers,
+    "so101": adjust_so101,
 }
 """Each has a YAML file beside this module, and a change that is made to its model first."""
 
@@ -118,6 +127,8 @@ def panda() -> ArmModel:
 
 def load_arm(name: str | os.PathLike[str]) -> ArmModel:
     """A built-in arm by name, or the arm that a YAML file describes. Each is loaded once in a process."""
+    if name == "so101":
+        check_so101_installed()
     if isinstance(name, str) and name in BUILTIN_ARMS:
         return _load(Path(__file__).with_name(f"{name}.yaml"), BUILTIN_ARMS[name])
     path = Path(name).expanduser()
@@ -176,13 +187,14 @@ def _build(path: Path, file: ArmFile, adjust: Callable[[mujoco.MjSpec], None] | 
         max_velocities=velocities,
         max_accelerations=_per_joint("max_accelerations", accelerations, len(joints)),
         finger_joints=tuple(flat_name(model.joint(finger.joint).name) for finger in parts.fingers),
-        fingers=tuple(flat_name(model.body(finger.body).name) for finger in parts.fingers),
+        fingers=tuple(flat_name(model.body(pad).name) for pad in parts.pads),
         gripper_actuator=GRIPPER,
         max_opening=parts.openings[1],
         grip_force=file.grip_force,
         hand=hand,
         hand_from_tool=as_pose(np.round(from_matrix(parts.hand_from_tool), 9) + 0.0),
         wrist_camera=parts.wrist_camera.changed(link=hand),
+        jaw=parts.jaw,
     )
 
 

@@ -13,6 +13,7 @@ from simstrata.gates.conditions import (
     placed,
     reaches,
     rests_on,
+    within,
 )
 from simstrata.gates.goal import GoalGate
 from simstrata.gates.rejection import Rejection
@@ -37,4 +38,5 @@ __all__ = [
     "placed",
     "reaches",
     "rests_on",
+    "within",
 ]

@@ -145,6 +145,17 @@ def reaches(name: str, half: Sequence[float], centre: Sequence[float], radius: f
     return Condition(f"{name} is at the goal", "its distance from the centre", "m", gap, high=radius)
 
 
+def within(name: str, container: str, low: Sequence[float], high: Sequence[float]) -> Condition:
+    """An entity's origin lies between two corners in another's frame."""
+
+    def gap(scene: Scene, row: Row) -> float:
+        pose = to_matrix(row.poses[scene.link(container).id - 1])
+        local = (row.poses[scene.link(name).id - 1, :3] - pose[:3, 3]) @ pose[:3, :3]
+        return math.dist(local, np.clip(local, low, high))
+
+    return Condition(f"{name} is in {container}", "its distance outside", "m", gap, high=0)
+
+
 def count_within(
     scene: Scene, row: Row, names: Sequence[str], container: str, radius: float, top: float
 ) -> int:

@@ -5,15 +5,19 @@ from functools import cache
 import mujoco
 import numpy as np
 from scipy.spatial import ConvexHull
+from scipy.spatial.transform import Rotation
 
 from simstrata.assets.arm_parts import geom_points, solid_geoms, transformed
 from simstrata.assets.arms import ArmModel
 from simstrata.assets.geoms import GeomReader
 from simstrata.geometry.poses import Array, as_pose, from_matrix, invert, to_matrix, upright
+from simstrata.grasps.grasp import Grasp
 from simstrata.scene import Shape
 
 PARTS = {"hand": 0.0, "left_finger": 0.5, "right_finger": -0.5}
 """Each rigid part, and how far it moves along y for each metre of opening."""
+FIXED_GAP = 0.003
+"""Between a fixed finger and the object on the way in. Closing pushes the object across it."""
 
 
 class Gripper:
@@ -36,22 +40,24 @@ class Gripper:
 
         groups = {int(model.body(arm.hand).weldid[0]): "hand"}
         for joint in arm.finger_joints:
-            opens = tool_from_base[1, :3] @ data.joint(joint).xaxis
-            groups[int(model.joint(joint).bodyid[0])] = "left_finger" if opens > 0 else "right_finger"
+            opens = arm.jaw or tool_from_base[1, :3] @ data.joint(joint).xaxis > 0
+            groups[int(model.joint(joint).bodyid[0])] = "left_finger" if opens else "right_finger"
+        parts = {body: groups[group] for body, group in enumerate(model.body_weldid) if group in groups}
+        if arm.jaw:
+            parts[model.body(arm.fingers[1]).id] = "right_finger"
+        self._hinge = transformed(tool_from_base, data.joint(arm.finger_joints[0]).xanchor)
+        self._shares = (0.0, 1.0, 0.0) if arm.jaw else tuple(PARTS.values())
         for body in spec.bodies[1:]:
-            if model.body(body.name).weldid[0] not in groups:
+            if model.body(body.name).id not in parts:
                 for geom in body.geoms:
                     geom.contype = geom.conaffinity = 0
         self._spec, self._mount = spec, from_matrix(tool_from_base)
 
-        self.hulls: dict[str, list[Array]] = {}
+        self.hulls: dict[str, list[Array]] = {part: [] for part in PARTS}
         """By part, the vertices of each collision shape while the gripper is closed."""
-        for group, part in groups.items():
-            clouds = [
-                transformed(poses[model.geom_bodyid[g]], geom_points(model, g))
-                for g in solid_geoms(model, group)
-            ]
-            self.hulls[part] = [cloud[ConvexHull(cloud).vertices] for cloud in clouds]
+        for geom in (geom for group in groups for geom in solid_geoms(model, group)):
+            cloud = transformed(poses[model.geom_bodyid[geom]], geom_points(model, geom))
+            self.hulls[parts[model.geom_bodyid[geom]]].append(cloud[ConvexHull(cloud).vertices])
         reader = GeomReader(model)
         drawn = [
             reader.shape(g, model.body(model.geom_bodyid[g]).name)
@@ -60,14 +66,20 @@ class Gripper:
         ]
         self.shapes: tuple[Shape, ...] = tuple(
             shape.changed(
-                link=groups[group], pose=as_pose(from_matrix(poses[body.id] @ to_matrix(shape.pose)))
+                link=parts[body.id], pose=as_pose(from_matrix(poses[body.id] @ to_matrix(shape.pose)))
             )
             for shape in (*arm.prefab.shapes, *drawn)
-            if (group := (body := model.body(shape.link)).weldid[0]) in groups
+            if (body := model.body(shape.link)).id in parts
         )
         """What is drawn, likewise. Each shape's `link` is its part."""
 
         finger = np.concatenate(self.hulls["left_finger"])
+        if arm.jaw:  # The fixed finger, mirrored about its pad.
+            finger = (np.concatenate(self.hulls["right_finger"]) + np.array([0, arm.jaw.fixed_side, 0])) * (
+                1,
+                -1,
+                1,
+            )
         self.tip = float(finger[:, 2].max())
         """How far the fingers reach past the tool frame."""
         end = finger[finger[:, 2] > self.tip - 0.02]
@@ -81,6 +93,10 @@ class Gripper:
         """(n, 2, 3): the box around each of the hand's collision shapes, the foremost first."""
         self.friction = float(model.geom_friction[solid_geoms(model, model.body(arm.fingers[0]).id), 0].max())
         outlines = [np.concatenate(self.hulls[part]) for part in PARTS]
+        if arm.jaw:  # All that it sweeps besides its way along y.
+            openings = np.linspace(0, arm.max_opening, 5)
+            swung = [transformed(self.part_poses(o)[1], outlines[1]) - (0, o, 0) for o in openings]
+            outlines[1] = np.concatenate(swung)
         self._outlines = [points[ConvexHull(points).vertices] for points in outlines]
 
     def attach(self, spec: mujoco.MjSpec) -> None:
@@ -90,13 +106,25 @@ class Gripper:
 
     def part_poses(self, opening: float) -> Array:
         """(3, 4, 4): tool_from_part."""
-        return to_matrix([upright((0, share * opening, 0)) for share in PARTS.values()])
+        poses = to_matrix([upright((0, share * opening, 0)) for share in self._shares])
+        if self.arm.jaw:
+            turn = Rotation.from_rotvec((-opening / self.arm.jaw.radius, 0, 0))
+            poses[1, :3, :3], poses[1, :3, 3] = turn.as_matrix(), self._hinge - turn.apply(self._hinge)
+        return poses
+
+    def offset(self, grasp: Grasp) -> Array:
+        """(4, 4): the tool frame in a grasp's. They differ where a fixed finger must lie by the object."""
+        pose = np.eye(4)
+        if self.arm.jaw:
+            gap = min(FIXED_GAP, (grasp.opening - grasp.width) / 2)
+            pose[1, 3] = self.arm.jaw.fixed_side - grasp.width / 2 - gap
+        return pose
 
     def reach(self, directions: Array, opening: float | Array) -> Array:
         """How far the gripper extends along directions (..., 3) of the tool frame."""
         reaches = [
             (directions @ points.T).max(-1) + share * opening * directions[..., 1]
-            for points, share in zip(self._outlines, PARTS.values(), strict=True)
+            for points, share in zip(self._outlines, self._shares, strict=True)
         ]
         farthest: Array = np.max(reaches, axis=0)
         return farthest

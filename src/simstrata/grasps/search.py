@@ -87,7 +87,11 @@ class _Picker:
         if trial.outcome in ("held", "pushed", "slipped") and _steadiness(trial) < 0.7:
             # The object has turned to where the pads hold it best. Starting there, it may stay put.
             last = trial.moments["shaken"]
-            pose = invert(last.world_from_object) @ last.world_from_gripper
+            pose = (
+                invert(last.world_from_object)
+                @ last.world_from_gripper
+                @ invert(self._rig.gripper.offset(grasp))
+            )
             if (width := width_at(self._surface, self._rig.gripper, pose)) is not None:
                 opening = min(width + grasp.opening - grasp.width, self._rig.gripper.arm.max_opening)
                 settled = self._judge(replace(grasp, object_from_gripper=pose, width=width, opening=opening))

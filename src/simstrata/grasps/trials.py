@@ -106,7 +106,9 @@ class Rig:
         self._steps = round(TICK / self._model.opt.timestep)
         joints = [self._model.joint(f"gripper/{name}") for name in gripper.arm.finger_joints]
         self._fingers = np.array([joint.qposadr[0] for joint in joints])
-        self._finger_bodies = {int(joint.bodyid[0]) for joint in joints}
+        welds = self._model.body_weldid
+        self._groups = np.where(welds > 0, welds, np.arange(len(welds)))  # A fixed finger is not the hand.
+        self._finger_groups = {self._groups[self._model.body(f"gripper/{f}").id] for f in gripper.arm.fingers}
         vertices = np.concatenate(model.parts)
         self._extremes = vertices[np.concatenate([vertices.argmin(0), vertices.argmax(0)])]
         self._rests = to_matrix([resting.pose for resting in model.resting])
@@ -117,14 +119,14 @@ class Rig:
 
     def stances(self, grasp: Grasp) -> tuple[Array, Array]:
         """For each resting pose: the approach's angle from straight down, and the gap above the table."""
-        tops = self._rests[:, 2] @ grasp.object_from_gripper
+        tops = self._rests[:, 2] @ self._tool(grasp)
         tilts = np.arccos(np.clip(-tops[:, 2], -1, 1))
         backed = APPROACH * np.maximum(tops[:, 2], 0)
         return tilts, tops[:, 3] - backed - self.gripper.reach(-tops[:, :3], grasp.opening)
 
     def is_blocked(self, grasp: Grasp, spread: float = 0.0) -> bool:
         """Whether the gripper touches the object on its way in, when it is `spread` more open."""
-        self._start(invert(grasp.object_from_gripper), grasp.opening + spread)
+        self._start(invert(self._tool(grasp)), grasp.opening + spread)
         for _ in range(round(APPROACH / 0.005) + 1):
             mujoco.mj_kinematics(self._model, self._data)
             mujoco.mj_collision(self._model, self._data)
@@ -135,11 +137,11 @@ class Rig:
 
     def run(self, grasp: Grasp) -> Trial:
         """Try a grasp, with the object in the stable pose that makes it most nearly top-down."""
-        model, data, start = self._model, self._data, invert(grasp.object_from_gripper)
+        model, data, start = self._model, self._data, invert(self._tool(grasp))
         tilts, gaps = self.stances(grasp)
         index = int(np.where(gaps > 0, tilts, np.inf).argmin())
         resting = self.object.resting[index] if gaps[index] > 0 else None
-        hand = self._rests[index] @ grasp.object_from_gripper if resting else to_matrix((0, 0, 1, 0, 1, 0, 0))
+        hand = self._rests[index] @ self._tool(grasp) if resting else to_matrix((0, 0, 1, 0, 1, 0, 0))
         moments = {"open": Moment(hand, hand @ start, grasp.opening)}
         if self.is_blocked(grasp):
             return Trial("blocked", resting, moments=moments)
@@ -172,11 +174,19 @@ class Rig:
             "dropped" if slip > LOST or not self._both_touch() else outcome, resting, shift, slip, moments
         )
 
+    def _tool(self, grasp: Grasp) -> Array:
+        """object_from_tool."""
+        tool: Array = grasp.object_from_gripper @ self.gripper.offset(grasp)
+        return tool
+
     def _start(self, gripper_from_object: Array, opening: float) -> None:
         """The object at a pose, the table out of the way, and the fingers about to close."""
         data = self._data
         mujoco.mj_resetData(self._model, data)
-        data.qpos[:3], data.qpos[self._fingers] = gripper_from_object[:3, 3], opening / 2
+        data.qpos[:3], data.qpos[self._fingers] = (
+            gripper_from_object[:3, 3],
+            opening / self.gripper.arm.finger_gain,
+        )
         mujoco.mju_mat2Quat(data.qpos[3:7], gripper_from_object[:3, :3].ravel())
         data.mocap_pos[0] = (0, 0, -100)
 
@@ -191,11 +201,11 @@ class Rig:
                 return
 
     def _opening(self) -> float:
-        return float(self._data.qpos[self._fingers].sum())
+        return self.gripper.arm.finger_gain * float(self._data.qpos[self._fingers].mean())
 
     def _both_touch(self) -> bool:
-        touching = self._model.body_weldid[self._model.geom_bodyid[self._data.contact.geom]]
-        return self._finger_bodies <= set(touching.ravel().tolist())
+        touching = self._groups[self._model.geom_bodyid[self._data.contact.geom]]
+        return self._finger_groups <= set(touching.ravel().tolist())
 
     def _distance(self, before: Array, after: Array) -> float:
         return float(np.linalg.norm(transformed(after - before, self._extremes), axis=1).max())

@@ -84,9 +84,9 @@ class Collisions:
         np.maximum.at(model.body_margin, model.geom_bodyid, model.geom_margin)
 
     def open_fingers(self, opening: float) -> None:
-        joints = self._world.arm(self._arm).model.finger_joints
-        for joint in joints:
-            self._data.joint(f"{self._arm}/{joint}").qpos = opening / len(joints)
+        arm = self._world.arm(self._arm).model
+        for joint in arm.finger_joints:
+            self._data.joint(f"{self._arm}/{joint}").qpos = opening / arm.finger_gain
 
     def carry(self, arm: str, name: str, hand_from_object: Array) -> None:
         """Say how a held object sits in an arm's hand."""

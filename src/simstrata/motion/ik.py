@@ -1,5 +1,7 @@
 """Inverse kinematics for one arm."""
 
+import math
+from collections.abc import Sequence
 from functools import cache
 
 import mink
@@ -18,12 +20,19 @@ MAX_STEP = 0.5
 MAX_ITERATIONS = 30
 LIMIT_MARGIN = 0.02
 """How far inside its limits a joint stays."""
+SLACK, GRASP_SLACK = math.radians(45), math.radians(6)
+"""By how much an arm with under six joints may miss the tool's orientation: on its way, and at a grasp."""
+LOOSE_TURN_COST = 0.03
+
+_TOOL = "simstrata_tool"
 
 
 @cache
 def _alone(arm: ArmModel) -> mujoco.MjModel:
     """The arm by itself, so that solving costs the same however much else is in the world."""
-    model = arm.prefab.spec.copy().compile()
+    spec = arm.prefab.spec.copy()
+    spec.body(arm.hand).add_site(name=_TOOL, pos=arm.hand_from_tool[:3], quat=arm.hand_from_tool[3:])
+    model = spec.compile()
     model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONSTRAINT
     for joint in map(model.joint, arm.joints):
         joint.range += np.array([1, -1]) * min(LIMIT_MARGIN, 0.02 * np.ptp(joint.range))
@@ -44,6 +53,7 @@ class ArmIk:
         self._world_from_mount = to_matrix(world.scene.link(name).pose) @ invert(self._body_pose(1))
         self._mount_from_world = invert(self._world_from_mount)
         self._reach = mink.FrameTask(arm.hand, "body", position_cost=1.0, orientation_cost=TURN_COST)
+        self._loose = [mink.FrameTask(_TOOL, "site", 1.0, cost) for cost in (LOOSE_TURN_COST, 0.0)]
         self._posture = mink.PostureTask(model, cost=1e-3)
         self._posture.set_target(self._rest)
         self._limits = [mink.ConfigurationLimit(model)]
@@ -59,8 +69,15 @@ class ArmIk:
         pose: Array = self._world_from_mount @ self._body_pose(self._hand) @ self._hand_from_tool
         return pose
 
-    def solve(self, world_from_tool: Array, seed: Array) -> Array | None:
-        """The joint positions that are reached from `seed`, if they put the tool there."""
+    def solve(self, world_from_tool: Array, seed: Array, slack: float = SLACK) -> Array | None:
+        """The joint positions that are reached from `seed`, if they put the tool there.
+
+        With under six joints, the orientation is the nearest that the arm has there, within `slack` radians.
+        """
+        if len(self._qpos) < 6:
+            joints = self.nearest(world_from_tool, seed)
+            distance, angle = self.miss(world_from_tool, joints)
+            return joints if distance < TOLERANCE and angle <= slack else None
         self._reach.set_target(
             mink.SE3.from_matrix(self._mount_from_world @ world_from_tool @ self._tool_from_hand)
         )
@@ -73,14 +90,41 @@ class ArmIk:
                 return joints
             if misses[-1] > 0.97 * misses[-4]:  # Stretched out, or against a limit.
                 break
-            damping = 1e-4 + 0.02 * misses[-1]
-            step = mink.solve_ik(self._configuration, tasks, 1.0, "daqp", damping, limits=self._limits)[
-                self._dofs
-            ]
-            joints = np.clip(
-                joints + step * MAX_STEP / max(np.abs(step).max(), MAX_STEP), self.low, self.high
-            )
+            joints = self._step(joints, tasks, 1e-4 + 0.02 * misses[-1])
         return None
+
+    def nearest(self, world_from_tool: Array, seed: Array, precision: float = 1e-3) -> Array:
+        """The joint positions that come nearest to a pose from `seed`, to about `precision` radians.
+
+        Position comes before orientation.
+        """
+        joints = np.clip(seed, self.low, self.high)
+        target = mink.SE3.from_matrix(self._mount_from_world @ world_from_tool)
+        for task in self._loose:
+            task.set_target(target)
+            for _ in range(MAX_ITERATIONS):
+                self._set(joints)
+                error = task.compute_error(self._configuration)
+                if np.linalg.norm(task.cost * error) < LOOSE_TURN_COST * precision:
+                    break
+                last, joints = joints, self._step(joints, [task], 2e-5 + 0.02 * math.hypot(*error[:3]))
+                if np.abs(joints - last).max() < precision:
+                    break
+        return joints
+
+    def miss(self, world_from_tool: Array, joints: Array) -> tuple[float, float]:
+        """How far the tool is from a pose, in metres and in radians."""
+        tool = self.tool_pose(joints)
+        cosine = ((tool[:3, :3] * world_from_tool[:3, :3]).sum() - 1) / 2
+        return math.dist(tool[:3, 3], world_from_tool[:3, 3]), math.acos(min(max(cosine, -1.0), 1.0))
+
+    def _step(self, joints: Array, tasks: Sequence[mink.Task], damping: float) -> Array:
+        """One iteration from `joints`, which have been set."""
+        step = mink.solve_ik(self._configuration, tasks, 1.0, "daqp", damping, limits=self._limits)[
+            self._dofs
+        ]
+        moved: Array = joints + step * MAX_STEP / max(np.abs(step).max(), MAX_STEP)
+        return np.clip(moved, self.low, self.high)
 
     def _set(self, joints: Array) -> None:
         qpos = self._rest.copy()

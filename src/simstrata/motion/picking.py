@@ -12,6 +12,7 @@ from simstrata.assets.objects import ObjectModel, RestingPose
 from simstrata.geometry.poses import Array, invert, to_matrix
 from simstrata.grasps import Grasp, NoGraspError, grasps_for
 from simstrata.grasps.gripper import gripper_of
+from simstrata.motion.ik import GRASP_SLACK
 from simstrata.motion.live import Live, shifted
 from simstrata.motion.placing import choose_placement, natural_turn
 from simstrata.motion.planner import Planner, PlanningError, place_of
@@ -112,14 +113,15 @@ def choose_grasp(
     comfortable = natural_turn(live, home[:2, 3], pose[:2, 3]).apply(home[:3, 0])
     failures: list[PlanningError] = []
     for index in list(ranked(grasps, tilts, usable, turn))[:MAX_TRIED]:
-        both = tools[index], tools[index] @ _HALF_TURN
+        offset = gripper_of(planner.model).offset(grasps[index])
+        both = tools[index] @ offset, tools[index] @ _HALF_TURN @ offset
         for tool in sorted(both, key=lambda tool: -tool[:3, 0] @ comfortable):
             try:
                 above = _try(planner, live, pick, grasps[index].opening, tool, start, stand_off, lift)
                 return Choice(index, grasps[index], invert(pose) @ tool, above)
             except PlanningError as error:
                 failures.append(error)
-                if error.hit:  # The gripper is the same either way round.
+                if error.hit and not planner.model.jaw:  # The gripper is the same either way round.
                     break
     cause = Counter(failure.cause for failure in failures).most_common(1)[0][0]
     example = next(failure.detail for failure in failures if failure.cause == cause)
@@ -138,7 +140,7 @@ def _try(
 ) -> Array:
     others = [name for name in live.world.robots if name != planner.arm]
     planner.collisions.arrange(live.row, opening, ignore=[pick.name, *others], margin=APPROACH_GAP)
-    at_grasp = planner.reach(tool, start)
+    at_grasp = planner.reach(tool, start, slack=GRASP_SLACK)
     above = planner.line_end(at_grasp, shifted(tool, -live.way_out(pick.name, tool, stand_off) * tool[:3, 2]))
     at_grasp = planner.line_end(above, tool)  # The elbow does not come back quite the way that it went.
     raised = shifted(tool, (0, 0, lift))

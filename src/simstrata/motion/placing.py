@@ -15,6 +15,8 @@ from simstrata.motion.solids import solid_points, stable_poses
 
 GAPS = (0.0005, 0.006, 0.015)
 """How far above its resting place an object is let go. The larger are for where the fingers have no room."""
+LEANING_GAP = 0.002
+"""More for an arm with under six joints, which cannot correct how the object has turned in its fingers."""
 MAX_RIGHTING = math.radians(40)
 TURNS = np.radians([0, 30, -30, 60, -60, 90, -90, 135, -135, 180])
 MAX_FALL = 1.0
@@ -82,6 +84,10 @@ def choose_placement(
                 x, y = pose[:2, 3]
                 raise PlanningError("no place", f"there is no free surface for {name} at ({x:.2f}, {y:.2f})")
             pose[2, 3] += gap - fall
+            if len(start) < 6:  # The tool may have to lean, which must not press a corner down.
+                leaning = planner.ik.tool_pose(planner.ik.nearest(pose @ object_from_tool, start))
+                pose[2, 3] += max(-(points @ (leaning @ invert(object_from_tool))[2, :3]).min() - depth, 0)
+                pose[2, 3] += LEANING_GAP
             rise = max(stand_off, rim + depth + 0.02 - pose[2, 3])
             try:
                 last = pose @ object_from_tool

@@ -8,7 +8,7 @@ import numpy as np
 
 from simstrata.geometry.poses import Array
 from simstrata.motion.collisions import Collisions, Hit
-from simstrata.motion.ik import ArmIk
+from simstrata.motion.ik import SLACK, ArmIk
 from simstrata.motion.live import shifted
 from simstrata.motion.paths import TURN_SPEED, Curve, rounded, straight_line, through, timed
 from simstrata.motion.search import CHECK_STEP, IsFree, all_free, connect, subdivided
@@ -42,11 +42,11 @@ class Planner:
         self.ik, self.collisions = ArmIk(world, arm), Collisions(world, arm)
         self.home = np.array(self.model.home)
 
-    def reach(self, target: Array, *seeds: Array, thorough: bool = False) -> Array:
+    def reach(self, target: Array, *seeds: Array, thorough: bool = False, slack: float = SLACK) -> Array:
         """Joint positions that put the tool at a pose and touch nothing."""
         hit = None
         for seed in self._seeds(seeds, thorough):
-            joints = self.ik.solve(target, seed)
+            joints = self.ik.solve(target, seed, slack)
             if joints is not None and not (hit := self.collisions.hit(joints, margin=0.0)):
                 return joints
             if joints is not None and not thorough:

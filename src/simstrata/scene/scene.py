@@ -77,6 +77,8 @@ class ArmParts(Record):
     hand_from_tool: RigidPose = IDENTITY
     """The tool frame lies between the fingertips; it approaches along +z, and the fingers close along y."""
     max_opening: PositiveFloat
+    full_opening: PositiveFloat | None = Field(default=None, exclude_if=lambda opening: opening is None)
+    """How far a hinged jaw swings. `max_opening` is then the widest at which it can hold anything."""
 
 
 class Robot(Record):

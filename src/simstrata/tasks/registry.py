@@ -9,6 +9,7 @@ import numpy as np
 
 from simstrata.errors import InputError, SimstrataError, unknown
 from simstrata.rollout import Task
+from simstrata.tasks.cube_to_box import CubeToBox
 from simstrata.tasks.dual_pick_place_kitchen import DualPickPlaceKitchen
 from simstrata.tasks.families import FAMILIES, load_task_folder, numbered_task
 from simstrata.tasks.pick_cube import PickCube
@@ -29,6 +30,7 @@ TASKS: dict[str, type[Task]] = {
     for task in (
         PickCube,
         StackCube,
+        CubeToBox,
         PickYcb,
         PickYcbPlanned,
         PickYcbRandom,

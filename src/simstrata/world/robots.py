@@ -48,11 +48,13 @@ class Arm:
             hand=f"{name}/{arm.hand}",
             hand_from_tool=arm.hand_from_tool,
             max_opening=arm.max_opening,
+            full_opening=arm.jaw.full_opening if arm.jaw else None,
         )
         self.description = Robot(name=name, state=described, action=described, arm=parts)
 
     def state(self, link_poses: Array, joint_positions: Array) -> Array:
-        return np.append(joint_positions[self.joint_columns], joint_positions[self._finger_columns].sum())
+        opening = self.model.finger_gain * joint_positions[self._finger_columns].mean()
+        return np.append(joint_positions[self.joint_columns], opening)
 
     def hold(self, state: Array, last_action: Array | None) -> Array:
         """The gripper keeps its command, since it grips by aiming past what it holds."""

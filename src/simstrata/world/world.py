@@ -151,7 +151,7 @@ class World:
             raise InputError(f"MuJoCo cannot compile the world: {str(error).strip()}") from error
         data, identities = mujoco.MjData(model), dict(self._identities)
         for name, (arm, _) in self._arms.items():
-            opening = np.full(len(arm.finger_joints), arm.max_opening / len(arm.finger_joints))
+            opening = np.full(len(arm.finger_joints), arm.max_opening / arm.finger_gain)
             for joint, position in zip((*arm.joints, *arm.finger_joints), (*arm.home, *opening), strict=True):
                 data.joint(f"{name}/{joint}").qpos = position
             identities[f"{name}/{arm.prefab.spec.bodies[1].name}"] = Identity(name, "robot", "arm")

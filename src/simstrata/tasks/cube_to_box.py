@@ -1,0 +1,177 @@
+"""The usual first task of a small real arm."""
+
+import math
+from collections.abc import Iterator, Mapping
+from itertools import product
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+from scipy.spatial.transform import Rotation
+
+from simstrata.assets.arms import load_arm
+from simstrata.gates import Condition, apart, at_rest, rests_on, within
+from simstrata.geometry.poses import Pose, as_pose, upright
+from simstrata.motion import Pick, Place, Segment, Wait
+from simstrata.rollout import Range, Simulation, Task
+from simstrata.scene import Camera
+from simstrata.tasks.pick_cube import RED, add_cube
+from simstrata.tasks.settings import scatter
+from simstrata.world import CompiledWorld, World
+from simstrata.world.rooms import TABLE_HEIGHT, add_box, add_room, add_table
+
+WALL = 0.004
+PANDA_DEFAULTS = {
+    "cube_x": (0.4, 0.6),
+    "cube_y": (-0.25, -0.05),
+    "cube_size": 0.04,
+    "box_x": (0.4, 0.6),
+    "box_y": (0.15, 0.3),
+    "box_size": (0.16, 0.16, 0.05),
+    "camera_x": 0.85,
+    "camera_z": 1.05,
+}
+
+Side = Annotated[float, Field(ge=0.02, le=0.5)]
+_DOWN = Rotation.from_matrix([(0, 1, 0), (1, 0, 0), (0, 0, -1)])
+"""A camera that looks straight down, with the arm at the top of its picture."""
+
+
+class CubeToBox(Task):
+    """An SO-101 or a Panda puts a cube into a box."""
+
+    name: ClassVar[str] = "cube_to_box"
+    cameras = offered_cameras = ("wrist", "top")
+
+    arm: Literal["so101", "panda"] = "so101"
+    """The so101 needs the `robots` extra. With the panda, sizes and places default to larger ones."""
+    cube_x: Range = (0.14, 0.24)
+    """Where the cube starts, in metres ahead of the arm's base."""
+    cube_y: Range = (-0.14, -0.04)
+    """Likewise, to the arm's left."""
+    cube_z: Range = (0.0, 0.0)
+    """Its underside's height above the table. A stand fills the gap."""
+    cube_yaw: Range = (-math.pi, math.pi)
+    """Its heading in radians."""
+    cube_size: float = Field(default=0.03, ge=0.01, le=0.07)
+    """Its edge in metres."""
+    box_x: Range = (0.14, 0.24)
+    """Where the box is fixed, in metres ahead of the arm's base."""
+    box_y: Range = (0.08, 0.18)
+    """Likewise, to the arm's left."""
+    box_z: Range = (0.0, 0.0)
+    """Its lowest corner's height above the table. A stand fills the gap."""
+    box_roll: Range = (0.0, 0.0)
+    """Its turn about x, in radians."""
+    box_pitch: Range = (0.0, 0.0)
+    """Then about y."""
+    box_yaw: Range = (-0.3, 0.3)
+    """Then about z."""
+    box_size: tuple[Side, Side, Side] = (0.11, 0.11, 0.035)
+    """Its outer length, width and height in metres."""
+    camera_x: Range = (0.38, 0.38)
+    """Where the camera `top` is, in metres ahead of the arm's base."""
+    camera_y: Range = (0.0, 0.0)
+    """Likewise, to the arm's left."""
+    camera_z: Range = (0.52, 0.52)
+    """Its height above the table."""
+    camera_roll: Range = (0.0, 0.0)
+    """Its turn about x from looking straight down, in radians."""
+    camera_pitch: Range = (0.38, 0.38)
+    """Then about y, which tips its view towards the arm."""
+    camera_yaw: Range = (0.0, 0.0)
+    """Then about z."""
+    camera_fov: float = Field(default=45.0, ge=1, le=170)
+    """Its vertical field of view in degrees."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suit_the_arm(cls, given: Any) -> Any:
+        return (
+            {**PANDA_DEFAULTS, **given}
+            if isinstance(given, Mapping) and given.get("arm") == "panda"
+            else given
+        )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if min(self.cube_z[0], self.box_z[0], self.camera_z[0]) < 0:
+            raise ValueError(
+                "cube_z, box_z and camera_z are heights above the table, so they cannot be negative"
+            )
+        if min(self.box_size[:2]) - 2 * WALL <= self.cube_size:
+            raise ValueError("the cube must fit into the box")
+        return self
+
+    def time_limit(self) -> float:
+        return 60.0
+
+    def build(self, rng: np.random.Generator) -> World:
+        world = World()
+        world.add_arm(self.arm, load_arm(self.arm), upright((0, 0, TABLE_HEIGHT)))
+        areas = [(self.cube_x, self.cube_y), (self.box_x, self.box_y)]
+        cube, box = scatter(rng, areas, [1.5 * self.cube_size, math.hypot(*self.box_size[:2]) / 2])
+        height, yaw = rng.uniform(*self.cube_z), rng.uniform(*self.cube_yaw)
+        add_cube(world, "cube", cube, yaw, self.cube_size, 700 * self.cube_size**3, RED)
+        world.spec.body("cube").pos[2] += height
+        _add_stand(
+            world, "cube_stand", upright((*cube, TABLE_HEIGHT), yaw), self.cube_size / 2, height, self.cube_z
+        )
+        self._add_box(world, box, rng)
+        add_table(world, centre=(0.33, 0), size=(1.1, 1.2))
+        add_room(world, centre=(0.33, 0))
+        x, y, z = (rng.uniform(*ends) for ends in (self.camera_x, self.camera_y, self.camera_z))
+        turn = _drawn_turn(rng, self.camera_roll, self.camera_pitch, self.camera_yaw) * _DOWN
+        pose = as_pose([x, y, TABLE_HEIGHT + z, *turn.as_quat(scalar_first=True)])
+        world.add_camera(Camera.with_fov("top", pose, math.radians(self.camera_fov)))
+        return world
+
+    def prompt(self, world: CompiledWorld) -> str:
+        return "Put the red cube into the blue box."
+
+    def goal(self, world: CompiledWorld) -> list[Condition]:
+        x, y, top = self.box_size
+        inside = within(
+            "cube",
+            "box",
+            (WALL - x / 2, WALL - y / 2, 0),
+            (x / 2 - WALL, y / 2 - WALL, max(top, self.cube_size)),
+        )
+        return [inside, rests_on("cube", "box"), apart("cube", self.arm), at_rest("cube", 0.005)]
+
+    def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
+        place = Place("cube", "box", words="into the box")
+        yield Pick("cube", destination=place, clearance=0.04)
+        yield place
+        yield Wait("look at the result", 0.4, still=["cube"])
+
+    def _add_box(self, world: World, place: tuple[float, float], rng: np.random.Generator) -> None:
+        """Its origin is in the middle of its underside."""
+        x, y, top = self.box_size[0] / 2, self.box_size[1] / 2, self.box_size[2]
+        turn = _drawn_turn(rng, self.box_roll, self.box_pitch, self.box_yaw)
+        lowest = turn.apply(list(product((-x, x), (-y, y), (0, top))))[:, 2].min()
+        height = rng.uniform(*self.box_z) - lowest
+        pose = as_pose([*place, TABLE_HEIGHT + height, *turn.as_quat(scalar_first=True)])
+        body, blue = (
+            world.add_entity("box", "object", pose, fixed=True),
+            world.add_material((0.15, 0.33, 0.62)),
+        )
+        add_box(body, (-x, -y, 0), (x, y, WALL), blue)
+        for side in (-1, 1):
+            add_box(body, (side * (x - WALL), -y, WALL), (side * x, y, top), blue)
+            add_box(body, (WALL - x, side * (y - WALL), WALL), (x - WALL, side * y, top), blue)
+        raising = (*self.box_z, *self.box_roll, *self.box_pitch)
+        _add_stand(world, "box_stand", upright((*place, TABLE_HEIGHT)), WALL, height, raising)
+
+
+def _drawn_turn(rng: np.random.Generator, *ranges: tuple[float, float]) -> Rotation:
+    return Rotation.from_euler("xyz", [rng.uniform(*ends) for ends in ranges])
+
+
+def _add_stand(
+    world: World, name: str, pose: Pose, half: float, height: float, raising: tuple[float, ...]
+) -> None:
+    """Unless all the limits in `raising` are 0. So every attempt of a run has the same entities."""
+    if any(raising):
+        body = world.add_entity(name, "background", pose, "stand")
+        add_box(body, (-half, -half, -WALL), (half, half, height), world.add_material((0.75, 0.75, 0.73)))
