@@ -45,6 +45,10 @@ class Export:
     """How features are named: observation.state and action, or state and actions (lerobot)."""
     controller: Annotated[str | None, flag("joint|eef", "joint")] = None
     """Joint positions, or the tool's pose and its changes (lerobot, robomimic)."""
+    units: Annotated[str | None, flag("degrees|percent|radians", "degrees")] = None
+    """For an SO-101's joints: LeRobot's with `use_degrees` on or off, or the simulation's (lerobot)."""
+    object_poses: Annotated[bool, flag("")] = False
+    """Add the objects' poses, as observation.environment_state (lerobot)."""
     fps: Annotated[int | None, flag("N", "that of the pictures")] = None
     """A lower frame rate (lerobot, robomimic)."""
     resolution: Annotated[str | None, flag("WxH", "each camera's own")] = None

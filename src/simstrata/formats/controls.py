@@ -6,16 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
+from simstrata.assets import so101_units
 from simstrata.episodes.reader import Episode
 from simstrata.errors import InputError
 from simstrata.geometry.poses import Array, invert, to_matrix
-from simstrata.scene import Robot
+from simstrata.scene import Robot, Scene
 
 COMMANDED = "action_commanded"
 """An imported episode has this channel where its source told commands from actions."""
 
-_EEF_STATE = ("x", "y", "z", "rx", "ry", "rz", "finger_1", "finger_2")
-_EEF_ACTION = ("dx", "dy", "dz", "drx", "dry", "drz", "gripper")
+EEF_STATE = ("x", "y", "z", "rx", "ry", "rz", "finger_1", "finger_2")
+EEF_ACTION = ("dx", "dy", "dz", "drx", "dry", "drz", "gripper")
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,41 @@ def has_joint_targets(robot: Robot) -> bool:
     return robot.arm is not None and robot.action == robot.state
 
 
+def real_units(robots: Sequence[Robot], controller: str, units: str | None) -> so101_units.Units | None:
+    """For SO-101s' joints, which of LeRobot's units they get. None where the simulation's are kept."""
+    are_so101 = {
+        robot.arm is not None
+        and (robot.arm.model, tuple(column.name for column in robot.state))
+        == (so101_units.SO101, so101_units.MOTORS)
+        for robot in robots
+    }
+    if are_so101 == {True} and controller == "joint":
+        return None if units == "radians" else "percent" if units == "percent" else "degrees"
+    if units not in (None, "radians"):
+        raise InputError(
+            f"--units {units} is for the joints of an SO-101. All else is in metres and radians."
+        )
+    return None
+
+
+def as_real(controls: Controls, units: so101_units.Units) -> Controls:
+    """SO-101s' joints as LeRobot records them, where the action is what the servos were sent."""
+
+    def converted(values: Array) -> Array:
+        return so101_units.to_lerobot(values.reshape(len(values), -1, 6), units).reshape(values.shape)
+
+    names, sent = [f"{name}.pos" for name in controls.state_names], converted(controls.commanded)
+    return Controls(converted(controls.state), sent, sent, names, names, [None] * len(names))
+
+
+def pose_columns(scene: Scene) -> tuple[list[str], list[str]]:
+    """The objects whose poses a dataset can hold, and the names of those columns."""
+    objects = [entity.name for entity in scene.entities if entity.role == "object" and not entity.distractor]
+    if not objects:
+        raise InputError("--object-poses needs a scene with objects, and this has none.")
+    return objects, [f"{name}/{part}" for name in objects for part in ("x", "y", "z", "qw", "qx", "qy", "qz")]
+
+
 def read_controls(episode: Episode, rows: Array, controller: str) -> Controls:
     """All robots side by side. Where there are several, each column is named "robot/column"."""
     robots = episode.stored.outline.robots
@@ -118,7 +154,10 @@ def _joint(episode: Episode, robot: Robot, rows: Array) -> Controls:
     if has_joint_targets(robot):
         arm = ArmTrack(episode, robot, rows)
         action = np.column_stack([arm.state[arm.ends, :-1], arm.targets[:, -1]])
-        limits = [*(joint.limits for joint in arm.joints), (0.0, arm.parts.max_opening)]
+        limits = [
+            *(joint.limits for joint in arm.joints),
+            (0.0, arm.parts.full_opening or arm.parts.max_opening),
+        ]
         return Controls(arm.state[rows], action, arm.targets, state_names, action_names, limits)
     track = episode.robot(robot.name)
     if episode.stored.meta.imported and (np.diff(rows) > 1).any():
@@ -152,15 +191,19 @@ def _eef(episode: Episode, robot: Robot, rows: Array) -> Controls:
         turn = Rotation.from_matrix(poses[:, :3, :3] @ now[:, :3, :3].transpose(0, 2, 1)).as_rotvec()
         return np.column_stack([poses[:, :3, 3] - now[:, :3, 3], turn, arm.grip])
 
-    finger = arm.state[rows, -1] / 2
     return Controls(
-        np.column_stack([now[:, :3, 3], _axis_angles(steady_quaternions(now)), finger, finger]),
+        eef_state(now[:, :3, 3], steady_quaternions(now), arm.state[rows, -1]),
         step_to(tool[arm.ends]),
         step_to(base_from_world[rows] @ arm.tool_targets()),
-        list(_EEF_STATE),
-        list(_EEF_ACTION),
-        [None] * len(_EEF_ACTION),
+        list(EEF_STATE),
+        list(EEF_ACTION),
+        [None] * len(EEF_ACTION),
     )
+
+
+def eef_state(positions: Array, quaternions: Array, openings: Array) -> Array:
+    """(N, 8), from a tool's positions and `steady_quaternions`."""
+    return np.column_stack([positions, _axis_angles(quaternions), openings / 2, openings / 2])
 
 
 def steady_quaternions(poses: Array) -> Array:

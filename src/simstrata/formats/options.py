@@ -17,6 +17,8 @@ _LEROBOT = (
     "channels",
     "keys",
     "controller",
+    "units",
+    "object_poses",
     "append",
     "ignore_names",
 )
@@ -60,6 +62,8 @@ class ExportOptions(Record):
     channels: Names | None = None
     keys: Literal["lerobot", "openpi"] = "lerobot"
     controller: Literal["joint", "eef"] = "joint"
+    units: Literal["degrees", "percent", "radians"] | None = None
+    object_poses: bool = False
     fps: PositiveInt | None = None
     resolution: Size | None = None
     stride: PositiveInt = 1

@@ -1,14 +1,15 @@
 """The features of `--format lerobot`."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from simstrata.episodes.reader import Episode
 from simstrata.errors import InputError, unknown
-from simstrata.formats.controls import read_controls
+from simstrata.formats.controls import as_real, pose_columns, read_controls, real_units
 from simstrata.formats.lerobot.recipe import Columns, Label, Recipe, Video, open_growing, write_dataset
-from simstrata.formats.lerobot.schema import BOOKKEEPING, VERSIONS
+from simstrata.formats.lerobot.schema import BOOKKEEPING, V2, V3, VERSIONS
 from simstrata.formats.options import ExportOptions
 from simstrata.formats.sampling import choose_sampling
 from simstrata.formats.session import Session, check_masks, unique_keys
@@ -18,6 +19,9 @@ CONTROL_KEYS = {
     "lerobot": ("observation.state", "action", "action_commanded"),
     "openpi": ("state", "actions", "actions_commanded"),
 }
+POSE_KEYS = {"lerobot": "observation.environment_state", "openpi": "environment_state"}
+REAL_SO101 = {V2: "so101_follower", V3: "so_follower"}
+"""The `robot_type` of lerobot's own recordings."""
 
 
 def write(session: Session) -> None:
@@ -36,7 +40,7 @@ def write(session: Session) -> None:
     )
     videos, labels = [], []
     for camera in sampling.sizes:
-        videos += [(_video_key(options, camera, layer), Video(camera, layer)) for layer in layers]
+        videos += [(video_key(options.keys, camera, layer), Video(camera, layer)) for layer in layers]
         labels += [
             (f"{masks}{camera}_{entity}_{label.kind}", label)
             for entity in options.masks or ()
@@ -44,18 +48,23 @@ def write(session: Session) -> None:
         ]
         labels += [(depth + camera, Label(camera, "depth"))] if options.depth else []
     recipe = Recipe(version, sampling, partial(_columns, options), unique_keys(videos), unique_keys(labels))
+    robots = next(session.episodes()).stored.outline.robots
+    if real_units(robots, options.controller, options.units) and len(robots) == 1:
+        recipe = replace(recipe, robot_type=REAL_SO101[version])
     write_dataset(session, recipe, old)
 
 
-def _video_key(options: ExportOptions, camera: str, layer: str) -> str:
+def video_key(keys: str, camera: str, layer: str) -> str:
     name = camera if layer == "composite" else f"{camera}_{layer}"
-    if options.keys == "lerobot":
+    if keys == "lerobot":
         return f"observation.images.{name}"
     return "wrist_image" if name == "wrist" else f"image_{name}"
 
 
 def _columns(options: ExportOptions, episode: Episode, rows: Array) -> Columns:
-    controls = read_controls(episode, rows, options.controller)
+    controls, scene = read_controls(episode, rows, options.controller), episode.stored.outline
+    if units := real_units(scene.robots, options.controller, options.units):
+        controls = as_real(controls, units)
     state, action, commanded = CONTROL_KEYS[options.keys]
     columns: Columns = {
         key: (values.astype(np.float32), names)
@@ -64,8 +73,12 @@ def _columns(options: ExportOptions, episode: Episode, rows: Array) -> Columns:
             (action, controls.action, controls.action_names),
             (commanded, controls.commanded, controls.action_names),
         )
-        if names
+        if names and not (units and key == commanded)
     }
+    if options.object_poses:
+        objects, names = pose_columns(scene)
+        poses = np.concatenate([episode.pose(name)[rows] for name in objects], axis=1)
+        columns[POSE_KEYS[options.keys]] = poses.astype(np.float32), names
     for name in options.channels or ():
         if name not in episode.channels:
             raise unknown(f"channel of {episode.path}", name, episode.channels)

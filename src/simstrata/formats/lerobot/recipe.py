@@ -62,6 +62,8 @@ class Recipe:
     videos: dict[str, Video]
     labels: dict[str, Label] = field(default_factory=dict)
     drops_last: bool = False
+    robot_type: str | None = None
+    """None is the robots' own names."""
 
     def rows(self, meta: Meta) -> Array:
         return self.sampling.rows(meta)[: -1 if self.drops_last else None]
@@ -162,9 +164,8 @@ def write_dataset(session: Session, recipe: Recipe, old: LeRobotReader | None) -
             )
     scene = next(session.episodes()).stored.outline
     robots = [robot.arm.model if robot.arm else scene.entity(robot.name).category for robot in scene.robots]
-    info = new_info(
-        recipe.version, recipe.sampling.fps, "+".join(robots) or None, features, session.options.file_mb
-    )
+    robot_type = recipe.robot_type or "+".join(robots) or None
+    info = new_info(recipe.version, recipe.sampling.fps, robot_type, features, session.options.file_mb)
     is_heavy = recipe.sampling.changed or recipe.labels or any(not v.layer for v in recipe.videos.values())
     with ExitStack() as stack:
         if old is not None:
