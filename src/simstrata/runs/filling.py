@@ -19,6 +19,7 @@ from simstrata.runs.folder import RunFolder, Staging
 from simstrata.runs.job import Job
 from simstrata.runs.ledger import Ledger, Summary
 from simstrata.runs.pools import Pending, Pool, Result
+from simstrata.runs.probing import warn_of_ranges
 from simstrata.runs.progress import Progress, prepare_renderer
 from simstrata.runs.supplies import first_world, world_digests
 from simstrata.runs.yields import is_hopeless, wilson
@@ -51,6 +52,8 @@ def fill_run(order: Order, pool: Pool, progress: Progress) -> Summary:
         before = ledger.save()
         folder.log(f"Started with {before.n_success} of {order.episodes} episodes.")
         try:
+            if not before.n_attempts:
+                warn_of_ranges(order.task, order.job.pictures, order.episodes)
             _attempt_all(order, folder, ledger, pool, progress)
         except BaseException as error:
             pool.abandon()

@@ -1,0 +1,107 @@
+"""A quick look at a task's ranges, so that a long run is not spent on starts that cannot work."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from simstrata.errors import Notice
+from simstrata.geometry.poses import Array, invert, to_matrix
+from simstrata.motion.ik import GRASP_SLACK, SLACK, ArmIk
+from simstrata.motion.solids import solid_points
+from simstrata.rollout import Task
+from simstrata.runs.attempt import build_world
+from simstrata.runs.pictures import Pictures
+from simstrata.scene import Camera
+from simstrata.world import CompiledWorld
+from simstrata.world.robots import Arm
+
+LONG_RUN = 20
+"""A run of fewer episodes finds out as quickly by itself."""
+DRAWS = 40
+"""They meet a fault that spoils 7% of the starts, 19 times in 20."""
+NEAR_ENOUGH = 0.005
+
+
+@dataclass(frozen=True)
+class Finding:
+    entity: str
+    fault: str
+    """Such as "beyond the reach of so101"."""
+    places: list[Array]
+    """Where it stood in the draws that had the fault."""
+    draws: int
+
+    def __str__(self) -> str:
+        example = "({:.2f}, {:.2f}, {:.2f})".format(*self.places[0])
+        share = f"{len(self.places)} of {self.draws} sampled starts"
+        return f"In {share}, {self.entity} is {self.fault}, as at {example}."
+
+
+def probe(task: Task, pictures: Pictures | None = None, draws: int = DRAWS) -> list[Finding]:
+    """The objects that start where no arm can reach them, or not wholly in a fixed camera's picture.
+
+    It steps no physics, and knows nothing of obstacles. A world without an arm has nothing to find.
+    """
+    found: dict[tuple[str, str], list[Array]] = {}
+    built = 0
+    for draw in range(draws):
+        world = None
+        with suppress(Exception):  # The run itself reports those that cannot be built.
+            world = build_world(task, 0, draw).compile()
+        if world is None:
+            continue
+        if not any(isinstance(robot, Arm) for robot in world.robots.values()):
+            break
+        built += 1
+        shots = (pictures or Pictures()).with_cameras(world.scene, task.cameras).shots(world.scene)
+        for name, fault in _faults(world, [shot for shot in shots if shot.link is None]):
+            found.setdefault((name, fault), []).append(np.array(world.scene.link(name).pose[:3]))
+    return [Finding(name, fault, places, built) for (name, fault), places in found.items()]
+
+
+def warn_of_ranges(task: Task, pictures: Pictures, episodes: int) -> None:
+    """Before a long run of a task that has ranges to set."""
+    has_ranges = any(
+        isinstance(value, tuple) and [type(end) for end in value] == [float, float] for _, value in task
+    )
+    for finding in probe(task, pictures, min(DRAWS, episodes)) if has_ranges and episodes >= LONG_RUN else ():
+        warnings.warn(
+            f"{finding} `simstrata tasks` lists the ranges that --set changes.", Notice, stacklevel=2
+        )
+
+
+def _faults(world: CompiledWorld, cameras: list[Camera]) -> Iterator[tuple[str, str]]:
+    arms = {name: ArmIk(world, name) for name, robot in world.robots.items() if isinstance(robot, Arm)}
+    for name in (entity.name for entity in world.scene.entities if entity.role == "object"):
+        if not any(_reaches(world, arm, ik, name) for arm, ik in arms.items()):
+            yield name, f"beyond the reach of {' and '.join(arms)}"
+        pose = to_matrix(world.scene.link(name).pose)
+        points = solid_points(world, name) @ pose[:3, :3].T + pose[:3, 3]
+        for camera in cameras:
+            if not _sees(camera, points):
+                yield name, f"partly or wholly outside the view of the camera {camera.name!r}"
+
+
+def _reaches(world: CompiledWorld, arm: str, ik: ArmIk, name: str) -> bool:
+    """From above: steeply enough to grasp what can move, and to let go over what is fixed."""
+    link, home = world.scene.link(name), np.array(world.arm(arm).model.home)
+    tool = ik.tool_pose(home)
+    (x0, y0), (x1, y1) = np.array([tool[:2, 3], link.pose[:2]]) - world.scene.link(arm).pose[:2]
+    heading = math.atan2(tool[1, 1], tool[0, 1]) + math.atan2(y1, x1) - math.atan2(y0, x0)
+    closing, down = np.array([math.cos(heading), math.sin(heading), 0.0]), np.array([0.0, 0.0, -1.0])
+    tool[:3] = np.column_stack([np.cross(closing, down), closing, down, link.pose[:3]])
+    distance, angle = ik.miss(tool, ik.nearest(tool, home))
+    return distance < NEAR_ENOUGH and angle < (GRASP_SLACK if link.moving else SLACK)
+
+
+def _sees(camera: Camera, points: Array) -> bool:
+    camera_from_world = invert(to_matrix(camera.pose))
+    local = points @ camera_from_world[:3, :3].T + camera_from_world[:3, 3]
+    if (local[:, 2] < camera.near).any():
+        return False
+    pixels = (local @ camera.intrinsics.T)[:, :2] / local[:, 2:] + 0.5
+    return bool(((pixels >= 0) & (pixels <= (camera.width, camera.height))).all())
