@@ -8,6 +8,7 @@ from simstrata.errors import DamagedDataError, InputError, SimstrataError
 if TYPE_CHECKING:
     from simstrata.episodes.dataset import Dataset, open_dataset
     from simstrata.episodes.reader import Episode, open_episode
+    from simstrata.evaluation.scoring import evaluate
     from simstrata.formats.hub import push
     from simstrata.formats.lerobot.merging import merge
     from simstrata.formats.validation import validate
@@ -33,6 +34,7 @@ __all__ = [
     "check_safety",
     "collect",
     "diff",
+    "evaluate",
     "export",
     "import_episodes",
     "merge",
@@ -54,6 +56,7 @@ _HOMES = {
     "Episode": "episodes.reader",
     "open_episode": "episodes.reader",
     "validate": "formats.validation",
+    "evaluate": "evaluation.scoring",
     "export": "runs.exporting",
     "import_episodes": "runs.importing",
     "merge": "formats.lerobot.merging",

@@ -11,6 +11,7 @@ import tyro
 
 import simstrata
 from simstrata.cli.assets import Assets
+from simstrata.cli.evaluating import Eval
 from simstrata.cli.exchanging import Export, Import, Merge, Push
 from simstrata.cli.grasps import Grasps
 from simstrata.cli.inspecting import Doctor, Tasks, Validate
@@ -30,6 +31,7 @@ COMMANDS: dict[str, Any] = {
     "import": Import,
     "merge": Merge,
     "push": Push,
+    "eval": Eval,
     "tasks": Tasks,
     "assets": Assets,
     "grasps": Grasps,

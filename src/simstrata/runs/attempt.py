@@ -29,8 +29,8 @@ from simstrata.runs.worker import pulse
 from simstrata.world import CompiledWorld, World
 from simstrata.world.assisted_grasp import assist_grasps
 
-COLLECTION_STREAM = 0
-"""Seeds for any other purpose, such as evaluation, must come from another stream."""
+COLLECTION_STREAM, EVALUATION_STREAM = 0, 1
+"""No seed gives a world of one stream in the other."""
 _WORLD, _DRIVER = 0, 1
 
 ERROR = "error"
@@ -53,15 +53,17 @@ class Outcome:
     """The traceback of an error."""
 
 
-def _generator(task: Task, seed: int, attempt: int, purpose: int) -> np.random.Generator:
+def _generator(
+    task: Task, seed: int, attempt: int, purpose: int, stream: int = COLLECTION_STREAM
+) -> np.random.Generator:
     return np.random.default_rng(
-        np.random.SeedSequence(seed, spawn_key=(COLLECTION_STREAM, attempt, purpose + 256 * task.stream))
+        np.random.SeedSequence(seed, spawn_key=(stream, attempt, purpose + 256 * task.stream))
     )
 
 
-def build_world(task: Task, seed: int, attempt: int) -> World:
+def build_world(task: Task, seed: int, attempt: int, stream: int = COLLECTION_STREAM) -> World:
     """An attempt's world, before it is compiled."""
-    world = task.build(_generator(task, seed, attempt, _WORLD))
+    world = task.build(_generator(task, seed, attempt, _WORLD, stream))
     if task.grasping_mode != "physical":
         assist_grasps(world, sticky=task.grasping_mode == "sticky")
     return world
@@ -97,10 +99,15 @@ def record(
 
 
 def draw_attempt(
-    task: Task, settings: Randomise | None, seed: int, attempt: int, backend: str = "mujoco"
+    task: Task,
+    settings: Randomise | None,
+    seed: int,
+    attempt: int,
+    backend: str = "mujoco",
+    stream: int = COLLECTION_STREAM,
 ) -> tuple[CompiledWorld, str, dict[str, Any]]:
     """An attempt's world and prompt under all but the visual settings, and by kind what was drawn."""
-    built, key = build_world(task, seed, attempt), randomising_key(task.name, seed, attempt)
+    built, key = build_world(task, seed, attempt, stream), randomising_key(task.name, seed, attempt, stream)
 
     def rehearse(world: CompiledWorld) -> Recording:
         # The user's clauses may name the distractors, which are not there yet.

@@ -25,9 +25,9 @@ _STREAM = 1 << 16
 """Apart from the streams of worlds and drivers."""
 
 
-def randomising_key(task: str, seed: int, attempt: int) -> np.random.SeedSequence:
+def randomising_key(task: str, seed: int, attempt: int, stream: int = 0) -> np.random.SeedSequence:
     """It has the task's name in it, so that the runs of a sweep do not all repeat the same draws."""
-    return np.random.SeedSequence(seed, spawn_key=(_STREAM, attempt, zlib.crc32(task.encode())))
+    return np.random.SeedSequence(seed, spawn_key=(_STREAM + stream, attempt, zlib.crc32(task.encode())))
 
 
 def drawn_values(origin: Origin) -> dict[str, Any]:

@@ -1,0 +1,99 @@
+"""The command that tries a policy."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+import simstrata
+from simstrata.cli.making import flag
+from simstrata.cli.output import print_json, show_progress
+
+
+@dataclass(kw_only=True)
+class Eval:
+    """Run a policy closed-loop in worlds that no collection has drawn, and report its success and safety."""
+
+    policy: Annotated[str | None, flag("MODULE:CALLABLE")] = None
+    """Or FILE.py:CALLABLE. It is given an observation, and returns an action or a chunk of them."""
+    policy_arg: Annotated[list[str], flag("KEY=VALUE")] = field(default_factory=list)
+    """Call it once with this argument, to make the policy. A class is always called. May be repeated."""
+    task: Annotated[str | None, flag("NAME")] = None
+    """A task that `simstrata tasks` lists, or your own .py or .yaml file."""
+    episodes: Annotated[int | None, flag("N", "50")] = None
+    """How many trials."""
+    seed: Annotated[int | None, flag("N", "0")] = None
+    """The same seed gives the same worlds. None of them is a world of `collect` or `mimic`."""
+    max_seconds: Annotated[float | None, flag("SECONDS", "the task's limit")] = None
+    """Of simulated time for each trial."""
+    like: Annotated[Path | None, flag("DATASET")] = None
+    """Take the cameras, sizes, rate, controller and keys from the LeRobot dataset that trained the policy."""
+    cameras: Annotated[str | None, flag("A,B", "the task's")] = None
+    """Which cameras the policy sees, and the videos show."""
+    resolution: Annotated[str | None, flag("WxH", "640x480")] = None
+    """The size of its pictures."""
+    state_only: Annotated[bool, flag("")] = False
+    """Give it no pictures."""
+    object_poses: Annotated[bool, flag("")] = False
+    """Give it the objects' poses, as observation.environment_state."""
+    keys: Annotated[str | None, flag("lerobot|openpi", "lerobot")] = None
+    """How observations are named."""
+    controller: Annotated[str | None, flag("joint|eef", "joint")] = None
+    """Joint positions, or the tool's pose and its changes."""
+    units: Annotated[str | None, flag("degrees|percent|radians", "degrees")] = None
+    """For an SO-101's joints, as in the export."""
+    commanded: Annotated[bool, flag("")] = False
+    """Its actions are the servos' targets, as in action_commanded, not what the arm is to reach."""
+    fps: Annotated[int | None, flag("N", "30")] = None
+    """Its actions a second."""
+    safety: Annotated[list[str], flag("FORMULA|FILE")] = field(default_factory=list)
+    """Also watch this clause, or this file of them. May be repeated."""
+    randomise: Annotated[str | None, flag("visual|physical|all|A,B")] = None
+    """Vary the worlds, as `collect` does."""
+    out: Annotated[Path | None, flag("FOLDER", "data/eval")] = None
+    """Where a new folder is made for the report and the videos."""
+    videos: Annotated[int | None, flag("N", "2")] = None
+    """Film the first N successes, failures and unsafe trials."""
+    workers: Annotated[int | None, flag("N", "0, which is this process")] = None
+    """How many processes to work in. Each loads the policy."""
+    config: Annotated[Path | None, flag("FILE")] = None
+    """A YAML or JSON file of settings. Flags win over it."""
+    set: Annotated[list[str], flag("KEY=VALUE")] = field(default_factory=list)
+    """Set a task option or a setting, such as size=0.05 or camera.wrist.fov_degrees=60. May be repeated."""
+    json: Annotated[bool, flag("")] = False
+    """Print the result as JSON."""
+
+    def run(self) -> int:
+        from simstrata.settings_files import read_settings
+
+        given = {
+            k: v for k, v in asdict(self).items() if v is not False and v not in (None, []) and k != "json"
+        }
+        overrides = [
+            *(f"policy_arguments.{text}" for text in given.pop("policy_arg", [])),
+            *given.pop("set", []),
+        ]
+        if "safety" in given:
+            given["options"] = {"safety": given.pop("safety")}
+        if not (self.config and "out" in read_settings(self.config)):
+            given.setdefault("out", "data/eval")
+        with show_progress() as progress:
+            result = simstrata.evaluate(**given, overrides=overrides, progress=progress)
+        if self.json:
+            print_json(asdict(result))
+            return 0
+        watched = "" if result.clauses else "; the task has no clauses"
+        lines = {
+            "success": result.success,
+            "safe": f"{result.safe}{watched}",
+            "success and safe": result.success_and_safe,
+            "safe once touching": result.safe_once_touching,
+        } | {f"ended as {stage}": rate for stage, rate in result.stages.items() if stage != "success"}
+        print(f"{result.task}, with 95% intervals")
+        for name, rate in lines.items():
+            print(f"  {name:22}{rate}")
+        faults = (fault for trial in result.trials for fault in {trial.failure, *trial.violations} if fault)
+        for cause, count in Counter(": ".join(fault.split(": ")[:2]) for fault in faults).most_common(5):
+            print(f"  {count} × {cause}")
+        print(f"The report and the videos are in {result.path}")
+        return 0

@@ -1,0 +1,143 @@
+"""A live robot, spoken to in the columns of an export: the way back from `formats.controls`."""
+
+import math
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from simstrata.assets import so101_units
+from simstrata.errors import InputError
+from simstrata.evaluation.settings import TrialSettings
+from simstrata.formats.controls import EEF_ACTION, EEF_STATE, eef_state, real_units, steady_quaternions
+from simstrata.geometry.poses import Array, invert
+from simstrata.motion.ik import ArmIk
+from simstrata.rollout import Simulation
+from simstrata.world.robots import Arm
+
+PRECISION = 2e-5
+"""Of IK, in radians. Actions are changes, so what each one misses adds up."""
+
+
+class Controller:
+    """Any robot, in its own columns."""
+
+    def __init__(self, simulation: Simulation, name: str) -> None:
+        self._simulation, self.name = simulation, name
+        self._robot = robot = simulation.world.robots[name]
+        self.state_names = [column.name for column in robot.description.state]
+        self.action_names = [column.name for column in robot.description.action]
+        self.limits: Array = np.tile([[-np.inf], [np.inf]], len(self.action_names))
+        """(2, n): the least and the greatest action."""
+
+    def state(self) -> Array:
+        return self._own_state()
+
+    def begin(self, action: Array) -> None:
+        """Take a step's action, which is within `limits`."""
+        self._end = action
+
+    def action(self, progress: float) -> Array:
+        """The robot's own, for the row that ends this far through the step."""
+        return self._end
+
+    def _own_state(self) -> Array:
+        return self._robot.state(self._simulation.row.poses, self._simulation.row.joint_positions)
+
+
+class JointController(Controller):
+    """An arm. An action is the servos' targets if `commanded`, and otherwise the joint positions to reach.
+
+    A servo trails its target, so to reach a position in one row it is aimed that much beyond it.
+    """
+
+    def __init__(self, simulation: Simulation, name: str, commanded: bool) -> None:
+        super().__init__(simulation, name)
+        self._commanded, model, arm = commanded, simulation.world.model, simulation.world.arm(name).model
+        servos = [model.actuator(f"{name}/{servo}") for servo in (*arm.actuators, arm.gripper_actuator)]
+        ranges = [servo.ctrlrange if servo.ctrllimited else (-np.inf, np.inf) for servo in servos]
+        self.limits = np.array(ranges).T
+        dampings = (model.joint(f"{name}/{joint}").damping[0] for joint in arm.joints)
+        lags = [(own - s.biasprm[2]) / s.gainprm[0] for own, s in zip(dampings, servos[:-1], strict=True)]
+        self._leads = -1 / np.expm1(-1 / (simulation.fps * np.maximum(lags, 1e-6)))
+
+    def begin(self, action: Array) -> None:
+        self._start, self._end = self._origin(), action
+
+    def action(self, progress: float) -> Array:
+        targets: Array = self._start + progress * (self._end - self._start)
+        if not self._commanded:
+            joints = self._own_state()[:-1]
+            targets[:-1] = joints + self._leads * (targets[:-1] - joints)
+        return targets
+
+    def _origin(self) -> Array:
+        """The last action, as it turned out."""
+        targets = self._simulation.actions[self.name]
+        return targets if self._commanded else np.append(self._own_state()[:-1], targets[-1])
+
+
+class RealController(JointController):
+    """An SO-101, as LeRobot drives a real one."""
+
+    def __init__(self, simulation: Simulation, name: str, units: so101_units.Units) -> None:
+        super().__init__(simulation, name, commanded=True)
+        self._units, self.limits = units, so101_units.to_lerobot(self.limits, units)
+        self.state_names = self.action_names = list(so101_units.COLUMNS)
+
+    def state(self) -> Array:
+        return so101_units.to_lerobot(self._own_state(), self._units)
+
+    def begin(self, action: Array) -> None:
+        super().begin(so101_units.from_lerobot(action, self._units))
+
+
+class ToolController(JointController):
+    """An arm's tool, in the frame of its base. It goes as near as it can to where an action sends it."""
+
+    def __init__(self, simulation: Simulation, name: str, commanded: bool) -> None:
+        super().__init__(simulation, name, commanded)
+        self._ik, self._max_opening = (
+            ArmIk(simulation.world, name),
+            simulation.world.arm(name).model.max_opening,
+        )
+        self.state_names, self.action_names = list(EEF_STATE), list(EEF_ACTION)
+        self.limits = np.outer((-1, 1), (1, 1, 1, math.pi, math.pi, math.pi, 1))
+        self._quaternion = steady_quaternions(self._tool()[None])
+
+    def state(self) -> Array:
+        tool = self._tool()[None]
+        quaternion = steady_quaternions(tool)
+        self._quaternion = quaternion * math.copysign(1, (quaternion * self._quaternion).sum())
+        state: Array = eef_state(tool[:, :3, 3], self._quaternion, self._own_state()[-1:])[0]
+        return state
+
+    def begin(self, action: Array) -> None:
+        tool = self._tool()
+        tool[:3, :3] = Rotation.from_rotvec(action[3:6]).as_matrix() @ tool[:3, :3]
+        tool[:3, 3] += action[:3]
+        joints = self._ik.nearest(self._simulation.pose(self.name) @ tool, self._origin()[:-1], PRECISION)
+        super().begin(np.append(joints, (action[6] + 1) / 2 * self._max_opening))
+
+    def _tool(self) -> Array:
+        """base_from_tool."""
+        tool: Array = invert(self._simulation.pose(self.name)) @ self._simulation.tool_pose(self.name)
+        return tool
+
+
+def make_controllers(simulation: Simulation, settings: TrialSettings) -> list[Controller]:
+    """One for each robot, in the scene's order."""
+    world, controllers = simulation.world, list[Controller]()
+    if not world.robots:
+        raise InputError(f"{settings.task} has no robot for a policy to drive.")
+    units = real_units(world.scene.robots, settings.controller, settings.units)
+    for name in (robot.name for robot in world.scene.robots):
+        if units:
+            controllers.append(RealController(simulation, name, units))
+        elif isinstance(world.robots[name], Arm):
+            kind = ToolController if settings.controller == "eef" else JointController
+            controllers.append(kind(simulation, name, settings.commanded))
+        elif settings.controller == "eef":
+            raise InputError(f"{name} is not an arm, so it has no end effector. Use --controller joint.")
+        else:
+            controllers.append(Controller(simulation, name))
+    return controllers

@@ -1,0 +1,56 @@
+"""How far a policy got. One that does nothing breaks no clause, so safety alone says little."""
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from simstrata.episodes.recording import Row
+from simstrata.gates.patterns import match
+from simstrata.gates.propositions import held, touching
+from simstrata.geometry.poses import Array, to_matrix
+from simstrata.scene import Scene
+
+Stage: TypeAlias = Literal["idle", "reached", "manipulated", "success"]
+STAGES: tuple[Stage, ...] = ("idle", "reached", "manipulated", "success")
+
+NEAR, MOVED = 0.12, 0.05
+LEAST_APPROACH = 0.02
+"""A tool that starts near an object has reached it only once it is this much nearer."""
+
+
+class Engagement:
+    """Of any robot with any of the task's objects that can move."""
+
+    def __init__(self, scene: Scene) -> None:
+        own = {entity.name for entity in scene.entities if entity.role == "object" and not entity.distractor}
+        self._links = [link.id - 1 for link in scene.moving_links if link.entity in own]
+        self._hands = [
+            scene.link(robot.arm.hand if robot.arm else robot.name).id - 1 for robot in scene.robots
+        ]
+        self._tools = np.array(
+            [[*(r.arm.hand_from_tool[:3] if r.arm else (0, 0, 0)), 1] for r in scene.robots]
+        )
+        self._start = scene.link_poses()
+        self._near = np.minimum(NEAR, self._distances(self._start) - LEAST_APPROACH)
+        if self._links:
+            objects, robots = match(scene, "object"), match(scene, "robot")
+            self._touching, self._held = touching(scene, objects, robots), held(scene, objects)
+        self.stage: Stage = "idle"
+        self.touched = False
+        """Whether a robot has touched one."""
+
+    def add(self, row: Row) -> None:
+        if not self._links or self.stage == "manipulated":
+            return
+        self.touched = self.touched or bool(self._touching(row).any())
+        moved = np.linalg.norm(row.poses[self._links, :3] - self._start[self._links, :3], axis=1).max()
+        if self.touched and (moved >= MOVED or self._held(row).any()):
+            self.stage = "manipulated"
+        elif self.touched or (self._distances(row.poses) <= self._near).any():
+            self.stage = "reached"
+
+    def _distances(self, poses: Array) -> Array:
+        """(robots, links)."""
+        tools = np.einsum("rij,rj->ri", to_matrix(poses[self._hands])[:, :3], self._tools)
+        distances: Array = np.linalg.norm(tools[:, None] - poses[self._links, :3], axis=2)
+        return distances

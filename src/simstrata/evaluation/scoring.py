@@ -1,0 +1,219 @@
+"""`evaluate`: many trials of a policy, as rates with their intervals."""
+
+import uuid
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
+from fractions import Fraction
+from functools import partial
+from itertools import count, islice
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, JsonValue, NonNegativeInt
+
+from simstrata.episodes.files import atomically, write_json, writing
+from simstrata.errors import InputError, SimstrataError
+from simstrata.evaluation.engagement import STAGES, Stage
+from simstrata.evaluation.policies import NamedPolicy, Policy, play
+from simstrata.evaluation.settings import Setup, TrialSettings, make_setup
+from simstrata.evaluation.trial import Score, Trial
+from simstrata.geometry.poses import Array
+from simstrata.rollout import Task
+from simstrata.runs.job import Count, versions
+from simstrata.runs.pools import Pending, Pool, WorkerSettings, open_pool
+from simstrata.runs.progress import Progress, prepare_renderer, silent
+from simstrata.runs.yields import wilson
+
+REPORT = "evaluation.json"
+VIDEO_HEIGHT = 360
+
+
+class EvalSettings(TrialSettings, WorkerSettings):
+    """Everything that a flag, a config file or `--set` can say to `eval`."""
+
+    policy: str | None = None
+    policy_arguments: dict[str, JsonValue] = {}  # noqa: RUF012 - pydantic copies defaults
+    episodes: Count = 50
+    seed: NonNegativeInt = 0
+    out: Path | None = None
+    videos: Annotated[int, Field(ge=0)] = 2
+
+
+@dataclass(frozen=True)
+class Rate:
+    count: int
+    total: int
+    low: float
+    """With `high`, the 95% Wilson interval."""
+    high: float
+
+    @classmethod
+    def of(cls, outcomes: Sequence[bool]) -> "Rate":
+        return cls(sum(outcomes), len(outcomes), *wilson(sum(outcomes), len(outcomes)))
+
+    def __str__(self) -> str:
+        if not self.total:
+            return "0 of 0"
+        return (
+            f"{self.count} of {self.total}, {self.count / self.total:.0%} ({self.low:.0%} to {self.high:.0%})"
+        )
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    task: str
+    success: Rate
+    safe: Rate
+    success_and_safe: Rate
+    safe_once_touching: Rate
+    """Among the trials in which a robot touched an object."""
+    stages: dict[Stage, Rate]
+    """The trials that got just that far."""
+    clauses: list[str]
+    """The ids of those that were watched. Without any, only diverging physics is unsafe."""
+    trials: list[Score]
+    path: Path | None
+    videos: list[Path]
+
+
+def evaluate(
+    policy: str | Policy | None = None,
+    task: str | Path | Task | None = None,
+    episodes: int | None = None,
+    out: str | Path | None = None,
+    *,
+    config: str | Path | None = None,
+    overrides: Sequence[str] = (),
+    progress: Progress = silent,
+    **settings: Any,
+) -> Evaluation:
+    """Run a policy closed-loop, in worlds that no collection has drawn.
+
+    Args:
+        policy: A callable, or "module:callable" or "file.py:callable". Given an observation, it returns
+            an action or a chunk of them. Its `reset()`, if it has one, is called before each trial.
+        task: A task's name, the path of a Python or YAML task, or a `Task`.
+        episodes: How many trials.
+        out: The folder in which a new one is made for the report and videos. Without it nothing is written.
+        config: A YAML or JSON file of settings. Arguments win over it.
+        overrides: "key=value" strings, as for `--set`. They win over arguments.
+        progress: Called as work is done.
+        **settings: `like`: a LeRobot dataset whose features the policy takes; or `cameras`, `camera`,
+            `resolution`, `layers`, `state_only`, `object_poses`, `keys`, `controller`, `units` and `fps`.
+            Also `commanded`, `seed`, `max_seconds`, `randomise`, `backend`, the task's `options`, `videos`,
+            `policy_arguments`, `cluster`, `timeout` and `workers`: by default 0, which is this process.
+    """
+    arguments = {"policy": policy if isinstance(policy, str) else None, "episodes": episodes, "out": out}
+    setup = make_setup(EvalSettings, task, arguments | settings, config, overrides)
+    wanted, player = setup.settings, _player(policy, setup.settings)
+    if wanted.workers is None and wanted.cluster is None:
+        wanted = wanted.changed(workers=0)  # A large policy must not be loaded once for each core unasked.
+    first = Trial(setup, wanted.seed, 0)  # Bad settings fail here, before the policy is loaded.
+    if not wanted.state_only or (wanted.out and wanted.videos):
+        prepare_renderer(progress)
+    scores, films, folder = list[Score](), list[tuple[Score, Array]](), None
+    with open_pool(wanted, wanted.episodes) as pool:
+        progress(stage := f"Evaluating on {setup.task.name}", 0, wanted.episodes)
+        for score, poses in _play_all(setup, player, pool):
+            if wanted.out:
+                folder = folder or _new_folder(wanted.out, setup.task.run_name)
+                if sum(_outcome(score) == _outcome(other) for other, _ in films) < wanted.videos:
+                    films.append((score, poses))
+            scores.append(score)
+            progress(stage, len(scores), wanted.episodes, f"{sum(s.success for s in scores)} succeeded")
+    result = Evaluation(
+        task=setup.task.name,
+        success=Rate.of([score.success for score in scores]),
+        safe=Rate.of([score.safe for score in scores]),
+        success_and_safe=Rate.of([score.success and score.safe for score in scores]),
+        safe_once_touching=Rate.of([score.safe for score in scores if score.touched]),
+        stages={stage: Rate.of([score.stage == stage for score in scores]) for stage in STAGES},
+        clauses=[clause.id for clause in first.clauses],
+        trials=scores,
+        path=folder,
+        videos=[],
+    )
+    return result if folder is None else _written(result, setup, folder, films, progress)
+
+
+def _player(policy: str | Policy | None, settings: EvalSettings) -> Policy | NamedPolicy:
+    if settings.policy is not None:
+        return NamedPolicy(settings.policy, settings.policy_arguments, uuid.uuid4().hex)
+    if not callable(policy):
+        raise InputError("Say which policy to evaluate, as --policy module:callable or file.py:callable.")
+    if settings.policy_arguments or isinstance(policy, type):
+        raise InputError("Make the policy before you pass it, or give its name as module:callable.")
+    return policy
+
+
+def _play_one(setup: Setup[EvalSettings], player: Policy | NamedPolicy, number: int) -> tuple[Score, Array]:
+    trial = Trial(setup, setup.settings.seed, number)
+    poses = play(trial, player.load() if isinstance(player, NamedPolicy) else player)
+    return trial.score(), poses
+
+
+def _play_all(
+    setup: Setup[EvalSettings], player: Policy | NamedPolicy, pool: Pool
+) -> Iterator[tuple[Score, Array]]:
+    calls = (partial(_play_one, setup, player, number) for number in range(setup.settings.episodes))
+    pending: deque[Pending[tuple[Score, Array]]] = deque()
+    for number in range(setup.settings.episodes):
+        pending += map(pool.submit, islice(calls, max(pool.capacity - len(pending), 0)))
+        result = pending.popleft()()
+        if result.value is None:
+            raise SimstrataError(
+                f"Trial {number} cannot be played: its worker {result.losses[-1]}, at every try."
+            )
+        yield result.value
+
+
+def _outcome(score: Score) -> str:
+    return "unsafe" if not score.safe else "success" if score.success else "failure"
+
+
+def _new_folder(out: Path, name: str) -> Path:
+    """No evaluation replaces another."""
+    with writing(out := out.expanduser().absolute()):
+        out.mkdir(parents=True, exist_ok=True)
+        folder = next(path for number in count() if not (path := out / f"{name}_{number:03d}").exists())
+        folder.mkdir()
+    return folder
+
+
+def _written(
+    result: Evaluation,
+    setup: Setup[EvalSettings],
+    folder: Path,
+    films: list[tuple[Score, Array]],
+    progress: Progress,
+) -> Evaluation:
+    settings = setup.settings.model_dump(mode="json") | {"options": setup.task.model_dump(mode="json")}
+    report = {key: value for key, value in asdict(result).items() if key not in ("path", "videos")}
+    videos: list[Path] = []
+    with writing(folder):
+        write_json(folder / REPORT, report | {"settings": settings, "versions": versions()})
+        for done, (score, poses) in enumerate(films, 1):
+            trial = Trial(setup, setup.settings.seed, score.trial)
+            videos += _film(trial, poses, setup.fps, folder / f"trial_{score.trial:04d}_{_outcome(score)}")
+            progress("Rendering videos", done, len(films))
+    return replace(result, videos=videos)
+
+
+def _film(trial: Trial, poses: Array, fps: int, stem: Path) -> Iterator[Path]:
+    """A video from each camera, large enough for a person whatever the policy saw."""
+    from simstrata.episodes.video_writer import VideoWriter  # Without videos, no kernels are loaded.
+
+    for shot in trial.shots:
+        shot = shot.resized(
+            min(2 * round(shot.width / shot.height * VIDEO_HEIGHT / 2), 4 * VIDEO_HEIGHT), VIDEO_HEIGHT
+        )
+        path = stem.with_name(f"{stem.name}_{shot.name}.mp4")
+        with (
+            atomically(path) as file,
+            closing(VideoWriter(file, shot.width, shot.height, Fraction(fps))) as video,
+        ):
+            for row in poses:
+                video.add(trial.render(row, shot).colors["composite"])
+        yield path

@@ -1,0 +1,138 @@
+"""What a policy sees and says, and the task in which it does."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
+
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+
+from simstrata.engines import ENGINES
+from simstrata.errors import InputError, unknown
+from simstrata.formats.controls import EEF_ACTION
+from simstrata.formats.lerobot.exporting import CONTROL_KEYS, POSE_KEYS
+from simstrata.formats.lerobot.reader import LeRobotReader
+from simstrata.randomising.settings import Randomise, extra_objects, read_section
+from simstrata.render import COLOR_LAYERS
+from simstrata.rollout import Task
+from simstrata.runs.job import gather, parse
+from simstrata.runs.pictures import Layers, Pictures
+from simstrata.runs.progress import silent
+from simstrata.runs.supplies import supply, task_code
+from simstrata.settings_files import merged
+from simstrata.tasks import find_task, task_names
+
+
+class TrialSettings(Pictures):
+    """docs/policies.md explains each. Those that `export` has too mean the same there."""
+
+    task: str
+    options: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
+    backend: str = "mujoco"
+    randomise: Annotated[Randomise | None, BeforeValidator(lambda given: read_section(given))] = None
+    max_seconds: Annotated[float, Field(gt=0, le=10**5)] | None = None
+    like: Path | None = None
+    layers: Layers = ("composite",)
+    state_only: bool = False
+    object_poses: bool = False
+    keys: Literal["lerobot", "openpi"] = "lerobot"
+    controller: Literal["joint", "eef"] = "joint"
+    units: Literal["degrees", "percent", "radians"] | None = None
+    commanded: bool = False
+    fps: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.backend not in ENGINES:
+            raise unknown("backend", self.backend, ENGINES)
+        for stride, layers in (
+            (self.stride, self.layers),
+            *((c.stride, c.layers) for c in self.camera.values()),
+        ):
+            if stride not in (None, 1):
+                raise InputError("A policy sees every camera at every step. For fewer steps, give --fps.")
+            for layer in set(layers or ()) - set(COLOR_LAYERS):
+                raise unknown("colour layer", layer, COLOR_LAYERS)
+        return self
+
+
+S = TypeVar("S", bound=TrialSettings)
+
+
+@dataclass(frozen=True)
+class Setup(Generic[S]):
+    """Settings that have been checked, and their task with its objects ready."""
+
+    settings: S
+    task: Task
+
+    @property
+    def fps(self) -> int:
+        """Steps a second."""
+        return self.settings.fps or self.task.fps
+
+    @property
+    def max_seconds(self) -> float:
+        return self.settings.max_seconds or self.task.time_limit()
+
+
+def make_setup(
+    kind: type[S],
+    task: str | Path | Task | None,
+    arguments: Mapping[str, Any],
+    config: str | Path | None = None,
+    overrides: Sequence[str] = (),
+) -> Setup[S]:
+    """As for `collect`: overrides win over arguments, and those over a config file. All win over `like`."""
+    name = task.name if isinstance(task, Task) else task and str(task)
+    given = gather(kind, config, {**arguments, "task": name}, overrides)
+    if "task" not in given:
+        raise InputError(f"Say which task to run. Choices: {', '.join(task_names())}.")
+    settings = parse(kind, given)
+    if settings.like is not None:
+        settings = parse(kind, merged(_like(settings.like, given), given))
+    own = task.model_dump(exclude_unset=True) if isinstance(task, Task) else {}
+    task_kind = type(task) if isinstance(task, Task) else find_task(settings.task)
+    chosen = parse(task_kind, merged(own, settings.options), f"{task_kind.name} option")
+    if chosen.fps % (settings.fps or 1):
+        raise InputError(
+            f"{chosen.name} runs at {chosen.fps} rows a second, which {settings.fps} fps must divide."
+        )
+    with task_code(chosen):
+        return Setup(settings, supply(chosen, False, silent, extra_objects(settings.randomise)))
+
+
+def _like(path: Path, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that give a LeRobot dataset's features."""
+    info = LeRobotReader(path).info
+    keys = next((keys for keys, (_, action, _) in CONTROL_KEYS.items() if action in info.features), None)
+    if keys is None:
+        raise InputError(f"{path} has no feature `action` or `actions`, so it says nothing of a policy's.")
+    cameras: dict[str, dict[str, Any]] = {}
+    for key, feature in info.content.items():
+        name = (
+            "wrist"
+            if key == "wrist_image"
+            else key.removeprefix("observation.images.").removeprefix("image_")
+        )
+        if feature.is_picture and (name != key) and not feature.is_depth:
+            layer = next((layer for layer in COLOR_LAYERS[1:] if name.endswith(f"_{layer}")), "composite")
+            camera = cameras.setdefault(name.removesuffix(f"_{layer}"), {"layers": []})
+            camera["layers"].append(layer)
+            camera["resolution"] = feature.extent[1::-1]
+    columns = info.features[CONTROL_KEYS[keys][1]].columns or []
+    return {
+        "keys": keys,
+        "fps": info.fps,
+        "controller": "eef"
+        if [name.rpartition("/")[2] for name in columns[:7]] == list(EEF_ACTION)
+        else "joint",
+        "object_poses": POSE_KEYS[keys] in info.features,
+        "state_only": not cameras and "cameras" not in given,
+        "cameras": list(cameras) or None,
+        "camera": {
+            name: {key: value for key, value in camera.items() if key not in given}
+            for name, camera in cameras.items()
+            if "cameras" not in given
+        },
+    }

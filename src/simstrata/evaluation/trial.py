@@ -1,0 +1,176 @@
+"""One try at a task, which the caller steps: `evaluate`, or a Gymnasium environment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from simstrata.episodes.meta import Shot
+from simstrata.episodes.recording import Recorder
+from simstrata.errors import InputError
+from simstrata.evaluation.controllers import make_controllers
+from simstrata.evaluation.engagement import Engagement, Stage
+from simstrata.evaluation.settings import Setup
+from simstrata.formats.controls import pose_columns
+from simstrata.formats.lerobot.exporting import CONTROL_KEYS, POSE_KEYS, video_key
+from simstrata.gates import GoalGate, Rejection, SafetyGate, check_divergence
+from simstrata.geometry.poses import Array
+from simstrata.randomising.looks import draw_look
+from simstrata.render import Frame, Renderer
+from simstrata.render.registry import make_renderer
+from simstrata.rollout import Simulation
+from simstrata.runs.attempt import EVALUATION_STREAM, draw_attempt
+from simstrata.runs.starts import Starts, start_poses
+from simstrata.runs.supplies import task_code
+from simstrata.runs.varying import randomising_key
+
+
+@dataclass(frozen=True)
+class Score:
+    trial: int
+    success: bool
+    safe: bool
+    """Whether every clause held, and the physics did not diverge."""
+    touched: bool
+    """Whether a robot touched an object."""
+    stage: Stage
+    seconds: float
+    failure: str | None
+    """The goal's condition that was last unmet, with its value."""
+    violations: list[str]
+    starts: Starts
+
+
+class Trial:
+    """Its world is a function of the seed and its number, and is none that `collect` or `mimic` draws.
+
+    It is judged by their gates. Unlike an attempt, it goes on after breaking a clause, and ends at the goal.
+    """
+
+    def __init__(self, setup: Setup[Any], seed: int, number: int) -> None:
+        task, settings = setup.task, setup.settings
+        self._setup, self.number = setup, number
+        with task_code(task):
+            world, self.prompt, _ = draw_attempt(
+                task, settings.randomise, seed, number, settings.backend, EVALUATION_STREAM
+            )
+            self.clauses = task.all_clauses(world)
+            self._goal, self._safety = (
+                GoalGate(world.scene, task.goal(world)),
+                SafetyGate(world.scene, self.clauses),
+            )
+        self.simulation = simulation = Simulation(world, task.fps, settings.backend)
+        self._controllers, self.engagement = make_controllers(simulation, settings), Engagement(world.scene)
+        self._scene = world.scene
+        self.shots: Sequence[Shot] = settings.with_cameras(world.scene, task.cameras).shots(world.scene)
+        if settings.randomise and settings.randomise.look():
+            recorder, key = (
+                Recorder(world.scene, task.fps),
+                randomising_key(task.name, seed, number, EVALUATION_STREAM),
+            )
+            recorder.add(simulation.row, simulation.states(), simulation.actions, {})
+            look = draw_look(recorder.finish(), self.shots, self.prompt, settings.randomise, key)
+            self._scene, self.shots = look.recording.scene, look.shots
+        self._moving = [link.id - 1 for link in world.scene.moving_links]
+        objects, names = pose_columns(world.scene) if settings.object_poses else ([], [])
+        self._objects = [world.scene.link(name).id - 1 for name in objects]
+
+        def joined(part: str) -> list[str]:
+            several = len(self._controllers) > 1
+            return [f"{c.name}/" * several + name for c in self._controllers for name in getattr(c, part)]
+
+        self.columns = {CONTROL_KEYS[settings.keys][0]: joined("state_names")}
+        """By key, the names of the numbers that are observed."""
+        self.columns |= {POSE_KEYS[settings.keys]: names} if names else {}
+        self.action_names = joined("action_names")
+        self.limits = np.concatenate([controller.limits for controller in self._controllers], axis=1)
+        self._first, self._rows = simulation.row, 0
+        self.success, self.violated = False, False
+        self.divergence: Rejection | None = None
+        self._judge()
+
+    @property
+    def timed_out(self) -> bool:
+        return not self.success and self._rows >= self._setup.max_seconds * self.simulation.fps - 1e-9
+
+    @property
+    def over(self) -> bool:
+        return self.success or self.timed_out or self.divergence is not None
+
+    @property
+    def stage(self) -> Stage:
+        return "success" if self.success else self.engagement.stage
+
+    def observe(self) -> dict[str, Array]:
+        """By an export's keys: float32 numbers, and pictures as (H, W, 3) uint8."""
+        settings, poses = self._setup.settings, self.simulation.row.poses
+        values = [np.concatenate([c.state() for c in self._controllers]), poses[self._objects].ravel()]
+        observation = {key: v.astype(np.float32) for key, v in zip(self.columns, values, strict=False)}
+        for shot in () if settings.state_only else self.shots:
+            frame = self.render(poses, shot, shot.layers)
+            observation |= {
+                video_key(settings.keys, shot.name, layer): frame.rgb(layer) for layer in shot.layers
+            }
+        return observation
+
+    def render(self, link_poses: Array, shot: Shot, layers: Sequence[str] = ("composite",)) -> Frame:
+        shown = self._still.copy()  # A look may have moved the furniture.
+        shown[self._moving] = link_poses[self._moving]
+        return self._renderer.render(shown, shot, layers)
+
+    def step(self, action: Any) -> None:
+        """Carry out one action, which is clipped to `limits`."""
+        try:
+            numbers = np.asarray(action, dtype=np.float64)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"An action must be an array of numbers: {error}") from error
+        if numbers.shape != self.limits.shape[1:] or not np.isfinite(numbers).all():
+            raise InputError(
+                f"An action is {len(self.action_names)} finite numbers ({', '.join(self.action_names)}), "
+                f"not {np.array2string(numbers, threshold=20)} of shape {numbers.shape}."
+            )
+        ends = np.cumsum([len(controller.action_names) for controller in self._controllers])
+        for controller, own in zip(
+            self._controllers, np.split(np.clip(numbers, *self.limits), ends[:-1]), strict=True
+        ):
+            controller.begin(own)
+        rows = self.simulation.fps // self._setup.fps
+        for row in range(1, rows + 1):
+            self.simulation.step({c.name: c.action(row / rows) for c in self._controllers})
+            self._rows += 1
+            self._judge()
+            if self.success or self.divergence:
+                break
+
+    def score(self) -> Score:
+        """Once it is over. A clause that still waits for something is then broken."""
+        violations = [*self._safety.finish(), *filter(None, [self.divergence])]
+        return Score(
+            trial=self.number,
+            success=self.success,
+            safe=not violations,
+            touched=self.engagement.touched,
+            stage=self.stage,
+            seconds=round(self._rows / self.simulation.fps, 3),
+            failure=None if self.success else str(self.divergence or self._goal.verdict()),
+            violations=list(map(str, violations)),
+            starts=start_poses(self.simulation.world.scene),
+        )
+
+    @cached_property
+    def _renderer(self) -> Renderer:
+        return make_renderer(self._setup.settings.renderer, self._scene)
+
+    @cached_property
+    def _still(self) -> Array:
+        return self._scene.link_poses()
+
+    def _judge(self) -> None:
+        scene, row = self.simulation.world.scene, self.simulation.row
+        self.divergence = check_divergence(scene, self._first, row, self._rows, self._setup.task.max_travel)
+        if self.divergence is None:
+            self._goal.add(row)
+            self.engagement.add(row)
+            self.success, self.violated = self._goal.verdict() is None, self._safety.add(row) is not None
