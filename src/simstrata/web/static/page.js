@@ -58,12 +58,12 @@ export function view3d(name) {
   return frame;
 }
 
-/** Calls `actions[event.key](event)`, with letters in lower case, unless the user is typing. */
-export function onKeys(actions) {
+/** Calls `actions[event.key](event)`, with letters in lower case, unless the user is typing or `when()` is false. */
+export function onKeys(actions, when = () => true) {
   addEventListener("keydown", (event) => {
     const action = actions[event.key.length === 1 ? event.key.toLowerCase() : event.key];
     const typing = event.target.matches("textarea, input:not([type=range], [type=checkbox], [type=radio])");
-    if (action && !typing && !event.ctrlKey && !event.metaKey && !event.altKey) {
+    if (action && when() && !typing && !event.ctrlKey && !event.metaKey && !event.altKey) {
       event.preventDefault();
       action(event);
     }

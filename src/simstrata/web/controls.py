@@ -1,0 +1,72 @@
+"""The keys and gamepad that are held in a page. `watchControls` in static/controls.js is the other end."""
+
+import math
+import time
+from typing import Annotated
+
+from pydantic import Field, ValidationError
+
+from simstrata.scene.base import Record
+from simstrata.web.sockets import Message
+
+STALE_SECONDS = 0.6
+"""A page that is in front says what is held ten times a second. After this long, nothing is."""
+TAP_SECONDS = 0.04
+"""A key counts as held for at least this long, so that a loop at 30 Hz sees every tap."""
+DEAD_ZONE = 0.15
+
+LEFT_X, LEFT_Y, RIGHT_X, RIGHT_Y = range(4)
+"""A standard gamepad's axes. Left and up are negative."""
+
+
+class _Pad(Record):
+    axes: Annotated[list[Annotated[float, Field(ge=-1, le=1)]], Field(min_length=4)]
+    buttons: Annotated[list[Annotated[float, Field(ge=0, le=1)]], Field(min_length=16)]
+
+
+class _Held(Record):
+    keys: frozenset[str] = frozenset()
+    pad: _Pad | None = None
+
+
+class Controls:
+    """A socket's handler passes every message to `take`. Any thread may read."""
+
+    def __init__(self) -> None:
+        self._held, self._heard = _Held(), -math.inf
+        self._pressed: dict[str, float] = {}
+
+    def take(self, message: Message) -> None:
+        """Messages of other kinds are passed over."""
+        try:
+            held, now = _Held.model_validate(message.get("controls")), time.monotonic()
+        except ValidationError:
+            return
+        recent = {key: then for key, then in self._pressed.items() if now - then < TAP_SECONDS}
+        self._pressed = recent | dict.fromkeys(held.keys - self._held.keys, now)
+        self._held, self._heard = held, now
+
+    @property
+    def present(self) -> bool:
+        """Whether a page is open and in front."""
+        return time.monotonic() - self._heard < STALE_SECONDS
+
+    @property
+    def has_pad(self) -> bool:
+        return self.present and self._held.pad is not None
+
+    def key(self, code: str) -> bool:
+        """By `KeyboardEvent.code`, such as "KeyW", which names a place on any keyboard layout."""
+        tapped = time.monotonic() - self._pressed.get(code, -math.inf) < TAP_SECONDS
+        return self.present and (code in self._held.keys or tapped)
+
+    def axis(self, index: int) -> float:
+        """From -1 to 1, rising from 0 at the edge of the dead zone."""
+        pad = self._held.pad
+        value = pad.axes[index] if pad and self.present else 0.0
+        return math.copysign(max(abs(value) - DEAD_ZONE, 0) / (1 - DEAD_ZONE), value)
+
+    def button(self, index: int) -> float:
+        """From 0 to 1, by the standard mapping's numbers."""
+        pad = self._held.pad
+        return pad.buttons[index] if pad and self.present else 0.0
