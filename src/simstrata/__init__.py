@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from simstrata.runs.diffing import diff
     from simstrata.runs.exporting import export
     from simstrata.runs.importing import import_episodes
+    from simstrata.runs.mimicking import mimic
     from simstrata.runs.reports import report
     from simstrata.runs.rerendering import rerender
     from simstrata.runs.restarting import restart
@@ -38,6 +39,7 @@ __all__ = [
     "export",
     "import_episodes",
     "merge",
+    "mimic",
     "open_dataset",
     "open_episode",
     "push",
@@ -63,6 +65,7 @@ _HOMES = {
     "push": "formats.hub",
     "check_safety": "runs.safety_checks",
     "collect": "runs.collection",
+    "mimic": "runs.mimicking",
     "rerender": "runs.rerendering",
     "restart": "runs.restarting",
     "diff": "runs.diffing",

@@ -16,11 +16,13 @@ from simstrata.cli.exchanging import Export, Import, Merge, Push
 from simstrata.cli.grasps import Grasps
 from simstrata.cli.inspecting import Doctor, Tasks, Validate
 from simstrata.cli.making import Collect, Render, Sweep
+from simstrata.cli.mimicking import Mimic
 from simstrata.cli.studying import Diff, Report, Review
 from simstrata.errors import SimstrataError, unknown
 
 COMMANDS: dict[str, Any] = {
     "collect": Collect,
+    "mimic": Mimic,
     "sweep": Sweep,
     "render": Render,
     "validate": Validate,

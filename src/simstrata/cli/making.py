@@ -4,12 +4,15 @@ import shlex
 import sys
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from tyro.conf import Positional, arg
 
 import simstrata
 from simstrata.cli.output import counted, print_json, report_export, show_progress
+
+if TYPE_CHECKING:
+    from simstrata.runs.ledger import Summary
 
 
 def flag(metavar: str, default: str | None = None) -> Any:
@@ -108,6 +111,9 @@ class Collect(_Shared, _CollectFlags, _OneTaskFlags):
     def run(self) -> int:
         with show_progress() as progress:
             summary = simstrata.collect(**self.settings(), progress=progress)
+        return self.report(summary)
+
+    def report(self, summary: "Summary") -> int:
         if self.json:
             print_json(asdict(summary) | {"ok": summary.ok})
         else:

@@ -75,6 +75,18 @@ def scripted(task: Task, simulation: Simulation, rng: np.random.Generator, attem
 
 
 @dataclass(frozen=True)
+class Driving:
+    """What drives a run."""
+
+    name: str = "script"
+    make: DriverMaker = scripted
+    settings: dict[str, Any] | None = None
+    """All that its actions depend on besides the task, as plain data for the job."""
+    stage: str | None = None
+    """What to call its attempts in progress reports."""
+
+
+@dataclass(frozen=True)
 class _Pulsing:
     driver: Driver
 
@@ -105,13 +117,16 @@ def draw_attempt(
     attempt: int,
     backend: str = "mujoco",
     stream: int = COLLECTION_STREAM,
+    make_driver: DriverMaker = scripted,
 ) -> tuple[CompiledWorld, str, dict[str, Any]]:
     """An attempt's world and prompt under all but the visual settings, and by kind what was drawn."""
     built, key = build_world(task, seed, attempt, stream), randomising_key(task.name, seed, attempt, stream)
 
     def rehearse(world: CompiledWorld) -> Recording:
         # The user's clauses may name the distractors, which are not there yet.
-        return record(task.model_copy(update={"safety": ()}), world, seed, attempt, backend).recording
+        return record(
+            task.model_copy(update={"safety": ()}), world, seed, attempt, backend, make_driver
+        ).recording
 
     world, values = draw_world(task, built, settings, key, rehearse) if settings else (built.compile(), {})
     prompt = task.prompt(world)
@@ -131,7 +146,9 @@ def run_attempt(
     """
     stage, starts, writing = staging.new(), {}, False
     try:
-        world, prompt, values = draw_attempt(task, job.randomise, job.seed, attempt, job.backend)
+        world, prompt, values = draw_attempt(
+            task, job.randomise, job.seed, attempt, job.backend, make_driver=make_driver
+        )
         starts = start_poses(world.scene)
         rollout = record(task, world, job.seed, attempt, job.backend, make_driver, roll)
         rejection = rollout.rejection

@@ -1,7 +1,7 @@
 """`collect`: from what the user asks for to a run of a task's scripted episodes."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from simstrata.errors import InputError, unknown
 from simstrata.formats.options import format_name
 from simstrata.randomising.settings import extra_objects
 from simstrata.rollout import Task
+from simstrata.runs.attempt import Driving
 from simstrata.runs.exporting import export_run
 from simstrata.runs.filling import Order, fill_run
 from simstrata.runs.folder import read_job, run_path
@@ -70,29 +71,46 @@ def collect(
             `export`: a format to write in the run's `exports` folder, and `workers`: by default
             one process for each core, and with 0 none but this one.
     """
-    arguments = {
-        "task": str(task) if isinstance(task, Path) else task,
-        "episodes": episodes,
-        "out": out,
-    } | settings
-    if isinstance(task, Task):
-        own = task.model_dump(exclude_unset=True)
-        arguments = merged({"options": own}, arguments | {"task": task.name})
-        given = merged(
-            {"options": own}, gather(CollectSettings, config, arguments, overrides)
-        )  # Keeps a None.
-    else:
-        given = gather(CollectSettings, config, arguments, overrides)
-    format = format_name(str(given.pop("export"))) if "export" in given else None
-    request = make_request(given, type(task) if isinstance(task, Task) else None)
+    arguments = {"task": task, "episodes": episodes, "out": out} | settings
+    given, kind = gather_with_task(CollectSettings, config, arguments, overrides)
+    export = given.pop("export", None)
+    return carry_out(make_request(given, kind), export, progress)
+
+
+def gather_with_task(
+    settings: type[CollectSettings],
+    config: str | Path | None,
+    arguments: Mapping[str, Any],
+    overrides: Sequence[str],
+) -> tuple[dict[str, Any], type[Task] | None]:
+    """`gather`, where the argument `task` may be a path or a `Task`. A `Task`'s class is returned too."""
+    task = arguments["task"]
+    if not isinstance(task, Task):
+        return gather(
+            settings, config, {**arguments, "task": str(task) if isinstance(task, Path) else task}, overrides
+        ), None
+    own = {"options": task.model_dump(exclude_unset=True)}
+    given = gather(settings, config, merged(own, {**arguments, "task": task.name}), overrides)
+    return merged(own, given), type(task)  # Keeps a None.
+
+
+def carry_out(
+    request: Request,
+    export: str | None,
+    progress: Progress,
+    driving: Callable[[Task], Driving] = lambda task: Driving(),
+) -> Summary:
+    """Fill the run, and then export it if a format is given."""
+    format = None if export is None else format_name(str(export))
     with open_pool(request.settings, request.settings.episodes) as pool:
-        summary = fill_run(make_order(request, progress), pool, progress)
+        summary = fill_run(make_order(request, progress, driving), pool, progress)
     if format is None or not summary.n_success:
         return summary
     return replace(summary, export=export_run(summary.path, format, request.settings.workers, progress))
 
 
-def make_request(given: Mapping[str, Any], kind: type[Task] | None = None) -> Request:
+def make_request(given: Mapping[str, Any], kind: type[Task] | None = None, suffix: str = "") -> Request:
+    """`suffix` goes after the task's name in that of the run's folder."""
     if "task_dir" in given:
         if "task" in given:
             raise InputError("Give --task or --task-dir, not both.")
@@ -114,10 +132,13 @@ def make_request(given: Mapping[str, Any], kind: type[Task] | None = None) -> Re
         wanted.options, {name: getattr(wanted, name) for name in (*Task.model_fields, "perturb")}
     )
     task = parse(kind, options, f"{kind.name} option")
-    return Request(wanted, task, run_path(wanted.out, task.run_name if wanted.name is None else wanted.name))
+    path = run_path(wanted.out, task.run_name + suffix if wanted.name is None else wanted.name)
+    return Request(wanted, task, path)
 
 
-def make_order(request: Request, progress: Progress = silent) -> Order:
+def make_order(
+    request: Request, progress: Progress = silent, driving: Callable[[Task], Driving] = lambda task: Driving()
+) -> Order:
     """Check the settings against the task's first world, before anything is written.
 
     Loading a world takes seconds. So a run that already has these settings goes on at once, and leaves the
@@ -129,10 +150,12 @@ def make_order(request: Request, progress: Progress = silent) -> Order:
     pictures = Pictures(**{name: getattr(wanted, name) for name in Pictures.model_fields})
     if "layers" not in wanted.model_fields_set:
         pictures = pictures.changed(layers=task.layers)
+    driver = driving(task)
     settings = {
         "task": task.name,
         "options": task.model_dump(mode="json"),
-        "driver": "script",
+        "driver": driver.name,
+        "driver_settings": driver.settings,
         "seed": wanted.seed,
         "backend": wanted.backend,
         "render": wanted.render,
@@ -148,13 +171,15 @@ def make_order(request: Request, progress: Progress = silent) -> Order:
         if job == job.changed(
             **settings, pictures=pictures.changed(cameras=pictures.cameras or task.cameras)
         ):
-            return Order(request.path, job, task, *limits, world_checked=False)
+            return Order(
+                request.path, job, task, *limits, driver.make, world_checked=False, stage=driver.stage
+            )
     world = first_world(task, wanted.seed)
     pictures = pictures.with_cameras(world.scene, task.cameras)
     pictures.shots(world.scene)
     watched = world
     if wanted.randomise:
-        watched = first_randomised(task, wanted.randomise, pictures, wanted.seed, wanted.backend)
+        watched = first_randomised(task, wanted.randomise, pictures, wanted.seed, wanted.backend, driver.make)
     check_gates(task, watched)
     job = Job.model_validate(settings | world_digests(task, world, others) | {"pictures": pictures})
-    return Order(request.path, job, task, *limits)
+    return Order(request.path, job, task, *limits, driver.make, stage=driver.stage)

@@ -42,6 +42,8 @@ class Order:
     make_driver: DriverMaker = scripted
     world_checked: bool = True
     """False if the job's hashes of its world were only read from the run."""
+    stage: str | None = None
+    """What to call the attempts in progress reports."""
 
 
 def fill_run(order: Order, pool: Pool, progress: Progress) -> Summary:
@@ -75,7 +77,7 @@ def _attempt_all(order: Order, folder: RunFolder, ledger: Ledger, pool: Pool, pr
         kept, tried = len(ledger.kept), len(ledger.kept) + len(ledger.failures)
         note = f"{kept / tried:.0%} success in {tried:,} attempt{'s' * (tried > 1)}" if tried else ""
         note = note if pool.size else "waiting for the cluster's workers"
-        progress(f"Collecting {order.path.name}", kept, ledger.goal, note)
+        progress(order.stage or f"Collecting {order.path.name}", kept, ledger.goal, note)
 
     def is_over(attempt: int) -> bool:
         kept = ledger.number(attempt)

@@ -69,6 +69,7 @@ class Job(Record):
     task: str
     options: dict[str, Any]
     driver: str = "script"
+    driver_settings: dict[str, Any] | None = Field(default=None, exclude_if=lambda settings: settings is None)
     seed: int
     backend: str
     render: bool

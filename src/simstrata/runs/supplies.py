@@ -14,7 +14,7 @@ from simstrata.grasps.files import GraspFile
 from simstrata.randomising.looks import draw_look
 from simstrata.randomising.settings import Randomise
 from simstrata.rollout import Simulation, Task
-from simstrata.runs.attempt import build_world, describe_error, draw_attempt
+from simstrata.runs.attempt import DriverMaker, build_world, describe_error, draw_attempt
 from simstrata.runs.job import assets_digest
 from simstrata.runs.pictures import Pictures
 from simstrata.runs.progress import Progress
@@ -66,12 +66,12 @@ def first_world(task: Task, seed: int) -> CompiledWorld:
 
 
 def first_randomised(
-    task: Task, settings: Randomise, pictures: Pictures, seed: int, backend: str
+    task: Task, settings: Randomise, pictures: Pictures, seed: int, backend: str, make_driver: DriverMaker
 ) -> CompiledWorld:
     """Likewise, with every setting tried on it, so that one that cannot apply is refused before the run."""
 
     def draw(attempt: int) -> CompiledWorld:
-        world, prompt, _ = draw_attempt(task, settings, seed, attempt, backend)
+        world, prompt, _ = draw_attempt(task, settings, seed, attempt, backend, make_driver=make_driver)
         simulation, recorder = Simulation(world, task.fps, backend), Recorder(world.scene, task.fps)
         recorder.add(simulation.row, simulation.states(), simulation.actions, {})
         key = randomising_key(task.name, seed, attempt)

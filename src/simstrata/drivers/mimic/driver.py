@@ -1,0 +1,143 @@
+"""The driver that does a task as its demonstrations did. It never looks at the task."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from simstrata.drivers.mimic.fitting import Fit, Fitter, unlikeness
+from simstrata.drivers.mimic.following import Follower, Step
+from simstrata.drivers.mimic.pieces import Piece
+from simstrata.drivers.scripted import MAX_STILLING, STILL_SPEED, STILL_SPIN
+from simstrata.gates.goal import SETTLED_ROWS
+from simstrata.geometry.poses import Array
+from simstrata.motion.planner import PlanningError
+from simstrata.rollout import Command, DriverGaveUp, Simulation, Task
+from simstrata.scene.base import Record
+
+MAX_SOURCES, MAX_BRIDGES = 3, 3
+"""How many are tried for one subtask."""
+
+Plan = tuple[Piece, ...]
+"""One source's pieces."""
+
+
+class Amplifying(Record):
+    """How sources are varied."""
+
+    noise: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """The standard deviation of what is added to each target, as a share of 5 cm and of 0.5 rad."""
+    keep_hesitations: bool = False
+    symmetry: bool = True
+    nearest: PositiveInt = 3
+    """A subtask's source is drawn from this many, whose layouts are the most alike."""
+
+
+@dataclass(frozen=True)
+class Amplifier:
+    """Makes the driver of each attempt."""
+
+    plans: tuple[Plan, ...]
+    settings: Amplifying
+
+    def __call__(
+        self, task: Task, simulation: Simulation, rng: np.random.Generator, attempt: int
+    ) -> "MimicDriver":
+        return MimicDriver(simulation, self.plans, self.settings, rng)
+
+
+class MimicDriver:
+    """Each subtask is fitted when the last has ended, from the live state. Several arms take turns."""
+
+    def __init__(
+        self, simulation: Simulation, plans: tuple[Plan, ...], settings: Amplifying, rng: np.random.Generator
+    ) -> None:
+        self._simulation, self._plans, self._settings, self._rng = simulation, list(plans), settings, rng
+        self._where, self._events = "", dict[str, str]()
+        self._steps, self._label = self._run(), ""
+
+    def act(self) -> Command | None:
+        try:
+            arm, step = next(self._steps, ("", None))
+        except PlanningError as error:
+            raise DriverGaveUp(error.cause, f"{self._where}, {error.detail}") from error
+        if step is None:
+            return None
+        events, self._events = (
+            self._events | ({"subtask": step.label} if step.label != self._label else {}),
+            {},
+        )
+        self._label = step.label
+        return Command({arm: step.action}, {"subtask": step.label}, events)
+
+    def _run(self) -> Iterator[tuple[str, Step]]:
+        arms = dict.fromkeys(piece.arm for plan in self._plans for piece in plan)
+        followers = {arm: Follower(self._simulation, arm, self._settings.noise, self._rng) for arm in arms}
+        plan, number = self._plans[0], 0
+        follower = followers[plan[0].arm]
+        while number < len(plan):
+            self._where = f"in subtask {number + 1}, at {plan[number].reference}"
+            things = [piece.reference for piece in (own[number] for own in self._plans)]
+            yield from self._named(follower, self._wait(follower, things, "look", 0 if number else 1))
+            ranked = self._ranked(number, plan, followers)
+            if (taking_over := followers[ranked[0][number].arm]) is not follower:
+                yield from self._named(follower, follower.flush())
+                if number and not follower.control.holding:
+                    yield from self._named(follower, follower.go_home())
+                follower = taking_over
+            plan, fit, bridge = self._choose(follower, ranked, number)
+            chosen = {"subtask": number + 1, "reference": fit.piece.reference, "source": fit.piece.source}
+            self._events[f"variation_{fit.piece.arm}"] = json.dumps(chosen)
+            yield from self._named(follower, follower.carry_out(fit, bridge))
+            number += 1
+        yield from self._named(follower, follower.flush())
+        moved = [name for piece in plan for name in (piece.reference, piece.load) if name]
+        yield from self._named(follower, self._wait(follower, moved, "wait", SETTLED_ROWS))
+
+    @staticmethod
+    def _named(follower: Follower, steps: Iterator[Step]) -> Iterator[tuple[str, Step]]:
+        return ((follower.control.name, step) for step in steps)
+
+    def _ranked(self, number: int, last: Plan, followers: dict[str, Follower]) -> list[Plan]:
+        """The sources to try for a subtask. The first choice settles which sequence of them is followed."""
+
+        def distance(plan: Plan) -> float:
+            return unlikeness(followers[plan[number].arm].control.live, plan[number], self._settings.symmetry)
+
+        plans = sorted(self._plans, key=distance)
+        plans.insert(0, plans.pop(int(self._rng.integers(min(self._settings.nearest, len(plans))))))
+        kinds = [piece.kind for piece in plans[0]]
+        self._plans = [plan for plan in plans if [piece.kind for piece in plan] == kinds]
+        ranked = self._plans[:MAX_SOURCES]
+        # The last grasp was chosen with its own source's next piece in view.
+        return [*ranked, last] if number and not any(plan is last for plan in ranked) else ranked
+
+    def _choose(self, follower: Follower, plans: list[Plan], number: int) -> tuple[Plan, Fit, Array]:
+        control, failures = follower.control, []
+        choices = [
+            (plan[number], next((piece for piece in plan[number + 1 :] if piece.arm == control.name), None))
+            for plan in plans
+        ]
+        fitter = Fitter(control.planner, control.live, follower.end[:-1], self._settings.symmetry)
+        for fit in islice(fitter.fits(choices), MAX_BRIDGES):
+            try:
+                return next(plan for plan in plans if plan[number] is fit.piece), fit, follower.bridge(fit)
+            except PlanningError as error:
+                failures.append(error)
+        raise failures[0]
+
+    def _wait(self, follower: Follower, things: list[str], label: str, rows: int) -> Iterator[Step]:
+        """Until the things have been still for so many rows."""
+        simulation, calm = self._simulation, 0
+        links = [simulation.world.scene.link(name).id - 1 for name in things]
+        for _ in range(round(MAX_STILLING * simulation.fps)):
+            speeds = np.linalg.norm(simulation.row.velocities[links].reshape(-1, 2, 3), axis=2)
+            calm = calm + 1 if (speeds < (STILL_SPEED, STILL_SPIN)).all() else 0
+            if calm > rows:
+                return
+            yield Step(follower.hold(), label)
+        raise PlanningError("restless", f"{things[int(speeds[:, 0].argmax())]} did not come to rest")

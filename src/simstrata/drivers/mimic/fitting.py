@@ -1,0 +1,242 @@
+"""The third stage: moving a piece to where things are now, in a way that the arm can follow."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, product
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from simstrata.drivers.mimic.pieces import Piece
+from simstrata.drivers.mimic.shapes import angles, equivalents, is_furniture, symmetries
+from simstrata.geometry.poses import Array, invert, to_matrix
+from simstrata.motion import Live
+from simstrata.motion.live import shifted
+from simstrata.motion.placing import GAPS, natural_turn
+from simstrata.motion.planner import MAX_JUMP, Planner, PlanningError, place_of
+
+GRAZE, ROOM = 0.002, 0.004
+"""How deep the hand may seem to be in anything, and how far it had better stay from bystanders."""
+LEANS = (0.0, 0.25, -0.25, 0.5, -0.5)
+"""Radians from upright, about the line between the pads. Such a turn leaves them where they press."""
+MAX_VARIANTS, MAX_AHEAD = 48, 8
+"""How many are tried of a piece, and of the piece after it."""
+
+
+@dataclass(frozen=True)
+class Variant:
+    """Each of a piece's poses becomes `frame @ pose @ regrip`."""
+
+    frame: Array
+    regrip: Array
+
+
+@dataclass(frozen=True)
+class Leg:
+    """A stroke, as the arm will make it."""
+
+    held: str | None
+    joints: Array
+    seconds: Array
+    opening: float
+
+
+@dataclass(frozen=True)
+class Fit:
+    piece: Piece
+    legs: tuple[Leg, ...]
+
+
+def unlikeness(live: Live, piece: Piece, symmetric: bool) -> float:
+    """How far the reference is from where it was in the source. A radian counts as a tenth of a metre."""
+    poses, source = (
+        _poses(live, piece.reference, piece.world_from_reference[2, :3], symmetric),
+        piece.world_from_reference,
+    )
+    return float(
+        (np.linalg.norm(poses[:, :3, 3] - source[:3, 3], axis=1) + 0.1 * angles(poses, source)).min()
+    )
+
+
+def _poses(live: Live, name: str, up: Array, symmetric: bool) -> Array:
+    return equivalents(live.pose(name), symmetries(live.world, name) if symmetric else np.eye(4)[None], up)
+
+
+class Fitter:
+    """Works from one row, and from the joint positions at which the arm's present motion will end."""
+
+    def __init__(self, planner: Planner, live: Live, start: Array, symmetric: bool) -> None:
+        self._planner, self._live, self._start, self._symmetric = planner, live, start, symmetric
+        self._home = planner.ik.tool_pose(planner.home)
+        self._furniture = [
+            e.name
+            for e in live.world.scene.entities
+            if e.role != "robot" and is_furniture(live.world, e.name)
+        ]
+
+    def fits(self, choices: Sequence[tuple[Piece, Piece | None]]) -> Iterator[Fit]:
+        """The ways to do one of the pieces, each given with that arm's next. Tight squeezes come last.
+
+        When there are no more it raises the commonest failure.
+        """
+        failures, squeezes, tool = list[PlanningError](), [], self._live.tool
+        for piece, following in choices:
+            for variant in islice(self._variants(piece, tool), MAX_VARIANTS):
+                try:
+                    legs, roomy = self._legs(piece, variant, tool, following)
+                except PlanningError as error:
+                    failures.append(error)
+                    continue
+                if roomy:
+                    yield Fit(piece, legs)
+                else:
+                    squeezes.append(Fit(piece, legs))
+        yield from squeezes
+        if failures:
+            cause = Counter(failure.cause for failure in failures).most_common(1)[0][0]
+            raise next(failure for failure in failures if failure.cause == cause)
+
+    def _variants(self, piece: Piece, holder: Array) -> Iterator[Variant]:
+        """Nearest first to how the arm likes to hold its tool. `holder` is the tool as it grips the load."""
+        live, symmetric = self._live, self._symmetric
+        frames = _poses(live, piece.reference, piece.world_from_reference[2, :3], symmetric)
+        regrips, gaps = [(np.eye(4), 0.0)], (0.0,)
+        if piece.load:
+            loads = _poses(live, piece.load, piece.load_up, symmetric)
+            regrips = [(piece.tool_from_load @ invert(load) @ holder, 0.0) for load in loads]
+        elif len(piece.strokes) > 1:
+            regrips = list(self._other_grasps(piece))
+        choices = list(product(frames, regrips, GAPS if piece.load and len(piece.strokes) > 1 else gaps))
+        variants = [Variant(shifted(frame, (0, 0, gap)), regrip) for frame, (regrip, _), gap in choices]
+        keys, entries = (
+            np.stack([variant.frame @ pose @ variant.regrip for variant in variants])
+            for pose in (piece.key, piece.strokes[0].paths[0].tools[0])
+        )
+        liked = natural_turn(live, self._home[:2, 3], keys[0, :2, 3]).as_matrix() @ self._home[:3, :3]
+        costs = angles(keys, liked) + np.array([extra + 200 * gap for _, (_, extra), gap in choices])
+        costs += np.linalg.norm(entries[:, :3, 3] - self._planner.ik.tool_pose(self._start)[:3, 3], axis=1)
+        left = np.ones(len(keys), dtype=bool)
+        for index in np.argsort(costs, kind="stable"):
+            if left[index]:  # Symmetries of the two objects give many that are the same.
+                yield variants[index]
+                offsets = np.abs(keys[:, :3, 3] - keys[index, :3, 3])
+                left &= (angles(keys, keys[index]) > 0.1) | (offsets > (0.01, 0.01, 0.003)).any(1)
+
+    def _other_grasps(self, piece: Piece) -> Iterator[tuple[Array, float]]:
+        """Turns of the tool that press on the same two spots, each with a cost."""
+        tool = piece.world_from_reference @ piece.key
+        upright = math.atan2(-tool[2, 0], -tool[2, 2]) if tool[2, 2] < -0.7 else 0.0
+        leans = {0.0: 0.0} | {upright + lean: 1.6 + 4 * abs(lean) for lean in LEANS if upright + lean}
+        for (lean, cost), half_turn in (
+            product(leans.items(), (0.0, math.pi)) if self._symmetric else [((0.0, 0.0), 0.0)]
+        ):
+            turn = np.eye(4)
+            turn[:3, :3] = Rotation.from_euler("YZ", (lean, half_turn)).as_matrix()
+            yield turn, cost
+
+    def _legs(
+        self, piece: Piece, variant: Variant, holder: Array, following: Piece | None
+    ) -> tuple[tuple[Leg, ...], bool]:
+        """And whether they keep well away from bystanders."""
+        joints = self._reach(piece, variant, holder, self._start)
+        legs, roomy = list[Leg](), True
+        for index, stroke in enumerate(piece.strokes):
+            if index and stroke.held:
+                holder = self._planner.ik.tool_pose(joints)
+                if following is not None and index == len(piece.strokes) - 1:
+                    self._look_ahead(following, holder, joints)
+            leg, has_room = self._leg(piece, index, variant, holder, joints)
+            legs, joints, roomy = [*legs, leg], leg.joints[-1], roomy and has_room
+        return tuple(legs), roomy
+
+    def _look_ahead(self, piece: Piece, holder: Array, start: Array) -> None:
+        """Refuse a grasp with which the load could not be brought to its place."""
+        failures = []
+        for variant in islice(self._variants(piece, holder), MAX_AHEAD):
+            try:
+                self._reach(piece, variant, holder, start)
+                return
+            except PlanningError as error:
+                failures.append(error)
+        raise PlanningError(
+            failures[0].cause, f"it could not go on to {piece.reference}: {failures[0].detail}"
+        )
+
+    def _reach(self, piece: Piece, variant: Variant, holder: Array, start: Array) -> Array:
+        """The joint positions at the piece's key pose."""
+        planner, target = self._planner, variant.frame @ piece.key @ variant.regrip
+        solutions = (planner.ik.solve(target, seed) for seed in (start, planner.home))
+        joints = next((joints for joints in solutions if joints is not None), None)
+        if joints is None:
+            raise PlanningError("unreachable", f"{place_of(target)} is out of the reach of {planner.arm}")
+        self._check(piece, 0, joints[None], piece.strokes[0].openings[-1], holder)
+        return joints
+
+    def _leg(
+        self, piece: Piece, index: int, variant: Variant, holder: Array, joints: Array
+    ) -> tuple[Leg, bool]:
+        """The first stroke ends at `joints`, and the others begin there."""
+        stroke, squeeze, failures = piece.strokes[index], None, []
+        for path in stroke.paths:
+            order = slice(None, None, 1 if index else -1)
+            try:
+                knots = self._solved((variant.frame @ path.tools @ variant.regrip)[order], joints)[order]
+            except PlanningError as error:
+                failures.append(error)
+                continue
+            for opening in stroke.openings:
+                try:
+                    self._check(piece, index, knots, opening, holder)
+                except PlanningError as error:
+                    failures.append(error)
+                    continue
+                leg = Leg(stroke.held, knots, path.seconds, opening)
+                if self._has_room(piece, index, leg, holder):
+                    return leg, True
+                squeeze = (
+                    replace(squeeze or leg, opening=opening) if path is stroke.paths[0] else squeeze or leg
+                )
+        if squeeze is None:
+            raise failures[0]
+        return squeeze, False
+
+    def _solved(self, tools: Array, joints: Array) -> Array:
+        knots = [joints]
+        for tool in tools[1:]:
+            solved = self._planner.ik.solve(tool, knots[-1])
+            if solved is None or np.abs(solved - knots[-1]).max() > MAX_JUMP:
+                raise PlanningError(
+                    "unreachable", f"{self._planner.arm} cannot follow the path past {place_of(tool)}"
+                )
+            knots.append(solved)
+        return np.array(knots)
+
+    def _check(self, piece: Piece, index: int, knots: Array, opening: float, holder: Array) -> None:
+        self._arrange(piece, index, opening, holder, [], 0.0)
+        for joints in knots:
+            if hit := self._planner.collisions.hit(joints, -GRAZE):
+                place = place_of(self._planner.ik.tool_pose(joints))
+                raise PlanningError("obstructed", f"with the tool at {place}, {hit}", hit)
+
+    def _has_room(self, piece: Piece, index: int, leg: Leg, holder: Array) -> bool:
+        spared = self._furniture if leg.held == piece.reference else [*self._furniture, piece.reference]
+        self._arrange(piece, index, leg.opening, holder, spared, ROOM)
+        if index and leg.held:  # What it lies on or against.
+            self._planner.collisions.forgive(leg.joints[0])
+        return not any(map(self._planner.collisions.hit, leg.joints))
+
+    def _arrange(
+        self, piece: Piece, index: int, opening: float, holder: Array, spared: list[str], margin: float
+    ) -> None:
+        planner, stroke = self._planner, piece.strokes[index]
+        gone = [s.held for s in piece.strokes[:index] if s.held and s.held != stroke.held]
+        ignored = [*spared, *gone, *([piece.reference] if stroke.works else [])]
+        loads = {planner.arm: stroke.held} if stroke.held else {}
+        planner.collisions.arrange(self._live.row, opening, loads, ignored, margin)
+        if stroke.held:
+            tool_from_load = invert(holder) @ self._live.pose(stroke.held)
+            planner.collisions.carry(
+                planner.arm, stroke.held, to_matrix(planner.model.hand_from_tool) @ tool_from_load
+            )

@@ -1,0 +1,184 @@
+"""The fourth stage: one arm's joint targets, row by row."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+from scipy.spatial.transform import Rotation
+
+from simstrata.drivers.arm_control import MAX_SLIP, ArmControl
+from simstrata.drivers.mimic.fitting import Fit, Leg
+from simstrata.geometry.poses import Array, invert, to_matrix
+from simstrata.motion import Grip, Home
+from simstrata.motion.paths import LIMIT_SHARE
+from simstrata.motion.planner import FREE_MARGIN, PlanningError
+from simstrata.rollout import Simulation
+
+NOISE_SCALE = np.array([0.05] * 3 + [0.5] * 3)
+"""The metres and radians that a noise of 1 stands for, as in MimicGen's actions."""
+NOISE_RATE = 20
+"""How often in a second it is drawn."""
+BRIDGE_SPEED = 0.3
+ROUNDING, LAG = 0.05, 0.1
+"""Seconds over which corners are rounded, and by which the servos trail their targets."""
+LOOK_RATE, CORRECTING = 8, 0.1
+"""How often in a second a slip is measured, and the seconds in which the tool makes up for most of it."""
+_WEIGHTS = np.array([1.0] * 3 + [0.1] * 3)
+"""What an arm that cannot follow a twist gives up first: the turn."""
+
+
+class Step(NamedTuple):
+    action: Array
+    label: str
+
+
+class Follower:
+    """The way out of one piece is held back, to run into the bridge and the next piece without a stop."""
+
+    def __init__(self, simulation: Simulation, arm: str, noise: float, rng: np.random.Generator) -> None:
+        self._simulation, self._noise, self._rng = simulation, noise, rng
+        self.control = ArmControl(simulation, arm, rng, {})
+        self._at = simulation.actions[arm].copy()
+        """The last target, without noise or correction."""
+        self._waiting: list[Step] = []
+        self._tool_from_load: Array | None = None
+        self._slip, self._correction, self._shake = np.zeros((3, 6))
+        self._look = self._draw = -1
+        scene = simulation.world.scene
+        joints = [scene.joints[column] for column in simulation.world.arm(arm).joint_columns]
+        self._links = [scene.link(joint.link).id - 1 for joint in joints]
+        self._axes, self._anchors = np.array([j.axis for j in joints]), np.array([j.anchor for j in joints])
+        self._hinges = np.array([[joint.kind == "hinge"] for joint in joints])
+        self._joints_from_twist = self._inverse_jacobian()
+
+    @property
+    def end(self) -> Array:
+        """The action with which the motion that is held back ends."""
+        return self._waiting[-1].action if self._waiting else self._at
+
+    def bridge(self, fit: Fit) -> Array:
+        """Joint positions for each row from `end` to the start of a fit, clear of everything."""
+        planner, leg, start = self.control.planner, fit.legs[0], self.end[:-1]
+        loads = {planner.arm: leg.held} if leg.held else {}
+        opening = None if leg.held else max(leg.opening, self.end[-1])
+        planner.collisions.arrange(self._simulation.row, opening, loads, margin=FREE_MARGIN)
+        planner.collisions.forgive(start)
+        length = math.dist(*(planner.ik.tool_pose(joints)[:2, 3] for joints in (start, leg.joints[0])))
+        curve = planner.free(start, leg.joints[0], np.array([0, 0, min(0.1 * length, 0.03)]))
+        rows = np.vstack([start, planner.timed(curve, BRIDGE_SPEED, self._simulation.fps)])
+        steps = np.linalg.norm(np.diff(rows, axis=0), axis=1) + 1e-12
+        return self._timed(
+            rows, np.minimum(steps / (0.35 * steps.max()), 1) / self._simulation.fps
+        )  # No crawling.
+
+    def carry_out(self, fit: Fit, bridge: Array) -> Iterator[Step]:
+        live, first = self.control.live, fit.legs[0]
+        where, load = live.words(fit.piece.reference), first.held and live.words(first.held)
+        self._tool_from_load = invert(live.tool) @ live.pose(first.held) if first.held else None
+        self._queue(bridge, first, f"carry the {load}" if load else f"move to the {where}")
+        label = f"put the fingers round the {where}" if fit.legs[1:] else f"push the {where}"
+        self._queue(
+            self._timed(first.joints, first.seconds),
+            first,
+            f"bring the {load} to the {where}" if load else label,
+        )
+        yield from self.flush()
+        for leg in fit.legs[1:]:
+            yield from self.flush()
+            yield from self._grip(leg)
+            verb = "lift" if leg is fit.legs[-1] else "move"
+            label = f"{verb} the {live.words(leg.held)}" if leg.held else "back away"
+            self._queue(self._timed(leg.joints, leg.seconds), leg, label)
+
+    def flush(self) -> Iterator[Step]:
+        """Make the motion that is held back, and stop."""
+        if not self._waiting:
+            return
+        fps, steps, self._waiting = self._simulation.fps, self._waiting, []
+        steps = [steps[0]._replace(action=np.append(self._at[:-1], steps[0].action[-1]))] * round(
+            ROUNDING * fps
+        ) + steps
+        steps += [steps[-1]] * round((ROUNDING + LAG) * fps)
+        joints = gaussian_filter1d(
+            [step.action[:-1] for step in steps], ROUNDING * fps, axis=0, mode="nearest", truncate=3
+        )
+        for row, step in zip(joints, steps, strict=True):
+            self._at = np.append(row, step.action[-1])
+            yield Step(self._disturbed(), step.label)
+
+    def go_home(self) -> Iterator[Step]:
+        home = Home()
+        yield from (Step(action, home.label) for action in self.control.carry_out(home))
+        self._at, self._correction = self._simulation.actions[self.control.name].copy(), np.zeros(6)
+
+    def hold(self) -> Array:
+        """The action that stands still, without noise."""
+        return self._nudged(self._correction)
+
+    def _queue(self, joints: Array, leg: Leg, label: str) -> None:
+        self._waiting += [Step(np.append(row, 0.0 if leg.held else leg.opening), label) for row in joints]
+
+    def _timed(self, knots: Array, seconds: Array) -> Array:
+        """Joint positions for each row after the first knot, slower only where the joints' limits need it."""
+        limits = LIMIT_SHARE * np.array(self.control.planner.model.max_velocities)
+        times = np.append(
+            0, np.cumsum(np.maximum(seconds, (np.abs(np.diff(knots, axis=0)) / limits).max(1)) + 1e-9)
+        )
+        rows = np.linspace(0, times[-1], max(round(times[-1] * self._simulation.fps), 1) + 1)[1:]
+        return np.column_stack([np.interp(rows, times, column) for column in knots.T])
+
+    def _grip(self, leg: Leg) -> Iterator[Step]:
+        thing = self.control.live.words(leg.held or self.control.holding or "")
+        label, self._tool_from_load = f"{'grasp' if leg.held else 'let go of'} the {thing}", None
+        for action in self.control.carry_out(
+            Grip(label, 0.0 if leg.held else leg.opening, seconds=0, held=leg.held)
+        ):
+            self._at[-1] = action[-1]
+            yield Step(self._disturbed(), label)
+
+    def _disturbed(self) -> Array:
+        """The last target, with the correction and the noise."""
+        fps, time = self._simulation.fps, self._simulation.row.time + 1e-6
+        if (look := int(time * LOOK_RATE)) != self._look:
+            self._look, self._joints_from_twist = look, self._inverse_jacobian()
+            self._slip = self._measure_slip()
+        if self._noise and (draw := int(time * NOISE_RATE)) != self._draw:
+            self._draw, self._shake = draw, self._rng.normal(0, self._noise * NOISE_SCALE)
+        self._correction += (self._slip - self._correction) * min(1 / (CORRECTING * fps), 1)
+        return self._nudged(self._correction + self._shake)
+
+    def _nudged(self, twist: Array) -> Array:
+        ik = self.control.planner.ik
+        return np.append(
+            np.clip(self._at[:-1] + self._joints_from_twist @ twist, ik.low, ik.high), self._at[-1]
+        )
+
+    def _measure_slip(self) -> Array:
+        """The twist of the tool that keeps the load on its planned path. It stays while the load touches."""
+        name, live = self.control.holding, self.control.live
+        if not name or self._tool_from_load is None:
+            return self._correction.copy() if name else np.zeros(6)
+        tool, scene = live.tool, live.world.scene
+        planned = live.pose(name) @ invert(self._tool_from_load)
+        if (slip := math.dist(tool[:3, 3], planned[:3, 3])) > MAX_SLIP:
+            raise PlanningError("dropped", f"{name} slipped {1000 * slip:.0f} mm in the fingers")
+        entities = scene.link_entities()
+        a, b = entities[live.row.contacts["link_a"]], entities[live.row.contacts["link_b"]]
+        load, arm = entities[scene.link(name).id], scene.entity(live.arm).id
+        if (((a == load) & (b != arm)) | (b == load)).any():
+            return self._correction.copy()
+        turn = Rotation.from_matrix(tool[:3, :3] @ planned[:3, :3].T).as_rotvec()
+        return np.append(tool[:3, 3] - planned[:3, 3], turn)
+
+    def _inverse_jacobian(self) -> Array:
+        """(joints, 6): what shifts and turns the tool a little, along the world's axes."""
+        links = to_matrix(self._simulation.row.poses[self._links])
+        axes, anchors = (np.einsum("nij,nj->ni", links[:, :3, :3], v) for v in (self._axes, self._anchors))
+        levers = self.control.live.tool[:3, 3] - anchors - links[:, :3, 3]
+        moves = (
+            np.hstack([np.where(self._hinges, np.cross(axes, levers), axes), axes * self._hinges]) * _WEIGHTS
+        )
+        inverse: Array = moves @ np.linalg.inv(moves.T @ moves + 1e-5 * np.eye(6)) * _WEIGHTS
+        return inverse

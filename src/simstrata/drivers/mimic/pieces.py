@@ -1,0 +1,178 @@
+"""Subtasks cut out of their demonstration, in the frames of their references. Workers get only these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+from scipy.spatial.transform import Rotation
+
+from simstrata.drivers.mimic.demos import Demo
+from simstrata.drivers.mimic.shapes import is_free
+from simstrata.drivers.mimic.subtasks import WORK, Subtask
+from simstrata.errors import InputError, unknown
+from simstrata.geometry.poses import Array, invert
+
+KNOT = 0.008
+"""The distance between knots. A radian counts as `LEVER` metres."""
+LEVER = 0.08
+TREMOR = 0.1
+"""Seconds over which a path is smoothed."""
+DETOUR = 0.05
+"""A path that strays less than this, touches nothing and comes back has only overshot."""
+SLOWEST, STRAIGHT_SPEED = 0.07, 0.12
+"""In metres a second: any slower motion is a hesitation; and the speed of a line that is added."""
+LONGEST_LINE = 0.25
+SNUG = 0.014
+"""How much wider than the object the fingers open where the source's opening has no room."""
+
+
+@dataclass(frozen=True)
+class Path:
+    tools: Array
+    """(n, 4, 4) reference_from_tool."""
+    seconds: Array
+    """(n - 1,): from each to the next."""
+
+    def reversed(self) -> "Path":
+        return Path(self.tools[::-1], self.seconds[::-1])
+
+
+@dataclass(frozen=True)
+class Stroke:
+    """Motion with the fingers still. They open or close from one stroke to the next."""
+
+    held: str | None
+    paths: tuple[Path, ...]
+    """The source's, and then others for where that is blocked."""
+    openings: tuple[float, ...]
+    """Likewise. What is held has just its width."""
+    works: bool
+    """Whether it pushes or rubs the reference, which is then no obstacle."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    source: str
+    arm: str
+    reference: str
+    world_from_reference: Array
+    strokes: tuple[Stroke, ...]
+    tool_from_load: Array
+    """Where the object sits that is in the hand at the start. The first stroke is exact for this."""
+    load_up: Array
+    """The world's z in that object's frame, when it was taken."""
+
+    @property
+    def load(self) -> str | None:
+        """What is in the hand at the start."""
+        return self.strokes[0].held
+
+    @property
+    def key(self) -> Array:
+        """reference_from_tool where the first stroke ends, at the grasp or release if there is one."""
+        key: Array = self.strokes[0].paths[0].tools[-1]
+        return key
+
+    @property
+    def kind(self) -> tuple[str | None, ...]:
+        """Pieces of one kind can stand in for each other."""
+        return self.arm, self.reference, *(stroke.held for stroke in self.strokes)
+
+
+def cut(demo: Demo, subtasks: Sequence[Subtask], tidy: bool) -> tuple[Piece, ...]:
+    """With `tidy`, the pieces lose their tremor, pauses and overshoots."""
+    pieces, holding = [], dict.fromkeys(demo.arms, "")
+    for number, subtask in enumerate(subtasks, 1):
+        arm, (first, last) = subtask.arm or next(iter(demo.arms)), subtask.rows
+        where = f"Subtask {number} of {demo.name}"
+        if arm not in demo.arms or (subtask.arm is None and len(demo.arms) > 1):
+            raise InputError(f"{where} must name its arm. Choices: {', '.join(demo.arms)}.")
+        if subtask.reference not in demo.poses:
+            raise InputError(f"{where}: {unknown('reference', subtask.reference, demo.poses)}")
+        if last >= len(demo):
+            raise InputError(f"{where} ends at row {last}, but the episode's last is {len(demo) - 1}.")
+        held = demo.arms[arm].held
+        if held[first] != holding[arm]:
+            raise InputError(
+                f"{where} begins at row {first} with {held[first] or 'nothing'} in the hand, but what comes "
+                f"before leaves {holding[arm] or 'nothing'} there. Cover each grasp and release."
+            )
+        if held[first] == subtask.reference:
+            raise InputError(f"{where} begins with {held[first]} in the hand, so it needs another reference.")
+        holding[arm] = held[last]
+        pieces.append(_piece(demo, arm, subtask.reference, np.arange(first, last + 1), tidy))
+    return tuple(pieces)
+
+
+def _piece(demo: Demo, arm: str, reference: str, rows: Array, tidy: bool) -> Piece:
+    track = demo.arms[arm]
+    runs = np.split(rows, np.flatnonzero(track.held[rows][1:] != track.held[rows][:-1]) + 1)
+    load, key = track.held[rows[0]], runs[0][-1]
+    # Closing fingers centre an object, so its pose once it is gripped gives a grasp that need not push it.
+    frame = demo.poses[reference][rows[0] if len(runs) == 1 else key if load else key + 1]
+    tools, tool_from_load, load_up = track.tools.copy(), np.eye(4), np.zeros(3)
+    if load:  # The load's own path counts, however it slipped.
+        tool_from_load = invert(tools[key]) @ demo.poses[load][key]
+        tools[runs[0]] = demo.poses[load][runs[0]] @ invert(tool_from_load)
+        taken = np.flatnonzero(track.held[:key] != load)
+        load_up = demo.poses[load][taken[-1] + 1 if len(taken) else 0, 2, :3]
+
+    strokes, widest = [], demo.world.arm(arm).model.max_opening
+    widths = [float(np.median(track.openings[run])) for run in runs if track.held[run[0]]]
+    for index, run in enumerate(runs):
+        held, own = track.held[run[0]], run if index == 0 else np.append(run[0] - 1, run)
+        touching = demo.touching(held or arm, reference)[own]
+        paths = [_path(tools[own], demo.fps, touching | (len(runs) == 1), tidy)]
+        if len(runs) > 1 and index == 0:
+            ways = _ways_out(demo, arm, reference, key, paths[0].reversed())
+            paths = [way.reversed() for way in ways]
+        elif index and index == len(runs) - 1 and not (held and run[-1] == len(demo) - 1):
+            paths = _ways_out(demo, arm, reference, run[0], paths[0])
+        openings = [float(np.median(track.openings[run]))]
+        if widths and not held:
+            snug = min(widths[0] + SNUG, widest)
+            openings = [min(max(float(track.openings[run].max()), snug), widest), snug]
+        works = len(runs) == 1 or (
+            bool(held) and touching.sum() > WORK * demo.fps and touching[: len(own) // 2].any()
+        )
+        relative = tuple(Path(invert(frame) @ path.tools, path.seconds) for path in paths)
+        strokes.append(Stroke(held or None, relative, tuple(dict.fromkeys(openings)), works))
+    return Piece(demo.name, arm, reference, frame, tuple(strokes), tool_from_load, load_up)
+
+
+def _path(tools: Array, fps: int, deliberate: Array, tidy: bool) -> Path:
+    """No loop is cut short that takes in a `deliberate` row."""
+    if not tidy:
+        knots = np.unique([*range(0, len(tools), 3), len(tools) - 1])
+        return Path(tools[knots], np.diff(knots) / fps)
+    smooth = gaussian_filter1d(tools, TREMOR * fps, axis=0, mode="nearest")
+    smooth[:, :3, :3] = Rotation.from_matrix(smooth[:, :3, :3]).as_matrix()
+    smooth[[0, -1]] = tools[[0, -1]]
+    points = np.column_stack([smooth[:, :3, 3], smooth[:, :3, :3].reshape(-1, 9) * LEVER / np.sqrt(2)])
+    kept = [0]
+    while (row := kept[-1]) < len(tools) - 1:
+        distances = np.linalg.norm(points[row:] - points[row], axis=1)
+        paused = np.logical_and.accumulate(distances <= KNOT)
+        strayed = np.logical_and.accumulate((distances <= DETOUR) & ~deliberate[row:])
+        back = np.flatnonzero(paused | (strayed & (distances <= KNOT)))[-1]
+        kept.append(min(row + int(back) + 1, len(tools) - 1))
+    lengths = np.linalg.norm(np.diff(points[kept], axis=0), axis=1)
+    return Path(smooth[kept], np.minimum(np.diff(kept) / fps, lengths / SLOWEST))
+
+
+def _ways_out(demo: Demo, arm: str, reference: str, row: int, path: Path) -> list[Path]:
+    """From a grasp or release: the source's way, made longer if it ends too near, and a straight line."""
+    held = demo.arms[arm].held[row]
+    if held and not is_free(demo.world, held):
+        return [path]
+
+    def lengthened(start: Path) -> Path:
+        end, steps = start.tools[-1], np.arange(0, LONGEST_LINE, 2 * KNOT)
+        line = np.tile(end, (len(steps), 1, 1))
+        line[:, :3, 3] += np.outer(steps, (0, 0, 1) if held else -end[:3, 2])
+        count = int(demo.is_clear(arm, reference, row, line).argmax())
+        seconds = np.append(start.seconds, [2 * KNOT / STRAIGHT_SPEED] * count)
+        return Path(np.concatenate([start.tools, line[1 : count + 1]]), seconds)
+
+    return [lengthened(path), lengthened(Path(path.tools[:1], path.seconds[:0]))]

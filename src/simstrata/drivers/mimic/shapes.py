@@ -1,0 +1,105 @@
+"""What the amplifier needs to know of a thing's shape: its box, and the turns that leave it as it was."""
+
+import math
+from functools import lru_cache
+from itertools import product
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from simstrata.geometry.poses import Array, invert
+from simstrata.motion.solids import solid_points
+from simstrata.world import CompiledWorld
+
+POINT = np.zeros((2, 3))
+"""The box of what has no extent."""
+LIKENESS = 0.02
+"""A turn is a symmetry if it moves the hull by less than this share of its longest side."""
+TILT_ROOM = 0.1
+"""Radians. Symmetries that stand a thing this nearly as the best does are as good."""
+
+_LATTICE = np.array(list(product((0.0, 0.5, 1.0), repeat=3)))
+_DIRECTIONS = Rotation.random(200, rng=0).apply((0, 0, 1))
+_TURNS = np.concatenate(
+    [
+        Rotation.create_group("O").as_matrix(),
+        *(
+            Rotation.from_rotvec(np.outer([k for k in range(12) if k % 3], axis) * math.pi / 6).as_matrix()
+            for axis in np.eye(3)
+        ),
+    ]
+)
+"""Those of a cube, and steps of 30° about each axis."""
+
+
+def box_of(world: CompiledWorld, name: str) -> Array:
+    """(2, 3): the lowest and highest corner of a link, in its frame."""
+    points = solid_points(world, name)
+    return np.stack([points.min(0), points.max(0)])
+
+
+def box_points(poses: Array, box: Array) -> Array:
+    """(..., 27, 3): a box's corners, and the middles between them."""
+    local = box[0] + _LATTICE * (box[1] - box[0])
+    points: Array = local @ np.swapaxes(poses[..., :3, :3], -1, -2) + poses[..., None, :3, 3]
+    return points
+
+
+def gaps(poses: Array, box: Array, other_poses: Array, other_box: Array) -> Array:
+    """About how far apart two boxes are at each pair of poses; 0 where one is in the other."""
+    relative = invert(other_poses) @ poses
+    sides = ((box_points(relative, box), other_box), (box_points(invert(relative), other_box), box))
+    both = [np.linalg.norm(points - np.clip(points, *ends), axis=-1).min(-1) for points, ends in sides]
+    nearest: Array = np.minimum(*both)
+    return nearest
+
+
+def is_free(world: CompiledWorld, name: str) -> bool:
+    """Whether a link can be carried about: it is neither fixed nor on a hinge or slide."""
+    link = world.scene.link(name)
+    return link.moving and link is world.scene.link(link.entity)
+
+
+def is_furniture(world: CompiledWorld, name: str) -> bool:
+    """Whether it is a robot, or a solid part of the background. A marker is not."""
+    role = world.scene.entity(world.scene.link(name).entity).role
+    return role == "robot" or (role == "background" and len(solid_points(world, name)) > 1)
+
+
+def symmetries(world: CompiledWorld, name: str) -> Array:
+    """(n, 4, 4) in a link's frame. Furniture, and whatever has joints, have only the identity."""
+    entity = world.scene.link(name).entity
+    if is_furniture(world, name) or any(
+        world.scene.link(j.link).entity == entity for j in world.scene.joints
+    ):
+        return np.eye(4)[None]
+    return _symmetries(solid_points(world, name).astype(np.float64).tobytes())
+
+
+@lru_cache(maxsize=64)
+def _symmetries(packed: bytes) -> Array:
+    points = np.frombuffer(packed).reshape(-1, 3)
+    centre = (points.min(0) + points.max(0)) / 2
+    points, room = points - centre, LIKENESS * np.ptp(points, axis=0).max()
+    extents = (_DIRECTIONS @ points.T).max(1)
+    turns = [
+        turn for turn in _TURNS if np.abs((_DIRECTIONS @ turn @ points.T).max(1) - extents).max() <= room
+    ]
+    found = np.tile(np.eye(4), (len(turns), 1, 1))
+    found[:, :3, :3], found[:, :3, 3] = turns, centre - np.array(turns) @ centre
+    return found
+
+
+def equivalents(pose: Array, turns: Array, up: Array) -> Array:
+    """(n, 4, 4): the poses that look as `pose` does, and in whose frame the world's z is nearest to `up`."""
+    poses = pose @ turns
+    tilts = np.arccos(np.clip(poses[:, 2, :3] @ up, -1, 1))
+    alike: Array = poses[tilts <= tilts.min() + TILT_ROOM]
+    return alike
+
+
+def angles(poses: Array, other: Array) -> Array:
+    """By how many radians poses (..., 4, 4) are turned from others."""
+    cosines = ((poses[..., :3, :3] * other[..., :3, :3]).sum((-1, -2)) - 1) / 2
+    turned: Array = np.arccos(np.clip(cosines, -1, 1))
+    return turned

@@ -1,0 +1,158 @@
+"""The second stage: which rows of a demonstration matter, and what each stretch of them is relative to."""
+
+from collections.abc import Iterator
+from itertools import groupby, pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+from pydantic import NonNegativeInt, model_validator
+
+from simstrata.drivers.mimic.demos import Demo, spells
+from simstrata.drivers.mimic.shapes import box_of, gaps, is_free, is_furniture
+from simstrata.scene.base import Record
+
+MOVED, CARRIED = 0.015, 0.03
+"""A thing that shifts less than the first has stayed put. One that is held through the second was carried."""
+BESIDE, AT_MARK = 0.02, 0.06
+"""How near to an object, or to a mark that has no shape, a thing must end to count as placed there."""
+WORK = 1.0
+"""Seconds. A held thing that touches another for less has only bumped into it."""
+SETTLING = 0.5
+"""Seconds in which a thing comes to rest."""
+
+
+class Subtask(Record):
+    """Some rows of a demonstration. The way from one subtask to the next is planned anew."""
+
+    reference: str
+    """The entity, or "entity/link", that the tool moves relative to."""
+    rows: tuple[NonNegativeInt, NonNegativeInt]
+    """The first and the last."""
+    arm: str | None = None
+    """Needed where there are several."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.rows[0] >= self.rows[1]:
+            raise ValueError(f"rows are [first, last], not {list(self.rows)}")
+        return self
+
+
+class _Span(NamedTuple):
+    first: int
+    last: int
+    name: str
+
+
+def find_subtasks(demo: Demo) -> list[Subtask]:
+    """Each grasp, placing, push and stretch of work with a held thing, with the way in and the way out.
+
+    Grasps that moved nothing are left out. Of several grasps of one object in a row, the first that
+    carried it gives the taking, and the last gives the placing.
+    """
+    found = []
+    for arm, rows in demo.arms.items():
+        holds = _holds(demo, arm)
+        cores, heights = (
+            sorted([*_handling(demo, arm, holds), *_pushes(demo, arm, holds)]),
+            rows.tools[:, 2, 3],
+        )
+        summits = [
+            a.last + int(heights[a.last : max(a.last, b.first) + 1].argmax()) for a, b in pairwise(cores)
+        ]
+        for core, (low, high) in zip(cores, pairwise([0, *summits, len(demo) - 1]), strict=False):
+            ends = (
+                _lead(demo, arm, core.name, core.first, min(low, core.first)),
+                _lead(demo, arm, core.name, core.last, high),
+            )
+            if ends[0] < ends[1]:
+                found.append(
+                    (
+                        core.first,
+                        Subtask(reference=core.name, rows=ends, arm=arm if len(demo.arms) > 1 else None),
+                    )
+                )
+    return [subtask for _, subtask in sorted(found, key=lambda pair: pair[0])]
+
+
+def _travel(demo: Demo, span: _Span) -> float:
+    return float(demo.shifts(span.name, span.first, np.arange(span.first, span.last + 1)).max())
+
+
+def _holds(demo: Demo, arm: str) -> list[_Span]:
+    held = demo.arms[arm].held
+    holds = (_Span(*rows, name) for name in set(held) - {""} for rows in spells(held == name, demo.fps))
+    return sorted(hold for hold in holds if hold.last == len(demo) - 1 or _travel(demo, hold) > MOVED)
+
+
+def _handling(demo: Demo, arm: str, holds: list[_Span]) -> Iterator[_Span]:
+    """The rows at the heart of each subtask, and its reference. A grasp or release lies between two."""
+    end = len(demo) - 1
+    for name, grouped in groupby(holds, key=lambda hold: hold.name):
+        tries = list(grouped)
+        if not is_free(demo.world, name):  # A drawer or a lid leads the hand all the way.
+            yield from (_Span(max(hold.first - 1, 0), min(hold.last + 1, end), name) for hold in tries)
+            continue
+        taking, last = next((hold for hold in tries if _travel(demo, hold) > CARRIED), tries[0]), tries[-1]
+        target = _target(demo, arm, last)
+        if target is None:
+            yield _Span(max(last.first - 1, 0), end, name)
+            continue
+        yield _Span(max(taking.first - 1, 0), taking.first, name)
+        for other in demo.poses:
+            touching = demo.touching(name, other) & (demo.arms[arm].held == name)
+            rows = taking.first + np.flatnonzero(touching[taking.first : last.last])
+            is_work = len(rows) > WORK * demo.fps and rows[0] > taking.first + SETTLING * demo.fps
+            if is_work and other != target and not is_furniture(demo.world, other):
+                yield _Span(int(rows[0]), int(rows[-1]), other)
+        yield _Span(last.last, min(last.last + 1, end), target)
+
+
+def _target(demo: Demo, arm: str, hold: _Span) -> str | None:
+    """What a thing was put on, in or at. None if it was only lifted."""
+    name, world, is_kept = hold.name, demo.world, hold.last == len(demo) - 1
+    row = min(hold.last + round(SETTLING * demo.fps), len(demo) - 1)
+    pose, box = demo.poses[name][row], box_of(world, name)
+    ranks = {}
+    for other, poses in demo.poses.items():
+        if other in world.robots or world.scene.link(other).entity == name:
+            continue
+        other_box, touches = box_of(world, other), demo.touching(name, other)[hold.last : row + 1].any()
+        gap = gaps(pose, box, poses[row], other_box)
+        rides = (
+            demo.shifts(other, hold.first, np.array([hold.last]))[0] > CARRIED
+            and demo.touching(name, other)[hold.first]
+        )
+        if is_furniture(world, other):
+            if touches:
+                ranks[other] = (True, 0.0)
+        elif (touches or gap < (BESIDE if other_box.any() else AT_MARK)) and not rides:
+            ranks[other] = (False, float(np.linalg.norm(poses[row, :3, 3] - pose[:3, 3])) - touches * BESIDE)
+    return min(ranks, key=ranks.__getitem__, default=None if is_kept else arm)
+
+
+def _pushes(demo: Demo, arm: str, holds: list[_Span]) -> Iterator[_Span]:
+    """Where there is a grasp, a free object that is shoved counts as knocked by mistake."""
+    held, settling = demo.arms[arm].held, round(SETTLING * demo.fps)
+    for name in demo.poses:
+        if name in demo.arms or (holds and is_free(demo.world, name)):
+            continue
+        for first, last in spells(demo.touching(arm, name), demo.fps):
+            pushed = _Span(first, min(last + settling, len(demo) - 1), name)
+            if not any(held[first : last + 1]) and _travel(demo, pushed) > MOVED:
+                yield _Span(max(first - 1, 0), last, name)
+
+
+def _lead(demo: Demo, arm: str, reference: str, row: int, bound: int) -> int:
+    """The row nearest to `row`, on the way to `bound`, at which the tool is clear.
+
+    It stops short of another grasp or release, and going back, of where the reference lay somewhere else.
+    """
+    held, step = demo.arms[arm].held, 1 if bound > row else -1
+    rows = np.arange(row, bound + step, step)
+    same = held[rows] == held[row]
+    if step < 0:
+        same &= demo.shifts(reference, row, rows) < MOVED
+    rows = rows[np.logical_and.accumulate(same)]
+    clear = demo.is_clear(arm, reference, row, demo.arms[arm].tools[rows])
+    return int(rows[clear.argmax() if clear.any() else -1])

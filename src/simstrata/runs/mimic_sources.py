@@ -1,0 +1,98 @@
+"""Finding the amplifier's sources, and refusing those that did not do their task."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from simstrata.drivers.mimic.demos import Demo, recorded_demo
+from simstrata.drivers.mimic.imported import imported_demo
+from simstrata.episodes import layout
+from simstrata.episodes.dataset import find_runs
+from simstrata.episodes.reader import Episode
+from simstrata.episodes.trajectory import read_recording
+from simstrata.errors import InputError
+from simstrata.formats.options import HDF5_SUFFIXES
+from simstrata.gates import GoalGate, Rejection
+from simstrata.geometry.poses import from_matrix
+from simstrata.motion.ik import ArmIk
+from simstrata.rollout import Simulation, Task
+from simstrata.runs.attempt import build_world
+from simstrata.runs.job import parse
+from simstrata.runs.restarting import restart
+from simstrata.runs.supplies import first_world
+from simstrata.tasks import find_task
+
+
+class Refused(InputError):
+    """One source cannot be used, though others may."""
+
+
+def find_sources(path: Path) -> dict[str, Path]:
+    """The episodes at or below a path, by names such as "stack_d0/episode_000003"."""
+    path = layout.absolute(path)
+    if path.suffix.lower() in HDF5_SUFFIXES and path.is_file():
+        raise InputError(
+            f"{path} must be imported first, with `simstrata import`. Then give the run that it makes."
+        )
+    runs = find_runs(path)
+    top = next(iter(runs)).parent if len(runs) == 1 else path
+    found = {
+        episode.relative_to(top).as_posix(): episode for episodes in runs.values() for episode in episodes
+    }
+    if not found:
+        raise InputError(f"{path} holds no episodes.")
+    return found
+
+
+def read_source(name: str, episode: Episode, task: Task, renamed: Mapping[str, str]) -> Demo:
+    """A recorded episode is judged again by its own task. An imported one is judged by `task`."""
+    meta = episode.stored.meta
+    if not any(robot.arm for robot in episode.stored.outline.robots) and not meta.imported:
+        raise InputError(f"{episode.path} has no arm, and only an arm's demonstrations can be amplified.")
+    if meta.imported:
+        demo = imported_demo(name, episode, first_world(task, 0), renamed)
+        rejection = _judge_ending(demo, task, episode)
+    else:
+        kind = type(task) if task.name == meta.task else find_task(meta.task)
+        own = parse(kind, meta.options, f"{meta.task} option")
+        world, contacts = restart(episode, 0, own).world, episode.contacts()
+        gate = GoalGate(world.scene, own.goal(world))
+        with episode.stored.trajectory() as file:
+            recording = read_recording(file, contacts, world.scene, meta.fps)
+            for row in recording.rows():
+                gate.add(row)
+            demo, rejection = recorded_demo(name, recording, world), gate.verdict()
+    if rejection is None and not meta.success:
+        rejection = Rejection(**meta.rejection or {"cause": "failure", "detail": "it is marked as one"})
+    if rejection is not None:
+        raise Refused(f"{episode.path} did not do its task. It fails on {rejection}.")
+    return demo
+
+
+def _judge_ending(demo: Demo, task: Task, episode: Episode) -> Rejection | None:
+    """Goals ask for contacts, which an import lacks. So its last row is set up, and left for a second."""
+    (name, rows), built = next(iter(demo.arms.items())), build_world(task, 0, 0)
+    for entity in (entity.name for entity in demo.world.scene.entities if entity.role == "object"):
+        body, pose = built.spec.body(entity), from_matrix(demo.poses[entity][-1])
+        body.pos, body.quat = pose[:3], pose[3:]
+    world = built.compile()
+    arm, joints = world.arm(name).model, ArmIk(world, name).solve(rows.tools[-1], episode.state[-1, :-1])
+    if joints is None:
+        return Rejection("reach", f"{name} cannot be where it ends")
+    start, fingers = (
+        world.start.copy(),
+        world.model.jnt_qposadr[[world.model.joint(f"{name}/{j}").id for j in arm.finger_joints]],
+    )
+    start[world.model.jnt_qposadr[world.joints[world.arm(name).joint_columns]]] = joints
+    start[fingers] *= rows.openings[-1] / arm.max_opening
+    simulation, gate = (
+        Simulation(replace(world, start=start), task.fps),
+        GoalGate(world.scene, task.goal(world)),
+    )
+    for _ in range(task.fps):
+        simulation.step({name: np.append(joints, 0.0 if rows.held[-1] else rows.openings[-1])})
+        gate.add(simulation.row)
+    verdict = gate.verdict()
+    return verdict and replace(verdict, row=None)

@@ -1,0 +1,199 @@
+"""`mimic`: from a few demonstrations to a run of many."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from simstrata.drivers.mimic.demos import Demo
+from simstrata.drivers.mimic.driver import Amplifier, Amplifying
+from simstrata.drivers.mimic.pieces import Piece, cut
+from simstrata.drivers.mimic.subtasks import Subtask, find_subtasks
+from simstrata.episodes.meta import read_meta
+from simstrata.episodes.reader import open_episode
+from simstrata.errors import InputError, Notice, unknown
+from simstrata.rollout import Task
+from simstrata.runs.attempt import Driving
+from simstrata.runs.collection import Request, carry_out, gather_with_task, make_request
+from simstrata.runs.job import CollectSettings
+from simstrata.runs.ledger import Summary
+from simstrata.runs.mimic_sources import Refused, find_sources, read_source
+from simstrata.runs.progress import Progress, silent
+from simstrata.runs.supplies import first_world, supply, task_code
+from simstrata.settings_files import check_settings, merged, read_settings
+from simstrata.tasks import find_task
+from simstrata.world import CompiledWorld
+
+DRIVER = "mimic"
+STAGES = (
+    "1. Joints to tool poses",
+    "2. Finding subtasks",
+    "3. Moving them to new layouts",
+    "4. Storing joint actions",
+)
+"""As `progress` hears of them. The third counts the episodes that are kept, with the yield as its note."""
+
+
+def _read_subtasks(given: Any) -> Any:
+    return read_settings(given, "subtasks file") if isinstance(given, str | Path) else given
+
+
+class Sources(Amplifying):
+    """What `mimic` takes besides the settings of `collect`."""
+
+    source: Path
+    subtasks: Annotated[
+        dict[str, Annotated[list[Subtask], Field(min_length=1)]], BeforeValidator(_read_subtasks)
+    ] = {}  # noqa: RUF012
+    """By source, instead of those that are found."""
+    objects: dict[str, str] = {}  # noqa: RUF012 - pydantic copies defaults
+    """The task's names for an imported source's objects."""
+
+
+class MimicSettings(CollectSettings, Sources):
+    """Everything that a flag, a config file or `--set` can say to `mimic`."""
+
+
+@dataclass(frozen=True)
+class _Asked:
+    request: Request
+    sources: Sources
+    episodes: dict[str, Path]
+    export: str | None
+
+
+def mimic(
+    source: str | Path | None = None,
+    episodes: int | None = None,
+    out: str | Path | None = None,
+    *,
+    task: str | Path | Task | None = None,
+    config: str | Path | None = None,
+    overrides: Sequence[str] = (),
+    progress: Progress = silent,
+    **settings: Any,
+) -> Summary:
+    """Make episodes into `out/<task>_mimic` by moving demonstrations to new layouts, as `collect` would.
+
+    A source that did not do its task is left out with a `Notice`. If none is left, it raises `InputError`.
+
+    Args:
+        source: An episode, a run or a folder above runs, recorded by any driver or imported.
+        episodes: How many to keep.
+        out: The folder in which the run's own folder is made.
+        task: By default the sources' task, whose options then stand unless they are given anew.
+        config: A YAML or JSON file of settings. Arguments win over it.
+        overrides: "key=value" strings, as for `--set`. They win over arguments.
+        progress: Called with each of `STAGES`. What it raises stops the run, and finished episodes stay.
+        **settings: Those of `collect`, and `noise`, `keep_hesitations`, `symmetry`, `nearest`, `subtasks`
+            and `objects`.
+    """
+    asked = _ask(
+        {"source": source, "episodes": episodes, "out": out, "task": task} | settings, config, overrides
+    )
+    summary = carry_out(asked.request, asked.export, progress, partial(_driving, asked, progress))
+    progress(STAGES[3], summary.n_success, max(summary.n_success, summary.n_requested))
+    return summary
+
+
+def annotate(
+    source: str | Path | None = None,
+    *,
+    task: str | Path | Task | None = None,
+    config: str | Path | None = None,
+    overrides: Sequence[str] = (),
+    **settings: Any,
+) -> dict[str, list[Subtask]]:
+    """By source, the subtasks that `mimic` would use with the same arguments."""
+    asked = _ask({"source": source, "task": task} | settings, config, overrides)
+    with task_code(asked.request.task):
+        supplied = supply(asked.request.task, asked.request.settings.fetch, silent)
+    return {demo.name: subtasks for demo, subtasks in _annotated(asked, supplied, silent)}
+
+
+def _ask(arguments: Mapping[str, Any], config: str | Path | None, overrides: Sequence[str]) -> _Asked:
+    given, kind = gather_with_task(MimicSettings, config, arguments, overrides)
+    if "source" not in given:
+        raise InputError("Say which demonstrations to amplify: --source PATH.")
+    sources = check_settings(Sources, {key: given.pop(key) for key in Sources.model_fields if key in given})
+    episodes = find_sources(sources.source)
+    metas = [read_meta(path) for path in episodes.values()]
+    if not given.keys() & {"task", "task_dir"}:
+        names = list(dict.fromkeys(meta.task for meta in metas))
+        if any(meta.imported for meta in metas) or len(names) > 1:
+            why = f"are of {' and '.join(names)}" if len(names) > 1 else "were imported"
+            raise InputError(
+                f"The episodes in {sources.source} {why}. Say which task to generate, with --task."
+            )
+        given["task"] = names[0]
+    name, export = _task_name(given, kind), given.pop("export", None)
+    inherited = next((meta.options for meta in metas if meta.task == name and not meta.imported), {})
+    request = make_request(merged({"options": inherited}, given), kind, f"_{DRIVER}")
+    # A run that lies among its sources must not feed on itself when it is resumed.
+    episodes = {
+        key: path for key, path in episodes.items() if path.parent.resolve() != request.path.resolve()
+    }
+    if not episodes:
+        raise InputError(f"{request.path} is the source itself. Choose another --out or --name.")
+    for key in sources.subtasks.keys() - episodes.keys():
+        raise unknown("source", key, episodes)
+    return _Asked(request, sources, episodes, export)
+
+
+def _task_name(given: Mapping[str, Any], kind: type[Task] | None) -> str:
+    return (kind or find_task(f"{given['task_dir']}/" if "task_dir" in given else str(given["task"]))).name
+
+
+def _annotated(asked: _Asked, task: Task, progress: Progress) -> list[tuple[Demo, list[Subtask]]]:
+    demos, refusals = [], []
+    for done, (name, path) in enumerate(asked.episodes.items()):
+        progress(STAGES[0], done, len(asked.episodes))
+        try:
+            with open_episode(path) as episode:
+                demos.append(read_source(name, episode, task, asked.sources.objects))
+        except Refused as refusal:
+            refusals.append(str(refusal))
+    progress(STAGES[0], len(asked.episodes), len(asked.episodes))
+    annotated = []
+    for done, demo in enumerate(demos, 1):
+        if subtasks := asked.sources.subtasks.get(demo.name) or find_subtasks(demo):
+            annotated.append((demo, subtasks))
+        else:
+            refusals.append(
+                f"No arm moves anything in {asked.episodes[demo.name]}. Give its subtasks with --subtasks."
+            )
+        progress(STAGES[1], done, len(demos))
+    if not annotated:
+        raise InputError(
+            refusals[0] + (f" None of the {len(refusals)} sources can be used." if refusals[1:] else "")
+        )
+    for text in refusals:
+        warnings.warn(f"{text} It is left out.", Notice, stacklevel=2)
+    return annotated
+
+
+def _driving(asked: _Asked, progress: Progress, task: Task) -> Driving:
+    settings = Amplifying(**asked.sources.model_dump(include=set(Amplifying.model_fields)))
+    world, plans, described = first_world(task, asked.request.settings.seed), [], {}
+    for demo, subtasks in _annotated(asked, task, progress):
+        plans.append(cut(demo, subtasks, tidy=not settings.keep_hesitations))
+        _check_fits(demo, plans[-1], task, world)
+        listed = [subtask.model_dump(mode="json", exclude_none=True) for subtask in subtasks]
+        described[demo.name] = {"sha256": demo.digest(), "subtasks": listed}
+    return Driving(
+        DRIVER, Amplifier(tuple(plans), settings), settings.model_dump() | {"sources": described}, STAGES[2]
+    )
+
+
+def _check_fits(demo: Demo, pieces: Sequence[Piece], task: Task, world: CompiledWorld) -> None:
+    names = {name for link in world.scene.links for name in (link.name, link.entity)}
+    for piece in pieces:
+        for name in (name for name in piece.kind if name and name not in names):
+            raise InputError(f"{demo.name} works with {name!r}, which {task.name} does not have.")
+        theirs, ours = (place.arm(piece.arm).model.name for place in (demo.world, world))
+        if theirs != ours:
+            raise InputError(f"{demo.name} was recorded with the arm {theirs}, but {task.name} has {ours}.")
