@@ -12,7 +12,10 @@ from scipy.spatial.transform import Rotation
 from simstrata.drivers.mimic.pieces import Piece
 from simstrata.drivers.mimic.shapes import angles, equivalents, is_furniture, symmetries
 from simstrata.geometry.poses import Array, invert, to_matrix
+from simstrata.grasps import Grasp
+from simstrata.grasps.gripper import gripper_of
 from simstrata.motion import Live
+from simstrata.motion.ik import GRASP_SLACK, SLACK
 from simstrata.motion.live import shifted
 from simstrata.motion.placing import GAPS, natural_turn
 from simstrata.motion.planner import MAX_JUMP, Planner, PlanningError, place_of
@@ -126,15 +129,17 @@ class Fitter:
 
     def _other_grasps(self, piece: Piece) -> Iterator[tuple[Array, float]]:
         """Turns of the tool that press on the same two spots, each with a cost."""
-        tool = piece.world_from_reference @ piece.key
+        tool, model = piece.world_from_reference @ piece.key, self._planner.model
         upright = math.atan2(-tool[2, 0], -tool[2, 2]) if tool[2, 2] < -0.7 else 0.0
-        leans = {0.0: 0.0} | {upright + lean: 1.6 + 4 * abs(lean) for lean in LEANS if upright + lean}
-        for (lean, cost), half_turn in (
-            product(leans.items(), (0.0, math.pi)) if self._symmetric else [((0.0, 0.0), 0.0)]
-        ):
+        leans = {upright + lean: 1.6 + 4 * abs(lean) for lean in LEANS} | {0.0: 0.0}
+        choices = product(leans.items(), (0.0, math.pi)) if self._symmetric else [((0.0, 0.0), 0.0)]
+        # A fixed finger ends up against the object, but must come down beside it.
+        grasp = Grasp(np.eye(4), piece.strokes[1].openings[0], piece.strokes[0].openings[-1])
+        for (lean, cost), half_turn in choices:
             turn = np.eye(4)
             turn[:3, :3] = Rotation.from_euler("YZ", (lean, half_turn)).as_matrix()
-            yield turn, cost
+            turn[1, 3] = grasp.width / 2 - model.jaw.fixed_side if model.jaw else 0.0
+            yield turn @ gripper_of(model).offset(grasp), cost
 
     def _legs(
         self, piece: Piece, variant: Variant, holder: Array, following: Piece | None
@@ -167,7 +172,8 @@ class Fitter:
     def _reach(self, piece: Piece, variant: Variant, holder: Array, start: Array) -> Array:
         """The joint positions at the piece's key pose."""
         planner, target = self._planner, variant.frame @ piece.key @ variant.regrip
-        solutions = (planner.ik.solve(target, seed) for seed in (start, planner.home))
+        slack = GRASP_SLACK if piece.strokes[1:] and not piece.load else SLACK
+        solutions = (planner.ik.solve(target, seed, slack) for seed in (start, planner.home))
         joints = next((joints for joints in solutions if joints is not None), None)
         if joints is None:
             raise PlanningError("unreachable", f"{place_of(target)} is out of the reach of {planner.arm}")
