@@ -87,8 +87,11 @@ def read_settings(path: str | Path, kind: str = "config file") -> dict[str, Any]
     return settings or {}
 
 
-def check_settings(kind: type[M], values: Any) -> M:
-    """Check values against a model. An unknown key, at any depth, gets the keys that belong there."""
+def check_settings(kind: type[M], values: Any, noun: str | None = None) -> M:
+    """Check values against a model. An unknown key, at any depth, gets the keys that belong there.
+
+    Errors call a key a `noun`, such as "setting".
+    """
     try:
         return kind.model_validate(values)
     except ValidationError as error:
@@ -99,10 +102,10 @@ def check_settings(kind: type[M], values: Any) -> M:
                     fields = [owner.model_fields[step] for owner in owners if step in owner.model_fields]
                     owners = [model for field in fields for model in _models(field.annotation)] or owners
                 keys = dict.fromkeys(key for owner in owners for key in owner.model_fields)
-                raise unknown("key", fault["loc"][-1], keys) from None
+                raise unknown(noun or "key", fault["loc"][-1], keys) from None
             if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
                 raise cause from None
-        raise InputError(explain(error)) from None
+        raise InputError(f"Bad {noun} " * bool(noun) + explain(error)) from None
 
 
 def _models(annotation: Any) -> Iterator[type[BaseModel]]:

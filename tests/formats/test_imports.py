@@ -346,3 +346,14 @@ def test_an_export_comes_back(arm_runs, tmp_path, format, options):
         np.testing.assert_allclose(direct.column(key), again.column(key), atol=1e-6)
     pictures = [dataset.pictures("observation.images.wrist", 0).astype(int) for dataset in (direct, again)]
     assert np.abs(pictures[0] - pictures[1]).mean() < 2.5 < np.abs(pictures[0][1:] - pictures[1][:-1]).mean()
+
+
+def test_an_imported_lerobot_panda_has_the_simulated_tool(arm_runs, tmp_path):
+    source = arm_runs / "pick_cube/episode_000000"
+    simstrata.export(source, "lerobot", tmp_path / "d")
+    (ep,) = imported(tmp_path / "d", tmp_path / "runs")
+    for name, path in (("direct", source), ("again", ep.path)):
+        simstrata.export(path, "lerobot", tmp_path / name, controller="eef")
+    for key in ("observation.state", "action"):
+        direct, again = (Plain(tmp_path / name).column(key) for name in ("direct", "again"))
+        np.testing.assert_allclose(again, direct, atol=1e-5)

@@ -255,6 +255,27 @@ def test_appending_what_does_not_fit_changes_nothing(real_runs, tmp_path, option
     assert fingerprints(tmp_path, "**/*") == before
 
 
+def test_an_append_that_adds_nothing_is_checked_too(real_runs, tmp_path):
+    export(real_runs, "lerobot", tmp_path / "d")
+    with pytest.raises(simstrata.InputError, match=r"action is float32 \[8\] and float32 \[7\]"):
+        export(real_runs, "lerobot", tmp_path / "d", append=True, controller="eef")
+
+
+def test_more_cameras_make_no_new_episode_but_a_moved_one_does(arm_runs, tmp_path):
+    source, small = arm_runs / "tilted", {"resolution": "32x18", "layers": "rgb", "stride": 2, "workers": 0}
+    simstrata.rerender(source, tmp_path / "more", cameras="front,wrist,side", **small)
+    export(tmp_path / "more", "droid", tmp_path / "d", cameras="front,wrist", workers=0)
+    assert export(tmp_path / "more", "droid", tmp_path / "d", append=True, workers=0).n_episodes == 0
+    simstrata.rerender(source, tmp_path / "moved", camera={"front": {"fov_degrees": 60}}, **small)
+    assert export(tmp_path / "moved", "droid", tmp_path / "d", append=True, workers=0).n_episodes == 1
+
+
+def test_a_gap_in_a_run_is_noticed(drop_copy, tmp_path):
+    shutil.rmtree(drop_copy / "episode_000001")
+    assert any("episode_000001" in text for text in export(drop_copy, "lerobot", tmp_path / "d").notices)
+    assert not export(drop_copy / "episode_000002", "lerobot", tmp_path / "one").notices
+
+
 def test_v3_prompts_are_the_pandas_index(real_runs, tmp_path):
     export(real_runs, "lerobot", tmp_path / "d")
     assert json.loads(pq.read_schema(tmp_path / "d/meta/tasks.parquet").metadata[b"pandas"])[

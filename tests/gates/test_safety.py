@@ -181,6 +181,17 @@ def test_what_could_be_off_by_mistake_is_named(judge, tmp_path):
         read_clauses(tmp_path / "s.yaml")
 
 
+@pytest.mark.parametrize(
+    "atom", ["touching(box, mark)", "on_top(box, mark)", "force(mark, 1)", "held(mark, box)"]
+)
+def test_contacts_of_what_is_only_drawn_are_refused(atom):
+    world = World()
+    world.add_entity("box", "object").add_geom(size=(0.1, 0, 0))
+    world.add_entity("mark", "background").add_geom(size=(0.1, 0, 0), contype=0, conaffinity=0)
+    with pytest.raises(InputError, match="'mark' is only drawn"):
+        SafetyGate(world.compile().scene, [Clause(id="a", ltl=f"G !{atom}")])
+
+
 def test_a_name_does_not_hide_its_class():
     world = World()
     for name in ("can", "other"):

@@ -47,8 +47,8 @@ class ArmTrack:
         self.state: Array = track.state
         """At every row of the episode."""
         self.targets: Array = (
-            track.actions[np.maximum(self.ends - 1, rows)]
-            if has_joint_targets(robot)
+            _commands(episode, robot)[np.maximum(self.ends - 1, rows)]
+            if [column.name for column in robot.action] == [column.name for column in robot.state]
             else self.state[self.ends]
         )
         """The targets in force as each step ends; where none were recorded, what was reached."""
@@ -86,6 +86,11 @@ class ArmTrack:
         """(N, 1): the gripper's command, from -1 for closed to 1 for open."""
         grip: Array = np.clip(2 * self.targets[:, -1:] / self.parts.max_opening - 1, -1, 1)
         return grip
+
+
+def _commands(episode: Episode, robot: Robot) -> Array:
+    actions = episode.robot(robot.name).actions
+    return episode.channels.get(COMMANDED, actions) if episode.stored.meta.imported else actions
 
 
 def has_joint_targets(robot: Robot) -> bool:
@@ -165,13 +170,10 @@ def _joint(episode: Episode, robot: Robot, rows: Array) -> Controls:
             f"{episode.path} has its source's own actions, which may be changes from row to row, "
             f"so no row can be left out. Export it at its own {episode.stored.meta.fps} fps."
         )
-    commanded = (
-        episode.channels.get(COMMANDED, track.actions) if episode.stored.meta.imported else track.actions
-    )
     return Controls(
         track.state[rows],
         track.actions[rows],
-        commanded[rows],
+        _commands(episode, robot)[rows],
         state_names,
         action_names,
         [None] * len(action_names),

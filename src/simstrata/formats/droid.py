@@ -16,8 +16,6 @@ FPS, SIZE, JOINTS = 15, (320, 180), 7
 
 def write(session: Session) -> None:
     old = open_growing(session, V2)
-    if not session.sources:
-        return
     shots = session.sources[0].meta.cameras
     cameras = list(session.options.cameras or (name for name, shot in shots.items() if shot.layers))
     wrists = [n for n in cameras if (n in shots and shots[n].link) or "wrist" in n or "eye_in_hand" in n]

@@ -1,6 +1,6 @@
 """`export`: stored episodes in, one dataset out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -40,9 +40,11 @@ def export_episodes(
         session = Session(options, sources, place, runner, progress)
         if failed := sum(not source.success for source in sources):
             session.notice(f"{failed} of the episodes did not succeed, so they are not demonstrations.")
+        if not layout.is_episode(layout.absolute(path)) and (gap := next(_gaps(runs), None)):
+            session.notice(f"Episodes are missing, such as {gap}. Collecting again makes them.")
         if options.append:
             session.leave_out(())
-        elif copies := len(sources) - len({source.id for source in sources}):
+        elif copies := len(sources) - len(session.distinct()):
             session.notice(f"{copies} of the episodes are copies of others.")
         with session.workers:
             _writer(options.format)(session)
@@ -50,6 +52,12 @@ def export_episodes(
     return Exported(
         place.path, options.format, n_episodes, session.n_frames, session.n_skipped, session.notices
     )
+
+
+def _gaps(runs: Iterable[Path]) -> Iterator[Path]:
+    for run in runs:
+        numbers = layout.episodes_in(run)
+        yield from (run / layout.episode_name(n) for n in range(len(numbers)) if n not in numbers)
 
 
 def _writer(format: str) -> Callable[[Session], None]:

@@ -27,7 +27,7 @@ def write(session: Session) -> None:
     options, place, earlier = session.options, session.destination, []
     if place.grows:
         earlier = _earlier(session)
-        session.leave_out(episode["id"] for episode in earlier)
+        session.leave_out(earlier)
     if not session.sources:
         return
     check_masks(session)

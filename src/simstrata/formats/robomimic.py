@@ -55,6 +55,10 @@ def write(session: Session) -> None:
             for name, values in _series(episode, rows, controls, offset, scale):
                 if name != "obs/object" or same_objects:
                     demo[name] = values
+            if "datagen_info" in demo:
+                demo["datagen_info"].attrs.update(
+                    env_interface_name=meta.task, env_interface_type="simstrata"
+                )
             if images:
                 with h5py.File(part / "images.h5") as pictures:
                     for key in images:

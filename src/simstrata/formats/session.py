@@ -3,7 +3,7 @@
 import hashlib
 import json
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -33,7 +33,9 @@ Maker: TypeAlias = Callable[[Episode, Path], None]
 class Source:
     path: Path
     id: str
-    """The same for every copy of an episode, and for the same views at another size or with more layers."""
+    """The same for every copy of a recording in one look, whatever its cameras."""
+    views: Mapping[str, str]
+    """By camera, a hash that is the same at another size or with more layers."""
     success: bool = True
 
     @property
@@ -43,7 +45,24 @@ class Source:
     def record(self, meta: Meta) -> dict[str, Any]:
         """What a dataset keeps of where an episode came from."""
         keys = {"task", "driver", "seed", "attempt", "imported"} | (set() if self.success else {"success"})
-        return {"id": self.id} | meta.model_dump(include=keys, exclude_none=True)
+        return {"id": self.id, "views": self.views} | meta.model_dump(include=keys, exclude_none=True)
+
+
+class Seen:
+    """Episodes met so far. A copy has another's recording, and none of its cameras in a new place."""
+
+    def __init__(self) -> None:
+        self._views: dict[str, list[Mapping[str, str]]] = {}
+
+    def is_new(self, record: Mapping[str, Any]) -> bool:
+        """Whether it is no copy. One that simstrata did not write is always new."""
+        if "id" not in record:
+            return True
+        views, earlier = record.get("views", {}), self._views.setdefault(record["id"], [])
+        if any(all(views.get(name, view) == view for name, view in other.items()) for other in earlier):
+            return False
+        earlier.append(views)
+        return True
 
 
 def identify(path: Path, cameras: Collection[str] | None) -> Source:
@@ -53,8 +72,10 @@ def identify(path: Path, cameras: Collection[str] | None) -> Source:
         origin = {"imported": meta.imported.sha256}
     files = [file.sha256 for name, file in meta.files.items() if name in (layout.SCENE, layout.CONTACTS)]
     shots = [shot for name, shot in sorted(meta.cameras.items()) if cameras is None or name in cameras]
-    views = [(s.name, s.link, s.pose, round(s.fx / s.height, 6), round(s.fy / s.height, 6)) for s in shots]
-    return Source(path, _digest(origin, files, meta.renderer, views), meta.success)
+    views = {
+        s.name: _digest(s.link, s.pose, round(s.fx / s.height, 6), round(s.fy / s.height, 6)) for s in shots
+    }
+    return Source(path, _digest(origin, files, meta.renderer), views, meta.success)
 
 
 def _digest(*values: Any) -> str:
@@ -73,19 +94,24 @@ class Session:
     """Closing it ends them."""
     n_frames: int = 0
     n_skipped: int = 0
+    adds_nothing: bool = False
+    """Whether the dataset already holds `sources`, which are only to be checked against it."""
     notices: list[str] = field(default_factory=list)
 
     def notice(self, text: str) -> None:
         if text not in self.notices:
             self.notices.append(text)
 
-    def leave_out(self, present: Iterable[str]) -> None:
-        """Drop the episodes with these ids, and any that come twice."""
-        seen, new = set(present), []
-        for source in self.sources:
-            if source.id not in seen:
-                new.append(source)
-            seen.add(source.id)
+    def distinct(self, present: Iterable[Mapping[str, Any]] = ()) -> list[Source]:
+        """The episodes that are no copies of each other, or of those with these records."""
+        seen = Seen()
+        for record in present:
+            seen.is_new(record)
+        return [source for source in self.sources if seen.is_new({"id": source.id, "views": source.views})]
+
+    def leave_out(self, present: Iterable[Mapping[str, Any]]) -> None:
+        """Keep only the distinct episodes."""
+        new = self.distinct(present)
         self.n_skipped += len(self.sources) - len(new)
         self.sources = new
 

@@ -64,16 +64,9 @@ def held(name: str, fingers: Sequence[str], force: float = 0.5) -> Condition:
     """Every one of these links presses on the entity with at least `force` newtons."""
 
     def weakest(scene: Scene, row: Row) -> float:
-        contacts, entities, entity = (
-            row.contacts,
-            scene.link_entities(),
-            scene.link_entities()[scene.link(name).id],
-        )
-        a, b, pressure = (
-            contacts["link_a"],
-            contacts["link_b"],
-            (contacts["force"] * contacts["normal"]).sum(1),
-        )
+        contacts, entities = row.contacts, scene.link_entities()
+        a, b, entity = contacts["link_a"], contacts["link_b"], entities[scene.link(name).id]
+        pressure = (contacts["force"] * contacts["normal"]).sum(1)
         other = np.where(entities[a] == entity, b, np.where(entities[b] == entity, a, 0))
         return min(float(pressure[other == scene.link(finger).id].sum()) for finger in fingers)
 

@@ -21,7 +21,7 @@ from simstrata.motion.solids import entity_grasps
 
 TILT_BAND = math.radians(30)
 GOOD_SHARE = 0.8
-"""Grasps that score at least this share of the best in their band of tilt are taken in turn."""
+"""Grasps that score at least this share of the best usable one are taken in turn."""
 SURFACE_GAP = 0.002
 """How far the fingers stay above what the object rests on."""
 APPROACH_GAP = 0.0015

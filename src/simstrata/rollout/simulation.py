@@ -10,6 +10,7 @@ from simstrata.engines import make_engine
 from simstrata.episodes.recording import Row
 from simstrata.errors import InputError, unknown
 from simstrata.geometry.poses import Array, to_matrix
+from simstrata.motion.live import Live
 from simstrata.world import CompiledWorld
 from simstrata.world.mechanisms import Mechanism
 
@@ -39,8 +40,7 @@ class Simulation:
 
     def tool_pose(self, arm: str) -> Array:
         """(4, 4): where an arm's tool is now."""
-        model = self.world.arm(arm).model
-        return self.pose(f"{arm}/{model.hand}") @ to_matrix(model.hand_from_tool)
+        return Live(self.world, self.row, arm).tool
 
     def step(self, actions: Mapping[str, Array]) -> None:
         """Advance by one row. A robot that is not named keeps its action."""

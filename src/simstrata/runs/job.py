@@ -15,23 +15,21 @@ from pydantic import (
     Field,
     NonNegativeInt,
     PositiveInt,
-    ValidationError,
 )
 
 import simstrata
 from simstrata.assets.objects import AssetChoice
 from simstrata.episodes.layout import FORMAT_VERSION
-from simstrata.errors import InputError, explain, unknown
 from simstrata.gates.clauses import Clauses
 from simstrata.randomising.settings import Randomise, read_section, with_section_spelt_out
 from simstrata.rollout import Task
 from simstrata.rollout.task import GraspingMode
 from simstrata.runs.config import parse_override
-from simstrata.runs.pictures import CameraSettings, Pictures
+from simstrata.runs.pictures import Pictures
 from simstrata.runs.pools import WorkerSettings
 from simstrata.scene import Scene
 from simstrata.scene.base import Record
-from simstrata.settings_files import merged, read_settings
+from simstrata.settings_files import check_settings, merged, read_settings
 from simstrata.tasks.python_files import NEIGHBOURS
 
 M = TypeVar("M", bound=BaseModel)
@@ -121,15 +119,5 @@ def gather(
 
 
 def parse(kind: type[M], values: Mapping[str, Any], noun: str = "setting") -> M:
-    """Check values against a model, and word what is wrong for the user."""
-    try:
-        return kind.model_validate(values)
-    except ValidationError as error:
-        for fault in error.errors():
-            if fault["type"] == "extra_forbidden":
-                of_camera = len(fault["loc"]) == 3 and fault["loc"][0] == "camera"
-                owner, what = (CameraSettings, "camera setting") if of_camera else (kind, noun)
-                raise unknown(what, fault["loc"][-1], owner.model_fields) from None
-            if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
-                raise cause from None
-        raise InputError(f"Bad {noun} {explain(error)}") from None
+    """Check what the user gave a command."""
+    return check_settings(kind, values, noun)

@@ -1,12 +1,14 @@
 """Which cameras a run renders, and how."""
 
 import math
+import warnings
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from simstrata.episodes.meta import Shot
-from simstrata.errors import InputError, unknown
+from simstrata.errors import InputError, Notice, unknown
 from simstrata.geometry.poses import Vector, look_at
 from simstrata.render import COLOR_LAYERS, LAYERS
 from simstrata.render.registry import resolve_renderer
@@ -97,6 +99,12 @@ class CameraSettings(Record):
         return camera.changed(near=self.near or camera.near)
 
 
+def _note_unused(configured: Iterable[str], rendered: Sequence[str]) -> None:
+    for name in (name for name in configured if name not in rendered):
+        advice = f"To render it too, give --cameras {','.join([*rendered, name])}."
+        warnings.warn(f"Camera {name!r} has settings but is not rendered. {advice}", Notice, stacklevel=1)
+
+
 class Pictures(Record):
     """The settings that `collect` and `render` share."""
 
@@ -111,9 +119,9 @@ class Pictures(Record):
     def with_cameras(self, scene: Scene, default: tuple[str, ...]) -> Self:
         """These settings with `cameras` filled in."""
         known = {camera.name for camera in scene.cameras}
-        return self.changed(
-            cameras=self.cameras or (*default, *(name for name in self.camera if name not in known))
-        )
+        cameras = self.cameras or (*default, *(name for name in self.camera if name not in known))
+        _note_unused(self.camera, cameras)
+        return self.changed(cameras=cameras)
 
     def updated(self, later: "Pictures", scene: Scene) -> Self:
         """These settings with those that were given in `later`."""
@@ -125,6 +133,7 @@ class Pictures(Record):
         }
         known = {*self.camera, *(camera.name for camera in scene.cameras)}
         cameras = (*(self.cameras or ()), *(name for name in later.camera if name not in known))
+        _note_unused(later.camera, shared.get("cameras") or cameras)
         return self.changed(**{"cameras": cameras} | shared, camera=camera)
 
     def shots(self, scene: Scene, render: bool = True) -> list[Shot]:

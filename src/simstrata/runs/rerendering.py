@@ -2,6 +2,7 @@
 
 import shutil
 import time
+import warnings
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,7 +21,7 @@ from simstrata.episodes.meta import read_meta
 from simstrata.episodes.reader import open_episode
 from simstrata.episodes.stored import StoredEpisode
 from simstrata.episodes.writer import write_episode
-from simstrata.errors import DamagedDataError, InputError
+from simstrata.errors import DamagedDataError, InputError, Notice
 from simstrata.randomising.settings import KINDS, VISUAL, Randomise, read_section, with_look
 from simstrata.runs.contact_sheet import write_contact_sheet
 from simstrata.runs.folder import RunFolder, Staging, read_job, run_path
@@ -116,6 +117,10 @@ def _plan(folder: Path, episodes: list[Path], wanted: RenderSettings) -> _Plan:
     job, scene = read_job(source), first.stored.outline
     pictures = job.pictures.updated(wanted, scene)
     pictures.shots(scene)
+    whole_run = source == folder and len(episodes) == len(layout.episodes_in(source))
+    if wanted.out is None and not whole_run and pictures != job.pictures:
+        advice = "Give the whole run, or --out, to keep its episodes alike."
+        warnings.warn(f"The rest of {source} keeps other picture settings. {advice}", Notice, stacklevel=1)
     job = job.changed(render=True, pictures=pictures, randomise=_new_look(job, wanted))
     if job.randomise and job.randomise.look():
         with first, suppress(DamagedDataError):  # Damage is reported with its episode.
@@ -128,9 +133,7 @@ def _plan(folder: Path, episodes: list[Path], wanted: RenderSettings) -> _Plan:
             raise InputError(f"--out would write into {source} itself. Choose another --out or --name.")
         job = job.changed(rendered_from=source.name)
     names = {episode: episode.relative_to(source).as_posix() for episode in episodes}
-    return _Plan(
-        source, target, job, names, source == folder and len(episodes) == len(layout.episodes_in(source))
-    )
+    return _Plan(source, target, job, names, whole_run)
 
 
 def _new_look(job: Job, wanted: RenderSettings) -> Randomise | None:

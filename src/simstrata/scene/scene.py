@@ -41,6 +41,8 @@ class Link(Record):
     """world_from_link when the world was built."""
     moving: bool = True
     """Whether recordings hold its pose. Otherwise it stays at `pose`."""
+    solid: bool = Field(default=True, exclude_if=bool)
+    """Whether anything can touch it. Otherwise it is only drawn."""
 
 
 class Joint(Record):
@@ -157,6 +159,11 @@ class Scene(Record):
             links[link.name] = link
         return links
 
+    @cached_property
+    def _link_entities(self) -> bytes:
+        """Not an array, with which records could not be compared."""
+        return np.array([0, *(self.entity(link.entity).id for link in self.links)], np.uint16).tobytes()
+
     def entity(self, name: str) -> Entity:
         """The entity of that name."""
         if name not in self._entities:
@@ -168,6 +175,13 @@ class Scene(Record):
         if name not in self._links:
             raise unknown("entity or link", name, self._links)
         return self._links[name]
+
+    def joint_column(self, name: str) -> int:
+        """Where the joint "entity/joint" is in a row's joint positions."""
+        names = [joint.name for joint in self.joints]
+        if name not in names:
+            raise unknown("joint", name, names)
+        return names.index(name)
 
     def camera(self, name: str) -> Camera:
         """The camera of that name."""
@@ -187,7 +201,7 @@ class Scene(Record):
 
     def link_entities(self) -> Array:
         """The entity id of each link id, with 0 for 0."""
-        return np.array([0, *(self.entity(link.entity).id for link in self.links)], dtype=np.uint16)
+        return np.frombuffer(self._link_entities, dtype=np.uint16)
 
     def camera_pose(self, camera: Camera, link_poses: Array) -> Array:
         """world_from_camera (4, 4), given the poses (links, 7) of all links."""

@@ -1,6 +1,5 @@
 """Tasks in the user's Python files."""
 
-import copyreg
 import hashlib
 import inspect
 import linecache
@@ -14,6 +13,7 @@ from typing import Any
 
 from simstrata.errors import InputError, unknown
 from simstrata.rollout import Task
+from simstrata.tasks.pickling import remade_by
 
 NEIGHBOURS = "_simstrata_neighbours"
 """Under this name, a task file's module has the text of the modules that it imported from its folder."""
@@ -85,11 +85,9 @@ def _tasks_in(path: Path, source: bytes) -> list[type[Task]]:
     tasks = list(dict.fromkeys(task for task in found if task.__module__ == module.__name__))
     for task in tasks:
         # A worker runs the same text, even if the file is edited while the run goes on.
-        copyreg.pickle(task, lambda own: (_restore, (path, source, type(own).__name__, own.model_dump())))
+        remade_by(task, _task_in, path, source, task.__name__)
     return tasks
 
 
-def _restore(path: Path, source: bytes, class_name: str, options: dict[str, Any]) -> Task:
-    return next(task for task in _tasks_in(path, source) if task.__name__ == class_name).model_validate(
-        options
-    )
+def _task_in(path: Path, source: bytes, class_name: str) -> type[Task]:
+    return next(task for task in _tasks_in(path, source) if task.__name__ == class_name)

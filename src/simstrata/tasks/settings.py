@@ -15,18 +15,20 @@ from simstrata.world.rooms import TABLE_HEIGHT, add_room, add_table
 Area = tuple[tuple[float, float], tuple[float, float]]
 """The ranges of x and y."""
 
+Aim = tuple[Vector, Vector]
+"""A camera's position, and what it looks at."""
+
 MAX_DRAWS = 1000
 
 ONE_ARM_CAMERAS = ("wrist", "front", "side", "top")
 
 
-def _add_cameras(
-    world: World, front: tuple[Vector, Vector], side: tuple[Vector, Vector], top: Vector
-) -> None:
+def _add_cameras(world: World, front: Aim, side: Aim, top: Aim) -> None:
+    """`top` leans towards the arm by about 25°, since from straight above a hand hides what it holds."""
     poses = {
         "front": look_at(*front),
         "side": look_at(*side),
-        "top": look_at(top, (*top[:2], 0), up=(-1, 0, 0)),
+        "top": look_at(*top, up=(-1, 0, 0)),
     }
     for name, pose in poses.items():
         world.add_camera(Camera.with_fov(name, pose, math.radians(45)))
@@ -43,7 +45,7 @@ def furnish_room(world: World, longer: float = 0.0) -> None:
         world,
         ((1.38, 0.66, 1.36), (0.28, 0.0, 1.03)),
         ((0.5, -1.3, 1.3), (0.3, 0.0, 1.05)),
-        (0.45, 0.0, TABLE_HEIGHT + 1.45),
+        ((1.0, 0.0, TABLE_HEIGHT + 1.35), (0.36, 0.0, TABLE_HEIGHT)),
     )
 
 
@@ -53,7 +55,8 @@ def furnish_kitchen(world: World, wide: bool = False) -> None:
     top = COUNTER_HEIGHT
     front = ((1.72, 0.22, top + 0.72) if wide else (1.45, 0.45, top + 0.62), (0.28, 0.0, top + 0.26))
     side = ((1.0, -1.5, top + 0.7) if wide else (0.75, -1.25, top + 0.55), (0.3, 0.0, top + 0.27))
-    _add_cameras(world, front, side, (0.4, 0.0, top + (1.7 if wide else 1.45)))
+    above = (1.08, 0.0, top + 1.55) if wide else (0.96, 0.0, top + 1.35)
+    _add_cameras(world, front, side, (above, (0.33, 0.0, top)))
 
 
 def scatter(

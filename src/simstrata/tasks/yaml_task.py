@@ -1,6 +1,5 @@
 """Pick-and-place tasks that need no Python."""
 
-import copyreg
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -25,6 +24,7 @@ from simstrata.motion.picking import graspable_rest
 from simstrata.rollout import Simulation, Task
 from simstrata.scene import Camera, Scene
 from simstrata.settings_files import check_settings, merged, read_settings
+from simstrata.tasks.pickling import remade_by
 from simstrata.tasks.settings import furnish_kitchen, furnish_room, scatter
 from simstrata.tasks.task_file import GoalStep, TaskFile
 from simstrata.world import CompiledWorld, World
@@ -56,12 +56,8 @@ def _task_class(folder: Path, text: str) -> type["YamlTask"]:
     task = type(
         file.name, (YamlTask,), fields | {"__module__": __name__, "__doc__": file.prompt or "A YAML task."}
     )
-    copyreg.pickle(task, lambda own: (_restore, (folder, text, own.model_dump())))
+    remade_by(task, _task_class, folder, text)
     return task
-
-
-def _restore(folder: Path, text: str, options: dict[str, Any]) -> Task:
-    return _task_class(folder, text).model_validate(options)
 
 
 class YamlTask(Task):

@@ -55,6 +55,8 @@ def describe(model: mujoco.MjModel, data: mujoco.MjData, identities: Mapping[str
     body_links: dict[int, str] = {}
     moving = (model.body_weldid > 0) | (model.body_mocapid[model.body_rootid] >= 0)
     actuated = _actuated_roots(model)
+    solid = (model.geom_contype | model.geom_conaffinity) > 0
+    solid[[*model.pair_geom1, *model.pair_geom2]] = True
 
     parts = list(_top_level_parts(model))
     for key in identities.keys() - {key for key, _, _ in parts}:
@@ -68,12 +70,18 @@ def describe(model: mujoco.MjModel, data: mujoco.MjData, identities: Mapping[str
         for body in bodies:
             own_name = _own_name(model.body(body).name or f"body_{body}", name) if body else name
             pose = as_pose([*data.xpos[body], *data.xquat[body]])
+            geoms = model.geom_bodyid == body if body else geom
             link = Link(
-                id=len(links) + 1, name=f"{name}/{own_name}", entity=name, pose=pose, moving=moving[body]
+                id=len(links) + 1,
+                name=f"{name}/{own_name}",
+                entity=name,
+                pose=pose,
+                moving=moving[body],
+                solid=solid[geoms].any(),
             )
             links.append(link)
             link_bodies.append(body)
-            geom_links[model.geom_bodyid == body if body else geom] = link.id
+            geom_links[geoms] = link.id
             if body:
                 body_links[body] = link.name
 

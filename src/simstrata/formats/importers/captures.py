@@ -10,16 +10,9 @@ import numpy as np
 from PIL import Image
 
 from simstrata.errors import InputError
-from simstrata.formats.importers.demonstration import (
-    PANDA,
-    PANDA_COLUMNS,
-    PANDA_JOINTS,
-    PANDA_OPENING,
-    Demonstration,
-    Item,
-    Track,
-)
+from simstrata.formats.importers.demonstration import Demonstration, Item, Track
 from simstrata.formats.importers.options import ImportOptions
+from simstrata.formats.importers.panda import PANDA, PANDA_COLUMNS, PANDA_JOINTS, PANDA_OPENING
 from simstrata.geometry.poses import Array
 from simstrata.pickles import read_array
 

@@ -9,15 +9,9 @@ import numpy as np
 
 from simstrata.episodes.recording import CONTACT, Recording
 from simstrata.errors import InputError
+from simstrata.formats.importers.panda import PANDA, PANDA_COLUMNS, PANDA_OPENING
 from simstrata.geometry.poses import IDENTITY, Array, as_pose
 from simstrata.scene import ArmParts, Column, Entity, Joint, Link, Robot, Scene
-
-PANDA, PANDA_JOINTS, PANDA_OPENING = "panda", 7, 0.08
-PANDA_COLUMNS = (
-    *(Column(name=f"joint{i + 1}", unit="rad") for i in range(PANDA_JOINTS)),
-    Column(name="gripper", unit="m"),
-)
-"""Those of the simulated arm, so that real and simulated episodes fit in one dataset."""
 
 
 @dataclass(frozen=True)

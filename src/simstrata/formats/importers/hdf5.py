@@ -13,16 +13,9 @@ import numpy as np
 
 from simstrata.errors import InputError
 from simstrata.formats.controls import COMMANDED
-from simstrata.formats.importers.demonstration import (
-    PANDA,
-    PANDA_COLUMNS,
-    PANDA_JOINTS,
-    Demonstration,
-    Item,
-    Track,
-    numbered_columns,
-)
+from simstrata.formats.importers.demonstration import Demonstration, Item, Track, numbered_columns
 from simstrata.formats.importers.options import ImportOptions
+from simstrata.formats.importers.panda import PANDA, PANDA_COLUMNS, PANDA_JOINTS
 from simstrata.formats.signals import SIGNAL
 from simstrata.geometry.poses import Array, from_matrix
 from simstrata.scene import Column

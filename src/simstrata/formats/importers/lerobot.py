@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from simstrata.formats.controls import COMMANDED
 from simstrata.formats.destination import LEROBOT_INFO
 from simstrata.formats.importers.demonstration import Demonstration, Item, Track, numbered_columns
 from simstrata.formats.importers.options import ImportOptions
+from simstrata.formats.importers.panda import PANDA, PANDA_COLUMNS, PANDA_JOINTS, tool_poses
 from simstrata.formats.lerobot.reader import LeRobotReader, Location
 from simstrata.formats.lerobot.schema import Entry, Info
 from simstrata.formats.video import rgb_frames
@@ -90,6 +92,9 @@ def _read(path: Path, location: Location, options: ImportOptions) -> Demonstrati
         )
     category = info.robot_type or "robot"
     robot = Track(category.replace("/", "_"), category, state, actions, state_columns, action_columns)
+    if category == PANDA and [c.name for c in state_columns] == [c.name for c in PANDA_COLUMNS]:
+        tool = tool_poses(state[:, :PANDA_JOINTS]) if np.isfinite(state).all() else None
+        robot = replace(robot, category="arm", state_columns=PANDA_COLUMNS, tool=tool)
     fps, prompt = options.fps or int(info.fps), options.prompt or entry.prompts[0]
     return Demonstration("lerobot", fps, prompt, robot, pictures, channels=channels, notices=notices)
 

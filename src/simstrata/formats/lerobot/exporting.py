@@ -27,8 +27,6 @@ REAL_SO101 = {V2: "so101_follower", V3: "so_follower"}
 def write(session: Session) -> None:
     options, version = session.options, VERSIONS[session.options.format]
     old = open_growing(session, version)
-    if not session.sources:
-        return
     layers = options.layers or ("composite",)
     needed = (*layers, *(("ids", "depth") if options.masks else ("depth",) if options.depth else ()))
     sampling = choose_sampling(session, needed, options.cameras, options.fps, options.resolution)

@@ -1,7 +1,6 @@
 """`merge`: several LeRobot datasets as one."""
 
 import tempfile
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +16,7 @@ from simstrata.formats.lerobot.reader import LeRobotReader
 from simstrata.formats.lerobot.schema import Entry, Feature, feature_differences, new_info, picture_feature
 from simstrata.formats.lerobot.writer import LeRobotWriter
 from simstrata.formats.options import FileSize
-from simstrata.formats.session import Progress
+from simstrata.formats.session import Progress, Seen
 from simstrata.formats.video import Clip, encode, fitted, rgb_frames
 from simstrata.scene.base import Record
 from simstrata.scene.fields import Names, Size
@@ -86,7 +85,7 @@ def merge(
     if any(d.info.splits not in ({}, {"train": f"0:{d.info.total_episodes}"}) for d in datasets):
         notices.append("The datasets' splits are not kept: every episode is in `train`.")
     info = new_info(schema.VERSIONS[format], datasets[0].info.fps, robots[0], features, wanted.file_mb)
-    seen: Counter[str] = Counter()
+    seen, copies = Seen(), 0
     with (
         destination(
             out, [dataset.root for dataset in datasets], "--overwrite", overwrite=wanted.overwrite
@@ -98,9 +97,9 @@ def merge(
             for entry in source.dataset.entries():
                 with tempfile.TemporaryDirectory(dir=place.parts) as folder:
                     writer.add(_converted(entry, source, Path(folder), notices))
-                seen.update([entry.origin["id"]] if "id" in entry.origin else [])
+                copies += not seen.is_new(entry.origin)
                 progress("Merging", writer.info.total_episodes, total)
-    if copies := seen.total() - len(seen):
+    if copies:
         notices.append(f"{copies} of the episodes are copies of others.")
     return Exported(place.path, format, total, writer.info.total_frames, 0, list(dict.fromkeys(notices)))
 

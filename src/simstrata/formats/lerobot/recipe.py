@@ -144,19 +144,27 @@ class Recipe:
 
 
 def open_growing(session: Session, version: str) -> LeRobotReader | None:
-    """The dataset to append to, if there is one. Its episodes are dropped from the session."""
+    """The dataset to append to, if there is one.
+
+    Its episodes are dropped from the session. If none is new the first stays, for its features to be checked.
+    """
     if not session.destination.grows:
         return None
     old = LeRobotReader(session.destination.path)
     if old.info.codebase_version != version:
         raise InputError(f"{old.root} is a LeRobot {old.info.codebase_version} dataset, not {version}.")
     with reading(old.root):
-        session.leave_out(origin["source"].get("id") for origin in old.origins())
+        first = session.sources[0]
+        session.leave_out(origin["source"] for origin in old.origins())
+    session.adds_nothing, session.sources = not session.sources, session.sources or [first]
     return old
 
 
 def write_dataset(session: Session, recipe: Recipe, old: LeRobotReader | None) -> None:
     features = _check_features(session, recipe, old)
+    if session.adds_nothing:
+        session.sources = []
+        return
     for camera, (width, height) in recipe.sampling.sizes.items():
         if camera in recipe.sampling.changed:
             session.notice(
@@ -199,6 +207,8 @@ def _check_features(session: Session, recipe: Recipe, old: LeRobotReader | None)
             raise InputError(
                 f"{old.root} has {old.info.fps} fps, and the new episodes {recipe.sampling.fps}."
             )
+        if session.adds_nothing:  # Pictures of another size are the same pictures.
+            features |= {key: f for key, f in old.info.content.items() if f.is_picture and key in features}
         _compare(old.info.content, features, old.root, first.path, session)
     return features
 

@@ -110,10 +110,7 @@ class CabinetPickup(Family):
         return f"Open the drawer, put the {world.objects['target'].label} in it, then close it."
 
     def goal(self, world: CompiledWorld) -> list[Condition]:
-        cabinet, joint = (
-            layout_of(world).things["cabinet"],
-            [j.name for j in world.scene.joints].index("cabinet/slide"),
-        )
+        cabinet, joint = layout_of(world).things["cabinet"], world.scene.joint_column("cabinet/slide")
 
         def outside(scene: Scene, row: Row) -> float:
             x, y, z = row.poses[scene.link("target").id - 1, :3]
@@ -154,7 +151,7 @@ class CabinetPickup(Family):
     def _slide(
         self, simulation: Simulation, label: str, opening: float, rng: np.random.Generator
     ) -> Iterator[Segment]:
-        joint = [joint.name for joint in simulation.world.scene.joints].index("cabinet/slide")
+        joint = simulation.world.scene.joint_column("cabinet/slide")
 
         def routes(drawer: Array, tool: Array) -> list[list[Move]]:
             way = (opening - simulation.row.joint_positions[joint]) * drawer[:3, 0]

@@ -1,10 +1,8 @@
 """The families' numbered tasks, and tasks that are saved as folders."""
 
-import copyreg
 import zlib
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import yaml
@@ -20,6 +18,7 @@ from simstrata.tasks.families.jar_transport import JarTransport
 from simstrata.tasks.families.layout import Layout
 from simstrata.tasks.families.lid_transport import LidTransport
 from simstrata.tasks.families.stack_retrieve import StackRetrieve
+from simstrata.tasks.pickling import remade_by
 
 _ALL: tuple[type[Family], ...] = (
     ClutterPickup,
@@ -108,9 +107,5 @@ def _with_layout(family: str, name: str, number: int, layout: str) -> type[Famil
         "own_layout": Layout.model_validate_json(layout),
     }
     task = type(base.__name__, (base,), fields | {"__module__": base.__module__, "__doc__": base.__doc__})
-    copyreg.pickle(task, lambda own: (_restore, (family, name, number, layout, own.model_dump())))
+    remade_by(task, _with_layout, family, name, number, layout)
     return task
-
-
-def _restore(family: str, name: str, number: int, layout: str, options: dict[str, Any]) -> Family:
-    return _with_layout(family, name, number, layout).model_validate(options)

@@ -41,7 +41,7 @@ class JarTransport(Family):
         return "Close the jar, then carry it to the green goal."
 
     def goal(self, world: CompiledWorld) -> list[Condition]:
-        joint = [joint.name for joint in world.scene.joints].index("jar/hinge")
+        joint = world.scene.joint_column("jar/hinge")
         shut = Condition(
             "the jar is closed",
             "its lid's angle",
