@@ -4,7 +4,7 @@ A view is a 3×4 matrix from the world to clip coordinates (x z, y z, z), for pi
 Matrices are composed in float64, so a scene far from the origin loses nothing.
 """
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -98,45 +98,65 @@ def _project_box(m: Array, box: Array, near: float, rect: Array) -> bool:
     return cut
 
 
+@inline
+def box_in_frame(m: Array, box: Array, near: float, frame: Array, rect: Array) -> bool:
+    """As `_project_box`, within `frame`. A box that misses the frame gets an inverted `rect`."""
+    cut = _project_box(m, box, near, rect)
+    rect[0], rect[1] = max(rect[0] - 0.01, frame[0]), max(rect[1] - 0.01, frame[1])
+    rect[2], rect[3] = min(rect[2] + 0.01, frame[2]), min(rect[3] + 0.01, frame[3])
+    if rect[0] > rect[2] or rect[1] > rect[3]:
+        _fill(rect, -FAR_OFF)
+    return cut
+
+
+@inline
+def nearest_depth(m: Array, box: Array) -> float:
+    depth = m[2, 3]
+    for axis in range(3):
+        depth += min(m[2, axis] * box[0, axis], m[2, axis] * box[1, axis])
+    return float(depth)
+
+
+@inline
+def locate(shape: Any, links: Array, view: Array, near: float, frame: Array, out: Any) -> bool:
+    """Fill in a shape's matrices and `rect`, and say whether it lies in the frame."""
+    _compose(links[shape.link], shape.link_from_shape, out.world_from_shape)
+    _compose(view, out.world_from_shape, out.clip_from_shape)
+    out.cut = box_in_frame(out.clip_from_shape, shape.bounds, near, frame, out.rect)
+    return bool(out.rect[0] <= out.rect[2])
+
+
+@inline
+def prepare(shape: Any, near: float, out: Any) -> None:
+    """Fill in the rest, for drawing and shading it."""
+    if shape.kind == PLANE:
+        _fill(out.backs, -FAR_OFF)
+    elif out.cut:
+        _fill(out.backs, FAR_OFF)
+    elif shape.holes[0, 0] > shape.holes[1, 0]:
+        _fill(out.backs, -FAR_OFF)
+    else:
+        _project_box(out.clip_from_shape, shape.holes, near, out.backs)
+
+    _invert(out.clip_from_shape, out.shape_from_clip)
+    world = out.world_from_shape
+    for j in range(3):
+        squared_scale = world[0, j] * world[0, j] + world[1, j] * world[1, j] + world[2, j] * world[2, j]
+        for i in range(3):
+            out.normals[i, j] = world[i, j] / squared_scale
+        for i in range(4):
+            out.rays[j, i] = out.shape_from_clip[j, i]
+
+
 @kernel
-def place(
+def extent(
     shapes: Array, chosen: Array, links: Array, view: Array, near: float, frame: Array, placed: Array
 ) -> tuple[float, float, float, float]:
-    """Fill in `placed` for the chosen shapes; return the rectangle that they cover within `frame`."""
+    """The rectangle that the chosen shapes cover within `frame`."""
     left, top, right, bottom = FAR_OFF, FAR_OFF, -FAR_OFF, -FAR_OFF
+    out = placed[0]
     for index in chosen:
-        shape, out = shapes[index], placed[index]
-        _compose(links[shape.link], shape.link_from_shape, out.world_from_shape)
-        _compose(view, out.world_from_shape, out.clip_from_shape)
-        rect = out.rect
-        out.cut = _project_box(out.clip_from_shape, shape.bounds, near, rect)
-        rect[0], rect[1] = max(rect[0] - 0.01, frame[0]), max(rect[1] - 0.01, frame[1])
-        rect[2], rect[3] = min(rect[2] + 0.01, frame[2]), min(rect[3] + 0.01, frame[3])
-        if rect[0] > rect[2] or rect[1] > rect[3]:
-            _fill(rect, -FAR_OFF)
-            continue
-        left, top, right, bottom = (
-            min(left, rect[0]),
-            min(top, rect[1]),
-            max(right, rect[2]),
-            max(bottom, rect[3]),
-        )
-
-        if shape.kind == PLANE:
-            _fill(out.backs, -FAR_OFF)
-        elif out.cut:
-            _fill(out.backs, FAR_OFF)
-        elif shape.holes[0, 0] > shape.holes[1, 0]:
-            _fill(out.backs, -FAR_OFF)
-        else:
-            _project_box(out.clip_from_shape, shape.holes, near, out.backs)
-
-        _invert(out.clip_from_shape, out.shape_from_clip)
-        world = out.world_from_shape
-        for j in range(3):
-            squared_scale = world[0, j] * world[0, j] + world[1, j] * world[1, j] + world[2, j] * world[2, j]
-            for i in range(3):
-                out.normals[i, j] = world[i, j] / squared_scale
-            for i in range(4):
-                out.rays[j, i] = out.shape_from_clip[j, i]
+        if locate(shapes[index], links, view, near, frame, out):
+            left, top = min(left, out.rect[0]), min(top, out.rect[1])
+            right, bottom = max(right, out.rect[2]), max(bottom, out.rect[3])
     return left, top, right, bottom

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from simstrata.geometry.poses import Array
+from simstrata.render.cpu.hierarchy import flat
 from simstrata.render.cpu.jit import kernel
 from simstrata.render.cpu.lanes import LANES, least, load, maximum, minimum, select, splat, store
 from simstrata.render.cpu.visibility import COARSE, Projection
@@ -41,7 +42,7 @@ class Caster:
     """
 
     def __init__(self, index: int, light: Light, shapes: Array, gap: float, distance: float) -> None:
-        self._index, self._light, self._shapes = index, light, shapes
+        self._index, self._light, self._shapes = index, light, flat(shapes)
         directional = light.kind == "directional"
         penumbra = 2 * gap * (light.radius if directional else light.radius / distance)
         self._focal = (SUN_DISTANCE if directional else distance) / max(penumbra / 3, gap / 100, 0.001)
@@ -65,15 +66,14 @@ class Caster:
         while True:
             view = unit_view * np.array([[focal], [focal], [1.0]])
             edge = focal * reach + MARGIN
-            rect = projection.place(self._shapes, links, view, NEAR, (-edge, -edge, edge, edge))
+            rect = projection.extent(self._shapes.shapes, links, view, NEAR, (-edge, -edge, edge, edge))
             if rect is None:
                 return None
             side = max(rect[2] - rect[0], rect[3] - rect[1])
             if side <= MAX_SIDE:
                 break
             focal /= 2 ** math.ceil(math.log2(side / MAX_SIDE))
-        padded = (rect[0] - MARGIN, rect[1] - MARGIN, rect[2] + MARGIN, rect[3] + MARGIN)
-        raster = projection.draw(self._shapes, NEAR, padded, COARSE)
+        raster = projection.draw(self._shapes, links, view, NEAR, rect, MARGIN, COARSE)
         height, width = raster.closeness.shape
         depth = np.empty((height, width), dtype=np.float32)
         nearest = np.full((-(-height // BLOCK), width // BLOCK), EMPTY, dtype=np.float32)

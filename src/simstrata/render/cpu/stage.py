@@ -4,6 +4,7 @@ import numpy as np
 
 from simstrata.errors import InputError
 from simstrata.geometry.poses import Array, to_matrix
+from simstrata.render.cpu.hierarchy import Hierarchy, build_hierarchy, world_boxes
 from simstrata.render.cpu.lighting import casts_shadow, light_table
 from simstrata.render.cpu.shadow_maps import Caster, ShadowMap
 from simstrata.render.cpu.tables import build_tables
@@ -51,6 +52,8 @@ class Stage:
         self._casters = {
             role: self._make_casters(np.flatnonzero(casting & (roles == role)), owners) for role in ROLES
         }
+        self._still = np.array([not link.moving for link in scene.links], dtype=bool)
+        self._background: Hierarchy | None = None
         self._shadows: dict[Role, tuple[tuple[int, ...], list[ShadowMap]]] = {}
 
     def move(self, link_poses: Array, everything: bool) -> None:
@@ -68,8 +71,20 @@ class Stage:
         for groups in self.groups.values():
             for group in groups:
                 group.version += bool(moved[group.links].any())
+        if (moved & self._still).any():
+            self._background = None
         if everything or any(link >= 0 and moved[link] for link in self._light_links):
             self._place_lights()
+
+    def background(self) -> Hierarchy:
+        """The background's shapes, in a tree if there are many."""
+        if self._background is None:
+            shapes = self.groups["background"][0].shapes
+            rows = self.tables.shapes[shapes]
+            self._background = build_hierarchy(
+                shapes, world_boxes(rows, self.links), self._still[rows["link"]]
+            )
+        return self._background
 
     def shadows(self, role: Role) -> list[ShadowMap]:
         """The shadows that one role casts."""

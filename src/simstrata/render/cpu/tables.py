@@ -1,6 +1,6 @@
 """A scene flattened into the arrays that kernels read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -70,19 +70,25 @@ class Tables(NamedTuple):
 
 
 def build_tables(scene: Scene) -> Tables:
-    meshes = [_mesh_of(shape) for shape in scene.shapes]
-    packets, normals, uvs, mesh_rows = _join_meshes(_distinct([_BOX, *meshes]))
+    # A large scene repeats a few kinds of shape many times, so each kind is described once.
+    kinds: dict[tuple[str, Mesh | None, Material], int] = {}
+    numbers = [kinds.setdefault((s.kind, _mesh_of(s), s.material), len(kinds)) for s in scene.shapes]
+    packets, normals, uvs, mesh_rows = _join_meshes(_distinct([_BOX, *(mesh for _, mesh, _ in kinds)]))
     sky = None if scene.environment.sky is None else (scene.environment.sky, True)
-    used = [sky, *(_texture_of(shape.material) for shape in scene.shapes)]
-    texels, levels, texture_rows = _join_textures(_distinct(used))
+    texels, levels, texture_rows = _join_textures(_distinct([sky, *(_texture_of(m) for *_, m in kinds)]))
 
-    shapes = np.zeros(len(scene.shapes), dtype=SHAPE)
-    for row, shape, mesh, texture in zip(shapes, scene.shapes, meshes, used[1:], strict=True):
-        scale = _describe_geometry(row, shape, {} if mesh is None else mesh_rows[mesh])
-        row["link"] = scene.link(shape.link).id - 1
-        _describe_material(row, shape.material, scale, has_uvs=mesh is None or mesh.uvs is not None)
-        if texture is not None:
+    described = np.zeros(len(kinds), dtype=SHAPE)
+    for row, (kind, mesh, material) in zip(described, kinds, strict=True):
+        row["kind"] = _KINDS.get(kind, TRIANGLES)
+        row["bounds"], row["holes"], row["id_count"] = [[-1.0] * 3, [1.0] * 3], NO_HOLES, 2
+        for name, value in ({} if mesh is None else mesh_rows[mesh]).items():
+            row[name] = value
+        _describe_material(row, material, has_uvs=mesh is None or mesh.uvs is not None)
+        if texture := _texture_of(material):
             row["first_level"], row["last_level"] = texture_rows[texture]
+    shapes = described[np.array(numbers, dtype=np.intp)]
+    shapes["link"] = [scene.link(shape.link).id - 1 for shape in scene.shapes]
+    _scale_and_pose(shapes, scene.shapes)
     blocks = (shapes["id_count"].astype(np.int64) >> BLOCK_BITS) + 1
     if blocks.sum() >= 1 << (31 - BLOCK_BITS):
         raise InputError("The scene has more than two billion triangles, which is too many to draw.")
@@ -104,26 +110,20 @@ def _texture_of(material: Material) -> tuple[Texture, bool] | None:
     return None if material.texture is None else (material.texture, material.mapping == "cube")
 
 
-def _describe_geometry(row: Any, shape: Shape, mesh_fields: dict[str, Any]) -> Array:
-    """Fill in a shape's geometry, and return the scale of its own frame."""
-    scale = np.array(shape.size)
-    row["kind"] = _KINDS.get(shape.kind, TRIANGLES)
-    row["bounds"], row["holes"], row["id_count"] = [[-1.0] * 3, [1.0] * 3], NO_HOLES, 2
-    for name, value in mesh_fields.items():
-        row[name] = value
-    if shape.kind == "plane":
-        scale = np.array([scale[0] or ENDLESS, scale[1] or ENDLESS, 1.0])
-    elif shape.kind == "cylinder":
-        row["half_length"] = 1.0
-    elif shape.kind == "capsule":
-        row["half_length"] = scale[2] / scale[0]
-        row["bounds"][:, 2] *= 1 + scale[2] / scale[0]
-        scale[2] = scale[0]
-    row["link_from_shape"] = to_matrix(shape.pose)[:3] * (*scale, 1.0)
-    return scale
+def _scale_and_pose(rows: Array, shapes: Sequence[Shape]) -> None:
+    scales, kinds = np.array([shape.size for shape in shapes]).reshape(-1, 3), rows["kind"]
+    planes, capsules = kinds == PLANE, kinds == CAPSULE
+    scales[planes] = np.where(scales[planes] > 0, scales[planes], ENDLESS) * (1, 1, 0) + (0, 0, 1)
+    lengths = scales[capsules, 2] / scales[capsules, 0]
+    rows["half_length"][kinds == CYLINDER], rows["half_length"][capsules] = 1.0, lengths
+    rows["bounds"][capsules, :, 2] *= 1 + lengths[:, None]
+    scales[capsules, 2] = scales[capsules, 0]
+    rows["link_from_shape"] = to_matrix(np.array([shape.pose for shape in shapes]).reshape(-1, 7))[:, :3]
+    rows["link_from_shape"][..., :3] *= scales[:, None]
+    rows["texture_scale"] *= np.where(rows["mapping"][:, None] == OWN_UV, 1.0, scales)
 
 
-def _describe_material(row: Any, material: Material, scale: Array, has_uvs: bool) -> None:
+def _describe_material(row: Any, material: Material, has_uvs: bool) -> None:
     row["albedo"] = to_linear(np.array(material.color))
     row["roughness"], row["reflectance"] = max(material.roughness, 0.12), 0.08 * material.specular
     row["metallic"], row["emission"] = material.metallic, material.emission
@@ -132,7 +132,7 @@ def _describe_material(row: Any, material: Material, scale: Array, has_uvs: bool
     if material.mapping == "uv" and not has_uvs:
         raise InputError("A mesh without texture coordinates needs a 'planar' or 'cube' texture mapping.")
     row["mapping"], row["texture_offset"] = _MAPPINGS[material.mapping], material.offset
-    row["texture_scale"] = material.scale if material.mapping == "uv" else scale * material.scale
+    row["texture_scale"] = material.scale
 
 
 @lru_cache(maxsize=1)  # A run's episodes mostly share their meshes and textures.

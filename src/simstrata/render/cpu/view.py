@@ -7,6 +7,7 @@ import numpy as np
 
 from simstrata.geometry.poses import Array, invert, to_matrix
 from simstrata.render.cpu.antialias import Smoother
+from simstrata.render.cpu.hierarchy import flat
 from simstrata.render.cpu.labels import fill_depth, fill_link_ids, fill_normals
 from simstrata.render.cpu.lanes import LANES
 from simstrata.render.cpu.lighting import develop, shade
@@ -106,15 +107,14 @@ class View:
         """A group by itself; None if it is out of view. The background always fills the frame."""
 
         def draw() -> Raster | None:
-            near, frame = self._camera.near, self._frame
-            rect = self._projection.place(group.shapes, self._stage.links, self._view, near, frame)
+            frame, where = self._frame, (self._stage.links, self._view, self._camera.near)
             if group is self._stage.groups["background"][0]:
-                return self._projection.draw(group.shapes, near, frame)
-            if rect is None:
+                return self._projection.draw(self._stage.background(), *where, frame)
+            if (rect := self._projection.extent(group.shapes, *where, frame)) is None:
                 return None
             left, top = max(int(rect[0]) - BORDER, 0), max(int(rect[1]) - BORDER, 0) & -2
             right, bottom = min(int(rect[2]) + BORDER, frame[2]), min(int(rect[3]) + BORDER | 1, frame[3])
-            return self._projection.draw(group.shapes, near, (left, top, right, bottom))
+            return self._projection.draw(flat(group.shapes), *where, (left, top, right, bottom))
 
         return self._keep(("drawn", group), group.version, draw)
 

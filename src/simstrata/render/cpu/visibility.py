@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from simstrata.geometry.poses import Array
+from simstrata.render.cpu.hierarchy import MAX_DEPTH, Hierarchy, is_hidden, next_leaf
 from simstrata.render.cpu.jit import kernel
 from simstrata.render.cpu.lanes import LANES, bits, load, maximum, select, store
-from simstrata.render.cpu.placement import PLACED, place
+from simstrata.render.cpu.placement import PLACED, extent, locate, nearest_depth, prepare
 from simstrata.render.cpu.quadrics import draw_quadric
 from simstrata.render.cpu.tables import PLANE, Tables
 from simstrata.render.cpu.triangles import SETUP_SIZE, draw_triangles
@@ -56,18 +57,30 @@ class Projection:
     def __init__(self, tables: Tables) -> None:
         self.tables = tables
         self.placed = np.zeros(len(tables.shapes), dtype=PLACED)
-        self._setup = np.zeros(SETUP_SIZE, dtype=np.float32)
+        self._spare, self._setup = np.zeros(1, dtype=PLACED), np.zeros(SETUP_SIZE, dtype=np.float32)
+        self._stack = np.zeros(MAX_DEPTH + 2, dtype=np.int64)
 
-    def place(self, chosen: Array, links: Array, view: Array, near: float, frame: Rect) -> Rect | None:
+    def extent(self, chosen: Array, links: Array, view: Array, near: float, frame: Rect) -> Rect | None:
         """The part of `frame` that the chosen shapes may cover, if any."""
-        rect = place(self.tables.shapes, chosen, links, view, near, np.array(frame, np.float64), self.placed)
+        rect = extent(self.tables.shapes, chosen, links, view, near, np.array(frame, np.float64), self._spare)
         return rect if rect[0] <= rect[2] else None
 
-    def draw(self, chosen: Array, near: float, rect: Rect, detail: int = FULL) -> Raster:
-        """Draw shapes that have just been placed, into a new raster; `rect` holds what `place` returned."""
-        raster, tables = Raster.covering(rect), self.tables
+    def draw(
+        self,
+        chosen: Hierarchy,
+        links: Array,
+        view: Array,
+        near: float,
+        rect: Rect,
+        margin: int = 0,
+        detail: int = FULL,
+    ) -> Raster:
+        """Draw what lies within `rect` into a new raster, which has `margin` empty pixels round that."""
+        raster = Raster.covering((rect[0] - margin, rect[1] - margin, rect[2] + margin, rect[3] + margin))
+        tables, scratch = self.tables, (self._setup, self._stack, self._spare["rect"][0])
+        where = (links, view, near, np.array(rect, np.float64), self.placed)
         target = (raster.x, raster.y, raster.closeness, raster.planes[1])
-        _draw(tables.shapes, tables.packets, chosen, self.placed, detail, near, *target, self._setup)
+        _draw(tables.shapes, tables.packets, detail, *chosen, *where, *target, *scratch)
         return raster
 
 
@@ -75,25 +88,44 @@ class Projection:
 def _draw(
     shapes: Array,
     packets: Array,
-    chosen: Array,
-    placed: Array,
     detail: int,
+    chosen: Array,
+    starts: Array,
+    boxes: Array,
+    links: Array,
+    view: Array,
     near: float,
+    frame: Array,
+    placed: Array,
     x0: int,
     y0: int,
     closeness: Array,
     ids: Array,
     setup: Array,
+    stack: Array,
+    rect: Array,
 ) -> None:
-    for index in chosen:
-        shape, where = shapes[index], placed[index]
-        if where.rect[0] > where.rect[2]:
-            continue
-        if shape.kind > PLANE:
-            draw_quadric(shape, where, near, x0, y0, closeness, ids)
-        else:
-            start, stop = shape.packets[detail, 0], shape.packets[detail, 1]
-            draw_triangles(packets, start, stop, shape.first_id, where, near, x0, y0, closeness, ids, setup)
+    stack[0], stack[1] = len(boxes) > 0, 0
+    first, last = 0, int(starts[0])
+    while True:
+        for at in range(first, last):
+            shape, where = shapes[chosen[at]], placed[chosen[at]]
+            if not locate(shape, links, view, near, frame, where):
+                continue
+            if is_hidden(where.rect, nearest_depth(where.clip_from_shape, shape.bounds), x0, y0, closeness):
+                continue
+            prepare(shape, near, where)
+            if shape.kind > PLANE:
+                draw_quadric(shape, where, near, x0, y0, closeness, ids)
+            else:
+                start, stop = shape.packets[detail, 0], shape.packets[detail, 1]
+                draw_triangles(
+                    packets, start, stop, shape.first_id, where, near, x0, y0, closeness, ids, setup
+                )
+        leaf = next_leaf(boxes, stack, view, near, frame, rect, x0, y0, closeness)
+        if leaf < 0:
+            return
+        first, last = int(starts[leaf]), int(starts[leaf + 1])
 
 
 @kernel
