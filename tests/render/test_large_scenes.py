@@ -24,7 +24,7 @@ def crowd(rng, count):
     return World(spec)
 
 
-@pytest.mark.parametrize(("seed", "count"), enumerate([300, 513, 1500]))
+@pytest.mark.parametrize(("seed", "count"), [(0, 300), (1, 513), (2, 1500)])
 def test_culling_changes_no_label(seed, count):
     rng = np.random.default_rng(seed)
     world, camera = crowd(rng, count), random_camera(rng).changed(link=None, near=0.01)

@@ -15,10 +15,13 @@ from simstrata.render.cpu.lanes import (
     Ints,
     bits,
     first_bit,
+    get,
+    lane,
     load,
     maximum,
     ramp,
     select,
+    splat,
     sqrt,
     store,
     to_float,
@@ -33,6 +36,7 @@ REACH = 24
 
 # A pixel's flags have two bits for its edge with the pixel below, then two for the one to its right.
 BELOW, RIGHT = 0, 2
+BACK, FORWARD = 1, 2
 
 
 class Smoother:
@@ -41,11 +45,13 @@ class Smoother:
     def __init__(self, width: int, height: int) -> None:
         size = (height + 4) * width + 2 * LANES
         self._flags, self._weights = np.zeros(size, dtype=np.uint8), np.zeros(size, dtype=np.int32)
+        self._groups = np.zeros(size // LANES, dtype=np.int64)
+        """Where the groups of eight pixels that have an edge start."""
 
     def smooth(self, planes: Array) -> Array:
         """The anti-aliased colours (h, w) of a raster's planes."""
-        out: Array = np.empty_like(planes[2])
-        _smooth(planes[1], planes[2], self._flags, self._weights, out)
+        out: Array = planes[2].copy()
+        _smooth(planes[1], planes[2], self._flags, self._weights, self._groups, out)
         return out
 
 
@@ -58,36 +64,54 @@ def _edge(ids: Array, colors: Array, at: int, other: int) -> Ints:
 
 
 @inline
-def _step(flags: Array, at: int, across: int, shift: int, kind: int) -> float:
-    """Where the edge goes at the end of a run: 0.5 back, -0.5 forward, 0 nowhere or round a corner.
+def _steps(flags: Array, at: int, across: int, shift: int, kind: Ints) -> Ints:
+    """Where the edge goes at the end of a run: BACK, FORWARD, or 0 for nowhere or round a corner.
 
     `at` is the pixel whose flags hold the edges that cross that end, and `kind` the kind of crossing
     edge that leads back.
     """
-    if (flags[at] >> shift) & 3 == kind:
-        return 0.0 if (flags[at - across] >> shift) & 3 == kind else 0.5
-    if (flags[at + across] >> shift) & 3 == 3 - kind:
-        return 0.0 if (flags[at + 2 * across] >> shift) & 3 == 3 - kind else -0.5
-    return 0.0
+    back = select((load(flags, at - across) >> shift) & 3 == kind, 0, BACK)
+    forward = select((load(flags, at + 2 * across) >> shift) & 3 == 3 - kind, 0, FORWARD)
+    forward = select((load(flags, at + across) >> shift) & 3 == 3 - kind, forward, 0)
+    return select((load(flags, at) >> shift) & 3 == kind, back, forward)
 
 
 @inline
-def _weigh_run(flags: Array, weights: Array, at: int, along: int, across: int, shift: int) -> None:
-    """Set the weights on both sides of the run that starts at `at`."""
-    kind, length = (flags[at] >> shift) & 3, 1
-    while (flags[at + length * along] >> shift) & 3 == kind:
-        length += 1
-    start = _step(flags, at - along, across, 2 - shift, 3 - kind)
-    end = _step(flags, at + (length - 1) * along, across, 2 - shift, kind)
+def _weigh_end(weights: Array, step: int, at: int, along: int, across: int, shift: int, length: int) -> None:
+    """A weight's four bytes are the shares, of 128, taken from below, above, the right and the left."""
     half = min(length / 2, REACH)
-    for side, first, direction in ((start, at, along), (end, at + (length - 1) * along, -along)):
-        if side == 0:
-            continue
-        # A weight's four bytes are the shares, of 128, taken from below, above, the right and the left.
-        target, byte = (first, 8 * shift) if side > 0 else (first + across, 8 * shift + 8)
-        for i in range(int(half + 0.5)):
-            area = 0.5 * (1 - (i + 0.5) / half) if i + 1 <= half else 0.0625 / half
-            weights[target + i * direction] += int(area * 128 + 0.5) << byte
+    target, byte = (at, 8 * shift) if step == BACK else (at + across, 8 * shift + 8)
+    for i in range(int(half + 0.5) if step else 0):
+        area = 0.5 * (1 - (i + 0.5) / half) if i + 1 <= half else 0.0625 / half
+        weights[target + i * along] += int(area * 128 + 0.5) << byte
+
+
+@inline
+def _weigh_runs(flags: Array, weights: Array, at: int, along: int, across: int, shift: int) -> None:
+    """Set the weights on both sides of the runs that start in eight pixels."""
+    kind = (load(flags, at) >> shift) & 3
+    starts = (kind != 0) & (kind != (load(flags, at - along) >> shift) & 3)
+    if not bits(starts):
+        return
+    first, last = (
+        _steps(flags, at - along, across, 2 - shift, 3 - kind),
+        _steps(flags, at, across, 2 - shift, kind),
+    )
+    # Most runs are one pixel long, and those are done all at once.
+    single = starts & (kind != (load(flags, at + along) >> shift) & 3)
+    for step, target, byte in ((BACK, at, 8 * shift), (FORWARD, at + across, 8 * shift + 8)):
+        share = select(single & (first == step), 16, 0) + select(single & (last == step), 16, 0)
+        store(weights, target, load(weights, target) + (share << byte))
+    waiting = bits(starts & ~single)
+    while waiting:
+        k, length = first_bit(waiting), 2
+        waiting &= waiting - 1
+        while (get(flags, at + k + length * along) >> shift) & 3 == lane(kind, k):
+            length += 1
+        end = at + k + (length - 1) * along
+        step = lane(_steps(flags, end, across, 2 - shift, splat(lane(kind, k))), 0)
+        _weigh_end(weights, lane(first, k), at + k, along, across, shift, length)
+        _weigh_end(weights, step, end, -along, across, shift, length)
 
 
 @inline
@@ -107,45 +131,47 @@ def _share(weight: Ints, shift: int) -> Floats:
     return to_float((weight >> shift) & 255) * (1 / 128)
 
 
+@inline
+def _blend(colors: Array, weights: Array, at: int, pad: int, out: Array) -> None:
+    """Eight pixels, if they still have weights."""
+    weight, width = load(weights, pad + at), colors.shape[1]
+    if not bits(weight != 0):
+        return
+    store(weights, pad + at, 0)
+    # A slanted edge is a staircase both ways. The way with the longer runs describes it better.
+    upright = _share(weight, 16) + _share(weight, 24) > _share(weight, 0) + _share(weight, 8)
+    weight = select(upright, weight >> 16, weight)
+    after, before = _share(weight, 0), _share(weight, 8)
+    mix = scaled(_squares(load(colors, at)), 1.0 - after - before)
+    mix = moved(mix, _squares(select(upright, load(colors, at + 1), load(colors, at + width))), after)
+    mix = moved(mix, _squares(select(upright, load(colors, at - 1), load(colors, at - width))), before)
+    store(out, at, _level(mix[0]) | (_level(mix[1]) << 8) | (_level(mix[2]) << 16))
+
+
 @kernel
-def _smooth(ids: Array, colors: Array, flags: Array, weights: Array, out: Array) -> None:
+def _smooth(ids: Array, colors: Array, flags: Array, weights: Array, groups: Array, out: Array) -> None:
     """`flags` and `weights` are zero before and after. They start two rows and a group before the picture.
 
-    The outermost pixels have no edges, so every run ends inside the picture.
+    `out` holds the colours already. The outermost pixels have no edges, so every run ends inside the picture.
     """
     height, width = colors.shape
-    pad = 2 * width + LANES
+    pad, count = 2 * width + LANES, 0
     for row in range(1, height - 2):
         for x in range(0, width, LANES):
             at = row * width + x
+            here = load(ids, at)
+            if not bits((here != load(ids, at + width)) | (here != load(ids, at + 1))):
+                continue
             edges = (_edge(ids, colors, at, at + width) << BELOW) | (_edge(ids, colors, at, at + 1) << RIGHT)
-            if bits(edges != 0):
-                store(flags, pad + at, select((ramp(x) > 0) & (ramp(x) < width - 2), edges, 0))
+            store(flags, pad + at, select((ramp(x) > 0) & (ramp(x) < width - 2), edges, 0))
+            groups[count] = at
+            count += bits(edges != 0) != 0
 
-    for at in range(pad, pad + height * width, LANES):
-        edges = load(flags, at)
-        if not bits(edges != 0):
-            continue
+    for i in range(count):
         for shift, along, across in ((BELOW, 1, width), (RIGHT, width, 1)):
-            kind = (edges >> shift) & 3
-            starts = bits((kind != 0) & (kind != ((load(flags, at - along) >> shift) & 3)))
-            while starts:
-                _weigh_run(flags, weights, at + first_bit(starts), along, across, shift)
-                starts &= starts - 1
+            _weigh_runs(flags, weights, pad + groups[i], along, across, shift)
 
-    for at in range(0, height * width, LANES):
-        color, weight = load(colors, at), load(weights, pad + at)
-        store(flags, pad + at, 0)
-        if bits(weight != 0):
-            store(weights, pad + at, 0)
-            # A slanted edge is a staircase both ways. The way with the longer runs describes it better.
-            upright = _share(weight, 16) + _share(weight, 24) > _share(weight, 0) + _share(weight, 8)
-            weight = select(upright, weight >> 16, weight)
-            after, before = _share(weight, 0), _share(weight, 8)
-            mix = scaled(_squares(color), 1.0 - after - before)
-            mix = moved(mix, _squares(select(upright, load(colors, at + 1), load(colors, at + width))), after)
-            mix = moved(
-                mix, _squares(select(upright, load(colors, at - 1), load(colors, at - width))), before
-            )
-            color = _level(mix[0]) | (_level(mix[1]) << 8) | (_level(mix[2]) << 16)
-        store(out, at, color)
+    for i in range(count):
+        store(flags, pad + groups[i], 0)
+        for step in (0, LANES, width):  # An edge gives weights to the pixels on both its sides.
+            _blend(colors, weights, groups[i] + step, pad, out)

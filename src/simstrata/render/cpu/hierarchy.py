@@ -57,7 +57,7 @@ def build_hierarchy(shapes: Array, boxes: Array, still: Array) -> Hierarchy:
         return flat(shapes)
     depth = math.ceil(math.log2(len(members) / LEAF))
     # Some come twice, so that all leaves are of one length.
-    slots = np.arange(-(-len(members) >> depth) << depth)
+    slots: Array = np.arange(-(-len(members) >> depth) << depth)
     picks = slots * len(members) // len(slots)
     repeated, picks = np.diff(picks, prepend=-1) == 0, members[picks]
     for level in range(depth):

@@ -17,13 +17,15 @@ def fill_depth(closeness: Array, out: Array) -> None:
 
 @kernel
 def fill_link_ids(tables: Tables, ids: Array, out: Array) -> None:
+    last, link = splat(0), splat(0)
     for at in range(0, ids.size, LANES):
-        surface, link = load(ids, at), splat(0)
-        waiting = bits(surface > 0)
-        while waiting:
-            index, mine = next_shape(tables, surface, waiting)
-            waiting &= ~bits(mine)
-            link = select(mine, tables.shapes[index].link + 1, link)
+        surface = load(ids, at)
+        if bits(surface != last):
+            last, link, waiting = surface, splat(0), bits(surface > 0)
+            while waiting:
+                index, mine = next_shape(tables, surface, waiting)
+                waiting &= ~bits(mine)
+                link = select(mine, tables.shapes[index].link + 1, link)
         store(out, at, link)
 
 

@@ -152,9 +152,20 @@ def _unary(operand: _Vector | None, result: Any, emit: Callable[[Any, Any], Any]
     return intrinsic(typing)
 
 
-def _builtin(name: str, result: Any = _FLOATS) -> Any:
-    llvm = _FLOATS.llvm if result == _FLOATS else ir.FloatType()
-    return _unary(_FLOATS, result, lambda b, v: _call(b, f"llvm.{name}.v8f32", llvm, v))
+def _builtin(name: str) -> Any:
+    return _unary(_FLOATS, _FLOATS, lambda b, v: _call(b, f"llvm.{name}.v8f32", _FLOATS.llvm, v))
+
+
+def _extreme(symbol: str) -> Any:
+    """The least or greatest lane. LLVM's own reductions take several times as long, to care for NaN."""
+
+    def emit(builder: Any, vector: Any) -> Any:
+        for distance in (4, 2, 1):
+            other = _shuffle(builder, vector, vector, [i ^ distance for i in range(LANES)])
+            vector = builder.select(_compare(builder, symbol, other, vector), other, vector)
+        return builder.extract_element(vector, _I32(0))
+
+    return _unary(_FLOATS, types.float32, emit)
 
 
 def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
@@ -184,7 +195,7 @@ from_bits = _unary(_INTS, _FLOATS, lambda b, v: b.bitcast(v, _FLOATS.llvm))
 bits = _unary(_MASK, types.int64, lambda b, v: b.zext(b.bitcast(v, ir.IntType(LANES)), ir.IntType(64)))
 """A mask as a number whose bit i is lane i, so 0 if no lane is set."""
 sqrt, floor, ceil = _builtin("sqrt"), _builtin("floor"), _builtin("ceil")
-least, greatest = _builtin("vector.reduce.fmin", types.float32), _builtin("vector.reduce.fmax", types.float32)
+least, greatest = _extreme("<"), _extreme(">")
 
 # Both give their second argument where the first is NaN.
 minimum = _binary(lambda builder, a, b: builder.select(_compare(builder, "<", a, b), a, b))
@@ -261,6 +272,14 @@ def _put_bits(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
     return types.void(array, types.int64, types.int32), lower
 
 
+def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        address = builder.bitcast(_element(context, builder, array, *args), ir.IntType(8).as_pointer())
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
+
+    return types.void(array, types.int64), lower
+
+
 def _gather(count: int) -> Any:
     """For each lane, `count` elements in a row from its index: plain loads and a transpose."""
 
@@ -312,4 +331,6 @@ get: Any = intrinsic(_get)
 get_bits: Any = intrinsic(_get_bits)
 put_bits: Any = intrinsic(_put_bits)
 """put_bits(array, index, integer). With `get_bits`, it treats any 32-bit element as an integer."""
+prefetch: Any = intrinsic(_prefetch)
+"""prefetch(array, index): start bringing an element into the cache."""
 gather2, gather4 = _gather(2), _gather(4)

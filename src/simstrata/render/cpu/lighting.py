@@ -28,7 +28,7 @@ from simstrata.render.cpu.lanes import (
     to_int,
 )
 from simstrata.render.cpu.occlusion import openness
-from simstrata.render.cpu.surfaces import next_shape, normals_at, sky_at, texture_at
+from simstrata.render.cpu.surfaces import fetch_normals, next_shape, normals_at, sky_at, texture_at
 from simstrata.render.cpu.tables import UNTEXTURED, Tables
 from simstrata.render.cpu.vectors import (
     Triple,
@@ -142,6 +142,8 @@ def shade(
     black = (zero, zero, zero)
     for row in range(height):
         for at in range(row * width, (row + 1) * width, LANES):
+            if row + 1 < height:
+                fetch_normals(tables, ids, at + width)
             surface = load(ids, at)
             covered = surface > 0
             if not (with_sky or bits(covered)):

@@ -1,4 +1,4 @@
-"""Meshes laid out for the kernels, once per process."""
+"""Meshes laid out for the kernels."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from simstrata.array_cache import kept_arrays
 from simstrata.geometry.mesh import Mesh, face_normals
 from simstrata.geometry.poses import Array
 from simstrata.recent import recent
@@ -16,6 +17,8 @@ NO_HOLES = np.array([[1.0] * 3, [-1.0] * 3])
 
 SHADOW_ERROR = 0.012
 """Shadows are cast by a mesh whose edges are about this long, in metres, where the real ones are shorter."""
+WORTH_KEEPING = 1000
+"""A mesh with this many triangles is read from the disk much faster than it is prepared."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,12 @@ class PreparedMesh:
 
 @recent(1024, 48, lambda prepared: 3 * prepared.normals.nbytes)  # With its other arrays, and the mesh.
 def prepare_mesh(mesh: Mesh) -> PreparedMesh:
+    if len(mesh.faces) < WORTH_KEEPING:
+        return PreparedMesh(*_prepare(mesh))
+    return PreparedMesh(*kept_arrays(__file__, mesh.digest, lambda: _prepare(mesh)))
+
+
+def _prepare(mesh: Mesh) -> tuple[Array, ...]:
     corners = mesh.vertices[mesh.faces].astype(np.float64)
     facing = face_normals(corners)
     order = _packet_order(corners, facing)
@@ -47,7 +56,7 @@ def prepare_mesh(mesh: Mesh) -> PreparedMesh:
     normals[:, :3] = facing
     normals[:, 4:] = _affine(corners, gradients, mesh.normals[order])
     uvs = np.zeros((0, 8)) if mesh.uvs is None else _affine(corners, gradients, mesh.uvs[order])
-    return PreparedMesh(
+    return (
         _packets(corners),
         _packets(_coarse(mesh)),
         normals,

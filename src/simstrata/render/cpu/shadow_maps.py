@@ -8,7 +8,7 @@ import numpy as np
 from simstrata.geometry.poses import Array
 from simstrata.render.cpu.hierarchy import flat
 from simstrata.render.cpu.jit import kernel
-from simstrata.render.cpu.lanes import LANES, least, load, maximum, minimum, select, splat, store
+from simstrata.render.cpu.lanes import LANES, bits, least, load, maximum, minimum, select, splat, store
 from simstrata.render.cpu.visibility import COARSE, Projection
 from simstrata.scene import Light
 
@@ -46,10 +46,11 @@ class Caster:
         directional = light.kind == "directional"
         penumbra = 2 * gap * (light.radius if directional else light.radius / distance)
         self._focal = (SUN_DISTANCE if directional else distance) / max(penumbra / 3, gap / 100, 0.001)
+        self._faces: list[tuple[Array, float]] = []
+        """A view, and the tangent of the angle that it covers."""
 
-    def maps(
-        self, projection: Projection, links: Array, position: Array, direction: Array
-    ) -> list[ShadowMap]:
+    def aim(self, position: Array, direction: Array) -> None:
+        """Put the light where it now is."""
         light = self._light
         if light.kind == "directional":
             faces = [(direction, 1.0)]
@@ -58,13 +59,15 @@ class Caster:
             faces = [(direction, math.tan(light.cutoff))]
         else:
             faces = [(axis, 1.0) for axis in (*np.eye(3), *-np.eye(3))]
-        drawn = (self._draw(projection, links, _view(position, axis), reach) for axis, reach in faces)
+        self._faces = [(_view(position, axis) * (*[[self._focal]] * 2, [1]), reach) for axis, reach in faces]
+
+    def maps(self, projection: Projection, links: Array) -> list[ShadowMap]:
+        drawn = (self._draw(projection, links, view.copy(), reach) for view, reach in self._faces)
         return [shadow for shadow in drawn if shadow is not None]
 
-    def _draw(self, projection: Projection, links: Array, unit_view: Array, reach: float) -> ShadowMap | None:
+    def _draw(self, projection: Projection, links: Array, view: Array, reach: float) -> ShadowMap | None:
         focal = self._focal
         while True:
-            view = unit_view * np.array([[focal], [focal], [1.0]])
             edge = focal * reach + MARGIN
             rect = projection.extent(self._shapes.shapes, links, view, NEAR, (-edge, -edge, edge, edge))
             if rect is None:
@@ -72,13 +75,13 @@ class Caster:
             side = max(rect[2] - rect[0], rect[3] - rect[1])
             if side <= MAX_SIDE:
                 break
-            focal /= 2 ** math.ceil(math.log2(side / MAX_SIDE))
+            shrink = 2 ** math.ceil(math.log2(side / MAX_SIDE))
+            focal, view[:2] = focal / shrink, view[:2] / shrink
         raster = projection.draw(self._shapes, links, view, NEAR, rect, MARGIN, COARSE)
         height, width = raster.closeness.shape
         depth = np.empty((height, width), dtype=np.float32)
-        nearest = np.full((-(-height // BLOCK), width // BLOCK), EMPTY, dtype=np.float32)
-        _finish(raster.closeness, 1 / focal, depth, nearest)
-        view[:2] -= np.array([[raster.x], [raster.y]]) * view[2]
+        nearest = np.empty((-(-height // BLOCK), width // BLOCK), dtype=np.float32)
+        _finish(raster.closeness, raster.x, raster.y, 1 / focal, view, depth, nearest)
         return ShadowMap(self._index, view, depth, nearest)
 
 
@@ -94,14 +97,23 @@ def _view(position: Array, axis: Array) -> Array:
 
 
 @kernel
-def _finish(closeness: Array, texel_angle: float, depth: Array, nearest: Array) -> None:
-    """Push each texel back by what its surface falls across the filter, plus a texel for coarse meshes."""
+def _finish(
+    closeness: Array, x0: int, y0: int, texel_angle: float, view: Array, depth: Array, nearest: Array
+) -> None:
+    """Push each texel back by what its surface falls across the filter, plus a texel for coarse meshes.
+
+    `view` is shifted to start at the map's own corner.
+    """
     height, width = closeness.shape
+    for j in range(4):
+        view[0, j], view[1, j] = view[0, j] - x0 * view[2, j], view[1, j] - y0 * view[2, j]
     for row in range(height):
         for x in range(0, width, LANES):
             at = row * width + x
             here, biased = load(closeness, at), splat(EMPTY)
-            if 0 < row < height - 1:
+            if row % BLOCK == 0:
+                nearest[row // BLOCK, x // BLOCK] = EMPTY
+            if 0 < row < height - 1 and bits(here > 0.0):
                 across = minimum(abs(load(closeness, at - 1) - here), abs(load(closeness, at + 1) - here))
                 down = minimum(
                     abs(load(closeness, at - width) - here), abs(load(closeness, at + width) - here)

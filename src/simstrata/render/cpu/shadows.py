@@ -45,9 +45,9 @@ class Receiver:
     def darken(self, maps: list[ShadowMap], lit: Array) -> Array:
         """Lower `lit` (lights, h, w) where the maps cast shadows; return which tiles that changed."""
         raster, changed = self._raster, np.zeros(self._spans.shape[:2], dtype=bool)
-        for shadow in maps:
-            matrix = (shadow.view @ self._world_from_clip).astype(np.float32)
-            window = (raster.x, raster.y, raster.closeness, self._spans)
+        window = (raster.x, raster.y, raster.closeness, self._spans)
+        views = np.array([shadow.view for shadow in maps]).reshape(-1, 3, 4)
+        for shadow, matrix in zip(maps, (views @ self._world_from_clip).astype(np.float32), strict=True):
             _darken(matrix, shadow.depth, shadow.nearest, *window, lit[shadow.light], changed)
         return changed
 

@@ -90,12 +90,13 @@ class Stage:
         """The shadows that one role casts."""
         key = (self.light_version, *(group.version for group in self.groups[role]))
         if role not in self._shadows or self._shadows[role][0] != key:
+            if role not in self._shadows or self._shadows[role][0][0] != self.light_version:
+                for k, caster in self._casters[role]:
+                    caster.aim(self.light_positions[k], self.light_directions[k])
             maps = [
                 shadow
-                for k, caster in self._casters[role]
-                for shadow in caster.maps(
-                    self.projection, self.links, self.light_positions[k], self.light_directions[k]
-                )
+                for _, caster in self._casters[role]
+                for shadow in caster.maps(self.projection, self.links)
             ]
             self._shadows[role] = key, maps
         return self._shadows[role][1]

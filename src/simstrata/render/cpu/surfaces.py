@@ -6,14 +6,19 @@ from typing import Any
 from simstrata.geometry.poses import Array
 from simstrata.render.cpu.jit import inline
 from simstrata.render.cpu.lanes import (
+    LANES,
     Floats,
     Ints,
     Mask,
+    bits,
     first_bit,
     gather4,
+    get,
     lane,
+    load,
     maximum,
     minimum,
+    prefetch,
     select,
     splat,
     sqrt,
@@ -29,6 +34,16 @@ def next_shape(tables: Tables, ids: Ints, waiting: int) -> tuple[int, Mask]:
     index = tables.block_shapes[lane(ids, first_bit(waiting)) >> BLOCK_BITS]
     shape = tables.shapes[index]
     return index, (ids >= shape.first_id) & (ids < shape.first_id + shape.id_count)
+
+
+@inline
+def fetch_normals(tables: Tables, ids: Array, at: int) -> None:
+    """Ask for eight pixels' triangles early. On a fine mesh, each would otherwise be a miss in the cache."""
+    surface = load(ids, at)
+    if bits(surface != get(ids, at)):
+        for i in range(LANES):
+            shape = tables.shapes[tables.block_shapes[get(ids, at + i) >> BLOCK_BITS]]
+            prefetch(tables.normals, (get(ids, at + i) - shape.first_id + shape.first_normal) << 4)
 
 
 @inline

@@ -153,10 +153,17 @@ def _join_meshes(meshes: tuple[Mesh, ...]) -> tuple[Array, Array, Array, dict[Me
         packet, normal, uv = stop, normal + len(part.normals), uv + len(part.uvs)
     return (
         np.concatenate([packets for part in prepared for packets in (part.packets, part.shadow_packets)]),
-        np.concatenate([part.normals for part in prepared]),
+        _on_cache_lines([part.normals for part in prepared]),
         np.concatenate([part.uvs for part in prepared]),
         rows,
     )
+
+
+def _on_cache_lines(parts: list[Array]) -> Array:
+    """Joined so that each row of 16 floats fills one line of 64 bytes."""
+    size = sum(part.size for part in parts)
+    room = np.empty(size + 16, dtype=np.float32)
+    return np.concatenate(parts, out=room[-room.ctypes.data % 64 // 4 :][:size].reshape(-1, 16))
 
 
 @lru_cache(maxsize=1)

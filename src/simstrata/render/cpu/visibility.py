@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class Raster:
     def rect(self) -> Rect:
         return self.x, self.y, self.x + self.planes.shape[2] - 1, self.y + self.planes.shape[1] - 1
 
-    @property
+    @cached_property
     def closeness(self) -> Array:
         closeness: Array = self.planes[0].view(np.float32)
         return closeness
@@ -78,9 +79,10 @@ class Projection:
         """Draw what lies within `rect` into a new raster, which has `margin` empty pixels round that."""
         raster = Raster.covering((rect[0] - margin, rect[1] - margin, rect[2] + margin, rect[3] + margin))
         tables, scratch = self.tables, (self._setup, self._stack, self._spare["rect"][0])
+        tree = (chosen.shapes, chosen.starts, chosen.boxes)
         where = (links, view, near, np.array(rect, np.float64), self.placed)
         target = (raster.x, raster.y, raster.closeness, raster.planes[1])
-        _draw(tables.shapes, tables.packets, detail, *chosen, *where, *target, *scratch)
+        _draw(tables.shapes, tables.packets, detail, *tree, *where, *target, *scratch)
         return raster
 
 
