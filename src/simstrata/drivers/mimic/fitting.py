@@ -9,23 +9,23 @@ from itertools import islice, product
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from simstrata.drivers.mimic.pieces import Piece
+from simstrata.drivers.mimic.pieces import SNUG, Piece
 from simstrata.drivers.mimic.shapes import angles, equivalents, is_furniture, symmetries
 from simstrata.geometry.poses import Array, invert, to_matrix
-from simstrata.grasps import Grasp
-from simstrata.grasps.gripper import gripper_of
 from simstrata.motion import Live
 from simstrata.motion.ik import GRASP_SLACK, SLACK
 from simstrata.motion.live import shifted
 from simstrata.motion.placing import GAPS, natural_turn
 from simstrata.motion.planner import MAX_JUMP, Planner, PlanningError, place_of
 
-GRAZE, ROOM = 0.002, 0.004
-"""How deep the hand may seem to be in anything, and how far it had better stay from bystanders."""
+GRAZE, ROOM = 0.002, 0.003
+"""How deep the hand may seem to be in anything, and how far it had better stay from what it passes."""
 LEANS = (0.0, 0.25, -0.25, 0.5, -0.5)
 """Radians from upright, about the line between the pads. Such a turn leaves them where they press."""
 MAX_VARIANTS, MAX_AHEAD = 48, 8
 """How many are tried of a piece, and of the piece after it."""
+MAX_SQUEEZES = 6
+"""After so many that only just fit, the search for one with room is given up."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,9 @@ class Fitter:
                     yield Fit(piece, legs)
                 else:
                     squeezes.append(Fit(piece, legs))
+                    if len(squeezes) == MAX_SQUEEZES:
+                        yield from squeezes
+                        return
         yield from squeezes
         if failures:
             cause = Counter(failure.cause for failure in failures).most_common(1)[0][0]
@@ -134,12 +137,12 @@ class Fitter:
         leans = {upright + lean: 1.6 + 4 * abs(lean) for lean in LEANS} | {0.0: 0.0}
         choices = product(leans.items(), (0.0, math.pi)) if self._symmetric else [((0.0, 0.0), 0.0)]
         # A fixed finger ends up against the object, but must come down beside it.
-        grasp = Grasp(np.eye(4), piece.strokes[1].openings[0], piece.strokes[0].openings[-1])
+        middle = piece.strokes[1].openings[0] / 2 - model.jaw.fixed_side if model.jaw else 0.0
+        beside = shifted(np.eye(4), (0, -middle - SNUG / 2 if model.jaw else 0, 0))
         for (lean, cost), half_turn in choices:
-            turn = np.eye(4)
+            turn = shifted(np.eye(4), (0, middle, 0))
             turn[:3, :3] = Rotation.from_euler("YZ", (lean, half_turn)).as_matrix()
-            turn[1, 3] = grasp.width / 2 - model.jaw.fixed_side if model.jaw else 0.0
-            yield turn @ gripper_of(model).offset(grasp), cost
+            yield turn @ beside, cost
 
     def _legs(
         self, piece: Piece, variant: Variant, holder: Array, following: Piece | None
@@ -227,7 +230,8 @@ class Fitter:
                 raise PlanningError("obstructed", f"with the tool at {place}, {hit}", hit)
 
     def _has_room(self, piece: Piece, index: int, leg: Leg, holder: Array) -> bool:
-        spared = self._furniture if leg.held == piece.reference else [*self._furniture, piece.reference]
+        is_taking = leg.held == piece.reference or not (index or leg.held)
+        spared = self._furniture if is_taking else [*self._furniture, piece.reference]
         self._arrange(piece, index, leg.opening, holder, spared, ROOM)
         if index and leg.held:  # What it lies on or against.
             self._planner.collisions.forgive(leg.joints[0])
