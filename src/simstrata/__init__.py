@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from simstrata.formats.validation import validate
     from simstrata.runs.collection import collect
     from simstrata.runs.diffing import diff
+    from simstrata.runs.driving import drive, make_map
     from simstrata.runs.exporting import export
     from simstrata.runs.importing import import_episodes
     from simstrata.runs.mimicking import mimic
@@ -35,9 +36,11 @@ __all__ = [
     "check_safety",
     "collect",
     "diff",
+    "drive",
     "evaluate",
     "export",
     "import_episodes",
+    "make_map",
     "merge",
     "mimic",
     "open_dataset",
@@ -66,6 +69,8 @@ _HOMES = {
     "check_safety": "runs.safety_checks",
     "collect": "runs.collection",
     "mimic": "runs.mimicking",
+    "drive": "runs.driving",
+    "make_map": "runs.driving",
     "rerender": "runs.rerendering",
     "restart": "runs.restarting",
     "diff": "runs.diffing",

@@ -26,7 +26,7 @@ DEFAULT_VELOCITIES = {"hinge": 2.0, "slide": 0.5}
 DEFAULT_RAMP = 0.25
 """Seconds in which a joint with no given acceleration limit reaches its top speed."""
 
-_PHYSICAL = (
+PHYSICAL = (
     *("body_pos", "body_quat", "body_mass", "body_ipos", "body_iquat", "body_inertia", "qpos0"),
     *("jnt_pos", "jnt_axis", "jnt_range", "dof_armature", "dof_damping", "dof_frictionloss", "mesh_vert"),
     *("geom_type", "geom_size", "geom_pos", "geom_quat", "geom_friction", "geom_solref", "geom_solimp"),
@@ -78,7 +78,7 @@ class ArmModel:
         digest = hashlib.sha256(repr(settings).encode())
         for record in (self.wrist_camera, *self.prefab.shapes):
             digest.update(record.model_dump_json().encode())
-        for field in _PHYSICAL:
+        for field in PHYSICAL:
             digest.update(getattr(model, field).tobytes())
         return digest.hexdigest()[:24]
 

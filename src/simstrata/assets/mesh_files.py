@@ -75,20 +75,32 @@ def _text(path: Path) -> str:
 
 def read_mesh(path: Path, textures: bool = True) -> list[Surface]:
     """The triangles of a mesh file by material, in its own units and axes."""
+    return [surface for _, surface in read_named_surfaces(path, textures)]
+
+
+def read_named_surfaces(
+    path: Path, textures: bool = True, max_texels: int = MAX_TEXELS, split: bool = False
+) -> list[tuple[str, Surface]]:
+    """Likewise, each with the name of its node. With `split`, an OBJ file's objects stay apart."""
     kind, neighbours = path.suffix.lower()[1:], _Neighbours(path)
     try:
         content = io.StringIO(_text(path)) if kind == "obj" else io.BytesIO(path.read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     try:
-        scene: Any = trimesh.load_scene(content, kind, neighbours, process=False, skip_materials=not textures)
+        options: dict[str, Any] = (
+            {"split_objects": True, "split_groups": True} if split and kind == "obj" else {}
+        )
+        scene: Any = trimesh.load_scene(
+            content, kind, neighbours, process=False, skip_materials=not textures, **options
+        )
         placed = [
-            (scene.geometry[scene.graph[node][1]], scene.graph[node][0])
+            (scene.geometry[scene.graph[node][1]], scene.graph[node][0], str(node))
             for node in scene.graph.nodes_geometry
         ]
         placed = [pair for pair in placed if isinstance(pair[0], trimesh.Trimesh) and len(pair[0].faces)]
-        pictures = _Pictures([_picture(part.visual) for part, _ in placed])
-        surfaces = [_surface(part, matrix, pictures, path) for part, matrix in placed]
+        pictures = _Pictures([_picture(part.visual) for part, _, _ in placed], max_texels)
+        surfaces = [(name, _surface(part, matrix, pictures, path)) for part, matrix, name in placed]
     except InputError:
         raise
     except Exception as error:  # The parsers raise whatever the bytes lead them to.
@@ -105,9 +117,9 @@ def read_mesh(path: Path, textures: bool = True) -> list[Surface]:
             else f"nothing: it is empty, cut short or not {kind.upper()}"
         )
         raise InputError(f"{path} has no triangles. It holds {cause}.")
-    if not any(len(mesh.faces) for mesh, _ in surfaces):
+    if not any(len(mesh.faces) for _, (mesh, _) in surfaces):
         raise InputError(f"{path} is degenerate: none of its triangles has any area.")
-    return [(mesh, material) for mesh, material in surfaces if len(mesh.faces)]
+    return [(name, surface) for name, surface in surfaces if len(surface[0].faces)]
 
 
 def _picture(visual: Any) -> Image.Image | None:
@@ -118,12 +130,12 @@ def _picture(visual: Any) -> Image.Image | None:
 
 
 class _Pictures:
-    """An object's pictures as textures, shrunk to fit `MAX_TEXELS` together."""
+    """An object's pictures as textures, shrunk to fit `max_texels` together."""
 
-    def __init__(self, pictures: list[Image.Image | None]) -> None:
+    def __init__(self, pictures: list[Image.Image | None], max_texels: int) -> None:
         distinct = {id(picture): picture for picture in pictures if picture is not None}
         texels = sum(picture.width * picture.height for picture in distinct.values())
-        self._textures = {key: shrunk(p, MAX_TEXELS / texels) for key, p in distinct.items()}
+        self._textures = {key: shrunk(p, max_texels / texels) for key, p in distinct.items()}
 
     def of(self, visual: Any) -> Texture | None:
         return self._textures.get(id(_picture(visual)))

@@ -1,5 +1,7 @@
 """The scene's shapes and textures as MuJoCo elements: the way back from `geoms`."""
 
+import hashlib
+
 import mujoco
 import numpy as np
 
@@ -16,17 +18,25 @@ def set_texture(spec: mujoco.MjSpec, material: mujoco.MjsMaterial, texture: Text
 
 
 def add_shape(spec: mujoco.MjSpec, body: mujoco.MjsBody, shape: Shape) -> None:
-    """Add a geom that looks like the shape, and neither collides nor weighs anything."""
-    look, name = shape.material, f"shape_{len(spec.materials)}"
-    material = spec.add_material(name=name, rgba=(*look.color, 1.0), emission=look.emission)
-    material.roughness, material.specular, material.metallic = look.roughness, look.specular, look.metallic
+    """Add a geom that looks like the shape, and neither collides nor weighs anything.
+
+    Shapes that are alike share a material and a mesh.
+    """
+    look, name = shape.material, _name(shape.material.model_dump_json())
+    if spec.material(name) is None:
+        material = spec.add_material(name=name, rgba=(*look.color, 1.0), emission=look.emission)
+        material.roughness, material.specular, material.metallic = (
+            look.roughness,
+            look.specular,
+            look.metallic,
+        )
+        if look.texture is not None:
+            set_texture(spec, material, look.texture)
     geom = body.add_geom(pos=shape.pose[:3], quat=shape.pose[3:], material=name, contype=0, conaffinity=0)
     geom.mass, geom.castshadow = 0, shape.casts_shadow
     mesh = shape.mesh
-    if look.texture is not None:
-        set_texture(spec, material, look.texture)
-        if shape.kind in ("box", "plane") and all(shape.size[:2]):  # MuJoCo cannot shift a texture on these.
-            mesh = unit_box() if shape.kind == "box" else unit_square()
+    if look.texture is not None and shape.kind in ("box", "plane") and all(shape.size[:2]):
+        mesh = unit_box() if shape.kind == "box" else unit_square()  # MuJoCo cannot shift a texture on these.
     if mesh is None:
         geom.type = getattr(mujoco.mjtGeom, f"mjGEOM_{shape.kind.upper()}")
         x, y, z = shape.size
@@ -34,8 +44,13 @@ def add_shape(spec: mujoco.MjSpec, body: mujoco.MjsBody, shape: Shape) -> None:
             shape.kind, shape.size
         )
     else:
-        geom.type, geom.meshname = mujoco.mjtGeom.mjGEOM_MESH, name
-        _add_mesh(spec, name, mesh, shape)
+        geom.type, geom.meshname = mujoco.mjtGeom.mjGEOM_MESH, _name(f"{name} {mesh.digest} {shape.size}")
+        if spec.mesh(geom.meshname) is None:
+            _add_mesh(spec, geom.meshname, mesh, shape)
+
+
+def _name(content: str) -> str:
+    return f"shape_{hashlib.sha256(content.encode()).hexdigest()[:16]}"
 
 
 def _add_mesh(spec: mujoco.MjSpec, name: str, mesh: Mesh, shape: Shape) -> None:

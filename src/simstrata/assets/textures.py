@@ -138,3 +138,36 @@ def target(color: Vector, size: int = 128) -> Texture:
     radius = np.hypot(*(np.mgrid[:size, :size] + 0.5 - size / 2))
     ring = np.clip(0.025 * size - np.abs(radius - 0.38 * size) + 0.5, 0, 1)[..., None]
     return Texture((np.clip(color + ring * np.subtract(0.92, color), 0, 1) * 255 + 0.5).astype(np.uint8))
+
+
+@lru_cache(maxsize=2)
+def concrete(color: Vector, seed: int = 0, size: int = 512) -> Texture:
+    """One worn slab, with a joint along two of its edges."""
+    rng = np.random.default_rng(seed)
+    stains = sum(
+        _noise(rng, size, size / k, size / k) * s for k, s in ((5, 0.022), (24, 0.014), (300, 0.014))
+    )
+    brightness: Array = np.asarray(1 + stains)
+    brightness[0], brightness[:, 0] = 0.7, 0.7
+    return _tinted(brightness, color, warmth=0.1)
+
+
+@lru_cache(maxsize=2)
+def cladding(color: Vector, seed: int = 0, size: int = 256) -> Texture:
+    """Sheet metal with eight upright ribs."""
+    ribs = np.clip(3 * np.sin(np.arange(size) * 16 * np.pi / size), -1, 1)
+    return _tinted(1 + 0.045 * ribs + 0.008 * _noise(np.random.default_rng(seed), size, 12, 60), color)
+
+
+@lru_cache(maxsize=8)
+def carton(color: Vector, seed: int = 0, size: int = 128) -> Texture:
+    """One face of a cardboard box, with tape and a bar code."""
+    rng = np.random.default_rng(seed)
+    brightness = 1 + 0.02 * _noise(rng, size, 20, 20) + 0.012 * _noise(rng, size, 1, 25)
+    brightness[: size * 2 // 5, size * 7 // 16 : size * 9 // 16] *= 0.84
+    brightness[[0, -1]], brightness[:, [0, -1]] = 0.75, 0.75
+    pixels, (top, left) = _tinted(brightness, color).pixels, rng.integers(size * 9 // 16, size * 11 // 16, 2)
+    label = pixels[top : top + size // 5, left : left + size // 4]
+    label[:] = 232
+    label[3 : size // 8, 3:-3][:, rng.random(label.shape[1] - 6) < 0.5] = 40
+    return Texture(pixels)

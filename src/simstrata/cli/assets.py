@@ -63,10 +63,10 @@ class List:
 
 @dataclass(kw_only=True)
 class Fetch:
-    """Download YCB scans or RoboTwin-OD. What is installed is not fetched again."""
+    """Download YCB scans, RoboTwin-OD or walking policies. What is installed is not fetched again."""
 
     names: Positional[Annotated[tuple[str, ...], arg(metavar="NAME ...", help_behavior_hint="")]]
-    """YCB ids such as 013_apple, `ycb` for all of them, or `robotwin` (3.7 GB)."""
+    """YCB ids such as 013_apple, `ycb` for all of them, `robotwin` (3.7 GB), spot-policy or h1-policy."""
     sha256: str | None = None
     """The checksum that a single download must have."""
     json: bool = False
@@ -74,19 +74,24 @@ class Fetch:
 
     def run(self) -> int:
         from simstrata.assets import installed, robotwin, ycb
+        from simstrata.assets.mobile.policies import POLICIES
         from simstrata.folders import data_root
 
         names = self._wanted()
         if self.sha256 is not None and (names[1:] or not re.fullmatch("[0-9a-fA-F]{64}", self.sha256)):
             raise InputError("--sha256 takes 64 hexadecimal digits, and is for one download at a time.")
         present = {*installed.installed_scans(), *(["robotwin"] if installed.installed_robotwin() else [])}
+        present |= {name for name, policy in POLICIES.items() if policy.find()}
         missing = [name for name in names if name not in present]
-        for terms in dict.fromkeys(robotwin.TERMS if name == "robotwin" else ycb.CREDIT for name in missing):
+        credits = {"robotwin": robotwin.TERMS} | {name: policy.credit for name, policy in POLICIES.items()}
+        for terms in dict.fromkeys(credits.get(name, ycb.CREDIT) for name in missing):
             print(terms, file=sys.stderr)
         with show_progress() as progress:
             for name in missing:
                 if name == "robotwin":
                     robotwin.fetch_robotwin(progress, self.sha256)
+                elif name in POLICIES:
+                    POLICIES[name].fetch(progress, self.sha256)
                 else:
                     ycb.fetch_scan(name, progress, self.sha256)
         kept = [name for name in names if name in present]
@@ -97,14 +102,15 @@ class Fetch:
         return 0
 
     def _wanted(self) -> list[str]:
+        from simstrata.assets.mobile.policies import POLICIES
         from simstrata.assets.ycb import GRAMS
 
         names = [name.removeprefix("ycb/") for given in self.names for name in re.findall(r"[^,\s]+", given)]
         if not names:
             raise InputError("Say what to fetch: YCB ids such as 013_apple, `ycb` for all, or `robotwin`.")
         for name in names:
-            if name not in ("ycb", "robotwin", *GRAMS):
-                raise unknown("download", name, ["ycb", "robotwin", *GRAMS])
+            if name not in ("ycb", "robotwin", *POLICIES, *GRAMS):
+                raise unknown("download", name, ["ycb", "robotwin", *POLICIES, *GRAMS])
         return list(dict.fromkeys(each for name in names for each in (GRAMS if name == "ycb" else [name])))
 
 

@@ -11,6 +11,7 @@ import tyro
 
 import simstrata
 from simstrata.cli.assets import Assets
+from simstrata.cli.driving import Drive, Map
 from simstrata.cli.evaluating import Eval
 from simstrata.cli.exchanging import Export, Import, Merge, Push
 from simstrata.cli.grasps import Grasps
@@ -24,6 +25,8 @@ COMMANDS: dict[str, Any] = {
     "collect": Collect,
     "mimic": Mimic,
     "sweep": Sweep,
+    "drive": Drive,
+    "map": Map,
     "render": Render,
     "validate": Validate,
     "report": Report,

@@ -21,7 +21,7 @@ def flag(metavar: str, default: str | None = None) -> Any:
 
 
 @dataclass(kw_only=True)
-class _Shared:
+class Shared:
     name: Annotated[str | None, flag("NAME", "the task's")] = None
     """The run's folder inside --out."""
     resolution: Annotated[str | None, flag("WxH", "640x480")] = None
@@ -30,7 +30,10 @@ class _Shared:
     """Which cameras to render; `simstrata tasks` lists them."""
     layers: Annotated[str | None, flag("all|rgb|A,B", "all")] = None
     """Any of composite, robot_only, object_only, background_only, ids, depth and normals, or the groups all
-    (without normals, which the reader derives), rgb (composite) and masks (ids and depth)."""
+    (without normals, which the reader derives), rgb (composite), masks or flow (ids and depth), and
+    semantic or instance (ids)."""
+    sensors: Annotated[str | None, flag("A,B", "none")] = None
+    """A mobile robot's other sensors: lidar (spinning), scan (planar) and imu."""
     stride: Annotated[int | None, flag("N", "1")] = None
     """Render every Nth row. State is always recorded at every row."""
     renderer: Annotated[str | None, flag("NAME", "cpu")] = None
@@ -64,55 +67,6 @@ class _Shared:
         given["overrides"] = given.pop("set", [])
         return given
 
-
-@dataclass(kw_only=True)
-class _OneTaskFlags:
-    task: Annotated[str | None, flag("NAME")] = None
-    """A task that `simstrata tasks` lists, or your own .py or .yaml file."""
-    export: Annotated[str | None, flag("FORMAT")] = None
-    """Then export the run to its `exports` folder, as frames, lerobot or any other format."""
-    task_dir: Annotated[Path | None, flag("FOLDER")] = None
-    """Instead: a task that `simstrata tasks --save` wrote, perhaps edited since."""
-
-
-@dataclass(kw_only=True)
-class _CollectFlags:
-    episodes: Annotated[int | None, flag("N", "1")] = None
-    """How many episodes to keep."""
-    out: Annotated[Path | None, flag("FOLDER", "data")] = None
-    """Where the run's folder is made."""
-    seed: Annotated[int | None, flag("N", "0")] = None
-    """The same seed and settings give the same data."""
-    backend: Annotated[str | None, flag("NAME", "mujoco")] = None
-    """The physics engine."""
-    max_attempts: Annotated[int | None, flag("N", "four times --episodes")] = None
-    """Stop after this many attempts."""
-    no_render: Annotated[bool, flag("")] = False
-    """Record state only. `simstrata render` can add the pictures later."""
-    keep_failures: Annotated[bool, flag("")] = False
-    """Store rejected attempts, state only, in the run's `rejected` folder."""
-    assets: Annotated[str | None, flag("auto|scanned|builtin", "auto")] = None
-    """For YCB objects: the scan if it is installed and else a built-in stand-in, only scans, or only
-    stand-ins."""
-    fetch: Annotated[bool, flag("")] = False
-    """First download the task's YCB scans that are not installed."""
-    safety: Annotated[list[str], flag("FORMULA|FILE")] = field(default_factory=list)
-    """Keep only attempts that also satisfy this clause, or this file of them. May be repeated."""
-    grasping_mode: Annotated[str | None, flag("physical|assisted|sticky", "physical")] = None
-    """Hold objects by friction, or attach them when both fingers touch, or when either does."""
-    perturb: Annotated[str | None, flag("appearance|language|location|environment")] = None
-    """For the task families: change one thing about the task."""
-
-
-@dataclass(kw_only=True)
-class Collect(_Shared, _CollectFlags, _OneTaskFlags):
-    """Record episodes of a task, and render their layers. Run it again to go on after an interruption."""
-
-    def run(self) -> int:
-        with show_progress() as progress:
-            summary = simstrata.collect(**self.settings(), progress=progress)
-        return self.report(summary)
-
     def report(self, summary: "Summary") -> int:
         if self.json:
             print_json(asdict(summary) | {"ok": summary.ok})
@@ -135,6 +89,67 @@ class Collect(_Shared, _CollectFlags, _OneTaskFlags):
 
 
 @dataclass(kw_only=True)
+class _OneTaskFlags:
+    task: Annotated[str | None, flag("NAME")] = None
+    """A task that `simstrata tasks` lists, or your own .py or .yaml file."""
+    export: Annotated[str | None, flag("FORMAT")] = None
+    """Then export the run to its `exports` folder, as frames, lerobot or any other format."""
+    task_dir: Annotated[Path | None, flag("FOLDER")] = None
+    """Instead: a task that `simstrata tasks --save` wrote, perhaps edited since."""
+
+
+@dataclass(kw_only=True)
+class IntervalFlags:
+    render_interval: Annotated[int | None, flag("N")] = None
+    """MobilityGen's spelling of --stride, which is this times --write-interval."""
+    write_interval: Annotated[int | None, flag("N")] = None
+    """See --render-interval."""
+
+
+@dataclass(kw_only=True)
+class RunFlags:
+    episodes: Annotated[int | None, flag("N", "1")] = None
+    """How many episodes to keep."""
+    out: Annotated[Path | None, flag("FOLDER", "data")] = None
+    """Where the run's folder is made."""
+    seed: Annotated[int | None, flag("N", "0")] = None
+    """The same seed and settings give the same data."""
+    backend: Annotated[str | None, flag("NAME", "mujoco")] = None
+    """The physics engine."""
+    max_attempts: Annotated[int | None, flag("N", "four times --episodes")] = None
+    """Stop after this many attempts."""
+    no_render: Annotated[bool, flag("")] = False
+    """Record state only. `simstrata render` can add the pictures later."""
+    keep_failures: Annotated[bool, flag("")] = False
+    """Store rejected attempts, state only, in the run's `rejected` folder."""
+    safety: Annotated[list[str], flag("FORMULA|FILE")] = field(default_factory=list)
+    """Keep only attempts that also satisfy this clause, or this file of them. May be repeated."""
+
+
+@dataclass(kw_only=True)
+class _CollectFlags(RunFlags):
+    assets: Annotated[str | None, flag("auto|scanned|builtin", "auto")] = None
+    """For YCB objects: the scan if it is installed and else a built-in stand-in, only scans, or only
+    stand-ins."""
+    fetch: Annotated[bool, flag("")] = False
+    """First download the task's YCB scans that are not installed."""
+    grasping_mode: Annotated[str | None, flag("physical|assisted|sticky", "physical")] = None
+    """Hold objects by friction, or attach them when both fingers touch, or when either does."""
+    perturb: Annotated[str | None, flag("appearance|language|location|environment")] = None
+    """For the task families: change one thing about the task."""
+
+
+@dataclass(kw_only=True)
+class Collect(Shared, _CollectFlags, _OneTaskFlags):
+    """Record episodes of a task, and render their layers. Run it again to go on after an interruption."""
+
+    def run(self) -> int:
+        with show_progress() as progress:
+            summary = simstrata.collect(**self.settings(), progress=progress)
+        return self.report(summary)
+
+
+@dataclass(kw_only=True)
 class _SweepFlags:
     tasks: Annotated[str | None, flag("A,B")] = None
     """Names, or quoted patterns such as 'pick_*'. A job file, given with --config, can list them instead."""
@@ -153,7 +168,7 @@ class _SweepFlags:
 
 
 @dataclass(kw_only=True)
-class Sweep(_Shared, _CollectFlags, _SweepFlags):
+class Sweep(Shared, _CollectFlags, _SweepFlags):
     """Collect many tasks, each into its own run. One that fails does not stop the rest."""
 
     def run(self) -> int:
@@ -185,7 +200,7 @@ class _RenderFlags:
 
 
 @dataclass(kw_only=True)
-class Render(_Shared, _RenderFlags):
+class Render(IntervalFlags, Shared, _RenderFlags):
     """Render stored episodes again, without physics. Settings that are not given stay as the run had them."""
 
     def run(self) -> int:

@@ -14,6 +14,7 @@ from simstrata.world import CompiledWorld
 from simstrata.world.mechanisms import Weld
 
 _STATE = mujoco.mjtState.mjSTATE_INTEGRATION
+_NEXT, _LAST = np.array([(1, 2, 0), (2, 0, 1)])
 _CONTACT_ORDER = {"object": 0, "robot": 1, "background": 2}
 
 
@@ -32,7 +33,9 @@ class MujocoEngine:
         model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_AUTORESET
         self._data = mujoco.MjData(model)
         self._data.qpos[:], self._data.ctrl[:] = world.start, controls
-        self._roots = model.body_rootid[world.link_bodies]
+        self._moving = np.array([link.id - 1 for link in world.scene.moving_links], dtype=np.intp)
+        self._bodies = world.link_bodies[self._moving]
+        self._roots = model.body_rootid[self._bodies]
         self._qpos, self._qvel = model.jnt_qposadr[world.joints], model.jnt_dofadr[world.joints]
         scene = world.scene
         ranks = [_CONTACT_ORDER[scene.entity(link.entity).role] << 16 | link.id for link in scene.links]
@@ -40,16 +43,18 @@ class MujocoEngine:
         self._fault: str | None = None
 
     def observe(self) -> Row:
-        model, data, bodies = self._model, self._data, self._world.link_bodies
+        model, data, bodies = self._model, self._data, self._bodies
         state = np.empty(mujoco.mj_stateSize(model, _STATE))
         mujoco.mj_getState(model, data, state, _STATE)
         self._run(mujoco.mj_forward)  # After a step, poses and contacts are one substep older than qpos.
         poses, spin = self._world.link_poses(data), data.cvel[bodies, :3]
-        linear = data.cvel[bodies, 3:] + np.cross(spin, poses[:, :3] - data.subtree_com[self._roots])
+        arm, velocities = data.xpos[bodies] - data.subtree_com[self._roots], np.zeros((len(poses), 6))
+        swing = spin[:, _NEXT] * arm[:, _LAST] - spin[:, _LAST] * arm[:, _NEXT]  # `np.cross` is far slower.
+        velocities[self._moving] = np.concatenate([data.cvel[bodies, 3:] + swing, spin], axis=1)
         return Row(
             time=data.time,
             poses=poses,
-            velocities=np.concatenate([linear, spin], axis=1),
+            velocities=velocities,
             joint_positions=data.qpos[self._qpos],
             joint_velocities=data.qvel[self._qvel],
             contacts=self._contacts(),

@@ -42,5 +42,9 @@ def video_file(camera: str, layer: str) -> str:
     return f"video/{layer}_{camera}.mp4"
 
 
+def sensor_file(sensor: str) -> str:
+    return f"sensors/{sensor}.h5"
+
+
 def labels_file(camera: str) -> str:
     return f"labels/{camera}.h5"

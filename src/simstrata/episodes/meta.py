@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import (
     AfterValidator,
     ConfigDict,
+    Field,
     NonNegativeInt,
     PositiveInt,
     SerializerFunctionWrapHandler,
@@ -18,6 +19,7 @@ from simstrata.episodes.layout import FORMAT_VERSION, META
 from simstrata.errors import InputError
 from simstrata.scene import Camera, Entity
 from simstrata.scene.base import FileName, Record
+from simstrata.scene.sensors import Sensor
 
 IMPORT_DRIVER = "import"
 
@@ -99,6 +101,8 @@ class Meta(Origin):
     n_frames: PositiveInt
     entities: tuple[Entity, ...]
     cameras: dict[str, Shot]
+    sensors: dict[str, Sensor] = Field(default={}, exclude_if=lambda sensors: not sensors)
+    """The LiDARs and IMUs whose readings are stored."""
     renderer: str | None
     assets: str
     """The run's asset folder, relative to the episode."""

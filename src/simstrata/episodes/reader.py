@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import h5py
 import numpy as np
 import pyarrow as pa
 
@@ -14,6 +15,7 @@ from simstrata.episodes.flow import rigid_flow
 from simstrata.episodes.labels import BACKGROUND_DEPTH, LINK_IDS, NORMALS, LabelsReader, depth_label
 from simstrata.episodes.meta import Shot
 from simstrata.episodes.recording import Event
+from simstrata.episodes.sensor_files import ImuTrack, Scan, read_imu, read_scan
 from simstrata.episodes.stored import StoredEpisode
 from simstrata.episodes.trajectory import read_channel, read_events
 from simstrata.episodes.video_reader import VideoReader
@@ -22,6 +24,8 @@ from simstrata.geometry.poses import Array, invert, to_matrix
 from simstrata.render import COLOR_LAYERS, Patch
 from simstrata.render.registry import make_renderer
 from simstrata.scene import ROLES, Entity, Link, Scene
+from simstrata.scene.occupancy import OccupancyMap
+from simstrata.scene.sensors import Lidar
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,7 @@ class Episode:
         self.path = stored.path
         self.meta: dict[str, Any] = stored.meta.model_dump(mode="json")
         self.cameras: list[str] = list(stored.meta.cameras)
+        self.sensors: list[str] = list(stored.meta.sensors)
         self.entities: dict[str, Entity] = {entity.name: entity for entity in stored.meta.entities}
 
     def __len__(self) -> int:
@@ -83,7 +88,9 @@ class Episode:
     # Pictures
 
     def rows(self, camera: str) -> range:
-        """The rows at which a camera took a frame."""
+        """The rows at which a camera took a frame, or another sensor a reading."""
+        if sensor := self.stored.meta.sensors.get(camera):
+            return range(0, len(self), sensor.stride(self.meta["fps"]) if isinstance(sensor, Lidar) else 1)
         shot = self._shot(camera)
         return range(0, len(self) if shot.layers else 0, shot.stride)
 
@@ -114,6 +121,14 @@ class Episode:
     def instances(self, camera: str, t: int) -> Array:
         """(H, W) uint16: the id of the visible entity, 0 for nothing."""
         return self.stored.outline.link_entities().take(self.link_ids(camera, t))
+
+    def semantics(self, camera: str, t: int) -> Array:
+        """(H, W) uint16: the visible entity's class, as an index into `classes`; 0 for nothing."""
+        return self.stored.outline.link_classes().take(self.link_ids(camera, t))
+
+    @property
+    def classes(self) -> list[str]:
+        return self.stored.outline.classes
 
     def mask(self, camera: str, t: int, entity: str, amodal: bool = False) -> Array:
         """(H, W) bool: where an entity is visible, or with `amodal` where it would be if it were alone."""
@@ -174,7 +189,40 @@ class Episode:
         """(4, 4) world_from_camera."""
         return self.stored.outline.camera_pose(self._calibrated(camera), self.link_poses(t))
 
+    # Other sensors
+
+    def scan(self, lidar: str, t: int) -> Scan:
+        """What a LiDAR saw at one of its `rows`."""
+        name, rows = self._sensor_file(lidar, "lidar"), self.rows(lidar)
+        if self._row(t) not in rows:
+            raise RowError(
+                f"{lidar!r} has no scan at row {t}: it has one every {rows.step} rows, from row 0."
+            )
+        with self.stored.opened(name, h5py.File) as file:
+            return read_scan(file, rows.index(self._row(t)))
+
+    def imu(self, name: str = "imu") -> ImuTrack:
+        """An IMU's readings, one for each row."""
+        with self.stored.opened(self._sensor_file(name, "imu"), h5py.File) as file:
+            return read_imu(file)
+
+    def _sensor_file(self, name: str, kind: str) -> str:
+        stored = [sensor.name for sensor in self.stored.meta.sensors.values() if sensor.type == kind]
+        if name not in stored:
+            has = ", ".join(stored) or "none"
+            raise InputError(
+                f"It has no {kind} {name!r} (it has: {has}). `simstrata render --sensors` adds one."
+            )
+        return layout.sensor_file(name)
+
     # State
+
+    @cached_property
+    def occupancy(self) -> OccupancyMap:
+        """The map that its mobile robots drove by."""
+        if self.scene.map is None:
+            raise InputError(f"{self.path} has no map. Only the episodes of mobile robots have one.")
+        return self.scene.map.load()
 
     @property
     def scene(self) -> Scene:

@@ -26,6 +26,9 @@ CONTACT = np.dtype(
 SERIES = ("time", "poses", "velocities", "joint_positions", "joint_velocities", "engine_state")
 """The fields of a recording that have one entry a row."""
 
+END = "end"
+"""The event in which a driver says why it ended."""
+
 
 @dataclass(frozen=True)
 class Row:

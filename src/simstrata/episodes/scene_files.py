@@ -42,7 +42,7 @@ def write_scene(scene: Scene, path: Path, assets: Path) -> None:
 
 
 def read_scene(path: Path, assets: Path | None) -> Scene:
-    """A stored scene. Without `assets`, its shapes and sky are left out, which is quick."""
+    """A stored scene. Without `assets`, its shapes, sky and map are left out, which is quick."""
 
     def load(kind: type[Mesh | Texture], digest: str) -> Mesh | Texture:
         assert assets is not None
@@ -56,7 +56,7 @@ def read_scene(path: Path, assets: Path | None) -> Scene:
     with reading(path):
         stored = from_json(path.read_bytes())  # Three times as fast as `json` on all these numbers.
         if assets is None:
-            stored |= {"shapes": (), "environment": {}}
+            stored |= {"shapes": (), "environment": {}, "map": None}
         return Scene.model_validate(stored, context=load)
 
 

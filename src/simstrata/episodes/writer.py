@@ -11,10 +11,12 @@ from simstrata.episodes.labels import LabelsWriter
 from simstrata.episodes.meta import Meta, Origin, Shot, StoredFile
 from simstrata.episodes.recording import Recording
 from simstrata.episodes.scene_files import asset_file, write_scene
+from simstrata.episodes.sensor_files import write_sensors
 from simstrata.episodes.trajectory import write_contacts, write_trajectory
 from simstrata.episodes.video_codec import STATS_SPACING
 from simstrata.render import COLOR_LAYERS, Renderer
 from simstrata.render.registry import make_renderer
+from simstrata.scene.sensors import Sensor
 
 
 def write_episode(
@@ -26,6 +28,7 @@ def write_episode(
     renderer: str = "cpu",
     assets_from_episode: str = f"../{layout.ASSETS}",
     on_row: Callable[[], None] = lambda: None,
+    sensors: Sequence[Sensor] = (),
 ) -> None:
     """Fill a new folder. Give it a temporary name and rename it afterwards, so that it appears whole.
 
@@ -39,6 +42,7 @@ def write_episode(
     rendered = [shot for shot in shots if shot.layers and shot.calibrated]
     if rendered:
         _write_pictures(folder, recording, rendered, make_renderer(renderer, recording.scene), on_row)
+    write_sensors(folder, recording, sensors, (origin.seed, origin.attempt), on_row)
     paths = sorted(folder.rglob("*"))
     files = {
         path.relative_to(folder).as_posix(): StoredFile(size=path.stat().st_size, sha256=sha256(path))
@@ -51,6 +55,7 @@ def write_episode(
         n_frames=len(recording),
         entities=recording.scene.entities,
         cameras={shot.name: shot for shot in shots},
+        sensors={sensor.name: sensor for sensor in sensors},
         renderer=renderer if rendered else None,
         assets=assets_from_episode,
         asset_files=tuple(sorted(map(asset_file, recording.scene.assets()))),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from simstrata.episodes.recording import Event, Recorder, Recording
+from simstrata.episodes.recording import END, Event, Recorder, Recording
 from simstrata.gates import GoalGate, Rejection, SafetyGate, check_divergence
 from simstrata.rollout.driver import Driver, DriverGaveUp
 from simstrata.rollout.simulation import Simulation
@@ -31,7 +31,8 @@ def roll_out(task: Task, simulation: Simulation, driver: Driver, time_limit: flo
     def finish(rejection: Rejection | None) -> Rollout:
         unmet = safety.finish()
         rejection = rejection or next(iter(unmet), None) or goal.verdict()
-        return Rollout(recorder.finish(), rejection, safety.verdicts())
+        ending = {event.name: event.text for event in recorder.events if event.name == END}
+        return Rollout(recorder.finish(), rejection, safety.verdicts(), ending)
 
     rejection = check_divergence(world.scene, first, first, 0, task.max_travel)
     while True:

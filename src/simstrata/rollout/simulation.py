@@ -1,5 +1,6 @@
 """A world in motion, spoken to in robots' actions."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -23,8 +24,10 @@ class Simulation:
             name: robot.hold(robot.state(poses, joints), None) for name, robot in world.robots.items()
         }
         """By robot, the action in force."""
-        self._engine = make_engine(backend, world, fps, self._controls())
         self._states = [mechanism.start(world) for mechanism in world.mechanisms]
+        self._tick_rate = math.lcm(fps, *(m.rate for m in world.mechanisms if m.rate))
+        """Rows and the mechanisms' controllers all fall on the engine's ticks."""
+        self._engine = make_engine(backend, world, self._tick_rate, self._controls())
         self.row = self._completed(self._engine.observe())
         """The present instant."""
 
@@ -45,7 +48,19 @@ class Simulation:
     def step(self, actions: Mapping[str, Array]) -> None:
         """Advance by one row. A robot that is not named keeps its action."""
         self._accept(actions)
-        self._engine.step(self._controls())
+        first = round(self.row.time * self._tick_rate)
+        for tick in range(first, first + self._tick_rate // self.fps):
+            if due := [
+                i
+                for i, m in enumerate(self.world.mechanisms)
+                if m.rate and not tick % (self._tick_rate // m.rate)
+            ]:
+                seen = self.row if tick == first else self._engine.observe()
+                for i in due if seen.fault is None else ():
+                    self._states[i] = self.world.mechanisms[i].control(
+                        self.world, self._states[i], seen, self.actions
+                    )
+            self._engine.step(self._controls())
         row = self._engine.observe()
         if self._states and row.fault is None:
             self._states = [
@@ -98,4 +113,6 @@ class Simulation:
         controls = np.zeros(self.world.model.nu)
         for name, robot in self.world.robots.items():
             robot.write_controls(self.actions[name], controls)
+        for mechanism, state in self._mechanisms():
+            mechanism.write_controls(self.world, state, controls)
         return controls

@@ -12,6 +12,7 @@ from simstrata.assets.objects import AssetChoice, ObjectModel, load_object
 from simstrata.gates import Clause, Condition
 from simstrata.gates.clauses import Clauses, gathered
 from simstrata.motion import Segment
+from simstrata.rollout.driver import Driver
 from simstrata.rollout.simulation import Simulation
 from simstrata.scene.base import Record
 from simstrata.world import CompiledWorld, World
@@ -46,6 +47,10 @@ class Task(Record, ABC):
     """All of them, for `simstrata tasks`, which otherwise builds a world to find out."""
     layers: ClassVar[str] = "all"
     """Those that are rendered by default."""
+    sensors: ClassVar[tuple[str, ...]] = ()
+    """Likewise, of the world's LiDARs and IMUs."""
+    stride: ClassVar[int] = 1
+    """By default every so many rows are rendered."""
     stream: ClassVar[int] = 0
     """Tasks that are collected with one seed, and must not share their draws, differ in this."""
     fps: ClassVar[int] = 30
@@ -67,6 +72,9 @@ class Task(Record, ABC):
     def resolved(self, progress: Callable[[int, int], None]) -> Self:
         """This task with any option that depends on the machine filled in, so that a job can freeze it."""
         return self
+
+    def fetch(self, progress: Callable[[str, int, int], None]) -> None:
+        """For `--fetch`: download whatever it needs besides its objects."""
 
     def objects(self) -> Sequence[str]:
         """The names that `build` may pass to `load`, so that they can be fetched and checked before a run."""
@@ -101,6 +109,10 @@ class Task(Record, ABC):
         pairs = combinations((name for name, robot in world.robots.items() if isinstance(robot, Arm)), 2)
         apart = [Clause(id="arms_apart", ltl=f'G !touching("{a}", "{b}")') for a, b in pairs]
         return [*apart, *gathered(self.clauses(world)), *self.safety]
+
+    def driver(self, simulation: Simulation, rng: np.random.Generator) -> Driver | None:
+        """The expert, if it is not the arms' executor of `script`."""
+        return None
 
     @abstractmethod
     def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:

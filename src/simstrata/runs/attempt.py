@@ -71,7 +71,9 @@ def build_world(task: Task, seed: int, attempt: int, stream: int = COLLECTION_ST
 
 def scripted(task: Task, simulation: Simulation, rng: np.random.Generator, attempt: int) -> Driver:
     """The task's own expert."""
-    return ScriptedDriver(simulation, task.script(simulation, rng), rng, attempt)
+    return task.driver(simulation, rng) or ScriptedDriver(
+        simulation, task.script(simulation, rng), rng, attempt
+    )
 
 
 @dataclass(frozen=True)
@@ -172,8 +174,11 @@ def run_attempt(
         shots = job.pictures.shots(world.scene, render=job.render and not rejection)
         shown, origin, seen = in_look(rollout.recording, with_values(origin, values), shots, job.randomise)
         assets, writing = ("../../" if rejection else "../") + layout.ASSETS, True
+        sensors = job.pictures.readers(world.scene) if job.render and not rejection else []
         keep_plain_scene(rollout.recording, shown, stage, staging.assets)
-        write_episode(stage, staging.assets, shown, origin, seen, job.pictures.renderer, assets, pulse)
+        write_episode(
+            stage, staging.assets, shown, origin, seen, job.pictures.renderer, assets, pulse, sensors
+        )
     except NoRoomError as error:
         return Outcome(Rejection("no room", str(error)))
     except Exception as error:

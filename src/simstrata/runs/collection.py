@@ -151,6 +151,9 @@ def make_order(
     if "layers" not in wanted.model_fields_set:
         pictures = pictures.changed(layers=task.layers)
     driver = driving(task)
+    if "stride" not in wanted.model_fields_set:
+        pictures = pictures.changed(stride=task.stride)
+    pictures = pictures.changed(sensors=pictures.sensors or task.sensors or None)
     settings = {
         "task": task.name,
         "options": task.model_dump(mode="json"),
@@ -177,6 +180,7 @@ def make_order(
     world = first_world(task, wanted.seed)
     pictures = pictures.with_cameras(world.scene, task.cameras)
     pictures.shots(world.scene)
+    pictures.readers(world.scene)
     watched = world
     if wanted.randomise:
         watched = first_randomised(task, wanted.randomise, pictures, wanted.seed, wanted.backend, driver.make)

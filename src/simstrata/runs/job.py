@@ -115,7 +115,23 @@ def gather(
         change = with_section_spelt_out(parse_override(text))
         is_option = "options" in kind.model_fields and not change.keys() <= kind.model_fields.keys()
         settings = merged(settings, {"options": change} if is_option else change)
-    return settings
+    return _with_stride(settings)
+
+
+class _Intervals(Record):
+    """MobilityGen's spellings: it renders every so many steps, and writes every so many of those."""
+
+    render_interval: PositiveInt = 1
+    write_interval: PositiveInt = 1
+
+
+def _with_stride(settings: dict[str, Any]) -> dict[str, Any]:
+    if not (given := {key: settings.pop(key) for key in _Intervals.model_fields if key in settings}):
+        return settings
+    if "stride" in settings:
+        raise InputError("Give --stride, or --render-interval and --write-interval, whose product it is.")
+    intervals = parse(_Intervals, given)
+    return settings | {"stride": intervals.render_interval * intervals.write_interval}
 
 
 def parse(kind: type[M], values: Mapping[str, Any], noun: str = "setting") -> M:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
+from simstrata.assets.mobile.robot_file import make_sensor
 from simstrata.episodes.meta import Shot
 from simstrata.errors import InputError, Notice, unknown
 from simstrata.geometry.poses import Vector, look_at
@@ -15,8 +16,17 @@ from simstrata.render.registry import resolve_renderer
 from simstrata.scene import Camera, Scene
 from simstrata.scene.base import FileName, Record, RigidPose
 from simstrata.scene.fields import Names, Size, check_size
+from simstrata.scene.sensors import SENSOR_TYPES, Sensor
+from simstrata.settings_files import merged
 
 LAYER_GROUPS = {"all": (*COLOR_LAYERS, "ids", "depth"), "rgb": ("composite",), "masks": ("ids", "depth")}
+LAYER_GROUPS |= {
+    "semantic": ("ids",),
+    "instance": ("ids",),
+    "segmentation": ("ids",),
+    "flow": ("ids", "depth"),
+}
+"""The reader derives the last four from what they stand for."""
 
 
 def _expand_layers(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -105,6 +115,25 @@ def _note_unused(configured: Iterable[str], rendered: Sequence[str]) -> None:
         warnings.warn(f"Camera {name!r} has settings but is not rendered. {advice}", Notice, stacklevel=1)
 
 
+def _sensor(name: str, changes: dict[str, Any], scene: Scene) -> Sensor:
+    offered = {sensor.name: sensor for sensor in scene.sensors}
+    if (old := offered.get(name)) is None and "type" not in changes:
+        raise unknown(
+            "sensor",
+            name,
+            [*offered, f"or a new one, with --set sensor.{name}.type={'|'.join(SENSOR_TYPES)}"],
+        )
+    same = (
+        old.model_dump(exclude={"name", "pose"}) if old and changes.get("type", old.type) == old.type else {}
+    )
+    new = make_sensor(name, same | changes, scene.robots[0].name if scene.robots else scene.links[0].name)
+    if isinstance(new, Camera) or name in (camera.name for camera in scene.cameras):
+        raise InputError(f"Cameras are set under `camera`, not as the sensor {name!r}.")
+    position = old.pose[:3] if old and "position" not in changes else new.pose[:3]
+    rotation = old.pose[3:] if old and "rpy_degrees" not in changes else new.pose[3:]
+    return new.changed(link=scene.link(new.link).name, pose=(*position, *rotation))
+
+
 class Pictures(Record):
     """The settings that `collect` and `render` share."""
 
@@ -115,6 +144,10 @@ class Pictures(Record):
     layers: Layers = LAYER_GROUPS["all"]
     stride: Stride = 1
     camera: dict[FileName, CameraSettings] = {}  # noqa: RUF012 - pydantic copies defaults
+    sensors: Names | None = Field(default=None, exclude_if=lambda names: names is None)
+    """LiDARs and IMUs. Any that `sensor` names is rendered too."""
+    sensor: dict[FileName, dict[str, Any]] = Field(default={}, exclude_if=lambda entries: not entries)
+    """New sensors, or changes to the scene's, in the keys of a robot's YAML file."""
 
     def with_cameras(self, scene: Scene, default: tuple[str, ...]) -> Self:
         """These settings with `cameras` filled in."""
@@ -125,7 +158,7 @@ class Pictures(Record):
 
     def updated(self, later: "Pictures", scene: Scene) -> Self:
         """These settings with those that were given in `later`."""
-        given = later.model_fields_set & Pictures.model_fields.keys() - {"camera"}
+        given = later.model_fields_set & Pictures.model_fields.keys() - {"camera", "sensor"}
         shared, blank = {name: getattr(later, name) for name in given}, CameraSettings()
         camera = {
             name: self.camera.get(name, blank).then(later.camera.get(name, blank), shared)
@@ -134,7 +167,14 @@ class Pictures(Record):
         known = {*self.camera, *(camera.name for camera in scene.cameras)}
         cameras = (*(self.cameras or ()), *(name for name in later.camera if name not in known))
         _note_unused(later.camera, shared.get("cameras") or cameras)
-        return self.changed(**{"cameras": cameras} | shared, camera=camera)
+        return self.changed(
+            **{"cameras": cameras} | shared, camera=camera, sensor=merged(self.sensor, later.sensor)
+        )
+
+    def readers(self, scene: Scene) -> list[Sensor]:
+        """The sensors of an episode in this scene, besides its cameras."""
+        names = dict.fromkeys([*(self.sensors or ()), *self.sensor])
+        return [_sensor(name, self.sensor.get(name, {}), scene) for name in names]
 
     def shots(self, scene: Scene, render: bool = True) -> list[Shot]:
         """The cameras of an episode in this scene."""

@@ -117,6 +117,7 @@ def _plan(folder: Path, episodes: list[Path], wanted: RenderSettings) -> _Plan:
     job, scene = read_job(source), first.stored.outline
     pictures = job.pictures.updated(wanted, scene)
     pictures.shots(scene)
+    pictures.readers(scene)
     whole_run = source == folder and len(episodes) == len(layout.episodes_in(source))
     if wanted.out is None and not whole_run and pictures != job.pictures:
         advice = "Give the whole run, or --out, to keep its episodes alike."
@@ -235,7 +236,17 @@ def _render_episode(staging: Staging, job: Job, source: Path) -> Path:
         plain, meta = replace(stored.recording(), scene=plain_scene(stored)), stored.meta
         shown, origin, shots = in_look(plain, meta.origin, job.pictures.shots(plain.scene), job.randomise)
         keep_plain_scene(plain, shown, stage, staging.assets)
-        write_episode(stage, staging.assets, shown, origin, shots, job.pictures.renderer, meta.assets, pulse)
+        write_episode(
+            stage,
+            staging.assets,
+            shown,
+            origin,
+            shots,
+            job.pictures.renderer,
+            meta.assets,
+            pulse,
+            job.pictures.readers(plain.scene),
+        )
     return stage
 
 

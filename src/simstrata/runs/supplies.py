@@ -20,6 +20,7 @@ from simstrata.runs.pictures import Pictures
 from simstrata.runs.progress import Progress
 from simstrata.runs.varying import randomising_key
 from simstrata.world import CompiledWorld
+from simstrata.world.mobile import Mobile
 from simstrata.world.robots import Arm
 
 FIRST_WORLDS = 5
@@ -34,6 +35,7 @@ def supply(task: Task, fetch: bool, progress: Progress, others: Sequence[str] = 
         )
     if fetch:
         fetch_missing([*task.objects(), *others], progress)
+        task.fetch(progress)
     task = task.resolved(lambda done, total: progress("Preparing objects", done, total))
     for name in (names := [*task.objects(), *others]):
         task.load(name)
@@ -107,12 +109,12 @@ def world_digests(task: Task, world: CompiledWorld, others: Sequence[str] = ()) 
 
 
 def models_digest(task: Task, world: CompiledWorld, others: Sequence[str] = ()) -> str:
-    """A hash of the arms, objects and saved grasps. Generated grasps follow from those and the versions."""
+    """A hash of the robots, objects and saved grasps. Generated grasps follow from those and the versions."""
     models = {
         model.key: model.digest
         for model in (*world.objects.values(), *map(task.load, [*task.objects(), *others]))
     }
-    arms = [robot.model.digest for robot in world.robots.values() if isinstance(robot, Arm)]
+    arms = [robot.model.digest for robot in world.robots.values() if isinstance(robot, Arm | Mobile)]
     saved = GraspFile(None)
     grasps = [[entry.model_dump_json() for entry in saved.entries(key)] for key in sorted(models)]
     return hashlib.sha256(repr((arms, sorted(models.items()), grasps)).encode()).hexdigest()

@@ -71,6 +71,9 @@ def has_pictures(stored: StoredEpisode, pictures: Pictures, settings: Randomise 
     values = drawn_values(stored.meta)
     draws, shots = values.get("cameras", {}), pictures.shots(plain_scene(stored, outline=True))
     same_look = values.get(_LOOK, {}) == (settings.look() if settings else {})
-    return same_look and list(stored.meta.cameras.values()) == [
-        disturbed(s, draws.get(s.name)) for s in shots
-    ]
+    same_sensors = list(stored.meta.sensors.values()) == pictures.readers(stored.outline)
+    return (
+        same_look
+        and same_sensors
+        and list(stored.meta.cameras.values()) == [disturbed(s, draws.get(s.name)) for s in shots]
+    )

@@ -12,6 +12,8 @@ from simstrata.geometry.poses import IDENTITY, Array, Vector, to_matrix
 from simstrata.scene.base import Record, RigidPose, by_digest
 from simstrata.scene.camera import Camera
 from simstrata.scene.looks import Environment, Light, Material, Texture
+from simstrata.scene.occupancy import StoredMap
+from simstrata.scene.sensors import Sensor
 
 Role: TypeAlias = Literal["robot", "object", "background"]
 ROLES: tuple[Role, ...] = ("robot", "object", "background")
@@ -129,6 +131,9 @@ class Scene(Record):
     cameras: tuple[Camera, ...] = ()
     lights: tuple[Light, ...] = ()
     environment: Environment = Environment()
+    sensors: tuple[Sensor, ...] = Field(default=(), exclude_if=lambda sensors: not sensors)
+    map: StoredMap | None = Field(default=None, exclude_if=lambda stored: stored is None)
+    """What its mobile robots drive by."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -141,7 +146,7 @@ class Scene(Record):
                 raise ValueError(f"two {kind} are named {next(n for n in names if names.count(n) > 1)!r}")
         if {link.entity for link in self.links} != {entity.name for entity in self.entities}:
             raise ValueError("every link needs an entity, and every entity a link")
-        for carried in (self.shapes, self.joints, self.cameras, self.lights):
+        for carried in (self.shapes, self.joints, self.cameras, self.lights, self.sensors):
             for item in carried:
                 if item.link is not None:
                     self.link(item.link)
@@ -203,6 +208,16 @@ class Scene(Record):
         """The entity id of each link id, with 0 for 0."""
         return np.frombuffer(self._link_entities, dtype=np.uint16)
 
+    @property
+    def classes(self) -> list[str]:
+        """The entities' classes, in alphabetical order after "" for nothing. An index is a semantic id."""
+        return ["", *sorted({entity.category for entity in self.entities} - {""})]
+
+    def link_classes(self) -> Array:
+        """The semantic id of each link id, with 0 for 0."""
+        ids = {name: index for index, name in enumerate(self.classes)}
+        return np.array([0, *(ids[e.category] for e in self.entities)], dtype=np.uint16)[self.link_entities()]
+
     def camera_pose(self, camera: Camera, link_poses: Array) -> Array:
         """world_from_camera (4, 4), given the poses (links, 7) of all links."""
         mount = to_matrix(camera.pose)
@@ -213,4 +228,5 @@ class Scene(Record):
     def assets(self) -> list[Mesh | Texture]:
         """Every mesh and texture, once."""
         used = [self.environment.sky, *(a for s in self.shapes for a in (s.mesh, s.material.texture))]
+        used.append(self.map.picture if self.map else None)
         return [asset for asset in dict.fromkeys(used) if asset is not None]

@@ -10,6 +10,7 @@ import numpy as np
 from simstrata.errors import InputError, SimstrataError, unknown
 from simstrata.rollout import Task
 from simstrata.tasks.cube_to_box import CubeToBox
+from simstrata.tasks.driving import SCENARIOS, Scenario
 from simstrata.tasks.dual_pick_place_kitchen import DualPickPlaceKitchen
 from simstrata.tasks.families import FAMILIES, load_task_folder, numbered_task
 from simstrata.tasks.pick_cube import PickCube
@@ -70,6 +71,8 @@ def find_task(name: str) -> type[Task]:
     points = {point.value: point for point in entry_points(group=ENTRY_POINTS, name=name)}
     if len(points) + (name in TASKS) > 1:
         raise InputError(f"More than one task is named {name!r}. Rename or uninstall {' or '.join(points)}.")
+    if name in SCENARIOS and not points:
+        return SCENARIOS[name]
     if name in TASKS:
         return TASKS[name]
     for source, point in points.items():
@@ -94,7 +97,7 @@ def describe_task(task: type[Task]) -> dict[str, Any]:
         for name, field in task.model_fields.items()
         if name not in (*Task.model_fields, "definition", "layout", "perturb")
     }
-    cameras = task.offered_cameras
+    cameras, default = task.offered_cameras, ("front",) if issubclass(task, Scenario) else task.cameras
     if cameras is None and not any(field.is_required() for field in fields.values()):
         try:
             scene = task().build(np.random.default_rng(0)).compile().scene
@@ -108,8 +111,8 @@ def describe_task(task: type[Task]) -> dict[str, Any]:
     return {
         "name": task.name,
         "description": (inspect.getdoc(task) or "").partition("\n")[0],
-        "cameras": list(cameras or task.cameras),
-        "default_cameras": list(task.cameras),
+        "cameras": list(cameras or default),
+        "default_cameras": list(default),
         "options": {
             name: {
                 "default": None if field.is_required() else field.get_default(call_default_factory=True),

@@ -11,7 +11,9 @@ from simstrata.errors import unknown
 from simstrata.geometry.poses import Array
 from simstrata.scene import Scene
 from simstrata.world.mechanisms import Mechanism
+from simstrata.world.mobile import Mobile
 from simstrata.world.robots import Arm, PlacedRobot
+from simstrata.world.sites.placing import PlacedSite
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,14 @@ class CompiledWorld:
     """What `meta.json` records of how this world was drawn."""
     built_masses: Array
     """Each body's, before any randomising. Grasps are searched for these, so that one search serves a run."""
+    site: PlacedSite | None = None
+    """Its pieces are the scene's last links. They belong to the world's body, but have poses of their own."""
+
+    def mobile(self, name: str) -> Mobile:
+        """The wheeled or legged robot of that name."""
+        if not isinstance(robot := self.robots.get(name), Mobile):
+            raise unknown("mobile robot", name, (n for n, r in self.robots.items() if isinstance(r, Mobile)))
+        return robot
 
     def arm(self, name: str) -> Arm:
         """The arm of that name."""
@@ -50,4 +60,7 @@ class CompiledWorld:
 
     def link_poses(self, data: mujoco.MjData) -> Array:
         """(links, 7): the poses that renderers take, from MuJoCo data that has been brought forward."""
-        return np.concatenate([data.xpos, data.xquat], axis=1)[self.link_bodies]
+        poses = np.concatenate([data.xpos, data.xquat], axis=1)
+        if self.site is None:
+            return poses[self.link_bodies]
+        return np.concatenate([poses[self.link_bodies[: -len(self.site.poses)]], self.site.poses])

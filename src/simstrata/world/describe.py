@@ -39,12 +39,14 @@ class Description:
     """The model's joint for each of the scene's."""
 
 
-def describe(model: mujoco.MjModel, data: mujoco.MjData, identities: Mapping[str, Identity]) -> Description:
+def describe(
+    model: mujoco.MjModel, data: mujoco.MjData, identities: Mapping[str, Identity], skipped: range = range(0)
+) -> Description:
     """Describe a model in the pose that `data` has been brought forward to.
 
     Each top-level body is an entity, and so is each geom of the world body. Unless `identities` says
     otherwise under its name, an entity with an actuator is a robot, any other that can move is an
-    object, and the rest are background.
+    object, and the rest are background. `skipped` are hidden geoms of the world body to leave out.
     """
     if model.nflex or model.nskin:
         raise InputError("The model has flexes or skins. Only rigid bodies can be recorded and drawn.")
@@ -58,7 +60,7 @@ def describe(model: mujoco.MjModel, data: mujoco.MjData, identities: Mapping[str
     solid = (model.geom_contype | model.geom_conaffinity) > 0
     solid[[*model.pair_geom1, *model.pair_geom2]] = True
 
-    parts = list(_top_level_parts(model))
+    parts = list(_top_level_parts(model, skipped))
     for key in identities.keys() - {key for key, _, _ in parts}:
         raise unknown("top-level body or world geom", key, (key for key, _, _ in parts))
     for key, bodies, geom in parts:
@@ -93,7 +95,9 @@ def describe(model: mujoco.MjModel, data: mujoco.MjData, identities: Mapping[str
         entities=tuple(entities),
         links=tuple(links),
         shapes=tuple(
-            reader.shape(g, links[geom_links[g] - 1].name) for g in range(model.ngeom) if reader.is_visible(g)
+            reader.shape(g, links[geom_links[g] - 1].name)
+            for g in range(model.ngeom)
+            if g not in skipped and reader.is_visible(g)
         ),
         joints=tuple(_joint(model, j, body_links[model.jnt_bodyid[j]]) for j in joints.tolist()),
         cameras=tuple(_cameras(model, body_links)),
@@ -107,14 +111,14 @@ def _own_name(name: str, entity: str) -> str:
     return name.removeprefix(f"{entity}/").replace("/", "_")
 
 
-def _top_level_parts(model: mujoco.MjModel) -> Iterator[tuple[str, list[int], int]]:
+def _top_level_parts(model: mujoco.MjModel, skipped: range) -> Iterator[tuple[str, list[int], int]]:
     """(name, bodies, -1) for each top-level body, then (name, [0], geom) for each geom of the world."""
     trees: dict[int, list[int]] = {}
     for body in range(1, model.nbody):
         trees.setdefault(int(model.body_rootid[body]), []).append(body)
     names = [model.body(root).name or f"body_{root}" for root in trees]
     yield from ((name, bodies, -1) for name, bodies in zip(names, trees.values(), strict=True))
-    for geom in np.flatnonzero(model.geom_bodyid == 0).tolist():
+    for geom in np.setdiff1d(np.flatnonzero(model.geom_bodyid == 0), skipped).tolist():
         name = model.geom(geom).name
         yield (name if name and name not in names else f"geom_{geom}"), [0], geom
 

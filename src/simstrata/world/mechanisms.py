@@ -25,6 +25,9 @@ class Mechanism:
     engine's, so replaying actions or restarting at a row repeats it exactly.
     """
 
+    rate = 0
+    """How many times a second `control` is called, between rows too."""
+
     def start(self, world: "CompiledWorld") -> Array:
         """The first state."""
         raise NotImplementedError
@@ -32,6 +35,13 @@ class Mechanism:
     def advance(self, world: "CompiledWorld", state: Array, row: Row, actions: Mapping[str, Array]) -> Array:
         """The state in a new row."""
         raise NotImplementedError
+
+    def control(self, world: "CompiledWorld", state: Array, row: Row, actions: Mapping[str, Array]) -> Array:
+        """The state after one tick of a controller that is inside the robot, such as a gait."""
+        return state
+
+    def write_controls(self, world: "CompiledWorld", state: Array, controls: Array) -> None:
+        """Set the entries of `controls` for the actuators that it drives."""
 
     def poses(self, world: "CompiledWorld", state: Array, poses: Array) -> Array:
         """The link poses to record. A mechanism may move links that take no part in physics."""

@@ -1,5 +1,6 @@
 """A world under construction."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -9,16 +10,23 @@ import numpy as np
 from pydantic import ValidationError
 
 from simstrata.assets.arms import ArmModel
+from simstrata.assets.mobile.robot_file import SENSOR_FROM_CAMERA
+from simstrata.assets.mobile.robots import CHASE, MobileModel
 from simstrata.assets.model import ObjectModel
 from simstrata.assets.physics import add_object_physics
+from simstrata.assets.prefab import Prefab
 from simstrata.assets.spec_shapes import add_shape, set_texture
 from simstrata.errors import InputError, explain, unknown
-from simstrata.geometry.poses import IDENTITY, Pose
+from simstrata.geometry.poses import IDENTITY, Pose, upright
 from simstrata.scene import Camera, Role, Shape, Texture
+from simstrata.scene.sensors import Sensor
 from simstrata.world.compiled import CompiledWorld
 from simstrata.world.describe import Identity, describe
 from simstrata.world.mechanisms import Mechanism
+from simstrata.world.mobile import Chasing, Mobile, Walking
 from simstrata.world.robots import Arm, PlacedRobot
+from simstrata.world.sites.placing import PlacedSite
+from simstrata.world.sites.site import Band, Site
 
 
 def _manipulation_spec() -> mujoco.MjSpec:
@@ -40,6 +48,9 @@ class World:
         self.spec = _manipulation_spec() if spec is None else spec
         self._identities = {name: Identity(role=role) for name, role in (roles or {}).items()}
         self._arms: dict[str, tuple[ArmModel, Pose]] = {}
+        self._mobiles: dict[str, tuple[MobileModel, Pose]] = {}
+        self._site: PlacedSite | None = None
+        self._sensors: list[Sensor] = []
         self._objects: dict[str, ObjectModel] = {}
         self._shapes: dict[str, list[Shape]] = {}
         self._cameras: list[Camera] = []
@@ -76,6 +87,29 @@ class World:
         }
         self.add_camera(arm.wrist_camera.changed(**camera))
         self._arms[name] = (arm, pose)
+
+    def add_mobile(self, name: str, robot: MobileModel, place: tuple[float, float], yaw: float = 0.0) -> None:
+        """Stand a wheeled or legged robot on the floor. A further robot's sensors are `<name>_<sensor>`."""
+        self._claim(name)
+        prefix, carrier = f"{name}_" if self._mobiles else "", f"{name}_{CHASE}"
+        self._mobiles[name] = (robot, upright((*place, 0.0), yaw))
+        for own, camera in robot.cameras.items():
+            self.add_camera(camera.changed(name=prefix + own, link=f"{name}/{camera.link}"))
+        self._sensors += [
+            s.changed(name=prefix + s.name, link=f"{name}/{s.link}") for s in robot.sensors.values()
+        ]
+        if robot.gait is not None:
+            self.add_mechanism(Walking(name, robot.gait()))
+        self.add_entity(carrier, "background", upright((*place, 0.0), yaw), category="camera").mocap = True
+        self.add_mechanism(Chasing(name, carrier))
+        lens = (SENSOR_FROM_CAMERA, math.radians(55), (960, 600), f"{carrier}/{carrier}")
+        self.add_camera(Camera.with_fov(prefix + CHASE, *lens))
+
+    def add_site(self, site: Site, band: Band) -> None:
+        """Put the world in a place, with its floor, its lights, and its map for robots of that height."""
+        if self._site is not None:
+            raise InputError("The world already has a site.")
+        self._site = PlacedSite(site, band)
 
     def add_object(self, name: str, model: ObjectModel, pose: Pose, fixed: bool = False) -> mujoco.MjsBody:
         """Add an object and return its body. `model.upright.at(point, yaw)` stands it on a surface.
@@ -155,37 +189,52 @@ class World:
             for joint, position in zip((*arm.joints, *arm.finger_joints), (*arm.home, *opening), strict=True):
                 data.joint(f"{name}/{joint}").qpos = position
             identities[f"{name}/{arm.prefab.spec.bodies[1].name}"] = Identity(name, "robot", "arm")
+        for name, (mobile, _) in self._mobiles.items():
+            for joint, position in (
+                zip(mobile.gait.joints, mobile.gait.start, strict=True) if mobile.gait else ()
+            ):
+                data.joint(f"{name}/{joint}").qpos = position
+            identities[f"{name}/{mobile.root}"] = Identity(name, "robot", mobile.name)
+        site, own_geoms = self._site, len(self.spec.worldbody.geoms)
+        site_geoms = range(own_geoms, own_geoms + len(site.owners) if site else 0)
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)
         mujoco.mj_camlight(model, data)
         try:
-            found = describe(model, data, identities)
+            found = describe(model, data, identities, site_geoms)
         except ValidationError as error:
             raise InputError(f"The model cannot be described as a scene: {explain(error)}") from error
 
         robots: dict[str, PlacedRobot] = {
             n: Arm(n, arm, model, found.scene) for n, (arm, _) in self._arms.items()
         }
+        robots |= {n: Mobile(n, mobile, model, found.scene) for n, (mobile, _) in self._mobiles.items()}
         visuals = tuple(
             shape.changed(link=f"{name}/{shape.link}")
-            for name, (arm, _) in self._arms.items()
-            for shape in arm.prefab.shapes
+            for name, (prefab, _) in self._prefabs().items()
+            for shape in prefab.shapes
         )
         visuals += tuple(shape for shapes in self._shapes.values() for shape in shapes)
         additions = {
             "shapes": visuals + found.scene.shapes,
             "cameras": found.scene.cameras + tuple(self._cameras),
             "robots": tuple(robot.description for robot in robots.values()),
+            "sensors": tuple(self._sensors),
         }
-        scene = found.scene.changed(**additions)
+        scene, link_bodies = found.scene.changed(**additions), found.link_bodies
         sources = {name: arm.source for name, (arm, _) in self._arms.items()}
         sources |= {name: item.source for name, item in self._objects.items()}
+        sources |= {name: mobile.source for name, (mobile, _) in self._mobiles.items()}
+        if site is not None:
+            found.geom_links[site_geoms] = len(scene.links) + 1 + site.owners
+            scene, link_bodies = site.around(scene), np.pad(link_bodies, (0, len(site.poses)))
+            sources |= {"scene": site.site.source} if site.site.source else {}
         return CompiledWorld(
             model,
             scene,
             data.qpos.copy(),
             robots,
-            found.link_bodies,
+            link_bodies,
             found.geom_links,
             found.joints,
             sources,
@@ -194,21 +243,29 @@ class World:
             {(scene.link(a).name, scene.link(b).name): model.equality(f"{a}+{b}").id for a, b in self._welds},
             dict(self.details),
             model.body_mass.copy(),
+            site,
         )
 
     def _claim(self, name: str) -> None:
         if not name or "/" in name or name in ("robot", "object", "background"):
             raise InputError(f"An entity cannot be named {name!r}: a name has no '/' and is not a role.")
-        if name in self._arms or name in self._identities:
+        if name in self._arms or name in self._mobiles or name in self._identities:
             raise InputError(f"The world already has an entity named {name!r}.")
+
+    def _prefabs(self) -> dict[str, tuple[Prefab, Pose]]:
+        arms = {name: (arm.prefab, pose) for name, (arm, pose) in self._arms.items()}
+        return arms | {name: (mobile.prefab, pose) for name, (mobile, pose) in self._mobiles.items()}
 
     def _assemble(self, whole: bool) -> mujoco.MjSpec:
         spec = self.spec.copy()
         for name, shapes in self._shapes.items() if whole else ():
             for shape in shapes:
                 add_shape(spec, spec.body(name), shape)
-        for name, (arm, pose) in self._arms.items():
-            child = arm.prefab.load() if whole else arm.prefab.spec.copy()
+        if self._site is not None:
+            self._site.add_to(spec, whole)
+        for name, (prefab, pose) in self._prefabs().items():
+            child = prefab.load() if whole else prefab.spec.copy()
+            child.option = spec.option  # The world's hold. MuJoCo would warn of each that differs.
             spec.attach(child, prefix=f"{name}/", frame=spec.worldbody.add_frame(pos=pose[:3], quat=pose[3:]))
         for first, second in self._welds:
             weld = spec.add_equality(name=f"{first}+{second}", name1=first, name2=second, active=False)

@@ -1,0 +1,1 @@
+"""Wheeled and legged robots, each described by a YAML file."""

@@ -1,0 +1,135 @@
+"""Walking: the model that each policy was trained for, and one step of the policy."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
+
+import mujoco
+import numpy as np
+
+from simstrata.assets.mobile.policies import H1_POLICY, SPOT_POLICY, Policy
+from simstrata.assets.physics import COLLISION_GROUP
+from simstrata.geometry.poses import Array
+
+RATE = 50
+"""Steps of a policy in a second."""
+
+
+class Feeling(NamedTuple):
+    """What a policy is told. Vectors are in the body's frame, and joints in the gait's order."""
+
+    time: float
+    velocity: Array
+    spin: Array
+    down: Array
+    positions: Array
+    speeds: Array
+
+
+class Gait(ABC):
+    policy: ClassVar[Policy]
+    joints: ClassVar[tuple[str, ...]]
+    gains: ClassVar[tuple[tuple[float, float], ...]]
+    """Each joint's stiffness and damping."""
+    start: ClassVar[tuple[float, ...]]
+    height: ClassVar[float]
+    """Of the body, at the start."""
+    memory: ClassVar[int]
+    """How many numbers the policy keeps between steps. They start at 0."""
+
+    def __init__(self) -> None:
+        self._weights = self.policy.weights()
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, spec: mujoco.MjSpec) -> None:
+        """Change a model, but for its actuators, to what the policy walks on."""
+
+    @abstractmethod
+    def step(self, feeling: Feeling, forward: float, turn: float, memory: Array) -> tuple[Array, Array]:
+        """The joints' targets, and the new memory."""
+
+
+def _dense(layers: list[Array], values: Array) -> Array:
+    """Weights and biases in turn, with ELU between the layers."""
+    for index in range(0, len(layers), 2):
+        if index:
+            values = np.maximum(values, 0) + np.expm1(np.minimum(values, 0))
+        values = layers[index] @ values + layers[index + 1]
+    return values
+
+
+class SpotGait(Gait):
+    """It was trained with an arm, which it is told is stowed."""
+
+    policy = SPOT_POLICY
+    joints = tuple(f"{leg}_{part}" for leg in ("fl", "fr", "hl", "hr") for part in ("hx", "hy", "kn"))
+    gains = ((60.0, 1.5),) * 12
+    start = (0.12, 0.72, -1.45, -0.12, 0.72, -1.45) * 2
+    height, memory = 0.55, 12
+
+    _REST = np.array((0.12, 0.5, -1, -0.12, 0.5, -1) * 2)
+    _STOWED = np.array([0, -3.11, 3.13, 1.56, 0, -1.56, 0])
+    _ARM_OFFSETS = _STOWED - (0, -0.9, 1.8, 0, -0.9, 0, -1.54)
+    _FIXED = np.concatenate([_STOWED, np.zeros(12), (0, 0, 0.52)])
+    _INPUT_ORDER = np.array([12, 0, 3, 6, 9, 13, 1, 4, 7, 10, 14, 2, 5, 8, 11, 15, 16, 17, 18])
+    _OUTPUT_ORDER = np.array([0, 4, 8, 1, 5, 9, 2, 6, 10, 3, 7, 11])
+
+    @classmethod
+    def fit(cls, spec: mujoco.MjSpec) -> None:
+        for name, armature in zip(cls.joints, (0.0403, 0.0403, 0.0731) * 4, strict=True):
+            joint = spec.joint(name)
+            joint.armature, joint.damping[0], joint.frictionloss = armature, 0.25, 0.5
+
+    def step(self, feeling: Feeling, forward: float, turn: float, memory: Array) -> tuple[Array, Array]:
+        offsets = np.concatenate([feeling.positions - self._REST, self._ARM_OFFSETS])[self._INPUT_ORDER]
+        speeds = np.concatenate([feeling.speeds, np.zeros(7)])[self._INPUT_ORDER]
+        body = (feeling.velocity, feeling.spin, feeling.down, (forward, 0, turn))
+        seen = np.concatenate([*body, self._FIXED, offsets, speeds, memory], dtype=np.float32)
+        output = _dense(self._weights, seen)
+        return self._REST + 0.2 * output[self._OUTPUT_ORDER], output
+
+
+class H1Gait(Gait):
+    """It moves the legs only."""
+
+    policy = H1_POLICY
+    joints = tuple(
+        f"{side}_{part}"
+        for side in ("left", "right")
+        for part in ("hip_yaw", "hip_roll", "hip_pitch", "knee", "ankle")
+    )
+    gains = ((150.0, 2.0), (150.0, 2.0), (150.0, 2.0), (200.0, 4.0), (40.0, 2.0)) * 2
+    start = (0.0, 0.0, -0.1, 0.3, -0.2) * 2
+    height, memory = 1.05, 10 + 2 * 64
+
+    @classmethod
+    def fit(cls, spec: mujoco.MjSpec) -> None:
+        """On round feet it would fall."""
+        for joint in spec.joints:
+            if joint.type != mujoco.mjtJoint.mjJNT_FREE and joint.name not in cls.joints:
+                spec.delete(joint)
+        for ankle in (spec.joint(name).parent for name in cls.joints if name.endswith("ankle")):
+            for geom in [geom for geom in ankle.geoms if geom.contype]:
+                spec.delete(geom)
+            sole = ankle.add_geom(
+                type=mujoco.mjtGeom.mjGEOM_BOX, size=(0.12, 0.04, 0.01), pos=(0.055, 0, -0.06)
+            )
+            sole.group, sole.contype, sole.conaffinity = COLLISION_GROUP, 1, 1
+
+    def step(self, feeling: Feeling, forward: float, turn: float, memory: Array) -> tuple[Array, Array]:
+        last, hidden, cell = memory[:10], memory[10:74].astype(np.float32), memory[74:]
+        phase = math.tau * feeling.time / 0.8
+        body = (0.25 * feeling.spin, feeling.down, (2 * forward, 0, 0.25 * turn))
+        joints = (feeling.positions - self.start, 0.05 * feeling.speeds)
+        seen = np.concatenate([*body, *joints, last, (math.sin(phase), math.cos(phase))], dtype=np.float32)
+        from_input, from_hidden, bias, hidden_bias, *head = self._weights
+        sums = (from_input @ seen + bias + from_hidden @ hidden + hidden_bias).reshape(4, 64)
+        admit, keep, _, show = 0.5 + 0.5 * np.tanh(sums / 2)
+        cell = keep * cell + admit * np.tanh(sums[2])
+        hidden = (show * np.tanh(cell)).astype(np.float32)
+        output = _dense(head, hidden)
+        return self.start + 0.25 * output, np.concatenate([output, hidden, cell])
+
+
+GAITS: dict[str, type[Gait]] = {"spot": SpotGait, "h1": H1Gait}

@@ -1,0 +1,109 @@
+"""The commands of mobile robots."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated
+
+from tyro.conf import Positional, arg
+
+import simstrata
+from simstrata.cli.making import IntervalFlags, RunFlags, Shared, flag
+from simstrata.cli.output import print_json, show_progress
+
+
+@dataclass(kw_only=True)
+class _SceneFlags:
+    racks: Annotated[int | None, flag("N", "40")] = None
+    """How many racks the warehouse has."""
+    rooms: Annotated[int | None, flag("N", "8")] = None
+    """How many rooms the office has."""
+    scene_seed: Annotated[int | None, flag("N", "0")] = None
+    """Decides a generated scene's goods and furniture."""
+    scale: Annotated[float | None, flag("METRES", "USD's own, or 1")] = None
+    """For one unit of a scene's file: 0.001 for millimetres."""
+    up: Annotated[str | None, flag("x|y|z", "USD's own, y for glTF, or z")] = None
+    """The file's axis that points up."""
+    floor: Annotated[float | None, flag("METRES", "0")] = None
+    """The height of the file's floor."""
+    bounds: Annotated[str | None, flag("X0,Y0,X1,Y1", "the whole scene")] = None
+    """Map only this rectangle."""
+
+
+@dataclass(kw_only=True)
+class _DriveFlags:
+    robot: Annotated[str | None, flag("NAME|FILE", "carter")] = None
+    """jetbot, carter, spot, h1, or your own robot's YAML file."""
+    scene: Annotated[str | None, flag("NAME|FILE", "warehouse")] = None
+    """warehouse, office, a GLB, OBJ, MJCF or USD file, or a ROS map's YAML file to raise walls from."""
+    scenario: Annotated[str | None, flag("NAME|FILE", "random_path")] = None
+    """random_path, random_acceleration, or your own .py file."""
+    map: Annotated[str | None, flag("FILE", "sliced from the scene")] = None
+    """A ROS map to drive by."""
+    rig: Annotated[str | None, flag("front|multi", "front")] = None
+    """Render one camera, or a stereo pair and cameras to the sides and rear. --cameras chase follows it."""
+    record_rate: Annotated[str | None, flag("30|physics", "30")] = None
+    """Record thirty rows a second, or one for each step of physics."""
+    export: Annotated[str | None, flag("FORMAT")] = None
+    """Then export the run to its `exports` folder, as mobilitygen, lerobot or any other format."""
+
+
+@dataclass(kw_only=True)
+class Drive(IntervalFlags, Shared, RunFlags, _SceneFlags, _DriveFlags):
+    """Record a wheeled or legged robot in a mapped scene, and render its sensors."""
+
+    out: Annotated[Path | None, flag("FOLDER", "$MOBILITY_GEN_DATA, or data")] = None
+    """Where the run's folder is made."""
+    name: Annotated[str | None, flag("NAME", "ROBOT_SCENE_SCENARIO")] = None
+    """The run's folder inside --out."""
+    resolution: Annotated[str | None, flag("WxH", "960x600")] = None
+    """The size of every camera: even numbers from 16 to 4096."""
+    cameras: Annotated[str | None, flag("A,B", "the rig's")] = None
+    """Any of front, front_left, front_right, left, right, rear and chase."""
+    layers: Annotated[str | None, flag("A,B", "rgb,ids,depth")] = None
+    """As for `simstrata render`."""
+    stride: Annotated[int | None, flag("N", "30 frames a second")] = None
+    """Render every Nth row."""
+    fetch: Annotated[bool, flag("")] = False
+    """First download the robot's walking policy, if it is not installed."""
+
+    def run(self) -> int:
+        with show_progress() as progress:
+            summary = simstrata.drive(**self.settings(), progress=progress)
+        return self.report(summary)
+
+
+@dataclass(kw_only=True)
+class _MapFlags:
+    scene: Positional[Annotated[str, arg(metavar="SCENE")]]
+    """warehouse, office, a GLB, OBJ, MJCF or USD file, or a ROS map's YAML file."""
+    out: Annotated[Path, arg(metavar="FOLDER")]
+    """Where map.yaml and map.png are written."""
+    robot: Annotated[str | None, flag("NAME|FILE")] = None
+    """Slice between this robot's heights."""
+    z_min: Annotated[float | None, flag("METRES", "0.1")] = None
+    """The bottom of the slice."""
+    z_max: Annotated[float | None, flag("METRES", "0.62")] = None
+    """Its top."""
+    resolution: Annotated[float | None, flag("METRES", "0.05")] = None
+    """A cell's side."""
+    inflate: Annotated[float, arg(metavar="METRES")] = 0.0
+    """Grow all that is not free by this much."""
+    overwrite: Annotated[bool, flag("")] = False
+    """Allow a map in --out to be replaced."""
+    json: Annotated[bool, flag("")] = False
+    """Print the result as JSON."""
+
+
+@dataclass(kw_only=True)
+class Map(_SceneFlags, _MapFlags):
+    """Slice a scene between two heights into a ROS occupancy map."""
+
+    def run(self) -> int:
+        written = simstrata.make_map(**{key: value for key, value in vars(self).items() if key != "json"})
+        if self.json:
+            print_json(asdict(written))
+            return 0
+        metres = f"{written.width * written.resolution:.4g} × {written.height * written.resolution:.4g} m"
+        cells = ", ".join(f"{count:,} {name}" for name, count in written.counts.items() if count)
+        print(f"Wrote {written.path}: {metres}. Its cells: {cells}.")
+        return 0

@@ -1,0 +1,59 @@
+"""Boxes and round solids as meshes."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from simstrata.geometry.mesh import Mesh, make_mesh, unit_box, unit_square
+from simstrata.geometry.poses import Array, Vector
+
+SEGMENTS = 32
+
+_BOX = unit_box()
+
+
+def boxes_mesh(corners: ArrayLike, metric: bool = False) -> Mesh:
+    """Boxes (N, 2, 3), each its lowest and highest corner.
+
+    Each face has the whole texture, or with `metric` texture coordinates in metres.
+    """
+    low, high = np.asarray(corners, dtype=np.float64).reshape(-1, 2, 1, 1, 3).swapaxes(0, 1)
+    points = np.where(_BOX.vertices[_BOX.faces] > 0, high, low)
+    assert _BOX.uvs is not None
+    uvs = np.broadcast_to(_BOX.uvs, (*points.shape[:-1], 2))
+    if metric:
+        across = np.array([(1, 2), (0, 2), (0, 1)])[np.abs(_BOX.normals).argmax(2)]
+        uvs = np.take_along_axis(points, across[None], axis=3) * (1, -1)
+    faces = np.arange(points.size // 3).reshape(-1, 3)
+    return make_mesh(points.reshape(-1, 3), faces, uvs=uvs.reshape(-1, 3, 2))
+
+
+def primitive_mesh(kind: str, size: Vector) -> tuple[Mesh, Vector]:
+    """A mesh for a shape of that kind and size, and the scale to give it."""
+    if kind == "capsule":
+        return _unit_mesh("capsule", round(size[2] / size[0], 6)), (size[0],) * 3
+    return _unit_mesh(kind, 0.0), (size[0], size[1], size[2] or 1.0)
+
+
+@cache
+def _unit_mesh(kind: str, half_length: float) -> Mesh:
+    if kind in ("box", "plane"):
+        return _BOX if kind == "box" else unit_square()
+    if kind == "cylinder":
+        return _lathe(np.array([(0, -1), (1, -1), (1, 1), (0, 1)])).smoothed()
+    angles = np.linspace(0, np.pi / 2, SEGMENTS // 4 + 1)
+    cap = np.column_stack([np.cos(angles).round(12), np.sin(angles) + half_length])
+    return _lathe(np.concatenate([cap[::-1] * (1, -1), cap[0 if half_length else 1 :]])).smoothed()
+
+
+def _lathe(profile: Array) -> Mesh:
+    """Radii and heights, from the bottom up, turned about z."""
+    angles = np.arange(SEGMENTS) * 2 * np.pi / SEGMENTS
+    radii, heights = profile.T[:, :, None]
+    points = np.stack(np.broadcast_arrays(radii * np.cos(angles), radii * np.sin(angles), heights), axis=-1)
+    here = np.arange(points.size // 3).reshape(-1, SEGMENTS)
+    after = np.roll(here, -1, axis=1)
+    lower = np.stack([here[:-1], after[:-1], after[1:]], axis=-1)[1:]  # Those at the poles have no area.
+    upper = np.stack([here[:-1], after[1:], here[1:]], axis=-1)[:-1]
+    return make_mesh(points.reshape(-1, 3), np.concatenate([lower, upper]).reshape(-1, 3))

@@ -1,0 +1,160 @@
+"""Routes for a round robot on an occupancy map."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from simstrata.errors import InputError
+from simstrata.geometry.poses import Array
+from simstrata.render.cpu.jit import kernel
+from simstrata.scene.occupancy import OccupancyMap
+
+COMFORT = 0.6
+"""Routes keep this share of the robot's radius clear beyond it, where there is room."""
+CROWDING = 3.0
+"""A metre with no room to spare costs as much as this many more."""
+
+
+@lru_cache(maxsize=4)
+def drivable_cells(occupancy: OccupancyMap, radius: float) -> Array:
+    """The flat indices of the largest connected stretch of the inflated map."""
+    from scipy.ndimage import label
+
+    regions, count = label(occupancy.clearance > np.float32(radius))
+    if not count:
+        counts = occupancy.counts()
+        widest = f"its widest place is {2 * occupancy.clearance.max():.2f} m across"
+        cells = ", ".join(f"{number:,} {name}" for name, number in counts.items() if number)
+        raise InputError(
+            f"The map has no room for a robot of radius {radius:g} m: "
+            f"{widest if counts['free'] else 'no cell is free'}. Its cells: {cells}."
+        )
+    return np.flatnonzero(regions == np.bincount(regions.ravel())[1:].argmax() + 1)
+
+
+def random_place(occupancy: OccupancyMap, radius: float, rng: np.random.Generator) -> Array:
+    """x and y, uniform over where the robot can drive."""
+    return occupancy.to_world(divmod(rng.choice(drivable_cells(occupancy, radius)), occupancy.cells.shape[1]))
+
+
+class Routes:
+    """The best routes from one point to all that are within `reach` metres of driving."""
+
+    def __init__(
+        self, occupancy: OccupancyMap, radius: float, start: ArrayLike, reach: float = math.inf
+    ) -> None:
+        self._map, self._radius, self._start = occupancy, radius, np.asarray(start, dtype=np.float64)
+        if not occupancy.clearance_at(start) > np.float32(radius):
+            raise InputError(
+                f"There is no room for a robot of radius {radius:g} m at {self._start.tolist()}."
+            )
+        cell, cells = occupancy.to_cells(start), math.ceil(min(reach / occupancy.resolution, 1e9)) + 1
+        self._corner = np.maximum(cell - cells, 0) - 1
+        (top, left), (bottom, right) = self._corner + 1, cell + cells
+        spare = np.pad(occupancy.clearance[top:bottom, left:right], 1) - np.float32(radius)
+        weights = np.where(spare > 0, 1 + CROWDING * np.clip(1 - spare / (COMFORT * radius), 0, 1), 0)
+        self._width, first = weights.shape[1], int(np.ravel_multi_index(cell - self._corner, weights.shape))
+        costs, lengths = np.full((2, weights.size), np.inf, dtype=np.float32)
+        self._parents, heap, slots = np.full((3, weights.size), -1, dtype=np.int32)
+        limit = reach / occupancy.resolution
+        _spread(weights.ravel(), self._width, first, limit, costs, lengths, self._parents, heap, slots)
+        self._lengths = np.where(lengths <= limit, lengths * occupancy.resolution, np.inf)
+
+    def random_goal(self, rng: np.random.Generator, least: float = 0.0) -> Array:
+        """Uniform over what is `least` metres away or more. If nothing is, over the farthest tenth."""
+        reached = np.flatnonzero(np.isfinite(self._lengths))
+        lengths = self._lengths[reached]
+        far = reached[lengths >= (least if lengths.max() >= least else 0.9 * lengths.max())]
+        return self._map.to_world(self._corner + divmod(rng.choice(far), self._width))
+
+    def to(self, goal: ArrayLike) -> Array:
+        """(N, 2): the corners of the route, from the start to the goal."""
+        row, column = self._map.to_cells(goal) - self._corner
+        cells = [row * self._width + column]
+        inside = 0 <= column < self._width and 0 <= cells[0] < len(self._lengths)
+        if not (inside and np.isfinite(self._lengths[cells[0]])):
+            raise InputError(
+                f"A robot of radius {self._radius:g} m cannot reach {np.asarray(goal).tolist()}."
+            )
+        while self._parents[cells[-1]] >= 0:
+            cells.append(self._parents[cells[-1]])
+        inner = self._map.to_world(self._corner + np.column_stack(divmod(np.array(cells), self._width)))
+        return shortened(
+            self._map, np.vstack([self._start, inner[-2:0:-1], goal]), (1 + COMFORT) * self._radius
+        )
+
+
+def plan_route(occupancy: OccupancyMap, radius: float, start: ArrayLike, goal: ArrayLike) -> Array:
+    """(N, 2): a route on which a robot of that radius keeps off every cell that is not free."""
+    return Routes(occupancy, radius, start).to(goal)
+
+
+def shortened(occupancy: OccupancyMap, route: Array, enough: float) -> Array:
+    """A route with its corners cut, wherever that leaves as much room as it had there, or `enough`."""
+    room = np.minimum(occupancy.clearance_at(route), np.float32(enough))
+
+    def is_clear(first: int, last: int) -> bool:
+        steps = math.ceil(4 * math.dist(route[first], route[last]) / occupancy.resolution) + 1
+        had = np.interp(np.linspace(first, last, steps), np.arange(len(route)), room)
+        least = np.maximum(had - occupancy.resolution, room[first : last + 1].min())
+        return bool((occupancy.clearance_at(np.linspace(route[first], route[last], steps)) >= least).all())
+
+    kept = [0]
+    while kept[-1] < len(route) - 1:
+        last, step = kept[-1] + 1, len(route)
+        while step := step // 2:
+            while last < len(route) - 1 and is_clear(kept[-1], min(last + step, len(route) - 1)):
+                last = min(last + step, len(route) - 1)
+        kept.append(last)
+    return route[kept]
+
+
+def route_length(route: ArrayLike) -> float:
+    return float(np.linalg.norm(np.diff(route, axis=0), axis=1).sum())
+
+
+@kernel
+def _spread(
+    weights: Array,
+    width: int,
+    first: int,
+    limit: float,
+    costs: Array,
+    lengths: Array,
+    parents: Array,
+    heap: Array,
+    slots: Array,
+) -> None:
+    """Dijkstra's search over eight neighbours. A weight of 0 is a wall, and the border is one."""
+    costs[first], lengths[first], heap[0], count = 0, 0, first, 1
+    while count:
+        cell, count = heap[0], count - 1
+        last, slot = heap[count], 0
+        while 2 * slot + 1 < count:
+            child = 2 * slot + 1
+            if child + 1 < count and costs[heap[child + 1]] < costs[heap[child]]:
+                child += 1
+            if costs[heap[child]] >= costs[last]:
+                break
+            heap[slot], slots[heap[child]], slot = heap[child], slot, child
+        heap[slot], slots[last] = last, slot
+        if lengths[cell] > limit:
+            continue
+        for down in (-width, 0, width):
+            for across in (-1, 0, 1):
+                other, step = cell + down + across, math.sqrt(2.0) if down and across else 1.0
+                cost = np.float32(costs[cell] + step * weights[other])
+                if cost >= costs[other] or not (
+                    weights[other] and weights[cell + down] and weights[cell + across]
+                ):
+                    continue
+                if costs[other] == np.inf:
+                    slots[other], count = count, count + 1
+                costs[other], lengths[other], parents[other] = cost, lengths[cell] + step, cell
+                slot = slots[other]
+                while slot and costs[heap[(slot - 1) // 2]] > cost:
+                    heap[slot] = heap[(slot - 1) // 2]
+                    slots[heap[slot]], slot = slot, (slot - 1) // 2
+                heap[slot], slots[other] = other, slot

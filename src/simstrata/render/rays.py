@@ -1,0 +1,316 @@
+"""Casting rays at a scene, for LiDAR. They meet the surfaces that cameras see, from either side."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from simstrata.geometry.mesh import Mesh, unit_square
+from simstrata.geometry.poses import Array, to_matrix
+from simstrata.render.cpu.jit import inline, kernel
+from simstrata.scene import Scene
+
+MESH, PLANE, BOX, SPHERE, CYLINDER, CAPSULE = range(6)
+_KINDS = {"mesh": MESH, "plane": PLANE, "box": BOX, "cylinder": CYLINDER, "capsule": CAPSULE}
+ENDLESS = 1e4
+LEAF, DEPTH = 4, 64
+
+Triple = tuple[float, float, float]
+
+
+class Tree(NamedTuple):
+    """A bounding volume hierarchy."""
+
+    boxes: Array
+    """(nodes, 6): the lowest corner and the highest."""
+    spans: Array
+    """(nodes, 2): a leaf's first item and their count, or the first of two children and 0."""
+    order: Array
+    """The items, as the leaves count them."""
+
+
+class RayCaster:
+    def __init__(self, scene: Scene) -> None:
+        meshes = {mesh: _mesh_tree(mesh) for mesh in (unit_square(), *(s.mesh for s in scene.shapes)) if mesh}
+        trees = list(meshes.values())
+        nodes, faces = (
+            np.cumsum([0, *(len(getattr(t, part)) for t in trees)]) for part in ("boxes", "order")
+        )
+        self._boxes = np.concatenate([tree.boxes for tree in trees])
+        self._spans = np.concatenate([tree.spans for tree in trees])
+        self._triangles = np.concatenate([m.vertices[m.faces[t.order]] for m, t in meshes.items()])
+        starts = {mesh: (nodes[i], faces[i]) for i, mesh in enumerate(meshes)}
+        count = len(scene.shapes)
+        self._kinds, self._halves = np.zeros((count, 3), dtype=np.int64), np.zeros(count)
+        scales, self._bounds = np.ones((count, 4)), np.tile([[-1.0] * 3, [1.0] * 3], (count, 1, 1))
+        for i, shape in enumerate(scene.shapes):
+            self._kinds[i, 0], scales[i, :3] = _KINDS.get(shape.kind, SPHERE), shape.size
+            if shape.mesh:
+                self._kinds[i, 1:], self._bounds[i] = (
+                    starts[shape.mesh],
+                    meshes[shape.mesh].boxes[0].reshape(2, 3),
+                )
+            elif shape.kind == "plane":
+                scales[i, :3], self._bounds[i, :, 2] = (
+                    (shape.size[0] or ENDLESS, shape.size[1] or ENDLESS, 1),
+                    0,
+                )
+            elif shape.kind == "capsule":
+                scales[i, 2], self._halves[i] = shape.size[0], shape.size[2] / shape.size[0]
+                self._bounds[i, :, 2] *= 1 + self._halves[i]
+        self._link_from_shape = (
+            to_matrix(np.reshape([s.pose for s in scene.shapes], (-1, 7))) * scales[:, None]
+        )
+        self._links = np.array([scene.link(shape.link).id for shape in scene.shapes], dtype=np.int64)
+        moves = np.array([False, *(link.moving for link in scene.links)])[self._links]
+        self._moving, self._shape_from_world = np.flatnonzero(moves), np.zeros((count, 3, 4))
+        self._still = self._place(np.flatnonzero(~moves), scene.link_poses())
+
+    def cast(
+        self, link_poses: Array, origin: Array, directions: Array, near: float, far: float
+    ) -> tuple[Array, Array]:
+        """For unit directions (N, 3): the distance to the first surface beyond `near`, and its link's id.
+
+        Both are 0 where there is none within `far`.
+        """
+        ranges, hits = np.full(len(directions), float(far)), np.full(len(directions), -1)
+        rays = (
+            np.array(origin, dtype=np.float64),
+            np.ascontiguousarray(directions),
+            float(near),
+            ranges,
+            hits,
+        )
+        shapes = (
+            self._kinds,
+            self._halves,
+            self._shape_from_world,
+            self._boxes,
+            self._spans,
+            self._triangles,
+        )
+        for tree in (self._place(self._moving, link_poses), self._still):
+            if len(tree.order):
+                _cast(
+                    tree.boxes, tree.spans, tree.order, *shapes, *rays, np.empty((2, DEPTH), dtype=np.int64)
+                )
+        return np.where(hits < 0, 0, ranges).astype(np.float32), np.append(self._links, 0)[hits].astype(
+            np.uint16
+        )
+
+    def _place(self, shapes: Array, link_poses: Array) -> Tree:
+        world_from_shape = to_matrix(link_poses[self._links[shapes] - 1]) @ self._link_from_shape[shapes]
+        self._shape_from_world[shapes] = np.linalg.inv(world_from_shape)[:, :3]
+        linear, bounds = world_from_shape[:, :3, :3], self._bounds[shapes]
+        centres = (linear @ bounds.mean(1)[..., None])[..., 0] + world_from_shape[:, :3, 3]
+        halves = (np.abs(linear) @ np.ptp(bounds, axis=1)[..., None])[..., 0] / 2
+        tree = _build(centres - halves, centres + halves)
+        return tree._replace(order=shapes[tree.order])
+
+
+@lru_cache(maxsize=256)
+def _mesh_tree(mesh: Mesh) -> Tree:
+    corners = mesh.vertices[mesh.faces].astype(np.float64)
+    return _build(corners.min(1), corners.max(1))
+
+
+def _build(lows: Array, highs: Array) -> Tree:
+    boxes, spans = np.zeros((2 * len(lows) + 1, 6)), np.zeros((2 * len(lows) + 1, 2), dtype=np.int64)
+    order = np.arange(len(lows))
+    count = _split(np.hstack([lows - 1e-6, highs + 1e-6]), order, boxes, spans, np.zeros((len(boxes), 7)))
+    return Tree(boxes[:count], spans[:count], order)
+
+
+@kernel
+def _split(items: Array, order: Array, boxes: Array, spans: Array, centres: Array) -> int:
+    """Halve each node in the middle of its items' centres. `centres` is for their bounds and its depth."""
+    spans[0, 1], count, node = len(order), 1, 0
+    while node < count:
+        first, size, axis = spans[node, 0], spans[node, 1], 0
+        for a in range(3):
+            low = least = math.inf
+            high = most = -math.inf
+            for item in order[first : first + size]:
+                low, high = min(low, items[item, a]), max(high, items[item, a + 3])
+                centre = items[item, a] + items[item, a + 3]
+                least, most = min(least, centre), max(most, centre)
+            boxes[node, a], boxes[node, a + 3], centres[node, a], centres[node, a + 3] = (
+                low,
+                high,
+                least,
+                most,
+            )
+            if most - least > centres[node, axis + 3] - centres[node, axis]:
+                axis = a
+        if size > LEAF and centres[node, 6] < DEPTH - 2:
+            middle, left = (centres[node, axis] + centres[node, axis + 3]) / 2, first
+            for i in range(first, first + size):
+                if items[order[i], axis] + items[order[i], axis + 3] < middle:
+                    order[i], order[left], left = order[left], order[i], left + 1
+            left = left if first < left < first + size else first + size // 2
+            spans[count, 0], spans[count, 1] = first, left - first
+            spans[count + 1, 0], spans[count + 1, 1] = left, first + size - left
+            centres[count, 6] = centres[count + 1, 6] = centres[node, 6] + 1
+            spans[node, 0], spans[node, 1], count = count, 0, count + 2
+        node += 1
+    return count
+
+
+@inline
+def _reciprocal(d: Triple) -> Triple:
+    return 1 / (d[0] if d[0] else 1e-300), 1 / (d[1] if d[1] else 1e-300), 1 / (d[2] if d[2] else 1e-300)
+
+
+@inline
+def _slabs(low: Triple, high: Triple, o: Triple, r: Triple) -> tuple[float, float]:
+    """Where a ray enters a box and leaves it. `r` is its direction's reciprocal."""
+    x0, y0, z0 = (low[0] - o[0]) * r[0], (low[1] - o[1]) * r[1], (low[2] - o[2]) * r[2]
+    x1, y1, z1 = (high[0] - o[0]) * r[0], (high[1] - o[1]) * r[1], (high[2] - o[2]) * r[2]
+    return max(min(x0, x1), min(y0, y1), min(z0, z1)), min(max(x0, x1), max(y0, y1), max(z0, z1))
+
+
+@inline
+def _entry(boxes: Array, node: int, o: Triple, r: Triple, near: float, far: float) -> float:
+    low, high = (
+        (boxes[node, 0], boxes[node, 1], boxes[node, 2]),
+        (boxes[node, 3], boxes[node, 4], boxes[node, 5]),
+    )
+    enter, leave = _slabs(low, high, o, r)
+    return enter if max(enter, near) <= min(leave, far) else math.inf
+
+
+@inline
+def _push(
+    boxes: Array, child: int, o: Triple, r: Triple, near: float, far: float, stack: Array, top: int
+) -> int:
+    """Put those of two children that the ray meets on the stack, the nearer last."""
+    a, b = _entry(boxes, child, o, r, near, far), _entry(boxes, child + 1, o, r, near, far)
+    if max(a, b) < math.inf:
+        stack[top], top = child + (a < b), top + 1
+    if min(a, b) < math.inf:
+        stack[top], top = child + (a >= b), top + 1
+    return top
+
+
+@inline
+def _cross(a: Triple, b: Triple) -> Triple:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@inline
+def _dot(a: Triple, b: Triple) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@inline
+def _triangle(t: Array, i: int, o: Triple, d: Triple) -> float:
+    """The same sums judge an edge from both sides, so no ray slips between two triangles."""
+    a = (t[i, 0, 0] - o[0], t[i, 0, 1] - o[1], t[i, 0, 2] - o[2])
+    b = (t[i, 1, 0] - o[0], t[i, 1, 1] - o[1], t[i, 1, 2] - o[2])
+    c = (t[i, 2, 0] - o[0], t[i, 2, 1] - o[1], t[i, 2, 2] - o[2])
+    across = _cross(b, c)
+    u, v, w = _dot(across, d), _dot(_cross(c, a), d), _dot(_cross(a, b), d)
+    return _dot(a, across) / (u + v + w) if min(u, v, w) >= 0 or max(u, v, w) <= 0 else math.inf
+
+
+@inline
+def _ball(o: Triple, d: Triple) -> tuple[float, float]:
+    """Where a ray enters the unit sphere and leaves it. Without z, it is the endless cylinder."""
+    a, b, c = _dot(d, d), _dot(o, d), _dot(o, o) - 1
+    if a == 0 or b * b < a * c:
+        return (-math.inf, math.inf) if c < 0 else (math.inf, -math.inf)
+    root = math.sqrt(b * b - a * c)
+    return (-b - root) / a, (root - b) / a
+
+
+@inline
+def _primitive(kind: int, half: float, o: Triple, d: Triple, near: float) -> float:
+    if kind == PLANE:
+        t = -o[2] / d[2]
+        return t if d[2] < 0 and max(abs(o[0] + t * d[0]), abs(o[1] + t * d[1])) <= 1 else math.inf
+    top = half if kind == CAPSULE else 1.0
+    enter, leave = (
+        _ball(o, d) if kind == SPHERE else _slabs((-1.0, -1.0, -top), (1.0, 1.0, top), o, _reciprocal(d))
+    )
+    if kind >= CYLINDER:
+        first, last = _ball((o[0], o[1], 0.0), (d[0], d[1], 0.0))
+        enter, leave = max(enter, first), min(leave, last)
+    if enter > leave:
+        enter, leave = math.inf, -math.inf
+    if kind == CAPSULE:
+        for end in (-half, half):
+            first, last = _ball((o[0], o[1], o[2] - end), d)
+            enter, leave = min(enter, first), max(leave, last)
+    return enter if enter > near else leave
+
+
+@inline
+def _turned(m: Array, i: int, v: Triple, w: float) -> Triple:
+    return (
+        m[i, 0, 0] * v[0] + m[i, 0, 1] * v[1] + m[i, 0, 2] * v[2] + m[i, 0, 3] * w,
+        m[i, 1, 0] * v[0] + m[i, 1, 1] * v[1] + m[i, 1, 2] * v[2] + m[i, 1, 3] * w,
+        m[i, 2, 0] * v[0] + m[i, 2, 1] * v[1] + m[i, 2, 2] * v[2] + m[i, 2, 3] * w,
+    )
+
+
+@inline
+def _mesh(
+    boxes: Array, spans: Array, triangles: Array, o: Triple, d: Triple, near: float, far: float, stack: Array
+) -> float:
+    r = _reciprocal(d)
+    stack[0] = 0
+    top = 1 if _entry(boxes, 0, o, r, near, far) < math.inf else 0
+    while top:
+        top -= 1
+        first, size = spans[stack[top], 0], spans[stack[top], 1]
+        if not size:
+            top = _push(boxes, first, o, r, near, far, stack, top)
+        for i in range(first, first + size):
+            t = _triangle(triangles, i, o, d)
+            if near < t < far:
+                far = t
+    return far
+
+
+@kernel
+def _cast(
+    boxes: Array,
+    spans: Array,
+    order: Array,
+    kinds: Array,
+    halves: Array,
+    shape_from_world: Array,
+    mesh_boxes: Array,
+    mesh_spans: Array,
+    triangles: Array,
+    origin: Array,
+    directions: Array,
+    near: float,
+    ranges: Array,
+    hits: Array,
+    stacks: Array,
+) -> None:
+    """Shorten `ranges` to the shapes of one tree."""
+    o, stack = (origin[0], origin[1], origin[2]), stacks[0]
+    for ray in range(len(ranges)):
+        d = (directions[ray, 0], directions[ray, 1], directions[ray, 2])
+        r, stack[0], top = _reciprocal(d), 0, 1
+        while top:
+            top -= 1
+            first, size = spans[stack[top], 0], spans[stack[top], 1]
+            if not size:
+                top = _push(boxes, first, o, r, near, ranges[ray], stack, top)
+            for shape in order[first : first + size]:
+                own_o, own_d = (
+                    _turned(shape_from_world, shape, o, 1.0),
+                    _turned(shape_from_world, shape, d, 0.0),
+                )
+                kind, node, face = kinds[shape, 0], kinds[shape, 1], kinds[shape, 2]
+                if kind == MESH:
+                    own = mesh_boxes[node:], mesh_spans[node:], triangles[face:]
+                    t = _mesh(own[0], own[1], own[2], own_o, own_d, near, ranges[ray], stacks[1])
+                else:
+                    t = _primitive(kind, halves[shape], own_o, own_d, near)
+                if near < t < ranges[ray]:
+                    ranges[ray], hits[ray] = t, shape

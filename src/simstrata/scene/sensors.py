@@ -1,0 +1,77 @@
+"""Sensors besides cameras. Like pictures, their readings are made from a recording, as often as wanted."""
+
+from typing import Annotated, Literal, Self, TypeAlias
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from simstrata.geometry.poses import IDENTITY, Array
+from simstrata.scene.base import FileName, Record, RigidPose
+
+Elevation = Annotated[float, Field(ge=-90, le=90)]
+
+
+class Mounted(Record):
+    """A sensor's frame has x forward, y left and z up."""
+
+    name: FileName
+    link: str
+    pose: RigidPose = IDENTITY
+    """link_from_sensor."""
+
+
+class Lidar(Mounted):
+    """A spinning LiDAR, or with one beam a planar one. All the rays of a scan are cast at one instant."""
+
+    type: Literal["lidar"] = "lidar"
+    beams: Annotated[PositiveInt, Field(le=256)] = 16
+    elevation_degrees: tuple[Elevation, Elevation] = (-15.0, 15.0)
+    """Of the lowest and highest beams. A single beam lies half way."""
+    samples: Annotated[PositiveInt, Field(le=16384)] = 1024
+    """For each beam."""
+    fov_degrees: Annotated[PositiveFloat, Field(le=360)] = 360.0
+    min_range: NonNegativeFloat = 0.05
+    max_range: PositiveFloat = 50.0
+    rate: Annotated[float, Field(ge=0.01)] = 10.0
+    """Scans a second. It is rounded to a whole number of rows."""
+    noise: NonNegativeFloat = 0.0
+    """The standard deviation of a range, in metres."""
+    dropout: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """The share of returns that are lost."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.min_range >= self.max_range:
+            raise ValueError("min_range must be less than max_range")
+        return self
+
+    def stride(self, fps: int) -> int:
+        return max(round(fps / self.rate), 1)
+
+    def directions(self) -> Array:
+        """(beams, samples, 3) unit vectors: beams from the lowest up, and samples anticlockwise."""
+        low, high = np.radians(self.elevation_degrees)
+        up = (np.linspace(low, high, self.beams) if self.beams > 1 else np.array([low + high]) / 2)[:, None]
+        half = np.radians(self.fov_degrees) / 2
+        around = np.linspace(-half, half, self.samples, endpoint=self.fov_degrees < 360)
+        parts = np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)
+        return np.stack(np.broadcast_arrays(*parts), axis=-1)
+
+
+class Imu(Mounted):
+    """A gyroscope and an accelerometer, with a reading at every row."""
+
+    type: Literal["imu"] = "imu"
+    gyro_noise: NonNegativeFloat = 0.0
+    """White noise density, in rad/s/√Hz."""
+    accel_noise: NonNegativeFloat = 0.0
+    """Likewise, in m/s²/√Hz."""
+    gyro_bias_walk: NonNegativeFloat = 0.0
+    """The random walk of its bias, in rad/s/√s."""
+    accel_bias_walk: NonNegativeFloat = 0.0
+    """Likewise, in m/s²/√s."""
+
+
+Sensor: TypeAlias = Annotated[Lidar | Imu, Field(discriminator="type")]
+
+SENSOR_TYPES: dict[str, type[Lidar] | type[Imu]] = {"lidar": Lidar, "imu": Imu}

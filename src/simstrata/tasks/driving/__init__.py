@@ -1,0 +1,10 @@
+"""Scenarios: the tasks of mobile robots."""
+
+from simstrata.drivers.navigation import Steering
+from simstrata.tasks.driving.random_acceleration import RandomAcceleration
+from simstrata.tasks.driving.random_path import RandomPath
+from simstrata.tasks.driving.scenario import Scenario
+
+SCENARIOS: dict[str, type[Scenario]] = {kind.name: kind for kind in (RandomPath, RandomAcceleration)}
+
+__all__ = ["SCENARIOS", "RandomAcceleration", "RandomPath", "Scenario", "Steering"]

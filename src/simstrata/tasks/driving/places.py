@@ -1,0 +1,140 @@
+"""From what the user calls a scene or a robot to the thing itself."""
+
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import mujoco
+from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveFloat, model_validator
+
+from simstrata.assets.mobile.robots import MobileModel, load_mobile, read_spec
+from simstrata.errors import InputError, unknown
+from simstrata.scene.base import Record
+from simstrata.scene.fields import split_names
+from simstrata.world.sites import Site
+from simstrata.world.sites.files import MESH_SUFFIXES, make_site, read_mesh_scene, read_mjcf_scene, with_floor
+from simstrata.world.sites.map_files import YAML, read_map
+from simstrata.world.sites.office import office
+from simstrata.world.sites.site import Bounds
+from simstrata.world.sites.walls import raise_walls
+from simstrata.world.sites.warehouse import MAX_RACKS, warehouse
+
+GENERATED = ("warehouse", "office")
+_KINDS = "a GLB, glTF, OBJ, STL, PLY, MJCF or USD file, or a ROS map's YAML file"
+_TAKERS = {
+    "racks": ("warehouse",),
+    "rooms": ("office",),
+    "scene_seed": GENERATED,
+    "scale": ("file",),
+    "up": ("file",),
+    "floor": ("file",),
+    "bounds": (*GENERATED, "file"),
+}
+
+
+class Place(Record):
+    """Where to drive."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    scene: Annotated[str, BeforeValidator(str)] = "warehouse"
+    """warehouse, office, a GLB, OBJ, MJCF or USD file, or a ROS map to raise walls from."""
+    map: Annotated[str, BeforeValidator(str)] | None = None
+    """A ROS map to drive by, in place of the one that is sliced from the scene."""
+    racks: Annotated[NonNegativeInt, Field(le=MAX_RACKS)] = 40
+    """How many the warehouse has."""
+    rooms: Annotated[int, Field(ge=1, le=1000)] = 8
+    """How many the office has."""
+    scene_seed: NonNegativeInt = 0
+    """Decides a generated scene's goods and furniture. All episodes of a run are in the same one."""
+    scale: PositiveFloat | None = None
+    """Metres for one unit of the file. By default USD's own, and otherwise 1."""
+    up: Literal["x", "y", "z"] | None = None
+    """The file's axis that points up. By default USD's own, y for glTF, and otherwise z."""
+    floor: float = 0.0
+    """The height of the file's floor, in metres."""
+    bounds: Annotated[Bounds, BeforeValidator(split_names)] | None = None
+    """The least x and y and the greatest x and y of what is mapped."""
+
+    @model_validator(mode="after")
+    def _check_place(self) -> Self:
+        kind = self.scene if self.scene in GENERATED else "map" if _is_map(Path(self.scene)) else "file"
+        for key, takers in _TAKERS.items():
+            if kind not in takers and getattr(self, key) != Place.model_fields[key].default:
+                words = " or ".join("a scene's file" if t == "file" else f"the {t}" for t in takers)
+                raise InputError(f"`{key}` is for {words}, not for {self.scene}.")
+        if self.bounds and not (self.bounds[0] < self.bounds[2] and self.bounds[1] < self.bounds[3]):
+            raise InputError("`bounds` are the least x and y, then the greatest x and y.")
+        return self
+
+    @property
+    def site(self) -> Site:
+        """Loaded once in a process."""
+        fields = {name: getattr(self, name) for name in Place.model_fields}
+        return _load(Place.model_construct(**fields), _changed_at(self.scene), _changed_at(self.map or ""))
+
+    @property
+    def scene_name(self) -> str:
+        path = Path(self.scene)
+        return path.absolute().parent.name if path.name == YAML else path.stem
+
+    def absolute_paths(self) -> dict[str, Any]:
+        """The fields that name files, as they read from any folder."""
+        files = {"scene": None if self.scene in GENERATED else self.scene, "map": self.map}
+        return {key: str(Path(file).expanduser().absolute()) for key, file in files.items() if file}
+
+
+def load_robot(name: str) -> MobileModel:
+    """A built-in robot, or the user's YAML file."""
+    return load_mobile(name, read_robot_model)
+
+
+def read_robot_model(path: Path) -> mujoco.MjSpec:
+    return read_spec(path)
+
+
+def _is_map(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml") or path.expanduser().is_dir()
+
+
+def _changed_at(name: str) -> int:
+    path = Path(name).expanduser()
+    return path.stat().st_mtime_ns if path.is_file() else 0
+
+
+@lru_cache(maxsize=2)
+def _load(place: Place, *changed_at: int) -> Site:
+    path, own_map = Path(place.scene).expanduser(), read_map(place.map) if place.map else None
+    if place.scene == "warehouse":
+        site = warehouse(place.racks, place.scene_seed)
+    elif place.scene == "office":
+        site = office(place.rooms, place.scene_seed)
+    elif not path.exists():
+        if path.suffix or path.parent.name:
+            raise InputError(f"The scene {path} does not exist.")
+        raise unknown("scene", place.scene, [*GENERATED, f"or {_KINDS}"])
+    elif _is_map(path):
+        site = raise_walls(read_map(_map_in(path)), place.scene_name, path.name)
+    else:
+        site = with_floor(replace(_read(path, place), bounds=place.bounds))
+    return replace(site, own_map=own_map or site.own_map, bounds=place.bounds)
+
+
+def _map_in(path: Path) -> Path:
+    """A folder stands for the one map in it."""
+    found = sorted(path.glob("*.y*ml")) if path.is_dir() else [path]
+    if len(found) != 1:
+        raise InputError(f"{path} is a folder with {len(found)} YAML files. A scene is {_KINDS}.")
+    return found[0]
+
+
+def _read(path: Path, place: Place) -> Site:
+    suffix = path.suffix.lower()
+    if suffix in MESH_SUFFIXES:
+        up = place.up or ("y" if suffix in (".glb", ".gltf") else "z")
+        return make_site(path, read_mesh_scene(path), place.scale or 1.0, up, place.floor)
+    if suffix in (".xml", ".mjcf", ".urdf"):
+        pieces, lights, environment = read_mjcf_scene(path)
+        return make_site(path, pieces, place.scale or 1.0, place.up or "z", place.floor, lights, environment)
+    raise InputError(f"{path} is not a scene. Give {' or '.join(GENERATED)}, {_KINDS}.")

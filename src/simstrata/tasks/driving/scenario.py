@@ -1,0 +1,119 @@
+"""What all scenarios share."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from simstrata.assets.mobile.robot_file import ROW_RATE
+from simstrata.assets.mobile.robots import BUILTIN_ROBOTS, CHASE, MobileModel
+from simstrata.drivers.navigation import NavigationDriver, Steering
+from simstrata.errors import unknown
+from simstrata.gates import Condition, level
+from simstrata.geometry.poses import Array
+from simstrata.motion import Segment
+from simstrata.motion.routes import random_place
+from simstrata.rollout import Driver, Simulation, Task
+from simstrata.scene.occupancy import OccupancyMap
+from simstrata.tasks.driving.places import Place, load_robot
+from simstrata.world import CompiledWorld, World
+from simstrata.world.sites.site import Band
+
+
+def band_of(robot: MobileModel) -> Band:
+    return Band(z_min=robot.file.height_band[0], z_max=robot.file.height_band[1])
+
+
+class Scenario(Task, Place):
+    """A mobile robot that starts at a random free place. A subclass needs only a `name` and `steer`."""
+
+    layers: ClassVar[str] = "rgb,ids,depth"
+    max_travel: ClassVar[float] = 1e4
+
+    robot: Annotated[str, BeforeValidator(str)] = "carter"
+    """jetbot, carter, spot, h1, or a robot's YAML file."""
+    rig: str = "front"
+    """Which of the robot's sensors are rendered by default: front, multi, or a rig of its YAML file."""
+    record_rate: Annotated[Literal["30", "physics"], BeforeValidator(str)] = "30"
+    """Thirty rows a second, or one for each step of physics."""
+
+    @abstractmethod
+    def steer(self, simulation: Simulation, rng: np.random.Generator) -> Steering:
+        """Yield a speed and a turn rate for each row, and return why the drive ended."""
+
+    @property
+    def model(self) -> MobileModel:
+        return load_robot(self.robot)
+
+    @property
+    def occupancy(self) -> OccupancyMap:
+        return self.site.occupancy(band_of(self.model))
+
+    def whereabouts(self, simulation: Simulation) -> tuple[float, float, float]:
+        """The robot's x, y and heading."""
+        return simulation.world.mobile(self.model.name).place(simulation.row.poses)
+
+    def start(self, rng: np.random.Generator) -> Array:
+        """x, y and the heading."""
+        return np.append(
+            random_place(self.occupancy, self.model.file.radius, rng), rng.uniform(-math.pi, math.pi)
+        )
+
+    def build(self, rng: np.random.Generator) -> World:
+        world, (x, y, yaw) = World(), self.start(rng).tolist()
+        world.spec.option.timestep = 1 / self.model.file.physics_rate
+        world.add_site(self.site, band_of(self.model))
+        world.add_mobile(self.model.name, self.model, (x, y), yaw)
+        world.details["start"] = [x, y, yaw]
+        return world
+
+    def prompt(self, world: CompiledWorld) -> str:
+        return "Move around."
+
+    def goal(self, world: CompiledWorld) -> Sequence[Condition]:
+        return [level(self.model.name, 30)]
+
+    def driver(self, simulation: Simulation, rng: np.random.Generator) -> Driver:
+        return NavigationDriver(simulation, self.model.name, self.steer(simulation, rng))
+
+    def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
+        """It has no arm."""
+        return iter(())
+
+    def fetch(self, progress: Callable[[str, int, int], None]) -> None:
+        if self.model.gait and self.model.gait.policy.find() is None:
+            self.model.gait.policy.fetch(progress)
+
+    def resolved(self, progress: Callable[[int, int], None]) -> Self:
+        own = {} if self.robot in BUILTIN_ROBOTS else {"robot": str(Path(self.robot).expanduser().absolute())}
+        self._rig()
+        return self.changed(**self.absolute_paths(), **own)
+
+    @property
+    def run_name(self) -> str:
+        return f"{Path(self.robot).stem}_{self.scene_name}_{self.name}"
+
+    @property
+    def fps(self) -> int:  # type: ignore[override]
+        return self.model.file.physics_rate if self.record_rate == "physics" else ROW_RATE
+
+    @property
+    def stride(self) -> int:  # type: ignore[override]
+        return self.fps // ROW_RATE
+
+    @property
+    def cameras(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(name for name in self._rig() if name not in self.model.sensors) or (CHASE,)
+
+    @property
+    def sensors(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(name for name in self._rig() if name in self.model.sensors)
+
+    def _rig(self) -> tuple[str, ...]:
+        if self.rig not in self.model.rigs:
+            raise unknown("rig", self.rig, self.model.rigs)
+        return self.model.rigs[self.rig]

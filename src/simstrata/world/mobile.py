@@ -1,0 +1,128 @@
+"""Mobile robots as placed in a world. Wheeled or legged, each is told only how fast to go and to turn."""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import mujoco
+import numpy as np
+
+from simstrata.assets.mobile.gaits import RATE, Feeling, Gait
+from simstrata.assets.mobile.robots import MobileModel
+from simstrata.episodes.recording import Row
+from simstrata.geometry.poses import Array
+from simstrata.scene import Column, Robot, Scene
+from simstrata.world.mechanisms import Mechanism
+
+if TYPE_CHECKING:
+    from simstrata.world.compiled import CompiledWorld
+
+ACTION = (Column(name="linear_velocity", unit="m/s"), Column(name="angular_velocity", unit="rad/s"))
+CHASE_LAG, CHASE_RETREAT, CHASE_ADVANCE = 0.7, 1.0, 0.2
+"""Seconds in which the chase camera follows a turn, falls back into free space, and comes in from a wall."""
+
+
+class Mobile:
+    """Its state is x, y, its heading and its joints' positions."""
+
+    def __init__(self, name: str, robot: MobileModel, model: mujoco.MjModel, scene: Scene) -> None:
+        self.name, self.model, self.root = name, robot, scene.link(name).id - 1
+        own = {joint.name: i for i, joint in enumerate(scene.joints) if joint.name.startswith(f"{name}/")}
+        self.driven_columns = np.array([own[f"{name}/{joint}"] for joint in robot.driven])
+        self.actuators = np.array([model.actuator(f"{name}/{joint}").id for joint in robot.driven])
+        self._columns, self._wheel_speeds = np.array(list(own.values())), np.array(robot.wheel_speeds)
+        units = {"x": "m", "y": "m", "yaw": "rad"}
+        state = [Column(name=column, unit=unit) for column, unit in units.items()] + [
+            Column(name=joint.partition("/")[2], unit="rad" if scene.joints[i].kind == "hinge" else "m")
+            for joint, i in own.items()
+        ]
+        self.description = Robot(name=name, state=tuple(state), action=ACTION)
+
+    def place(self, link_poses: Array) -> tuple[float, float, float]:
+        """x, y and its heading."""
+        x, y, _, w, i, j, k = link_poses[self.root].tolist()
+        return x, y, math.atan2(2 * (w * k + i * j), 1 - 2 * (j * j + k * k))
+
+    def state(self, link_poses: Array, joint_positions: Array) -> Array:
+        return np.concatenate([self.place(link_poses), joint_positions[self._columns]])
+
+    def hold(self, state: Array, last_action: Array | None) -> Array:
+        return np.zeros(2)
+
+    def write_controls(self, action: Array, controls: Array) -> None:
+        """Legs are `Walking`'s to drive."""
+        if self.model.gait is None:
+            controls[self.actuators] = self._wheel_speeds @ action
+
+
+class Walking(Mechanism):
+    """A gait's policy. Its state is the joints' targets, then the policy's memory."""
+
+    rate = RATE
+
+    def __init__(self, robot: str, gait: Gait) -> None:
+        self._robot, self._gait, self._count = robot, gait, len(gait.joints)
+
+    def start(self, world: "CompiledWorld") -> Array:
+        return np.concatenate([self._gait.start, np.zeros(self._gait.memory)])
+
+    def advance(self, world: "CompiledWorld", state: Array, row: Row, actions: Mapping[str, Array]) -> Array:
+        return state
+
+    def control(self, world: "CompiledWorld", state: Array, row: Row, actions: Mapping[str, Array]) -> Array:
+        robot, rotation = world.mobile(self._robot), np.empty((3, 3))
+        mujoco.mju_quat2Mat(rotation.reshape(9), row.poses[robot.root, 3:])
+        velocity, spin = row.velocities[robot.root].reshape(2, 3) @ rotation
+        joints = row.joint_positions[robot.driven_columns], row.joint_velocities[robot.driven_columns]
+        feeling, (forward, turn) = (
+            Feeling(row.time, velocity, spin, -rotation[2], *joints),
+            actions[self._robot],
+        )
+        return np.concatenate(self._gait.step(feeling, forward, turn, state[self._count :]))
+
+    def write_controls(self, world: "CompiledWorld", state: Array, controls: Array) -> None:
+        controls[world.mobile(self._robot).actuators] = state[: self._count]
+
+
+class Chasing(Mechanism):
+    """Carries a camera behind a robot: level, late into turns, and in front of whatever the map has there.
+
+    Its state is the time, its bearing and its distance.
+    """
+
+    def __init__(self, robot: str, carrier: str) -> None:
+        self._robot, self._carrier, self._steps = robot, carrier, np.linspace(0.1, 1.1, 21)[:, None]
+
+    def start(self, world: "CompiledWorld") -> Array:
+        x, y, yaw = world.mobile(self._robot).place(world.scene.link_poses())
+        return np.array([0.0, yaw, self._room(world, x, y, yaw)])
+
+    def advance(self, world: "CompiledWorld", state: Array, row: Row, actions: Mapping[str, Array]) -> Array:
+        (x, y, yaw), (then, bearing, distance) = world.mobile(self._robot).place(row.poses), state.tolist()
+        bearing -= math.remainder(yaw - bearing, math.tau) * math.expm1((then - row.time) / CHASE_LAG)
+        gap = self._room(world, x, y, bearing) - distance
+        distance -= gap * math.expm1((then - row.time) / (CHASE_RETREAT if gap > 0 else CHASE_ADVANCE))
+        return np.array([row.time, bearing, distance])
+
+    def poses(self, world: "CompiledWorld", state: Array, poses: Array) -> Array:
+        robot, (_, bearing, distance) = world.mobile(self._robot), state.tolist()
+        (x, y, _), file = robot.place(poses), robot.model.file
+        pitch = math.atan2(file.chase.height - file.height_band[1] / 2, distance + file.chase.behind / 4)
+        cy, sy, cp, sp = (
+            math.cos(bearing / 2),
+            math.sin(bearing / 2),
+            math.cos(pitch / 2),
+            math.sin(pitch / 2),
+        )
+        position = (x - distance * math.cos(bearing), y - distance * math.sin(bearing), file.chase.height)
+        poses = poses.copy()
+        poses[world.scene.link(self._carrier).id - 1] = (*position, cy * cp, -sy * sp, cy * sp, sy * cp)
+        return poses
+
+    def _room(self, world: "CompiledWorld", x: float, y: float, bearing: float) -> float:
+        behind = world.mobile(self._robot).model.file.chase.behind
+        if world.site is None:
+            return behind
+        points = self._steps * (-behind * math.cos(bearing), -behind * math.sin(bearing)) + (x, y)
+        blocked = self._steps[world.site.occupancy.at(points) != 0]
+        return behind * (max(float(blocked[0, 0]) - 0.15, 0.0) if len(blocked) else 1.0)

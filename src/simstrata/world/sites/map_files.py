@@ -1,0 +1,118 @@
+"""ROS map files: a YAML file and the picture that it names. Cells are read by nav2's rule."""
+
+import warnings
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from PIL import Image
+from pydantic import BeforeValidator, Field, model_validator
+
+from simstrata.episodes.files import atomically, writing
+from simstrata.errors import InputError, Notice
+from simstrata.geometry.poses import Array
+from simstrata.scene.base import Record
+from simstrata.scene.looks import Share
+from simstrata.scene.occupancy import FREE, MAX_CELLS, OCCUPIED, UNKNOWN, OccupancyMap
+from simstrata.settings_files import check_settings, read_settings
+
+YAML, PICTURE = "map.yaml", "map.png"
+
+
+class MapFile(Record):
+    image: str
+    resolution: Annotated[float, Field(ge=1e-3, le=100)]
+    origin: tuple[float, float, float]
+    negate: bool
+    occupied_thresh: Share
+    free_thresh: Share
+    mode: Annotated[Literal["trinary", "scale", "raw"], BeforeValidator(lambda m: str(m).lower())] = "trinary"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.free_thresh > self.occupied_thresh:
+            raise ValueError("free_thresh must not be above occupied_thresh")
+        return self
+
+
+def read_map(path: str | Path) -> OccupancyMap:
+    """The map in a YAML file, or in a folder's `map.yaml`."""
+    path = Path(path).expanduser()
+    path = path / YAML if path.is_dir() else path
+    if path.suffix.lower() in Image.registered_extensions():
+        raise InputError(f"{path} is a picture. Give the map's YAML file, which has its scale and origin.")
+    settings = read_settings(path, "map")
+    absent = MapFile.model_fields.keys() - settings.keys()
+    others = [k for k in settings if k not in MapFile.model_fields and not get_close_matches(str(k), absent)]
+    try:
+        file = check_settings(MapFile, {key: value for key, value in settings.items() if key not in others})
+        cells = _cells(file, *_read_picture(path.parent / Path(file.image).expanduser()))
+    except InputError as error:
+        raise InputError(f"The map {path}: {error}") from error
+    if others:
+        warnings.warn(f"{path}: keys that ROS maps do not have are ignored: {others}.", Notice, stacklevel=2)
+    return OccupancyMap(cells, file.resolution, file.origin)
+
+
+def write_map(occupancy: OccupancyMap, folder: Path, greys: Array | None = None) -> Path:
+    """Write `map.yaml` and `map.png`, and return the first. `greys` replaces the usual picture."""
+    origin = ", ".join(map(_number, occupancy.origin))
+    with writing(folder), atomically(folder / YAML) as text, atomically(folder / PICTURE) as picture:
+        Image.fromarray(occupancy.picture() if greys is None else greys).save(picture, "PNG")
+        text.write_text(
+            f"image: {PICTURE}\nmode: trinary\nresolution: {_number(occupancy.resolution)}\n"
+            f"origin: [{origin}]\nnegate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.196\n"
+        )
+    return folder / YAML
+
+
+def check_size(rows: float, columns: float, resolution: float, advice: str) -> None:
+    if rows * columns > MAX_CELLS:
+        raise InputError(
+            f"A map of {columns * resolution:,.0f} × {rows * resolution:,.0f} m has {rows * columns:,.0f} "
+            f"cells of {resolution:g} m, and the limit is {MAX_CELLS:,}. {advice}"
+        )
+
+
+def _number(value: float) -> str:
+    """Without an exponent, which YAML 1.1 would read as text."""
+    return np.format_float_positional(value, precision=9, trim="0")
+
+
+def _read_picture(path: Path) -> tuple[Array, Array]:
+    """Greys from 0 to 255, and where the picture is opaque."""
+    too_large = f"Its image {path} is too large: the limit is {MAX_CELLS:,} cells. Crop or shrink it."
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            if image.width * image.height > MAX_CELLS:
+                raise InputError(too_large)
+            if image.mode.startswith("I"):  # 16 bits.
+                return np.asarray(image) / 257, np.ones(image.size[::-1], dtype=bool)
+            greys, alpha = np.moveaxis(np.asarray(image.convert("RGBA").convert("LA")), -1, 0)
+            return greys, alpha == 255
+    except FileNotFoundError as error:
+        raise InputError(f"Its image {path} is missing.") from error
+    except Image.DecompressionBombError as error:
+        raise InputError(too_large) from error
+    except InputError:
+        raise
+    except (OSError, ValueError, SyntaxError) as error:
+        reason = getattr(error, "strerror", None) or "it is damaged, cut short or not a picture"
+        raise InputError(f"Cannot read its image {path}: {reason}.") from error
+
+
+def _cells(file: MapFile, greys: Array, opaque: Array) -> Array:
+    if file.mode == "raw":
+        values = np.rint(greys)
+        return np.where(values > OCCUPIED, np.int8(UNKNOWN), values.clip(0, OCCUPIED).astype(np.int8))
+    chance = greys / 255 if file.negate else 1 - greys / 255
+    cells = np.full(greys.shape, UNKNOWN, dtype=np.int8)
+    if file.mode == "scale":
+        between = (chance > file.free_thresh) & (chance < file.occupied_thresh)
+        span = file.occupied_thresh - file.free_thresh
+        cells[between] = np.rint(100 * (chance[between] - file.free_thresh) / span)
+    cells[chance <= file.free_thresh] = FREE
+    cells[chance >= file.occupied_thresh] = OCCUPIED
+    cells[~opaque] = UNKNOWN
+    return cells

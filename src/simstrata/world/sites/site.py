@@ -1,0 +1,151 @@
+"""A place that stands still: what it looks like, its map, and what a robot can bump into."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from itertools import product
+from typing import Annotated, Self, TypeAlias
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from simstrata.errors import InputError
+from simstrata.geometry.mesh import Mesh
+from simstrata.geometry.poses import IDENTITY, Array, Pose, to_matrix
+from simstrata.geometry.solids import primitive_mesh
+from simstrata.scene import Environment, Light, Shape
+from simstrata.scene.base import Record
+from simstrata.scene.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
+from simstrata.world.sites.map_files import check_size
+from simstrata.world.sites.slicing import Grid, Solid, slice_solids
+
+Bounds: TypeAlias = tuple[float, float, float, float]
+"""The least x and y, then the greatest."""
+
+FLOOR_DEPTH, FLOOR_HEIGHT = 0.05, 0.02
+"""A surface from this far below z = 0 to this far above it is floor."""
+ENDLESS = 1e4
+OPEN_GROUND = 10.0
+"""The least side in metres of the map of an endless floor."""
+BACKDROP, BACKDROP_RATIO = 100.0, 10.0
+"""What is wider than this many metres, and this many times wider than all else, does not size the map."""
+
+
+class Band(Record):
+    """The heights between which things are in a robot's way, and how finely they are mapped."""
+
+    z_min: Annotated[float, Field(ge=FLOOR_HEIGHT)] = 0.1
+    z_max: Annotated[float, Field(le=100)] = 0.62
+    resolution: Annotated[float, Field(ge=1e-3, le=100)] = 0.05
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.z_min >= self.z_max:
+            raise ValueError("z_min must be below z_max")
+        return self
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A background entity of one link."""
+
+    name: str
+    category: str
+    shapes: tuple[Shape, ...]
+    """What is drawn. Pieces may share them, as their `link` is not used."""
+    solids: tuple[Shape, ...] = ()
+    """What is mapped and collided with."""
+    pose: Pose = IDENTITY
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """Its floor is level, at z = 0."""
+
+    name: str
+    pieces: tuple[Piece, ...]
+    lights: tuple[Light, ...] = ()
+    environment: Environment = field(default_factory=Environment)
+    source: str | None = None
+    """The file that it came from, for `meta.json`."""
+    own_map: OccupancyMap | None = None
+    """Robots drive by this, and not by a slice of the solids."""
+    bounds: Bounds | None = None
+    """What to map. By default all but backdrops."""
+
+    def occupancy(self, band: Band) -> OccupancyMap:
+        """Cells that a solid reaches into are occupied, and those without a floor are unknown."""
+        return self.own_map or _sliced(self, band)
+
+    @cached_property
+    def solids(self) -> list[tuple[Shape, Solid]]:
+        """Each of the pieces' solids, and where it stands. Its owner is the index of its piece."""
+        owned = [(index, shape) for index, piece in enumerate(self.pieces) for shape in piece.solids]
+        poses = to_matrix(np.reshape([(self.pieces[i].pose, shape.pose) for i, shape in owned], (-1, 2, 7)))
+        return [
+            (shape, _placed(shape, pose, index))
+            for (index, shape), pose in zip(owned, poses[:, 0] @ poses[:, 1], strict=True)
+        ]
+
+    @cached_property
+    def backdrop_width(self) -> float:
+        """Solids this wide or wider are backdrops, such as a sky dome or an endless floor."""
+        boxes = np.reshape([solid.bounds[:, :2] for _, solid in self.solids], (-1, 2, 2))
+        widths = (boxes[:, 1] - boxes[:, 0]).max(1)
+        boxes, widths = boxes[np.argsort(widths)], np.sort(widths)
+        spans = (np.maximum.accumulate(boxes[:, 1]) - np.minimum.accumulate(boxes[:, 0])).max(1)
+        huge = widths[1:][widths[1:] > np.maximum(BACKDROP, BACKDROP_RATIO * spans[:-1])]
+        return float(huge.min(initial=ENDLESS))
+
+    def is_backdrop(self, solid: Solid) -> bool:
+        return bool((solid.bounds[1, :2] - solid.bounds[0, :2]).max() >= self.backdrop_width)
+
+    def floors(self) -> list[Solid]:
+        """The solids that come up to the floor's level."""
+        return [s for _, s in self.solids if s.bounds[0, 2] < FLOOR_HEIGHT and s.bounds[1, 2] > -FLOOR_DEPTH]
+
+    def grid(self, resolution: float) -> Grid:
+        low, high = np.reshape(self.bounds, (2, 2)) if self.bounds else self.extent()
+        low, high = np.floor(low / resolution + 1e-3), np.ceil(high / resolution - 1e-3)
+        columns, rows = np.maximum(high - low, 1).tolist()
+        advice = "If that is not its size, give its `scale`. Or give `bounds`, or a coarser resolution."
+        check_size(rows, columns, resolution, advice)
+        x, y = (low * resolution).round(9).tolist()
+        return Grid((x, y), resolution, (int(rows), int(columns)))
+
+    def extent(self) -> Array:
+        """(2, 2): the least and greatest x and y of all but backdrops."""
+        near = [solid.bounds[:, :2] for _, solid in self.solids if not self.is_backdrop(solid)]
+        corners = np.concatenate(near) if near else np.zeros((1, 2))
+        low, high = corners.min(0), corners.max(0)
+        if any(self.is_backdrop(s) and s.bounds[1, 2] < FLOOR_HEIGHT for s in self.floors()):
+            spare = np.maximum(OPEN_GROUND - (high - low), 0) / 2
+            return np.array([low - spare, high + spare])
+        if not near:
+            raise InputError(f"{self.name} has nothing solid to map.")
+        return np.array([low, high])
+
+
+def _placed(shape: Shape, world_from_shape: Array, owner: int) -> Solid:
+    mesh, scale = (shape.mesh, shape.size) if shape.mesh else primitive_mesh(shape.kind, shape.size)
+    world_from_mesh = world_from_shape[:3] * (*(side or ENDLESS for side in scale), 1.0)
+    is_square = np.count_nonzero(world_from_mesh[:, :3].round(9)) == 3
+    points = (_corners(mesh) if is_square else mesh.vertices) @ world_from_mesh[:, :3].T
+    return Solid(
+        mesh, world_from_mesh, np.array([points.min(0), points.max(0)]) + world_from_mesh[:, 3], owner
+    )
+
+
+@lru_cache(maxsize=64)
+def _corners(mesh: Mesh) -> Array:
+    return np.array(list(product(*zip(mesh.vertices.min(0), mesh.vertices.max(0), strict=True))))
+
+
+@lru_cache(maxsize=2)
+def _sliced(site: Site, band: Band) -> OccupancyMap:
+    grid, solids = site.grid(band.resolution), [s for _, s in site.solids if not site.is_backdrop(s)]
+    cells = np.full(grid.shape, UNKNOWN, dtype=np.int8)
+    floors = [s for s in site.floors() if not (site.is_backdrop(s) and s.bounds[1, 2] >= FLOOR_HEIGHT)]
+    cells[slice_solids(floors, grid, -FLOOR_DEPTH, math.nextafter(FLOOR_HEIGHT, 0)) > 0] = FREE
+    cells[slice_solids(solids, grid, band.z_min, band.z_max) > 0] = OCCUPIED
+    return OccupancyMap(cells[::-1].copy(), band.resolution, (*grid.corner, 0.0))
