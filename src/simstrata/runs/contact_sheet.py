@@ -72,7 +72,7 @@ def _tiles(episode: Episode, camera: str) -> Iterator[tuple[str, Array]]:
         yield "normals", 127.5 + episode.normals(camera, t) * (127, -127, -127)
     if "ids" in layers and "depth" in layers:
         yield "optical flow", _flow_colors(np.nan_to_num(episode.flow(camera, t)))
-        for role in ("robot", "object"):
+        for role in (r for r in ("robot", "object") if any(e.role == r for e in episode.entities.values())):
             visible, amodal = episode.mask(camera, t, role), episode.mask(camera, t, role, amodal=True)
             colors = np.array([(0, 0, 0), (255, 110, 40), (255, 255, 255)])
             yield f"{role} mask (orange: hidden part)", colors[amodal.astype(int) + visible]
