@@ -20,6 +20,7 @@ from pydantic import (
 import simstrata
 from simstrata.assets.objects import AssetChoice
 from simstrata.episodes.layout import FORMAT_VERSION
+from simstrata.errors import InputError
 from simstrata.gates.clauses import Clauses
 from simstrata.randomising.settings import Randomise, read_section, with_section_spelt_out
 from simstrata.rollout import Task
