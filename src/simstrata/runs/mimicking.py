@@ -180,7 +180,7 @@ def _driving(asked: _Asked, progress: Progress, task: Task) -> Driving:
     settings = Amplifying(**asked.sources.model_dump(include=set(Amplifying.model_fields)))
     world, plans, described = first_world(task, asked.request.settings.seed), [], {}
     for demo, subtasks in _annotated(asked, task, progress):
-        plans.append(cut(demo, subtasks, tidy=not settings.keep_hesitations))
+        plans.append(cut(demo, subtasks, tidy=not settings.keep_hesitations, symmetric=settings.symmetry))
         _check_fits(demo, plans[-1], task, world)
         listed = [subtask.model_dump(mode="json", exclude_none=True) for subtask in subtasks]
         described[demo.name] = {"sha256": demo.digest(), "subtasks": listed}

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
 from simstrata.drivers.mimic.demos import Demo
-from simstrata.drivers.mimic.shapes import is_free
+from simstrata.drivers.mimic.shapes import box_of, equivalents, is_free, symmetries
 from simstrata.drivers.mimic.subtasks import WORK, Subtask
 from simstrata.errors import InputError, unknown
 from simstrata.geometry.poses import Array, invert
@@ -20,6 +20,8 @@ TREMOR = 0.1
 """Seconds over which a path is smoothed."""
 DETOUR = 0.05
 """A path that strays less than this, touches nothing and comes back has only overshot."""
+AIM = 0.01
+"""How far a hand may miss the middle that it aims for."""
 SLOWEST, STRAIGHT_SPEED = 0.07, 0.12
 """In metres a second: any slower motion is a hesitation; and the speed of a line that is added."""
 LONGEST_LINE = 0.25
@@ -80,8 +82,8 @@ class Piece:
         return self.arm, self.reference, *(stroke.held for stroke in self.strokes)
 
 
-def cut(demo: Demo, subtasks: Sequence[Subtask], tidy: bool) -> tuple[Piece, ...]:
-    """With `tidy`, the pieces lose their tremor, pauses and overshoots."""
+def cut(demo: Demo, subtasks: Sequence[Subtask], tidy: bool, symmetric: bool) -> tuple[Piece, ...]:
+    """With `tidy`, the pieces lose their tremor, pauses and overshoots. With both, they are centred too."""
     pieces, holding = [], dict.fromkeys(demo.arms, "")
     for number, subtask in enumerate(subtasks, 1):
         arm, (first, last) = subtask.arm or next(iter(demo.arms)), subtask.rows
@@ -101,11 +103,13 @@ def cut(demo: Demo, subtasks: Sequence[Subtask], tidy: bool) -> tuple[Piece, ...
         if held[first] == subtask.reference:
             raise InputError(f"{where} begins with {held[first]} in the hand, so it needs another reference.")
         holding[arm] = held[last]
-        pieces.append(_piece(demo, arm, subtask.reference, np.arange(first, last + 1), tidy))
+        pieces.append(
+            _piece(demo, arm, subtask.reference, np.arange(first, last + 1), tidy, tidy and symmetric)
+        )
     return tuple(pieces)
 
 
-def _piece(demo: Demo, arm: str, reference: str, rows: Array, tidy: bool) -> Piece:
+def _piece(demo: Demo, arm: str, reference: str, rows: Array, tidy: bool, centre: bool) -> Piece:
     track = demo.arms[arm]
     runs = np.split(rows, np.flatnonzero(track.held[rows][1:] != track.held[rows][:-1]) + 1)
     load, key = track.held[rows[0]], runs[0][-1]
@@ -115,6 +119,9 @@ def _piece(demo: Demo, arm: str, reference: str, rows: Array, tidy: bool) -> Pie
     if load:  # The load's own path counts, however it slipped.
         tool_from_load = invert(tools[key]) @ demo.poses[load][key]
         tools[runs[0]] = demo.poses[load][runs[0]] @ invert(tool_from_load)
+        if centre and len(runs) > 1:
+            errors = _aiming_errors(demo, reference, frame, demo.poses[load][runs[0], :3, 3])
+            tools[rows, :3, 3] -= errors[np.minimum(rows, key) - rows[0]]
         taken = np.flatnonzero(track.held[:key] != load)
         load_up = demo.poses[load][taken[-1] + 1 if len(taken) else 0, 2, :3]
 
@@ -139,6 +146,18 @@ def _piece(demo: Demo, arm: str, reference: str, rows: Array, tidy: bool) -> Pie
         relative = tuple(Path(invert(frame) @ path.tools, path.seconds) for path in paths)
         strokes.append(Stroke(held or None, relative, tuple(dict.fromkeys(openings)), works))
     return Piece(demo.name, arm, reference, frame, tuple(strokes), tool_from_load, load_up)
+
+
+def _aiming_errors(demo: Demo, reference: str, frame: Array, points: Array) -> Array:
+    """A load that comes down near the upright axis of a symmetric reference was meant to come down on it."""
+    if len(equivalents(frame, symmetries(demo.world, reference), frame[2, :3])) < 2:
+        return np.zeros_like(points)
+    axis = frame[:3, int(np.abs(frame[2, :3]).argmax())]
+    offsets = points - frame[:3] @ np.append(box_of(demo.world, reference).mean(0), 1)
+    offsets -= np.outer(offsets @ axis, axis)
+    is_near = np.logical_and.accumulate(np.linalg.norm(offsets, axis=1)[::-1] < AIM)[::-1]
+    errors: Array = offsets * is_near[:, None]
+    return errors
 
 
 def _path(tools: Array, fps: int, deliberate: Array, tidy: bool) -> Path:
