@@ -21,8 +21,8 @@ _FINGERS = {
 }
 """By mesh: the finger, the axis of its link that it lies along, and where it is cut into convex pieces."""
 _PADS = {
-    "fixed_jaw": {"pos": (-0.0114, -0.0002, -0.0994), "size": (0.0035, 0.005, 0.005)},
-    "moving_jaw": {"pos": (-0.0088, -0.077, 0.0189), "size": (0.0035, 0.005, 0.005)},
+    "fixed_jaw": {"pos": (-0.0119, -0.0002, -0.0994), "size": (0.004, 0.005, 0.005)},
+    "moving_jaw": {"pos": (-0.0083, -0.077, 0.0189), "size": (0.004, 0.005, 0.005)},
 }
 """The last step of each finger. Boxes touch steadily, where a hull with a round end rocks."""
 _DIRECTIONS = np.array([d for d in product((-4, -1, 0, 1, 4), repeat=3) if 4 in np.abs(d)], dtype=np.float32)

@@ -1,9 +1,10 @@
 """`evaluate`: many trials of a policy, as rates with their intervals."""
 
+import json
 import uuid
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, replace
 from fractions import Fraction
 from functools import partial
@@ -11,7 +12,7 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, JsonValue, NonNegativeInt
+from pydantic import AfterValidator, Field, JsonValue, NonNegativeInt
 
 from simstrata.episodes.files import atomically, write_json, writing
 from simstrata.errors import InputError, SimstrataError
@@ -30,11 +31,22 @@ REPORT = "evaluation.json"
 VIDEO_HEIGHT = 360
 
 
+def _typed(value: Any) -> Any:
+    """Flags and files give text, and a policy declares no types. So numbers and truths are read here."""
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_typed, value))
+    with suppress(TypeError, ValueError):
+        return json.loads({"True": "true", "False": "false"}.get(value, value))
+    return value
+
+
 class EvalSettings(TrialSettings, WorkerSettings):
     """Everything that a flag, a config file or `--set` can say to `eval`."""
 
     policy: str | None = None
-    policy_arguments: dict[str, JsonValue] = {}  # noqa: RUF012 - pydantic copies defaults
+    policy_arguments: Annotated[dict[str, JsonValue], AfterValidator(_typed)] = {}  # noqa: RUF012
     episodes: Count = 50
     seed: NonNegativeInt = 0
     out: Path | None = None
@@ -111,16 +123,18 @@ def evaluate(
     if wanted.workers is None and wanted.cluster is None:
         wanted = wanted.changed(workers=0)  # A large policy must not be loaded once for each core unasked.
     first = Trial(setup, wanted.seed, 0)  # Bad settings fail here, before the policy is loaded.
-    if not wanted.state_only or (wanted.out and wanted.videos):
+    out = wanted.out and wanted.out.expanduser().absolute()
+    if not wanted.state_only or (out and wanted.videos):
         prepare_renderer(progress)
-    scores, films, folder = list[Score](), list[tuple[Score, Array]](), None
+    scores, films = list[Score](), list[tuple[Score, Array]]()
     with open_pool(wanted, wanted.episodes) as pool:
         progress(stage := f"Evaluating on {setup.task.name}", 0, wanted.episodes)
         for score, poses in _play_all(setup, player, pool):
-            if wanted.out:
-                folder = folder or _new_folder(wanted.out, setup.task.run_name)
-                if sum(_outcome(score) == _outcome(other) for other, _ in films) < wanted.videos:
-                    films.append((score, poses))
+            if out and not scores:  # A folder that cannot be made must not cost all the trials.
+                with writing(out):
+                    out.mkdir(parents=True, exist_ok=True)
+            if out and sum(_outcome(score) == _outcome(other) for other, _ in films) < wanted.videos:
+                films.append((score, poses))
             scores.append(score)
             progress(stage, len(scores), wanted.episodes, f"{sum(s.success for s in scores)} succeeded")
     result = Evaluation(
@@ -132,10 +146,14 @@ def evaluate(
         stages={stage: Rate.of([score.stage == stage for score in scores]) for stage in STAGES},
         clauses=[clause.id for clause in first.clauses],
         trials=scores,
-        path=folder,
+        path=None,
         videos=[],
     )
-    return result if folder is None else _written(result, setup, folder, films, progress)
+    return (
+        result
+        if out is None
+        else _written(result, setup, _new_folder(out, setup.task.run_name), films, progress)
+    )
 
 
 def _player(policy: str | Policy | None, settings: EvalSettings) -> Policy | NamedPolicy:
@@ -175,8 +193,7 @@ def _outcome(score: Score) -> str:
 
 def _new_folder(out: Path, name: str) -> Path:
     """No evaluation replaces another."""
-    with writing(out := out.expanduser().absolute()):
-        out.mkdir(parents=True, exist_ok=True)
+    with writing(out):
         folder = next(path for number in count() if not (path := out / f"{name}_{number:03d}").exists())
         folder.mkdir()
     return folder
@@ -198,7 +215,7 @@ def _written(
             trial = Trial(setup, setup.settings.seed, score.trial)
             videos += _film(trial, poses, setup.fps, folder / f"trial_{score.trial:04d}_{_outcome(score)}")
             progress("Rendering videos", done, len(films))
-    return replace(result, videos=videos)
+    return replace(result, path=folder, videos=videos)
 
 
 def _film(trial: Trial, poses: Array, fps: int, stem: Path) -> Iterator[Path]:

@@ -1,5 +1,6 @@
 """What a policy sees and says, and the task in which it does."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,10 +8,11 @@ from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
+from simstrata.assets import so101_units
 from simstrata.engines import ENGINES
-from simstrata.errors import InputError, unknown
+from simstrata.errors import InputError, Notice, unknown
 from simstrata.formats.controls import EEF_ACTION
-from simstrata.formats.lerobot.exporting import CONTROL_KEYS, POSE_KEYS
+from simstrata.formats.lerobot.exporting import CONTROL_KEYS, POSE_KEYS, video_key
 from simstrata.formats.lerobot.reader import LeRobotReader
 from simstrata.randomising.settings import Randomise, extra_objects, read_section
 from simstrata.render import COLOR_LAYERS
@@ -90,7 +92,7 @@ def make_setup(
         raise InputError(f"Say which task to run. Choices: {', '.join(task_names())}.")
     settings = parse(kind, given)
     if settings.like is not None:
-        settings = parse(kind, merged(_like(settings.like, given), given))
+        settings = parse(kind, merged(_like(settings.like, settings), given))
     own = task.model_dump(exclude_unset=True) if isinstance(task, Task) else {}
     task_kind = type(task) if isinstance(task, Task) else find_task(settings.task)
     chosen = parse(task_kind, merged(own, settings.options), f"{task_kind.name} option")
@@ -102,37 +104,36 @@ def make_setup(
         return Setup(settings, supply(chosen, False, silent, extra_objects(settings.randomise)))
 
 
-def _like(path: Path, given: Mapping[str, Any]) -> dict[str, Any]:
+def _like(path: Path, given: TrialSettings) -> dict[str, Any]:
     """The settings that give a LeRobot dataset's features."""
     info = LeRobotReader(path).info
-    keys = next((keys for keys, (_, action, _) in CONTROL_KEYS.items() if action in info.features), None)
+    keys = next((keys for keys, own in CONTROL_KEYS.items() if set(own[:2]) <= info.features.keys()), None)
     if keys is None:
-        raise InputError(f"{path} has no feature `action` or `actions`, so it says nothing of a policy's.")
-    cameras: dict[str, dict[str, Any]] = {}
-    for key, feature in info.content.items():
-        name = (
-            "wrist"
-            if key == "wrist_image"
-            else key.removeprefix("observation.images.").removeprefix("image_")
+        raise InputError(
+            f"--like needs a dataset with a state and actions as `export` names them, unlike {path}."
         )
-        if feature.is_picture and (name != key) and not feature.is_depth:
-            layer = next((layer for layer in COLOR_LAYERS[1:] if name.endswith(f"_{layer}")), "composite")
-            camera = cameras.setdefault(name.removesuffix(f"_{layer}"), {"layers": []})
-            camera["layers"].append(layer)
-            camera["resolution"] = feature.extent[1::-1]
-    columns = info.features[CONTROL_KEYS[keys][1]].columns or []
+    cameras: dict[str, dict[str, Any]] = {}
+    for key, feature in ((key, feature) for key, feature in info.content.items() if feature.is_picture):
+        name = key.removeprefix("observation.images.").removeprefix("image_").replace("wrist_image", "wrist")
+        layer = next((layer for layer in COLOR_LAYERS if name.endswith(f"_{layer}")), "composite")
+        name = name.removesuffix(f"_{layer}")
+        if feature.is_depth or video_key(keys, name, layer) != key:
+            warnings.warn(f"{path} has {key}, which a policy is not given.", Notice, stacklevel=2)
+        elif name in (given.cameras or [name]):
+            cameras.setdefault(name, {"layers": [], "resolution": feature.extent[1::-1]})["layers"].append(
+                layer
+            )
+    columns = [name.rpartition("/")[2] for name in info.features[CONTROL_KEYS[keys][1]].columns or ()]
     return {
         "keys": keys,
         "fps": info.fps,
-        "controller": "eef"
-        if [name.rpartition("/")[2] for name in columns[:7]] == list(EEF_ACTION)
-        else "joint",
+        "controller": "eef" if tuple(columns[:7]) == EEF_ACTION else "joint",
+        "units": "radians" if tuple(columns[:6]) == so101_units.MOTORS else None,
         "object_poses": POSE_KEYS[keys] in info.features,
-        "state_only": not cameras and "cameras" not in given,
+        "state_only": not (cameras or given.cameras),
         "cameras": list(cameras) or None,
         "camera": {
-            name: {key: value for key, value in camera.items() if key not in given}
+            name: {key: value for key, value in camera.items() if key not in given.model_fields_set}
             for name, camera in cameras.items()
-            if "cameras" not in given
         },
     }

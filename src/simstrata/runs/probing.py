@@ -16,6 +16,7 @@ from simstrata.rollout import Task
 from simstrata.runs.attempt import build_world
 from simstrata.runs.pictures import Pictures
 from simstrata.scene import Camera
+from simstrata.tasks.yaml_task import YamlTask
 from simstrata.world import CompiledWorld
 from simstrata.world.robots import Arm
 
@@ -65,7 +66,7 @@ def probe(task: Task, pictures: Pictures | None = None, draws: int = DRAWS) -> l
 
 def warn_of_ranges(task: Task, pictures: Pictures, episodes: int) -> None:
     """Before a long run of a task that has ranges to set."""
-    has_ranges = any(
+    has_ranges = isinstance(task, YamlTask) or any(
         isinstance(value, tuple) and [type(end) for end in value] == [float, float] for _, value in task
     )
     for finding in probe(task, pictures, min(DRAWS, episodes)) if has_ranges and episodes >= LONG_RUN else ():

@@ -1,0 +1,235 @@
+"""Policies in tasks. The oracle is an export: its actions must lead through its observations to the goal."""
+
+import json
+
+import av
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from scipy.stats import binomtest
+
+import simstrata
+from simstrata.errors import InputError, Notice
+from simstrata.runs.attempt import build_world
+from simstrata.tasks.cube_to_box import CubeToBox
+from simstrata.tasks.pick_cube import PickCube
+
+SLOW = pytest.mark.slow
+STILL = CubeToBox(arm="panda", cube_x=0.5, cube_y=-0.1, cube_yaw=0.3, box_x=0.5, box_y=0.2, box_yaw=0)
+"""Its world is the same in every stream."""
+POLICIES = """
+class Hold:
+    def __init__(self, rows=5):
+        print("loading")
+        self.rows = rows
+
+    def __call__(self, observation):
+        return [observation["observation.state"]] * self.rows
+
+def short(observation):
+    return [0, 0]
+
+def lost(observation):
+    return [float("nan")] * 8
+
+def broken(observation):
+    return observation["observation.images.side"]
+
+number = 3
+"""
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    settings = {"resolution": "64x48", "stride": 3, "layers": "composite,robot_only", "workers": 0}
+    return simstrata.collect(STILL, 1, tmp_path_factory.mktemp("still"), **settings).path
+
+
+class Replay:
+    def __init__(self, dataset, key="action", rows=None):
+        self.table = pq.read_table(dataset / "data").to_pydict()
+        self.actions = self.table[key][:rows]
+
+    def reset(self):
+        self.seen = []
+
+    def __call__(self, observation):
+        self.seen.append(observation)
+        return self.actions[min(len(self.seen), len(self.actions)) - 1]
+
+    def error(self, key):
+        return np.abs([seen[key] - row for seen, row in zip(self.seen, self.table[key], strict=False)]).max()
+
+
+@pytest.fixture(scope="module")
+def dataset(run, tmp_path_factory):
+    out = tmp_path_factory.mktemp("exported") / "set"
+    return simstrata.export(
+        run, "lerobot", out, layers="composite,robot_only", object_poses=True, workers=0
+    ).path
+
+
+def frames(path):
+    with av.open(path) as video:
+        return np.array([frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)], dtype=float)
+
+
+def test_an_exports_actions_give_its_observations(dataset, run):
+    policy = Replay(dataset)
+    (score,) = simstrata.evaluate(policy, STILL, 1, like=dataset).trials
+    assert score.success and score.safe and score.stage == "success" and score.failure is None
+    features = json.loads((dataset / "meta/info.json").read_text())["features"]
+    assert set(policy.seen[0]) == {"task", *(key for key in features if key.startswith("observation."))}
+    assert policy.seen[0]["task"] == "Put the red cube into the blue box."
+    assert policy.error("observation.state") < 0.005 and policy.error("observation.environment_state") < 0.005
+    names = features["observation.environment_state"]["names"]
+    cube = np.array(policy.table["observation.environment_state"])[:, names.index("cube/x") :][:, :7]
+    assert cube == pytest.approx(simstrata.open_dataset(run)[0].pose("cube")[::3], abs=1e-6)
+    for key in (key for key in features if "images" in key):
+        stored = frames(next((dataset / "videos" / key).glob("*/*.mp4")))
+        assert (
+            np.abs([seen[key] - frame for seen, frame in zip(policy.seen, stored, strict=False)]).mean() < 5
+        )
+
+
+@pytest.mark.parametrize(
+    ("controller", "key"),
+    [
+        ("eef", "actions"),
+        pytest.param("eef", "actions_commanded", marks=SLOW),
+        pytest.param("joint", "actions_commanded", marks=SLOW),
+    ],
+)
+def test_every_kind_of_action_retraces_the_episode(controller, key, run, tmp_path):
+    dataset = simstrata.export(
+        run, "lerobot", tmp_path / "set", controller=controller, keys="openpi", workers=0
+    ).path
+    policy, settings = Replay(dataset, key), {"commanded": key != "actions", "state_only": True}
+    assert simstrata.evaluate(policy, STILL, 1, like=dataset, **settings).success.count == 1
+    assert policy.error("state") < 0.012
+
+
+@SLOW
+def test_how_far_it_got_is_graded(dataset, run):
+    subtasks = list(simstrata.open_dataset(run)[0].channels["subtask"][::3])
+    ends = {
+        "idle": 1,
+        "reached": subtasks.index("grasp the cube"),
+        "manipulated": subtasks.index("carry the cube"),
+    }
+    for stage, rows in ends.items():
+        settings = {"like": dataset, "state_only": True, "max_seconds": rows / 10 + 1}
+        result = simstrata.evaluate(Replay(dataset, rows=rows), STILL, 1, **settings)
+        assert result.stages[stage].count == 1 and result.trials[0].touched == (stage == "manipulated")
+        assert result.trials[0].failure.startswith("goal: cube is in box: its distance outside is")
+        assert result.safe_once_touching.total == (stage == "manipulated")
+
+
+def test_a_broken_clause_does_not_end_the_trial_and_is_filmed(dataset, tmp_path):
+    settings = {"like": dataset, "state_only": True, "cameras": "top", "fps": 10}
+    settings["options"] = {"safety": "G below(cube, 0.79)"}
+    result = simstrata.evaluate(Replay(dataset), STILL, 1, tmp_path, **settings)
+    assert (result.success.count, result.safe.count, result.success_and_safe.count) == (1, 0, 0)
+    assert "below(cube, 0.79) is false" in result.trials[0].violations[0]
+    (video,) = result.videos
+    pictures = frames(video)
+    assert (
+        video.name == "trial_0000_unsafe_top.mp4" and abs(len(pictures) - 10 * result.trials[0].seconds) < 2
+    )
+    red = (pictures[..., 0] > 2.5 * pictures[..., 1]).sum(1)
+    assert red[0].argmax() < 240 < red[-1].argmax()
+
+
+def test_its_worlds_are_never_collected_and_do_not_depend_on_the_policy():
+    def starts(seed, speed):
+        def policy(observation):
+            return observation["observation.state"] + speed
+
+        result = simstrata.evaluate(policy, "pick_cube", 3, seed=seed, state_only=True, max_seconds=0.1)
+        return [tuple(trial.starts["cube"][:2]) for trial in result.trials]
+
+    collected = [build_world(PickCube(), s, k).spec.body("cube").pos[:2] for s in (0, 1) for k in range(3)]
+    assert starts(0, 0) == starts(0, 0.01) and len({*starts(0, 0), *starts(1, 0)}) == 6
+    assert np.abs(np.array(starts(0, 0))[:, None] - collected).max(2).min() > 1e-4
+
+
+@pytest.fixture
+def evaluate(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(POLICIES)
+    quick = ("--task", "pick_cube", "--state-only", "--max-seconds", 0.4, "--videos", 0, "--episodes", 3)
+    return lambda *arguments: cli("eval", *quick, *arguments)
+
+
+def test_the_command_reports_intervals_and_replaces_no_report(evaluate, tmp_path):
+    ran = evaluate("--policy", "mine.py:Hold", "--policy-arg", "rows=2", "--json")
+    result, interval = json.loads(ran.out), binomtest(0, 3).proportion_ci(method="wilson")
+    assert result["success"] == pytest.approx({"count": 0, "total": 3, "low": 0, "high": interval.high})
+    assert result["stages"]["idle"]["count"] == result["safe"]["count"] == 3 and ran.err.count("loading") == 1
+    ran = evaluate("--policy", "mine.py:Hold")
+    assert ran.code == 0 and "0 of 3, 0% (0% to 56%)" in ran.out and "the task has no clauses" in ran.out
+    first, second = (json.loads(p.read_text()) for p in sorted(tmp_path.glob("data/eval/*/evaluation.json")))
+    assert first["settings"]["policy_arguments"] == {"rows": 2} and first["trials"] == second["trials"]
+
+
+@SLOW
+def test_workers_load_a_module_and_give_the_same_trials(evaluate):
+    here, there = (evaluate("--policy", "mine:Hold", "--json", "--workers", n).out for n in (0, 1))
+    assert json.loads(here)["trials"] == json.loads(there)["trials"]
+
+
+@SLOW
+def test_randomising_changes_what_is_seen():
+    seen = []
+
+    def policy(observation):
+        seen.append(observation["observation.images.front"].astype(float))
+        return observation["observation.state"]
+
+    for randomise in (None, "visual", "visual"):
+        simstrata.evaluate(policy, "pick_cube", 1, resolution="64x48", max_seconds=0.01, randomise=randomise)
+    assert np.abs(seen[0] - seen[1]).mean() > 5 and (seen[1] == seen[2]).all()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ((), "Say which policy"),
+        (("--policy", "mine"), "module:callable"),
+        (("--policy", "gone:act"), "No module named 'gone'"),
+        (("--policy", "gone.py:act"), "No such file"),
+        (("--policy", "mine.py:number"), "cannot be called"),
+        (("--policy", "mine.py:short"), "8 finite numbers (joint1, "),
+        (("--policy", "mine.py:lost"), "not [nan"),
+        (("--policy", "mine.py:broken"), "mine.py, line 17"),
+        (("--policy", "mine.py:Hold", "--policy-arg", "size=1"), "unexpected keyword argument 'size'"),
+        (("--policy", "mine.py:Hold", "--fps", 7), "must divide"),
+        (("--policy", "mine.py:Hold", "--units", "percent"), "SO-101"),
+        (("--policy", "mine.py:Hold", "--cameras", "frnt"), "Did you mean 'front'"),
+        (("--policy", "mine.py:Hold", "--set", "layers=depth"), "colour layer"),
+        (("--policy", "mine.py:Hold", "--safety", "G !dropped(mug)"), "matches no entity"),
+        (("--policy", "mine.py:Hold", "--like", "gone"), "not a LeRobot dataset"),
+        (("--policy", "mine.py:Hold", "--out", "mine.py"), "mine.py"),
+    ],
+)
+def test_bad_input_is_named_and_nothing_is_written(evaluate, tmp_path, arguments, words):
+    ran = evaluate(*arguments)
+    assert ran.code == 2 and words in ran.err, ran.err
+    assert not (tmp_path / "data").exists()
+
+
+def test_flags_win_over_the_dataset_and_what_is_not_given_is_named(run, tmp_path):
+    dataset = simstrata.export(run, "lerobot", tmp_path / "set", resolution="32x32", workers=0).path
+    info = json.loads((dataset / "meta/info.json").read_text())
+    info["features"]["observation.masks.top_cube_visible"] = info["features"]["observation.images.top"]
+    (dataset / "meta/info.json").write_text(json.dumps(info))
+    for settings, shape in (({}, (32, 32, 3)), ({"resolution": "48x16"}, (16, 48, 3))):
+        policy = Replay(dataset)
+        with pytest.warns(Notice, match="observation.masks.top_cube_visible, which a policy is not given"):
+            simstrata.evaluate(policy, STILL, 1, like=dataset, cameras="top", max_seconds=0.1, **settings)
+        assert policy.seen[0].keys() == {"task", "observation.state", "observation.images.top"}
+        assert policy.seen[0]["observation.images.top"].shape == shape
+
+
+def test_units_are_refused_for_another_arm(run, tmp_path):
+    with pytest.raises(InputError, match="SO-101"):
+        simstrata.export(run, "lerobot", tmp_path / "set", units="degrees", workers=0)

@@ -1,0 +1,43 @@
+"""The probe of a task's ranges."""
+
+import warnings
+
+import pytest
+
+import simstrata
+from simstrata.errors import Notice
+from simstrata.runs.pictures import Pictures
+from simstrata.runs.probing import probe
+from simstrata.tasks.cube_to_box import CubeToBox
+from simstrata.tasks.pick_cube import PickCube
+
+
+def test_the_default_ranges_have_no_fault():
+    assert probe(CubeToBox(arm="panda"), draws=8) == []
+
+
+def test_only_the_starts_beyond_reach_are_counted():
+    (finding,) = probe(PickCube(x=(0.5, 1.1), y=0), Pictures(cameras="wrist"), draws=12)
+    assert (finding.entity, finding.fault) == ("cube", "beyond the reach of panda")
+    assert 2 < len(finding.places) < 10 and min(place[0] for place in finding.places) > 0.75
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("y", [-0.33, -0.24])
+def test_out_of_view_is_what_the_renderer_cuts_off(y, tmp_path):
+    task = CubeToBox(arm="panda", cube_y=y, cube_x=0.5, box_y=0.15, camera_fov=24)
+    run = simstrata.collect(task, 1, tmp_path, cameras="top", resolution="128x96", stride=1000, workers=0)
+    mask = simstrata.open_dataset(run.path)[0].mask("top", 0, "cube", amodal=True)
+    is_whole = mask.any() and mask[1:-1, 1:-1].sum() == mask.sum()
+    assert is_whole == (y == -0.24)
+    assert [f.entity for f in probe(task, draws=1) if "camera 'top'" in f.fault] == ["cube"] * (not is_whole)
+
+
+@pytest.mark.slow
+def test_a_long_run_is_warned_and_a_short_one_is_not_held_up(tmp_path):
+    settings = {"options": {"x": 1.2}, "render": False, "workers": 0}
+    with pytest.warns(Notice) as notices:
+        simstrata.collect("pick_cube", 20, tmp_path / "long", **settings)
+    assert "In 20 of 20 sampled starts, cube is beyond the reach of panda" in str(notices[0].message)
+    with warnings.catch_warnings(action="error", category=Notice):
+        simstrata.collect("pick_cube", 1, tmp_path / "short", max_attempts=1, **settings)
