@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from tyro.conf import OmitArgPrefixes, OmitSubcommandPrefixes, Positional, arg, subcommand
 
+from simstrata.cli.making import flag
 from simstrata.cli.output import counted, print_json, show_progress
+from simstrata.cli.serving import Serving
 from simstrata.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -265,12 +267,48 @@ class Retag:
 
 
 @dataclass(kw_only=True)
+class _AnnotateFlags:
+    objects: Names = ()
+    """Names as in `simstrata assets list`, mesh files, or whole kinds. By default all that are installed."""
+    family: Annotated[str | None, flag("NAME")] = None
+    """Instead: the objects and drawers of this family's tasks."""
+    task: Annotated[str | None, flag("NAME")] = None
+    """Instead: those of this task."""
+    arm: Annotated[str | None, flag("ARM", "the task's, or panda")] = None
+    """Whose gripper: a built-in arm, or an arm's YAML file."""
+    file: Annotated[Path | None, flag("FILE", "the one that tasks read")] = None
+    """The grasp file."""
+
+
+@dataclass(kw_only=True)
+class Annotate(Serving, _AnnotateFlags):
+    """Place the gripper on objects in the browser, try each grasp in physics, and store it."""
+
+    def run(self) -> int:
+        from simstrata.web.annotator import open_annotator
+
+        with show_progress() as progress:
+            server = open_annotator(
+                self.objects,
+                family=self.family,
+                task=self.task,
+                arm=self.arm,
+                file=self.file,
+                port=self.port,
+                host=self.host,
+                progress=progress,
+            )
+        return self.serve(server)
+
+
+@dataclass(kw_only=True)
 class Grasps:
-    """Generate, try and draw grasps."""
+    """Generate, annotate, try and draw grasps."""
 
     command: OmitArgPrefixes[
         OmitSubcommandPrefixes[
             Annotated[Generate, subcommand("generate")]
+            | Annotated[Annotate, subcommand("annotate")]
             | Annotated[Validate, subcommand("validate")]
             | Annotated[Review, subcommand("review")]
             | Annotated[Retag, subcommand("retag")]

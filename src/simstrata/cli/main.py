@@ -19,6 +19,7 @@ from simstrata.cli.inspecting import Doctor, Tasks, Validate
 from simstrata.cli.making import Collect, Render, Sweep
 from simstrata.cli.mimicking import Mimic
 from simstrata.cli.studying import Diff, Report, Review
+from simstrata.cli.viewing import View
 from simstrata.errors import SimstrataError, unknown
 
 COMMANDS: dict[str, Any] = {
@@ -31,6 +32,7 @@ COMMANDS: dict[str, Any] = {
     "validate": Validate,
     "report": Report,
     "review": Review,
+    "view": View,
     "diff": Diff,
     "export": Export,
     "import": Import,

@@ -135,6 +135,8 @@ class _CollectFlags(RunFlags):
     """First download the task's YCB scans that are not installed."""
     grasping_mode: Annotated[str | None, flag("physical|assisted|sticky", "physical")] = None
     """Hold objects by friction, or attach them when both fingers touch, or when either does."""
+    grasps: Annotated[str | None, flag("all|annotated", "all")] = None
+    """With annotated, use only the grasps that were stored with `simstrata grasps annotate`."""
     perturb: Annotated[str | None, flag("appearance|language|location|environment")] = None
     """For the task families: change one thing about the task."""
 

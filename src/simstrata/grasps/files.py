@@ -114,6 +114,29 @@ class GraspFile:
             listed[:] = [raw for raw, entry in pairs if _identity(entry) not in unwanted]
         return before - len(listed)
 
+    def keep(self, key: str, entries: Iterable[Entry]) -> None:
+        """Count these grasps as annotated from now on."""
+        wanted = {_identity(entry) for entry in entries}
+        with self._changing() as content:
+            listed = content.get(key, [])
+            for raw, entry in zip(listed, self._check(key, listed), strict=True):
+                if entry.source != "annotated" and _identity(entry) in wanted:
+                    raw["source"] = "annotated"
+
+    def annotated(self) -> dict[str, list[Entry]]:
+        """The annotated grasps of every object that has any."""
+        found = {
+            key: [entry for entry in self._check(key, listed) if entry.source == "annotated"]
+            for key, listed in self._read().items()
+        }
+        return {key: entries for key, entries in found.items() if entries}
+
+    def check_writable(self) -> None:
+        """Raise now what a change would raise later."""
+        with self._changing() as content:
+            for key, listed in content.items():
+                self._check(key, listed)
+
     def retag(self, keys: Iterable[str] | None = None, apply: bool = False) -> list[Retag]:
         """Find the tags that do not follow from their poses, and with `apply` put them right."""
         if not apply:

@@ -69,7 +69,12 @@ def grasp_at(model: ObjectModel, arm: ArmModel, object_from_gripper: Array) -> G
         raise NoGraspError(f"No part of {model.key} lies between the fingers at that pose.")
     openings = [min(width + 2 * CLEARANCE * share, arm.max_opening) for share in (1.0, 0.6, 0.3, 2.0, 10.0)]
     choices = [Grasp(object_from_gripper, width, opening) for opening in openings]
-    return next((grasp for grasp in choices if not _rig(model, arm).is_blocked(grasp)), choices[0])
+    return next((grasp for grasp in choices if not is_blocked(model, arm, grasp)), choices[0])
+
+
+def is_blocked(model: ObjectModel, arm: ArmModel, grasp: Grasp) -> bool:
+    """Whether the open gripper touches the object on its way in."""
+    return _rig(model, arm).is_blocked(grasp)
 
 
 def try_grasp(model: ObjectModel, arm: ArmModel, grasp: Grasp) -> Trial:

@@ -38,13 +38,14 @@ def write_gripper_mesh(folder: Path, arm: ArmModel) -> Path:
     return _write(folder, f"grippers/{arm.name}", placed, {"opening": arm.max_opening})
 
 
-def glb_of(placed: Iterable[tuple[Shape, Array]]) -> bytes:
+def glb_of(placed: Iterable[tuple[Shape, Array]], opacity: float = 1.0) -> bytes:
     """Shapes, each with the pose (4, 4) of its link, as a GLB file with one mesh for each material."""
     by_look: dict[Material, list[Array]] = {}
     for shape, pose in placed:
         corners, look = _corners(shape, pose)
         by_look.setdefault(look, []).append(corners)
-    scene: Any = trimesh.Scene([_converted(np.concatenate(parts), look) for look, parts in by_look.items()])
+    meshes = [_converted(np.concatenate(parts), look, opacity) for look, parts in by_look.items()]
+    scene: Any = trimesh.Scene(meshes)
     return bytes(scene.export(file_type="glb", include_normals=True))
 
 
@@ -81,13 +82,17 @@ def _surface(shape: Shape) -> Surface:
     return as_surface(Shape(link="", kind="mesh", mesh=mesh, material=shape.material))
 
 
-def _converted(corners: Array, look: Material) -> trimesh.Trimesh:
+def _converted(corners: Array, look: Material, opacity: float = 1.0) -> trimesh.Trimesh:
     _, first, faces = np.unique(corners.view("V32").ravel(), return_index=True, return_inverse=True)
     corners, color = corners[first], np.array(look.color)
     textured = look.texture is not None
     visual: Any = trimesh.visual
     material = visual.material.PBRMaterial(
-        baseColorFactor=[*np.where(color <= 0.04045, color / 12.92, ((color + 0.055) / 1.055) ** 2.4), 1.0],
+        baseColorFactor=[
+            *np.where(color <= 0.04045, color / 12.92, ((color + 0.055) / 1.055) ** 2.4),
+            opacity,
+        ],
+        alphaMode="BLEND" if opacity < 1 else None,
         baseColorTexture=Image.fromarray(look.texture.pixels) if look.texture else None,
         roughnessFactor=look.roughness,
         metallicFactor=look.metallic,

@@ -12,6 +12,7 @@ from simstrata.assets.objects import ObjectModel, RestingPose
 from simstrata.geometry.poses import Array, invert, to_matrix
 from simstrata.grasps import Grasp, NoGraspError, grasps_for
 from simstrata.grasps.gripper import gripper_of
+from simstrata.motion.annotated import GRASPS, annotated_grasps
 from simstrata.motion.ik import GRASP_SLACK
 from simstrata.motion.live import Live, shifted
 from simstrata.motion.placing import choose_placement, natural_turn
@@ -97,10 +98,11 @@ def choose_grasp(
 
     Other arms are left out: they may have gone by the time that this one arrives.
     """
-    grasps, pose = (
-        tuple(pick.grasps or entity_grasps(live.world, pick.name, planner.model)),
-        live.pose(pick.name),
-    )
+    if live.world.details.get(GRASPS) == "annotated":
+        grasps = annotated_grasps(live.world, pick.name, planner.model)
+    else:
+        grasps = tuple(pick.grasps or entity_grasps(live.world, pick.name, planner.model))
+    pose = live.pose(pick.name)
     tools, tilts, usable = _laid_on(grasps, planner.model, pose, live.heights(pick.name)[0])
     usable &= (tilts >= math.radians(pick.tilt[0])) & (tilts <= math.radians(pick.tilt[1]))
     if not usable.any():

@@ -24,14 +24,15 @@ SPARE_OPENING = 0.004
 """By how much the fingers must open wider than a box."""
 
 
-def _geoms(world: CompiledWorld, name: str) -> list[int]:
+def colliding_geoms(world: CompiledWorld, name: str) -> list[int]:
+    """Those of a link, or of an entity's root link."""
     solid = (world.model.geom_contype | world.model.geom_conaffinity) > 0
     return [int(geom) for geom in np.flatnonzero(solid & (world.geom_links == world.scene.link(name).id))]
 
 
 def solid_points(world: CompiledWorld, name: str) -> Array:
     """(n, 3): the hull of an entity's root link, in its frame. Just the origin if nothing collides."""
-    parts = [geom_points(world.model, geom) for geom in _geoms(world, name)]
+    parts = [geom_points(world.model, geom) for geom in colliding_geoms(world, name)]
     return np.concatenate(parts) if parts else np.zeros((1, 3))
 
 
@@ -46,7 +47,7 @@ def entity_grasps(world: CompiledWorld, name: str, arm: ArmModel) -> tuple[Grasp
     """In the entity's frame. A plain box needs no search, so it may change at every attempt."""
     if name in world.objects:
         return grasps_for(world.objects[name], arm)
-    model, geoms = world.model, _geoms(world, name)
+    model, geoms = world.model, colliding_geoms(world, name)
     if not geoms or world.scene.entity(name).role != "object":
         raise InputError(f"{name!r} cannot be picked: it must be an object, with geoms that collide.")
     if len(geoms) == 1 and model.geom_type[geoms[0]] == mujoco.mjtGeom.mjGEOM_BOX:

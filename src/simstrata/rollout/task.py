@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from simstrata.assets.objects import AssetChoice, ObjectModel, load_object
 from simstrata.gates import Clause, Condition
@@ -33,6 +33,7 @@ Range = Annotated[tuple[float, float], BeforeValidator(_widened), AfterValidator
 """[low, high], or one number for both."""
 
 GraspingMode = Literal["physical", "assisted", "sticky"]
+GraspChoice = Literal["all", "annotated"]
 
 
 class Task(Record, ABC):
@@ -63,6 +64,8 @@ class Task(Record, ABC):
     """More clauses for the safety gate: formulas, or files of them."""
     grasping_mode: GraspingMode = "physical"
     """Friction holds an object, or it attaches when both fingers (assisted) or either (sticky) touch it."""
+    grasps: GraspChoice = Field(default="all", exclude_if=lambda choice: choice == "all")
+    """With annotated, whatever is picked is held only by grasps that were stored for it."""
 
     @property
     def run_name(self) -> str:

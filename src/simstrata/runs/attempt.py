@@ -16,6 +16,7 @@ from simstrata.episodes.recording import Recording
 from simstrata.episodes.writer import write_episode
 from simstrata.errors import SimstrataError
 from simstrata.gates import Rejection
+from simstrata.motion.annotated import GRASPS
 from simstrata.randomising.distractors import NoRoomError
 from simstrata.randomising.settings import Randomise
 from simstrata.randomising.wording import reworded
@@ -66,6 +67,8 @@ def build_world(task: Task, seed: int, attempt: int, stream: int = COLLECTION_ST
     world = task.build(_generator(task, seed, attempt, _WORLD, stream))
     if task.grasping_mode != "physical":
         assist_grasps(world, sticky=task.grasping_mode == "sticky")
+    if task.grasps != "all":
+        world.details[GRASPS] = task.grasps
     return world
 
 

@@ -22,6 +22,7 @@ from simstrata.runs.pictures import Pictures
 from simstrata.runs.pools import open_pool
 from simstrata.runs.progress import Progress, silent
 from simstrata.runs.supplies import (
+    check_annotated,
     check_gates,
     first_randomised,
     first_world,
@@ -185,5 +186,7 @@ def make_order(
     if wanted.randomise:
         watched = first_randomised(task, wanted.randomise, pictures, wanted.seed, wanted.backend, driver.make)
     check_gates(task, watched)
+    if task.grasps == "annotated" and driver.name == "script":
+        check_annotated(task, watched, wanted.seed, wanted.backend)
     job = Job.model_validate(settings | world_digests(task, world, others) | {"pictures": pictures})
     return Order(request.path, job, task, *limits, driver.make, stage=driver.stage)

@@ -1,6 +1,5 @@
 """One picture of a run's layers."""
 
-import colorsys
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,11 +12,10 @@ from simstrata.episodes.files import atomically
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.geometry.poses import Array
 from simstrata.render import COLOR_LAYERS
+from simstrata.runs.false_colors import depth_colors, flow_colors, id_colors, normal_colors
 
 COLUMNS, TILE_WIDTH, GAP, CAPTION = 4, 400, 6, 24
 BACKDROP, INK = (38, 41, 46), (230, 232, 235)
-
-_RAMP = np.array([(255, 244, 190), (250, 160, 80), (205, 70, 110), (100, 40, 130), (25, 20, 70)])
 
 
 def write_contact_sheet(run: Path, episode: Path | None = None) -> Path | None:
@@ -62,34 +60,15 @@ def _tiles(episode: Episode, camera: str) -> Iterator[tuple[str, Array]]:
     t = rows[len(rows) * 3 // 4]
     yield from ((layer, episode.rgb(camera, t, layer)) for layer in layers if layer in COLOR_LAYERS)
     if "ids" in layers:
-        hues = [
-            colorsys.hsv_to_rgb(0.618 * i % 1, 0.55, 0.95 - 0.15 * (i % 3)) for i in range(len(episode.links))
-        ]
-        yield "link ids", (255 * np.array([(0, 0, 0), *hues]))[episode.link_ids(camera, t)]
+        yield "link ids", id_colors(episode.link_ids(camera, t), len(episode.links))
     if "depth" in layers:
-        yield "depth", _depth_colors(episode.depth(camera, t))
+        yield "depth", depth_colors(episode.depth(camera, t))
     if "normals" in layers or "depth" in layers:
-        yield "normals", 127.5 + episode.normals(camera, t) * (127, -127, -127)
+        yield "normals", normal_colors(episode.normals(camera, t))
     if "ids" in layers and "depth" in layers:
-        yield "optical flow", _flow_colors(np.nan_to_num(episode.flow(camera, t)))
+        yield "optical flow", flow_colors(episode.flow(camera, t))
         for role in (r for r in ("robot", "object") if any(e.role == r for e in episode.entities.values())):
             visible, amodal = episode.mask(camera, t, role), episode.mask(camera, t, role, amodal=True)
             colors = np.array([(0, 0, 0), (255, 110, 40), (255, 255, 255)])
             yield f"{role} mask (orange: hidden part)", colors[amodal.astype(int) + visible]
-            yield f"{role} depth", _depth_colors(episode.depth(camera, t, role))
-
-
-def _depth_colors(depth: Array) -> Array:
-    covered = depth > 0
-    levels = np.log(depth, where=covered, out=np.zeros_like(depth))
-    low, high = np.percentile(levels[covered], (0.5, 99.5)) if covered.any() else (0, 1)
-    stops = np.linspace(low, high + 1e-6, len(_RAMP))
-    return np.stack([np.interp(levels, stops, channel) * covered for channel in _RAMP.T], axis=-1)
-
-
-def _flow_colors(flow: Array) -> Array:
-    """Direction as hue and speed as saturation."""
-    speed, angle = np.hypot(flow[..., 0], flow[..., 1]), np.arctan2(flow[..., 1], flow[..., 0])
-    hue = 0.5 + 0.5 * np.cos(angle[..., None] - np.arange(3) * math.tau / 3)
-    colors: Array = 255 * (1 - np.sqrt(speed / max(speed.max(), 0.05))[..., None] * (1 - hue))
-    return colors
+            yield f"{role} depth", depth_colors(episode.depth(camera, t, role))

@@ -24,7 +24,7 @@ from simstrata.errors import InputError
 from simstrata.gates.clauses import Clauses
 from simstrata.randomising.settings import Randomise, read_section, with_section_spelt_out
 from simstrata.rollout import Task
-from simstrata.rollout.task import GraspingMode
+from simstrata.rollout.task import GraspChoice, GraspingMode
 from simstrata.runs.config import parse_override
 from simstrata.runs.pictures import Pictures
 from simstrata.runs.pools import WorkerSettings
@@ -56,6 +56,7 @@ class CollectSettings(Pictures, WorkerSettings):
     perturb: str | None = None
     safety: Clauses | None = None
     grasping_mode: GraspingMode | None = None
+    grasps: GraspChoice | None = None
     randomise: Annotated[Randomise | None, BeforeValidator(lambda given: read_section(given))] = None
 
 

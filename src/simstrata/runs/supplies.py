@@ -14,7 +14,7 @@ from simstrata.grasps.files import GraspFile
 from simstrata.randomising.looks import draw_look
 from simstrata.randomising.settings import Randomise
 from simstrata.rollout import Simulation, Task
-from simstrata.runs.attempt import DriverMaker, build_world, describe_error, draw_attempt
+from simstrata.runs.attempt import DriverMaker, build_world, describe_error, draw_attempt, record
 from simstrata.runs.job import assets_digest
 from simstrata.runs.pictures import Pictures
 from simstrata.runs.progress import Progress
@@ -60,6 +60,16 @@ def check_gates(task: Task, world: CompiledWorld) -> None:
     with task_code(task):
         GoalGate(world.scene, task.goal(world))
         SafetyGate(world.scene, task.all_clauses(world))
+
+
+def check_annotated(task: Task, world: CompiledWorld, seed: int, backend: str) -> None:
+    """Refuse, before anything is written, a script that at once picks something with no annotated grasp."""
+    try:
+        record(task, world, seed, 0, backend)
+    except InputError:
+        raise
+    except Exception:  # It is the attempt's own, and the run will log it.
+        return
 
 
 def first_world(task: Task, seed: int) -> CompiledWorld:
@@ -117,4 +127,8 @@ def models_digest(task: Task, world: CompiledWorld, others: Sequence[str] = ()) 
     arms = [robot.model.digest for robot in world.robots.values() if isinstance(robot, Arm | Mobile)]
     saved = GraspFile(None)
     grasps = [[entry.model_dump_json() for entry in saved.entries(key)] for key in sorted(models)]
+    if task.grasps == "annotated":  # A later attempt may pick what the first world lacks, or a drawer.
+        grasps += [
+            [key, *(e.model_dump_json() for e in own)] for key, own in sorted(saved.annotated().items())
+        ]
     return hashlib.sha256(repr((arms, sorted(models.items()), grasps)).encode()).hexdigest()

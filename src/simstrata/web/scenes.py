@@ -50,9 +50,11 @@ class SceneView:
         self._root.remove()
 
 
-def add_shapes(api: viser.SceneApi, name: str, shapes: Iterable[Shape]) -> viser.GlbHandle:
+def add_shapes(
+    api: viser.SceneApi, name: str, shapes: Iterable[Shape], opacity: float = 1.0
+) -> viser.GlbHandle:
     """Shapes that move together, as one node."""
-    return api.add_glb(name, _glb(tuple((shape, IDENTITY) for shape in shapes)))
+    return api.add_glb(name, _glb(tuple((shape, IDENTITY) for shape in shapes), opacity))
 
 
 def place(node: viser.SceneNodeHandle, pose: Pose | Array) -> None:
@@ -75,5 +77,5 @@ def aim(
 
 
 @lru_cache(maxsize=48)
-def _glb(placed: tuple[tuple[Shape, Pose], ...]) -> bytes:
-    return glb_of((shape, to_matrix(pose)) for shape, pose in placed)
+def _glb(placed: tuple[tuple[Shape, Pose], ...], opacity: float = 1.0) -> bytes:
+    return glb_of(((shape, to_matrix(pose)) for shape, pose in placed), opacity)

@@ -52,6 +52,7 @@ class Socket:
             while not loop.is_closed():
                 with suppress(TimeoutError):
                     return future.result(1.0)
+            step.close()  # The server stopped before it began.
         return None
 
 

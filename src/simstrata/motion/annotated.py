@@ -1,0 +1,85 @@
+"""The grasps that a person stored for an object, or for a part such as a drawer."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from simstrata.assets.arm_parts import geom_points
+from simstrata.assets.arms import ArmModel
+from simstrata.assets.hulls import mass_properties
+from simstrata.assets.model import ObjectModel
+from simstrata.assets.resting import RestingPose, most_upright, resting_poses
+from simstrata.errors import InputError
+from simstrata.geometry.poses import upright
+from simstrata.grasps import Grasp, NoGraspError, grasps_for
+from simstrata.motion.solids import colliding_geoms
+from simstrata.scene import Shape
+from simstrata.world import CompiledWorld
+
+GRASPS = "grasps"
+"""The key of a world's `details` that is "annotated" when its arms may use no other grasps."""
+UNTURNING = 10.0
+"""An inertia, in kg m², with which a drawer turns no more in a trial than its runners would let it."""
+
+
+def annotated_grasps(world: CompiledWorld, name: str, arm: ArmModel) -> tuple[Grasp, ...]:
+    """In the frame of the entity or link."""
+    try:
+        return grasps_for(link_model(world, name), arm, "annotated")
+    except NoGraspError as error:
+        advice = "Store one with `simstrata grasps annotate`, given the object or the --task."
+        raise NoGraspError(f"{error} {advice}") from error
+
+
+def holdable(world: CompiledWorld) -> list[str]:
+    """The links of objects that are free to move, or that slide."""
+    scene = world.scene
+    roots = [scene.link(entity.name) for entity in scene.entities]
+    sliding = [scene.link(joint.link) for joint in scene.joints if joint.kind == "slide"]
+    return [
+        link.name
+        for link in (*roots, *sliding)
+        if link.moving and scene.entity(link.entity).role == "object" and colliding_geoms(world, link.name)
+    ]
+
+
+def link_model(world: CompiledWorld, name: str) -> ObjectModel:
+    """An entity or link as an object, in its own frame. One made of geoms has the key `link/CLASS[/LINK]`."""
+    scene, link = world.scene, world.scene.link(name)
+    entity, is_root = scene.entity(link.entity), link is scene.link(link.entity)
+    if is_root and entity.name in world.objects:
+        return world.objects[entity.name]
+    if not (geoms := colliding_geoms(world, name)):
+        raise InputError(f"{name!r} cannot be picked: it has no geoms that collide.")
+    key = f"link/{entity.category}" + ("" if is_root else link.name.removeprefix(entity.name))
+    parts = tuple(geom_points(world.model, geom).tobytes() for geom in geoms)
+    shapes = tuple(shape for shape in scene.shapes if scene.link(shape.link) is link)
+    return _model(key, shapes, parts, float(world.built_masses[world.link_bodies[link.id - 1]]), is_root)
+
+
+@lru_cache(maxsize=16)
+def _model(
+    key: str, shapes: tuple[Shape, ...], packed: tuple[bytes, ...], mass: float, free: bool
+) -> ObjectModel:
+    parts = [np.frombuffer(part).reshape(-1, 3) for part in packed]
+    (_, centre, inertia), points, label = (
+        mass_properties(parts),
+        np.concatenate(parts),
+        key.rpartition("/")[2],
+    )
+    bounds = np.stack([points.min(0), points.max(0)])
+    resting = resting_poses(points, centre) if free else (RestingPose(upright((0, 0, -bounds[0, 2])), 1.0),)
+    return ObjectModel(
+        key=key,
+        category=label,
+        label=label,
+        shapes=shapes,
+        parts=tuple(parts),
+        mass=mass,
+        centre_of_mass=centre,
+        inertia=mass * inertia if free else UNTURNING * np.eye(3),
+        bounds=bounds,
+        resting=resting,
+        upright=most_upright(resting),
+        source="geoms",
+    )

@@ -1,0 +1,209 @@
+"""What the annotator's page can do. All its open tabs show the same object and gripper."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from simstrata.assets.arms import ArmModel
+from simstrata.errors import InputError, SimstrataError, explain, unknown
+from simstrata.geometry.poses import Array
+from simstrata.grasps import Entry, GraspFile, NoGraspError
+from simstrata.grasps.editing import Draft, Editor
+from simstrata.grasps.grasp import approach_of
+from simstrata.runs.progress import Progress, silent
+from simstrata.scene.base import Record
+from simstrata.web.annotator.stage import Stage
+from simstrata.web.annotator.subjects import Subjects, find_subjects
+from simstrata.web.server import Server
+from simstrata.web.sockets import Message, Socket
+
+
+class _Request(Record):
+    do: Literal[
+        "choose",
+        "aim",
+        "exact",
+        "test",
+        "store",
+        "load",
+        "keep",
+        "delete",
+        "generate",
+        "delete_generated",
+        "undo",
+    ]
+    key: str
+    """The object that the page shows, or that it chooses."""
+    aim: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
+    entry: Entry | None = None
+    """A saved grasp is named by its content, since another program may change the file's order."""
+
+
+def open_annotator(
+    objects: Sequence[str] = (),
+    *,
+    family: str | None = None,
+    task: str | None = None,
+    arm: str | None = None,
+    file: str | Path | None = None,
+    port: int | None = None,
+    host: str = "127.0.0.1",
+    progress: Progress = silent,
+) -> Server:
+    """Serve the grasp editor, until the server is closed."""
+    saved = GraspFile(file)
+    saved.check_writable()
+    subjects, model = find_subjects(objects, family, task, arm, progress)
+    server = Server("annotator.html", port, host)
+    try:
+        server.on_socket("/annotator", _Session(server, subjects, model, saved).attend)
+    except BaseException:
+        server.close()
+        raise
+    return server
+
+
+class _Session:
+    def __init__(self, server: Server, subjects: Subjects, arm: ArmModel, file: GraspFile) -> None:
+        self._subjects, self._arm, self._file = subjects, arm, file
+        self._lock, self._sockets = threading.Lock(), set[Socket]()
+        self._deleted: dict[str, list[list[Entry]]] = {}
+        self._news: Message = {}
+        self._stage = Stage(server.viser, arm, self._clicked, self._dragged)
+        self._choose(next(iter(subjects)))
+
+    def attend(self, socket: Socket) -> None:
+        try:
+            with self._changing():
+                self._sockets.add(socket)
+            for message in socket:
+                with self._changing():
+                    self._carry_out(_Request.model_validate(message))
+                socket.send({"done": True})
+        finally:
+            with self._lock:
+                self._sockets.discard(socket)
+
+    def _clicked(self, origin: Array, direction: Array) -> None:
+        with self._changing():
+            if self._editor.draft.exact is None:  # With the gizmo, a stray click must not undo careful work.
+                self._editor.click(origin, direction)
+
+    def _dragged(self) -> None:
+        with self._changing(dragging=True):
+            if self._editor.draft.exact is not None:
+                self._editor.place(self._stage.gizmo_pose)
+
+    @contextmanager
+    def _changing(self, dragging: bool = False) -> Iterator[None]:
+        """One change at a time. Afterwards every page is told how things stand, or what went wrong."""
+        with self._lock:
+            self._news, before = {}, self._editor.draft
+            try:
+                yield
+            except ValidationError as error:
+                self._tell(f"Bad request: {explain(error)}", False)
+            except SimstrataError as error:
+                self._tell(str(error), False)
+            if self._editor.draft != before:
+                self._editor.remember()
+            state = self._gripper(dragging) | ({} if dragging else self._saved()) | {"news": self._news}
+            for socket in self._sockets:
+                socket.send(state)
+
+    def _tell(self, text: str, ok: bool = True) -> None:
+        self._news = {"text": text, "ok": ok}
+
+    def _choose(self, key: str) -> None:
+        if key not in self._subjects:
+            raise unknown("object", key, self._subjects)
+        self._editor = Editor(self._subjects[key](), self._arm, self._file)
+        self._editor.deleted = self._deleted.setdefault(key, [])
+        self._key = key
+        self._stage.show_object(self._editor.model)
+
+    def _carry_out(self, request: _Request) -> None:
+        editor = self._editor
+        if request.do != "choose" and request.key != self._key:
+            raise InputError(
+                f"That was meant for {request.key}, and this is {self._key}. Nothing was changed."
+            )
+        match request.do, request.entry:
+            case "choose", _:
+                self._choose(request.key)
+            case "aim", _:
+                editor.move(Draft(aim=editor.draft.aim.changed(**request.aim)))
+            case "exact", _:
+                editor.place(editor.pose)
+            case "test", _:
+                trial = editor.test()
+                self._tell(f"{str(trial).capitalize()}.", trial.held)
+            case "store", _:
+                number, trial = editor.store(), editor.test()
+                verdict = "It holds in physics." if trial.held else f"But in physics {trial}."
+                self._tell(f"Stored as grasp {number}. {verdict}", trial.held)
+            case "generate", _:
+                self._tell(f"Generated grasps added: {editor.generate()}.")
+            case "delete_generated", _:
+                editor.delete([entry for entry in editor.entries().values() if entry.source == "generated"])
+            case "undo", _:
+                self._tell(f"Grasps brought back: {editor.undo()}.")
+            case "load", Entry() as entry:
+                editor.place(entry.object_from_gripper)
+            case "keep", Entry() as entry:
+                self._file.keep(editor.model.key, [entry])
+            case "delete", Entry() as entry:
+                editor.delete([entry])
+            case _:
+                raise InputError(f"Say which grasp to {request.do}.")
+
+    def _gripper(self, dragging: bool) -> Message:
+        editor, opening, width = self._editor, self._arm.max_opening, None
+        try:
+            grasp = editor.grasp()
+            opening, width, doubt = grasp.opening, grasp.width, editor.doubt(grasp)
+        except NoGraspError as error:
+            doubt = str(error)
+        if editor.trial is not None and "closed" in editor.trial.moments:
+            opening = editor.trial.moments["closed"].opening
+        self._stage.show_gripper(editor.pose, opening, editor.draft.exact is not None, dragging)
+        return {
+            "key": self._key,
+            "arm": self._arm.name,
+            "size": editor.model.size.tolist(),
+            "aim": editor.draft.aim.model_dump(),
+            "exact": editor.draft.exact is not None,
+            "position": editor.pose[:3, 3].tolist(),
+            "approach": approach_of(editor.pose),
+            "width": width,
+            "doubt": doubt,
+        }
+
+    def _saved(self) -> Message:
+        try:
+            entries, annotated = self._editor.entries(), self._file.annotated()
+        except InputError as error:  # Someone has spoilt the file since.
+            self._tell(str(error), False)
+            return {}
+        counts = {
+            key: sum(e.gripper in (None, self._arm.name) for e in own) for key, own in annotated.items()
+        }
+        self._stage.show_marks(entries.values())
+        grasps = [
+            {
+                "number": number,
+                "approach": approach_of(entry.object_from_gripper),
+                "entry": entry.model_dump(),
+            }
+            for number, entry in entries.items()
+        ]
+        return {
+            "file": str(self._file.path),
+            "objects": [{"key": key, "count": counts.get(key, 0)} for key in self._subjects],
+            "grasps": grasps,
+            "can_undo": bool(self._editor.deleted),
+        }

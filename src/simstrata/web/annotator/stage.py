@@ -1,0 +1,107 @@
+"""The annotator's 3D view: an object, the gripper, its gizmo, and a mark for each saved grasp."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import viser
+
+from simstrata.assets.arm_parts import transformed
+from simstrata.assets.arms import ArmModel
+from simstrata.assets.model import ObjectModel
+from simstrata.geometry.poses import Array, from_matrix, to_matrix
+from simstrata.grasps import Entry
+from simstrata.grasps.gripper import PARTS, gripper_of
+from simstrata.web.scenes import add_shapes, aim, place
+
+COLORS = {"annotated": (95, 208, 138), "generated": (250, 160, 80)}
+"""As in annotator.css."""
+MARK_LENGTH = 0.03
+HAND_OPACITY = 0.3
+"""So that what is under it can be seen and clicked."""
+
+
+class Stage:
+    """The world's frame is the object's.
+
+    `clicked` gets the origin and direction of a ray that hit the object. `dragged` follows the gizmo.
+    """
+
+    def __init__(
+        self,
+        server: viser.ViserServer,
+        arm: ArmModel,
+        clicked: Callable[[Array, Array], None],
+        dragged: Callable[[], None],
+    ) -> None:
+        self._server, self._api, self._clicked = server, server.scene, clicked
+        self._gripper = gripper_of(arm)
+        self._tool = self._api.add_frame("/tool", show_axes=False)
+        self._parts = [
+            add_shapes(
+                self._api,
+                f"/tool/{part}",
+                (s for s in self._gripper.shapes if s.link == part),
+                HAND_OPACITY if part == "hand" else 1.0,
+            )
+            for part in PARTS
+        ]
+        self._gizmo = self._api.add_transform_controls("/gizmo", scale=0.08, depth_test=False, visible=False)
+        self._gizmo.on_update(lambda _: dragged())
+        self._marked: list[Entry] | None = None
+
+    @property
+    def gizmo_pose(self) -> Array:
+        return to_matrix([*self._gizmo.position, *self._gizmo.wxyz])
+
+    def show_object(self, model: ObjectModel) -> None:
+        node = add_shapes(self._api, "/object", model.shapes)
+        node.on_click(lambda event: self._clicked(np.array(event.ray_origin), np.array(event.ray_direction)))
+        (low, high), side = model.bounds, max(round(3 * float(model.size.max()), 1), 0.4)
+        self._api.add_grid(
+            "/floor",
+            side,
+            side,
+            cell_size=0.01,
+            section_size=0.05,
+            cell_thickness=0.6,
+            section_thickness=0.8,
+            cell_color=(58, 63, 74),
+            section_color=(92, 100, 115),
+            position=(0, 0, low[2]),
+        )
+        corner = (low[0] - 0.05, low[1] - 0.05, low[2])
+        self._api.add_frame("/axes", axes_length=0.04, axes_radius=0.001, position=corner)
+        points = np.array([np.minimum(low, (-0.1, -0.1, 0)), np.maximum(high, (0.1, 0.1, high[2] + 0.1))])
+        aim(self._server.initial_camera, points)
+        for client in self._server.get_clients().values():
+            aim(client.camera, points)
+
+    def show_gripper(self, pose: Array, opening: float, gizmo: bool, dragging: bool) -> None:
+        with self._server.atomic():
+            place(self._tool, from_matrix(pose))
+            for node, part in zip(self._parts, self._gripper.part_poses(opening), strict=True):
+                node.position = part[:3, 3]
+            self._gizmo.visible = gizmo
+            if not dragging:  # The browser has moved it further by now.
+                place(self._gizmo, from_matrix(pose))
+
+    def show_marks(self, entries: Iterable[Entry]) -> None:
+        """Each is a fork with its tips at the fingertips."""
+        if (entries := list(entries)) == self._marked:
+            return
+        self._marked, forks = entries, []
+        for entry in entries:
+            half, tip = (entry.opening or self._gripper.arm.max_opening / 2) / 2, self._gripper.tip
+            ends = [(-half, tip), (-half, -MARK_LENGTH), (half, -MARK_LENGTH), (half, tip)]
+            ends += [(0, -MARK_LENGTH), (0, -2 * MARK_LENGTH)]
+            points = transformed(entry.object_from_gripper, np.array([(0, y, z) for y, z in ends]))
+            forks.append(points[[[0, 1], [1, 2], [2, 3], [4, 5]]])
+        colors = np.array([COLORS[entry.source] for entry in entries], dtype=np.uint8)
+        self._api.add_line_segments(
+            "/marks",
+            np.reshape(forks, (-1, 2, 3)),
+            colors.repeat(8, axis=0).reshape(-1, 2, 3),
+            thickness=1.5,
+            thickness_units="screen",
+            visible=bool(entries),
+        )

@@ -1,0 +1,75 @@
+"""Which objects the annotator lists."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeAlias, get_args
+
+from simstrata.assets.arms import ArmModel, load_arm
+from simstrata.assets.objects import ObjectKind, ObjectModel, installed_objects, load_object
+from simstrata.errors import InputError
+from simstrata.motion.annotated import holdable, link_model
+from simstrata.rollout import Task
+from simstrata.runs.progress import Progress
+from simstrata.runs.supplies import first_world, supply
+from simstrata.settings_files import check_settings
+from simstrata.tasks import find_task
+from simstrata.tasks.families.catalogue import find_family, numbered_names, numbered_task
+from simstrata.tasks.families.family import Family
+from simstrata.world.robots import Arm
+
+Subjects: TypeAlias = dict[str, Callable[[], ObjectModel]]
+"""By key, how to load each."""
+
+
+def find_subjects(
+    objects: Sequence[str], family: str | None, task: str | None, arm: str | None, progress: Progress
+) -> tuple[Subjects, ArmModel]:
+    """The objects that are named, or a family's or a task's, or all; and the arm, by default the task's."""
+    if sum(map(bool, (objects, family, task))) > 1:
+        raise InputError("Give objects, --family or --task, and only one of them.")
+    kind = find_family(family) if family else find_task(task) if task else None
+    subjects, own = (_named(objects), None) if kind is None else _of_tasks(_samples(kind), progress)
+    if not subjects:
+        raise InputError(f"{task or ', '.join(objects)} has nothing that a gripper could hold.")
+    return subjects, own if own and not arm else load_arm(arm or "panda")
+
+
+def _named(names: Sequence[str]) -> Subjects:
+    """A whole kind may be hundreds of scans, so its objects are loaded only when they are chosen."""
+    subjects: Subjects = {}
+    for name in names or get_args(ObjectKind):
+        if kinds := [kind for kind in get_args(ObjectKind) if kind == name]:
+            keys = [f"{name}/{own.removeprefix(f'{name}/')}" for own in installed_objects(kinds[0])]
+            subjects |= {key: partial(load_object, key) for key in keys}
+        else:
+            subjects[load_object(name).key] = partial(load_object, name)
+    return subjects
+
+
+def _samples(kind: type[Task]) -> list[type[Task]]:
+    """For a family, enough of its numbered tasks to hold every kind of thing that they have."""
+    if not issubclass(kind, Family) or kind.own_layout is not None:
+        return [kind]
+    tasks = (numbered_task(name) for name in numbered_names() if name.startswith(f"{kind.family}/"))
+    things = {task: {t.kind for t in task.own_layout.things.values()} for task in tasks if task.own_layout}
+    chosen: list[type[Task]] = []
+    while new := things[best := max(things, key=lambda task: len(things[task]))]:
+        chosen.append(best)
+        things = {task: kinds - new for task, kinds in things.items()}
+    return chosen
+
+
+def _of_tasks(kinds: Sequence[type[Task]], progress: Progress) -> tuple[Subjects, ArmModel | None]:
+    subjects: Subjects = {}
+    arm = None
+    for done, kind in enumerate(kinds):
+        progress("Finding the objects", done, len(kinds), "")
+        task = supply(check_settings(kind, {}), False, progress)
+        world = first_world(task, 0)
+        arm = next((robot.model for robot in world.robots.values() if isinstance(robot, Arm)), None)
+        subjects = {
+            link_model(world, n).key: partial(link_model, world, n) for n in holdable(world)
+        } | subjects
+        subjects = {task.load(name).key: partial(task.load, name) for name in task.objects()} | subjects
+    progress("Finding the objects", len(kinds), len(kinds), "")
+    return dict(sorted(subjects.items())), arm

@@ -1,0 +1,150 @@
+"""An episode's layers and labels, as pictures for the page."""
+
+import io
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from simstrata.episodes.meta import Shot
+from simstrata.episodes.reader import Episode
+from simstrata.errors import unknown
+from simstrata.geometry.poses import Array
+from simstrata.render import COLOR_LAYERS
+from simstrata.runs.false_colors import depth_colors, depth_range, flow_colors, id_colors, normal_colors
+
+SAMPLES = 5
+"""How many frames set a camera's scales of depth and flow, so that colours mean the same throughout."""
+
+_LANES = [ThreadPoolExecutor(1, "panes") for _ in range(5)]
+"""A pane keeps to one thread, since each thread has a decoder of its own, which is quick only in order."""
+
+
+@dataclass(frozen=True)
+class Pane:
+    title: str
+    needs: tuple[str, ...]
+    """The stored layers that it is made from."""
+    role: str | None = None
+    """The role that it shows as if the others were absent."""
+
+
+PANES = {
+    "composite": Pane("Composite", ("composite",)),
+    "robot_only": Pane("Robot", ("robot_only",), "robot"),
+    "object_only": Pane("Objects", ("object_only",), "object"),
+    "background_only": Pane("Background", ("background_only",), "background"),
+    "robot_mask": Pane("Robot mask", ("ids",)),
+    "robot_amodal": Pane("Robot mask, amodal", ("depth",), "robot"),
+    "object_mask": Pane("Object mask", ("ids",)),
+    "object_amodal": Pane("Object mask, amodal", ("depth",), "object"),
+    "robot_depth": Pane("Robot depth", ("depth",), "robot"),
+    "object_depth": Pane("Object depth", ("depth",), "object"),
+    "depth": Pane("Depth", ("depth",)),
+    "ids": Pane("Links", ("ids",)),
+    "normals": Pane("Normals", ()),
+    "flow": Pane("Flow", ("ids", "depth")),
+}
+
+
+def _panes_of(episode: Episode, camera: str) -> list[str]:
+    """Those that a camera has, of the roles that are there. Normals need not be stored, only the scene."""
+    shot = episode.stored.meta.cameras[camera]
+    absent = tuple({"robot", "object"} - {entity.role for entity in episode.entities.values()})
+    if not shot.layers:
+        return []
+    names = [name for name, pane in PANES.items() if set(pane.needs) <= set(shot.layers)]
+    return [
+        name for name in names if (shot.calibrated or name in COLOR_LAYERS) and not name.startswith(absent)
+    ]
+
+
+class Painter:
+    """Draws one episode's panes. At a row where a camera took no frame, it shows the last that it took."""
+
+    def __init__(self, episode: Episode) -> None:
+        self._episode = episode
+        self._depth = lru_cache(maxsize=4)(episode.depth)
+        self._scale = lru_cache(maxsize=None)(self._find_scale)
+        self.panes = {camera: _panes_of(episode, camera) for camera in episode.cameras}
+
+    def paint(
+        self, panes: Sequence[tuple[str, str]], row: int, width: int
+    ) -> list[Future[tuple[bytes, str]]]:
+        """Start on each camera and pane. Videos are decoded side by side, and labels meanwhile."""
+        lanes = cycle(_LANES[1:])
+        return [
+            (next(lanes) if name in COLOR_LAYERS else _LANES[0]).submit(self._paint, camera, name, row, width)
+            for camera, name in panes
+        ]
+
+    def _paint(self, camera: str, name: str, row: int, width: int) -> tuple[bytes, str]:
+        """An image file that is at least `width` wide if the camera is, and a remark for its caption."""
+        shot, t = self._frame(camera, name, row)
+        step, episode, role = max(shot.width // width, 1), self._episode, PANES[name].role
+        thinned, remarks = np.s_[::step, ::step], [f"row {t}"] if t != row else []
+        if name in COLOR_LAYERS:
+            picture = Image.fromarray(episode.rgb(camera, t, name)).reduce(step)
+        elif name.endswith("_mask"):
+            picture = Image.fromarray(episode.mask(camera, t, name.removesuffix("_mask"))[thinned])
+        elif name.endswith("_amodal"):
+            picture = Image.fromarray(self._depth(camera, t, role)[thinned] > 0)
+        elif name.endswith("depth"):
+            near, far = self._scale(camera, name)
+            picture = Image.fromarray(depth_colors(self._depth(camera, t, role)[thinned], (near, far)))
+            remarks.append(f"{near:.2f} to {far:.2f} m")
+        elif name == "ids":
+            picture = Image.fromarray(id_colors(episode.link_ids(camera, t)[thinned], len(episode.links)))
+        elif name == "normals":
+            picture = Image.fromarray(normal_colors(episode.normals(camera, t)[thinned]))
+        else:
+            _, fastest = self._scale(camera, name)
+            picture = Image.fromarray(flow_colors(episode.flow(camera, t)[thinned], fastest))
+            remarks.append(f"to {fastest:.1f} px")
+        file = io.BytesIO()
+        if picture.mode == "1" or name == "ids":
+            picture.save(file, "PNG", compress_level=1)
+        else:
+            picture.save(file, "JPEG", quality=90, subsampling=0)
+        return file.getvalue(), ", ".join(remarks)
+
+    def probe(self, camera: str, name: str, row: int, x: int, y: int) -> dict[str, Any]:
+        """What the stored labels say of a pixel: of the whole scene, and of the pane's role alone."""
+        (shot, t), episode, role = self._frame(camera, name, row), self._episode, PANES[name].role
+        x, y = min(x, shot.width - 1), min(y, shot.height - 1)
+        found: dict[str, Any] = {"x": x, "y": y}
+        if "ids" in shot.layers:
+            found["link"] = None
+            if link_id := int(episode.link_ids(camera, t)[y, x]):
+                link = episode.stored.outline.links[link_id - 1]
+                found |= {
+                    "link": link.name,
+                    "entity": link.entity,
+                    "role": episode.entities[link.entity].role,
+                }
+        if "depth" in shot.layers:
+            found["depth"] = float(self._depth(camera, t, None)[y, x])
+            if role is not None:
+                found["alone"] = {"role": role, "depth": float(self._depth(camera, t, role)[y, x])}
+        return found
+
+    def _frame(self, camera: str, name: str, row: int) -> tuple[Shot, int]:
+        shots = self._episode.stored.meta.cameras
+        if camera not in shots:
+            raise unknown("camera", camera, shots)
+        if name not in self.panes[camera]:
+            raise unknown(f"layer of {camera}", name, self.panes[camera])
+        return shots[camera], row - row % shots[camera].stride
+
+    def _find_scale(self, camera: str, name: str) -> tuple[float, float]:
+        episode, rows = self._episode, self._episode.rows(camera)
+        sampled = [rows[(2 * i + 1) * len(rows) // (2 * SAMPLES)] for i in range(SAMPLES)]
+        if name == "flow":
+            flows: Array = np.nan_to_num([episode.flow(camera, t)[::4, ::4] for t in sampled])
+            return 0.0, max(float(np.linalg.norm(flows, axis=-1).max()), 1.0)
+        return depth_range(np.array([episode.depth(camera, t, PANES[name].role)[::2, ::2] for t in sampled]))
