@@ -24,7 +24,7 @@ ONE_ARM_CAMERAS = ("wrist", "front", "side", "top")
 
 
 def _add_cameras(world: World, front: Aim, side: Aim, top: Aim) -> None:
-    """`top` leans towards the arm by about 25°, since from straight above a hand hides what it holds."""
+    """`top` looks down at about 50°, since from straight above a hand hides what it holds."""
     poses = {
         "front": look_at(*front),
         "side": look_at(*side),
@@ -45,7 +45,7 @@ def furnish_room(world: World, longer: float = 0.0) -> None:
         world,
         ((1.38, 0.66, 1.36), (0.28, 0.0, 1.03)),
         ((0.5, -1.3, 1.3), (0.3, 0.0, 1.05)),
-        ((1.0, 0.0, TABLE_HEIGHT + 1.35), (0.36, 0.0, TABLE_HEIGHT)),
+        ((1.22, 0.0, TABLE_HEIGHT + 1.15), (0.3, 0.0, TABLE_HEIGHT + 0.05)),
     )
 
 
@@ -55,8 +55,8 @@ def furnish_kitchen(world: World, wide: bool = False) -> None:
     top = COUNTER_HEIGHT
     front = ((1.72, 0.22, top + 0.72) if wide else (1.45, 0.45, top + 0.62), (0.28, 0.0, top + 0.26))
     side = ((1.0, -1.5, top + 0.7) if wide else (0.75, -1.25, top + 0.55), (0.3, 0.0, top + 0.27))
-    above = (1.08, 0.0, top + 1.55) if wide else (0.96, 0.0, top + 1.35)
-    _add_cameras(world, front, side, (above, (0.33, 0.0, top)))
+    above = (1.3, 0.0, top + 1.35) if wide else (1.18, 0.0, top + 1.15)
+    _add_cameras(world, front, side, (above, (0.28, 0.0, top + 0.05)))
 
 
 def scatter(
