@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from pydantic import Field
 
 from simstrata.assets.builtin.wares import PLUG
 from simstrata.episodes.recording import Row
@@ -25,15 +26,20 @@ from simstrata.tasks.families.layout import (
     rounded,
     somewhere,
 )
+from simstrata.tasks.families.lid_snap import LidSnap
 from simstrata.tasks.families.perturbations import displaced
 from simstrata.world import CompiledWorld, World
 
 LIDS = ("knob_lid", "arch_lid", "cap")
 
 
+def _seat(layout: Layout) -> float:
+    return (layout.things["container"].extent[2] + layout.things["lid"].extent[2]) / 2 - PLUG / 1000
+
+
 def seated(layout: Layout) -> list[Condition]:
     """The lid is square on the container, centred, and all the way down."""
-    seat = (layout.things["container"].extent[2] + layout.things["lid"].extent[2]) / 2 - PLUG / 1000
+    seat = _seat(layout)
 
     def pose(scene: Scene, row: Row) -> Array:
         container, lid = to_matrix(row.poses[[scene.link(name).id - 1 for name in ("container", "lid")]])
@@ -61,6 +67,9 @@ class LidTransport(Family):
     name = family = "lid_transport"
     count, needs = 30, ("container", "lid", "goal")
 
+    lid_snap: bool = Field(default=False, exclude_if=lambda snaps: not snaps)
+    """Latch a lid that is let go near its seat. `teleop` turns it on, unless given --no-lid-snap."""
+
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Layout:
         kind, width, height = one_of(rng, LIDS), rng.uniform(0.056, 0.068), rng.uniform(0.095, 0.14)
@@ -82,6 +91,9 @@ class LidTransport(Family):
 
     def furnish(self, world: World, layout: Layout) -> None:
         add_things(world, layout, layout.things)
+        if self.lid_snap:
+            world.allow_weld("container", "lid")
+            world.add_mechanism(LidSnap(_seat(layout)))
 
     def wording(self, world: CompiledWorld) -> str:
         return f"Put the {world.objects['lid'].label} on the container, then carry it to the green goal."
