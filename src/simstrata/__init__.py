@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from simstrata.runs.exporting import export
     from simstrata.runs.importing import import_episodes
     from simstrata.runs.mimicking import mimic
+    from simstrata.runs.replaying import replay
     from simstrata.runs.reports import report
     from simstrata.runs.rerendering import rerender
     from simstrata.runs.restarting import restart
@@ -46,6 +47,7 @@ __all__ = [
     "open_dataset",
     "open_episode",
     "push",
+    "replay",
     "report",
     "rerender",
     "restart",
@@ -72,6 +74,7 @@ _HOMES = {
     "drive": "runs.driving",
     "make_map": "runs.driving",
     "rerender": "runs.rerendering",
+    "replay": "runs.replaying",
     "restart": "runs.restarting",
     "diff": "runs.diffing",
     "report": "runs.reports",

@@ -10,6 +10,7 @@ from tyro.conf import Positional, arg
 
 import simstrata
 from simstrata.cli.output import counted, print_json, report_export, show_progress
+from simstrata.errors import InputError
 
 if TYPE_CHECKING:
     from simstrata.runs.ledger import Summary
@@ -199,6 +200,10 @@ class _RenderFlags:
     """Allow existing pictures to be replaced."""
     seed: Annotated[int | None, flag("N", "the run's own look")] = None
     """With --randomise, each seed gives other looks."""
+    with_physics: Annotated[bool, flag("")] = False
+    """First step each episode's actions through physics, and report any drift from its stored poses."""
+    task: Annotated[str | None, flag("FILE")] = None
+    """For --with-physics: the episodes' task, if it is your own."""
 
 
 @dataclass(kw_only=True)
@@ -206,14 +211,33 @@ class Render(IntervalFlags, Shared, _RenderFlags):
     """Render stored episodes again, without physics. Settings that are not given stay as the run had them."""
 
     def run(self) -> int:
+        settings = self.settings()
+        with_physics, task = settings.pop("with_physics", False), settings.pop("task", None)
+        if task and not with_physics:
+            raise InputError("--task goes with --with-physics. Rendering needs no task.")
         with show_progress() as progress:
-            runs = simstrata.rerender(**self.settings(), progress=progress)
+            drifts = simstrata.replay(self.path, task, progress) if with_physics else []
+            runs = simstrata.rerender(**settings, progress=progress)
+        drifted = [drift for drift in drifts if drift.row is not None]
         if self.json:
-            print_json({"runs": [asdict(run) for run in runs]})
-            return 0
+            replayed = {"drift": [asdict(drift) for drift in drifts]} if drifts else {}
+            print_json({"runs": [asdict(run) for run in runs]} | replayed)
+            return int(bool(drifted))
         for run in runs:
             skipped = run.n_episodes - run.n_rendered
             note = f" ({skipped} already had these pictures; --overwrite draws them again)" if skipped else ""
             print(f"Rendered {counted(run.n_rendered, 'episode')} in {run.path}{note}")
             print(f"Contact sheet of the layers: {run.contact_sheet}")
-        return 0
+        if drifts:
+            metres, degrees = max(d.metres for d in drifts), max(d.degrees for d in drifts)
+            within = (
+                f"to within {1000 * metres:.3g} mm and {degrees:.3g}°" if metres or degrees else "exactly"
+            )
+            print(f"Physics repeats {counted(len(drifts), 'episode')} {within}.")
+        for drift in drifted:
+            sizes = f"{1000 * drift.metres:.3g} mm and {drift.degrees:.3g}°"
+            print(
+                f"error: {drift.path} drifts by {sizes}, first in {drift.link} at row {drift.row}.",
+                file=sys.stderr,
+            )
+        return int(bool(drifted))
