@@ -66,6 +66,10 @@ class ArmModel:
     jaw: Jaw | None = None
 
     @property
+    def full_opening(self) -> float:
+        return self.jaw.full_opening if self.jaw else self.max_opening
+
+    @property
     def finger_gain(self) -> float:
         """The gripper's opening in metres, for each metre or radian that its finger joints are at."""
         return self.jaw.radius if self.jaw else 2.0

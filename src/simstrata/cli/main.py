@@ -19,6 +19,7 @@ from simstrata.cli.inspecting import Doctor, Tasks, Validate
 from simstrata.cli.making import Collect, Render, Sweep
 from simstrata.cli.mimicking import Mimic
 from simstrata.cli.studying import Diff, Report, Review
+from simstrata.cli.teleop import Bridge, Calibrate, Teleop, Ui
 from simstrata.cli.viewing import View
 from simstrata.errors import SimstrataError, unknown
 
@@ -39,6 +40,10 @@ COMMANDS: dict[str, Any] = {
     "merge": Merge,
     "push": Push,
     "eval": Eval,
+    "teleop": Teleop,
+    "teleop bridge": Bridge,
+    "teleop calibrate": Calibrate,
+    "ui": Ui,
     "tasks": Tasks,
     "assets": Assets,
     "grasps": Grasps,
@@ -56,6 +61,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments == ["--version"]:
         print(f"simstrata {simstrata.__version__}")
         return 0
+    if " ".join(arguments[:2]) in COMMANDS:
+        arguments[:2] = [" ".join(arguments[:2])]
     # No command uses GL, and a setting left over from other work must not stop MuJoCo from loading.
     os.environ["MUJOCO_GL"] = "disable"
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

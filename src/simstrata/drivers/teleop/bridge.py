@@ -1,0 +1,131 @@
+"""A leader's readings over ZeroMQ, for an arm that is plugged into another machine or environment."""
+
+import json
+import math
+import re
+import time
+from typing import Any
+
+import numpy as np
+
+from simstrata.drivers.teleop.buses import DeviceError, extra
+from simstrata.drivers.teleop.kinds import Kind
+from simstrata.drivers.teleop.servos import Sample
+from simstrata.errors import InputError
+from simstrata.geometry.poses import Array
+from simstrata.pickles import read_plain
+
+PORT = 5557
+MAX_BYTES = 1 << 14
+FIRST_WAIT, WAIT = 3.0, 0.25
+"""Seconds to wait for the first message, and for each after it."""
+
+
+class Publisher:
+    """Keeps only the latest message for a subscriber that is slow."""
+
+    def __init__(self, host: str, port: int) -> None:
+        zmq = extra("zmq")
+        self._socket = _socket(zmq.PUB)
+        try:
+            self._socket.bind(f"tcp://{'127.0.0.1' if host == 'localhost' else host}:{port or '*'}")
+        except zmq.ZMQError as error:
+            self.close()
+            raise InputError(f"Cannot publish on {host}:{port}: {zmq.strerror(error.errno)}.") from error
+        self.address: str = self._socket.last_endpoint.decode().removeprefix("tcp://")
+
+    def send(self, joints: Array, tip: Array, opening: float) -> None:
+        message = {
+            "ee_pos": tip[:3, 3].tolist(),
+            "ee_rot": tip[:3, :3].tolist(),
+            "gripper": opening,
+            "joints_deg": np.degrees(joints).tolist(),
+            "timestamp": time.time(),
+        }
+        self._socket.send(json.dumps(message).encode())
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+class Subscriber:
+    """Opening waits for a first message."""
+
+    def __init__(self, address: str) -> None:
+        parts = re.fullmatch(r"(?:tcp://)?([\w.-]+?)(?::([0-9]{1,5}))?", address, re.ASCII)
+        if not parts or not 0 < int(parts[2] or PORT) < 1 << 16 or parts[1].isdigit():
+            raise InputError(f"Give the bridge as HOST:PORT, such as localhost:{PORT}, not {address!r}.")
+        zmq, self._address = extra("zmq"), f"{parts[1]}:{parts[2] or PORT}"
+        self.about = {"bridge": self._address}
+        self._socket = _socket(zmq.SUB)
+        self._socket.maxmsgsize = MAX_BYTES
+        self._socket.subscribe(b"")
+        try:
+            self._socket.connect(f"tcp://{self._address}")
+            self._wait(FIRST_WAIT)
+        except zmq.ZMQError as error:
+            self.close()
+            raise InputError(f"Cannot reach a bridge at {address!r}: {zmq.strerror(error.errno)}.") from error
+        except BaseException:
+            self.close()
+            raise
+
+    def read(self) -> Sample:
+        self._wait(WAIT)
+        try:
+            return decode(self._socket.recv())
+        except Exception as error:  # A pickle's faults share no narrower base.
+            raise DeviceError(f"The bridge at {self._address} sent a bad message: {error!s:.200}.") from error
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def _wait(self, seconds: float) -> None:
+        if not self._socket.poll(round(1000 * seconds)):
+            raise DeviceError(
+                f"Nothing comes from a bridge at {self._address}. At the arm, run: simstrata teleop bridge"
+            )
+
+
+def decode(data: bytes) -> Sample:
+    """A message in JSON, or a pickled one of other bridges. Nothing that a pickle names is run."""
+    message = json.loads(data) if data.lstrip()[:1] == b"{" else read_plain(data)
+    if not isinstance(message, dict):
+        raise ValueError("it is not a mapping")
+
+    def numbers(key: str, *sizes: int) -> Array:
+        values = np.asarray(message.get(key, ()), dtype=np.float64).ravel()
+        if len(values) not in sizes or not np.isfinite(values).all():
+            raise ValueError(f"{key} must be {sizes[0]} finite number{'s' * (sizes[0] > 1)}")
+        return values
+
+    tip = np.eye(4)
+    tip[:3, 3], tip[:3, :3] = numbers("ee_pos", 3), numbers("ee_rot", 9).reshape(3, 3)
+    if not np.allclose(tip[:3, :3] @ tip[:3, :3].T, np.eye(3), atol=0.01) or np.linalg.det(tip) < 0:
+        raise ValueError("ee_rot must be a rotation matrix")
+    opening = float(numbers("gripper", 1)[0])
+    if not -0.1 <= opening <= 1.1:
+        raise ValueError(f"gripper must be from 0 to 1, not {opening:g}")
+    return Sample(numbers("joints_deg", 5, 6)[:5], opening=min(max(opening, 0), 1), tip=tip)
+
+
+class Mock:
+    """Stands in for an arm that sways about its zero pose, and opens and closes."""
+
+    def __init__(self, kind: Kind) -> None:
+        self.about, self._signs = {"mock": "no arm is read"}, np.array(kind.signs)
+        self._began = time.monotonic()
+
+    def read(self) -> Sample:
+        phase = (time.monotonic() - self._began) * 2 * math.pi / 8
+        degrees = np.array([20, 8, 10, 15, 25]) * np.sin(phase * np.array([1, 2, 1, 0.5, 0.5]))
+        return Sample(self._signs * degrees, opening=0.5 + 0.5 * math.cos(phase))
+
+    def close(self) -> None:
+        """Nothing is open."""
+
+
+def _socket(kind: int) -> Any:
+    socket = extra("zmq").Context.instance().socket(kind)
+    socket.conflate, socket.linger = True, 0
+    return socket

@@ -1,0 +1,115 @@
+"""What is on file about one arm: its own signs and offsets, and LeRobot's calibration of it."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Self
+
+import yaml
+from pydantic import AfterValidator, BeforeValidator, PositiveInt, RootModel, model_validator
+
+from simstrata.drivers.teleop.kinds import Kind
+from simstrata.episodes.files import atomically, writing
+from simstrata.errors import InputError
+from simstrata.folders import data_root
+from simstrata.scene.base import Record
+from simstrata.scene.fields import split_names
+from simstrata.settings_files import check_settings, read_settings
+
+MIN_TRIGGER_DEGREES = 1.0
+
+
+def _check_signs(signs: tuple[int, ...]) -> tuple[int, ...]:
+    if not set(signs) <= {1, -1}:
+        raise ValueError("each sign is 1 or -1")
+    return signs
+
+
+Numbers = Annotated[tuple[float, ...], BeforeValidator(split_names)]
+Signs = Annotated[tuple[int, ...], BeforeValidator(split_names), AfterValidator(_check_signs)]
+
+
+class DeviceFile(Record):
+    """A joint's angle is its sign × (its servo's angle - its offset)."""
+
+    serial: str | None = None
+    baud: PositiveInt | None = None
+    signs: Signs | None = None
+    offsets_degrees: Numbers | None = None
+    trigger_degrees: Numbers | None = None
+    """The trigger's angle when open, and when closed."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        ends = self.trigger_degrees
+        if ends is not None and (len(ends) != 2 or abs(ends[0] - ends[1]) < MIN_TRIGGER_DEGREES):
+            raise ValueError("trigger_degrees is two different angles: open, then closed")
+        return self
+
+    def checked(self, kind: Kind) -> Self:
+        for key in ("signs", "offsets_degrees"):
+            if (values := getattr(self, key)) is not None and len(values) != len(kind.joints):
+                raise InputError(
+                    f"{key} needs a number for each of the {kind.title}'s {len(kind.joints)} joints, "
+                    f"not {len(values)}."
+                )
+        return self
+
+
+def device_path(kind: Kind, bridged: bool) -> Path:
+    """A bridge has applied its own machine's file, so its readings have another."""
+    return data_root() / "devices" / f"{kind.name}{'_bridge' if bridged else ''}.yaml"
+
+
+def read_device_file(path: Path, kind: Kind) -> DeviceFile:
+    settings = read_settings(path, "device file")
+    try:
+        return check_settings(DeviceFile, settings).checked(kind)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def write_device_file(path: Path, file: DeviceFile) -> None:
+    text = yaml.safe_dump(
+        file.model_dump(mode="json", exclude_none=True), sort_keys=False, default_flow_style=None
+    )
+    with writing(path.parent), atomically(path) as temporary:
+        temporary.write_text(f"# joint = sign * (servo - offset)\n{text}", encoding="utf-8")
+
+
+class ServoRange(Record):
+    """One entry of LeRobot's calibration. The servo has applied its homing offset to all that it reports."""
+
+    id: int
+    drive_mode: int = 0
+    homing_offset: int
+    range_min: int
+    range_max: int
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.range_min >= self.range_max:
+            raise ValueError("range_min must be below range_max")
+        return self
+
+
+def lerobot_files(kind: Kind) -> list[Path]:
+    """The calibrations that LeRobot has made of such arms."""
+    home = Path(os.environ.get("HF_HOME") or "~/.cache/huggingface") / "lerobot"
+    root = (
+        os.environ.get("HF_LEROBOT_CALIBRATION")
+        or Path(os.environ.get("HF_LEROBOT_HOME") or home) / "calibration"
+    )
+    folders = (Path(root).expanduser() / "teleoperators" / name for name in kind.lerobot_folders)
+    return [path for folder in folders for path in sorted(folder.glob("*.json"))]
+
+
+def read_lerobot_file(path: Path, kind: Kind) -> list[ServoRange]:
+    """The joints' entries, then the gripper's."""
+    settings, names = read_settings(path, "calibration"), (*kind.joints, "gripper")
+    try:
+        entries = check_settings(RootModel[dict[str, ServoRange]], settings).root
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    if missing := [name for name in names if name not in entries]:
+        raise InputError(f"{path} is not a calibration of a {kind.title}: it lacks {', '.join(missing)}.")
+    return [entries[name] for name in names]

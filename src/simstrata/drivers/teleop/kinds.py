@@ -1,0 +1,111 @@
+"""The leader arms that are known, and where their joints put their tips."""
+
+from dataclasses import dataclass
+from math import pi
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from simstrata.drivers.teleop.buses import Bus, Dynamixel, Feetech
+from simstrata.geometry.poses import Array, Vector
+
+FIVE_JOINTS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll")
+_Z, _Y, _NONE = (0, 0, 1), (0, 1, 0), (0, 0, 0)
+
+
+class Chain:
+    """Hinges in a row, each a URDF joint's xyz, rpy and axis. The last, with no axis, is the tip."""
+
+    def __init__(self, *joints: tuple[Vector, Vector, Vector]) -> None:
+        self._places, turns, self._axes = (np.array(part, dtype=float) for part in zip(*joints, strict=True))
+        self._frames = Rotation.from_euler("xyz", turns).as_matrix()
+
+    def tip(self, joints: Array) -> Array:
+        """base_from_tip."""
+        turns = self._frames @ Rotation.from_rotvec(self._axes * np.append(joints, 0)[:, None]).as_matrix()
+        pose = np.eye(4)
+        for place, turn in zip(self._places, turns, strict=True):
+            pose[:3, 3] += pose[:3, :3] @ place
+            pose[:3, :3] = pose[:3, :3] @ turn
+        return pose
+
+
+SO101_CHAIN = Chain(  # From so101_new_calib.urdf in TheRobotStudio's SO-ARM100.
+    ((0.0388353, 0, 0.0624), (pi, 0, -pi), _Z),
+    ((-0.0303992, -0.0182778, -0.0542), (-pi / 2, -pi / 2, 0), _Z),
+    ((-0.11257, -0.028, 0), (0, 0, pi / 2), _Z),
+    ((-0.1349, 0.0052, 0), (0, 0, -pi / 2), _Z),
+    ((0, -0.0611, 0.0181), (pi / 2, 0.0486795, pi), _Z),
+    ((-0.0079, -0.000218121, -0.0981274), (0, pi, 0), _NONE),
+)
+OMX_CHAIN = (
+    Chain(  # From omx_l.urdf in ROBOTIS's open_manipulator, with pan and roll turning as the SO-101's.
+        ((-0.0095, 0, 0.0545), _NONE, (0, 0, -1)),
+        ((0, 0, 0.042), _NONE, _Y),
+        ((0.0375, 0, 0.09), _NONE, _Y),
+        ((0.1275, 0, 0), _NONE, _Y),
+        ((0.0287, 0, 0), _NONE, (-1, 0, 0)),
+        ((0.0298, 0, 0.0175), (0, pi / 2, 0), _NONE),
+    )
+)
+
+
+@dataclass(frozen=True)
+class Kind:
+    """Its joints have ids 1 to N, and its trigger N + 1. Five joints are given as the SO-101's."""
+
+    name: str
+    title: str
+    bus: type[Bus]
+    baud: int
+    joints: tuple[str, ...] = FIVE_JOINTS
+    signs: tuple[int, ...] = (1,) * 5
+    zero_pose: tuple[float, ...] = (0.0,) * 5
+    """The joints' degrees in the pose that is held for calibration."""
+    chain: Chain | None = None
+    lerobot_folders: tuple[str, ...] = ()
+    """Where LeRobot keeps its calibration, if each arm has its own."""
+    zero_tick: float = 0.0
+    """What a servo reads at 0°, without such a calibration."""
+    trigger_degrees: tuple[float, float] | None = None
+    """Open and closed, likewise."""
+    quarter_turns: bool = False
+    """Whether its offsets come from how it was put together: they are multiples of 90°, and must be found."""
+
+
+KINDS = {
+    kind.name: kind
+    for kind in (
+        Kind(
+            "so101",
+            "SO-101 leader",
+            Feetech,
+            1_000_000,
+            chain=SO101_CHAIN,
+            lerobot_folders=("so_leader", "so101_leader"),
+        ),
+        Kind(
+            "gello",
+            "GELLO",
+            Dynamixel,
+            57_600,
+            joints=tuple(f"joint{i}" for i in range(1, 8)),
+            signs=(1,) * 7,
+            zero_pose=(0, 0, 0, -90, 0, 90, 0),
+            quarter_turns=True,
+        ),
+        Kind(
+            "omx",
+            "OMX leader",
+            Dynamixel,
+            1_000_000,
+            signs=(-1, 1, 1, 1, -1),
+            chain=OMX_CHAIN,
+            zero_tick=2048,
+            trigger_degrees=(36, 0),
+        ),
+        Kind(
+            "koch", "Koch leader", Dynamixel, 1_000_000, chain=SO101_CHAIN, lerobot_folders=("koch_leader",)
+        ),
+    )
+}

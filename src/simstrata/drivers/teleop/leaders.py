@@ -1,0 +1,156 @@
+"""A leader arm, read in the background for as long as it is wanted, through unplugging too."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import PositiveInt, model_validator
+
+from simstrata.drivers.teleop.bridge import Mock, Subscriber
+from simstrata.drivers.teleop.buses import DeviceError
+from simstrata.drivers.teleop.device_files import DeviceFile, device_path, read_device_file
+from simstrata.drivers.teleop.kinds import KINDS, Kind
+from simstrata.drivers.teleop.servos import Sample, Servos, Source, only_port
+from simstrata.errors import InputError, unknown
+from simstrata.geometry.poses import Array
+from simstrata.scene.base import Record
+
+BROWSER_DEVICES = ("keyboard", "gamepad")
+DEVICES = (*BROWSER_DEVICES, *KINDS)
+
+POLL_INTERVAL = 1 / 100
+LOST_AFTER = 0.5
+"""Seconds for which every read must fail."""
+RETRY_INTERVAL = 0.5
+
+
+class DeviceSettings(Record):
+    """Which device, and how to reach it."""
+
+    device: str = "keyboard"
+    serial: str | None = None
+    baud: PositiveInt | None = None
+    bridge: str | None = None
+    calibration: str | None = None
+    device_file: Path | None = None
+
+    @model_validator(mode="after")
+    def _check_device(self) -> Self:
+        if self.device not in DEVICES:
+            raise unknown("device", self.device, DEVICES)
+        given = [key for key in DeviceSettings.model_fields if key != "device" and getattr(self, key)]
+        flags = [f"--{key.replace('_', '-')}" for key in given]
+        if self.device in BROWSER_DEVICES and given:
+            raise InputError(f"{flags[0]} is for leader arms, not for the {self.device}. Give --device.")
+        if self.bridge and (own := [flag for flag in flags if flag not in ("--bridge", "--device-file")]):
+            raise InputError(f"With --bridge, {own[0]} belongs to `simstrata teleop bridge`.")
+        if self.bridge and KINDS[self.device].chain is None:
+            raise InputError(f"The bridge carries five-joint arms. Read a {self.device} with --serial.")
+        return self
+
+
+@dataclass(frozen=True)
+class Reading:
+    joints: Array
+    """Radians."""
+    opening: float | None
+    """From 0, closed, to 1. None without a trigger."""
+    tip: Array | None
+    """base_from_tip."""
+
+
+class Leader:
+    """Making one checks the arm and takes a first sample, or raises. Close it afterwards."""
+
+    def __init__(self, settings: DeviceSettings, mock: bool = False, new_file: bool = False) -> None:
+        """With `new_file`, a device file that is named need not exist yet."""
+        if settings.device not in KINDS:
+            raise unknown("leader arm", settings.device, KINDS)
+        self.kind: Kind = KINDS[settings.device]
+        self.signs = (1,) * len(self.kind.joints) if settings.bridge else self.kind.signs
+        """Those that apply unless the file has its own."""
+        self.path = (settings.device_file or device_path(self.kind, bool(settings.bridge))).expanduser()
+        is_read = not mock and (self.path.exists() or (settings.device_file and not new_file))
+        self.file = read_device_file(self.path, self.kind) if is_read else DeviceFile()
+        self._open: Callable[[], Source]
+        if mock:
+            self._open = partial(Mock, self.kind)
+        elif settings.bridge:
+            self._open = partial(Subscriber, settings.bridge)
+        else:
+            port, baud = settings.serial or self.file.serial or only_port(), settings.baud or self.file.baud
+            self._open = partial(Servos, self.kind, port, baud or self.kind.baud, settings.calibration)
+        source = self._open()
+        try:
+            self._latest = source.read()
+        except BaseException:
+            source.close()
+            raise
+        self.about = source.about | ({"device file": str(self.path)} if is_read else {})
+        self._fault: str | None = None
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._poll, args=[source], daemon=True)
+        self._thread.start()
+
+    def check_calibrated(self) -> None:
+        if self.kind.quarter_turns and self.file.offsets_degrees is None:
+            raise DeviceError(
+                f"The {self.kind.title}'s offsets are not in {self.path}. "
+                f"Find them first: simstrata teleop calibrate --device {self.kind.name}"
+            )
+        if self.file.trigger_degrees and self._latest.trigger is None:
+            raise DeviceError(
+                f"{self.path} gives a trigger, but none answers. Check it, or remove that line."
+            )
+
+    def sample(self) -> Sample:
+        """The latest. While the arm is lost this raises, with the cause."""
+        if fault := self._fault:
+            raise DeviceError(fault)
+        return self._latest
+
+    def read(self, file: DeviceFile | None = None) -> Reading:
+        """The latest sample under the device file, or under another."""
+        sample, kind, file = self.sample(), self.kind, file or self.file
+        degrees = np.multiply(file.signs or self.signs, sample.degrees - (file.offsets_degrees or 0))
+        joints = np.radians(nearest_turn(degrees, kind.zero_pose))
+        opening, ends = sample.opening, file.trigger_degrees or kind.trigger_degrees
+        if ends and sample.trigger is not None:
+            opened, closed = ends
+            angle = nearest_turn(sample.trigger, (opened + closed) / 2)
+            opening = float(np.clip((angle - closed) / (opened - closed), 0, 1))
+        tip = kind.chain.tip(joints) if sample.tip is None and kind.chain else sample.tip
+        return Reading(joints, opening, tip)
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join()
+
+    def _poll(self, source: Source | None) -> None:
+        failing_since: float | None = None
+        while not self._closing.is_set():
+            began = time.monotonic()
+            try:
+                source = source or self._open()
+                self._latest, self._fault, failing_since = source.read(), None, None
+            except InputError as error:
+                failing_since = failing_since or time.monotonic()
+                if time.monotonic() - failing_since > LOST_AFTER:
+                    self._fault = self._fault or str(error)
+                    if source:
+                        source.close()
+                    source = None
+            self._closing.wait(RETRY_INTERVAL if self._fault else began + POLL_INTERVAL - time.monotonic())
+        if source:
+            source.close()
+
+
+def nearest_turn(degrees: Array | float, about: Array | tuple[float, ...] | float) -> Array:
+    """Servos count whole turns, and forget them when they lose power."""
+    nearest: Array = (np.subtract(degrees, about) + 180) % 360 - 180 + np.asarray(about)
+    return nearest

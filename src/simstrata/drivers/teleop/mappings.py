@@ -1,0 +1,173 @@
+"""From what a device says to an arm's action. A mapping is made anew whenever the arm starts to follow."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Annotated, Protocol
+
+import numpy as np
+from pydantic import Field
+from scipy.spatial.transform import Rotation
+
+from simstrata.assets.arms import ArmModel
+from simstrata.assets.so101_units import SO101
+from simstrata.drivers.teleop.kinds import Kind
+from simstrata.drivers.teleop.leaders import Leader
+from simstrata.errors import InputError
+from simstrata.geometry.poses import Array
+from simstrata.motion.ik import ArmIk
+from simstrata.rollout import Simulation
+from simstrata.scene.base import Record
+
+RAMP_SECONDS = 2.0
+DEAD_ZONE = 0.001
+"""Metres that a leader's tip must move before the tool does."""
+GRIP_SECONDS = 0.4
+"""The least time in which the fingers are told to cross their range."""
+SPEED, SPIN = 0.15, 0.9
+"""Of the tool under a key or a stick, in metres and radians a second."""
+LEASH = 0.03
+"""How far a key or a stick can push the target ahead of a tool that is blocked."""
+
+
+class Feel(Record):
+    """How a device's motion becomes the arm's."""
+
+    position_scale: Annotated[float, Field(gt=0, le=20)] = 1.0
+    rotation_scale: Annotated[float, Field(ge=0, le=20)] = 1.0
+    gripper_threshold: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    invert_gripper: bool = False
+
+
+class Sticks(Protocol):
+    """A keyboard or a gamepad."""
+
+    def read(self) -> Array:
+        """From -1 to 1: motion away, left and up, then turns about those. Raises `DeviceError` if lost."""
+        ...
+
+
+def mapping_name(kind: Kind | None, arm: ArmModel) -> str:
+    """How a leader, or with None a keyboard or gamepad, drives an arm."""
+    if kind is None:
+        return "tool velocity"
+    if kind.chain is not None:
+        return "joint mirroring" if arm.name == SO101 else "pose deltas"
+    if len(arm.joints) != len(kind.joints):
+        raise InputError(
+            f"A {kind.title} mirrors {len(kind.joints)} joints, but the {arm.name} has {len(arm.joints)}."
+        )
+    return "joint mirroring"
+
+
+class Mapping(ABC):
+    def __init__(self, simulation: Simulation, name: str, feel: Feel) -> None:
+        self._simulation, self._name, self._feel = simulation, name, feel
+        self._arm = simulation.world.arm(name).model
+        self._start = simulation.actions[name]
+        self.closed = bool(self._start[-1] < self._arm.max_opening / 2)
+        """The gripper's state, for a device that has no trigger."""
+
+    def act(self) -> Array:
+        """The next action, which is no further from the last than the arm can move in a row."""
+        last, arm = self._simulation.actions[self._name], self._arm
+        change = self._wanted(last[:-1]) - last
+        reach = np.append(arm.max_velocities, arm.full_opening / GRIP_SECONDS) / self._simulation.fps
+        change[:-1] /= max(np.abs(change[:-1] / reach[:-1]).max(), 1)
+        change[-1] = np.clip(change[-1], -reach[-1], reach[-1])
+        action: Array = last + change
+        return action
+
+    @abstractmethod
+    def _wanted(self, joints: Array) -> Array:
+        """The action to head for from these joint targets."""
+
+
+class Mirror(Mapping):
+    """Joint for joint, after a ramp from where the arm is."""
+
+    def __init__(self, simulation: Simulation, name: str, feel: Feel, leader: Leader) -> None:
+        super().__init__(simulation, name, feel)
+        ik = ArmIk(simulation.world, name)
+        self._leader, self._limits, self._rows = leader, (ik.low, ik.high), 0
+
+    def _wanted(self, joints: Array) -> Array:
+        reading = self._leader.read()
+        self._rows += 1
+        share = min(self._rows / (RAMP_SECONDS * self._simulation.fps), 1.0)
+        opening = (
+            1 - reading.opening
+            if reading.opening is not None and self._feel.invert_gripper
+            else reading.opening
+        )
+        wanted = np.append(np.clip(reading.joints, *self._limits), self._arm.full_opening * (opening or 0))
+        action: Array = self._start + share * share * (3 - 2 * share) * (wanted - self._start)
+        if opening is None:
+            action[-1] = 0.0 if self.closed else self._arm.max_opening
+        return action
+
+
+class _ByTool(Mapping):
+    def __init__(self, simulation: Simulation, name: str, feel: Feel) -> None:
+        super().__init__(simulation, name, feel)
+        self._ik = ArmIk(simulation.world, name)
+        self._tool = self._ik.tool_pose(self._start[:-1])
+
+    def _towards(self, tool: Array, joints: Array) -> Array:
+        """The action that comes nearest to a pose."""
+        exact = self._ik.solve(tool, joints) if len(joints) >= 6 else None
+        found = self._ik.nearest(tool, joints) if exact is None else exact
+        return np.append(found, 0.0 if self.closed else self._arm.max_opening)
+
+
+class Deltas(_ByTool):
+    """The tool moves and turns from where it was as the leader's tip does. Both bases face the same way."""
+
+    def __init__(self, simulation: Simulation, name: str, feel: Feel, leader: Leader) -> None:
+        super().__init__(simulation, name, feel)
+        tip = leader.read().tip
+        assert tip is not None
+        self._leader, self._first_tip, self._place = leader, tip, tip[:3, 3]
+        self._base = simulation.pose(name)[:3, :3]
+
+    def _wanted(self, joints: Array) -> Array:
+        reading, feel, tool = self._leader.read(), self._feel, self._tool.copy()
+        assert reading.tip is not None and reading.opening is not None
+        if math.dist(reading.tip[:3, 3], self._place) >= DEAD_ZONE:  # Slow motion adds up, and is not lost.
+            self._place = reading.tip[:3, 3]
+        tool[:3, 3] += self._base @ (self._place - self._first_tip[:3, 3]) * feel.position_scale
+        turn = Rotation.from_matrix(reading.tip[:3, :3] @ self._first_tip[:3, :3].T).as_rotvec()
+        tool[:3, :3] = (
+            Rotation.from_rotvec(self._base @ turn * feel.rotation_scale).as_matrix() @ tool[:3, :3]
+        )
+        self.closed = (reading.opening <= feel.gripper_threshold) != feel.invert_gripper
+        return self._towards(tool, joints)
+
+
+class Velocity(_ByTool):
+    """Keys or sticks move the tool. `heading` is the angle about z of the direction that they call away."""
+
+    def __init__(self, simulation: Simulation, name: str, feel: Feel, sticks: Sticks, heading: float) -> None:
+        super().__init__(simulation, name, feel)
+        self._sticks = sticks
+        self.face(heading)
+
+    def face(self, heading: float) -> None:
+        self._axes = Rotation.from_euler("z", heading).as_matrix()
+
+    def _wanted(self, joints: Array) -> Array:
+        motion, turn = self._sticks.read().reshape(2, 3) @ self._axes.T / self._simulation.fps
+        distance, angle = self._ik.miss(self._tool, joints)
+        if distance > 0.003 or angle > 0.03:  # It could not follow, so the target waits for it.
+            self._tool = self._ik.tool_pose(joints)
+        tool, actual = self._tool.copy(), self._simulation.tool_pose(self._name)[:3, 3]
+        tool[:3, 3] += motion * SPEED * self._feel.position_scale
+        ahead, leash = tool[:3, 3] - actual, LEASH * max(self._feel.position_scale, 1)
+        if motion.any() and (length := float(np.linalg.norm(ahead))) > leash:
+            tool[:3, 3] = actual + ahead * leash / length
+        tool[:3, :3] = (
+            Rotation.from_rotvec(turn * SPIN * self._feel.rotation_scale).as_matrix() @ tool[:3, :3]
+        )
+        self._tool, action = tool, self._towards(tool, joints)
+        if not (motion.any() or turn.any()):
+            action[:-1] = joints
+        return action

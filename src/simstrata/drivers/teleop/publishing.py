@@ -1,0 +1,42 @@
+"""`teleop bridge`: publishing a leader's readings at a steady rate."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+
+from simstrata.drivers.teleop.bridge import Publisher
+from simstrata.drivers.teleop.buses import DeviceError
+from simstrata.drivers.teleop.kinds import KINDS
+from simstrata.drivers.teleop.leaders import Leader
+from simstrata.errors import InputError, unknown
+
+
+def check_bridge(device: str, port: int, rate: float) -> None:
+    if device not in (five := [name for name, kind in KINDS.items() if kind.chain]):
+        raise unknown("five-joint leader", device, five)
+    if not 0 <= port < 1 << 16:
+        raise InputError(f"--port must be from 0 to 65535, not {port}.")
+    if not 5 <= rate <= 1000:
+        raise InputError(f"--rate must be from 5 to 1000, not {rate:g}.")
+
+
+def publish(leader: Leader, host: str, port: int, rate: float, say: Callable[[str], None]) -> None:
+    """Until interrupted. While the arm is lost nothing is sent, so that subscribers pause too."""
+    with closing(Publisher(host, port)) as publisher:
+        say(f"Publishing on {publisher.address} at {rate:g} Hz (Ctrl-C stops it)")
+        due, lost = time.monotonic(), False
+        while True:
+            try:
+                reading = leader.read()
+            except DeviceError as error:
+                if not lost:
+                    say(f"{error} Waiting for it.")
+                lost = True
+            else:
+                assert reading.tip is not None and reading.opening is not None
+                publisher.send(reading.joints, reading.tip, reading.opening)
+                if lost:
+                    say("The arm is back.")
+                lost = False
+            due = max(due + 1 / rate, time.monotonic())
+            time.sleep(max(due - time.monotonic(), 0))

@@ -1,0 +1,150 @@
+"""A leader arm on a serial port."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from simstrata.drivers.teleop.buses import DeviceError, serial_ports
+from simstrata.drivers.teleop.device_files import ServoRange, lerobot_files, read_lerobot_file
+from simstrata.drivers.teleop.kinds import Kind
+from simstrata.errors import InputError, unknown
+from simstrata.geometry.poses import Array
+
+TICKS = 4096
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What an arm reports, before its device file's signs and offsets."""
+
+    degrees: Array
+    trigger: float | None = None
+    """Its degrees."""
+    opening: float | None = None
+    """From 0, closed, to 1, where a calibration or a bridge gives it."""
+    tip: Array | None = None
+    """Where a bridge gives it."""
+    alert: str = ""
+
+
+class Source(Protocol):
+    """An open connection to a leader."""
+
+    about: dict[str, str]
+    """What was found on opening it."""
+
+    def read(self) -> Sample: ...
+
+    def close(self) -> None: ...
+
+
+def only_port() -> str:
+    ports = serial_ports()
+    if len(ports) != 1:
+        found = (
+            f"There are several USB serial ports: {', '.join(ports)}"
+            if ports
+            else "No USB serial port was found"
+        )
+        raise DeviceError(f"{found}. Plug the leader in and give its port with --serial, or use --bridge.")
+    return ports[0]
+
+
+class Servos:
+    """Opening checks that every servo answers. `calibration` is LeRobot's id of the arm, or its file."""
+
+    def __init__(self, kind: Kind, port: str, baud: int, calibration: str | None = None) -> None:
+        self._kind, self._ranges = kind, list[ServoRange]()
+        self._ids = list(range(1, len(kind.joints) + 2))
+        self.about = {"serial": port, "baud": str(baud)}
+        named = None if calibration is None else _named_file(kind, calibration)
+        if named:
+            self._ranges = read_lerobot_file(named, kind)
+        self._bus = kind.bus(port, baud)
+        try:
+            self._roll_call()
+            if kind.lerobot_folders:
+                self._find_ranges(named)
+            if any(self._bus.read(self._bus.torque, self._ids[: len(kind.joints)])):
+                self.about["warning"] = (
+                    "Its torque is on. Is this the follower? If not, switch it off and on."
+                )
+        except BaseException:
+            self.close()
+            raise
+
+    def read(self) -> Sample:
+        ticks, count = np.array(self._bus.read(self._bus.position, self._ids), float), len(self._kind.joints)
+        alert = "; ".join(
+            f"Servo {id} reports a {what} fault" for id, what in self._bus.alerts.items() if what
+        )
+        if not self._ranges:
+            degrees = (ticks - self._kind.zero_tick) * 360 / TICKS
+            return Sample(degrees[:count], degrees[count] if len(degrees) > count else None, alert=alert)
+        low, high = np.array([(entry.range_min, entry.range_max) for entry in self._ranges]).T
+        middle = (low + high) / 2
+        ticks -= TICKS * np.round((ticks - middle) / TICKS)
+        degrees = (ticks - middle) * 360 / (TICKS - 1)  # As LeRobot has it.
+        opening = float(np.clip((ticks[-1] - low[-1]) / (high[-1] - low[-1]), 0, 1))
+        mirrored = self._ranges[-1].drive_mode and self._bus.maker == "Feetech"  # A Dynamixel mirrors itself.
+        return Sample(degrees[:count], degrees[-1], 1 - opening if mirrored else opening, alert=alert)
+
+    def close(self) -> None:
+        self._bus.close()
+
+    def _roll_call(self) -> None:
+        kind, bus = self._kind, self._bus
+        ids = [entry.id for entry in self._ranges] or self._ids
+        silent = [servo for servo in ids if not bus.answers(servo)]
+        if silent == ids:
+            raise DeviceError(
+                f"No {bus.maker} servo answers on {bus.port} at {bus.baud:,} baud. "
+                f"Check that this is the {kind.title}'s port, and that the arm has power."
+            )
+        if kind.quarter_turns and silent == ids[-1:]:  # A GELLO may have no trigger.
+            ids = ids[:-1]
+        elif silent:
+            names = dict(zip(ids, (*kind.joints, "gripper"), strict=True))
+            listed = ", ".join(f"{servo} ({names[servo]})" for servo in silent)
+            raise DeviceError(f"On {bus.port}, servo {listed} does not answer. Check its cable and its id.")
+        self._ids, self.about["servos"] = ids, ", ".join(map(str, ids))
+
+    def _find_ranges(self, named: Path | None) -> None:
+        """A file belongs to this arm if the servos hold its homing offsets. Without one, they have it all."""
+        bus, ids = self._bus, self._ids
+        held = bus.read(bus.homing_offset, ids)
+        for path in [named] if named else lerobot_files(self._kind):
+            with suppress(InputError):  # Another arm's file may be damaged.
+                ranges = read_lerobot_file(path, self._kind)
+                if [(r.id, r.homing_offset) for r in ranges] == list(zip(ids, held, strict=True)):
+                    self._ranges, self.about["calibration"] = ranges, str(path)
+                    return
+        if named:
+            raise DeviceError(
+                f"The servos on {bus.port} hold other homing offsets than {named}. "
+                "It is another arm's calibration, or an old one: run lerobot-calibrate."
+            )
+        ends = list(zip(bus.read(bus.range_min, ids), bus.read(bus.range_max, ids), strict=True))
+        if ends[-1] == (0, TICKS - 1) or any(low >= high for low, high in ends):
+            raise DeviceError(
+                f"The {self._kind.title} on {bus.port} has no calibration. Run lerobot-calibrate."
+            )
+        self._ranges = [
+            ServoRange(id=servo, homing_offset=offset, range_min=low, range_max=high)
+            for servo, offset, (low, high) in zip(ids, held, ends, strict=True)
+        ]
+        self.about["calibration"] = "LeRobot's, from the servos"
+
+
+def _named_file(kind: Kind, name: str) -> Path:
+    if not kind.lerobot_folders:
+        raise InputError(f"LeRobot makes no calibration of a {kind.title}. Leave --calibration out.")
+    if name.endswith(".json") or "/" in name:
+        return Path(name).expanduser()
+    files = {path.stem: path for path in reversed(lerobot_files(kind))}
+    if name not in files:
+        raise unknown("LeRobot calibration", name, sorted(files))
+    return files[name]

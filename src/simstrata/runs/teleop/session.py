@@ -1,0 +1,337 @@
+"""A sitting: one take after another, under a person's commands, at the task's own rate."""
+
+import math
+import queue
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from simstrata.drivers.teleop.buses import DeviceError
+from simstrata.drivers.teleop.journal import Decision
+from simstrata.drivers.teleop.leaders import Leader
+from simstrata.drivers.teleop.mappings import Deltas, Feel, Mapping, Mirror, Sticks, Velocity, mapping_name
+from simstrata.drivers.teleop.takes import Take, can_override
+from simstrata.episodes.files import cannot_write
+from simstrata.gates import Rejection
+from simstrata.geometry.poses import to_matrix
+from simstrata.rollout import Simulation
+from simstrata.runs.attempt import draw_attempt
+from simstrata.runs.collection import Request
+from simstrata.runs.ledger import Summary
+from simstrata.runs.pools import Pool, open_pool
+from simstrata.runs.progress import Progress, silent
+from simstrata.runs.teleop.settings import Plan
+from simstrata.runs.teleop.shelf import STILL_THERE, Shelf, journals
+from simstrata.runs.teleop.sights import Sight, live_cameras
+from simstrata.world.robots import Arm
+
+Phase: TypeAlias = Literal["loading", "ready", "recording", "paused", "ended", "saving", "finished"]
+
+MAX_DEBT = 0.2
+"""Seconds that the loop makes up for after a delay. Beyond that, simulated time just falls behind."""
+
+_MOVING_ON = ("retry", "next", "finish")
+COMMANDS: dict[Phase, tuple[str, ...]] = {
+    "ready": ("start", "arm", "next", "finish"),
+    "recording": ("start", "grip", "arm", "checkpoint", "back", "succeed", *_MOVING_ON),
+    "paused": ("start", "arm", "checkpoint", "back", "succeed", *_MOVING_ON),
+    "ended": ("keep", "discard", "back", "succeed", *_MOVING_ON),
+}
+"""What a person can say in each phase. `start` also pauses. `view` is always allowed."""
+
+
+class Session:
+    """`run` does the work. Other threads call `command`, and read `status` and `sight`."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        device: Leader | Sticks,
+        progress: Progress = silent,
+        pace: Callable[[float], object] = time.sleep,
+    ) -> None:
+        """`pace` is called after every turn of the loop, with the seconds until the next is due."""
+        self._plan, self._device, self._progress, self._pace = plan, device, progress, pace
+        self._feel = Feel(**{name: getattr(plan.settings, name) for name in Feel.model_fields})
+        self._commands: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._saver, self._saves = ThreadPoolExecutor(1), deque[Future[Any]]()
+        self._phase: Phase = "loading"
+        self._message, self._finishing, self._leaving = "", False, False
+        self._times: deque[float] = deque(maxlen=60)
+        self.status: dict[str, Any] = {"phase": self._phase, "commands": []}
+        self.sight: Sight | None = None
+
+    def command(self, name: str) -> None:
+        """One that does not apply when its turn comes is passed over."""
+        self._commands.put(name)
+
+    def run(self) -> list[Summary]:
+        """Until the person finishes or the plan is done, and all that was kept has been stored."""
+        closing: list[Future[Summary]] = []
+        with self._saver, open_pool(self._plan.settings, 1) as pool:
+            try:
+                for request in self._plan.requests:
+                    if self._finishing or (self._plan.is_done(request) and not journals(request.path)):
+                        continue
+                    self._publish("loading")
+                    self._shelf = Shelf(request, self._plan.episodes, self._progress)
+                    try:
+                        self._fill(request, pool)
+                    except OSError as error:
+                        raise cannot_write(request.path, error, STILL_THERE) from error
+                    finally:
+                        closing.append(self._saver.submit(self._shelf.close))
+                while self._check_saves():
+                    self._publish("saving")
+                    self._pace(0.05)
+            except BaseException:
+                for save in self._saves:  # Their journals stay.
+                    save.cancel()
+                pool.abandon()
+                raise
+        self._publish("finished")
+        return [summary.result() for summary in closing]
+
+    def _fill(self, request: Request, pool: Pool) -> None:
+        shelf, wanted, self._leaving = self._shelf, self._plan.episodes, False
+        for attempt in shelf.waiting():
+            self._store(attempt, pool)
+        while self._check_saves():
+            self._pace(0.05)
+        self._kept = shelf.n_kept
+        while not (self._finishing or self._leaving):
+            attempt = shelf.next_attempt()
+            if wanted is not None and self._kept >= wanted and shelf.may_fail(attempt):
+                return
+            self._begin(request, attempt)
+            self._record()
+            if self._take.journal.log.decision:
+                shelf.hand_over(attempt)
+                self._store(attempt, pool)
+
+    def _store(self, attempt: int, pool: Pool) -> None:
+        """In order, and none after one that failed, since an episode's number depends on those before it."""
+        shelf, earlier = self._shelf, self._saves[-1] if self._saves else None
+
+        def store() -> None:
+            if earlier is not None:
+                earlier.result()
+            shelf.store(attempt, pool)
+
+        self._saves.append(self._saver.submit(store))
+
+    def _check_saves(self) -> int:
+        """How many takes are still being stored."""
+        while self._saves and self._saves[0].done():
+            self._saves.popleft().result()
+        return len(self._saves)
+
+    def _begin(self, request: Request, attempt: int) -> None:
+        shelf, job = self._shelf, self._shelf.job
+        self._publish("loading")
+        world, prompt, _ = draw_attempt(shelf.task, job.randomise, job.seed, attempt, job.backend)
+        self._arms = deque(name for name, robot in world.robots.items() if isinstance(robot, Arm))
+        kind = self._device.kind if isinstance(self._device, Leader) else None
+        self._mapping_names = {name: mapping_name(kind, world.arm(name).model) for name in self._arms}
+        self._attempt, self._cameras = attempt, live_cameras(job.pictures.shots(world.scene), world.scene)
+        self._take = Take(shelf.task, Simulation(world, shelf.task.fps, job.backend), shelf.journal(attempt))
+        place = [self._plan.requests.index(request) + 1, len(self._plan.requests)]
+        self._about = {"task": shelf.task.name, "prompt": prompt, "run": str(shelf.path), "place": place}
+        self._verdict: Rejection | None = None
+        self._done, self._phase = False, "ready"
+        if self._take.row:
+            self._halt("An unfinished recording was found. Go on with it, or retry to start fresh.")
+            if self._take.is_over or self._take.journal.log.overridden:
+                self._end()
+        while not self._commands.empty():  # They were meant for the last take.
+            self._finishing |= self._commands.get() == "finish"
+
+    def _record(self) -> None:
+        due, period = time.monotonic(), 1 / self._take.simulation.fps
+        while not self._finishing:
+            self._check_saves()
+            while not self._commands.empty():
+                if (name := self._commands.get()) in self._offered():
+                    self._message = ""
+                    getattr(self, f"_on_{name}")()
+                if self._done or self._finishing:
+                    self._publish("loading")
+                    return
+            if self._phase == "recording":
+                self._step()
+            self._publish(self._phase)
+            due = max(due + period, time.monotonic() - MAX_DEBT)
+            self._pace(max(due - time.monotonic(), 0.0))
+
+    def _step(self) -> None:
+        try:
+            action = self._mapping.act()
+        except DeviceError:
+            if isinstance(self._device, Leader):  # It may come back in another pose.
+                self._halt("The device was lost, so the robot paused. The recording is kept.")
+            self._times.clear()
+            return
+        self._take.step({self._arms[0]: action})
+        self._times.append(time.monotonic())
+        if self._take.is_over:
+            self._end()
+
+    def _halt(self, message: str = "") -> None:
+        self._phase, self._message, self._verdict = "paused" if self._take.row else "ready", message, None
+
+    def _end(self) -> None:
+        self._phase, self._verdict = "ended", self._take.verdict()
+
+    def _offered(self) -> list[str]:
+        offered = {"view", *COMMANDS[self._phase]} if self._phase in COMMANDS else set()
+        if self._phase == "ended":
+            offered -= set() if can_override(self._verdict) else {"succeed"}
+            offered -= {"keep"} if self._verdict and not self._keeps_failures() else set()
+            offered |= {"start"} if not self._take.is_over else set()
+        if offered and len(self._arms) == 1:
+            offered -= {"arm"}
+        return sorted(offered)
+
+    def _keeps_failures(self) -> bool:
+        return not self._plan.settings.only_successes and self._shelf.may_fail(self._attempt)
+
+    def _decide(self, decision: Decision) -> None:
+        """A gap among the run's episodes must be filled, so its layout stays."""
+        if decision != "keep" and not self._shelf.may_fail(self._attempt):
+            self._on_retry()
+            self._message = "This layout's episode is missing or damaged, so it must be recorded again."
+            return
+        self._kept += decision == "keep" and self._verdict is None
+        self._take.journal.add(decision=decision)
+        self._done = True
+
+    def _on_start(self) -> None:
+        if self._phase == "recording":
+            self._halt()
+            return
+        name, device, settings = self._arms[0], self._device, self._plan.settings
+        common = self._take.simulation, name, self._feel
+        try:
+            device.read()
+            if isinstance(device, Leader):
+                kind = Mirror if self._mapping_names[name] == "joint mirroring" else Deltas
+                self._mapping: Mapping = kind(*common, device)
+            else:
+                self._mapping = Velocity(*common, device, self._heading())
+        except DeviceError:
+            self._message = "It cannot start until the device is there."
+            return
+        source = {"device": settings.device, "mapping": self._mapping_names[name]} | self._feel.model_dump()
+        self._take.journal.add(source=source)
+        self._phase, self._verdict = "recording", None
+        self._times.clear()
+
+    def _on_grip(self) -> None:
+        self._mapping.closed = not self._mapping.closed
+
+    def _on_view(self) -> None:
+        self._cameras = self._cameras[::-1]
+        if self._phase == "recording" and isinstance(self._mapping, Velocity):
+            self._mapping.face(self._heading())
+
+    def _on_arm(self) -> None:
+        self._arms.rotate(-1)
+        self._halt()
+
+    def _on_checkpoint(self) -> None:
+        self._take.checkpoint()
+
+    def _on_back(self) -> None:
+        self._take.roll_back()
+        self._halt(f"Rolled back to {self._take.row / self._take.simulation.fps:.1f} s.")
+
+    def _on_succeed(self) -> None:
+        if rejection := self._take.verdict():
+            if not can_override(rejection):
+                self._message = f"Only the goal can be overridden, and this fails otherwise ({rejection})."
+                return
+            self._take.journal.add(override=True)
+        self._end()
+
+    def _on_retry(self) -> None:
+        self._take.erase()
+        self._halt()
+
+    def _on_keep(self) -> None:
+        self._decide("keep")
+
+    def _on_discard(self) -> None:
+        self._decide("discarded")
+
+    def _on_next(self) -> None:
+        """To a family's next task, or to another layout of a single one."""
+        self._leaving = self._plan.settings.family is not None
+        self._wind_up()
+        if self._leaving:
+            self._done = True
+        elif not self._done:
+            self._decide("skipped")
+
+    def _on_finish(self) -> None:
+        self._wind_up()
+        self._finishing = True
+
+    def _wind_up(self) -> None:
+        """Moving on loses nothing that the run may keep."""
+        if self._take.row:
+            self._end()
+            self._decide("keep" if self._verdict is None or self._keeps_failures() else "discarded")
+        else:
+            self._take.erase()
+
+    def _heading(self) -> float:
+        """The world's axis that points most nearly away in the main view, or up a view from above."""
+        camera = self._cameras[0]
+        carrier = self._take.simulation.pose(camera.link) if camera.link else np.eye(4)
+        x, y = (carrier @ to_matrix(camera.pose))[:2, 0]
+        return math.pi / 2 * (round(math.atan2(y, x) / (math.pi / 2)) + 1)
+
+    def _publish(self, phase: Phase) -> None:
+        self._phase = phase
+        status = {"phase": phase, "commands": self._offered(), "saving": len(self._saves)}
+        if phase not in COMMANDS:
+            self.status = self.status | status
+            return
+        take, name, times = self._take, self._arms[0], self._times
+        simulation, log, fault, gaps = take.simulation, take.journal.log, "", None
+        try:
+            self._device.read()
+        except DeviceError as error:
+            fault = str(error)
+        lost = bool(fault)
+        with suppress(DeviceError):
+            if isinstance(self._device, Leader):
+                fault = self._device.sample().alert
+                if phase != "recording" and self._mapping_names[name] == "joint mirroring":
+                    degrees = np.degrees(self._device.read().joints - simulation.actions[name][:-1])
+                    gaps = list(zip(self._device.kind.joints, degrees.round().tolist(), strict=True))
+        self.sight = Sight(simulation.world.scene, self._cameras, simulation.row.poses)
+        self.status = status | self._about | {
+            "message": self._message,
+            "attempt": self._attempt,
+            "row": take.row,
+            "fps": simulation.fps,
+            "rate": (len(times) - 1) / (times[-1] - times[0]) if len(times) > 10 else None,
+            "checkpoints": list(log.checkpoints),
+            "goal": take.conditions(),
+            "verdict": self._verdict and str(self._verdict),
+            "overridden": log.overridden,
+            "kept": self._kept,
+            "wanted": self._plan.episodes,
+            "device": self._plan.settings.device,
+            "lost": lost,
+            "fault": fault,
+            "arm": name,
+            "mapping": self._mapping_names[name],
+            "gaps": gaps,
+        }  # fmt: skip

@@ -1,0 +1,109 @@
+"""What `teleop` is asked for, checked before any device is opened or any world is built."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from simstrata.drivers.teleop.leaders import DeviceSettings, Leader
+from simstrata.drivers.teleop.mappings import Feel, mapping_name
+from simstrata.episodes import layout
+from simstrata.errors import InputError
+from simstrata.runs.attempt import build_world
+from simstrata.runs.collection import Request, make_request
+from simstrata.runs.folder import run_path
+from simstrata.runs.job import CollectSettings, Count, parse
+from simstrata.runs.supplies import task_code
+from simstrata.scene.fields import Names
+from simstrata.tasks.families import find_family
+
+DRIVER = "teleop"
+_NOT_BY_HAND = ("max_attempts", "keep_failures", "cluster", "randomise", "export")
+
+
+class _Own(DeviceSettings, Feel):
+    family: str | None = None
+    tasks: Names | None = None
+    only_successes: bool = False
+    lid_snap: bool = True
+
+
+class TeleopSettings(CollectSettings, _Own):
+    """Everything that a flag, a config file or `--set` can say to `teleop`."""
+
+    task: str = ""
+    task_dir: Any = None
+    episodes: Count | None = None  # type: ignore[assignment]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The runs to record into, in order."""
+
+    settings: TeleopSettings
+    requests: list[Request]
+
+    @property
+    def episodes(self) -> int | None:
+        """How many each run should have. None is as many as the person likes."""
+        return self.settings.episodes or (1 if self.settings.family else None)
+
+    def is_done(self, request: Request) -> bool:
+        return self.episodes is not None and _kept(request) >= self.episodes
+
+
+def make_plan(given: Mapping[str, Any]) -> Plan:
+    if refused := [key for key in _NOT_BY_HAND if key in given]:
+        raise InputError(f"`{refused[0]}` does not apply to recording by hand.")
+    wanted = parse(TeleopSettings, given)
+    shared = {key: value for key, value in given.items() if key not in _Own.model_fields}
+    if wanted.family is None:
+        if wanted.tasks:
+            raise InputError("--tasks picks among a family's numbered tasks. Give --family too.")
+        if not (wanted.task or wanted.task_dir):
+            raise InputError(
+                "Say what to record: --task, --task-dir or --family. `simstrata tasks` lists them."
+            )
+        return Plan(wanted, [_request(shared, wanted)])
+    if wanted.task or wanted.task_dir or wanted.name:
+        raise InputError("--family names its own tasks and runs. Leave out --task, --task-dir and --name.")
+    family = find_family(wanted.family)
+    numbers = [name.removeprefix("task_") for name in wanted.tasks or map(str, range(family.count))]
+    names = dict.fromkeys(f"{family.name}/task_{number:0>4}" for number in numbers)
+    return Plan(wanted, [_request(shared | {"task": name}, wanted) for name in names])
+
+
+def _request(given: Mapping[str, Any], wanted: TeleopSettings) -> Request:
+    """Failures are stored or not by each command, so the job allows them."""
+    request = make_request({**given, "keep_failures": True})
+    task = request.task
+    if "lid_snap" in type(task).model_fields and "lid_snap" not in wanted.options:
+        task = task.changed(lid_snap=wanted.lid_snap)
+    name = f"{task.run_name}_{DRIVER}_{wanted.device}" if wanted.name is None else wanted.name
+    return replace(request, task=task, path=run_path(wanted.out, name))
+
+
+def describe(plan: Plan, leader: Leader | None) -> dict[str, Any]:
+    """The set-up as plain data. It builds a first world, and refuses a leader that cannot drive it."""
+    wanted, task = plan.settings, plan.requests[0].task
+    with task_code(task):
+        arms = build_world(task.resolved(lambda done, total: None), wanted.seed, 0).arms
+    if not arms:
+        raise InputError(f"{task.name} has no arm to drive.")
+    mappings = {name: mapping_name(leader.kind if leader else None, arm) for name, arm in arms.items()}
+    about: dict[str, Any] = {"device": wanted.device} | (leader.about if leader else {})
+    if leader:
+        about |= leader.file.model_dump(exclude={"serial", "baud"}, exclude_none=True)
+        about["joints_degrees"] = np.degrees(leader.read().joints).round(1).tolist()
+    about |= {"mapping": mappings} | wanted.model_dump(include={*Feel.model_fields, "only_successes"})
+    about |= {key: getattr(task, key) for key in ("grasping_mode", "lid_snap") if hasattr(task, key)}
+    runs = [
+        {"task": request.task.name, "path": request.path, "kept": _kept(request), "wanted": plan.episodes}
+        for request in plan.requests
+    ]
+    return about | {"runs": runs}
+
+
+def _kept(request: Request) -> int:
+    return len(layout.episodes_in(request.path)) if request.path.is_dir() else 0

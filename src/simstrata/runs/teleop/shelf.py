@@ -1,0 +1,137 @@
+"""A run folder that takes what a person records. Takes wait in it as journals until they are episodes."""
+
+import os
+import re
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from simstrata.drivers.teleop.journal import Journal, Log, read_log
+from simstrata.drivers.teleop.takes import Playback, play
+from simstrata.episodes import layout
+from simstrata.episodes.files import cannot_write
+from simstrata.errors import InputError, SimstrataError
+from simstrata.gates import Rejection
+from simstrata.rollout import Task
+from simstrata.runs.attempt import ERROR, Outcome, run_attempt
+from simstrata.runs.collection import Request, make_order
+from simstrata.runs.comparing import differences
+from simstrata.runs.contact_sheet import write_contact_sheet
+from simstrata.runs.filling import settle
+from simstrata.runs.folder import RunFolder, Staging, read_job
+from simstrata.runs.job import Job
+from simstrata.runs.ledger import Ledger, Summary
+from simstrata.runs.pools import Pool, Result
+from simstrata.runs.progress import Progress
+from simstrata.runs.teleop.settings import DRIVER
+
+TAKES = ".takes"
+STILL_THERE = "What was recorded is still there; the same command goes on from it."
+_NICENESS = 10
+
+
+def journals(run: Path) -> dict[int, Path]:
+    """By attempt, in order."""
+    matches = (
+        (re.fullmatch(r"attempt_([0-9]+)\.jsonl", path.name), path) for path in (run / TAKES).glob("*")
+    )
+    return dict(sorted((int(match[1]), path) for match, path in matches if match))
+
+
+class Shelf:
+    """It holds the run's lock until closed. `store` and `close` run on one thread, the rest on another."""
+
+    def __init__(self, request: Request, episodes: int | None, progress: Progress) -> None:
+        order = make_order(request, progress)
+        self.path, self.task, self.job = order.path, order.task, order.job.changed(driver=DRIVER)
+        self._episodes = episodes
+        with ExitStack() as stack:
+            self._folder = stack.enter_context(RunFolder.locked(self.path))
+            self._claim()
+            self._ledger = Ledger(self._folder, self.job.seed, episodes or 0)
+            self._ledger.save()
+            self._settled = {*self._ledger.failures, *self._ledger.kept.values()}
+            for attempt in (
+                self._settled & journals(self.path).keys()
+            ):  # It was killed just after storing them.
+                self._journal_path(attempt).unlink()
+            self._stack = stack.pop_all()
+        self._gaps = {a for a in self._ledger.open_attempts(0) if not self._ledger.may_fail(a)}
+
+    @property
+    def n_kept(self) -> int:
+        return len(self._ledger.kept)
+
+    def waiting(self) -> list[int]:
+        """The attempts that an earlier command decided on and did not get to store."""
+        found = []
+        while (path := self._journal_path(self.next_attempt())).exists() and read_log(path).decision:
+            found.append(self.next_attempt())
+            self.hand_over(found[-1])
+        return found
+
+    def next_attempt(self) -> int:
+        return next(attempt for attempt in range(len(self._settled) + 1) if attempt not in self._settled)
+
+    def may_fail(self, attempt: int) -> bool:
+        """False for one whose episode is missing or damaged, and whose number must be filled."""
+        return attempt not in self._gaps
+
+    def journal(self, attempt: int) -> Journal:
+        return Journal(self._journal_path(attempt))
+
+    def hand_over(self, attempt: int) -> None:
+        """Note that `store` will be called for an attempt."""
+        self._settled.add(attempt)
+
+    def store(self, attempt: int, pool: Pool) -> None:
+        """Play a take through the gates and render it. Its journal goes once the run has it on record."""
+        path, folder = self._journal_path(attempt), self._folder
+        log = read_log(path)
+        try:
+            if log.decision == "keep":
+                call = partial(_attempt, self.job, self.task, folder.staging, attempt, log, os.getpid())
+                result = pool.submit(call)()
+            else:
+                result = Result(Outcome(Rejection(str(log.decision), "the operator did not keep it")))
+            rejection = (
+                result.value.rejection
+                if result.value
+                else Rejection(ERROR, f"its worker {result.losses[-1]}")
+            )
+            if rejection and rejection.cause == ERROR:
+                raise SimstrataError(
+                    f"A recording could not be stored in {self.path}: {rejection.detail}. {STILL_THERE}"
+                )
+            settle(folder, self._ledger, attempt, result)
+            self._ledger.save()
+            path.unlink()
+        except OSError as error:
+            raise cannot_write(self.path, error, STILL_THERE) from error
+
+    def close(self) -> Summary:
+        with self._stack:
+            summary, sheet = self._ledger.save(), self.path / layout.CONTACT_SHEET
+            return replace(summary, contact_sheet=sheet if sheet.exists() else write_contact_sheet(self.path))
+
+    def _claim(self) -> None:
+        """A run with no episodes would give way to another job, in which its takes would mean nothing."""
+        if journals(self.path) and (self.path / layout.JOB).exists():
+            recorded = read_job(self.path).model_dump(mode="json")
+            if changes := list(differences(recorded, self.job.model_dump(mode="json"))):
+                raise InputError(
+                    f"{self.path} holds an unfinished recording of a different job "
+                    f"({'; '.join(changes[:6])}). "
+                    "Give its settings to go on with it, or choose another --out or --name."
+                )
+        self._folder.claim(self.job)
+
+    def _journal_path(self, attempt: int) -> Path:
+        return self.path / TAKES / f"attempt_{attempt:06d}.jsonl"
+
+
+def _attempt(job: Job, task: Task, staging: Staging, attempt: int, log: Log, parent: int) -> Outcome:
+    if os.getpid() != parent:  # The person is recording the next one meanwhile.
+        os.setpriority(os.PRIO_PROCESS, 0, max(os.getpriority(os.PRIO_PROCESS, 0), _NICENESS))
+    return run_attempt(job, task, lambda *_: Playback(log), staging, attempt, partial(play, log))

@@ -1,0 +1,24 @@
+"""What a live view is given to draw."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from simstrata.episodes.meta import Shot
+from simstrata.geometry.poses import Array
+from simstrata.scene import Camera, Scene
+
+
+@dataclass(frozen=True)
+class Sight:
+    scene: Scene
+    cameras: tuple[Camera, ...]
+    poses: Array
+
+
+def live_cameras(recorded: Sequence[Shot], scene: Scene) -> tuple[Camera, ...]:
+    """A fixed view, then one that moves with the arm. Those that are recorded come first."""
+    names = {shot.name for shot in recorded}
+    cameras = [*(shot.camera for shot in recorded), *(c for c in scene.cameras if c.name not in names)]
+    first = next((camera for camera in cameras if camera.link is None), cameras[0])
+    others = sorted((c for c in cameras if c is not first), key=lambda camera: camera.link is None)
+    return (first, *others[:1])

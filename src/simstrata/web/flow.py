@@ -1,0 +1,315 @@
+"""`ui`: from choosing a device to a LeRobot dataset, one step at a time.
+
+All work is done on the thread that calls `run`. A page's request, such as
+{"do": "choose", "device": "so101"}, calls `_on_choose(device=...)` if the present step allows it.
+"""
+
+import queue
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError, validate_call
+
+from simstrata.drivers.teleop.buses import DeviceError, serial_ports
+from simstrata.drivers.teleop.device_files import device_path, read_device_file
+from simstrata.drivers.teleop.kinds import KINDS
+from simstrata.drivers.teleop.leaders import DeviceSettings, Leader
+from simstrata.episodes import layout
+from simstrata.errors import SimstrataError, explain
+from simstrata.runs.exporting import export
+from simstrata.runs.job import Count, parse
+from simstrata.runs.pictures import Pictures
+from simstrata.runs.progress import prepare_renderer
+from simstrata.runs.teleop.projects import Project, episodes_of
+from simstrata.runs.teleop.session import Session
+from simstrata.runs.teleop.settings import make_plan
+from simstrata.runs.teleop.sights import Sight
+from simstrata.tasks.cube_to_box import CubeToBox
+from simstrata.web.controls import Controls
+from simstrata.web.flow_calibration import Calibrating
+from simstrata.web.flow_generating import Generation
+from simstrata.web.flow_review import Review
+from simstrata.web.flow_settings import Settings
+from simstrata.web.server import Server
+from simstrata.web.sockets import Message
+from simstrata.web.teleop_view import BrowserSticks, Painter, attend
+
+TICK = 1 / 100
+
+_REQUESTS = {
+    "welcome": ("resume", "fresh"),
+    "device": ("choose", "connect", "device_done"),
+    "calibrate": ("begin", "rerecord", "reset", "edit", "apply", "to_device", "to_settings"),
+    "settings": ("set", "defaults", "shuffle", "to_device", "record_anew", "to_generate"),
+    "review": (
+        *("play", "seek", "watch", "export", "record_more", "record_anew"),
+        *("to_generate", "to_recorded", "to_generated", "to_settings"),
+    ),
+    "generate": ("generate", "to_recorded"),
+}
+
+
+class Flow:
+    def __init__(self, out: Path, pictures: dict[str, Any]) -> None:
+        """`pictures` are `collect`'s settings for what is stored."""
+        parse(Pictures, pictures)
+        self._out, self._pictures = layout.absolute(out), pictures
+        self._requests: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self._controls, self._painter = Controls(), Painter()
+        self._project = Project.latest(self._out)
+        self._device, self._setup = DeviceSettings(), dict[str, Any]()
+        self._leader: Leader | None = None
+        self._session: Session | None = None
+        self._generation, self._error, self._busy, self._resuming = Generation(), "", "", False
+        self._step = "welcome" if self._project else "device"
+        self._on_choose("keyboard")
+        self._shown = self._look()
+
+    def attach(self, server: Server) -> None:
+        """To a server whose page is flow.html."""
+        server.on_socket("/flow", lambda socket: attend(socket, self._say, self._take))
+
+    def run(self) -> None:
+        """Until Ctrl-C."""
+        try:
+            prepare_renderer(self._progress)
+            while True:
+                self._busy = ""
+                with suppress(queue.Empty):
+                    self._serve(self._requests.get(timeout=TICK))
+                self._shown = self._look()
+        finally:
+            self._disconnect()
+
+    def _take(self, message: Message) -> None:
+        """On a page's thread."""
+        self._controls.take(message)
+        if (session := self._session) and isinstance(name := message.get("command"), str):
+            session.command(name)
+        elif message.get("do") == "stop":
+            self._generation.stop()
+        elif "do" in message and not self._generation.state["running"]:
+            self._requests.put(message)
+
+    def _say(self) -> tuple[Message, list[bytes]]:
+        """Likewise."""
+        step, state, sight = self._shown
+        if session := self._session:
+            step, state, sight = "record", session.status, session.sight
+        elif step == "generate":
+            state = self._generation.state
+        about = {"error": self._error, "busy": self._busy, "calibrates": self._device.device in KINDS}
+        return about | {"step": step, "state": state}, self._painter.pictures(sight)
+
+    def _serve(self, request: Message) -> None:
+        if (name := request.pop("do")) in _REQUESTS[self._step]:
+            self._error = ""
+            try:
+                validate_call(getattr(self, f"_on_{name}"))(**request)
+            except ValidationError as error:
+                self._error = explain(error)
+            except SimstrataError as error:
+                self._error = str(error)
+
+    def _progress(self, stage: str, done: int, total: int, note: str = "") -> None:
+        self._busy = f"{stage}: {done} of {total}" if done < total else ""
+
+    def _look(self) -> tuple[str, Message, Sight | None]:
+        step, project = self._step, self._project
+        if step == "welcome" and project:
+            held = {"unfinished": project.is_unfinished, "episodes": len(project.episodes)}
+            return step, held | {"path": str(project.path)}, None
+        if step == "device":
+            return step, self._look_at_device(), None
+        if step == "calibrate":
+            return step, self._calibrating.look(), self._calibrating.sight
+        if step == "settings":
+            return step, self._settings.look() | {"can_reuse": self._can_reuse()}, self._settings.sight
+        if step == "review" and project:
+            recorded, made = self._review.run == project.recorded, self._generation
+            about: Message = {
+                "of": "recorded" if recorded else "generated",
+                "has_generated": self._has_generated,
+            }
+            about |= {"note": "" if recorded else made.note, "advice": [] if recorded else made.advice}
+            return step, self._review.look() | about, self._review.sight
+        return step, {}, None
+
+    def _look_at_device(self) -> Message:
+        name, fault = self._device.device, self._fault
+        try:
+            if self._leader or name not in KINDS:
+                (self._leader or BrowserSticks(self._controls, name)).read()
+                fault = ""
+        except DeviceError as error:
+            fault = str(error)
+        kinds = {"is_leader": name in KINDS, "can_bridge": name in KINDS and KINDS[name].chain is not None}
+        about = {"ports": self._ports, "fault": fault, "about": self._leader.about if self._leader else {}}
+        return self._device.model_dump(include={"device", "serial", "bridge"}) | kinds | about
+
+    def _can_reuse(self) -> bool:
+        project = self._project
+        return bool(
+            project and project.episodes and project.setup["options"]["arm"] == self._settings.task.arm
+        )
+
+    def _disconnect(self) -> None:
+        if self._leader:
+            self._leader.close()
+        self._leader = None
+
+    def _on_resume(self) -> None:
+        assert self._project
+        self._setup = self._project.setup
+        self._device = parse(
+            DeviceSettings, {k: v for k, v in self._setup.items() if k in DeviceSettings.model_fields}
+        )
+        self._on_record_more() if self._project.is_unfinished else self._on_to_recorded()
+
+    def _on_fresh(self) -> None:
+        self._project, self._step = None, "device"
+
+    def _on_choose(self, device: str) -> None:
+        """No port is opened until the user has seen which."""
+        self._disconnect()
+        self._device, self._ports = parse(DeviceSettings, {"device": device}), list[str]()
+        self._fault = "Not connected yet. Give its port, and press Connect."
+        if kind := KINDS.get(device):
+            self._ports, path = serial_ports(), device_path(kind, False)
+            known = read_device_file(path, kind).serial if path.exists() else None
+            self._device = self._device.changed(serial=known or next(iter(self._ports), None))
+
+    def _on_connect(self, serial: str | None, bridge: str | None) -> None:
+        self._disconnect()
+        self._busy = "Looking for the arm…"
+        try:
+            given = {"bridge": bridge} if bridge else {"serial": serial or None}
+            self._device = parse(DeviceSettings, {"device": self._device.device} | given)
+            self._leader = Leader(self._device)
+            self._leader.file = self._leader.file.changed(serial=self._leader.about.get("serial"))
+        except SimstrataError as error:
+            self._fault = str(error)
+
+    def _on_device_done(self) -> None:
+        if self._look_at_device()["fault"]:
+            return
+        if self._resuming:
+            self._on_record_more()
+        elif self._leader:
+            self._busy = "Loading the robot…"
+            self._calibrating, self._step = Calibrating(self._leader), "calibrate"
+        else:
+            self._on_to_settings()
+
+    def _on_to_device(self) -> None:
+        self._step = "device"
+
+    def _on_begin(self) -> None:
+        self._calibrating.begin()
+
+    def _on_rerecord(self) -> None:
+        self._calibrating.record()
+
+    def _on_reset(self) -> None:
+        self._calibrating.reset()
+
+    def _on_edit(self, signs: list[Any], offsets: list[Any]) -> None:
+        self._calibrating.edit(signs, offsets)
+
+    def _on_apply(self) -> None:
+        self._calibrating.apply()
+
+    def _on_to_settings(self) -> None:
+        self._busy = "Loading the scene…"
+        self._settings, self._step = Settings(self._device.device, self._setup), "settings"
+
+    def _on_set(self, options: dict[str, Any] | None = None, feel: dict[str, Any] | None = None) -> None:
+        self._settings.change(options or {}, feel or {})
+        with suppress(SimstrataError):
+            self._setup = self._settings.setup
+
+    def _on_defaults(self, arm: str | None = None) -> None:
+        self._setup = {"options": {"arm": arm or self._settings.task.arm}}
+        self._on_to_settings()
+
+    def _on_shuffle(self) -> None:
+        self._settings.shuffle()
+
+    def _on_record_anew(self) -> None:
+        if self._step == "settings":
+            self._setup = self._settings.setup
+        device = self._device.model_dump(mode="json", exclude_none=True)
+        own = {
+            key: value
+            for key, value in self._setup.items()
+            if key not in (*DeviceSettings.model_fields, *Pictures.model_fields)
+        }
+        self._project = Project.create(self._out, own | device | self._pictures)
+        self._on_record_more()
+
+    def _on_record_more(self) -> None:
+        """One more demonstration, with any that was left unfinished first."""
+        project, name = self._project, self._device.device
+        assert project
+        if name in KINDS and not self._leader:
+            self._on_connect(self._device.serial, self._device.bridge)
+        self._resuming = name in KINDS and not self._leader
+        if self._resuming:
+            self._step = "device"
+            return
+        if self._leader:
+            self._leader.check_calibrated()
+        setup = {key: value for key, value in project.setup.items() if key not in DeviceSettings.model_fields}
+        where = {"out": project.path, "name": project.recorded.name, "episodes": len(project.episodes) + 1}
+        plan = make_plan(setup | where | {"task": CubeToBox.name, "device": name, "only_successes": True})
+        device = self._leader or BrowserSticks(self._controls, name)
+        self._session = session = Session(plan, device, self._progress)
+        try:
+            session.run()
+            self._on_to_recorded() if project.episodes else self._on_to_settings()
+            self._shown = self._look()
+        finally:
+            self._session = None
+
+    def _on_to_recorded(self) -> None:
+        assert self._project
+        self._has_generated = self._project.last_generated() is not None
+        self._review, self._step = Review(self._project.recorded, -1), "review"
+
+    def _on_to_generated(self) -> None:
+        if self._project and (run := self._project.last_generated()):
+            self._review, self._step = Review(run), "review"
+
+    def _on_play(self) -> None:
+        self._review.play()
+
+    def _on_seek(self, row: int) -> None:
+        self._review.seek(row)
+
+    def _on_watch(self, index: int) -> None:
+        self._review.watch(index)
+
+    def _on_export(self) -> None:
+        assert self._project
+        run, self._busy = self._review.run, "Exporting…"
+        done = export(run, "lerobot", self._project.export_of(run), overwrite=True, progress=self._progress)
+        self._review.exported = f"Wrote {done.n_episodes:,} of them as a LeRobot dataset to {done.path}"
+
+    def _on_to_generate(self) -> None:
+        if self._step == "settings":
+            self._setup = self._settings.setup
+        self._generation, self._step = Generation(), "generate"
+
+    def _on_generate(self, episodes: Count, workers: Count) -> None:
+        """Each set has its own seed, so that generating again gives other layouts."""
+        assert self._project
+        self._generation, run = Generation(), self._project.new_generated()
+        settings = {
+            "options": self._setup["options"],
+            "seed": int(run.name.rpartition("_")[2]),
+            "workers": workers,
+        }
+        self._generation.run(self._project.recorded, run, episodes, **settings | self._pictures)
+        if episodes_of(run):
+            self._on_to_generated()

@@ -1,0 +1,109 @@
+"""The guided flow's calibration: hold the zero pose, look over the offsets, and check them live."""
+
+import time
+
+import numpy as np
+
+from simstrata.assets.so101_units import SO101
+from simstrata.drivers.teleop.buses import DeviceError
+from simstrata.drivers.teleop.calibration import Calibration, CalibrationSettings
+from simstrata.drivers.teleop.device_files import DeviceFile, write_device_file
+from simstrata.drivers.teleop.leaders import Leader
+from simstrata.geometry.poses import Array
+from simstrata.runs.teleop.previews import Puppet
+from simstrata.settings_files import check_settings
+from simstrata.web.sockets import Message
+
+LARGE_DEGREES = 30
+"""LeRobot's own calibration is seldom further out than this."""
+
+
+class Calibrating:
+    def __init__(self, leader: Leader) -> None:
+        self._leader, zero = leader, np.radians(leader.kind.zero_pose)
+        self._puppet = Puppet(SO101 if leader.kind.chain else "panda", zero)
+        self._zero = self.sight = self._puppet.sight(zero, 0.0)
+        self._shown: tuple[float, ...] = ()
+        self.record()
+
+    def record(self) -> None:
+        self._calibration, self._applied = Calibration(self._leader, CalibrationSettings()), False
+        self._found: DeviceFile | None = None
+        self.sight = self._zero
+
+    def begin(self) -> None:
+        self._calibration.begin()
+
+    def reset(self) -> None:
+        """Back to the calculated offsets."""
+        self._draft, self._applied = self._found or self._leader.file, False
+
+    def edit(self, signs: object, offsets: object) -> None:
+        """A joint whose sign changes gets the offset that goes with it."""
+        kind, old = self._leader.kind, self._draft
+        given = old.model_dump() | {"signs": signs, "offsets_degrees": offsets}
+        new = check_settings(DeviceFile, given).checked(kind)
+        if new.signs != old.signs and self._found:
+            self._found = self._calibration.result(new.signs)
+            rows = zip(
+                new.signs or (),
+                old.signs or (),
+                new.offsets_degrees or (),
+                self._found.offsets_degrees or (),
+                strict=True,
+            )
+            new = new.changed(
+                offsets_degrees=[typed if now == was else found for now, was, typed, found in rows]
+            )
+        self._draft, self._applied = new, False
+
+    def apply(self) -> None:
+        if self._found:
+            write_device_file(self._leader.path, self._draft)
+            self._leader.file, self._applied = self._draft, True
+
+    def look(self) -> Message:
+        """Take a sample, and say how things stand."""
+        calibration, kind, fault, angles = self._calibration, self._leader.kind, "", None
+        try:
+            calibration.add(self._leader.sample(), time.monotonic())
+            if calibration.phase == "done" and not self._found:
+                self._draft = self._found = calibration.result()
+            reading = self._leader.read(self._draft if self._found else None)
+            angles = np.degrees(reading.joints).round().tolist()
+            if self._found:
+                self._follow(reading.joints, reading.opening or 0.0)
+        except DeviceError as error:
+            fault = str(error)
+            if not self._found:
+                self.record()
+        state = {
+            "phase": "check" if self._applied else "table" if self._found else calibration.phase,
+            "joints": kind.joints,
+            "zero": kind.zero_pose,
+            "angles": angles,
+            "fault": fault,
+            "samples": len(calibration),
+            "seconds_left": round(calibration.seconds_left, 1),
+            "warnings": calibration.warnings() + self._doubts(),
+            "can_skip": not kind.quarter_turns or self._leader.file.offsets_degrees is not None,
+            "file": str(self._leader.path),
+        }
+        if not self._found:
+            return state
+        return state | {
+            "calculated": self._found.offsets_degrees,
+            "signs": self._draft.signs,
+            "offsets": self._draft.offsets_degrees,
+        }
+
+    def _follow(self, joints: Array, opening: float) -> None:
+        if (pose := (*joints, opening)) != self._shown:
+            self._shown, self.sight = pose, self._puppet.sight(joints, opening)
+
+    def _doubts(self) -> list[str]:
+        if not self._found or self._leader.kind.quarter_turns:
+            return []
+        offsets = zip(self._leader.kind.joints, self._found.offsets_degrees or (), strict=True)
+        large = [name for name, degrees in offsets if abs(degrees) > LARGE_DEGREES]
+        return [f"The offset is large for {', '.join(large)}. Was the arm in the zero pose?"] * bool(large)

@@ -1,0 +1,51 @@
+"""The guided flow's player, for what was recorded and for samples of what was generated."""
+
+import time
+from pathlib import Path
+
+from simstrata.runs.teleop.previews import Film
+from simstrata.runs.teleop.projects import episodes_of
+from simstrata.runs.teleop.sights import Sight
+from simstrata.web.sockets import Message
+
+SAMPLES = 12
+
+
+class Review:
+    def __init__(self, run: Path, first: int = 0) -> None:
+        self.run, self._episodes, self.exported = run, episodes_of(run), ""
+        self.watch(first)
+
+    @property
+    def sight(self) -> Sight:
+        return self._film.sights[self._row]
+
+    def watch(self, index: int) -> None:
+        self._index = index % len(self._episodes)
+        self._film, self._row = Film(self._episodes[self._index]), 0
+        self._began: float | None = time.monotonic()
+
+    def play(self) -> None:
+        """Or pause. From the end it starts again."""
+        self._row %= len(self._film.sights) - 1
+        self._began = time.monotonic() - self._row / self._film.fps if self._began is None else None
+
+    def seek(self, row: int) -> None:
+        self._row, self._began = min(max(row, 0), len(self._film.sights) - 1), None
+
+    def look(self) -> Message:
+        rows, count = len(self._film.sights), len(self._episodes)
+        if self._began is not None:
+            self._row = min(int((time.monotonic() - self._began) * self._film.fps), rows - 1)
+            self._began = None if self._row == rows - 1 else self._began
+        return {
+            "path": str(self.run),
+            "count": count,
+            "samples": sorted({self._index, *(i * count // SAMPLES for i in range(SAMPLES))}),
+            "chosen": self._index,
+            "row": self._row,
+            "rows": rows,
+            "fps": self._film.fps,
+            "playing": self._began is not None,
+            "exported": self.exported,
+        }

@@ -1,0 +1,83 @@
+"""The guided flow's settings: the task's ranges, tried on the scene as they are typed."""
+
+import time
+from collections.abc import Mapping
+from itertools import count
+from typing import Any
+
+from simstrata.assets.arms import load_arm
+from simstrata.assets.so101_units import SO101
+from simstrata.drivers.teleop.kinds import KINDS
+from simstrata.drivers.teleop.mappings import Feel, mapping_name
+from simstrata.errors import InputError
+from simstrata.runs.probing import probe
+from simstrata.runs.teleop.previews import draw_ranges
+from simstrata.runs.teleop.sights import Sight
+from simstrata.settings_files import check_settings
+from simstrata.tasks.cube_to_box import CubeToBox
+from simstrata.web.sockets import Message
+
+PROBE_AFTER = 0.7
+"""Seconds without a change."""
+PROBE_DRAWS = 24
+
+_editions = count()
+
+
+class Settings:
+    def __init__(self, device: str, setup: Mapping[str, Any]) -> None:
+        """`setup` may have `options` and those of `Feel`. Options for an arm of no use are dropped."""
+        self._kind = KINDS.get(device)
+        self._arms = ["panda"] if self._kind and not self._kind.chain else [SO101, "panda"]
+        self._options = dict(setup.get("options", {}))
+        if self._options.get("arm") not in self._arms:
+            self._options = {"arm": self._arms[0]}
+        self._feel = {key: setup[key] for key in Feel.model_fields if key in setup}
+        self._edition, self._layout, self._warnings = next(_editions), 0, list[str]()
+        self.task, self.feel = check_settings(CubeToBox, self._options), check_settings(Feel, self._feel)
+        self.sight: Sight | None = None
+        self._outlines, self._mapping = list[Any](), ""
+        self.change({}, {})
+
+    @property
+    def setup(self) -> dict[str, Any]:
+        if self._fault:
+            raise InputError(self._fault)
+        return {"options": self.task.model_dump(mode="json")} | self.feel.model_dump()
+
+    def change(self, options: Mapping[str, Any], feel: Mapping[str, Any]) -> None:
+        """What is typed stays, wrong or not, since a range is mended one end at a time."""
+        self._options, self._feel = self._options | dict(options), self._feel | dict(feel)
+        self._fault, self._warnings, self._probe_at = "", [], None
+        try:
+            self.task, self.feel = check_settings(CubeToBox, self._options), check_settings(Feel, self._feel)
+            self._mapping = mapping_name(self._kind, load_arm(self.task.arm))
+            ranges = draw_ranges(self.task, 0, self._layout)
+            self.sight, self._outlines, self._probe_at = (
+                ranges.sight,
+                ranges.outlines,
+                time.monotonic() + PROBE_AFTER,
+            )
+        except InputError as error:
+            self._fault = str(error)
+
+    def shuffle(self) -> None:
+        self._layout += 1
+        self.change({}, {})
+
+    def look(self) -> Message:
+        if self._probe_at is not None and time.monotonic() > self._probe_at:
+            self._probe_at, self._warnings = (
+                None,
+                [str(finding) for finding in probe(self.task, draws=PROBE_DRAWS)],
+            )
+        return {
+            "edition": self._edition,
+            "options": self.task.model_dump(mode="json"),
+            "feel": self.feel.model_dump(),
+            "arms": self._arms,
+            "mapping": self._mapping,
+            "outlines": self._outlines,
+            "warnings": [self._fault] if self._fault else self._warnings,
+            "is_sound": not self._fault,
+        }

@@ -1,0 +1,9 @@
+import { $, connect } from "./page.js";
+import { station } from "./teleop_station.js";
+
+const send = connect("/teleop", async (status, pictures) => {
+  document.body.classList.toggle("finished", status.phase === "finished");
+  await show(status, pictures);
+  send({ shown: true });
+});
+const show = station($("station"), send);

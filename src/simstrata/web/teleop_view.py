@@ -1,0 +1,123 @@
+"""What the pages that record by hand share: live pictures, and the keyboard and gamepad as devices."""
+
+import io
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from PIL import Image
+
+from simstrata.drivers.teleop.buses import DeviceError
+from simstrata.geometry.poses import Array
+from simstrata.render import Renderer
+from simstrata.render.registry import make_renderer
+from simstrata.runs.teleop.sights import Sight
+from simstrata.scene import Camera
+from simstrata.web.controls import LEFT_X, LEFT_Y, RIGHT_X, RIGHT_Y, Controls
+from simstrata.web.sockets import Message, Socket
+
+HEIGHTS = (480, 360)
+"""Of the first view and the second, whatever is recorded."""
+IN_FLIGHT = 3
+"""Messages that a page has not shown yet. A slow link then gets fewer pictures, and not later ones."""
+LOOK_INTERVAL = 0.004
+SLOW = 0.25
+
+_KEYS = (
+    ("ArrowUp", "ArrowDown"),
+    ("ArrowLeft", "ArrowRight"),
+    ("KeyY", "KeyH"),
+    ("KeyO", "KeyU"),
+    ("KeyK", "KeyI"),
+    ("KeyJ", "KeyL"),
+)
+_BUMPER, _PAD_UP, _PAD_DOWN, _PAD_LEFT, _PAD_RIGHT = 5, 12, 13, 14, 15
+
+
+class BrowserSticks:
+    def __init__(self, controls: Controls, device: str) -> None:
+        self._controls, self._device = controls, device
+
+    def read(self) -> Array:
+        held = self._controls
+        if not held.present:
+            raise DeviceError("This page is not in front. Click on it.")
+        if self._device == "keyboard":
+            values = [held.key(more) - held.key(less) for more, less in _KEYS]
+            return _paced(values, held.key("ShiftLeft") or held.key("ShiftRight"))
+        if not held.has_pad:
+            raise DeviceError(
+                "No gamepad with the standard layout is seen. Plug one in, and press a button on it."
+            )
+        moves = [-held.axis(axis) for axis in (LEFT_Y, LEFT_X, RIGHT_Y)]
+        tilts = [
+            held.button(_PAD_RIGHT) - held.button(_PAD_LEFT),
+            held.button(_PAD_DOWN) - held.button(_PAD_UP),
+        ]
+        return _paced([*moves, *tilts, -held.axis(RIGHT_X)], held.button(_BUMPER) > 0)
+
+
+def _paced(values: Sequence[float], slowly: bool) -> Array:
+    return np.array([value * (SLOW if slowly else 1.0) for value in values])
+
+
+def _at_live_size(sight: Sight) -> list[Camera]:
+    return [
+        camera.resized(min(2 * round(camera.width * height / camera.height / 2), 2 * height), height)
+        for camera, height in zip(sight.cameras, HEIGHTS, strict=False)
+    ]
+
+
+def jpeg(rgb: Array) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(rgb).save(file, "JPEG", quality=85)
+    return file.getvalue()
+
+
+class Painter:
+    """Draws each sight once, for any number of pages."""
+
+    def __init__(self) -> None:
+        self._lock, self._pictures = threading.Lock(), list[bytes]()
+        self._last: Sight | None = None
+
+    def pictures(self, sight: Sight | None) -> list[bytes]:
+        """The same list again, if nothing has moved."""
+        with self._lock:
+            last = self._last
+            if sight is None or (last and sight.poses is last.poses and sight.cameras is last.cameras):
+                return self._pictures
+            if last is None or sight.scene is not last.scene:
+                self._renderer: Renderer = make_renderer("cpu", sight.scene)
+            if last is None or sight.cameras is not last.cameras:
+                self._cameras = _at_live_size(sight)
+            frames = (self._renderer.render(sight.poses, camera, ["composite"]) for camera in self._cameras)
+            self._last, self._pictures = sight, [jpeg(frame.rgb()) for frame in frames]
+            return self._pictures
+
+
+def attend(
+    socket: Socket, look: Callable[[], tuple[Message, list[bytes]]], take: Callable[[Message], None]
+) -> None:
+    """Send a page what `look` gives whenever that changes, and pass what the page says to `take`."""
+    room, closed = threading.Semaphore(IN_FLIGHT), threading.Event()
+
+    def show() -> None:
+        said: Message | None = None
+        shown: list[bytes] | None = None
+        while room.acquire() and not closed.is_set():
+            status, pictures = look()
+            while status == said and pictures is shown and not closed.is_set():
+                time.sleep(LOOK_INTERVAL)
+                status, pictures = look()
+            socket.send(status, () if pictures is shown else pictures)
+            said, shown = status, pictures
+
+    threading.Thread(target=show, name="pictures", daemon=True).start()
+    try:
+        for message in socket:
+            room.release() if "shown" in message else take(message)
+    finally:
+        closed.set()
+        room.release()
