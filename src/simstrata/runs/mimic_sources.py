@@ -22,7 +22,7 @@ from simstrata.runs.attempt import build_world
 from simstrata.runs.job import parse
 from simstrata.runs.restarting import restart
 from simstrata.runs.supplies import first_world
-from simstrata.tasks import find_task
+from simstrata.tasks import find_task, task_names
 
 
 class Refused(InputError):
@@ -46,8 +46,10 @@ def find_sources(path: Path) -> dict[str, Path]:
     return found
 
 
-def read_source(name: str, episode: Episode, task: Task, renamed: Mapping[str, str]) -> Demo:
-    """A recorded episode is judged again by its own task. An imported one is judged by `task`."""
+def read_source(
+    name: str, episode: Episode, task: Task, source_task: str | None, renamed: Mapping[str, str]
+) -> Demo:
+    """A recorded episode is judged again by its own task, and an imported one by `task`."""
     meta = episode.stored.meta
     if not any(robot.arm for robot in episode.stored.outline.robots) and not meta.imported:
         raise InputError(f"{episode.path} has no arm, and only an arm's demonstrations can be amplified.")
@@ -55,7 +57,7 @@ def read_source(name: str, episode: Episode, task: Task, renamed: Mapping[str, s
         demo = imported_demo(name, episode, first_world(task, 0), renamed)
         rejection = _judge_ending(demo, task, episode)
     else:
-        kind = type(task) if task.name == meta.task else find_task(meta.task)
+        kind = type(task) if task.name == meta.task else find_own_task(episode.path, meta.task, source_task)
         own = parse(kind, meta.options, f"{meta.task} option")
         world, contacts = restart(episode, 0, own).world, episode.contacts()
         gate = GoalGate(world.scene, own.goal(world))
@@ -69,6 +71,18 @@ def read_source(name: str, episode: Episode, task: Task, renamed: Mapping[str, s
     if rejection is not None:
         raise Refused(f"{episode.path} did not do its task. It fails on {rejection}.")
     return demo
+
+
+def find_own_task(episode: Path, name: str, source_task: str | None) -> type[Task]:
+    """The task of that name, which a source was recorded with. `source_task` is its file, if one was given."""
+    if source_task is not None and (kind := find_task(source_task)).name == name:
+        return kind
+    if name.partition("/")[0] not in task_names():
+        raise InputError(
+            f"{episode} was recorded with the task {name!r}, which is not installed. "
+            "Give its file with --task, or with --set source_task=FILE to generate another."
+        )
+    return find_task(name)
 
 
 def _judge_ending(demo: Demo, task: Task, episode: Episode) -> Rejection | None:

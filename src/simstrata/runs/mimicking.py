@@ -21,7 +21,7 @@ from simstrata.runs.attempt import Driving
 from simstrata.runs.collection import Request, carry_out, gather_with_task, make_request
 from simstrata.runs.job import CollectSettings
 from simstrata.runs.ledger import Summary
-from simstrata.runs.mimic_sources import Refused, find_sources, read_source
+from simstrata.runs.mimic_sources import Refused, find_own_task, find_sources, read_source
 from simstrata.runs.progress import Progress, silent
 from simstrata.runs.supplies import first_world, supply, task_code
 from simstrata.settings_files import check_settings, merged, read_settings
@@ -46,6 +46,8 @@ class Sources(Amplifying):
     """What `mimic` takes besides the settings of `collect`."""
 
     source: Path
+    source_task: str | None = None
+    """The file of the sources' task, where that is neither installed nor the one to generate."""
     subtasks: Annotated[
         dict[str, Annotated[list[Subtask], Field(min_length=1)]], BeforeValidator(_read_subtasks)
     ] = {}  # noqa: RUF012
@@ -89,8 +91,8 @@ def mimic(
         config: A YAML or JSON file of settings. Arguments win over it.
         overrides: "key=value" strings, as for `--set`. They win over arguments.
         progress: Called with each of `STAGES`. What it raises stops the run, and finished episodes stay.
-        **settings: Those of `collect`, and `noise`, `keep_hesitations`, `symmetry`, `nearest`, `subtasks`
-            and `objects`.
+        **settings: Those of `collect`, and `noise`, `keep_hesitations`, `symmetry`, `nearest`, `subtasks`,
+            `objects` and `source_task`.
     """
     asked = _ask(
         {"source": source, "episodes": episodes, "out": out, "task": task} | settings, config, overrides
@@ -129,7 +131,8 @@ def _ask(arguments: Mapping[str, Any], config: str | Path | None, overrides: Seq
             raise InputError(
                 f"The episodes in {sources.source} {why}. Say which task to generate, with --task."
             )
-        given["task"] = names[0]
+        kind = find_own_task(sources.source, names[0], sources.source_task)
+        given["task"] = kind.name
     name, export = _task_name(given, kind), given.pop("export", None)
     inherited = next((meta.options for meta in metas if meta.task == name and not meta.imported), {})
     request = make_request(merged({"options": inherited}, given), kind, f"_{DRIVER}")
@@ -154,7 +157,9 @@ def _annotated(asked: _Asked, task: Task, progress: Progress) -> list[tuple[Demo
         progress(STAGES[0], done, len(asked.episodes))
         try:
             with open_episode(path) as episode:
-                demos.append(read_source(name, episode, task, asked.sources.objects))
+                demos.append(
+                    read_source(name, episode, task, asked.sources.source_task, asked.sources.objects)
+                )
         except Refused as refusal:
             refusals.append(str(refusal))
     progress(STAGES[0], len(asked.episodes), len(asked.episodes))

@@ -77,11 +77,11 @@ class Demo:
         return digest.hexdigest()
 
 
-def spells(flags: Array, fps: int) -> list[tuple[int, int]]:
-    """The first and last row of each stretch in which a flag is set. Brief ones and gaps do not count."""
-    rows, brief = np.flatnonzero(flags), BRIEF * fps
-    runs = np.split(rows, np.flatnonzero(np.diff(rows) - 1 > brief) + 1)
-    return [(int(run[0]), int(run[-1])) for run in runs if len(run) >= brief]
+def spells(flags: Array, fps: int, least: float = BRIEF) -> list[tuple[int, int]]:
+    """The first and last row of each run of `least` seconds in which a flag is set, but for brief gaps."""
+    rows = np.flatnonzero(flags)
+    runs = np.split(rows, np.flatnonzero(np.diff(rows) - 1 > BRIEF * fps) + 1)
+    return [(int(run[0]), int(run[-1])) for run in runs if len(run) > least * fps]
 
 
 def held_names(gripped: dict[str, Array], length: int, fps: int) -> Array:

@@ -1,5 +1,6 @@
 """The second stage: which rows of a demonstration matter, and what each stretch of them is relative to."""
 
+import math
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 from typing import NamedTuple, Self
@@ -11,8 +12,8 @@ from simstrata.drivers.mimic.demos import Demo, spells
 from simstrata.drivers.mimic.shapes import box_of, gaps, is_free, is_furniture
 from simstrata.scene.base import Record
 
-MOVED, CARRIED = 0.015, 0.03
-"""A thing that shifts less than the first has stayed put. One that is held through the second was carried."""
+NUDGED, MOVED, CARRIED = 0.004, 0.015, 0.03
+"""How far a thing must shift to count as put right, as moved on purpose, and as carried."""
 BESIDE, AT_MARK = 0.02, 0.06
 """How near to an object, or to a mark that has no shape, a thing must end to count as placed there."""
 WORK = 1.0
@@ -50,29 +51,19 @@ def find_subtasks(demo: Demo) -> list[Subtask]:
     Grasps that moved nothing are left out. Of several grasps of one object in a row, the first that
     carried it gives the taking, and the last gives the placing.
     """
-    found = []
-    for arm, rows in demo.arms.items():
-        holds = _holds(demo, arm)
-        cores, heights = (
-            sorted([*_handling(demo, arm, holds), *_pushes(demo, arm, holds)]),
-            rows.tools[:, 2, 3],
-        )
-        summits = [
-            a.last + int(heights[a.last : max(a.last, b.first) + 1].argmax()) for a, b in pairwise(cores)
-        ]
-        for core, (low, high) in zip(cores, pairwise([0, *summits, len(demo) - 1]), strict=False):
-            ends = (
-                _lead(demo, arm, core.name, core.first, min(low, core.first)),
-                _lead(demo, arm, core.name, core.last, high),
-            )
-            if ends[0] < ends[1]:
-                found.append(
-                    (
-                        core.first,
-                        Subtask(reference=core.name, rows=ends, arm=arm if len(demo.arms) > 1 else None),
-                    )
-                )
-    return [subtask for _, subtask in sorted(found, key=lambda pair: pair[0])]
+    found = sorted((pair for arm in demo.arms for pair in _of_arm(demo, arm)), key=lambda pair: pair[0])
+    return [subtask for _, subtask in found]
+
+
+def _of_arm(demo: Demo, arm: str) -> Iterator[tuple[_Span, Subtask]]:
+    """Two subtasks part, at the latest, where the tool is highest between them."""
+    holds, heights = _holds(demo, arm), demo.arms[arm].tools[:, 2, 3]
+    cores = sorted([*_handling(demo, arm, holds), *_pushes(demo, arm, holds)])
+    summits = [a.last + int(heights[a.last : max(a.last, b.first) + 1].argmax()) for a, b in pairwise(cores)]
+    for core, (low, high) in zip(cores, pairwise([0, *summits, len(demo) - 1]), strict=False):
+        first = _lead(demo, arm, core.name, core.first, min(low, core.first))
+        last = _lead(demo, arm, core.name, core.last, high)
+        yield core, Subtask(reference=core.name, rows=(first, last), arm=arm if len(demo.arms) > 1 else None)
 
 
 def _travel(demo: Demo, span: _Span) -> float:
@@ -80,9 +71,11 @@ def _travel(demo: Demo, span: _Span) -> float:
 
 
 def _holds(demo: Demo, arm: str) -> list[_Span]:
-    held = demo.arms[arm].held
-    holds = (_Span(*rows, name) for name in set(held) - {""} for rows in spells(held == name, demo.fps))
-    return sorted(hold for hold in holds if hold.last == len(demo) - 1 or _travel(demo, hold) > MOVED)
+    held, end = demo.arms[arm].held, len(demo) - 1
+    holds = [_Span(*rows, name) for name in set(held) - {""} for rows in spells(held == name, demo.fps)]
+    travels = {hold: math.inf if hold.last == end else _travel(demo, hold) for hold in holds}
+    moved = {hold.name for hold in holds if travels[hold] > MOVED}
+    return sorted(hold for hold in holds if hold.name in moved and travels[hold] > NUDGED)
 
 
 def _handling(demo: Demo, arm: str, holds: list[_Span]) -> Iterator[_Span]:
@@ -98,14 +91,14 @@ def _handling(demo: Demo, arm: str, holds: list[_Span]) -> Iterator[_Span]:
         if target is None:
             yield _Span(max(last.first - 1, 0), end, name)
             continue
-        yield _Span(max(taking.first - 1, 0), taking.first, name)
+        yield _Span(max(taking.first - 1, 0), max(taking.first, 1), name)
         for other in demo.poses:
             touching = demo.touching(name, other) & (demo.arms[arm].held == name)
             rows = taking.first + np.flatnonzero(touching[taking.first : last.last])
             is_work = len(rows) > WORK * demo.fps and rows[0] > taking.first + SETTLING * demo.fps
             if is_work and other != target and not is_furniture(demo.world, other):
                 yield _Span(int(rows[0]), int(rows[-1]), other)
-        yield _Span(last.last, min(last.last + 1, end), target)
+        yield _Span(min(last.last, end - 1), min(last.last + 1, end), target)
 
 
 def _target(demo: Demo, arm: str, hold: _Span) -> str | None:
@@ -115,7 +108,8 @@ def _target(demo: Demo, arm: str, hold: _Span) -> str | None:
     pose, box = demo.poses[name][row], box_of(world, name)
     ranks = {}
     for other, poses in demo.poses.items():
-        if other in world.robots or world.scene.link(other).entity == name:
+        entity = world.scene.entity(world.scene.link(other).entity)
+        if entity.role == "robot" or entity.distractor or entity.name == name:
             continue
         other_box, touches = box_of(world, other), demo.touching(name, other)[hold.last : row + 1].any()
         gap = gaps(pose, box, poses[row], other_box)
@@ -137,10 +131,10 @@ def _pushes(demo: Demo, arm: str, holds: list[_Span]) -> Iterator[_Span]:
     for name in demo.poses:
         if name in demo.arms or (holds and is_free(demo.world, name)):
             continue
-        for first, last in spells(demo.touching(arm, name), demo.fps):
+        for first, last in spells(demo.touching(arm, name), demo.fps, least=0):
             pushed = _Span(first, min(last + settling, len(demo) - 1), name)
             if not any(held[first : last + 1]) and _travel(demo, pushed) > MOVED:
-                yield _Span(max(first - 1, 0), last, name)
+                yield _Span(max(first - 1, 0), max(last, 1), name)
 
 
 def _lead(demo: Demo, arm: str, reference: str, row: int, bound: int) -> int:
