@@ -74,7 +74,7 @@ def read_source(
 
 
 def find_own_task(episode: Path, name: str, source_task: str | None) -> type[Task]:
-    """The task of that name, which a source was recorded with. `source_task` is its file, if one was given."""
+    """The task of that name, which a source was recorded with. `source_task` may be its file."""
     if source_task is not None and (kind := find_task(source_task)).name == name:
         return kind
     if name.partition("/")[0] not in task_names():

@@ -22,6 +22,8 @@ GRAZE, ROOM = 0.002, 0.003
 """How deep the hand may seem to be in anything, and how far it had better stay from what it passes."""
 LEANS = (0.0, 0.25, -0.25, 0.5, -0.5)
 """Radians from upright, about the line between the pads. Such a turn leaves them where they press."""
+STEEP = math.cos(math.radians(45))
+"""A grasp that comes from nearer to straight above than this may be set upright."""
 MAX_VARIANTS, MAX_AHEAD = 48, 8
 """How many are tried of a piece, and of the piece after it."""
 MAX_SQUEEZES = 6
@@ -132,16 +134,19 @@ class Fitter:
 
     def _other_grasps(self, piece: Piece) -> Iterator[tuple[Array, float]]:
         """Turns of the tool that press on the same two spots, each with a cost."""
-        tool, model = piece.world_from_reference @ piece.key, self._planner.model
-        upright = math.atan2(-tool[2, 0], -tool[2, 2]) if tool[2, 2] < -0.7 else 0.0
-        leans = {upright + lean: 1.6 + 4 * abs(lean) for lean in LEANS} | {0.0: 0.0}
-        choices = product(leans.items(), (0.0, math.pi)) if self._symmetric else [((0.0, 0.0), 0.0)]
+        down, model = -(piece.world_from_reference @ piece.key)[2, :3], self._planner.model
+        upright = Rotation.identity()
+        if down[2] > STEEP:  # An arm with five joints can lean only one way, so it must lose the tilt too.
+            upright = Rotation.align_vectors([down * (1, len(model.joints) < 6, 1)], [(0, 0, 1)])[0]
+        leans = [(Rotation.identity(), 0.0)]
+        leans += [(upright * Rotation.from_euler("y", lean), 1.6 + 4 * abs(lean)) for lean in LEANS]
+        choices = product(leans, (0.0, math.pi)) if self._symmetric else [(leans[0], 0.0)]
         # A fixed finger ends up against the object, but must come down beside it.
         middle = piece.strokes[1].openings[0] / 2 - model.jaw.fixed_side if model.jaw else 0.0
         beside = shifted(np.eye(4), (0, -middle - SNUG / 2 if model.jaw else 0, 0))
         for (lean, cost), half_turn in choices:
             turn = shifted(np.eye(4), (0, middle, 0))
-            turn[:3, :3] = Rotation.from_euler("YZ", (lean, half_turn)).as_matrix()
+            turn[:3, :3] = (lean * Rotation.from_euler("z", half_turn)).as_matrix()
             yield turn @ beside, cost
 
     def _legs(

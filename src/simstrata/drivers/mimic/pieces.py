@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from simstrata.drivers.mimic.demos import Demo
 from simstrata.drivers.mimic.shapes import box_of, equivalents, is_free, symmetries
-from simstrata.drivers.mimic.subtasks import WORK, Subtask
+from simstrata.drivers.mimic.subtasks import NUDGED, SETTLING, WORK, Subtask
 from simstrata.errors import InputError, unknown
 from simstrata.geometry.poses import Array, invert
 
@@ -113,8 +113,9 @@ def _piece(demo: Demo, arm: str, reference: str, rows: Array, tidy: bool, centre
     track = demo.arms[arm]
     runs = np.split(rows, np.flatnonzero(track.held[rows][1:] != track.held[rows][:-1]) + 1)
     load, key = track.held[rows[0]], runs[0][-1]
-    # Closing fingers centre an object, so its pose once it is gripped gives a grasp that need not push it.
-    frame = demo.poses[reference][rows[0] if len(runs) == 1 else key if load else key + 1]
+    frame = demo.poses[reference][rows[0] if len(runs) == 1 else key]
+    if len(runs) > 1 and track.held[key + 1] == reference:
+        frame = _as_gripped(demo, arm, reference, runs[1])
     tools, tool_from_load, load_up = track.tools.copy(), np.eye(4), np.zeros(3)
     if load:  # The load's own path counts, however it slipped.
         tool_from_load = invert(tools[key]) @ demo.poses[load][key]
@@ -146,6 +147,15 @@ def _piece(demo: Demo, arm: str, reference: str, rows: Array, tidy: bool, centre
         relative = tuple(Path(invert(frame) @ path.tools, path.seconds) for path in paths)
         strokes.append(Stroke(held or None, relative, tuple(dict.fromkeys(openings)), works))
     return Piece(demo.name, arm, reference, frame, tuple(strokes), tool_from_load, load_up)
+
+
+def _as_gripped(demo: Demo, arm: str, name: str, rows: Array) -> Array:
+    """Where an object should have lain, for the fingers not to push or turn it as they closed."""
+    tools, poses, rows = demo.arms[arm].tools, demo.poses[name], rows[: round(SETTLING * demo.fps)]
+    unmoved = np.linalg.norm(tools[rows, :3, 3] - tools[rows[0], :3, 3], axis=1) < NUDGED
+    row = rows[np.logical_and.accumulate(unmoved)][-1]
+    pose: Array = tools[rows[0] - 1] @ invert(tools[row]) @ poses[row]
+    return pose
 
 
 def _aiming_errors(demo: Demo, reference: str, frame: Array, points: Array) -> Array:

@@ -134,7 +134,9 @@ def _pushes(demo: Demo, arm: str, holds: list[_Span]) -> Iterator[_Span]:
         for first, last in spells(demo.touching(arm, name), demo.fps, least=0):
             pushed = _Span(first, min(last + settling, len(demo) - 1), name)
             if not any(held[first : last + 1]) and _travel(demo, pushed) > MOVED:
-                yield _Span(max(first - 1, 0), max(last, 1), name)
+                before = np.arange(max(first - settling, 0), first + 1)  # A first tap can fall between rows.
+                undisturbed = before[demo.shifts(name, before[0], before) < NUDGED]
+                yield _Span(max(int(undisturbed[-1]) - 1, 0), max(last, 1), name)
 
 
 def _lead(demo: Demo, arm: str, reference: str, row: int, bound: int) -> int:
