@@ -5,6 +5,8 @@ import json
 import socket
 import threading
 from contextlib import suppress
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import msgspec
 import pytest
@@ -126,9 +128,11 @@ def test_a_client_cannot_ask_for_a_public_tunnel(server, monkeypatch):
 
 def test_a_socket_carries_data_and_files_and_closes_on_nonsense(server):
     with opened(server, "/echo") as client:
-        client.send(json.dumps({"name": "<b>ü"}))
+        client.send(
+            json.dumps({"name": "<b>ü\udcff", "lost": float("nan")})
+        )  # A file's name may be any bytes.
         reply = client.recv()
-        assert json.loads(reply[4:-3]) == {"message": {"name": "<b>ü"}, "sizes": [2, 1]}
+        assert json.loads(reply[4:-3]) == {"message": {"name": "<b>ü\udcff", "lost": None}, "sizes": [2, 1]}
         assert int.from_bytes(reply[:4], "little") == len(reply) - 7 and reply.endswith(b"abc")
         client.send("[")
         with suppress(ConnectionClosed):
@@ -141,3 +145,30 @@ def test_a_port_that_cannot_be_used_is_one_clear_error(server):
         Server(port=server.port)
     with pytest.raises(InputError, match="from 0 to 65535"):
         Server(port=70000)
+
+
+@pytest.mark.slow
+def test_in_a_browser_another_site_gets_nothing(chromium, server, tmp_path):
+    (tmp_path / "index.html").write_text("<p>Another site")
+    trying = """async (url) => {
+        const outcome = (thing, good) => new Promise((tell) => {
+            thing[good] = () => tell(true);
+            thing.onerror = () => tell(false);
+        });
+        const picture = Object.assign(new Image(), { src: `${url}/static/icon.svg` });
+        const socket = new WebSocket(`ws${url.slice(4)}/echo`);
+        return Promise.all([outcome(picture, "onload"), outcome(socket, "onopen")]);
+    }"""
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    ) as other:
+        threading.Thread(target=other.serve_forever, daemon=True).start()
+        page, elsewhere = chromium.new_page(), f"http://localhost:{other.server_port}"
+        page.goto(elsewhere)
+        assert page.evaluate(trying, server.url) == [False, False]
+        page.goto(f"{server.url}/static/page.css")
+        assert page.evaluate(trying, server.url) == [True, True]
+        fetching = "(url) => fetch(url, { mode: 'no-cors' }).then(() => true, () => false)"
+        assert not page.evaluate(fetching, elsewhere)  # Nor can our pages load from there.
+        page.close()
+        other.shutdown()

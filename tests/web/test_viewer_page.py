@@ -170,3 +170,36 @@ def test_an_episode_without_pictures_is_replayed_in_3d(page, tmp_path):
         page.locator("#replay").click(position={"x": 20, "y": 300})  # Keys must work from inside it.
         page.keyboard.press("End")
         until(lambda: (red_height(page) or 0) > high + 40, page)
+
+
+def test_a_mobile_robot_is_followed_through_a_warehouse(page, cli, tmp_path):
+    assert (
+        cli(
+            "drive",
+            "--racks",
+            "4",
+            "--resolution",
+            "64x48",
+            "--stride",
+            "100",
+            "--workers",
+            "0",
+            "--out",
+            "data",
+        ).code
+        == 0
+    )
+    ep = simstrata.open_dataset(tmp_path / "data")[0]
+    track, last = ep.pose("carter")[:, :2], len(ep) - 1
+    page.set_viewport_size({"width": 800, "height": 500})
+    with open_viewer(tmp_path / "data", port=0) as server:
+        page.goto(server.url)
+        expect(page.get_by_label("Follow")).to_be_visible()
+        page.keyboard.press("End")
+        at_row(page, last)
+        assert (
+            np.abs(snapshot(page)[1]["Composite"].astype(int) - ep.rgb("front", last - last % 100)).mean() < 4
+        )
+        camera = next(iter(server.viser.get_clients().values())).camera
+        until(lambda: np.allclose(camera.look_at[:2], track[-1], atol=0.01), page)
+        assert np.linalg.norm(track - camera.position[:2], axis=1).min() < 0.31

@@ -19,16 +19,17 @@ def id_colors(ids: Array, count: int) -> Array:
     return _palette(count).take(ids, axis=0)
 
 
-def depth_range(depth: Array) -> tuple[float, float]:
-    """The nearest and the furthest depth, without outliers."""
-    covered = depth[depth > 0]
-    near, far = np.percentile(covered, (0.5, 99.5)).tolist() if covered.size else (1.0, 1.0)
+def depth_range(depth: Array) -> tuple[float, float] | None:
+    """The nearest and the furthest depth, without outliers. None if there is nothing."""
+    if not (covered := depth[depth > 0]).size:
+        return None
+    near, far = np.percentile(covered, (0.5, 99.5)).tolist()
     return near, far
 
 
 def depth_colors(depth: Array, ends: tuple[float, float] | None = None) -> Array:
     """Pale for near and dark for far, on a logarithmic scale, and black for nothing."""
-    near, far = ends or depth_range(depth)
+    near, far = ends or depth_range(depth) or (1.0, 1.0)
     levels = np.log(depth.clip(near, far) / near) * (254 / max(math.log(far / near), 1e-6))
     colors: Array = _RAMP.take((levels.clip(0, 254).astype(np.uint8) + 1) * (depth > 0), axis=0)
     return colors

@@ -57,6 +57,22 @@ def add_shapes(
     return api.add_glb(name, _glb(tuple((shape, IDENTITY) for shape in shapes), opacity))
 
 
+def add_floor(api: viser.SceneApi, name: str, side: float, cell: float, height: float = 0.0) -> None:
+    """A square grid, where a scene has no ground of its own."""
+    api.add_grid(
+        name,
+        side,
+        side,
+        cell_size=cell,
+        cell_thickness=0.6,
+        cell_color=(58, 63, 74),
+        section_size=5 * cell,
+        section_thickness=0.8,
+        section_color=(92, 100, 115),
+        position=(0, 0, height),
+    )
+
+
 def place(node: viser.SceneNodeHandle, pose: Pose | Array) -> None:
     """Put a node at xyz and wxyz in its parent."""
     node.position, node.wxyz = np.array(pose[:3]), np.array(pose[3:])

@@ -9,7 +9,7 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any, TypeAlias
 
-from pydantic_core import to_json
+from pydantic_core import to_jsonable_python
 from websockets import CloseCode, ConnectionClosed
 from websockets.asyncio.server import ServerConnection
 
@@ -38,7 +38,8 @@ class Socket:
 
         It waits while the page is behind, so a loop that must keep time leaves sending to another thread.
         """
-        head = to_json({"message": message, "sizes": [len(file) for file in files]}, inf_nan_mode="null")
+        plain = to_jsonable_python(message, inf_nan_mode="null")
+        head = json.dumps({"message": plain, "sizes": [len(file) for file in files]}).encode()
         self._wait(self._connection.send(b"".join([len(head).to_bytes(4, "little"), head, *files])))
 
     def _wait(self, step: Coroutine[Any, Any, Any]) -> Any:

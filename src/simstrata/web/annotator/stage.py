@@ -11,7 +11,7 @@ from simstrata.assets.model import ObjectModel
 from simstrata.geometry.poses import Array, from_matrix, to_matrix
 from simstrata.grasps import Entry
 from simstrata.grasps.gripper import PARTS, gripper_of
-from simstrata.web.scenes import add_shapes, aim, place
+from simstrata.web.scenes import add_floor, add_shapes, aim, place
 
 COLORS = {"annotated": (95, 208, 138), "generated": (250, 160, 80)}
 """As in annotator.css."""
@@ -57,18 +57,7 @@ class Stage:
         node = add_shapes(self._api, "/object", model.shapes)
         node.on_click(lambda event: self._clicked(np.array(event.ray_origin), np.array(event.ray_direction)))
         (low, high), side = model.bounds, max(round(3 * float(model.size.max()), 1), 0.4)
-        self._api.add_grid(
-            "/floor",
-            side,
-            side,
-            cell_size=0.01,
-            section_size=0.05,
-            cell_thickness=0.6,
-            section_thickness=0.8,
-            cell_color=(58, 63, 74),
-            section_color=(92, 100, 115),
-            position=(0, 0, low[2]),
-        )
+        add_floor(self._api, "/floor", side, 0.01, low[2])
         corner = (low[0] - 0.05, low[1] - 0.05, low[2])
         self._api.add_frame("/axes", axes_length=0.04, axes_radius=0.001, position=corner)
         points = np.array([np.minimum(low, (-0.1, -0.1, 0)), np.maximum(high, (0.1, 0.1, high[2] + 0.1))])

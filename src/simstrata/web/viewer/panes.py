@@ -4,7 +4,7 @@ import io
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import cycle
 from typing import Any
 
@@ -70,7 +70,7 @@ class Painter:
     def __init__(self, episode: Episode) -> None:
         self._episode = episode
         self._depth = lru_cache(maxsize=4)(episode.depth)
-        self._scale = lru_cache(maxsize=None)(self._find_scale)
+        self._scale, self._fastest = cache(self._find_scale), cache(self._find_fastest)
         self.panes = {camera: _panes_of(episode, camera) for camera in episode.cameras}
 
     def paint(
@@ -95,15 +95,16 @@ class Painter:
         elif name.endswith("_amodal"):
             picture = Image.fromarray(self._depth(camera, t, role)[thinned] > 0)
         elif name.endswith("depth"):
-            near, far = self._scale(camera, name)
-            picture = Image.fromarray(depth_colors(self._depth(camera, t, role)[thinned], (near, far)))
-            remarks.append(f"{near:.2f} to {far:.2f} m")
+            depth = self._depth(camera, t, role)[thinned]
+            ends = self._scale(camera, name) or depth_range(depth)
+            picture = Image.fromarray(depth_colors(depth, ends))
+            remarks += [f"{ends[0]:.2f} to {ends[1]:.2f} m"] if ends else []
         elif name == "ids":
             picture = Image.fromarray(id_colors(episode.link_ids(camera, t)[thinned], len(episode.links)))
         elif name == "normals":
             picture = Image.fromarray(normal_colors(episode.normals(camera, t)[thinned]))
         else:
-            _, fastest = self._scale(camera, name)
+            fastest = self._fastest(camera)
             picture = Image.fromarray(flow_colors(episode.flow(camera, t)[thinned], fastest))
             remarks.append(f"to {fastest:.1f} px")
         file = io.BytesIO()
@@ -141,10 +142,14 @@ class Painter:
             raise unknown(f"layer of {camera}", name, self.panes[camera])
         return shots[camera], row - row % shots[camera].stride
 
-    def _find_scale(self, camera: str, name: str) -> tuple[float, float]:
-        episode, rows = self._episode, self._episode.rows(camera)
-        sampled = [rows[(2 * i + 1) * len(rows) // (2 * SAMPLES)] for i in range(SAMPLES)]
-        if name == "flow":
-            flows: Array = np.nan_to_num([episode.flow(camera, t)[::4, ::4] for t in sampled])
-            return 0.0, max(float(np.linalg.norm(flows, axis=-1).max()), 1.0)
-        return depth_range(np.array([episode.depth(camera, t, PANES[name].role)[::2, ::2] for t in sampled]))
+    def _samples(self, camera: str) -> list[int]:
+        rows = self._episode.rows(camera)
+        return [rows[(2 * i + 1) * len(rows) // (2 * SAMPLES)] for i in range(SAMPLES)]
+
+    def _find_scale(self, camera: str, name: str) -> tuple[float, float] | None:
+        depths = [self._episode.depth(camera, t, PANES[name].role)[::2, ::2] for t in self._samples(camera)]
+        return depth_range(np.array(depths))
+
+    def _find_fastest(self, camera: str) -> float:
+        flows: Array = np.nan_to_num([self._episode.flow(camera, t)[::4, ::4] for t in self._samples(camera)])
+        return max(float(np.linalg.norm(flows, axis=-1).max()), 1.0)

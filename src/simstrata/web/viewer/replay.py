@@ -6,11 +6,12 @@ import numpy as np
 import viser
 
 from simstrata.episodes.reader import Episode
-from simstrata.geometry.poses import from_matrix
-from simstrata.web.scenes import SceneView, aim, place
+from simstrata.geometry.poses import Array, from_matrix, to_matrix
+from simstrata.web.scenes import SceneView, add_floor, aim, place
 
 ROAMING = 0.5
 """A robot that gets this many metres from its start is followed."""
+CHASE_FOV = math.radians(70)
 TRAIL_POINTS, MAX_TRAILS = 500, 100
 TRAIL, FRUSTUM = (90, 169, 255), (250, 160, 80)
 
@@ -25,7 +26,7 @@ class Replay:
         movers = [e for e in scene.entities if e.role != "background" and scene.link(e.name).moving]
         paths = {entity.name: episode.pose(entity.name)[:, :3] for entity in movers[:MAX_TRAILS]}
         for number, path in enumerate(paths.values()):
-            points = path[:: math.ceil(len(path) / TRAIL_POINTS)]
+            points = np.add(path[:: math.ceil(len(path) / TRAIL_POINTS)], (0, 0, 0.003))  # Off the floor.
             if np.ptp(points, axis=0).max() > 0.01:
                 api.add_line_segments(
                     f"/episode/path{number}",
@@ -35,7 +36,7 @@ class Replay:
                     thickness_units="screen",
                 )
         if not scene.shapes:
-            api.add_grid("/episode/floor", 2, 2, cell_size=0.1, section_size=0.5)
+            add_floor(api, "/episode/floor", 2.0, 0.1)
         self._frusta = {
             name: api.add_camera_frustum(
                 f"/episode/camera{number}",
@@ -54,18 +55,16 @@ class Replay:
             for name, path in paths.items()
             if episode.entities[name].role == "robot" and np.ptp(path[:, :2], axis=0).max() > ROAMING
         ]
-        self._followed = paths[roaming[0]] if len(roaming) == 1 else None
-        self._row = 0
-        if self._followed is not None:
-            aim(client.camera, self._followed[0] + [(-1.2, -1.2, 0), (1.2, 1.2, 0.4)], rise=1.1)
-        else:
+        self._chase = _chase(episode, roaming[0]) if len(roaming) == 1 else None
+        self._row: int | None = None
+        if self._chase is None:
             shown = [link.id - 1 for link in scene.links if scene.entity(link.entity).role != "background"]
             points = np.concatenate([episode.link_poses(0)[shown or slice(None), :3], *paths.values()])
             aim(client.camera, np.concatenate([points - 0.06, points + 0.06]))
 
     @property
     def can_follow(self) -> bool:
-        return self._followed is not None
+        return self._chase is not None
 
     def show(self, row: int, follow: bool) -> None:
         poses, stored = self._episode.link_poses(row), self._episode.stored
@@ -73,10 +72,25 @@ class Replay:
             self._view.update(poses)
             for name, frustum in self._frusta.items():
                 place(frustum, from_matrix(stored.outline.camera_pose(stored.meta.cameras[name], poses)))
-            if follow and self._followed is not None:
-                self.client.camera.position += (self._followed[row] - self._followed[self._row]) * (1, 1, 0)
-                self._row = row
+            if self._chase is not None and (self._row is None or (follow and row != self._row)):
+                camera, self._row = self.client.camera, row
+                camera.position, camera.look_at = self._chase[row]
+                camera.fov = CHASE_FOV
         self.client.flush()
 
     def remove(self) -> None:
         self._view.remove()
+
+
+def _chase(episode: Episode, robot: str) -> Array:
+    """(T, 2, 3): where a camera is and what it looks at. It is over the robot's own track, so in no wall."""
+    poses, start = episode.pose(robot), episode.link_poses(0)
+    scene = episode.stored.outline
+    heights = [start[link.id - 1, 2] for link in scene.links if link.entity == robot]
+    carried = (c for c in scene.cameras if c.link is not None and scene.link(c.link).entity == robot)
+    tall = max([*heights, *(scene.camera_pose(camera, start)[2, 3] for camera in carried)])
+    track = np.concatenate([[poses[0, :2] - 0.3 * to_matrix(poses[0])[:2, 0]], poses[:, :2]])
+    driven = np.concatenate([[0], np.linalg.norm(np.diff(track, axis=0), axis=1).cumsum()])
+    behind = [np.interp(driven[1:] - (1.2 + 1.5 * tall), driven, axis) for axis in track.T]
+    eyes = np.column_stack([*behind, np.full(len(poses), 1.3 + tall)])
+    return np.stack([eyes, np.column_stack([poses[:, :2], np.full(len(poses), tall)])], axis=1)
