@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint con
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 LOADERS := .venv/loaders
 
-.PHONY: demo install test test-all lint bench bench-exports bench-scale soak bench-tasks pictures
+.PHONY: demo install test test-all lint bench bench-exports bench-scale soak bench-tasks bench-mobility pictures
 
 demo: .venv/core
 	$(BIN)/simstrata collect --task pick_cube --episodes 4 --out data/demo
@@ -32,6 +32,9 @@ bench: .venv/core
 bench-tasks: .venv/core
 	$(BIN)/python -m benchmarks.tasks
 	$(BIN)/python -m benchmarks.families
+
+bench-mobility: .venv/all
+	$(BIN)/python -m benchmarks.mobility
 
 bench-exports: .venv/core $(LOADERS)/v2.1/ready $(LOADERS)/v3/ready
 	$(BIN)/python -m benchmarks.exports --loaders $(LOADERS)

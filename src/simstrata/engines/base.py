@@ -11,8 +11,11 @@ from simstrata.world.mechanisms import Weld
 class Engine(Protocol):
     """Steps one compiled world at a fixed control rate."""
 
-    def observe(self) -> Row:
-        """The present instant: poses, velocities and contacts all belong to it. Observing changes nothing."""
+    def observe(self, motion_only: bool = False) -> Row:
+        """The present instant: poses, velocities and contacts all belong to it. Observing changes nothing.
+
+        With `motion_only`, as for a controller between rows, it may leave out contacts and its own state.
+        """
         ...
 
     def step(self, controls: Array) -> None:

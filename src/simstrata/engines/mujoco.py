@@ -14,7 +14,7 @@ from simstrata.world import CompiledWorld
 from simstrata.world.mechanisms import Weld
 
 _STATE = mujoco.mjtState.mjSTATE_INTEGRATION
-_NEXT, _LAST = np.array([(1, 2, 0), (2, 0, 1)])
+_LINEAR_FIRST, _CROSS = np.array([3, 4, 5, 0, 1, 2]), np.array([(1, 2, 0, 2, 0, 1), (2, 0, 1, 1, 2, 0)])
 _CONTACT_ORDER = {"object": 0, "robot": 1, "background": 2}
 
 
@@ -40,24 +40,31 @@ class MujocoEngine:
         scene = world.scene
         ranks = [_CONTACT_ORDER[scene.entity(link.entity).role] << 16 | link.id for link in scene.links]
         self._ranks = np.array([0, *ranks])
+        self._warnings = self._data.warning.number
         self._fault: str | None = None
 
-    def observe(self) -> Row:
+    def observe(self, motion_only: bool = False) -> Row:
         model, data, bodies = self._model, self._data, self._bodies
-        state = np.empty(mujoco.mj_stateSize(model, _STATE))
-        mujoco.mj_getState(model, data, state, _STATE)
-        self._run(mujoco.mj_forward)  # After a step, poses and contacts are one substep older than qpos.
-        poses, spin = self._world.link_poses(data), data.cvel[bodies, :3]
-        arm, velocities = data.xpos[bodies] - data.subtree_com[self._roots], np.zeros((len(poses), 6))
-        swing = spin[:, _NEXT] * arm[:, _LAST] - spin[:, _LAST] * arm[:, _NEXT]  # `np.cross` is far slower.
-        velocities[self._moving] = np.concatenate([data.cvel[bodies, 3:] + swing, spin], axis=1)
+        state = np.empty(0 if motion_only else mujoco.mj_stateSize(model, _STATE))
+        if motion_only:
+            for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_comVel):
+                stage(model, data)
+        else:
+            mujoco.mj_getState(model, data, state, _STATE)
+            self._run(mujoco.mj_forward)  # After a step, poses and contacts are one substep older than qpos.
+        poses, motion = self._world.link_poses(data), data.cvel.take(bodies, 0).take(_LINEAR_FIRST, 1)
+        arm = data.xpos.take(bodies, 0) - data.subtree_com.take(self._roots, 0)
+        products = motion.take(_CROSS[0] + 3, 1) * arm.take(_CROSS[1], 1)  # `np.cross` is far slower.
+        motion[:, :3] += products[:, :3] - products[:, 3:]
+        velocities = np.zeros((len(poses), 6))
+        velocities[self._moving] = motion
         return Row(
             time=data.time,
             poses=poses,
             velocities=velocities,
             joint_positions=data.qpos[self._qpos],
             joint_velocities=data.qvel[self._qvel],
-            contacts=self._contacts(),
+            contacts=np.zeros(0, CONTACT) if motion_only else self._contacts(),
             engine_state=state,
             fault=self._fault,
         )
@@ -83,7 +90,7 @@ class MujocoEngine:
             function(self._model, self._data, *arguments)
         except mujoco.FatalError as error:
             self._fault = str(error).strip()
-        for kind in np.flatnonzero(self._data.warning.number)[:1]:
+        for kind in self._warnings.nonzero()[0][:1]:
             self._fault = mujoco.mju_warningText(kind, self._data.warning.lastinfo[kind])
 
     def _contacts(self) -> Array:

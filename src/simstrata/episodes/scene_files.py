@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 from pydantic_core import from_json
 
-from simstrata.episodes.files import atomically, reading, write_json
+from simstrata.episodes.files import atomically, reading
 from simstrata.errors import DamagedDataError
 from simstrata.geometry.mesh import Mesh
 from simstrata.recent import recent
@@ -38,7 +38,8 @@ def write_scene(scene: Scene, path: Path, assets: Path) -> None:
                 if asset.uvs is not None:
                     arrays["uvs"] = asset.uvs
                 np.savez(file, **arrays)
-    write_json(path, scene.model_dump(mode="json"), indent=None)
+    with atomically(path) as temporary:
+        temporary.write_text(scene.model_dump_json() + "\n", encoding="utf-8")
 
 
 def read_scene(path: Path, assets: Path | None) -> Scene:

@@ -5,8 +5,10 @@ from contextlib import ExitStack, closing
 from fractions import Fraction
 from pathlib import Path
 
+from pydantic_core import to_json
+
 from simstrata.episodes import layout
-from simstrata.episodes.files import sha256, sync, write_json
+from simstrata.episodes.files import atomically, sha256, sync, write_json
 from simstrata.episodes.labels import LabelsWriter
 from simstrata.episodes.meta import Meta, Origin, Shot, StoredFile
 from simstrata.episodes.recording import Recording
@@ -61,7 +63,10 @@ def write_episode(
         asset_files=tuple(sorted(map(asset_file, recording.scene.assets()))),
         files=files,
     )
-    write_json(folder / layout.META, {"format_version": meta.format_version} | meta.model_dump(mode="json"))
+    with atomically(folder / layout.META) as file:  # `json` takes long to indent thousands of entities.
+        file.write_bytes(
+            to_json({"format_version": meta.format_version} | meta.model_dump(), indent=2) + b"\n"
+        )
     for path in (*paths, folder, assets):
         sync(path)
 

@@ -55,7 +55,7 @@ class Simulation:
                 for i, m in enumerate(self.world.mechanisms)
                 if m.rate and not tick % (self._tick_rate // m.rate)
             ]:
-                seen = self.row if tick == first else self._engine.observe()
+                seen = self.row if tick == first else self._engine.observe(motion_only=True)
                 for i in due if seen.fault is None else ():
                     self._states[i] = self.world.mechanisms[i].control(
                         self.world, self._states[i], seen, self.actions

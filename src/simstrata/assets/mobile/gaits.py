@@ -103,12 +103,17 @@ class H1Gait(Gait):
     start = (0.0, 0.0, -0.1, 0.3, -0.2) * 2
     height, memory = 1.05, 10 + 2 * 64
 
+    _CREEP = 0.1
+    """Told to stand, it would back away at about this speed."""
+
     @classmethod
     def fit(cls, spec: mujoco.MjSpec) -> None:
         """On round feet it would fall."""
         for joint in spec.joints:
             if joint.type != mujoco.mjtJoint.mjJNT_FREE and joint.name not in cls.joints:
                 spec.delete(joint)
+        for joint in map(spec.joint, cls.joints):
+            joint.armature, joint.damping[0], joint.frictionloss = 0.01, 0.001, 0.1
         for ankle in (spec.joint(name).parent for name in cls.joints if name.endswith("ankle")):
             for geom in [geom for geom in ankle.geoms if geom.contype]:
                 spec.delete(geom)
@@ -120,7 +125,11 @@ class H1Gait(Gait):
     def step(self, feeling: Feeling, forward: float, turn: float, memory: Array) -> tuple[Array, Array]:
         last, hidden, cell = memory[:10], memory[10:74].astype(np.float32), memory[74:]
         phase = math.tau * feeling.time / 0.8
-        body = (0.25 * feeling.spin, feeling.down, (2 * forward, 0, 0.25 * turn))
+        body = (
+            0.25 * feeling.spin,
+            feeling.down,
+            (2 * (forward + self._CREEP * (1 - abs(forward))), 0, 0.25 * turn),
+        )
         joints = (feeling.positions - self.start, 0.05 * feeling.speeds)
         seen = np.concatenate([*body, *joints, last, (math.sin(phase), math.cos(phase))], dtype=np.float32)
         from_input, from_hidden, bias, hidden_bias, *head = self._weights

@@ -5,7 +5,9 @@ physics_rate: 450
 radius: 0.7
 height_band: [0.05, 2.0]
 max_speed: 1.0
-max_turn_rate: 1.0
+max_turn_rate: 0.8
+max_acceleration: 0.7
+max_turn_acceleration: 2.0
 path_following: {angular_gain: 2.0, look_ahead: 0.8, stop_distance: 0.5}
 chase: {behind: 2.8, height: 2.1}
 sensors:
