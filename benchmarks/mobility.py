@@ -19,7 +19,10 @@ import simstrata
 from benchmarks.timing import machine
 from simstrata.assets.mobile.robots import BUILTIN_ROBOTS
 
-_FIGURES = "{reached:7}  {interval[0]:4.0%} to {interval[1]:4.0%}{metres:8.1f}{worst_miss:12.2f}{cpu:13.1f}{wall:10.1f}"
+_FIGURES = (
+    "{reached:7}  {interval[0]:4.0%} to {interval[1]:4.0%}"
+    "{metres:9.1f}{worst_miss:15.2f}{cpu:18.1f}{wall:6.1f}"
+)
 
 
 def measure(robot: str, attempts: int, out: Path, **settings: Any) -> dict[str, Any]:

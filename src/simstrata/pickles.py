@@ -99,13 +99,18 @@ def read_plain(data: bytes) -> Any:
 def read_array(archive: zipfile.ZipFile, key: str) -> Array:
     """One array of an `.npz` file."""
     with archive.open(f"{key}.npy") as file:
-        if _dtype(file).hasobject:
-            values = _built(_Unpickler(file).load())
-            if not isinstance(values, np.ndarray):
-                raise pickle.UnpicklingError(f"its {key} is not an array")
-            return values
-        file.seek(0)
-        return np.lib.format.read_array(file, allow_pickle=False)
+        return read_npy(file, key)
+
+
+def read_npy(file: IO[bytes], name: str = "content") -> Array:
+    """The array of an `.npy` file."""
+    if _dtype(file).hasobject:
+        values = _built(_Unpickler(file).load())
+        if not isinstance(values, np.ndarray):
+            raise pickle.UnpicklingError(f"its {name} is not an array")
+        return values
+    file.seek(0)
+    return np.lib.format.read_array(file, allow_pickle=False)
 
 
 def _dtype(file: IO[bytes]) -> np.dtype[Any]:

@@ -186,15 +186,46 @@ class Add:
         return 0
 
 
+@dataclass(kw_only=True)
+class Rig:
+    """List the sensors in a mobile robot's model, and draft its YAML file."""
+
+    model: Positional[Path]
+    """An MJCF, URDF or USD file."""
+    out: Path | None = None
+    """The YAML file to write. Without it, the draft is printed."""
+    json: bool = False
+    """Print the result as JSON."""
+
+    def run(self) -> int:
+        from simstrata.runs.driving import draft_rig
+
+        draft = draft_rig(self.model, self.out)
+        if self.json:
+            print_json({"sensors": draft.sensors, "draft": draft.settings, "notes": draft.notes})
+            return 0
+        print(f"# {counted(len(draft.sensors), 'sensor')} in {self.model.name!r}")
+        for name, sensor in draft.sensors.items():
+            print(f"#   {name}: {sensor['type']} on {sensor['link']!r}")
+        print(
+            f"Wrote {self.out}. Check it, then: simstrata drive --robot {self.out}\n"
+            if self.out
+            else draft.text,
+            end="",
+        )
+        return 0
+
+
 @dataclass
 class Assets:
-    """List, fetch and add objects."""
+    """List, fetch and add objects, and draft robots' files."""
 
     command: OmitArgPrefixes[
         OmitSubcommandPrefixes[
             Annotated[List, subcommand("list")]
             | Annotated[Fetch, subcommand("fetch")]
             | Annotated[Add, subcommand("add")]
+            | Annotated[Rig, subcommand("rig")]
         ]
     ]
 

@@ -24,7 +24,7 @@ class Export:
     path: Positional[Path]
     """An episode, a run, or a folder above runs."""
     format: Annotated[str, flag("NAME")]
-    """lerobot (which is lerobot-v3), lerobot-v2.1, droid, robomimic, frames, coco or bop."""
+    """lerobot (which is lerobot-v3), lerobot-v2.1, droid, robomimic, frames, coco, bop or mobilitygen."""
     out: Annotated[Path, flag("FOLDER")]
     """The dataset's folder. For robomimic it may be a file that ends in .hdf5."""
     append: Annotated[bool, flag("")] = False
@@ -54,7 +54,7 @@ class Export:
     resolution: Annotated[str | None, flag("WxH", "each camera's own")] = None
     """Cut the middle of each picture to this shape, and scale it (lerobot, robomimic)."""
     stride: Annotated[int | None, flag("N", "1")] = None
-    """Take every Nth frame (coco, bop)."""
+    """Take every Nth frame (coco, bop, mobilitygen)."""
     valid_share: Annotated[float | None, flag("SHARE", "0.1")] = None
     """The share of episodes in the validation mask (robomimic)."""
     file_mb: Annotated[float | None, flag("MB", "100 for rows, 200 for videos")] = None
@@ -109,10 +109,10 @@ class Merge:
 
 @dataclass(kw_only=True)
 class Import:
-    """Turn real Franka captures, robomimic or Isaac Lab demonstrations, or a LeRobot dataset into a run."""
+    """Turn Franka captures, or robomimic, Isaac Lab, LeRobot or MobilityGen data, into a run."""
 
     paths: Positional[tuple[Path, ...]]
-    """.npz captures, .hdf5 files, folders of either, or LeRobot datasets."""
+    """.npz captures, .hdf5 files, MobilityGen recordings, folders of any of these, or LeRobot datasets."""
     out: Annotated[Path | None, flag("FOLDER", "data")] = None
     """Where the run's folder is made."""
     name: Annotated[str | None, flag("NAME", "that of the first path")] = None
@@ -131,6 +131,10 @@ class Import:
     """The features or observations that make up the state, where they are not found by name."""
     action: Annotated[str | None, flag("A,B")] = None
     """Likewise for the action."""
+    robot: Annotated[str | None, flag("NAME|FILE", "by its robot_type")] = None
+    """The robot to show in a MobilityGen recording."""
+    scene: Annotated[str | None, flag("FILE", "its stage.usd")] = None
+    """The scene to show it in."""
     workers: Annotated[int | None, flag("N", "one for each core")] = None
     """How many processes to work in; 0 is this one."""
     json: Annotated[bool, flag("")] = False

@@ -111,6 +111,11 @@ class Meta(Origin):
     files: dict[Annotated[str, AfterValidator(_inside_episode)], StoredFile]
 
     @property
+    def has_scene(self) -> bool:
+        """Whether it can be rendered. Most imports bring pictures and no shapes."""
+        return not self.imported or self.imported.format == "mobilitygen"
+
+    @property
     def origin(self) -> Origin:
         return Origin(**self.model_dump(exclude=Meta.model_fields.keys() - Origin.model_fields.keys()))
 

@@ -82,7 +82,7 @@ def _check_episode(path: Path, quick: bool) -> Iterator[str]:
     """Each stage runs only if those before it found nothing, so one fault gives one message."""
     with open_episode(path) as episode:
         stages = [_check_files, _check_rows, _check_cameras, _check_frame_counts]
-        pictures = _check_decoding if episode.stored.meta.imported else check_pictures
+        pictures = check_pictures if episode.stored.meta.has_scene else _check_decoding
         for stage in stages if quick else [*stages, pictures]:
             messages = list(stage(episode))
             yield from messages

@@ -165,7 +165,7 @@ def _joint(episode: Episode, robot: Robot, rows: Array) -> Controls:
         ]
         return Controls(arm.state[rows], action, arm.targets, state_names, action_names, limits)
     track = episode.robot(robot.name)
-    if episode.stored.meta.imported and (np.diff(rows) > 1).any():
+    if not episode.stored.meta.has_scene and (np.diff(rows) > 1).any():
         raise InputError(
             f"{episode.path} has its source's own actions, which may be changes from row to row, "
             f"so no row can be left out. Export it at its own {episode.stored.meta.fps} fps."

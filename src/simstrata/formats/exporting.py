@@ -61,6 +61,7 @@ def _gaps(runs: Iterable[Path]) -> Iterator[Path]:
 
 
 def _writer(format: str) -> Callable[[Session], None]:
-    module = "lerobot.exporting" if format.startswith("lerobot") else format
+    package = format.partition("-")[0]
+    module = f"{package}.exporting" if package in ("lerobot", "mobilitygen") else format
     write: Callable[[Session], None] = import_module(f"simstrata.formats.{module}").write
     return write

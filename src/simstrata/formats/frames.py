@@ -139,7 +139,7 @@ def _write_tables(episode: Episode, cameras: list[str], folder: Path) -> None:
         ["entity", "body"],
         [(link.name.split("/", 1), episode.pose(link.name)) for link in links],
     )
-    if not episode.stored.meta.imported:
+    if episode.stored.meta.has_scene:
         tracks = [
             ([name], from_matrix([episode.camera_pose(name, row) for row in range(len(episode))]))
             for name in cameras

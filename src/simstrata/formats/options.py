@@ -30,6 +30,7 @@ FORMATS: dict[str, tuple[str, ...]] = {
     "frames": ("layers", "masks", "append"),
     "coco": ("stride",),
     "bop": ("stride",),
+    "mobilitygen": ("stride",),
 }
 """Each with the options that it takes, besides `cameras` and `overwrite`."""
 

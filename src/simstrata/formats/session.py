@@ -178,7 +178,7 @@ def rendered_cameras(
             advice = "Add it with `simstrata render`, or leave the camera out with --cameras."
             raise InputError(
                 f"Camera {name!r} of {path} has no {missing[0]!r} layer. "
-                + ("Imported episodes have colour only." if meta.imported else advice)
+                + (advice if meta.has_scene else "Imported episodes have colour only.")
             )
     return list(wanted or cameras)
 

@@ -40,6 +40,8 @@ def primitive_mesh(kind: str, size: Vector) -> tuple[Mesh, Vector]:
 def _unit_mesh(kind: str, half_length: float) -> Mesh:
     if kind in ("box", "plane"):
         return _BOX if kind == "box" else unit_square()
+    if kind == "cone":
+        return _lathe(np.array([(0, -1), (1, -1), (0, 1)])).smoothed()
     if kind == "cylinder":
         return _lathe(np.array([(0, -1), (1, -1), (1, 1), (0, 1)])).smoothed()
     angles = np.linspace(0, np.pi / 2, SEGMENTS // 4 + 1)

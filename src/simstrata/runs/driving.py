@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from simstrata.assets.mobile.drafting import Draft, draft_robot
+from simstrata.episodes import layout
+from simstrata.episodes.files import writing
 from simstrata.errors import InputError, unknown
 from simstrata.runs.collection import collect
 from simstrata.runs.job import CollectSettings, gather, parse
@@ -14,7 +17,7 @@ from simstrata.runs.progress import Progress, silent
 from simstrata.settings_files import merged
 from simstrata.tasks import find_task, task_names
 from simstrata.tasks.driving import SCENARIOS, Scenario
-from simstrata.tasks.driving.places import Place, load_robot
+from simstrata.tasks.driving.places import Place, load_robot, read_robot_model
 from simstrata.tasks.driving.scenario import band_of
 from simstrata.world.sites.map_files import PICTURE, YAML, write_map
 from simstrata.world.sites.site import Band
@@ -117,3 +120,24 @@ def make_map(
     height, width = occupancy.cells.shape
     path = write_map(occupancy, folder)
     return WrittenMap(path, width, height, occupancy.resolution, occupancy.origin, occupancy.counts())
+
+
+def draft_rig(model: Path, out: Path | None = None) -> Draft:
+    """A mobile robot's settings, as far as its model shows them. They are written to `out` if it is given."""
+    model, out = layout.absolute(model), out and layout.absolute(out)
+    if not model.is_file():
+        raise InputError(f"There is no file {model}.")
+    if out and out.exists():
+        raise InputError(f"{out} already exists. Choose another --out.")
+    try:
+        draft = draft_robot(
+            read_robot_model(model), os.path.relpath(model, out.parent) if out else str(model)
+        )
+    except InputError:
+        raise
+    except ValueError as error:  # MuJoCo's.
+        raise InputError(f"Cannot load {model}: {' '.join(str(error).split())}") from error
+    if out:
+        with writing(out.parent):
+            out.write_text(draft.text, encoding="utf-8")
+    return draft

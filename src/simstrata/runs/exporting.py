@@ -34,7 +34,8 @@ def export(
 
     Args:
         path: An episode, a run or a folder above runs. It is only read.
-        format: lerobot (which is lerobot-v3), lerobot-v2.1, droid, robomimic, frames, coco or bop.
+        format: lerobot (which is lerobot-v3), lerobot-v2.1, droid, robomimic, frames, coco, bop or
+            mobilitygen.
         out: The dataset's folder.
         workers: By default one process for each core, and with 0 none but this one. None is started where
             videos only pass through. The dataset does not depend on it.

@@ -64,13 +64,13 @@ def import_episodes(
     A faulty demonstration is named in `faults`, and the others are imported. If all are faulty, it raises.
 
     Args:
-        paths: Captures of a real Franka (.npz), robomimic or Isaac Lab files (.hdf5), folders of either, or
-            LeRobot datasets.
+        paths: Captures of a real Franka (.npz), robomimic or Isaac Lab files (.hdf5), MobilityGen
+            recordings, folders of any of these, or LeRobot datasets.
         out: The folder in which the run's own folder is made.
         name: By default that of the first path.
         workers: By default one process for each core, and with 0 none but this one.
         progress: Called as work is done.
-        **options: `prompt`, `fps`, `crop`, `resolution`, `cameras`, `state` and `action`.
+        **options: `prompt`, `fps`, `crop`, `resolution`, `cameras`, `state`, `action`, `robot` and `scene`.
     """
     started, settings = time.monotonic(), patient_workers(workers)
     wanted = check_settings(ImportOptions, merged({}, options))
@@ -82,7 +82,7 @@ def import_episodes(
     for source in sources:
         if result.path.resolve().is_relative_to(source.resolve()):
             raise InputError(f"{result.path} would lie in its own source. Choose another --out or --name.")
-    job = _job(result.path, wanted)
+    job = _job(result.path, wanted, items[0])
     with _removed_if_unused(result.path), RunFolder.locked(result.path) as folder:
         if (result.path / layout.JOB).exists():
             folder.claim(job)
@@ -127,7 +127,7 @@ def _removed_if_unused(run: Path) -> Iterator[None]:
                 folder.rmdir()
 
 
-def _job(path: Path, options: ImportOptions) -> Job:
+def _job(path: Path, options: ImportOptions, first: Item) -> Job:
     """Later imports into the run may bring other prompts."""
     earlier = read_job(path) if (path / layout.JOB).is_file() else None
     if earlier is not None and earlier.driver != IMPORT_DRIVER:
@@ -138,8 +138,8 @@ def _job(path: Path, options: ImportOptions) -> Job:
         driver=IMPORT_DRIVER,
         seed=0,
         backend="none",
-        render=False,
-        pictures=Pictures(),
+        render=earlier.render if earlier else False,
+        pictures=earlier.pictures if earlier else Pictures(**first.pictures),
         keep_failures=False,
         versions=earlier.versions if earlier else versions(),
         task_sha256="",

@@ -110,7 +110,7 @@ def _plan(folder: Path, episodes: list[Path], wanted: RenderSettings) -> _Plan:
     """Check all that can be checked before anything is written."""
     source = layout.run_of(folder)
     first = open_episode(episodes[0])
-    if first.stored.meta.imported:
+    if not first.stored.meta.has_scene:
         raise InputError(f"{source} was imported, so it has no scene to render.")
     if not (source / layout.JOB).exists():
         raise InputError(f"{episodes[0]} is not inside its run folder, whose job.json and assets are needed.")

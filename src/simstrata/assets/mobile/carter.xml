@@ -13,7 +13,7 @@
       <geom contype="1" conaffinity="1" group="3"/>
     </default>
     <default class="caster">
-      <geom type="sphere" size="0.06" contype="1" conaffinity="1" condim="1" priority="1" material="rubber"/>
+      <geom type="sphere" size="0.06" contype="1" conaffinity="1" material="rubber"/>
     </default>
     <default class="corner">
       <geom type="cylinder" size="0.06 0.07" material="shell"/>
@@ -37,8 +37,8 @@
       <geom pos="0.2 0 0.38" size="0.004 0.1 0.022"/>
       <geom pos="-0.46 0 0.38" size="0.004 0.1 0.022"/>
       <geom pos="-0.15 0 0.38" size="0.1 0.224 0.022"/>
-      <geom type="cylinder" pos="-0.23 0 0.485" size="0.05 0.025" material="metal"/>
-      <geom type="cylinder" pos="-0.23 0 0.52" size="0.045 0.01"/>
+      <geom type="cylinder" pos="-0.23 0 0.5" size="0.025 0.04" material="metal"/>
+      <geom type="cylinder" pos="-0.23 0 0.56" size="0.045 0.025"/>
       <geom class="caster" pos="-0.37 0.11 0.06"/>
       <geom class="caster" pos="-0.37 -0.11 0.06"/>
       <body name="left_wheel" pos="0 0.2065 0.14">

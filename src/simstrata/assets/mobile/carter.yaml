@@ -14,7 +14,7 @@ sensors:
   left: {type: camera, position: [-0.15, 0.23, 0.38], rpy_degrees: [0, 0, 90]}
   right: {type: camera, position: [-0.15, -0.23, 0.38], rpy_degrees: [0, 0, -90]}
   rear: {type: camera, position: [-0.47, 0, 0.38], rpy_degrees: [0, 0, 180]}
-  lidar: {type: lidar, position: [-0.23, 0, 0.56], beams: 32, elevation_degrees: [-16, 15]}
+  lidar: {type: lidar, position: [-0.23, 0, 0.62], beams: 32, elevation_degrees: [-16, 15]}
   scan: {type: lidar, position: [0.21, 0, 0.2], beams: 1, samples: 720, fov_degrees: 180, max_range: 30}
   imu: {type: imu, position: [-0.11, 0, 0.2]}
 rigs:

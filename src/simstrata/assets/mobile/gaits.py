@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import mujoco
@@ -37,8 +38,10 @@ class Gait(ABC):
     memory: ClassVar[int]
     """How many numbers the policy keeps between steps. They start at 0."""
 
-    def __init__(self) -> None:
-        self._weights = self.policy.weights()
+    @cached_property
+    def _weights(self) -> list[Array]:
+        """Read at the first step, since a robot that is only shown needs none."""
+        return self.policy.weights()
 
     @classmethod
     @abstractmethod

@@ -26,7 +26,7 @@
       <geom type="cylinder" pos="0.036 0 0.1" size="0.007 0.004" zaxis="1 0 0"/>
       <geom type="capsule" fromto="-0.09 0.042 0.05 -0.1 0.046 0.12" size="0.003"/>
       <geom type="capsule" fromto="-0.09 -0.042 0.05 -0.1 -0.046 0.12" size="0.003"/>
-      <geom type="sphere" pos="-0.08 0 0.012" size="0.012" contype="1" conaffinity="1" condim="1" priority="1"
+      <geom type="sphere" pos="-0.08 0 0.012" size="0.012" contype="1" conaffinity="1"
         material="metal"/>
       <body name="left_wheel" pos="0 0.05625 0.03">
         <joint name="left_wheel" axis="0 1 0"/>

@@ -16,7 +16,7 @@ sensors:
   left: {type: camera, position: [-0.03, 0.05, 0.1], rpy_degrees: [0, 0, 90]}
   right: {type: camera, position: [-0.03, -0.05, 0.1], rpy_degrees: [0, 0, -90]}
   rear: {type: camera, position: [-0.105, 0, 0.1], rpy_degrees: [0, 0, 180]}
-  lidar: {type: lidar, position: [-0.03, 0, 0.14], max_range: 30}
+  lidar: {type: lidar, position: [-0.03, 0, 0.16], max_range: 30}
   scan: {type: lidar, position: [-0.03, 0, 0.14], beams: 1, samples: 720, max_range: 12}
   imu: {type: imu, position: [-0.03, 0, 0.04]}
 rigs:

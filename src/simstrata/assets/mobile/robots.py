@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from importlib.util import find_spec
 from itertools import combinations
 from pathlib import Path
@@ -60,7 +60,7 @@ class MobileModel:
         """By default `front` is its first camera, and `multi` all of them."""
         return {"front": tuple(self.cameras)[:1], "multi": tuple(self.cameras)} | self.file.rigs
 
-    @cached_property
+    @property
     def digest(self) -> str:
         """A hash of all that decides how it moves."""
         model = self.prefab.spec.copy().compile()
@@ -163,7 +163,7 @@ def free_standing(spec: mujoco.MjSpec) -> mujoco.MjSpec:
         raise InputError(f"The top-level body {root.name!r} must be free, or have no joint.")
     if not root.joints:
         root.add_freejoint()
-    root.pos = (0, 0, 0)
+    root.pos, root.quat, root.alt.type = (0, 0, 0), (1, 0, 0, 0), mujoco.mjtOrientation.mjORIENTATION_QUAT
     solid = [
         body.name for body in spec.bodies if any(geom.contype or geom.conaffinity for geom in body.geoms)
     ]
@@ -200,6 +200,12 @@ def _measure_wheels(
 
 
 def _fit_wheels(spec: mujoco.MjSpec, wheels: Wheels, mass: float) -> None:
+    """Whatever is fixed to the body slides, as a skid or a ball caster does. URDF and USD cannot say so."""
+    rigid = [spec.bodies[1]]
+    for body in rigid:
+        rigid += [child for child in body.bodies if not child.joints]
+        for geom in body.geoms:
+            geom.condim, geom.priority = 1, 1
     inertia, torque = mass * wheels.radius**2, mass * WHEEL_PULL * wheels.radius
     for joint in map(spec.joint, (*wheels.left, *wheels.right)):
         joint.limited, joint.armature = mujoco.mjtLimited.mjLIMITED_FALSE, max(joint.armature, inertia / 5)

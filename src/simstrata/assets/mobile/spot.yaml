@@ -15,7 +15,7 @@ sensors:
   left: {type: camera, position: [0, 0.14, 0.04], rpy_degrees: [0, 0, 90]}
   right: {type: camera, position: [0, -0.14, 0.04], rpy_degrees: [0, 0, -90]}
   rear: {type: camera, position: [-0.44, 0, 0.01], rpy_degrees: [0, 0, 180]}
-  lidar: {type: lidar, position: [0, 0, 0.22]}
+  lidar: {type: lidar, position: [0, 0, 0.26]}
   scan: {type: lidar, position: [0, 0, 0.15], beams: 1, samples: 720, max_range: 30}
   imu: {type: imu}
 rigs:

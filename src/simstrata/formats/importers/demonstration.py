@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +33,15 @@ class Track:
 
 
 @dataclass(frozen=True)
+class Replay:
+    """A recording in a whole scene, which can be rendered."""
+
+    recording: Recording
+    details: dict[str, Any]
+    asset_sources: dict[str, str]
+
+
+@dataclass(frozen=True)
 class Demonstration:
     format: str
     fps: int
@@ -44,6 +54,7 @@ class Demonstration:
     channels: Mapping[str, Array] = field(default_factory=dict)
     success: bool = True
     notices: Sequence[str] = ()
+    replay: Replay | None = None
 
     def __len__(self) -> int:
         return len(self.robot.state)
@@ -93,6 +104,8 @@ class Item:
     name: str
     """Within the file, if that holds several."""
     read: Callable[[], Demonstration]
+    pictures: Mapping[str, Any] = field(default_factory=dict)
+    """For one that can be rendered, the settings that `render` starts from."""
 
 
 def numbered_columns(name: str, count: int) -> tuple[Column, ...]:
@@ -142,13 +155,13 @@ def make_recording(demonstration: Demonstration) -> Recording:
     )
     poses = np.reshape(list(moving.values()), (len(moving), count, 7)).transpose(1, 0, 2)
     joints = robot.state[:, : len(names)].astype(np.float64)
-    velocities = _differences(joints, fps) if robot.joint_velocities is None else robot.joint_velocities
+    velocities = differences(joints, fps) if robot.joint_velocities is None else robot.joint_velocities
     return Recording(
         scene=scene,
         fps=fps,
         time=np.arange(count) / fps,
         poses=poses,
-        velocities=_twists(poses, fps),
+        velocities=twists(poses, fps),
         joint_positions=joints,
         joint_velocities=velocities.astype(np.float64),
         engine_state=np.zeros((count, 0)),
@@ -164,12 +177,12 @@ def _normalized(poses: Array) -> Array:
     return np.column_stack([poses[:, :3], poses[:, 3:] / np.linalg.norm(poses[:, 3:], axis=1, keepdims=True)])
 
 
-def _differences(values: Array, fps: int) -> Array:
+def differences(values: Array, fps: int) -> Array:
     """To the next row, and 0 at the last."""
     return np.diff(values, axis=0, append=values[-1:]) * fps
 
 
-def _twists(poses: Array, fps: int) -> Array:
+def twists(poses: Array, fps: int) -> Array:
     from scipy.spatial.transform import Rotation
 
     turns = np.zeros((*poses.shape[:2], 3))
@@ -178,4 +191,4 @@ def _twists(poses: Array, fps: int) -> Array:
             Rotation.from_quat(p[..., 3:].reshape(-1, 4), scalar_first=True) for p in (poses[:-1], poses[1:])
         )
         turns[:-1] = (after * before.inv()).as_rotvec().reshape(turns[:-1].shape) * fps
-    return np.concatenate([_differences(poses[..., :3], fps), turns], axis=2)
+    return np.concatenate([differences(poses[..., :3], fps), turns], axis=2)

@@ -8,6 +8,8 @@ from pydantic import BeforeValidator, Field, PositiveInt, StringConstraints
 from simstrata.scene.base import FileName, Record
 from simstrata.scene.fields import Names, Size
 
+FileOrName = Annotated[str, BeforeValidator(str)]
+
 
 def _parse_crop(value: Any) -> Any:
     if isinstance(value, str):
@@ -36,3 +38,5 @@ class ImportOptions(Record):
     cameras: Annotated[dict[str, FileName], BeforeValidator(_parse_cameras)] | None = None
     state: Names | None = None
     action: Names | None = None
+    robot: FileOrName | None = Field(default=None, exclude_if=lambda name: name is None)
+    scene: FileOrName | None = Field(default=None, exclude_if=lambda name: name is None)

@@ -19,13 +19,15 @@ from simstrata.formats.importers import captures, hdf5, lerobot
 from simstrata.formats.importers.demonstration import Demonstration, Item, make_recording
 from simstrata.formats.importers.options import ImportOptions
 from simstrata.formats.lerobot.reader import is_lerobot
+from simstrata.formats.mobilitygen import importing as mobilitygen
+from simstrata.formats.mobilitygen.layout import is_recording
 from simstrata.formats.options import HDF5_SUFFIXES
 from simstrata.formats.session import unique_keys
 from simstrata.formats.video import encode, fitted
 from simstrata.geometry.poses import Array
 from simstrata.scene.fields import check_size
 
-_KINDS = "a capture (.npz), an HDF5 file of demonstrations (.hdf5, .h5) or a LeRobot dataset"
+_KINDS = "a capture (.npz), an HDF5 file (.hdf5, .h5), a LeRobot dataset or a MobilityGen recording"
 
 
 @contextmanager
@@ -43,7 +45,12 @@ def find_items(paths: Sequence[Path], options: ImportOptions) -> list[Item]:
     """The demonstrations in these files and folders. In a folder, 2.npz comes before 10.npz."""
     items = []
     for path in chain.from_iterable(map(_sources, paths)):
-        if path.suffix.lower() == ".npz" and path.is_file():
+        if is_recording(path):
+            with importing(path):
+                items += mobilitygen.find(path, options)
+        elif options.robot or options.scene:
+            raise InputError(f"--robot and --scene are for MobilityGen recordings, and {path} is none.")
+        elif path.suffix.lower() == ".npz" and path.is_file():
             items += captures.find(path, options)
         else:
             with importing(path):
@@ -55,13 +62,14 @@ def _sources(path: Path) -> list[Path]:
     suffixes = (".npz", *HDF5_SUFFIXES)
     if not path.exists():
         raise InputError(f"{path} does not exist.")
-    if is_lerobot(path) or (path.is_file() and path.suffix.lower() in suffixes):
+    if is_lerobot(path) or is_recording(path) or (path.is_file() and path.suffix.lower() in suffixes):
         return [path]
     if layout.is_episode(path) or (path / layout.JOB).exists():
         raise InputError(f"{path} already holds episodes, and needs no importing.")
     files = [
         file for file in path.glob("*") if file.suffix.lower() in suffixes and not file.name.startswith(".")
     ]
+    files += filter(is_recording, path.glob("[!.]*"))
     if not files:
         raise InputError(f"{path} is not {_KINDS}, nor a folder of such files.")
     return sorted(files, key=lambda file: re.sub(r"[0-9]+", lambda number: number[0].zfill(20), file.name))
@@ -86,6 +94,10 @@ def store(
     assets: Path,
 ) -> None:
     """Fill a new folder, as `write_episode` does."""
+    if replay := demonstration.replay:
+        origin = origin.changed(details=replay.details, asset_sources=replay.asset_sources)
+        write_episode(folder, assets, replay.recording, origin, [])
+        return
     shots, histograms = [], {}
     with importing(item.path, item.name):
         recording, cameras = make_recording(demonstration), _cameras(demonstration, options)

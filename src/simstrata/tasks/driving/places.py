@@ -21,6 +21,7 @@ from simstrata.world.sites.walls import raise_walls
 from simstrata.world.sites.warehouse import MAX_RACKS, warehouse
 
 GENERATED = ("warehouse", "office")
+USD_SUFFIXES = (".usd", ".usda", ".usdc", ".usdz")
 _KINDS = "a GLB, glTF, OBJ, STL, PLY, MJCF or USD file, or a ROS map's YAML file"
 _TAKERS = {
     "racks": ("warehouse",),
@@ -59,6 +60,8 @@ class Place(Record):
 
     @model_validator(mode="after")
     def _check_place(self) -> Self:
+        if self.scene not in GENERATED and self.scene.isidentifier() and not Path(self.scene).exists():
+            raise unknown("scene", self.scene, [*GENERATED, f"or {_KINDS}"])
         kind = self.scene if self.scene in GENERATED else "map" if _is_map(Path(self.scene)) else "file"
         for key, takers in _TAKERS.items():
             if kind not in takers and getattr(self, key) != Place.model_fields[key].default:
@@ -91,7 +94,12 @@ def load_robot(name: str) -> MobileModel:
 
 
 def read_robot_model(path: Path) -> mujoco.MjSpec:
-    return read_spec(path)
+    """An MJCF, URDF or USD model."""
+    if path.suffix.lower() not in USD_SUFFIXES:
+        return read_spec(path)
+    from simstrata.usd.robots import read_usd_robot
+
+    return read_usd_robot(path)
 
 
 def _is_map(path: Path) -> bool:
@@ -111,9 +119,7 @@ def _load(place: Place, *changed_at: int) -> Site:
     elif place.scene == "office":
         site = office(place.rooms, place.scene_seed)
     elif not path.exists():
-        if path.suffix or path.parent.name:
-            raise InputError(f"The scene {path} does not exist.")
-        raise unknown("scene", place.scene, [*GENERATED, f"or {_KINDS}"])
+        raise InputError(f"The scene {path} does not exist.")
     elif _is_map(path):
         site = raise_walls(read_map(_map_in(path)), place.scene_name, path.name)
     else:
@@ -137,4 +143,9 @@ def _read(path: Path, place: Place) -> Site:
     if suffix in (".xml", ".mjcf", ".urdf"):
         pieces, lights, environment = read_mjcf_scene(path)
         return make_site(path, pieces, place.scale or 1.0, place.up or "z", place.floor, lights, environment)
+    if suffix in USD_SUFFIXES:
+        from simstrata.usd.sites import read_usd_scene
+
+        pieces, scale, own_up = read_usd_scene(path)
+        return make_site(path, pieces, place.scale or scale, place.up or own_up, place.floor)
     raise InputError(f"{path} is not a scene. Give {' or '.join(GENERATED)}, {_KINDS}.")

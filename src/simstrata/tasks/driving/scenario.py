@@ -91,6 +91,8 @@ class Scenario(Task, Place):
     def resolved(self, progress: Callable[[int, int], None]) -> Self:
         own = {} if self.robot in BUILTIN_ROBOTS else {"robot": str(Path(self.robot).expanduser().absolute())}
         self._rig()
+        if self.model.gait:
+            self.model.gait.policy.weights()
         return self.changed(**self.absolute_paths(), **own)
 
     @property

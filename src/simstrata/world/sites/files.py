@@ -22,8 +22,9 @@ from simstrata.world.sites.slicing import slice_solids
 MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".stl", ".ply")
 MAX_TEXELS = 4096 * 4096
 """For all of a scene's textures together."""
-OVERHEAD = 2.0
-"""What reaches above this many metres casts no shadow under our own lights, so that a roof lets them in."""
+OVERHEAD, ROOF_AREA = 2.0, 9.0
+"""Under our own lights, what reaches above this many metres and covers this many square metres casts no
+shadow, so that a roof lets them in."""
 
 Z_UP = {"x": np.array([(0, 1, 0), (0, 0, 1), (1, 0, 0)]), "y": np.array([(1, 0, 0), (0, 0, -1), (0, 1, 0)])}
 """The rotation that stands a file upright, by its up axis."""
@@ -139,11 +140,12 @@ def _scaled(shapes: tuple[Shape, ...], scale: float) -> tuple[Shape, ...]:
 
 def _without_roof_shadows(pieces: list[Piece]) -> list[Piece]:
     drawn = Site("", tuple(replace(piece, solids=piece.shapes) for piece in pieces))
-    tops = iter(solid.bounds[1, 2] for _, solid in drawn.solids)
+    roofs = (
+        s.bounds[1, 2] > OVERHEAD and np.ptp(s.bounds[:, :2], axis=0).prod() > ROOF_AREA
+        for _, s in drawn.solids
+    )
     return [
-        replace(
-            p, shapes=tuple(s.changed(casts_shadow=False) if next(tops) > OVERHEAD else s for s in p.shapes)
-        )
+        replace(p, shapes=tuple(s.changed(casts_shadow=False) if next(roofs) else s for s in p.shapes))
         for p in pieces
     ]
 

@@ -1,4 +1,7 @@
-"""ROS map files: a YAML file and the picture that it names. Cells are read by nav2's rule."""
+"""ROS map files: a YAML file and the picture that it names. Cells are read by nav2's rule.
+
+Only, a graded cell never rounds to free or occupied, as in ROS 1.
+"""
 
 import warnings
 from difflib import get_close_matches
@@ -111,7 +114,7 @@ def _cells(file: MapFile, greys: Array, opaque: Array) -> Array:
     if file.mode == "scale":
         between = (chance > file.free_thresh) & (chance < file.occupied_thresh)
         span = file.occupied_thresh - file.free_thresh
-        cells[between] = np.rint(100 * (chance[between] - file.free_thresh) / span)
+        cells[between] = np.rint(100 * (chance[between] - file.free_thresh) / span).clip(1, 99)
     cells[chance <= file.free_thresh] = FREE
     cells[chance >= file.occupied_thresh] = OCCUPIED
     cells[~opaque] = UNKNOWN

@@ -1,0 +1,151 @@
+"""Episodes of mobile robots in the layout of MobilityGen 0.5.0."""
+
+import math
+import shutil
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from simstrata.episodes import layout
+from simstrata.episodes.files import write_json
+from simstrata.episodes.reader import Episode
+from simstrata.errors import InputError
+from simstrata.formats.destination import link_or_copy
+from simstrata.formats.mobilitygen.layout import (
+    COMMON,
+    CONFIG,
+    EXTRAS,
+    MAP,
+    RIG,
+    ROBOTS,
+    SCENARIOS,
+    STAGE,
+    STEP,
+    USD_FROM_CAMERA,
+    joint_order,
+)
+from simstrata.formats.options import ExportOptions
+from simstrata.formats.session import Session, rendered_cameras, verify_recording
+from simstrata.formats.video import png
+from simstrata.geometry.poses import Array, from_matrix
+from simstrata.scene.occupancy import FREE, OCCUPIED
+from simstrata.usd.stages import write_stage
+from simstrata.world.mobile import ACTION
+from simstrata.world.sites.map_files import write_map
+
+JPEG_QUALITY = 95
+
+
+def write(session: Session) -> None:
+    for episode in session.episodes():
+        _robot(episode)
+        cameras = rendered_cameras(episode.path, episode.stored.meta, session.options.cameras, ())
+        if not cameras:
+            session.notice("Episodes without pictures have state only.")
+        if not all("normals" in episode.stored.meta.cameras[camera].layers for camera in cameras):
+            session.notice("Normals are large, so only cameras that were rendered with that layer have them.")
+        if episode.sensors:
+            session.notice("MobilityGen has no place for LiDARs and IMUs, so they are left out.")
+    session.destination.staged.mkdir()
+    for number, (_, _, part) in enumerate(session.parts(partial(_write_episode, session.options))):
+        folder = session.destination.staged / layout.episode_name(number)
+        shutil.copytree(part, folder, copy_function=link_or_copy)
+        session.n_frames += sum(1 for _ in (folder / COMMON).iterdir())
+    session.write_manifest()
+
+
+def _robot(episode: Episode) -> str:
+    robots = [robot.name for robot in episode.stored.outline.robots if robot.action == ACTION]
+    if len(robots) != 1:
+        raise InputError(
+            f"A MobilityGen recording has one mobile robot, and {episode.path} has {len(robots)}."
+        )
+    return robots[0]
+
+
+def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> None:
+    verify_recording(episode)
+    meta, robot = episode.stored.meta, _robot(episode)
+    cameras = rendered_cameras(episode.path, meta, options.cameras, ())
+    rows = range(0, len(episode), options.stride * math.lcm(*(meta.cameras[name].stride for name in cameras)))
+    for name in meta.files if cameras else ():
+        episode.stored.verify(name)
+    model, cells = episode.entities[robot].category, episode.occupancy.cells
+    kind = ROBOTS.get(model, model) + ("MultiSensorRobot" if cameras[1:] else "Robot")
+    config = {"scenario_type": SCENARIOS.get(meta.task, meta.task), "robot_type": kind}
+    write_json(folder / CONFIG, config | dict.fromkeys(("scene_usd", "scene_usd_rel_path"), STAGE))
+    write_stage(episode.scene, folder / STAGE)
+    write_map(
+        episode.occupancy,
+        folder / MAP,
+        np.select([cells == FREE, cells == OCCUPIED], [255, 0], 127).astype(np.uint8),
+    )
+
+    joints, pose, velocity = joint_order(episode.scene, robot), episode.pose(robot), episode.velocity(robot)
+    series = {
+        "time": episode.time,
+        "robot.action": episode.robot(robot).actions,
+        "robot.position": pose[:, :3],
+        "robot.orientation": pose[:, 3:],
+        "robot.joint_positions": episode.joint_positions[:, joints],
+        "robot.joint_velocities": episode.joint_velocities[:, joints],
+        "robot.linear_velocity": velocity[:, :3],
+        "robot.angular_velocity": velocity[:, 3:],
+    }
+    steps = np.rint(series["time"] / STEP).astype(int) if meta.fps <= 1 / STEP else np.arange(len(episode))
+    (folder / COMMON).mkdir(parents=True)
+    for row in rows:
+        step, state = (
+            f"{steps[row]:08d}",
+            dict[str, Any]({key: values[row] for key, values in series.items()}),
+        )
+        if "path" in meta.details:
+            state["target_path"] = np.array(meta.details["path"])
+        for camera in cameras:
+            place = from_matrix(episode.camera_pose(camera, row) @ USD_FROM_CAMERA)
+            state |= {f"{RIG}.{camera}.position": place[:3], f"{RIG}.{camera}.orientation": place[3:]}
+            _write_pictures(episode, camera, row, folder / "state", step)
+        np.savez(folder / COMMON / f"{step}.npz", **state)
+    lenses = {"width", "height", "fx", "fy", "cx", "cy"}
+    extras = {
+        "prompt": meta.prompt,
+        "success": meta.success,
+        "joints": [episode.joint_names[column].partition("/")[2] for column in joints],
+        "cameras": {camera: meta.cameras[camera].model_dump(include=lenses) for camera in cameras},
+        "classes": episode.classes,
+        "instances": ["", *episode.entities],
+    }
+    write_json(folder / EXTRAS, extras)
+
+
+def _write_pictures(episode: Episode, camera: str, row: int, state: Path, step: str) -> None:
+    def new(kind: str, name: str, suffix: str) -> Path:
+        (folder := state / kind / f"{RIG}.{camera}.{name}").mkdir(parents=True, exist_ok=True)
+        return folder / f"{step}.{suffix}"
+
+    layers = episode.stored.meta.cameras[camera].layers
+    if "composite" in layers:
+        Image.fromarray(episode.rgb(camera, row)).save(new("rgb", "rgb_image", "jpg"), quality=JPEG_QUALITY)
+    if "depth" in layers:
+        new("depth", "depth_image_m", "png").write_bytes(png(_inverse_range(episode, camera, row)))
+    if "ids" in layers:
+        new("segmentation", "segmentation_image", "png").write_bytes(png(episode.semantics(camera, row)))
+        ids = episode.instances(camera, row).astype(np.uint32)
+        np.save(new("instance_id_segmentation", "instance_id_segmentation_image", "npy"), ids)
+    if "normals" in layers:
+        normals = episode.normals(camera, row) @ episode.camera_pose(camera, row)[:3, :3].T.astype(np.float32)
+        np.save(new("normals", "normals_image", "npy"), np.dstack([normals, normals.any(2)]))
+
+
+def _inverse_range(episode: Episode, camera: str, row: int) -> Array:
+    """Of the distance from the camera, not of depth along z. Nothing is 0."""
+    depth = episode.depth(camera, row)
+    rows, columns = np.indices(depth.shape)
+    rays = np.dstack([columns, rows, np.ones_like(rows)]) @ np.linalg.inv(episode.intrinsics(camera)).T
+    codes: Array = np.where(depth > 0, 65535 / (1 + depth * np.linalg.norm(rays, axis=2)), 0).astype(
+        np.uint16
+    )
+    return codes

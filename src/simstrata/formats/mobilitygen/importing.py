@@ -1,0 +1,241 @@
+"""A MobilityGen recording as one of ours: its stage, and our model of its robot at its poses."""
+
+import math
+import re
+import zipfile
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from simstrata.assets.mobile.robots import MobileModel
+from simstrata.episodes.files import read_json
+from simstrata.episodes.recording import CONTACT, Recorder, Recording, Row
+from simstrata.errors import InputError
+from simstrata.formats.importers.demonstration import Demonstration, Item, Replay, Track, differences, twists
+from simstrata.formats.importers.options import ImportOptions
+from simstrata.formats.mobilitygen.layout import (
+    COMMON,
+    CONFIG,
+    EXTRAS,
+    MAP,
+    ROBOTS,
+    STAGE,
+    STEP,
+    USD_FROM_CAMERA,
+    joint_order,
+)
+from simstrata.geometry.poses import Array, as_pose, from_matrix, invert, to_matrix
+from simstrata.pickles import read_array, read_npy
+from simstrata.scene import Camera
+from simstrata.settings_files import read_settings
+from simstrata.tasks.driving.places import Place, load_robot
+from simstrata.tasks.driving.scenario import band_of
+from simstrata.world import CompiledWorld, World
+from simstrata.world.mobile import ACTION, Chasing
+
+_SIZES = {"robot.position": 3, "robot.orientation": 4, "robot.action": 2}
+_OPTIONAL = (
+    "time",
+    "robot.joint_positions",
+    "robot.joint_velocities",
+    "robot.linear_velocity",
+    "robot.angular_velocity",
+)
+_H1_LEGS = [0, 1, 3, 4, 7, 8, 11, 12, 15, 16]
+"""Breadth first, the torso and the arms come between them."""
+
+
+def find(path: Path, options: ImportOptions) -> list[Item]:
+    for name in ("crop", "resolution", "cameras", "state", "action", "fps"):
+        if getattr(options, name) is not None:
+            raise InputError(f"--{name} is not for MobilityGen recordings, whose pictures are rendered anew")
+    steps = list(_steps(path))
+    span = (steps[-1] - steps[0]) * STEP
+    stride = max(round((len(steps) - 1) / span / 30), 1) if span else 1
+    pictures = {
+        "cameras": tuple(_robot(path, options).cameras)[:1] or ("chase",),
+        "layers": "rgb,ids,depth",
+        "stride": stride,
+    }
+    return [Item(path, "", partial(_read, path, options), pictures)]
+
+
+def _steps(path: Path) -> dict[int, Path]:
+    """A recording that was migrated may have both kinds of file."""
+    files = (file for suffix in ("npy", "npz") for file in (path / COMMON).glob(f"*.{suffix}"))
+    if not (steps := {int(file.stem): file for file in files if re.fullmatch("[0-9]+", file.stem)}):
+        raise InputError(f"it has no steps in {COMMON}")
+    return dict(sorted(steps.items()))
+
+
+def _robot(path: Path, options: ImportOptions) -> MobileModel:
+    kind = str(read_settings(path / CONFIG).get("robot_type"))
+    ours = {
+        theirs + ending: name for name, theirs in ROBOTS.items() for ending in ("Robot", "MultiSensorRobot")
+    }
+    if not (options.robot or kind in ours):
+        raise InputError(
+            f"its robot_type {kind!r} is none of {', '.join(ours)}. Give its YAML file as --robot"
+        )
+    return load_robot(options.robot or ours[kind])
+
+
+def _extras(path: Path) -> dict[str, Any]:
+    return dict(read_json(path / EXTRAS)) if (path / EXTRAS).is_file() else {}
+
+
+def _state(file: Path) -> dict[str, Any]:
+    try:
+        if file.suffix == ".npy":
+            with file.open("rb") as opened:
+                return {key: value for key, value in read_npy(opened).item().items() if value is not None}
+        with zipfile.ZipFile(file) as archive:
+            keys = (name.removesuffix(".npy") for name in archive.namelist())
+            return {key: read_array(archive, key) for key in keys if not key.endswith("_info")}
+    except Exception as error:  # zip, pickle and NumPy share no narrower base.
+        raise InputError(
+            f"its step {file.name} cannot be read ({' '.join(str(error).split())[:200]})"
+        ) from error
+
+
+def _read(path: Path, options: ImportOptions) -> Demonstration:
+    steps, robot, notices = _steps(path), _robot(path, options), list[str]()
+    states = [_state(file) for file in steps.values()]
+    for file, state in zip(steps.values(), states, strict=True):
+        state.setdefault("robot.action", np.zeros(2))  # None, until its scenario has taken a step.
+        for key in (key for key, size in _SIZES.items() if np.size(state.get(key, ())) != size):
+            raise InputError(f"its step {file.name} lacks {key}, of {_SIZES[key]} numbers")
+    present = (key for key in (*_SIZES, *_OPTIONAL) if all(key in state for state in states))
+    series = {key: np.array([np.ravel(state[key]) for state in states], dtype=np.float64) for key in present}
+    time = series["time"][:, 0] if "time" in series else np.array(list(steps)) * STEP
+    fps = max(round((len(time) - 1) / np.ptp(time)), 1) if len(time) > 1 else round(1 / STEP)
+    roots = np.hstack([series["robot.position"], series["robot.orientation"]])
+    extras = _extras(path)
+    track = Track(robot.name, robot.name, roots, series["robot.action"], (), ACTION, base=roots)
+    prompt = options.prompt or extras.get("prompt") or "Move around."
+    demonstration = Demonstration(
+        "mobilitygen", fps, prompt, track, {}, success=bool(extras.get("success", True))
+    )
+    demonstration.check()
+    if (
+        robot.gait is None
+    ):  # Their model's origin may be at another height than ours, which stands on its wheels.
+        roots = roots + np.eye(7)[2] * (robot.height - np.median(roots[:, 2]))
+    world = _world(path, robot, roots[0], states[0], options, notices)
+    recording = _recording(world, robot.name, roots, series, time - time[0], fps, notices)
+    paths = [state["target_path"] for state in states if "target_path" in state]
+    details = {"path": np.asarray(paths[0], dtype=float).tolist()} if paths else {}
+    return replace(demonstration, replay=Replay(recording, details, world.sources), notices=notices)
+
+
+def _world(
+    path: Path,
+    robot: MobileModel,
+    root: Array,
+    first: dict[str, Any],
+    options: ImportOptions,
+    notices: list[str],
+) -> CompiledWorld:
+    scene = options.scene or str(path / STAGE)
+    if not (options.scene or (path / STAGE).is_file()):
+        scene = str(path / MAP)
+        notices.append(f"A recording has no {STAGE}, so walls were raised from its map.")
+    try:
+        site = Place(scene=scene, map=str(path / MAP)).site
+    except InputError as error:
+        advice = f"Give --scene a stage that is whole, or {path / MAP} to raise walls from the map"
+        raise InputError(f"{error} {advice}") from error
+    world, frame = World(), to_matrix(root)
+    world.add_site(site, band_of(robot))
+    world.add_mobile(robot.name, robot, (root[0], root[1]), math.atan2(frame[1, 0], frame[0, 0]))
+    for camera in _cameras(path, robot, frame, first):
+        world.remove_camera(camera.name)
+        world.add_camera(camera)
+    return world.compile()
+
+
+def _cameras(
+    path: Path, robot: MobileModel, world_from_root: Array, first: dict[str, Any]
+) -> Iterator[Camera]:
+    """Those whose poses were recorded. MobilityGen stores no lenses, so only our own exports bring theirs."""
+    lenses = _extras(path).get("cameras", {})
+    usual = next(
+        iter(robot.cameras.values()), Camera.with_fov("usual", as_pose(np.eye(7)[3]), 1.15, (960, 600))
+    )
+    for key in (key.removesuffix(".position") for key in first if key.endswith(".position")):
+        name = re.sub(r"^(robot\.)?(sensor_rig\.)?", "", key).replace("front_camera.", "front_")
+        if key != "robot" and name != "chase" and f"{key}.orientation" in first:
+            pose = to_matrix([*np.ravel(first[f"{key}.position"]), *np.ravel(first[f"{key}.orientation"])])
+            mount = as_pose(from_matrix(invert(world_from_root) @ pose @ USD_FROM_CAMERA))
+            yield usual.changed(
+                **lenses.get(name, {}), name=name, link=f"{robot.name}/{robot.root}", pose=mount
+            )
+
+
+def _recording(
+    world: CompiledWorld,
+    name: str,
+    roots: Array,
+    series: dict[str, Array],
+    time: Array,
+    fps: int,
+    notices: list[str],
+) -> Recording:
+    model, scene, robot = world.model, world.scene, world.mobile(name)
+    addresses, order = model.jnt_qposadr[world.joints], joint_order(scene, name)
+    joints, given = np.tile(world.start[addresses], (len(time), 1)), series.get("robot.joint_positions")
+    fits = given is not None and given.shape[1] == len(order)
+    if given is not None and fits:
+        joints[:, order] = given
+    elif robot.model.gait is None:
+        rolled = (series["robot.action"][:-1] * np.diff(time)[:, None]).cumsum(0)
+        joints[1:, robot.driven_columns] = rolled @ np.transpose(robot.model.wheel_speeds)
+        notices.append(
+            f"Its joints are not our {name}'s, so the wheels turn as commanded. Its own are channels."
+        )
+    elif given is not None and given.shape[1] == 19 and name == "h1":
+        joints[:, order] = given[:, _H1_LEGS]
+        notices.append("H1's arms and torso are fixed here. All its joints are channels.")
+    else:
+        notices.append(f"Its joints are not our {name}'s, so the legs stand still. Its own are channels.")
+    rates = 1 / np.diff(time, append=time[-1] + 1)[:, None]
+    speeds = differences(joints, 1) * rates
+    if fits and "robot.joint_velocities" in series:
+        speeds[:, order] = series["robot.joint_velocities"]
+
+    data, moving, nothing = mujoco.MjData(model), [link.id - 1 for link in scene.moving_links], np.zeros(0)
+    chase = next(mechanism for mechanism in world.mechanisms if isinstance(mechanism, Chasing))
+    free, carried, poses = (
+        model.jnt_qposadr[model.body_jntadr[world.link_bodies[robot.root]]],
+        chase.start(world),
+        [],
+    )
+    for t, root in enumerate(roots):
+        data.qpos[free : free + 7], data.qpos[addresses] = root, joints[t]
+        mujoco.mj_kinematics(model, data)
+        row = Row(time[t], world.link_poses(data), nothing, nothing, nothing, nothing, nothing)
+        carried = chase.advance(world, carried, row, {})
+        poses.append(chase.poses(world, carried, row.poses)[moving])
+    velocities = twists(np.array(poses), 1) * rates[..., None]
+    velocities[-1] = velocities[max(len(time) - 2, 0)]
+    if {"robot.linear_velocity", "robot.angular_velocity"} <= series.keys():
+        velocities[:, moving.index(robot.root)] = np.hstack(
+            [series["robot.linear_velocity"], series["robot.angular_velocity"]]
+        )
+
+    recorder, all_poses, all_velocities = (
+        Recorder(scene, fps),
+        scene.link_poses(),
+        np.zeros((len(scene.links), 6)),
+    )
+    kept = {} if fits else {key: values for key, values in series.items() if "joint" in key}
+    for t in range(len(time)):
+        all_poses[moving], all_velocities[moving] = poses[t], velocities[t]
+        row = Row(time[t], all_poses, all_velocities, joints[t], speeds[t], np.zeros(0, CONTACT), nothing)
+        recorder.add(row, {name: robot.state(all_poses, joints[t])}, {name: series["robot.action"][t]}, {})
+    return replace(recorder.finish(), channels=kept)

@@ -1,0 +1,8 @@
+"""Scenes and robots to and from USD stages. It needs the `usd` extra."""
+
+from importlib.util import find_spec
+
+from simstrata.errors import InputError
+
+if find_spec("pxr") is None:
+    raise InputError('USD needs an extra. In simstrata\'s folder, run: pip install ".[usd]"')

@@ -1,0 +1,154 @@
+"""Scenes and robots in USD."""
+
+import json
+import math
+import shutil
+
+import numpy as np
+import pytest
+
+import simstrata
+from simstrata.tasks.driving.places import Place
+from simstrata.world.sites.site import Band
+
+pytest.importorskip("pxr")
+
+ROOM = """#usda 1.0
+(metersPerUnit = 0.01
+upAxis = "Y")
+def Mesh "Floor" {
+    point3f[] points = [(0,0,0), (0,0,-600), (300,0,-600), (300,0,-300), (600,0,-300), (600,0,0)]
+    int[] faceVertexCounts = [6]
+    int[] faceVertexIndices = [2, 1, 0, 5, 4, 3]
+}
+def Xform "Shelf" (prepend apiSchemas = ["SemanticsLabelsAPI:class"]) {
+    token[] semantics:labels:class = ["furniture"]
+    double3 xformOp:translate = (100, 50, -200)
+    float3 xformOp:scale = (50, 50, 25)
+    uniform token[] xformOpOrder = ["xformOp:translate", "xformOp:scale"]
+    def Cube "board" {}
+}
+def Cube "Hidden" {
+    double size = 300
+    token visibility = "invisible"
+}
+def PointInstancer "Posts" {
+    point3f[] positions = [(400, 50, -100), (500, 50, -100), (500, 50, -200)]
+    int[] protoIndices = [0, 0, 0]
+    int64[] invisibleIds = [2]
+    rel prototypes = </Posts/Post>
+    def Cylinder "Post" {
+        uniform token axis = "Y"
+        double radius = 20
+        double height = 100
+    }
+}
+"""
+
+WHEEL = """
+    def Xform "{side}" (prepend apiSchemas = ["PhysicsRigidBodyAPI", "PhysicsMassAPI"]) {{
+        float physics:mass = 1
+        double3 xformOp:translate = (0, {y}, 10)
+        uniform token[] xformOpOrder = ["xformOp:translate"]
+        def Sphere "tyre" (prepend apiSchemas = ["PhysicsCollisionAPI"]) {{
+            double radius = 10
+        }}
+    }}
+    def PhysicsRevoluteJoint "{side}_axle" {{
+        rel physics:body{base} = </Cart/base>
+        rel physics:body{wheel} = </Cart/{side}>
+        point3f physics:localPos{base} = (0, {y}, 0)
+        uniform token physics:axis = "Y"
+    }}"""
+
+CART = f"""#usda 1.0
+(metersPerUnit = 0.01
+upAxis = "Z")
+def Xform "Cart" {{
+    def Xform "base" (prepend apiSchemas = ["PhysicsRigidBodyAPI", "PhysicsMassAPI"]) {{
+        float physics:mass = 8
+        double3 xformOp:translate = (0, 0, 10)
+        uniform token[] xformOpOrder = ["xformOp:translate"]
+        def Cube "body" (prepend apiSchemas = ["PhysicsCollisionAPI"]) {{
+            float3 xformOp:scale = (20, 10, 9.5)
+            uniform token[] xformOpOrder = ["xformOp:scale"]
+        }}
+        def Camera "eye" {{
+            double3 xformOp:translate = (21, 0, 5)
+            float3 xformOp:rotateXYZ = (90, 0, -90)
+            uniform token[] xformOpOrder = ["xformOp:translate", "xformOp:rotateXYZ"]
+        }}
+    }}{WHEEL.format(side="left", y=20, base=0, wheel=1)}{WHEEL.format(side="right", y=-20, base=0, wheel=1)}
+}}
+"""
+
+
+def test_a_stage_keeps_its_units_axes_instances_and_labels(tmp_path):
+    (tmp_path / "room.usda").write_text(ROOM)
+    site = Place(scene=tmp_path / "room.usda").site
+    names = {"Floor": "floor", "Shelf": "furniture", "Post": "post", "Post_2": "post"}
+    assert {piece.name: piece.category for piece in site.pieces} == names
+    occupancy = site.occupancy(Band())
+    cells = {
+        (1.45, 2.2): 100,
+        (1.55, 2.2): 0,
+        (1.45, 2.3): 0,
+        (4.1, 1): 100,
+        (5, 1.1): 100,
+        (5, 2): 0,
+        (0.5, 0.5): 0,
+    }
+    cells |= {(3.5, 3.5): -1, (2.5, 5.5): 0}
+    assert occupancy.size == (6, 6) and occupancy.at(np.add(list(cells), 0.01)).tolist() == list(
+        cells.values()
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("#usda 1.0\ndef {", "damaged"),
+        ('#usda 1.0\ndef "A" (references = @gone.usd@) {}', "gone.usd"),
+        ("#usda 1.0", "nothing solid"),
+    ],
+)
+def test_a_bad_stage_gets_one_clear_error(cli, tmp_path, text, words):
+    (tmp_path / "a.usda").write_text(text)
+    ran = cli("map", "a.usda", "--out", "m")
+    assert (ran.code, ran.err.count("\n")) == (2, 1) and words in ran.err
+
+
+def test_a_robot_in_usd_is_drafted_and_drives(cli, tmp_path):
+    (tmp_path / "cart.usda").write_text(CART)
+    found = json.loads(cli("assets", "rig", "cart.usda", "--out", "cart.yaml", "--json").out)
+    assert found["draft"]["wheels"] == {
+        "left": ["left_axle"],
+        "right": ["right_axle"],
+        "radius": 0.1,
+        "track": 0.4,
+    }
+    eye = found["sensors"]["eye"]
+    assert (eye["position"], eye["rpy_degrees"]) == ([0.21, 0, 0.05], [0, 0, 0])
+    summary = simstrata.drive("cart.yaml", racks=4, distance=2, render=False, workers=0)
+    episode = simstrata.open_dataset(summary.path)[0]
+    assert summary.n_attempts == 1 and math.dist(*episode.pose("cart")[[0, -1], :2]) > 1.2
+    assert sum(c["force"][2] for c in episode.contacts().to_pylist() if c["frame"] == 30) == pytest.approx(
+        98.1, rel=0.2
+    )
+
+
+def test_a_written_stage_passes_the_validators_after_a_move(carter, tmp_path):
+    from pxr import Usd, UsdValidation
+
+    from simstrata.usd.stages import write_stage
+
+    (tmp_path / "first").mkdir()
+    write_stage(carter.scene, tmp_path / "first/stage.usd")
+    stage = Usd.Stage.Open(str(shutil.move(tmp_path / "first", tmp_path / "second") / "stage.usd"))
+    validators = UsdValidation.ValidationRegistry().GetOrLoadAllValidators()
+    faults = [fault.GetMessage() for fault in UsdValidation.ValidationContext(validators).Validate(stage)]
+    assert [
+        fault for fault in faults if "sdrRegistry" not in fault
+    ] == []  # The wheel has no shader definitions.
+    racks = [prim for prim in stage.Traverse() if prim.GetName().startswith("rack_")]
+    assert len(racks) == 4 and len({prim.GetPrototype() for prim in racks}) == 1
