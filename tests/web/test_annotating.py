@@ -18,6 +18,7 @@ from simstrata.grasps.editing import Draft, Editor
 from simstrata.web.annotator import open_annotator
 from simstrata.web.annotator.subjects import find_subjects
 
+COLLECT = "collect", "--task", "pick_cube", "--no-render", "--workers", 0, "--grasps", "annotated"
 DOWN = np.array([0, 0, -1.0])
 
 
@@ -140,19 +141,18 @@ def test_bad_arguments_are_refused_before_the_page_opens(cli, tmp_path):
 
 
 def test_collect_never_falls_back_on_other_grasps(cli, saved, tmp_path):
-    command = ["collect", "--task", "pick_cube", "--no-render", "--workers", "0", "--grasps", "annotated"]
     GraspFile().add("link/cube", [Entry(position=(0, 0, 0), quat_xyzw=(1, 0, 0, 0), source="generated")])
-    ran = cli(*command)
+    ran = cli(*COLLECT)
     assert ran.code == 2 and "no annotated grasp of link/cube" in ran.err and not (tmp_path / "data").exists()
 
     GraspFile().add("link/cube", [Entry(position=(0.005, 0, 0.004), quat_xyzw=(1, 0, 0, 0))])
-    assert cli(*command).code == 0
+    assert cli(*COLLECT).code == 0
     episode = simstrata.open_dataset(tmp_path / "data")[0]
     assert episode.meta["options"]["grasps"] == "annotated"
     assert_held_by(stored(saved, "link/cube")[1], episode, "cube", "lift the cube")
 
     GraspFile().add("link/cube", [Entry(position=(0, 0, 0.004), quat_xyzw=(1, 0, 0, 0))])
-    assert cli(*command, "--episodes", 2).code == 2  # One run cannot be made of two sets of grasps.
+    assert cli(*COLLECT, "--episodes", 2).code == 2  # One run cannot be made of two sets of grasps.
 
 
 def test_runs_that_do_not_choose_grasps_have_the_jobs_that_they_had(panda_run):
@@ -239,10 +239,5 @@ def test_from_a_click_in_the_browser_to_an_episode(page, cli, saved, tmp_path, m
         expect(page.locator("#grasps .row")).to_have_count(1)
         page.close()
 
-    assert (
-        cli(
-            *["collect", "--task", "pick_cube", "--no-render", "--workers", "0", "--grasps", "annotated"]
-        ).code
-        == 0
-    )
+    assert cli(*COLLECT).code == 0
     assert_held_by((exact, turn), simstrata.open_dataset(tmp_path / "data")[0], "cube", "lift the cube")

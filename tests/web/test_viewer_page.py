@@ -173,22 +173,9 @@ def test_an_episode_without_pictures_is_replayed_in_3d(page, tmp_path):
 
 
 def test_a_mobile_robot_is_followed_through_a_warehouse(page, cli, tmp_path):
-    assert (
-        cli(
-            "drive",
-            "--racks",
-            "4",
-            "--resolution",
-            "64x48",
-            "--stride",
-            "100",
-            "--workers",
-            "0",
-            "--out",
-            "data",
-        ).code
-        == 0
-    )
+    small = "--racks", 4, "--resolution", "64x48", "--stride", 100
+    ran = cli("drive", *small, "--workers", 0, "--out", "data")
+    assert ran.code == 0
     ep = simstrata.open_dataset(tmp_path / "data")[0]
     track, last = ep.pose("carter")[:, :2], len(ep) - 1
     page.set_viewport_size({"width": 800, "height": 500})

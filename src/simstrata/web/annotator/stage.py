@@ -13,8 +13,8 @@ from simstrata.grasps import Entry
 from simstrata.grasps.gripper import PARTS, gripper_of
 from simstrata.web.scenes import add_floor, add_shapes, aim, place
 
-COLORS = {"annotated": (95, 208, 138), "generated": (250, 160, 80)}
-"""As in annotator.css."""
+COLORS = {"annotated": (20, 230, 60), "generated": (244, 70, 12)}
+"""Linear, as viser takes a line's. They come out near those of annotator.css."""
 MARK_LENGTH = 0.03
 HAND_OPACITY = 0.3
 """So that what is under it can be seen and clicked."""
@@ -90,7 +90,7 @@ class Stage:
             "/marks",
             np.reshape(forks, (-1, 2, 3)),
             colors.repeat(8, axis=0).reshape(-1, 2, 3),
-            thickness=1.5,
+            thickness=1.2,
             thickness_units="screen",
             visible=bool(entries),
         )

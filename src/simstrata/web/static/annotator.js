@@ -77,7 +77,7 @@ function showGrasps() {
   const rows = state.grasps.toSorted((a, b) => isGenerated(a) - isGenerated(b)).map(({ number, approach, entry }) => {
     const button = (action, text, more) =>
       h("button", { ariaLabel: `${text} grasp ${number}`, onclick: () => request(action, { entry }), ...more }, text);
-    const text = `${number}. ${words(approach)}, ${entry.source}`;
+    const text = `${number}. ${words(approach)}${isGenerated({ entry }) ? "" : ", annotated"}`;
     return h("div", { className: "row" },
       button("load", text, { className: `grow clipped ${entry.source}`, ariaLabel: text, title: entry.note ?? "Put the gripper there" }),
       isGenerated({ entry }) && button("keep", "Keep", { title: "Count it as annotated" }),
