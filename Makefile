@@ -28,6 +28,7 @@ lint: .venv/dev .venv/all
 bench: .venv/core
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.rig
+	$(BIN)/python -m benchmarks.warehouse
 
 bench-tasks: .venv/core
 	$(BIN)/python -m benchmarks.tasks

@@ -40,6 +40,9 @@ FOUR_PASSES: list[Pass] = [
 ]
 """The fewest that give a fixed camera's layers: depth comes with colour, and the background is drawn once."""
 
+TWO_PASSES: list[Pass] = [(_ALL, "color and depth"), (_ALL, "ids")]
+"""Colour, depth and ids of the whole scene."""
+
 
 class MujocoLayers:
     """One camera of a world. `stripped` turns off shadows and anti-aliasing; otherwise the defaults hold."""
@@ -56,9 +59,9 @@ class MujocoLayers:
         self._model = model = spec.compile()
         model.vis.map.znear = camera.near / model.stat.extent
         scene, self._bodies = compiled.scene, compiled.link_bodies
-        for link, body in zip(scene.links, self._bodies, strict=True):
-            shown = (model.geom_bodyid == body) & (model.geom_group <= 2)
-            model.geom_group[shown] = _GROUPS[scene.entity(link.entity).role]
+        groups = np.zeros(model.nbody, dtype=int)
+        groups[self._bodies] = [_GROUPS[scene.entity(link.entity).role] for link in scene.links]
+        model.geom_group[:] = np.where(model.geom_group <= 2, groups[model.geom_bodyid], model.geom_group)
 
         self._gl = mujoco.GLContext(camera.width, camera.height)
         self._gl.make_current()
@@ -66,7 +69,7 @@ class MujocoLayers:
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         self._data, self._scene, self._option = (
             mujoco.MjData(model),
-            mujoco.MjvScene(model, 1000),
+            mujoco.MjvScene(model, model.ngeom + 1),
             mujoco.MjvOption(),
         )
         self._option.sitegroup[:] = self._option.tendongroup[:] = 0
@@ -80,7 +83,7 @@ class MujocoLayers:
         self._depth = np.empty((camera.height, camera.width), dtype=np.float32)
 
     def pose(self, engine_state: Array) -> None:
-        mujoco.mj_setState(self._model, self._data, engine_state, mujoco.mjtState.mjSTATE_INTEGRATION)
+        self._data.qpos[:] = engine_state[1 : 1 + self._model.nq]  # The time comes first.
         mujoco.mj_forward(self._model, self._data)
 
     def draw(self, passes: list[Pass]) -> None:
