@@ -102,7 +102,8 @@ def check_settings(kind: type[M], values: Any, noun: str | None = None) -> M:
                     fields = [owner.model_fields[step] for owner in owners if step in owner.model_fields]
                     owners = [model for field in fields for model in _models(field.annotation)] or owners
                 keys = dict.fromkeys(key for owner in owners for key in owner.model_fields)
-                raise unknown(noun or "key", fault["loc"][-1], keys) from None
+                what = " ".join([*map(str, fault["loc"][:-1][:1]), noun]) if noun else "key"
+                raise unknown(what, fault["loc"][-1], keys) from None
             if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
                 raise cause from None
         raise InputError(f"Bad {noun} " * bool(noun) + explain(error)) from None

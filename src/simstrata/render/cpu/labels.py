@@ -3,8 +3,8 @@
 from simstrata.geometry.poses import Array
 from simstrata.render.cpu.jit import kernel
 from simstrata.render.cpu.lanes import LANES, bits, load, ramp, select, splat, store, to_float
-from simstrata.render.cpu.surfaces import next_shape, normals_at
-from simstrata.render.cpu.tables import Tables
+from simstrata.render.cpu.surfaces import next_shape, normals_at, own_triangles
+from simstrata.render.cpu.tables import PLANE, Tables
 from simstrata.render.cpu.vectors import choose, column, dot, moved, ray, scaled, transformed, unit
 
 
@@ -36,17 +36,22 @@ def fill_normals(
     """`out` is (3, h, w): the true unit normals in the camera's frame, turned towards it."""
     height, width = ids.shape
     for row in range(height):
+        last, normal = splat(-1), (splat(0.0), splat(0.0), splat(0.0))
         for x in range(0, width, LANES):
             at = row * width + x
-            surface, normal = load(ids, at), (splat(0.0), splat(0.0), splat(0.0))
-            waiting = bits(surface > 0)
+            surface = load(ids, at)
+            waiting, last = bits(surface != last), surface  # A triangle has one normal.
+            normal = choose(surface > 0, normal, (splat(0.0), splat(0.0), splat(0.0)))
+            waiting &= bits(surface > 0)
             while waiting:
                 index, mine = next_shape(tables, surface, waiting)
                 waiting &= ~bits(mine)
                 shape, where = tables.shapes[index], placed[index]
+                if shape.kind > PLANE:
+                    last = splat(-1)
                 step = ray(where.rays, to_float(ramp(x)), splat(float(row)))
                 p = moved(column(where.rays, 3), step, 1.0 / load(closeness, at))
-                true, _ = normals_at(tables, shape, select(mine, surface - shape.first_id, 0), p)
+                true, _ = normals_at(tables, shape, own_triangles(shape, surface, mine), p)
                 true = scaled(true, select(dot(true, step) > 0.0, -1.0, 1.0))
                 normal = choose(
                     mine, unit(transformed(camera_from_world, transformed(where.normals, true))), normal

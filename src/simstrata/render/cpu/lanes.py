@@ -281,19 +281,20 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
 
 
 def _gather(count: int) -> Any:
-    """For each lane, `count` elements in a row from its index: plain loads and a transpose."""
+    """For each lane, `count` elements in a row from `start` plus its index: plain loads and a transpose."""
 
-    def typing(typing_context: Any, array: Any, indexes: Any) -> Any:
+    def typing(typing_context: Any, array: Any, start: Any, indexes: Any) -> Any:
         result = types.UniTuple(_common(array.dtype), count)
 
         def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
             rows = []
             for i in range(LANES):
-                index = builder.zext(builder.extract_element(args[1], _I32(i)), ir.IntType(64))
+                index = builder.zext(builder.extract_element(args[2], _I32(i)), ir.IntType(64))
+                index = builder.add(args[1], index)
                 rows.append(builder.load(_pointer(context, builder, array, args[0], index, count), align=1))
             return context.make_tuple(builder, result, _transpose(builder, rows))
 
-        return result(array, _INTS), lower
+        return result(array, types.int64, _INTS), lower
 
     return intrinsic(typing)
 
@@ -334,3 +335,4 @@ put_bits: Any = intrinsic(_put_bits)
 prefetch: Any = intrinsic(_prefetch)
 """prefetch(array, index): start bringing an element into the cache."""
 gather2, gather4 = _gather(2), _gather(4)
+"""gather4(array, start, indexes)."""

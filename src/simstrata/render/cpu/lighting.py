@@ -28,7 +28,14 @@ from simstrata.render.cpu.lanes import (
     to_int,
 )
 from simstrata.render.cpu.occlusion import openness
-from simstrata.render.cpu.surfaces import fetch_normals, next_shape, normals_at, sky_at, texture_at
+from simstrata.render.cpu.surfaces import (
+    fetch_normals,
+    next_shape,
+    normals_at,
+    own_triangles,
+    sky_at,
+    texture_at,
+)
 from simstrata.render.cpu.tables import UNTEXTURED, Tables
 from simstrata.render.cpu.vectors import (
     Triple,
@@ -135,8 +142,12 @@ def shade(
     closeness: Array,
     ids: Array,
     terms: Array,
+    hollows: Array,
 ) -> None:
-    """Fill `terms` (n, h, w), which is zero, for a raster. `ambient` has the columns up and down."""
+    """Fill `terms` (n, h, w), which is zero, for a raster. `ambient` has the columns up and down.
+
+    `hollows` is a row of scratch.
+    """
     height, width = closeness.shape
     zero = splat(0.0)
     black = (zero, zero, zero)
@@ -165,7 +176,7 @@ def shade(
                 index, mine = next_shape(tables, surface, waiting)
                 waiting &= ~bits(mine)
                 shape, where = tables.shapes[index], placed[index]
-                triangle = select(mine, surface - shape.first_id, 0)
+                triangle = own_triangles(shape, surface, mine)
                 local_step = ray(where.rays, x, y)
                 p = moved(column(where.rays, 3), local_step, z)
                 true, smooth = normals_at(tables, shape, triangle, p)
@@ -199,7 +210,10 @@ def shade(
             mirrored = _ambient(ambient, 2.0 * facing * normal[2] - to_eye[2])
             mirrored = product(mirrored, moved(mirror, (grazing, grazing, grazing), splat(1.0)))
             total = moved(product(diffuse, _ambient(ambient, normal[2])), mirrored, splat(1.0))
-            total = scaled(total, openness(pairs, closeness, row, at - row * width, z, facing))
+            # Hollows are broad, so an odd row takes those of the row above, if it has the same triangles.
+            if not row & 1 or bits(surface != load(ids, at - width)):
+                store(hollows, at - row * width, openness(pairs, closeness, row, at - row * width, z, facing))
+            total = scaled(total, load(hollows, at - row * width))
             total = moved(total, albedo, emission)
             for k in range(len(lights)):
                 light = lights[k]

@@ -101,10 +101,35 @@ def _spline(t: Floats) -> tuple[Floats, Floats, Floats, Floats]:
 
 
 @inline
-def _blocked(depth: Array, index: Ints, z: Floats, weights: tuple[Floats, Floats, Floats, Floats]) -> Floats:
-    a, b, c, d = gather4(depth, index)
+def _blocked(
+    depth: Array, start: int, index: Ints, z: Floats, weights: tuple[Floats, Floats, Floats, Floats]
+) -> Floats:
+    a, b, c, d = gather4(depth, start, index)
     left = select(a < z, weights[0], 0.0) + select(b < z, weights[1], 0.0)
     return left + (select(c < z, weights[2], 0.0) + select(d < z, weights[3], 0.0))
+
+
+@inline
+def _share(matrix: Array, depth: Array, x: int, y: int, closeness: Floats) -> Ints:
+    """How much of the light, in 255ths, reaches eight pixels."""
+    stride = depth.shape[1]
+    max_u, max_v = splat(stride - 2.01), splat(depth.shape[0] - 2.01)
+    # The point in the map's clip coordinates, times its closeness to the camera.
+    u, v, w = moved(ray(matrix, to_float(ramp(x)), splat(float(y))), column(matrix, 3), closeness)
+    per_w = 1.0 / w
+    u, v, z = u * per_w, v * per_w, w / closeness
+    inside = (closeness > 0.0) & (z > NEAR) & (u >= 1.0) & (u <= max_u) & (v >= 1.0) & (v <= max_v)
+    if not bits(inside):
+        return splat(255)
+    u, v = clamp(u, 1.0, max_u), clamp(v, 1.0, max_v)
+    left, top = to_int(u), to_int(v)
+    across, down = _spline(u - to_float(left)), _spline(v - to_float(top))
+    index = (top - 1) * stride + left - 1
+    blocked = _blocked(depth, 0, index, z, across) * down[0]
+    blocked += _blocked(depth, stride, index, z, across) * down[1]
+    blocked += _blocked(depth, 2 * stride, index, z, across) * down[2]
+    blocked += _blocked(depth, 3 * stride, index, z, across) * down[3]
+    return to_int(255.5 - select(inside, blocked, 0.0) * 255.0)
 
 
 @kernel
@@ -119,40 +144,20 @@ def _darken(
     lit: Array,
     changed: Array,
 ) -> None:
+    """Neighbouring tiles are done together, row by row, which memory serves faster than tile by tile."""
     height, width = closeness.shape
-    stride = depth.shape[1]
-    max_u, max_v = splat(stride - 2.01), splat(depth.shape[0] - 2.01)
     for i in range(spans.shape[0]):
-        for j in range(spans.shape[1]):
-            near, far = spans[i, j, 0], spans[i, j, 1]
-            if far == 0 or not _may_be_shadowed(matrix, nearest, x0 + j * TILE, y0 + i * TILE, near, far):
+        first = 0
+        for j in range(spans.shape[1] + 1):
+            near, far = 0.0, 0.0
+            if j < spans.shape[1]:
+                near, far = spans[i, j, 0], spans[i, j, 1]
+            if far > 0 and _may_be_shadowed(matrix, nearest, x0 + j * TILE, y0 + i * TILE, near, far):
                 continue
-            touched = 0
-            for row in range(i * TILE, min((i + 1) * TILE, height)):
-                for x in range(j * TILE, min((j + 1) * TILE, width), LANES):
+            for row in range(i * TILE, min((i + 1) * TILE, height) if first < j else 0):
+                for x in range(first * TILE, min(j * TILE, width), LANES):
                     at = row * width + x
-                    value = load(closeness, at)
-                    # The point in the map's clip coordinates, times its closeness to the camera.
-                    u, v, w = moved(
-                        ray(matrix, to_float(ramp(x + x0)), splat(float(row + y0))), column(matrix, 3), value
-                    )
-                    per_w = 1.0 / w
-                    u, v, z = u * per_w, v * per_w, w / value
-                    inside = (
-                        (value > 0.0) & (z > NEAR) & (u >= 1.0) & (u <= max_u) & (v >= 1.0) & (v <= max_v)
-                    )
-                    if not bits(inside):
-                        continue
-                    u, v = clamp(u, 1.0, max_u), clamp(v, 1.0, max_v)
-                    left, top = to_int(u), to_int(v)
-                    across, down = _spline(u - to_float(left)), _spline(v - to_float(top))
-                    index = top * stride + left - 1
-                    blocked = _blocked(depth, index - stride, z, across) * down[0]
-                    blocked += _blocked(depth, index, z, across) * down[1]
-                    blocked += _blocked(depth, index + stride, z, across) * down[2]
-                    blocked += _blocked(depth, index + 2 * stride, z, across) * down[3]
-                    share, old = to_int(255.5 - select(inside, blocked, 0.0) * 255.0), load(lit, at)
-                    touched |= bits(share < old)
+                    share, old = _share(matrix, depth, x + x0, row + y0, load(closeness, at)), load(lit, at)
                     store(lit, at, minimum(share, old))
-            if touched:
-                changed[i, j] = True
+                    changed[i, x // TILE] |= bits(share < old) != 0
+            first = j + 1

@@ -12,7 +12,6 @@ from simstrata.render.cpu.lanes import (
     Mask,
     bits,
     first_bit,
-    gather4,
     get,
     lane,
     load,
@@ -25,7 +24,19 @@ from simstrata.render.cpu.lanes import (
 )
 from simstrata.render.cpu.tables import BLOCK_BITS, CUBE, CYLINDER, PLANAR, PLANE, SPHERE, Tables
 from simstrata.render.cpu.textures import cube_coordinates, sample
-from simstrata.render.cpu.vectors import Triple, choose, clamp, column, dot, moved, product, scaled, spread
+from simstrata.render.cpu.vectors import (
+    Triple,
+    choose,
+    clamp,
+    column,
+    dot,
+    four_at,
+    moved,
+    product,
+    scaled,
+    shared_index,
+    spread,
+)
 
 
 @inline
@@ -40,15 +51,21 @@ def next_shape(tables: Tables, ids: Ints, waiting: int) -> tuple[int, Mask]:
 def fetch_normals(tables: Tables, ids: Array, at: int) -> None:
     """Ask for eight pixels' triangles early. On a fine mesh, each would otherwise be a miss in the cache."""
     surface = load(ids, at)
-    if bits(surface != get(ids, at)):
+    if bits((surface != get(ids, at)) & (surface != load(ids, at - ids.shape[1]))):
         for i in range(LANES):
             shape = tables.shapes[tables.block_shapes[get(ids, at + i) >> BLOCK_BITS]]
             prefetch(tables.normals, (get(ids, at + i) - shape.first_id + shape.first_normal) << 4)
 
 
 @inline
-def _affine(table: Array, index: Ints, p: Triple) -> tuple[Floats, Triple]:
-    a, b, c, d = gather4(table, index)
+def own_triangles(shape: Any, ids: Ints, mine: Mask) -> Ints:
+    """Each lane's triangle of a shape. Lanes that show another shape repeat the first."""
+    return select(mine, ids, lane(ids, first_bit(bits(mine)))) - shape.first_id
+
+
+@inline
+def _affine(table: Array, start: int, index: Ints, shared: int, p: Triple) -> tuple[Floats, Triple]:
+    a, b, c, d = four_at(table, start, index, shared)
     return d + a * p[0] + b * p[1] + c * p[2], (a, b, c)
 
 
@@ -56,11 +73,11 @@ def _affine(table: Array, index: Ints, p: Triple) -> tuple[Floats, Triple]:
 def normals_at(tables: Tables, shape: Any, triangle: Ints, p: Triple) -> tuple[Triple, Triple]:
     """The true and the shading normal at a point, in the shape's frame and of any length."""
     if shape.kind <= PLANE:
-        index = (triangle + shape.first_normal) << 4
-        x, y, z, _ = gather4(tables.normals, index)
-        smooth_x, _ = _affine(tables.normals, index + 4, p)
-        smooth_y, _ = _affine(tables.normals, index + 8, p)
-        smooth_z, _ = _affine(tables.normals, index + 12, p)
+        start, index, shared = shape.first_normal << 4, triangle << 4, shared_index(triangle << 4)
+        x, y, z, _ = four_at(tables.normals, start, index, shared)
+        smooth_x, _ = _affine(tables.normals, start + 4, index, shared, p)
+        smooth_y, _ = _affine(tables.normals, start + 8, index, shared, p)
+        smooth_z, _ = _affine(tables.normals, start + 12, index, shared, p)
         return (x, y, z), (smooth_x, smooth_y, smooth_z)
     normal = (p[0], p[1], p[2] - clamp(p[2], -shape.half_length, shape.half_length))
     if shape.kind == CYLINDER:
@@ -121,8 +138,9 @@ def texture_at(
         if shape.mapping == PLANAR:
             u, v, u_gradient, v_gradient = p[0], -p[1], (splat(1.0), zero, zero), (zero, splat(-1.0), zero)
         elif shape.kind <= PLANE:
-            u, u_gradient = _affine(tables.uvs, (triangle + shape.first_uv) << 3, p)
-            v, v_gradient = _affine(tables.uvs, ((triangle + shape.first_uv) << 3) + 4, p)
+            start, index, shared = shape.first_uv << 3, triangle << 3, shared_index(triangle << 3)
+            u, u_gradient = _affine(tables.uvs, start, index, shared, p)
+            v, v_gradient = _affine(tables.uvs, start + 4, index, shared, p)
         else:
             u, v, u_gradient, v_gradient = _round_uv(shape, p, normal)
         u, v = u * scale[0] + shape.texture_offset[0], v * scale[1] + shape.texture_offset[1]

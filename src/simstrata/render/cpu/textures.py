@@ -10,22 +10,24 @@ from simstrata.render.cpu.lanes import (
     Floats,
     Ints,
     Mask,
-    bits,
     ceil,
     floor,
     gather2,
-    gather4,
+    get,
     greatest,
+    least,
     maximum,
-    minimum,
     select,
     splat,
     sqrt,
     to_float,
     to_int,
 )
-from simstrata.render.cpu.vectors import Triple, clamp, log2, moved, product, scaled, ten_bit_fields
+from simstrata.render.cpu.vectors import Triple, clamp, log2, moved, product, scaled
 from simstrata.scene import Texture
+
+BLEND = 0.4
+"""Over this share of the way from one mip level to the next, both are read."""
 
 
 def to_linear(srgb: Array) -> Array:
@@ -61,19 +63,25 @@ def prepare_texture(texture: Texture, cube: bool) -> tuple[Array, Array]:
 
 
 @inline
-def _bilinear(texels: Array, levels: Array, level: Ints, face: Ints, u: Floats, v: Floats) -> Triple:
-    first, width, height, face_step = gather4(levels, level << 2)
-    x, y = u * to_float(width) + 0.5, v * to_float(height) + 0.5
+def _fields(word: Ints) -> Triple:
+    """Ten-bit fields left where they are, which saves shifting them."""
+    return to_float(word & 1023), to_float(word & (1023 << 10)), to_float(word & (1023 << 20))
+
+
+@inline
+def _add_bilinear(
+    total: Triple, weight: Floats, texels: Array, levels: Array, level: int, face: Ints, u: Floats, v: Floats
+) -> Triple:
+    first, width, height = get(levels, 4 * level), get(levels, 4 * level + 1), get(levels, 4 * level + 2)
+    x, y = u * width + 0.5, v * height + 0.5
     column, row = to_int(x), to_int(y)
-    index = first + face * face_step + row * (width + 2) + column
-    a, b = gather2(texels, index)
-    c, d = gather2(texels, index + width + 2)
-    right, down = x - to_float(column), y - to_float(row)
-    both = right * down
-    total = scaled(ten_bit_fields(a), 1.0 - right - down + both)
-    total = moved(total, ten_bit_fields(b), right - both)
-    total = moved(total, ten_bit_fields(c), down - both)
-    return moved(total, ten_bit_fields(d), both)
+    index = face * get(levels, 4 * level + 3) + row * (width + 2) + column
+    a, b = gather2(texels, first, index)
+    c, d = gather2(texels, first + width + 2, index)
+    right, below = x - to_float(column), (y - to_float(row)) * weight
+    above = weight - below
+    total = moved(moved(total, _fields(a), above - above * right), _fields(b), above * right)
+    return moved(moved(total, _fields(c), below - below * right), _fields(d), below * right)
 
 
 @inline
@@ -103,8 +111,10 @@ def sample(
     probes = select(active, probes, 1.0)
     share = 1.0 / probes
     detail = clamp(log2(length * share) - 0.3, 0.0, float(last_level - first_level))
-    level = to_int(detail) + first_level
-    coarser = select(active, detail - floor(detail), 0.0)
+    # As graphics cards do, two levels are mixed only round the middle between them.
+    detail = floor(detail) + clamp((detail - floor(detail) - 0.5) * (1 / BLEND) + 0.5, 0.0, 1.0)
+    finest = int(least(select(active, detail, 99.0)))
+    coarsest = int(greatest(ceil(select(active, detail, 0.0))))
     du = select(x_squared > y_squared, along_x[0], along_y[0])
     dv = select(x_squared > y_squared, along_x[1], along_y[1])
     total = (splat(0.0), splat(0.0), splat(0.0))
@@ -114,11 +124,10 @@ def sample(
         if wraps:
             u, v = u - floor(u), v - floor(v)
         u, v = clamp(u, 0.0, 1.0), clamp(v, 0.0, 1.0)
-        weight = select(probes > float(probe), share * (1 / 1023), 0.0)
-        total = moved(total, _bilinear(texels, levels, level, face, u, v), weight - weight * coarser)
-        if bits(coarser > 0.0):
-            next_level = minimum(level + 1, last_level)
-            total = moved(total, _bilinear(texels, levels, next_level, face, u, v), weight * coarser)
+        for level in range(finest, coarsest + 1):
+            weight = select(probes > float(probe), share * maximum(1.0 - abs(detail - level), 0.0), 0.0)
+            total = _add_bilinear(total, weight, texels, levels, first_level + level, face, u, v)
+    total = product(total, (1 / 1023, 1 / (1023 << 10), 1 / (1023 << 20)))
     return product(total, total)
 
 

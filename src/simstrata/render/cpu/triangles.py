@@ -33,7 +33,7 @@ from simstrata.render.cpu.lanes import (
     to_float,
     to_int,
 )
-from simstrata.render.cpu.placement import Point, apply
+from simstrata.render.cpu.placement import FAR_OFF, Point, apply
 from simstrata.render.cpu.vectors import Triple, clamp, column, moved
 
 SLACK = 1 / 8192
@@ -164,14 +164,13 @@ def _edge_plane(p: Point, q: Point, scale: float) -> Point:
 
 
 @inline
-def _narrow(edge: Point, y: int, left: float, right: float) -> tuple[float, float]:
-    """The part of a row's span that lies inside one edge."""
-    at_zero = edge[1] * y + edge[2] + (abs(edge[0]) + abs(edge[1])) * LARGE_SLACK
-    if edge[0] > 0:
-        return max(left, -at_zero / edge[0]), right
-    if edge[0] < 0:
-        return left, min(right, -at_zero / edge[0])
-    return left, (right if at_zero >= 0 else left - 1)
+def _bounds(edge: Point) -> tuple[float, float, float, float]:
+    """The least x inside an edge and the greatest, each as a slope in y and a constant. One is far off."""
+    constant = edge[2] + (abs(edge[0]) + abs(edge[1])) * LARGE_SLACK
+    across = math.copysign(max(abs(edge[0]), abs(edge[1]) * 1e-12, 1e-200), edge[0])  # Even if it is level.
+    if across > 0:
+        return -edge[1] / across, -constant / across, 0.0, FAR_OFF
+    return 0.0, -FAR_OFF, -edge[1] / across, -constant / across
 
 
 @inline
@@ -207,15 +206,15 @@ def _fill_large(
         top, bottom, high = max(top, min(ys) - LARGE_SLACK), min(bottom, max(ys) + LARGE_SLACK), 1 / nearest
     if top > bottom:
         return
+    p, q, r, across = _bounds(e0), _bounds(e1), _bounds(e2), to_float(ramp(0)) * slope_x
     for y in range(math.ceil(top), math.floor(bottom) + 1):
-        start, stop = _narrow(e0, y, left, right)
-        start, stop = _narrow(e1, y, start, stop)
-        start, stop = _narrow(e2, y, start, stop)
+        start = max(left, p[0] * y + p[1], q[0] * y + q[1], r[0] * y + r[1])
+        stop = min(right, p[2] * y + p[3], q[2] * y + q[3], r[2] * y + r[3])
         if start > stop:
             continue
         first, last = math.ceil(start), math.floor(stop)
         for x in range(first & -LANES, last + 1, LANES):
-            value = clamp(to_float(ramp(0)) * slope_x + (slope_x * x + slope_y * y + constant), low, high)
+            value = clamp(across + (slope_x * x + slope_y * y + constant), low, high)
             inside = (ramp(x) >= first) & (ramp(x) <= last) & (value <= 1 / near)
             write(closeness, ids, (y - y0) * closeness.shape[1] + x - x0, inside, value, surface)
 

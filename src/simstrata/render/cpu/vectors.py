@@ -8,7 +8,11 @@ from simstrata.render.cpu.lanes import (
     Floats,
     Ints,
     Mask,
+    bits,
     float_bits,
+    gather4,
+    get,
+    lane,
     maximum,
     minimum,
     select,
@@ -37,6 +41,27 @@ def log2(x: Floats) -> Floats:
 def spread(values: Array) -> Triple:
     """Three numbers, in every lane."""
     return splat(values[0]), splat(values[1]), splat(values[2])
+
+
+@inline
+def shared_index(indexes: Ints) -> int:
+    """The index that all lanes have, or -1."""
+    return -1 if bits(indexes != lane(indexes, 0)) else int(lane(indexes, 0))
+
+
+@inline
+def four_at(table: Array, start: int, indexes: Ints, shared: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """As `gather4`, but quicker where `shared_index` found one index, as on any large triangle."""
+    if shared < 0:
+        a, b, c, d = gather4(table, start, indexes)
+        return a, b, c, d
+    at = start + shared
+    return (
+        splat(get(table, at)),
+        splat(get(table, at + 1)),
+        splat(get(table, at + 2)),
+        splat(get(table, at + 3)),
+    )
 
 
 @inline

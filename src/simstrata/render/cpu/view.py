@@ -60,6 +60,7 @@ class View:
         self._headlights = np.array([light.kind == "headlight" for light in stage.scene.lights], dtype=bool)
         self._scene = Raster.covering(self._frame)
         """Scratch, in which the roles are laid over each other."""
+        self._row = np.zeros(width, dtype=np.float32)
         self._kept: dict[Hashable, tuple[Hashable, Any]] = {}
 
     def render(self, layers: Collection[str]) -> Frame:
@@ -163,6 +164,7 @@ class View:
                 raster.closeness,
                 raster.planes[1],
                 terms,
+                self._row,
             )
             receiver = Receiver(raster, self._world_from_clip)
             lit = np.full(terms[1:].shape, 255, dtype=np.uint8)

@@ -79,10 +79,10 @@ class Projection:
         """Draw what lies within `rect` into a new raster, which has `margin` empty pixels round that."""
         raster = Raster.covering((rect[0] - margin, rect[1] - margin, rect[2] + margin, rect[3] + margin))
         tables, scratch = self.tables, (self._setup, self._stack, self._spare["rect"][0])
-        tree = (chosen.shapes, chosen.starts, chosen.boxes)
         where = (links, view, near, np.array(rect, np.float64), self.placed)
         target = (raster.x, raster.y, raster.closeness, raster.planes[1])
-        _draw(tables.shapes, tables.packets, detail, *tree, *where, *target, *scratch)
+        arguments = (tables.shapes, tables.packets, detail, *chosen, *where, *target, *scratch)
+        _draw(*arguments)
         return raster
 
 
