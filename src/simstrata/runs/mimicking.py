@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -29,6 +30,8 @@ from simstrata.tasks import find_task
 from simstrata.world import CompiledWorld
 
 DRIVER = "mimic"
+MAX_SOURCES = 200
+"""Each keeps its world in memory while it is read, and is sent to a worker with every attempt."""
 STAGES = (
     "1. Joints to tool poses",
     "2. Finding subtasks",
@@ -87,7 +90,7 @@ def mimic(
         source: An episode, a run or a folder above runs, recorded by any driver or imported.
         episodes: How many to keep.
         out: The folder in which the run's own folder is made.
-        task: By default the sources' task, whose options then stand unless they are given anew.
+        task: By default the sources'. Unless it is a `Task`, their options for it stand if not given anew.
         config: A YAML or JSON file of settings. Arguments win over it.
         overrides: "key=value" strings, as for `--set`. They win over arguments.
         progress: Called with each of `STAGES`. What it raises stops the run, and finished episodes stay.
@@ -124,17 +127,17 @@ def _ask(arguments: Mapping[str, Any], config: str | Path | None, overrides: Seq
     sources = check_settings(Sources, {key: given.pop(key) for key in Sources.model_fields if key in given})
     episodes = find_sources(sources.source)
     metas = [read_meta(path) for path in episodes.values()]
+    metas = [meta for meta in metas if meta.driver != DRIVER] or metas  # This very run may be among them.
     if not given.keys() & {"task", "task_dir"}:
         names = list(dict.fromkeys(meta.task for meta in metas))
         if any(meta.imported for meta in metas) or len(names) > 1:
             why = f"are of {' and '.join(names)}" if len(names) > 1 else "were imported"
-            raise InputError(
-                f"The episodes in {sources.source} {why}. Say which task to generate, with --task."
-            )
+            raise InputError(f"The episodes in {sources.source} {why}. Choose a task with --task.")
         kind = find_own_task(sources.source, names[0], sources.source_task)
         given["task"] = kind.name
     name, export = _task_name(given, kind), given.pop("export", None)
-    inherited = next((meta.options for meta in metas if meta.task == name and not meta.imported), {})
+    alike = (meta.options for meta in metas if meta.task == name and not meta.imported)
+    inherited = {} if isinstance(arguments["task"], Task) else next(alike, {})
     request = make_request(merged({"options": inherited}, given), kind, f"_{DRIVER}")
     # A run that lies among its sources must not feed on itself when it is resumed.
     episodes = {
@@ -144,7 +147,10 @@ def _ask(arguments: Mapping[str, Any], config: str | Path | None, overrides: Seq
         raise InputError(f"{request.path} is the source itself. Choose another --out or --name.")
     for key in sources.subtasks.keys() - episodes.keys():
         raise unknown("source", key, episodes)
-    return _Asked(request, sources, episodes, export)
+    if len(episodes) > MAX_SOURCES:
+        text = f"Only the first {MAX_SOURCES} of the {len(episodes):,} episodes in {sources.source} are used."
+        warnings.warn(text, Notice, stacklevel=3)
+    return _Asked(request, sources, dict(islice(episodes.items(), MAX_SOURCES)), export)
 
 
 def _task_name(given: Mapping[str, Any], kind: type[Task] | None) -> str:

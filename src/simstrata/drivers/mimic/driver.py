@@ -62,45 +62,39 @@ class MimicDriver:
 
     def act(self) -> Command | None:
         try:
-            arm, step = next(self._steps, ("", None))
+            step = next(self._steps, None)
         except PlanningError as error:
             raise DriverGaveUp(error.cause, f"{self._where}, {error.detail}") from error
         if step is None:
             return None
-        events, self._events = (
-            self._events | ({"subtask": step.label} if step.label != self._label else {}),
-            {},
-        )
-        self._label = step.label
-        return Command({arm: step.action}, {"subtask": step.label}, events)
+        events, self._events = self._events, {}
+        if step.label != self._label:
+            events["subtask"] = self._label = step.label
+        return Command({step.arm: step.action}, {"subtask": step.label}, events)
 
-    def _run(self) -> Iterator[tuple[str, Step]]:
+    def _run(self) -> Iterator[Step]:
         arms = dict.fromkeys(piece.arm for plan in self._plans for piece in plan)
         followers = {arm: Follower(self._simulation, arm, self._settings.noise, self._rng) for arm in arms}
         plan, number = self._plans[0], 0
         follower = followers[plan[0].arm]
         while number < len(plan):
             self._where = f"in subtask {number + 1}, at {plan[number].reference}"
-            things = [piece.reference for piece in (own[number] for own in self._plans)]
-            yield from self._named(follower, self._wait(follower, things, "look", 0 if number else 1))
+            things = [own[number].reference for own in self._plans]
+            yield from self._wait(follower, things, "look", 0 if number else 1)
             ranked = self._ranked(number, plan, followers)
             if (taking_over := followers[ranked[0][number].arm]) is not follower:
-                yield from self._named(follower, follower.flush())
+                yield from follower.flush()
                 if number and not follower.control.holding:
-                    yield from self._named(follower, follower.go_home())
+                    yield from follower.go_home()
                 follower = taking_over
             plan, fit, bridge = self._choose(follower, ranked, number)
             chosen = {"subtask": number + 1, "reference": fit.piece.reference, "source": fit.piece.source}
             self._events[f"variation_{fit.piece.arm}"] = json.dumps(chosen)
-            yield from self._named(follower, follower.carry_out(fit, bridge))
+            yield from follower.carry_out(fit, bridge)
             number += 1
-        yield from self._named(follower, follower.flush())
+        yield from follower.flush()
         moved = [name for piece in plan for name in (piece.reference, piece.load) if name]
-        yield from self._named(follower, self._wait(follower, moved, "wait", SETTLED_ROWS))
-
-    @staticmethod
-    def _named(follower: Follower, steps: Iterator[Step]) -> Iterator[tuple[str, Step]]:
-        return ((follower.control.name, step) for step in steps)
+        yield from self._wait(follower, moved, "wait", SETTLED_ROWS)
 
     def _ranked(self, number: int, last: Plan, followers: dict[str, Follower]) -> list[Plan]:
         """The sources to try for a subtask. The first choice settles which sequence of them is followed."""
@@ -139,5 +133,5 @@ class MimicDriver:
             calm = calm + 1 if (speeds < (STILL_SPEED, STILL_SPIN)).all() else 0
             if calm > rows:
                 return
-            yield Step(follower.hold(), label)
+            yield follower.hold(label)
         raise PlanningError("restless", f"{things[int(speeds[:, 0].argmax())]} did not come to rest")

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice, product
 
 import numpy as np
@@ -24,6 +24,8 @@ LEANS = (0.0, 0.25, -0.25, 0.5, -0.5)
 """Radians from upright, about the line between the pads. Such a turn leaves them where they press."""
 STEEP = math.cos(math.radians(45))
 """A grasp that comes from nearer to straight above than this may be set upright."""
+CHANGE_COST, LEAN_COST, DROP_COST = 1.6, 4.0, 200.0
+"""As radians of the wrist: changing a grasp at all, a radian of lean, and letting go a metre too high."""
 MAX_VARIANTS, MAX_AHEAD = 48, 8
 """How many are tried of a piece, and of the piece after it."""
 MAX_SQUEEZES = 6
@@ -56,13 +58,10 @@ class Fit:
 
 def unlikeness(live: Live, piece: Piece, symmetric: bool) -> float:
     """How far the reference is from where it was in the source. A radian counts as a tenth of a metre."""
-    poses, source = (
-        _poses(live, piece.reference, piece.world_from_reference[2, :3], symmetric),
-        piece.world_from_reference,
-    )
-    return float(
-        (np.linalg.norm(poses[:, :3, 3] - source[:3, 3], axis=1) + 0.1 * angles(poses, source)).min()
-    )
+    source = piece.world_from_reference
+    poses = _poses(live, piece.reference, source[2, :3], symmetric)
+    distances = np.linalg.norm(poses[:, :3, 3] - source[:3, 3], axis=1)
+    return float((distances + 0.1 * angles(poses, source)).min())
 
 
 def _poses(live: Live, name: str, up: Array, symmetric: bool) -> Array:
@@ -110,20 +109,20 @@ class Fitter:
         """Nearest first to how the arm likes to hold its tool. `holder` is the tool as it grips the load."""
         live, symmetric = self._live, self._symmetric
         frames = _poses(live, piece.reference, piece.world_from_reference[2, :3], symmetric)
-        regrips, gaps = [(np.eye(4), 0.0)], (0.0,)
+        regrips, gaps = [(np.eye(4), 0.0)], GAPS if piece.load and piece.strokes[1:] else (0.0,)
         if piece.load:
             loads = _poses(live, piece.load, piece.load_up, symmetric)
             regrips = [(piece.tool_from_load @ invert(load) @ holder, 0.0) for load in loads]
         elif len(piece.strokes) > 1:
             regrips = list(self._other_grasps(piece))
-        choices = list(product(frames, regrips, GAPS if piece.load and len(piece.strokes) > 1 else gaps))
+        choices = list(product(frames, regrips, gaps))
         variants = [Variant(shifted(frame, (0, 0, gap)), regrip) for frame, (regrip, _), gap in choices]
         keys, entries = (
             np.stack([variant.frame @ pose @ variant.regrip for variant in variants])
             for pose in (piece.key, piece.strokes[0].paths[0].tools[0])
         )
         liked = natural_turn(live, self._home[:2, 3], keys[0, :2, 3]).as_matrix() @ self._home[:3, :3]
-        costs = angles(keys, liked) + np.array([extra + 200 * gap for _, (_, extra), gap in choices])
+        costs = angles(keys, liked) + np.array([extra + DROP_COST * gap for _, (_, extra), gap in choices])
         costs += np.linalg.norm(entries[:, :3, 3] - self._planner.ik.tool_pose(self._start)[:3, 3], axis=1)
         left = np.ones(len(keys), dtype=bool)
         for index in np.argsort(costs, kind="stable"):
@@ -139,7 +138,9 @@ class Fitter:
         if down[2] > STEEP:  # An arm with five joints can lean only one way, so it must lose the tilt too.
             upright = Rotation.align_vectors([down * (1, len(model.joints) < 6, 1)], [(0, 0, 1)])[0]
         leans = [(Rotation.identity(), 0.0)]
-        leans += [(upright * Rotation.from_euler("y", lean), 1.6 + 4 * abs(lean)) for lean in LEANS]
+        leans += [
+            (upright * Rotation.from_euler("y", lean), CHANGE_COST + LEAN_COST * abs(lean)) for lean in LEANS
+        ]
         choices = product(leans, (0.0, math.pi)) if self._symmetric else [(leans[0], 0.0)]
         # A fixed finger ends up against the object, but must come down beside it.
         middle = piece.strokes[1].openings[0] / 2 - model.jaw.fixed_side if model.jaw else 0.0
@@ -209,9 +210,8 @@ class Fitter:
                 leg = Leg(stroke.held, knots, path.seconds, opening)
                 if self._has_room(piece, index, leg, holder):
                     return leg, True
-                squeeze = (
-                    replace(squeeze or leg, opening=opening) if path is stroke.paths[0] else squeeze or leg
-                )
+                if squeeze is None or path is stroke.paths[0]:  # With the narrowest opening that fits.
+                    squeeze = leg
         if squeeze is None:
             raise failures[0]
         return squeeze, False

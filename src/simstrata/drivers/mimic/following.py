@@ -20,7 +20,8 @@ NOISE_SCALE = np.array([0.05] * 3 + [0.5] * 3)
 """The metres and radians that a noise of 1 stands for, as in MimicGen's actions."""
 NOISE_RATE = 20
 """How often in a second it is drawn."""
-BRIDGE_SPEED = 0.3
+BRIDGE_SPEED, CRAWL = 0.3, 0.35
+"""A bridge's mean speed in metres a second, and the share of its top speed at which it begins and ends."""
 ROUNDING, LAG = 0.05, 0.1
 """Seconds over which corners are rounded, and by which the servos trail their targets."""
 LOOK_RATE, CORRECTING = 8, 0.1
@@ -30,6 +31,7 @@ _WEIGHTS = np.array([1.0] * 3 + [0.1] * 3)
 
 
 class Step(NamedTuple):
+    arm: str
     action: Array
     label: str
 
@@ -38,7 +40,7 @@ class Follower:
     """The way out of one piece is held back, to run into the bridge and the next piece without a stop."""
 
     def __init__(self, simulation: Simulation, arm: str, noise: float, rng: np.random.Generator) -> None:
-        self._simulation, self._noise, self._rng = simulation, noise, rng
+        self._simulation, self._arm, self._noise, self._rng = simulation, arm, noise, rng
         self.control = ArmControl(simulation, arm, rng, {})
         self._at = simulation.actions[arm].copy()
         """The last target, without noise or correction."""
@@ -69,9 +71,7 @@ class Follower:
         curve = planner.free(start, leg.joints[0], np.array([0, 0, min(0.1 * length, 0.03)]))
         rows = np.vstack([start, planner.timed(curve, BRIDGE_SPEED, self._simulation.fps)])
         steps = np.linalg.norm(np.diff(rows, axis=0), axis=1) + 1e-12
-        return self._timed(
-            rows, np.minimum(steps / (0.35 * steps.max()), 1) / self._simulation.fps
-        )  # No crawling.
+        return self._timed(rows, np.minimum(steps / (CRAWL * steps.max()), 1) / self._simulation.fps)
 
     def carry_out(self, fit: Fit, bridge: Array) -> Iterator[Step]:
         live, first = self.control.live, fit.legs[0]
@@ -79,11 +79,8 @@ class Follower:
         self._tool_from_load = invert(live.tool) @ live.pose(first.held) if first.held else None
         self._queue(bridge, first, f"carry the {load}" if load else f"move to the {where}")
         label = f"put the fingers round the {where}" if fit.legs[1:] else f"push the {where}"
-        self._queue(
-            self._timed(first.joints, first.seconds),
-            first,
-            f"bring the {load} to the {where}" if load else label,
-        )
+        label = f"bring the {load} to the {where}" if load else label
+        self._queue(self._timed(first.joints, first.seconds), first, label)
         yield from self.flush()
         for leg in fit.legs[1:]:
             yield from self.flush()
@@ -97,46 +94,43 @@ class Follower:
         if not self._waiting:
             return
         fps, steps, self._waiting = self._simulation.fps, self._waiting, []
-        steps = [steps[0]._replace(action=np.append(self._at[:-1], steps[0].action[-1]))] * round(
-            ROUNDING * fps
-        ) + steps
-        steps += [steps[-1]] * round((ROUNDING + LAG) * fps)
-        joints = gaussian_filter1d(
-            [step.action[:-1] for step in steps], ROUNDING * fps, axis=0, mode="nearest", truncate=3
-        )
+        start = steps[0]._replace(action=np.append(self._at[:-1], steps[0].action[-1]))
+        steps = [start] * round(ROUNDING * fps) + steps + [steps[-1]] * round((ROUNDING + LAG) * fps)
+        corners = [step.action[:-1] for step in steps]
+        joints = gaussian_filter1d(corners, ROUNDING * fps, axis=0, mode="nearest", truncate=3)
         for row, step in zip(joints, steps, strict=True):
             self._at = np.append(row, step.action[-1])
-            yield Step(self._disturbed(), step.label)
+            yield Step(self._arm, self._disturbed(), step.label)
 
     def go_home(self) -> Iterator[Step]:
         home = Home()
-        yield from (Step(action, home.label) for action in self.control.carry_out(home))
-        self._at, self._correction = self._simulation.actions[self.control.name].copy(), np.zeros(6)
+        yield from (Step(self._arm, action, home.label) for action in self.control.carry_out(home))
+        self._at, self._correction = self._simulation.actions[self._arm].copy(), np.zeros(6)
 
-    def hold(self) -> Array:
-        """The action that stands still, without noise."""
-        return self._nudged(self._correction)
+    def hold(self, label: str) -> Step:
+        """Stand still, without noise."""
+        return Step(self._arm, self._nudged(self._correction), label)
 
     def _queue(self, joints: Array, leg: Leg, label: str) -> None:
-        self._waiting += [Step(np.append(row, 0.0 if leg.held else leg.opening), label) for row in joints]
+        self._waiting += [
+            Step(self._arm, np.append(row, 0.0 if leg.held else leg.opening), label) for row in joints
+        ]
 
     def _timed(self, knots: Array, seconds: Array) -> Array:
         """Joint positions for each row after the first knot, slower only where the joints' limits need it."""
         limits = LIMIT_SHARE * np.array(self.control.planner.model.max_velocities)
-        times = np.append(
-            0, np.cumsum(np.maximum(seconds, (np.abs(np.diff(knots, axis=0)) / limits).max(1)) + 1e-9)
-        )
+        least = (np.abs(np.diff(knots, axis=0)) / limits).max(1)
+        times = np.append(0, np.cumsum(np.maximum(seconds, least) + 1e-9))
         rows = np.linspace(0, times[-1], max(round(times[-1] * self._simulation.fps), 1) + 1)[1:]
         return np.column_stack([np.interp(rows, times, column) for column in knots.T])
 
     def _grip(self, leg: Leg) -> Iterator[Step]:
         thing = self.control.live.words(leg.held or self.control.holding or "")
         label, self._tool_from_load = f"{'grasp' if leg.held else 'let go of'} the {thing}", None
-        for action in self.control.carry_out(
-            Grip(label, 0.0 if leg.held else leg.opening, seconds=0, held=leg.held)
-        ):
+        grip = Grip(label, 0.0 if leg.held else leg.opening, seconds=0, held=leg.held)
+        for action in self.control.carry_out(grip):
             self._at[-1] = action[-1]
-            yield Step(self._disturbed(), label)
+            yield Step(self._arm, self._disturbed(), label)
 
     def _disturbed(self) -> Array:
         """The last target, with the correction and the noise."""
@@ -151,9 +145,8 @@ class Follower:
 
     def _nudged(self, twist: Array) -> Array:
         ik = self.control.planner.ik
-        return np.append(
-            np.clip(self._at[:-1] + self._joints_from_twist @ twist, ik.low, ik.high), self._at[-1]
-        )
+        joints = np.clip(self._at[:-1] + self._joints_from_twist @ twist, ik.low, ik.high)
+        return np.append(joints, self._at[-1])
 
     def _measure_slip(self) -> Array:
         """The twist of the tool that keeps the load on its planned path. It stays while the load touches."""
@@ -177,8 +170,7 @@ class Follower:
         links = to_matrix(self._simulation.row.poses[self._links])
         axes, anchors = (np.einsum("nij,nj->ni", links[:, :3, :3], v) for v in (self._axes, self._anchors))
         levers = self.control.live.tool[:3, 3] - anchors - links[:, :3, 3]
-        moves = (
-            np.hstack([np.where(self._hinges, np.cross(axes, levers), axes), axes * self._hinges]) * _WEIGHTS
-        )
+        shifts = np.where(self._hinges, np.cross(axes, levers), axes)
+        moves = np.hstack([shifts, axes * self._hinges]) * _WEIGHTS
         inverse: Array = moves @ np.linalg.inv(moves.T @ moves + 1e-5 * np.eye(6)) * _WEIGHTS
         return inverse
