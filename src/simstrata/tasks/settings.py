@@ -34,16 +34,17 @@ def _add_cameras(world: World, front: Aim, side: Aim, top: Aim) -> None:
         world.add_camera(Camera.with_fov(name, pose, math.radians(45)))
 
 
-def furnish_room(world: World, longer: float = 0.0) -> None:
+def furnish_room(world: World, longer: float = 0.0, wide: bool = False) -> None:
     """A table, whose top is at `TABLE_HEIGHT`, in a room. An arm belongs at (0, 0), facing +x.
 
-    The table ends 0.88 m ahead of the arm, and `longer` metres more.
+    The table ends 0.88 m ahead of the arm, and `longer` metres more. With `wide`, the camera `front` stands
+    back, and sees as far as that.
     """
     add_table(world, centre=(0.33 + longer / 2, 0), size=(1.1 + longer, 1.2))
     add_room(world, centre=(0.33, 0))
     _add_cameras(
         world,
-        ((1.38, 0.66, 1.36), (0.28, 0.0, 1.03)),
+        ((1.7, 0.55, 1.5), (0.4, 0.0, 0.96)) if wide else ((1.38, 0.66, 1.36), (0.28, 0.0, 1.03)),
         ((0.5, -1.3, 1.3), (0.3, 0.0, 1.05)),
         ((1.22, 0.0, TABLE_HEIGHT + 1.15), (0.3, 0.0, TABLE_HEIGHT + 0.05)),
     )

@@ -56,7 +56,7 @@ class SquareD0(Task):
         height = TABLE_HEIGHT + NUT_THICKNESS / 2 - SETTLED
         add_square_nut(world, NUT, upright((*nut, height), rng.uniform(*self.yaw)))
         add_square_peg(world, PEG, (*peg, TABLE_HEIGHT), rng.uniform(*self.peg_yaw))
-        furnish_room(world, longer=0.1)
+        furnish_room(world, longer=0.1, wide=True)
         return world
 
     def prompt(self, world: CompiledWorld) -> str:
