@@ -1,14 +1,18 @@
 """The commands of mobile robots."""
 
+import sys
+from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from tyro.conf import Positional, arg
 
 import simstrata
 from simstrata.cli.making import IntervalFlags, RunFlags, Shared, flag
-from simstrata.cli.output import print_json, show_progress
+from simstrata.cli.output import counted, print_json, show_progress
+from simstrata.cli.serving import Serving
+from simstrata.errors import InputError
 
 
 @dataclass(kw_only=True)
@@ -36,7 +40,7 @@ class _DriveFlags:
     scene: Annotated[str | None, flag("NAME|FILE", "warehouse")] = None
     """warehouse, office, a GLB, OBJ, MJCF or USD file, or a ROS map's YAML file to raise walls from."""
     scenario: Annotated[str | None, flag("NAME|FILE", "random_path")] = None
-    """random_path, random_acceleration, or your own .py file."""
+    """random_path, random_acceleration, your own .py file, or in the browser keyboard or gamepad."""
     map: Annotated[str | None, flag("FILE", "sliced from the scene")] = None
     """A ROS map to drive by."""
     rig: Annotated[str | None, flag("front|multi", "front")] = None
@@ -48,7 +52,7 @@ class _DriveFlags:
 
 
 @dataclass(kw_only=True)
-class Drive(IntervalFlags, Shared, RunFlags, _SceneFlags, _DriveFlags):
+class Drive(Serving, IntervalFlags, Shared, RunFlags, _SceneFlags, _DriveFlags):
     """Record a wheeled or legged robot in a mapped scene, and render its sensors."""
 
     out: Annotated[Path | None, flag("FOLDER", "$MOBILITY_GEN_DATA, or data")] = None
@@ -67,9 +71,42 @@ class Drive(IntervalFlags, Shared, RunFlags, _SceneFlags, _DriveFlags):
     """First download the robot's walking policy, if it is not installed."""
 
     def run(self) -> int:
+        from simstrata.runs.driving import drive_settings, scenario_class
+        from simstrata.tasks.driving.by_hand import ByHand
+
+        given = {
+            key: value for key, value in self.settings().items() if key not in ("port", "host", "no_browser")
+        }
+        settings = drive_settings(given, given.pop("config", None), given.pop("overrides"))
+        if issubclass(scenario_class(settings["task"]), ByHand):
+            return self._in_browser(settings)
+        if self.port is not None:
+            raise InputError("--port is for driving in the browser. Give --scenario keyboard or gamepad.")
         with show_progress() as progress:
-            summary = simstrata.drive(**self.settings(), progress=progress)
+            summary = simstrata.collect(**settings, progress=progress)
         return self.report(summary)
+
+    def _in_browser(self, settings: dict[str, Any]) -> int:
+        from simstrata.web.driving import Cockpit
+        from simstrata.web.server import Server
+
+        with (
+            redirect_stdout(sys.stderr if self.json else sys.stdout),
+            Server("driving.html", self.port, self.host) as server,
+            show_progress() as progress,
+        ):
+            cockpit = Cockpit(server, settings, progress)
+            try:
+                server.announce(not self.no_browser)
+                summaries = cockpit.record()
+            except KeyboardInterrupt:
+                print("Stopped. All that was recorded is on disk; the same command goes on from it.")
+                return 0
+        if self.json:
+            print_json({"runs": [asdict(summary) for summary in summaries]})
+        for summary in () if self.json else summaries:
+            print(f"{counted(summary.n_success, 'episode')} in {summary.path}")
+        return 0
 
 
 @dataclass(kw_only=True)

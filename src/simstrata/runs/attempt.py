@@ -62,6 +62,10 @@ def _generator(
     )
 
 
+def driver_generator(task: Task, seed: int, attempt: int) -> np.random.Generator:
+    return _generator(task, seed, attempt, _DRIVER)
+
+
 def build_world(task: Task, seed: int, attempt: int, stream: int = COLLECTION_STREAM) -> World:
     """An attempt's world, before it is compiled."""
     world = task.build(_generator(task, seed, attempt, _WORLD, stream))

@@ -17,6 +17,7 @@ from simstrata.runs.progress import Progress, silent
 from simstrata.settings_files import merged
 from simstrata.tasks import find_task, task_names
 from simstrata.tasks.driving import SCENARIOS, Scenario
+from simstrata.tasks.driving.by_hand import ByHand
 from simstrata.tasks.driving.places import Place, load_robot, read_robot_model
 from simstrata.tasks.driving.scenario import band_of
 from simstrata.world.sites.map_files import PICTURE, YAML, write_map
@@ -52,7 +53,19 @@ def drive(
             `record_rate`.
     """
     named = {"robot": robot, "scene": scene, "scenario": scenario, "episodes": episodes, "out": out}
-    return collect(**drive_settings(named | settings, config, overrides), progress=progress)
+    given = drive_settings(named | settings, config, overrides)
+    if issubclass(kind := scenario_class(given["task"]), ByHand):
+        raise kind.needs_a_person()
+    return collect(**given, progress=progress)
+
+
+def scenario_class(scenario: str | Scenario) -> type[Scenario]:
+    if isinstance(scenario, Scenario):
+        return type(scenario)
+    is_known = scenario in SCENARIOS or ".py" in scenario or scenario in task_names()
+    if not (is_known and issubclass(kind := find_task(scenario), Scenario)):
+        raise unknown("scenario", scenario, [*SCENARIOS, "or a .py file with a subclass of Scenario"])
+    return kind
 
 
 def drive_settings(
@@ -63,11 +76,7 @@ def drive_settings(
     settings = {key: given.pop(key) for key in (*CollectSettings.model_fields, "export") if key in given}
     options = merged(given, settings.pop("options", {}))
     scenario = options.pop("scenario", settings.get("task", "random_path"))
-    if isinstance(scenario, str | Path):
-        scenario = str(scenario)
-        is_known = scenario in (*SCENARIOS, *task_names()) or ".py" in scenario
-        if not (is_known and issubclass(find_task(scenario), Scenario)):
-            raise unknown("scenario", scenario, [*SCENARIOS, "or a .py file with a subclass of Scenario"])
+    scenario = scenario if isinstance(scenario, Scenario) else str(scenario)
     if options.get("map") and "scene" not in options and not isinstance(scenario, Scenario):
         options["scene"] = options.pop("map")
     root = Path(os.environ.get(DATA_ROOT) or "data").expanduser()

@@ -35,21 +35,25 @@ _KEYS = (
 _BUMPER, _PAD_UP, _PAD_DOWN, _PAD_LEFT, _PAD_RIGHT = 5, 12, 13, 14, 15
 
 
+def check_device(held: Controls, device: str) -> None:
+    if not held.present:
+        raise DeviceError("This page is not in front. Click on it.")
+    if device == "gamepad" and not held.has_pad:
+        raise DeviceError(
+            "No gamepad with the standard layout is seen. Plug one in, and press a button on it."
+        )
+
+
 class BrowserSticks:
     def __init__(self, controls: Controls, device: str) -> None:
         self._controls, self._device = controls, device
 
     def read(self) -> Array:
         held = self._controls
-        if not held.present:
-            raise DeviceError("This page is not in front. Click on it.")
+        check_device(held, self._device)
         if self._device == "keyboard":
             values = [held.key(more) - held.key(less) for more, less in _KEYS]
             return _paced(values, held.key("ShiftLeft") or held.key("ShiftRight"))
-        if not held.has_pad:
-            raise DeviceError(
-                "No gamepad with the standard layout is seen. Plug one in, and press a button on it."
-            )
         moves = [-held.axis(axis) for axis in (LEFT_Y, LEFT_X, RIGHT_Y)]
         tilts = [
             held.button(_PAD_RIGHT) - held.button(_PAD_LEFT),

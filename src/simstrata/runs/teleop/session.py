@@ -115,15 +115,8 @@ class Session:
                 self._store(attempt, pool)
 
     def _store(self, attempt: int, pool: Pool) -> None:
-        """In order, and none after one that failed, since an episode's number depends on those before it."""
-        shelf, earlier = self._shelf, self._saves[-1] if self._saves else None
-
-        def store() -> None:
-            if earlier is not None:
-                earlier.result()
-            shelf.store(attempt, pool)
-
-        self._saves.append(self._saver.submit(store))
+        earlier = self._saves[-1] if self._saves else None
+        self._saves.append(self._saver.submit(self._shelf.store_after, earlier, attempt, pool))
 
     def _check_saves(self) -> int:
         """How many takes are still being stored."""

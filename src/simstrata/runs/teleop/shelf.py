@@ -1,19 +1,22 @@
 """A run folder that takes what a person records. Takes wait in it as journals until they are episodes."""
 
+import math
 import os
 import re
+from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from simstrata.drivers.teleop.drives import drive_again
 from simstrata.drivers.teleop.journal import Journal, Log, read_log
 from simstrata.drivers.teleop.takes import Playback, play
 from simstrata.episodes import layout
 from simstrata.episodes.files import cannot_write
 from simstrata.errors import InputError, SimstrataError
 from simstrata.gates import Rejection
-from simstrata.rollout import Task
+from simstrata.rollout import Task, roll_out
 from simstrata.runs.attempt import ERROR, Outcome, run_attempt
 from simstrata.runs.collection import Request, make_order
 from simstrata.runs.comparing import differences
@@ -25,6 +28,7 @@ from simstrata.runs.ledger import Ledger, Summary
 from simstrata.runs.pools import Pool, Result
 from simstrata.runs.progress import Progress
 from simstrata.runs.teleop.settings import DRIVER
+from simstrata.tasks.driving import Scenario
 
 TAKES = ".takes"
 STILL_THERE = "What was recorded is still there; the same command goes on from it."
@@ -110,6 +114,12 @@ class Shelf:
         except OSError as error:
             raise cannot_write(self.path, error, STILL_THERE) from error
 
+    def store_after(self, earlier: Future[None] | None, attempt: int, pool: Pool) -> None:
+        """In order, and none after one that failed, since an episode's number depends on those before it."""
+        if earlier is not None:
+            earlier.result()
+        self.store(attempt, pool)
+
     def close(self) -> Summary:
         with self._stack:
             summary, sheet = self._ledger.save(), self.path / layout.CONTACT_SHEET
@@ -134,4 +144,9 @@ class Shelf:
 def _attempt(job: Job, task: Task, staging: Staging, attempt: int, log: Log, parent: int) -> Outcome:
     if os.getpid() != parent:  # The person is recording the next one meanwhile.
         os.setpriority(os.PRIO_PROCESS, 0, max(os.getpriority(os.PRIO_PROCESS, 0), _NICENESS))
+    if isinstance(task, Scenario):
+        robot, roll = task.model.name, partial(roll_out, time_limit=math.inf)
+        return run_attempt(
+            job, task, lambda _, live, *__: drive_again(log, robot, live), staging, attempt, roll
+        )
     return run_attempt(job, task, lambda *_: Playback(log), staging, attempt, partial(play, log))

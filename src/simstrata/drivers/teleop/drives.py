@@ -1,0 +1,25 @@
+"""A mobile robot's drive in a journal. It holds the speeds that were asked for, and the rest follows."""
+
+from simstrata.drivers.navigation import NavigationDriver, Steering
+from simstrata.drivers.teleop.journal import Journal, Log
+from simstrata.episodes.recording import END
+from simstrata.rollout import Driver, Simulation
+
+
+def journalled(steering: Steering, robot: str, journal: Journal) -> Steering:
+    while True:
+        try:
+            speed, turn = map(float, next(steering))
+        except StopIteration as stop:
+            journal.add(source={END: stop.value})
+            return str(stop.value or "finished")
+        journal.add(step={robot: [speed, turn]})
+        yield speed, turn
+
+
+def drive_again(log: Log, robot: str, simulation: Simulation) -> Driver:
+    def steering() -> Steering:
+        yield from ((step[robot][0], step[robot][1]) for step in log.steps)
+        return str(log.source.get(END, "interrupted") or "finished")
+
+    return NavigationDriver(simulation, robot, steering())

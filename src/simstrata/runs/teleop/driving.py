@@ -1,0 +1,303 @@
+"""Driving a mobile robot in real time, under a person's commands."""
+
+import queue
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from simstrata.assets.mobile.robot_file import ROW_RATE
+from simstrata.assets.mobile.robots import BUILTIN_ROBOTS, CHASE
+from simstrata.drivers.navigation import NavigationDriver, Steering
+from simstrata.drivers.teleop.buses import DeviceError
+from simstrata.drivers.teleop.drives import journalled
+from simstrata.drivers.teleop.journal import Decision
+from simstrata.episodes.files import cannot_write
+from simstrata.episodes.recording import END
+from simstrata.errors import InputError
+from simstrata.rollout import DriverGaveUp, Simulation
+from simstrata.runs.attempt import draw_attempt, driver_generator
+from simstrata.runs.collection import Request, make_request
+from simstrata.runs.ledger import Summary
+from simstrata.runs.pools import Pool, open_pool
+from simstrata.runs.progress import Progress, silent
+from simstrata.runs.teleop.session import MAX_DEBT
+from simstrata.runs.teleop.settings import DRIVER
+from simstrata.runs.teleop.shelf import STILL_THERE, Shelf
+from simstrata.runs.teleop.sights import Sight
+from simstrata.scene.occupancy import OccupancyMap
+from simstrata.tasks import find_task
+from simstrata.tasks.driving import SCENARIOS, Scenario
+from simstrata.tasks.driving.by_hand import ByHand
+from simstrata.tasks.driving.places import GENERATED, Place
+
+Sticks: TypeAlias = Callable[[str], tuple[float, float]]
+"""Given "keyboard" or "gamepad", how hard it says to go and to turn left, from -1 to 1."""
+
+COMMANDS = {
+    "ready": ("start", "next", "choose", "finish"),
+    "recording": ("stop", "discard", "finish"),
+    "failed": ("choose", "finish"),
+}
+
+
+class DriveSession:
+    """`run` does the work. Other threads call `command`, and read `status`, `sight` and `occupancy`."""
+
+    def __init__(
+        self,
+        settings: Mapping[str, Any],
+        sticks: Sticks,
+        progress: Progress = silent,
+        pace: Callable[[float], object] = time.sleep,
+    ) -> None:
+        """`settings` are `collect`'s. `pace` is called after every turn, with the seconds until the next."""
+        for key in {"export", "cluster", "max_attempts"} & settings.keys():
+            raise InputError(f"--{key.replace('_', '-')} is not for driving in the browser.")
+        self._settings, self._sticks, self._progress, self._pace = settings, sticks, progress, pace
+        given = {
+            key: str(settings["options"].get(key, Scenario.model_fields[key].default))
+            for key in ("scene", "robot")
+        }
+        self._first = self._choice = given | {"scenario": str(settings["task"])}
+        builtin = {"scene": GENERATED, "robot": BUILTIN_ROBOTS, "scenario": SCENARIOS}
+        self._offered = {
+            key: list(dict.fromkeys([*names, self._first[key]])) for key, names in builtin.items()
+        }
+        self._commands: queue.SimpleQueue[Mapping[str, Any]] = queue.SimpleQueue()
+        self._saver, self._saves = ThreadPoolExecutor(1), deque[Future[None]]()
+        self._phase, self._message, self._fault, self._about = "loading", "", "", dict[str, Any]()
+        self._summaries: dict[Path, Summary] = {}
+        self.status: dict[str, Any] = {"phase": self._phase, "commands": []}
+        self.sight: Sight | None = None
+        self.occupancy: OccupancyMap | None = None
+        self._workers = self._request().settings
+        self._episodes = self._workers.episodes if "episodes" in settings else None
+        self._shelf: Shelf | None = self._open()
+
+    def command(self, message: Mapping[str, Any]) -> None:
+        """{"command": name}, which for `choose` also has a scene, robot or scenario that `status` offers."""
+        self._commands.put(message)
+
+    def run(self) -> list[Summary]:
+        """Until the person finishes or the run has its episodes, and all that was kept has been stored."""
+        with self._saver, open_pool(self._workers, 1) as pool:
+            try:
+                self._pool: Pool = pool
+                self._resume()
+                due = time.monotonic()
+                while self._phase != "finished":
+                    self._turn()
+                    due = max(due + 1 / ROW_RATE, time.monotonic() - MAX_DEBT)
+                    self._pace(max(due - time.monotonic(), 0.0))
+            except BaseException as error:
+                for save in self._saves:  # Their journals stay.
+                    save.cancel()
+                pool.abandon()
+                if self._shelf:
+                    self._saver.submit(self._shelf.close)
+                if self._shelf and isinstance(error, OSError):
+                    raise cannot_write(self._shelf.path, error, STILL_THERE) from error
+                raise
+        return list(self._summaries.values())
+
+    def _request(self) -> Request:
+        """A scene's own options go only with the scene that they were given for, and so for a scenario."""
+        (scene, robot, scenario), options = self._choice.values(), dict(self._settings["options"])
+        kept = set(Scenario.model_fields if scenario != self._first["scenario"] else options)
+        kept -= Place.model_fields.keys() if scene != self._first["scene"] else set()
+        options = {key: options[key] for key in options.keys() & kept} | {"scene": scene, "robot": robot}
+        given = {"keep_failures": True, **self._settings, "task": scenario, "options": options}
+        if self._choice != self._first:
+            given.pop("name", None)
+        return make_request(given, suffix="" if issubclass(find_task(scenario), ByHand) else f"_{DRIVER}")
+
+    def _open(self) -> Shelf:
+        return Shelf(self._request(), self._episodes, self._progress)
+
+    def _resume(self) -> None:
+        """Store what an earlier command left unfinished, and go to the next start."""
+        assert self._shelf is not None
+        for attempt in self._shelf.waiting():
+            self._store(attempt)
+        self._attempt = self._shelf.next_attempt()
+        self._journal = self._shelf.journal(self._attempt)
+        if self._journal.log.steps:
+            self._decide("keep", "A drive that was interrupted has been kept.")
+        else:
+            self._begin()
+
+    def _begin(self) -> None:
+        assert self._shelf is not None and isinstance(self._shelf.task, Scenario)
+        shelf, task, wanted = self._shelf, self._shelf.task, self._episodes
+        if wanted is not None and shelf.n_kept + len(self._saves) >= wanted:
+            self._wait_for_saves()
+            if shelf.n_kept >= wanted:
+                self._on_finish()
+                return
+        self._task, job, self._attempt = task, shelf.job, shelf.next_attempt()
+        world = draw_attempt(task, job.randomise, job.seed, self._attempt, job.backend)[0]
+        self._simulation, self._journal = (
+            Simulation(world, task.fps, job.backend),
+            shelf.journal(self._attempt),
+        )
+        self._cameras = tuple(map(world.scene.camera, dict.fromkeys((CHASE, task.cameras[0]))))
+        rng, self._stopping = driver_generator(task, job.seed, self._attempt), False
+        steering = self._by_hand() if isinstance(task, ByHand) else task.steer(self._simulation, rng)
+        self._driver = NavigationDriver(
+            self._simulation,
+            task.model.name,
+            journalled(self._until_stopped(steering), task.model.name, self._journal),
+        )
+        self.occupancy, route = task.occupancy, world.details.get("path", [])
+        self._about = {"run": str(shelf.path), "attempt": self._attempt, "route": self._on_map(route)}
+        self._about["radius"] = task.model.file.radius / self.occupancy.resolution
+        self._phase = "ready"
+
+    def _by_hand(self) -> Steering:
+        file = self._task.model.file
+        while True:
+            forward, turn = self._read_sticks()
+            yield forward * file.max_speed, turn * file.max_turn_rate
+
+    def _read_sticks(self) -> tuple[float, float]:
+        try:
+            self._fault = ""
+            return self._sticks(self._task.name) if isinstance(self._task, ByHand) else (0.0, 0.0)
+        except DeviceError as error:
+            self._fault = str(error)
+            return 0.0, 0.0
+
+    def _until_stopped(self, steering: Steering) -> Steering:
+        while not self._stopping:
+            if self._simulation.row.time >= self._task.time_limit():
+                return "time is up"
+            try:
+                speeds = next(steering)
+            except StopIteration as stop:
+                return str(stop.value or "finished")
+            yield speeds
+        return "stopped"
+
+    def _turn(self) -> None:
+        self._check_saves()
+        while not self._commands.empty():
+            message = self._commands.get()
+            if (name := message.get("command")) in COMMANDS.get(self._phase, ()):
+                self._message = ""
+                getattr(self, f"_on_{name}")(*[message] * (name == "choose"))
+        if self._phase == "ready":
+            self._read_sticks()
+        for _ in range(self._task.stride if self._phase == "recording" else 0):
+            if self._phase == "recording":
+                self._step()
+        self._publish(self._phase)
+
+    def _step(self) -> None:
+        try:
+            command = self._driver.act()
+        except DriverGaveUp as mishap:
+            self._decide("keep", f"The drive ended, and does not count: {mishap.detail}.")
+            return
+        if command is None:
+            self._decide("keep", f"The drive ended: {self._journal.log.source[END]}.")
+        else:
+            self._simulation.step(command.actions)
+
+    def _decide(self, decision: Decision, message: str = "") -> None:
+        """A gap among the run's episodes must be filled, so its start stays."""
+        assert self._shelf is not None
+        if decision == "keep" or self._shelf.may_fail(self._attempt):
+            self._journal.add(decision=decision)
+            self._shelf.hand_over(self._attempt)
+            self._store(self._attempt)
+        else:
+            self._journal.erase()
+            message = "This start's episode is missing or damaged, so it must be recorded again."
+        self._message = message
+        self._begin()
+
+    def _store(self, attempt: int) -> None:
+        assert self._shelf is not None
+        earlier = self._saves[-1] if self._saves else None
+        self._saves.append(self._saver.submit(self._shelf.store_after, earlier, attempt, self._pool))
+
+    def _check_saves(self) -> int:
+        while self._saves and self._saves[0].done():
+            self._saves.popleft().result()
+        return len(self._saves)
+
+    def _wait_for_saves(self) -> None:
+        while self._check_saves():
+            self._publish("saving")
+            self._pace(0.05)
+
+    def _close(self) -> None:
+        self._wait_for_saves()
+        if self._shelf is not None:
+            shelf, self._shelf = self._shelf, None
+            self._summaries[shelf.path] = shelf.close()
+
+    def _on_start(self) -> None:
+        self._phase = "recording"
+
+    def _on_stop(self) -> None:
+        self._stopping = True
+
+    def _on_discard(self) -> None:
+        self._decide("discarded")
+
+    def _on_next(self) -> None:
+        self._decide("skipped")
+
+    def _on_choose(self, message: Mapping[str, Any]) -> None:
+        """Only among what is offered, so that a page cannot name a file."""
+        self._choice = {
+            k: message[k] if message.get(k) in self._offered[k] else v for k, v in self._choice.items()
+        }
+        self._close()
+        self._publish("loading")
+        try:
+            self._shelf = self._open()
+        except InputError as error:
+            self._phase, self._message = "failed", str(error)
+            return
+        self._resume()
+
+    def _on_finish(self) -> None:
+        """It loses nothing that was being recorded."""
+        self._stopping = True
+        while self._phase == "recording":
+            self._step()
+        self._close()
+        self._publish("finished")
+
+    def _on_map(self, points: Any) -> list[list[int]]:
+        assert self.occupancy is not None
+        return [self.occupancy.to_cells(point)[::-1].tolist() for point in points]
+
+    def _publish(self, phase: str) -> None:
+        self._phase, shelf = phase, self._shelf
+        status = self._about | {"phase": phase, "commands": COMMANDS.get(phase, ()), "message": self._message}
+        status |= {
+            "offered": self._offered,
+            "choice": self._choice,
+            "saving": len(self._saves),
+            "fault": self._fault,
+        }
+        if shelf is not None and phase in ("ready", "recording"):
+            assert self.occupancy is not None
+            simulation, (x, y, yaw) = self._simulation, self._task.whereabouts(self._simulation)
+            self.sight = Sight(simulation.world.scene, self._cameras, simulation.row.poses)
+            status |= {
+                "kept": shelf.n_kept,
+                "seconds": simulation.row.time,
+                "place": self._on_map([(x, y)])[0],
+            }
+            status |= {
+                "heading": yaw - self.occupancy.origin[2],
+                "speeds": simulation.actions[self._task.model.name].tolist(),
+            }
+        self.status = status

@@ -1,0 +1,34 @@
+"""Scenarios in which a person steers, in the browser."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from simstrata.drivers.navigation import Steering
+from simstrata.errors import InputError
+from simstrata.rollout import Simulation
+from simstrata.tasks.driving.scenario import Scenario
+
+
+class ByHand(Scenario):
+    def time_limit(self) -> float:
+        return 3600.0
+
+    def steer(self, simulation: Simulation, rng: np.random.Generator) -> Steering:
+        raise self.needs_a_person()
+
+    @classmethod
+    def needs_a_person(cls) -> InputError:
+        return InputError(f"A person steers this. Run: simstrata drive --scenario {cls.name}")
+
+
+class Keyboard(ByHand):
+    """W and S drive, and A and D turn."""
+
+    name: ClassVar[str] = "keyboard"
+
+
+class Gamepad(ByHand):
+    """The left stick drives, and the right stick turns."""
+
+    name: ClassVar[str] = "gamepad"

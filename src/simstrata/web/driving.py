@@ -1,0 +1,54 @@
+"""`drive` in the browser: live pictures, the map and a panel, in front of a session."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from simstrata.formats.video import png
+from simstrata.runs.ledger import Summary
+from simstrata.runs.progress import Progress, prepare_renderer, silent
+from simstrata.runs.teleop.driving import DriveSession
+from simstrata.web.controls import LEFT_Y, RIGHT_X, Controls
+from simstrata.web.server import Server
+from simstrata.web.sockets import Message, Socket
+from simstrata.web.teleop import FAREWELL
+from simstrata.web.teleop_view import Painter, attend, check_device
+
+
+class Cockpit:
+    """Making one checks the settings, which are `collect`'s, and claims the first run's folder."""
+
+    def __init__(self, server: Server, settings: Mapping[str, Any], progress: Progress = silent) -> None:
+        """The server's page is driving.html."""
+        self._controls, painter = Controls(), Painter()
+        self._session = session = DriveSession(settings, self._sticks, progress)
+        prepare_renderer(progress)
+
+        def take(message: Message) -> None:
+            self._controls.take(message)
+            if isinstance(message.get("command"), str):
+                session.command(message)
+
+        def look() -> tuple[Message, list[bytes]]:
+            return session.status, painter.pictures(session.sight)
+
+        def send_maps(socket: Socket) -> None:
+            for _ in socket:
+                if session.occupancy is not None:
+                    socket.send({}, [png(session.occupancy.picture())])
+
+        server.on_socket("/drive", lambda socket: attend(socket, look, take))
+        server.on_socket("/map", send_maps)
+
+    def record(self) -> list[Summary]:
+        """Run the session on this thread."""
+        summaries = self._session.run()
+        time.sleep(FAREWELL)
+        return summaries
+
+    def _sticks(self, device: str) -> tuple[float, float]:
+        held = self._controls
+        check_device(held, device)
+        if device == "gamepad":
+            return -held.axis(LEFT_Y), -held.axis(RIGHT_X)
+        return held.key("KeyW") - held.key("KeyS"), held.key("KeyA") - held.key("KeyD")
