@@ -46,7 +46,7 @@ bench-scale: .venv/dev
 soak: .venv/dev
 	$(BIN)/python -m benchmarks.soak
 
-pictures: .venv/core
+pictures: .venv/all
 	$(BIN)/python -m benchmarks.pictures
 
 $(BIN)/python:

@@ -73,10 +73,31 @@ def draw_looks() -> None:
     )
 
 
+def draw_mobile() -> None:
+    """Each robot on its way. Spot and H1 need their policies."""
+    tiles, settings = (
+        [],
+        {"cameras": "chase", "resolution": "480x360", "stride": 150, "distance": 6, "workers": 0},
+    )
+    for robot, scene in {
+        "jetbot": "office",
+        "carter": "warehouse",
+        "spot": "warehouse",
+        "h1": "office",
+    }.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            run = simstrata.drive(robot, scene, out=scratch, seed=len(tiles), **settings)
+            tiles.append(simstrata.open_dataset(run.path)[0].rgb("chase", 150))
+    Image.fromarray(np.vstack([np.hstack(tiles[:2]), np.hstack(tiles[2:])])).save(
+        FOLDER / "mobile.jpg", quality=86
+    )
+
+
 def main() -> None:
     draw_layers()
     draw_families()
     draw_looks()
+    draw_mobile()
 
 
 if __name__ == "__main__":

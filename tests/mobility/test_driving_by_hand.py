@@ -1,7 +1,5 @@
 """Driving in real time: the session alone, and its page in a browser."""
 
-import os
-
 import numpy as np
 import pytest
 from browsing import picture_of, serving, until
@@ -79,8 +77,9 @@ def test_python_cannot_steer_by_hand(tmp_path):
         simstrata.drive(scenario="gamepad", out=tmp_path)
 
 
-PAD = """const pad = {mapping: "standard", axes: [0, 0, 0, 0], buttons: Array(16).fill({value: 0, pressed: false})};
-window.pad = pad; navigator.getGamepads = () => [pad];"""
+PAD = """const buttons = Array(16).fill({value: 0, pressed: false});
+window.pad = {mapping: "standard", axes: [0, 0, 0, 0], buttons};
+navigator.getGamepads = () => [pad];"""
 
 
 @pytest.mark.slow
@@ -89,8 +88,6 @@ def test_a_person_drives_with_the_keys_and_then_a_gamepad(page, tmp_path):
         until(lambda: page.inner_text("#phase") == "Ready", page)
         page.click("#do-start")
         until(lambda: page.inner_text("#speeds") == speeds, page)
-        if shot := os.environ.get("SHOT"):
-            page.screenshot(path=shot)
         page.click("#do-stop")
         until(lambda: page.inner_text("#count") == "1 kept", page)
 

@@ -107,7 +107,9 @@ class Chasing(Mechanism):
     def poses(self, world: "CompiledWorld", state: Array, poses: Array) -> Array:
         robot, (_, bearing, distance) = world.mobile(self._robot), state.tolist()
         (x, y, _), file = robot.place(poses), robot.model.file
-        pitch = math.atan2(file.chase.height - file.height_band[1] / 2, distance + file.chase.behind / 4)
+        pitch = math.atan2(
+            max(file.chase.height - file.height_band[1] / 2, 0.6 * file.chase.height), 1.2 * distance
+        )
         cy, sy, cp, sp = (
             math.cos(bearing / 2),
             math.sin(bearing / 2),
