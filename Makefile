@@ -1,6 +1,8 @@
 # Each target works alone on a fresh clone: it makes .venv and installs what it needs.
 
 PYTHON ?= python3
+# Without bytecode, every worker and test process would compile the whole package again.
+unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile

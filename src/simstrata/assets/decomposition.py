@@ -13,7 +13,7 @@ from functools import cached_property
 from itertools import combinations, product
 
 import numpy as np
-from scipy import ndimage
+import scipy
 from scipy.spatial import ConvexHull
 
 from simstrata.assets.holes import areas
@@ -61,10 +61,12 @@ class _Solid:
         cells = np.rint((surface - self._origin) / self.cell).astype(int)
         skin = np.zeros(cells.max(0) + 4, dtype=bool)
         skin[tuple(cells.T)] = True
-        regions, _ = ndimage.label(~ndimage.maximum_filter(skin, 3))  # Thickened, so that cracks do not leak.
-        inside = ndimage.minimum_filter(regions != regions[0, 0, 0], 3)
-        self._distances = ndimage.distance_transform_edt(~inside) * self.cell
-        core = np.argwhere(ndimage.minimum_filter(inside, 3))
+        regions, _ = scipy.ndimage.label(
+            ~scipy.ndimage.maximum_filter(skin, 3)
+        )  # Thickened, so that cracks do not leak.
+        inside = scipy.ndimage.minimum_filter(regions != regions[0, 0, 0], 3)
+        self._distances = scipy.ndimage.distance_transform_edt(~inside) * self.cell
+        core = np.argwhere(scipy.ndimage.minimum_filter(inside, 3))
         core = rng.permutation(core)[: len(surface) // 3] * self.cell + self._origin
         self.points = rng.permutation(np.concatenate([surface, core]))
 
@@ -73,7 +75,7 @@ class _Solid:
         hull = ConvexHull(_thick(some[np.unique((self._directions @ some.T).argmax(1))]))
         probes = _scatter(hull.points[hull.simplices], 1500, self._rng)
         places = (probes - self._origin).T / self.cell
-        gaps = ndimage.map_coordinates(self._distances, places, order=1, mode="nearest")
+        gaps = scipy.ndimage.map_coordinates(self._distances, places, order=1, mode="nearest")
         return _Piece(points, hull.points[hull.vertices], hull.volume, probes, gaps, gaps.mean() * hull.area)
 
 

@@ -4,7 +4,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
-from scipy import fft
+import scipy
 
 from simstrata.geometry.poses import Array, Vector
 from simstrata.scene import Texture
@@ -12,11 +12,11 @@ from simstrata.scene import Texture
 
 def _noise(rng: np.random.Generator, size: int, across: float, down: float) -> Array:
     """Smooth periodic noise of unit variance, with features about this many pixels across and down."""
-    spectrum = fft.rfft2(rng.standard_normal((size, size), dtype=np.float32))
-    spectrum *= np.exp(-((2 * down * fft.fftfreq(size)[:, None]) ** 2)).astype(np.float32)
-    spectrum *= np.exp(-((2 * across * fft.rfftfreq(size)) ** 2)).astype(np.float32)
+    spectrum = scipy.fft.rfft2(rng.standard_normal((size, size), dtype=np.float32))
+    spectrum *= np.exp(-((2 * down * scipy.fft.fftfreq(size)[:, None]) ** 2)).astype(np.float32)
+    spectrum *= np.exp(-((2 * across * scipy.fft.rfftfreq(size)) ** 2)).astype(np.float32)
     spectrum[0, 0] = 0
-    noise: Array = fft.irfft2(spectrum)
+    noise: Array = scipy.fft.irfft2(spectrum)
     noise /= noise.std()
     return noise
 

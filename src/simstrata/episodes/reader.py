@@ -18,7 +18,6 @@ from simstrata.episodes.recording import Event
 from simstrata.episodes.sensor_files import ImuTrack, Scan, read_imu, read_scan
 from simstrata.episodes.stored import StoredEpisode
 from simstrata.episodes.trajectory import read_channel, read_events
-from simstrata.episodes.video_reader import VideoReader
 from simstrata.errors import InputError, RowError, unknown
 from simstrata.geometry.poses import Array, invert, to_matrix
 from simstrata.render import COLOR_LAYERS, Patch
@@ -98,6 +97,8 @@ class Episode:
         """(H, W, 3) uint8."""
         self._need_color(camera, layer)
         frame = self._frame(camera, t)
+        from simstrata.episodes.video_reader import VideoReader  # State alone needs no FFmpeg.
+
         with self.stored.opened(layout.video_file(camera, layer), VideoReader) as video:
             return video.read(frame)
 

@@ -15,7 +15,6 @@ from simstrata.episodes.recording import Recording
 from simstrata.episodes.scene_files import asset_file, write_scene
 from simstrata.episodes.sensor_files import write_sensors
 from simstrata.episodes.trajectory import write_contacts, write_trajectory
-from simstrata.episodes.video_codec import STATS_SPACING
 from simstrata.render import COLOR_LAYERS, Renderer
 from simstrata.render.registry import make_renderer
 from simstrata.scene.sensors import Sensor
@@ -74,6 +73,7 @@ def write_episode(
 def _write_pictures(
     folder: Path, recording: Recording, shots: Sequence[Shot], renderer: Renderer, on_row: Callable[[], None]
 ) -> None:
+    from simstrata.episodes.video_codec import STATS_SPACING
     from simstrata.episodes.video_writer import VideoWriter  # State-only runs load no kernels.
 
     def new_file(name: str) -> Path:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-from scipy.interpolate import BSpline, CubicSpline
+import scipy
 from scipy.spatial.transform import Rotation
 
 from simstrata.geometry.poses import Array
@@ -48,7 +48,7 @@ def straight_line(start: Array, goal: Array) -> Array:
 
 def through(points: Array) -> Curve:
     """The spline that passes through points at even steps of progress."""
-    curve: Curve = CubicSpline(np.linspace(0, 1, len(points)), points)
+    curve: Curve = scipy.interpolate.CubicSpline(np.linspace(0, 1, len(points)), points)
     return curve
 
 
@@ -56,7 +56,9 @@ def rounded(points: Array, count: int) -> Curve:
     """A polyline with its corners rounded off. The higher `count`, the nearer it stays."""
     lengths = np.append(0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1) + 1e-12))
     controls = np.column_stack([np.interp(np.linspace(0, lengths[-1], count), lengths, x) for x in points.T])
-    curve: Curve = BSpline(np.concatenate([[0] * 3, np.linspace(0, 1, count - 2), [1] * 3]), controls, 3)
+    curve: Curve = scipy.interpolate.BSpline(
+        np.concatenate([[0] * 3, np.linspace(0, 1, count - 2), [1] * 3]), controls, 3
+    )
     return curve
 
 

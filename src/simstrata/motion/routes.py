@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from simstrata.errors import InputError
 from simstrata.geometry.poses import Array
-from simstrata.render.cpu.jit import kernel
 from simstrata.scene.occupancy import OccupancyMap
 
 COMFORT = 0.6
@@ -59,7 +58,9 @@ class Routes:
         costs, lengths = np.full((2, weights.size), np.inf, dtype=np.float32)
         self._parents, heap, slots = np.full((3, weights.size), -1, dtype=np.int32)
         limit = reach / occupancy.resolution
-        _spread(weights.ravel(), self._width, first, limit, costs, lengths, self._parents, heap, slots)
+        from simstrata.motion.spreading import spread  # Only a route loads Numba.
+
+        spread(weights.ravel(), self._width, first, limit, costs, lengths, self._parents, heap, slots)
         self._lengths = np.where(lengths <= limit, lengths * occupancy.resolution, np.inf)
 
     def random_goal(self, rng: np.random.Generator, least: float = 0.0) -> Array:
@@ -113,48 +114,3 @@ def shortened(occupancy: OccupancyMap, route: Array, enough: float) -> Array:
 
 def route_length(route: ArrayLike) -> float:
     return float(np.linalg.norm(np.diff(route, axis=0), axis=1).sum())
-
-
-@kernel
-def _spread(
-    weights: Array,
-    width: int,
-    first: int,
-    limit: float,
-    costs: Array,
-    lengths: Array,
-    parents: Array,
-    heap: Array,
-    slots: Array,
-) -> None:
-    """Dijkstra's search over eight neighbours. A weight of 0 is a wall, and the border is one."""
-    costs[first], lengths[first], heap[0], count = 0, 0, first, 1
-    while count:
-        cell, count = heap[0], count - 1
-        last, slot = heap[count], 0
-        while 2 * slot + 1 < count:
-            child = 2 * slot + 1
-            if child + 1 < count and costs[heap[child + 1]] < costs[heap[child]]:
-                child += 1
-            if costs[heap[child]] >= costs[last]:
-                break
-            heap[slot], slots[heap[child]], slot = heap[child], slot, child
-        heap[slot], slots[last] = last, slot
-        if lengths[cell] > limit:
-            continue
-        for down in (-width, 0, width):
-            for across in (-1, 0, 1):
-                other, step = cell + down + across, math.sqrt(2.0) if down and across else 1.0
-                cost = np.float32(costs[cell] + step * weights[other])
-                if cost >= costs[other] or not (
-                    weights[other] and weights[cell + down] and weights[cell + across]
-                ):
-                    continue
-                if costs[other] == np.inf:
-                    slots[other], count = count, count + 1
-                costs[other], lengths[other], parents[other] = cost, lengths[cell] + step, cell
-                slot = slots[other]
-                while slot and costs[heap[(slot - 1) // 2]] > cost:
-                    heap[slot] = heap[(slot - 1) // 2]
-                    slots[heap[slot]], slot = slot, (slot - 1) // 2
-                heap[slot], slots[other] = other, slot

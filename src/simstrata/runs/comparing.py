@@ -6,7 +6,6 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-import av
 import h5py
 import numpy as np
 import pyarrow as pa
@@ -131,6 +130,8 @@ def array_difference(a: Any, b: Any) -> str | None:
 
 
 def _frames(path: Path) -> Iterator[Any]:
+    import av  # A state-only run needs no FFmpeg.
+
     with reading(path), av.open(str(path.absolute()), format="mp4") as video:
         for frame in video.decode(video=0):
             yield frame.time, frame.to_ndarray(format="rgb24")

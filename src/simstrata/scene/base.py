@@ -20,7 +20,12 @@ class Record(BaseModel):
     """An immutable record that refuses unknown keys and non-finite numbers."""
 
     model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, validate_by_name=True, serialize_by_alias=True
+        defer_build=True,  # Most commands use few of the records.
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        validate_by_name=True,
+        serialize_by_alias=True,
     )
 
     def changed(self, **fields: Any) -> Self:

@@ -3,8 +3,8 @@
 from typing import Self
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import ndimage
 from scipy.spatial import KDTree
 
 from simstrata.assets.builtin.design import rgb
@@ -31,19 +31,19 @@ class Coat:
         rows = np.interp(self.along, up, np.arange(len(up)))
         columns = np.interp((self.around - around[0]) % 1, around - around[0], np.arange(len(around)))
         self.x, self.y, self.z = (
-            ndimage.map_coordinates(rings[..., axis], [rows, columns], order=1, mode="grid-wrap")
+            scipy.ndimage.map_coordinates(rings[..., axis], [rows, columns], order=1, mode="grid-wrap")
             for axis in range(3)
         )
         self.points = np.dstack([self.x, self.y, self.z])
         self._rng = np.random.default_rng(0)
-        self._field = ndimage.gaussian_filter(self._rng.standard_normal((48,) * 3), 1.2, mode="wrap")
+        self._field = scipy.ndimage.gaussian_filter(self._rng.standard_normal((48,) * 3), 1.2, mode="wrap")
         self._field /= self._field.std()
         self._pixels = np.full(self.points.shape, rgb(color))
 
     def noise(self, scale: ArrayLike, points: Array | None = None) -> Array:
         """New noise of about unit variance, with features this large along x, y and z."""
         places = (self.points if points is None else points) * 3 / scale + self._rng.uniform(0, 48, 3)
-        noise: Array = ndimage.map_coordinates(
+        noise: Array = scipy.ndimage.map_coordinates(
             self._field, np.moveaxis(places, 2, 0), order=1, mode="grid-wrap"
         )
         return noise

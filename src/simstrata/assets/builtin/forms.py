@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import pairwise, product
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.interpolate import CubicSpline
 
 from simstrata.geometry.mesh import Mesh, face_normals, make_mesh
 from simstrata.geometry.poses import Array
@@ -20,7 +20,7 @@ def spline(points: ArrayLike, count: int) -> Array:
     """Evenly spaced points on a smooth curve through the given ones."""
     points = np.asarray(points, dtype=float)
     along = lengths(points)
-    curve: Array = CubicSpline(along, points)(np.linspace(0, along[-1], count))
+    curve: Array = scipy.interpolate.CubicSpline(along, points)(np.linspace(0, along[-1], count))
     curve[-1] = points[-1]
     return curve
 

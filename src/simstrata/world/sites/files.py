@@ -10,7 +10,6 @@ import mujoco
 import numpy as np
 
 from simstrata.assets.geoms import GeomReader
-from simstrata.assets.mesh_files import read_named_surfaces
 from simstrata.errors import InputError, Notice
 from simstrata.geometry.poses import Array, as_pose, as_vector, from_matrix, to_matrix
 from simstrata.scene import ROLES, Environment, Light, Material, Shape
@@ -32,6 +31,8 @@ Z_UP = {"x": np.array([(0, 1, 0), (0, 0, 1), (1, 0, 0)]), "y": np.array([(1, 0, 
 
 def read_mesh_scene(path: Path) -> list[Piece]:
     """A piece for each node of a glTF file or object of an OBJ file, in the file's units and axes."""
+    from simstrata.assets.mesh_files import read_named_surfaces  # trimesh is slow to import.
+
     pieces = []
     for name, (mesh, material) in read_named_surfaces(path, max_texels=MAX_TEXELS, split=True):
         shape = (Shape(link="", kind="mesh", mesh=mesh, material=material),)
