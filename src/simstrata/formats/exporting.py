@@ -41,7 +41,7 @@ def export_episodes(
         if failed := sum(not source.success for source in sources):
             session.notice(f"{failed} of the episodes did not succeed, so they are not demonstrations.")
         if not layout.is_episode(layout.absolute(path)) and (gap := next(_gaps(runs), None)):
-            session.notice(f"Episodes are missing, such as {gap}. Collecting again makes them.")
+            session.notice(f"The episodes' numbers have gaps: {gap} is missing.")
         if options.append:
             session.leave_out(())
         elif copies := len(sources) - len(session.distinct()):
