@@ -8,7 +8,7 @@ PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint con
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 LOADERS := .venv/loaders
 
-.PHONY: demo install test test-all lint bench bench-exports bench-scale soak bench-tasks bench-mobility pictures
+.PHONY: demo install test test-all lint bench bench-exports bench-scale soak bench-tasks bench-policies bench-mobility pictures
 
 demo: .venv/core
 	$(BIN)/simstrata collect --task pick_cube --episodes 4 --out data/demo
@@ -32,7 +32,7 @@ bench: .venv/core
 	$(BIN)/python -m benchmarks.rig
 	$(BIN)/python -m benchmarks.warehouse
 
-bench-tasks: .venv/core
+bench-tasks: .venv/all
 	$(BIN)/python -m benchmarks.tasks
 	$(BIN)/python -m benchmarks.families
 
@@ -41,6 +41,9 @@ bench-mobility: .venv/all
 
 bench-exports: .venv/core $(LOADERS)/v2.1/ready $(LOADERS)/v3/ready
 	$(BIN)/python -m benchmarks.exports --loaders $(LOADERS)
+
+bench-policies: .venv/core
+	$(BIN)/python -m benchmarks.policies
 
 bench-scale: .venv/dev
 	$(BIN)/python -m benchmarks.scale

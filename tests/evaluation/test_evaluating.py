@@ -1,6 +1,8 @@
 """Policies in tasks. The oracle is an export: its actions must lead through its observations to the goal."""
 
 import json
+import runpy
+from pathlib import Path
 
 import av
 import numpy as np
@@ -233,3 +235,20 @@ def test_flags_win_over_the_dataset_and_what_is_not_given_is_named(run, tmp_path
 def test_units_are_refused_for_another_arm(run, tmp_path):
     with pytest.raises(InputError, match="SO-101"):
         simstrata.export(run, "lerobot", tmp_path / "set", units="degrees", workers=0)
+
+
+@SLOW
+def test_the_example_trains_a_policy_that_the_command_runs(run, cli, tmp_path):
+    pytest.importorskip("torch")
+    example = Path(__file__).parents[2] / "examples/behaviour_cloning.py"
+    dataset = simstrata.export(
+        run, "lerobot", tmp_path / "set", controller="eef", object_poses=True, cameras="wrist", workers=0
+    ).path
+    runpy.run_path(str(example))["train"](dataset, tmp_path / "policy.pt", steps=200)
+    options = STILL.model_dump(mode="json", exclude_unset=True)
+    (tmp_path / "still.json").write_text(
+        json.dumps({"task": "cube_to_box", "options": options, "episodes": 1})
+    )
+    policy = ("--policy", f"{example}:Policy", "--policy-arg", "checkpoint=policy.pt", "--like", dataset)
+    ran = cli("eval", *policy, "--config", "still.json", "--max-seconds", 4, "--videos", 0, "--json")
+    assert json.loads(ran.out)["trials"][0]["stage"] != "idle"

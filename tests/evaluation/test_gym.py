@@ -7,7 +7,7 @@ import simstrata
 from simstrata.tasks import TASKS
 
 gymnasium = pytest.importorskip("gymnasium")
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*(symmetric|stand in)")]
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*(symmetric|stands? in)")]
 
 
 def make(name, **settings):
