@@ -13,6 +13,8 @@ import simstrata
 from simstrata.render.rays import RayCaster
 from simstrata.world import World
 
+pytestmark = pytest.mark.slow
+
 
 def unprojected(episode, camera, t):
     depth = episode.depth(camera, t)

@@ -13,6 +13,8 @@ from scipy.spatial.transform import Rotation
 
 import simstrata
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def exported(carter_run, tmp_path_factory):
@@ -102,7 +104,6 @@ def test_a_pickle_that_would_run_something_is_refused(cli, tmp_path):
     assert "--robot" in cli("import", recording(tmp_path / "other", robot="Mine")).err
 
 
-@pytest.mark.slow
 def test_spots_joints_come_breadth_first_and_need_no_policy(tmp_path):
     run = simstrata.import_episodes(
         recording(tmp_path / "a", robot="SpotRobot", joints=12), tmp_path / "b", workers=0

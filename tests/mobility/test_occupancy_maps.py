@@ -149,6 +149,7 @@ def test_a_closed_box_over_the_origin_is_occupied_inside_too(tmp_path, kind):
 
 
 @pytest.mark.parametrize("kind", ["xml", "glb"])
+@pytest.mark.filterwarnings("ignore:.*backdrop")
 def test_a_dome_does_not_size_the_map_of_a_room(tmp_path, kind):
     if kind == "xml":
         walls = "".join(
@@ -166,6 +167,13 @@ def test_a_dome_does_not_size_the_map_of_a_room(tmp_path, kind):
     greys, x, y = sliced(scene, tmp_path)
     assert greys.shape == (200, 200)
     assert (greys[np.maximum(abs(x), abs(y)) < 4.8] == 254).all()
+
+
+def test_a_wall_that_is_taken_for_a_backdrop_is_still_in_the_way(tmp_path):
+    geoms = '<geom type="plane" size="2 2 1"/><geom name="long" type="box" pos="0 1 1" size="90 .05 1"/>'
+    with pytest.warns(Notice, match="'long' is taken for a backdrop"):
+        greys, _, y = sliced(mjcf(tmp_path, geoms), tmp_path)
+    assert greys.shape == (80, 80) and ((greys == 0) == (abs(y - 1) < 0.05)).all()
 
 
 def test_only_the_band_counts_and_cells_without_a_floor_are_unknown(tmp_path):

@@ -12,6 +12,7 @@ from simstrata.tasks.driving.places import Place
 from simstrata.world.sites.site import Band
 
 pytest.importorskip("pxr")
+pytestmark = pytest.mark.slow
 
 ROOM = """#usda 1.0
 (metersPerUnit = 0.01

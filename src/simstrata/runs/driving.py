@@ -20,7 +20,7 @@ from simstrata.tasks.driving import SCENARIOS, Scenario
 from simstrata.tasks.driving.by_hand import ByHand
 from simstrata.tasks.driving.places import Place, load_robot, read_robot_model
 from simstrata.tasks.driving.scenario import band_of
-from simstrata.world.sites.map_files import PICTURE, YAML, write_map
+from simstrata.world.sites.map_files import PICTURE, YAML, read_map, write_map
 from simstrata.world.sites.site import Band
 
 DATA_ROOT = "MOBILITY_GEN_DATA"
@@ -92,7 +92,7 @@ class WrittenMap:
     resolution: float
     origin: tuple[float, float, float]
     counts: dict[str, int]
-    """How many cells are free, occupied, unknown and graded."""
+    """How many cells are free, occupied and unknown."""
 
 
 def make_map(
@@ -128,7 +128,7 @@ def make_map(
     occupancy = site.occupancy(band).inflated(inflate) if inflate else site.occupancy(band)
     height, width = occupancy.cells.shape
     path = write_map(occupancy, folder)
-    return WrittenMap(path, width, height, occupancy.resolution, occupancy.origin, occupancy.counts())
+    return WrittenMap(path, width, height, occupancy.resolution, occupancy.origin, read_map(path).counts())
 
 
 def draft_rig(model: Path, out: Path | None = None) -> Draft:

@@ -30,6 +30,8 @@ class RandomPath(Scenario):
 
     def build(self, rng: np.random.Generator) -> World:
         world, (least, most), file = super().build(rng), self._distances(), self.model.file
+        if most <= file.path_following.stop_distance:
+            raise InputError(f"A distance of {most:g} m is not beyond the robot's stopping distance.")
         routes = Routes(self.occupancy, file.radius, world.details["start"][:2], most)
         path = routes.to(routes.random_goal(rng, least)).round(6)
         if route_length(path) <= file.path_following.stop_distance:

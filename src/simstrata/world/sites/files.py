@@ -112,10 +112,12 @@ def make_site(
 def with_floor(site: Site) -> Site:
     """The site as it is if it has a floor at z = 0, and otherwise with one."""
     coarse = site.grid(max(_width(site) / 200, 0.05))
-    floors = [s for s in site.floors() if not site.is_backdrop(s) or s.bounds[1, 2] < FLOOR_HEIGHT]
-    standing = [s for _, s in site.solids if not site.is_backdrop(s)]
-    level = slice_solids(floors, coarse, -FLOOR_DEPTH, FLOOR_HEIGHT) > 0
-    if (level & (slice_solids(standing, coarse, FLOOR_HEIGHT, 0.1) == 0)).mean() > 0.02:
+    solids = [solid for _, solid in site.solids]
+    for wide in [s for s in solids if s.hollow and s.bounds[1, 2] > FLOOR_HEIGHT and not site.bounds][:1]:
+        words = "is taken for a backdrop, and the map is sized without it. To map more, give `bounds`"
+        warnings.warn(f"{site.name}: {site.pieces[wide.owner].name!r} {words}.", Notice, stacklevel=2)
+    level = slice_solids(solids, coarse, -FLOOR_DEPTH, FLOOR_HEIGHT) > 0
+    if (level & (slice_solids(solids, coarse, FLOOR_HEIGHT, 0.1) == 0)).mean() > 0.02:
         return site
     words = "If it has a floor, give its height as `floor`, and check `up` and `scale`."
     warnings.warn(f"{site.name} has no floor at z = 0, so one is laid there. {words}", Notice, stacklevel=2)

@@ -18,7 +18,7 @@ from simstrata.geometry.poses import Array, from_matrix
 from simstrata.scene import Entity, Link, Scene, Shape
 from simstrata.scene.occupancy import OccupancyMap
 from simstrata.world.sites.site import FLOOR_HEIGHT, Band, Site
-from simstrata.world.sites.slicing import rectangles, slice_solids
+from simstrata.world.sites.slicing import Solid, rectangles, slice_solids
 
 MAX_IDS = 65535
 
@@ -94,25 +94,31 @@ def _records(
     )
 
 
+def _is_primitive(shape: Shape, solid: Solid) -> bool:
+    return shape.kind not in ("mesh", "plane") and not solid.hollow
+
+
 @lru_cache(maxsize=2)
 def _colliders(placed: PlacedSite) -> list[tuple[int, dict[str, Any]]]:
     """Each geom's piece and fields: the floor, primitives as they are, and boxes for the cells of meshes."""
     site, band, kinds = placed.site, placed.band, mujoco.mjtGeom
-    flat = [s for s in site.floors() if not site.is_backdrop(s) or s.bounds[1, 2] < FLOOR_HEIGHT]
-    if not flat:
+    floors = site.floors()
+    if not floors:
         raise InputError(f"{site.name} has no floor at z = 0.")
-    floor = max(flat, key=lambda s: np.ptp(s.bounds[:, :2], axis=0).prod() - np.ptp(s.bounds[:, 2]))
+    flat = [solid for solid in floors if solid.bounds[1, 2] < FLOOR_HEIGHT]
+    floor = max(
+        flat or [s for s in floors if not s.hollow] or floors,
+        key=lambda s: np.ptp(s.bounds[:, :2], axis=0).prod(),
+    )
     colliders: list[tuple[int, dict[str, Any]]] = [
         (floor.owner, {"type": kinds.mjGEOM_PLANE, "size": (0, 0, 1)})
     ]
     standing = [
         (shape, solid)
         for shape, solid in site.solids
-        if solid.bounds[1, 2] > FLOOR_HEIGHT
-        and solid.bounds[0, 2] < band.z_max
-        and not site.is_backdrop(solid)
+        if solid.bounds[1, 2] > FLOOR_HEIGHT and solid.bounds[0, 2] < band.z_max
     ]
-    primitives = [(shape, solid) for shape, solid in standing if shape.kind not in ("mesh", "plane")]
+    primitives = [(shape, solid) for shape, solid in standing if _is_primitive(shape, solid)]
     frames = np.tile(np.eye(4), (len(primitives), 1, 1))
     frames[:, :3] = np.reshape([solid.world_from_mesh for _, solid in primitives], (-1, 3, 4))
     frames[:, :3, :3] /= np.linalg.norm(frames[:, :3, :3], axis=1, keepdims=True)
@@ -120,7 +126,7 @@ def _colliders(placed: PlacedSite) -> list[tuple[int, dict[str, Any]]]:
         size = (shape.size[0], shape.size[2], 0) if shape.kind in ("cylinder", "capsule") else shape.size
         kind = getattr(kinds, f"mjGEOM_{shape.kind.upper()}")
         colliders.append((solid.owner, {"type": kind, "size": size, "pos": pose[:3], "quat": pose[3:]}))
-    if meshes := [solid for shape, solid in standing if shape.kind in ("mesh", "plane")]:
+    if meshes := [solid for shape, solid in standing if not _is_primitive(shape, solid)]:
         grid = site.grid(band.resolution)
         for *cells, label in rectangles(slice_solids(meshes, grid, band.z_min, band.z_max)).tolist():
             (y, x), top = np.reshape(cells, (2, 2)) * grid.resolution, band.z_max / 2

@@ -1,7 +1,6 @@
 """A place that stands still: what it looks like, its map, and what a robot can bump into."""
 
-import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import product
 from typing import Annotated, Self, TypeAlias
@@ -79,26 +78,16 @@ class Site:
 
     @cached_property
     def solids(self) -> list[tuple[Shape, Solid]]:
-        """Each of the pieces' solids, and where it stands. Its owner is the index of its piece."""
+        """Each of the pieces' solids, and where it stands. Its owner is the index of its piece.
+
+        Backdrops, such as a sky dome or an endless floor, are the hollow ones.
+        """
         owned = [(index, shape) for index, piece in enumerate(self.pieces) for shape in piece.solids]
         poses = to_matrix(np.reshape([(self.pieces[i].pose, shape.pose) for i, shape in owned], (-1, 2, 7)))
-        return [
-            (shape, _placed(shape, pose, index))
-            for (index, shape), pose in zip(owned, poses[:, 0] @ poses[:, 1], strict=True)
-        ]
-
-    @cached_property
-    def backdrop_width(self) -> float:
-        """Solids this wide or wider are backdrops, such as a sky dome or an endless floor."""
-        boxes = np.reshape([solid.bounds[:, :2] for _, solid in self.solids], (-1, 2, 2))
-        widths = (boxes[:, 1] - boxes[:, 0]).max(1)
-        boxes, widths = boxes[np.argsort(widths)], np.sort(widths)
-        spans = (np.maximum.accumulate(boxes[:, 1]) - np.minimum.accumulate(boxes[:, 0])).max(1)
-        huge = widths[1:][widths[1:] > np.maximum(BACKDROP, BACKDROP_RATIO * spans[:-1])]
-        return float(huge.min(initial=ENDLESS))
-
-    def is_backdrop(self, solid: Solid) -> bool:
-        return bool((solid.bounds[1, :2] - solid.bounds[0, :2]).max() >= self.backdrop_width)
+        frames = zip(owned, poses[:, 0] @ poses[:, 1], strict=True)
+        placed = [(shape, _placed(shape, pose, index)) for (index, shape), pose in frames]
+        limit = _backdrop_width([solid for _, solid in placed])
+        return [(shape, replace(s, hollow=True) if _width(s) >= limit else s) for shape, s in placed]
 
     def floors(self) -> list[Solid]:
         """The solids that come up to the floor's level."""
@@ -115,15 +104,32 @@ class Site:
 
     def extent(self) -> Array:
         """(2, 2): the least and greatest x and y of all but backdrops."""
-        near = [solid.bounds[:, :2] for _, solid in self.solids if not self.is_backdrop(solid)]
+        near = [solid.bounds[:, :2] for _, solid in self.solids if not solid.hollow]
         corners = np.concatenate(near) if near else np.zeros((1, 2))
         low, high = corners.min(0), corners.max(0)
-        if any(self.is_backdrop(s) and s.bounds[1, 2] < FLOOR_HEIGHT for s in self.floors()):
+        if any(s.hollow and s.bounds[1, 2] < FLOOR_HEIGHT for s in self.floors()):
             spare = np.maximum(OPEN_GROUND - (high - low), 0) / 2
             return np.array([low - spare, high + spare])
         if not near:
             raise InputError(f"{self.name} has nothing solid to map.")
         return np.array([low, high])
+
+
+def _width(solid: Solid) -> float:
+    return float((solid.bounds[1, :2] - solid.bounds[0, :2]).max())
+
+
+def _backdrop_width(solids: list[Solid]) -> float:
+    """The least width at which a solid is a backdrop."""
+    ordered = sorted(solids, key=_width)
+    boxes, widths = (
+        np.reshape([s.bounds[:, :2] for s in ordered], (-1, 2, 2)),
+        np.array([*map(_width, ordered)]),
+    )
+    spans = (np.maximum.accumulate(boxes[:, 1]) - np.minimum.accumulate(boxes[:, 0])).max(1)
+    return float(
+        widths[1:][widths[1:] > np.maximum(BACKDROP, BACKDROP_RATIO * spans[:-1])].min(initial=ENDLESS)
+    )
 
 
 def _placed(shape: Shape, world_from_shape: Array, owner: int) -> Solid:
@@ -143,9 +149,8 @@ def _corners(mesh: Mesh) -> Array:
 
 @lru_cache(maxsize=2)
 def _sliced(site: Site, band: Band) -> OccupancyMap:
-    grid, solids = site.grid(band.resolution), [s for _, s in site.solids if not site.is_backdrop(s)]
+    grid, solids = site.grid(band.resolution), [solid for _, solid in site.solids]
     cells = np.full(grid.shape, UNKNOWN, dtype=np.int8)
-    floors = [s for s in site.floors() if not (site.is_backdrop(s) and s.bounds[1, 2] >= FLOOR_HEIGHT)]
-    cells[slice_solids(floors, grid, -FLOOR_DEPTH, math.nextafter(FLOOR_HEIGHT, 0)) > 0] = FREE
+    cells[slice_solids(solids, grid, -FLOOR_DEPTH, FLOOR_HEIGHT) > 0] = FREE
     cells[slice_solids(solids, grid, band.z_min, band.z_max) > 0] = OCCUPIED
     return OccupancyMap(cells[::-1].copy(), band.resolution, (*grid.corner, 0.0))

@@ -19,6 +19,8 @@ class Solid:
     bounds: Array
     """(2, 3): its lowest and highest corner."""
     owner: int
+    hollow: bool = False
+    """Whether only its surface counts, even where it is closed."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ def slice_solids(solids: list[Solid], grid: Grid, low: float, high: float) -> Ar
         if solid.bounds[0, 2] < high and solid.bounds[1, 2] > low:
             linear, offset = solid.world_from_mesh[:, :3], solid.world_from_mesh[:, 3] - (*grid.corner, 0)
             points, (faces, starts) = (solid.mesh.vertices @ linear.T + offset) * to_cells, _parts(solid.mesh)
+            starts = np.arange(len(faces) + 1) if solid.hollow else starts  # One triangle encloses nothing.
             mark(points[faces], starts, low, high, solid.owner + 1, owners, crossings, polygon)
     return owners
 
