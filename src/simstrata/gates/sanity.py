@@ -20,7 +20,7 @@ def check_divergence(scene: Scene, first: Row, row: Row, index: int, max_travel:
         ("has travelled", row.poses[:, :3] - first.poses[:, :3], max_travel, "m"),
     )
     for verb, vectors, limit, unit in measures:
-        sizes = np.sqrt((vectors * vectors).sum(1))
+        sizes = np.sqrt(np.einsum("li,li->l", vectors, vectors))
         link = int(sizes.argmax())  # The first NaN, if there is one.
         if not sizes[link] <= limit:
             detail = f"{scene.links[link].name} {verb} {sizes[link]:.3g} {unit}; the limit is {limit:g}"
