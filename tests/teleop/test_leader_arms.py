@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import numpy as np
 import pytest
@@ -87,6 +87,22 @@ def test_a_bus_reads_through_noise_split_answers_and_bad_checksums(chain, bus, t
         with pytest.raises(DeviceError, match="Servo 1 on "):
             line.read(line.position, [1, 2, 3])
         assert servos.instructions == {0x82}
+
+
+@SLOW
+@BOTH
+def test_no_garbage_gets_past_a_bus(chain, bus, tmp_path, monkeypatch):
+    monkeypatch.setattr(f"{bus.module}.port_handler.LATENCY_TIMER", 2)
+    rng, alphabet = (
+        np.random.default_rng(0),
+        np.array([0, 1, 2, 3, 4, 0x55, 0xFD, 0xFF, 0xFF, 0xFF], np.uint8),
+    )
+    with chain(tmp_path, [1, 2]) as servos, closing(bus(servos.port, 1_000_000)) as line:
+        servos.place([2048, 77])
+        for _ in range(150):
+            servos.noise = rng.choice(alphabet, rng.integers(12)).tobytes()
+            with suppress(DeviceError):
+                assert line.read(line.position, [1, 2]) == [2048, 77]
 
 
 @SLOW

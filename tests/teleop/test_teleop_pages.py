@@ -224,6 +224,7 @@ def test_the_flow_goes_from_calibration_to_a_dataset_that_lerobot_opens(page, tm
             press(page, "Go on with it")
             expect(page.locator("#phase")).to_have_text("Paused")
             assert seconds(page) == paused
+            until(lambda: page.evaluate("document.querySelector('.stage img').naturalWidth"), page)
             picture(page, "flow_paused")
             page.keyboard.press("b")
             expect(page.locator("#phase")).to_have_text("Goal reached")

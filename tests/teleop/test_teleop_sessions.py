@@ -234,6 +234,54 @@ def test_bad_input_is_refused(cli, tmp_path, arguments, words):
 
 
 @SLOW
+@pytest.mark.parametrize("arm", ["so101", "panda"])
+def test_keys_alone_can_put_the_cube_into_the_box(arm, tmp_path):
+    hand = Hand()
+
+    def operator(session):
+        scene = session.sight.scene
+        parts = scene.robots[0].arm
+
+        def pose(name):
+            return to_matrix(session.sight.poses[scene.link(name).id - 1])
+
+        def go(name, height, turn=False):
+            """Each key is down, down with Shift, or up. A turn points the tool down, square to the cube."""
+            for _ in range(300):
+                tool = pose(parts.hand) @ to_matrix(parts.hand_from_tool)
+                way = pose(name)[:3, 3] + (0, 0, height) - tool[:3, 3]
+                yaw = np.arctan2(*pose("cube")[1::-1, 0]) - np.arctan2(*tool[1::-1, 1])
+                angles = np.cross(tool[:3, 2], (0, 0, -1)) + UP[:3] * (
+                    (yaw + np.pi / 4) % (np.pi / 2) - np.pi / 4
+                )
+                misses = np.concatenate([way / 0.003, turn * angles / 0.04]) * (-1, -1, 1, -1, -1, 1)
+                hand.values = (
+                    np.sign(misses) * (np.abs(misses) > 1) * (1 if np.abs(misses).max() > 6 else 0.25)
+                )
+                if not hand.values.any():
+                    return
+                yield
+            raise AssertionError(f"It did not get to {name}: {misses}")
+
+        yield from say(session, "start")
+        yield from go("cube", 0.05, turn=True)
+        yield from go("cube", 0)
+        yield from say(session, "grip")
+        yield from rest(20)
+        hand.values = UP
+        yield from rest(16)
+        yield from go("box", 0.08)
+        yield from say(session, "grip")
+        yield from rest(60)
+        assert session.status["phase"] == "ended" and session.status["verdict"] is None
+        yield from say(session, "keep")
+
+    (summary,) = sit(operator, hand, task="cube_to_box", options={"arm": arm}, out=tmp_path, episodes=1)
+    assert simstrata.open_dataset(summary.path)[0].meta["details"]["teleop"]["success_override"] is None
+    assert simstrata.mimic(summary.path, 2, tmp_path / "more", render=False, workers=0).ok
+
+
+@SLOW
 def test_a_family_is_walked_through_and_resumed(cli, tmp_path):
     hand, settings = (
         Hand(),
@@ -254,7 +302,8 @@ def test_a_family_is_walked_through_and_resumed(cli, tmp_path):
 
     sit(first, hand, **settings)
     assert [path.name for path in tmp_path.glob("data/*/rejected/*")] == ["attempt_000000"]
-    (tmp_path / "data/lid_transport_task_0001_teleop_keyboard/episode_000000").mkdir()
+    assert [path.name for path in tmp_path.glob("data/*")] == ["lid_transport_task_0004_teleop_keyboard"]
+    (tmp_path / "data/lid_transport_task_0001_teleop_keyboard/episode_000000").mkdir(parents=True)
     sit(lambda session: record(session, 4), hand, **settings)
     arguments = ("teleop", "--family", "lid_transport", "--tasks", "0001", "0004", "--dry-run", "--json")
     about = json.loads(cli(*arguments).out)

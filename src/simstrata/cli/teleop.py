@@ -130,7 +130,12 @@ class Teleop(Serving, _Connection, _Recording):
             for cause, count in summary.rejections.items():
                 print(f"  rejected {count}: {cause}")
         if not summaries:
-            print("Every task has its episodes. For more, raise --episodes.")
+            is_done = all(map(station.plan.is_done, station.plan.requests))
+            print(
+                "Every task has its episodes. For more, raise --episodes."
+                if is_done
+                else "Nothing was recorded."
+            )
         return 0
 
     def _settings(self) -> dict[str, Any]:

@@ -264,7 +264,8 @@ class Flow:
         where = {"out": project.path, "name": project.recorded.name, "episodes": len(project.episodes) + 1}
         plan = make_plan(setup | where | {"task": CubeToBox.name, "device": name, "only_successes": True})
         device = self._leader or BrowserSticks(self._controls, name)
-        self._session = session = Session(plan, device, self._progress)
+        session = Session(plan, device, self._progress)
+        self._session, self._busy = session, ""
         try:
             session.run()
             self._on_to_recorded() if project.episodes else self._on_to_settings()

@@ -41,6 +41,7 @@ class Generation:
         )  # Each episode passes both.
         return {
             "running": self._running,
+            "stopping": self._stopping,
             "cores": self._cores,
             "kept": self._kept,
             "wanted": self._wanted,

@@ -10,18 +10,20 @@ from PIL import Image
 
 from simstrata.drivers.teleop.buses import DeviceError
 from simstrata.geometry.poses import Array
-from simstrata.render import Renderer
+from simstrata.render import Frame, Renderer
 from simstrata.render.registry import make_renderer
 from simstrata.runs.teleop.sights import Sight
 from simstrata.scene import Camera
 from simstrata.web.controls import LEFT_X, LEFT_Y, RIGHT_X, RIGHT_Y, Controls
 from simstrata.web.sockets import Message, Socket
 
-HEIGHTS = (480, 360)
+HEIGHTS = (480, 240)
 """Of the first view and the second, whatever is recorded."""
 IN_FLIGHT = 3
 """Messages that a page has not shown yet. A slow link then gets fewer pictures, and not later ones."""
-LOOK_INTERVAL = 0.004
+LOOK_INTERVAL = 0.005
+WORDS_INTERVAL = 0.1
+"""The least seconds before a message that has no new pictures."""
 SLOW = 0.25
 
 _KEYS = (
@@ -73,9 +75,10 @@ def _at_live_size(sight: Sight) -> list[Camera]:
     ]
 
 
-def jpeg(rgb: Array) -> bytes:
-    file = io.BytesIO()
-    Image.fromarray(rgb).save(file, "JPEG", quality=85)
+def _jpeg(frame: Frame) -> bytes:
+    """From the renderer's own packing, since dropping the spare byte costs more than encoding."""
+    file, packed = io.BytesIO(), frame.colors["composite"].whole(frame.camera)
+    Image.frombuffer("RGBX", packed.shape[::-1], packed, "raw", "RGBX", 0, 1).save(file, "JPEG", quality=85)
     return file.getvalue()
 
 
@@ -97,7 +100,7 @@ class Painter:
             if last is None or sight.cameras is not last.cameras:
                 self._cameras = _at_live_size(sight)
             frames = (self._renderer.render(sight.poses, camera, ["composite"]) for camera in self._cameras)
-            self._last, self._pictures = sight, [jpeg(frame.rgb()) for frame in frames]
+            self._last, self._pictures = sight, [_jpeg(frame) for frame in frames]
             return self._pictures
 
 
@@ -111,8 +114,8 @@ def attend(
         said: Message | None = None
         shown: list[bytes] | None = None
         while room.acquire() and not closed.is_set():
-            status, pictures = look()
-            while status == said and pictures is shown and not closed.is_set():
+            (status, pictures), due = look(), time.monotonic() + WORDS_INTERVAL
+            while pictures is shown and (status == said or time.monotonic() < due) and not closed.is_set():
                 time.sleep(LOOK_INTERVAL)
                 status, pictures = look()
             socket.send(status, () if pictures is shown else pictures)

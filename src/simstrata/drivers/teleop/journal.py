@@ -5,6 +5,7 @@ It holds only actions. A world follows from its attempt's number, and every row 
 
 import json
 import os
+import re
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ from typing import Any, Literal, TypeAlias
 from simstrata.episodes.files import reading, sync
 from simstrata.errors import DamagedDataError
 
+TAKES = ".takes"
+"""The folder of a run that holds its journals."""
 SYNC_LINES = 15
 """The file reaches the disk after this many lines, half a second, in case the machine itself stops."""
 
@@ -52,6 +55,18 @@ class Log:
                 self.decision = decision
             case _:
                 raise ValueError(f"{entry!r:.80} is not an entry of a recording")
+
+
+def journal_path(run: Path, attempt: int) -> Path:
+    return run / TAKES / f"attempt_{attempt:06d}.jsonl"
+
+
+def journals(run: Path) -> dict[int, Path]:
+    """By attempt, in order."""
+    matches = (
+        (re.fullmatch(r"attempt_([0-9]+)\.jsonl", path.name), path) for path in (run / TAKES).glob("*")
+    )
+    return dict(sorted((int(match[1]), path) for match, path in matches if match))
 
 
 def read_log(path: Path) -> Log:

@@ -94,7 +94,7 @@ class Leader:
         self.about = source.about | ({"device file": str(self.path)} if is_read else {})
         self._fault: str | None = None
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._poll, args=[source], daemon=True)
+        self._thread = threading.Thread(target=self._run, args=[source], daemon=True)
         self._thread.start()
 
     def check_calibrated(self) -> None:
@@ -130,6 +130,12 @@ class Leader:
     def close(self) -> None:
         self._closing.set()
         self._thread.join()
+
+    def _run(self, source: Source) -> None:
+        try:
+            self._poll(source)
+        finally:  # Whatever ended it, its last sample must not pass for a live one.
+            self._fault = "The arm is no longer being read."
 
     def _poll(self, source: Source | None) -> None:
         failing_since: float | None = None

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import Any, Self
 
+from simstrata.drivers.teleop.journal import journals
 from simstrata.episodes import layout
 from simstrata.episodes.files import read_json, reading, write_json, writing
-from simstrata.runs.teleop.shelf import journals
 
 SETUP, RECORDED, EXPORTS = "setup.json", "recorded", "lerobot"
 

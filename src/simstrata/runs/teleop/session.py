@@ -26,7 +26,7 @@ from simstrata.runs.ledger import Summary
 from simstrata.runs.pools import Pool, open_pool
 from simstrata.runs.progress import Progress, silent
 from simstrata.runs.teleop.settings import Plan
-from simstrata.runs.teleop.shelf import STILL_THERE, Shelf, journals
+from simstrata.runs.teleop.shelf import STILL_THERE, Shelf
 from simstrata.runs.teleop.sights import Sight, live_cameras
 from simstrata.world.robots import Arm
 
@@ -72,11 +72,11 @@ class Session:
 
     def run(self) -> list[Summary]:
         """Until the person finishes or the plan is done, and all that was kept has been stored."""
-        closing: list[Future[Summary]] = []
+        closing: list[Future[Summary | None]] = []
         with self._saver, open_pool(self._plan.settings, 1) as pool:
             try:
                 for request in self._plan.requests:
-                    if self._finishing or (self._plan.is_done(request) and not journals(request.path)):
+                    if self._finishing or self._plan.is_done(request):
                         continue
                     self._publish("loading")
                     self._shelf = Shelf(request, self._plan.episodes, self._progress)
@@ -95,7 +95,7 @@ class Session:
                 pool.abandon()
                 raise
         self._publish("finished")
-        return [summary.result() for summary in closing]
+        return [summary for closed in closing if (summary := closed.result())]
 
     def _fill(self, request: Request, pool: Pool) -> None:
         shelf, wanted, self._leaving = self._shelf, self._plan.episodes, False

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from simstrata.drivers.teleop.journal import journals
 from simstrata.drivers.teleop.leaders import DeviceSettings, Leader
 from simstrata.drivers.teleop.mappings import Feel, mapping_name
 from simstrata.episodes import layout
@@ -50,7 +51,7 @@ class Plan:
         return self.settings.episodes or (1 if self.settings.family else None)
 
     def is_done(self, request: Request) -> bool:
-        return self.episodes is not None and _kept(request) >= self.episodes
+        return self.episodes is not None and _kept(request) >= self.episodes and not journals(request.path)
 
 
 def make_plan(given: Mapping[str, Any]) -> Plan:

@@ -2,15 +2,14 @@
 
 import math
 import os
-import re
+import shutil
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from simstrata.drivers.teleop.drives import drive_again
-from simstrata.drivers.teleop.journal import Journal, Log, read_log
+from simstrata.drivers.teleop.journal import TAKES, Journal, Log, journal_path, journals, read_log
 from simstrata.drivers.teleop.takes import Playback, play
 from simstrata.episodes import layout
 from simstrata.episodes.files import cannot_write
@@ -30,17 +29,8 @@ from simstrata.runs.progress import Progress
 from simstrata.runs.teleop.settings import DRIVER
 from simstrata.tasks.driving import Scenario
 
-TAKES = ".takes"
 STILL_THERE = "What was recorded is still there; the same command goes on from it."
 _NICENESS = 10
-
-
-def journals(run: Path) -> dict[int, Path]:
-    """By attempt, in order."""
-    matches = (
-        (re.fullmatch(r"attempt_([0-9]+)\.jsonl", path.name), path) for path in (run / TAKES).glob("*")
-    )
-    return dict(sorted((int(match[1]), path) for match, path in matches if match))
 
 
 class Shelf:
@@ -49,7 +39,7 @@ class Shelf:
     def __init__(self, request: Request, episodes: int | None, progress: Progress) -> None:
         order = make_order(request, progress)
         self.path, self.task, self.job = order.path, order.task, order.job.changed(driver=DRIVER)
-        self._episodes = episodes
+        self._is_new = not self.path.exists()
         with ExitStack() as stack:
             self._folder = stack.enter_context(RunFolder.locked(self.path))
             self._claim()
@@ -59,7 +49,7 @@ class Shelf:
             for attempt in (
                 self._settled & journals(self.path).keys()
             ):  # It was killed just after storing them.
-                self._journal_path(attempt).unlink()
+                journal_path(self.path, attempt).unlink()
             self._stack = stack.pop_all()
         self._gaps = {a for a in self._ledger.open_attempts(0) if not self._ledger.may_fail(a)}
 
@@ -70,7 +60,7 @@ class Shelf:
     def waiting(self) -> list[int]:
         """The attempts that an earlier command decided on and did not get to store."""
         found = []
-        while (path := self._journal_path(self.next_attempt())).exists() and read_log(path).decision:
+        while (path := journal_path(self.path, self.next_attempt())).exists() and read_log(path).decision:
             found.append(self.next_attempt())
             self.hand_over(found[-1])
         return found
@@ -83,7 +73,7 @@ class Shelf:
         return attempt not in self._gaps
 
     def journal(self, attempt: int) -> Journal:
-        return Journal(self._journal_path(attempt))
+        return Journal(journal_path(self.path, attempt))
 
     def hand_over(self, attempt: int) -> None:
         """Note that `store` will be called for an attempt."""
@@ -91,7 +81,7 @@ class Shelf:
 
     def store(self, attempt: int, pool: Pool) -> None:
         """Play a take through the gates and render it. Its journal goes once the run has it on record."""
-        path, folder = self._journal_path(attempt), self._folder
+        path, folder = journal_path(self.path, attempt), self._folder
         log = read_log(path)
         try:
             if log.decision == "keep":
@@ -120,8 +110,15 @@ class Shelf:
             earlier.result()
         self.store(attempt, pool)
 
-    def close(self) -> Summary:
+    def close(self) -> Summary | None:
+        """A run that it made, and in which nothing was recorded, is removed."""
         with self._stack:
+            if not (unfinished := journals(self.path)):
+                with suppress(OSError):
+                    (self.path / TAKES).rmdir()
+            if self._is_new and not (unfinished or self._settled):
+                shutil.rmtree(self.path)
+                return None
             summary, sheet = self._ledger.save(), self.path / layout.CONTACT_SHEET
             return replace(summary, contact_sheet=sheet if sheet.exists() else write_contact_sheet(self.path))
 
@@ -136,9 +133,6 @@ class Shelf:
                     "Give its settings to go on with it, or choose another --out or --name."
                 )
         self._folder.claim(self.job)
-
-    def _journal_path(self, attempt: int) -> Path:
-        return self.path / TAKES / f"attempt_{attempt:06d}.jsonl"
 
 
 def _attempt(job: Job, task: Task, staging: Staging, attempt: int, log: Log, parent: int) -> Outcome:

@@ -71,10 +71,10 @@ const SHOW = {
     $("exported").textContent = exported;
   },
 
-  generate({ running, cores, kept, wanted, attempts, stages, stage, advice }) {
+  generate({ running, stopping, cores, kept, wanted, attempts, stages, stage, advice }) {
     $("workers").value ||= cores;
     $("go").hidden = $("generate-back").hidden = $("count-wanted").disabled = $("workers").disabled = running;
-    $("stop").hidden = !running;
+    Object.assign($("stop"), { hidden: !running, disabled: stopping, textContent: stopping ? "Stopping after this attempt…" : "Stop, and keep what is done" });
     $("working").hidden = !wanted;
     const figures = [["kept", `${kept} of ${wanted}`], ["success rate", attempts ? `${Math.round((100 * kept) / attempts)}%` : "–"], ["attempts", `${attempts}`]];
     refill($("figures"), figures, () => figures.map(([name, value]) => h("p", { className: "card" }, h("strong", {}, value), h("span", { className: "faint" }, name))));

@@ -64,7 +64,7 @@ export function station(root, send) {
     const onclick = (event) => (event.currentTarget.blur(), say(command));
     return [command, h("button", { id: `do-${command}`, onclick }, h("span", {}, text), h("kbd", {}, key))];
   }));
-  const gapBox = h("section", {}, h("h2", {}, "Leader less robot"), gaps);
+  const gapBox = h("section", {}, h("h2", {}, "Gap to the leader"), gaps);
   fault.role = "alert";
   root.classList.add("station");
   root.append(
@@ -92,7 +92,8 @@ export function station(root, send) {
     buttons.keep.firstChild.textContent = status.verdict ? "Keep as a failure" : "Keep";
     advice.textContent = adviceOn(status);
     fault.textContent = status.commands.length ? status.fault : "";
-    if (!status.task) return;
+    const seen = showPictures(images, pictures);
+    if (!status.task) return seen;
     const [place, places] = status.place;
     prompt.textContent = status.prompt;
     about.textContent = `${status.task}${places > 1 ? ` (${place} of ${places})` : ""} · layout ${status.attempt} · ${status.device}, ${status.mapping} onto ${status.arm}`;
@@ -102,9 +103,9 @@ export function station(root, send) {
     refill(goal, status.goal, (parts) => parts.map(([name, miss]) => h("p", { className: miss ? "" : "met", title: miss ?? "" }, name)));
     refill(marks, status.checkpoints, (rows) => (rows.length ? rows.map((row) => h("span", {}, `${(row / status.fps).toFixed(1)} s`)) : ["None yet"]));
     refill(help, HELP[status.device] ?? [], (lines) => lines.map(([keys, text]) => h("span", {}, ...keys.split(" ").map((key) => h("kbd", {}, key.replace("-stick", " stick"))), text)));
-    gapBox.hidden = !status.gaps;
+    gapBox.hidden = ended || !status.gaps;
     refill(gaps, status.gaps ?? [], (joints) => joints.flatMap(([name, degrees]) => [h("span", {}, name), needle(degrees, 90), h("span", { className: "number" }, `${degrees}°`)]));
-    return showPictures(images, pictures);
+    return seen;
   };
 }
 
