@@ -17,6 +17,7 @@ from operators import expert_actions
 
 import simstrata
 from simstrata.geometry.poses import to_matrix
+from simstrata.web.flow_generating import Generation
 
 pytestmark = pytest.mark.slow
 
@@ -25,6 +26,13 @@ const buttons = Array.from({ length: 17 }, () => ({ pressed: false, value: 0 }))
 window.pad = { mapping: "standard", axes: [0, 0, 0, 0], buttons };
 navigator.getGamepads = () => [null, window.plugged ? window.pad : null];
 """
+
+
+@pytest.fixture(autouse=True)
+def small_window(request):
+    """Without a GPU, painting a large one is most of these tests' cost."""
+    if "page" in request.fixturenames and not os.environ.get("SIMSTRATA_TEST_SCREENSHOTS"):
+        request.getfixturevalue("page").set_viewport_size({"width": 900, "height": 560})
 
 
 def expect(locator):
@@ -138,6 +146,15 @@ def test_a_gamepad_drives_the_so101_and_pauses_it_when_unplugged(page, tmp_path)
     assert moved[2] > 0.02 and np.abs(moved[:2]).max() < 0.01
 
 
+def test_a_low_success_rate_gets_advice(tmp_path):
+    source = simstrata.collect("cube_to_box", 1, tmp_path, render=False, workers=0).path
+    generation, far = Generation(), {"cube_x": (0.5, 0.6)}
+    generation.run(source, tmp_path / "generated", 2, options=far, render=False, workers=0)
+    state = generation.state
+    assert (state["kept"], state["running"]) == (0, False) and state["attempts"] >= 5
+    assert "Narrow the ranges" in state["advice"][0] and "beyond reach" in state["advice"][1]
+
+
 def test_the_flow_goes_from_calibration_to_a_dataset_that_lerobot_opens(page, tmp_path):
     errors, out = (9, -12, 10, 7, -15), tmp_path / "projects"
     ranges = {"cube_x": (0.17, 0.21), "box_y": (0.11, 0.15)}
@@ -227,6 +244,9 @@ def test_the_flow_goes_from_calibration_to_a_dataset_that_lerobot_opens(page, tm
             until(lambda: page.evaluate("document.querySelector('.stage img').naturalWidth"), page)
             picture(page, "flow_paused")
             page.keyboard.press("b")
+            if os.environ.get("SIMSTRATA_TEST_SCREENSHOTS"):
+                record_for(page, 5.5)
+                picture(page, "flow_recording")
             expect(page.locator("#phase")).to_have_text("Goal reached")
             picture(page, "flow_goal")
             press(page, "Keep")

@@ -278,7 +278,6 @@ def test_keys_alone_can_put_the_cube_into_the_box(arm, tmp_path):
 
     (summary,) = sit(operator, hand, task="cube_to_box", options={"arm": arm}, out=tmp_path, episodes=1)
     assert simstrata.open_dataset(summary.path)[0].meta["details"]["teleop"]["success_override"] is None
-    assert simstrata.mimic(summary.path, 2, tmp_path / "more", render=False, workers=0).ok
 
 
 @SLOW

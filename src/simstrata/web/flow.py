@@ -199,6 +199,7 @@ class Flow:
         elif self._leader:
             self._busy = "Loading the robot…"
             self._calibrating, self._step = Calibrating(self._leader), "calibrate"
+            self._painter.pictures(self._calibrating.sight)  # Before the countdown, which it would use up.
         else:
             self._on_to_settings()
 

@@ -99,9 +99,10 @@ class Session:
 
     def _fill(self, request: Request, pool: Pool) -> None:
         shelf, wanted, self._leaving = self._shelf, self._plan.episodes, False
-        for attempt in shelf.waiting():
+        for attempt in (left := shelf.waiting()):
             self._store(attempt, pool)
-        while self._check_saves():
+        while left and self._check_saves():  # Only then is it known how many the run has.
+            self._publish("saving")
             self._pace(0.05)
         self._kept = shelf.n_kept
         while not (self._finishing or self._leaving):
