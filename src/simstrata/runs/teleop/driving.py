@@ -238,7 +238,8 @@ class DriveSession:
         self._wait_for_saves()
         if self._shelf is not None:
             shelf, self._shelf = self._shelf, None
-            self._summaries[shelf.path] = shelf.close()
+            if summary := shelf.close():
+                self._summaries[shelf.path] = summary
 
     def _on_start(self) -> None:
         self._phase = "recording"

@@ -46,10 +46,8 @@ class Shelf:
             self._ledger = Ledger(self._folder, self.job.seed, episodes or 0)
             self._ledger.save()
             self._settled = {*self._ledger.failures, *self._ledger.kept.values()}
-            for attempt in (
-                self._settled & journals(self.path).keys()
-            ):  # It was killed just after storing them.
-                journal_path(self.path, attempt).unlink()
+            for attempt in self._settled & journals(self.path).keys():
+                journal_path(self.path, attempt).unlink()  # A kill came just after it was stored.
             self._stack = stack.pop_all()
         self._gaps = {a for a in self._ledger.open_attempts(0) if not self._ledger.may_fail(a)}
 
