@@ -101,8 +101,19 @@ def test_importing_again_adds_only_what_is_new(tmp_path, cli):
     assert "Imported 1 episode" in (ran := cli(*command)).out and "3 were already there" in ran.out
     assert [len(ep) for ep in simstrata.open_dataset("data")] == [4, 3, 5]
     assert before.items() < fingerprints(tmp_path / "data/mug").items() and simstrata.validate("data").ok
+    assert "keep the prompt" not in ran.err
+    corrected = cli("import", "mug", "--prompt", "Stop.", "--workers", 0)
+    assert corrected.err.count("keep the prompt 'Go.', not 'Stop.'") == 1
     assert "different job (options.resolution" in cli(*command, "--resolution", "32x32").err
     assert "in its own source" in cli(*command, "--out", ".").err
+
+
+@pytest.mark.parametrize("name", ["wrist_image_left", "robot0_eye_in_hand"])
+def test_review_knows_wrist_cameras_by_other_peoples_names(tmp_path, name):
+    write_captures(tmp_path / "mug", {0: 3})
+    options = {"prompt": "Go.", "cameras": f"front,wrist={name}", "workers": 0}
+    run = simstrata.import_episodes(tmp_path / "mug", tmp_path / "data", **options)
+    assert [video.name for video in simstrata.review(run.path, wrist=True)] == [f"mug_front_{name}_001.mp4"]
 
 
 @pytest.mark.slow

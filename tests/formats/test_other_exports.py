@@ -327,3 +327,5 @@ def test_what_is_no_demonstration_or_cannot_be_batched_is_named(tmp_path):
     run = simstrata.collect("pick_cube", 1, tmp_path, options={"mass": 30}, keep_failures=True, **settings)
     failed = simstrata.export(run.path / "rejected", "lerobot", tmp_path / "failed", workers=0)
     assert any("did not succeed" in notice for notice in failed.notices)
+    everything = simstrata.export(tmp_path, "lerobot", tmp_path / "all", workers=0)
+    assert f"1 of the runs have no episodes, such as {run.path}." in everything.notices

@@ -96,6 +96,8 @@ def test_a_rejection_names_the_clause_the_row_and_the_entity(judge):
         ("!dropped(cup_1)", "only the first row"),
         ("G closed(cup_1)", "no joint with limits"),
         ("G !spilled(cup_1)", "no object inside"),
+        ("G !touching(chest, chest)", r"cannot touch itself.*chest/\*"),
+        ("G !force(chest/*, 5, chest/chest) & G !force(chest/chest, 5, chest/chest)", "cannot touch itself"),
         ("G !several_moving(cup_1)", "more than 'cup_1'"),
     ],
 )
@@ -135,6 +137,8 @@ def test_a_file_in_maniguards_form(judge, tmp_path):
     assert [r.cause for r in judge(clauses)] == ["safety: tilt", "safety: kept", "safety: shut"]
     with pytest.raises(InputError, match="on_fire"):
         judge(spec(calm={"over": ["cup_1"], "state": "on_fire"}))
+    with pytest.raises(InputError, match=r"over: .*at least 1"):
+        spec(kept={"over": [], "state": "dropped"})
 
 
 def test_stored_episodes_are_held_against_new_clauses(cli, panda_run):

@@ -77,6 +77,7 @@ def test_skipping_what_exists_and_finishing_the_rest(cli, tmp_path):
     ]
     ran = cli(*sweep)
     assert ran.code == 1 and "error: toy_a: " in ran.err and "seed: 9 -> 0" in ran.err
+    assert ran.out.split()[:2] == ["failed", "2/2"]  # It still has its episodes.
 
 
 @pytest.mark.parametrize(

@@ -104,6 +104,14 @@ def test_a_saved_task_can_be_edited_and_run(cli, tmp_path):
     assert {"grasp", "object_from_tool", "stand_off"} <= details["variation"][0].keys()
     assert [verdict["ok"] for verdict in episode.meta["safety"]] == [True] * 3
 
+    for key, change in (
+        ("number", {"number": -4}),
+        ("prompt", {"layout": saved["layout"] | {"prompt": " "}}),
+    ):
+        path.write_text(yaml.safe_dump(saved | change))
+        done = cli("collect", "--task-dir", "my jar")
+        assert done.code == 2 and f"{key}: " in done.err
+
     del saved["layout"]["points"]
     path.write_text(yaml.safe_dump(saved))
     done = cli("collect", "--task-dir", "my jar")
@@ -126,6 +134,10 @@ def test_a_demonstration_does_what_its_family_says(family, tmp_path):
     )
     if "goal" in episode.entities:
         assert np.linalg.norm(episode.pose(target)[-1, :3] - episode.pose("goal")[0, :3]) < 0.02
+    if family == "clutter_pickup":  # It is above the tallest before it has moved 3 cm sideways.
+        things, places = find_task(f"{family}/task_0000").own_layout.things, episode.pose(target)[:, :3]
+        away = np.argmax(np.linalg.norm(places[:, :2] - places[0, :2], axis=1) > 0.03)
+        assert places[away, 2] - places[0, 2] > max(t.extent[2] for n, t in things.items() if n != target)
     if family == "cabinet_pickup":
         assert joints["cabinet/slide"].max() > 0.15 and joints["cabinet/slide"][-1] < 0.008
         assert np.linalg.norm(episode.pose("target")[-1, :2] - episode.pose("cabinet")[0, :2]) < 0.08

@@ -42,6 +42,8 @@ def export_episodes(
             session.notice(f"{failed} of the episodes did not succeed, so they are not demonstrations.")
         if not layout.is_episode(layout.absolute(path)) and (gap := next(_gaps(runs), None)):
             session.notice(f"The episodes' numbers have gaps: {gap} is missing.")
+        if empty := [run for run, episodes in runs.items() if not episodes]:
+            session.notice(f"{len(empty)} of the runs have no episodes, such as {empty[0]}.")
         if options.append:
             session.leave_out(())
         elif copies := len(sources) - len(session.distinct()):

@@ -57,7 +57,7 @@ def push(path: str | Path, repo: str, *, public: bool = False, overwrite: bool =
         if status in (401, 403):
             raise InputError(f"The Hub's token may not write to {repo}: {reason}") from error
         raise SimstrataError(
-            f"Pushing to {api.endpoint} failed: {reason.rstrip('.')}. To go on, add --overwrite."
+            f"Pushing to {api.endpoint} failed: {reason.rstrip('.')}. Run it again to go on."
         ) from error
     return Pushed(f"{api.endpoint}/datasets/{repo}", private, tag)
 

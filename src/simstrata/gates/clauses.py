@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, field_validator
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
 from simstrata.errors import InputError, unknown
 from simstrata.gates.formulas import parse_formula
@@ -39,7 +39,7 @@ class _Definition(Record):
     """A proposition in ManiGuard's form."""
 
     state: str = ""
-    over: Annotated[list[str], BeforeValidator(_listed)]
+    over: Annotated[list[str], Field(min_length=1), BeforeValidator(_listed)]
     relative_to: Annotated[list[str], BeforeValidator(_listed)] = []  # noqa: RUF012
     check: Literal["any", "all", "spill"] = "any"
     params: dict[str, float] = {}  # noqa: RUF012

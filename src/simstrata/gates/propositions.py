@@ -33,12 +33,16 @@ def _signs(row: Row, things: Things, others: Things | None) -> Array:
     return signs
 
 
-def _require_solid(scene: Scene, *patterns: Things | None) -> None:
-    """A proposition on the contacts of what has none would be false for ever."""
+def _require_contacts(scene: Scene, things: Things, others: Things | None) -> None:
+    """A proposition on contacts that `_signs` can never see would be false for ever."""
     solid = np.array([False, *(link.solid for link in scene.links)])
-    for things in patterns:
-        if things is not None and not (things.owns & solid).any():
-            raise InputError(f"{things.names[0]!r} is only drawn, so nothing can touch it.")
+    for side in (things, others):
+        if side is not None and not (side.owns & solid).any():
+            raise InputError(f"{side.names[0]!r} is only drawn, so nothing can touch it.")
+    if others is not None and not (others.owns.any(0) & ~things.owns).any():
+        name = things.names[0]
+        advice = f"For contacts between an entity's own links, write {name.partition('/')[0]}/* on both sides"
+        raise InputError(f"{name!r} cannot touch itself. {advice}.")
 
 
 def _within(scene: Scene, things: Things, containers: Things) -> Test:
@@ -124,13 +128,13 @@ def inside(scene: Scene, things: Things, containers: Things) -> Test:
 
 def touching(scene: Scene, things: Things, others: Things) -> Test:
     """It is in contact with one of the others."""
-    _require_solid(scene, things, others)
+    _require_contacts(scene, things, others)
     return lambda row: np.asarray(_signs(row, things, others).any(1))
 
 
 def on_top(scene: Scene, things: Things, supports: Things) -> Test:
     """A support presses on it from below, on a surface that slopes by less than 45°."""
-    _require_solid(scene, things, supports)
+    _require_contacts(scene, things, supports)
 
     def test(row: Row) -> Array:
         pressed: Array = (_signs(row, things, supports) * row.contacts["normal"][:, 2] > 0.707).any(1)
@@ -141,7 +145,7 @@ def on_top(scene: Scene, things: Things, supports: Things) -> Test:
 
 def force(scene: Scene, things: Things, newtons: float, others: Things | None = None) -> Test:
     """Some one link, of the others if they are given, presses on it with more than this force."""
-    _require_solid(scene, things, others)
+    _require_contacts(scene, things, others)
 
     def test(row: Row) -> Array:
         signs, forces = _signs(row, things, others), row.contacts["force"]
@@ -157,7 +161,7 @@ def force(scene: Scene, things: Things, newtons: float, others: Things | None = 
 
 def held(scene: Scene, things: Things, robots: Things | None = None) -> Test:
     """Two links of one robot press on it from opposite sides."""
-    _require_solid(scene, things, robots)
+    _require_contacts(scene, things, robots)
     holders, owners = match(scene, "robot") if robots is None else robots, scene.link_entities()
 
     def test(row: Row) -> Array:

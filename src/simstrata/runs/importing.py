@@ -46,6 +46,7 @@ class ImportedRun:
 class _Outcome:
     staged: Path | None = None
     digest: str = ""
+    prompt: str = ""
     notices: Sequence[str] = ()
     fault: str | None = None
 
@@ -86,8 +87,8 @@ def import_episodes(
     with _removed_if_unused(result.path), RunFolder.locked(result.path) as folder:
         if (result.path / layout.JOB).exists():
             folder.claim(job)
-        held = {number: read_meta(path).imported for number, path in layout.episodes_in(result.path).items()}
-        known = {imported.sha256 for imported in held.values() if imported}
+        held = layout.episodes_in(result.path)
+        known = {meta.imported.sha256: meta.prompt for meta in map(read_meta, held.values()) if meta.imported}
         call = partial(_import, wanted, job, frozenset(known), folder.staging)
         calls = [partial(call, item) for item in items]
         free = (number for number in range(len(held) + len(items)) if number not in held)
@@ -99,11 +100,12 @@ def import_episodes(
                     result.faults.append(outcome.fault)
                 elif outcome.staged is None or outcome.digest in known:
                     result.n_skipped += 1
+                    _note_other_prompt(result, known[outcome.digest], outcome.prompt)
                 else:
                     folder.claim(job)
                     _write_accounts(result.path, len(held) + result.n_episodes, started)
                     folder.publish(outcome.staged, layout.episode_name(next(free)))
-                    known.add(outcome.digest)
+                    known[outcome.digest] = outcome.prompt
                     result.n_episodes += 1
                 progress("Importing", done, len(items))
         if result.n_episodes or result.n_skipped:
@@ -113,6 +115,15 @@ def import_episodes(
         others = f" None of the {len(items)} could be imported." if items[1:] else ""
         raise InputError(result.faults[0] + others)
     return result
+
+
+def _note_other_prompt(result: ImportedRun, kept: str, given: str) -> None:
+    notice = (
+        f"Episodes that were already there keep the prompt {kept!r}, not {given!r}. "
+        "To change it, import under another --name."
+    )
+    if kept != given and notice not in result.notices:
+        result.notices.append(notice)
 
 
 @contextmanager
@@ -153,7 +164,7 @@ def _import(
     try:
         demonstration, imported = read_item(item)
         if imported.sha256 in known:
-            return _Outcome()
+            return _Outcome(None, imported.sha256, demonstration.prompt)
         origin = Origin(
             **job.model_dump(include={"task", "driver", "seed", "backend"}),
             attempt=0,
@@ -167,7 +178,7 @@ def _import(
     except InputError as error:
         return _Outcome(fault=str(error))
     failed = [] if demonstration.success else ["Some are marked as failures, and have `success: false`."]
-    return _Outcome(staged, imported.sha256, [*demonstration.notices, *failed])
+    return _Outcome(staged, imported.sha256, demonstration.prompt, [*demonstration.notices, *failed])
 
 
 def _write_accounts(run: Path, count: int, started: float) -> None:

@@ -97,7 +97,7 @@ def _views(
         filmed = [name for name, shot in shots.items() if layer in shot.layers] or episode.cameras
         if camera is not None and camera not in shots:
             raise unknown("camera", camera, filmed)
-        wrists = tuple(name for name in filmed if wrist and re.fullmatch(r"(.*_)?wrist", name))
+        wrists = tuple(name for name in filmed if wrist and re.search("wrist|eye_in_hand", name))
         others = [name for name in filmed if name not in wrists]
         if wrist and not (wrists and others):
             raise InputError(

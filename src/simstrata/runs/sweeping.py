@@ -137,10 +137,14 @@ def _requests(wanted: SweepSettings, shared: Mapping[str, Any], later: Mapping[s
     return list(requests.values())
 
 
-def _plan(request: Request, skip_existing: bool) -> Swept:
-    summary, episodes = None, request.settings.episodes
+def _summary_so_far(run: Path) -> Summary | None:
     with suppress(DamagedDataError):
-        summary = read_summary(request.path)
+        return read_summary(run)
+    return None
+
+
+def _plan(request: Request, skip_existing: bool) -> Swept:
+    summary, episodes = _summary_so_far(request.path), request.settings.episodes
     skip = skip_existing and summary is not None and len(layout.episodes_in(request.path)) >= episodes
     return Swept(request.task.name, request.path, episodes, "skipped" if skip else "planned", summary)
 
@@ -153,5 +157,5 @@ def _carry_out(request: Request, pool: Pool, progress: Progress) -> Swept:
         if not (request.path / layout.JOB).exists():  # A run that began has logged it.
             with suppress(SimstrataError), RunFolder.locked(request.path) as folder:
                 folder.log(f"Could not start: {error}")
-        return Swept(*about, "failed", None, str(error))
+        return Swept(*about, "failed", _summary_so_far(request.path), str(error))
     return Swept(*about, "done" if summary.ok else "failed", summary, summary.problem)

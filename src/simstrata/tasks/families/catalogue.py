@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import yaml
+from pydantic import NonNegativeInt
 
 from simstrata.errors import InputError, unknown
 from simstrata.scene.base import FileName, Record
@@ -37,7 +38,7 @@ class _Saved(Record):
     family: str
     name: FileName | None = None
     """By default the folder's."""
-    number: int = 0
+    number: NonNegativeInt = 0
     """It decides which tint, room and shift a perturbation gives."""
     layout: Layout
 

@@ -110,7 +110,7 @@ class Layout(Record):
     """By entity. Each family says which it needs."""
     points: dict[str, Vector] = {}  # noqa: RUF012 - pydantic copies defaults
     """Such as the `goal`, with z above the table."""
-    prompt: str | None = None
+    prompt: Annotated[str, Field(pattern=r"\S")] | None = None
     """Instead of the family's wording."""
     safety: tuple[str, ...] = ()
     """Formulas, besides the family's clauses."""
