@@ -8,7 +8,8 @@ PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint con
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 LOADERS := .venv/loaders
 
-.PHONY: demo install test test-all lint bench bench-exports bench-scale soak bench-tasks bench-policies bench-mobility pictures
+.PHONY: demo install test test-all lint bench bench-exports bench-scale soak bench-tasks bench-policies bench-mobility \
+	bench-mimic bench-teleop pictures
 
 demo: .venv/core
 	$(BIN)/simstrata collect --task pick_cube --episodes 4 --out data/demo
@@ -38,6 +39,13 @@ bench-tasks: .venv/all
 
 bench-mobility: .venv/all
 	$(BIN)/python -m benchmarks.mobility
+
+bench-mimic: .venv/all
+	$(BIN)/python -m benchmarks.mimic rates --picture docs/pictures/mimic_starts.png
+	$(BIN)/python -m benchmarks.mimic single
+
+bench-teleop: .venv/dev .venv/all
+	$(BIN)/python -m benchmarks.teleop
 
 bench-exports: .venv/core $(LOADERS)/v2.1/ready $(LOADERS)/v3/ready
 	$(BIN)/python -m benchmarks.exports --loaders $(LOADERS)

@@ -244,9 +244,6 @@ def test_the_flow_goes_from_calibration_to_a_dataset_that_lerobot_opens(page, tm
             until(lambda: page.evaluate("document.querySelector('.stage img').naturalWidth"), page)
             picture(page, "flow_paused")
             page.keyboard.press("b")
-            if os.environ.get("SIMSTRATA_TEST_SCREENSHOTS"):
-                record_for(page, 5.5)
-                picture(page, "flow_recording")
             expect(page.locator("#phase")).to_have_text("Goal reached")
             picture(page, "flow_goal")
             press(page, "Keep")
