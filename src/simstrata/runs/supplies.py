@@ -1,6 +1,5 @@
 """Getting a task's objects and grasps ready, once, before any worker needs them."""
 
-import ctypes
 import hashlib
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +18,7 @@ from simstrata.runs.job import assets_digest
 from simstrata.runs.pictures import Pictures
 from simstrata.runs.progress import Progress
 from simstrata.runs.varying import randomising_key
+from simstrata.runs.worker import return_free_memory
 from simstrata.world import CompiledWorld
 from simstrata.world.mobile import Mobile
 from simstrata.world.robots import Arm
@@ -101,16 +101,10 @@ def _first(task: Task, make: Callable[[int], CompiledWorld]) -> CompiledWorld:
         except Exception as error:
             errors.append(error)
         finally:
-            _return_free_memory()
+            return_free_memory()
     if isinstance(errors[0], SimstrataError):
         raise errors[0]
     raise InputError(f"{task.name} cannot build its world: {describe_error(errors[0])}") from errors[0]
-
-
-def _return_free_memory() -> None:
-    """Loading a robot frees over 100 MB, which glibc would keep for the life of the process."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
 
 
 def world_digests(task: Task, world: CompiledWorld, others: Sequence[str] = ()) -> dict[str, str]:

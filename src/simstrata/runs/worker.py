@@ -17,6 +17,7 @@ import traceback
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
+from itertools import count
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
@@ -27,6 +28,7 @@ TRIES = 2
 START_TIMEOUT = 300.0
 """Seconds for a process's imports, which a busy network file system makes slow."""
 PULSE_INTERVAL = 0.1
+CALLS_BETWEEN_TRIMS = 15
 
 _THREAD_POOLS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _PR_SET_PDEATHSIG = 1
@@ -150,8 +152,16 @@ def serve(descriptor: int, idle_limit: float) -> None:
     threading.Thread(target=listen, daemon=True).start()
     import_module("simstrata.runs.collection")  # While the parent is still checking the job.
     with suppress(queue.Empty, ConnectionError):
-        while True:
+        for done in count(1):
             connection.send_bytes(_answer(calls.get(timeout=idle_limit or None), connection))
+            if done % CALLS_BETWEEN_TRIMS == 0:
+                return_free_memory()
+
+
+def return_free_memory() -> None:
+    """glibc keeps what loading a robot or drawing an episode has freed: tens of megabytes, or a hundred."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _answer(pickled: bytes, connection: Connection) -> bytes:
