@@ -14,15 +14,15 @@ LOADERS := .venv/loaders
 demo: .venv/core
 	$(BIN)/simstrata collect --task pick_cube --episodes 4 --out data/demo
 
-install: .venv/all
+install: .venv/all .venv/ovphysx
 
 test: .venv/dev
 	$(PYTEST) -m "not slow"
 
-test-all: .venv/dev .venv/all $(LOADERS)/v2.1/ready $(LOADERS)/v3/ready
+test-all: .venv/dev .venv/all .venv/ovphysx $(LOADERS)/v2.1/ready $(LOADERS)/v3/ready
 	SIMSTRATA_TEST_LOADERS=$(LOADERS) $(PYTEST)
 
-lint: .venv/dev .venv/all
+lint: .venv/dev .venv/all .venv/ovphysx
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -33,9 +33,10 @@ bench: .venv/core
 	$(BIN)/python -m benchmarks.rig
 	$(BIN)/python -m benchmarks.warehouse
 
-bench-tasks: .venv/all
+bench-tasks: .venv/all .venv/ovphysx
 	$(BIN)/python -m benchmarks.tasks
 	$(BIN)/python -m benchmarks.families
+	$(BIN)/python -m benchmarks.engines
 
 bench-mobility: .venv/all
 	$(BIN)/python -m benchmarks.mobility
@@ -70,7 +71,7 @@ $(BIN)/python:
 	$(PIP) --editable .
 	@touch $@
 
-.venv/dev .venv/all: pyproject.toml constraints.txt | $(BIN)/python
+.venv/dev .venv/all .venv/ovphysx: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable ".[$(@F)]"
 	@touch $@ .venv/core
 

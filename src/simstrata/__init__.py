@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from simstrata.runs.reviewing import review
     from simstrata.runs.safety_checks import check_safety
     from simstrata.runs.sweeping import sweep
+    from simstrata.runs.transferring import transfer
 
 __version__ = "0.1.0"
 
@@ -53,6 +54,7 @@ __all__ = [
     "restart",
     "review",
     "sweep",
+    "transfer",
     "validate",
 ]
 
@@ -80,6 +82,7 @@ _HOMES = {
     "report": "runs.reports",
     "review": "runs.reviewing",
     "sweep": "runs.sweeping",
+    "transfer": "runs.transferring",
 }
 
 

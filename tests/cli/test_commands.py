@@ -65,6 +65,7 @@ def test_tasks_lists_cameras_and_options(cli):
 
 def test_doctor_passes_here_and_names_a_broken_part(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "simstrata.episodes.video_reader", None)
+    monkeypatch.setattr("simstrata.runs.doctor.find_spec", lambda engine: None)  # They have slow tests.
     ran = cli("doctor", "--json")
     assert ran.code == 1
     assert [finding["name"] for finding in json.loads(ran.out)["findings"] if not finding["ok"]] == ["video"]
@@ -138,7 +139,7 @@ BAD = [
     ([*QUICK, "--episodes", 5, "--max-attempts", 2], "Raise --max-attempts"),
     ([*QUICK, "--seed", -1], "seed"),
     ([*QUICK, "--stride", 0], "stride"),
-    ([*QUICK, "--backend", "bullet"], "Choices: mujoco"),
+    ([*QUICK, "--backend", "bullet"], "Choices: mujoco, sapien, ovphysx, isaac"),
     ([*QUICK, "--renderer", "vulkan"], "Choices: auto, cpu"),
     ([*QUICK, "--name", "../up"], "one folder's name"),
     ([*QUICK, "--name", "n" * 300], "File name too long"),

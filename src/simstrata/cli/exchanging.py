@@ -22,9 +22,10 @@ class Export:
     """Write episodes as a dataset that other tools load. It appears whole or not at all."""
 
     path: Positional[Path]
-    """An episode, a run, or a folder above runs."""
+    """An episode, a run, or a folder above runs. For usd, also a task, whose first world is written."""
     format: Annotated[str, flag("NAME")]
-    """lerobot (which is lerobot-v3), lerobot-v2.1, droid, robomimic, frames, coco, bop or mobilitygen."""
+    """lerobot (which is lerobot-v3), lerobot-v2.1, droid, robomimic, frames, coco, bop, mobilitygen or
+    usd."""
     out: Annotated[Path, flag("FOLDER")]
     """The dataset's folder. For robomimic it may be a file that ends in .hdf5."""
     append: Annotated[bool, flag("")] = False
@@ -59,6 +60,8 @@ class Export:
     """The share of episodes in the validation mask (robomimic)."""
     file_mb: Annotated[float | None, flag("MB", "100 for rows, 200 for videos")] = None
     """Start a new file at this size (lerobot-v3)."""
+    task: Annotated[str | None, flag("FILE")] = None
+    """The episodes' task, if it is your own. Its world gives the physics (usd)."""
     ignore_names: Annotated[bool, flag("")] = False
     """Join features whose columns are named differently (lerobot)."""
     workers: Annotated[int | None, flag("N", "one for each core")] = None

@@ -24,23 +24,38 @@ class Validate:
         default_factory=list
     )
     """Also hold the episodes against a safety clause, or a file of them. May be repeated."""
+    backend: Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")] = None
+    """Also replay the episodes' actions on this physics engine. One that no longer succeeds is a fault."""
+    task: Annotated[str | None, arg(metavar="FILE", help_behavior_hint="")] = None
+    """For --backend: the episodes' task, if it is your own."""
     json: bool = False
     """Print the result as JSON."""
 
     def run(self) -> int:
+        from simstrata.episodes.validation import Fault
+
+        if self.task and not self.backend:
+            raise simstrata.InputError("--task is for --backend.")
         with show_progress() as progress:
             unsafe = []
+            replays = simstrata.transfer(self.path, self.backend, self.task, progress) if self.backend else []
             if self.safety:
                 unsafe = simstrata.check_safety(
                     self.path, self.safety, partial(progress, "Checking safety")
                 ).faults
             result = simstrata.validate(self.path, self.quick, partial(progress, "Validating episodes"))
             result.faults.extend([fault for fault in unsafe if fault not in result.faults])
+            result.faults.extend(Fault(r.path, f"On {r.backend}: {r.failure}") for r in replays if r.failure)
         if self.json:
-            print_json(asdict(result) | {"ok": result.ok})
+            print_json(
+                asdict(result) | {"ok": result.ok} | ({"replays": [*map(asdict, replays)]} if replays else {})
+            )
         else:
             for fault in result.faults:
                 print(fault.message if str(fault.path) in fault.message else f"{fault.path}: {fault.message}")
+            if replays:
+                kept = sum(not replay.failure for replay in replays)
+                print(f"Replayed on {replays[0].backend}, {kept} of {len(replays)} still succeed.")
             print(f"{counted(result.n_episodes, 'episode')} checked, {counted(len(result.faults), 'fault')}.")
         return 0 if result.ok else 1
 

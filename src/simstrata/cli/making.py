@@ -116,7 +116,7 @@ class RunFlags:
     seed: Annotated[int | None, flag("N", "0")] = None
     """The same seed and settings give the same data."""
     backend: Annotated[str | None, flag("NAME", "mujoco")] = None
-    """The physics engine."""
+    """The physics engine: mujoco, sapien, or ovphysx, which isaac also selects."""
     max_attempts: Annotated[int | None, flag("N", "four times --episodes")] = None
     """Stop after this many attempts."""
     no_render: Annotated[bool, flag("")] = False

@@ -38,6 +38,7 @@ def report_export(result: "Exported", as_json: bool = False) -> None:
         print_json(asdict(result))
         return
     written = f"{counted(result.n_episodes, 'episode')} ({counted(result.n_frames, 'frame')})"
+    written = "a stage" if result.format == "usd" and not result.n_episodes else written
     skipped = f"; it already held {result.n_skipped:,}" if result.n_skipped else ""
     print(f"Wrote {written} as {result.format} to {result.path}{skipped}")
 

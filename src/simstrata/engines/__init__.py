@@ -1,6 +1,6 @@
 """Stepping a world. Engines know no task."""
 
 from simstrata.engines.base import Engine
-from simstrata.engines.registry import ENGINES, make_engine
+from simstrata.engines.registry import check_engine, choose_engine, engine_names, find_engine, make_engine
 
-__all__ = ["ENGINES", "Engine", "make_engine"]
+__all__ = ["Engine", "check_engine", "choose_engine", "engine_names", "find_engine", "make_engine"]

@@ -1,15 +1,29 @@
 """What every physics engine offers."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from simstrata.episodes.recording import Row
 from simstrata.geometry.poses import Array
+from simstrata.world import CompiledWorld
 from simstrata.world.mechanisms import Weld
 
 
 class Engine(Protocol):
-    """Steps one compiled world at a fixed control rate."""
+    """Steps one compiled world at a fixed control rate. A class that inherits this gets the defaults."""
+
+    packages: ClassVar[tuple[str, ...]] = ()
+    """The distributions whose releases decide its results, for `job.json`."""
+    restores_exactly: ClassVar[bool] = True
+    """Whether a row's `engine_state` is all that the next rows depend on."""
+
+    def __init__(self, world: CompiledWorld, fps: int, controls: Array) -> None:
+        """At the world's start, with `controls` in force."""
+
+    @classmethod
+    def lacks(cls, world: CompiledWorld) -> list[str]:
+        """The features of a world that it cannot simulate, by name."""
+        return []
 
     def observe(self, motion_only: bool = False) -> Row:
         """The present instant: poses, velocities and contacts all belong to it. Observing changes nothing.

@@ -8,17 +8,17 @@ from collections.abc import Callable, Sequence
 import mujoco
 import numpy as np
 
+from simstrata.engines.base import Engine
+from simstrata.engines.rows import RowMaker
 from simstrata.episodes.recording import CONTACT, Row
 from simstrata.geometry.poses import Array
 from simstrata.world import CompiledWorld
 from simstrata.world.mechanisms import Weld
 
 _STATE = mujoco.mjtState.mjSTATE_INTEGRATION
-_LINEAR_FIRST, _CROSS = np.array([3, 4, 5, 0, 1, 2]), np.array([(1, 2, 0, 2, 0, 1), (2, 0, 1, 1, 2, 0)])
-_CONTACT_ORDER = {"object": 0, "robot": 1, "background": 2}
 
 
-class MujocoEngine:
+class MujocoEngine(Engine):
     def __init__(self, world: CompiledWorld, fps: int, controls: Array) -> None:
         if (
             mujoco.get_mju_user_warning() is None
@@ -33,41 +33,18 @@ class MujocoEngine:
         model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_AUTORESET
         self._data = mujoco.MjData(model)
         self._data.qpos[:], self._data.ctrl[:] = world.start, controls
-        self._moving = np.array([link.id - 1 for link in world.scene.moving_links], dtype=np.intp)
-        self._bodies = world.link_bodies[self._moving]
-        self._roots = model.body_rootid[self._bodies]
-        self._qpos, self._qvel = model.jnt_qposadr[world.joints], model.jnt_dofadr[world.joints]
-        scene = world.scene
-        ranks = [_CONTACT_ORDER[scene.entity(link.entity).role] << 16 | link.id for link in scene.links]
-        self._ranks = np.array([0, *ranks])
+        self._rows = RowMaker(world)
         self._warnings = self._data.warning.number
         self._fault: str | None = None
 
     def observe(self, motion_only: bool = False) -> Row:
-        model, data, bodies = self._model, self._data, self._bodies
-        state = np.empty(0 if motion_only else mujoco.mj_stateSize(model, _STATE))
         if motion_only:
-            for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_comVel):
-                stage(model, data)
-        else:
-            mujoco.mj_getState(model, data, state, _STATE)
-            self._run(mujoco.mj_forward)  # After a step, poses and contacts are one substep older than qpos.
-        poses, motion = self._world.link_poses(data), data.cvel.take(bodies, 0).take(_LINEAR_FIRST, 1)
-        arm = data.xpos.take(bodies, 0) - data.subtree_com.take(self._roots, 0)
-        products = motion.take(_CROSS[0] + 3, 1) * arm.take(_CROSS[1], 1)  # `np.cross` is far slower.
-        motion[:, :3] += products[:, :3] - products[:, 3:]
-        velocities = np.zeros((len(poses), 6))
-        velocities[self._moving] = motion
-        return Row(
-            time=data.time,
-            poses=poses,
-            velocities=velocities,
-            joint_positions=data.qpos[self._qpos],
-            joint_velocities=data.qvel[self._qvel],
-            contacts=np.zeros(0, CONTACT) if motion_only else self._contacts(),
-            engine_state=state,
-            fault=self._fault,
-        )
+            self._rows.follow_joints(self._data)
+            return self._rows.row(self._data, np.zeros(0, CONTACT), np.empty(0), self._fault)
+        state = np.empty(mujoco.mj_stateSize(self._model, _STATE))
+        mujoco.mj_getState(self._model, self._data, state, _STATE)
+        self._run(mujoco.mj_forward)  # After a step, poses and contacts are one substep older than qpos.
+        return self._rows.row(self._data, self._contacts(), state, self._fault)
 
     def step(self, controls: Array) -> None:
         self._data.ctrl[:] = controls
@@ -100,12 +77,6 @@ class MujocoEngine:
         for wrench, index in zip(wrenches, active.tolist(), strict=True):
             mujoco.mj_contactForce(self._model, self._data, index, wrench)
         frames = found.frame[active].reshape(-1, 3, 3)
-        # MuJoCo's normal points from the first geom to the second, and its force acts on the second.
         first, second = self._world.geom_links[found.geom[active].reshape(-1, 2)].T
-        second_is_a = self._ranks[second] < self._ranks[first]
-        sign = np.where(second_is_a, 1.0, -1.0)[:, None]
-        contacts = np.zeros(len(active), dtype=CONTACT)
-        contacts["link_a"], contacts["link_b"] = np.where(second_is_a, (second, first), (first, second))
-        contacts["position"], contacts["normal"] = found.pos[active].reshape(-1, 3), sign * frames[:, 0]
-        contacts["force"] = sign * np.einsum("ci,cij->cj", wrenches[:, :3], frames)
-        return contacts
+        forces = np.einsum("ci,cij->cj", wrenches[:, :3], frames)
+        return self._rows.contacts(first, second, found.pos[active].reshape(-1, 3), frames[:, 0], forces)

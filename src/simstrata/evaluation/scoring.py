@@ -210,7 +210,9 @@ def _written(
     report = {key: value for key, value in asdict(result).items() if key not in ("path", "videos")}
     videos: list[Path] = []
     with writing(folder):
-        write_json(folder / REPORT, report | {"settings": settings, "versions": versions()})
+        write_json(
+            folder / REPORT, report | {"settings": settings, "versions": versions(setup.settings.backend)}
+        )
         for done, (score, poses) in enumerate(films, 1):
             trial = Trial(setup, setup.settings.seed, score.trial)
             videos += _film(trial, poses, setup.fps, folder / f"trial_{score.trial:04d}_{_outcome(score)}")

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
 from simstrata.assets import so101_units
-from simstrata.engines import ENGINES
+from simstrata.engines import choose_engine
 from simstrata.errors import InputError, Notice, unknown
 from simstrata.formats.controls import EEF_ACTION
 from simstrata.formats.lerobot.exporting import CONTROL_KEYS, POSE_KEYS, video_key
@@ -30,7 +30,7 @@ class TrialSettings(Pictures):
 
     task: str
     options: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
-    backend: str = "mujoco"
+    backend: Annotated[str, AfterValidator(choose_engine)] = "mujoco"
     randomise: Annotated[Randomise | None, BeforeValidator(lambda given: read_section(given))] = None
     max_seconds: Annotated[float, Field(gt=0, le=10**5)] | None = None
     like: Path | None = None
@@ -45,8 +45,6 @@ class TrialSettings(Pictures):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.backend not in ENGINES:
-            raise unknown("backend", self.backend, ENGINES)
         for stride, layers in (
             (self.stride, self.layers),
             *((c.stride, c.layers) for c in self.camera.values()),

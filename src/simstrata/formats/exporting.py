@@ -10,7 +10,7 @@ from simstrata.episodes.dataset import find_runs
 from simstrata.errors import InputError
 from simstrata.formats.destination import destination
 from simstrata.formats.options import FORMATS, HDF5_SUFFIXES, ExportOptions
-from simstrata.formats.session import Progress, Runner, Session, identify
+from simstrata.formats.session import Progress, Runner, Session, WorldMaker, identify
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,12 @@ class Exported:
 
 
 def export_episodes(
-    path: str | Path, out: str | Path, options: ExportOptions, runner: Runner, progress: Progress
+    path: str | Path,
+    out: str | Path,
+    options: ExportOptions,
+    runner: Runner,
+    progress: Progress,
+    world_of: WorldMaker,
 ) -> Exported:
     runs = find_runs(path)
     sources = [identify(episode, options.cameras) for episodes in runs.values() for episode in episodes]
@@ -37,7 +42,7 @@ def export_episodes(
     advice = "--append or --overwrite" if "append" in FORMATS[options.format] else "--overwrite"
     is_file = options.format == "robomimic" and Path(out).suffix.lower() in HDF5_SUFFIXES
     with destination(out, used, advice, options.append, options.overwrite, is_file) as place:
-        session = Session(options, sources, place, runner, progress)
+        session = Session(options, sources, place, runner, progress, world_of)
         if failed := sum(not source.success for source in sources):
             session.notice(f"{failed} of the episodes did not succeed, so they are not demonstrations.")
         if not layout.is_episode(layout.absolute(path)) and (gap := next(_gaps(runs), None)):

@@ -31,6 +31,7 @@ FORMATS: dict[str, tuple[str, ...]] = {
     "coco": ("stride",),
     "bop": ("stride",),
     "mobilitygen": ("stride",),
+    "usd": ("task",),
 }
 """Each with the options that it takes, besides `cameras` and `overwrite`."""
 
@@ -70,6 +71,7 @@ class ExportOptions(Record):
     stride: PositiveInt = 1
     valid_share: Annotated[float, Field(ge=0, lt=1)] = 0.1
     file_mb: FileSize | None = None
+    task: str | None = None
     append: bool = False
     ignore_names: bool = False
     overwrite: bool = False

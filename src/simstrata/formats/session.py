@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import simstrata
 from simstrata.episodes import layout
@@ -19,6 +19,9 @@ from simstrata.errors import InputError, unknown
 from simstrata.formats.destination import MANIFEST, Destination, sync_tree
 from simstrata.formats.options import ExportOptions
 
+if TYPE_CHECKING:
+    from simstrata.world import CompiledWorld
+
 T = TypeVar("T")
 
 Progress: TypeAlias = Callable[[str, int, int], None]
@@ -27,6 +30,8 @@ Runner: TypeAlias = Callable[[Sequence[Callable[[], Path]]], AbstractContextMana
 """Makes calls, perhaps several at once, and gives their results in order."""
 Maker: TypeAlias = Callable[[Episode, Path], None]
 """Fills a folder with what an export needs of one episode. It may run in another process."""
+WorldMaker: TypeAlias = Callable[[Episode], "CompiledWorld"]
+"""Builds the world that an episode was recorded in."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +95,7 @@ class Session:
     destination: Destination
     runner: Runner
     progress: Progress
+    world_of: "WorldMaker | None" = None
     workers: ExitStack = field(default_factory=ExitStack)
     """Closing it ends them."""
     n_frames: int = 0
@@ -138,7 +144,9 @@ class Session:
 
     def manifest_options(self) -> dict[str, Any]:
         """Those that decide what is written."""
-        return self.options.model_dump(mode="json", exclude={"append", "overwrite"}, exclude_defaults=True)
+        return self.options.model_dump(
+            mode="json", exclude={"append", "overwrite", "task"}, exclude_defaults=True
+        )
 
     def write_manifest(self, earlier: Sequence[dict[str, Any]] = ()) -> None:
         options = self.manifest_options()

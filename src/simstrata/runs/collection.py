@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from simstrata.engines import ENGINES
+from simstrata.engines import check_engine, choose_engine
 from simstrata.episodes import layout
-from simstrata.errors import InputError, unknown
+from simstrata.errors import InputError
 from simstrata.formats.options import format_name
 from simstrata.randomising.settings import extra_objects
 from simstrata.rollout import Task
@@ -120,8 +120,7 @@ def make_request(given: Mapping[str, Any], kind: type[Task] | None = None, suffi
     if "task" not in given:
         raise InputError(f"Say which task to collect. Choices: {', '.join(task_names())}.")
     wanted = parse(CollectSettings, given)
-    if wanted.backend not in ENGINES:
-        raise unknown("backend", wanted.backend, ENGINES)
+    wanted = wanted.model_copy(update={"backend": choose_engine(wanted.backend)})
     if wanted.max_attempts is not None and wanted.max_attempts < wanted.episodes:
         raise InputError(
             f"{wanted.max_attempts} attempts cannot give {wanted.episodes} episodes. Raise --max-attempts."
@@ -165,7 +164,7 @@ def make_order(
         "render": wanted.render,
         "randomise": wanted.randomise,
         "keep_failures": wanted.keep_failures,
-        "versions": versions(),
+        "versions": versions(wanted.backend),
         "task_sha256": task_digest(task),
         "rendered_from": None,
     }
@@ -179,6 +178,7 @@ def make_order(
                 request.path, job, task, *limits, driver.make, world_checked=False, stage=driver.stage
             )
     world = first_world(task, wanted.seed)
+    check_engine(wanted.backend, world)
     pictures = pictures.with_cameras(world.scene, task.cameras)
     pictures.shots(world.scene)
     pictures.readers(world.scene)

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 from simstrata.runs.progress import Progress, prepare_renderer, silent
@@ -27,6 +29,9 @@ def diagnose(progress: Progress = silent) -> list[Finding]:
         "renderer": lambda: _renderer(progress),
         "video": _video,
         "physics": _physics,
+        "sapien": partial(_other_engine, "sapien"),
+        "ovphysx": partial(_other_engine, "ovphysx"),
+        "Isaac Sim": _isaac,
     }
     findings = []
     for name, check in checks.items():
@@ -95,12 +100,24 @@ def _video() -> str:
     return "H.264 is written and read back"
 
 
-def _physics() -> str:
+def _physics(backend: str = "mujoco") -> str:
     from simstrata.runs.attempt import build_world, record
     from simstrata.tasks.pick_cube import PickCube
 
     task = PickCube()
-    rollout = record(task, build_world(task, 0, 0).compile(), 0, 0)
+    rollout = record(task, build_world(task, 0, 0).compile(), 0, 0, backend)
     if rollout.rejection:
         raise RuntimeError(f"The Panda did not pick up the cube: {rollout.rejection}")
-    return f"mujoco: the Panda picked up the cube in {len(rollout.recording)} rows"
+    return f"{backend}: the Panda picked up the cube in {len(rollout.recording)} rows"
+
+
+def _other_engine(name: str) -> str:
+    return _physics(name) if find_spec(name) else f'not installed; it is the extra ".[{name}]"'
+
+
+def _isaac() -> str:
+    from simstrata.formats.isaac_launcher import PYTHONS, find_python
+
+    if python := find_python():
+        return f"exported stages would be opened with {' '.join(python)}, which was not run"
+    return f"neither {' nor '.join(PYTHONS)} is set; only the launcher of exported stages needs one"

@@ -6,14 +6,20 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from simstrata.errors import SimstrataError
+from simstrata.episodes.reader import Episode
+from simstrata.errors import InputError, SimstrataError
+from simstrata.formats.destination import destination
 from simstrata.formats.exporting import Exported, export_episodes
 from simstrata.formats.options import FORMATS, ExportOptions, format_name
+from simstrata.formats.session import Runner, Session
 from simstrata.runs.pools import Pending, Pool, WorkerSettings, open_pool
 from simstrata.runs.progress import Progress, silent
 from simstrata.settings_files import check_settings, merged
+
+if TYPE_CHECKING:
+    from simstrata.world import CompiledWorld
 
 T = TypeVar("T")
 
@@ -33,18 +39,50 @@ def export(
     """Write the episodes at or below `path` as one dataset. It appears whole or not at all.
 
     Args:
-        path: An episode, a run or a folder above runs. It is only read.
-        format: lerobot (which is lerobot-v3), lerobot-v2.1, droid, robomimic, frames, coco, bop or
-            mobilitygen.
+        path: An episode, a run or a folder above runs. It is only read. For usd, also a task or its file.
+        format: lerobot (which is lerobot-v3), lerobot-v2.1, droid, robomimic, frames, coco, bop,
+            mobilitygen or usd.
         out: The dataset's folder.
         workers: By default one process for each core, and with 0 none but this one. None is started where
             videos only pass through. The dataset does not depend on it.
         progress: Called as work is done.
         **options: `cameras`, `layers`, `masks`, `depth`, `channels`, `keys`, `controller`, `fps`,
-            `resolution`, `stride`, `valid_share`, `file_mb`, `append`, `ignore_names` and `overwrite`.
+            `resolution`, `stride`, `valid_share`, `file_mb`, `task`, `append`, `ignore_names` and
+            `overwrite`.
     """
     wanted = check_settings(ExportOptions, merged({"format": format}, options))
-    return export_episodes(path, out, wanted, partial(in_workers, patient_workers(workers)), progress)
+    runner = partial(in_workers, patient_workers(workers))
+    if wanted.format == "usd" and not Path(path).expanduser().is_dir():
+        return _export_task(str(path), out, wanted, runner, progress)
+    return export_episodes(path, out, wanted, runner, progress, partial(_world_of, wanted.task))
+
+
+def _world_of(task: str | None, episode: Episode) -> "CompiledWorld":
+    from simstrata.runs.restarting import world_of  # Other formats load no physics engine.
+
+    return world_of(episode, task)
+
+
+def _export_task(
+    name: str, out: str | Path, options: ExportOptions, runner: Runner, progress: Progress
+) -> Exported:
+    """The first world of a task, as a stage."""
+    from simstrata.formats.usd import write_world
+    from simstrata.runs.job import parse
+    from simstrata.runs.supplies import first_world, supply
+    from simstrata.tasks import find_task
+
+    if options.task:
+        raise InputError(f"--task is for episodes, and {name} is no folder of them.")
+    try:
+        kind = find_task(name)
+    except InputError as error:
+        raise InputError(f"{name} is neither a folder of episodes nor a task. {error}") from error
+    task = supply(parse(kind, {}, f"{kind.name} option"), False, progress)
+    with destination(out, (), "--overwrite", overwrite=options.overwrite) as place:
+        session = Session(options, [], place, runner, progress)
+        write_world(session, task.run_name, first_world(task, 0))
+    return Exported(place.path, options.format, 0, 0, 0, session.notices)
 
 
 def export_run(run: Path, format: str, workers: int | None, progress: Progress) -> Exported:

@@ -19,6 +19,7 @@ from pydantic import (
 
 import simstrata
 from simstrata.assets.objects import AssetChoice
+from simstrata.engines import find_engine
 from simstrata.episodes.layout import FORMAT_VERSION
 from simstrata.errors import InputError
 from simstrata.gates.clauses import Clauses
@@ -87,9 +88,9 @@ class Job(Record):
 
 
 @cache
-def versions() -> dict[str, str]:
+def versions(backend: str = "mujoco") -> dict[str, str]:
     """The releases that decide what an attempt records and how it looks."""
-    packages = ("mujoco", "mink", "numpy", "numba", "av")
+    packages = ("mujoco", "mink", "numpy", "numba", "av", *find_engine(backend).packages)
     return {"simstrata": simstrata.__version__} | {package: version(package) for package in packages}
 
 

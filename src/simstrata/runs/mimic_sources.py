@@ -20,7 +20,7 @@ from simstrata.motion.ik import ArmIk
 from simstrata.rollout import Simulation, Task
 from simstrata.runs.attempt import build_world
 from simstrata.runs.job import parse
-from simstrata.runs.restarting import restart
+from simstrata.runs.restarting import world_of
 from simstrata.runs.supplies import first_world
 from simstrata.tasks import find_task, task_names
 
@@ -59,7 +59,7 @@ def read_source(
     else:
         kind = type(task) if task.name == meta.task else find_own_task(episode.path, meta.task, source_task)
         own = parse(kind, meta.options, f"{meta.task} option")
-        world, contacts = restart(episode, 0, own).world, episode.contacts()
+        world, contacts = world_of(episode, own), episode.contacts()
         gate = GoalGate(world.scene, own.goal(world))
         with episode.stored.trajectory() as file:
             recording = read_recording(file, contacts, world.scene, meta.fps)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from simstrata.engines import find_engine
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.errors import InputError
 from simstrata.randomising.worlds import remake_world
@@ -12,20 +13,47 @@ from simstrata.runs.attempt import build_world
 from simstrata.runs.job import parse
 from simstrata.runs.varying import drawn_values
 from simstrata.tasks import find_task
+from simstrata.world import CompiledWorld
 
 
 def restart(episode: Episode | str | Path, t: int, task: Task | str | Path | None = None) -> Simulation:
     """A live simulation at row `t` of an episode.
 
-    On the platform and MuJoCo release that recorded it, stepping with the episode's actions repeats its rows
-    exactly. Give `task`, or its file, if it is not a built-in or installed one.
+    On the platform and the engine's release that recorded it, stepping with the episode's actions repeats its
+    rows exactly. Give `task`, or its file, if it is not a built-in or installed one.
     """
     episode = episode if isinstance(episode, Episode) else open_episode(episode)
-    if episode.stored.meta.imported:
+    meta, world, state = episode.stored.meta, world_of(episode, task), episode.engine_state(t)
+    simulation, row = Simulation(world, meta.fps, meta.backend), t % len(episode)
+    actions = {name: episode.robot(name).actions for name in world.robots}
+    if find_engine(meta.backend).restores_exactly:
+        simulation.restore(state, {name: values[row - 1] for name, values in actions.items()} if row else {})
+    else:
+        for earlier in range(row):
+            simulation.step({name: values[earlier] for name, values in actions.items()})
+    return simulation
+
+
+def task_of(episode: Episode, task: Task | str | Path | None = None) -> Task:
+    """With the options that it was recorded with."""
+    meta = episode.stored.meta
+    if meta.imported:
         raise InputError(f"{episode.path} was imported, so it has no world to simulate.")
-    meta, state = episode.stored.meta, episode.engine_state(t)
-    if not isinstance(task, Task):
-        task = parse(find_task(str(task or meta.task)), meta.options, f"{meta.task} option")
+    if isinstance(task, Task):
+        return task
+    try:
+        kind = find_task(str(task or meta.task))
+    except InputError as error:
+        if task:
+            raise
+        advice = "Give its file with --task."
+        raise InputError(f"The task {meta.task!r} of {episode.path} is not installed. {advice}") from error
+    return parse(kind, meta.options, f"{meta.task} option")
+
+
+def world_of(episode: Episode, task: Task | str | Path | None = None) -> CompiledWorld:
+    """The world that it was recorded in, built again by its task."""
+    meta, task = episode.stored.meta, task_of(episode, task)
     world = remake_world(task, build_world(task, meta.seed, meta.attempt), drawn_values(meta))
     built, stored = world.scene, episode.stored.outline
     same_links = [link.name for link in built.links] == [link.name for link in stored.links]
@@ -33,8 +61,4 @@ def restart(episode: Episode | str | Path, t: int, task: Task | str | Path | Non
         raise InputError(
             f"The task {meta.task!r} no longer builds the world that {episode.path} was recorded in."
         )
-    simulation, row = Simulation(world, meta.fps, meta.backend), t % len(episode)
-    simulation.restore(
-        state, {name: episode.robot(name).actions[row - 1] for name in world.robots} if row else {}
-    )
-    return simulation
+    return world

@@ -21,6 +21,8 @@ from simstrata.scene import Material, Shape, Texture
 TIME = Usd.TimeCode.EarliestTime()
 NO_SHADOW = "primvars:doNotCastShadows"
 """Omniverse's attribute."""
+REFLECTANCE = 0.08
+"""Of a surface whose `specular` is 1."""
 MAX_TEXELS = 1024 * 1024
 """Of each texture."""
 
@@ -192,7 +194,9 @@ class ShapeReader:
         rough, metal = (
             _input(shader, *n)[0] for n in (("roughness", "reflection_roughness_constant"), ("metallic",))
         )
+        ior = max(_input(shader, "ior")[0] or 1.5, 1)
         return Material(
+            specular=min(round(((ior - 1) / (ior + 1)) ** 2 / REFLECTANCE, 4), 1),
             color=_srgb(linear),
             texture=texture,
             roughness=float(np.clip(0.5 if rough is None else rough, 0, 1)),

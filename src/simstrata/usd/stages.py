@@ -1,168 +1,165 @@
-"""Writing what stands still in a scene as a stage: metres, z up, and textures beside it in `assets/`."""
+"""Writing scenes as stages: metres, z up, relative paths, and repeats as instances."""
 
-import math
+import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
-from pxr import Gf, Sdf, Tf, Usd, UsdGeom, UsdLux, UsdPhysics, UsdSemantics, UsdShade, Vt
+from pxr import Gf, Sdf, Usd, UsdGeom, UsdPhysics, UsdSemantics
 
-from simstrata.assets.object_models import as_surface
-from simstrata.geometry.mesh import Mesh
-from simstrata.geometry.poses import IDENTITY, Pose, as_pose
-from simstrata.geometry.solids import primitive_mesh
-from simstrata.scene import Material, Scene, Shape
-from simstrata.usd.prims import NO_SHADOW
+from simstrata.episodes.recording import Recording, slabs
+from simstrata.geometry.poses import Array
+from simstrata.scene import Camera, Scene, Shape
+from simstrata.usd.lights import add_lights
+from simstrata.usd.looks import add_model
+from simstrata.usd.outline import ENTITIES, WORLD, Names, Outline, new_stage, set_pose
+from simstrata.usd.physics import PhysicsLayer
+from simstrata.world import CompiledWorld
+from simstrata.world.rigid import rigid_world
 
 ASSETS = "assets"
-ENDLESS = 1000.0
-"""How far an endless plane is drawn, in metres."""
-BRIGHTNESS = 1000.0
-"""The intensity of a light of colour 1, at Omniverse's usual exposure."""
-
-_TYPES = Sdf.ValueTypeNames
+ROOT, MOTION, PHYSICS, APPEARANCE = "scene.usda", "motion.usdc", "physics.usda", "appearance.usda"
+APERTURE = 36.0
+"""Every camera's width of film. Only its ratio to the focal length counts."""
 
 
 def write_stage(scene: Scene, path: Path) -> None:
-    """Every fixed link of the background, with its class and colliders. Repeats are instances."""
-    stage = Usd.Stage.CreateInMemory()
-    UsdGeom.SetStageMetersPerUnit(stage, 1.0)
-    UsdGeom.SetStageUpAxis(stage, "Z")
-    stage.SetDefaultPrim(UsdGeom.Xform.Define(stage, "/World").GetPrim())
-    stage.CreateClassPrim("/World/Models")
-    by_link: dict[str, list[Shape]] = {}
-    for shape in scene.shapes:
-        by_link.setdefault(scene.link(shape.link).name, []).append(shape.model_copy(update={"link": ""}))
-    models: dict[tuple[Shape, ...], str] = {}
-    UsdGeom.Scope.Define(stage, "/World/Scene")
-    for link in (link for link in scene.links if not link.moving and link.name in by_link):
-        entity, shapes = scene.entity(link.entity), tuple(by_link[link.name])
-        if entity.role != "background":
+    """In one file, every fixed link of the background. It collides as it looks."""
+    stage, names, models, assets = new_stage(), Names(), dict[tuple[Shape, ...], str](), path.parent / ASSETS
+    stage.CreateClassPrim(f"{WORLD}/Models")
+    UsdGeom.Scope.Define(stage, ENTITIES)
+    for number, shapes in _shapes_by_link(scene).items():
+        link = scene.links[number - 1]
+        entity = scene.entity(link.entity)
+        if link.moving or entity.role != "background":
             continue
         if shapes not in models:
-            models[shapes] = _add_model(stage, f"/World/Models/model_{len(models)}", shapes, path.parent)
-        place = f"/World/Scene/{Tf.MakeValidIdentifier(entity.name)}"
-        placed = UsdGeom.Xform.Define(stage, f"{place}_{link.id}" if stage.GetPrimAtPath(place) else place)
-        _pose(placed, link.pose)
-        UsdSemantics.LabelsAPI.Apply(placed.GetPrim(), "class").CreateLabelsAttr([entity.category])
+            models[shapes] = f"{WORLD}/Models/model_{len(models)}"
+            for prim in add_model(stage, models[shapes], shapes, assets, f"./{ASSETS}/"):
+                UsdPhysics.CollisionAPI.Apply(prim)
+        placed = UsdGeom.Xform.Define(stage, names.new(ENTITIES, entity.name))
+        set_pose(placed, link.pose)
+        _label(placed.GetPrim(), entity.category)
         placed.GetPrim().GetReferences().AddInternalReference(models[shapes])
         placed.GetPrim().SetInstanceable(True)
-    _add_lights(stage, scene)
+    add_lights(stage, scene, {}, assets, f"./{ASSETS}/")
     stage.GetRootLayer().Export(str(path))
 
 
-def _pose(prim: Any, pose: Pose) -> None:
-    prim.AddTranslateOp().Set(Gf.Vec3d(*pose[:3]))
-    prim.AddOrientOp(UsdGeom.XformOp.PrecisionDouble).Set(Gf.Quatd(*pose[3:]))
+def write_layers(
+    folder: Path, scene: Scene, world: CompiledWorld | None, recording: Recording | None = None
+) -> None:
+    """A root, with layers for looks, for the physics of `world`, and for the motion of `recording`.
+
+    Meshes and textures go into a folder beside `folder`, where other stages share them.
+    """
+    folder.mkdir(parents=True)
+    outline = Outline(scene, scene.link_poses())
+    layers = {MOTION: _motion(outline, recording)} if recording else {}
+    if world is not None:
+        rigid, model = rigid_world(world), world.model
+        positions = [world.start[model.jnt_qposadr[axis.joint]] for axis in rigid.axes]
+        layers[PHYSICS] = PhysicsLayer(outline, rigid, positions, model.opt.timestep).stage
+    layers[APPEARANCE] = _appearance(outline, folder.parent / ASSETS)
+    layers[ROOT] = root = new_stage()
+    UsdPhysics.SetStageKilogramsPerUnit(root, 1.0)
+    for name, stage in layers.items():
+        layer = Sdf.Layer.CreateAnonymous()  # Not in a stage, which would look for its files at once.
+        layer.TransferContent(stage.GetRootLayer())
+        if recording:
+            layer.startTimeCode, layer.endTimeCode = 0, len(recording) - 1
+            layer.timeCodesPerSecond = layer.framesPerSecond = recording.fps
+        if name == ROOT:
+            layer.subLayerPaths = [f"./{other}" for other in layers if other != ROOT]
+        if name == APPEARANCE:
+            _add_visuals(layer, outline, folder.parent / ASSETS)
+        if not layer.Export(str(folder / name)):
+            raise OSError(f"USD could not write {name}")
 
 
-def _add_model(stage: Any, path: str, shapes: tuple[Shape, ...], folder: Path) -> str:
-    UsdGeom.Xform.Define(stage, path)
-    materials: dict[Material, Any] = {}
-    for index, shape in enumerate(shapes):
-        solid, scale, look = _add_geometry(stage, f"{path}/shape_{index}", shape)
-        _pose(solid, shape.pose)
-        solid.AddScaleOp(UsdGeom.XformOp.PrecisionDouble).Set(Gf.Vec3d(*scale))
-        solid.CreateExtentAttr(UsdGeom.Boundable.ComputeExtentFromPlugins(solid, Usd.TimeCode.Default()))
-        if look not in materials:
-            materials[look] = _add_material(stage, f"{path}/material_{len(materials)}", look, folder)
-        UsdShade.MaterialBindingAPI.Apply(solid.GetPrim()).Bind(materials[look])
-        UsdPhysics.CollisionAPI.Apply(solid.GetPrim())
-        if not shape.casts_shadow:
-            solid.GetPrim().CreateAttribute(NO_SHADOW, _TYPES.Bool).Set(True)
-    return path
+def _shapes_by_link(scene: Scene) -> dict[int, tuple[Shape, ...]]:
+    found: dict[int, list[Shape]] = {}
+    for shape in scene.shapes:
+        found.setdefault(scene.link(shape.link).id, []).append(shape.model_copy(update={"link": ""}))
+    return {link: tuple(found[link]) for link in sorted(found)}
 
 
-def _add_geometry(stage: Any, path: str, shape: Shape) -> tuple[Any, tuple[float, ...], Material]:
-    """A prim, the scale to give it, and the material that fits its texture coordinates."""
-    if shape.material.texture is None and shape.kind == "box":
-        return UsdGeom.Cube.Define(stage, path), shape.size, shape.material  # It reaches from -1 to 1.
-    if shape.material.texture is None and shape.kind in ("sphere", "cylinder", "capsule"):
-        prim = getattr(UsdGeom, shape.kind.title()).Define(stage, path)
-        prim.CreateRadiusAttr(shape.size[0])
-        if shape.kind != "sphere":
-            prim.CreateHeightAttr(2 * shape.size[2])
-        return prim, (1.0, 1.0, 1.0), shape.material
-    unit, scale = (shape.mesh, shape.size) if shape.mesh else primitive_mesh(shape.kind, shape.size)
-    sized = unit.transformed(np.diag([side or ENDLESS for side in scale]))
-    mesh, look = as_surface(shape.changed(kind="mesh", size=(1, 1, 1), mesh=sized, pose=IDENTITY))
-    return _add_mesh(stage, path, mesh), (1.0, 1.0, 1.0), look
+def _label(prim: Any, category: str) -> None:
+    UsdSemantics.LabelsAPI.Apply(prim, "class").CreateLabelsAttr([category])
 
 
-def _add_mesh(stage: Any, path: str, mesh: Mesh) -> Any:
-    prim = UsdGeom.Mesh.Define(stage, path)
-    prim.CreatePointsAttr(Vt.Vec3fArray.FromNumpy(mesh.vertices))
-    prim.CreateFaceVertexCountsAttr(Vt.IntArray.FromNumpy(np.full(len(mesh.faces), 3, dtype=np.int32)))
-    prim.CreateFaceVertexIndicesAttr(Vt.IntArray.FromNumpy(mesh.faces.ravel()))
-    prim.CreateNormalsAttr(Vt.Vec3fArray.FromNumpy(mesh.normals.reshape(-1, 3)))
-    prim.SetNormalsInterpolation("faceVarying")
-    prim.CreateSubdivisionSchemeAttr("none")
-    if mesh.uvs is not None:
-        flipped = (mesh.uvs.reshape(-1, 2) * (1, -1) + (0, 1)).astype(np.float32)
-        st = UsdGeom.PrimvarsAPI(prim).CreatePrimvar("st", _TYPES.TexCoord2fArray, "faceVarying")
-        st.Set(Vt.Vec2fArray.FromNumpy(flipped))
-    return prim
+def _appearance(outline: Outline, assets: Path) -> Any:
+    scene, stage, names = outline.scene, outline.stage(outline.links), Names()
+    for entity in scene.entities:
+        prim = stage.GetPrimAtPath(outline.entities[entity.name])
+        _label(prim, entity.category)
+        UsdSemantics.LabelsAPI.Apply(prim, "role").CreateLabelsAttr([entity.role])
+        prim.CreateAttribute("simstrata:name", Sdf.ValueTypeNames.String).Set(entity.name)
+    add_lights(stage, scene, outline.links, assets, f"../{ASSETS}/")
+    fixed = str(UsdGeom.Scope.Define(stage, f"{WORLD}/Cameras").GetPath())
+    for camera in scene.cameras:
+        parent = outline.links[scene.link(camera.link).id] if camera.link else fixed
+        _add_camera(stage, names.new(parent, f"{camera.name}_camera"), camera)
+    return stage
 
 
-def _add_material(stage: Any, path: str, look: Material, folder: Path) -> Any:
-    def shader(name: str, kind: str, **inputs: tuple[Any, Any]) -> Any:
-        node = UsdShade.Shader.Define(stage, f"{path}/{name}")
-        node.CreateIdAttr(kind)
-        for key, (value_type, value) in inputs.items():
-            port = node.CreateInput(key, value_type)
-            (port.ConnectToSource if isinstance(value, UsdShade.Output) else port.Set)(value)
-        return node
-
-    material, srgb = UsdShade.Material.Define(stage, path), np.array(look.color)
-    linear = np.where(srgb <= 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4)
-    color: Any = Gf.Vec3f(*linear)
-    if look.texture is not None:
-        file = Path(ASSETS, f"{look.texture.digest}.png")
-        if not (folder / file).exists():
-            (folder / ASSETS).mkdir(exist_ok=True)
-            Image.fromarray(look.texture.pixels).save(folder / file, compress_level=1)
-        st = shader("st", "UsdPrimvarReader_float2", varname=(_TYPES.String, "st"))
-        color = shader(
-            "texture",
-            "UsdUVTexture",
-            file=(_TYPES.Asset, f"./{file.as_posix()}"),
-            st=(_TYPES.Float2, st.CreateOutput("result", _TYPES.Float2)),
-            scale=(_TYPES.Float4, Gf.Vec4f(*linear, 1)),
-            sourceColorSpace=(_TYPES.Token, "sRGB"),
-            **dict.fromkeys(("wrapS", "wrapT"), (_TYPES.Token, "repeat")),
-        ).CreateOutput("rgb", _TYPES.Float3)
-    surface = shader(
-        "surface",
-        "UsdPreviewSurface",
-        diffuseColor=(_TYPES.Color3f, color),
-        emissiveColor=(_TYPES.Color3f, Gf.Vec3f(*(look.emission * linear))),
-        roughness=(_TYPES.Float, look.roughness),
-        metallic=(_TYPES.Float, look.metallic),
-    )
-    material.CreateSurfaceOutput().ConnectToSource(surface.CreateOutput("surface", _TYPES.Token))
-    return material
+def _add_visuals(layer: Any, outline: Outline, assets: Path) -> None:
+    files: dict[tuple[Shape, ...], str] = {}
+    for link, shapes in _shapes_by_link(outline.scene).items():
+        if shapes not in files:
+            files[shapes] = _saved_model(shapes, assets)
+        visual = Sdf.PrimSpec(layer.GetPrimAtPath(outline.links[link]), "visual", Sdf.SpecifierDef, "Xform")
+        visual.referenceList.Prepend(Sdf.Reference(f"../{ASSETS}/{files[shapes]}"))
+        visual.instanceable = True
 
 
-def _add_lights(stage: Any, scene: Scene) -> None:
-    UsdGeom.Scope.Define(stage, "/World/Lights")
-    lights = [(UsdLux.DomeLight.Define(stage, "/World/Lights/ambient"), scene.environment.ambient_up, True)]
-    for index, light in enumerate(scene.lights):
-        if light.link is not None or light.kind == "headlight":
-            continue
-        is_far = light.kind == "directional"
-        prim = (UsdLux.DistantLight if is_far else UsdLux.SphereLight).Define(
-            stage, f"/World/Lights/light_{index}"
-        )
-        turn = Gf.Rotation(Gf.Vec3d(0, 0, -1), Gf.Vec3d(*light.direction)).GetQuat()
-        _pose(prim, as_pose([*light.position, turn.real, *turn.imaginary]))
-        if not is_far:
-            prim.CreateRadiusAttr(max(light.radius, 0.01))
-            prim.CreateNormalizeAttr(True)
-        if light.kind == "spot":
-            UsdLux.ShapingAPI.Apply(prim.GetPrim()).CreateShapingConeAngleAttr(math.degrees(light.cutoff))
-        lights.append((prim, light.color, light.casts_shadow))
-    for prim, color, casts_shadow in lights:
-        prim.CreateColorAttr(Gf.Vec3f(*color))
-        prim.CreateIntensityAttr(BRIGHTNESS)
-        UsdLux.ShadowAPI.Apply(prim.GetPrim()).CreateShadowEnableAttr(casts_shadow)
+def _saved_model(shapes: Iterable[Shape], assets: Path) -> str:
+    """The name of their file in that folder."""
+    digest = hashlib.sha256("".join(shape.model_dump_json() for shape in shapes).encode()).hexdigest()
+    file = assets / f"{digest[:24]}.usdc"
+    if not file.exists():
+        assets.mkdir(exist_ok=True)
+        stage = new_stage()
+        add_model(stage, WORLD, tuple(shapes), assets, "./")
+        stage.GetRootLayer().Export(str(file))
+    return file.name
+
+
+def _add_camera(stage: Any, path: str, camera: Camera) -> None:
+    """USD's cameras look along -z with y up: half a turn about x from ours."""
+    prim, (w, x, y, z) = UsdGeom.Camera.Define(stage, path), camera.pose[3:]
+    set_pose(prim, [*camera.pose[:3], -x, w, z, -y])
+    focal = APERTURE * camera.fx / camera.width
+    prim.CreateFocalLengthAttr(focal)
+    prim.CreateHorizontalApertureAttr(APERTURE)
+    prim.CreateVerticalApertureAttr(focal * camera.height / camera.fy)
+    prim.CreateHorizontalApertureOffsetAttr(focal * ((camera.width - 1) / 2 - camera.cx) / camera.fx)
+    prim.CreateVerticalApertureOffsetAttr(focal * (camera.cy - (camera.height - 1) / 2) / camera.fy)
+    prim.CreateClippingRangeAttr(Gf.Vec2f(camera.near, 1e4))
+    size = prim.GetPrim().CreateAttribute("simstrata:resolution", Sdf.ValueTypeNames.Int2)
+    size.Set(Gf.Vec2i(camera.width, camera.height))
+
+
+def _motion(outline: Outline, recording: Recording) -> Any:
+    """A time code is a row."""
+    moving = np.array([link.id - 1 for link in outline.scene.moving_links], dtype=np.intp)
+    stage = outline.stage((moving + 1).tolist())
+    for first, slab in slabs(recording.poses, 64):
+        poses = np.tile(outline.link_poses, (len(slab), 1, 1))
+        poses[:, moving] = slab
+        relative = outline.relative(poses)
+        for index in moving.tolist():
+            if outline.roots[index] == index:
+                path, track = outline.entities[outline.scene.links[index].entity], poses[:, index]
+            else:
+                path, track = outline.links[index + 1], relative[:, index]
+            _add_samples(stage.GetPrimAtPath(path), first, track)
+    return stage
+
+
+def _add_samples(prim: Any, first: int, poses: Array) -> None:
+    translate, orient = UsdGeom.Xformable(prim).GetOrderedXformOps()
+    for row, pose in enumerate(poses.tolist(), first):
+        translate.Set(Gf.Vec3d(*pose[:3]), Usd.TimeCode(row))
+        orient.Set(Gf.Quatd(*pose[3:]), Usd.TimeCode(row))

@@ -144,8 +144,9 @@ def _read(path: Path, place: Place) -> Site:
         pieces, lights, environment = read_mjcf_scene(path)
         return make_site(path, pieces, place.scale or 1.0, place.up or "z", place.floor, lights, environment)
     if suffix in USD_SUFFIXES:
+        from simstrata.usd.lights import read_lights
         from simstrata.usd.sites import read_usd_scene
 
-        pieces, scale, own_up = read_usd_scene(path)
-        return make_site(path, pieces, place.scale or scale, place.up or own_up, place.floor)
+        (pieces, scale, own_up), lighting = read_usd_scene(path), read_lights(path) or ()
+        return make_site(path, pieces, place.scale or scale, place.up or own_up, place.floor, *lighting)
     raise InputError(f"{path} is not a scene. Give {' or '.join(GENERATED)}, {_KINDS}.")

@@ -1,0 +1,121 @@
+"""ovphysx's runtime, on the CPU and in this thread, with one stage attached to each instance.
+
+It is spoken to through its bindings, which it deprecates. Their successor is ten times slower for so few
+numbers, and starts Warp, which opens the CUDA driver. So the release is pinned exactly.
+"""
+
+import os
+import warnings
+import weakref
+from functools import cache
+from importlib.metadata import distribution
+from typing import Any
+
+import numpy as np
+
+from simstrata.geometry.poses import Array
+
+os.environ.setdefault("OMNICLIENT_HUB_MODE", "disabled")  # NVIDIA's file cache, which is a server.
+
+import ovphysx
+import ovstage
+from ovphysx.types import LogLevel, TensorType
+
+MAX_POINTS = 8192
+
+
+@cache
+def _start() -> Any:
+    """Returns an instance that keeps the runtime loaded between worlds."""
+    keys = ovphysx.GlobalConfigKey
+    for key, value in {keys.CPU_ONLY: True, keys.NUM_THREADS: 0, keys.LOG_LEVEL: int(LogLevel.ERROR)}.items():
+        ovphysx.set_global_config(key, value)
+    keeper, schemas = ovphysx.PhysX(), distribution("physx-usd-schemas")
+    folders = [
+        schemas.locate_file(f"physx_usd_schemas/{name}/resources")
+        for name in ("PhysxSchema", "OmniUsdPhysicsDeformableSchema")
+    ]
+    ovstage.population.register_usd_schemas([*map(str, folders), str(ovphysx.newton_schema_root())])
+    return keeper
+
+
+def _release(instance: Any, stage: Any, bindings: list[Any]) -> None:
+    for binding in bindings:
+        binding.destroy()
+    instance.wait_task(instance.detach_ovstage())
+    instance.destroy()
+    stage.destroy()
+
+
+class Tensor:
+    """One kind of value of one body or articulation."""
+
+    def __init__(self, binding: Any) -> None:
+        self._binding, self._values = binding, np.zeros(binding.shape, np.float32)
+
+    @property
+    def joints(self) -> list[str]:
+        return list(self._binding.dof_names)
+
+    def read(self) -> Array:
+        self._binding.read(self._values)
+        return self._values.ravel()
+
+    def write(self, values: Array) -> None:
+        self._values[0] = values
+        self._binding.write(self._values)
+
+
+class Attachment:
+    def __init__(self, usda: str) -> None:
+        _start()
+        self._instance, stage, self._bindings = ovphysx.PhysX(), ovstage.Stage("simstrata"), list[Any]()
+        ovstage.population.open_usd_from_string(stage, usda, ordinal=1, domains=ovstage.PopulationDomain.ALL)
+        stage.advance_write_floor(ordinal=1).wait()
+        self._instance.wait_task(self._instance.attach_ovstage(stage, read_ordinal=1))
+        self.close = weakref.finalize(self, _release, self._instance, stage, self._bindings)
+        self._instance.warmup()
+
+    def tensor(self, path: str, kind: str) -> Tensor:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            binding = self._instance.create_tensor_binding(
+                path, tensor_type=TensorType[kind], raise_if_empty=True
+            )
+        self._bindings.append(binding)
+        return Tensor(binding)
+
+    def watch_contacts(self, actors: list[str], sensors: int) -> None:
+        """Those between any of the first so many actors, which are bodies, and any other."""
+        self._actors, self._ids = {path: index for index, path in enumerate(actors)}, dict[int, int]()
+        self._friction = np.zeros((sensors, len(actors), 3), np.float32)
+        self._points = [np.zeros((MAX_POINTS, width), np.float32) for width in (1, 3, 3, 1)]
+        self._layout, self._pairs = np.zeros((sensors, 2), np.int32), np.zeros((MAX_POINTS, 2), np.uint64)
+        if sensors:
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                self._contacts = self._instance.create_contact_binding(
+                    actors[:sensors], actors * sensors, len(actors), MAX_POINTS
+                )
+            self._bindings.append(self._contacts)
+
+    def step(self, seconds: float, times: int) -> None:
+        for _ in range(times):
+            self._instance.step_sync(seconds)
+
+    def contacts(self) -> tuple[Array, ...]:
+        """Each point's sensor and other actor, position, normal, force on the sensor along that, and gap.
+
+        Last comes the friction (sensors, actors, 3) on each sensor from each actor.
+        """
+        count = 0
+        if len(self._layout):
+            count = self._contacts.read_raw_contact_data(*self._points, self._layout, self._pairs)
+            self._contacts.read_friction_force_matrix(self._friction)
+        if count > MAX_POINTS:
+            raise RuntimeError(f"ovphysx found {count} contact points, and has room for {MAX_POINTS}.")
+        ids = self._pairs[:count].ravel().tolist()
+        if new := sorted({*ids} - self._ids.keys()):
+            paths = self._contacts.get_other_actor_paths_from_ids(np.array(new, np.uint64))
+            self._ids |= {number: self._actors[path] for number, path in zip(new, paths, strict=True)}
+        forces, positions, normals, gaps = (values[:count].astype(np.float64) for values in self._points)
+        actors = np.array([self._ids[number] for number in ids], dtype=np.intp).reshape(-1, 2)
+        return actors, positions, normals, forces[:, 0], gaps[:, 0], self._friction

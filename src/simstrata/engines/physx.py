@@ -1,0 +1,185 @@
+"""What the two PhysX engines share.
+
+PhysX keeps a tree in joint coordinates, as MuJoCo does. So an engine only reports those, and the links' poses
+follow from the model, in double precision. Velocities are the motion of the last step.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from simstrata.engines.base import Engine
+from simstrata.engines.rows import RowMaker, cross
+from simstrata.episodes.recording import CONTACT, Row
+from simstrata.geometry.poses import Array, to_matrix
+from simstrata.world import CompiledWorld
+from simstrata.world.mechanisms import Weld
+from simstrata.world.rigid import inexpressible, rigid_world
+
+TOUCHING = 1e-5
+"""PhysX also lists points that may touch soon. One with no force counts within this many metres."""
+
+
+class Coordinates(NamedTuple):
+    roots: Array
+    """(free trees, 13): the first link's pose, then the velocity of its centre of mass and its spin."""
+    positions: Array
+    speeds: Array
+    """In the order of `RigidWorld.axes`."""
+
+
+class Touches(NamedTuple):
+    """The points that the last step solved for."""
+
+    links: Array
+    """(n, 2) ids."""
+    positions: Array
+    normals: Array
+    """From the first link to the second."""
+    forces: Array
+    """On the second."""
+
+
+class PhysxEngine(Engine):
+    """Its state is the time, the model's `qpos` and `qvel`, and the controls."""
+
+    restores_exactly = False  # PhysX carries contact points from step to step, and does not give them out.
+    _fault: str | None
+    _welds: list[Weld]
+    _contacts: Array | None
+    """None until those of this instant have been asked for."""
+
+    def __init__(self, world: CompiledWorld, fps: int, controls: Array) -> None:
+        model, self._world, self._rigid = world.model, world, rigid_world(world)
+        self._substeps = math.ceil(1 / (fps * model.opt.timestep) - 1e-9)
+        self._dt = 1 / (fps * self._substeps)
+        self._data, self._rows = mujoco.MjData(model), RowMaker(world)
+        axes = self._rigid.axes
+        joints = np.array([axis.joint for axis in axes], dtype=np.intp)
+        self._qpos, self._qvel = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
+        self._endless = np.flatnonzero([not (axis.slides or axis.limits) for axis in axes])
+        self._per_control = np.zeros((len(axes), model.nu))
+        for row, axis in zip(self._per_control, axes, strict=True):
+            if axis.drive:
+                row[axis.drive.actuator] = axis.drive.per_control
+        self._range = np.where(model.actuator_ctrllimited, model.actuator_ctrlrange.T, [[-np.inf], [np.inf]])
+        free = np.array([t.free_joint for t in self._rigid.trees if t.free_joint is not None], dtype=np.intp)
+        self._root_qpos = model.jnt_qposadr[free, None] + np.arange(7)
+        self._root_qvel = model.jnt_dofadr[free, None] + np.arange(6)
+        self._centres = model.body_ipos[model.jnt_bodyid[free]]
+        self._moves = np.append(False, model.body_weldid[world.link_bodies] > 0)
+        self.restore(np.concatenate([[0], world.start, np.zeros(model.nv), controls]))
+
+    @classmethod
+    def lacks(cls, world: CompiledWorld) -> list[str]:
+        return inexpressible(world)
+
+    def observe(self, motion_only: bool = False) -> Row:
+        data, contacts = self._data, np.zeros(0, CONTACT) if motion_only else self._present_contacts()
+        state = np.concatenate([[data.time], data.qpos, data.qvel, data.ctrl])
+        return self._rows.row(data, contacts, state, self._fault)
+
+    def step(self, controls: Array) -> None:
+        self._data.ctrl[:], self._contacts = controls, None
+        self._data.time += self._substeps * self._dt
+        if self._fault is None:
+            targets, data = self._targets(), self._data
+            self._run(targets, self._substeps - 1)
+            self._take(self._read(), self._substeps - 1)
+            before = data.qpos.copy()
+            self._run(targets, 1)
+            self._take(self._read(), 1)
+            # PhysX's own speeds hold what its solver left over, up to centimetres a second for a held object.
+            mujoco.mj_differentiatePos(self._world.model, data.qvel, self._dt, before, data.qpos)
+            self._rows.follow_joints(data)
+
+    def weld(self, welds: Sequence[Weld]) -> None:
+        same_links = [weld[:2] for weld in welds] == [weld[:2] for weld in self._welds]
+        if not (same_links and all(map(_is_in_place, welds, self._welds))):
+            self._present_contacts()  # An engine may lose them here.
+            self._welds = list(welds)
+            self._hold(self._welds)
+
+    def restore(self, engine_state: Array) -> None:
+        """The scene is built anew, so what follows depends on the state alone."""
+        data, ends = self._data, np.cumsum([1, self._world.model.nq, self._world.model.nv])
+        (data.time,), data.qpos[:], data.qvel[:], data.ctrl[:] = np.split(engine_state, ends)
+        self._rows.follow_joints(data)
+        self._fault, self._welds = None, []
+        self._build()
+        self._write(self._coordinates())
+        self._run(self._targets(), 1)  # PhysX finds contacts only by stepping.
+        self._contacts = self._read_contacts(0.0)
+        self._write(self._coordinates())
+
+    @abstractmethod
+    def _build(self) -> None:
+        """Make a new scene."""
+
+    @abstractmethod
+    def _write(self, coordinates: Coordinates) -> None: ...
+
+    @abstractmethod
+    def _read(self) -> Coordinates: ...
+
+    @abstractmethod
+    def _run(self, targets: Array, steps: int) -> None:
+        """Step, with a position or a speed for each axis's drive to aim at."""
+
+    @abstractmethod
+    def _touches(self) -> Touches: ...
+
+    @abstractmethod
+    def _hold(self, welds: list[Weld]) -> None: ...
+
+    def _targets(self) -> Array:
+        targets: Array = self._per_control @ self._data.ctrl.clip(*self._range)
+        return targets
+
+    def _coordinates(self) -> Coordinates:
+        data = self._data
+        poses, velocities = data.qpos[self._root_qpos], data.qvel[self._root_qvel]
+        rotations = to_matrix(poses)[:, :3, :3]
+        spins, arms = (np.einsum("nij,nj->ni", rotations, own) for own in (velocities[:, 3:], self._centres))
+        positions = data.qpos[self._qpos]
+        positions[self._endless] = _within_a_turn(positions[self._endless])
+        roots = np.hstack([poses, velocities[:, :3] + cross(spins, arms), spins])
+        return Coordinates(roots, positions, data.qvel[self._qvel])
+
+    def _take(self, found: Coordinates, steps: int) -> None:
+        data, (roots, positions, speeds), endless = self._data, found, self._endless
+        if not math.isfinite(roots.sum() + positions.sum() + speeds.sum()):
+            self._fault = "PhysX gave positions or speeds that are not finite."
+            return
+        if len(endless):  # PhysX wraps them.
+            expected = data.qpos[self._qpos[endless]] + speeds[endless] * self._dt * steps
+            positions[endless] = expected + _within_a_turn(positions[endless] - expected)
+        roots[:, 3:7] /= np.linalg.norm(roots[:, 3:7], axis=1, keepdims=True)
+        data.qpos[self._qpos], data.qpos[self._root_qpos] = positions, roots[:, :7]
+
+    def _present_contacts(self) -> Array:
+        if self._contacts is None:
+            self._contacts = np.zeros(0, CONTACT) if self._fault else self._read_contacts(self._dt)
+        return self._contacts
+
+    def _read_contacts(self, age: float) -> Array:
+        """PhysX found the points `age` seconds ago. They are carried on with the link that comes first."""
+        found = self._touches()
+        links, positions, normals, forces = (part[self._moves[found.links].any(1)] for part in found)
+        contacts = self._rows.contacts(links[:, 0], links[:, 1], positions, normals, forces)
+        data, bodies = self._data, self._world.link_bodies[contacts["link_a"].astype(np.intp) - 1]
+        arms = contacts["position"] - data.subtree_com[self._world.model.body_rootid[bodies]]
+        contacts["position"] += age * (data.cvel[bodies, 3:] + cross(data.cvel[bodies, :3], arms))
+        return contacts[np.lexsort((contacts["link_b"], contacts["link_a"]))]
+
+
+def _is_in_place(wanted: Weld, held: Weld) -> bool:
+    return math.dist(wanted.first_from_second, held.first_from_second) < TOUCHING
+
+
+def _within_a_turn(angles: Array) -> Array:
+    return np.remainder(angles + np.pi, 2 * np.pi) - np.pi

@@ -1,0 +1,52 @@
+"""Putting what an engine found into a row's conventions."""
+
+import mujoco
+import numpy as np
+
+from simstrata.episodes.recording import CONTACT, Row
+from simstrata.geometry.poses import Array
+from simstrata.world import CompiledWorld
+
+_LINEAR_FIRST, _CROSS = np.array([3, 4, 5, 0, 1, 2]), np.array([(1, 2, 0, 2, 0, 1), (2, 0, 1, 1, 2, 0)])
+_CONTACT_ORDER = {"object": 0, "robot": 1, "background": 2}
+
+
+def cross(a: Array, b: Array) -> Array:
+    """Of vectors (n, 3). `np.cross` is far slower."""
+    products: Array = a.take(_CROSS[0], 1) * b.take(_CROSS[1], 1)
+    return np.subtract(products[:, :3], products[:, 3:])
+
+
+class RowMaker:
+    def __init__(self, world: CompiledWorld) -> None:
+        model, scene = world.model, world.scene
+        self._world = world
+        self._moving = np.array([link.id - 1 for link in scene.moving_links], dtype=np.intp)
+        self._bodies = world.link_bodies[self._moving]
+        self._roots = model.body_rootid[self._bodies]
+        self._qpos, self._qvel = model.jnt_qposadr[world.joints], model.jnt_dofadr[world.joints]
+        ranks = [_CONTACT_ORDER[scene.entity(link.entity).role] << 16 | link.id for link in scene.links]
+        self._ranks = np.array([0, *ranks])
+
+    def follow_joints(self, data: mujoco.MjData) -> None:
+        """Bring the bodies' poses and velocities in line with `qpos` and `qvel`."""
+        for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_comVel):
+            stage(self._world.model, data)
+
+    def row(self, data: mujoco.MjData, contacts: Array, state: Array, fault: str | None) -> Row:
+        poses, motion = self._world.link_poses(data), data.cvel.take(self._bodies, 0).take(_LINEAR_FIRST, 1)
+        arms = data.xpos.take(self._bodies, 0) - data.subtree_com.take(self._roots, 0)
+        motion[:, :3] += cross(motion[:, 3:], arms)
+        velocities = np.zeros((len(poses), 6))
+        velocities[self._moving] = motion
+        joints = data.qpos[self._qpos], data.qvel[self._qvel]
+        return Row(data.time, poses, velocities, *joints, contacts, state, fault)
+
+    def contacts(self, first: Array, second: Array, positions: Array, normals: Array, forces: Array) -> Array:
+        """From link ids, normals that point from the first link to the second, and forces on the second."""
+        second_is_a = self._ranks[second] < self._ranks[first]
+        sign = np.where(second_is_a, 1.0, -1.0)[:, None]
+        contacts = np.zeros(len(first), dtype=CONTACT)
+        contacts["link_a"], contacts["link_b"] = np.where(second_is_a, (second, first), (first, second))
+        contacts["position"], contacts["normal"], contacts["force"] = positions, sign * normals, sign * forces
+        return contacts

@@ -1,0 +1,235 @@
+"""A `RigidWorld` as a SAPIEN scene."""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from simstrata.geometry.poses import IDENTITY, Array
+from simstrata.world.rigid import Axis, Body, Collider, RigidWorld, Tree, solver
+
+with warnings.catch_warnings(action="ignore"):  # Of Vulkan, which is not used.
+    import sapien
+    from sapien import physx
+
+ENDLESS = 3e38
+_Z_FROM_X = (math.sqrt(0.5), 0, -math.sqrt(0.5), 0)
+"""PhysX's capsules and planes lie along x."""
+
+
+def is_leashed(axis: Axis) -> bool:
+    """Whether the engine must limit its drive's force itself, as for fingers that only damping slows."""
+    drive = axis.drive
+    if drive is None or not drive.stiffness:
+        return False
+    return axis.twin is not None or (drive.force < math.inf and axis.damping > drive.damping)
+
+
+def filter_bits(rigid: RigidWorld) -> dict[int, tuple[int, int]]:
+    """By link, bits and a family. In SAPIEN, links of one family that share a bit do not collide."""
+    partners: dict[int, set[int]] = {}
+    for a, b in rigid.passing:
+        partners.setdefault(a, set()).add(b)
+        partners.setdefault(b, set()).add(a)
+    families = {link: {link} for link in partners}
+    for a, b in rigid.passing:
+        families |= dict.fromkeys(families[a] | families[b], families[a] | families[b])
+    bits, used = dict.fromkeys(partners, 0), dict[int, int]()
+    for a, b in (pair for pair in rigid.passing if not bits[pair[0]] & bits[pair[1]]):
+        clique, family = {a, b}, min(families[a])
+        for other in sorted(partners[a] & partners[b]):
+            clique |= {other} if clique <= partners[other] else set()
+        for link in clique:
+            bits[link] |= 1 << used.get(family, 0)
+        used[family] = used.get(family, 0) + 1
+    return {link: (bits[link], min(families[link])) for link in partners}
+
+
+def _pose(pose: Sequence[float] | Array) -> Any:
+    return sapien.Pose(pose[:3], pose[3:])
+
+
+class SapienScene:
+    """Joints are in the order of `RigidWorld.axes`, and bodies in that of `RigidWorld.bodies`."""
+
+    def __init__(self, rigid: RigidWorld, link_poses: Array, step: float) -> None:
+        # With the TGS solver of its PhysX 5.3, a stack that stands still reports speeds of 3 cm/s.
+        physx.set_scene_config(
+            gravity=np.array(rigid.gravity), enable_enhanced_determinism=True, enable_tgs=False
+        )
+        physx.set_body_config(solver.POSITION_ITERATIONS, solver.VELOCITY_ITERATIONS, sleep_threshold=0.0)
+        physx.set_shape_config(contact_offset=solver.CONTACT_OFFSET)
+        self.system = physx.PhysxCpuSystem()
+        self.system.timestep = step
+        self._scene, self._rigid, self._filters = sapien.Scene([self.system]), rigid, filter_bits(rigid)
+        self._poses = np.vstack([IDENTITY, link_poses])
+        self._materials: dict[float, Any] = {}
+        self._welds: dict[tuple[int, int], Any] = {}
+        self.links: dict[Any, int] = {}
+        self.bodies: list[Any] = []
+        self.joints: list[Any] = []
+        self._roots: list[Any] = []
+        self._trees: list[tuple[Any, Array, Array]] = []
+        """Each articulation, and our places for its joints and its links."""
+        for tree in rigid.trees:
+            self._add_tree(tree)
+        for link in sorted(rigid.colliders.keys() - self.links.values()):
+            self._scene.add_entity(self._entity(physx.PhysxRigidStaticComponent(), link))
+        self._parts = {link: part for part, link in self.links.items()}
+
+    @property
+    def welded(self) -> list[int]:
+        return [link for pair in self._welds for link in pair]
+
+    def positions(self) -> Array:
+        return self._gathered("qpos")
+
+    def speeds(self) -> Array:
+        return self._gathered("qvel")
+
+    def roots(self) -> Array:
+        parts = [(part.entity_pose, part.linear_velocity, part.angular_velocity) for part in self._roots]
+        return np.array([np.concatenate([pose.p, pose.q, *rest]) for pose, *rest in parts], float).reshape(
+            -1, 13
+        )
+
+    def poses(self) -> Array:
+        return np.array(
+            [(*pose.p.tolist(), *pose.q.tolist()) for pose in (b.entity_pose for b in self.bodies)]
+        )
+
+    def velocities(self) -> Array:
+        """(bodies, 2, 3): of each one's centre of mass, and its spin."""
+        return np.array([(part.linear_velocity, part.angular_velocity) for part in self.bodies], float)
+
+    def joint_wrenches(self) -> Array:
+        """(bodies, 2, 3): the force and torque from each one's parent, in the joint's frame."""
+        wrenches = np.zeros((len(self.bodies), 6))
+        for articulation, _, places in self._trees:
+            wrenches[places] = articulation.link_incoming_joint_forces
+        return wrenches.reshape(-1, 2, 3)
+
+    def push(self, forces: Array) -> None:
+        for articulation, places, _ in self._trees:
+            if len(places):
+                articulation.qf = forces[places]
+
+    def write(self, roots: Array, positions: Array, speeds: Array) -> None:
+        for part, root in zip(self._roots, roots, strict=True):
+            if isinstance(part, physx.PhysxRigidDynamicComponent):
+                part.entity.pose, part.linear_velocity, part.angular_velocity = (
+                    _pose(root[:7]),
+                    root[7:10],
+                    root[10:],
+                )
+            else:
+                whole = part.articulation
+                whole.root_pose = _pose(root[:7])
+                whole.root_linear_velocity, whole.root_angular_velocity = root[7:10], root[10:]
+        for articulation, places, _ in self._trees:
+            if len(places):
+                articulation.qpos, articulation.qvel = positions[places], speeds[places]
+
+    def hold(self, welds: Mapping[tuple[int, int], Sequence[float]]) -> None:
+        """Fix the second link of each pair at a pose on the first, and free all others."""
+        for pair in sorted(self._welds.keys() - welds.keys()):
+            self._parts[pair[1]].entity.remove_component(self._welds.pop(pair))
+        for pair, pose in welds.items():
+            if pair not in self._welds:
+                self._welds[pair] = joint = physx.PhysxDriveComponent(self._parts[pair[1]])
+                joint.parent = self._parts[pair[0]]
+                for lock in (joint.set_limit_x, joint.set_limit_y, joint.set_limit_z, joint.set_limit_twist):
+                    lock(0, 0)
+                joint.set_limit_cone(0, 0)
+                self._parts[pair[1]].entity.add_component(joint)
+            self._welds[pair].pose_in_parent = _pose(pose)
+
+    def _gathered(self, name: str) -> Array:
+        values = np.empty(len(self.joints))
+        for articulation, places, _ in self._trees:
+            if len(places):
+                values[places] = getattr(articulation, name)
+        return values
+
+    def _add_tree(self, tree: Tree) -> None:
+        parts: list[Any] = []
+        is_jointed = len(tree.bodies) > 1
+        for body in tree.bodies:
+            parent = parts[body.parent] if parts else None
+            parts.append(
+                physx.PhysxArticulationLinkComponent(parent)
+                if is_jointed
+                else physx.PhysxRigidDynamicComponent()
+            )
+        entities = [self._entity(part, body.link) for part, body in zip(parts, tree.bodies, strict=True)]
+        for part, body in zip(parts, tree.bodies, strict=True):
+            part.mass, part.cmass_local_pose, part.inertia = body.mass, _pose(body.centre), body.inertia
+            part.linear_damping, part.angular_damping, part.disable_gravity = 0.0, 0.0, body.weightless
+            part.max_depenetration_velocity = solver.DEPENETRATION
+            if body.parent >= 0:
+                _fit_joint(part.joint, body)
+        if tree.free_joint is None:
+            parts[0].joint.type = "fixed"
+        else:
+            self._roots.append(parts[0])
+        entities[0].pose = _pose(self._poses[tree.bodies[0].link])
+        for entity in entities:
+            self._scene.add_entity(entity)
+        joints = [part.joint for part, body in zip(parts, tree.bodies, strict=True) if body.axis]
+        if is_jointed:
+            whole = parts[0].articulation
+            order = np.array([joints.index(joint) for joint in whole.active_joints], dtype=np.intp)
+            links = np.argsort([part.index for part in parts])
+            self._trees.append((whole, len(self.joints) + order, len(self.bodies) + links))
+        self.joints += joints
+        self.bodies += parts
+
+    def _entity(self, part: Any, link: int) -> Any:
+        for collider in self._rigid.colliders.get(link, ()):
+            part.attach(self._shape(collider))
+        entity, self.links[part] = sapien.Entity(), link
+        entity.add_component(part)
+        if isinstance(part, physx.PhysxRigidStaticComponent):
+            entity.pose = _pose(self._poses[link])
+        return entity
+
+    def _shape(self, collider: Collider) -> Any:
+        # SAPIEN always takes the mean of two frictions. This one may be negative.
+        friction = 2 * collider.friction - self._rigid.friction
+        if friction not in self._materials:
+            self._materials[friction] = physx.PhysxMaterial(friction, friction, 0.0)
+        material, pose, (radius, _, half) = self._materials[friction], _pose(collider.pose), collider.size
+        if collider.kind == "box":
+            shape = physx.PhysxCollisionShapeBox(collider.size, material)
+        elif collider.kind == "sphere":
+            shape = physx.PhysxCollisionShapeSphere(radius, material)
+        elif collider.kind == "capsule":
+            shape = physx.PhysxCollisionShapeCapsule(radius, half, material)
+        elif collider.kind == "plane":
+            shape = physx.PhysxCollisionShapePlane(material)
+        else:
+            corners = collider.corners * solver.MAGNIFIED
+            shape = physx.PhysxCollisionShapeConvexMesh(corners, [1 / solver.MAGNIFIED] * 3, material)
+        shape.local_pose = pose * sapien.Pose(q=_Z_FROM_X) if collider.kind in ("capsule", "plane") else pose
+        shape.min_patch_radius = collider.patch
+        masks = [mask & 0xFFFFFFFF for mask in collider.masks]
+        shape.set_collision_groups([*masks, *self._filters.get(collider.link, (0, 0))])
+        return shape
+
+
+def _fit_joint(joint: Any, body: Body) -> None:
+    axis = body.axis
+    turning = "revolute_unwrapped" if axis and axis.limits else "revolute"
+    joint.type = "fixed" if axis is None else "prismatic" if axis.slides else turning
+    joint.pose_in_parent, joint.pose_in_child = _pose(body.in_parent), _pose(body.in_child)
+    if axis is None:
+        return
+    joint.limit = np.array([axis.limits or (-np.inf, np.inf)])
+    joint.friction, joint.armature = 0.0, [axis.armature]
+    if drive := axis.drive:
+        force = ENDLESS if is_leashed(axis) else min(drive.force, ENDLESS)
+        joint.set_drive_properties(drive.stiffness, drive.damping + axis.damping, force)
+    else:
+        joint.set_drive_properties(0.0, axis.damping)

@@ -1,0 +1,68 @@
+"""USD: a stage for each episode, with the meshes and textures that they share, and a launcher."""
+
+import shutil
+from pathlib import Path
+
+from simstrata.episodes import layout
+from simstrata.episodes.reader import Episode
+from simstrata.errors import InputError, unknown
+from simstrata.formats import isaac_launcher
+from simstrata.formats.session import Session, verify_recording
+from simstrata.scene import Scene
+from simstrata.usd.stages import write_layers
+from simstrata.world import CompiledWorld
+from simstrata.world.rigid import inexpressible
+
+LAUNCHER = "open_in_isaac_sim.py"
+
+
+def write(session: Session) -> None:
+    folder = session.destination.staged
+    for number, (_, episode, _) in enumerate(session.parts(None)):
+        meta = episode.stored.meta
+        if not meta.has_scene:
+            raise InputError(f"{episode.path} was imported with pictures only, so it has no scene to export.")
+        verify_recording(episode)
+        cameras = {
+            c.name: c for c in (*episode.scene.cameras, *(shot.camera for shot in meta.cameras.values()))
+        }
+        scene = episode.scene.changed(cameras=tuple(cameras.values()))
+        world, recording = _physics(session, episode), episode.stored.recording()
+        write_layers(folder / layout.episode_name(number), _with_cameras(scene, session), world, recording)
+        session.n_frames += len(episode)
+    _finish(session)
+
+
+def write_world(session: Session, name: str, world: CompiledWorld) -> None:
+    """One that has not been stepped."""
+    scene = _with_cameras(world.scene, session)
+    write_layers(session.destination.staged / name, scene, _expressible(session, world))
+    _finish(session)
+
+
+def _physics(session: Session, episode: Episode) -> CompiledWorld | None:
+    if episode.stored.meta.imported or session.world_of is None:
+        session.notice("Imported episodes have no world to simulate, so their stages have no physics layer.")
+        return None
+    return _expressible(session, session.world_of(episode))
+
+
+def _expressible(session: Session, world: CompiledWorld) -> CompiledWorld | None:
+    if lacking := inexpressible(world):
+        session.notice(f"There is no physics layer, since it could not hold: {'; '.join(lacking)}.")
+        return None
+    return world
+
+
+def _with_cameras(scene: Scene, session: Session) -> Scene:
+    names = [camera.name for camera in scene.cameras]
+    for name in sorted(set(session.options.cameras or ()) - set(names)):
+        raise unknown("camera", name, names)
+    return scene.changed(cameras=tuple(map(scene.camera, session.options.cameras or names)))
+
+
+def _finish(session: Session) -> None:
+    launcher = session.destination.staged / LAUNCHER
+    shutil.copyfile(Path(isaac_launcher.__file__), launcher)
+    launcher.chmod(0o755)
+    session.write_manifest()

@@ -1,0 +1,7 @@
+"""A compiled world in the terms that PhysX and USD share: trees of rigid bodies, drives and convex shapes."""
+
+from simstrata.world.rigid.bodies import Axis, Body, Drive, RigidWorld, Tree, rigid_world
+from simstrata.world.rigid.colliders import Collider
+from simstrata.world.rigid.limits import inexpressible
+
+__all__ = ["Axis", "Body", "Collider", "Drive", "RigidWorld", "Tree", "inexpressible", "rigid_world"]

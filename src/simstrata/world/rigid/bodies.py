@@ -1,0 +1,173 @@
+"""A model's moving bodies, as trees with one joint above each body."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import mujoco
+import numpy as np
+
+from simstrata.geometry.poses import IDENTITY, Array, Pose, Vector, as_pose, as_vector
+from simstrata.world.compiled import CompiledWorld
+from simstrata.world.rigid.colliders import Collider, passing_pairs, read_colliders
+from simstrata.world.rigid.limits import transmission
+
+LEAST_MASS, LEAST_INERTIA = 1e-4, 1e-9
+"""For a link that only marks a frame: PhysX takes a mass of 0 to be endless."""
+
+
+@dataclass(frozen=True)
+class Drive:
+    """It gives stiffness × (target - position) - damping × speed, or without stiffness aims at a speed."""
+
+    actuator: int
+    per_control: float
+    """The target, for a control of 1."""
+    stiffness: float
+    damping: float
+    force: float
+    """Its limit."""
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A hinge about, or a slide along, the x of its frames. They meet at position 0."""
+
+    joint: int
+    """In the model."""
+    name: str
+    slides: bool
+    limits: tuple[float, float] | None
+    armature: float
+    damping: float
+    friction: float
+    drive: Drive | None
+    twin: int | None
+    """The joint that it moves as one with."""
+
+
+@dataclass(frozen=True)
+class Body:
+    link: int
+    """Its id. It is 0 for the anchor of a tree that hangs from the world itself."""
+    mass: float = 1.0
+    centre: Pose = IDENTITY
+    """link_from_principal_axes."""
+    inertia: Vector = (1.0, 1.0, 1.0)
+    weightless: bool = False
+    parent: int = -1
+    """Its place in the tree."""
+    in_parent: Pose = IDENTITY
+    in_child: Pose = IDENTITY
+    """The joint's frames."""
+    axis: Axis | None = None
+    """None fixes it to its parent."""
+
+
+@dataclass(frozen=True)
+class Tree:
+    bodies: list[Body]
+    """Parents first."""
+    free_joint: int | None
+    """In the model. None if the first body is fixed."""
+
+
+@dataclass(frozen=True)
+class RigidWorld:
+    trees: list[Tree]
+    colliders: dict[int, list[Collider]]
+    """By link id. A link that is in no tree stands still."""
+    passing: list[tuple[int, int]]
+    """Links that do not collide, besides a body and its parent."""
+    friction: float
+    """Of the commonest surface."""
+    gravity: Vector
+
+    @cached_property
+    def bodies(self) -> list[Body]:
+        return [body for tree in self.trees for body in tree.bodies]
+
+    @cached_property
+    def axes(self) -> list[Axis]:
+        return [body.axis for body in self.bodies if body.axis]
+
+
+def rigid_world(world: CompiledWorld) -> RigidWorld:
+    """Of a world in which nothing is `inexpressible`."""
+    model, (colliders, friction) = world.model, read_colliders(world)
+    links = {int(body): link for link, body in enumerate(world.link_bodies, 1) if body} | {0: 0}
+    axes, trees, places = _axes(world), [], dict[int, tuple[Tree, int]]()
+    for body in np.flatnonzero(model.body_weldid).tolist():
+        joint, parent = int(model.body_jntadr[body]), int(model.body_parentid[body])
+        if joint >= 0 and joint not in axes:
+            trees.append(Tree([_body(model, body, links[body])], joint))
+            places[body] = trees[-1], 0
+            continue
+        if parent not in places or parent == 0:
+            trees.append(Tree([_body(model, parent, links[parent]) if parent else Body(0)], None))
+            places[parent] = trees[-1], 0
+        tree, above = places[parent]
+        places[body] = tree, len(tree.bodies)
+        tree.bodies.append(_body(model, body, links[body], above, axes.get(joint)))
+    by_link: dict[int, list[Collider]] = {}
+    for collider in colliders:
+        by_link.setdefault(collider.link, []).append(collider)
+    gravity = model.opt.gravity * (not model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_GRAVITY)
+    return RigidWorld(trees, by_link, passing_pairs(world, colliders), friction, as_vector(gravity))
+
+
+def _body(model: mujoco.MjModel, body: int, link: int, parent: int = -1, axis: Axis | None = None) -> Body:
+    in_child, at_rest = np.array(IDENTITY), np.array(IDENTITY)
+    if axis:
+        direction, rest = model.jnt_axis[axis.joint], model.qpos0[model.jnt_qposadr[axis.joint]]
+        mujoco.mju_quatZ2Vec(in_child[3:], direction)
+        in_child = _chained((*model.jnt_pos[axis.joint], *in_child[3:]), (0, 0, 0, 0.5, -0.5, -0.5, -0.5))
+        at_rest[[0] if axis.slides else [3, 4]] = (
+            -rest if axis.slides else (math.cos(rest / 2), -math.sin(rest / 2))
+        )
+    return Body(
+        link,
+        max(float(model.body_mass[body]), LEAST_MASS),
+        as_pose([*model.body_ipos[body], *model.body_iquat[body]]),
+        as_vector(np.maximum(model.body_inertia[body], LEAST_INERTIA)),
+        bool(model.body_gravcomp[body]),
+        parent,
+        as_pose(_chained((*model.body_pos[body], *model.body_quat[body]), in_child, at_rest)),
+        as_pose(in_child),
+        axis,
+    )
+
+
+def _chained(*poses: Array | tuple[float, ...]) -> Array:
+    result = np.array(IDENTITY)
+    for pose in np.array(poses, dtype=np.float64):
+        before = result.copy()
+        mujoco.mju_mulPose(result[:3], result[3:], before[:3], before[3:], pose[:3], pose[3:])
+    return result
+
+
+def _axes(world: CompiledWorld) -> dict[int, Axis]:
+    model, drives, twins = world.model, {}, {}
+    for actuator in range(model.nu):
+        shares, (_, stiffness, damping) = transmission(model, actuator), -model.actuator_biasprm[actuator, :3]
+        limit = model.actuator_forcerange[actuator, 1] if model.actuator_forcelimited[actuator] else math.inf
+        total = sum(shares.values())
+        for joint, share in shares.items():
+            own = model.jnt_actfrcrange[joint, 1] if model.jnt_actfrclimited[joint] else math.inf
+            gains = float(stiffness * share * total), float(damping * share * total)
+            drives[joint] = Drive(actuator, 1 / total, *gains, float(min(limit * abs(share), own)))
+            twins[joint] = next((other for other in shares if other != joint), None)
+    return {
+        joint: Axis(
+            joint,
+            described.name,
+            described.kind == "slide",
+            described.limits,
+            float(model.dof_armature[model.jnt_dofadr[joint]]),
+            float(model.dof_damping[model.jnt_dofadr[joint]]),
+            float(model.dof_frictionloss[model.jnt_dofadr[joint]]),
+            drives.get(joint),
+            twins.get(joint),
+        )
+        for joint, described in zip(world.joints.tolist(), world.scene.joints, strict=True)
+    }
