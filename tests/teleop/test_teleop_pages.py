@@ -95,6 +95,8 @@ def test_keys_record_an_episode_and_the_prompt_stays_text(page, tmp_path):
             page.keyboard.press("r")
             page.keyboard.up("y")
             expect(page.locator("#phase")).to_have_text("Paused")
+            # A page that stalled says Paused too, before the roll back has reached it.
+            expect(page.locator("#advice")).to_contain_text("Rolled back")
             expect(page.locator("#marks")).to_have_text(page.locator("#clock").inner_text())
             press(page, "Mark as success")
             expect(page.locator("#phase")).to_have_text("Marked as a success")

@@ -113,7 +113,7 @@ def _read(path: Path, options: ImportOptions) -> Demonstration:
     present = (key for key in (*_SIZES, *_OPTIONAL) if all(key in state for state in states))
     series = {key: np.array([np.ravel(state[key]) for state in states], dtype=np.float64) for key in present}
     time = series["time"][:, 0] if "time" in series else np.array(list(steps)) * STEP
-    fps = max(round((len(time) - 1) / np.ptp(time)), 1) if len(time) > 1 else round(1 / STEP)
+    fps = _rate(time, notices)
     roots = np.hstack([series["robot.position"], series["robot.orientation"]])
     extras = _extras(path)
     track = Track(robot.name, robot.name, roots, series["robot.action"], (), ACTION, base=roots)
@@ -131,6 +131,21 @@ def _read(path: Path, options: ImportOptions) -> Demonstration:
     paths = [state["target_path"] for state in states if "target_path" in state]
     details = {"path": np.asarray(paths[0], dtype=float).tolist()} if paths else {}
     return replace(demonstration, replay=Replay(recording, details, world.sources), notices=notices)
+
+
+def _rate(time: Array, notices: list[str]) -> int:
+    """The whole number of rows a second that fits best. Steps may be any number apart, and have gaps."""
+    if len(time) == 1:
+        return round(1 / STEP)
+    if not (np.diff(time) > 0).all():
+        raise InputError("the `time` of its steps does not rise")
+    fps = max(round(float((len(time) - 1) / np.ptp(time))), 1)
+    if np.abs(time - time[0] - np.arange(len(time)) / fps).max() > 0.5 / fps:
+        notices.append(
+            f"Steps are not evenly spaced at a whole number a second. An episode's `time` is exact, but its "
+            f"videos and exports count {fps} a second, and so run at another speed."
+        )
+    return fps
 
 
 def _world(
