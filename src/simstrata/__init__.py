@@ -12,10 +12,13 @@ if TYPE_CHECKING:
     from simstrata.formats.hub import push
     from simstrata.formats.lerobot.merging import merge
     from simstrata.formats.validation import validate
+    from simstrata.jobs.running import run_job
     from simstrata.runs.collection import collect
     from simstrata.runs.diffing import diff
     from simstrata.runs.driving import drive, make_map
     from simstrata.runs.exporting import export
+    from simstrata.runs.filming import film
+    from simstrata.runs.fleets import fleet
     from simstrata.runs.importing import import_episodes
     from simstrata.runs.mimicking import mimic
     from simstrata.runs.replaying import replay
@@ -26,6 +29,8 @@ if TYPE_CHECKING:
     from simstrata.runs.safety_checks import check_safety
     from simstrata.runs.sweeping import sweep
     from simstrata.runs.transferring import transfer
+    from simstrata.sentences.asking import ask_model
+    from simstrata.sentences.composing import parse_sentence
 
 __version__ = "0.1.0"
 
@@ -35,24 +40,29 @@ __all__ = [
     "Episode",
     "InputError",
     "SimstrataError",
+    "ask_model",
     "check_safety",
     "collect",
     "diff",
     "drive",
     "evaluate",
     "export",
+    "film",
+    "fleet",
     "import_episodes",
     "make_map",
     "merge",
     "mimic",
     "open_dataset",
     "open_episode",
+    "parse_sentence",
     "push",
     "replay",
     "report",
     "rerender",
     "restart",
     "review",
+    "run_job",
     "sweep",
     "transfer",
     "validate",
@@ -74,6 +84,8 @@ _HOMES = {
     "collect": "runs.collection",
     "mimic": "runs.mimicking",
     "drive": "runs.driving",
+    "fleet": "runs.fleets",
+    "film": "runs.filming",
     "make_map": "runs.driving",
     "rerender": "runs.rerendering",
     "replay": "runs.replaying",
@@ -83,6 +95,9 @@ _HOMES = {
     "review": "runs.reviewing",
     "sweep": "runs.sweeping",
     "transfer": "runs.transferring",
+    "run_job": "jobs.running",
+    "parse_sentence": "sentences.composing",
+    "ask_model": "sentences.asking",
 }
 
 

@@ -1,4 +1,4 @@
-"""Reading the YAML and JSON files that people write.
+"""Reading the YAML and JSON files that people write, and writing such files for them.
 
 Every scalar is read as text, and the setting that it belongs to converts it. So `1e-3` is a number where
 one is wanted, and `no` or `007` stay as typed where a name is.
@@ -70,6 +70,27 @@ def parse_settings(text: bytes | str, source: str) -> Any:
         raise InputError(f"{source} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
     except RecursionError as error:
         raise InputError(f"{source} is nested too deeply.") from error
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def format_settings(settings: Mapping[str, Any]) -> str:
+    """As YAML that any reader takes to mean the same."""
+    parts = (
+        yaml.dump(
+            {key: value},
+            Dumper=_Dumper,
+            sort_keys=False,
+            allow_unicode=True,
+            width=110,
+            default_flow_style=None if isinstance(value, list | dict) else False,
+        )
+        for key, value in settings.items()
+    )
+    return "".join(parts)
 
 
 def read_settings(path: str | Path, kind: str = "config file") -> dict[str, Any]:

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from simstrata.geometry.poses import Vector
 from simstrata.scene.base import Record
+from simstrata.scene.fields import Names
 
 
 def _listed(value: Any) -> Any:
@@ -44,6 +45,7 @@ class ArmFile(Record):
 
     model: str
     source: str | None = None
+    synonyms: Names = ()
     joints: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     home: tuple[float, ...] | None = None
     max_velocities: PerJoint | None = None

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 import mujoco
 
+from simstrata.assets.menagerie import menagerie_folder
 from simstrata.assets.physics import COLLISION_GROUP
 from simstrata.errors import InputError
 
@@ -51,8 +52,11 @@ class ModelFile:
 
 
 def find_file(name: str, folder: Path) -> Path:
-    """The file that a model in `folder` means by a path, a `file://` or a `package://` address."""
+    """The file that a model in `folder` means by a path, a `file://`, `package://` or `menagerie://` address."""
     name = name.strip().removeprefix("file://").replace("\\", "/")
+    if name.startswith("menagerie://"):
+        model, _, name = name.removeprefix("menagerie://").partition("/")
+        folder = menagerie_folder(model)
     if name.startswith("package://"):
         package, _, inside = name.removeprefix("package://").partition("/")
         for root in _package_folders(package, folder):

@@ -75,6 +75,23 @@ class ArmModel:
         return self.jaw.radius if self.jaw else 2.0
 
     @cached_property
+    def reach(self) -> float:
+        """How many metres to the side its tool can get from its base, as far as 2,000 postures show."""
+        model, reach = self.prefab.spec.copy().compile(), 0.0
+        data, joints, offset = (
+            mujoco.MjData(model),
+            [model.joint(n) for n in self.joints],
+            self.hand_from_tool[:3],
+        )
+        low, high = np.array([j.range if j.limited else (-np.pi, np.pi) for j in joints]).T
+        for positions in np.random.default_rng(0).uniform(low, high, (2000, len(joints))):
+            data.qpos[[joint.qposadr[0] for joint in joints]] = positions
+            mujoco.mj_kinematics(model, data)
+            hand = data.body(self.hand)
+            reach = max(reach, float(np.hypot(*(hand.xpos + hand.xmat.reshape(3, 3) @ offset)[:2])))
+        return round(reach, 2)
+
+    @cached_property
     def digest(self) -> str:
         """A hash of all that decides how it moves and looks."""
         model = self.prefab.spec.copy().compile()
@@ -116,9 +133,19 @@ def _lengthen_fingers(spec: mujoco.MjSpec) -> None:
         finger.add_geom(**bar, material="light_blue", group=2, contype=1, conaffinity=1)
 
 
+def _give_hand(spec: mujoco.MjSpec) -> None:
+    """The FR3's model ends at its flange. The Franka Hand goes on as it does on the Panda."""
+    panda_model = read_settings(Path(__file__).with_name("panda.yaml"))["model"]
+    hand = read_model(find_file(panda_model, Path(__file__).parent).with_name("hand.xml")).spec()
+    _adjust_panda(hand)
+    hand.body("hand").quat, hand.option = (0.9238795, 0, 0, -0.3826834), spec.option
+    spec.attach(hand, prefix="franka_", frame=spec.joints[-1].parent.add_frame(pos=(0, 0, 0.107)))
+
+
 BUILTIN_ARMS: dict[str, Callable[[mujoco.MjSpec], None]] = {
     "panda": _adjust_panda,
     "panda_longfinger": _lengthen_fingers,
+    "fr3": _give_hand,
     "so101": adjust_so101,
 }
 """Each has a YAML file beside this module, and a change that is made to its model first."""

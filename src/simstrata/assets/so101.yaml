@@ -1,5 +1,6 @@
 model: package://example-robot-data/robots/so_arm_description/urdf/so101.urdf
 source: TheRobotStudio's SO-101 (Apache-2.0), from example-robot-data
+synonyms: [so 101, so arm 101]
 home: [0, -0.6, 0.25, 1.55, -1.52]
 max_velocities: 3  # Its STS3215 servos turn at 4.7 rad/s with no load.
 max_accelerations: 12

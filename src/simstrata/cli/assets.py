@@ -63,17 +63,17 @@ class List:
 
 @dataclass(kw_only=True)
 class Fetch:
-    """Download YCB scans, RoboTwin-OD or walking policies. What is installed is not fetched again."""
+    """Download YCB scans, RoboTwin-OD, the FR3 or walking policies, unless they are installed."""
 
     names: Positional[Annotated[tuple[str, ...], arg(metavar="NAME ...", help_behavior_hint="")]]
-    """YCB ids such as 013_apple, `ycb` for all of them, `robotwin` (3.7 GB), spot-policy or h1-policy."""
+    """YCB ids such as 013_apple, `ycb` for all of them, `robotwin` (3.7 GB), fr3, spot-policy or h1-policy."""
     sha256: str | None = None
     """The checksum that a single download must have."""
     json: bool = False
     """Print the result as JSON."""
 
     def run(self) -> int:
-        from simstrata.assets import installed, robotwin, ycb
+        from simstrata.assets import installed, menagerie, robotwin, ycb
         from simstrata.assets.mobile.policies import POLICIES
         from simstrata.folders import data_root
 
@@ -82,14 +82,23 @@ class Fetch:
             raise InputError("--sha256 takes 64 hexadecimal digits, and is for one download at a time.")
         present = {*installed.installed_scans(), *(["robotwin"] if installed.installed_robotwin() else [])}
         present |= {name for name, policy in POLICIES.items() if policy.find()}
+        arms = {name: model for name, model in menagerie.MENAGERIE_ARMS.items() if name in names}
+        if arms and self.sha256:
+            raise InputError(
+                f"Menagerie checks {', '.join(arms)} against its own checksum. Leave out --sha256."
+            )
+        present |= {name for name, model in arms.items() if menagerie.find_menagerie(model)}
         missing = [name for name in names if name not in present]
         credits = {"robotwin": robotwin.TERMS} | {name: policy.credit for name, policy in POLICIES.items()}
+        credits |= dict.fromkeys(arms, menagerie.CREDIT)
         for terms in dict.fromkeys(credits.get(name, ycb.CREDIT) for name in missing):
             print(terms, file=sys.stderr)
         with show_progress() as progress:
             for name in missing:
                 if name == "robotwin":
                     robotwin.fetch_robotwin(progress, self.sha256)
+                elif name in arms:
+                    menagerie.fetch_menagerie(arms[name], progress)
                 elif name in POLICIES:
                     POLICIES[name].fetch(progress, self.sha256)
                 else:
@@ -102,6 +111,7 @@ class Fetch:
         return 0
 
     def _wanted(self) -> list[str]:
+        from simstrata.assets.menagerie import MENAGERIE_ARMS
         from simstrata.assets.mobile.policies import POLICIES
         from simstrata.assets.ycb import GRAMS
 
@@ -109,8 +119,8 @@ class Fetch:
         if not names:
             raise InputError("Say what to fetch: YCB ids such as 013_apple, `ycb` for all, or `robotwin`.")
         for name in names:
-            if name not in ("ycb", "robotwin", *POLICIES, *GRAMS):
-                raise unknown("download", name, ["ycb", "robotwin", *POLICIES, *GRAMS])
+            if name not in ("ycb", "robotwin", *MENAGERIE_ARMS, *POLICIES, *GRAMS):
+                raise unknown("download", name, ["ycb", "robotwin", *MENAGERIE_ARMS, *POLICIES, *GRAMS])
         return list(dict.fromkeys(each for name in names for each in (GRAMS if name == "ycb" else [name])))
 
 

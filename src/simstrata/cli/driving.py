@@ -16,7 +16,7 @@ from simstrata.errors import InputError
 
 
 @dataclass(kw_only=True)
-class _SceneFlags:
+class SceneFlags:
     racks: Annotated[int | None, flag("N", "40")] = None
     """How many racks the warehouse has."""
     rooms: Annotated[int | None, flag("N", "8")] = None
@@ -36,7 +36,7 @@ class _SceneFlags:
 @dataclass(kw_only=True)
 class _DriveFlags:
     robot: Annotated[str | None, flag("NAME|FILE", "carter")] = None
-    """jetbot, carter, spot, h1, or your own robot's YAML file."""
+    """jetbot, carter, vsvxl, spot, h1, or your own robot's YAML file."""
     scene: Annotated[str | None, flag("NAME|FILE", "warehouse")] = None
     """warehouse, office, a GLB, OBJ, MJCF or USD file, or a ROS map's YAML file to raise walls from."""
     scenario: Annotated[str | None, flag("NAME|FILE", "random_path")] = None
@@ -52,7 +52,7 @@ class _DriveFlags:
 
 
 @dataclass(kw_only=True)
-class Drive(Serving, IntervalFlags, Shared, RunFlags, _SceneFlags, _DriveFlags):
+class Drive(Serving, IntervalFlags, Shared, RunFlags, SceneFlags, _DriveFlags):
     """Record a wheeled or legged robot in a mapped scene, and render its sensors."""
 
     out: Annotated[Path | None, flag("FOLDER", "$MOBILITY_GEN_DATA, or data")] = None
@@ -132,7 +132,7 @@ class _MapFlags:
 
 
 @dataclass(kw_only=True)
-class Map(_SceneFlags, _MapFlags):
+class Map(SceneFlags, _MapFlags):
     """Slice a scene between two heights into a ROS occupancy map."""
 
     def run(self) -> int:

@@ -14,8 +14,10 @@ from simstrata.cli.assets import Assets
 from simstrata.cli.driving import Drive, Map
 from simstrata.cli.evaluating import Eval
 from simstrata.cli.exchanging import Export, Import, Merge, Push
+from simstrata.cli.fleets import Film, Fleet
 from simstrata.cli.grasps import Grasps
 from simstrata.cli.inspecting import Doctor, Tasks, Validate
+from simstrata.cli.jobs import Run
 from simstrata.cli.making import Collect, Render, Sweep
 from simstrata.cli.mimicking import Mimic
 from simstrata.cli.studying import Diff, Report, Review
@@ -24,12 +26,15 @@ from simstrata.cli.viewing import View
 from simstrata.errors import SimstrataError, unknown
 
 COMMANDS: dict[str, Any] = {
+    "run": Run,
     "collect": Collect,
     "mimic": Mimic,
     "sweep": Sweep,
     "drive": Drive,
+    "fleet": Fleet,
     "map": Map,
     "render": Render,
+    "film": Film,
     "validate": Validate,
     "report": Report,
     "review": Review,

@@ -8,7 +8,6 @@ import numpy as np
 
 from simstrata.episodes.recording import END
 from simstrata.errors import InputError
-from simstrata.geometry.poses import Array
 from simstrata.rollout import Command, DriverGaveUp, Simulation
 
 Steering: TypeAlias = Generator[tuple[float, float], None, str | None]
@@ -16,8 +15,6 @@ Steering: TypeAlias = Generator[tuple[float, float], None, str | None]
 
 REST = 0.4
 """Seconds for which a robot is told to stand still at the end. The goal must hold in them."""
-FALLEN_DEGREES, FALLEN_SHARE = 50.0, 0.5
-"""A robot has fallen when it leans by this much, or a legged one has sunk to this share of its height."""
 
 
 class NavigationDriver:
@@ -29,9 +26,6 @@ class NavigationDriver:
     def __init__(self, simulation: Simulation, robot: str, steering: Steering) -> None:
         world = simulation.world
         self._simulation, self._robot, self._steering = simulation, world.mobile(robot), steering
-        file = self._robot.model.file
-        self._limits = np.array([file.max_speed, file.max_turn_rate])
-        self._changes = np.array([file.max_acceleration, file.max_turn_acceleration]) / simulation.fps
         self._own = world.scene.link_entities() == world.scene.entity(robot).id
         self._floor = world.scene.links[world.site.floor].id if world.site else 0
         self._rest: int | None = None
@@ -40,7 +34,7 @@ class NavigationDriver:
     def act(self) -> Command | None:
         if self._mishap:
             raise self._mishap
-        self._mishap, name, wanted, events = self._check(), self._robot.name, np.zeros(2), {}
+        self._mishap, name, wanted, events = self._check(), self._robot.name, (0.0, 0.0), {}
         if self._mishap:
             events[END] = self._mishap.cause
         elif self._rest is None:
@@ -55,16 +49,13 @@ class NavigationDriver:
             self._rest -= 1
             if self._rest < 0:
                 return None
-        last = self._simulation.actions[name]
-        return Command(
-            {name: np.minimum(np.maximum(wanted, last - self._changes), last + self._changes)}, {}, events
-        )
+        action = self._robot.limited(wanted, self._simulation.actions[name], self._simulation.fps)
+        return Command({name: action}, {}, events)
 
-    def _speeds(self, given: tuple[float, float]) -> Array:
+    def _speeds(self, given: tuple[float, float]) -> tuple[float, float]:
         if np.shape(given) != (2,):
             raise InputError(f"A scenario yields a speed and a turn rate, not {given!r:.60}.")
-        speeds: Array = np.minimum(np.maximum(given, -self._limits), self._limits)
-        return speeds
+        return given
 
     def _check(self) -> DriverGaveUp | None:
         row, robot = self._simulation.row, self._robot
@@ -73,8 +64,5 @@ class NavigationDriver:
                 links = self._simulation.world.scene.links
                 own, other = (links[a - 1], links[b - 1])[:: 1 if self._own[a] else -1]
                 return DriverGaveUp("collision", f"{own.name} touched {other.entity}")
-        _, _, z, _, i, j, _ = row.poses[robot.root].tolist()
-        lean = math.degrees(2 * math.asin(min(math.hypot(i, j), 1)))
-        if lean > FALLEN_DEGREES or (robot.model.gait and z < FALLEN_SHARE * robot.model.height):
-            return DriverGaveUp("fell", f"{robot.name} leans by {lean:.0f} degrees, at a height of {z:.2f} m")
-        return None
+        fall = robot.fall(row.poses)
+        return DriverGaveUp("fell", fall) if fall else None

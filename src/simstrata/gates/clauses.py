@@ -120,5 +120,5 @@ def gathered(given: Any) -> list[Clause]:
     return [clause for i, clause in enumerate(checked) if clause not in checked[:i]]
 
 
-Clauses = Annotated[tuple[Clause, ...], BeforeValidator(gathered)]
+Clauses = Annotated[tuple[Clause, ...], BeforeValidator(gathered, list[Clause | str] | Clause | str)]
 """Each may be given as a formula, the path of a file, or a mapping."""

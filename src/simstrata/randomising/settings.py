@@ -152,6 +152,10 @@ class Randomise(Record):
         return np.random.default_rng(np.random.SeedSequence(key.entropy, spawn_key=(*key.spawn_key, *own)))
 
 
+Section = bool | str | list[str] | dict[str, Any]
+"""The ways to write it: a switch, names such as visual or lights, or settings by name."""
+
+
 def spelt_out(given: Any) -> dict[str, Any]:
     """Any way to write the section as a mapping in which each kind is False or has its own settings.
 

@@ -29,7 +29,9 @@ def _widened(value: Any) -> Any:
     return (value, value) if isinstance(value, str | int | float) else value
 
 
-Range = Annotated[tuple[float, float], BeforeValidator(_widened), AfterValidator(_ordered)]
+Range = Annotated[
+    tuple[float, float], BeforeValidator(_widened, tuple[float, float] | float), AfterValidator(_ordered)
+]
 """[low, high], or one number for both."""
 
 GraspingMode = Literal["physical", "assisted", "sticky"]
@@ -42,6 +44,8 @@ class Task(Record, ABC):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     name: ClassVar[str]
+    synonyms: ClassVar[tuple[str, ...]] = ()
+    """What a sentence may call it, such as "pick|lift up? cube". docs/sentences.md explains the patterns."""
     cameras: ClassVar[tuple[str, ...]] = ("front",)
     """Those of the world's cameras that are rendered by default."""
     offered_cameras: ClassVar[tuple[str, ...] | None] = None

@@ -41,7 +41,7 @@ def drive(
     """Record a mobile robot in a scene, and render its sensors. It is `collect` for a scenario.
 
     Args:
-        robot: jetbot, carter (the default), spot, h1, or a robot's YAML file.
+        robot: jetbot, carter (the default), vsvxl, spot, h1, or a robot's YAML file.
         scene: warehouse (the default), office, a GLB, OBJ, MJCF or USD file, or a ROS map's YAML file.
         scenario: random_path (the default), random_acceleration, the path of a Python file, or a `Scenario`.
         episodes: How many to keep.

@@ -23,7 +23,7 @@ from simstrata.engines import find_engine
 from simstrata.episodes.layout import FORMAT_VERSION
 from simstrata.errors import InputError
 from simstrata.gates.clauses import Clauses
-from simstrata.randomising.settings import Randomise, read_section, with_section_spelt_out
+from simstrata.randomising.settings import Randomise, Section, read_section, with_section_spelt_out
 from simstrata.rollout import Task
 from simstrata.rollout.task import GraspChoice, GraspingMode
 from simstrata.runs.config import parse_override
@@ -58,7 +58,9 @@ class CollectSettings(Pictures, WorkerSettings):
     safety: Clauses | None = None
     grasping_mode: GraspingMode | None = None
     grasps: GraspChoice | None = None
-    randomise: Annotated[Randomise | None, BeforeValidator(lambda given: read_section(given))] = None
+    randomise: Annotated[
+        Randomise | None, BeforeValidator(lambda given: read_section(given), Section | None)
+    ] = None
 
 
 class Job(Record):

@@ -1,7 +1,7 @@
 """`mimic`: from a few demonstrations to a run of many."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -52,7 +52,8 @@ class Sources(Amplifying):
     source_task: str | None = None
     """The file of the sources' task, where that is neither installed nor the one to generate."""
     subtasks: Annotated[
-        dict[str, Annotated[list[Subtask], Field(min_length=1)]], BeforeValidator(_read_subtasks)
+        dict[str, Annotated[list[Subtask], Field(min_length=1)]],
+        BeforeValidator(_read_subtasks, dict[str, list[Subtask]] | str),
     ] = {}  # noqa: RUF012
     """By source, instead of those that are found."""
     objects: dict[str, str] = {}  # noqa: RUF012 - pydantic copies defaults
@@ -103,6 +104,12 @@ def mimic(
     summary = carry_out(asked.request, asked.export, progress, partial(_driving, asked, progress))
     progress(STAGES[3], summary.n_success, max(summary.n_success, summary.n_requested))
     return summary
+
+
+def mimic_request(arguments: Mapping[str, Any]) -> tuple[Request, Callable[[Task], Driving]]:
+    """The run that `mimic` would fill, and what makes its driver."""
+    asked = _ask({"task": None, **arguments}, None, ())
+    return asked.request, partial(_driving, asked, silent)
 
 
 def annotate(

@@ -82,6 +82,22 @@ def sweep(
             and `dry_run`.
     """
     arguments = {"tasks": tasks, "episodes": episodes, "out": out} | settings
+    wanted, requests = sweep_requests(arguments, config, overrides)
+    results = [_plan(request, wanted.skip_existing) for request in requests]
+    todo = [i for i, result in enumerate(results) if result.status == "planned"]
+    if todo and not wanted.dry_run:
+        with open_pool(requests[0].settings, max(requests[i].settings.episodes for i in todo)) as pool:
+            for done, i in enumerate(todo):
+                progress("Tasks", done, len(todo))
+                results[i] = _carry_out(requests[i], pool, progress)
+            progress("Tasks", len(todo), len(todo))
+    return results
+
+
+def sweep_requests(
+    arguments: Mapping[str, Any], config: str | Path | None = None, overrides: Sequence[str] = ()
+) -> tuple[SweepSettings, list[Request]]:
+    """The runs of a sweep, or of its shard."""
     shared, later = (
         gather(CollectSettings, config, {}, ()),
         gather(CollectSettings, None, arguments, overrides),
@@ -95,16 +111,7 @@ def sweep(
             f"A sweep needs `tasks`: names or patterns, such as 'pick_*'. Choices: {', '.join(task_names())}."
         )
     wanted = parse(SweepSettings, {key: given[key] for key in given if key in SweepSettings.model_fields})
-    requests = _requests(wanted, shared, later)[: wanted.limit_tasks][wanted.shard :: wanted.num_shards]
-    results = [_plan(request, wanted.skip_existing) for request in requests]
-    todo = [i for i, result in enumerate(results) if result.status == "planned"]
-    if todo and not wanted.dry_run:
-        with open_pool(requests[0].settings, max(requests[i].settings.episodes for i in todo)) as pool:
-            for done, i in enumerate(todo):
-                progress("Tasks", done, len(todo))
-                results[i] = _carry_out(requests[i], pool, progress)
-            progress("Tasks", len(todo), len(todo))
-    return results
+    return wanted, _requests(wanted, shared, later)[: wanted.limit_tasks][wanted.shard :: wanted.num_shards]
 
 
 def _requests(wanted: SweepSettings, shared: Mapping[str, Any], later: Mapping[str, Any]) -> list[Request]:

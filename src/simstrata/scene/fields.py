@@ -34,6 +34,10 @@ def check_size(size: tuple[int, int]) -> tuple[int, int]:
 
 
 Names = Annotated[
-    tuple[str, ...], BeforeValidator(split_names), AfterValidator(lambda names: tuple(dict.fromkeys(names)))
+    tuple[str, ...],
+    BeforeValidator(split_names, list[str] | str),
+    AfterValidator(lambda names: tuple(dict.fromkeys(names))),
 ]
-Size = Annotated[tuple[int, int], BeforeValidator(_parse_size), AfterValidator(check_size)]
+Size = Annotated[
+    tuple[int, int], BeforeValidator(_parse_size, tuple[int, int] | str), AfterValidator(check_size)
+]

@@ -41,6 +41,10 @@ class CubeToBox(Task):
     """An SO-101 or a Panda puts a cube into a box."""
 
     name: ClassVar[str] = "cube_to_box"
+    synonyms = (
+        "put|place|drop|move cube|block in|into box",
+        "pick up? cube|block and put|place|drop it in|into box",
+    )
     cameras = offered_cameras = ("wrist", "top")
 
     arm: Literal["so101", "panda"] = "so101"

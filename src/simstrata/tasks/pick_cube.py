@@ -36,6 +36,11 @@ class PickCube(Task):
     """A Panda picks a randomly placed cube off a table and holds it."""
 
     name: ClassVar[str] = "pick_cube"
+    synonyms = (
+        "pick|lift|grasp|grab up? randomly? placed? red? cube|block",
+        "pick red? cube|block up",
+        "cube|block pick|pickup|lift|grasp up?",
+    )
     offered_cameras = ONE_ARM_CAMERAS
 
     x: Range = (0.38, 0.62)

@@ -29,6 +29,12 @@ class PickPlaceCan(Task):
     """A Panda on a kitchen counter puts a potted meat can on a marker."""
 
     name: ClassVar[str] = "pick_place_can"
+    synonyms = (
+        "pick and? place {object}",
+        "put|place {object} on|onto marker",
+        "pick and? place potted? meat? can",
+        "can pick and? place",
+    )
     offered_cameras = ONE_ARM_CAMERAS
 
     object: str = "010_potted_meat_can"

@@ -18,6 +18,10 @@ class PickYcbRandom(PickObject):
     """A Panda picks up a randomly chosen, randomly placed object."""
 
     name: ClassVar[str] = "pick_ycb_random"
+    synonyms = (
+        "pick|lift|grasp|grab up? random|different|various|assorted ycb|household? object|item",
+        "pick|lift|grasp|grab up? ycb|household object|item",
+    )
 
     pool: tuple[str, ...] = ()
     """The objects to choose from. By default the installed YCB scans, or with none their stand-ins."""

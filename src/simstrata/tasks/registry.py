@@ -13,6 +13,7 @@ from simstrata.tasks.cube_to_box import CubeToBox
 from simstrata.tasks.driving import SCENARIOS, Scenario
 from simstrata.tasks.dual_pick_place_kitchen import DualPickPlaceKitchen
 from simstrata.tasks.families import FAMILIES, load_task_folder, numbered_task
+from simstrata.tasks.fleet import Fleet
 from simstrata.tasks.pick_cube import PickCube
 from simstrata.tasks.pick_place_can import PickPlaceCan
 from simstrata.tasks.pick_ycb import PickApple, PickYcb, PickYcbMulticam, PickYcbPlanned
@@ -71,8 +72,8 @@ def find_task(name: str) -> type[Task]:
     points = {point.value: point for point in entry_points(group=ENTRY_POINTS, name=name)}
     if len(points) + (name in TASKS) > 1:
         raise InputError(f"More than one task is named {name!r}. Rename or uninstall {' or '.join(points)}.")
-    if name in SCENARIOS and not points:
-        return SCENARIOS[name]
+    if name in (*SCENARIOS, Fleet.name) and not points:
+        return SCENARIOS.get(name, Fleet)
     if name in TASKS:
         return TASKS[name]
     for source, point in points.items():
@@ -97,7 +98,10 @@ def describe_task(task: type[Task]) -> dict[str, Any]:
         for name, field in task.model_fields.items()
         if name not in (*Task.model_fields, "definition", "layout", "perturb")
     }
-    cameras, default = task.offered_cameras, ("front",) if issubclass(task, Scenario) else task.cameras
+    cameras, default = (
+        task.offered_cameras,
+        ("front",) if issubclass(task, Scenario | Fleet) else task.cameras,
+    )
     if cameras is None and not any(field.is_required() for field in fields.values()):
         try:
             scene = task().build(np.random.default_rng(0)).compile().scene

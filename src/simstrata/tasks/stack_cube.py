@@ -24,6 +24,11 @@ class StackCube(Task):
     """A Panda stacks a red cube squarely on a green one."""
 
     name: ClassVar[str] = "stack_cube"
+    synonyms = (
+        "stack two? cube|block",
+        "stack red? cube|block on|onto top? of? green|another cube|block|one?",
+        "cube|block stack",
+    )
     offered_cameras = ONE_ARM_CAMERAS
 
     x: Range = (0.38, 0.62)

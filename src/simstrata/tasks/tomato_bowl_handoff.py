@@ -23,6 +23,12 @@ class TomatoBowlHandoff(Task):
     """One Panda puts a tomato in a bowl; the other takes it out and sets it beside the bowl."""
 
     name: ClassVar[str] = "tomato_bowl_handoff"
+    synonyms = (
+        "tomato? handoff|handover",
+        "tomato hand off|over",
+        "hand|pass off|over? tomato",
+        "hand|pass off|over? tomato through|via bowl",
+    )
     offered_cameras = TWO_ARM_CAMERAS
 
     object: str = "tomato"

@@ -1,7 +1,7 @@
 """Mobile robots as placed in a world. Wheeled or legged, each is told only how fast to go and to turn."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import mujoco
@@ -20,6 +20,20 @@ if TYPE_CHECKING:
 ACTION = (Column(name="linear_velocity", unit="m/s"), Column(name="angular_velocity", unit="rad/s"))
 CHASE_LAG, CHASE_RETREAT, CHASE_ADVANCE = 0.7, 1.0, 0.2
 """Seconds in which the chase camera follows a turn, falls back into free space, and comes in from a wall."""
+FALLEN_DEGREES, FALLEN_SHARE = 50.0, 0.5
+"""A robot has fallen when it leans by this much, or a legged one has sunk to this share of its height."""
+
+
+def aimed(position: Sequence[float], yaw: float, pitch: float) -> tuple[float, ...]:
+    """The pose of a level carrier whose x axis has this heading, and points down by `pitch`."""
+    cy, sy, cp, sp = math.cos(yaw / 2), math.sin(yaw / 2), math.cos(pitch / 2), math.sin(pitch / 2)
+    return (*position, cy * cp, -sy * sp, cy * sp, sy * cp)
+
+
+def heading(pose: Array) -> float:
+    """Of a pose's x axis, seen from above."""
+    w, i, j, k = pose[3:].tolist()
+    return math.atan2(2 * (w * k + i * j), 1 - 2 * (j * j + k * k))
 
 
 class Mobile:
@@ -40,8 +54,27 @@ class Mobile:
 
     def place(self, link_poses: Array) -> tuple[float, float, float]:
         """x, y and its heading."""
-        x, y, _, w, i, j, k = link_poses[self.root].tolist()
-        return x, y, math.atan2(2 * (w * k + i * j), 1 - 2 * (j * j + k * k))
+        x, y = link_poses[self.root, :2].tolist()
+        return x, y, heading(link_poses[self.root])
+
+    def fall(self, link_poses: Array) -> str | None:
+        """How it lies, if it has fallen."""
+        _, _, z, _, i, j, _ = link_poses[self.root].tolist()
+        lean = math.degrees(2 * math.asin(min(math.hypot(i, j), 1)))
+        if lean > FALLEN_DEGREES or (self.model.gait and z < FALLEN_SHARE * self.model.height):
+            return f"{self.name} leans by {lean:.0f} degrees, at a height of {z:.2f} m"
+        return None
+
+    def limited(self, wanted: tuple[float, float], last: Array, fps: int) -> Array:
+        """The action nearest to `wanted` that its limits allow in the row after `last`."""
+        file = self.model.file
+        limits = (file.max_speed, file.max_acceleration), (file.max_turn_rate, file.max_turn_acceleration)
+        return np.array(
+            [
+                min(max(min(max(new, -most), most), old - change / fps), old + change / fps)
+                for new, old, (most, change) in zip(wanted, last.tolist(), limits, strict=True)
+            ]
+        )
 
     def state(self, link_poses: Array, joint_positions: Array) -> Array:
         return np.concatenate([self.place(link_poses), joint_positions[self._columns]])
@@ -74,6 +107,8 @@ class Walking(Mechanism):
         mujoco.mju_quat2Mat(rotation.reshape(9), row.poses[robot.root, 3:])
         velocity, spin = row.velocities[robot.root].reshape(2, 3) @ rotation
         joints = row.joint_positions[robot.driven_columns], row.joint_velocities[robot.driven_columns]
+        if robot.fall(row.poses):  # It goes limp, where the policy would thrash.
+            return np.concatenate([joints[0], state[self._count :]])
         feeling, (forward, turn) = (
             Feeling(row.time, velocity, spin, -rotation[2], *joints),
             actions[self._robot],
@@ -110,15 +145,9 @@ class Chasing(Mechanism):
         pitch = math.atan2(
             max(file.chase.height - file.height_band[1] / 2, 0.6 * file.chase.height), 1.2 * distance
         )
-        cy, sy, cp, sp = (
-            math.cos(bearing / 2),
-            math.sin(bearing / 2),
-            math.cos(pitch / 2),
-            math.sin(pitch / 2),
-        )
         position = (x - distance * math.cos(bearing), y - distance * math.sin(bearing), file.chase.height)
         poses = poses.copy()
-        poses[world.scene.link(self._carrier).id - 1] = (*position, cy * cp, -sy * sp, cy * sp, sy * cp)
+        poses[world.scene.link(self._carrier).id - 1] = aimed(position, bearing, pitch)
         return poses
 
     def _room(self, world: "CompiledWorld", x: float, y: float, bearing: float) -> float:

@@ -29,10 +29,14 @@ def add_box(body: mujoco.MjsBody, low: ArrayLike, high: ArrayLike, material: str
 
 
 def add_table(
-    world: World, centre: tuple[float, float], size: tuple[float, float], name: str = "table"
+    world: World,
+    centre: tuple[float, float],
+    size: tuple[float, float],
+    name: str = "table",
+    yaw: float = 0.0,
 ) -> None:
     """A wooden table on a steel frame, with its top at `TABLE_HEIGHT`."""
-    body = world.add_entity(name, "background", upright((*centre, TABLE_HEIGHT)), category="table")
+    body = world.add_entity(name, "background", upright((*centre, TABLE_HEIGHT), yaw), category="table")
     oak = world.add_material(texture=wood((0.68, 0.55, 0.41), boards=10, gap=0.06), tile=1.2, roughness=0.48)
     edge = world.add_material((0.66, 0.5, 0.34), roughness=0.5)
     steel = world.add_material((0.16, 0.17, 0.19), roughness=0.45)

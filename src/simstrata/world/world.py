@@ -49,6 +49,7 @@ class World:
         self._identities = {name: Identity(role=role) for name, role in (roles or {}).items()}
         self._arms: dict[str, tuple[ArmModel, Pose]] = {}
         self._mobiles: dict[str, tuple[MobileModel, Pose]] = {}
+        self._groups: dict[str, int | None] = {}
         self._site: PlacedSite | None = None
         self._sensors: list[Sensor] = []
         self._objects: dict[str, ObjectModel] = {}
@@ -78,20 +79,35 @@ class World:
             body.add_freejoint()
         return body
 
-    def add_arm(self, name: str, arm: ArmModel, pose: Pose) -> None:
-        """Bolt an arm down at `pose`. Its camera is `wrist`, or for a further arm `<name>_wrist`."""
+    def add_arm(self, name: str, arm: ArmModel, pose: Pose, prefixed: bool = False) -> None:
+        """Bolt an arm down. Its camera is `wrist`, or for a further or a `prefixed` arm `<name>_wrist`."""
         self._claim(name)
         camera = {
-            "name": f"{name}_wrist" if self._arms else "wrist",
+            "name": f"{name}_wrist" if self._arms or prefixed else "wrist",
             "link": f"{name}/{arm.wrist_camera.link}",
         }
         self.add_camera(arm.wrist_camera.changed(**camera))
         self._arms[name] = (arm, pose)
 
-    def add_mobile(self, name: str, robot: MobileModel, place: tuple[float, float], yaw: float = 0.0) -> None:
-        """Stand a wheeled or legged robot on the floor. A further robot's sensors are `<name>_<sensor>`."""
+    def add_mobile(
+        self,
+        name: str,
+        robot: MobileModel,
+        place: tuple[float, float],
+        yaw: float = 0.0,
+        *,
+        prefixed: bool = False,
+        chased: bool = True,
+        group: int | None = None,
+    ) -> None:
+        """Stand a wheeled or legged robot on the floor, with a chase camera if it is `chased`.
+
+        The sensors of a further or a `prefixed` robot are `<name>_<sensor>`. Robots that are given different
+        collision groups, from 0 to 29, pass through each other.
+        """
         self._claim(name)
-        prefix, carrier = f"{name}_" if self._mobiles else "", f"{name}_{CHASE}"
+        prefix, carrier = f"{name}_" if self._mobiles or prefixed else "", f"{name}_{CHASE}"
+        self._groups[name] = group
         self._mobiles[name] = (robot, upright((*place, 0.0), yaw))
         for own, camera in robot.cameras.items():
             self.add_camera(camera.changed(name=prefix + own, link=f"{name}/{camera.link}"))
@@ -100,6 +116,8 @@ class World:
         ]
         if robot.gait is not None:
             self.add_mechanism(Walking(name, robot.gait()))
+        if not chased:
+            return
         self.add_entity(carrier, "background", upright((*place, 0.0), yaw), category="camera").mocap = True
         self.add_mechanism(Chasing(name, carrier))
         lens = (SENSOR_FROM_CAMERA, math.radians(55), (960, 600), f"{carrier}/{carrier}")
@@ -266,6 +284,9 @@ class World:
         for name, (prefab, pose) in self._prefabs().items():
             child = prefab.load() if whole else prefab.spec.copy()
             child.option = spec.option  # The world's hold. MuJoCo would warn of each that differs.
+            if (group := self._groups.get(name)) is not None:
+                for geom in (geom for geom in child.geoms if geom.contype or geom.conaffinity):
+                    geom.contype, geom.conaffinity = 2 << group, 2 << group | 1
             spec.attach(child, prefix=f"{name}/", frame=spec.worldbody.add_frame(pos=pose[:3], quat=pose[3:]))
         for first, second in self._welds:
             weld = spec.add_equality(name=f"{first}+{second}", name1=first, name2=second, active=False)

@@ -1,5 +1,6 @@
 model: carter.xml
 source: A look-alike of Nova Carter, built from primitives
+synonyms: [nova carter, nvidia carter, nvidia nova carter]
 wheels: {left: left_wheel, right: right_wheel, radius: 0.14, track: 0.413}
 radius: 0.55
 height_band: [0.1, 0.62]

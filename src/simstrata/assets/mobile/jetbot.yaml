@@ -1,5 +1,6 @@
 model: jetbot.xml
 source: A look-alike of JetBot, built from primitives
+synonyms: [jet bot, nvidia jetbot]
 wheels: {left: left_wheel, right: right_wheel, radius: 0.03, track: 0.1125}
 radius: 0.25
 height_band: [0.05, 0.5]

@@ -81,6 +81,7 @@ def _check_rate(rate: Any) -> Any:
 class RobotFile(Record):
     model: str
     source: str | None = None
+    synonyms: Names = Field(default=(), exclude=True)
     wheels: Wheels | None = None
     gait: str | None = None
     physics_rate: Annotated[int, BeforeValidator(_check_rate), Field(ge=60, le=6000)] = 240

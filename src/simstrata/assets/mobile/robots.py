@@ -23,7 +23,7 @@ from simstrata.scene import Camera
 from simstrata.scene.sensors import Imu, Lidar
 from simstrata.settings_files import check_settings, read_settings
 
-BUILTIN_ROBOTS = ("jetbot", "carter", "spot", "h1")
+BUILTIN_ROBOTS = ("jetbot", "carter", "vsvxl", "spot", "h1")
 """Each has a YAML file beside this module."""
 CHASE = "chase"
 WHEEL_RESPONSE = 0.02

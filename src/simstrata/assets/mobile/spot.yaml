@@ -1,5 +1,6 @@
 model: package://envpool_assets_mujoco_large/mujoco/playground/assets/mujoco_menagerie/boston_dynamics_spot/spot.xml
 source: MuJoCo Menagerie, boston_dynamics_spot (BSD-3-Clause)
+synonyms: [boston dynamics spot, quadruped, spot quadruped, robot dog]
 gait: spot
 physics_rate: 450
 radius: 0.7

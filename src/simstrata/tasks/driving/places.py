@@ -55,7 +55,7 @@ class Place(Record):
     """The file's axis that points up. By default USD's own, y for glTF, and otherwise z."""
     floor: float = 0.0
     """The height of the file's floor, in metres."""
-    bounds: Annotated[Bounds, BeforeValidator(split_names)] | None = None
+    bounds: Annotated[Bounds, BeforeValidator(split_names, Bounds | str)] | None = None
     """The least x and y and the greatest x and y of what is mapped."""
 
     @model_validator(mode="after")

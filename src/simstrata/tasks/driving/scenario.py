@@ -35,7 +35,7 @@ class Scenario(Task, Place):
     max_travel: ClassVar[float] = 1e4
 
     robot: Annotated[str, BeforeValidator(str)] = "carter"
-    """jetbot, carter, spot, h1, or a robot's YAML file."""
+    """jetbot, carter, vsvxl, spot, h1, or a robot's YAML file."""
     rig: str = "front"
     """Which of the robot's sensors are rendered by default: front, multi, or a rig of its YAML file."""
     record_rate: Annotated[Literal["30", "physics"], BeforeValidator(str)] = "30"

@@ -50,6 +50,7 @@ class CabinetPickup(Family):
     """Move what blocks a drawer, pull it open by the handle, put the target in, and push it shut."""
 
     name = family = "cabinet_pickup"
+    synonyms = ("put object|target|thing in|into drawer",)
     count, needs = 35, ("target", "cabinet", "obstacle", "aside")
 
     @classmethod

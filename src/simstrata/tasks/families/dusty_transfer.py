@@ -41,6 +41,7 @@ class DustyTransfer(Family):
     """Wipe all dust from a pan with a sponge, put the sponge back, then pour food into the pan from a cup."""
 
     name = family = "dusty_transfer"
+    synonyms = ("wipe dusty? pan and pour food?",)
     count, needs = 26, ("source", "destination", "sponge", "food_1")
 
     @classmethod

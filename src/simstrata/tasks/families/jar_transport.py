@@ -21,6 +21,7 @@ class JarTransport(Family):
     """Push a jar's hinged lid shut with a finger, then take the jar from the side and carry it upright."""
 
     name = family = "jar_transport"
+    synonyms = ("carry|transport jar", "close and carry jar")
     count, needs = 26, ("jar", "goal")
 
     @classmethod

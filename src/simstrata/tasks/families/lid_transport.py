@@ -65,6 +65,7 @@ class LidTransport(Family):
     """Seat a lid on its container, then take the container from the side and carry it with the lid on."""
 
     name = family = "lid_transport"
+    synonyms = ("carry|transport container with lid",)
     count, needs = 30, ("container", "lid", "goal")
 
     lid_snap: bool = Field(default=False, exclude_if=lambda snaps: not snaps)

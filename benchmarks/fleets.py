@@ -1,0 +1,73 @@
+"""`make bench-fleets`: whether fleets keep moving without touching anything, and what they cost."""
+
+import os
+import tempfile
+import time
+from pathlib import Path
+
+os.environ["MUJOCO_GL"] = "disable"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import numpy as np
+import pyarrow.compute as pc
+import tyro
+from scipy.spatial.distance import pdist
+
+import simstrata
+from benchmarks.timing import machine, stages
+
+FLEETS = ("carter=6", "carter=20", "carter=50", "carter=6,jetbot=2,vsvxl,spot=2,h1,panda")
+_STAGES = {
+    "physics": [
+        "simstrata.engines.mujoco.MujocoEngine.step",
+        "simstrata.engines.mujoco.MujocoEngine.observe",
+    ],
+    "planning": [f"simstrata.motion.traffic.dispatch.Dispatcher.{name}" for name in ("send", "draw_goal")],
+}
+
+
+def measure(robots: str, seconds: float, racks: int, seed: int, out: Path) -> str:
+    """Contacts, distances and waits are taken from the stored episode, and not from the planner."""
+    settings = {"racks": racks, "seed": seed, "render": False, "workers": 0, "max_attempts": 1}
+    simstrata.fleet(robots, duration=1, out=out, name="warm_up", **settings)
+    wall = time.monotonic()
+    with stages(_STAGES) as spent:
+        summary = simstrata.fleet(robots, duration=seconds, out=out, **settings)
+    wall, cpu = time.monotonic() - wall, sum(spent.values())
+    if not summary.ok:
+        return f"| {robots} | {summary.problem} |"
+    episode = simstrata.open_dataset(summary.path)[0]
+    mobile = [r.robot for r in summary.robots if f"{r.robot}_table" not in episode.entities]
+    contacts = episode.contacts().filter(pc.field("entity_b") != "floor")
+    touches = len(contacts.filter(pc.field("entity_a").isin(mobile) | pc.field("entity_b").isin(mobile)))
+    tracks = np.stack([episode.pose(name)[:, :2] for name in mobile], axis=1)
+    moving = np.linalg.norm(np.diff(tracks[::30], axis=0), axis=2) > 0.1
+    wait = max(np.diff(np.flatnonzero([True, *column, True])).max() - 1 for column in moving.T)
+    goals = [robot.goals for robot in summary.robots]
+    figures = (
+        robots,
+        f"{touches}; {sum(bool(robot.dead) for robot in summary.robots)}",
+        f"{min(pdist(row).min() for row in tracks):.2f}",
+        f"{sum(goals):,}; {min(goals)}",
+        wait,
+        f"{seconds / wall:.1f}",
+        f"{1000 * cpu / seconds / len(goals):.1f}",
+        f"{spent['physics'] / cpu:.0%}; {spent['planning'] / cpu:.0%}",
+    )
+    return f"| {' | '.join(map(str, figures))} |"
+
+
+def main(fleets: tuple[str, ...] = FLEETS, seconds: float = 600, racks: int = 100, seed: int = 0) -> None:
+    """Spot and H1 need their policies: `simstrata assets fetch spot-policy h1-policy`."""
+    print(f"{machine()}; {racks} racks, {seconds:g} s, seed {seed}, one core")
+    print(
+        "| Fleet | Contacts; dead | Nearest, m | Goals: all; fewest | Longest stand, s | × real time "
+        "| CPU ms a robot-second | Physics; planning |"
+    )
+    for robots in fleets:
+        with tempfile.TemporaryDirectory() as out:
+            print(measure(robots, seconds, racks, seed, Path(out)), flush=True)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

@@ -1,0 +1,243 @@
+"""Driving a whole fleet: mobile robots from goal to goal, and arms at their work."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+
+from simstrata.drivers.scripted import ScriptedDriver
+from simstrata.episodes.recording import END
+from simstrata.geometry.poses import Array
+from simstrata.motion import Segment
+from simstrata.motion.following import Point, WaypointFollower
+from simstrata.motion.traffic.dispatch import Dispatcher
+from simstrata.motion.traffic.roadmap import MARGIN, Roadmap
+from simstrata.motion.traffic.search import Pace
+from simstrata.rollout import Command, DriverGaveUp, Simulation
+from simstrata.scene.occupancy import UNKNOWN
+from simstrata.world.mobile import Mobile
+
+GOAL, REACHED, ABANDONED, DEAD = "goal", "reached", "abandoned", "dead"
+"""Events and channels are named `<one of these>_<robot>`."""
+DWELL, RETRY = 1.0, 1.0
+"""Seconds for which a robot stands at a goal, and after which it asks again for a way that was shut."""
+PATIENCE = 30.0
+"""A drawn goal to which no way opens in this many seconds is given up for another."""
+STUCK = 20.0
+"""A robot that is free to drive, and reaches no waypoint in this many seconds, is dead."""
+STANDSTILL = 90.0
+"""If no robot is free to drive for this many seconds, the attempt is rejected."""
+FALLING = 2.0
+"""Seconds that a fall may take. What a robot touches in them is no collision."""
+_SITE, _FLOOR = -1, -2
+
+
+@dataclass(frozen=True)
+class Station:
+    """An arm's work."""
+
+    jobs: Iterable[Iterable[Segment]]
+    """Each counts as a goal."""
+    things: Sequence[str]
+    """The entities that it may touch."""
+
+
+@dataclass
+class _Traveller:
+    robot: Mobile
+    dispatcher: Dispatcher
+    follower: WaypointFollower
+    errands: Iterator[int] | None
+    """The nodes of the goals that it was given."""
+    goal: int | None = None
+    arrival: int | None = None
+    """The index of the goal among its waypoints, once there is a way."""
+    since: float = 0.0
+    """When it got its goal."""
+    due: float = 0.0
+    """When it next asks for a goal or a way."""
+    moved: float = 0.0
+    """When it last reached a waypoint, or had none to drive to."""
+    points: list[Point] = field(default_factory=list)
+    """From the waypoint that it reached last, those that it has been granted."""
+
+
+class FleetDriver:
+    """A robot that falls, leaves the map or gets stuck is dead: it stops, and the others drive round it.
+
+    A collision between the living, or with the scene, ends the attempt.
+    """
+
+    def __init__(
+        self,
+        simulation: Simulation,
+        seconds: float,
+        rng: np.random.Generator,
+        stations: Mapping[str, Station],
+        goals: Mapping[str, Sequence[Point]],
+        groups: Mapping[str, int],
+    ) -> None:
+        """A robot with `goals` takes them in turn, again and again. Those of other `groups` never meet."""
+        world = simulation.world
+        assert world.site is not None
+        self._simulation, self._rng, self._map = simulation, rng, world.site.occupancy
+        self._row, self._rows, self._names = 0, round(seconds * simulation.fps), list(world.robots)
+        self._events: dict[str, str] = {}
+        self._channels: dict[str, Any] = {f"{DEAD}_{name}": False for name in world.robots}
+        self._arms = {
+            name: ScriptedDriver(simulation, self._work(name, station), own)
+            for (name, station), own in zip(stations.items(), rng.spawn(len(stations)), strict=True)
+        }
+        mobiles = {name: robot for name, robot in world.robots.items() if isinstance(robot, Mobile)}
+        radii = [robot.model.file.radius for robot in mobiles.values()]
+        dispatchers = {group: Dispatcher(Roadmap(self._map, radii)) for group in {groups[n] for n in mobiles}}
+        self._travellers = {
+            n: self._join(r, dispatchers[groups[n]], goals.get(n)) for n, r in mobiles.items()
+        }
+        self._owners = np.full(len(world.scene.links) + 1, _SITE)
+        self._owners[world.scene.links[world.site.floor].id] = _FLOOR
+        for index, name in enumerate(self._names):
+            for entity in (name, *(stations[name].things if name in stations else ())):
+                self._owners[world.scene.link_entities() == world.scene.entity(entity).id] = index
+        self._touches: dict[tuple[int, int], tuple[float, str]] = {}
+        self._falling: list[tuple[float, _Traveller]] = []
+        self._flowed = 0.0
+
+    def act(self) -> Command | None:
+        self._row += 1
+        if self._row >= self._rows:
+            self._judge_touches(math.inf)
+            return None
+        now, poses = self._simulation.row.time, self._simulation.row.poses
+        places = {name: traveller.robot.place(poses) for name, traveller in self._travellers.items()}
+        actions = self._watch(now, places)
+        self._dispatch(now, {name: place[2] for name, place in places.items()})
+        actions |= {name: self._drive(name, now, *places[name]) for name in self._travellers}
+        actions |= self._run_arms()
+        if self._row + 1 == self._rows:
+            self._events[END] = "finished"
+        command = Command(actions, self._channels, self._events)
+        self._channels, self._events = {}, {}
+        return command
+
+    def _join(self, robot: Mobile, dispatcher: Dispatcher, goals: Sequence[Point] | None) -> _Traveller:
+        file, place = robot.model.file, robot.place(self._simulation.row.poses)[:2]
+        pace = Pace(file.cruising_speed, file.max_turn_rate, file.max_acceleration)
+        dispatcher.add(robot.name, MARGIN * file.radius, pace, place)
+        errands = cycle([int(dispatcher.roadmap.gaps(goal).argmin()) for goal in goals]) if goals else None
+        self._channels[f"{GOAL}_{robot.name}"] = place
+        return _Traveller(robot, dispatcher, WaypointFollower(file), errands)
+
+    def _watch(self, now: float, places: Mapping[str, tuple[float, float, float]]) -> dict[str, Array]:
+        """Find the dead, and give their last actions."""
+        poses, stopped = self._simulation.row.poses, {}
+        cells = self._map.at(np.reshape([place[:2] for place in places.values()], (-1, 2))).tolist()
+        for (name, traveller), cell in zip(list(self._travellers.items()), cells, strict=True):
+            fall = traveller.robot.fall(poses)
+            if fall or cell == UNKNOWN or now - traveller.moved > STUCK:
+                self._note_death(name, "fell" if fall else "left the map" if cell == UNKNOWN else "stuck")
+                stopped[name] = np.zeros(2)
+                self._falling += [(now, self._travellers.pop(name)), (now + FALLING, traveller)]
+        for _, traveller in (entry for entry in self._falling if entry[0] <= now):
+            self._bury(traveller, now)
+        self._falling = [entry for entry in self._falling if entry[0] > now]
+        self._note_touches(now)
+        self._judge_touches(now)
+        if not self._travellers and not self._arms:
+            raise DriverGaveUp("all dead", "no robot is left")
+        if self._travellers and now - self._flowed > STANDSTILL:
+            raise DriverGaveUp("deadlock", f"no robot has found a way to a goal for {STANDSTILL:g} s")
+        return stopped
+
+    def _note_death(self, name: str, cause: str) -> None:
+        self._events[f"{DEAD}_{name}"], self._channels[f"{DEAD}_{name}"] = cause, True
+
+    def _bury(self, dead: _Traveller, now: float) -> None:
+        name, dispatcher = dead.robot.name, dead.dispatcher
+        links = self._simulation.row.poses[self._owners[1:] == self._names.index(name), :2]
+        dispatcher.wreck(name, links, dead.robot.model.file.radius)
+        for other, traveller in self._travellers.items():
+            if traveller.dispatcher is dispatcher:
+                traveller.arrival, traveller.since, traveller.due = None, now, now
+                plan = dispatcher.timetable.plans[other]
+                del traveller.points[plan.granted - plan.at + 1 :]
+
+    def _note_touches(self, now: float) -> None:
+        contacts, links = self._simulation.row.contacts, self._simulation.world.scene.links
+        a, b = self._owners[contacts["link_a"]], self._owners[contacts["link_b"]]
+        for i in np.flatnonzero((a != b) & (np.minimum(a, b) != _FLOOR)).tolist():
+            first, second = (links[contacts[side][i] - 1].name for side in ("link_a", "link_b"))
+            self._touches.setdefault((a[i], b[i]), (now, f"{first} touched {second} at {now:.2f} s"))
+
+    def _judge_touches(self, now: float) -> None:
+        for pair, (then, text) in self._touches.items():
+            names = [self._names[index] for index in pair if index != _SITE]
+            if now - then > FALLING and all(n in self._travellers or n in self._arms for n in names):
+                raise DriverGaveUp("collision", text)
+
+    def _dispatch(self, now: float, headings: Mapping[str, float]) -> None:
+        """Those that have waited longest are served first."""
+        asking = [t for t in self._travellers.values() if t.arrival is None and t.due <= now]
+        for traveller in sorted(asking, key=lambda t: now if t.goal is None else t.since):
+            name, dispatcher = traveller.robot.name, traveller.dispatcher
+            if traveller.goal is not None and not traveller.errands and now - traveller.since > PATIENCE:
+                self._announce(ABANDONED, traveller)
+                traveller.goal = None
+            if traveller.goal is None:
+                errands, traveller.since = traveller.errands, now
+                traveller.goal = next(errands) if errands else dispatcher.draw_goal(name, self._rng)
+                self._announce(GOAL, traveller)
+            if traveller.goal is not None and dispatcher.send(name, traveller.goal, now, headings):
+                traveller.arrival = len(dispatcher.timetable.plans[name].steps) - 1
+            traveller.due = now + RETRY
+
+    def _announce(self, what: str, traveller: _Traveller) -> None:
+        if traveller.goal is not None:
+            name, point = traveller.robot.name, traveller.dispatcher.roadmap.points[traveller.goal].round(6)
+            self._events[f"{what}_{name}"] = json.dumps(point.tolist())
+            self._channels[f"{GOAL}_{name}"] = tuple(point.tolist())
+
+    def _drive(self, name: str, now: float, x: float, y: float, yaw: float) -> Array:
+        traveller = self._travellers[name]
+        timetable, roadmap = traveller.dispatcher.timetable, traveller.dispatcher.roadmap
+        plan, follower, points = timetable.plans[name], traveller.follower, traveller.points
+        if not points:
+            points.append(tuple(roadmap.points[plan.steps[plan.at].node].tolist()))
+        if len(points) == 1:
+            traveller.moved = now
+        elif follower.has_reached(x, y, *points[:2]):
+            timetable.advance(name)
+            del points[0]
+            traveller.moved = self._flowed = now
+        if traveller.arrival is not None and plan.at >= traveller.arrival:
+            self._announce(REACHED, traveller)
+            traveller.goal, traveller.arrival, traveller.due = None, None, now + DWELL
+            self._flowed = now
+        while (len(points) - 2) * roadmap.pitch < follower.horizon and timetable.grant(name):
+            points.append(tuple(roadmap.points[plan.steps[plan.granted].node].tolist()))
+        last = self._simulation.actions[name]
+        return traveller.robot.limited(follower.steer(x, y, yaw, last[0], points), last, self._simulation.fps)
+
+    def _work(self, name: str, station: Station) -> Iterator[Segment]:
+        for number, job in enumerate(station.jobs):
+            yield from job
+            self._events[f"{REACHED}_{name}"] = str(number)
+
+    def _run_arms(self) -> dict[str, Array]:
+        actions: dict[str, Array] = {}
+        for name, driver in list(self._arms.items()):
+            try:
+                command = driver.act()
+            except DriverGaveUp as failure:
+                self._note_death(name, f"{failure.cause}: {failure.detail}")
+                del self._arms[name]
+                continue
+            if command is not None:
+                actions |= command.actions
+                self._channels[f"subtask_{name}"] = command.channels["subtask"]
+                self._events |= command.events
+        return actions

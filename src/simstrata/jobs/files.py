@@ -1,0 +1,124 @@
+"""Reading, resolving and writing job files, and their JSON Schema."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
+
+from simstrata.episodes import layout
+from simstrata.errors import InputError, unknown
+from simstrata.jobs.kinds import FORMAT_VERSION, KINDS, OWN_KEYS, Job
+from simstrata.settings_files import check_settings, format_settings
+
+WORKSPACE = "WORKSPACE_DIR"
+_SPELT_OUT = ("robot", "robots", "scenario", "scene", "duration", "placement", "episodes", "seed", "backend")
+"""A resolved job has these even where they are left at their defaults."""
+_FILES = ("task", "tasks", "source_task", "subtasks", "robot", "robots", "scenario", "scene", "map", "safety")
+
+
+@dataclass(frozen=True)
+class JobFile:
+    """A job, both as it was written and as it was understood."""
+
+    written: dict[str, Any]
+    job: Job
+
+    @property
+    def folder(self) -> Path:
+        assert self.job.out is not None and self.job.name is not None
+        return self.job.out / self.job.name
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those for the kind's command."""
+        return {key: value for key, value in self.written.items() if key not in OWN_KEYS}
+
+    def text(self) -> str:
+        return format_settings(self.written)
+
+
+def resolve_job(given: Mapping[str, Any], name: str | None = None) -> JobFile:
+    """Check a job, and write out what depends on the folder, the environment and the main defaults.
+
+    `name` is for a job that has none. Otherwise it is named after what it makes.
+    """
+    given = {key: value for key, value in given.items() if value is not None}
+    if "kind" not in given:
+        raise InputError(f"A job needs a `kind`: one of {', '.join(KINDS)}.")
+    if str(given["kind"]) not in KINDS:
+        raise unknown("kind of job", given["kind"], KINDS)
+    kind = KINDS[given["kind"]]
+    if "task" in given and given["kind"] not in ("collect", "mimic"):
+        raise InputError(f"A {given['kind']} job takes no `task`.")
+    job = check_settings(kind, given, "job setting")
+    understood = job.model_dump(mode="json")
+    written = {"kind": job.kind, "format_version": FORMAT_VERSION} | _typed(given, understood)
+    spelt = (key for key in _SPELT_OUT if key in kind.model_fields and (key != "scene" or "map" not in given))
+    written |= {key: understood[key] for key in spelt if key not in written}
+    written |= {key: _absolute(written[key]) for key in _FILES if key in written}
+    written |= {"source": str(layout.absolute(written["source"]))} if "source" in written else {}
+    written["name"] = (
+        job.name or re.sub(r"[^\w.+-]+", "_", name or _name_of(written)).lstrip(".+-")[:100] or "job"
+    )
+    written["out"] = str(layout.absolute(job.out or os.environ.get(WORKSPACE) or "data"))
+    return JobFile(written, check_settings(kind, written, "job setting"))
+
+
+def _name_of(written: Mapping[str, Any]) -> str:
+    keys = {"collect": ["task"], "drive": ["robot", "scene"], "fleet": ["kind", "scene"]}.get(
+        written["kind"], ["kind"]
+    )
+    return "_".join([*(Path(written[key]).stem for key in keys if key in written), "job"])
+
+
+def _typed(given: Any, understood: Any) -> Any:
+    """Files are read as text. This gives numbers and switches their types, and leaves the rest as written."""
+    if isinstance(given, Mapping):
+        known = understood if isinstance(understood, Mapping) else {}
+        return {key: _typed(value, known.get(key)) for key, value in given.items()}
+    if isinstance(given, list | tuple):
+        alike = isinstance(understood, list) and len(understood) == len(given)
+        return [_typed(value, understood[i] if alike else None) for i, value in enumerate(given)]
+    if isinstance(given, str) and isinstance(understood, int | float):
+        return understood
+    return str(given) if isinstance(given, Path) else given
+
+
+def _absolute(value: Any) -> Any:
+    """Names of files as they read from any folder. Names of anything else stay."""
+    if isinstance(value, Mapping):
+        return {_absolute(key): _absolute(each) if key == "task" else each for key, each in value.items()}
+    if isinstance(value, list):
+        return [_absolute(each) for each in value]
+    if isinstance(value, str) and re.search(r"[./]", value) and os.path.exists(Path(value).expanduser()):  # noqa: PTH110 - never raises
+        return str(layout.absolute(value)) + "/" * value.endswith("/")
+    return value
+
+
+class _Untitled(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def job_schema() -> dict[str, Any]:
+    """The JSON Schema of job files."""
+    schema = TypeAdapter[Job](Job).json_schema(schema_generator=_Untitled)
+    del schema["discriminator"]  # OpenAPI's keyword, which strict validators refuse.
+    return {"$schema": _Untitled.schema_dialect, "title": "simstrata job"} | schema
+
+
+def schema_text() -> str:
+    """With a line for each key."""
+    schema = job_schema()
+    lines: list[str] = []
+    for definition in schema["$defs"].values():
+        for key, value in definition.get("properties", {}).items():
+            definition["properties"][key] = f"<{len(lines)}>"
+            lines.append(json.dumps(value, ensure_ascii=False))
+    return re.sub(r'"<(\d+)>"', lambda match: lines[int(match[1])], json.dumps(schema, indent=1)) + "\n"

@@ -1,0 +1,104 @@
+"""Validating what a job has made. Each check gives what it measured, or raises."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from simstrata.episodes import layout
+from simstrata.episodes.dataset import find_runs
+from simstrata.episodes.files import read_json, reading
+from simstrata.episodes.meta import read_meta
+from simstrata.episodes.picture_checks import DARK
+from simstrata.episodes.validation import Validation, validate
+from simstrata.errors import SimstrataError
+from simstrata.geometry.poses import Array
+from simstrata.runs.exporting import in_workers, patient_workers
+from simstrata.runs.progress import Progress
+from simstrata.world.director import SHOT
+
+BLACK, WHITE = 12, 250
+"""Levels, of 255."""
+BLACK_SHARE, WHITE_SHARE = 0.98, 0.6
+"""A video is black, or blown out, when this share of each of its colours is beyond that level."""
+
+
+def exposure_fault(counts: Array) -> str | None:
+    """From how often (3, 256) each level of red, green and blue occurs."""
+    dark, bright = (
+        (part.sum(1) / counts.sum(1)).min() for part in (counts[:, : BLACK + 1], counts[:, WHITE:])
+    )
+    if dark > BLACK_SHARE:
+        return f"is black: {dark:.0%} of it is at level {BLACK} or below"
+    return f"is blown out: {bright:.0%} of it is at level {WHITE} or above" if bright > WHITE_SHARE else None
+
+
+def task_succeeds(run: Path, wanted: int) -> str:
+    episodes = layout.episodes_in(run).values()
+    for path in (path for path in episodes if not read_meta(path).success):
+        raise SimstrataError(f"{path} did not do its task.")
+    if len(episodes) < wanted:
+        raise SimstrataError(f"{run} has {len(episodes):,} of {wanted:,} episodes.")
+    return f"{len(episodes):,} of {wanted:,} episodes passed every gate"
+
+
+def files_are_whole(folder: Path) -> str:
+    return f"checksums and frame counts agree in {_passed(validate(folder, quick=True)):,} episodes"
+
+
+def videos_are_exposed(folder: Path) -> str:
+    """By the statistics that were taken while rendering."""
+    count = 0
+    for episode in (episode for episodes in find_runs(folder).values() for episode in episodes):
+        if not (episode / layout.IMAGE_STATS).exists():
+            continue
+        for camera, layers in read_json(episode / layout.IMAGE_STATS)["histograms"].items():
+            for layer in layers.keys() & {"composite", "background_only"}:
+                if fault := exposure_fault(np.array(layers[layer])):
+                    raise SimstrataError(f"{episode / layout.video_file(camera, layer)} {fault}.")
+                count += 1
+    return f"none of {count:,} is black or blown out"
+
+
+def pictures_agree(folder: Path, most: int, workers: int | None, progress: Progress) -> str:
+    """Every frame of some episodes, spread evenly over each run."""
+    runs = find_runs(folder).values()
+    chosen = [run[i] for run in runs for i in np.unique(np.linspace(0, len(run) - 1, most).astype(int))]
+    progress("Checking pictures", 0, len(chosen))
+    with in_workers(patient_workers(workers), [partial(validate, path) for path in chosen]) as results:
+        for done, result in enumerate(results, 1):
+            _passed(result)
+            progress("Checking pictures", done, len(chosen))
+    return f"in {len(chosen):,} of {sum(map(len, runs)):,} episodes, labels match the poses and no video is frozen"
+
+
+def film_plays(path: Path) -> str:
+    import av
+
+    from simstrata.formats.video import count_levels
+
+    changes: list[int] = []
+    with reading(path), av.open(str(path)) as container:
+        rate, last = float(container.streams.video[0].average_rate or 1), None
+        for index, frame in enumerate(container.decode(video=0)):
+            picture = frame.to_ndarray(width=frame.width // 2, height=frame.height // 2, format="rgb24")
+            if fault := exposure_fault(count_levels(picture)):
+                raise SimstrataError(f"At {index / rate:.1f} s, {path} {fault}.")
+            if last is not None and index % round(SHOT * rate):  # Not across a cut.
+                changes.append(int((np.maximum(picture, last) - np.minimum(picture, last)).max()))
+            last = picture
+    if _is_frozen(changes):
+        raise SimstrataError(f"{path} is frozen: nothing moves in any of its shots.")
+    return f"none of its {index + 1:,} frames is black or blown out, and it is not frozen"
+
+
+def _is_frozen(changes: Sequence[int]) -> bool:
+    """Keyframes alone change a still picture by a few levels."""
+    return bool(changes) and max(changes) <= 4 * DARK
+
+
+def _passed(validation: Validation) -> int:
+    for fault in validation.faults:
+        raise SimstrataError(f"{fault.path}: {fault.message}")
+    return validation.n_episodes

@@ -1,0 +1,190 @@
+"""What a job file may say. Each kind takes the settings of its command, under the same names."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
+from pydantic.json_schema import SkipJsonSchema
+
+from simstrata.errors import InputError, unknown
+from simstrata.formats.options import ExportOptions
+from simstrata.randomising.settings import Section
+from simstrata.runs.filming import FilmSettings
+from simstrata.runs.job import CollectSettings
+from simstrata.runs.mimicking import Sources
+from simstrata.runs.pictures import Pictures
+from simstrata.scene.base import FileName
+from simstrata.scene.fields import Names, split_names
+from simstrata.tasks.driving.places import Place
+from simstrata.tasks.fleet import FleetOptions
+
+FORMAT_VERSION = 1
+
+Check: TypeAlias = Literal["settles", "responds", "sees", "disk"]
+
+
+def _check_version(version: int) -> int:
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"This release reads job files of format {FORMAT_VERSION}, not {version}. Upgrade it."
+        )
+    return version
+
+
+class Render(Pictures):
+    """The same episodes drawn again, with the settings of `simstrata render`."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    name: FileName
+    """Its folder in `renders`."""
+    randomise: Section | None = None
+    seed: NonNegativeInt | None = None
+    """With `randomise`, each seed gives other looks."""
+
+
+class Export(ExportOptions):
+    """A dataset, with the options of `simstrata export`."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    name: FileName | None = None
+    """Its folder in `exports`. By default the format's name."""
+    render: FileName | None = None
+    """The render to export, in place of the run itself."""
+    append: SkipJsonSchema[Literal[False]] = False
+    overwrite: SkipJsonSchema[Literal[False]] = False
+    task: SkipJsonSchema[None] = None
+
+    @property
+    def folder(self) -> str:
+        return self.name or (f"{self.render}_{self.format}" if self.render else self.format)
+
+
+def _formats(given: Any) -> Any:
+    entries = split_names(given) if isinstance(given, str) else given
+    return (
+        [{"format": e} if isinstance(e, str) else e for e in entries]
+        if isinstance(entries, list)
+        else entries
+    )
+
+
+class _Job(CollectSettings):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    format_version: Annotated[int, AfterValidator(_check_version)] = FORMAT_VERSION
+    request: str | None = None
+    """What was asked for, in words. It is only kept."""
+    name: FileName | None = None
+    """The job's folder inside `out`."""
+    out: Path | None = None  # type: ignore[assignment]
+    """By default $WORKSPACE_DIR, or data."""
+    task: SkipJsonSchema[None] = None  # type: ignore[assignment]
+    renders: tuple[Render, ...] = ()
+    exports: Annotated[
+        tuple[Export, ...], BeforeValidator(_formats, json_schema_input_type=list[Export | str] | str)
+    ] = ()
+    video: FilmSettings = FilmSettings()
+    """Of the first episode."""
+    inspect: PositiveInt = 10
+    """How many episodes of each run have every frame checked. All have their files and brightness checked."""
+    skip_checks: Annotated[
+        tuple[Check, ...], BeforeValidator(lambda names: names and split_names(names), list[Check] | Check)
+    ] = ()
+    """For a job that is meant to fail one, such as a scene that never comes to rest."""
+
+    @model_validator(mode="after")
+    def _check_folders(self) -> Self:
+        renders, exports = [r.name for r in self.renders], [e.folder for e in self.exports]
+        for key, names in (("renders", renders), ("exports", exports)):
+            for name in (name for name in names if names.count(name) > 1):
+                raise InputError(f"Two `{key}` would go into the folder {name!r}. Give each its own `name`.")
+        for export in self.exports:
+            if export.render not in (None, *renders):
+                raise unknown("render", export.render, renders)
+        return self
+
+
+class CollectJob(_Job):
+    """Scripted episodes of an arm's task."""
+
+    kind: Literal["collect"]
+    task: str  # type: ignore[assignment]
+    """A name that `simstrata tasks` lists, or a .py or .yaml file. Its own settings go under `options`."""
+
+
+class SweepJob(_Job):
+    """A run of `episodes` for each of many tasks."""
+
+    kind: Literal["sweep"]
+    tasks: Annotated[
+        tuple[str | dict[str, Any], ...], BeforeValidator(split_names, list[str | dict[str, Any]] | str)
+    ] = ()
+    """Names, patterns such as pick_*, or mappings with a `task` and settings for it alone."""
+    family: Names | None = None
+    """All the numbered tasks of these families."""
+    limit_tasks: PositiveInt | None = None
+    shard: NonNegativeInt | None = None
+    num_shards: PositiveInt | None = None
+
+
+class MimicJob(_Job, Sources):
+    """Many episodes from the few demonstrations in the folder `source`."""
+
+    kind: Literal["mimic"]
+    task: str | None = None  # type: ignore[assignment]
+    """By default the sources'."""
+
+
+class DriveJob(_Job, Place):
+    """One mobile robot. An episode is one trip."""
+
+    kind: Literal["drive"]
+    robot: str = "carter"
+    """jetbot, carter, vsvxl, spot, h1, or a robot's YAML file."""
+    scenario: str = "random_path"
+    """random_path, random_acceleration, or a .py file. Its own settings go under `options`."""
+    rig: str = "front"
+    """front, multi, or a rig of the robot's file."""
+    record_rate: Annotated[Literal["30", "physics"], BeforeValidator(str, Literal[30, "30", "physics"])] = (
+        "30"
+    )
+
+
+class FleetJob(_Job, FleetOptions):
+    """Any number of mobile robots and arms in one world, for a given time."""
+
+    kind: Literal["fleet"]
+
+
+Job: TypeAlias = Annotated[
+    CollectJob | SweepJob | MimicJob | DriveJob | FleetJob, Field(discriminator="kind")
+]
+KINDS: dict[str, type[Job]] = {
+    "collect": CollectJob,
+    "sweep": SweepJob,
+    "mimic": MimicJob,
+    "drive": DriveJob,
+    "fleet": FleetJob,
+}
+OWN_KEYS = (
+    "kind",
+    "format_version",
+    "request",
+    "name",
+    "renders",
+    "exports",
+    "video",
+    "inspect",
+    "skip_checks",
+)
+"""Those that are no settings of the kind's command."""

@@ -1,0 +1,86 @@
+"""From a job to the runs that it stands for."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from simstrata.episodes import layout
+from simstrata.errors import InputError
+from simstrata.jobs.files import JobFile
+from simstrata.rollout import Task
+from simstrata.runs.attempt import Driving
+from simstrata.runs.collection import Request, make_order, make_request
+from simstrata.runs.comparing import differences
+from simstrata.runs.driving import drive_settings, scenario_class
+from simstrata.runs.filling import Order
+from simstrata.runs.fleets import fleet_request
+from simstrata.runs.folder import read_job
+from simstrata.runs.job import CollectSettings, gather
+from simstrata.runs.mimicking import mimic_request
+from simstrata.runs.progress import Progress, silent
+from simstrata.runs.sweeping import sweep_requests
+from simstrata.tasks.driving import Scenario
+from simstrata.tasks.driving.by_hand import ByHand
+from simstrata.tasks.fleet import Fleet
+
+RUNS, RENDERS, EXPORTS = "runs", "renders", "exports"
+
+
+@dataclass(frozen=True)
+class Part:
+    """One run of a job."""
+
+    request: Request
+    driving: Callable[[Task], Driving] = lambda task: Driving()
+
+    @property
+    def name(self) -> str:
+        return self.request.path.name
+
+    def order(self, progress: Progress = silent) -> Order:
+        return make_order(self.request, progress, self.driving)
+
+    def changed(self, folder: Path | None = None, task: Task | None = None, **settings: Any) -> "Part":
+        old = self.request
+        path = folder / self.name if folder else old.path
+        return replace(
+            self, request=Request(old.settings.model_copy(update=settings), task or old.task, path)
+        )
+
+
+def parts_of(file: JobFile) -> list[Part]:
+    """Checked as far as can be done without building a world."""
+    given, kind = file.settings | {"out": file.folder / RUNS}, file.job.kind
+    if kind == "sweep":
+        return [Part(request) for request in sweep_requests(given)[1]]
+    if kind == "mimic":
+        return [Part(*mimic_request(given))]
+    if kind == "fleet":
+        return [Part(fleet_request(gather(CollectSettings, None, given, ())))]
+    if kind == "drive":
+        given = drive_settings(given)
+        if issubclass(scenario := scenario_class(given["task"]), ByHand):
+            raise scenario.needs_a_person()
+        return [Part(make_request(given))]
+    request = make_request(gather(CollectSettings, None, given, ()))
+    if isinstance(request.task, Fleet | Scenario):
+        right = "fleet" if isinstance(request.task, Fleet) else "drive"
+        raise InputError(f"{request.task.name} is no arm's task. Write `kind: {right}`.")
+    return [Part(request)]
+
+
+def conflicts(file: JobFile, parts: list[Part]) -> Iterator[str]:
+    """Why the episodes that are in the job's folder cannot be this job's."""
+    by_path = {part.request.path: part for part in parts}
+    for run in sorted(path.parent for path in (file.folder / RUNS).glob(f"*/{layout.JOB}")):
+        if not (count := len(layout.episodes_in(run))):
+            continue
+        if run not in by_path:
+            yield f"it has a run {run.name}"
+        elif count > by_path[run].request.settings.episodes:
+            yield f"{run.name} already has {count:,} episodes"
+        else:
+            yield from differences(
+                *(job.model_dump(mode="json") for job in (read_job(run), by_path[run].order().job))
+            )

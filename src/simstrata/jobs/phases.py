@@ -1,0 +1,289 @@
+"""What each phase of a job does."""
+
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from simstrata.episodes import layout
+from simstrata.episodes.reader import open_episode
+from simstrata.errors import SimstrataError
+from simstrata.formats.options import ExportOptions
+from simstrata.jobs import checks, judging, sizing
+from simstrata.jobs.files import JobFile
+from simstrata.jobs.kinds import Export
+from simstrata.jobs.parts import EXPORTS, RENDERS, RUNS, Part
+from simstrata.jobs.scenes import has_usd, write_scene
+from simstrata.jobs.worklog import Phase, Worklog
+from simstrata.randomising.settings import extra_objects
+from simstrata.rollout import Simulation
+from simstrata.runs.exporting import export
+from simstrata.runs.filling import fill_run
+from simstrata.runs.filming import film
+from simstrata.runs.fleets import robot_reports
+from simstrata.runs.ledger import Summary
+from simstrata.runs.pools import Pool, WorkerSettings, open_pool
+from simstrata.runs.progress import Progress, prepare_renderer
+from simstrata.runs.reports.figures import measure_run
+from simstrata.runs.rerendering import rerender
+from simstrata.runs.supplies import first_world, supply, task_code
+from simstrata.tasks.fleet import Fleet
+from simstrata.world import CompiledWorld
+
+Step: TypeAlias = tuple[str, Callable[[], str]]
+"""A capability, and what tries it and says what it found."""
+
+JOB, VIDEO, SCENE, TRIAL = "job.yaml", "video.mp4", "scene", ".trial"
+TRIAL_RUNS, TRIAL_ATTEMPTS, TRIAL_SECONDS = 3, 20, 2.0
+"""A trial has one episode of each of this many runs, from this many attempts. A fleet's is this long."""
+
+
+class Phases:
+    """Each method that is named after a phase gives its steps. A step is run before the next is asked for."""
+
+    def __init__(self, file: JobFile, parts: list[Part], log: Worklog, progress: Progress) -> None:
+        self._file, self._job, self._folder = file, file.job, file.folder
+        self._parts, self._log, self._progress = parts, log, progress
+
+    def map(self, phase: Phase) -> Iterator[Step]:
+        job, names = self._job, [part.request.task.name for part in self._parts]
+        needs = {
+            f"{job.kind}": ", ".join(names[:12]) + f" and {len(names) - 12} more" * (len(names) > 12),
+            "physics": ", ".join(dict.fromkeys(part.request.settings.backend for part in self._parts)),
+            "renderer": job.renderer if job.render else "none: state only",
+            "renders": ", ".join(render.name for render in job.renders),
+            "exports": ", ".join(export.format for export in job.exports),
+            "scene": "USD" if has_usd() else "MJCF",
+        }
+        yield from ((capability, partial(str, found)) for capability, found in needs.items() if found)
+
+    def check(self, phase: Phase) -> Iterator[Step]:
+        prepare_renderer(self._progress)
+        for part in self._parts:
+            yield from ((self._title(part, title), step) for title, step in self._checks(part))
+
+    def trial(self, phase: Phase) -> Iterator[Step]:
+        job, folder, tried = self._job, self._folder / TRIAL, self._parts[:TRIAL_RUNS]
+        shutil.rmtree(folder, ignore_errors=True)
+        pool = WorkerSettings(cluster=job.cluster, timeout=job.timeout, workers=None if job.cluster else 1)
+        with open_pool(pool, 1) as workers:
+            for part in tried:
+                attempts = min(part.request.settings.max_attempts or TRIAL_ATTEMPTS, TRIAL_ATTEMPTS)
+                task = part.request.task
+                short = (
+                    task.changed(duration=min(task.duration, TRIAL_SECONDS))
+                    if isinstance(task, Fleet)
+                    else None
+                )
+                small = part.changed(folder / RUNS, short, episodes=1, max_attempts=attempts)
+                yield self._title(part, "one episode"), partial(self._try, small, workers)
+        self._log.worker_bytes = sizing.worker_memory()
+        yield from self._renders(folder, {"workers": 0})
+        yield from ((f"export {e.folder}", partial(self._export, folder, e, 0, Phase())) for e in job.exports)
+        if "disk" not in job.skip_checks:
+            yield "room on the disk", partial(self._check_disk, folder, len(tried))
+        shutil.rmtree(folder)
+
+    def run(self, phase: Phase) -> Iterator[Step]:
+        job = self._job
+        if job.workers is None and job.cluster is None:
+            yield "workers", lambda: sizing.workers_for(self._log.worker_bytes)[1]
+        where = {"cluster": job.cluster} if job.cluster else {"workers": self._workers}
+        summaries = []
+        with open_pool(
+            WorkerSettings(**where, timeout=job.timeout),
+            max(p.request.settings.episodes for p in self._parts),
+        ) as pool:
+            for part in self._parts:  # One that falls short does not stop the rest.
+                yield self._title(part, "episodes"), partial(self._fill, part, pool, summaries, phase)
+        for part, summary in zip(self._parts, summaries, strict=True):
+            if not summary.ok:
+                yield self._title(part, "episodes"), partial(_fell_short, summary)
+        yield from self._renders(self._folder, where)
+        yield "video", self._film
+
+    def validate(self, phase: Phase) -> Iterator[Step]:
+        for part in self._parts:
+            succeeds = partial(judging.task_succeeds, part.request.path, part.request.settings.episodes)
+            yield self._title(part, "task success"), succeeds
+        for folder in (self._folder / RUNS, *(self._folder / RENDERS / r.name for r in self._job.renders)):
+            name = folder.relative_to(self._folder)
+            yield f"files of {name}", partial(judging.files_are_whole, folder)
+            if folder.name != RUNS or any(part.request.settings.render for part in self._parts):
+                yield f"videos of {name}", partial(judging.videos_are_exposed, folder)
+                most, workers = self._job.inspect, self._workers
+                yield (
+                    f"pictures of {name}",
+                    partial(judging.pictures_agree, folder, most, workers, self._progress),
+                )
+        yield VIDEO, partial(judging.film_plays, self._folder / VIDEO)
+
+    def deliver(self, phase: Phase) -> Iterator[Step]:
+        job, delivered = self._job, {"data": RUNS}
+        for each in job.exports:
+            yield f"export {each.folder}", partial(self._export, self._folder, each, self._workers, phase)
+        delivered |= {f"render {render.name}": f"{RENDERS}/{render.name}" for render in job.renders}
+        delivered |= {f"export {each.folder}": f"{EXPORTS}/{each.folder}" for each in job.exports}
+
+        def scene() -> str:
+            request = self._parts[0].request
+            path = write_scene(self._first_episode, request.task, request.settings.task, self._folder / SCENE)
+            delivered[SCENE] = path.relative_to(self._folder).as_posix()
+            return f"{delivered[SCENE]}, of the first episode"
+
+        yield SCENE, scene
+        if not has_usd():
+            phase.advice.append(
+                'For the scene as USD, with its motion, install the extra: pip install ".[usd]"'
+            )
+        self._log.deliverables = delivered | {"video": VIDEO, "job": JOB}
+
+    @property
+    def _workers(self) -> int:
+        return (
+            sizing.workers_for(self._log.worker_bytes)[0] if self._job.workers is None else self._job.workers
+        )
+
+    @property
+    def _first_episode(self) -> Path:
+        return self._parts[0].request.path / layout.episode_name(0)
+
+    def _title(self, part: Part, title: str) -> str:
+        return f"{part.name}: {title}" if self._parts[1:] else title
+
+    def _checks(self, part: Part) -> Iterator[Step]:
+        settings, skipped = part.request.settings, self._job.skip_checks
+
+        @cache
+        def world() -> CompiledWorld:
+            with task_code(part.request.task):
+                task = supply(
+                    part.request.task, settings.fetch, self._progress, extra_objects(settings.randomise)
+                )
+            return first_world(task, settings.seed)
+
+        def simulation() -> Simulation:
+            return Simulation(world(), part.request.task.fps, settings.backend)
+
+        cameras = {}
+
+        def settings_apply() -> str:
+            pictures = part.order(self._progress).job.pictures
+            cameras.update({shot.name: shot.camera for shot in pictures.shots(world().scene)})
+            sensors, shown = [sensor.name for sensor in pictures.readers(world().scene)], ", ".join(cameras)
+            if part is self._parts[0]:
+                first = self._job.video.check(world().scene, cameras, part.request.task.fps)[0]
+                cameras.setdefault(first.name, first)
+            found = (
+                f"cameras: {shown}; layers: {', '.join(pictures.layers)}" if settings.render else "state only"
+            )
+            return found + f"; sensors: {', '.join(sensors)}" * bool(sensors)
+
+        yield "assets load", lambda: checks.assets_load(world())
+        yield "the settings apply", settings_apply
+        if "settles" not in skipped:
+            yield "the scene settles", lambda: checks.scene_settles(simulation())
+        if "responds" not in skipped:
+            yield "the robots respond", lambda: checks.robots_respond(simulation())
+        if "sees" not in skipped:
+            yield "cameras see the subject", lambda: checks.cameras_see(simulation(), list(cameras.values()))
+
+    def _try(self, part: Part, pool: Pool) -> str:
+        summary = fill_run(part.order(self._progress), pool, self._progress)
+        return (
+            f"kept at attempt {summary.n_attempts}, in {summary.elapsed_s:.1f} s"
+            if summary.ok
+            else _fell_short(summary)
+        )
+
+    def _check_disk(self, trial: Path, tried: int) -> str:
+        """All but the shared meshes and textures grows with the rows."""
+        shared = sum(map(sizing.bytes_in, trial.rglob(layout.ASSETS)))
+        episodes = sum(
+            p.request.settings.episodes * max(p.request.task.duration / TRIAL_SECONDS, 1)
+            if isinstance(p.request.task, Fleet)
+            else p.request.settings.episodes
+            for p in self._parts
+        )
+        needed = ((sizing.bytes_in(trial) - shared) * episodes + shared * len(self._parts)) / tried
+        there = sum(sizing.bytes_in(self._folder / name) for name in (RUNS, RENDERS))
+        return sizing.check_disk(self._folder, max(needed - there, 0))
+
+    def _fill(self, part: Part, pool: Pool, summaries: list[Summary], phase: Phase) -> str:
+        summary = fill_run(part.order(self._progress), pool, self._progress)
+        summaries.append(summary)
+        found = f"{summary.n_success:,} kept of {summary.n_attempts:,} attempts, in {summary.elapsed_s:.0f} s"
+        if summary.rejections:
+            report = measure_run(summary.path, self._progress)[0]
+            for cause, entry in report.rejections.items():
+                phase.failures.append(
+                    self._title(part, f"{entry.count:,} rejected, such as: {entry.example}")
+                )
+            phase.advice += [self._title(part, text) for text in report.advice]
+            phase.advice.append(f"To see why attempts failed: simstrata report {RUNS}/{part.name}")
+        return found + (
+            self._review_fleet(summary.path, phase) if isinstance(part.request.task, Fleet) else ""
+        )
+
+    def _review_fleet(self, run: Path, phase: Phase) -> str:
+        totals = Counter[str]()
+        for path in layout.episodes_in(run).values():
+            with open_episode(path) as episode:
+                for robot in robot_reports(episode):
+                    totals.update(
+                        goals=robot.goals,
+                        metres=round(robot.metres),
+                        idle=not robot.goals,
+                        abandoned=robot.abandoned,
+                    )
+                    if robot.dead:
+                        phase.failures.append(
+                            f"{robot.robot} is dead from {robot.died_at:g} s of {path.name}: {robot.dead}."
+                        )
+        if totals["idle"]:
+            phase.advice.append(
+                f"{totals['idle']} of the robots reached no goal. A trip takes up to 25 s or so: raise `duration`."
+            )
+        if totals["abandoned"]:
+            phase.advice.append(
+                f"No way opened to {totals['abandoned']} of the goals. Use fewer robots or a larger scene."
+            )
+        return f"; the robots reached {totals['goals']:,} goals and drove {totals['metres']:,} m"
+
+    def _renders(self, folder: Path, where: dict[str, Any]) -> Iterator[Step]:
+        def draw(name: str, settings: dict[str, Any]) -> str:
+            runs = rerender(
+                folder / RUNS, folder / RENDERS / name, **settings, **where, progress=self._progress
+            )
+            return f"episodes drawn: {sum(run.n_episodes for run in runs):,}"
+
+        for written in map(dict, self._file.written.get("renders", ())):
+            yield f"render {written['name']}", partial(draw, written.pop("name"), written)
+
+    def _film(self) -> str:
+        settings = dict(self._job.video) | {"workers": self._workers, "overwrite": True}
+        made = film(self._first_episode, self._folder / VIDEO, **settings, progress=self._progress)
+        return f"{made.n_frames:,} frames from {', '.join(made.cameras)}"
+
+    def _export(self, folder: Path, wanted: Export, workers: int, phase: Phase) -> str:
+        options = wanted.model_dump(include=set(ExportOptions.model_fields), exclude_unset=True)
+        options |= (
+            {"task": self._parts[0].request.settings.task}
+            if wanted.format == "usd" and not self._parts[1:]
+            else {}
+        )
+        source, out = (
+            folder / RENDERS / wanted.render if wanted.render else folder / RUNS,
+            folder / EXPORTS / wanted.folder,
+        )
+        made = export(
+            source, out=out, **options | {"overwrite": True}, workers=workers, progress=self._progress
+        )
+        phase.advice += [f"Export {wanted.folder}: {notice}" for notice in made.notices]
+        return f"episodes: {made.n_episodes:,}; frames: {made.n_frames:,}"
+
+
+def _fell_short(summary: Summary) -> str:
+    raise SimstrataError(summary.problem)

@@ -1,0 +1,57 @@
+"""What this machine has room for."""
+
+import os
+import resource
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from simstrata.errors import InputError
+from simstrata.runs.pools import usable_cores
+
+SPARE = 0.85
+"""The share of free memory, and of the free disk, that a job may count on."""
+
+
+def spoken(size: float) -> str:
+    """Bytes, in words."""
+    power = min(max((len(str(round(size))) - 1) // 3, 2), 5)
+    return f"{size / 1000**power:,.1f} {'MGTP'[power - 2]}B"
+
+
+def bytes_in(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def free_memory(meminfo: Path = Path("/proc/meminfo"), cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """Bytes, within the container's limit. Where the system does not say, half of all that there is."""
+    free = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+    with suppress(OSError, IndexError):
+        free = 1024 * int(meminfo.read_text().partition("MemAvailable:")[2].split()[0])
+    with suppress(OSError, ValueError, IndexError):  # No such file, or "max".
+        in_use = int((cgroup / "memory.stat").read_text().partition("anon ")[2].split()[0])
+        free = min(free, int((cgroup / "memory.max").read_text()) - in_use)
+    return free
+
+
+def worker_memory() -> int:
+    """The most bytes that any worker of this process has used, of those that have ended."""
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def workers_for(each: int) -> tuple[int, str]:
+    """How many workers of this many bytes to start, and why."""
+    cores, memory = usable_cores(), free_memory()
+    count = max(min(cores, int(SPARE * memory / max(each, 1))), 1)
+    return count, f"{count}, for {cores} cores and {spoken(memory)} of free memory at {spoken(each)} each"
+
+
+def check_disk(folder: Path, needed: float) -> str:
+    free = shutil.disk_usage(folder).free
+    if needed > SPARE * free:
+        raise InputError(
+            f"The job needs about {spoken(needed)} more, and the disk of {folder} has {spoken(free)} free. Ask for "
+            "fewer episodes, cameras or layers, a lower resolution or a larger stride, or choose another --out."
+        )
+    return f"about {spoken(needed)} is needed, and {spoken(free)} is free"

@@ -1,0 +1,108 @@
+"""A job's account of itself: `progress.json`, from which it resumes, and `WORKLOG.md`, for people."""
+
+import re
+import time
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from simstrata.episodes.files import atomically, read_json, reading, write_json
+from simstrata.jobs.kinds import FORMAT_VERSION
+
+PROGRESS, WORKLOG = "progress.json", "WORKLOG.md"
+PHASES = ("map", "check", "trial", "run", "validate", "deliver")
+
+
+class Phase(BaseModel):
+    """One that has passed, or the one that is under way."""
+
+    passed: bool = False
+    seconds: float = 0.0
+    found: list[tuple[str, str]] = []
+    """Each capability that passed, with what was measured."""
+    failures: list[str] = []
+    """Those that did not stop it, such as rejected attempts."""
+    advice: list[str] = []
+
+
+class Failure(BaseModel):
+    phase: str
+    capability: str
+    problem: str
+    exit_code: int = 1
+    when: str = ""
+
+
+class Worklog(BaseModel):
+    format_version: int = FORMAT_VERSION
+    job: dict[str, Any]
+    phases: dict[str, Phase] = {}
+    failures: list[Failure] = []
+    """All that have ever stopped the job in this folder."""
+    worker_bytes: int = 0
+    deliverables: dict[str, str] = {}
+    """Relative to the job's folder."""
+
+    @classmethod
+    def read(cls, folder: Path) -> "Worklog | None":
+        if not (folder / PROGRESS).exists():
+            return None
+        with reading(folder / PROGRESS):
+            return cls.model_validate(read_json(folder / PROGRESS))
+
+    def has_passed(self, phase: str) -> bool:
+        return phase in self.phases and self.phases[phase].passed
+
+    def forget_from(self, phase: str) -> None:
+        self.phases = {
+            name: self.phases[name] for name in PHASES[: PHASES.index(phase)] if name in self.phases
+        }
+
+    def fail(self, failure: Failure) -> None:
+        self.failures.append(failure.model_copy(update={"when": time.strftime("%Y-%m-%d %H:%M")}))
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / PROGRESS, self.model_dump(mode="json"))
+        with atomically(folder / WORKLOG) as temporary:
+            temporary.write_text(self._page(), encoding="utf-8", errors="backslashreplace")
+
+    def _page(self) -> str:
+        waiting = next((name for name in PHASES if not self.has_passed(name)), None)
+        state = (
+            f"Not finished. The same command goes on at the phase **{waiting}**." if waiting else "Finished."
+        )
+        lines = [f"# {_plain(self.job['name'])}", "", state, ""]
+        if request := self.job.get("request"):
+            lines += [f"> {_plain(request)}", ""]
+        if self.deliverables and not waiting:
+            lines += [
+                "## Delivered",
+                "",
+                *(f"- {_plain(k)}: {_plain(v)}" for k, v in self.deliverables.items()),
+                "",
+            ]
+        lines += ["## Capabilities checked", "", "| Phase | Capability | Found |", "|---|---|---|"]
+        for name, phase in self.phases.items():
+            titles = [f"{name} ({phase.seconds:.1f} s)", *[""] * len(phase.found)]
+            lines += [
+                f"| {t} | {_plain(a)} | {_plain(b)} |" for t, (a, b) in zip(titles, phase.found, strict=False)
+            ]
+        met = [f"{f.when}, in the phase {f.phase}, at '{f.capability}': {f.problem}" for f in self.failures]
+        met += [text for phase in self.phases.values() for text in phase.failures]
+        advice = [text for phase in self.phases.values() for text in phase.advice]
+        if waiting and self.failures and self.failures[-1].phase == waiting:
+            advice.insert(
+                0, f"Mend '{self.failures[-1].capability}'. docs/troubleshooting.md goes by symptom."
+            )
+        for title, entries, otherwise in (
+            ("Failures met", met, "None."),
+            ("Next time", advice, "Change nothing."),
+        ):
+            lines += ["", f"## {title}", "", *([f"- {_plain(entry)}" for entry in entries] or [otherwise])]
+        return "\n".join(lines) + "\n"
+
+
+def _plain(text: str) -> str:
+    """As text on one line, whatever Markdown or HTML it holds."""
+    return re.sub(r"([\\`*\[\]<>|#&~]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(str(text).split()))

@@ -1,0 +1,116 @@
+"""Sending robots to goals, one after another, and clearing the way where one is parked in it."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from simstrata.geometry.poses import Array
+from simstrata.motion.traffic.roadmap import Roadmap
+from simstrata.motion.traffic.search import Pace, find_steps
+from simstrata.motion.traffic.timetable import Timetable
+
+TRIP = (4.0, 25.0)
+"""Seconds of driving at full speed to a drawn goal."""
+BERTH = 0.5
+"""Goals are drawn within this many metres of the nearest that a robot can stand to something."""
+DETOUR = 30.0
+"""A metre past a robot that would have to make way costs as much as this many."""
+WRECK = 0.3
+"""The radius in metres that is kept clear round each limb of a dead robot."""
+
+
+class Dispatcher:
+    """Plans for robots that can collide with each other. A plan is only ever extended, until one dies."""
+
+    def __init__(self, roadmap: Roadmap) -> None:
+        self.roadmap, self.timetable = roadmap, Timetable(roadmap)
+        self._plans, self._paces = self.timetable.plans, dict[str, Pace]()
+
+    def add(self, name: str, size: float, pace: Pace, point: tuple[float, float]) -> None:
+        self._paces[name] = pace
+        self.timetable.add(name, size, int(self.roadmap.gaps(point).argmin()))
+
+    def draw_goal(self, name: str, rng: np.random.Generator) -> int | None:
+        """A free place beside a rack or a wall, where a parked robot leaves the lane open."""
+        plan, (least, most) = self._plans[name], np.multiply(TRIP, self._paces[name].speed)
+        metres = self.roadmap.spread(plan.last, plan.size)[0]
+        chosen = np.isfinite(metres) & (metres > 0) & self.roadmap.fits(plan.size) & ~self._parked(name)
+        far_enough = metres >= min(least, 0.8 * metres[chosen].max(initial=0))
+        for wish in (far_enough, metres <= most, self.roadmap.room <= plan.size + BERTH):
+            chosen = chosen & wish if (chosen & wish).any() else chosen
+        return int(rng.choice(np.flatnonzero(chosen))) if chosen.any() else None
+
+    def send(self, name: str, goal: int, now: float, headings: Mapping[str, float]) -> bool:
+        """Extend a robot's plan to a goal. If that cannot be done yet, nothing changes."""
+        if self._route(name, goal, now, headings):
+            return True
+        lengths = {other: len(plan.steps) for other, plan in self._plans.items()}
+        if self._clear_way(name, goal, now, headings) and self._route(name, goal, now, headings):
+            return True
+        for other, length in lengths.items():
+            self.timetable.cut(other, length - 1)
+        return False
+
+    def wreck(self, name: str, links: Array, radius: float) -> None:
+        """Make a robot an obstacle where its links (n, 2) lie. All others stop, and need sending again."""
+        if name in self._plans:
+            self.timetable.remove(name)
+        self.roadmap.block(links[:1], radius)
+        self.roadmap.block(links[1:], min(radius, WRECK))
+        for other, plan in self._plans.items():
+            fits, last = self.roadmap.fits(plan.size), plan.at
+            while last < plan.granted and fits[plan.steps[last + 1].node]:
+                last += 1
+            self.timetable.cut(other, last)
+
+    def _parked(self, name: str) -> Array:
+        """Whether each node is too near to where another robot's plan ends."""
+        parked, size = np.zeros(len(self.roadmap.room), dtype=bool), self._plans[name].size
+        others = [plan for other, plan in self._plans.items() if other != name]
+        for theirs in {plan.size for plan in others}:
+            nodes = [plan.last for plan in others if plan.size == theirs]
+            parked[self.roadmap.within(nodes, size + theirs + 1e-6)] = True
+        parked[self._plans[name].last] = False
+        return parked
+
+    def _route(self, name: str, goal: int, now: float, headings: Mapping[str, float]) -> bool:
+        plan, parked = self._plans[name], self._parked(name)
+        metres = self.roadmap.spread(goal, plan.size, np.where(parked, np.inf, 1.0), inwards=True)[0]
+        metres[parked] = np.inf
+        if metres[plan.last] == np.inf:
+            return False
+        heading, is_idle = headings[name], plan.at + 1 == len(plan.steps)
+        if not is_idle:
+            x, y = self.roadmap.points[plan.last] - self.roadmap.points[plan.steps[-2].node]
+            heading, now = math.atan2(y, x), max(now, plan.steps[-1].end)
+        openings, pace = self.timetable.openings(name), self._paces[name]
+        self.timetable.extend(name, find_steps(self.roadmap, openings, pace, plan.last, heading, now, metres))
+        return True
+
+    def _clear_way(self, name: str, goal: int, now: float, headings: Mapping[str, float]) -> bool:
+        """Have each robot that would end up in the way go on to the nearest place that is out of it."""
+        plan, roadmap = self._plans[name], self.roadmap
+        metres, onwards = roadmap.spread(goal, plan.size, np.where(self._parked(name), DETOUR, 1.0), True)
+        if metres[plan.last] == np.inf:
+            return False
+        way = [plan.last]
+        while way[-1] != goal:
+            way.append(onwards[way[-1]])
+        crossed = {
+            size: np.bincount(roadmap.within(way, plan.size + size + 1e-6), minlength=len(metres)) > 0
+            for size in {other.size for other in self._plans.values()}
+        }
+
+        def steps_aside(other: str) -> bool:
+            theirs = self._plans[other]
+            metres = roadmap.spread(theirs.last, theirs.size, np.where(self._parked(other), np.inf, 1.0))[0]
+            metres[crossed[theirs.size] | ~roadmap.fits(theirs.size)] = np.inf
+            return bool(metres.min() < np.inf) and self._route(other, int(metres.argmin()), now, headings)
+
+        blockers = [other for other, p in self._plans.items() if other != name and crossed[p.size][p.last]]
+        while blockers:  # One may have to go before another can.
+            count, blockers = len(blockers), [other for other in blockers if not steps_aside(other)]
+            if len(blockers) == count:
+                return False
+        return True

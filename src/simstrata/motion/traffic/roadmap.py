@@ -1,0 +1,93 @@
+"""The lattice that all robots of a fleet drive on."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components, dijkstra
+
+from simstrata.geometry.poses import Array
+from simstrata.scene.occupancy import OccupancyMap
+
+GRID = 3.0
+"""Metres between robots that start on a grid. It is a whole number of the lattice's steps."""
+MARGIN = 1.2
+"""A robot's size is its radius times this, which leaves room for errors of steering."""
+_TURNS = ((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))
+"""Steps in rows and columns, anticlockwise from the map's x axis."""
+
+
+class Roadmap:
+    """Nodes are numbered row by row, and each is joined to its eight neighbours."""
+
+    def __init__(self, occupancy: OccupancyMap, radii: Iterable[float]) -> None:
+        """`radii` are those of the robots. Small ones get a finer lattice."""
+        self.pitch = GRID / max(9, math.ceil(GRID / (0.8 * max(min(radii, default=GRID), 0.1)) - 1e-9))
+        self.heading = occupancy.origin[2]
+        rows, columns = (np.arange(0, n, self.pitch / occupancy.resolution) for n in occupancy.cells.shape)
+        points = occupancy.to_world(np.stack(np.meshgrid(rows, columns, indexing="ij"), axis=-1))
+        self.shape, self.points = points.shape[:2], points.reshape(-1, 2)
+        self.room = np.zeros(len(self.points))
+        """Metres from each node to the nearest cell that is not free. It is 0 along the edges."""
+        self.room.reshape(self.shape)[1:-1, 1:-1] = occupancy.clearance_at(points[1:-1, 1:-1])
+        self.steps = [(i * len(columns) + j, self.pitch * math.hypot(i, j)) for i, j in _TURNS]
+        """For each direction, what it adds to a node's number, and its length."""
+        self._wrecks = np.full(len(self.points), np.inf)
+        self._graphs: dict[float, csr_array] = {}
+
+    def gaps(self, point: ArrayLike) -> Array:
+        """Metres from a point to each node, in a straight line."""
+        x, y = np.asarray(point).tolist()
+        gaps: Array = np.sqrt((self.points[:, 0] - x) ** 2 + (self.points[:, 1] - y) ** 2)
+        return gaps
+
+    def within(self, nodes: ArrayLike, distance: float) -> Array:
+        """The nodes that are nearer than `distance` to any of these, some more than once."""
+        span = np.arange(-math.floor(distance / self.pitch), math.floor(distance / self.pitch) + 1)
+        i, j = (span[k] for k in np.nonzero(self.pitch * np.hypot(span[:, None], span) < distance))
+        rows, columns = np.divmod(np.reshape(nodes, (-1, 1)), self.shape[1])
+        found: Array = np.ravel_multi_index((rows + i, columns + j), self.shape, mode="clip").ravel()
+        return found
+
+    def block(self, points: Array, radius: float) -> None:
+        """Add round obstacles that the map does not show."""
+        for point in points:
+            self._wrecks = np.minimum(self._wrecks, np.maximum(self.gaps(point) - radius, 0))
+        self._graphs.clear()
+
+    def fits(self, size: float) -> Array:
+        """Whether a robot may stand on each node."""
+        fits: Array = np.minimum(self.room, self._wrecks) >= size
+        return fits
+
+    def graph(self, size: float) -> csr_array:
+        """The length of each step that a robot may take. One that is too near an added obstacle may leave."""
+        if size not in self._graphs:
+            starts, fits = np.flatnonzero(self.room >= size)[:, None], self.fits(size)
+            ends, lengths = starts + [step for step, _ in self.steps], [length for _, length in self.steps]
+            leaving = (self.room[ends] >= size) & (self._wrecks[ends] > self._wrecks[starts])
+            i, j = np.nonzero(fits[ends] | leaving)
+            edges = (starts[i, 0].astype(np.int32), ends[i, j].astype(np.int32))
+            self._graphs[size] = csr_array((np.take(lengths, j), edges), shape=(len(self.room),) * 2)
+        return self._graphs[size]
+
+    def largest_area(self, size: float) -> Array:
+        """Whether each node is in the largest connected stretch that a robot fits in."""
+        fits, regions = self.fits(size), connected_components(self.graph(size), directed=False)[1]
+        area: Array = fits & (regions == np.bincount(regions, fits).argmax())
+        return area
+
+    def spread(
+        self, node: int, size: float, tolls: Array | None = None, inwards: bool = False
+    ) -> tuple[Array, Array]:
+        """Metres of driving from a node to every other, or `inwards` to it, and each one's way towards it.
+
+        `tolls` multiplies the length of the steps onto each node. An infinite one closes it.
+        """
+        graph = self.graph(size)
+        if tolls is not None:
+            graph = csr_array((graph.data * tolls[graph.indices], graph.indices, graph.indptr), graph.shape)
+        metres, parents = dijkstra(graph.T if inwards else graph, indices=node, return_predecessors=True)
+        return metres, parents

@@ -1,0 +1,63 @@
+"""A* over nodes and the stretches of time in which they are free: safe-interval path planning."""
+
+import heapq
+import math
+from typing import NamedTuple
+
+from simstrata.geometry.poses import Array
+from simstrata.motion.traffic.roadmap import Roadmap
+from simstrata.motion.traffic.timetable import Openings, Step
+
+GREED = 1.25
+"""The way that is left counts this many times, which costs little time on the road and saves much search."""
+
+
+class Pace(NamedTuple):
+    speed: float
+    turn_rate: float
+    acceleration: float
+
+    def turning(self, eighths: float) -> float:
+        """Seconds that are lost to a turn. One of an eighth is driven through, and a sharper one stopped for."""
+        seconds = abs(math.remainder(eighths, 8)) * math.pi / 4 / self.turn_rate
+        is_sharp = abs(math.remainder(eighths, 8)) > 1.5
+        return seconds + self.speed / self.acceleration if is_sharp else seconds / 2
+
+
+def find_steps(
+    roadmap: Roadmap, openings: Openings, pace: Pace, start: int, heading: float, time: float, metres: Array
+) -> list[Step]:
+    """Steps to the node where `metres` is 0, at which the robot can then stay.
+
+    `metres` is the way left from each node, and infinite where another robot will stay. So there always is an
+    answer: at worst the robot waits at its start until all others have finished.
+    """
+    left = (metres * (GREED / pace.speed)).tolist()
+    moves = [(turn, step, length / pace.speed) for turn, (step, length) in enumerate(roadmap.steps)]
+    turning = [[pace.turning(new - old) for new in range(8)] for old in range(8)]
+    turning.append([pace.turning(new - (heading - roadmap.heading) / (math.pi / 4)) for new in range(8)])
+    time, first = max(time, openings[start][-1][0]), (start, math.inf)
+    # A state is a node, and the end of one of its openings.
+    queue, best = [(0.0, time, first, 8)], {first: time}
+    parents: dict[tuple[int, float], tuple[tuple[int, float], Step]] = {}
+    while True:
+        _, time, state, facing = heapq.heappop(queue)
+        node, until = state
+        if time > best[state]:
+            continue
+        if left[node] == 0 and until == math.inf:
+            break
+        best[state] = -math.inf
+        for turn, step, seconds in moves:
+            if left[new := node + step] == math.inf:
+                continue
+            for opens, closes in openings[new]:
+                end = max(time + turning[facing][turn], opens) + seconds
+                if end <= until and end < closes and end < best.get((new, closes), math.inf):
+                    best[new, closes], parents[new, closes] = end, (state, Step(new, end - seconds, end))
+                    heapq.heappush(queue, (end + left[new], end, (new, closes), turn))
+    steps = []
+    while state != first:
+        state, taken = parents[state]
+        steps.append(taken)
+    return steps[::-1]

@@ -1,0 +1,131 @@
+"""Who holds which place when.
+
+Planned times decide only an order. A robot is granted its next waypoint once every robot that was planned
+to be near it earlier has gone by, however late that is. All waiting is for something with an earlier time, so
+no ring of robots can wait for each other, and no delay can bring two together.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from simstrata.geometry.poses import Array
+from simstrata.motion.traffic.roadmap import Roadmap
+
+SLACK = 0.5
+"""Seconds that are planned between one robot and the next at a place."""
+
+
+class Step(NamedTuple):
+    """A move to a neighbouring node. The robot holds both nodes throughout."""
+
+    node: int
+    start: float
+    end: float
+
+
+@dataclass
+class Plan:
+    """One robot's waypoints. It holds the last for ever."""
+
+    size: float
+    steps: list[Step]
+    at: int = 0
+    """The last that it has reached."""
+    granted: int = 0
+    """The last that it may drive to."""
+    row: int = field(default=0, repr=False)
+    """Added to the index of a waypoint, its row in the table."""
+
+    @property
+    def last(self) -> int:
+        return self.steps[-1].node
+
+
+class Timetable:
+    def __init__(self, roadmap: Roadmap) -> None:
+        self._roadmap = roadmap
+        self.plans: dict[str, Plan] = {}
+        self._table: Array | None = None
+
+    def add(self, name: str, size: float, node: int) -> None:
+        self.plans[name], self._table = Plan(size, [Step(node, -math.inf, -math.inf)]), None
+
+    def remove(self, name: str) -> None:
+        del self.plans[name]
+        self._table = None
+
+    def extend(self, name: str, steps: list[Step]) -> None:
+        self.plans[name].steps += steps
+        self._table = None
+
+    def cut(self, name: str, last: int) -> None:
+        """End a plan at a waypoint. That is safe up to `granted`, and for undoing the latest extensions."""
+        plan, self._table = self.plans[name], None
+        del plan.steps[last + 1 :]
+        plan.granted = min(plan.granted, last)
+
+    def advance(self, name: str) -> None:
+        """The robot has reached its next waypoint, and gives up the one before."""
+        plan = self.plans[name]
+        self._columns()[3, plan.row + plan.at] = math.inf
+        plan.at += 1
+
+    def grant(self, name: str) -> bool:
+        """Let a robot have one more waypoint, if its turn has come."""
+        plan, (x, y, sizes, enters, _) = self.plans[name], self._columns()
+        if plan.granted + 1 == len(plan.steps):
+            return False
+        row = plan.row + plan.granted + 1
+        ahead = ((x - x[row]) ** 2 + (y - y[row]) ** 2 < (sizes + plan.size) ** 2) & (enters < enters[row])
+        ahead[plan.row + plan.at : row] = False
+        if ahead.any():
+            return False
+        plan.granted, enters[row] = plan.granted + 1, -math.inf
+        return True
+
+    def openings(self, name: str) -> "Openings":
+        """When places are free of all other robots."""
+        plan, table = self.plans[name], self._columns()
+        others = table[3] < math.inf
+        others[plan.row + plan.at : plan.row + len(plan.steps)] = False
+        return Openings(self._roadmap, plan.size, table[:, others])
+
+    def _columns(self) -> Array:
+        """(5, waypoints): x, y, the robot's size, and the times from and until which it holds the place.
+
+        What has been granted is held from minus infinity, and what has been passed from infinity.
+        """
+        if self._table is None:
+            rows: list[tuple[int, float, float, float]] = []
+            for plan in self.plans.values():
+                plan.row, ends = len(rows) - plan.at, [*(s.end for s in plan.steps[plan.at + 1 :]), math.inf]
+                rows += [
+                    (step.node, plan.size, step.start if i > plan.granted else -math.inf, end)
+                    for i, (step, end) in enumerate(zip(plan.steps[plan.at :], ends, strict=True), plan.at)
+                ]
+            columns = np.array(rows).T
+            self._table = np.vstack([self._roadmap.points[columns[0].astype(int)].T, columns[1:]]).copy()
+        return self._table
+
+
+class Openings(dict[int, list[tuple[float, float]]]):
+    """By node, the stretches of time in which it is free. Each is worked out when it is first asked for."""
+
+    def __init__(self, roadmap: Roadmap, size: float, table: Array) -> None:
+        self._x, self._y, sizes, enters, leaves = np.ascontiguousarray(
+            table[:, table[3].argsort(kind="stable")]
+        )
+        self._points, self._reach = roadmap.points, (sizes + size) ** 2
+        self._times = np.column_stack([enters - SLACK, leaves + SLACK])
+
+    def __missing__(self, node: int) -> list[tuple[float, float]]:
+        (x, y), since, free = self._points[node].tolist(), -math.inf, []
+        for enter, leave in self._times[(self._x - x) ** 2 + (self._y - y) ** 2 < self._reach].tolist():
+            if enter > since:
+                free.append((since, enter))
+            since = max(since, leave)
+        self[node] = free + [(since, math.inf)] * (since < math.inf)
+        return self[node]

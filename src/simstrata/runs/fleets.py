@@ -1,0 +1,134 @@
+"""`fleet`: a run of many robots in one world, its films, and what each robot did."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simstrata.drivers.fleet import ABANDONED, DEAD, REACHED
+from simstrata.episodes import layout
+from simstrata.episodes.reader import Episode, open_episode
+from simstrata.errors import InputError
+from simstrata.runs.collection import Request, carry_out, make_request
+from simstrata.runs.filming import FilmSettings, film
+from simstrata.runs.job import CollectSettings, gather, parse
+from simstrata.runs.ledger import Summary
+from simstrata.runs.progress import Progress, silent
+from simstrata.runs.supplies import first_world, supply
+from simstrata.settings_files import merged
+from simstrata.tasks.fleet import Fleet
+
+FILMS = "films"
+"""The folder of a run that has a film of each episode."""
+
+
+class FleetSettings(CollectSettings):
+    """Everything that a flag, a config file or `--set` can say to `fleet`, besides the fleet's options."""
+
+    video: FilmSettings | bool | None = None
+    """By default there are films unless `render` is off."""
+
+
+@dataclass(frozen=True)
+class RobotReport:
+    """What one robot did in one episode."""
+
+    episode: str
+    robot: str
+    goals: int
+    """Those that it reached. For an arm, how often it moved its cube."""
+    abandoned: int
+    """Goals to which no way opened."""
+    metres: float
+    dead: str | None = None
+    """Why it stopped."""
+    died_at: float | None = None
+    """In seconds."""
+
+
+@dataclass(frozen=True)
+class FleetSummary(Summary):
+    robots: list[RobotReport] = field(default_factory=list)
+    films: list[Path] = field(default_factory=list)
+
+
+def fleet(
+    robots: str | Mapping[str, int] | None = None,
+    scene: str | Path | None = None,
+    duration: float | None = None,
+    out: str | Path | None = None,
+    *,
+    config: str | Path | None = None,
+    overrides: Sequence[str] = (),
+    progress: Progress = silent,
+    **settings: Any,
+) -> FleetSummary:
+    """Record many robots in one world, render their sensors, and film them. It resumes as `collect` does.
+
+    Args:
+        robots: How many of each, as {"carter": 6, "panda": 1} or "carter=6,panda=1". A kind is carter,
+            jetbot, vsvxl, spot, h1, panda, fr3, so101, or a robot's or an arm's YAML file.
+        scene: As for `drive`.
+        duration: Of an episode, in seconds.
+        out: The folder in which the run's own folder is made.
+        config: A YAML or JSON file of settings. Arguments win over it.
+        overrides: "key=value" strings, as for `--set`. They win over arguments.
+        progress: Called as work is done.
+        **settings: Those of `collect`; `placement`, `collision_groups`, `starts`, `goals`, `rig` and the
+            scene's options, such as `racks`; and `video`: False, or the settings of `film`.
+    """
+    arguments = {"robots": robots, "scene": scene, "duration": duration, "out": out} | settings
+    given = gather(FleetSettings, config, arguments, overrides)
+    export, video = given.pop("export", None), given.pop("video", None)
+    request = fleet_request(given, progress)
+    video = parse(FleetSettings, {"task": Fleet.name, "video": video}).video
+    video = request.settings.render if video is None else video
+    if filmed := FilmSettings() if video is True else video:
+        task = supply(request.task, False, progress)
+        filmed.check(first_world(task, request.settings.seed).scene, {}, task.fps)
+    summary = carry_out(request, export, progress)
+    reports, films = [], []
+    for path in layout.episodes_in(summary.path).values():
+        with open_episode(path) as episode:
+            reports += robot_reports(episode)
+        if filmed:
+            films.append(summary.path / FILMS / f"{path.name}.mp4")
+            if not films[-1].exists():
+                film(path, films[-1], workers=request.settings.workers, progress=progress, **dict(filmed))
+    return FleetSummary(**vars(summary), robots=reports, films=films)
+
+
+def fleet_request(given: Mapping[str, Any], progress: Progress = silent) -> Request:
+    """From `collect`'s settings with a fleet's options among them."""
+    if given.get("task", Fleet.name) != Fleet.name:
+        raise InputError(
+            "A fleet takes no `task`: its mobile robots drive to goals, and its arms move cubes."
+        )
+    settings = {key: value for key, value in given.items() if key in CollectSettings.model_fields}
+    options = {key: value for key, value in given.items() if key not in settings}
+    settings |= {"task": Fleet.name, "options": merged(options, settings.get("options", {}))}
+    request = make_request(settings, Fleet)
+    assert isinstance(request.task, Fleet)
+    if request.settings.fetch:
+        request.task.fetch(progress)
+    for key in ("cameras", "sensors"):
+        if names := getattr(request.settings, key):
+            settings[key] = request.task.on_every_robot(names)
+    return make_request(settings, Fleet)
+
+
+def robot_reports(episode: Episode) -> list[RobotReport]:
+    """From a fleet episode's events and poses."""
+    counts = Counter(event.name for event in episode.events)
+    last, reports = {event.name: event for event in episode.events}, []
+    for name in (robot.name for robot in episode.stored.outline.robots):
+        track = episode.pose(name)[:: episode.meta["fps"] // 2, :2]  # Not the sway of each step.
+        metres = round(float(np.linalg.norm(np.diff(track, axis=0), axis=1).sum()), 1)
+        death = last.get(f"{DEAD}_{name}")
+        end = (death.text, round(death.row / episode.meta["fps"], 2)) if death else (None, None)
+        goals = counts[f"{REACHED}_{name}"], counts[f"{ABANDONED}_{name}"]
+        reports.append(RobotReport(episode.path.name, name, *goals, metres, *end))
+    return reports

@@ -1,0 +1,187 @@
+"""Asking the user's own language model to fill in a job. Its answer is only ever read as data."""
+
+import json
+import os
+import re
+import threading
+import urllib.error
+import urllib.request
+from collections.abc import Iterator
+from concurrent.futures import Future
+from http.client import HTTPException
+from typing import Any
+from urllib.parse import urlsplit
+
+from simstrata.assets.arms import BUILTIN_ARMS
+from simstrata.assets.builtin import BUILTINS
+from simstrata.assets.mobile.robots import BUILTIN_ROBOTS
+from simstrata.engines.registry import engine_names
+from simstrata.errors import InputError, SimstrataError
+from simstrata.formats.options import FORMATS
+from simstrata.jobs.files import job_schema
+from simstrata.jobs.running import load_job
+from simstrata.runs.pictures import LAYER_GROUPS
+from simstrata.sentences.tokens import tokens_of
+from simstrata.tasks import find_task, task_names
+from simstrata.tasks.families import numbered_names
+
+KEY = "SIMSTRATA_LLM_KEY"
+"""Holds the key that is sent to the server. No other variable's is, as any address can be given."""
+MAX_BYTES, TRIES = 1 << 20, 2
+_USERS_OWN = ("out", "cluster", "fetch")
+"""Only the user may say where to write, and use the network."""
+_PATH = re.compile(r"[/\\~]|\.[A-Za-z]\w{1,4}(:|$)")
+
+
+def ask_model(sentence: str, url: str, model: str | None = None, timeout: float = 120.0) -> dict[str, Any]:
+    """The job that an OpenAI-compatible server makes of a sentence, once it has passed a job file's checks.
+
+    Args:
+        sentence: What to make.
+        url: The server's address, up to `/v1`.
+        model: By default the server's only one.
+        timeout: Seconds to wait for each answer.
+    """
+    paths = {token.text for token in tokens_of(sentence) if token.is_name}
+    if not re.fullmatch(r"https?://[^/\s]+\S*", url) or not 0 < timeout <= 10**6:
+        raise InputError(
+            "--llm takes an address such as http://localhost:8000/v1, and --llm-timeout seconds."
+        )
+    base = url.rstrip("/").removesuffix("/chat/completions")
+    base += "" if urlsplit(base).path else "/v1"
+    question = {"model": model or _only_model(base, timeout), "temperature": 0}
+    messages = [{"role": "system", "content": _instructions()}, {"role": "user", "content": sentence}]
+    for _ in range(TRIES):
+        reply = _request(f"{base}/chat/completions", question | {"messages": messages}, timeout)
+        try:
+            answer = reply["choices"][0]["message"]["content"] + ""
+        except (LookupError, TypeError) as error:
+            raise SimstrataError(f"{base} did not answer as an OpenAI-compatible server does.") from error
+        try:
+            job = _read(answer)
+            if "refusal" not in job:
+                _check(job, paths)
+                return job | {"request": sentence}
+        except InputError as error:
+            fault = error
+            correction = f"That cannot be used: {error} Answer again, with a job or a refusal."
+            messages += [{"role": "assistant", "content": answer}, {"role": "user", "content": correction}]
+        else:
+            raise InputError(f"The model found no job for this: {str(job['refusal'])[:500]!r}")
+    raise InputError(f"The model gave no usable job in {TRIES} answers. In the last: {fault}")
+
+
+def _instructions() -> str:
+    tasks = []
+    for name in task_names():
+        kind = find_task(name)
+        own = [key for key in kind.model_fields if key not in ("assets", "safety", "grasping_mode", "grasps")]
+        summary, cameras = (kind.__doc__ or "").partition("\n")[0], kind.offered_cameras or kind.cameras
+        tasks.append(f"- {name}: {summary} Cameras: {', '.join(cameras)}. Options: {', '.join(own)}.")
+    lists = {
+        "Mobile robots": BUILTIN_ROBOTS,
+        "Arms, for fleets": BUILTIN_ARMS,
+        "Objects": BUILTINS,
+        "Layers": LAYER_GROUPS,
+        "Formats": ["lerobot", *FORMATS],
+        "Backends": engine_names(),
+    }
+    return "\n".join(
+        [
+            "Turn the user's request into a job for a robot simulator. Answer with one JSON object and nothing else.",
+            "Set `kind`, and besides it only the keys that the request calls for. Never guess. If any part cannot be "
+            'done with what is listed here, answer {"refusal": "what cannot be done"}.',
+            f"Never set {', '.join(_USERS_OWN)}. Name a file only if the request does, and exactly as it does.",
+            "Tasks:",
+            *tasks,
+            *(f"{title}: {', '.join(names)}." for title, names in lists.items()),
+            f"The job's JSON Schema: {json.dumps(job_schema(), separators=(',', ':'))}",
+        ]
+    )
+
+
+def _read(answer: str) -> dict[str, Any]:
+    """Models often think aloud first, or put their answer in a code block."""
+    text = answer.rpartition("</think>")[2].strip()
+    block = re.search(r"```(?:json)?(.*?)```", text, re.S)
+    try:
+        job = json.loads(block[1] if block else text)
+        json.dumps(job, indent=0)  # Too deep for this is too deep for the checks.
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"It is not JSON: {text[:80]!r}.") from error
+    if not isinstance(job, dict):
+        raise InputError("It is not a JSON object.")
+    return job
+
+
+def _texts(value: Any) -> Iterator[tuple[bool, str]]:
+    """Every key and every piece of text, and whether it is a key."""
+    if isinstance(value, dict):
+        yield from ((True, key) for key in value if value[key] not in (None, False))
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _texts(inner)
+    if isinstance(value, str):
+        yield from ((False, part.strip()) for part in re.split(r"[,=]", value))
+
+
+def _check(job: dict[str, Any], paths: set[str]) -> None:
+    """Before anything is loaded, since a task's file is code."""
+    job.pop("request", None)
+    allowed = {*paths, *numbered_names(), *(f"{name.partition('/')[0]}/*" for name in numbered_names())}
+    for is_key, text in _texts(job):
+        if is_key and text in (*_USERS_OWN, "task_dir"):
+            raise InputError(f"`{text}` is not the model's to set.")
+        if _PATH.search(text) and text not in allowed:
+            raise InputError(f"It names the file {text[:200]!r}, which the sentence does not.")
+    if job.get("source") is not None and str(job["source"]) not in paths:
+        raise InputError(f"It names the folder {job['source']!r:.200}, which the sentence does not.")
+    load_job(job)
+
+
+def _only_model(base: str, timeout: float) -> str:
+    try:
+        names = [str(entry["id"]) for entry in _request(f"{base}/models", None, timeout)["data"]]
+    except (LookupError, TypeError) as error:
+        raise InputError(f"{base} does not list its models. Give --llm-model.") from error
+    if len(names) != 1:
+        raise InputError(f"Say which model with --llm-model. {base} has: {names[:40]}")
+    return names[0]
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """The key would go along."""
+
+    def redirect_request(self, *arguments: Any) -> None:
+        return None
+
+
+def _request(url: str, body: dict[str, Any] | None, timeout: float) -> Any:
+    """The time limit is for the whole answer, however slowly it trickles in."""
+    headers = {"Content-Type": "application/json"}
+    headers |= {"Authorization": f"Bearer {os.environ[KEY].strip()}"} if os.environ.get(KEY) else {}
+    answer = Future[bytes]()
+
+    def wait() -> None:
+        try:
+            request = urllib.request.Request(url, json.dumps(body).encode() if body else None, headers)
+            with urllib.request.build_opener(_NoRedirects).open(request, timeout=timeout + 1) as response:
+                answer.set_result(response.read(MAX_BYTES + 1))
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=wait, daemon=True).start()
+    try:
+        content = answer.result(timeout)
+    except TimeoutError as error:
+        raise SimstrataError(f"{url} did not answer within {timeout:g} s. Raise --llm-timeout.") from error
+    except urllib.error.HTTPError as error:
+        advice = f" Put its key in {KEY}." * (error.code in (401, 403))
+        raise SimstrataError(f"{url} answered with the status {error.code}.{advice}") from error
+    except (OSError, HTTPException) as error:
+        raise SimstrataError(f"Cannot reach {url}: {getattr(error, 'reason', error)}.") from error
+    except ValueError as error:
+        raise InputError(f"Cannot ask {url}: its address, or the key in {KEY}, is malformed.") from error
+    try:
+        return json.loads(content[:MAX_BYTES])
+    except (ValueError, RecursionError) as error:
+        raise SimstrataError(f"The answer of {url} is not JSON of at most 1 MB.") from error

@@ -1,0 +1,134 @@
+"""The phrases that a sentence may have, and what each means.
+
+Tasks, robots, objects, engines and formats come from their registries. A pattern is words with spaces between.
+`a|b` is either, `word?` may be left out, and `{option}` is an object's name, for that option of a task.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from simstrata.assets.arms import BUILTIN_ARMS
+from simstrata.assets.builtin import BUILTINS
+from simstrata.assets.installed import added_objects, search_folders
+from simstrata.assets.mobile.robots import BUILTIN_ROBOTS
+from simstrata.assets.ycb import GRAMS
+from simstrata.engines.registry import engine_names
+from simstrata.errors import InputError
+from simstrata.formats.options import FORMATS
+from simstrata.scene.fields import split_names
+from simstrata.sentences.phrases import PHRASES, VERBS
+from simstrata.sentences.tokens import tokens_of
+from simstrata.settings_files import read_settings
+from simstrata.tasks import find_task, task_names
+from simstrata.tasks.driving.places import GENERATED
+
+Words = tuple[str, ...]
+_ASSETS = Path(__file__).parents[1] / "assets"
+_NAME, _SYNONYM, _TEMPLATE = range(3)
+"""Of two meanings of a phrase, the one of the earlier rank holds."""
+
+
+class Meaning(NamedTuple):
+    kind: str
+    value: Any = None
+
+
+def words_of(phrase: str) -> Words:
+    return tuple(token.text for token in tokens_of(re.sub(r"[_/]", " ", phrase)))
+
+
+class Lexicon:
+    def __init__(self) -> None:
+        self._ranked: dict[Words, dict[Meaning, int]] = defaultdict(dict)
+        self._verbs = set(VERBS)
+        self._objects = _objects()
+        self.robots = _robot_files()
+        """By name, the built-in name or the file of each robot and arm."""
+        for (kind, value), patterns in PHRASES.items():
+            for pattern in patterns.split(", "):
+                self._add(pattern, Meaning(kind, value), _SYNONYM)
+        for kind, names in (("scene", GENERATED), ("backend", engine_names()), ("format", FORMATS)):
+            for name in names:
+                self._ranked[words_of(name)].setdefault(Meaning(kind, name), _TEMPLATE)
+        for name, (robot, file) in self.robots.items():
+            self._ranked[words_of(name)][Meaning("robot", robot)] = _NAME
+            for pattern in split_names(read_settings(file, "robot file").get("synonyms") or [name]):
+                self._add(str(pattern), Meaning("robot", robot), _SYNONYM)
+        for name in task_names():
+            self._add(name, Meaning("task", (name, ())), _NAME)
+            with suppress(InputError):  # One that cannot be loaded says so when it is asked for.
+                for pattern in vars(find_task(name)).get("synonyms", ()):  # Not those of its base class.
+                    self._add(pattern, Meaning("task", (name, ())), _SYNONYM)
+        self._bases: dict[str, set[str]] = defaultdict(set)
+        for word in {word for words in self._ranked for word in words}:
+            for form in _forms(word, word in self._verbs):
+                self._bases[form].add(word)
+        self._starts = {words[:n] for words in self._ranked for n in range(1, len(words) + 1)}
+
+    def phrases(self) -> list[str]:
+        return [" ".join(words) for words in self._ranked]
+
+    def match(self, texts: list[str]) -> tuple[Words, list[Meaning]]:
+        """The longest phrase that these words begin with, and its best meanings. Either may be empty."""
+        open_ends: list[Words] = [()]
+        best: list[Words] = []
+        for text in texts:
+            bases = sorted(self._bases.get(text, ()), key=lambda base: base != text)
+            open_ends = [
+                (*words, base) for words in open_ends for base in bases if (*words, base) in self._starts
+            ]
+            best = [words for words in open_ends if words in self._ranked] or best
+        ranks = self._ranked[best[0]] if best else {}
+        return best[0] if best else (), [
+            meaning for meaning, rank in ranks.items() if rank == min(ranks.values())
+        ]
+
+    def _add(self, pattern: str, meaning: Meaning, rank: int) -> None:
+        for choices in product(*map(self._choices, pattern.split())):
+            words = tuple(word for each, _ in choices for word in each)
+            options = tuple(option for _, option in choices if option)
+            known = Meaning("task", (meaning.value[0], options)) if options else meaning
+            self._ranked[words][known] = min(
+                _TEMPLATE if options else rank, self._ranked[words].get(known, _TEMPLATE)
+            )
+            self._verbs |= set(words[:1]) if meaning.kind == "task" else set()
+
+    def _choices(self, part: str) -> list[tuple[Words, tuple[str, str] | None]]:
+        if slot := re.fullmatch(r"\{(\w+)\}", part):
+            return [(words, (slot[1], name)) for words, name in self._objects.items()]
+        choices = [*part.removesuffix("?").split("|"), *[""] * part.endswith("?")]
+        return [(words_of(choice), None) for choice in choices]
+
+
+def _forms(word: str, is_verb: bool) -> Iterator[str]:
+    yield word
+    if word.isdecimal() or len(word) < 2:
+        return
+    yield re.sub(r"(?<=[^aeiou])y$", "ie", word) + "s"
+    if re.search(r"(s|x|ch|sh|o)$", word):
+        yield word + "es"
+    if is_verb:
+        stems = {word.removesuffix("e"), word + word[-1] * bool(re.search(r"[^aeiou][aeiou][bgmnpt]$", word))}
+        yield from (stem + ending for stem in stems for ending in ("ing", "ed"))
+
+
+def _objects() -> dict[Words, str]:
+    """Later ones win. A plain word is a built-in object, and a scan is asked for by its id, or as "YCB banana"."""
+    objects = {words_of(name.partition("_")[2]): name for name in GRAMS}
+    objects |= {(kind, *words): name for words, name in objects.items() for kind in ("ycb", "scanned")}
+    objects |= {words_of(entry.label): name for name, entry in BUILTINS.items()}
+    objects |= {words_of("soup can"): "can", words_of("rubik's cube"): "puzzle_cube"}
+    return objects | {words_of(name): name for name in (*GRAMS, *BUILTINS, *added_objects())}
+
+
+def _robot_files() -> dict[str, tuple[str, Path]]:
+    """The built-in ones, and the YAML files in a `robots` folder among the user's assets."""
+    own = (file for folder in reversed(search_folders()) for file in sorted(folder.glob("robots/*.y*ml")))
+    files = {file.stem: (str(file.absolute()), file) for file in own}
+    files |= {name: (name, _ASSETS / "mobile" / f"{name}.yaml") for name in BUILTIN_ROBOTS}
+    return files | {name: (name, _ASSETS / f"{name}.yaml") for name in BUILTIN_ARMS}

@@ -1,0 +1,88 @@
+"""What a sentence says of cameras, layers, sizes and formats."""
+
+from collections.abc import Collection
+from typing import Any
+
+from simstrata.assets.mobile.robot_file import ROW_RATE
+from simstrata.errors import InputError, unknown
+from simstrata.render import COLOR_LAYERS
+from simstrata.sentences.said import Said
+
+_NEEDS = {"coco": ["masks"], "bop": ["masks"]}
+"""The layers without which a format cannot be written."""
+
+
+def camera_names(said: Said, offered: Collection[str]) -> list[str]:
+    if term := said.between(("layers", "size", "fps"), ("camera",)):
+        raise InputError(f"{term.text!r} would hold for every camera. To set one camera's, write a job file.")
+    aliases = {"stereo": ["front_left", "front_right"], "top": ["overhead"], "side": ["left", "right"]}
+    names: list[str] = []
+    for name in said.values("camera"):
+        meant = [name] if name in offered else aliases.get(name, [name])
+        if not set(meant) <= set(offered):
+            raise unknown("camera", name, offered)
+        names += meant
+    return list(dict.fromkeys(names))
+
+
+def size_and_rate(said: Said) -> tuple[str | None, int | None]:
+    size, fps = said.value("size"), said.count("fps")
+    if fps is not None and (not fps or ROW_RATE % fps):
+        rates = ", ".join(str(rate) for rate in range(1, ROW_RATE + 1) if not ROW_RATE % rate)
+        raise InputError(f"{fps} fps is not supported. The rates are: {rates}.")
+    return size and "{}x{}".format(*size), fps
+
+
+def picture_settings(said: Said, cameras: list[str], is_sized: bool = True) -> dict[str, Any]:
+    """Without `is_sized`, a size and a rate are the film's."""
+    formats = said.values("format")
+    layers = [layer for layers in said.values("layers") for layer in layers]
+    is_alone = _is_alone(said, "layers")
+    if said.take("state only"):
+        for term in said.take("camera", "every camera", "layers", "sensor", *["size", "fps"] * is_sized):
+            raise InputError(f"{term.text!r} needs rendering, which the sentence turns off.")
+        return {"render": False}
+    if layers:
+        layers = (
+            ["rgb"] * (not is_alone and "all" not in layers)
+            + layers
+            + [n for f in formats for n in _NEEDS.get(f, [])]
+        )
+    size, fps = size_and_rate(said) if is_sized else (None, None)
+    return {
+        "cameras": cameras or None,
+        "resolution": size,
+        "stride": fps and ROW_RATE // fps,
+        "layers": list(dict.fromkeys(layers)) or None,
+    }
+
+
+def _is_alone(said: Said, kind: str) -> bool:
+    """Whether "only" stands beside a term of this kind. It is used only if it does."""
+    kinds = [t.kind for t in said.terms if t.kind not in ("filler", "camera noun")]
+    places = [i for i, each in enumerate(kinds) if each == "only"]
+    return any(kind in kinds[max(i - 1, 0) : i + 2] for i in places) and bool(said.take("only"))
+
+
+def adds_to_default(said: Said, cameras: list[str]) -> bool:
+    """A wrist camera comes beside a task's own. Any other cameras that are named are all that is wanted."""
+    is_source = any(said.before(term).kind == "from" for term in said.take("camera"))
+    return not _is_alone(said, "camera") and cameras == ["wrist"] and not is_source
+
+
+def exports(said: Said, has_objects: bool) -> list[Any] | None:
+    """A layer that is asked for goes into the dataset too, where its format can hold it."""
+    layers = {layer for layers in said.values("layers") for layer in layers}
+    entries: list[Any] = []
+    for name in said.values("format"):
+        options: dict[str, Any] = {}
+        if name in ("lerobot", "lerobot-v3") and "depth" in layers:
+            options["depth"] = True
+        if name.startswith("lerobot") and has_objects and layers & {"masks", "segmentation"}:
+            options["masks"] = ["robot", "object"]
+        if name.startswith("lerobot") and layers & {"all", *COLOR_LAYERS}:
+            options["layers"] = (
+                ["all"] if "all" in layers else ["composite", *sorted(layers & set(COLOR_LAYERS))]
+            )
+        entries.append({"format": name} | options)
+    return entries or None

@@ -1,0 +1,190 @@
+"""The phrases that come from no registry. `lexicon` explains the patterns."""
+
+from typing import Any
+
+VERBS = (
+    *(
+        "film",
+        "shoot",
+        "drive",
+        "walk",
+        "navigate",
+        "roam",
+        "move",
+        "patrol",
+        "wander",
+        "explore",
+        "travel",
+        "go",
+    ),
+    *(
+        "work",
+        "make",
+        "generate",
+        "create",
+        "collect",
+        "record",
+        "simulate",
+        "run",
+        "render",
+        "capture",
+        "export",
+    ),
+    *(
+        "save",
+        "use",
+        "last",
+        "amplify",
+        "mimic",
+        "multiply",
+        "randomise",
+        "randomize",
+        "place",
+        "start",
+        "show",
+    ),
+    *(
+        "do",
+        "perform",
+        "include",
+        "follow",
+        "stack",
+        "pick",
+        "lift",
+        "grasp",
+        "vary",
+        "store",
+        "format",
+        "equip",
+    ),
+)
+"""Words that may end in -ing or -ed. So may the first word of any task's phrase."""
+
+_RANDOM = "random|randomise|randomize|varied|vary"
+_RANDOMISATION = "randomisation|randomization"
+_NO = "no|without"
+_THINGS = "rack|shelf|shelve|shelving|aisle"
+
+PHRASES: dict[tuple[str, Any], str] = {
+    # Words that change nothing.
+    ("filler", None): (
+        "please, can|could|would you, i|we want|need, i'd|we'd like, i|we would like, give|get|show|make me|us, let's, "
+        "make, generate, create, collect, record, produce, simulate, run, render, capture, gather, build, show, "
+        "export, save, write, output, store, convert, use, do, perform, include, equip, set up, spawn, have, "
+        "of, with, in, on, at, for, as, to, into, inside, within, among, through, across, around, via, by, "
+        "that, which, where, while, is, are, it, its, them, their, my, our, then, also, together, "
+        "data, dataset, set, training data, synthetic, simulation, sim, scene, environment, world, task, job, result, "
+        "format, file, long, last, resolution, pixel, px, image, picture, size, sensor, ground truth, label, "
+        "annotation, scripted, expert, successful, physics, engine, backend, mixed, mobile, "
+        "pose, object|joint pose|state, action, contact force?, navigation, manipulation, family"
+    ),
+    ("from", None): "from",
+    ("and", None): "and, plus, alongside, along|together with, as well as",
+    ("each", None): "each, apiece, per task, for each task",
+    ("only", None): "only, just",
+    # What is counted.
+    ("episodes", None): "episode, demo, demonstration, trajectory, rollout, trip, take, recording, example",
+    ("seconds", 1): "second, sec, s",
+    ("seconds", 60): "minute, min",
+    ("seconds", 3600): "hour, hr, h",
+    ("racks", None): "rack, pallet|storage rack, shelf, shelves",
+    ("rooms", None): "room",
+    ("fps", None): "fps, hz, frame per? second",
+    ("workers", None): "worker, core, process, cpu core?",
+    ("seed", None): "seed, random seed",
+    # Kinds of job.
+    ("film", None): "film, shoot, video, movie, clip, footage",
+    ("fleet", None): "fleet, swarm, team, multi robot",
+    ("mimic", None): "mimic, mimicgen, amplify, multiply",
+    ("sweep", None): "sweep over?",
+    ("task", ("*", ())): "all|every built? in? task",
+    (
+        "drives",
+        None,
+    ): "drive, walk, navigate, roam, move, wander, explore, travel, patrol, go|drive to random? goal",
+    ("works", None): "work, at work",
+    ("any robot", None): "robot",
+    ("any arm", None): "arm, robot|robotic arm, manipulator, fixed base arm",
+    ("two arms", None): "bimanual, dual arm",
+    # Places.
+    ("scene", "warehouse"): f"warehouse floor|aisle?, between|among|along|down|through warehouse? {_THINGS}",
+    ("scene", "office"): "office building|floor?",
+    ("setting", "table"): "table, tabletop, table top, off table, desk",
+    ("setting", "counter"): "kitchen, kitchen? counter|countertop",
+    ("placement", "grid"): "grid, grid placement|layout|formation, place|start on|in grid",
+    (
+        "placement",
+        "random",
+    ): "random placement, randomly place, place|start randomly, random start? position, scattered",
+    ("scenario", "random_path"): "follow? random path|route|goal",
+    ("scenario", "random_acceleration"): "random acceleration|action",
+    # Cameras. A view needs a word such as "camera" after it.
+    ("camera noun", None): "camera, cam, view, shot, angle",
+    ("view", "front"): "front, front|forward facing, forward",
+    ("view", "side"): "side",
+    ("view", "top"): "top, top down, overhead, bird's eye",
+    ("view", "left"): "left",
+    ("view", "right"): "right",
+    ("view", "rear"): "rear, back, rear facing",
+    ("view", "chase"): "chase, follow, third person",
+    ("view", "aisle"): "aisle, eye level",
+    ("view", "wide"): "wide",
+    ("camera", "top"): "from above",
+    ("camera", "wrist"): "wrist mounted?, eye in hand, hand|gripper camera",
+    ("camera", "stereo"): "stereo pair?",
+    ("every camera", None): "all|every camera|view, multi camera|view rig?, multicam",
+    ("size", (3840, 2160)): "uhd",
+    ("size", (1920, 1080)): "1080p, full hd",
+    ("size", (1280, 720)): "720p",
+    ("size", (640, 480)): "vga",
+    # What they record.
+    ("layers", ("rgb",)): "rgb, colour, color",
+    ("layers", ("depth",)): "depth map?",
+    ("layers", ("rgb", "depth")): "rgbd, rgb d",
+    ("layers", ("masks",)): "amodal? mask, amodal segmentation",
+    ("layers", ("segmentation",)): "segmentation mask?, instance|semantic segmentation|mask|id|label?",
+    ("layers", ("normals",)): "surface? normal",
+    ("layers", ("flow",)): "optical? flow",
+    ("layers", ("all",)): "all|every layer, layered, full ground truth",
+    ("layers", ("robot_only",)): "robot only layer|video",
+    ("layers", ("object_only",)): "object only layer|video",
+    ("layers", ("background_only",)): "background only layer|video, clean plate",
+    ("sensor", "lidar"): "3d|spinning? lidar scan?",
+    ("sensor", "scan"): "2d|planar lidar|laser scan?, laser scan|scanner",
+    ("sensor", "imu"): "imu",
+    ("state only", None): f"state only, only state, {_NO} render|image|picture|camera|pixel",
+    ("randomise", "all"): f"domain? {_RANDOMISATION}, domain? randomise|randomize",
+    ("randomise", "visual"): f"visual {_RANDOMISATION}, {_RANDOM} look|visual|appearance",
+    ("randomise", "physical"): f"physical|physics {_RANDOMISATION}, {_RANDOM} physics",
+    ("randomise", "lights"): f"{_RANDOM} light|lighting",
+    ("randomise", "textures"): f"{_RANDOM} texture",
+    (
+        "randomise",
+        "lights,textures",
+    ): f"{_RANDOM} light|lighting and texture, {_RANDOM} texture and light|lighting",
+    ("randomise", "distractors"): f"{_RANDOM}? distractor object?",
+    ("randomise", "table_height"): f"{_RANDOM} table height",
+    ("randomise", "mass"): f"{_RANDOM} mass",
+    ("randomise", "friction"): f"{_RANDOM} friction",
+    ("randomise", "prompt"): f"{_RANDOM} prompt|instruction|wording",
+    ("format", "lerobot"): "lerobot, le robot",
+    ("format", "lerobot-v3"): "lerobot v3|v3.0",
+    ("format", "lerobot-v2.1"): "lerobot v2|v2.1",
+    ("format", "robomimic"): "robomimic hdf5?",
+    ("format", "mobilitygen"): "mobility gen",
+    ("format", "frames"): "png frame?, frame|image folder, as|to frame",
+    ("format", "usd"): "usd stage?, openusd",
+    # What is known not to be there, with the nearest that is.
+    ("unsupported", "robots"): (
+        "drone, quadcopter, quadrotor, uav, boat, car, truck, forklift, turtlebot, ur5, ur5e, ur10, kuka, xarm, aloha, "
+        "go1, go2, g1, anymal, human, people, person, pedestrian"
+    ),
+    (
+        "unsupported",
+        "scenes",
+    ): "outdoor, street, city, forest, hospital, factory, supermarket, apartment, stair, underwater",
+    ("unsupported", "tasks"): "cloth, towel, shirt, laundry, rope, liquid, water, fluid, deformable",
+    ("unsupported", "engines"): "physx, isaac sim|lab|gym?, gazebo, bullet, pybullet, genesis",
+    ("unsupported", "formats"): "rlds, tfds, rosbag, ros bag, mcap, zarr, kitti, yolo, csv, hdf5",
+    ("unsupported", "sensors"): "radar, sonar, thermal, tactile, audio, gps, fisheye, event camera",
+}

@@ -1,0 +1,220 @@
+"""Reading a sentence's tokens as terms: phrases with their meanings, and numbers bound to what they count."""
+
+import os
+import re
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from simstrata.engines.registry import engine_names
+from simstrata.errors import InputError
+from simstrata.formats.options import FORMATS
+from simstrata.sentences.lexicon import Lexicon, Meaning, words_of
+from simstrata.sentences.tokens import Token, tokens_of
+from simstrata.settings_files import read_settings
+from simstrata.tasks import find_task, task_names
+from simstrata.tasks.driving import Scenario
+from simstrata.tasks.families import FAMILIES
+
+ROBOTS = ("robot", "any robot", "any arm", "two arms")
+_UNITS = ("seconds", "racks", "rooms", "fps", "workers")
+_BEFORE_EPISODES = (
+    *ROBOTS,
+    "task",
+    "scene",
+    "setting",
+    "layers",
+    "randomise",
+    "format",
+    "size",
+    "drives",
+    "camera",
+    "state only",
+)
+"""What may stand between a number and the episodes that it counts, as in "200 Franka cube stacking demos"."""
+_ADJECTIVES = (
+    "successful",
+    "scripted",
+    "expert",
+    "synthetic",
+    "simulated",
+    "mobile",
+    "navigation",
+    "manipulation",
+)
+
+
+@dataclass(frozen=True)
+class Term:
+    kind: str
+    value: Any
+    text: str
+    """As it was said."""
+    is_plural: bool = False
+    count: float | None = None
+
+
+def terms_of(sentence: str, lexicon: Lexicon) -> list[Term]:
+    """Raises for anything that has no meaning here."""
+    tokens = [part for token in tokens_of(sentence) for part in _opened(token, lexicon)]
+    terms: list[Term] = []
+    while tokens:
+        term, length = _next_term(tokens, lexicon)
+        terms.append(term)
+        tokens = tokens[length:]
+    if not terms:
+        raise InputError(
+            'Say what to make, such as "20 episodes of a Franka stacking cubes", or name a job file.'
+        )
+    _refuse_unknown(terms, lexicon)
+    return _with_cameras(_with_counts(terms))
+
+
+def _opened(token: Token, lexicon: Lexicon) -> list[Token]:
+    """A name that is no path is read as its words, so that `pick_cube` and `011_banana` are phrases."""
+    is_path = os.path.exists(Path(token.text).expanduser()) if token.is_name else False  # noqa: PTH110 - never raises
+    is_known = token.is_name and token.text in (*task_names(), *lexicon.robots)
+    if not token.is_name or (not is_known and (is_path or re.search(r"[/.]", token.text))):
+        return [token]
+    return tokens_of(" ".join(words_of(token.text)))
+
+
+def _next_term(tokens: list[Token], lexicon: Lexicon) -> tuple[Term, int]:
+    first = tokens[0]
+    if first.is_name:
+        return Term(*_file_meaning(first.text), first.text), 1
+    words, meanings = lexicon.match([token.text if not token.is_name else "" for token in tokens[:16]])
+    text = " ".join(token.text for token in tokens[: len(words)])
+    if meanings[1:]:
+        choices = " or ".join(str(m.value[0] if m.kind == "task" else m.value or m.kind) for m in meanings)
+        raise InputError(f"{text!r} can mean {choices}. Say which.")
+    if meanings:
+        return Term(*meanings[0], text, tokens[len(words) - 1].text != words[-1]), len(words)
+    if first.number is not None:
+        return Term("number", first.number, first.text), 1
+    if size := re.fullmatch(r"([0-9]{1,9})x([0-9]{1,9})", first.text):
+        return Term("size", (int(size[1]), int(size[2])), first.text), 1
+    if thousands := re.fullmatch(r"([0-9]{1,6}(\.[0-9])?)k", first.text):
+        return Term("number", round(1000 * float(thousands[1])), first.text), 1
+    return Term("and" if first.text == "," else "unknown", None, first.text), 1
+
+
+def _file_meaning(name: str) -> Meaning:
+    path = Path(name).expanduser()
+    if name.partition("/")[0] in FAMILIES and not os.path.exists(path):  # noqa: PTH110 - never raises
+        return Meaning("task", (find_task(name).name, ()))
+    if not os.path.exists(path):  # noqa: PTH110
+        raise InputError(f"There is no file or folder {name}. To say where the result goes, give --out.")
+    if path.is_dir():
+        return Meaning("task", (f"{path}/", ())) if (path / "task.yaml").exists() else Meaning("source", name)
+    if path.suffix.lower() == ".py":
+        return (
+            Meaning("scenario", name)
+            if issubclass(find_task(name), Scenario)
+            else Meaning("task", (name, ()))
+        )
+    if path.suffix.lower() not in (".yaml", ".yml", ".json"):
+        return Meaning("scene", name)
+    keys = read_settings(path, "file").keys()
+    if "kind" in keys:
+        raise InputError(f"{name} is a job file. Give it alone: simstrata run {name}")
+    return (
+        Meaning("robot" if "model" in keys else "scene", name)
+        if keys & {"model", "image"}
+        else Meaning("task", (name, ()))
+    )
+
+
+def _refuse_unknown(terms: list[Term], lexicon: Lexicon) -> None:
+    choices = {
+        "robots": lexicon.robots,
+        "tasks": task_names(),
+        "scenes": ["warehouse", "office", "your own file or ROS map", "for arms a table or a kitchen"],
+        "engines": engine_names(),
+        "formats": ["lerobot", *FORMATS],
+        "sensors": ["cameras with colour, depth, masks, normals and flow", "lidar", "2D lidar", "imu"],
+    }
+    for term in (term for term in terms if term.kind == "unsupported"):
+        raise InputError(
+            f"{term.text!r} is not supported. The {term.value} are: {', '.join(choices[term.value])}."
+        )
+    unknown = [i for i, term in enumerate(terms) if term.kind == "unknown"]
+    if not unknown:
+        return
+    words, phrases, nearest = [terms[i].text for i in unknown], lexicon.phrases(), []
+    stretch = " ".join(term.text for term in terms[unknown[0] : unknown[-1] + 1][:6])
+    for text in dict.fromkeys([stretch, *words[:4]]):
+        nearest += get_close_matches(text, phrases, n=2, cutoff=0.7)
+    hints = [f"Not understood: {', '.join(map(repr, dict.fromkeys(words)))}."]
+    hints += [f"Nearest: {', '.join(map(repr, dict.fromkeys(nearest)))}."] * bool(nearest)
+    if set(words) & {"no", "not", "without", "except", "but", "don't"}:
+        hints.append("Name what you want, and not what to leave out.")
+    if set(words) & {"some", "few", "several", "many", "lots", "couple", "hundreds", "thousands", "dozens"}:
+        hints.append("Give a number.")
+    for kinds, key in ((ROBOTS, "robots"), (("task", "drives", "scene"), "tasks")):
+        if not any(term.kind in kinds for term in terms):
+            hints.append(f"The {key} are: {', '.join(choices[key])}.")
+    raise InputError(" ".join(hints))
+
+
+def _with_counts(terms: list[Term]) -> list[Term]:
+    """Every number must count something."""
+    terms = [term for term in terms if term.text not in _ADJECTIVES]
+    for i in reversed([i for i, term in enumerate(terms) if term.kind == "number"]):
+        number, rest = terms[i], terms[i + 1 :]
+        is_unit = bool(rest) and rest[0].kind in _UNITS and rest[0].count is None
+        if i and terms[i - 1].kind == "seed" and not is_unit:
+            at = i - 1
+        elif i > 1 and terms[i - 2].kind == "seed" and terms[i - 1].text == "of" and not is_unit:
+            at = i - 2
+        elif number.text == "4k" and _episodes_in(rest) is None:
+            terms[i] = Term("size", (3840, 2160), number.text)
+            continue
+        elif not is_unit and (ahead := _episodes_in(rest)) is not None:
+            at = i + 1 + ahead
+        elif is_unit or (rest and rest[0].kind in ROBOTS and rest[0].count is None):
+            at = i + 1
+        else:
+            said = " ".join(term.text for term in terms[i : i + 2])
+            raise InputError(
+                f"In {said!r}, it is not clear what {number.text} counts. "
+                "A number goes with episodes, robots, racks, rooms, seconds, minutes, fps, workers or a seed."
+            )
+        if number.value % 1 and terms[at].kind != "seconds":
+            raise InputError(f"There cannot be {number.text} {terms[at].text}.")
+        terms[at] = replace(terms[at], count=number.value, text=f"{number.text} {terms[at].text}")
+        del terms[i]
+    for term in terms:
+        if (
+            term.count is None
+            and term.kind in (*_UNITS, "seed")
+            and not (term.kind == "racks" and term.text[-1] == "s")
+        ):
+            raise InputError(f"{term.text!r} needs a number.")
+    return terms
+
+
+def _episodes_in(terms: list[Term]) -> int | None:
+    """Where the noun for episodes is, if these begin with one and the words that describe it."""
+    for index, term in enumerate(terms):
+        if term.kind == "episodes":
+            return index if term.count is None else None
+        is_described = term.kind in _BEFORE_EPISODES or (term.kind in _UNITS and term.count is not None)
+        if not is_described or (term.kind in ROBOTS and term.is_plural):
+            break
+    return None
+
+
+def _with_cameras(terms: list[Term]) -> list[Term]:
+    """A view is a camera in a list that ends with a word for one, as in "front and side cameras"."""
+    is_listed = False
+    for i, term in reversed(list(enumerate(terms))):
+        if term.kind == "view" and not is_listed:
+            raise InputError(f"Not understood: {term.text!r}. For a camera, say '{term.text} camera'.")
+        if term.kind == "view":
+            terms[i] = replace(term, kind="camera")
+        is_listed = term.kind == "camera noun" or (
+            is_listed and term.kind in ("view", "camera", "and", "layers")
+        )
+    return terms

@@ -1,0 +1,101 @@
+"""What a fleet is made of."""
+
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import BeforeValidator, Field, PositiveInt
+
+from simstrata.assets.arms import BUILTIN_ARMS, ArmModel, load_arm
+from simstrata.assets.mobile.robots import BUILTIN_ROBOTS, MobileModel
+from simstrata.errors import InputError, unknown
+from simstrata.scene.fields import split_names
+from simstrata.settings_files import read_settings
+from simstrata.tasks.driving.places import Place, load_robot
+
+MAX_ROBOTS = 500
+MAX_GROUPS = 30
+"""MuJoCo has 32 bits for them, and the scene takes one."""
+
+Model: TypeAlias = MobileModel | ArmModel
+
+
+def _counts(given: Any) -> Any:
+    """From "carter=6,spot", or such a list."""
+    if not isinstance(given := split_names(given), list | tuple):
+        return given
+    counts = Counter[str]()
+    for entry in map(str, given):
+        match = re.fullmatch(r"(.+?)\s*[=:]\s*([-+.0-9]+)", entry)
+        if match and not (match[2].isdecimal() and len(match[2]) < 10):
+            raise ValueError(f"the number of {match[1]} must be a whole number from 1, not {match[2]}")
+        counts[match[1] if match else entry] += int(match[2]) if match else 1
+    return dict(counts)
+
+
+def _pairs(given: Any) -> Any:
+    """From "jetbot=small,spot=legs"."""
+    if not isinstance(given, str):
+        return given
+    if not all("=" in entry for entry in split_names(given)):
+        raise ValueError(f"write ROBOT=GROUP for each, not {given!r}")
+    return {name.strip(): group.strip() for name, _, group in (e.rpartition("=") for e in split_names(given))}
+
+
+def is_mobile(kind: str) -> bool:
+    """Whether a built-in name or a YAML file is a mobile robot's, and not an arm's."""
+    if kind in (*BUILTIN_ROBOTS, *BUILTIN_ARMS):
+        return kind in BUILTIN_ROBOTS
+    if not Path(kind).suffix:
+        raise unknown("robot", kind, [*BUILTIN_ROBOTS, *BUILTIN_ARMS, "or the path of a YAML file"])
+    is_yaml = Path(kind).suffix.lower() in (".yaml", ".yml", ".json")
+    return not is_yaml or bool(read_settings(kind, "robot file").keys() & {"wheels", "gait", "radius"})
+
+
+class FleetOptions(Place):
+    robots: Annotated[
+        dict[str, PositiveInt],
+        Field(min_length=1),
+        BeforeValidator(_counts, json_schema_input_type=dict[str, PositiveInt] | list[str] | str),
+    ] = {"carter": 6}  # noqa: RUF012 - pydantic copies defaults
+    """How many of each, by built-in name or YAML file. They are named carter_0, carter_1 and so on."""
+    duration: Annotated[float, Field(ge=1, le=86400)] = 20.0
+    """Of an episode, in seconds."""
+    placement: Literal["grid", "random"] = "grid"
+    """Where robots start: on a 3 m grid, from the roomiest place outwards, or anywhere."""
+    rig: str = "front"
+    """Which sensors of each mobile robot are rendered by default."""
+    collision_groups: Annotated[
+        dict[str, str], BeforeValidator(_pairs, json_schema_input_type=dict[str, str] | str)
+    ] = {}  # noqa: RUF012
+    """A group for some mobile robots, by name or by kind. Robots pass through those of other groups."""
+    starts: dict[str, tuple[float, float, float]] = {}  # noqa: RUF012
+    """x, y and the heading of some robots, by name."""
+    goals: dict[str, Annotated[list[tuple[float, float]], Field(min_length=1)]] = {}  # noqa: RUF012
+    """For some mobile robots, by name, points to visit in turn in place of random goals."""
+
+    def members(self) -> dict[str, Model]:
+        """Every robot, by its name in the world."""
+        if (total := sum(self.robots.values())) > MAX_ROBOTS:
+            raise InputError(f"A fleet has at most {MAX_ROBOTS} robots, not {total:,}.")
+        members, numbers = {}, Counter[str]()
+        for kind, count in self.robots.items():
+            model = load_robot(kind) if is_mobile(kind) else load_arm(kind)
+            members |= {f"{model.name}_{numbers[model.name] + i}": model for i in range(count)}
+            numbers[model.name] += count
+        return members
+
+    def mobiles(self) -> dict[str, MobileModel]:
+        return {name: model for name, model in self.members().items() if isinstance(model, MobileModel)}
+
+    def groups(self) -> dict[str, int]:
+        """By mobile robot. Those that were given no group share group 0."""
+        mobiles, given = self.mobiles(), self.collision_groups
+        choices = dict.fromkeys([*(model.name for model in mobiles.values()), *mobiles])
+        for key in given.keys() - choices:
+            raise unknown("mobile robot in `collision_groups`", key, choices)
+        numbers = {group: number for number, group in enumerate(dict.fromkeys([None, *given.values()]))}
+        if len(numbers) > MAX_GROUPS:
+            raise InputError(f"There can be {MAX_GROUPS - 1} collision groups, not {len(numbers) - 1}.")
+        return {name: numbers[given.get(name, given.get(model.name))] for name, model in mobiles.items()}

@@ -1,0 +1,41 @@
+"""An arm at work in a fleet: at a table of its own, it moves a cube from side to side."""
+
+from collections.abc import Iterator
+from itertools import cycle
+
+from simstrata.assets.arms import ArmModel
+from simstrata.drivers.fleet import Station
+from simstrata.geometry.poses import to_matrix, upright
+from simstrata.motion import Pick, Place, Segment
+from simstrata.tasks.pick_cube import RED, add_cube
+from simstrata.world import CompiledWorld, World
+from simstrata.world.rooms import TABLE_HEIGHT, add_table
+
+Start = tuple[float, float, float]
+
+
+def _ahead(start: Start, reach: float, forward: float, left: float) -> tuple[float, float]:
+    """A point that is given in reaches, from the arm's base."""
+    x, y = (to_matrix(upright((*start[:2], 0), start[2])) @ (forward * reach, left * reach, 0, 1))[
+        :2
+    ].tolist()
+    return x, y
+
+
+def add_station(world: World, name: str, arm: ArmModel, start: Start) -> None:
+    reach, size = arm.reach, min(0.04, 0.5 * arm.max_opening)
+    world.add_arm(name, arm, upright((*start[:2], TABLE_HEIGHT), start[2]), prefixed=True)
+    add_table(world, _ahead(start, reach, 0.3, 0), (1.1 * reach, reach), f"{name}_table", start[2])
+    add_cube(world, f"{name}_cube", _ahead(start, reach, 0.5, -0.22), start[2], size, 1000 * size**3, RED)
+
+
+def station_work(world: CompiledWorld, name: str, start: Start) -> Station:
+    cube, reach = f"{name}_cube", world.arm(name).model.reach
+
+    def jobs() -> Iterator[list[Segment]]:
+        for left, side in cycle(((0.22, "left"), (-0.22, "right"))):
+            point = _ahead(start, reach, 0.5, left)
+            place = Place(cube, point, words=f"on the {side}", yaw=start[2], symmetry=4, arm=name)
+            yield [Pick(cube, clearance=0.1 * reach, destination=place, arm=name), place]
+
+    return Station(jobs(), (cube, f"{name}_table"))

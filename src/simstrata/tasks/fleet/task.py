@@ -1,0 +1,149 @@
+"""A fleet as a task, so that its episodes are made, stored and exported like any other."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+
+from simstrata.assets.arms import BUILTIN_ARMS, ArmModel
+from simstrata.assets.menagerie import MENAGERIE_ARMS, fetch_menagerie
+from simstrata.assets.mobile.robots import BUILTIN_ROBOTS, MobileModel
+from simstrata.drivers.fleet import FleetDriver
+from simstrata.errors import unknown
+from simstrata.gates import Clause, Condition
+from simstrata.motion import Segment
+from simstrata.rollout import Driver, Simulation, Task
+from simstrata.tasks.fleet.layout import lay_out
+from simstrata.tasks.fleet.options import FleetOptions, Model
+from simstrata.tasks.fleet.stations import add_station, station_work
+from simstrata.world import CompiledWorld, World
+from simstrata.world.director import VIEWS, add_director
+from simstrata.world.sites.site import Band
+from simstrata.world.sites.skyline import skyline
+
+
+def _devices(model: Model) -> tuple[str, ...]:
+    return (*model.cameras, *model.sensors) if isinstance(model, MobileModel) else ("wrist",)
+
+
+class Fleet(Task, FleetOptions):
+    """Mobile robots take goal after goal, and arms work at tables, all in one world."""
+
+    name: ClassVar[str] = "fleet"
+    layers: ClassVar[str] = "rgb,ids,depth"
+    stride: ClassVar[int] = 3
+    max_travel: ClassVar[float] = 1e4
+
+    def time_limit(self) -> float:
+        return self.duration + 1
+
+    def build(self, rng: np.random.Generator) -> World:
+        world, members, groups, site = World(), self.members(), self.groups(), self.site
+        files = [model.file for model in self.mobiles().values()]
+        heights = [height for file in files for height in file.height_band] or [0.1, 2.0]
+        band = Band(z_min=min(heights), z_max=max(heights))
+        layout = lay_out(self, site.occupancy(band), rng)
+        steps = [1 / file.physics_rate for file in files]
+        world.spec.option.timestep = min(steps + [world.spec.option.timestep] * (len(files) < len(members)))
+        is_changed = layout.occupancy is not site.occupancy(band)
+        world.add_site(replace(site, own_map=layout.occupancy) if is_changed else site, band)
+        for name, model in members.items():
+            start = layout.starts[name]
+            if isinstance(model, ArmModel):
+                add_station(world, name, model, start)
+            else:
+                group = groups[name] if self.collision_groups else None
+                world.add_mobile(name, model, start[:2], start[2], prefixed=True, chased=False, group=group)
+        add_director(world, skyline(site), list(members))
+        world.details["starts"] = {name: list(start) for name, start in layout.starts.items()}
+        world.details |= {"goals": layout.goals} if layout.goals else {}
+        return world
+
+    def prompt(self, world: CompiledWorld) -> str:
+        return (
+            "Go from goal to goal without touching anything." if self.mobiles() else "Move the cube across."
+        )
+
+    def goal(self, world: CompiledWorld) -> Sequence[Condition]:
+        roots = [world.scene.link(name).id - 1 for name in world.robots]
+        return [
+            Condition(
+                "a robot is upright",
+                "their number",
+                "robots",
+                lambda scene, row: np.count_nonzero(np.hypot(*row.poses[roots, 4:6].T) < 0.26),
+                low=1,
+            )
+        ]
+
+    def all_clauses(self, world: CompiledWorld) -> list[Clause]:
+        """No clause for each pair of arms: they stand out of each other's reach."""
+        return list(self.safety)
+
+    def driver(self, simulation: Simulation, rng: np.random.Generator) -> Driver:
+        world, groups = simulation.world, self.groups()
+        starts = world.details["starts"]
+        stations = {name: station_work(world, name, starts[name]) for name in starts if name not in groups}
+        return FleetDriver(simulation, self.duration, rng, stations, world.details.get("goals", {}), groups)
+
+    def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
+        """Each arm has its own."""
+        return iter(())
+
+    def fetch(self, progress: Callable[[str, int, int], None]) -> None:
+        for kind in self.robots.keys() & MENAGERIE_ARMS:
+            fetch_menagerie(MENAGERIE_ARMS[kind], progress)
+        for model in self.mobiles().values():
+            if model.gait and model.gait.policy.find() is None:
+                model.gait.policy.fetch(progress)
+
+    def resolved(self, progress: Callable[[int, int], None]) -> Self:
+        for model in self.mobiles().values():
+            if model.gait:
+                model.gait.policy.weights()
+        self._rigs()
+        robots = {
+            kind
+            if kind in (*BUILTIN_ROBOTS, *BUILTIN_ARMS)
+            else str(Path(kind).expanduser().absolute()): count
+            for kind, count in self.robots.items()
+        }
+        return self.changed(**self.absolute_paths(), robots=robots)
+
+    def on_every_robot(self, names: Iterable[str]) -> list[str]:
+        """Cameras or sensors, where one that names no robot, such as `front`, stands for each robot's."""
+        members = self.members()
+        return [
+            found
+            for name in names
+            for found in [f"{robot}_{name}" for robot in members if name in _devices(members[robot])]
+            or [name]
+        ]
+
+    @property
+    def run_name(self) -> str:
+        return f"fleet_{self.scene_name}"
+
+    @property
+    def cameras(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(name for name, is_camera in self._rigs().items() if is_camera) or VIEWS[:1]
+
+    @property
+    def sensors(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(name for name, is_camera in self._rigs().items() if not is_camera)
+
+    def _rigs(self) -> dict[str, bool]:
+        """What is rendered by default, and whether each is a camera."""
+        found = {}
+        for robot, model in self.members().items():
+            if isinstance(model, ArmModel):
+                found[f"{robot}_wrist"] = True
+                continue
+            if self.rig not in model.rigs:
+                raise unknown(f"rig of {model.name}:", self.rig, model.rigs)
+            found |= {
+                f"{robot}_{n}": n in model.cameras for n in model.rigs[self.rig] if n in _devices(model)
+            }
+        return found

@@ -1,0 +1,91 @@
+# Model-written sentences, each with the job that it must give, or with words of its refusal.
+accepted:
+  film six Nova Carters for 20 seconds in a 100-rack warehouse: {kind: fleet, robots: {carter: 6}, duration: 20, scene: warehouse, racks: 100}
+  200 episodes of a Franka stacking cubes with a wrist camera, as LeRobot: {kind: collect, task: stack_cube, episodes: 200, cameras: [front, wrist], exports: [{format: lerobot}]}
+  Collect 50 demos of a Panda picking up a cube.: {kind: collect, task: pick_cube, episodes: 50}
+  pick_cube, 1,000 episodes, state only: {kind: collect, task: pick_cube, episodes: 1000, render: false}
+  I need two hundred and fifty demonstrations of cube stacking at 256x256: {kind: collect, task: stack_cube, episodes: 250, resolution: 256x256}
+  Please generate a dozen trajectories of a robot arm lifting a banana: {kind: collect, task: pick_ycb_planned, options: {object: banana}, episodes: 12}
+  30 episodes of picking up the YCB mustard bottle with depth: {kind: collect, task: pick_ycb_planned, options: {object: 006_mustard_bottle}, episodes: 30, layers: [rgb, depth]}
+  grasp 011_banana, 5 episodes, seed 7: {kind: collect, task: pick_ycb_planned, options: {object: 011_banana}, episodes: 5, seed: 7}
+  10 episodes of picking an apple from the top camera: {kind: collect, task: pick_apple, episodes: 10, cameras: [top]}
+  100 Franka cube stacking demos with front, side and wrist cameras: {kind: collect, task: stack_cube, episodes: 100, cameras: [front, side, wrist]}
+  stack three blocks, 40 episodes, wrist camera only: {kind: collect, task: stack_three_d0, episodes: 40, cameras: [wrist]}
+  25 episodes of an SO-101 putting a cube into a box, exported as LeRobot v2.1: {kind: collect, task: cube_to_box, options: {arm: so101}, episodes: 25, exports: [{format: lerobot-v2.1}]}
+  a panda puts the cube in the box: {kind: collect, task: cube_to_box, options: {arm: panda}}
+  8 episodes of two Pandas handing over a tomato in the kitchen: {kind: collect, task: tomato_bowl_handoff, episodes: 8}
+  bimanual pick and place, 20 demos, robomimic format: {kind: collect, task: dual_pick_place_kitchen, episodes: 20, exports: [{format: robomimic}]}
+  2k episodes of pick and place a mug with domain randomization: {kind: collect, task: pick_place_can, options: {object: mug}, episodes: 2000, randomise: [all]}
+  60 episodes of picking up random objects with random lighting and distractors: {kind: collect, task: pick_ycb_random, episodes: 60, randomise: [lights, distractors]}
+  15 episodes of pick cube with RGB-D and segmentation masks as LeRobot: {kind: collect, task: pick_cube, episodes: 15, layers: [rgb, depth, segmentation], exports: [{format: lerobot, depth: true, masks: [robot, object]}]}
+  only depth, 3 episodes of lifting the red cube at 10 fps: {kind: collect, task: pick_cube, episodes: 3, layers: [depth], stride: 3}
+  12 episodes of picking up a soup can, RGB, as COCO and BOP: {kind: collect, task: pick_ycb_planned, options: {object: can}, episodes: 12, layers: [rgb, masks], exports: [{format: coco}, {format: bop}]}
+  run square_d1 on SAPIEN for 4 episodes using 2 workers: {kind: collect, task: square_d1, episodes: 4, backend: sapien, workers: 2}
+  one episode of clutter_pickup/task_0003 in 720p: {kind: collect, task: clutter_pickup/task_0003, episodes: 1, resolution: 1280x720}
+  Stack the red cube on top of the green one, 6 rollouts, all layers, all cameras: {kind: collect, task: stack_cube, episodes: 6, layers: [all], cameras: [wrist, front, side, top]}
+  50 episodes each of pick_cube and stack_cube: {kind: sweep, tasks: [pick_cube, stack_cube], episodes: 50}
+  sweep all tasks with 2 episodes each, no rendering: {kind: sweep, tasks: ["*"], episodes: 2, render: false}
+  5 demos each of picking up a lemon and picking up a pear: {kind: sweep, episodes: 5, tasks: [{task: pick_ycb_planned, options: {object: lemon}, name: pick_ycb_planned_lemon}, {task: pick_ycb_planned, options: {object: pear}, name: pick_ycb_planned_pear}]}
+  amplify demos/ to 500 episodes: {kind: mimic, source: demos/, episodes: 500}
+  Amplify my 10 demos in demos/ into 300 episodes as lerobot: {kind: mimic, source: demos/, episodes: 300, exports: [{format: lerobot}]}
+  drive a Jetbot through the office: {kind: drive, robot: jetbot, scene: office}
+  20 Carter episodes in a warehouse with stereo cameras and lidar: {kind: drive, robot: carter, scene: warehouse, episodes: 20, cameras: [front_left, front_right], sensors: [lidar]}
+  100 trips of Spot walking among 60 racks, as MobilityGen: {kind: drive, robot: spot, scene: warehouse, racks: 60, episodes: 100, exports: [{format: mobilitygen}]}
+  a Unitree H1 humanoid exploring an office with 4 rooms, with an IMU and a 2D lidar: {kind: drive, robot: h1, scene: office, rooms: 4, sensors: [imu, scan]}
+  5 episodes of a Nova Carter with random acceleration, depth and normals at 640 x 400: {kind: drive, robot: carter, scenario: random_acceleration, episodes: 5, layers: [rgb, depth, normals], resolution: 640x400}
+  a jetbot navigating plan.yaml with all cameras: {kind: drive, robot: jetbot, scene: plan.yaml, rig: multi}
+  film a quadruped with a chase camera in 1080p: {kind: drive, robot: spot, cameras: [chase], resolution: 1920x1080, video: {resolution: 1920x1080}}
+  film a Carter for 30 seconds: {kind: fleet, robots: {carter: 1}, duration: 30}
+  simulate twenty Carters for ten minutes, no images: {kind: fleet, robots: {carter: 20}, duration: 600, render: false}
+  3 Carters, two Spots and an arm in the warehouse for a minute: {kind: fleet, robots: {carter: 3, spot: 2, panda: 1}, duration: 60, scene: warehouse}
+  a fleet of 12 Jetbots, randomly placed in an office, for 1 minute 30 seconds: {kind: fleet, robots: {jetbot: 12}, duration: 90, placement: random, scene: office}
+  Make a 45-second 720p video of 4 VSVXL robots from above at 30 fps: {kind: fleet, robots: {vsvxl: 4}, duration: 45, video: {cameras: [overhead], resolution: 1280x720, fps: 30}}
+  five twenty-second episodes of 8 carters on a grid with lidar: {kind: fleet, robots: {carter: 8}, episodes: 5, duration: 20, placement: grid, sensors: [lidar]}
+  twenty five-second episodes of a pair of Jetbots: {kind: fleet, robots: {jetbot: 2}, episodes: 20, duration: 5}
+  twenty-five Carters driving down the aisles for half a minute: {kind: fleet, robots: {carter: 25}, duration: 30, scene: warehouse}
+  "10 robots: 6 carters + 4 spots, 2min": {kind: fleet, robots: {carter: 6, spot: 4}, duration: 120}
+  record 4 Carters with rear cameras at 320x200 for 15s: {kind: fleet, robots: {carter: 4}, duration: 15, cameras: [rear], resolution: 320x200}
+  film three FR3 arms at work in a warehouse with chase and wide views: {kind: fleet, robots: {fr3: 3}, scene: warehouse, video: {cameras: [chase, wide]}}
+  A 4K film of an H1 alongside 2 Nova Carters: {kind: fleet, robots: {h1: 1, carter: 2}, video: {resolution: 3840x2160}}
+  4k episodes of pick_cube: {kind: collect, task: pick_cube, episodes: 4000}
+refused:
+  film ten drones in a warehouse: "'drones' is not supported. The robots are: jetbot, carter"
+  50 episodes of a UR5 stacking cubes: "'ur5' is not supported"
+  a Franka folding a towel: "'towel' is not supported"
+  20 episodes of a Franka stacking cubes quickly: "Not understood: 'quickly'"
+  film six Nova Cartars: "Nearest: 'nova carter'"
+  10 episodes of stacking four cubes: Not understood
+  pick up the blue cube: "'blue'"
+  100 episodes of pick_cube without depth: not what to leave out
+  a few episodes of stacking cubes: Give a number
+  collect demonstrations of a Franka picking up a cube: Say how many demonstrations
+  film Carters in a warehouse: Say how many carters
+  six robots in a warehouse: Say which
+  a Carter stacking cubes: carter has none
+  two Frankas stacking cubes: stack_cube is done by 1 panda, not by 2 panda
+  an SO-101 stacking cubes: not by 1 so101
+  stack cubes in a warehouse: "'warehouse' does not apply"
+  pick up a cube in the kitchen: pick_cube has no counter
+  stack cubes for 30 seconds: "'30 seconds' does not apply"
+  a Spot with an arm: not clear how
+  a Jetbot with a wrist camera: Unknown camera 'wrist'
+  pick_cube with lidar: "'lidar' does not apply"
+  100 episodes of pick_cube and stack_cube: whether the number is of each
+  pick up a cube then stack cubes: No task does both
+  10-20 episodes of pick_cube: "'10-20'"
+  -5 episodes of pick_cube: "'-5'"
+  2.5 episodes of pick_cube: cannot be 2.5
+  pick_cube with 3 cameras: not clear what 3 counts
+  6 Carters in a warehouse and an office: It says both
+  4 Carters in an office with 50 racks: one scene
+  3 Carters with lidar and 2 Spots: would hold for every robot
+  2 episodes each of a Carter and a Jetbot: share their episodes
+  10 episodes of pick_cube at 60 fps: 60 fps is not supported
+  10 episodes of pick_cube as RLDS: The formats are
+  pick_cube in Isaac Sim: The engines are
+  10 episodes of pick_cube, saved to results/today: give --out
+  amplify 10 demos in demos/: Say how many episodes to make
+  5 Carters for 20 seconds as MobilityGen: one mobile robot
+  a Franka: Say what the arm is to do
+  make me a dataset: Name a task or a robot
+  "": Say what to make
