@@ -37,7 +37,7 @@ def measure(robots: str, seconds: float, racks: int, seed: int, out: Path) -> st
     if not summary.ok:
         return f"| {robots} | {summary.problem} |"
     episode = simstrata.open_dataset(summary.path)[0]
-    mobile = [r.robot for r in summary.robots if f"{r.robot}_table" not in episode.entities]
+    mobile = [r.robot for r in summary.robots if f"table_{r.robot}" not in episode.entities]
     contacts = episode.contacts().filter(pc.field("entity_b") != "floor")
     touches = len(contacts.filter(pc.field("entity_a").isin(mobile) | pc.field("entity_b").isin(mobile)))
     tracks = np.stack([episode.pose(name)[:, :2] for name in mobile], axis=1)

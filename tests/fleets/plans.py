@@ -11,7 +11,8 @@ def write_plan(folder, size, rooms):
         cells[y0:y1, x0:x1] = 254
     Image.fromarray(cells[::-1]).save(folder / "plan.png")
     (folder / "plan.yaml").write_text(
-        "image: plan.png\nresolution: 0.05\norigin: [0, 0, 0]\nnegate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.196\n"
+        "image: plan.png\nresolution: 0.05\norigin: [0, 0, 0]\n"
+        "negate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.196\n"
     )
     return folder / "plan.yaml"
 

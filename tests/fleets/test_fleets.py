@@ -65,6 +65,7 @@ def test_robots_take_goal_after_goal_and_touch_nothing(crowd):
     assert simstrata.validate(summary.path).ok
 
 
+@pytest.mark.slow
 def test_a_fleet_repeats_under_physics(crowd):
     (drift,) = simstrata.replay(crowd[0].path)
     assert drift.row is None and drift.metres == 0
@@ -97,6 +98,7 @@ def test_every_shot_shows_a_robot_and_overhead_shows_no_roof(crowd, tmp_path):
     assert seen >= {"floor", "rack"} and not seen & {"roof", "lamp"}
 
 
+@pytest.mark.slow
 def test_the_film_cuts_every_four_seconds(crowd, tmp_path, cli):
     made = simstrata.film(crowd[0].path, tmp_path / "film.mp4", resolution="160x90", fps=3, workers=0)
     with av.open(str(made.path)) as file:
@@ -142,7 +144,7 @@ def test_robots_of_other_groups_pass_through_and_those_of_one_cannot(tmp_path):
     assert reached(episode, "carter_0") and reached(episode, "carter_1")
 
     stuck = simstrata.fleet(
-        "carter=2", None, 95, tmp_path / "one", render=False, workers=0, max_attempts=1, **settings
+        "carter=2", duration=95, out=tmp_path / "one", render=False, workers=0, max_attempts=1, **settings
     )
     assert stuck.rejections == {"deadlock": 1}
 
@@ -241,9 +243,10 @@ def test_a_mixed_fleet_has_every_robots_sensors(tmp_path, cli):
     episode = simstrata.open_dataset(result["path"])[0]
     assert episode.cameras == ["vsvxl_0_front", "jetbot_0_front", "panda_0_wrist"]
     assert episode.sensors == ["vsvxl_0_imu", "jetbot_0_imu"] and simstrata.validate(result["path"]).ok
-    assert not {name for pair in touches(episode) for name in pair if not name.startswith("panda_0")}
-    cube = episode.pose("panda_0_cube")
-    assert result["robots"][2]["goals"] >= 1 and np.ptp(cube[:, 1]) > 0.35 and cube[:, 2].max() > 0.85
+    assert not {name for pair in touches(episode) for name in pair if not name.endswith("panda_0")}
+    cube = episode.pose("cube_panda_0")
+    robots = {robot["robot"]: robot for robot in result["robots"]}
+    assert robots["panda_0"]["goals"] >= 1 and np.ptp(cube[:, 1]) > 0.35 and cube[:, 2].max() > 0.85
 
     wide = episode.robot("vsvxl_0")
     left, right = (
@@ -256,7 +259,7 @@ def test_a_mixed_fleet_has_every_robots_sensors(tmp_path, cli):
         < 0.1
         < np.ptp(turned)
     )
-    assert result["robots"][0]["metres"] > 2 and result["robots"][1]["metres"] > 1
+    assert robots["vsvxl_0"]["metres"] > 2 and robots["jetbot_0"]["metres"] > 1
 
 
 @pytest.mark.slow
@@ -266,9 +269,10 @@ def test_legged_robots_walk_among_wheeled_ones(tmp_path, monkeypatch):
     monkeypatch.setenv("SIMSTRATA_ASSETS", data)
     summary, episode = record(tmp_path, "spot=2,h1,carter=2,panda", racks=24, duration=60)
     assert all(robot.goals and not robot.dead for robot in summary.robots), summary.robots
-    assert not {name for pair in touches(episode) for name in pair if not name.startswith("panda_0")}
+    assert not {name for pair in touches(episode) for name in pair if not name.endswith("panda_0")}
 
 
+@pytest.mark.slow
 def test_the_fr3_gets_a_hand_once_it_is_there(tmp_path, monkeypatch, cli):
     """Menagerie's handless Panda, which has the FR3's kinematics, stands in for the download."""
     from importlib.util import find_spec
@@ -282,7 +286,7 @@ def test_the_fr3_gets_a_hand_once_it_is_there(tmp_path, monkeypatch, cli):
     assert ran.code == 1 and "Cannot fetch franka_fr3" in ran.err
 
     package = Path(find_spec("envpool_assets_mujoco_large").submodule_search_locations[0])
-    folder = shutil.copytree(next(package.rglob("franka_emika_panda")), tmp_path / "root" / "franka_fr3")
+    folder = shutil.copytree(next(package.rglob("panda_nohand.xml")).parent, tmp_path / "root" / "franka_fr3")
     (folder / "panda_nohand.xml").rename(folder / "fr3.xml")
     monkeypatch.setenv("MENAGERIE_ROOT", str(folder.parent))
     assert "1 already installed" in cli("assets", "fetch", "fr3").out

@@ -93,6 +93,7 @@ def test_it_resumes_at_the_phase_where_it_stopped(finished, cli):
     assert ran.code == 0 and json.loads(ran.out)["phases"] == [] and "kind: collect" in ran.err
 
 
+@pytest.mark.slow
 def test_another_job_in_its_folder_is_refused_and_more_episodes_are_not(finished, tmp_path, cli):
     folder = shutil.copytree(finished[0].path, tmp_path / "my_job")
     before = {name: (folder / name).read_bytes() for name in ("job.yaml", "progress.json")}
@@ -109,6 +110,7 @@ def test_another_job_in_its_folder_is_refused_and_more_episodes_are_not(finished
     assert json.loads((folder / "exports/lerobot-v3/meta/info.json").read_text())["total_episodes"] == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "more", "phase", "capability", "words"),
     [
@@ -157,6 +159,7 @@ def test_a_failed_phase_names_the_one_thing_that_failed(cli, change, more, phase
     assert Path("data/job/runs").exists() == (phase == "validate")
 
 
+@pytest.mark.slow
 def test_a_mended_job_keeps_its_failures_and_without_usd_delivers_mjcf(tmp_path, monkeypatch):
     for module in ("scenes", "phases"):
         monkeypatch.setattr(f"simstrata.jobs.{module}.has_usd", lambda: False)

@@ -119,7 +119,7 @@ def test_a_bad_answer_is_refused_and_nothing_of_it_is_run(ask, answer, words):
 
 
 def test_a_file_that_the_sentence_names_may_be_used(ask):
-    Path("mine.yaml").write_text("objects: [mug]\ngoal: [{pick: mug}]\n")
+    Path("mine.yaml").write_text("objects: {mug: }\ngoal: [{pick: mug}]\n")
     ran = ask(GOOD | {"task": "mine.yaml"}, sentence="seven goes at mine.yaml, please")
     assert ran.code == 0 and json.loads(ran.out)["task"] == str(Path("mine.yaml").absolute())
 

@@ -95,7 +95,7 @@ def test_the_users_own_tasks_and_robots_count(tmp_path, monkeypatch):
     assert simstrata.parse_sentence("film 2 pallet ponies")["robots"] == {str(mule): 2}
     assert simstrata.parse_sentence("drive robots/mule.yaml")["robot"] == "robots/mule.yaml"
 
-    Path("My Task.yaml").write_text("objects: [mug]\ngoal: [{pick: mug}]\n")
+    Path("My Task.yaml").write_text("objects: {mug: }\ngoal: [{pick: mug}]\n")
     job = simstrata.parse_sentence('4 episodes of "My Task.yaml" with a side camera')
     assert (job["task"], job["episodes"], job["cameras"]) == ("My Task.yaml", 4, ["side"])
 

@@ -52,7 +52,7 @@ class ModelFile:
 
 
 def find_file(name: str, folder: Path) -> Path:
-    """The file that a model in `folder` means by a path, a `file://`, `package://` or `menagerie://` address."""
+    """The file that a model in `folder` means by a path, or by `file://`, `package://` or `menagerie://`."""
     name = name.strip().removeprefix("file://").replace("\\", "/")
     if name.startswith("menagerie://"):
         model, _, name = name.removeprefix("menagerie://").partition("/")

@@ -66,7 +66,7 @@ class Fetch:
     """Download YCB scans, RoboTwin-OD, the FR3 or walking policies, unless they are installed."""
 
     names: Positional[Annotated[tuple[str, ...], arg(metavar="NAME ...", help_behavior_hint="")]]
-    """YCB ids such as 013_apple, `ycb` for all of them, `robotwin` (3.7 GB), fr3, spot-policy or h1-policy."""
+    """YCB ids such as 013_apple, `ycb` for all, `robotwin` (3.7 GB), fr3, spot-policy or h1-policy."""
     sha256: str | None = None
     """The checksum that a single download must have."""
     json: bool = False

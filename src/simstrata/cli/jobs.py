@@ -4,7 +4,7 @@ import os
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from tyro.conf import Positional, arg
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(kw_only=True)
 class Run:
-    """Check, try, run, validate and deliver a job, given as a file or as a sentence. Run it again to go on."""
+    """Check, try, run, validate and deliver a job file or a sentence. Run it again to go on."""
 
     job: Positional[Annotated[tuple[str, ...], arg(metavar="FILE|SENTENCE", help_behavior_hint="")]] = ()
     """A YAML job file, or words such as "20 episodes of a Franka stacking cubes, as LeRobot"."""
@@ -88,8 +88,9 @@ class Run:
             raise InputError("--llm reads a sentence. A job file needs no model.")
         if self.llm_model and not self.llm:
             raise InputError("--llm-model goes with --llm.")
+        job: str | dict[str, Any] = text
         if self.llm:
             job = simstrata.ask_model(text, self.llm, self.llm_model, self.llm_timeout)
-        else:
-            job = None if is_file else simstrata.parse_sentence(text)
-        return load_job(job or text, self.set, **settings, fetch=self.fetch or None)
+        elif not is_file:
+            job = simstrata.parse_sentence(text)
+        return load_job(job, self.set, **settings, fetch=self.fetch or None)

@@ -98,6 +98,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except PermissionError as error:
         print(f"error: Cannot use {error.filename}: permission denied.", file=sys.stderr)
         return 2
+    except RuntimeError as error:
+        if "home directory" not in str(error):  # All that `Path.expanduser` says of "~nobody".
+            raise
+        print("error: A path starts with ~ and a name that is no user's.", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         print(
             "Interrupted. Finished episodes are whole; the same command goes on from them.", file=sys.stderr

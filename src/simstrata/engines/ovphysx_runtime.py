@@ -108,7 +108,7 @@ class Attachment:
         """
         count = 0
         if len(self._layout):
-            count = self._contacts.read_raw_contact_data(*self._points, self._layout, self._pairs)
+            count = self._contacts.read_raw_contact_data(*[*self._points, self._layout, self._pairs])
             self._contacts.read_friction_force_matrix(self._friction)
         if count > MAX_POINTS:
             raise RuntimeError(f"ovphysx found {count} contact points, and has room for {MAX_POINTS}.")

@@ -84,8 +84,7 @@ def cameras_see(simulation: Simulation, cameras: list[Camera]) -> str:
         is_carried = camera.link is not None and scene.entity(scene.link(camera.link).entity).role == "robot"
         shares[camera.name] = np.mean(seen != "" if is_carried else np.isin(seen, ("robot", "object")))
         if not shares[camera.name]:
-            raise SimstrataError(
-                f"Camera {camera.name!r} sees {'nothing' if is_carried else 'no robot and no object'} at the start."
-            )
+            words = "nothing" if is_carried else "no robot and no object"
+            raise SimstrataError(f"Camera {camera.name!r} sees {words} at the start.")
     worst = min(shares, key=shares.__getitem__)
     return f"{len(shares)} tried; {worst} sees least, in {shares[worst]:.1%} of its picture"

@@ -70,7 +70,8 @@ def pictures_agree(folder: Path, most: int, workers: int | None, progress: Progr
         for done, result in enumerate(results, 1):
             _passed(result)
             progress("Checking pictures", done, len(chosen))
-    return f"in {len(chosen):,} of {sum(map(len, runs)):,} episodes, labels match the poses and no video is frozen"
+    share = f"{len(chosen):,} of {sum(map(len, runs)):,}"
+    return f"in {share} episodes, labels match the poses and no video is frozen"
 
 
 def film_plays(path: Path) -> str:

@@ -23,6 +23,7 @@ from simstrata.runs.sweeping import sweep_requests
 from simstrata.tasks.driving import Scenario
 from simstrata.tasks.driving.by_hand import ByHand
 from simstrata.tasks.fleet import Fleet
+from simstrata.tasks.fleet.options import is_mobile
 
 RUNS, RENDERS, EXPORTS = "runs", "renders", "exports"
 
@@ -62,6 +63,8 @@ def parts_of(file: JobFile) -> list[Part]:
         given = drive_settings(given)
         if issubclass(scenario := scenario_class(given["task"]), ByHand):
             raise scenario.needs_a_person()
+        if not is_mobile(robot := str(given["options"]["robot"])):
+            raise InputError(f"{robot} is an arm, and cannot drive. A fleet can have arms at work.")
         return [Part(make_request(given))]
     request = make_request(gather(CollectSettings, None, given, ()))
     if isinstance(request.task, Fleet | Scenario):
@@ -81,6 +84,5 @@ def conflicts(file: JobFile, parts: list[Part]) -> Iterator[str]:
         elif count > by_path[run].request.settings.episodes:
             yield f"{run.name} already has {count:,} episodes"
         else:
-            yield from differences(
-                *(job.model_dump(mode="json") for job in (read_job(run), by_path[run].order().job))
-            )
+            old, new = read_job(run), by_path[run].order().job
+            yield from differences(old.model_dump(mode="json"), new.model_dump(mode="json"))

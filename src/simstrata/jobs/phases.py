@@ -91,7 +91,7 @@ class Phases:
         if job.workers is None and job.cluster is None:
             yield "workers", lambda: sizing.workers_for(self._log.worker_bytes)[1]
         where = {"cluster": job.cluster} if job.cluster else {"workers": self._workers}
-        summaries = []
+        summaries: list[Summary] = []
         with open_pool(
             WorkerSettings(**where, timeout=job.timeout),
             max(p.request.settings.episodes for p in self._parts),
@@ -217,7 +217,7 @@ class Phases:
         found = f"{summary.n_success:,} kept of {summary.n_attempts:,} attempts, in {summary.elapsed_s:.0f} s"
         if summary.rejections:
             report = measure_run(summary.path, self._progress)[0]
-            for cause, entry in report.rejections.items():
+            for entry in report.rejections.values():
                 phase.failures.append(
                     self._title(part, f"{entry.count:,} rejected, such as: {entry.example}")
                 )
@@ -244,7 +244,7 @@ class Phases:
                         )
         if totals["idle"]:
             phase.advice.append(
-                f"{totals['idle']} of the robots reached no goal. A trip takes up to 25 s or so: raise `duration`."
+                f"{totals['idle']} of the robots reached no goal. A trip takes up to 25 s: raise `duration`."
             )
         if totals["abandoned"]:
             phase.advice.append(
@@ -263,24 +263,17 @@ class Phases:
             yield f"render {written['name']}", partial(draw, written.pop("name"), written)
 
     def _film(self) -> str:
-        settings = dict(self._job.video) | {"workers": self._workers, "overwrite": True}
+        settings: dict[str, Any] = dict(self._job.video) | {"workers": self._workers, "overwrite": True}
         made = film(self._first_episode, self._folder / VIDEO, **settings, progress=self._progress)
         return f"{made.n_frames:,} frames from {', '.join(made.cameras)}"
 
     def _export(self, folder: Path, wanted: Export, workers: int, phase: Phase) -> str:
         options = wanted.model_dump(include=set(ExportOptions.model_fields), exclude_unset=True)
-        options |= (
-            {"task": self._parts[0].request.settings.task}
-            if wanted.format == "usd" and not self._parts[1:]
-            else {}
-        )
-        source, out = (
-            folder / RENDERS / wanted.render if wanted.render else folder / RUNS,
-            folder / EXPORTS / wanted.folder,
-        )
-        made = export(
-            source, out=out, **options | {"overwrite": True}, workers=workers, progress=self._progress
-        )
+        if wanted.format == "usd" and not self._parts[1:]:
+            options["task"] = self._parts[0].request.settings.task
+        options |= {"overwrite": True, "workers": workers, "out": folder / EXPORTS / wanted.folder}
+        source = folder / RENDERS / wanted.render if wanted.render else folder / RUNS
+        made = export(source, **options, progress=self._progress)
         phase.advice += [f"Export {wanted.folder}: {notice}" for notice in made.notices]
         return f"episodes: {made.n_episodes:,}; frames: {made.n_frames:,}"
 

@@ -74,14 +74,14 @@ def run_job(
         log = Worklog.read(folder) or Worklog(job=file.written)
         if _essence(log.job) != _essence(file.written):
             if found := list(conflicts(file, parts)):
+                changes = "; ".join(found[:6])
                 raise InputError(
-                    f"{folder} holds a different job ({'; '.join(found[:6])}). Choose another --out or --name."
+                    f"{folder} holds a different job ({changes}). Choose another --out or --name."
                 )
             log.forget_from("map")
         is_missing = not all((folder / name).exists() for name in log.deliverables.values())
-        if is_missing or (
-            log.has_passed("run") and not log.has_passed("validate") and "validate" in log.phases
-        ):
+        is_faulty = not log.has_passed("validate") and [f.phase for f in log.failures[-1:]] == ["validate"]
+        if is_missing or is_faulty:
             log.forget_from("run")  # It makes again whatever is damaged or gone, and nothing else.
         log.job = file.written
         log.save(folder)

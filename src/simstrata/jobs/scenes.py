@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from simstrata.episodes.reader import open_episode
+from simstrata.geometry.poses import Array, to_matrix
 from simstrata.rollout import Task
 from simstrata.runs.attempt import build_world
 from simstrata.world import World
@@ -37,7 +38,7 @@ def write_scene(episode: Path, task: Task, task_file: str, out: Path) -> Path:
 
 
 def write_mjcf(world: World, folder: Path) -> None:
-    """With its meshes and textures beside it, and its start as the keyframe `start`."""
+    """With its textures beside it, and its start as the keyframe `start`."""
     spec, compiled = world.full_spec(), world.compile()
     controls = np.zeros(compiled.model.nu)
     poses, joints = compiled.scene.link_poses(), compiled.start[compiled.model.jnt_qposadr[compiled.joints]]
@@ -47,8 +48,51 @@ def write_mjcf(world: World, folder: Path) -> None:
         mechanism.write_controls(compiled, mechanism.start(compiled), controls)
     spec.add_key(name="start", qpos=compiled.start, ctrl=controls)
     model = spec.compile()
-    _write(spec, model, folder)
+    for mesh in (mesh for mesh in spec.meshes if mesh.file):
+        _inline(mesh, model)
+    for index, texture in enumerate(spec.textures):
+        if texture.builtin == mujoco.mjtBuiltin.mjBUILTIN_NONE:
+            _store(texture, model, index, folder / f"texture_{index}.png")
+    spec.modelfiledir, spec.texturedir, spec.meshdir = str(folder), "", ""
+    (folder / MJCF).write_text(spec.to_xml(), encoding="utf-8")
 
 
-def _write(spec: mujoco.MjSpec, model: mujoco.MjModel, folder: Path) -> None:
-    raise NotImplementedError(Image)
+def _inline(mesh: mujoco.MjsMesh, model: mujoco.MjModel) -> None:
+    """Its file is another package's. MuJoCo has moved it onto its axes of inertia, which this undoes."""
+    index = model.mesh(mesh.name).id
+
+    def part(name: str, counted: str | None = None) -> Array:
+        start, count = (getattr(model, f"mesh_{counted or name}{what}")[index] for what in ("adr", "num"))
+        return np.asarray(getattr(model, f"mesh_{name}")[start : start + count])
+
+    rotation = to_matrix(np.append(np.zeros(3), model.mesh_quat[index]))[:3, :3]
+    mesh.file, mesh.content_type, mesh.scale, mesh.refpos, mesh.refquat = (
+        "",
+        "",
+        (1, 1, 1),
+        (0, 0, 0),
+        (1, 0, 0, 0),
+    )
+    mesh.uservert, mesh.userface = (
+        (part("vert") @ rotation.T + model.mesh_pos[index]).ravel(),
+        part("face").ravel(),
+    )
+    mesh.usernormal, mesh.userfacenormal = (
+        (part("normal") @ rotation.T).ravel(),
+        part("facenormal", "face").ravel(),
+    )
+    if model.mesh_texcoordnum[index]:
+        mesh.usertexcoord, mesh.userfacetexcoord = (
+            part("texcoord").ravel(),
+            part("facetexcoord", "face").ravel(),
+        )
+
+
+def _store(texture: mujoco.MjsTexture, model: mujoco.MjModel, index: int, file: Path) -> None:
+    shape = model.tex_height[index], model.tex_width[index], model.tex_nchannel[index]
+    Image.fromarray(model.tex_data[model.tex_adr[index] :][: np.prod(shape)].reshape(shape).squeeze()).save(
+        file
+    )
+    texture.file, texture.data, texture.hflip, texture.vflip = file.name, b"", False, False
+    if texture.type != mujoco.mjtTexture.mjTEXTURE_2D and shape[0] > shape[1]:
+        texture.gridsize, texture.gridlayout = (6, 1), "RLUDFB......"

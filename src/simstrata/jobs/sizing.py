@@ -51,7 +51,7 @@ def check_disk(folder: Path, needed: float) -> str:
     free = shutil.disk_usage(folder).free
     if needed > SPARE * free:
         raise InputError(
-            f"The job needs about {spoken(needed)} more, and the disk of {folder} has {spoken(free)} free. Ask for "
-            "fewer episodes, cameras or layers, a lower resolution or a larger stride, or choose another --out."
+            f"The job needs about {spoken(needed)} more, and the disk of {folder} has {spoken(free)} free. "
+            "Ask for fewer episodes, cameras, layers or pixels, or choose another --out."
         )
     return f"about {spoken(needed)} is needed, and {spoken(free)} is free"

@@ -20,6 +20,7 @@ from simstrata.runs.progress import Progress, silent
 from simstrata.runs.supplies import first_world, supply
 from simstrata.settings_files import merged
 from simstrata.tasks.fleet import Fleet
+from simstrata.tasks.fleet.options import is_mobile
 
 FILMS = "films"
 """The folder of a run that has a film of each episode."""
@@ -112,6 +113,8 @@ def fleet_request(given: Mapping[str, Any], progress: Progress = silent) -> Requ
     settings |= {"task": Fleet.name, "options": merged(options, settings.get("options", {}))}
     request = make_request(settings, Fleet)
     assert isinstance(request.task, Fleet)
+    for kind in request.task.robots:
+        is_mobile(kind)  # Refuses what is no robot.
     if request.settings.fetch:
         request.task.fetch(progress)
     for key in ("cameras", "sensors"):

@@ -88,10 +88,10 @@ def _instructions() -> str:
     }
     return "\n".join(
         [
-            "Turn the user's request into a job for a robot simulator. Answer with one JSON object and nothing else.",
-            "Set `kind`, and besides it only the keys that the request calls for. Never guess. If any part cannot be "
-            'done with what is listed here, answer {"refusal": "what cannot be done"}.',
-            f"Never set {', '.join(_USERS_OWN)}. Name a file only if the request does, and exactly as it does.",
+            "Turn the user's request into a job for a robot simulator. Answer with one JSON object alone.",
+            "Set `kind`, and besides it only the keys that the request calls for. Never guess.",
+            'If any part cannot be done with what is listed here, answer {"refusal": "what cannot be done"}.',
+            f"Never set {', '.join(_USERS_OWN)}. Name a file only as the request does.",
             "Tasks:",
             *tasks,
             *(f"{title}: {', '.join(names)}." for title, names in lists.items()),

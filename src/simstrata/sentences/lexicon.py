@@ -1,6 +1,6 @@
 """The phrases that a sentence may have, and what each means.
 
-Tasks, robots, objects, engines and formats come from their registries. A pattern is words with spaces between.
+Tasks, robots, objects, engines and formats come from their registries. A pattern is a row of words.
 `a|b` is either, `word?` may be left out, and `{option}` is an object's name, for that option of a task.
 """
 
@@ -45,7 +45,7 @@ def words_of(phrase: str) -> Words:
 class Lexicon:
     def __init__(self) -> None:
         self._ranked: dict[Words, dict[Meaning, int]] = defaultdict(dict)
-        self._verbs = set(VERBS)
+        self._verbs = set(VERBS.split())
         self._objects = _objects()
         self.robots = _robot_files()
         """By name, the built-in name or the file of each robot and arm."""
@@ -118,7 +118,7 @@ def _forms(word: str, is_verb: bool) -> Iterator[str]:
 
 
 def _objects() -> dict[Words, str]:
-    """Later ones win. A plain word is a built-in object, and a scan is asked for by its id, or as "YCB banana"."""
+    """Later ones win. A plain word is a built-in object. A scan is named by its id, or as "YCB banana"."""
     objects = {words_of(name.partition("_")[2]): name for name in GRAMS}
     objects |= {(kind, *words): name for words, name in objects.items() for kind in ("ycb", "scanned")}
     objects |= {words_of(entry.label): name for name, entry in BUILTINS.items()}

@@ -3,60 +3,9 @@
 from typing import Any
 
 VERBS = (
-    *(
-        "film",
-        "shoot",
-        "drive",
-        "walk",
-        "navigate",
-        "roam",
-        "move",
-        "patrol",
-        "wander",
-        "explore",
-        "travel",
-        "go",
-    ),
-    *(
-        "work",
-        "make",
-        "generate",
-        "create",
-        "collect",
-        "record",
-        "simulate",
-        "run",
-        "render",
-        "capture",
-        "export",
-    ),
-    *(
-        "save",
-        "use",
-        "last",
-        "amplify",
-        "mimic",
-        "multiply",
-        "randomise",
-        "randomize",
-        "place",
-        "start",
-        "show",
-    ),
-    *(
-        "do",
-        "perform",
-        "include",
-        "follow",
-        "stack",
-        "pick",
-        "lift",
-        "grasp",
-        "vary",
-        "store",
-        "format",
-        "equip",
-    ),
+    "film shoot drive walk navigate roam move patrol wander explore travel go work make generate create "
+    "collect record simulate run render capture export save use last amplify mimic multiply randomise "
+    "randomize place start show do perform include follow stack pick lift grasp vary store format equip"
 )
 """Words that may end in -ing or -ed. So may the first word of any task's phrase."""
 
@@ -68,15 +17,16 @@ _THINGS = "rack|shelf|shelve|shelving|aisle"
 PHRASES: dict[tuple[str, Any], str] = {
     # Words that change nothing.
     ("filler", None): (
-        "please, can|could|would you, i|we want|need, i'd|we'd like, i|we would like, give|get|show|make me|us, let's, "
-        "make, generate, create, collect, record, produce, simulate, run, render, capture, gather, build, show, "
-        "export, save, write, output, store, convert, use, do, perform, include, equip, set up, spawn, have, "
-        "of, with, in, on, at, for, as, to, into, inside, within, among, through, across, around, via, by, "
-        "that, which, where, while, is, are, it, its, them, their, my, our, then, also, together, "
-        "data, dataset, set, training data, synthetic, simulation, sim, scene, environment, world, task, job, result, "
-        "format, file, long, last, resolution, pixel, px, image, picture, size, sensor, ground truth, label, "
-        "annotation, scripted, expert, successful, physics, engine, backend, mixed, mobile, "
-        "pose, object|joint pose|state, action, contact force?, navigation, manipulation, family"
+        "please, can|could|would you, i|we want|need, i'd|we'd like, i|we would like, "
+        "give|get|show|make me|us, let's, make, generate, create, collect, record, produce, simulate, "
+        "run, render, capture, gather, build, show, export, save, write, output, store, convert, use, do, "
+        "perform, include, equip, set up, spawn, have, of, with, in, on, at, for, as, to, into, inside, "
+        "within, among, through, across, around, via, by, that, which, where, while, is, are, it, its, "
+        "them, their, my, our, then, also, together, data, dataset, set, training data, synthetic, "
+        "simulation, sim, scene, environment, world, task, job, result, format, file, long, last, "
+        "resolution, pixel, px, image, picture, size, sensor, ground truth, label, annotation, scripted, "
+        "expert, successful, physics, engine, backend, mixed, mobile, pose, object|joint pose|state, "
+        "action, contact force?, navigation, manipulation, family"
     ),
     ("from", None): "from",
     ("and", None): "and, plus, alongside, along|together with, as well as",
@@ -176,8 +126,8 @@ PHRASES: dict[tuple[str, Any], str] = {
     ("format", "usd"): "usd stage?, openusd",
     # What is known not to be there, with the nearest that is.
     ("unsupported", "robots"): (
-        "drone, quadcopter, quadrotor, uav, boat, car, truck, forklift, turtlebot, ur5, ur5e, ur10, kuka, xarm, aloha, "
-        "go1, go2, g1, anymal, human, people, person, pedestrian"
+        "drone, quadcopter, quadrotor, uav, boat, car, truck, forklift, turtlebot, ur5, ur5e, ur10, kuka, "
+        "xarm, aloha, go1, go2, g1, anymal, human, people, person, pedestrian"
     ),
     (
         "unsupported",

@@ -73,11 +73,16 @@ def terms_of(sentence: str, lexicon: Lexicon) -> list[Term]:
 
 def _opened(token: Token, lexicon: Lexicon) -> list[Token]:
     """A name that is no path is read as its words, so that `pick_cube` and `011_banana` are phrases."""
-    is_path = os.path.exists(Path(token.text).expanduser()) if token.is_name else False  # noqa: PTH110 - never raises
     is_known = token.is_name and token.text in (*task_names(), *lexicon.robots)
-    if not token.is_name or (not is_known and (is_path or re.search(r"[/.]", token.text))):
+    if not token.is_name or (not is_known and (_path(token.text) or re.search(r"[/.]", token.text))):
         return [token]
     return tokens_of(" ".join(words_of(token.text)))
+
+
+def _path(name: str) -> Path | None:
+    """If there is such a file or folder. `Path` would raise for some texts."""
+    expanded = os.path.expanduser(name)  # noqa: PTH111
+    return Path(expanded) if os.path.exists(expanded) else None  # noqa: PTH110
 
 
 def _next_term(tokens: list[Token], lexicon: Lexicon) -> tuple[Term, int]:
@@ -101,10 +106,10 @@ def _next_term(tokens: list[Token], lexicon: Lexicon) -> tuple[Term, int]:
 
 
 def _file_meaning(name: str) -> Meaning:
-    path = Path(name).expanduser()
-    if name.partition("/")[0] in FAMILIES and not os.path.exists(path):  # noqa: PTH110 - never raises
+    path = _path(name)
+    if name.partition("/")[0] in FAMILIES and not path:
         return Meaning("task", (find_task(name).name, ()))
-    if not os.path.exists(path):  # noqa: PTH110
+    if not path:
         raise InputError(f"There is no file or folder {name}. To say where the result goes, give --out.")
     if path.is_dir():
         return Meaning("task", (f"{path}/", ())) if (path / "task.yaml").exists() else Meaning("source", name)

@@ -52,7 +52,7 @@ def add_director(world: World, skyline: Skyline, robots: Sequence[str]) -> None:
 
 
 class Director(Mechanism):
-    """Its state is the time, and for each view its subject, its position, the point that leads it, and its aim."""
+    """Its state is the time, and each view's subject, position, the point that leads that, and aim."""
 
     def __init__(self, skyline: Skyline, robots: Sequence[str], span: float) -> None:
         self._skyline, self._robots = skyline, list(robots)
@@ -166,4 +166,4 @@ class Director(Mechanism):
             if scores.max() > best[0]:
                 weights = together[scores.argmax()] * worth
                 best = scores.max(), tuple(place), tuple(np.average(robots, axis=0, weights=weights))
-        return (*best[1], skyline.ceiling), (*best[2], 0.2 * skyline.ceiling)
+        return (*best[1], skyline.ceiling), (*best[2], 0.0)

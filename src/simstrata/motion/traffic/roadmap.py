@@ -66,7 +66,8 @@ class Roadmap:
         """The length of each step that a robot may take. One that is too near an added obstacle may leave."""
         if size not in self._graphs:
             starts, fits = np.flatnonzero(self.room >= size)[:, None], self.fits(size)
-            ends, lengths = starts + [step for step, _ in self.steps], [length for _, length in self.steps]
+            steps, lengths = zip(*self.steps, strict=True)
+            ends: Array = starts + np.array(steps)
             leaving = (self.room[ends] >= size) & (self._wrecks[ends] > self._wrecks[starts])
             i, j = np.nonzero(fits[ends] | leaving)
             edges = (starts[i, 0].astype(np.int32), ends[i, j].astype(np.int32))

@@ -18,7 +18,7 @@ class Pace(NamedTuple):
     acceleration: float
 
     def turning(self, eighths: float) -> float:
-        """Seconds that are lost to a turn. One of an eighth is driven through, and a sharper one stopped for."""
+        """Seconds that are lost to a turn. An eighth is driven through, and more is stopped for."""
         seconds = abs(math.remainder(eighths, 8)) * math.pi / 4 / self.turn_rate
         is_sharp = abs(math.remainder(eighths, 8)) > 1.5
         return seconds + self.speed / self.acceleration if is_sharp else seconds / 2

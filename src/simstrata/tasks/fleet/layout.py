@@ -70,7 +70,8 @@ class _Placer:
     ) -> None:
         self._options, self._members, self.roadmap, self._rng = options, members, roadmap, rng
         self.starts: dict[str, tuple[float, float, float]] = {}
-        anchor, every = int(roadmap.room.argmax()), round(GRID / roadmap.pitch)
+        roomy, every = roadmap.room >= 0.8 * roadmap.room.max(), round(GRID / roadmap.pitch)
+        anchor = int(np.where(roomy, roadmap.gaps(roadmap.points.mean(0)), np.inf).argmin())
         rows, columns = np.divmod(np.arange(len(roadmap.room)), roadmap.shape[1])
         self._on_grid = ((rows - rows[anchor]) % every == 0) & ((columns - columns[anchor]) % every == 0)
         self._from_anchor = roadmap.gaps(roadmap.points[anchor])
@@ -78,8 +79,8 @@ class _Placer:
     def place(self, robots: Mapping[str, Model]) -> None:
         roadmap, given = self.roadmap, self._options.starts
         areas = {size: roadmap.largest_area(size) for size in set(map(_size, robots.values()))}
+        # Metres from each node to the nearest robot's disc, and to the nearest mobile robot.
         spare, apart = np.full((2, len(roadmap.room)), np.inf)
-        """Metres from each node to the nearest robot's disc, and to the nearest mobile robot."""
         for name in sorted(robots, key=lambda name: (name not in given, -_size(robots[name]))):
             size, is_mobile = _size(robots[name]), isinstance(robots[name], MobileModel)
             if name in given:
@@ -107,8 +108,8 @@ class _Placer:
             advice = "Random placement packs them closer. " if is_grid and free.any() else ""
             raise InputError(
                 f"{self._options.scene_name} has no place left for {name}, which needs a free disc of "
-                f"{2 * _size(self._members[name]):.2f} m: {len(self.starts)} of the {len(self._members)} robots "
-                f"fit. {advice}Use fewer or smaller robots, or a larger scene."
+                f"{2 * _size(self._members[name]):.2f} m: {len(self.starts)} of the "
+                f"{len(self._members)} robots fit. {advice}Use fewer robots, or a larger scene."
             )
         if not is_mobile:  # An arm in an aisle would shut it.
             nodes = nodes[self.roadmap.room[nodes] >= 0.8 * self.roadmap.room[nodes].max()]

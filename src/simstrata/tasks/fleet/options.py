@@ -63,7 +63,7 @@ class FleetOptions(Place):
     duration: Annotated[float, Field(ge=1, le=86400)] = 20.0
     """Of an episode, in seconds."""
     placement: Literal["grid", "random"] = "grid"
-    """Where robots start: on a 3 m grid, from the roomiest place outwards, or anywhere."""
+    """Where robots start: on a 3 m grid, from a roomy place outwards, or anywhere."""
     rig: str = "front"
     """Which sensors of each mobile robot are rendered by default."""
     collision_groups: Annotated[
@@ -79,7 +79,7 @@ class FleetOptions(Place):
         """Every robot, by its name in the world."""
         if (total := sum(self.robots.values())) > MAX_ROBOTS:
             raise InputError(f"A fleet has at most {MAX_ROBOTS} robots, not {total:,}.")
-        members, numbers = {}, Counter[str]()
+        members, numbers = dict[str, Model](), Counter[str]()
         for kind, count in self.robots.items():
             model = load_robot(kind) if is_mobile(kind) else load_arm(kind)
             members |= {f"{model.name}_{numbers[model.name] + i}": model for i in range(count)}

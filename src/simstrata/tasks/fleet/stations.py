@@ -25,12 +25,12 @@ def _ahead(start: Start, reach: float, forward: float, left: float) -> tuple[flo
 def add_station(world: World, name: str, arm: ArmModel, start: Start) -> None:
     reach, size = arm.reach, min(0.04, 0.5 * arm.max_opening)
     world.add_arm(name, arm, upright((*start[:2], TABLE_HEIGHT), start[2]), prefixed=True)
-    add_table(world, _ahead(start, reach, 0.3, 0), (1.1 * reach, reach), f"{name}_table", start[2])
-    add_cube(world, f"{name}_cube", _ahead(start, reach, 0.5, -0.22), start[2], size, 1000 * size**3, RED)
+    add_table(world, _ahead(start, reach, 0.3, 0), (1.1 * reach, reach), f"table_{name}", start[2])
+    add_cube(world, f"cube_{name}", _ahead(start, reach, 0.5, -0.22), start[2], size, 1000 * size**3, RED)
 
 
 def station_work(world: CompiledWorld, name: str, start: Start) -> Station:
-    cube, reach = f"{name}_cube", world.arm(name).model.reach
+    cube, reach = f"cube_{name}", world.arm(name).model.reach
 
     def jobs() -> Iterator[list[Segment]]:
         for left, side in cycle(((0.22, "left"), (-0.22, "right"))):
@@ -38,4 +38,4 @@ def station_work(world: CompiledWorld, name: str, start: Start) -> Station:
             place = Place(cube, point, words=f"on the {side}", yaw=start[2], symmetry=4, arm=name)
             yield [Pick(cube, clearance=0.1 * reach, destination=place, arm=name), place]
 
-    return Station(jobs(), (cube, f"{name}_table"))
+    return Station(jobs(), (cube, f"table_{name}"))

@@ -73,7 +73,7 @@ class Fleet(Task, FleetOptions):
                 "a robot is upright",
                 "their number",
                 "robots",
-                lambda scene, row: np.count_nonzero(np.hypot(*row.poses[roots, 4:6].T) < 0.26),
+                lambda scene, row: float(np.sum(np.hypot(*row.poses[roots, 4:6].T) < 0.26)),
                 low=1,
             )
         ]

@@ -1,0 +1,122 @@
+"""The jobs of arms: one task, a sweep of several, or amplifying demonstrations."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simstrata.errors import InputError
+from simstrata.runs.job import parse
+from simstrata.runs.supplies import task_code
+from simstrata.sentences import outputs
+from simstrata.sentences.robots import ANY_ARM
+from simstrata.sentences.said import Said
+from simstrata.tasks import find_task
+from simstrata.tasks.fleet.options import is_mobile
+from simstrata.tasks.registry import describe_task
+
+
+def task_job(said: Said, robots: dict[str, int]) -> dict[str, Any]:
+    tasks = said.values("task")
+    is_sweep = tasks[1:] or tasks[0][0] == "*"
+    if is_sweep and said.count("episodes") and not said.has("each") and not said.has("sweep"):
+        raise InputError(
+            "With several tasks, say whether the number is of each, as in '50 episodes each of'."
+        )
+    if is_sweep and not said.has("each", "sweep") and tasks[1:]:
+        raise InputError("No task does both, one after the other. For a run of each, say 'each' or 'sweep'.")
+    if term := said.between(("camera", "layers", "size", "fps", "randomise", "format", "backend"), ("task",)):
+        raise InputError(f"{term.text!r} would hold for every task. To set one task's, write a job file.")
+    said.take("film", *("each", "sweep") * bool(is_sweep))
+    if tasks[0][0] == "*":
+        if tasks[1:] or robots or said.has("camera", "every camera"):
+            raise InputError("The tasks differ in their arms and cameras, so with all of them name none.")
+        return {"kind": "sweep", "tasks": ["*"]} | outputs.picture_settings(said, [])
+    entries = [_task(said, name, dict(options), robots) for name, options in tasks]
+    if not is_sweep:
+        cameras = entries[0].pop("cameras")
+        return {"kind": "collect"} | entries[0] | outputs.picture_settings(said, cameras)
+    names = Counter(entry["task"] for entry in entries)
+    for entry in (entry for entry in entries if names[entry["task"]] > 1):
+        entry["name"] = "_".join([entry["task"], *map(str, (entry["options"] or {}).values())])
+    entries = [{key: value for key, value in entry.items() if value} for entry in entries]
+    return {
+        "kind": "sweep",
+        "tasks": [e if len(e) > 1 else e["task"] for e in entries],
+    } | outputs.picture_settings(said, [])
+
+
+def _task(said: Said, name: str, options: dict[str, Any], robots: dict[str, int]) -> dict[str, Any]:
+    """One task, once its world has shown that it has the arms, setting and cameras that were named."""
+    kind, named = find_task(name), [robot for robot in robots if robot != ANY_ARM]
+    for robot in filter(is_mobile, named):
+        raise InputError(
+            f"{kind.name} is a task for arms, and {robot} has none. It drives, alone or in a fleet."
+        )
+    if named and (
+        option := "arm"
+        if "arm" in kind.model_fields
+        else "robot"
+        if "definition" in kind.model_fields
+        else None
+    ):
+        options[option] = named[0]
+    if robots or said.has("setting"):
+        task = parse(kind, options, f"{kind.name} option")
+        with task_code(task):
+            world = task.build(np.random.default_rng(0))
+        arms = [arm.name for arm in world.arms.values()]
+        is_alike = all(any(arm.startswith(Path(robot).stem) for arm in arms) for robot in named)
+        if robots and not (is_alike and sum(robots.values()) == len(arms)):
+            theirs = " and ".join(f"{count} {arm}" for arm, count in Counter(arms).items())
+            asked = " and ".join(f"{count} {robot}" for robot, count in robots.items())
+            raise InputError(
+                f"{kind.name} is done by {theirs}, not by {asked}. For another arm, write a YAML task."
+            )
+        for term in said.take("setting"):
+            if world.spec.body(term.value) is None:
+                raise InputError(
+                    f"{kind.name} has no {term.value}. A YAML task can have `setting: table` or `kitchen`."
+                )
+    cameras: list[str] = []
+    if said.has("camera", "every camera"):
+        offered = (
+            describe_task(kind)["cameras"]
+            if "definition" not in kind.model_fields
+            else _built_cameras(kind, options)
+        )
+        cameras = offered if said.take("every camera") else outputs.camera_names(said, offered)
+        cameras = (
+            list(dict.fromkeys([*kind.cameras, *cameras]))
+            if outputs.adds_to_default(said, cameras)
+            else cameras
+        )
+    return {"task": name, "options": options or None, "cameras": cameras}
+
+
+def _built_cameras(kind: Any, options: dict[str, Any]) -> list[str]:
+    world = parse(kind, options, f"{kind.name} option").build(np.random.default_rng(0))
+    return [camera.name for camera in world.compile().scene.cameras]
+
+
+def mimic_job(said: Said, robots: dict[str, int]) -> dict[str, Any]:
+    source = said.value("source")
+    if not (said.take("mimic") and source):
+        raise InputError(
+            "To amplify demonstrations, name their folder, as in 'amplify demos/ to 200 episodes'. "
+            "To say where the result goes, give --out."
+        )
+    for term in said.take("episodes"):  # A number of sources is not the number to make.
+        before = said.before(term)
+        if (said.before(before) if before.text in ("my", "our") else before).kind in ("mimic", "from"):
+            said.terms[said.terms.index(term)] = replace(term, count=None)
+    if said.count("episodes") is None:
+        raise InputError("Say how many episodes to make, as in 'amplify demos/ to 200 episodes'.")
+    if not said.has("task") and robots:
+        raise InputError("The arm is the sources'. Leave it out, or name a task too.")
+    task = said.value("task")
+    entry = _task(said, task[0], dict(task[1]), robots) if task else {"cameras": said.values("camera")}
+    cameras = entry.pop("cameras")
+    return {"kind": "mimic", "source": source} | entry | outputs.picture_settings(said, cameras)

@@ -1,0 +1,127 @@
+"""The jobs of mobile robots: the trips of one, or a fleet."""
+
+from itertools import pairwise
+from typing import Any
+
+from simstrata.assets.mobile.robots import CHASE
+from simstrata.errors import InputError
+from simstrata.sentences import outputs
+from simstrata.sentences.lexicon import Lexicon
+from simstrata.sentences.robots import ANY_ARM, can_drive
+from simstrata.sentences.said import Said
+from simstrata.sentences.terms import ROBOTS
+from simstrata.settings_files import read_settings
+from simstrata.tasks import task_names
+from simstrata.tasks.fleet.options import is_mobile
+from simstrata.world.director import VIEWS
+
+
+def _place(said: Said) -> dict[str, Any]:
+    scene, racks, rooms = said.value("scene"), said.count("racks"), said.count("rooms")
+    implied = ["warehouse"] * said.has("racks") + ["office"] * said.has("rooms")
+    if len({scene or implied[0], *implied}) > 1 if implied else False:
+        raise InputError("Racks are the warehouse's, and rooms the office's. A job has one scene.")
+    return {"scene": scene or next(iter(implied), None), "racks": racks, "rooms": rooms}
+
+
+def _devices(robot: str, lexicon: Lexicon) -> dict[str, str]:
+    """By name, the type of each of a robot's sensors. Its model is not loaded."""
+    if not can_drive(robot):
+        return {"wrist": "camera"}
+    file = lexicon.robots[robot][1] if robot in lexicon.robots else robot
+    sensors = read_settings(file, "robot file").get("sensors")
+    entries = sensors.items() if isinstance(sensors, dict) else ()
+    return {name: str(entry.get("type")) for name, entry in entries if isinstance(entry, dict)}
+
+
+def _sensors(said: Said, devices: dict[str, str]) -> list[str] | None:
+    for term in said.take("sensor"):
+        if term.value not in devices:
+            raise InputError(f"No robot here has a {term.text}. The sensors are: {', '.join(devices)}.")
+    return said.values("sensor") or None
+
+
+def drive_job(said: Said, robot: str, lexicon: Lexicon) -> dict[str, Any]:
+    devices = _devices(robot, lexicon)
+    cameras = outputs.camera_names(
+        said, [*(name for name, kind in devices.items() if kind == "camera"), CHASE]
+    )
+    said.take("drives", "film")
+    if said.value("placement") == "grid":
+        raise InputError("A single robot starts at a random place. A grid is for fleets.")
+    outputs.adds_to_default(said, cameras)
+    job = {"kind": "drive", "robot": robot, "scenario": said.value("scenario")} | _place(said)
+    job |= {"rig": "multi" if said.take("every camera") else None} | outputs.picture_settings(said, cameras)
+    return job | {"sensors": _sensors(said, devices)} | _film_of(said)
+
+
+def _film_of(said: Said) -> dict[str, Any]:
+    """What is filmed at a size or a rate is delivered at it too."""
+    size, fps = outputs.size_and_rate(said)
+    video = {key: value for key, value in (("resolution", size), ("fps", fps)) if value}
+    return {"video": video} if said.has("film") and video else {}
+
+
+def _duration(said: Said) -> float | None:
+    """Minutes and seconds add up where they stand together."""
+    terms = said.take("seconds")
+    for first, second in pairwise(terms):
+        before = said.before(second)
+        if first.value <= second.value or first is not (
+            said.before(before) if before.kind == "and" else before
+        ):
+            raise InputError(f"It says both {first.text!r} and {second.text!r}. An episode has one length.")
+    seconds = sum((term.count or 0) * term.value for term in terms)
+    return (int(seconds) if seconds == int(seconds) else seconds) if terms else None
+
+
+def fleet_job(said: Said, robots: dict[str, int], lexicon: Lexicon) -> dict[str, Any]:
+    if ANY_ARM in robots and "panda" in robots:
+        raise InputError("Say which arm each is.")
+    robots = {"panda" if robot == ANY_ARM else robot: count for robot, count in robots.items()}
+    has_mobiles = any(map(is_mobile, robots))
+    if not has_mobiles and not said.has("scene", "racks", "rooms", "fleet"):
+        raise InputError(f"Say what the arm is to do. Tasks: {', '.join(task_names())}.")
+    if said.take("fleet") and sum(robots.values()) == 1:
+        raise InputError("Say how many robots the fleet has.")
+    if len(robots) > 1 and (term := said.between(("camera", "sensor", "layers", "seconds"), ROBOTS)):
+        raise InputError(f"{term.text!r} would hold for every robot. To set one robot's, write a job file.")
+    for term in said.take("each"):
+        if said.has("episodes") and said.before(term).kind != "seconds":
+            raise InputError(
+                "The robots of a fleet share their episodes. For a run of each, give a sentence for each."
+            )
+    if said.value("scenario") not in (None, "random_path"):
+        raise InputError(
+            "The robots of a fleet drive to goals. Other scenarios are for one robot, with no set duration."
+        )
+    said.take("works", *["drives"] * has_mobiles)
+    devices = {name: kind for robot in robots for name, kind in _devices(robot, lexicon).items()}
+    names = outputs.camera_names(
+        said, [*(name for name, kind in devices.items() if kind == "camera"), *VIEWS]
+    )
+    views, cameras = [name for name in names if name in VIEWS], [name for name in names if name not in VIEWS]
+    outputs.adds_to_default(said, cameras)
+    is_film, has_sensors = (
+        bool(said.take("film") or views),
+        bool(cameras or said.has("layers", "every camera")),
+    )
+    if is_film and has_sensors and said.has("size", "fps"):
+        raise InputError(
+            "It is not clear whether the size or rate is the film's or the robots' cameras'. Use --set."
+        )
+    if views and said.has("layers"):
+        cameras = names
+    job = {
+        "kind": "fleet",
+        "robots": robots,
+        "duration": _duration(said),
+        "placement": said.value("placement"),
+    }
+    job |= _place(said) | {"rig": "multi" if said.take("every camera") else None}
+    if views and said.has("state only"):
+        said.terms = [term for term in said.terms if term.kind != "camera" or cameras]
+    job |= outputs.picture_settings(said, cameras, not is_film) | {"sensors": _sensors(said, devices)}
+    size, fps = outputs.size_and_rate(said) if is_film else (None, None)
+    video = {key: value for key, value in (("cameras", views), ("resolution", size), ("fps", fps)) if value}
+    return job | {"video": video or None}
