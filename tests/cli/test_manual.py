@@ -1,4 +1,4 @@
-"""The examples in the pages on commands, episodes and long runs, in the order of reading."""
+"""The manual's examples, in the order of reading, and its links."""
 
 import re
 import shlex
@@ -31,3 +31,31 @@ def test_the_examples_run(cli, tmp_path):
     assert len(examples) > 10
     assert (names["depth"] == names["ep"].depth("front", 40)).all()
     assert (names["hidden"] == names["amodal"] & ~names["visible"]).all()
+
+
+@pytest.mark.slow
+def test_the_commands_of_the_skill_run(cli):
+    text = (DOCS.parent / "SKILL.md").read_text(encoding="utf-8")
+    lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.S)).splitlines()
+    for line in lines:
+        ran = cli(*shlex.split(line)[1:])
+        assert ran.code == 0, f"{line}\n{ran.err}"
+    assert len(lines) > 10
+
+
+def test_the_examples_of_jobs_and_sentences_are_understood(cli, tmp_path):
+    text = "".join((DOCS / f"{page}.md").read_text(encoding="utf-8") for page in ("jobs", "sentences"))
+    (tmp_path / "stacks.yaml").write_text(re.search(r"```yaml\n(.*?)```", text, re.S)[1])
+    lines = re.findall(r"^simstrata (run .* --dry-run.*)$", text, re.M)
+    assert [cli(*shlex.split(line)).code for line in lines] == [0, 0, 0]
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in (*DOCS.glob("*.md"), *DOCS.parent.glob("*.md")):
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name}: {name}"
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+                slugs = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+                assert anchor in slugs, f"{page.name}: {name}#{anchor}"
