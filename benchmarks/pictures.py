@@ -16,6 +16,7 @@ from simstrata.runs.attempt import build_world, record
 from simstrata.tasks import find_task
 from simstrata.tasks.families import FAMILIES
 from simstrata.tasks.pick_cube import PickCube
+from simstrata.world.director import VIEWS
 
 FOLDER = Path(__file__).parent.parent / "docs" / "pictures"
 
@@ -93,11 +94,23 @@ def draw_mobile() -> None:
     )
 
 
+def draw_fleet() -> None:
+    """The middle of each of a film's first four shots."""
+    with tempfile.TemporaryDirectory() as scratch:
+        settings = {"cameras": VIEWS, "layers": "rgb", "resolution": "640x360", "stride": 60, "video": False}
+        run = simstrata.fleet("carter=6,spot=2,h1,vsvxl,panda", racks=60, out=scratch, workers=0, **settings)
+        tiles = [simstrata.open_dataset(run.path)[0].rgb(view, 120 * i + 60) for i, view in enumerate(VIEWS)]
+    Image.fromarray(np.vstack([np.hstack(tiles[:2]), np.hstack(tiles[2:])])).save(
+        FOLDER / "fleet.jpg", quality=86
+    )
+
+
 def main() -> None:
     draw_layers()
     draw_families()
     draw_looks()
     draw_mobile()
+    draw_fleet()
 
 
 if __name__ == "__main__":
