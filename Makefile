@@ -9,7 +9,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist lo
 LOADERS := .venv/loaders
 
 .PHONY: demo install test test-all lint bench bench-exports bench-scale soak bench-tasks bench-policies bench-mobility \
-	bench-fleets bench-mimic bench-teleop pictures
+	bench-fleets bench-gl bench-mimic bench-teleop pictures
 
 demo: .venv/core
 	$(BIN)/simstrata collect --task pick_cube --episodes 4 --out data/demo
@@ -43,6 +43,9 @@ bench-mobility: .venv/all
 
 bench-fleets: .venv/all
 	$(BIN)/python -m benchmarks.fleets
+
+bench-gl: .venv/all
+	$(BIN)/python -m benchmarks.card
 
 bench-mimic: .venv/all
 	$(BIN)/python -m benchmarks.mimic rates --picture docs/pictures/mimic_starts.png

@@ -139,12 +139,14 @@ def test_robots_of_other_groups_pass_through_and_those_of_one_cannot(tmp_path):
         "goals": {"carter_0": [east], "carter_1": [west]},
     }
     settings["starts"] = {"carter_0": (*west, 0), "carter_1": (*east, math.pi)}
-    _, episode = record(tmp_path, "carter=2", duration=10, collision_groups="carter_1=ghosts", **settings)
+    _, episode = record(tmp_path, "carter=2", duration=13, collision_groups="carter_1=ghosts", **settings)
     assert nearest(episode, ["carter_0", "carter_1"]) < 0.4 and not touches(episode)
-    assert reached(episode, "carter_0") and reached(episode, "carter_1")
+    assert len(reached(episode, "carter_0")) == len(reached(episode, "carter_1")) == 1
 
+    # A third robot, in a room of its own, keeps going.
+    settings["scene"] = write_plan(tmp_path, (10, 9), [(0.5, 0.5, 9.5, 2.3), (0.5, 4, 9.5, 8.5)])
     stuck = simstrata.fleet(
-        "carter=2", duration=95, out=tmp_path / "one", render=False, workers=0, max_attempts=1, **settings
+        "carter=3", duration=95, out=tmp_path / "one", render=False, workers=0, max_attempts=1, **settings
     )
     assert stuck.rejections == {"deadlock": 1}
 

@@ -48,7 +48,24 @@ accepted:
   film three FR3 arms at work in a warehouse with chase and wide views: {kind: fleet, robots: {fr3: 3}, scene: warehouse, video: {cameras: [chase, wide]}}
   A 4K film of an H1 alongside 2 Nova Carters: {kind: fleet, robots: {h1: 1, carter: 2}, video: {resolution: 3840x2160}}
   4k episodes of pick_cube: {kind: collect, task: pick_cube, episodes: 4000}
+  a six-Carter demo: {kind: fleet, robots: {carter: 6}}
+  a 4K Franka cube stacking demo: {kind: collect, task: stack_cube, resolution: 3840x2160}
+  pick_cube 10 times with randomized lighting, physics and camera poses: {kind: collect, task: pick_cube, episodes: 10, randomise: [lights, physical, cameras]}
+  just 10 000 episodes of pick and place with texture and camera randomisation: {kind: collect, task: pick_place_can, episodes: 10000, randomise: [textures, cameras]}
+  pick a cube with depth, using only the wrist camera: {kind: collect, task: pick_cube, layers: [rgb, depth], cameras: [wrist]}
+  film 2 Carters from the front camera for a minute and a half: {kind: fleet, robots: {carter: 2}, duration: 90, cameras: [front], video: {cameras: [carter_0_front, carter_1_front]}}
+  3 Carters with an overhead camera at 256x256 as COCO: {kind: fleet, robots: {carter: 3}, cameras: [overhead], resolution: 256x256, video: {cameras: [overhead]}, exports: [{format: coco}]}
 refused:
+  six Carters in a 100x100 warehouse: A place has no size
+  6 Carters in my USD file: Name 'my usd' by its path
+  10 episodes of pick_cube from DROID: is a format to write
+  a mobile manipulator picking a cube: is not supported
+  6 Carters moving 100 racks: is not supported
+  1 hour of Carter data in 10 episodes: how long each episode is
+  pick_cube with random mass and size: "'size' cannot be randomised"
+  1.000 episodes of pick_cube: "'1.000'"
+  pick up 11 bananas: Not understood
+  a Carter with a lidar at 10 Hz: A rate is the cameras'
   film ten drones in a warehouse: "'drones' is not supported. The robots are: jetbot, carter"
   50 episodes of a UR5 stacking cubes: "'ur5' is not supported"
   a Franka folding a towel: "'towel' is not supported"

@@ -183,7 +183,11 @@ def test_a_mended_job_keeps_its_failures_and_without_usd_delivers_mjcf(tmp_path,
 @pytest.mark.slow
 def test_the_other_kinds_run(tmp_path, panda_run):
     jobs = {
-        "sweep": {"tasks": ["pick_cube", {"task": "stack_cube", "cameras": "top"}], "exports": "usd"},
+        "sweep": {
+            "tasks": ["pick_cube", {"task": "stack_cube", "cameras": "top"}],
+            "exports": "usd",
+            "video": False,
+        },
         "mimic": {"source": panda_run, "exports": "robomimic", "inspect": 1, "episodes": 2},
         "drive": {
             "robot": "jetbot",
@@ -263,6 +267,40 @@ def test_the_published_schema_is_current_and_refuses_what_the_loader_does(cli):
         ran = cli("run", "job.json")
         assert ran.code == 2 and words in ran.err, ran.err
     assert not Path("data").exists()
+
+
+@pytest.mark.slow
+def test_a_finished_job_mends_itself_where_it_lies(finished, tmp_path):
+    folder = shutil.copytree(finished[0].path, tmp_path / "moved")
+    shutil.rmtree(folder / "runs" / "pick_cube" / "episode_000001")
+    result = simstrata.run_job(folder / "job.yaml")
+    assert (result.path, result.phases) == (folder, PHASES[3:]) and len(simstrata.open_dataset(folder)) == 4
+    with pytest.raises(simstrata.InputError, match="Give the render another name"):
+        simstrata.run_job(folder / "job.yaml", renders=[{"name": "other"}], exports=[])
+
+
+def test_a_job_file_in_the_way_is_kept(tmp_path):
+    (tmp_path / "job.yaml").write_text(text := "kind: fleet  # Mine.\n")
+    with pytest.raises(simstrata.InputError, match="holds another job"):
+        simstrata.run_job(JOB, tmp_path.parent, name=tmp_path.name)
+    assert (tmp_path / "job.yaml").read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("job", "words"),
+    [
+        ({"kind": "fleet", "options": {"robots": "jetbot"}}, "Move it out of `options`"),
+        ({"kind": "fleet", "robots": {"carter": 1000}}, "at most 500"),
+        ({"kind": "drive", "robot": "panda"}, "cannot drive"),
+        (JOB | {"render": False, "exports": "coco"}, "needs pictures"),
+        (JOB | {"exports": "mobilitygen"}, "kind: drive"),
+        (JOB | {"task": "random_path"}, "kind: drive"),
+    ],
+)
+def test_a_job_that_cannot_be_done_is_refused_at_once(tmp_path, job, words):
+    with pytest.raises(simstrata.InputError, match=words):
+        simstrata.run_job(job, tmp_path)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_folder_of_other_files_is_left_alone(tmp_path):

@@ -100,6 +100,7 @@ def test_the_users_own_tasks_and_robots_count(tmp_path, monkeypatch):
     assert (job["task"], job["episodes"], job["cameras"]) == ("My Task.yaml", 4, ["side"])
 
 
+@pytest.mark.slow
 def test_shuffled_words_give_a_job_or_a_refusal_and_lose_no_number():
     rng, sentences = random.Random(0), [s.split() for s in [*TABLE["accepted"], *TABLE["refused"]] if s]
     understood = 0

@@ -63,7 +63,8 @@ def poke(name, depth, push=0.0):
 def pour_at(aside):
     def script(simulation, layout, rng):
         cup, pan = layout.things["source"], layout.things["destination"]
-        pouring = pour("source", cup, in_world((pan.x, pan.y + aside * np.sign(cup.y), pan.extent[2])))
+        rim = in_world((pan.x, pan.y + aside * np.sign(cup.y), pan.extent[2]))
+        pouring = pour("source", cup, rim, layout.named("food"))
         yield Pick("source", destination=pouring, grasps=side_grasps(rng, cup, arm(simulation), 0.008))
         yield pouring
 

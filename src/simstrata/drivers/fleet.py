@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import cycle
+from itertools import cycle, groupby
 from typing import Any
 
 import numpy as np
@@ -30,9 +30,9 @@ PATIENCE = 30.0
 STUCK = 20.0
 """A robot that is free to drive, and reaches no waypoint in this many seconds, is dead."""
 STANDSTILL = 90.0
-"""If no robot is free to drive for this many seconds, the attempt is rejected."""
-FALLING = 2.0
-"""Seconds that a fall may take. What a robot touches in them is no collision."""
+"""If no way opens to a given goal in this many seconds, or no robot gets anywhere, that is a deadlock."""
+FALLING, TOPPLING = 2.0, 20.0
+"""Seconds until a dead robot lies still, and the degrees of lean from which a living one is falling."""
 _SITE, _FLOOR = -1, -2
 
 
@@ -69,7 +69,7 @@ class _Traveller:
 class FleetDriver:
     """A robot that falls, leaves the map or gets stuck is dead: it stops, and the others drive round it.
 
-    A collision between the living, or with the scene, ends the attempt.
+    A living robot's collision ends the attempt.
     """
 
     def __init__(
@@ -103,14 +103,14 @@ class FleetDriver:
         for index, name in enumerate(self._names):
             for entity in (name, *(stations[name].things if name in stations else ())):
                 self._owners[world.scene.link_entities() == world.scene.entity(entity).id] = index
-        self._touches: dict[tuple[int, int], tuple[float, str]] = {}
+        self._forgiven: set[frozenset[str]] = set()
         self._falling: list[tuple[float, _Traveller]] = []
         self._flowed = 0.0
 
     def act(self) -> Command | None:
         self._row += 1
         if self._row >= self._rows:
-            self._judge_touches(math.inf)
+            self._check_touches(self._simulation.row.time)
             return None
         now, poses = self._simulation.row.time, self._simulation.row.poses
         places = {name: traveller.robot.place(poses) for name, traveller in self._travellers.items()}
@@ -128,7 +128,10 @@ class FleetDriver:
         file, place = robot.model.file, robot.place(self._simulation.row.poses)[:2]
         pace = Pace(file.cruising_speed, file.max_turn_rate, file.max_acceleration)
         dispatcher.add(robot.name, MARGIN * file.radius, pace, place)
-        errands = cycle([int(dispatcher.roadmap.gaps(goal).argmin()) for goal in goals]) if goals else None
+        nodes = [
+            node for node, _ in groupby(int(dispatcher.roadmap.gaps(goal).argmin()) for goal in goals or ())
+        ]
+        errands = (node for node, _ in groupby(cycle(nodes))) if nodes[1:] else iter(nodes) if nodes else None
         self._channels[f"{GOAL}_{robot.name}"] = place
         return _Traveller(robot, dispatcher, WaypointFollower(file), errands)
 
@@ -145,11 +148,10 @@ class FleetDriver:
         for _, traveller in (entry for entry in self._falling if entry[0] <= now):
             self._bury(traveller, now)
         self._falling = [entry for entry in self._falling if entry[0] > now]
-        self._note_touches(now)
-        self._judge_touches(now)
+        self._check_touches(now)
         if not self._travellers and not self._arms:
             raise DriverGaveUp("all dead", "no robot is left")
-        if self._travellers and now - self._flowed > STANDSTILL:
+        if now - self._flowed > STANDSTILL and any(t.due < math.inf for t in self._travellers.values()):
             raise DriverGaveUp("deadlock", f"no robot has found a way to a goal for {STANDSTILL:g} s")
         return stopped
 
@@ -166,30 +168,42 @@ class FleetDriver:
                 plan = dispatcher.timetable.plans[other]
                 del traveller.points[plan.granted - plan.at + 1 :]
 
-    def _note_touches(self, now: float) -> None:
+    def _check_touches(self, now: float) -> None:
+        """A touch that begins with a fall is no collision, however long it lasts."""
         contacts, links = self._simulation.row.contacts, self._simulation.world.scene.links
         a, b = self._owners[contacts["link_a"]], self._owners[contacts["link_b"]]
         for i in np.flatnonzero((a != b) & (np.minimum(a, b) != _FLOOR)).tolist():
-            first, second = (links[contacts[side][i] - 1].name for side in ("link_a", "link_b"))
-            self._touches.setdefault((a[i], b[i]), (now, f"{first} touched {second} at {now:.2f} s"))
+            names = frozenset(self._names[index] for index in (a[i], b[i]) if index != _SITE)
+            if names & {dead.robot.name for _, dead in self._falling} or any(map(self._is_toppling, names)):
+                self._forgiven.add(names)
+            if names not in self._forgiven and names & (self._travellers.keys() | self._arms.keys()):
+                first, second = (links[contacts[side][i] - 1].name for side in ("link_a", "link_b"))
+                raise DriverGaveUp("collision", f"{first} touched {second} at {now:.2f} s")
 
-    def _judge_touches(self, now: float) -> None:
-        for pair, (then, text) in self._touches.items():
-            names = [self._names[index] for index in pair if index != _SITE]
-            if now - then > FALLING and all(n in self._travellers or n in self._arms for n in names):
-                raise DriverGaveUp("collision", text)
+    def _is_toppling(self, name: str) -> bool:
+        traveller = self._travellers.get(name)
+        return traveller is not None and traveller.robot.lean(self._simulation.row.poses) > TOPPLING
 
     def _dispatch(self, now: float, headings: Mapping[str, float]) -> None:
         """Those that have waited longest are served first."""
         asking = [t for t in self._travellers.values() if t.arrival is None and t.due <= now]
         for traveller in sorted(asking, key=lambda t: now if t.goal is None else t.since):
             name, dispatcher = traveller.robot.name, traveller.dispatcher
-            if traveller.goal is not None and not traveller.errands and now - traveller.since > PATIENCE:
+            if traveller.goal is not None and now - traveller.since > (
+                STANDSTILL if traveller.errands else PATIENCE
+            ):
+                if traveller.errands and not dispatcher.has_wrecks:
+                    raise DriverGaveUp(
+                        "deadlock", f"no way has opened to the goal of {name} in {STANDSTILL:g} s"
+                    )
                 self._announce(ABANDONED, traveller)
                 traveller.goal = None
             if traveller.goal is None:
                 errands, traveller.since = traveller.errands, now
-                traveller.goal = next(errands) if errands else dispatcher.draw_goal(name, self._rng)
+                traveller.goal = next(errands, None) if errands else dispatcher.draw_goal(name, self._rng)
+                if errands and traveller.goal is None:
+                    traveller.due = math.inf
+                    continue
                 self._announce(GOAL, traveller)
             if traveller.goal is not None and dispatcher.send(name, traveller.goal, now, headings):
                 traveller.arrival = len(dispatcher.timetable.plans[name].steps) - 1

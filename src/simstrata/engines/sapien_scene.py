@@ -17,6 +17,8 @@ with warnings.catch_warnings(action="ignore"):  # Of Vulkan, which is not used.
 ENDLESS = 3e38
 _Z_FROM_X = (math.sqrt(0.5), 0, -math.sqrt(0.5), 0)
 """PhysX's capsules and planes lie along x."""
+VELOCITY_ITERATIONS = 4
+"""With fewer, the forces under a stack fall short of its weight."""
 
 
 def is_leashed(axis: Axis) -> bool:
@@ -55,11 +57,11 @@ class SapienScene:
     """Joints are in the order of `RigidWorld.axes`, and bodies in that of `RigidWorld.bodies`."""
 
     def __init__(self, rigid: RigidWorld, link_poses: Array, step: float) -> None:
-        # With the TGS solver of its PhysX 5.3, a stack that stands still reports speeds of 3 cm/s.
+        # Only the TGS solver resists twisting in a contact. Without it, a heavy bottle swings in the fingers.
         physx.set_scene_config(
-            gravity=np.array(rigid.gravity), enable_enhanced_determinism=True, enable_tgs=False
+            gravity=np.array(rigid.gravity), enable_enhanced_determinism=True, enable_tgs=True
         )
-        physx.set_body_config(solver.POSITION_ITERATIONS, solver.VELOCITY_ITERATIONS, sleep_threshold=0.0)
+        physx.set_body_config(solver.POSITION_ITERATIONS, VELOCITY_ITERATIONS, sleep_threshold=0.0)
         physx.set_shape_config(contact_offset=solver.CONTACT_OFFSET)
         self.system = physx.PhysxCpuSystem()
         self.system.timestep = step

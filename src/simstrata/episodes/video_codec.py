@@ -9,8 +9,6 @@ from av.video.reformatter import Interpolation
 
 GROUP = 10
 """Frames from one keyframe to the next."""
-STATS_SPACING = 4
-"""Image statistics count every fourth pixel of every fourth row, in every frame."""
 EXACT_COLORS = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 """For converting between RGB and YUV. FFmpeg's default darkens by a level or two."""
 

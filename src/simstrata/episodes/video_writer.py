@@ -7,9 +7,10 @@ from typing import Any
 import av
 import numpy as np
 
-from simstrata.episodes.video_codec import GROUP, STATS_SPACING, open_h264
+from simstrata.episodes.video_codec import GROUP, open_h264
 from simstrata.render import Patch
 from simstrata.render.cpu.yuv import count_levels, fill_yuv
+from simstrata.render.frames import STATS_SPACING, VideoPatch
 
 
 class VideoWriter:
@@ -23,7 +24,7 @@ class VideoWriter:
         planes: Any = self._frame.planes
         self._planes = [np.frombuffer(p, np.uint8).reshape(p.height, p.line_size) for p in planes]
         self._samples = len(range(0, width, STATS_SPACING)) * len(range(0, height, STATS_SPACING))
-        self._patch: Patch | None = None
+        self._patch: Patch | VideoPatch | None = None
         self._patch_counts = np.zeros((3, 256), dtype=np.int64)
         self._group: list[bytes] = []
         """The packets of the current group, for as long as it has shown one picture."""
@@ -31,7 +32,7 @@ class VideoWriter:
         self.counts = np.zeros((3, 256), dtype=np.int64)
         """How often each level of red, green and blue was seen."""
 
-    def add(self, patch: Patch) -> None:
+    def add(self, patch: Patch | VideoPatch) -> None:
         if patch is not self._patch:
             self._release()
             self._convert(patch)
@@ -50,14 +51,21 @@ class VideoWriter:
         finally:
             self._container.close()
 
-    def _convert(self, patch: Patch) -> None:
-        if patch.pixels.shape[0] < self._frame.height or patch.pixels.shape[1] < self._frame.width:
+    def _convert(self, patch: Patch | VideoPatch) -> None:
+        height, width = (patch.pixels if isinstance(patch, Patch) else patch.planes[0]).shape
+        if height < self._frame.height or width < self._frame.width:
             for plane, black in zip(self._planes, (16, 128, 128), strict=True):
                 plane.fill(black)
-        fill_yuv(patch.pixels, patch.x, patch.y, *self._planes)
-        self._patch, self._patch_counts[:] = patch, 0
-        count_levels(patch.pixels, patch.x, patch.y, self._frame.width, STATS_SPACING, self._patch_counts)
-        self._patch_counts[:, 0] += self._samples - self._patch_counts[0].sum()
+        if isinstance(patch, Patch):
+            self._patch_counts[:] = 0
+            fill_yuv(patch.pixels, patch.x, patch.y, *self._planes)
+            count_levels(patch.pixels, patch.x, patch.y, self._frame.width, STATS_SPACING, self._patch_counts)
+        else:
+            self._patch_counts[:] = patch.counts
+            for plane, part, step in zip(self._planes, patch.planes, (1, 2, 2), strict=True):
+                plane[patch.y // step :, patch.x // step :][: len(part), : part.shape[1]] = part
+        self._patch = patch
+        self._patch_counts[:, 0] += self._samples - self._patch_counts.sum(1)
 
     def _release(self) -> None:
         """Write the held frames. Only a whole group can be copied; the encoder counts on that."""

@@ -1,6 +1,7 @@
 """Writing an episode: a recording, and what its cameras see."""
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from fractions import Fraction
 from pathlib import Path
@@ -16,6 +17,7 @@ from simstrata.episodes.scene_files import asset_file, write_scene
 from simstrata.episodes.sensor_files import write_sensors
 from simstrata.episodes.trajectory import write_contacts, write_trajectory
 from simstrata.render import COLOR_LAYERS, Renderer
+from simstrata.render.frames import STATS_SPACING, Frame
 from simstrata.render.registry import make_renderer
 from simstrata.scene.sensors import Sensor
 
@@ -70,10 +72,23 @@ def write_episode(
         sync(path)
 
 
+def _frames(
+    recording: Recording, shots: Sequence[Shot], renderer: Renderer, on_row: Callable[[], None]
+) -> Iterator[Frame]:
+    """In order. A card draws the next while one is being written."""
+    begun: deque[Callable[[], Frame]] = deque()
+    for row, poses in enumerate(recording.link_poses()):
+        on_row()
+        for shot in (shot for shot in shots if not row % shot.stride):
+            begun.append(renderer.begin(poses, shot, shot.layers))
+            if len(begun) > renderer.lag:
+                yield begun.popleft()()
+    yield from (finish() for finish in begun)
+
+
 def _write_pictures(
     folder: Path, recording: Recording, shots: Sequence[Shot], renderer: Renderer, on_row: Callable[[], None]
 ) -> None:
-    from simstrata.episodes.video_codec import STATS_SPACING
     from simstrata.episodes.video_writer import VideoWriter  # State-only runs load no kernels.
 
     def new_file(name: str) -> Path:
@@ -97,16 +112,11 @@ def _write_pictures(
                 labels[shot.name] = stack.enter_context(
                     closing(LabelsWriter(path, recording.scene, shot, rows))
                 )
-        for row, poses in enumerate(recording.link_poses()):
-            on_row()
-            for shot in shots:
-                if row % shot.stride:
-                    continue
-                frame = renderer.render(poses, shot, shot.layers)
-                for layer, patch in frame.colors.items():
-                    videos[shot.name, layer].add(patch)
-                if shot.name in labels:
-                    labels[shot.name].add(frame)
+        for frame in _frames(recording, shots, renderer, on_row):
+            for layer, patch in {**frame.colors, **frame.videos}.items():
+                videos[frame.camera.name, layer].add(patch)
+            if frame.camera.name in labels:
+                labels[frame.camera.name].add(frame)
     if videos:
         histograms: dict[str, dict[str, object]] = {}
         for (camera, layer), video in videos.items():

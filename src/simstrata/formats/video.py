@@ -14,8 +14,9 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from simstrata.episodes.files import reading
-from simstrata.episodes.video_codec import EXACT_COLORS, STATS_SPACING, open_h264
+from simstrata.episodes.video_codec import EXACT_COLORS, open_h264
 from simstrata.geometry.poses import Array
+from simstrata.render.frames import STATS_SPACING
 
 TOLERANCE = 1e-4
 """Seconds by which lerobot lets a frame miss its timestamp."""

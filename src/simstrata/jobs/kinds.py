@@ -17,7 +17,7 @@ from pydantic.json_schema import SkipJsonSchema
 from simstrata.errors import InputError, unknown
 from simstrata.formats.options import ExportOptions
 from simstrata.randomising.settings import Section
-from simstrata.runs.filming import FilmSettings
+from simstrata.runs.filming import FilmSettings, read_video
 from simstrata.runs.job import CollectSettings
 from simstrata.runs.mimicking import Sources
 from simstrata.runs.pictures import Pictures
@@ -27,6 +27,7 @@ from simstrata.tasks.driving.places import Place
 from simstrata.tasks.fleet import FleetOptions
 
 FORMAT_VERSION = 1
+_OF_PICTURES = ("coco", "bop", "frames", "droid")
 
 Check: TypeAlias = Literal["settles", "responds", "sees", "disk"]
 
@@ -93,8 +94,8 @@ class _Job(CollectSettings):
     exports: Annotated[
         tuple[Export, ...], BeforeValidator(_formats, json_schema_input_type=list[Export | str] | str)
     ] = ()
-    video: FilmSettings = FilmSettings()
-    """Of the first episode."""
+    video: Annotated[FilmSettings | None, BeforeValidator(read_video, FilmSettings | bool)] = FilmSettings()
+    """Of the first episode, or false for none."""
     inspect: PositiveInt = 10
     """How many episodes of each run have every frame checked. All have their files and brightness checked."""
     skip_checks: Annotated[
@@ -111,6 +112,13 @@ class _Job(CollectSettings):
         for export in self.exports:
             if export.render not in (None, *renders):
                 raise unknown("render", export.render, renders)
+            if export.format in _OF_PICTURES and not (self.render or export.render):
+                raise InputError(f"A {export.format} dataset needs pictures, and `render` is off.")
+            if export.format == "mobilitygen" and not isinstance(self, DriveJob):
+                raise InputError("MobilityGen's format holds the trips of one mobile robot: `kind: drive`.")
+        for key in self.options.keys() & type(self).model_fields.keys() - CollectSettings.model_fields.keys():
+            if isinstance(self, Place):
+                raise InputError(f"`{key}` is a key of the job itself. Move it out of `options`.")
         return self
 
 

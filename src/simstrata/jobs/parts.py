@@ -1,7 +1,8 @@
 """From a job to the runs that it stands for."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +74,22 @@ def parts_of(file: JobFile) -> list[Part]:
     return [Part(request)]
 
 
-def conflicts(file: JobFile, parts: list[Part]) -> Iterator[str]:
+def check_fits(file: JobFile, parts: list[Part], earlier: Mapping[str, Any]) -> None:
+    """Refuse a changed job to which the episodes or renders in its folder could not belong."""
+    if changes := "; ".join(islice(_conflicts(file, parts), 6)):
+        raise InputError(f"{file.folder} holds a different job ({changes}). Choose another --out or --name.")
+    drawn = {render["name"]: render for render in earlier.get("renders", ())}
+    for render in file.written.get("renders", ()):
+        if (
+            drawn.get(render["name"], render) != render
+            and (path := file.folder / RENDERS / render["name"]).exists()
+        ):
+            raise InputError(
+                f"{path} was drawn with other settings. Give the render another name, or delete that folder."
+            )
+
+
+def _conflicts(file: JobFile, parts: list[Part]) -> Iterator[str]:
     """Why the episodes that are in the job's folder cannot be this job's."""
     by_path = {part.request.path: part for part in parts}
     for run in sorted(path.parent for path in (file.folder / RUNS).glob(f"*/{layout.JOB}")):

@@ -52,7 +52,6 @@ class Phases:
         needs = {
             f"{job.kind}": ", ".join(names[:12]) + f" and {len(names) - 12} more" * (len(names) > 12),
             "physics": ", ".join(dict.fromkeys(part.request.settings.backend for part in self._parts)),
-            "renderer": job.renderer if job.render else "none: state only",
             "renders": ", ".join(render.name for render in job.renders),
             "exports": ", ".join(export.format for export in job.exports),
             "scene": "USD" if has_usd() else "MJCF",
@@ -102,7 +101,8 @@ class Phases:
             if not summary.ok:
                 yield self._title(part, "episodes"), partial(_fell_short, summary)
         yield from self._renders(self._folder, where)
-        yield "video", self._film
+        if job.video:
+            yield "video", partial(self._film, dict(job.video))
 
     def validate(self, phase: Phase) -> Iterator[Step]:
         for part in self._parts:
@@ -118,7 +118,8 @@ class Phases:
                     f"pictures of {name}",
                     partial(judging.pictures_agree, folder, most, workers, self._progress),
                 )
-        yield VIDEO, partial(judging.film_plays, self._folder / VIDEO)
+        if self._job.video:
+            yield VIDEO, partial(judging.film_plays, self._folder / VIDEO)
 
     def deliver(self, phase: Phase) -> Iterator[Step]:
         job, delivered = self._job, {"data": RUNS}
@@ -138,7 +139,7 @@ class Phases:
             phase.advice.append(
                 'For the scene as USD, with its motion, install the extra: pip install ".[usd]"'
             )
-        self._log.deliverables = delivered | {"video": VIDEO, "job": JOB}
+        self._log.deliverables = delivered | ({"video": VIDEO} if job.video else {}) | {"job": JOB}
 
     @property
     def _workers(self) -> int:
@@ -173,11 +174,13 @@ class Phases:
             pictures = part.order(self._progress).job.pictures
             cameras.update({shot.name: shot.camera for shot in pictures.shots(world().scene)})
             sensors, shown = [sensor.name for sensor in pictures.readers(world().scene)], ", ".join(cameras)
-            if part is self._parts[0]:
+            if part is self._parts[0] and self._job.video:
                 first = self._job.video.check(world().scene, cameras, part.request.task.fps)[0]
                 cameras.setdefault(first.name, first)
             found = (
-                f"cameras: {shown}; layers: {', '.join(pictures.layers)}" if settings.render else "state only"
+                f"{pictures.renderer} draws {', '.join(pictures.layers)} of {shown}"
+                if settings.render
+                else "state only"
             )
             return found + f"; sensors: {', '.join(sensors)}" * bool(sensors)
 
@@ -262,8 +265,8 @@ class Phases:
         for written in map(dict, self._file.written.get("renders", ())):
             yield f"render {written['name']}", partial(draw, written.pop("name"), written)
 
-    def _film(self) -> str:
-        settings: dict[str, Any] = dict(self._job.video) | {"workers": self._workers, "overwrite": True}
+    def _film(self, settings: dict[str, Any]) -> str:
+        settings |= {"workers": self._workers, "overwrite": True}
         made = film(self._first_episode, self._folder / VIDEO, **settings, progress=self._progress)
         return f"{made.n_frames:,} frames from {', '.join(made.cameras)}"
 

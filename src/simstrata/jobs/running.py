@@ -9,17 +9,19 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from simstrata.episodes import layout
 from simstrata.episodes.files import atomically, cannot_write, writing
+from simstrata.episodes.validation import validate
 from simstrata.errors import InputError, SimstrataError
 from simstrata.jobs.files import JobFile, resolve_job
-from simstrata.jobs.parts import conflicts, parts_of
+from simstrata.jobs.parts import RENDERS, RUNS, check_fits, parts_of
 from simstrata.jobs.phases import JOB, Phases
 from simstrata.jobs.worklog import PHASES, PROGRESS, WORKLOG, Failure, Phase, Worklog
 from simstrata.runs.config import parse_override
 from simstrata.runs.progress import Progress, silent
-from simstrata.settings_files import merged, read_settings
+from simstrata.settings_files import format_settings, merged, read_settings
 
-_INCIDENTAL = ("out", "request", "workers", "cluster", "timeout", "fetch")
+_INCIDENTAL = ("out", "name", "request", "workers", "cluster", "timeout", "fetch")
 """A job that differs only in these goes on where it stopped."""
 
 
@@ -41,7 +43,14 @@ class JobResult:
 
 def load_job(job: str | Path | Mapping[str, Any], overrides: Sequence[str] = (), **settings: Any) -> JobFile:
     """A job file or its mapping, under `settings` and then `overrides`, checked without building a world."""
-    given = merged(job if isinstance(job, Mapping) else read_settings(job, "job file"), settings)
+    given = job if isinstance(job, Mapping) else read_settings(job, "job file")
+    if (
+        not isinstance(job, Mapping)
+        and (path := layout.absolute(job)).name == JOB
+        and path.with_name(PROGRESS).exists()
+    ):
+        given = {**given, "out": path.parents[1], "name": path.parent.name}  # It goes on where it lies.
+    given = merged(given, settings)
     for text in overrides:
         given = merged(given, parse_override(text))
     file = resolve_job(given, None if isinstance(job, Mapping) else Path(job).stem)
@@ -71,21 +80,17 @@ def run_job(
     file = job if isinstance(job, JobFile) else load_job(job, overrides, out=out, **settings)
     folder, parts, passed, failure = file.folder, parts_of(file), [], None
     with _locked(folder):
-        log = Worklog.read(folder) or Worklog(job=file.written)
+        earlier = Worklog.read(folder)
+        log = earlier or Worklog(job=file.written)
         if _essence(log.job) != _essence(file.written):
-            if found := list(conflicts(file, parts)):
-                changes = "; ".join(found[:6])
-                raise InputError(
-                    f"{folder} holds a different job ({changes}). Choose another --out or --name."
-                )
+            check_fits(file, parts, log.job)
             log.forget_from("map")
-        is_missing = not all((folder / name).exists() for name in log.deliverables.values())
         is_faulty = not log.has_passed("validate") and [f.phase for f in log.failures[-1:]] == ["validate"]
-        if is_missing or is_faulty:
+        if is_faulty or (log.has_passed("deliver") and not _is_whole(file, log)):
             log.forget_from("run")  # It makes again whatever is damaged or gone, and nothing else.
+        _write_job(file, earlier.job if earlier else None)
         log.job = file.written
         log.save(folder)
-        _write_job(file)
         phases = Phases(file, parts, log, progress)
         for name in (name for name in PHASES if not log.has_passed(name)):
             if failure := _run_phase(name, phases, log, folder, progress):
@@ -118,13 +123,34 @@ def _locked(folder: Path) -> Iterator[None]:
             raise cannot_write(folder, error, "The same command goes on from here.") from error
 
 
-def _write_job(file: JobFile) -> None:
-    """A file that already says the same keeps its comments."""
+def _write_job(file: JobFile, earlier: Mapping[str, Any] | None) -> None:
+    """A file that already says the same keeps its comments, and one of the user's own is not replaced."""
+    path, found = file.folder / JOB, None
     with suppress(InputError):
-        if resolve_job(read_settings(file.folder / JOB), file.folder.name).job == file.job:
-            return
-    with atomically(file.folder / JOB) as temporary:
-        temporary.write_text(file.text(), encoding="utf-8")
+        found = resolve_job(read_settings(path), file.folder.name).written
+    if found and _essence(found) == _essence(file.written):
+        return
+    if path.exists() and not (found and earlier and _essence(found) == _essence(earlier)):
+        raise InputError(
+            f"{path} holds another job than this. Run that file, move it, or choose another --name."
+        )
+    with atomically(path) as temporary:  # Without `out`, so that the folder can be moved.
+        written = {key: value for key, value in file.written.items() if key != "out"}
+        temporary.write_text(format_settings(written), encoding="utf-8")
+
+
+def _is_whole(file: JobFile, log: Worklog) -> bool:
+    """Whether all that was delivered is there, and the episodes' files have their checksums."""
+    if not all((file.folder / name).exists() for name in log.deliverables.values()):
+        return False
+    try:
+        return all(
+            validate(file.folder / name, quick=True).ok
+            for name in log.deliverables.values()
+            if name.startswith((RUNS, RENDERS))
+        )
+    except SimstrataError:
+        return False
 
 
 def _run_phase(name: str, phases: Phases, log: Worklog, folder: Path, progress: Progress) -> Failure | None:

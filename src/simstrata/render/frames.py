@@ -1,11 +1,12 @@
 """What renderers make, and the interface that they share."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
+from simstrata.errors import unknown
 from simstrata.geometry.poses import Array
 from simstrata.scene import Camera, Role
 
@@ -17,6 +18,14 @@ ROLE_LAYERS: dict[Role, str] = {
 COLOR_LAYERS = ("composite", *ROLE_LAYERS.values())
 LAYERS = (*COLOR_LAYERS, "ids", "depth", "normals")
 """`ids` gives visible masks; `depth` gives the scene's and each entity's depth, and so amodal masks."""
+STATS_SPACING = 4
+"""Image statistics count every fourth pixel of every fourth row, in every frame."""
+
+
+def check_layers(layers: Collection[str]) -> None:
+    for layer in layers:
+        if layer not in LAYERS:
+            raise unknown("layer", layer, LAYERS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +42,17 @@ class Patch:
         window = picture[self.y : self.y + self.pixels.shape[0], self.x : self.x + self.pixels.shape[1]]
         window[...] = self.pixels[: window.shape[0], : window.shape[1]]
         return picture
+
+
+@dataclass(frozen=True, eq=False)
+class VideoPatch:
+    """A patch of colour as encoders take it: planar 4:2:0, BT.601, limited range."""
+
+    x: int
+    y: int
+    planes: tuple[Array, ...]
+    counts: Array
+    """(3, 256): how often each level of red, green and blue above 0 is on the grid of `STATS_SPACING`."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +73,8 @@ class Frame:
     background_depth: Patch | None = None
     normals: Patch | None = None
     """(h, w, 3) float32."""
+    videos: dict[str, Patch | VideoPatch] = field(default_factory=dict)
+    """Colour layers that `Renderer.begin` gives in place of `colors`."""
 
     def rgb(self, layer: str = "composite") -> Array:
         """A colour layer as (H, W, 3) uint8."""
@@ -63,6 +85,14 @@ class Frame:
 class Renderer(Protocol):
     """Draws one scene. A frame depends on the poses that it is given and not on those before them."""
 
+    lag: int = 0
+    """How many more frames are worth beginning before one is asked for."""
+
     def render(self, link_poses: Array, camera: Camera, layers: Collection[str] = LAYERS) -> Frame:
         """The layers that a camera sees when the scene's links are at `link_poses` (links, 7)."""
         ...
+
+    def begin(self, link_poses: Array, camera: Camera, layers: Collection[str]) -> Callable[[], Frame]:
+        """Start a frame that is only going to be stored. What is returned waits for it."""
+        frame = self.render(link_poses, camera, layers)
+        return lambda: frame

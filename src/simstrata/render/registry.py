@@ -1,19 +1,38 @@
 """Renderers by name."""
 
+from pkgutil import resolve_name
+
 from simstrata.errors import unknown
+from simstrata.render.choosing import choose_renderer
 from simstrata.render.frames import Renderer
 from simstrata.scene import Scene
 
+AUTO = "auto"
+RENDERERS = {
+    "cpu": "simstrata.render.cpu.renderer:CpuRenderer",
+    "gl": "simstrata.render.gl.renderer:GlRenderer",
+}
+"""They are imported when they are used, as Numba alone takes half a second."""
 
-def resolve_renderer(name: str) -> str:
+
+def check_renderer_name(name: str) -> str:
+    if name != AUTO and name not in RENDERERS:
+        raise unknown("renderer", name, [AUTO, *RENDERERS])
+    return name
+
+
+def resolve_renderer(name: str, workers: int = 1) -> str:
     """The renderer that a name stands for on this machine."""
-    if name not in ("auto", "cpu"):
-        raise unknown("renderer", name, ("auto", "cpu"))
-    return "cpu"
+    return choose_renderer(workers).renderer if check_renderer_name(name) == AUTO else name
+
+
+def usable_renderer(name: str) -> str:
+    """The same name, once that renderer has shown that it starts here."""
+    if name != "cpu":
+        make_renderer(name, Scene(entities=(), links=(), shapes=()))
+    return name
 
 
 def make_renderer(name: str, scene: Scene) -> Renderer:
-    resolve_renderer(name)
-    from simstrata.render.cpu.renderer import CpuRenderer  # Numba takes half a second to import.
-
-    return CpuRenderer(scene)
+    renderer: Renderer = resolve_name(RENDERERS[resolve_renderer(name)])(scene)
+    return renderer

@@ -11,6 +11,7 @@ from simstrata.episodes import layout
 from simstrata.errors import InputError
 from simstrata.formats.options import format_name
 from simstrata.randomising.settings import extra_objects
+from simstrata.render.registry import AUTO, resolve_renderer, usable_renderer
 from simstrata.rollout import Task
 from simstrata.runs.attempt import Driving
 from simstrata.runs.exporting import export_run
@@ -19,7 +20,7 @@ from simstrata.runs.folder import read_job, run_path
 from simstrata.runs.job import CollectSettings, Job, gather, parse, task_digest, versions
 from simstrata.runs.ledger import Summary
 from simstrata.runs.pictures import Pictures
-from simstrata.runs.pools import open_pool
+from simstrata.runs.pools import open_pool, usable_cores
 from simstrata.runs.progress import Progress, silent
 from simstrata.runs.supplies import (
     check_annotated,
@@ -136,6 +137,17 @@ def make_request(given: Mapping[str, Any], kind: type[Task] | None = None, suffi
     return Request(wanted, task, path)
 
 
+def _renderer(request: Request) -> str:
+    """Unless one is named, a run keeps its own, and a new one that is drawn here gets the faster."""
+    wanted = request.settings
+    if "renderer" in wanted.model_fields_set and wanted.renderer != AUTO:
+        return usable_renderer(wanted.renderer) if wanted.render and not wanted.cluster else wanted.renderer
+    if os.path.isfile(request.path / layout.JOB):  # noqa: PTH113 - never raises
+        return read_job(request.path).pictures.renderer
+    workers = min(usable_cores() if wanted.workers is None else wanted.workers, wanted.episodes)
+    return resolve_renderer(AUTO, workers) if wanted.render and not wanted.cluster else "cpu"
+
+
 def make_order(
     request: Request, progress: Progress = silent, driving: Callable[[Task], Driving] = lambda task: Driving()
 ) -> Order:
@@ -150,7 +162,7 @@ def make_order(
     pictures = Pictures(**{name: getattr(wanted, name) for name in Pictures.model_fields})
     if "layers" not in wanted.model_fields_set:
         pictures = pictures.changed(layers=task.layers)
-    driver = driving(task)
+    pictures, driver = pictures.changed(renderer=_renderer(request)), driving(task)
     if "stride" not in wanted.model_fields_set:
         pictures = pictures.changed(stride=task.stride)
     pictures = pictures.changed(sensors=pictures.sensors or task.sensors or None)

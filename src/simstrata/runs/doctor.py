@@ -27,6 +27,7 @@ def diagnose(progress: Progress = silent) -> list[Finding]:
         "packages": _packages,
         "kernel cache": _kernel_cache,
         "renderer": lambda: _renderer(progress),
+        "auto": _auto,
         "video": _video,
         "physics": _physics,
         "sapien": partial(_other_engine, "sapien"),
@@ -80,6 +81,13 @@ def _renderer(progress: Progress) -> str:
     features = binding.get_host_cpu_features()
     vectors = next((name for name in ("avx2", "avx", "neon", "sse4.2") if features.get(name)), "generic")
     return f"cpu, compiled for {binding.get_host_cpu_name()} ({vectors}); needs no GPU, GL or display"
+
+
+def _auto() -> str:
+    from simstrata.render.choosing import choose_renderer
+    from simstrata.runs.pools import usable_cores
+
+    return "renders with {}: {}".format(*choose_renderer(usable_cores()))
 
 
 def _video() -> str:

@@ -51,6 +51,11 @@ class FilmSettings(Record):
         return [offered[name].resized(*self.resolution) for name in self.cameras or default]
 
 
+def read_video(given: Any) -> Any:
+    """A film's settings from those or from a switch. None is no film."""
+    return {"true": {}, "false": None}.get(str(given).lower(), given)
+
+
 @dataclass(frozen=True)
 class Film:
     path: Path
@@ -114,7 +119,7 @@ def film(
 @lru_cache(maxsize=1)
 def _loaded(path: Path) -> tuple[Episode, Renderer]:
     episode = open_episode(path)
-    return episode, make_renderer(episode.stored.meta.renderer or "cpu", episode.scene)
+    return episode, make_renderer("cpu", episode.scene)
 
 
 def _shoot(path: Path, camera: Camera, rows: range, fps: int, file: Path) -> Path:

@@ -4,16 +4,18 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import BeforeValidator
 
 from simstrata.drivers.fleet import ABANDONED, DEAD, REACHED
 from simstrata.episodes import layout
+from simstrata.episodes.files import read_json, write_json
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.errors import InputError
 from simstrata.runs.collection import Request, carry_out, make_request
-from simstrata.runs.filming import FilmSettings, film
+from simstrata.runs.filming import FilmSettings, film, read_video
 from simstrata.runs.job import CollectSettings, gather, parse
 from simstrata.runs.ledger import Summary
 from simstrata.runs.progress import Progress, silent
@@ -29,8 +31,7 @@ FILMS = "films"
 class FleetSettings(CollectSettings):
     """Everything that a flag, a config file or `--set` can say to `fleet`, besides the fleet's options."""
 
-    video: FilmSettings | bool | None = None
-    """By default there are films unless `render` is off."""
+    video: Annotated[FilmSettings | None, BeforeValidator(read_video)] = None
 
 
 @dataclass(frozen=True)
@@ -85,21 +86,30 @@ def fleet(
     given = gather(FleetSettings, config, arguments, overrides)
     export, video = given.pop("export", None), given.pop("video", None)
     request = fleet_request(given, progress)
-    video = parse(FleetSettings, {"task": Fleet.name, "video": video}).video
     video = request.settings.render if video is None else video
-    if filmed := FilmSettings() if video is True else video:
+    if filmed := parse(FleetSettings, {"task": Fleet.name, "video": video}).video:
         task = supply(request.task, False, progress)
         filmed.check(first_world(task, request.settings.seed).scene, {}, task.fps)
     summary = carry_out(request, export, progress)
-    reports, films = [], []
+    reports = []
     for path in layout.episodes_in(summary.path).values():
         with open_episode(path) as episode:
             reports += robot_reports(episode)
-        if filmed:
-            films.append(summary.path / FILMS / f"{path.name}.mp4")
-            if not films[-1].exists():
-                film(path, films[-1], workers=request.settings.workers, progress=progress, **dict(filmed))
+    films = _film_all(summary.path, filmed, request.settings.workers, progress) if filmed and reports else []
     return FleetSummary(**vars(summary), robots=reports, films=films)
+
+
+def _film_all(run: Path, settings: FilmSettings, workers: int | None, progress: Progress) -> list[Path]:
+    """Those that are missing, or that were made with other settings."""
+    record, wanted, films = run / FILMS / "films.json", settings.model_dump(mode="json"), []
+    made = read_json(record) if record.exists() else {}
+    for episode in layout.episodes_in(run).values():
+        films.append(run / FILMS / f"{episode.name}.mp4")
+        if made.get(episode.name) != wanted or not films[-1].exists():
+            film(episode, films[-1], overwrite=True, workers=workers, progress=progress, **dict(settings))
+            made[episode.name] = wanted
+            write_json(record, made)
+    return films
 
 
 def fleet_request(given: Mapping[str, Any], progress: Progress = silent) -> Request:

@@ -12,7 +12,7 @@ from simstrata.episodes.meta import Shot
 from simstrata.errors import InputError, Notice, unknown
 from simstrata.geometry.poses import Vector, look_at
 from simstrata.render import COLOR_LAYERS, LAYERS
-from simstrata.render.registry import resolve_renderer
+from simstrata.render.registry import check_renderer_name
 from simstrata.scene import Camera, Scene
 from simstrata.scene.base import FileName, Record, RigidPose
 from simstrata.scene.fields import Names, Size, check_size
@@ -137,7 +137,7 @@ def _sensor(name: str, changes: dict[str, Any], scene: Scene) -> Sensor:
 class Pictures(Record):
     """The settings that `collect` and `render` share."""
 
-    renderer: Annotated[str, AfterValidator(resolve_renderer)] = "cpu"
+    renderer: Annotated[str, AfterValidator(check_renderer_name)] = "cpu"
     cameras: Names | None = None
     """None is the task's choice, and any new cameras."""
     resolution: Size | None = None

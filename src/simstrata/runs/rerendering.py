@@ -23,11 +23,12 @@ from simstrata.episodes.stored import StoredEpisode
 from simstrata.episodes.writer import write_episode
 from simstrata.errors import DamagedDataError, InputError, Notice
 from simstrata.randomising.settings import KINDS, VISUAL, Randomise, read_section, with_look
+from simstrata.render.registry import AUTO, resolve_renderer, usable_renderer
 from simstrata.runs.contact_sheet import write_contact_sheet
 from simstrata.runs.folder import RunFolder, Staging, read_job, run_path
 from simstrata.runs.job import Job, gather, parse
 from simstrata.runs.pictures import Pictures
-from simstrata.runs.pools import Pending, Pool, WorkerSettings, open_pool
+from simstrata.runs.pools import Pending, Pool, WorkerSettings, open_pool, usable_cores
 from simstrata.runs.progress import Progress, prepare_renderer, silent
 from simstrata.runs.survey import check_files
 from simstrata.runs.varying import has_pictures, in_look, keep_plain_scene, plain_scene
@@ -116,6 +117,11 @@ def _plan(folder: Path, episodes: list[Path], wanted: RenderSettings) -> _Plan:
         raise InputError(f"{episodes[0]} is not inside its run folder, whose job.json and assets are needed.")
     job, scene = read_job(source), first.stored.outline
     pictures = job.pictures.updated(wanted, scene)
+    if wanted.cluster is None:
+        workers = min(usable_cores() if wanted.workers is None else wanted.workers, len(episodes))
+        pictures = pictures.changed(renderer=usable_renderer(resolve_renderer(pictures.renderer, workers)))
+    elif pictures.renderer == AUTO:
+        pictures = pictures.changed(renderer="cpu")
     pictures.shots(scene)
     pictures.readers(scene)
     whole_run = source == folder and len(episodes) == len(layout.episodes_in(source))

@@ -110,7 +110,7 @@ def mimic_job(said: Said, robots: dict[str, int]) -> dict[str, Any]:
         )
     for term in said.take("episodes"):  # A number of sources is not the number to make.
         before = said.before(term)
-        if (said.before(before) if before.text in ("my", "our") else before).kind in ("mimic", "from"):
+        if before.kind in ("mimic", "from", "own") or before.text in ("with", "use", "using"):
             said.terms[said.terms.index(term)] = replace(term, count=None)
     if said.count("episodes") is None:
         raise InputError("Say how many episodes to make, as in 'amplify demos/ to 200 episodes'.")

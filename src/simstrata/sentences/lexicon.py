@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,14 +18,14 @@ from simstrata.assets.builtin import BUILTINS
 from simstrata.assets.installed import added_objects, search_folders
 from simstrata.assets.mobile.robots import BUILTIN_ROBOTS
 from simstrata.assets.ycb import GRAMS
-from simstrata.engines.registry import engine_names
+from simstrata.engines.registry import ISAAC, engine_names
 from simstrata.errors import InputError
 from simstrata.formats.options import FORMATS
 from simstrata.scene.fields import split_names
 from simstrata.sentences.phrases import PHRASES, VERBS
 from simstrata.sentences.tokens import tokens_of
 from simstrata.settings_files import read_settings
-from simstrata.tasks import find_task, task_names
+from simstrata.tasks import TASKS, find_task, task_names
 from simstrata.tasks.driving.places import GENERATED
 
 Words = tuple[str, ...]
@@ -38,8 +39,14 @@ class Meaning(NamedTuple):
     value: Any = None
 
 
+@cache
 def words_of(phrase: str) -> Words:
     return tuple(token.text for token in tokens_of(re.sub(r"[_/]", " ", phrase)))
+
+
+def engines() -> list[str]:
+    """Not the alias, since "Isaac" in a sentence means more than its physics."""
+    return [name for name in engine_names() if name != ISAAC]
 
 
 class Lexicon:
@@ -52,17 +59,19 @@ class Lexicon:
         for (kind, value), patterns in PHRASES.items():
             for pattern in patterns.split(", "):
                 self._add(pattern, Meaning(kind, value), _SYNONYM)
-        for kind, names in (("scene", GENERATED), ("backend", engine_names()), ("format", FORMATS)):
+        for kind, names in (("scene", GENERATED), ("backend", engines()), ("format", FORMATS)):
             for name in names:
                 self._ranked[words_of(name)].setdefault(Meaning(kind, name), _TEMPLATE)
         for name, (robot, file) in self.robots.items():
             self._ranked[words_of(name)][Meaning("robot", robot)] = _NAME
-            for pattern in split_names(read_settings(file, "robot file").get("synonyms") or [name]):
-                self._add(str(pattern), Meaning("robot", robot), _SYNONYM)
+            for pattern in _synonyms(file, file.stat().st_mtime_ns):
+                self._add(pattern, Meaning("robot", robot), _SYNONYM)
         for name in task_names():
             self._add(name, Meaning("task", (name, ())), _NAME)
             with suppress(InputError):  # One that cannot be loaded says so when it is asked for.
-                for pattern in vars(find_task(name)).get("synonyms", ()):  # Not those of its base class.
+                for pattern in vars(TASKS.get(name) or find_task(name)).get(
+                    "synonyms", ()
+                ):  # Not those of its base class.
                     self._add(pattern, Meaning("task", (name, ())), _SYNONYM)
         self._bases: dict[str, set[str]] = defaultdict(set)
         for word in {word for words in self._ranked for word in words}:
@@ -71,7 +80,11 @@ class Lexicon:
         self._starts = {words[:n] for words in self._ranked for n in range(1, len(words) + 1)}
 
     def phrases(self) -> list[str]:
-        return [" ".join(words) for words in self._ranked]
+        return [
+            " ".join(words)
+            for words, ranks in self._ranked.items()
+            if next(iter(ranks)).kind != "unsupported"
+        ]
 
     def match(self, texts: list[str]) -> tuple[Words, list[Meaning]]:
         """The longest phrase that these words begin with, and its best meanings. Either may be empty."""
@@ -103,6 +116,13 @@ class Lexicon:
             return [(words, (slot[1], name)) for words, name in self._objects.items()]
         choices = [*part.removesuffix("?").split("|"), *[""] * part.endswith("?")]
         return [(words_of(choice), None) for choice in choices]
+
+
+@cache
+def _synonyms(file: Path, changed_at: int) -> list[str]:
+    return [
+        str(each) for each in split_names(read_settings(file, "robot file").get("synonyms") or [file.stem])
+    ]
 
 
 def _forms(word: str, is_verb: bool) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The jobs of mobile robots: the trips of one, or a fleet."""
 
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 from simstrata.assets.mobile.robots import CHASE
@@ -9,7 +10,7 @@ from simstrata.sentences import outputs
 from simstrata.sentences.lexicon import Lexicon
 from simstrata.sentences.robots import ANY_ARM, can_drive
 from simstrata.sentences.said import Said
-from simstrata.sentences.terms import ROBOTS
+from simstrata.sentences.term import ROBOTS
 from simstrata.settings_files import read_settings
 from simstrata.tasks import task_names
 from simstrata.tasks.fleet.options import is_mobile
@@ -49,7 +50,6 @@ def drive_job(said: Said, robot: str, lexicon: Lexicon) -> dict[str, Any]:
     said.take("drives", "film")
     if said.value("placement") == "grid":
         raise InputError("A single robot starts at a random place. A grid is for fleets.")
-    outputs.adds_to_default(said, cameras)
     job = {"kind": "drive", "robot": robot, "scenario": said.value("scenario")} | _place(said)
     job |= {"rig": "multi" if said.take("every camera") else None} | outputs.picture_settings(said, cameras)
     return job | {"sensors": _sensors(said, devices)} | _film_of(said)
@@ -101,24 +101,28 @@ def fleet_job(said: Said, robots: dict[str, int], lexicon: Lexicon) -> dict[str,
         said, [*(name for name, kind in devices.items() if kind == "camera"), *VIEWS]
     )
     views, cameras = [name for name in names if name in VIEWS], [name for name in names if name not in VIEWS]
-    outputs.adds_to_default(said, cameras)
-    is_film, has_sensors = (
-        bool(said.take("film") or views),
-        bool(cameras or said.has("layers", "every camera")),
-    )
-    if is_film and has_sensors and said.has("size", "fps"):
+    is_film = bool(said.take("film"))
+    if is_film and any(said.before(term).kind == "from" for term in said.take("camera")):
+        owners = [
+            (Path(robot).stem, i, _devices(robot, lexicon)) for robot, n in robots.items() for i in range(n)
+        ]
+        views += [f"{robot}_{i}_{name}" for robot, i, own in owners for name in cameras if name in own]
+    if views and not said.has("state only") and (not is_film or said.has("layers", "format")):
+        cameras = names
+    if is_film and (cameras or said.has("layers", "every camera", "format")) and said.has("size", "fps"):
         raise InputError(
             "It is not clear whether the size or rate is the film's or the robots' cameras'. Use --set."
         )
-    if views and said.has("layers"):
-        cameras = names
     job = {
         "kind": "fleet",
         "robots": robots,
         "duration": _duration(said),
         "placement": said.value("placement"),
     }
-    job |= _place(said) | {"rig": "multi" if said.take("every camera") else None}
+    rigs = [
+        term for term in said.take("every camera") if not is_film or "cam" in term.text
+    ]  # Not "all views".
+    job |= _place(said) | {"rig": "multi" if rigs else None}
     if views and said.has("state only"):
         said.terms = [term for term in said.terms if term.kind != "camera" or cameras]
     job |= outputs.picture_settings(said, cameras, not is_film) | {"sensors": _sensors(said, devices)}

@@ -20,7 +20,7 @@ def camera_names(said: Said, offered: Collection[str]) -> list[str]:
     for name in said.values("camera"):
         meant = [name] if name in offered else aliases.get(name, [name])
         if not set(meant) <= set(offered):
-            raise unknown("camera", name, offered)
+            raise unknown("camera", "overhead" if name == "top" else name, offered)
         names += meant
     return list(dict.fromkeys(names))
 
@@ -37,7 +37,7 @@ def picture_settings(said: Said, cameras: list[str], is_sized: bool = True) -> d
     """Without `is_sized`, a size and a rate are the film's."""
     formats = said.values("format")
     layers = [layer for layers in said.values("layers") for layer in layers]
-    is_alone = _is_alone(said, "layers")
+    is_alone = said.is_only("layers")
     if said.take("state only"):
         for term in said.take("camera", "every camera", "layers", "sensor", *["size", "fps"] * is_sized):
             raise InputError(f"{term.text!r} needs rendering, which the sentence turns off.")
@@ -57,17 +57,10 @@ def picture_settings(said: Said, cameras: list[str], is_sized: bool = True) -> d
     }
 
 
-def _is_alone(said: Said, kind: str) -> bool:
-    """Whether "only" stands beside a term of this kind. It is used only if it does."""
-    kinds = [t.kind for t in said.terms if t.kind not in ("filler", "camera noun")]
-    places = [i for i, each in enumerate(kinds) if each == "only"]
-    return any(kind in kinds[max(i - 1, 0) : i + 2] for i in places) and bool(said.take("only"))
-
-
 def adds_to_default(said: Said, cameras: list[str]) -> bool:
     """A wrist camera comes beside a task's own. Any other cameras that are named are all that is wanted."""
     is_source = any(said.before(term).kind == "from" for term in said.take("camera"))
-    return not _is_alone(said, "camera") and cameras == ["wrist"] and not is_source
+    return not said.is_only("camera") and cameras == ["wrist"] and not is_source
 
 
 def exports(said: Said, has_objects: bool) -> list[Any] | None:
@@ -78,6 +71,14 @@ def exports(said: Said, has_objects: bool) -> list[Any] | None:
         options: dict[str, Any] = {}
         if name in ("lerobot", "lerobot-v3") and "depth" in layers:
             options["depth"] = True
+        if name == "lerobot-v2.1" and "depth" in layers:
+            raise InputError("LeRobot v2.1 cannot hold depth. Version 3 can.")
+        if (
+            name.startswith(("lerobot", "droid", "robomimic", "coco", "bop"))
+            and said.is_only("layers")
+            and not layers & {"rgb", "all", *COLOR_LAYERS}
+        ):
+            raise InputError(f"A {name} dataset needs colour pictures too. Leave out 'only'.")
         if name.startswith("lerobot") and has_objects and layers & {"masks", "segmentation"}:
             options["masks"] = ["robot", "object"]
         if name.startswith("lerobot") and layers & {"all", *COLOR_LAYERS}:

@@ -9,8 +9,6 @@ VERBS = (
 )
 """Words that may end in -ing or -ed. So may the first word of any task's phrase."""
 
-_RANDOM = "random|randomise|randomize|varied|vary"
-_RANDOMISATION = "randomisation|randomization"
 _NO = "no|without"
 _THINGS = "rack|shelf|shelve|shelving|aisle"
 
@@ -19,21 +17,26 @@ PHRASES: dict[tuple[str, Any], str] = {
     ("filler", None): (
         "please, can|could|would you, i|we want|need, i'd|we'd like, i|we would like, "
         "give|get|show|make me|us, let's, make, generate, create, collect, record, produce, simulate, "
-        "run, render, capture, gather, build, show, export, save, write, output, store, convert, use, do, "
-        "perform, include, equip, set up, spawn, have, of, with, in, on, at, for, as, to, into, inside, "
-        "within, among, through, across, around, via, by, that, which, where, while, is, are, it, its, "
-        "them, their, my, our, then, also, together, data, dataset, set, training data, synthetic, "
-        "simulation, sim, scene, environment, world, task, job, result, format, file, long, last, "
-        "resolution, pixel, px, image, picture, size, sensor, ground truth, label, annotation, scripted, "
-        "expert, successful, physics, engine, backend, mixed, mobile, pose, object|joint pose|state, "
-        "action, contact force?, navigation, manipulation, family"
+        "run, render, capture, gather, build, show, use, export|save|write|store|convert it|them?, "
+        "output, do, perform, include, equip, set up, spawn, have, of, with, in, on, at, for, as, to, "
+        "into, inside, among, through, across, around, via, that, which, where, while, is, "
+        "are, its, their, then, also, together, long, last, synthetic, scripted, expert, successful, "
+        "mixed, navigation, manipulation, at least, exactly, for training|imitation learning?, "
+        "for|to train diffusion|act? policy|model"
     ),
+    ("noun", None): (
+        "data, dataset, set, training data, simulation, sim, scene, environment, world, task, job, "
+        "result, format, file, resolution, pixel, px, image, picture, size, sensor, ground truth, label, "
+        "annotation, physics, engine, backend, pose, object|joint pose|state, action, contact force?, "
+        "family"
+    ),
+    ("own", None): "my|our own?",
     ("from", None): "from",
     ("and", None): "and, plus, alongside, along|together with, as well as",
     ("each", None): "each, apiece, per task, for each task",
     ("only", None): "only, just",
     # What is counted.
-    ("episodes", None): "episode, demo, demonstration, trajectory, rollout, trip, take, recording, example",
+    ("episodes", None): "episode, demo, demonstration, trajectory, rollout, trip, example, runs, times",
     ("seconds", 1): "second, sec, s",
     ("seconds", 60): "minute, min",
     ("seconds", 3600): "hour, hr, h",
@@ -43,7 +46,7 @@ PHRASES: dict[tuple[str, Any], str] = {
     ("workers", None): "worker, core, process, cpu core?",
     ("seed", None): "seed, random seed",
     # Kinds of job.
-    ("film", None): "film, shoot, video, movie, clip, footage",
+    ("film", None): "film, shoot, video, movie, clip, footage, recording",
     ("fleet", None): "fleet, swarm, team, multi robot",
     ("mimic", None): "mimic, mimicgen, amplify, multiply",
     ("sweep", None): "sweep over?",
@@ -53,7 +56,7 @@ PHRASES: dict[tuple[str, Any], str] = {
         None,
     ): "drive, walk, navigate, roam, move, wander, explore, travel, patrol, go|drive to random? goal",
     ("works", None): "work, at work",
-    ("any robot", None): "robot",
+    ("any robot", None): "robot, mobile robot",
     ("any arm", None): "arm, robot|robotic arm, manipulator, fixed base arm",
     ("two arms", None): "bimanual, dual arm",
     # Places.
@@ -69,7 +72,7 @@ PHRASES: dict[tuple[str, Any], str] = {
     ("scenario", "random_path"): "follow? random path|route|goal",
     ("scenario", "random_acceleration"): "random acceleration|action",
     # Cameras. A view needs a word such as "camera" after it.
-    ("camera noun", None): "camera, cam, view, shot, angle",
+    ("camera noun", None): "camera, cam, view, shot, camera? angle",
     ("view", "front"): "front, front|forward facing, forward",
     ("view", "side"): "side",
     ("view", "top"): "top, top down, overhead, bird's eye",
@@ -79,10 +82,11 @@ PHRASES: dict[tuple[str, Any], str] = {
     ("view", "chase"): "chase, follow, third person",
     ("view", "aisle"): "aisle, eye level",
     ("view", "wide"): "wide",
-    ("camera", "top"): "from above",
+    ("camera", "top"): "from above|overhead",
+    ("camera", "chase"): "from behind",
     ("camera", "wrist"): "wrist mounted?, eye in hand, hand|gripper camera",
     ("camera", "stereo"): "stereo pair?",
-    ("every camera", None): "all|every camera|view, multi camera|view rig?, multicam",
+    ("every camera", None): "all|every camera|view|angle, multi camera|view rig?, multicam",
     ("size", (3840, 2160)): "uhd",
     ("size", (1920, 1080)): "1080p, full hd",
     ("size", (1280, 720)): "720p",
@@ -103,31 +107,26 @@ PHRASES: dict[tuple[str, Any], str] = {
     ("sensor", "scan"): "2d|planar lidar|laser scan?, laser scan|scanner",
     ("sensor", "imu"): "imu",
     ("state only", None): f"state only, only state, {_NO} render|image|picture|camera|pixel",
-    ("randomise", "all"): f"domain? {_RANDOMISATION}, domain? randomise|randomize",
-    ("randomise", "visual"): f"visual {_RANDOMISATION}, {_RANDOM} look|visual|appearance",
-    ("randomise", "physical"): f"physical|physics {_RANDOMISATION}, {_RANDOM} physics",
-    ("randomise", "lights"): f"{_RANDOM} light|lighting",
-    ("randomise", "textures"): f"{_RANDOM} texture",
-    (
-        "randomise",
-        "lights,textures",
-    ): f"{_RANDOM} light|lighting and texture, {_RANDOM} texture and light|lighting",
-    ("randomise", "distractors"): f"{_RANDOM}? distractor object?",
-    ("randomise", "table_height"): f"{_RANDOM} table height",
-    ("randomise", "mass"): f"{_RANDOM} mass",
-    ("randomise", "friction"): f"{_RANDOM} friction",
-    ("randomise", "prompt"): f"{_RANDOM} prompt|instruction|wording",
+    ("random", None): "random, varied, vary",
+    ("random", "all"): "domain? randomise|randomize",
+    ("randomisation", "all"): "domain? randomisation|randomization",
+    ("aspect", None): (
+        "light, lighting, texture, viewpoint, camera pose|position, table height, mass, friction, prompt, "
+        "instruction, wording, visual, look, appearance, physical"
+    ),
+    ("randomise", "distractors"): "distractor object?",
     ("format", "lerobot"): "lerobot, le robot",
     ("format", "lerobot-v3"): "lerobot v3|v3.0",
     ("format", "lerobot-v2.1"): "lerobot v2|v2.1",
     ("format", "robomimic"): "robomimic hdf5?",
     ("format", "mobilitygen"): "mobility gen",
-    ("format", "frames"): "png frame?, frame|image folder, as|to frame",
+    ("format", "frames"): "png frame?, frame|image folder, as|to frame|image",
     ("format", "usd"): "usd stage?, openusd",
     # What is known not to be there, with the nearest that is.
     ("unsupported", "robots"): (
-        "drone, quadcopter, quadrotor, uav, boat, car, truck, forklift, turtlebot, ur5, ur5e, ur10, kuka, "
-        "xarm, aloha, go1, go2, g1, anymal, human, people, person, pedestrian"
+        "mobile manipulator|arm, drone, quadcopter, quadrotor, uav, boat, car, truck, forklift, "
+        "turtlebot, ur5, ur5e, ur10, kuka, xarm, aloha, go1, go2, g1, anymal, human, people, person, "
+        "pedestrian"
     ),
     (
         "unsupported",

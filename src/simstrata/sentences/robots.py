@@ -5,7 +5,7 @@ from dataclasses import replace
 from simstrata.errors import InputError
 from simstrata.sentences.lexicon import Lexicon
 from simstrata.sentences.said import Said
-from simstrata.sentences.terms import ROBOTS, Term
+from simstrata.sentences.term import ROBOTS, Term
 from simstrata.tasks.fleet.options import is_mobile
 
 ANY_ARM = "arm"
@@ -34,6 +34,8 @@ def robots_of(said: Said, lexicon: Lexicon) -> dict[str, int]:
     total = terms.pop(0) if terms[1:] and terms[0].kind == "any robot" and terms[0].count else None
     robots: dict[str, int] = {}
     for term in terms:
+        if term.kind == "any robot" and term.text.startswith("mobile") and said.has("task"):
+            raise InputError("The tasks are for arms that are bolted down, and no mobile robot has one.")
         if term.kind == "any robot" and not said.has("task", "mimic"):
             raise InputError(f"Say which {term.text}. Choices: {', '.join(lexicon.robots)}.")
         if term.count is None and term.is_plural:

@@ -3,9 +3,9 @@
 from typing import Any
 
 from simstrata.errors import InputError
-from simstrata.sentences.terms import Term
+from simstrata.sentences.term import EDGE, Term
 
-_FREE = ("filler", "from", "and", "camera noun", "episodes")
+_FREE = ("filler", "noun", "own", "from", "and", "camera noun", "episodes")
 
 
 class Said:
@@ -41,7 +41,24 @@ class Said:
     def before(self, term: Term) -> Term:
         """The term that comes before one."""
         index = next(i for i, other in enumerate(self.terms) if other is term)
-        return self.terms[index - 1] if index else Term("start", None, "")
+        return self.terms[index - 1] if index else EDGE
+
+    def after(self, term: Term) -> Term:
+        index = next(i for i, other in enumerate(self.terms) if other is term)
+        return self.terms[index + 1] if self.terms[index + 1 :] else EDGE
+
+    def is_only(self, kind: str) -> bool:
+        """Whether "only" belongs to a term of this kind: the next, or else the last."""
+        owners = []
+        for term in self.take("only"):
+            after, before = self.after(term), self.before(term)
+            after = self.after(after) if after.kind == "from" else after
+            before = self.before(before) if before.kind == "camera noun" else before
+            owner = next((t for t in (after, before) if t.kind in ("camera", "layers") or t.count), None)
+            if owner is None:
+                raise InputError(f"It is not clear what {term.text!r} belongs to.")
+            owners.append(owner.kind)
+        return kind in owners
 
     def between(self, inner: tuple[str, ...], outer: tuple[str, ...]) -> Term | None:
         """A term of some kinds that has others on both sides of it."""

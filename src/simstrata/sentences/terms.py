@@ -2,22 +2,22 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
 
-from simstrata.engines.registry import engine_names
 from simstrata.errors import InputError
 from simstrata.formats.options import FORMATS
-from simstrata.sentences.lexicon import Lexicon, Meaning, words_of
+from simstrata.sentences.lexicon import Lexicon, Meaning, engines, words_of
+from simstrata.sentences.neighbours import check_neighbours
+from simstrata.sentences.randomising import with_randomising
+from simstrata.sentences.term import ROBOTS, Term
 from simstrata.sentences.tokens import Token, tokens_of
 from simstrata.settings_files import read_settings
 from simstrata.tasks import find_task, task_names
 from simstrata.tasks.driving import Scenario
 from simstrata.tasks.families import FAMILIES
 
-ROBOTS = ("robot", "any robot", "any arm", "two arms")
 _UNITS = ("seconds", "racks", "rooms", "fps", "workers")
 _BEFORE_EPISODES = (
     *ROBOTS,
@@ -39,20 +39,9 @@ _ADJECTIVES = (
     "expert",
     "synthetic",
     "simulated",
-    "mobile",
     "navigation",
     "manipulation",
 )
-
-
-@dataclass(frozen=True)
-class Term:
-    kind: str
-    value: Any
-    text: str
-    """As it was said."""
-    is_plural: bool = False
-    count: float | None = None
 
 
 def terms_of(sentence: str, lexicon: Lexicon) -> list[Term]:
@@ -68,7 +57,9 @@ def terms_of(sentence: str, lexicon: Lexicon) -> list[Term]:
             'Say what to make, such as "20 episodes of a Franka stacking cubes", or name a job file.'
         )
     _refuse_unknown(terms, lexicon)
-    return _with_cameras(_with_counts(terms))
+    terms = _with_cameras(_with_counts(with_randomising(terms)))
+    check_neighbours(terms)
+    return terms
 
 
 def _opened(token: Token, lexicon: Lexicon) -> list[Token]:
@@ -95,7 +86,9 @@ def _next_term(tokens: list[Token], lexicon: Lexicon) -> tuple[Term, int]:
         choices = " or ".join(str(m.value[0] if m.kind == "task" else m.value or m.kind) for m in meanings)
         raise InputError(f"{text!r} can mean {choices}. Say which.")
     if meanings:
-        return Term(*meanings[0], text, tokens[len(words) - 1].text != words[-1]), len(words)
+        return Term(
+            *meanings[0], text, tokens[len(words) - 1].text != words[-1] or text in ("runs", "times")
+        ), len(words)
     if first.number is not None:
         return Term("number", first.number, first.text), 1
     if size := re.fullmatch(r"([0-9]{1,9})x([0-9]{1,9})", first.text):
@@ -110,7 +103,9 @@ def _file_meaning(name: str) -> Meaning:
     if name.partition("/")[0] in FAMILIES and not path:
         return Meaning("task", (find_task(name).name, ()))
     if not path:
-        raise InputError(f"There is no file or folder {name}. To say where the result goes, give --out.")
+        raise InputError(
+            f"Not understood: {name!r}. It is no file or folder. To say where the result goes, give --out."
+        )
     if path.is_dir():
         return Meaning("task", (f"{path}/", ())) if (path / "task.yaml").exists() else Meaning("source", name)
     if path.suffix.lower() == ".py":
@@ -136,7 +131,7 @@ def _refuse_unknown(terms: list[Term], lexicon: Lexicon) -> None:
         "robots": lexicon.robots,
         "tasks": task_names(),
         "scenes": ["warehouse", "office", "your own file or ROS map", "for arms a table or a kitchen"],
-        "engines": engine_names(),
+        "engines": engines(),
         "formats": ["lerobot", *FORMATS],
         "sensors": ["cameras with colour, depth, masks, normals and flow", "lidar", "2D lidar", "imu"],
     }
@@ -173,10 +168,19 @@ def _with_counts(terms: list[Term]) -> list[Term]:
             at = i - 1
         elif i > 1 and terms[i - 2].kind == "seed" and terms[i - 1].text == "of" and not is_unit:
             at = i - 2
-        elif number.text == "4k" and _episodes_in(rest) is None:
+        elif number.text == "4k" and not any(
+            t.is_plural for t in rest[_episodes_in(rest) :][:1] if t.kind == "episodes"
+        ):
             terms[i] = Term("size", (3840, 2160), number.text)
             continue
-        elif not is_unit and (ahead := _episodes_in(rest)) is not None:
+        elif number.value == 1 and rest and rest[0].kind in ("camera", "view", "camera noun"):
+            terms[i : i + 1] = [replace(number, kind="only")] * (rest[0].kind != "camera noun")
+            continue
+        elif (
+            not is_unit
+            and (ahead := _episodes_in(rest)) is not None
+            and (number.value == 1 or not ahead or rest[ahead].is_plural)
+        ):
             at = i + 1 + ahead
         elif is_unit or (rest and rest[0].kind in ROBOTS and rest[0].count is None):
             at = i + 1

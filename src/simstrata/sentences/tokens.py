@@ -16,7 +16,15 @@ _NUMBERS = {word: n for n, word in enumerate([*_SMALL.split(), "seventeen", "eig
 _NUMBERS |= {word: 10 * n for n, word in enumerate(_TENS, 2)}
 _FACTORS = {"dozen": 12, "hundred": 100, "thousand": 1000, "million": 10**6}
 _REWRITES = (
-    (r"(?<=\d),(?=\d{3}\b)", ""),
+    (r"(?<=\d),(?=\d{3}\b)|(?<=\d) (?=000\b)", ""),
+    (
+        r"\b(an?|one|\d+|two|three|four|five) (?:and a half (minute|hour)s?|(minute|hour)s? and a half)\b",
+        r"\1.5 \2\3",
+    ),
+    *(
+        (rf"\b(?:{word})\.5", f"{n}.5")
+        for n, word in enumerate(("an?|one", "two", "three", "four", "five"), 1)
+    ),
     (r"\b(\d+) ?(?:x|×|by) ?(\d+)\b", r"\1x\2"),
     (r"\bhalf an? (minute|hour)\b", r"0.5 \1"),
     (r"\ban? (minute|hour)\b", r"1 \1"),
@@ -29,6 +37,8 @@ _REWRITES = (
     (r"[+&]", " and "),
     (r"\bseed ?[=:]", "seed "),
 )
+_DIGITS = r"(0|[1-9][0-9]{0,11})(\.[0-9]{1,2})?"
+"""Not 011, which is an object's id, nor 1.000, which is a thousand to some."""
 _NAME = re.compile(
     r"""(?<!\S)(?:"([^"]+)"|'([^']+)'|`([^`]+)`|([^\s,;()]*(?:[/_]|\.[A-Za-z]\w{1,4}\b)[^\s,;()]*))"""
 )
@@ -70,7 +80,7 @@ def _words(text: str) -> list[Token]:
             if not (_continues(spelt, word) and (index or not is_modifier)):
                 tokens += _spelt(spelt)
                 spelt = []
-            if spelt or word in _NUMBERS | _FACTORS or re.fullmatch(r"[0-9]{1,12}(\.[0-9]{1,6})?", word):
+            if spelt or word in _NUMBERS | _FACTORS or re.fullmatch(_DIGITS, word):
                 spelt.append(word)
             elif word not in _ARTICLES:
                 tokens.append(Token(word))

@@ -33,7 +33,7 @@ class PickPlaceCan(Task):
         "pick and? place {object}",
         "put|place {object} on|onto marker",
         "pick and? place potted? meat? can",
-        "can pick and? place",
+        "can? pick and? place",
     )
     offered_cameras = ONE_ARM_CAMERAS
 

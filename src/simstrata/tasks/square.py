@@ -34,7 +34,7 @@ class SquareD0(Task):
     """A Panda puts a square nut on a peg. The nut starts along a line, and the peg is always in one place."""
 
     name: ClassVar[str] = "square_d0"
-    synonyms = ("put|place|insert square? nut on|onto peg", "square? nut assembly")
+    synonyms = ("put|place|insert square? nut on|onto peg", "square? nut assembly", "square task")
     offered_cameras = ONE_ARM_CAMERAS
 
     x: Range = (0.445, 0.45)

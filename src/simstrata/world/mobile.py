@@ -57,10 +57,13 @@ class Mobile:
         x, y = link_poses[self.root, :2].tolist()
         return x, y, heading(link_poses[self.root])
 
+    def lean(self, link_poses: Array) -> float:
+        """Degrees from upright."""
+        return math.degrees(2 * math.asin(min(math.hypot(*link_poses[self.root, 4:6].tolist()), 1)))
+
     def fall(self, link_poses: Array) -> str | None:
         """How it lies, if it has fallen."""
-        _, _, z, _, i, j, _ = link_poses[self.root].tolist()
-        lean = math.degrees(2 * math.asin(min(math.hypot(i, j), 1)))
+        z, lean = link_poses[self.root, 2], self.lean(link_poses)
         if lean > FALLEN_DEGREES or (self.model.gait and z < FALLEN_SHARE * self.model.height):
             return f"{self.name} leans by {lean:.0f} degrees, at a height of {z:.2f} m"
         return None

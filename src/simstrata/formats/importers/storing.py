@@ -12,7 +12,6 @@ import numpy as np
 from simstrata.episodes import layout
 from simstrata.episodes.files import write_json
 from simstrata.episodes.meta import Imported, Origin, Shot
-from simstrata.episodes.video_codec import STATS_SPACING
 from simstrata.episodes.writer import write_episode
 from simstrata.errors import InputError, SimstrataError, unknown
 from simstrata.formats.importers import captures, hdf5, lerobot
@@ -25,6 +24,7 @@ from simstrata.formats.options import HDF5_SUFFIXES
 from simstrata.formats.session import unique_keys
 from simstrata.formats.video import encode, fitted
 from simstrata.geometry.poses import Array
+from simstrata.render.frames import STATS_SPACING
 from simstrata.scene.fields import check_size
 
 _KINDS = "a capture (.npz), an HDF5 file (.hdf5, .h5), a LeRobot dataset or a MobilityGen recording"

@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from simstrata.episodes.recording import Spool, slabs
-from simstrata.episodes.video_codec import STATS_SPACING
 from simstrata.formats.lerobot.schema import Entry, Feature
 from simstrata.formats.video import count_levels, decode, rgb_frames
 from simstrata.geometry.poses import Array
+from simstrata.render.frames import STATS_SPACING
 
 QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
 SAMPLES = 100

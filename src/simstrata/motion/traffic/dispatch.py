@@ -26,6 +26,7 @@ class Dispatcher:
     def __init__(self, roadmap: Roadmap) -> None:
         self.roadmap, self.timetable = roadmap, Timetable(roadmap)
         self._plans, self._paces = self.timetable.plans, dict[str, Pace]()
+        self.has_wrecks = False
 
     def add(self, name: str, size: float, pace: Pace, point: tuple[float, float]) -> None:
         self._paces[name] = pace
@@ -56,6 +57,7 @@ class Dispatcher:
         """Make a robot an obstacle where its links (n, 2) lie. All others stop, and need sending again."""
         if name in self._plans:
             self.timetable.remove(name)
+        self.has_wrecks = True
         self.roadmap.block(links[:1], radius)
         self.roadmap.block(links[1:], min(radius, WRECK))
         for other, plan in self._plans.items():

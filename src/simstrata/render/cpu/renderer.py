@@ -2,18 +2,17 @@
 
 from collections.abc import Collection
 
-from simstrata.errors import unknown
 from simstrata.geometry.poses import Array
 from simstrata.render.cpu.stage import Stage
 from simstrata.render.cpu.view import View
-from simstrata.render.frames import LAYERS, Frame
+from simstrata.render.frames import LAYERS, Frame, Renderer, check_layers
 from simstrata.scene import Camera, Scene
 
 MAX_VIEWS = 64
 """How many cameras keep their last frame."""
 
 
-class CpuRenderer:
+class CpuRenderer(Renderer):
     """Draws a scene on one core.
 
     Whatever has not moved since a camera's last frame is kept, and cameras share shadow maps. With
@@ -26,9 +25,7 @@ class CpuRenderer:
 
     def render(self, link_poses: Array, camera: Camera, layers: Collection[str] = LAYERS) -> Frame:
         """The layers that a camera sees when the scene's links are at `link_poses` (links, 7)."""
-        for layer in layers:
-            if layer not in LAYERS:
-                raise unknown("layer", layer, LAYERS)
+        check_layers(layers)
         self._stage.move(link_poses, everything=not self._reuse)
         if not self._reuse or (camera not in self._views and len(self._views) == MAX_VIEWS):
             self._views.clear()

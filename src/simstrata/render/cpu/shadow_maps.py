@@ -9,7 +9,7 @@ from simstrata.geometry.poses import Array
 from simstrata.render.cpu.hierarchy import flat
 from simstrata.render.cpu.jit import kernel
 from simstrata.render.cpu.lanes import LANES, bits, least, load, maximum, minimum, select, splat, store
-from simstrata.render.cpu.visibility import COARSE, Projection
+from simstrata.render.cpu.visibility import COARSE, Projection, Rect
 from simstrata.scene import Light
 
 EMPTY = 1e18
@@ -42,10 +42,11 @@ class Caster:
     """
 
     def __init__(self, index: int, light: Light, shapes: Array, gap: float, distance: float) -> None:
-        self._index, self._light, self._shapes = index, light, flat(shapes)
+        self.index, self.shapes, self._light, self._shapes = index, shapes, light, flat(shapes)
         directional = light.kind == "directional"
+        self.distance = SUN_DISTANCE if directional else distance
         penumbra = 2 * gap * (light.radius if directional else light.radius / distance)
-        self._focal = (SUN_DISTANCE if directional else distance) / max(penumbra / 3, gap / 100, 0.001)
+        self._focal = self.distance / max(penumbra / 3, gap / 100, 0.001)
         self._faces: list[tuple[Array, float]] = []
         """A view, and the tangent of the angle that it covers."""
 
@@ -61,11 +62,22 @@ class Caster:
             faces = [(axis, 1.0) for axis in (*np.eye(3), *-np.eye(3))]
         self._faces = [(_view(position, axis) * (*[[self._focal]] * 2, [1]), reach) for axis, reach in faces]
 
-    def maps(self, projection: Projection, links: Array) -> list[ShadowMap]:
-        drawn = (self._draw(projection, links, view.copy(), reach) for view, reach in self._faces)
-        return [shadow for shadow in drawn if shadow is not None]
+    @property
+    def n_faces(self) -> int:
+        """The most maps that it makes."""
+        return len(self._faces)
 
-    def _draw(self, projection: Projection, links: Array, view: Array, reach: float) -> ShadowMap | None:
+    def maps(self, projection: Projection, links: Array) -> list[ShadowMap]:
+        return [self._draw(projection, links, *framing) for framing in self.framings(projection, links)]
+
+    def framings(self, projection: Projection, links: Array) -> list[tuple[Array, Rect, float]]:
+        """Of each map that is not empty: its view, the texels that the shapes cover, its focal length."""
+        found = (self._frame(projection, links, view.copy(), reach) for view, reach in self._faces)
+        return [framing for framing in found if framing is not None]
+
+    def _frame(
+        self, projection: Projection, links: Array, view: Array, reach: float
+    ) -> tuple[Array, Rect, float] | None:
         focal = self._focal
         while True:
             edge = focal * reach + MARGIN
@@ -74,15 +86,17 @@ class Caster:
                 return None
             side = max(rect[2] - rect[0], rect[3] - rect[1])
             if side <= MAX_SIDE:
-                break
+                return view, rect, focal
             shrink = 2 ** math.ceil(math.log2(side / MAX_SIDE))
             focal, view[:2] = focal / shrink, view[:2] / shrink
+
+    def _draw(self, projection: Projection, links: Array, view: Array, rect: Rect, focal: float) -> ShadowMap:
         raster = projection.draw(self._shapes, links, view, NEAR, rect, MARGIN, COARSE)
         height, width = raster.closeness.shape
         depth = np.empty((height, width), dtype=np.float32)
         nearest = np.empty((-(-height // BLOCK), width // BLOCK), dtype=np.float32)
         _finish(raster.closeness, raster.x, raster.y, 1 / focal, view, depth, nearest)
-        return ShadowMap(self._index, view, depth, nearest)
+        return ShadowMap(self.index, view, depth, nearest)
 
 
 def _view(position: Array, axis: Array) -> Array:

@@ -1,5 +1,7 @@
 """What all cameras share at one instant: where links and lights are, and the shadow maps."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from simstrata.errors import InputError
@@ -9,7 +11,9 @@ from simstrata.render.cpu.lighting import casts_shadow, light_table
 from simstrata.render.cpu.shadow_maps import Caster, ShadowMap
 from simstrata.render.cpu.tables import build_tables
 from simstrata.render.cpu.visibility import Projection
-from simstrata.scene import ROLES, Role, Scene
+from simstrata.scene import ROLES, Camera, Role, Scene
+
+_mount = lru_cache(maxsize=256)(to_matrix)
 
 
 class Group:
@@ -42,7 +46,8 @@ class Stage:
         self._light_links = [
             -1 if light.link is None else scene.link(light.link).id - 1 for light in scene.lights
         ]
-        self.light_version = 0
+        self._headlights = np.array([light.kind == "headlight" for light in scene.lights], dtype=bool)
+        self.light_version, self._aimed = 0, dict[Role, int]()
         self._poses = scene.link_poses()
         self.links = to_matrix(self._poses)
         """world_from_link."""
@@ -56,14 +61,14 @@ class Stage:
         self._background: Hierarchy | None = None
         self._shadows: dict[Role, tuple[tuple[int, ...], list[ShadowMap]]] = {}
 
-    def move(self, link_poses: Array, everything: bool) -> None:
-        """Take new poses. With `everything`, treat all as moved, so that nothing is reused."""
+    def move(self, link_poses: Array, everything: bool) -> bool:
+        """Take new poses, and say whether any differs. With `everything`, all count as moved."""
         link_poses = np.asarray(link_poses, dtype=np.float64)
         if link_poses.shape != self._poses.shape:
             raise InputError(f"Expected link poses of shape {self._poses.shape}, not {link_poses.shape}.")
         moved = (link_poses != self._poses).any(1) | everything
         if not moved.any():
-            return
+            return False
         poses = link_poses[moved]
         if not (np.abs(poses).max() < 1e9 and np.abs(poses[:, 3:]).max(1).min() > 0.1):
             raise InputError("Link poses must be finite, with unit quaternions.")
@@ -75,6 +80,7 @@ class Stage:
             self._background = None
         if everything or any(link >= 0 and moved[link] for link in self._light_links):
             self._place_lights()
+        return True
 
     def background(self) -> Hierarchy:
         """The background's shapes, in a tree if there are many."""
@@ -86,19 +92,35 @@ class Stage:
             )
         return self._background
 
+    def version(self, role: Role) -> tuple[int, ...]:
+        """It changes whenever the role, alone, would look different from one place."""
+        return (self.light_version, *(group.version for group in self.groups[role]))
+
+    def camera_pose(self, camera: Camera) -> Array:
+        """world_from_camera."""
+        mount = _mount(camera.pose)
+        return mount if camera.link is None else self.links[self.scene.link(camera.link).id - 1] @ mount
+
+    def lights_from(self, world_from_camera: Array) -> tuple[Array, Array]:
+        """The lights' positions from a camera, along the world's axes, and their directions."""
+        directions = np.where(self._headlights[:, None], world_from_camera[:3, 2], self.light_directions)
+        return self.light_positions - world_from_camera[:3, 3], directions
+
+    def casters(self, role: Role) -> list[Caster]:
+        """One for each light that casts shadows, aimed as that now is."""
+        if self._aimed.get(role) != self.light_version:
+            self._aimed[role] = self.light_version
+            for k, caster in self._casters[role]:
+                caster.aim(self.light_positions[k], self.light_directions[k])
+        return [caster for _, caster in self._casters[role]]
+
     def shadows(self, role: Role) -> list[ShadowMap]:
         """The shadows that one role casts."""
-        key = (self.light_version, *(group.version for group in self.groups[role]))
-        if role not in self._shadows or self._shadows[role][0] != key:
-            if role not in self._shadows or self._shadows[role][0][0] != self.light_version:
-                for k, caster in self._casters[role]:
-                    caster.aim(self.light_positions[k], self.light_directions[k])
+        if role not in self._shadows or self._shadows[role][0] != self.version(role):
             maps = [
-                shadow
-                for _, caster in self._casters[role]
-                for shadow in caster.maps(self.projection, self.links)
+                shadow for caster in self.casters(role) for shadow in caster.maps(self.projection, self.links)
             ]
-            self._shadows[role] = key, maps
+            self._shadows[role] = self.version(role), maps
         return self._shadows[role][1]
 
     def _place_lights(self) -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from simstrata.geometry.poses import Array, invert, to_matrix
+from simstrata.geometry.poses import Array, invert
 from simstrata.render.cpu.antialias import Smoother
 from simstrata.render.cpu.hierarchy import flat
 from simstrata.render.cpu.labels import fill_depth, fill_link_ids, fill_normals
@@ -47,8 +47,6 @@ class View:
         width, height = -(-camera.width // LANES) * LANES, camera.height + camera.height % 2
         self._frame = (0, 0, width - 1, height - 1)
         self._smoother = Smoother(width, height)
-        self._mount = to_matrix(camera.pose)
-        self._link = None if camera.link is None else stage.scene.link(camera.link).id - 1
         self._pose = np.zeros((4, 4))
         fixed, environment = camera.link is None, stage.scene.environment
         self._probes = FIXED_PROBES if fixed else MOVING_PROBES
@@ -57,7 +55,6 @@ class View:
         self._ambient = np.array(
             [environment.ambient_up, environment.ambient_down], dtype=np.float32
         ).T.copy()
-        self._headlights = np.array([light.kind == "headlight" for light in stage.scene.lights], dtype=bool)
         self._scene = Raster.covering(self._frame)
         """Scratch, in which the roles are laid over each other."""
         self._row = np.zeros(width, dtype=np.float32)
@@ -91,11 +88,8 @@ class View:
             self._kept[name] = version, make()
         return cast(T, self._kept[name][1])
 
-    def _version(self, role: Role) -> Hashable:
-        return (self._stage.light_version, *(group.version for group in self._stage.groups[role]))
-
     def _aim(self) -> None:
-        pose = self._mount if self._link is None else self._stage.links[self._link] @ self._mount
+        pose = self._stage.camera_pose(self._camera)
         if np.array_equal(pose, self._pose):
             return
         self._kept.clear()
@@ -130,14 +124,11 @@ class View:
                 raster.lay_over(merged)
             return merged
 
-        return self._keep(("merged", role), self._version(role), merge)
+        return self._keep(("merged", role), self._stage.version(role), merge)
 
     def _lights(self) -> Array:
         lights = self._stage.lights.copy()
-        lights["position"] = self._stage.light_positions - self._pose[:3, 3]
-        lights["direction"] = np.where(
-            self._headlights[:, None], self._pose[:3, 2], self._stage.light_directions
-        )
+        lights["position"], lights["direction"] = self._stage.lights_from(self._pose)
         return lights
 
     def _shaded(self, role: Role) -> Shaded | None:
@@ -172,7 +163,7 @@ class View:
             develop(terms, lit, receiver.occupied | sky, raster.planes[2])
             return Shaded(raster, receiver, terms, lit)
 
-        return self._keep(("shaded", role), self._version(role), make)
+        return self._keep(("shaded", role), self._stage.version(role), make)
 
     def _alone(self, role: Role) -> Patch:
         def make() -> Patch:
@@ -181,7 +172,7 @@ class View:
                 return Patch(0, 0, np.zeros((0, 0), dtype=np.int32))
             return Patch(shaded.raster.x, shaded.raster.y, self._smoother.smooth(shaded.raster.planes))
 
-        return self._keep(("alone", role), self._version(role), make)
+        return self._keep(("alone", role), self._stage.version(role), make)
 
     def _add_other_shadows(self, role: Role, colors: Array) -> None:
         """Redo a copy of a role's colours wherever the other roles' shadows fall."""

@@ -169,7 +169,7 @@ class DustyTransfer(Family):
         yield Pick("sponge", clearance=pan.extent[2] + 0.03, grasps=grasps)
         yield from wipe(simulation, "sponge", sponge, "destination", pan, rng)
         yield Place("sponge", (sponge.x, sponge.y), words="back")
-        pouring = pour("source", cup, in_world((pan.x, pan.y, pan.extent[2])))
+        pouring = pour("source", cup, in_world((pan.x, pan.y, pan.extent[2])), layout.named("food"))
         yield Pick(
             "source",
             clearance=pan.extent[2] + 0.03,

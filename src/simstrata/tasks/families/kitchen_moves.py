@@ -1,7 +1,7 @@
 """Wiping and pouring."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -50,8 +50,11 @@ def wipe(
     )
 
 
-def pour(name: str, cup: Thing, rim: Vector) -> Carry:
-    """Roll the wrist until the cup is upside down, with its lip over a pan whose rim is centred at `rim`."""
+def pour(name: str, cup: Thing, rim: Vector, food: Sequence[str] = ()) -> Carry:
+    """Roll the wrist until the cup is upside down, with its lip over a pan whose rim is centred at `rim`.
+
+    While it pours, the `food` is in the air, and no obstacle.
+    """
     radius, half = cup.radius, cup.extent[2] / 2
 
     def tipped(upright: Array, axis: Array, height: float) -> list[Array]:
@@ -81,7 +84,7 @@ def pour(name: str, cup: Thing, rim: Vector) -> Carry:
                     yield [
                         Move("take the cup to the pan", path[0], speed=0.2, tolerance=0.005),
                         Move("pour the food", path[-2], via=path[1:-2], speed=0.1),
-                        Move("empty the cup", path[-1], speed=0.01),
+                        Move("empty the cup", path[-1], speed=0.01, ignore=food),
                         Move("turn the cup upright", path[0], via=path[-2:0:-1], speed=0.2, tolerance=0.005),
                     ]
 

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import BeforeValidator, Field, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
 from simstrata.assets.arms import BUILTIN_ARMS, ArmModel, load_arm
 from simstrata.assets.mobile.robots import BUILTIN_ROBOTS, MobileModel
@@ -34,6 +34,12 @@ def _counts(given: Any) -> Any:
     return dict(counts)
 
 
+def _limited(counts: dict[str, int]) -> dict[str, int]:
+    if (total := sum(counts.values())) > MAX_ROBOTS:
+        raise InputError(f"A fleet has at most {MAX_ROBOTS} robots, not {total:,}.")
+    return counts
+
+
 def _pairs(given: Any) -> Any:
     """From "jetbot=small,spot=legs"."""
     if not isinstance(given, str):
@@ -57,6 +63,7 @@ class FleetOptions(Place):
     robots: Annotated[
         dict[str, PositiveInt],
         Field(min_length=1),
+        AfterValidator(_limited),
         BeforeValidator(_counts, json_schema_input_type=dict[str, PositiveInt] | list[str] | str),
     ] = {"carter": 6}  # noqa: RUF012 - pydantic copies defaults
     """How many of each, by built-in name or YAML file. They are named carter_0, carter_1 and so on."""
@@ -77,8 +84,6 @@ class FleetOptions(Place):
 
     def members(self) -> dict[str, Model]:
         """Every robot, by its name in the world."""
-        if (total := sum(self.robots.values())) > MAX_ROBOTS:
-            raise InputError(f"A fleet has at most {MAX_ROBOTS} robots, not {total:,}.")
         members, numbers = dict[str, Model](), Counter[str]()
         for kind, count in self.robots.items():
             model = load_robot(kind) if is_mobile(kind) else load_arm(kind)

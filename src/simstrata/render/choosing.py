@@ -1,0 +1,49 @@
+"""Which renderer `auto` is on this machine."""
+
+import json
+import subprocess
+import sys
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+PROBE_SECONDS = 180
+"""The probe may have to compile the CPU renderer first."""
+
+
+class Choice(NamedTuple):
+    renderer: str
+    reason: str
+
+
+def has_card(devices: Path = Path("/dev")) -> bool:
+    return any(any(devices.glob(pattern)) for pattern in ("nvidia[0-9]*", "dri/renderD*", "dxg"))
+
+
+def choose_renderer(workers: int) -> Choice:
+    """`gl` where a real GPU keeps that many workers busier than their own cores would."""
+    if find_spec("moderngl") is None:
+        return Choice("cpu", 'the extra ".[gl]" is not installed')
+    if not has_card():
+        return Choice("cpu", "this machine has no GPU")
+    found = _probed()
+    if "problem" in found:
+        return Choice("cpu", found["problem"].rstrip("."))
+    times = f"{found['device']} takes {found['gl']:.1f} ms a frame, and a core {found['cpu']:.1f} ms"
+    # Workers share the card, and spend about as long on writing a frame as a core does on drawing it.
+    if found["gl"] * max(workers / 2, 1) < found["cpu"]:
+        return Choice("gl", times)
+    return Choice("cpu", f"{times}, so with {workers} workers the cores are faster")
+
+
+@cache
+def _probed() -> dict[str, Any]:
+    command = [sys.executable, "-P", "-m", "simstrata.render.gl.probe"]
+    try:
+        ran = subprocess.run(command, capture_output=True, text=True, timeout=PROBE_SECONDS, check=True)
+        return dict(json.loads(ran.stdout.splitlines()[-1]))
+    except (subprocess.SubprocessError, ValueError, IndexError) as error:
+        return {
+            "problem": f"trying the GPU failed ({type(error).__name__}); `{' '.join(command[2:])}` shows why"
+        }

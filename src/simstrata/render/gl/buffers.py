@@ -1,0 +1,115 @@
+"""A scene on the card: its tables, uploaded once, and the draws of its groups of shapes."""
+
+from typing import Any
+
+import numpy as np
+
+from simstrata.geometry.poses import Array
+from simstrata.render.cpu.tables import PLANE, Tables
+from simstrata.render.gl.device import Device
+
+Window = tuple[int, int, int, int]
+"""The first pixel's x and y, then the width and the height."""
+
+_SHAPE = np.dtype(
+    [
+        *[("albedo", "f4", 3), ("roughness", "f4"), ("texture_scale", "f4", 3), ("half_length", "f4")],
+        *[("texture_offset", "f4", 2), ("reflectance", "f4"), ("metallic", "f4"), ("emission", "f4")],
+        *((name, "i4") for name in ("kind", "link", "first_id", "first_normal", "first_uv", "mapping")),
+        *[("first_level", "i4"), ("last_level", "i4"), ("first_packets", "i4", 2), ("spare", "i4")],
+    ]
+)
+"""As `tables.glsl` has it."""
+_PLACED_BYTES = 176
+
+
+def upload(device: Device, array: Array) -> Any:
+    return device.gl.buffer(np.ascontiguousarray(array)) if array.size else device.gl.buffer(reserve=16)
+
+
+def repacked(table: Array, layout: np.dtype[Any]) -> Array:
+    """The fields that two kinds of record share, in the layout of the second."""
+    packed = np.zeros(len(table), dtype=layout)
+    for name in set(layout.names or ()) & set(table.dtype.names or ()):
+        packed[name] = table[name]
+    return packed
+
+
+class Raster:
+    """A target that holds one over each pixel's depth, and its surface's id."""
+
+    def __init__(self, device: Device, size: tuple[int, int]) -> None:
+        self.texture = device.gl.texture(size, 2, dtype="u4")
+        self.texture.filter = (device.gl.NEAREST,) * 2
+        self.target = device.gl.framebuffer([self.texture], device.gl.depth_renderbuffer(size))
+
+
+class SceneBuffers:
+    def __init__(self, device: Device, tables: Tables) -> None:
+        self._device, self._shapes = device, tables.shapes
+        self._packets = tables.shapes["packets"].copy()
+        self._packets[tables.shapes["kind"] > PLANE] = (0, 2)  # The first mesh is a box.
+        shapes = repacked(tables.shapes, _SHAPE)
+        shapes["first_packets"] = self._packets[..., 0]
+        mounts = np.tile(np.eye(4), (len(shapes), 1, 1))
+        mounts[:, :3] = tables.shapes["link_from_shape"]
+        both = np.stack([mounts, np.linalg.inv(mounts)], axis=1).swapaxes(2, 3)
+        names = ("normals", "packets", "block_shapes", "uvs", "texels", "levels")
+        self._buffers = {name: upload(device, getattr(tables, name)) for name in names}
+        self._buffers |= {"shapes": upload(device, shapes), "mounts": upload(device, both)}
+        self._links, self._view = (
+            device.gl.buffer(reserve=16, dynamic=True),
+            device.gl.buffer(reserve=256, dynamic=True),
+        )
+        self._draws: dict[tuple[bytes, bool], tuple[Any, Any]] = {}
+
+    def new_placements(self) -> Any:
+        return self._device.gl.buffer(reserve=_PLACED_BYTES * max(len(self._shapes), 1))
+
+    def bind(self, **slots: int) -> None:
+        for name, slot in slots.items():
+            self._buffers[name].bind_to_storage_buffer(slot)
+
+    def pose(self, links: Array) -> None:
+        self._links.orphan(links.nbytes)
+        self._links.write(np.ascontiguousarray(links.swapaxes(1, 2)))
+
+    def place(self, placements: Any, view: Array) -> None:
+        """Work out where each shape is in a view (3, 4), into a buffer that is left bound."""
+        matrix = np.vstack([view, (0, 0, 0, 1)])
+        self._view.write(np.stack([matrix.T, np.linalg.inv(matrix).T]).tobytes())
+        self.bind(shapes=0, normals=2, mounts=3)
+        for slot, buffer in ((1, placements), (4, self._links), (5, self._view)):
+            buffer.bind_to_storage_buffer(slot)
+        self._device.run("place", (max(len(self._shapes), 1), 1), count=len(self._shapes))
+
+    def draw(
+        self, raster: Raster, chosen: Array, window: Window, near: float, knee: float, is_coarse: bool = False
+    ) -> None:
+        """Clear a raster, and draw shapes into it in one call, as they were last placed."""
+        target = raster.target
+        target.viewport = (0, 0, *window[2:])
+        target.use()
+        target.clear(viewport=target.viewport)
+        if not len(chosen):
+            return
+        if (key := (chosen.tobytes(), is_coarse)) not in self._draws:
+            self._draws[key] = self._instanced(chosen, is_coarse)
+        self.bind(packets=3)
+        self._device.visibility.set(window=window, near=near, knee=knee, is_coarse=is_coarse)
+        instances, commands = self._draws[key]
+        instances.render_indirect(commands)
+
+    def _instanced(self, chosen: Array, is_coarse: bool) -> tuple[Any, Any]:
+        """Shapes with the same mesh are instances of one command."""
+        chosen = chosen[np.argsort(self._packets[chosen, int(is_coarse), 0], kind="stable")]
+        starts, stops = self._packets[chosen, int(is_coarse)].T
+        _, firsts, counts = np.unique(starts, return_index=True, return_counts=True)
+        corners = 24 * (stops - starts)[firsts]
+        commands = np.column_stack([corners, counts, 24 * starts[firsts], firsts, 0 * firsts]).astype(
+            np.uint32
+        )
+        content = [(upload(self._device, chosen.astype(np.int32)), "i4/i", "shape_index")]
+        return self._device.gl.vertex_array(self._device.visibility.compiled, content), upload(
+            self._device, commands
+        )

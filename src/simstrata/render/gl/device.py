@@ -1,0 +1,107 @@
+"""This process's OpenGL context, and the programs that all its renderers share."""
+
+import ctypes
+import os
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from simstrata.errors import InputError
+from simstrata.render.cpu import antialias, lighting, occlusion, shadow_maps, tables, textures
+
+DEVICE = "SIMSTRATA_GL_DEVICE"
+"""Holds the number of the EGL device to use, from 0."""
+_CONSTANTS = {
+    "BLEND": textures.BLEND,
+    "BLOCK_BITS": tables.BLOCK_BITS,
+    "CONTRAST": antialias.CONTRAST,
+    "EDGE_REACH": antialias.REACH,
+    "SHOULDER": lighting.SHOULDER,
+    "SHADOW_NEAR": shadow_maps.NEAR,
+    "HOLLOW_REACH": occlusion.REACH,
+    "HOLLOW_STRENGTH": occlusion.STRENGTH,
+    "DARKEST": occlusion.DARKEST,
+}
+_SHADERS = Path(__file__).with_name("shaders")
+
+
+def _source(name: str) -> str:
+    text = (_SHADERS / name).read_text(encoding="utf-8")
+    text = re.sub(r"#include (\w+)", lambda m: (_SHADERS / f"{m[1]}.glsl").read_text(encoding="utf-8"), text)
+    return "#version 430\n" + "".join(f"#define {key} {value}\n" for key, value in _CONSTANTS.items()) + text
+
+
+class Program:
+    """Sets only the uniforms that have changed, since each costs microseconds."""
+
+    def __init__(self, compiled: Any) -> None:
+        self.compiled, self._values = compiled, dict[str, Any]()
+
+    def set(self, **uniforms: Any) -> None:
+        for name, value in uniforms.items():
+            if self._values.get(name) != value:
+                self.compiled[name].value = self._values[name] = value
+
+
+class Device:
+    def __init__(self) -> None:
+        try:
+            import moderngl
+        except ImportError as error:
+            raise InputError(
+                'The gl renderer needs an extra. In simstrata\'s folder, run: pip install ".[gl]"'
+            ) from error
+        if not (index := os.environ.get(DEVICE) or "0").isdecimal():
+            raise InputError(f"{DEVICE} takes the number of a device, from 0, not {index!r}.")
+        libraries: dict[str, Any] = {"backend": "egl", "libgl": "libGL.so.1", "libegl": "libEGL.so.1"}
+        try:
+            self.gl: Any = moderngl.create_context(430, standalone=True, device_index=int(index), **libraries)
+        except Exception as error:  # It raises nothing narrower.
+            advice = "It needs a graphics driver with EGL, and on Debian the packages libegl1 and libgl1"
+            raise InputError(f"The gl renderer found no OpenGL 4.3: {error}. {advice}.") from error
+        self.gl.gc_mode, self._lock = "context_gc", threading.RLock()
+        self.name = str(self.gl.info["GL_RENDERER"])
+        self.is_software = bool(re.search("llvmpipe|softpipe|swrast|swiftshader", self.name, re.I))
+        self.spare_buffers: list[Any] = []
+        self.gl.enable(moderngl.DEPTH_TEST)
+        self.flush = ctypes.CDLL(libraries["libgl"]).glFlush
+        """Starts the card on what it has been given."""
+        try:
+            self.visibility = Program(self.gl.program(_source("visibility.vert"), _source("visibility.frag")))
+            self._kernels = {
+                p.stem: Program(self.gl.compute_shader(_source(p.name))) for p in _SHADERS.glob("*.comp")
+            }
+        except moderngl.Error as error:
+            raise InputError(
+                f"{self.name} cannot run the gl renderer: {' '.join(str(error).split())[:600]}"
+            ) from error
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Other contexts of the process, such as MuJoCo's, are current again afterwards."""
+        with self._lock, self.gl:
+            self.gl.gc()
+            yield
+
+    def buffer_of(self, size: int) -> Any:
+        """A spare one of at least so many bytes, or a new one."""
+        while self.spare_buffers:
+            if (buffer := self.spare_buffers.pop()).size >= size:
+                return buffer
+        return self.gl.buffer(reserve=size + size // 8, dynamic=True)
+
+    def run(self, kernel: str, threads: tuple[int, int], **uniforms: Any) -> None:
+        """A kernel on so many threads across and down, or more. All that follows sees what it writes."""
+        self._kernels[kernel].set(**uniforms)
+        group = (64, 1) if kernel == "place" else (16, 8)
+        self._kernels[kernel].compiled.run(-(-threads[0] // group[0]), -(-threads[1] // group[1]))
+        self.gl.memory_barrier()
+
+
+@cache
+def device() -> Device:
+    return Device()

@@ -1,0 +1,145 @@
+// Lights one role once a pixel, under its own shadows and under those of all roles.
+#define PLACING readonly
+#include tables
+#include pixels
+#include textures
+
+struct Light {
+    vec3 position;  // From the camera, along the world's axes.
+    float highlight;
+    vec3 direction;
+    float cos_cutoff;
+    vec3 color;
+    float per_edge;
+    vec3 attenuation;
+    float exponent;
+    int is_local, term, spare_a, spare_b;
+};
+
+struct ShadowMap {
+    mat4 from_clip;
+    int term, role, start, spare;
+    ivec2 size, spares;
+};
+
+layout(std430, binding = 3) readonly buffer Blocks { int block_shapes[]; };
+layout(std430, binding = 7) readonly buffer Shadows { float shadow_depths[]; };
+layout(std430, binding = 8) readonly buffer Lights { Light lights[]; };
+layout(std430, binding = 9) readonly buffer Maps { ShadowMap maps[]; };
+layout(std430, binding = 10) readonly buffer Pairs { vec4 pairs[]; };
+layout(std430, binding = 11) writeonly buffer Work { uint work[]; };
+
+layout(binding = 0) uniform usampler2D raster;
+uniform int role, light_count, map_count, max_probes, first_pair, pair_count;
+uniform ivec2 frame, sky_levels;
+uniform mat3 world_rays;
+uniform vec3 ambient_up, ambient_down;
+
+vec3 ambient(float up) { return mix(ambient_down, ambient_up, 0.5 + 0.5 * up); }
+
+uint encoded(vec3 light) {
+    vec3 excess = max(light - SHOULDER, 0.0);
+    light = min(light, SHOULDER) + excess * (1.0 - SHOULDER) / (excess * 0.9 + 1.0 - SHOULDER);
+    return packed_color(255.0 * mix(1.055 * pow(light, vec3(1.0 / 2.4)) - 0.055, 12.92 * light, lessThan(light, vec3(0.0031308))));
+}
+
+// The share of ambient light that gets into a hollow.
+float openness(ivec2 pixel, float z, float facing) {
+    float total = 0.0;
+    for (int i = first_pair; i < first_pair + pair_count; i++) {
+        ivec2 step = ivec2(pairs[i].xy);
+        if (!is_inside(pixel + step) || !is_inside(pixel - step)) continue;
+        float a = closeness_at(raster, pixel + step), b = closeness_at(raster, pixel - step);
+        float rise = ((a + b) * z - 2.0) * facing * pairs[i].z;
+        total += clamp(rise - 0.04, 0.0, 0.5) * clamp(1.5 + (1.0 - max(a, b) * z) * 0.5 / HOLLOW_REACH, 0.0, 1.0);
+    }
+    return max(1.0 - total * HOLLOW_STRENGTH / pair_count, DARKEST);
+}
+
+vec4 spline(float t) {
+    float first = (1.0 - t) * (1.0 - t) * (1.0 - t) / 6.0, last = t * t * t / 6.0, second = 3.0 * last - t * t + 2.0 / 3.0;
+    return vec4(first, second, 1.0 - first - second - last, last);
+}
+
+float unshadowed(ShadowMap map, vec3 pixel, float z) {
+    vec3 clip = (map.from_clip * vec4(pixel * z, 1)).xyz;
+    vec2 place = clip.xy / clip.z;
+    if (!(clip.z > SHADOW_NEAR && all(greaterThanEqual(place, vec2(1))) && all(lessThan(place, map.size - 2.01)))) return 1.0;
+    vec4 across = spline(fract(place.x)), down = spline(fract(place.y));
+    float blocked = 0.0;
+    for (int row = 0; row < 4; row++) {
+        int at = map.start + (int(place.y) - 1 + row) * map.size.x + int(place.x) - 1;
+        vec4 depths = vec4(shadow_depths[at], shadow_depths[at + 1], shadow_depths[at + 2], shadow_depths[at + 3]);
+        blocked += down[row] * dot(across, vec4(lessThan(depths, vec4(clip.z))));
+    }
+    return max(1.0 - blocked, 0.0);
+}
+
+// The direction to a light, and the share of it that reaches a point.
+vec4 arriving(Light light, vec3 p) {
+    if (light.is_local == 0) return vec4(-light.direction, 1);
+    float away = distance(light.position, p) + 1e-6;
+    vec3 toward = (light.position - p) / away;
+    float cosine = -dot(toward, light.direction), edge = smoothstep(0.0, 1.0, (cosine - light.cos_cutoff) * light.per_edge);
+    float fade = pow(max(1.0 - (1.0 - cosine) * light.exponent / 8.0, 1e-4), 8.0);
+    return vec4(toward, fade * edge / dot(light.attenuation, vec3(1, away, away * away)));
+}
+
+// The GGX distribution with Kelemen's visibility.
+float gloss(vec3 normal, vec3 to_eye, vec3 to_light, float roughness) {
+    float twice_cos = 2.0 + 2.0 * dot(to_eye, to_light), along = dot(normal, to_eye + to_light), alpha = pow(roughness, 4.0);
+    float spread = along * along * (alpha - 1.0) + twice_cos;
+    return min(alpha * twice_cos / (spread * spread + 1e-12), 200.0);
+}
+
+mat2x3 lit(vec3 pixel, uvec2 seen) {
+    int index = block_shapes[seen.y >> BLOCK_BITS];
+    Shape shape = shapes[index];
+    mat4x3 rays = placed[index].rays;
+    int triangle = int(seen.y) - shape.first_id, at = 4 * (shape.first_normal + triangle);
+    float z = 1.0 / uintBitsToFloat(seen.x);
+    vec3 step = mat3(rays) * pixel, p = rays[3] + z * step, plain = true_normal(shape, triangle, p);
+    vec3 normal = shape.kind > PLANE ? plain : vec4(p, 1) * mat3x4(normals[at + 1], normals[at + 2], normals[at + 3]);
+    normal = normalize(placed[index].world_normals * normal) * (dot(plain, step) > 0.0 ? -1.0 : 1.0);
+    vec3 albedo = shape.albedo, to_eye = -normalize(world_rays * pixel);
+    if (shape.mapping != UNTEXTURED) albedo *= surface_texture(shape, mat3(rays), triangle, p, plain, step, z, max_probes);
+
+    vec3 diffuse = albedo * (1.0 - shape.metallic), mirror = mix(vec3(shape.reflectance), albedo, shape.metallic);
+    float facing = clamp(dot(normal, to_eye), 0.0, 1.0), grazing = (1.0 - facing) * (1.0 - facing);
+    grazing *= grazing * (1.0 - shape.roughness) * min(shape.reflectance * 12.0, 0.6);
+    vec3 around = diffuse * ambient(normal.z) + (mirror + grazing) * ambient(2.0 * facing * normal.z - to_eye.z);
+    mat2x3 totals = outerProduct(around * openness(ivec2(pixel), z, facing) + albedo * shape.emission, vec2(1));
+    for (int k = 0; k < light_count; k++) {
+        vec4 light = arriving(lights[k], z * (world_rays * pixel));
+        float share = light.w * dot(normal, light.xyz);
+        if (!(share > 0.0)) continue;
+        vec2 through = vec2(1);
+        for (int m = 0; m < map_count; m++) {
+            if (maps[m].term != lights[k].term) continue;
+            float left = unshadowed(maps[m], pixel, z);
+            through = min(through, vec2(maps[m].role == role ? left : 1.0, left));
+        }
+        vec3 reflected = diffuse + mirror * gloss(normal, to_eye, light.xyz, shape.roughness) * lights[k].highlight;
+        totals += outerProduct(clamp(reflected * lights[k].color * share, 0.0, 4.0), through);
+    }
+    return totals;
+}
+
+vec3 on_sky(vec3 direction) { return vec3(direction.x, direction.z, -direction.y); }
+
+void main() {
+    ivec2 pixel = own_pixel();
+    if (!is_inside(pixel)) return;
+    uvec2 seen = texelFetch(raster, pixel, 0).xy;
+    mat2x3 totals = mat2x3(0);
+    if (seen.y > 0u) {
+        totals = lit(vec3(pixel, 1), seen);
+    } else if (sky_levels.x >= 0) {
+        Lookup at = on_cube(on_sky(world_rays * vec3(pixel, 1)));
+        totals = outerProduct(sampled(at, sky_levels, false, on_sky(world_rays[0]), on_sky(world_rays[1]), 1), vec2(1));
+    }
+    int area = frame.x * frame.y, at = 3 * role * area + pixel.y * frame.x + pixel.x;
+    work[at] = encoded(totals[0]);
+    work[at + area] = seen.y;
+    work[at + 2 * area] = encoded(totals[1]);
+}

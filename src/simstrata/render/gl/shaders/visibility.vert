@@ -1,0 +1,35 @@
+// One instance is one shape. A curved primitive is drawn as the box round it.
+#define PLACING readonly
+#include tables
+layout(std430, binding = 3) readonly buffer Packets { float packets[]; };
+
+uniform vec4 window;  // The target's first pixel, and its size.
+uniform float near;
+uniform bool is_coarse;
+
+in int shape_index;
+flat out ivec3 surface;  // The shape, its kind, and the surface's id.
+flat out vec3 plane;  // One over the triangle's depth is this times (x, y, 1).
+invariant gl_Position;
+
+void main() {
+    int triangle = gl_VertexID / 3, kind = shapes[shape_index].kind;
+    int at = (triangle >> 3) * 72 + gl_VertexID % 3 * 24 + (triangle & 7);
+    vec3 corner = vec3(packets[at], packets[at + 8], packets[at + 16]);
+    if (kind == CAPSULE) corner.z *= 1.0 + shapes[shape_index].half_length;
+    if (kind > PLANE) corner *= 1.01;
+    vec3 clip = placed[shape_index].clip_from_shape * vec4(corner, 1);
+    gl_Position = vec4((clip.xy - (window.xy - 0.5) * clip.z) * (2.0 / window.zw) - clip.z, clip.z - 2.0 * near, clip.z);
+
+    surface = ivec3(shape_index, kind, shapes[shape_index].first_id);
+    plane = vec3(0);
+    if (is_coarse && kind == TRIANGLES) return;
+    triangle -= 8 * (is_coarse ? shapes[shape_index].first_coarse_packet : shapes[shape_index].first_packet);
+    mat4x3 rays = placed[shape_index].rays;
+    vec3 normal = normals[4 * (shapes[shape_index].first_normal + triangle)].xyz;
+    float height = dot(normal, corner - rays[3]);  // Below 0 where the camera sees the front.
+    if (kind == PLANE ? height >= 0.0 : kind > PLANE && height < 0.0) gl_Position = vec4(2, 2, 2, 1);
+    if (kind > PLANE) return;
+    surface.z += triangle;
+    plane = normal * mat3(rays) / height;
+}

@@ -1,0 +1,258 @@
+"""One camera's frames. What has not moved is neither drawn nor read back again."""
+
+from collections.abc import Callable, Collection, Hashable
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from simstrata.geometry.poses import Array, invert
+from simstrata.render.cpu.occlusion import pair_offsets
+from simstrata.render.cpu.stage import Group, Stage
+from simstrata.render.cpu.view import BORDER, ENTITY_PAIRS, FIXED_PAIRS, FIXED_PROBES
+from simstrata.render.frames import ROLE_LAYERS, STATS_SPACING, Frame, Patch, VideoPatch
+from simstrata.render.gl.buffers import Raster, SceneBuffers, Window, repacked, upload
+from simstrata.render.gl.device import Device
+from simstrata.render.gl.results import Results
+from simstrata.render.gl.shadows import Shadows
+from simstrata.scene import ROLES, Camera, Role
+
+T = TypeVar("T")
+Later = Callable[[], Any]
+
+_KNEE = 4.0
+"""Metres. The depth test tells apart a micrometre at 1 m, and 0.04 mm at 50 m."""
+_COMPOSITE, _PLANES = 9, 11
+"""Scratch has three planes for each role (its colours alone, its surfaces, its colours among the others), and
+then the colours and the surfaces of all."""
+_NOTHING: Window = (0, 0, 0, 0)
+_LIGHT = np.dtype(
+    [
+        *[("position", "f4", 3), ("highlight", "f4"), ("direction", "f4", 3), ("cos_cutoff", "f4")],
+        *[("color", "f4", 3), ("per_edge", "f4"), ("attenuation", "f4", 3), ("exponent", "f4")],
+        *[("local", "i4"), ("term", "i4"), ("spares", "i4", 2)],
+    ]
+)
+
+
+def _columns(matrix: Array) -> tuple[float, ...]:
+    return tuple(matrix[:3, :3].T.ravel().tolist())
+
+
+class View:
+    def __init__(
+        self, device: Device, stage: Stage, buffers: SceneBuffers, shadows: Shadows, camera: Camera
+    ) -> None:
+        self._device, self._stage, self._buffers, self._shadows, self._camera = (
+            device,
+            stage,
+            buffers,
+            shadows,
+            camera,
+        )
+        self._size = size = (-(-camera.width // 8) * 8, camera.height + camera.height % 2)
+        self._frame: Window = (0, 0, *size)
+        self._rasters = {name: Raster(device, size) for name in (*ROLES, "entity")}
+        self._placements = buffers.new_placements()
+        self._work, self._smoothed = (
+            device.gl.buffer(reserve=4 * n * size[0] * size[1]) for n in (_PLANES, 1)
+        )
+        pairs = np.concatenate([pair_offsets(count, camera.fy) for count in (ENTITY_PAIRS, FIXED_PAIRS)])
+        self._pairs = upload(
+            device, np.column_stack([pairs[name] for name in pairs.dtype.names or ()]).astype("f4")
+        )
+        self._lights = repacked(stage.lights, _LIGHT)
+        self._light_buffer = upload(device, self._lights)
+        self._shapes = {
+            role: np.concatenate([np.zeros(0, np.int32), *(g.shapes for g in stage.groups[role])])
+            for role in ROLES
+        }
+        self._pose, self._kept = np.zeros((4, 4)), dict[Hashable, tuple[Hashable, Any]]()
+
+    def begin(self, layers: Collection[str], for_video: bool) -> Callable[[], Frame]:
+        """Give the card all the work of a frame. What is returned waits for it."""
+        stage, wanted = self._stage, {role for role, layer in ROLE_LAYERS.items() if layer in layers}
+        if wanted or "composite" in layers:
+            self._shadows.update()
+        self._aim()
+        windows = {group: self._window(group) for role in ROLES[:2] for group in stage.groups[role]}
+        # Colours, ids, normals and the background's depth take under 12 words a pixel.
+        words = 12 * self._size[0] * self._size[1] + sum(w * h for _, _, w, h in windows.values()) + 4 * 768
+        self._results = Results(self._device, words)
+        self._results.buffer.bind_to_storage_buffer(12)
+        self._buffers.place(self._placements, self._view)
+        areas = {role: _around([windows[group] for group in stage.groups[role]]) for role in ROLES[:2]}
+        areas["background"] = self._frame
+        for role in ROLES:
+            self._keep(("drawn", role), stage.version(role), partial(self._draw, role, self._shapes[role]))
+        depths: dict[str, Later] = {}
+        for role in ROLES if "depth" in layers else ():
+            for group in stage.groups[role]:
+                make = partial(self._depth, role, group, windows.get(group, self._frame))
+                depths[group.name] = self._keep(("depth", group), group.version, make)
+        new = {
+            role for role in wanted if self._kept.get((role, for_video), (None,))[0] != stage.version(role)
+        }
+        self._shade(ROLES if "composite" in layers else new, areas)
+        colors = {
+            ROLE_LAYERS[role]: self._keep(
+                (role, for_video),
+                stage.version(role),
+                partial(self._color, 3 * ROLES.index(role), areas[role], for_video),
+            )
+            for role in ROLES
+            if role in wanted
+        }
+        labels = self._compose(layers) if {"composite", "ids", "normals"} & set(layers) else {}
+        if "composite" in layers:
+            colors["composite"] = self._color(_COMPOSITE, self._frame, for_video)
+        if "" in depths:
+            labels["background_depth"] = depths.pop("")
+        self._device.flush()
+        return partial(self._finish, self._results, colors, depths, labels, for_video)
+
+    def _finish(
+        self,
+        results: Results,
+        colors: dict[str, Later],
+        depths: dict[str, Later],
+        labels: dict[str, Later],
+        for_video: bool,
+    ) -> Frame:
+        results.read()
+        pictures, alone, rest = (
+            {name: later() for name, later in part.items()} for part in (colors, depths, labels)
+        )
+        return Frame(
+            self._camera, entity_depths=alone, **rest, **{"videos" if for_video else "colors": pictures}
+        )
+
+    def _keep(self, name: Hashable, version: Hashable, make: Callable[[], T]) -> T:
+        if name not in self._kept or self._kept[name][0] != version:
+            self._kept[name] = version, make()
+        value: T = self._kept[name][1]
+        return value
+
+    def _aim(self) -> None:
+        pose = self._stage.camera_pose(self._camera)
+        if not np.array_equal(pose, self._pose):
+            self._kept.clear()
+            self._pose, self._view = pose, self._camera.intrinsics @ invert(pose)[:3]
+            self._world_from_clip = np.linalg.inv(np.vstack([self._view, (0, 0, 0, 1)]))
+
+    def _window(self, group: Group) -> Window:
+        def find() -> Window:
+            stage, (width, height) = self._stage, self._size
+            where = (stage.links, self._view, self._camera.near, (0, 0, width - 1, height - 1))
+            if (rect := stage.projection.extent(group.shapes, *where)) is None:
+                return _NOTHING
+            left, top = max(int(rect[0]) - BORDER, 0) & -8, max(int(rect[1]) - BORDER, 0) & -2
+            right, bottom = (
+                min(int(rect[2]) + BORDER + 8 & -8, width),
+                min(int(rect[3]) + BORDER + 2 & -2, height),
+            )
+            return left, top, right - left, bottom - top
+
+        return self._keep(("window", group), group.version, find)
+
+    def _draw(self, raster: str, shapes: Array) -> None:
+        self._buffers.draw(self._rasters[raster], shapes, self._frame, self._camera.near, _KNEE)
+
+    def _patch(self, window: Window, words: int, kind: Any, *depth: int) -> tuple[int, Later]:
+        x, y, width, height = window
+        return self._results.add(
+            words, lambda data: Patch(x, y, data.view(kind).reshape(height, width, *depth))
+        )
+
+    def _depth(self, role: Role, group: Group, window: Window) -> Later:
+        start, later = self._patch(window, window[2] * window[3], np.float32)
+        if window != _NOTHING:
+            is_alone = len(self._stage.groups[role]) == 1
+            if not is_alone:
+                self._draw("entity", group.shapes)
+            self._rasters[role if is_alone else "entity"].texture.use(0)
+            self._device.run("depth", window[2:], window=window, start=start)
+        return later
+
+    def _shade(self, roles: Collection[Role], areas: dict[Role, Window]) -> None:
+        if not roles:
+            return
+        stage, environment = self._stage, self._stage.scene.environment
+        if len(self._lights):
+            self._lights["position"], self._lights["direction"] = stage.lights_from(self._pose)
+            self._light_buffer.write(self._lights)
+        self._buffers.bind(block_shapes=3, uvs=4, texels=5, levels=6)
+        for slot, buffer in ((8, self._light_buffer), (10, self._pairs), (11, self._work)):
+            buffer.bind_to_storage_buffer(slot)
+        shared = {
+            "frame": self._size,
+            "light_count": len(self._lights),
+            "map_count": self._shadows.bind(self._world_from_clip),
+            "max_probes": FIXED_PROBES,
+            "world_rays": _columns(self._world_from_clip),
+            "ambient_up": environment.ambient_up,
+            "ambient_down": environment.ambient_down,
+        }
+        for role in (role for role in roles if areas[role] != _NOTHING):
+            is_scenery = role == "background"
+            own = {
+                "role": ROLES.index(role),
+                "sky_levels": tuple(stage.tables.sky_levels.tolist()) if is_scenery else (-1, -1),
+                "first_pair": ENTITY_PAIRS * is_scenery,
+                "pair_count": FIXED_PAIRS if is_scenery else ENTITY_PAIRS,
+            }
+            self._rasters[role].texture.use(0)
+            self._device.run("shade", areas[role][2:], window=areas[role], **shared, **own)
+
+    def _compose(self, layers: Collection[str]) -> dict[str, Later]:
+        (width, height), labels, starts = self._size, {}, {"ids_start": -1, "normals_start": -1}
+        if "ids" in layers:
+            starts["ids_start"], labels["link_ids"] = self._patch(self._frame, width * height // 2, np.uint16)
+        if "normals" in layers:
+            starts["normals_start"], labels["normals"] = self._patch(
+                self._frame, 3 * width * height, np.float32, 3
+            )
+        for unit, role in enumerate(ROLES):
+            self._rasters[role].texture.use(unit)
+        self._buffers.bind(block_shapes=3)
+        self._work.bind_to_storage_buffer(11)
+        turn = _columns(self._pose.T)
+        self._device.run(
+            "compose", (width // 2, height), window=self._frame, camera_from_world=turn, **starts
+        )
+        return labels
+
+    def _color(self, plane: int, window: Window, for_video: bool) -> Later:
+        results, (width, height) = self._results, window[2:]
+        if not for_video or window == _NOTHING:
+            start, later = self._patch(window, width * height, np.int32)
+            if window != _NOTHING:
+                self._smooth(plane, window, results.buffer, start)
+            return later
+        start, later = results.add(768 + width * height * 3 // 8, partial(_video_patch, window))
+        self._smooth(plane, window, self._smoothed, 0)
+        self._smoothed.bind_to_storage_buffer(11)
+        results.buffer.bind_to_storage_buffer(12)
+        results.buffer.write(bytes(4 * 768), offset=4 * start)
+        uniforms = {"window": window, "start": start, "width": self._camera.width, "spacing": STATS_SPACING}
+        self._device.run("yuv", (width // 8, height // 2), **uniforms)
+        return later
+
+    def _smooth(self, plane: int, window: Window, target: Any, start: int) -> None:
+        self._work.bind_to_storage_buffer(11)
+        target.bind_to_storage_buffer(12)
+        self._device.run("smooth", window[2:], window=window, frame=self._size, source=plane, start=start)
+
+
+def _around(windows: list[Window]) -> Window:
+    corners = [(x, y, x + width, y + height) for x, y, width, height in windows if width]
+    if not corners:
+        return _NOTHING
+    lefts, tops, rights, bottoms = zip(*corners, strict=True)
+    return min(lefts), min(tops), max(rights) - min(lefts), max(bottoms) - min(tops)
+
+
+def _video_patch(window: Window, words: Array) -> VideoPatch:
+    (x, y, width, height), planes = window, words[768:].view(np.uint8)
+    luma, chroma = planes[: width * height].reshape(height, width), planes[width * height :]
+    return VideoPatch(x, y, (luma, *chroma.reshape(2, height // 2, width // 2)), words[:768].reshape(3, 256))
