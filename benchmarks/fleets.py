@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import time
 from pathlib import Path
 
 os.environ["MUJOCO_GL"] = "disable"
@@ -30,10 +29,9 @@ def measure(robots: str, seconds: float, racks: int, seed: int, out: Path) -> st
     """Contacts, distances and waits are taken from the stored episode, and not from the planner."""
     settings = {"racks": racks, "seed": seed, "render": False, "workers": 0, "max_attempts": 1}
     simstrata.fleet(robots, duration=1, out=out, name="warm_up", **settings)
-    wall = time.monotonic()
     with stages(_STAGES) as spent:
         summary = simstrata.fleet(robots, duration=seconds, out=out, **settings)
-    wall, cpu = time.monotonic() - wall, sum(spent.values())
+    cpu = sum(spent.values())
     if not summary.ok:
         return f"| {robots} | {summary.problem} |"
     episode = simstrata.open_dataset(summary.path)[0]
@@ -50,7 +48,7 @@ def measure(robots: str, seconds: float, racks: int, seed: int, out: Path) -> st
         f"{min(pdist(row).min() for row in tracks):.2f}",
         f"{sum(goals):,}; {min(goals)}",
         wait,
-        f"{seconds / wall:.1f}",
+        f"{seconds / cpu:.1f}",
         f"{1000 * cpu / seconds / len(goals):.1f}",
         f"{spent['physics'] / cpu:.0%}; {spent['planning'] / cpu:.0%}",
     )

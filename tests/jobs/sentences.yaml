@@ -1,6 +1,6 @@
 # Model-written sentences, each with the job that it must give, or with words of its refusal.
 accepted:
-  film six Nova Carters for 20 seconds in a 100-rack warehouse: {kind: fleet, robots: {carter: 6}, duration: 20, scene: warehouse, racks: 100}
+  film six Nova Carters for 20 seconds in a 100-rack warehouse: {kind: fleet, robots: {carter: 6}, duration: 20, scene: warehouse, racks: 100, stride: 15}
   200 episodes of a Franka stacking cubes with a wrist camera, as LeRobot: {kind: collect, task: stack_cube, episodes: 200, cameras: [front, wrist], exports: [{format: lerobot}]}
   Collect 50 demos of a Panda picking up a cube.: {kind: collect, task: pick_cube, episodes: 50}
   pick_cube, 1,000 episodes, state only: {kind: collect, task: pick_cube, episodes: 1000, render: false}
@@ -35,18 +35,18 @@ accepted:
   5 episodes of a Nova Carter with random acceleration, depth and normals at 640 x 400: {kind: drive, robot: carter, scenario: random_acceleration, episodes: 5, layers: [rgb, depth, normals], resolution: 640x400}
   a jetbot navigating plan.yaml with all cameras: {kind: drive, robot: jetbot, scene: plan.yaml, rig: multi}
   film a quadruped with a chase camera in 1080p: {kind: drive, robot: spot, cameras: [chase], resolution: 1920x1080, video: {resolution: 1920x1080}}
-  film a Carter for 30 seconds: {kind: fleet, robots: {carter: 1}, duration: 30}
+  film a Carter for 30 seconds: {kind: fleet, robots: {carter: 1}, duration: 30, stride: 15}
   simulate twenty Carters for ten minutes, no images: {kind: fleet, robots: {carter: 20}, duration: 600, render: false}
   3 Carters, two Spots and an arm in the warehouse for a minute: {kind: fleet, robots: {carter: 3, spot: 2, panda: 1}, duration: 60, scene: warehouse}
   a fleet of 12 Jetbots, randomly placed in an office, for 1 minute 30 seconds: {kind: fleet, robots: {jetbot: 12}, duration: 90, placement: random, scene: office}
-  Make a 45-second 720p video of 4 VSVXL robots from above at 30 fps: {kind: fleet, robots: {vsvxl: 4}, duration: 45, video: {cameras: [overhead], resolution: 1280x720, fps: 30}}
+  Make a 45-second 720p video of 4 VSVXL robots from above at 30 fps: {kind: fleet, robots: {vsvxl: 4}, duration: 45, video: {cameras: [overhead], resolution: 1280x720, fps: 30}, stride: 15}
   five twenty-second episodes of 8 carters on a grid with lidar: {kind: fleet, robots: {carter: 8}, episodes: 5, duration: 20, placement: grid, sensors: [lidar]}
   twenty five-second episodes of a pair of Jetbots: {kind: fleet, robots: {jetbot: 2}, episodes: 20, duration: 5}
   twenty-five Carters driving down the aisles for half a minute: {kind: fleet, robots: {carter: 25}, duration: 30, scene: warehouse}
   "10 robots: 6 carters + 4 spots, 2min": {kind: fleet, robots: {carter: 6, spot: 4}, duration: 120}
   record 4 Carters with rear cameras at 320x200 for 15s: {kind: fleet, robots: {carter: 4}, duration: 15, cameras: [rear], resolution: 320x200}
-  film three FR3 arms at work in a warehouse with chase and wide views: {kind: fleet, robots: {fr3: 3}, scene: warehouse, video: {cameras: [chase, wide]}}
-  A 4K film of an H1 alongside 2 Nova Carters: {kind: fleet, robots: {h1: 1, carter: 2}, video: {resolution: 3840x2160}}
+  film three FR3 arms at work in a warehouse with chase and wide views: {kind: fleet, robots: {fr3: 3}, scene: warehouse, video: {cameras: [chase, wide]}, stride: 15}
+  A 4K film of an H1 alongside 2 Nova Carters: {kind: fleet, robots: {h1: 1, carter: 2}, video: {resolution: 3840x2160}, stride: 15}
   4k episodes of pick_cube: {kind: collect, task: pick_cube, episodes: 4000}
   a six-Carter demo: {kind: fleet, robots: {carter: 6}}
   a 4K Franka cube stacking demo: {kind: collect, task: stack_cube, resolution: 3840x2160}

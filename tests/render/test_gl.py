@@ -57,7 +57,8 @@ def test_random_scenes_match_the_cpu_and_rays_while_they_move(seed):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("task", "cameras"), [(PickCube(), ("front", "wrist")), (Fleet(racks=12), ("carter_0_front", "chase"))]
+    ("task", "cameras"),
+    [(PickCube(), ("front", "wrist")), (Fleet(racks=12, placement="random"), ("carter_0_front", "chase"))],
 )
 def test_real_scenes_match_even_far_from_the_origin(task, cameras):
     scene = task.build(np.random.default_rng(0)).compile().scene
@@ -88,6 +89,19 @@ def test_a_run_is_stored_alike_and_keeps_its_renderer(tmp_path):
             assert np.abs((first - second) @ np.arange(256) / first.sum(1)).max() < 0.5
     assert simstrata.collect("pick_cube", 2, name="gl", workers=0, **settings).ok
     assert simstrata.open_dataset(runs[0])[1].meta["renderer"] == "gl"
+
+
+@pytest.mark.slow
+def test_a_level_edge_beside_a_row_of_pixels_is_no_fault(tmp_path):
+    settings = {
+        "racks": 12,
+        "duration": 1,
+        "resolution": "322x240",
+        "stride": 30,
+        "video": False,
+        "workers": 0,
+    }
+    assert simstrata.validate(simstrata.fleet(out=tmp_path, renderer="gl", **settings).path).ok
 
 
 @pytest.mark.slow

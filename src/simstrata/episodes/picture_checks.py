@@ -1,13 +1,14 @@
 """Checking an episode's pictures against each other, and against its scene at the stored poses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import product
 
 import numpy as np
 
 from simstrata.episodes.meta import Shot
 from simstrata.episodes.reader import Episode
 from simstrata.geometry.poses import Array
-from simstrata.render import COLOR_LAYERS, Frame
+from simstrata.render import COLOR_LAYERS, Frame, Patch
 from simstrata.render.frames import ROLE_LAYERS
 from simstrata.render.registry import make_renderer
 
@@ -16,6 +17,8 @@ DEPTH_TOLERANCE = 1e-4
 NORMAL_TOLERANCE = 1e-3
 STRAY_SHARE = 1e-3
 """The share of a label's pixels that may differ, as processors round differently at edges."""
+SNAP = 1 / 256
+"""Pixels by which a graphics card may move an edge. A level one then takes a whole row of pixels with it."""
 ENOUGH_PIXELS = 40
 """Fewer say nothing reliable about a compressed video."""
 DARK = 3
@@ -33,39 +36,51 @@ def check_pictures(episode: Episode) -> Iterator[str]:
         found: dict[str, int] = {}
         for row in episode.rows(shot.name):
             truth = renderer.render(episode.link_poses(row), shot, labels)
-            faults = [
-                *_check_labels(episode, shot, row, truth),
-                *(f for v in videos for f in v.check(row, truth)),
-            ]
+            faults = list(_check_labels(episode, shot, row, [truth]))
+            if faults and episode.stored.meta.renderer == "gl":
+                nudged = (
+                    shot.changed(cx=shot.cx + x, cy=shot.cy + y) for x, y in product((-SNAP, SNAP), repeat=2)
+                )
+                others = [renderer.render(episode.link_poses(row), each, labels) for each in nudged]
+                faults = list(_check_labels(episode, shot, row, [truth, *others]))
+            faults += [fault for video in videos for fault in video.check(row, truth)]
             for fault in faults:
                 found.setdefault(fault, row)
         yield from (f"Camera {shot.name!r}, from row {row}: {fault}." for fault, row in found.items())
 
 
-def _check_labels(episode: Episode, shot: Shot, row: int, truth: Frame) -> Iterator[str]:
-    assert truth.link_ids is not None and truth.background_depth is not None
+def _whole(patches: Iterable[Patch | None], shot: Shot) -> Array:
+    return np.stack([patch.whole(shot) for patch in patches if patch is not None])
+
+
+def _check_labels(episode: Episode, shot: Shot, row: int, truths: list[Frame]) -> Iterator[str]:
+    """A pixel may agree with any of the truths."""
     visible = None
     if "ids" in shot.layers:
         link_ids = episode.link_ids(shot.name, row)
-        if (link_ids != truth.link_ids.whole(shot)).mean() > STRAY_SHARE:
+        if (link_ids != _whole((t.link_ids for t in truths), shot)).all(0).mean() > STRAY_SHARE:
             yield "the ids do not agree with the poses"
         if link_ids.max() > len(episode.links):
             yield "an id belongs to no link"
         else:
             visible = episode.instances(shot.name, row)
-    if truth.normals is not None:
-        errors = np.abs(episode.normals(shot.name, row) - truth.normals.whole(shot)).max(2)
+    if "normals" in shot.layers:
+        errors = (
+            np.abs(episode.normals(shot.name, row) - _whole((t.normals for t in truths), shot)).max(3).min(0)
+        )
         if (~(errors <= NORMAL_TOLERANCE)).mean() > STRAY_SHARE:
             yield "the normals do not agree with the poses"
     if "depth" not in shot.layers:
         return
-    for name, patch in (truth.entity_depths | {"background": truth.background_depth}).items():
-        stored, expected = episode.depth(shot.name, row, name), patch.whole(shot)
-        if not np.array_equal(stored, expected):
-            wrong = ~(np.abs(stored - expected) <= DEPTH_TOLERANCE + 1e-6 * expected)
-            if wrong.sum() > 2 + STRAY_SHARE * np.count_nonzero(expected):
+    for name in (*truths[0].entity_depths, "background"):
+        stored = episode.depth(shot.name, row, name)
+        expected = _whole((t.entity_depths.get(name, t.background_depth) for t in truths), shot)
+        if not np.array_equal(stored, expected[0]):
+            room = DEPTH_TOLERANCE + 1e-6 * expected[0]
+            wrong = ~((stored >= expected.min(0) - room) & (stored <= expected.max(0) + room))
+            if wrong.sum() > 2 + STRAY_SHARE * np.count_nonzero(expected[0]):
                 yield f"the depth of {name!r} does not agree with the poses"
-        if visible is None or name not in truth.entity_depths:
+        if visible is None or name == "background":
             continue
         if ((visible == episode.entities[name].id) & (stored <= 0)).any():
             yield f"the visible mask of {name!r} is not inside its amodal mask"

@@ -44,7 +44,7 @@ def task_succeeds(run: Path, wanted: int) -> str:
 
 
 def files_are_whole(folder: Path) -> str:
-    return f"checksums and frame counts agree in {_passed(validate(folder, quick=True)):,} episodes"
+    return f"episodes whose checksums and frame counts agree: {_passed(validate(folder, quick=True)):,}"
 
 
 def videos_are_exposed(folder: Path) -> str:

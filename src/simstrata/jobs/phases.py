@@ -217,7 +217,7 @@ class Phases:
     def _fill(self, part: Part, pool: Pool, summaries: list[Summary], phase: Phase) -> str:
         summary = fill_run(part.order(self._progress), pool, self._progress)
         summaries.append(summary)
-        found = f"{summary.n_success:,} kept of {summary.n_attempts:,} attempts, in {summary.elapsed_s:.0f} s"
+        found = f"kept {summary.n_success:,} of {summary.n_attempts:,} tried, in {summary.elapsed_s:.0f} s"
         if summary.rejections:
             report = measure_run(summary.path, self._progress)[0]
             for entry in report.rejections.values():
@@ -247,7 +247,7 @@ class Phases:
                         )
         if totals["idle"]:
             phase.advice.append(
-                f"{totals['idle']} of the robots reached no goal. A trip takes up to 25 s: raise `duration`."
+                f"{totals['idle']} of the robots reached no goal. Trips take up to 25 s: raise the duration."
             )
         if totals["abandoned"]:
             phase.advice.append(

@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 from PIL import Image
 
+from simstrata.episodes import layout
 from simstrata.episodes.reader import open_episode
 from simstrata.geometry.poses import Array, to_matrix
 from simstrata.rollout import Task
@@ -26,9 +27,10 @@ def write_scene(episode: Path, task: Task, task_file: str, out: Path) -> Path:
     """Of one episode. Gives the file to open."""
     if has_usd():
         from simstrata.runs.exporting import export
+        from simstrata.usd.stages import ROOT
 
         export(episode, "usd", out, task=task_file, overwrite=True, workers=0)
-        return next(out.glob("episode_*.usd*"), out)
+        return out / layout.episode_name(0) / ROOT
     with open_episode(episode) as opened:
         world = build_world(task, opened.stored.meta.seed, opened.stored.meta.attempt)
     with tempfile.TemporaryDirectory(prefix=".scene", dir=out.parent) as folder:

@@ -16,6 +16,9 @@ from simstrata.tasks import task_names
 from simstrata.tasks.fleet.options import is_mobile
 from simstrata.world.director import VIEWS
 
+FILM_STRIDE = 15
+"""Where only a film is asked for, the robots' own cameras take two frames a second."""
+
 
 def _place(said: Said) -> dict[str, Any]:
     scene, racks, rooms = said.value("scene"), said.count("racks"), said.count("rooms")
@@ -126,6 +129,8 @@ def fleet_job(said: Said, robots: dict[str, int], lexicon: Lexicon) -> dict[str,
     if views and said.has("state only"):
         said.terms = [term for term in said.terms if term.kind != "camera" or cameras]
     job |= outputs.picture_settings(said, cameras, not is_film) | {"sensors": _sensors(said, devices)}
+    if is_film and not (cameras or rigs or said.has("layers", "format", "state only")):
+        job["stride"] = FILM_STRIDE
     size, fps = outputs.size_and_rate(said) if is_film else (None, None)
     video = {key: value for key, value in (("cameras", views), ("resolution", size), ("fps", fps)) if value}
     return job | {"video": video or None}
