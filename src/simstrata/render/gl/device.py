@@ -57,9 +57,10 @@ class Device:
             ) from error
         if not (index := os.environ.get(DEVICE) or "0").isdecimal():
             raise InputError(f"{DEVICE} takes the number of a device, from 0, not {index!r}.")
-        libraries: dict[str, Any] = {"backend": "egl", "libgl": "libGL.so.1", "libegl": "libEGL.so.1"}
+        settings: dict[str, Any] = {"backend": "egl", "libgl": "libGL.so.1", "libegl": "libEGL.so.1"}
+        settings["device_index"] = int(index)
         try:
-            self.gl: Any = moderngl.create_context(430, standalone=True, device_index=int(index), **libraries)
+            self.gl: Any = moderngl.create_context(430, standalone=True, **settings)
         except Exception as error:  # It raises nothing narrower.
             advice = "It needs a graphics driver with EGL, and on Debian the packages libegl1 and libgl1"
             raise InputError(f"The gl renderer found no OpenGL 4.3: {error}. {advice}.") from error
@@ -68,7 +69,7 @@ class Device:
         self.is_software = bool(re.search("llvmpipe|softpipe|swrast|swiftshader", self.name, re.I))
         self.spare_buffers: list[Any] = []
         self.gl.enable(moderngl.DEPTH_TEST)
-        self.flush = ctypes.CDLL(libraries["libgl"]).glFlush
+        self.flush = ctypes.CDLL(settings["libgl"]).glFlush
         """Starts the card on what it has been given."""
         try:
             self.visibility = Program(self.gl.program(_source("visibility.vert"), _source("visibility.frag")))

@@ -123,9 +123,8 @@ class View:
         pictures, alone, rest = (
             {name: later() for name, later in part.items()} for part in (colors, depths, labels)
         )
-        return Frame(
-            self._camera, entity_depths=alone, **rest, **{"videos" if for_video else "colors": pictures}
-        )
+        rest["videos" if for_video else "colors"] = pictures
+        return Frame(self._camera, entity_depths=alone, **rest)
 
     def _keep(self, name: Hashable, version: Hashable, make: Callable[[], T]) -> T:
         if name not in self._kept or self._kept[name][0] != version:
