@@ -273,6 +273,27 @@ def test_twenty_resets_in_one_process(backend):
     np.testing.assert_array_equal(ends, [other.observe().engine_state] * 20)
 
 
+def test_a_small_ball_rolls_fast(backend):
+    ball = '<body name="ball" pos="0 0 .01"><freejoint/><geom size=".01"/></body>'
+    _, engine = start(backend, world_of(FLOOR + ball, '<option gravity="3 0 -9.81"/>'))
+    assert run(engine, 1).velocities[:, 0].max() == pytest.approx(3 * 5 / 7, rel=0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["sapien", "ovphysx"])
+@pytest.mark.parametrize(
+    ("extra", "words"),
+    [
+        ('<option><flag contact="disable"/></option>', "switching off contact"),
+        ('<default><geom margin=".02"/></default>', "contact margins"),
+        ('<actuator><position joint="turn" forcerange="-9 2"/></actuator>', "differ by direction"),
+    ],
+)
+def test_what_would_be_changed_silently_is_refused(name, extra, words):
+    with pytest.raises(InputError, match=words):
+        start(name, world_of(ARM, extra))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["sapien", "ovphysx"])
 def test_what_an_engine_lacks_is_refused_by_name(name):

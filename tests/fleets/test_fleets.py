@@ -132,6 +132,7 @@ def test_two_robots_swap_the_ends_of_one_lane_with_a_bay(tmp_path, swaps):
     assert not touches(episode) and nearest(episode, ["carter_0", "carter_1"]) > 1.1
 
 
+@pytest.mark.slow
 def test_robots_of_other_groups_pass_through_and_those_of_one_cannot(tmp_path):
     west, east = (1.6, 1.4), (8.4, 1.4)
     settings = {
@@ -206,7 +207,10 @@ def test_a_collision_rejects_the_attempt(tmp_path):
         render=False,
         workers=0,
         max_attempts=1,
+        keep_failures=True,
     )
+    (replayed,) = simstrata.transfer(summary.path / "rejected", "mujoco")
+    assert "touched wall" in replayed.failure
     assert summary.rejections == {"collision": 1} and "carter_0/chassis touched wall" in summary.problem
 
 

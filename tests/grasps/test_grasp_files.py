@@ -98,6 +98,7 @@ def test_a_fault_is_named(saved, content, words):
         grasps_for(BOX, panda())
 
 
+@pytest.mark.slow
 def test_generate_never_overwrites(cli, saved):
     saved.write_text(json.dumps({"builtin/apple": [ABOVE]}))
     ran = cli("grasps", "generate", "apple", "pudding_box", "wood_block", "--count", 20, "--json")

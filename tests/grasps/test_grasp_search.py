@@ -83,6 +83,7 @@ def test_an_apple_comes_out_of_a_bowl_however_it_has_rolled():
     assert_taken_out(load_object("apple"), load_object("bowl"), 6)
 
 
+@pytest.mark.slow
 def test_a_bowl_is_held_by_its_rim_with_another_gripper():
     bowl, arm = load_object("bowl"), load_arm(HERON)
     grasps = [grasp for grasp in grasps_for(bowl, arm) if grasp.approach == "top_down"]

@@ -53,6 +53,7 @@ def finished(tmp_path_factory):
     return simstrata.run_job(folder / "my job.yaml", folder), stopped
 
 
+@pytest.mark.slow
 def test_a_job_delivers_its_data_video_scene_and_account(finished):
     result = finished[0]
     assert result.ok and all(path.exists() for path in result.deliverables.values())
@@ -86,6 +87,7 @@ def test_a_job_delivers_its_data_video_scene_and_account(finished):
     jsonschema.validate(yaml.safe_load(result.deliverables["job"].read_text()), job_schema())
 
 
+@pytest.mark.slow
 def test_it_resumes_at_the_phase_where_it_stopped(finished, cli):
     result, stopped = finished
     assert "goes on at the phase **validate**" in stopped and result.phases == PHASES[-2:]
@@ -238,6 +240,7 @@ def test_workers_fit_the_cores_and_the_memory(tmp_path, monkeypatch):
         assert sizing.workers_for(500_000_000)[0] == count
 
 
+@pytest.mark.slow
 def test_the_estimate_of_the_disk_is_near_what_a_job_takes(finished):
     result = finished[0]
     found = dict(json.loads((result.path / "progress.json").read_text())["phases"]["trial"]["found"])

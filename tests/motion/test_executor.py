@@ -126,6 +126,7 @@ def test_attempts_differ_in_grasp_and_path():
     assert track(low.recording, "cube")[-1, 2] - 0.02 >= 0.03
 
 
+@pytest.mark.slow
 def test_an_entity_of_plain_geoms_can_be_picked():
     world = bench(cubes=[])
     body = world.add_entity("roll", "object", upright((0.5, 0, 0)))

@@ -34,6 +34,7 @@ def collect(name, folder, **settings):
     return simstrata.open_dataset(run.path)[0]
 
 
+@pytest.mark.slow
 def test_the_numbered_tasks_are_frozen_and_all_differ():
     """If this hash changes, so has every result that was measured on these tasks."""
     names = numbered_names()
@@ -76,6 +77,7 @@ def test_each_perturbation_changes_its_one_thing(family):
         assert (0.01 < math.dist(start[:2], moved[:2]) < 0.2) == (perturb == "location")
 
 
+@pytest.mark.slow
 def test_a_saved_task_can_be_edited_and_run(cli, tmp_path):
     assert cli("tasks", "jar_transport/task_0002", "--save", "my jar").code == 0
     assert cli("tasks", "jar_transport/task_0003", "--save", "my jar").code == 2

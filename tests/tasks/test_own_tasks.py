@@ -32,6 +32,7 @@ def apart(episode, a, b):
     return np.linalg.norm((episode.pose(a) - episode.pose(b))[-1, :2])
 
 
+@pytest.mark.slow
 def test_a_yaml_task_as_people_save_it_with_their_own_mesh(tmp_path):
     """A byte-order mark, CRLF, 1e-3, accents and spaces; run in a worker from another folder."""
     folder = tmp_path / "mes tâches"
@@ -94,6 +95,7 @@ class Small(PickCube):
 """
 
 
+@pytest.mark.slow
 def test_a_python_task_reaches_workers_as_it_was_when_the_run_began(tmp_path):
     (tmp_path / "neighbour.py").write_text("SIZE = 0.06\n")
     path = tmp_path / "my tasks.py"

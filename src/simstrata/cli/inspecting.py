@@ -38,7 +38,11 @@ class Validate:
             raise simstrata.InputError("--task is for --backend.")
         with show_progress() as progress:
             unsafe = []
-            replays = simstrata.transfer(self.path, self.backend, self.task, progress) if self.backend else []
+            replays = (
+                simstrata.transfer(self.path, self.backend, self.task, progress)
+                if self.backend is not None
+                else []
+            )
             if self.safety:
                 unsafe = simstrata.check_safety(
                     self.path, self.safety, partial(progress, "Checking safety")

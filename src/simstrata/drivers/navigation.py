@@ -26,15 +26,18 @@ class NavigationDriver:
     def __init__(self, simulation: Simulation, robot: str, steering: Steering) -> None:
         world = simulation.world
         self._simulation, self._robot, self._steering = simulation, world.mobile(robot), steering
-        self._own = world.scene.link_entities() == world.scene.entity(robot).id
-        self._floor = world.scene.links[world.site.floor].id if world.site else 0
         self._rest: int | None = None
         self._mishap: DriverGaveUp | None = None
 
     def act(self) -> Command | None:
         if self._mishap:
             raise self._mishap
-        self._mishap, name, wanted, events = self._check(), self._robot.name, (0.0, 0.0), {}
+        self._mishap, name, wanted, events = (
+            mishap(self._simulation, self._robot.name),
+            self._robot.name,
+            (0.0, 0.0),
+            {},
+        )
         if self._mishap:
             events[END] = self._mishap.cause
         elif self._rest is None:
@@ -57,12 +60,15 @@ class NavigationDriver:
             raise InputError(f"A scenario yields a speed and a turn rate, not {given!r:.60}.")
         return given
 
-    def _check(self) -> DriverGaveUp | None:
-        row, robot = self._simulation.row, self._robot
-        for a, b in zip(row.contacts["link_a"].tolist(), row.contacts["link_b"].tolist(), strict=True):
-            if self._own[a] != self._own[b] and self._floor not in (a, b):
-                links = self._simulation.world.scene.links
-                own, other = (links[a - 1], links[b - 1])[:: 1 if self._own[a] else -1]
-                return DriverGaveUp("collision", f"{own.name} touched {other.entity}")
-        fall = robot.fall(row.poses)
-        return DriverGaveUp("fell", fall) if fall else None
+
+def mishap(simulation: Simulation, name: str) -> DriverGaveUp | None:
+    """Whether a mobile robot touches anything but the floor, or has fallen."""
+    world, row = simulation.world, simulation.row
+    entities, links, own = world.scene.link_entities(), world.scene.links, world.scene.entity(name).id
+    floor = links[world.site.floor].id if world.site else 0
+    for a, b in zip(row.contacts["link_a"].tolist(), row.contacts["link_b"].tolist(), strict=True):
+        if (entities[a] == own) != (entities[b] == own) and floor not in (a, b):
+            mine, other = (links[a - 1], links[b - 1])[:: 1 if entities[a] == own else -1]
+            return DriverGaveUp("collision", f"{mine.name} touched {other.entity}")
+    fall = world.mobile(name).fall(row.poses)
+    return DriverGaveUp("fell", fall) if fall else None

@@ -19,6 +19,7 @@ from simstrata.geometry.poses import Array, to_matrix
 from simstrata.world import CompiledWorld
 from simstrata.world.mechanisms import Weld
 from simstrata.world.rigid import inexpressible, rigid_world
+from simstrata.world.rigid.bodies import Axis
 
 TOUCHING = 1e-5
 """PhysX also lists points that may touch soon. One with no force counts within this many metres."""
@@ -62,6 +63,7 @@ class PhysxEngine(Engine):
         joints = np.array([axis.joint for axis in axes], dtype=np.intp)
         self._qpos, self._qvel = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
         self._endless = np.flatnonzero([not (axis.slides or axis.limits) for axis in axes])
+        self._most = np.array([_greatest_target(axis) for axis in axes])
         self._per_control = np.zeros((len(axes), model.nu))
         for row, axis in zip(self._per_control, axes, strict=True):
             if axis.drive:
@@ -86,8 +88,11 @@ class PhysxEngine(Engine):
     def step(self, controls: Array) -> None:
         self._data.ctrl[:], self._contacts = controls, None
         self._data.time += self._substeps * self._dt
+        targets, data = self._targets(), self._data
+        for index in np.flatnonzero(np.abs(targets) > self._most)[:1]:
+            joint, most = self._world.model.joint(self._rigid.axes[index].joint).name, self._most[index]
+            self._fault = f"PhysX cannot drive {joint} to {targets[index]:.4g}: its servos end at {most:.4g}."
         if self._fault is None:
-            targets, data = self._targets(), self._data
             self._run(targets, self._substeps - 1)
             self._take(self._read(), self._substeps - 1)
             before = data.qpos.copy()
@@ -175,6 +180,13 @@ class PhysxEngine(Engine):
         arms = contacts["position"] - data.subtree_com[self._world.model.body_rootid[bodies]]
         contacts["position"] += age * (data.cvel[bodies, 3:] + cross(data.cvel[bodies, :3], arms))
         return contacts[np.lexsort((contacts["link_b"], contacts["link_a"]))]
+
+
+def _greatest_target(axis: Axis) -> float:
+    """In radians, or radians a second. Beyond it PhysX would do something else, and say nothing."""
+    if axis.slides or axis.drive is None or (axis.drive.stiffness and axis.limits):
+        return math.inf
+    return math.tau if axis.drive.stiffness else 100.0
 
 
 def _is_in_place(wanted: Weld, held: Weld) -> bool:

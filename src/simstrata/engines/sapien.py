@@ -48,13 +48,22 @@ class SapienEngine(PhysxEngine):
             for i, (axis, joint) in enumerate(zip(axes, scene.joints, strict=True))
             if axis.drive and not is_leashed(axis)
         ]
+        # A joint's damping is added to its drive's, where it would pull towards a speed servo's target.
+        self._shares = np.array(
+            [
+                a.drive.damping / (a.drive.damping + a.damping)
+                if a.drive and a.damping and not a.drive.stiffness
+                else 1.0
+                for a in axes
+            ]
+        )
         self._brakes = [(i, axis) for i, axis in enumerate(axes) if axis.friction and not axis.drive]
         self._dry = np.array([axis.friction if axis.drive else 0.0 for axis in axes])
         self._place = np.full(len(self._moves), -1)
         self._place[[body.link for body in bodies]] = range(len(bodies))
         self._place[~self._moves] = -1
         self._masses = np.array([[body.mass] for body in bodies])
-        self._weights = self._masses * [[not body.weightless] for body in bodies] * self._rigid.gravity
+        self._weights = np.outer([body.mass * (not body.weightless) for body in bodies], self._rigid.gravity)
         self._inertias = np.array([body.inertia for body in bodies])
         self._frames = to_matrix([(body.centre, body.in_child) for body in bodies]) if bodies else np.zeros(0)
         firsts = np.cumsum([0, *(len(tree.bodies) for tree in self._rigid.trees)])
@@ -72,7 +81,7 @@ class SapienEngine(PhysxEngine):
         self._scene.hold({(link(w.first).id, link(w.second).id): w.first_from_second for w in welds})
 
     def _run(self, targets: Array, steps: int) -> None:
-        scene, aims, is_dry = self._scene, targets.tolist(), bool(self._dry.any())
+        scene, aims, is_dry = self._scene, (targets * self._shares).tolist(), bool(self._dry.any())
         for index, aim_at in self._setters:
             aim_at(aims[index])
         for left in range(steps, 0, -1):

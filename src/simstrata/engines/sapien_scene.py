@@ -169,7 +169,7 @@ class SapienScene:
         for part, body in zip(parts, tree.bodies, strict=True):
             part.mass, part.cmass_local_pose, part.inertia = body.mass, _pose(body.centre), body.inertia
             part.linear_damping, part.angular_damping, part.disable_gravity = 0.0, 0.0, body.weightless
-            part.max_depenetration_velocity = solver.DEPENETRATION
+            part.max_depenetration_velocity, part.max_angular_velocity = solver.DEPENETRATION, solver.MAX_SPIN
             if body.parent >= 0:
                 _fit_joint(part.joint, body)
         if tree.free_joint is None:

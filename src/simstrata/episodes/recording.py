@@ -44,7 +44,7 @@ class Row:
     contacts: Array
     """Records of type `CONTACT`."""
     engine_state: Array
-    """Enough for the engine to go on from here exactly."""
+    """What the engine needs to go on from here: exactly, if it `restores_exactly`."""
     fault: str | None = None
     """The engine's own complaint about the step that led here."""
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from simstrata.drivers.fleet import DEAD
+from simstrata.drivers.navigation import mishap
 from simstrata.engines import choose_engine
 from simstrata.episodes.dataset import open_dataset
 from simstrata.episodes.reader import Episode
@@ -10,6 +12,7 @@ from simstrata.errors import DamagedDataError, InputError
 from simstrata.rollout import Command, Simulation, Task, roll_out
 from simstrata.runs.progress import Progress, silent
 from simstrata.runs.restarting import task_of, world_of
+from simstrata.world.mobile import Mobile
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,14 @@ class Transfer:
 
 
 class _Recorded:
-    def __init__(self, episode: Episode) -> None:
+    """A mobile robot must not collide or fall, unless it died in the recording too."""
+
+    def __init__(self, episode: Episode, simulation: Simulation) -> None:
+        self._simulation, events = simulation, {event.name for event in episode.events}
+        robots = simulation.world.robots.items()
+        self._watched = [
+            n for n, robot in robots if isinstance(robot, Mobile) and f"{DEAD}_{n}" not in events
+        ]
         actions = {robot.name: episode.robot(robot.name).actions for robot in episode.stored.outline.robots}
         self._commands = (
             Command({name: values[row] for name, values in actions.items()})
@@ -29,6 +39,9 @@ class _Recorded:
         )
 
     def act(self) -> Command | None:
+        for name in self._watched:
+            if failure := mishap(self._simulation, name):
+                raise failure
         return next(self._commands, None)
 
 
@@ -56,5 +69,7 @@ def transfer(
 def _failure(episode: Episode, backend: str, given: Task | str | Path | None) -> str | None:
     task, fps = task_of(episode, given), episode.stored.meta.fps
     simulation = Simulation(world_of(episode, task), fps, backend)
-    rejection = roll_out(task, simulation, _Recorded(episode), time_limit=len(episode) / fps).rejection
+    rejection = roll_out(
+        task, simulation, _Recorded(episode, simulation), time_limit=len(episode) / fps
+    ).rejection
     return str(rejection) if rejection else None

@@ -192,6 +192,7 @@ class PhysicsLayer:
             angularDamping=0.0,
             disableGravity=body.weightless,
             maxDepenetrationVelocity=solver.DEPENETRATION,
+            maxAngularVelocity=math.degrees(solver.MAX_SPIN),
             enableCCD=is_alone,
             **_ITERATIONS,
         )

@@ -17,7 +17,23 @@ def inexpressible(world: CompiledWorld) -> list[str]:
         for feature, part, has_it in _features(world)
         for index in np.flatnonzero(has_it)[:1]
     ]
-    return found + ["air resistance"] * bool(world.model.opt.density or world.model.opt.viscosity)
+    options, bits = world.model.opt, mujoco.mjtDisableBit
+    switches = (
+        "CONSTRAINT",
+        "EQUALITY",
+        "FRICTIONLOSS",
+        "LIMIT",
+        "CONTACT",
+        "DAMPER",
+        "ACTUATION",
+        "FILTERPARENT",
+    )
+    found += [
+        f"switching off {s.lower()}"
+        for s in switches
+        if options.disableflags & int(getattr(bits, f"mjDSBL_{s}"))
+    ]
+    return found + ["air resistance"] * bool(options.density or options.viscosity)
 
 
 def transmission(model: mujoco.MjModel, actuator: int) -> dict[int, float]:
@@ -50,6 +66,10 @@ def _features(world: CompiledWorld) -> Iterator[tuple[str, Any, Array]]:
     fields = _among(model.geom_type, shapes.mjGEOM_HFIELD, shapes.mjGEOM_SDF)
     yield "height and distance fields", model.geom, solid & fields
     yield "rolling friction", model.geom, solid & (model.geom_condim == 6) & (model.geom_friction[:, 2] > 0)
+    yield "contact margins over 1 mm", model.geom, solid & (model.geom_margin > 1e-3)
+    uneven = "force limits that differ by direction"
+    yield uneven, model.actuator, (model.actuator_forcelimited > 0) & (model.actuator_forcerange.sum(1) != 0)
+    yield uneven, model.joint, (model.jnt_actfrclimited > 0) & (model.jnt_actfrcrange.sum(1) != 0)
     yield "explicit contact pairs", model.pair, np.ones(model.npair, dtype=bool)
     passive = model.tendon_stiffness + model.tendon_damping + model.tendon_frictionloss > 0
     yield "tendons with limits or springs", model.tendon, passive | (model.tendon_limited > 0)
