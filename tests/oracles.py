@@ -10,6 +10,27 @@ from scipy.spatial.transform import Rotation
 _HEIGHT_FIELD = mujoco.mjtGeom.mjGEOM_HFIELD
 
 
+def bent(camera, x, y):
+    """Brown and Conrady's distortion, as OpenCV's manual has it."""
+    k1, k2, p1, p2, k3 = camera.effects.distortion if getattr(camera, "effects", None) else [0] * 5
+    r2 = x**2 + y**2
+    radial = 1 + k1 * r2 + k2 * r2**2 + k3 * r2**3
+    return (
+        x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x**2),
+        y * radial + p1 * (r2 + 2 * y**2) + 2 * p2 * x * y,
+    )
+
+
+def straightened(camera, x, y):
+    guess = target = np.array([x, y])
+    for _ in range(500):
+        error = bent(camera, *guess) - target
+        if np.abs(error).max() < 1e-12:
+            return guess
+        guess = guess - 0.7 * error
+    raise AssertionError("The distortion is too strong for this oracle.")
+
+
 @dataclass
 class Rays:
     """What the ray through each pixel centre meets first."""
@@ -75,7 +96,8 @@ class RayOracle:
         eye, rotation = self.camera_frame(camera)
         v, u = np.mgrid[: camera.height, : camera.width]
         y = (v - camera.cy) / camera.fy
-        steps = np.stack([(u - camera.cx - camera.skew * y) / camera.fx, y, np.ones_like(y)], -1) @ rotation.T
+        x, y = straightened(camera, (u - camera.cx - camera.skew * y) / camera.fx, y)
+        steps = np.stack([x, y, np.ones_like(y)], -1) @ rotation.T
         flat = steps.reshape(-1, 3)
         starts, lengths = eye + camera.near * flat, np.linalg.norm(flat, axis=1)
         geoms, normals = np.zeros((len(flat), 1), dtype=np.int32), np.zeros_like(flat)
@@ -127,7 +149,8 @@ class RayOracle:
         )
         v, u = np.mgrid[: camera.height, : camera.width]
         with np.errstate(divide="ignore", invalid="ignore"):
+            x, y = bent(camera, x / z, y / z)
             flow = np.stack(
-                [(camera.fx * x + camera.skew * y) / z + camera.cx - u, camera.fy * y / z + camera.cy - v], -1
+                [camera.fx * x + camera.skew * y + camera.cx - u, camera.fy * y + camera.cy - v], -1
             )
         return np.where((rays.geom >= 0)[..., None], flow, 0)

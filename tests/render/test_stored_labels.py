@@ -9,8 +9,8 @@ from simstrata.runs.attempt import build_world
 from simstrata.tasks.pick_cube import PickCube
 
 
-def collected(folder, resolution, stride):
-    options = {"cameras": "front,wrist", "layers": "masks", "resolution": resolution, "stride": stride}
+def collected(folder, resolution, stride, **options):
+    options |= {"cameras": "front,wrist", "layers": "masks", "resolution": resolution, "stride": stride}
     episode = simstrata.open_dataset(simstrata.collect("pick_cube", 1, folder, seed=5, **options).path)[0]
     return episode, RayOracle(build_world(PickCube(), 5, episode.meta["attempt"]).full_spec())
 
@@ -53,6 +53,18 @@ def check_row(episode, oracle, name, t):
 @pytest.mark.parametrize("share", [0.2, 0.75])
 def test_stored_labels_match_rays(small, camera, share):
     check_row(*small, camera, int(share * len(small[0])))
+
+
+@pytest.mark.slow
+def test_labels_follow_a_distorting_lens(tmp_path):
+    episode, oracle = collected(
+        tmp_path, "160x120", 6, effects={"distortion": [-0.12, 0.03, 0.004, -0.003, 0.002]}
+    )
+    assert episode.distortion("wrist").tolist() == [-0.12, 0.03, 0.004, -0.003, 0.002]
+    for camera in ("front", "wrist"):
+        for row in (24, 78):
+            check_row(episode, oracle, camera, row)
+    assert simstrata.validate(episode.path).ok
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import numpy as np
 
 from simstrata.geometry.poses import Array, invert
+from simstrata.render.lens import Lens
 
 
 def rigid_flow(depth: Array, link_ids: Array, intrinsics: Array, before: Array, after: Array) -> Array:
@@ -11,10 +12,7 @@ def rigid_flow(depth: Array, link_ids: Array, intrinsics: Array, before: Array, 
     `before` and `after` are camera_from_link (links, 4, 4). Flow is 0 where there is nothing, and NaN for
     a point that ends behind the camera.
     """
-    flow = np.zeros((*depth.shape, 2), dtype=np.float32)
-    moved = np.concatenate([[False], (before != after).any((1, 2))])
-    rows, columns = np.nonzero(moved[link_ids])
-    links = link_ids[rows, columns].astype(np.intp) - 1
+    flow, (rows, columns, links) = np.zeros((*depth.shape, 2), np.float32), _moved(link_ids, before, after)
     closeness = 1 / depth[rows, columns].astype(np.float64)
     # Each link's motion as a map from (x, y, 1, 1 / z) to the next pixel, in homogeneous coordinates.
     motions = intrinsics @ (after @ invert(before))[:, :3]
@@ -26,3 +24,22 @@ def rigid_flow(depth: Array, link_ids: Array, intrinsics: Array, before: Array, 
     w[w <= 0] = np.nan
     flow[rows, columns, 0], flow[rows, columns, 1] = x / w - columns, y / w - rows
     return flow
+
+
+def distorted_flow(depth: Array, link_ids: Array, lens: Lens, before: Array, after: Array) -> Array:
+    """The same through a lens with distortion."""
+    flow, (rows, columns, links) = np.zeros((*depth.shape, 2), np.float32), _moved(link_ids, before, after)
+    motions, points = (
+        (after @ invert(before))[links, :3],
+        lens.rays[rows, columns] * depth[rows, columns, None],
+    )
+    points = np.einsum("nij,nj->ni", motions[..., :3], points) + motions[..., 3]
+    flow[rows, columns] = lens.project(points) - np.column_stack([columns, rows])
+    return flow
+
+
+def _moved(link_ids: Array, before: Array, after: Array) -> tuple[Array, Array, Array]:
+    """The rows and columns of the pixels that move, and the indices of their links."""
+    moved = np.concatenate([[False], (before != after).any((1, 2))])
+    rows, columns = np.nonzero(moved[link_ids])
+    return rows, columns, link_ids[rows, columns].astype(np.intp) - 1

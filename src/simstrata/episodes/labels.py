@@ -17,6 +17,7 @@ from simstrata.render import Frame, Patch
 from simstrata.scene import Scene
 
 LINK_IDS, BACKGROUND_DEPTH, NORMALS = "link_ids", "background_depth", "normals"
+NOISY_DEPTH = "noisy_depth"
 
 _SPARSE_TILE, _DENSE_TILE = (80, 80), (240, 640)
 
@@ -98,6 +99,7 @@ class LabelsWriter:
 
     def add(self, frame: Frame) -> None:
         dense = {LINK_IDS: frame.link_ids, BACKGROUND_DEPTH: frame.background_depth, NORMALS: frame.normals}
+        dense[NOISY_DEPTH] = frame.noisy_depth
         sparse = {depth_label(entity): patch for entity, patch in frame.entity_depths.items()}
         for name, patch in (dense | sparse).items():
             if patch is None:
@@ -138,7 +140,13 @@ class LabelsReader:
 
     def frame_counts(self) -> dict[str, int]:
         """How many frames each label has."""
-        names = [LINK_IDS, BACKGROUND_DEPTH, NORMALS, *map(depth_label, self._file.get("depth", ()))]
+        names = [
+            LINK_IDS,
+            BACKGROUND_DEPTH,
+            NORMALS,
+            NOISY_DEPTH,
+            *map(depth_label, self._file.get("depth", ())),
+        ]
         return {name: len(self._file[name]["index"]) for name in names if name in self._file}
 
     def close(self) -> None:

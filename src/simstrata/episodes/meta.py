@@ -19,12 +19,13 @@ from simstrata.episodes.layout import FORMAT_VERSION, META
 from simstrata.errors import InputError
 from simstrata.scene import Camera, Entity
 from simstrata.scene.base import FileName, Record
+from simstrata.scene.imaging import Imager
 from simstrata.scene.sensors import Sensor
 
 IMPORT_DRIVER = "import"
 
 
-class Shot(Camera):
+class Shot(Imager):
     """A camera as an episode uses it."""
 
     layers: tuple[str, ...] = ()
@@ -46,8 +47,8 @@ class Shot(Camera):
         return {key: value for key, value in dump(self).items() if key not in unknown}
 
     @property
-    def camera(self) -> Camera:
-        return Camera(**{name: getattr(self, name) for name in Camera.model_fields})
+    def has_noisy_depth(self) -> bool:
+        return bool("depth" in self.layers and self.effects and self.effects.depth_noise)
 
 
 class StoredFile(Record):

@@ -11,8 +11,15 @@ import numpy as np
 import pyarrow as pa
 
 from simstrata.episodes import layout
-from simstrata.episodes.flow import rigid_flow
-from simstrata.episodes.labels import BACKGROUND_DEPTH, LINK_IDS, NORMALS, LabelsReader, depth_label
+from simstrata.episodes.flow import distorted_flow, rigid_flow
+from simstrata.episodes.labels import (
+    BACKGROUND_DEPTH,
+    LINK_IDS,
+    NOISY_DEPTH,
+    NORMALS,
+    LabelsReader,
+    depth_label,
+)
 from simstrata.episodes.meta import Shot
 from simstrata.episodes.recording import Event
 from simstrata.episodes.sensor_files import ImuTrack, Scan, read_imu, read_scan
@@ -21,8 +28,11 @@ from simstrata.episodes.trajectory import read_channel, read_events
 from simstrata.errors import InputError, RowError, unknown
 from simstrata.geometry.poses import Array, invert, to_matrix
 from simstrata.render import COLOR_LAYERS, Patch
+from simstrata.render.frames import nearest_depth
+from simstrata.render.lens import lens_of
 from simstrata.render.registry import make_renderer
 from simstrata.scene import ROLES, Entity, Link, Scene
+from simstrata.scene.imaging import distortion_of
 from simstrata.scene.occupancy import OccupancyMap
 from simstrata.scene.sensors import Lidar
 
@@ -150,16 +160,15 @@ class Episode:
             )
         shot = self._need(camera, "depth")
         self._frame(camera, t)
-        depth = np.zeros((shot.height, shot.width), dtype=np.float32)
-        if len(names) < len(members):
-            depth = self._label(camera, t, "depth", BACKGROUND_DEPTH).whole(shot)
-        for name in names:
-            patch = self._label(camera, t, "depth", name)
-            window = depth[patch.y :, patch.x :][: patch.pixels.shape[0], : patch.pixels.shape[1]]
-            np.copyto(
-                window, patch.pixels, where=(patch.pixels > 0) & ((window == 0) | (patch.pixels < window))
-            )
-        return depth
+        names = [BACKGROUND_DEPTH] * (len(names) < len(members)) + names
+        return nearest_depth((self._label(camera, t, "depth", name) for name in names), shot)
+
+    def noisy_depth(self, camera: str, t: int) -> Array:
+        """(H, W) float32: the whole scene's depth as a real sensor would give it, with 0 in its holes."""
+        if not (shot := self._need(camera, "depth")).has_noisy_depth:
+            advice = "`simstrata render --set effects.depth_noise=0.003` can add it."
+            raise InputError(f"Camera {camera!r} has no noisy depth. {advice}")
+        return self._label(camera, t, "depth", NOISY_DEPTH).whole(shot)
 
     def normals(self, camera: str, t: int) -> Array:
         """(H, W, 3) float32: the surface's true unit normal in the camera's frame, facing it; 0 for nothing.
@@ -180,11 +189,17 @@ class Episode:
         row, stride = self._row(t), self._shot(camera).stride
         rows = (row, row + stride if row + stride < len(self) else row)
         before, after = (invert(self.camera_pose(camera, r)) @ to_matrix(self.link_poses(r)) for r in rows)
+        if self.distortion(camera).any():
+            return distorted_flow(depth, link_ids, lens_of(self._shot(camera)), before, after)
         return rigid_flow(depth, link_ids, self.intrinsics(camera), before, after)
 
     def intrinsics(self, camera: str) -> Array:
         """(3, 3)."""
         return self._calibrated(camera).intrinsics
+
+    def distortion(self, camera: str) -> Array:
+        """(5,) OpenCV's k1, k2, p1, p2 and k3; zeros for a pinhole."""
+        return np.array(distortion_of(self._calibrated(camera)))
 
     def camera_pose(self, camera: str, t: int) -> Array:
         """(4, 4) world_from_camera."""

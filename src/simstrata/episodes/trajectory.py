@@ -14,6 +14,7 @@ from simstrata.episodes.meta import Shot
 from simstrata.episodes.recording import CONTACT, SERIES, Event, Recording, Series, slabs
 from simstrata.geometry.poses import Array, from_matrix, to_matrix
 from simstrata.scene import Scene
+from simstrata.scene.imaging import distortion_of
 
 _TEXT = h5py.string_dtype()
 _VECTORS = ("position", "normal", "force")
@@ -61,6 +62,8 @@ def _write_camera(group: h5py.Group, recording: Recording, shot: Shot) -> None:
     if not shot.calibrated:
         return
     group["intrinsics"] = shot.intrinsics
+    if any(distortion := distortion_of(shot)):
+        group["distortion"] = distortion
     poses, scene = group.create_dataset("poses", (len(recording), 7), "f8"), recording.scene
     link = None if shot.link is None else scene.link(shot.link)
     for start, slab in slabs(recording.poses):

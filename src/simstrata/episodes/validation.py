@@ -9,7 +9,14 @@ import numpy as np
 from simstrata.episodes import layout
 from simstrata.episodes.dataset import find_runs
 from simstrata.episodes.files import read_json, reading
-from simstrata.episodes.labels import BACKGROUND_DEPTH, LINK_IDS, NORMALS, LabelsReader, depth_label
+from simstrata.episodes.labels import (
+    BACKGROUND_DEPTH,
+    LINK_IDS,
+    NOISY_DEPTH,
+    NORMALS,
+    LabelsReader,
+    depth_label,
+)
 from simstrata.episodes.meta import Shot, check_version
 from simstrata.episodes.picture_checks import check_pictures
 from simstrata.episodes.reader import Episode, open_episode
@@ -165,5 +172,6 @@ def _frame_counts(episode: Episode, shot: Shot) -> Iterator[tuple[str, int]]:
             counts = labels.frame_counts()
         movers = (depth_label(e.name) for e in episode.entities.values() if e.role != "background")
         needed = {"ids": [LINK_IDS], "depth": [BACKGROUND_DEPTH, *movers], "normals": [NORMALS]}
+        needed["depth"] += [NOISY_DEPTH] * shot.has_noisy_depth
         for label in (label for layer in shot.layers for label in needed.get(layer, ())):
             yield f"{name} ({label})", counts.get(label, 0)

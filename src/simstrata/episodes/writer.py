@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from fractions import Fraction
+from itertools import chain, pairwise
 from pathlib import Path
 
 from pydantic_core import to_json
@@ -17,6 +18,7 @@ from simstrata.episodes.scene_files import asset_file, write_scene
 from simstrata.episodes.sensor_files import write_sensors
 from simstrata.episodes.trajectory import write_contacts, write_trajectory
 from simstrata.render import COLOR_LAYERS, Renderer
+from simstrata.render.effects.sensor import Moment, begin_capture, noise_key
 from simstrata.render.frames import STATS_SPACING, Frame
 from simstrata.render.registry import make_renderer
 from simstrata.scene.sensors import Sensor
@@ -44,7 +46,11 @@ def write_episode(
     write_contacts(folder / layout.CONTACTS, recording)
     rendered = [shot for shot in shots if shot.layers and shot.calibrated]
     if rendered:
-        _write_pictures(folder, recording, rendered, make_renderer(renderer, recording.scene), on_row)
+        key, drawing = (
+            noise_key(origin.task, origin.seed, origin.attempt),
+            make_renderer(renderer, recording.scene),
+        )
+        _write_pictures(folder, recording, rendered, _frames(recording, rendered, drawing, key, on_row))
     write_sensors(folder, recording, sensors, (origin.seed, origin.attempt), on_row)
     paths = sorted(folder.rglob("*"))
     files = {
@@ -73,21 +79,28 @@ def write_episode(
 
 
 def _frames(
-    recording: Recording, shots: Sequence[Shot], renderer: Renderer, on_row: Callable[[], None]
+    recording: Recording,
+    shots: Sequence[Shot],
+    renderer: Renderer,
+    key: Sequence[int],
+    on_row: Callable[[], None],
 ) -> Iterator[Frame]:
     """In order. A card draws the next while one is being written."""
     begun: deque[Callable[[], Frame]] = deque()
-    for row, poses in enumerate(recording.link_poses()):
+    before = None
+    for row, (poses, after) in enumerate(pairwise(chain(recording.link_poses(), [None]))):
         on_row()
+        assert poses is not None
+        moment, before = Moment(poses, before, after, recording.fps, (*key, row)), poses
         for shot in (shot for shot in shots if not row % shot.stride):
-            begun.append(renderer.begin(poses, shot, shot.layers))
+            begun.append(begin_capture(renderer, moment, shot, shot.layers))
             if len(begun) > renderer.lag:
                 yield begun.popleft()()
     yield from (finish() for finish in begun)
 
 
 def _write_pictures(
-    folder: Path, recording: Recording, shots: Sequence[Shot], renderer: Renderer, on_row: Callable[[], None]
+    folder: Path, recording: Recording, shots: Sequence[Shot], frames: Iterator[Frame]
 ) -> None:
     from simstrata.episodes.video_writer import VideoWriter  # State-only runs load no kernels.
 
@@ -112,7 +125,7 @@ def _write_pictures(
                 labels[shot.name] = stack.enter_context(
                     closing(LabelsWriter(path, recording.scene, shot, rows))
                 )
-        for frame in _frames(recording, shots, renderer, on_row):
+        for frame in frames:
             for layer, patch in {**frame.colors, **frame.videos}.items():
                 videos[frame.camera.name, layer].add(patch)
             if frame.camera.name in labels:

@@ -19,6 +19,7 @@ from simstrata.gates import GoalGate, Rejection, SafetyGate, check_divergence
 from simstrata.geometry.poses import Array
 from simstrata.randomising.looks import draw_look
 from simstrata.render import Frame, Renderer
+from simstrata.render.effects.sensor import Moment, capture, noise_key
 from simstrata.render.registry import make_renderer
 from simstrata.rollout import Simulation
 from simstrata.runs.attempt import EVALUATION_STREAM, draw_attempt
@@ -87,6 +88,8 @@ class Trial:
         self.action_names = joined("action_names")
         self.limits = np.concatenate([controller.limits for controller in self._controllers], axis=1)
         self._first, self._rows = simulation.row, 0
+        self._before: Array | None = None
+        self._noise = noise_key(task.name, seed, number, EVALUATION_STREAM)
         self.success, self.violated = False, False
         self.divergence: Rejection | None = None
         self._judge()
@@ -109,16 +112,16 @@ class Trial:
         values = [np.concatenate([c.state() for c in self._controllers]), poses[self._objects].ravel()]
         observation = {key: v.astype(np.float32) for key, v in zip(self.columns, values, strict=False)}
         for shot in () if settings.state_only else self.shots:
-            frame = self.render(poses, shot, shot.layers)
+            before = None if self._before is None else self._shown(self._before)
+            moment = Moment(self._shown(poses), before, None, self.simulation.fps, (*self._noise, self._rows))
+            frame = capture(self._renderer, moment, shot, shot.layers)
             observation |= {
                 video_key(settings.keys, shot.name, layer): frame.rgb(layer) for layer in shot.layers
             }
         return observation
 
     def render(self, link_poses: Array, shot: Shot, layers: Sequence[str] = ("composite",)) -> Frame:
-        shown = self._still.copy()  # A look may have moved the furniture.
-        shown[self._moving] = link_poses[self._moving]
-        return self._renderer.render(shown, shot, layers)
+        return self._renderer.render(self._shown(link_poses), shot, layers)
 
     def step(self, action: Any) -> None:
         """Carry out one action, which is clipped to `limits`."""
@@ -138,6 +141,7 @@ class Trial:
             controller.begin(own)
         rows = self.simulation.fps // self._setup.fps
         for row in range(1, rows + 1):
+            self._before = self.simulation.row.poses
             self.simulation.step({c.name: c.action(row / rows) for c in self._controllers})
             self._rows += 1
             self._judge()
@@ -166,6 +170,11 @@ class Trial:
     @cached_property
     def _still(self) -> Array:
         return self._scene.link_poses()
+
+    def _shown(self, link_poses: Array) -> Array:
+        shown = self._still.copy()  # A look may have moved the furniture.
+        shown[self._moving] = link_poses[self._moving]
+        return shown
 
     def _judge(self) -> None:
         scene, row = self.simulation.world.scene, self.simulation.row

@@ -15,7 +15,7 @@ from simstrata.formats.bop_models import Model, rigid_model
 from simstrata.formats.destination import link_or_copy
 from simstrata.formats.instances import bounding_box, check_labels, labelled_cameras, pictures, write_jpeg
 from simstrata.formats.options import ExportOptions
-from simstrata.formats.session import Session
+from simstrata.formats.session import Session, check_pinhole
 from simstrata.formats.video import png, quantized_depth
 from simstrata.geometry.poses import Array, invert, to_matrix
 from simstrata.render import Renderer
@@ -82,6 +82,7 @@ def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> No
 class _SceneWriter:
     def __init__(self, episode: Episode, camera: str, models: Mapping[str, Model], folder: Path) -> None:
         self._episode, self._camera, self._models, self._folder = episode, camera, models, folder
+        check_pinhole(episode.path, episode.stored.meta.cameras[camera], "BOP")
         self._lens = episode.stored.meta.cameras[camera].camera
         self._poses = {name: to_matrix(episode.pose(name)) for name in models}
 

@@ -19,6 +19,7 @@ from simstrata.formats.session import Session, check_masks, rendered_cameras, un
 from simstrata.formats.video import png
 from simstrata.geometry.poses import Array, from_matrix
 from simstrata.render import COLOR_LAYERS
+from simstrata.scene.imaging import distortion_of
 
 ROLES = ("robot", "object")
 
@@ -90,6 +91,7 @@ def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> No
     facts["cameras"] = {
         name: shot.model_dump(include={"width", "height", "stride"})
         | {"intrinsics": shot.intrinsics.tolist() if shot.calibrated else None}
+        | ({"distortion": distortion_of(shot)} if any(distortion_of(shot)) else {})
         for name, shot in meta.cameras.items()
         if name in cameras
     }
@@ -106,6 +108,8 @@ def _write_labels(episode: Episode, camera: str, entities: list[str], folder: Pa
     if "ids" in layers or "depth" in layers:
         episode.stored.verify(layout.labels_file(camera))
     for row in episode.rows(camera):
+        if episode.stored.meta.cameras[camera].has_noisy_depth:
+            np.save(_new(folder / f"noisy_depth/{camera}/{row:06d}.npy"), episode.noisy_depth(camera, row))
         for entity in entities:
             if "ids" in layers:
                 path = folder / f"mask/{entity}_visible_{camera}/{row:06d}.png"

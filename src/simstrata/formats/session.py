@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 import simstrata
 from simstrata.episodes import layout
 from simstrata.episodes.files import write_json
-from simstrata.episodes.meta import Meta, read_meta
+from simstrata.episodes.meta import Meta, Shot, read_meta
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.errors import InputError, unknown
 from simstrata.formats.destination import MANIFEST, Destination, sync_tree
 from simstrata.formats.options import ExportOptions
+from simstrata.scene.imaging import distortion_of
 
 if TYPE_CHECKING:
     from simstrata.world import CompiledWorld
@@ -189,6 +190,14 @@ def rendered_cameras(
                 + (advice if meta.has_scene else "Imported episodes have colour only.")
             )
     return list(wanted or cameras)
+
+
+def check_pinhole(path: Path, shot: Shot, format_name: str) -> None:
+    if any(distortion_of(shot)):
+        raise InputError(
+            f"Camera {shot.name!r} of {path} has lens distortion, for which {format_name} has no place. "
+            "Render the run without it, or leave the camera out with --cameras."
+        )
 
 
 def check_masks(session: Session) -> None:

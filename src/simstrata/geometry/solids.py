@@ -29,32 +29,32 @@ def boxes_mesh(corners: ArrayLike, metric: bool = False) -> Mesh:
     return make_mesh(points.reshape(-1, 3), faces, uvs=uvs.reshape(-1, 3, 2))
 
 
-def primitive_mesh(kind: str, size: Vector) -> tuple[Mesh, Vector]:
+def primitive_mesh(kind: str, size: Vector, segments: int = SEGMENTS) -> tuple[Mesh, Vector]:
     """A mesh for a shape of that kind and size, and the scale to give it."""
     if kind == "capsule":
-        return _unit_mesh("capsule", round(size[2] / size[0], 6)), (size[0],) * 3
-    return _unit_mesh(kind, 0.0), (size[0], size[1], size[2] or 1.0)
+        return _unit_mesh("capsule", round(size[2] / size[0], 6), segments), (size[0],) * 3
+    return _unit_mesh(kind, 0.0, segments), (size[0], size[1], size[2] or 1.0)
 
 
 @cache
-def _unit_mesh(kind: str, half_length: float) -> Mesh:
+def _unit_mesh(kind: str, half_length: float, segments: int) -> Mesh:
     if kind in ("box", "plane"):
         return _BOX if kind == "box" else unit_square()
     if kind == "cone":
-        return _lathe(np.array([(0, -1), (1, -1), (0, 1)])).smoothed()
+        return _lathe(np.array([(0, -1), (1, -1), (0, 1)]), segments).smoothed()
     if kind == "cylinder":
-        return _lathe(np.array([(0, -1), (1, -1), (1, 1), (0, 1)])).smoothed()
-    angles = np.linspace(0, np.pi / 2, SEGMENTS // 4 + 1)
+        return _lathe(np.array([(0, -1), (1, -1), (1, 1), (0, 1)]), segments).smoothed()
+    angles = np.linspace(0, np.pi / 2, segments // 4 + 1)
     cap = np.column_stack([np.cos(angles).round(12), np.sin(angles) + half_length])
-    return _lathe(np.concatenate([cap[::-1] * (1, -1), cap[0 if half_length else 1 :]])).smoothed()
+    return _lathe(np.concatenate([cap[::-1] * (1, -1), cap[0 if half_length else 1 :]]), segments).smoothed()
 
 
-def _lathe(profile: Array) -> Mesh:
+def _lathe(profile: Array, segments: int) -> Mesh:
     """Radii and heights, from the bottom up, turned about z."""
-    angles = np.arange(SEGMENTS) * 2 * np.pi / SEGMENTS
+    angles = np.arange(segments) * 2 * np.pi / segments
     radii, heights = profile.T[:, :, None]
     points = np.stack(np.broadcast_arrays(radii * np.cos(angles), radii * np.sin(angles), heights), axis=-1)
-    here = np.arange(points.size // 3).reshape(-1, SEGMENTS)
+    here = np.arange(points.size // 3).reshape(-1, segments)
     after = np.roll(here, -1, axis=1)
     lower = np.stack([here[:-1], after[:-1], after[1:]], axis=-1)[1:]  # Those at the poles have no area.
     upper = np.stack([here[:-1], after[1:], here[1:]], axis=-1)[:-1]

@@ -1,6 +1,6 @@
 """What renderers make, and the interface that they share."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -44,6 +44,16 @@ class Patch:
         return picture
 
 
+def nearest_depth(patches: Iterable[Patch], camera: Camera) -> Array:
+    """The whole picture of several depths laid over each other."""
+    depth = np.zeros((camera.height, camera.width), dtype=np.float32)
+    for index, patch in enumerate(patches):
+        window = depth[patch.y :, patch.x :][: patch.pixels.shape[0], : patch.pixels.shape[1]]
+        own = patch.pixels[: window.shape[0], : window.shape[1]]
+        np.copyto(window, own, where=not index or (own > 0) & ((window == 0) | (own < window)))
+    return depth
+
+
 @dataclass(frozen=True, eq=False)
 class VideoPatch:
     """A patch of colour as encoders take it: planar 4:2:0, BT.601, limited range."""
@@ -75,6 +85,13 @@ class Frame:
     """(h, w, 3) float32."""
     videos: dict[str, Patch | VideoPatch] = field(default_factory=dict)
     """Colour layers that `Renderer.begin` gives in place of `colors`."""
+    noisy_depth: Patch | None = None
+    """float32: the whole scene's, for a camera whose effects ask for it."""
+
+    def depth(self) -> Array:
+        """The whole scene's, as (H, W) float32."""
+        assert self.background_depth is not None
+        return nearest_depth([self.background_depth, *self.entity_depths.values()], self.camera)
 
     def rgb(self, layer: str = "composite") -> Array:
         """A colour layer as (H, W, 3) uint8."""

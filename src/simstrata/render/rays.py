@@ -1,4 +1,4 @@
-"""Casting rays at a scene, for LiDAR. They meet the surfaces that cameras see, from either side."""
+"""Casting rays at a scene, for LiDAR and distorted cameras. They meet the surfaces that pinholes see."""
 
 import math
 from functools import lru_cache
@@ -74,6 +74,13 @@ class RayCaster:
 
         Both are 0 where there is none within `far`.
         """
+        ranges, links = self.trace(link_poses, origin, directions, near, far)
+        return ranges.astype(np.float32), links
+
+    def trace(
+        self, link_poses: Array, origin: Array, directions: Array, near: float, far: float
+    ) -> tuple[Array, Array]:
+        """The same in float64, for directions of any length. Distances are multiples of that length."""
         ranges, hits = np.full(len(directions), float(far)), np.full(len(directions), -1)
         rays = (
             np.array(origin, dtype=np.float64),
@@ -95,9 +102,7 @@ class RayCaster:
                 _cast(
                     tree.boxes, tree.spans, tree.order, *shapes, *rays, np.empty((2, DEPTH), dtype=np.int64)
                 )
-        return np.where(hits < 0, 0, ranges).astype(np.float32), np.append(self._links, 0)[hits].astype(
-            np.uint16
-        )
+        return np.where(hits < 0, 0, ranges), np.append(self._links, 0)[hits].astype(np.uint16)
 
     def _place(self, shapes: Array, link_poses: Array) -> Tree:
         world_from_shape = to_matrix(link_poses[self._links[shapes] - 1]) @ self._link_from_shape[shapes]

@@ -4,6 +4,7 @@ from pkgutil import resolve_name
 
 from simstrata.errors import unknown
 from simstrata.render.choosing import choose_renderer
+from simstrata.render.effects.distorting import Distorting
 from simstrata.render.frames import Renderer
 from simstrata.scene import Scene
 
@@ -11,6 +12,7 @@ AUTO = "auto"
 RENDERERS = {
     "cpu": "simstrata.render.cpu.renderer:CpuRenderer",
     "gl": "simstrata.render.gl.renderer:GlRenderer",
+    "pathtrace": "simstrata.render.pathtrace.renderer:PathRenderer",
 }
 """They are imported when they are used, as Numba alone takes half a second."""
 
@@ -34,5 +36,4 @@ def usable_renderer(name: str) -> str:
 
 
 def make_renderer(name: str, scene: Scene) -> Renderer:
-    renderer: Renderer = resolve_name(RENDERERS[resolve_renderer(name)])(scene)
-    return renderer
+    return Distorting(scene, resolve_name(RENDERERS[resolve_renderer(name)])(scene))

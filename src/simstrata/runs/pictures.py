@@ -12,10 +12,12 @@ from simstrata.episodes.meta import Shot
 from simstrata.errors import InputError, Notice, unknown
 from simstrata.geometry.poses import Vector, look_at
 from simstrata.render import COLOR_LAYERS, LAYERS
+from simstrata.render.lens import Lens
 from simstrata.render.registry import check_renderer_name
 from simstrata.scene import Camera, Scene
 from simstrata.scene.base import FileName, Record, RigidPose
 from simstrata.scene.fields import Names, Size, check_size
+from simstrata.scene.imaging import Effects, PathTracing, distortion_of
 from simstrata.scene.sensors import SENSOR_TYPES, Sensor
 from simstrata.settings_files import merged
 
@@ -57,6 +59,8 @@ class CameraSettings(Record):
     resolution: Size | None = None
     layers: Layers | None = None
     stride: Stride | None = None
+    effects: Effects | None = Field(default=None, exclude_if=lambda effects: effects is None)
+    """In place of those of all cameras."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -148,6 +152,8 @@ class Pictures(Record):
     """LiDARs and IMUs. Any that `sensor` names is rendered too."""
     sensor: dict[FileName, dict[str, Any]] = Field(default={}, exclude_if=lambda entries: not entries)
     """New sensors, or changes to the scene's, in the keys of a robot's YAML file."""
+    effects: Effects | None = Field(default=None, exclude_if=lambda effects: effects is None)
+    pathtrace: PathTracing | None = Field(default=None, exclude_if=lambda settings: settings is None)
 
     def with_cameras(self, scene: Scene, default: tuple[str, ...]) -> Self:
         """These settings with `cameras` filled in."""
@@ -164,6 +170,11 @@ class Pictures(Record):
             name: self.camera.get(name, blank).then(later.camera.get(name, blank), shared)
             for name in self.camera | later.camera
         }
+        for name in ("effects", "pathtrace"):
+            if (old := getattr(self, name)) and (new := shared.get(name)):
+                shared[name] = old.changed(**new.model_dump(exclude_unset=True))
+        if shared.get("renderer", "pathtrace") != "pathtrace":
+            shared.setdefault("pathtrace", None)
         known = {*self.camera, *(camera.name for camera in scene.cameras)}
         cameras = (*(self.cameras or ()), *(name for name in later.camera if name not in known))
         _note_unused(later.camera, shared.get("cameras") or cameras)
@@ -182,7 +193,9 @@ class Pictures(Record):
         cameras = {
             name: settings.apply(name, scene, self.resolution) for name, settings in self.camera.items()
         }
-        shots = []
+        if self.pathtrace and self.renderer != "pathtrace":
+            raise InputError("The settings under `pathtrace` need --renderer pathtrace.")
+        shots, tracing = [], self.pathtrace or PathTracing() if self.renderer == "pathtrace" else None
         for name in self.cameras or ():
             if name not in offered:
                 raise unknown("camera", name, offered)
@@ -193,5 +206,11 @@ class Pictures(Record):
             except ValueError as error:
                 raise InputError(f"Camera {name!r}: {error}.") from error
             layers = (own.layers or self.layers) if render else ()
-            shots.append(Shot(**camera.model_dump(), layers=layers, stride=own.stride or self.stride))
+            shot = Shot(**camera.model_dump(), layers=layers, stride=own.stride or self.stride)
+            shots.append(shot.changed(effects=own.effects or self.effects, pathtrace=tracing))
+            if any(distortion_of(shots[-1])):
+                Lens(shots[-1]).check()
+        noisy = [shot for shot in shots if shot.layers and shot.effects and shot.effects.depth_noise]
+        if noisy and not any(shot.has_noisy_depth for shot in noisy):
+            raise InputError("effects.depth_noise needs the layer depth. Add it to --layers.")
         return shots

@@ -12,6 +12,7 @@ from simstrata.assets.object_models import as_surface
 from simstrata.geometry.mesh import Mesh
 from simstrata.geometry.poses import IDENTITY
 from simstrata.geometry.solids import primitive_mesh
+from simstrata.render.colors import to_linear
 from simstrata.scene import Material, Shape, Texture
 from simstrata.usd.outline import set_pose
 from simstrata.usd.prims import NO_SHADOW, REFLECTANCE
@@ -89,8 +90,7 @@ def _add_material(stage: Any, path: str, look: Material, assets: Path, prefix: s
             (port.ConnectToSource if isinstance(value, UsdShade.Output) else port.Set)(value)
         return node
 
-    material, srgb = UsdShade.Material.Define(stage, path), np.array(look.color)
-    linear = np.where(srgb <= 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4)
+    material, linear = UsdShade.Material.Define(stage, path), to_linear(np.array(look.color))
     color: Any = Gf.Vec3f(*linear)
     if look.texture is not None:
         st = shader("st", "UsdPrimvarReader_float2", varname=(_TYPES.String, "st"))

@@ -28,7 +28,7 @@ from simstrata.formats.mobilitygen.layout import (
     joint_order,
 )
 from simstrata.formats.options import ExportOptions
-from simstrata.formats.session import Session, rendered_cameras, verify_recording
+from simstrata.formats.session import Session, check_pinhole, rendered_cameras, verify_recording
 from simstrata.formats.video import png
 from simstrata.geometry.poses import Array, from_matrix
 from simstrata.scene.occupancy import FREE, OCCUPIED
@@ -43,6 +43,8 @@ def write(session: Session) -> None:
     for episode in session.episodes():
         _robot(episode)
         cameras = rendered_cameras(episode.path, episode.stored.meta, session.options.cameras, ())
+        for camera in cameras:
+            check_pinhole(episode.path, episode.stored.meta.cameras[camera], "MobilityGen")
         if not cameras:
             session.notice("Episodes without pictures have state only.")
         if not all("normals" in episode.stored.meta.cameras[camera].layers for camera in cameras):

@@ -26,9 +26,13 @@ class CpuRenderer(Renderer):
     def render(self, link_poses: Array, camera: Camera, layers: Collection[str] = LAYERS) -> Frame:
         """The layers that a camera sees when the scene's links are at `link_poses` (links, 7)."""
         check_layers(layers)
+        return self.view(link_poses, camera).render(layers)
+
+    def view(self, link_poses: Array, camera: Camera) -> View:
+        """The camera's view at those poses, until others are given."""
         self._stage.move(link_poses, everything=not self._reuse)
         if not self._reuse or (camera not in self._views and len(self._views) == MAX_VIEWS):
             self._views.clear()
         if camera not in self._views:
             self._views[camera] = View(self._stage, camera)
-        return self._views[camera].render(layers)
+        return self._views[camera]

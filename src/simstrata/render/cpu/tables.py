@@ -9,8 +9,9 @@ import numpy as np
 from simstrata.errors import InputError
 from simstrata.geometry.mesh import Mesh, unit_box, unit_square
 from simstrata.geometry.poses import Array, to_matrix
+from simstrata.render.colors import to_linear
 from simstrata.render.cpu.meshes import NO_HOLES, prepare_mesh
-from simstrata.render.cpu.textures import prepare_texture, to_linear
+from simstrata.render.cpu.textures import prepare_texture
 from simstrata.scene import Material, Scene, Shape, Texture
 
 # How a shape is drawn. Curved primitives are intersected exactly rather than tessellated.

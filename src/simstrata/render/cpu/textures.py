@@ -5,6 +5,7 @@ from PIL import Image
 
 from simstrata.geometry.poses import Array
 from simstrata.recent import recent
+from simstrata.render.colors import LIGHT_OF_LEVEL
 from simstrata.render.cpu.jit import inline
 from simstrata.render.cpu.lanes import (
     Floats,
@@ -30,11 +31,6 @@ BLEND = 0.4
 """Over this share of the way from one mip level to the next, both are read."""
 
 
-def to_linear(srgb: Array) -> Array:
-    """Linear light for sRGB values from 0 to 1."""
-    return np.where(srgb <= 0.04045, srgb / 12.92, ((np.maximum(srgb, 0) + 0.055) / 1.055) ** 2.4)
-
-
 @recent(32, 48, lambda prepared: prepared[0].nbytes * 3 // 2)  # With the texture itself.
 def prepare_texture(texture: Texture, cube: bool) -> tuple[Array, Array]:
     """The texels of all levels, and each level's (first texel, width, height, texels from face to face).
@@ -45,7 +41,7 @@ def prepare_texture(texture: Texture, cube: bool) -> tuple[Array, Array]:
     height, width, _ = texture.pixels.shape
     faces = 6 if cube and height == 6 * width else 1
     height //= faces
-    linear = to_linear(np.arange(256) / 255).astype(np.float32)[texture.pixels]
+    linear = LIGHT_OF_LEVEL[texture.pixels]
     planes = [Image.fromarray(face[..., c]) for face in np.split(linear, faces) for c in range(3)]
     texels: list[Array] = []
     levels = []

@@ -14,6 +14,7 @@ from simstrata.render.cpu.lighting import develop, shade
 from simstrata.render.cpu.occlusion import pair_offsets
 from simstrata.render.cpu.shadows import Receiver
 from simstrata.render.cpu.stage import Group, Stage
+from simstrata.render.cpu.tables import BLOCK_BITS
 from simstrata.render.cpu.visibility import Projection, Raster
 from simstrata.render.frames import ROLE_LAYERS, Frame, Patch
 from simstrata.scene import ROLES, Camera, Role
@@ -80,6 +81,16 @@ class View:
                 g.name: self._depth(g) for role in ROLES[:2] for g in stage.groups[role]
             }
         return Frame(self._camera, colors, **labels)
+
+    def surfaces(self, role: Role | None) -> tuple[Array, Array]:
+        """Of one role or of all: each pixel's shape, as an index or -1, and its normal."""
+        self._aim()
+        raster = Raster.covering(self._frame) if role else self._compose(False)
+        if role and (own := self._merged(role)):
+            own.lay_over(raster)
+        ids = Patch(0, 0, raster.planes[1]).whole(self._camera)
+        shapes = np.where(ids > 0, self._stage.tables.block_shapes[ids >> BLOCK_BITS], -1)
+        return shapes, self._normals(raster).whole(self._camera)
 
     def _keep(self, name: Hashable, version: Hashable, make: Callable[[], T]) -> T:
         """The value kept under a name, made again if its version has changed."""

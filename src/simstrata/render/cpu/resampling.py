@@ -1,0 +1,24 @@
+"""Looking packed colours up between their pixels."""
+
+import math
+
+from simstrata.geometry.poses import Array
+from simstrata.render.cpu.jit import kernel
+
+
+@kernel
+def resample(colors: Array, x0: int, y0: int, places: Array, out: Array) -> None:
+    """Fill `out` with bilinear look-ups at `places`, in a picture that is black but for a window."""
+    height, width = colors.shape
+    for row in range(places.shape[0]):
+        for column in range(places.shape[1]):
+            x, y = places[row, column, 0] - x0, places[row, column, 1] - y0
+            left, top = math.floor(x), math.floor(y)
+            red = green = blue = 0.5
+            for j in range(max(top, 0), min(top + 2, height)):
+                for i in range(max(left, 0), min(left + 2, width)):
+                    weight, color = (1 - abs(x - i)) * (1 - abs(y - j)), colors[j, i]
+                    red += weight * (color & 255)
+                    green += weight * ((color >> 8) & 255)
+                    blue += weight * ((color >> 16) & 255)
+            out[row, column] = int(red) | (int(green) << 8) | (int(blue) << 16)

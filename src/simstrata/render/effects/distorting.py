@@ -1,0 +1,45 @@
+"""Lens distortion for any renderer."""
+
+from collections.abc import Callable, Collection
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from simstrata.geometry.poses import Array
+from simstrata.render.colors import resampled
+from simstrata.render.frames import COLOR_LAYERS, LAYERS, Frame, Patch, Renderer, check_layers
+from simstrata.render.lens import lens_of
+from simstrata.scene import Camera, Scene
+from simstrata.scene.imaging import distortion_of
+
+if TYPE_CHECKING:
+    from simstrata.render.effects.ray_labels import RayLabels
+
+
+class Distorting(Renderer):
+    """A camera without distortion goes straight to the renderer within."""
+
+    def __init__(self, scene: Scene, renderer: Renderer) -> None:
+        self._scene, self._renderer, self.lag = scene, renderer, renderer.lag
+        self._last: dict[tuple[Camera, str], tuple[Patch, Patch]] = {}
+
+    def render(self, link_poses: Array, camera: Camera, layers: Collection[str] = LAYERS) -> Frame:
+        if not any(distortion_of(camera)):
+            return self._renderer.render(link_poses, camera, layers)
+        check_layers(layers)
+        lens, wanted = lens_of(camera), [layer for layer in layers if layer in COLOR_LAYERS]
+        straight = self._renderer.render(link_poses, lens.pinhole, wanted).colors if wanted else {}
+        for layer, patch in straight.items():
+            if (camera, layer) not in self._last or self._last[camera, layer][0] is not patch:
+                self._last[camera, layer] = patch, resampled(patch, lens.places)
+        labels = self._labels.render(link_poses, camera, layers) if len(wanted) < len(layers) else {}
+        return Frame(camera, {layer: self._last[camera, layer][1] for layer in straight}, **labels)
+
+    def begin(self, link_poses: Array, camera: Camera, layers: Collection[str]) -> Callable[[], Frame]:
+        begin = super().begin if any(distortion_of(camera)) else self._renderer.begin
+        return begin(link_poses, camera, layers)
+
+    @cached_property
+    def _labels(self) -> "RayLabels":
+        from simstrata.render.effects.ray_labels import RayLabels
+
+        return RayLabels(self._scene)

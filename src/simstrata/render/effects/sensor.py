@@ -1,0 +1,108 @@
+"""Exposure, motion blur and noise. None of them touches a label."""
+
+import zlib
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from simstrata.geometry.poses import Array
+from simstrata.render.colors import LIGHT_OF_LEVEL, MIDDLE_GREY, light_patch
+from simstrata.render.frames import Frame, Patch, Renderer
+from simstrata.scene.imaging import Effects, Imager
+
+INSTANTS = 9
+"""Pictures in one opening of the shutter. The middle one is the row's own."""
+JUMP = 1.0
+"""Metres from one row to the next. What goes further, as a filming camera does, was put there."""
+GREY_LEVEL = 0.00333
+"""The linear light between two levels of 255, at middle grey."""
+READ_SHARE = 0.1
+"""The share of the variance at middle grey that darkness has too. The rest grows with the light."""
+DEPTH_EDGE, EDGE_LOSS = 0.03, 0.7
+"""A pixel whose neighbour is further or nearer by this share of its depth is lost, with that chance."""
+
+
+@dataclass(frozen=True)
+class Moment:
+    """One row's link poses, and its neighbours' where there are any."""
+
+    poses: Array
+    before: Array | None
+    after: Array | None
+    fps: int
+    key: Sequence[int]
+    """Seeds the noise: it must differ between rows and between episodes."""
+
+    def at(self, seconds: float) -> Array:
+        """The poses a little later or earlier. With no neighbour on that side, the motion is carried on."""
+        sides = [(self.after, 1), (self.before, -1)][:: 1 if seconds > 0 else -1]
+        other, sign = next(((poses, sign) for poses, sign in sides if poses is not None), (self.poses, 0))
+        moved = (other != self.poses).any(1) & (np.linalg.norm((other - self.poses)[:, :3], axis=1) < JUMP)
+        start, end, poses = self.poses[moved], other[moved], self.poses.copy()
+        end[:, 3:] *= np.where((start[:, 3:] * end[:, 3:]).sum(1, keepdims=True) < 0, -1, 1)
+        between = start + (end - start) * (sign * seconds * self.fps)
+        between[:, 3:] /= np.linalg.norm(between[:, 3:], axis=1, keepdims=True)
+        poses[moved] = between
+        return poses
+
+
+def noise_key(task: str, seed: int, attempt: int, stream: int = 0) -> tuple[int, ...]:
+    """An episode's part of `Moment.key`."""
+    return zlib.crc32(task.encode()), seed, attempt, stream
+
+
+def begin_capture(
+    renderer: Renderer, moment: Moment, camera: Imager, layers: Collection[str]
+) -> Callable[[], Frame]:
+    """`Renderer.begin`, with the camera's effects."""
+    if camera.effects is None:
+        return renderer.begin(moment.poses, camera, layers)
+    frame = capture(renderer, moment, camera, layers)
+    return lambda: frame
+
+
+def capture(renderer: Renderer, moment: Moment, camera: Imager, layers: Collection[str]) -> Frame:
+    """`Renderer.render`, with the camera's effects."""
+    frame, effects = renderer.render(moment.poses, camera, layers), camera.effects
+    if effects is None:
+        return frame
+    key = [*moment.key, zlib.crc32(camera.name.encode()), effects.seed]
+    for_color, for_depth = np.random.default_rng(key).spawn(2)
+    instants = [frame]
+    if effects.shutter and frame.colors:
+        times = [effects.shutter * (i - INSTANTS // 2) / INSTANTS for i in range(INSTANTS)]
+        instants += [renderer.render(moment.at(time), camera, list(frame.colors)) for time in times if time]
+    colors = {layer: _exposed(instants, layer, effects, for_color) for layer in frame.colors}
+    noisy = None
+    if effects.depth_noise and frame.background_depth is not None:
+        noisy = Patch(0, 0, _noisy_depth(frame.depth(), effects.depth_noise, for_depth))
+    return replace(frame, colors=colors, noisy_depth=noisy)
+
+
+def _exposed(instants: list[Frame], layer: str, effects: Effects, rng: np.random.Generator) -> Patch:
+    """Only the composite is noisy, since the other layers are ground truth."""
+    patch, noise = instants[0].colors[layer], effects.noise if layer == "composite" else 0.0
+    if all(each.colors[layer] is patch for each in instants):
+        if not noise and not effects.exposure:
+            return patch
+        instants = instants[:1]
+    shares = LIGHT_OF_LEVEL * (2**effects.exposure / len(instants))
+    light = shares.take(instants[0].rgb(layer))
+    for each in instants[1:]:
+        light += shares.take(each.rgb(layer))
+    if noise:
+        spread = np.sqrt(light * ((1 - READ_SHARE) / MIDDLE_GREY) + READ_SHARE) * (noise * GREY_LEVEL)
+        light += spread * rng.standard_normal(light.shape, dtype=np.float32)
+    return light_patch(light)
+
+
+def _noisy_depth(depth: Array, spread: float, rng: np.random.Generator) -> Array:
+    """As a stereo camera errs: evenly in disparity, and with holes along edges."""
+    beside, edge = np.pad(depth, 1, mode="edge"), np.zeros(depth.shape, dtype=bool)
+    for other in (beside[:-2, 1:-1], beside[2:, 1:-1], beside[1:-1, :-2], beside[1:-1, 2:]):
+        edge |= np.abs(other - depth) > DEPTH_EDGE * depth
+    factor = 1 + spread * depth * rng.standard_normal(depth.shape, dtype=np.float32)
+    kept = (factor > 0.1) & ~(edge & (rng.random(depth.shape, dtype=np.float32) < EDGE_LOSS))
+    noisy: Array = np.divide(depth, factor, out=np.zeros_like(depth), where=kept)
+    return noisy

@@ -1,0 +1,99 @@
+"""Where a camera's pixels look, through OpenCV's model of lens distortion."""
+
+import math
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from simstrata.errors import InputError
+from simstrata.geometry.poses import Array
+from simstrata.scene.camera import MAX_SIDE, Camera
+from simstrata.scene.imaging import Imager, distortion_of
+
+WIDEST = math.radians(76)
+"""From the axis. Colour is resampled from a pinhole picture, which beyond this would be mostly rim."""
+OVERSAMPLING = 1.5
+
+
+class Lens:
+    def __init__(self, camera: Camera) -> None:
+        self._camera, self._distortion = camera, distortion_of(camera)
+
+    def project(self, points: Array) -> Array:
+        """The pixels (..., 2) of points (..., 3) in the camera's frame.
+
+        They are NaN behind the camera, and so far outside the picture that the model has folded back.
+        """
+        with np.errstate(all="ignore"):
+            x, y = (np.where(points[..., 2] > 0, points[..., i] / points[..., 2], np.nan) for i in (0, 1))
+            bent = np.stack([*self._bend(x, y), np.where(x * x + y * y < self._fold, 1, np.nan)], axis=-1)
+        pixels: Array = bent @ self._camera.intrinsics[:2].T
+        return pixels
+
+    @cached_property
+    def rays(self) -> Array:
+        """(H, W, 3): the point at depth 1 that each pixel's centre sees."""
+        rows, columns = np.indices((self._camera.height, self._camera.width))
+        return self._unproject(columns, rows)
+
+    def check(self) -> None:
+        """Refuse a distortion that gives some pixel no direction."""
+        rows, columns = np.indices((33, 33)) / 32
+        self._unproject(columns * (self._camera.width - 1), rows * (self._camera.height - 1))
+
+    @cached_property
+    def pinhole(self) -> Camera:
+        """A camera with square pixels and no distortion that sees all that this one does."""
+        camera, (low, high) = self._camera, (f(self.rays[..., :2], axis=(0, 1)) for f in (np.min, np.max))
+        focal = min(OVERSAMPLING * max(camera.fx, camera.fy), (MAX_SIDE - 8) / max(*(high - low), 1e-9))
+        (width, height), (cx, cy) = (int(side) + 5 for side in (high - low) * focal), 2 - low * focal
+        bare = camera.changed(effects=None) if isinstance(camera, Imager) else camera
+        return bare.changed(width=width, height=height, fx=focal, fy=focal, cx=cx, cy=cy, skew=0)
+
+    @cached_property
+    def places(self) -> Array:
+        """(H, W, 2): where each pixel lies in the picture of `pinhole`."""
+        return (self.rays @ self.pinhole.intrinsics[:2].T).astype(np.float32)
+
+    @cached_property
+    def _fold(self) -> float:
+        """The squared radius at which a point further out starts to land further in."""
+        k1, k2, _, _, k3 = self._distortion
+        roots = np.roots([7 * k3, 5 * k2, 3 * k1, 1])
+        return float(min((root.real for root in roots if not root.imag and root.real > 0), default=math.inf))
+
+    def _bend(self, x: Array, y: Array) -> tuple[Array, Array]:
+        (k1, k2, p1, p2, k3), r2 = self._distortion, x * x + y * y
+        shared = 1 + r2 * (k1 + r2 * (k2 + r2 * k3)) + 2 * (p1 * y + p2 * x)
+        return x * shared + p2 * r2, y * shared + p1 * r2
+
+    def _unproject(self, columns: Array, rows: Array) -> Array:
+        """By Newton's method."""
+        camera, step = self._camera, 1e-7
+        v = (rows - camera.cy) / camera.fy
+        u = (columns - camera.cx - camera.skew * v) / camera.fx
+        x, y = u, v
+        with np.errstate(all="ignore"):
+            for _ in range(30):
+                here = np.array(self._bend(x, y))
+                du, dv = here[0] - u, here[1] - v
+                if solved := bool(np.hypot(du, dv).max() < 1e-11):
+                    break
+                (a, c), (b, d) = ((self._bend(*p) - here) / step for p in ((x + step, y), (x, y + step)))
+                x, y = x - (d * du - b * dv) / (a * d - b * c), y - (a * dv - c * du) / (a * d - b * c)
+        if not solved or (x * x + y * y).max() >= self._fold:
+            raise InputError(
+                f"Camera {camera.name!r}: the distortion {list(self._distortion)} folds back inside the "
+                "picture, so its corners look nowhere. Weaken it, or narrow the field of view."
+            )
+        if any(self._distortion) and max(np.abs(x).max(), np.abs(y).max()) > math.tan(WIDEST):
+            raise InputError(
+                f"Camera {camera.name!r}: a distorted camera may see up to "
+                f"{2 * math.degrees(WIDEST):.0f} degrees across, and this one sees more."
+            )
+        return np.stack([x, y, np.ones_like(x)], axis=-1)
+
+
+@lru_cache(maxsize=8)
+def lens_of(camera: Camera) -> Lens:
+    return Lens(camera)

@@ -1,0 +1,1 @@
+"""Path tracing through Mitsuba 3."""

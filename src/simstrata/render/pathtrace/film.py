@@ -1,0 +1,90 @@
+"""Tracing windows of a picture, and joining them."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.ndimage import uniform_filter
+
+from simstrata.geometry.poses import Array
+from simstrata.render.pathtrace.libraries import load, transform
+from simstrata.scene import Camera
+from simstrata.scene.imaging import PathTracing
+
+LIGHT, COVER = np.s_[..., :3], np.s_[..., 3:]
+"""The channels of a traced picture. The light is multiplied by the share of the pixel that is covered."""
+TILE = 16
+_OPENCV_FROM_MITSUBA = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+class Film:
+    """For a camera with square pixels. Its random numbers do not depend on the row."""
+
+    def __init__(self, camera: Camera, pose: Array, settings: PathTracing) -> None:
+        self._camera, self._pose, self._settings = camera, pose, settings
+
+    def trace(self, things: list[Any], wanted: Array, with_sky: bool = False) -> Array:
+        """(H, W, 4): shapes and emitters, at the pixels that are `wanted`, and 0 elsewhere."""
+        picture = np.zeros((*wanted.shape, 4), dtype=np.float32)
+        if not wanted.any():
+            return picture
+        # Mitsuba's own `hide_emitters` crashes on instances, so the sky is traced apart and taken away. Its
+        # `ldsampler` sends the same first rays each time.
+        depths = (self._settings.bounces + 2, 1)
+        tracers: list[Any] = [*({"type": "path", "max_depth": depth} for depth in depths), {"type": "depth"}]
+        loaded = [load(tracer | {"block_size": TILE}) for tracer in tracers]
+        scene = load(
+            {"type": "scene"} | {f"thing_{i}": thing for i, thing in enumerate(dict.fromkeys(things))}
+        )
+        for rows, columns in _windows(wanted):
+            sensor, seed = self._sensor(rows, columns), rows.start * 256 + columns.start // TILE
+            light, sky, hits = (
+                np.nan_to_num(np.array(t.render(scene, sensor, seed)), posinf=0) for t in loaded
+            )
+            light = light[LIGHT] if with_sky else np.maximum(light - sky, 0)[LIGHT]
+            picture[rows, columns] = np.dstack([light, hits[COVER]]) * wanted[rows, columns, None]
+        return picture
+
+    def _sensor(self, rows: slice, columns: slice) -> Any:
+        camera, mitsuba_film = (
+            self._camera,
+            {"type": "hdrfilm", "pixel_format": "rgba", "rfilter": {"type": "box"}},
+        )
+        crop = {"crop_offset_x": columns.start, "crop_width": columns.stop - columns.start}
+        crop |= {"crop_offset_y": rows.start, "crop_height": rows.stop - rows.start}
+        return load(
+            {
+                "type": "perspective",
+                "fov": math.degrees(2 * math.atan(camera.width / 2 / camera.fx)),
+                "fov_axis": "x",
+                "principal_point_offset_x": ((camera.width - 1) / 2 - camera.cx) / camera.width,
+                "principal_point_offset_y": ((camera.height - 1) / 2 - camera.cy) / camera.height,
+                "near_clip": camera.near,
+                "far_clip": camera.near + 1e5,
+                "to_world": transform(self._pose @ _OPENCV_FROM_MITSUBA),
+                "film": mitsuba_film | crop | {"width": camera.width, "height": camera.height},
+                "sampler": {"type": "ldsampler", "sample_count": self._settings.samples},
+            }
+        )
+
+
+def _windows(wanted: Array) -> Iterator[tuple[slice, slice]]:
+    """Runs of whole tiles. A pixel's random numbers follow from its place in its run."""
+    for top in range(0, len(wanted), TILE):
+        rows, width = slice(top, min(top + TILE, len(wanted))), wanted.shape[1]
+        used = np.logical_or.reduceat(wanted[rows].any(0), np.arange(0, width, TILE))
+        for start, stop in np.flatnonzero(np.diff(used, prepend=False, append=False)).reshape(-1, 2).tolist():
+            yield rows, slice(start * TILE, min(stop * TILE, width))
+
+
+def joined(parts: list[Array], has_sky: Array) -> Array:
+    """Pictures of separate pixels as one. What a pixel lacks along an edge is taken from across that edge."""
+    whole: Array = np.sum(parts, axis=0)
+    around, filled = uniform_filter(whole, (3, 3, 1)), whole.copy()
+    for part in parts if len(parts) > 1 else ():
+        others = around - uniform_filter(part, (3, 3, 1))
+        cover, share = part[COVER][..., 0], others[COVER][..., 0]
+        edge = (cover > 0) & (cover < 1) & (share > 1e-3) & ~has_sky
+        filled[edge] += others[edge] * ((1 - cover[edge]) / share[edge])[:, None]
+    return filled

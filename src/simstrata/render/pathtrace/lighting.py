@@ -1,0 +1,79 @@
+"""A scene's lights and surroundings as emitters. A light of colour 1 still makes a white surface white."""
+
+import hashlib
+import math
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simstrata.errors import InputError
+from simstrata.geometry.poses import Array, look_at, to_matrix, upright
+from simstrata.render.pathtrace.libraries import load, mitsuba, rgb, transform
+from simstrata.scene import Environment, Light
+from simstrata.scene.imaging import PathTracing
+
+POINTS = 32
+"""A light's area is this many points, which unlike a glowing shape the camera cannot see."""
+FILL_RADIUS = 0.5
+"""Radians. A light that should cast no shadow is made so broad that it casts a faint one."""
+
+_RADII, _ANGLES = np.sqrt((np.arange(POINTS) + 0.5) / POINTS), np.arange(POINTS) * np.pi * (3 - np.sqrt(5))
+_DISC = np.column_stack([_RADII * np.cos(_ANGLES), _RADII * np.sin(_ANGLES), np.zeros(POINTS)])
+_WORLD_FROM_PANORAMA = np.array([(0, 0, 1, 0), (1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 0, 1)], dtype=float)
+"""Mitsuba's has y up, and its middle along +z."""
+
+
+def lamps(light: Light, position: Array, direction: Array, subject: Array) -> list[Any]:
+    """A near light fades with the square of distance, and is as bright at `subject` as when rasterised."""
+    frame = to_matrix(look_at(position, position + direction, np.eye(3)[np.abs(direction).argmin()]))
+    disc, strength = _DISC @ frame[:3, :3].T, np.pi * np.maximum(light.color, 0) / POINTS
+    shared: dict[str, Any] = {"sampling_weight": float(strength.mean() / np.pi)}
+    if not strength.any():
+        return []
+    if light.kind in ("directional", "headlight"):
+        radius = light.radius if light.casts_shadow and light.kind != "headlight" else FILL_RADIUS
+        shared |= {"type": "directional", "irradiance": rgb(strength)}
+        return [load(shared | {"direction": way.tolist()}) for way in direction + radius * disc]
+    distance = max(float(np.linalg.norm(subject - position)), 0.5)
+    fading = max(float(np.polyval(light.attenuation[::-1], distance)), 1e-6)
+    shared |= {"type": "point", "intensity": rgb(strength * distance**2 / fading)}
+    if light.kind == "spot":
+        bright = min(0.8 * light.cutoff, math.acos(0.9 ** (1 / max(light.exponent, 1e-3))))
+        dark = min(light.cutoff, math.acos(0.02 ** (1 / max(light.exponent, 1e-3))))
+        shared |= {"type": "spot", "beam_width": math.degrees(bright), "cutoff_angle": math.degrees(dark)}
+    places = (to_matrix(upright(offset)) @ frame for offset in light.radius * disc)
+    return [load(shared | {"to_world": transform(place)}) for place in places]
+
+
+def ambience(environment: Environment) -> Any:
+    """One colour from above the horizon, and one from below."""
+    halves = np.array([environment.ambient_up, environment.ambient_down], dtype=np.float32)
+    pixels = np.maximum(np.repeat(halves, 16, axis=0)[:, None].repeat(4, axis=1), 1e-9)
+    return _panorama(mitsuba().Bitmap(pixels), 0.0, float(pixels.mean()))
+
+
+@lru_cache(maxsize=2)
+def own_panorama(settings: PathTracing) -> Any:
+    library, path = mitsuba(), Path(str(settings.environment))
+    try:
+        if hashlib.sha256(path.read_bytes()).hexdigest() != settings.environment_sha256:
+            raise InputError(f"The environment map {path} has changed since the run began.")
+        picture = library.Bitmap(str(path))
+        picture = picture.convert(library.Bitmap.PixelFormat.RGB, library.Struct.Type.Float32, False)
+    except (OSError, RuntimeError) as error:
+        raise InputError(
+            f"Cannot read the environment map {path} as HDR, EXR, PNG or JPEG: {error}"
+        ) from error
+    pixels = np.array(picture)
+    if min(pixels.shape[:2]) < 3 or not np.isfinite(pixels).all() or pixels.max() <= 0:
+        raise InputError(f"The environment map {path} must be at least 3×3, finite, and not all black.")
+    return _panorama(
+        library.Bitmap(np.maximum(pixels, 0)), math.radians(settings.environment_turn_degrees), 1.0
+    )
+
+
+def _panorama(picture: Any, turn: float, weight: float) -> Any:
+    place = transform(to_matrix(upright((0, 0, 0), turn)) @ _WORLD_FROM_PANORAMA)
+    return load({"type": "envmap", "bitmap": picture, "to_world": place, "sampling_weight": weight})

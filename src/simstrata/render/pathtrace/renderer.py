@@ -1,0 +1,127 @@
+"""The path tracer's face."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.ndimage import binary_dilation
+
+from simstrata.geometry.poses import Array, as_pose, from_matrix, to_matrix
+from simstrata.render.colors import LIGHT_OF_LEVEL, light_patch, resampled
+from simstrata.render.cpu.renderer import CpuRenderer
+from simstrata.render.frames import COLOR_LAYERS, LAYERS, ROLE_LAYERS, Frame, Patch, Renderer
+from simstrata.render.lens import lens_of
+from simstrata.render.pathtrace.film import COVER, LIGHT, Film, joined
+from simstrata.render.pathtrace.libraries import denoised, mitsuba
+from simstrata.render.pathtrace.lighting import ambience, lamps, own_panorama
+from simstrata.render.pathtrace.scenery import DOWN, UP, Scenery, facing
+from simstrata.render.pathtrace.tone import aces
+from simstrata.scene import Camera, Environment, Role, Scene
+from simstrata.scene.imaging import Imager, PathTracing
+
+_ROLES: dict[str, Role] = {layer: role for role, layer in ROLE_LAYERS.items()}
+_AROUND = np.ones((3, 3), dtype=bool)
+_GLOW = 0.7
+"""Below where the rasteriser bends light towards white."""
+
+
+def _unlit(scene: Scene) -> Scene:
+    """Its picture is the surfaces' own colour, which guides the denoiser."""
+    looks = {look: look.changed(emission=_GLOW) for look in {shape.material for shape in scene.shapes}}
+    shapes = tuple(shape.model_copy(update={"material": looks[shape.material]}) for shape in scene.shapes)
+    dark = Environment(ambient_up=(0, 0, 0), ambient_down=(0, 0, 0))
+    return scene.model_copy(update={"shapes": shapes, "lights": (), "environment": dark})
+
+
+class PathRenderer(Renderer):
+    """Traces the colour layers. Labels are the rasteriser's. An `Imager` brings its own settings."""
+
+    def __init__(self, scene: Scene) -> None:
+        mitsuba()
+        self._scene, self._raster, self._scenery = scene, CpuRenderer(scene), Scenery(scene)
+        self._flat = CpuRenderer(_unlit(scene))
+        self._emission = np.array([*(shape.material.emission for shape in scene.shapes), 0], dtype=np.float32)
+        roles = np.array([scene.entity(link.entity).role for link in scene.links], dtype=str)
+        lit = np.isin(
+            [link.name for link in scene.links], [scene.link(x.link).name for x in scene.lights if x.link]
+        )
+        self._matters = {role: lit | (roles == role) for role in ROLE_LAYERS} | {None: roles != ""}
+        """Which links a role's picture depends on."""
+        movers = scene.link_poses()[roles != "background", :3]
+        self._subject = movers.mean(0) if len(movers) else np.zeros(3)
+        self._last: dict[tuple[Camera, str], tuple[bytes, Patch]] = {}
+
+    def render(self, link_poses: Array, camera: Camera, layers: Collection[str] = LAYERS) -> Frame:
+        labels = self._raster.render(link_poses, camera, [x for x in layers if x not in COLOR_LAYERS])
+        poses, colors = np.asarray(link_poses, dtype=np.float64), {}
+        for layer in (layer for layer in COLOR_LAYERS if layer in layers):
+            key = (
+                poses[self._matters[_ROLES.get(layer)]].tobytes()
+                + self._scene.camera_pose(camera, poses).tobytes()
+            )
+            if self._last.get((camera, layer), (b"",))[0] != key:
+                self._last[camera, layer] = key, self._layer(poses, camera, layer)
+            colors[layer] = self._last[camera, layer][1]
+        return replace(labels, colors=colors)
+
+    def _layer(self, poses: Array, camera: Camera, layer: str) -> Patch:
+        if camera.skew or camera.fx != camera.fy:
+            return resampled(self._layer(poses, lens_of(camera).pinhole, layer), lens_of(camera).places)
+        role = _ROLES.get(layer)
+        settings = (camera.pathtrace if isinstance(camera, Imager) else None) or PathTracing()
+        pose = self._scene.camera_pose(camera, poses)
+        shapes, normals = self._raster.view(poses, camera).surfaces(role)
+        film, emitters = Film(camera, pose, settings), self._emitters(poses, pose, settings)
+        things, wanted = (
+            self._scenery.solids(poses, role) + emitters,
+            binary_dilation(shapes >= 0, _AROUND, 2),
+        )
+        if role in ("robot", "object"):
+            picture, sky = film.trace(things, wanted), np.zeros(3)
+        else:
+            ways = np.where(self._scenery.is_screen[shapes], facing(normals @ pose[:3, :3].T), UP)
+            screens = self._scenery.screens(poses, pose[:3, 3])
+            parts = [film.trace(things + screens[UP], wanted & (ways == UP))]
+            for way in np.unique(ways[ways != UP]):
+                floor = (
+                    [] if way == DOWN else screens[UP]
+                )  # In a ceiling's shade, it would give no light back.
+                parts.append(film.trace(things + floor + screens[way], ways == way))
+            picture = joined(parts, binary_dilation(shapes < 0, _AROUND))
+            sky = self._sky(film, camera, pose, settings, picture[COVER][..., 0] < 0.999)
+        light, cover = picture[LIGHT], np.minimum(picture[COVER], 1)
+        flat = self._flat.render(poses, camera, [layer]).rgb(layer)
+        albedo = LIGHT_OF_LEVEL.take(flat) / np.float32(_GLOW)
+        if settings.denoise and cover.any():
+            rows, columns = np.flatnonzero(wanted.any(1)), np.flatnonzero(wanted.any(0))
+            window = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+            light[window] = denoised(light[window], albedo[window], normals[window])
+        light = light * (cover > 0) + albedo * self._emission[shapes, None] + (1 - cover) * sky
+        return light_patch(aces(light * 2**settings.exposure))
+
+    def _emitters(self, poses: Array, camera_pose: Array, settings: PathTracing) -> list[Any]:
+        if settings.environment:
+            return [own_panorama(settings)]
+        emitters = [self._ambience]
+        for light in self._scene.lights:
+            mount = np.eye(4) if light.link is None else to_matrix(poses[self._scene.link(light.link).id - 1])
+            way = camera_pose[:3, 2] if light.kind == "headlight" else mount[:3, :3] @ light.direction
+            emitters += lamps(
+                light, mount[:3] @ (*light.position, 1), way / np.linalg.norm(way), self._subject
+            )
+        return emitters
+
+    def _sky(self, film: Film, camera: Camera, pose: Array, settings: PathTracing, seen: Array) -> Array:
+        if settings.environment:
+            return film.trace([own_panorama(settings)], seen, with_sky=True)[LIGHT]
+        if not seen.any():
+            return np.zeros(3)
+        loose = camera.changed(link=None, pose=as_pose(from_matrix(pose)))
+        empty = Scene(entities=(), links=(), shapes=(), environment=self._scene.environment)
+        return LIGHT_OF_LEVEL.take(CpuRenderer(empty).render(np.zeros((0, 7)), loose, ["composite"]).rgb())
+
+    @cached_property
+    def _ambience(self) -> Any:
+        return ambience(self._scene.environment)

@@ -1,0 +1,99 @@
+"""A scene's shapes in Mitsuba, sorted by whether light may be stopped by them.
+
+A scene's lights stand outside its walls and ceiling, which cast no shadows. Mitsuba has no such surfaces.
+So they are *screens*: left out when the rest is traced, and put back one direction at a time for the pixels
+that show them. A flat screen stops only light that could not have reached its own front.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from simstrata.geometry.mesh import face_normals
+from simstrata.geometry.poses import Array, to_matrix
+from simstrata.render.pathtrace.libraries import load, transform
+from simstrata.render.pathtrace.surfaces import Triangles, make_mesh, triangles_of
+from simstrata.scene import Role, Scene, Shape
+
+UP, DOWN = 0, 1
+_FACINGS = np.array([(0, 0, 1), (0, 0, -1), (1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0)]).T
+_UNTIED = np.array([1, 1, 1.013, 1.013, 1.029, 1.029])
+"""So that rounding does not decide for a wall at 45 degrees."""
+
+
+def facing(normals: Array) -> Array:
+    """Which of six directions each normal (..., 3) is nearest."""
+    directions: Array = (normals @ (_FACINGS * _UNTIED)).argmax(-1)
+    return directions
+
+
+class _Screen:
+    def __init__(self, shape: Shape, link: int) -> None:
+        self._shape, self.link, self._triangles = shape, link, triangles_of(shape)
+        self._normals = face_normals(self._triangles.corners)
+        self._made: dict[int, tuple[bytes, Any]] = {}
+
+    def parts(self, world_from_link: Array, eye: Array) -> Iterable[tuple[int, Any]]:
+        """Its triangles by the way that their visible sides face. A plane has only one side."""
+        rotation = world_from_link[:3, :3]
+        to_eye = (eye - world_from_link[:3, 3]) @ rotation - self._triangles.corners[:, 0]
+        sides = np.sign((to_eye * self._normals).sum(1))
+        ways = facing((self._normals * sides[:, None]) @ rotation.T)
+        ways[sides <= 0 if self._shape.kind == "plane" else sides == 0] = -1
+        for way in np.unique(ways[ways >= 0]).tolist():
+            chosen = ways == way
+            if self._made.get(way, (b"",))[0] != (key := chosen.tobytes()):
+                mesh = make_mesh(Triangles(*(part[chosen] for part in self._triangles)), self._shape.material)
+                self._made[way] = key, _group([mesh])
+            yield way, _instance(self._made[way][1], world_from_link)
+
+
+class Scenery:
+    def __init__(self, scene: Scene) -> None:
+        self._screens: list[_Screen] = []
+        self.is_screen = np.zeros(len(scene.shapes) + 1, dtype=bool)
+        """By shape, and last for nothing."""
+        solids: dict[str, list[Shape]] = {}
+        for index, shape in enumerate(scene.shapes):
+            link = scene.link(shape.link)
+            if scene.entity(link.entity).role == "background" and (
+                shape.kind == "plane" or not shape.casts_shadow
+            ):
+                self._screens.append(_Screen(shape, link.id - 1))
+                self.is_screen[index] = True
+            else:
+                solids.setdefault(link.name, []).append(shape.model_copy(update={"link": ""}))
+        models: dict[tuple[Shape, ...], Any] = {}
+        self._solids: list[tuple[Role, int, Any]] = []
+        for name, shapes in solids.items():
+            if (model := tuple(shapes)) not in models:
+                models[model] = _group([make_mesh(triangles_of(shape), shape.material) for shape in shapes])
+            link = scene.link(name)
+            self._solids.append((scene.entity(link.entity).role, link.id - 1, models[model]))
+        self._placed: dict[int, tuple[bytes, Any]] = {}
+
+    def solids(self, link_poses: Array, role: Role | None) -> list[Any]:
+        """Of one role, or of all."""
+        chosen = [(link, group) for own, link, group in self._solids if role in (None, own)]
+        for link, group in chosen:
+            if self._placed.get(link, (b"",))[0] != (key := link_poses[link].tobytes()):
+                self._placed[link] = key, _instance(group, to_matrix(link_poses[link]))
+        return [part for link, _ in chosen for part in self._placed[link][1]]
+
+    def screens(self, link_poses: Array, eye: Array) -> list[list[Any]]:
+        """For each of the six directions."""
+        found: list[list[Any]] = [[] for _ in _UNTIED]
+        for screen in self._screens:
+            for way, part in screen.parts(to_matrix(link_poses[screen.link]), eye):
+                found[way] += part
+        return found
+
+
+def _group(meshes: list[Any]) -> Any:
+    return load({"type": "shapegroup"} | {f"mesh_{i}": mesh for i, mesh in enumerate(meshes)})
+
+
+def _instance(group: Any, pose: Array) -> tuple[Any, Any]:
+    """With its group, which a Mitsuba scene must be given too."""
+    return group, load({"type": "instance", "group": group, "to_world": transform(pose)})
