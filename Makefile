@@ -9,7 +9,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist lo
 LOADERS := .venv/loaders
 
 .PHONY: demo install test test-all lint bench bench-exports bench-scale soak bench-tasks bench-policies bench-mobility \
-	bench-fleets bench-gl bench-mimic bench-teleop pictures
+	bench-fleets bench-gl bench-realism bench-mimic bench-teleop pictures
 
 demo: .venv/core
 	$(BIN)/simstrata collect --task pick_cube --episodes 4 --out data/demo
@@ -32,6 +32,7 @@ bench: .venv/core
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.rig
 	$(BIN)/python -m benchmarks.warehouse
+	$(BIN)/python -m benchmarks.floors
 
 bench-tasks: .venv/all .venv/ovphysx
 	$(BIN)/python -m benchmarks.tasks
@@ -46,6 +47,9 @@ bench-fleets: .venv/all
 
 bench-gl: .venv/all
 	$(BIN)/python -m benchmarks.card
+
+bench-realism: .venv/all
+	$(BIN)/python -m benchmarks.realism
 
 bench-mimic: .venv/all
 	$(BIN)/python -m benchmarks.mimic rates --picture docs/pictures/mimic_starts.png

@@ -12,6 +12,7 @@ from benchmarks.baseline import MujocoLayers  # It must choose MuJoCo's GL.
 # isort: split
 import simstrata
 from simstrata.render.cpu.renderer import CpuRenderer
+from simstrata.render.registry import make_renderer
 from simstrata.runs.attempt import build_world, record
 from simstrata.tasks import find_task
 from simstrata.tasks.families import FAMILIES
@@ -28,15 +29,35 @@ def draw_layers() -> None:
         Image.open(run.contact_sheet).save(FOLDER / "layers.jpg", quality=88, subsampling=0)
         episode = simstrata.open_dataset(run.path)[0]
         row, camera = len(episode) * 3 // 4, episode.scene.camera("front")
-        ours = CpuRenderer(episode.scene).render(episode.link_poses(row), camera, ["composite"]).rgb()
+        cpu, gl, traced = (
+            make_renderer(name, episode.scene).render(episode.link_poses(row), camera, ["composite"]).rgb()
+            for name in ("cpu", "gl", "pathtrace")
+        )
         # The room's lights are set for linear light. MuJoCo adds up sRGB values, and needs its headlight too.
         world = build_world(PickCube(), 0, episode.meta["attempt"])
         world.spec.visual.headlight.diffuse = (0.4, 0.4, 0.4)
         with closing(MujocoLayers(world, camera, stripped=False)) as theirs:
             theirs.pose(episode.engine_state(row))
-            Image.fromarray(np.hstack([ours, theirs.picture()])).save(
-                FOLDER / "beside_mujoco.jpg", quality=90
-            )
+            sheet = np.vstack([np.hstack([theirs.picture(), cpu]), np.hstack([gl, traced])])
+        Image.fromarray(sheet).save(FOLDER / "beside_mujoco.jpg", quality=88)
+
+
+def draw_effects() -> None:
+    """The composite and the noisy depth, while the arm swings."""
+    effects = {
+        "distortion": [-0.45, 0.2],
+        "exposure": -0.3,
+        "noise": 4,
+        "shutter": 0.033,
+        "depth_noise": 0.006,
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        run = simstrata.collect("pick_cube", 1, scratch, effects=effects, stride=25, workers=0)
+        episode = simstrata.open_dataset(run.path)[0]
+        depth = episode.noisy_depth("front", 25)
+        grey = np.where(depth > 0, np.clip(200 / np.maximum(depth, 0.1), 0, 255), 0).astype(np.uint8)
+        sheet = np.hstack([episode.rgb("front", 25), np.dstack([grey] * 3)])
+    Image.fromarray(sheet).save(FOLDER / "effects.jpg", quality=84)
 
 
 def draw_families() -> None:
@@ -107,6 +128,7 @@ def draw_fleet() -> None:
 
 def main() -> None:
     draw_layers()
+    draw_effects()
     draw_families()
     draw_looks()
     draw_mobile()

@@ -1,0 +1,69 @@
+"""`make bench`, last part: what each workload would cost if drawing were free, and how soon a run starts."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import simstrata
+from benchmarks.timing import OTHER, machine, stages
+
+_RENDERER = "simstrata.render.cpu.renderer.CpuRenderer"
+
+
+def first_episode(out: Path, cache: Path) -> float:
+    """Seconds from starting `collect` until its first episode is in place."""
+    command = [sys.executable, "-m", "simstrata", "collect", "--task", "pick_cube", "--episodes", "4"]
+    started, quiet, environment = time.monotonic(), subprocess.DEVNULL, {"SIMSTRATA_CACHE": str(cache)}
+    with subprocess.Popen(
+        [*command, "--out", out], stdout=quiet, stderr=quiet, env=os.environ | environment
+    ) as child:
+        while not (out / "pick_cube" / "episode_000000").exists():
+            if child.poll():
+                raise RuntimeError("collect failed.")
+            time.sleep(0.02)
+        return time.monotonic() - started
+
+
+def row(title: str, make: Callable[[str], int]) -> None:
+    """`make` returns how many rows it drew. Its first call is not charged."""
+    make("first")
+    with stages({"drawing": [f"{_RENDERER}.render", f"{_RENDERER}.__init__"]}) as spent:
+        rows = make("second")
+    floor, whole = (1000 * seconds / rows for seconds in (spent[OTHER], sum(spent.values())))
+    print(f"| {title} | {whole:.1f} | {floor:.1f} | {whole / floor:.1f} |", flush=True)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        out = Path(scratch)
+        cold, warm = (first_episode(out / name, out / "cache") for name in ("cold", "warm"))
+        print(f"{machine()}; the first episode is kept after {cold:.1f} s cold, and {warm:.1f} s warm")
+
+        def collected(make: Callable[..., simstrata.Summary], folder: str, name: str) -> int:
+            return sum(map(len, simstrata.open_dataset(make(out=out / folder, name=name, workers=0).path)))
+
+        fleet = simstrata.fleet("carter=6", duration=8, racks=100, out=out, render=False, workers=0).path
+
+        def filmed(name: str) -> int:
+            simstrata.film(fleet, out / f"{name}.mp4", workers=0)
+            return len(simstrata.open_dataset(fleet)[0])
+
+        print("| Workload | CPU ms a row | Floor | Times the floor |")
+        for title, make in {
+            "Layered 640×480": partial(simstrata.collect, "pick_cube", 3),
+            "Five cameras": partial(simstrata.collect, "clutter_pickup/task_0000", 2),
+            "Warehouse camera": partial(simstrata.drive, "carter", racks=100, distance=6, cameras="front"),
+        }.items():
+            row(title, partial(collected, make, title))
+        row("1080p film of six Carters", filmed)
+
+
+if __name__ == "__main__":
+    main()
