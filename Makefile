@@ -8,7 +8,7 @@ PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint con
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 LOADERS := .venv/loaders
 
-.PHONY: demo install test test-all lint bench bench-exports bench-scale soak bench-tasks bench-policies bench-mobility \
+.PHONY: demo install test test-all test-wheel lint bench bench-exports bench-scale soak bench-tasks bench-policies bench-mobility \
 	bench-fleets bench-gl bench-realism bench-mimic bench-teleop pictures
 
 demo: .venv/core
@@ -21,6 +21,9 @@ test: .venv/dev
 
 test-all: .venv/dev .venv/all .venv/ovphysx $(LOADERS)/v2.1/ready $(LOADERS)/v3/ready
 	SIMSTRATA_TEST_LOADERS=$(LOADERS) $(PYTEST)
+
+test-wheel:
+	$(PYTHON) tests/release/wheel_check.py
 
 lint: .venv/dev .venv/all .venv/ovphysx
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import sys
 from typing import NamedTuple
 
@@ -10,6 +11,12 @@ import simstrata
 
 os.environ.setdefault("MUJOCO_GL", "disable")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

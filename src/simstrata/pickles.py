@@ -6,6 +6,7 @@ The file gets stand-ins that only note what they are given, and arrays are built
 
 import io
 import pickle
+import pickletools
 import re
 import zipfile
 from typing import IO, Any
@@ -13,6 +14,9 @@ from typing import IO, Any
 import numpy as np
 
 from simstrata.geometry.poses import Array
+
+MAX_DEPTH, MAX_ITEMS = 50, 5_000_000
+"""With shared parts written out."""
 
 
 class _Noted:
@@ -71,6 +75,8 @@ _STAND_INS: dict[tuple[str, str], type[_Noted]] = {
     ("builtins", "bytearray"): _Bytes,
 }
 
+_FILLING = ("APPEND", "APPENDS", "SETITEM", "SETITEMS", "ADDITEMS", "BUILD")
+
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
@@ -91,8 +97,40 @@ def _built(value: Any) -> Any:
     return value
 
 
+def _check_size(data: bytes) -> None:
+    """Follow a pickle's steps without building anything. A few bytes could ask for all memory, or for years.
+
+    Each entry of the stack is one object's count of items and its depth, which grow as it is filled.
+    """
+    stack: list[list[int]] = []
+    marks, memo, shared = list[int](), dict[int, list[int]](), dict[int, list[int]]()
+    for step, argument, _ in pickletools.genops(data):
+        if step.name == "MARK":
+            marks.append(len(stack))
+        elif step.name.endswith("PUT") or step.name == "MEMOIZE":
+            if (index := len(memo) if argument is None else argument) > len(data):
+                raise pickle.UnpicklingError("it is damaged")
+            memo[index] = stack[-1]
+        elif step.name.endswith("GET") or step.name == "DUP":
+            stack.append(stack[-1] if argument is None else memo[argument])
+            shared[id(stack[-1])] = stack[-1]
+        else:
+            before, mark = step.stack_before, pickletools.markobject
+            start = marks.pop() - before.index(mark) if mark in before else len(stack) - len(before)
+            parts, stack[start:] = stack[start:], []
+            whole = parts.pop(0) if step.name in _FILLING else [1, 1]
+            if id(whole) in shared:
+                raise pickle.UnpicklingError("a part of it holds itself, or changes after it has been used")
+            for count, depth in parts:
+                whole[:] = whole[0] + count, max(whole[1], depth + 1)
+            if whole[0] > MAX_ITEMS or whole[1] > MAX_DEPTH:
+                raise pickle.UnpicklingError(f"it has over {MAX_ITEMS:,} items, or over {MAX_DEPTH} levels")
+            stack += [whole] * len(step.stack_after)
+
+
 def read_plain(data: bytes) -> Any:
     """A pickle of numbers, text, arrays and containers of them."""
+    _check_size(data)
     return _built(_Unpickler(io.BytesIO(data)).load())
 
 
@@ -105,7 +143,7 @@ def read_array(archive: zipfile.ZipFile, key: str) -> Array:
 def read_npy(file: IO[bytes], name: str = "content") -> Array:
     """The array of an `.npy` file."""
     if _dtype(file).hasobject:
-        values = _built(_Unpickler(file).load())
+        values = read_plain(file.read())
         if not isinstance(values, np.ndarray):
             raise pickle.UnpicklingError(f"its {name} is not an array")
         return values

@@ -6,6 +6,7 @@ one is wanted, and `no` or `007` stay as typed where a name is.
 
 import re
 from collections.abc import Hashable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar, get_args
 
@@ -15,12 +16,15 @@ from pydantic import BaseModel, ValidationError
 from simstrata.errors import InputError, explain, unknown
 
 MAX_BYTES = 1 << 20
+MAX_DEPTH, MAX_VALUES = 50, 1_000_000
+"""With aliases written out."""
 
 M = TypeVar("M", bound=BaseModel)
 
 
 class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+    _depth = 0
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
@@ -41,9 +45,22 @@ class _Loader(yaml.SafeLoader):
             skip()
 
     def compose_node(self, parent: Any, index: Any) -> Any:
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise RecursionError
         node: Any = super().compose_node(parent, index)
+        self._depth -= 1
         if node.end_mark is None:  # An alias to what is still being read.
             raise yaml.MarkedYAMLError(problem="this value refers to itself", problem_mark=node.start_mark)
+        if not hasattr(node, "size"):
+            parts = {"mapping": chain.from_iterable(node.value), "sequence": node.value}.get(node.id, ())
+            sizes, depths = zip((0, 0), *((part.size, part.depth) for part in parts), strict=True)
+            node.size, node.depth = 1 + sum(sizes), 1 + max(depths)
+        if node.depth > MAX_DEPTH:
+            raise RecursionError
+        if node.size > MAX_VALUES:
+            problem = f"its aliases make more than {MAX_VALUES:,} values"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
         return node
 
     def construct_scalar(self, node: Any) -> str:
@@ -69,7 +86,14 @@ def parse_settings(text: bytes | str, source: str) -> Any:
     except yaml.YAMLError as error:
         raise InputError(f"{source} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
     except RecursionError as error:
-        raise InputError(f"{source} is nested too deeply.") from error
+        raise InputError(f"{source} is nested too deeply: the limit is {MAX_DEPTH} levels.") from error
+    except (
+        ValueError,
+        LookupError,
+        AttributeError,
+        OverflowError,
+    ) as error:  # As for `!!int x` or "\U99999999".
+        raise InputError(f"{source} has a tag or an escape that does not fit its value.") from error
 
 
 class _Dumper(yaml.SafeDumper):

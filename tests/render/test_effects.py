@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from drawing import camera_at, world_of
 from oracles import bent
-from toys import collect_drops, fingerprints
+from toys import Drop, collect_drops, fingerprints
 
 import simstrata
 from simstrata.errors import InputError
 from simstrata.render.effects.sensor import Moment, capture
 from simstrata.render.registry import make_renderer
+from simstrata.runs.pictures import Pictures
 from simstrata.scene.imaging import Imager
 
 GLOW = '<asset><material name="glow" emission="1" specular="0" rgba="0.4614 0.4614 0.4614 1"/></asset>'
@@ -107,6 +108,12 @@ def test_a_run_records_its_effects_and_repeats_them(tmp_path, cli):
     with pytest.raises(InputError, match="no noisy depth"):
         clean.noisy_depth(camera, 0)
 
+    assert cli("export", run, "--format", "frames", "--out", "both").code == 0
+    assert (
+        simstrata.export(tmp_path / "clean", "frames", tmp_path / "both", append=True, workers=0).n_episodes
+        == 2
+    )
+
     refused = cli("export", run, "--format", "bop", "--out", "bop")
     assert refused.code == 2 and "lens distortion" in refused.err
     assert cli("export", run, "--format", "frames", "--out", "frames").code == 0
@@ -115,6 +122,19 @@ def test_a_run_records_its_effects_and_repeats_them(tmp_path, cli):
     assert np.array_equal(
         np.load(folder / f"noisy_depth/{camera}/000000.npy"), episode.noisy_depth(camera, 0)
     )
+
+
+def test_later_effects_change_only_what_they_name():
+    scene = Drop().build(np.random.default_rng(0)).compile().scene
+    pictures = Pictures(
+        cameras="front,wrist",
+        effects={"noise": 2},
+        camera={"wrist": {"effects": {"distortion": [-0.1], "exposure": 2}}},
+    )
+    for later in ({"effects": {"exposure": 1}}, {"camera": {"wrist": {"effects": {"noise": 4}}}}):
+        pictures = Pictures.model_validate_json(pictures.updated(Pictures(**later), scene).model_dump_json())
+    effects = [shot.effects for shot in pictures.shots(scene)]
+    assert [(each.distortion[0], each.noise, each.exposure) for each in effects] == [(0, 2, 1), (-0.1, 4, 1)]
 
 
 @pytest.mark.slow
@@ -132,6 +152,8 @@ def test_a_policy_sees_the_effects():
     ("arguments", "words"),
     [
         (["--set", "effects.distortion=[-2]"], "folds back"),
+        (["--set", "effects.distortion=[-0.3]", "--randomise", "cameras"], "randomise.cameras.fov"),
+        (["--set", "camera.front.effects.nois=1"], "'noise'"),
         (["--set", "effects.distortion=0.1"], "up to five numbers"),
         (["--set", "effects.depth_noise=0.01", "--layers", "rgb"], "needs the layer depth"),
         (["--set", "pathtrace.samples=4"], "--renderer pathtrace"),

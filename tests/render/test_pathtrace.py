@@ -142,6 +142,9 @@ def test_a_panorama_is_the_sky_and_the_light(tmp_path):
     file.write_text("not a picture")
     with pytest.raises(InputError, match="Cannot read the environment map"):
         colors((1, 0, 0))
+    with pytest.raises(InputError, match="Cannot read the environment map"):
+        collect_drops(tmp_path / "data", 1, renderer="pathtrace", pathtrace={"environment": file})
+    assert not (tmp_path / "data").exists()
 
 
 def test_a_run_is_valid_and_does_not_depend_on_workers(tmp_path):

@@ -18,7 +18,7 @@ import numpy as np
 from simstrata.errors import InputError
 from simstrata.evaluation.trial import Trial
 from simstrata.geometry.poses import Array
-from simstrata.runs.worker import pulse
+from simstrata.pulse import pulse
 
 Policy: TypeAlias = Callable[[dict[str, Any]], Any]
 """Given an observation, returns an action (n,) or a chunk of them (k, n). It may have a `reset()`."""

@@ -45,6 +45,10 @@ class TrialSettings(Pictures):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if (self.effects and self.effects.depth_noise) or any(
+            c.effects.get("depth_noise") for c in self.camera.values()
+        ):
+            raise InputError("A policy is given no depth, so leave effects.depth_noise out.")
         for stride, layers in (
             (self.stride, self.layers),
             *((c.stride, c.layers) for c in self.camera.values()),

@@ -79,7 +79,14 @@ def identify(path: Path, cameras: Collection[str] | None) -> Source:
     files = [file.sha256 for name, file in meta.files.items() if name in (layout.SCENE, layout.CONTACTS)]
     shots = [shot for name, shot in sorted(meta.cameras.items()) if cameras is None or name in cameras]
     views = {
-        s.name: _digest(s.link, s.pose, round(s.fx / s.height, 6), round(s.fy / s.height, 6)) for s in shots
+        s.name: _digest(
+            s.link,
+            s.pose,
+            round(s.fx / s.height, 6),
+            round(s.fy / s.height, 6),
+            *s.model_dump(include={"effects", "pathtrace"}, exclude={"pathtrace": {"environment"}}).values(),
+        )
+        for s in shots
     }
     return Source(path, _digest(origin, files, meta.renderer), views, meta.success)
 
@@ -196,7 +203,7 @@ def check_pinhole(path: Path, shot: Shot, format_name: str) -> None:
     if any(distortion_of(shot)):
         raise InputError(
             f"Camera {shot.name!r} of {path} has lens distortion, for which {format_name} has no place. "
-            "Render the run without it, or leave the camera out with --cameras."
+            "Render the run with --set effects.distortion=[0], or leave the camera out with --cameras."
         )
 
 

@@ -23,6 +23,8 @@ def write(session: Session) -> None:
         if not meta.has_scene:
             raise InputError(f"{episode.path} was imported with pictures only, so it has no scene to export.")
         verify_recording(episode)
+        if any(shot.effects for shot in meta.cameras.values()):
+            session.notice("A stage's cameras are plain pinholes, without the run's effects.")
         cameras = {
             c.name: c for c in (*episode.scene.cameras, *(shot.camera for shot in meta.cameras.values()))
         }

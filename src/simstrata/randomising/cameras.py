@@ -6,10 +6,13 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from simstrata.geometry.poses import Array, as_pose, from_matrix, invert, look_at, to_matrix
+from simstrata.errors import InputError
+from simstrata.geometry.poses import IDENTITY, Array, as_pose, from_matrix, invert, look_at, to_matrix
 from simstrata.randomising.boxes import Boxes
 from simstrata.randomising.settings import Cameras, drawn_factor
+from simstrata.render.lens import Lens
 from simstrata.scene import Camera, Scene
+from simstrata.scene.imaging import distortion_of
 
 C = TypeVar("C", bound=Camera)
 
@@ -36,6 +39,11 @@ def draw_camera(
 
     A fixed camera must still show each of the `points` that it showed. None if no draw does.
     """
+    if any(distortion_of(camera)):
+        try:
+            Lens(disturbed(camera, {"offset": IDENTITY, "fov": settings.fov[1]})).check()
+        except InputError as error:
+            raise InputError(f"At the widest of randomise.cameras.fov: {error}") from error
     if camera.link is not None and scene.link(camera.link).moving:
         shift, fov = _in_ball(rng, settings.mounted_shift), drawn_factor(rng, settings.fov)
         return _draw(rng, np.eye(3), shift, settings.mounted_turn_degrees, fov)

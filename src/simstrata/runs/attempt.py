@@ -17,6 +17,7 @@ from simstrata.episodes.writer import write_episode
 from simstrata.errors import SimstrataError
 from simstrata.gates import Rejection
 from simstrata.motion.annotated import GRASPS
+from simstrata.pulse import pulse
 from simstrata.randomising.distractors import NoRoomError
 from simstrata.randomising.settings import Randomise
 from simstrata.randomising.wording import reworded
@@ -26,7 +27,6 @@ from simstrata.runs.folder import Staging
 from simstrata.runs.job import Job
 from simstrata.runs.starts import Starts, start_poses
 from simstrata.runs.varying import in_look, keep_plain_scene, randomising_key, with_values
-from simstrata.runs.worker import pulse
 from simstrata.world import CompiledWorld, World
 from simstrata.world.assisted_grasp import assist_grasps
 

@@ -194,6 +194,7 @@ def make_order(
     pictures = pictures.with_cameras(world.scene, task.cameras)
     pictures.shots(world.scene)
     pictures.readers(world.scene)
+    pictures.check_environment()
     watched = world
     if wanted.randomise:
         watched = first_randomised(task, wanted.randomise, pictures, wanted.seed, wanted.backend, driver.make)

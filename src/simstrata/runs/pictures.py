@@ -19,7 +19,7 @@ from simstrata.scene.base import FileName, Record, RigidPose
 from simstrata.scene.fields import Names, Size, check_size
 from simstrata.scene.imaging import Effects, PathTracing, distortion_of
 from simstrata.scene.sensors import SENSOR_TYPES, Sensor
-from simstrata.settings_files import merged
+from simstrata.settings_files import check_settings, merged
 
 LAYER_GROUPS = {"all": (*COLOR_LAYERS, "ids", "depth"), "rgb": ("composite",), "masks": ("ids", "depth")}
 LAYER_GROUPS |= {
@@ -37,6 +37,10 @@ def _expand_layers(names: tuple[str, ...]) -> tuple[str, ...]:
             raise unknown("layer", name, [*LAYER_GROUPS, *LAYERS])
     wanted = {layer for name in names for layer in LAYER_GROUPS.get(name, (name,))}
     return tuple(layer for layer in LAYERS if layer in wanted)
+
+
+def _given_effects(given: dict[str, Any]) -> dict[str, Any]:
+    return check_settings(Effects, given, "effect").model_dump(mode="json", exclude_unset=True)
 
 
 Layers = Annotated[Names, AfterValidator(_expand_layers)]
@@ -59,8 +63,10 @@ class CameraSettings(Record):
     resolution: Size | None = None
     layers: Layers | None = None
     stride: Stride | None = None
-    effects: Effects | None = Field(default=None, exclude_if=lambda effects: effects is None)
-    """In place of those of all cameras."""
+    effects: Annotated[dict[str, Any], AfterValidator(_given_effects)] = Field(
+        {}, exclude_if=lambda own: not own
+    )
+    """Laid over those of all cameras."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -86,6 +92,8 @@ class CameraSettings(Record):
             (width, height), (fx, fy, cx, cy) = self.resolution, self.intrinsics
             camera = Camera(name="old", width=width, height=height, fx=fx, fy=fy, cx=cx, cy=cy).resized(*size)
             old["intrinsics"], new["resolution"] = (camera.fx, camera.fy, camera.cx, camera.cy), size
+        for_all = shared["effects"].model_fields_set if shared.get("effects") else ()
+        new["effects"] = {key: v for key, v in self.effects.items() if key not in for_all} | later.effects
         replaced = set(shared)
         for alternatives in ({"pose", "position", "look_at", "up"}, {"fov_degrees", "intrinsics"}):
             replaced |= alternatives if alternatives & new.keys() else set()
@@ -182,6 +190,13 @@ class Pictures(Record):
             **{"cameras": cameras} | shared, camera=camera, sensor=merged(self.sensor, later.sensor)
         )
 
+    def check_environment(self) -> None:
+        """Read the path tracer's panorama, if there is one."""
+        if self.pathtrace and self.pathtrace.environment:
+            from simstrata.render.pathtrace.lighting import own_panorama
+
+            own_panorama(self.pathtrace)
+
     def readers(self, scene: Scene) -> list[Sensor]:
         """The sensors of an episode in this scene, besides its cameras."""
         names = dict.fromkeys([*(self.sensors or ()), *self.sensor])
@@ -207,10 +222,13 @@ class Pictures(Record):
                 raise InputError(f"Camera {name!r}: {error}.") from error
             layers = (own.layers or self.layers) if render else ()
             shot = Shot(**camera.model_dump(), layers=layers, stride=own.stride or self.stride)
-            shots.append(shot.changed(effects=own.effects or self.effects, pathtrace=tracing))
+            effects = (self.effects or Effects()).changed(**own.effects)
+            shots.append(shot.changed(effects=None if effects == Effects() else effects, pathtrace=tracing))
             if any(distortion_of(shots[-1])):
                 Lens(shots[-1]).check()
         noisy = [shot for shot in shots if shot.layers and shot.effects and shot.effects.depth_noise]
         if noisy and not any(shot.has_noisy_depth for shot in noisy):
-            raise InputError("effects.depth_noise needs the layer depth. Add it to --layers.")
+            raise InputError(
+                "effects.depth_noise needs the layer depth. Add it to --layers, or set the noise to 0."
+            )
         return shots

@@ -22,6 +22,7 @@ from simstrata.episodes.reader import open_episode
 from simstrata.episodes.stored import StoredEpisode
 from simstrata.episodes.writer import write_episode
 from simstrata.errors import DamagedDataError, InputError, Notice
+from simstrata.pulse import pulse
 from simstrata.randomising.settings import KINDS, VISUAL, Randomise, read_section, with_look
 from simstrata.render.registry import AUTO, resolve_renderer, usable_renderer
 from simstrata.runs.contact_sheet import write_contact_sheet
@@ -32,7 +33,6 @@ from simstrata.runs.pools import Pending, Pool, WorkerSettings, open_pool, usabl
 from simstrata.runs.progress import Progress, prepare_renderer, silent
 from simstrata.runs.survey import check_files
 from simstrata.runs.varying import has_pictures, in_look, keep_plain_scene, plain_scene
-from simstrata.runs.worker import pulse
 
 
 class RenderSettings(Pictures, WorkerSettings):
@@ -124,6 +124,7 @@ def _plan(folder: Path, episodes: list[Path], wanted: RenderSettings) -> _Plan:
         pictures = pictures.changed(renderer="cpu")
     pictures.shots(scene)
     pictures.readers(scene)
+    pictures.check_environment()
     whole_run = source == folder and len(episodes) == len(layout.episodes_in(source))
     if wanted.out is None and not whole_run and pictures != job.pictures:
         advice = "Give the whole run, or --out, to keep its episodes alike."

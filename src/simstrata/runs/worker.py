@@ -12,7 +12,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 import traceback
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,19 +21,16 @@ from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
 from simstrata.errors import SimstrataError
+from simstrata.pulse import send_pulses
 
 TRIES = 2
 """A call whose process is lost this many times is given up."""
 START_TIMEOUT = 300.0
 """Seconds for a process's imports, which a busy network file system makes slow."""
-PULSE_INTERVAL = 0.1
 CALLS_BETWEEN_TRIMS = 15
 
 _THREAD_POOLS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _PR_SET_PDEATHSIG = 1
-
-_parent: Connection | None = None
-_last_pulse = 0.0
 
 
 @dataclass(frozen=True)
@@ -126,19 +122,11 @@ def _ending(code: int) -> str:
     return f"died of signal {-code} ({signal.strsignal(-code)}){hint}"
 
 
-def pulse() -> None:
-    """Say that the present call is getting on. Outside a worker it does nothing."""
-    global _last_pulse
-    if _parent is not None and time.monotonic() - _last_pulse > PULSE_INTERVAL:
-        _last_pulse = time.monotonic()
-        _parent.send_bytes(b"")
-
-
 def serve(descriptor: int, idle_limit: float) -> None:
     """The worker's side: answer calls until the parent has gone."""
-    global _parent
     os.set_inheritable(descriptor, False)
-    connection = _parent = Connection(descriptor)
+    connection = Connection(descriptor)
+    send_pulses(lambda: connection.send_bytes(b""))
     calls: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
     def listen() -> None:

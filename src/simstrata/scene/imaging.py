@@ -62,6 +62,8 @@ class PathTracing(Record):
     @classmethod
     def _pin_environment(cls, given: Any) -> Any:
         file = given.get("environment") if isinstance(given, dict) else None
+        if file in ("", "none"):
+            return given | {"environment": None, "environment_sha256": None}
         if not isinstance(file, str | Path) or given.get("environment_sha256"):
             return given
         try:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter
 
 from simstrata.geometry.poses import Array
+from simstrata.pulse import pulse
 from simstrata.render.pathtrace.libraries import load, transform
 from simstrata.scene import Camera
 from simstrata.scene.imaging import PathTracing
@@ -38,6 +39,7 @@ class Film:
             {"type": "scene"} | {f"thing_{i}": thing for i, thing in enumerate(dict.fromkeys(things))}
         )
         for rows, columns in _windows(wanted):
+            pulse()
             sensor, seed = self._sensor(rows, columns), rows.start * 256 + columns.start // TILE
             light, sky, hits = (
                 np.nan_to_num(np.array(t.render(scene, sensor, seed)), posinf=0) for t in loaded
@@ -87,4 +89,6 @@ def joined(parts: list[Array], has_sky: Array) -> Array:
         cover, share = part[COVER][..., 0], others[COVER][..., 0]
         edge = (cover > 0) & (cover < 1) & (share > 1e-3) & ~has_sky
         filled[edge] += others[edge] * ((1 - cover[edge]) / share[edge])[:, None]
+    missed = (filled[COVER][..., 0] == 0) & (around[COVER][..., 0] > 1e-3) & ~has_sky  # By all its rays.
+    filled[missed] = around[missed] / around[missed][COVER]
     return filled

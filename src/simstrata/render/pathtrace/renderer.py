@@ -1,6 +1,6 @@
 """The path tracer's face."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -18,7 +18,7 @@ from simstrata.render.pathtrace.libraries import denoised, mitsuba
 from simstrata.render.pathtrace.lighting import ambience, lamps, own_panorama
 from simstrata.render.pathtrace.scenery import DOWN, UP, Scenery, facing
 from simstrata.render.pathtrace.tone import aces
-from simstrata.scene import Camera, Environment, Role, Scene
+from simstrata.scene import Camera, Environment, Material, Role, Scene
 from simstrata.scene.imaging import Imager, PathTracing
 
 _ROLES: dict[str, Role] = {layer: role for role, layer in ROLE_LAYERS.items()}
@@ -27,12 +27,21 @@ _GLOW = 0.7
 """Below where the rasteriser bends light towards white."""
 
 
-def _unlit(scene: Scene) -> Scene:
-    """Its picture is the surfaces' own colour, which guides the denoiser."""
-    looks = {look: look.changed(emission=_GLOW) for look in {shape.material for shape in scene.shapes}}
-    shapes = tuple(shape.model_copy(update={"material": looks[shape.material]}) for shape in scene.shapes)
-    dark = Environment(ambient_up=(0, 0, 0), ambient_down=(0, 0, 0))
-    return scene.model_copy(update={"shapes": shapes, "lights": (), "environment": dark})
+class _Glow:
+    """Rasterises surfaces that only give off their own colour, each as strongly as is asked."""
+
+    def __init__(self, scene: Scene, strength: Callable[[Material], float]) -> None:
+        strengths = {shape.material: strength(shape.material) for shape in scene.shapes}
+        self._scale = (max(strengths.values(), default=0) or 1) / _GLOW
+        looks = {look: look.changed(emission=value / self._scale) for look, value in strengths.items()}
+        shapes = tuple(shape.model_copy(update={"material": looks[shape.material]}) for shape in scene.shapes)
+        dark = Environment(ambient_up=(0, 0, 0), ambient_down=(0, 0, 0))
+        self._raster = CpuRenderer(
+            scene.model_copy(update={"shapes": shapes, "lights": (), "environment": dark})
+        )
+
+    def light(self, poses: Array, camera: Camera, layer: str) -> Array:
+        return LIGHT_OF_LEVEL.take(self._raster.render(poses, camera, [layer]).rgb(layer)) * self._scale
 
 
 class PathRenderer(Renderer):
@@ -41,8 +50,7 @@ class PathRenderer(Renderer):
     def __init__(self, scene: Scene) -> None:
         mitsuba()
         self._scene, self._raster, self._scenery = scene, CpuRenderer(scene), Scenery(scene)
-        self._flat = CpuRenderer(_unlit(scene))
-        self._emission = np.array([*(shape.material.emission for shape in scene.shapes), 0], dtype=np.float32)
+        self._albedo, self._emission = _Glow(scene, lambda look: 1), _Glow(scene, lambda look: look.emission)
         roles = np.array([scene.entity(link.entity).role for link in scene.links], dtype=str)
         lit = np.isin(
             [link.name for link in scene.links], [scene.link(x.link).name for x in scene.lights if x.link]
@@ -74,10 +82,8 @@ class PathRenderer(Renderer):
         pose = self._scene.camera_pose(camera, poses)
         shapes, normals = self._raster.view(poses, camera).surfaces(role)
         film, emitters = Film(camera, pose, settings), self._emitters(poses, pose, settings)
-        things, wanted = (
-            self._scenery.solids(poses, role) + emitters,
-            binary_dilation(shapes >= 0, _AROUND, 2),
-        )
+        things = self._scenery.solids(poses, role) + emitters
+        wanted = binary_dilation(shapes >= 0, _AROUND, 2)
         if role in ("robot", "object"):
             picture, sky = film.trace(things, wanted), np.zeros(3)
         else:
@@ -85,20 +91,18 @@ class PathRenderer(Renderer):
             screens = self._scenery.screens(poses, pose[:3, 3])
             parts = [film.trace(things + screens[UP], wanted & (ways == UP))]
             for way in np.unique(ways[ways != UP]):
-                floor = (
-                    [] if way == DOWN else screens[UP]
-                )  # In a ceiling's shade, it would give no light back.
+                # In a ceiling's shade, the floor would give no light back.
+                floor = [] if way == DOWN else screens[UP]
                 parts.append(film.trace(things + floor + screens[way], ways == way))
             picture = joined(parts, binary_dilation(shapes < 0, _AROUND))
             sky = self._sky(film, camera, pose, settings, picture[COVER][..., 0] < 0.999)
         light, cover = picture[LIGHT], np.minimum(picture[COVER], 1)
-        flat = self._flat.render(poses, camera, [layer]).rgb(layer)
-        albedo = LIGHT_OF_LEVEL.take(flat) / np.float32(_GLOW)
         if settings.denoise and cover.any():
             rows, columns = np.flatnonzero(wanted.any(1)), np.flatnonzero(wanted.any(0))
             window = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+            albedo = self._albedo.light(poses, camera, layer)
             light[window] = denoised(light[window], albedo[window], normals[window])
-        light = light * (cover > 0) + albedo * self._emission[shapes, None] + (1 - cover) * sky
+        light = light * (cover > 0) + self._emission.light(poses, camera, layer) + (1 - cover) * sky
         return light_patch(aces(light * 2**settings.exposure))
 
     def _emitters(self, poses: Array, camera_pose: Array, settings: PathTracing) -> list[Any]:
