@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 import trimesh
@@ -83,8 +84,8 @@ def test_the_commands_of_a_page_run(page, cli, tmp_path, demo, monkeypatch):
         line, _, output = line.partition(" > ")
         words = smaller(shlex.split(line, comments=True)[1:])
         if words[0] in SERVERS or " ".join(words[:2]) in SERVERS:
-            with serving(*words) as address:
-                assert address.startswith("http://")
+            with serving(*words) as address, urlopen(address) as answer:
+                assert b"<html" in answer.read()
             continue
         ran = cli(*words)
         assert ran.code == 0, f"{line}\n{ran.out}{ran.err}"

@@ -64,7 +64,7 @@ class CameraSettings(Record):
     layers: Layers | None = None
     stride: Stride | None = None
     effects: Annotated[dict[str, Any], AfterValidator(_given_effects)] = Field(
-        {}, exclude_if=lambda own: not own
+        default={}, exclude_if=lambda own: not own
     )
     """Laid over those of all cameras."""
 
