@@ -5,6 +5,7 @@ Give another interpreter, or `git` to install from the repository's URL: `wheel_
 
 import os
 import shutil
+import stat
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2].absolute()
 NOBODY = 65534
+JOBS = (
+    "collect --task pick_cube --episodes 2 --out data",
+    "validate data",
+    "export data --format lerobot --out lerobot",
+)
 PLATFORMS = {
     "Linux on Arm": ["manylinux2014_aarch64", *(f"manylinux_2_{minor}_aarch64" for minor in range(17, 36))],
     "Apple silicon": ["macosx_14_0_arm64"],
@@ -22,8 +28,18 @@ def run(*command, **options):
     return subprocess.run(list(map(str, command)), check=True, **options)
 
 
+def shared(python, folder):
+    """The interpreter, or a copy of it where it lies in a home that strangers cannot enter."""
+    asked = run(python, "-c", "import sys; print(sys.base_prefix)", capture_output=True, text=True)
+    prefix = Path(asked.stdout.strip())
+    if all(above.stat().st_mode & stat.S_IXOTH for above in (prefix, *prefix.parents)):
+        return python
+    left_out = shutil.ignore_patterns("site-packages", "test", "__pycache__")
+    return shutil.copytree(prefix, folder, symlinks=True, ignore=left_out) / "bin/python3"
+
+
 def check(folder, python=sys.executable, source="wheel"):
-    run(python, "-m", "venv", folder / "venv")
+    run(shared(python, folder / "python"), "-m", "venv", folder / "venv")
     programs = folder / "venv/bin"
     pip = [programs / "python", "-m", "pip", "--quiet", "--disable-pip-version-check"]
     # From a copy, so that nothing stale in `build/` gets in.
@@ -43,26 +59,16 @@ def check(folder, python=sys.executable, source="wheel"):
     assert not missing, f"The wheel lacks {missing}."
 
     (home := folder / "home").mkdir()
-    stranger = {"cwd": home, "env": {"HOME": str(home), "PATH": str(programs)}}
+    environment = {"HOME": home, "PATH": programs, "LD_LIBRARY_PATH": folder / "python/lib"}
+    stranger = {"cwd": home, "env": environment}
     if os.geteuid() == 0:
         folder.chmod(0o755)
         os.chown(home, NOBODY, NOBODY)
         stranger |= {"user": NOBODY, "group": NOBODY, "extra_groups": []}
     run("chmod", "-R", "a+rX,a-w", folder / "venv")
     try:
-        run(
-            programs / "simstrata",
-            "collect",
-            "--task",
-            "pick_cube",
-            "--episodes",
-            2,
-            "--out",
-            "data",
-            **stranger,
-        )
-        run(programs / "simstrata", "validate", "data", **stranger)
-        run(programs / "simstrata", "export", "data", "--format", "lerobot", "--out", "lerobot", **stranger)
+        for job in JOBS:
+            run(programs / "simstrata", *job.split(), **stranger)
     finally:
         run("chmod", "-R", "u+w", folder / "venv")
 
