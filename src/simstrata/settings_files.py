@@ -163,18 +163,10 @@ def _models(annotation: Any) -> Iterator[type[BaseModel]]:
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`base` with `changes` laid over it, level by level. A value of None changes nothing.
-
-    Safety clauses add up instead, so that giving one more never switches another off.
-    """
+    """`base` with `changes` laid over it, level by level. A value of None changes nothing."""
     result = dict(base)
     for key, value in changes.items():
-        if key == "safety" and value is not None:
-            both = (result.get(key) or (), value)
-            result[key] = [
-                one for given in both for one in (given if isinstance(given, list | tuple) else [given])
-            ]
-        elif isinstance(value, Mapping):
+        if isinstance(value, Mapping):
             result[key] = merged(result[key] if isinstance(result.get(key), Mapping) else {}, value)
         elif value is not None:
             result[key] = value

@@ -12,6 +12,8 @@ from scipy.stats import binomtest
 
 import simstrata
 from simstrata.errors import InputError, Notice
+from simstrata.evaluation.scoring import EvalSettings
+from simstrata.evaluation.settings import make_setup
 from simstrata.runs.attempt import build_world
 from simstrata.tasks.cube_to_box import CubeToBox
 from simstrata.tasks.pick_cube import PickCube
@@ -252,3 +254,8 @@ def test_the_example_trains_a_policy_that_the_command_runs(run, cli, tmp_path):
     policy = ("--policy", f"{example}:Policy", "--policy-arg", "checkpoint=policy.pt", "--like", dataset)
     ran = cli("eval", *policy, "--config", "still.json", "--max-seconds", 4, "--videos", 0, "--json")
     assert json.loads(ran.out)["trials"][0]["stage"] != "idle"
+
+
+def test_a_policys_argument_may_be_named_safety():
+    setup = make_setup(EvalSettings, STILL, {}, None, ["policy_arguments.safety=0.5"])
+    assert setup.settings.policy_arguments == {"safety": 0.5}

@@ -12,7 +12,7 @@ from simstrata import InputError
 from simstrata.randomising.settings import KINDS, VISUAL, Prompt, read_section
 from simstrata.randomising.wording import reworded
 from simstrata.runs.attempt import build_world
-from simstrata.runs.job import CollectSettings, gather, parse
+from simstrata.runs.settings import CollectSettings, gather, parse
 from simstrata.settings_files import parse_settings
 
 

@@ -15,7 +15,7 @@ import simstrata
 from simstrata.errors import InputError, SimstrataError
 from simstrata.gates.formulas import parse_formula
 from simstrata.pickles import read_plain
-from simstrata.runs.job import CollectSettings, gather, parse
+from simstrata.runs.settings import CollectSettings, gather, parse
 from simstrata.sentences import composing
 from simstrata.settings_files import parse_settings
 from simstrata.world.sites.map_files import read_map

@@ -17,7 +17,7 @@ import pytest
 import simstrata
 from simstrata.cli.main import COMMANDS, main
 from simstrata.episodes.layout import FORMAT_VERSION
-from simstrata.runs.job import CollectSettings
+from simstrata.runs.settings import CollectSettings
 
 HERE = Path(__file__).parent
 INTERFACE = HERE / "interface.txt"

@@ -4,6 +4,7 @@ import pytest
 from toys import Drop
 
 import simstrata
+from simstrata.runs.settings import CollectSettings, gather
 
 YAML = "name: würfel 🎲\nseed: 007\nrender: no\noptions:\n  y: [-1e-2, .05]\n"
 JSON = {"name": "würfel 🎲", "seed": 7, "render": False, "options": {"y": [-1e-2, 0.05]}}
@@ -54,3 +55,17 @@ def test_faulty_files_are_refused_with_the_cause(tmp_path, content, message):
     with pytest.raises(simstrata.InputError, match=message):
         collect(tmp_path, content)
     assert [path.name for path in tmp_path.iterdir()] == ["my job"]
+
+
+def test_safety_clauses_add_up_from_every_source(tmp_path):
+    (tmp_path / "job.yaml").write_text("safety: a\noptions: {safety: [d], definition: {safety: f}}\n")
+    arguments = {"safety": ["b"], "options": {"safety": "e"}}
+    given = gather(CollectSettings, tmp_path / "job.yaml", arguments, ["safety=c", "definition.safety=g"])
+    assert given["safety"] == ["a", "b", "c"]
+    assert given["options"] == {"safety": ["d", "e"], "definition": {"safety": ["f", "g"]}}
+
+
+def test_a_camera_may_be_named_safety(tmp_path):
+    camera = {"safety": {"position": (1, 0, 1), "look_at": (0, 0, 0)}}
+    run = simstrata.collect(Drop(), out=tmp_path, camera=camera, render=False, workers=0).path
+    assert "safety" in simstrata.open_dataset(run)[0].cameras

@@ -35,7 +35,7 @@ class _Connection:
 
     def leader(self, device: str, mock: bool = False, new_file: bool = False) -> "Leader":
         from simstrata.drivers.teleop.leaders import DeviceSettings, Leader
-        from simstrata.runs.job import parse
+        from simstrata.runs.settings import parse
 
         given = {one.name: getattr(self, one.name) for one in fields(_Connection)}
         leader = Leader(parse(DeviceSettings, given | {"device": device}), mock, new_file)
@@ -188,7 +188,7 @@ class Calibrate(_Connection):
     def run(self) -> int:
         from simstrata.drivers.teleop.calibration import Calibration, CalibrationSettings
         from simstrata.drivers.teleop.device_files import write_device_file
-        from simstrata.runs.job import parse
+        from simstrata.runs.settings import parse
 
         wanted = parse(CalibrationSettings, {"pose": self.pose, "signs": self.signs, "seconds": self.seconds})
         with closing(self.leader(self.device, new_file=True)) as leader:

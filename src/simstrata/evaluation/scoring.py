@@ -22,9 +22,10 @@ from simstrata.evaluation.settings import Setup, TrialSettings, make_setup
 from simstrata.evaluation.trial import Score, Trial
 from simstrata.geometry.poses import Array
 from simstrata.rollout import Task
-from simstrata.runs.job import Count, versions
+from simstrata.runs.job import versions
 from simstrata.runs.pools import Pending, Pool, WorkerSettings, open_pool
 from simstrata.runs.progress import Progress, prepare_renderer, silent
+from simstrata.runs.settings import Count
 from simstrata.runs.yields import wilson
 
 REPORT = "evaluation.json"

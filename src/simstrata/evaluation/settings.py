@@ -17,9 +17,9 @@ from simstrata.formats.lerobot.reader import LeRobotReader
 from simstrata.randomising.settings import Randomise, extra_objects, read_section
 from simstrata.render import COLOR_LAYERS
 from simstrata.rollout import Task
-from simstrata.runs.job import gather, parse
 from simstrata.runs.pictures import Layers, Pictures
 from simstrata.runs.progress import silent
+from simstrata.runs.settings import gather, make_task, overlaid, parse
 from simstrata.runs.supplies import supply, task_code
 from simstrata.settings_files import merged
 from simstrata.tasks import find_task, task_names
@@ -97,7 +97,7 @@ def make_setup(
         settings = parse(kind, merged(_like(settings.like, settings), given))
     own = task.model_dump(exclude_unset=True) if isinstance(task, Task) else {}
     task_kind = type(task) if isinstance(task, Task) else find_task(settings.task)
-    chosen = parse(task_kind, merged(own, settings.options), f"{task_kind.name} option")
+    chosen = make_task(task_kind, overlaid(own, settings.options))
     if chosen.fps % (settings.fps or 1):
         raise InputError(
             f"{chosen.name} runs at {chosen.fps} rows a second, which {settings.fps} fps must divide."

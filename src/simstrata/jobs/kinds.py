@@ -18,9 +18,9 @@ from simstrata.errors import InputError, unknown
 from simstrata.formats.options import ExportOptions
 from simstrata.randomising.settings import Section
 from simstrata.runs.filming import FilmSettings, read_video
-from simstrata.runs.job import CollectSettings
 from simstrata.runs.mimicking import Sources
 from simstrata.runs.pictures import Pictures
+from simstrata.runs.settings import CollectSettings
 from simstrata.scene.base import FileName
 from simstrata.scene.fields import Names, split_names
 from simstrata.tasks.driving.places import Place

@@ -17,9 +17,9 @@ from simstrata.runs.driving import drive_settings, scenario_class
 from simstrata.runs.filling import Order
 from simstrata.runs.fleets import fleet_request
 from simstrata.runs.folder import read_job
-from simstrata.runs.job import CollectSettings, gather
 from simstrata.runs.mimicking import mimic_request
 from simstrata.runs.progress import Progress, silent
+from simstrata.runs.settings import CollectSettings, gather
 from simstrata.runs.sweeping import sweep_requests
 from simstrata.tasks.driving import Scenario
 from simstrata.tasks.driving.by_hand import ByHand

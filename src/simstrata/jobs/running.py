@@ -17,9 +17,9 @@ from simstrata.jobs.files import JobFile, resolve_job
 from simstrata.jobs.parts import RENDERS, RUNS, check_fits, parts_of
 from simstrata.jobs.phases import JOB, Phases
 from simstrata.jobs.worklog import PHASES, PROGRESS, WORKLOG, Failure, Phase, Worklog
-from simstrata.runs.config import parse_override
 from simstrata.runs.progress import Progress, silent
-from simstrata.settings_files import format_settings, merged, read_settings
+from simstrata.runs.settings import overlaid, parse_overrides
+from simstrata.settings_files import format_settings, read_settings
 
 _INCIDENTAL = ("out", "name", "request", "workers", "cluster", "timeout", "fetch")
 """A job that differs only in these goes on where it stopped."""
@@ -50,9 +50,8 @@ def load_job(job: str | Path | Mapping[str, Any], overrides: Sequence[str] = (),
         and path.with_name(PROGRESS).exists()
     ):
         given = {**given, "out": path.parents[1], "name": path.parent.name}  # It goes on where it lies.
-    given = merged(given, settings)
-    for text in overrides:
-        given = merged(given, parse_override(text))
+    for changes in (settings, *parse_overrides(overrides)):
+        given = overlaid(given, changes)
     file = resolve_job(given, None if isinstance(job, Mapping) else Path(job).stem)
     parts_of(file)
     return file

@@ -17,11 +17,12 @@ from simstrata.runs.attempt import Driving
 from simstrata.runs.exporting import export_run
 from simstrata.runs.filling import Order, fill_run
 from simstrata.runs.folder import read_job, run_path
-from simstrata.runs.job import CollectSettings, Job, gather, parse, task_digest, versions
+from simstrata.runs.job import Job, task_digest, versions
 from simstrata.runs.ledger import Summary
 from simstrata.runs.pictures import Pictures
 from simstrata.runs.pools import open_pool, usable_cores
 from simstrata.runs.progress import Progress, silent
+from simstrata.runs.settings import CollectSettings, gather_with_task, make_task, overlaid, parse
 from simstrata.runs.supplies import (
     check_annotated,
     check_gates,
@@ -31,7 +32,6 @@ from simstrata.runs.supplies import (
     task_code,
     world_digests,
 )
-from simstrata.settings_files import merged
 from simstrata.tasks import find_task, task_names
 from simstrata.tasks.families import FAMILIES
 
@@ -79,23 +79,6 @@ def collect(
     return carry_out(make_request(given, kind), export, progress)
 
 
-def gather_with_task(
-    settings: type[CollectSettings],
-    config: str | Path | None,
-    arguments: Mapping[str, Any],
-    overrides: Sequence[str],
-) -> tuple[dict[str, Any], type[Task] | None]:
-    """`gather`, where the argument `task` may be a path or a `Task`. A `Task`'s class is returned too."""
-    task = arguments["task"]
-    if not isinstance(task, Task):
-        return gather(
-            settings, config, {**arguments, "task": str(task) if isinstance(task, Path) else task}, overrides
-        ), None
-    own = {"options": task.model_dump(exclude_unset=True)}
-    given = gather(settings, config, merged(own, {**arguments, "task": task.name}), overrides)
-    return merged(own, given), type(task)  # Keeps a None.
-
-
 def carry_out(
     request: Request,
     export: str | None,
@@ -129,10 +112,10 @@ def make_request(given: Mapping[str, Any], kind: type[Task] | None = None, suffi
     kind = kind or find_task(wanted.task)
     if wanted.perturb and "perturb" not in kind.model_fields:
         raise InputError(f"{kind.name} has no perturbations. These families have: {', '.join(FAMILIES)}.")
-    options = merged(
+    options = overlaid(
         wanted.options, {name: getattr(wanted, name) for name in (*Task.model_fields, "perturb")}
     )
-    task = parse(kind, options, f"{kind.name} option")
+    task = make_task(kind, options)
     path = run_path(wanted.out, task.run_name + suffix if wanted.name is None else wanted.name)
     return Request(wanted, task, path)
 

@@ -11,9 +11,9 @@ from simstrata.episodes import layout
 from simstrata.episodes.files import writing
 from simstrata.errors import InputError, unknown
 from simstrata.runs.collection import collect
-from simstrata.runs.job import CollectSettings, gather, parse
 from simstrata.runs.ledger import Summary
 from simstrata.runs.progress import Progress, silent
+from simstrata.runs.settings import CollectSettings, gather, parse, with_loose_options
 from simstrata.settings_files import merged
 from simstrata.tasks import find_task, task_names
 from simstrata.tasks.driving import SCENARIOS, Scenario
@@ -72,9 +72,8 @@ def drive_settings(
     arguments: Mapping[str, Any], config: str | Path | None = None, overrides: Sequence[str] = ()
 ) -> dict[str, Any]:
     """`drive`'s settings as `collect` takes them."""
-    given = gather(CollectSettings, config, arguments, overrides)
-    settings = {key: given.pop(key) for key in (*CollectSettings.model_fields, "export") if key in given}
-    options = merged(given, settings.pop("options", {}))
+    settings = with_loose_options(gather(CollectSettings, config, arguments, overrides))
+    options = settings["options"]
     scenario = options.pop("scenario", settings.get("task", "random_path"))
     scenario = scenario if isinstance(scenario, Scenario) else str(scenario)
     if options.get("map") and "scene" not in options and not isinstance(scenario, Scenario):

@@ -68,7 +68,7 @@ def _export_task(
 ) -> Exported:
     """The first world of a task, as a stage."""
     from simstrata.formats.usd import write_world
-    from simstrata.runs.job import parse
+    from simstrata.runs.settings import make_task
     from simstrata.runs.supplies import first_world, supply
     from simstrata.tasks import find_task
 
@@ -78,7 +78,7 @@ def _export_task(
         kind = find_task(name)
     except InputError as error:
         raise InputError(f"{name} is neither a folder of episodes nor a task. {error}") from error
-    task = supply(parse(kind, {}, f"{kind.name} option"), False, progress)
+    task = supply(make_task(kind, {}), False, progress)
     with destination(out, (), "--overwrite", overwrite=options.overwrite) as place:
         session = Session(options, [], place, runner, progress)
         write_world(session, task.run_name, first_world(task, 0))

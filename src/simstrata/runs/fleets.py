@@ -16,11 +16,10 @@ from simstrata.episodes.reader import Episode, open_episode
 from simstrata.errors import InputError
 from simstrata.runs.collection import Request, carry_out, make_request
 from simstrata.runs.filming import FilmSettings, film, read_video
-from simstrata.runs.job import CollectSettings, gather, parse
 from simstrata.runs.ledger import Summary
 from simstrata.runs.progress import Progress, silent
+from simstrata.runs.settings import CollectSettings, gather, parse, with_loose_options
 from simstrata.runs.supplies import first_world, supply
-from simstrata.settings_files import merged
 from simstrata.tasks.fleet import Fleet
 from simstrata.tasks.fleet.options import is_mobile
 
@@ -118,9 +117,7 @@ def fleet_request(given: Mapping[str, Any], progress: Progress = silent) -> Requ
         raise InputError(
             "A fleet takes no `task`: its mobile robots drive to goals, and its arms move cubes."
         )
-    settings = {key: value for key, value in given.items() if key in CollectSettings.model_fields}
-    options = {key: value for key, value in given.items() if key not in settings}
-    settings |= {"task": Fleet.name, "options": merged(options, settings.get("options", {}))}
+    settings = with_loose_options(given) | {"task": Fleet.name}
     request = make_request(settings, Fleet)
     assert isinstance(request.task, Fleet)
     for kind in request.task.robots:

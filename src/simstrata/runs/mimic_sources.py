@@ -19,8 +19,8 @@ from simstrata.geometry.poses import from_matrix
 from simstrata.motion.ik import ArmIk
 from simstrata.rollout import Simulation, Task
 from simstrata.runs.attempt import build_world
-from simstrata.runs.job import parse
 from simstrata.runs.restarting import world_of
+from simstrata.runs.settings import make_task
 from simstrata.runs.supplies import first_world
 from simstrata.tasks import find_task, task_names
 
@@ -58,7 +58,7 @@ def read_source(
         rejection = _judge_ending(demo, task, episode)
     else:
         kind = type(task) if task.name == meta.task else find_own_task(episode.path, meta.task, source_task)
-        own = parse(kind, meta.options, f"{meta.task} option")
+        own = make_task(kind, meta.options)
         world, contacts = world_of(episode, own), episode.contacts()
         gate = GoalGate(world.scene, own.goal(world))
         with episode.stored.trajectory() as file:

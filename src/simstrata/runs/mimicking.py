@@ -19,13 +19,13 @@ from simstrata.episodes.reader import open_episode
 from simstrata.errors import InputError, Notice, unknown
 from simstrata.rollout import Task
 from simstrata.runs.attempt import Driving
-from simstrata.runs.collection import Request, carry_out, gather_with_task, make_request
-from simstrata.runs.job import CollectSettings
+from simstrata.runs.collection import Request, carry_out, make_request
 from simstrata.runs.ledger import Summary
 from simstrata.runs.mimic_sources import Refused, find_own_task, find_sources, read_source
 from simstrata.runs.progress import Progress, silent
+from simstrata.runs.settings import CollectSettings, gather_with_task, overlaid
 from simstrata.runs.supplies import first_world, supply, task_code
-from simstrata.settings_files import check_settings, merged, read_settings
+from simstrata.settings_files import check_settings, read_settings
 from simstrata.tasks import find_task
 from simstrata.world import CompiledWorld
 
@@ -145,7 +145,7 @@ def _ask(arguments: Mapping[str, Any], config: str | Path | None, overrides: Seq
     name, export = _task_name(given, kind), given.pop("export", None)
     alike = (meta.options for meta in metas if meta.task == name and not meta.imported)
     inherited = {} if isinstance(arguments["task"], Task) else next(alike, {})
-    request = make_request(merged({"options": inherited}, given), kind, f"_{DRIVER}")
+    request = make_request(overlaid({"options": inherited}, given), kind, f"_{DRIVER}")
     # A run that lies among its sources must not feed on itself when it is resumed.
     episodes = {
         key: path for key, path in episodes.items() if path.parent.resolve() != request.path.resolve()

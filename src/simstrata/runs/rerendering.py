@@ -27,10 +27,11 @@ from simstrata.randomising.settings import KINDS, VISUAL, Randomise, read_sectio
 from simstrata.render.registry import AUTO, resolve_renderer, usable_renderer
 from simstrata.runs.contact_sheet import write_contact_sheet
 from simstrata.runs.folder import RunFolder, Staging, read_job, run_path
-from simstrata.runs.job import Job, gather, parse
+from simstrata.runs.job import Job
 from simstrata.runs.pictures import Pictures
 from simstrata.runs.pools import Pending, Pool, WorkerSettings, open_pool, usable_cores
 from simstrata.runs.progress import Progress, prepare_renderer, silent
+from simstrata.runs.settings import gather, parse
 from simstrata.runs.survey import check_files
 from simstrata.runs.varying import has_pictures, in_look, keep_plain_scene, plain_scene
 

@@ -10,7 +10,7 @@ from simstrata.errors import InputError
 from simstrata.randomising.worlds import remake_world
 from simstrata.rollout import Simulation, Task
 from simstrata.runs.attempt import build_world
-from simstrata.runs.job import parse
+from simstrata.runs.settings import make_task
 from simstrata.runs.varying import drawn_values
 from simstrata.tasks import find_task
 from simstrata.world import CompiledWorld
@@ -48,7 +48,7 @@ def task_of(episode: Episode, task: Task | str | Path | None = None) -> Task:
             raise
         advice = "Give its file with --task."
         raise InputError(f"The task {meta.task!r} of {episode.path} is not installed. {advice}") from error
-    return parse(kind, meta.options, f"{meta.task} option")
+    return make_task(kind, meta.options)
 
 
 def world_of(episode: Episode, task: Task | str | Path | None = None) -> CompiledWorld:

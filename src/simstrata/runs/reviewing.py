@@ -18,9 +18,9 @@ from simstrata.episodes.files import atomically, writing
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.errors import InputError, unknown
 from simstrata.runs.contact_sheet import BACKDROP, INK
-from simstrata.runs.job import parse
 from simstrata.runs.pictures import Stride
 from simstrata.runs.progress import Progress, silent
+from simstrata.runs.settings import parse
 from simstrata.scene.base import Record
 
 FOLDER = "review"

@@ -15,13 +15,12 @@ from simstrata.randomising.settings import with_section_spelt_out
 from simstrata.runs.collection import Request, make_order, make_request
 from simstrata.runs.filling import fill_run
 from simstrata.runs.folder import RunFolder
-from simstrata.runs.job import CollectSettings, gather, parse
 from simstrata.runs.ledger import Summary, read_summary
 from simstrata.runs.pools import Pool, WorkerSettings, open_pool
 from simstrata.runs.progress import Progress, silent
+from simstrata.runs.settings import CollectSettings, gather, overlaid, parse
 from simstrata.scene.base import Record
 from simstrata.scene.fields import split_names
-from simstrata.settings_files import merged
 from simstrata.tasks import task_names
 from simstrata.tasks.families import find_family, numbered_names
 
@@ -102,7 +101,7 @@ def sweep_requests(
         gather(CollectSettings, config, {}, ()),
         gather(CollectSettings, None, arguments, overrides),
     )
-    given = merged(shared, later)
+    given = overlaid(shared, later)
     if families := given.get("family"):
         patterns = [f"{find_family(name).name}/*" for name in split_names(families)]
         given["tasks"] = [*split_names(given.get("tasks") or patterns), *patterns]
@@ -130,7 +129,7 @@ def _requests(wanted: SweepSettings, shared: Mapping[str, Any], later: Mapping[s
         if not names:
             raise unknown("task", pattern, task_names())
         for name in names:
-            given = merged(merged(shared, with_section_spelt_out(own)), later) | {"task": name}
+            given = overlaid(overlaid(shared, with_section_spelt_out(own)), later) | {"task": name}
             request = make_request(
                 {key: given[key] for key in given if key not in SweepSettings.model_fields}
             )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from simstrata.errors import InputError
-from simstrata.runs.job import parse
+from simstrata.runs.settings import make_task
 from simstrata.runs.supplies import task_code
 from simstrata.sentences import outputs
 from simstrata.sentences.robots import ANY_ARM
@@ -64,7 +64,7 @@ def _task(said: Said, name: str, options: dict[str, Any], robots: dict[str, int]
     ):
         options[option] = named[0]
     if robots or said.has("setting"):
-        task = parse(kind, options, f"{kind.name} option")
+        task = make_task(kind, options)
         with task_code(task):
             world = task.build(np.random.default_rng(0))
         arms = [arm.name for arm in world.arms.values()]
@@ -97,7 +97,7 @@ def _task(said: Said, name: str, options: dict[str, Any], robots: dict[str, int]
 
 
 def _built_cameras(kind: Any, options: dict[str, Any]) -> list[str]:
-    world = parse(kind, options, f"{kind.name} option").build(np.random.default_rng(0))
+    world = make_task(kind, options).build(np.random.default_rng(0))
     return [camera.name for camera in world.compile().scene.cameras]
 
 

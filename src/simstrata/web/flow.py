@@ -18,9 +18,9 @@ from simstrata.drivers.teleop.leaders import DeviceSettings, Leader
 from simstrata.episodes import layout
 from simstrata.errors import SimstrataError, explain
 from simstrata.runs.exporting import export
-from simstrata.runs.job import Count, parse
 from simstrata.runs.pictures import Pictures
 from simstrata.runs.progress import prepare_renderer
+from simstrata.runs.settings import Count, parse
 from simstrata.runs.teleop.projects import Project, episodes_of
 from simstrata.runs.teleop.session import Session
 from simstrata.runs.teleop.settings import make_plan

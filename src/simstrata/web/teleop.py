@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from simstrata.drivers.teleop.leaders import BROWSER_DEVICES, Leader
-from simstrata.runs.job import gather
 from simstrata.runs.ledger import Summary
 from simstrata.runs.progress import Progress, prepare_renderer, silent
+from simstrata.runs.settings import gather
 from simstrata.runs.teleop.session import Session
 from simstrata.runs.teleop.settings import Plan, TeleopSettings, describe, make_plan
 from simstrata.web.controls import Controls

@@ -14,7 +14,7 @@ from simstrata.errors import InputError
 from simstrata.runs.attempt import build_world
 from simstrata.runs.collection import Request, make_request
 from simstrata.runs.folder import run_path
-from simstrata.runs.job import CollectSettings, Count, parse
+from simstrata.runs.settings import CollectSettings, Count, parse
 from simstrata.runs.supplies import task_code
 from simstrata.scene.fields import Names
 from simstrata.tasks.families import find_family

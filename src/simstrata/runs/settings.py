@@ -1,0 +1,145 @@
+"""What the user asks for: config files, arguments and `--set`, laid over each other."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+)
+
+from simstrata.assets.objects import AssetChoice
+from simstrata.errors import InputError
+from simstrata.gates.clauses import Clauses
+from simstrata.randomising.settings import Randomise, Section, read_section, with_section_spelt_out
+from simstrata.rollout import Task
+from simstrata.rollout.task import GraspChoice, GraspingMode
+from simstrata.runs.pictures import Pictures
+from simstrata.runs.pools import WorkerSettings
+from simstrata.scene.base import Record
+from simstrata.settings_files import check_settings, merged, parse_settings, read_settings
+
+M = TypeVar("M", bound=BaseModel)
+T = TypeVar("T", bound=Task)
+
+Count = Annotated[PositiveInt, Field(le=10**9)]
+
+
+class CollectSettings(Pictures, WorkerSettings):
+    """Everything that a flag, a config file or `--set` can say to `collect`."""
+
+    task: str
+    options: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
+    episodes: Count = 1
+    out: Path = Path("data")
+    name: str | None = None
+    seed: NonNegativeInt = 0
+    backend: str = "mujoco"
+    max_attempts: Count | None = None
+    render: bool = True
+    keep_failures: bool = False
+    assets: AssetChoice | None = None
+    fetch: bool = False
+    perturb: str | None = None
+    safety: Clauses | None = None
+    grasping_mode: GraspingMode | None = None
+    grasps: GraspChoice | None = None
+    randomise: Annotated[
+        Randomise | None, BeforeValidator(lambda given: read_section(given), Section | None)
+    ] = None
+
+
+def parse_overrides(overrides: Sequence[str]) -> list[dict[str, Any]]:
+    """Each `a.b=value` as {"a": {"b": value}}."""
+    return [_override(text) for text in ([overrides] if isinstance(overrides, str) else overrides)]
+
+
+def _override(text: str) -> dict[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals or not all(key.strip().split(".")):
+        raise InputError(f"--set takes key=value, such as size=0.05, not {text!r}.")
+    nested: Any = parse_settings(value, f"--set {text}")
+    for part in reversed(key.strip().split(".")):
+        nested = {part: nested}
+    return dict(nested)
+
+
+def overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`merged`, for a command's settings or a task's options.
+
+    Safety clauses add up, so that giving one more never switches another off. They stand at the top, among
+    the `options`, and in a YAML task's `definition`. Anywhere else, `safety` is a name like any other.
+    """
+    result = merged(base, changes)
+    if changes.get("safety") is not None:
+        both = (base.get("safety") or (), changes["safety"])
+        result["safety"] = [one for own in both for one in (own if isinstance(own, list | tuple) else [own])]
+    for key in ("options", "definition"):
+        if isinstance(changes.get(key), Mapping):
+            result[key] = overlaid(base[key] if isinstance(base.get(key), Mapping) else {}, changes[key])
+    return result
+
+
+def gather(
+    kind: type[Pictures], config: str | Path | None, arguments: Mapping[str, Any], overrides: Sequence[str]
+) -> dict[str, Any]:
+    """Settings from a config file, then arguments, then overrides, each winning over the last."""
+    file = with_section_spelt_out({} if config is None else read_settings(config))
+    settings = overlaid(overlaid({}, file), with_section_spelt_out(arguments))
+    for change in map(with_section_spelt_out, parse_overrides(overrides)):
+        is_option = "options" in kind.model_fields and not change.keys() <= kind.model_fields.keys()
+        settings = overlaid(settings, {"options": change} if is_option else change)
+    return _with_stride(settings)
+
+
+def gather_with_task(
+    settings: type[CollectSettings],
+    config: str | Path | None,
+    arguments: Mapping[str, Any],
+    overrides: Sequence[str],
+) -> tuple[dict[str, Any], type[Task] | None]:
+    """`gather`, where the argument `task` may be a path or a `Task`. A `Task`'s class is returned too."""
+    task = arguments["task"]
+    if not isinstance(task, Task):
+        return gather(
+            settings, config, {**arguments, "task": str(task) if isinstance(task, Path) else task}, overrides
+        ), None
+    own = {"options": task.model_dump(exclude_unset=True)}
+    given = gather(settings, config, overlaid(own, {**arguments, "task": task.name}), overrides)
+    return merged(own, given), type(task)  # Keeps a None.
+
+
+def with_loose_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """`collect`'s settings, with every key that is none of them moved under `options`."""
+    settings = {key: given[key] for key in given if key in (*CollectSettings.model_fields, "export")}
+    loose = {key: given[key] for key in given if key not in settings}
+    return settings | {"options": overlaid(loose, settings.get("options", {}))}
+
+
+class _Intervals(Record):
+    """MobilityGen's spellings: it renders every so many steps, and writes every so many of those."""
+
+    render_interval: PositiveInt = 1
+    write_interval: PositiveInt = 1
+
+
+def _with_stride(settings: dict[str, Any]) -> dict[str, Any]:
+    if not (given := {key: settings.pop(key) for key in _Intervals.model_fields if key in settings}):
+        return settings
+    if "stride" in settings:
+        raise InputError("Give --stride, or --render-interval and --write-interval, whose product it is.")
+    intervals = parse(_Intervals, given)
+    return settings | {"stride": intervals.render_interval * intervals.write_interval}
+
+
+def parse(kind: type[M], values: Mapping[str, Any], noun: str = "setting") -> M:
+    """Check what the user gave a command."""
+    return check_settings(kind, values, noun)
+
+
+def make_task(kind: type[T], options: Mapping[str, Any]) -> T:
+    return parse(kind, options, f"{kind.name} option")
