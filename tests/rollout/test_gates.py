@@ -1,5 +1,7 @@
 """What is kept and what is rejected."""
 
+from dataclasses import replace
+
 import mujoco
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from simstrata import InputError
 from simstrata.gates import above, near
 from simstrata.geometry.poses import upright
 from simstrata.motion import Wait
-from simstrata.rollout import Task
+from simstrata.rollout import Simulation, Task, roll_out
 from simstrata.runs.attempt import build_world, record
 from simstrata.tasks.pick_cube import PickCube
 from simstrata.world import World
@@ -74,6 +76,14 @@ def test_a_blow_up_is_rejected_and_not_recorded(gravity, words):
     rollout = attempt(Drop(gravity=gravity, seconds=2))
     assert rollout.rejection.cause == "diverged" and words in rollout.rejection.detail
     assert np.abs(rollout.recording.poses[:]).max() < 11
+
+
+def test_a_first_row_that_has_diverged_is_rejected_whatever_the_clauses():
+    task = Drop(safety="G upright(cube)")
+    simulation = Simulation(build_world(task, 0, 0).compile(), task.fps)
+    simulation.row = replace(simulation.row, fault="too many contacts")
+    rollout = roll_out(task, simulation, driver=None)
+    assert str(rollout.rejection) == "diverged: too many contacts (row 0)" and len(rollout.recording) == 1
 
 
 def test_too_long_and_too_short_are_rejected():

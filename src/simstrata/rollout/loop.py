@@ -39,7 +39,8 @@ def roll_out(task: Task, simulation: Simulation, driver: Driver, time_limit: flo
         row, states, index, command = simulation.row, simulation.states(), recorder.length, None
         channels = simulation.channels()
         goal.add(row)
-        rejection = rejection or safety.add(row)
+        violation = safety.add(row)  # Of a diverged first row too: the verdicts need one.
+        rejection = rejection or violation
         if not rejection and index >= limit * simulation.fps:
             rejection = Rejection("timeout", f"the driver had not finished after {limit:g} s", index)
         try:
