@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ import trimesh
 
 import simstrata
 from simstrata import InputError
+from simstrata.gates import SafetyGate
+from simstrata.rollout import Simulation
 from simstrata.tasks import find_task
 
 ROOT = Path(__file__).parents[2]
@@ -173,6 +176,26 @@ def test_in_and_on_follow_from_the_shapes(tmp_path):
         world = task.build(np.random.default_rng(0)).compile()
         assert task.prompt(world) == f"Put the apple {words}." and world.scene.camera(task.cameras[0]).link
         assert ("apple is in bin" in [condition.name for condition in task.goal(world)]) == ("in" in words)
+
+
+@pytest.mark.parametrize(
+    ("pick", "reached", "kept"),
+    [("can", "marker", True), ("soda_can", "marker", True), ("soda_can", "finish", False)],
+)
+def test_an_earlier_step_means_its_own_things_and_not_all_of_their_class(tmp_path, pick, reached, kept):
+    """`can` and `marker` are names here, and also the classes of `soda_can` and `finish`."""
+    steps = f"[{{pick: {pick}, place: marker}}, {{pick: {pick}, place: finish}}]"
+    (tmp_path / "t.yaml").write_text(
+        f"objects: {{can: , soda_can: }}\nmarkers: {{marker: , finish: }}\ngoal: {steps}"
+    )
+    task = find_task(str(tmp_path / "t.yaml"))()
+    world = task.build(np.random.default_rng(0)).compile()
+    scene, row = world.scene, Simulation(world, task.fps).row
+    poses = row.poses.copy()
+    poses[scene.link(pick).id - 1, :2] = scene.link(reached).pose[:2]
+    gate = SafetyGate(scene, task.all_clauses(world))
+    gate.add(replace(row, poses=poses))
+    assert (not gate.finish()) == kept
 
 
 def test_a_run_that_kept_nothing_gives_way_to_the_mended_task(tmp_path):

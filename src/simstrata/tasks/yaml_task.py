@@ -125,12 +125,15 @@ class YamlTask(Task):
 
     def clauses(self, world: CompiledWorld) -> list[Clause | str]:
         """The goal says where each object ends. Any earlier place of it must have been reached too."""
-        steps, reached = (
-            self.definition.goal,
-            "F(over({0.pick}, {0.place}, {1}) & !touching({0.pick}, robot))",
-        )
+
+        def reached(step: GoalStep) -> str:
+            # As links: a bare name, such as `can` or `marker`, would match everything of that class too.
+            thing, place = (world.scene.link(str(name)).name for name in (step.pick, step.place))
+            return f"F(over({thing}, {place}, {self._room(world, step)}) & !touching({thing}, robot))"
+
+        steps = self.definition.goal
         on_the_way = [
-            Clause(id=f"step_{i}", ltl=reached.format(step, self._room(world, step)))
+            Clause(id=f"step_{i}", ltl=reached(step))
             for i, step in enumerate(steps, 1)
             if any(later.pick == step.pick for later in steps[i:])
         ]
