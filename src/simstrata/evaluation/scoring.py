@@ -2,13 +2,12 @@
 
 import json
 import uuid
-from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, replace
 from fractions import Fraction
 from functools import partial
-from itertools import count, islice
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,7 +22,7 @@ from simstrata.evaluation.trial import Score, Trial
 from simstrata.geometry.poses import Array
 from simstrata.rollout import Task
 from simstrata.runs.job import versions
-from simstrata.runs.pools import Pending, Pool, WorkerSettings, open_pool
+from simstrata.runs.pools import Pool, WorkerSettings, open_pool
 from simstrata.runs.progress import Progress, prepare_renderer, silent
 from simstrata.runs.settings import Count
 from simstrata.runs.yields import wilson
@@ -177,10 +176,8 @@ def _play_all(
     setup: Setup[EvalSettings], player: Policy | NamedPolicy, pool: Pool
 ) -> Iterator[tuple[Score, Array]]:
     calls = (partial(_play_one, setup, player, number) for number in range(setup.settings.episodes))
-    pending: deque[Pending[tuple[Score, Array]]] = deque()
-    for number in range(setup.settings.episodes):
-        pending += map(pool.submit, islice(calls, max(pool.capacity - len(pending), 0)))
-        result = pending.popleft()()
+    for number, wait in enumerate(pool.in_order(calls)):
+        result = wait()
         if result.value is None:
             raise SimstrataError(
                 f"Trial {number} cannot be played: its worker {result.losses[-1]}, at every try."

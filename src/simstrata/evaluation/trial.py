@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from simstrata.episodes.meta import Shot
-from simstrata.episodes.recording import Recorder
 from simstrata.errors import InputError
 from simstrata.evaluation.controllers import make_controllers
 from simstrata.evaluation.engagement import Engagement, Stage
@@ -25,7 +24,7 @@ from simstrata.rollout import Simulation
 from simstrata.runs.attempt import EVALUATION_STREAM, draw_attempt
 from simstrata.runs.starts import Starts, start_poses
 from simstrata.runs.supplies import task_code
-from simstrata.runs.varying import randomising_key
+from simstrata.runs.varying import first_row, randomising_key
 
 
 @dataclass(frozen=True)
@@ -67,12 +66,8 @@ class Trial:
         self._scene = world.scene
         self.shots: Sequence[Shot] = settings.with_cameras(world.scene, task.cameras).shots(world.scene)
         if settings.randomise and settings.randomise.look():
-            recorder, key = (
-                Recorder(world.scene, task.fps),
-                randomising_key(task.name, seed, number, EVALUATION_STREAM),
-            )
-            recorder.add(simulation.row, simulation.states(), simulation.actions, {})
-            look = draw_look(recorder.finish(), self.shots, self.prompt, settings.randomise, key)
+            key = randomising_key(task.name, seed, number, EVALUATION_STREAM)
+            look = draw_look(first_row(simulation), self.shots, self.prompt, settings.randomise, key)
             self._scene, self.shots = look.recording.scene, look.shots
         self._moving = [link.id - 1 for link in world.scene.moving_links]
         objects, names = pose_columns(world.scene) if settings.object_poses else ([], [])

@@ -14,7 +14,7 @@ from simstrata.episodes.picture_checks import DARK
 from simstrata.episodes.validation import Validation, validate
 from simstrata.errors import SimstrataError
 from simstrata.geometry.poses import Array
-from simstrata.runs.exporting import in_workers, patient_workers
+from simstrata.runs.pools import in_workers, patient_workers
 from simstrata.runs.progress import Progress
 from simstrata.world.director import SHOT
 

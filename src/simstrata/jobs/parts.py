@@ -12,7 +12,6 @@ from simstrata.jobs.files import JobFile
 from simstrata.rollout import Task
 from simstrata.runs.attempt import Driving
 from simstrata.runs.collection import Request, make_order, make_request
-from simstrata.runs.comparing import differences
 from simstrata.runs.driving import drive_settings, scenario_class
 from simstrata.runs.filling import Order
 from simstrata.runs.fleets import fleet_request
@@ -100,5 +99,4 @@ def _conflicts(file: JobFile, parts: list[Part]) -> Iterator[str]:
         elif count > by_path[run].request.settings.episodes:
             yield f"{run.name} already has {count:,} episodes"
         else:
-            old, new = read_job(run), by_path[run].order().job
-            yield from differences(old.model_dump(mode="json"), new.model_dump(mode="json"))
+            yield from read_job(run).changes_to(by_path[run].order().job)

@@ -20,7 +20,7 @@ from simstrata.runs.folder import read_job, run_path
 from simstrata.runs.job import Job, task_digest, versions
 from simstrata.runs.ledger import Summary
 from simstrata.runs.pictures import Pictures
-from simstrata.runs.pools import open_pool, usable_cores
+from simstrata.runs.pools import open_pool
 from simstrata.runs.progress import Progress, silent
 from simstrata.runs.settings import CollectSettings, gather_with_task, make_task, overlaid, parse
 from simstrata.runs.supplies import (
@@ -127,7 +127,7 @@ def _renderer(request: Request) -> str:
         return usable_renderer(wanted.renderer) if wanted.render and not wanted.cluster else wanted.renderer
     if os.path.isfile(request.path / layout.JOB):  # noqa: PTH113 - never raises
         return read_job(request.path).pictures.renderer
-    workers = min(usable_cores() if wanted.workers is None else wanted.workers, wanted.episodes)
+    workers = wanted.local_count(wanted.episodes)
     return resolve_renderer(AUTO, workers) if wanted.render and not wanted.cluster else "cpu"
 
 

@@ -1,27 +1,22 @@
 """`export`, with its heavy work done in worker processes."""
 
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from simstrata.episodes.reader import Episode
-from simstrata.errors import InputError, SimstrataError
+from simstrata.errors import InputError
 from simstrata.formats.destination import destination
 from simstrata.formats.exporting import Exported, export_episodes
 from simstrata.formats.options import FORMATS, ExportOptions, format_name
 from simstrata.formats.session import Runner, Session
-from simstrata.runs.pools import Pending, Pool, WorkerSettings, open_pool
+from simstrata.runs.pools import in_workers, patient_workers
 from simstrata.runs.progress import Progress, silent
 from simstrata.settings_files import check_settings, merged
 
 if TYPE_CHECKING:
     from simstrata.world import CompiledWorld
 
-T = TypeVar("T")
 
 EXPORTS = "exports"
 """The folder of a run in which `collect --export` writes."""
@@ -90,27 +85,3 @@ def export_run(run: Path, format: str, workers: int | None, progress: Progress) 
     format = format_name(format)
     grows = {"append": True} if "append" in FORMATS[format] else {"overwrite": True}
     return export(run, format, run / EXPORTS / format, workers=workers, progress=progress, **grows)
-
-
-def patient_workers(workers: int | None) -> WorkerSettings:
-    """For calls that give no sign of life until they end."""
-    return check_settings(WorkerSettings, {"workers": workers, "timeout": 10**6})
-
-
-@contextmanager
-def in_workers(settings: WorkerSettings, calls: Sequence[Callable[[], T]]) -> Iterator[Iterator[T]]:
-    """Gives the calls' results in order. A single call is not worth a worker."""
-    with open_pool(settings, len(calls) if calls[1:] else 0) as pool:
-        yield _in_order(pool, calls)
-
-
-def _in_order(pool: Pool, calls: Sequence[Callable[[], T]]) -> Iterator[T]:
-    waiting, pending = iter(calls), deque[Pending[T]]()
-    for _ in calls:
-        pending += map(pool.submit, islice(waiting, max(pool.capacity - len(pending), 0)))
-        result = pending.popleft()()
-        if result.value is None:
-            raise SimstrataError(
-                f"A worker {result.losses[-1]}, at every try. The disk or memory may be full."
-            )
-        yield result.value

@@ -18,7 +18,7 @@ from simstrata.episodes.reader import Episode, open_episode
 from simstrata.errors import InputError, unknown
 from simstrata.render import Renderer
 from simstrata.render.registry import make_renderer
-from simstrata.runs.exporting import in_workers, patient_workers
+from simstrata.runs.pools import in_workers, patient_workers
 from simstrata.runs.progress import Progress, prepare_renderer, silent
 from simstrata.scene import Camera, Scene
 from simstrata.scene.base import Record

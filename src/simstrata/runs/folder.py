@@ -119,8 +119,7 @@ class RunFolder:
         if not (self.path / layout.JOB).exists():
             self.write_job(job)
             return
-        recorded = read_job(self.path).model_dump(mode="json")
-        if changes := list(differences(recorded, job.model_dump(mode="json"))):
+        if changes := read_job(self.path).changes_to(job):
             raise InputError(
                 f"{self.path} holds a different job ({'; '.join(changes[:6])}). "
                 "Choose another --out or --name."

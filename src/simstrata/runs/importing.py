@@ -18,10 +18,10 @@ from simstrata.formats.importers.demonstration import Item
 from simstrata.formats.importers.options import ImportOptions
 from simstrata.formats.importers.storing import find_items, read_item, store
 from simstrata.runs.contact_sheet import write_contact_sheet
-from simstrata.runs.exporting import in_workers, patient_workers
 from simstrata.runs.folder import RunFolder, Staging, read_job, run_path
 from simstrata.runs.job import Job, versions
 from simstrata.runs.pictures import Pictures
+from simstrata.runs.pools import in_workers, patient_workers
 from simstrata.runs.progress import Progress, silent
 from simstrata.settings_files import check_settings, merged
 

@@ -13,6 +13,7 @@ from simstrata.engines import find_engine
 from simstrata.episodes.layout import FORMAT_VERSION
 from simstrata.randomising.settings import Randomise
 from simstrata.rollout import Task
+from simstrata.runs.comparing import differences
 from simstrata.runs.pictures import Pictures
 from simstrata.scene import Scene
 from simstrata.scene.base import Record
@@ -43,6 +44,10 @@ class Job(Record):
     """Of the arms, the objects and their saved grasps."""
     rendered_from: str | None = None
     """For a run that `render --out` made, the name of its source."""
+
+    def changes_to(self, other: "Job") -> list[str]:
+        """Each as "key: old -> new"."""
+        return list(differences(self.model_dump(mode="json"), other.model_dump(mode="json")))
 
 
 @cache

@@ -3,10 +3,12 @@
 import math
 import os
 import queue
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Generic, Protocol, Self, TypeAlias, TypeVar
 
@@ -14,10 +16,11 @@ import cloudpickle
 from pydantic import Field, model_validator
 from threadpoolctl import threadpool_limits
 
-from simstrata.errors import InputError
+from simstrata.errors import InputError, SimstrataError
 from simstrata.runs.cluster import Cluster
 from simstrata.runs.worker import Reply, Worker
 from simstrata.scene.base import Record
+from simstrata.settings_files import check_settings
 
 T = TypeVar("T")
 
@@ -39,6 +42,10 @@ class WorkerSettings(Record):
         if self.cluster is not None and self.workers is not None:
             raise InputError("Give --workers or --cluster, not both: a cluster has its own workers.")
         return self
+
+    def local_count(self, at_most: int) -> int:
+        """How many workers to start on this machine."""
+        return min(usable_cores() if self.workers is None else self.workers, at_most)
 
 
 @dataclass(frozen=True)
@@ -94,6 +101,15 @@ class Pool:
         wait = self._processes.submit(pickled, self._timeout)
         return lambda: Result((reply := wait()).value(), reply.losses)
 
+    def in_order(self, calls: Iterable[Callable[[], T]]) -> Iterator[Pending[T]]:
+        """Each call in turn, while those after it keep the workers busy."""
+        waiting, pending = iter(calls), deque[Pending[T]]()
+        while True:
+            pending += map(self.submit, islice(waiting, max(self.capacity - len(pending), 0)))
+            if not pending:
+                return
+            yield pending.popleft()
+
     def abandon(self) -> None:
         """End every call that has been submitted. The pool can still be used."""
         if self._processes is not None:
@@ -103,13 +119,31 @@ class Pool:
 @contextmanager
 def open_pool(settings: WorkerSettings, at_most: int) -> Iterator[Pool]:
     """A pool whose workers end with the block, or with this process however it ends."""
-    count = min(usable_cores() if settings.workers is None else settings.workers, at_most)
+    count = settings.local_count(at_most)
     if settings.cluster is None and not count:
         yield Pool(None, settings.timeout)
         return
     processes: Processes = _Local(count) if settings.cluster is None else Cluster(settings.cluster)
     with closing(processes):
         yield Pool(processes, settings.timeout)
+
+
+@contextmanager
+def in_workers(settings: WorkerSettings, calls: Sequence[Callable[[], T]]) -> Iterator[Iterator[T]]:
+    """Gives the calls' results in order. A single call is not worth a worker."""
+    with open_pool(settings, len(calls) if calls[1:] else 0) as pool:
+        yield (_value(wait()) for wait in pool.in_order(calls))
+
+
+def _value(result: Result[T]) -> T:
+    if result.value is None:
+        raise SimstrataError(f"A worker {result.losses[-1]}, at every try. The disk or memory may be full.")
+    return result.value
+
+
+def patient_workers(workers: int | None) -> WorkerSettings:
+    """For calls that give no sign of life until they end."""
+    return check_settings(WorkerSettings, {"workers": workers, "timeout": 10**6})
 
 
 def usable_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:

@@ -3,12 +3,10 @@
 import shutil
 import time
 import warnings
-from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +27,7 @@ from simstrata.runs.contact_sheet import write_contact_sheet
 from simstrata.runs.folder import RunFolder, Staging, read_job, run_path
 from simstrata.runs.job import Job
 from simstrata.runs.pictures import Pictures
-from simstrata.runs.pools import Pending, Pool, WorkerSettings, open_pool, usable_cores
+from simstrata.runs.pools import Pool, WorkerSettings, open_pool
 from simstrata.runs.progress import Progress, prepare_renderer, silent
 from simstrata.runs.settings import gather, parse
 from simstrata.runs.survey import check_files
@@ -119,7 +117,7 @@ def _plan(folder: Path, episodes: list[Path], wanted: RenderSettings) -> _Plan:
     job, scene = read_job(source), first.stored.outline
     pictures = job.pictures.updated(wanted, scene)
     if wanted.cluster is None:
-        workers = min(usable_cores() if wanted.workers is None else wanted.workers, len(episodes))
+        workers = wanted.local_count(len(episodes))
         pictures = pictures.changed(renderer=usable_renderer(resolve_renderer(pictures.renderer, workers)))
     elif pictures.renderer == AUTO:
         pictures = pictures.changed(renderer="cpu")
@@ -211,15 +209,11 @@ def _needs_work(target: Path, job: Job) -> bool:
 def _render_all(
     plan: _Plan, todo: list[Path], folder: RunFolder, pool: Pool, progress: Progress
 ) -> list[str]:
-    render, waiting, faults = partial(_render_episode, folder.staging, plan.job), iter(todo), []
-    pending: deque[Pending[Path]] = deque()
-    for done, episode in enumerate(todo):
-        pending += (
-            pool.submit(partial(render, e)) for e in islice(waiting, max(pool.capacity - len(pending), 0))
-        )
+    calls, faults = (partial(_render_episode, folder.staging, plan.job, episode) for episode in todo), []
+    for done, (episode, wait) in enumerate(zip(todo, pool.in_order(calls), strict=True)):
         progress(f"Rendering {plan.source.name}", done, len(todo))
         try:
-            result = pending.popleft()()
+            result = wait()
             if result.value is None:
                 folder.check_room()
                 raise DamagedDataError(f"{episode}: its worker {result.losses[-1]}, at every try.")

@@ -1,4 +1,4 @@
-"""Where attempts start, and what that says about a task's ranges."""
+"""Where attempts start."""
 
 from typing import TypeAlias
 

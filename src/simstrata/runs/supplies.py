@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from simstrata.assets.objects import fetch_missing, stand_in_notice
-from simstrata.episodes.recording import Recorder
 from simstrata.errors import InputError, Notice, SimstrataError
 from simstrata.gates import GoalGate, SafetyGate
 from simstrata.grasps.files import GraspFile
@@ -17,7 +16,7 @@ from simstrata.runs.attempt import DriverMaker, build_world, describe_error, dra
 from simstrata.runs.job import assets_digest
 from simstrata.runs.pictures import Pictures
 from simstrata.runs.progress import Progress
-from simstrata.runs.varying import randomising_key
+from simstrata.runs.varying import first_row, randomising_key
 from simstrata.runs.worker import return_free_memory
 from simstrata.world import CompiledWorld
 from simstrata.world.mobile import Mobile
@@ -84,10 +83,11 @@ def first_randomised(
 
     def draw(attempt: int) -> CompiledWorld:
         world, prompt, _ = draw_attempt(task, settings, seed, attempt, backend, make_driver=make_driver)
-        simulation, recorder = Simulation(world, task.fps, backend), Recorder(world.scene, task.fps)
-        recorder.add(simulation.row, simulation.states(), simulation.actions, {})
-        key = randomising_key(task.name, seed, attempt)
-        draw_look(recorder.finish(), pictures.shots(world.scene), prompt, settings, key)
+        start, key = (
+            first_row(Simulation(world, task.fps, backend)),
+            randomising_key(task.name, seed, attempt),
+        )
+        draw_look(start, pictures.shots(world.scene), prompt, settings, key)
         return world
 
     return _first(task, draw)

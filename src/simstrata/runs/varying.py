@@ -9,12 +9,13 @@ import numpy as np
 
 from simstrata.episodes import layout
 from simstrata.episodes.meta import Origin, Shot
-from simstrata.episodes.recording import Recording
+from simstrata.episodes.recording import Recorder, Recording
 from simstrata.episodes.scene_files import read_scene, write_scene
 from simstrata.episodes.stored import StoredEpisode
 from simstrata.randomising.cameras import disturbed
 from simstrata.randomising.looks import draw_look
 from simstrata.randomising.settings import VISUAL, Randomise
+from simstrata.rollout import Simulation
 from simstrata.runs.pictures import Pictures
 from simstrata.scene import Scene
 
@@ -49,6 +50,13 @@ def in_look(
     key = randomising_key(origin.task, origin.seed, origin.attempt)
     look = draw_look(recording, shots, origin.prompt, settings, key)
     return look.recording, with_values(origin, values | look.values | {_LOOK: settings.look()}), look.shots
+
+
+def first_row(simulation: Simulation) -> Recording:
+    """A simulation as it stands, so that a look can be drawn before there is a rollout."""
+    recorder = Recorder(simulation.world.scene, simulation.fps)
+    recorder.add(simulation.row, simulation.states(), simulation.actions, {})
+    return recorder.finish()
 
 
 def keep_plain_scene(plain: Recording, shown: Recording, stage: Path, assets: Path) -> None:

@@ -2,9 +2,7 @@
 
 import queue
 import time
-from collections import deque
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -21,8 +19,8 @@ from simstrata.rollout import DriverGaveUp, Simulation
 from simstrata.runs.attempt import draw_attempt, driver_generator
 from simstrata.runs.collection import Request, make_request
 from simstrata.runs.ledger import Summary
-from simstrata.runs.pools import Pool, open_pool
 from simstrata.runs.progress import Progress, silent
+from simstrata.runs.teleop.saver import open_saver
 from simstrata.runs.teleop.session import MAX_DEBT
 from simstrata.runs.teleop.settings import DRIVER
 from simstrata.runs.teleop.shelf import STILL_THERE, Shelf
@@ -67,7 +65,6 @@ class DriveSession:
             key: list(dict.fromkeys([*names, self._first[key]])) for key, names in builtin.items()
         }
         self._commands: queue.SimpleQueue[Mapping[str, Any]] = queue.SimpleQueue()
-        self._saver, self._saves = ThreadPoolExecutor(1), deque[Future[None]]()
         self._phase, self._message, self._fault, self._about = "loading", "", "", dict[str, Any]()
         self._summaries: dict[Path, Summary] = {}
         self.status: dict[str, Any] = {"phase": self._phase, "commands": []}
@@ -83,9 +80,8 @@ class DriveSession:
 
     def run(self) -> list[Summary]:
         """Until the person finishes or the run has its episodes, and all that was kept has been stored."""
-        with self._saver, open_pool(self._workers, 1) as pool:
+        with open_saver(self._workers) as self._saver:
             try:
-                self._pool: Pool = pool
                 self._resume()
                 due = time.monotonic()
                 while self._phase != "finished":
@@ -93,11 +89,8 @@ class DriveSession:
                     due = max(due + 1 / ROW_RATE, time.monotonic() - MAX_DEBT)
                     self._pace(max(due - time.monotonic(), 0.0))
             except BaseException as error:
-                for save in self._saves:  # Their journals stay.
-                    save.cancel()
-                pool.abandon()
                 if self._shelf:
-                    self._saver.submit(self._shelf.close)
+                    self._saver.close_later(self._shelf)
                 if self._shelf and isinstance(error, OSError):
                     raise cannot_write(self._shelf.path, error, STILL_THERE) from error
                 raise
@@ -121,7 +114,7 @@ class DriveSession:
         """Store what an earlier command left unfinished, and go to the next start."""
         assert self._shelf is not None
         for attempt in self._shelf.waiting():
-            self._store(attempt)
+            self._saver.store(self._shelf, attempt)
         self._attempt = self._shelf.next_attempt()
         self._journal = self._shelf.journal(self._attempt)
         if self._journal.log.steps:
@@ -132,7 +125,7 @@ class DriveSession:
     def _begin(self) -> None:
         assert self._shelf is not None and isinstance(self._shelf.task, Scenario)
         shelf, task, wanted = self._shelf, self._shelf.task, self._episodes
-        if wanted is not None and shelf.n_kept + len(self._saves) >= wanted:
+        if wanted is not None and shelf.n_kept + len(self._saver) >= wanted:
             self._wait_for_saves()
             if shelf.n_kept >= wanted:
                 self._on_finish()
@@ -182,7 +175,7 @@ class DriveSession:
         return "stopped"
 
     def _turn(self) -> None:
-        self._check_saves()
+        self._saver.check()
         while not self._commands.empty():
             message = self._commands.get()
             if (name := message.get("command")) in COMMANDS.get(self._phase, ()):
@@ -212,25 +205,15 @@ class DriveSession:
         if decision == "keep" or self._shelf.may_fail(self._attempt):
             self._journal.add(decision=decision)
             self._shelf.hand_over(self._attempt)
-            self._store(self._attempt)
+            self._saver.store(self._shelf, self._attempt)
         else:
             self._journal.erase()
             message = "This start's episode is missing or damaged, so it must be recorded again."
         self._message = message
         self._begin()
 
-    def _store(self, attempt: int) -> None:
-        assert self._shelf is not None
-        earlier = self._saves[-1] if self._saves else None
-        self._saves.append(self._saver.submit(self._shelf.store_after, earlier, attempt, self._pool))
-
-    def _check_saves(self) -> int:
-        while self._saves and self._saves[0].done():
-            self._saves.popleft().result()
-        return len(self._saves)
-
     def _wait_for_saves(self) -> None:
-        while self._check_saves():
+        while self._saver.check():
             self._publish("saving")
             self._pace(0.05)
 
@@ -285,7 +268,7 @@ class DriveSession:
         status |= {
             "offered": self._offered,
             "choice": self._choice,
-            "saving": len(self._saves),
+            "saving": len(self._saver),
             "fault": self._fault,
         }
         if shelf is not None and phase in ("ready", "recording"):

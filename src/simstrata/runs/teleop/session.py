@@ -5,7 +5,7 @@ import queue
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, Literal, TypeAlias
 
@@ -23,8 +23,8 @@ from simstrata.rollout import Simulation
 from simstrata.runs.attempt import draw_attempt
 from simstrata.runs.collection import Request
 from simstrata.runs.ledger import Summary
-from simstrata.runs.pools import Pool, open_pool
 from simstrata.runs.progress import Progress, silent
+from simstrata.runs.teleop.saver import open_saver
 from simstrata.runs.teleop.settings import Plan
 from simstrata.runs.teleop.shelf import STILL_THERE, Shelf
 from simstrata.runs.teleop.sights import Sight, live_cameras
@@ -59,7 +59,6 @@ class Session:
         self._plan, self._device, self._progress, self._pace = plan, device, progress, pace
         self._feel = Feel(**{name: getattr(plan.settings, name) for name in Feel.model_fields})
         self._commands: queue.SimpleQueue[str] = queue.SimpleQueue()
-        self._saver, self._saves = ThreadPoolExecutor(1), deque[Future[Any]]()
         self._phase: Phase = "loading"
         self._message, self._finishing, self._leaving = "", False, False
         self._times: deque[float] = deque(maxlen=60)
@@ -73,37 +72,28 @@ class Session:
     def run(self) -> list[Summary]:
         """Until the person finishes or the plan is done, and all that was kept has been stored."""
         closing: list[Future[Summary | None]] = []
-        with self._saver, open_pool(self._plan.settings, 1) as pool:
-            try:
-                for request in self._plan.requests:
-                    if self._finishing or self._plan.is_done(request):
-                        continue
-                    self._publish("loading")
-                    self._shelf = Shelf(request, self._plan.episodes, self._progress)
-                    try:
-                        self._fill(request, pool)
-                    except OSError as error:
-                        raise cannot_write(request.path, error, STILL_THERE) from error
-                    finally:
-                        closing.append(self._saver.submit(self._shelf.close))
-                while self._check_saves():
-                    self._publish("saving")
-                    self._pace(0.05)
-            except BaseException:
-                for save in self._saves:  # Their journals stay.
-                    save.cancel()
-                pool.abandon()
-                raise
+        with open_saver(self._plan.settings) as self._saver:
+            for request in self._plan.requests:
+                if self._finishing or self._plan.is_done(request):
+                    continue
+                self._publish("loading")
+                self._shelf = Shelf(request, self._plan.episodes, self._progress)
+                try:
+                    self._fill(request)
+                except OSError as error:
+                    raise cannot_write(request.path, error, STILL_THERE) from error
+                finally:
+                    closing.append(self._saver.close_later(self._shelf))
+            self._wait_for_saves()
         self._publish("finished")
         return [summary for closed in closing if (summary := closed.result())]
 
-    def _fill(self, request: Request, pool: Pool) -> None:
+    def _fill(self, request: Request) -> None:
         shelf, wanted, self._leaving = self._shelf, self._plan.episodes, False
         for attempt in (left := shelf.waiting()):
-            self._store(attempt, pool)
-        while left and self._check_saves():  # Only then is it known how many the run has.
-            self._publish("saving")
-            self._pace(0.05)
+            self._saver.store(shelf, attempt)
+        if left:  # Only then is it known how many the run has.
+            self._wait_for_saves()
         self._kept = shelf.n_kept
         while not (self._finishing or self._leaving):
             attempt = shelf.next_attempt()
@@ -113,17 +103,12 @@ class Session:
             self._record()
             if self._take.journal.log.decision:
                 shelf.hand_over(attempt)
-                self._store(attempt, pool)
+                self._saver.store(shelf, attempt)
 
-    def _store(self, attempt: int, pool: Pool) -> None:
-        earlier = self._saves[-1] if self._saves else None
-        self._saves.append(self._saver.submit(self._shelf.store_after, earlier, attempt, pool))
-
-    def _check_saves(self) -> int:
-        """How many takes are still being stored."""
-        while self._saves and self._saves[0].done():
-            self._saves.popleft().result()
-        return len(self._saves)
+    def _wait_for_saves(self) -> None:
+        while self._saver.check():
+            self._publish("saving")
+            self._pace(0.05)
 
     def _begin(self, request: Request, attempt: int) -> None:
         shelf, job = self._shelf, self._shelf.job
@@ -148,7 +133,7 @@ class Session:
     def _record(self) -> None:
         due, period = time.monotonic(), 1 / self._take.simulation.fps
         while not self._finishing:
-            self._check_saves()
+            self._saver.check()
             while not self._commands.empty():
                 if (name := self._commands.get()) in self._offered():
                     self._message = ""
@@ -292,7 +277,7 @@ class Session:
 
     def _publish(self, phase: Phase) -> None:
         self._phase = phase
-        status = {"phase": phase, "commands": self._offered(), "saving": len(self._saves)}
+        status = {"phase": phase, "commands": self._offered(), "saving": len(self._saver)}
         if phase not in COMMANDS:
             self.status = self.status | status
             return

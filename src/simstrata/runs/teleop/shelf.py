@@ -3,7 +3,6 @@
 import math
 import os
 import shutil
-from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
@@ -18,7 +17,6 @@ from simstrata.gates import Rejection
 from simstrata.rollout import Task, roll_out
 from simstrata.runs.attempt import ERROR, Outcome, run_attempt
 from simstrata.runs.collection import Request, make_order
-from simstrata.runs.comparing import differences
 from simstrata.runs.contact_sheet import write_contact_sheet
 from simstrata.runs.filling import settle
 from simstrata.runs.folder import RunFolder, Staging, read_job
@@ -102,12 +100,6 @@ class Shelf:
         except OSError as error:
             raise cannot_write(self.path, error, STILL_THERE) from error
 
-    def store_after(self, earlier: Future[None] | None, attempt: int, pool: Pool) -> None:
-        """In order, and none after one that failed, since an episode's number depends on those before it."""
-        if earlier is not None:
-            earlier.result()
-        self.store(attempt, pool)
-
     def close(self) -> Summary | None:
         """A run that it made, and in which nothing was recorded, is removed."""
         with self._stack:
@@ -122,14 +114,12 @@ class Shelf:
 
     def _claim(self) -> None:
         """A run with no episodes would give way to another job, in which its takes would mean nothing."""
-        if journals(self.path) and (self.path / layout.JOB).exists():
-            recorded = read_job(self.path).model_dump(mode="json")
-            if changes := list(differences(recorded, self.job.model_dump(mode="json"))):
-                raise InputError(
-                    f"{self.path} holds an unfinished recording of a different job "
-                    f"({'; '.join(changes[:6])}). "
-                    "Give its settings to go on with it, or choose another --out or --name."
-                )
+        is_unfinished = journals(self.path) and (self.path / layout.JOB).exists()
+        if is_unfinished and (changes := read_job(self.path).changes_to(self.job)):
+            raise InputError(
+                f"{self.path} holds an unfinished recording of a different job ({'; '.join(changes[:6])}). "
+                "Give its settings to go on with it, or choose another --out or --name."
+            )
         self._folder.claim(self.job)
 
 
