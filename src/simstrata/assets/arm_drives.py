@@ -5,7 +5,8 @@ from itertools import pairwise
 import mujoco
 import numpy as np
 
-from simstrata.assets.arm_parts import ArmParts, solid_geoms
+from simstrata.assets.arm_parts import ArmParts
+from simstrata.assets.geoms import solid_geoms
 from simstrata.errors import InputError
 
 GRIPPER = "gripper"

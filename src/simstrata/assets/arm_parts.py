@@ -1,6 +1,5 @@
 """Which of a model's joints and bodies make up an arm, and where its gripper's parts are."""
 
-import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,8 +9,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from simstrata.assets.arm_file import ArmFile, Tool, WristCamera
+from simstrata.assets.geoms import geom_points, solid_geoms
 from simstrata.errors import InputError, unknown
-from simstrata.geometry.poses import Array, invert, look_at, to_matrix
+from simstrata.geometry.poses import Array, invert, look_at, to_matrix, transformed
 from simstrata.scene import Camera
 
 TIP_SHARE = 0.3
@@ -66,39 +66,6 @@ class ArmParts:
     def lever(self) -> float:
         """Metres of opening for each metre or radian of a finger joint."""
         return self.jaw.radius if self.jaw else 1.0
-
-
-def geom_points(model: mujoco.MjModel, geom: int) -> Array:
-    """Points (n, 3) in the frame of a geom's body whose convex hull is the geom, or close to it."""
-    kind, size = mujoco.mjtGeom(model.geom_type[geom]), model.geom_size[geom]
-    turns = np.linspace(0, math.tau, 16, endpoint=False)
-    ring = np.column_stack([np.cos(turns), np.sin(turns), 0 * turns])
-    ball = np.concatenate([ring * math.cos(t) + (0, 0, math.sin(t)) for t in np.linspace(-1, 1, 9) * 1.57])
-    if model.geom_dataid[geom] >= 0 and kind == mujoco.mjtGeom.mjGEOM_MESH:
-        mesh = model.geom_dataid[geom]
-        points = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
-    elif kind == mujoco.mjtGeom.mjGEOM_SPHERE:
-        points = ball * size[0]
-    elif kind == mujoco.mjtGeom.mjGEOM_ELLIPSOID:
-        points = ball * size
-    elif kind in (mujoco.mjtGeom.mjGEOM_CYLINDER, mujoco.mjtGeom.mjGEOM_CAPSULE):
-        end = size[0] * (ring if kind == mujoco.mjtGeom.mjGEOM_CYLINDER else ball)
-        points = np.concatenate([end + np.array([0, 0, z]) for z in (-size[1], size[1])])
-    else:
-        points = np.array(list(itertools.product((-1, 1), repeat=3))) * size
-    return transformed(to_matrix([*model.geom_pos[geom], *model.geom_quat[geom]]), points)
-
-
-def transformed(a_from_b: Array, points: Array) -> Array:
-    """Points (n, 3) of frame b in frame a."""
-    moved: Array = points @ a_from_b[:3, :3].T + a_from_b[:3, 3]
-    return moved
-
-
-def solid_geoms(model: mujoco.MjModel, body: int) -> list[int]:
-    """The geoms that collide, of a body and of all that is fixed to it."""
-    fixed = model.body_weldid[model.geom_bodyid] == model.body_weldid[body]
-    return [int(g) for g in np.flatnonzero(fixed & ((model.geom_contype | model.geom_conaffinity) != 0))]
 
 
 def find_parts(model: mujoco.MjModel, file: ArmFile) -> ArmParts:

@@ -1,20 +1,60 @@
-"""MuJoCo's geoms, meshes and materials as the scene's shapes."""
+"""MuJoCo's geoms, meshes and materials as the scene's shapes, and as points."""
 
+import math
 from collections.abc import Callable
 from functools import cache
+from itertools import product
 
 import mujoco
 import numpy as np
 
 from simstrata.errors import InputError
 from simstrata.geometry.mesh import Mesh, make_mesh
-from simstrata.geometry.poses import Array, as_pose, as_vector
+from simstrata.geometry.poses import Array, as_pose, as_vector, to_matrix, transformed
 from simstrata.scene import Material, Shape, Texture
 
 VISIBLE_GROUPS = (0, 1, 2)
 """As in MuJoCo's own viewer. Higher groups hold collision shapes and markers."""
 
 _DEFAULT_RGBA = np.array([0.5, 0.5, 0.5, 1.0], dtype=np.float32)
+
+
+def geom_kind(model: mujoco.MjModel, geom: int) -> str:
+    """Its type as MJCF spells it, such as "box"."""
+    return str(mujoco.mjtGeom(model.geom_type[geom]).name).removeprefix("mjGEOM_").lower()
+
+
+def are_solid(model: mujoco.MjModel) -> Array:
+    """Whether each geom collides."""
+    solid: Array = (model.geom_contype | model.geom_conaffinity) != 0
+    return solid
+
+
+def solid_geoms(model: mujoco.MjModel, body: int) -> list[int]:
+    """The geoms that collide, of a body and of all that is fixed to it."""
+    fixed = model.body_weldid[model.geom_bodyid] == model.body_weldid[body]
+    return [int(g) for g in np.flatnonzero(fixed & are_solid(model))]
+
+
+def geom_points(model: mujoco.MjModel, geom: int) -> Array:
+    """Points (n, 3) in the frame of a geom's body whose convex hull is the geom, or close to it."""
+    kind, size = mujoco.mjtGeom(model.geom_type[geom]), model.geom_size[geom]
+    turns = np.linspace(0, math.tau, 16, endpoint=False)
+    ring = np.column_stack([np.cos(turns), np.sin(turns), 0 * turns])
+    ball = np.concatenate([ring * math.cos(t) + (0, 0, math.sin(t)) for t in np.linspace(-1, 1, 9) * 1.57])
+    if model.geom_dataid[geom] >= 0 and kind == mujoco.mjtGeom.mjGEOM_MESH:
+        mesh = model.geom_dataid[geom]
+        points = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+    elif kind == mujoco.mjtGeom.mjGEOM_SPHERE:
+        points = ball * size[0]
+    elif kind == mujoco.mjtGeom.mjGEOM_ELLIPSOID:
+        points = ball * size
+    elif kind in (mujoco.mjtGeom.mjGEOM_CYLINDER, mujoco.mjtGeom.mjGEOM_CAPSULE):
+        end = size[0] * (ring if kind == mujoco.mjtGeom.mjGEOM_CYLINDER else ball)
+        points = np.concatenate([end + np.array([0, 0, z]) for z in (-size[1], size[1])])
+    else:
+        points = np.array(list(product((-1, 1), repeat=3))) * size
+    return transformed(to_matrix([*model.geom_pos[geom], *model.geom_quat[geom]]), points)
 
 
 class GeomReader:
@@ -31,7 +71,7 @@ class GeomReader:
     def shape(self, geom: int, link: str) -> Shape:
         """A geom as a shape on the link that stands for its body."""
         model = self._model
-        kind = mujoco.mjtGeom(model.geom_type[geom]).name.removeprefix("mjGEOM_").lower()
+        kind = geom_kind(model, geom)
         x, y, z = model.geom_size[geom]
         extents = {"sphere": (x, x, x), "cylinder": (x, x, y), "capsule": (x, x, y), "plane": (x, y, 0)}
         extent = np.array(extents.get(kind, (x, y, z)))

@@ -7,10 +7,9 @@ from itertools import pairwise, product
 import mujoco
 import numpy as np
 
-from simstrata.assets.arm_parts import transformed
 from simstrata.assets.physics import COLLISION_GROUP
 from simstrata.errors import InputError
-from simstrata.geometry.poses import Array, Pose, as_pose, to_matrix
+from simstrata.geometry.poses import Array, Pose, as_pose, to_matrix, transformed
 
 STALL_TORQUE = 2.94
 """Of an STS3215 at 12 V, in newton metres. The URDF says 10."""

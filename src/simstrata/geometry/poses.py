@@ -60,6 +60,19 @@ def invert(a_from_b: Array) -> Array:
     return b_from_a
 
 
+def transformed(a_from_b: Array, points: Array) -> Array:
+    """Points (n, 3) of frame b in frame a."""
+    moved: Array = points @ a_from_b[:3, :3].T + a_from_b[:3, 3]
+    return moved
+
+
+def angles_between(poses: Array, other: Array) -> Array:
+    """By how many radians poses (..., 4, 4) are turned from others."""
+    cosines = ((poses[..., :3, :3] * other[..., :3, :3]).sum((-1, -2)) - 1) / 2
+    turned: Array = np.arccos(np.clip(cosines, -1, 1))
+    return turned
+
+
 def as_pose(values: ArrayLike) -> Pose:
     """Seven numbers as a plain tuple."""
     x, y, z, qw, qx, qy, qz = np.asarray(values, dtype=np.float64).tolist()

@@ -7,10 +7,9 @@ import numpy as np
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
-from simstrata.assets.arm_parts import geom_points, solid_geoms, transformed
 from simstrata.assets.arms import ArmModel
-from simstrata.assets.geoms import GeomReader
-from simstrata.geometry.poses import Array, as_pose, from_matrix, invert, to_matrix, upright
+from simstrata.assets.geoms import GeomReader, geom_points, solid_geoms
+from simstrata.geometry.poses import Array, as_pose, from_matrix, invert, to_matrix, transformed, upright
 from simstrata.grasps.grasp import Grasp
 from simstrata.scene import Shape
 

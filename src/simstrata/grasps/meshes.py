@@ -16,6 +16,7 @@ from simstrata.episodes.files import atomically, write_json
 from simstrata.geometry.mesh import unit_square
 from simstrata.geometry.poses import IDENTITY, Array, to_matrix
 from simstrata.grasps.gripper import PARTS, gripper_of
+from simstrata.render.colors import to_linear
 from simstrata.scene import Material, Shape
 
 ENDLESS = 50.0
@@ -88,10 +89,7 @@ def _converted(corners: Array, look: Material, opacity: float = 1.0) -> trimesh.
     textured = look.texture is not None
     visual: Any = trimesh.visual
     material = visual.material.PBRMaterial(
-        baseColorFactor=[
-            *np.where(color <= 0.04045, color / 12.92, ((color + 0.055) / 1.055) ** 2.4),
-            opacity,
-        ],
+        baseColorFactor=[*to_linear(color), opacity],
         alphaMode="BLEND" if opacity < 1 else None,
         baseColorTexture=Image.fromarray(look.texture.pixels) if look.texture else None,
         roughnessFactor=look.roughness,

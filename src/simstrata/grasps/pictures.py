@@ -10,12 +10,11 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy.spatial.transform import Rotation
 
-from simstrata.assets.arm_parts import transformed
 from simstrata.assets.arms import ArmModel
 from simstrata.assets.model import ObjectModel
 from simstrata.assets.textures import wood
 from simstrata.episodes.files import atomically
-from simstrata.geometry.poses import Array, as_pose, from_matrix, invert, look_at, to_matrix
+from simstrata.geometry.poses import Array, as_pose, from_matrix, invert, look_at, to_matrix, transformed
 from simstrata.grasps.grasp import Approach, Grasp
 from simstrata.grasps.gripper import PARTS, gripper_of
 from simstrata.grasps.trials import Moment, Trial

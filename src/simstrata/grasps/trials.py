@@ -8,10 +8,9 @@ from typing import Literal, TypeAlias
 import mujoco
 import numpy as np
 
-from simstrata.assets.arm_parts import transformed
 from simstrata.assets.model import ObjectModel
 from simstrata.assets.resting import RestingPose
-from simstrata.geometry.poses import IDENTITY, Array, invert, to_matrix
+from simstrata.geometry.poses import IDENTITY, Array, invert, to_matrix, transformed
 from simstrata.grasps.grasp import Grasp
 from simstrata.grasps.gripper import Gripper
 from simstrata.world import World

@@ -4,8 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from simstrata.assets.arm_parts import geom_points
 from simstrata.assets.arms import ArmModel
+from simstrata.assets.geoms import geom_points
 from simstrata.assets.hulls import mass_properties
 from simstrata.assets.model import ObjectModel
 from simstrata.assets.resting import RestingPose, most_upright, resting_poses

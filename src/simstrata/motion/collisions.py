@@ -7,6 +7,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from simstrata.assets.geoms import are_solid
 from simstrata.episodes.recording import Row
 from simstrata.geometry.poses import Array, invert, to_matrix
 from simstrata.world import CompiledWorld
@@ -37,7 +38,7 @@ class Collisions:
         self._model = model = copy.copy(world.model)
         model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_MULTICCD
         self._data = mujoco.MjData(model)
-        self._solid = (model.geom_contype | model.geom_conaffinity) > 0
+        self._solid = are_solid(model)
         self._owners = world.scene.link_entities()[world.geom_links]
         placed = world.arm(arm)
         hand = model.body(f"{arm}/{placed.model.hand}").weldid[0]

@@ -1,7 +1,6 @@
 """Choosing a grasp."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,7 +15,7 @@ from simstrata.motion.annotated import GRASPS, annotated_grasps
 from simstrata.motion.ik import GRASP_SLACK
 from simstrata.motion.live import Live, shifted
 from simstrata.motion.placing import choose_placement, natural_turn
-from simstrata.motion.planner import Planner, PlanningError, place_of
+from simstrata.motion.planner import Planner, PlanningError, commonest, place_of
 from simstrata.motion.segments import Pick, Place
 from simstrata.motion.solids import entity_grasps
 
@@ -125,9 +124,10 @@ def choose_grasp(
                 failures.append(error)
                 if error.hit and not planner.model.jaw:  # The gripper is the same either way round.
                     break
-    cause = Counter(failure.cause for failure in failures).most_common(1)[0][0]
-    example = next(failure.detail for failure in failures if failure.cause == cause)
-    raise PlanningError(cause, f"no grasp of {pick.name} at {place_of(pose)} can be used: {example}")
+    usual = commonest(failures)
+    raise PlanningError(
+        usual.cause, f"no grasp of {pick.name} at {place_of(pose)} can be used: {usual.detail}"
+    )
 
 
 def _try(

@@ -1,12 +1,13 @@
 """Planning one arm's moves, on its own copy of the state."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from simstrata.geometry.poses import Array
+from simstrata.geometry.poses import Array, angles_between
 from simstrata.motion.collisions import Collisions, Hit
 from simstrata.motion.ik import SLACK, ArmIk
 from simstrata.motion.live import shifted
@@ -28,6 +29,12 @@ class PlanningError(Exception):
     def __init__(self, cause: str, detail: str, hit: Hit | None = None) -> None:
         super().__init__(cause, detail)
         self.cause, self.detail, self.hit = cause, detail, hit
+
+
+def commonest(failures: Sequence[PlanningError]) -> PlanningError:
+    """The first of those with the commonest cause."""
+    cause = Counter(failure.cause for failure in failures).most_common(1)[0][0]
+    return next(failure for failure in failures if failure.cause == cause)
 
 
 def place_of(pose: Array) -> str:
@@ -113,8 +120,7 @@ class Planner:
         """Joint positions for each row, with the tool at a mean speed in metres a second, or slower."""
         tools = np.stack([self.ik.tool_pose(joints) for joints in curve(np.linspace(0, 1, 13))])
         length = np.linalg.norm(np.diff(tools[:, :3, 3], axis=0), axis=1).sum()
-        cosines = ((tools[1:, :3, :3] * tools[:-1, :3, :3]).sum((1, 2)) - 1) / 2
-        seconds = max(length / speed, np.arccos(np.clip(cosines, -1, 1)).sum() / TURN_SPEED)
+        seconds = max(length / speed, angles_between(tools[1:], tools[:-1]).sum() / TURN_SPEED)
         limits = np.array(self.model.max_velocities), np.array(self.model.max_accelerations)
         return timed(curve, float(seconds), *limits, fps)
 

@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from simstrata.assets.arm_parts import geom_points
 from simstrata.assets.arms import ArmModel
+from simstrata.assets.geoms import are_solid, geom_points
 from simstrata.assets.hulls import hull_triangles
 from simstrata.assets.model import ObjectModel, make_model
 from simstrata.assets.resting import RestingPose, resting_poses
@@ -26,7 +26,7 @@ SPARE_OPENING = 0.004
 
 def colliding_geoms(world: CompiledWorld, name: str) -> list[int]:
     """Those of a link, or of an entity's root link."""
-    solid = (world.model.geom_contype | world.model.geom_conaffinity) > 0
+    solid = are_solid(world.model)
     return [int(geom) for geom in np.flatnonzero(solid & (world.geom_links == world.scene.link(name).id))]
 
 

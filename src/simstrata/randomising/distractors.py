@@ -14,6 +14,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from simstrata.assets.geoms import are_solid
 from simstrata.assets.objects import ObjectModel
 from simstrata.episodes.recording import Recording
 from simstrata.errors import InputError
@@ -27,7 +28,7 @@ from simstrata.randomising.boxes import (
     shape_boxes,
 )
 from simstrata.randomising.settings import Distractors, cannot_apply, drawn_count
-from simstrata.randomising.solids import are_solid, geom_boxes, standing_geoms
+from simstrata.randomising.solids import geom_boxes, standing_geoms
 from simstrata.world import CompiledWorld, World
 
 Loader = Callable[[str], ObjectModel]
@@ -137,13 +138,13 @@ def _support(world: CompiledWorld) -> tuple[Array, Array]:
     """The frame and half-sides of the level face of scenery that most of the task's things start over."""
     scene, boxes = world.scene, standing_geoms(world)
     scenery = [link.id for link in scene.links if is_scenery(scene, link.name)]
-    usable = are_solid(world) & np.isin(world.geom_links, scenery) & (boxes.frames[:, 2, 2] > 1 - 1e-9)
+    usable = are_solid(world.model) & np.isin(world.geom_links, scenery) & (boxes.frames[:, 2, 2] > 1 - 1e-9)
     usable &= np.isin(world.model.geom_type, _FLAT_TOPPED)
     tops, votes = boxes.spans()[:, 1], []
     for name in own_entities(scene):
         point = np.array(scene.link(name).pose[:3])
         under = (np.abs(boxes.local(point)) <= boxes.halves)[:, :2].all(1) & (tops <= point[2] + 1e-3)
-        under &= are_solid(world) & np.isin(world.geom_links, scenery)
+        under &= are_solid(world.model) & np.isin(world.geom_links, scenery)
         if under.any() and usable[nearest := int(np.where(under, tops, -np.inf).argmax())]:
             votes.append(nearest)
     if not votes:
@@ -157,7 +158,7 @@ def _support(world: CompiledWorld) -> tuple[Array, Array]:
 
 def _taken(world: CompiledWorld, rehearsal: Recording, height: float) -> Boxes:
     """All that is seen or solid above a height, and each moving link wherever it has been."""
-    scene, solid = world.scene, are_solid(world)
+    scene, solid = world.scene, are_solid(world.model)
     local = Boxes.joined([shape_boxes(scene.shapes), geom_boxes(world)[solid]])
     owners = np.array([*(scene.link(shape.link).id for shape in scene.shapes), *world.geom_links[solid]])
     poses, parts = sampled_poses(rehearsal, ROWS), []

@@ -9,10 +9,11 @@ from dataclasses import replace
 import mujoco
 import numpy as np
 
+from simstrata.assets.geoms import are_solid, geom_kind
 from simstrata.geometry.poses import Array, as_pose, as_vector, to_matrix
 from simstrata.randomising.boxes import WORK_SURFACES, Boxes, is_scenery, standing_boxes
 from simstrata.randomising.settings import TableHeight, cannot_apply, drawn
-from simstrata.randomising.solids import are_solid, standing_geoms
+from simstrata.randomising.solids import standing_geoms
 from simstrata.world import CompiledWorld
 
 MAX_SHARE = 0.4
@@ -36,7 +37,7 @@ def _levels(world: CompiledWorld) -> tuple[float, float]:
             for link in scene.links
             if scene.entity(link.entity).category in categories and is_scenery(scene, link.name)
         ]
-        own = boxes[np.isin(world.geom_links, links) & are_solid(world)]
+        own = boxes[np.isin(world.geom_links, links) & are_solid(world.model)]
         if not len(own.halves):
             wanted = " or ".join(categories)
             raise cannot_apply(
@@ -69,13 +70,12 @@ def with_height(world: CompiledWorld, change: float) -> CompiledWorld:
         return np.asarray(np.interp(z, knots, (-change, 0)))
 
     shapes, links = list(scene.shapes), list(scene.links)
-    geom_kinds = [mujoco.mjtGeom(kind).name.removeprefix("mjGEOM_").lower() for kind in model.geom_type]
     all_geoms = standing_geoms(world)
     for link in (link for link in scene.links if is_scenery(scene, link.name)):
         own = [i for i, shape in enumerate(shapes) if shape.link == link.name]
         geoms = np.flatnonzero(world.geom_links == link.id)
         boxes = Boxes.joined([standing_boxes(scene, [shapes[i] for i in own]), all_geoms[geoms]])
-        kinds = [*(shapes[i].kind for i in own), *(geom_kinds[geom] for geom in geoms)]
+        kinds = [*(shapes[i].kind for i in own), *(geom_kind(model, geom) for geom in geoms)]
         ends, axes = rises(boxes.spans()), np.abs(boxes.frames[:, 2, :3]).argmax(1)
         ends[boxes.halves[np.arange(len(axes)), axes] >= 100] = 0  # An endless wall has no ends to move.
         if not ends.any():

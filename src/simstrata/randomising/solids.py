@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from simstrata.geometry.poses import Array, to_matrix
+from simstrata.geometry.poses import to_matrix
 from simstrata.randomising.boxes import ENDLESS, Boxes
 from simstrata.world import CompiledWorld
 
@@ -23,8 +23,3 @@ def geom_boxes(world: CompiledWorld) -> Boxes:
 def standing_geoms(world: CompiledWorld) -> Boxes:
     """Of every geom, in the world at the start."""
     return geom_boxes(world).carried(to_matrix(world.scene.link_poses()[world.geom_links - 1]))
-
-
-def are_solid(world: CompiledWorld) -> Array:
-    solid: Array = (world.model.geom_contype | world.model.geom_conaffinity) > 0
-    return solid

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
-from simstrata.assets.geoms import GeomReader
+from simstrata.assets.geoms import GeomReader, are_solid
 from simstrata.errors import InputError, unknown
 from simstrata.geometry.pinhole import focal_length
 from simstrata.geometry.poses import Array, as_pose, as_vector
@@ -57,7 +57,7 @@ def describe(
     body_links: dict[int, str] = {}
     moving = (model.body_weldid > 0) | (model.body_mocapid[model.body_rootid] >= 0)
     actuated = _actuated_roots(model)
-    solid = (model.geom_contype | model.geom_conaffinity) > 0
+    solid = are_solid(model)
     solid[[*model.pair_geom1, *model.pair_geom2]] = True
 
     parts = list(_top_level_parts(model, skipped))

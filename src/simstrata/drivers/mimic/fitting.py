@@ -1,7 +1,6 @@
 """The third stage: moving a piece to where things are now, in a way that the arm can follow."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
@@ -10,13 +9,13 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from simstrata.drivers.mimic.pieces import SNUG, Piece
-from simstrata.drivers.mimic.shapes import angles, equivalents, is_furniture, symmetries
-from simstrata.geometry.poses import Array, invert, to_matrix
+from simstrata.drivers.mimic.shapes import equivalents, is_furniture, symmetries
+from simstrata.geometry.poses import Array, angles_between, invert, to_matrix
 from simstrata.motion import Live
 from simstrata.motion.ik import GRASP_SLACK, SLACK
 from simstrata.motion.live import shifted
 from simstrata.motion.placing import GAPS, natural_turn
-from simstrata.motion.planner import MAX_JUMP, Planner, PlanningError, place_of
+from simstrata.motion.planner import MAX_JUMP, Planner, PlanningError, commonest, place_of
 
 GRAZE, ROOM = 0.002, 0.003
 """How deep the hand may seem to be in anything, and how far it had better stay from what it passes."""
@@ -61,7 +60,7 @@ def unlikeness(live: Live, piece: Piece, symmetric: bool) -> float:
     source = piece.world_from_reference
     poses = _poses(live, piece.reference, source[2, :3], symmetric)
     distances = np.linalg.norm(poses[:, :3, 3] - source[:3, 3], axis=1)
-    return float((distances + 0.1 * angles(poses, source)).min())
+    return float((distances + 0.1 * angles_between(poses, source)).min())
 
 
 def _poses(live: Live, name: str, up: Array, symmetric: bool) -> Array:
@@ -102,8 +101,7 @@ class Fitter:
                         return
         yield from squeezes
         if failures:
-            cause = Counter(failure.cause for failure in failures).most_common(1)[0][0]
-            raise next(failure for failure in failures if failure.cause == cause)
+            raise commonest(failures)
 
     def _variants(self, piece: Piece, holder: Array) -> Iterator[Variant]:
         """Nearest first to how the arm likes to hold its tool. `holder` is the tool as it grips the load."""
@@ -122,14 +120,16 @@ class Fitter:
             for pose in (piece.key, piece.strokes[0].paths[0].tools[0])
         )
         liked = natural_turn(live, self._home[:2, 3], keys[0, :2, 3]).as_matrix() @ self._home[:3, :3]
-        costs = angles(keys, liked) + np.array([extra + DROP_COST * gap for _, (_, extra), gap in choices])
+        costs = angles_between(keys, liked) + np.array(
+            [extra + DROP_COST * gap for _, (_, extra), gap in choices]
+        )
         costs += np.linalg.norm(entries[:, :3, 3] - self._planner.ik.tool_pose(self._start)[:3, 3], axis=1)
         left = np.ones(len(keys), dtype=bool)
         for index in np.argsort(costs, kind="stable"):
             if left[index]:  # Symmetries of the two objects give many that are the same.
                 yield variants[index]
                 offsets = np.abs(keys[:, :3, 3] - keys[index, :3, 3])
-                left &= (angles(keys, keys[index]) > 0.1) | (offsets > (0.01, 0.01, 0.003)).any(1)
+                left &= (angles_between(keys, keys[index]) > 0.1) | (offsets > (0.01, 0.01, 0.003)).any(1)
 
     def _other_grasps(self, piece: Piece) -> Iterator[tuple[Array, float]]:
         """Turns of the tool that press on the same two spots, each with a cost."""

@@ -96,10 +96,3 @@ def equivalents(pose: Array, turns: Array, up: Array) -> Array:
     tilts = np.arccos(np.clip(poses[:, 2, :3] @ up, -1, 1))
     alike: Array = poses[tilts <= tilts.min() + TILT_ROOM]
     return alike
-
-
-def angles(poses: Array, other: Array) -> Array:
-    """By how many radians poses (..., 4, 4) are turned from others."""
-    cosines = ((poses[..., :3, :3] * other[..., :3, :3]).sum((-1, -2)) - 1) / 2
-    turned: Array = np.arccos(np.clip(cosines, -1, 1))
-    return turned

@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import viser
 
-from simstrata.assets.arm_parts import transformed
 from simstrata.assets.arms import ArmModel
 from simstrata.assets.model import ObjectModel
-from simstrata.geometry.poses import Array, from_matrix, to_matrix
+from simstrata.geometry.poses import Array, from_matrix, to_matrix, transformed
 from simstrata.grasps import Entry
 from simstrata.grasps.gripper import PARTS, gripper_of
 from simstrata.web.scenes import add_floor, add_shapes, aim, place

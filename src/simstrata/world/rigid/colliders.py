@@ -7,6 +7,7 @@ from itertools import combinations
 import mujoco
 import numpy as np
 
+from simstrata.assets.geoms import are_solid, geom_kind
 from simstrata.geometry.poses import Array, Pose, Vector, as_pose, as_vector, upright
 from simstrata.world.compiled import CompiledWorld
 from simstrata.world.mobile import Mobile
@@ -40,7 +41,7 @@ class Collider:
 def read_colliders(world: CompiledWorld) -> tuple[list[Collider], float]:
     """Also the friction of the commonest surface."""
     model = world.model
-    geoms = np.flatnonzero(model.geom_contype | model.geom_conaffinity).tolist()
+    geoms = np.flatnonzero(are_solid(model)).tolist()
     frictions = np.where(model.geom_condim == 1, 0.0, model.geom_friction[:, 0])
     surfaces = [(int(model.geom_priority[geom]), float(frictions[geom])) for geom in geoms]
     lowest = min(surfaces, default=(0, 1.0))[0]
@@ -103,7 +104,7 @@ def _relative(frame: Array, pose: Array) -> Array:
 
 
 def _form(model: mujoco.MjModel, geom: int, pose: Pose) -> tuple[str, Vector, Pose, Array]:
-    kind = mujoco.mjtGeom(model.geom_type[geom]).name.removeprefix("mjGEOM_").lower()
+    kind = geom_kind(model, geom)
     (x, y, z), corners = model.geom_size[geom], np.zeros((0, 3))
     size = {"sphere": (x, x, x), "capsule": (x, x, y), "cylinder": (x, x, y)}.get(kind, (x, y, z))
     if kind == "mesh":

@@ -6,6 +6,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from simstrata.assets.geoms import are_solid
 from simstrata.geometry.poses import Array
 from simstrata.world.compiled import CompiledWorld
 
@@ -55,7 +56,7 @@ def _among(values: Array, *kinds: Any) -> Array:
 
 def _features(world: CompiledWorld) -> Iterator[tuple[str, Any, Array]]:
     model, shapes = world.model, mujoco.mjtGeom
-    solid, moving = (model.geom_contype | model.geom_conaffinity) > 0, model.body_weldid > 0
+    solid, moving = are_solid(model), model.body_weldid > 0
     free, dofs = _among(model.jnt_type, mujoco.mjtJoint.mjJNT_FREE), model.jnt_dofadr
     yield "ball joints", model.joint, _among(model.jnt_type, mujoco.mjtJoint.mjJNT_BALL)
     yield "several joints on one body", model.body, model.body_jntnum > 1

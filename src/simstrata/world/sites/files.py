@@ -9,7 +9,7 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from simstrata.assets.geoms import GeomReader
+from simstrata.assets.geoms import GeomReader, are_solid
 from simstrata.errors import InputError, Notice
 from simstrata.geometry.poses import Array, as_pose, as_vector, from_matrix, to_matrix
 from simstrata.scene import ROLES, Environment, Light, Material, Shape
@@ -50,7 +50,7 @@ def read_mjcf_scene(path: Path) -> tuple[list[Piece], tuple[Light, ...], Environ
     mujoco.mj_forward(model, data)
     with warnings.catch_warnings(action="ignore"):  # Of its cameras, which are not used.
         found = describe(model, data, {})
-    scene, colliding = found.scene, (model.geom_contype | model.geom_conaffinity) != 0
+    scene, colliding = found.scene, are_solid(model)
     frames = np.tile(np.eye(4), (model.ngeom, 1, 1))
     frames[:, :3, :3], frames[:, :3, 3] = data.geom_xmat.reshape(-1, 3, 3), data.geom_xpos
     parts: dict[str, tuple[list[Shape], list[Shape]]] = {}
