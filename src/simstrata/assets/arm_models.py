@@ -1,9 +1,10 @@
-"""An arm's MJCF or URDF file as a MuJoCo spec."""
+"""An MJCF or URDF file as a MuJoCo spec."""
 
 import os
 import sys
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -49,6 +50,17 @@ class ModelFile:
         for index, body in enumerate(spec.bodies):
             body.name = body.name or f"body_{index}"
         return spec
+
+
+@contextmanager
+def loading_robot(path: Path) -> Iterator[None]:
+    """Faults in a robot's settings or model are put down to its YAML file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except ValueError as error:  # MuJoCo's.
+        raise InputError(f"{path}: Cannot load its model: {' '.join(str(error).split())}") from error
 
 
 def find_file(name: str, folder: Path) -> Path:

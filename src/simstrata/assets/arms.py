@@ -12,7 +12,7 @@ import numpy as np
 
 from simstrata.assets.arm_drives import GRIPPER, fit_drives, flat_name
 from simstrata.assets.arm_file import ArmFile
-from simstrata.assets.arm_models import find_file, read_model
+from simstrata.assets.arm_models import find_file, loading_robot, read_model
 from simstrata.assets.arm_parts import Jaw, find_parts
 from simstrata.assets.prefab import Prefab, make_prefab
 from simstrata.assets.so101 import adjust_so101, check_so101_installed
@@ -25,13 +25,6 @@ DEFAULT_VELOCITIES = {"hinge": 2.0, "slide": 0.5}
 """For a joint whose limit neither file gives, in radians or metres a second."""
 DEFAULT_RAMP = 0.25
 """Seconds in which a joint with no given acceleration limit reaches its top speed."""
-
-PHYSICAL = (
-    *("body_pos", "body_quat", "body_mass", "body_ipos", "body_iquat", "body_inertia", "qpos0"),
-    *("jnt_pos", "jnt_axis", "jnt_range", "dof_armature", "dof_damping", "dof_frictionloss", "mesh_vert"),
-    *("geom_type", "geom_size", "geom_pos", "geom_quat", "geom_friction", "geom_solref", "geom_solimp"),
-    *("actuator_gainprm", "actuator_biasprm", "actuator_forcerange"),
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +67,12 @@ class ArmModel:
         """The gripper's opening in metres, for each metre or radian that its finger joints are at."""
         return self.jaw.radius if self.jaw else 2.0
 
+    @property
+    def start(self) -> dict[str, float]:
+        """By joint, its position when a world starts: at home, with the gripper open."""
+        opened = dict.fromkeys(self.finger_joints, self.max_opening / self.finger_gain)
+        return dict(zip(self.joints, self.home, strict=True)) | opened
+
     @cached_property
     def reach(self) -> float:
         """How many metres to the side its tool can get from its base, as far as 2,000 postures show."""
@@ -94,13 +93,11 @@ class ArmModel:
     @cached_property
     def digest(self) -> str:
         """A hash of all that decides how it moves and looks."""
-        model = self.prefab.spec.copy().compile()
         settings = (self.joints, self.home, self.max_velocities, self.max_accelerations, self.hand_from_tool)
         digest = hashlib.sha256(repr(settings).encode())
         for record in (self.wrist_camera, *self.prefab.shapes):
             digest.update(record.model_dump_json().encode())
-        for field in PHYSICAL:
-            digest.update(getattr(model, field).tobytes())
+        digest.update(self.prefab.physical_bytes())
         return digest.hexdigest()[:24]
 
 
@@ -176,12 +173,8 @@ def load_arm(name: str | os.PathLike[str]) -> ArmModel:
 @cache
 def _load(path: Path, adjust: Callable[[mujoco.MjSpec], None] | None) -> ArmModel:
     settings = read_settings(path, "arm file")
-    try:
+    with loading_robot(path):
         return _build(path, check_settings(ArmFile, settings), adjust)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    except ValueError as error:  # MuJoCo's.
-        raise InputError(f"{path}: Cannot load its model: {' '.join(str(error).split())}") from error
 
 
 def _build(path: Path, file: ArmFile, adjust: Callable[[mujoco.MjSpec], None] | None) -> ArmModel:

@@ -8,6 +8,13 @@ import mujoco
 from simstrata.assets.geoms import GeomReader
 from simstrata.scene import Shape
 
+_PHYSICAL = (
+    *("body_pos", "body_quat", "body_mass", "body_ipos", "body_iquat", "body_inertia", "qpos0"),
+    *("jnt_pos", "jnt_axis", "jnt_range", "dof_armature", "dof_damping", "dof_frictionloss", "mesh_vert"),
+    *("geom_type", "geom_size", "geom_pos", "geom_quat", "geom_friction", "geom_solref", "geom_solimp"),
+    *("actuator_gainprm", "actuator_biasprm", "actuator_forcerange"),
+)
+
 
 @dataclass(frozen=True)
 class Prefab:
@@ -22,6 +29,16 @@ class Prefab:
     """The model without them. Copy it before attaching it."""
     shapes: tuple[Shape, ...]
     """What was taken out; each shape's `link` is the name of its body."""
+
+    @property
+    def root(self) -> str:
+        """The name of its top-level body."""
+        return str(self.spec.bodies[1].name)
+
+    def physical_bytes(self) -> bytes:
+        """The numbers of the compiled model that decide how it moves, for a digest."""
+        model = self.spec.copy().compile()
+        return b"".join(getattr(model, field).tobytes() for field in _PHYSICAL)
 
 
 def make_prefab(load: Callable[[], mujoco.MjSpec]) -> Prefab:

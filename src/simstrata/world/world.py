@@ -14,11 +14,10 @@ from simstrata.assets.mobile.robot_file import SENSOR_FROM_CAMERA
 from simstrata.assets.mobile.robots import CHASE, MobileModel
 from simstrata.assets.model import ObjectModel
 from simstrata.assets.physics import add_object_physics
-from simstrata.assets.prefab import Prefab
 from simstrata.assets.spec_shapes import add_shape, set_texture
 from simstrata.errors import InputError, explain, unknown
 from simstrata.geometry.poses import IDENTITY, Pose, upright
-from simstrata.scene import Camera, Role, Shape, Texture
+from simstrata.scene import ROLES, Camera, Role, Shape, Texture
 from simstrata.scene.sensors import Sensor
 from simstrata.world.compiled import CompiledWorld
 from simstrata.world.describe import Identity, describe
@@ -134,11 +133,8 @@ class World:
 
         A fixed object still collides and still has the role `object`.
         """
-        self._claim(name)
-        self._identities[name], self._objects[name] = Identity(name, "object", model.category), model
-        body = self.spec.worldbody.add_body(name=name, pos=pose[:3], quat=pose[3:])
-        if not fixed:
-            body.add_freejoint()
+        body = self.add_entity(name, "object", pose, model.category, fixed)
+        self._objects[name] = model
         add_object_physics(self.spec, body, model)
         self.add_shapes(name, model.shapes)
         return body
@@ -202,17 +198,11 @@ class World:
         except ValueError as error:
             raise InputError(f"MuJoCo cannot compile the world: {str(error).strip()}") from error
         data, identities = mujoco.MjData(model), dict(self._identities)
-        for name, (arm, _) in self._arms.items():
-            opening = np.full(len(arm.finger_joints), arm.max_opening / arm.finger_gain)
-            for joint, position in zip((*arm.joints, *arm.finger_joints), (*arm.home, *opening), strict=True):
+        for name, (robot, _) in self._robots.items():
+            for joint, position in robot.start.items():
                 data.joint(f"{name}/{joint}").qpos = position
-            identities[f"{name}/{arm.prefab.spec.bodies[1].name}"] = Identity(name, "robot", "arm")
-        for name, (mobile, _) in self._mobiles.items():
-            for joint, position in (
-                zip(mobile.gait.joints, mobile.gait.start, strict=True) if mobile.gait else ()
-            ):
-                data.joint(f"{name}/{joint}").qpos = position
-            identities[f"{name}/{mobile.root}"] = Identity(name, "robot", mobile.name)
+            category = "arm" if isinstance(robot, ArmModel) else robot.name
+            identities[f"{name}/{robot.prefab.root}"] = Identity(name, "robot", category)
         site, own_geoms = self._site, len(self.spec.worldbody.geoms)
         site_geoms = range(own_geoms, own_geoms + len(site.owners) if site else 0)
         mujoco.mj_kinematics(model, data)
@@ -229,8 +219,8 @@ class World:
         robots |= {n: Mobile(n, mobile, model, found.scene) for n, (mobile, _) in self._mobiles.items()}
         visuals = tuple(
             shape.changed(link=f"{name}/{shape.link}")
-            for name, (prefab, _) in self._prefabs().items()
-            for shape in prefab.shapes
+            for name, (robot, _) in self._robots.items()
+            for shape in robot.prefab.shapes
         )
         visuals += tuple(shape for shapes in self._shapes.values() for shape in shapes)
         additions = {
@@ -240,9 +230,8 @@ class World:
             "sensors": tuple(self._sensors),
         }
         scene, link_bodies = found.scene.changed(**additions), found.link_bodies
-        sources = {name: arm.source for name, (arm, _) in self._arms.items()}
+        sources = {name: robot.source for name, (robot, _) in self._robots.items()}
         sources |= {name: item.source for name, item in self._objects.items()}
-        sources |= {name: mobile.source for name, (mobile, _) in self._mobiles.items()}
         if site is not None:
             found.geom_links[site_geoms] = len(scene.links) + 1 + site.owners
             scene, link_bodies = site.around(scene), np.pad(link_bodies, (0, len(site.poses)))
@@ -265,14 +254,15 @@ class World:
         )
 
     def _claim(self, name: str) -> None:
-        if not name or "/" in name or name in ("robot", "object", "background"):
+        if not name or "/" in name or name in ROLES:
             raise InputError(f"An entity cannot be named {name!r}: a name has no '/' and is not a role.")
-        if name in self._arms or name in self._mobiles or name in self._identities:
+        if name in self._robots or name in self._identities:
             raise InputError(f"The world already has an entity named {name!r}.")
 
-    def _prefabs(self) -> dict[str, tuple[Prefab, Pose]]:
-        arms = {name: (arm.prefab, pose) for name, (arm, pose) in self._arms.items()}
-        return arms | {name: (mobile.prefab, pose) for name, (mobile, pose) in self._mobiles.items()}
+    @property
+    def _robots(self) -> dict[str, tuple[ArmModel | MobileModel, Pose]]:
+        """Arms first. This order decides the entities' ids."""
+        return {**self._arms, **self._mobiles}
 
     def _assemble(self, whole: bool) -> mujoco.MjSpec:
         spec = self.spec.copy()
@@ -281,8 +271,8 @@ class World:
                 add_shape(spec, spec.body(name), shape)
         if self._site is not None:
             self._site.add_to(spec, whole)
-        for name, (prefab, pose) in self._prefabs().items():
-            child = prefab.load() if whole else prefab.spec.copy()
+        for name, (robot, pose) in self._robots.items():
+            child = robot.prefab.load() if whole else robot.prefab.spec.copy()
             child.option = spec.option  # The world's hold. MuJoCo would warn of each that differs.
             if (group := self._groups.get(name)) is not None:
                 for geom in (geom for geom in child.geoms if geom.contype or geom.conaffinity):

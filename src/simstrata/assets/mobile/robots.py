@@ -13,8 +13,7 @@ from typing import TypeAlias
 import mujoco
 import numpy as np
 
-from simstrata.assets.arm_models import find_file, read_model
-from simstrata.assets.arms import PHYSICAL
+from simstrata.assets.arm_models import find_file, loading_robot, read_model
 from simstrata.assets.mobile.gaits import GAITS, RATE, Gait
 from simstrata.assets.mobile.robot_file import RobotFile, Wheels, make_sensor
 from simstrata.assets.prefab import Prefab, make_prefab
@@ -42,7 +41,6 @@ class MobileModel:
     """That of its YAML file, without the suffix."""
     file: RobotFile
     prefab: Prefab
-    root: str
     source: str
     """Where the model came from, for `meta.json`."""
     driven: tuple[str, ...]
@@ -56,6 +54,15 @@ class MobileModel:
     sensors: dict[str, Lidar | Imu]
 
     @property
+    def root(self) -> str:
+        return self.prefab.root
+
+    @property
+    def start(self) -> dict[str, float]:
+        """By joint, its position when a world starts. Those that are left out are as the model has them."""
+        return dict(zip(self.gait.joints, self.gait.start, strict=True)) if self.gait else {}
+
+    @property
     def rigs(self) -> dict[str, tuple[str, ...]]:
         """By default `front` is its first camera, and `multi` all of them."""
         return {"front": tuple(self.cameras)[:1], "multi": tuple(self.cameras)} | self.file.rigs
@@ -63,11 +70,9 @@ class MobileModel:
     @property
     def digest(self) -> str:
         """A hash of all that decides how it moves."""
-        model = self.prefab.spec.copy().compile()
         policy = self.gait.policy.digest() if self.gait else ""
         digest = hashlib.sha256((self.file.model_dump_json() + policy).encode())
-        for field in PHYSICAL:
-            digest.update(getattr(model, field).tobytes())
+        digest.update(self.prefab.physical_bytes())
         return digest.hexdigest()[:24]
 
 
@@ -97,12 +102,8 @@ def _builtin(name: str) -> MobileModel:
 @cache
 def _load(path: Path, read: SpecReader) -> MobileModel:
     settings = read_settings(path, "robot file")
-    try:
+    with loading_robot(path):
         return _build(path, check_settings(RobotFile, settings), read)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    except ValueError as error:  # MuJoCo's.
-        raise InputError(f"{path}: Cannot load its model: {' '.join(str(error).split())}") from error
 
 
 def _build(path: Path, file: RobotFile, read: SpecReader) -> MobileModel:
@@ -140,7 +141,6 @@ def _build(path: Path, file: RobotFile, read: SpecReader) -> MobileModel:
         name=path.stem,
         file=file,
         prefab=make_prefab(load),
-        root=root,
         source=file.source or model_path.name,
         driven=driven,
         wheel_speeds=speeds,
