@@ -9,6 +9,7 @@ import numpy as np
 
 from simstrata.drivers.arm_control import ArmControl
 from simstrata.drivers.skills import Skills
+from simstrata.drivers.stillness import until_still
 from simstrata.episodes.recording import Recording
 from simstrata.errors import InputError
 from simstrata.geometry.poses import Array
@@ -16,10 +17,7 @@ from simstrata.motion import Carry, Grip, Home, Move, Pick, Place, Segment, Toge
 from simstrata.motion.planner import PlanningError
 from simstrata.rollout import Command, DriverGaveUp, Simulation
 
-STILL_SPEED, STILL_SPIN = 0.003, 0.08
 STILL_ROWS = 4
-MAX_STILLING = 6.0
-"""Seconds to wait for an object to come to rest."""
 
 
 @dataclass
@@ -115,16 +113,9 @@ class ScriptedDriver:
         return DriverGaveUp(error.cause, f"in segment {number}, '{label}', {error.detail}")
 
     def _wait(self, wait: Wait) -> Iterator[dict[str, Array]]:
-        simulation, calm = self._simulation, 0
-        rows = round(wait.seconds * simulation.fps)
-        links = [simulation.world.scene.link(name).id - 1 for name in wait.still]
-        for row in range(rows + round(MAX_STILLING * simulation.fps)):
-            speeds = np.linalg.norm(simulation.row.velocities[links].reshape(-1, 2, 3), axis=2)
-            calm = calm + 1 if (speeds < (STILL_SPEED, STILL_SPIN)).all() else 0
-            if row >= rows and (calm >= STILL_ROWS or not links):
-                return
+        least = round(wait.seconds * self._simulation.fps)
+        for _ in until_still(self._simulation, wait.still, STILL_ROWS if wait.still else 0, least):
             yield {}
-        raise PlanningError("restless", f"{wait.still[int(speeds[:, 0].argmax())]} did not come to rest")
 
     def _together(self, together: Together) -> Iterator[_Step]:
         def strand(control: ArmControl, script: Iterable[Segment]) -> Iterator[_Step]:

@@ -12,7 +12,7 @@ from pydantic import Field, PositiveInt
 from simstrata.drivers.mimic.fitting import Fit, Fitter, unlikeness
 from simstrata.drivers.mimic.following import Follower, Step
 from simstrata.drivers.mimic.pieces import Piece
-from simstrata.drivers.scripted import MAX_STILLING, STILL_SPEED, STILL_SPIN
+from simstrata.drivers.stillness import until_still
 from simstrata.gates.goal import SETTLED_ROWS
 from simstrata.geometry.poses import Array
 from simstrata.motion.planner import PlanningError
@@ -126,12 +126,5 @@ class MimicDriver:
 
     def _wait(self, follower: Follower, things: list[str], label: str, rows: int) -> Iterator[Step]:
         """Until the things have been still for so many rows."""
-        simulation, calm = self._simulation, 0
-        links = [simulation.world.scene.link(name).id - 1 for name in things]
-        for _ in range(round(MAX_STILLING * simulation.fps)):
-            speeds = np.linalg.norm(simulation.row.velocities[links].reshape(-1, 2, 3), axis=2)
-            calm = calm + 1 if (speeds < (STILL_SPEED, STILL_SPIN)).all() else 0
-            if calm > rows:
-                return
+        for _ in until_still(self._simulation, things, rows + 1):
             yield follower.hold(label)
-        raise PlanningError("restless", f"{things[int(speeds[:, 0].argmax())]} did not come to rest")

@@ -1,0 +1,26 @@
+"""Waiting for things to come to rest."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from simstrata.motion.planner import PlanningError
+from simstrata.rollout import Simulation
+
+STILL_SPEED, STILL_SPIN = 0.003, 0.08
+MAX_STILLING = 6.0
+"""Seconds to wait for an object to come to rest."""
+
+
+def until_still(
+    simulation: Simulation, things: Sequence[str], calm_rows: int, least: int = 0
+) -> Iterator[None]:
+    """Yields once for each row to wait: `least` rows, and until the things have been still in `calm_rows`."""
+    links, calm = [simulation.world.scene.link(name).id - 1 for name in things], 0
+    for row in range(least + round(MAX_STILLING * simulation.fps)):
+        speeds = np.linalg.norm(simulation.row.velocities[links].reshape(-1, 2, 3), axis=2)
+        calm = calm + 1 if (speeds < (STILL_SPEED, STILL_SPIN)).all() else 0
+        if row >= least and calm >= calm_rows:
+            return
+        yield
+    raise PlanningError("restless", f"{things[int(speeds[:, 0].argmax())]} did not come to rest")
