@@ -1,7 +1,6 @@
 """What the scene's records share."""
 
-from collections.abc import Callable
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -44,14 +43,12 @@ RigidPose = Annotated[Pose, AfterValidator(_check_quaternion)]
 FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.+-]*$", max_length=100)]
 """A name that becomes part of a file's name."""
 
-T = TypeVar("T")
-
-AssetLoader = Callable[[type[T], str], T]
-"""Given an asset's class and digest, returns the asset."""
-
 
 def by_digest(kind: type[Any]) -> GetPydanticSchema:
-    """Marks a field that JSON holds as a content hash. Parsing takes an `AssetLoader` as its context."""
+    """Marks a field that JSON holds as a content hash.
+
+    Parsing takes as its context a function that is given an asset's class and digest, and returns the asset.
+    """
 
     def resolve(value: Any, info: ValidationInfo) -> Any:
         if isinstance(value, kind):

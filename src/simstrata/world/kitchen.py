@@ -20,6 +20,7 @@ from simstrata.errors import InputError
 from simstrata.geometry.poses import IDENTITY, Pose, Vector, as_pose, as_vector, from_matrix, upright
 from simstrata.scene import Material, Shape, Texture
 from simstrata.world.rooms import ROOM_HEIGHT, add_box
+from simstrata.world.sites.building import box
 from simstrata.world.world import World
 
 COUNTER_HEIGHT = 0.9
@@ -104,11 +105,6 @@ def _add_lights(spec: mujoco.MjSpec) -> None:
         spec.worldbody.add_light(**{"bulbradius": 0.03} | light)
 
 
-def _box(low: ArrayLike, high: ArrayLike, material: Material, casts_shadow: bool = True) -> Shape:
-    size, pose = as_vector(np.abs(np.subtract(high, low)) / 2), upright(np.add(low, high) / 2)
-    return Shape(link="", kind="box", size=size, pose=pose, material=material, casts_shadow=casts_shadow)
-
-
 def _sheet(low: ArrayLike, high: ArrayLike, normal: ArrayLike, material: Material) -> Shape:
     """A rectangle between two corners that casts no shadow. A laid texture runs on from sheet to sheet."""
     centre, out = np.add(low, high) / 2, np.asarray(normal, dtype=float)
@@ -143,16 +139,16 @@ def _scenery() -> dict[str, list[Shape]]:
 def _door(x: float, left: float, right: float, bottom: float, top: float, look: Material) -> Iterator[Shape]:
     """A framed panel on the plane at `x`."""
     left, right, bottom, top, rail = left + 0.002, right - 0.002, bottom + 0.002, top - 0.002, 0.055
-    yield _box(
+    yield box(
         (x, left, bottom),
         (x + 0.01, right, top),
         look.changed(color=as_vector(np.multiply(look.color, 0.95))),
-        False,
+        casts_shadow=False,
     )
     for y in (left, right - rail):
-        yield _box((x + 0.01, y, bottom), (x + 0.02, y + rail, top), look, False)
+        yield box((x + 0.01, y, bottom), (x + 0.02, y + rail, top), look, casts_shadow=False)
     for z in (bottom, top - rail):
-        yield _box((x + 0.01, left + rail, z), (x + 0.02, right - rail, z + rail), look, False)
+        yield box((x + 0.01, left + rail, z), (x + 0.02, right - rail, z + rail), look, casts_shadow=False)
 
 
 def _counter() -> Iterator[Shape]:
@@ -160,25 +156,32 @@ def _counter() -> Iterator[Shape]:
     half, front, floor = COUNTER_HALF_WIDTH, COUNTER_FRONT - 0.05, -COUNTER_HEIGHT
     marble, trim = _laid(stone((0.6, 0.585, 0.565), veins=0.2), 1.5, 0.42), 0.002
     edge = finish("#94908b", 0.35)
-    yield _box((WALL_X, trim - half, -_SLAB), (COUNTER_FRONT - trim, half - trim, 0), marble)
-    yield _box((COUNTER_FRONT - trim, -half, -_SLAB), (COUNTER_FRONT, half, 0), edge, False)
-    yield _box((WALL_X, 0.08 - half, floor), (front - 0.06, half - 0.08, floor + 0.1), _SHADE)
-    yield _box((WALL_X, 0.04 - half, floor + 0.1), (front, half - 0.04, -_SLAB), _SHADE)
+    yield box((WALL_X, trim - half, -_SLAB), (COUNTER_FRONT - trim, half - trim, 0), marble)
+    yield box((COUNTER_FRONT - trim, -half, -_SLAB), (COUNTER_FRONT, half, 0), edge, casts_shadow=False)
+    yield box((WALL_X, 0.08 - half, floor), (front - 0.06, half - 0.08, floor + 0.1), _SHADE)
+    yield box((WALL_X, 0.04 - half, floor + 0.1), (front, half - 0.04, -_SLAB), _SHADE)
     for side in (-1, 1):
-        yield _box(
-            (WALL_X, side * (half - trim), -_SLAB), (COUNTER_FRONT - trim, side * half, 0), edge, False
+        yield box(
+            (WALL_X, side * (half - trim), -_SLAB),
+            (COUNTER_FRONT - trim, side * half, 0),
+            edge,
+            casts_shadow=False,
         )
-        yield _box(
-            (WALL_X, side * (half - 0.04), floor), (front + 0.02, side * (half - 0.02), -_SLAB), _DOORS
-        )
+        yield box((WALL_X, side * (half - 0.04), floor), (front + 0.02, side * (half - 0.02), -_SLAB), _DOORS)
     for left, right in pairwise(np.linspace(0.04 - half, half - 0.04, 6)):
         yield from _door(front, left, right, floor + 0.1, -0.22, _DOORS)
-        yield _box(
-            (front, left + 0.002, -0.218), (front + 0.02, right - 0.002, -_SLAB - 0.006), _DOORS, False
+        yield box(
+            (front, left + 0.002, -0.218),
+            (front + 0.02, right - 0.002, -_SLAB - 0.006),
+            _DOORS,
+            casts_shadow=False,
         )
         for z in (-0.13, -0.25):
-            yield _box(
-                (front + 0.02, left + 0.21, z - 0.005), (front + 0.04, right - 0.21, z + 0.005), _BRASS, False
+            yield box(
+                (front + 0.02, left + 0.21, z - 0.005),
+                (front + 0.04, right - 0.21, z + 0.005),
+                _BRASS,
+                casts_shadow=False,
             )
 
 
@@ -186,11 +189,13 @@ def _cupboards() -> Iterator[Shape]:
     front, middle = WALL_X + _CUPBOARD_DEPTH - 0.02, (_CUPBOARD_START + COUNTER_HALF_WIDTH) / 2
     for side in (-1, 1):
         edges = sorted(side * y for y in (_CUPBOARD_START, middle, COUNTER_HALF_WIDTH))
-        yield _box((WALL_X, edges[0], _TILE_TOP), (front - 0.001, edges[2], _CUPBOARD_TOP), _DOORS)
+        yield box((WALL_X, edges[0], _TILE_TOP), (front - 0.001, edges[2], _CUPBOARD_TOP), _DOORS)
         yield _sheet((front, edges[0], _TILE_TOP), (front, edges[2], _CUPBOARD_TOP), (1, 0, 0), _SHADE)
         for (left, right), y in zip(pairwise(edges), (edges[1] - 0.03, edges[1] + 0.03), strict=True):
             yield from _door(front, left, right, _TILE_TOP, _CUPBOARD_TOP, _DOORS)
-            yield _box((front + 0.02, y - 0.005, 1.56), (front + 0.04, y + 0.005, 1.68), _BRASS, False)
+            yield box(
+                (front + 0.02, y - 0.005, 1.56), (front + 0.04, y + 0.005, 1.68), _BRASS, casts_shadow=False
+            )
 
 
 def _walls() -> Iterator[Shape]:
@@ -216,13 +221,23 @@ def _window() -> Iterator[Shape]:
         color=(0.25,) * 3, texture=garden(), emission=17, roughness=1, specular=0
     )  # Nearly unlit.
     yield _sheet((back, -half, low), (back, half, high), (1, 0, 0), view)
-    yield _box((back, -half - 0.05, low - 0.03), (WALL_X + 0.008, half + 0.05, low), _WHITE, False)
-    yield _box((back, -half - 0.05, high - 0.001), (WALL_X + 0.006, half + 0.05, high + 0.05), _WHITE, False)
+    yield box(
+        (back, -half - 0.05, low - 0.03), (WALL_X + 0.008, half + 0.05, low), _WHITE, casts_shadow=False
+    )
+    yield box(
+        (back, -half - 0.05, high - 0.001),
+        (WALL_X + 0.006, half + 0.05, high + 0.05),
+        _WHITE,
+        casts_shadow=False,
+    )
     for side in (-1, 1):
-        yield _box(
-            (back, side * (half - 0.001), low), (WALL_X + 0.005, side * (half + 0.05), high), _WHITE, False
+        yield box(
+            (back, side * (half - 0.001), low),
+            (WALL_X + 0.005, side * (half + 0.05), high),
+            _WHITE,
+            casts_shadow=False,
         )
     for y, width in ((-half, 0.045), (-half / 3, 0.02), (half / 3, 0.02), (half, 0.045)):
-        yield _box((back, y - width, low), (back + 0.04, y + width, high), _WHITE, False)
+        yield box((back, y - width, low), (back + 0.04, y + width, high), _WHITE, casts_shadow=False)
     for z, width in ((low + 0.02, 0.02), (high - 0.28, 0.012), (high - 0.02, 0.02)):
-        yield _box((back, -half, z - width), (back + 0.035, half, z + width), _WHITE, False)
+        yield box((back, -half, z - width), (back + 0.035, half, z + width), _WHITE, casts_shadow=False)

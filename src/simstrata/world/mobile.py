@@ -12,6 +12,7 @@ from simstrata.assets.mobile.robots import MobileModel
 from simstrata.episodes.recording import Row
 from simstrata.geometry.poses import Array
 from simstrata.scene import Column, Robot, Scene
+from simstrata.scene.occupancy import FREE
 from simstrata.world.mechanisms import Mechanism
 
 if TYPE_CHECKING:
@@ -158,5 +159,5 @@ class Chasing(Mechanism):
         if world.site is None:
             return behind
         points = self._steps * (-behind * math.cos(bearing), -behind * math.sin(bearing)) + (x, y)
-        blocked = self._steps[world.site.occupancy.at(points) != 0]
+        blocked = self._steps[world.site.occupancy.at(points) != FREE]
         return behind * (max(float(blocked[0, 0]) - 0.15, 0.0) if len(blocked) else 1.0)
