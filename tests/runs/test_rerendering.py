@@ -9,6 +9,7 @@ from toys import collect_drops, fingerprints
 
 import simstrata
 from simstrata import DamagedDataError, InputError
+from simstrata.render.registry import RENDERERS
 
 
 def render(*arguments, **settings):
@@ -68,6 +69,16 @@ def test_pictures_are_replaced_only_on_request_and_the_users_files_stay(drop_cop
     assert not (drop_copy / "episode_000001/labels").exists()
     assert (drop_copy / "episode_000001/notes.txt").read_text() == "mine"
     assert json.loads((drop_copy / "job.json").read_text())["pictures"]["layers"] == ["composite"]
+
+
+def test_pictures_of_one_renderer_do_not_pass_for_anothers(drop_copy, monkeypatch):
+    monkeypatch.setitem(RENDERERS, "gl", RENDERERS["cpu"])  # Its cameras have no settings of their own.
+    job = (drop_copy / "job.json").read_text()
+    with pytest.raises(InputError, match="--overwrite"):
+        render(drop_copy, renderer="gl")
+    assert (drop_copy / "job.json").read_text() == job
+    assert render(drop_copy, renderer="gl", overwrite=True).n_rendered == 3
+    assert render(drop_copy).n_rendered == 0
 
 
 def test_one_episode_of_a_run(drop_run, tmp_path):

@@ -81,7 +81,8 @@ def has_pictures(stored: StoredEpisode, pictures: Pictures, settings: Randomise 
     same_look = values.get(_LOOK, {}) == (settings.look() if settings else {})
     same_sensors = list(stored.meta.sensors.values()) == pictures.readers(stored.outline)
     return (
-        same_look
+        stored.meta.renderer == pictures.renderer
+        and same_look
         and same_sensors
         and list(stored.meta.cameras.values()) == [disturbed(s, draws.get(s.name)) for s in shots]
     )
