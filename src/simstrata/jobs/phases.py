@@ -212,7 +212,7 @@ class Phases:
         )
         needed = ((sizing.bytes_in(trial) - shared) * episodes + shared * len(self._parts)) / tried
         there = sum(sizing.bytes_in(self._folder / name) for name in (RUNS, RENDERS))
-        return sizing.check_disk(self._folder, max(needed - there, 0))
+        return sizing.check_disk(self._folder, max(round(needed) - there, 0))
 
     def _fill(self, part: Part, pool: Pool, summaries: list[Summary], phase: Phase) -> str:
         summary = fill_run(part.order(self._progress), pool, self._progress)

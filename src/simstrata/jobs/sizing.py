@@ -7,17 +7,13 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from rich.filesize import decimal
+
 from simstrata.errors import InputError
 from simstrata.runs.pools import usable_cores
 
 SPARE = 0.85
 """The share of free memory, and of the free disk, that a job may count on."""
-
-
-def spoken(size: float) -> str:
-    """Bytes, in words."""
-    power = min(max((len(str(round(size))) - 1) // 3, 2), 5)
-    return f"{size / 1000**power:,.1f} {'MGTP'[power - 2]}B"
 
 
 def bytes_in(folder: Path) -> int:
@@ -44,14 +40,14 @@ def workers_for(each: int) -> tuple[int, str]:
     """How many workers of this many bytes to start, and why."""
     cores, memory = usable_cores(), free_memory()
     count = max(min(cores, int(SPARE * memory / max(each, 1))), 1)
-    return count, f"{count}, for {cores} cores and {spoken(memory)} of free memory at {spoken(each)} each"
+    return count, f"{count}, for {cores} cores and {decimal(memory)} of free memory at {decimal(each)} each"
 
 
-def check_disk(folder: Path, needed: float) -> str:
+def check_disk(folder: Path, needed: int) -> str:
     free = shutil.disk_usage(folder).free
     if needed > SPARE * free:
         raise InputError(
-            f"The job needs about {spoken(needed)} more, and the disk of {folder} has {spoken(free)} free. "
+            f"The job needs about {decimal(needed)} more, and the disk of {folder} has {decimal(free)} free. "
             "Ask for fewer episodes, cameras, layers or pixels, or choose another --out."
         )
-    return f"about {spoken(needed)} is needed, and {spoken(free)} is free"
+    return f"about {decimal(needed)} is needed, and {decimal(free)} is free"

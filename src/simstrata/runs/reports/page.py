@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element, tostring
 
 import numpy as np
 from PIL import Image
+from rich.filesize import decimal
 
 from simstrata.episodes.reader import open_episode
 from simstrata.errors import DamagedDataError
@@ -80,11 +81,6 @@ def _yield(run: RunReport) -> tuple[str, str]:
     return rate, f"95% interval: {run.interval[0]:.1%} to {run.interval[1]:.1%}"
 
 
-def _bytes(count: float) -> str:
-    power = next((power for power in (4, 3, 2) if count >= 1000**power), 1)
-    return f"{count / 1000**power:.1f} {' kMGT'[power]}B"
-
-
 def _overview(run: RunReport, samples: Samples) -> Parts:
     job = run.job
     yield tag("p", f"{run.task}, by {job['driver']}, on {job['backend']}, seed {job['seed']}", class_="note")
@@ -93,7 +89,7 @@ def _overview(run: RunReport, samples: Samples) -> Parts:
         ("Episodes", f"{run.n_episodes:,}", f"of {run.n_requested:,} asked for" if run.n_requested else ""),
         ("Yield", *_yield(run)),
         ("Attempts", f"{run.n_attempts:,}", f"{run.n_attempts - run.n_success:,} not kept{time}"),
-        ("On disk", _bytes(sum(run.disk_bytes.values())), f"{run.n_rows:,} rows"),
+        ("On disk", decimal(sum(run.disk_bytes.values())), f"{run.n_rows:,} rows"),
     )
     boxes = (
         tag("div", name, tag("b", value), tag("small", note), class_="card") for name, value, note in cards
@@ -213,7 +209,7 @@ def _pictures(run: RunReport, samples: Samples) -> Parts:
 def _storage(run: RunReport, samples: Samples) -> Parts:
     yield tag("h2", "Disk use")
     rows = [
-        (kind, _bytes(size), _bytes(size / max(run.n_episodes, 1)), _bytes(size / max(run.n_rows, 1)))
+        (kind, *(decimal(size // max(count, 1)) for count in (1, run.n_episodes, run.n_rows)))
         for kind, size in run.disk_bytes.items()
         if size
     ]
