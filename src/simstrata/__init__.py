@@ -15,11 +15,12 @@ if TYPE_CHECKING:
     from simstrata.jobs.running import run_job
     from simstrata.runs.collection import collect
     from simstrata.runs.diffing import diff
-    from simstrata.runs.driving import drive, make_map
+    from simstrata.runs.driving import drive
     from simstrata.runs.exporting import export
     from simstrata.runs.filming import film
     from simstrata.runs.fleets import fleet
     from simstrata.runs.importing import import_episodes
+    from simstrata.runs.mapping import make_map
     from simstrata.runs.mimicking import mimic
     from simstrata.runs.replaying import replay
     from simstrata.runs.reports import report
@@ -86,7 +87,7 @@ _HOMES = {
     "drive": "runs.driving",
     "fleet": "runs.fleets",
     "film": "runs.filming",
-    "make_map": "runs.driving",
+    "make_map": "runs.mapping",
     "rerender": "runs.rerendering",
     "replay": "runs.replaying",
     "restart": "runs.restarting",

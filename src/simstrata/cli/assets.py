@@ -208,7 +208,7 @@ class Rig:
     """Print the result as JSON."""
 
     def run(self) -> int:
-        from simstrata.runs.driving import draft_rig
+        from simstrata.runs.rigs import draft_rig
 
         draft = draft_rig(self.model, self.out)
         if self.json:

@@ -1,27 +1,18 @@
-"""`drive` and `map`: runs of mobile robots, and the maps that they drive by."""
+"""`drive`: a run of one mobile robot's trips."""
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from simstrata.assets.mobile.drafting import Draft, draft_robot
-from simstrata.episodes import layout
-from simstrata.episodes.files import writing
-from simstrata.errors import InputError, unknown
+from simstrata.errors import unknown
 from simstrata.runs.collection import collect
 from simstrata.runs.ledger import Summary
 from simstrata.runs.progress import Progress, silent
-from simstrata.runs.settings import CollectSettings, gather, parse, with_loose_options
-from simstrata.settings_files import merged
+from simstrata.runs.settings import CollectSettings, gather, with_loose_options
 from simstrata.tasks import find_task, task_names
 from simstrata.tasks.driving import SCENARIOS, Scenario
 from simstrata.tasks.driving.by_hand import ByHand
-from simstrata.tasks.driving.places import Place, load_robot, read_robot_model
-from simstrata.tasks.driving.scenario import band_of
-from simstrata.world.sites.map_files import PICTURE, YAML, read_map, write_map
-from simstrata.world.sites.site import Band
 
 DATA_ROOT = "MOBILITY_GEN_DATA"
 
@@ -80,72 +71,3 @@ def drive_settings(
         options["scene"] = options.pop("map")
     root = Path(os.environ.get(DATA_ROOT) or "data").expanduser()
     return {"out": root} | settings | {"task": scenario, "options": options}
-
-
-@dataclass(frozen=True)
-class WrittenMap:
-    path: Path
-    """Its YAML file."""
-    width: int
-    height: int
-    resolution: float
-    origin: tuple[float, float, float]
-    counts: dict[str, int]
-    """How many cells are free, occupied and unknown."""
-
-
-def make_map(
-    scene: str | Path,
-    out: str | Path,
-    *,
-    robot: str | Path | None = None,
-    inflate: float = 0.0,
-    overwrite: bool = False,
-    **settings: Any,
-) -> WrittenMap:
-    """Slice a scene between two heights, and write `map.yaml` and `map.png` into `out`.
-
-    Args:
-        scene: As for `drive`. A ROS map is written again in this form.
-        out: A folder.
-        robot: Take the heights from this robot.
-        inflate: Grow all that is not free by this many metres.
-        overwrite: Allow a map in `out` to be replaced.
-        **settings: `z_min`, `z_max`, `resolution`, and of the scene `racks`, `rooms`, `scene_seed`, `scale`,
-            `up`, `floor` and `bounds`.
-    """
-    given, folder = merged({}, settings), Path(out).expanduser()
-    heights = {key: given.pop(key) for key in Band.model_fields if key in given}
-    band = parse(Band, (band_of(load_robot(str(robot))).model_dump() if robot else {}) | heights)
-    if not inflate >= 0:
-        raise InputError(f"--inflate takes metres, from 0 up, not {inflate}.")
-    if not overwrite and any((folder / name).exists() for name in (YAML, PICTURE)):
-        raise InputError(f"{folder} already holds a map. Choose another --out, or give --overwrite.")
-    site = parse(Place, given | {"scene": scene}).site
-    if site.own_map and heights:
-        raise InputError(f"{scene} is a map already, so it takes no {', '.join(heights)}.")
-    occupancy = site.occupancy(band).inflated(inflate) if inflate else site.occupancy(band)
-    height, width = occupancy.cells.shape
-    path = write_map(occupancy, folder)
-    return WrittenMap(path, width, height, occupancy.resolution, occupancy.origin, read_map(path).counts())
-
-
-def draft_rig(model: Path, out: Path | None = None) -> Draft:
-    """A mobile robot's settings, as far as its model shows them. They are written to `out` if it is given."""
-    model, out = layout.absolute(model), out and layout.absolute(out)
-    if not model.is_file():
-        raise InputError(f"There is no file {model}.")
-    if out and out.exists():
-        raise InputError(f"{out} already exists. Choose another --out.")
-    try:
-        draft = draft_robot(
-            read_robot_model(model), os.path.relpath(model, out.parent) if out else str(model)
-        )
-    except InputError:
-        raise
-    except ValueError as error:  # MuJoCo's.
-        raise InputError(f"Cannot load {model}: {' '.join(str(error).split())}") from error
-    if out:
-        with writing(out.parent):
-            out.write_text(draft.text, encoding="utf-8")
-    return draft
