@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from simstrata.jobs.running import run_job
     from simstrata.runs.collection import collect
     from simstrata.runs.diffing import diff
+    from simstrata.runs.doctor import diagnose
     from simstrata.runs.driving import drive
     from simstrata.runs.exporting import export
     from simstrata.runs.filming import film
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from simstrata.runs.transferring import transfer
     from simstrata.sentences.asking import ask_model
     from simstrata.sentences.composing import parse_sentence
+    from simstrata.web.viewer import open_viewer
 
 __version__ = "0.1.0"
 
@@ -44,6 +46,7 @@ __all__ = [
     "ask_model",
     "check_safety",
     "collect",
+    "diagnose",
     "diff",
     "drive",
     "evaluate",
@@ -56,6 +59,7 @@ __all__ = [
     "mimic",
     "open_dataset",
     "open_episode",
+    "open_viewer",
     "parse_sentence",
     "push",
     "replay",
@@ -99,7 +103,13 @@ _HOMES = {
     "run_job": "jobs.running",
     "parse_sentence": "sentences.composing",
     "ask_model": "sentences.asking",
+    "diagnose": "runs.doctor",
+    "open_viewer": "web.viewer",
 }
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})
 
 
 def __getattr__(name: str) -> Any:

@@ -67,11 +67,14 @@ def collect(
         config: A YAML or JSON file of settings. Arguments win over it.
         overrides: "key=value" strings, as for `--set`. They win over arguments.
         progress: Called as work is done.
-        **settings: `seed`, `backend`, `max_attempts`, `resolution`, `cameras`, `camera`, `layers`, `stride`,
-            `render`, `renderer`, `name`, `keep_failures`, `assets`, `fetch`, the task's `options`, `cluster`,
-            `timeout`, `randomise`,
-            `export`: a format to write in the run's `exports` folder, and `workers`: by default
-            one process for each core, and with 0 none but this one.
+        **settings: Of the run: `seed`, `backend`, `max_attempts`, `name`, `keep_failures`, `randomise`, and
+            `export`: a format to write in the run's `exports` folder.
+            Of the task: `task_dir`, `options`, `assets`, `fetch`, `perturb`, `safety`, `grasping_mode` and
+            `grasps`.
+            Of its pictures: `render`, `renderer`, `resolution`, `cameras`, `camera`, `layers`, `stride`,
+            `sensors`, `sensor`, `effects` and `pathtrace`.
+            Of the work: `cluster`, `timeout` and `workers`: by default one process for each core, and with
+            0 none but this one.
     """
     arguments = {"task": task, "episodes": episodes, "out": out} | settings
     given, kind = gather_with_task(CollectSettings, config, arguments, overrides)

@@ -21,7 +21,8 @@ class Finding:
 
 
 def diagnose(progress: Progress = silent) -> list[Finding]:
-    """Try each part for real. Each check imports what it needs, so a broken package fails only its own."""
+    """Try each physics engine, rendering and video on this machine. Faults are findings, not exceptions."""
+    # Each check imports what it needs, so a broken package fails only its own.
     checks: dict[str, Callable[[], str]] = {
         "platform": _platform,
         "packages": _packages,

@@ -41,9 +41,9 @@ def export(
         workers: By default one process for each core, and with 0 none but this one. None is started where
             videos only pass through. The dataset does not depend on it.
         progress: Called as work is done.
-        **options: `cameras`, `layers`, `masks`, `depth`, `channels`, `keys`, `controller`, `fps`,
-            `resolution`, `stride`, `valid_share`, `file_mb`, `task`, `append`, `ignore_names` and
-            `overwrite`.
+        **options: `cameras`, `layers`, `masks`, `depth`, `channels`, `keys`, `controller`, `units`,
+            `object_poses`, `fps`, `resolution`, `stride`, `valid_share`, `file_mb`, `task`, `append`,
+            `ignore_names` and `overwrite`.
     """
     wanted = check_settings(ExportOptions, merged({"format": format}, options))
     runner = partial(in_workers, patient_workers(workers))

@@ -84,9 +84,8 @@ def rerender(
         config: A YAML or JSON file of settings. Arguments win over it.
         overrides: "key=value" strings, as for `--set`. They win over arguments.
         progress: Called as work is done.
-        **settings: `resolution`, `cameras`, `camera`, `layers`, `stride`, `renderer`, `name`, `workers`,
-            `cluster`, `timeout`, `randomise` and `seed` for a new look, and
-            `overwrite`, which allows existing pictures to be replaced.
+        **settings: `collect`'s for pictures and for the work, `name`, `randomise` and `seed` for a new look,
+            and `overwrite`, which allows existing pictures to be replaced.
     """
     wanted = parse(RenderSettings, gather(RenderSettings, config, {"out": out} | settings, overrides))
     runs = {folder: episodes for folder, episodes in find_runs(path).items() if episodes}
