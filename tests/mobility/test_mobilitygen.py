@@ -186,3 +186,14 @@ def test_lerobot_takes_a_drive(carter, carter_run, tmp_path):
     ]
     assert np.array(rows["action"].to_pylist()) == pytest.approx(carter.actions[::30], abs=1e-6)
     assert simstrata.validate(out).faults == []
+
+
+def test_imported_recordings_get_noise_of_their_own(cli, tmp_path):
+    for name in ("monday", "tuesday"):
+        recording(tmp_path / "recordings" / name, **{"robot.action": np.array([len(name), 0.0])})
+    assert cli("import", "recordings", "--workers", 0).code == 0
+    small = ("--cameras", "front_left", "--resolution", "64x40", "--stride", 10, "--workers", 0)
+    assert cli("render", "data", *small, "--set", "effects.depth_noise=0.01").code == 0
+    first, second = simstrata.open_dataset(tmp_path / "data")
+    assert np.array_equal(first.depth("front_left", 0), second.depth("front_left", 0))
+    assert not np.array_equal(first.noisy_depth("front_left", 0), second.noisy_depth("front_left", 0))

@@ -1,5 +1,6 @@
 """`meta.json`: what an episode is, and which files belong to it."""
 
+import zlib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -94,6 +95,11 @@ class Origin(Record):
     """Each clause's `id`, `ltl` and whether it was `ok`."""
     details: dict[str, Any] = {}  # noqa: RUF012
     """What was drawn for this attempt."""
+
+    @property
+    def stream(self) -> int:
+        """What sets its looks and noise apart from the rest of its run. Imports are all attempt 0."""
+        return self.attempt if self.imported is None else zlib.crc32(self.imported.sha256.encode())
 
 
 class Meta(Origin):

@@ -47,11 +47,11 @@ def write_episode(
     rendered = [shot for shot in shots if shot.layers and shot.calibrated]
     if rendered:
         key, drawing = (
-            noise_key(origin.task, origin.seed, origin.attempt),
+            noise_key(origin.task, origin.seed, origin.stream),
             make_renderer(renderer, recording.scene),
         )
         _write_pictures(folder, recording, rendered, _frames(recording, rendered, drawing, key, on_row))
-    write_sensors(folder, recording, sensors, (origin.seed, origin.attempt), on_row)
+    write_sensors(folder, recording, sensors, (origin.seed, origin.stream), on_row)
     paths = sorted(folder.rglob("*"))
     files = {
         path.relative_to(folder).as_posix(): StoredFile(size=path.stat().st_size, sha256=sha256(path))

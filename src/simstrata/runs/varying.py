@@ -47,7 +47,7 @@ def in_look(
     values = {kind: value for kind, value in drawn_values(origin).items() if kind not in (*VISUAL, _LOOK)}
     if not (settings and settings.look()):
         return recording, with_values(origin, values), shots
-    key = randomising_key(origin.task, origin.seed, origin.attempt)
+    key = randomising_key(origin.task, origin.seed, origin.stream)
     look = draw_look(recording, shots, origin.prompt, settings, key)
     return look.recording, with_values(origin, values | look.values | {_LOOK: settings.look()}), look.shots
 
