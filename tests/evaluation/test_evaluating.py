@@ -259,3 +259,12 @@ def test_the_example_trains_a_policy_that_the_command_runs(run, cli, tmp_path):
 def test_a_policys_argument_may_be_named_safety():
     setup = make_setup(EvalSettings, STILL, {}, None, ["policy_arguments.safety=0.5"])
     assert setup.settings.policy_arguments == {"safety": 0.5}
+
+
+def test_a_tasks_own_options_win_over_a_config_file_and_its_defaults_do_not(tmp_path):
+    (config := tmp_path / "config.yaml").write_text("options: {cube_x: 0.45, cube_y: -0.2}")
+    task = CubeToBox(arm="panda", cube_y=-0.1)
+    run = simstrata.collect(task, 1, tmp_path, config=config, render=False, workers=0)
+    collected = CubeToBox(**simstrata.open_dataset(run.path)[0].meta["options"])
+    for made in (collected, make_setup(EvalSettings, task, {"policy": "script"}, config).task):
+        assert (made.cube_x, made.cube_y) == ((0.45, 0.45), (-0.1, -0.1))

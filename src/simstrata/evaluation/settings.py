@@ -19,7 +19,7 @@ from simstrata.render import COLOR_LAYERS
 from simstrata.rollout import Task
 from simstrata.runs.pictures import Layers, Pictures
 from simstrata.runs.progress import silent
-from simstrata.runs.settings import gather, make_task, overlaid, parse
+from simstrata.runs.settings import gather_with_task, make_task, parse
 from simstrata.runs.supplies import supply, task_code
 from simstrata.settings_files import merged
 from simstrata.tasks import find_task, task_names
@@ -88,16 +88,13 @@ def make_setup(
     overrides: Sequence[str] = (),
 ) -> Setup[S]:
     """As for `collect`: overrides win over arguments, and those over a config file. All win over `like`."""
-    name = task.name if isinstance(task, Task) else task and str(task)
-    given = gather(kind, config, {**arguments, "task": name}, overrides)
+    given, task_kind = gather_with_task(kind, config, {**arguments, "task": task}, overrides)
     if "task" not in given:
         raise InputError(f"Say which task to run. Choices: {', '.join(task_names())}.")
     settings = parse(kind, given)
     if settings.like is not None:
         settings = parse(kind, merged(_like(settings.like, settings), given))
-    own = task.model_dump(exclude_unset=True) if isinstance(task, Task) else {}
-    task_kind = type(task) if isinstance(task, Task) else find_task(settings.task)
-    chosen = make_task(task_kind, overlaid(own, settings.options))
+    chosen = make_task(task_kind or find_task(settings.task), settings.options)
     if chosen.fps % (settings.fps or 1):
         raise InputError(
             f"{chosen.name} runs at {chosen.fps} rows a second, which {settings.fps} fps must divide."

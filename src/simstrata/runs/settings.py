@@ -97,7 +97,7 @@ def gather(
 
 
 def gather_with_task(
-    settings: type[CollectSettings],
+    settings: type[BaseModel],
     config: str | Path | None,
     arguments: Mapping[str, Any],
     overrides: Sequence[str],

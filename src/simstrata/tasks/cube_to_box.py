@@ -6,7 +6,7 @@ from itertools import product
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, ModelWrapValidatorHandler, model_validator
 from scipy.spatial.transform import Rotation
 
 from simstrata.assets.arms import load_arm
@@ -88,14 +88,14 @@ class CubeToBox(Task):
     camera_fov: float = Field(default=45.0, ge=1, le=170)
     """Its vertical field of view in degrees."""
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _suit_the_arm(cls, given: Any) -> Any:
-        return (
-            {**PANDA_DEFAULTS, **given}
-            if isinstance(given, Mapping) and given.get("arm") == "panda"
-            else given
-        )
+    def _suit_the_arm(cls, given: Any, make: ModelWrapValidatorHandler[Self]) -> Self:
+        if not (isinstance(given, Mapping) and given.get("arm") == "panda"):
+            return make(given)
+        task = make({**PANDA_DEFAULTS, **given})
+        task.model_fields_set.intersection_update(given)  # A config file wins over defaults.
+        return task
 
     @model_validator(mode="after")
     def _check(self) -> Self:
