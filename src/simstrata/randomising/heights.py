@@ -75,7 +75,7 @@ def with_height(world: CompiledWorld, change: float) -> CompiledWorld:
         own = [i for i, shape in enumerate(shapes) if shape.link == link.name]
         geoms = np.flatnonzero(world.geom_links == link.id)
         boxes = Boxes.joined([standing_boxes(scene, [shapes[i] for i in own]), all_geoms[geoms]])
-        kinds = [*(shapes[i].kind for i in own), *(geom_kind(model, geom) for geom in geoms)]
+        kinds = [*(shapes[i].kind for i in own), *(geom_kind(model, geom) for geom in geoms.tolist())]
         ends, axes = rises(boxes.spans()), np.abs(boxes.frames[:, 2, :3]).argmax(1)
         ends[boxes.halves[np.arange(len(axes)), axes] >= 100] = 0  # An endless wall has no ends to move.
         if not ends.any():
