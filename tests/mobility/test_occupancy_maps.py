@@ -88,6 +88,24 @@ def test_each_kind_of_map_is_read(tmp_path, picture, name, keys, cells):
     assert read_map(ros_map(tmp_path, picture, name, **keys)).cells.tolist() == [cells]
 
 
+def test_unknown_space_that_becomes_free_is_pointed_out(tmp_path):
+    with pytest.warns(Notice, match="2 cells of grey 205 free"):
+        read_map(ros_map(tmp_path, [[0, 205, 205, 254]], free_thresh=0.25))
+
+
+def test_workers_do_not_repeat_a_note_on_the_map(tmp_path, capfd):
+    path = ros_map(tmp_path, np.full((20, 30), 205), free_thresh=0.25)
+    with pytest.warns(Notice, match="grey 205"):
+        assert simstrata.drive(scene=path, out=tmp_path, distance=1, render=False, workers=1).ok
+    assert "grey 205" not in capfd.readouterr().err
+
+
+def test_an_empty_mode_is_the_default(tmp_path):
+    path = ros_map(tmp_path, [[0, 205, 254]])
+    path.write_text(path.read_text() + "mode:\n")
+    assert read_map(path).cells.tolist() == [[100, -1, 0]]
+
+
 def test_a_turned_map_keeps_its_place_as_walls(tmp_path):
     picture = np.full((20, 30), 254)
     picture[0, 29] = 0

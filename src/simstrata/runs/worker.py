@@ -13,6 +13,7 @@ import subprocess
 import sys
 import threading
 import traceback
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
@@ -20,7 +21,7 @@ from itertools import count
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
-from simstrata.errors import SimstrataError
+from simstrata.errors import Notice, SimstrataError
 from simstrata.pulse import send_pulses
 
 TRIES = 2
@@ -125,6 +126,8 @@ def _ending(code: int) -> str:
 def serve(descriptor: int, idle_limit: float) -> None:
     """The worker's side: answer calls until the parent has gone."""
     os.set_inheritable(descriptor, False)
+    # The parent has loaded the same scene or map, and has said what there is to say about it.
+    warnings.filterwarnings("ignore", category=Notice, module=r"simstrata\.tasks\.driving")
     connection = Connection(descriptor)
     send_pulses(lambda: connection.send_bytes(b""))
     calls: queue.SimpleQueue[bytes] = queue.SimpleQueue()

@@ -21,6 +21,7 @@ from simstrata.scene.occupancy import FREE, MAX_CELLS, OCCUPIED, UNKNOWN, Occupa
 from simstrata.settings_files import check_settings, read_settings
 
 YAML, PICTURE = "map.yaml", "map.png"
+_SAVED_UNKNOWN = 205
 
 
 class MapFile(Record):
@@ -45,16 +46,24 @@ def read_map(path: str | Path) -> OccupancyMap:
     path = path / YAML if path.is_dir() else path
     if path.suffix.lower() in Image.registered_extensions():
         raise InputError(f"{path} is a picture. Give the map's YAML file, which has its scale and origin.")
-    settings = read_settings(path, "map")
+    settings = {key: value for key, value in read_settings(path, "map").items() if value is not None}
     absent = MapFile.model_fields.keys() - settings.keys()
     others = [k for k in settings if k not in MapFile.model_fields and not get_close_matches(str(k), absent)]
     try:
         file = check_settings(MapFile, {key: value for key, value in settings.items() if key not in others})
-        cells = _cells(file, *_read_picture(path.parent / Path(file.image).expanduser()))
+        greys, opaque = _read_picture(path.parent / Path(file.image).expanduser())
+        cells = _cells(file, greys, opaque)
     except InputError as error:
         raise InputError(f"The map {path}: {error}") from error
     if others:
         warnings.warn(f"{path}: keys that ROS maps do not have are ignored: {others}.", Notice, stacklevel=2)
+    if file.mode == "trinary" and (count := np.count_nonzero(cells[greys == _SAVED_UNKNOWN] == FREE)):
+        warnings.warn(
+            f"{path}: its free_thresh makes {count:,} cells of grey {_SAVED_UNKNOWN} free, which ROS's "
+            "savers write for unknown space. To keep robots out of them, set free_thresh: 0.196.",
+            Notice,
+            stacklevel=2,
+        )
     return OccupancyMap(cells, file.resolution, file.origin)
 
 
