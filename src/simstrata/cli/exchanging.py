@@ -34,7 +34,7 @@ class Export:
     """Replace an existing dataset, once the new one is whole."""
     cameras: Annotated[str | None, flag("A,B", "all that were rendered")] = None
     """Which cameras to export."""
-    layers: Annotated[str | None, flag("all|A,B", "composite; for frames, all")] = None
+    layers: Annotated[str | None, flag("all|rgb|A,B", "composite; for frames, all")] = None
     """Any of composite, robot_only, object_only and background_only (lerobot, robomimic, frames)."""
     masks: Annotated[str | None, flag("A,B", "none; for frames, robot,object")] = None
     """Visible and amodal masks of these entities or roles, such as robot,cube (lerobot, frames)."""

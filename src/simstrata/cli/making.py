@@ -156,7 +156,8 @@ class Collect(Shared, _CollectFlags, _OneTaskFlags):
 @dataclass(kw_only=True)
 class _SweepFlags:
     tasks: Annotated[str | None, flag("A,B")] = None
-    """Names, or quoted patterns such as 'pick_*'. A job file, given with --config, can list them instead."""
+    """Names, or quoted patterns such as 'pick_*'. A job file, given with --config, can list them instead.
+    With --family, numbers such as 0001 pick among its tasks."""
     family: Annotated[str | None, flag("A,B")] = None
     """All the numbered tasks of these families."""
     limit_tasks: Annotated[int | None, flag("N")] = None

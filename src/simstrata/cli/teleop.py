@@ -85,6 +85,16 @@ class _Recording:
     """Which cameras to store."""
     layers: Annotated[str | None, flag("all|rgb|A,B", "the task's")] = None
     """Which layers to store."""
+    stride: Annotated[int | None, flag("N", "1")] = None
+    """Render every Nth row. State is always recorded at every row."""
+    workers: Annotated[int | None, flag("N", "1")] = None
+    """0 renders kept takes in this process, for debugging. Any other number uses one more process."""
+    backend: Annotated[str | None, flag("NAME", "mujoco")] = None
+    """The physics engine, as for `collect`."""
+    assets: Annotated[str | None, flag("auto|scanned|builtin", "auto")] = None
+    """Scans or stand-ins for YCB objects, as for `collect`."""
+    safety: Annotated[list[str], flag("FORMULA|FILE")] = field(default_factory=list)
+    """A take must also satisfy this clause, or this file of them. May be repeated."""
     no_render: Annotated[bool, flag("")] = False
     """Store state only. `simstrata render` can add the pictures later."""
     config: Annotated[Path | None, flag("FILE")] = None
@@ -145,6 +155,8 @@ class Teleop(Serving, _Connection, _Recording):
         }
         given |= {key: False for key in ("render", "lid_snap") if given.pop(f"no_{key}", False)}
         given["overrides"] = given.pop("set")
+        if not self.safety:
+            del given["safety"]
         return given
 
 

@@ -47,9 +47,10 @@ def format_name(name: str) -> str:
 
 
 def _color_layers(names: tuple[str, ...]) -> tuple[str, ...]:
+    names = tuple("composite" if name == "rgb" else name for name in names)
     for name in names:
         if name not in (*COLOR_LAYERS, "all"):
-            raise unknown("colour layer", name, ["all", *COLOR_LAYERS])
+            raise unknown("colour layer", name, ["all", "rgb", *COLOR_LAYERS])
     return tuple(layer for layer in COLOR_LAYERS if layer in names or "all" in names)
 
 

@@ -103,8 +103,11 @@ def sweep_requests(
     )
     given = overlaid(shared, later)
     if families := given.get("family"):
-        patterns = [f"{find_family(name).name}/*" for name in split_names(families)]
-        given["tasks"] = [*split_names(given.get("tasks") or patterns), *patterns]
+        tasks = split_names(given["tasks"]) if given.get("tasks") else ()
+        numbers = [task for task in tasks if str(task).isdecimal()]  # These pick among the families' tasks.
+        ends = [f"task_{number:0>4}" for number in numbers] or ["*"]
+        patterns = [f"{find_family(name).name}/{end}" for name in split_names(families) for end in ends]
+        given["tasks"] = [*(task for task in tasks if task not in numbers), *patterns]
     if "tasks" not in given or "task" in given:
         raise InputError(
             f"A sweep needs `tasks`: names or patterns, such as 'pick_*'. Choices: {', '.join(task_names())}."
