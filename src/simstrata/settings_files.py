@@ -82,7 +82,7 @@ def parse_settings(text: bytes | str, source: str) -> Any:
         line = (
             f", line {error.problem_mark.line + 1}" if error.problem_mark and isinstance(text, bytes) else ""
         )
-        raise InputError(f"{source}{line}: {error.problem}.") from error
+        raise InputError(f"{source}{line}: {error.problem}.{_advice(text, error)}") from error
     except yaml.YAMLError as error:
         raise InputError(f"{source} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
     except RecursionError as error:
@@ -94,6 +94,20 @@ def parse_settings(text: bytes | str, source: str) -> Any:
         OverflowError,
     ) as error:  # As for `!!int x` or "\U99999999".
         raise InputError(f"{source} has a tag or an escape that does not fit its value.") from error
+
+
+def _advice(text: bytes | str, error: yaml.MarkedYAMLError) -> str:
+    """The usual cause behind the parser's complaint, which it often makes a line late."""
+    problem = error.problem or ""
+    if "'\\t'" in problem:
+        return " Indent with spaces, not tabs."
+    if not problem.startswith(("mapping values are not allowed", "could not find expected ':'")):
+        return ""
+    if ":\xa0".encode() in (text if isinstance(text, bytes) else text.encode(errors="replace")):
+        return " A colon is followed by a no-break space, as when copied from a page. Type a plain one."
+    return (
+        " On this line and the one before, put a space after each key's colon, and quote text that has one."
+    )
 
 
 class _Dumper(yaml.SafeDumper):

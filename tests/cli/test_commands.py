@@ -126,6 +126,18 @@ def test_a_terminal_gets_a_live_display_and_output_stays_json(tmp_path):
 
 BAD = [
     (["colect"], "Did you mean 'collect'?"),
+    ([*QUICK, "--randomize", "all"], "Unknown `collect` flag '--randomize'. Did you mean '--randomise'?"),
+    ([*QUICK, "--episodes", "ten"], "--episodes takes a whole number, not 'ten'"),
+    ([*QUICK, "--cameras", "front", "wrist"], "no place for 'wrist'"),
+    ([*QUICK, "--out", "--no-render"], "--out needs a value"),
+    (["export", "drop"], "`export` needs --format and --out"),
+    (["validate"], "`validate` needs PATH"),
+    (["merge", "a", "b"], "`merge` needs --out"),
+    (["map", "office", "--resolution=160x120"], "--resolution takes a number"),
+    (["assets", "ad", "a.stl"], "Did you mean 'add'?"),
+    (["assets", "add", "a.stl", "--mass", "60g"], "--mass takes a number, not '60g'"),
+    (["assets", "add", "a.stl", "--up", "w"], "Unknown --up 'w'. Choices: x, y, z."),
+    (["grasps"], "`grasps` needs one of: "),
     (["collect"], "Say which task to collect. Choices: "),
     (["collect", "--task", "pick_cub"], "Did you mean 'pick_cube'? Choices: "),
     ([*QUICK, "--cameras", "frnt"], "Unknown camera 'frnt'. Did you mean 'front'? Choices: "),
@@ -176,6 +188,41 @@ def test_bad_input_gets_one_line_and_changes_nothing(cli, drop_copy, tmp_path, a
     assert (ran.code, ran.out, ran.err.count("\n")) == (2, "", 1)
     assert ran.err.startswith("error: ") and message in ran.err
     assert fingerprints(tmp_path, "**/*") == before
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("options:\n\tsize: 0.05\n", "not tabs"),
+        ("task:\xa0pick_cube\nseed: 1\n", "no-break space"),
+        ("seed: 1\nepisodes:3\n", "a space after each key's colon"),
+        ("name: Task: lift\n", "quote text"),
+    ],
+)
+def test_a_slip_in_yaml_is_named(cli, tmp_path, text, advice):
+    (tmp_path / "job.yaml").write_bytes(text.encode())
+    ran = cli("collect", "--config", "job.yaml")
+    assert ran.code == 2 and advice in ran.err
+
+
+def test_teleop_takes_the_flags_that_collect_has(cli):
+    flags = ("--workers", 0, "--stride", 2, "--backend", "mujoco", "--assets", "builtin")
+    assert cli("teleop", "--task", "pick_cube", "--dry-run", *flags).code == 0
+    ran = cli("teleop", "--task", "pick_cube", "--dry-run", "--safety", "G !(dropped(cube)")
+    assert ran.code == 2 and "dropped(cube)" in ran.err
+
+
+def test_tasks_picks_among_a_family_in_a_sweep_as_in_teleop(cli):
+    ran = cli("sweep", "--family", "jar_transport", "--tasks", "0001,4", "--dry-run", "--json")
+    assert [run["task"][-9:] for run in json.loads(ran.out)["runs"]] == ["task_0001", "task_0004"]
+
+
+def test_rgb_is_the_composite_in_an_export_too(cli, drop_copy, tmp_path):
+    assert (
+        cli("export", drop_copy, "--format", "frames", "--layers", "rgb", "--out", "f", "--workers", 0).code
+        == 0
+    )
+    assert {video.name.split("_")[0] for video in tmp_path.glob("f/*/video/*")} == {"composite"}
 
 
 def test_an_unwritable_folder(cli, tmp_path):

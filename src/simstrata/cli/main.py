@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stderr
 from typing import Any
 
 import tyro
@@ -20,6 +21,7 @@ from simstrata.cli.inspecting import Doctor, Tasks, Validate
 from simstrata.cli.jobs import Run
 from simstrata.cli.making import Collect, Render, Sweep
 from simstrata.cli.mimicking import Mimic
+from simstrata.cli.mistakes import find_mistake
 from simstrata.cli.studying import Diff, Report, Review
 from simstrata.cli.teleop import Bridge, Calibrate, Teleop, Ui
 from simstrata.cli.viewing import View
@@ -60,6 +62,27 @@ def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
     print(f"note: {message}", file=sys.stderr)
 
 
+def _parse(arguments: list[str]) -> Any:
+    name = arguments[0]
+    if name not in COMMANDS and not name.startswith("-"):
+        raise unknown("command", name, COMMANDS)
+    report = io.StringIO()
+    try:
+        with redirect_stderr(report):
+            return tyro.extras.subcommand_cli_from_dict(
+                COMMANDS,
+                prog="simstrata",
+                description=simstrata.__doc__,
+                args=arguments,
+                config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone, tyro.conf.UseAppendAction),
+            )
+    except SystemExit as stop:
+        if stop.code and name in COMMANDS and (mistake := find_mistake(COMMANDS[name], arguments[1:], name)):
+            raise mistake from None
+        sys.stderr.write(report.getvalue())
+        raise
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """0: done. 1: fell short or found a fault. 2: bad input. 130: interrupted."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
@@ -77,16 +100,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = _show_warning
     try:
-        if arguments[0] not in COMMANDS and not arguments[0].startswith("-"):
-            raise unknown("command", arguments[0], COMMANDS)
-        command = tyro.extras.subcommand_cli_from_dict(
-            COMMANDS,
-            prog="simstrata",
-            description=simstrata.__doc__,
-            args=arguments,
-            config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone, tyro.conf.UseAppendAction),
-        )
-        code = int(command.run())
+        code = int(_parse(arguments).run())
         sys.stdout.flush()
         return code
     except BrokenPipeError:  # As with `| head`.
