@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
+FILE_NAME = r"^\w[\w.+-]*$"
+"""What a name must match if it becomes part of a file's."""
+
 
 class SimstrataError(Exception):
     """A fault whose message names its cause."""
@@ -46,6 +49,8 @@ def explain(error: "ValidationError") -> str:
     parts = []
     for fault in error.errors()[:3]:
         key, message = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
+        if fault.get("ctx", {}).get("pattern") == FILE_NAME:
+            message = "a name has letters, digits and _, and after its start also . + -"
         plain = isinstance(fault["input"], str | int | float) and fault["type"] != "value_error"
         parts.append(
             (f"{key}: " if key else "") + message + (f", not {fault['input']!r:.60}" if plain else "")

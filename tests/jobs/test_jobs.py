@@ -298,6 +298,7 @@ def test_a_job_file_in_the_way_is_kept(tmp_path):
         (JOB | {"render": False, "exports": "coco"}, "needs pictures"),
         (JOB | {"exports": "mobilitygen"}, "kind: drive"),
         (JOB | {"task": "random_path"}, "kind: drive"),
+        (JOB | {"name": "my job"}, "letters, digits"),
     ],
 )
 def test_a_job_that_cannot_be_done_is_refused_at_once(tmp_path, job, words):

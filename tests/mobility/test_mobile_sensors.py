@@ -154,3 +154,8 @@ def test_rays_meet_what_mujocos_do():
     hit = (truth[:, 0] > 0) & (truth[:, 0] < 6)
     assert ranges == pytest.approx(truth[:, 0] * hit, abs=1e-4)
     assert (links == world.geom_links[truth[:, 1].astype(int)] * hit).all() and len(set(links)) > 20
+
+
+def test_a_drive_cannot_be_amplified(carter_run, tmp_path):
+    with pytest.raises(simstrata.InputError, match="has no arm"):
+        simstrata.mimic(carter_run, out=tmp_path)

@@ -46,13 +46,17 @@ def find_sources(path: Path) -> dict[str, Path]:
     return found
 
 
+def check_has_arm(episode: Episode) -> None:
+    if not episode.stored.meta.imported and not any(robot.arm for robot in episode.stored.outline.robots):
+        raise InputError(f"{episode.path} has no arm, and only an arm's demonstrations can be amplified.")
+
+
 def read_source(
     name: str, episode: Episode, task: Task, source_task: str | None, renamed: Mapping[str, str]
 ) -> Demo:
     """A recorded episode is judged again by its own task, and an imported one by `task`."""
     meta = episode.stored.meta
-    if not any(robot.arm for robot in episode.stored.outline.robots) and not meta.imported:
-        raise InputError(f"{episode.path} has no arm, and only an arm's demonstrations can be amplified.")
+    check_has_arm(episode)
     if meta.imported:
         demo = imported_demo(name, episode, first_world(task, 0), renamed)
         rejection = _judge_ending(demo, task, episode)

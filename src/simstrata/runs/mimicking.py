@@ -21,7 +21,7 @@ from simstrata.rollout import Task
 from simstrata.runs.attempt import Driving
 from simstrata.runs.collection import Request, carry_out, make_request
 from simstrata.runs.ledger import Summary
-from simstrata.runs.mimic_sources import Refused, find_own_task, find_sources, read_source
+from simstrata.runs.mimic_sources import Refused, check_has_arm, find_own_task, find_sources, read_source
 from simstrata.runs.progress import Progress, silent
 from simstrata.runs.settings import CollectSettings, gather_with_task, overlaid
 from simstrata.runs.supplies import first_world, supply, task_code
@@ -140,6 +140,7 @@ def _ask(arguments: Mapping[str, Any], config: str | Path | None, overrides: Seq
         if any(meta.imported for meta in metas) or len(names) > 1:
             why = f"are of {' and '.join(names)}" if len(names) > 1 else "were imported"
             raise InputError(f"The episodes in {sources.source} {why}. Choose a task with --task.")
+        check_has_arm(open_episode(next(iter(episodes.values()))))
         kind = find_own_task(sources.source, names[0], sources.source_task)
         given["task"] = kind.name
     name, export = _task_name(given, kind), given.pop("export", None)

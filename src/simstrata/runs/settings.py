@@ -97,7 +97,7 @@ def gather(
 
 
 def gather_with_task(
-    settings: type[BaseModel],
+    settings: type[Pictures],
     config: str | Path | None,
     arguments: Mapping[str, Any],
     overrides: Sequence[str],
