@@ -13,6 +13,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import simstrata
 from benchmarks.timing import OTHER, machine, stages
+from simstrata.runs.ledger import Summary
 
 _RENDERER = "simstrata.render.cpu.renderer.CpuRenderer"
 
@@ -46,7 +47,7 @@ def main() -> None:
         cold, warm = (first_episode(out / name, out / "cache") for name in ("cold", "warm"))
         print(f"{machine()}; the first episode is kept after {cold:.1f} s cold, and {warm:.1f} s warm")
 
-        def collected(make: Callable[..., simstrata.Summary], folder: str, name: str) -> int:
+        def collected(make: Callable[..., Summary], folder: str, name: str) -> int:
             return sum(map(len, simstrata.open_dataset(make(out=out / folder, name=name, workers=0).path)))
 
         fleet = simstrata.fleet("carter=6", duration=8, racks=100, out=out, render=False, workers=0).path

@@ -85,3 +85,14 @@ def test_image_statistics_are_those_of_the_rendered_frames(drop_run, layer):
     step = stats["spacing"]
     pixels = np.array([frame[::step, ::step] for _, frame in rendered(episode, layer)]).reshape(-1, 3)
     assert stats["histograms"]["front"][layer] == [np.bincount(c, minlength=256).tolist() for c in pixels.T]
+
+
+@pytest.mark.parametrize(("x", "width", "height"), [(0, 24, 48), (8, 16, 20), (40, 24, 52), (2, 6, 10)])
+def test_a_patch_of_any_even_window_lands_in_its_place(tmp_path, x, width, height):
+    with closing(VideoWriter(tmp_path / "a.mp4", 64, 48, Fraction(30))) as writer:
+        writer.add(Patch(x, 0, np.full((height, width), 0xC8C8C8, dtype=np.int32)))
+    expected = np.zeros((48, 64, 3))
+    expected[:height, x : x + width] = 200
+    with av.open(str(tmp_path / "a.mp4")) as video:
+        assert psnr(expected, next(video.decode(video=0)).to_ndarray(format="rgb24")) > 35
+    assert writer.counts[0, 200] == np.count_nonzero(expected[::4, ::4, 0])

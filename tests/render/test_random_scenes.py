@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 import pytest
-from drawing import random_camera, random_world, scene_depth
+from drawing import camera_at, random_camera, random_world, scene_depth
 from oracles import RayOracle
 
 from simstrata.render import COLOR_LAYERS
@@ -71,3 +71,15 @@ def test_a_frame_is_not_changed_by_later_ones():
     assert not np.array_equal(later.rgb(), frame.rgb())
     for patch, pixels in zip(patches, before, strict=True):
         np.testing.assert_array_equal(patch.pixels, pixels)
+
+
+@pytest.mark.parametrize("size", [(2, 2), (17, 5), (50, 38)])
+def test_a_picture_that_ends_inside_a_square_is_shaded_to_its_last_row(size):
+    rng = np.random.default_rng(3)
+    scene, whole = random_world(rng).compile().scene, camera_at((0.4, 0.3, 3), size=(64, 48), fov=20)
+    part = whole.changed(width=size[0], height=size[1])
+    big, small = (CpuRenderer(scene).render(scene.link_poses(), camera) for camera in (whole, part))
+    window = slice(size[1]), slice(size[0])
+    assert np.array_equal(small.link_ids.whole(part), big.link_ids.whole(whole)[window])
+    assert big.rgb()[window][-1].mean() > 30
+    assert np.median(np.abs(small.rgb()[-1] - big.rgb()[window][-1].astype(float))) < 6

@@ -9,7 +9,7 @@ import numpy as np
 
 from simstrata.episodes.video_codec import GROUP, open_h264
 from simstrata.render import Patch
-from simstrata.render.cpu.yuv import count_levels, fill_yuv
+from simstrata.render.cpu.yuv import count_levels, fill_yuv, fitted
 from simstrata.render.frames import STATS_SPACING, VideoPatch
 
 
@@ -52,6 +52,9 @@ class VideoWriter:
             self._container.close()
 
     def _convert(self, patch: Patch | VideoPatch) -> None:
+        self._patch = patch
+        if isinstance(patch, Patch):
+            patch = fitted(patch, self._frame.height)
         height, width = (patch.pixels if isinstance(patch, Patch) else patch.planes[0]).shape
         if height < self._frame.height or width < self._frame.width:
             for plane, black in zip(self._planes, (16, 128, 128), strict=True):
@@ -64,7 +67,6 @@ class VideoWriter:
             self._patch_counts[:] = patch.counts
             for plane, part, step in zip(self._planes, patch.planes, (1, 2, 2), strict=True):
                 plane[patch.y // step :, patch.x // step :][: len(part), : part.shape[1]] = part
-        self._patch = patch
         self._patch_counts[:, 0] += self._samples - self._patch_counts.sum(1)
 
     def _release(self) -> None:

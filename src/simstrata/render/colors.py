@@ -18,7 +18,7 @@ LIGHT_OF_LEVEL = to_linear(np.arange(256) / 255).astype(np.float32)
 
 def blank_patch(height: int, width: int) -> Patch:
     """A black picture, with the overhang that video writers expect."""
-    return Patch(0, 0, np.zeros((height + height % 2, width + -width % 8), dtype=np.int32))
+    return Patch(0, 0, np.zeros((height + height % 2, width + -width % 16), dtype=np.int32))
 
 
 def light_patch(light: Array) -> Patch:

@@ -1,1 +1,1 @@
-"""The CPU rasteriser: Numba kernels that work on eight triangles or eight pixels at a time."""
+"""The CPU rasteriser: Numba kernels that work on sixteen triangles or sixteen pixels at a time."""

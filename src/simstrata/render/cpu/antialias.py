@@ -46,7 +46,7 @@ class Smoother:
         size = (height + 4) * width + 2 * LANES
         self._flags, self._weights = np.zeros(size, dtype=np.uint8), np.zeros(size, dtype=np.int32)
         self._groups = np.zeros(size // LANES, dtype=np.int64)
-        """Where the groups of eight pixels that have an edge start."""
+        """Where the groups of sixteen pixels that have an edge start."""
 
     def smooth(self, planes: Array) -> Array:
         """The anti-aliased colours (h, w) of a raster's planes."""
@@ -88,7 +88,7 @@ def _weigh_end(weights: Array, step: int, at: int, along: int, across: int, shif
 
 @inline
 def _weigh_runs(flags: Array, weights: Array, at: int, along: int, across: int, shift: int) -> None:
-    """Set the weights on both sides of the runs that start in eight pixels."""
+    """Set the weights on both sides of the runs that start in sixteen pixels."""
     kind = (load(flags, at) >> shift) & 3
     starts = (kind != 0) & (kind != (load(flags, at - along) >> shift) & 3)
     if not bits(starts):
@@ -133,7 +133,7 @@ def _share(weight: Ints, shift: int) -> Floats:
 
 @inline
 def _blend(colors: Array, weights: Array, at: int, pad: int, out: Array) -> None:
-    """Eight pixels, if they still have weights."""
+    """Sixteen pixels, if they still have weights."""
     weight, width = load(weights, pad + at), colors.shape[1]
     if not bits(weight != 0):
         return

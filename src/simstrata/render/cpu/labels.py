@@ -17,38 +17,55 @@ def fill_depth(closeness: Array, out: Array) -> None:
 
 @kernel
 def fill_link_ids(tables: Tables, ids: Array, out: Array) -> None:
-    last, link = splat(0), splat(0)
+    """Most pixels show the surface that the one above does."""
+    width = ids.shape[1]
     for at in range(0, ids.size, LANES):
-        surface = load(ids, at)
-        if bits(surface != last):
-            last, link, waiting = surface, splat(0), bits(surface > 0)
-            while waiting:
-                index, mine = next_shape(tables, surface, waiting)
-                waiting &= ~bits(mine)
-                link = select(mine, tables.shapes[index].link + 1, link)
+        surface, link = load(ids, at), splat(0)
+        waiting = bits(surface > 0)
+        if at >= width:
+            link = select(surface > 0, load(out, at - width), 0)
+            waiting &= bits(surface != load(ids, at - width))
+        while waiting:
+            index, mine = next_shape(tables, surface, waiting)
+            waiting &= ~bits(mine)
+            link = select(mine, tables.shapes[index].link + 1, link)
         store(out, at, link)
 
 
 @kernel
 def fill_normals(
-    tables: Tables, placed: Array, camera_from_world: Array, closeness: Array, ids: Array, out: Array
+    tables: Tables,
+    placed: Array,
+    camera_from_world: Array,
+    closeness: Array,
+    ids: Array,
+    above: Array,
+    out: Array,
 ) -> None:
-    """`out` is (3, h, w): the true unit normals in the camera's frame, turned towards it."""
+    """`out` is (3, h, w): the true unit normals in the camera's frame, turned towards it.
+
+    A triangle has one normal, so `above` keeps the last row's triangles. It starts as a row of -1.
+    """
     height, width = ids.shape
     for row in range(height):
-        last, normal = splat(-1), (splat(0.0), splat(0.0), splat(0.0))
         for x in range(0, width, LANES):
-            at = row * width + x
-            surface = load(ids, at)
-            waiting, last = bits(surface != last), surface  # A triangle has one normal.
-            normal = choose(surface > 0, normal, (splat(0.0), splat(0.0), splat(0.0)))
-            waiting &= bits(surface > 0)
+            at, plane = row * width + x, height * width
+            surface, normal = load(ids, at), (splat(0.0), splat(0.0), splat(0.0))
+            is_known, flat = surface == load(above, x), surface
+            if row:
+                known = (
+                    load(out, at - width),
+                    load(out, at - width + plane),
+                    load(out, at - width + 2 * plane),
+                )
+                normal = choose(is_known, known, normal)
+            waiting = bits(~is_known & (surface > 0))
             while waiting:
                 index, mine = next_shape(tables, surface, waiting)
                 waiting &= ~bits(mine)
-                shape, where = tables.shapes[index], placed[index]
+                shape, where, mine = tables.shapes[index], placed[index], mine & ~is_known
                 if shape.kind > PLANE:
-                    last = splat(-1)
+                    flat = select(mine, -1, flat)
                 step = ray(where.rays, to_float(ramp(x)), splat(float(row)))
                 p = moved(column(where.rays, 3), step, 1.0 / load(closeness, at))
                 true, _ = normals_at(tables, shape, own_triangles(shape, surface, mine), p)
@@ -56,5 +73,6 @@ def fill_normals(
                 normal = choose(
                     mine, unit(transformed(camera_from_world, transformed(where.normals, true))), normal
                 )
+            store(above, x, flat)
             for axis in range(3):
-                store(out, axis * height * width + at, normal[axis])
+                store(out, axis * plane + at, normal[axis])

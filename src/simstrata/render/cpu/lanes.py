@@ -1,4 +1,4 @@
-"""Eight-lane vectors for Numba kernels. LLVM picks the instructions for the host.
+"""Sixteen-lane vectors for Numba kernels. LLVM picks the instructions for the host.
 
 A vector holds float32, int32 or booleans and has Python's operators. A plain number stands for itself in
 every lane. Memory access counts elements from the start of a C-contiguous array of any shape, and is
@@ -17,7 +17,10 @@ from numba.core.imputils import lower_builtin
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import intrinsic
 
-LANES = 8
+LANES = 16
+"""One register with AVX-512. With AVX2 it is two, which costs little more than eight lanes at a time."""
+SQUARE = 4
+"""Pixels are taken in rows, or in squares of this side, whose lanes more often show one thing."""
 
 # These exist only inside kernels; the names are for readers.
 Floats: TypeAlias = Any
@@ -57,6 +60,13 @@ def _common(*operands: Any) -> _Vector:
 def _shuffle(builder: Any, a: Any, b: Any, order: Any) -> Any:
     order = list(order)
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_I32, len(order)), order))
+
+
+def _join(builder: Any, parts: list[Any]) -> Any:
+    while len(parts) > 1:
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        parts = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
+    return parts[0]
 
 
 def _convert(context: Any, builder: Any, value: Any, source: Any, target: _Vector) -> Any:
@@ -129,8 +139,8 @@ def _define_unary(function: Any, emit: Callable[[Any, Any], Any]) -> None:
 
 def _absolute(builder: Any, value: Any) -> Any:
     if value.type == _FLOATS.llvm:
-        return _call(builder, "llvm.fabs.v8f32", value.type, value)
-    return _call(builder, "llvm.abs.v8i32", value.type, value, ir.IntType(1)(0))
+        return _call(builder, f"llvm.fabs.v{LANES}f32", value.type, value)
+    return _call(builder, f"llvm.abs.v{LANES}i32", value.type, value, ir.IntType(1)(0))
 
 
 _define_unary(operator.neg, lambda b, v: b.fneg(v) if v.type == _FLOATS.llvm else b.neg(v))
@@ -153,14 +163,14 @@ def _unary(operand: _Vector | None, result: Any, emit: Callable[[Any, Any], Any]
 
 
 def _builtin(name: str) -> Any:
-    return _unary(_FLOATS, _FLOATS, lambda b, v: _call(b, f"llvm.{name}.v8f32", _FLOATS.llvm, v))
+    return _unary(_FLOATS, _FLOATS, lambda b, v: _call(b, f"llvm.{name}.v{LANES}f32", _FLOATS.llvm, v))
 
 
 def _extreme(symbol: str) -> Any:
     """The least or greatest lane. LLVM's own reductions take several times as long, to care for NaN."""
 
     def emit(builder: Any, vector: Any) -> Any:
-        for distance in (4, 2, 1):
+        for distance in (8, 4, 2, 1):
             other = _shuffle(builder, vector, vector, [i ^ distance for i in range(LANES)])
             vector = builder.select(_compare(builder, symbol, other, vector), other, vector)
         return builder.extract_element(vector, _I32(0))
@@ -186,7 +196,7 @@ def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
 splat = _unary(None, None, lambda b, v: v)
 """A number in every lane."""
 ramp = _unary(_INTS, _INTS, lambda b, v: b.add(v, ir.Constant(_INTS.llvm, list(range(LANES)))))
-"""n, n + 1, ..., n + 7."""
+"""n, n + 1, ..., n + 15."""
 to_float = _unary(_FLOATS, _FLOATS, lambda b, v: v)
 to_int = _unary(_FLOATS, _INTS, lambda b, v: b.fptosi(v, _INTS.llvm))
 """Rounds towards zero. Clamp first: what does not fit is undefined."""
@@ -201,8 +211,12 @@ least, greatest = _extreme("<"), _extreme(">")
 minimum = _binary(lambda builder, a, b: builder.select(_compare(builder, "<", a, b), a, b))
 maximum = _binary(lambda builder, a, b: builder.select(_compare(builder, ">", a, b), a, b))
 evens = _binary(lambda builder, a, b: _shuffle(builder, a, b, range(0, 2 * LANES, 2)))
-"""Lanes 0, 2, 4 and 6 of one vector, then of the other."""
+"""The even lanes of one vector, then of the other."""
 odds = _binary(lambda builder, a, b: _shuffle(builder, a, b, range(1, 2 * LANES, 2)))
+_ZIPPED = [i + side for i in range(LANES) for side in (0, LANES)]
+zip_first = _binary(lambda builder, a, b: _shuffle(builder, a, b, _ZIPPED[:LANES]))
+"""The first halves of two vectors, a lane of each by turns."""
+zip_second = _binary(lambda builder, a, b: _shuffle(builder, a, b, _ZIPPED[LANES:]))
 
 
 def _select(typing_context: Any, mask: Any, a: Any, b: Any) -> Any:
@@ -237,14 +251,46 @@ def _load(typing_context: Any, array: Any, index: Any) -> Any:
     return _common(array.dtype)(array, types.int64), lower
 
 
+def _narrowed(context: Any, builder: Any, value: Any, source: Any, array_type: Any) -> Any:
+    vector, width = (
+        _convert(context, builder, value, source, _common(array_type.dtype)),
+        array_type.dtype.bitwidth,
+    )
+    return builder.trunc(vector, ir.VectorType(ir.IntType(width), LANES)) if width < 32 else vector
+
+
 def _store(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
     def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        vector = _convert(context, builder, args[2], value, _common(array.dtype))
-        if array.dtype.bitwidth < 32:
-            vector = builder.trunc(vector, ir.VectorType(ir.IntType(array.dtype.bitwidth), LANES))
+        vector = _narrowed(context, builder, args[2], value, array)
         builder.store(vector, _pointer(context, builder, array, args[0], args[1], LANES), align=1)
 
     return types.void(array, types.int64, value), lower
+
+
+def _square_rows(context: Any, builder: Any, array_type: Any, args: Any) -> list[Any]:
+    starts = (builder.add(args[1], builder.mul(args[2], args[2].type(row))) for row in range(SQUARE))
+    return [_pointer(context, builder, array_type, args[0], start, SQUARE) for start in starts]
+
+
+def _load_square(typing_context: Any, array: Any, index: Any, stride: Any) -> Any:
+    def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        value = _join(
+            builder, [builder.load(row, align=1) for row in _square_rows(context, builder, array, args)]
+        )
+        return value if array.dtype.bitwidth == 32 else builder.zext(value, _INTS.llvm)
+
+    return _common(array.dtype)(array, types.int64, types.int64), lower
+
+
+def _store_square(typing_context: Any, array: Any, index: Any, stride: Any, value: Any) -> Any:
+    def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        vector = _narrowed(context, builder, args[3], value, array)
+        for i, row in enumerate(_square_rows(context, builder, array, args)):
+            builder.store(
+                _shuffle(builder, vector, vector, range(i * SQUARE, (i + 1) * SQUARE)), row, align=1
+            )
+
+    return types.void(array, types.int64, types.int64, value), lower
 
 
 def _element(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
@@ -300,20 +346,20 @@ def _gather(count: int) -> Any:
 
 
 def _transpose(builder: Any, rows: list[Any]) -> list[Any]:
-    """Eight rows of 2 or 4 as columns, by shuffles that stay within 128-bit halves."""
+    """A row of 2 or 4 for each lane as columns, by shuffles that stay within groups of 128 bits."""
+    groups = range(0, LANES, 4)
 
-    def join(a: Any, b: Any) -> Any:
-        return _shuffle(builder, a, b, range(2 * a.type.count))
+    def mix(a: Any, b: Any, shift: int, order: tuple[int, ...]) -> Any:
+        return _shuffle(builder, a, b, [group + shift + j for group in groups for j in order])
 
     if rows[0].type.count == 2:
-        a, b = (join(join(*rows[i : i + 2]), join(*rows[i + 4 : i + 6])) for i in (0, 2))
-        return [_shuffle(builder, a, b, [k + j for j in (0, 2, 8, 10, 4, 6, 12, 14)]) for k in (0, 1)]
-    wide = [join(rows[i], rows[i + 4]) for i in range(4)]
+        a, b = (_join(builder, [rows[group + i + j] for group in groups for j in (0, 1)]) for i in (0, 2))
+        return [mix(a, b, k, (0, 2, LANES, LANES + 2)) for k in (0, 1)]
+    wide = [_join(builder, rows[i::4]) for i in range(4)]
     columns = []
     for k in (0, 2):
-        order = [k + j for j in (0, 8, 1, 9, 4, 12, 5, 13)]
-        a, b = (_shuffle(builder, wide[i], wide[i + 1], order) for i in (0, 2))
-        columns += [_shuffle(builder, a, b, [m + j for j in (0, 1, 8, 9, 4, 5, 12, 13)]) for m in (0, 2)]
+        a, b = (mix(wide[i], wide[i + 1], k, (0, LANES, 1, LANES + 1)) for i in (0, 2))
+        columns += [mix(a, b, m, (0, 1, LANES, LANES + 1)) for m in (0, 2)]
     return columns
 
 
@@ -324,9 +370,13 @@ lane: Any = intrinsic(_lane)
 first_bit: Any = intrinsic(_first_bit)
 """The position of the lowest set bit of a number other than 0."""
 load: Any = intrinsic(_load)
-"""load(array, index): eight elements. Narrow unsigned integers are widened."""
+"""load(array, index): sixteen elements. Narrow unsigned integers are widened."""
 store: Any = intrinsic(_store)
 """store(array, index, vector)."""
+load_square: Any = intrinsic(_load_square)
+"""load_square(array, index, stride): four rows of four elements."""
+store_square: Any = intrinsic(_store_square)
+"""store_square(array, index, stride, vector)."""
 get: Any = intrinsic(_get)
 """get(array, index): one element."""
 get_bits: Any = intrinsic(_get_bits)

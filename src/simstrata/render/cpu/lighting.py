@@ -1,4 +1,4 @@
-"""Lighting a raster, once a pixel.
+"""How surfaces answer light, and how that becomes colour.
 
 Light is kept in separate terms: one for all that is never shadowed, and one for each light that casts
 shadows. `develop` sums them under any set of shadows, so every layer reuses one shading pass.
@@ -15,42 +15,29 @@ from simstrata.render.cpu.lanes import (
     LANES,
     Floats,
     Ints,
+    Mask,
     bits,
     load,
     maximum,
     minimum,
-    ramp,
     select,
     splat,
     sqrt,
     store,
+    store_square,
     to_float,
     to_int,
 )
-from simstrata.render.cpu.occlusion import openness
-from simstrata.render.cpu.surfaces import (
-    fetch_normals,
-    next_shape,
-    normals_at,
-    own_triangles,
-    sky_at,
-    texture_at,
-)
-from simstrata.render.cpu.tables import UNTEXTURED, Tables
 from simstrata.render.cpu.vectors import (
     Triple,
-    choose,
     clamp,
     column,
     dot,
     moved,
     pack_light,
     product,
-    ray,
     scaled,
     spread,
-    transformed,
-    unit,
     unpack_light,
 )
 from simstrata.scene import Light
@@ -127,105 +114,47 @@ def _ambient(ambient: Array, up: Floats) -> Triple:
     return moved(scaled(column(ambient, 0), above), column(ambient, 1), 1.0 - above)
 
 
-@kernel
-def shade(
-    tables: Tables,
-    placed: Array,
+@inline
+def light_square(
     lights: Array,
     ambient: Array,
-    world_rays: Array,
-    max_probes: int,
-    pairs: Array,
-    with_sky: bool,
-    x0: int,
-    y0: int,
-    closeness: Array,
-    ids: Array,
+    p: Triple,
+    normal: Triple,
+    to_eye: Triple,
+    albedo: Triple,
+    finish: tuple[Floats, Floats, Floats, Floats],
+    openness: Floats,
+    covered: Mask,
     terms: Array,
-    hollows: Array,
-) -> None:
-    """Fill `terms` (n, h, w), which is zero, for a raster. `ambient` has the columns up and down.
-
-    `hollows` is a row of scratch.
-    """
-    height, width = closeness.shape
-    zero = splat(0.0)
-    black = (zero, zero, zero)
-    for row in range(height):
-        for at in range(row * width, (row + 1) * width, LANES):
-            if row + 1 < height:
-                fetch_normals(tables, ids, at + width)
-            surface = load(ids, at)
-            covered = surface > 0
-            if not (with_sky or bits(covered)):
-                continue
-            x, y = to_float(ramp(at - row * width + x0)), splat(float(row + y0))
-            step = ray(world_rays, x, y)
-            sky = black
-            if with_sky and bits(~covered):
-                sky = sky_at(tables, world_rays, step, ~covered)
-                if not bits(covered):
-                    store(terms, at, pack_light(sky))
-                    continue
-            z = select(covered, 1.0 / load(closeness, at), 1.0)
-
-            normal, albedo = black, black
-            roughness, reflectance, metallic, emission = splat(1.0), zero, zero, zero
-            waiting = bits(covered)
-            while waiting:
-                index, mine = next_shape(tables, surface, waiting)
-                waiting &= ~bits(mine)
-                shape, where = tables.shapes[index], placed[index]
-                triangle = own_triangles(shape, surface, mine)
-                local_step = ray(where.rays, x, y)
-                p = moved(column(where.rays, 3), local_step, z)
-                true, smooth = normals_at(tables, shape, triangle, p)
-                smooth = scaled(smooth, select(dot(true, local_step) > 0.0, -1.0, 1.0))
-                color = spread(shape.albedo)
-                if shape.mapping != UNTEXTURED:
-                    texel = texture_at(
-                        tables, shape, where.rays, triangle, p, true, local_step, z, mine, max_probes
-                    )
-                    color = product(color, texel)
-                normal, albedo = (
-                    choose(mine, transformed(where.normals, smooth), normal),
-                    choose(mine, color, albedo),
-                )
-                roughness, reflectance = (
-                    select(mine, shape.roughness, roughness),
-                    select(mine, shape.reflectance, reflectance),
-                )
-                metallic, emission = (
-                    select(mine, shape.metallic, metallic),
-                    select(mine, shape.emission, emission),
-                )
-
-            normal, to_eye, p = unit(normal), scaled(unit(step), splat(-1.0)), scaled(step, z)
-            diffuse, plain = scaled(albedo, 1.0 - metallic), reflectance * (1.0 - metallic)
-            mirror = moved((plain, plain, plain), albedo, metallic)
-            # The surroundings: scattered, and mirrored, the more so at a grazing angle.
-            facing = clamp(dot(normal, to_eye), 0.0, 1.0)
-            grazing = (1.0 - facing) * (1.0 - facing)
-            grazing = grazing * grazing * (1.0 - roughness) * minimum(reflectance * 12.0, 0.6)
-            mirrored = _ambient(ambient, 2.0 * facing * normal[2] - to_eye[2])
-            mirrored = product(mirrored, moved(mirror, (grazing, grazing, grazing), splat(1.0)))
-            total = moved(product(diffuse, _ambient(ambient, normal[2])), mirrored, splat(1.0))
-            # Hollows are broad, so an odd row takes those of the row above, if it has the same triangles.
-            if not row & 1 or bits(surface != load(ids, at - width)):
-                store(hollows, at - row * width, openness(pairs, closeness, row, at - row * width, z, facing))
-            total = scaled(total, load(hollows, at - row * width))
-            total = moved(total, albedo, emission)
-            for k in range(len(lights)):
-                light = lights[k]
-                to_light, share = _arriving(light, p)
-                share = select(covered, share * maximum(dot(normal, to_light), 0.0), 0.0)
-                gloss = _highlight(normal, to_eye, to_light, roughness) * light.highlight
-                reflected = product(moved(diffuse, mirror, gloss), spread(light.color))
-                if light.term:
-                    store(terms, light.term * height * width + at, pack_light(scaled(reflected, share)))
-                else:
-                    total = moved(total, reflected, share)
-            store(terms, at, pack_light(choose(covered, total, sky)))
+    at: int,
+) -> Triple:
+    """Store the terms of the lights that cast shadows, and return all other light."""
+    roughness, reflectance, metallic, emission = finish
+    _, height, width = terms.shape
+    diffuse, plain = scaled(albedo, 1.0 - metallic), reflectance * (1.0 - metallic)
+    mirror = moved((plain, plain, plain), albedo, metallic)
+    # The surroundings: scattered, and mirrored, the more so at a grazing angle.
+    facing = clamp(dot(normal, to_eye), 0.0, 1.0)
+    grazing = (1.0 - facing) * (1.0 - facing)
+    grazing = grazing * grazing * (1.0 - roughness) * minimum(reflectance * 12.0, 0.6)
+    mirrored = _ambient(ambient, 2.0 * facing * normal[2] - to_eye[2])
+    mirrored = product(mirrored, moved(mirror, (grazing, grazing, grazing), splat(1.0)))
+    total = moved(product(diffuse, _ambient(ambient, normal[2])), mirrored, splat(1.0))
+    total = moved(scaled(total, openness), albedo, emission)
+    for k in range(len(lights)):
+        light, term = lights[k], splat(0)
+        to_light, share = _arriving(light, p)
+        share = select(covered, share * maximum(dot(normal, to_light), 0.0), 0.0)
+        if bits(share > 0.0):
+            gloss = _highlight(normal, to_eye, to_light, roughness) * light.highlight
+            reflected = product(moved(diffuse, mirror, gloss), spread(light.color))
+            if light.term:
+                term = pack_light(scaled(reflected, share))
+            else:
+                total = moved(total, reflected, share)
+        if light.term:
+            store_square(terms, light.term * height * width + at, width, term)
+    return total
 
 
 def _srgb_polynomial() -> tuple[float, ...]:

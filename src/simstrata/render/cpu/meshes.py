@@ -26,7 +26,7 @@ class PreparedMesh:
     """A mesh with its triangles sorted so that neighbours share a packet."""
 
     packets: Array
-    """(P, 9, 8): the three corners of eight triangles. Repeating corners spares the kernel all gathers."""
+    """(P, 9, 16): the three corners of sixteen triangles. Repeating corners spares the kernel all gathers."""
     shadow_packets: Array
     normals: Array
     """(F, 16): the face normal and a spare, then the shading normal as an affine function of position."""

@@ -44,7 +44,7 @@ def _hollow(closeness: Array, at: int, step: int, z: Floats, slope: Floats) -> F
 
 @inline
 def openness(pairs: Array, closeness: Array, row: int, x: int, z: Floats, facing: Floats) -> Floats:
-    """The share of ambient light that reaches eight pixels; `facing` is the cosine of their slant."""
+    """The share of ambient light that reaches sixteen pixels; `facing` is the cosine of their slant."""
     height, width = closeness.shape
     at, total = row * width + x, splat(0.0)
     reach = pairs[0].reach

@@ -7,8 +7,22 @@ import numpy as np
 
 from simstrata.geometry.poses import Array
 from simstrata.render.cpu.hierarchy import flat
-from simstrata.render.cpu.jit import kernel
-from simstrata.render.cpu.lanes import LANES, bits, least, load, maximum, minimum, select, splat, store
+from simstrata.render.cpu.jit import inline, kernel
+from simstrata.render.cpu.lanes import (
+    LANES,
+    Floats,
+    bits,
+    least,
+    load,
+    maximum,
+    minimum,
+    ramp,
+    select,
+    splat,
+    store,
+    zip_first,
+    zip_second,
+)
 from simstrata.render.cpu.visibility import COARSE, Projection, Rect
 from simstrata.scene import Light
 
@@ -30,6 +44,8 @@ class ShadowMap:
     """(3, 4): from the world to the map's clip coordinates."""
     depth: Array
     """(h, w) float32, pushed back far enough that no surface shadows itself."""
+    limits: Array
+    """(h, w, 2): the least and the greatest depth under the filter whose top left is each texel."""
     nearest: Array
     """The least depth in each block of 8×8 texels."""
 
@@ -96,7 +112,9 @@ class Caster:
         depth = np.empty((height, width), dtype=np.float32)
         nearest = np.empty((-(-height // BLOCK), width // BLOCK), dtype=np.float32)
         _finish(raster.closeness, raster.x, raster.y, 1 / focal, view, depth, nearest)
-        return ShadowMap(self.index, view, depth, nearest)
+        limits = np.empty((height, width, 2), dtype=np.float32)
+        _find_limits(depth, limits)
+        return ShadowMap(self.index, view, depth, limits, nearest)
 
 
 def _view(position: Array, axis: Array) -> Array:
@@ -110,31 +128,49 @@ def _view(position: Array, axis: Array) -> Array:
     return view
 
 
+@inline
+def _pushed_back(closeness: Array, at: int, texel_angle: float) -> Floats:
+    """Depth, plus what the surface falls across the filter, plus a texel for coarse meshes."""
+    here, width = load(closeness, at), closeness.shape[1]
+    across = minimum(abs(load(closeness, at - 1) - here), abs(load(closeness, at + 1) - here))
+    down = minimum(abs(load(closeness, at - width) - here), abs(load(closeness, at + width) - here))
+    z = 1.0 / maximum(here, 1e-9)
+    texel = z * texel_angle
+    return select(here > 0.0, z + minimum((across + down) * (z * z) * 1.6, texel * 8.0) + texel, EMPTY)
+
+
 @kernel
 def _finish(
     closeness: Array, x0: int, y0: int, texel_angle: float, view: Array, depth: Array, nearest: Array
 ) -> None:
-    """Push each texel back by what its surface falls across the filter, plus a texel for coarse meshes.
-
-    `view` is shifted to start at the map's own corner.
-    """
+    """Fill `depth` and `nearest`. `view` is shifted to start at the map's own corner."""
     height, width = closeness.shape
     for j in range(4):
         view[0, j], view[1, j] = view[0, j] - x0 * view[2, j], view[1, j] - y0 * view[2, j]
-    for row in range(height):
+    for top in range(0, height, BLOCK):
         for x in range(0, width, LANES):
-            at = row * width + x
-            here, biased = load(closeness, at), splat(EMPTY)
-            if row % BLOCK == 0:
-                nearest[row // BLOCK, x // BLOCK] = EMPTY
-            if 0 < row < height - 1 and bits(here > 0.0):
-                across = minimum(abs(load(closeness, at - 1) - here), abs(load(closeness, at + 1) - here))
-                down = minimum(
-                    abs(load(closeness, at - width) - here), abs(load(closeness, at + width) - here)
-                )
-                z = 1.0 / maximum(here, 1e-9)
-                texel = z * texel_angle
-                fall = minimum((across + down) * (z * z) * 1.6, texel * 8.0)
-                biased = select(here > 0.0, z + fall + texel, EMPTY)
-                nearest[row // BLOCK, x // BLOCK] = min(nearest[row // BLOCK, x // BLOCK], least(biased))
-            store(depth, at, biased)
+            low = splat(EMPTY)
+            for row in range(top, min(top + BLOCK, height)):
+                at, biased = row * width + x, splat(EMPTY)
+                if 0 < row < height - 1 and bits(load(closeness, at) > 0.0):
+                    biased = _pushed_back(closeness, at, texel_angle)
+                store(depth, at, biased)
+                low = minimum(low, biased)
+            for block in range(x // BLOCK, (x + LANES) // BLOCK):
+                inside = (ramp(x) & -BLOCK) == block * BLOCK
+                nearest[top // BLOCK, block] = least(select(inside, low, EMPTY))
+
+
+@kernel
+def _find_limits(depth: Array, limits: Array) -> None:
+    """For every texel from which the filter's 4×4 fit in the map; the rest mean nothing."""
+    width = depth.shape[1]
+    end = depth.size - 3 * width - 3
+    for start in range(0, end, LANES):
+        at, low, high = min(start, end - LANES), splat(EMPTY), splat(0.0)
+        for i in range(4):
+            for j in range(4):
+                value = load(depth, at + i * width + j)
+                low, high = minimum(low, value), maximum(high, value)
+        store(limits, 2 * at, zip_first(low, high))
+        store(limits, 2 * at + LANES, zip_second(low, high))

@@ -6,25 +6,28 @@ from simstrata.geometry.poses import Array
 from simstrata.render.cpu.jit import inline, kernel
 from simstrata.render.cpu.lanes import (
     LANES,
+    SQUARE,
     Floats,
     Ints,
     bits,
+    gather2,
     gather4,
     greatest,
     least,
     load,
+    load_square,
     maximum,
     minimum,
     ramp,
     select,
     splat,
-    store,
+    store_square,
     to_float,
     to_int,
 )
 from simstrata.render.cpu.lighting import TILE
 from simstrata.render.cpu.shadow_maps import BLOCK, EMPTY, NEAR, ShadowMap
-from simstrata.render.cpu.vectors import clamp, column, moved, ray
+from simstrata.render.cpu.vectors import clamp, column, moved, ray, square_at
 from simstrata.render.cpu.visibility import Raster
 
 
@@ -48,7 +51,7 @@ class Receiver:
         window = (raster.x, raster.y, raster.closeness, self._spans)
         views = np.array([shadow.view for shadow in maps]).reshape(-1, 3, 4)
         for shadow, matrix in zip(maps, (views @ self._world_from_clip).astype(np.float32), strict=True):
-            _darken(matrix, shadow.depth, shadow.nearest, *window, lit[shadow.light], changed)
+            _darken(matrix, shadow.depth, shadow.limits, shadow.nearest, *window, lit[shadow.light], changed)
         return changed
 
 
@@ -70,7 +73,7 @@ def _measure_tiles(closeness: Array, spans: Array) -> None:
 @inline
 def _may_be_shadowed(matrix: Array, nearest: Array, x: int, y: int, near: float, far: float) -> bool:
     """Test a tile by the eight corners of the volume that it spans."""
-    corner = ramp(0)
+    corner = ramp(0) & 7
     step = ray(
         matrix, to_float((corner & 1) * (TILE - 1) + x), to_float(((corner >> 1) & 1) * (TILE - 1) + y)
     )
@@ -110,12 +113,13 @@ def _blocked(
 
 
 @inline
-def _share(matrix: Array, depth: Array, x: int, y: int, closeness: Floats) -> Ints:
-    """How much of the light, in 255ths, reaches eight pixels."""
+def _share(matrix: Array, depth: Array, limits: Array, x: int, y: int, closeness: Floats) -> Ints:
+    """How much of the light, in 255ths, reaches a square of pixels."""
     stride = depth.shape[1]
     max_u, max_v = splat(stride - 2.01), splat(depth.shape[0] - 2.01)
+    across, down = square_at(x, y)
     # The point in the map's clip coordinates, times its closeness to the camera.
-    u, v, w = moved(ray(matrix, to_float(ramp(x)), splat(float(y))), column(matrix, 3), closeness)
+    u, v, w = moved(ray(matrix, across, down), column(matrix, 3), closeness)
     per_w = 1.0 / w
     u, v, z = u * per_w, v * per_w, w / closeness
     inside = (closeness > 0.0) & (z > NEAR) & (u >= 1.0) & (u <= max_u) & (v >= 1.0) & (v <= max_v)
@@ -123,12 +127,15 @@ def _share(matrix: Array, depth: Array, x: int, y: int, closeness: Floats) -> In
         return splat(255)
     u, v = clamp(u, 1.0, max_u), clamp(v, 1.0, max_v)
     left, top = to_int(u), to_int(v)
-    across, down = _spline(u - to_float(left)), _spline(v - to_float(top))
     index = (top - 1) * stride + left - 1
-    blocked = _blocked(depth, 0, index, z, across) * down[0]
-    blocked += _blocked(depth, stride, index, z, across) * down[1]
-    blocked += _blocked(depth, 2 * stride, index, z, across) * down[2]
-    blocked += _blocked(depth, 3 * stride, index, z, across) * down[3]
+    low, high = gather2(limits, 0, index << 1)
+    if not bits(inside & (z > low) & (z <= high)):  # No edge of a shadow passes through.
+        return select(inside & (z > high), 0, 255)
+    columns, rows = _spline(u - to_float(left)), _spline(v - to_float(top))
+    blocked = _blocked(depth, 0, index, z, columns) * rows[0]
+    blocked += _blocked(depth, stride, index, z, columns) * rows[1]
+    blocked += _blocked(depth, 2 * stride, index, z, columns) * rows[2]
+    blocked += _blocked(depth, 3 * stride, index, z, columns) * rows[3]
     return to_int(255.5 - select(inside, blocked, 0.0) * 255.0)
 
 
@@ -136,6 +143,7 @@ def _share(matrix: Array, depth: Array, x: int, y: int, closeness: Floats) -> In
 def _darken(
     matrix: Array,
     depth: Array,
+    limits: Array,
     nearest: Array,
     x0: int,
     y0: int,
@@ -154,10 +162,13 @@ def _darken(
                 near, far = spans[i, j, 0], spans[i, j, 1]
             if far > 0 and _may_be_shadowed(matrix, nearest, x0 + j * TILE, y0 + i * TILE, near, far):
                 continue
-            for row in range(i * TILE, min((i + 1) * TILE, height) if first < j else 0):
-                for x in range(first * TILE, min(j * TILE, width), LANES):
+            for top in range(i * TILE, min((i + 1) * TILE, height) if first < j else 0, SQUARE):
+                row = min(top, height - SQUARE)
+                for x in range(first * TILE, min(j * TILE, width), SQUARE):
                     at = row * width + x
-                    share, old = _share(matrix, depth, x + x0, row + y0, load(closeness, at)), load(lit, at)
-                    store(lit, at, minimum(share, old))
-                    changed[i, x // TILE] |= bits(share < old) != 0
+                    share = _share(matrix, depth, limits, x + x0, row + y0, load_square(closeness, at, width))
+                    if bits(share < 255):
+                        old = load_square(lit, at, width)
+                        store_square(lit, at, width, minimum(share, old))
+                        changed[i, x // TILE] |= bits(share < old) != 0
             first = j + 1

@@ -1,7 +1,9 @@
-"""What a pixel shows: the normal and the colour of the surface that won its depth test."""
+"""What a pixel shows: the normal and the place in the texture of the surface that won its depth test."""
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from simstrata.geometry.poses import Array
 from simstrata.render.cpu.jit import inline
@@ -14,7 +16,6 @@ from simstrata.render.cpu.lanes import (
     first_bit,
     get,
     lane,
-    load,
     maximum,
     minimum,
     prefetch,
@@ -23,8 +24,9 @@ from simstrata.render.cpu.lanes import (
     sqrt,
 )
 from simstrata.render.cpu.tables import BLOCK_BITS, CUBE, CYLINDER, PLANAR, PLANE, SPHERE, Tables
-from simstrata.render.cpu.textures import cube_coordinates, sample
+from simstrata.render.cpu.textures import WRAPS, cube_coordinates
 from simstrata.render.cpu.vectors import (
+    Pair,
     Triple,
     choose,
     clamp,
@@ -38,23 +40,32 @@ from simstrata.render.cpu.vectors import (
     spread,
 )
 
+FINE = 500
+"""A mesh with more triangles does not stay in the cache."""
+
+Place: TypeAlias = tuple[Ints, Pair, Pair, Pair]
+"""A texture's face and (u, v), and how those change to the next pixel across and down."""
+
 
 @inline
-def next_shape(tables: Tables, ids: Ints, waiting: int) -> tuple[int, Mask]:
+def next_shape(tables: Tables, ids: Ints, waiting: int) -> tuple[Any, Mask]:
     """The shape of the first waiting lane, and all lanes that show it."""
-    index = tables.block_shapes[lane(ids, first_bit(waiting)) >> BLOCK_BITS]
+    index = np.uint32(get(tables.block_shapes, lane(ids, first_bit(waiting)) >> BLOCK_BITS))
     shape = tables.shapes[index]
     return index, (ids >= shape.first_id) & (ids < shape.first_id + shape.id_count)
 
 
 @inline
-def fetch_normals(tables: Tables, ids: Array, at: int) -> None:
-    """Ask for eight pixels' triangles early. On a fine mesh, each would otherwise be a miss in the cache."""
-    surface = load(ids, at)
-    if bits((surface != get(ids, at)) & (surface != load(ids, at - ids.shape[1]))):
-        for i in range(LANES):
-            shape = tables.shapes[tables.block_shapes[get(ids, at + i) >> BLOCK_BITS]]
-            prefetch(tables.normals, (get(ids, at + i) - shape.first_id + shape.first_normal) << 4)
+def fetch_normals(tables: Tables, ids: Ints) -> None:
+    """Ask for a fine mesh's triangles early. Each would otherwise be a miss in the cache."""
+    waiting = bits((ids != lane(ids, 0)) & (ids > 0))
+    if waiting:
+        index, mine = next_shape(tables, ids, waiting)
+        shape = tables.shapes[index]
+        if shape.id_count > FINE:
+            rows = (own_triangles(shape, ids, mine) + shape.first_normal) << 4
+            for i in range(LANES):
+                prefetch(tables.normals, lane(rows, i))
 
 
 @inline
@@ -126,11 +137,9 @@ def texture_at(
     normal: Triple,
     step: Triple,
     z: Floats,
-    active: Mask,
-    max_probes: int,
-) -> Triple:
-    """The texture's colour at point `p` of a shape, seen at depth `z` along `step`."""
-    scale, face, zero = spread(shape.texture_scale), splat(0), splat(0.0)
+) -> Place:
+    """Where in its texture a shape's point `p` lies, seen at depth `z` along `step`."""
+    scale, face, zero = spread(shape.texture_scale), splat(WRAPS), splat(0.0)
     if shape.mapping == CUBE:
         face, u, v, u_gradient, v_gradient = cube_coordinates(product(p, scale))
         u_gradient, v_gradient = product(u_gradient, scale), product(v_gradient, scale)
@@ -149,37 +158,20 @@ def texture_at(
     slant = -1.0 / dot(normal, step)
     across = scaled(moved(column(rays, 0), step, dot(normal, column(rays, 0)) * slant), z)
     down = scaled(moved(column(rays, 1), step, dot(normal, column(rays, 1)) * slant), z)
-    return sample(
-        tables.texels,
-        tables.levels,
-        shape.first_level,
-        shape.last_level,
-        face,
-        shape.mapping != CUBE,
-        (u, v),
-        (dot(u_gradient, across), dot(v_gradient, across)),
-        (dot(u_gradient, down), dot(v_gradient, down)),
-        active,
-        max_probes,
-    )
+    return _place(face, (u, v), u_gradient, v_gradient, across, down)
 
 
 @inline
-def sky_at(tables: Tables, world_rays: Array, step: Triple, active: Mask) -> Triple:
-    """The sky's colour along `step`."""
+def sky_at(world_rays: Array, step: Triple) -> Place:
+    """Where in the sky's texture `step` points."""
     face, u, v, u_gradient, v_gradient = cube_coordinates((step[0], step[2], -step[1]))
     x, y = column(world_rays, 0), column(world_rays, 1)
-    across, down = (x[0], x[2], -x[1]), (y[0], y[2], -y[1])
-    return sample(
-        tables.texels,
-        tables.levels,
-        tables.sky_levels[0],
-        tables.sky_levels[1],
-        face,
-        False,
-        (u, v),
-        (dot(u_gradient, across), dot(v_gradient, across)),
-        (dot(u_gradient, down), dot(v_gradient, down)),
-        active,
-        1,
-    )
+    return _place(face, (u, v), u_gradient, v_gradient, (x[0], x[2], -x[1]), (y[0], y[2], -y[1]))
+
+
+@inline
+def _place(
+    face: Ints, uv: Pair, u_gradient: Triple, v_gradient: Triple, across: Triple, down: Triple
+) -> Place:
+    along_x = dot(u_gradient, across), dot(v_gradient, across)
+    return face, uv, along_x, (dot(u_gradient, down), dot(v_gradient, down))

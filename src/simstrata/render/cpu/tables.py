@@ -10,6 +10,7 @@ from simstrata.errors import InputError
 from simstrata.geometry.mesh import Mesh, unit_box, unit_square
 from simstrata.geometry.poses import Array, to_matrix
 from simstrata.render.colors import to_linear
+from simstrata.render.cpu import memory
 from simstrata.render.cpu.meshes import NO_HOLES, prepare_mesh
 from simstrata.render.cpu.textures import prepare_texture
 from simstrata.scene import Material, Scene, Shape, Texture
@@ -153,18 +154,15 @@ def _join_meshes(meshes: tuple[Mesh, ...]) -> tuple[Array, Array, Array, dict[Me
         }
         packet, normal, uv = stop, normal + len(part.normals), uv + len(part.uvs)
     return (
-        np.concatenate([packets for part in prepared for packets in (part.packets, part.shadow_packets)]),
-        _on_cache_lines([part.normals for part in prepared]),
+        _joined([packets for part in prepared for packets in (part.packets, part.shadow_packets)]),
+        _joined([part.normals for part in prepared]),
         np.concatenate([part.uvs for part in prepared]),
         rows,
     )
 
 
-def _on_cache_lines(parts: list[Array]) -> Array:
-    """Joined so that each row of 16 floats fills one line of 64 bytes."""
-    size = sum(part.size for part in parts)
-    room = np.empty(size + 16, dtype=np.float32)
-    return np.concatenate(parts, out=room[-room.ctypes.data % 64 // 4 :][:size].reshape(-1, 16))
+def _joined(parts: list[Array]) -> Array:
+    return np.concatenate(parts, out=memory.empty((sum(map(len, parts)), *parts[0].shape[1:]), np.float32))
 
 
 @lru_cache(maxsize=1)

@@ -10,13 +10,11 @@ from simstrata.render.cpu.jit import inline
 from simstrata.render.cpu.lanes import (
     Floats,
     Ints,
-    Mask,
+    bits,
     ceil,
     floor,
     gather2,
     get,
-    greatest,
-    least,
     maximum,
     select,
     splat,
@@ -24,11 +22,23 @@ from simstrata.render.cpu.lanes import (
     to_float,
     to_int,
 )
-from simstrata.render.cpu.vectors import Triple, clamp, log2, moved, product, scaled
+from simstrata.render.cpu.vectors import (
+    Pair,
+    Triple,
+    clamp,
+    four_at,
+    log2,
+    moved,
+    product,
+    scaled,
+    shared_index,
+)
 from simstrata.scene import Texture
 
 BLEND = 0.4
 """Over this share of the way from one mip level to the next, both are read."""
+WRAPS = -1
+"""The face of a texture that is no cube."""
 
 
 @recent(32, 48, lambda prepared: prepared[0].nbytes * 3 // 2)  # With the texture itself.
@@ -66,14 +76,14 @@ def _fields(word: Ints) -> Triple:
 
 @inline
 def _add_bilinear(
-    total: Triple, weight: Floats, texels: Array, levels: Array, level: int, face: Ints, u: Floats, v: Floats
+    total: Triple, weight: Floats, texels: Array, levels: Array, level: Ints, face: Ints, u: Floats, v: Floats
 ) -> Triple:
-    first, width, height = get(levels, 4 * level), get(levels, 4 * level + 1), get(levels, 4 * level + 2)
+    first, width, height, per_face = four_at(levels, 0, level << 2, shared_index(level << 2))
     x, y = u * width + 0.5, v * height + 0.5
     column, row = to_int(x), to_int(y)
-    index = face * get(levels, 4 * level + 3) + row * (width + 2) + column
-    a, b = gather2(texels, first, index)
-    c, d = gather2(texels, first + width + 2, index)
+    index = first + face * per_face + column + row * (width + 2)
+    a, b = gather2(texels, 0, index)
+    c, d = gather2(texels, 0, index + width + 2)
     right, below = x - to_float(column), (y - to_float(row)) * weight
     above = weight - below
     total = moved(moved(total, _fields(a), above - above * right), _fields(b), above * right)
@@ -81,48 +91,50 @@ def _add_bilinear(
 
 
 @inline
+def footprint(
+    levels: Array, first_level: int, last_level: int, along_x: Pair, along_y: Pair, max_probes: int
+) -> tuple[Ints, Floats, Floats, Pair]:
+    """How to filter a pixel in which (u, v) changes by `along_x` and `along_y`.
+
+    That is a level, the next one's share, how many look-ups to make, and the stretch that they cover.
+    """
+    width, height = to_float(get(levels, 4 * first_level + 1)), to_float(get(levels, 4 * first_level + 2))
+    xu, xv, yu, yv = along_x[0] * width, along_x[1] * height, along_y[0] * width, along_y[1] * height
+    x_squared, y_squared = xu * xu + xv * xv, yu * yu + yv * yv
+    squared = maximum(x_squared, y_squared)
+    length = sqrt(squared)
+    probes = clamp(ceil(squared / maximum(abs(xu * yv - xv * yu), length) - 0.6), 1.0, max_probes)
+    detail = clamp(log2(length / probes) - 0.3, 0.0, last_level - first_level)
+    # As graphics cards do, two levels are mixed only round the middle between them.
+    detail = floor(detail) + clamp((detail - floor(detail) - 0.5) * (1 / BLEND) + 0.5, 0.0, 1.0)
+    is_wide = x_squared > y_squared
+    stretch = select(is_wide, along_x[0], along_y[0]), select(is_wide, along_x[1], along_y[1])
+    return to_int(detail) + first_level, detail - floor(detail), probes, stretch
+
+
+@inline
 def sample(
     texels: Array,
     levels: Array,
-    first_level: int,
-    last_level: int,
     face: Ints,
-    wraps: bool,
-    uv: tuple[Floats, Floats],
-    along_x: tuple[Floats, Floats],
-    along_y: tuple[Floats, Floats],
-    active: Mask,
-    max_probes: int,
+    uv: Pair,
+    level: Ints,
+    coarser: Floats,
+    probes: Floats,
+    stretch: Pair,
 ) -> Triple:
-    """Linear RGB, averaged over a pixel in which `uv` changes by `along_x` and `along_y`.
-
-    A stretched footprint gets up to `max_probes` trilinear look-ups along its length.
-    """
-    width, height = levels[first_level, 1], levels[first_level, 2]
-    x_squared = (along_x[0] * width) * (along_x[0] * width) + (along_x[1] * height) * (along_x[1] * height)
-    y_squared = (along_y[0] * width) * (along_y[0] * width) + (along_y[1] * height) * (along_y[1] * height)
-    length = sqrt(maximum(x_squared, y_squared))
-    breadth = abs(along_x[0] * along_y[1] - along_x[1] * along_y[0]) * (float(width) * height) / length
-    probes = clamp(ceil(length / maximum(breadth, 1.0) - 0.6), 1.0, float(max_probes))
-    probes = select(active, probes, 1.0)
-    share = 1.0 / probes
-    detail = clamp(log2(length * share) - 0.3, 0.0, float(last_level - first_level))
-    # As graphics cards do, two levels are mixed only round the middle between them.
-    detail = floor(detail) + clamp((detail - floor(detail) - 0.5) * (1 / BLEND) + 0.5, 0.0, 1.0)
-    finest = int(least(select(active, detail, 99.0)))
-    coarsest = int(greatest(ceil(select(active, detail, 0.0))))
-    du = select(x_squared > y_squared, along_x[0], along_y[0])
-    dv = select(x_squared > y_squared, along_x[1], along_y[1])
-    total = (splat(0.0), splat(0.0), splat(0.0))
-    for probe in range(int(greatest(probes))):
-        shift = (probe + 0.5) * share - 0.5
-        u, v = uv[0] + du * shift, uv[1] + dv * shift
-        if wraps:
-            u, v = u - floor(u), v - floor(v)
+    """Linear RGB, filtered as `footprint` said. Each lane may read a texture of its own."""
+    total, share, probe = (splat(0.0), splat(0.0), splat(0.0)), 1.0 / probes, splat(0.5)
+    while bits(probe < probes):
+        shift, weight = probe * share - 0.5, select(probe < probes, share, 0.0)
+        u, v = uv[0] + stretch[0] * shift, uv[1] + stretch[1] * shift
+        u, v = select(face == WRAPS, u - floor(u), u), select(face == WRAPS, v - floor(v), v)
         u, v = clamp(u, 0.0, 1.0), clamp(v, 0.0, 1.0)
-        for level in range(finest, coarsest + 1):
-            weight = select(probes > float(probe), share * maximum(1.0 - abs(detail - level), 0.0), 0.0)
-            total = _add_bilinear(total, weight, texels, levels, first_level + level, face, u, v)
+        total = _add_bilinear(total, weight - weight * coarser, texels, levels, level, face, u, v)
+        if bits(weight * coarser > 0.0):
+            above = select(coarser > 0.0, level + 1, level)
+            total = _add_bilinear(total, weight * coarser, texels, levels, above, face, u, v)
+        probe += 1.0
     total = product(total, (1 / 1023, 1 / (1023 << 10), 1 / (1023 << 20)))
     return product(total, total)
 

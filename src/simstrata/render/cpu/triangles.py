@@ -25,6 +25,7 @@ from simstrata.render.cpu.lanes import (
     load,
     maximum,
     minimum,
+    prefetch,
     put_bits,
     ramp,
     select,
@@ -41,15 +42,18 @@ SLACK = 1 / 8192
 LARGE_SLACK = 1 / 1024
 """A large triangle is drawn in float64, and must also make up for a small neighbour's rounded corners."""
 
-# A triangle goes one of three ways, by the size of its box. Tiny ones, by far the most, are tested eight at a
-# time. Small ones are tested one by one against every pixel of their box, and large ones cut into spans.
+# A triangle goes one of three ways, by the size of its box. Tiny ones, the most, are tested all at once.
+# Small ones are tested one by one against every pixel of their box, and large ones cut into spans.
 TINY = 4
 SMALL_WIDTH, SMALL_HEIGHT = 20.0, 40.0
+_AHEAD = 4
+"""How many rows ahead a large triangle asks for its pixels, which lie too far apart to be foreseen."""
 
-# `setup` is the scratch array in which a packet's triangles wait. Each row holds one number for all eight.
+# `setup` is the scratch array in which a packet's triangles wait. Each row holds one number for all sixteen.
 _EDGES, _CLOSENESS = 0, 9  # Three planes and one, each a row for x, for y and for the constant.
 _LOW, _HIGH, _START, _WIDTH, _HEIGHT, _SAMPLES = range(12, 18)  # `_START` holds integers.
-SETUP_SIZE = (_SAMPLES + 2 * TINY) * LANES
+_EACH_COLUMN = sum(1 << (j * LANES) for j in range(TINY))
+SETUP_SIZE = (_SAMPLES + TINY) * LANES
 
 Plane: TypeAlias = Triple
 """(a, b, c) of a x + b y + c, where (0, 0) is the top left pixel of the triangle's box."""
@@ -57,7 +61,7 @@ Plane: TypeAlias = Triple
 
 @inline
 def write(closeness: Array, ids: Array, index: int, inside: Mask, value: Floats, surface: Any) -> None:
-    """Eight pixels, through the depth test. This order keeps LLVM from masked stores, slow on Zen."""
+    """Sixteen pixels, through the depth test. This order keeps LLVM from masked stores, slow on Zen."""
     old, old_ids, value = load(closeness, index), load(ids, index), select(inside, value, 0.0)
     store(closeness, index, maximum(value, old))
     store(ids, index, select(value > old, surface, old_ids))
@@ -95,31 +99,26 @@ def _at(plane: Plane, x: float, y: float) -> Floats:
 
 
 @inline
-def _cover_two_rows(
-    setup: Array, planes: tuple[Plane, Plane, Plane, Plane], top: int, columns: int, height: Floats
-) -> int:
-    """Which pixels of two rows eight tiny triangles cover: a byte for each pixel, a bit for each triangle."""
+def _cover_row(setup: Array, planes: tuple[Plane, Plane, Plane, Plane], y: float) -> int:
+    """Which pixels of a row the tiny triangles cover: 16 bits for each pixel, a bit for each triangle."""
     covered, low, high = 0, load(setup, _LOW * LANES), load(setup, _HIGH * LANES)
-    for i in range(2):
-        y, outside = float(top + i), 0
-        for j in range(TINY):
-            x = float(j)
-            signs = float_bits(_at(planes[0], x, y)) | float_bits(_at(planes[1], x, y))
-            outside |= bits((signs | float_bits(_at(planes[2], x, y))) < 0) << (j * LANES)
-            store(setup, (_SAMPLES + i * TINY + j) * LANES, clamp(_at(planes[3], x, y), low, high))
-        covered |= (~outside & columns & (bits(height > y) * 0x01010101)) << (i * TINY * LANES)
+    for j in range(TINY):
+        x = float(j)
+        signs = float_bits(_at(planes[0], x, y)) | float_bits(_at(planes[1], x, y))
+        covered |= bits((signs | float_bits(_at(planes[2], x, y))) >= 0) << (j * LANES)
+        store(setup, (_SAMPLES + j) * LANES, clamp(_at(planes[3], x, y), low, high))
     return covered
 
 
 @inline
-def _fill_tiny(setup: Array, top: int, covered: int, surface: int, closeness: Array, ids: Array) -> None:
-    """The pixels that `_cover_two_rows` found, one by one, with no branch that depends on the depth test."""
+def _fill_tiny(setup: Array, row: int, covered: int, surface: int, closeness: Array, ids: Array) -> None:
+    """The pixels that `_cover_row` found, one by one, with no branch that depends on the depth test."""
     stride = closeness.shape[1]
     while covered:
         bit = first_bit(covered)
         covered &= covered - 1
         k = bit & (LANES - 1)
-        at = get_bits(setup, _START * LANES + k) + (top + (bit >> 5)) * stride + ((bit >> 3) & (TINY - 1))
+        at = get_bits(setup, _START * LANES + k) + row * stride + (bit >> 4)
         new, old = get_bits(setup, _SAMPLES * LANES + bit), get_bits(closeness, at)
         nearer = (old - new) >> 31
         put_bits(ids, at, (get(ids, at) & ~nearer) | ((surface + k) & nearer))
@@ -216,7 +215,10 @@ def _fill_large(
         for x in range(first & -LANES, last + 1, LANES):
             value = clamp(across + (slope_x * x + slope_y * y + constant), low, high)
             inside = (ramp(x) >= first) & (ramp(x) <= last) & (value <= 1 / near)
-            write(closeness, ids, (y - y0) * closeness.shape[1] + x - x0, inside, value, surface)
+            at = (y - y0) * closeness.shape[1] + x - x0
+            prefetch(closeness, at + _AHEAD * closeness.shape[1])
+            prefetch(ids, at + _AHEAD * closeness.shape[1])
+            write(closeness, ids, at, inside, value, surface)
 
 
 @inline
@@ -302,10 +304,12 @@ def draw_triangles(
             in_box = 0
             for j in range(TINY):
                 in_box |= bits(tiny & (width > float(j))) << (j * LANES)
-            _fill_tiny(setup, 0, _cover_two_rows(setup, planes, 0, in_box, height), surface, closeness, ids)
-            if bits(tiny & (height > 2.0)):
-                covered = _cover_two_rows(setup, planes, 2, in_box, height)
-                _fill_tiny(setup, 2, covered, surface, closeness, ids)
+            for line in range(TINY):
+                reaching = bits(tiny & (height > float(line)))
+                if not reaching:
+                    break
+                covered = _cover_row(setup, planes, float(line)) & in_box & (reaching * _EACH_COLUMN)
+                _fill_tiny(setup, line, covered, surface, closeness, ids)
         while waiting:
             k = first_bit(waiting)
             waiting &= waiting - 1

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 from simstrata.geometry.poses import Array
 from simstrata.render.cpu.jit import inline
 from simstrata.render.cpu.lanes import (
+    SQUARE,
     Floats,
     Ints,
     Mask,
@@ -15,6 +16,7 @@ from simstrata.render.cpu.lanes import (
     lane,
     maximum,
     minimum,
+    ramp,
     select,
     splat,
     sqrt,
@@ -22,6 +24,7 @@ from simstrata.render.cpu.lanes import (
     to_int,
 )
 
+Pair: TypeAlias = tuple[Any, Any]
 Triple: TypeAlias = tuple[Any, Any, Any]
 
 
@@ -35,6 +38,12 @@ def clamp(x: Floats, low: Any, high: Any) -> Floats:
 def log2(x: Floats) -> Floats:
     """Exact at powers of two and linear between them."""
     return to_float(float_bits(x)) * (1.0 / (1 << 23)) - 127.0
+
+
+@inline
+def square_at(x: int, y: int) -> Pair:
+    """The coordinates of the square of pixels whose top left is given."""
+    return to_float((ramp(0) & (SQUARE - 1)) + x), to_float((ramp(0) >> 2) + y)
 
 
 @inline

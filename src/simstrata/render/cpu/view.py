@@ -1,17 +1,20 @@
 """One camera's pictures, redrawing only what has changed since its last frame."""
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from simstrata.geometry.poses import Array, invert
+from simstrata.render.cpu import memory
 from simstrata.render.cpu.antialias import Smoother
 from simstrata.render.cpu.hierarchy import flat
 from simstrata.render.cpu.labels import fill_depth, fill_link_ids, fill_normals
-from simstrata.render.cpu.lanes import LANES
-from simstrata.render.cpu.lighting import develop, shade
+from simstrata.render.cpu.lanes import LANES, SQUARE
+from simstrata.render.cpu.lighting import TILE, develop
 from simstrata.render.cpu.occlusion import pair_offsets
+from simstrata.render.cpu.shading import new_sheet, shade
 from simstrata.render.cpu.shadows import Receiver
 from simstrata.render.cpu.stage import Group, Stage
 from simstrata.render.cpu.tables import BLOCK_BITS
@@ -45,7 +48,7 @@ class View:
         self._stage, self._camera = stage, camera
         self._projection = Projection(stage.tables)
         # Whole groups of pixels across and whole pairs of rows down; the overhang is cropped later.
-        width, height = -(-camera.width // LANES) * LANES, camera.height + camera.height % 2
+        width, height = -(-camera.width // LANES) * LANES, max(camera.height + camera.height % 2, SQUARE)
         self._frame = (0, 0, width - 1, height - 1)
         self._smoother = Smoother(width, height)
         self._pose = np.zeros((4, 4))
@@ -56,9 +59,7 @@ class View:
         self._ambient = np.array(
             [environment.ambient_up, environment.ambient_down], dtype=np.float32
         ).T.copy()
-        self._scene = Raster.covering(self._frame)
-        """Scratch, in which the roles are laid over each other."""
-        self._row = np.zeros(width, dtype=np.float32)
+        self._sheet = new_sheet()
         self._kept: dict[Hashable, tuple[Hashable, Any]] = {}
 
     def render(self, layers: Collection[str]) -> Frame:
@@ -67,14 +68,14 @@ class View:
         colors = {layer: self._alone(role) for role, layer in ROLE_LAYERS.items() if layer in layers}
         labels: dict[str, Any] = {}
         if "composite" in layers or "ids" in layers or "normals" in layers:
-            scene = self._compose("composite" in layers)
-            if "composite" in layers:
-                colors["composite"] = Patch(0, 0, self._smoother.smooth(scene.planes))
-            if "ids" in layers:
-                labels["link_ids"] = Patch(0, 0, np.empty(scene.closeness.shape, dtype=np.uint16))
-                fill_link_ids(stage.tables, scene.planes[1], labels["link_ids"].pixels)
-            if "normals" in layers:
-                labels["normals"] = self._normals(scene)
+            with self._composed("composite" in layers) as scene:
+                if "composite" in layers:
+                    colors["composite"] = Patch(0, 0, self._smoother.smooth(scene.planes))
+                if "ids" in layers:
+                    labels["link_ids"] = Patch(0, 0, np.empty(scene.closeness.shape, dtype=np.uint16))
+                    fill_link_ids(stage.tables, scene.planes[1], labels["link_ids"].pixels)
+                if "normals" in layers:
+                    labels["normals"] = self._normals(scene)
         if "depth" in layers:
             labels["background_depth"] = self._depth(stage.groups["background"][0])
             labels["entity_depths"] = {
@@ -85,9 +86,10 @@ class View:
     def surfaces(self, role: Role | None) -> tuple[Array, Array]:
         """Of one role or of all: each pixel's shape, as an index or -1, and its normal."""
         self._aim()
-        raster = Raster.covering(self._frame) if role else self._compose(False)
-        if role and (own := self._merged(role)):
-            own.lay_over(raster)
+        raster = Raster.covering(self._frame)
+        for each in [role] if role else ("background", *ROLES[:2]):
+            if own := self._merged(each):
+                own.lay_over(raster)
         ids = Patch(0, 0, raster.planes[1]).whole(self._camera)
         shapes = np.where(ids > 0, self._stage.tables.block_shapes[ids >> BLOCK_BITS], -1)
         return shapes, self._normals(raster).whole(self._camera)
@@ -150,8 +152,10 @@ class View:
             if raster is None:
                 return None
             lights = self._keep("lights", stage.light_version, self._lights)
-            terms = np.zeros((1 + np.count_nonzero(lights["term"]), *raster.closeness.shape), dtype=np.int32)
+            terms = memory.empty((1 + int(lights["term"].max(initial=0)), *raster.closeness.shape), np.int32)
             sky = role == "background" and stage.scene.environment.sky is not None
+            if not sky:
+                terms.fill(0)
             shade(
                 stage.tables,
                 self._projection.placed,
@@ -166,7 +170,7 @@ class View:
                 raster.closeness,
                 raster.planes[1],
                 terms,
-                self._row,
+                self._sheet,
             )
             receiver = Receiver(raster, self._world_from_clip)
             lit = np.full(terms[1:].shape, 255, dtype=np.uint8)
@@ -185,44 +189,53 @@ class View:
 
         return self._keep(("alone", role), self._stage.version(role), make)
 
-    def _add_other_shadows(self, role: Role, colors: Array) -> None:
-        """Redo a copy of a role's colours wherever the other roles' shadows fall."""
+    def _other_shadows(self, role: Role) -> tuple[Array, Array, Array]:
+        """What `develop` needs to redo a role's colours wherever the other roles' shadows fall."""
         shaded = cast(Shaded, self._shaded(role))
         lit = shaded.lit.copy()
         maps = [shadow for other in ROLES if other != role for shadow in self._stage.shadows(other)]
-        develop(shaded.terms, lit, shaded.receiver.darken(maps, lit), colors)
+        return shaded.terms, lit, shaded.receiver.darken(maps, lit)
 
-    def _compose(self, with_color: bool) -> Raster:
-        scene = self._scene
-        for role in ("background", "robot", "object"):
-            if (raster := self._merged(role)) is None:
-                continue
+    @contextmanager
+    def _composed(self, with_color: bool) -> Iterator[Raster]:
+        """All roles, laid over the background's own raster. What that overwrites is put back afterwards."""
+        scene, saved = cast(Raster, self._merged("background")), list[tuple[Array, Array]]()
+        try:
             if with_color:
-                self._shaded(role)
-            if role == "background":
-                np.copyto(scene.planes, raster.planes)
-            colors = scene.planes[2] if role == "background" else raster.planes[2].copy()
-            if with_color:
-                self._add_other_shadows(role, colors)
-            if role != "background":
+                terms, lit, tiles = self._other_shadows("background")
+                if len(rows := np.flatnonzero(tiles.any(1))):
+                    part = scene.planes[2, rows[0] * TILE : (rows[-1] + 1) * TILE]
+                    saved.append((part, part.copy()))
+                    develop(terms, lit, tiles, scene.planes[2])
+            for role in ROLES[:2]:
+                if (raster := self._merged(role)) is None:
+                    continue
+                colors = raster.planes[2]
+                if with_color:
+                    terms, lit, tiles = self._other_shadows(role)
+                    develop(terms, lit, tiles, colors := colors.copy())
+                part = scene.planes[:, raster.y :, raster.x :][:, : len(colors), : colors.shape[1]]
+                saved.append((part, part.copy()))
                 raster.lay_over(scene, colors)
-        return scene
+            yield scene
+        finally:
+            for part, before in reversed(saved):
+                part[...] = before
 
     def _depth(self, group: Group) -> Patch:
         def make() -> Patch:
             raster = self._drawn(group)
             if raster is None:
                 return Patch(0, 0, np.zeros((0, 0), dtype=np.float32))
-            depth = np.empty_like(raster.closeness)
+            depth = memory.empty(raster.closeness.shape, np.float32)
             fill_depth(raster.closeness, depth)
             return Patch(raster.x, raster.y, depth)
 
         return self._keep(("depth", group), group.version, make)
 
     def _normals(self, scene: Raster) -> Patch:
-        normals = np.empty((3, *scene.closeness.shape), dtype=np.float32)
+        normals = memory.empty((3, *scene.closeness.shape), np.float32)
         rotation = np.ascontiguousarray(self._pose[:3, :3].T, dtype=np.float32)
-        fill_normals(
-            self._stage.tables, self._projection.placed, rotation, scene.closeness, scene.planes[1], normals
-        )
+        shown, above = (scene.closeness, scene.planes[1]), np.full(normals.shape[2], -1, dtype=np.int32)
+        fill_normals(self._stage.tables, self._projection.placed, rotation, *shown, above, normals)
         return Patch(0, 0, normals.transpose(1, 2, 0))

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from simstrata.geometry.poses import Array
+from simstrata.render.cpu import memory
 from simstrata.render.cpu.hierarchy import MAX_DEPTH, Hierarchy, is_hidden, next_leaf
 from simstrata.render.cpu.jit import kernel
 from simstrata.render.cpu.lanes import LANES, bits, load, maximum, select, store
@@ -23,7 +24,7 @@ Rect = tuple[float, float, float, float]
 
 @dataclass(frozen=True)
 class Raster:
-    """A window of a view. Its left edge and width are multiples of eight pixels."""
+    """A window of a view. Its left edge and width are multiples of sixteen pixels."""
 
     x: int
     y: int
@@ -35,7 +36,7 @@ class Raster:
         """An empty raster that holds every pixel centre in `rect`."""
         left, top = math.ceil(rect[0]) & -LANES, math.ceil(rect[1])
         width, height = (math.floor(rect[2]) - left + LANES) & -LANES, math.floor(rect[3]) - top + 1
-        return cls(left, top, np.zeros((3, max(height, 0), max(width, 0)), dtype=np.int32))
+        return cls(left, top, memory.zeros((3, max(height, 0), max(width, 0)), np.int32))
 
     @property
     def rect(self) -> Rect:
@@ -58,7 +59,7 @@ class Projection:
     def __init__(self, tables: Tables) -> None:
         self.tables = tables
         self.placed = np.zeros(len(tables.shapes), dtype=PLACED)
-        self._spare, self._setup = np.zeros(1, dtype=PLACED), np.zeros(SETUP_SIZE, dtype=np.float32)
+        self._spare, self._setup = np.zeros(1, dtype=PLACED), memory.zeros((SETUP_SIZE,), np.float32)
         self._stack = np.zeros(MAX_DEPTH + 2, dtype=np.int64)
 
     def extent(self, chosen: Array, links: Array, view: Array, near: float, frame: Rect) -> Rect | None:

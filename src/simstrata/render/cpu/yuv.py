@@ -1,12 +1,23 @@
 """Colour as video encoders take it: planar 4:2:0, BT.601, limited range."""
 
+import numpy as np
+
 from simstrata.geometry.poses import Array
 from simstrata.render.cpu.jit import inline, kernel
 from simstrata.render.cpu.lanes import LANES, Ints, evens, lane, load, odds, store, to_float, to_int
+from simstrata.render.frames import Patch
 
 _RED, _BLUE = 0.299, 0.114
 _GREEN = 1 - _RED - _BLUE
 _LUMA, _CHROMA = 219 / 255, 224 / 255 / 4
+
+
+def fitted(patch: Patch, height: int) -> Patch:
+    """The same picture as `fill_yuv` needs it: in whole groups of lanes, and no higher than its frame."""
+    pixels, before = patch.pixels[: height - patch.y], patch.x % LANES
+    if (after := -(patch.x + pixels.shape[1]) % LANES) or before:
+        pixels = np.pad(pixels, ((0, 0), (before, after)))
+    return Patch(patch.x - before, patch.y, pixels)
 
 
 @inline
@@ -17,7 +28,7 @@ def _luma(color: Ints) -> Ints:
 
 @inline
 def _square_sums(a: Ints, b: Ints, c: Ints, d: Ints, mask: int) -> Ints:
-    """Sums over 2×2 squares, of 16 pixels `a`, `b` and the 16 below them."""
+    """Sums over 2×2 squares, of the pixels `a`, `b` and those below them."""
     left, right = (a & mask) + (c & mask), (b & mask) + (d & mask)
     return evens(left, right) + odds(left, right)
 
@@ -33,7 +44,7 @@ def _store_chroma(plane: Array, row: int, x: int, values: Ints, whole: bool) -> 
 
 @kernel
 def fill_yuv(colors: Array, x0: int, y0: int, luma: Array, blue_chroma: Array, red_chroma: Array) -> None:
-    """Convert packed colours, of even height, into the planes at an even (x0, y0)."""
+    """Convert packed colours, of even height and at an even `y0`, into the planes."""
     height, width = colors.shape
     for row in range(0, height, 2):
         for x in range(0, width, 2 * LANES):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from simstrata.geometry.poses import Array
+from simstrata.render.cpu.lanes import LANES
 from simstrata.render.cpu.tables import PLANE, Tables
 from simstrata.render.gl.device import Device
 
@@ -48,7 +49,7 @@ class SceneBuffers:
     def __init__(self, device: Device, tables: Tables) -> None:
         self._device, self._shapes = device, tables.shapes
         self._packets = tables.shapes["packets"].copy()
-        self._packets[tables.shapes["kind"] > PLANE] = (0, 2)  # The first mesh is a box.
+        self._packets[tables.shapes["kind"] > PLANE] = (0, 1)  # The first mesh is a box.
         shapes = repacked(tables.shapes, _SHAPE)
         shapes["first_packets"] = self._packets[..., 0]
         mounts = np.tile(np.eye(4), (len(shapes), 1, 1))
@@ -105,8 +106,8 @@ class SceneBuffers:
         chosen = chosen[np.argsort(self._packets[chosen, int(is_coarse), 0], kind="stable")]
         starts, stops = self._packets[chosen, int(is_coarse)].T
         _, firsts, counts = np.unique(starts, return_index=True, return_counts=True)
-        corners = 24 * (stops - starts)[firsts]
-        commands = np.column_stack([corners, counts, 24 * starts[firsts], firsts, 0 * firsts]).astype(
+        corners = 3 * LANES * (stops - starts)[firsts]
+        commands = np.column_stack([corners, counts, 3 * LANES * starts[firsts], firsts, 0 * firsts]).astype(
             np.uint32
         )
         content = [(upload(self._device, chosen.astype(np.int32)), "i4/i", "shape_index")]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from simstrata.errors import InputError
-from simstrata.render.cpu import antialias, lighting, occlusion, shadow_maps, tables, textures
+from simstrata.render.cpu import antialias, lanes, lighting, occlusion, shadow_maps, tables, textures
 
 DEVICE = "SIMSTRATA_GL_DEVICE"
 """Holds the number of the EGL device to use, from 0."""
@@ -20,6 +20,7 @@ _CONSTANTS = {
     "BLOCK_BITS": tables.BLOCK_BITS,
     "CONTRAST": antialias.CONTRAST,
     "EDGE_REACH": antialias.REACH,
+    "LANES": lanes.LANES,
     "SHOULDER": lighting.SHOULDER,
     "SHADOW_NEAR": shadow_maps.NEAR,
     "HOLLOW_REACH": occlusion.REACH,

@@ -14,8 +14,8 @@ invariant gl_Position;
 
 void main() {
     int triangle = gl_VertexID / 3, kind = shapes[shape_index].kind;
-    int at = (triangle >> 3) * 72 + gl_VertexID % 3 * 24 + (triangle & 7);
-    vec3 corner = vec3(packets[at], packets[at + 8], packets[at + 16]);
+    int at = (triangle / LANES * 9 + gl_VertexID % 3 * 3) * LANES + triangle % LANES;
+    vec3 corner = vec3(packets[at], packets[at + LANES], packets[at + 2 * LANES]);
     if (kind == CAPSULE) corner.z *= 1.0 + shapes[shape_index].half_length;
     if (kind > PLANE) corner *= 1.01;
     vec3 clip = placed[shape_index].clip_from_shape * vec4(corner, 1);
@@ -24,7 +24,7 @@ void main() {
     surface = ivec3(shape_index, kind, shapes[shape_index].first_id);
     plane = vec3(0);
     if (is_coarse && kind == TRIANGLES) return;
-    triangle -= 8 * (is_coarse ? shapes[shape_index].first_coarse_packet : shapes[shape_index].first_packet);
+    triangle -= LANES * (is_coarse ? shapes[shape_index].first_coarse_packet : shapes[shape_index].first_packet);
     mat4x3 rays = placed[shape_index].rays;
     vec3 normal = normals[4 * (shapes[shape_index].first_normal + triangle)].xyz;
     float height = dot(normal, corner - rays[3]);  // Below 0 where the camera sees the front.

@@ -1,0 +1,21 @@
+"""Arrays that start on a cache line, so that no aligned vector straddles two."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from simstrata.geometry.poses import Array
+
+_LINE = 64
+
+
+def empty(shape: tuple[int, ...], dtype: Any) -> Array:
+    room = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _LINE, dtype=np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % _LINE)
+
+
+def zeros(shape: tuple[int, ...], dtype: Any) -> Array:
+    array = empty(shape, dtype)
+    array.view(np.uint8).fill(0)
+    return array

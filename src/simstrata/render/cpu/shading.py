@@ -1,0 +1,267 @@
+"""Shading a raster, once a pixel.
+
+A strip of squares goes through short passes: surfaces, textures, hollows, light. Between them it waits on
+a sheet that stays in the nearest cache. In one long pass, the processor could not overlap its squares.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from simstrata.geometry.poses import Array
+from simstrata.render.cpu import memory
+from simstrata.render.cpu.jit import inline, kernel
+from simstrata.render.cpu.lanes import (
+    LANES,
+    SQUARE,
+    Floats,
+    Ints,
+    Mask,
+    bits,
+    first_bit,
+    float_bits,
+    from_bits,
+    lane,
+    load,
+    load_square,
+    select,
+    splat,
+    store,
+    store_square,
+)
+from simstrata.render.cpu.lighting import light_square
+from simstrata.render.cpu.occlusion import openness
+from simstrata.render.cpu.surfaces import (
+    Place,
+    fetch_normals,
+    next_shape,
+    normals_at,
+    own_triangles,
+    sky_at,
+    texture_at,
+)
+from simstrata.render.cpu.tables import UNTEXTURED, Tables
+from simstrata.render.cpu.textures import footprint, sample
+from simstrata.render.cpu.vectors import (
+    Pair,
+    Triple,
+    choose,
+    clamp,
+    column,
+    dot,
+    moved,
+    pack_light,
+    product,
+    ray,
+    scaled,
+    spread,
+    square_at,
+    transformed,
+    unit,
+)
+
+STRIP = 64
+"""How many pixels wide a strip is."""
+
+# Where a square's vectors lie on the sheet. A level below 0 stands for no texture.
+_NORMAL, _TO_EYE, _POINT, _ALBEDO, _FINISH = (LANES * k for k in (0, 3, 6, 9, 12))
+_LEVEL, _FACE, _U, _V, _COARSER, _PROBES, _DU, _DV, _Z, _SIZE = (LANES * k for k in range(16, 26))
+_HOLLOWS = STRIP // SQUARE * _SIZE
+"""After all squares come the strip's rows: how each pixel faces the eye, and later how open it lies."""
+
+
+def new_sheet() -> Array:
+    return memory.zeros((_HOLLOWS + SQUARE * STRIP,), np.float32)
+
+
+@inline
+def _put(sheet: Array, at: int, mine: Mask, values: Any) -> None:
+    for k in range(len(values)):
+        store(sheet, at + k * LANES, select(mine, values[k], load(sheet, at + k * LANES)))
+
+
+@inline
+def _put_all(sheet: Array, at: int, values: Triple) -> None:
+    for k in range(3):
+        store(sheet, at + k * LANES, values[k])
+
+
+@inline
+def _triple(sheet: Array, at: int) -> Triple:
+    return load(sheet, at), load(sheet, at + LANES), load(sheet, at + 2 * LANES)
+
+
+@inline
+def _put_texture(
+    sheet: Array, at: int, mine: Mask, place: Place, levels: Array, first: int, last: int, max_probes: int
+) -> None:
+    face, (u, v), along_x, along_y = place
+    level, coarser, probes, (du, dv) = footprint(levels, first, last, along_x, along_y, max_probes)
+    _put(sheet, at + _LEVEL, mine, (from_bits(level), from_bits(face), u, v, coarser, probes, du, dv))
+
+
+@inline
+def _find_surfaces(
+    tables: Tables, placed: Array, max_probes: int, surface: Ints, xy: Pair, z: Floats, sheet: Array, at: int
+) -> None:
+    waiting = bits(surface > 0)
+    while waiting:
+        index, mine = next_shape(tables, surface, waiting)
+        waiting &= ~bits(mine)
+        shape, where = tables.shapes[index], placed[index]
+        triangle, step = own_triangles(shape, surface, mine), ray(where.rays, xy[0], xy[1])
+        p = moved(column(where.rays, 3), step, z)
+        true, smooth = normals_at(tables, shape, triangle, p)
+        smooth = scaled(smooth, select(dot(true, step) > 0.0, -1.0, 1.0))
+        _put(sheet, at + _NORMAL, mine, transformed(where.normals, smooth))
+        _put(sheet, at + _ALBEDO, mine, spread(shape.albedo))
+        _put(sheet, at + _FINISH, mine, (shape.roughness, shape.reflectance, shape.metallic, shape.emission))
+        if shape.mapping != UNTEXTURED:
+            place = texture_at(tables, shape, where.rays, triangle, p, true, step, z)
+            _put_texture(
+                sheet, at, mine, place, tables.levels, shape.first_level, shape.last_level, max_probes
+            )
+
+
+@inline
+def _find_sky(tables: Tables, world_rays: Array, xy: Pair, mine: Mask, sheet: Array, at: int) -> None:
+    place, first, last = (
+        sky_at(world_rays, ray(world_rays, xy[0], xy[1])),
+        tables.sky_levels[0],
+        tables.sky_levels[1],
+    )
+    _put(sheet, at + _ALBEDO, mine, (1.0, 1.0, 1.0))
+    _put_texture(sheet, at, mine, place, tables.levels, first, last, 1)
+
+
+@inline
+def _paint(tables: Tables, sheet: Array, at: int) -> None:
+    """Multiply albedos by their textures. Lanes without one read a neighbour's, to no effect."""
+    level = float_bits(load(sheet, at + _LEVEL))
+    mine = level >= 0
+    if not bits(mine):
+        return
+    texel = sample(
+        tables.texels,
+        tables.levels,
+        select(mine, float_bits(load(sheet, at + _FACE)), 0),
+        (load(sheet, at + _U), load(sheet, at + _V)),
+        select(mine, level, lane(level, first_bit(bits(mine)))),
+        select(mine, load(sheet, at + _COARSER), 0.0),
+        select(mine, load(sheet, at + _PROBES), 1.0),
+        (load(sheet, at + _DU), load(sheet, at + _DV)),
+    )
+    _put(sheet, at + _ALBEDO, mine, product(_triple(sheet, at + _ALBEDO), texel))
+
+
+@inline
+def _face_eye(world_rays: Array, left: int, top: int, sheet: Array, at: int) -> Floats:
+    """Finish a square's geometry, and return the cosines between its normals and the ways to the eye."""
+    x, y = square_at(left, top)
+    step = ray(world_rays, x, y)
+    normal, to_eye = unit(_triple(sheet, at + _NORMAL)), scaled(unit(step), splat(-1.0))
+    _put_all(sheet, at + _NORMAL, normal)
+    _put_all(sheet, at + _TO_EYE, to_eye)
+    _put_all(sheet, at + _POINT, scaled(step, load(sheet, at + _Z)))
+    return clamp(dot(normal, to_eye), 0.0, 1.0)
+
+
+@inline
+def _find_hollows(
+    pairs: Array, closeness: Array, ids: Array, top: int, left: int, count: int, sheet: Array
+) -> None:
+    """Hollows are broad, so an odd row takes those of the row above, if it has the same triangles."""
+    width = ids.shape[1]
+    for row in range(SQUARE):
+        for x in range(0, count * SQUARE, LANES):
+            pixel, at = (top + row) * width + left + x, _HOLLOWS + row * STRIP + x
+            surface = load(ids, pixel)
+            if row & 1 and not bits(surface != load(ids, pixel - width)):
+                store(sheet, at, load(sheet, at - STRIP))
+            elif bits(surface > 0):
+                z = 1.0 / load(closeness, pixel)
+                store(sheet, at, openness(pairs, closeness, top + row, left + x, z, load(sheet, at)))
+
+
+@inline
+def _light(
+    lights: Array, ambient: Array, with_sky: bool, ids: Array, sheet: Array, k: int, terms: Array, pixel: int
+) -> None:
+    """Store the terms of the sheet's square `k`."""
+    at, width = k * _SIZE, ids.shape[1]
+    covered, albedo = load_square(ids, pixel, width) > 0, _triple(sheet, at + _ALBEDO)
+    roughness, reflectance, metallic = _triple(sheet, at + _FINISH)
+    total = light_square(
+        lights,
+        ambient,
+        _triple(sheet, at + _POINT),
+        _triple(sheet, at + _NORMAL),
+        _triple(sheet, at + _TO_EYE),
+        albedo,
+        (roughness, reflectance, metallic, load(sheet, at + _FINISH + 3 * LANES)),
+        load_square(sheet, _HOLLOWS + k * SQUARE, STRIP),
+        covered,
+        terms,
+        pixel,
+    )
+    store_square(
+        terms, pixel, width, select(covered | splat(with_sky), pack_light(choose(covered, total, albedo)), 0)
+    )
+
+
+@kernel
+def shade(
+    tables: Tables,
+    placed: Array,
+    lights: Array,
+    ambient: Array,
+    world_rays: Array,
+    max_probes: int,
+    pairs: Array,
+    with_sky: bool,
+    x0: int,
+    y0: int,
+    closeness: Array,
+    ids: Array,
+    terms: Array,
+    sheet: Array,
+) -> None:
+    """Fill `terms` (n, h, w) for a raster. Without a sky, they must start as zero.
+
+    `ambient` has the columns up and down. The last squares may overlap those above them.
+    """
+    height, width = closeness.shape
+    for row in range(0, height, SQUARE):
+        top = min(row, height - SQUARE)
+        for left in range(0, width, STRIP):
+            count, start, shown = min(STRIP, width - left) // SQUARE, top * width + left, 0
+            for k in range(count):
+                at, pixel, xy = k * _SIZE, start + k * SQUARE, square_at(x0 + left + k * SQUARE, y0 + top)
+                surface = load_square(ids, pixel, width)
+                store(sheet, at + _LEVEL, from_bits(splat(-1)))
+                if bits(surface > 0):
+                    shown |= 1 << k
+                    z = select(surface > 0, 1.0 / load_square(closeness, pixel, width), 1.0)
+                    store(sheet, at + _Z, z)
+                    if top + 2 * SQUARE <= height:
+                        fetch_normals(tables, load_square(ids, pixel + SQUARE * width, width))
+                    _find_surfaces(tables, placed, max_probes, surface, xy, z, sheet, at)
+                if with_sky and bits(surface == 0):
+                    _find_sky(tables, world_rays, xy, surface == 0, sheet, at)
+            if not (shown or with_sky):
+                continue
+            for k in range(count):
+                _paint(tables, sheet, k * _SIZE)
+            for k in range(count):
+                if shown >> k & 1:
+                    facing = _face_eye(world_rays, x0 + left + k * SQUARE, y0 + top, sheet, k * _SIZE)
+                    store_square(sheet, _HOLLOWS + k * SQUARE, STRIP, facing)
+            _find_hollows(pairs, closeness, ids, top, left, count, sheet)
+            for k in range(count):
+                if shown >> k & 1:
+                    _light(lights, ambient, with_sky, ids, sheet, k, terms, start + k * SQUARE)
+                elif with_sky:
+                    sky = pack_light(_triple(sheet, k * _SIZE + _ALBEDO))
+                    for term in range(len(terms)):
+                        at = term * height * width + start + k * SQUARE
+                        store_square(terms, at, width, splat(0) if term else sky)
