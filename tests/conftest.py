@@ -27,6 +27,12 @@ def no_user_assets(tmp_path_factory):
     os.environ.pop("SIMSTRATA_GRASPS", None)
 
 
+@pytest.fixture(autouse=True)
+def own_import_path(monkeypatch):
+    """Loading a user's file adds its folder, in which a later test would find the wrong `mine.py`."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+
 @pytest.fixture(scope="session")
 def panda_run(tmp_path_factory):
     """One small `pick_cube` episode, whose wrist camera takes every third row. Tests must not change it."""

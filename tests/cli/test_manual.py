@@ -34,6 +34,7 @@ def test_the_examples_run(cli, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_commands_of_the_skill_run(cli):
     text = (DOCS.parent / "SKILL.md").read_text(encoding="utf-8")
     lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.S)).splitlines()

@@ -172,6 +172,7 @@ print(grasps_digest(grasps_for(load_object("pudding_box"), panda())))
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_parallel_workers_search_once_and_agree_with_another_search(tmp_path):
     environment = os.environ | {"SIMSTRATA_CACHE": str(tmp_path)}
     command = [sys.executable, "-c", WORKER]
@@ -186,6 +187,7 @@ def test_parallel_workers_search_once_and_agree_with_another_search(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("size", [(0.016, 0.016, 0.016), (0.14, 0.012, 0.008), (0.6, 0.04, 0.03)])
+@pytest.mark.long
 def test_small_thin_and_long_things(size):
     model = block(size, 600 * np.prod(size))
     assert_carried(model, panda(), model.upright, 1.2)
@@ -202,6 +204,7 @@ def scans(monkeypatch, grasp_cache):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SCANS)
+@pytest.mark.long
 def test_real_scans(scans, name):
     model, arm = scans(name), panda()
     grasps = grasps_for(model, arm)

@@ -18,6 +18,20 @@ import simstrata
 ROOT = Path(__file__).parents[2]
 WHOLE = ("commands", "episodes", "runs")
 """`test_manual.py` runs these pages as they stand."""
+LONG = (
+    "families",
+    "fleets",
+    "grasps",
+    "jobs",
+    "mimic",
+    "mobile-robots",
+    "mobility",
+    "own-tasks",
+    "policies",
+    "randomising",
+    "realism",
+    "teleop",
+)
 SERVERS = ("view", "ui", "teleop", "grasps annotate")
 DRAWING = ("collect", "sweep", "drive", "fleet", "render")
 SMALLER = {"--episodes": "1", "--racks": "8", "--duration": "2", "--resolution": "96x54"}
@@ -76,7 +90,14 @@ def demo(tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.stem, marks=[pytest.mark.long] * (page.stem in LONG))
+        for page in PAGES
+        if commands(page)
+    ],
+)
 def test_the_commands_of_a_page_run(page, cli, tmp_path, demo, monkeypatch):
     monkeypatch.setenv("SIMSTRATA_DATA", str(tmp_path / "home"))
     prepare(page.stem, tmp_path, demo)
