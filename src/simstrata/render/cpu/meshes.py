@@ -1,6 +1,7 @@
 """Meshes laid out for the kernels."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import fast_simplification
 import numpy as np
@@ -36,6 +37,12 @@ class PreparedMesh:
     """(2, 3): lowest and highest corner."""
     holes: Array
     """(2, 3): a box such that only rays through it can meet a back face first; inverted if none can."""
+
+    @cached_property
+    def is_flat(self) -> bool:
+        slopes, constants = np.split(self.normals[:, 4:].reshape(-1, 3, 4), [3], axis=2)
+        is_true = np.abs(constants[..., 0] - self.normals[:, :3]).max() < 1e-3
+        return bool(is_true and np.abs(slopes).max() * np.abs(self.bounds).max() < 1e-3)
 
 
 @recent(1024, 48, lambda prepared: 3 * prepared.normals.nbytes)  # With its other arrays, and the mesh.

@@ -45,13 +45,14 @@ class Receiver:
         """Which tiles show anything."""
         return self._spans[..., 1] > 0
 
-    def darken(self, maps: list[ShadowMap], lit: Array) -> Array:
-        """Lower `lit` (lights, h, w) where the maps cast shadows; return which tiles that changed."""
+    def darken(self, maps: list[ShadowMap], terms: Array, lit: Array) -> Array:
+        """Lower `lit` (lights, h, w) where the maps shadow any light; return which tiles that changed."""
         raster, changed = self._raster, np.zeros(self._spans.shape[:2], dtype=bool)
         window = (raster.x, raster.y, raster.closeness, self._spans)
         views = np.array([shadow.view for shadow in maps]).reshape(-1, 3, 4)
         for shadow, matrix in zip(maps, (views @ self._world_from_clip).astype(np.float32), strict=True):
-            _darken(matrix, shadow.depth, shadow.limits, shadow.nearest, *window, lit[shadow.light], changed)
+            light = terms[1 + shadow.light], lit[shadow.light]
+            _darken(matrix, shadow.depth, shadow.limits, shadow.nearest, *window, *light, changed)
         return changed
 
 
@@ -149,6 +150,7 @@ def _darken(
     y0: int,
     closeness: Array,
     spans: Array,
+    term: Array,
     lit: Array,
     changed: Array,
 ) -> None:
@@ -166,6 +168,8 @@ def _darken(
                 row = min(top, height - SQUARE)
                 for x in range(first * TILE, min(j * TILE, width), SQUARE):
                     at = row * width + x
+                    if not bits(load_square(term, at, width) != 0):
+                        continue
                     share = _share(matrix, depth, limits, x + x0, row + y0, load_square(closeness, at, width))
                     if bits(share < 255):
                         old = load_square(lit, at, width)

@@ -62,7 +62,7 @@ def fetch_normals(tables: Tables, ids: Ints) -> None:
     if waiting:
         index, mine = next_shape(tables, ids, waiting)
         shape = tables.shapes[index]
-        if shape.id_count > FINE:
+        if shape.id_count > FINE and not shape.is_flat:
             rows = (own_triangles(shape, ids, mine) + shape.first_normal) << 4
             for i in range(LANES):
                 prefetch(tables.normals, lane(rows, i))
@@ -86,6 +86,8 @@ def normals_at(tables: Tables, shape: Any, triangle: Ints, p: Triple) -> tuple[T
     if shape.kind <= PLANE:
         start, index, shared = shape.first_normal << 4, triangle << 4, shared_index(triangle << 4)
         x, y, z, _ = four_at(tables.normals, start, index, shared)
+        if shape.is_flat:
+            return (x, y, z), (x, y, z)
         smooth_x, _ = _affine(tables.normals, start + 4, index, shared, p)
         smooth_y, _ = _affine(tables.normals, start + 8, index, shared, p)
         smooth_z, _ = _affine(tables.normals, start + 12, index, shared, p)

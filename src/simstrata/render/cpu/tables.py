@@ -40,6 +40,7 @@ SHAPE = np.dtype(
         ("id_count", "i4"),
         ("first_normal", "i4"),
         ("first_uv", "i4"),
+        ("is_flat", "i4"),  # Whether its shading normals are its true ones.
         ("half_length", "f4"),  # Of a capsule or cylinder, in its own frame.
         ("mapping", "i4"),
         ("first_level", "i4"),
@@ -151,6 +152,7 @@ def _join_meshes(meshes: tuple[Mesh, ...]) -> tuple[Array, Array, Array, dict[Me
             "id_count": len(part.normals),
             "first_normal": normal,
             "first_uv": uv,
+            "is_flat": part.is_flat,
         }
         packet, normal, uv = stop, normal + len(part.normals), uv + len(part.uvs)
     return (

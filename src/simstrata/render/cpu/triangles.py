@@ -206,19 +206,23 @@ def _fill_large(
     if top > bottom:
         return
     p, q, r, across = _bounds(e0), _bounds(e1), _bounds(e2), to_float(ramp(0)) * slope_x
+    stride = closeness.shape[1]
     for y in range(math.ceil(top), math.floor(bottom) + 1):
         start = max(left, p[0] * y + p[1], q[0] * y + q[1], r[0] * y + r[1])
         stop = min(right, p[2] * y + p[3], q[2] * y + q[3], r[2] * y + r[3])
         if start > stop:
             continue
         first, last = math.ceil(start), math.floor(stop)
-        for x in range(first & -LANES, last + 1, LANES):
-            value = clamp(across + (slope_x * x + slope_y * y + constant), low, high)
-            inside = (ramp(x) >= first) & (ramp(x) <= last) & (value <= 1 / near)
-            at = (y - y0) * closeness.shape[1] + x - x0
-            prefetch(closeness, at + _AHEAD * closeness.shape[1])
-            prefetch(ids, at + _AHEAD * closeness.shape[1])
+        x = first & -LANES
+        at, base, offset = (y - y0) * stride + x - x0, slope_x * x + slope_y * y + constant, ramp(x - first)
+        end = at + last - x
+        while at <= end:
+            value = clamp(across + base, low, high)
+            inside = (offset >= 0) & (offset <= last - first) & (value <= 1 / near)
+            prefetch(closeness, at + _AHEAD * stride)
+            prefetch(ids, at + _AHEAD * stride)
             write(closeness, ids, at, inside, value, surface)
+            at, base, offset = at + LANES, base + slope_x * LANES, offset + LANES
 
 
 @inline

@@ -174,7 +174,7 @@ class View:
             )
             receiver = Receiver(raster, self._world_from_clip)
             lit = np.full(terms[1:].shape, 255, dtype=np.uint8)
-            receiver.darken(stage.shadows(role), lit)
+            receiver.darken(stage.shadows(role), terms, lit)
             develop(terms, lit, receiver.occupied | sky, raster.planes[2])
             return Shaded(raster, receiver, terms, lit)
 
@@ -194,7 +194,7 @@ class View:
         shaded = cast(Shaded, self._shaded(role))
         lit = shaded.lit.copy()
         maps = [shadow for other in ROLES if other != role for shadow in self._stage.shadows(other)]
-        return shaded.terms, lit, shaded.receiver.darken(maps, lit)
+        return shaded.terms, lit, shaded.receiver.darken(maps, shaded.terms, lit)
 
     @contextmanager
     def _composed(self, with_color: bool) -> Iterator[Raster]:
