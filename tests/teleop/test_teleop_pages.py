@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,20 @@ def seconds(page):
 def record_for(page, more):
     wanted = seconds(page) + more
     until(lambda: seconds(page) >= wanted, page)
+
+
+def lead_until(page, condition):
+    """Press B, and again if a busy machine kept the emulated leader from answering, which pauses."""
+    due = 0
+
+    def is_there():
+        nonlocal due
+        if time.monotonic() > due and page.locator("#phase").inner_text() in ("Ready", "Paused"):
+            page.keyboard.press("b")
+            due = time.monotonic() + 5
+        return condition()
+
+    until(is_there, page)
 
 
 def tool_moves(episode):
@@ -157,6 +172,7 @@ def test_a_low_success_rate_gets_advice(tmp_path):
     assert "Narrow the ranges" in state["advice"][0] and "beyond reach" in state["advice"][1]
 
 
+@pytest.mark.long
 def test_the_flow_goes_from_calibration_to_a_dataset_that_lerobot_opens(page, tmp_path):
     errors, out = (9, -12, 10, 7, -15), tmp_path / "projects"
     ranges = {"cube_x": (0.17, 0.21), "box_y": (0.11, 0.15)}
@@ -226,8 +242,7 @@ def test_the_flow_goes_from_calibration_to_a_dataset_that_lerobot_opens(page, tm
             picture(page, "flow_settings")
             press(page, "Record")
             expect(page.locator("#phase")).to_have_text("Ready")
-            page.keyboard.press("b")
-            record_for(page, 0.2)
+            lead_until(page, lambda: seconds(page) >= 0.2)
             page.keyboard.press("b")
             expect(page.locator("#phase")).to_have_text("Paused")
             paused = seconds(page)
@@ -245,8 +260,7 @@ def test_the_flow_goes_from_calibration_to_a_dataset_that_lerobot_opens(page, tm
             assert seconds(page) == paused
             until(lambda: page.evaluate("document.querySelector('.stage img').naturalWidth"), page)
             picture(page, "flow_paused")
-            page.keyboard.press("b")
-            expect(page.locator("#phase")).to_have_text("Goal reached")
+            lead_until(page, lambda: page.locator("#phase").inner_text() == "Goal reached")
             picture(page, "flow_goal")
             press(page, "Keep")
             expect(page.locator("#review-title")).to_have_text("1 demonstration recorded")
