@@ -1,16 +1,22 @@
 import hashlib
 import json
 import shutil
+import socket
+import ssl
+import subprocess
 import tarfile
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 from object_checks import scan_archive, write_robotwin, ycb_folder
 
+from simstrata.assets import robotwin, ycb
+from simstrata.assets.mobile.policies import POLICIES
 from simstrata.assets.objects import fetch_missing, installed_objects, load_object
 
 APPLE = "/013_apple_google_16k.tgz"
@@ -21,6 +27,11 @@ class Handler(BaseHTTPRequestHandler):
         server = self.server
         server.requests.append((self.path, self.headers["Range"]))
         fault = server.faults.pop(0) if server.faults else None
+        if isinstance(fault, str) and "://" in fault:
+            self.send_response(302)
+            self.send_header("Location", fault)
+            self.end_headers()
+            return
         if isinstance(fault, int) or self.path not in server.files:
             self.send_error(fault or 404)
             return
@@ -35,19 +46,51 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture
-def server(tmp_path, monkeypatch):
+@contextmanager
+def serving(files, tls=None):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.files = {APPLE: scan_archive(tmp_path / "source", "013_apple")}
-        server.requests, server.faults = [], []
-        address = f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setenv("SIMSTRATA_YCB_URL", address + "/")
-        monkeypatch.setenv("SIMSTRATA_ROBOTWIN_URL", address + "/objects.zip")
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr("simstrata.assets.downloads.RETRY_DELAYS", (0, 0, 0))
+        server.files = files
+        server.requests = []
+        server.faults = []
+        server.address = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    with serving({APPLE: scan_archive(tmp_path / "source", "013_apple")}) as server:
+        monkeypatch.setenv("SIMSTRATA_YCB_URL", server.address + "/")
+        monkeypatch.setenv("SIMSTRATA_ROBOTWIN_URL", server.address + "/objects.zip")
+        monkeypatch.setenv("no_proxy", "*")
+        monkeypatch.setattr("simstrata.assets.downloads.RETRY_DELAYS", (0, 0, 0))
+        yield server
+
+
+@pytest.fixture
+def secure(server, tmp_path, monkeypatch):
+    """A server of the same files over https, with a certificate that is trusted."""
+    key = tmp_path / "key.pem"
+    certificate = tmp_path / "certificate.pem"
+    command = "openssl req -x509 -nodes -newkey rsa:2048 -subj /CN=mirror -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*command.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    with serving(server.files, tls) as secure:
+        monkeypatch.setenv("SIMSTRATA_YCB_URL", secure.address)
+        yield secure
+
+
+@pytest.fixture
+def elsewhere(server, monkeypatch):
+    """An address that reads as another machine's. Every connection goes to `server`."""
+    connect = socket.create_connection
+    monkeypatch.setattr(socket, "create_connection", lambda _, *rest: connect(server.server_address, *rest))
+    return "http://mirror.invalid"
 
 
 def kept_files(tmp_path):
@@ -129,7 +172,7 @@ def test_wrong_names_and_addresses_are_named(cli, server, monkeypatch):
     ran = cli("assets", "fetch", "024_bowl")
     assert ran.code == 1 and "404" in ran.err and len(server.requests) == 1
     monkeypatch.setenv("SIMSTRATA_YCB_URL", "mirror/ycb")
-    assert "must start with http" in cli("assets", "fetch", "024_bowl").err
+    assert "must start with https" in cli("assets", "fetch", "024_bowl").err
 
 
 def test_an_archive_decides_nothing_about_where_files_go(server, tmp_path):
@@ -155,3 +198,50 @@ def test_robotwin_is_fetched_without_its_jointed_objects(cli, server, tmp_path):
     assert len(kept_files(tmp_path)) == 9 and not list(tmp_path.rglob("stray"))
     assert load_object("robotwin/071_can").size[2] == pytest.approx(0.1)
     assert "robotwin/071_can_base3" in cli("assets", "list").out
+
+
+def test_every_built_in_address_is_https():
+    addresses = [ycb.DEFAULT_URL, robotwin.DEFAULT_URL, *(policy.url for policy in POLICIES.values())]
+    assert {address.partition("://")[0] for address in addresses} == {"https"}
+
+
+@pytest.mark.parametrize(
+    ("name", "setting"), [("013_apple", "YCB"), ("robotwin", "ROBOTWIN"), ("spot-policy", "POLICY")]
+)
+def test_plain_http_to_another_machine_is_refused(cli, server, elsewhere, monkeypatch, name, setting):
+    monkeypatch.setenv(f"SIMSTRATA_{setting}_URL", elsewhere)
+    ran = cli("assets", "fetch", name)
+    assert ran.code == 2 and "must start with https://" in ran.err and not server.requests
+
+
+def test_a_local_mirror_may_redirect_only_to_a_local_mirror(cli, server, elsewhere):
+    server.faults = [elsewhere + APPLE]
+    ran = cli("assets", "fetch", "013_apple")
+    assert ran.code == 1 and "not https" in ran.err and len(server.requests) == 1
+    server.faults = [server.address + APPLE]
+    assert cli("assets", "fetch", "013_apple").code == 0
+
+
+def test_https_may_redirect_only_to_https(cli, server, secure):
+    secure.faults = [server.address + APPLE]
+    ran = cli("assets", "fetch", "013_apple")
+    assert ran.code == 1 and "not https" in ran.err and not server.requests
+    secure.faults = [secure.address + APPLE]
+    assert cli("assets", "fetch", "013_apple").code == 0 and installed_objects() == ["013_apple"]
+
+
+def test_a_local_mirror_is_not_asked_through_a_proxy(server, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with serving({}) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.address)
+        assert fetch_missing(["013_apple"]) == ["013_apple"] and not proxy.requests
+
+
+def test_a_known_checksum_holds_at_ycbs_own_address(cli, server, tmp_path, monkeypatch):
+    server.files["/025_mug_google_16k.tgz"] = scan_archive(tmp_path / "source", "025_mug")
+    with monkeypatch.context() as patch:
+        patch.setattr(ycb, "DEFAULT_URL", server.address)
+        ran = cli("assets", "fetch", "025_mug")
+    assert ran.code == 1 and ycb.SHA256["025_mug"] in ran.err and installed_objects() == []
+    assert cli("assets", "fetch", "025_mug").code == 0

@@ -1,4 +1,4 @@
-"""Downloads that report progress, resume, retry and are checked."""
+"""Downloads over https that report progress, resume, retry and are checked."""
 
 import http.client
 import time
@@ -6,9 +6,11 @@ import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from ipaddress import ip_address
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeAlias
+from typing import Any, TypeAlias
+from urllib.parse import urlsplit
 
 from filelock import FileLock
 
@@ -38,21 +40,25 @@ def install(
 
     The folder appears whole or not at all. If it exists by then, nothing is fetched.
     """
-    if not url.startswith(("http://", "https://")):
-        raise InputError(f"Cannot fetch {url!r}: the address must start with http:// or https://.")
+    if not (url.startswith("https://") or _is_local_mirror(url)):
+        raise InputError(
+            f"Cannot fetch {url!r}: the address must start with https://. "
+            "Plain http is only for a mirror on this machine, such as http://localhost:8000."
+        )
+    progress = progress or (lambda *_: None)
     archive = target.with_name(f".{target.name}.part")
     with _writing(target):
         target.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(archive.with_suffix(".lock")):
             if target.exists():
                 return
-            _download(url, archive, f"Fetching {target.name} (kB)", progress or (lambda *_: None))
+            _download(url, archive, f"Fetching {target.name} (kB)", progress)
             with TemporaryDirectory(prefix=".unpacking", dir=target.parent) as temporary:
                 staged = Path(temporary, target.name)
                 staged.mkdir()
                 try:
-                    if checksum and (found := sha256(archive)) != checksum.lower():
-                        raise InputError(f"Its SHA-256 is {found}, not {checksum}.")
+                    if checksum:
+                        _verify(archive, checksum, f"Checking {target.name}", progress)
                     unpack(archive, staged)
                 except InputError as error:
                     archive.unlink()
@@ -60,6 +66,42 @@ def install(
                     raise DownloadError(f"What {url} sent was thrown away. {cause}") from error
                 staged.rename(target)
             archive.unlink()
+
+
+def _is_local_mirror(url: str) -> bool:
+    """Whether it is a plain http address on loopback, where nothing crosses a network."""
+    try:
+        host = urlsplit(url).hostname or ""
+        return url.startswith("http://") and (host == "localhost" or ip_address(host).is_loopback)
+    except ValueError:
+        return False
+
+
+class _SecureRedirects(urllib.request.HTTPRedirectHandler):
+    """Follows a redirect to https, or from one local mirror to another."""
+
+    def redirect_request(self, request: urllib.request.Request, *details: Any) -> Any:  # type: ignore[override]
+        response, *_, target = details
+        if target.startswith("https://") or (_is_local_mirror(request.full_url) and _is_local_mirror(target)):
+            return super().redirect_request(request, *details)
+        response.close()
+        raise DownloadError(
+            f"Cannot fetch {request.full_url}: it redirects to {target!r}, which is not https."
+        )
+
+
+def _open(request: urllib.request.Request) -> Any:
+    """Only https uses the user's proxy, which would take a local mirror's requests off the machine."""
+    proxies = {scheme: proxy for scheme, proxy in urllib.request.getproxies().items() if scheme == "https"}
+    opener = urllib.request.build_opener(_SecureRedirects, urllib.request.ProxyHandler(proxies))
+    return opener.open(request, timeout=TIMEOUT)
+
+
+def _verify(archive: Path, checksum: str, stage: str, progress: Progress) -> None:
+    progress(stage, 0, 1)
+    if (found := sha256(archive)) != checksum.lower():
+        raise InputError(f"Its SHA-256 is {found}, not {checksum}.")
+    progress(stage, 1, 1)
 
 
 @contextmanager
@@ -75,6 +117,7 @@ def _writing(target: Path) -> Iterator[None]:
 def _download(url: str, file: Path, stage: str, progress: Progress) -> None:
     file.touch()
     failures, furthest = 0, file.stat().st_size
+    progress(stage, furthest // 1000, furthest // 1000 + 1)  # The server may take long to answer.
     while fault := _try(url, file, stage, progress):
         size = file.stat().st_size
         failures, furthest = 0 if size > furthest else failures, max(size, furthest)
@@ -89,7 +132,7 @@ def _try(url: str, file: Path, stage: str, progress: Progress) -> str | None:
     done = file.stat().st_size
     try:
         request = urllib.request.Request(url, headers={"Range": f"bytes={done}-"} if done else {})
-        response = urllib.request.urlopen(request, timeout=TIMEOUT)
+        response = _open(request)
     except urllib.error.HTTPError as error:
         error.close()
         if error.code == http.HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:

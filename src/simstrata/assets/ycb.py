@@ -21,7 +21,7 @@ from simstrata.errors import InputError
 from simstrata.folders import data_root
 from simstrata.geometry.poses import Array
 
-DEFAULT_URL = "http://ycb-benchmarks.s3-website-us-east-1.amazonaws.com/data/google"
+DEFAULT_URL = "https://ycb-benchmarks.s3.amazonaws.com/data/google"
 CREDIT = "YCB Object and Model Set (Calli et al.), CC BY 4.0"
 
 # fmt: off
@@ -46,6 +46,16 @@ GRAMS: dict[str, float | None] = {
 }
 """The objects that have a 16k Google scan. None: only the mass of a whole set is published."""
 # fmt: on
+
+SHA256 = {
+    "005_tomato_soup_can": "264f28559475e8e548b20420a7b6db944b4b27471039a73733d2c08a4ba2cc3d",
+    "006_mustard_bottle": "992621f78a4fa6267da71418e530cd547bd066775da0242e578ddfb561d7cb5d",
+    "011_banana": "bad03e98066dec02ea1536ff2fa58f068efa97e9dbc89fceb4418f1ec633c881",
+    "024_bowl": "ac73b566d4f17c3cd5956684875c3a20dd4c8777821df62f5fee81f6b7751868",
+    "025_mug": "4b640afc1baaa940b66948d1e59426d8da2c5a16558c7c7a118bbe28d0737de5",
+    "077_rubiks_cube": "f5a44bde4605f402247e7f4b5e2ef93469dabfd07062cb2b67efdcdbe088587c",
+}
+"""Of the archives at `DEFAULT_URL`. YCB publishes none, but two or more unrelated projects record each."""
 
 STAND_INS = {entry.stands_in_for: name for name, entry in BUILTINS.items() if entry.stands_in_for}
 """By YCB id, the built-in object of its size and mass."""
@@ -108,6 +118,8 @@ def load_scan(name: str, path: Path) -> ObjectModel:
 def fetch_scan(name: str, progress: Progress | None = None, checksum: str | None = None) -> None:
     """Download a scan into the user's data folder."""
     base = (os.environ.get("SIMSTRATA_YCB_URL") or DEFAULT_URL).rstrip("/")
+    if base == DEFAULT_URL:  # A mirror may have packed its archives anew.
+        checksum = checksum or SHA256.get(name)
     install(f"{base}/{name}{_ARCHIVE_END}", data_root() / "ycb" / name, _unpack, progress, checksum)
 
 
