@@ -79,7 +79,9 @@ def measure(name: str, seconds: float) -> str:
         if "so101" in arguments:
             arguments += f" --bridge {stack.enter_context(command('bridge --mock', 'Publishing'))[1]}"
         process, url = stack.enter_context(command(arguments, "Open"))
-        socket = stack.enter_context(connect(f"{url.replace('http', 'ws')}/teleop", max_size=None))
+        socket = stack.enter_context(
+            connect(url.replace("http", "ws").replace("/?", "/teleop?"), max_size=None)
+        )
         seen = record(socket, process.pid, seconds, 0)
         if "renders" in name:
             for word in ("succeed", "keep"):

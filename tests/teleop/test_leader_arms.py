@@ -7,6 +7,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing, contextmanager, suppress
 
@@ -16,7 +17,7 @@ import yaml
 from browsing import until
 from emulators import DynamixelChain, FeetechChain, Gello, So101
 
-from simstrata.drivers.teleop.bridge import decode
+from simstrata.drivers.teleop.bridge import Publisher, Subscriber, decode
 from simstrata.drivers.teleop.buses import DeviceError, Dynamixel, Feetech
 from simstrata.drivers.teleop.calibration import Calibration, CalibrationSettings
 from simstrata.drivers.teleop.kinds import OMX_CHAIN, SO101_CHAIN
@@ -255,7 +256,8 @@ def bridge(*arguments):
     command = [sys.executable, "-m", "simstrata", "teleop", "bridge", "--port", "0", *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
-            yield next(line for line in process.stdout if line.startswith("Publishing")).split()[2]
+            address = next(line for line in process.stdout if line.startswith("Publishing")).split()[2]
+            yield address, next(process.stdout).partition("export SIMSTRATA_BRIDGE_TOKEN=")[2].strip()
             process.send_signal(signal.SIGINT)
             assert process.wait(60) == 0
         finally:
@@ -266,7 +268,7 @@ def bridge(*arguments):
 def test_the_bridge_carries_an_arm_and_its_loss(tmp_path):
     with (
         So101(tmp_path) as arm,
-        bridge("--serial", arm.port) as address,
+        bridge("--serial", arm.port) as (address, _),
         opened("so101", bridge=address) as leader,
     ):
         assert address.startswith("127.0.0.1:")
@@ -283,7 +285,13 @@ def test_the_bridge_carries_an_arm_and_its_loss(tmp_path):
 def test_a_slow_subscriber_of_the_mock_gets_only_the_latest_json():
     import zmq
 
-    with bridge("--mock") as address, zmq.Context() as context, context.socket(zmq.SUB) as socket:
+    with (
+        bridge("--mock") as (address, token),
+        zmq.Context() as context,
+        context.socket(zmq.SUB) as socket,
+    ):
+        socket.curve_publickey, socket.curve_secretkey = zmq.curve_keypair()
+        socket.curve_serverkey = bytes.fromhex(token)
         socket.conflate, socket.rcvtimeo = True, 60_000
         socket.subscribe(b"")
         socket.connect(f"tcp://{address}")
@@ -291,6 +299,67 @@ def test_a_slow_subscriber_of_the_mock_gets_only_the_latest_json():
         assert list(first) == ["ee_pos", "ee_rot", "gripper", "joints_deg", "timestamp"]
         assert np.shape(first["ee_rot"]) == (3, 3) and abs(first["timestamp"] - time.time()) < 60
         assert until(lambda: socket.recv_json()["joints_deg"] != first["joints_deg"])
+
+
+@contextmanager
+def sending(send):
+    """Calls `send` again and again, on another thread."""
+    stop = threading.Event()
+
+    def repeat():
+        while not stop.wait(0.005):
+            send()
+
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def assert_unheard(address, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="set the SIMSTRATA_BRIDGE_TOKEN"):
+        patch.setattr("simstrata.drivers.teleop.bridge.FIRST_WAIT", 0.3)
+        Subscriber(address)
+
+
+def test_only_the_bridges_token_reads_it(tmp_path, monkeypatch):
+    with closing(Publisher("127.0.0.1", 0)) as earlier:
+        assert (tmp_path / "simstrata/bridge.key").stat().st_mode & 0o777 == 0o600
+    with (
+        closing(Publisher("127.0.0.1", 0)) as publisher,
+        sending(lambda: publisher.send(np.zeros(5), np.eye(4), 0.25)),
+    ):
+        Subscriber(publisher.address).close()  # The same user needs no token.
+        monkeypatch.setenv("SIMSTRATA_DATA", str(tmp_path / "another user"))
+        assert_unheard(publisher.address, monkeypatch)
+        with closing(Publisher("127.0.0.1", 0)) as another:
+            monkeypatch.setenv("SIMSTRATA_BRIDGE_TOKEN", another.token)
+        assert_unheard(publisher.address, monkeypatch)
+        monkeypatch.setenv("SIMSTRATA_BRIDGE_TOKEN", earlier.token)
+        with closing(Subscriber(publisher.address)) as subscriber:
+            assert subscriber.read().opening == 0.25 and earlier.token not in str(subscriber.about)
+        monkeypatch.setenv("SIMSTRATA_BRIDGE_TOKEN", earlier.token[:-1])
+        with pytest.raises(InputError, match="64 hexadecimal digits"):
+            Subscriber(publisher.address)
+
+
+def test_another_programs_bridge_is_read_only_while_no_token_is_set(monkeypatch):
+    import zmq
+
+    with (
+        closing(Publisher("127.0.0.1", 0)) as ours,
+        zmq.Context() as context,
+        context.socket(zmq.PUB) as plain,
+    ):
+        address = f"127.0.0.1:{plain.bind_to_random_port('tcp://127.0.0.1')}"
+        with sending(lambda: plain.send(pickle.dumps(MESSAGE))):
+            with closing(Subscriber(address)) as subscriber:
+                assert subscriber.read().opening == 0.4
+            monkeypatch.setenv("SIMSTRATA_BRIDGE_TOKEN", ours.token)
+            assert_unheard(address, monkeypatch)
 
 
 MESSAGE = {

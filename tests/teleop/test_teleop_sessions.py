@@ -418,7 +418,7 @@ def test_a_killed_process_loses_no_row_that_was_shown(stop, tmp_path):
     with subprocess.Popen([*command, "--out", tmp_path], stdout=subprocess.PIPE, text=True) as process:
         try:
             url = next(line for line in process.stdout if line.startswith("Open ")).split()[1]
-            with connect(f"{url.replace('http', 'ws')}/teleop", max_size=None) as socket:
+            with connect(url.replace("http", "ws").replace("/?", "/teleop?"), max_size=None) as socket:
                 status = {}
                 while status.get("row", 0) < 25:
                     data = socket.recv(120)

@@ -26,5 +26,7 @@ class Talk:
 
 @contextmanager
 def talking(server, path):
-    with connect(f"ws://127.0.0.1:{server.port}{path}", max_size=None, proxy=None) as socket:
+    with connect(
+        f"ws://127.0.0.1:{server.port}{path}?token={server.token}", max_size=None, proxy=None
+    ) as socket:
         yield Talk(socket)

@@ -6,7 +6,9 @@ import socket
 import threading
 from contextlib import suppress
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import urlsplit
 
 import msgspec
 import pytest
@@ -18,7 +20,7 @@ from websockets.sync.client import connect
 
 from simstrata.errors import InputError
 from simstrata.web.guard import refusal
-from simstrata.web.server import Server
+from simstrata.web.server import STATIC, Server
 
 
 @pytest.fixture(scope="module")
@@ -27,12 +29,16 @@ def server():
         for message in page:
             page.send(message, [b"ab", b"c"])
 
-    with Server(port=0) as started:
+    with Server("teleop.html", port=0) as started:
         started.on_socket("/echo", echo)
         yield started
 
 
 def get(server, path="/", **headers):
+    return get_as_given(server, f"/{server.token}{path}", **headers)
+
+
+def get_as_given(server, path, **headers):
     connection = http.client.HTTPConnection("127.0.0.1", server.port)
     connection.request(
         "GET", path, headers={name.replace("_", "-"): value for name, value in headers.items()}
@@ -43,10 +49,11 @@ def get(server, path="/", **headers):
     return response
 
 
-def opened(server, path, host=None, origin=None):
+def opened(server, path, host=None, origin=None, token=None):
     """A WebSocket to the server that names it as `host`."""
     own = socket.create_connection(("127.0.0.1", server.port))
-    address = f"ws://{host or f'localhost:{server.port}'}{path}"
+    prefix = f"/{server.token}" if token is None else token and f"/{token}"
+    address = f"ws://{host or f'localhost:{server.port}'}{prefix}{path}"
     return connect(
         address, sock=own, origin=origin, subprotocols=[f"viser-v{viser.__version__}"], max_size=None
     )
@@ -59,7 +66,7 @@ def test_it_listens_on_one_loopback_port():
         return {tuple(c.laddr) for c in psutil.Process().net_connections() if c.status == "LISTEN"}
 
     before = listening()
-    with Server(port=0) as server:
+    with Server("teleop.html", port=0) as server:
         assert listening() - before == {("127.0.0.1", server.port)}
     until(lambda: listening() == before)
 
@@ -86,7 +93,7 @@ def test_pages_are_only_for_this_site(server, path):
         assert get(server, path, **headers).status == 403, headers
 
 
-@pytest.mark.parametrize("path", ["/", "/3d/a", "/echo"])
+@pytest.mark.parametrize("path", ["/3d/a", "/echo"])
 def test_websockets_are_only_for_this_site(server, path):
     with opened(server, path, "localhost:9999", "http://localhost:9999"):
         pass
@@ -98,6 +105,73 @@ def test_websockets_are_only_for_this_site(server, path):
     ]:
         with pytest.raises(InvalidStatus, match="403"), opened(server, path, host, origin):
             pass
+
+
+def test_only_its_own_token_opens_a_page_a_file_or_a_socket(server):
+    files = [f"/static/{file.name}" for file in STATIC.iterdir()]
+    with Server("teleop.html", port=0) as other:
+        wrong = [other.token, server.token[:-1], server.token + "0", "%C3%BC"]
+    for path in ["/", "/3d/a", *files]:
+        assert get(server, path).status == get_as_given(server, f"{path}?token={server.token}").status == 200
+    for path in ["/", "/3d/a", "/echo", "/missing", *files]:
+        targets = [
+            path,
+            f"{path}?token=",
+            *(f"{path}?token={t}" for t in wrong),
+            *(f"/{t}{path}" for t in wrong),
+        ]
+        for target in targets:
+            answer = get_as_given(server, target)
+            assert answer.status == 403 and b"needs its token" in answer.body, target
+            assert server.token not in f"{answer.headers}{answer.body}"
+    for path in ("/", "/3d/a", "/echo"):
+        for token in ("", *wrong):
+            with pytest.raises(InvalidStatus, match="403"), opened(server, path, token=token):
+                pass
+
+
+def test_the_browser_is_started_with_a_private_file_and_not_the_token(monkeypatch, capsys):
+    given = []
+    monkeypatch.setenv("DISPLAY", ":0")
+    monkeypatch.setattr("webbrowser.open", given.append)
+    with Server("teleop.html", port=0) as server:
+        server.announce()
+        file = Path(urlsplit(until(lambda: given)[0]).path)
+        assert server.token not in given[0] and server.url in file.read_text()
+        assert not file.stat().st_mode & 0o077 and not file.parent.stat().st_mode & 0o077
+    assert not file.parent.exists()
+    assert f"Open http://127.0.0.1:{server.port}/?token={server.token} " in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_two_servers_in_one_browser_stay_apart_and_survive_a_reload(chromium, monkeypatch):
+    page = chromium.new_context().new_page()
+    given, visits, heard = [], [], []
+    monkeypatch.setenv("DISPLAY", ":0")
+    monkeypatch.setattr("webbrowser.open", given.append)
+
+    class Neighbour(BaseHTTPRequestHandler):
+        def do_GET(self):
+            heard.append(f"{self.path}{self.headers}")
+            self.send_error(404)
+
+    with Server("teleop.html", port=0) as first, Server("teleop.html", port=0) as second:
+        first.on_socket("/teleop", lambda socket: (visits.append("first"), list(socket)))
+        second.on_socket("/teleop", lambda socket: (visits.append("second"), list(socket)))
+        first.announce()
+        page.goto(until(lambda: given)[0], wait_until="commit")
+        until(lambda: visits == ["first"], page)
+        page.context.new_page().goto(second.url)
+        until(lambda: visits == ["first", "second"], page)
+        page.reload()
+        until(lambda: visits == ["first", "second", "first"], page)
+        with ThreadingHTTPServer(("127.0.0.1", 0), Neighbour) as neighbour:
+            threading.Thread(target=neighbour.serve_forever, daemon=True).start()
+            page.evaluate(f"location.href = 'http://127.0.0.1:{neighbour.server_port}/'")
+            until(lambda: heard, page)
+            neighbour.shutdown()
+    page.context.close()
+    assert not any(word in heard[0] for word in (first.token, second.token, "Cookie", "Referer"))
 
 
 def test_a_server_on_a_network_answers_to_addresses_and_its_own_names():
@@ -119,7 +193,7 @@ def test_a_client_cannot_ask_for_a_public_tunnel(server, monkeypatch):
     tunnels, asked = [], threading.Event()
     monkeypatch.setattr("viser._viser.ViserTunnel", lambda *where: tunnels.append(where))
     server.viser._websock_server.register_handler(viser._messages.ShareUrlRequest, lambda *_: asked.set())
-    with opened(server, "/") as client:
+    with opened(server, "/3d/a") as client:
         client.send(msgspec.msgpack.encode({"type": "ShareUrlRequest"}))
         assert asked.wait(60)
     assert server.viser.request_share_url() is None
@@ -142,9 +216,9 @@ def test_a_socket_carries_data_and_files_and_closes_on_nonsense(server):
 
 def test_a_port_that_cannot_be_used_is_one_clear_error(server):
     with pytest.raises(InputError, match=f"Port {server.port} is in use"):
-        Server(port=server.port)
+        Server("teleop.html", port=server.port)
     with pytest.raises(InputError, match="from 0 to 65535"):
-        Server(port=70000)
+        Server("teleop.html", port=70000)
 
 
 @pytest.mark.slow
@@ -164,10 +238,11 @@ def test_in_a_browser_another_site_gets_nothing(chromium, server, tmp_path):
     ) as other:
         threading.Thread(target=other.serve_forever, daemon=True).start()
         page, elsewhere = chromium.new_page(), f"http://localhost:{other.server_port}"
+        root = f"http://127.0.0.1:{server.port}/{server.token}"
         page.goto(elsewhere)
-        assert page.evaluate(trying, server.url) == [False, False]
-        page.goto(f"{server.url}/static/page.css")
-        assert page.evaluate(trying, server.url) == [True, True]
+        assert page.evaluate(trying, root) == [False, False]
+        page.goto(f"{root}/static/page.css")
+        assert page.evaluate(trying, root) == [True, True]
         fetching = "(url) => fetch(url, { mode: 'no-cors' }).then(() => true, () => false)"
         assert not page.evaluate(fetching, elsewhere)  # Nor can our pages load from there.
         page.close()

@@ -39,7 +39,7 @@ def tunnel(url):
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Forward) as near:
         near.daemon_threads = True
         threading.Thread(target=near.serve_forever, daemon=True).start()
-        yield f"http://localhost:{near.server_address[1]}"
+        yield f"http://localhost:{near.server_address[1]}/?{urlsplit(url).query}"
         near.shutdown()
 
 
@@ -71,7 +71,7 @@ def test_imported_cameras_play_in_step_through_a_tunnel_and_text_stays_text(page
     run = simstrata.import_episodes([source], tmp_path / "data", workers=0, prompt=MARKUP).path
     run.rename(run.with_name("<i>run"))
     with serving("view", tmp_path / "data", "--camera", "all") as url, tunnel(url) as near:
-        page.goto(f"{near}/#3d=0")
+        page.goto(f"{near}#3d=0")
 
         def check(episode):
             row, pictures = snapshot(page)
@@ -128,7 +128,7 @@ def test_layers_labels_and_the_pointer(page, drop_run):
     ep = simstrata.open_dataset(drop_run)[0]
     last = len(ep) - 1
     with open_viewer(drop_run, port=0) as server:
-        page.goto(f"{server.url}/#3d=0&row={last}")
+        page.goto(f"{server.url}#3d=0&row={last}")
         at_row(page, last)
         _, pictures = snapshot(page)
         assert len(pictures) == 8  # There is no robot.

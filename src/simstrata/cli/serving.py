@@ -14,7 +14,7 @@ class Serving:
     port: Annotated[int | None, flag("N", "the first that is free from 8080")] = None
     """The port to listen on; 0 is any that is free."""
     host: Annotated[str, flag("ADDRESS", "127.0.0.1")] = "127.0.0.1"
-    """The address to listen on. There is no password, so prefer an SSH tunnel to changing it."""
+    """The address to listen on. Nothing is encrypted, so prefer an SSH tunnel to changing it."""
     no_browser: Annotated[bool, flag("")] = False
     """Only print the page's address."""
 

@@ -171,7 +171,7 @@ class Bridge(_Connection):
     port: Annotated[int, flag("N", "5557")] = 5557
     """The port to publish on; 0 is any that is free."""
     host: Annotated[str, flag("ADDRESS", "127.0.0.1")] = "127.0.0.1"
-    """The address to publish on. There is no password, so prefer an SSH tunnel to changing it."""
+    """The address to publish on."""
     rate: Annotated[float, flag("HZ", "60")] = 60.0
     """Messages a second."""
 

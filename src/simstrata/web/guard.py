@@ -1,7 +1,8 @@
 """Which requests are answered, and what the browser may do with the answers."""
 
+from hmac import compare_digest
 from ipaddress import ip_address
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from websockets import Headers
 
@@ -10,6 +11,24 @@ _POLICY = (
     "object-src 'none'; frame-ancestors 'self'; script-src 'self'"
 )
 _VISER_SCRIPTS = " 'unsafe-inline' 'unsafe-eval' blob: data:"
+NO_TOKEN = "This server needs its token. Open the whole address that simstrata printed when it started."
+
+
+def authorised_path(target: str, token: str) -> str | None:
+    """The path that a request asks for, or None unless it is `/PATH?token=TOKEN` or `/TOKEN/PATH`.
+
+    Modules and viser's socket keep their parent's path but not its query, hence the second form. A cookie
+    would not do: a browser sends it to every port of the host, and so to other users' servers.
+    """
+    path, _, query = target.partition("?")
+    first, _, rest = path.removeprefix("/").partition("/")
+    if _is_token(first, token):
+        return f"/{rest}"
+    return path if _is_token(parse_qs(query).get("token", [""])[0], token) else None
+
+
+def _is_token(given: str, token: str) -> bool:
+    return given.isascii() and compare_digest(given, token)
 
 
 def is_loopback(host: str) -> bool:
@@ -27,7 +46,7 @@ def refusal(headers: Headers, names: frozenset[str] | None) -> str | None:
     """
     hosts, origins = headers.get_all("Host"), headers.get_all("Origin")
     if len(hosts) != 1 or not _is_ours(hosts[0], names):
-        return "This server does not answer to that host name. Open it as localhost."
+        return "This server does not answer to that host name. Open it as 127.0.0.1."
     if any(
         origin.lower() not in (f"{s}://{hosts[0].lower()}" for s in ("http", "https")) for origin in origins
     ):
@@ -45,7 +64,7 @@ def protections(of_viser: bool) -> dict[str, str]:
         "Content-Security-Policy": _POLICY + (_VISER_SCRIPTS if of_viser else ""),
         "Cross-Origin-Resource-Policy": "same-origin",
         "X-Content-Type-Options": "nosniff",
-        "Referrer-Policy": "same-origin",
+        "Referrer-Policy": "no-referrer",
         "Cache-Control": "no-cache",
     }
 

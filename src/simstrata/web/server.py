@@ -2,10 +2,12 @@
 
 | Path | Is |
 |---|---|
-| `/` | The page that the server was given, or without one viser's own |
+| `/` | The page that the server was given |
 | `/static/NAME` | A file of this package's `static` folder |
 | `/3d/NAME` | viser's page, for an iframe. `client_at(NAME)` is whoever has it open. |
 | Those given to `on_socket` | WebSockets |
+
+Every request carries the server's token: the page as `/?token=TOKEN`, and all that it loads as `/TOKEN/PATH`.
 
 Names and prompts are the user's text. In our pages they go through `h` or `textContent`. In viser's panel
 they go into labels, or through `html.escape` into `add_html`, and never into `add_markdown`.
@@ -14,13 +16,12 @@ they go into labels, or through `html.escape` into `add_html`, and never into `a
 import errno
 import io
 import os
+import secrets
 import socket
-import sys
 import threading
 import warnings
-import webbrowser
 from collections.abc import Callable
-from contextlib import redirect_stdout, suppress
+from contextlib import ExitStack, redirect_stdout, suppress
 from contextvars import ContextVar
 from http import HTTPStatus
 from pathlib import Path
@@ -33,7 +34,8 @@ from websockets import Headers, Request, Response
 from websockets.asyncio.server import ServerConnection
 
 from simstrata.errors import InputError, Notice, SimstrataError
-from simstrata.web.guard import is_loopback, protections, refusal
+from simstrata.web.guard import NO_TOKEN, authorised_path, is_loopback, protections, refusal
+from simstrata.web.launcher import has_desktop, opened_in_browser
 from simstrata.web.sockets import Socket, attend
 
 STATIC = Path(__file__).with_name("static")
@@ -64,25 +66,26 @@ class Server:
         host: The address to listen on.
     """
 
-    def __init__(self, page: str | None = None, port: int | None = None, host: str = "127.0.0.1") -> None:
+    def __init__(self, page: str, port: int | None = None, host: str = "127.0.0.1") -> None:
         self._files = {f"/static/{file.name}": file for file in STATIC.iterdir() if file.suffix in _TYPES}
-        if page is not None:
-            self._files["/"] = self._files[f"/static/{page}"]
+        self._files["/"] = self._files[f"/static/{page}"]
+        self.token = secrets.token_hex(24)
+        self._launchers = ExitStack()
         self._handlers: dict[str, Callable[[Socket], None]] = {}
         self._clients: dict[str, viser.ClientHandle] = {}
         self._closed = threading.Event()
-        listener = _listen(host, port)
+        listener = listen(host, port)
         address, self.port = listener.getsockname()[:2]
         self._names = (
             None if is_loopback(address) else frozenset({host.lower(), socket.gethostname().lower()})
         )
         if self._names:
             text = (
-                f"Anyone who can reach {host} can use this page: it has no password. An SSH tunnel is safer."
+                f"On {host}, this page and its token cross the network unencrypted. An SSH tunnel is safer."
             )
             warnings.warn(text, Notice, stacklevel=2)
-        shown = "localhost" if address in ("127.0.0.1", "0.0.0.0", "::") else host
-        self.url = f"http://[{shown}]:{self.port}" if ":" in shown else f"http://{shown}:{self.port}"
+        self._authority = _authority(address, self.port)
+        self.url = f"http://{self._authority}/?token={self.token}"
         self.viser = self._start(listener)
         """For `scene`, which every 3D view shows, and `gui`."""
         self.viser.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
@@ -108,11 +111,10 @@ class Server:
         """Say where the page is, and open it if there is a desktop to open it on."""
         print(f"Open {self.url} (Ctrl-C stops the server)", flush=True)
         if "SSH_CONNECTION" in os.environ and self._names is None:
-            tunnel = f"ssh -L {self.port}:localhost:{self.port} {socket.gethostname()}"
+            tunnel = f"ssh -L {self.port}:{self._authority} {socket.gethostname()}"
             print(f"From your own machine, first: {tunnel}", flush=True)
-        desktop = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys()
-        if browser and desktop:  # Without one, a text browser would take over the terminal.
-            threading.Thread(target=webbrowser.open, args=(self.url,), daemon=True).start()
+        if browser and has_desktop():
+            self._launchers.enter_context(opened_in_browser(self.url))
 
     def wait(self) -> None:
         """Until Ctrl-C, or until another thread closes the server."""
@@ -122,6 +124,7 @@ class Server:
     def close(self) -> None:
         if not self._closed.is_set():
             self._closed.set()
+            self._launchers.close()
             with redirect_stdout(io.StringIO()):
                 self.viser.stop()
 
@@ -132,7 +135,9 @@ class Server:
         def guarded(handler: Any, *address: Any, process_request: Any, **options: Any) -> Any:
             async def connected(connection: ServerConnection) -> None:
                 assert connection.request is not None
-                _PATH.set(path := _path(connection.request))
+                path = authorised_path(connection.request.path, self.token)
+                assert path is not None
+                _PATH.set(path)
                 own = self._handlers.get(path)
                 await (handler(connection) if own is None else attend(connection, own))
 
@@ -158,14 +163,20 @@ class Server:
 
     def _answer(self, request: Request, from_viser: Callable[[str], Response | None]) -> Response | None:
         """None lets a WebSocket open."""
-        path, of_viser = _path(request), False
+        path = authorised_path(request.path, self.token)
+        of_viser = False
         response: Response | None
         if reason := refusal(request.headers, self._names):
             response = _response(HTTPStatus.FORBIDDEN, reason.encode())
+        elif path is None:
+            response = _response(HTTPStatus.FORBIDDEN, NO_TOKEN.encode())
         elif path in self._files and "Upgrade" not in request.headers:
             file = self._files[path]
-            response = _response(HTTPStatus.OK, file.read_bytes(), _TYPES[file.suffix])
-        elif path in self._handlers or path == "/" or path.startswith("/3d/"):
+            body = file.read_bytes()
+            if file.suffix == ".html":
+                body = body.replace(b'="/static/', f'="/{self.token}/static/'.encode())
+            response = _response(HTTPStatus.OK, body, _TYPES[file.suffix])
+        elif path in self._handlers or path.startswith("/3d/"):
             response, of_viser = from_viser("/"), True
         else:
             response = _response(HTTPStatus.NOT_FOUND, b"There is no such page.")
@@ -190,8 +201,10 @@ def _light(api: viser.SceneApi) -> None:
     api.add_light_directional("/lights/fill", intensity=0.6, position=(-2, 2, 1))
 
 
-def _path(request: Request) -> str:
-    return request.path.partition("?")[0]
+def _authority(address: str, port: int) -> str:
+    """Never `localhost`: it also means ::1, where another user could take the port and get the token."""
+    address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
 
 
 def _response(status: HTTPStatus, body: bytes, kind: str = "text/plain") -> Response:
@@ -203,7 +216,8 @@ def _response(status: HTTPStatus, body: bytes, kind: str = "text/plain") -> Resp
     return Response(status, status.phrase, Headers(headers), body)
 
 
-def _listen(host: str, port: int | None) -> socket.socket:
+def listen(host: str, port: int | None) -> socket.socket:
+    """A listening socket, or an `InputError` that says why there is none."""
     if port is not None and not 0 <= port <= 65535:
         raise InputError(f"--port must be from 0 to 65535, not {port}.")
     if not host:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from simstrata.drivers.teleop.bridge_keys import TOKEN_VARIABLE, own_secret_key, public_key, server_keys
 from simstrata.drivers.teleop.buses import DeviceError, extra
 from simstrata.drivers.teleop.kinds import Kind
 from simstrata.drivers.teleop.servos import Sample
@@ -22,11 +23,15 @@ FIRST_WAIT, WAIT = 3.0, 0.25
 
 
 class Publisher:
-    """Keeps only the latest message for a subscriber that is slow."""
+    """Sends only to subscribers that have its token, and only the latest message to one that is slow."""
 
     def __init__(self, host: str, port: int) -> None:
         zmq = extra("zmq")
+        secret_key = own_secret_key()
+        self.token = public_key(secret_key).hex()
         self._socket = _socket(zmq.PUB)
+        self._socket.curve_secretkey = secret_key
+        self._socket.curve_server = True
         try:
             self._socket.bind(f"tcp://{'127.0.0.1' if host == 'localhost' else host}:{port or '*'}")
         except zmq.ZMQError as error:
@@ -54,37 +59,44 @@ class Subscriber:
     def __init__(self, address: str) -> None:
         parts = re.fullmatch(r"(?:tcp://)?([\w.-]+?)(?::([0-9]{1,5}))?", address, re.ASCII)
         if not parts or not 0 < int(parts[2] or PORT) < 1 << 16 or parts[1].isdigit():
-            raise InputError(f"Give the bridge as HOST:PORT, such as localhost:{PORT}, not {address!r}.")
+            raise InputError(f"Give the bridge as HOST:PORT, such as 127.0.0.1:{PORT}, not {address!r}.")
         zmq, self._address = extra("zmq"), f"{parts[1]}:{parts[2] or PORT}"
         self.about = {"bridge": self._address}
-        self._socket = _socket(zmq.SUB)
-        self._socket.maxmsgsize = MAX_BYTES
-        self._socket.subscribe(b"")
+        self._sockets = [_subscription(key) for key in server_keys()]
         try:
-            self._socket.connect(f"tcp://{self._address}")
-            self._wait(FIRST_WAIT)
+            for socket in self._sockets:
+                socket.connect(f"tcp://{self._address}")
+            heard = self._wait(FIRST_WAIT)
         except zmq.ZMQError as error:
             self.close()
             raise InputError(f"Cannot reach a bridge at {address!r}: {zmq.strerror(error.errno)}.") from error
         except BaseException:
             self.close()
             raise
+        self._sockets.remove(heard)
+        self.close()
+        self._sockets = [heard]
 
     def read(self) -> Sample:
-        self._wait(WAIT)
+        socket = self._wait(WAIT)
         try:
-            return decode(self._socket.recv())
+            return decode(socket.recv())
         except Exception as error:  # A pickle's faults share no narrower base.
             raise DeviceError(f"The bridge at {self._address} sent a bad message: {error!s:.200}.") from error
 
     def close(self) -> None:
-        self._socket.close()
+        for socket in self._sockets:
+            socket.close()
 
-    def _wait(self, seconds: float) -> None:
-        if not self._socket.poll(round(1000 * seconds)):
+    def _wait(self, seconds: float) -> Any:
+        """The socket that has a message."""
+        readable = extra("zmq").select(self._sockets, [], [], seconds)[0]
+        if not readable:
             raise DeviceError(
-                f"Nothing comes from a bridge at {self._address}. At the arm, run: simstrata teleop bridge"
+                f"Nothing comes from a bridge at {self._address}. At the arm, run `simstrata teleop bridge`, "
+                f"and here set the {TOKEN_VARIABLE} that it prints."
             )
+        return readable[0]
 
 
 def decode(data: bytes) -> Sample:
@@ -123,6 +135,17 @@ class Mock:
 
     def close(self) -> None:
         """Nothing is open."""
+
+
+def _subscription(server_key: bytes | None) -> Any:
+    zmq = extra("zmq")
+    socket = _socket(zmq.SUB)
+    socket.maxmsgsize = MAX_BYTES
+    socket.subscribe(b"")
+    if server_key:
+        socket.curve_publickey, socket.curve_secretkey = zmq.curve_keypair()
+        socket.curve_serverkey = server_key
+    return socket
 
 
 def _socket(kind: int) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import closing
 
 from simstrata.drivers.teleop.bridge import Publisher
+from simstrata.drivers.teleop.bridge_keys import TOKEN_VARIABLE
 from simstrata.drivers.teleop.buses import DeviceError
 from simstrata.drivers.teleop.kinds import KINDS
 from simstrata.drivers.teleop.leaders import Leader
@@ -24,6 +25,7 @@ def publish(leader: Leader, host: str, port: int, rate: float, say: Callable[[st
     """Until interrupted. While the arm is lost nothing is sent, so that subscribers pause too."""
     with closing(Publisher(host, port)) as publisher:
         say(f"Publishing on {publisher.address} at {rate:g} Hz (Ctrl-C stops it)")
+        say(f"To read it on another machine, first: export {TOKEN_VARIABLE}={publisher.token}")
         due, lost = time.monotonic(), False
         while True:
             try:

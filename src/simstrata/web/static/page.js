@@ -1,5 +1,8 @@
 // What every page uses. Text reaches the page through `h` or `textContent`, and never as HTML.
 
+/** A path of the server, behind its token, which this module's own address holds. */
+const withToken = (path) => new URL(`..${path}`, import.meta.url).href;
+
 export const $ = (id) => document.getElementById(id);
 
 /** An element. `properties` are assigned to it; strings among `children` become text. */
@@ -15,11 +18,11 @@ export function h(tag, properties = {}, ...children) {
  * Returns `send(message)`, which says whether it could.
  */
 export function connect(path, receive, opened = () => {}) {
-  const banner = h("div", { className: "banner", role: "alert", hidden: true }, "No connection to simstrata. Trying again…");
+  const banner = h("div", { className: "banner", role: "alert", hidden: true }, "No connection to simstrata. Trying again… If you restarted it, open its new address.");
   document.body.append(banner);
   let socket;
   function open() {
-    socket = new WebSocket(location.origin.replace("http", "ws") + path);
+    socket = new WebSocket(withToken(path).replace("http", "ws"));
     socket.binaryType = "arraybuffer";
     socket.onopen = () => {
       banner.hidden = true;
@@ -44,9 +47,9 @@ export function view3d(name) {
   if (!document.createElement("canvas").getContext("webgl2")) {
     return h("p", { className: "view3d panel bad" }, "The 3D view needs WebGL 2, which is off in this browser.");
   }
-  const frame = h("iframe", { className: "view3d", title: "3D view", src: `/3d/${name}?darkMode` });
+  const frame = h("iframe", { className: "view3d", title: "3D view", src: withToken(`/3d/${name}?darkMode`) });
   frame.onload = () => {
-    frame.contentDocument.head.append(h("link", { rel: "stylesheet", href: "/static/bare3d.css" }));
+    frame.contentDocument.head.append(h("link", { rel: "stylesheet", href: withToken("/static/bare3d.css") }));
     for (const type of ["keydown", "keyup"]) {
       const forward = (event) => {
         event.stopImmediatePropagation();

@@ -1,0 +1,52 @@
+"""The bridge's token, which is the public half of its ZeroMQ CURVE key.
+
+A subscriber cannot finish the handshake without it, and with it hears only the holder of the secret half.
+It is passed in the environment, since anyone can read a process's arguments.
+"""
+
+import os
+import re
+import secrets
+from pathlib import Path
+
+from simstrata.drivers.teleop.buses import extra
+from simstrata.episodes.files import reading, writing
+from simstrata.errors import InputError
+from simstrata.folders import data_root
+
+TOKEN_VARIABLE = "SIMSTRATA_BRIDGE_TOKEN"
+
+
+def own_secret_key() -> bytes:
+    """This user's key. It is made once, so that subscribers find a bridge again after it restarts."""
+    path = _key_path()
+    if not path.exists():
+        with writing(path.parent):
+            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+            with os.fdopen(descriptor, "w") as file:
+                file.write(secrets.token_hex(32))
+    with reading(path):
+        text = path.read_text()
+    return _key(text, f"{path} is damaged. Delete it, and the bridge makes a new key and token.")
+
+
+def public_key(secret_key: bytes) -> bytes:
+    z85 = extra("zmq.utils.z85")
+    return bytes(z85.decode(extra("zmq").curve_public(z85.encode(secret_key))))
+
+
+def server_keys() -> list[bytes | None]:
+    """The keys of the bridges that a subscriber may hear. None is another program's, which has no key."""
+    if token := os.environ.get(TOKEN_VARIABLE):
+        return [_key(token, f"{TOKEN_VARIABLE} must be the 64 hexadecimal digits that the bridge printed.")]
+    return [public_key(own_secret_key()), None] if _key_path().exists() else [None]
+
+
+def _key_path() -> Path:
+    return data_root() / "bridge.key"
+
+
+def _key(text: str, complaint: str) -> bytes:
+    if not re.fullmatch(r"[0-9a-fA-F]{64}", text.strip()):
+        raise InputError(complaint)
+    return bytes.fromhex(text.strip())
