@@ -349,3 +349,31 @@ def test_other_peoples_meshes_load_and_rest(tmp_path, name):
     assert distance_outside(item, drawn_points(item)[::20]).max() < max(0.04 * item.size.max(), 0.002)
     assert abs(lowest_drawn_point(item, item.upright)) < 1.5e-3
     assert_rests(item, item.upright, metres=2e-3, degrees=3, spin=0.02)
+
+
+@pytest.mark.slow
+def test_adding_a_large_mesh_says_what_it_is_doing_before_it_reads(cli, tmp_path):
+    path = saved(trimesh.creation.icosphere(5, 0.03), tmp_path / "ball.stl")
+    ran = cli("assets", "add", path, "--json")
+    started = [line.removesuffix(": 0/1") for line in ran.err.splitlines() if line.endswith("0/1")]
+    assert started == [
+        "Reading ball.stl",
+        "Checking the ball",
+        "Looking for holes in the ball",
+        "Cutting the ball into convex parts",
+        "Finding how the ball stands",
+    ]
+    assert json.loads(ran.out)["name"] == "ball"
+    path.with_suffix(".glb").write_bytes(bytes(2_000_000))
+    assert cli("assets", "add", path.with_suffix(".glb"), "--overwrite").err.startswith(
+        "Reading ball.glb: 0/1"
+    )
+
+
+@pytest.mark.slow
+def test_a_run_reports_preparing_its_tasks_own_files(cli, tmp_path):
+    saved(trimesh.creation.box((0.04, 0.04, 0.05)), tmp_path / "block.stl")
+    task = "objects: {block: {model: block.stl, mass: 0.05, x: 0.5, y: 0}}\ngoal: [{pick: block}]"
+    (tmp_path / "task.yaml").write_text(task)
+    ran = cli("collect", "--task", "task.yaml", "--no-render", "--workers", 0)
+    assert "Cutting the block into convex parts: 0/1" in ran.err

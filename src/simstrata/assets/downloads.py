@@ -9,16 +9,14 @@ from contextlib import contextmanager
 from ipaddress import ip_address
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeAlias
+from typing import Any
 from urllib.parse import urlsplit
 
 from filelock import FileLock
 
+from simstrata.assets.progress import Progress
 from simstrata.episodes.files import sha256
 from simstrata.errors import InputError, SimstrataError
-
-Progress: TypeAlias = Callable[[str, int, int], None]
-"""Is given a stage, how much of it is done, and how much there is."""
 
 RETRY_DELAYS = (1.0, 2.0, 4.0)
 """Seconds before each further try. A try that got further than any before it does not count."""

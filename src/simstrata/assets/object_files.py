@@ -11,6 +11,7 @@ from pydantic import Field
 from simstrata.assets.model import Geometry, ObjectModel
 from simstrata.assets.model_store import cached_model
 from simstrata.assets.preparation import UP_AXES, OpenMesh, prepare
+from simstrata.assets.progress import stage
 from simstrata.errors import InputError
 from simstrata.scene.base import Record
 
@@ -39,7 +40,8 @@ def plain_name(text: str) -> str:
 
 def load_file(path: Path, options: FileOptions) -> ObjectModel:
     """The object in a mesh, MJCF or URDF file. Its key ends in a hash of what it is made from."""
-    geometry = _read(path, options.textures)
+    with stage(f"Reading {path.name}", _may_be_large(path)):
+        geometry = _read(path, options.textures)
     up = options.up or ("y" if path.suffix.lower() in (".glb", ".gltf") else "z")
     scale = options.scale or 1.0
     mass = options.mass or (geometry.mass if scale == 1 else None)
@@ -57,6 +59,11 @@ def load_file(path: Path, options: FileOptions) -> ObjectModel:
             geometry, str(path), options.open_mesh, key=key, category=name, label=label, source=source
         ),
     )
+
+
+def _may_be_large(path: Path) -> bool:
+    names_other_meshes = path.suffix.lower() in (".gltf", *MODEL_SUFFIXES)
+    return path.is_file() and (names_other_meshes or path.stat().st_size > 10**6)
 
 
 def _read(path: Path, textures: bool) -> Geometry:

@@ -15,11 +15,11 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from simstrata.assets import ycb
 from simstrata.assets.builtin import BUILTINS, builtin_object
-from simstrata.assets.downloads import Progress
 from simstrata.assets.installed import added_objects, installed_robotwin, installed_scans
 from simstrata.assets.model import ObjectModel
 from simstrata.assets.model_store import read_stored_model, stamp
 from simstrata.assets.object_files import MESH_SUFFIXES, MODEL_SUFFIXES, FileOptions, load_file
+from simstrata.assets.progress import Progress
 from simstrata.assets.resting import RestingPose
 from simstrata.assets.robotwin import load_robotwin
 from simstrata.errors import InputError, unknown

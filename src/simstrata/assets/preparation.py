@@ -10,6 +10,7 @@ from simstrata.assets.decomposition import MAX_PIECES, MIN_THICKNESS, convex_pie
 from simstrata.assets.holes import areas, hole_covers
 from simstrata.assets.hulls import footed_hulls
 from simstrata.assets.model import DEFAULT_DENSITY, Geometry, ObjectModel, bounds_of, make_model
+from simstrata.assets.progress import stage
 from simstrata.errors import InputError
 from simstrata.geometry.mesh import Mesh, face_normals
 from simstrata.geometry.poses import Array
@@ -23,6 +24,8 @@ MAX_OPENING = 0.05
 MAX_DENSITY = 23_000.0
 SHELL_THICKNESS = 0.002
 MANY_TRIANGLES = 200_000
+_QUICK_TRIANGLES = 20_000
+"""So few are checked too quickly to report."""
 
 UP_AXES = {
     "x": np.array([[0.0, 0, -1], [0, 1, 0], [1, 0, 0]]),
@@ -43,36 +46,46 @@ def prepare(
     source: str,
 ) -> ObjectModel:
     """An object from geometry in metres with z up. Errors call it `what`."""
-    drawn = _triangles([mesh for mesh, _ in geometry.surfaces])
-    _check_size(np.ptp(bounds_of(geometry.surfaces), axis=0), what)
-    _check_thickness(drawn, what)
-    _check_mass(geometry.mass, drawn, what)
     notes = []
-    if 0 < len(geometry.solids) <= 2 * MAX_PIECES and all(map(_is_convex, geometry.solids)):
+    is_large = sum(len(mesh.faces) for mesh, _ in geometry.surfaces) > _QUICK_TRIANGLES
+    with stage(f"Checking the {label}", is_large):
+        drawn = _triangles([mesh for mesh, _ in geometry.surfaces])
+        _check_size(np.ptp(bounds_of(geometry.surfaces), axis=0), what)
+        _check_thickness(drawn, what)
+        _check_mass(geometry.mass, drawn, what)
+        has_convex_solids = 0 < len(geometry.solids) <= 2 * MAX_PIECES and all(
+            map(_is_convex, geometry.solids)
+        )
+        is_inside_out = _is_inside_out(drawn)
+    if has_convex_solids:
         pieces = [solid.vertices.astype(float) for solid in geometry.solids]
     else:
-        surface, note = _closed(
-            _triangles(list(geometry.solids)) if geometry.solids else drawn, open_mesh, what
-        )
-        pieces, notes = convex_pieces(surface), [note] if note else []
+        with stage(f"Looking for holes in the {label}", is_large):
+            surface, note = _closed(
+                _triangles(list(geometry.solids)) if geometry.solids else drawn, open_mesh, what
+            )
+        notes += [note] if note else []
+        with stage(f"Cutting the {label} into convex parts"):
+            pieces = convex_pieces(surface)
     surfaces = geometry.surfaces
-    if _volume(drawn) < -0.02 * ConvexHull(drawn.reshape(-1, 3)).volume and not len(hole_covers(drawn)):
+    if is_inside_out:
         surfaces = [(_inside_out(mesh), material) for mesh, material in surfaces]
         notes.append("Its triangles faced inwards, and were turned round.")
     if geometry.mass is None:
         notes.append(f"Its mass is not known, so its density is taken to be {DEFAULT_DENSITY:g} kg/m³.")
     if len(drawn) > MANY_TRIANGLES:
         notes.append(f"Its {len(drawn):,} triangles will be slow to draw. About 20,000 are enough.")
-    model = make_model(
-        key,
-        surfaces,
-        footed_hulls(pieces),
-        geometry.mass,
-        category=category,
-        label=label,
-        source=source,
-        centre_of_mass=geometry.centre_of_mass,
-    )
+    with stage(f"Finding how the {label} stands"):
+        model = make_model(
+            key,
+            surfaces,
+            footed_hulls(pieces),
+            geometry.mass,
+            category=category,
+            label=label,
+            source=source,
+            centre_of_mass=geometry.centre_of_mass,
+        )
     return replace(model, notes=tuple(notes))
 
 
@@ -94,6 +107,13 @@ def _is_convex(mesh: Mesh) -> bool:
     if _thickness(mesh.vertices.astype(float)) < MIN_THICKNESS:
         return False
     return bool(abs(_volume(_triangles([mesh]))) > 0.95 * ConvexHull(mesh.vertices).volume)
+
+
+def _is_inside_out(triangles: Array) -> bool:
+    volume = _volume(triangles)
+    if volume >= 0:
+        return False
+    return volume < -0.02 * ConvexHull(triangles.reshape(-1, 3)).volume and not len(hole_covers(triangles))
 
 
 def _inside_out(mesh: Mesh) -> Mesh:

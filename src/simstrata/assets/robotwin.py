@@ -12,10 +12,11 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, PositiveFloat, ValidationError
 
-from simstrata.assets.downloads import DownloadError, Progress, install
+from simstrata.assets.downloads import DownloadError, install
 from simstrata.assets.model import Geometry, ObjectModel, bounds_of
 from simstrata.assets.model_store import cached_model, stamp
 from simstrata.assets.preparation import UP_AXES, prepare
+from simstrata.assets.progress import Progress
 from simstrata.errors import InputError, explain
 from simstrata.folders import data_root
 

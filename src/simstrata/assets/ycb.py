@@ -13,10 +13,11 @@ import numpy as np
 from scipy.spatial import ConvexHull
 
 from simstrata.assets.builtin import BUILTINS
-from simstrata.assets.downloads import Progress, install
+from simstrata.assets.downloads import install
 from simstrata.assets.model import Geometry, ObjectModel
 from simstrata.assets.model_store import cached_model, stamp
 from simstrata.assets.preparation import prepare
+from simstrata.assets.progress import Progress
 from simstrata.errors import InputError
 from simstrata.folders import data_root
 from simstrata.geometry.poses import Array

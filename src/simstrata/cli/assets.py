@@ -157,7 +157,8 @@ class Add:
         if self.path.expanduser().is_dir():
             return self._add_folder()
         options = {key: value for key, value in vars(self).items() if key not in ("json", "no_textures")}
-        model = add_file(**options, textures=not self.no_textures)
+        with show_progress():
+            model = add_file(**options, textures=not self.no_textures)
         name, size = model.key.removeprefix("added/"), model.size.round(6).tolist()
         if self.json:
             counts = {"parts": len(model.parts), "resting_poses": len(model.resting)}

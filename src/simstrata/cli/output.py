@@ -9,6 +9,7 @@ from dataclasses import asdict
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from simstrata.assets.progress import report_stages
 from simstrata.runs.progress import Progress
 
 if TYPE_CHECKING:
@@ -63,7 +64,16 @@ class _Clock:
 
 @contextmanager
 def show_progress() -> Iterator[Progress]:
-    """Gives a function to call with a stage, how much of it is done, how much there is, and a note."""
+    """Gives a function to call with a stage, how much of it is done, how much there is, and a note.
+
+    Objects that are prepared within the block report their stages to it.
+    """
+    with _display() as progress, report_stages(progress):
+        yield progress
+
+
+@contextmanager
+def _display() -> Iterator[Progress]:
     clock = _Clock()
     if not sys.stderr.isatty():
         yield _log_lines(clock)

@@ -12,8 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from simstrata.assets.downloads import Progress, install
+from simstrata.assets.downloads import install
 from simstrata.assets.installed import search_folders
+from simstrata.assets.progress import Progress
 from simstrata.errors import InputError
 from simstrata.folders import data_root
 from simstrata.geometry.poses import Array
