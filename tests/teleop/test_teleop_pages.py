@@ -163,6 +163,36 @@ def test_a_gamepad_drives_the_so101_and_pauses_it_when_unplugged(page, tmp_path)
     assert moved[2] > 0.02 and np.abs(moved[:2]).max() < 0.01
 
 
+def test_the_flow_keeps_a_take_through_next_finish_a_reload_and_a_restart(page, tmp_path):
+    arguments = ("ui", "--out", tmp_path, "--resolution", "64x48")
+    with serving(*arguments) as url:
+        page.goto(url)
+        expect(page.locator("#readiness")).to_have_text("Ready")
+        press(page, "Next")
+        page.locator("#to-record").dblclick()
+        expect(page.locator("#phase")).to_have_text("Ready")
+        expect(page.locator("#fault")).to_be_empty()
+        page.keyboard.press("b")
+        record_for(page, 0.5)
+        page.keyboard.press("n")
+        expect(page.locator("#advice")).to_contain_text("discard it to move on")
+        recorded = page.locator("#clock").inner_text()
+        picture(page, "flow_next")
+        page.reload()
+        expect(page.locator("#clock")).to_have_text(recorded)
+        page.keyboard.press("q")
+        expect(page.locator("#welcome-title")).to_have_text("A recording was left unfinished")
+        picture(page, "flow_finished")
+    with serving(*arguments) as url:
+        page.goto(url)
+        press(page, "Go on with it")
+        expect(page.locator("#clock")).to_have_text(recorded)
+        press(page, "Mark as success")
+        press(page, "Finish")
+        expect(page.locator("#review-title")).to_have_text("1 demonstration recorded")
+    assert [path.name for path in tmp_path.glob("project_*")] == ["project_001"]
+
+
 def test_a_low_success_rate_gets_advice(tmp_path):
     source = simstrata.collect("cube_to_box", 1, tmp_path, render=False, workers=0).path
     generation, far = Generation(), {"cube_x": (0.5, 0.6)}

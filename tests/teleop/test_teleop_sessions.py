@@ -107,7 +107,8 @@ def test_failures_are_kept_apart_discarded_or_not_offered(tmp_path):
     sit(first, hand, **settings)
     (summary,) = sit(second, hand, **settings, only_successes=True)
     causes = [failure["cause"].partition(":")[0] for failure in read(summary.path / "failures.json")]
-    assert causes == ["safety", "skipped", "discarded", "discarded"] and not summary.n_success
+    assert causes == ["safety", "skipped", "discarded"] and not summary.n_success
+    assert len(read_log(summary.path / ".takes/attempt_000003.jsonl").steps) == 11
     (stored,) = (summary.path / "rejected").iterdir()
     assert stored.name == "attempt_000000" and not simstrata.open_episode(stored).meta["success"]
 
@@ -133,7 +134,7 @@ def test_an_interrupted_take_goes_on_and_a_deleted_episode_is_asked_for_again(tm
         yield from say(session, "next")
         assert session.status["attempt"] == 0 and "must be recorded again" in session.status["message"]
         yield from wave(session, hand, 11)
-        yield from say(session, "succeed", "keep")
+        yield from say(session, "next", "finish")
 
     assert sit(interrupted, hand, **settings) is None
     with (run / ".takes/attempt_000000.jsonl").open("a") as file:
@@ -144,7 +145,59 @@ def test_an_interrupted_take_goes_on_and_a_deleted_episode_is_asked_for_again(tm
     assert [len(episode) for episode in simstrata.open_dataset(run)] == [25, 11]
     shutil.rmtree(run / "episode_000000")
     sit(mending, hand, **settings)
+    sit(lambda session: say(session, "succeed", "keep"), hand, **settings)
     assert [len(episode) for episode in simstrata.open_dataset(run)] == [12, 11]
+
+
+@pytest.mark.parametrize("before", [(), ("start",)], ids=["recording", "paused"])
+@pytest.mark.parametrize("way", ["finish", "next"])
+def test_moving_on_keeps_a_take_that_cannot_be_stored(way, before, tmp_path):
+    hand = Hand()
+    settings = {"task": "pick_cube", "out": tmp_path, "episodes": 1, "only_successes": True}
+
+    def leaving(session):
+        yield from wave(session, hand, 11)
+        yield from say(session, *before, way, way)
+        assert (session.status["attempt"], session.status["row"]) == (0, 11)
+        assert "discard" in session.status["commands"] and "discard it" in session.status["message"]
+        yield from say(session, "finish")
+
+    (summary,) = sit(leaving, hand, **settings)
+    assert not summary.n_attempts
+    sit(lambda session: say(session, "succeed", "keep"), hand, **settings)
+    assert [len(episode) for episode in simstrata.open_dataset(summary.path)] == [12]
+
+
+@pytest.mark.parametrize("way", ["finish", "next"])
+def test_moving_on_stores_a_take_that_can_be_stored(way, tmp_path):
+    hand = Hand()
+
+    def leaving(session, *before):
+        yield from wave(session, hand, 11)
+        yield from say(session, *before, way, "finish")
+
+    sit(leaving, hand, task="pick_cube", out=tmp_path)
+    (summary,) = sit(lambda session: leaving(session, "succeed"), hand, task="pick_cube", out=tmp_path)
+    assert len(simstrata.open_episode(summary.path / "rejected/attempt_000000")) == 12
+    assert len(simstrata.open_episode(summary.path / "episode_000000")) == 12
+
+
+@SLOW
+def test_a_familys_next_task_leaves_the_take_to_be_resumed(tmp_path):
+    hand = Hand()
+    settings = {"family": "lid_transport", "tasks": "1,4", "out": tmp_path, "only_successes": True}
+
+    def leaving(session):
+        yield from wave(session, hand, 11, np.zeros(6))
+        yield from say(session, "next")
+        assert session.status["task"] == "lid_transport/task_0004"
+        yield from say(session, "finish")
+
+    def resumed(session):
+        assert (session.status["task"], session.status["row"]) == ("lid_transport/task_0001", 11)
+        yield from say(session, "finish")
+
+    assert sit(leaving, hand, **settings) and sit(resumed, hand, **settings)
 
 
 def test_a_take_that_was_kept_but_not_stored_is_stored_by_the_next_command(tmp_path):

@@ -132,6 +132,8 @@ class Teleop(Serving, _Connection, _Recording):
                     except KeyboardInterrupt:
                         print("Stopped. All that was recorded is on disk; the same command goes on from it.")
                         return 0
+                for path in station.plan.unfinished_runs():
+                    print(f"An unfinished take is kept in {path}; the same command opens it again.")
         if self.json:
             print_json({"runs": [asdict(summary) for summary in summaries]})
             return 0

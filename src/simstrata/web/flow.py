@@ -36,6 +36,7 @@ from simstrata.web.sockets import Message
 from simstrata.web.teleop_view import BrowserSticks, Painter, attend
 
 TICK = 1 / 100
+UNFINISHED = "A recording was left unfinished. Record another to go on with it."
 
 _REQUESTS = {
     "welcome": ("resume", "fresh"),
@@ -85,8 +86,9 @@ class Flow:
     def _take(self, message: Message) -> None:
         """On a page's thread."""
         self._controls.take(message)
-        if (session := self._session) and isinstance(name := message.get("command"), str):
-            session.command(name)
+        if session := self._session:
+            if isinstance(name := message.get("command"), str):
+                session.command(name)
         elif message.get("do") == "stop":
             self._generation.stop()
         elif "do" in message and not self._generation.state["running"]:
@@ -132,7 +134,8 @@ class Flow:
                 "of": "recorded" if recorded else "generated",
                 "has_generated": self._has_generated,
             }
-            about |= {"note": "" if recorded else made.note, "advice": [] if recorded else made.advice}
+            waiting = [UNFINISHED] if project.is_unfinished else []
+            about |= {"note": "" if recorded else made.note, "advice": waiting if recorded else made.advice}
             return step, self._review.look() | about, self._review.sight
         return step, {}, None
 
@@ -269,7 +272,14 @@ class Flow:
         self._session, self._busy = session, ""
         try:
             session.run()
-            self._on_to_recorded() if project.episodes else self._on_to_settings()
+            while not self._requests.empty():  # A second click on Record must not start another project.
+                self._requests.get()
+            if project.episodes:
+                self._on_to_recorded()
+            elif project.is_unfinished:
+                self._step = "welcome"
+            else:
+                self._on_to_settings()
             self._shown = self._look()
         finally:
             self._session = None

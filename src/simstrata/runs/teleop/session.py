@@ -85,6 +85,7 @@ class Session:
                 finally:
                     closing.append(self._saver.close_later(self._shelf))
             self._wait_for_saves()
+        self.status = self.status | {"unfinished": bool(self._plan.unfinished_runs())}
         self._publish("finished")
         return [summary for closed in closing if (summary := closed.result())]
 
@@ -249,24 +250,28 @@ class Session:
 
     def _on_next(self) -> None:
         """To a family's next task, or to another layout of a single one."""
-        self._leaving = self._plan.settings.family is not None
         self._wind_up()
-        if self._leaving:
-            self._done = True
-        elif not self._done:
+        if self._plan.settings.family is not None:
+            self._leaving = self._done = True
+        elif not self._take.row:
             self._decide("skipped")
+        elif not self._done:  # Layouts are settled in order, so this one cannot be left open.
+            self._message = (
+                "This take is not a success, so it cannot be kept. Mend it, or discard it to move on."
+            )
 
     def _on_finish(self) -> None:
         self._wind_up()
         self._finishing = True
 
     def _wind_up(self) -> None:
-        """Moving on loses nothing that the run may keep."""
-        if self._take.row:
-            self._end()
-            self._decide("keep" if self._verdict is None or self._keeps_failures() else "discarded")
-        else:
+        """Keep the take under way. One that the run cannot store stays in its journal, to be resumed."""
+        if not self._take.row:
             self._take.erase()
+            return
+        self._end()
+        if self._verdict is None or self._keeps_failures():
+            self._decide("keep")
 
     def _heading(self) -> float:
         """The world's axis that points most nearly away in the main view, or up a view from above."""

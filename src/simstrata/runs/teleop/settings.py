@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,10 @@ class Plan:
 
     def is_done(self, request: Request) -> bool:
         return self.episodes is not None and _kept(request) >= self.episodes and not journals(request.path)
+
+    def unfinished_runs(self) -> list[Path]:
+        """The runs that hold a take which has been neither stored nor discarded."""
+        return [request.path for request in self.requests if journals(request.path)]
 
 
 def make_plan(given: Mapping[str, Any]) -> Plan:

@@ -109,7 +109,8 @@ export function station(root, send) {
   };
 }
 
-function adviceOn({ phase, message, verdict, gaps, run }) {
+function adviceOn({ phase, message, verdict, gaps, run, unfinished }) {
+  if (phase === "finished" && unfinished) return "All is saved. The same command opens the unfinished take again.";
   if (phase === "finished") return `All is saved${run ? ` in ${run}` : ""}.`;
   if (phase === "saving") return "Rendering what you kept.";
   if (phase === "ended") return message || (verdict ? `${verdict}. Roll back, or retry.` : "Keep this episode?");
