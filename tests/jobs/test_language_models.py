@@ -84,6 +84,22 @@ def test_the_model_fills_the_same_schema(ask, monkeypatch):
     )
 
 
+def test_only_what_every_model_takes_is_sent(ask):
+    assert ask(GOOD).code == 0 and set(ask.server.asked[-1][1]) == {"model", "messages"}
+
+
+@pytest.mark.parametrize(
+    "form",
+    ['{{"error": {{"message": "{}"}}}}', '{{"detail": "{}"}}', "\x1b[2J{}\n" + "x" * 999],
+    ids=range(3),
+)
+def test_the_reason_for_an_error_is_shown_without_the_key(ask, form, monkeypatch):
+    monkeypatch.setenv("SIMSTRATA_LLM_KEY", "sk-123")
+    ran = ask(lambda handler: handler.reply(form.format("sk-123 is out of credit").encode(), 429))
+    assert ran.code == 1 and "status 429" in ran.err and "[the key] is out of credit" in ran.err
+    assert "\x1b" not in ran.err and len(ran.err) < 700
+
+
 def test_a_bad_answer_is_sent_back_once(ask):
     assert ask(GOOD | {"task": "stack_cubes"}, GOOD).code == 0
     assert "Did you mean 'stack_cube'" in ask.server.asked[-1][1]["messages"][-1]["content"]

@@ -4,10 +4,10 @@ import json
 import os
 import re
 import threading
-import urllib.error
 import urllib.request
 from collections.abc import Iterator
 from concurrent.futures import Future
+from contextlib import suppress
 from http.client import HTTPException
 from typing import Any
 from urllib.parse import urlsplit
@@ -49,7 +49,7 @@ def ask_model(sentence: str, url: str, model: str | None = None, timeout: float 
         )
     base = url.rstrip("/").removesuffix("/chat/completions")
     base += "" if urlsplit(base).path else "/v1"
-    question = {"model": model or _only_model(base, timeout), "temperature": 0}
+    question = {"model": model or _only_model(base, timeout)}
     messages = [{"role": "system", "content": _instructions()}, {"role": "user", "content": sentence}]
     for _ in range(TRIES):
         reply = _request(f"{base}/chat/completions", question | {"messages": messages}, timeout)
@@ -148,39 +148,51 @@ def _only_model(base: str, timeout: float) -> str:
     return names[0]
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """The key would go along."""
+class _AnyStatus(urllib.request.HTTPErrorProcessor):
+    """Returns an error like any other response, and follows no redirect, since the key would go along."""
 
-    def redirect_request(self, *arguments: Any) -> None:
-        return None
+    def http_response(self, request: Any, response: Any) -> Any:
+        return response
+
+    https_response = http_response
+
+
+def _reason(content: bytes) -> str:
+    """What the body of an error says, as one short line that is safe to print and holds no key."""
+    text = content.decode(errors="replace")
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        text = str(json.loads(text)["error"]["message"])
+    if key := os.environ.get(KEY, "").strip():
+        text = text.replace(key, "[the key]")
+    return f": {' '.join(text.split())[:500]!r}" if text.strip() else ""
 
 
 def _request(url: str, body: dict[str, Any] | None, timeout: float) -> Any:
     """The time limit is for the whole answer, however slowly it trickles in."""
     headers = {"Content-Type": "application/json"}
     headers |= {"Authorization": f"Bearer {os.environ[KEY].strip()}"} if os.environ.get(KEY) else {}
-    answer = Future[bytes]()
+    answer = Future[tuple[int, bytes]]()
 
     def wait() -> None:
         try:
             request = urllib.request.Request(url, json.dumps(body).encode() if body else None, headers)
-            with urllib.request.build_opener(_NoRedirects).open(request, timeout=timeout + 1) as response:
-                answer.set_result(response.read(MAX_BYTES + 1))
+            with urllib.request.build_opener(_AnyStatus).open(request, timeout=timeout + 1) as response:
+                answer.set_result((response.status, response.read(MAX_BYTES + 1)))
         except Exception as error:
             answer.set_exception(error)
 
     threading.Thread(target=wait, daemon=True).start()
     try:
-        content = answer.result(timeout)
+        status, content = answer.result(timeout)
     except TimeoutError as error:
         raise SimstrataError(f"{url} did not answer within {timeout:g} s. Raise --llm-timeout.") from error
-    except urllib.error.HTTPError as error:
-        advice = f" Put its key in {KEY}." * (error.code in (401, 403))
-        raise SimstrataError(f"{url} answered with the status {error.code}.{advice}") from error
     except (OSError, HTTPException) as error:
         raise SimstrataError(f"Cannot reach {url}: {getattr(error, 'reason', error)}.") from error
     except ValueError as error:
         raise InputError(f"Cannot ask {url}: its address, or the key in {KEY}, is malformed.") from error
+    if not 200 <= status < 300:
+        advice = f" Put its key in {KEY}." if status in (401, 403) else ""
+        raise SimstrataError(f"{url} answered with the status {status}{_reason(content)}.{advice}")
     try:
         return json.loads(content[:MAX_BYTES])
     except (ValueError, RecursionError) as error:
