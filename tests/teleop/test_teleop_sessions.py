@@ -286,6 +286,44 @@ def test_bad_input_is_refused(cli, tmp_path, arguments, words):
     assert ran.code == 2 and words in ran.err and not (tmp_path / "data").exists()
 
 
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (("--safety", "G !wobbling(cube)"), "wobbling"),
+        (("--safety", "G !touching(panda, sofa)"), "sofa"),
+        (("--cameras", "roof"), "roof"),
+        (("--set", "sensors=sonar"), "sonar"),
+        (("--port", 70000), "--port must be"),
+        (("--out", "notes.txt"), "Cannot write"),
+        (("--name", "mine"), "is not a run"),
+    ],
+)
+def test_a_dry_run_refuses_what_a_start_refuses(cli, tmp_path, arguments, words):
+    (tmp_path / "data/mine").mkdir(parents=True)
+    (tmp_path / "data/mine/notes.txt").touch()
+    (tmp_path / "notes.txt").touch()
+    before = set(tmp_path.rglob("*"))
+    dry = cli("teleop", "--task", "pick_cube", "--dry-run", *arguments)
+    assert dry.code == 2 and words in dry.err and set(tmp_path.rglob("*")) == before
+    real = cli("teleop", "--task", "pick_cube", "--no-browser", "--workers", 0, *arguments)
+    assert real.code == 2 and words in real.err
+
+
+def test_a_dry_run_judges_the_run_that_is_there(cli, tmp_path):
+    hand = Hand()
+    command = ("teleop", "--task", "pick_cube", "--no-render", "--dry-run")
+
+    def interrupted(session):
+        yield from wave(session, hand, 11)
+        assert "Another simstrata is writing" in cli(*command).err
+
+    sit(interrupted, hand, task="pick_cube", out=tmp_path / "data")
+    assert "unfinished recording of a different job" in cli(*command, "--seed", 1).err
+    sit(lambda session: say(session, "finish"), hand, task="pick_cube", out=tmp_path / "data")
+    assert "holds a different job" in cli(*command, "--seed", 1).err
+    assert cli(*command).code == 0
+
+
 @SLOW
 @pytest.mark.parametrize("arm", ["so101", "panda"])
 def test_keys_alone_can_put_the_cube_into_the_box(arm, tmp_path):
@@ -358,9 +396,9 @@ def test_a_family_is_walked_through_and_resumed(cli, tmp_path):
     (tmp_path / "data/lid_transport_task_0001_teleop_keyboard/episode_000000").mkdir(parents=True)
     sit(lambda session: record(session, 4), hand, **settings)
     arguments = ("teleop", "--family", "lid_transport", "--tasks", "0001", "0004", "--dry-run", "--json")
-    about = json.loads(cli(*arguments).out)
+    about = json.loads(cli(*arguments, "--no-render").out)
     assert [(run["kept"], run["wanted"]) for run in about["runs"]] == [(1, 1), (0, 1)] and about["lid_snap"]
-    about = json.loads(cli(*arguments, "--no-lid-snap", "--grasping-mode", "sticky").out)
+    about = json.loads(cli(*arguments, "--out", "other", "--no-lid-snap", "--grasping-mode", "sticky").out)
     assert (about["lid_snap"], about["grasping_mode"]) == (False, "sticky")
 
 

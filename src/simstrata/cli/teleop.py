@@ -108,15 +108,19 @@ class Teleop(Serving, _Connection, _Recording):
     """Record episodes by hand, with a live view in the browser."""
 
     dry_run: Annotated[bool, flag("")] = False
-    """Check the device, print the set-up, and write nothing."""
+    """Make every check of a start, print the set-up, and write nothing."""
     json: Annotated[bool, flag("")] = False
     """Print the result as JSON."""
 
     def run(self) -> int:
-        from simstrata.web.server import Server
+        from simstrata.runs.teleop.dry_run import check_start
+        from simstrata.web.server import Server, listen
         from simstrata.web.teleop import Station
 
         with closing(Station(**self._settings())) as station:
+            if self.dry_run:
+                listen(self.host, self.port).close()
+                check_start(station.plan)
             if self.dry_run and self.json:
                 print_json(station.about)
                 return 0

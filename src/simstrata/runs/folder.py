@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import IO
 
 from simstrata.episodes import layout
 from simstrata.episodes.files import cannot_write, read_json, reading, sync, write_json, writing
@@ -74,6 +75,22 @@ class Staging:
             )
 
 
+def _check_is_run(path: Path) -> None:
+    others = (p for p in path.iterdir() if not p.name.startswith(".") and p.name != layout.LOG)
+    if not (path / layout.JOB).exists() and any(others):
+        raise InputError(f"{path} holds files but is not a run. Choose another --out or --name.")
+
+
+def _take_lock(lock: IO[str], path: Path) -> None:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError as error:
+        raise InputError(f"Another simstrata is writing to {path}. Wait for it to finish.") from error
+    except OSError as error:
+        advice = "A run needs a file system with locks; mount Lustre with -o flock"
+        raise InputError(f"Cannot lock {path}: {error.strerror}. {advice}.") from error
+
+
 class RunFolder:
     """A run folder that this process alone is writing to. Get one from `locked`."""
 
@@ -86,18 +103,10 @@ class RunFolder:
     def locked(cls, path: Path) -> Iterator["RunFolder"]:
         """Create or open a run folder, and clear up after any run that was killed in it."""
         with writing(path):
-            others = (p for p in path.iterdir() if not p.name.startswith(".") and p.name != layout.LOG)
-            if not (path / layout.JOB).exists() and any(others):
-                raise InputError(f"{path} holds files but is not a run. Choose another --out or --name.")
+            _check_is_run(path)
             lock = (path / _LOCK).open("a")
         with lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError as error:
-                raise InputError(f"Another simstrata is writing to {path}. Wait for it to finish.") from error
-            except OSError as error:
-                advice = "A run needs a file system with locks; mount Lustre with -o flock"
-                raise InputError(f"Cannot lock {path}: {error.strerror}. {advice}.") from error
+            _take_lock(lock, path)
             folder = cls(path)
             try:
                 folder._recover()
@@ -119,6 +128,22 @@ class RunFolder:
         if not (self.path / layout.JOB).exists():
             self.write_job(job)
             return
+        self._check_job(job)
+
+    def check_claim(self, job: Job) -> None:
+        """Raise what `locked` and `claim` would, and write nothing."""
+        nearest = next(path for path in (self.path, *self.path.parents) if os.path.lexists(path))
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+            raise InputError(f"Cannot write to {self.path}: {nearest} is not a folder that you may write to.")
+        if nearest == self.path:
+            _check_is_run(self.path)
+        if (self.path / _LOCK).exists():
+            with (self.path / _LOCK).open("a") as lock:
+                _take_lock(lock, self.path)
+        if (self.path / layout.JOB).exists() and not self._kept_nothing():
+            self._check_job(job)
+
+    def _check_job(self, job: Job) -> None:
         if changes := read_job(self.path).changes_to(job):
             raise InputError(
                 f"{self.path} holds a different job ({'; '.join(changes[:6])}). "

@@ -257,7 +257,7 @@ class Session:
             self._decide("skipped")
         elif not self._done:  # Layouts are settled in order, so this one cannot be left open.
             self._message = (
-                "This take is not a success, so it cannot be kept. Mend it, or discard it to move on."
+                "This take is not a success, so it cannot be kept. Go on with it, or discard it to move on."
             )
 
     def _on_finish(self) -> None:

@@ -6,6 +6,7 @@ import shutil
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from simstrata.drivers.teleop.drives import drive_again
 from simstrata.drivers.teleop.journal import TAKES, Journal, Log, journal_path, journals, read_log
@@ -40,7 +41,8 @@ class Shelf:
         self._is_new = not self.path.exists()
         with ExitStack() as stack:
             self._folder = stack.enter_context(RunFolder.locked(self.path))
-            self._claim()
+            check_unfinished(self.path, self.job)
+            self._folder.claim(self.job)
             self._ledger = Ledger(self._folder, self.job.seed, episodes or 0)
             self._ledger.save()
             self._settled = {*self._ledger.failures, *self._ledger.kept.values()}
@@ -112,15 +114,15 @@ class Shelf:
             summary, sheet = self._ledger.save(), self.path / layout.CONTACT_SHEET
             return replace(summary, contact_sheet=sheet if sheet.exists() else write_contact_sheet(self.path))
 
-    def _claim(self) -> None:
-        """A run with no episodes would give way to another job, in which its takes would mean nothing."""
-        is_unfinished = journals(self.path) and (self.path / layout.JOB).exists()
-        if is_unfinished and (changes := read_job(self.path).changes_to(self.job)):
-            raise InputError(
-                f"{self.path} holds an unfinished recording of a different job ({'; '.join(changes[:6])}). "
-                "Give its settings to go on with it, or choose another --out or --name."
-            )
-        self._folder.claim(self.job)
+
+def check_unfinished(run: Path, job: Job) -> None:
+    """A run with no episodes would give way to another job, in which its takes would mean nothing."""
+    is_unfinished = journals(run) and (run / layout.JOB).exists()
+    if is_unfinished and (changes := read_job(run).changes_to(job)):
+        raise InputError(
+            f"{run} holds an unfinished recording of a different job ({'; '.join(changes[:6])}). "
+            "Give its settings to go on with it, or choose another --out or --name."
+        )
 
 
 def _attempt(job: Job, task: Task, staging: Staging, attempt: int, log: Log, parent: int) -> Outcome:
