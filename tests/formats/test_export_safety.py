@@ -6,12 +6,15 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
+import numpy as np
 import pytest
 from toys import fingerprints
 
 import simstrata
 from simstrata.formats.destination import destination
+from simstrata.formats.instances import write_jpeg, write_npy
 
 HEAVY = {
     "lerobot-v3": {"fps": 10, "masks": "object", "depth": True},
@@ -117,8 +120,11 @@ def test_a_kill_between_the_two_renames_loses_nothing(real_runs, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("format", ["lerobot-v3", "lerobot-v2.1", "robomimic", "frames"])
+@pytest.mark.parametrize("format", ["lerobot-v3", "lerobot-v2.1", "robomimic", "frames", "usd"])
 def test_a_full_disk_is_one_line(arm_runs, tmp_path, format):
+    if format == "usd":
+        pytest.importorskip("pxr")
+
     def limit():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
@@ -130,6 +136,27 @@ def test_a_full_disk_is_one_line(arm_runs, tmp_path, format):
     assert ran.returncode == 1 and "Traceback" not in ran.stderr
     assert ran.stderr.splitlines()[-1].startswith(f"error: Cannot write to {tmp_path / 'd'}: File too large")
     assert not (tmp_path / "d").exists()
+
+
+@contextmanager
+def files_of_at_most(size):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.mark.parametrize("write", [write_jpeg, write_npy])
+def test_a_file_that_lacks_its_last_byte_is_an_error(tmp_path, write):
+    image = np.zeros((8, 8, 3), np.uint8)
+    write(image, tmp_path / "whole")
+    with (
+        pytest.raises(OSError, match="File too large"),
+        files_of_at_most((tmp_path / "whole").stat().st_size - 1),
+    ):
+        write(image, tmp_path / "cut")
 
 
 def test_existing_destinations(real_runs, tmp_path, cli):

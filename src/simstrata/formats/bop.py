@@ -13,9 +13,16 @@ from simstrata.episodes.reader import Episode
 from simstrata.errors import InputError
 from simstrata.formats.bop_models import Model, rigid_model
 from simstrata.formats.destination import link_or_copy
-from simstrata.formats.instances import bounding_box, check_labels, labelled_cameras, pictures, write_jpeg
+from simstrata.formats.instances import (
+    bounding_box,
+    check_labels,
+    labelled_cameras,
+    measured_depth,
+    pictures,
+    write_jpeg,
+)
 from simstrata.formats.options import ExportOptions
-from simstrata.formats.session import Session, check_pinhole
+from simstrata.formats.session import Session, check_no_skew, check_pinhole, rendered_cameras
 from simstrata.formats.video import png, quantized_depth
 from simstrata.geometry.poses import Array, invert, to_matrix
 from simstrata.render import Renderer
@@ -31,6 +38,11 @@ _NO_BOX = [-1, -1, -1, -1]
 
 def write(session: Session) -> None:
     check_labels(session)
+    for source in session.sources:
+        meta = source.meta
+        for camera in rendered_cameras(source.path, meta, session.options.cameras, ()):
+            check_pinhole(source.path, meta.cameras[camera], "BOP")
+            check_no_skew(source.path, meta.cameras[camera], "BOP's toolkit")
     root, scenes = session.destination.staged, 0
     (root / "models").mkdir(parents=True)
     ids: dict[str, int] = {}
@@ -82,7 +94,6 @@ def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> No
 class _SceneWriter:
     def __init__(self, episode: Episode, camera: str, models: Mapping[str, Model], folder: Path) -> None:
         self._episode, self._camera, self._models, self._folder = episode, camera, models, folder
-        check_pinhole(episode.path, episode.stored.meta.cameras[camera], "BOP")
         self._lens = episode.stored.meta.cameras[camera].camera
         self._poses = {name: to_matrix(episode.pose(name)) for name in models}
 
@@ -93,7 +104,7 @@ class _SceneWriter:
         files: dict[str, dict[int, Any]] = {"scene_camera": {}, "scene_gt": {}, "scene_gt_info": {}}
         for row, picture in pictures(episode, self._camera, stride):
             write_jpeg(picture, folder / f"rgb/{row:06d}.jpg")
-            depth = episode.depth(self._camera, row)
+            depth = measured_depth(episode, self._camera, row)
             step = DEPTH_STEP if 1000 * depth.max() <= 65535 * DEPTH_STEP else 1.0
             depth = quantized_depth(depth, step / 1000)
             (folder / f"depth/{row:06d}.png").write_bytes(png(depth))
@@ -122,7 +133,7 @@ class _SceneWriter:
             infos.append(
                 {
                     "bbox_obj": box if seen else _NO_BOX,
-                    "bbox_visib": bounding_box(visible) or _NO_BOX,
+                    "bbox_visib": _box(visible),
                     "px_count_all": whole,
                     "px_count_valid": int((amodal & (depth > 0)).sum()),
                     "px_count_visib": seen,
@@ -131,10 +142,10 @@ class _SceneWriter:
             )
         return truths, infos
 
-    def _silhouette(self, row: int, name: str, amodal: Array) -> tuple[int, list[int] | None]:
+    def _silhouette(self, row: int, name: str, amodal: Array) -> tuple[int, list[int]]:
         """Its area and box, with what lies up to a picture's size beyond the edges, as BOP counts them."""
         if not (amodal[[0, -1]].any() or amodal[:, [0, -1]].any()):
-            return int(amodal.sum()), bounding_box(amodal)
+            return int(amodal.sum()), _box(amodal)
         lens = self._lens
         x, y = (min(side, (MAX_SIDE - side) // 2) for side in (lens.width, lens.height))
         wide = lens.changed(
@@ -147,7 +158,7 @@ class _SceneWriter:
             > 0
         )
         mask[y : y + lens.height, x : x + lens.width] = amodal
-        left, top, width, height = bounding_box(mask) or _NO_BOX
+        left, top, width, height = _box(mask)
         return int(np.count_nonzero(mask)), [left - x, top - y, width, height]
 
     @cached_property
@@ -155,6 +166,14 @@ class _SceneWriter:
         scene = self._episode.scene
         shapes = tuple(shape for shape in scene.shapes if scene.link(shape.link).entity in self._models)
         return make_renderer("cpu", scene.changed(shapes=shapes))
+
+
+def _box(mask: Array) -> list[int]:
+    """bop_toolkit measures from the first pixel's centre to the last's, so a single pixel is 0 wide."""
+    if (box := bounding_box(mask)) is None:
+        return _NO_BOX
+    left, top, width, height = box
+    return [left, top, width - 1, height - 1]
 
 
 def _transform(matrix: Array, suffix: str) -> dict[str, list[float]]:

@@ -14,6 +14,7 @@ from simstrata.episodes.files import read_json, reading, write_json
 from simstrata.episodes.reader import Episode
 from simstrata.errors import InputError
 from simstrata.formats.destination import MANIFEST, link_or_copy
+from simstrata.formats.instances import write_npy
 from simstrata.formats.options import ExportOptions
 from simstrata.formats.session import Session, check_masks, rendered_cameras, unique_keys, verify_recording
 from simstrata.formats.video import png
@@ -109,7 +110,7 @@ def _write_labels(episode: Episode, camera: str, entities: list[str], folder: Pa
         episode.stored.verify(layout.labels_file(camera))
     for row in episode.rows(camera):
         if episode.stored.meta.cameras[camera].has_noisy_depth:
-            np.save(_new(folder / f"noisy_depth/{camera}/{row:06d}.npy"), episode.noisy_depth(camera, row))
+            write_npy(episode.noisy_depth(camera, row), _new(folder / f"noisy_depth/{camera}/{row:06d}.npy"))
         for entity in entities:
             if "ids" in layers:
                 path = folder / f"mask/{entity}_visible_{camera}/{row:06d}.png"
@@ -117,7 +118,7 @@ def _write_labels(episode: Episode, camera: str, entities: list[str], folder: Pa
             if "depth" in layers:
                 depth = episode.depth(camera, row, entity)
                 _new(folder / f"mask/{entity}_amodal_{camera}/{row:06d}.png").write_bytes(png(depth > 0))
-                np.save(_new(folder / f"depth/{entity}_{camera}/{row:06d}.npy"), depth)
+                write_npy(depth, _new(folder / f"depth/{entity}_{camera}/{row:06d}.npy"))
 
 
 def _write_tables(episode: Episode, cameras: list[str], folder: Path) -> None:

@@ -1,5 +1,6 @@
-"""What COCO and BOP share: single pictures with a mask for each thing in them."""
+"""What the exports that write a file for each image share."""
 
+import io
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -37,9 +38,23 @@ def pictures(episode: Episode, camera: str, stride: int) -> Iterator[tuple[int, 
     return zip(rows[::stride], frames, strict=True)
 
 
+def measured_depth(episode: Episode, camera: str, row: int) -> Array:
+    """What its depth sensor reads: the noisy depth of a camera with `depth_noise`, or else the exact one."""
+    is_noisy = episode.stored.meta.cameras[camera].has_noisy_depth
+    return episode.noisy_depth(camera, row) if is_noisy else episode.depth(camera, row)
+
+
 def write_jpeg(picture: Array, path: Path) -> None:
     """Finer than the video that it comes from."""
-    Image.fromarray(picture).save(path, "JPEG", quality=95)
+    encoded = io.BytesIO()  # Given a file, Pillow takes a short write for a whole one.
+    Image.fromarray(picture).save(encoded, "JPEG", quality=95)
+    path.write_bytes(encoded.getvalue())
+
+
+def write_npy(array: Array, path: Path) -> None:
+    encoded = io.BytesIO()  # Given a file, NumPy hides why a write failed, and may not notice that it did.
+    np.save(encoded, array)
+    path.write_bytes(encoded.getvalue())
 
 
 def bounding_box(mask: Array) -> list[int] | None:

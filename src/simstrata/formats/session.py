@@ -18,6 +18,7 @@ from simstrata.episodes.reader import Episode, open_episode
 from simstrata.errors import InputError, unknown
 from simstrata.formats.destination import MANIFEST, Destination, sync_tree
 from simstrata.formats.options import ExportOptions
+from simstrata.scene import Camera
 from simstrata.scene.imaging import distortion_of
 
 if TYPE_CHECKING:
@@ -204,6 +205,15 @@ def check_pinhole(path: Path, shot: Shot, format_name: str) -> None:
         raise InputError(
             f"Camera {shot.name!r} of {path} has lens distortion, for which {format_name} has no place. "
             "Render the run with --set effects.distortion=[0], or leave the camera out with --cameras."
+        )
+
+
+def check_no_skew(owner: Path | str, camera: Camera, format_name: str) -> None:
+    if camera.skew:
+        raise InputError(
+            f"Camera {camera.name!r} of {owner} has a skew of {camera.skew:g}, for which {format_name} has "
+            f"no place. Leave it out with --cameras, or render the run with "
+            f"--set camera.{camera.name}.fov_degrees=N."
         )
 
 

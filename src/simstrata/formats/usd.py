@@ -7,7 +7,7 @@ from simstrata.episodes import layout
 from simstrata.episodes.reader import Episode
 from simstrata.errors import InputError, unknown
 from simstrata.formats import isaac_launcher
-from simstrata.formats.session import Session, verify_recording
+from simstrata.formats.session import Session, check_no_skew, verify_recording
 from simstrata.scene import Scene
 from simstrata.usd.stages import write_layers
 from simstrata.world import CompiledWorld
@@ -23,21 +23,27 @@ def write(session: Session) -> None:
         if not meta.has_scene:
             raise InputError(f"{episode.path} was imported with pictures only, so it has no scene to export.")
         verify_recording(episode)
-        if any(shot.effects for shot in meta.cameras.values()):
-            session.notice("A stage's cameras are plain pinholes, without the run's effects.")
         cameras = {
             c.name: c for c in (*episode.scene.cameras, *(shot.camera for shot in meta.cameras.values()))
         }
-        scene = episode.scene.changed(cameras=tuple(cameras.values()))
+        scene = _with_cameras(episode.scene.changed(cameras=tuple(cameras.values())), session, episode.path)
+        shots = (meta.cameras[camera.name] for camera in scene.cameras if camera.name in meta.cameras)
+        effects = {shot.name: shot.effects for shot in shots if shot.effects}
+        if any(own.noise or own.depth_noise for own in effects.values()):
+            session.notice(
+                "A stage holds no images, so it has no place for the cameras' noise and depth_noise."
+            )
+        if any(any(own.distortion) for own in effects.values()):
+            session.notice("Lens distortion is in Omniverse's attributes, which other renderers do not read.")
         world, recording = _physics(session, episode), episode.stored.recording()
-        write_layers(folder / layout.episode_name(number), _with_cameras(scene, session), world, recording)
+        write_layers(folder / layout.episode_name(number), scene, world, recording, effects)
         session.n_frames += len(episode)
     _finish(session)
 
 
 def write_world(session: Session, name: str, world: CompiledWorld) -> None:
     """One that has not been stepped."""
-    scene = _with_cameras(world.scene, session)
+    scene = _with_cameras(world.scene, session, name)
     write_layers(session.destination.staged / name, scene, _expressible(session, world))
     _finish(session)
 
@@ -56,11 +62,14 @@ def _expressible(session: Session, world: CompiledWorld) -> CompiledWorld | None
     return world
 
 
-def _with_cameras(scene: Scene, session: Session) -> Scene:
+def _with_cameras(scene: Scene, session: Session, owner: Path | str) -> Scene:
     names = [camera.name for camera in scene.cameras]
     for name in sorted(set(session.options.cameras or ()) - set(names)):
         raise unknown("camera", name, names)
-    return scene.changed(cameras=tuple(map(scene.camera, session.options.cameras or names)))
+    cameras = tuple(map(scene.camera, session.options.cameras or names))
+    for camera in cameras:
+        check_no_skew(owner, camera, "USD")
+    return scene.changed(cameras=cameras)
 
 
 def _finish(session: Session) -> None:

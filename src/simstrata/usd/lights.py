@@ -5,14 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 from pxr import Gf, Sdf, UsdGeom, UsdLux
 
 from simstrata.geometry.poses import as_vector
 from simstrata.scene import Environment, Light, Scene, Texture
 from simstrata.usd.looks import saved_texture
 from simstrata.usd.outline import WORLD, set_pose
-from simstrata.usd.prims import TIME, descendants, opened
+from simstrata.usd.prims import TIME, descendants, open_image, opened
 
 LIGHTS = f"{WORLD}/Lights"
 BRIGHTNESS = 1000.0
@@ -60,9 +59,9 @@ def _shine(prim: Any, light: Light) -> None:
     UsdLux.ShadowAPI.Apply(prim.GetPrim()).CreateShadowEnableAttr(light.casts_shadow)
 
 
-def read_lights(path: Path) -> tuple[tuple[Light, ...], Environment] | None:
+def read_lights(path: Path, without: str | None = None) -> tuple[tuple[Light, ...], Environment] | None:
     """Of a stage that we wrote. Others' intensities suit an exposure that we do not know."""
-    with opened(path) as stage:
+    with opened(path, without) as stage:
         prims = list(descendants(stage.GetPseudoRoot()))
         dome = next((prim for prim in prims if prim.HasAttribute("simstrata:below")), None)
         if dome is None:
@@ -70,7 +69,7 @@ def read_lights(path: Path) -> tuple[tuple[Light, ...], Environment] | None:
         sky, below = (dome.GetAttribute(f"simstrata:{name}").Get(TIME) for name in ("sky", "below"))
         texture = None
         if sky and sky.resolvedPath:
-            with Image.open(sky.resolvedPath) as image:
+            with open_image(sky) as image:
                 texture = Texture(np.array(image.convert("RGB")))
         lights = tuple(_light(prim) for prim in prims if prim.HasAttribute("simstrata:attenuation"))
         return lights, Environment(ambient_up=_color(dome), ambient_down=as_vector(below), sky=texture)

@@ -31,15 +31,19 @@ _ALONG = {"X": np.array([(0, 0, 1), (1, 0, 0), (0, 1, 0)]), "Y": np.array([(0, 1
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Any]:
-    """A stage that has all its parts. USD's own warnings stay off the terminal meanwhile."""
+def opened(path: Path, without: str | None = None) -> Iterator[Any]:
+    """A stage that has all its parts, but for the prim `without`. USD's warnings stay off the terminal."""
     quiet = UsdUtils.CoalescingDiagnosticDelegate()
     try:
         layer = Sdf.Layer.Find(str(path))
         if layer:  # USD would keep what the file held before.
             layer.Reload(force=True)
         stage = Usd.Stage.Open(str(path))
-        if errors := stage.GetCompositionErrors():
+        if without and stage.GetPrimAtPath(without):
+            with Usd.EditContext(stage, stage.GetSessionLayer()):
+                stage.GetPrimAtPath(without).SetActive(False)
+        errors = stage.GetCompositionErrors()
+        if errors := [error for error in errors if not (without and error.rootSite.path.HasPrefix(without))]:
             raise InputError(
                 f"{path} lacks parts: {' '.join(str(errors[0]).split())[:300]} "
                 "Nothing is fetched: collect or flatten the stage first."
@@ -49,6 +53,12 @@ def opened(path: Path) -> Iterator[Any]:
         raise InputError(f"Cannot read {path}: it is damaged, cut short or not USD.") from error
     finally:
         quiet.TakeUncoalescedDiagnostics()
+
+
+def open_image(file: Any) -> Image.Image:
+    """The image at an asset path, which may lie inside a USDZ package."""
+    asset = Ar.GetResolver().OpenAsset(Ar.ResolvedPath(file.resolvedPath))
+    return Image.open(io.BytesIO(asset.Read(asset.GetSize(), 0)))
 
 
 def descendants(prim: Any) -> Any:
@@ -208,8 +218,7 @@ class ShapeReader:
         name = file.resolvedPath or file.path
         if name not in self._textures:
             try:
-                asset = Ar.GetResolver().OpenAsset(Ar.ResolvedPath(file.resolvedPath))
-                with Image.open(io.BytesIO(asset.Read(asset.GetSize(), 0))) as image:
+                with open_image(file) as image:
                     self._textures[name] = shrunk(image, MAX_TEXELS / image.width / image.height)
             except (AttributeError, OSError, RuntimeError, ValueError):
                 self._textures[name] = None

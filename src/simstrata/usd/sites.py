@@ -13,13 +13,13 @@ from simstrata.usd.prims import TIME, ShapeReader, descendants, is_drawn, opened
 from simstrata.world.sites import Piece
 
 
-def read_usd_scene(path: Path) -> tuple[list[Piece], float, str]:
+def read_usd_scene(path: Path, without: str | None = None) -> tuple[list[Piece], float, str]:
     """Its pieces in its own units and axes, its metres for a unit, and its up axis.
 
     A piece is the nearest prim above a shape that has a semantic class, or is a component or an instance. If
-    any prim has a collider, only such prims are solid.
+    any prim has a collider, only such prims are solid. The prim `without` is left out.
     """
-    with opened(path) as stage:
+    with opened(path, without) as stage:
         reader, found = ShapeReader(path), dict[Any, tuple[Any, Array, list[Shape], list[Shape]]]()
         for key, owner, frame, prim, matrix in _geometry(stage.GetPseudoRoot(), reader):
             drawn, solid = is_drawn(prim), collides(prim)

@@ -1,16 +1,20 @@
 """Writing scenes as stages: metres, z up, relative paths, and repeats as instances."""
 
+import errno
 import hashlib
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pxr import Gf, Sdf, Usd, UsdGeom, UsdPhysics, UsdSemantics
+from pxr import Gf, Sdf, Tf, Usd, UsdGeom, UsdPhysics, UsdSemantics
 
 from simstrata.episodes.recording import Recording, slabs
 from simstrata.geometry.poses import Array
-from simstrata.scene import Camera, Scene, Shape
+from simstrata.scene import Scene, Shape
+from simstrata.scene.imaging import Effects
+from simstrata.usd.cameras import add_camera, add_effects
 from simstrata.usd.lights import add_lights
 from simstrata.usd.looks import add_model
 from simstrata.usd.outline import ENTITIES, WORLD, Names, Outline, new_stage, set_pose
@@ -20,8 +24,6 @@ from simstrata.world.rigid import rigid_world
 
 ASSETS = "assets"
 ROOT, MOTION, PHYSICS, APPEARANCE = "scene.usda", "motion.usdc", "physics.usda", "appearance.usda"
-APERTURE = 36.0
-"""Every camera's width of film. Only its ratio to the focal length counts."""
 
 
 def write_stage(scene: Scene, path: Path) -> None:
@@ -44,15 +46,20 @@ def write_stage(scene: Scene, path: Path) -> None:
         placed.GetPrim().GetReferences().AddInternalReference(models[shapes])
         placed.GetPrim().SetInstanceable(True)
     add_lights(stage, scene, {}, assets, f"./{ASSETS}/")
-    stage.GetRootLayer().Export(str(path))
+    _save(stage.GetRootLayer(), path)
 
 
 def write_layers(
-    folder: Path, scene: Scene, world: CompiledWorld | None, recording: Recording | None = None
+    folder: Path,
+    scene: Scene,
+    world: CompiledWorld | None,
+    recording: Recording | None = None,
+    effects: Mapping[str, Effects] | None = None,
 ) -> None:
     """A root, with layers for looks, for the physics of `world`, and for the motion of `recording`.
 
-    Meshes and textures go into a folder beside `folder`, where other stages share them.
+    Meshes and textures go into a folder beside `folder`, where other stages share them. `effects` are by
+    camera, and need the recording.
     """
     folder.mkdir(parents=True)
     outline = Outline(scene, scene.link_poses())
@@ -61,21 +68,37 @@ def write_layers(
         rigid, model = rigid_world(world), world.model
         positions = [world.start[model.jnt_qposadr[axis.joint]] for axis in rigid.axes]
         layers[PHYSICS] = PhysicsLayer(outline, rigid, positions, model.opt.timestep).stage
-    layers[APPEARANCE] = _appearance(outline, folder.parent / ASSETS)
+    layers[APPEARANCE] = _appearance(
+        outline, folder.parent / ASSETS, effects or {}, recording.fps if recording else 0
+    )
     layers[ROOT] = root = new_stage()
     UsdPhysics.SetStageKilogramsPerUnit(root, 1.0)
     for name, stage in layers.items():
         layer = Sdf.Layer.CreateAnonymous()  # Not in a stage, which would look for its files at once.
         layer.TransferContent(stage.GetRootLayer())
         if recording:
-            layer.startTimeCode, layer.endTimeCode = 0, len(recording) - 1
+            layer.startTimeCode = 0
+            layer.endTimeCode = _time_codes(recording)[-1]
             layer.timeCodesPerSecond = layer.framesPerSecond = recording.fps
         if name == ROOT:
             layer.subLayerPaths = [f"./{other}" for other in layers if other != ROOT]
         if name == APPEARANCE:
             _add_visuals(layer, outline, folder.parent / ASSETS)
-        if not layer.Export(str(folder / name)):
-            raise OSError(f"USD could not write {name}")
+        _save(layer, folder / name)
+
+
+def _save(layer: Any, path: Path) -> None:
+    """Write a layer. USD's errors, which hold the system's only as words, become `OSError`."""
+    try:
+        is_saved = layer.Export(str(path))
+    except Tf.ErrorException as error:
+        words = str(error)
+        codes = [code for code in errno.errorcode if os.strerror(code) in words]
+        if not codes:
+            raise OSError(f"USD could not write {path.name}: {error.args[0].commentary}") from error
+        raise OSError(codes[0], os.strerror(codes[0]), str(path)) from error
+    if not is_saved:
+        raise OSError(f"USD could not write {path.name}")
 
 
 def _shapes_by_link(scene: Scene) -> dict[int, tuple[Shape, ...]]:
@@ -89,7 +112,7 @@ def _label(prim: Any, category: str) -> None:
     UsdSemantics.LabelsAPI.Apply(prim, "class").CreateLabelsAttr([category])
 
 
-def _appearance(outline: Outline, assets: Path) -> Any:
+def _appearance(outline: Outline, assets: Path, effects: Mapping[str, Effects], fps: int) -> Any:
     scene, stage, names = outline.scene, outline.stage(outline.links), Names()
     for entity in scene.entities:
         prim = stage.GetPrimAtPath(outline.entities[entity.name])
@@ -100,7 +123,9 @@ def _appearance(outline: Outline, assets: Path) -> Any:
     fixed = str(UsdGeom.Scope.Define(stage, f"{WORLD}/Cameras").GetPath())
     for camera in scene.cameras:
         parent = outline.links[scene.link(camera.link).id] if camera.link else fixed
-        _add_camera(stage, names.new(parent, f"{camera.name}_camera"), camera)
+        added = add_camera(stage, names.new(parent, f"{camera.name}_camera"), camera)
+        if camera.name in effects:
+            add_effects(added, camera, effects[camera.name], fps)
     return stage
 
 
@@ -122,27 +147,19 @@ def _saved_model(shapes: Iterable[Shape], assets: Path) -> str:
         assets.mkdir(exist_ok=True)
         stage = new_stage()
         add_model(stage, WORLD, tuple(shapes), assets, "./")
-        stage.GetRootLayer().Export(str(file))
+        _save(stage.GetRootLayer(), file)
     return file.name
 
 
-def _add_camera(stage: Any, path: str, camera: Camera) -> None:
-    """USD's cameras look along -z with y up: half a turn about x from ours."""
-    prim, (w, x, y, z) = UsdGeom.Camera.Define(stage, path), camera.pose[3:]
-    set_pose(prim, [*camera.pose[:3], -x, w, z, -y])
-    focal = APERTURE * camera.fx / camera.width
-    prim.CreateFocalLengthAttr(focal)
-    prim.CreateHorizontalApertureAttr(APERTURE)
-    prim.CreateVerticalApertureAttr(focal * camera.height / camera.fy)
-    prim.CreateHorizontalApertureOffsetAttr(focal * ((camera.width - 1) / 2 - camera.cx) / camera.fx)
-    prim.CreateVerticalApertureOffsetAttr(focal * (camera.cy - (camera.height - 1) / 2) / camera.fy)
-    prim.CreateClippingRangeAttr(Gf.Vec2f(camera.near, 1e4))
-    size = prim.GetPrim().CreateAttribute("simstrata:resolution", Sdf.ValueTypeNames.Int2)
-    size.Set(Gf.Vec2i(camera.width, camera.height))
+def _time_codes(recording: Recording) -> list[float]:
+    """Of each row: its number, unless the rows are unevenly spaced."""
+    time = np.asarray(recording.time)
+    codes: list[float] = np.round((time - time[0]) * recording.fps, 3).tolist()
+    return codes
 
 
 def _motion(outline: Outline, recording: Recording) -> Any:
-    """A time code is a row."""
+    codes = _time_codes(recording)
     moving = np.array([link.id - 1 for link in outline.scene.moving_links], dtype=np.intp)
     stage = outline.stage((moving + 1).tolist())
     for first, slab in slabs(recording.poses, 64):
@@ -154,12 +171,12 @@ def _motion(outline: Outline, recording: Recording) -> Any:
                 path, track = outline.entities[outline.scene.links[index].entity], poses[:, index]
             else:
                 path, track = outline.links[index + 1], relative[:, index]
-            _add_samples(stage.GetPrimAtPath(path), first, track)
+            _add_samples(stage.GetPrimAtPath(path), codes[first : first + len(slab)], track)
     return stage
 
 
-def _add_samples(prim: Any, first: int, poses: Array) -> None:
+def _add_samples(prim: Any, codes: list[float], poses: Array) -> None:
     translate, orient = UsdGeom.Xformable(prim).GetOrderedXformOps()
-    for row, pose in enumerate(poses.tolist(), first):
-        translate.Set(Gf.Vec3d(*pose[:3]), Usd.TimeCode(row))
-        orient.Set(Gf.Quatd(*pose[3:]), Usd.TimeCode(row))
+    for code, pose in zip(codes, poses.tolist(), strict=True):
+        translate.Set(Gf.Vec3d(*pose[:3]), Usd.TimeCode(code))
+        orient.Set(Gf.Quatd(*pose[3:]), Usd.TimeCode(code))
