@@ -10,7 +10,7 @@ import trimesh
 from PIL import Image
 from pycocotools import mask as rle
 from pycocotools.coco import COCO
-from samples import ELL, ELL_AT, ODD_PROMPT, TILT, code, read_barcode
+from samples import BASE_YAW, ELL, ELL_AT, ODD_PROMPT, TILT, code, read_barcode
 from scipy.spatial.transform import Rotation
 from toys import collect_drops
 
@@ -89,12 +89,77 @@ def test_robomimic_with_eef_actions_from_captures(real_runs, tmp_path):
             and len(file["mask/valid"]) == 2
         )
         np.testing.assert_allclose(
-            demo["actions"][:-1, :3], np.diff(demo["obs/state"][:, :3], axis=0), atol=1e-12
+            demo["actions"][:-1, :3] * 0.05, np.diff(demo["obs/state"][:, :3], axis=0), atol=1e-12
         )
         np.testing.assert_allclose(
             Rotation.from_quat(demo["obs/robot0_eef_quat"][0]).as_matrix(), TILT, atol=1e-9
         )
         assert read_barcode(demo["next_obs/front_image"][7]) == code(2, 8)
+
+
+def test_eef_actions_follow_robosuites_control_law(tilted, tmp_path):
+    """OSC_POSE takes 1 for 5 cm and 0.5 rad, turns in the base's frame, and closes the gripper on 1."""
+    assert export(tilted.path, "robomimic", tmp_path / "d.h5", controller="eef").notices == []
+    with h5py.File(tmp_path / "d.h5") as file:
+        demo = file["data/demo_0"]
+        actions = demo["actions"][:]
+        tools = demo["datagen_info/eef_pose"][:]
+        opening = demo["obs/robot0_gripper_qpos"][:, 0]
+        assert np.array_equal(demo["datagen_info/gripper_action"], actions[:, 6:])
+        commanded = demo["actions_commanded"][:]
+        targets = demo["datagen_info/target_pose"][:]
+    base = Rotation.from_euler("z", BASE_YAW)
+    turns = Rotation.from_rotvec(base.apply(0.5 * actions[:-1, 3:6])).as_matrix()
+    np.testing.assert_allclose(turns @ tools[:-1, :3, :3], tools[1:, :3, :3], atol=1e-9)
+    moves = base.apply(0.05 * actions[:-1, :3])
+    np.testing.assert_allclose(tools[:-1, :3, 3] + moves, tools[1:, :3, 3], atol=1e-9)
+    aims = tools[:, :3, 3] + base.apply(0.05 * commanded[:, :3])
+    np.testing.assert_allclose(aims, targets[:, :3, 3], atol=1e-9)
+    assert 0.2 < np.abs(actions[:, :3]).max() <= 1
+    assert actions[opening.argmax(), 6] < 0 < actions[-1, 6] and opening[-1] < opening.max() - 0.005
+
+
+def test_eef_steps_beyond_robosuites_range_widen_the_scale(tilted, tmp_path):
+    result = export(tilted.path, "robomimic", tmp_path / "d.h5", controller="eef", fps=2)
+    assert "not robosuite's 0.05" in result.notices[0]
+    with h5py.File(tmp_path / "d.h5") as file:
+        scale = json.loads(file["data"].attrs["env_args"])["env_kwargs"]["action_scale"]
+        demo = file["data/demo_0"]
+        assert scale[0] == scale[1] == scale[2] > 0.05 and np.abs(demo["actions"]).max() <= 1
+        np.testing.assert_allclose(demo["actions"][:] * scale, demo["actions_unscaled"], atol=1e-12)
+
+
+@pytest.mark.parametrize("first_release", [False, True])
+def test_eef_actions_come_back_in_metres_and_go_out_scaled(real_runs, tmp_path, first_release):
+    export(real_runs / "mug/episode_000000", "robomimic", tmp_path / "a.h5", controller="eef")
+    with h5py.File(tmp_path / "a.h5", "r+") as file:
+        demo = file["data/demo_0"]
+        scaled = demo["actions"][:]
+        metres = demo["actions_unscaled"][:]
+        if first_release:  # It scaled nothing.
+            environment = json.loads(file["data"].attrs["env_args"])
+            environment["env_kwargs"]["action_scale"] = [1.0] * 7
+            file["data"].attrs["env_args"] = json.dumps(environment)
+            demo["actions"][:] = demo["actions_commanded"][:] = metres
+    run = simstrata.import_episodes(tmp_path / "a.h5", tmp_path, workers=0).path
+    episode = simstrata.open_dataset(run)[0]
+    np.testing.assert_allclose(episode.actions[:-1, :3], np.diff(episode.state[:, :3], axis=0), atol=1e-12)
+    np.testing.assert_allclose(episode.channels["action_commanded"], metres, atol=1e-12)
+    export(run, "robomimic", tmp_path / "b.h5")
+    with h5py.File(tmp_path / "b.h5") as file:
+        np.testing.assert_allclose(file["data/demo_0/actions"], scaled, atol=1e-12)
+
+
+def test_robomimic_gets_each_prompt_through_its_config(real_runs, tmp_path):
+    export(real_runs, "robomimic", tmp_path / "d")
+    entries = read(tmp_path / "d/train_data.json")
+    with h5py.File(tmp_path / "d" / entries[0]["path"]) as file:
+        demos = {entry["lang"]: list(file["mask"][entry["filter_key"]]) for entry in entries}
+        assert list(file["mask/prompt_0_valid"]) == list(file["mask/valid"]) == [b"demo_2"]
+    assert demos == {"Move the mug.": [b"demo_0", b"demo_1"], "Move the towel.": [b"demo_3", b"demo_4"]}
+    export(real_runs / "mug", "robomimic", tmp_path / "one.h5")
+    with h5py.File(tmp_path / "one.h5") as file:
+        assert json.loads(file["data"].attrs["train_data"]) == [{"lang": "Move the mug."}]
 
 
 @pytest.mark.slow
@@ -244,6 +309,12 @@ def silhouette(mesh, truth, lens, shape):
     return canvas
 
 
+def bop_box(mask):
+    """By bop_toolkit's rule: the least coordinates, then the greatest less the least."""
+    pixels = np.argwhere(mask)[:, ::-1]
+    return [*pixels.min(0), *np.ptp(pixels, axis=0)] if len(pixels) else [-1] * 4
+
+
 def check_bop(root):
     """Every pose must put its model on its mask, and the visible depth on the model. Gives what it saw."""
     infos, seen = read(root / "models/models_info.json"), []
@@ -271,8 +342,11 @@ def check_bop(root):
                 )  # Round shapes are drawn exactly, and their models are meshes.
                 assert (whole[height:-height, width:-width] ^ mask).sum() <= slack
                 assert abs(detail["px_count_all"] - whole.sum()) <= slack
-                box = rle.toBbox(rle.encode(np.asfortranarray(whole, np.uint8))) - (width, height, 0, 0)
-                np.testing.assert_allclose(detail["bbox_obj"], box if visible.any() else -1, atol=1)
+                box = np.subtract(bop_box(whole), (width, height, 0, 0)) if visible.any() else -1
+                np.testing.assert_allclose(detail["bbox_obj"], box, atol=1)
+                assert detail["bbox_visib"] == bop_box(visible)
+                if visible.any() and detail["px_count_all"] == mask.sum():
+                    assert detail["bbox_obj"] == bop_box(mask)
                 assert detail["visib_fract"] == pytest.approx(visible.sum() / detail["px_count_all"])
                 v, u = np.argwhere(visible)[:: visible.sum() // 3 + 1].T
                 points = (

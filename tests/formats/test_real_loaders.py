@@ -250,9 +250,10 @@ def test_robomimics_own_dataset_class(judge, real_runs, tmp_path):
         31,
         51,
     )
+    assert answer["prompt_1_train"]["demos"] == ["demo_3", "demo_4"]
     sample, positions = answer["valid"]["sample"], capture(2, 31)["observation/cartesian_position"][:, :3]
     np.testing.assert_allclose(sample["obs"]["robot0_eef_pos"], positions[5:7], atol=1e-6)
-    np.testing.assert_allclose(sample["actions"][:, :3], np.diff(positions, axis=0)[5:7], atol=1e-6)
+    np.testing.assert_allclose(sample["actions"][:, :3] * 0.05, np.diff(positions, axis=0)[5:7], atol=1e-6)
     for key, rows in (("obs", (5, 6)), ("next_obs", (6, 7))):
         assert list(map(read_barcode, sample[key]["wrist_image"])) == [code(2, row, 1) for row in rows]
 

@@ -1,7 +1,8 @@
 """robomimic's HDF5 file, with MimicGen's `datagen_info`."""
 
 import json
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -9,9 +10,17 @@ import h5py
 import numpy as np
 from isal import isal_zlib
 
+from simstrata.episodes.files import write_json
 from simstrata.episodes.reader import Episode
 from simstrata.errors import InputError
-from simstrata.formats.controls import ArmTrack, Controls, read_controls, steady_quaternions
+from simstrata.formats.controls import (
+    EEF_ACTION,
+    EEF_STATE,
+    ArmTrack,
+    Controls,
+    read_controls,
+    steady_quaternions,
+)
 from simstrata.formats.options import HDF5_SUFFIXES
 from simstrata.formats.sampling import Sampling, choose_sampling
 from simstrata.formats.session import Session, unique_keys, verify_recording
@@ -21,6 +30,9 @@ from simstrata.geometry.poses import Array, to_matrix
 FILE = "demo.hdf5"
 GYM = 2
 """robomimic's number for an environment that is not robosuite's."""
+EEF_SCALE = np.array([0.05, 0.05, 0.05, 0.5, 0.5, 0.5, -1.0])
+"""What an action of 1 means to robosuite's OSC_POSE controller: 5 cm, 0.5 rad, and a gripper that closes."""
+TRAIN_DATA = "train_data"
 
 
 def write(session: Session) -> None:
@@ -36,13 +48,15 @@ def write(session: Session) -> None:
     counts = {sum(e.role == "object" and not e.distractor for e in s.meta.entities) for s in session.sources}
     if not (same_objects := len(counts) == 1):
         session.notice("obs/object is left out, since the episodes have different numbers of objects.")
-    if session.destination.path.suffix.lower() not in HDF5_SUFFIXES:
+    is_folder = session.destination.path.suffix.lower() not in HDF5_SUFFIXES
+    if is_folder:
         target.mkdir()
         session.write_manifest()
         target /= FILE
     # Through Python's file object, since HDF5's own driver crashes on a full disk.
     with target.open("w+b") as stream, h5py.File(stream, "w") as file:
         data, tasks = file.create_group("data"), dict[str, None]()
+        prompts = []
         make = partial(_write_images, sampling, images) if images else None
         for number, (source, episode, part) in enumerate(session.parts(make, *sampling.key)):
             demo, meta = data.create_group(f"demo_{number}"), episode.stored.meta
@@ -66,6 +80,7 @@ def write(session: Session) -> None:
             _write_next_observations(demo)
             session.n_frames += len(rows)
             tasks[meta.task] = None
+            prompts.append(meta.prompt)
         described = {
             "control_freq": sampling.fps,
             "controller": options.controller,
@@ -78,12 +93,16 @@ def write(session: Session) -> None:
         data.attrs["env_args"] = json.dumps(
             {"env_name": "+".join(tasks), "type": GYM, "env_kwargs": described}
         )
-        _write_masks(file, len(session.sources), options.valid_share)
+        entries = _write_masks(file, prompts, options.valid_share)
+        data.attrs[TRAIN_DATA] = json.dumps(entries)
+    if is_folder:
+        write_json(target.with_name(f"{TRAIN_DATA}.json"), [{"path": FILE} | entry for entry in entries])
 
 
 def _survey(session: Session, sampling: Sampling) -> tuple[Controls, Array, Array]:
     """The first episode's controls, and the offset and scale that bring every action within -1 and 1."""
     first, low, high = None, np.zeros(0), np.zeros(0)
+    largest = np.zeros(1)
     for episode in session.episodes():
         verify_recording(episode)
         own = read_controls(episode, sampling.rows(episode.stored.meta), session.options.controller)
@@ -98,15 +117,41 @@ def _survey(session: Session, sampling: Sampling) -> tuple[Controls, Array, Arra
             )
         both = np.concatenate([own.action, own.commanded])
         low, high = np.minimum(low, both.min(0)), np.maximum(high, both.max(0))
+        largest = np.maximum(largest, np.abs(own.action).max(0))
     assert first is not None
+    if _is_eef(first):
+        return first, np.zeros(len(largest)), _eef_scale(session, largest)
     return first, (high + low) / 2, (high - low) / 2
+
+
+def _is_eef(controls: Controls) -> bool:
+    """Whether they are `--controller eef`'s, as are those of an episode imported from such an export."""
+    arms = len(controls.action_names) // len(EEF_ACTION)
+    names = [name.rpartition("/")[2] for name in (*controls.state_names, *controls.action_names)]
+    return names == [*EEF_STATE * arms, *EEF_ACTION * arms]
+
+
+def _eef_scale(session: Session, largest: Array) -> Array:
+    """robosuite's scale, or a whole multiple of it where the `largest` step in any column needs that."""
+    steps = largest.reshape(-1, len(EEF_ACTION))
+    scale = EEF_SCALE.copy()
+    for columns, unit in ((slice(0, 3), "m"), (slice(3, 6), "rad")):
+        usual = scale[columns][0]
+        if (step := steps[:, columns].max()) > usual:
+            scale[columns] *= math.ceil(step / usual)
+            session.notice(
+                f"The largest step is {step:.3g} {unit}, so an action of 1 is {scale[columns][0]:g} {unit}, "
+                f"not robosuite's {usual:g}. A higher --fps makes steps smaller."
+            )
+    return np.tile(scale, len(steps))
 
 
 def _series(
     episode: Episode, rows: Array, controls: Controls, offset: Array, scale: Array
 ) -> Iterator[tuple[str, Array]]:
     yield "actions", np.clip((controls.action - offset) / scale, -1, 1)
-    yield "actions_commanded", np.clip((controls.commanded - offset) / scale, -1, 1)
+    commanded = (controls.commanded - offset) / scale
+    yield "actions_commanded", commanded if _is_eef(controls) else np.clip(commanded, -1, 1)
     yield "actions_unscaled", controls.action
     with episode.stored.trajectory() as file:
         states = file["engine_state"][:][rows]
@@ -139,7 +184,7 @@ def _series(
     if arms:
         yield "datagen_info/eef_pose", np.concatenate([arm.tool[rows] for arm in arms], axis=1)
         yield "datagen_info/target_pose", np.concatenate([arm.tool_targets() for arm in arms], axis=1)
-        yield "datagen_info/gripper_action", np.concatenate([arm.grip for arm in arms], axis=1)
+        yield "datagen_info/gripper_action", np.concatenate([-arm.grip for arm in arms], axis=1)
         for name, pose in objects.items():
             yield f"datagen_info/object_poses/{name}", to_matrix(pose)
         for name, signal in subtask_signals(episode).items():
@@ -176,9 +221,30 @@ def _write_next_observations(demo: h5py.Group) -> None:
         following.create_virtual_dataset(key, view)
 
 
-def _write_masks(file: h5py.File, count: int, share: float) -> None:
-    """Validation episodes are evenly spread, so that each task gets its share."""
+def _write_masks(file: h5py.File, prompts: Sequence[str], share: float) -> list[dict[str, str]]:
+    """Write the filter keys, and return the entries of robomimic's `train.data` that give each its prompt.
+
+    robomimic reads no prompt from a file: it takes one `lang` for each entry. Validation episodes are evenly
+    spread, so that each task gets its share.
+    """
+
+    def write_mask(name: str, numbers: set[int]) -> None:
+        file[f"mask/{name}"] = np.array([f"demo_{number}" for number in sorted(numbers)], dtype="S")
+
+    count = len(prompts)
     held = min(max(round(count * share), share > 0), count - 1)
     valid = {(2 * i + 1) * count // (2 * held) for i in range(held)}
-    for name, numbers in (("train", set(range(count)) - valid), ("valid", valid)):
-        file[f"mask/{name}"] = np.array([f"demo_{number}" for number in sorted(numbers)], dtype="S")
+    write_mask("train", set(range(count)) - valid)
+    write_mask("valid", valid)
+    by_prompt: dict[str, set[int]] = {}
+    for number, prompt in enumerate(prompts):
+        by_prompt.setdefault(prompt, set()).add(number)
+    if len(by_prompt) == 1:
+        return [{"lang": prompts[0]}]
+    entries = []
+    for index, (prompt, numbers) in enumerate(by_prompt.items()):
+        write_mask(f"prompt_{index}_train", numbers - valid)
+        write_mask(f"prompt_{index}_valid", numbers & valid)
+        if numbers - valid:
+            entries.append({"lang": prompt, "filter_key": f"prompt_{index}_train"})
+    return entries

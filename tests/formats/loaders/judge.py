@@ -69,14 +69,14 @@ def _write(root, fps, features, episodes, resume=False, **options):
 
 
 def robomimic(path):
-    """Samples of the training and validation sets, by robomimic's own dataset class."""
+    """Samples of the training and validation sets and of one prompt, by robomimic's own dataset class."""
     from robomimic.utils import obs_utils
     from robomimic.utils.dataset import SequenceDataset
 
     keys = {"low_dim": ["state", "robot0_eef_pos"], "rgb": ["wrist_image"]}
     obs_utils.initialize_obs_utils_with_obs_specs({"obs": keys})
     answer = {}
-    for split in ("train", "valid"):
+    for split in ("train", "valid", "prompt_1_train"):
         dataset = SequenceDataset(
             path,
             keys["low_dim"] + keys["rgb"],

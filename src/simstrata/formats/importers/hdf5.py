@@ -76,7 +76,7 @@ def _read(path: Path, name: str, options: ImportOptions) -> Demonstration:
             reader.robot(environment.get("env_kwargs", {}), options),
             pictures,
             reader.objects(),
-            reader.channels(environment.get("env_kwargs", {})),
+            reader.channels({} if options.action else environment.get("env_kwargs", {})),
             bool(demo.attrs.get("success", True)),
             []
             if options.prompt or own_prompt
