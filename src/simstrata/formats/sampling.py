@@ -4,16 +4,20 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 
 from simstrata.episodes import layout
 from simstrata.episodes.meta import Meta
-from simstrata.episodes.reader import Episode
+from simstrata.episodes.reader import Episode, open_episode
 from simstrata.errors import InputError
 from simstrata.formats.session import Session, rendered_cameras
 from simstrata.formats.video import Clip, fitted, rgb_frames
 from simstrata.geometry.poses import Array
+
+MAX_SPEED_ERROR = 0.02
+"""The share by which the time between two rows may differ from what the rate says."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,7 @@ def choose_sampling(
     changed: set[str] = set()
     for source in session.sources:
         meta = source.meta
+        _check_even_steps(source.path, meta)
         names = rendered_cameras(source.path, meta, cameras, layers)
         rate = Fraction(meta.fps, _common_stride(meta, names))
         has = f"{source.path} has {float(rate):g} frames a second" + " that all its cameras share" * (
@@ -97,6 +102,19 @@ def choose_sampling(
     if not first.sizes:
         session.notice("The episodes have no pictures, so the dataset holds state only.")
     return Sampling(first.fps, first.sizes, frozenset(changed))
+
+
+def _check_even_steps(path: Path, meta: Meta) -> None:
+    """Only a MobilityGen recording keeps times that may disagree with its rate."""
+    if meta.imported is None or meta.imported.format != "mobilitygen":
+        return
+    with open_episode(path) as episode:
+        steps = np.diff(episode.time)
+    if (np.abs(steps * meta.fps - 1) > MAX_SPEED_ERROR).any():
+        raise InputError(
+            f"The rows of {path} are {steps.min():g} to {steps.max():g} s apart, so at {meta.fps} fps it "
+            "would run at the wrong speed. The formats frames, mobilitygen and usd keep each row's time."
+        )
 
 
 def _difference(a: Sampling, b: Sampling) -> str | None:

@@ -1,4 +1,4 @@
-"""Episodes of mobile robots in the layout of MobilityGen 0.5.0."""
+"""Episodes of mobile robots as MobilityGen's readers take them: NVlabs' own, and Isaac Sim's."""
 
 import math
 import shutil
@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from simstrata.episodes import layout
 from simstrata.episodes.files import write_json
 from simstrata.episodes.reader import Episode
 from simstrata.errors import InputError
 from simstrata.formats.destination import link_or_copy
+from simstrata.formats.instances import measured_depth, write_jpeg, write_npy
 from simstrata.formats.mobilitygen.layout import (
     COMMON,
     CONFIG,
@@ -24,6 +24,7 @@ from simstrata.formats.mobilitygen.layout import (
     SCENARIOS,
     STAGE,
     STEP,
+    STEREO,
     USD_FROM_CAMERA,
     joint_order,
 )
@@ -35,8 +36,6 @@ from simstrata.scene.occupancy import FREE, OCCUPIED
 from simstrata.usd.stages import write_stage
 from simstrata.world.mobile import ACTION
 from simstrata.world.sites.map_files import write_map
-
-JPEG_QUALITY = 95
 
 
 def write(session: Session) -> None:
@@ -55,7 +54,7 @@ def write(session: Session) -> None:
     for number, (_, _, part) in enumerate(session.parts(partial(_write_episode, session.options))):
         folder = session.destination.staged / layout.episode_name(number)
         shutil.copytree(part, folder, copy_function=link_or_copy)
-        session.n_frames += sum(1 for _ in (folder / COMMON).iterdir())
+        session.n_frames += sum(1 for _ in (folder / COMMON).glob("*.npz"))
     session.write_manifest()
 
 
@@ -76,9 +75,11 @@ def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> No
     for name in meta.files if cameras else ():
         episode.stored.verify(name)
     model, cells = episode.entities[robot].category, episode.occupancy.cells
-    kind = ROBOTS.get(model, model) + ("MultiSensorRobot" if cameras[1:] else "Robot")
+    has_rig = not STEREO.keys() >= set(cameras)
+    keys = {camera: f"{RIG}.{camera}" if has_rig else STEREO[camera] for camera in cameras}
+    kind = ROBOTS.get(model, model) + ("MultiSensorRobot" if has_rig else "Robot")
     config = {"scenario_type": SCENARIOS.get(meta.task, meta.task), "robot_type": kind}
-    write_json(folder / CONFIG, config | dict.fromkeys(("scene_usd", "scene_usd_rel_path"), STAGE))
+    write_json(folder / CONFIG, config | {"scene_usd": STAGE})
     write_stage(episode.scene, folder / STAGE)
     write_map(
         episode.occupancy,
@@ -99,6 +100,7 @@ def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> No
     }
     steps = np.rint(series["time"] / STEP).astype(int) if meta.fps <= 1 / STEP else np.arange(len(episode))
     (folder / COMMON).mkdir(parents=True)
+    labels = _segmentation_infos(episode, keys)
     for row in rows:
         step, state = (
             f"{steps[row]:08d}",
@@ -106,45 +108,59 @@ def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> No
         )
         if "path" in meta.details:
             state["target_path"] = np.array(meta.details["path"])
-        for camera in cameras:
+        for camera, key in keys.items():
             place = from_matrix(episode.camera_pose(camera, row) @ USD_FROM_CAMERA)
-            state |= {f"{RIG}.{camera}.position": place[:3], f"{RIG}.{camera}.orientation": place[3:]}
-            _write_pictures(episode, camera, row, folder / "state", step)
+            state |= {f"{key}.position": place[:3], f"{key}.orientation": place[3:]}
+            _write_images(episode, camera, row, folder / "state", key, step)
         np.savez(folder / COMMON / f"{step}.npz", **state)
-    lenses = {"width", "height", "fx", "fy", "cx", "cy"}
+        write_npy(np.array(state | labels), folder / COMMON / f"{step}.npy")
+    lenses = {"width", "height", "fx", "fy", "cx", "cy", "skew", "near"}
     extras = {
         "prompt": meta.prompt,
         "success": meta.success,
         "joints": [episode.joint_names[column].partition("/")[2] for column in joints],
         "cameras": {camera: meta.cameras[camera].model_dump(include=lenses) for camera in cameras},
+        "fixed_cameras": [camera for camera in cameras if meta.cameras[camera].link is None],
         "classes": episode.classes,
         "instances": ["", *episode.entities],
     }
     write_json(folder / EXTRAS, extras)
 
 
-def _write_pictures(episode: Episode, camera: str, row: int, state: Path, step: str) -> None:
+def _segmentation_infos(episode: Episode, keys: dict[str, str]) -> dict[str, Any]:
+    """The names of the ids, as Replicator gives them. Isaac Sim's reader fails on these in an `.npz` step."""
+    classes = {str(number): {"class": name or "BACKGROUND"} for number, name in enumerate(episode.classes)}
+    instances = {str(entity.id): name for name, entity in episode.entities.items()}
+    infos: dict[str, Any] = {}
+    for camera, key in keys.items():
+        if "ids" in episode.stored.meta.cameras[camera].layers:
+            infos[f"{key}.segmentation_info"] = {"idToLabels": classes}
+            infos[f"{key}.instance_id_segmentation_info"] = {"idToLabels": {"0": "INVALID"} | instances}
+    return infos
+
+
+def _write_images(episode: Episode, camera: str, row: int, state: Path, key: str, step: str) -> None:
     def new(kind: str, name: str, suffix: str) -> Path:
-        (folder := state / kind / f"{RIG}.{camera}.{name}").mkdir(parents=True, exist_ok=True)
+        (folder := state / kind / f"{key}.{name}").mkdir(parents=True, exist_ok=True)
         return folder / f"{step}.{suffix}"
 
     layers = episode.stored.meta.cameras[camera].layers
     if "composite" in layers:
-        Image.fromarray(episode.rgb(camera, row)).save(new("rgb", "rgb_image", "jpg"), quality=JPEG_QUALITY)
+        write_jpeg(episode.rgb(camera, row), new("rgb", "rgb_image", "jpg"))
     if "depth" in layers:
-        new("depth", "depth_image_m", "png").write_bytes(png(_inverse_range(episode, camera, row)))
+        new("depth", "depth_image", "png").write_bytes(png(_inverse_range(episode, camera, row)))
     if "ids" in layers:
         new("segmentation", "segmentation_image", "png").write_bytes(png(episode.semantics(camera, row)))
-        ids = episode.instances(camera, row).astype(np.uint32)
-        np.save(new("instance_id_segmentation", "instance_id_segmentation_image", "npy"), ids)
+        ids = episode.instances(camera, row)
+        new("segmentation", "instance_id_segmentation_image", "png").write_bytes(png(ids))
     if "normals" in layers:
         normals = episode.normals(camera, row) @ episode.camera_pose(camera, row)[:3, :3].T.astype(np.float32)
-        np.save(new("normals", "normals_image", "npy"), np.dstack([normals, normals.any(2)]))
+        write_npy(np.dstack([normals, normals.any(2)]), new("normals", "normals_image", "npy"))
 
 
 def _inverse_range(episode: Episode, camera: str, row: int) -> Array:
     """Of the distance from the camera, not of depth along z. Nothing is 0."""
-    depth = episode.depth(camera, row)
+    depth = measured_depth(episode, camera, row)
     rows, columns = np.indices(depth.shape)
     rays = np.dstack([columns, rows, np.ones_like(rows)]) @ np.linalg.inv(episode.intrinsics(camera)).T
     codes: Array = np.where(depth > 0, 65535 / (1 + depth * np.linalg.norm(rays, axis=2)), 0).astype(

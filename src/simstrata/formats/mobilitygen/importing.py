@@ -23,6 +23,9 @@ from simstrata.formats.mobilitygen.layout import (
     CONFIG,
     EXTRAS,
     MAP,
+    OVERRIDES,
+    PACKAGED_STAGE,
+    ROBOT_PRIM,
     ROBOTS,
     STAGE,
     STEP,
@@ -37,6 +40,9 @@ from simstrata.tasks.driving.places import Place, load_robot
 from simstrata.tasks.driving.scenario import band_of
 from simstrata.world import CompiledWorld, World
 from simstrata.world.mobile import ACTION, Chasing
+from simstrata.world.sites import Site
+from simstrata.world.sites.files import make_site, with_floor
+from simstrata.world.sites.map_files import read_map
 
 _SIZES = {"robot.position": 3, "robot.orientation": 4, "robot.action": 2}
 _OPTIONAL = (
@@ -46,6 +52,9 @@ _OPTIONAL = (
     "robot.linear_velocity",
     "robot.angular_velocity",
 )
+_STOCK_ROBOTS = {
+    theirs + ending: name for name, theirs in ROBOTS.items() for ending in ("Robot", "MultiSensorRobot")
+}
 _H1_LEGS = [0, 1, 3, 4, 7, 8, 11, 12, 15, 16]
 """Breadth first, the torso and the arms come between them."""
 
@@ -73,16 +82,17 @@ def _steps(path: Path) -> dict[int, Path]:
     return dict(sorted(steps.items()))
 
 
+def _robot_type(path: Path) -> str:
+    return str(read_settings(path / CONFIG).get("robot_type"))
+
+
 def _robot(path: Path, options: ImportOptions) -> MobileModel:
-    kind = str(read_settings(path / CONFIG).get("robot_type"))
-    ours = {
-        theirs + ending: name for name, theirs in ROBOTS.items() for ending in ("Robot", "MultiSensorRobot")
-    }
-    if not (options.robot or kind in ours):
+    kind = _robot_type(path)
+    if not (options.robot or kind in _STOCK_ROBOTS):
         raise InputError(
-            f"its robot_type {kind!r} is none of {', '.join(ours)}. Give its YAML file as --robot"
+            f"its robot_type {kind!r} is none of {', '.join(_STOCK_ROBOTS)}. Give its YAML file as --robot"
         )
-    return load_robot(options.robot or ours[kind])
+    return load_robot(options.robot or _STOCK_ROBOTS[kind])
 
 
 def _extras(path: Path) -> dict[str, Any]:
@@ -143,7 +153,7 @@ def _rate(time: Array, notices: list[str]) -> int:
     if np.abs(time - time[0] - np.arange(len(time)) / fps).max() > 0.5 / fps:
         notices.append(
             f"Steps are not evenly spaced at a whole number a second. An episode's `time` is exact, but its "
-            f"videos and exports count {fps} a second, and so run at another speed."
+            f"videos count {fps} a second, and exports that need one rate may refuse it."
         )
     return fps
 
@@ -156,29 +166,48 @@ def _world(
     options: ImportOptions,
     notices: list[str],
 ) -> CompiledWorld:
-    scene = options.scene or str(path / STAGE)
-    if not (options.scene or (path / STAGE).is_file()):
-        scene = str(path / MAP)
-        notices.append(f"A recording has no {STAGE}, so walls were raised from its map.")
     try:
-        site = Place(scene=scene, map=str(path / MAP)).site
+        site = _site(path, options, notices)
     except InputError as error:
         advice = f"Give --scene a stage that is whole, or {path / MAP} to raise walls from the map"
         raise InputError(f"{error} {advice}") from error
     world, frame = World(), to_matrix(root)
     world.add_site(site, band_of(robot))
     world.add_mobile(robot.name, robot, (root[0], root[1]), math.atan2(frame[1, 0], frame[0, 0]))
-    for camera in _cameras(path, robot, frame, first):
+    cameras = list(_cameras(path, robot, frame, first))
+    if (path / OVERRIDES).is_file():
+        from simstrata.formats.mobilitygen.overrides import apply_overrides  # It needs the usd extra.
+
+        cameras = apply_overrides(path / OVERRIDES, cameras, _robot_type(path) in _STOCK_ROBOTS)
+    for camera in cameras:
         world.remove_camera(camera.name)
         world.add_camera(camera)
     return world.compile()
+
+
+def _site(path: Path, options: ImportOptions, notices: list[str]) -> Site:
+    stages = [path / name for name in (PACKAGED_STAGE, STAGE) if (path / name).is_file()]
+    if options.scene or not stages:
+        if not options.scene:
+            notices.append(
+                f"A recording has no {STAGE} or {PACKAGED_STAGE}, so walls were raised from its map."
+            )
+        return Place(scene=options.scene or str(path / MAP), map=str(path / MAP)).site
+    from simstrata.usd.lights import read_lights  # These need the usd extra.
+    from simstrata.usd.sites import read_usd_scene
+
+    pieces, scale, up = read_usd_scene(stages[0], without=ROBOT_PRIM)
+    lighting = read_lights(stages[0], without=ROBOT_PRIM) or ()
+    site = with_floor(make_site(stages[0], pieces, scale, up, 0.0, *lighting))
+    return replace(site, own_map=read_map(path / MAP))
 
 
 def _cameras(
     path: Path, robot: MobileModel, world_from_root: Array, first: dict[str, Any]
 ) -> Iterator[Camera]:
     """Those whose poses were recorded. MobilityGen stores no lenses, so only our own exports bring theirs."""
-    lenses = _extras(path).get("cameras", {})
+    extras = _extras(path)
+    lenses = extras.get("cameras", {})
     usual = next(
         iter(robot.cameras.values()), Camera.with_fov("usual", as_pose(np.eye(7)[3]), 1.15, (960, 600))
     )
@@ -186,10 +215,12 @@ def _cameras(
         name = re.sub(r"^(robot\.)?(sensor_rig\.)?", "", key).replace("front_camera.", "front_")
         if key != "robot" and name != "chase" and f"{key}.orientation" in first:
             pose = to_matrix([*np.ravel(first[f"{key}.position"]), *np.ravel(first[f"{key}.orientation"])])
-            mount = as_pose(from_matrix(invert(world_from_root) @ pose @ USD_FROM_CAMERA))
-            yield usual.changed(
-                **lenses.get(name, {}), name=name, link=f"{robot.name}/{robot.root}", pose=mount
-            )
+            link = None
+            if name not in extras.get("fixed_cameras", ()):
+                link = f"{robot.name}/{robot.root}"
+                pose = invert(world_from_root) @ pose
+            mount = as_pose(from_matrix(pose @ USD_FROM_CAMERA))
+            yield usual.changed(**lenses.get(name, {}), name=name, link=link, pose=mount)
 
 
 def _recording(

@@ -7,11 +7,18 @@ import numpy as np
 from simstrata.scene import Scene
 
 CONFIG, STAGE, MAP, COMMON = "config.json", "stage.usd", "occupancy_map", "state/common"
+PACKAGED_STAGE = "stage.usdz"
+"""Isaac Sim writes this in place of `STAGE` for a scene that was packaged, and opens it first."""
+OVERRIDES = "sensor_overrides.usda"
+ROBOT_PRIM = "/World/robot"
+"""A stage may hold the robot as it stood when it was saved. That is no part of the scene."""
 EXTRAS = "simstrata.json"
 """What the format has no place for: the rate, lenses, and the names of joints and ids."""
 STEP = 0.005
 """Seconds. Files are numbered in these."""
-RIG = "sensor_rig"
+STEREO = {"front_left": "robot.front_camera.left", "front_right": "robot.front_camera.right"}
+"""The cameras of its robots that have no rig, whose keys its examples ask for."""
+RIG = "robot.sensor_rig"
 USD_FROM_CAMERA = np.diag([1.0, -1.0, -1.0, 1.0])
 """Its cameras look along -z, with y up. This is its own inverse."""
 
