@@ -193,6 +193,7 @@ def test_the_export_has_the_real_arms_names_and_units_and_drives_the_arm(run, tm
     assert column(real, "observation.state")[:, 5] == pytest.approx(np.degrees(hinge) / 1.1, abs=0.01)
     assert column(percent, "action")[:, 1] == pytest.approx(np.degrees(episode.actions[:, 1]), abs=1e-3)
     assert column(percent, "action")[:, 0] == pytest.approx(np.degrees(episode.actions[:, 0]) / 1.1, abs=1e-3)
+    assert column(percent, "action")[:, 4] == pytest.approx(np.degrees(episode.actions[:, 4]) / 1.8, abs=1e-3)
     assert column(plain, "observation.state") == pytest.approx(episode.state, abs=1e-6)
 
     actions, states = column(real, "action"), column(real, "observation.state")

@@ -81,7 +81,7 @@ def test_openpi_keys_layers_masks_depth_and_channels(arm_runs, tmp_path):
     }
     export(arm_runs / "tilted", "lerobot", tmp_path / "d", keys="openpi", fps=3, **options)
     dataset, ep = Plain(tmp_path / "d"), simstrata.open_dataset(arm_runs / "tilted")[0]
-    named = {"state", "actions", "actions_commanded", "image_front", "wrist_image", "image_wrist_robot_only"}
+    named = {"state", "actions", "actions_commanded", "image", "wrist_image", "image_wrist_robot_only"}
     assert named <= dataset.info["features"].keys()
     rows = range(0, len(ep), 10)
     assert dataset.column("subtask").tolist() == ep.channels["subtask"][::10].tolist()
@@ -191,8 +191,7 @@ def test_droid_from_captures(real_runs, tmp_path):
         15,
         "panda",
     )
-    actions = np.column_stack([source["joint_velocity"][:-1], source["gripper_position"][1:]])
-    np.testing.assert_allclose(dataset.column("actions", 2), actions, atol=1e-6)
+    np.testing.assert_allclose(dataset.column("actions", 2)[:, 7], source["gripper_position"][1:], atol=1e-6)
     for key in ("joint_position", "gripper_position"):
         np.testing.assert_allclose(dataset.column(key, 2), source[key][:-1], atol=1e-6)
     for camera, key in enumerate(("exterior_image_1_left", "wrist_image_left")):
@@ -200,15 +199,6 @@ def test_droid_from_captures(real_runs, tmp_path):
         assert pictures.shape == (30, 180, 320, 3)
         assert [read_barcode(picture) for picture in pictures] == [code(2, row, camera) for row in range(30)]
     assert not dataset.pictures("exterior_image_2_left", 2).any() and "is black" in result.notices[0]
-
-
-def test_droid_velocities_retrace_a_simulated_motion(arm_runs, tmp_path):
-    export(arm_runs / "tilted", "droid", tmp_path / "d")
-    dataset, ep = Plain(tmp_path / "d"), simstrata.open_dataset(arm_runs / "tilted")[0]
-    actions = dataset.column("actions")
-    np.testing.assert_allclose(ep.state[0, :7] + actions[:, :7].cumsum(0) / 15, ep.state[2::2, :7], atol=1e-5)
-    assert actions[0, 7] < 0.01 and actions[-1, 7] == 1
-    assert dataset.column("gripper_position")[-1] == pytest.approx(0.5, abs=0.02)  # A 4 cm cube.
 
 
 @VERSIONS

@@ -92,7 +92,7 @@ def test_rename_and_drop_settle_differences(real_runs, sets, tmp_path, cli):
         and "actions is only in the second" in refused.err
     )
     flags = ["--rename", "state=observation.state,actions=action", "--rename", f"wrist_image={WRIST}"]
-    flags += ["--drop", f"{FRONT},image_front", "--drop", "action_commanded", "--drop", "actions_commanded"]
+    flags += ["--drop", f"{FRONT},image", "--drop", "action_commanded", "--drop", "actions_commanded"]
     assert cli("merge", sets[0], "pi", "--out", "d", *flags).code == 0
     assert_every_frame_is_its_own(dataset := Plain(tmp_path / "d"), range(5))
     assert FRONT not in dataset.info["features"]

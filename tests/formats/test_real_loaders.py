@@ -230,10 +230,9 @@ def test_droid(loaded):
     source = capture(2, 31)
     for answer in loaded("droid"):
         for row, frame in answer["episodes"][2].items():
-            action = [
-                *source["observation/joint_velocity"][row],
-                source["observation/gripper_position"][row + 1],
-            ]
+            travel = np.diff(source["observation/joint_position"], axis=0)[row]
+            share = 1 - np.exp(-1 / 15 / 0.1)  # Of the way to its target that a joint goes in a step.
+            action = [*travel / share / 0.2, source["observation/gripper_position"][row + 1]]
             np.testing.assert_allclose(frame["actions"], action, atol=1e-6)
             assert (
                 frame["exterior_image_1_left"].shape == (3, 180, 320)

@@ -18,12 +18,17 @@ COLUMNS = tuple(f"{motor}.pos" for motor in MOTORS)
 FULL_OPENING = 0.14591
 """The opening that LeRobot calls 100. Shut is 0."""
 
-Units: TypeAlias = Literal["degrees", "percent"]
-"""LeRobot's `use_degrees`, on or off. With it off, each joint's range is -100 to 100."""
+HOME = (0, -0.6, 0.25, 1.55, -1.52)
+"""The joints with which simulated episodes start, by which a dataset without a record shows its units."""
+
+Units: TypeAlias = Literal["degrees", "percent", "percent_urdf"]
+"""LeRobot's `use_degrees`, on or off. With it off, each joint's range is -100 to 100, and the wrist roll's
+range is a full turn. In "percent_urdf", which only existing datasets have, it is the URDF's 320°."""
 
 _SCALES = {
     "degrees": np.append(np.degrees(np.ones(5)), 100 / FULL_OPENING),
-    "percent": 100 / np.array([1.91986, 1.74533, 1.69, 1.65806, 2.79253, FULL_OPENING]),
+    "percent": 100 / np.array([1.91986, 1.74533, 1.69, 1.65806, np.pi, FULL_OPENING]),
+    "percent_urdf": 100 / np.array([1.91986, 1.74533, 1.69, 1.65806, 2.79253, FULL_OPENING]),
 }
 
 

@@ -27,7 +27,7 @@ class Eval:
     max_seconds: Annotated[float | None, flag("SECONDS", "the task's limit")] = None
     """Of simulated time for each trial."""
     like: Annotated[Path | None, flag("DATASET")] = None
-    """Take the cameras, sizes, rate, controller and keys from the LeRobot dataset that trained the policy."""
+    """Take the cameras, effects, rate, controller, units and keys from the policy's LeRobot dataset."""
     cameras: Annotated[str | None, flag("A,B", "the task's")] = None
     """Which cameras the policy sees, and the videos show."""
     resolution: Annotated[str | None, flag("WxH", "640x480")] = None
@@ -36,10 +36,10 @@ class Eval:
     """Give it no pictures."""
     object_poses: Annotated[bool, flag("")] = False
     """Give it the objects' poses, as observation.environment_state."""
-    keys: Annotated[str | None, flag("lerobot|openpi", "lerobot")] = None
+    keys: Annotated[str | None, flag("lerobot|openpi|droid", "lerobot")] = None
     """How observations are named."""
-    controller: Annotated[str | None, flag("joint|eef", "joint")] = None
-    """Joint positions, or the tool's pose and its changes."""
+    controller: Annotated[str | None, flag("joint|eef|droid", "joint")] = None
+    """Joint positions, the tool's pose and its changes, or DROID's joint steps."""
     units: Annotated[str | None, flag("degrees|percent|radians", "degrees")] = None
     """For an SO-101's joints, as in the export."""
     commanded: Annotated[bool, flag("")] = False

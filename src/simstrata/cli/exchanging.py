@@ -64,6 +64,8 @@ class Export:
     """The episodes' task, if it is your own. Its world gives the physics (usd)."""
     ignore_names: Annotated[bool, flag("")] = False
     """Join features whose columns are named differently (lerobot)."""
+    ignore_effects: Annotated[bool, flag("")] = False
+    """Join episodes whose cameras have different effects or renderers (lerobot, droid)."""
     workers: Annotated[int | None, flag("N", "one for each core")] = None
     """How many processes to work in; 0 is this one. The dataset does not depend on it."""
     json: Annotated[bool, flag("")] = False
@@ -94,6 +96,8 @@ class Merge:
     """Bring every colour video to this size."""
     ignore_names: Annotated[bool, flag("")] = False
     """Join features whose columns are named differently. The first dataset's names are kept."""
+    ignore_effects: Annotated[bool, flag("")] = False
+    """Join episodes whose cameras have different effects or renderers."""
     file_mb: Annotated[float | None, flag("MB", "100 for rows, 200 for videos")] = None
     """Start a new file at this size (lerobot-v3)."""
     overwrite: Annotated[bool, flag("")] = False

@@ -8,7 +8,9 @@ from scipy.spatial.transform import Rotation
 from simstrata.assets import so101_units
 from simstrata.errors import InputError
 from simstrata.evaluation.settings import TrialSettings
+from simstrata.formats import droid
 from simstrata.formats.controls import EEF_ACTION, EEF_STATE, eef_state, real_units, steady_quaternions
+from simstrata.formats.units import DROID_STATE
 from simstrata.geometry.poses import Array, invert
 from simstrata.motion.ik import ArmIk
 from simstrata.rollout import Simulation
@@ -124,12 +126,39 @@ class ToolController(JointController):
         return tool
 
 
+class DroidController(Controller):
+    """A seven-joint arm under DROID's control law. An action sets targets that hold for the whole step."""
+
+    def __init__(self, simulation: Simulation, name: str) -> None:
+        super().__init__(simulation, name)
+        self._max_opening = simulation.world.arm(name).model.max_opening
+        self.state_names = list(DROID_STATE)
+        self.action_names = [
+            *(f"joint_velocity_{joint}" for joint in range(droid.JOINTS)),
+            "gripper_position",
+        ]
+        self.limits = np.array([[-1.0] * droid.JOINTS + [0.0], [1.0] * (droid.JOINTS + 1)])
+
+    def state(self) -> Array:
+        own = self._own_state()
+        return np.append(own[:-1], np.clip(1 - own[-1] / self._max_opening, 0, 1))
+
+    def begin(self, action: Array) -> None:
+        targets = self._own_state()[:-1] + droid.MAX_JOINT_DELTA * action[:-1]
+        super().begin(np.append(targets, (1 - action[-1]) * self._max_opening))
+
+
 def make_controllers(simulation: Simulation, settings: TrialSettings) -> list[Controller]:
     """One for each robot, in the scene's order."""
     world, controllers = simulation.world, list[Controller]()
     if not world.robots:
         raise InputError(f"{settings.task} has no robot for a policy to drive.")
     units = real_units(world.scene.robots, settings.controller, settings.units)
+    if settings.controller == "droid":
+        robot, *others = world.scene.robots
+        if others or robot.arm is None or len(robot.arm.joints) != droid.JOINTS:
+            raise InputError(f"DROID is for one arm with {droid.JOINTS} joints, which {settings.task} lacks.")
+        return [DroidController(simulation, robot.name)]
     for name in (robot.name for robot in world.scene.robots):
         if units:
             controllers.append(RealController(simulation, name, units))

@@ -1,19 +1,16 @@
 """What a policy sees and says, and the task in which it does."""
 
-import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
-from simstrata.assets import so101_units
 from simstrata.engines import choose_engine
-from simstrata.errors import InputError, Notice, unknown
-from simstrata.formats.controls import EEF_ACTION
-from simstrata.formats.lerobot.exporting import CONTROL_KEYS, POSE_KEYS, video_key
-from simstrata.formats.lerobot.reader import LeRobotReader
+from simstrata.errors import InputError, unknown
+from simstrata.evaluation.like import ObservedImage, read_like
+from simstrata.formats import droid
 from simstrata.randomising.settings import Randomise, extra_objects, read_section
 from simstrata.render import COLOR_LAYERS
 from simstrata.rollout import Task
@@ -37,14 +34,18 @@ class TrialSettings(Pictures):
     layers: Layers = ("composite",)
     state_only: bool = False
     object_poses: bool = False
-    keys: Literal["lerobot", "openpi"] = "lerobot"
-    controller: Literal["joint", "eef"] = "joint"
-    units: Literal["degrees", "percent", "radians"] | None = None
+    keys: Literal["lerobot", "openpi", "droid"] = "lerobot"
+    controller: Literal["joint", "eef", "droid"] = "joint"
+    units: Literal["degrees", "percent", "percent_urdf", "radians"] | None = None
     commanded: bool = False
     fps: PositiveInt | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.keys == "droid" and "controller" in self.model_fields_set and self.controller != "droid":
+            raise InputError(
+                f"--keys droid names DROID's own state, which --controller {self.controller} lacks."
+            )
         if (self.effects and self.effects.depth_noise) or any(
             c.effects.get("depth_noise") for c in self.camera.values()
         ):
@@ -69,6 +70,8 @@ class Setup(Generic[S]):
 
     settings: S
     task: Task
+    images: Mapping[str, ObservedImage] = field(default_factory=dict)
+    """Those of the `like` dataset, by its keys."""
 
     @property
     def fps(self) -> int:
@@ -92,47 +95,23 @@ def make_setup(
     if "task" not in given:
         raise InputError(f"Say which task to run. Choices: {', '.join(task_names())}.")
     settings = parse(kind, given)
-    if settings.like is not None:
-        settings = parse(kind, merged(_like(settings.like, settings), given))
     chosen = make_task(task_kind or find_task(settings.task), settings.options)
+    images = {}
+    if settings.like is not None:
+        like = read_like(settings.like, settings, chosen.cameras)
+        given = merged(like.settings, given)
+        given["camera"] = like.camera
+        if (like.settings["units"], settings.units) == ("percent_urdf", "percent"):
+            given["units"] = "percent_urdf"  # The percent that the policy learnt.
+        images = like.images
+    if given.get("keys") == "droid":
+        given = merged({"controller": "droid"}, given)
+    if given.get("controller") == "droid":
+        given = merged({"fps": droid.FPS}, given)
+    settings = parse(kind, given)
     if chosen.fps % (settings.fps or 1):
         raise InputError(
             f"{chosen.name} runs at {chosen.fps} rows a second, which {settings.fps} fps must divide."
         )
     with task_code(chosen):
-        return Setup(settings, supply(chosen, False, silent, extra_objects(settings.randomise)))
-
-
-def _like(path: Path, given: TrialSettings) -> dict[str, Any]:
-    """The settings that give a LeRobot dataset's features."""
-    info = LeRobotReader(path).info
-    keys = next((keys for keys, own in CONTROL_KEYS.items() if set(own[:2]) <= info.features.keys()), None)
-    if keys is None:
-        raise InputError(
-            f"--like needs a dataset with a state and actions as `export` names them, unlike {path}."
-        )
-    cameras: dict[str, dict[str, Any]] = {}
-    for key, feature in ((key, feature) for key, feature in info.content.items() if feature.is_picture):
-        name = key.removeprefix("observation.images.").removeprefix("image_").replace("wrist_image", "wrist")
-        layer = next((layer for layer in COLOR_LAYERS if name.endswith(f"_{layer}")), "composite")
-        name = name.removesuffix(f"_{layer}")
-        if feature.is_depth or video_key(keys, name, layer) != key:
-            warnings.warn(f"{path} has {key}, which a policy is not given.", Notice, stacklevel=2)
-        elif name in (given.cameras or [name]):
-            cameras.setdefault(name, {"layers": [], "resolution": feature.extent[1::-1]})["layers"].append(
-                layer
-            )
-    columns = [name.rpartition("/")[2] for name in info.features[CONTROL_KEYS[keys][1]].columns or ()]
-    return {
-        "keys": keys,
-        "fps": info.fps,
-        "controller": "eef" if tuple(columns[:7]) == EEF_ACTION else "joint",
-        "units": "radians" if tuple(columns[:6]) == so101_units.MOTORS else None,
-        "object_poses": POSE_KEYS[keys] in info.features,
-        "state_only": not (cameras or given.cameras),
-        "cameras": list(cameras) or None,
-        "camera": {
-            name: {key: value for key, value in camera.items() if key not in given.model_fields_set}
-            for name, camera in cameras.items()
-        },
-    }
+        return Setup(settings, supply(chosen, False, silent, extra_objects(settings.randomise)), images)

@@ -11,9 +11,11 @@ from simstrata.episodes.meta import Shot
 from simstrata.errors import InputError
 from simstrata.evaluation.controllers import make_controllers
 from simstrata.evaluation.engagement import Engagement, Stage
+from simstrata.evaluation.like import ObservedImage
 from simstrata.evaluation.settings import Setup
 from simstrata.formats.controls import pose_columns
-from simstrata.formats.lerobot.exporting import CONTROL_KEYS, POSE_KEYS, video_key
+from simstrata.formats.lerobot.keys import CONTROL_KEYS, DROID_SIZE, image_keys, layer_key
+from simstrata.formats.video import fitted
 from simstrata.gates import GoalGate, Rejection, SafetyGate, check_divergence
 from simstrata.geometry.poses import Array
 from simstrata.randomising.looks import draw_look
@@ -41,6 +43,24 @@ class Score:
     """The goal's condition that was last unmet, with its value."""
     violations: list[str]
     starts: Starts
+
+
+def _observed_images(setup: Setup[Any], shots: Sequence[Shot]) -> dict[str, ObservedImage]:
+    """Under the keys of the `like` dataset, and where that has none, under those that an export gives."""
+    naming = setup.settings.keys
+    rendered = [(shot.name, layer) for shot in shots for layer in shot.layers]
+    images = {
+        key: image
+        for key, image in setup.images.items()
+        if (image.camera, image.layer or "composite") in rendered
+    }
+    named = {(image.camera, image.layer) for image in images.values()}
+    if named >= set(rendered):
+        return images
+    usual = image_keys(naming, [shot for shot in shots if "composite" in shot.layers])
+    usual |= {layer_key(naming, *pair): pair for pair in rendered if pair[1] != "composite"}
+    size = DROID_SIZE if naming == "droid" and not setup.settings.resolution else None
+    return {key: ObservedImage(*pair, size) for key, pair in usual.items() if pair not in named} | images
 
 
 class Trial:
@@ -77,9 +97,13 @@ class Trial:
             several = len(self._controllers) > 1
             return [f"{c.name}/" * several + name for c in self._controllers for name in getattr(c, part)]
 
-        self.columns = {CONTROL_KEYS[settings.keys][0]: joined("state_names")}
+        keys = CONTROL_KEYS[settings.keys]
+        state = joined("state_names")
+        parts = [state[:-1], state[-1:]] if keys.is_droid else [state]
+        self.columns = dict(zip(keys.state, parts, strict=True))
         """By key, the names of the numbers that are observed."""
-        self.columns |= {POSE_KEYS[settings.keys]: names} if names else {}
+        self.columns |= {keys.poses: names} if names else {}
+        self._images = {} if settings.state_only else _observed_images(setup, self.shots)
         self.action_names = joined("action_names")
         self.limits = np.concatenate([controller.limits for controller in self._controllers], axis=1)
         self._first, self._rows = simulation.row, 0
@@ -103,16 +127,21 @@ class Trial:
 
     def observe(self) -> dict[str, Array]:
         """By an export's keys: float32 numbers, and pictures as (H, W, 3) uint8."""
-        settings, poses = self._setup.settings, self.simulation.row.poses
-        values = [np.concatenate([c.state() for c in self._controllers]), poses[self._objects].ravel()]
-        observation = {key: v.astype(np.float32) for key, v in zip(self.columns, values, strict=False)}
-        for shot in () if settings.state_only else self.shots:
+        poses = self.simulation.row.poses
+        values = np.concatenate([*(c.state() for c in self._controllers), poses[self._objects].ravel()])
+        ends = np.cumsum([len(names) for names in self.columns.values()])
+        observation = dict(zip(self.columns, np.split(values.astype(np.float32), ends[:-1]), strict=True))
+        for shot in self.shots:
+            images = {key: image for key, image in self._images.items() if image.camera == shot.name}
+            if not images:
+                continue
             before = None if self._before is None else self._shown(self._before)
             moment = Moment(self._shown(poses), before, None, self.simulation.fps, (*self._noise, self._rows))
             frame = capture(self._renderer, moment, shot, shot.layers)
-            observation |= {
-                video_key(settings.keys, shot.name, layer): frame.rgb(layer) for layer in shot.layers
-            }
+            for key, image in images.items():
+                width, height = image.size or (shot.width, shot.height)
+                pixels = frame.rgb(image.layer) if image.layer else np.zeros((height, width, 3), np.uint8)
+                observation[key] = np.require(fitted(pixels, (width, height)), requirements="W")
         return observation
 
     def render(self, link_poses: Array, shot: Shot, layers: Sequence[str] = ("composite",)) -> Frame:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -107,7 +108,7 @@ def real_units(robots: Sequence[Robot], controller: str, units: str | None) -> s
         for robot in robots
     }
     if are_so101 == {True} and controller == "joint":
-        return None if units == "radians" else "percent" if units == "percent" else "degrees"
+        return None if units == "radians" else cast(so101_units.Units, units or "degrees")
     if units not in (None, "radians"):
         raise InputError(
             f"--units {units} is for the joints of an SO-101. All else is in metres and radians."

@@ -1,61 +1,124 @@
-"""openpi's DROID convention: a LeRobot v2.1 dataset of one seven-joint arm at 15 fps."""
+"""openpi's DROID convention: a LeRobot v2.1 dataset of one seven-joint arm at 15 fps.
+
+DROID's "joint velocity" is no velocity. At each step its controller aims the joints at where they are plus
+0.2 rad times the action, and holds that target. It refuses an action beyond ±1.
+"""
+
+import math
+from functools import partial
 
 import numpy as np
 
 from simstrata.episodes.reader import Episode
 from simstrata.errors import InputError
 from simstrata.formats.controls import ArmTrack
+from simstrata.formats.lerobot.keys import DROID_SIZE, image_keys
 from simstrata.formats.lerobot.recipe import Columns, Recipe, Video, open_growing, write_dataset
 from simstrata.formats.lerobot.schema import V2
 from simstrata.formats.sampling import choose_sampling
-from simstrata.formats.session import Session
+from simstrata.formats.session import Session, rendered_cameras
+from simstrata.formats.units import DROID_STATE, MEANINGS, Units, column_units
 from simstrata.geometry.poses import Array
 
-FPS, SIZE, JOINTS = 15, (320, 180), 7
+FPS = 15
+JOINTS = 7
+MAX_JOINT_DELTA = 0.2
+"""Radians from a joint to its target at an action of 1."""
+SERVO_LAG = 0.1
+"""The time constant, in seconds, with which the simulated Panda's joints approach their targets."""
+STEP_TRAVEL = MAX_JOINT_DELTA * -math.expm1(-1 / (FPS * SERVO_LAG))
+"""Radians that such a joint moves in one step, at an action of 1."""
 
 
 def write(session: Session) -> None:
     old = open_growing(session, V2)
-    shots = session.sources[0].meta.cameras
-    cameras = list(session.options.cameras or (name for name, shot in shots.items() if shot.layers))
-    wrists = [n for n in cameras if (n in shots and shots[n].link) or "wrist" in n or "eye_in_hand" in n]
-    others = [name for name in cameras if name not in wrists]
-    if len(wrists) != 1 or not others:
-        raise InputError(
-            "DROID needs a wrist camera and one or two others, such as --cameras front,wrist, "
-            f"not: {', '.join(cameras) or 'none'}. `simstrata render` can add cameras."
-        )
-    if others[2:]:
-        session.notice(f"DROID has two exterior cameras, so these were left out: {', '.join(others[2:])}.")
-    if len(others) == 1:
+    first = session.sources[0]
+    meta = first.meta
+    cameras = rendered_cameras(first.path, meta, session.options.cameras, ())
+    images = image_keys("droid", [meta.cameras[name] for name in cameras])
+    videos = {key: Video(camera, layer) for key, (camera, layer) in images.items()}
+    used = list(dict.fromkeys(video.camera for video in videos.values()))
+    if unused := [name for name in cameras if name not in used]:
+        session.notice(f"DROID has two exterior cameras, so these were left out: {', '.join(unused)}.")
+    if len(used) < len(videos):
         session.notice("There is one exterior camera, so exterior_image_2_left is black.")
-    videos = {
-        "exterior_image_1_left": Video(others[0]),
-        "exterior_image_2_left": Video(others[1]) if others[1:] else Video(others[0], None),
-        "wrist_image_left": Video(wrists[0]),
-    }
-    sampling = choose_sampling(session, ["composite"], [*others[:2], *wrists], FPS, SIZE)
-    write_dataset(session, Recipe(V2, sampling, _columns, videos, drops_last=True), old)
+    units: Units = "droid"
+    if old and old.holds("rad/s"):
+        units = "rad/s"
+        session.notice(
+            f"The actions of {old.dataset.root} are in {MEANINGS[units]}, so those of the new episodes are "
+            "too. Before you train for a DROID robot, export all its episodes again with --overwrite."
+        )
+    sampling = choose_sampling(session, ["composite"], used, FPS, DROID_SIZE)
+    columns = partial(_columns, units)
+    recipe = Recipe(V2, sampling, columns, videos, drops_last=True, controller="droid", units=units)
+    write_dataset(session, recipe, old)
 
 
-def _columns(episode: Episode, rows: Array) -> Columns:
+def _columns(units: Units, episode: Episode, rows: Array) -> Columns:
     robots = episode.stored.outline.robots
-    arms = [ArmTrack(episode, robot, rows) for robot in robots]
+    if [tuple(column.name for column in robot.state) for robot in robots] == [DROID_STATE]:
+        state, actions = _imported_droid(units, episode, rows)
+    else:
+        state, actions = _from_arm(units, episode, rows)
+    values = {"joint_position": state[:, :JOINTS], "gripper_position": state[:, JOINTS:], "actions": actions}
+    return {key: (column.astype(np.float32), [key]) for key, column in values.items()}
+
+
+def _imported_droid(units: Units, episode: Episode, rows: Array) -> tuple[Array, Array]:
+    """Its own state and actions, which change only if they are in the other units."""
+    own = column_units(episode)
+    if own not in ("droid", "rad/s") or episode.stored.meta.fps != FPS:
+        raise InputError(f"{episode.path} has DROID's state, but not its eight actions at {FPS} fps.")
+    actions = episode.actions[rows].copy()
+    if (own, units) == ("rad/s", "droid"):
+        actions[:, :JOINTS] = _within_range(actions[:, :JOINTS] / (FPS * STEP_TRAVEL))
+    elif own != units:
+        actions[:, :JOINTS] *= FPS * STEP_TRAVEL
+    return episode.state[rows], actions
+
+
+def _from_arm(units: Units, episode: Episode, rows: Array) -> tuple[Array, Array]:
+    arms = [ArmTrack(episode, robot, rows) for robot in episode.stored.outline.robots]
     if len(arms) != 1 or len(arms[0].joints) != JOINTS:
         has = ", ".join(f"{arm.robot.name} with {len(arm.joints)} joints" for arm in arms) or "no robot"
         raise InputError(f"DROID is for one arm with {JOINTS} joints, but {episode.path} has {has}.")
     (arm,) = arms
     joints = arm.state[rows, :JOINTS]
-    if episode.stored.meta.imported:
-        velocities = episode.joint_velocities[rows][
-            :, [episode.joint_names.index(n) for n in arm.parts.joints]
-        ]
-    else:  # The mean over the step, so that following them retraces the motion.
-        velocities = (arm.state[arm.ends, :JOINTS] - joints) * FPS
+    travel = arm.state[arm.ends, :JOINTS] - joints
+    is_imported = episode.stored.meta.imported is not None
+    if units == "rad/s" and is_imported:
+        actions = episode.joint_velocities[rows][:, [episode.joint_names.index(n) for n in arm.parts.joints]]
+    elif units == "rad/s":
+        actions = travel * FPS
+    elif is_imported:  # Its targets are unknown. These would give its motion.
+        actions = _within_range(travel / STEP_TRAVEL)
+    else:
+        actions = _within_range((_held_targets(arm) - joints) / MAX_JOINT_DELTA)
     closure = np.clip(1 - arm.state[rows, -1:] / arm.parts.max_opening, 0, 1)
-    values = {
-        "joint_position": joints,
-        "gripper_position": closure,
-        "actions": np.column_stack([velocities, (1 - arm.grip) / 2]),
-    }
-    return {key: (column.astype(np.float32), [key]) for key, column in values.items()}
+    return np.column_stack([joints, closure]), np.column_stack([actions, (1 - arm.grip) / 2])
+
+
+def _held_targets(arm: ArmTrack) -> Array:
+    """For each step, the one target that takes a servo as far as the targets of its rows did."""
+    recorded = arm.episode.robot(arm.robot.name).actions[:, :JOINTS]
+    decay = math.exp(-1 / (arm.episode.stored.meta.fps * SERVO_LAG))
+    targets = []
+    for start, end in zip(arm.rows, np.maximum(arm.ends, arm.rows + 1), strict=True):
+        weights = decay ** np.arange(end - start)[::-1]
+        targets.append(np.average(recorded[start:end], axis=0, weights=weights))
+    return np.array(targets)
+
+
+def _within_range(actions: Array) -> Array:
+    """Scales each action into ±1, as DROID does, and adds what it loses to the next.
+
+    Actions are relative, so an arm would never make up for one that was only clipped.
+    """
+    limited = np.empty_like(actions)
+    surplus = np.zeros(JOINTS)
+    for step, action in enumerate(actions):
+        wanted = action + surplus
+        limited[step] = wanted / max(np.abs(wanted).max(), 1)
+        surplus = wanted - limited[step]
+    return limited

@@ -21,11 +21,12 @@ _LEROBOT = (
     "object_poses",
     "append",
     "ignore_names",
+    "ignore_effects",
 )
 FORMATS: dict[str, tuple[str, ...]] = {
     "lerobot-v3": (*_LEROBOT, "depth", "file_mb"),
     "lerobot-v2.1": _LEROBOT,
-    "droid": ("append",),
+    "droid": ("append", "ignore_effects"),
     "robomimic": ("fps", "resolution", "layers", "controller", "valid_share"),
     "frames": ("layers", "masks", "append"),
     "coco": ("stride",),
@@ -75,6 +76,7 @@ class ExportOptions(Record):
     task: str | None = None
     append: bool = False
     ignore_names: bool = False
+    ignore_effects: bool = False
     overwrite: bool = False
 
     @model_validator(mode="after")

@@ -16,6 +16,7 @@ from simstrata.episodes.files import write_json
 from simstrata.episodes.meta import Meta, Shot, read_meta
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.errors import InputError, unknown
+from simstrata.formats.conventions import conventions_of, view_digest
 from simstrata.formats.destination import MANIFEST, Destination, sync_tree
 from simstrata.formats.options import ExportOptions
 from simstrata.scene import Camera
@@ -79,16 +80,7 @@ def identify(path: Path, cameras: Collection[str] | None) -> Source:
         origin = {"imported": meta.imported.sha256}
     files = [file.sha256 for name, file in meta.files.items() if name in (layout.SCENE, layout.CONTACTS)]
     shots = [shot for name, shot in sorted(meta.cameras.items()) if cameras is None or name in cameras]
-    views = {
-        s.name: _digest(
-            s.link,
-            s.pose,
-            round(s.fx / s.height, 6),
-            round(s.fy / s.height, 6),
-            *s.model_dump(include={"effects", "pathtrace"}, exclude={"pathtrace": {"environment"}}).values(),
-        )
-        for s in shots
-    }
+    views = {shot.name: view_digest(shot) for shot in shots}
     return Source(path, _digest(origin, files, meta.renderer), views, meta.success)
 
 
@@ -159,7 +151,12 @@ class Session:
 
     def write_manifest(self, earlier: Sequence[dict[str, Any]] = ()) -> None:
         options = self.manifest_options()
-        episodes = [*earlier, *(source.record(source.meta) for source in self.sources)]
+        episodes = list(earlier)
+        for source, episode in zip(self.sources, self.episodes(), strict=True):
+            meta = episode.stored.meta
+            cameras = {name: (name, "composite") for name in source.views if meta.cameras[name].layers}
+            conventions = conventions_of(episode, self.options.controller, "radians", cameras)
+            episodes.append(source.record(meta) | {"conventions": conventions.stored()})
         manifest = {"simstrata": simstrata.__version__, "options": options, "episodes": episodes}
         write_json(self.destination.staged / MANIFEST, manifest)
 

@@ -43,7 +43,7 @@ def export(
         progress: Called as work is done.
         **options: `cameras`, `layers`, `masks`, `depth`, `channels`, `keys`, `controller`, `units`,
             `object_poses`, `fps`, `resolution`, `stride`, `valid_share`, `file_mb`, `task`, `append`,
-            `ignore_names` and `overwrite`.
+            `ignore_names`, `ignore_effects` and `overwrite`.
     """
     wanted = check_settings(ExportOptions, merged({"format": format}, options))
     runner = partial(in_workers, patient_workers(workers))

@@ -10,19 +10,22 @@ import numpy as np
 
 from simstrata.errors import InputError, unknown
 from simstrata.formats.controls import COMMANDED
+from simstrata.formats.conventions import Conventions
 from simstrata.formats.destination import LEROBOT_INFO
 from simstrata.formats.importers.demonstration import Demonstration, Item, Track, numbered_columns
 from simstrata.formats.importers.options import ImportOptions
 from simstrata.formats.importers.panda import PANDA, PANDA_COLUMNS, PANDA_JOINTS, tool_poses
+from simstrata.formats.lerobot.agreement import read_meanings
+from simstrata.formats.lerobot.keys import CONTROL_KEYS, control_keys
 from simstrata.formats.lerobot.reader import LeRobotReader, Location
 from simstrata.formats.lerobot.schema import Entry, Info
+from simstrata.formats.units import COLUMN_UNITS
 from simstrata.formats.video import rgb_frames
 from simstrata.geometry.poses import Array
 from simstrata.scene import Column
 
-STATES = (("observation.state",), ("state",), ("joint_position", "gripper_position"))
-ACTIONS = (("action",), ("actions",))
-"""lerobot's keys, openpi's and DROID's."""
+STATES = tuple(keys.state for keys in CONTROL_KEYS.values())
+ACTIONS = tuple((keys.action,) for keys in CONTROL_KEYS.values())
 
 
 def find(path: Path, options: ImportOptions) -> list[Item]:
@@ -31,7 +34,8 @@ def find(path: Path, options: ImportOptions) -> list[Item]:
         raise InputError(f"it has {dataset.info.fps} fps, but episodes need a whole number. Give --fps")
     _keys(dataset.info, options)
     return [
-        Item(path, f"episode {at.index}", partial(_read, path, at, options)) for at in dataset.locations()
+        Item(path, f"episode {at.index}", partial(_read, path, at, meaning.conventions, options))
+        for at, meaning in zip(dataset.locations(), read_meanings(dataset), strict=True)
     ]
 
 
@@ -60,13 +64,16 @@ def _keys(info: Info, options: ImportOptions) -> list[Sequence[str]]:
     return chosen
 
 
-def _read(path: Path, location: Location, options: ImportOptions) -> Demonstration:
+def _read(path: Path, location: Location, conventions: Conventions, options: ImportOptions) -> Demonstration:
     dataset = _opened(path, (path / LEROBOT_INFO).stat())
     info, entry = dataset.info, dataset.entry(location, {})
     state_keys, action_keys = _keys(info, options)
     (state, state_columns), (actions, action_columns) = (
         _joined(info, entry, keys) for keys in (state_keys, action_keys)
     )
+    usual = control_keys(info.features)
+    if conventions.units in COLUMN_UNITS and usual and usual.action == action_keys[0]:
+        action_columns = _with_unit(action_columns, COLUMN_UNITS[conventions.units])
     pictures, channels, notices = {}, {}, []
     for key, feature in info.content.items():
         if (
@@ -74,7 +81,7 @@ def _read(path: Path, location: Location, options: ImportOptions) -> Demonstrati
             and not feature.is_depth
             and not key.startswith(("observation.masks.", "mask_"))
         ):
-            pictures[_camera(key)] = partial(_pictures, entry, key)
+            pictures[_camera(key, conventions)] = partial(_pictures, entry, key)
         elif feature.dtype == "string":
             channels[key] = np.array([text or "" for text in entry.columns[key].to_pylist()], dtype=object)
         elif not feature.is_number:
@@ -99,7 +106,14 @@ def _read(path: Path, location: Location, options: ImportOptions) -> Demonstrati
     return Demonstration("lerobot", fps, prompt, robot, pictures, channels=channels, notices=notices)
 
 
-def _camera(key: str) -> str:
+def _with_unit(columns: tuple[Column, ...], unit: str) -> tuple[Column, ...]:
+    """The first column of an arm's actions is a joint. Its unit tells an export those of the rest."""
+    return (columns[0].changed(unit=unit), *columns[1:])
+
+
+def _camera(key: str, conventions: Conventions) -> str:
+    if key == "image" and key in conventions.images:
+        return conventions.images[key].camera
     name = key.removeprefix("observation.").removeprefix("images.")
     return "wrist" if name == "wrist_image" else name.removeprefix("image_")
 

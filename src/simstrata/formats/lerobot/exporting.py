@@ -8,18 +8,23 @@ import numpy as np
 from simstrata.episodes.reader import Episode
 from simstrata.errors import InputError, unknown
 from simstrata.formats.controls import as_real, pose_columns, read_controls, real_units
-from simstrata.formats.lerobot.recipe import Columns, Label, Recipe, Video, open_growing, write_dataset
+from simstrata.formats.lerobot.keys import CONTROL_KEYS, image_keys, layer_key
+from simstrata.formats.lerobot.recipe import (
+    Columns,
+    Growing,
+    Label,
+    Recipe,
+    Video,
+    open_growing,
+    write_dataset,
+)
 from simstrata.formats.lerobot.schema import BOOKKEEPING, V2, V3, VERSIONS
 from simstrata.formats.options import ExportOptions
 from simstrata.formats.sampling import choose_sampling
 from simstrata.formats.session import Session, check_masks, unique_keys
+from simstrata.formats.units import MEANINGS, Units
 from simstrata.geometry.poses import Array
 
-CONTROL_KEYS = {
-    "lerobot": ("observation.state", "action", "action_commanded"),
-    "openpi": ("state", "actions", "actions_commanded"),
-}
-POSE_KEYS = {"lerobot": "observation.environment_state", "openpi": "environment_state"}
 REAL_SO101 = {V2: "so101_follower", V3: "so_follower"}
 """The `robot_type` of lerobot's own recordings."""
 
@@ -36,47 +41,68 @@ def write(session: Session) -> None:
     masks, depth = (
         ("observation.masks.", "observation.depth.") if options.keys == "lerobot" else ("mask_", "depth_")
     )
+    composites = _composite_keys(session, list(sampling.sizes), old)
     videos, labels = [], []
     for camera in sampling.sizes:
-        videos += [(video_key(options.keys, camera, layer), Video(camera, layer)) for layer in layers]
+        for layer in layers:
+            key = composites[camera] if layer == "composite" else layer_key(options.keys, camera, layer)
+            videos.append((key, Video(camera, layer)))
         labels += [
             (f"{masks}{camera}_{entity}_{label.kind}", label)
             for entity in options.masks or ()
             for label in (Label(camera, "visible", entity), Label(camera, "amodal", entity))
         ]
         labels += [(depth + camera, Label(camera, "depth"))] if options.depth else []
-    recipe = Recipe(version, sampling, partial(_columns, options), unique_keys(videos), unique_keys(labels))
+    units: Units | None = options.units
+    if units == "percent" and old and old.holds("percent_urdf"):
+        units = "percent_urdf"
+        session.notice(
+            f"{old.dataset.root} is in {MEANINGS[units]}, so the new episodes are too. "
+            "For a real arm's scale, export all its episodes again with --overwrite."
+        )
+    recipe = Recipe(
+        version,
+        sampling,
+        partial(_columns, options, units),
+        unique_keys(videos),
+        unique_keys(labels),
+        controller=options.controller,
+        units=units,
+    )
     robots = next(session.episodes()).stored.outline.robots
-    if real_units(robots, options.controller, options.units) and len(robots) == 1:
+    if real_units(robots, options.controller, units) and len(robots) == 1:
         recipe = replace(recipe, robot_type=REAL_SO101[version])
     write_dataset(session, recipe, old)
 
 
-def video_key(keys: str, camera: str, layer: str) -> str:
-    name = camera if layer == "composite" else f"{camera}_{layer}"
-    if keys == "lerobot":
-        return f"observation.images.{name}"
-    return "wrist_image" if name == "wrist" else f"image_{name}"
+def _composite_keys(session: Session, cameras: list[str], old: Growing | None) -> dict[str, str]:
+    """By camera. A dataset that spells out every camera's name goes on doing so."""
+    naming = session.options.keys
+    spelt = {camera: layer_key(naming, camera, "composite") for camera in cameras}
+    if old and set(spelt.values()) <= old.dataset.info.features.keys():
+        return spelt
+    shots = session.sources[0].meta.cameras
+    return {camera: key for key, (camera, _) in image_keys(naming, [shots[c] for c in cameras]).items()}
 
 
-def _columns(options: ExportOptions, episode: Episode, rows: Array) -> Columns:
+def _columns(options: ExportOptions, asked: Units | None, episode: Episode, rows: Array) -> Columns:
     controls, scene = read_controls(episode, rows, options.controller), episode.stored.outline
-    if units := real_units(scene.robots, options.controller, options.units):
+    if units := real_units(scene.robots, options.controller, asked):
         controls = as_real(controls, units)
-    state, action, commanded = CONTROL_KEYS[options.keys]
+    keys = CONTROL_KEYS[options.keys]
     columns: Columns = {
         key: (values.astype(np.float32), names)
         for key, values, names in (
-            (state, controls.state, controls.state_names),
-            (action, controls.action, controls.action_names),
-            (commanded, controls.commanded, controls.action_names),
+            (keys.state[0], controls.state, controls.state_names),
+            (keys.action, controls.action, controls.action_names),
+            (keys.commanded, controls.commanded, controls.action_names),
         )
-        if names and not (units and key == commanded)
+        if names and not (units and key == keys.commanded)
     }
     if options.object_poses:
         objects, names = pose_columns(scene)
         poses = np.concatenate([episode.pose(name)[rows] for name in objects], axis=1)
-        columns[POSE_KEYS[options.keys]] = poses.astype(np.float32), names
+        columns[keys.poses] = poses.astype(np.float32), names
     for name in options.channels or ():
         if name not in episode.channels:
             raise unknown(f"channel of {episode.path}", name, episode.channels)

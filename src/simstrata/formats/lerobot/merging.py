@@ -12,6 +12,12 @@ from simstrata.errors import InputError, unknown
 from simstrata.formats.destination import destination
 from simstrata.formats.exporting import Exported
 from simstrata.formats.lerobot import schema
+from simstrata.formats.lerobot.agreement import (
+    Meaning,
+    check_agreement,
+    controller_differences,
+    read_meanings,
+)
 from simstrata.formats.lerobot.reader import LeRobotReader
 from simstrata.formats.lerobot.schema import Entry, Feature, feature_differences, new_info, picture_feature
 from simstrata.formats.lerobot.writer import LeRobotWriter
@@ -40,6 +46,7 @@ class MergeOptions(Record):
     drop: Names = ()
     resolution: Size | None = None
     ignore_names: bool = False
+    ignore_effects: bool = False
     file_mb: FileSize | None = None
     overwrite: bool = False
 
@@ -51,6 +58,8 @@ class _Input:
     """The merged dataset's key for each feature that is kept."""
     features: dict[str, Feature]
     """By that key."""
+    meanings: list[Meaning]
+    """Of each episode, by those keys."""
 
 
 def merge(
@@ -63,7 +72,7 @@ def merge(
         out: The new dataset's folder.
         progress: Called as work is done.
         **options: `format` (by default v3, or v2.1 if no dataset is v3), `rename` as {old: new}, `drop`,
-            `resolution`, `ignore_names`, `file_mb` and `overwrite`.
+            `resolution`, `ignore_names`, `ignore_effects`, `file_mb` and `overwrite`.
     """
     wanted = check_settings(MergeOptions, merged({}, options))
     datasets = [LeRobotReader(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
@@ -77,6 +86,8 @@ def merge(
         else "lerobot-v2.1"
     )
     features, notices = inputs[0].features, list[str]()
+    parts = [(source.dataset.root, source.meanings) for source in inputs]
+    check_agreement(parts, wanted.ignore_effects, notices.append)
     if format != "lerobot-v3":
         _check_for_v2(features, wanted)
     robots = list(dict.fromkeys(dataset.info.robot_type for dataset in datasets))
@@ -94,7 +105,8 @@ def merge(
     ):
         progress("Merging", 0, total)
         for source in inputs:
-            for entry in source.dataset.entries():
+            for entry, meaning in zip(source.dataset.entries(), source.meanings, strict=True):
+                entry = replace(entry, conventions=meaning.conventions.stored())
                 with tempfile.TemporaryDirectory(dir=place.parts) as folder:
                     writer.add(_converted(entry, source, Path(folder), notices))
                 copies += not seen.is_new(entry.origin)
@@ -113,6 +125,7 @@ def _agree(datasets: Sequence[LeRobotReader], wanted: MergeOptions) -> list[_Inp
     for other in others:
         differences = list(feature_differences(first.features, other.features, not wanted.ignore_names))
         advice = " Settle features with --rename OLD=NEW, --drop KEY or --resolution." if differences else ""
+        differences[:0] = controller_differences(first.meanings, other.meanings)
         if first.dataset.info.fps != other.dataset.info.fps:
             differences.insert(0, f"they have {first.dataset.info.fps} and {other.dataset.info.fps} fps")
             advice += " For the rate, export again with --fps, which also works out the new actions."
@@ -132,7 +145,7 @@ def _kept(dataset: LeRobotReader, wanted: MergeOptions) -> _Input:
         features[new] = feature = content[old]
         if wanted.resolution and feature.dtype == "video" and not feature.is_depth:
             features[new] = picture_feature("video", wanted.resolution)
-    return _Input(dataset, keys, features)
+    return _Input(dataset, keys, features, [meaning.renamed(keys) for meaning in read_meanings(dataset)])
 
 
 def _check_for_v2(features: Mapping[str, Feature], wanted: MergeOptions) -> None:

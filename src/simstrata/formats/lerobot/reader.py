@@ -67,12 +67,15 @@ class LeRobotReader:
         return sorted((self.root / schema.V3_EPISODES).glob("*/*.parquet"))
 
     def locations(self) -> Iterator[Location]:
+        return map(self.locate, self._listed())
+
+    def _listed(self) -> Iterator[dict[str, Any]]:
         count = 0
         for path in self.episode_files():
             with reading(path):
                 for listed in _v3_lines(path) if self.info.is_v3 else read_lines(path):
                     count += 1
-                    yield self._locate(listed)
+                    yield listed | {key: int(listed[key]) for key in ("episode_index", "length")}
         if count != self.info.total_episodes:
             raise DamagedDataError(
                 f"{self.root / INFO} counts {self.info.total_episodes} episodes, but {count} are listed."
@@ -81,17 +84,19 @@ class LeRobotReader:
     def origins(self) -> Iterator[dict[str, Any]]:
         return read_lines(self.root / schema.ORIGINS) if (self.root / schema.ORIGINS).exists() else iter(())
 
-    def entries(self) -> Iterator[Entry]:
+    def listed_origins(self) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+        """Each episode's line in the list of episodes, and in `ORIGINS`: empty if it is not ours."""
         origins = self.origins()
         origin = next(origins, None)
-        for location in self.locations():
-            while origin is not None and origin.get("episode_index", -1) < location.index:
-                origin = next(origins, None)
-            fits = origin and (origin.get("episode_index"), origin.get("length")) == (
-                location.index,
-                location.length,
-            )
-            yield self.entry(location, origin if origin and fits else {})
+        for listed in self._listed():
+            with reading(self.root / schema.ORIGINS):
+                while origin is not None and origin.get("episode_index", -1) < listed["episode_index"]:
+                    origin = next(origins, None)
+            fits = origin and all(origin.get(key) == listed[key] for key in ("episode_index", "length"))
+            yield listed, origin if origin and fits else {}
+
+    def entries(self) -> Iterator[Entry]:
+        return (self.entry(self.locate(listed), origin) for listed, origin in self.listed_origins())
 
     def entry(self, location: Location, origin: dict[str, Any]) -> Entry:
         path = location.rows
@@ -125,6 +130,10 @@ class LeRobotReader:
                 if feature.is_number and (shape := entry.numbers(key).shape[1:]) != feature.shape:
                     raise ValueError(f"its {key} has the shape {list(shape)}, not {list(feature.shape)}")
         return entry
+
+    def locate(self, listed: dict[str, Any]) -> Location:
+        with reading(self.root / (schema.V3_EPISODES if self.info.is_v3 else schema.V2_EPISODES)):
+            return self._locate(listed)
 
     def _locate(self, listed: dict[str, Any]) -> Location:
         info, index, length = self.info, int(listed["episode_index"]), int(listed["length"])

@@ -16,6 +16,14 @@ from simstrata.episodes.files import read_json, reading
 from simstrata.episodes.meta import Meta
 from simstrata.episodes.reader import Episode
 from simstrata.errors import InputError
+from simstrata.formats.conventions import Controller, Conventions, conventions_of, shot_source
+from simstrata.formats.lerobot.agreement import (
+    Meaning,
+    check_agreement,
+    controller_differences,
+    read_meanings,
+    units_of,
+)
 from simstrata.formats.lerobot.reader import LeRobotReader
 from simstrata.formats.lerobot.schema import (
     IMAGE,
@@ -30,6 +38,7 @@ from simstrata.formats.lerobot.stats import count_millimetres
 from simstrata.formats.lerobot.writer import LeRobotWriter
 from simstrata.formats.sampling import Sampling, stored_clip
 from simstrata.formats.session import Session, Source, verify_recording
+from simstrata.formats.units import Units
 from simstrata.formats.video import Clip, count_levels, encode, fitted_labels, png, quantized_depth
 from simstrata.geometry.poses import Array
 
@@ -64,6 +73,13 @@ class Recipe:
     drops_last: bool = False
     robot_type: str | None = None
     """None is the robots' own names."""
+    controller: Controller = "joint"
+    units: Units | None = None
+    """As asked for. None is the robot's default."""
+
+    def conventions(self, episode: Episode) -> Conventions:
+        images = {key: (video.camera, video.layer) for key, video in self.videos.items()}
+        return conventions_of(episode, self.controller, self.units, images)
 
     def rows(self, meta: Meta) -> Array:
         return self.sampling.rows(meta)[: -1 if self.drops_last else None]
@@ -140,10 +156,24 @@ class Recipe:
                     clips[key] = Clip(stored_clip(episode, video.camera, str(video.layer)).path, count, rate)
                     levels[key] = np.array(histograms[video.camera][video.layer])
         stored = {key: column.slice(0, count) for key, column in stored.items()}
-        return Entry(stored, [meta.prompt] * count, clips, levels, source.record(meta))
+        conventions = self.conventions(episode).stored()
+        return Entry(stored, [meta.prompt] * count, clips, levels, source.record(meta), conventions)
 
 
-def open_growing(session: Session, version: str) -> LeRobotReader | None:
+@dataclass(frozen=True)
+class Growing:
+    """A dataset that is being appended to."""
+
+    dataset: LeRobotReader
+    meanings: list[Meaning]
+    offered: list[Source]
+    """Every episode that was given, with those that it holds already."""
+
+    def holds(self, units: Units) -> bool:
+        return units_of(self.meanings) == [units]
+
+
+def open_growing(session: Session, version: str) -> Growing | None:
     """The dataset to append to, if there is one.
 
     Its episodes are dropped from the session. If none is new the first stays, for its features to be checked.
@@ -153,15 +183,18 @@ def open_growing(session: Session, version: str) -> LeRobotReader | None:
     old = LeRobotReader(session.destination.path)
     if old.info.codebase_version != version:
         raise InputError(f"{old.root} is a LeRobot {old.info.codebase_version} dataset, not {version}.")
+    offered = session.sources
     with reading(old.root):
-        first = session.sources[0]
         session.leave_out(origin["source"] for origin in old.origins())
-    session.adds_nothing, session.sources = not session.sources, session.sources or [first]
-    return old
+    session.adds_nothing = not session.sources
+    session.sources = session.sources or offered[:1]
+    return Growing(old, read_meanings(old), offered)
 
 
-def write_dataset(session: Session, recipe: Recipe, old: LeRobotReader | None) -> None:
-    features = _check_features(session, recipe, old)
+def write_dataset(session: Session, recipe: Recipe, growing: Growing | None) -> None:
+    old = growing.dataset if growing else None
+    features = _check_features(session, recipe, growing)
+    _check_conventions(session, recipe, growing)
     if session.adds_nothing:
         session.sources = []
         return
@@ -173,6 +206,8 @@ def write_dataset(session: Session, recipe: Recipe, old: LeRobotReader | None) -
     scene = next(session.episodes()).stored.outline
     robots = [robot.arm.model if robot.arm else scene.entity(robot.name).category for robot in scene.robots]
     robot_type = recipe.robot_type or "+".join(robots) or None
+    if old is not None and old.info.robot_type != robot_type:
+        session.notice(f"The robot types differ ({old.info.robot_type}, {robot_type}). The first is kept.")
     info = new_info(recipe.version, recipe.sampling.fps, robot_type, features, session.options.file_mb)
     is_heavy = recipe.sampling.changed or recipe.labels or any(not v.layer for v in recipe.videos.values())
     with ExitStack() as stack:
@@ -198,23 +233,38 @@ def _columns(recipe: Recipe, episode: Episode) -> Columns:
     return recipe.columns(episode, recipe.sampling.rows(episode.stored.meta))
 
 
-def _check_features(session: Session, recipe: Recipe, old: LeRobotReader | None) -> dict[str, Feature]:
+def _check_conventions(session: Session, recipe: Recipe, growing: Growing | None) -> None:
+    parts = [(growing.dataset.root, growing.meanings)] if growing else []
+    for source, episode in zip(session.sources, session.episodes(), strict=True):
+        views = source.views if episode.stored.meta.has_scene else {}
+        parts.append((source.path, [Meaning(recipe.conventions(episode), views)]))
+    seen = []
+    if growing and any(meaning.lacks_cameras for meaning in growing.meanings):
+        for source in growing.offered:
+            shots = source.meta.cameras
+            seen += [(view, shot_source(shots[camera])) for camera, view in source.views.items()]
+    check_agreement(parts, session.options.ignore_effects, session.notice, seen)
+
+
+def _check_features(session: Session, recipe: Recipe, growing: Growing | None) -> dict[str, Feature]:
     """Those of the first episode, which must be those of a dataset that is to grow."""
     first = next(session.episodes())
     features = recipe.features(_columns(recipe, first))
-    if old is not None:
+    if growing is not None:
+        old = growing.dataset
         if old.info.fps != recipe.sampling.fps:
             raise InputError(
                 f"{old.root} has {old.info.fps} fps, and the new episodes {recipe.sampling.fps}."
             )
         if session.adds_nothing:  # Pictures of another size are the same pictures.
             features |= {key: f for key, f in old.info.content.items() if f.is_picture and key in features}
-        _compare(old.info.content, features, old.root, first.path, session)
+        controllers = controller_differences(growing.meanings, [Meaning(recipe.conventions(first))])
+        _compare(old.info.content, features, old.root, first.path, session, *controllers)
     return features
 
 
 def _compare(
-    a: dict[str, Feature], b: dict[str, Feature], first: Path, second: Path, session: Session
+    a: dict[str, Feature], b: dict[str, Feature], first: Path, second: Path, session: Session, *known: str
 ) -> None:
-    if differences := list(feature_differences(a, b, not session.options.ignore_names)):
+    if differences := [*known, *feature_differences(a, b, not session.options.ignore_names)]:
         raise InputError(f"{first} and {second} cannot be in one dataset: {'; '.join(differences)}.")

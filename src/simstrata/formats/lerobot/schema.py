@@ -22,7 +22,7 @@ VERSIONS = {"lerobot-v2.1": V2, "lerobot-v3": V3}
 V2_TASKS, V2_EPISODES, V2_STATS = "meta/tasks.jsonl", "meta/episodes.jsonl", "meta/episodes_stats.jsonl"
 V3_TASKS, V3_EPISODES, V3_STATS = "meta/tasks.parquet", "meta/episodes", "meta/stats.json"
 ORIGINS = "meta/simstrata.jsonl"
-"""Ours, and ignored by lerobot: where each episode came from, and the histograms of its pictures."""
+"""Ours, and ignored by lerobot: each episode's source, conventions, video checksums and histograms."""
 
 BOOKKEEPING = {"timestamp": "float32"} | dict.fromkeys(
     ("frame_index", "episode_index", "index", "task_index"), "int64"
@@ -156,6 +156,8 @@ class Entry:
     levels: dict[str, Array] = field(default_factory=dict)
     """Histograms (channels, levels) of the pictures, where they are known."""
     origin: dict[str, Any] = field(default_factory=dict)
+    conventions: dict[str, Any] = field(default_factory=dict)
+    """Its stored `Conventions`."""
 
     def __len__(self) -> int:
         return len(self.prompts)

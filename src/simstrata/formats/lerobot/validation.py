@@ -15,6 +15,7 @@ from simstrata.episodes.validation import Fault, Validation
 from simstrata.errors import DamagedDataError
 from simstrata.formats.destination import LEROBOT_INFO as INFO
 from simstrata.formats.lerobot import schema
+from simstrata.formats.lerobot.agreement import mixed_units, read_meanings
 from simstrata.formats.lerobot.packets import Packets
 from simstrata.formats.lerobot.reader import LeRobotReader, Location, read_lines
 from simstrata.formats.lerobot.schema import Entry, Feature
@@ -65,6 +66,8 @@ class _Checker:
             self.n_episodes += 1
             self._n_frames += location.length
         progress(self.n_episodes, info.total_episodes)
+        if mixed := mixed_units(read_meanings(dataset)):
+            yield f"The dataset is wrong, since {mixed}."
         if not self.n_episodes:
             yield "The dataset has no episodes."
         if self._n_frames != info.total_frames:

@@ -96,6 +96,7 @@ class LeRobotWriter:
             "episode_index": info.total_episodes,
             "length": length,
             "source": entry.origin,
+            "conventions": entry.conventions,
             "levels": colors,
         }
         write_line(self._origins, origin)

@@ -1,0 +1,212 @@
+"""Whether episodes mean the same by their numbers and images, so that one dataset can hold them."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from simstrata.episodes.files import reading
+from simstrata.errors import DamagedDataError, InputError
+from simstrata.formats.conventions import Conventions, ImageSource, controller_of
+from simstrata.formats.lerobot import schema
+from simstrata.formats.lerobot.keys import control_keys
+from simstrata.formats.lerobot.reader import LeRobotReader
+from simstrata.formats.units import MEANINGS, SO101_UNITS, Units, is_so101, tell_droid_units, tell_so101_units
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """What is known of one episode."""
+
+    conventions: Conventions
+    views: Mapping[str, str] = field(default_factory=dict)
+    """By camera, its `view_digest`. Only simulated episodes have them."""
+    is_unclear: bool = False
+    """Whether simstrata wrote it for an SO-101, in units that cannot be told."""
+
+    @property
+    def lacks_cameras(self) -> bool:
+        """Whether it has rendered images, and no record of how they were made."""
+        return bool(self.views) and not self.conventions.images
+
+    def renamed(self, keys: Mapping[str, str]) -> "Meaning":
+        """With only the features that `keys` has a new name for."""
+        images = {keys[key]: image for key, image in self.conventions.images.items() if key in keys}
+        return replace(self, conventions=self.conventions.changed(images=images))
+
+
+def read_meanings(dataset: LeRobotReader) -> list[Meaning]:
+    """One for each episode. Units that an episode does not show are those of the rest of its dataset."""
+    keys = control_keys(dataset.info.features)
+    state_names = dataset.info.features[keys.state[0]].columns or [] if keys else []
+    action_names = dataset.info.features[keys.action].columns or [] if keys else []
+    has_images = bool(dataset.info.keys("video"))
+    meanings = []
+    for listed, origin in dataset.listed_origins():
+        with reading(dataset.root / schema.ORIGINS):
+            source = origin.get("source", {})
+            is_simulated = bool(source) and "imported" not in source
+            views = dict(source.get("views", {})) if is_simulated and has_images else {}
+            conventions = Conventions.model_validate(origin.get("conventions", {}))
+        if conventions.units is None:
+            conventions = conventions.changed(units=_tell_units(dataset, listed, state_names, source))
+        meanings.append(Meaning(conventions, views, is_unclear=is_simulated and is_so101(state_names)))
+    known = units_of(meanings) or (["droid"] if keys and keys.is_droid else [])
+    for number, meaning in enumerate(meanings):
+        units = meaning.conventions.units or (known[0] if len(known) == 1 else None)
+        controller = meaning.conventions.controller or controller_of(action_names, units)
+        conventions = meaning.conventions.changed(controller=controller, units=units)
+        meanings[number] = Meaning(conventions, meaning.views, meaning.is_unclear and units is None)
+    return meanings
+
+
+def _tell_units(
+    dataset: LeRobotReader, listed: dict[str, Any], state_names: list[str], source: Mapping[str, Any]
+) -> Units | None:
+    """Of an episode without conventions. It has a `source` if simstrata wrote it."""
+    keys = control_keys(dataset.info.features)
+    if keys and keys.is_droid and source:
+        return "rad/s"
+    if keys and (keys.is_droid or is_so101(state_names)):
+        with suppress(DamagedDataError):  # Whatever reads its rows next names the damage.
+            entry = dataset.entry(dataset.locate(listed), {})
+            state = entry.numbers(keys.state[0])
+            if keys.is_droid:
+                return tell_droid_units(state, entry.numbers(keys.action)[:, :7], dataset.info.fps)
+            return tell_so101_units(state)
+        return None
+    return "radians" if keys and source and "imported" not in source else None
+
+
+def units_of(meanings: Iterable[Meaning]) -> list[Units]:
+    """The known ones, in the order in which they occur."""
+    return list(dict.fromkeys(units for meaning in meanings if (units := meaning.conventions.units)))
+
+
+def mixed_units(meanings: Sequence[Meaning]) -> str | None:
+    """What is wrong with a dataset whose episodes are not all in the same units."""
+    own = [meaning.conventions.units for meaning in meanings]
+    kinds = [f"episode {own.index(units)} is in {MEANINGS[units]}" for units in units_of(meanings)]
+    return f"it mixes units: {', and '.join(kinds)}" if len(kinds) > 1 else None
+
+
+def check_agreement(
+    parts: Sequence[tuple[Path, Sequence[Meaning]]],
+    ignore_effects: bool,
+    notice: Callable[[str], None],
+    seen: Iterable[tuple[str, ImageSource]] = (),
+) -> None:
+    """Refuse datasets and episodes that differ in controller, units or camera effects.
+
+    Args:
+        parts: Each with the meanings of its episodes.
+        ignore_effects: Let their images differ.
+        notice: Told what could not be checked.
+        seen: More cameras, by their `view_digest`, by which to know those of episodes without a record.
+    """
+    for path, meanings in parts:
+        if fault := mixed_units(meanings):
+            raise InputError(f"Nothing can be joined with {path}, since {fault}. Export its episodes again.")
+    for path, meanings in parts[1:]:
+        for difference in controller_differences(parts[0][1], meanings):
+            raise InputError(f"{parts[0][0]} and {path} cannot be in one dataset: {difference}.")
+    _check_units(parts, notice)
+    if not ignore_effects:
+        _check_looks(parts, notice, seen)
+
+
+def controller_differences(first: Iterable[Meaning], second: Iterable[Meaning]) -> Iterator[str]:
+    a, b = ({m.conventions.controller for m in meanings} - {None} for meanings in (first, second))
+    if a and b and a != b:
+        yield f"the controller is {min(map(str, a))} and {min(map(str, b))}"
+
+
+def _check_units(parts: Sequence[tuple[Path, Sequence[Meaning]]], notice: Callable[[str], None]) -> None:
+    holders: dict[Units, Path] = {}
+    for path, meanings in parts:
+        if len(parts) > 1 and any(meaning.is_unclear for meaning in meanings):
+            raise InputError(
+                f"{path} does not record its units, and its numbers could be degrees or percent. "
+                "Export its episodes again, with --overwrite."
+            )
+        for units in units_of(meanings):
+            holders.setdefault(units, path)
+    if len(holders) > 1:
+        listed = ", and ".join(f"{path} is in {MEANINGS[units]}" for units, path in holders.items())
+        advice = "Export with the same --units."
+        if outdated := holders.get("rad/s") or holders.get("percent_urdf"):
+            advice += f" To correct the scale of {outdated}, export its episodes again with --overwrite."
+        raise InputError(f"The units differ: {listed}. {advice}")
+    for units in holders.keys() & set(SO101_UNITS):
+        for path in (path for path, meanings in parts if not units_of(meanings)):
+            notice(f"Nothing in {path} shows its units. They are taken to be {MEANINGS[units]}.")
+
+
+def _check_looks(
+    parts: Sequence[tuple[Path, Sequence[Meaning]]],
+    notice: Callable[[str], None],
+    seen: Iterable[tuple[str, ImageSource]],
+) -> None:
+    rendered = [
+        (key, meaning.views.get(image.camera), image)
+        for _, meanings in parts
+        for meaning in meanings
+        for key, image in meaning.conventions.images.items()
+        if image.rendered
+    ]
+    looks: dict[str | None, str] = {}
+    for view, image in (*seen, *((view, image) for _, view, image in rendered)):
+        looks |= {image.plain_view: _words({}), view: _words(image.look)}
+    cameras = {key: image.camera for key, _, image in rendered}
+    earlier: dict[str, tuple[Path, set[str]]] = {}
+    for path, meanings in parts:
+        for key, own in _looks_by_key(meanings, cameras, looks).items():
+            first, held = earlier.setdefault(key, (path, own))
+            if not (own <= held or held <= own):
+                raise InputError(
+                    f"The camera effects of {key} differ: {first} has {min(held - own)}, and {path} has "
+                    f"{min(own - held)}. To mix them on purpose, give --ignore-effects."
+                )
+            held |= own
+    _note_unknown_looks(parts, looks, notice)
+
+
+def _looks_by_key(
+    meanings: Sequence[Meaning], cameras: Mapping[str, str], looks: Mapping[str | None, str]
+) -> dict[str, set[str]]:
+    found = defaultdict(set)
+    for meaning in meanings:
+        for key, image in meaning.conventions.images.items():
+            if image.rendered:
+                found[key].add(_words(image.look))
+        for key, camera in cameras.items() if meaning.lacks_cameras else ():
+            if camera in meaning.views and meaning.views[camera] in looks:
+                found[key].add(looks[meaning.views[camera]])
+    return found
+
+
+def _note_unknown_looks(
+    parts: Sequence[tuple[Path, Sequence[Meaning]]],
+    looks: Mapping[str | None, str],
+    notice: Callable[[str], None],
+) -> None:
+    """Where a camera without a record matches no other, its effects may differ, or only its place."""
+    views = [{pair for meaning in meanings for pair in meaning.views.items()} for _, meanings in parts]
+    for number, (path, meanings) in enumerate(parts):
+        if not any(meaning.lacks_cameras for meaning in meanings):
+            continue
+        others = set[tuple[str, str]]().union(*views[:number], *views[number + 1 :])
+        matched = {camera for camera, view in views[number] if view in looks or (camera, view) in others}
+        shared = {camera for camera, _ in views[number]} & {camera for camera, _ in others}
+        if unknown := sorted(shared - matched):
+            notice(
+                f"{path} does not record its camera effects, so those of {', '.join(unknown)} were not "
+                "compared. Its cameras differ from the others in place, lens or effects."
+            )
+
+
+def _words(look: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={json.dumps(value)}" for name, value in look.items()) or "none"

@@ -1,0 +1,80 @@
+"""The names of features, for lerobot, openpi and DROID."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from simstrata.errors import InputError
+from simstrata.scene import Camera
+
+
+@dataclass(frozen=True)
+class ControlKeys:
+    name: str
+    state: tuple[str, ...]
+    """Side by side, they are the state."""
+    action: str
+    poses: str
+
+    @property
+    def commanded(self) -> str:
+        return f"{self.action}_commanded"
+
+    @property
+    def is_droid(self) -> bool:
+        return self.name == "droid"
+
+
+CONTROL_KEYS = {
+    keys.name: keys
+    for keys in (
+        ControlKeys("lerobot", ("observation.state",), "action", "observation.environment_state"),
+        ControlKeys("openpi", ("state",), "actions", "environment_state"),
+        ControlKeys("droid", ("joint_position", "gripper_position"), "actions", "environment_state"),
+    )
+}
+DROID_IMAGES = ("exterior_image_1_left", "exterior_image_2_left", "wrist_image_left")
+DROID_SIZE = (320, 180)
+
+
+def control_keys(features: Collection[str]) -> ControlKeys | None:
+    """The naming that a dataset's state and actions follow."""
+    return next((own for own in CONTROL_KEYS.values() if {*own.state, own.action} <= set(features)), None)
+
+
+def is_wrist(camera: Camera) -> bool:
+    """Whether it rides on a robot. An imported camera is known only by its name."""
+    return camera.link is not None or "wrist" in camera.name or "eye_in_hand" in camera.name
+
+
+def image_keys(naming: str, cameras: Sequence[Camera]) -> dict[str, tuple[str, str | None]]:
+    """By key, the camera and the layer of each composite image. The layer None is black."""
+    if naming == "lerobot":
+        return {layer_key(naming, camera.name, "composite"): (camera.name, "composite") for camera in cameras}
+    wrists = [camera.name for camera in cameras if is_wrist(camera)]
+    others = [camera.name for camera in cameras if not is_wrist(camera)]
+    if naming == "droid":
+        if len(wrists) != 1 or not others:
+            listed = ", ".join(camera.name for camera in cameras) or "none"
+            raise InputError(
+                "DROID needs a wrist camera and one or two others, such as --cameras front,wrist, "
+                f"not: {listed}. `simstrata render` can add cameras."
+            )
+        second = (others[1], "composite") if others[1:] else (others[0], None)
+        sources = [(others[0], "composite"), second, (wrists[0], "composite")]
+        return dict(zip(DROID_IMAGES, sources, strict=True))
+    if wrists and not others and "wrist" not in wrists[0]:  # Every camera of a mobile robot rides on it.
+        others = [wrists.pop(0)]
+        wrists = [name for name in wrists if "wrist" in name]
+    special = dict.fromkeys(others[:1], "image")
+    special |= dict.fromkeys(["wrist"] if "wrist" in wrists else wrists[:1], "wrist_image")
+    return {
+        special.get(camera.name, f"image_{camera.name}"): (camera.name, "composite") for camera in cameras
+    }
+
+
+def layer_key(naming: str, camera: str, layer: str) -> str:
+    """The key that spells out its camera and layer."""
+    name = camera if layer == "composite" else f"{camera}_{layer}"
+    if naming == "lerobot":
+        return f"observation.images.{name}"
+    return "wrist_image" if name == "wrist" else f"image_{name}"
