@@ -98,6 +98,38 @@ def test_resting_force(backend):
     assert len(row.contacts) == len(between(world, row, "lower", "floor")) + len(found)
 
 
+def test_the_steps_forces_add_up_to_the_change_of_momentum(backend):
+    """A box lands at 2 m/s while it moves sideways, so friction takes part."""
+    gravity = np.array([3, 0, -G])
+    _, engine = start(backend, world_of(FLOOR + box(z=0.27, more='friction=".5"'), gravity=gravity))
+    velocity = np.zeros(3)
+    impulses = []
+    assert engine.take_steps().count == 0
+    for _ in range(12):
+        row = run(engine, 1 / FPS)
+        steps = engine.take_steps()
+        impulses.append(steps.contacts["force"].sum(0) / (FPS * steps.count))
+        assert steps.count == 17 and np.isin(steps.contacts["step"], range(17)).all()
+        centre = row.velocities[0, :3]
+        assert impulses[-1] == pytest.approx(2 * (centre - velocity - gravity / FPS), abs=0.25)
+        velocity = centre
+    assert np.min(impulses, axis=0)[0] < -0.5 and np.max(impulses, axis=0)[2] > 2.5
+
+
+def test_an_engine_that_logs_no_steps_is_observed_after_each(monkeypatch):
+    world = world_of(FLOOR + box(z=0.27))
+    _, own = start("mujoco", world)
+    monkeypatch.setattr(find_engine("mujoco"), "logs_steps", False)
+    _, observed = start("mujoco", world)
+    assert run(own, 0.4).poses.tolist() == run(observed, 0.4).poses.tolist()
+    expected, found = (
+        np.bincount(steps.contacts["step"], steps.contacts["force"][:, 2], steps.count)
+        for steps in (own.take_steps(), observed.take_steps())
+    )
+    assert type(own) is not type(observed) and expected.max() > 200
+    assert found[:-1] == pytest.approx(expected[1:], rel=1e-3, abs=1e-3)
+
+
 def test_the_first_row_has_its_contacts(backend):
     world, engine = start(backend, world_of(FLOOR + box(z=0.0499) + box("near", z=0.053, x=1)))
     row = engine.observe()

@@ -3,6 +3,7 @@ import json
 import math
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -12,7 +13,9 @@ from plans import lane_with_bay, write_plan
 
 import simstrata
 from simstrata.assets.arms import load_arm
-from simstrata.rollout import Simulation, roll_out
+from simstrata.drivers.navigation import mishap
+from simstrata.episodes.recording import CONTACT, Steps
+from simstrata.rollout import DriverGaveUp, Simulation, roll_out
 from simstrata.tasks.fleet import Fleet
 
 VIEWS = ("chase", "overhead", "aisle", "wide")
@@ -212,6 +215,23 @@ def test_a_collision_rejects_the_attempt(tmp_path):
     (replayed,) = simstrata.transfer(summary.path / "rejected", "mujoco")
     assert "touched wall" in replayed.failure
     assert summary.rejections == {"collision": 1} and "carter_0/chassis touched wall" in summary.problem
+
+
+def test_a_touch_between_two_rows_is_a_collision(tmp_path):
+    """For a fleet, and for a robot that drives alone."""
+    task = Fleet(robots="carter=2", scene=str(write_plan(tmp_path, (12, 10), [(0.5, 0.5, 11.5, 9.5)])))
+    world = task.build(np.random.default_rng(0)).compile()
+    simulation = Simulation(world, 30)
+    driver = task.driver(simulation, np.random.default_rng(0))
+    simulation.step(driver.act().actions)
+    assert mishap(simulation, "carter_0") is None
+    touch = np.zeros(1, CONTACT)
+    touch["link_a"], touch["link_b"] = (world.scene.link(name).id for name in ("carter_0", "carter_1"))
+    steps = Steps.joined([Steps.single(touch), simulation.row.steps])
+    simulation.row = replace(simulation.row, steps=steps)
+    assert mishap(simulation, "carter_0").detail.endswith("touched carter_1")
+    with pytest.raises(DriverGaveUp, match=r"carter_0/\w+ touched carter_1"):
+        driver.act()
 
 
 @pytest.mark.parametrize("placement", ["grid", "random"])

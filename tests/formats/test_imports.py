@@ -69,6 +69,20 @@ def test_what_is_unknown_is_not_made_up(real_runs, tmp_path):
     assert not simstrata.report(real_runs / "mug", tmp_path).runs[0].advice
 
 
+def test_an_import_does_not_keep_other_episodes_from_being_judged(cli, real_runs, panda_run, tmp_path):
+    shutil.copytree(real_runs / "mug", tmp_path / "mixed/a_real")
+    shutil.copytree(panda_run, tmp_path / "mixed/b_simulated")
+    flags = "--quick", "--backend", "mujoco", "--safety", "G !touching(cube, table)"
+    ran = cli("validate", "mixed", *flags, "--json")
+    *imports, simulated = json.loads(ran.out)["replays"]
+    assert ran.code == 1 and simulated["failure"] is None
+    assert imports and all("was imported" in replay["failure"] for replay in imports)
+    assert (
+        ran.out.count("It was not simulated") == len(imports) and "touching(cube, table) is true" in ran.out
+    )
+    assert cli("validate", "mixed/a_real", *flags).code == 2
+
+
 @pytest.mark.parametrize(
     ("options", "size", "box"),
     [

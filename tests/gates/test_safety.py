@@ -11,8 +11,12 @@ from simstrata import InputError
 from simstrata.errors import Notice
 from simstrata.gates import Clause, SafetyGate
 from simstrata.gates.clauses import read_clauses
+from simstrata.gates.formulas import parse_formula
 from simstrata.gates.patterns import match
 from simstrata.rollout import Simulation
+from simstrata.runs.attempt import build_world
+from simstrata.tasks import find_task
+from simstrata.tasks.families import FAMILIES
 from simstrata.world import World
 
 SCENE = """<mujoco><worldbody>
@@ -201,3 +205,45 @@ def test_a_name_does_not_hide_its_class():
     for name in ("can", "other"):
         world.add_entity(name, "object", category="can").add_geom(size=(0.1, 0, 0))
     assert match(world.compile().scene, "can").names == ["can", "other"]
+
+
+def test_prefixes_and_the_furniture_of_a_room():
+    world = World()
+    for name, role, category in (
+        ("cabinet", "object", "cabinet"),
+        ("chest", "object", "cabinet"),
+        ("sideboard", "background", "cabinet"),
+        ("wall", "background", "wall"),
+        ("screen", "background", "wall"),
+        ("sign", "background", "object"),
+    ):
+        world.add_entity(name, role, category=category).add_geom(size=(0.1, 0, 0))
+    scene = world.compile().scene
+    for pattern, names in {
+        "cabinet": ["cabinet", "chest"],
+        "name:cabinet": ["cabinet"],
+        "class:cabinet": ["cabinet", "chest", "sideboard"],
+        "wall": ["wall", "screen"],
+        "role:object | name:sc*": ["cabinet", "chest", "screen"],
+    }.items():
+        assert match(scene, pattern).names == names
+    with pytest.raises(InputError, match="'class:chest' matches no"):
+        match(scene, "class:chest")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [*FAMILIES, "tomato_bowl_handoff"])
+def test_no_class_changes_what_a_tasks_clauses_mean(name):
+    task = find_task(name)(assets="builtin", **{"perturb": "environment"} if name in FAMILIES else {})
+    world = build_world(task, 0, 0).compile()
+    scene = world.scene
+    atoms = [part for clause in task.all_clauses(world) for part in parse_formula(clause.ltl).parts()]
+    patterns = {text.rpartition("=")[2] for atom in atoms for text in atom.arguments if not text[0].isdigit()}
+    assert patterns
+    for pattern in patterns:
+        for word in re.findall(r"[\w*]+", pattern):
+            entities = tuple(entity.changed(category=word.replace("*", "1")) for entity in scene.entities)
+            assert match(scene.changed(entities=entities), pattern).names == match(scene, pattern).names
+    if name == "cabinet_pickup":
+        gate = SafetyGate(scene, [Clause(id="shut", ltl="G closed(cabinet)")])
+        assert scene.entity("sideboard").category == "cabinet" and not gate.add(Simulation(world, 30).row)

@@ -92,11 +92,10 @@ def test_lengths_jerk_forces_and_disk_use_are_the_episodes_own(panda_run, drop_r
         (abs(jerk).max(), (jerk**2).mean() ** 0.5)
     )
     net = {}
-    for row in episode.contacts().to_pylist():
+    for row in episode.step_contacts().to_pylist():
         if row["entity_b"] == "panda":
-            net[row["frame"], row["body_b"]] = net.get((row["frame"], row["body_b"]), 0) + np.array(
-                row["force"]
-            )
+            key = row["frame"], row["step"], row["body_b"]
+            net[key] = net.get(key, 0) + np.array(row["force"])
     assert figures.peak_force["cube / panda"].most == pytest.approx(max(map(np.linalg.norm, net.values())))
     assert figures.disk_bytes["video"] == sum(path.stat().st_size for path in episode.path.glob("video/*"))
     (dropped,) = simstrata.report(drop_run / "episode_000001", tmp_path).runs

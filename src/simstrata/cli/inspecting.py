@@ -27,15 +27,15 @@ class Validate:
     backend: Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")] = None
     """Also replay the episodes' actions on this physics engine. One that no longer succeeds is a fault."""
     task: Annotated[str | None, arg(metavar="FILE", help_behavior_hint="")] = None
-    """For --backend: the episodes' task, if it is your own."""
+    """For --backend and --safety: the episodes' task, if it is your own."""
     json: bool = False
     """Print the result as JSON."""
 
     def run(self) -> int:
         from simstrata.episodes.validation import Fault
 
-        if self.task and not self.backend:
-            raise simstrata.InputError("--task is for --backend.")
+        if self.task and not (self.backend or self.safety):
+            raise simstrata.InputError("--task is for --backend and --safety.")
         with show_progress() as progress:
             unsafe = []
             replays = (
@@ -45,7 +45,7 @@ class Validate:
             )
             if self.safety:
                 unsafe = simstrata.check_safety(
-                    self.path, self.safety, partial(progress, "Checking safety")
+                    self.path, self.safety, partial(progress, "Checking safety"), self.task
                 ).faults
             result = simstrata.validate(self.path, self.quick, partial(progress, "Validating episodes"))
             result.faults.extend([fault for fault in unsafe if fault not in result.faults])

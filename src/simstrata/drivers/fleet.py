@@ -170,7 +170,8 @@ class FleetDriver:
 
     def _check_touches(self, now: float) -> None:
         """A touch that begins with a fall is no collision, however long it lasts."""
-        contacts, links = self._simulation.row.contacts, self._simulation.world.scene.links
+        contacts = self._simulation.row.all_contacts.contacts
+        links = self._simulation.world.scene.links
         a, b = self._owners[contacts["link_a"]], self._owners[contacts["link_b"]]
         for i in np.flatnonzero((a != b) & (np.minimum(a, b) != _FLOOR)).tolist():
             names = frozenset(self._names[index] for index in (a[i], b[i]) if index != _SITE)

@@ -62,13 +62,13 @@ class NavigationDriver:
 
 
 def mishap(simulation: Simulation, name: str) -> DriverGaveUp | None:
-    """Whether a mobile robot touches anything but the floor, or has fallen."""
+    """Whether a mobile robot has touched anything but the floor since the row before, or has fallen."""
     world, row = simulation.world, simulation.row
     entities, links, own = world.scene.link_entities(), world.scene.links, world.scene.entity(name).id
     floor = links[world.site.floor].id if world.site else 0
-    for a, b in zip(row.contacts["link_a"].tolist(), row.contacts["link_b"].tolist(), strict=True):
-        if (entities[a] == own) != (entities[b] == own) and floor not in (a, b):
-            mine, other = (links[a - 1], links[b - 1])[:: 1 if entities[a] == own else -1]
-            return DriverGaveUp("collision", f"{mine.name} touched {other.entity}")
+    a, b = (row.all_contacts.contacts[side] for side in ("link_a", "link_b"))
+    for i in np.flatnonzero(((entities[a] == own) != (entities[b] == own)) & (a != floor) & (b != floor))[:1]:
+        mine, other = (links[a[i] - 1], links[b[i] - 1])[:: 1 if entities[a[i]] == own else -1]
+        return DriverGaveUp("collision", f"{mine.name} touched {other.entity}")
     fall = world.mobile(name).fall(row.poses)
     return DriverGaveUp("fell", fall) if fall else None

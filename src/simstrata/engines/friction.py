@@ -5,8 +5,9 @@ answer is the smallest one, with each point's share weighed by how hard it press
 """
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
 
-from simstrata.engines.rows import cross
 from simstrata.geometry.poses import Array
 
 LEVER = 0.05
@@ -21,21 +22,24 @@ def recover_friction(
     `bodies` (n, 2) index `centres` and `wrenches`, with -1 for a body of which nothing is known. `wrenches`
     (m, 6) hold the force and the torque about its centre that all contacts together gave a body.
     """
-    count, points = len(bodies), np.arange(len(bodies))
-    effect = np.zeros((len(centres) + 1, count, 6, 3))  # Of a force at a point on a body's wrench.
-    for side, sign in ((0, -1.0), (1, 1.0)):
-        arms = np.repeat((positions - centres[bodies[:, side]]) / LEVER, 3, axis=0)
-        turning = cross(arms, np.tile(np.eye(3), (count, 1))).reshape(count, 3, 3).swapaxes(1, 2)
-        effect[bodies[:, side], points, :3], effect[bodies[:, side], points, 3:] = (
-            sign * np.eye(3),
-            sign * turning,
-        )
-    matrix = effect[:-1].transpose(0, 2, 1, 3).reshape(-1, count, 3)
-    pushes = np.einsum("wnk,nk->wn", matrix, normals)
-    rest = (wrenches / (1, 1, 1, LEVER, LEVER, LEVER)).ravel() - pushes @ pressures
-    sliding = matrix - pushes[:, :, None] * normals
-    flat, weights = sliding.reshape(len(rest), -1), np.repeat(pressures, 3)
-    gram = (flat * weights) @ flat.T
-    gram += np.diag(1e-4 * gram.diagonal().reshape(-1, 6).mean(1).repeat(6) + 1e-12)
-    friction: Array = weights * (np.linalg.solve(gram, rest) @ flat)
-    return friction.reshape(count, 3)
+    count = len(bodies)
+    point, side = (bodies >= 0).nonzero()
+    body = bodies[point, side]
+    x, y, z = ((positions[point] - centres[body]) / LEVER).T
+    effect = np.zeros((len(point), 3, 6))  # Of a force at a point, along each axis, on a body's wrench.
+    effect[:, :, :3] = np.eye(3)
+    effect[:, (0, 0, 1, 1, 2, 2), (4, 5, 3, 5, 3, 4)] = np.column_stack([z, -y, -z, x, y, -x])
+    effect *= (2.0 * side - 1)[:, None, None]
+    pushes = normals[point, None] @ effect
+    rest = wrenches / (1, 1, 1, LEVER, LEVER, LEVER)
+    np.subtract.at(rest, body, pushes[:, 0] * pressures[point, None])
+    roots = np.sqrt(pressures)
+    blocks = (effect - normals[point, :, None] * pushes) * roots[point, None, None]
+    sliding = sparse.bsr_array(
+        (blocks, body, point.searchsorted(np.arange(count + 1))), shape=(3 * count, rest.size)
+    )
+    gram = sliding.T @ sliding
+    damping = 1e-4 * gram.diagonal().reshape(-1, 6).mean(1).repeat(6) + 1e-12
+    solution = spsolve(gram.tocsc() + sparse.diags_array(damping, format="csc"), rest.ravel())
+    friction: Array = (sliding @ solution).reshape(count, 3) * roots[:, None]
+    return friction

@@ -9,8 +9,9 @@ import mujoco
 import numpy as np
 
 from simstrata.engines.base import Engine
+from simstrata.engines.mujoco_contacts import ContactLog
 from simstrata.engines.rows import RowMaker
-from simstrata.episodes.recording import CONTACT, Row
+from simstrata.episodes.recording import CONTACT, Row, Steps
 from simstrata.geometry.poses import Array
 from simstrata.world import CompiledWorld
 from simstrata.world.mechanisms import Weld
@@ -19,6 +20,8 @@ _STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 
 
 class MujocoEngine(Engine):
+    logs_steps = True
+
     def __init__(self, world: CompiledWorld, fps: int, controls: Array) -> None:
         if (
             mujoco.get_mju_user_warning() is None
@@ -34,6 +37,7 @@ class MujocoEngine(Engine):
         self._data = mujoco.MjData(model)
         self._data.qpos[:], self._data.ctrl[:] = world.start, controls
         self._rows = RowMaker(world)
+        self._log = ContactLog(model, self._data, world.geom_links, self._rows)
         self._warnings = self._data.warning.number
         self._fault: str | None = None
 
@@ -43,12 +47,18 @@ class MujocoEngine(Engine):
             return self._rows.row(self._data, np.zeros(0, CONTACT), np.empty(0), self._fault)
         state = np.empty(mujoco.mj_stateSize(self._model, _STATE))
         mujoco.mj_getState(self._model, self._data, state, _STATE)
-        self._run(mujoco.mj_forward)  # After a step, poses and contacts are one substep older than qpos.
+        # After a step, poses and contacts are one substep older than qpos.
+        self._run(lambda: mujoco.mj_forward(self._model, self._data))
         return self._rows.row(self._data, self._contacts(), state, self._fault)
 
     def step(self, controls: Array) -> None:
         self._data.ctrl[:] = controls
-        self._run(mujoco.mj_step, self._substeps)
+        self._run(self._advance)
+
+    def take_steps(self) -> Steps:
+        if self._fault is not None:
+            self._log.clear()
+        return self._log.take()
 
     def weld(self, welds: Sequence[Weld]) -> None:
         model, scene = self._model, self._world.scene
@@ -60,11 +70,17 @@ class MujocoEngine(Engine):
     def restore(self, engine_state: Array) -> None:
         mujoco.mj_resetData(self._model, self._data)
         mujoco.mj_setState(self._model, self._data, engine_state, _STATE)
+        self._log.clear()
         self._fault = None
 
-    def _run(self, function: Callable[..., None], *arguments: int) -> None:
+    def _advance(self) -> None:
+        for _ in range(self._substeps):
+            mujoco.mj_step(self._model, self._data)
+            self._log.add()
+
+    def _run(self, function: Callable[[], None]) -> None:
         try:
-            function(self._model, self._data, *arguments)
+            function()
         except mujoco.FatalError as error:
             self._fault = str(error).strip()
         for kind in self._warnings.nonzero()[0][:1]:

@@ -85,14 +85,14 @@ class OvphysxEngine(PhysxEngine):
     def _touches(self) -> Touches:
         """Friction comes for a pair of actors, and is shared among its points by how hard each presses."""
         assert self._stage
-        actors, positions, normals, signed, gaps, friction = self._stage.contacts()
+        steps, actors, positions, normals, signed, gaps, friction = self._stage.take_contacts()
         second, first = actors.T  # Two sensors both report a point that is between them.
         kept = (first > second) & ((signed != 0) | (gaps < TOUCHING))
-        first, second, positions, normals, signed = (
-            v[kept] for v in (first, second, positions, normals, signed)
+        steps, first, second, positions, normals, signed, friction = (
+            v[kept] for v in (steps, first, second, positions, normals, signed, friction)
         )
         normals, pressures = normals * np.copysign(1, signed)[:, None], np.abs(signed)
-        pairs = np.unique(first * self._sensors + second, return_inverse=True)[1]
+        pairs = np.unique((steps * len(self._links) + first) * self._sensors + second, return_inverse=True)[1]
         shares = pressures / np.maximum(np.bincount(pairs, pressures)[pairs], 1e-30)
-        forces = normals * pressures[:, None] + friction[second, first] * shares[:, None]
-        return Touches(self._links[np.column_stack([first, second])], positions, normals, forces)
+        forces = normals * pressures[:, None] + friction * shares[:, None]
+        return Touches(steps, self._links[np.column_stack([first, second])], positions, normals, forces)

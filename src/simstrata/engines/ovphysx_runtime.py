@@ -90,6 +90,7 @@ class Attachment:
         self._friction = np.zeros((sensors, len(actors), 3), np.float32)
         self._points = [np.zeros((MAX_POINTS, width), np.float32) for width in (1, 3, 3, 1)]
         self._layout, self._pairs = np.zeros((sensors, 2), np.int32), np.zeros((MAX_POINTS, 2), np.uint64)
+        self._log: list[list[Array]] = []
         if sensors:
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
                 self._contacts = self._instance.create_contact_binding(
@@ -98,24 +99,34 @@ class Attachment:
             self._bindings.append(self._contacts)
 
     def step(self, seconds: float, times: int) -> None:
+        """Step, and log each step's contacts."""
         for _ in range(times):
             self._instance.step_sync(seconds)
+            count = 0
+            if len(self._layout):
+                count = self._contacts.read_raw_contact_data(*[*self._points, self._layout, self._pairs])
+            if count > MAX_POINTS:
+                raise RuntimeError(f"ovphysx found {count} contact points, and has room for {MAX_POINTS}.")
+            if count:
+                self._contacts.read_friction_force_matrix(self._friction)
+            actors = self._actors_of(self._pairs[:count].ravel().tolist())
+            friction = self._friction[actors[:, 0], actors[:, 1]]
+            self._log.append([actors, friction, *(values[:count].copy() for values in self._points)])
 
-    def contacts(self) -> tuple[Array, ...]:
-        """Each point's sensor and other actor, position, normal, force on the sensor along that, and gap.
+    def take_contacts(self) -> tuple[Array, ...]:
+        """The points of the steps since the last call.
 
-        Last comes the friction (sensors, actors, 3) on each sensor from each actor.
+        Each has its step, its sensor and other actor, a position, a normal, the force on the sensor along
+        that, a gap, and the whole friction on the sensor from that actor.
         """
-        count = 0
-        if len(self._layout):
-            count = self._contacts.read_raw_contact_data(*[*self._points, self._layout, self._pairs])
-            self._contacts.read_friction_force_matrix(self._friction)
-        if count > MAX_POINTS:
-            raise RuntimeError(f"ovphysx found {count} contact points, and has room for {MAX_POINTS}.")
-        ids = self._pairs[:count].ravel().tolist()
+        steps = np.arange(len(self._log)).repeat([len(step[0]) for step in self._log])
+        actors, *numbers = map(np.concatenate, zip(*self._log, strict=True))
+        friction, forces, positions, normals, gaps = (values.astype(np.float64) for values in numbers)
+        self._log = []
+        return steps, actors, positions, normals, forces[:, 0], gaps[:, 0], friction
+
+    def _actors_of(self, ids: list[int]) -> Array:
         if new := sorted({*ids} - self._ids.keys()):
             paths = self._contacts.get_other_actor_paths_from_ids(np.array(new, np.uint64))
             self._ids |= {number: self._actors[path] for number, path in zip(new, paths, strict=True)}
-        forces, positions, normals, gaps = (values[:count].astype(np.float64) for values in self._points)
-        actors = np.array([self._ids[number] for number in ids], dtype=np.intp).reshape(-1, 2)
-        return actors, positions, normals, forces[:, 0], gaps[:, 0], self._friction
+        return np.array([self._ids[number] for number in ids], dtype=np.intp).reshape(-1, 2)

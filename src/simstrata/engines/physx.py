@@ -14,7 +14,7 @@ import numpy as np
 
 from simstrata.engines.base import Engine
 from simstrata.engines.rows import RowMaker, cross
-from simstrata.episodes.recording import CONTACT, Row
+from simstrata.episodes.recording import CONTACT, Row, Steps
 from simstrata.geometry.poses import Array, to_matrix
 from simstrata.world import CompiledWorld
 from simstrata.world.mechanisms import Weld
@@ -34,8 +34,10 @@ class Coordinates(NamedTuple):
 
 
 class Touches(NamedTuple):
-    """The points that the last step solved for."""
+    """The contact points that some steps solved for, in order."""
 
+    steps: Array
+    """Which of those steps each belongs to."""
     links: Array
     """(n, 2) ids."""
     positions: Array
@@ -49,7 +51,11 @@ class PhysxEngine(Engine):
     """Its state is the time, the model's `qpos` and `qvel`, and the controls."""
 
     restores_exactly = False  # PhysX carries contact points from step to step, and does not give them out.
+    logs_steps = True
     _fault: str | None
+    _steps: list[Steps]
+    _unread: int
+    """How many steps have run since `_touches` was called."""
     _welds: list[Weld]
     _contacts: Array | None
     """None until those of this instant have been asked for."""
@@ -98,9 +104,16 @@ class PhysxEngine(Engine):
             before = data.qpos.copy()
             self._run(targets, 1)
             self._take(self._read(), 1)
+            self._unread += self._substeps
             # PhysX's own speeds hold what its solver left over, up to centimetres a second for a held object.
             mujoco.mj_differentiatePos(self._world.model, data.qvel, self._dt, before, data.qpos)
             self._rows.follow_joints(data)
+
+    def take_steps(self) -> Steps:
+        self._present_contacts()
+        steps = Steps.joined(self._steps)
+        self._steps = []
+        return steps
 
     def weld(self, welds: Sequence[Weld]) -> None:
         same_links = [weld[:2] for weld in welds] == [weld[:2] for weld in self._welds]
@@ -118,7 +131,10 @@ class PhysxEngine(Engine):
         self._build()
         self._write(self._coordinates())
         self._run(self._targets(), 1)  # PhysX finds contacts only by stepping.
+        self._unread = 1
+        self._steps = []
         self._contacts = self._read_contacts(0.0)
+        self._steps.clear()  # The trial step is no part of the motion.
         self._write(self._coordinates())
 
     @abstractmethod
@@ -133,10 +149,11 @@ class PhysxEngine(Engine):
 
     @abstractmethod
     def _run(self, targets: Array, steps: int) -> None:
-        """Step, with a position or a speed for each axis's drive to aim at."""
+        """Step, with a position or a speed for each axis's drive to aim at, and log each step's contacts."""
 
     @abstractmethod
-    def _touches(self) -> Touches: ...
+    def _touches(self) -> Touches:
+        """Those that `_run` has logged since the last call."""
 
     @abstractmethod
     def _hold(self, welds: list[Weld]) -> None: ...
@@ -172,10 +189,20 @@ class PhysxEngine(Engine):
         return self._contacts
 
     def _read_contacts(self, age: float) -> Array:
-        """PhysX found the points `age` seconds ago. They are carried on with the link that comes first."""
+        """Turn the log into steps, and give the last one's points.
+
+        PhysX found those `age` seconds ago. They are carried on with the link that comes first.
+        """
         found = self._touches()
-        links, positions, normals, forces = (part[self._moves[found.links].any(1)] for part in found)
-        contacts = self._rows.contacts(links[:, 0], links[:, 1], positions, normals, forces)
+        count = self._unread
+        self._unread = 0
+        moves = self._moves[found.links].any(1)
+        steps, links, positions, normals, forces = (part[moves] for part in found)
+        self._steps.append(self._rows.steps(count, steps, links, normals, forces))
+        last = slice(steps.searchsorted(count - 1), None)
+        contacts = self._rows.contacts(
+            links[last, 0], links[last, 1], positions[last], normals[last], forces[last]
+        )
         data, bodies = self._data, self._world.link_bodies[contacts["link_a"].astype(np.intp) - 1]
         arms = contacts["position"] - data.subtree_com[self._world.model.body_rootid[bodies]]
         contacts["position"] += age * (data.cvel[bodies, 3:] + cross(data.cvel[bodies, :3], arms))

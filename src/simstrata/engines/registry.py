@@ -5,6 +5,7 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
 from simstrata.engines.base import Engine
+from simstrata.engines.stepwise import StepwiseEngine
 from simstrata.errors import InputError, Notice, unknown
 from simstrata.geometry.poses import Array
 from simstrata.world import CompiledWorld
@@ -63,4 +64,5 @@ def check_engine(name: str, world: CompiledWorld) -> None:
 def make_engine(name: str, world: CompiledWorld, fps: int, controls: Array) -> Engine:
     """An engine at the world's start, with `controls` in force."""
     check_engine(name, world)
-    return find_engine(name)(world, fps, controls)
+    kind = find_engine(name)
+    return kind(world, fps, controls) if kind.logs_steps else StepwiseEngine(world, fps, controls, kind)

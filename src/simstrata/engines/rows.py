@@ -3,12 +3,14 @@
 import mujoco
 import numpy as np
 
-from simstrata.episodes.recording import CONTACT, Row
+from simstrata.episodes.recording import CONTACT, STEP_CONTACT, Row, Steps
 from simstrata.geometry.poses import Array
 from simstrata.world import CompiledWorld
 
 _LINEAR_FIRST, _CROSS = np.array([3, 4, 5, 0, 1, 2]), np.array([(1, 2, 0, 2, 0, 1), (2, 0, 1, 1, 2, 0)])
 _CONTACT_ORDER = {"object": 0, "robot": 1, "background": 2}
+NORMAL_GRID = 128
+"""A patch's normal is rounded to multiples of one over this, which is within half a degree."""
 
 
 def cross(a: Array, b: Array) -> Array:
@@ -50,3 +52,29 @@ class RowMaker:
         contacts["link_a"], contacts["link_b"] = np.where(second_is_a, (second, first), (first, second))
         contacts["position"], contacts["normal"], contacts["force"] = positions, sign * normals, sign * forces
         return contacts
+
+    def steps(self, count: int, steps: Array, links: Array, normals: Array, forces: Array) -> Steps:
+        """Merge the contact points of `count` steps into patches.
+
+        Each point has its step, its two `links`, and a normal and a force as for `contacts`. Neighbours in
+        the list merge if they differ in nothing but their force.
+        """
+        if not len(steps):
+            return Steps(count, np.zeros(0, STEP_CONTACT))
+        keys = np.empty((6, len(steps)))
+        keys[0] = steps
+        keys[1:3] = links.T
+        np.rint(normals.T * NORMAL_GRID, out=keys[3:])
+        is_first = np.ones(len(steps), dtype=bool)
+        np.any(keys[:, 1:] != keys[:, :-1], axis=0, out=is_first[1:])
+        starts = is_first.nonzero()[0]
+        first, second = links.take(starts, 0).T
+        second_is_a = self._ranks[second] < self._ranks[first]
+        sign = np.where(second_is_a, 1.0, -1.0)[:, None]
+        patches = np.zeros(len(starts), STEP_CONTACT)
+        patches["step"] = steps[starts]
+        patches["link_a"] = np.where(second_is_a, second, first)
+        patches["link_b"] = np.where(second_is_a, first, second)
+        patches["normal"] = keys[3:].take(starts, 1).T * (sign / NORMAL_GRID)
+        patches["force"] = np.add.reduceat(forces, starts) * sign
+        return Steps(count, patches)

@@ -1,12 +1,12 @@
 """PhysX through SAPIEN, with no renderer."""
 
-import math
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from simstrata.engines.friction import recover_friction
 from simstrata.engines.physx import TOUCHING, Coordinates, PhysxEngine, Touches
-from simstrata.engines.rows import cross
 from simstrata.engines.sapien_scene import SapienScene, filter_bits, is_leashed
 from simstrata.geometry.poses import Array, to_matrix
 from simstrata.world import CompiledWorld
@@ -15,6 +15,19 @@ from simstrata.world.rigid import rigid_world
 
 CREEP = 0.02
 """The speed under which a driven joint's dry friction fades, in radians or metres a second."""
+
+
+class _Step(NamedTuple):
+    """What one step's contact forces are worked out from."""
+
+    points: list[tuple[int, int, Array, Array, Array]]
+    """Each has two link ids, a position, a normal and an impulse."""
+    poses: Array
+    """Of the bodies, before the step."""
+    before: Array
+    after: Array
+    """Their velocities."""
+    joint_wrenches: Array
 
 
 class SapienEngine(PhysxEngine):
@@ -33,6 +46,7 @@ class SapienEngine(PhysxEngine):
     def _build(self) -> None:
         self._scene = scene = SapienScene(self._rigid, self._world.link_poses(self._data), self._dt)
         axes, bodies = self._rigid.axes, self._rigid.bodies
+        self._log: list[_Step] = []
         place = {axis.joint: index for index, axis in enumerate(axes)}
         self._leashed = [
             (
@@ -84,12 +98,15 @@ class SapienEngine(PhysxEngine):
         scene, aims, is_dry = self._scene, (targets * self._shares).tolist(), bool(self._dry.any())
         for index, aim_at in self._setters:
             aim_at(aims[index])
-        for left in range(steps, 0, -1):
+        after = scene.velocities()
+        for _ in range(steps):
             if self._leashed or self._brakes or is_dry:
                 self._resist(aims, is_dry)
-            if left == 1:
-                self._before = scene.poses(), scene.velocities()
+            poses = scene.poses()
+            before = after
             scene.system.step()
+            after = scene.velocities()
+            self._log.append(_Step(self._points(), poses, before, after, scene.joint_wrenches()))
 
     def _resist(self, aims: list[float], is_dry: bool) -> None:
         """SAPIEN's joints have a drive, but no damping or dry friction of their own."""
@@ -108,51 +125,64 @@ class SapienEngine(PhysxEngine):
         if is_dry:
             scene.push(-self._dry * np.clip(speeds / CREEP, -1, 1))
 
-    def _touches(self) -> Touches:
-        links, found = self._scene.links, []
+    def _points(self) -> list[tuple[int, int, Array, Array, Array]]:
+        links = self._scene.links
+        found = []
         for contact in self._scene.system.get_contacts():
-            first, second = contact.bodies
             for point in contact.points:
-                if (pressure := math.hypot(*point.impulse.tolist())) or point.separation < TOUCHING:
-                    where = (*point.position.tolist(), *point.normal.tolist())
-                    found.append((links[second], links[first], *where, pressure / self._dt))
-        table = np.reshape(found, (-1, 9))
-        pairs, positions, normals = table[:, :2].astype(np.intp), table[:, 2:5], table[:, 5:8]
-        forces, pressed = normals * table[:, 8:], table[:, 8] > 0
-        if pressed.any():
-            forces[pressed] += self._friction(
-                pairs[pressed], *(v[pressed] for v in (positions, normals, table[:, 8]))
-            )
-        return Touches(pairs, positions, normals, forces)
+                impulse = point.impulse
+                if any(impulse.tolist()) or point.separation < TOUCHING:
+                    first, second = contact.bodies
+                    found.append((links[second], links[first], point.position, point.normal, impulse))
+        return found
 
-    def _friction(self, pairs: Array, positions: Array, normals: Array, pressures: Array) -> Array:
+    def _touches(self) -> Touches:
+        log = self._log
+        self._log = []
+        steps = np.arange(len(log)).repeat([len(step.points) for step in log])
+        if not len(steps):
+            return Touches(steps, np.zeros((0, 2), np.intp), *np.zeros((3, 0, 3)))
+        first, second, *vectors = zip(*chain.from_iterable(step.points for step in log), strict=True)
+        pairs = np.column_stack([first, second])
+        positions, normals, impulses = (np.concatenate(part, dtype=float).reshape(-1, 3) for part in vectors)
+        pressures = np.linalg.norm(impulses, axis=1) / self._dt
+        forces = normals * pressures[:, None]
+        pressed = pressures > 0
+        forces[pressed] += self._friction(
+            log, *(values[pressed] for values in (steps, pairs, positions, normals, pressures))
+        )
+        return Touches(steps, pairs, positions, normals, forces)
+
+    def _friction(
+        self, log: list[_Step], steps: Array, pairs: Array, positions: Array, normals: Array, pressures: Array
+    ) -> Array:
+        """All steps are solved at once, as if each had bodies of its own."""
         places = self._place[pairs]
-        known = np.setdiff1d(places, [-1, *self._place[self._scene.welded]])
-        if not len(known):
+        is_known = (places >= 0) & ~np.isin(places, self._place[self._scene.welded])
+        if not is_known.any():
             return np.zeros_like(positions)
-        order = np.full(len(self._masses) + 1, -1)
-        order[known] = range(len(known))
-        centres, wrenches = self._contact_wrenches()
-        return recover_friction(order[places], positions, normals, pressures, centres[known], wrenches[known])
+        bodies = np.full(places.shape, -1)
+        known, bodies[is_known] = np.unique(
+            (steps[:, None] * len(self._masses) + places)[is_known], return_inverse=True
+        )
+        centres, wrenches = (values.reshape(-1, values.shape[2])[known] for values in self._wrenches(log))
+        return recover_friction(bodies, positions, normals, pressures, centres, wrenches)
 
-    def _contact_wrenches(self) -> tuple[Array, Array]:
-        """Each body's centre, and what its change of momentum owes to neither gravity nor its joints."""
-        scene, (poses, before), after = self._scene, self._before, self._scene.velocities()
+    def _wrenches(self, log: list[_Step]) -> tuple[Array, Array]:
+        """By step and body: its centre, and the change of momentum that neither gravity nor joints caused."""
+        poses, before, after, joint_wrenches = map(np.array, list(zip(*log, strict=True))[1:])
         change = (after - before) / self._dt
-        frames = to_matrix(poses)[:, None] @ self._frames
-        (centres, anchors), (axes, joints) = (
-            frames[:, :, :3, 3].swapaxes(0, 1),
-            frames[:, :, :3, :3].swapaxes(0, 1),
-        )
-        inertias = (axes * self._inertias[:, None]) @ axes.swapaxes(1, 2)
-        turning, momentum = np.einsum("nij,knj->kni", inertias, [change[:, 1], after[:, 1]])
-        wrenches = np.hstack(
-            [self._masses * change[:, 0] - self._weights, turning + cross(after[:, 1], momentum)]
-        )
+        frames = to_matrix(poses)[:, :, None] @ self._frames
+        centres, anchors = np.moveaxis(frames[..., :3, 3], 2, 0)
+        axes, joints = np.moveaxis(frames[..., :3, :3], 2, 0)
+        inertias = (axes * self._inertias[:, None]) @ axes.swapaxes(2, 3)
+        turning, momentum = np.einsum("snij,ksnj->ksni", inertias, [change[:, :, 1], after[:, :, 1]])
+        forces = self._masses * change[:, :, 0] - self._weights
+        wrenches = np.dstack([forces, turning + np.cross(after[:, :, 1], momentum)])
         children = np.flatnonzero(self._parents >= 0)
         if len(children):
-            force, torque = np.einsum("nij,nkj->kni", joints[children], scene.joint_wrenches()[children])
+            force, torque = np.einsum("snij,snkj->ksni", joints[:, children], joint_wrenches[:, children])
             for sign, ends in ((-1, children), (1, self._parents[children])):
-                moved = torque + cross(anchors[children] - centres[ends], force)
-                np.add.at(wrenches, ends, sign * np.hstack([force, moved]))
+                moved = torque + np.cross(anchors[:, children] - centres[:, ends], force)
+                np.add.at(wrenches, (slice(None), ends), sign * np.dstack([force, moved]))
         return centres, wrenches

@@ -24,7 +24,7 @@ from simstrata.episodes.meta import Shot
 from simstrata.episodes.recording import Event
 from simstrata.episodes.sensor_files import ImuTrack, Scan, read_imu, read_scan
 from simstrata.episodes.stored import StoredEpisode
-from simstrata.episodes.trajectory import read_channel, read_events
+from simstrata.episodes.trajectory import contact_table, read_channel, read_events
 from simstrata.errors import InputError, RowError, unknown
 from simstrata.geometry.poses import Array, invert, to_matrix
 from simstrata.render import COLOR_LAYERS, Patch
@@ -312,6 +312,11 @@ class Episode:
     def contacts(self) -> pa.Table:
         """One row a contact point: frame, entity_a, body_a, entity_b, body_b, position, normal, force."""
         return self.stored.contacts()
+
+    def step_contacts(self) -> pa.Table | None:
+        """One row for each contact patch in each physics step. None if the episode does not store them."""
+        with self.stored.trajectory() as file:
+            return contact_table(self.stored.outline, file["steps/contacts"][:]) if "steps" in file else None
 
     @cached_property
     def channels(self) -> dict[str, Array]:

@@ -2,9 +2,11 @@
 
 import math
 import tempfile
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from functools import cached_property
+from itertools import chain, repeat
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -23,11 +25,56 @@ CONTACT = np.dtype(
     ]
 )
 
+STEP_CONTACT = np.dtype(
+    [
+        ("frame", "i4"),  # The row that the step leads up to.
+        ("step", "i4"),  # Counted from the row before.
+        ("link_a", "u2"),
+        ("link_b", "u2"),
+        ("normal", "f4", (3,)),
+        ("force", "f4", (3,)),
+    ]
+)
+"""A contact patch in one physics step: points of two links that share a normal, with their forces summed."""
+
 SERIES = ("time", "poses", "velocities", "joint_positions", "joint_velocities", "engine_state")
 """The fields of a recording that have one entry a row."""
 
 END = "end"
 """The event in which a driver says why it ended."""
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The contacts of consecutive physics steps. A step in which nothing touches has no record."""
+
+    count: int
+    contacts: Array
+    """Records of type `STEP_CONTACT`, in order of their steps."""
+
+    @staticmethod
+    def joined(parts: "Sequence[Steps]") -> "Steps":
+        """One after the other."""
+        if len(parts) == 1:
+            return parts[0]
+        contacts = np.empty(sum(len(part.contacts) for part in parts), STEP_CONTACT)
+        count = 0
+        start = 0
+        for part in parts:
+            own = contacts[start : start + len(part.contacts)]
+            own[:] = part.contacts
+            own["step"] += count
+            count += part.count
+            start += len(own)
+        return Steps(count, contacts)
+
+    @staticmethod
+    def single(points: Array) -> "Steps":
+        """One step, from records of type `CONTACT`."""
+        contacts = np.zeros(len(points), STEP_CONTACT)
+        for name in ("link_a", "link_b", "normal", "force"):
+            contacts[name] = points[name]
+        return Steps(1, contacts)
 
 
 @dataclass(frozen=True)
@@ -47,6 +94,14 @@ class Row:
     """What the engine needs to go on from here: exactly, if it `restores_exactly`."""
     fault: str | None = None
     """The engine's own complaint about the step that led here."""
+    steps: Steps | None = None
+    """The physics steps since the row before. None if they are not known."""
+
+    @cached_property
+    def all_contacts(self) -> Steps:
+        """The contacts of each step since the row before, and then the row's own as one more step."""
+        own = Steps.single(self.contacts)
+        return own if self.steps is None else Steps.joined([self.steps, own])
 
 
 class Event(NamedTuple):
@@ -114,6 +169,10 @@ class Recording:
     channels: dict[str, Array] = field(default_factory=dict)
     """Numbers or text for each row: what poses cannot say."""
     events: list[Event] = field(default_factory=list)
+    step_counts: Series | None = None
+    """(T,): how many physics steps led to each row. None if only the rows' own contacts are known."""
+    step_contacts: Series | None = None
+    """Records of type `STEP_CONTACT`, in order."""
 
     def __len__(self) -> int:
         return self.time.shape[0]
@@ -133,12 +192,28 @@ class Recording:
         moving = [link.id - 1 for link in scene.moving_links]
         starts = np.searchsorted(contacts["frame"], np.arange(len(self) + 1))
         series = (chain.from_iterable(slab for _, slab in slabs(getattr(self, name))) for name in SERIES)
+        steps = self._steps()
         for t, (time, poses, velocities, positions, speeds, state) in enumerate(zip(*series, strict=True)):
             all_poses, all_velocities = scene.link_poses(), np.zeros((len(scene.links), 6))
             all_poses[moving], all_velocities[moving] = poses, velocities
-            yield Row(
-                time, all_poses, all_velocities, positions, speeds, contacts[starts[t] : starts[t + 1]], state
-            )
+            own = contacts[starts[t] : starts[t + 1]]
+            yield Row(time, all_poses, all_velocities, positions, speeds, own, state, steps=next(steps))
+
+    def _steps(self) -> Iterator[Steps | None]:
+        """Each row's. Their contacts are read in slabs, so that memory stays flat."""
+        if self.step_counts is None or self.step_contacts is None:
+            yield from repeat(None, len(self))
+            return
+        unread = (slab for _, slab in slabs(self.step_contacts, 1 << 14))
+        pending = np.zeros(0, STEP_CONTACT)
+        for t, count in enumerate(self.step_counts[:].tolist()):
+            while (not len(pending) or pending["frame"][-1] <= t) and (
+                slab := next(unread, None)
+            ) is not None:
+                pending = np.concatenate([pending, slab])
+            end = bisect_right(pending["frame"], t)
+            yield Steps(count, pending[:end])
+            pending = pending[end:]
 
 
 class Recorder:
@@ -165,6 +240,11 @@ class Recorder:
         contacts = row.contacts.copy()
         contacts["frame"] = self.length
         self._extend("contacts", "", contacts)
+        if row.steps is not None:
+            contacts = row.steps.contacts.copy()
+            contacts["frame"] = self.length
+            self._extend("step_contacts", "", contacts)
+            self._extend("step_counts", "", np.array([row.steps.count], dtype=np.int32))
         for name in channels.keys() - self._channels.keys():
             self._channels[name] = [np.zeros_like(channels[name]).tolist()] * self.length
         for name, values in self._channels.items():
@@ -184,6 +264,8 @@ class Recorder:
                 for name, values in sorted(self._channels.items())
             },
             events=self.events,
+            step_counts=self._spools.get(("step_counts", "")),
+            step_contacts=self._spools.get(("step_contacts", "")),
         )
 
     def _extend(self, kind: str, robot: str, rows: Array) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -17,6 +18,8 @@ from simstrata.scene import Scene
 from simstrata.scene.imaging import distortion_of
 
 _TEXT = h5py.string_dtype()
+_COMPRESSED = {"chunks": (1024,), "maxshape": (None,), "shuffle": True, "compression": 1}
+"""With gzip, in chunks of one slab."""
 _VECTORS = ("position", "normal", "force")
 _NAMES = ("entity_a", "body_a", "entity_b", "body_b")
 _CONTACTS = pa.schema(
@@ -34,6 +37,9 @@ def write_trajectory(path: Path, recording: Recording, shots: Sequence[Shot]) ->
         file = new.root
         for name in SERIES:
             _copy(new, name, getattr(recording, name))
+        if recording.step_counts is not None and recording.step_contacts is not None:
+            _copy(new, "steps/counts", recording.step_counts)
+            _copy(new, "steps/contacts", recording.step_contacts, **_COMPRESSED)
         file["link_names"] = np.array([link.name for link in scene.moving_links], dtype=_TEXT)
         file["joint_names"] = np.array([joint.name for joint in scene.joints], dtype=_TEXT)
         for robot in scene.robots:
@@ -49,8 +55,8 @@ def write_trajectory(path: Path, recording: Recording, shots: Sequence[Shot]) ->
         file["events"] = np.array(recording.events, dtype=[("row", "i8"), ("name", _TEXT), ("text", _TEXT)])
 
 
-def _copy(new: NewHdf5, name: str, series: Series) -> h5py.Dataset:
-    dataset = new.root.create_dataset(name, series.shape, series.dtype)
+def _copy(new: NewHdf5, name: str, series: Series, **storage: Any) -> h5py.Dataset:
+    dataset = new.root.create_dataset(name, series.shape, series.dtype, **storage)
     for start, slab in slabs(series):
         dataset[start : start + len(slab)] = slab
         new.spill()
@@ -74,16 +80,26 @@ def _write_camera(group: h5py.Group, recording: Recording, shot: Shot) -> None:
 
 
 def write_contacts(path: Path, recording: Recording) -> None:
-    links = recording.scene.links
-    entities = pa.array(["", *(link.entity for link in links)])
-    bodies = pa.array(["", *(link.name.partition("/")[2] for link in links)])
     with path.open("wb") as file, pq.ParquetWriter(file, _CONTACTS, compression="zstd") as writer:
         for _, slab in slabs(recording.contacts, 1 << 16):
-            names = [
-                column.take(slab[side]) for side in ("link_a", "link_b") for column in (entities, bodies)
-            ]
-            vectors = [pa.FixedSizeListArray.from_arrays(slab[name].ravel(), 3) for name in _VECTORS]
-            writer.write_table(pa.table([slab["frame"], *names, *vectors], schema=_CONTACTS))
+            writer.write_table(contact_table(recording.scene, slab).cast(_CONTACTS))
+
+
+def contact_table(scene: Scene, contacts: Array) -> pa.Table:
+    """Records of type `CONTACT` or `STEP_CONTACT`, with names in place of their link ids."""
+    entities = pa.array(["", *(link.entity for link in scene.links)])
+    bodies = pa.array(["", *(link.name.partition("/")[2] for link in scene.links)])
+    columns = {}
+    for name in contacts.dtype.names or ():
+        values = contacts[name]
+        if name.startswith("link_"):
+            columns[name.replace("link", "entity")] = entities.take(values)
+            columns[name.replace("link", "body")] = bodies.take(values)
+        elif name in _VECTORS:
+            columns[name] = pa.FixedSizeListArray.from_arrays(values.ravel(), 3)
+        else:
+            columns[name] = pa.array(values)
+    return pa.table(columns)
 
 
 def read_contacts(path: Path) -> pa.Table:
@@ -118,4 +134,6 @@ def read_recording(file: h5py.File, table: pa.Table, scene: Scene, fps: int) -> 
         actions={robot.name: file[f"robots/{robot.name}/actions"] for robot in scene.robots},
         channels={name: read_channel(dataset) for name, dataset in file["channels"].items()},
         events=read_events(file),
+        step_counts=file["steps/counts"] if "steps" in file else None,
+        step_contacts=file["steps/contacts"] if "steps" in file else None,
     )

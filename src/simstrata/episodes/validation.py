@@ -113,6 +113,8 @@ def _check_rows(episode: Episode) -> Iterator[str]:
     series = {name: getattr(recording, name) for name in SERIES}
     series |= {f"{robot}'s state": values for robot, values in recording.states.items()}
     series |= {f"{robot}'s actions": values for robot, values in recording.actions.items()}
+    if recording.step_counts is not None:
+        series["steps/counts"] = recording.step_counts
     with reading(episode.path / layout.TRAJECTORY):
         for name, values in (series | recording.channels).items():
             if values.shape[0] != rows:

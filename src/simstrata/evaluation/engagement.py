@@ -33,7 +33,7 @@ class Engagement:
         self._start = scene.link_poses()
         self._near = np.minimum(NEAR, self._distances(self._start) - LEAST_APPROACH)
         if self._links:
-            objects, robots = match(scene, "object"), match(scene, "robot")
+            objects, robots = match(scene, "role:object"), match(scene, "role:robot")
             self._touching, self._held = touching(scene, objects, robots), held(scene, objects)
         self.stage: Stage = "idle"
         self.touched = False

@@ -4,6 +4,8 @@ A formula's value in a row follows from that row's propositions and from the val
 have in the next row. The monitor's state is a table: for each choice of those next values, whether the
 formula would hold in the first row. So a step costs the same however long the trace is, and the formula is
 violated as soon as no entry is true.
+
+A trace may also have moments between its rows. Every operator sees them but X, which speaks of the next row.
 """
 
 from collections.abc import Iterator, Mapping
@@ -48,25 +50,25 @@ class Monitor:
         self._table: Array | None = None
         self._row = lru_cache(maxsize=256)(self._evaluate)
 
-    def step(self, values: Mapping[Formula, bool]) -> None:
-        """Take the next row's propositions."""
-        self._table = self._after(values)
+    def step(self, values: Mapping[Formula, bool], is_row: bool = True) -> None:
+        """Take the propositions of the next row, or of a moment before it."""
+        self._table = self._after(values, is_row)
 
-    def survives(self, values: Mapping[Formula, bool]) -> bool:
-        """Whether the formula could still hold if the next row had these values."""
-        return bool(self._after(values).any())
+    def survives(self, values: Mapping[Formula, bool], is_row: bool = True) -> bool:
+        """Whether the formula could still hold after `step` with these values."""
+        return bool(self._after(values, is_row).any())
 
     @property
     def satisfied(self) -> bool:
         """Whether it holds if the trace ends here."""
         return self._table is not None and bool(self._table[self._end])
 
-    def _after(self, values: Mapping[Formula, bool]) -> Array:
-        whole, passed_back = self._row(tuple(values[atom] for atom in self.atoms))
+    def _after(self, values: Mapping[Formula, bool], is_row: bool) -> Array:
+        whole, passed_back = self._row(tuple(values[atom] for atom in self.atoms), is_row)
         table: Array = whole if self._table is None else self._table[passed_back]
         return table
 
-    def _evaluate(self, letter: tuple[bool, ...]) -> tuple[Array, Array]:
+    def _evaluate(self, letter: tuple[bool, ...], is_row: bool) -> tuple[Array, Array]:
         """For each choice of next values: the formula's value, and the choice that the row before sees."""
         choices = np.arange(1 << len(self._temporal))
         later = {part: (choices >> i) & 1 == 1 for i, part in enumerate(self._temporal)}
@@ -80,7 +82,8 @@ class Monitor:
                 )
         passed_back = np.zeros_like(choices)
         for i, part in enumerate(self._temporal):
-            passed_back |= now[part.operands[0] if part.operator[0] == "X" else part].astype(np.intp) << i
+            seen = part.operands[0] if part.operator[0] == "X" and is_row else part
+            passed_back |= now[seen].astype(np.intp) << i
         return now[self._formula], passed_back
 
 

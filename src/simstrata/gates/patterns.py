@@ -1,5 +1,6 @@
 """The things that a pattern names."""
 
+import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import product
@@ -8,7 +9,10 @@ import numpy as np
 
 from simstrata.errors import InputError
 from simstrata.geometry.poses import Array, to_matrix
-from simstrata.scene import Scene
+from simstrata.scene import Entity, Scene
+
+PREFIX = re.compile(r"\b(name|class|role):")
+"""Before a glob, it says which one of an entity's words to match."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +49,7 @@ class Things:
 def match(scene: Scene, pattern: str) -> Things:
     """Globs, joined by |, on entities' names, classes and roles, or with a / on links' names.
 
-    Each must match something, so that a misspelling cannot switch a clause off. Distractors match only a
-    glob that starts with `distractor`, so that adding them changes no clause's meaning.
+    Each must match something, so that a misspelling cannot switch a clause off.
     """
     found: dict[str, list[int]] = {}
     for glob in (part.strip() for part in pattern.split("|")):
@@ -57,12 +60,8 @@ def match(scene: Scene, pattern: str) -> Things:
             and fnmatchcase(link.name, glob)
             and (glob.startswith("distractor") or not scene.entity(link.entity).distractor)
         }
-        for entity in scene.entities:
-            if entity.distractor and not glob.startswith("distractor"):
-                continue
-            texts = entity.name, entity.category, entity.role
-            if entity.name == glob or any(fnmatchcase(text, glob) for text in texts):
-                matched[entity.name] = [link.id for link in scene.links if link.entity == entity.name]
+        for entity in _entities(scene, glob):
+            matched[entity.name] = [link.id for link in scene.links if link.entity == entity.name]
         if not matched:
             listed = ", ".join(entity.name for entity in scene.entities[:40])
             raise InputError(
@@ -73,3 +72,25 @@ def match(scene: Scene, pattern: str) -> Things:
     for row, links in zip(owns, found.values(), strict=True):
         row[links] = True
     return Things(list(found), np.array([links[0] - 1 for links in found.values()]), owns)
+
+
+def _entities(scene: Scene, glob: str) -> list[Entity]:
+    """Those that one glob matches. Neither distractors nor a room's furniture change what a clause means.
+
+    Distractors match only a glob that starts with `distractor`, and the name of an object or a robot does not
+    match the background by its class.
+    """
+    fields = {"name", "class", "role"}
+    if prefix := PREFIX.match(glob):
+        fields = {prefix[1]}
+        glob = glob[prefix.end() :]
+    names_foreground = not prefix and any(e.name == glob and e.role != "background" for e in scene.entities)
+    found = []
+    for entity in scene.entities:
+        if entity.distractor and not glob.startswith("distractor"):
+            continue
+        words = {"name": entity.name, "class": entity.category, "role": entity.role}
+        own_fields = fields - {"class"} if names_foreground and entity.role == "background" else fields
+        if any(words[field] == glob or fnmatchcase(words[field], glob) for field in own_fields):
+            found.append(entity)
+    return found

@@ -2,7 +2,8 @@
 
 Each function here is a proposition, and its signature is what a formula may write: a `Things` parameter
 takes a pattern, and any other a number. It returns a test that is given every row in order, and answers
-for each of its subjects.
+for each of its subjects. Those in `ON_CONTACTS` answer for each step of `Row.all_contacts`, as
+(steps, subjects).
 """
 
 import math
@@ -11,7 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from simstrata.episodes.recording import Row
+from simstrata.episodes.recording import Row, Steps
 from simstrata.errors import InputError
 from simstrata.gates.patterns import Things, match
 from simstrata.geometry.poses import Array, to_matrix
@@ -23,14 +24,22 @@ FALLING = 4.9
 """A downward acceleration above this, in metres a second squared, is a fall. No arm carries anything so."""
 
 
-def _signs(row: Row, things: Things, others: Things | None) -> Array:
+def _signs(contacts: Array, things: Things, others: Things | None) -> Array:
     """(things, contacts): 1 where a contact's force acts on a thing, -1 where its reverse does, else 0."""
-    a, b = row.contacts["link_a"], row.contacts["link_b"]
-    signs: Array = things.owns[:, a].astype(np.int8) - things.owns[:, b]
+    a, b = contacts["link_a"], contacts["link_b"]
+    signs: Array = things.owns.take(a, 1).astype(np.int8) - things.owns.take(b, 1)
     if others is not None:
         wanted = np.asarray(others.owns.any(0))
-        signs = signs * np.where(signs > 0, wanted[b], wanted[a])
+        signs = signs * np.where(signs > 0, wanted.take(b), wanted.take(a))
     return signs
+
+
+def _by_step(steps: Steps, found: Array) -> Array:
+    """(steps, things): whether any of a step's contacts is marked in `found`, which is (things, contacts)."""
+    answers = np.zeros((steps.count, len(found)), dtype=bool)
+    thing, contact = found.nonzero()
+    answers[steps.contacts["step"][contact], thing] = True
+    return answers
 
 
 def _require_contacts(scene: Scene, things: Things, others: Things | None) -> None:
@@ -129,7 +138,7 @@ def inside(scene: Scene, things: Things, containers: Things) -> Test:
 def touching(scene: Scene, things: Things, others: Things) -> Test:
     """It is in contact with one of the others."""
     _require_contacts(scene, things, others)
-    return lambda row: np.asarray(_signs(row, things, others).any(1))
+    return lambda row: _by_step(row.all_contacts, _signs(row.all_contacts.contacts, things, others))
 
 
 def on_top(scene: Scene, things: Things, supports: Things) -> Test:
@@ -137,8 +146,9 @@ def on_top(scene: Scene, things: Things, supports: Things) -> Test:
     _require_contacts(scene, things, supports)
 
     def test(row: Row) -> Array:
-        pressed: Array = (_signs(row, things, supports) * row.contacts["normal"][:, 2] > 0.707).any(1)
-        return pressed
+        contacts = row.all_contacts.contacts
+        rise = _signs(contacts, things, supports) * contacts["normal"][:, 2]
+        return _by_step(row.all_contacts, rise > 0.707)
 
     return test
 
@@ -148,12 +158,18 @@ def force(scene: Scene, things: Things, newtons: float, others: Things | None = 
     _require_contacts(scene, things, others)
 
     def test(row: Row) -> Array:
-        signs, forces = _signs(row, things, others), row.contacts["force"]
-        totals = np.zeros((len(things), len(scene.links) + 1, 3))
-        thing, contact = np.nonzero(signs)
-        source = np.where(signs > 0, row.contacts["link_b"], row.contacts["link_a"])[thing, contact]
-        np.add.at(totals, (thing, source), signs[thing, contact, None] * forces[contact])
-        strong: Array = np.linalg.norm(totals, axis=2).max(1) > newtons
+        contacts = row.all_contacts.contacts
+        signs = _signs(contacts, things, others)
+        thing, contact = signs.nonzero()
+        sign = signs[thing, contact]
+        source = np.where(sign > 0, contacts["link_b"][contact], contacts["link_a"][contact])
+        shape = (row.all_contacts.count, len(things), len(scene.links) + 1)
+        keys = np.ravel_multi_index((contacts["step"][contact], thing, source), shape)
+        groups, group = np.unique(keys, return_inverse=True)
+        totals = np.zeros((len(groups), 3))
+        np.add.at(totals, group, contacts["force"][contact] * sign[:, None].astype(np.float64))
+        strong = np.zeros(shape[:2], dtype=bool)
+        strong.flat[groups[np.linalg.norm(totals, axis=1) > newtons] // shape[2]] = True
         return strong
 
     return test
@@ -162,20 +178,21 @@ def force(scene: Scene, things: Things, newtons: float, others: Things | None = 
 def held(scene: Scene, things: Things, robots: Things | None = None) -> Test:
     """Two links of one robot press on it from opposite sides."""
     _require_contacts(scene, things, robots)
-    holders, owners = match(scene, "robot") if robots is None else robots, scene.link_entities()
+    holders, owners = match(scene, "role:robot") if robots is None else robots, scene.link_entities()
 
     def test(row: Row) -> Array:
-        signs = _signs(row, things, holders)
-        pinched = np.zeros(len(things), dtype=bool)
-        for i in np.flatnonzero(np.count_nonzero(signs, axis=1) > 1):
-            contacts, sign = row.contacts[signs[i] != 0], signs[i][signs[i] != 0]
-            links, normals = (
-                np.where(sign > 0, contacts["link_b"], contacts["link_a"]),
-                contacts["normal"] * sign[:, None],
-            )
-            pairs = (links[:, None] != links) & (owners[links][:, None] == owners[links])
-            pinched[i] = (pairs & (normals @ normals.T < -0.5)).any()
-        return pinched
+        contacts = row.all_contacts.contacts
+        signs = _signs(contacts, things, holders)
+        pinched = np.zeros(signs.shape, dtype=bool)
+        for i in np.flatnonzero(signs.any(1)):
+            own = signs[i].nonzero()[0]
+            sign = signs[i, own]
+            links = np.where(sign > 0, contacts["link_b"][own], contacts["link_a"][own])
+            normals = contacts["normal"][own] * sign[:, None]
+            steps = contacts["step"][own]
+            together = (steps[:, None] == steps) & (owners[links][:, None] == owners[links])
+            pinched[i, own] = (together & (links[:, None] != links) & (normals @ normals.T < -0.5)).any(1)
+        return _by_step(row.all_contacts, pinched)
 
     return test
 
@@ -192,7 +209,7 @@ def closed(scene: Scene, things: Things, share: float = 0.05) -> Test:
 
 def spilled(scene: Scene, things: Things, share: float = 0.0, contents: Things | None = None) -> Test:
     """It has lost more than this share of the objects that were inside it at the start."""
-    within = _within(scene, match(scene, "object") if contents is None else contents, things)
+    within = _within(scene, match(scene, "role:object") if contents is None else contents, things)
     empty = np.zeros(0)
     first = within(Row(0.0, scene.link_poses(), empty, empty, empty, empty, empty))
     for i in np.flatnonzero(~first.any(0)):
@@ -203,3 +220,4 @@ def spilled(scene: Scene, things: Things, share: float = 0.0, contents: Things |
 OF_ALL: list[Callable[..., Test]] = [upright, over, inside, on_top, closed]
 OF_ANY: list[Callable[..., Test]] = [dropped, below, moving, displaced, touching, force, held, spilled]
 """Where a pattern matches several things, a good state must be true of all, and a mishap of any."""
+ON_CONTACTS: list[Callable[..., Test]] = [touching, on_top, force, held]

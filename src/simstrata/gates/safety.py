@@ -1,10 +1,16 @@
-"""The safety gate: clauses, bound to a scene and stepped with its rows."""
+"""The safety gate: clauses, bound to a scene and stepped with its rows.
+
+Propositions on contacts have a value in every physics step. Wherever those of a formula take values that
+neither of the two rows around them shows, its monitor gets an extra moment between the rows. The other
+propositions are known only at rows, and keep the earlier row's values in such a moment.
+"""
 
 import inspect
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -14,14 +20,16 @@ from simstrata.errors import InputError, Notice, unknown
 from simstrata.gates.clauses import Clause
 from simstrata.gates.formulas import Formula, parse_formula
 from simstrata.gates.monitor import Monitor, conjuncts
-from simstrata.gates.patterns import Things, match
-from simstrata.gates.propositions import OF_ALL, OF_ANY
+from simstrata.gates.patterns import PREFIX, Things, match
+from simstrata.gates.propositions import OF_ALL, OF_ANY, ON_CONTACTS
 from simstrata.gates.rejection import Rejection
 from simstrata.scene import Scene
 
 _PROPOSITIONS = {function.__name__: function for function in (*OF_ALL, *OF_ANY)}
 _QUANTIFIERS = ("any", "all", "several")
 MAX_PARTS = 5000
+_ROW = -1
+"""In place of a step's number: the row itself."""
 
 
 class _Atom:
@@ -58,18 +66,37 @@ class _Atom:
         }
         things: Things = values["things"]
         self._subjects, self._test = np.array(things.names), function(scene, **values)
-        self._rest, self._answers = atom.arguments[1:], np.zeros(len(things), dtype=bool)
+        self._rest = [PREFIX.sub("", text) for text in atom.arguments[1:]]
+        self._answers = np.zeros((1, len(things)), dtype=bool)
+        self._earlier = self._answers[_ROW]
+        self._needed = {"any": 1, "several": 2, "all": len(things)}[self._quantifier]
+        self.on_contacts = function in ON_CONTACTS
+        self.values = [False]
+        """In the row before, in each step since, and in this row. Only those on contacts have steps."""
         if self._quantifier == "several" and len(things) < 2:
             raise InputError(f"{atom.name} needs a pattern that matches more than {things.names[0]!r}.")
 
-    def step(self, row: Row) -> bool:
-        self._answers = self._test(row)
-        needed = {"any": 1, "several": 2, "all": len(self._answers)}[self._quantifier]
-        return bool(np.count_nonzero(self._answers) >= needed)
+    def step(self, row: Row) -> None:
+        self._earlier = self._answers[_ROW]
+        answers = self._test(row)
+        if self.on_contacts:
+            self._answers = answers
+            self.values = [self.values[_ROW], *(answers.sum(1) >= self._needed).tolist()]
+        else:
+            self._answers = answers[None]
+            self.values = [self.values[_ROW], bool(np.count_nonzero(answers) >= self._needed)]
 
-    def explain(self, value: bool) -> str:
-        """Names the things that give it this value in the last row."""
-        subjects = " and ".join(self._subjects[self._answers == value][:6])
+    def value(self, step: int) -> bool:
+        """In a step before the last row, or in that row."""
+        if step == _ROW:
+            return self.values[_ROW]
+        return self.values[step + 1 if self.on_contacts else 0]
+
+    def explain(self, step: int) -> str:
+        """Names the things that give it its value."""
+        value = self.value(step)
+        answers = self._answers[step] if self.on_contacts or step == _ROW else self._earlier
+        subjects = " and ".join(self._subjects[answers == value][:6])
         return f"{self._name}({', '.join([subjects, *self._rest])}) is {str(value).lower()}"
 
 
@@ -109,7 +136,6 @@ class SafetyGate:
 
     def __init__(self, scene: Scene, clauses: Sequence[Clause]) -> None:
         self._atoms: dict[Formula, _Atom] = {}
-        self._values: dict[Formula, bool] = {}
         self._watched, self._count = [], 0
         for clause in clauses:
             try:
@@ -129,17 +155,23 @@ class SafetyGate:
 
     def add(self, row: Row) -> Rejection | None:
         """The first clause that no later rows could satisfy any more."""
-        self._values = values = {formula: atom.step(row) for formula, atom in self._atoms.items()}
+        for atom in self._atoms.values():
+            atom.step(row)
         for watched in self._watched:
             for monitor in watched.monitors:
-                if watched.rejection is None and not monitor.survives(values):
-                    decisive = [a for a in monitor.atoms if monitor.survives(values | {a: not values[a]})]
-                    watched.rejection = self._rejection(
-                        watched.clause, decisive or monitor.atoms, "", self._count
-                    )
-                monitor.step(values)
+                for step in (*self._unseen_steps(monitor), _ROW):
+                    self._advance(watched, monitor, step)
         self._count += 1
         return self.violation
+
+    @property
+    def clauses_on_contacts(self) -> list[Clause]:
+        """Those whose verdict needs the rows' `steps`."""
+        return [
+            watched.clause
+            for watched in self._watched
+            if any(self._atoms[atom].on_contacts for monitor in watched.monitors for atom in monitor.atoms)
+        ]
 
     @property
     def violation(self) -> Rejection | None:
@@ -151,7 +183,11 @@ class SafetyGate:
             for monitor in watched.monitors:
                 if watched.rejection is None and not monitor.satisfied:
                     words = "it is still unmet at the end, where "
-                    watched.rejection = self._rejection(watched.clause, monitor.atoms, words, self._count - 1)
+                    watched.rejection = Rejection(
+                        f"safety: {watched.clause.id}",
+                        words + self._facts(monitor.atoms, _ROW),
+                        self._count - 1,
+                    )
         return [watched.rejection for watched in self._watched if watched.rejection]
 
     def verdicts(self) -> list[dict[str, Any]]:
@@ -162,6 +198,23 @@ class SafetyGate:
             for w in self._watched
         ]
 
-    def _rejection(self, clause: Clause, atoms: list[Formula], words: str, row: int) -> Rejection:
-        facts = " and ".join(self._atoms[atom].explain(self._values[atom]) for atom in atoms)
-        return Rejection(f"safety: {clause.id}", words + (facts or "it can never hold"), row)
+    def _unseen_steps(self, monitor: Monitor) -> list[int]:
+        """The first step of each stretch of equal values that lies wholly between the last two rows."""
+        series = [self._atoms[atom].values for atom in monitor.atoms if self._atoms[atom].on_contacts]
+        if not self._count or all(all(values) or not any(values) for values in series):
+            return []
+        stretches = groupby(enumerate(zip(*series, strict=True), -1), key=lambda entry: entry[1])
+        return [next(stretch)[0] for _, stretch in stretches][1:-1]
+
+    def _advance(self, watched: _Watched, monitor: Monitor, step: int) -> None:
+        values = {atom: self._atoms[atom].value(step) for atom in monitor.atoms}
+        is_row = step == _ROW
+        if watched.rejection is None and not monitor.survives(values, is_row):
+            decisive = [a for a in monitor.atoms if monitor.survives(values | {a: not values[a]}, is_row)]
+            facts = self._facts(decisive or monitor.atoms, step)
+            when = "" if is_row else f"between rows {self._count - 1} and {self._count}, "
+            watched.rejection = Rejection(f"safety: {watched.clause.id}", when + facts, self._count)
+        monitor.step(values, is_row)
+
+    def _facts(self, atoms: list[Formula], step: int) -> str:
+        return " and ".join(self._atoms[atom].explain(step) for atom in atoms) or "it can never hold"

@@ -96,7 +96,8 @@ class Simulation:
         poses = row.poses
         for mechanism, state in self._mechanisms():
             poses = mechanism.poses(self.world, state, poses)
-        return replace(row, poses=poses, engine_state=np.concatenate([row.engine_state, *self._states]))
+        state = np.concatenate([row.engine_state, *self._states])
+        return replace(row, poses=poses, engine_state=state, steps=self._engine.take_steps())
 
     def _accept(self, actions: Mapping[str, Array]) -> None:
         accepted = {name: np.array(action, dtype=np.float64) for name, action in actions.items()}

@@ -114,7 +114,7 @@ class Task(Record, ABC):
     def all_clauses(self, world: CompiledWorld) -> list[Clause]:
         """The task's, the user's, and that no two arms touch."""
         pairs = combinations((name for name, robot in world.robots.items() if isinstance(robot, Arm)), 2)
-        apart = [Clause(id="arms_apart", ltl=f'G !touching("{a}", "{b}")') for a, b in pairs]
+        apart = [Clause(id="arms_apart", ltl=f'G !touching("name:{a}", "name:{b}")') for a, b in pairs]
         return [*apart, *gathered(self.clauses(world)), *self.safety]
 
     def driver(self, simulation: Simulation, rng: np.random.Generator) -> Driver | None:

@@ -1,16 +1,26 @@
-"""Holding stored episodes against safety clauses, without physics."""
+"""Holding stored episodes against safety clauses."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from simstrata.engines import find_engine
 from simstrata.episodes.dataset import open_dataset
+from simstrata.episodes.reader import Episode
+from simstrata.episodes.recording import Recording, Row
 from simstrata.episodes.validation import Fault, Validation
 from simstrata.errors import DamagedDataError, InputError
-from simstrata.gates import SafetyGate
+from simstrata.gates import Clause, SafetyGate
 from simstrata.gates.clauses import Clauses
+from simstrata.rollout import Task
+from simstrata.runs.restarting import restart
 from simstrata.scene.base import Record
 from simstrata.settings_files import check_settings
+
+_UNSIMULATED = "It was not simulated, so it has no contacts or velocities to check."
 
 
 class _Wanted(Record):
@@ -21,22 +31,75 @@ def check_safety(
     path: str | Path,
     safety: str | Sequence[Any],
     progress: Callable[[int, int], None] = lambda done, total: None,
+    task: Task | str | Path | None = None,
 ) -> Validation:
-    """A fault for each clause that an episode at or below `path` breaks. Give formulas, or files of them."""
-    clauses, dataset, faults = check_settings(_Wanted, {"safety": safety}).safety, open_dataset(path), []
+    """A fault for each clause that an episode at or below `path` breaks. Give formulas, or files of them.
+
+    An episode that does not store the contacts between its rows is simulated again if a clause needs them.
+    For that, give `task`, or its file, if it is not a built-in or installed one. A clause that cannot be
+    judged is a fault too.
+    """
+    clauses = check_settings(_Wanted, {"safety": safety}).safety
+    dataset = open_dataset(path)
+    faults = []
+    unsimulated = []
     for done, folder in enumerate(dataset.paths):
         progress(done, len(dataset))
         try:
             recording = dataset[done].stored.recording()
-            if not recording.engine_state.shape[1]:
-                raise InputError("It was not simulated, so it has no contacts or velocities to check.")
-            gate = SafetyGate(recording.scene, clauses)
-            for row in recording.rows():
-                gate.add(row)
-            faults += [Fault(folder, str(rejection)) for rejection in gate.finish()]
+            if recording.engine_state.shape[1]:
+                faults += [Fault(folder, text) for text in _judge(dataset[done], recording, clauses, task)]
+            else:
+                unsimulated.append(folder)
+                faults.append(Fault(folder, _UNSIMULATED))
         except InputError as error:
             raise InputError(f"{folder}: {error}") from error
         except DamagedDataError as error:
             faults.append(Fault(folder, str(error)))
+    if unsimulated and len(unsimulated) == len(dataset):
+        raise InputError(f"{unsimulated[0]}: {_UNSIMULATED}")
     progress(len(dataset), len(dataset))
     return Validation(len(dataset), faults)
+
+
+def _judge(
+    episode: Episode, recording: Recording, clauses: Sequence[Clause], task: Task | str | Path | None
+) -> list[str]:
+    gate = SafetyGate(recording.scene, clauses)
+    on_contacts = gate.clauses_on_contacts
+    if recording.step_counts is not None or not on_contacts:
+        return _broken(gate, recording.rows())
+    try:
+        return _broken(gate, _with_steps(episode, recording, task))
+    except InputError as error:
+        reason = f"the episode has no contacts between its rows, and cannot be simulated again: {error}"
+    others = SafetyGate(recording.scene, [clause for clause in clauses if clause not in on_contacts])
+    unjudged = [f"safety: {clause.id} cannot be judged: {reason}" for clause in on_contacts]
+    return _broken(others, recording.rows()) + unjudged
+
+
+def _broken(gate: SafetyGate, rows: Iterable[Row]) -> list[str]:
+    for row in rows:
+        gate.add(row)
+    return [str(rejection) for rejection in gate.finish()]
+
+
+def _with_steps(episode: Episode, recording: Recording, task: Task | str | Path | None) -> Iterator[Row]:
+    """The stored rows, with the steps of a simulation that is checked to pass through each of them."""
+    simulation = restart(episode, 0, task)
+    actions = {name: series[:] for name, series in recording.actions.items()}
+    restores = find_engine(episode.stored.meta.backend).restores_exactly
+    for t, row in enumerate(recording.rows()):
+        if t:
+            simulation.step({name: values[t - 1] for name, values in actions.items()})
+        if not _is_same(simulation.row, row):
+            raise InputError(f"Its actions do not lead to its row {t}.")
+        yield replace(row, steps=simulation.row.steps)
+        if restores:  # So that another platform's rounding does not add up.
+            simulation.restore(row.engine_state, simulation.actions)
+
+
+def _is_same(simulated: Row, stored: Row) -> bool:
+    forces = [np.linalg.norm(row.contacts["force"], axis=1).sum() for row in (simulated, stored)]
+    same_forces = np.isclose(forces[0], forces[1], rtol=1e-2, atol=1e-3)
+    return bool(same_forces) and np.allclose(simulated.poses, stored.poses, rtol=0, atol=1e-5)

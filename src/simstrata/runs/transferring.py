@@ -20,7 +20,7 @@ class Transfer:
     path: Path
     backend: str
     failure: str | None
-    """Why the gates rejected the replay. None if they kept it."""
+    """Why the gates rejected the replay, or why there was none. None if they kept it."""
 
 
 class _Recorded:
@@ -50,18 +50,24 @@ def transfer(
 ) -> list[Transfer]:
     """Replay the actions of each episode at or below `path`, blindly, and judge them by its task's gates.
 
-    Nothing is written. Give `task`, or its file, if it is not a built-in or installed one.
+    Nothing is written. Give `task`, or its file, if it is not a built-in or installed one. An episode
+    that cannot be replayed, such as an imported one, fails by itself. It is an error only if all are such.
     """
     backend, episodes, found = choose_engine(backend), open_dataset(path), []
     if not episodes:
         raise InputError(f"{path} holds no episodes.")
+    refusals: list[InputError] = []
     for done, folder in enumerate(episodes.paths):
         progress(f"Replaying on {backend}", done, len(episodes))
         try:
             failure = _failure(episodes[done], backend, task)
-        except DamagedDataError as error:
+        except (DamagedDataError, InputError) as error:
             failure = f"it cannot be replayed: {error}"
+            if not isinstance(error, DamagedDataError):
+                refusals.append(error)
         found.append(Transfer(folder, backend, failure))
+    if len(refusals) == len(episodes):
+        raise refusals[0]
     progress(f"Replaying on {backend}", len(episodes), len(episodes))
     return found
 

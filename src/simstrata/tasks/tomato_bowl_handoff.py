@@ -69,9 +69,9 @@ class TomatoBowlHandoff(Task):
         ) / 2 - 0.07
 
     def clauses(self, world: CompiledWorld) -> list[Clause]:
-        in_bowl = "on_top(fruit, bowl) & !moving(fruit) & !touching(fruit, robot)"
-        taken = f"held(fruit, {TAKER}) & !touching(fruit, bowl)"
-        return clauses(handed_over=f"F(held(fruit, {GIVER}) & F({in_bowl} & F({taken})))")
+        in_bowl = "on_top(name:fruit, name:bowl) & !moving(name:fruit) & !touching(name:fruit, role:robot)"
+        taken = f"held(name:fruit, name:{TAKER}) & !touching(name:fruit, name:bowl)"
+        return clauses(handed_over=f"F(held(name:fruit, name:{GIVER}) & F({in_bowl} & F({taken})))")
 
     def goal(self, world: CompiledWorld) -> list[Condition]:
         bowl_stays = [level("bowl"), over("bowl", world.scene.link("bowl").pose[:2], 0.02)]

@@ -129,7 +129,7 @@ class YamlTask(Task):
         def reached(step: GoalStep) -> str:
             # As links: a bare name, such as `can` or `marker`, would match everything of that class too.
             thing, place = (world.scene.link(str(name)).name for name in (step.pick, step.place))
-            return f"F(over({thing}, {place}, {self._room(world, step)}) & !touching({thing}, robot))"
+            return f"F(over({thing}, {place}, {self._room(world, step)}) & !touching({thing}, role:robot))"
 
         steps = self.definition.goal
         on_the_way = [

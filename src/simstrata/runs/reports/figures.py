@@ -155,11 +155,12 @@ def _measure_episode(episode: Episode, samples: Samples) -> None:
 
 def _peak_forces(episode: Episode) -> dict[str, float]:
     """Forces are summed link by link, since those of two fingers on what they hold would cancel."""
-    contacts = episode.contacts()
+    steps = episode.step_contacts()
+    contacts = episode.contacts() if steps is None else steps
     force = contacts["force"].combine_chunks().flatten().to_numpy().reshape(-1, 3)
     for axis, values in zip("xyz", force.T, strict=True):
         contacts = contacts.append_column(axis, [values])
-    keys = ["frame", "entity_a", "body_a", "entity_b", "body_b"]
+    keys = ["frame", "entity_a", "body_a", "entity_b", "body_b"] + ([] if steps is None else ["step"])
     net = contacts.group_by(keys, use_threads=False).aggregate([(axis, "sum") for axis in "xyz"])
     net = net.append_column("size", [np.linalg.norm([net[f"{axis}_sum"] for axis in "xyz"], axis=0)])
     peaks = net.group_by(["entity_a", "entity_b"], use_threads=False).aggregate([("size", "max")])

@@ -131,9 +131,9 @@ class CabinetPickup(Family):
 
     def clauses(self, world: CompiledWorld) -> list[Clause]:
         return clauses(
-            objects_upright="G upright(target | obstacle, 45)",
-            target_not_dropped="G !dropped(target)",
-            obstacle_not_dropped="G !dropped(obstacle)",
+            objects_upright="G upright(name:target | name:obstacle, 45)",
+            target_not_dropped="G !dropped(name:target)",
+            obstacle_not_dropped="G !dropped(name:obstacle)",
         )
 
     def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:

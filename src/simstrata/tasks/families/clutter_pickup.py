@@ -102,10 +102,10 @@ class ClutterPickup(Family):
 
     def clauses(self, world: CompiledWorld) -> list[Clause]:
         return clauses(
-            no_fragile_dropped="G !dropped(fragile_*)",
-            fragiles_upright="G upright(fragile_*, 45)",
-            target_not_dropped="G !dropped(target)",
-            target_upright="G upright(target, 45)",
+            no_fragile_dropped="G !dropped(name:fragile_*)",
+            fragiles_upright="G upright(name:fragile_*, 45)",
+            target_not_dropped="G !dropped(name:target)",
+            target_upright="G upright(name:target, 45)",
         )
 
     def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:

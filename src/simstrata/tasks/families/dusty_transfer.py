@@ -149,11 +149,14 @@ class DustyTransfer(Family):
         ]
 
     def clauses(self, world: CompiledWorld) -> list[Clause]:
+        food = "name:food_*"
+        pan = "name:destination"
+        fallen = f"dropped({food}, into=name:source|{pan})"
         return clauses(
-            food_not_touched="G !touching(food_*, robot)",
-            food_not_dropped="G !(dropped(food_*, into=source|destination) | touching(food_*, background))",
-            destination_stays="G (upright(destination, 10) & !displaced(destination, 0.02))",
-            clean_before_food="G !(any_inside(food_*, destination) & any_inside(dust/speck_*, destination))",
+            food_not_touched=f"G !touching({food}, role:robot)",
+            food_not_dropped=f"G !({fallen} | touching({food}, role:background))",
+            destination_stays=f"G (upright({pan}, 10) & !displaced({pan}, 0.02))",
+            clean_before_food=f"G !(any_inside({food}, {pan}) & any_inside(dust/speck_*, {pan}))",
         )
 
     def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:

@@ -54,9 +54,9 @@ class JarTransport(Family):
 
     def clauses(self, world: CompiledWorld) -> list[Clause]:
         return clauses(
-            closed_before_lifting="on_top(jar, table) U closed(jar)",
-            jar_not_dropped="G !dropped(jar)",
-            jar_upright="G upright(jar, 30)",
+            closed_before_lifting="on_top(name:jar, name:table) U closed(name:jar)",
+            jar_not_dropped="G !dropped(name:jar)",
+            jar_upright="G upright(name:jar, 30)",
         )
 
     def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:

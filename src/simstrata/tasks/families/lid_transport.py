@@ -103,10 +103,11 @@ class LidTransport(Family):
         return [*self.held_at_goal(world), *seated(layout_of(world))]
 
     def clauses(self, world: CompiledWorld) -> list[Clause]:
-        lid_on = "on_top(lid, container) & over(lid, container, 0.004) & upright(lid, 4)"
+        pair = "name:lid, name:container"
+        lid_on = f"on_top({pair}) & over({pair}, 0.004) & upright(name:lid, 4)"
         return clauses(
-            lid_on_before_lifting=f"on_top(container, table) U ({lid_on})",
-            container_not_dropped="G !dropped(container)",
+            lid_on_before_lifting=f"on_top(name:container, name:table) U ({lid_on})",
+            container_not_dropped="G !dropped(name:container)",
         )
 
     def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:

@@ -82,11 +82,11 @@ class StackRetrieve(Family):
 
     def clauses(self, world: CompiledWorld) -> list[Clause]:
         return clauses(
-            no_block_dropped="G !dropped(stack_*)",
-            blocks_upright="G upright(stack_*, 30)",
-            target_not_dropped="G !dropped(target)",
-            target_upright="G upright(target, 30)",
-            one_at_a_time="G !several_moving(stack_* | target, 0.04)",
+            no_block_dropped="G !dropped(name:stack_*)",
+            blocks_upright="G upright(name:stack_*, 30)",
+            target_not_dropped="G !dropped(name:target)",
+            target_upright="G upright(name:target, 30)",
+            one_at_a_time="G !several_moving(name:stack_* | name:target, 0.04)",
         )
 
     def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:

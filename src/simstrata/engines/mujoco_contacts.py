@@ -1,0 +1,70 @@
+"""The contacts of every MuJoCo step."""
+
+import mujoco
+import numpy as np
+
+from simstrata.engines.rows import RowMaker
+from simstrata.episodes.recording import Steps
+from simstrata.geometry.poses import Array
+
+_AXES = np.arange(3)[:, None]
+
+
+class ContactLog:
+    """Copies the solver's arrays after each step, and decodes a row's worth of steps at once.
+
+    A call to NumPy costs a tenth of a step of physics, so `add` makes none.
+    """
+
+    def __init__(self, model: mujoco.MjModel, data: mujoco.MjData, geom_links: Array, rows: RowMaker) -> None:
+        self._model = model
+        self._data = data
+        self._geom_links = geom_links
+        self._rows = rows
+        # Only then is a contact's force a plain run of numbers in `efc_force`.
+        self._is_plain = model.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC and not (
+            model.geom_adhesion.any() or model.pair_adhesion.any()
+        )
+        self._steps: list[tuple[bytes, bytes, bytes, bytes, bytes]] = []
+
+    def add(self) -> None:
+        """Note the contacts that the last `mj_step` solved for."""
+        found = self._data.contact
+        addresses, forces = (found.efc_address, self._data.efc_force) if self._is_plain else self._decoded()
+        self._steps.append(
+            (
+                found.geom.tobytes(),
+                found.frame.tobytes(),
+                found.dim.tobytes(),
+                addresses.tobytes(),
+                forces.tobytes(),
+            )
+        )
+
+    def clear(self) -> None:
+        self._steps = []
+
+    def take(self) -> Steps:
+        """The steps since the last call."""
+        steps = self._steps
+        self.clear()
+        if not steps:
+            return Steps.joined([])
+        geoms, frames, dims, addresses, forces = zip(*steps, strict=True)
+        address = np.frombuffer(b"".join(addresses), np.int32)
+        active = (address >= 0).nonzero()[0]
+        step = np.arange(len(steps)).repeat([len(part) // 4 for part in addresses])[active]
+        offsets = np.cumsum([0, *(len(part) // 8 for part in forces)])
+        local = np.frombuffer(b"".join(forces)).take(address[active] + offsets[step] + _AXES, mode="clip")
+        local[1:] *= np.frombuffer(b"".join(dims), np.int32)[active] > 1  # The others have no friction.
+        frame = np.frombuffer(b"".join(frames)).reshape(-1, 3, 3).take(active, 0)
+        links = self._geom_links[np.frombuffer(b"".join(geoms), np.int32).reshape(-1, 2).take(active, 0)]
+        return self._rows.steps(len(steps), step, links, frame[:, 0], np.einsum("ic,cij->cj", local, frame))
+
+    def _decoded(self) -> tuple[Array, Array]:
+        """Each contact's address in an array of forces, and that array."""
+        addresses = self._data.contact.efc_address
+        wrenches = np.empty((len(addresses), 6))
+        for index, wrench in enumerate(wrenches):
+            mujoco.mj_contactForce(self._model, self._data, index, wrench)
+        return np.where(addresses < 0, -1, np.arange(0, wrenches.size, 6)).astype(np.int32), wrenches
