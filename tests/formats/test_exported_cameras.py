@@ -1,8 +1,9 @@
-"""What a format cannot hold of a camera is refused by name, and the rest is honoured."""
+"""What a format cannot hold of a camera or a light is named, and the rest is honoured."""
 
 import json
 from typing import ClassVar
 
+import mujoco
 import numpy as np
 import pytest
 from PIL import Image
@@ -25,6 +26,9 @@ class Skewed(Drop):
         world = super().build(rng)
         camera = Camera.with_fov("askew", look_at((0.1, -0.9, 0.8), (0.1, 0, 0.4)), 0.8, (96, 64))
         world.add_camera(camera.changed(skew=12.0))
+        directional = mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
+        world.spec.worldbody.add_light(type=directional, dir=(1, 1, -3), bulbradius=0.05)
+        world.spec.worldbody.add_light(pos=(0, 0, 2), cutoff=30, exponent=7)
         return world
 
 
@@ -73,11 +77,12 @@ def test_cocos_masks_follow_any_lens(run, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_stages_cameras_have_their_effects(run, tmp_path):
+def test_a_stages_cameras_and_lights_keep_what_usd_can_hold(run, tmp_path):
     usd = pytest.importorskip("pxr.Usd")
     task = f"{__file__}:Skewed"
     result = simstrata.export(run, "usd", tmp_path / "d", cameras="wrist", task=task)
-    assert any("depth_noise" in notice for notice in result.notices)
+    for lost in ("depth_noise", "follows the camera", "fade with distance"):
+        assert any(lost in notice for notice in result.notices)
     stage = usd.Stage.Open(str(tmp_path / "d/episode_000000/scene.usda"))
     (camera,) = (prim for prim in stage.Traverse() if prim.GetTypeName() == "Camera")
     values = {attribute.GetName(): attribute.Get() for attribute in camera.GetAuthoredAttributes()}
@@ -86,3 +91,7 @@ def test_a_stages_cameras_have_their_effects(run, tmp_path):
     assert values["omni:lensdistortion:model"] == "opencvPinhole"
     lens = [values[f"omni:lensdistortion:opencvPinhole:{name}"] for name in ("k1", "k2", "p1", "p2", "fx")]
     assert lens == pytest.approx([-0.2, 0.05, 0.01, 0, 32 / np.tan(0.5)])
+    *_, sun, spot = stage.GetPrimAtPath("/World/Lights").GetChildren()
+    assert sun.GetAttribute("inputs:angle").Get() == pytest.approx(np.degrees(0.1))
+    assert spot.GetAttribute("inputs:shaping:cone:angle").Get() == pytest.approx(30)
+    assert spot.GetAttribute("inputs:shaping:focus").Get() == 7

@@ -184,7 +184,8 @@ def _series(
     if arms:
         yield "datagen_info/eef_pose", np.concatenate([arm.tool[rows] for arm in arms], axis=1)
         yield "datagen_info/target_pose", np.concatenate([arm.tool_targets() for arm in arms], axis=1)
-        yield "datagen_info/gripper_action", np.concatenate([-arm.grip for arm in arms], axis=1)
+        sign = EEF_SCALE[-1] if _is_eef(controls) else 1  # MimicGen copies it into actions.
+        yield "datagen_info/gripper_action", np.concatenate([sign * arm.grip for arm in arms], axis=1)
         for name, pose in objects.items():
             yield f"datagen_info/object_poses/{name}", to_matrix(pose)
         for name, signal in subtask_signals(episode).items():

@@ -1,14 +1,17 @@
 """USD: a stage for each episode, with the meshes and textures that they share, and a launcher."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from simstrata.episodes import layout
+from simstrata.episodes.meta import Shot
 from simstrata.episodes.reader import Episode
 from simstrata.errors import InputError, unknown
 from simstrata.formats import isaac_launcher
 from simstrata.formats.session import Session, check_no_skew, verify_recording
 from simstrata.scene import Scene
+from simstrata.usd.lights import beyond_usdlux
 from simstrata.usd.stages import write_layers
 from simstrata.world import CompiledWorld
 from simstrata.world.rigid import inexpressible
@@ -27,14 +30,9 @@ def write(session: Session) -> None:
             c.name: c for c in (*episode.scene.cameras, *(shot.camera for shot in meta.cameras.values()))
         }
         scene = _with_cameras(episode.scene.changed(cameras=tuple(cameras.values())), session, episode.path)
-        shots = (meta.cameras[camera.name] for camera in scene.cameras if camera.name in meta.cameras)
+        shots = [meta.cameras[camera.name] for camera in scene.cameras if camera.name in meta.cameras]
+        _note_look(session, scene, shots)
         effects = {shot.name: shot.effects for shot in shots if shot.effects}
-        if any(own.noise or own.depth_noise for own in effects.values()):
-            session.notice(
-                "A stage holds no images, so it has no place for the cameras' noise and depth_noise."
-            )
-        if any(any(own.distortion) for own in effects.values()):
-            session.notice("Lens distortion is in Omniverse's attributes, which other renderers do not read.")
         world, recording = _physics(session, episode), episode.stored.recording()
         write_layers(folder / layout.episode_name(number), scene, world, recording, effects)
         session.n_frames += len(episode)
@@ -44,8 +42,26 @@ def write(session: Session) -> None:
 def write_world(session: Session, name: str, world: CompiledWorld) -> None:
     """One that has not been stepped."""
     scene = _with_cameras(world.scene, session, name)
+    _note_look(session, scene, ())
     write_layers(session.destination.staged / name, scene, _expressible(session, world))
     _finish(session)
+
+
+def _note_look(session: Session, scene: Scene, shots: Sequence[Shot]) -> None:
+    """Name what another renderer will not reproduce of the lights and cameras."""
+    if parts := beyond_usdlux(scene):
+        session.notice(
+            f"USD's lights have no place for these, so only simstrata reads them: {'; '.join(parts)}."
+        )
+    effects = [shot.effects for shot in shots if shot.effects]
+    if any(own.noise or own.depth_noise for own in effects):
+        session.notice("A stage holds no images, so it has no place for the cameras' noise and depth_noise.")
+    if any(any(own.distortion) for own in effects):
+        session.notice("Lens distortion is in Omniverse's attributes, which other renderers do not read.")
+    if any(shot.pathtrace and (shot.pathtrace.environment or shot.pathtrace.exposure) for shot in shots):
+        session.notice(
+            "A stage has the scene's own lights, without the path tracer's environment and exposure."
+        )
 
 
 def _physics(session: Session, episode: Episode) -> CompiledWorld | None:

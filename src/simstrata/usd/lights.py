@@ -45,11 +45,28 @@ def add_lights(stage: Any, scene: Scene, links: dict[int, str], assets: Path, pr
             prim.GetPrim().CreateAttribute(f"simstrata:{name}", kind).Set(getattr(light, name))
         if is_near:
             prim.CreateRadiusAttr(max(light.radius, 0.01))
-            prim.CreateNormalizeAttr(True)
+        else:
+            prim.CreateAngleAttr(2 * math.degrees(light.radius))
+        prim.CreateNormalizeAttr(True)
         if light.kind == "spot":
-            UsdLux.ShapingAPI.Apply(prim.GetPrim()).CreateShapingConeAngleAttr(math.degrees(light.cutoff))
+            shaping = UsdLux.ShapingAPI.Apply(prim.GetPrim())
+            shaping.CreateShapingConeAngleAttr(math.degrees(light.cutoff))
+            shaping.CreateShapingFocusAttr(light.exponent)
         if light.kind == "headlight":  # Other renderers have it shine from above.
             prim.GetPrim().CreateAttribute("simstrata:headlight", _TYPES.Bool).Set(True)
+
+
+def beyond_usdlux(scene: Scene) -> list[str]:
+    """The parts of its lighting that only the `simstrata:` attributes hold."""
+    surroundings = scene.environment
+    near = [light for light in scene.lights if light.kind in ("spot", "point")]
+    parts = {
+        "the sky": surroundings.sky is not None,
+        "the ambient light from below": surroundings.ambient_down != surroundings.ambient_up,
+        "a light that follows the camera": any(light.kind == "headlight" for light in scene.lights),
+        "how lamps fade with distance": any(light.attenuation != (0, 0, 1) for light in near),
+    }
+    return [part for part, is_there in parts.items() if is_there]
 
 
 def _shine(prim: Any, light: Light) -> None:
