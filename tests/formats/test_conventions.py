@@ -4,6 +4,7 @@ import json
 import shutil
 from importlib.metadata import PackageNotFoundError, version
 
+import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -243,3 +244,31 @@ def test_export_json_has_the_conventions(real_runs, tmp_path):
     export(real_runs / "mug/episode_000000", tmp_path / "d", "robomimic", controller="eef")
     (episode,) = json.loads((tmp_path / "d/export.json").read_text())["episodes"]
     assert (episode["conventions"]["controller"], episode["conventions"]["units"]) == ("eef", "radians")
+
+
+@SLOW
+def test_a_robomimic_file_has_the_conventions(plain, tmp_path):
+    (noisy,) = simstrata.rerender(plain, tmp_path / "noisy", effects={"noise": 5}, workers=0)
+    export(noisy.path, tmp_path / "d.hdf5", "robomimic", controller="eef")
+    with h5py.File(tmp_path / "d.hdf5") as file:
+        conventions = json.loads(file["data/demo_0"].attrs["ep_meta"])["conventions"]
+    assert (conventions["controller"], conventions["units"]) == ("eef", "radians")
+    assert conventions["images"]["top_image"]["effects"] == {"noise": 5}
+    run = simstrata.import_episodes(tmp_path / "d.hdf5", tmp_path / "imported", workers=0).path
+    with h5py.File(export(run, tmp_path / "again.hdf5", "robomimic").path) as file:
+        assert json.loads(file["data"].attrs["env_args"])["env_kwargs"]["controller"] == "eef"
+
+
+@SLOW
+def test_units_pass_through_robomimic_and_are_never_mixed_there(so101, tmp_path):
+    for episode, units in zip(so101, ("degrees", "percent"), strict=True):
+        dataset = export(episode, tmp_path / units, units=units).path
+        run = simstrata.import_episodes(dataset, tmp_path / "first", workers=0).path
+        with h5py.File(export(run, tmp_path / f"{units}.hdf5", "robomimic").path, "r+") as file:
+            assert json.loads(file["data"].attrs["env_args"])["env_kwargs"]["units"] == units
+            file["data/demo_0/obs/state"][:] = 1  # Only the record tells the units now.
+        simstrata.import_episodes(tmp_path / f"{units}.hdf5", tmp_path / "second", workers=0)
+    for runs in ("first", "second"):
+        with pytest.raises(InputError, match=r"is in degrees, and .* is in percent"):
+            export(tmp_path / runs, tmp_path / "both.hdf5", "robomimic")
+    assert not (tmp_path / "both.hdf5").exists()

@@ -21,10 +21,12 @@ from simstrata.formats.controls import (
     read_controls,
     steady_quaternions,
 )
+from simstrata.formats.conventions import Conventions, conventions_of
 from simstrata.formats.options import HDF5_SUFFIXES
 from simstrata.formats.sampling import Sampling, choose_sampling
 from simstrata.formats.session import Session, unique_keys, verify_recording
 from simstrata.formats.signals import subtask_signals
+from simstrata.formats.units import MEANINGS
 from simstrata.geometry.poses import Array, to_matrix
 
 FILE = "demo.hdf5"
@@ -45,6 +47,7 @@ def write(session: Session) -> None:
         for layer in layers
     )
     first, offset, scale = _survey(session, sampling)
+    shared = _shared_conventions(session)
     counts = {sum(e.role == "object" and not e.distractor for e in s.meta.entities) for s in session.sources}
     if not (same_objects := len(counts) == 1):
         session.notice("obs/object is left out, since the episodes have different numbers of objects.")
@@ -62,9 +65,9 @@ def write(session: Session) -> None:
             demo, meta = data.create_group(f"demo_{number}"), episode.stored.meta
             rows = sampling.rows(meta)
             controls = read_controls(episode, rows, options.controller)
-            demo.attrs.update(
-                num_samples=len(rows), ep_meta=json.dumps({"lang": meta.prompt} | source.record(meta))
-            )
+            conventions = conventions_of(episode, options.controller, "radians", images)
+            record = {"lang": meta.prompt} | source.record(meta) | {"conventions": conventions.stored()}
+            demo.attrs.update(num_samples=len(rows), ep_meta=json.dumps(record))
             demo.attrs["success"] = meta.success
             for name, values in _series(episode, rows, controls, offset, scale):
                 if name != "obs/object" or same_objects:
@@ -83,7 +86,8 @@ def write(session: Session) -> None:
             prompts.append(meta.prompt)
         described = {
             "control_freq": sampling.fps,
-            "controller": options.controller,
+            "controller": shared.controller,
+            "units": shared.units,
             "state_names": first.state_names,
             "action_names": first.action_names,
             "action_offset": offset.tolist(),
@@ -122,6 +126,20 @@ def _survey(session: Session, sampling: Sampling) -> tuple[Controls, Array, Arra
     if _is_eef(first):
         return first, np.zeros(len(largest)), _eef_scale(session, largest)
     return first, (high + low) / 2, (high - low) / 2
+
+
+def _shared_conventions(session: Session) -> Conventions:
+    """The controller and units of the whole file. Imported episodes can differ in them, or not show them."""
+    found = {
+        episode.path: conventions_of(episode, session.options.controller, "radians", {})
+        for episode in session.episodes()
+    }
+    holders = {own.units: path for path, own in found.items() if own.units}
+    if len(holders) > 1:
+        listed = ", and ".join(f"{path} is in {MEANINGS[units]}" for units, path in holders.items())
+        raise InputError(f"The units differ: {listed}. Export them to separate files.")
+    first, *others = found.values()
+    return first if all(own == first for own in others) else Conventions()
 
 
 def _is_eef(controls: Controls) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from simstrata.assets import so101_units
 from simstrata.episodes.reader import Episode
 from simstrata.geometry.poses import Array
+from simstrata.scene import Column
 
 Units: TypeAlias = Literal["radians", "degrees", "percent", "percent_urdf", "droid", "rad/s"]
 MEANINGS: dict[Units, str] = {
@@ -84,6 +85,13 @@ def tell_droid_units(joints: Array, actions: Array, fps: float) -> Units | None:
     if np.abs(velocities).max(initial=0) > 0.01 and np.allclose(velocities, actions[:-1], atol=1e-4):
         return "rad/s"
     return None
+
+
+def with_units(actions: tuple[Column, ...], units: Units | None) -> tuple[Column, ...]:
+    """An imported robot's action columns, marked so that `column_units` finds these units again."""
+    if units not in COLUMN_UNITS:
+        return actions
+    return (actions[0].changed(unit=COLUMN_UNITS[units]), *actions[1:])
 
 
 def column_units(episode: Episode) -> Units | None:

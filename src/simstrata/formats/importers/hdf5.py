@@ -17,6 +17,7 @@ from simstrata.formats.importers.demonstration import Demonstration, Item, Track
 from simstrata.formats.importers.options import ImportOptions
 from simstrata.formats.importers.panda import PANDA, PANDA_COLUMNS, PANDA_JOINTS
 from simstrata.formats.signals import SIGNAL
+from simstrata.formats.units import with_units
 from simstrata.geometry.poses import Array, from_matrix
 from simstrata.scene import Column
 
@@ -129,6 +130,8 @@ class _Robomimic:
         actions, action_columns = self.joined(
             options.action or [own], None if options.action else described.get("action_names")
         )
+        if not options.action:
+            action_columns = with_units(action_columns, described.get("units"))
         if not options.state and (panda := self.panda(described, actions, action_columns)):
             return panda
         state, columns = self.joined(

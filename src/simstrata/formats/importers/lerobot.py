@@ -19,7 +19,7 @@ from simstrata.formats.lerobot.agreement import read_meanings
 from simstrata.formats.lerobot.keys import CONTROL_KEYS, control_keys
 from simstrata.formats.lerobot.reader import LeRobotReader, Location
 from simstrata.formats.lerobot.schema import Entry, Info
-from simstrata.formats.units import COLUMN_UNITS
+from simstrata.formats.units import with_units
 from simstrata.formats.video import rgb_frames
 from simstrata.geometry.poses import Array
 from simstrata.scene import Column
@@ -72,8 +72,8 @@ def _read(path: Path, location: Location, conventions: Conventions, options: Imp
         _joined(info, entry, keys) for keys in (state_keys, action_keys)
     )
     usual = control_keys(info.features)
-    if conventions.units in COLUMN_UNITS and usual and usual.action == action_keys[0]:
-        action_columns = _with_unit(action_columns, COLUMN_UNITS[conventions.units])
+    if usual and usual.action == action_keys[0]:
+        action_columns = with_units(action_columns, conventions.units)
     pictures, channels, notices = {}, {}, []
     for key, feature in info.content.items():
         if (
@@ -104,11 +104,6 @@ def _read(path: Path, location: Location, conventions: Conventions, options: Imp
         robot = replace(robot, category="arm", state_columns=PANDA_COLUMNS, tool=tool)
     fps, prompt = options.fps or int(info.fps), options.prompt or entry.prompts[0]
     return Demonstration("lerobot", fps, prompt, robot, pictures, channels=channels, notices=notices)
-
-
-def _with_unit(columns: tuple[Column, ...], unit: str) -> tuple[Column, ...]:
-    """The first column of an arm's actions is a joint. Its unit tells an export those of the rest."""
-    return (columns[0].changed(unit=unit), *columns[1:])
 
 
 def _camera(key: str, conventions: Conventions) -> str:
