@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from plain_lerobot import Plain, assert_exact_stats
+from plain_lerobot import Plain, assert_exact_stats, lines
 from samples import barcode, code, read_barcode
 from toys import fingerprints
 
@@ -228,6 +228,40 @@ def test_a_damaged_dataset_is_not_merged(sets, tmp_path):
     with pytest.raises(simstrata.DamagedDataError, match="has no frame at"):
         simstrata.merge([sets[0], copy], tmp_path / "d")
     assert [path.name for path in tmp_path.iterdir()] == ["copy"]
+
+
+def overwrite_middle(path, count):
+    data = bytearray(path.read_bytes())
+    if path.suffix == ".mp4":
+        with av.open(str(path)) as video:
+            packet = list(video.demux())[10]
+            middle = packet.pos + packet.size // 2
+    else:
+        column = pq.read_metadata(path).row_group(0).column(0)
+        middle = column.data_page_offset + column.total_compressed_size - 4
+    data[middle : middle + count] = bytes(byte ^ 1 if count == 1 else 0 for byte in data[middle:][:count])
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize(("version", "pattern"), [(0, "*0.mp4"), (1, "*0.mp4"), (0, "*0.parquet")])
+def test_one_changed_bit_is_seen_and_not_merged(sets, tmp_path, version, pattern):
+    copy = shutil.copytree(sets[version], tmp_path / "copy")
+    overwrite_middle(path := min(copy.rglob(pattern)), 1)
+    assert f"{path} is damaged" in simstrata.validate(copy, quick=True).faults[0].message
+    with pytest.raises(simstrata.DamagedDataError, match=f"{path} is damaged"):
+        simstrata.merge([copy], tmp_path / "d")
+    assert not (tmp_path / "d").exists()
+
+
+@pytest.mark.parametrize("kept", [(), ("episode_index", "length", "source", "levels")])
+def test_a_video_without_a_checksum_is_decoded_before_it_is_merged(sets, tmp_path, kept):
+    copy = shutil.copytree(sets[1], tmp_path / "copy")
+    origins = [{key: line[key] for key in kept} for line in lines(copy / "meta/simstrata.jsonl")]
+    (copy / "meta/simstrata.jsonl").write_text("".join(json.dumps(line) + "\n" for line in origins))
+    overwrite_middle(copy / VIDEO, 16)
+    with pytest.raises(simstrata.DamagedDataError, match=f"{VIDEO} is damaged"):
+        simstrata.merge([copy], tmp_path / "d")
+    assert simstrata.merge([copy], tmp_path / "d", drop=WRIST).n_episodes == 2
 
 
 def test_diff_looks_at_content_and_not_at_layout(sets, tmp_path, cli):

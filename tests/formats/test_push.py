@@ -38,6 +38,8 @@ class Hub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.private, self.commits, self.tags, self.blobs = None, [{}], {}, {}
+        self.cut_after = None
+        """The next commit stops after so many files, as an upload in several commits can."""
 
     def answer(self, method, path, body):
         route = f"{method} {path.replace(f'/api/datasets/{REPO}', '~')}"
@@ -52,13 +54,15 @@ class Hub(ThreadingHTTPServer):
         if route == "GET ~":
             return 200, {"id": REPO, "private": self.private, "sha": self.head}
         if route == "GET ~/tree/main":
-            return 200, [{"type": "file", "path": name, "size": 1, "oid": "0"} for name in self.commits[-1]]
+            return 200, [
+                {"type": "directory", "path": "meta", "oid": "0"},
+                *map(self.describe, self.commits[-1]),
+            ]
         if route == "POST /api/validate-yaml":
             return 200, {}
         if route == "POST ~/preupload/main":
             modes = {
-                f["path"]: "lfs" if f["path"].endswith((".mp4", ".parquet")) else "regular"
-                for f in json.loads(body)["files"]
+                f["path"]: "lfs" if is_large(f["path"]) else "regular" for f in json.loads(body)["files"]
             }
             return 200, {
                 "files": [{"path": p, "uploadMode": mode, "shouldIgnore": False} for p, mode in modes.items()]
@@ -70,7 +74,10 @@ class Hub(ThreadingHTTPServer):
             self.blobs[hashlib.sha256(body).hexdigest()] = body
             return 200, {}
         if route == "POST ~/commit/main":
-            self.commit(map(json.loads, body.splitlines()))
+            self.commit(map(json.loads, body.splitlines()[: self.cut_after and 1 + self.cut_after]))
+            if self.cut_after:
+                self.cut_after = None
+                return 400, {"error": "The connection was cut"}
             return 200, {
                 "commitUrl": f"{self.url}/datasets/{REPO}/commit/{self.head}",
                 "commitOid": self.head,
@@ -96,6 +103,19 @@ class Hub(ThreadingHTTPServer):
                     self.blobs[value["oid"]] if kind == "lfsFile" else base64.b64decode(value["content"])
                 )
                 files[value["path"]] = hashlib.sha256(content).hexdigest()
+                self.blobs[files[value["path"]]] = content
+
+    def describe(self, name):
+        checksum = self.commits[-1][name]
+        content = self.blobs[checksum]
+        file = {"type": "file", "path": name, "size": len(content)}
+        if is_large(name):
+            return file | {"oid": "0", "lfs": {"oid": checksum, "size": len(content), "pointerSize": 130}}
+        return file | {"oid": hashlib.sha1(f"blob {len(content)}\0".encode() + content).hexdigest()}
+
+
+def is_large(name):
+    return name.endswith((".mp4", ".parquet"))
 
 
 def wants_private(settings):
@@ -147,12 +167,18 @@ def push(hub, tmp_path):
     return run
 
 
+def visible_files(dataset):
+    return {name: own for name, own in fingerprints(dataset, "**/*").items() if "/." not in f"/{name}"}
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("format", "tag"), [("lerobot-v2.1", "v2.1"), ("lerobot-v3", "v3.0")])
 def test_a_private_dataset_under_its_version_tag(real_runs, tmp_path, hub, push, format, tag):
     simstrata.export(real_runs, format, tmp_path / "d")
-    files = fingerprints(tmp_path / "d", "**/*")
-    (tmp_path / "d/.env").write_text("not for the Hub")
+    files = visible_files(tmp_path / "d")
+    for name in (".env", ".simstrata/kept/notes.txt", "meta/.cache/key"):
+        (tmp_path / "d" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "d" / name).write_text("not for the Hub")
     ran = push()
     assert ran.returncode == 0, ran.stderr
     assert (
@@ -164,7 +190,27 @@ def test_a_private_dataset_under_its_version_tag(real_runs, tmp_path, hub, push,
     refused = push()
     assert refused.returncode == 2 and "--overwrite" in refused.stderr and len(hub.commits) == 2
     assert push("--overwrite").returncode == 0
-    assert hub.commits[hub.tags[tag]] == fingerprints(tmp_path / "d", "**/*") != files
+    assert hub.commits[hub.tags[tag]] == visible_files(tmp_path / "d") != files
+
+
+@pytest.mark.slow
+def test_an_interrupted_upload_goes_on_and_replaces_nothing_else(real_runs, tmp_path, hub, push):
+    simstrata.export(real_runs, "lerobot-v2.1", tmp_path / "d", workers=0)
+    files = visible_files(tmp_path / "d")
+    hub.cut_after = len(files) - 2
+    cut = push()
+    assert cut.returncode == 1 and "Run it again" in cut.stderr and not hub.tags
+    arrived = hub.commits[-1]
+    assert len(arrived) == len(files) - 2
+    for is_lfs in (True, False):
+        name = next(name for name in arrived if is_large(name) == is_lfs and name != "README.md")
+        hub.blobs["other"] = hub.blobs[arrived[name]][::-1]
+        hub.commits[-1] = arrived | {name: "other"}
+        assert f"whose {name} is not that of" in push().stderr and len(hub.commits) == 2
+    hub.commits[-1] = arrived | {"README.md": "other"}
+    resumed = push()
+    assert resumed.returncode == 0 and "keeps its own README.md" in resumed.stderr
+    assert hub.commits[hub.tags["v2.1"]] == files | {"README.md": "other"}
 
 
 @pytest.mark.slow

@@ -1,20 +1,23 @@
 """`push`: an exported dataset to the Hugging Face Hub."""
 
+import hashlib
 import re
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from simstrata.episodes import layout
-from simstrata.errors import DamagedDataError, InputError, SimstrataError
+from simstrata.episodes.files import sha256
+from simstrata.errors import DamagedDataError, InputError, Notice, SimstrataError
 from simstrata.formats.destination import MANIFEST
 from simstrata.formats.lerobot.card import CARD
 from simstrata.formats.lerobot.reader import LeRobotReader, is_lerobot
 from simstrata.formats.validation import validate
 
 HIDDEN = [".*", "*/.*"]
-"""Such as a download's cache, or a file of keys."""
+"""Such as the folder's manifest, a download's cache, or a file of keys."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Pushed:
 
 def push(path: str | Path, repo: str, *, public: bool = False, overwrite: bool = False) -> Pushed:
     """Upload a dataset as `repo`, "owner/name". The token and the Hub's address are `huggingface_hub`'s own.
+
+    An interrupted upload goes on from the files that have arrived.
 
     Args:
         path: A LeRobot dataset, which must pass `validate --quick`, or another folder that `export` wrote.
@@ -78,25 +83,33 @@ def _check(root: Path) -> str | None:
 def _upload(api: Any, root: Path, repo: str, tag: str | None, public: bool, overwrite: bool) -> bool:
     """Says whether the repository is private."""
     from huggingface_hub.errors import RevisionNotFoundError
+    from huggingface_hub.hf_api import RepoFile
 
     where = {"repo_id": repo, "repo_type": "dataset"}
     api.create_repo(**where, private=not public, exist_ok=True)
     private = bool(api.repo_info(**where).private)
     if not private and not public:
         raise InputError(f"{repo} already exists and is public. Give --public, or choose another name.")
-    present = [name for name in api.list_repo_files(**where) if name != CARD and not name.startswith(".")]
-    if present and not overwrite:
+    present = [
+        file
+        for file in api.list_repo_tree(**where, recursive=True)
+        if isinstance(file, RepoFile) and not file.path.startswith(".")
+    ]
+    differing = [] if overwrite else [file.path for file in present if not _is_copy(file, root / file.path)]
+    if others := [name for name in differing if name != CARD]:
         raise InputError(
-            f"{repo} already holds a dataset. Give --overwrite to replace it, or choose another name."
+            f"{repo} already holds a dataset, whose {others[0]} is not that of {root}. "
+            "Give --overwrite to replace it, or choose another name."
         )
+    if differing and (root / CARD).exists():
+        warnings.warn(f"{repo} keeps its own {CARD}. --overwrite replaces it.", Notice, stacklevel=3)
     folders = {"data", "videos", "meta"} | {child.name for child in root.iterdir() if child.is_dir()}
+    leftovers = [f"{folder}/*" for folder in sorted(folders)]  # A loader would take them for episodes.
     commit = api.upload_folder(
         **where,
         folder_path=root,
-        ignore_patterns=HIDDEN,
-        delete_patterns=[f"{folder}/*" for folder in sorted(folders)]
-        if present
-        else None,  # Or it would load them.
+        ignore_patterns=[*HIDDEN, *differing],
+        delete_patterns=leftovers if overwrite else None,
         commit_message="Upload with simstrata",
     )
     if tag is not None:
@@ -106,3 +119,13 @@ def _upload(api: Any, root: Path, repo: str, tag: str | None, public: bool, over
     if private and public:
         api.update_repo_settings(**where, private=False)
     return not public
+
+
+def _is_copy(remote: Any, path: Path) -> bool:
+    """Whether a file on the Hub has these bytes. Large files have a SHA-256 there, and others Git's id."""
+    if not path.is_file() or path.stat().st_size != remote.size:
+        return False
+    if remote.lfs:
+        return bool(remote.lfs.sha256 == sha256(path))
+    blob = b"blob %d\0" % remote.size + path.read_bytes()
+    return bool(remote.blob_id == hashlib.sha1(blob, usedforsecurity=False).hexdigest())

@@ -37,6 +37,7 @@ class Clip:
         container: Any = av.open(str(self.path.absolute()), format="mp4")
         stream = container.streams.video[0]
         stream.codec_context.thread_count = 1
+        stream.codec_context.options = {"err_detect": "explode"}  # Or it would paint over damage.
         if self.start:
             container.seek(int((self.start + TOLERANCE) / stream.time_base), stream=stream)
         return container, stream

@@ -48,7 +48,7 @@ def lerobot_differences(a: Path, b: Path, progress: Progress) -> tuple[int, list
 def _statistics(dataset: LeRobotReader) -> Any:
     if dataset.info.codebase_version == schema.V2:
         return list(read_lines(dataset.root / schema.V2_STATS))
-    return read_json(dataset.root / schema.V3_STATS)
+    return read_json(dataset.root / schema.STATS)
 
 
 def _episode_differences(a: Entry, b: Entry, features: Mapping[str, Feature]) -> Iterator[str]:

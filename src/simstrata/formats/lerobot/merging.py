@@ -18,12 +18,20 @@ from simstrata.formats.lerobot.agreement import (
     controller_differences,
     read_meanings,
 )
+from simstrata.formats.lerobot.groot import (
+    Modality,
+    annotations_of,
+    joined_modality,
+    own_modality,
+    renamed_modality,
+)
+from simstrata.formats.lerobot.packets import Packets
 from simstrata.formats.lerobot.reader import LeRobotReader
 from simstrata.formats.lerobot.schema import Entry, Feature, feature_differences, new_info, picture_feature
 from simstrata.formats.lerobot.writer import LeRobotWriter
 from simstrata.formats.options import FileSize
 from simstrata.formats.session import Progress, Seen
-from simstrata.formats.video import Clip, encode, fitted, rgb_frames
+from simstrata.formats.video import Clip, decode, encode, fitted, rgb_frames
 from simstrata.scene.base import Record
 from simstrata.scene.fields import Names, Size
 from simstrata.settings_files import check_settings, merged
@@ -60,6 +68,8 @@ class _Input:
     """By that key."""
     meanings: list[Meaning]
     """Of each episode, by those keys."""
+    modality: Modality | None
+    """By the dataset's own keys, if somebody has described it to GR00T."""
 
 
 def merge(
@@ -88,6 +98,8 @@ def merge(
     features, notices = inputs[0].features, list[str]()
     parts = [(source.dataset.root, source.meanings) for source in inputs]
     check_agreement(parts, wanted.ignore_effects, notices.append)
+    described = {s.dataset.root: renamed_modality(s.modality, s.keys) for s in inputs if s.modality}
+    modality = joined_modality(described, wanted.ignore_names)
     if format != "lerobot-v3":
         _check_for_v2(features, wanted)
     robots = list(dict.fromkeys(dataset.info.robot_type for dataset in datasets))
@@ -103,10 +115,13 @@ def merge(
         ) as place,
         LeRobotWriter(place.staged, info, notices.append) as writer,
     ):
+        writer.modality = modality
         progress("Merging", 0, total)
         for source in inputs:
             for entry, meaning in zip(source.dataset.entries(), source.meanings, strict=True):
-                entry = replace(entry, conventions=meaning.conventions.stored())
+                _check_videos(entry, source)
+                annotations = annotations_of(entry, source.dataset, source.modality)
+                entry = replace(entry, conventions=meaning.conventions.stored(), annotations=annotations)
                 with tempfile.TemporaryDirectory(dir=place.parts) as folder:
                     writer.add(_converted(entry, source, Path(folder), notices))
                 copies += not seen.is_new(entry.origin)
@@ -145,7 +160,8 @@ def _kept(dataset: LeRobotReader, wanted: MergeOptions) -> _Input:
         features[new] = feature = content[old]
         if wanted.resolution and feature.dtype == "video" and not feature.is_depth:
             features[new] = picture_feature("video", wanted.resolution)
-    return _Input(dataset, keys, features, [meaning.renamed(keys) for meaning in read_meanings(dataset)])
+    meanings = [meaning.renamed(keys) for meaning in read_meanings(dataset)]
+    return _Input(dataset, keys, features, meanings, own_modality(dataset))
 
 
 def _check_for_v2(features: Mapping[str, Feature], wanted: MergeOptions) -> None:
@@ -154,6 +170,14 @@ def _check_for_v2(features: Mapping[str, Feature], wanted: MergeOptions) -> None
     for key, feature in features.items():
         if feature.is_depth or not (feature.is_number or feature.is_picture or feature.dtype == "string"):
             raise InputError(f"LeRobot v2.1 cannot hold {key}. Give --drop {key}, or --format lerobot-v3.")
+
+
+def _check_videos(entry: Entry, source: _Input) -> None:
+    """Videos are copied without decoding, so damage would pass into the new dataset with a new checksum."""
+    for key in entry.clips.keys() & source.keys.keys():
+        is_intact = Packets(entry.clips[key]).verify(entry.checksums.get(key))
+        if not is_intact and key in entry.levels:  # The others are decoded for their statistics.
+            sum(1 for _ in decode(entry.clips[key]))
 
 
 def _converted(entry: Entry, source: _Input, folder: Path, notices: list[str]) -> Entry:
@@ -173,4 +197,5 @@ def _converted(entry: Entry, source: _Input, folder: Path, notices: list[str]) -
             )
             if (notice := f"{old} of {root} was encoded again, at {width}x{height}.") not in notices:
                 notices.append(notice)
-    return replace(entry, columns=renamed(entry.columns), clips=clips, levels=levels)
+    annotations = renamed(entry.annotations)
+    return replace(entry, columns=renamed(entry.columns), clips=clips, levels=levels, annotations=annotations)

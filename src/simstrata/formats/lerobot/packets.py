@@ -1,13 +1,16 @@
 """Cutting and joining videos without decoding them."""
 
+import hashlib
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from simstrata.episodes.files import reading
+from simstrata.errors import DamagedDataError
 from simstrata.formats.lerobot import mp4
 from simstrata.formats.video import Clip
 from simstrata.geometry.poses import Array
@@ -48,6 +51,27 @@ class Packets:
             ):
                 file.seek(start)
                 yield from (file.read(min(READ_BYTES, end - at)) for at in range(start, end, READ_BYTES))
+
+    def checksum(self) -> dict[str, Any]:
+        """Of the coded frames, so it is the same in any file that they are copied to."""
+        digest = hashlib.sha256()
+        for block in self.read():
+            digest.update(block)
+        return {"bytes": self.bytes, "sha256": digest.hexdigest()}
+
+    def verify(self, checksum: Mapping[str, Any] | None) -> bool:
+        """Whether a recorded checksum shows the frames to be intact. Raises if it shows damage.
+
+        It shows neither for frames of another length in bytes, which somebody has encoded again.
+        """
+        if not (checksum and self.stand_alone and checksum.get("bytes") == self.bytes):
+            return False
+        if self.checksum() != checksum:
+            raise DamagedDataError(
+                f"{self.clip.path} is damaged: its frames from {self.clip.start:.2f} s on have changed since "
+                "they were written."
+            )
+        return True
 
 
 class JoinedVideo:

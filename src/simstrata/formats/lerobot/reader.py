@@ -103,7 +103,7 @@ class LeRobotReader:
         with reading(path):
             if self._file is None or self._file[0] != path:
                 self._file = None
-                self._file = path, pq.ParquetFile(path, pre_buffer=False).read(use_threads=False)
+                self._file = path, _read_rows(path)
             table = self._file[1]
             declared = [key for key, feature in self.info.features.items() if feature.dtype != "video"]
             if missing := [key for key in (*declared, *schema.BOOKKEEPING) if key not in table.column_names]:
@@ -124,6 +124,7 @@ class LeRobotReader:
             location.clips,
             levels,
             origin.get("source", {}),
+            checksums=origin.get("checksums", {}),
         )
         with reading(path):
             for key, feature in self.info.features.items():
@@ -164,6 +165,11 @@ class LeRobotReader:
                 int(line["task_index"]): str(line.get("task", line.get("__index_level_0__")))
                 for line in lines
             }
+
+
+def _read_rows(path: Path) -> pa.Table:
+    with pq.ParquetFile(path, pre_buffer=False, page_checksum_verification=True) as file:
+        return file.read(use_threads=False)
 
 
 def _v3_lines(path: Path) -> Iterator[dict[str, Any]]:

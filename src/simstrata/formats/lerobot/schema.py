@@ -20,7 +20,10 @@ from simstrata.geometry.poses import Array
 V2, V3 = "v2.1", "v3.0"
 VERSIONS = {"lerobot-v2.1": V2, "lerobot-v3": V3}
 V2_TASKS, V2_EPISODES, V2_STATS = "meta/tasks.jsonl", "meta/episodes.jsonl", "meta/episodes_stats.jsonl"
-V3_TASKS, V3_EPISODES, V3_STATS = "meta/tasks.parquet", "meta/episodes", "meta/stats.json"
+V3_TASKS, V3_EPISODES = "meta/tasks.parquet", "meta/episodes"
+STATS = "meta/stats.json"
+"""Of the whole dataset. In v2.1, lerobot ignores it and GR00T reads it."""
+MODALITY = "meta/modality.json"
 ORIGINS = "meta/simstrata.jsonl"
 """Ours, and ignored by lerobot: each episode's source, conventions, video checksums and histograms."""
 
@@ -158,6 +161,10 @@ class Entry:
     origin: dict[str, Any] = field(default_factory=dict)
     conventions: dict[str, Any] = field(default_factory=dict)
     """Its stored `Conventions`."""
+    checksums: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Of the videos' frames when they were written, where those are known."""
+    annotations: dict[str, list[str]] = field(default_factory=dict)
+    """The text of each row, for GR00T's columns of task numbers."""
 
     def __len__(self) -> int:
         return len(self.prompts)

@@ -51,7 +51,7 @@ def write_line(file: TextIO, value: Any) -> None:
 
 def _parquet(path: Path, columns: pa.Schema) -> pq.ParquetWriter:
     path.parent.mkdir(parents=True, exist_ok=True)
-    return pq.ParquetWriter(path, columns, use_dictionary=False)
+    return pq.ParquetWriter(path, columns, use_dictionary=False, write_page_checksum=True)
 
 
 def _type(value: Any) -> pa.DataType:
@@ -66,6 +66,7 @@ class V2Store:
 
     def __init__(self, root: Path, info: Info, files: ExitStack) -> None:
         self._root, self._info = root, info
+        self._totals = DatasetStats(info.features)
         self._episodes, self._stats = (
             files.enter_context(open_lines(root / name)) for name in (schema.V2_EPISODES, schema.V2_STATS)
         )
@@ -93,13 +94,18 @@ class V2Store:
         write_line(self._stats, {"episode_index": line["episode_index"], "stats": stats})
 
     def count(self, numbers: Mapping[str, Array], levels: Mapping[str, Array], length: int) -> None:
-        """The loader adds up the episodes' statistics itself."""
+        """For GR00T, which would otherwise work them out once and keep them when the dataset grows."""
+        self._totals.add(numbers, {}, length)
 
     def finish(self, prompts: Sequence[str]) -> dict[str, Any]:
         (self._root / schema.V2_TASKS).unlink(missing_ok=True)
         with open_lines(self._root / schema.V2_TASKS) as file:
             for number, prompt in enumerate(prompts):
                 write_line(file, {"task_index": number, "task": prompt})
+        totals = self._totals.result()
+        for stats in totals.values():
+            del stats["count"]  # GR00T takes every statistic to have a number for each column.
+        write_json(self._root / schema.STATS, totals)
         info = self._info
         chunks = -(-info.total_episodes // info.chunks_size)
         return {"total_videos": info.total_episodes * len(info.keys("video")), "total_chunks": chunks}
@@ -190,7 +196,7 @@ class V3Store:
         pq.write_table(
             tasks.replace_schema_metadata({"pandas": json.dumps(_PANDAS)}), self._root / schema.V3_TASKS
         )
-        write_json(self._root / schema.V3_STATS, self._stats.result())
+        write_json(self._root / schema.STATS, self._stats.result())
         return {}
 
     def _write_lines(self) -> None:

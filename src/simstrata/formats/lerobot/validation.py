@@ -27,7 +27,7 @@ STATS_TOLERANCE = 2e-3
 
 
 def validate_lerobot(path: str | Path, quick: bool, progress: Callable[[int, int], None]) -> Validation:
-    """`quick` counts frames, but decodes none."""
+    """`quick` counts frames and checks their checksums, but decodes none."""
     root, messages, checker = layout.absolute(path), dict[str, None](), None
     try:
         checker = _Checker(LeRobotReader(root), quick)
@@ -51,12 +51,13 @@ class _Checker:
         dataset, info, is_whole, used = self._dataset, self._info, True, set()
         yield from self._check_prompts()
         lines = read_lines(dataset.root / schema.V2_STATS) if info.codebase_version == schema.V2 else None
-        for location in dataset.locations():
+        for listed, origin in dataset.listed_origins():
+            location = dataset.locate(listed)
             progress(self.n_episodes, info.total_episodes)
             used.add(location.rows)
             stored: Any = None if lines is None else next(lines, {})
             try:
-                entry = dataset.entry(location, {})
+                entry = dataset.entry(location, origin)
                 with reading(location.rows):
                     found = [*self._check_rows(location, entry, stored), *self._check_pictures(entry)]
                 yield from (f"Episode {location.index}: {message}." for message in found)
@@ -75,9 +76,9 @@ class _Checker:
         for stray in sorted(set(dataset.root.glob("data/*/*.parquet")) - used):
             yield f"{stray} belongs to no episode, but the loader would read its rows."
         if info.is_v3 and is_whole and self.n_episodes:
-            with reading(dataset.root / schema.V3_STATS):
-                wrong = _stale(read_json(dataset.root / schema.V3_STATS), self._stats.result(), info.content)
-                yield from (f"{schema.V3_STATS}: {message}." for message in wrong)
+            with reading(dataset.root / schema.STATS):
+                wrong = _stale(read_json(dataset.root / schema.STATS), self._stats.result(), info.content)
+                yield from (f"{schema.STATS}: {message}." for message in wrong)
 
     def _check_prompts(self) -> Iterator[str]:
         prompts, info = self._dataset.prompts, self._info
@@ -132,6 +133,7 @@ class _Checker:
             packets = Packets(clip)
             if packets.size[::-1] != self._info.features[key].extent[:2]:
                 yield f"{key} is {packets.size[0]}x{packets.size[1]}, unlike its feature"
+            packets.verify(entry.checksums.get(key))
             if not (self._quick and packets.stand_alone):
                 sum(1 for _ in decode(clip))
         for key in self._info.keys("image"):

@@ -11,11 +11,12 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from simstrata.episodes.files import atomically, reading
+from simstrata.episodes.files import atomically, reading, write_json
 from simstrata.errors import DamagedDataError, InputError
 from simstrata.formats.destination import LEROBOT_INFO as INFO
 from simstrata.formats.lerobot import schema
 from simstrata.formats.lerobot.card import write_card
+from simstrata.formats.lerobot.groot import Modality, modality_of
 from simstrata.formats.lerobot.packets import Packets
 from simstrata.formats.lerobot.reader import LeRobotReader
 from simstrata.formats.lerobot.schema import Entry, Feature, Info, number_column
@@ -31,6 +32,8 @@ class LeRobotWriter:
     def __init__(self, root: Path, info: Info, notice: Callable[[str], None]) -> None:
         self.root, self.info, self._notice = root, info.model_copy(deep=True), notice
         self._splits_all = info.splits in ({}, {"train": f"0:{info.total_episodes}"})
+        self.modality: Modality | None = None
+        """What to write for GR00T, in place of what the features give."""
         self._prompts: dict[str, int] = {}
         self._codecs: dict[str, str] = {}
         self._files = ExitStack()
@@ -61,9 +64,10 @@ class LeRobotWriter:
             self._notice(f"The dataset keeps its splits, {old.info.splits}, so the new episodes are in none.")
         if isinstance(self._store, V3Store):
             self._store.go_on_from(old, list(old.locations()))
-            for entry in old.entries():
-                with reading(old.root):
-                    self._store.count(self._numbers(entry), self._levels(entry), len(entry))
+        for entry in old.entries():
+            with reading(old.root):
+                levels = self._levels(entry) if self.info.is_v3 else {}
+                self._store.count(self._numbers(entry), levels, len(entry))
 
     def add(self, entry: Entry) -> None:
         info, length = self.info, len(entry)
@@ -82,8 +86,10 @@ class LeRobotWriter:
             "length": length,
         }
         line |= self._store.add_rows(pa.table(columns))
+        checksums = {}
         for key in info.keys("video"):
-            line |= self._add_video(key, entry.clips[key])
+            place, checksums[key] = self._add_video(key, entry.clips[key])
+            line |= place
         stats = number_stats(numbers, info.is_v3)
         stats |= {
             key: picture_stats(info.features[key], counts, length, info.is_v3)
@@ -97,6 +103,7 @@ class LeRobotWriter:
             "length": length,
             "source": entry.origin,
             "conventions": entry.conventions,
+            "checksums": checksums,
             "levels": colors,
         }
         write_line(self._origins, origin)
@@ -119,10 +126,9 @@ class LeRobotWriter:
             "frame_index": frames,
             "episode_index": np.full(len(entry), info.total_episodes),
             "index": info.total_frames + frames,
-            "task_index": np.array(
-                [self._prompts.setdefault(prompt, len(self._prompts)) for prompt in entry.prompts]
-            ),
         }
+        for key, texts in {"task_index": entry.prompts, **entry.annotations}.items():
+            values[key] = np.array([self._prompts.setdefault(text, len(self._prompts)) for text in texts])
         return {key: pa.chunked_array([column]) for key, column in values.items()}
 
     def _numbers(self, entry: Entry) -> dict[str, Array]:
@@ -139,7 +145,8 @@ class LeRobotWriter:
             if feature.is_picture
         }
 
-    def _add_video(self, key: str, clip: Clip) -> dict[str, Any]:
+    def _add_video(self, key: str, clip: Clip) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Gives its place, for the list of episodes, and its checksum."""
         feature = self.info.features[key]
         packets = Packets(clip)
         if packets.size[::-1] != feature.extent[:2]:
@@ -148,7 +155,7 @@ class LeRobotWriter:
             )
         if packets.stand_alone:
             self._describe(key, packets)
-            return self._store.add_video(key, packets)
+            return self._store.add_video(key, packets), packets.checksum()
         sum(1 for _ in decode(clip))  # Missing frames are damage, and reported as such.
         if feature.is_depth:
             raise InputError(f"{clip.path} cannot be cut between episodes without loss. Give --drop {key}.")
@@ -176,6 +183,8 @@ class LeRobotWriter:
         stored["features"] = {key: _stored(feature) for key, feature in stored.pop("features").items()}
         with atomically(self.root / INFO) as path:
             path.write_text(json.dumps(stored, indent=4) + "\n", encoding="ascii")
+        if not (self.root / schema.MODALITY).exists():  # One that is there may have the user's own names.
+            write_json(self.root / schema.MODALITY, self.modality or modality_of(info.features))
         write_card(self.root, info, list(self._prompts))
 
 
