@@ -78,7 +78,7 @@ def _is_local_mirror(url: str) -> bool:
 class _SecureRedirects(urllib.request.HTTPRedirectHandler):
     """Follows a redirect to https, or from one local mirror to another."""
 
-    def redirect_request(self, request: urllib.request.Request, *details: Any) -> Any:  # type: ignore[override]
+    def redirect_request(self, request: urllib.request.Request, *details: Any) -> Any:
         response, *_, target = details
         if target.startswith("https://") or (_is_local_mirror(request.full_url) and _is_local_mirror(target)):
             return super().redirect_request(request, *details)
