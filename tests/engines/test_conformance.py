@@ -8,6 +8,7 @@ import pytest
 
 from simstrata.engines import engine_names, find_engine, make_engine
 from simstrata.errors import InputError
+from simstrata.gates import Clause, SafetyGate
 from simstrata.geometry.poses import to_matrix
 from simstrata.rollout import Simulation
 from simstrata.runs.attempt import build_world, record
@@ -114,6 +115,31 @@ def test_the_steps_forces_add_up_to_the_change_of_momentum(backend):
         assert impulses[-1] == pytest.approx(2 * (centre - velocity - gravity / FPS), abs=0.25)
         velocity = centre
     assert np.min(impulses, axis=0)[0] < -0.5 and np.max(impulses, axis=0)[2] > 2.5
+
+
+def test_a_glancing_blow_between_two_rows_breaks_a_clause(backend):
+    """No row shows the ball's contact with the roof. Its change of course bounds the force on both sides."""
+    roof = '<geom name="roof" type="box" size=".04 .2 .01" pos="0 0 .55" euler="0 1 0" friction=".1"/>'
+    ball = '<body name="ball" pos="0 0 1"><freejoint/><geom size=".02" mass="1" friction=".1"/></body>'
+    world = world_of(roof + ball).compile()
+    simulation = Simulation(world, 5, backend)
+    rows = [simulation.row]
+    for _ in range(3):
+        simulation.step({})
+        rows.append(simulation.row)
+    impulse = np.linalg.norm(rows[-1].velocities[world.scene.link("ball").id - 1, :3] + (0, 0, 0.6 * G))
+    assert impulse > 1 and not any(len(row.contacts) for row in rows)
+
+    def broken_at(formula):
+        gate = SafetyGate(world.scene, [Clause(id="c", ltl=formula)])
+        for row in rows:
+            gate.add(row)
+        return [rejection.row for rejection in gate.finish()]
+
+    assert broken_at("G !touching(ball, roof)") == [2]
+    assert broken_at(f"G !force(roof, {impulse / 0.1})") == [2]
+    assert not broken_at(f"G !force(roof, {1.1 * impulse / 0.002})")
+    assert not broken_at("F touching(ball, roof) & F G !touching(ball, roof)")
 
 
 def test_an_engine_that_logs_no_steps_is_observed_after_each(monkeypatch):

@@ -217,6 +217,7 @@ def test_a_collision_rejects_the_attempt(tmp_path):
     assert summary.rejections == {"collision": 1} and "carter_0/chassis touched wall" in summary.problem
 
 
+@pytest.mark.slow
 def test_a_touch_between_two_rows_is_a_collision(tmp_path):
     """For a fleet, and for a robot that drives alone."""
     task = Fleet(robots="carter=2", scene=str(write_plan(tmp_path, (12, 10), [(0.5, 0.5, 11.5, 9.5)])))
