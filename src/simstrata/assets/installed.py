@@ -3,10 +3,12 @@
 import os
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock
 
 from simstrata.assets import robotwin, ycb
@@ -14,9 +16,10 @@ from simstrata.assets.builtin import BUILTINS
 from simstrata.assets.model import ObjectModel
 from simstrata.assets.model_store import write_model
 from simstrata.assets.object_files import FileOptions, load_file, plain_name
-from simstrata.episodes.files import read_json, write_json
+from simstrata.episodes.files import read_json, reading, write_json, writing
 from simstrata.errors import DamagedDataError, InputError
 from simstrata.folders import data_root
+from simstrata.outputs import OutputFolder
 from simstrata.settings_files import check_settings
 
 _SUBFOLDERS = (".", "ycb", "models", "mani_skill2_ycb/models", "objects", "robotwin")
@@ -73,15 +76,24 @@ def add_file(
             f"{name!r} is a built-in or YCB object. Give another name, such as --name my_{name}."
         )
     target = data_root() / "added" / f"{name}.npz"
+    output = OutputFolder(target.parent, "assets")
+    output.manifest.adopt(file.name for file in target.parent.glob("*.npz") if _is_model(file))
+    output.check(target.name)
     if target.exists() and not overwrite:
         raise InputError(f"An object named {name!r} was added before. Give another --name, or --overwrite.")
     model = load_file(path, check_settings(FileOptions, options))
     model = replace(
         model, key=f"added/{name}", category=category or name, label=label or name.replace("_", " ")
     )
-    target.parent.mkdir(parents=True, exist_ok=True)
-    write_model(model, target)
+    with writing(target.parent), output.writing(target.name) as temporary:
+        write_model(model, temporary)
     return model
+
+
+def _is_model(path: Path) -> bool:
+    with suppress(DamagedDataError), reading(path), np.load(path, allow_pickle=False) as arrays:
+        return {"header", "parts", "resting"} <= arrays.keys()
+    return False
 
 
 def add_folder(path: str | Path) -> list[str]:

@@ -33,7 +33,6 @@ _PREPARING_MODULES = (
 
 
 def write_model(model: ObjectModel, path: Path) -> None:
-    """Write a file that appears whole or not at all."""
     header = {name: getattr(model, name) for name in (*_PLAIN_FIELDS, "notes")}
     header |= {"format_version": FORMAT_VERSION, "shapes": [s.model_dump(mode="json") for s in model.shapes]}
     arrays: dict[str, Any] = {name: getattr(model, name) for name in _ARRAY_FIELDS}
@@ -49,7 +48,7 @@ def write_model(model: ObjectModel, path: Path) -> None:
         }
         if material.texture is not None:
             arrays[material.texture.digest] = material.texture.pixels
-    with atomically(path) as temporary, temporary.open("wb") as file:
+    with path.open("wb") as file:
         np.savez(file, **arrays)
 
 
@@ -97,7 +96,8 @@ def cached_model(identity: str, prepare: Callable[[], ObjectModel]) -> ObjectMod
             return read_stored_model(path)
         model = prepare()
         try:
-            write_model(model, path)
+            with atomically(path) as temporary:
+                write_model(model, temporary)
         except OSError as error:
             warnings.warn(
                 f"Cannot write to {path.parent}: {error.strerror}. Every process will prepare its objects "

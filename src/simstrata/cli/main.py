@@ -2,10 +2,12 @@
 
 import io
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
-from contextlib import redirect_stderr
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr
 from typing import Any
 
 import tyro
@@ -83,6 +85,30 @@ def _parse(arguments: list[str]) -> Any:
         raise
 
 
+@contextmanager
+def _no_lost_interrupts() -> Iterator[None]:
+    """Python drops a Ctrl-C that arrives while a finaliser runs. This sends it again, a moment later."""
+    timers: list[threading.Timer] = []
+    previous = sys.unraisablehook
+
+    def hook(lost: "sys.UnraisableHookArgs") -> None:
+        if not issubclass(lost.exc_type, KeyboardInterrupt):
+            previous(lost)
+            return
+        timers.append(threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGINT)))
+        timers[-1].start()
+
+    sys.unraisablehook = hook
+    try:
+        yield
+    finally:
+        sys.unraisablehook = previous
+        for timer in timers:
+            timer.cancel()
+    if timers:
+        raise KeyboardInterrupt
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """0: done. 1: fell short or found a fault. 2: bad input. 130: interrupted."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
@@ -100,7 +126,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = _show_warning
     try:
-        code = int(_parse(arguments).run())
+        with _no_lost_interrupts():
+            code = int(_parse(arguments).run())
         sys.stdout.flush()
         return code
     except BrokenPipeError:  # As with `| head`.

@@ -1,14 +1,17 @@
 """Finding runs and episodes, and reading many."""
 
 import os
+import re
 from collections import OrderedDict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import overload
 
 from simstrata.episodes import layout
+from simstrata.episodes.files import read_json, reading
 from simstrata.episodes.reader import Episode, open_episode
-from simstrata.errors import InputError
+from simstrata.errors import DamagedDataError, InputError
 
 KEPT_OPEN = 8
 """How many recently used episodes a dataset keeps, with their files."""
@@ -27,7 +30,8 @@ def find_runs(path: str | Path) -> dict[Path, list[Path]]:
     for folder, children, files in os.walk(path, followlinks=True):
         is_new = Path(folder).resolve() not in seen
         seen.add(Path(folder).resolve())
-        if is_new and layout.JOB in files:
+        is_run = layout.JOB in files or _holds_episodes(Path(folder), children)
+        if is_new and is_run:
             runs[Path(folder)] = list(layout.episodes_in(Path(folder)).values())
         descend = is_new and layout.JOB not in files
         children[:] = sorted(child for child in children if descend and not child.startswith("."))
@@ -37,6 +41,31 @@ def find_runs(path: str | Path) -> dict[Path, list[Path]]:
             "or a folder above runs."
         )
     return runs
+
+
+def _holds_episodes(folder: Path, children: list[str]) -> bool:
+    """Whether a folder is a run that has lost its `job.json`, or was never given one."""
+    return any(re.fullmatch(layout.EPISODE, name) and _is_ours(folder / name) for name in children)
+
+
+def _is_ours(episode: Path) -> bool:
+    return layout.is_episode(episode) and (episode / layout.SCENE).exists()
+
+
+def missing_episodes(run: Path) -> str | None:
+    """A sentence on the episodes that a run once had and now lacks, if there are any."""
+    numbers = layout.episodes_in(run)
+    kept = 0
+    is_part = False
+    with suppress(DamagedDataError), reading(run / layout.SUMMARY):  # `validate` reports such damage.
+        kept = int(read_json(run / layout.SUMMARY)["n_success"])
+        is_part = read_json(run / layout.JOB).get("rendered_from") is not None
+    if not is_part:  # `render --out` may have drawn only some of a run, with gaps.
+        kept = max(kept, max(numbers, default=-1) + 1)
+    if len(numbers) >= kept:
+        return None
+    first = layout.episode_name(next(number for number in range(kept) if number not in numbers))
+    return f"Only {len(numbers)} of the run's {kept} episodes are there. The first missing is {first}."
 
 
 def open_dataset(path: str | Path) -> "Dataset":

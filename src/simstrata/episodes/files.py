@@ -36,6 +36,12 @@ def atomically(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def remove_temporaries(folder: Path) -> None:
+    """Remove what `atomically` left in a folder when its process was killed."""
+    for leftover in folder.glob(f".*.*.{'[0-9a-f]' * 8}.tmp"):
+        leftover.unlink(missing_ok=True)
+
+
 @contextmanager
 def writing(folder: Path) -> Iterator[None]:
     """Makes a folder, and turns a failure to write into it into one error that names it."""
@@ -56,9 +62,13 @@ def cannot_write(folder: Path, error: OSError, sequel: str = "") -> SimstrataErr
     )
 
 
+def json_text(value: Any, indent: int | None = 2) -> str:
+    return json.dumps(value, indent=indent, ensure_ascii=False) + "\n"
+
+
 def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
     with atomically(path) as temporary:
-        temporary.write_text(json.dumps(value, indent=indent, ensure_ascii=False) + "\n", encoding="utf-8")
+        temporary.write_text(json_text(value, indent), encoding="utf-8")
 
 
 def read_json(path: Path) -> Any:

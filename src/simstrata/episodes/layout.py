@@ -9,6 +9,9 @@ FORMAT_VERSION = 1
 JOB, SUMMARY, FAILURES, ASSETS, REJECTED = "job.json", "summary.json", "failures.json", "assets", "rejected"
 LOG, CONTACT_SHEET, DAMAGED = "log.txt", "contact_sheet.png", "damaged"
 META, SCENE, TRAJECTORY = "meta.json", "scene.json", "trajectory.h5"
+EXPORT = "export.json"
+"""In an exported dataset: its options, and where its episodes came from."""
+EPISODE = r"episode_([0-9]{6,})"
 PLAIN_SCENE = "plain_scene.json"
 CONTACTS, IMAGE_STATS = "contact/contacts.parquet", "video/stats.json"
 
@@ -34,7 +37,7 @@ def episode_name(number: int) -> str:
 
 def episodes_in(run: Path) -> dict[int, Path]:
     """A run's episode folders by number, in order."""
-    matches = ((re.fullmatch(r"episode_([0-9]{6,})", path.name), path) for path in run.iterdir())
+    matches = ((re.fullmatch(EPISODE, path.name), path) for path in run.iterdir())
     return dict(sorted((int(match[1]), path) for match, path in matches if match))
 
 

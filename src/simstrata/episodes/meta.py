@@ -14,6 +14,7 @@ from pydantic import (
     model_serializer,
     model_validator,
 )
+from pydantic_core import to_json
 
 from simstrata.episodes.files import read_json, reading
 from simstrata.episodes.layout import FORMAT_VERSION, META
@@ -137,6 +138,11 @@ def check_version(stored: Any, path: Path) -> None:
             f"{path} has format version {version}, but this simstrata reads versions up to {FORMAT_VERSION}. "
             "Upgrade simstrata."
         )
+
+
+def meta_json(meta: Meta) -> bytes:
+    """The bytes of `meta.json`. `json` would take long to indent thousands of entities."""
+    return to_json({"format_version": meta.format_version} | meta.model_dump(), indent=2) + b"\n"
 
 
 def read_meta(episode: Path) -> Meta:

@@ -1,5 +1,6 @@
 """Access to one episode's files."""
 
+import math
 import os
 import sys
 import threading
@@ -30,11 +31,15 @@ class _Handles:
         self.process = os.getpid()
         self.open: dict[str, Any] = {}
 
+    def close(self) -> None:
+        while self.open and self.process == os.getpid():
+            _, handle = self.open.popitem()
+            if hasattr(handle, "close"):
+                handle.close()
+
     def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
-        if not exiting() and self.process == os.getpid():  # At exit, the libraries may have gone.
-            for handle in self.open.values():
-                if hasattr(handle, "close"):
-                    handle.close()
+        if not exiting():  # At exit, the libraries may have gone.
+            self.close()
 
 
 class StoredEpisode:
@@ -48,6 +53,8 @@ class StoredEpisode:
         return StoredEpisode, (self.path,)
 
     def close(self) -> None:
+        if handles := getattr(self._local, "handles", None):
+            handles.close()  # Not left to the finaliser, in which Python would swallow a Ctrl-C.
         self._local = threading.local()
 
     def file(self, name: str) -> Path:
@@ -68,6 +75,17 @@ class StoredEpisode:
         with reading(path):
             if sha256(path) != self.meta.files[name].sha256:
                 raise DamagedDataError(f"{path} has changed since it was written: its checksum differs.")
+
+    def verify_rate(self) -> None:
+        """Check the `fps` of `meta.json`, which no checksum covers, against the timestamps."""
+        with self.trajectory() as file:
+            times = file["time"][:2]
+        if len(times) == 2 and times[1] > times[0]:
+            rate = 1 / (times[1] - times[0])
+            if not math.isclose(rate, self.meta.fps, rel_tol=1e-4):
+                raise DamagedDataError(
+                    f"{self.path / layout.META} gives {self.meta.fps} fps, but the rows are at {rate:.6g}."
+                )
 
     @property
     def assets(self) -> Path:

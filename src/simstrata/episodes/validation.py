@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from simstrata.episodes import layout
-from simstrata.episodes.dataset import find_runs
+from simstrata.episodes.dataset import find_runs, missing_episodes
 from simstrata.episodes.files import read_json, reading
 from simstrata.episodes.labels import (
     BACKGROUND_DEPTH,
@@ -17,7 +18,7 @@ from simstrata.episodes.labels import (
     LabelsReader,
     depth_label,
 )
-from simstrata.episodes.meta import Shot, check_version
+from simstrata.episodes.meta import Shot, check_version, read_meta
 from simstrata.episodes.picture_checks import check_pictures
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.episodes.recording import SERIES, slabs
@@ -51,7 +52,7 @@ def validate(
     runs = find_runs(path)
     total, done, faults = sum(map(len, runs.values())), 0, []
     for run, episodes in runs.items():
-        if (run / layout.JOB).exists() and not layout.is_episode(layout.absolute(path)):
+        if layout.run_of(run) == run and not layout.is_episode(layout.absolute(path)):
             faults += [Fault(run, message) for message in _caught(_check_run(run, episodes))]
         for episode in episodes:
             progress(done, total)
@@ -76,13 +77,26 @@ def _check_run(run: Path, episodes: list[Path]) -> Iterator[str]:
         return
     read_json(run / layout.FAILURES)
     with reading(run / layout.SUMMARY):
-        kept = int(read_json(run / layout.SUMMARY)["n_success"])
-    numbers = layout.episodes_in(run)
-    if job.get("rendered_from") is None:  # Otherwise it may be a part of a run, with gaps.
-        kept = max(kept, max(numbers) + 1)
-    if len(numbers) < kept:
-        first = layout.episode_name(next(number for number in range(kept) if number not in numbers))
-        yield f"Only {len(numbers)} of the run's {kept} episodes are there. The first missing is {first}."
+        int(read_json(run / layout.SUMMARY)["n_success"])
+    if shortfall := missing_episodes(run):
+        yield shortfall
+    yield from _check_membership(job, episodes)
+
+
+def _check_membership(job: dict[str, Any], episodes: list[Path]) -> Iterator[str]:
+    """Each episode must be of the run's job, and no other's copy."""
+    seen: dict[int | str, Path] = {}
+    for path in episodes:
+        try:
+            meta = read_meta(path)
+        except SimstrataError:  # It is reported with its episode.
+            continue
+        if differing := [key for key in ("task", "driver", "seed") if getattr(meta, key) != job.get(key)]:
+            yield f"{path.name} is from another run: its {differing[0]} is not that of job.json."
+        elif (
+            first := seen.setdefault(meta.imported.sha256 if meta.imported else meta.attempt, path)
+        ) != path:
+            yield f"{path.name} is a copy of {first.name}."
 
 
 def _check_episode(path: Path, quick: bool) -> Iterator[str]:
@@ -129,6 +143,7 @@ def _check_rows(episode: Episode) -> Iterator[str]:
             yield f"trajectory.h5 lacks the poses of the scene's {len(scene.moving_links)} moving links."
         if not (np.diff(recording.time[:]) > 0).all():
             yield "The timestamps do not rise."
+    episode.stored.verify_rate()
     frames = recording.contacts[:]["frame"]
     if len(frames) and not 0 <= frames.min() <= frames.max() < rows:
         yield f"The contacts name frames from {frames.min()} to {frames.max()}, but the episode has {rows}."

@@ -7,12 +7,10 @@ from fractions import Fraction
 from itertools import chain, pairwise
 from pathlib import Path
 
-from pydantic_core import to_json
-
 from simstrata.episodes import layout
 from simstrata.episodes.files import atomically, sha256, sync, write_json
 from simstrata.episodes.labels import LabelsWriter
-from simstrata.episodes.meta import Meta, Origin, Shot, StoredFile
+from simstrata.episodes.meta import Meta, Origin, Shot, StoredFile, meta_json
 from simstrata.episodes.recording import Recording
 from simstrata.episodes.scene_files import asset_file, write_scene
 from simstrata.episodes.sensor_files import write_sensors
@@ -70,10 +68,8 @@ def write_episode(
         asset_files=tuple(sorted(map(asset_file, recording.scene.assets()))),
         files=files,
     )
-    with atomically(folder / layout.META) as file:  # `json` takes long to indent thousands of entities.
-        file.write_bytes(
-            to_json({"format_version": meta.format_version} | meta.model_dump(), indent=2) + b"\n"
-        )
+    with atomically(folder / layout.META) as file:
+        file.write_bytes(meta_json(meta))
     for path in (*paths, folder, assets):
         sync(path)
 

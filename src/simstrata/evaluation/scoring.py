@@ -1,6 +1,7 @@
 """`evaluate`: many trials of a policy, as rates with their intervals."""
 
 import json
+import os
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
@@ -13,13 +14,14 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, JsonValue, NonNegativeInt
 
-from simstrata.episodes.files import atomically, write_json, writing
+from simstrata.episodes.files import writing
 from simstrata.errors import InputError, SimstrataError
 from simstrata.evaluation.engagement import STAGES, Stage
 from simstrata.evaluation.policies import NamedPolicy, Policy, play
 from simstrata.evaluation.settings import Setup, TrialSettings, make_setup
 from simstrata.evaluation.trial import Score, Trial
 from simstrata.geometry.poses import Array
+from simstrata.outputs import OutputFolder, output_file
 from simstrata.rollout import Task
 from simstrata.runs.job import versions
 from simstrata.runs.pools import Pool, WorkerSettings, open_pool
@@ -192,7 +194,7 @@ def _outcome(score: Score) -> str:
 def _new_folder(out: Path, name: str) -> Path:
     """No evaluation replaces another."""
     with writing(out):
-        folder = next(path for number in count() if not (path := out / f"{name}_{number:03d}").exists())
+        folder = next(path for number in count() if not os.path.lexists(path := out / f"{name}_{number:03d}"))
         folder.mkdir()
     return folder
 
@@ -208,8 +210,8 @@ def _written(
     report = {key: value for key, value in asdict(result).items() if key not in ("path", "videos")}
     videos: list[Path] = []
     with writing(folder):
-        write_json(
-            folder / REPORT, report | {"settings": settings, "versions": versions(setup.settings.backend)}
+        OutputFolder(folder, "eval").write_json(
+            REPORT, report | {"settings": settings, "versions": versions(setup.settings.backend)}
         )
         for done, (score, poses) in enumerate(films, 1):
             trial = Trial(setup, setup.settings.seed, score.trial)
@@ -228,7 +230,7 @@ def _film(trial: Trial, poses: Array, fps: int, stem: Path) -> Iterator[Path]:
         )
         path = stem.with_name(f"{stem.name}_{shot.name}.mp4")
         with (
-            atomically(path) as file,
+            output_file(path, "eval") as file,
             closing(VideoWriter(file, shot.width, shot.height, Fraction(fps))) as video,
         ):
             for row in poses:

@@ -5,25 +5,35 @@ outlives an interruption. What is being replaced waits in `old` until its replac
 """
 
 import fcntl
+import hashlib
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
+from typing import TypeVar
 
 from simstrata.episodes import layout
-from simstrata.episodes.files import cannot_write, sync
+from simstrata.episodes.files import atomically, cannot_write, sha256, sync
 from simstrata.errors import InputError
+from simstrata.formats.card_notes import CARD, split_card
+from simstrata.formats.datasets import LEROBOT_INFO as LEROBOT_INFO
+from simstrata.formats.datasets import dataset_manifest
+from simstrata.outputs import HIDDEN, Manifest, OutputFolder, Replacement
+from simstrata.outputs.proofs import COPIES, refusal
+from simstrata.outputs.proofs import link_or_copy as link_or_copy
+from simstrata.outputs.replacement import files_in
 
-MANIFEST, LEROBOT_INFO = "export.json", "meta/info.json"
-"""A folder with one of these is a dataset, which `--overwrite` may replace."""
-SYNCS_AT_ONCE = 32
+T = TypeVar("T")
+
+MANIFEST = layout.EXPORT
+THREADS = 32
 
 
-@dataclass(frozen=True)
+@dataclass
 class Destination:
     path: Path
     staged: Path
@@ -31,25 +41,28 @@ class Destination:
     parts: Path
     grows: bool
     """Whether there is a dataset at `path` to append to."""
+    notices: list[str] = field(default_factory=list)
+    """What the user should know of the replacement, once it has been made."""
 
     def carry_over(self) -> None:
         """Start from the existing dataset. Its files are shared, so replace them, and never edit them."""
         shutil.copytree(self.path, self.staged, symlinks=True, copy_function=link_or_copy)
 
 
-def link_or_copy(source: str | Path, target: str | Path) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # FAT and many network file systems have no hard links.
-        shutil.copy2(source, target)
-
-
 def sync_tree(path: Path) -> None:
     """Many files at once, which a disk commits together. One by one, each would wait for the disk."""
-    paths = (child for child in chain([path], path.rglob("*")) if not child.is_symlink())
-    with ThreadPoolExecutor(SYNCS_AT_ONCE) as threads:
-        while batch := list(islice(paths, 16 * SYNCS_AT_ONCE)):
-            list(threads.map(sync, batch))
+    _in_threads(
+        sync, (child for child in chain([path], path.rglob("*")) if child.is_file() or child.is_dir())
+    )
+
+
+def _in_threads(work: Callable[[Path], T], paths: Iterator[Path]) -> list[T]:
+    results: list[T] = []
+    paths = (path for path in paths if not path.is_symlink())
+    with ThreadPoolExecutor(THREADS) as threads:
+        while batch := list(islice(paths, 16 * THREADS)):
+            results += threads.map(work, batch)
+    return results
 
 
 @contextmanager
@@ -68,33 +81,130 @@ def destination(
     path = Path(os.path.realpath(Path(out).expanduser()))
     _check_place(path, sources)
     work = path.with_name(f".{path.name}.partial")
-    staged, old, parts = work / "new", work / "old", work / "parts"
+    staged = work / "new"
+    parts = work / "parts"
     with _locked(work, path):
         resumable = False
         try:
-            if old.exists() and not path.exists():
-                old.rename(path)
-            _remove(old)
+            _finish_swap(work, path)
             _remove(staged)
-            taken = _is_taken(path, is_file)
+            taken = _is_taken(path, is_file, append)
             if taken and not (append or overwrite):
                 raise InputError(f"{path} already exists. Choose another --out, or give {advice}.")
             parts.mkdir(exist_ok=True)
             resumable = True
-            yield Destination(path, staged, parts, taken and append)
+            place = Destination(path, staged, parts, taken and append)
+            yield place
             if staged.exists():
-                sync_tree(staged)
-                if path.exists():
-                    path.rename(old)
-                staged.rename(path)
-                sync(path.parent)
+                (_put_file if is_file else _put_folder)(place)
             resumable = False
         except OSError as error:
-            raise cannot_write(path, error, "Nothing there has changed.") from error
+            raise cannot_write(path, error, "Nothing there is lost.") from error
         finally:
-            if old.exists() and not path.exists():
-                old.rename(path)
-            _remove(staged if resumable and any(parts.iterdir()) else work)
+            if (work / "old").exists() and not path.exists():
+                (work / "old").rename(path)
+            if not (work / "old").exists():  # Otherwise the next export finishes the swap.
+                _remove(staged if resumable and any(parts.iterdir()) else work)
+
+
+def _put_file(place: Destination) -> None:
+    with _file_folder(place.path).writing(place.path.name) as temporary:
+        place.staged.rename(temporary)
+    sync(place.path.parent)
+
+
+def _file_folder(path: Path) -> OutputFolder:
+    return OutputFolder(path.parent, "export_file")
+
+
+def _put_folder(place: Destination) -> None:
+    path = place.path
+    staged = place.staged
+    old = dataset_manifest(path)
+    _write_manifest(place, old)
+    if path.exists():
+        replacement = Replacement(old, staged)
+        # An append reads the files that it replaces, so what the user has changed in them is carried on.
+        carried = set(replacement.conflicts) if place.grows else {CARD} if (staged / CARD).exists() else set()
+        if blocking := [n for n in replacement.conflicts if n not in carried and not old.is_adopted(n)]:
+            raise refusal(old, blocking)
+        replacement.carry_over()
+    sync_tree(staged)
+    if path.exists():
+        path.rename(staged.with_name("old"))
+    staged.rename(path)
+    sync(path.parent)
+    if kept := _finish_swap(staged.parent, path):
+        place.notices.append(
+            f"No manifest shows that simstrata wrote {len(kept):,} of the files that were replaced, such as "
+            f"{kept[0]}. They are kept in {path / COPIES}, which you may delete."
+        )
+
+
+def _finish_swap(work: Path, path: Path) -> list[str]:
+    """Clear the dataset that was replaced, perhaps before a crash. Returns the files that were set aside."""
+    old = work / "old"
+    if not old.exists():
+        return []
+    if not path.exists():
+        old.rename(path)
+        return []
+    if (work / "new").exists() or not old.is_dir():
+        raise InputError(f"An interrupted export left the earlier {path} at {old}. Move one of the two away.")
+    manifest = dataset_manifest(old)
+    manifest.save()
+    if _card_is_carried(manifest, path):
+        (old / CARD).unlink()
+    replacement = Replacement(manifest, path)
+    replacement.clear(path / COPIES)
+    return replacement.conflicts
+
+
+def _write_manifest(place: Destination, old: Manifest) -> None:
+    """List the files that this export wrote, and those that it carried over from the old manifest."""
+    staged = place.staged
+    (staged / old.name).unlink(missing_ok=True)
+    names = list(files_in(staged))
+    written = [name for name in names if not (place.grows and _is_carried(staged / name, place.path / name))]
+    checksums = {name: old.checksums.get(name, []) for name in names}
+    for name, checksum in zip(written, _in_threads(sha256, (staged / n for n in written)), strict=True):
+        checksums[name] = _carry_card_notes(old, staged / CARD) if name == CARD else [checksum]
+    new = Manifest.read(staged, "export")
+    for name in names:
+        for checksum in checksums[name]:
+            new.add(name, checksum)
+    new.save()
+
+
+def _is_carried(staged: Path, old: Path) -> bool:
+    if staged.is_symlink() or not staged.is_file():
+        return True
+    if not old.is_file() or old.stat().st_size != staged.stat().st_size:
+        return False
+    return staged.samefile(old) or sha256(staged) == sha256(old)
+
+
+def _carry_card_notes(old: Manifest, card: Path) -> list[str]:
+    """Keep the user's text in a new card.
+
+    Returns its checksums: that of simstrata's part, and that of the whole if the user has added nothing.
+    """
+    part = split_card(card.read_bytes())[1]
+    if not (old.folder / CARD).is_file() or old.proves(CARD):
+        return [hashlib.sha256(part).hexdigest(), sha256(card)]
+    before, old_part, after = split_card((old.folder / CARD).read_bytes())
+    with atomically(card) as temporary:
+        temporary.write_bytes(before + (part if old_part else b"") + after)
+    return [hashlib.sha256(part).hexdigest()] if old_part else []
+
+
+def _card_is_carried(old: Manifest, path: Path) -> bool:
+    """Whether the card at `path` has all that the user wrote in the old one."""
+    if not ((old.folder / CARD).is_file() and (path / CARD).is_file()):
+        return False
+    before, part, after = split_card((old.folder / CARD).read_bytes())
+    is_unedited = hashlib.sha256(part).hexdigest() in old.checksums.get(CARD, ())
+    return is_unedited and split_card((path / CARD).read_bytes())[::2] == (before, after)
 
 
 def _check_place(path: Path, sources: Iterable[Path]) -> None:
@@ -109,18 +219,31 @@ def _check_place(path: Path, sources: Iterable[Path]) -> None:
         )
 
 
-def _is_taken(path: Path, is_file: bool) -> bool:
+def _is_taken(path: Path, is_file: bool, append: bool) -> bool:
+    """Whether there is a dataset at `path`. Anything else that is in the way is refused."""
     if not path.exists():
         return False
     if path.is_dir() == is_file:
         raise InputError(f"Cannot write to {path}: a {'folder' if is_file else 'file'} is in the way.")
     if is_file:
+        _file_folder(path).check(path.name)
         return True
-    if not any(path.iterdir()):
-        return False
-    if (path / layout.JOB).exists() or not any((path / name).exists() for name in (MANIFEST, LEROBOT_INFO)):
-        raise InputError(f"{path} holds files but is not an exported dataset. Choose another --out.")
-    return True
+    manifest = dataset_manifest(path)
+    if any((path / name).exists() for name in manifest.checksums if name != CARD):
+        return True
+    if (path / LEROBOT_INFO).exists():
+        if not append:
+            raise InputError(
+                f"{path} already holds a dataset that simstrata did not write, which is never replaced. "
+                "Choose another --out, or add to it with `export --append`."
+            )
+        return True
+    names = sorted(child.name for child in path.iterdir() if child.name != HIDDEN)
+    if names and not manifest.exists:
+        raise InputError(
+            f"{path} holds files, such as {names[0]}, but is not an exported dataset. Choose another --out."
+        )
+    return False
 
 
 @contextmanager

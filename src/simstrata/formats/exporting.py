@@ -1,16 +1,17 @@
 """`export`: stored episodes in, one dataset out."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
 from simstrata.episodes import layout
-from simstrata.episodes.dataset import find_runs
+from simstrata.episodes.dataset import find_runs, missing_episodes
 from simstrata.errors import InputError
 from simstrata.formats.destination import destination
 from simstrata.formats.options import FORMATS, HDF5_SUFFIXES, ExportOptions
 from simstrata.formats.session import Progress, Runner, Session, WorldMaker, identify
+from simstrata.formats.updating import should_append
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,9 @@ def export_episodes(
     runner: Runner,
     progress: Progress,
     world_of: WorldMaker,
+    update: bool = False,
 ) -> Exported:
+    """With `update`, `options.append` is only a preference: see `should_append`."""
     runs = find_runs(path)
     sources = [identify(episode, options.cameras) for episodes in runs.values() for episode in episodes]
     if not sources:
@@ -41,12 +44,16 @@ def export_episodes(
     used = [*(source.path for source in sources), *(run / layout.ASSETS for run in runs)]
     advice = "--append or --overwrite" if "append" in FORMATS[options.format] else "--overwrite"
     is_file = options.format == "robomimic" and Path(out).suffix.lower() in HDF5_SUFFIXES
-    with destination(out, used, advice, options.append, options.overwrite, is_file) as place:
+    with destination(out, used, advice, options.append or update, options.overwrite, is_file) as place:
+        if update and place.grows:
+            place.grows = should_append(place.path, options, sources)
+            options = options.changed(append=options.append or place.grows, overwrite=False)
         session = Session(options, sources, place, runner, progress, world_of)
         if failed := sum(not source.success for source in sources):
             session.notice(f"{failed} of the episodes did not succeed, so they are not demonstrations.")
-        if not layout.is_episode(layout.absolute(path)) and (gap := next(_gaps(runs), None)):
-            session.notice(f"The episodes' numbers have gaps: {gap} is missing.")
+        for run in runs if not layout.is_episode(layout.absolute(path)) else ():
+            if shortfall := missing_episodes(run):
+                session.notice(f"{run}: {shortfall}")
         if empty := [run for run, episodes in runs.items() if not episodes]:
             session.notice(f"{len(empty)} of the runs have no episodes, such as {empty[0]}.")
         if options.append:
@@ -55,16 +62,10 @@ def export_episodes(
             session.notice(f"{copies} of the episodes are copies of others.")
         with session.workers:
             _writer(options.format)(session)
-    n_episodes = len(session.sources)
+    notices = session.notices + place.notices
     return Exported(
-        place.path, options.format, n_episodes, session.n_frames, session.n_skipped, session.notices
+        place.path, options.format, len(session.sources), session.n_frames, session.n_skipped, notices
     )
-
-
-def _gaps(runs: Iterable[Path]) -> Iterator[Path]:
-    for run in runs:
-        numbers = layout.episodes_in(run)
-        yield from (run / layout.episode_name(n) for n in range(len(numbers)) if n not in numbers)
 
 
 def _writer(format: str) -> Callable[[Session], None]:

@@ -11,8 +11,8 @@ from typing import Any
 from simstrata.episodes import layout
 from simstrata.episodes.files import sha256
 from simstrata.errors import DamagedDataError, InputError, Notice, SimstrataError
+from simstrata.formats.card_notes import CARD
 from simstrata.formats.destination import MANIFEST
-from simstrata.formats.lerobot.card import CARD
 from simstrata.formats.lerobot.reader import LeRobotReader, is_lerobot
 from simstrata.formats.validation import validate
 

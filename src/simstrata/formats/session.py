@@ -177,6 +177,7 @@ def verify_recording(episode: Episode) -> None:
     """Damage must not pass into a dataset, where nothing would show it."""
     for name in (layout.SCENE, layout.TRAJECTORY):
         episode.stored.verify(name)
+    episode.stored.verify_rate()
 
 
 def rendered_cameras(

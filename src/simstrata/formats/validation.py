@@ -1,15 +1,52 @@
-"""`validate`, for episodes and for LeRobot datasets."""
+"""`validate`, for episodes and for exported datasets."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from simstrata.episodes import validation
+from simstrata.episodes import layout, validation
+from simstrata.errors import DamagedDataError
+from simstrata.formats.card_notes import CARD
+from simstrata.formats.datasets import dataset_manifest, episode_sources
 from simstrata.formats.lerobot.reader import is_lerobot
 from simstrata.formats.lerobot.validation import validate_lerobot
+from simstrata.outputs import Manifest
 
 
 def validate(
     path: str | Path, quick: bool = False, progress: Callable[[int, int], None] = lambda done, total: None
 ) -> validation.Validation:
-    """Check every episode at or below a path, or a LeRobot dataset. `quick` looks at no pictures."""
-    return (validate_lerobot if is_lerobot(path) else validation.validate)(path, quick, progress)
+    """Check every episode at or below a path, or an exported dataset. `quick` looks at no images.
+
+    A LeRobot dataset is checked by its contents, and an export in another format by its checksums.
+    """
+    if is_lerobot(path):
+        return validate_lerobot(path, quick, progress)
+    root = layout.absolute(path)
+    if not Manifest.read(root, "export").exists:
+        return validation.validate(path, quick, progress)
+    n_episodes = 0
+    with suppress(DamagedDataError):  # The checksums show it.
+        n_episodes = len(list(episode_sources(root)))
+    return validation.Validation(
+        n_episodes, [validation.Fault(root, fault) for fault in dataset_faults(root)]
+    )
+
+
+def dataset_faults(root: Path) -> list[str]:
+    """How an export differs from what was written.
+
+    The card is the user's to edit. So is LeRobot's `meta` folder, as long as the dataset stays valid.
+    """
+    manifest = dataset_manifest(root)
+    changed = [name for name in manifest.changed() if name != CARD]
+    edited = {name for name in changed if name.startswith("meta/") and (root / name).exists()}
+    faults = [
+        f"{root / name} {'has changed since it was written' if (root / name).exists() else 'is missing'}."
+        for name in changed
+        if name not in edited
+    ]
+    is_unproven = edited or not manifest.exists or any(map(manifest.is_adopted, manifest.checksums))
+    if is_unproven and not faults and is_lerobot(root):
+        faults = [fault.message for fault in validate_lerobot(root, True, lambda *_: None).faults]
+    return faults

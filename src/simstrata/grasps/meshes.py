@@ -12,10 +12,11 @@ from PIL import Image
 from simstrata.assets.arms import ArmModel
 from simstrata.assets.model import ObjectModel, Surface
 from simstrata.assets.object_models import as_surface
-from simstrata.episodes.files import atomically, write_json
+from simstrata.episodes.files import json_text, writing
 from simstrata.geometry.mesh import unit_square
 from simstrata.geometry.poses import IDENTITY, Array, to_matrix
 from simstrata.grasps.gripper import PARTS, gripper_of
+from simstrata.outputs import OutputFolder
 from simstrata.render.colors import to_linear
 from simstrata.scene import Material, Shape
 
@@ -54,12 +55,12 @@ def _write(folder: Path, name: str, placed: Iterable[tuple[Shape, Array]], facts
     scene: Any = trimesh.Scene()
     for index, (shape, pose) in enumerate(placed):
         scene.add_geometry(_converted(*_corners(shape, pose)), geom_name=f"{shape.link}_{index}")
-    path = folder / f"{name}.glb"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomically(path) as temporary:
-        temporary.write_bytes(scene.export(file_type="glb", include_normals=True))
     low, high = scene.bounds.round(6).tolist()
-    write_json(path.with_suffix(".json"), facts | {"bbox_min": low, "bbox_max": high})
+    output = OutputFolder(folder, "grasps")
+    path = folder / f"{name}.glb"
+    with writing(path.parent), output.writing_all(f"{name}.glb", f"{name}.json") as (mesh, text):
+        mesh.write_bytes(scene.export(file_type="glb", include_normals=True))
+        text.write_text(json_text(facts | {"bbox_min": low, "bbox_max": high}), encoding="utf-8")
     return path
 
 

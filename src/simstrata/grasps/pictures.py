@@ -13,11 +13,11 @@ from scipy.spatial.transform import Rotation
 from simstrata.assets.arms import ArmModel
 from simstrata.assets.model import ObjectModel
 from simstrata.assets.textures import wood
-from simstrata.episodes.files import atomically
 from simstrata.geometry.poses import Array, as_pose, from_matrix, invert, look_at, to_matrix, transformed
 from simstrata.grasps.grasp import Approach, Grasp
 from simstrata.grasps.gripper import PARTS, gripper_of
 from simstrata.grasps.trials import Moment, Trial
+from simstrata.outputs import output_file
 from simstrata.render.registry import make_renderer
 from simstrata.scene import Camera, Entity, Environment, Light, Link, Material, Scene, Shape, Texture
 
@@ -171,6 +171,5 @@ def _write_sheet(path: Path, rows: Sequence[Row]) -> None:
         pen.text((GAP + 2, row * down + GAP + 2), caption, fill=(230, 232, 235), font=font)
         for column, tile in enumerate(tiles):
             sheet.paste(Image.fromarray(tile), (GAP + column * across, GAP + row * down + CAPTION))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomically(path) as temporary:
+    with output_file(path, "grasps") as temporary:
         sheet.save(temporary, "PNG")

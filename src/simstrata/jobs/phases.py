@@ -17,9 +17,10 @@ from simstrata.jobs.kinds import Export
 from simstrata.jobs.parts import EXPORTS, RENDERS, RUNS, Part
 from simstrata.jobs.scenes import has_usd, write_scene
 from simstrata.jobs.worklog import Phase, Worklog
+from simstrata.outputs import HIDDEN
 from simstrata.randomising.settings import extra_objects
 from simstrata.rollout import Simulation
-from simstrata.runs.exporting import export
+from simstrata.runs.exporting import update_export
 from simstrata.runs.filling import fill_run
 from simstrata.runs.filming import film
 from simstrata.runs.fleets import robot_reports
@@ -35,7 +36,7 @@ from simstrata.world import CompiledWorld
 Step: TypeAlias = tuple[str, Callable[[], str]]
 """A capability, and what tries it and says what it found."""
 
-JOB, VIDEO, SCENE, TRIAL = "job.yaml", "video.mp4", "scene", ".trial"
+JOB, VIDEO, SCENE, TRIAL = "job.yaml", "video.mp4", "scene", f"{HIDDEN}/trial"
 TRIAL_RUNS, TRIAL_ATTEMPTS, TRIAL_SECONDS = 3, 20, 2.0
 """A trial has one episode of each of this many runs, from this many attempts. A fleet's is this long."""
 
@@ -274,9 +275,9 @@ class Phases:
         options = wanted.model_dump(include=set(ExportOptions.model_fields), exclude_unset=True)
         if wanted.format == "usd" and not self._parts[1:]:
             options["task"] = self._parts[0].request.settings.task
-        options |= {"overwrite": True, "workers": workers, "out": folder / EXPORTS / wanted.folder}
+        options |= {"workers": workers, "out": folder / EXPORTS / wanted.folder}
         source = folder / RENDERS / wanted.render if wanted.render else folder / RUNS
-        made = export(source, **options, progress=self._progress)
+        made = update_export(source, **options, progress=self._progress)
         phase.advice += [f"Export {wanted.folder}: {notice}" for notice in made.notices]
         return f"episodes: {made.n_episodes:,}; frames: {made.n_frames:,}"
 

@@ -10,13 +10,16 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from simstrata.episodes import layout
-from simstrata.episodes.files import atomically, cannot_write, writing
+from simstrata.episodes.files import cannot_write, writing
 from simstrata.episodes.validation import validate
 from simstrata.errors import InputError, SimstrataError
+from simstrata.formats.validation import dataset_faults
 from simstrata.jobs.files import JobFile, resolve_job
-from simstrata.jobs.parts import RENDERS, RUNS, check_fits, parts_of
-from simstrata.jobs.phases import JOB, Phases
+from simstrata.jobs.parts import EXPORTS, RENDERS, RUNS, check_fits, parts_of
+from simstrata.jobs.phases import JOB, SCENE, VIDEO, Phases
+from simstrata.jobs.scenes import MJCF
 from simstrata.jobs.worklog import PHASES, PROGRESS, WORKLOG, Failure, Phase, Worklog
+from simstrata.outputs import Manifest, OutputFolder, adopt
 from simstrata.runs.progress import Progress, silent
 from simstrata.runs.settings import overlaid, parse_overrides
 from simstrata.settings_files import format_settings, read_settings
@@ -78,21 +81,21 @@ def run_job(
     """
     file = job if isinstance(job, JobFile) else load_job(job, overrides, out=out, **settings)
     folder, parts, passed, failure = file.folder, parts_of(file), [], None
-    with _locked(folder):
+    with _locked(folder) as output:
         earlier = Worklog.read(folder)
         log = earlier or Worklog(job=file.written)
+        check_fits(file, parts, log.job)  # An unchanged job may name files that have changed.
         if _essence(log.job) != _essence(file.written):
-            check_fits(file, parts, log.job)
             log.forget_from("map")
         is_faulty = not log.has_passed("validate") and [f.phase for f in log.failures[-1:]] == ["validate"]
         if is_faulty or (log.has_passed("deliver") and not _is_whole(file, log)):
             log.forget_from("run")  # It makes again whatever is damaged or gone, and nothing else.
-        _write_job(file, earlier.job if earlier else None)
+        _write_job(file, output)
         log.job = file.written
-        log.save(folder)
+        log.save(output)
         phases = Phases(file, parts, log, progress)
         for name in (name for name in PHASES if not log.has_passed(name)):
-            if failure := _run_phase(name, phases, log, folder, progress):
+            if failure := _run_phase(name, phases, log, output, progress):
                 break
             passed.append(name)
     delivered = {} if failure else {key: folder / name for key, name in log.deliverables.items()}
@@ -104,12 +107,13 @@ def _essence(written: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def _locked(folder: Path) -> Iterator[OutputFolder]:
     with writing(folder):
-        others = [path for path in folder.iterdir() if not path.name.startswith(".") and path.name != JOB]
-        if others and not (folder / PROGRESS).exists():
+        others = sorted(path.name for path in folder.iterdir() if path.name[0] != "." and path.name != JOB)
+        if others and not ((folder / PROGRESS).exists() or Manifest.read(folder, "job").exists):
             raise InputError(
-                f"{folder} holds files but is not a job's folder. Choose another --out or --name."
+                f"{folder} holds files, such as {others[0]}, but is not a job's folder. "
+                "Choose another --out or --name."
             )
         try:
             lock = FileLock(folder / ".lock", timeout=0).acquire()
@@ -117,42 +121,63 @@ def _locked(folder: Path) -> Iterator[None]:
             raise InputError(f"Another simstrata is writing to {folder}. Wait for it to finish.") from error
     with lock:
         try:
-            yield
+            if not Manifest.read(folder, "job").exists and (log := Worklog.read(folder)):
+                _adopt_files(folder, log)
+            yield OutputFolder(folder, "job")
         except OSError as error:
             raise cannot_write(folder, error, "The same command goes on from here.") from error
 
 
-def _write_job(file: JobFile, earlier: Mapping[str, Any] | None) -> None:
-    """A file that already says the same keeps its comments, and one of the user's own is not replaced."""
-    path, found = file.folder / JOB, None
+def _adopt_files(folder: Path, log: Worklog) -> None:
+    """List the files of a job that was begun without manifests."""
+    adopt(folder, "film", [VIDEO])
+    if (folder / SCENE / MJCF).exists():
+        adopt(folder / SCENE, "export", [MJCF, *(p.name for p in (folder / SCENE).glob("texture_*.png"))])
+    adopt(folder, "job", [PROGRESS, WORKLOG, JOB] if _says(folder / JOB, log.job) else [PROGRESS, WORKLOG])
+
+
+def _says(path: Path, written: Mapping[str, Any]) -> bool:
+    """Whether a job file holds this job."""
     with suppress(InputError):
-        found = resolve_job(read_settings(path), file.folder.name).written
-    if found and _essence(found) == _essence(file.written):
+        return _essence(resolve_job(read_settings(path), path.parent.name).written) == _essence(written)
+    return False
+
+
+def _write_job(file: JobFile, output: OutputFolder) -> None:
+    """A file that already says the same keeps its comments. One that the user has edited is refused."""
+    path = file.folder / JOB
+    if _says(path, file.written):
         return
-    if path.exists() and not (found and earlier and _essence(found) == _essence(earlier)):
+    if path.exists() and not (output.manifest.proves(JOB) or output.manifest.is_adopted(JOB)):
         raise InputError(
-            f"{path} holds another job than this. Run that file, move it, or choose another --name."
+            f"{path} holds another job than this. Edit and run that file, move it, or choose another --name."
         )
-    with atomically(path) as temporary:  # Without `out`, so that the folder can be moved.
-        written = {key: value for key, value in file.written.items() if key != "out"}
-        temporary.write_text(format_settings(written), encoding="utf-8")
+    written = {
+        key: value for key, value in file.written.items() if key != "out"
+    }  # So the folder can be moved.
+    output.write_text(JOB, format_settings(written))
 
 
 def _is_whole(file: JobFile, log: Worklog) -> bool:
-    """Whether all that was delivered is there, and the episodes' files have their checksums."""
-    if not all((file.folder / name).exists() for name in log.deliverables.values()):
+    """Whether all that was delivered is there, with its checksums."""
+    folder = file.folder
+    names = log.deliverables.values()
+    if (
+        not all((folder / name).exists() for name in names)
+        or VIDEO in Manifest.read(folder, "film").changed()
+    ):
         return False
+    datasets = [folder / SCENE, *(folder / name for name in names if name.startswith(EXPORTS))]
+    runs = [folder / name for name in names if name.startswith((RUNS, RENDERS))]
     try:
-        return all(
-            validate(file.folder / name, quick=True).ok
-            for name in log.deliverables.values()
-            if name.startswith((RUNS, RENDERS))
-        )
+        return not any(map(dataset_faults, datasets)) and all(validate(run, quick=True).ok for run in runs)
     except SimstrataError:
         return False
 
 
-def _run_phase(name: str, phases: Phases, log: Worklog, folder: Path, progress: Progress) -> Failure | None:
+def _run_phase(
+    name: str, phases: Phases, log: Worklog, output: OutputFolder, progress: Progress
+) -> Failure | None:
     phase, started, capability = Phase(), time.monotonic(), "starting"
     log.phases[name] = phase
     progress(f"Phase {name}", 0, 1)
@@ -168,4 +193,4 @@ def _run_phase(name: str, phases: Phases, log: Worklog, folder: Path, progress: 
         return log.failures[-1]
     finally:
         phase.seconds = round(time.monotonic() - started, 2)
-        log.save(folder)
+        log.save(output)

@@ -1,7 +1,5 @@
 """The scene that a job delivers: a USD stage, or without that extra an MJCF model."""
 
-import shutil
-import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,6 +9,7 @@ from PIL import Image
 
 from simstrata.episodes import layout
 from simstrata.episodes.reader import open_episode
+from simstrata.formats.destination import destination
 from simstrata.geometry.poses import Array, to_matrix
 from simstrata.rollout import Task
 from simstrata.runs.attempt import build_world
@@ -33,9 +32,9 @@ def write_scene(episode: Path, task: Task, task_file: str, out: Path) -> Path:
         return out / layout.episode_name(0) / ROOT
     with open_episode(episode) as opened:
         world = build_world(task, opened.stored.meta.seed, opened.stored.meta.attempt)
-    with tempfile.TemporaryDirectory(prefix=".scene", dir=out.parent) as folder:
-        write_mjcf(world, Path(folder))
-        shutil.copytree(folder, out, dirs_exist_ok=True)
+    with destination(out, (), "--overwrite", overwrite=True) as place:
+        place.staged.mkdir()
+        write_mjcf(world, place.staged)
     return out / MJCF
 
 

@@ -7,8 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from simstrata.episodes.files import atomically, read_json, reading, write_json
+from simstrata.episodes.files import json_text, read_json, reading
 from simstrata.jobs.kinds import FORMAT_VERSION
+from simstrata.outputs import OutputFolder
 
 PROGRESS, WORKLOG = "progress.json", "WORKLOG.md"
 PHASES = ("map", "check", "trial", "run", "validate", "deliver")
@@ -62,10 +63,10 @@ class Worklog(BaseModel):
     def fail(self, failure: Failure) -> None:
         self.failures.append(failure.model_copy(update={"when": time.strftime("%Y-%m-%d %H:%M")}))
 
-    def save(self, folder: Path) -> None:
-        write_json(folder / PROGRESS, self.model_dump(mode="json"))
-        with atomically(folder / WORKLOG) as temporary:
-            temporary.write_text(self._page(), encoding="utf-8", errors="backslashreplace")
+    def save(self, output: OutputFolder) -> None:
+        with output.writing_all(WORKLOG, PROGRESS) as (page, progress):
+            page.write_text(self._page(), encoding="utf-8", errors="backslashreplace")
+            progress.write_text(json_text(self.model_dump(mode="json")), encoding="utf-8")
 
     def _page(self) -> str:
         waiting = next((name for name in PHASES if not self.has_passed(name)), None)

@@ -17,7 +17,7 @@ from simstrata.runs.attempt import Driving
 from simstrata.runs.exporting import export_run
 from simstrata.runs.filling import Order, fill_run
 from simstrata.runs.folder import read_job, run_path
-from simstrata.runs.job import Job, task_digest, versions
+from simstrata.runs.job import Collected, Job, task_digest, versions
 from simstrata.runs.ledger import Summary
 from simstrata.runs.pictures import Pictures
 from simstrata.runs.pools import open_pool
@@ -129,7 +129,8 @@ def _renderer(request: Request) -> str:
     if "renderer" in wanted.model_fields_set and wanted.renderer != AUTO:
         return usable_renderer(wanted.renderer) if wanted.render and not wanted.cluster else wanted.renderer
     if os.path.isfile(request.path / layout.JOB):  # noqa: PTH113 - never raises
-        return read_job(request.path).pictures.renderer
+        job = read_job(request.path)
+        return (job.collected or job).pictures.renderer
     workers = wanted.local_count(wanted.episodes)
     return resolve_renderer(AUTO, workers) if wanted.render and not wanted.cluster else "cpu"
 
@@ -169,9 +170,14 @@ def make_order(
     limits = (wanted.episodes, wanted.max_attempts or 4 * wanted.episodes)
     if os.path.isfile(request.path / layout.JOB):  # noqa: PTH113 - never raises
         job = read_job(request.path)
-        if job == job.changed(
-            **settings, pictures=pictures.changed(cameras=pictures.cameras or task.cameras)
-        ):
+        asked = Collected(
+            render=wanted.render, pictures=pictures.changed(cameras=pictures.cameras or task.cameras)
+        )
+        if (
+            asked == job.collected
+        ):  # `render` has changed the run since, and new episodes must be like the rest.
+            asked = Collected(render=job.render, pictures=job.pictures)
+        if job == job.changed(**settings | dict(asked)):
             return Order(
                 request.path, job, task, *limits, driver.make, world_checked=False, stage=driver.stage
             )

@@ -8,24 +8,24 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from simstrata.episodes import layout
-from simstrata.episodes.files import atomically
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.geometry.poses import Array
 from simstrata.render import COLOR_LAYERS
 from simstrata.runs.false_colors import depth_colors, flow_colors, id_colors, normal_colors
+from simstrata.runs.folder import RunFolder
 
 COLUMNS, TILE_WIDTH, GAP, CAPTION = 4, 400, 6, 24
 BACKDROP, INK = (38, 41, 46), (230, 232, 235)
 
 
-def write_contact_sheet(run: Path, episode: Path | None = None) -> Path | None:
+def write_contact_sheet(run: RunFolder, episode: Path | None = None) -> Path | None:
     """Draw the layers of an episode, by default the run's first. None if it has no pictures."""
-    episode = episode or next(iter(layout.episodes_in(run).values()), None)
+    episode = episode or next(iter(layout.episodes_in(run.path).values()), None)
     if episode is None or (sheet := draw_contact_sheet(episode)) is None:
         return None
-    with atomically(run / layout.CONTACT_SHEET) as temporary:
+    with run.files.writing(layout.CONTACT_SHEET) as temporary:
         sheet.save(temporary, "PNG", compress_level=2)
-    return run / layout.CONTACT_SHEET
+    return run.path / layout.CONTACT_SHEET
 
 
 def draw_contact_sheet(episode: Path) -> Image.Image | None:

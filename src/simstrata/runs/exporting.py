@@ -77,11 +77,28 @@ def _export_task(
     with destination(out, (), "--overwrite", overwrite=options.overwrite) as place:
         session = Session(options, [], place, runner, progress)
         write_world(session, task.run_name, first_world(task, 0))
-    return Exported(place.path, options.format, 0, 0, 0, session.notices)
+    return Exported(place.path, options.format, 0, 0, 0, session.notices + place.notices)
+
+
+def update_export(
+    path: Path,
+    format: str,
+    out: Path,
+    *,
+    workers: int | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Exported:
+    """Write the episodes below `path` to a dataset that may exist, and keep what the user added to it."""
+    wanted = check_settings(ExportOptions, merged({"format": format}, options))
+    runner = partial(in_workers, patient_workers(workers))
+    return export_episodes(path, out, wanted, runner, progress, partial(_world_of, wanted.task), update=True)
 
 
 def export_run(run: Path, format: str, workers: int | None, progress: Progress) -> Exported:
     """Bring a run's own export up to date."""
     format = format_name(format)
-    grows = {"append": True} if "append" in FORMATS[format] else {"overwrite": True}
-    return export(run, format, run / EXPORTS / format, workers=workers, progress=progress, **grows)
+    append = "append" in FORMATS[format]
+    return update_export(
+        run, format, run / EXPORTS / format, workers=workers, progress=progress, append=append
+    )

@@ -68,7 +68,7 @@ def fill_run(order: Order, pool: Pool, progress: Progress) -> Summary:
         folder.log(f"Ended with {summary.n_success} of {order.episodes} episodes. {problem or ''}".strip())
         sheet: Path | None = order.path / layout.CONTACT_SHEET
         if not (order.path / layout.CONTACT_SHEET).exists():
-            sheet = write_contact_sheet(order.path)
+            sheet = write_contact_sheet(folder)
         return replace(summary, problem=problem, contact_sheet=sheet)
 
 
@@ -137,7 +137,7 @@ def settle(folder: RunFolder, ledger: Ledger, attempt: int, result: Result[Outco
     name, rejection = layout.episode_name(ledger.number(attempt)), outcome.rejection
     if rejection is None and ledger.number(attempt) not in ledger.kept:
         assert outcome.staged is not None
-        folder.publish(outcome.staged, name, set_aside=True)
+        folder.publish(outcome.staged, name, is_damaged=True)
         ledger.keep(attempt)
         folder.log(f"Attempt {attempt}: kept as {name}.")
         return

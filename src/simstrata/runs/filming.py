@@ -13,9 +13,10 @@ from pydantic import ConfigDict, PositiveInt
 from simstrata.assets.mobile.robots import CHASE
 from simstrata.episodes import layout
 from simstrata.episodes.dataset import open_dataset
-from simstrata.episodes.files import atomically, writing
+from simstrata.episodes.files import writing
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.errors import InputError, unknown
+from simstrata.outputs import OutputFolder
 from simstrata.render import Renderer
 from simstrata.render.registry import make_renderer
 from simstrata.runs.pools import in_workers, patient_workers
@@ -77,7 +78,7 @@ def film(
     Args:
         path: An episode, or a folder whose first episode is meant. It is only read.
         out: The file.
-        overwrite: Allow it to be replaced.
+        overwrite: Allow an earlier film to be replaced.
         workers: By default one process for each core, and with 0 none but this one.
         progress: Called as work is done.
         **settings: `cameras`, `resolution` and `fps`.
@@ -85,6 +86,8 @@ def film(
     wanted, out = check_settings(FilmSettings, merged({}, settings), "setting"), layout.absolute(out)
     if out.suffix.lower() != ".mp4" or out.is_dir():
         raise InputError(f"A film goes into a file whose name ends in .mp4, not {out}.")
+    output = OutputFolder(out.parent, "film")
+    output.check(out.name)
     if out.exists() and not overwrite:
         raise InputError(f"{out} already exists. Choose another --out, or give --overwrite.")
     if not (episodes := open_dataset(path)):
@@ -111,7 +114,7 @@ def film(
                 shots.append(shot)
                 progress("Filming", len(shots), len(calls))
         _loaded.cache_clear()
-        with atomically(out) as temporary:
+        with output.writing(out.name) as temporary:
             _join(shots, temporary, wanted.fps)
     return Film(out, len(rows), [camera.name for camera in cameras])
 

@@ -11,11 +11,13 @@ from pydantic import BeforeValidator
 
 from simstrata.drivers.fleet import ABANDONED, DEAD, REACHED
 from simstrata.episodes import layout
-from simstrata.episodes.files import read_json, write_json
+from simstrata.episodes.files import read_json, writing
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.errors import InputError
+from simstrata.outputs import Manifest, OutputFolder, adopt
 from simstrata.runs.collection import Request, carry_out, make_request
 from simstrata.runs.filming import FilmSettings, film, read_video
+from simstrata.runs.folder import predates_manifests
 from simstrata.runs.ledger import Summary
 from simstrata.runs.progress import Progress, silent
 from simstrata.runs.settings import CollectSettings, gather, parse, with_loose_options
@@ -25,6 +27,7 @@ from simstrata.tasks.fleet.options import is_mobile
 
 FILMS = "films"
 """The folder of a run that has a film of each episode."""
+FILM_SETTINGS = "films.json"
 
 
 class FleetSettings(CollectSettings):
@@ -99,15 +102,21 @@ def fleet(
 
 
 def _film_all(run: Path, settings: FilmSettings, workers: int | None, progress: Progress) -> list[Path]:
-    """Those that are missing, or that were made with other settings."""
-    record, wanted, films = run / FILMS / "films.json", settings.model_dump(mode="json"), []
-    made = read_json(record) if record.exists() else {}
+    """Film the episodes whose films are missing or damaged, or were made with other settings."""
+    folder = run / FILMS
+    wanted = settings.model_dump(mode="json")
+    made = read_json(folder / FILM_SETTINGS) if (folder / FILM_SETTINGS).exists() else {}
+    if predates_manifests(run):
+        adopt(folder, "film", [FILM_SETTINGS, *(f"{name}.mp4" for name in made)])
+    stale = Manifest.read(folder, "film").changed()
+    films = []
     for episode in layout.episodes_in(run).values():
-        films.append(run / FILMS / f"{episode.name}.mp4")
-        if made.get(episode.name) != wanted or not films[-1].exists():
+        films.append(folder / f"{episode.name}.mp4")
+        if made.get(episode.name) != wanted or films[-1].name in stale or not films[-1].exists():
             film(episode, films[-1], overwrite=True, workers=workers, progress=progress, **dict(settings))
             made[episode.name] = wanted
-            write_json(record, made)
+            with writing(folder):
+                OutputFolder(folder, "film").write_json(FILM_SETTINGS, made)
     return films
 
 

@@ -8,20 +8,33 @@ import shutil
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import IO
 
 from simstrata.episodes import layout
-from simstrata.episodes.files import cannot_write, read_json, reading, sync, write_json, writing
+from simstrata.episodes.files import (
+    cannot_write,
+    json_text,
+    read_json,
+    reading,
+    remove_temporaries,
+    sync,
+    writing,
+)
 from simstrata.episodes.meta import check_version
 from simstrata.errors import InputError, SimstrataError
+from simstrata.outputs import HIDDEN, Manifest, OutputFolder
+from simstrata.outputs.proofs import keep_copy
 from simstrata.runs.comparing import differences
 from simstrata.runs.job import Job, versions
+from simstrata.runs.publishing import finish_replacing, publish_episode
 
-_LOCK, _STAGING, _REPLACED = ".lock", ".staging", ".replaced"
+_LOCK = ".lock"
+_STAGING = ".staging"
+_ACCOUNTS = (layout.JOB, layout.SUMMARY, layout.FAILURES, layout.CONTACT_SHEET)
+"""The files at the top of a run that are written again as it goes on."""
 RESUMABLE = "Finished episodes are whole; the same command goes on from them."
 ROOM = 1 << 20
 """A disk that cannot take this many bytes is full."""
@@ -47,6 +60,12 @@ def read_job(run: Path) -> Job:
     check_version(stored, run / layout.JOB)
     with reading(run / layout.JOB):
         return Job.model_validate(stored)
+
+
+def predates_manifests(run: Path) -> bool:
+    """Whether a run was begun without a manifest, so that its reports and videos may have none."""
+    manifest = Manifest.read(run, "run")
+    return not manifest.exists or manifest.is_adopted(".")
 
 
 @dataclass(frozen=True)
@@ -76,9 +95,12 @@ class Staging:
 
 
 def _check_is_run(path: Path) -> None:
-    others = (p for p in path.iterdir() if not p.name.startswith(".") and p.name != layout.LOG)
-    if not (path / layout.JOB).exists() and any(others):
-        raise InputError(f"{path} holds files but is not a run. Choose another --out or --name.")
+    others = sorted(p.name for p in path.iterdir() if p.name[0] != "." and p.name != layout.LOG)
+    if others and not (path / layout.JOB).exists() and layout.JOB not in Manifest.read(path, "run"):
+        raise InputError(
+            f"{path} holds files, such as {others[0]}, but is not a run: it has no {layout.JOB}. "
+            "Choose another --out or --name."
+        )
 
 
 def _take_lock(lock: IO[str], path: Path) -> None:
@@ -95,7 +117,11 @@ class RunFolder:
     """A run folder that this process alone is writing to. Get one from `locked`."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.assets = path, path / layout.ASSETS
+        self.path = path
+        self.assets = path / layout.ASSETS
+        self.files = OutputFolder(path, "run", aside=layout.DAMAGED)
+        if (path / layout.JOB).exists():
+            self.files.manifest.adopt((".", *_ACCOUNTS))
         self.staging = Staging(path / _STAGING / uuid.uuid4().hex, self.assets, versions())
 
     @classmethod
@@ -123,9 +149,14 @@ class RunFolder:
         """
         if self._kept_nothing() and read_job(self.path) != job:
             for name in (layout.FAILURES, layout.SUMMARY):
-                (self.path / name).unlink(missing_ok=True)
+                self.set_aside(name)
             self.write_job(job)
         if not (self.path / layout.JOB).exists():
+            if layout.episodes_in(self.path) and not self.files.manifest.wrote_last(layout.JOB, _text(job)):
+                raise InputError(
+                    f"{self.path / layout.JOB} is missing, and this command is not the one that wrote it. "
+                    "Run that one, which writes it again, or choose another --out or --name."
+                )
             self.write_job(job)
             return
         self._check_job(job)
@@ -162,7 +193,25 @@ class RunFolder:
             return not read_json(self.path / layout.SUMMARY)["n_success"]
 
     def write_job(self, job: Job) -> None:
-        write_json(self.path / layout.JOB, job.model_dump(mode="json"))
+        self.files.write_text(layout.JOB, _text(job))
+
+    def set_aside(self, name: str) -> None:
+        """Take a file out of the run: delete it if the manifest proves it, or else move it to `damaged/`."""
+        self.files.remove(name)
+        if os.path.lexists(self.path / name):
+            keep_copy(self.path / name, self.path / layout.DAMAGED / name)
+            (self.path / name).unlink()
+
+    def remove_unused(self) -> None:
+        """Remove the folder of a run in which nothing was recorded, unless something else was put into it."""
+        self.clear_staging()
+        for name in _ACCOUNTS:
+            self.files.remove(name)
+        for name in (layout.LOG, _LOCK, self.files.manifest.name):
+            (self.path / name).unlink(missing_ok=True)
+        for folder in (self.path / HIDDEN, self.assets, self.path):
+            with suppress(OSError):
+                folder.rmdir()
 
     def log(self, text: str) -> None:
         with (self.path / layout.LOG).open("a", encoding="utf-8", errors="backslashreplace") as file:
@@ -176,38 +225,23 @@ class RunFolder:
         probe.unlink()
 
     def clear_staging(self) -> None:
-        shutil.rmtree(self.path / _STAGING, ignore_errors=True)
+        """Remove what this command's workers have staged, and those of any that was killed."""
+        for folder in (self.path / _STAGING).glob("[0-9a-f]" * 32):
+            shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):
+            (self.path / _STAGING).rmdir()
 
-    def publish(self, staged: Path, name: str, set_aside: bool = False) -> None:
-        """Move a finished episode into place.
-
-        One that was there goes only once the new one has arrived, or with `set_aside` moves to `damaged/`.
-        """
-        target, old = self.path / name, self.path / _REPLACED / name
-        if set_aside:
-            places = (self.path / layout.DAMAGED / (f"{name}.{i}" if i else name) for i in count())
-            old = next(place for place in places if not os.path.lexists(place))
-        target.parent.mkdir(exist_ok=True)
-        try:
-            if os.path.lexists(target):
-                old.parent.mkdir(parents=True, exist_ok=True)
-                target.rename(old)
-            staged.rename(target)
-            sync(target.parent)
-        finally:
-            self._restore_replaced()
-
-    def _restore_replaced(self) -> None:
-        replaced = self.path / _REPLACED
-        if replaced.exists():
-            for old in (*replaced.glob("episode_*"), *replaced.glob(f"{layout.REJECTED}/*")):
-                if not (target := self.path / old.relative_to(replaced)).exists():
-                    old.rename(target)
-            shutil.rmtree(replaced)
+    def publish(self, staged: Path, name: str, is_damaged: bool = False) -> None:
+        """Move a finished episode into place. `is_damaged` says so of any that is there."""
+        publish_episode(self.path, staged, name, is_damaged)
 
     def _recover(self) -> None:
-        self._restore_replaced()
+        finish_replacing(self.path)
         self.clear_staging()
-        for leftover in (*self.path.glob(".*.*.????????.tmp"), *self.assets.glob(".*.tmp")):
-            leftover.unlink(missing_ok=True)
+        for folder in (self.path, self.assets, self.path / HIDDEN):
+            remove_temporaries(folder)
         self.staging.path.mkdir(parents=True)
+
+
+def _text(job: Job) -> str:
+    return json_text(job.model_dump(mode="json"))

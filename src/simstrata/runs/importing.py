@@ -1,19 +1,18 @@
 """`import`: other people's demonstrations as a run."""
 
 import os
-import shutil
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from simstrata.episodes import layout
-from simstrata.episodes.files import write_json
 from simstrata.episodes.meta import IMPORT_DRIVER, Origin, read_meta
-from simstrata.errors import InputError
+from simstrata.errors import DamagedDataError, InputError
 from simstrata.formats.importers.demonstration import Item
 from simstrata.formats.importers.options import ImportOptions
 from simstrata.formats.importers.storing import find_items, read_item, store
@@ -23,6 +22,7 @@ from simstrata.runs.job import Job, versions
 from simstrata.runs.pictures import Pictures
 from simstrata.runs.pools import in_workers, patient_workers
 from simstrata.runs.progress import Progress, silent
+from simstrata.runs.survey import survey
 from simstrata.settings_files import check_settings, merged
 
 
@@ -35,7 +35,7 @@ class ImportedRun:
     """Those that the run already held."""
     notices: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
-    """One for each demonstration that could not be imported."""
+    """One for each demonstration that could not be imported, and for each episode that is left damaged."""
 
     @property
     def ok(self) -> bool:
@@ -60,7 +60,7 @@ def import_episodes(
     progress: Progress = silent,
     **options: Any,
 ) -> ImportedRun:
-    """Store demonstrations as the run `out/<name>`. Calling it again adds those that are not there yet.
+    """Store demonstrations as the run `out/<name>`. Calling it again adds those that are missing or damaged.
 
     A faulty demonstration is named in `faults`, and the others are imported. If all are faulty, it raises.
 
@@ -84,14 +84,16 @@ def import_episodes(
         if result.path.resolve().is_relative_to(source.resolve()):
             raise InputError(f"{result.path} would lie in its own source. Choose another --out or --name.")
     job = _job(result.path, wanted, items[0])
-    with _removed_if_unused(result.path), RunFolder.locked(result.path) as folder:
+    with _run_folder(result.path) as folder:
         if (result.path / layout.JOB).exists():
             folder.claim(job)
-        held = layout.episodes_in(result.path)
-        known = {meta.imported.sha256: meta.prompt for meta in map(read_meta, held.values()) if meta.imported}
+        whole, damaged = survey(folder)
+        metas = (read_meta(result.path / layout.episode_name(number)) for number in whole)
+        known = {meta.imported.sha256: meta.prompt for meta in metas if meta.imported}
+        reserved = _damaged_digests(result.path, damaged)
         call = partial(_import, wanted, job, frozenset(known), folder.staging)
         calls = [partial(call, item) for item in items]
-        free = (number for number in range(len(held) + len(items)) if number not in held)
+        free = (number for number in count() if number not in whole and number not in reserved.values())
         progress("Importing", 0, len(items))
         with in_workers(settings, calls) as outcomes:
             for done, outcome in enumerate(outcomes, 1):
@@ -103,18 +105,33 @@ def import_episodes(
                     _note_other_prompt(result, known[outcome.digest], outcome.prompt)
                 else:
                     folder.claim(job)
-                    _write_accounts(result.path, len(held) + result.n_episodes, started)
-                    folder.publish(outcome.staged, layout.episode_name(next(free)))
+                    _write_accounts(folder, len(whole) + result.n_episodes, started)
+                    number = reserved[outcome.digest] if outcome.digest in reserved else next(free)
+                    folder.publish(outcome.staged, layout.episode_name(number), is_damaged=True)
+                    if fault := damaged.pop(number, None):
+                        result.notices.append(f"{fault} That episode is now in {layout.DAMAGED}/.")
                     known[outcome.digest] = outcome.prompt
                     result.n_episodes += 1
                 progress("Importing", done, len(items))
         if result.n_episodes or result.n_skipped:
-            _write_accounts(result.path, len(held) + result.n_episodes, started)
-            write_contact_sheet(result.path)
+            _write_accounts(folder, len(whole) + result.n_episodes + len(damaged), started)
+            if not damaged:
+                write_contact_sheet(folder)
     if len(result.faults) == len(items):
         others = f" None of the {len(items)} could be imported." if items[1:] else ""
         raise InputError(result.faults[0] + others)
+    result.faults += [f"{fault} Import that episode's own source to mend it." for fault in damaged.values()]
     return result
+
+
+def _damaged_digests(run: Path, numbers: Iterable[int]) -> dict[str, int]:
+    """The numbers of damaged episodes, by the hashes of their demonstrations, where those can be read."""
+    found = {}
+    for number in numbers:
+        with suppress(DamagedDataError):
+            if imported := read_meta(run / layout.episode_name(number)).imported:
+                found[imported.sha256] = number
+    return found
 
 
 def _note_other_prompt(result: ImportedRun, kept: str, given: str) -> None:
@@ -127,15 +144,16 @@ def _note_other_prompt(result: ImportedRun, kept: str, given: str) -> None:
 
 
 @contextmanager
-def _removed_if_unused(run: Path) -> Iterator[None]:
-    """Whether a source can be read shows only once the run's folder has been made."""
+def _run_folder(run: Path) -> Iterator[RunFolder]:
+    """A new one is removed if it stays unused: whether a source can be read shows only once it is made."""
     made = [folder for folder in (run, *run.parents) if not os.path.lexists(folder)]
-    yield
-    if made and not (run / layout.JOB).exists():
-        shutil.rmtree(run)
-        with suppress(OSError):
-            for folder in made[1:]:
-                folder.rmdir()
+    with RunFolder.locked(run) as folder:
+        yield folder
+        if made and not (run / layout.JOB).exists():
+            folder.remove_unused()
+            with suppress(OSError):
+                for parent in made[1:]:
+                    parent.rmdir()
 
 
 def _job(path: Path, options: ImportOptions, first: Item) -> Job:
@@ -181,9 +199,8 @@ def _import(
     return _Outcome(staged, imported.sha256, demonstration.prompt, [*demonstration.notices, *failed])
 
 
-def _write_accounts(run: Path, count: int, started: float) -> None:
-    counts = dict.fromkeys(("n_requested", "n_success", "n_attempts"), count)
-    write_json(run / layout.FAILURES, [])
-    write_json(
-        run / layout.SUMMARY, counts | {"elapsed_s": round(time.monotonic() - started, 2), "rejections": {}}
-    )
+def _write_accounts(folder: RunFolder, n_episodes: int, started: float) -> None:
+    counts = dict.fromkeys(("n_requested", "n_success", "n_attempts"), n_episodes)
+    elapsed = round(time.monotonic() - started, 2)
+    folder.files.write_json(layout.FAILURES, [])
+    folder.files.write_json(layout.SUMMARY, counts | {"elapsed_s": elapsed, "rejections": {}})

@@ -20,6 +20,13 @@ from simstrata.scene.base import Record
 from simstrata.tasks.python_files import NEIGHBOURS
 
 
+class Collected(Record):
+    """The image settings of the command that collected a run, before `render` changed them."""
+
+    render: bool
+    pictures: Pictures
+
+
 class Job(Record):
     """`job.json`: all that a run's data depends on. Attempt k is a function of this and k alone."""
 
@@ -44,10 +51,12 @@ class Job(Record):
     """Of the arms, the objects and their saved grasps."""
     rendered_from: str | None = None
     """For a run that `render --out` made, the name of its source."""
+    collected: Collected | None = Field(default=None, exclude_if=lambda collected: collected is None)
 
     def changes_to(self, other: "Job") -> list[str]:
         """Each as "key: old -> new"."""
-        return list(differences(self.model_dump(mode="json"), other.model_dump(mode="json")))
+        old, new = (job.model_dump(mode="json", exclude={"collected"}) for job in (self, other))
+        return list(differences(old, new))
 
 
 @cache

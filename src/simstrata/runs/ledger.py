@@ -16,7 +16,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from simstrata.episodes import layout
-from simstrata.episodes.files import atomically, read_json, reading, write_json
+from simstrata.episodes.files import read_json, reading
 from simstrata.errors import DamagedDataError, InputError
 from simstrata.formats.exporting import Exported
 from simstrata.gates import Rejection
@@ -76,8 +76,9 @@ class Ledger:
 
     def __init__(self, folder: RunFolder, seed: int, requested: int) -> None:
         self._run, self._seed, self._requested = folder.path, seed, requested
+        self._files = folder.files
         self._started, self._earlier_seconds, self._next_save = time.monotonic(), 0.0, 0.0
-        self.kept, damaged = survey(folder.path)
+        self.kept, damaged = survey(folder)
         """The attempt of each whole episode, by its number."""
         self.failures: dict[int, dict[str, Any]] = {}
         self.goal = max(requested, max(self.kept, default=-1) + 1)
@@ -138,8 +139,7 @@ class Ledger:
         began = time.monotonic()
         if self._unsaved:
             lines = ",\n".join(json.dumps(self.failures[attempt]) for attempt in self._failed)
-            with atomically(self._run / layout.FAILURES) as temporary:
-                temporary.write_text(f"[\n{lines}\n]\n" if lines else "[]\n", encoding="ascii")
+            self._files.write_text(layout.FAILURES, f"[\n{lines}\n]\n" if lines else "[]\n")
             self._unsaved = False
         causes = Counter(self.failures[attempt]["cause"] for attempt in self._failed)
         summary = Summary(
@@ -151,7 +151,7 @@ class Ledger:
             rejections=dict(causes.most_common()),
             n_remade=self._n_remade,
         )
-        write_json(self._run / layout.SUMMARY, {name: getattr(summary, name) for name in _STORED})
+        self._files.write_json(layout.SUMMARY, {name: getattr(summary, name) for name in _STORED})
         self._next_save = began + max(SAVE_INTERVAL, 50 * (time.monotonic() - began))
         return summary
 

@@ -1,6 +1,6 @@
 """`render`: new pictures of stored recordings, without physics."""
 
-import shutil
+import hashlib
 import time
 import warnings
 from collections.abc import Sequence
@@ -14,8 +14,7 @@ from pydantic import NonNegativeInt
 
 from simstrata.episodes import layout
 from simstrata.episodes.dataset import find_runs
-from simstrata.episodes.files import read_json, reading, write_json
-from simstrata.episodes.meta import read_meta
+from simstrata.episodes.files import read_json, reading
 from simstrata.episodes.reader import open_episode
 from simstrata.episodes.stored import StoredEpisode
 from simstrata.episodes.writer import write_episode
@@ -25,7 +24,7 @@ from simstrata.randomising.settings import KINDS, VISUAL, Randomise, read_sectio
 from simstrata.render.registry import AUTO, resolve_renderer, usable_renderer
 from simstrata.runs.contact_sheet import write_contact_sheet
 from simstrata.runs.folder import RunFolder, Staging, read_job, run_path
-from simstrata.runs.job import Job
+from simstrata.runs.job import Collected, Job
 from simstrata.runs.pictures import Pictures
 from simstrata.runs.pools import Pool, WorkerSettings, open_pool
 from simstrata.runs.progress import Progress, prepare_renderer, silent
@@ -127,7 +126,10 @@ def _plan(folder: Path, episodes: list[Path], wanted: RenderSettings) -> _Plan:
     if wanted.out is None and not whole_run and pictures != job.pictures:
         advice = "Give the whole run, or --out, to keep its episodes alike."
         warnings.warn(f"The rest of {source} keeps other picture settings. {advice}", Notice, stacklevel=1)
-    job = job.changed(render=True, pictures=pictures, randomise=_new_look(job, wanted))
+    collected = job.collected or Collected(render=job.render, pictures=job.pictures)
+    job = job.changed(render=True, pictures=pictures, randomise=_new_look(job, wanted), collected=None)
+    if wanted.out is None and collected != Collected(render=True, pictures=pictures):
+        job = job.changed(collected=collected)
     if job.randomise and job.randomise.look():
         with first, suppress(DamagedDataError):  # Damage is reported with its episode.
             plain = replace(first.stored.recording(), scene=plain_scene(first.stored))
@@ -162,6 +164,7 @@ def _carry_out(plan: _Plan, overwrite: bool, pool: Pool, progress: Progress) -> 
     started, in_place = time.monotonic(), plan.target == plan.source
     with RunFolder.locked(plan.target) as folder:
         if not in_place:
+            _check_recordings(plan)
             same_but_pictures = (plan.target / layout.JOB).exists() and overwrite
             old = read_job(plan.target) if same_but_pictures else plan.job
             folder.claim(
@@ -169,7 +172,7 @@ def _carry_out(plan: _Plan, overwrite: bool, pool: Pool, progress: Progress) -> 
                     pictures=old.pictures, randomise=with_look(plan.job.randomise, old.randomise)
                 )
             )
-            _copy_accounts(plan, 0)
+            _copy_accounts(plan, folder, 0)
         todo = [
             e for e, name in plan.episodes.items() if overwrite or _needs_work(plan.target / name, plan.job)
         ]
@@ -183,10 +186,36 @@ def _carry_out(plan: _Plan, overwrite: bool, pool: Pool, progress: Progress) -> 
         if plan.whole_run and not faults:
             folder.write_job(plan.job)
         if not in_place:
-            _copy_accounts(plan, time.monotonic() - started)
+            _copy_accounts(plan, folder, time.monotonic() - started)
         first = plan.target / next(iter(plan.episodes.values()))
-        sheet = None if faults else write_contact_sheet(plan.target, first)
+        sheet = None if faults else write_contact_sheet(folder, first)
     return Rendered(plan.target, len(plan.episodes), len(todo), sheet), faults
+
+
+def _check_recordings(plan: _Plan) -> None:
+    """Refuse a target that holds other recordings, which `job.json` alone cannot tell."""
+    held = [path.name for path in layout.episodes_in(plan.target).values()]
+    for name in dict.fromkeys([*held, *plan.episodes.values()]):
+        source = plan.source / name
+        target = plan.target / name
+        with suppress(DamagedDataError):  # Either is missing or damaged, which rendering deals with.
+            if _recording_key(source) != _recording_key(target):
+                raise InputError(
+                    f"{target} is another recording than {source}. Choose another --out or --name."
+                )
+
+
+def _recording_key(path: Path) -> str:
+    """A hash of what was recorded, which is the same in every look and for any cameras."""
+    with open_episode(path) as episode:
+        stored = episode.stored
+        imported = stored.meta.imported
+        digest = hashlib.sha256(f"{stored.meta.attempt} {imported and imported.sha256}".encode())
+        stored.verify(layout.TRAJECTORY)
+        with stored.trajectory() as file:
+            for name in ("engine_state", "joint_positions"):
+                digest.update(file[name][:].tobytes())
+    return digest.hexdigest()
 
 
 def _needs_work(target: Path, job: Job) -> bool:
@@ -220,8 +249,7 @@ def _render_all(
             faults.append(str(error))
             folder.log(f"Not rendered: {error}")
             continue
-        name = plan.episodes[episode]
-        folder.publish(result.value, name, set_aside=not _keep_other_files(plan.target / name, result.value))
+        folder.publish(result.value, plan.episodes[episode])
     if todo:
         progress(f"Rendering {plan.source.name}", len(todo), len(todo))
     return faults
@@ -234,6 +262,7 @@ def _render_episode(staging: Staging, job: Job, source: Path) -> Path:
         stored = episode.stored
         for name in (layout.SCENE, layout.TRAJECTORY, layout.CONTACTS):
             stored.verify(name)  # Damage must not get a fresh checksum.
+        stored.verify_rate()
         plain, meta = replace(stored.recording(), scene=plain_scene(stored)), stored.meta
         shown, origin, shots = in_look(plain, meta.origin, job.pictures.shots(plain.scene), job.randomise)
         keep_plain_scene(plain, shown, stage, staging.assets)
@@ -251,21 +280,7 @@ def _render_episode(staging: Staging, job: Job, source: Path) -> Path:
     return stage
 
 
-def _keep_other_files(old: Path, staged: Path) -> bool:
-    """Carry over what the user has put into an episode that is being replaced. False if that is unknown."""
-    try:
-        ours = {*read_meta(old).files, layout.META}
-    except DamagedDataError:
-        return False
-    for path in old.rglob("*"):
-        name = path.relative_to(old).as_posix()
-        if name not in ours and (path.is_symlink() or not path.is_dir()) and not (staged / name).exists():
-            (staged / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(path, staged / name, follow_symlinks=False)
-    return True
-
-
-def _copy_accounts(plan: _Plan, seconds: float) -> None:
+def _copy_accounts(plan: _Plan, folder: RunFolder, seconds: float) -> None:
     """A whole run keeps its record of attempts. Part of one counts only what is there."""
     kept = len(layout.episodes_in(plan.target))
     summary, failures = {"n_requested": kept, "n_attempts": kept, "rejections": {}}, []
@@ -275,5 +290,5 @@ def _copy_accounts(plan: _Plan, seconds: float) -> None:
                 dict(read_json(plan.source / layout.SUMMARY)),
                 read_json(plan.source / layout.FAILURES),
             )
-    write_json(plan.target / layout.FAILURES, failures)
-    write_json(plan.target / layout.SUMMARY, summary | {"n_success": kept, "elapsed_s": round(seconds, 2)})
+    folder.files.write_json(layout.FAILURES, failures)
+    folder.files.write_json(layout.SUMMARY, summary | {"n_success": kept, "elapsed_s": round(seconds, 2)})

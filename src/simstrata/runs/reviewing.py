@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from fractions import Fraction
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,10 +15,12 @@ from pydantic import Field
 
 from simstrata.episodes import layout
 from simstrata.episodes.dataset import find_runs
-from simstrata.episodes.files import atomically, writing
+from simstrata.episodes.files import writing
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.errors import InputError, unknown
+from simstrata.outputs import OutputFolder
 from simstrata.runs.contact_sheet import BACKDROP, INK
+from simstrata.runs.folder import predates_manifests
 from simstrata.runs.pictures import Stride
 from simstrata.runs.progress import Progress, silent
 from simstrata.runs.settings import parse
@@ -66,8 +69,12 @@ def review(
     if all_cameras and camera is not None:
         raise InputError("Give --camera or --all, not both.")
     pages: dict[Path, tuple[list[Path], tuple[str, ...]]] = {}
+    folders: dict[Path, OutputFolder] = {}
     for run, episodes in find_runs(path).items():
         folder = run / FOLDER if out is None else layout.absolute(out)
+        folders[folder] = OutputFolder(folder, "review")
+        if out is None and predates_manifests(layout.run_of(run)):
+            folders[folder].manifest.adopt(video.name for video in folder.glob("*_[0-9][0-9][0-9].mp4"))
         for cameras in _views(episodes[0], camera, wrist, all_cameras, layer) if episodes else ():
             name = episodes[0].name if layout.is_episode(layout.absolute(path)) else run.name
             stem = "_".join(filter(None, [name, *cameras, layer.removeprefix("composite")]))
@@ -77,14 +84,17 @@ def review(
                 pages[video] = episodes[start : start + per_page], cameras
     if not pages:
         raise InputError(f"{path} holds no episodes.")
+    for output in folders.values():
+        output.check(*(video.name for video in pages if video.parent == output.path))
     for done, (video, (episodes, cameras)) in enumerate(pages.items()):
         progress("Writing pages", done, len(pages))
-        with ExitStack() as stack, writing(video.parent):
+        with ExitStack() as stack, writing(video.parent), folders[video.parent].writing(video.name) as file:
             _write_page(
-                video, [stack.enter_context(open_episode(e)) for e in episodes], cameras, layer, stride
+                file, [stack.enter_context(open_episode(e)) for e in episodes], cameras, layer, stride
             )
     progress("Writing pages", len(pages), len(pages))
-    _remove_later_pages(set(pages))
+    for video in pages:
+        _remove_later_pages(folders[video.parent], video, pages)
     return list(pages)
 
 
@@ -115,10 +125,7 @@ def _write_page(
 ) -> None:
     meta = episodes[0].stored.meta
     step = max(stride, min(meta.cameras[camera].stride for camera in cameras))
-    with (
-        atomically(video) as temporary,
-        av.open(temporary, "w", "mp4", {"movflags": "faststart"}) as container,
-    ):
+    with av.open(video, "w", "mp4", {"movflags": "faststart"}) as container:
         options = {"preset": "veryfast", "crf": "20"}
         stream: Any = container.add_stream("libx264", rate=Fraction(meta.fps, step), options=options)
         for index, page in enumerate(_draw(episodes, cameras, layer, step)):
@@ -168,11 +175,11 @@ def _draw(episodes: list[Episode], cameras: tuple[str, ...], layer: str, step: i
         yield page
 
 
-def _remove_later_pages(written: set[Path]) -> None:
-    """Those left from an earlier review with more pages."""
-    for video in written:
-        stem, _, number = video.stem.rpartition("_")
-        later = int(number) + 1
-        while (stale := video.with_name(f"{stem}_{later:03d}.mp4")) not in written and stale.exists():
-            stale.unlink()
-            later += 1
+def _remove_later_pages(folder: OutputFolder, video: Path, written: Collection[Path]) -> None:
+    """Remove the pages after `video` that are left from an earlier, longer review."""
+    stem, _, number = video.stem.rpartition("_")
+    for later in count(int(number) + 1):
+        name = f"{stem}_{later:03d}.mp4"
+        if folder.path / name in written or name not in folder.manifest:
+            return
+        folder.remove(name)

@@ -15,7 +15,7 @@ def draft_rig(model: Path, out: Path | None = None) -> Draft:
     model, out = layout.absolute(model), out and layout.absolute(out)
     if not model.is_file():
         raise InputError(f"There is no file {model}.")
-    if out and out.exists():
+    if out and os.path.lexists(out):
         raise InputError(f"{out} already exists. Choose another --out.")
     try:
         draft = draft_robot(
@@ -26,6 +26,6 @@ def draft_rig(model: Path, out: Path | None = None) -> Draft:
     except ValueError as error:  # MuJoCo's.
         raise InputError(f"Cannot load {model}: {' '.join(str(error).split())}") from error
     if out:
-        with writing(out.parent):
-            out.write_text(draft.text, encoding="utf-8")
+        with writing(out.parent), out.open("x", encoding="utf-8") as file:  # It is the user's from the start.
+            file.write(draft.text)
     return draft

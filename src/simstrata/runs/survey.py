@@ -12,22 +12,23 @@ from simstrata.episodes.files import reading
 from simstrata.episodes.scene_files import read_asset
 from simstrata.episodes.stored import StoredEpisode
 from simstrata.errors import DamagedDataError
+from simstrata.runs.folder import RunFolder
 
 
-def survey(run: Path) -> tuple[dict[int, int], dict[int, str]]:
+def survey(folder: RunFolder) -> tuple[dict[int, int], dict[int, str]]:
     """By episode number: the attempt of each whole episode, and the fault of each damaged one.
 
-    An asset counts against the first episode that needs it. A damaged one is removed, so that making that one
-    episode again brings it back.
+    An asset counts against the first episode that needs it. A damaged one is set aside, so that making that
+    one episode again brings it back.
     """
     whole, damaged = {}, {}
     seen: set[str] = set()
-    for number, path in layout.episodes_in(run).items():
+    for number, path in layout.episodes_in(folder.path).items():
         try:
             stored = StoredEpisode(path)
             were_read, assets = check_files(stored), set(stored.meta.asset_files) - seen
             seen |= assets
-            if _check_assets(run, assets, path) or were_read:
+            if _check_assets(folder, assets, path) or were_read:
                 os.utime(path / layout.META)  # As after a copy that kept no times. Once is enough.
             whole[number] = stored.meta.attempt
         except DamagedDataError as error:
@@ -44,9 +45,9 @@ def check_files(stored: StoredEpisode) -> bool:
     return bool(newer)
 
 
-def _check_assets(run: Path, names: set[str], episode: Path) -> bool:
+def _check_assets(folder: RunFolder, names: set[str], episode: Path) -> bool:
     written, were_read, faults = (episode / layout.META).stat().st_mtime_ns, False, []
-    for file in (run / layout.ASSETS / name for name in sorted(names)):
+    for file in (folder.assets / name for name in sorted(names)):
         try:
             with reading(file):
                 if file.stat().st_mtime_ns > written:
@@ -54,7 +55,7 @@ def _check_assets(run: Path, names: set[str], episode: Path) -> bool:
                     read_asset(file)
         except DamagedDataError as error:
             if os.access(file, os.R_OK):
-                file.unlink()
+                folder.set_aside(f"{layout.ASSETS}/{file.name}")
             faults.append(error)
     if faults:
         raise faults[0]

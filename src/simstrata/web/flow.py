@@ -17,7 +17,7 @@ from simstrata.drivers.teleop.kinds import KINDS
 from simstrata.drivers.teleop.leaders import DeviceSettings, Leader
 from simstrata.episodes import layout
 from simstrata.errors import SimstrataError, explain
-from simstrata.runs.exporting import export
+from simstrata.runs.exporting import update_export
 from simstrata.runs.pictures import Pictures
 from simstrata.runs.progress import prepare_renderer
 from simstrata.runs.settings import Count, parse
@@ -305,8 +305,10 @@ class Flow:
     def _on_export(self) -> None:
         assert self._project
         run, self._busy = self._review.run, "Exporting…"
-        done = export(run, "lerobot", self._project.export_of(run), overwrite=True, progress=self._progress)
-        self._review.exported = f"Wrote {done.n_episodes:,} of them as a LeRobot dataset to {done.path}"
+        done = update_export(run, "lerobot", self._project.export_of(run), progress=self._progress)
+        self._review.exported = (
+            f"Wrote {done.n_episodes + done.n_skipped:,} of them as a LeRobot dataset to {done.path}"
+        )
 
     def _on_to_generate(self) -> None:
         if self._step == "settings":

@@ -8,9 +8,10 @@ import yaml
 from pydantic import AfterValidator, BeforeValidator, PositiveInt, RootModel, model_validator
 
 from simstrata.drivers.teleop.kinds import Kind
-from simstrata.episodes.files import atomically, writing
+from simstrata.episodes.files import writing
 from simstrata.errors import InputError
 from simstrata.folders import data_root
+from simstrata.outputs import COPIES, OutputFolder
 from simstrata.scene.base import Record
 from simstrata.scene.fields import split_names
 from simstrata.settings_files import check_settings, read_settings
@@ -72,8 +73,9 @@ def write_device_file(path: Path, file: DeviceFile) -> None:
     text = yaml.safe_dump(
         file.model_dump(mode="json", exclude_none=True), sort_keys=False, default_flow_style=None
     )
-    with writing(path.parent), atomically(path) as temporary:
-        temporary.write_text(f"# joint = sign * (servo - offset)\n{text}", encoding="utf-8")
+    with writing(path.parent):
+        output = OutputFolder(path.parent, "calibrate", aside=COPIES)
+        output.write_text(path.name, f"# joint = sign * (servo - offset)\n{text}")
 
 
 class ServoRange(Record):

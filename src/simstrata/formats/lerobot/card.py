@@ -6,14 +6,10 @@ from pathlib import Path
 
 import simstrata
 from simstrata.episodes.files import atomically
+from simstrata.formats.card_notes import CARD, END, START, split_card
 from simstrata.formats.lerobot.schema import Info
 
-CARD = "README.md"
 MAX_PROMPTS = 50
-_START, _END = (
-    "<!-- simstrata writes this part again when the dataset grows. -->",
-    "<!-- End of that part. -->",
-)
 _HEAD = """---
 task_categories:
 - robotics
@@ -31,12 +27,11 @@ configs:
 def write_card(root: Path, info: Info, prompts: Sequence[str]) -> None:
     """What the user has written around our part stays, and so does a card that is not ours."""
     path = root / CARD
-    old = path.read_bytes() if path.exists() else f"{_HEAD}{_START}{_END}\n".encode()
-    before, found, rest = old.partition(_START.encode())
-    if found and _END.encode() in rest:
-        body = f"{_START}\n{_body(info, prompts)}\n{_END}".encode()
+    old = path.read_bytes() if path.exists() else f"{_HEAD}{START}{END}\n".encode()
+    before, part, after = split_card(old)
+    if part:
         with atomically(path) as temporary:
-            temporary.write_bytes(before + body + rest.partition(_END.encode())[2])
+            temporary.write_bytes(before + f"{START}\n{_body(info, prompts)}\n{END}".encode() + after)
 
 
 def _body(info: Info, prompts: Sequence[str]) -> str:

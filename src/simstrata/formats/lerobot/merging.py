@@ -128,7 +128,9 @@ def merge(
                 progress("Merging", writer.info.total_episodes, total)
     if copies:
         notices.append(f"{copies} of the episodes are copies of others.")
-    return Exported(place.path, format, total, writer.info.total_frames, 0, list(dict.fromkeys(notices)))
+    return Exported(
+        place.path, format, total, writer.info.total_frames, 0, [*dict.fromkeys(notices), *place.notices]
+    )
 
 
 def _agree(datasets: Sequence[LeRobotReader], wanted: MergeOptions) -> list[_Input]:

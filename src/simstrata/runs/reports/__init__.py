@@ -5,11 +5,16 @@ from pathlib import Path
 
 from simstrata.episodes import layout
 from simstrata.episodes.dataset import find_runs
-from simstrata.episodes.files import atomically, write_json, writing
+from simstrata.episodes.files import json_text, writing
 from simstrata.errors import InputError
+from simstrata.outputs import OutputFolder
+from simstrata.runs.folder import predates_manifests
 from simstrata.runs.progress import Progress, silent
 from simstrata.runs.reports.figures import RunReport, measure_run
 from simstrata.runs.reports.page import draw_page
+
+PAGE = "report.html"
+FIGURES = "report.json"
 
 
 @dataclass(frozen=True)
@@ -29,9 +34,14 @@ def report(path: str | Path, out: str | Path | None = None, progress: Progress =
         raise InputError(f"A report is about a run, and {path} is not inside one.")
     folder = layout.absolute(out or (runs[0] if len(runs) == 1 else path))
     with writing(folder):
+        output = OutputFolder(folder, "report")
+        if out is None and any(map(predates_manifests, runs)):
+            output.manifest.adopt((PAGE, FIGURES))
+        output.check(PAGE, FIGURES)
         measured = [measure_run(run, progress) for run in runs]
-        result = Report(folder / "report.html", folder / "report.json", [figures for figures, _ in measured])
-        with atomically(result.page) as temporary:
-            temporary.write_text(draw_page(measured), encoding="utf-8", errors="backslashreplace")
-        write_json(result.json, {"runs": [asdict(run) | {"path": str(run.path)} for run in result.runs]})
+        result = Report(folder / PAGE, folder / FIGURES, [run for run, _ in measured])
+        figures = {"runs": [asdict(run) | {"path": str(run.path)} for run in result.runs]}
+        with output.writing_all(PAGE, FIGURES) as files:
+            for file, text in zip(files, (draw_page(measured), json_text(figures)), strict=True):
+                file.write_text(text, encoding="utf-8", errors="backslashreplace")
     return result

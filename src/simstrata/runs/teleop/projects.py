@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from simstrata.drivers.teleop.journal import journals
 from simstrata.episodes import layout
-from simstrata.episodes.files import read_json, reading, write_json, writing
+from simstrata.episodes.files import read_json, reading, writing
+from simstrata.outputs import OutputFolder
 
 SETUP, RECORDED, EXPORTS = "setup.json", "recorded", "lerobot"
 
@@ -31,7 +32,7 @@ class Project:
     def create(cls, out: Path, setup: dict[str, Any]) -> Self:
         path = _next(out, "project")
         with writing(path):
-            write_json(path / SETUP, setup)
+            OutputFolder(path, "project").write_json(SETUP, setup)
         return cls(path)
 
     @classmethod

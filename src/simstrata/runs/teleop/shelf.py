@@ -2,7 +2,6 @@
 
 import math
 import os
-import shutil
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
@@ -109,10 +108,12 @@ class Shelf:
                 with suppress(OSError):
                     (self.path / TAKES).rmdir()
             if self._is_new and not (unfinished or self._settled):
-                shutil.rmtree(self.path)
+                self._folder.remove_unused()
                 return None
             summary, sheet = self._ledger.save(), self.path / layout.CONTACT_SHEET
-            return replace(summary, contact_sheet=sheet if sheet.exists() else write_contact_sheet(self.path))
+            return replace(
+                summary, contact_sheet=sheet if sheet.exists() else write_contact_sheet(self._folder)
+            )
 
 
 def check_unfinished(run: Path, job: Job) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 from pydantic import BeforeValidator, Field, model_validator
 
-from simstrata.episodes.files import atomically, writing
+from simstrata.episodes.files import writing
 from simstrata.errors import InputError, Notice
 from simstrata.geometry.poses import Array
 from simstrata.scene.base import Record
@@ -69,14 +69,19 @@ def read_map(path: str | Path) -> OccupancyMap:
 
 def write_map(occupancy: OccupancyMap, folder: Path, greys: Array | None = None) -> Path:
     """Write `map.yaml` and `map.png`, and return the first. `greys` replaces the usual picture."""
-    origin = ", ".join(map(_number, occupancy.origin))
-    with writing(folder), atomically(folder / YAML) as text, atomically(folder / PICTURE) as picture:
-        Image.fromarray(occupancy.picture() if greys is None else greys).save(picture, "PNG")
-        text.write_text(
-            f"image: {PICTURE}\nmode: trinary\nresolution: {_number(occupancy.resolution)}\n"
-            f"origin: [{origin}]\nnegate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.196\n"
-        )
+    with writing(folder):
+        write_map_files(occupancy, folder / PICTURE, folder / YAML, greys)
     return folder / YAML
+
+
+def write_map_files(occupancy: OccupancyMap, image: Path, text: Path, greys: Array | None = None) -> None:
+    """Write the contents of `map.png` and `map.yaml` to these paths."""
+    origin = ", ".join(map(_number, occupancy.origin))
+    Image.fromarray(occupancy.picture() if greys is None else greys).save(image, "PNG")
+    text.write_text(
+        f"image: {PICTURE}\nmode: trinary\nresolution: {_number(occupancy.resolution)}\n"
+        f"origin: [{origin}]\nnegate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.196\n"
+    )
 
 
 def check_size(rows: float, columns: float, resolution: float, advice: str) -> None:

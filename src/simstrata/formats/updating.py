@@ -1,0 +1,42 @@
+"""Bringing a dataset up to date unasked, as jobs, `collect --export` and the guided flow do."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from simstrata.errors import DamagedDataError, InputError
+from simstrata.formats.datasets import episode_sources
+from simstrata.formats.options import FORMATS, ExportOptions
+from simstrata.formats.session import Seen, Source
+from simstrata.formats.validation import dataset_faults
+
+
+def should_append(path: Path, options: ExportOptions, sources: Sequence[Source]) -> bool:
+    """Whether to append to the dataset at `path`, rather than write it again from `sources`.
+
+    One that holds other episodes can only be appended to. A damaged one can only be written again. Otherwise
+    `options` decide.
+    """
+    faults = dataset_faults(path)
+    try:
+        others = _count_others(path, sources)
+    except DamagedDataError as error:
+        raise DamagedDataError(
+            f"{error} So it is unknown which episodes {path} holds. Move that folder away, or replace it "
+            "with `simstrata export --overwrite`."
+        ) from error
+    if not others:
+        return options.append and not faults
+    if faults or "append" not in FORMATS[options.format]:
+        raise InputError(
+            f"{path} is not written again, since {others:,} of its episodes came from another run or from "
+            f"other images. {faults[0] + ' ' if faults else ''}Move that folder away, or replace it with "
+            "`simstrata export --overwrite`."
+        )
+    return True
+
+
+def _count_others(path: Path, sources: Sequence[Source]) -> int:
+    seen = Seen()
+    for source in sources:
+        seen.is_new({"id": source.id, "views": source.views})
+    return sum(map(seen.is_new, episode_sources(path)))
