@@ -61,7 +61,7 @@ def test_every_camera_and_no_stale_pages(run, tmp_path):
     assert len(simstrata.review(run, tmp_path, per_page=2, stride=30)) == 3
     videos = simstrata.review(run, tmp_path, all_cameras=True, stride=30)
     assert (
-        sorted(tmp_path.iterdir())
+        sorted(tmp_path.glob("[!.]*"))
         == videos
         == [tmp_path / f"drop_{name}_001.mp4" for name in ("front", "wrist")]
     )

@@ -17,6 +17,7 @@ from simstrata.assets.arm_parts import Jaw, find_parts
 from simstrata.assets.prefab import Prefab, make_prefab
 from simstrata.assets.so101 import adjust_so101, check_so101_installed
 from simstrata.errors import InputError, unknown
+from simstrata.file_caches import cached_for_command
 from simstrata.geometry.poses import Pose, as_pose, from_matrix
 from simstrata.scene import Camera
 from simstrata.settings_files import check_settings, read_settings
@@ -154,11 +155,11 @@ def panda() -> ArmModel:
 
 
 def load_arm(name: str | os.PathLike[str]) -> ArmModel:
-    """A built-in arm by name, or the arm that a YAML file describes. Each is loaded once in a process."""
+    """A built-in arm by name, or the arm that a YAML file describes. Each is loaded once in a command."""
     if name == "so101":
         check_so101_installed()
     if isinstance(name, str) and name in BUILTIN_ARMS:
-        return _load(Path(__file__).with_name(f"{name}.yaml"), BUILTIN_ARMS[name])
+        return _builtin(name)
     path = Path(name).expanduser()
     if path.suffix.lower() in (".urdf", ".xml", ".mjcf", ".xacro"):
         raise InputError(
@@ -171,6 +172,11 @@ def load_arm(name: str | os.PathLike[str]) -> ArmModel:
 
 
 @cache
+def _builtin(name: str) -> ArmModel:
+    return _load(Path(__file__).with_name(f"{name}.yaml"), BUILTIN_ARMS[name])
+
+
+@cached_for_command()
 def _load(path: Path, adjust: Callable[[mujoco.MjSpec], None] | None) -> ArmModel:
     settings = read_settings(path, "arm file")
     with loading_robot(path):

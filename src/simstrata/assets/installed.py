@@ -92,7 +92,7 @@ def add_file(
 
 def _is_model(path: Path) -> bool:
     with suppress(DamagedDataError), reading(path), np.load(path, allow_pickle=False) as arrays:
-        return {"header", "parts", "resting"} <= arrays.keys()
+        return {"header", "parts", "resting"} <= set(arrays)
     return False
 
 

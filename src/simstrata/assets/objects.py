@@ -9,7 +9,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -23,6 +23,7 @@ from simstrata.assets.progress import Progress
 from simstrata.assets.resting import RestingPose
 from simstrata.assets.robotwin import load_robotwin
 from simstrata.errors import InputError, unknown
+from simstrata.file_caches import cached_for_command
 from simstrata.settings_files import check_settings
 
 __all__ = [
@@ -146,7 +147,7 @@ def _stand_in(scan: str) -> ObjectModel:
     return replace(model, source=f"{model.source}, a stand-in for the YCB scan {scan}")
 
 
-@lru_cache(maxsize=KEPT_IN_MEMORY)
+@cached_for_command(KEPT_IN_MEMORY)
 def _from_disk(
     kind: str, name: str, path: Path, version: str, options: FileOptions | None = None
 ) -> ObjectModel:

@@ -37,7 +37,7 @@ class Shared:
     """A mobile robot's other sensors: lidar (spinning), scan (planar) and imu."""
     stride: Annotated[int | None, flag("N", "1")] = None
     """Render every Nth row. State is always recorded at every row."""
-    renderer: Annotated[str | None, flag("auto|cpu|gl|pathtrace", "auto, or the run's own")] = None
+    renderer: Annotated[str | None, flag("cpu|gl|pathtrace", "cpu, or the run's own")] = None
     """auto is gl on a GPU that is faster than the cores, and otherwise cpu. `simstrata doctor` says which.
     pathtrace is the most lifelike, and takes seconds a frame."""
     randomise: Annotated[str | None, flag("visual|physical|all|A,B")] = None

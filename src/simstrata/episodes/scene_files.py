@@ -7,7 +7,8 @@ import numpy as np
 from PIL import Image
 from pydantic_core import from_json
 
-from simstrata.episodes.files import atomically, reading
+from simstrata.episodes.files import atomically, reading, sha256
+from simstrata.episodes.panoramas import PANORAMA
 from simstrata.errors import DamagedDataError
 from simstrata.geometry.mesh import Mesh
 from simstrata.recent import recent
@@ -59,6 +60,15 @@ def read_scene(path: Path, assets: Path | None) -> Scene:
         if assets is None:
             stored |= {"shapes": (), "environment": {}, "map": None}
         return Scene.model_validate(stored, context=load)
+
+
+def check_asset(path: Path) -> None:
+    """Raise unless a file in a run's assets has the hash in its name."""
+    with reading(path):
+        if path.suffix != PANORAMA:
+            read_asset(path)
+        elif sha256(path) != path.stem:
+            raise ValueError("its content does not match its name")
 
 
 def read_asset(path: Path) -> Mesh | Texture:

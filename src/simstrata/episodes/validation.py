@@ -19,9 +19,11 @@ from simstrata.episodes.labels import (
     depth_label,
 )
 from simstrata.episodes.meta import Shot, check_version, read_meta
+from simstrata.episodes.panoramas import PANORAMA
 from simstrata.episodes.picture_checks import check_pictures
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.episodes.recording import SERIES, slabs
+from simstrata.episodes.scene_files import check_asset
 from simstrata.episodes.video_reader import VideoReader
 from simstrata.errors import SimstrataError
 from simstrata.geometry.poses import to_matrix
@@ -117,6 +119,9 @@ def _check_files(episode: Episode) -> Iterator[str]:
             episode.stored.verify(name)
         except SimstrataError as error:
             yield str(error)
+    for name in episode.stored.meta.asset_files:
+        if name.endswith(PANORAMA):  # The others are checked as the scene is read.
+            check_asset(episode.stored.assets / name)
 
 
 def _check_rows(episode: Episode) -> Iterator[str]:

@@ -11,6 +11,7 @@ from simstrata.episodes import layout
 from simstrata.episodes.files import atomically, sha256, sync, write_json
 from simstrata.episodes.labels import LabelsWriter
 from simstrata.episodes.meta import Meta, Origin, Shot, StoredFile, meta_json
+from simstrata.episodes.panoramas import keep_panorama, panorama_file, with_kept_panorama
 from simstrata.episodes.recording import Recording
 from simstrata.episodes.scene_files import asset_file, write_scene
 from simstrata.episodes.sensor_files import write_sensors
@@ -42,7 +43,14 @@ def write_episode(
     write_scene(recording.scene, folder / layout.SCENE, assets)
     write_trajectory(folder / layout.TRAJECTORY, recording, shots)
     write_contacts(folder / layout.CONTACTS, recording)
-    rendered = [shot for shot in shots if shot.layers and shot.calibrated]
+    for shot in shots:
+        keep_panorama(shot.pathtrace, assets)
+    panoramas = {name for shot in shots if (name := panorama_file(shot.pathtrace))}
+    rendered = [
+        shot.changed(pathtrace=with_kept_panorama(shot.pathtrace, assets))
+        for shot in shots
+        if shot.layers and shot.calibrated
+    ]
     if rendered:
         key, drawing = (
             noise_key(origin.task, origin.seed, origin.stream),
@@ -65,7 +73,7 @@ def write_episode(
         sensors={sensor.name: sensor for sensor in sensors},
         renderer=renderer if rendered else None,
         assets=assets_from_episode,
-        asset_files=tuple(sorted(map(asset_file, recording.scene.assets()))),
+        asset_files=tuple(sorted([*map(asset_file, recording.scene.assets()), *panoramas])),
         files=files,
     )
     with atomically(folder / layout.META) as file:

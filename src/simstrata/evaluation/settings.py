@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_
 from simstrata.engines import choose_engine
 from simstrata.errors import InputError, unknown
 from simstrata.evaluation.like import ObservedImage, read_like
+from simstrata.file_caches import forget_files
 from simstrata.formats import droid
 from simstrata.randomising.settings import Randomise, extra_objects, read_section
 from simstrata.render import COLOR_LAYERS
@@ -91,6 +92,7 @@ def make_setup(
     overrides: Sequence[str] = (),
 ) -> Setup[S]:
     """As for `collect`: overrides win over arguments, and those over a config file. All win over `like`."""
+    forget_files()
     given, task_kind = gather_with_task(kind, config, {**arguments, "task": task}, overrides)
     if "task" not in given:
         raise InputError(f"Say which task to run. Choices: {', '.join(task_names())}.")

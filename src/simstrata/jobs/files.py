@@ -14,6 +14,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from simstrata.episodes import layout
 from simstrata.errors import InputError, unknown
 from simstrata.jobs.kinds import FORMAT_VERSION, KINDS, OWN_KEYS, Job
+from simstrata.runs.settings import parse
 from simstrata.settings_files import check_settings, format_settings
 
 WORKSPACE = "WORKSPACE_DIR"
@@ -56,7 +57,7 @@ def resolve_job(given: Mapping[str, Any], name: str | None = None) -> JobFile:
     kind = KINDS[given["kind"]]
     if "task" in given and given["kind"] not in ("collect", "mimic"):
         raise InputError(f"A {given['kind']} job takes no `task`.")
-    job = check_settings(kind, given, "job setting")
+    job = parse(kind, given, "job setting")
     understood = job.model_dump(mode="json")
     written = {"kind": job.kind, "format_version": FORMAT_VERSION} | _typed(given, understood)
     spelt = (key for key in _SPELT_OUT if key in kind.model_fields and (key != "scene" or "map" not in given))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from simstrata.episodes import layout
+from simstrata.episodes.files import sha256
 from simstrata.errors import InputError
 from simstrata.jobs.files import JobFile
 from simstrata.rollout import Task
@@ -86,6 +87,18 @@ def check_fits(file: JobFile, parts: list[Part], earlier: Mapping[str, Any]) -> 
             raise InputError(
                 f"{path} was drawn with other settings. Give the render another name, or delete that folder."
             )
+    for stored in sorted((file.folder / RENDERS).glob(f"*/*/{layout.JOB}")):
+        _check_panorama(stored.parent)
+
+
+def _check_panorama(run: Path) -> None:
+    settings = read_job(run).pictures.pathtrace
+    panorama = Path(settings.environment or "") if settings else Path()
+    if settings and panorama.is_file() and sha256(panorama) != settings.environment_sha256:
+        raise InputError(
+            f"{run.parent} was lit by {panorama}, which has changed since. "
+            "Give the render another name, or delete that folder."
+        )
 
 
 def _conflicts(file: JobFile, parts: list[Part]) -> Iterator[str]:

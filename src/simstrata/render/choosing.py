@@ -1,4 +1,4 @@
-"""Which renderer `auto` is on this machine."""
+"""Which renderer `doctor` recommends on this machine."""
 
 import json
 import subprocess

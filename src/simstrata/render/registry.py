@@ -3,12 +3,13 @@
 from pkgutil import resolve_name
 
 from simstrata.errors import unknown
-from simstrata.render.choosing import choose_renderer
 from simstrata.render.effects.distorting import Distorting
 from simstrata.render.frames import Renderer
 from simstrata.scene import Scene
 
+DEFAULT = "cpu"
 AUTO = "auto"
+"""The run's own renderer, or else the default. It never depends on the machine."""
 RENDERERS = {
     "cpu": "simstrata.render.cpu.renderer:CpuRenderer",
     "gl": "simstrata.render.gl.renderer:GlRenderer",
@@ -23,11 +24,6 @@ def check_renderer_name(name: str) -> str:
     return name
 
 
-def resolve_renderer(name: str, workers: int = 1) -> str:
-    """The renderer that a name stands for on this machine."""
-    return choose_renderer(workers).renderer if check_renderer_name(name) == AUTO else name
-
-
 def usable_renderer(name: str) -> str:
     """The same name, once that renderer has shown that it starts here."""
     if name != "cpu":
@@ -36,4 +32,5 @@ def usable_renderer(name: str) -> str:
 
 
 def make_renderer(name: str, scene: Scene) -> Renderer:
-    return Distorting(scene, resolve_name(RENDERERS[resolve_renderer(name)])(scene))
+    chosen = DEFAULT if check_renderer_name(name) == AUTO else name
+    return Distorting(scene, resolve_name(RENDERERS[chosen])(scene))

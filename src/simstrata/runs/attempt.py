@@ -52,6 +52,8 @@ class Outcome:
     starts: Starts = field(default_factory=dict)
     trace: str = ""
     """The traceback of an error."""
+    read: frozenset[Path] = frozenset()
+    """The user's files that the task has read."""
 
 
 def _generator(

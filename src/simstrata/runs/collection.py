@@ -9,15 +9,18 @@ from typing import Any
 from simstrata.engines import check_engine, choose_engine
 from simstrata.episodes import layout
 from simstrata.errors import InputError
+from simstrata.file_caches import forget_files
 from simstrata.formats.options import format_name
 from simstrata.randomising.settings import extra_objects
-from simstrata.render.registry import AUTO, resolve_renderer, usable_renderer
+from simstrata.render.registry import AUTO, DEFAULT, usable_renderer
 from simstrata.rollout import Task
 from simstrata.runs.attempt import Driving
 from simstrata.runs.exporting import export_run
 from simstrata.runs.filling import Order, fill_run
-from simstrata.runs.folder import read_job, run_path
-from simstrata.runs.job import Collected, Job, task_digest, versions
+from simstrata.runs.first_release import is_same_task
+from simstrata.runs.folder import read_collected, read_job, run_path
+from simstrata.runs.identity import input_digests, task_digest, world_digests
+from simstrata.runs.job import Collected, Job, versions
 from simstrata.runs.ledger import Summary
 from simstrata.runs.pictures import Pictures
 from simstrata.runs.pools import open_pool
@@ -30,7 +33,6 @@ from simstrata.runs.supplies import (
     first_world,
     supply,
     task_code,
-    world_digests,
 )
 from simstrata.tasks import find_task, task_names
 from simstrata.tasks.families import FAMILIES
@@ -91,7 +93,7 @@ def carry_out(
     """Fill the run, and then export it if a format is given."""
     format = None if export is None else format_name(str(export))
     with open_pool(request.settings, request.settings.episodes) as pool:
-        summary = fill_run(make_order(request, progress, driving), pool, progress)
+        summary = fill_run(make_order(request, progress, driving, check_world=False), pool, progress)
     if format is None or not summary.n_success:
         return summary
     return replace(summary, export=export_run(summary.path, format, request.settings.workers, progress))
@@ -99,6 +101,7 @@ def carry_out(
 
 def make_request(given: Mapping[str, Any], kind: type[Task] | None = None, suffix: str = "") -> Request:
     """`suffix` goes after the task's name in that of the run's folder."""
+    forget_files()
     if "task_dir" in given:
         if "task" in given:
             raise InputError("Give --task or --task-dir, not both.")
@@ -123,36 +126,45 @@ def make_request(given: Mapping[str, Any], kind: type[Task] | None = None, suffi
     return Request(wanted, task, path)
 
 
-def _renderer(request: Request) -> str:
-    """Unless one is named, a run keeps its own, and a new one that is drawn here gets the faster."""
-    wanted = request.settings
+def _renderer(wanted: CollectSettings, collected: Collected | None) -> str:
+    """Unless one is named, a run keeps its own, and a new one gets the default."""
     if "renderer" in wanted.model_fields_set and wanted.renderer != AUTO:
         return usable_renderer(wanted.renderer) if wanted.render and not wanted.cluster else wanted.renderer
-    if os.path.isfile(request.path / layout.JOB):  # noqa: PTH113 - never raises
-        job = read_job(request.path)
-        return (job.collected or job).pictures.renderer
-    workers = wanted.local_count(wanted.episodes)
-    return resolve_renderer(AUTO, workers) if wanted.render and not wanted.cluster else "cpu"
+    return collected.pictures.renderer if collected else DEFAULT
+
+
+def _images(asked: Collected, collected: Collected | None, stored: Job | None) -> dict[str, Any]:
+    """A job's image settings. If `render` has changed the run since, new episodes must be like the rest."""
+    chosen = stored if stored and asked == collected else asked
+    return {"render": chosen.render, "pictures": chosen.pictures}
 
 
 def make_order(
-    request: Request, progress: Progress = silent, driving: Callable[[Task], Driving] = lambda task: Driving()
+    request: Request,
+    progress: Progress = silent,
+    driving: Callable[[Task], Driving] = lambda task: Driving(),
+    check_world: bool = True,
 ) -> Order:
     """Check the settings against the task's first world, before anything is written.
 
-    Loading a world takes seconds. So a run that already has these settings goes on at once, and leaves the
-    check of its world to the workers, who load it anyway.
+    Loading a world takes seconds. So without `check_world`, a run that already has these settings goes on at
+    once, and `fill_run` leaves the check of its world to the workers, who load it anyway.
     """
-    wanted, others = request.settings, extra_objects(request.settings.randomise)
+    wanted = request.settings
+    others = extra_objects(wanted.randomise)
+    stored = read_job(request.path) if os.path.isfile(request.path / layout.JOB) else None  # noqa: PTH113
+    collected = read_collected(request.path) if stored else None
     with task_code(request.task):
         task = supply(request.task, wanted.fetch, progress, others)
     pictures = Pictures(**{name: getattr(wanted, name) for name in Pictures.model_fields})
     if "layers" not in wanted.model_fields_set:
         pictures = pictures.changed(layers=task.layers)
-    pictures, driver = pictures.changed(renderer=_renderer(request)), driving(task)
     if "stride" not in wanted.model_fields_set:
         pictures = pictures.changed(stride=task.stride)
-    pictures = pictures.changed(sensors=pictures.sensors or task.sensors or None)
+    sensors = pictures.sensors or task.sensors or None
+    pictures = pictures.changed(renderer=_renderer(wanted, collected), sensors=sensors)
+    driver = driving(task)
+    is_old_run = stored is not None and is_same_task(task, stored.task_sha256)
     settings = {
         "task": task.name,
         "options": task.model_dump(mode="json"),
@@ -160,38 +172,34 @@ def make_order(
         "driver_settings": driver.settings,
         "seed": wanted.seed,
         "backend": wanted.backend,
-        "render": wanted.render,
         "randomise": wanted.randomise,
         "keep_failures": wanted.keep_failures,
         "versions": versions(wanted.backend),
-        "task_sha256": task_digest(task),
+        "task_sha256": stored.task_sha256 if stored and is_old_run else task_digest(task),
+        "inputs": input_digests(task, stored.inputs if stored else ()),
         "rendered_from": None,
     }
     limits = (wanted.episodes, wanted.max_attempts or 4 * wanted.episodes)
-    if os.path.isfile(request.path / layout.JOB):  # noqa: PTH113 - never raises
-        job = read_job(request.path)
-        asked = Collected(
-            render=wanted.render, pictures=pictures.changed(cameras=pictures.cameras or task.cameras)
-        )
-        if (
-            asked == job.collected
-        ):  # `render` has changed the run since, and new episodes must be like the rest.
-            asked = Collected(render=job.render, pictures=job.pictures)
-        if job == job.changed(**settings | dict(asked)):
+    if not check_world and stored and stored.world_sha256 and layout.episodes_in(request.path):
+        with_cameras = pictures.changed(cameras=pictures.cameras or task.cameras)
+        images = _images(Collected(render=wanted.render, pictures=with_cameras), collected, stored)
+        if stored == stored.changed(**settings | images):
             return Order(
-                request.path, job, task, *limits, driver.make, world_checked=False, stage=driver.stage
+                request.path, stored, task, *limits, driver.make, world_checked=False, stage=driver.stage
             )
     world = first_world(task, wanted.seed)
     check_engine(wanted.backend, world)
     pictures = pictures.with_cameras(world.scene, task.cameras)
     pictures.shots(world.scene)
     pictures.readers(world.scene)
-    pictures.check_environment()
+    pictures.check_environment(request.path / layout.ASSETS)
     watched = world
     if wanted.randomise:
         watched = first_randomised(task, wanted.randomise, pictures, wanted.seed, wanted.backend, driver.make)
     check_gates(task, watched)
     if task.grasps == "annotated" and driver.name == "script":
         check_annotated(task, watched, wanted.seed, wanted.backend)
-    job = Job.model_validate(settings | world_digests(task, world, others) | {"pictures": pictures})
+    images = _images(Collected(render=wanted.render, pictures=pictures), collected, stored)
+    settings["inputs"] = input_digests(task, stored.inputs if stored else ())  # With what `build` has read.
+    job = Job.model_validate(settings | world_digests(task, world, others) | images)
     return Order(request.path, job, task, *limits, driver.make, stage=driver.stage)

@@ -14,7 +14,7 @@ from simstrata.runs.lerobot_diffing import lerobot_differences
 from simstrata.runs.progress import Progress, silent
 
 NOT_DATA = {
-    layout.JOB: ("rendered_from", "collected"),
+    layout.JOB: ("rendered_from",),
     layout.SUMMARY: ("elapsed_s", "n_requested"),
     layout.META: ("files",),  # The files themselves are compared, by what they hold.
 }

@@ -28,7 +28,7 @@ def diagnose(progress: Progress = silent) -> list[Finding]:
         "packages": _packages,
         "kernel cache": _kernel_cache,
         "renderer": lambda: _renderer(progress),
-        "auto": _auto,
+        "gpu": _gpu,
         "video": _video,
         "physics": _physics,
         "sapien": partial(_other_engine, "sapien"),
@@ -84,11 +84,13 @@ def _renderer(progress: Progress) -> str:
     return f"cpu, compiled for {binding.get_host_cpu_name()} ({vectors}); needs no GPU, GL or display"
 
 
-def _auto() -> str:
+def _gpu() -> str:
     from simstrata.render.choosing import choose_renderer
     from simstrata.runs.pools import usable_cores
 
-    return "renders with {}: {}".format(*choose_renderer(usable_cores()))
+    renderer, reason = choose_renderer(usable_cores())
+    advice = "give --renderer gl to render faster" if renderer == "gl" else "keep the default renderer, cpu"
+    return f"{advice}: {reason}"
 
 
 def _video() -> str:

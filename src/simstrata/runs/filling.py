@@ -9,6 +9,7 @@ from pathlib import Path
 
 from simstrata.episodes import layout
 from simstrata.errors import InputError, SimstrataError
+from simstrata.file_caches import forget_files
 from simstrata.gates import Rejection
 from simstrata.randomising.settings import extra_objects
 from simstrata.rollout import Task
@@ -16,13 +17,15 @@ from simstrata.runs.attempt import ERROR, DriverMaker, Outcome, run_attempt, scr
 from simstrata.runs.comparing import differences
 from simstrata.runs.contact_sheet import write_contact_sheet
 from simstrata.runs.folder import RunFolder, Staging
+from simstrata.runs.identity import file_digests, world_digests
 from simstrata.runs.job import Job
 from simstrata.runs.ledger import Ledger, Summary
 from simstrata.runs.pools import Pending, Pool, Result
 from simstrata.runs.probing import warn_of_ranges
 from simstrata.runs.progress import Progress, prepare_renderer
-from simstrata.runs.supplies import first_world, world_digests
+from simstrata.runs.supplies import first_world
 from simstrata.runs.yields import is_hopeless, wilson
+from simstrata.tasks.opened_files import opened_files
 
 _NOT_KEPT = Rejection("not kept", "the run went on without it, and the reason is not on record")
 
@@ -99,7 +102,10 @@ def _attempt_all(order: Order, folder: RunFolder, ledger: Ledger, pool: Pool, pr
         in_hand = min(pool.capacity, max(ledger.goal - len(ledger.kept), 1))
         pending += (pool.submit(partial(run, k)) for k in islice(to_submit, max(in_hand - len(pending), 0)))
         show()
-        settle(folder, ledger, attempt, pending.popleft()())
+        result = pending.popleft()()
+        if result.value and result.value.read:
+            folder.add_inputs(file_digests(order.task, result.value.read))
+        settle(folder, ledger, attempt, result)
     show()
     if pending:
         pool.abandon()
@@ -110,21 +116,24 @@ def _attempt_all(order: Order, folder: RunFolder, ledger: Ledger, pool: Pool, pr
 def _attempt(order: Order, staging: Staging, attempt: int) -> Outcome:
     staging.check()
     _check_world(order, staging)
-    return run_attempt(order.job, order.task, order.make_driver, staging, attempt)
+    outcome = run_attempt(order.job, order.task, order.make_driver, staging, attempt)
+    return replace(outcome, read=frozenset(opened_files(type(order.task))))
 
 
 def _check_world(order: Order, staging: Staging) -> None:
     """Once in each process. One that finds other objects or grasps must not add to the run."""
     if staging.path in _checked:
         return
+    forget_files()  # A cluster's worker serves one command after another.
     found = world_digests(
         order.task, first_world(order.task, order.job.seed), extra_objects(order.job.randomise)
     )
     if changes := "; ".join(differences({key: getattr(order.job, key) for key in found}, found)):
         raise InputError(
-            f"{order.path} holds a different job ({changes}): {platform.node()} builds it with other meshes, "
-            "textures or grasps. If they are meant to differ, choose another --out or --name. Otherwise give "
-            "every worker the same assets, and let the task take all its randomness from its generator."
+            f"{order.path} holds a different job ({changes}): {platform.node()} builds it from other models, "
+            "meshes, textures or grasps. If they are meant to differ, choose another --out or --name. "
+            "Otherwise give every worker the same files, and let the task take all its randomness from its "
+            "generator."
         )
     _checked.add(staging.path)
 

@@ -28,11 +28,12 @@ from simstrata.errors import InputError, SimstrataError
 from simstrata.outputs import HIDDEN, Manifest, OutputFolder
 from simstrata.outputs.proofs import keep_copy
 from simstrata.runs.comparing import differences
-from simstrata.runs.job import Job, versions
+from simstrata.runs.job import Collected, Job, versions
 from simstrata.runs.publishing import finish_replacing, publish_episode
 
 _LOCK = ".lock"
 _STAGING = ".staging"
+_COLLECTED = f"{HIDDEN}/collected.json"
 _ACCOUNTS = (layout.JOB, layout.SUMMARY, layout.FAILURES, layout.CONTACT_SHEET)
 """The files at the top of a run that are written again as it goes on."""
 RESUMABLE = "Finished episodes are whole; the same command goes on from them."
@@ -60,6 +61,15 @@ def read_job(run: Path) -> Job:
     check_version(stored, run / layout.JOB)
     with reading(run / layout.JOB):
         return Job.model_validate(stored)
+
+
+def read_collected(run: Path) -> Collected:
+    """The image settings that a run began with."""
+    if not (run / _COLLECTED).exists():
+        job = read_job(run)
+        return Collected(render=job.render, pictures=job.pictures)
+    with reading(run / _COLLECTED):
+        return Collected.model_validate(read_json(run / _COLLECTED))
 
 
 def predates_manifests(run: Path) -> bool:
@@ -148,7 +158,7 @@ class RunFolder:
         A run that kept nothing gives way to another job, which is usually the same one put right.
         """
         if self._kept_nothing() and read_job(self.path) != job:
-            for name in (layout.FAILURES, layout.SUMMARY):
+            for name in (layout.FAILURES, layout.SUMMARY, _COLLECTED):
                 self.set_aside(name)
             self.write_job(job)
         if not (self.path / layout.JOB).exists():
@@ -160,6 +170,20 @@ class RunFolder:
             self.write_job(job)
             return
         self._check_job(job)
+        if (stored := read_job(self.path)) != (both := stored.knowing(job)):
+            self.write_job(both)
+
+    def add_inputs(self, inputs: dict[str, str]) -> None:
+        """Record the files that an attempt has read, and check them against those on record."""
+        job = read_job(self.path)
+        for name, digest in inputs.items():
+            if job.inputs.get(name, digest) != digest:
+                raise InputError(
+                    f"The task's file {name} has changed since {self.path} began. "
+                    "Put it back to go on, or choose another --out or --name."
+                )
+        if inputs.keys() - job.inputs.keys():
+            self.write_job(job.knowing(job.changed(inputs=inputs)))
 
     def check_claim(self, job: Job) -> None:
         """Raise what `locked` and `claim` would, and write nothing."""
@@ -194,6 +218,11 @@ class RunFolder:
 
     def write_job(self, job: Job) -> None:
         self.files.write_text(layout.JOB, _text(job))
+
+    def remember_collected(self) -> None:
+        """Keep the image settings that the run began with, so that its first command still goes on."""
+        (self.path / HIDDEN).mkdir(exist_ok=True)
+        self.files.write_json(_COLLECTED, read_collected(self.path).model_dump(mode="json"))
 
     def set_aside(self, name: str) -> None:
         """Take a file out of the run: delete it if the manifest proves it, or else move it to `damaged/`."""

@@ -1,7 +1,5 @@
-"""`job.json`, and the versions and hashes that it freezes."""
+"""`job.json`, and the versions that it freezes."""
 
-import hashlib
-import inspect
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -12,12 +10,9 @@ import simstrata
 from simstrata.engines import find_engine
 from simstrata.episodes.layout import FORMAT_VERSION
 from simstrata.randomising.settings import Randomise
-from simstrata.rollout import Task
 from simstrata.runs.comparing import differences
 from simstrata.runs.pictures import Pictures
-from simstrata.scene import Scene
 from simstrata.scene.base import Record
-from simstrata.tasks.python_files import NEIGHBOURS
 
 
 class Collected(Record):
@@ -49,14 +44,25 @@ class Job(Record):
     """Of the meshes and textures of attempt 0."""
     models_sha256: str = ""
     """Of the arms, the objects and their saved grasps."""
+    world_sha256: str = ""
+    """Of the scene and the physics of attempt 0."""
+    inputs: dict[str, str] = Field(default={}, exclude_if=lambda inputs: not inputs)
+    """The hash of each file that a Python task imports or reads. It grows as attempts read more."""
     rendered_from: str | None = None
     """For a run that `render --out` made, the name of its source."""
-    collected: Collected | None = Field(default=None, exclude_if=lambda collected: collected is None)
 
     def changes_to(self, other: "Job") -> list[str]:
-        """Each as "key: old -> new"."""
-        old, new = (job.model_dump(mode="json", exclude={"collected"}) for job in (self, other))
+        """Each as "key: old -> new". A hash that only one of the two has is no change."""
+        ignored = set() if self.world_sha256 and other.world_sha256 else {"world_sha256"}
+        old, new = (job.model_dump(mode="json", exclude=ignored) for job in (self, other))
+        old["inputs"] = other.inputs | self.inputs
+        new["inputs"] = self.inputs | other.inputs
         return list(differences(old, new))
+
+    def knowing(self, other: "Job") -> "Job":
+        """This job, with the hashes that only the other has."""
+        world = self.world_sha256 or other.world_sha256
+        return self.changed(world_sha256=world, inputs=dict(sorted((other.inputs | self.inputs).items())))
 
 
 @cache
@@ -64,17 +70,3 @@ def versions(backend: str = "mujoco") -> dict[str, str]:
     """The releases that decide what an attempt records and how it looks."""
     packages = ("mujoco", "mink", "numpy", "numba", "av", *find_engine(backend).packages)
     return {"simstrata": simstrata.__version__} | {package: version(package) for package in packages}
-
-
-def task_digest(task: Task) -> str:
-    """Of its module. In a script, of its class alone, so that the script can ask for more episodes."""
-    module = None if type(task).__module__ == "__main__" else inspect.getmodule(task)
-    try:
-        source = inspect.getsource(module or type(task))
-    except (OSError, TypeError):  # Defined at a prompt or in a notebook.
-        source = type(task).__qualname__
-    return hashlib.sha256(source.encode() + b"".join(getattr(module, NEIGHBOURS, ()))).hexdigest()
-
-
-def assets_digest(scene: Scene) -> str:
-    return hashlib.sha256(" ".join(sorted(asset.digest for asset in scene.assets())).encode()).hexdigest()

@@ -3,12 +3,14 @@
 import math
 import warnings
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from simstrata.assets.mobile.robot_file import make_sensor
 from simstrata.episodes.meta import Shot
+from simstrata.episodes.panoramas import with_kept_panorama
 from simstrata.errors import InputError, Notice, unknown
 from simstrata.geometry.poses import Vector, look_at
 from simstrata.render import COLOR_LAYERS, LAYERS
@@ -190,12 +192,12 @@ class Pictures(Record):
             **{"cameras": cameras} | shared, camera=camera, sensor=merged(self.sensor, later.sensor)
         )
 
-    def check_environment(self) -> None:
-        """Read the path tracer's panorama, if there is one."""
-        if self.pathtrace and self.pathtrace.environment:
+    def check_environment(self, assets: Path) -> None:
+        """Read the path tracer's panorama, if there is one. A copy in these assets is preferred."""
+        if (settings := with_kept_panorama(self.pathtrace, assets)) and settings.environment:
             from simstrata.render.pathtrace.lighting import own_panorama
 
-            own_panorama(self.pathtrace)
+            own_panorama(settings)
 
     def readers(self, scene: Scene) -> list[Sensor]:
         """The sensors of an episode in this scene, besides its cameras."""

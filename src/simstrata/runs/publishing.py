@@ -19,10 +19,10 @@ _RENDERED = {"cameras", "sensors", "renderer", "asset_files", "files"}
 
 
 def publish_episode(run: Path, staged: Path, name: str, is_damaged: bool) -> None:
-    """The user's own files in an earlier episode stay in place.
+    """An earlier episode that `is_damaged` moves to `damaged/`, with all that is in it.
 
-    The earlier episode is deleted if its checksums prove it. Otherwise, or if `is_damaged`, it moves to
-    `damaged/`.
+    From any other, the user's own files are carried over. It is then deleted if its checksums prove it, and
+    otherwise moves to `damaged/` too.
     """
     target = run / name
     target.parent.mkdir(exist_ok=True)
@@ -39,13 +39,13 @@ def _move_away(run: Path, staged: Path, name: str, is_damaged: bool) -> None:
     target = run / name
     meta = _meta_or_none(target)
     place = free_name(run / layout.DAMAGED / name)
-    if meta is not None:
+    if meta is not None and not is_damaged:
         replacement = Replacement(_manifest(target, meta), staged)
         replacement.carry_over()
-        if changed := [] if is_damaged else replacement.conflicts:
+        if changed := replacement.conflicts:
             message = f"{target / changed[0]} was not as simstrata wrote it. The old episode is in {place}."
             warnings.warn(message, Notice, stacklevel=1)
-        elif not (is_damaged or target.is_symlink()):
+        elif not target.is_symlink():
             if _has_own_text(target, meta, read_meta(staged)):
                 keep_copy(target / layout.META, run / COPIES / name / layout.META)
             place = run / REPLACED / name

@@ -15,16 +15,17 @@ from pydantic import NonNegativeInt
 from simstrata.episodes import layout
 from simstrata.episodes.dataset import find_runs
 from simstrata.episodes.files import read_json, reading
+from simstrata.episodes.panoramas import keep_panorama, with_kept_panorama
 from simstrata.episodes.reader import open_episode
 from simstrata.episodes.stored import StoredEpisode
 from simstrata.episodes.writer import write_episode
 from simstrata.errors import DamagedDataError, InputError, Notice
 from simstrata.pulse import pulse
 from simstrata.randomising.settings import KINDS, VISUAL, Randomise, read_section, with_look
-from simstrata.render.registry import AUTO, resolve_renderer, usable_renderer
+from simstrata.render.registry import AUTO, usable_renderer
 from simstrata.runs.contact_sheet import write_contact_sheet
 from simstrata.runs.folder import RunFolder, Staging, read_job, run_path
-from simstrata.runs.job import Collected, Job
+from simstrata.runs.job import Job
 from simstrata.runs.pictures import Pictures
 from simstrata.runs.pools import Pool, WorkerSettings, open_pool
 from simstrata.runs.progress import Progress, prepare_renderer, silent
@@ -114,22 +115,18 @@ def _plan(folder: Path, episodes: list[Path], wanted: RenderSettings) -> _Plan:
         raise InputError(f"{episodes[0]} is not inside its run folder, whose job.json and assets are needed.")
     job, scene = read_job(source), first.stored.outline
     pictures = job.pictures.updated(wanted, scene)
+    if pictures.renderer == AUTO:
+        pictures = job.pictures.updated(wanted.model_copy(update={"renderer": job.pictures.renderer}), scene)
     if wanted.cluster is None:
-        workers = wanted.local_count(len(episodes))
-        pictures = pictures.changed(renderer=usable_renderer(resolve_renderer(pictures.renderer, workers)))
-    elif pictures.renderer == AUTO:
-        pictures = pictures.changed(renderer="cpu")
+        usable_renderer(pictures.renderer)
     pictures.shots(scene)
     pictures.readers(scene)
-    pictures.check_environment()
+    pictures.check_environment(source / layout.ASSETS)
     whole_run = source == folder and len(episodes) == len(layout.episodes_in(source))
     if wanted.out is None and not whole_run and pictures != job.pictures:
         advice = "Give the whole run, or --out, to keep its episodes alike."
         warnings.warn(f"The rest of {source} keeps other picture settings. {advice}", Notice, stacklevel=1)
-    collected = job.collected or Collected(render=job.render, pictures=job.pictures)
-    job = job.changed(render=True, pictures=pictures, randomise=_new_look(job, wanted), collected=None)
-    if wanted.out is None and collected != Collected(render=True, pictures=pictures):
-        job = job.changed(collected=collected)
+    job = job.changed(render=True, pictures=pictures, randomise=_new_look(job, wanted))
     if job.randomise and job.randomise.look():
         with first, suppress(DamagedDataError):  # Damage is reported with its episode.
             plain = replace(first.stored.recording(), scene=plain_scene(first.stored))
@@ -164,7 +161,6 @@ def _carry_out(plan: _Plan, overwrite: bool, pool: Pool, progress: Progress) -> 
     started, in_place = time.monotonic(), plan.target == plan.source
     with RunFolder.locked(plan.target) as folder:
         if not in_place:
-            _check_recordings(plan)
             same_but_pictures = (plan.target / layout.JOB).exists() and overwrite
             old = read_job(plan.target) if same_but_pictures else plan.job
             folder.claim(
@@ -172,6 +168,7 @@ def _carry_out(plan: _Plan, overwrite: bool, pool: Pool, progress: Progress) -> 
                     pictures=old.pictures, randomise=with_look(plan.job.randomise, old.randomise)
                 )
             )
+            _check_recordings(plan)
             _copy_accounts(plan, folder, 0)
         todo = [
             e for e, name in plan.episodes.items() if overwrite or _needs_work(plan.target / name, plan.job)
@@ -184,6 +181,8 @@ def _carry_out(plan: _Plan, overwrite: bool, pool: Pool, progress: Progress) -> 
             pool.abandon()
             raise
         if plan.whole_run and not faults:
+            if in_place:
+                folder.remember_collected()
             folder.write_job(plan.job)
         if not in_place:
             _copy_accounts(plan, folder, time.monotonic() - started)
@@ -198,8 +197,8 @@ def _check_recordings(plan: _Plan) -> None:
     for name in dict.fromkeys([*held, *plan.episodes.values()]):
         source = plan.source / name
         target = plan.target / name
-        with suppress(DamagedDataError):  # Either is missing or damaged, which rendering deals with.
-            if _recording_key(source) != _recording_key(target):
+        with suppress(DamagedDataError):  # Rendering deals with that.
+            if source.exists() and target.exists() and _recording_key(source) != _recording_key(target):
                 raise InputError(
                     f"{target} is another recording than {source}. Choose another --out or --name."
                 )
@@ -266,6 +265,7 @@ def _render_episode(staging: Staging, job: Job, source: Path) -> Path:
         plain, meta = replace(stored.recording(), scene=plain_scene(stored)), stored.meta
         shown, origin, shots = in_look(plain, meta.origin, job.pictures.shots(plain.scene), job.randomise)
         keep_plain_scene(plain, shown, stage, staging.assets)
+        keep_panorama(with_kept_panorama(job.pictures.pathtrace, stored.assets), staging.assets)
         write_episode(
             stage,
             staging.assets,

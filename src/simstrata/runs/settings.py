@@ -26,7 +26,10 @@ from simstrata.settings_files import check_settings, merged, parse_settings, rea
 M = TypeVar("M", bound=BaseModel)
 T = TypeVar("T", bound=Task)
 
-Count = Annotated[PositiveInt, Field(le=10**9)]
+Count = Annotated[PositiveInt, Field(le=10**7)]
+"""Of episodes in one run, which is one folder."""
+MAX_INTEGER = 2**64 - 1
+"""No setting, a seed included, may be larger: HDF5 and Parquet could not store it."""
 
 
 class CollectSettings(Pictures, WorkerSettings):
@@ -39,7 +42,7 @@ class CollectSettings(Pictures, WorkerSettings):
     name: str | None = None
     seed: NonNegativeInt = 0
     backend: str = "mujoco"
-    max_attempts: Count | None = None
+    max_attempts: Annotated[PositiveInt, Field(le=10**9)] | None = None
     render: bool = True
     keep_failures: bool = False
     assets: AssetChoice | None = None
@@ -138,8 +141,21 @@ def _with_stride(settings: dict[str, Any]) -> dict[str, Any]:
 
 def parse(kind: type[M], values: Mapping[str, Any], noun: str = "setting") -> M:
     """Check what the user gave a command."""
-    return check_settings(kind, values, noun)
+    settings = check_settings(kind, values, noun)
+    _check_integers(settings, ())
+    return settings
+
+
+def _check_integers(value: Any, key: tuple[str, ...]) -> None:
+    if isinstance(value, int) and abs(value) > MAX_INTEGER:
+        raise InputError(f"Bad setting {'.'.join(key)}: a whole number is at most {MAX_INTEGER} (64 bits).")
+    if isinstance(value, BaseModel | dict):
+        for name, inner in dict(value).items():
+            _check_integers(inner, (*key, str(name)))
+    elif isinstance(value, list | tuple):
+        for inner in value:
+            _check_integers(inner, key)
 
 
 def make_task(kind: type[T], options: Mapping[str, Any]) -> T:
-    return parse(kind, options, f"{kind.name} option")
+    return check_settings(kind, options, f"{kind.name} option")

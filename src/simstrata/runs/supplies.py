@@ -1,6 +1,5 @@
 """Getting a task's objects and grasps ready, once, before any worker needs them."""
 
-import hashlib
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,19 +7,16 @@ from contextlib import contextmanager
 from simstrata.assets.objects import fetch_missing, stand_in_notice
 from simstrata.errors import InputError, Notice, SimstrataError
 from simstrata.gates import GoalGate, SafetyGate
-from simstrata.grasps.files import GraspFile
 from simstrata.randomising.looks import draw_look
 from simstrata.randomising.settings import Randomise
 from simstrata.rollout import Simulation, Task
 from simstrata.runs.attempt import DriverMaker, build_world, describe_error, draw_attempt, record
-from simstrata.runs.job import assets_digest
 from simstrata.runs.pictures import Pictures
 from simstrata.runs.progress import Progress
 from simstrata.runs.varying import first_row, randomising_key
 from simstrata.runs.worker import return_free_memory
+from simstrata.tasks.opened_files import watch_methods
 from simstrata.world import CompiledWorld
-from simstrata.world.mobile import Mobile
-from simstrata.world.robots import Arm
 
 FIRST_WORLDS = 5
 """A task that can build none of this many worlds is refused, where one failure would only be logged."""
@@ -73,6 +69,7 @@ def check_annotated(task: Task, world: CompiledWorld, seed: int, backend: str) -
 
 def first_world(task: Task, seed: int) -> CompiledWorld:
     """The world of the first attempt that can build one."""
+    watch_methods(type(task))
     return _first(task, lambda attempt: build_world(task, seed, attempt).compile())
 
 
@@ -105,24 +102,3 @@ def _first(task: Task, make: Callable[[int], CompiledWorld]) -> CompiledWorld:
     if isinstance(errors[0], SimstrataError):
         raise errors[0]
     raise InputError(f"{task.name} cannot build its world: {describe_error(errors[0])}") from errors[0]
-
-
-def world_digests(task: Task, world: CompiledWorld, others: Sequence[str] = ()) -> dict[str, str]:
-    """The fields of a job that come from its first world."""
-    return {"assets_sha256": assets_digest(world.scene), "models_sha256": models_digest(task, world, others)}
-
-
-def models_digest(task: Task, world: CompiledWorld, others: Sequence[str] = ()) -> str:
-    """A hash of the robots, objects and saved grasps. Generated grasps follow from those and the versions."""
-    models = {
-        model.key: model.digest
-        for model in (*world.objects.values(), *map(task.load, [*task.objects(), *others]))
-    }
-    arms = [robot.model.digest for robot in world.robots.values() if isinstance(robot, Arm | Mobile)]
-    saved = GraspFile(None)
-    grasps = [[entry.model_dump_json() for entry in saved.entries(key)] for key in sorted(models)]
-    if task.grasps == "annotated":  # A later attempt may pick what the first world lacks, or a drawer.
-        grasps += [
-            [key, *(e.model_dump_json() for e in own)] for key, own in sorted(saved.annotated().items())
-        ]
-    return hashlib.sha256(repr((arms, sorted(models.items()), grasps)).encode()).hexdigest()

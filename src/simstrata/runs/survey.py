@@ -9,7 +9,7 @@ from pathlib import Path
 
 from simstrata.episodes import layout
 from simstrata.episodes.files import reading
-from simstrata.episodes.scene_files import read_asset
+from simstrata.episodes.scene_files import check_asset
 from simstrata.episodes.stored import StoredEpisode
 from simstrata.errors import DamagedDataError
 from simstrata.runs.folder import RunFolder
@@ -52,7 +52,7 @@ def _check_assets(folder: RunFolder, names: set[str], episode: Path) -> bool:
             with reading(file):
                 if file.stat().st_mtime_ns > written:
                     were_read = True
-                    read_asset(file)
+                    check_asset(file)
         except DamagedDataError as error:
             if os.access(file, os.R_OK):
                 folder.set_aside(f"{layout.ASSETS}/{file.name}")

@@ -161,7 +161,7 @@ def _plan(request: Request, skip_existing: bool) -> Swept:
 def _carry_out(request: Request, pool: Pool, progress: Progress) -> Swept:
     about = (request.task.name, request.path, request.settings.episodes)
     try:
-        summary = fill_run(make_order(request, progress), pool, progress)
+        summary = fill_run(make_order(request, progress, check_world=False), pool, progress)
     except SimstrataError as error:
         if not (request.path / layout.JOB).exists():  # A run that began has logged it.
             with suppress(SimstrataError), RunFolder.locked(request.path) as folder:

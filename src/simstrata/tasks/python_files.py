@@ -13,10 +13,8 @@ from typing import Any
 
 from simstrata.errors import InputError, unknown
 from simstrata.rollout import Task
+from simstrata.tasks.opened_files import watch
 from simstrata.tasks.pickling import remade_by
-
-NEIGHBOURS = "_simstrata_neighbours"
-"""Under this name, a task file's module has the text of the modules that it imported from its folder."""
 
 
 def check_task(task: Any, source: str) -> type[Task]:
@@ -41,6 +39,7 @@ def load_python_task(path: Path, chosen: str | None = None) -> type[Task]:
     except OSError as error:
         raise InputError(f"Cannot read the task file {path}: {error.strerror}.") from error
     defined = _tasks_in(path, source)
+    _remember(path, source)  # Another version of the file may have been loaded since this one was.
     if not defined:
         raise InputError(f"{path} defines no subclass of simstrata.rollout.Task.")
     complete = [task for task in defined if "name" in vars(task) and not inspect.isabstract(task)]
@@ -57,6 +56,11 @@ def load_python_task(path: Path, chosen: str | None = None) -> type[Task]:
     return check_task((complete or defined)[-1], str(path))
 
 
+def _remember(path: Path, source: bytes) -> None:
+    """Option descriptions, tracebacks and the job's hash must all read this very text."""
+    linecache.cache[str(path)] = len(source), None, decode_source(source).splitlines(True), str(path)
+
+
 @cache
 def _tasks_in(path: Path, source: bytes) -> list[type[Task]]:
     """Its folder goes on the import path, as a script's does."""
@@ -65,22 +69,16 @@ def _tasks_in(path: Path, source: bytes) -> list[type[Task]]:
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     try:
-        # Option descriptions, tracebacks and the job's hash must all read this very text.
-        linecache.cache[str(path)] = len(source), None, decode_source(source).splitlines(True), str(path)
-        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        _remember(path, source)
+        code = compile(source, path, "exec", dont_inherit=True)
+        watch(code)
+        exec(code, vars(module))
     except (Exception, SystemExit) as error:
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
         ]
         where = f", line {lines[-1]}" if lines else ""
         raise InputError(f"{path}{where}: {type(error).__name__}: {error}") from error
-    files = (Path(getattr(other, "__file__", None) or "") for other in list(sys.modules.values()))
-    beside = sorted({file for file in files if file.parent == path.parent and file != path})
-    setattr(
-        module,
-        NEIGHBOURS,
-        [file.read_bytes() for file in beside if file.stem in source.decode(errors="replace")],
-    )
     found = (value for value in vars(module).values() if isinstance(value, type) and issubclass(value, Task))
     tasks = list(dict.fromkeys(task for task in found if task.__module__ == module.__name__))
     for task in tasks:

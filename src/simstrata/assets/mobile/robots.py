@@ -18,6 +18,7 @@ from simstrata.assets.mobile.gaits import GAITS, RATE, Gait
 from simstrata.assets.mobile.robot_file import RobotFile, Wheels, make_sensor
 from simstrata.assets.prefab import Prefab, make_prefab
 from simstrata.errors import InputError, unknown
+from simstrata.file_caches import cached_for_command
 from simstrata.scene import Camera
 from simstrata.scene.sensors import Imu, Lidar
 from simstrata.settings_files import check_settings, read_settings
@@ -81,7 +82,7 @@ def read_spec(path: Path) -> mujoco.MjSpec:
 
 
 def load_mobile(name: str | os.PathLike[str], read: SpecReader = read_spec) -> MobileModel:
-    """A built-in robot by name, or the one that a YAML file describes. Each is loaded once in a process."""
+    """A built-in robot by name, or the one that a YAML file describes. Each is loaded once in a command."""
     if isinstance(name, str) and name in BUILTIN_ROBOTS:
         return _builtin(name)
     path = Path(name).expanduser()
@@ -99,7 +100,7 @@ def _builtin(name: str) -> MobileModel:
     return _load(Path(__file__).with_name(f"{name}.yaml"), read_spec)
 
 
-@cache
+@cached_for_command()
 def _load(path: Path, read: SpecReader) -> MobileModel:
     settings = read_settings(path, "robot file")
     with loading_robot(path):

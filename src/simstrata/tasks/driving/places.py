@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, Positiv
 
 from simstrata.assets.mobile.robots import MobileModel, load_mobile, read_spec
 from simstrata.errors import InputError, unknown
+from simstrata.file_caches import cached_for_command
 from simstrata.scene.base import Record
 from simstrata.scene.fields import split_names
 from simstrata.world.sites import Site
@@ -73,9 +74,12 @@ class Place(Record):
 
     @property
     def site(self) -> Site:
-        """Loaded once in a process."""
+        """Loaded once in a command."""
         fields = {name: getattr(self, name) for name in Place.model_fields}
-        return _load(Place.model_construct(**fields), _changed_at(self.scene), _changed_at(self.map or ""))
+        place = Place.model_construct(**fields)
+        if self.scene in GENERATED and not self.map:
+            return _generated(place)
+        return _load(place, _changed_at(self.scene), _changed_at(self.map or ""))
 
     @property
     def scene_name(self) -> str:
@@ -112,6 +116,11 @@ def _changed_at(name: str) -> int:
 
 
 @lru_cache(maxsize=2)
+def _generated(place: Place) -> Site:
+    return _load(place)
+
+
+@cached_for_command(2)
 def _load(place: Place, *changed_at: int) -> Site:
     path, own_map = Path(place.scene).expanduser(), read_map(place.map) if place.map else None
     if place.scene == "warehouse":
