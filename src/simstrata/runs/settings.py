@@ -150,7 +150,7 @@ def _check_integers(value: Any, key: tuple[str, ...]) -> None:
     if isinstance(value, int) and abs(value) > MAX_INTEGER:
         raise InputError(f"Bad setting {'.'.join(key)}: a whole number is at most {MAX_INTEGER} (64 bits).")
     if isinstance(value, BaseModel | dict):
-        for name, inner in dict(value).items():
+        for name, inner in value.items() if isinstance(value, dict) else value:
             _check_integers(inner, (*key, str(name)))
     elif isinstance(value, list | tuple):
         for inner in value:
