@@ -1,4 +1,4 @@
-"""The segments that scripts are made of, and the planning that turns them into joint paths."""
+"""Script segments such as `Pick` and `Place`, and the motion planning that turns them into joint paths."""
 
 from simstrata.motion.live import Live
 from simstrata.motion.segments import Carry, Grip, Home, Move, Pick, Place, Segment, Together, Wait

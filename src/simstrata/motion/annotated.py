@@ -1,4 +1,4 @@
-"""The grasps that a person stored for an object, or for a part such as a drawer."""
+"""Hand-annotated grasps of objects, and of links such as drawers."""
 
 from functools import lru_cache
 
@@ -19,11 +19,12 @@ from simstrata.world import CompiledWorld
 GRASPS = "grasps"
 """The key of a world's `details` that is "annotated" when its arms may use no other grasps."""
 UNTURNING = 10.0
-"""An inertia, in kg m², with which a drawer turns no more in a trial than its runners would let it."""
+"""The inertia, in kg m², given to a sliding link in grasp trials, so that it resists turning as if on rails.
+"""
 
 
 def annotated_grasps(world: CompiledWorld, name: str, arm: ArmModel) -> tuple[Grasp, ...]:
-    """In the frame of the entity or link."""
+    """Return the annotated grasps of an entity or link, in its own frame, or raise `NoGraspError`."""
     try:
         return grasps_for(link_model(world, name), arm, "annotated")
     except NoGraspError as error:
@@ -32,7 +33,7 @@ def annotated_grasps(world: CompiledWorld, name: str, arm: ArmModel) -> tuple[Gr
 
 
 def holdable(world: CompiledWorld) -> list[str]:
-    """The links of objects that are free to move, or that slide."""
+    """Return the names of the objects' moving root links and sliding links that have collision geoms."""
     scene = world.scene
     roots = [scene.link(entity.name) for entity in scene.entities]
     sliding = [scene.link(joint.link) for joint in scene.joints if joint.kind == "slide"]
@@ -44,7 +45,10 @@ def holdable(world: CompiledWorld) -> list[str]:
 
 
 def link_model(world: CompiledWorld, name: str) -> ObjectModel:
-    """An entity or link as an object, in its own frame. One made of geoms has the key `link/CLASS[/LINK]`."""
+    """Return an entity or link as an `ObjectModel`, in its own frame.
+
+    A model made from geoms, not loaded as an object, has the key `link/CLASS[/LINK]`.
+    """
     scene, link = world.scene, world.scene.link(name)
     entity, is_root = scene.entity(link.entity), link is scene.link(link.entity)
     if is_root and entity.name in world.objects:

@@ -13,25 +13,30 @@ from simstrata.geometry.poses import Array, invert, to_matrix
 from simstrata.world import CompiledWorld
 
 ARM_GAP = 0.03
-"""How far an arm stays from any other robot, in metres."""
+"""The distance that an arm keeps from any other robot, in metres."""
 GIVE = 0.002
-"""What touches or is near at one end of a path may come this much nearer on the way."""
+"""How much nearer, in metres, geoms that touch or are near at one end of a path may come along it."""
 
 _ARM, _HELD = 1, 2  # Bits of MuJoCo's contype and conaffinity.
 
 
 class Hit(NamedTuple):
+    """A collision between the arm, or what it holds, and an obstacle."""
+
     mover: str
-    """A link, as "entity/link"."""
+    """The moving link, as "entity/link"."""
     obstacle: str
-    """An entity."""
+    """The name of the entity that it hits."""
 
     def __str__(self) -> str:
         return f"{self.mover} would hit {self.obstacle}"
 
 
 class Collisions:
-    """Only pairs with the arm or what it holds are tested, so a crowded table costs little."""
+    """A collision checker for one arm.
+
+    Only geom pairs that involve the arm or what it holds are tested, so a crowded table costs little.
+    """
 
     def __init__(self, world: CompiledWorld, arm: str) -> None:
         self._world, self._arm = world, arm
@@ -56,7 +61,11 @@ class Collisions:
         ignore: Sequence[str] = (),
         margin: float = 0.0,
     ) -> None:
-        """Set the world as it is in a row. `held` gives, by arm, the object that moves with its hand."""
+        """Set the checker's copy of the world to a row's state, and forget what `forgive` allowed.
+
+        `opening` overrides the finger opening, and `margin` is the clearance to keep, both in metres. `held`
+        maps arms to the objects that move with their hands. What `ignore` names is no obstacle.
+        """
         world, model, held = self._world, self._model, held or {}
         qpos = self._data.qpos
         qpos[:] = world.start
@@ -73,7 +82,8 @@ class Collisions:
             self.carry(arm, name, invert(hand) @ thing)
 
         own, load = self._geoms(self._arm), self._geoms(*([held[self._arm]] if self._arm in held else []))
-        # What lies in or on the load goes with it. One on its own joints, such as a drawer, is left out.
+        # Objects in or on the held one move with it, so are no obstacles. That does not apply to a held link
+        # with its own joint, such as a drawer.
         riders = self._riders(row, load) if self._arm in self._carried else load
         present = self._solid & ~self._geoms(*ignore) & ~riders
         model.geom_contype[:] = present * (own * _ARM + load * _HELD)
@@ -85,12 +95,13 @@ class Collisions:
         np.maximum.at(model.body_margin, model.geom_bodyid, model.geom_margin)
 
     def open_fingers(self, opening: float) -> None:
+        """Set the gripper's opening, in metres."""
         arm = self._world.arm(self._arm).model
         for joint in arm.finger_joints:
             self._data.joint(f"{self._arm}/{joint}").qpos = opening / arm.finger_gain
 
     def carry(self, arm: str, name: str, hand_from_object: Array) -> None:
-        """Say how a held object sits in an arm's hand."""
+        """Attach an object to an arm's hand at a relative pose. One without a free joint is not attached."""
         model, world = self._model, self._world
         body = world.link_bodies[world.scene.link(name).id - 1]
         if model.body_jntnum[body] and model.jnt_type[model.body_jntadr[body]] == mujoco.mjtJoint.mjJNT_FREE:
@@ -104,17 +115,24 @@ class Collisions:
             )
 
     def pose_arm(self, arm: str, joints: Array) -> None:
+        """Set an arm's joint positions."""
         columns = self._world.arm(arm).joint_columns
         self._data.qpos[self._model.jnt_qposadr[self._world.joints[columns]]] = joints
 
     def forgive(self, joints: Array, robots: bool = True) -> None:
-        """Allow whatever is too near at these joint positions to stay as near."""
+        """Allow the geom pairs that are too near at these joint positions to stay that near.
+
+        With `robots` false, pairs that involve another robot are not allowed.
+        """
         for pair, distance in self._contacts(joints):
             if robots or not self._robots[list(pair)].any():
                 self._allowed[pair] = min(self._allowed.get(pair, np.inf), distance - GIVE)
 
     def hit(self, joints: Array, margin: float = np.inf) -> Hit | None:
-        """The first thing that is too near. `margin` lessens the arranged one, except from other robots."""
+        """Return the first collision at these joint positions, or None.
+
+        `margin` reduces the clearance given to `arrange`, except the clearance from other robots.
+        """
         for pair, distance in self._contacts(joints):
             counts = distance < margin or self._robots[list(pair)].any()
             if counts and distance < self._allowed.get(pair, np.inf):
@@ -124,7 +142,10 @@ class Collisions:
         return None
 
     def fall(self, world_from_object: Array, reach: float) -> float | None:
-        """How far the held object alone can go straight down from a pose before it meets anything."""
+        """Return how many metres the held object can drop from a pose before it touches anything but a robot.
+
+        Return None if it touches at once, or touches nothing within `reach`.
+        """
         model, data, address = self._model, self._data, self._carried[self._arm][1]
         mujoco.mju_mat2Quat(data.qpos[address + 3 : address + 7], world_from_object[:3, :3].ravel())
         others = ~self._geoms(*self._world.robots)
@@ -145,7 +166,7 @@ class Collisions:
         return float(low)
 
     def _riders(self, row: Row, load: Array) -> Array:
-        """The geoms of the objects that the load bears, directly or through one another."""
+        """Return a mask of the geoms of objects that rest on the load, directly or through one another."""
         entities = self._world.scene.link_entities()
         a, b = entities[row.contacts["link_a"]], entities[row.contacts["link_b"]]
         rise = row.contacts["normal"][:, 2]
@@ -161,7 +182,7 @@ class Collisions:
         return riders
 
     def _geoms(self, *names: str) -> Array:
-        """Which geoms belong to these entities, or links."""
+        """Return a mask of the geoms that belong to these entities or links."""
         scene = self._world.scene
         links = [scene.link(name).id for name in names if "/" in name]
         entities = [scene.entity(name).id for name in names if "/" not in name]

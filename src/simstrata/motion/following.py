@@ -1,4 +1,4 @@
-"""Steering along a route."""
+"""Path-following controllers for mobile robots."""
 
 import math
 from itertools import pairwise
@@ -10,19 +10,25 @@ from numpy.typing import ArrayLike
 from simstrata.assets.mobile.robot_file import RobotFile
 
 APPROACH = 1.0
-"""Near the goal it goes no faster than would take it there in this many seconds."""
+"""Near the goal, speed is limited to the remaining distance divided by this many seconds."""
 CREEP = 0.35
-"""The least share of its speed that it slows to, since walking policies stand still under a small command."""
+"""The lowest approach speed, as a fraction of cruising speed. Walking policies ignore smaller commands."""
 TOLERANCE = 0.12
-"""A robot is at a waypoint when it is within this share of its radius."""
+"""A robot has reached a waypoint when it is within this fraction of its radius."""
 SETTING_OFF = 0.3
-"""From a stand it turns until its aim is within this share of `forward_degrees`."""
+"""From rest, a robot turns on the spot until its heading error is under this fraction of `forward_degrees`.
+"""
 
 Point: TypeAlias = tuple[float, float]
 
 
 class RouteFollower:
-    """Aims at a point of the route ahead of the robot, and slows as that point moves to the side."""
+    """A path follower that steers at a look-ahead point on a route, and slows as its heading error grows.
+
+    Args:
+        route: The route's (N, 2) corners, in metres, as `plan_route` returns them.
+        robot: The robot's description, which has its cruising speed and path-following gains.
+    """
 
     def __init__(self, route: ArrayLike, robot: RobotFile) -> None:
         self._route, self._robot = np.asarray(route, dtype=np.float64), robot
@@ -30,11 +36,23 @@ class RouteFollower:
         self._done = 0.0
 
     def has_arrived(self, x: float, y: float) -> bool:
-        """Well within the stopping distance, so that it is still there once it has stopped."""
+        """Return whether (x, y) is within half the stopping distance of the goal.
+
+        The other half leaves the robot room to brake.
+        """
         return math.dist((x, y), self._route[-1]) < self._robot.path_following.stop_distance / 2
 
     def steer(self, x: float, y: float, yaw: float) -> tuple[float, float]:
-        """Speed and turn rate. Call it at every row: it keeps track of how far the robot has come."""
+        """Return the velocity command for a pose. Call it on every row: it tracks progress along the route.
+
+        Args:
+            x: The robot's x position in the world, in metres.
+            y: Its y position.
+            yaw: Its heading, in radians.
+
+        Returns:
+            The forward speed in m/s and the turn rate in rad/s.
+        """
         gains, speed = self._robot.path_following, self._robot.cruising_speed
         (x0, y0), (x1, y1) = self._at(self._done), self._at(self._done + gains.look_ahead)
         self._done += max((x - x0) * (x1 - x0) + (y - y0) * (y1 - y0), 0) / gains.look_ahead
@@ -50,23 +68,23 @@ class RouteFollower:
 
 
 class WaypointFollower:
-    """Keeps to a line of close waypoints, of which it is given a few at a time.
+    """A path follower for closely spaced waypoints, which it receives a few at a time.
 
-    Others count on where it is, so it stops at sharp corners and turns on the spot, can always stop at the
-    last waypoint, and walks back there if it drifts off.
+    Other robots' plans rely on its position, so it stops at sharp corners and turns on the spot, can always
+    stop at the last waypoint, and returns there if it drifts off.
     """
 
     def __init__(self, robot: RobotFile) -> None:
         self._robot, self._tolerance, self._is_returning = robot, TOLERANCE * robot.radius, False
         self.horizon = robot.cruising_speed**2 / robot.max_acceleration
-        """The metres that it needs ahead of it to go at full speed."""
+        """The length of clear path, in metres, that the robot needs ahead to drive at full speed."""
 
     def has_reached(self, x: float, y: float, start: Point, end: Point) -> bool:
-        """Whether it is level with the end of a stretch."""
+        """Return whether (x, y) is level with or past `end`, measured along the line from `start`."""
         return _along(x, y, start, end) >= math.dist(start, end) - self._tolerance
 
     def steer(self, x: float, y: float, yaw: float, speed: float, points: list[Point]) -> tuple[float, float]:
-        """Speed and turn rate. The first of the points is the one that it reached last."""
+        """Return the forward speed and turn rate. `points` starts with the waypoint last reached."""
         robot, gains = self._robot, self._robot.path_following
         if len(points) > 1:
             aim, left, self._is_returning = *_ahead(x, y, points, gains.look_ahead), False
@@ -90,7 +108,10 @@ def _along(x: float, y: float, start: Point, end: Point) -> float:
 
 
 def _ahead(x: float, y: float, points: list[Point], distance: float) -> tuple[Point, float]:
-    """The point so far ahead on the line, drawn on straight beyond its stop, and the metres to that stop."""
+    """Return the look-ahead point, and the metres to the next stop (a sharp corner or the last point).
+
+    If the stop is nearer than `distance`, the line is extended straight beyond it.
+    """
     left, aim = -_along(x, y, *points[:2]), points[0]
     for i, (start, end) in enumerate(pairwise(points)):
         if i and _along(*end, points[i - 1], start) < math.dist(points[i - 1], start) + 1e-6:

@@ -13,15 +13,15 @@ from simstrata.geometry.poses import Array, invert, to_matrix
 from simstrata.world import CompiledWorld
 
 TOLERANCE = 3e-4
-"""Metres. A radian counts as `TURN_COST` metres."""
+"""The pose error at which IK has converged, in metres. A radian counts as `TURN_COST` metres."""
 TURN_COST = 0.3
 MAX_STEP = 0.5
-"""Radians in one iteration; longer steps fling the elbow about."""
+"""The largest joint step in one iteration, in radians. Longer steps fling the elbow about."""
 MAX_ITERATIONS = 30
 LIMIT_MARGIN = 0.02
-"""How far inside its limits a joint stays."""
+"""The distance kept from a joint's limits, in radians."""
 SLACK, GRASP_SLACK = math.radians(45), math.radians(6)
-"""By how much an arm with under six joints may miss the tool's orientation: on its way, and at a grasp."""
+"""The orientation error allowed for an arm with under six joints, in radians: in transit, and at a grasp."""
 LOOSE_TURN_COST = 0.03
 
 _TOOL = "simstrata_tool"
@@ -29,7 +29,7 @@ _TOOL = "simstrata_tool"
 
 @cache
 def _alone(arm: ArmModel) -> mujoco.MjModel:
-    """The arm by itself, so that solving costs the same however much else is in the world."""
+    """Compile a model of the arm alone, so that IK costs the same however much else is in the world."""
     spec = arm.prefab.spec.copy()
     spec.body(arm.hand).add_site(name=_TOOL, pos=arm.hand_from_tool[:3], quat=arm.hand_from_tool[3:])
     model = spec.compile()
@@ -40,6 +40,8 @@ def _alone(arm: ArmModel) -> mujoco.MjModel:
 
 
 class ArmIk:
+    """Forward and inverse kinematics of one arm's tool frame, solved with mink."""
+
     def __init__(self, world: CompiledWorld, name: str) -> None:
         arm = world.arm(name).model
         model = _alone(arm)
@@ -61,18 +63,18 @@ class ArmIk:
         limited, ranges = model.jnt_limited[joints].astype(bool), model.jnt_range[joints]
         self.low = np.where(limited, ranges[:, 0], np.subtract(arm.home, np.pi))
         self.high = np.where(limited, ranges[:, 1], np.add(arm.home, np.pi))
-        """With `low`, the joint positions that paths stay within."""
+        """The upper joint limits that paths stay within. `low` has the lower ones."""
 
     def tool_pose(self, joints: Array) -> Array:
-        """world_from_tool."""
+        """Return the (4, 4) world pose of the tool at these joint positions."""
         self._set(joints)
         pose: Array = self._world_from_mount @ self._body_pose(self._hand) @ self._hand_from_tool
         return pose
 
     def solve(self, world_from_tool: Array, seed: Array, slack: float = SLACK) -> Array | None:
-        """The joint positions that are reached from `seed`, if they put the tool there.
+        """Return joint positions that put the tool at a pose, iterating from `seed`, or None on failure.
 
-        With under six joints, the orientation is the nearest that the arm has there, within `slack` radians.
+        An arm with under six joints takes its nearest orientation, which must be within `slack` radians.
         """
         if len(self._qpos) < 6:
             joints = self.nearest(world_from_tool, seed)
@@ -94,9 +96,9 @@ class ArmIk:
         return None
 
     def nearest(self, world_from_tool: Array, seed: Array, precision: float = 1e-3) -> Array:
-        """The joint positions that come nearest to a pose from `seed`, to about `precision` radians.
+        """Return the joint positions that bring the tool nearest to a pose, iterating from `seed`.
 
-        Position comes before orientation.
+        Position takes priority over orientation. The result is good to about `precision` radians.
         """
         joints = np.clip(seed, self.low, self.high)
         target = mink.SE3.from_matrix(self._mount_from_world @ world_from_tool)
@@ -113,13 +115,13 @@ class ArmIk:
         return joints
 
     def miss(self, world_from_tool: Array, joints: Array) -> tuple[float, float]:
-        """How far the tool is from a pose, in metres and in radians."""
+        """Return the tool's position error in metres and its orientation error in radians."""
         tool = self.tool_pose(joints)
         cosine = ((tool[:3, :3] * world_from_tool[:3, :3]).sum() - 1) / 2
         return math.dist(tool[:3, 3], world_from_tool[:3, 3]), math.acos(min(max(cosine, -1.0), 1.0))
 
     def _step(self, joints: Array, tasks: Sequence[mink.Task], damping: float) -> Array:
-        """One iteration from `joints`, which have been set."""
+        """Return the joint positions after one IK iteration. `_set(joints)` must have been called."""
         step = mink.solve_ik(self._configuration, tasks, 1.0, "daqp", damping, limits=self._limits)[
             self._dofs
         ]

@@ -1,4 +1,4 @@
-"""The present state as a script sees it, and tool poses that are worked out from it."""
+"""A script's view of the current state, and tool poses computed from it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,13 +12,13 @@ from simstrata.motion.solids import solid_points
 from simstrata.world import CompiledWorld
 
 Goal: TypeAlias = str | Sequence[float]
-"""An entity, or a point (x, y)."""
+"""An entity's name, or a point (x, y)."""
 
 CLEAR, MAX_WAY_OUT = 0.035, 0.16
 
 
 def shifted(pose: Array, offset: Sequence[float] | Array) -> Array:
-    """A pose (4, 4) moved along the world's axes."""
+    """Return a (4, 4) pose translated along the world's axes."""
     moved = pose.copy()
     moved[:3, 3] += offset
     return moved
@@ -26,38 +26,39 @@ def shifted(pose: Array, offset: Sequence[float] | Array) -> Array:
 
 @dataclass(frozen=True)
 class Live:
-    """One row, seen from one arm. Poses are (4, 4), in the world's frame."""
+    """The current state of the world as one arm's script sees it. Poses are (4, 4), in the world frame."""
 
     world: CompiledWorld
     row: Row
     arm: str
 
     def pose(self, name: str) -> Array:
-        """Of an entity, or of "entity/link"."""
+        """Return the pose of an entity, or of "entity/link"."""
         return to_matrix(self.row.poses[self.world.scene.link(name).id - 1])
 
     @property
     def tool(self) -> Array:
+        """The pose of the arm's tool frame."""
         model = self.world.arm(self.arm).model
         return self.pose(f"{self.arm}/{model.hand}") @ to_matrix(model.hand_from_tool)
 
     @property
     def opening(self) -> float:
-        """Of the fingers, in metres."""
+        """The gripper's opening, in metres."""
         return float(self.world.arm(self.arm).state(self.row.poses, self.row.joint_positions)[-1])
 
     def heights(self, name: str) -> tuple[float, float]:
-        """Of the lowest and the highest point of an entity's root link."""
+        """Return the heights of the lowest and the highest point of an entity's root link."""
         pose = self.pose(name)
         z = solid_points(self.world, name) @ pose[2, :3] + pose[2, 3]
         return float(z.min()), float(z.max())
 
     def point(self, goal: Goal) -> Array:
-        """(x, y) of a goal."""
+        """Return the (x, y) position of a goal."""
         return self.pose(goal)[:2, 3] if isinstance(goal, str) else np.asarray(goal, dtype=np.float64)[:2]
 
     def words(self, name: str) -> str:
-        """What a label calls an entity."""
+        """Return the words for an entity or link in subtask labels."""
         if name in self.world.objects:
             return self.world.objects[name].label
         nameless = name == "target" or name[-1].isdigit()
@@ -68,28 +69,28 @@ class Live:
         ).replace("_", " ")
 
     def way_out(self, name: str, tool: Array, least: float) -> float:
-        """How far a tool must draw back from an entity to clear it with the fingers, and at least `least`."""
+        """Return how many metres the tool must retract for the fingers to clear an entity, at least `least`."""
         tool_from_object = invert(tool) @ self.pose(name)
         nearest = (solid_points(self.world, name) @ tool_from_object[2, :3]).min() + tool_from_object[2, 3]
         return max(least, min(float(CLEAR - nearest), MAX_WAY_OUT))
 
     def lifted(self, height: float) -> Array:
-        """The tool, raised."""
+        """Return the tool's pose raised by `height` metres."""
         return shifted(self.tool, (0, 0, height))
 
     def backed_off(self, distance: float) -> Array:
-        """The tool, drawn back along its approach."""
+        """Return the tool's pose retracted by `distance` metres along its approach axis."""
         return shifted(self.tool, -distance * self.tool[:3, 2])
 
     def over(self, goal: Goal) -> Array:
-        """The tool at its present height, over a goal."""
+        """Return the tool's pose moved horizontally to above a goal."""
         return shifted(self.tool, (*(self.point(goal) - self.tool[:2, 3]), 0))
 
     def centred(self, held: str, goal: Goal) -> Array:
-        """Likewise, but with the held object over the goal, however it sits in the fingers."""
+        """Return the tool's pose moved horizontally so that the held object is above a goal."""
         return shifted(self.tool, (*(self.point(goal) - self.point(held)), 0))
 
     def carrying(self, held: str, world_from_object: Array) -> Array:
-        """The tool pose that puts the held object at a pose."""
+        """Return the tool pose that puts the held object at `world_from_object`."""
         tool: Array = world_from_object @ invert(self.pose(held)) @ self.tool
         return tool

@@ -1,4 +1,4 @@
-"""Smooth curves through joint space, and their timing."""
+"""Smooth joint-space curves and their time parameterisation."""
 
 import math
 from collections.abc import Callable
@@ -11,16 +11,16 @@ from scipy.spatial.transform import Rotation
 from simstrata.geometry.poses import Array
 
 Curve: TypeAlias = Callable[[Array], Array]
-"""Joint positions (n, joints) at each progress (n,) from 0 to 1."""
+"""A function from progress values (n,), between 0 and 1, to joint positions (n, joints)."""
 
 KNOT_DISTANCE, KNOT_TURN = 0.02, 0.15
-"""A straight line is solved at least this often, in metres and radians."""
+"""The largest spacing of IK solutions along a straight line, in metres and in radians."""
 TURN_SPEED = 1.2
 """The tool's greatest mean speed of rotation, in radians a second."""
 LIMIT_SHARE = 0.7
-"""The share of the arm's velocity and acceleration limits that is used; the rest is left to the servos."""
+"""The fraction of the arm's velocity and acceleration limits that plans use. The servos need the rest."""
 SHORTEST_MOVE = 0.4
-"""Seconds."""
+"""The shortest duration of a move, in seconds."""
 
 
 def _eased(time: Array) -> Array:
@@ -29,13 +29,13 @@ def _eased(time: Array) -> Array:
 
 
 def minimum_jerk(seconds: float, fps: int) -> Array:
-    """Progress from just above 0 to 1, for each row of a move that starts and ends at rest."""
+    """Return minimum-jerk progress, from just above 0 to 1, for each row of a rest-to-rest move."""
     steps = max(math.ceil(seconds * fps), 1)
     return _eased(np.arange(1, steps + 1) / steps)
 
 
 def straight_line(start: Array, goal: Array) -> Array:
-    """(N, 4, 4): evenly spaced poses after `start`, up to `goal`."""
+    """Return (N, 4, 4) evenly spaced poses from `start` (excluded) to `goal` (included)."""
     shift = goal[:3, 3] - start[:3, 3]
     turn = Rotation.from_matrix(goal[:3, :3] @ start[:3, :3].T).as_rotvec()
     count = math.ceil(max(math.hypot(*shift) / KNOT_DISTANCE, math.hypot(*turn) / KNOT_TURN, 1))
@@ -47,13 +47,13 @@ def straight_line(start: Array, goal: Array) -> Array:
 
 
 def through(points: Array) -> Curve:
-    """The spline that passes through points at even steps of progress."""
+    """Return the cubic spline that passes through the points at even steps of progress."""
     curve: Curve = scipy.interpolate.CubicSpline(np.linspace(0, 1, len(points)), points)
     return curve
 
 
 def rounded(points: Array, count: int) -> Curve:
-    """A polyline with its corners rounded off. The higher `count`, the nearer it stays."""
+    """Return a B-spline that rounds a polyline's corners. More control points (`count`) keep it closer."""
     lengths = np.append(0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1) + 1e-12))
     controls = np.column_stack([np.interp(np.linspace(0, lengths[-1], count), lengths, x) for x in points.T])
     curve: Curve = scipy.interpolate.BSpline(
@@ -63,7 +63,10 @@ def rounded(points: Array, count: int) -> Curve:
 
 
 def timed(curve: Curve, seconds: float, velocities: Array, accelerations: Array, fps: int) -> Array:
-    """Joint positions for each row. It takes `seconds`, or as much longer as the joints' limits need."""
+    """Return joint positions for each row of a minimum-jerk move along a curve.
+
+    The move takes `seconds`, or longer if the joints' velocity and acceleration limits require it.
+    """
     samples = 200
     points = curve(_eased(np.linspace(0, 1, samples + 1)))
     speeds = np.abs(np.diff(points, axis=0)).max(0) * samples / (LIMIT_SHARE * velocities)

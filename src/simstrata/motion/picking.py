@@ -1,4 +1,4 @@
-"""Choosing a grasp."""
+"""Grasp selection for `Pick`."""
 
 import math
 from collections.abc import Iterator
@@ -21,11 +21,11 @@ from simstrata.motion.solids import entity_grasps
 
 TILT_BAND = math.radians(30)
 GOOD_SHARE = 0.8
-"""Grasps that score at least this share of the best usable one are taken in turn."""
+"""Grasps that score at least this fraction of the best usable one count as good, and are used in rotation."""
 SURFACE_GAP = 0.002
-"""How far the fingers stay above what the object rests on."""
+"""The fingers' clearance above the surface that the object rests on, in metres."""
 APPROACH_GAP = 0.0015
-"""How far they stay from anything else, so that a grasp still fits if things shift a little."""
+"""The gripper's clearance from everything else, in metres, so that a grasp fits if things shift a little."""
 MAX_TRIED, MAX_POSES = 64, 8
 LEAST_CLEARANCE, HEADROOM = 0.07, 0.02
 
@@ -34,8 +34,10 @@ _HALF_TURN = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 @dataclass(frozen=True)
 class Choice:
+    """The grasp selected for a `Pick`, and how the arm approaches it."""
+
     index: int
-    """In the object's list of grasps."""
+    """The grasp's index in the object's list of grasps."""
     grasp: Grasp
     object_from_tool: Array
     above: Array
@@ -43,7 +45,7 @@ class Choice:
 
 
 def clearance_for(live: Live, name: str) -> float:
-    """The lift that takes an object over every other that is lying about."""
+    """Return the lift, in metres, that takes an object over every other object on its level or below."""
     others = [e.name for e in live.world.scene.entities if e.role == "object" and e.name != name]
     bottom = live.heights(name)[0]
     tops = [top for low, top in map(live.heights, others) if low < bottom + 0.02]
@@ -51,7 +53,7 @@ def clearance_for(live: Live, name: str) -> float:
 
 
 def graspable_rest(model: ObjectModel, arm: ArmModel) -> RestingPose:
-    """How to lay an object on a table so that the arm can pick it up: upright if that will do.
+    """Return a resting pose in which the arm can pick an object off a table: upright if possible.
 
     A pose with a good grasp from above is preferred to one that has only poor or slanted ones.
     """
@@ -68,14 +70,17 @@ def graspable_rest(model: ObjectModel, arm: ArmModel) -> RestingPose:
 def _laid_on(
     grasps: tuple[Grasp, ...], arm: ArmModel, pose: Array, surface: float
 ) -> tuple[Array, Array, Array]:
-    """For an object's pose: the tool poses, their angles from straight down, and which clear a surface."""
+    """Return each grasp's world tool pose, its angle from straight down, and whether it clears `surface`."""
     tools = pose @ np.stack([grasp.object_from_gripper for grasp in grasps])
     reach = gripper_of(arm).reach(-tools[:, 2, :3], np.array([grasp.opening for grasp in grasps]))
     return tools, np.arccos(np.clip(-tools[:, 2, 2], -1, 1)), tools[:, 2, 3] - reach > surface + SURFACE_GAP
 
 
 def ranked(grasps: tuple[Grasp, ...], tilts: Array, usable: Array, turn: int) -> Iterator[int]:
-    """Steep before slanted, and good before poor. Each group is rotated by `turn`."""
+    """Yield the indices of usable grasps, steep before slanted and good before poor.
+
+    The order within each of the preferred groups is rotated by `turn`, which varies the choice.
+    """
     scores, bands = np.array([grasp.score for grasp in grasps]), (tilts // TILT_BAND).astype(int)
     good = usable & (scores >= GOOD_SHARE * scores[usable].max(initial=0))
     for chosen in (
@@ -93,9 +98,10 @@ def ranked(grasps: tuple[Grasp, ...], tilts: Array, usable: Array, turn: int) ->
 def choose_grasp(
     planner: Planner, live: Live, pick: Pick, start: Array, stand_off: float, lift: float, turn: int
 ) -> Choice:
-    """The first grasp in turn with which the arm can approach, lift and, if it is known, set down.
+    """Return the first ranked grasp with which the arm can approach, lift and reach any known destination.
 
-    Other arms are left out: they may have gone by the time that this one arrives.
+    Other robots are ignored, as they may have moved by the time this arm arrives. Raises `PlanningError` if
+    no grasp works.
     """
     if live.world.details.get(GRASPS) == "annotated":
         grasps = annotated_grasps(live.world, pick.name, planner.model)

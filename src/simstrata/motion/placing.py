@@ -1,4 +1,4 @@
-"""Choosing how to set an object down."""
+"""Placement selection for `Place`."""
 
 import math
 from collections.abc import Iterator
@@ -14,9 +14,13 @@ from simstrata.motion.segments import Place
 from simstrata.motion.solids import solid_points, stable_poses
 
 GAPS = (0.0005, 0.006, 0.015)
-"""How far above its resting place an object is let go. The larger are for where the fingers have no room."""
+"""Release heights above the resting position, in metres.
+
+Larger ones are tried if the fingers have no room.
+"""
 LEANING_GAP = 0.002
-"""More for an arm with under six joints, which cannot correct how the object has turned in its fingers."""
+"""Extra release height for an arm with under six joints, which cannot correct a turn of the object in hand.
+"""
 MAX_RIGHTING = math.radians(40)
 TURNS = np.radians([0, 30, -30, 60, -60, 90, -90, 135, -135, 180])
 MAX_FALL = 1.0
@@ -24,20 +28,22 @@ MAX_FALL = 1.0
 
 @dataclass(frozen=True)
 class Placement:
+    """Where an object is released, and how the arm gets there."""
+
     world_from_object: Array
-    """Where it is let go."""
+    """The object's pose at release."""
     above: Array
     """The joint positions at which the lowering begins."""
 
 
 def natural_turn(live: Live, start: Array, end: Array) -> Rotation:
-    """How the arm's base turns between two points (x, y)."""
+    """Return the rotation about the vertical through the arm's base from one point (x, y) to another."""
     (x0, y0), (x1, y1) = start - live.point(live.arm), end - live.point(live.arm)
     return Rotation.from_rotvec((0, 0, math.remainder(math.atan2(y1, x1) - math.atan2(y0, x0), math.tau)))
 
 
 def _righted(live: Live, name: str) -> Array:
-    """The object's rotation, tipped to the stable pose that is nearest and likeliest."""
+    """Return the object's rotation, tipped to the nearest likely stable pose if within `MAX_RIGHTING`."""
     rotation, poses = live.pose(name)[:3, :3], stable_poses(live.world, name)
     ups = np.stack([resting.up for resting in poses]) @ rotation.T
     angles = np.arccos(np.clip(ups[:, 2], -1, 1))
@@ -49,7 +55,7 @@ def _righted(live: Live, name: str) -> Array:
 
 
 def _rotations(live: Live, place: Place) -> Iterator[Array]:
-    """Nearest first to what the arm would do by turning at its base."""
+    """Yield candidate rotations for the placed object, nearest first to what turning the base would give."""
     natural = natural_turn(live, live.point(place.name), live.point(place.goal)).as_matrix() @ _righted(
         live, place.name
     )
@@ -66,7 +72,10 @@ def _rotations(live: Live, place: Place) -> Iterator[Array]:
 def choose_placement(
     planner: Planner, live: Live, place: Place, tool: Array, opening: float, start: Array, stand_off: float
 ) -> Placement:
-    """How to set down an object that is held with the tool at `tool`, and let go by opening to `opening`."""
+    """Return a reachable, collision-free placement for the held object, or raise `PlanningError`.
+
+    `tool` is the tool's pose as it holds the object, and `opening` the gripper's opening at release.
+    """
     name, collisions = place.name, planner.collisions
     others = [robot for robot in live.world.robots if robot != planner.arm]
     object_from_tool = invert(live.pose(name)) @ tool

@@ -1,4 +1,4 @@
-"""Planning one arm's moves, on its own copy of the state."""
+"""The motion planner for one arm, which works on its own copy of the state."""
 
 import math
 from collections import Counter
@@ -17,14 +17,14 @@ from simstrata.motion.segments import Move
 from simstrata.world import CompiledWorld
 
 FREE_MARGIN, TIGHT_MARGIN = 0.015, 0.005
-"""How far a free path stays from obstacles, in metres, unless an end is nearer; and if that fails."""
+"""A free path's clearance in metres, preferred and as a fallback, unless one of its ends has less."""
 MAX_JUMP = 0.4
-"""A joint that turns more than this between the knots of a straight line is passing a singularity."""
+"""A joint that turns more radians than this between a straight line's knots is passing a singularity."""
 RANDOM_SEEDS = 4
 
 
 class PlanningError(Exception):
-    """A step cannot be done. `cause` is a short name to count by."""
+    """A segment cannot be planned. `cause` is a short name by which failures are counted."""
 
     def __init__(self, cause: str, detail: str, hit: Hit | None = None) -> None:
         super().__init__(cause, detail)
@@ -32,17 +32,22 @@ class PlanningError(Exception):
 
 
 def commonest(failures: Sequence[PlanningError]) -> PlanningError:
-    """The first of those with the commonest cause."""
+    """Return the first of the failures that have the most common cause."""
     cause = Counter(failure.cause for failure in failures).most_common(1)[0][0]
     return next(failure for failure in failures if failure.cause == cause)
 
 
 def place_of(pose: Array) -> str:
+    """Format a pose's position for a message."""
     return "({:.2f}, {:.2f}, {:.2f})".format(*pose[:3, 3])
 
 
 class Planner:
-    """Paths are checked against `collisions` as it was last arranged."""
+    """Plans one arm's collision-free paths.
+
+    Paths are checked against the state last given to `collisions.arrange`. Methods raise `PlanningError` when
+    they find no solution.
+    """
 
     def __init__(self, world: CompiledWorld, arm: str, rng: np.random.Generator) -> None:
         self.arm, self.model, self._rng = arm, world.arm(arm).model, rng
@@ -50,7 +55,10 @@ class Planner:
         self.home = np.array(self.model.home)
 
     def reach(self, target: Array, *seeds: Array, thorough: bool = False, slack: float = SLACK) -> Array:
-        """Joint positions that put the tool at a pose and touch nothing."""
+        """Return collision-free joint positions that put the tool at `target`.
+
+        IK starts from each of `seeds`, then from the home position, and if `thorough` from random ones.
+        """
         hit = None
         for seed in self._seeds(seeds, thorough):
             joints = self.ik.solve(target, seed, slack)
@@ -63,12 +71,15 @@ class Planner:
         raise PlanningError("unreachable", f"{place_of(target)} is out of the reach of {self.arm}")
 
     def line_end(self, start: Array, target: Array, via: Sequence[Array] = ()) -> Array:
-        """Where a straight line ends, if it can be followed with enough to spare to count on it."""
+        """Return the joint positions at the end of a straight move.
+
+        The singularity check is twice as strict as usual, so that the move can be relied on later.
+        """
         end: Array = self.straight(start, target, via, MAX_JUMP / 2)(np.ones(1))[0]
         return end
 
     def route(self, start: Array, routes: Iterable[Sequence[Move]]) -> Sequence[Move]:
-        """The first of some chains of straight moves that can be followed."""
+        """Return the first of `routes`, each a chain of straight moves, that the arm can follow."""
         failures: list[PlanningError] = []
         for moves in routes:
             try:
@@ -83,7 +94,7 @@ class Planner:
     def straight(
         self, start: Array, target: Array, via: Sequence[Array] = (), max_jump: float = MAX_JUMP
     ) -> Curve:
-        """The tool's straight line."""
+        """Return the joint-space curve that moves the tool in straight lines through `via` to `target`."""
         knots, corners = [start], [self.ik.tool_pose(start), *via, target]
         for pose in np.concatenate([straight_line(a, b) for a, b in pairwise(corners)]):
             joints = self.ik.solve(pose, knots[-1])
@@ -99,7 +110,7 @@ class Planner:
         return through(np.array(knots))
 
     def free(self, start: Array, goal: Array, bow: Array) -> Curve:
-        """A smooth path that keeps clear of everything, by the full margin if it can."""
+        """Return a smooth, collision-free curve between joint positions, with the full margin if possible."""
         self.collisions.forgive(goal, robots=False)
         for margin in (FREE_MARGIN, TIGHT_MARGIN):
 
@@ -117,7 +128,7 @@ class Planner:
         raise PlanningError("no path", f"{detail}; on the direct one, {hit}" if hit else detail, hit)
 
     def timed(self, curve: Curve, speed: float, fps: int) -> Array:
-        """Joint positions for each row, with the tool at a mean speed in metres a second, or slower."""
+        """Return joint positions for each row of a curve, at a mean tool speed of at most `speed` m/s."""
         tools = np.stack([self.ik.tool_pose(joints) for joints in curve(np.linspace(0, 1, 13))])
         length = np.linalg.norm(np.diff(tools[:, :3, 3], axis=0), axis=1).sum()
         seconds = max(length / speed, angles_between(tools[1:], tools[:-1]).sum() / TURN_SPEED)
@@ -132,7 +143,7 @@ class Planner:
             yield np.clip(self._rng.normal(self.home, math.pi / 3), self.ik.low, self.ik.high)
 
     def _curves(self, start: Array, goal: Array, bow: Array, is_free: IsFree) -> Iterator[Curve]:
-        """Bowed, direct, over the top, and at last searched for and rounded ever less."""
+        """Yield candidate curves: bowed, direct, over the top, then an RRT path with ever less smoothing."""
         middle = (start + goal) / 2
         tool = self.ik.tool_pose(middle)
         for offset in (bow, np.zeros(3), (0, 0, 0.08), (0, 0, 0.18)):

@@ -1,4 +1,4 @@
-"""Routes for a round robot on an occupancy map."""
+"""Route planning for a circular robot on an occupancy map."""
 
 import math
 from functools import lru_cache
@@ -11,14 +11,14 @@ from simstrata.geometry.poses import Array
 from simstrata.scene.occupancy import OccupancyMap
 
 COMFORT = 0.6
-"""Routes keep this share of the robot's radius clear beyond it, where there is room."""
+"""The extra clearance that routes keep where there is room, as a fraction of the robot's radius."""
 CROWDING = 3.0
-"""A metre with no room to spare costs as much as this many more."""
+"""The extra cost of a metre driven with no spare clearance, in metres."""
 
 
 @lru_cache(maxsize=4)
 def drivable_cells(occupancy: OccupancyMap, radius: float) -> Array:
-    """The flat indices of the largest connected stretch of the inflated map."""
+    """Return the flat indices of the largest connected free region of the map, inflated by `radius`."""
     from scipy.ndimage import label
 
     regions, count = label(occupancy.clearance > np.float32(radius))
@@ -34,12 +34,21 @@ def drivable_cells(occupancy: OccupancyMap, radius: float) -> Array:
 
 
 def random_place(occupancy: OccupancyMap, radius: float, rng: np.random.Generator) -> Array:
-    """x and y, uniform over where the robot can drive."""
+    """Sample a position uniformly from the largest connected area in which a robot fits.
+
+    Args:
+        occupancy: The map.
+        radius: The robot's radius, in metres.
+        rng: The random generator to sample with.
+
+    Returns:
+        The (x, y) position in the world, in metres.
+    """
     return occupancy.to_world(divmod(rng.choice(drivable_cells(occupancy, radius)), occupancy.cells.shape[1]))
 
 
 class Routes:
-    """The best routes from one point to all that are within `reach` metres of driving."""
+    """The cheapest routes from one start to every cell within `reach` metres of driving."""
 
     def __init__(
         self, occupancy: OccupancyMap, radius: float, start: ArrayLike, reach: float = math.inf
@@ -64,14 +73,17 @@ class Routes:
         self._lengths = np.where(lengths <= limit, lengths * occupancy.resolution, np.inf)
 
     def random_goal(self, rng: np.random.Generator, least: float = 0.0) -> Array:
-        """Uniform over what is `least` metres away or more. If nothing is, over the farthest tenth."""
+        """Sample a goal (x, y) at least `least` metres' drive away.
+
+        If there is none, sample among those at least nine tenths as far as the farthest.
+        """
         reached = np.flatnonzero(np.isfinite(self._lengths))
         lengths = self._lengths[reached]
         far = reached[lengths >= (least if lengths.max() >= least else 0.9 * lengths.max())]
         return self._map.to_world(self._corner + divmod(rng.choice(far), self._width))
 
     def to(self, goal: ArrayLike) -> Array:
-        """(N, 2): the corners of the route, from the start to the goal."""
+        """Return the (N, 2) corners of the route from the start to `goal`."""
         row, column = self._map.to_cells(goal) - self._corner
         cells = [row * self._width + column]
         inside = 0 <= column < self._width and 0 <= cells[0] < len(self._lengths)
@@ -88,12 +100,25 @@ class Routes:
 
 
 def plan_route(occupancy: OccupancyMap, radius: float, start: ArrayLike, goal: ArrayLike) -> Array:
-    """(N, 2): a route on which a robot of that radius keeps off every cell that is not free."""
+    """Plan a route on which a circular robot touches only free cells.
+
+    Args:
+        occupancy: The map.
+        radius: The robot's radius, in metres.
+        start: The (x, y) start in the world, in metres.
+        goal: The (x, y) goal.
+
+    Returns:
+        The route's (N, 2) corners, from the start to the goal.
+
+    Raises:
+        InputError: The robot does not fit at the start, or cannot reach the goal.
+    """
     return Routes(occupancy, radius, start).to(goal)
 
 
 def shortened(occupancy: OccupancyMap, route: Array, enough: float) -> Array:
-    """A route with its corners cut, wherever that leaves as much room as it had there, or `enough`."""
+    """Return a route with corners cut wherever that keeps its clearance there, or `enough` metres of it."""
     room = np.minimum(occupancy.clearance_at(route), np.float32(enough))
 
     def is_clear(first: int, last: int) -> bool:
@@ -113,4 +138,5 @@ def shortened(occupancy: OccupancyMap, route: Array, enough: float) -> Array:
 
 
 def route_length(route: ArrayLike) -> float:
+    """Return the length of a polyline."""
     return float(np.linalg.norm(np.diff(route, axis=0), axis=1).sum())

@@ -1,4 +1,4 @@
-"""Finding a way round obstacles in joint space. Budgets are counts, so a seed gives one path."""
+"""RRT-Connect in joint space. Its budgets are counts, not times, so a seed always gives the same path."""
 
 from collections.abc import Callable
 from typing import TypeAlias
@@ -10,14 +10,14 @@ from simstrata.geometry.poses import Array
 IsFree: TypeAlias = Callable[[Array], bool]
 
 CHECK_STEP = 0.02
-"""No joint moves farther than this between two collision checks."""
+"""The farthest that any joint moves between two collision checks, in radians."""
 BRANCH = 0.4
 MAX_SAMPLES = 400
 SHORTCUTS = 40
 
 
 def subdivided(points: Array, step: float) -> Array:
-    """The same polyline, with no joint changing by more than `step` from point to point."""
+    """Return a polyline subdivided so that no joint changes by more than `step` between points."""
     counts = np.ceil(np.abs(np.diff(points, axis=0)).max(1) / step).astype(int)
     pieces = [
         np.linspace(a, b, n, endpoint=False) for a, b, n in zip(points, points[1:], counts, strict=False)
@@ -26,7 +26,7 @@ def subdivided(points: Array, step: float) -> Array:
 
 
 def all_free(points: Array, is_free: IsFree) -> bool:
-    """Coarse to fine, which meets an obstacle sooner."""
+    """Return whether a polyline is collision-free. Checking coarse to fine finds an obstacle sooner."""
     dense = subdivided(points, CHECK_STEP)
     return all(is_free(joints) for offset in (0, 4, 2, 6, 1, 5, 3, 7) for joints in dense[offset::8])
 
@@ -36,7 +36,7 @@ class _Tree:
         self.nodes, self._parents = root[None], [0]
 
     def grow(self, toward: Array, is_free: IsFree, branches: int) -> bool:
-        """Add up to this many branches from the nearest node; say whether they arrived."""
+        """Extend the nearest node towards a point by up to `branches` steps, and return whether it arrived."""
         parent = int(((self.nodes - toward) ** 2).sum(1).argmin())
         for _ in range(branches):
             start = self.nodes[parent]
@@ -52,7 +52,7 @@ class _Tree:
         return False
 
     def from_root(self) -> Array:
-        """The way to the newest node."""
+        """Return the path from the root to the newest node."""
         chain = [len(self._parents) - 1]
         while chain[-1]:
             chain.append(self._parents[chain[-1]])
@@ -62,9 +62,9 @@ class _Tree:
 def connect(
     start: Array, goal: Array, low: Array, high: Array, is_free: IsFree, rng: np.random.Generator
 ) -> Array | None:
-    """A shortened polyline from `start` to `goal`, by RRT-Connect.
+    """Return a shortened polyline from `start` to `goal`, found by RRT-Connect, or None.
 
-    Samples are drawn ever farther from the direct line, so a small detour is found before a wild one.
+    Samples spread ever farther from the direct line, so a small detour is found before a wild one.
     """
     trees = [_Tree(start), _Tree(goal)]
     for count in range(MAX_SAMPLES):

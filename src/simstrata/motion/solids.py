@@ -1,4 +1,4 @@
-"""The shape and grasps of any entity, whether it was loaded as an object or built from geoms."""
+"""The collision geometry and grasps of any entity, whether loaded as an object or built from geoms."""
 
 from functools import lru_cache
 from itertools import product
@@ -21,22 +21,23 @@ from simstrata.scene import Material
 from simstrata.world import CompiledWorld
 
 SPARE_OPENING = 0.004
-"""By how much the fingers must open wider than a box."""
+"""How much wider than a box the gripper must open to grasp it, in metres."""
 
 
 def colliding_geoms(world: CompiledWorld, name: str) -> list[int]:
-    """Those of a link, or of an entity's root link."""
+    """Return the ids of the collision geoms of a link, or of an entity's root link."""
     solid = are_solid(world.model)
     return [int(geom) for geom in np.flatnonzero(solid & (world.geom_links == world.scene.link(name).id))]
 
 
 def solid_points(world: CompiledWorld, name: str) -> Array:
-    """(n, 3): the hull of an entity's root link, in its frame. Just the origin if nothing collides."""
+    """Return (n, 3) hull points of an entity's root link, in its frame, or the origin if nothing collides."""
     parts = [geom_points(world.model, geom) for geom in colliding_geoms(world, name)]
     return np.concatenate(parts) if parts else np.zeros((1, 3))
 
 
 def stable_poses(world: CompiledWorld, name: str) -> tuple[RestingPose, ...]:
+    """Return the poses in which an entity can rest on a plane."""
     if name in world.objects:
         return world.objects[name].resting
     body = world.link_bodies[world.scene.link(name).id - 1]
@@ -44,7 +45,10 @@ def stable_poses(world: CompiledWorld, name: str) -> tuple[RestingPose, ...]:
 
 
 def entity_grasps(world: CompiledWorld, name: str, arm: ArmModel) -> tuple[Grasp, ...]:
-    """In the entity's frame. A plain box needs no search, so it may change at every attempt."""
+    """Return an entity's grasps, in its own frame.
+
+    A plain box needs no grasp search, so its size may change at every attempt.
+    """
     if name in world.objects:
         return grasps_for(world.objects[name], arm)
     model, geoms = world.model, colliding_geoms(world, name)
@@ -71,7 +75,11 @@ def _as_object(name: str, packed: tuple[bytes, ...], mass: float) -> ObjectModel
 
 
 def box_grasps(name: str, half: Array, arm: ArmModel) -> tuple[Grasp, ...]:
-    """Across each pair of faces that fits, from each of the other four, square on and leaning a little."""
+    """Return grasps of a box with half-extents `half`.
+
+    They close across each pair of faces that fits the gripper, and approach from each of the other four
+    faces, square on and leaning a little.
+    """
     gripper, grasps = gripper_of(arm), []
     room = gripper.hand_boxes[:, 1, 2].max() + 0.012  # How far past the palm a face may come.
     for lean, closing, side, sign in product((0.0, 0.15, -0.15), range(3), (1, 2), (1, -1)):

@@ -1,4 +1,4 @@
-"""The kernel that finds the cheapest ways across a grid."""
+"""A Numba kernel for Dijkstra's algorithm on a grid."""
 
 import math
 
@@ -20,7 +20,11 @@ def spread(
     heap: Array,
     slots: Array,
 ) -> None:
-    """Dijkstra's search over eight neighbours. A weight of 0 is a wall, and the border is one."""
+    """Fill `costs`, `lengths` and `parents` by Dijkstra's algorithm over eight neighbours, from `first`.
+
+    A cell of weight 0 is a wall, and the border must be walls. Paths longer than `limit` cells are not
+    extended. `heap` and `slots` are scratch space.
+    """
     costs[first], lengths[first], heap[0], count = 0, 0, first, 1
     while count:
         cell, count = heap[0], count - 1

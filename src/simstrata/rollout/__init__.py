@@ -1,4 +1,4 @@
-"""Tasks, drivers and the one loop that joins them."""
+"""The `Task` and `Driver` interfaces, the `Simulation`, and the rollout loop that joins them."""
 
 from simstrata.rollout.driver import Command, Driver, DriverGaveUp
 from simstrata.rollout.loop import Rollout, roll_out

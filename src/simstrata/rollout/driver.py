@@ -1,4 +1,4 @@
-"""What every source of actions offers."""
+"""The interface of a driver: any source of actions, such as a script, a policy or a person."""
 
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -8,18 +8,18 @@ from simstrata.geometry.poses import Array
 
 @dataclass(frozen=True)
 class Command:
-    """A driver's answer to one row."""
+    """A driver's output for one row: actions, and anything else to record."""
 
     actions: dict[str, Array]
-    """By robot. One that is left out keeps its action."""
+    """Actions by robot name. A robot that is left out keeps its previous action."""
     channels: dict[str, Any] = field(default_factory=dict)
-    """Numbers or text to record with the row."""
+    """Numbers or text to record with the row, by channel name."""
     events: dict[str, str] = field(default_factory=dict)
-    """Text by name, for the event table."""
+    """Text to add to the episode's event table, by event name."""
 
 
 class DriverGaveUp(Exception):
-    """The attempt cannot go on. This is an ordinary rejection, not an error."""
+    """Raised by a driver that cannot continue. The attempt is rejected as usual; this is not an error."""
 
     def __init__(self, cause: str, detail: str) -> None:
         super().__init__(cause, detail)
@@ -27,8 +27,11 @@ class DriverGaveUp(Exception):
 
 
 class Driver(Protocol):
-    """Drives one attempt. It is made with the simulation, which it reads but never steps."""
+    """The source of one attempt's actions.
+
+    It reads the simulation that it was made with, but never steps it.
+    """
 
     def act(self) -> Command | None:
-        """What to do from the simulation's present row; None when it has finished."""
+        """Return the command for the simulation's current row, or None when finished."""
         ...

@@ -12,17 +12,31 @@ from simstrata.rollout.task import Task
 
 @dataclass(frozen=True)
 class Rollout:
+    """The result of one attempt: its recording and the gates' verdicts."""
+
     recording: Recording
     rejection: Rejection | None
-    """None if the recording passed every gate."""
+    """Why the attempt was rejected, or None if it passed every gate."""
     verdicts: list[dict[str, Any]]
     """Each safety clause, and whether it held."""
     details: dict[str, Any] = field(default_factory=dict)
-    """More for its episode's `details`."""
+    """Extra entries for the episode's `details`."""
 
 
 def roll_out(task: Task, simulation: Simulation, driver: Driver, time_limit: float | None = None) -> Rollout:
-    """Run one attempt and judge it. A row that has diverged is not recorded, unless it is the first."""
+    """Run one attempt, recording every row and judging it with the gates.
+
+    A row that has diverged is not recorded, unless it is the first.
+
+    Args:
+        task: The task, which supplies the goal and the safety clauses.
+        simulation: The simulation to step, at its starting state.
+        driver: The source of actions.
+        time_limit: Seconds of simulated time before the attempt is rejected. By default, the task's.
+
+    Returns:
+        The recording, with the reason for any rejection.
+    """
     limit = task.time_limit() if time_limit is None else time_limit
     world, first = simulation.world, simulation.row
     recorder, goal = Recorder(world.scene, simulation.fps), GoalGate(world.scene, task.goal(world))

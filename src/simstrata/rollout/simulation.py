@@ -1,4 +1,4 @@
-"""A world in motion, spoken to in robots' actions."""
+"""The simulation: a compiled world that is stepped with robots' actions."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -17,36 +17,48 @@ from simstrata.world.mechanisms import Mechanism
 
 
 class Simulation:
+    """A running world, stepped one row (one recorded timestep) at a time with robots' actions.
+
+    Args:
+        world: The compiled world.
+        fps: Rows per second of simulated time.
+        backend: The name of the physics engine.
+    """
+
     def __init__(self, world: CompiledWorld, fps: int, backend: str = "mujoco") -> None:
         self.world, self.fps = world, fps
         poses, joints = world.scene.link_poses(), world.start[world.model.jnt_qposadr[world.joints]]
         self.actions = {
             name: robot.hold(robot.state(poses, joints), None) for name, robot in world.robots.items()
         }
-        """By robot, the action in force."""
+        """The current action of each robot, by name."""
         self._states = [mechanism.start(world) for mechanism in world.mechanisms]
         self._tick_rate = math.lcm(fps, *(m.rate for m in world.mechanisms if m.rate))
-        """Rows and the mechanisms' controllers all fall on the engine's ticks."""
+        """Engine ticks per second, chosen so that rows and mechanisms' control steps all fall on ticks."""
         self._engine = make_engine(backend, world, self._tick_rate, self._controls())
         self.row = self._completed(self._engine.observe())
-        """The present instant."""
+        """The current state of the world."""
 
     def states(self) -> dict[str, Array]:
-        """Each robot's state columns."""
+        """Return each robot's state vector, by name."""
         return {
             name: r.state(self.row.poses, self.row.joint_positions) for name, r in self.world.robots.items()
         }
 
     def pose(self, name: str) -> Array:
-        """(4, 4): where an entity, or "entity/link", is now."""
+        """Return the current (4, 4) world pose of an entity, or of "entity/link"."""
         return to_matrix(self.row.poses[self.world.scene.link(name).id - 1])
 
     def tool_pose(self, arm: str) -> Array:
-        """(4, 4): where an arm's tool is now."""
+        """Return the current (4, 4) world pose of an arm's tool."""
         return Live(self.world, self.row, arm).tool
 
     def step(self, actions: Mapping[str, Array]) -> None:
-        """Advance by one row. A robot that is not named keeps its action."""
+        """Advance by one row.
+
+        Args:
+            actions: Actions by robot name. A robot that is left out keeps its previous action.
+        """
         self._accept(actions)
         first = round(self.row.time * self._tick_rate)
         for tick in range(first, first + self._tick_rate // self.fps):
@@ -70,7 +82,12 @@ class Simulation:
         self.row = self._completed(row)
 
     def restore(self, engine_state: Array, actions: Mapping[str, Array]) -> None:
-        """Go to a recorded row, with the actions that were in force on reaching it."""
+        """Restore the state of a recorded row.
+
+        Args:
+            engine_state: The row's `engine_state`.
+            actions: The actions that were being applied when the row was reached, by robot name.
+        """
         self._accept(actions)
         if engine_state.shape != self.row.engine_state.shape:
             raise InputError(
@@ -83,7 +100,7 @@ class Simulation:
         self.row = self._completed(self._engine.observe())
 
     def channels(self) -> dict[str, Any]:
-        """What the world's mechanisms have to say of this row."""
+        """Return the values that the world's mechanisms record for the current row, by channel name."""
         return {k: v for m, state in self._mechanisms() for k, v in m.channels(self.world, state).items()}
 
     def _mechanisms(self) -> Iterator[tuple[Mechanism, Array]]:

@@ -1,4 +1,4 @@
-"""What a task declares."""
+"""The base class of tasks."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -32,35 +32,41 @@ def _widened(value: Any) -> Any:
 Range = Annotated[
     tuple[float, float], BeforeValidator(_widened, tuple[float, float] | float), AfterValidator(_ordered)
 ]
-"""[low, high], or one number for both."""
+"""The type of a task option that is a range: [low, high], or one number for both."""
 
 GraspingMode = Literal["physical", "assisted", "sticky"]
 GraspChoice = Literal["all", "annotated"]
 
 
 class Task(Record, ABC):
-    """A scene, a goal and a script. Its fields are its options; it holds no state and names no engine."""
+    """The base class of tasks: a world, a goal and a scripted expert.
+
+    Its fields are the task's options. It holds no state and does not depend on a physics engine.
+    """
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     name: ClassVar[str]
     synonyms: ClassVar[tuple[str, ...]] = ()
-    """What a sentence may call it, such as "pick|lift up? cube". docs/sentences.md explains the patterns."""
+    """Patterns for the task's name in a sentence, such as "pick|lift up? cube". See docs/sentences.md."""
     cameras: ClassVar[tuple[str, ...]] = ("front",)
-    """Those of the world's cameras that are rendered by default."""
+    """The names of the cameras that are rendered by default."""
     offered_cameras: ClassVar[tuple[str, ...] | None] = None
-    """All of them, for `simstrata tasks`, which otherwise builds a world to find out."""
+    """The names of all its cameras, for `simstrata tasks`, which otherwise builds a world to find them."""
     layers: ClassVar[str] = "all"
-    """Those that are rendered by default."""
+    """The layers that are rendered by default."""
     sensors: ClassVar[tuple[str, ...]] = ()
-    """Likewise, of the world's LiDARs and IMUs."""
+    """The names of the LiDARs and IMUs that are recorded by default."""
     stride: ClassVar[int] = 1
-    """By default every so many rows are rendered."""
+    """By default, one row in this many is rendered."""
     stream: ClassVar[int] = 0
-    """Tasks that are collected with one seed, and must not share their draws, differ in this."""
+    """The index of its random stream.
+
+    Tasks collected with one seed differ in this to sample independently.
+    """
     fps: ClassVar[int] = 30
     max_travel: ClassVar[float] = 10.0
-    """A link that gets this many metres from its start counts as diverged."""
+    """The distance from its start, in metres, at which a link counts as diverged."""
 
     assets: AssetChoice = "auto"
     """Whether YCB objects are scans where installed (auto), must be (scanned) or never are (builtin)."""
@@ -73,54 +79,75 @@ class Task(Record, ABC):
 
     @property
     def run_name(self) -> str:
-        """The name of its run folder, unless the user gives another."""
+        """The default name of the task's run folder."""
         return self.name.replace("/", "_")
 
     def resolved(self, progress: Callable[[int, int], None]) -> Self:
-        """This task with any option that depends on the machine filled in, so that a job can freeze it."""
+        """Return the task with every machine-dependent option filled in, so that a job can store it."""
         return self
 
     def fetch(self, progress: Callable[[str, int, int], None]) -> None:
-        """For `--fetch`: download whatever it needs besides its objects."""
+        """Download whatever the task needs besides its objects. `--fetch` calls this."""
 
     def objects(self) -> Sequence[str]:
-        """The names that `build` may pass to `load`, so that they can be fetched and checked before a run."""
+        """Return the names that `build` may pass to `load`, so that they are fetched and checked up front."""
         return ()
 
     def load(self, name: str) -> ObjectModel:
-        """A built-in object, a YCB id, or one that `simstrata assets add` installed."""
+        """Load an object, from scans or built-in models as the `assets` option says.
+
+        Args:
+            name: A built-in object, a YCB id, or an object that `simstrata assets add` installed.
+
+        Returns:
+            The model, to add to a `World`.
+        """
         return load_object(name, self.assets)
 
     def time_limit(self) -> float:
-        """Seconds of simulated time after which an attempt is rejected."""
+        """Return the seconds of simulated time after which an attempt is rejected."""
         return 120.0
 
     @abstractmethod
     def build(self, rng: np.random.Generator) -> World:
-        """The world for one attempt. All randomness must come from `rng`."""
+        """Build the world for one attempt.
+
+        Args:
+            rng: The attempt's random generator. All randomness must come from it.
+
+        Returns:
+            The world, not yet compiled.
+        """
 
     @abstractmethod
     def prompt(self, world: CompiledWorld) -> str:
-        """The instruction, in words."""
+        """Return the language instruction for an attempt in this world."""
 
     @abstractmethod
     def goal(self, world: CompiledWorld) -> Sequence[Condition]:
-        """What must hold at the end."""
+        """Return the conditions that must hold at the end of a successful attempt."""
 
     def clauses(self, world: CompiledWorld) -> Sequence[Clause | str]:
-        """What must hold on the way, in temporal logic."""
+        """Return the safety clauses, in temporal logic, that the whole attempt must satisfy."""
         return ()
 
     def all_clauses(self, world: CompiledWorld) -> list[Clause]:
-        """The task's, the user's, and that no two arms touch."""
+        """Return the task's clauses, the user's, and one for each pair of arms that forbids them to touch."""
         pairs = combinations((name for name, robot in world.robots.items() if isinstance(robot, Arm)), 2)
         apart = [Clause(id="arms_apart", ltl=f'G !touching("name:{a}", "name:{b}")') for a, b in pairs]
         return [*apart, *gathered(self.clauses(world)), *self.safety]
 
     def driver(self, simulation: Simulation, rng: np.random.Generator) -> Driver | None:
-        """The expert, if it is not the arms' executor of `script`."""
+        """Return a custom expert driver, or None to have the arms execute `script`."""
         return None
 
     @abstractmethod
     def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
-        """The expert's steps. Each is asked for when the last has ended, so it can use the live state."""
+        """Yield the expert's segments.
+
+        Each is requested when the previous one has ended, so it can depend on the current state.
+
+        Args:
+            simulation: The running simulation, to read but not to step.
+            rng: The random generator for the expert's choices.
+        """

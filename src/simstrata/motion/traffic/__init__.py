@@ -1,1 +1,1 @@
-"""Many round robots on one map: routes in space and time, and the order in which they may drive them."""
+"""Multi-robot path planning: routes in space and time, and the order in which robots may drive them."""

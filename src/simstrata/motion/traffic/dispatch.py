@@ -1,4 +1,4 @@
-"""Sending robots to goals, one after another, and clearing the way where one is parked in it."""
+"""The fleet's dispatcher, which plans robots' trips one at a time and moves parked robots out of the way."""
 
 import math
 from collections.abc import Mapping
@@ -11,17 +11,17 @@ from simstrata.motion.traffic.search import Pace, find_steps
 from simstrata.motion.traffic.timetable import Timetable
 
 TRIP = (4.0, 25.0)
-"""Seconds of driving at full speed to a drawn goal."""
+"""The preferred range of trip lengths to a random goal, in seconds at full speed."""
 BERTH = 0.5
-"""Goals are drawn within this many metres of the nearest that a robot can stand to something."""
+"""Random goals preferably leave at most this many metres between the robot and a rack or wall."""
 DETOUR = 30.0
-"""A metre past a robot that would have to make way costs as much as this many."""
+"""The cost multiplier for driving past a parked robot that would have to make way."""
 WRECK = 0.3
-"""The radius in metres that is kept clear round each limb of a dead robot."""
+"""The radius kept clear round each limb of a dead robot, in metres."""
 
 
 class Dispatcher:
-    """Plans for robots that can collide with each other. A plan is only ever extended, until one dies."""
+    """Plans trips for robots that can collide with each other. Plans are only extended, until one dies."""
 
     def __init__(self, roadmap: Roadmap) -> None:
         self.roadmap, self.timetable = roadmap, Timetable(roadmap)
@@ -29,11 +29,15 @@ class Dispatcher:
         self.has_wrecks = False
 
     def add(self, name: str, size: float, pace: Pace, point: tuple[float, float]) -> None:
+        """Add a robot, parked at the node nearest to `point`."""
         self._paces[name] = pace
         self.timetable.add(name, size, int(self.roadmap.gaps(point).argmin()))
 
     def draw_goal(self, name: str, rng: np.random.Generator) -> int | None:
-        """A free place beside a rack or a wall, where a parked robot leaves the lane open."""
+        """Sample a free goal node, or return None if there is none.
+
+        Nodes beside a rack or a wall are preferred, since a robot parked there leaves the lane open.
+        """
         plan, (least, most) = self._plans[name], np.multiply(TRIP, self._paces[name].speed)
         metres = self.roadmap.spread(plan.last, plan.size)[0]
         chosen = np.isfinite(metres) & (metres > 0) & self.roadmap.fits(plan.size) & ~self._parked(name)
@@ -43,7 +47,10 @@ class Dispatcher:
         return int(rng.choice(np.flatnonzero(chosen))) if chosen.any() else None
 
     def send(self, name: str, goal: int, now: float, headings: Mapping[str, float]) -> bool:
-        """Extend a robot's plan to a goal. If that cannot be done yet, nothing changes."""
+        """Extend a robot's plan to a goal node.
+
+        If that cannot be done yet, change nothing and return False.
+        """
         if self._route(name, goal, now, headings):
             return True
         lengths = {other: len(plan.steps) for other, plan in self._plans.items()}
@@ -54,7 +61,10 @@ class Dispatcher:
         return False
 
     def wreck(self, name: str, links: Array, radius: float) -> None:
-        """Make a robot an obstacle where its links (n, 2) lie. All others stop, and need sending again."""
+        """Turn a dead robot into an obstacle at its (n, 2) link positions.
+
+        All other robots' plans are cut short, so they must be sent again.
+        """
         if name in self._plans:
             self.timetable.remove(name)
         self.has_wrecks = True
@@ -67,7 +77,7 @@ class Dispatcher:
             self.timetable.cut(other, last)
 
     def _parked(self, name: str) -> Array:
-        """Whether each node is too near to where another robot's plan ends."""
+        """Return a mask of the nodes that are too near to where another robot's plan ends."""
         parked, size = np.zeros(len(self.roadmap.room), dtype=bool), self._plans[name].size
         others = [plan for other, plan in self._plans.items() if other != name]
         for theirs in {plan.size for plan in others}:
@@ -91,7 +101,10 @@ class Dispatcher:
         return True
 
     def _clear_way(self, name: str, goal: int, now: float, headings: Mapping[str, float]) -> bool:
-        """Have each robot that would end up in the way go on to the nearest place that is out of it."""
+        """Send each robot that would park in the way to the nearest node out of it.
+
+        Return whether all could.
+        """
         plan, roadmap = self._plans[name], self.roadmap
         metres, onwards = roadmap.spread(goal, plan.size, np.where(self._parked(name), DETOUR, 1.0), True)
         if metres[plan.last] == np.inf:

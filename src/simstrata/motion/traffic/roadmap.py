@@ -1,4 +1,4 @@
-"""The lattice that all robots of a fleet drive on."""
+"""The lattice roadmap that all robots of a fleet drive on."""
 
 import math
 from collections.abc import Iterable
@@ -12,18 +12,18 @@ from simstrata.geometry.poses import Array
 from simstrata.scene.occupancy import OccupancyMap
 
 GRID = 3.0
-"""Metres between robots that start on a grid. It is a whole number of the lattice's steps."""
+"""The spacing of robots that start on a grid, in metres. It is a whole number of lattice steps."""
 MARGIN = 1.2
-"""A robot's size is its radius times this, which leaves room for errors of steering."""
+"""The ratio of a robot's planning size to its radius, which leaves room for steering errors."""
 _TURNS = ((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))
 """Steps in rows and columns, anticlockwise from the map's x axis."""
 
 
 class Roadmap:
-    """Nodes are numbered row by row, and each is joined to its eight neighbours."""
+    """A lattice over an occupancy map. Nodes are numbered row by row, and joined to eight neighbours."""
 
     def __init__(self, occupancy: OccupancyMap, radii: Iterable[float]) -> None:
-        """`radii` are those of the robots. Small ones get a finer lattice."""
+        """Build the lattice for robots with these radii. The smaller the smallest, the finer it is."""
         self.pitch = GRID / max(9, math.ceil(GRID / (0.8 * max(min(radii, default=GRID), 0.1)) - 1e-9))
         self.heading = occupancy.origin[2]
         rows, columns = (np.arange(0, n, self.pitch / occupancy.resolution) for n in occupancy.cells.shape)
@@ -33,18 +33,18 @@ class Roadmap:
         """Metres from each node to the nearest cell that is not free. It is 0 along the edges."""
         self.room.reshape(self.shape)[1:-1, 1:-1] = occupancy.clearance_at(points[1:-1, 1:-1])
         self.steps = [(i * len(columns) + j, self.pitch * math.hypot(i, j)) for i, j in _TURNS]
-        """For each direction, what it adds to a node's number, and its length."""
+        """For each direction, the offset to the neighbour's node number and the step's length in metres."""
         self._wrecks = np.full(len(self.points), np.inf)
         self._graphs: dict[float, csr_array] = {}
 
     def gaps(self, point: ArrayLike) -> Array:
-        """Metres from a point to each node, in a straight line."""
+        """Return the straight-line distance from a point to each node, in metres."""
         x, y = np.asarray(point).tolist()
         gaps: Array = np.sqrt((self.points[:, 0] - x) ** 2 + (self.points[:, 1] - y) ** 2)
         return gaps
 
     def within(self, nodes: ArrayLike, distance: float) -> Array:
-        """The nodes that are nearer than `distance` to any of these, some more than once."""
+        """Return the nodes that are nearer than `distance` to any of `nodes`, possibly with repeats."""
         span = np.arange(-math.floor(distance / self.pitch), math.floor(distance / self.pitch) + 1)
         i, j = (span[k] for k in np.nonzero(self.pitch * np.hypot(span[:, None], span) < distance))
         rows, columns = np.divmod(np.reshape(nodes, (-1, 1)), self.shape[1])
@@ -58,12 +58,15 @@ class Roadmap:
         self._graphs.clear()
 
     def fits(self, size: float) -> Array:
-        """Whether a robot may stand on each node."""
+        """Return a mask of the nodes on which a robot of this size may stand."""
         fits: Array = np.minimum(self.room, self._wrecks) >= size
         return fits
 
     def graph(self, size: float) -> csr_array:
-        """The length of each step that a robot may take. One that is too near an added obstacle may leave."""
+        """Return the sparse matrix of the lengths of the steps that a robot of this size may take.
+
+        A robot that is already too near an added obstacle may step away from it.
+        """
         if size not in self._graphs:
             starts, fits = np.flatnonzero(self.room >= size)[:, None], self.fits(size)
             steps, lengths = zip(*self.steps, strict=True)
@@ -75,7 +78,7 @@ class Roadmap:
         return self._graphs[size]
 
     def largest_area(self, size: float) -> Array:
-        """Whether each node is in the largest connected stretch that a robot fits in."""
+        """Return a mask of the largest connected set of nodes that a robot of this size fits on."""
         fits, regions = self.fits(size), connected_components(self.graph(size), directed=False)[1]
         area: Array = fits & (regions == np.bincount(regions, fits).argmax())
         return area
@@ -83,9 +86,9 @@ class Roadmap:
     def spread(
         self, node: int, size: float, tolls: Array | None = None, inwards: bool = False
     ) -> tuple[Array, Array]:
-        """Metres of driving from a node to every other, or `inwards` to it, and each one's way towards it.
+        """Return each node's driving distance from `node` (to it, if `inwards`) and its next node towards it.
 
-        `tolls` multiplies the length of the steps onto each node. An infinite one closes it.
+        `tolls` multiplies the length of the steps onto each node. An infinite toll closes the node.
         """
         graph = self.graph(size)
         if tolls is not None:

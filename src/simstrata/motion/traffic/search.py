@@ -1,4 +1,4 @@
-"""A* over nodes and the stretches of time in which they are free: safe-interval path planning."""
+"""Safe-interval path planning (SIPP): A* over nodes and the time intervals in which they are free."""
 
 import heapq
 import math
@@ -9,16 +9,18 @@ from simstrata.motion.traffic.roadmap import Roadmap
 from simstrata.motion.traffic.timetable import Openings, Step
 
 GREED = 1.25
-"""The way that is left counts this many times, which costs little time on the road and saves much search."""
+"""The weight of A*'s heuristic. It lengthens trips a little and saves much search."""
 
 
 class Pace(NamedTuple):
+    """The speed (m/s), turn rate (rad/s) and acceleration (m/s²) that a robot's trips are planned with."""
+
     speed: float
     turn_rate: float
     acceleration: float
 
     def turning(self, eighths: float) -> float:
-        """Seconds that are lost to a turn. An eighth is driven through, and more is stopped for."""
+        """Return the seconds lost to a turn. The robot drives through 45° and stops for sharper turns."""
         seconds = abs(math.remainder(eighths, 8)) * math.pi / 4 / self.turn_rate
         is_sharp = abs(math.remainder(eighths, 8)) > 1.5
         return seconds + self.speed / self.acceleration if is_sharp else seconds / 2
@@ -27,17 +29,17 @@ class Pace(NamedTuple):
 def find_steps(
     roadmap: Roadmap, openings: Openings, pace: Pace, start: int, heading: float, time: float, metres: Array
 ) -> list[Step]:
-    """Steps to the node where `metres` is 0, at which the robot can then stay.
+    """Return timed steps to the node where `metres` is 0, arriving when the robot can stay there.
 
-    `metres` is the way left from each node, and infinite where another robot will stay. So there always is an
-    answer: at worst the robot waits at its start until all others have finished.
+    `metres` is the remaining distance from each node, and is infinite where another robot will park. So a
+    solution always exists: at worst the robot waits at its start until all others have finished.
     """
     left = (metres * (GREED / pace.speed)).tolist()
     moves = [(turn, step, length / pace.speed) for turn, (step, length) in enumerate(roadmap.steps)]
     turning = [[pace.turning(new - old) for new in range(8)] for old in range(8)]
     turning.append([pace.turning(new - (heading - roadmap.heading) / (math.pi / 4)) for new in range(8)])
     time, first = max(time, openings[start][-1][0]), (start, math.inf)
-    # A state is a node, and the end of one of its openings.
+    # A search state is a node and the end time of one of its safe intervals.
     queue, best = [(0.0, time, first, 8)], {first: time}
     parents: dict[tuple[int, float], tuple[tuple[int, float], Step]] = {}
     while True:

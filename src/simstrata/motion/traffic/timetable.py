@@ -1,8 +1,8 @@
-"""Who holds which place when.
+"""The reservation table: which robot occupies which node when.
 
-Planned times decide only an order. A robot is granted its next waypoint once every robot that was planned
-to be near it earlier has gone by, however late that is. All waiting is for something with an earlier time, so
-no ring of robots can wait for each other, and no delay can bring two together.
+Planned times decide only an order. A robot is granted its next waypoint once every robot that was planned to
+be near it earlier has passed, however late that is. A robot waits only for something with an earlier time, so
+there is no deadlock, and no delay can cause a collision.
 """
 
 import math
@@ -15,11 +15,11 @@ from simstrata.geometry.poses import Array
 from simstrata.motion.traffic.roadmap import Roadmap
 
 SLACK = 0.5
-"""Seconds that are planned between one robot and the next at a place."""
+"""The planned gap between one robot and the next at a place, in seconds."""
 
 
 class Step(NamedTuple):
-    """A move to a neighbouring node. The robot holds both nodes throughout."""
+    """A timed move to a neighbouring node. The robot reserves both nodes throughout."""
 
     node: int
     start: float
@@ -28,29 +28,33 @@ class Step(NamedTuple):
 
 @dataclass
 class Plan:
-    """One robot's waypoints. It holds the last for ever."""
+    """One robot's waypoints. The last stays reserved indefinitely."""
 
     size: float
     steps: list[Step]
     at: int = 0
-    """The last that it has reached."""
+    """The index of the last waypoint that the robot has reached."""
     granted: int = 0
-    """The last that it may drive to."""
+    """The index of the last waypoint that it may drive to."""
     row: int = field(default=0, repr=False)
-    """Added to the index of a waypoint, its row in the table."""
+    """The offset from a waypoint's index to its position in the reservation table."""
 
     @property
     def last(self) -> int:
+        """The node at which the plan ends."""
         return self.steps[-1].node
 
 
 class Timetable:
+    """All robots' plans, and the reservations that decide when each robot may drive on."""
+
     def __init__(self, roadmap: Roadmap) -> None:
         self._roadmap = roadmap
         self.plans: dict[str, Plan] = {}
         self._table: Array | None = None
 
     def add(self, name: str, size: float, node: int) -> None:
+        """Add a robot that is parked at a node."""
         self.plans[name], self._table = Plan(size, [Step(node, -math.inf, -math.inf)]), None
 
     def remove(self, name: str) -> None:
@@ -58,23 +62,24 @@ class Timetable:
         self._table = None
 
     def extend(self, name: str, steps: list[Step]) -> None:
+        """Append steps to a robot's plan."""
         self.plans[name].steps += steps
         self._table = None
 
     def cut(self, name: str, last: int) -> None:
-        """End a plan at a waypoint. That is safe up to `granted`, and for undoing the latest extensions."""
+        """End a plan at waypoint `last`. That is safe up to `granted`, and to undo the latest extensions."""
         plan, self._table = self.plans[name], None
         del plan.steps[last + 1 :]
         plan.granted = min(plan.granted, last)
 
     def advance(self, name: str) -> None:
-        """The robot has reached its next waypoint, and gives up the one before."""
+        """Record that a robot has reached its next waypoint, and release the one before."""
         plan = self.plans[name]
         self._columns()[3, plan.row + plan.at] = math.inf
         plan.at += 1
 
     def grant(self, name: str) -> bool:
-        """Let a robot have one more waypoint, if its turn has come."""
+        """Grant a robot one more waypoint if its turn has come, and return whether it was granted."""
         plan, (x, y, sizes, enters, _) = self.plans[name], self._columns()
         if plan.granted + 1 == len(plan.steps):
             return False
@@ -87,16 +92,16 @@ class Timetable:
         return True
 
     def openings(self, name: str) -> "Openings":
-        """When places are free of all other robots."""
+        """Return the time intervals in which each node is free of all robots but this one."""
         plan, table = self.plans[name], self._columns()
         others = table[3] < math.inf
         others[plan.row + plan.at : plan.row + len(plan.steps)] = False
         return Openings(self._roadmap, plan.size, table[:, others])
 
     def _columns(self) -> Array:
-        """(5, waypoints): x, y, the robot's size, and the times from and until which it holds the place.
+        """Return the (5, waypoints) table of x, y, robot size, and each reservation's start and end time.
 
-        What has been granted is held from minus infinity, and what has been passed from infinity.
+        The start is minus infinity once a waypoint is granted, and infinity once it has been passed.
         """
         if self._table is None:
             rows: list[tuple[int, float, float, float]] = []
@@ -112,7 +117,7 @@ class Timetable:
 
 
 class Openings(dict[int, list[tuple[float, float]]]):
-    """By node, the stretches of time in which it is free. Each is worked out when it is first asked for."""
+    """The safe intervals (start, end) of each node, computed on first access."""
 
     def __init__(self, roadmap: Roadmap, size: float, table: Array) -> None:
         self._x, self._y, sizes, enters, leaves = np.ascontiguousarray(
