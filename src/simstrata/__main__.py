@@ -1,4 +1,4 @@
-"""`python -m simstrata`."""
+"""Entry point for `python -m simstrata`."""
 
 import sys
 

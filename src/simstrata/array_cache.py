@@ -1,4 +1,4 @@
-"""Arrays that take long to compute, kept on disk so that each process need not compute them again."""
+"""A disk cache for arrays that are slow to compute, shared between processes."""
 
 import hashlib
 import os
@@ -15,13 +15,14 @@ import numpy as np
 from simstrata.folders import cache_root
 
 MAX_BYTES = 1 << 30
-"""Past this, the files that were used longest ago are removed."""
+"""The cache's size limit. Above it, the least recently used files are removed."""
 
 
 def kept_arrays(module: str, key: str, make: Callable[[], Sequence[Any]]) -> list[Any]:
-    """What `make` returns, which depends only on `key` and on the source file `module`.
+    """Return the arrays that `make` computes, from the disk cache if they are there.
 
-    A file that is damaged or cannot be written costs only the time to compute it again.
+    They must depend only on `key` and on the source file `module`. If a cache file is damaged or cannot be
+    written, the arrays are simply computed again.
     """
     name = hashlib.sha256(_digest(module) + key.encode()).hexdigest()[:32]
     path = cache_root() / "arrays" / f"{name}.npz"

@@ -8,11 +8,11 @@ if TYPE_CHECKING:
     from pydantic import ValidationError
 
 FILE_NAME = r"^\w[\w.+-]*$"
-"""What a name must match if it becomes part of a file's."""
+"""The pattern for names that become part of a file name."""
 
 
 class SimstrataError(Exception):
-    """A fault whose message names its cause."""
+    """The base class of simstrata's errors. The message names the cause."""
 
     exit_code = 1
 
@@ -24,19 +24,19 @@ class InputError(SimstrataError, ValueError):
 
 
 class RowError(InputError, IndexError):
-    """An episode has no such row, or a camera took no frame at it."""
+    """An episode has no such row, or a camera has no frame at that row."""
 
 
 class DamagedDataError(SimstrataError):
-    """A stored file is missing, cut short or unreadable."""
+    """A stored file is missing, truncated or unreadable."""
 
 
 class Notice(UserWarning):
-    """Something that was decided for the user, and that they should know of."""
+    """A warning that tells the user of a decision made on their behalf."""
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
-    """The error for a name that is not among `choices`; it lists them and suggests the nearest."""
+    """Return the error for a name that is not in `choices`. It lists them and suggests the nearest."""
     choices = list(choices)
     nearest = get_close_matches(str(name), choices, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
@@ -45,7 +45,7 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
 
 
 def explain(error: "ValidationError") -> str:
-    """A validation error in one line: each faulty key, what is wrong with it, and its value."""
+    """Format a validation error as one line: up to three invalid keys, with the problem and the value."""
     parts = []
     for fault in error.errors()[:3]:
         key, message = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")

@@ -1,4 +1,4 @@
-"""Caches of what was loaded from the user's files, which may change between two commands of a process."""
+"""In-memory caches of loaded files. Each command clears them, since the user's files may have changed."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -10,7 +10,7 @@ _clears: list[Callable[[], None]] = []
 
 
 def cached_for_command(size: int | None = None) -> Callable[[F], F]:
-    """`lru_cache`, until the next command starts."""
+    """Return an `lru_cache` decorator whose cache is cleared when the next command starts."""
 
     def decorate(function: F) -> F:
         cached = lru_cache(size)(function)
@@ -21,6 +21,6 @@ def cached_for_command(size: int | None = None) -> Callable[[F], F]:
 
 
 def forget_files() -> None:
-    """Make the command that is starting read its files again."""
+    """Clear every `cached_for_command` cache, so that files are read again."""
     for clear in _clears:
         clear()

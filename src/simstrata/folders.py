@@ -5,12 +5,12 @@ from pathlib import Path
 
 
 def cache_root() -> Path:
-    """For what can be computed again: `SIMSTRATA_CACHE`, or `~/.cache/simstrata`."""
+    """Return the folder for data that can be recomputed: `SIMSTRATA_CACHE`, or `~/.cache/simstrata`."""
     return _folder("SIMSTRATA_CACHE", "XDG_CACHE_HOME", ".cache")
 
 
 def data_root() -> Path:
-    """For what the user fetched or added: `SIMSTRATA_DATA`, or `~/.local/share/simstrata`."""
+    """Return the folder for downloaded and added assets: `SIMSTRATA_DATA`, or `~/.local/share/simstrata`."""
     return _folder("SIMSTRATA_DATA", "XDG_DATA_HOME", ".local/share")
 
 

@@ -1,7 +1,7 @@
-"""Reading pickled arrays and plain containers without running anything that the file names.
+"""Safe reading of pickled arrays and plain containers, without running any code that the file names.
 
-Not even NumPy's own constructors are called: they trust their arguments, and a forged dtype corrupts memory.
-The file gets stand-ins that only note what they are given, and arrays are built from that afterwards.
+Not even NumPy's constructors are called: they trust their arguments, and a forged dtype corrupts memory. The
+unpickler gets placeholders that only record their arguments, and arrays are built from those afterwards.
 """
 
 import io
@@ -16,10 +16,12 @@ import numpy as np
 from simstrata.geometry.poses import Array
 
 MAX_DEPTH, MAX_ITEMS = 50, 5_000_000
-"""With shared parts written out."""
+"""Limits on a pickle's nesting and item count. A shared object counts once for each reference."""
 
 
 class _Noted:
+    """A placeholder for a pickled object. It records the constructor's arguments and the state."""
+
     arguments: tuple[Any, ...] = ()
     state: Any = None
 
@@ -59,7 +61,7 @@ class _Scalar(_Noted):
 
 
 class _Bytes(_Noted):
-    """How old protocols spell bytes and bytearrays."""
+    """A placeholder for bytes and bytearrays as old pickle protocols encode them."""
 
     def build(self) -> Any:
         data = _built(self.arguments[0]) if self.arguments else b""
@@ -98,9 +100,10 @@ def _built(value: Any) -> Any:
 
 
 def _check_size(data: bytes) -> None:
-    """Follow a pickle's steps without building anything. A few bytes could ask for all memory, or for years.
+    """Refuse a pickle that is too large or too deep, by walking its opcodes without building anything.
 
-    Each entry of the stack is one object's count of items and its depth, which grow as it is filled.
+    A few bytes could otherwise use up all memory, or take years. Each stack entry holds one object's item
+    count and depth, which grow as the object is filled.
     """
     stack: list[list[int]] = []
     marks, memo, shared = list[int](), dict[int, list[int]](), dict[int, list[int]]()
@@ -129,19 +132,19 @@ def _check_size(data: bytes) -> None:
 
 
 def read_plain(data: bytes) -> Any:
-    """A pickle of numbers, text, arrays and containers of them."""
+    """Load a pickle that holds only numbers, text, arrays and containers of them."""
     _check_size(data)
     return _built(_Unpickler(io.BytesIO(data)).load())
 
 
 def read_array(archive: zipfile.ZipFile, key: str) -> Array:
-    """One array of an `.npz` file."""
+    """Read the array `key` from an open `.npz` archive."""
     with archive.open(f"{key}.npy") as file:
         return read_npy(file, key)
 
 
 def read_npy(file: IO[bytes], name: str = "content") -> Array:
-    """The array of an `.npy` file."""
+    """Read the array in an `.npy` file. Object arrays are unpickled safely, by `read_plain`."""
     if _dtype(file).hasobject:
         values = read_plain(file.read())
         if not isinstance(values, np.ndarray):

@@ -1,4 +1,4 @@
-"""How long work tells a worker's parent that it has not hung."""
+"""Heartbeats, by which a worker tells its parent process that a long call has not hung."""
 
 import time
 from collections.abc import Callable
@@ -10,12 +10,13 @@ _last = 0.0
 
 
 def send_pulses(send: Callable[[], None]) -> None:
+    """Set the function that `pulse` calls to send this process's heartbeats."""
     global _send
     _send = send
 
 
 def pulse() -> None:
-    """Say that the present call is getting on. Outside a worker it does nothing."""
+    """Send a heartbeat, at most once every `INTERVAL` seconds. Outside a worker this does nothing."""
     global _last
     if _send is not None and time.monotonic() - _last > INTERVAL:
         _last = time.monotonic()

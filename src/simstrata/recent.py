@@ -1,4 +1,6 @@
-"""A cache with a limit in bytes as well as entries, for results that range from a few numbers to a scan."""
+"""An LRU cache limited in bytes as well as entries, for results as small as a number or as large as a
+mesh.
+"""
 
 import threading
 from collections import OrderedDict
@@ -10,7 +12,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def recent(count: int, megabytes: float, size: Callable[[Any], int]) -> Callable[[F], F]:
-    """Like `lru_cache`, for positional arguments. `size` gives the bytes that keeping a result costs."""
+    """Return an LRU cache decorator for positional arguments. `size` returns a result's size in bytes."""
 
     def decorate(function: F) -> F:
         kept: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()

@@ -1,7 +1,7 @@
-"""Reading the YAML and JSON files that people write, and writing such files for them.
+"""Reading, validating and writing YAML and JSON settings files.
 
-Every scalar is read as text, and the setting that it belongs to converts it. So `1e-3` is a number where
-one is wanted, and `no` or `007` stay as typed where a name is.
+Every scalar is read as text and converted by the setting that it belongs to. So `1e-3` is a number where a
+number is expected, and `no` or `007` stay as typed where a name is expected.
 """
 
 import re
@@ -17,7 +17,7 @@ from simstrata.errors import InputError, explain, unknown
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH, MAX_VALUES = 50, 1_000_000
-"""With aliases written out."""
+"""Limits on a file's nesting and value count, with YAML aliases expanded."""
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -37,7 +37,7 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
     def scan_to_next_token(self) -> None:
-        """JSON may be indented with tabs, which PyYAML would refuse."""
+        """Skip tabs too inside brackets: JSON may be indented with them, which PyYAML would refuse."""
         skip: Any = super().scan_to_next_token
         skip()
         while self.flow_level and self.prefix() == "\t":
@@ -50,7 +50,7 @@ class _Loader(yaml.SafeLoader):
             raise RecursionError
         node: Any = super().compose_node(parent, index)
         self._depth -= 1
-        if node.end_mark is None:  # An alias to what is still being read.
+        if node.end_mark is None:  # An alias to a node that is still being read.
             raise yaml.MarkedYAMLError(problem="this value refers to itself", problem_mark=node.start_mark)
         if not hasattr(node, "size"):
             parts = {"mapping": chain.from_iterable(node.value), "sequence": node.value}.get(node.id, ())
@@ -64,7 +64,9 @@ class _Loader(yaml.SafeLoader):
         return node
 
     def construct_scalar(self, node: Any) -> str:
-        """JSON escapes a character beyond U+FFFF as two halves, which YAML would leave apart."""
+        """Return the scalar's text, joining the surrogate pairs that JSON uses for characters beyond
+        U+FFFF.
+        """
         return (
             str(super().construct_scalar(node)).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         )
@@ -75,7 +77,7 @@ _Loader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile(r"^<<$"), ["
 
 
 def parse_settings(text: bytes | str, source: str) -> Any:
-    """The value that YAML text holds. Errors name `source`."""
+    """Parse YAML or JSON text and return its value. Error messages name `source`."""
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -97,7 +99,7 @@ def parse_settings(text: bytes | str, source: str) -> Any:
 
 
 def _advice(text: bytes | str, error: yaml.MarkedYAMLError) -> str:
-    """The usual cause behind the parser's complaint, which it often makes a line late."""
+    """Return a hint at the usual cause of a YAML syntax error, which the parser often reports a line late."""
     problem = error.problem or ""
     if "'\\t'" in problem:
         return " Indent with spaces, not tabs."
@@ -116,7 +118,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def format_settings(settings: Mapping[str, Any]) -> str:
-    """As YAML that any reader takes to mean the same."""
+    """Format settings as YAML that every YAML reader interprets in the same way."""
     parts = (
         yaml.dump(
             {key: value},
@@ -132,7 +134,7 @@ def format_settings(settings: Mapping[str, Any]) -> str:
 
 
 def read_settings(path: str | Path, kind: str = "config file") -> dict[str, Any]:
-    """The settings in a YAML or JSON file. Errors call it a `kind`."""
+    """Read the settings in a YAML or JSON file. Error messages call the file a `kind`."""
     try:
         with Path(path).expanduser().open("rb") as file:
             text = file.read(MAX_BYTES + 1)
@@ -147,9 +149,10 @@ def read_settings(path: str | Path, kind: str = "config file") -> dict[str, Any]
 
 
 def check_settings(kind: type[M], values: Any, noun: str | None = None) -> M:
-    """Check values against a model. An unknown key, at any depth, gets the keys that belong there.
+    """Validate `values` against the pydantic model `kind`, and return the model instance.
 
-    Errors call a key a `noun`, such as "setting".
+    The error for an unknown key, at any depth, lists the valid keys. Messages call a key a `noun`, such as
+    "setting".
     """
     try:
         return kind.model_validate(values)
@@ -157,7 +160,7 @@ def check_settings(kind: type[M], values: Any, noun: str | None = None) -> M:
         for fault in error.errors():
             if fault["type"] == "extra_forbidden":
                 owners: list[type[BaseModel]] = [kind]
-                for step in map(str, fault["loc"][:-1]):  # Indices and the keys of mappings are no fields.
+                for step in map(str, fault["loc"][:-1]):  # List indices and mapping keys are not fields.
                     fields = [owner.model_fields[step] for owner in owners if step in owner.model_fields]
                     owners = [model for field in fields for model in _models(field.annotation)] or owners
                 keys = dict.fromkeys(key for owner in owners for key in owner.model_fields)
@@ -177,7 +180,7 @@ def _models(annotation: Any) -> Iterator[type[BaseModel]]:
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`base` with `changes` laid over it, level by level. A value of None changes nothing."""
+    """Return `base` with `changes` merged in recursively. A value of None changes nothing."""
     result = dict(base)
     for key, value in changes.items():
         if isinstance(value, Mapping):

@@ -1,1 +1,1 @@
-"""Poses, cameras and meshes: pure maths."""
+"""Maths for poses, pinhole cameras and triangle meshes."""

@@ -14,23 +14,23 @@ _MAX_VALENCE = 128
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
-    """Triangles, anticlockwise from outside. Meshes with the same content are equal.
+    """A triangle mesh, wound anticlockwise as seen from outside. Meshes with the same content are equal.
 
-    Normals and texture coordinates belong to corners, so creases and seams need no split vertices.
+    Normals and texture coordinates are stored per face corner, so creases and seams need no split vertices.
     """
 
     vertices: Array
-    """(V, 3) float32."""
+    """Vertex positions, (V, 3) float32."""
     faces: Array
-    """(F, 3) int32."""
+    """Each triangle's vertex indices, (F, 3) int32."""
     normals: Array
-    """(F, 3, 3) float32 unit vectors, for shading only."""
+    """Unit normals per face corner, (F, 3, 3) float32. They are used only for shading."""
     uvs: Array | None = None
-    """(F, 3, 2) float32; (0, 0) is the top left of the texture."""
+    """Texture coordinates per face corner, (F, 3, 2) float32. (0, 0) is the texture's top left."""
 
     @cached_property
     def digest(self) -> str:
-        """A hash of the content."""
+        """The checksum of the mesh's content."""
         digest = hashlib.sha256(f"{len(self.vertices)} {len(self.faces)}".encode())
         for array in (self.vertices, self.faces, self.normals, self.uvs):
             if array is not None:
@@ -44,7 +44,7 @@ class Mesh:
         return isinstance(other, Mesh) and self.digest == other.digest
 
     def transformed(self, linear: Array | None = None, offset: Array | None = None) -> "Mesh":
-        """This mesh turned, stretched or mirrored by a matrix (3, 3), then moved."""
+        """Return a copy that is rotated, scaled or mirrored by `linear` (3, 3), then moved by `offset`."""
         vertices, normals, order = self.vertices.astype(np.float64), self.normals, slice(None)
         if linear is not None:
             vertices, normals = vertices @ linear.T, normals @ np.linalg.inv(linear)
@@ -55,7 +55,7 @@ class Mesh:
         return make_mesh(moved, self.faces[:, order], normals[:, order], uvs)
 
     def smoothed(self, min_cosine: float = 0.75) -> "Mesh":
-        """This mesh shaded smoothly across every edge but those that bend by more than a cosine allows."""
+        """Return a copy with smooth normals, except between faces whose cosine is below `min_cosine`."""
         corners = self.vertices[self.faces].astype(np.float64)
         weighted = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
         flat, order = face_normals(corners), np.argsort(self.faces, axis=None, kind="stable")
@@ -72,7 +72,7 @@ class Mesh:
         return Mesh(self.vertices, self.faces, normals.reshape(-1, 3, 3), self.uvs)
 
     def with_creases(self, min_cosine: float = 0.8) -> "Mesh":
-        """This mesh with flat shading at corners whose normal strays far from their face's."""
+        """Return a copy that is flat-shaded where a normal's cosine to its face's is below `min_cosine`."""
         flat = face_normals(self.vertices[self.faces])[:, None]
         smooth = (self.normals * flat).sum(2, keepdims=True) >= min_cosine
         return Mesh(
@@ -81,7 +81,7 @@ class Mesh:
 
 
 def face_normals(corners: Array) -> Array:
-    """Unit normals of triangles (F, 3, 3); zero for those without area."""
+    """Return the unit normals of triangles (F, 3, 3). A degenerate triangle gets a zero vector."""
     corners = corners.astype(np.float64)
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     unit: Array = normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-300)
@@ -89,7 +89,7 @@ def face_normals(corners: Array) -> Array:
 
 
 def make_mesh(vertices: Array, faces: Array, normals: Array | None = None, uvs: Array | None = None) -> Mesh:
-    """A mesh with coincident vertices welded. Without `normals` it is shaded flat."""
+    """Build a mesh, welding coincident vertices. Without `normals` it is flat-shaded."""
     vertices = np.ascontiguousarray(np.asarray(vertices, dtype=np.float32) + np.float32(0))  # -0 becomes 0
     _, first, inverse = np.unique(vertices.view("V12").ravel(), return_index=True, return_inverse=True)
     vertices, faces = vertices[first], inverse[np.asarray(faces)].astype(np.int32)
@@ -104,14 +104,16 @@ def make_mesh(vertices: Array, faces: Array, normals: Array | None = None, uvs: 
 
 
 def join_meshes(meshes: Sequence[Mesh]) -> Mesh:
-    """All their triangles as one mesh, without texture coordinates."""
+    """Concatenate meshes into one, dropping their texture coordinates."""
     corners = np.concatenate([mesh.vertices[mesh.faces] for mesh in meshes]).reshape(-1, 3)
     normals = np.concatenate([mesh.normals for mesh in meshes])
     return make_mesh(corners, np.arange(len(corners)).reshape(-1, 3), normals)
 
 
 def _squares(frames: list[tuple[Array, Array, Array]], offset: float) -> Mesh:
-    """Squares of side 2, `offset` from the origin. A frame is a normal and the texture's right and top."""
+    """Build squares of side 2, `offset` from the origin. Each frame is (normal, texture right, texture
+    up).
+    """
     steps = np.array([(-1, -1), (1, -1), (1, 1), (-1, -1), (1, 1), (-1, 1)], dtype=np.float64)
     corners, uvs = [], []
     for normal, right, top in frames:
@@ -123,12 +125,12 @@ def _squares(frames: list[tuple[Array, Array, Array]], offset: float) -> Mesh:
 
 
 def unit_square() -> Mesh:
-    """The square from -1 to 1 in x and y, facing +z."""
+    """Return the square from -1 to 1 in x and y, facing +z."""
     x, y, z = np.eye(3)
     return _squares([(z, x, y)], 0.0)
 
 
 def unit_box() -> Mesh:
-    """The box from -1 to 1, with the whole texture on each face, laid as MuJoCo lays it."""
+    """Return the box from -1 to 1, with the whole texture on each face, oriented as in MuJoCo."""
     x, y, z = np.eye(3)
     return _squares([(z, x, y), (-z, x, y), (x, y, z), (-x, y, z), (y, x, z), (-y, x, z)], 1.0)

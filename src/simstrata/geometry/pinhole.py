@@ -1,8 +1,8 @@
-"""Pinhole cameras in OpenCV's convention: pixel centres at whole coordinates, row 0 on top."""
+"""Pinhole cameras in OpenCV's convention: pixel centres at integer coordinates, row 0 at the top."""
 
 import math
 
 
 def focal_length(fovy: float, height: int) -> float:
-    """The focal length in pixels for a vertical field of view in radians."""
+    """Return the focal length in pixels for a vertical field of view in radians."""
     return height / 2 / math.tan(fovy / 2)

@@ -13,7 +13,7 @@ IDENTITY: Pose = (0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0)
 
 
 def _quaternion_products() -> Array:
-    """The rotation matrix as a linear function of the 16 products of a quaternion's components."""
+    """Return the (16, 9) table that maps the products of a quaternion's components to a rotation matrix."""
     table = np.zeros((4, 4, 3, 3))
     table[0, 0] = np.eye(3)
     for i, axis in enumerate(np.eye(3)):
@@ -28,7 +28,14 @@ _PRODUCTS = _quaternion_products()
 
 
 def to_matrix(pose: ArrayLike) -> Array:
-    """Poses (..., 7) as matrices (..., 4, 4)."""
+    """Convert poses to homogeneous transforms.
+
+    Args:
+        pose: Poses (..., 7): `xyz`, then a quaternion `wxyz`.
+
+    Returns:
+        Matrices (..., 4, 4).
+    """
     pose = np.asarray(pose, dtype=np.float64)
     lead, quat = pose.shape[:-1], pose[..., 3:]
     products = (quat[..., :, None] * quat[..., None, :]).reshape(*lead, 16)
@@ -42,8 +49,15 @@ def to_matrix(pose: ArrayLike) -> Array:
 
 
 def from_matrix(matrix: ArrayLike) -> Array:
-    """Matrices (..., 4, 4) as poses (..., 7), with w >= 0."""
-    from scipy.spatial.transform import Rotation  # Half a second, which readers need not pay.
+    """Convert homogeneous transforms to poses.
+
+    Args:
+        matrix: Rigid transforms (..., 4, 4).
+
+    Returns:
+        Poses (..., 7): `xyz`, then a quaternion `wxyz` with w >= 0.
+    """
+    from scipy.spatial.transform import Rotation  # Imported late, as it takes half a second.
 
     matrix = np.asarray(matrix, dtype=np.float64)
     quat = Rotation.from_matrix(matrix[..., :3, :3].reshape(-1, 3, 3)).as_quat(True, scalar_first=True)
@@ -51,7 +65,7 @@ def from_matrix(matrix: ArrayLike) -> Array:
 
 
 def invert(a_from_b: Array) -> Array:
-    """The inverse of rigid transforms (..., 4, 4)."""
+    """Return the inverses of rigid transforms (..., 4, 4)."""
     b_from_a = np.zeros_like(a_from_b)
     rotation = np.swapaxes(a_from_b[..., :3, :3], -1, -2)
     b_from_a[..., :3, :3] = rotation
@@ -61,39 +75,53 @@ def invert(a_from_b: Array) -> Array:
 
 
 def transformed(a_from_b: Array, points: Array) -> Array:
-    """Points (n, 3) of frame b in frame a."""
+    """Transform points (n, 3) from frame b to frame a."""
     moved: Array = points @ a_from_b[:3, :3].T + a_from_b[:3, 3]
     return moved
 
 
 def angles_between(poses: Array, other: Array) -> Array:
-    """By how many radians poses (..., 4, 4) are turned from others."""
+    """Return the rotation angles, in radians, between two sets of transforms (..., 4, 4)."""
     cosines = ((poses[..., :3, :3] * other[..., :3, :3]).sum((-1, -2)) - 1) / 2
     turned: Array = np.arccos(np.clip(cosines, -1, 1))
     return turned
 
 
 def as_pose(values: ArrayLike) -> Pose:
-    """Seven numbers as a plain tuple."""
+    """Convert seven numbers to a `Pose` tuple of Python floats."""
     x, y, z, qw, qx, qy, qz = np.asarray(values, dtype=np.float64).tolist()
     return (x, y, z, qw, qx, qy, qz)
 
 
 def as_vector(values: ArrayLike) -> Vector:
-    """Three numbers as a plain tuple."""
+    """Convert three numbers to a `Vector` tuple of Python floats."""
     x, y, z = np.asarray(values, dtype=np.float64).tolist()
     return (x, y, z)
 
 
 def upright(position: ArrayLike, yaw: float = 0.0) -> Pose:
-    """The pose at `position`, turned by `yaw` about z."""
+    """Return an upright pose.
+
+    Args:
+        position: x, y and z in metres.
+        yaw: The rotation about z, in radians.
+
+    Returns:
+        The pose: `xyz`, then a quaternion `wxyz`.
+    """
     return (*as_vector(position), float(np.cos(yaw / 2)), 0.0, 0.0, float(np.sin(yaw / 2)))
 
 
 def look_at(position: ArrayLike, target: ArrayLike, up: ArrayLike = (0.0, 0.0, 1.0)) -> Pose:
-    """The pose of a camera (x right, y down, z forward) at `position` that looks at `target`.
+    """Return the pose of a camera that looks at a point.
 
-    When the view is parallel to `up`, +y (or failing that, +z) points to the top of the picture.
+    Args:
+        position: The camera's position.
+        target: The point at the centre of the view.
+        up: The direction that is up in the image. If the view is parallel to it, +y is used, or else +z.
+
+    Returns:
+        The pose, in OpenCV's convention: x right, y down, z forward.
     """
     position = np.asarray(position, dtype=np.float64)
     forward = np.asarray(target, dtype=np.float64) - position

@@ -1,4 +1,4 @@
-"""Boxes and round solids as meshes."""
+"""Triangle meshes for primitive shapes: boxes, planes, spheres, cylinders, capsules and cones."""
 
 from functools import cache
 
@@ -14,9 +14,9 @@ _BOX = unit_box()
 
 
 def boxes_mesh(corners: ArrayLike, metric: bool = False) -> Mesh:
-    """Boxes (N, 2, 3), each its lowest and highest corner.
+    """Build one mesh of axis-aligned boxes from their lowest and highest corners (N, 2, 3).
 
-    Each face has the whole texture, or with `metric` texture coordinates in metres.
+    Each face shows the whole texture. With `metric`, texture coordinates are in metres instead.
     """
     low, high = np.asarray(corners, dtype=np.float64).reshape(-1, 2, 1, 1, 3).swapaxes(0, 1)
     points = np.where(_BOX.vertices[_BOX.faces] > 0, high, low)
@@ -30,7 +30,7 @@ def boxes_mesh(corners: ArrayLike, metric: bool = False) -> Mesh:
 
 
 def primitive_mesh(kind: str, size: Vector, segments: int = SEGMENTS) -> tuple[Mesh, Vector]:
-    """A mesh for a shape of that kind and size, and the scale to give it."""
+    """Return a unit mesh for a primitive shape, and the scale that brings it to `size`."""
     if kind == "capsule":
         return _unit_mesh("capsule", round(size[2] / size[0], 6), segments), (size[0],) * 3
     return _unit_mesh(kind, 0.0, segments), (size[0], size[1], size[2] or 1.0)
@@ -50,12 +50,12 @@ def _unit_mesh(kind: str, half_length: float, segments: int) -> Mesh:
 
 
 def _lathe(profile: Array, segments: int) -> Mesh:
-    """Radii and heights, from the bottom up, turned about z."""
+    """Revolve a profile of (radius, height) points, ordered from the bottom up, about z."""
     angles = np.arange(segments) * 2 * np.pi / segments
     radii, heights = profile.T[:, :, None]
     points = np.stack(np.broadcast_arrays(radii * np.cos(angles), radii * np.sin(angles), heights), axis=-1)
     here = np.arange(points.size // 3).reshape(-1, segments)
     after = np.roll(here, -1, axis=1)
-    lower = np.stack([here[:-1], after[:-1], after[1:]], axis=-1)[1:]  # Those at the poles have no area.
+    lower = np.stack([here[:-1], after[:-1], after[1:]], axis=-1)[1:]  # Skips degenerate pole triangles.
     upper = np.stack([here[:-1], after[1:], here[1:]], axis=-1)[:-1]
     return make_mesh(points.reshape(-1, 3), np.concatenate([lower, upper]).reshape(-1, 3))

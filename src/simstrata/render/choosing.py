@@ -1,4 +1,4 @@
-"""Which renderer `doctor` recommends on this machine."""
+"""The choice of the renderer that `doctor` recommends for this machine."""
 
 import json
 import subprocess
@@ -9,20 +9,23 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 PROBE_SECONDS = 180
-"""The probe may have to compile the CPU renderer first."""
+"""The timeout of the GPU benchmark, which may have to compile the CPU renderer first."""
 
 
 class Choice(NamedTuple):
+    """A recommended renderer and the reason for it."""
+
     renderer: str
     reason: str
 
 
 def has_card(devices: Path = Path("/dev")) -> bool:
+    """Return whether this machine has a GPU device file."""
     return any(any(devices.glob(pattern)) for pattern in ("nvidia[0-9]*", "dri/renderD*", "dxg"))
 
 
 def choose_renderer(workers: int) -> Choice:
-    """`gl` where a real GPU keeps that many workers busier than their own cores would."""
+    """Recommend `gl` if a hardware GPU serves this many workers faster than their cores do, else `cpu`."""
     if find_spec("moderngl") is None:
         return Choice("cpu", 'the extra ".[gl]" is not installed')
     if not has_card():
@@ -31,7 +34,7 @@ def choose_renderer(workers: int) -> Choice:
     if "problem" in found:
         return Choice("cpu", found["problem"].rstrip("."))
     times = f"{found['device']} takes {found['gl']:.1f} ms a frame, and a core {found['cpu']:.1f} ms"
-    # Workers share the card, and spend about as long on writing a frame as a core does on drawing it.
+    # Workers share the GPU, and spend about as long writing a frame as a core spends rendering it.
     if found["gl"] * max(workers / 2, 1) < found["cpu"]:
         return Choice("gl", times)
     return Choice("cpu", f"{times}, so with {workers} workers the cores are faster")

@@ -1,4 +1,4 @@
-"""Between linear light, sRGB and the patches that frames hold."""
+"""Conversions between linear light, sRGB and the packed colour patches of a frame."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ MIDDLE_GREY = 0.18
 
 
 def to_linear(srgb: Array) -> Array:
-    """Linear light for sRGB values from 0 to 1."""
+    """Convert sRGB values from 0 to 1 to linear light."""
     return np.where(srgb <= 0.04045, srgb / 12.92, ((np.maximum(srgb, 0) + 0.055) / 1.055) ** 2.4)
 
 
@@ -17,12 +17,12 @@ LIGHT_OF_LEVEL = to_linear(np.arange(256) / 255).astype(np.float32)
 
 
 def blank_patch(height: int, width: int) -> Patch:
-    """A black picture, with the overhang that video writers expect."""
+    """Return a black image, padded to the size that video writers expect."""
     return Patch(0, 0, np.zeros((height + height % 2, width + -width % 16), dtype=np.int32))
 
 
 def light_patch(light: Array) -> Patch:
-    """A whole picture of linear light (H, W, 3), clipped at white."""
+    """Encode a whole image of linear light (H, W, 3) as an sRGB patch, clipping at white."""
     light = np.clip(light, 0, 1)
     levels = np.where(light < 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055) * 255 + 0.5
     height, width, _ = light.shape
@@ -32,7 +32,7 @@ def light_patch(light: Array) -> Patch:
 
 
 def resampled(patch: Patch, places: Array) -> Patch:
-    """The picture whose pixels are those of a patch at `places` (H, W, 2)."""
+    """Return the image made by sampling a colour patch at the pixel coordinates `places` (H, W, 2)."""
     from simstrata.render.cpu.resampling import resample
 
     result = blank_patch(*places.shape[:2])

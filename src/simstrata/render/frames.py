@@ -1,4 +1,4 @@
-"""What renderers make, and the interface that they share."""
+"""Rendered frames, and the interface that all renderers implement."""
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
@@ -17,12 +17,13 @@ ROLE_LAYERS: dict[Role, str] = {
 }
 COLOR_LAYERS = ("composite", *ROLE_LAYERS.values())
 LAYERS = (*COLOR_LAYERS, "ids", "depth", "normals")
-"""`ids` gives visible masks; `depth` gives the scene's and each entity's depth, and so amodal masks."""
+"""All layers. `ids` holds visible masks; `depth` holds scene and per-entity depth, and so amodal masks."""
 STATS_SPACING = 4
-"""Image statistics count every fourth pixel of every fourth row, in every frame."""
+"""Image statistics sample every fourth pixel of every fourth pixel row, in every frame."""
 
 
 def check_layers(layers: Collection[str]) -> None:
+    """Raise `InputError` if a name is not in `LAYERS`."""
     for layer in layers:
         if layer not in LAYERS:
             raise unknown("layer", layer, LAYERS)
@@ -30,14 +31,14 @@ def check_layers(layers: Collection[str]) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Patch:
-    """A window of a picture that is zero everywhere else. It may overhang on the right and below."""
+    """A rectangle of an image that is zero elsewhere. It may extend past the right and bottom edges."""
 
     x: int
     y: int
     pixels: Array
 
     def whole(self, camera: Camera) -> Array:
-        """The whole picture."""
+        """Return the full-size image, with zeros outside the patch."""
         picture = np.zeros((camera.height, camera.width, *self.pixels.shape[2:]), dtype=self.pixels.dtype)
         window = picture[self.y : self.y + self.pixels.shape[0], self.x : self.x + self.pixels.shape[1]]
         window[...] = self.pixels[: window.shape[0], : window.shape[1]]
@@ -45,7 +46,7 @@ class Patch:
 
 
 def nearest_depth(patches: Iterable[Patch], camera: Camera) -> Array:
-    """The whole picture of several depths laid over each other."""
+    """Merge depth patches into one full-size depth image, keeping the nearest surface at each pixel."""
     depth = np.zeros((camera.height, camera.width), dtype=np.float32)
     for index, patch in enumerate(patches):
         window = depth[patch.y :, patch.x :][: patch.pixels.shape[0], : patch.pixels.shape[1]]
@@ -56,61 +57,83 @@ def nearest_depth(patches: Iterable[Patch], camera: Camera) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class VideoPatch:
-    """A patch of colour as encoders take it: planar 4:2:0, BT.601, limited range."""
+    """A colour patch in the video encoder's format: planar YUV 4:2:0, BT.601, limited range."""
 
     x: int
     y: int
     planes: tuple[Array, ...]
     counts: Array
-    """(3, 256): how often each level of red, green and blue above 0 is on the grid of `STATS_SPACING`."""
+    """Histograms (3, 256) of the red, green and blue levels above 0, sampled every `STATS_SPACING` pixels."""
 
 
 @dataclass(frozen=True)
 class Frame:
-    """One camera's layers at one instant.
+    """One camera's rendered layers at one instant.
 
-    Patches are never written to again. One that is the same object as in the last frame has not changed,
-    which lets writers skip it.
+    Patches are never modified. A patch that is the same object as in the previous frame has not changed, so
+    writers can skip it.
     """
 
     camera: Camera
     colors: dict[str, Patch] = field(default_factory=dict)
-    """By layer: int32 whose bytes are red, green, blue and a spare. Edges and sizes are even."""
+    """Colour patches by layer: int32 whose bytes are red, green, blue and a spare. Edges and sizes are
+    even.
+    """
     link_ids: Patch | None = None
-    """uint16: the visible link."""
+    """The id of the visible link at each pixel, uint16."""
     entity_depths: dict[str, Patch] = field(default_factory=dict)
-    """float32: each robot and object, alone."""
+    """The depth of each robot and object rendered alone, by name, float32."""
     background_depth: Patch | None = None
     normals: Patch | None = None
-    """(h, w, 3) float32."""
+    """Surface normals in the camera's frame, (h, w, 3) float32."""
     videos: dict[str, Patch | VideoPatch] = field(default_factory=dict)
-    """Colour layers that `Renderer.begin` gives in place of `colors`."""
+    """Colour layers for the video encoder, which `Renderer.begin` may return in place of `colors`."""
     noisy_depth: Patch | None = None
-    """float32: the whole scene's, for a camera whose effects ask for it."""
+    """The scene's depth with sensor noise, float32, if the camera's effects ask for it."""
 
     def depth(self) -> Array:
-        """The whole scene's, as (H, W) float32."""
+        """Return the depth image of the whole scene.
+
+        Returns:
+            Depth in metres, (H, W) float32, with 0 where there is no surface.
+        """
         assert self.background_depth is not None
         return nearest_depth([self.background_depth, *self.entity_depths.values()], self.camera)
 
     def rgb(self, layer: str = "composite") -> Array:
-        """A colour layer as (H, W, 3) uint8."""
+        """Return a colour layer as an RGB image.
+
+        Args:
+            layer: One of the `COLOR_LAYERS` that were rendered.
+
+        Returns:
+            The image, (H, W, 3) uint8.
+        """
         packed = self.colors[layer].whole(self.camera)
         channels = packed.view(np.uint8).reshape(*packed.shape, 4)
         return np.stack([channels[..., k] for k in range(3)], axis=-1)  # Five times as fast as one slice.
 
 
 class Renderer(Protocol):
-    """Draws one scene. A frame depends on the poses that it is given and not on those before them."""
+    """Renders one scene. A frame depends only on the poses passed in, never on earlier frames."""
 
     lag: int = 0
-    """How many more frames are worth beginning before one is asked for."""
+    """The pipeline depth: how many more frames are worth starting with `begin` before waiting for one."""
 
     def render(self, link_poses: Array, camera: Camera, layers: Collection[str] = LAYERS) -> Frame:
-        """The layers that a camera sees when the scene's links are at `link_poses` (links, 7)."""
+        """Render one camera's view.
+
+        Args:
+            link_poses: The world poses of all the scene's links, (links, 7).
+            camera: The camera to render from.
+            layers: The layers to render, from `LAYERS`.
+
+        Returns:
+            A frame with those layers.
+        """
         ...
 
     def begin(self, link_poses: Array, camera: Camera, layers: Collection[str]) -> Callable[[], Frame]:
-        """Start a frame that is only going to be stored. What is returned waits for it."""
+        """Start rendering a frame that will only be stored, and return a function that waits for it."""
         frame = self.render(link_poses, camera, layers)
         return lambda: frame

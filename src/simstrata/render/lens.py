@@ -1,4 +1,4 @@
-"""Where a camera's pixels look, through OpenCV's model of lens distortion."""
+"""Projection and unprojection with OpenCV's lens distortion model."""
 
 import math
 from functools import cached_property, lru_cache
@@ -11,18 +11,22 @@ from simstrata.scene.camera import MAX_SIDE, Camera
 from simstrata.scene.imaging import Imager, distortion_of
 
 WIDEST = math.radians(76)
-"""From the axis. Colour is resampled from a pinhole picture, which beyond this would be mostly rim."""
+"""The largest angle from the optical axis. Colour is resampled from a pinhole image, which beyond this would
+be mostly periphery.
+"""
 OVERSAMPLING = 1.5
 
 
 class Lens:
+    """The mapping between a camera's pixels and rays, including its distortion."""
+
     def __init__(self, camera: Camera) -> None:
         self._camera, self._distortion = camera, distortion_of(camera)
 
     def project(self, points: Array) -> Array:
-        """The pixels (..., 2) of points (..., 3) in the camera's frame.
+        """Project points (..., 3) in the camera's frame to pixel coordinates (..., 2).
 
-        They are NaN behind the camera, and so far outside the picture that the model has folded back.
+        The result is NaN behind the camera, and so far outside the image that the model folds back.
         """
         with np.errstate(all="ignore"):
             x, y = (np.where(points[..., 2] > 0, points[..., i] / points[..., 2], np.nan) for i in (0, 1))
@@ -32,18 +36,18 @@ class Lens:
 
     @cached_property
     def rays(self) -> Array:
-        """(H, W, 3): the point at depth 1 that each pixel's centre sees."""
+        """The ray through each pixel's centre, as its point at depth 1, (H, W, 3)."""
         rows, columns = np.indices((self._camera.height, self._camera.width))
         return self._unproject(columns, rows)
 
     def check(self) -> None:
-        """Refuse a distortion that gives some pixel no direction."""
+        """Raise `InputError` if the distortion leaves a pixel without a ray, or the view is too wide."""
         rows, columns = np.indices((33, 33)) / 32
         self._unproject(columns * (self._camera.width - 1), rows * (self._camera.height - 1))
 
     @cached_property
     def pinhole(self) -> Camera:
-        """A camera with square pixels and no distortion that sees all that this one does."""
+        """An undistorted camera with square pixels whose view covers this camera's."""
         camera, (low, high) = self._camera, (f(self.rays[..., :2], axis=(0, 1)) for f in (np.min, np.max))
         focal = min(OVERSAMPLING * max(camera.fx, camera.fy), (MAX_SIDE - 8) / max(*(high - low), 1e-9))
         (width, height), (cx, cy) = (int(side) + 5 for side in (high - low) * focal), 2 - low * focal
@@ -52,12 +56,12 @@ class Lens:
 
     @cached_property
     def places(self) -> Array:
-        """(H, W, 2): where each pixel lies in the picture of `pinhole`."""
+        """Each pixel's coordinates in the image of `pinhole`, (H, W, 2)."""
         return (self.rays @ self.pinhole.intrinsics[:2].T).astype(np.float32)
 
     @cached_property
     def _fold(self) -> float:
-        """The squared radius at which a point further out starts to land further in."""
+        """The squared radius beyond which the distortion folds back towards the centre."""
         k1, k2, _, _, k3 = self._distortion
         roots = np.roots([7 * k3, 5 * k2, 3 * k1, 1])
         return float(min((root.real for root in roots if not root.imag and root.real > 0), default=math.inf))
@@ -68,7 +72,7 @@ class Lens:
         return x * shared + p2 * r2, y * shared + p1 * r2
 
     def _unproject(self, columns: Array, rows: Array) -> Array:
-        """By Newton's method."""
+        """Return the pixels' points at depth 1, inverting the distortion by Newton's method."""
         camera, step = self._camera, 1e-7
         v = (rows - camera.cy) / camera.fy
         u = (columns - camera.cx - camera.skew * v) / camera.fx
@@ -96,4 +100,5 @@ class Lens:
 
 @lru_cache(maxsize=8)
 def lens_of(camera: Camera) -> Lens:
+    """Return a camera's `Lens`, cached."""
     return Lens(camera)

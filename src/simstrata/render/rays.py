@@ -1,4 +1,4 @@
-"""Casting rays at a scene, for LiDAR and distorted cameras. They meet the surfaces that pinholes see."""
+"""Ray casting for LiDAR and distorted cameras. Rays hit the same surfaces that the rasteriser shows."""
 
 import math
 from functools import lru_cache
@@ -23,14 +23,18 @@ class Tree(NamedTuple):
     """A bounding volume hierarchy."""
 
     boxes: Array
-    """(nodes, 6): the lowest corner and the highest."""
+    """Each node's bounding box, (nodes, 6): the lowest corner, then the highest."""
     spans: Array
-    """(nodes, 2): a leaf's first item and their count, or the first of two children and 0."""
+    """For a leaf, its first item and item count; otherwise the first of its two children and 0. (nodes,
+    2).
+    """
     order: Array
-    """The items, as the leaves count them."""
+    """Item indices, in the order that the leaves refer to them."""
 
 
 class RayCaster:
+    """Casts rays from one origin at a scene's visual shapes."""
+
     def __init__(self, scene: Scene) -> None:
         meshes = {mesh: _mesh_tree(mesh) for mesh in (unit_square(), *(s.mesh for s in scene.shapes)) if mesh}
         trees = list(meshes.values())
@@ -70,9 +74,9 @@ class RayCaster:
     def cast(
         self, link_poses: Array, origin: Array, directions: Array, near: float, far: float
     ) -> tuple[Array, Array]:
-        """For unit directions (N, 3): the distance to the first surface beyond `near`, and its link's id.
+        """Cast rays along unit directions (N, 3), and return their ranges and the ids of the links hit.
 
-        Both are 0 where there is none within `far`.
+        A ray hits the first surface beyond `near`. Both results are 0 if there is none within `far`.
         """
         ranges, links = self.trace(link_poses, origin, directions, near, far)
         return ranges.astype(np.float32), links
@@ -80,7 +84,7 @@ class RayCaster:
     def trace(
         self, link_poses: Array, origin: Array, directions: Array, near: float, far: float
     ) -> tuple[Array, Array]:
-        """The same in float64, for directions of any length. Distances are multiples of that length."""
+        """Cast rays like `cast`, but return float64 ranges in multiples of each direction's length."""
         ranges, hits = np.full(len(directions), float(far)), np.full(len(directions), -1)
         rays = (
             np.array(origin, dtype=np.float64),
@@ -129,7 +133,10 @@ def _build(lows: Array, highs: Array) -> Tree:
 
 @kernel
 def _split(items: Array, order: Array, boxes: Array, spans: Array, centres: Array) -> int:
-    """Halve each node in the middle of its items' centres. `centres` is for their bounds and its depth."""
+    """Build the tree by splitting each node midway between its items' centres, and return the node count.
+
+    `centres` is scratch space for the bounds of each node's centres, and the node's depth.
+    """
     spans[0, 1], count, node = len(order), 1, 0
     while node < count:
         first, size, axis = spans[node, 0], spans[node, 1], 0
@@ -169,7 +176,7 @@ def _reciprocal(d: Triple) -> Triple:
 
 @inline
 def _slabs(low: Triple, high: Triple, o: Triple, r: Triple) -> tuple[float, float]:
-    """Where a ray enters a box and leaves it. `r` is its direction's reciprocal."""
+    """Return where a ray enters and leaves a box. `r` is the reciprocal of its direction."""
     x0, y0, z0 = (low[0] - o[0]) * r[0], (low[1] - o[1]) * r[1], (low[2] - o[2]) * r[2]
     x1, y1, z1 = (high[0] - o[0]) * r[0], (high[1] - o[1]) * r[1], (high[2] - o[2]) * r[2]
     return max(min(x0, x1), min(y0, y1), min(z0, z1)), min(max(x0, x1), max(y0, y1), max(z0, z1))
@@ -189,7 +196,7 @@ def _entry(boxes: Array, node: int, o: Triple, r: Triple, near: float, far: floa
 def _push(
     boxes: Array, child: int, o: Triple, r: Triple, near: float, far: float, stack: Array, top: int
 ) -> int:
-    """Put those of two children that the ray meets on the stack, the nearer last."""
+    """Push the children that the ray hits, the nearer one last, and return the stack's new size."""
     a, b = _entry(boxes, child, o, r, near, far), _entry(boxes, child + 1, o, r, near, far)
     if max(a, b) < math.inf:
         stack[top], top = child + (a < b), top + 1
@@ -210,7 +217,7 @@ def _dot(a: Triple, b: Triple) -> float:
 
 @inline
 def _triangle(t: Array, i: int, o: Triple, d: Triple) -> float:
-    """The same sums judge an edge from both sides, so no ray slips between two triangles."""
+    """Intersect a ray with a triangle. Neighbours test an edge by the same sums, so no ray slips through."""
     a = (t[i, 0, 0] - o[0], t[i, 0, 1] - o[1], t[i, 0, 2] - o[2])
     b = (t[i, 1, 0] - o[0], t[i, 1, 1] - o[1], t[i, 1, 2] - o[2])
     c = (t[i, 2, 0] - o[0], t[i, 2, 1] - o[1], t[i, 2, 2] - o[2])
@@ -221,7 +228,7 @@ def _triangle(t: Array, i: int, o: Triple, d: Triple) -> float:
 
 @inline
 def _ball(o: Triple, d: Triple) -> tuple[float, float]:
-    """Where a ray enters the unit sphere and leaves it. Without z, it is the endless cylinder."""
+    """Return where a ray enters and leaves the unit sphere or, with z zeroed, the infinite cylinder."""
     a, b, c = _dot(d, d), _dot(o, d), _dot(o, o) - 1
     if a == 0 or b * b < a * c:
         return (-math.inf, math.inf) if c < 0 else (math.inf, -math.inf)
@@ -296,7 +303,7 @@ def _cast(
     hits: Array,
     stacks: Array,
 ) -> None:
-    """Shorten `ranges` to the shapes of one tree."""
+    """Update `ranges` and `hits` wherever a ray hits a nearer shape of this tree."""
     o, stack = (origin[0], origin[1], origin[2]), stacks[0]
     for ray in range(len(ranges)):
         d = (directions[ray, 0], directions[ray, 1], directions[ray, 2])

@@ -1,4 +1,4 @@
-"""Renderers by name."""
+"""The registry of renderers, by name."""
 
 from pkgutil import resolve_name
 
@@ -9,28 +9,30 @@ from simstrata.scene import Scene
 
 DEFAULT = "cpu"
 AUTO = "auto"
-"""The run's own renderer, or else the default. It never depends on the machine."""
+"""Selects the run's own renderer, or else the default. It never depends on the machine."""
 RENDERERS = {
     "cpu": "simstrata.render.cpu.renderer:CpuRenderer",
     "gl": "simstrata.render.gl.renderer:GlRenderer",
     "pathtrace": "simstrata.render.pathtrace.renderer:PathRenderer",
 }
-"""They are imported when they are used, as Numba alone takes half a second."""
+"""Each renderer's import path. They are imported on first use, as Numba alone takes half a second."""
 
 
 def check_renderer_name(name: str) -> str:
+    """Return `name`, or raise `InputError` if it is neither a renderer nor "auto"."""
     if name != AUTO and name not in RENDERERS:
         raise unknown("renderer", name, [AUTO, *RENDERERS])
     return name
 
 
 def usable_renderer(name: str) -> str:
-    """The same name, once that renderer has shown that it starts here."""
+    """Check that the renderer can start on this machine, and return its name."""
     if name != "cpu":
         make_renderer(name, Scene(entities=(), links=(), shapes=()))
     return name
 
 
 def make_renderer(name: str, scene: Scene) -> Renderer:
+    """Create the named renderer for a scene, with support for lens distortion."""
     chosen = DEFAULT if check_renderer_name(name) == AUTO else name
     return Distorting(scene, resolve_name(RENDERERS[chosen])(scene))

@@ -1,4 +1,4 @@
-"""What the scene's records share."""
+"""The base class and field types of the scene's records."""
 
 from typing import Annotated, Any, Self
 
@@ -29,7 +29,7 @@ class Record(BaseModel):
     )
 
     def changed(self, **fields: Any) -> Self:
-        """A copy with some fields replaced, checked like a new record."""
+        """Return a validated copy with the given fields replaced."""
         return self.model_validate({name: getattr(self, name) for name in type(self).model_fields} | fields)
 
 
@@ -46,9 +46,10 @@ FileName = Annotated[str, StringConstraints(pattern=FILE_NAME, max_length=100)]
 
 
 def by_digest(kind: type[Any]) -> GetPydanticSchema:
-    """Marks a field that JSON holds as a content hash.
+    """Return an annotation for a mesh or texture field that is serialised as its checksum.
 
-    Parsing takes as its context a function that is given an asset's class and digest, and returns the asset.
+    To parse such a field, pass as the validation context a function that takes an asset's class and checksum,
+    and returns the asset.
     """
 
     def resolve(value: Any, info: ValidationInfo) -> Any:

@@ -1,4 +1,4 @@
-"""Cameras."""
+"""The pinhole camera model."""
 
 from typing import Annotated, Self
 
@@ -15,13 +15,13 @@ Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
 
 
 class Camera(Record):
-    """A pinhole camera: x right, y down, z forward, pixel centres at whole coordinates."""
+    """A pinhole camera in OpenCV's convention: x right, y down, z forward, pixel centres at integers."""
 
     name: FileName
     link: str | None = None
-    """The link that carries it; None fixes it in the world."""
+    """The link that the camera is mounted on. None fixes it in the world."""
     pose: RigidPose = IDENTITY
-    """link_from_camera, or world_from_camera."""
+    """The camera's pose in its link's frame, or in the world if it has no link."""
     width: Side
     height: Side
     fx: PositiveFloat
@@ -30,13 +30,24 @@ class Camera(Record):
     cy: float
     skew: float = 0.0
     near: PositiveFloat = 0.01
-    """Surfaces nearer than this, along z, are not drawn."""
+    """The near clipping plane in metres: surfaces nearer than this along z are not rendered."""
 
     @classmethod
     def with_fov(
         cls, name: str, pose: Pose, fovy: float, size: tuple[int, int] = (640, 480), link: str | None = None
     ) -> Self:
-        """A centred camera with square pixels and a vertical field of view of `fovy` radians."""
+        """Create a camera with square pixels and a centred principal point.
+
+        Args:
+            name: The camera's name.
+            pose: Its pose in the frame of `link`, or in the world.
+            fovy: The vertical field of view, in radians.
+            size: The image's width and height, in pixels.
+            link: The link to mount it on. None fixes it in the world.
+
+        Returns:
+            The camera.
+        """
         (width, height), focal = size, focal_length(fovy, size[1])
         cx, cy = (width - 1) / 2, (height - 1) / 2
         return cls(
@@ -45,11 +56,11 @@ class Camera(Record):
 
     @property
     def intrinsics(self) -> Array:
-        """The 3×3 camera matrix."""
+        """The 3×3 intrinsic matrix."""
         return np.array([[self.fx, self.skew, self.cx], [0.0, self.fy, self.cy], [0.0, 0.0, 1.0]])
 
     def resized(self, width: int, height: int) -> Self:
-        """This camera with another image size. The vertical field of view stays; nothing is stretched."""
+        """Return a copy with another image size, keeping the vertical field of view and the pixel shape."""
         if (width, height) == (self.width, self.height):
             return self
         scale = height / self.height

@@ -1,4 +1,4 @@
-"""Settings that users type in more than one way: lists of names, and sizes of pictures."""
+"""Field types for settings that can be written in several ways: lists of names, and image sizes."""
 
 import re
 from typing import Annotated, Any
@@ -11,6 +11,7 @@ MIN_SIDE = 16
 
 
 def split_names(value: Any) -> Any:
+    """Split a comma-separated string into names. A list passes through, but must not be empty."""
     names = [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
     if isinstance(names, list | tuple) and not names:
         raise ValueError("give at least one name")
@@ -26,6 +27,7 @@ def _parse_size(value: Any) -> Any:
 
 
 def check_size(size: tuple[int, int]) -> tuple[int, int]:
+    """Return an image size unchanged, or raise `ValueError` if a side is odd or out of range."""
     if not all(MIN_SIDE <= side <= MAX_SIDE and side % 2 == 0 for side in size):
         raise ValueError(
             f"width and height must be even numbers from {MIN_SIDE} to {MAX_SIDE}, not {size[0]}x{size[1]}"

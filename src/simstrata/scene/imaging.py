@@ -1,4 +1,4 @@
-"""How a camera makes its pictures, beyond where it stands and how it projects."""
+"""Camera settings beyond pose and projection: lens and sensor effects, and path tracing."""
 
 import hashlib
 from pathlib import Path
@@ -26,37 +26,37 @@ def _check_samples(count: int) -> int:
 
 
 class Effects(Record):
-    """The flaws of a real camera. Each is off at 0."""
+    """The imperfections of a real camera. Each is off at 0."""
 
     distortion: Annotated[tuple[float, ...], BeforeValidator(_five)] = NO_DISTORTION
-    """OpenCV's k1, k2, p1, p2 and k3. The labels follow it."""
+    """OpenCV's distortion coefficients k1, k2, p1, p2 and k3. Labels are distorted too."""
     exposure: Stops = 0.0
-    """In stops: 1 doubles the light."""
+    """Exposure compensation in stops: 1 doubles the light."""
     shutter: Annotated[float, Field(ge=0, le=0.1)] = 0.0
-    """Seconds over which colour is gathered, round the row's instant."""
+    """The shutter time in seconds, centred on the row's time. It blurs motion in colour layers."""
     noise: Annotated[float, Field(ge=0, le=50)] = 0.0
-    """The composite's standard deviation at middle grey, in levels of 255."""
+    """The standard deviation of the composite's noise at middle grey, in 8-bit levels."""
     depth_noise: Annotated[float, Field(ge=0, le=0.1)] = 0.0
-    """The noisy depth's standard deviation at 1 m, in metres. It grows with the square of depth."""
+    """The standard deviation of depth noise at 1 m, in metres. It grows with the square of depth."""
     seed: NonNegativeInt = 0
-    """Another gives the same episodes other noise."""
+    """The noise seed. Changing it gives the same episodes different noise."""
 
 
 class PathTracing(Record):
     """The settings of the `pathtrace` renderer."""
 
     samples: Annotated[int, AfterValidator(_check_samples)] = 16
-    """Paths for each pixel."""
+    """The number of paths traced per pixel."""
     bounces: Annotated[int, Field(ge=0, le=32)] = 3
     denoise: bool = True
     exposure: Stops = 0.0
-    """In stops, before tone mapping."""
+    """Exposure compensation in stops, applied before tone mapping."""
     environment: str | None = None
-    """A panorama of latitude and longitude, which takes the place of the scene's lights and sky."""
+    """The file of an equirectangular environment map, which replaces the scene's lights and sky."""
     environment_turn_degrees: float = 0.0
-    """About z. At 0 the middle of the panorama lies along +x."""
+    """The environment map's rotation about z. At 0 its centre lies along +x."""
     environment_sha256: str | None = None
-    """Filled in, so that a changed file is noticed."""
+    """The environment map's checksum. It is filled in automatically, to detect a changed file."""
 
     @model_validator(mode="before")
     @classmethod
@@ -75,16 +75,17 @@ class PathTracing(Record):
 
 
 class Imager(Camera):
-    """A camera with those settings."""
+    """A camera together with its sensor effects and path tracing settings."""
 
     effects: Effects | None = Field(default=None, exclude_if=lambda effects: effects is None)
     pathtrace: PathTracing | None = Field(default=None, exclude_if=lambda settings: settings is None)
 
     @property
     def camera(self) -> Camera:
-        """The bare pinhole."""
+        """The plain pinhole camera, without effects or path tracing settings."""
         return Camera(**{name: getattr(self, name) for name in Camera.model_fields})
 
 
 def distortion_of(camera: Camera) -> tuple[float, ...]:
+    """Return a camera's five distortion coefficients, which are zero if it has no effects."""
     return camera.effects.distortion if isinstance(camera, Imager) and camera.effects else NO_DISTORTION

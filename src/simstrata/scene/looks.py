@@ -1,4 +1,4 @@
-"""What decides colour and nothing else: textures, materials, lights and the surroundings."""
+"""Appearance: textures, materials, lights and the environment. These affect colour only, never labels."""
 
 import hashlib
 from dataclasses import dataclass
@@ -15,18 +15,18 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 @dataclass(frozen=True, eq=False)
 class Texture:
-    """An sRGB picture. Textures with the same content are equal.
+    """An sRGB texture image. Textures with the same content are equal.
 
-    A cube map is one square for all faces, or six from top to bottom: +x, -x, +y, -y, +z, -z, each
+    A cube map is one square for all faces, or six stacked from top to bottom: +x, -x, +y, -y, +z, -z, each
     oriented as in OpenGL.
     """
 
     pixels: Array
-    """(H, W, 3) uint8."""
+    """The image, (H, W, 3) uint8."""
 
     @cached_property
     def digest(self) -> str:
-        """A hash of the content."""
+        """The checksum of the texture's content."""
         return hashlib.sha256(str(self.pixels.shape).encode() + self.pixels.tobytes()).hexdigest()[:24]
 
     def __hash__(self) -> int:
@@ -40,55 +40,55 @@ StoredTexture = Annotated[Texture, by_digest(Texture)]
 
 
 class Material(Record):
-    """An opaque surface."""
+    """The appearance of an opaque surface."""
 
     color: Vector = (0.5, 0.5, 0.5)
-    """sRGB from 0 to 1; it multiplies the texture."""
+    """The base colour, sRGB from 0 to 1. It multiplies the texture."""
     texture: StoredTexture | None = None
     mapping: Literal["uv", "planar", "cube"] = "uv"
-    """Texture coordinates: the shape's own, (x, -y) in metres, or the direction of a point."""
+    """The source of texture coordinates: the shape's UVs, (x, -y) in metres, or a point's direction."""
     scale: Vector = (1.0, 1.0, 1.0)
-    """Multiplies the coordinates; only a cube map uses the third."""
+    """The scale of the texture coordinates. Only a cube map uses the third value."""
     offset: tuple[float, float] = (0.0, 0.0)
-    """Added to 2D coordinates after `scale`."""
+    """An offset added to 2D texture coordinates after `scale`."""
     roughness: Share = 0.6
     specular: Share = 0.5
-    """Strength of highlights; 0.5 is a reflectance of 4%."""
+    """The strength of specular highlights. 0.5 is a reflectance of 4%."""
     metallic: Share = 0.0
     emission: NonNegativeFloat = 0.0
-    """Light given off, as a multiple of the surface's colour."""
+    """Emitted light, as a multiple of the surface's colour."""
 
 
 class Light(Record):
-    """A light. A white surface that faces a light of colour 1 comes out white."""
+    """A light source. A white surface that faces a light of colour 1 is rendered white."""
 
     kind: Literal["directional", "spot", "point", "headlight"] = "directional"
-    """A headlight shines along each camera's axis and casts no shadow."""
+    """The type of light. A headlight shines along each camera's axis and casts no shadow."""
     link: str | None = None
-    """The link that carries it; None fixes it in the world."""
+    """The link that the light is mounted on. None fixes it in the world."""
     position: Vector = (0.0, 0.0, 0.0)
     direction: Vector = (0.0, 0.0, -1.0)
     color: Vector = (0.7, 0.7, 0.7)
-    """Linear RGB."""
+    """The light's colour and intensity, in linear RGB."""
     highlight: NonNegativeFloat = 1.0
-    """Multiplies the highlights that it makes."""
+    """A multiplier for the light's specular highlights."""
     attenuation: Vector = (1.0, 0.0, 0.0)
-    """Spot and point lights are divided by a + b d + c d² at distance d."""
+    """Coefficients (a, b, c): a spot or point light is divided by a + b d + c d² at distance d."""
     cutoff: float = 0.785
-    """A spot's half-angle."""
+    """A spotlight's half-angle, in radians."""
     exponent: NonNegativeFloat = 0.0
-    """A spot fades with this power of the cosine to its axis."""
+    """A spotlight fades with this power of the cosine of the angle from its axis."""
     radius: NonNegativeFloat = 0.02
-    """Its size, which softens shadows: metres, or radians for a directional light."""
+    """The light's size, which softens shadows: in metres, or in radians for a directional light."""
     casts_shadow: bool = True
 
 
 class Environment(Record):
-    """Light from all around, and what is seen where there is nothing."""
+    """The scene's ambient light and sky."""
 
     ambient_up: Vector = (0.3, 0.3, 0.3)
-    """Linear light on surfaces that face up."""
+    """Ambient light on surfaces that face up, in linear RGB."""
     ambient_down: Vector = (0.15, 0.15, 0.15)
-    """Linear light on surfaces that face down."""
+    """Ambient light on surfaces that face down, in linear RGB."""
     sky: StoredTexture | None = None
-    """A cube map, looked up at the world direction (x, z, -y). None is black."""
+    """The skybox: a cube map, sampled at the world direction (x, z, -y). None is black."""

@@ -15,51 +15,53 @@ from simstrata.scene.looks import StoredTexture, Texture
 
 FREE, OCCUPIED, UNKNOWN = 0, 100, -1
 FREE_GREY, OCCUPIED_GREY, UNKNOWN_GREY = 254, 0, 205
-"""As ROS's map savers write them."""
+"""The grey levels that ROS's map savers write."""
 MAX_CELLS = 36_000_000
-"""300 m square at 5 cm. Planning on that takes a worker about 1 GB."""
+"""The largest map: 300 m square at 5 cm. Planning on it takes about 1 GB per worker."""
 
 
 @dataclass(frozen=True, eq=False)
 class OccupancyMap:
+    """A 2D occupancy grid and its pose in the world."""
+
     cells: Array
-    """(H, W) int8, with row 0 on top: 0 is free, 100 occupied and -1 unknown. 1 to 99 are not free either."""
+    """Occupancy, (H, W) int8, top row first: 0 free, 100 occupied, -1 unknown. 1 to 99 are not free."""
     resolution: float
-    """A cell's side in metres."""
+    """The side of a cell, in metres."""
     origin: tuple[float, float, float] = (0.0, 0.0, 0.0)
     """x and y of the outer corner of the bottom left cell, and the yaw of the bottom edge."""
 
     @property
     def size(self) -> tuple[float, float]:
-        """Width and height in metres."""
+        """The map's width and height, in metres."""
         return self.cells.shape[1] * self.resolution, self.cells.shape[0] * self.resolution
 
     def counts(self) -> dict[str, int]:
-        """How many cells are free, occupied, unknown and graded."""
+        """Count the cells that are free, occupied, unknown and graded (1 to 99)."""
         values = {"free": FREE, "occupied": OCCUPIED, "unknown": UNKNOWN}
         counts = {name: int(np.count_nonzero(self.cells == value)) for name, value in values.items()}
         return counts | {"graded": self.cells.size - sum(counts.values())}
 
     def to_world(self, cells: ArrayLike) -> Array:
-        """(..., 2): x and y of the centres of cells (..., 2), each a row and a column."""
+        """Convert (row, column) indices (..., 2) to the world x and y of the cells' centres."""
         rows, columns = np.moveaxis(np.asarray(cells), -1, 0)
         local = np.stack([columns + 0.5, len(self.cells) - rows - 0.5], axis=-1) * self.resolution
         points: Array = local @ self._rotation.T + self.origin[:2]
         return points
 
     def to_cells(self, points: ArrayLike) -> Array:
-        """(..., 2): the row and column under points (..., 2). They may lie outside the map."""
+        """Convert world points (..., 2) to (row, column) indices, which may lie outside the map."""
         linear, offset = self._cell_from_world
         cells: Array = np.floor(np.dot(points, linear) + offset).astype(np.int64)
         return cells
 
     def at(self, points: ArrayLike) -> Array:
-        """The cells under points (..., 2). Outside the map they are unknown."""
+        """Return the occupancy at world points (..., 2). Outside the map it is `UNKNOWN`."""
         return self._look_up(self.cells, points, UNKNOWN)
 
     @cached_property
     def clearance(self) -> Array:
-        """(H, W) float32: metres from each cell to the nearest that is not free, or that is off the map."""
+        """Each cell's distance in metres to the nearest non-free or off-map cell, (H, W) float32."""
         from scipy.ndimage import distance_transform_edt
 
         cells = distance_transform_edt(np.pad(self.cells == FREE, 1))[1:-1, 1:-1]
@@ -67,21 +69,23 @@ class OccupancyMap:
         return clearance
 
     def clearance_at(self, points: ArrayLike) -> Array:
+        """Return the clearance in metres at world points (..., 2). Outside the map it is 0."""
         return self._look_up(self.clearance, points, 0)
 
     def inflated(self, radius: float) -> "OccupancyMap":
-        """This map with every free cell within `radius` of one that is not made occupied."""
+        """Return a copy in which free cells within `radius` metres of a non-free cell are occupied."""
         near = (self.cells == FREE) & (self.clearance <= np.float32(radius))
         return OccupancyMap(np.where(near, np.int8(OCCUPIED), self.cells), self.resolution, self.origin)
 
     def picture(self) -> Array:
-        """(H, W) uint8 greys. Graded cells come out unknown."""
+        """Return the map as a greyscale image, (H, W) uint8. Graded cells appear as unknown."""
         greys = np.full(self.cells.shape, UNKNOWN_GREY, dtype=np.uint8)
         greys[self.cells == FREE], greys[self.cells == OCCUPIED] = FREE_GREY, OCCUPIED_GREY
         return greys
 
     @cached_property
     def stored(self) -> "StoredMap":
+        """The map in the form that a scene stores."""
         picture = Texture(np.repeat(self.picture()[..., None], 3, axis=2))
         return StoredMap(picture=picture, resolution=self.resolution, origin=self.origin)
 
@@ -104,13 +108,14 @@ class OccupancyMap:
 
 
 class StoredMap(Record):
-    """A map as a scene holds it. Its picture is stored once a run, as textures are."""
+    """An occupancy map as a scene stores it. Like a texture, its image is stored once per run."""
 
     picture: StoredTexture
     resolution: PositiveFloat
     origin: tuple[float, float, float]
 
     def load(self) -> OccupancyMap:
+        """Decode the image into an `OccupancyMap`."""
         greys = self.picture.pixels[..., 0]
         cells = np.full(greys.shape, UNKNOWN, dtype=np.int8)
         cells[greys == FREE_GREY], cells[greys == OCCUPIED_GREY] = FREE, OCCUPIED

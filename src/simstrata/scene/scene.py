@@ -22,14 +22,14 @@ Id = Annotated[int, Field(ge=1, le=65535)]
 
 
 class Entity(Record):
-    """A thing that labels name. Ids count from 1 in the scene's order; 0 is nothing."""
+    """A labelled robot, object or piece of background. Ids count from 1 in scene order; 0 means nothing."""
 
     id: Id
     name: Annotated[str, Field(pattern=r"^[^/]+$")]
     category: str = Field(alias="class")
     role: Role
     distractor: bool = Field(default=False, exclude_if=lambda flag: not flag)
-    """Whether it was added by randomisation, and is no part of the task."""
+    """Whether randomisation added the entity as clutter that is not part of the task."""
 
 
 class Link(Record):
@@ -37,28 +37,28 @@ class Link(Record):
 
     id: Id
     name: str
-    """"entity/link"."""
+    """The full name, as "entity/link"."""
     entity: str
     pose: RigidPose = IDENTITY
-    """world_from_link when the world was built."""
+    """The link's pose in the world when the world was built."""
     moving: bool = True
-    """Whether recordings hold its pose. Otherwise it stays at `pose`."""
+    """Whether recordings hold the link's pose. Otherwise it stays at `pose`."""
     solid: bool = Field(default=True, exclude_if=bool)
-    """Whether anything can touch it. Otherwise it is only drawn."""
+    """Whether the link collides. Otherwise it is only visual."""
 
 
 class Joint(Record):
-    """One column of a recording's joint positions and velocities."""
+    """A hinge or slide joint. It has one column in a recording's joint positions and velocities."""
 
     name: str
-    """"entity/joint"."""
+    """The full name, as "entity/joint"."""
     kind: Literal["hinge", "slide"]
     link: str
     limits: tuple[float, float] | None = None
     axis: Vector | None = None
-    """What it turns about or slides along, in its link's frame. None if that is unknown."""
+    """The axis of rotation or translation, in the link's frame. None if it is unknown."""
     anchor: Vector = (0.0, 0.0, 0.0)
-    """A point of the axis."""
+    """A point on the axis."""
 
 
 class Column(Record):
@@ -69,24 +69,28 @@ class Column(Record):
 
 
 class ArmParts(Record):
-    """The parts of an arm, whose state is the positions of `joints` and then the gripper's opening."""
+    """An arm's joints, links and gripper. Its state is the positions of `joints`, then the gripper
+    opening.
+    """
 
     model: str
-    """Such as "panda"."""
+    """The arm's model name, such as "panda"."""
     joints: tuple[str, ...]
-    """From the base to the hand."""
+    """The joint names, from the base to the hand."""
     fingers: tuple[str, ...] = ()
-    """Links."""
+    """The names of the finger links."""
     hand: str
     hand_from_tool: RigidPose = IDENTITY
-    """The tool frame lies between the fingertips; it approaches along +z, and the fingers close along y."""
+    """The tool frame in the hand link. It lies between the fingertips: +z approaches, fingers close along
+    y.
+    """
     max_opening: PositiveFloat
     full_opening: PositiveFloat | None = Field(default=None, exclude_if=lambda opening: opening is None)
-    """How far a hinged jaw swings. `max_opening` is then the widest at which it can hold anything."""
+    """A hinged jaw's widest opening. `max_opening` is then the widest at which it can hold an object."""
 
 
 class Robot(Record):
-    """How to read one robot's state and actions."""
+    """The layout of one robot's state and action vectors."""
 
     name: str
     state: tuple[Column, ...]
@@ -95,18 +99,18 @@ class Robot(Record):
 
 
 class Shape(Record):
-    """A visible surface.
+    """A visual shape on a link: a mesh or a primitive.
 
-    `size` holds half-extents along x, y and z, with three exceptions. A capsule's z leaves out its
-    caps. A plane faces +z, is invisible from behind, and is endless along an axis of size 0. A mesh's
-    size is its scale.
+    `size` holds half-extents along x, y and z, with three exceptions. A capsule's z excludes its caps. A
+    plane faces +z, is invisible from behind, and is infinite along an axis of size 0. A mesh's size is its
+    scale.
     """
 
     link: str
     kind: Literal["mesh", "box", "plane", "sphere", "ellipsoid", "cylinder", "capsule"]
     size: Vector = (1.0, 1.0, 1.0)
     pose: RigidPose = IDENTITY
-    """link_from_shape."""
+    """The shape's pose in its link's frame."""
     mesh: Annotated[Mesh, by_digest(Mesh)] | None = None
     material: Material = Material()
     casts_shadow: bool = True
@@ -121,7 +125,7 @@ class Shape(Record):
 
 
 class Scene(Record):
-    """Everything that is needed, besides link poses, to draw and label a world."""
+    """Everything that is needed, besides link poses, to render and label a world."""
 
     entities: tuple[Entity, ...]
     links: tuple[Link, ...]
@@ -133,7 +137,7 @@ class Scene(Record):
     environment: Environment = Environment()
     sensors: tuple[Sensor, ...] = Field(default=(), exclude_if=lambda sensors: not sensors)
     map: StoredMap | None = Field(default=None, exclude_if=lambda stored: stored is None)
-    """What its mobile robots drive by."""
+    """The occupancy map that the scene's mobile robots navigate by."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -166,30 +170,30 @@ class Scene(Record):
 
     @cached_property
     def _link_entities(self) -> bytes:
-        """Not an array, with which records could not be compared."""
+        """The table of `link_entities` as bytes, since a cached array would break comparing records."""
         return np.array([0, *(self.entity(link.entity).id for link in self.links)], np.uint16).tobytes()
 
     def entity(self, name: str) -> Entity:
-        """The entity of that name."""
+        """Return the entity with this name, or raise `InputError`."""
         if name not in self._entities:
             raise unknown("entity", name, self._entities)
         return self._entities[name]
 
     def link(self, name: str) -> Link:
-        """The link named "entity/link", or an entity's root link."""
+        """Return the link named "entity/link", or the root link if `name` is an entity's."""
         if name not in self._links:
             raise unknown("entity or link", name, self._links)
         return self._links[name]
 
     def joint_column(self, name: str) -> int:
-        """Where the joint "entity/joint" is in a row's joint positions."""
+        """Return the index of the joint "entity/joint" in a row's joint positions."""
         names = [joint.name for joint in self.joints]
         if name not in names:
             raise unknown("joint", name, names)
         return names.index(name)
 
     def camera(self, name: str) -> Camera:
-        """The camera of that name."""
+        """Return the camera with this name, or raise `InputError`."""
         for camera in self.cameras:
             if camera.name == name:
                 return camera
@@ -201,32 +205,32 @@ class Scene(Record):
         return [link for link in self.links if link.moving]
 
     def link_poses(self) -> Array:
-        """(links, 7): where the links were when the world was built."""
+        """Return the world poses (links, 7) that the links had when the world was built."""
         return np.array([link.pose for link in self.links]).reshape(-1, 7)
 
     def link_entities(self) -> Array:
-        """The entity id of each link id, with 0 for 0."""
+        """Return a lookup table from link id to entity id. Id 0 maps to 0."""
         return np.frombuffer(self._link_entities, dtype=np.uint16)
 
     @property
     def classes(self) -> list[str]:
-        """The entities' classes, in alphabetical order after "" for nothing. An index is a semantic id."""
+        """The class names, indexed by semantic id: "" for nothing, then the rest in alphabetical order."""
         return ["", *sorted({entity.category for entity in self.entities} - {""})]
 
     def link_classes(self) -> Array:
-        """The semantic id of each link id, with 0 for 0."""
+        """Return a lookup table from link id to semantic id. Id 0 maps to 0."""
         ids = {name: index for index, name in enumerate(self.classes)}
         return np.array([0, *(ids[e.category] for e in self.entities)], dtype=np.uint16)[self.link_entities()]
 
     def camera_pose(self, camera: Camera, link_poses: Array) -> Array:
-        """world_from_camera (4, 4), given the poses (links, 7) of all links."""
+        """Return world_from_camera (4, 4), given the poses (links, 7) of all links."""
         mount = to_matrix(camera.pose)
         if camera.link is None:
             return mount
         return to_matrix(link_poses[self.link(camera.link).id - 1]) @ mount
 
     def assets(self) -> list[Mesh | Texture]:
-        """Every mesh and texture, once."""
+        """Return every mesh and texture that the scene uses, without duplicates."""
         used = [self.environment.sky, *(a for s in self.shapes for a in (s.mesh, s.material.texture))]
         used.append(self.map.picture if self.map else None)
         return [asset for asset in dict.fromkeys(used) if asset is not None]

@@ -1,4 +1,4 @@
-"""Sensors besides cameras. Like pictures, their readings are made from a recording, as often as wanted."""
+"""LiDAR and IMU settings. Like images, their readings are computed from a recording, at any later time."""
 
 from typing import Annotated, Literal, Self, TypeAlias
 
@@ -12,12 +12,14 @@ Elevation = Annotated[float, Field(ge=-90, le=90)]
 
 
 class Mounted(Record):
-    """A sensor's frame has x forward, y left and z up."""
+    """The base class of sensors that are mounted on a link. A sensor's frame has x forward, y left and z
+    up.
+    """
 
     name: FileName
     link: str
     pose: RigidPose = IDENTITY
-    """link_from_sensor."""
+    """The sensor's pose in its link's frame."""
 
 
 class Lidar(Mounted):
@@ -26,18 +28,18 @@ class Lidar(Mounted):
     type: Literal["lidar"] = "lidar"
     beams: Annotated[PositiveInt, Field(le=256)] = 16
     elevation_degrees: tuple[Elevation, Elevation] = (-15.0, 15.0)
-    """Of the lowest and highest beams. A single beam lies half way."""
+    """The elevations of the lowest and highest beams. A single beam lies halfway between them."""
     samples: Annotated[PositiveInt, Field(le=16384)] = 1024
-    """For each beam."""
+    """The number of rays per beam in one scan."""
     fov_degrees: Annotated[PositiveFloat, Field(le=360)] = 360.0
     min_range: NonNegativeFloat = 0.05
     max_range: PositiveFloat = 50.0
     rate: Annotated[float, Field(ge=0.01)] = 10.0
-    """Scans a second. It is rounded to a whole number of rows."""
+    """Scans per second. The period is rounded to a whole number of rows."""
     noise: NonNegativeFloat = 0.0
-    """The standard deviation of a range, in metres."""
+    """The standard deviation of range noise, in metres."""
     dropout: Annotated[float, Field(ge=0, le=1)] = 0.0
-    """The share of returns that are lost."""
+    """The fraction of returns that are lost."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -46,10 +48,11 @@ class Lidar(Mounted):
         return self
 
     def stride(self, fps: int) -> int:
+        """Return the number of rows from one scan to the next."""
         return max(round(fps / self.rate), 1)
 
     def directions(self) -> Array:
-        """(beams, samples, 3) unit vectors: beams from the lowest up, and samples anticlockwise."""
+        """Return unit ray directions (beams, samples, 3): lowest beam first, samples anticlockwise."""
         low, high = np.radians(self.elevation_degrees)
         up = (np.linspace(low, high, self.beams) if self.beams > 1 else np.array([low + high]) / 2)[:, None]
         half = np.radians(self.fov_degrees) / 2
@@ -63,13 +66,13 @@ class Imu(Mounted):
 
     type: Literal["imu"] = "imu"
     gyro_noise: NonNegativeFloat = 0.0
-    """White noise density, in rad/s/√Hz."""
+    """The gyroscope's white noise density, in rad/s/√Hz."""
     accel_noise: NonNegativeFloat = 0.0
-    """Likewise, in m/s²/√Hz."""
+    """The accelerometer's white noise density, in m/s²/√Hz."""
     gyro_bias_walk: NonNegativeFloat = 0.0
-    """The random walk of its bias, in rad/s/√s."""
+    """The random walk of the gyroscope's bias, in rad/s/√s."""
     accel_bias_walk: NonNegativeFloat = 0.0
-    """Likewise, in m/s²/√s."""
+    """The random walk of the accelerometer's bias, in m/s²/√s."""
 
 
 Sensor: TypeAlias = Annotated[Lidar | Imu, Field(discriminator="type")]

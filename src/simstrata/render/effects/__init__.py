@@ -1,1 +1,1 @@
-"""What a real camera does to a picture, on top of any renderer."""
+"""Camera effects for any renderer: lens distortion, exposure, motion blur and noise."""

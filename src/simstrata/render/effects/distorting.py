@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Distorting(Renderer):
-    """A camera without distortion goes straight to the renderer within."""
+    """Wraps a renderer to add lens distortion. Undistorted cameras pass straight through."""
 
     def __init__(self, scene: Scene, renderer: Renderer) -> None:
         self._scene, self._renderer, self.lag = scene, renderer, renderer.lag

@@ -1,4 +1,4 @@
-"""Labels for a distorted camera. Each pixel's own ray is cast, as resampling would move every edge."""
+"""Labels for a distorted camera. A ray is cast for each pixel, since resampling would shift every edge."""
 
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from simstrata.render.rays import RayCaster
 from simstrata.scene import Camera, Scene, Shape
 
 NUDGE = 1e-8
-"""Two more rays, this far beside a pixel's, give its surface's normal."""
+"""The offset of the two extra rays per pixel from which the surface normal is computed."""
 
 
 class _Hits(NamedTuple):
@@ -22,7 +22,7 @@ class _Hits(NamedTuple):
 
 
 class _Part:
-    """A robot, an object or the whole background, alone."""
+    """Casts rays at one robot, one object or the whole background, in isolation."""
 
     def __init__(self, scene: Scene, shapes: list[Shape]) -> None:
         self._caster = RayCaster(scene.model_copy(update={"shapes": tuple(shapes)}))
@@ -58,6 +58,8 @@ def _cropped(depth: Array) -> Patch:
 
 
 class RayLabels:
+    """Renders link ids, depth and normals by ray casting."""
+
     def __init__(self, scene: Scene) -> None:
         shapes: dict[str, list[Shape]] = {"": []} | {
             e.name: [] for e in scene.entities if e.role != "background"
@@ -67,7 +69,7 @@ class RayLabels:
         self._scene, self._parts = scene, {name: _Part(scene, own) for name, own in shapes.items()}
 
     def render(self, link_poses: Array, camera: Camera, layers: Collection[str]) -> dict[str, Any]:
-        """The fields of a `Frame`."""
+        """Return the requested label layers, as keyword arguments for `Frame`."""
         pose, size = self._scene.camera_pose(camera, link_poses), (camera.height, camera.width)
         parts = {n: p.hits(link_poses, camera, pose, "normals" in layers) for n, p in self._parts.items()}
         nearest, links = np.full(size, np.inf, np.float32), np.zeros(size, np.uint16)

@@ -1,4 +1,4 @@
-"""Exposure, motion blur and noise. None of them touches a label."""
+"""Exposure, motion blur and sensor noise. None of them changes a label."""
 
 import zlib
 from collections.abc import Callable, Collection, Sequence
@@ -12,30 +12,34 @@ from simstrata.render.frames import Frame, Patch, Renderer
 from simstrata.scene.imaging import Effects, Imager
 
 INSTANTS = 9
-"""Pictures in one opening of the shutter. The middle one is the row's own."""
+"""The number of images averaged for motion blur. The middle one is at the row's own time."""
 JUMP = 1.0
-"""Metres from one row to the next. What goes further, as a filming camera does, was put there."""
+"""A link that moves this many metres between rows (as a film camera may) was teleported, and is not
+blurred.
+"""
 GREY_LEVEL = 0.00333
-"""The linear light between two levels of 255, at middle grey."""
+"""The step in linear light between two 8-bit levels, at middle grey."""
 READ_SHARE = 0.1
-"""The share of the variance at middle grey that darkness has too. The rest grows with the light."""
+"""Read noise, as a fraction of the variance at middle grey. The rest is shot noise, which grows with
+light.
+"""
 DEPTH_EDGE, EDGE_LOSS = 0.03, 0.7
-"""A pixel whose neighbour is further or nearer by this share of its depth is lost, with that chance."""
+"""The relative depth step that counts as an edge, and the probability that an edge pixel drops out."""
 
 
 @dataclass(frozen=True)
 class Moment:
-    """One row's link poses, and its neighbours' where there are any."""
+    """One row's link poses, with those of the rows before and after it where they exist."""
 
     poses: Array
     before: Array | None
     after: Array | None
     fps: int
     key: Sequence[int]
-    """Seeds the noise: it must differ between rows and between episodes."""
+    """The noise seed. It must differ between rows and between episodes."""
 
     def at(self, seconds: float) -> Array:
-        """The poses a little later or earlier. With no neighbour on that side, the motion is carried on."""
+        """Interpolate the poses `seconds` after the row (before, if negative), or extrapolate at an end."""
         sides = [(self.after, 1), (self.before, -1)][:: 1 if seconds > 0 else -1]
         other, sign = next(((poses, sign) for poses, sign in sides if poses is not None), (self.poses, 0))
         moved = (other != self.poses).any(1) & (np.linalg.norm((other - self.poses)[:, :3], axis=1) < JUMP)
@@ -48,14 +52,14 @@ class Moment:
 
 
 def noise_key(task: str, seed: int, attempt: int, stream: int = 0) -> tuple[int, ...]:
-    """An episode's part of `Moment.key`."""
+    """Return the part of `Moment.key` that identifies an episode."""
     return zlib.crc32(task.encode()), seed, attempt, stream
 
 
 def begin_capture(
     renderer: Renderer, moment: Moment, camera: Imager, layers: Collection[str]
 ) -> Callable[[], Frame]:
-    """`Renderer.begin`, with the camera's effects."""
+    """Start a frame like `Renderer.begin`, applying the camera's effects."""
     if camera.effects is None:
         return renderer.begin(moment.poses, camera, layers)
     frame = capture(renderer, moment, camera, layers)
@@ -63,7 +67,7 @@ def begin_capture(
 
 
 def capture(renderer: Renderer, moment: Moment, camera: Imager, layers: Collection[str]) -> Frame:
-    """`Renderer.render`, with the camera's effects."""
+    """Render a frame like `Renderer.render`, applying the camera's effects."""
     frame, effects = renderer.render(moment.poses, camera, layers), camera.effects
     if effects is None:
         return frame
@@ -81,7 +85,7 @@ def capture(renderer: Renderer, moment: Moment, camera: Imager, layers: Collecti
 
 
 def _exposed(instants: list[Frame], layer: str, effects: Effects, rng: np.random.Generator) -> Patch:
-    """Only the composite is noisy, since the other layers are ground truth."""
+    """Apply blur and exposure to a layer. Only the composite gets noise, as the others are ground truth."""
     patch, noise = instants[0].colors[layer], effects.noise if layer == "composite" else 0.0
     if all(each.colors[layer] is patch for each in instants):
         if not noise and not effects.exposure:
@@ -98,7 +102,7 @@ def _exposed(instants: list[Frame], layer: str, effects: Effects, rng: np.random
 
 
 def _noisy_depth(depth: Array, spread: float, rng: np.random.Generator) -> Array:
-    """As a stereo camera errs: evenly in disparity, and with holes along edges."""
+    """Add a stereo camera's errors to a depth image: noise in disparity, and holes along edges."""
     beside, edge = np.pad(depth, 1, mode="edge"), np.zeros(depth.shape, dtype=bool)
     for other in (beside[:-2, 1:-1], beside[2:, 1:-1], beside[1:-1, :-2], beside[1:-1, 2:]):
         edge |= np.abs(other - depth) > DEPTH_EDGE * depth

@@ -1,1 +1,1 @@
-"""The OpenGL renderer. It reads the CPU renderer's tables and takes the same steps, so both look alike."""
+"""The OpenGL renderer. It shares the CPU renderer's tables and algorithm, so their images look alike."""

@@ -1,4 +1,4 @@
-"""A scene on the card: its tables, uploaded once, and the draws of its groups of shapes."""
+"""A scene's GPU buffers, uploaded once, and the draw calls for its groups of shapes."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from simstrata.render.cpu.tables import PLANE, Tables
 from simstrata.render.gl.device import Device
 
 Window = tuple[int, int, int, int]
-"""The first pixel's x and y, then the width and the height."""
+"""A rectangle of pixels: the first pixel's x and y, then the width and the height."""
 
 _SHAPE = np.dtype(
     [
@@ -20,16 +20,17 @@ _SHAPE = np.dtype(
         *[("first_level", "i4"), ("last_level", "i4"), ("first_packets", "i4", 2), ("spare", "i4")],
     ]
 )
-"""As `tables.glsl` has it."""
+"""The memory layout of `Shape` in `tables.glsl`."""
 _PLACED_BYTES = 176
 
 
 def upload(device: Device, array: Array) -> Any:
+    """Copy an array into a new GPU buffer."""
     return device.gl.buffer(np.ascontiguousarray(array)) if array.size else device.gl.buffer(reserve=16)
 
 
 def repacked(table: Array, layout: np.dtype[Any]) -> Array:
-    """The fields that two kinds of record share, in the layout of the second."""
+    """Convert a structured array to the dtype `layout`, copying the fields that both have."""
     packed = np.zeros(len(table), dtype=layout)
     for name in set(layout.names or ()) & set(table.dtype.names or ()):
         packed[name] = table[name]
@@ -37,7 +38,7 @@ def repacked(table: Array, layout: np.dtype[Any]) -> Array:
 
 
 class Raster:
-    """A target that holds one over each pixel's depth, and its surface's id."""
+    """A render target that holds each pixel's inverse depth and surface id."""
 
     def __init__(self, device: Device, size: tuple[int, int]) -> None:
         self.texture = device.gl.texture(size, 2, dtype="u4")
@@ -46,6 +47,8 @@ class Raster:
 
 
 class SceneBuffers:
+    """A scene's tables and link poses on the GPU."""
+
     def __init__(self, device: Device, tables: Tables) -> None:
         self._device, self._shapes = device, tables.shapes
         self._packets = tables.shapes["packets"].copy()
@@ -65,18 +68,21 @@ class SceneBuffers:
         self._draws: dict[tuple[bytes, bool], tuple[Any, Any]] = {}
 
     def new_placements(self) -> Any:
+        """Allocate a buffer for `place` to write each shape's transforms into."""
         return self._device.gl.buffer(reserve=_PLACED_BYTES * max(len(self._shapes), 1))
 
     def bind(self, **slots: int) -> None:
+        """Bind the named tables to shader storage slots."""
         for name, slot in slots.items():
             self._buffers[name].bind_to_storage_buffer(slot)
 
     def pose(self, links: Array) -> None:
+        """Upload the links' world transforms (links, 4, 4)."""
         self._links.orphan(links.nbytes)
         self._links.write(np.ascontiguousarray(links.swapaxes(1, 2)))
 
     def place(self, placements: Any, view: Array) -> None:
-        """Work out where each shape is in a view (3, 4), into a buffer that is left bound."""
+        """Compute each shape's transforms for a view matrix (3, 4) into `placements`, and leave it bound."""
         matrix = np.vstack([view, (0, 0, 0, 1)])
         self._view.write(np.stack([matrix.T, np.linalg.inv(matrix).T]).tobytes())
         self.bind(shapes=0, normals=2, mounts=3)
@@ -87,7 +93,7 @@ class SceneBuffers:
     def draw(
         self, raster: Raster, chosen: Array, window: Window, near: float, knee: float, is_coarse: bool = False
     ) -> None:
-        """Clear a raster, and draw shapes into it in one call, as they were last placed."""
+        """Clear a render target and rasterise the chosen shapes in one draw call, as last set by `place`."""
         target = raster.target
         target.viewport = (0, 0, *window[2:])
         target.use()
@@ -102,7 +108,7 @@ class SceneBuffers:
         instances.render_indirect(commands)
 
     def _instanced(self, chosen: Array, is_coarse: bool) -> tuple[Any, Any]:
-        """Shapes with the same mesh are instances of one command."""
+        """Build the vertex array and indirect commands. Shapes that share a mesh are instanced."""
         chosen = chosen[np.argsort(self._packets[chosen, int(is_coarse), 0], kind="stable")]
         starts, stops = self._packets[chosen, int(is_coarse)].T
         _, firsts, counts = np.unique(starts, return_index=True, return_counts=True)

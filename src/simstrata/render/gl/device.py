@@ -1,4 +1,4 @@
-"""This process's OpenGL context, and the programs that all its renderers share."""
+"""This process's OpenGL context, and the shader programs that its renderers share."""
 
 import ctypes
 import os
@@ -14,7 +14,7 @@ from simstrata.errors import InputError
 from simstrata.render.cpu import antialias, lanes, lighting, occlusion, shadow_maps, tables, textures
 
 DEVICE = "SIMSTRATA_GL_DEVICE"
-"""Holds the number of the EGL device to use, from 0."""
+"""The environment variable that selects the EGL device, numbered from 0."""
 _CONSTANTS = {
     "BLEND": textures.BLEND,
     "BLOCK_BITS": tables.BLOCK_BITS,
@@ -37,7 +37,7 @@ def _source(name: str) -> str:
 
 
 class Program:
-    """Sets only the uniforms that have changed, since each costs microseconds."""
+    """A shader program that sets only the uniforms that have changed, since each costs microseconds."""
 
     def __init__(self, compiled: Any) -> None:
         self.compiled, self._values = compiled, dict[str, Any]()
@@ -49,6 +49,8 @@ class Program:
 
 
 class Device:
+    """A headless OpenGL 4.3 context with the compiled shaders."""
+
     def __init__(self) -> None:
         try:
             import moderngl
@@ -62,7 +64,7 @@ class Device:
         settings["device_index"] = int(index)
         try:
             self.gl: Any = moderngl.create_context(430, standalone=True, **settings)
-        except Exception as error:  # It raises nothing narrower.
+        except Exception as error:  # ModernGL raises no more specific type.
             advice = "It needs a graphics driver with EGL, and on Debian the packages libegl1 and libgl1"
             raise InputError(f"The gl renderer found no OpenGL 4.3: {error}. {advice}.") from error
         self.gl.gc_mode, self._lock = "context_gc", threading.RLock()
@@ -71,7 +73,7 @@ class Device:
         self.spare_buffers: list[Any] = []
         self.gl.enable(moderngl.DEPTH_TEST)
         self.flush = ctypes.CDLL(settings["libgl"]).glFlush
-        """Starts the card on what it has been given."""
+        """Makes the GPU start on the queued commands."""
         try:
             self.visibility = Program(self.gl.program(_source("visibility.vert"), _source("visibility.frag")))
             self._kernels = {
@@ -84,20 +86,20 @@ class Device:
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        """Other contexts of the process, such as MuJoCo's, are current again afterwards."""
+        """Make this context current, then restore the previous one, which may be MuJoCo's."""
         with self._lock, self.gl:
             self.gl.gc()
             yield
 
     def buffer_of(self, size: int) -> Any:
-        """A spare one of at least so many bytes, or a new one."""
+        """Return a buffer of at least `size` bytes, reusing a spare one if possible."""
         while self.spare_buffers:
             if (buffer := self.spare_buffers.pop()).size >= size:
                 return buffer
         return self.gl.buffer(reserve=size + size // 8, dynamic=True)
 
     def run(self, kernel: str, threads: tuple[int, int], **uniforms: Any) -> None:
-        """A kernel on so many threads across and down, or more. All that follows sees what it writes."""
+        """Run a compute shader on at least `threads` (x, y) threads. Later commands see its writes."""
         self._kernels[kernel].set(**uniforms)
         group = (64, 1) if kernel == "place" else (16, 8)
         self._kernels[kernel].compiled.run(-(-threads[0] // group[0]), -(-threads[1] // group[1]))
@@ -106,4 +108,5 @@ class Device:
 
 @cache
 def device() -> Device:
+    """Return this process's `Device`, creating it on first use."""
     return Device()

@@ -1,4 +1,4 @@
-"""Timing both renderers on one scene. It runs in a process of its own, since a broken driver may crash."""
+"""A benchmark of the GL and CPU renderers. It runs in its own process, since a broken driver may crash."""
 
 import json
 import math
@@ -20,7 +20,7 @@ FRAMES, AGREEMENT = 20, 0.999
 
 
 def probe_scene() -> Scene:
-    """A clump of 130,000 triangles, as many as an arm has, above a textured floor."""
+    """Build the benchmark scene: 130,000 triangles, as many as an arm has, above a textured floor."""
     rng, (ball, _) = np.random.default_rng(0), primitive_mesh("sphere", (1, 1, 1))
     tiles = Material(texture=Texture(rng.integers(100, 200, (256, 256, 3), dtype=np.uint8)), mapping="planar")
     places = rng.uniform((-0.2, -0.2, 0.1), (0.2, 0.2, 0.6), (130_000 // len(ball.faces), 3))
@@ -54,7 +54,7 @@ def _time(renderer: Renderer, scene: Scene) -> tuple[float, Any]:
 
 
 def probe() -> dict[str, Any]:
-    """The device's name and each renderer's milliseconds a frame, or a `problem`."""
+    """Return the GPU's name and each renderer's milliseconds per frame, or else a `problem` message."""
     try:
         card, scene = device(), probe_scene()
     except SimstrataError as error:

@@ -1,4 +1,4 @@
-"""The OpenGL renderer's face."""
+"""The OpenGL renderer."""
 
 from collections.abc import Callable, Collection
 
@@ -12,11 +12,11 @@ from simstrata.render.gl.view import View
 from simstrata.scene import Camera, Scene
 
 MAX_PIXELS = 20_000_000
-"""Cameras keep their last frames up to this many pixels in all, which take about 2 GB on the card."""
+"""The limit on the total pixels of cached camera views. That many take about 2 GB of GPU memory."""
 
 
 class GlRenderer(Renderer):
-    """Draws a scene on a graphics card, with no display."""
+    """Renders a scene on a GPU, without a display."""
 
     lag = 1
 

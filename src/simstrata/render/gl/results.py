@@ -1,4 +1,4 @@
-"""What the card makes of one frame: laid into one buffer, which is read back when it is first needed."""
+"""Reading a frame back from the GPU."""
 
 from collections.abc import Callable
 from functools import cache
@@ -13,19 +13,21 @@ T = TypeVar("T")
 
 
 class Results:
+    """One GPU buffer that holds all the outputs of a frame. It is read back when first needed."""
+
     def __init__(self, device: Device, words: int) -> None:
-        """`words` is the most that it may come to hold, of four bytes each."""
+        """Allocate room for up to `words` four-byte words."""
         self._device, self._used = device, 0
         self.buffer = device.buffer_of(4 * words)
         self._words: Array | None = None
 
     def add(self, words: int, make: Callable[[Array], T]) -> tuple[int, Callable[[], T]]:
-        """Where so many words are to be written, and what gives `make` of them, always as the same object."""
+        """Reserve `words` words. Return their offset, and a cached function that applies `make` to them."""
         start, self._used = self._used, self._used + words
         return start, cache(lambda: make(self.read()[start : start + words]))
 
     def read(self) -> Array:
-        """This waits for the card."""
+        """Wait for the GPU and return the buffer's contents."""
         if self._words is None:
             self._words = np.empty(self._used, dtype=np.int32)
             with self._device.current():

@@ -1,4 +1,4 @@
-"""Shadow maps on the card, which all cameras share."""
+"""Shadow maps on the GPU, shared by all cameras."""
 
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -18,12 +18,14 @@ _MAP = np.dtype([("from_clip", "f4", (4, 4)), ("numbers", "i4", 8)])
 
 class _Map(NamedTuple):
     view: Array
-    """(4, 4): from the world to its texels."""
+    """The projection (4, 4) from the world to the map's texels."""
     numbers: tuple[int, ...]
-    """The rest of a `ShadowMap` of `shade.comp`."""
+    """The integer fields of `ShadowMap` in `shade.comp`."""
 
 
 class Shadows:
+    """The shadow maps of every role and light, in one GPU buffer."""
+
     def __init__(self, device: Device, stage: Stage, buffers: SceneBuffers) -> None:
         self._device, self._stage, self._buffers = device, stage, buffers
         counts = [sum(caster.n_faces for caster in stage.casters(role)) for role in ROLES]
@@ -34,13 +36,13 @@ class Shadows:
         self._maps: dict[Role, tuple[Hashable, list[_Map]]] = {}
 
     def update(self) -> None:
-        """Draw those of the roles that have moved. This changes which placements are bound."""
+        """Render the shadow maps of the roles that have moved. This changes the bound placements buffer."""
         for role in ROLES:
             if self._maps.get(role, (None,))[0] != (version := self._stage.version(role)):
                 self._maps[role] = version, self._draw(role)
 
     def bind(self, world_from_clip: Array) -> int:
-        """For shading one view. Gives the number of maps."""
+        """Bind the shadow maps for shading one view, and return their number."""
         maps = [each for _, maps in self._maps.values() for each in maps]
         if maps:
             records = np.zeros(len(maps), dtype=_MAP)

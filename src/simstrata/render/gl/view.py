@@ -1,4 +1,4 @@
-"""One camera's frames. What has not moved is neither drawn nor read back again."""
+"""GPU rendering for one camera. What has not moved is neither rendered nor read back again."""
 
 from collections.abc import Callable, Collection, Hashable
 from functools import partial
@@ -21,10 +21,11 @@ T = TypeVar("T")
 Later = Callable[[], Any]
 
 _KNEE = 4.0
-"""Metres. The depth test tells apart a micrometre at 1 m, and 0.04 mm at 50 m."""
+"""Where the depth test is finest, in metres. It resolves a micrometre at 1 m, and 0.04 mm at 50 m."""
 _COMPOSITE, _PLANES = 9, 11
-"""Scratch has three planes for each role (its colours alone, its surfaces, its colours among the others), and
-then the colours and the surfaces of all."""
+"""The composite's first plane in the work buffer, and the plane count. Each role has three planes (colour
+alone, surface ids, colour in the full scene). The composite's colour and surface ids follow.
+"""
 _NOTHING: Window = (0, 0, 0, 0)
 _LIGHT = np.dtype(
     [
@@ -40,6 +41,8 @@ def _columns(matrix: Array) -> tuple[float, ...]:
 
 
 class View:
+    """One camera's render targets and cached results."""
+
     def __init__(
         self, device: Device, stage: Stage, buffers: SceneBuffers, shadows: Shadows, camera: Camera
     ) -> None:
@@ -70,7 +73,7 @@ class View:
         self._pose, self._kept = np.zeros((4, 4)), dict[Hashable, tuple[Hashable, Any]]()
 
     def begin(self, layers: Collection[str], for_video: bool) -> Callable[[], Frame]:
-        """Give the card all the work of a frame. What is returned waits for it."""
+        """Queue all the GPU work of a frame, and return a function that waits for the frame."""
         stage, wanted = self._stage, {role for role, layer in ROLE_LAYERS.items() if layer in layers}
         if wanted or "composite" in layers:
             self._shadows.update()

@@ -1,4 +1,4 @@
-"""Tracing windows of a picture, and joining them."""
+"""Path tracing of selected pixels of an image, and merging of the partial images."""
 
 import math
 from collections.abc import Iterator
@@ -14,24 +14,24 @@ from simstrata.scene import Camera
 from simstrata.scene.imaging import PathTracing
 
 LIGHT, COVER = np.s_[..., :3], np.s_[..., 3:]
-"""The channels of a traced picture. The light is multiplied by the share of the pixel that is covered."""
+"""The channels of a traced image: light, premultiplied by coverage, and the pixel's coverage (alpha)."""
 TILE = 16
 _OPENCV_FROM_MITSUBA = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 class Film:
-    """For a camera with square pixels. Its random numbers do not depend on the row."""
+    """Traces images for a camera with square pixels. Its random numbers are the same in every frame."""
 
     def __init__(self, camera: Camera, pose: Array, settings: PathTracing) -> None:
         self._camera, self._pose, self._settings = camera, pose, settings
 
     def trace(self, things: list[Any], wanted: Array, with_sky: bool = False) -> Array:
-        """(H, W, 4): shapes and emitters, at the pixels that are `wanted`, and 0 elsewhere."""
+        """Trace Mitsuba shapes and emitters at the `wanted` pixels. Return (H, W, 4), with 0 elsewhere."""
         picture = np.zeros((*wanted.shape, 4), dtype=np.float32)
         if not wanted.any():
             return picture
-        # Mitsuba's own `hide_emitters` crashes on instances, so the sky is traced apart and taken away. Its
-        # `ldsampler` sends the same first rays each time.
+        # Mitsuba's `hide_emitters` crashes on instances, so the sky is traced separately and subtracted. Its
+        # `ldsampler` sends the same primary rays each time.
         depths = (self._settings.bounces + 2, 1)
         tracers: list[Any] = [*({"type": "path", "max_depth": depth} for depth in depths), {"type": "depth"}]
         loaded = [load(tracer | {"block_size": TILE}) for tracer in tracers]
@@ -72,7 +72,7 @@ class Film:
 
 
 def _windows(wanted: Array) -> Iterator[tuple[slice, slice]]:
-    """Runs of whole tiles. A pixel's random numbers follow from its place in its run."""
+    """Yield horizontal strips of tiles that cover `wanted`. A pixel's random numbers depend on its strip."""
     for top in range(0, len(wanted), TILE):
         rows, width = slice(top, min(top + TILE, len(wanted))), wanted.shape[1]
         used = np.logical_or.reduceat(wanted[rows].any(0), np.arange(0, width, TILE))
@@ -81,7 +81,7 @@ def _windows(wanted: Array) -> Iterator[tuple[slice, slice]]:
 
 
 def joined(parts: list[Array], has_sky: Array) -> Array:
-    """Pictures of separate pixels as one. What a pixel lacks along an edge is taken from across that edge."""
+    """Merge images of disjoint pixels, filling partly covered edge pixels from across the edge."""
     whole: Array = np.sum(parts, axis=0)
     around, filled = uniform_filter(whole, (3, 3, 1)), whole.copy()
     for part in parts if len(parts) > 1 else ():
@@ -89,6 +89,6 @@ def joined(parts: list[Array], has_sky: Array) -> Array:
         cover, share = part[COVER][..., 0], others[COVER][..., 0]
         edge = (cover > 0) & (cover < 1) & (share > 1e-3) & ~has_sky
         filled[edge] += others[edge] * ((1 - cover[edge]) / share[edge])[:, None]
-    missed = (filled[COVER][..., 0] == 0) & (around[COVER][..., 0] > 1e-3) & ~has_sky  # By all its rays.
+    missed = (filled[COVER][..., 0] == 0) & (around[COVER][..., 0] > 1e-3) & ~has_sky  # All its rays missed.
     filled[missed] = around[missed] / around[missed][COVER]
     return filled

@@ -1,4 +1,4 @@
-"""A scene's lights and surroundings as emitters. A light of colour 1 still makes a white surface white."""
+"""A scene's lights and environment as Mitsuba emitters. Colour 1 still renders a white surface white."""
 
 import hashlib
 import math
@@ -15,18 +15,25 @@ from simstrata.scene import Environment, Light
 from simstrata.scene.imaging import PathTracing
 
 POINTS = 32
-"""A light's area is this many points, which unlike a glowing shape the camera cannot see."""
+"""The number of point samples per area light. Unlike an emissive shape, points are invisible to the
+camera.
+"""
 FILL_RADIUS = 0.5
-"""Radians. A light that should cast no shadow is made so broad that it casts a faint one."""
+"""The angular radius, in radians, of a light that should cast no shadow. It is so wide that shadows are
+faint.
+"""
 
 _RADII, _ANGLES = np.sqrt((np.arange(POINTS) + 0.5) / POINTS), np.arange(POINTS) * np.pi * (3 - np.sqrt(5))
 _DISC = np.column_stack([_RADII * np.cos(_ANGLES), _RADII * np.sin(_ANGLES), np.zeros(POINTS)])
 _WORLD_FROM_PANORAMA = np.array([(0, 0, 1, 0), (1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 0, 1)], dtype=float)
-"""Mitsuba's has y up, and its middle along +z."""
+"""The axes of Mitsuba's environment map, which has y up and its centre along +z."""
 
 
 def lamps(light: Light, position: Array, direction: Array, subject: Array) -> list[Any]:
-    """A near light fades with the square of distance, and is as bright at `subject` as when rasterised."""
+    """Return the emitters for one light.
+
+    A spot or point light falls off with the square of distance, and matches the rasteriser at `subject`.
+    """
     frame = to_matrix(look_at(position, position + direction, np.eye(3)[np.abs(direction).argmin()]))
     disc, strength = _DISC @ frame[:3, :3].T, np.pi * np.maximum(light.color, 0) / POINTS
     shared: dict[str, Any] = {"sampling_weight": float(strength.mean() / np.pi)}
@@ -48,7 +55,7 @@ def lamps(light: Light, position: Array, direction: Array, subject: Array) -> li
 
 
 def ambience(environment: Environment) -> Any:
-    """One colour from above the horizon, and one from below."""
+    """Return the ambient light as an emitter: one colour above the horizon, and one below."""
     halves = np.array([environment.ambient_up, environment.ambient_down], dtype=np.float32)
     pixels = np.maximum(np.repeat(halves, 16, axis=0)[:, None].repeat(4, axis=1), 1e-9)
     return _panorama(mitsuba().Bitmap(pixels), 0.0, float(pixels.mean()))
@@ -56,6 +63,7 @@ def ambience(environment: Environment) -> Any:
 
 @lru_cache(maxsize=2)
 def own_panorama(settings: PathTracing) -> Any:
+    """Load the user's environment map as an emitter, after verifying its checksum."""
     library, path = mitsuba(), Path(str(settings.environment))
     try:
         if hashlib.sha256(path.read_bytes()).hexdigest() != settings.environment_sha256:

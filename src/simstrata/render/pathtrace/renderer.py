@@ -1,4 +1,4 @@
-"""The path tracer's face."""
+"""The path-tracing renderer."""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -24,11 +24,11 @@ from simstrata.scene.imaging import Imager, PathTracing
 _ROLES: dict[str, Role] = {layer: role for role, layer in ROLE_LAYERS.items()}
 _AROUND = np.ones((3, 3), dtype=bool)
 _GLOW = 0.7
-"""Below where the rasteriser bends light towards white."""
+"""The brightest emission that `_Glow` renders. It is below where the rasteriser compresses highlights."""
 
 
 class _Glow:
-    """Rasterises surfaces that only give off their own colour, each as strongly as is asked."""
+    """Rasterises the scene unlit: each surface emits its own colour, scaled by `strength(material)`."""
 
     def __init__(self, scene: Scene, strength: Callable[[Material], float]) -> None:
         strengths = {shape.material: strength(shape.material) for shape in scene.shapes}
@@ -45,7 +45,7 @@ class _Glow:
 
 
 class PathRenderer(Renderer):
-    """Traces the colour layers. Labels are the rasteriser's. An `Imager` brings its own settings."""
+    """Path-traces the colour layers and rasterises the labels. An `Imager` camera supplies the settings."""
 
     def __init__(self, scene: Scene) -> None:
         mitsuba()
@@ -56,7 +56,7 @@ class PathRenderer(Renderer):
             [link.name for link in scene.links], [scene.link(x.link).name for x in scene.lights if x.link]
         )
         self._matters = {role: lit | (roles == role) for role in ROLE_LAYERS} | {None: roles != ""}
-        """Which links a role's picture depends on."""
+        """For each role, a mask of the links whose poses affect its image."""
         movers = scene.link_poses()[roles != "background", :3]
         self._subject = movers.mean(0) if len(movers) else np.zeros(3)
         self._last: dict[tuple[Camera, str], tuple[bytes, Patch]] = {}
@@ -91,7 +91,7 @@ class PathRenderer(Renderer):
             screens = self._scenery.screens(poses, pose[:3, 3])
             parts = [film.trace(things + screens[UP], wanted & (ways == UP))]
             for way in np.unique(ways[ways != UP]):
-                # In a ceiling's shade, the floor would give no light back.
+                # The floor is left out for a ceiling: in its shadow, the floor would reflect no light.
                 floor = [] if way == DOWN else screens[UP]
                 parts.append(film.trace(things + floor + screens[way], ways == way))
             picture = joined(parts, binary_dilation(shapes < 0, _AROUND))

@@ -1,8 +1,8 @@
-"""A scene's shapes in Mitsuba, sorted by whether light may be stopped by them.
+"""A scene's shapes as Mitsuba geometry, divided by whether they cast shadows.
 
-A scene's lights stand outside its walls and ceiling, which cast no shadows. Mitsuba has no such surfaces.
-So they are *screens*: left out when the rest is traced, and put back one direction at a time for the pixels
-that show them. A flat screen stops only light that could not have reached its own front.
+A scene's lights stand outside its walls and ceiling, which cast no shadows. Mitsuba has no such surfaces, so
+they are treated as *screens*: left out when the rest is traced, and added back one facing direction at a time
+for the pixels that show them. A flat screen blocks only light that could not have reached its front.
 """
 
 from collections.abc import Iterable
@@ -19,11 +19,11 @@ from simstrata.scene import Role, Scene, Shape
 UP, DOWN = 0, 1
 _FACINGS = np.array([(0, 0, 1), (0, 0, -1), (1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0)]).T
 _UNTIED = np.array([1, 1, 1.013, 1.013, 1.029, 1.029])
-"""So that rounding does not decide for a wall at 45 degrees."""
+"""Weights that break ties, so that rounding does not decide the direction of a wall at 45 degrees."""
 
 
 def facing(normals: Array) -> Array:
-    """Which of six directions each normal (..., 3) is nearest."""
+    """Return the index of the nearest of the six axis directions for each normal (..., 3)."""
     directions: Array = (normals @ (_FACINGS * _UNTIED)).argmax(-1)
     return directions
 
@@ -35,7 +35,9 @@ class _Screen:
         self._made: dict[int, tuple[bytes, Any]] = {}
 
     def parts(self, world_from_link: Array, eye: Array) -> Iterable[tuple[int, Any]]:
-        """Its triangles by the way that their visible sides face. A plane has only one side."""
+        """Yield the triangles grouped by the direction that their visible side faces. Planes are
+        one-sided.
+        """
         rotation = world_from_link[:3, :3]
         to_eye = (eye - world_from_link[:3, 3]) @ rotation - self._triangles.corners[:, 0]
         sides = np.sign((to_eye * self._normals).sum(1))
@@ -50,10 +52,12 @@ class _Screen:
 
 
 class Scenery:
+    """A scene's Mitsuba geometry: solids, which cast shadows, and screens, which do not."""
+
     def __init__(self, scene: Scene) -> None:
         self._screens: list[_Screen] = []
         self.is_screen = np.zeros(len(scene.shapes) + 1, dtype=bool)
-        """By shape, and last for nothing."""
+        """Whether each shape is a screen. The extra last entry serves the index -1, for no shape."""
         solids: dict[str, list[Shape]] = {}
         for index, shape in enumerate(scene.shapes):
             link = scene.link(shape.link)
@@ -74,7 +78,7 @@ class Scenery:
         self._placed: dict[int, tuple[bytes, Any]] = {}
 
     def solids(self, link_poses: Array, role: Role | None) -> list[Any]:
-        """Of one role, or of all."""
+        """Return the posed shadow-casting shapes of one role, or of all roles if `role` is None."""
         chosen = [(link, group) for own, link, group in self._solids if role in (None, own)]
         for link, group in chosen:
             if self._placed.get(link, (b"",))[0] != (key := link_poses[link].tobytes()):
@@ -82,7 +86,7 @@ class Scenery:
         return [part for link, _ in chosen for part in self._placed[link][1]]
 
     def screens(self, link_poses: Array, eye: Array) -> list[list[Any]]:
-        """For each of the six directions."""
+        """Return the posed screens as six lists, one for each facing direction."""
         found: list[list[Any]] = [[] for _ in _UNTIED]
         for screen in self._screens:
             for way, part in screen.parts(to_matrix(link_poses[screen.link]), eye):
@@ -95,5 +99,5 @@ def _group(meshes: list[Any]) -> Any:
 
 
 def _instance(group: Any, pose: Array) -> tuple[Any, Any]:
-    """With its group, which a Mitsuba scene must be given too."""
+    """Return a shape group and a posed instance of it. A Mitsuba scene needs both."""
     return group, load({"type": "instance", "group": group, "to_world": transform(pose)})

@@ -1,4 +1,4 @@
-"""Shapes as triangles with texture coordinates, and their materials, in Mitsuba's terms."""
+"""Conversion of shapes and materials to Mitsuba meshes and BSDFs."""
 
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from simstrata.render.pathtrace.libraries import load, mitsuba, rgb
 from simstrata.scene import Material, Shape
 
 SEGMENTS = 96
-"""Round a curved primitive, whose outline is then within 0.06% of its radius."""
+"""The number of segments around a curved primitive. Its outline is then accurate to 0.06% of its radius."""
 _CUBE_FRAMES = np.array(
     [
         [(0, 0, -1), (0, -1, 0), (1, 0, 0)],
@@ -24,14 +24,14 @@ _CUBE_FRAMES = np.array(
         [(-1, 0, 0), (0, -1, 0), (0, 0, -1)],
     ]
 )
-"""Right, down and outward on each face of a cube map."""
+"""The right, down and outward axes of each face of a cube map."""
 CUTS = 6
 _QUARTERS = np.array([np.eye(3)[[k] * 3] + np.eye(3) for k in range(3)] + [1 - np.eye(3)]) / 2
-"""The corners of a triangle's four parts, as weights on its own."""
+"""The barycentric coordinates of the corners of a triangle's four subdivisions."""
 
 
 class Triangles(NamedTuple):
-    """Each has three rows of its own in each array."""
+    """Unindexed triangles: each array holds three corners per triangle."""
 
     corners: Array
     normals: Array
@@ -39,7 +39,7 @@ class Triangles(NamedTuple):
 
 
 def triangles_of(shape: Shape) -> Triangles:
-    """In the frame of its link."""
+    """Triangulate a shape, in its link's frame."""
     mesh, scale = (shape.mesh, shape.size) if shape.mesh else primitive_mesh(shape.kind, shape.size, SEGMENTS)
     sides, own = np.where(np.array(scale) > 0, scale, ENDLESS), mesh.vertices[mesh.faces]
     look, corners, normals = shape.material, own * sides, mesh.normals / sides
@@ -58,7 +58,9 @@ def triangles_of(shape: Shape) -> Triangles:
 
 
 def _cube_mapped(corners: Array, normals: Array, scale: Vector, six: bool) -> Triangles:
-    """Triangles are quartered until each lies on one face of the map, and nearly parallel to it."""
+    """Compute cube map UVs, subdividing triangles until each lies on one face and is nearly parallel to
+    it.
+    """
     done = []
     for last in [False] * CUTS + [True]:
         faces = ((corners * scale).mean(1) @ _CUBE_FRAMES[:, 2].T).argmax(1)
@@ -75,7 +77,7 @@ def _cube_mapped(corners: Array, normals: Array, scale: Vector, six: bool) -> Tr
 
 
 def _round_uvs(kind: str, own: Array) -> Array:
-    """As the rasteriser lays them on a primitive of radius 1."""
+    """Return the UVs of a curved primitive of radius 1, as the rasteriser maps them."""
     x, y, z = np.moveaxis(own, 2, 0)
     middle = np.arctan2(y.mean(1), x.mean(1))[:, None] / (2 * np.pi)
     u = np.where(np.hypot(x, y) < 1e-6, middle, np.arctan2(y, x) / (2 * np.pi))
@@ -91,7 +93,7 @@ def _round_uvs(kind: str, own: Array) -> Array:
 
 @recent(1024, 256, lambda made: made[1])
 def _material(look: Material) -> tuple[Any, int]:
-    """With its size in bytes."""
+    """Return a material's Mitsuba BSDF and its size in bytes."""
     color, size = to_linear(np.array(look.color)).astype(np.float32), 0
     base = rgb(color)
     if look.texture is not None:
@@ -105,6 +107,7 @@ def _material(look: Material) -> tuple[Any, int]:
 
 
 def make_mesh(triangles: Triangles, look: Material) -> Any:
+    """Build a Mitsuba mesh from triangles and a material."""
     library, count = mitsuba(), len(triangles.corners)
     properties = library.Properties()
     properties["material"] = _material(look)[0]
@@ -117,7 +120,7 @@ def make_mesh(triangles: Triangles, look: Material) -> Any:
     if look.texture is not None:
         buffers["vertex_texcoords"] = _flat(triangles.uvs)
     buffers.update()
-    buffers["vertex_normals"] = _flat(triangles.normals)  # The update above has made up its own.
+    buffers["vertex_normals"] = _flat(triangles.normals)  # The update above recomputed them.
     buffers.update()
     return mesh
 

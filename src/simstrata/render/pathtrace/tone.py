@@ -1,4 +1,4 @@
-"""The ACES film curve, in Stephen Hill's fit."""
+"""ACES filmic tone mapping, with Stephen Hill's fit."""
 
 import numpy as np
 
@@ -9,11 +9,11 @@ _BACK = np.array(
     [[1.60475, -0.53108, -0.07367], [-0.10208, 1.10813, -0.00605], [-0.00327, -0.07276, 1.07602]]
 )
 GAIN = 1.5
-"""With it, middle grey comes out as it went in."""
+"""The input gain that leaves middle grey unchanged."""
 
 
 def aces(light: Array) -> Array:
-    """A scene's linear light (..., 3) as a display's."""
+    """Tone-map linear scene light (..., 3) to linear display light."""
     v = np.maximum(light, 0) @ (GAIN * _INTO.T)
     shown: Array = (
         (v * (v + 0.0245786) - 0.000090537) / (v * (0.983729 * v + 0.432951) + 0.238081)

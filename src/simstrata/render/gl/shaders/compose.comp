@@ -1,4 +1,5 @@
-// Lays the roles over each other: colours for smoothing, link ids and normals. One thread has two pixels.
+// Composites the roles by depth into colours (for anti-aliasing), link ids and normals. Two pixels per
+// thread.
 #define PLACING readonly
 #include tables
 #include pixels
@@ -10,7 +11,7 @@ layout(std430, binding = 12) writeonly buffer Results { uint results[]; };
 layout(binding = 0) uniform usampler2D robots;
 layout(binding = 1) uniform usampler2D objects;
 layout(binding = 2) uniform usampler2D background;
-uniform int ids_start, normals_start;  // Below 0 if they are not wanted.
+uniform int ids_start, normals_start;  // Offsets in the results; negative if the layer is not wanted.
 uniform mat3 camera_from_world;
 
 uint compose(ivec2 pixel) {

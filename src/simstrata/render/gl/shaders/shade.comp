@@ -1,11 +1,11 @@
-// Lights one role once a pixel, under its own shadows and under those of all roles.
+// Shades one role's pixels, both with only its own shadows and with the shadows of all roles.
 #define PLACING readonly
 #include tables
 #include pixels
 #include textures
 
 struct Light {
-    vec3 position;  // From the camera, along the world's axes.
+    vec3 position;  // Relative to the camera, in world axes.
     float highlight;
     vec3 direction;
     float cos_cutoff;
@@ -43,7 +43,7 @@ uint encoded(vec3 light) {
     return packed_color(255.0 * mix(1.055 * pow(light, vec3(1.0 / 2.4)) - 0.055, 12.92 * light, lessThan(light, vec3(0.0031308))));
 }
 
-// The share of ambient light that gets into a hollow.
+// Returns the fraction of ambient light that reaches a pixel (screen-space ambient occlusion).
 float openness(ivec2 pixel, float z, float facing) {
     float total = 0.0;
     for (int i = first_pair; i < first_pair + pair_count; i++) {
@@ -75,7 +75,7 @@ float unshadowed(ShadowMap map, vec3 pixel, float z) {
     return max(1.0 - blocked, 0.0);
 }
 
-// The direction to a light, and the share of it that reaches a point.
+// Returns the direction to a light (xyz), and the fraction of it that reaches a point (w).
 vec4 arriving(Light light, vec3 p) {
     if (light.is_local == 0) return vec4(-light.direction, 1);
     float away = distance(light.position, p) + 1e-6;
@@ -85,7 +85,7 @@ vec4 arriving(Light light, vec3 p) {
     return vec4(toward, fade * edge / dot(light.attenuation, vec3(1, away, away * away)));
 }
 
-// The GGX distribution with Kelemen's visibility.
+// Returns the specular term: the GGX distribution with Kelemen's visibility.
 float gloss(vec3 normal, vec3 to_eye, vec3 to_light, float roughness) {
     float twice_cos = 2.0 + 2.0 * dot(to_eye, to_light), along = dot(normal, to_eye + to_light), alpha = pow(roughness, 4.0);
     float spread = along * along * (alpha - 1.0) + twice_cos;

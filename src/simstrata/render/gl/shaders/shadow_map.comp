@@ -1,4 +1,4 @@
-// Pushes each texel back by what its surface falls across the filter, plus a texel for coarse meshes.
+// Writes a shadow map. Each depth is biased by the slope across the filter, plus a texel for coarse meshes.
 #include pixels
 layout(std430, binding = 7) writeonly buffer Shadows { float shadow_depths[]; };
 

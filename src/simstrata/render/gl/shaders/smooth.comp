@@ -1,21 +1,21 @@
-// Morphological anti-aliasing, as in the CPU renderer, but each pixel finds the ends of its own runs.
+// Morphological anti-aliasing, as in the CPU renderer, but each pixel searches for the ends of its edges.
 #include pixels
 layout(std430, binding = 11) readonly buffer Work { uint work[]; };
 layout(std430, binding = 12) writeonly buffer Results { uint results[]; };
 
 uniform ivec2 frame;
-uniform int source, start;  // The colours' plane, which that of their surfaces follows; the result's place.
+uniform int source, start;  // The colour plane (surface ids are in the next); the offset in the results.
 
 uint at(int plane, ivec2 pixel) { return work[(plane * frame.y + pixel.y) * frame.x + pixel.x]; }
 
-// 0 for no edge, and otherwise the sign of the difference in brightness.
+// Returns 0 if there is no edge between two pixels, or else the sign of their difference in brightness.
 int edge(ivec2 a, ivec2 b) {
     if (!is_inside(a) || !is_inside(b) || at(source + 1, a) == at(source + 1, b)) return 0;
     int difference = int(at(source, a) >> 24) - int(at(source, b) >> 24);
     return abs(difference) > CONTRAST ? sign(difference) : 0;
 }
 
-// The share that a pixel takes from its neighbour `across`.
+// Returns the weight with which a pixel blends in its neighbour at the offset `across`.
 float share(ivec2 pixel, ivec2 across) {
     int kind = edge(pixel, pixel + across);
     if (kind == 0) return 0.0;

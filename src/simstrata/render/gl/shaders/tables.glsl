@@ -1,4 +1,4 @@
-// The scene, as buffers.py uploads it. Pixels are addressed as in pictures, with row 0 on top.
+// The scene's tables, as buffers.py uploads them. Pixels are addressed as in images, with row 0 at the top.
 
 const int TRIANGLES = 0, PLANE = 1, SPHERE = 2, CYLINDER = 3, CAPSULE = 4;
 const int UNTEXTURED = 0, OWN_UV = 1, PLANAR = 2, CUBE = 3;
@@ -26,7 +26,7 @@ layout(std430, binding = 0) readonly buffer Shapes { Shape shapes[]; };
 layout(std430, binding = 1) PLACING buffer Placements { Placed placed[]; };
 layout(std430, binding = 2) readonly buffer Normals { vec4 normals[]; };
 
-// The true normal of a surface at a point, in the shape's frame and of any length.
+// Returns a surface's geometric normal at a point, in the shape's frame and not normalised.
 vec3 true_normal(Shape shape, int triangle, vec3 p) {
     if (shape.kind <= PLANE) return normals[4 * (shape.first_normal + triangle)].xyz;
     if (shape.kind == CYLINDER) return triangle > 0 ? vec3(0, 0, p.z) : vec3(p.xy, 0);

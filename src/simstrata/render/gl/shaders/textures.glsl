@@ -1,4 +1,4 @@
-// Filtered look-ups in the CPU renderer's mip levels, so that one draw serves any number of textures.
+// Filtered sampling of the CPU renderer's mipmaps, so that one draw call serves any number of textures.
 layout(std430, binding = 4) readonly buffer Uvs { vec4 uvs[]; };
 layout(std430, binding = 5) readonly buffer Texels { int texels[]; };
 layout(std430, binding = 6) readonly buffer Levels { ivec4 levels[]; };
@@ -19,7 +19,7 @@ vec3 bilinear(ivec4 level, int face, vec2 uv) {
     return mix(mix(texel_at(at), texel_at(at + 1), share.x), mix(texel_at(below), texel_at(below + 1), share.x), share.y);
 }
 
-// Linear RGB over a pixel, in which the point moves by `across` and `down`.
+// Returns the mean linear RGB over a pixel, whose footprint on the surface is `across` by `down`.
 vec3 sampled(Lookup at, ivec2 range, bool wraps, vec3 across, vec3 down, int max_probes) {
     vec2 size = levels[range.x].yz, x = across * at.gradients, y = down * at.gradients;
     vec2 lengthwise = length(x * size) > length(y * size) ? x : y;
@@ -48,7 +48,7 @@ Lookup on_cube(vec3 p) {
     return Lookup(2 * axis + int(p[axis] < 0.0), 0.5 * st + 0.5, (sides - outerProduct(outward, st)) * (0.5 / size[axis]));
 }
 
-// As MuJoCo lays textures on curved primitives.
+// Maps a texture onto a curved primitive as MuJoCo does.
 Lookup on_round(Shape shape, vec3 p, vec3 normal) {
     float radius = length(p.xy) + 1e-6, polar = atan(radius, normal.z) / PI;
     Lookup at = Lookup(0, vec2(fract(atan(p.y, p.x) / (2.0 * PI)), polar), mat2x3(0));

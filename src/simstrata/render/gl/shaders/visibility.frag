@@ -1,17 +1,18 @@
-// Depth comes from the surface's own equation, since a card moves corners onto a grid before it interpolates.
+// Writes depth and surface ids. Depth comes from the surface's equation, since a GPU snaps vertices to a grid
+// before it interpolates.
 #define PLACING readonly
 #include tables
 
 uniform vec4 window;
-uniform float near, knee;  // The depth test is finest round this depth.
+uniform float near, knee;  // The depth test is finest around the depth `knee`.
 
 flat in ivec3 surface;
 flat in vec3 plane;
-layout(location = 0) out uvec2 seen;  // One over the depth, and the surface's id.
+layout(location = 0) out uvec2 seen;  // Inverse depth and surface id.
 
 const float MISS = 1e30;
 
-// Where a ray enters and leaves the unit ball.
+// Returns where a ray enters and leaves the unit sphere.
 vec2 through_ball(vec3 origin, vec3 step) {
     float per_length = 1.0 / (dot(step, step) + 1e-20), middle = -dot(origin, step) * per_length;
     vec3 nearest = origin + middle * step;
@@ -47,7 +48,7 @@ void main() {
         if (z < near) discard;
         closeness = 1.0 / z;
     } else if (!(abs(closeness - gl_FragCoord.w) < 0.02 * gl_FragCoord.w)) {
-        closeness = gl_FragCoord.w;  // It is seen edge on, or casts a shadow.
+        closeness = gl_FragCoord.w;  // The triangle is edge-on, or this is a shadow pass.
     }
     seen = uvec2(floatBitsToUint(closeness), surface.z + int(is_end));
     gl_FragDepth = 1.0 / (1.0 + knee * closeness);

@@ -1,4 +1,4 @@
-// One instance is one shape. A curved primitive is drawn as the box round it.
+// Projects one shape per instance. A curved primitive is rasterised as its bounding box.
 #define PLACING readonly
 #include tables
 layout(std430, binding = 3) readonly buffer Packets { float packets[]; };
@@ -9,7 +9,7 @@ uniform bool is_coarse;
 
 in int shape_index;
 flat out ivec3 surface;  // The shape, its kind, and the surface's id.
-flat out vec3 plane;  // One over the triangle's depth is this times (x, y, 1).
+flat out vec3 plane;  // The triangle's inverse depth is dot(plane, (x, y, 1)).
 invariant gl_Position;
 
 void main() {
