@@ -69,7 +69,7 @@ class Live:
         ).replace("_", " ")
 
     def way_out(self, name: str, tool: Array, least: float) -> float:
-        """Return how many metres the tool must retract for the fingers to clear an entity, at least `least`."""
+        """Return how far the tool must retract for the fingers to clear an entity, at least `least`."""
         tool_from_object = invert(tool) @ self.pose(name)
         nearest = (solid_points(self.world, name) @ tool_from_object[2, :3]).min() + tool_from_object[2, 3]
         return max(least, min(float(CLEAR - nearest), MAX_WAY_OUT))

@@ -36,7 +36,7 @@ class _Tree:
         self.nodes, self._parents = root[None], [0]
 
     def grow(self, toward: Array, is_free: IsFree, branches: int) -> bool:
-        """Extend the nearest node towards a point by up to `branches` steps, and return whether it arrived."""
+        """Extend the nearest node towards a point by up to `branches` steps. Return whether it arrived."""
         parent = int(((self.nodes - toward) ** 2).sum(1).argmin())
         for _ in range(branches):
             start = self.nodes[parent]
