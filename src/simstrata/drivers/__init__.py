@@ -1,1 +1,1 @@
-"""Sources of actions."""
+"""Drivers: the sources of robots' actions, such as scripts, Mimic, navigation and teleoperation."""

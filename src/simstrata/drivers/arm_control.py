@@ -1,4 +1,4 @@
-"""One arm's part in a script: planning a segment, giving its actions, and checking what came of them."""
+"""Execution of script segments by one arm: planning each, yielding its actions, and checking the result."""
 
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -14,19 +14,23 @@ from simstrata.motion.planner import FREE_MARGIN, Planner, PlanningError
 from simstrata.rollout import Simulation
 
 MAX_SETTLING = 1.5
-"""Seconds to wait for the tool or the fingers, which trail their targets."""
+"""The longest wait, in seconds, for the tool or the fingers to catch up with their targets."""
 MAX_DROOP = 0.006
-"""A tool that has stopped this near its target has arrived: servos give under a load."""
+"""A tool that stops within this many metres of its target has arrived, since servos sag under load."""
 MAX_SLIP = 0.04
-"""An object that moves this far in the hand has been lost."""
+"""An object that moves this many metres in the hand counts as dropped."""
 MAX_YIELDING = 20.0
-"""Seconds to wait for another arm to get out of the way."""
+"""The longest wait, in seconds, for another arm to get out of the way."""
 YIELD_ROWS = 6
 FINGER_SECONDS = 0.4
 
 
 class ArmControl:
-    """Arms share a workspace by reservation: a path is timed round the rows that the others have planned."""
+    """Plans and executes one arm's segments.
+
+    Arms share a workspace by reservation: each path is timed to avoid the paths that the other arms have
+    already planned.
+    """
 
     def __init__(
         self, simulation: Simulation, name: str, rng: np.random.Generator, arms: Mapping[str, "ArmControl"]
@@ -35,20 +39,21 @@ class ArmControl:
         self.planner = Planner(simulation.world, name, rng)
         self.holding: str | None = None
         self.busy = False
-        """Whether it has a script that is running beside the others'."""
+        """Whether the arm is running a script inside a `Together`."""
         self._planned: deque[Array] = deque()
 
     @property
     def live(self) -> Live:
+        """The current state, as this arm's script sees it."""
         return Live(self._simulation.world, self._simulation.row, self.name)
 
     @property
     def joints(self) -> Array:
-        """The targets in force."""
+        """The arm's current joint targets, without the gripper."""
         return self._simulation.actions[self.name][:-1]
 
     def carry_out(self, segment: Move | Grip | Home) -> Iterator[Array]:
-        """An action for each row."""
+        """Execute a segment, yielding one action per row. Raises `PlanningError` if it fails."""
         if isinstance(segment, Grip):
             return self._grip(segment)
         if isinstance(segment, Home):
@@ -89,7 +94,7 @@ class ArmControl:
                 raise PlanningError("too low", detail)
 
     def _reserve(self, move: Move, target: Array) -> Iterator[Array]:
-        """Plan the move, standing still for as long as a busy arm is in the way."""
+        """Plan the move, yielding hold actions for as long as a busy arm is in the way."""
         for _ in range(round(MAX_YIELDING * self._simulation.fps / YIELD_ROWS)):
             try:
                 self._planned.extend(self._plan(move, target))
@@ -104,7 +109,9 @@ class ArmControl:
         raise PlanningError("deadlock", f"after {MAX_YIELDING:g} s of waiting, {failure.detail}")
 
     def _plan(self, move: Move, target: Array) -> Array:
-        """The path avoids where the other arms will end, and starts late enough to miss them on the way."""
+        """Return joint targets that avoid the other arms' final poses, delayed to miss those
+        arms en route.
+        """
         planner, start, simulation = self.planner, self.joints, self._simulation
         collisions, free = planner.collisions, move.path == "free"
         loads = {name: arm.holding for name, arm in self._arms.items() if arm.holding}

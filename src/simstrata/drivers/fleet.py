@@ -1,4 +1,4 @@
-"""Driving a whole fleet: mobile robots from goal to goal, and arms at their work."""
+"""The driver of a fleet: mobile robots that travel between goals, and arms that work at stations."""
 
 import json
 import math
@@ -22,28 +22,28 @@ from simstrata.scene.occupancy import UNKNOWN
 from simstrata.world.mobile import Mobile
 
 GOAL, REACHED, ABANDONED, DEAD = "goal", "reached", "abandoned", "dead"
-"""Events and channels are named `<one of these>_<robot>`."""
+"""Prefixes of event and channel names, which are `<prefix>_<robot>`."""
 DWELL, RETRY = 1.0, 1.0
-"""Seconds for which a robot stands at a goal, and after which it asks again for a way that was shut."""
+"""Seconds for which a robot waits at a goal, and seconds before it asks again for a blocked route."""
 PATIENCE = 30.0
-"""A drawn goal to which no way opens in this many seconds is given up for another."""
+"""A random goal that has no route for this many seconds is abandoned for another."""
 STUCK = 20.0
-"""A robot that is free to drive, and reaches no waypoint in this many seconds, is dead."""
+"""A robot that is free to drive but reaches no waypoint in this many seconds counts as dead."""
 STANDSTILL = 90.0
-"""If no way opens to a given goal in this many seconds, or no robot gets anywhere, that is a deadlock."""
+"""It is a deadlock if an assigned goal has no route, or no robot makes progress, for this many seconds."""
 FALLING, TOPPLING = 2.0, 20.0
-"""Seconds until a dead robot lies still, and the degrees of lean from which a living one is falling."""
+"""Seconds until a dead robot lies still, and the tilt in degrees beyond which a live one is falling."""
 _SITE, _FLOOR = -1, -2
 
 
 @dataclass(frozen=True)
 class Station:
-    """An arm's work."""
+    """The work of one arm in a fleet."""
 
     jobs: Iterable[Iterable[Segment]]
-    """Each counts as a goal."""
+    """The scripts to execute in turn. Each one finished counts as a goal reached."""
     things: Sequence[str]
-    """The entities that it may touch."""
+    """The names of the entities that the arm may touch."""
 
 
 @dataclass
@@ -52,24 +52,25 @@ class _Traveller:
     dispatcher: Dispatcher
     follower: WaypointFollower
     errands: Iterator[int] | None
-    """The nodes of the goals that it was given."""
+    """The nodes of its assigned goals, or None if its goals are random."""
     goal: int | None = None
     arrival: int | None = None
-    """The index of the goal among its waypoints, once there is a way."""
+    """The index of the goal among its waypoints, once a route is planned."""
     since: float = 0.0
-    """When it got its goal."""
+    """The time at which it received its goal."""
     due: float = 0.0
-    """When it next asks for a goal or a way."""
+    """The time at which it next asks for a goal or a route."""
     moved: float = 0.0
-    """When it last reached a waypoint, or had none to drive to."""
+    """The time at which it last reached a waypoint, or had none to drive to."""
     points: list[Point] = field(default_factory=list)
-    """From the waypoint that it reached last, those that it has been granted."""
+    """The waypoint that it last reached, followed by those that it has been granted."""
 
 
 class FleetDriver:
-    """A robot that falls, leaves the map or gets stuck is dead: it stops, and the others drive round it.
+    """Drives every robot of a fleet for a fixed time.
 
-    A living robot's collision ends the attempt.
+    A robot that falls, leaves the map or gets stuck is dead: it stops, and the others drive round it. A
+    collision of a live robot ends the attempt.
     """
 
     def __init__(
@@ -81,7 +82,11 @@ class FleetDriver:
         goals: Mapping[str, Sequence[Point]],
         groups: Mapping[str, int],
     ) -> None:
-        """A robot with `goals` takes them in turn, again and again. Those of other `groups` never meet."""
+        """Set up the fleet.
+
+        A robot in `goals` visits them in a cycle, and the rest get random goals. Robots in different `groups`
+        are planned independently, as they cannot collide.
+        """
         world = simulation.world
         assert world.site is not None
         self._simulation, self._rng, self._map = simulation, rng, world.site.occupancy
@@ -108,6 +113,7 @@ class FleetDriver:
         self._flowed = 0.0
 
     def act(self) -> Command | None:
+        """Return every robot's action for this row, or None when the time is up."""
         self._row += 1
         if self._row >= self._rows:
             self._check_touches(self._simulation.row.time)
@@ -136,7 +142,7 @@ class FleetDriver:
         return _Traveller(robot, dispatcher, WaypointFollower(file), errands)
 
     def _watch(self, now: float, places: Mapping[str, tuple[float, float, float]]) -> dict[str, Array]:
-        """Find the dead, and give their last actions."""
+        """Detect deaths, collisions and deadlock. Return stop actions for the robots that just died."""
         poses, stopped = self._simulation.row.poses, {}
         cells = self._map.at(np.reshape([place[:2] for place in places.values()], (-1, 2))).tolist()
         for (name, traveller), cell in zip(list(self._travellers.items()), cells, strict=True):
@@ -169,7 +175,7 @@ class FleetDriver:
                 del traveller.points[plan.granted - plan.at + 1 :]
 
     def _check_touches(self, now: float) -> None:
-        """A touch that begins with a fall is no collision, however long it lasts."""
+        """Give up if a live robot has collided. Contact that begins with a fall never counts."""
         contacts = self._simulation.row.all_contacts.contacts
         links = self._simulation.world.scene.links
         a, b = self._owners[contacts["link_a"]], self._owners[contacts["link_b"]]
@@ -186,7 +192,7 @@ class FleetDriver:
         return traveller is not None and traveller.robot.lean(self._simulation.row.poses) > TOPPLING
 
     def _dispatch(self, now: float, headings: Mapping[str, float]) -> None:
-        """Those that have waited longest are served first."""
+        """Assign goals and routes to the robots that need them, longest waiting first."""
         asking = [t for t in self._travellers.values() if t.arrival is None and t.due <= now]
         for traveller in sorted(asking, key=lambda t: now if t.goal is None else t.since):
             name, dispatcher = traveller.robot.name, traveller.dispatcher

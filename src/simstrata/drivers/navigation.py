@@ -1,4 +1,4 @@
-"""Driving a mobile robot by whatever gives speeds: a route, chance or a person."""
+"""The driver of one mobile robot, from any source of velocity commands: a route, chance or a person."""
 
 import math
 from collections.abc import Generator
@@ -11,16 +11,16 @@ from simstrata.errors import InputError
 from simstrata.rollout import Command, DriverGaveUp, Simulation
 
 Steering: TypeAlias = Generator[tuple[float, float], None, str | None]
-"""Yields a speed and a turn rate for each row, and returns why it ended."""
+"""A generator that yields (speed in m/s, turn rate in rad/s) for each row, and returns why it ended."""
 
 REST = 0.4
-"""Seconds for which a robot is told to stand still at the end. The goal must hold in them."""
+"""Seconds for which a robot is told to stand still at the end. The goal must hold during them."""
 
 
 class NavigationDriver:
-    """It keeps to the robot's limits, brakes at the end, and gives up on a collision or a fall.
+    """Drives a mobile robot by a `Steering`, within the robot's limits, and brakes at the end.
 
-    The event `end` says why the drive ended.
+    It gives up on a collision or a fall. The event `end` records why the drive ended.
     """
 
     def __init__(self, simulation: Simulation, robot: str, steering: Steering) -> None:
@@ -30,6 +30,7 @@ class NavigationDriver:
         self._mishap: DriverGaveUp | None = None
 
     def act(self) -> Command | None:
+        """Return the next velocity command, or None once the robot has stopped and rested."""
         if self._mishap:
             raise self._mishap
         self._mishap, name, wanted, events = (
@@ -62,7 +63,7 @@ class NavigationDriver:
 
 
 def mishap(simulation: Simulation, name: str) -> DriverGaveUp | None:
-    """Whether a mobile robot has touched anything but the floor since the row before, or has fallen."""
+    """Return a failure if a mobile robot fell, or touched anything but the floor since the last row."""
     world, row = simulation.world, simulation.row
     entities, links, own = world.scene.link_entities(), world.scene.links, world.scene.entity(name).id
     floor = links[world.site.floor].id if world.site else 0

@@ -1,4 +1,4 @@
-"""The executor: it carries out a task's script, one segment after another."""
+"""The scripted driver, which executes a task's script one segment after another."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -22,16 +22,16 @@ STILL_ROWS = 4
 
 @dataclass
 class _Step:
-    """One row of a script."""
+    """The actions, labels and events of one row of a script."""
 
     actions: dict[str, Array]
     labels: dict[str, str]
-    """By arm; under "" outside `Together`."""
+    """Subtask labels by arm. A `Wait` outside `Together` and outside a skill has the key ""."""
     events: dict[str, str] = field(default_factory=dict)
 
 
 def variations(recording: Recording) -> list[dict[str, object]]:
-    """What was drawn for each `Pick` and `Place` of a recording, the grasp included."""
+    """Return the random choices, including the grasp, of each `Pick` and `Place` in a recording."""
     drawn = (event for event in recording.events if event.name.startswith("variation_"))
     return [
         {"row": event.row, "arm": event.name.partition("_")[2]} | json.loads(event.text) for event in drawn
@@ -39,10 +39,10 @@ def variations(recording: Recording) -> list[dict[str, object]]:
 
 
 class ScriptedDriver:
-    """Nothing is tried twice: the first segment that fails ends the attempt, and the rejection names it.
+    """Executes a script. Nothing is retried: the first segment that fails ends the attempt, by name.
 
-    `rng` gives the attempt's variation and the planner's samples. Successive values of `attempt` take an
-    object's grasps in turn.
+    `rng` supplies the attempt's variation and the planner's samples. Successive values of `attempt` cycle
+    through an object's grasps.
     """
 
     def __init__(
@@ -54,6 +54,7 @@ class ScriptedDriver:
         self._steps = self._follow(script, None)
 
     def act(self) -> Command | None:
+        """Return the next command, or None when the script has ended."""
         step = None
         try:
             step = next(self._steps, None)

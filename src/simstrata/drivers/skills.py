@@ -1,4 +1,4 @@
-"""`Pick` and `Place` as the moves and grips that they are made of."""
+"""Expansion of `Pick`, `Place` and `Carry` into `Move` and `Grip` segments."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, replace
@@ -14,12 +14,14 @@ from simstrata.motion.placing import choose_placement
 from simstrata.motion.variation import Variation
 
 RELEASE_GAP = 0.02
-"""How much wider than the object the fingers open to let go, if the grasp had that much room."""
+"""How many metres wider than the object the fingers open to release it, up to the grasp's own opening."""
 LOOSE = 0.008
-"""The tolerance of a move that another follows in the open."""
+"""The position tolerance, in metres, of a move in free space that another move follows."""
 
 
 class Skills:
+    """Expands one attempt's `Pick`, `Place` and `Carry` segments into primitive ones."""
+
     def __init__(self, rng: np.random.Generator, attempt: int) -> None:
         self._rng, self._attempt = rng, attempt
         self._openings: dict[str, float] = {}
@@ -27,7 +29,7 @@ class Skills:
     def expand(
         self, skill: Pick | Place | Carry, control: ArmControl, drawn: dict[str, object]
     ) -> Iterator[Segment]:
-        """Each segment is worked out when the last has ended. What was chosen is added to `drawn`."""
+        """Yield a skill's segments, each planned when the last has ended. Choices are added to `drawn`."""
         if isinstance(skill, Carry):
             return self._carry(skill, control)
         variation = Variation.draw(self._rng)

@@ -1,4 +1,4 @@
-"""Waiting for things to come to rest."""
+"""Waiting for objects to come to rest."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,13 +9,16 @@ from simstrata.rollout import Simulation
 
 STILL_SPEED, STILL_SPIN = 0.003, 0.08
 MAX_STILLING = 6.0
-"""Seconds to wait for an object to come to rest."""
+"""The longest wait for objects to come to rest, in seconds."""
 
 
 def until_still(
     simulation: Simulation, things: Sequence[str], calm_rows: int, least: int = 0
 ) -> Iterator[None]:
-    """Yields once for each row to wait: `least` rows, and until the things have been still in `calm_rows`."""
+    """Yield once per row to wait: at least `least` rows, and until `things` are still for `calm_rows`.
+
+    Raises `PlanningError` if they do not come to rest.
+    """
     links, calm = [simulation.world.scene.link(name).id - 1 for name in things], 0
     for row in range(least + round(MAX_STILLING * simulation.fps)):
         speeds = np.linalg.norm(simulation.row.velocities[links].reshape(-1, 2, 3), axis=2)

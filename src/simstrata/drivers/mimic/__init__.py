@@ -1,1 +1,1 @@
-"""Amplifying demonstrations: their object-relative pieces are moved to new layouts, and carried out."""
+"""MimicGen-style data generation: object-relative pieces of demonstrations are replayed in new layouts."""

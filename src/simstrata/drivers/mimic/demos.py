@@ -1,4 +1,4 @@
-"""The first stage: a demonstration as tool poses, object poses, and what touches what."""
+"""Mimic's first stage: reducing a demonstration to tool poses, object poses and contacts."""
 
 import hashlib
 from collections import defaultdict
@@ -14,44 +14,47 @@ from simstrata.world import CompiledWorld
 from simstrata.world.robots import Arm
 
 BRIEF = 0.15
-"""Seconds. A shorter touch is no grasp, and a shorter gap no release."""
+"""The shortest contact that counts as a grasp, and the shortest gap that counts as a release, in seconds."""
 SHUT = 0.002
-"""Fingers that are nearer together hold nothing, whatever they both touch."""
+"""A gripper that is open less than this many metres holds nothing, whatever both fingers touch."""
 NEAR, CLEAR = 0.07, 0.03
-"""A subtask reaches out until the tool is this far from its work, and this far from the reference."""
+"""A subtask extends until the tool is `NEAR` metres from its work and `CLEAR` metres from the reference."""
 
 
 @dataclass(frozen=True)
 class ArmRows:
+    """One arm's trajectory in a demonstration."""
+
     tools: Array
-    """(T, 4, 4) world_from_tool: where it was, not where it was told to be."""
+    """(T, 4, 4): the tool's measured world poses, not its commanded ones."""
     openings: Array
     held: Array
-    """(T,): the name of what is between the fingers, or ""."""
+    """(T,): the name of the grasped object in each row, or ""."""
 
 
 @dataclass(frozen=True)
 class Demo:
-    """Things are named as entities, or as "entity/link" if they are not an entity's root."""
+    """A source demonstration. A "thing" in it is an entity, or an "entity/link" that is not the root."""
 
     name: str
     fps: int
     world: CompiledWorld
-    """Gives the things' shapes and roles."""
+    """The world that supplies the things' shapes and roles."""
     arms: dict[str, ArmRows]
     poses: dict[str, Array]
-    """(T, 4, 4) by thing. An arm's is that of its base."""
+    """Each thing's (T, 4, 4) world poses. An arm's are those of its base."""
     touches: dict[frozenset[str], Array]
-    """(T,) bool for each pair of things that ever touch."""
+    """For each pair of things that ever touch, a (T,) mask of the rows in which they do."""
 
     def __len__(self) -> int:
         return len(next(iter(self.poses.values())))
 
     def touching(self, name: str, other: str) -> Array:
+        """Return a mask of the rows in which two things touch."""
         return self.touches.get(frozenset((name, other)), np.zeros(len(self), dtype=bool))
 
     def shifts(self, name: str, row: int, rows: Array) -> Array:
-        """How far the corner of a thing that moves most is, in each of `rows`, from where it is in `row`."""
+        """Return the largest displacement of a thing's box corners from `row` to each of `rows`."""
         box, poses = box_of(self.world, name), self.poses[name]
         shifts: Array = np.linalg.norm(
             box_points(poses[rows], box) - box_points(poses[row], box), axis=-1
@@ -59,7 +62,7 @@ class Demo:
         return shifts
 
     def is_clear(self, arm: str, reference: str, row: int, tools: Array) -> Array:
-        """Whether each tool pose, with what is held in `row`, is well away from that row's work."""
+        """Return a mask of the tool poses that are clear of the work done in `row`, with its held object."""
         tool, held = self.arms[arm].tools[row], self.arms[arm].held[row]
         clear: Array = np.linalg.norm(tools[:, :3, 3] - tool[:3, 3], axis=1) >= NEAR
         if held == reference or is_furniture(self.world, reference):
@@ -70,7 +73,7 @@ class Demo:
         return clear & (gaps(poses, box, self.poses[reference][row], box_of(self.world, reference)) >= CLEAR)
 
     def digest(self) -> str:
-        """Of the motion alone, so that rendering a source again leaves it as it was."""
+        """Return the SHA-256 of the motion alone, which re-rendering the source does not change."""
         digest = hashlib.sha256()
         for values in (*self.poses.values(), *(a for r in self.arms.values() for a in (r.tools, r.openings))):
             digest.update(values.tobytes())
@@ -78,14 +81,17 @@ class Demo:
 
 
 def spells(flags: Array, fps: int, least: float = BRIEF) -> list[tuple[int, int]]:
-    """The first and last row of each run of `least` seconds in which a flag is set, but for brief gaps."""
+    """Return the first and last row of each stretch of true flags longer than `least` seconds.
+
+    Gaps of up to `BRIEF` seconds are ignored.
+    """
     rows = np.flatnonzero(flags)
     runs = np.split(rows, np.flatnonzero(np.diff(rows) - 1 > BRIEF * fps) + 1)
     return [(int(run[0]), int(run[-1])) for run in runs if len(run) > least * fps]
 
 
 def held_names(gripped: dict[str, Array], length: int, fps: int) -> Array:
-    """`ArmRows.held`, from whether each thing is gripped in each row."""
+    """Return `ArmRows.held`, given a mask for each thing of the rows in which it is gripped."""
     held = np.full(length, "", dtype=object)
     for name, flags in gripped.items():
         for first, last in spells(flags, fps):
@@ -94,7 +100,7 @@ def held_names(gripped: dict[str, Array], length: int, fps: int) -> Array:
 
 
 def recorded_demo(name: str, recording: Recording, world: CompiledWorld) -> Demo:
-    """From an episode that was simulated in `world`, whatever drove it."""
+    """Build a `Demo` from a recording that was simulated in `world`, by any driver."""
     scene, length, contacts = world.scene, len(recording), recording.contacts[:]
     link_poses = np.stack(list(recording.link_poses()))
     things = {

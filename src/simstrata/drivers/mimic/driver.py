@@ -1,4 +1,4 @@
-"""The driver that does a task as its demonstrations did. It never looks at the task."""
+"""The Mimic driver, which solves a task from demonstrations alone, without reading the task."""
 
 import json
 from collections.abc import Iterator
@@ -20,26 +20,26 @@ from simstrata.rollout import Command, DriverGaveUp, Simulation, Task
 from simstrata.scene.base import Record
 
 MAX_SOURCES, MAX_BRIDGES = 3, 3
-"""How many are tried for one subtask."""
+"""The most source demonstrations, and the most transit paths, that are tried for one subtask."""
 
 Plan = tuple[Piece, ...]
-"""One source's pieces."""
+"""The pieces of one source demonstration, in order."""
 
 
 class Amplifying(Record):
-    """How sources are varied."""
+    """Settings for how Mimic varies its source demonstrations."""
 
     noise: Annotated[float, Field(ge=0, le=1)] = 0.0
-    """The standard deviation of what is added to each target, as a share of 5 cm and of 0.5 rad."""
+    """The standard deviation of the noise added to each target, as a fraction of 5 cm and of 0.5 rad."""
     keep_hesitations: bool = False
     symmetry: bool = True
     nearest: PositiveInt = 3
-    """A subtask's source is drawn from this many, whose layouts are the most alike."""
+    """Each subtask's source is sampled from this many demonstrations with the most similar layouts."""
 
 
 @dataclass(frozen=True)
 class Amplifier:
-    """Makes the driver of each attempt."""
+    """A factory that creates each attempt's `MimicDriver`."""
 
     plans: tuple[Plan, ...]
     settings: Amplifying
@@ -51,7 +51,7 @@ class Amplifier:
 
 
 class MimicDriver:
-    """Each subtask is fitted when the last has ended, from the live state. Several arms take turns."""
+    """Replays demonstrations subtask by subtask, adapting each to the current state. Arms take turns."""
 
     def __init__(
         self, simulation: Simulation, plans: tuple[Plan, ...], settings: Amplifying, rng: np.random.Generator
@@ -61,6 +61,7 @@ class MimicDriver:
         self._steps, self._label = self._run(), ""
 
     def act(self) -> Command | None:
+        """Return the next command, or None once the last subtask has ended and the objects are at rest."""
         try:
             step = next(self._steps, None)
         except PlanningError as error:
@@ -97,7 +98,11 @@ class MimicDriver:
         yield from self._wait(follower, moved, "wait", SETTLED_ROWS)
 
     def _ranked(self, number: int, last: Plan, followers: dict[str, Follower]) -> list[Plan]:
-        """The sources to try for a subtask. The first choice settles which sequence of them is followed."""
+        """Return the sources to try for a subtask.
+
+        Sources with another sequence of subtasks than the first choice are dropped for the rest of the
+        attempt.
+        """
 
         def distance(plan: Plan) -> float:
             return unlikeness(followers[plan[number].arm].control.live, plan[number], self._settings.symmetry)
@@ -107,7 +112,7 @@ class MimicDriver:
         kinds = [piece.kind for piece in plans[0]]
         self._plans = [plan for plan in plans if [piece.kind for piece in plan] == kinds]
         ranked = self._plans[:MAX_SOURCES]
-        # The last grasp was chosen with its own source's next piece in view.
+        # Keep the last source as a fallback: its grasp was chosen with its own next piece in view.
         return [*ranked, last] if number and not any(plan is last for plan in ranked) else ranked
 
     def _choose(self, follower: Follower, plans: list[Plan], number: int) -> tuple[Plan, Fit, Array]:
@@ -125,6 +130,6 @@ class MimicDriver:
         raise failures[0]
 
     def _wait(self, follower: Follower, things: list[str], label: str, rows: int) -> Iterator[Step]:
-        """Until the things have been still for so many rows."""
+        """Hold the arm until the things have been still for `rows` rows."""
         for _ in until_still(self._simulation, things, rows + 1):
             yield follower.hold(label)

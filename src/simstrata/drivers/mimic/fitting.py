@@ -1,4 +1,4 @@
-"""The third stage: moving a piece to where things are now, in a way that the arm can follow."""
+"""Mimic's third stage: transforming a piece to the current layout, so that the arm can follow it."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -18,22 +18,22 @@ from simstrata.motion.placing import GAPS, natural_turn
 from simstrata.motion.planner import MAX_JUMP, Planner, PlanningError, commonest, place_of
 
 GRAZE, ROOM = 0.002, 0.003
-"""How deep the hand may seem to be in anything, and how far it had better stay from what it passes."""
+"""The apparent penetration allowed for the hand, and its preferred clearance, in metres."""
 LEANS = (0.0, 0.25, -0.25, 0.5, -0.5)
-"""Radians from upright, about the line between the pads. Such a turn leaves them where they press."""
+"""Grasp tilts to try, in radians about the line between the finger pads, which keeps the contact points."""
 STEEP = math.cos(math.radians(45))
-"""A grasp that comes from nearer to straight above than this may be set upright."""
+"""A grasp may be set upright if the cosine of its angle from straight down exceeds this."""
 CHANGE_COST, LEAN_COST, DROP_COST = 1.6, 4.0, 200.0
-"""As radians of the wrist: changing a grasp at all, a radian of lean, and letting go a metre too high."""
+"""Costs in radians of wrist rotation: of changing a grasp, per radian of tilt, and per metre of drop."""
 MAX_VARIANTS, MAX_AHEAD = 48, 8
-"""How many are tried of a piece, and of the piece after it."""
+"""The most variants that are tried of a piece, and of the next piece when looking ahead."""
 MAX_SQUEEZES = 6
-"""After so many that only just fit, the search for one with room is given up."""
+"""The search for a fit with full clearance stops after this many fits without it."""
 
 
 @dataclass(frozen=True)
 class Variant:
-    """Each of a piece's poses becomes `frame @ pose @ regrip`."""
+    """One transformation of a piece: each of its tool poses becomes `frame @ pose @ regrip`."""
 
     frame: Array
     regrip: Array
@@ -41,7 +41,7 @@ class Variant:
 
 @dataclass(frozen=True)
 class Leg:
-    """A stroke, as the arm will make it."""
+    """A stroke solved into the arm's joint positions."""
 
     held: str | None
     joints: Array
@@ -51,12 +51,14 @@ class Leg:
 
 @dataclass(frozen=True)
 class Fit:
+    """A piece solved for the current layout, with one leg per stroke."""
+
     piece: Piece
     legs: tuple[Leg, ...]
 
 
 def unlikeness(live: Live, piece: Piece, symmetric: bool) -> float:
-    """How far the reference is from where it was in the source. A radian counts as a tenth of a metre."""
+    """Return how far the reference is from its pose in the source. A radian counts as 0.1 m."""
     source = piece.world_from_reference
     poses = _poses(live, piece.reference, source[2, :3], symmetric)
     distances = np.linalg.norm(poses[:, :3, 3] - source[:3, 3], axis=1)
@@ -68,7 +70,7 @@ def _poses(live: Live, name: str, up: Array, symmetric: bool) -> Array:
 
 
 class Fitter:
-    """Works from one row, and from the joint positions at which the arm's present motion will end."""
+    """Fits pieces to one row's layout, starting from the joint positions where the current motion ends."""
 
     def __init__(self, planner: Planner, live: Live, start: Array, symmetric: bool) -> None:
         self._planner, self._live, self._start, self._symmetric = planner, live, start, symmetric
@@ -80,9 +82,10 @@ class Fitter:
         ]
 
     def fits(self, choices: Sequence[tuple[Piece, Piece | None]]) -> Iterator[Fit]:
-        """The ways to do one of the pieces, each given with that arm's next. Tight squeezes come last.
+        """Yield feasible fits of the pieces, those with little clearance last.
 
-        When there are no more it raises the commonest failure.
+        Each choice is a piece and the same arm's next piece. After the last fit, the most common failure is
+        raised, if there was one.
         """
         failures, squeezes, tool = list[PlanningError](), [], self._live.tool
         for piece, following in choices:
@@ -104,7 +107,10 @@ class Fitter:
             raise commonest(failures)
 
     def _variants(self, piece: Piece, holder: Array) -> Iterator[Variant]:
-        """Nearest first to how the arm likes to hold its tool. `holder` is the tool as it grips the load."""
+        """Yield variants, nearest first to the arm's natural tool orientation.
+
+        `holder` is the tool's pose as it grips the load.
+        """
         live, symmetric = self._live, self._symmetric
         frames = _poses(live, piece.reference, piece.world_from_reference[2, :3], symmetric)
         regrips, gaps = [(np.eye(4), 0.0)], GAPS if piece.load and piece.strokes[1:] else (0.0,)
@@ -132,7 +138,7 @@ class Fitter:
                 left &= (angles_between(keys, keys[index]) > 0.1) | (offsets > (0.01, 0.01, 0.003)).any(1)
 
     def _other_grasps(self, piece: Piece) -> Iterator[tuple[Array, float]]:
-        """Turns of the tool that press on the same two spots, each with a cost."""
+        """Yield rotations of the tool that keep the same two contact points, each with its cost."""
         down, model = -(piece.world_from_reference @ piece.key)[2, :3], self._planner.model
         upright = Rotation.identity()
         if down[2] > STEEP:  # An arm with five joints can lean only one way, so it must lose the tilt too.
@@ -153,7 +159,7 @@ class Fitter:
     def _legs(
         self, piece: Piece, variant: Variant, holder: Array, following: Piece | None
     ) -> tuple[tuple[Leg, ...], bool]:
-        """And whether they keep well away from bystanders."""
+        """Return the piece's legs, and whether they all keep full clearance from other objects."""
         joints = self._reach(piece, variant, holder, self._start)
         legs, roomy = list[Leg](), True
         for index, stroke in enumerate(piece.strokes):
@@ -166,7 +172,7 @@ class Fitter:
         return tuple(legs), roomy
 
     def _look_ahead(self, piece: Piece, holder: Array, start: Array) -> None:
-        """Refuse a grasp with which the load could not be brought to its place."""
+        """Raise `PlanningError` if the load could not be brought to its place with this grasp."""
         failures = []
         for variant in islice(self._variants(piece, holder), MAX_AHEAD):
             try:
@@ -179,7 +185,7 @@ class Fitter:
         )
 
     def _reach(self, piece: Piece, variant: Variant, holder: Array, start: Array) -> Array:
-        """The joint positions at the piece's key pose."""
+        """Return collision-free joint positions at the piece's key pose."""
         planner, target = self._planner, variant.frame @ piece.key @ variant.regrip
         slack = GRASP_SLACK if piece.strokes[1:] and not piece.load else SLACK
         solutions = (planner.ik.solve(target, seed, slack) for seed in (start, planner.home))
@@ -192,7 +198,10 @@ class Fitter:
     def _leg(
         self, piece: Piece, index: int, variant: Variant, holder: Array, joints: Array
     ) -> tuple[Leg, bool]:
-        """The first stroke ends at `joints`, and the others begin there."""
+        """Solve one stroke, and return its leg and whether that has full clearance.
+
+        The first stroke ends at `joints`, and the others start there.
+        """
         stroke, squeeze, failures = piece.strokes[index], None, []
         for path in stroke.paths:
             order = slice(None, None, 1 if index else -1)

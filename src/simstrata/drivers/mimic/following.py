@@ -1,4 +1,4 @@
-"""The fourth stage: one arm's joint targets, row by row."""
+"""Mimic's fourth stage: turning fitted pieces into one arm's joint targets, row by row."""
 
 import math
 from collections.abc import Iterator
@@ -17,27 +17,33 @@ from simstrata.motion.planner import FREE_MARGIN, PlanningError
 from simstrata.rollout import Simulation
 
 NOISE_SCALE = np.array([0.05] * 3 + [0.5] * 3)
-"""The metres and radians that a noise of 1 stands for, as in MimicGen's actions."""
+"""The standard deviations at a noise setting of 1, in metres and radians, as in MimicGen's actions."""
 NOISE_RATE = 20
-"""How often in a second it is drawn."""
+"""How often the noise is resampled, in Hz."""
 BRIDGE_SPEED, CRAWL = 0.3, 0.35
-"""A bridge's mean speed in metres a second, and the share of its top speed at which it begins and ends."""
+"""A transit's mean speed in m/s, and the fraction of its top speed at which it starts and ends."""
 ROUNDING, LAG = 0.05, 0.1
-"""Seconds over which corners are rounded, and by which the servos trail their targets."""
+"""The smoothing time for corners, and the servos' lag behind their targets, in seconds."""
 LOOK_RATE, CORRECTING = 8, 0.1
-"""How often in a second a slip is measured, and the seconds in which the tool makes up for most of it."""
+"""How often in-hand slip is measured, in Hz, and the time constant of its correction, in seconds."""
 _WEIGHTS = np.array([1.0] * 3 + [0.1] * 3)
-"""What an arm that cannot follow a twist gives up first: the turn."""
+"""Weights of a twist's components. An arm that cannot follow them all gives up rotation first."""
 
 
 class Step(NamedTuple):
+    """One arm's action for one row, with its subtask label."""
+
     arm: str
     action: Array
     label: str
 
 
 class Follower:
-    """The way out of one piece is held back, to run into the bridge and the next piece without a stop."""
+    """Executes fitted pieces with one arm.
+
+    The retreat from each piece is queued, not executed, so that it blends into the transit and the next piece
+    without a stop.
+    """
 
     def __init__(self, simulation: Simulation, arm: str, noise: float, rng: np.random.Generator) -> None:
         self._simulation, self._arm, self._noise, self._rng = simulation, arm, noise, rng
@@ -57,11 +63,11 @@ class Follower:
 
     @property
     def end(self) -> Array:
-        """The action with which the motion that is held back ends."""
+        """The action with which the queued motion ends."""
         return self._waiting[-1].action if self._waiting else self._at
 
     def bridge(self, fit: Fit) -> Array:
-        """Joint positions for each row from `end` to the start of a fit, clear of everything."""
+        """Plan a collision-free transit from `end` to a fit's start. Return joint positions for each row."""
         planner, leg, start = self.control.planner, fit.legs[0], self.end[:-1]
         loads = {planner.arm: leg.held} if leg.held else {}
         opening = None if leg.held else max(leg.opening, self.end[-1])
@@ -74,6 +80,7 @@ class Follower:
         return self._timed(rows, np.minimum(steps / (CRAWL * steps.max()), 1) / self._simulation.fps)
 
     def carry_out(self, fit: Fit, bridge: Array) -> Iterator[Step]:
+        """Yield the steps of a transit and then a fit. A retreat that ends the fit stays queued."""
         live, first = self.control.live, fit.legs[0]
         where, load = live.words(fit.piece.reference), first.held and live.words(first.held)
         self._tool_from_load = invert(live.tool) @ live.pose(first.held) if first.held else None
@@ -90,7 +97,7 @@ class Follower:
             self._queue(self._timed(leg.joints, leg.seconds), leg, label)
 
     def flush(self) -> Iterator[Step]:
-        """Make the motion that is held back, and stop."""
+        """Smooth and execute the queued motion, ending at rest."""
         if not self._waiting:
             return
         fps, steps, self._waiting = self._simulation.fps, self._waiting, []
@@ -103,12 +110,13 @@ class Follower:
             yield Step(self._arm, self._disturbed(), step.label)
 
     def go_home(self) -> Iterator[Step]:
+        """Yield the steps that return the arm to its home position."""
         home = Home()
         yield from (Step(self._arm, action, home.label) for action in self.control.carry_out(home))
         self._at, self._correction = self._simulation.actions[self._arm].copy(), np.zeros(6)
 
     def hold(self, label: str) -> Step:
-        """Stand still, without noise."""
+        """Return a step that holds the arm still, without noise."""
         return Step(self._arm, self._nudged(self._correction), label)
 
     def _queue(self, joints: Array, leg: Leg, label: str) -> None:
@@ -117,7 +125,7 @@ class Follower:
         ]
 
     def _timed(self, knots: Array, seconds: Array) -> Array:
-        """Joint positions for each row after the first knot, slower only where the joints' limits need it."""
+        """Resample knots to rows after the first knot, slowing only where joint velocity limits require."""
         limits = LIMIT_SHARE * np.array(self.control.planner.model.max_velocities)
         least = (np.abs(np.diff(knots, axis=0)) / limits).max(1)
         times = np.append(0, np.cumsum(np.maximum(seconds, least) + 1e-9))
@@ -133,7 +141,7 @@ class Follower:
             yield Step(self._arm, self._disturbed(), label)
 
     def _disturbed(self) -> Array:
-        """The last target, with the correction and the noise."""
+        """Return the last target with the slip correction and the noise added."""
         fps, time = self._simulation.fps, self._simulation.row.time + 1e-6
         if (look := int(time * LOOK_RATE)) != self._look:
             self._look, self._joints_from_twist = look, self._inverse_jacobian()
@@ -149,7 +157,10 @@ class Follower:
         return np.append(joints, self._at[-1])
 
     def _measure_slip(self) -> Array:
-        """The twist of the tool that keeps the load on its planned path. It stays while the load touches."""
+        """Return the tool twist that keeps the load on its planned path.
+
+        The correction is frozen while the load touches anything but the arm.
+        """
         name, live = self.control.holding, self.control.live
         if not name or self._tool_from_load is None:
             return self._correction.copy() if name else np.zeros(6)
@@ -166,7 +177,7 @@ class Follower:
         return np.append(tool[:3, 3] - planned[:3, 3], turn)
 
     def _inverse_jacobian(self) -> Array:
-        """(joints, 6): what shifts and turns the tool a little, along the world's axes."""
+        """Return the (joints, 6) damped inverse Jacobian, from world-frame tool twists to joint changes."""
         links = to_matrix(self._simulation.row.poses[self._links])
         axes, anchors = (np.einsum("nij,nj->ni", links[:, :3, :3], v) for v in (self._axes, self._anchors))
         levers = self.control.live.tool[:3, 3] - anchors - links[:, :3, 3]

@@ -1,4 +1,4 @@
-"""The first stage for another simulator's demonstration, which has no shapes or contacts."""
+"""Mimic's first stage for demonstrations imported from other simulators, which lack shapes and contacts."""
 
 from collections.abc import Mapping
 from itertools import combinations
@@ -14,17 +14,18 @@ from simstrata.motion.ik import ArmIk
 from simstrata.world import CompiledWorld
 
 TOUCH = 0.003
-"""Boxes that are this near are taken to touch."""
+"""Bounding boxes within this many metres of each other are taken to touch."""
 STALLED = 0.02
-"""Fingers that move slower than this, in metres a second, have stopped."""
+"""Fingers that move slower than this many metres a second have stopped."""
 IN_HAND, MOVED = 0.02, 0.01
-"""A gripped object keeps this near its place in the hand, while it moves at least so far."""
+"""An object is gripped if it slips under `IN_HAND` metres in the hand while moving over `MOVED` metres."""
 
 
 def imported_demo(name: str, episode: Episode, world: CompiledWorld, renamed: Mapping[str, str]) -> Demo:
-    """In the frame of `world`, whose objects the episode must have. `renamed` maps its names to them.
+    """Build a `Demo` in the frame of `world` from an imported episode that has the same arm and objects.
 
-    The arms' bases are laid over each other, and then the heights are matched at which the objects start.
+    `renamed` maps the episode's object names to the world's. The arms' bases are aligned first, and then the
+    objects' starting heights.
     """
     arm, fps = _same_arm(episode, world), episode.stored.meta.fps
     robot = episode.stored.outline.robots[0]
@@ -74,7 +75,7 @@ def _same_arm(episode: Episode, world: CompiledWorld) -> str:
 
 
 def _matched(episode: Episode, world: CompiledWorld, renamed: Mapping[str, str]) -> dict[str, str]:
-    """The episode's name for each of the task's objects. Case and underscores do not count."""
+    """Return the episode's name for each of the task's objects, ignoring case and underscores."""
 
     def plain(name: str) -> str:
         return name.replace("_", "").lower()
@@ -97,7 +98,7 @@ def _matched(episode: Episode, world: CompiledWorld, renamed: Mapping[str, str])
 
 
 def _gripped(world: CompiledWorld, name: str, poses: Array, tools: Array, openings: Array, fps: int) -> Array:
-    """The rows in which the fingers have stopped round an object that goes where the tool goes."""
+    """Return a mask of the rows in which the fingers have stopped round an object that follows the tool."""
     gripped, in_hand = np.zeros(len(poses), dtype=bool), (invert(tools) @ poses)[:, :3, 3]
     near = gaps(tools, POINT, poses, box_of(world, name)) < IN_HAND
     stalled = np.flatnonzero(

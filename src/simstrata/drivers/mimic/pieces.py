@@ -1,4 +1,4 @@
-"""Subtasks cut out of their demonstration, in the frames of their references. Workers get only these."""
+"""Pieces: subtasks' trajectories in the frames of their reference objects. Workers receive only these."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,27 +14,29 @@ from simstrata.errors import InputError, unknown
 from simstrata.geometry.poses import Array, invert
 
 KNOT = 0.008
-"""The distance between knots. A radian counts as `LEVER` metres."""
+"""The spacing of a path's knots, in metres. A radian counts as `LEVER` metres."""
 LEVER = 0.08
 TREMOR = 0.1
-"""Seconds over which a path is smoothed."""
+"""The smoothing time that removes hand tremor from a path, in seconds."""
 DETOUR = 0.05
-"""A path that strays less than this, touches nothing and comes back has only overshot."""
+"""An excursion of under this many metres that touches nothing and returns is an overshoot, and is cut."""
 AIM = 0.01
-"""How far a hand may miss the middle that it aims for."""
+"""A placement within this many metres of a symmetric reference's axis is taken to be aimed at it."""
 SLOWEST, STRAIGHT_SPEED = 0.07, 0.12
-"""In metres a second: any slower motion is a hesitation; and the speed of a line that is added."""
+"""The speed below which motion is a hesitation, and the speed of added straight lines, in m/s."""
 LONGEST_LINE = 0.25
 SNUG = 0.014
-"""How much wider than the object the fingers open where the source's opening has no room."""
+"""How many metres wider than the object the fingers open if the source's opening does not fit."""
 
 
 @dataclass(frozen=True)
 class Path:
+    """A timed sequence of tool poses."""
+
     tools: Array
-    """(n, 4, 4) reference_from_tool."""
+    """(n, 4, 4): the tool's poses in the reference's frame."""
     seconds: Array
-    """(n - 1,): from each to the next."""
+    """(n - 1,): the duration from each pose to the next."""
 
     def reversed(self) -> "Path":
         return Path(self.tools[::-1], self.seconds[::-1])
@@ -42,48 +44,54 @@ class Path:
 
 @dataclass(frozen=True)
 class Stroke:
-    """Motion with the fingers still. They open or close from one stroke to the next."""
+    """A motion with a fixed gripper command. The gripper opens or closes between strokes."""
 
     held: str | None
     paths: tuple[Path, ...]
-    """The source's, and then others for where that is blocked."""
+    """The source's path, followed by fallbacks for when it is blocked."""
     openings: tuple[float, ...]
-    """Likewise. What is held has just its width."""
+    """The source's gripper opening, followed by fallbacks. While holding, only the object's width."""
     works: bool
-    """Whether it pushes or rubs the reference, which is then no obstacle."""
+    """Whether the stroke pushes or rubs the reference, which then does not count as an obstacle."""
 
 
 @dataclass(frozen=True)
 class Piece:
+    """One subtask of one demonstration, as strokes in the frame of its reference object."""
+
     source: str
     arm: str
     reference: str
     world_from_reference: Array
     strokes: tuple[Stroke, ...]
     tool_from_load: Array
-    """Where the object sits that is in the hand at the start. The first stroke is exact for this."""
+    """The in-hand pose of the object held at the start. The first stroke is exact for this pose."""
     load_up: Array
-    """The world's z in that object's frame, when it was taken."""
+    """The world's z axis in that object's frame at the time it was grasped."""
 
     @property
     def load(self) -> str | None:
-        """What is in the hand at the start."""
+        """The name of the object held at the start, or None."""
         return self.strokes[0].held
 
     @property
     def key(self) -> Array:
-        """reference_from_tool where the first stroke ends, at the grasp or release if there is one."""
+        """The tool's pose in the reference's frame where the first stroke ends: at any grasp or release."""
         key: Array = self.strokes[0].paths[0].tools[-1]
         return key
 
     @property
     def kind(self) -> tuple[str | None, ...]:
-        """Pieces of one kind can stand in for each other."""
+        """The arm, the reference and what each stroke holds. Pieces of one kind are interchangeable."""
         return self.arm, self.reference, *(stroke.held for stroke in self.strokes)
 
 
 def cut(demo: Demo, subtasks: Sequence[Subtask], tidy: bool, symmetric: bool) -> tuple[Piece, ...]:
-    """With `tidy`, the pieces lose their tremor, pauses and overshoots. With both, they are centred too."""
+    """Cut a demonstration into one piece per subtask.
+
+    `tidy` removes tremor, pauses and overshoots. With `symmetric` too, placements are centred on symmetric
+    references.
+    """
     pieces, holding = [], dict.fromkeys(demo.arms, "")
     for number, subtask in enumerate(subtasks, 1):
         arm, (first, last) = subtask.arm or next(iter(demo.arms)), subtask.rows
@@ -150,7 +158,7 @@ def _piece(demo: Demo, arm: str, reference: str, rows: Array, tidy: bool, centre
 
 
 def _as_gripped(demo: Demo, arm: str, name: str, rows: Array) -> Array:
-    """Where an object should have lain, for the fingers not to push or turn it as they closed."""
+    """Return where an object would have had to lie for the closing fingers not to push or turn it."""
     tools, poses, rows = demo.arms[arm].tools, demo.poses[name], rows[: round(SETTLING * demo.fps)]
     unmoved = np.linalg.norm(tools[rows, :3, 3] - tools[rows[0], :3, 3], axis=1) < NUDGED
     row = rows[np.logical_and.accumulate(unmoved)][-1]
@@ -159,7 +167,10 @@ def _as_gripped(demo: Demo, arm: str, name: str, rows: Array) -> Array:
 
 
 def _aiming_errors(demo: Demo, reference: str, frame: Array, points: Array) -> Array:
-    """A load that comes down near the upright axis of a symmetric reference was meant to come down on it."""
+    """Return a load's offsets from a symmetric reference's upright axis, over its final approach.
+
+    They are zero before the load is within `AIM` of the axis, and for a reference without symmetry.
+    """
     if len(equivalents(frame, symmetries(demo.world, reference), frame[2, :3])) < 2:
         return np.zeros_like(points)
     axis = frame[:3, int(np.abs(frame[2, :3]).argmax())]
@@ -171,7 +182,7 @@ def _aiming_errors(demo: Demo, reference: str, frame: Array, points: Array) -> A
 
 
 def _path(tools: Array, fps: int, deliberate: Array, tidy: bool) -> Path:
-    """No loop is cut short that takes in a `deliberate` row."""
+    """Reduce tool poses to a `Path`. Tidying never cuts an excursion that includes a `deliberate` row."""
     if not tidy:
         knots = np.unique([*range(0, len(tools), 3), len(tools) - 1])
         return Path(tools[knots], np.diff(knots) / fps)
@@ -191,7 +202,7 @@ def _path(tools: Array, fps: int, deliberate: Array, tidy: bool) -> Path:
 
 
 def _ways_out(demo: Demo, arm: str, reference: str, row: int, path: Path) -> list[Path]:
-    """From a grasp or release: the source's way, made longer if it ends too near, and a straight line."""
+    """Return retreats from a grasp or release: the source's, extended until clear, and a straight line."""
     held = demo.arms[arm].held[row]
     if held and not is_free(demo.world, held):
         return [path]

@@ -1,4 +1,4 @@
-"""What the amplifier needs to know of a thing's shape: its box, and the turns that leave it as it was."""
+"""Bounding boxes and rotational symmetries of the things in a demonstration."""
 
 import math
 from functools import lru_cache
@@ -12,11 +12,11 @@ from simstrata.motion.solids import solid_points
 from simstrata.world import CompiledWorld
 
 POINT = np.zeros((2, 3))
-"""The box of what has no extent."""
+"""The bounding box of a point."""
 LIKENESS = 0.02
-"""A turn is a symmetry if it moves the hull by less than this share of its longest side."""
+"""A rotation is a symmetry if it moves the hull by less than this fraction of its longest side."""
 TILT_ROOM = 0.1
-"""Radians. Symmetries that stand a thing this nearly as the best does are as good."""
+"""Symmetries whose tilt is within this many radians of the best count as equally good."""
 
 _LATTICE = np.array(list(product((0.0, 0.5, 1.0), repeat=3)))
 _DIRECTIONS = Rotation.random(200, rng=0).apply((0, 0, 1))
@@ -29,24 +29,24 @@ _TURNS = np.concatenate(
         ),
     ]
 )
-"""Those of a cube, and steps of 30° about each axis."""
+"""The candidate symmetries: those of a cube, and steps of 30° about each axis."""
 
 
 def box_of(world: CompiledWorld, name: str) -> Array:
-    """(2, 3): the lowest and highest corner of a link, in its frame."""
+    """Return the (2, 3) lowest and highest corner of a link's bounding box, in its frame."""
     points = solid_points(world, name)
     return np.stack([points.min(0), points.max(0)])
 
 
 def box_points(poses: Array, box: Array) -> Array:
-    """(..., 27, 3): a box's corners, and the middles between them."""
+    """Return (..., 27, 3) points of a posed box: its corners and the midpoints between them."""
     local = box[0] + _LATTICE * (box[1] - box[0])
     points: Array = local @ np.swapaxes(poses[..., :3, :3], -1, -2) + poses[..., None, :3, 3]
     return points
 
 
 def gaps(poses: Array, box: Array, other_poses: Array, other_box: Array) -> Array:
-    """About how far apart two boxes are at each pair of poses; 0 where one is in the other."""
+    """Return the approximate distance between two boxes at each pair of poses, or 0 if they overlap."""
     relative = invert(other_poses) @ poses
     sides = ((box_points(relative, box), other_box), (box_points(invert(relative), other_box), box))
     both = [np.linalg.norm(points - np.clip(points, *ends), axis=-1).min(-1) for points, ends in sides]
@@ -55,19 +55,19 @@ def gaps(poses: Array, box: Array, other_poses: Array, other_box: Array) -> Arra
 
 
 def is_free(world: CompiledWorld, name: str) -> bool:
-    """Whether a link can be carried about: it is neither fixed nor on a hinge or slide."""
+    """Return whether a link can be carried about: it is neither fixed nor on a hinge or slide."""
     link = world.scene.link(name)
     return link.moving and link is world.scene.link(link.entity)
 
 
 def is_furniture(world: CompiledWorld, name: str) -> bool:
-    """Whether it is a robot, or a solid part of the background. A marker is not."""
+    """Return whether a link belongs to a robot or is a solid part of the background. A marker is not."""
     role = world.scene.entity(world.scene.link(name).entity).role
     return role == "robot" or (role == "background" and len(solid_points(world, name)) > 1)
 
 
 def symmetries(world: CompiledWorld, name: str) -> Array:
-    """(n, 4, 4) in a link's frame. Furniture, and whatever has joints, have only the identity."""
+    """Return a link's (n, 4, 4) symmetries. Furniture and articulated entities have only the identity."""
     entity = world.scene.link(name).entity
     if is_furniture(world, name) or any(
         world.scene.link(j.link).entity == entity for j in world.scene.joints
@@ -91,7 +91,7 @@ def _symmetries(packed: bytes) -> Array:
 
 
 def equivalents(pose: Array, turns: Array, up: Array) -> Array:
-    """(n, 4, 4): the poses that look as `pose` does, and in whose frame the world's z is nearest to `up`."""
+    """Return the (n, 4, 4) poses symmetric to `pose` in whose frame the world's z is nearest to `up`."""
     poses = pose @ turns
     tilts = np.arccos(np.clip(poses[:, 2, :3] @ up, -1, 1))
     alike: Array = poses[tilts <= tilts.min() + TILT_ROOM]

@@ -1,4 +1,4 @@
-"""The second stage: which rows of a demonstration matter, and what each stretch of them is relative to."""
+"""Mimic's second stage: segmenting a demonstration into subtasks, each with a reference object."""
 
 import math
 from collections.abc import Iterator
@@ -13,24 +13,24 @@ from simstrata.drivers.mimic.shapes import box_of, gaps, is_free, is_furniture
 from simstrata.scene.base import Record
 
 NUDGED, MOVED, CARRIED = 0.004, 0.015, 0.03
-"""How far a thing must shift to count as put right, as moved on purpose, and as carried."""
+"""The displacements, in metres, at which a thing counts as nudged, as moved on purpose, and as carried."""
 BESIDE, AT_MARK = 0.02, 0.06
-"""How near to an object, or to a mark that has no shape, a thing must end to count as placed there."""
+"""How many metres from an object, or from a shapeless marker, a thing may end and count as placed there."""
 WORK = 1.0
-"""Seconds. A held thing that touches another for less has only bumped into it."""
+"""A held object that touches another for fewer seconds than this has only bumped into it."""
 SETTLING = 0.5
-"""Seconds in which a thing comes to rest."""
+"""The time allowed for a thing to come to rest, in seconds."""
 
 
 class Subtask(Record):
-    """Some rows of a demonstration. The way from one subtask to the next is planned anew."""
+    """A range of a demonstration's rows, relative to one object. Motion between subtasks is replanned."""
 
     reference: str
     """The entity, or "entity/link", that the tool moves relative to."""
     rows: tuple[NonNegativeInt, NonNegativeInt]
-    """The first and the last."""
+    """The first and the last row, inclusive."""
     arm: str | None = None
-    """Needed where there are several."""
+    """The name of the arm, required if there are several."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -46,17 +46,20 @@ class _Span(NamedTuple):
 
 
 def find_subtasks(demo: Demo) -> list[Subtask]:
-    """Each grasp, placing, push and stretch of work with a held thing, with the way in and the way out.
+    """Return a subtask for each grasp, placement, push and use of a held tool, with approach and retreat.
 
-    Grasps that moved nothing are left out. Of several grasps of one object in a row, the first that
-    carried it gives the taking, and the last gives the placing.
+    Grasps that moved nothing are left out. Of several consecutive grasps of one object, the first that
+    carried it supplies the pick, and the last supplies the placement.
     """
     found = sorted((pair for arm in demo.arms for pair in _of_arm(demo, arm)), key=lambda pair: pair[0])
     return [subtask for _, subtask in found]
 
 
 def _of_arm(demo: Demo, arm: str) -> Iterator[tuple[_Span, Subtask]]:
-    """Two subtasks part, at the latest, where the tool is highest between them."""
+    """Yield one arm's subtasks, each with its core rows.
+
+    Neighbouring subtasks extend at most to the row where the tool is highest between them.
+    """
     holds, heights = _holds(demo, arm), demo.arms[arm].tools[:, 2, 3]
     cores = sorted([*_handling(demo, arm, holds), *_pushes(demo, arm, holds)])
     summits = [a.last + int(heights[a.last : max(a.last, b.first) + 1].argmax()) for a, b in pairwise(cores)]
@@ -79,7 +82,10 @@ def _holds(demo: Demo, arm: str) -> list[_Span]:
 
 
 def _handling(demo: Demo, arm: str, holds: list[_Span]) -> Iterator[_Span]:
-    """The rows at the heart of each subtask, and its reference. A grasp or release lies between two."""
+    """Yield the core rows and reference of each subtask that handles an object.
+
+    A grasp or release happens between two rows, so its core includes both.
+    """
     end = len(demo) - 1
     for name, grouped in groupby(holds, key=lambda hold: hold.name):
         tries = list(grouped)
@@ -102,7 +108,7 @@ def _handling(demo: Demo, arm: str, holds: list[_Span]) -> Iterator[_Span]:
 
 
 def _target(demo: Demo, arm: str, hold: _Span) -> str | None:
-    """What a thing was put on, in or at. None if it was only lifted."""
+    """Return what a held object was put on, in or beside, or None if it was only lifted."""
     name, world, is_kept = hold.name, demo.world, hold.last == len(demo) - 1
     row = min(hold.last + round(SETTLING * demo.fps), len(demo) - 1)
     pose, box = demo.poses[name][row], box_of(world, name)
@@ -126,7 +132,7 @@ def _target(demo: Demo, arm: str, hold: _Span) -> str | None:
 
 
 def _pushes(demo: Demo, arm: str, holds: list[_Span]) -> Iterator[_Span]:
-    """Where there is a grasp, a free object that is shoved counts as knocked by mistake."""
+    """Yield the core rows of pushes. If the arm grasps anything, pushes of free objects are accidents."""
     held, settling = demo.arms[arm].held, round(SETTLING * demo.fps)
     for name in demo.poses:
         if name in demo.arms or (holds and is_free(demo.world, name)):
@@ -140,9 +146,10 @@ def _pushes(demo: Demo, arm: str, holds: list[_Span]) -> Iterator[_Span]:
 
 
 def _lead(demo: Demo, arm: str, reference: str, row: int, bound: int) -> int:
-    """The row nearest to `row`, on the way to `bound`, at which the tool is clear.
+    """Return the first row from `row` towards `bound` at which the tool is clear.
 
-    It stops short of another grasp or release, and going back, of where the reference lay somewhere else.
+    The search stops short of another grasp or release and, going backwards, of any row in which the reference
+    lay somewhere else.
     """
     held, step = demo.arms[arm].held, 1 if bound > row else -1
     rows = np.arange(row, bound + step, step)

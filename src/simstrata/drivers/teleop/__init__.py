@@ -1,1 +1,1 @@
-"""A person as the source of actions: leader arms, a keyboard or a gamepad."""
+"""Teleoperation with a leader arm, a keyboard or a gamepad."""

@@ -1,4 +1,4 @@
-"""A leader's readings over ZeroMQ, for an arm that is plugged into another machine or environment."""
+"""A ZeroMQ bridge for a leader arm that is plugged into another machine or Python environment."""
 
 import json
 import math
@@ -19,11 +19,11 @@ from simstrata.pickles import read_plain
 PORT = 5557
 MAX_BYTES = 1 << 14
 FIRST_WAIT, WAIT = 3.0, 0.25
-"""Seconds to wait for the first message, and for each after it."""
+"""The timeouts for the first message and for each later one, in seconds."""
 
 
 class Publisher:
-    """Sends only to subscribers that have its token, and only the latest message to one that is slow."""
+    """Publishes a leader's readings to subscribers that have its token. A slow one gets only the latest."""
 
     def __init__(self, host: str, port: int) -> None:
         zmq = extra("zmq")
@@ -40,6 +40,7 @@ class Publisher:
         self.address: str = self._socket.last_endpoint.decode().removeprefix("tcp://")
 
     def send(self, joints: Array, tip: Array, opening: float) -> None:
+        """Publish joint angles in radians, the (4, 4) tip pose and the opening from 0 to 1."""
         message = {
             "ee_pos": tip[:3, 3].tolist(),
             "ee_rot": tip[:3, :3].tolist(),
@@ -54,7 +55,7 @@ class Publisher:
 
 
 class Subscriber:
-    """Opening waits for a first message."""
+    """Receives a leader's readings from a bridge. The constructor waits for the first message."""
 
     def __init__(self, address: str) -> None:
         parts = re.fullmatch(r"(?:tcp://)?([\w.-]+?)(?::([0-9]{1,5}))?", address, re.ASCII)
@@ -78,6 +79,7 @@ class Subscriber:
         self._sockets = [heard]
 
     def read(self) -> Sample:
+        """Return the latest sample, or raise `DeviceError` if none comes in time or it is invalid."""
         socket = self._wait(WAIT)
         try:
             return decode(socket.recv())
@@ -89,7 +91,7 @@ class Subscriber:
             socket.close()
 
     def _wait(self, seconds: float) -> Any:
-        """The socket that has a message."""
+        """Return a socket that has a message, or raise `DeviceError` after `seconds`."""
         readable = extra("zmq").select(self._sockets, [], [], seconds)[0]
         if not readable:
             raise DeviceError(
@@ -100,7 +102,7 @@ class Subscriber:
 
 
 def decode(data: bytes) -> Sample:
-    """A message in JSON, or a pickled one of other bridges. Nothing that a pickle names is run."""
+    """Parse and validate a JSON message, or another bridge's pickle. No code in a pickle is run."""
     message = json.loads(data) if data.lstrip()[:1] == b"{" else read_plain(data)
     if not isinstance(message, dict):
         raise ValueError("it is not a mapping")
@@ -122,19 +124,20 @@ def decode(data: bytes) -> Sample:
 
 
 class Mock:
-    """Stands in for an arm that sways about its zero pose, and opens and closes."""
+    """A simulated leader arm that sways about its zero pose, and opens and closes its gripper."""
 
     def __init__(self, kind: Kind) -> None:
         self.about, self._signs = {"mock": "no arm is read"}, np.array(kind.signs)
         self._began = time.monotonic()
 
     def read(self) -> Sample:
+        """Return the sample for the current time."""
         phase = (time.monotonic() - self._began) * 2 * math.pi / 8
         degrees = np.array([20, 8, 10, 15, 25]) * np.sin(phase * np.array([1, 2, 1, 0.5, 0.5]))
         return Sample(self._signs * degrees, opening=0.5 + 0.5 * math.cos(phase))
 
     def close(self) -> None:
-        """Nothing is open."""
+        """Do nothing, as there is no connection."""
 
 
 def _subscription(server_key: bytes | None) -> Any:

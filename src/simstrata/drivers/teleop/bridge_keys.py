@@ -18,7 +18,7 @@ TOKEN_VARIABLE = "SIMSTRATA_BRIDGE_TOKEN"
 
 
 def own_secret_key() -> bytes:
-    """This user's key. It is made once, so that subscribers find a bridge again after it restarts."""
+    """Return this user's secret key. It is created once, so that the token survives bridge restarts."""
     path = _key_path()
     if not path.exists():
         with writing(path.parent):
@@ -31,12 +31,13 @@ def own_secret_key() -> bytes:
 
 
 def public_key(secret_key: bytes) -> bytes:
+    """Return the CURVE public key of a secret key."""
     z85 = extra("zmq.utils.z85")
     return bytes(z85.decode(extra("zmq").curve_public(z85.encode(secret_key))))
 
 
 def server_keys() -> list[bytes | None]:
-    """The keys of the bridges that a subscriber may hear. None is another program's, which has no key."""
+    """Return the public keys that a subscriber tries. None stands for another program's keyless bridge."""
     if token := os.environ.get(TOKEN_VARIABLE):
         return [_key(token, f"{TOKEN_VARIABLE} must be the 64 hexadecimal digits that the bridge printed.")]
     return [public_key(own_secret_key()), None] if _key_path().exists() else [None]

@@ -1,4 +1,4 @@
-"""Reading servos' registers through their makers' SDKs. Nothing is ever written to a servo."""
+"""Read-only access to servo registers through the manufacturers' SDKs. Nothing is written to a servo."""
 
 import errno
 import os
@@ -13,7 +13,7 @@ from simstrata.errors import InputError
 
 TRIES = 3
 READ_WAIT = 0.002
-"""Seconds for which a read blocks. The SDKs would spin on the port, and keep Python's lock from the loop."""
+"""The serial read timeout, in seconds. Without it the SDKs busy-wait and starve other threads of the GIL."""
 
 
 class DeviceError(InputError):
@@ -21,13 +21,15 @@ class DeviceError(InputError):
 
 
 class Register(NamedTuple):
+    """A servo register: its address, its size in bytes, and its sign bit if it is signed."""
+
     address: int
     size: int
     sign_bit: int | None = None
 
 
 def extra(module: str) -> Any:
-    """A module of the `teleop` extra."""
+    """Import a module of the `teleop` extra, or raise an error that says how to install it."""
     try:
         return import_module(module)
     except ImportError as error:
@@ -37,12 +39,12 @@ def extra(module: str) -> Any:
 
 
 def serial_ports() -> list[str]:
-    """This machine's USB serial ports. None is opened."""
+    """List this machine's USB serial ports, without opening any."""
     return sorted(port.device for port in extra("serial.tools.list_ports").comports() if port.vid is not None)
 
 
 class Bus(ABC):
-    """One serial port, which no other simstrata can open meanwhile."""
+    """A servo bus on one serial port, which is locked against other simstrata processes while open."""
 
     maker: ClassVar[str]
     module: ClassVar[str]
@@ -55,7 +57,7 @@ class Bus(ABC):
     def __init__(self, port: str, baud: int) -> None:
         self.port, self.baud, self._sdk = port, baud, extra(self.module)
         self.alerts: dict[int, str] = {}
-        """By id, what each servo complained of in its last answer."""
+        """The faults that each servo reported in its last reply, by servo id."""
         self._line = self._sdk.PortHandler(port)
         self._packets = self._packet_handler()
         try:
@@ -68,11 +70,12 @@ class Bus(ABC):
             raise DeviceError(f"{self.maker} servos cannot run at {baud:,} baud.")
 
     def answers(self, servo: int) -> bool:
+        """Return whether a servo replies to a ping."""
         with self._plugged_in():
             return any(self._ping(servo) == self._sdk.COMM_SUCCESS for _ in range(TRIES))
 
     def read(self, register: Register, ids: Sequence[int]) -> list[int]:
-        """One register of each servo, by one request. A garbled or missing answer is asked for again."""
+        """Read one register of several servos in one request, retrying on a garbled or missing reply."""
         with self._plugged_in():
             for _ in range(TRIES - 1):
                 with suppress(DeviceError):
@@ -115,7 +118,7 @@ class Bus(ABC):
 
     @abstractmethod
     def _answer(self, servo: int, size: int) -> Any:
-        """Its data, the SDK's result and its status byte."""
+        """Receive one servo's reply: its data, the SDK's result code and the status byte."""
 
     @abstractmethod
     def _alert(self, servo: int, status: int) -> str: ...
@@ -125,7 +128,7 @@ class Bus(ABC):
 
 
 class Feetech(Bus):
-    """STS3215 servos."""
+    """A bus of Feetech STS3215 servos."""
 
     maker, module = "Feetech", "scservo_sdk"
     position, torque, homing_offset = Register(56, 2, 15), Register(40, 1), Register(31, 2, 11)
@@ -159,7 +162,7 @@ class Feetech(Bus):
 
 
 class Dynamixel(Bus):
-    """X-series servos, by protocol 2.0."""
+    """A bus of Dynamixel X-series servos, using protocol 2.0."""
 
     maker, module = "Dynamixel", "dynamixel_sdk"
     position, torque, homing_offset = Register(132, 4, 31), Register(64, 1), Register(20, 4, 31)

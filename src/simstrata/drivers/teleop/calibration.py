@@ -1,4 +1,4 @@
-"""Finding a leader's offsets from a pose that a person holds."""
+"""Calibration of a leader arm's joint offsets from a known pose that a person holds."""
 
 from typing import Annotated, Literal
 
@@ -14,22 +14,24 @@ from simstrata.scene.base import Record
 
 STILL_SECONDS, AVERAGE_SECONDS = 3.0, 10.0
 STILL_DEGREES = 2.0
-"""A joint that stays within this is held still."""
+"""A joint that stays within this many degrees counts as held still."""
 DOUBTFUL_DEGREES = 30.0
-"""A joint that is this far from a quarter turn is nearly as close to the next one."""
+"""An offset this many degrees from a multiple of 90° is ambiguous, and causes a warning."""
 TRIGGER_OPEN, TRIGGER_CLOSED = -0.2, -42.0
-"""Degrees from a GELLO's released trigger."""
+"""A GELLO trigger's open and closed angles, in degrees from its released position."""
 
 
 class CalibrationSettings(Record):
+    """The calibration pose, the joint signs, and the seconds to average over."""
+
     pose: Numbers | None = None
-    """Degrees. By default the leader's zero pose."""
+    """The joint angles of the pose that is held, in degrees. By default, the leader's zero pose."""
     signs: Signs | None = None
     seconds: Annotated[float, Field(gt=0, le=600)] = AVERAGE_SECONDS
 
 
 class Calibration:
-    """Waits until the arm is still or `begin` is called, and then averages. It is fed by `add`."""
+    """A calibration in progress. It averages samples once the arm is still or `begin` is called."""
 
     def __init__(self, leader: Leader, wanted: CalibrationSettings) -> None:
         self._leader, self._seconds = leader, wanted.seconds
@@ -48,10 +50,12 @@ class Calibration:
         return len(self._samples)
 
     def begin(self) -> None:
+        """Start averaging without waiting for the arm to be still."""
         if self.phase == "waiting":
             self.phase, self.seconds_left, self._samples = "averaging", self._seconds, []
 
     def add(self, sample: Sample, now: float) -> None:
+        """Add a sample taken at time `now`, in seconds, and update `phase`."""
         if self.phase == "done" or (self._samples and sample is self._samples[-1]):
             return
         if self.phase == "waiting" and self._samples and self._moved(sample).any():
@@ -66,7 +70,7 @@ class Calibration:
             self.phase = "done"
 
     def result(self, signs: tuple[int, ...] | None = None) -> DeviceFile:
-        """The leader's file with the offsets that were found, or that other signs would have given."""
+        """Return the leader's device file with the measured offsets, computed for `signs` if given."""
         changes: dict[str, object] = {"signs": signs or self._file.signs}
         offsets = self._exact_offsets(signs)
         if self._leader.kind.quarter_turns:
@@ -76,6 +80,7 @@ class Calibration:
         return self._file.changed(**changes, offsets_degrees=(np.round(offsets, 2) + 0.0).tolist())
 
     def warnings(self) -> list[str]:
+        """Return warnings about joints that moved while measured, or whose offsets are ambiguous."""
         if self.phase == "waiting" or not self._samples:
             return []
         names, spread = self._leader.kind.joints, np.ptp(self._degrees(), axis=0)

@@ -1,4 +1,4 @@
-"""What is on file about one arm: its own signs and offsets, and LeRobot's calibration of it."""
+"""A leader arm's calibration files: simstrata's device file of signs and offsets, and LeRobot's own."""
 
 import os
 from pathlib import Path
@@ -30,7 +30,7 @@ Signs = Annotated[tuple[int, ...], BeforeValidator(split_names), AfterValidator(
 
 
 class DeviceFile(Record):
-    """A joint's angle is its sign × (its servo's angle - its offset)."""
+    """One leader arm's saved settings. A joint's angle is its sign × (its servo's angle - its offset)."""
 
     serial: str | None = None
     baud: PositiveInt | None = None
@@ -47,6 +47,7 @@ class DeviceFile(Record):
         return self
 
     def checked(self, kind: Kind) -> Self:
+        """Validate that there is a sign and an offset for each joint of `kind`, and return the file."""
         for key in ("signs", "offsets_degrees"):
             if (values := getattr(self, key)) is not None and len(values) != len(kind.joints):
                 raise InputError(
@@ -57,11 +58,15 @@ class DeviceFile(Record):
 
 
 def device_path(kind: Kind, bridged: bool) -> Path:
-    """A bridge has applied its own machine's file, so its readings have another."""
+    """Return a leader's default device file.
+
+    A bridged leader has a separate one, since the bridge has already applied the file on its own machine.
+    """
     return data_root() / "devices" / f"{kind.name}{'_bridge' if bridged else ''}.yaml"
 
 
 def read_device_file(path: Path, kind: Kind) -> DeviceFile:
+    """Read a device file and validate it for a kind of leader."""
     settings = read_settings(path, "device file")
     try:
         return check_settings(DeviceFile, settings).checked(kind)
@@ -79,7 +84,7 @@ def write_device_file(path: Path, file: DeviceFile) -> None:
 
 
 class ServoRange(Record):
-    """One entry of LeRobot's calibration. The servo has applied its homing offset to all that it reports."""
+    """One servo's entry in a LeRobot calibration. The servo applies the homing offset itself."""
 
     id: int
     drive_mode: int = 0
@@ -95,7 +100,7 @@ class ServoRange(Record):
 
 
 def lerobot_files(kind: Kind) -> list[Path]:
-    """The calibrations that LeRobot has made of such arms."""
+    """Return the paths of LeRobot's calibration files for this kind of leader."""
     home = Path(os.environ.get("HF_HOME") or "~/.cache/huggingface") / "lerobot"
     root = (
         os.environ.get("HF_LEROBOT_CALIBRATION")
@@ -106,7 +111,7 @@ def lerobot_files(kind: Kind) -> list[Path]:
 
 
 def read_lerobot_file(path: Path, kind: Kind) -> list[ServoRange]:
-    """The joints' entries, then the gripper's."""
+    """Read a LeRobot calibration file. Return the joints' entries, followed by the gripper's."""
     settings, names = read_settings(path, "calibration"), (*kind.joints, "gripper")
     try:
         entries = check_settings(RootModel[dict[str, ServoRange]], settings).root

@@ -1,4 +1,4 @@
-"""A mobile robot's drive in a journal. It holds the speeds that were asked for, and the rest follows."""
+"""Journalling and replay of a teleoperated drive. Only the requested velocities need to be stored."""
 
 from simstrata.drivers.navigation import NavigationDriver, Steering
 from simstrata.drivers.teleop.journal import Journal, Log
@@ -7,6 +7,7 @@ from simstrata.rollout import Driver, Simulation
 
 
 def journalled(steering: Steering, robot: str, journal: Journal) -> Steering:
+    """Wrap a `Steering` so that its commands, and why it ended, are written to a journal."""
     while True:
         try:
             speed, turn = map(float, next(steering))
@@ -18,6 +19,8 @@ def journalled(steering: Steering, robot: str, journal: Journal) -> Steering:
 
 
 def drive_again(log: Log, robot: str, simulation: Simulation) -> Driver:
+    """Return a driver that replays a journalled drive."""
+
     def steering() -> Steering:
         yield from ((step[robot][0], step[robot][1]) for step in log.steps)
         return str(log.source.get(END, "interrupted") or "finished")

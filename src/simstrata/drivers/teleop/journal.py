@@ -1,6 +1,7 @@
-"""A recording in progress, on disk: one line of JSON for each thing that happens, written as it happens.
+"""The journal of a take in progress: a JSON Lines file that is appended to as things happen.
 
-It holds only actions. A world follows from its attempt's number, and every row from the world and those.
+It holds actions and the operator's choices, but no states. The world follows from the attempt's number, and
+every row from the world and the actions.
 """
 
 import json
@@ -16,27 +17,28 @@ from simstrata.episodes.files import reading, sync
 from simstrata.errors import DamagedDataError
 
 TAKES = ".takes"
-"""The folder of a run that holds its journals."""
+"""The subfolder of a run that holds its journals."""
 SYNC_LINES = 15
-"""The file reaches the disk after this many lines, half a second, in case the machine itself stops."""
+"""The journal is synced to disk after this many lines (half a second), in case the machine stops."""
 
 Decision: TypeAlias = Literal["keep", "discarded", "skipped"]
 
 
 @dataclass
 class Log:
-    """What a person did in one attempt."""
+    """The contents of a journal: what the operator did in one attempt."""
 
     steps: list[dict[str, list[float]]] = field(default_factory=list)
     """Each row's actions, by arm."""
     checkpoints: list[int] = field(default_factory=list)
     roll_backs: int = 0
     source: dict[str, Any] = field(default_factory=dict)
-    """The device, and how it was mapped."""
+    """A description of the device and its mapping."""
     overridden: bool = False
     decision: Decision | None = None
 
     def apply(self, entry: dict[str, Any]) -> None:
+        """Update the log with one journal entry."""
         match entry:
             case {"step": dict(actions)}:
                 self.steps.append(actions)
@@ -58,11 +60,12 @@ class Log:
 
 
 def journal_path(run: Path, attempt: int) -> Path:
+    """Return the path of an attempt's journal in a run."""
     return run / TAKES / f"attempt_{attempt:06d}.jsonl"
 
 
 def journals(run: Path) -> dict[int, Path]:
-    """By attempt, in order."""
+    """Return the paths of a run's journals by attempt number, in order."""
     matches = (
         (re.fullmatch(r"attempt_([0-9]+)\.jsonl", path.name), path) for path in (run / TAKES).glob("*")
     )
@@ -70,7 +73,7 @@ def journals(run: Path) -> dict[int, Path]:
 
 
 def read_log(path: Path) -> Log:
-    """A last line that a kill cut short is left out."""
+    """Read a journal file, ignoring a last line that was cut short."""
     log = Log()
     try:
         with reading(path):
@@ -82,7 +85,7 @@ def read_log(path: Path) -> Log:
 
 
 class Journal:
-    """Goes on from what the file holds. The file is made by the first entry."""
+    """An append-only journal file. An existing one is continued; a new one is created by its first entry."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.log, self._lines = path, Log(), 0
@@ -91,6 +94,7 @@ class Journal:
             os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
 
     def add(self, **entry: Any) -> None:
+        """Append an entry to the file and apply it to `log`."""
         self.path.parent.mkdir(exist_ok=True)
         with self.path.open("a", encoding="ascii") as file:
             file.write(json.dumps(entry) + "\n")
@@ -100,6 +104,7 @@ class Journal:
             threading.Thread(target=self._sync).start()
 
     def erase(self) -> None:
+        """Delete the file and empty `log`."""
         self.path.unlink(missing_ok=True)
         self.log = Log()
 

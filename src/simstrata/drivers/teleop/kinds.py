@@ -1,4 +1,4 @@
-"""The leader arms that are known, and where their joints put their tips."""
+"""The supported models of leader arm, and their forward kinematics."""
 
 from dataclasses import dataclass
 from math import pi
@@ -14,14 +14,14 @@ _Z, _Y, _NONE = (0, 0, 1), (0, 1, 0), (0, 0, 0)
 
 
 class Chain:
-    """Hinges in a row, each a URDF joint's xyz, rpy and axis. The last, with no axis, is the tip."""
+    """A serial chain of hinges, each a URDF joint's xyz, rpy and axis. The last, with no axis, is the tip."""
 
     def __init__(self, *joints: tuple[Vector, Vector, Vector]) -> None:
         self._places, turns, self._axes = (np.array(part, dtype=float) for part in zip(*joints, strict=True))
         self._frames = Rotation.from_euler("xyz", turns).as_matrix()
 
     def tip(self, joints: Array) -> Array:
-        """base_from_tip."""
+        """Return the tip's (4, 4) pose in the base frame, for joint angles in radians."""
         turns = self._frames @ Rotation.from_rotvec(self._axes * np.append(joints, 0)[:, None]).as_matrix()
         pose = np.eye(4)
         for place, turn in zip(self._places, turns, strict=True):
@@ -52,7 +52,11 @@ OMX_CHAIN = (
 
 @dataclass(frozen=True)
 class Kind:
-    """Its joints have ids 1 to N, and its trigger N + 1. Five joints are given as the SO-101's."""
+    """A model of leader arm.
+
+    Its joints have servo ids 1 to N and its trigger N + 1. Five-joint arms report their angles in the
+    SO-101's convention.
+    """
 
     name: str
     title: str
@@ -61,16 +65,16 @@ class Kind:
     joints: tuple[str, ...] = FIVE_JOINTS
     signs: tuple[int, ...] = (1,) * 5
     zero_pose: tuple[float, ...] = (0.0,) * 5
-    """The joints' degrees in the pose that is held for calibration."""
+    """The joint angles of the calibration pose, in degrees."""
     chain: Chain | None = None
     lerobot_folders: tuple[str, ...] = ()
-    """Where LeRobot keeps its calibration, if each arm has its own."""
+    """The folders in which LeRobot keeps its calibrations, if each arm has its own."""
     zero_tick: float = 0.0
-    """What a servo reads at 0°, without such a calibration."""
+    """A servo's reading at 0°, for arms without a LeRobot calibration."""
     trigger_degrees: tuple[float, float] | None = None
-    """Open and closed, likewise."""
+    """The trigger's open and closed angles, for arms without a LeRobot calibration."""
     quarter_turns: bool = False
-    """Whether its offsets come from how it was put together: they are multiples of 90°, and must be found."""
+    """Whether its offsets depend on assembly: they are multiples of 90°, found by calibration."""
 
 
 KINDS = {

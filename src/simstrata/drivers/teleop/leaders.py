@@ -1,4 +1,4 @@
-"""A leader arm, read in the background for as long as it is wanted, through unplugging too."""
+"""Leader arms, polled in a background thread that reconnects after unplugging."""
 
 import threading
 import time
@@ -25,12 +25,12 @@ DEVICES = (*BROWSER_DEVICES, *KINDS)
 
 POLL_INTERVAL = 1 / 100
 LOST_AFTER = 0.5
-"""Seconds for which every read must fail."""
+"""A leader counts as disconnected once every read has failed for this many seconds."""
 RETRY_INTERVAL = 0.5
 
 
 class DeviceSettings(Record):
-    """Which device, and how to reach it."""
+    """Settings that choose the teleoperation device and its connection."""
 
     device: str = "keyboard"
     serial: str | None = None
@@ -56,24 +56,26 @@ class DeviceSettings(Record):
 
 @dataclass(frozen=True)
 class Reading:
+    """A leader's calibrated state."""
+
     joints: Array
-    """Radians."""
+    """The joint angles, in radians."""
     opening: float | None
-    """From 0, closed, to 1. None without a trigger."""
+    """The gripper opening, from 0 (closed) to 1, or None if there is no trigger."""
     tip: Array | None
-    """base_from_tip."""
+    """The tip's (4, 4) pose in the base frame, or None if the leader's kinematics are unknown."""
 
 
 class Leader:
-    """Making one checks the arm and takes a first sample, or raises. Close it afterwards."""
+    """A connected leader arm. The constructor takes a first sample or raises. Call `close` when done."""
 
     def __init__(self, settings: DeviceSettings, mock: bool = False, new_file: bool = False) -> None:
-        """With `new_file`, a device file that is named need not exist yet."""
+        """Connect and start polling. With `new_file`, the named device file need not exist yet."""
         if settings.device not in KINDS:
             raise unknown("leader arm", settings.device, KINDS)
         self.kind: Kind = KINDS[settings.device]
         self.signs = (1,) * len(self.kind.joints) if settings.bridge else self.kind.signs
-        """Those that apply unless the file has its own."""
+        """The default joint signs, used unless the device file has its own."""
         self.path = (settings.device_file or device_path(self.kind, bool(settings.bridge))).expanduser()
         is_read = not mock and (self.path.exists() or (settings.device_file and not new_file))
         self.file = read_device_file(self.path, self.kind) if is_read else DeviceFile()
@@ -98,6 +100,7 @@ class Leader:
         self._thread.start()
 
     def check_calibrated(self) -> None:
+        """Raise `DeviceError` if required offsets are missing, or the file's trigger does not reply."""
         if self.kind.quarter_turns and self.file.offsets_degrees is None:
             raise DeviceError(
                 f"The {self.kind.title}'s offsets are not in {self.path}. "
@@ -109,13 +112,13 @@ class Leader:
             )
 
     def sample(self) -> Sample:
-        """The latest. While the arm is lost this raises, with the cause."""
+        """Return the latest raw sample. While the arm is disconnected, raise `DeviceError` with the cause."""
         if fault := self._fault:
             raise DeviceError(fault)
         return self._latest
 
     def read(self, file: DeviceFile | None = None) -> Reading:
-        """The latest sample under the device file, or under another."""
+        """Return the latest sample, calibrated by the leader's device file or by `file`."""
         sample, kind, file = self.sample(), self.kind, file or self.file
         degrees = np.multiply(file.signs or self.signs, sample.degrees - (file.offsets_degrees or 0))
         joints = np.radians(nearest_turn(degrees, kind.zero_pose))
@@ -128,6 +131,7 @@ class Leader:
         return Reading(joints, opening, tip)
 
     def close(self) -> None:
+        """Stop polling and close the connection."""
         self._closing.set()
         self._thread.join()
 
@@ -157,6 +161,6 @@ class Leader:
 
 
 def nearest_turn(degrees: Array | float, about: Array | tuple[float, ...] | float) -> Array:
-    """Servos count whole turns, and forget them when they lose power."""
+    """Wrap angles to within 180° of `about`. Servos count whole turns, but forget them without power."""
     nearest: Array = (np.subtract(degrees, about) + 180) % 360 - 180 + np.asarray(about)
     return nearest

@@ -1,4 +1,4 @@
-"""From what a device says to an arm's action. A mapping is made anew whenever the arm starts to follow."""
+"""Mappings from device input to arm actions. A new one is created whenever the arm starts to follow."""
 
 import math
 from abc import ABC, abstractmethod
@@ -20,17 +20,17 @@ from simstrata.scene.base import Record
 
 RAMP_SECONDS = 2.0
 DEAD_ZONE = 0.001
-"""Metres that a leader's tip must move before the tool does."""
+"""How far a leader's tip must move before the tool does, in metres."""
 GRIP_SECONDS = 0.4
-"""The least time in which the fingers are told to cross their range."""
+"""The shortest time in which the gripper is commanded across its full range, in seconds."""
 SPEED, SPIN = 0.15, 0.9
-"""Of the tool under a key or a stick, in metres and radians a second."""
+"""The tool's speed under a key or a full stick, in m/s and rad/s."""
 LEASH = 0.03
-"""How far a key or a stick can push the target ahead of a tool that is blocked."""
+"""How many metres a key or a stick can push the target ahead of a blocked tool."""
 
 
 class Feel(Record):
-    """How a device's motion becomes the arm's."""
+    """Settings for how a device's motion is mapped to the arm's."""
 
     position_scale: Annotated[float, Field(gt=0, le=20)] = 1.0
     rotation_scale: Annotated[float, Field(ge=0, le=20)] = 1.0
@@ -42,12 +42,15 @@ class Sticks(Protocol):
     """A keyboard or a gamepad."""
 
     def read(self) -> Array:
-        """From -1 to 1: motion away, left and up, then turns about those. Raises `DeviceError` if lost."""
+        """Return six axes from -1 to 1: motion away, left and up, then rotation about those directions.
+
+        Raises `DeviceError` if the device is disconnected.
+        """
         ...
 
 
 def mapping_name(kind: Kind | None, arm: ArmModel) -> str:
-    """How a leader, or with None a keyboard or gamepad, drives an arm."""
+    """Return the name of the mapping from a leader, or a keyboard or gamepad if None, to an arm."""
     if kind is None:
         return "tool velocity"
     if kind.chain is not None:
@@ -60,15 +63,17 @@ def mapping_name(kind: Kind | None, arm: ArmModel) -> str:
 
 
 class Mapping(ABC):
+    """The base class of mappings from a device's input to one arm's actions."""
+
     def __init__(self, simulation: Simulation, name: str, feel: Feel) -> None:
         self._simulation, self._name, self._feel = simulation, name, feel
         self._arm = simulation.world.arm(name).model
         self._start = simulation.actions[name]
         self.closed = bool(self._start[-1] < self._arm.max_opening / 2)
-        """The gripper's state, for a device that has no trigger."""
+        """Whether the gripper is closed, for a device that has no trigger."""
 
     def act(self) -> Array:
-        """The next action, which is no further from the last than the arm can move in a row."""
+        """Return the next action, limited to what the arm can move in one row."""
         last, arm = self._simulation.actions[self._name], self._arm
         change = self._wanted(last[:-1]) - last
         reach = np.append(arm.max_velocities, arm.full_opening / GRIP_SECONDS) / self._simulation.fps
@@ -79,11 +84,11 @@ class Mapping(ABC):
 
     @abstractmethod
     def _wanted(self, joints: Array) -> Array:
-        """The action to head for from these joint targets."""
+        """Return the desired action before rate limiting, given the current joint targets."""
 
 
 class Mirror(Mapping):
-    """Joint for joint, after a ramp from where the arm is."""
+    """Copies the leader's joint angles to the arm, after a smooth ramp from the arm's starting position."""
 
     def __init__(self, simulation: Simulation, name: str, feel: Feel, leader: Leader) -> None:
         super().__init__(simulation, name, feel)
@@ -113,14 +118,14 @@ class _ByTool(Mapping):
         self._tool = self._ik.tool_pose(self._start[:-1])
 
     def _towards(self, tool: Array, joints: Array) -> Array:
-        """The action that comes nearest to a pose."""
+        """Return the action that brings the tool nearest to a pose."""
         exact = self._ik.solve(tool, joints) if len(joints) >= 6 else None
         found = self._ik.nearest(tool, joints) if exact is None else exact
         return np.append(found, 0.0 if self.closed else self._arm.max_opening)
 
 
 class Deltas(_ByTool):
-    """The tool moves and turns from where it was as the leader's tip does. Both bases face the same way."""
+    """Applies the leader's tip motion since the start to the arm's tool, taking their bases as aligned."""
 
     def __init__(self, simulation: Simulation, name: str, feel: Feel, leader: Leader) -> None:
         super().__init__(simulation, name, feel)
@@ -144,7 +149,7 @@ class Deltas(_ByTool):
 
 
 class Velocity(_ByTool):
-    """Keys or sticks move the tool. `heading` is the angle about z of the direction that they call away."""
+    """Maps keys or sticks to tool velocity. `heading` is the yaw of their "away" direction, in radians."""
 
     def __init__(self, simulation: Simulation, name: str, feel: Feel, sticks: Sticks, heading: float) -> None:
         super().__init__(simulation, name, feel)
@@ -152,6 +157,7 @@ class Velocity(_ByTool):
         self.face(heading)
 
     def face(self, heading: float) -> None:
+        """Set the yaw of the "away" direction, in radians."""
         self._axes = Rotation.from_euler("z", heading).as_matrix()
 
     def _wanted(self, joints: Array) -> Array:

@@ -1,4 +1,4 @@
-"""`teleop bridge`: publishing a leader's readings at a steady rate."""
+"""The loop of `teleop bridge`, which publishes a leader's readings at a fixed rate."""
 
 import time
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from simstrata.errors import InputError, unknown
 
 
 def check_bridge(device: str, port: int, rate: float) -> None:
+    """Validate the device, port and rate of a bridge."""
     if device not in (five := [name for name, kind in KINDS.items() if kind.chain]):
         raise unknown("five-joint leader", device, five)
     if not 0 <= port < 1 << 16:
@@ -22,7 +23,7 @@ def check_bridge(device: str, port: int, rate: float) -> None:
 
 
 def publish(leader: Leader, host: str, port: int, rate: float, say: Callable[[str], None]) -> None:
-    """Until interrupted. While the arm is lost nothing is sent, so that subscribers pause too."""
+    """Publish until interrupted. Nothing is sent while the arm is disconnected, so subscribers pause too."""
     with closing(Publisher(host, port)) as publisher:
         say(f"Publishing on {publisher.address} at {rate:g} Hz (Ctrl-C stops it)")
         say(f"To read it on another machine, first: export {TOKEN_VARIABLE}={publisher.token}")

@@ -1,4 +1,4 @@
-"""A leader arm on a serial port."""
+"""Reading a leader arm's servos over a serial port."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,23 +18,23 @@ TICKS = 4096
 
 @dataclass(frozen=True)
 class Sample:
-    """What an arm reports, before its device file's signs and offsets."""
+    """A leader's raw reading, before its device file's signs and offsets are applied."""
 
     degrees: Array
     trigger: float | None = None
-    """Its degrees."""
+    """The trigger's angle, in degrees."""
     opening: float | None = None
-    """From 0, closed, to 1, where a calibration or a bridge gives it."""
+    """The gripper opening from 0 (closed) to 1, if a calibration or a bridge provides it."""
     tip: Array | None = None
-    """Where a bridge gives it."""
+    """The tip's (4, 4) pose, if a bridge provides it."""
     alert: str = ""
 
 
 class Source(Protocol):
-    """An open connection to a leader."""
+    """An open connection to a leader arm."""
 
     about: dict[str, str]
-    """What was found on opening it."""
+    """Details of the connection for display, such as its port and calibration."""
 
     def read(self) -> Sample: ...
 
@@ -42,6 +42,7 @@ class Source(Protocol):
 
 
 def only_port() -> str:
+    """Return this machine's USB serial port, or raise `DeviceError` unless there is exactly one."""
     ports = serial_ports()
     if len(ports) != 1:
         found = (
@@ -54,7 +55,11 @@ def only_port() -> str:
 
 
 class Servos:
-    """Opening checks that every servo answers. `calibration` is LeRobot's id of the arm, or its file."""
+    """A serial connection to a leader's servos.
+
+    The constructor checks that every servo replies. `calibration` is the arm's id in LeRobot, or the path of
+    its calibration file.
+    """
 
     def __init__(self, kind: Kind, port: str, baud: int, calibration: str | None = None) -> None:
         self._kind, self._ranges = kind, list[ServoRange]()
@@ -77,6 +82,7 @@ class Servos:
             raise
 
     def read(self) -> Sample:
+        """Read every servo's position, and convert it with LeRobot's calibration if there is one."""
         ticks, count = np.array(self._bus.read(self._bus.position, self._ids), float), len(self._kind.joints)
         alert = "; ".join(
             f"Servo {id} reports a {what} fault" for id, what in self._bus.alerts.items() if what
@@ -113,7 +119,10 @@ class Servos:
         self._ids, self.about["servos"] = ids, ", ".join(map(str, ids))
 
     def _find_ranges(self, named: Path | None) -> None:
-        """A file belongs to this arm if the servos hold its homing offsets. Without one, they have it all."""
+        """Load LeRobot's calibration from the file whose homing offsets match the servos'.
+
+        If no file matches and none was named, read it from the servos.
+        """
         bus, ids = self._bus, self._ids
         held = bus.read(bus.homing_offset, ids)
         for path in [named] if named else lerobot_files(self._kind):

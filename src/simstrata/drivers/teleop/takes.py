@@ -1,4 +1,4 @@
-"""One attempt by hand: stepping it live, going back in it, and playing it again to store it."""
+"""Takes (teleoperated attempts): stepping one live, rolling it back, and replaying it for storage."""
 
 import math
 from dataclasses import asdict, replace
@@ -12,11 +12,14 @@ from simstrata.geometry.poses import Array
 from simstrata.rollout import Command, Driver, Rollout, Simulation, Task, roll_out
 
 MAX_SECONDS = 600
-"""A person gets this long, whatever the task's own limit."""
+"""The time limit of a take in seconds, which replaces the task's own."""
 
 
 class Take:
-    """It starts at its journal's last row. Its gates guide the person; `play` decides what is stored."""
+    """A teleoperated attempt in progress, resumed from the end of its journal.
+
+    Its gates only guide the operator; `play` decides what is stored.
+    """
 
     def __init__(self, task: Task, simulation: Simulation, journal: Journal) -> None:
         self.simulation, self.journal, self._task = simulation, journal, task
@@ -28,39 +31,43 @@ class Take:
 
     @property
     def row(self) -> int:
+        """The index of the current row."""
         return len(self._rows) - 1
 
     @property
     def is_over(self) -> bool:
-        """Whether the goal has been reached, or no more rows could help."""
+        """Whether the goal is reached, the time is up, or the take has diverged or violated a clause."""
         late = self.row >= MAX_SECONDS * self.simulation.fps
         return late or self._broken is not None or self._goal_gate.verdict() is None
 
     def step(self, actions: dict[str, Array]) -> None:
+        """Journal one row's actions and simulate them."""
         self.journal.add(step={name: action.tolist() for name, action in actions.items()})
         self._advance(actions)
 
     def checkpoint(self) -> None:
+        """Mark the current row as one to roll back to."""
         if self.row not in (0, *self.journal.log.checkpoints):
             self.journal.add(checkpoint=self.row)
 
     def roll_back(self) -> None:
-        """To the last checkpoint before this row, or to the start."""
+        """Rewind to the last checkpoint before the current row, or to the start."""
         if self.row:
             row = max(row for row in (0, *self.journal.log.checkpoints) if row < self.row)
             self.journal.add(back=row)
             self._rewind(row)
 
     def erase(self) -> None:
+        """Delete the journal and rewind to the start."""
         self.journal.erase()
         self._rewind(0)
 
     def conditions(self) -> list[tuple[str, str | None]]:
-        """Each part of the goal, and how the present row misses it."""
+        """Return each goal condition's name, and why the current row fails it or None."""
         return [(part.name, part.failure(self.simulation.world.scene, self._rows[-1])) for part in self._goal]
 
     def verdict(self) -> Rejection | None:
-        """What the gates would say if it ended here."""
+        """Return the rejection that the take would get if it ended now, or None."""
         rejection = (
             self._broken or next(iter(self._safety_gate().finish()), None) or self._goal_gate.verdict()
         )
@@ -96,23 +103,24 @@ class Take:
 
 
 def can_override(rejection: Rejection | None) -> bool:
-    """A person's word stands in for the goal, and for no other gate."""
+    """Return whether the operator may override a rejection. Only the goal gate can be overridden."""
     return rejection is not None and rejection.cause.startswith("goal: ")
 
 
 class Playback:
-    """Drives as the person did."""
+    """A driver that replays a take's logged actions."""
 
     def __init__(self, log: Log) -> None:
         self._steps = iter(log.steps)
 
     def act(self) -> Command | None:
+        """Return the next logged command, or None after the last."""
         step = next(self._steps, None)
         return None if step is None else Command({name: np.array(action) for name, action in step.items()})
 
 
 def play(log: Log, task: Task, simulation: Simulation, driver: Driver) -> Rollout:
-    """`roll_out` for a `Playback`, with what else the person did put on record."""
+    """Replay a take with `roll_out`, and add its checkpoints, success override and device details."""
     rollout = roll_out(task, simulation, driver, time_limit=math.inf)
     events, rejection, override = rollout.recording.events, rollout.rejection, None
     events += [Event(row, "checkpoint", "") for row in log.checkpoints if row < len(rollout.recording)]
