@@ -1,1 +1,1 @@
-"""Pages in the browser. `server.Server` is the only way that simstrata listens for one."""
+"""The browser interfaces. All of them are served through `server.Server`."""

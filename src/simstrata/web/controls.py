@@ -1,4 +1,4 @@
-"""The keys and gamepad that are held in a page. `watchControls` in static/controls.js is the other end."""
+"""Keyboard and gamepad state, as sent by `watchControls` in static/controls.js."""
 
 import math
 import time
@@ -10,9 +10,9 @@ from simstrata.scene.base import Record
 from simstrata.web.sockets import Message
 
 STALE_SECONDS = 0.6
-"""A page that is in front says what is held ten times a second. After this long, nothing is."""
+"""A focused page reports its input at 10 Hz. After this many silent seconds, all keys count as released."""
 TAP_SECONDS = 0.04
-"""A key counts as held for at least this long, so that a loop at 30 Hz sees every tap."""
+"""A key counts as held for at least this many seconds, so that a 30 Hz loop sees every tap."""
 DEAD_ZONE = 0.15
 
 LEFT_X, LEFT_Y, RIGHT_X, RIGHT_Y = range(4)
@@ -30,14 +30,14 @@ class _Held(Record):
 
 
 class Controls:
-    """A socket's handler passes every message to `take`. Any thread may read."""
+    """A page's current keyboard and gamepad state. Feed it with `take`; any thread may read it."""
 
     def __init__(self) -> None:
         self._held, self._heard = _Held(), -math.inf
         self._pressed: dict[str, float] = {}
 
     def take(self, message: Message) -> None:
-        """Messages of other kinds are passed over."""
+        """Update the state from a page's message. Messages without valid controls are ignored."""
         try:
             held, now = _Held.model_validate(message.get("controls")), time.monotonic()
         except ValidationError:
@@ -48,25 +48,26 @@ class Controls:
 
     @property
     def present(self) -> bool:
-        """Whether a page is open and in front."""
+        """Whether a page is open and has the focus."""
         return time.monotonic() - self._heard < STALE_SECONDS
 
     @property
     def has_pad(self) -> bool:
+        """Whether the focused page has a gamepad."""
         return self.present and self._held.pad is not None
 
     def key(self, code: str) -> bool:
-        """By `KeyboardEvent.code`, such as "KeyW", which names a place on any keyboard layout."""
+        """Return whether a key is held. `code` is a layout-independent `KeyboardEvent.code`, as "KeyW"."""
         tapped = time.monotonic() - self._pressed.get(code, -math.inf) < TAP_SECONDS
         return self.present and (code in self._held.keys or tapped)
 
     def axis(self, index: int) -> float:
-        """From -1 to 1, rising from 0 at the edge of the dead zone."""
+        """Return a gamepad axis, from -1 to 1, rescaled to be 0 at the edge of the dead zone."""
         pad = self._held.pad
         value = pad.axes[index] if pad and self.present else 0.0
         return math.copysign(max(abs(value) - DEAD_ZONE, 0) / (1 - DEAD_ZONE), value)
 
     def button(self, index: int) -> float:
-        """From 0 to 1, by the standard mapping's numbers."""
+        """Return a gamepad button's value, from 0 to 1. `index` follows the standard mapping."""
         pad = self._held.pad
         return pad.buttons[index] if pad and self.present else 0.0

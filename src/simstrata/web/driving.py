@@ -1,4 +1,4 @@
-"""`drive` in the browser: live pictures, the map and a panel, in front of a session."""
+"""The page of `simstrata drive`: live camera images, the map and a control panel for a drive session."""
 
 import time
 from collections.abc import Mapping
@@ -16,10 +16,13 @@ from simstrata.web.teleop_view import Painter, attend, check_device
 
 
 class Cockpit:
-    """Making one checks the settings, which are `collect`'s, and claims the first run's folder."""
+    """Connects a drive session to its page.
+
+    The constructor validates the settings, which are those of `collect`, and claims the first run's folder.
+    """
 
     def __init__(self, server: Server, settings: Mapping[str, Any], progress: Progress = silent) -> None:
-        """The server's page is driving.html."""
+        """Create the session and register its sockets. `server` must serve driving.html."""
         self._controls, painter = Controls(), Painter()
         self._session = session = DriveSession(settings, self._sticks, progress)
         prepare_renderer(progress)
@@ -41,7 +44,7 @@ class Cockpit:
         server.on_socket("/map", send_maps)
 
     def record(self) -> list[Summary]:
-        """Run the session on this thread."""
+        """Run the session on this thread until it ends, and return a summary of each run."""
         summaries = self._session.run()
         time.sleep(FAREWELL)
         return summaries

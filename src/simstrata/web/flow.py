@@ -1,7 +1,7 @@
-"""`ui`: from choosing a device to a LeRobot dataset, one step at a time.
+"""The guided flow of `simstrata ui`, which leads from choosing a device to a LeRobot dataset.
 
-All work is done on the thread that calls `run`. A page's request, such as
-{"do": "choose", "device": "so101"}, calls `_on_choose(device=...)` if the present step allows it.
+All work is done on the thread that calls `run`. A page's request, such as {"do": "choose", "device":
+"so101"}, calls `_on_choose(device=...)` if the current step allows it.
 """
 
 import queue
@@ -52,8 +52,10 @@ _REQUESTS = {
 
 
 class Flow:
+    """The state machine behind the guided flow's page."""
+
     def __init__(self, out: Path, pictures: dict[str, Any]) -> None:
-        """`pictures` are `collect`'s settings for what is stored."""
+        """Keep projects under `out`. `pictures` holds `collect`'s render settings for stored episodes."""
         parse(Pictures, pictures)
         self._out, self._pictures = layout.absolute(out), pictures
         self._requests: queue.SimpleQueue[Message] = queue.SimpleQueue()
@@ -68,11 +70,11 @@ class Flow:
         self._shown = self._look()
 
     def attach(self, server: Server) -> None:
-        """To a server whose page is flow.html."""
+        """Register the flow's socket with a server that serves flow.html."""
         server.on_socket("/flow", lambda socket: attend(socket, self._say, self._take))
 
     def run(self) -> None:
-        """Until Ctrl-C."""
+        """Handle the page's requests on this thread until Ctrl-C."""
         try:
             prepare_renderer(self._progress)
             while True:
@@ -84,7 +86,7 @@ class Flow:
             self._disconnect()
 
     def _take(self, message: Message) -> None:
-        """On a page's thread."""
+        """Receive a page's message. This runs on the page's thread."""
         self._controls.take(message)
         if session := self._session:
             if isinstance(name := message.get("command"), str):
@@ -95,7 +97,7 @@ class Flow:
             self._requests.put(message)
 
     def _say(self) -> tuple[Message, list[bytes]]:
-        """Likewise."""
+        """Return the status and images to send to a page. This runs on the page's thread."""
         step, state, sight = self._shown
         if session := self._session:
             step, state, sight = "record", session.status, session.sight
@@ -174,7 +176,7 @@ class Flow:
         self._project, self._step = None, "device"
 
     def _on_choose(self, device: str) -> None:
-        """No port is opened until the user has seen which."""
+        """Select a device and suggest its port, which is not opened until the user confirms it."""
         self._disconnect()
         self._device, self._ports = parse(DeviceSettings, {"device": device}), list[str]()
         self._fault = "Not connected yet. Give its port, and press Connect."
@@ -253,7 +255,7 @@ class Flow:
         self._on_record_more()
 
     def _on_record_more(self) -> None:
-        """One more demonstration, with any that was left unfinished first."""
+        """Record one more demonstration, resuming an unfinished one if there is one."""
         project, name = self._project, self._device.device
         assert project
         if name in KINDS and not self._leader:
@@ -316,7 +318,7 @@ class Flow:
         self._generation, self._step = Generation(), "generate"
 
     def _on_generate(self, episodes: Count, workers: Count) -> None:
-        """Each set has its own seed, so that generating again gives other layouts."""
+        """Generate a set of episodes. Each set has its own seed, so a second one has other layouts."""
         assert self._project
         self._generation, run = Generation(), self._project.new_generated()
         settings = {

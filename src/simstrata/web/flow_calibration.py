@@ -1,4 +1,4 @@
-"""The guided flow's calibration: hold the zero pose, look over the offsets, and check them live."""
+"""The guided flow's calibration step: hold the zero pose, review the offsets, and check them live."""
 
 import time
 
@@ -15,10 +15,12 @@ from simstrata.settings_files import check_settings
 from simstrata.web.sockets import Message
 
 LARGE_DEGREES = 30
-"""LeRobot's own calibration is seldom further out than this."""
+"""An offset above this causes a warning, as LeRobot's own calibration is seldom further out."""
 
 
 class Calibrating:
+    """The state of the calibration step: a measurement, an editable draft, and a live view of the arm."""
+
     def __init__(self, leader: Leader) -> None:
         self._leader, zero = leader, np.radians(leader.kind.zero_pose)
         self._puppet = Puppet(SO101 if leader.kind.chain else "panda", zero)
@@ -27,19 +29,21 @@ class Calibrating:
         self.record()
 
     def record(self) -> None:
+        """Start a new measurement."""
         self._calibration, self._applied = Calibration(self._leader, CalibrationSettings()), False
         self._found: DeviceFile | None = None
         self.sight = self._zero
 
     def begin(self) -> None:
+        """Start averaging without waiting for the arm to be still."""
         self._calibration.begin()
 
     def reset(self) -> None:
-        """Back to the calculated offsets."""
+        """Discard edits and return to the measured offsets."""
         self._draft, self._applied = self._found or self._leader.file, False
 
     def edit(self, signs: object, offsets: object) -> None:
-        """A joint whose sign changes gets the offset that goes with it."""
+        """Edit the draft. A joint whose sign changes gets the measured offset for its new sign."""
         kind, old = self._leader.kind, self._draft
         given = old.model_dump() | {"signs": signs, "offsets_degrees": offsets}
         new = check_settings(DeviceFile, given).checked(kind)
@@ -58,12 +62,13 @@ class Calibrating:
         self._draft, self._applied = new, False
 
     def apply(self) -> None:
+        """Save the draft as the leader's device file, and start using it."""
         if self._found:
             write_device_file(self._leader.path, self._draft)
             self._leader.file, self._applied = self._draft, True
 
     def look(self) -> Message:
-        """Take a sample, and say how things stand."""
+        """Take a sample from the leader, and return the step's state for the page."""
         calibration, kind, fault, angles = self._calibration, self._leader.kind, "", None
         try:
             calibration.add(self._leader.sample(), time.monotonic())

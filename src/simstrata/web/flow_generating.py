@@ -1,4 +1,4 @@
-"""The guided flow's generation: `mimic`, as a page shows it and can stop it."""
+"""The guided flow's generation step, which runs `mimic` with progress and a stop button."""
 
 import re
 from contextlib import suppress
@@ -25,7 +25,7 @@ class _Stopped(Exception):
 
 
 class Generation:
-    """`state` can be read, and `stop` called, while `run` works."""
+    """One `mimic` job. Other threads may read `state` and call `stop` while `run` works."""
 
     def __init__(self) -> None:
         self._stopping, self._stage, self._kept, self._attempts, self._wanted = False, -1, 0, 0, 0
@@ -35,6 +35,7 @@ class Generation:
 
     @property
     def state(self) -> Message:
+        """The job's progress, for the page."""
         stages = range(len(STAGES))
         working = (
             {self._stage, *stages[2:]} if self._stage >= 2 else {self._stage}
@@ -52,9 +53,11 @@ class Generation:
         }
 
     def stop(self) -> None:
+        """Ask the job to stop at its next progress report."""
         self._stopping = True
 
     def run(self, source: Path, run: Path, episodes: int, **settings: Any) -> None:
+        """Generate episodes from `source` into the folder `run`, then set `note` and `advice`."""
         self._wanted, self._running, problem = episodes, True, None
         try:
             with suppress(_Stopped):

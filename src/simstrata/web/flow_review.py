@@ -1,4 +1,4 @@
-"""The guided flow's player, for what was recorded and for samples of what was generated."""
+"""The guided flow's review step, which plays recorded episodes and samples of generated ones."""
 
 import time
 from pathlib import Path
@@ -12,28 +12,34 @@ SAMPLES = 12
 
 
 class Review:
+    """A player for one run's episodes."""
+
     def __init__(self, run: Path, first: int = 0) -> None:
         self.run, self._episodes, self.exported = run, episodes_of(run), ""
         self.watch(first)
 
     @property
     def sight(self) -> Sight:
+        """The scene, poses and cameras to render for the current row."""
         return self._film.sights[self._row]
 
     def watch(self, index: int) -> None:
+        """Start playing the episode at `index`."""
         self._index = index % len(self._episodes)
         self._film, self._row = Film(self._episodes[self._index]), 0
         self._began: float | None = time.monotonic()
 
     def play(self) -> None:
-        """Or pause. From the end it starts again."""
+        """Toggle between playing and paused. At the last row, playback restarts."""
         self._row %= len(self._film.sights) - 1
         self._began = time.monotonic() - self._row / self._film.fps if self._began is None else None
 
     def seek(self, row: int) -> None:
+        """Pause at a row."""
         self._row, self._began = min(max(row, 0), len(self._film.sights) - 1), None
 
     def look(self) -> Message:
+        """Advance playback to the current time, and return the player's state for the page."""
         rows, count = len(self._film.sights), len(self._episodes)
         if self._began is not None:
             self._row = min(int((time.monotonic() - self._began) * self._film.fps), rows - 1)

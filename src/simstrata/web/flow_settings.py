@@ -1,4 +1,4 @@
-"""The guided flow's settings: the task's ranges, tried on the scene as they are typed."""
+"""The guided flow's settings step, which previews the task's ranges as they are typed."""
 
 import time
 from collections.abc import Mapping
@@ -18,15 +18,20 @@ from simstrata.tasks.cube_to_box import CubeToBox
 from simstrata.web.sockets import Message
 
 PROBE_AFTER = 0.7
-"""Seconds without a change."""
+"""The ranges are probed for problems after this many seconds without a change."""
 PROBE_DRAWS = 24
 
 _editions = count()
 
 
 class Settings:
+    """The state of the settings step: task options, teleoperation settings and a preview of the scene."""
+
     def __init__(self, device: str, setup: Mapping[str, Any]) -> None:
-        """`setup` may have `options` and those of `Feel`. Options for an arm of no use are dropped."""
+        """Start from `setup`, which may hold `options` and the fields of `Feel`.
+
+        Its options are dropped if they are for an arm that the device cannot drive.
+        """
         self._kind = KINDS.get(device)
         self._arms = ["panda"] if self._kind and not self._kind.chain else [SO101, "panda"]
         self._options = dict(setup.get("options", {}))
@@ -41,12 +46,13 @@ class Settings:
 
     @property
     def setup(self) -> dict[str, Any]:
+        """The validated settings, as a project stores them. Raises `InputError` while they are invalid."""
         if self._fault:
             raise InputError(self._fault)
         return {"options": self.task.model_dump(mode="json")} | self.feel.model_dump()
 
     def change(self, options: Mapping[str, Any], feel: Mapping[str, Any]) -> None:
-        """What is typed stays, wrong or not, since a range is mended one end at a time."""
+        """Apply edits and refresh the preview. Invalid ones stay, as a range is fixed an end at a time."""
         self._options, self._feel = self._options | dict(options), self._feel | dict(feel)
         self._fault, self._warnings, self._probe_at = "", [], None
         try:
@@ -62,10 +68,12 @@ class Settings:
             self._fault = str(error)
 
     def shuffle(self) -> None:
+        """Preview another random layout."""
         self._layout += 1
         self.change({}, {})
 
     def look(self) -> Message:
+        """Run the probe if it is due, and return the step's state for the page."""
         if self._probe_at is not None and time.monotonic() > self._probe_at:
             self._probe_at, self._warnings = (
                 None,

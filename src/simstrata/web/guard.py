@@ -1,4 +1,4 @@
-"""Which requests are answered, and what the browser may do with the answers."""
+"""The server's security checks (token, Host and Origin) and its security headers."""
 
 from hmac import compare_digest
 from ipaddress import ip_address
@@ -15,10 +15,10 @@ NO_TOKEN = "This server needs its token. Open the whole address that simstrata p
 
 
 def authorised_path(target: str, token: str) -> str | None:
-    """The path that a request asks for, or None unless it is `/PATH?token=TOKEN` or `/TOKEN/PATH`.
+    """Return the requested path, or None unless the target is `/PATH?token=TOKEN` or `/TOKEN/PATH`.
 
-    Modules and viser's socket keep their parent's path but not its query, hence the second form. A cookie
-    would not do: a browser sends it to every port of the host, and so to other users' servers.
+    JavaScript modules and viser's socket inherit their parent's path but not its query, hence the second
+    form. A cookie is unsafe: a browser sends it to every port of the host, and so to other users' servers.
     """
     path, _, query = target.partition("?")
     first, _, rest = path.removeprefix("/").partition("/")
@@ -32,6 +32,7 @@ def _is_token(given: str, token: str) -> bool:
 
 
 def is_loopback(host: str) -> bool:
+    """Return whether a host is `localhost` or a loopback address."""
     try:
         return ip_address(host).is_loopback
     except ValueError:
@@ -39,10 +40,10 @@ def is_loopback(host: str) -> bool:
 
 
 def refusal(headers: Headers, names: frozenset[str] | None) -> str | None:
-    """Why a request is refused, or None.
+    """Return why a request's Host, Origin or fetch metadata is refused, or None if it is accepted.
 
-    `names` is None for a server on loopback. Any other answers to these names too, and to every IP address,
-    since another site can point only a name of its own here. Ports are free to differ, as tunnels need.
+    `names` is None for a server on loopback. Any other server also accepts these host names and every IP
+    address, since DNS rebinding needs a name of the attacker's own. Any port is accepted, for tunnels.
     """
     hosts, origins = headers.get_all("Host"), headers.get_all("Origin")
     if len(hosts) != 1 or not _is_ours(hosts[0], names):
@@ -51,7 +52,7 @@ def refusal(headers: Headers, names: frozenset[str] | None) -> str | None:
         origin.lower() not in (f"{s}://{hosts[0].lower()}" for s in ("http", "https")) for origin in origins
     ):
         return "This server answers only its own pages."
-    # Pictures, scripts and frames carry no Origin. A link that the user follows is let through.
+    # Requests for images, scripts and iframes carry no Origin. A link that the user follows is let through.
     foreign = {"cross-site", "same-site"} & set(headers.get_all("Sec-Fetch-Site"))
     if foreign and headers.get_all("Sec-Fetch-Dest") != ["document"]:
         return "This server answers only its own pages."
@@ -59,7 +60,7 @@ def refusal(headers: Headers, names: frozenset[str] | None) -> str | None:
 
 
 def protections(of_viser: bool) -> dict[str, str]:
-    """Headers for every answer. Under them a page can load nothing from another site, or be framed by one."""
+    """Return the headers that stop a page loading from, or being framed by, another site."""
     return {
         "Content-Security-Policy": _POLICY + (_VISER_SCRIPTS if of_viser else ""),
         "Cross-Origin-Resource-Policy": "same-origin",

@@ -1,4 +1,4 @@
-"""Opening a page in the user's browser without showing its token to the machine's other users."""
+"""Opening a page in the user's browser without exposing its token to the machine's other users."""
 
 import html
 import os
@@ -12,13 +12,16 @@ from tempfile import TemporaryDirectory
 
 
 def has_desktop() -> bool:
-    """Without one, a text browser would take over the terminal."""
+    """Return whether a graphical browser can open. A text browser would take over the terminal."""
     return sys.platform != "linux" or bool({"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys())
 
 
 @contextmanager
 def opened_in_browser(url: str) -> Iterator[None]:
-    """Anyone can read a process's arguments, so the browser gets a private file that redirects to `url`."""
+    """Open `url` in the browser through a private redirect file, which lasts as long as the context.
+
+    The URL is not passed as an argument, because any user can read a process's arguments.
+    """
     with TemporaryDirectory(prefix="simstrata-", ignore_cleanup_errors=True) as folder:
         file = Path(folder, "open.html")
         file.touch(mode=0o600)

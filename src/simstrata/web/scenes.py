@@ -1,4 +1,4 @@
-"""A scene in viser's 3D view."""
+"""Display of a `Scene` in viser's 3D view."""
 
 import math
 from collections.abc import Iterable
@@ -13,9 +13,9 @@ from simstrata.scene import Scene, Shape
 
 
 class SceneView:
-    """Draws a scene under `name`, in `server.viser.scene` for everyone or in one client's `scene`.
+    """A scene shown under the node `name`, in `server.viser.scene` for everyone or in one client's `scene`.
 
-    A moving link without shapes, as in an imported episode, is drawn as axes.
+    In a scene without shapes, such as an imported episode's, moving links are shown as axes.
     """
 
     def __init__(self, api: viser.SceneApi, scene: Scene, name: str = "/scene") -> None:
@@ -47,18 +47,19 @@ class SceneView:
                 place(self._nodes[index], link_poses[index])
 
     def remove(self) -> None:
+        """Remove the scene from the view."""
         self._root.remove()
 
 
 def add_shapes(
     api: viser.SceneApi, name: str, shapes: Iterable[Shape], opacity: float = 1.0
 ) -> viser.GlbHandle:
-    """Shapes that move together, as one node."""
+    """Add shapes that move together as one viser node, and return its handle."""
     return api.add_glb(name, _glb(tuple((shape, IDENTITY) for shape in shapes), opacity))
 
 
 def add_floor(api: viser.SceneApi, name: str, side: float, cell: float, height: float = 0.0) -> None:
-    """A square grid, where a scene has no ground of its own."""
+    """Add a square floor grid, for a scene that has no ground of its own."""
     api.add_grid(
         name,
         side,
@@ -74,7 +75,7 @@ def add_floor(api: viser.SceneApi, name: str, side: float, cell: float, height: 
 
 
 def place(node: viser.SceneNodeHandle, pose: Pose | Array) -> None:
-    """Put a node at xyz and wxyz in its parent."""
+    """Set a node's pose (xyz, wxyz) relative to its parent."""
     node.position, node.wxyz = np.array(pose[:3]), np.array(pose[3:])
 
 
@@ -84,7 +85,7 @@ def aim(
     heading: float = -0.6,
     rise: float = 0.6,
 ) -> None:
-    """Get points (n, 3) into view, looking from the side of `heading` and down a slope of `rise`."""
+    """Aim a camera so that (n, 3) points are in view, from the azimuth `heading` and the slope `rise`."""
     low, high = points.min(0), points.max(0)
     towards = np.array([math.cos(heading), math.sin(heading), rise])
     camera.fov = math.radians(45)

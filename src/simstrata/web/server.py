@@ -40,7 +40,7 @@ from simstrata.web.sockets import Socket, attend
 
 STATIC = Path(__file__).with_name("static")
 PORTS = range(8080, 8100)
-"""Without a port, the first of these that is free is used."""
+"""The ports to try, in order, if none is given."""
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _STARTING = threading.Lock()
@@ -48,7 +48,7 @@ _PATH: ContextVar[str] = ContextVar("path")
 
 
 class _Unshared(viser.ViserServer):
-    """Any client may ask viser for a public tunnel, whether or not it shows the button."""
+    """A viser server with public tunnels disabled. Any client could request one, even without the button."""
 
     def request_share_url(self, verbose: bool = True) -> None:
         return None
@@ -58,11 +58,11 @@ class _Unshared(viser.ViserServer):
 
 
 class Server:
-    """It listens from when it is made until it is closed.
+    """A token-protected web server, which listens from construction until `close`.
 
     Args:
-        page: The file in `static` to show at `/`.
-        port: 0 is any that is free.
+        page: The file in `static` to serve at `/`.
+        port: The port, or 0 for any free one. By default, the first free one from 8080 to 8099.
         host: The address to listen on.
     """
 
@@ -87,7 +87,7 @@ class Server:
         self._authority = _authority(address, self.port)
         self.url = f"http://{self._authority}/?token={self.token}"
         self.viser = self._start(listener)
-        """For `scene`, which every 3D view shows, and `gui`."""
+        """The viser server, for its `scene`, which every 3D view shows, and its `gui`."""
         self.viser.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
         _light(self.viser.scene)
         self.viser.on_client_connect(self._arrive)
@@ -104,11 +104,11 @@ class Server:
         self._handlers[path] = handler
 
     def client_at(self, name: str) -> viser.ClientHandle | None:
-        """Who has `/3d/NAME` open. What is added to its `scene` is shown to nobody else."""
+        """Return the viser client that has `/3d/NAME` open, or None. Its `scene` is private to it."""
         return self._clients.get(f"/3d/{name}")
 
     def announce(self, browser: bool = True) -> None:
-        """Say where the page is, and open it if there is a desktop to open it on."""
+        """Print the page's URL, and open it if `browser` is true and there is a desktop."""
         print(f"Open {self.url} (Ctrl-C stops the server)", flush=True)
         if "SSH_CONNECTION" in os.environ and self._names is None:
             tunnel = f"ssh -L {self.port}:{self._authority} {socket.gethostname()}"
@@ -117,11 +117,12 @@ class Server:
             self._launchers.enter_context(opened_in_browser(self.url))
 
     def wait(self) -> None:
-        """Until Ctrl-C, or until another thread closes the server."""
+        """Block until Ctrl-C, or until another thread closes the server."""
         with suppress(KeyboardInterrupt):
             self._closed.wait()
 
     def close(self) -> None:
+        """Stop the server. Closing it again does nothing."""
         if not self._closed.is_set():
             self._closed.set()
             self._launchers.close()
@@ -129,7 +130,7 @@ class Server:
                 self.viser.stop()
 
     def _start(self, listener: socket.socket) -> viser.ViserServer:
-        """viser has no hook for its handshake, so its one call of `serve` is made on our terms."""
+        """Start viser on our socket, behind our checks. It has no handshake hook, so `serve` is patched."""
         serve, served = websockets.asyncio.server.serve, []
 
         def guarded(handler: Any, *address: Any, process_request: Any, **options: Any) -> Any:
@@ -162,7 +163,7 @@ class Server:
         return server
 
     def _answer(self, request: Request, from_viser: Callable[[str], Response | None]) -> Response | None:
-        """None lets a WebSocket open."""
+        """Return the response to an HTTP request, or None to let a WebSocket open."""
         path = authorised_path(request.path, self.token)
         of_viser = False
         response: Response | None
@@ -185,7 +186,7 @@ class Server:
         return response
 
     async def _arrive(self, client: viser.ClientHandle) -> None:
-        """viser awaits this within the connection's own task, where `_PATH` is set."""
+        """Register a client by path. viser awaits this in the connection's task, where `_PATH` is set."""
         self._clients[_PATH.get("")] = client
 
     async def _leave(self, client: viser.ClientHandle) -> None:
@@ -193,7 +194,7 @@ class Server:
 
 
 def _light(api: viser.SceneApi) -> None:
-    """viser's own shadows and environment map wash out colours, and are slow in a browser with no GPU."""
+    """Set simple lights. viser's shadows and environment map wash out colours, and are slow with no GPU."""
     api.configure_default_lights(False)
     api.configure_environment_map(None)
     api.add_light_ambient("/lights/ambient", intensity=1.1)
@@ -202,7 +203,11 @@ def _light(api: viser.SceneApi) -> None:
 
 
 def _authority(address: str, port: int) -> str:
-    """Never `localhost`: it also means ::1, where another user could take the port and get the token."""
+    """Return the URL's HOST:PORT.
+
+    It is never `localhost`, which also means ::1, where another user could take the port and receive the
+    token.
+    """
     address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
     return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
 
@@ -217,7 +222,7 @@ def _response(status: HTTPStatus, body: bytes, kind: str = "text/plain") -> Resp
 
 
 def listen(host: str, port: int | None) -> socket.socket:
-    """A listening socket, or an `InputError` that says why there is none."""
+    """Return a listening socket, or raise an `InputError` that says why it cannot be opened."""
     if port is not None and not 0 <= port <= 65535:
         raise InputError(f"--port must be from 0 to 65535, not {port}.")
     if not host:

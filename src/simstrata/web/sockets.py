@@ -1,4 +1,4 @@
-"""A page's WebSocket, for code that is not asynchronous. `connect` in static/page.js is its other end."""
+"""A blocking interface to a page's WebSocket. The other end is `connect` in static/page.js."""
 
 import asyncio
 import json
@@ -17,7 +17,7 @@ Message: TypeAlias = dict[str, Any]
 
 
 class Socket:
-    """Iterate over it for the page's messages. That ends when the page or the server closes."""
+    """A page's WebSocket. Iterating over it yields the page's messages until either end closes."""
 
     def __init__(self, connection: ServerConnection) -> None:
         self._connection = connection
@@ -34,9 +34,9 @@ class Socket:
             yield message
 
     def send(self, message: Message, files: Sequence[bytes] = ()) -> None:
-        """Send plain data, and files such as pictures, from any thread. A closed page is sent nothing.
+        """Send a JSON message and binary files such as images, from any thread. A closed page is skipped.
 
-        It waits while the page is behind, so a loop that must keep time leaves sending to another thread.
+        It blocks while the page is behind, so a real-time loop should leave sending to another thread.
         """
         plain = to_jsonable_python(message, inf_nan_mode="null")
         head = json.dumps({"message": plain, "sizes": [len(file) for file in files]}).encode()
@@ -58,7 +58,7 @@ class Socket:
 
 
 async def attend(connection: ServerConnection, handler: Callable[[Socket], None]) -> None:
-    """Run a handler on a thread of its own, until it returns or the connection closes."""
+    """Run a handler for a connection on its own thread, and wait until the connection closes."""
     socket = Socket(connection)
 
     def run() -> None:

@@ -1,4 +1,4 @@
-"""`teleop`: a page with a live view, in front of a session."""
+"""The page of `simstrata teleop`: a live view and controls for a teleoperation session."""
 
 import time
 from collections.abc import Sequence
@@ -18,15 +18,20 @@ from simstrata.web.sockets import Message
 from simstrata.web.teleop_view import BrowserSticks, Painter, attend
 
 FAREWELL = 0.3
-"""Seconds for a page to hear that the session has finished."""
+"""Seconds to wait after a session, so that the page learns that it has finished."""
 
 
 class Station:
-    """Making one checks the settings and the device, in that order, and writes nothing.
+    """Connects a teleoperation device and session to their page.
 
-    It takes `collect`'s settings, and `device`, `serial`, `baud`, `bridge`, `calibration`, `device_file`,
-    `position_scale`, `rotation_scale`, `gripper_threshold`, `invert_gripper`, `family`, `tasks`,
-    `only_successes` and `lid_snap`.
+    The constructor validates the settings, then connects the device, and writes nothing.
+
+    Args:
+        config: A settings file.
+        overrides: `KEY=VALUE` settings, as for `--set`.
+        **settings: Those of `collect`, and `device`, `serial`, `baud`, `bridge`, `calibration`,
+            `device_file`, `position_scale`, `rotation_scale`, `gripper_threshold`, `invert_gripper`,
+            `family`, `tasks`, `only_successes` and `lid_snap`.
     """
 
     def __init__(
@@ -43,7 +48,7 @@ class Station:
             stack.pop_all()
 
     def attach(self, server: Server, progress: Progress = silent) -> None:
-        """To a server whose page is teleop.html."""
+        """Create the session, and register its socket with a server that serves teleop.html."""
         prepare_renderer(progress)
         controls, painter = Controls(), Painter()
         device = self._leader or BrowserSticks(controls, self.plan.settings.device)
@@ -60,11 +65,12 @@ class Station:
         server.on_socket("/teleop", lambda socket: attend(socket, look, take))
 
     def record(self) -> list[Summary]:
-        """Run the session on this thread."""
+        """Run the session on this thread until it ends, and return a summary of each run."""
         summaries = self._session.run()
         time.sleep(FAREWELL)
         return summaries
 
     def close(self) -> None:
+        """Disconnect the leader arm, if there is one."""
         if self._leader:
             self._leader.close()

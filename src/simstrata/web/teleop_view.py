@@ -1,4 +1,4 @@
-"""What the pages that record by hand share: live pictures, and the keyboard and gamepad as devices."""
+"""Live image streaming and keyboard and gamepad input, shared by the teleoperation pages."""
 
 import io
 import threading
@@ -18,12 +18,12 @@ from simstrata.web.controls import LEFT_X, LEFT_Y, RIGHT_X, RIGHT_Y, Controls
 from simstrata.web.sockets import Message, Socket
 
 HEIGHTS = (480, 240)
-"""Of the first view and the second, whatever is recorded."""
+"""The pixel heights of the first and second live view, whatever resolution is recorded."""
 IN_FLIGHT = 3
-"""Messages that a page has not shown yet. A slow link then gets fewer pictures, and not later ones."""
+"""The most messages that a page may have unshown. A slow link then gets fewer images, not delayed ones."""
 LOOK_INTERVAL = 0.005
 WORDS_INTERVAL = 0.1
-"""The least seconds before a message that has no new pictures."""
+"""The shortest interval, in seconds, before a message that has no new images."""
 SLOW = 0.25
 
 _KEYS = (
@@ -38,6 +38,7 @@ _BUMPER, _PAD_UP, _PAD_DOWN, _PAD_LEFT, _PAD_RIGHT = 5, 12, 13, 14, 15
 
 
 def check_device(held: Controls, device: str) -> None:
+    """Raise `DeviceError` unless the page has the focus and, if `device` is a gamepad, has one."""
     if not held.present:
         raise DeviceError("This page is not in front. Click on it.")
     if device == "gamepad" and not held.has_pad:
@@ -47,10 +48,13 @@ def check_device(held: Controls, device: str) -> None:
 
 
 class BrowserSticks:
+    """A page's keyboard or gamepad, as the `Sticks` that move an arm's tool."""
+
     def __init__(self, controls: Controls, device: str) -> None:
         self._controls, self._device = controls, device
 
     def read(self) -> Array:
+        """Return the six axes from -1 to 1, scaled down while Shift or the right bumper is held."""
         held = self._controls
         check_device(held, self._device)
         if self._device == "keyboard":
@@ -76,21 +80,21 @@ def _at_live_size(sight: Sight) -> list[Camera]:
 
 
 def _jpeg(frame: Frame) -> bytes:
-    """From the renderer's own packing, since dropping the spare byte costs more than encoding."""
+    """Encode a frame from the renderer's RGBX buffer, since converting to RGB costs more than encoding."""
     file, packed = io.BytesIO(), frame.colors["composite"].whole(frame.camera)
     Image.frombuffer("RGBX", packed.shape[::-1], packed, "raw", "RGBX", 0, 1).save(file, "JPEG", quality=85)
     return file.getvalue()
 
 
 class Painter:
-    """Draws each sight once, for any number of pages."""
+    """Renders each `Sight` to JPEG images once, however many pages show it."""
 
     def __init__(self) -> None:
         self._lock, self._pictures = threading.Lock(), list[bytes]()
         self._last: Sight | None = None
 
     def pictures(self, sight: Sight | None) -> list[bytes]:
-        """The same list again, if nothing has moved."""
+        """Return a JPEG per camera. If nothing has moved, the same list object is returned again."""
         with self._lock:
             last = self._last
             if sight is None or (last and sight.poses is last.poses and sight.cameras is last.cameras):
@@ -107,7 +111,7 @@ class Painter:
 def attend(
     socket: Socket, look: Callable[[], tuple[Message, list[bytes]]], take: Callable[[Message], None]
 ) -> None:
-    """Send a page what `look` gives whenever that changes, and pass what the page says to `take`."""
+    """Stream `look`'s status and images to a page as they change, and pass its messages to `take`."""
     room, closed = threading.Semaphore(IN_FLIGHT), threading.Event()
 
     def show() -> None:

@@ -1,4 +1,4 @@
-"""`simstrata grasps annotate`: the page on which a person places grasps."""
+"""The grasp annotator, a page for placing grasps by hand (`simstrata grasps annotate`)."""
 
 from simstrata.web.annotator.session import open_annotator
 

@@ -1,4 +1,4 @@
-"""What the annotator's page can do. All its open tabs show the same object and gripper."""
+"""The annotator's request handling. All its open tabs share one object and gripper."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -37,10 +37,10 @@ class _Request(Record):
         "undo",
     ]
     key: str
-    """The object that the page shows, or that it chooses."""
+    """The key of the object that the page shows, or that it selects."""
     aim: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
     entry: Entry | None = None
-    """A saved grasp is named by its content, since another program may change the file's order."""
+    """A saved grasp, identified by its content, since another program may reorder the file."""
 
 
 def open_annotator(
@@ -54,7 +54,23 @@ def open_annotator(
     host: str = "127.0.0.1",
     progress: Progress = silent,
 ) -> Server:
-    """Serve the grasp editor, until the server is closed."""
+    """Start the grasp annotator. It is served in the background until the server is closed.
+
+    Give at most one of `objects`, `family` and `task`. With none, all installed objects are listed.
+
+    Args:
+        objects: The names of objects, or of whole kinds of object, to list.
+        family: A task family whose objects to list.
+        task: A task whose objects to list.
+        arm: The arm whose gripper is shown. By default the task's, or else the Panda.
+        file: The grasp file to edit, if not the default one.
+        port: The port, or 0 for any free one. By default, the first free one from 8080 to 8099.
+        host: The address to listen on.
+        progress: Called with progress while a task's objects are found.
+
+    Returns:
+        The running server. Its `url` opens the page.
+    """
     saved = GraspFile(file)
     saved.check_writable()
     subjects, model = find_subjects(objects, family, task, arm, progress)
@@ -77,6 +93,7 @@ class _Session:
         self._choose(next(iter(subjects)))
 
     def attend(self, socket: Socket) -> None:
+        """Handle one page's requests until it disconnects."""
         try:
             with self._changing():
                 self._sockets.add(socket)
@@ -100,7 +117,7 @@ class _Session:
 
     @contextmanager
     def _changing(self, dragging: bool = False) -> Iterator[None]:
-        """One change at a time. Afterwards every page is told how things stand, or what went wrong."""
+        """Make a change under the lock, then send the new state, or the error, to every page."""
         with self._lock:
             self._news, before = {}, self._editor.draft
             try:

@@ -1,4 +1,4 @@
-"""The annotator's 3D view: an object, the gripper, its gizmo, and a mark for each saved grasp."""
+"""The annotator's 3D view: an object, the gripper, its gizmo, and a marker for each saved grasp."""
 
 from collections.abc import Callable, Iterable
 
@@ -13,16 +13,17 @@ from simstrata.grasps.gripper import PARTS, gripper_of
 from simstrata.web.scenes import add_floor, add_shapes, aim, place
 
 COLORS = {"annotated": (20, 230, 60), "generated": (244, 70, 12)}
-"""Linear, as viser takes a line's. They come out near those of annotator.css."""
+"""Marker colours, in the linear RGB that viser takes for lines. They display close to annotator.css's."""
 MARK_LENGTH = 0.03
 HAND_OPACITY = 0.3
-"""So that what is under it can be seen and clicked."""
+"""The hand is translucent so that the object under it can be seen and clicked."""
 
 
 class Stage:
-    """The world's frame is the object's.
+    """The annotator's viser scene, whose world frame is the object's frame.
 
-    `clicked` gets the origin and direction of a ray that hit the object. `dragged` follows the gizmo.
+    `clicked` is called with the origin and direction of a ray that hit the object, and `dragged` whenever the
+    gizmo moves.
     """
 
     def __init__(
@@ -50,9 +51,11 @@ class Stage:
 
     @property
     def gizmo_pose(self) -> Array:
+        """The gizmo's (4, 4) pose."""
         return to_matrix([*self._gizmo.position, *self._gizmo.wxyz])
 
     def show_object(self, model: ObjectModel) -> None:
+        """Show an object on a floor grid, and aim every client's camera at it."""
         node = add_shapes(self._api, "/object", model.shapes)
         node.on_click(lambda event: self._clicked(np.array(event.ray_origin), np.array(event.ray_direction)))
         (low, high), side = model.bounds, max(round(3 * float(model.size.max()), 1), 0.4)
@@ -65,6 +68,7 @@ class Stage:
             aim(client.camera, points)
 
     def show_gripper(self, pose: Array, opening: float, gizmo: bool, dragging: bool) -> None:
+        """Pose the gripper, and show or hide the gizmo. A gizmo that is being dragged is not moved."""
         with self._server.atomic():
             place(self._tool, from_matrix(pose))
             for node, part in zip(self._parts, self._gripper.part_poses(opening), strict=True):
@@ -74,7 +78,7 @@ class Stage:
                 place(self._gizmo, from_matrix(pose))
 
     def show_marks(self, entries: Iterable[Entry]) -> None:
-        """Each is a fork with its tips at the fingertips."""
+        """Show each saved grasp as a fork whose tips are at the fingertips."""
         if (entries := list(entries)) == self._marked:
             return
         self._marked, forks = entries, []

@@ -1,4 +1,4 @@
-"""Which objects the annotator lists."""
+"""Selection of the objects that the annotator lists."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,13 +18,13 @@ from simstrata.tasks.families.family import Family
 from simstrata.world.robots import Arm
 
 Subjects: TypeAlias = dict[str, Callable[[], ObjectModel]]
-"""By key, how to load each."""
+"""A loader for each listed object, by object key."""
 
 
 def find_subjects(
     objects: Sequence[str], family: str | None, task: str | None, arm: str | None, progress: Progress
 ) -> tuple[Subjects, ArmModel]:
-    """The objects that are named, or a family's or a task's, or all; and the arm, by default the task's."""
+    """Return the named objects, a family's, a task's or all, and the arm, by default the task's."""
     if sum(map(bool, (objects, family, task))) > 1:
         raise InputError("Give objects, --family or --task, and only one of them.")
     kind = find_family(family) if family else find_task(task) if task else None
@@ -35,7 +35,7 @@ def find_subjects(
 
 
 def _named(names: Sequence[str]) -> Subjects:
-    """A whole kind may be hundreds of scans, so its objects are loaded only when they are chosen."""
+    """Return loaders for named objects and kinds. A kind may be hundreds of scans, so loads lazily."""
     subjects: Subjects = {}
     for name in names or get_args(ObjectKind):
         if kinds := [kind for kind in get_args(ObjectKind) if kind == name]:
@@ -47,7 +47,7 @@ def _named(names: Sequence[str]) -> Subjects:
 
 
 def _samples(kind: type[Task]) -> list[type[Task]]:
-    """For a family, enough of its numbered tasks to hold every kind of thing that they have."""
+    """Return a task alone, or enough of a family's numbered tasks to cover every kind of object in them."""
     if not issubclass(kind, Family) or kind.own_layout is not None:
         return [kind]
     tasks = (numbered_task(name) for name in numbered_names() if name.startswith(f"{kind.family}/"))

@@ -1,4 +1,4 @@
-"""`simstrata view`: the page that plays a dataset's episodes."""
+"""The dataset viewer, a page that plays episodes (`simstrata view`)."""
 
 from simstrata.web.viewer.tabs import open_viewer
 

@@ -1,4 +1,4 @@
-"""An episode's layers and labels, as pictures for the page."""
+"""The viewer's panes: an episode's layers and labels, encoded as images for the page."""
 
 import io
 from collections.abc import Sequence
@@ -19,19 +19,21 @@ from simstrata.render import COLOR_LAYERS
 from simstrata.runs.false_colors import depth_colors, depth_range, flow_colors, id_colors, normal_colors
 
 SAMPLES = 5
-"""How many frames set a camera's scales of depth and flow, so that colours mean the same throughout."""
+"""How many frames set a camera's depth and flow colour scales, which stay fixed for the episode."""
 
 _LANES = [ThreadPoolExecutor(1, "panes") for _ in range(5)]
-"""A pane keeps to one thread, since each thread has a decoder of its own, which is quick only in order."""
+"""Single-thread executors. Each pane keeps to one, as a thread's video decoder is fast only in order."""
 
 
 @dataclass(frozen=True)
 class Pane:
+    """One kind of image that the viewer can show for a camera."""
+
     title: str
     needs: tuple[str, ...]
     """The stored layers that it is made from."""
     role: str | None = None
-    """The role that it shows as if the others were absent."""
+    """The role that it shows alone, as if the other roles were absent."""
 
 
 PANES = {
@@ -53,7 +55,7 @@ PANES = {
 
 
 def _panes_of(episode: Episode, camera: str) -> list[str]:
-    """Those that a camera has, of the roles that are there. Normals need not be stored, only the scene."""
+    """Return the panes that a camera's layers and the episode's roles allow. Normals need no layer."""
     shot = episode.stored.meta.cameras[camera]
     absent = tuple({"robot", "object"} - {entity.role for entity in episode.entities.values()})
     if not shot.layers:
@@ -65,7 +67,7 @@ def _panes_of(episode: Episode, camera: str) -> list[str]:
 
 
 class Painter:
-    """Draws one episode's panes. At a row where a camera took no frame, it shows the last that it took."""
+    """Makes the images of one episode's panes. At a row without a frame, a camera shows its last one."""
 
     def __init__(self, episode: Episode) -> None:
         self._episode = episode
@@ -76,7 +78,7 @@ class Painter:
     def paint(
         self, panes: Sequence[tuple[str, str]], row: int, width: int
     ) -> list[Future[tuple[bytes, str]]]:
-        """Start on each camera and pane. Videos are decoded side by side, and labels meanwhile."""
+        """Start making each (camera, pane) image in parallel, and return futures of image and caption."""
         lanes = cycle(_LANES[1:])
         return [
             (next(lanes) if name in COLOR_LAYERS else _LANES[0]).submit(self._paint, camera, name, row, width)
@@ -84,7 +86,7 @@ class Painter:
         ]
 
     def _paint(self, camera: str, name: str, row: int, width: int) -> tuple[bytes, str]:
-        """An image file that is at least `width` wide if the camera is, and a remark for its caption."""
+        """Return an encoded image, at least `width` wide if the camera is, and a remark for its caption."""
         shot, t = self._frame(camera, name, row)
         step, episode, role = max(shot.width // width, 1), self._episode, PANES[name].role
         thinned, remarks = np.s_[::step, ::step], [f"row {t}"] if t != row else []
@@ -115,7 +117,7 @@ class Painter:
         return file.getvalue(), ", ".join(remarks)
 
     def probe(self, camera: str, name: str, row: int, x: int, y: int) -> dict[str, Any]:
-        """What the stored labels say of a pixel: of the whole scene, and of the pane's role alone."""
+        """Return a pixel's stored link and depth, and its depth with the pane's role alone."""
         (shot, t), episode, role = self._frame(camera, name, row), self._episode, PANES[name].role
         x, y = min(x, shot.width - 1), min(y, shot.height - 1)
         found: dict[str, Any] = {"x": x, "y": y}

@@ -1,4 +1,4 @@
-"""An episode's numbers over time."""
+"""The viewer's time-series plots of an episode."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,13 +17,18 @@ MAX_PAIRS = 8
 
 @dataclass(frozen=True)
 class Plot:
+    """A set of named time series that share a chart."""
+
     names: list[str]
     units: list[str]
     values: Array
-    """(T, lines)."""
+    """(T, lines): each series' value in each row."""
 
     def drawn(self) -> dict[str, Any]:
-        """For the page. A long episode keeps the extremes of each stretch, so that no peak is lost."""
+        """Return the plot's data for the page.
+
+        Long series are downsampled by minimum and maximum, so that no peak is lost.
+        """
         rows, values = np.arange(len(self.values)), self.values
         if len(rows) > MAX_POINTS:
             starts = np.linspace(0, len(rows), MAX_POINTS // 2, endpoint=False).astype(int)
@@ -38,7 +43,7 @@ class Plot:
 
 
 def plots_of(episode: Episode) -> dict[str, Plot]:
-    """By title: each entity's joints, each robot's state and actions, and the contact forces."""
+    """Return plots by title: each entity's joints, each robot's state and actions, and contact forces."""
     scene, positions, plots = episode.stored.outline, episode.joint_positions, {}
     columns: dict[str, list[int]] = {robot.name: [] for robot in scene.robots}
     for index, joint in enumerate(scene.joints):
@@ -56,9 +61,9 @@ def plots_of(episode: Episode) -> dict[str, Plot]:
 
 
 def _forces(episode: Episode) -> Plot:
-    """Of the pairs of entities that press hardest.
+    """Return the contact forces of the pairs of entities that press hardest.
 
-    Each is the sum, over pairs of links, of the size of their net force. So two fingers do not cancel out.
+    Each is the sum, over pairs of links, of the magnitude of their net force, so two fingers do not cancel.
     """
     table, entity_of = episode.contacts(), episode.stored.outline.link_entities().astype(np.int64)
     a, b = (_link_ids(episode, table, side) for side in "ab")
@@ -83,6 +88,6 @@ def _link_ids(episode: Episode, table: pa.Table, side: str) -> Array:
 
 
 def _pair(a: Array, b: Array) -> Array:
-    """Two ids as one number, whichever comes first."""
+    """Pack two ids into one integer, regardless of their order."""
     pair: Array = np.minimum(a, b) << 16 | np.maximum(a, b)
     return pair

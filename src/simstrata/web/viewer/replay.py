@@ -1,4 +1,4 @@
-"""An episode's stored poses in one client's 3D view."""
+"""3D replay of an episode's stored poses in one client's viser view."""
 
 import math
 
@@ -10,14 +10,14 @@ from simstrata.geometry.poses import Array, from_matrix, to_matrix
 from simstrata.web.scenes import SceneView, add_floor, aim, place
 
 ROAMING = 0.5
-"""A robot that gets this many metres from its start is followed."""
+"""A lone roaming robot gets a chase camera. Roaming is moving over more than this many metres."""
 CHASE_FOV = math.radians(70)
 TRAIL_POINTS, MAX_TRAILS = 500, 100
 TRAIL, FRUSTUM = (90, 169, 255), (250, 160, 80)
 
 
 class Replay:
-    """The scene, the cameras, and the paths of the robots and objects that move."""
+    """An episode's 3D replay: the scene, camera frusta, and the trails of moving robots and objects."""
 
     def __init__(self, client: viser.ClientHandle, episode: Episode) -> None:
         self.client, self._episode = client, episode
@@ -64,9 +64,11 @@ class Replay:
 
     @property
     def can_follow(self) -> bool:
+        """Whether there is a chase camera that can follow a robot."""
         return self._chase is not None
 
     def show(self, row: int, follow: bool) -> None:
+        """Show a row, and move the chase camera with it if `follow` is true."""
         poses, stored = self._episode.link_poses(row), self._episode.stored
         with self.client.atomic():
             self._view.update(poses)
@@ -79,11 +81,12 @@ class Replay:
         self.client.flush()
 
     def remove(self) -> None:
+        """Remove the replay from the client's view."""
         self._view.remove()
 
 
 def _chase(episode: Episode, robot: str) -> Array:
-    """(T, 2, 3): where a camera is and what it looks at. It is over the robot's own track, so in no wall."""
+    """Return (T, 2, 3) chase camera positions and targets. It stays over the robot's track, out of walls."""
     poses, start = episode.pose(robot), episode.link_poses(0)
     scene = episode.stored.outline
     heights = [start[link.id - 1, 2] for link in scene.links if link.entity == robot]

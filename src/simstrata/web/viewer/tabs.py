@@ -1,4 +1,4 @@
-"""What the page asks for, and the answers. It names episodes by number, so no path comes from the browser."""
+"""The viewer's request handling. The page refers to episodes by number, so it never supplies a path."""
 
 from contextlib import suppress
 from functools import cached_property
@@ -49,7 +49,7 @@ class _Frame(Record):
     ask: Literal["frame"]
     row: NonNegativeInt
     panes: list[tuple[str, str]]
-    """Camera and pane."""
+    """The (camera, pane) pairs to show."""
     width: PositiveInt
     pointer: tuple[str, str, NonNegativeInt, NonNegativeInt] | None = None
     plots: tuple[str, ...] = ()
@@ -65,9 +65,16 @@ _REQUEST: TypeAdapter[_Request] = TypeAdapter(Annotated[_Request, Field(discrimi
 def open_viewer(
     path: str | Path, camera: str | None = None, port: int | None = None, host: str = "127.0.0.1"
 ) -> Server:
-    """Serve the episodes at or below a path, until the server is closed.
+    """Start the dataset viewer. It is served in the background until the server is closed.
 
-    `camera` is the one to show first, or "all" for the mosaic.
+    Args:
+        path: An episode, a run, or a folder of runs.
+        camera: The camera to show first, or "all" for a mosaic of them.
+        port: The port, or 0 for any free one. By default, the first free one from 8080 to 8099.
+        host: The address to listen on.
+
+    Returns:
+        The running server. Its `url` opens the page.
     """
     path, runs = layout.absolute(path), _find(path)
     if camera not in (None, ALL_CAMERAS):
@@ -80,7 +87,7 @@ def open_viewer(
 
 
 def _find(path: str | Path) -> dict[Path, list[Path]]:
-    """Episodes by folder: each run's, then its rejected attempts."""
+    """Return episode paths by folder: each run, followed by its rejected attempts."""
     found = {}
     for run, episodes in find_runs(path).items():
         found[run] = episodes
@@ -92,7 +99,7 @@ def _find(path: str | Path) -> dict[Path, list[Path]]:
 
 
 class _Shown:
-    """An open episode."""
+    """An open episode, with its panes and plots."""
 
     def __init__(self, path: Path) -> None:
         self.episode = open_episode(path)
@@ -122,7 +129,7 @@ class _Shown:
 
 
 class _Tab:
-    """One open page. Each has its own episode, row and 3D view."""
+    """One open browser tab, with its own episode, row and 3D view."""
 
     def __init__(self, server: Server, path: Path, camera: str | None) -> None:
         self._server, self._path, self._camera = server, path, camera
@@ -131,6 +138,7 @@ class _Tab:
         self._replay: Replay | None = None
 
     def attend(self, socket: Socket) -> None:
+        """Answer the page's requests until it disconnects."""
         for message in socket:
             files: list[bytes] = []
             try:
@@ -166,7 +174,7 @@ class _Tab:
         self._shown = self._replay = None
 
     def _list_runs(self) -> Message:
-        """They are looked for again, so that reloading the page shows what a running job has added."""
+        """List the runs afresh, so that reloading the page shows what a running job has added."""
         runs = _find(self._path)
         self._runs = list(runs.values())
         top = self._path if all(self._path in run.parents for run in runs) else next(iter(runs)).parent
@@ -177,7 +185,7 @@ class _Tab:
         }
 
     def _frame(self, shown: _Shown, request: _Frame, files: list[bytes]) -> Message:
-        """A file that is damaged spoils only what is made from it."""
+        """Answer a request for one row. A damaged file spoils only the panes that are made from it."""
         episode, row = shown.episode, request.row
         if row >= len(episode):
             raise RowError(f"Row {row} is outside the episode, whose rows are 0 to {len(episode) - 1}.")
