@@ -251,3 +251,25 @@ def test_a_released_episode_is_simulated_again_or_left_unjudged(tmp_path):
         dropped, unjudged = (fault.message for fault in faults)
         assert "dropped(box) is true" in dropped
         assert "G !force(table, 1e4) cannot be judged" in unjudged and reason in unjudged
+
+
+@pytest.mark.slow
+def test_validate_does_not_vouch_for_a_verdict_on_rows_alone(cli, tmp_path):
+    run = shutil.copytree(RELEASED, tmp_path / "old")
+    episode = simstrata.open_dataset(run)[0]
+    (tmp_path / "task.py").write_text("import toys\n\nclass Own(toys.Drop):\n    name = 'drop'\n")
+    for limit, code in ((1e4, 0), (limit_between_rows_and_steps(episode), 1)):
+        verdicts = [{"id": "gentle", "ltl": f"G !force(table, {limit})", "ok": True}]
+        (episode.path / "meta.json").write_text(json.dumps(episode.meta | {"safety": verdicts}))
+        ran = cli("validate", run, "--task", "task.py")
+        assert ran.code == code and "rows alone" not in ran.err
+    assert "safety: gentle: between rows" in ran.out
+    ran = cli("validate", run)
+    assert ran.code == 0 and "rows alone" in ran.err and "--task" in ran.err
+    assert cli("validate", run, "--task", "missing.py").code == 2
+
+
+def test_a_verdict_holds_all_of_its_clause(scene):
+    clause = Clause(id="c", ltl="G !hit", propositions={"hit": ATOMS["l"]})
+    (verdict,) = SafetyGate(scene, [clause]).verdicts()
+    assert verdict.pop("ok") and Clause(**verdict) == clause

@@ -19,7 +19,7 @@ class Validate:
     path: Positional[Path]
     """An episode, a run, a folder above runs, or a LeRobot dataset."""
     quick: bool = False
-    """Check files and frame counts, but no pictures."""
+    """Check files and frame counts, but no pictures and no safety verdicts."""
     safety: Annotated[list[str], arg(metavar="FORMULA|FILE", help_behavior_hint="")] = field(
         default_factory=list
     )
@@ -27,15 +27,18 @@ class Validate:
     backend: Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")] = None
     """Also replay the episodes' actions on this physics engine. One that no longer succeeds is a fault."""
     task: Annotated[str | None, arg(metavar="FILE", help_behavior_hint="")] = None
-    """For --backend and --safety: the episodes' task, if it is your own."""
+    """The episodes' task, if it is your own and they must be simulated again."""
     json: bool = False
     """Print the result as JSON."""
 
     def run(self) -> int:
         from simstrata.episodes.validation import Fault
+        from simstrata.formats.lerobot.reader import is_lerobot
+        from simstrata.runs.safety_checks import check_verdicts
 
-        if self.task and not (self.backend or self.safety):
-            raise simstrata.InputError("--task is for --backend and --safety.")
+        checks_verdicts = not self.quick and not is_lerobot(self.path)
+        if self.task and not (self.backend or self.safety or checks_verdicts):
+            raise simstrata.InputError("--task is for --backend, --safety and the check of stored verdicts.")
         with show_progress() as progress:
             unsafe = []
             replays = (
@@ -48,6 +51,10 @@ class Validate:
                     self.path, self.safety, partial(progress, "Checking safety"), self.task
                 ).faults
             result = simstrata.validate(self.path, self.quick, partial(progress, "Validating episodes"))
+            if checks_verdicts:
+                named = {fault.path for fault in result.faults}
+                refuted = check_verdicts(self.path, partial(progress, "Checking verdicts"), self.task)
+                result.faults.extend(fault for fault in refuted if fault.path not in named)
             result.faults.extend([fault for fault in unsafe if fault not in result.faults])
             result.faults.extend(Fault(r.path, f"On {r.backend}: {r.failure}") for r in replays if r.failure)
         if self.json:

@@ -93,7 +93,7 @@ class Origin(Record):
     asset_sources: dict[str, str]
     imported: Imported | None = None
     safety: tuple[dict[str, Any], ...] = ()
-    """Each clause's `id`, `ltl` and whether it was `ok`."""
+    """Each clause's `id`, `ltl`, any named `propositions`, and whether it was `ok`."""
     details: dict[str, Any] = {}  # noqa: RUF012
     """What was drawn for this attempt."""
 

@@ -194,6 +194,7 @@ class SafetyGate:
         """After `finish`, as plain data."""
         return [
             {"id": w.clause.id, "ltl": w.clause.ltl, "ok": w.rejection is None}
+            | ({"propositions": w.clause.propositions} if w.clause.propositions else {})
             | ({"row": w.rejection.row, "detail": w.rejection.detail} if w.rejection else {})
             for w in self._watched
         ]

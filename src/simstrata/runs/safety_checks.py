@@ -1,5 +1,6 @@
 """Holding stored episodes against safety clauses."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,13 +13,14 @@ from simstrata.episodes.dataset import open_dataset
 from simstrata.episodes.reader import Episode
 from simstrata.episodes.recording import Recording, Row
 from simstrata.episodes.validation import Fault, Validation
-from simstrata.errors import DamagedDataError, InputError
+from simstrata.errors import DamagedDataError, InputError, Notice
 from simstrata.gates import Clause, SafetyGate
 from simstrata.gates.clauses import Clauses
 from simstrata.rollout import Task
 from simstrata.runs.restarting import restart
 from simstrata.scene.base import Record
 from simstrata.settings_files import check_settings
+from simstrata.tasks import find_task
 
 _UNSIMULATED = "It was not simulated, so it has no contacts or velocities to check."
 
@@ -40,6 +42,7 @@ def check_safety(
     judged is a fault too.
     """
     clauses = check_settings(_Wanted, {"safety": safety}).safety
+    _check_task(task)
     dataset = open_dataset(path)
     faults = []
     unsimulated = []
@@ -60,6 +63,60 @@ def check_safety(
         raise InputError(f"{unsimulated[0]}: {_UNSIMULATED}")
     progress(len(dataset), len(dataset))
     return Validation(len(dataset), faults)
+
+
+def check_verdicts(
+    path: str | Path,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    task: Task | str | Path | None = None,
+) -> list[Fault]:
+    """A fault for each clause that an episode's `meta.json` says held, and that broke between its rows.
+
+    Only an episode that does not store its steps can have such a verdict. It is simulated again, as for
+    `check_safety`. A notice counts those whose verdicts can be neither confirmed nor refuted.
+    """
+    _check_task(task)
+    dataset = open_dataset(path)
+    faults = []
+    doubts = []
+    for done, folder in enumerate(dataset.paths):
+        progress(done, len(dataset))
+        try:
+            faults += [Fault(folder, text) for text in _refuted(dataset[done], task)]
+        except DamagedDataError as error:
+            faults.append(Fault(folder, str(error)))
+        except InputError as error:
+            doubts.append(f"{folder}: {error}")
+    progress(len(dataset), len(dataset))
+    if doubts:
+        warnings.warn(
+            f"The safety verdicts of {len(doubts)} of {len(dataset)} episodes hold for their rows alone, and "
+            f"could not be checked between them. {doubts[0]}",
+            Notice,
+            stacklevel=2,
+        )
+    return faults
+
+
+def _check_task(task: Task | str | Path | None) -> None:
+    """A task that cannot be found is the caller's mistake, and no fault of an episode."""
+    if isinstance(task, str | Path):
+        find_task(str(task))
+
+
+def _refuted(episode: Episode, task: Task | str | Path | None) -> list[str]:
+    held = [Clause(id=one["id"], ltl=one["ltl"]) for one in episode.stored.meta.safety if one["ok"]]
+    if not held:
+        return []
+    with episode.stored.trajectory() as file:
+        if "steps" in file:
+            return []
+    recording = episode.stored.recording()
+    on_contacts = SafetyGate(recording.scene, held).clauses_on_contacts
+    if not on_contacts:
+        return []
+    broken = _broken(SafetyGate(recording.scene, on_contacts), _with_steps(episode, recording, task))
+    return [f"meta.json says that a clause held, which it did only in the rows. {text}" for text in broken]
 
 
 def _judge(
