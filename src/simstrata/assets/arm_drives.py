@@ -1,4 +1,4 @@
-"""Turning any arm's model into one that is driven the same way."""
+"""Replaces an arm model's actuators with position servos and one gripper actuator."""
 
 from itertools import pairwise
 
@@ -12,27 +12,30 @@ from simstrata.errors import InputError
 GRIPPER = "gripper"
 """The name of the gripper's actuator."""
 SERVO_LAG = 0.1
-"""Seconds by which an added servo trails a steadily moving target, as the Panda's do."""
+"""Seconds by which an added servo lags behind a steadily moving target, as on the Panda."""
 MIN_STIFFNESS = 200.0
-"""Newton metres a radian: a small load at the tool must not push a wrist joint aside."""
+"""Minimum servo stiffness in N m/rad, so that a small load at the tool does not deflect a wrist joint."""
 ROTOR_TIME = 0.0024
-"""A joint's rotor inertia is at least its servo's damping times this, which is just over a time step.
+"""Minimum armature per unit of servo damping, in seconds: just over one timestep.
 
-A lighter joint keeps buzzing once its servo has hit its force limit, and walks objects out of the fingers.
+A lighter joint chatters once its servo saturates, which shakes objects out of the fingers.
 """
 FINGER_SPEED = 0.15
 """The top speed of each finger, in metres a second."""
 FULL_GRIP = 0.003
-"""The fingers press with their full force once the opening is this much more than its target."""
+"""Position error of the gripper's opening, in metres, at which the fingers reach their full force."""
 
 
 def flat_name(name: str) -> str:
-    """A world uses '/' to part an entity's name from those of its links and joints."""
+    """Replace '/' with '_', since a world uses '/' to separate entity names from link and joint names."""
     return name.replace("/", "_")
 
 
 def fit_drives(spec: mujoco.MjSpec, model: mujoco.MjModel, parts: ArmParts, grip_force: float) -> None:
-    """Leave only the arm in `spec`, of which `model` is a compiled copy, and give it servos and a gripper."""
+    """Strip `spec` down to the arm, and add joint servos and the gripper actuator, in place.
+
+    `model` must be a compiled copy of `spec`.
+    """
     for element in (
         *spec.keys,
         *spec.sensors,
@@ -67,7 +70,7 @@ def fit_drives(spec: mujoco.MjSpec, model: mujoco.MjModel, parts: ArmParts, grip
 
 
 def _add_servo(spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, joint: int) -> None:
-    """The model's own position servo if it is stiff enough, and otherwise one that suits the joint's load."""
+    """Add a position servo, with the model's own gains if stiff enough, else gains suited to the load."""
     element, dof = spec.joint(model.joint(joint).name), model.jnt_dofadr[joint]
     direct = (model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)) & (
         model.actuator_trnid[:, 0] == joint
@@ -100,7 +103,7 @@ def _add_servo(spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, 
 def _position_actuator(
     spec: mujoco.MjSpec, name: str, stiffness: float, damping: float, effort: float
 ) -> mujoco.MjsActuator:
-    """Every field that the model's defaults could have set is overwritten. An effort of 0 is no limit."""
+    """Add a position actuator, overriding the model's defaults. An `effort` of 0 means no force limit."""
     actuator = spec.add_actuator(name=name, gear=(1, 0, 0, 0, 0, 0), dyntype=mujoco.mjtDyn.mjDYN_NONE)
     actuator.gaintype, actuator.biastype = mujoco.mjtGain.mjGAIN_FIXED, mujoco.mjtBias.mjBIAS_AFFINE
     actuator.gainprm[:3], actuator.biasprm[:3] = (stiffness, 0, 0), (0, -stiffness, -damping)
@@ -109,7 +112,7 @@ def _position_actuator(
 
 
 def _add_gripper(spec: mujoco.MjSpec, model: mujoco.MjModel, parts: ArmParts, force: float) -> None:
-    """Each finger joint comes to count from where the gripper is shut, and one drive moves them all."""
+    """Make each finger joint zero at the closed position, and drive them all through one tendon."""
     tendon, joints, count = spec.add_tendon(name=GRIPPER), [], len(parts.fingers)
     widest = parts.jaw.full_opening if parts.jaw else parts.openings[1]
     damping = force / FINGER_SPEED * parts.lever**2 * count / 2  # A jaw alone goes as fast as two fingers.
@@ -147,7 +150,7 @@ def _exclude_overlaps(
     """Stop neighbouring links from colliding, since their convex hulls often overlap."""
 
     def line(body: int) -> set[int]:
-        """The rigid groups from the base to a body."""
+        """Return the weld ids of the bodies from the base to `body`."""
         return {int(model.body_weldid[body])} | line(model.body_parentid[body]) if body else {0}
 
     ours = np.flatnonzero(model.body_rootid == model.body_rootid[parts.hand])

@@ -1,4 +1,4 @@
-"""What an arm's YAML file may say. Whatever is None is worked out from the model."""
+"""The schema of an arm's YAML file. Fields left as None are inferred from the model."""
 
 from typing import Annotated, Any, Self
 

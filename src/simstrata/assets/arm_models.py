@@ -1,4 +1,4 @@
-"""An MJCF or URDF file as a MuJoCo spec."""
+"""Reads MJCF and URDF files into MuJoCo specs."""
 
 import os
 import sys
@@ -29,16 +29,16 @@ _URDF_COMPILER = {
 
 @dataclass(frozen=True)
 class ModelFile:
-    """A model file that has been read."""
+    """A parsed MJCF or URDF file."""
 
     path: Path
     urdf: str | None
     """A URDF's text, with the paths of its meshes resolved. None for MJCF."""
     velocities: dict[str, float]
-    """By joint, a URDF's velocity limits, which MuJoCo does not read."""
+    """A URDF's velocity limits by joint name, which MuJoCo does not read."""
 
     def spec(self) -> mujoco.MjSpec:
-        """A new spec, in which every body has a name and no name has a '/'."""
+        """Return a new spec in which every body has a name."""
         if self.urdf is None:
             spec = mujoco.MjSpec.from_file(str(self.path))
         else:
@@ -54,17 +54,17 @@ class ModelFile:
 
 @contextmanager
 def loading_robot(path: Path) -> Iterator[None]:
-    """Faults in a robot's settings or model are put down to its YAML file."""
+    """Re-raise errors in a robot's settings or model as an `InputError` that names its YAML file."""
     try:
         yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    except ValueError as error:  # MuJoCo's.
+    except ValueError as error:  # Raised by MuJoCo.
         raise InputError(f"{path}: Cannot load its model: {' '.join(str(error).split())}") from error
 
 
 def find_file(name: str, folder: Path) -> Path:
-    """The file that a model in `folder` means by a path, or by `file://`, `package://` or `menagerie://`."""
+    """Resolve a path relative to `folder`, or a `file://`, `package://` or `menagerie://` URI."""
     name = name.strip().removeprefix("file://").replace("\\", "/")
     if name.startswith("menagerie://"):
         model, _, name = name.removeprefix("menagerie://").partition("/")

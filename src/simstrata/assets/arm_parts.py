@@ -1,4 +1,4 @@
-"""Which of a model's joints and bodies make up an arm, and where its gripper's parts are."""
+"""Finds an arm's joints, hand, fingers, tool frame and wrist camera in a compiled model."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -15,15 +15,17 @@ from simstrata.geometry.poses import Array, invert, look_at, to_matrix, transfor
 from simstrata.scene import Camera
 
 TIP_SHARE = 0.3
-"""The part of a finger's length, from its tip, on which its pad is looked for."""
+"""The fraction of a finger's length, from its tip, that is searched for the pad."""
 WIDEST_JAW = 0.8
-"""Radians. A jaw that is more open than this pushes things away instead of holding them."""
+"""The widest jaw angle for grasping, in radians. A wider jaw pushes objects away."""
 
 _SLIDE, _HINGE = int(mujoco.mjtJoint.mjJNT_SLIDE), int(mujoco.mjtJoint.mjJNT_HINGE)
 
 
 @dataclass(frozen=True)
 class Finger:
+    """A moving finger: its joint and body ids, and how the joint opens it."""
+
     joint: int
     body: int
     """The body that carries its pad."""
@@ -38,26 +40,26 @@ class Jaw:
     """A finger that swings on a hinge, against one that is fixed on the tool frame's -y side."""
 
     radius: float
-    """From the hinge to the pads. The gripper's opening is the arc that the jaw has swung through."""
+    """Metres from the hinge to the pads. The gripper's opening is the jaw's arc length at this radius."""
     full_opening: float
-    """At the hinge's limit."""
+    """The opening at the hinge's limit, in metres."""
     fixed_side: float
-    """From the tool frame to the fixed finger's pad."""
+    """Metres from the tool frame to the fixed finger's pad."""
 
 
 @dataclass(frozen=True)
 class ArmParts:
-    """Ids in the model as its file has it."""
+    """The parts of an arm. Ids refer to the compiled model before `fit_drives` changes it."""
 
     joints: list[int]
     home: tuple[float, ...]
     hand: int
     fingers: list[Finger]
-    """Those that move."""
+    """The moving fingers: two sliding ones, or one hinged jaw."""
     pads: list[int]
-    """The two bodies that touch what is held."""
+    """The two bodies that touch a held object."""
     openings: tuple[float, float]
-    """The least and greatest distance between the pads."""
+    """The minimum and maximum distance between the pads, in metres."""
     hand_from_tool: Array
     wrist_camera: Camera
     jaw: Jaw | None = None
@@ -69,7 +71,7 @@ class ArmParts:
 
 
 def find_parts(model: mujoco.MjModel, file: ArmFile) -> ArmParts:
-    """Check what the file says against the model, and work out the rest."""
+    """Validate the arm file against the model, and infer whatever the file leaves out."""
     if file.jaw is not None:
         return _find_jaw_parts(model, file, _joints(model, [file.jaw])[0])
     slides = _finger_joints(model, file)
@@ -181,7 +183,7 @@ def _body(model: mujoco.MjModel, kind: str, name: str) -> int:
 
 
 def _mount(model: mujoco.MjModel, joint: int) -> int:
-    """The rigid group of bodies on which a joint is mounted."""
+    """Return the weld id of the parent of the joint's body."""
     return int(model.body_weldid[model.body_parentid[model.jnt_bodyid[joint]]])
 
 
@@ -190,7 +192,7 @@ def _pose(data: mujoco.MjData, body: int) -> Array:
 
 
 def _points(model: mujoco.MjModel, data: mujoco.MjData, body: int, own: bool = False) -> Array:
-    """(n, 3) in the world: the collision shapes of a body and, unless `own`, of all that is fixed to it."""
+    """Return world points (n, 3) of a body's collision geoms and, unless `own`, of bodies welded to it."""
     geoms = [geom for geom in solid_geoms(model, body) if not own or model.geom_bodyid[geom] == body]
     if not geoms:
         raise InputError(f"The link {model.body(body).name!r} has no collision shape.")
@@ -274,13 +276,13 @@ def _home(model: mujoco.MjModel, file: ArmFile, joints: list[int]) -> tuple[floa
 
 
 def _tip(cloud: Array) -> Array:
-    """The points near the end of a finger that is given in a frame whose z points along it."""
+    """Return the points near a finger's tip. The finger must point along +z."""
     tip: Array = cloud[cloud[:, 2] >= cloud[:, 2].max() - TIP_SHARE * np.ptp(cloud[:, 2])]
     return tip
 
 
 def _tool_between(clouds: list[Array], closing: Array, world_from_hand: Array, base: Array) -> Array:
-    """world_from_tool between the fingertips. It approaches along the hand's axis that points at them."""
+    """Return world_from_tool between the fingertips, with z along the hand axis that points at them."""
     both, axes = (
         np.concatenate(clouds),
         np.concatenate([world_from_hand[:3, :3].T, -world_from_hand[:3, :3].T]),
@@ -294,7 +296,7 @@ def _tool_between(clouds: list[Array], closing: Array, world_from_hand: Array, b
     z = z - closing * (z @ closing)
     x = np.cross(closing, z / np.linalg.norm(z))
     tool = np.eye(4)
-    outward = (both.mean(0) - base) * (1, 1, 0) + (0, 0, 0.1)  # The top of the wrist camera's picture.
+    outward = (both.mean(0) - base) * (1, 1, 0) + (0, 0, 0.1)  # Up in the wrist camera's image.
     tool[:3, :3] = np.column_stack([x, closing, z / np.linalg.norm(z)])
     tool[:3, :2] *= 1 if x @ outward >= 0 else -1
     low, high = sorted((_tip(cloud @ tool[:3, :3]) for cloud in clouds), key=lambda tip: tip[:, 1].mean())
@@ -313,7 +315,7 @@ def _given_tool(model: mujoco.MjModel, data: mujoco.MjData, tool: Tool, hand: in
 
 
 def _check_tool(clouds: list[Array], closing: Array) -> None:
-    """Both are in the tool's frame."""
+    """Validate the tool frame against the finger points and closing axis, both expressed in that frame."""
     both = np.concatenate(clouds)
     low, high = both.min(0), both.max(0)
     if abs(closing[1]) < 0.999:
@@ -327,7 +329,7 @@ def _check_tool(clouds: list[Array], closing: Array) -> None:
 
 
 def _wrist_camera(given: WristCamera, hand_from_tool: Array, palm: Array, fingers: Array) -> Camera:
-    """By default beside the palm, and turned so that the fingertips show near the bottom of the picture."""
+    """Return the wrist camera: by default beside the palm, with the fingertips low in the image."""
     front, fov = palm[:, 2].max(), math.radians(given.fov_degrees)
     side = palm[palm[:, 2] > front - 0.05, 0].max() + 0.03
     position = np.array([side, 0.0, front - 0.028])

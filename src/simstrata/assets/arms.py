@@ -1,4 +1,4 @@
-"""Robot arms."""
+"""Loads robot arms, built in or described by a YAML file."""
 
 import hashlib
 import os
@@ -23,36 +23,36 @@ from simstrata.scene import Camera
 from simstrata.settings_files import check_settings, read_settings
 
 DEFAULT_VELOCITIES = {"hinge": 2.0, "slide": 0.5}
-"""For a joint whose limit neither file gives, in radians or metres a second."""
+"""Velocity limits in rad/s or m/s, used when neither the YAML file nor the model sets one."""
 DEFAULT_RAMP = 0.25
-"""Seconds in which a joint with no given acceleration limit reaches its top speed."""
+"""Seconds to reach top speed, for a joint with no acceleration limit of its own."""
 
 
 @dataclass(frozen=True, eq=False)
 class ArmModel:
-    """An arm with position servos and a two-finger gripper. Names are those inside its model."""
+    """An arm with position servos and a two-finger gripper. Joint and link names have no entity prefix."""
 
     name: str
-    """That of its YAML file, without the suffix."""
+    """The name of its YAML file, without the suffix."""
     prefab: Prefab
     source: str
     """Where the model came from, for `meta.json`."""
     joints: tuple[str, ...]
     actuators: tuple[str, ...]
-    """One for each joint."""
+    """The name of each joint's position servo."""
     home: tuple[float, ...]
     max_velocities: tuple[float, ...]
-    """One for each joint, in radians or metres a second."""
+    """The velocity limit of each joint, in rad/s or m/s."""
     max_accelerations: tuple[float, ...]
     finger_joints: tuple[str, ...]
-    """Two slides, or a jaw's hinge. Each is at 0 when the gripper is shut."""
+    """Two slide joints, or one jaw hinge. Each is at 0 when the gripper is closed."""
     fingers: tuple[str, ...]
     gripper_actuator: str
-    """Its control is the opening to aim for, in metres."""
+    """The actuator whose control is the target opening, in metres."""
     max_opening: float
-    """The widest at which it can take hold of something. A jaw swings on, to `jaw.full_opening`."""
+    """The widest opening usable for grasping, in metres. A jaw can open further, to `jaw.full_opening`."""
     grip_force: float
-    """Newtons with which each finger presses."""
+    """The force with which each finger presses, in newtons."""
     hand: str
     hand_from_tool: Pose
     """The tool frame lies between the fingertips; it approaches along +z, and the fingers close along y."""
@@ -61,22 +61,23 @@ class ArmModel:
 
     @property
     def full_opening(self) -> float:
+        """The opening at the finger joints' limit, in metres."""
         return self.jaw.full_opening if self.jaw else self.max_opening
 
     @property
     def finger_gain(self) -> float:
-        """The gripper's opening in metres, for each metre or radian that its finger joints are at."""
+        """Metres of gripper opening per metre or radian of finger joint position."""
         return self.jaw.radius if self.jaw else 2.0
 
     @property
     def start(self) -> dict[str, float]:
-        """By joint, its position when a world starts: at home, with the gripper open."""
+        """The initial position of each joint, by name: the home posture, with the gripper open."""
         opened = dict.fromkeys(self.finger_joints, self.max_opening / self.finger_gain)
         return dict(zip(self.joints, self.home, strict=True)) | opened
 
     @cached_property
     def reach(self) -> float:
-        """How many metres to the side its tool can get from its base, as far as 2,000 postures show."""
+        """The tool's horizontal reach from the base in metres, estimated from 2,000 random postures."""
         model, reach = self.prefab.spec.copy().compile(), 0.0
         data, joints, offset = (
             mujoco.MjData(model),
@@ -93,7 +94,7 @@ class ArmModel:
 
     @cached_property
     def digest(self) -> str:
-        """A hash of all that decides how it moves and looks."""
+        """A hash of the arm's dynamics, limits and appearance."""
         settings = (self.joints, self.home, self.max_velocities, self.max_accelerations, self.hand_from_tool)
         digest = hashlib.sha256(repr(settings).encode())
         for record in (self.wrist_camera, *self.prefab.shapes):
@@ -103,8 +104,8 @@ class ArmModel:
 
 
 def _adjust_panda(spec: mujoco.MjSpec) -> None:
-    # One flat pad the size of the real rubber tip, for the five boxes that stand for it: it touches where
-    # the drawn tip does, and with a quarter of the contacts.
+    # Replace the five boxes of each fingertip with one flat pad the size of the real rubber tip. It touches
+    # where the visual tip does, with a quarter of the contacts.
     for finger in ("left_finger", "right_finger"):
         pad, *studs = (g for g in spec.body(finger).geoms if g.type == mujoco.mjtGeom.mjGEOM_BOX)
         pad.size, pad.pos = (0.0088, 0.004, 0.0088), (0.0, 0.004, 0.045)
@@ -122,7 +123,7 @@ def _adjust_panda(spec: mujoco.MjSpec) -> None:
 
 
 def _lengthen_fingers(spec: mujoco.MjSpec) -> None:
-    """Each fingertip goes on a 6 cm extension, which keeps the wide hand away from neighbours and rims."""
+    """Put each fingertip on a 6 cm extension, which keeps the wide hand clear of neighbours and rims."""
     _adjust_panda(spec)
     for finger in map(spec.body, ("left_finger", "right_finger")):
         for geom in finger.geoms:
@@ -132,7 +133,7 @@ def _lengthen_fingers(spec: mujoco.MjSpec) -> None:
 
 
 def _give_hand(spec: mujoco.MjSpec) -> None:
-    """The FR3's model ends at its flange. The Franka Hand goes on as it does on the Panda."""
+    """Attach the Franka Hand to the FR3's bare flange, as it is mounted on the Panda."""
     panda_model = read_settings(Path(__file__).with_name("panda.yaml"))["model"]
     hand = read_model(find_file(panda_model, Path(__file__).parent).with_name("hand.xml")).spec()
     _adjust_panda(hand)
@@ -146,16 +147,23 @@ BUILTIN_ARMS: dict[str, Callable[[mujoco.MjSpec], None]] = {
     "fr3": _give_hand,
     "so101": adjust_so101,
 }
-"""Each has a YAML file beside this module, and a change that is made to its model first."""
+"""The function that adjusts each built-in arm's model. Each arm has a YAML file beside this module."""
 
 
 def panda() -> ArmModel:
-    """The Franka Emika Panda with its hand."""
+    """Return the built-in Franka Emika Panda with its hand."""
     return load_arm("panda")
 
 
 def load_arm(name: str | os.PathLike[str]) -> ArmModel:
-    """A built-in arm by name, or the arm that a YAML file describes. Each is loaded once in a command."""
+    """Load a robot arm. Each arm is loaded once per command and then cached.
+
+    Args:
+        name: The name of a built-in arm, such as "panda" or "so101", or the path of an arm's YAML file.
+
+    Returns:
+        The arm, ready to be added to a world.
+    """
     if name == "so101":
         check_so101_installed()
     if isinstance(name, str) and name in BUILTIN_ARMS:

@@ -1,10 +1,9 @@
-"""Any shape as a few convex pieces.
+"""Approximate convex decomposition of a triangle mesh, which need not be manifold.
 
-The shape becomes a cloud of points, and a grid that tells how far a point is from it. The piece whose hull
-holds the most air is cut, by whichever plane or three-way fan removes the most, until every hull lies close
-to the shape. Then pieces that were parted needlessly are joined. The fans are what opens a ring or a tube:
-no single plane takes any air out of its hull. A bowl or a cup starts as a bottom and staves, which gives it a
-smoother inside. Nothing needs the mesh to be manifold.
+The shape is sampled into a point cloud and a distance grid. The piece whose hull holds the most empty space
+is cut, by whichever plane or three-way fan removes the most, until every hull lies close to the shape. Pieces
+that were split needlessly are then merged. Fans are needed for rings and tubes, where no single plane removes
+any empty space. A bowl or cup starts as a bottom and wall sectors, which makes its inside smoother.
 """
 
 from collections.abc import Iterator
@@ -22,9 +21,9 @@ from simstrata.geometry.poses import Array
 
 MAX_PIECES = 48
 TOLERANCE = 0.011
-"""How far a hull may stand off the shape, as a share of the diagonal of the shape's bounding box."""
+"""The allowed gap between a hull and the shape, as a fraction of the shape's bounding box diagonal."""
 MIN_THICKNESS = 6e-4
-"""In metres. Thinner pieces are thickened."""
+"""The minimum thickness of a piece, in metres. Thinner pieces are thickened."""
 
 _CELLS, _STAVES = 128, 16
 _MAX_SAMPLES, _SKETCH_POINTS, _TRIAL_POINTS = 400_000, 20_000, 500
@@ -37,9 +36,9 @@ class _Piece:
     """A few of the points, whose hull is close to that of all."""
     volume: float
     probes: Array
-    """Points all over its hull."""
+    """Points sampled over its hull."""
     gaps: Array
-    """From each of them to the shape."""
+    """The distance from each probe to the shape."""
     air: float
     """Roughly the volume of its hull that is outside the shape."""
 
@@ -49,7 +48,7 @@ class _Piece:
 
 
 class _Solid:
-    """What a closed surface encloses."""
+    """The volume inside a closed surface, as a point cloud and a distance grid."""
 
     def __init__(self, triangles: Array, rng: np.random.Generator) -> None:
         self._rng, vertices, area = rng, np.unique(triangles.reshape(-1, 3), axis=0), areas(triangles).sum()
@@ -80,9 +79,9 @@ class _Solid:
 
 
 def convex_pieces(triangles: Array) -> list[Array]:
-    """The hull corners of pieces that together cover what the triangles (F, 3, 3) enclose.
+    """Decompose the volume inside triangles (F, 3, 3) into convex pieces, and return each one's vertices.
 
-    A shape with only shallow dents, such as a can or an apple, is one piece. The result is repeatable.
+    A shape with only shallow dents, such as a can or an apple, is one piece. The result is deterministic.
     """
     solid = _Solid(triangles, np.random.default_rng(0))
     whole, tolerance = solid.piece(solid.points), max(TOLERANCE * solid.diagonal, solid.cell, 1e-3)
@@ -99,7 +98,7 @@ def convex_pieces(triangles: Array) -> list[Array]:
 
 
 def _staves(whole: _Piece, tolerance: float, overlap: float) -> list[Array]:
-    """For a vessel that opens upwards, the points of its bottom and of each sector of its wall."""
+    """Split a vessel that opens upwards into its bottom and wall sectors. Return [] for other shapes."""
     points, weights = whole.points, whole.gaps**4
     mouth = weights @ whole.probes / weights.sum()
     offsets, heights = points[:, :2] - mouth[:2], points[:, 2]
@@ -115,7 +114,7 @@ def _staves(whole: _Piece, tolerance: float, overlap: float) -> list[Array]:
 
 
 def _best_cut(piece: _Piece, overlap: float) -> list[Array]:
-    """The points on each side. The sides overlap a little, so that their hulls leave no crack."""
+    """Return the points on each side of the best cut. Sides overlap a little, so their hulls leave no gap."""
     trial = np.concatenate([piece.points[:_TRIAL_POINTS], piece.corners])
     before, best, most = _volume(trial), None, -np.inf
     for normals, offsets in _cuts(trial):
@@ -133,7 +132,7 @@ def _best_cut(piece: _Piece, overlap: float) -> list[Array]:
 
 
 def _cuts(points: Array) -> Iterator[tuple[Array, Array]]:
-    """Each cut is a linear function for each side; a point belongs to the side whose function is greatest."""
+    """Yield candidate cuts as one linear function per side. A point goes to the side that scores highest."""
     principal = _principal_axes(points)
     for axis in (*np.eye(3), *principal):
         low, high = (points @ axis).min(), (points @ axis).max()
@@ -163,7 +162,7 @@ def _joined(pieces: list[_Piece], solid: _Solid, tolerance: float) -> list[_Piec
 
 
 def _scatter(triangles: Array, count: int, rng: np.random.Generator) -> Array:
-    """Random points, evenly over the triangles."""
+    """Sample points uniformly over the triangles."""
     totals = areas(triangles).cumsum()
     chosen = np.searchsorted(totals, (np.arange(count) + 0.5) / count * totals[-1])
     points: Array = np.einsum("nk,nkc->nc", rng.dirichlet((1, 1, 1), count), triangles[chosen])
@@ -171,20 +170,20 @@ def _scatter(triangles: Array, count: int, rng: np.random.Generator) -> Array:
 
 
 def _spread_directions(count: int) -> Array:
-    """Unit vectors on a golden spiral."""
+    """Return unit vectors spread over the sphere on a golden spiral."""
     z, turns = np.linspace(-1, 1, count), np.arange(count) * np.pi * (3 - np.sqrt(5))
     return np.stack([np.sqrt(1 - z * z) * np.cos(turns), np.sqrt(1 - z * z) * np.sin(turns), z], axis=1)
 
 
 def _principal_axes(points: Array) -> Array:
-    """Rows, from the thinnest direction to the longest."""
+    """Return the principal axes as rows, from the thinnest direction to the longest."""
     centred = points - points.mean(0)
     axes: Array = np.linalg.eigh(centred.T @ centred)[1].T
     return axes
 
 
 def _thick(points: Array) -> Array:
-    """The points, spread out along any direction in which they are nearly flat."""
+    """Return the points, thickened to `MIN_THICKNESS` along any direction in which they are flatter."""
     for axis in _principal_axes(points):
         if (lack := MIN_THICKNESS - np.ptp(points @ axis)) > 0:
             points = np.concatenate([points - axis * lack / 2, points + axis * lack / 2])

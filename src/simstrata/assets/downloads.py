@@ -1,4 +1,4 @@
-"""Downloads over https that report progress, resume, retry and are checked."""
+"""HTTPS downloads with progress reports, resumption, retries and checksums."""
 
 import http.client
 import time
@@ -19,7 +19,7 @@ from simstrata.episodes.files import sha256
 from simstrata.errors import InputError, SimstrataError
 
 RETRY_DELAYS = (1.0, 2.0, 4.0)
-"""Seconds before each further try. A try that got further than any before it does not count."""
+"""Seconds to wait before each retry. The count restarts whenever a try downloads further than before."""
 TIMEOUT = 30.0
 
 
@@ -67,7 +67,7 @@ def install(
 
 
 def _is_local_mirror(url: str) -> bool:
-    """Whether it is a plain http address on loopback, where nothing crosses a network."""
+    """Return whether the URL is plain HTTP on loopback, where nothing crosses a network."""
     try:
         host = urlsplit(url).hostname or ""
         return url.startswith("http://") and (host == "localhost" or ip_address(host).is_loopback)
@@ -89,7 +89,7 @@ class _SecureRedirects(urllib.request.HTTPRedirectHandler):
 
 
 def _open(request: urllib.request.Request) -> Any:
-    """Only https uses the user's proxy, which would take a local mirror's requests off the machine."""
+    """Open a request. Only HTTPS uses the user's proxy, so that local mirror requests stay on the machine."""
     proxies = {scheme: proxy for scheme, proxy in urllib.request.getproxies().items() if scheme == "https"}
     opener = urllib.request.build_opener(_SecureRedirects, urllib.request.ProxyHandler(proxies))
     return opener.open(request, timeout=TIMEOUT)
@@ -126,7 +126,7 @@ def _download(url: str, file: Path, stage: str, progress: Progress) -> None:
 
 
 def _try(url: str, file: Path, stage: str, progress: Progress) -> str | None:
-    """Fetch what `file` lacks. Returns what went wrong, if another try may help."""
+    """Download the rest of `file`. Return None on success, or the reason for a failure worth retrying."""
     done = file.stat().st_size
     try:
         request = urllib.request.Request(url, headers={"Range": f"bytes={done}-"} if done else {})

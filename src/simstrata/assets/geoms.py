@@ -1,4 +1,4 @@
-"""MuJoCo's geoms, meshes and materials as the scene's shapes, and as points."""
+"""Converts MuJoCo geoms, meshes and materials to scene shapes and to point sets."""
 
 import math
 from collections.abc import Callable
@@ -14,30 +14,30 @@ from simstrata.geometry.poses import Array, as_pose, as_vector, to_matrix, trans
 from simstrata.scene import Material, Shape, Texture
 
 VISIBLE_GROUPS = (0, 1, 2)
-"""As in MuJoCo's own viewer. Higher groups hold collision shapes and markers."""
+"""The geom groups that are rendered, as in MuJoCo's viewer. Higher ones hold collision geoms and markers."""
 
 _DEFAULT_RGBA = np.array([0.5, 0.5, 0.5, 1.0], dtype=np.float32)
 
 
 def geom_kind(model: mujoco.MjModel, geom: int) -> str:
-    """Its type as MJCF spells it, such as "box"."""
+    """Return a geom's type as MJCF spells it, such as "box"."""
     return str(mujoco.mjtGeom(model.geom_type[geom]).name).removeprefix("mjGEOM_").lower()
 
 
 def are_solid(model: mujoco.MjModel) -> Array:
-    """Whether each geom collides."""
+    """Return a boolean mask of the model's collision geoms."""
     solid: Array = (model.geom_contype | model.geom_conaffinity) != 0
     return solid
 
 
 def solid_geoms(model: mujoco.MjModel, body: int) -> list[int]:
-    """The geoms that collide, of a body and of all that is fixed to it."""
+    """Return the ids of the collision geoms of a body and of all bodies welded to it."""
     fixed = model.body_weldid[model.geom_bodyid] == model.body_weldid[body]
     return [int(g) for g in np.flatnonzero(fixed & are_solid(model))]
 
 
 def geom_points(model: mujoco.MjModel, geom: int) -> Array:
-    """Points (n, 3) in the frame of a geom's body whose convex hull is the geom, or close to it."""
+    """Return points (n, 3), in the frame of the geom's body, whose convex hull approximates the geom."""
     kind, size = mujoco.mjtGeom(model.geom_type[geom]), model.geom_size[geom]
     turns = np.linspace(0, math.tau, 16, endpoint=False)
     ring = np.column_stack([np.cos(turns), np.sin(turns), 0 * turns])
@@ -66,10 +66,11 @@ class GeomReader:
         self.texture: Callable[[int], Texture] = cache(self._read_texture)
 
     def is_visible(self, geom: int) -> bool:
+        """Return whether the geom is in a visible group and not fully transparent."""
         return bool(self._model.geom_group[geom] in VISIBLE_GROUPS and self._rgba(geom)[3] > 0)
 
     def shape(self, geom: int, link: str) -> Shape:
-        """A geom as a shape on the link that stands for its body."""
+        """Convert a geom to a shape attached to `link`."""
         model = self._model
         kind = geom_kind(model, geom)
         x, y, z = model.geom_size[geom]
@@ -95,7 +96,7 @@ class GeomReader:
         )
 
     def _rgba(self, geom: int) -> Array:
-        """A geom's own colour overrides its material's unless it is the default."""
+        """Return the geom's colour: its own, or its material's if its own is the default."""
         own, material = self._model.geom_rgba[geom], self._model.geom_matid[geom]
         rgba: Array = (
             self._model.mat_rgba[material] if material >= 0 and (own == _DEFAULT_RGBA).all() else own
@@ -153,17 +154,17 @@ class GeomReader:
 
 
 def _rounded(values: Array) -> tuple[float, ...]:
-    """Float32 values without the digits that widening adds."""
+    """Round float32 values to 7 significant digits, dropping the noise that conversion to float64 adds."""
     return tuple(float(f"{value:.7g}") for value in values)
 
 
 def _roughness(shininess: float) -> float:
-    """The roughness whose highlight is as wide as that of MuJoCo's Phong exponent."""
+    """Convert MuJoCo's Phong shininess to the roughness with an equally wide highlight."""
     return round(float((2 / (128 * max(shininess, 0) + 2)) ** 0.25), 4)
 
 
 def _height_field(model: mujoco.MjModel, index: int) -> Mesh:
-    """A closed mesh: the terrain, with the two triangles a cell that MuJoCo collides with, on its base."""
+    """Return a height field and its base as a closed mesh, triangulated as MuJoCo does for collisions."""
     rows, columns = model.hfield_nrow[index], model.hfield_ncol[index]
     half_x, half_y, top, base = model.hfield_size[index]
     z = model.hfield_data[model.hfield_adr[index] :][: rows * columns].reshape(rows, columns) * top

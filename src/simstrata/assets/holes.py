@@ -1,4 +1,4 @@
-"""The holes of an open mesh."""
+"""Finds and fills the holes of an open mesh."""
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -8,13 +8,14 @@ from simstrata.geometry.poses import Array
 
 
 def areas(triangles: Array) -> Array:
+    """Return the area of each triangle in an array (n, 3, 3)."""
     sides = triangles[:, 1:] - triangles[:, :1]
     doubled: Array = np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1)
     return doubled / 2
 
 
 def hole_covers(triangles: Array) -> Array:
-    """Triangles (n, 3, 3) that close a surface: for each loop of loose edges, a fan from its centre.
+    """Return triangles (n, 3, 3) that close a surface: a fan from the centre of each boundary loop.
 
     Cracks between patches that merely fail to share their vertices enclose no area, and get no cover.
     """

@@ -1,4 +1,4 @@
-"""Convex hulls with few vertices, and their mass."""
+"""Simplified convex hulls for collision, and their mass properties."""
 
 from collections.abc import Sequence
 
@@ -12,16 +12,16 @@ from simstrata.geometry.poses import Array
 
 MAX_VERTICES = 64
 TOLERANCE = 2e-4
-"""A hull gets no more vertices once it leaves out less than this, in metres."""
+"""Simplification stops adding vertices once no point lies further outside the hull than this, in metres."""
 FOOT_DEPTH = 7e-4
-"""Points this near to the floor count as standing on it."""
+"""Points within this many metres of the floor count as touching it."""
 
 _STUD = np.array([(1.2, 0, 1), (-0.6, 1, 1), (-0.6, -1, 1)]) / 1000
-"""The top of a foot that is a part of its own, from its tip."""
+"""The three upper vertices of a separate tetrahedral foot, relative to its tip."""
 
 
 def hull_triangles(points: Array) -> Array:
-    """(F, 3, 3): the hull's triangles, anticlockwise from outside."""
+    """Return the convex hull's triangles (F, 3, 3), wound anticlockwise as seen from outside."""
     hull = ConvexHull(points)
     corners = hull.points[hull.simplices]
     outward = (face_normals(corners) * hull.equations[:, :3]).sum(1) >= 0
@@ -30,13 +30,13 @@ def hull_triangles(points: Array) -> Array:
 
 
 def outline(points: Array) -> Array:
-    """The points that are corners of their hull."""
+    """Return the vertices of the points' convex hull."""
     corners: Array = points[ConvexHull(points).vertices]
     return corners
 
 
 def small_hull(points: Array, keep: Array | None = None) -> Array:
-    """At most `MAX_VERTICES` of the points, whose hull is near to that of them all. It includes `keep`."""
+    """Return at most `MAX_VERTICES` points that approximate the convex hull, starting from `keep`."""
     points = outline(points)
     if len(points) <= MAX_VERTICES:
         return points
@@ -51,11 +51,11 @@ def small_hull(points: Array, keep: Array | None = None) -> Array:
 
 
 def footed_hulls(pieces: Sequence[Array]) -> list[Array]:
-    """Small hulls of an object's pieces, with a flat foot where it stands most nearly upright.
+    """Return simplified hulls of an object's pieces, with a flat foot under its most upright stable pose.
 
-    A rough or round underside rocks. So does a flat one with many corners, of which MuJoCo picks another
-    four at every step. Four low points are therefore pressed onto the floor, and the rest
-    are kept clear of it.
+    A rough or round underside rocks. So does a flat one with many vertices, of which MuJoCo picks a different
+    four at every step. Four low points are therefore moved onto the floor, and the rest are lifted clear of
+    it.
     """
     outlines = [outline(piece) for piece in pieces]
     for tipping_angle in (0.0, MIN_TIPPING_ANGLE):  # A ball is stable nowhere until it has its foot.
@@ -91,7 +91,7 @@ def _with_foot(outlines: list[Array], up: Array) -> list[Array]:
 
 
 def _largest_quadrilateral(points: Array) -> Array:
-    """Which of some points (n, 2) are its corners."""
+    """Return the indices of the points (n, 2) that span the largest quadrilateral."""
     turns = np.linspace(0, 2 * np.pi, 64, endpoint=False)
     outer = np.unique((points @ np.stack([np.cos(turns), np.sin(turns)])).argmax(0))
     x, y = np.moveaxis(points[outer][None] - points[outer][:, None], 2, 0)
@@ -101,7 +101,7 @@ def _largest_quadrilateral(points: Array) -> Array:
 
 
 def _tetrahedron(points: Array) -> Array:
-    """Four of the points that are far from lying in a plane."""
+    """Return four of the points that are far from coplanar."""
     chosen = [int(np.linalg.norm(points - points[0], axis=1).argmax())]
     offsets = points - points[chosen[0]]
     for _ in range(3):
@@ -113,7 +113,7 @@ def _tetrahedron(points: Array) -> Array:
 
 
 def mass_properties(parts: Sequence[Array]) -> tuple[float, Array, Array]:
-    """The volume, centre of mass and inertia a kilogram of evenly dense convex parts."""
+    """Return the volume, centre of mass and inertia per kilogram of uniformly dense convex parts."""
     origin = np.concatenate(parts).mean(0)
     corners = np.concatenate([hull_triangles(part - origin) for part in parts])
     volumes, sums = np.linalg.det(corners) / 6, corners.sum(1)

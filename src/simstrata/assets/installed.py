@@ -1,4 +1,4 @@
-"""What is installed: the folders that are searched, and the objects that the user added."""
+"""Finds installed objects in the asset search path, and installs the user's own."""
 
 import os
 import warnings
@@ -23,11 +23,11 @@ from simstrata.outputs import OutputFolder
 from simstrata.settings_files import check_settings
 
 _SUBFOLDERS = (".", "ycb", "models", "mani_skill2_ycb/models", "objects", "robotwin")
-"""Where, below a searched folder, the sets keep their objects."""
+"""The subfolders of a search folder in which object sets keep their objects."""
 
 
 def search_folders() -> list[Path]:
-    """In order: those of `SIMSTRATA_ASSETS`, the user's data folder, and the folders added to it."""
+    """Return the asset search path: `SIMSTRATA_ASSETS`, the user's data folder, then added folders."""
     listed = os.environ.get("SIMSTRATA_ASSETS", "").split(os.pathsep)
     folders = [Path(folder).expanduser() for folder in listed if folder]
     for folder in folders:
@@ -43,17 +43,17 @@ def search_folders() -> list[Path]:
 
 
 def installed_scans() -> dict[str, Path]:
-    """The mesh or archive of each installed YCB scan, by id."""
+    """Return the path of each installed YCB scan's mesh or archive, by id."""
     return dict(sorted(_search(ycb.find_scans, search_folders()).items()))
 
 
 def installed_robotwin() -> dict[str, Path]:
-    """The visual mesh of each installed RoboTwin object, by name."""
+    """Return the path of each installed RoboTwin object's visual mesh, by name."""
     return _search(robotwin.find_objects, search_folders())
 
 
 def added_objects() -> dict[str, Path]:
-    """The stored model of each object that the user added, by name."""
+    """Return the path of each user-added object's stored model, by name."""
     return {file.stem: file for file in sorted((data_root() / "added").glob("*.npz"))}
 
 
@@ -66,7 +66,10 @@ def add_file(
     overwrite: bool = False,
     **options: Any,
 ) -> ObjectModel:
-    """Keep a prepared copy of an object under a name, by default its file's. `options` are `FileOptions`."""
+    """Prepare an object file and store it under `name`, by default the file's stem.
+
+    `options` are the fields of `FileOptions`.
+    """
     path = Path(path).expanduser()
     name = plain_name(path.stem) if name is None else name
     if name != plain_name(name):
@@ -97,7 +100,7 @@ def _is_model(path: Path) -> bool:
 
 
 def add_folder(path: str | Path) -> list[str]:
-    """Search a folder of YCB scans or RoboTwin objects from now on, where it is. Returns their names."""
+    """Add a folder of YCB scans or RoboTwin objects to the search path, and return the objects' names."""
     folder = Path(path).expanduser().resolve()
     names = [*_search(ycb.find_scans, [folder]), *_search(robotwin.find_objects, [folder])]
     if not names:

@@ -1,4 +1,4 @@
-"""Models of MuJoCo Menagerie that no wheel holds. Its own package downloads and checks them."""
+"""MuJoCo Menagerie models that no wheel holds, downloaded and verified by `mujoco_menagerie`."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 from simstrata.errors import InputError, SimstrataError
 
 MENAGERIE_ARMS = {"fr3": "franka_fr3"}
-"""The built-in arms that need fetching, and their names there."""
+"""The Menagerie name of each built-in arm that must be downloaded."""
 CREDIT = "The FR3 model is from MuJoCo Menagerie (Apache-2.0)."
 
 
@@ -21,7 +21,7 @@ def _package() -> Any:
 
 
 def find_menagerie(model: str) -> Path | None:
-    """A model's folder, if it has been fetched or `MENAGERIE_ROOT` has it. This never downloads."""
+    """Return a model's folder if it is cached or under `MENAGERIE_ROOT`, else None. Never downloads."""
     package = _package()
     try:
         robot, cache = package.get(model), package.Cache()
@@ -31,6 +31,7 @@ def find_menagerie(model: str) -> Path | None:
 
 
 def menagerie_folder(model: str) -> Path:
+    """Return a model's folder, or raise an `InputError` that says how to install it."""
     if folder := find_menagerie(model):
         return folder
     name = next((name for name, theirs in MENAGERIE_ARMS.items() if theirs == model), None)
@@ -39,6 +40,7 @@ def menagerie_folder(model: str) -> Path:
 
 
 def fetch_menagerie(model: str, progress: Callable[[str, int, int], None]) -> None:
+    """Download a model into Menagerie's cache."""
     package = _package()
     try:
         package.get(model).path(progress=lambda name, done, total: progress(f"Fetching {name}", done, total))

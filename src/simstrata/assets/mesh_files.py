@@ -19,7 +19,7 @@ from simstrata.geometry.poses import Array, as_vector
 from simstrata.scene import Material, Texture
 
 MAX_TEXELS = 1024 * 1024
-"""For all of an object's textures together. Larger ones are shrunk: each texel costs a worker 9 bytes."""
+"""The texel budget for all of an object's textures, which are shrunk to fit. Each costs a worker 9 bytes."""
 
 _PLAIN = Material(color=(0.7, 0.7, 0.7))
 _MTL_OPTIONS = re.compile(r"^(-[a-z]+( +(on|off|[-+\d.e]+))+ +)+")
@@ -28,11 +28,11 @@ logging.getLogger("trimesh").addHandler(logging.NullHandler())  # Its tracebacks
 
 
 class MissingTextureError(InputError):
-    """A mesh is whole, but a texture or material file that it names cannot be read."""
+    """A mesh is intact, but a texture or material file that it refers to cannot be read."""
 
 
 class _Neighbours(trimesh.resolvers.FilePathResolver):
-    """Finds the files that a mesh names, and remembers faults, which trimesh would pass over."""
+    """Resolves the files that a mesh refers to, and records the failures that trimesh would ignore."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(str(path))
@@ -68,20 +68,20 @@ class _Neighbours(trimesh.resolvers.FilePathResolver):
 
 
 def _text(path: Path) -> str:
-    """Without the tabs, indents and comment lines that trimesh misreads."""
+    """Read a text file, removing the tabs, indents and comment lines that trimesh misreads."""
     text = path.read_text(encoding="utf-8-sig", errors="surrogateescape").replace("\t", " ")
     return re.sub(r"(?m)^ *#.*|^ +", "", text)
 
 
 def read_mesh(path: Path, textures: bool = True) -> list[Surface]:
-    """The triangles of a mesh file by material, in its own units and axes."""
+    """Read a mesh file as one surface per material, in the file's own units and axes."""
     return [surface for _, surface in read_named_surfaces(path, textures)]
 
 
 def read_named_surfaces(
     path: Path, textures: bool = True, max_texels: int = MAX_TEXELS, split: bool = False
 ) -> list[tuple[str, Surface]]:
-    """Likewise, each with the name of its node. With `split`, an OBJ file's objects stay apart."""
+    """Read a mesh file as (node name, surface) pairs. With `split`, an OBJ file's objects stay separate."""
     kind, neighbours = path.suffix.lower()[1:], _Neighbours(path)
     try:
         content = io.StringIO(_text(path)) if kind == "obj" else io.BytesIO(path.read_bytes())
@@ -103,7 +103,7 @@ def read_named_surfaces(
         surfaces = [(name, _surface(part, matrix, pictures, path)) for part, matrix, name in placed]
     except InputError:
         raise
-    except Exception as error:  # The parsers raise whatever the bytes lead them to.
+    except Exception as error:  # The parsers raise arbitrary exceptions on bad data.
         reason = (
             neighbours.faults[0] if neighbours.faults else f"it is damaged, cut short or not {kind.upper()}"
         )
@@ -130,7 +130,7 @@ def _picture(visual: Any) -> Image.Image | None:
 
 
 class _Pictures:
-    """An object's pictures as textures, shrunk to fit `max_texels` together."""
+    """An object's images as textures, shrunk to fit `max_texels` together."""
 
     def __init__(self, pictures: list[Image.Image | None], max_texels: int) -> None:
         distinct = {id(picture): picture for picture in pictures if picture is not None}
@@ -142,7 +142,7 @@ class _Pictures:
 
 
 def shrunk(picture: Image.Image, share: float) -> Texture:
-    """A picture with at most this share of its texels."""
+    """Convert an image to a texture, downscaled to at most the fraction `share` of its pixels."""
     size = [max(1, round(side * min(share, 1) ** 0.5)) for side in picture.size]
     if picture.mode == "I;16":
         picture = picture.point(lambda value: value / 257)
@@ -190,7 +190,7 @@ def _material(visual: Any) -> Material:
 
 
 def _palette(colors: Array) -> tuple[Material, Array]:
-    """Colours by triangle as a texture with a texel for each colour."""
+    """Convert per-triangle colours to a material with one texel per colour, and the UVs into it."""
     distinct, index = np.unique(colors, axis=0, return_inverse=True)
     side = int(np.ceil(np.sqrt(len(distinct))))
     texture = Texture(np.resize(distinct, (side, side, 3)).astype(np.uint8))

@@ -1,4 +1,4 @@
-"""A rigid object that is ready to be put in a world."""
+"""The model of a rigid object: visual meshes, collision parts, mass and stable poses."""
 
 import hashlib
 from collections.abc import Sequence
@@ -16,21 +16,21 @@ from simstrata.scene import Material, Shape
 Surface = tuple[Mesh, Material]
 
 DEFAULT_DENSITY = 500.0
-"""Of an object whose mass is not known, in kilograms a cubic metre of its collision parts."""
+"""The density of the collision parts in kg/m³, assumed when an object's mass is unknown."""
 
 
 @dataclass(frozen=True)
 class Geometry:
-    """What a file holds, in its own units."""
+    """The meshes and mass read from an object file, before preparation."""
 
     surfaces: list[Surface]
     solids: tuple[Mesh, ...] = ()
-    """What collides, if that is not what is drawn."""
+    """The collision meshes, if they differ from the visual ones."""
     mass: float | None = None
     centre_of_mass: Array | None = None
 
     def transformed(self, linear: Array) -> "Geometry":
-        """Turned or stretched by a matrix (3, 3). Its mass stays."""
+        """Return a copy rotated or scaled by a matrix (3, 3), with the same mass."""
         surfaces = [(mesh.transformed(linear), material) for mesh, material in self.surfaces]
         centre = None if self.centre_of_mass is None else linear @ self.centre_of_mass
         return Geometry(surfaces, tuple(mesh.transformed(linear) for mesh in self.solids), self.mass, centre)
@@ -38,24 +38,24 @@ class Geometry:
 
 @dataclass(frozen=True, eq=False)
 class ObjectModel:
-    """An object. Its origin is the centre of its bounding box, and z is up as it normally stands."""
+    """A rigid object. Its origin is the centre of its bounding box, and z is up as it normally stands."""
 
     key: str
-    """"category/model", such as "ycb/013_apple" or "builtin/apple". Grasps are filed under it."""
+    """Its id, such as "ycb/013_apple" or "builtin/apple". Grasps are stored under this key."""
     category: str
-    """The class of its entities."""
+    """The semantic class of its entities."""
     label: str
-    """What a prompt calls it."""
+    """Its name in language prompts."""
     shapes: tuple[Shape, ...]
-    """What is drawn: meshes in the object's frame, unscaled. Their `link` is a placeholder."""
+    """The visual meshes, unscaled and in the object's frame. Their `link` is a placeholder."""
     parts: tuple[Array, ...]
-    """What collides: the vertices (n, 3) of each convex part."""
+    """The vertices (n, 3) of each convex collision part."""
     mass: float
     centre_of_mass: Array
     inertia: Array
-    """(3, 3), about the centre of mass."""
+    """The inertia tensor (3, 3) about the centre of mass, in kg m²."""
     bounds: Array
-    """(2, 3): the lowest and highest corner of its bounding box."""
+    """The lowest and highest corner (2, 3) of its bounding box, in metres."""
     resting: tuple[RestingPose, ...]
     """Its stable poses, likeliest first."""
     upright: RestingPose
@@ -63,7 +63,7 @@ class ObjectModel:
     source: str
     """Where it came from, for `meta.json`. A stand-in says what it stands in for."""
     notes: tuple[str, ...] = ()
-    """What was repaired or assumed while it was prepared."""
+    """Notes on what was repaired or assumed during preparation."""
 
     @cached_property
     def digest(self) -> str:
@@ -80,7 +80,7 @@ class ObjectModel:
 
     @property
     def size(self) -> Array:
-        """The edges of its bounding box."""
+        """The side lengths of its bounding box, in metres."""
         size: Array = self.bounds[1] - self.bounds[0]
         return size
 
@@ -96,7 +96,10 @@ def make_model(
     source: str,
     centre_of_mass: Array | None = None,
 ) -> ObjectModel:
-    """Centre surfaces and convex parts that share a frame, and work out their mass and stable poses."""
+    """Build an object from surfaces and convex parts in one frame.
+
+    This centres them, and computes the mass properties and stable poses.
+    """
     low, high = bounds_of(surfaces)
     middle = (low + high) / 2
     parts = [np.asarray(part - middle, dtype=np.float64) for part in parts]
@@ -127,6 +130,6 @@ def make_model(
 
 
 def bounds_of(surfaces: Sequence[Surface]) -> Array:
-    """(2, 3): the corners of the box around them."""
+    """Return the lowest and highest corner (2, 3) of the surfaces' bounding box."""
     points = np.concatenate([mesh.vertices for mesh, _ in surfaces]).astype(np.float64)
     return np.stack([points.min(0), points.max(0)])

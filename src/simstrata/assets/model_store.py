@@ -1,4 +1,4 @@
-"""Prepared objects on disk: one `.npz` file each, and the cache of them."""
+"""Stores prepared objects as `.npz` files, and caches them on disk."""
 
 import hashlib
 import json
@@ -33,6 +33,7 @@ _PREPARING_MODULES = (
 
 
 def write_model(model: ObjectModel, path: Path) -> None:
+    """Write an object to an `.npz` file."""
     header = {name: getattr(model, name) for name in (*_PLAIN_FIELDS, "notes")}
     header |= {"format_version": FORMAT_VERSION, "shapes": [s.model_dump(mode="json") for s in model.shapes]}
     arrays: dict[str, Any] = {name: getattr(model, name) for name in _ARRAY_FIELDS}
@@ -53,6 +54,7 @@ def write_model(model: ObjectModel, path: Path) -> None:
 
 
 def read_stored_model(path: Path) -> ObjectModel:
+    """Read an object that `write_model` wrote."""
     with reading(path), path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
         header = json.loads(arrays["header"].tobytes())
         if header["format_version"] != FORMAT_VERSION:
@@ -77,13 +79,16 @@ def read_stored_model(path: Path) -> ObjectModel:
 
 
 def stamp(*files: Path) -> str:
-    """Text that changes when any of the files does."""
+    """Return a fingerprint of the files' paths, sizes and timestamps."""
     states = [(str(file.resolve()), file.stat()) for file in files]
     return repr([(name, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for name, state in states])
 
 
 def cached_model(identity: str, prepare: Callable[[], ObjectModel]) -> ObjectModel:
-    """What `prepare` gives for inputs that `identity` tells apart. One process calls it for all."""
+    """Return the object cached under `identity`, calling `prepare` on a miss.
+
+    A file lock ensures that only one process prepares it.
+    """
     digest = hashlib.sha256(_code_digest() + identity.encode(errors="surrogateescape")).hexdigest()[:32]
     path = cache_root() / "objects" / f"{digest}.npz"
     with suppress(DamagedDataError):

@@ -1,4 +1,4 @@
-"""Objects from the user's own files."""
+"""Loads objects from the user's mesh, MJCF and URDF files."""
 
 import hashlib
 import re
@@ -20,26 +20,26 @@ MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf")
 
 
 class FileOptions(Record):
-    """How to take a file."""
+    """Options for importing an object file."""
 
     scale: float | None = Field(default=None, gt=0)
-    """Metres for one of its units."""
+    """Metres per unit of the file."""
     mass: float | None = Field(default=None, gt=0)
-    """In kilograms. By default an unscaled model's own, or else a guess from its volume."""
+    """The mass in kilograms. By default an unscaled model's own, or else estimated from its volume."""
     up: Literal["x", "y", "z"] | None = None
-    """Its axis that points up: by default y for glTF, and otherwise z."""
+    """The file's up axis: by default y for glTF, and otherwise z."""
     open_mesh: OpenMesh | None = None
-    """What a mesh with large holes is: a solid to `fill`, or a thin `shell`."""
+    """How to treat a mesh with large holes: as a solid to `fill`, or as a thin `shell`."""
     textures: bool = True
 
 
 def plain_name(text: str) -> str:
-    """Text as a name that is safe in a path."""
+    """Convert text to a name that is safe in a path."""
     return re.sub(r"[^\w-]+", "_", text).strip("_-")[:60] or "object"
 
 
 def load_file(path: Path, options: FileOptions) -> ObjectModel:
-    """The object in a mesh, MJCF or URDF file. Its key ends in a hash of what it is made from."""
+    """Load the object in a mesh, MJCF or URDF file. Its key ends in a hash of its geometry and mass."""
     with stage(f"Reading {path.name}", _may_be_large(path)):
         geometry = _read(path, options.textures)
     up = options.up or ("y" if path.suffix.lower() in (".glb", ".gltf") else "z")

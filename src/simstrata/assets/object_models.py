@@ -20,7 +20,7 @@ from simstrata.scene import Shape, Texture
 
 
 def read_object_model(path: Path, textures: bool = True) -> Geometry:
-    """The one rigid object in a model, where the model puts it. Planes are left out."""
+    """Read the single rigid object in an MJCF or URDF file, at its pose there. Planes are ignored."""
     file = read_model(path)
     try:
         spec = file.spec()
@@ -68,7 +68,7 @@ def read_object_model(path: Path, textures: bool = True) -> Geometry:
 
 
 def as_surface(shape: Shape) -> Surface:
-    """A shape as a mesh with texture coordinates of its own."""
+    """Convert a shape to a mesh and material, baking any texture mapping into the mesh's UVs."""
     mesh, look = shape.mesh or _tessellated(shape), shape.material
     if look.texture is None:
         return mesh, look

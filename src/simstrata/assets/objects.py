@@ -1,4 +1,4 @@
-"""Objects by name.
+"""Loads objects by name.
 
 A name is a built-in object (`tomato`), a YCB id (`013_apple`), a RoboTwin object (`robotwin/071_can_base3`,
 or `robotwin/071_can` for its first model), an object that was added, or the path of a file. The key of any
@@ -42,16 +42,20 @@ AssetChoice: TypeAlias = Literal["auto", "scanned", "builtin"]
 ObjectKind: TypeAlias = Literal["builtin", "ycb", "robotwin", "added"]
 
 KEPT_IN_MEMORY = 8
-"""How many objects from disk a process keeps. Each takes about 5 MB."""
+"""The number of objects read from disk that a process keeps in memory. Each takes about 5 MB."""
 
 
 def load_object(name: str | os.PathLike[str], assets: AssetChoice = "auto", **options: Any) -> ObjectModel:
-    """An object, prepared on first use and then cached.
+    """Load a rigid object. It is prepared on first use and then cached.
 
-    `assets` decides what a YCB id gives. `auto`: the scan if it is installed, or else a built-in stand-in.
-    `scanned`: the scan, or an error. `builtin`: the stand-in.
+    Args:
+        name: A built-in object, a YCB id, a RoboTwin object, an added object, or the path of a file.
+        assets: What a YCB id loads. `auto`: the scan if it is installed, or else a built-in stand-in.
+            `scanned`: the scan, or an error. `builtin`: the stand-in.
+        **options: For a file only: `scale`, `mass`, `up`, `open_mesh` and `textures`, as in `FileOptions`.
 
-    `options` are for a file: `scale`, `mass`, `up`, `open_mesh` and `textures`, as in `FileOptions`.
+    Returns:
+        The object, ready to be added to a world.
     """
     if assets not in get_args(AssetChoice):
         raise unknown("choice of assets", assets, get_args(AssetChoice))
@@ -92,7 +96,7 @@ def load_object(name: str | os.PathLike[str], assets: AssetChoice = "auto", **op
 
 
 def installed_objects(kind: ObjectKind = "ycb") -> list[str]:
-    """The names of the objects of one kind that load without a download."""
+    """Return the names of the objects of one kind that load without a download."""
     finders: dict[str, Callable[[], Iterable[str]]] = {
         "builtin": BUILTINS.copy,
         "ycb": installed_scans,
@@ -105,14 +109,14 @@ def installed_objects(kind: ObjectKind = "ycb") -> list[str]:
 
 
 def stood_in_for(names: Iterable[str], assets: AssetChoice = "auto") -> list[str]:
-    """The YCB ids among the names for which `load_object` gives a built-in stand-in."""
+    """Return the YCB ids among `names` for which `load_object` returns a built-in stand-in."""
     ids = [name for name in _ycb_ids(names) if name in ycb.STAND_INS and assets != "scanned"]
     scans = installed_scans() if ids and assets == "auto" else {}
     return [name for name in ids if name not in scans]
 
 
 def stand_in_notice(names: Iterable[str], assets: AssetChoice = "auto") -> str | None:
-    """One line that tells of the stand-ins that these names get without the user having asked, if any."""
+    """Return a one-line notice if `auto` replaces any of these scans with a stand-in, otherwise None."""
     ids = stood_in_for(names, assets) if assets == "auto" else []
     if not ids:
         return None

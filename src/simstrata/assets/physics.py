@@ -1,4 +1,4 @@
-"""An object's model as MuJoCo elements."""
+"""Adds an object's mass and collision geoms to a MuJoCo spec."""
 
 import mujoco
 import numpy as np
@@ -6,7 +6,7 @@ import numpy as np
 from simstrata.assets.model import ObjectModel
 
 COLLISION_GROUP = 3
-"""Geoms of this group are not drawn."""
+"""The geom group for collision geoms, which is not rendered."""
 
 
 def add_object_physics(spec: mujoco.MjSpec, body: mujoco.MjsBody, model: ObjectModel) -> None:

@@ -24,11 +24,11 @@ class Prefab:
     """
 
     load: Callable[[], mujoco.MjSpec]
-    """Makes the whole model anew."""
+    """Builds a new spec of the full model, visual meshes included."""
     spec: mujoco.MjSpec
-    """The model without them. Copy it before attaching it."""
+    """The model without its visual meshes. Copy it before attaching it."""
     shapes: tuple[Shape, ...]
-    """What was taken out; each shape's `link` is the name of its body."""
+    """The visual meshes. Each shape's `link` is the name of its body."""
 
     @property
     def root(self) -> str:
@@ -36,12 +36,13 @@ class Prefab:
         return str(self.spec.bodies[1].name)
 
     def physical_bytes(self) -> bytes:
-        """The numbers of the compiled model that decide how it moves, for a digest."""
+        """Return the compiled model's physical parameters as bytes, for hashing."""
         model = self.spec.copy().compile()
         return b"".join(getattr(model, field).tobytes() for field in _PHYSICAL)
 
 
 def make_prefab(load: Callable[[], mujoco.MjSpec]) -> Prefab:
+    """Load a model and separate its visual meshes from its physics."""
     spec = load()
     model = spec.compile()
     reader = GeomReader(model)

@@ -1,4 +1,4 @@
-"""From what a file holds to an object: the checks, the convex parts and the mass."""
+"""Prepares imported geometry for simulation: validation, convex decomposition and mass."""
 
 from dataclasses import replace
 from typing import Literal, TypeAlias
@@ -20,19 +20,19 @@ OpenMesh: TypeAlias = Literal["fill", "shell"]
 MIN_SIZE, MAX_SIZE = 0.003, 3.0
 """The limits of an object's longest side, in metres."""
 MAX_OPENING = 0.05
-"""Holes of up to this share of a mesh's area are covered without asking."""
+"""Holes of up to this fraction of a mesh's area are filled automatically."""
 MAX_DENSITY = 23_000.0
 SHELL_THICKNESS = 0.002
 MANY_TRIANGLES = 200_000
 _QUICK_TRIANGLES = 20_000
-"""So few are checked too quickly to report."""
+"""Meshes with no more triangles than this are validated without a progress report."""
 
 UP_AXES = {
     "x": np.array([[0.0, 0, -1], [0, 1, 0], [1, 0, 0]]),
     "y": np.array([[0.0, 0, 1], [1, 0, 0], [0, 1, 0]]),  # glTF's front, +z, becomes +x.
     "z": np.eye(3),
 }
-"""The turns that take each axis to +z."""
+"""The rotation that takes each up axis to +z."""
 
 
 def prepare(
@@ -45,7 +45,7 @@ def prepare(
     label: str,
     source: str,
 ) -> ObjectModel:
-    """An object from geometry in metres with z up. Errors call it `what`."""
+    """Validate geometry, in metres with z up, and build an object from it. Errors refer to it as `what`."""
     notes = []
     is_large = sum(len(mesh.faces) for mesh, _ in geometry.surfaces) > _QUICK_TRIANGLES
     with stage(f"Checking the {label}", is_large):
@@ -98,7 +98,7 @@ def _volume(triangles: Array) -> float:
 
 
 def _thickness(points: Array) -> float:
-    """The extent along the direction in which the points spread least."""
+    """Return the extent along the direction in which the points spread least."""
     centred = points - points.mean(0)
     return float(np.ptp(centred @ np.linalg.eigh(centred.T @ centred)[1][:, 0]))
 
@@ -149,7 +149,7 @@ def _check_mass(mass: float | None, triangles: Array, what: str) -> None:
 
 
 def _closed(triangles: Array, open_mesh: OpenMesh | None, what: str) -> tuple[Array, str | None]:
-    """The surface that physics takes for the object's, and what was done to get it."""
+    """Return a closed collision surface, and a note on how it was closed, if it needed closing."""
     if open_mesh == "shell":
         offsets = face_normals(triangles)[:, None] * SHELL_THICKNESS / 2
         note = f"It collides as a wall {SHELL_THICKNESS * 1000:g} mm thick."

@@ -1,4 +1,4 @@
-"""Progress of preparing objects, which happens wherever one is first loaded, a task's own code included."""
+"""Progress reports for object preparation, which can start anywhere, even in a task's own code."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import TypeAlias
 
 Progress: TypeAlias = Callable[[str, int, int], None]
-"""Is given a stage, how much of it is done, and how much there is."""
+"""A callback that takes a stage's name, the amount done and the total."""
 
 
 def _ignore(stage: str, done: int, total: int) -> None:
@@ -18,7 +18,7 @@ _listener: ContextVar[Progress] = ContextVar("listener", default=_ignore)
 
 @contextmanager
 def report_stages(progress: Progress) -> Iterator[None]:
-    """Tell `progress` of every `stage` that runs within the block."""
+    """Send the progress of every `stage` inside the block to `progress`."""
     token = _listener.set(progress)
     try:
         yield
@@ -28,7 +28,7 @@ def report_stages(progress: Progress) -> Iterator[None]:
 
 @contextmanager
 def stage(name: str, is_slow: bool = True) -> Iterator[None]:
-    """Report the block as one step of work, when it starts and when it has finished, unless it is quick."""
+    """Report the start and end of the block as a named stage, if `is_slow`."""
     report = _listener.get() if is_slow else _ignore
     report(name, 0, 1)
     yield

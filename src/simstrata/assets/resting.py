@@ -1,4 +1,4 @@
-"""How a rigid object can lie on a table."""
+"""Computes the stable poses of a rigid object on a level surface."""
 
 import math
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from simstrata.geometry.poses import Array, Pose, as_pose, to_matrix, upright
 MIN_TIPPING_ANGLE = math.radians(3)
 """A pose counts as stable if the object must be tilted this far to leave it."""
 SETTLED = 2e-5
-"""How far a thing starts sunk into what it rests on, so that even the first row has their contact."""
+"""The initial penetration into a support in metres, so that even the first row records the contact."""
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class RestingPose:
 
     pose: Pose
     probability: float
-    """Of toppling into it from a random orientation."""
+    """The probability of toppling into this pose from a random orientation."""
 
     @property
     def up(self) -> Array:
@@ -28,7 +28,7 @@ class RestingPose:
         return to_matrix(self.pose)[2, :3]
 
     def at(self, position: tuple[float, float, float], yaw: float = 0.0) -> Pose:
-        """The object's pose when it rests over a point of a level surface, turned by `yaw`."""
+        """Return the object's pose when it rests over `position` on a level surface, rotated by `yaw`."""
         (x, y, z, c, _, _, s), (_, _, height, qw, qx, qy, qz) = upright(position, yaw), self.pose
         return (
             x,
@@ -44,7 +44,7 @@ class RestingPose:
 def resting_poses(
     points: Array, centre_of_mass: Array, tipping_angle: float = MIN_TIPPING_ANGLE
 ) -> tuple[RestingPose, ...]:
-    """The stable poses of the points' convex hull, likeliest first.
+    """Return the stable poses of the points' convex hull, likeliest first.
 
     To roll over an edge, the centre of mass must rise to its distance from that edge. Faces are joined
     across the lowest edges first, until every group is a basin with a high enough rim.
@@ -78,7 +78,7 @@ def resting_poses(
 
 
 def most_upright(poses: tuple[RestingPose, ...]) -> RestingPose:
-    """The pose that tilts the object's z axis least."""
+    """Return the pose that tilts the object's z axis least."""
     return max(poses, key=lambda resting: round(resting.up[2], 9))
 
 
@@ -89,6 +89,6 @@ def _solid_angles(corners: Array) -> Array:
 
 
 def _lying(points: Array, up: Array) -> Pose:
-    """The pose reached by the shortest turn that takes `up` to +z."""
+    """Return the pose on z = 0 reached by the shortest rotation that takes `up` to +z."""
     quat = np.array([1 + up[2], up[1], -up[0], 0.0]) if up[2] > -1 + 1e-9 else np.array([0.0, 1.0, 0.0, 0.0])
     return as_pose([0, 0, -(points @ up).min(), *(quat / np.linalg.norm(quat) + 0.0)])

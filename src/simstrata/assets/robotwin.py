@@ -28,7 +28,7 @@ TERMS = (
 
 _MEMBER = re.compile(r"objects/(\d{3}_[\w-]+)/((visual|collision)/base\d+\.glb|model_data\d+\.json)")
 _MAX_UNSCALED = 0.5
-"""A mesh without a scale that is longer than this cannot be in metres."""
+"""The length above which a mesh with no scale is assumed not to be in metres."""
 
 
 class _ModelData(BaseModel):
@@ -36,7 +36,7 @@ class _ModelData(BaseModel):
 
 
 def find_objects(folder: Path) -> Iterator[tuple[str, Path]]:
-    """The name and visual mesh of each rigid object directly in a folder: `robotwin/071_can_base3`."""
+    """Yield the name (`robotwin/071_can_base3`) and visual mesh of each rigid object directly in `folder`."""
     for entry in sorted(folder.glob("[0-9][0-9][0-9]_*/visual")):
         if not any(entry.parent.glob("mobility.urdf")) and not any(entry.parent.glob("*/mobility.urdf")):
             meshes = [mesh for mesh in entry.glob("base*.glb") if mesh.stem[4:].isdecimal()]
@@ -45,7 +45,7 @@ def find_objects(folder: Path) -> Iterator[tuple[str, Path]]:
 
 
 def load_robotwin(name: str, visual: Path) -> ObjectModel:
-    """The object that `find_objects` found."""
+    """Load a RoboTwin object from a name and path that `find_objects` yielded."""
     folder = visual.parents[1]
     collision, data = folder / "collision" / visual.name, folder / f"model_data{visual.stem[4:]}.json"
 
@@ -82,7 +82,7 @@ def fetch_robotwin(progress: Progress | None = None, checksum: str | None = None
 
 
 def _unpack(archive: Path, folder: Path, progress: Progress | None) -> None:
-    """Take out the meshes and scales of the rigid objects, and nothing whose name has another form."""
+    """Extract the rigid objects' meshes and scales, skipping entries with any other form of name."""
     try:
         with zipfile.ZipFile(archive) as members:
             jointed = {n.split("/")[1] for n in members.namelist() if n.endswith("/mobility.urdf")}

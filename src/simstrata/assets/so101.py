@@ -1,4 +1,4 @@
-"""What the SO-101's URDF lacks: shapes that can collide, and its servos' real strength."""
+"""Fixes the SO-101's URDF, which lacks usable collision geoms and realistic torque limits."""
 
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
@@ -12,7 +12,7 @@ from simstrata.errors import InputError
 from simstrata.geometry.poses import Array, Pose, as_pose, to_matrix, transformed
 
 STALL_TORQUE = 2.94
-"""Of an STS3215 at 12 V, in newton metres. The URDF says 10."""
+"""The stall torque of an STS3215 servo at 12 V, in newton metres. The URDF says 10."""
 
 _FINGERS = {
     "wrist_roll_follower_so101_v1": ("fixed_jaw", 2, (1.0, -0.037, -0.064, -0.084, -0.094)),
@@ -23,13 +23,14 @@ _PADS = {
     "fixed_jaw": {"pos": (-0.0119, -0.0002, -0.0994), "size": (0.004, 0.005, 0.005)},
     "moving_jaw": {"pos": (-0.0083, -0.077, 0.0189), "size": (0.004, 0.005, 0.005)},
 }
-"""The last step of each finger. Boxes touch steadily, where a hull with a round end rocks."""
+"""A box for each fingertip. Boxes make steady contact, where a hull with a round end rocks."""
 _DIRECTIONS = np.array([d for d in product((-4, -1, 0, 1, 4), repeat=3) if 4 in np.abs(d)], dtype=np.float32)
-"""A piece is the hull of its outermost points along these. Hulls of all 400,000 triangles take seconds."""
+"""Each hull uses only the outermost points along these directions. All 400,000 triangles take seconds."""
 _STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attributes", "<u2")])
 
 
 def check_so101_installed() -> None:
+    """Raise an `InputError` with the install command if the SO-101's model is missing."""
     try:
         version("example-robot-data")
     except PackageNotFoundError as error:
@@ -39,7 +40,10 @@ def check_so101_installed() -> None:
 
 
 def adjust_so101(spec: mujoco.MjSpec) -> None:
-    """Its collision meshes are the concave visuals, whose hulls would fill the gap between the fingers."""
+    """Replace the collision meshes with convex slices and fingertip pads, and set real torque limits.
+
+    The URDF collides with its concave visual meshes, whose hulls would fill the gap between the fingers.
+    """
     spec.body("moving_jaw_so101_v1_link").name = "moving_jaw"
     fixed = spec.body("gripper_frame_link")  # The fixed finger needs a link of its own, for its contacts.
     fixed.name, fixed.pos, fixed.quat = "fixed_jaw", (0, 0, 0), (1, 0, 0, 0)
@@ -59,7 +63,7 @@ def adjust_so101(spec: mujoco.MjSpec) -> None:
 
 @cache
 def _hulls(file: str, pose: Pose, axis: int, cuts: tuple[float, ...]) -> list[Array]:
-    """Of a binary STL file's slices between falling `cuts`, in its link's frame."""
+    """Return the hulls of a binary STL file's slices between descending `cuts`, in its link's frame."""
     corners = transformed(to_matrix(pose), np.fromfile(file, _STL_TRIANGLE, offset=84)["corners"])
     starts, ends = corners.reshape(-1, 3), np.roll(corners, 1, axis=1).reshape(-1, 3)
 

@@ -1,7 +1,7 @@
-"""A simulated SO-101's state or action, to and from the numbers that LeRobot reads from a real one.
+"""Converts SO-101 states and actions between simulation units and LeRobot's motor units.
 
-The simulated ones are five joints in radians and the gripper's opening in metres. Every function takes
-(..., 6). Zero is the middle of each joint's range in both, as LeRobot's calibration sets it.
+Simulation uses five joints in radians and the gripper's opening in metres. Every function takes arrays (...,
+6). In both, zero is the middle of each joint's range, as LeRobot's calibration sets it.
 """
 
 from typing import Literal, TypeAlias
@@ -14,12 +14,12 @@ from simstrata.geometry.poses import Array
 SO101 = "so101"
 MOTORS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
 COLUMNS = tuple(f"{motor}.pos" for motor in MOTORS)
-"""As a LeRobot dataset names them."""
+"""The motors' feature names in a LeRobot dataset."""
 FULL_OPENING = 0.14591
-"""The opening that LeRobot calls 100. Shut is 0."""
+"""The gripper opening in metres that LeRobot calls 100. Closed is 0."""
 
 HOME = (0, -0.6, 0.25, 1.55, -1.52)
-"""The joints with which simulated episodes start, by which a dataset without a record shows its units."""
+"""The initial joint positions of simulated episodes, used to infer a dataset's unrecorded units."""
 
 Units: TypeAlias = Literal["degrees", "percent", "percent_urdf"]
 """LeRobot's `use_degrees`, on or off. With it off, each joint's range is -100 to 100, and the wrist roll's
@@ -33,11 +33,30 @@ _SCALES = {
 
 
 def to_lerobot(simulated: ArrayLike, units: Units = "degrees") -> Array:
+    """Convert simulated states or actions to LeRobot's units.
+
+    Args:
+        simulated: An array (..., 6) of five joint angles in radians and the opening in metres.
+        units: "degrees", or "percent" for a robot with `use_degrees` off.
+
+    Returns:
+        The motor positions (..., 6), with the gripper from 0 to 100.
+    """
     real: Array = np.asarray(simulated) * _SCALES[units]
     return real
 
 
 def from_lerobot(real: ArrayLike, units: Units = "degrees") -> Array:
-    """Nothing is clipped: the simulated servos keep to their limits, as real ones do."""
+    """Convert LeRobot's motor positions to simulation units.
+
+    Nothing is clipped: the simulated servos keep to their limits, as real ones do.
+
+    Args:
+        real: Motor positions (..., 6), with the gripper from 0 to 100.
+        units: "degrees", or "percent" for a robot with `use_degrees` off.
+
+    Returns:
+        An array (..., 6) of five joint angles in radians and the opening in metres.
+    """
     simulated: Array = np.asarray(real) / _SCALES[units]
     return simulated

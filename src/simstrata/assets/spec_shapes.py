@@ -1,4 +1,4 @@
-"""The scene's shapes and textures as MuJoCo elements: the way back from `geoms`."""
+"""Converts scene shapes and textures to MuJoCo elements: the inverse of `GeomReader`."""
 
 import hashlib
 
@@ -10,6 +10,7 @@ from simstrata.scene import Shape, Texture
 
 
 def set_texture(spec: mujoco.MjSpec, material: mujoco.MjsMaterial, texture: Texture) -> None:
+    """Set a material's colour texture, adding the texture to the spec if it is new."""
     if spec.texture(texture.digest) is None:
         height, width, _ = texture.pixels.shape
         added = spec.add_texture(name=texture.digest, width=width, height=height, nchannel=3)

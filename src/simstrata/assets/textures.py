@@ -1,4 +1,4 @@
-"""Generated textures. Each tiles without a seam and depends only on its arguments."""
+"""Procedural textures. Each tiles seamlessly and depends only on its arguments. `size` is in pixels."""
 
 from functools import lru_cache
 from itertools import pairwise
@@ -11,7 +11,7 @@ from simstrata.scene import Texture
 
 
 def _noise(rng: np.random.Generator, size: int, across: float, down: float) -> Array:
-    """Smooth periodic noise of unit variance, with features about this many pixels across and down."""
+    """Return smooth periodic noise of unit variance, with features about `across` by `down` pixels."""
     spectrum = scipy.fft.rfft2(rng.standard_normal((size, size), dtype=np.float32))
     spectrum *= np.exp(-((2 * down * scipy.fft.fftfreq(size)[:, None]) ** 2)).astype(np.float32)
     spectrum *= np.exp(-((2 * across * scipy.fft.rfftfreq(size)) ** 2)).astype(np.float32)
@@ -22,14 +22,14 @@ def _noise(rng: np.random.Generator, size: int, across: float, down: float) -> A
 
 
 def _tinted(brightness: Array, color: Vector, warmth: float = 0.0) -> Texture:
-    """With `warmth`, darker places lose more blue than red, as stains do."""
+    """Colour a brightness map. With `warmth`, darker places lose more blue than red, as stains do."""
     channels = [color[c] * (1 + (brightness - 1) * (1 + warmth * (c - 1))) for c in range(3)]
     return Texture((np.clip(np.stack(channels, axis=-1), 0, 1) * 255 + 0.5).astype(np.uint8))
 
 
 @lru_cache(maxsize=8)
 def wood(color: Vector, boards: int = 8, gap: float = 0.1, seed: int = 0, size: int = 1024) -> Texture:
-    """Boards that run from left to right; `gap` is how dark their joints are, from 0 to 1."""
+    """Return a texture of horizontal wooden boards. `gap` is how dark their joints are, from 0 to 1."""
     rng = np.random.default_rng(seed)
     rows = np.arange(size, dtype=np.float32)[:, None]
     rings = rows / size * 90 + 1.7 * _noise(rng, size, size / 3, size / 22) + 0.1 * _noise(rng, size, 30, 4)
@@ -46,7 +46,7 @@ def wood(color: Vector, boards: int = 8, gap: float = 0.1, seed: int = 0, size: 
 
 @lru_cache(maxsize=8)
 def plaster(color: Vector, seed: int = 0, size: int = 256) -> Texture:
-    """A painted wall."""
+    """Return a texture of a painted wall."""
     rng = np.random.default_rng(seed)
     return _tinted(1 + 0.005 * _noise(rng, size, 30, 30) + 0.009 * _noise(rng, size, 1.5, 1.5), color)
 
@@ -55,7 +55,7 @@ def plaster(color: Vector, seed: int = 0, size: int = 256) -> Texture:
 def tiles(
     color: Vector, columns: int = 4, rows: int = 8, offset: bool = True, seed: int = 0, size: int = 512
 ) -> Texture:
-    """Glazed tiles in pale grout. With `offset`, every other row is shifted by half a tile."""
+    """Return a texture of glazed tiles in pale grout. `offset` shifts every other row by half a tile."""
     rng = np.random.default_rng(seed)
     down, across = (np.mgrid[:size, :size].astype(np.float32) + 0.5) / size
     row = (down * rows).astype(int)
@@ -70,7 +70,7 @@ def tiles(
 
 @lru_cache(maxsize=4)
 def stone(color: Vector, veins: float = 0.2, grain: float = 0.02, seed: int = 0, size: int = 1024) -> Texture:
-    """Polished stone. Marble has dark `veins`; granite has a strong `grain`."""
+    """Return a texture of polished stone. Marble has dark `veins`; granite has a strong `grain`."""
     rng = np.random.default_rng(seed)
 
     rough = np.sum([_noise(rng, size, size / 5 / 2.6**k, size / 5 / 2.6**k) / 2.5**k for k in range(4)], 0)
@@ -90,7 +90,7 @@ def stone(color: Vector, veins: float = 0.2, grain: float = 0.02, seed: int = 0,
 
 @lru_cache(maxsize=4)
 def fabric(color: Vector, checks: int = 0, seed: int = 0, size: int = 512) -> Texture:
-    """A plain weave. With `checks`, it is gingham: that many coloured bands each way on white."""
+    """Return a woven texture. With `checks`, it is gingham: that many coloured bands each way on white."""
     rng = np.random.default_rng(seed)
     down, across = np.mgrid[:size, :size]
     warp = (across // 2 + down // 2) % 2 == 0
@@ -103,7 +103,7 @@ def fabric(color: Vector, checks: int = 0, seed: int = 0, size: int = 512) -> Te
 
 @lru_cache(maxsize=4)
 def foam(color: Vector, seed: int = 0, size: int = 256) -> Texture:
-    """Foam with open pores."""
+    """Return a texture of foam with open pores."""
     rng = np.random.default_rng(seed)
     pores = np.clip(_noise(rng, size, 3, 3) - 1.1, 0, 1)
     return _tinted(1 + 0.04 * _noise(rng, size, 1.2, 1.2) - 0.25 * pores, color, warmth=0.3)
@@ -111,7 +111,7 @@ def foam(color: Vector, seed: int = 0, size: int = 256) -> Texture:
 
 @lru_cache(maxsize=1)
 def garden(seed: int = 0, size: int = 512) -> Texture:
-    """What a window shows: clouds over hills and trees, out of focus. It repeats sideways only."""
+    """Return a window's view: blurred clouds, hills and trees. It tiles horizontally only."""
     rng = np.random.default_rng(seed)
     height = np.linspace(1, 0, size, dtype=np.float32)[:, None]
     picture = np.ones((size, size, 1)) * (
@@ -134,7 +134,7 @@ def garden(seed: int = 0, size: int = 512) -> Texture:
 
 @lru_cache(maxsize=16)
 def target(color: Vector, size: int = 128) -> Texture:
-    """A white ring on a plain ground."""
+    """Return a texture of a white ring on a plain background."""
     radius = np.hypot(*(np.mgrid[:size, :size] + 0.5 - size / 2))
     ring = np.clip(0.025 * size - np.abs(radius - 0.38 * size) + 0.5, 0, 1)[..., None]
     return Texture((np.clip(color + ring * np.subtract(0.92, color), 0, 1) * 255 + 0.5).astype(np.uint8))
@@ -142,7 +142,7 @@ def target(color: Vector, size: int = 128) -> Texture:
 
 @lru_cache(maxsize=2)
 def concrete(color: Vector, seed: int = 0, size: int = 512) -> Texture:
-    """One worn slab, with a joint along two of its edges."""
+    """Return a texture of one worn concrete slab, with a joint along two of its edges."""
     rng = np.random.default_rng(seed)
     stains = sum(
         _noise(rng, size, size / k, size / k) * s for k, s in ((5, 0.022), (24, 0.014), (300, 0.014))
@@ -154,14 +154,14 @@ def concrete(color: Vector, seed: int = 0, size: int = 512) -> Texture:
 
 @lru_cache(maxsize=2)
 def cladding(color: Vector, seed: int = 0, size: int = 256) -> Texture:
-    """Sheet metal with eight upright ribs."""
+    """Return a texture of sheet metal with eight vertical ribs."""
     ribs = np.clip(3 * np.sin(np.arange(size) * 16 * np.pi / size), -1, 1)
     return _tinted(1 + 0.045 * ribs + 0.008 * _noise(np.random.default_rng(seed), size, 12, 60), color)
 
 
 @lru_cache(maxsize=8)
 def carton(color: Vector, seed: int = 0, size: int = 128) -> Texture:
-    """One face of a cardboard box, with tape and a bar code."""
+    """Return a texture of one face of a cardboard box, with tape and a bar code."""
     rng = np.random.default_rng(seed)
     brightness = 1 + 0.02 * _noise(rng, size, 20, 20) + 0.012 * _noise(rng, size, 1, 25)
     brightness[: size * 2 // 5, size * 7 // 16 : size * 9 // 16] *= 0.84

@@ -45,7 +45,7 @@ GRAMS: dict[str, float | None] = {
     **{f"072-{c}_toy_airplane": None for c in "abcde"}, **{f"073-{c}_lego_duplo": None for c in "abcdefg"},
     "077_rubiks_cube": 94,
 }
-"""The objects that have a 16k Google scan. None: only the mass of a whole set is published."""
+"""The mass of each object that has a 16k Google scan. None where only a whole set's mass is published."""
 # fmt: on
 
 SHA256 = {
@@ -56,10 +56,10 @@ SHA256 = {
     "025_mug": "4b640afc1baaa940b66948d1e59426d8da2c5a16558c7c7a118bbe28d0737de5",
     "077_rubiks_cube": "f5a44bde4605f402247e7f4b5e2ef93469dabfd07062cb2b67efdcdbe088587c",
 }
-"""Of the archives at `DEFAULT_URL`. YCB publishes none, but two or more unrelated projects record each."""
+"""Checksums of the archives at `DEFAULT_URL`. YCB publishes none; two or more unrelated projects agree."""
 
 STAND_INS = {entry.stands_in_for: name for name, entry in BUILTINS.items() if entry.stands_in_for}
-"""By YCB id, the built-in object of its size and mass."""
+"""For each YCB id, the name of the built-in object with the same size and mass."""
 
 _LABELS = {
     "pitcher_base": "pitcher",
@@ -77,7 +77,7 @@ _MAX_FILE_BYTES = 1 << 28
 
 
 def find_scans(folder: Path) -> Iterator[tuple[str, Path]]:
-    """The id and mesh or archive of each scan directly in a folder, in YCB's layout or in ManiSkill's."""
+    """Yield the id and mesh or archive of each scan directly in `folder`, in YCB's or ManiSkill's layout."""
     for entry in sorted(folder.glob("[0-9][0-9][0-9]*")):
         name = entry.name.removesuffix(_ARCHIVE_END)
         places = [entry] if name != entry.name else [entry / "google_16k" / _FILES[0], entry / _FILES[0]]
@@ -86,7 +86,7 @@ def find_scans(folder: Path) -> Iterator[tuple[str, Path]]:
 
 
 def load_scan(name: str, path: Path) -> ObjectModel:
-    """The scan that `find_scans` found."""
+    """Load a scan from an id and path that `find_scans` yielded."""
     archived = path.name.endswith(_ARCHIVE_END)
     files = [path] if archived else sorted(file for file in path.parent.iterdir() if file.is_file())
 
@@ -125,7 +125,7 @@ def fetch_scan(name: str, progress: Progress | None = None, checksum: str | None
 
 
 def _unpack(archive: Path, folder: Path) -> None:
-    """Take out the three files of a scan. No path in the archive decides where anything is written."""
+    """Extract a scan's three files. No path in the archive decides where anything is written."""
     (folder / "google_16k").mkdir()
     try:
         with gzip.open(archive) as stream, tarfile.open(fileobj=stream, mode="r|") as members:
@@ -146,7 +146,7 @@ def _unpack(archive: Path, folder: Path) -> None:
 
 
 def _squaring_turn(footprint: Array) -> Array:
-    """The turn about z that lays a scan's long side along y, as the built-in objects have it.
+    """Return the rotation about z that lays a scan's long side along y, as for the built-in objects.
 
     Objects were scanned at any angle. One with straight sides is lined up by them, and any other by the
     direction in which it is longest.

@@ -1,4 +1,4 @@
-"""Household objects made by this package's own code, so that every task runs offline."""
+"""Procedurally generated household objects, so that every task runs offline."""
 
 from simstrata.assets.builtin.catalogue import BUILTINS, builtin_object
 

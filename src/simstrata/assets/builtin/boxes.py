@@ -9,7 +9,7 @@ from simstrata.geometry.mesh import make_mesh
 
 
 def _edge(product: Product, width: float, height: float) -> Label:
-    """A narrow face: the small print if it is upright, else the name."""
+    """Return the label of a narrow face: small print if it is upright, otherwise the product's name."""
     label = Label(width, height, product.accent, 3)
     if height > width:
         label.text(width / 2, 0.12 * height, product.brand, width / 4, PAPER, 0.8 * width)

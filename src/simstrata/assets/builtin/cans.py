@@ -24,7 +24,7 @@ def _ring_pull(y: float, z: float) -> Mesh:
 
 
 def _tin(label: Label, radius: float, color: str, core: tuple[float, float] = (0.0, 0.0)) -> Design:
-    """A can with rolled rims and sunken ends, in a label that leaves 4 mm bare at each end."""
+    """Build a can with rolled rims and sunken ends. Its label leaves 4 mm bare at each end."""
     height, r = label.height + 8, radius
     end = [(0, 3), (0.5 * r, 3), (0.56 * r, 2.1), (0.62 * r, 3), (0.7 * r, 3), (0.76 * r, 2.1), (0.82 * r, 3)]
     end += [(r - 2.6, 3), (r - 2, 0.4), (r - 1.2, 0), (r - 0.3, 0.3), (r, 1.4), (r - 0.1, 3), (r - 0.6, 4)]
@@ -37,7 +37,7 @@ def _tin(label: Label, radius: float, color: str, core: tuple[float, float] = (0
 
 
 def _faces(label: Label, product: Product, panel: float) -> tuple[float, ...]:
-    """Print the small print on both sides of a wrapped label. Returns where its front and back are."""
+    """Add small print to both sides of a wrapped label, and return the x positions of its front and back."""
     for x in (0.25, 0.75):
         label.small_print(
             x * label.width, label.height / 2, panel, min(0.8 * label.height, 1.7 * panel), product.grams

@@ -14,14 +14,16 @@ from simstrata.assets.model import ObjectModel, bounds_of, make_model
 
 @dataclass(frozen=True)
 class Builtin:
+    """A catalogue entry: a built-in object's design function, class, label, size and mass."""
+
     design: Callable[[], Design]
     category: str
     label: str
     size: tuple[float, float, float]
-    """In millimetres. The design is stretched to fit it exactly."""
+    """The bounding box in millimetres. The design is stretched to fit it exactly."""
     grams: float
     stands_in_for: str | None = None
-    """The YCB object that it has its size and mass from."""
+    """The id of the YCB object whose size and mass it has."""
 
 
 BUILTINS = {
@@ -62,6 +64,7 @@ BUILTINS = {
 
 @cache
 def builtin_object(name: str) -> ObjectModel:
+    """Build the object of this name in `BUILTINS`, scaled to its catalogue size."""
     entry = BUILTINS[name]
     design = entry.design()
     stretch = np.diag(np.divide(entry.size, np.ptp(bounds_of(design.surfaces), axis=0)) / 1000)

@@ -1,4 +1,4 @@
-"""Natural surfaces, painted by where each texel lies in space, so that they have no seams or poles."""
+"""Procedural textures, painted by each texel's 3D position so that they have no seams or poles."""
 
 from typing import Self
 
@@ -14,7 +14,7 @@ from simstrata.scene import Texture
 
 
 def ramp(values: Array, start: float, end: float) -> Array:
-    """A smooth step from 0 at `start` to 1 at `end`."""
+    """Return a smoothstep that goes from 0 at `start` to 1 at `end`."""
     t: Array = np.clip((values - start) / (end - start), 0, 1)
     step: Array = t * t * (3 - 2 * t)
     return step
@@ -27,7 +27,7 @@ class Coat:
         around, up = ring_coordinates(rings)
         u, v = ((np.arange(count) + 0.5) / count for count in size)
         self.along, self.around = np.meshgrid(1 - v, u, indexing="ij")
-        """From 0 at the first ring to 1 at the last, and from 0 to 1 round it."""
+        """Each texel's coordinates from 0 to 1: from the first ring to the last, and around a ring."""
         rows = np.interp(self.along, up, np.arange(len(up)))
         columns = np.interp((self.around - around[0]) % 1, around - around[0], np.arange(len(around)))
         self.x, self.y, self.z = (
@@ -41,7 +41,7 @@ class Coat:
         self._pixels = np.full(self.points.shape, rgb(color))
 
     def noise(self, scale: ArrayLike, points: Array | None = None) -> Array:
-        """New noise of about unit variance, with features this large along x, y and z."""
+        """Return fresh noise of about unit variance, with feature size `scale` along x, y and z."""
         places = (self.points if points is None else points) * 3 / scale + self._rng.uniform(0, 48, 3)
         noise: Array = scipy.ndimage.map_coordinates(
             self._field, np.moveaxis(places, 2, 0), order=1, mode="grid-wrap"
@@ -49,16 +49,17 @@ class Coat:
         return noise
 
     def streaks(self, count: float, length: float) -> Array:
-        """Noise that is drawn out from pole to pole."""
+        """Return noise that is stretched into streaks from pole to pole."""
         turn = 2 * np.pi * self.around
         return self.noise((6 / count, 6 / count, length), np.dstack([np.cos(turn), np.sin(turn), self.along]))
 
     def distance(self, points: Array, limit: float) -> Array:
-        """To the nearest of some points, or `limit` if that is less."""
+        """Return each texel's distance to the nearest of `points`, capped at `limit`."""
         distances: Array = np.minimum(KDTree(points).query(self.points, distance_upper_bound=limit)[0], limit)
         return distances
 
     def paint(self, color: str, cover: Array) -> Self:
+        """Blend a colour over the texture, with per-texel opacity `cover`."""
         self._pixels += np.clip(cover, 0, 1)[..., None] * (rgb(color) - self._pixels)
         return self
 

@@ -1,4 +1,4 @@
-"""Glazed dishes. They are hollow in physics too: a flat base, and a wall of thin parts clear of the table."""
+"""Glazed dishes. Their collision shapes are hollow: a flat base, and thin wall parts clear of the table."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,7 +22,7 @@ _CREAM, _CLAY = "#e0d9c8", "#b9946c"
 
 
 def _thrown(profile: Array, outside: str, streak: str, inside: str) -> tuple[Array, Coat]:
-    """A pot from a profile that runs up its outside and down its inside, with a speckled glaze on each."""
+    """Return a pot's rings and speckled glaze. `profile` runs up the outside and down the inside."""
     rings = revolve(profile, 56)
     coat = Coat(rings, outside, (512, 512))
     top = coat.z.max()
@@ -44,7 +44,7 @@ def _base(radius: float, top: float, flare: float) -> Array:
 
 
 def _lip(outer: ArrayLike, inner: ArrayLike) -> Array:
-    """The round edge between the tops of a wall's two faces."""
+    """Return the profile of a rounded rim between the tops of a wall's outer and inner faces."""
     outer, inner = np.asarray(outer), np.asarray(inner)
     half = (outer - inner) / 2
     turn = np.linspace(0, np.pi, 6)[1:-1, None]
@@ -78,7 +78,7 @@ def plate() -> Design:
 
 
 def _beaker(bottom: float, top: float, height: float, *glazes: str) -> Design:
-    """A straight-sided cup with these outer radii and a wall of 4 mm."""
+    """Build a straight-sided cup with outer radii `bottom` and `top`, and a 4 mm wall."""
     outer = rounded([(0, 1.5), (bottom - 9, 1.5), (bottom - 7, 0), (bottom, 0), (top, height - 2)], (1, 1, 5))
     inner = rounded([(top - 4, height - 2), (bottom - 3.8, 6), (0, 6)], 6)
     rings, coat = _thrown(np.concatenate([outer, _lip(outer[-1], inner[0]), inner]), *glazes)

@@ -1,4 +1,4 @@
-"""What the makers of built-in objects return. They work in millimetres, with the front towards +x."""
+"""The unscaled geometry and materials of built-in objects."""
 
 from dataclasses import dataclass
 
@@ -11,17 +11,19 @@ from simstrata.scene import Material, Texture
 
 @dataclass(frozen=True)
 class Design:
+    """An object's visual surfaces and collision parts, in millimetres, with its front towards +x."""
+
     surfaces: list[Surface]
     parts: list[Array]
-    """Points that outline each convex part. Those that are too many are thinned out."""
+    """The points of each convex collision part. Parts with too many are simplified later."""
 
 
 def rgb(color: str) -> Vector:
-    """A CSS colour from 0 to 1."""
+    """Convert a CSS colour to RGB values from 0 to 1."""
     return as_vector([round(value / 255, 4) for value in ImageColor.getrgb(color)])
 
 
 def finish(look: str | Texture, roughness: float, specular: float = 0.5, metallic: float = 0.0) -> Material:
-    """A material of a CSS colour or a texture."""
+    """Return a material with a CSS colour or a texture."""
     color, texture = (rgb(look), None) if isinstance(look, str) else ((1.0, 1.0, 1.0), look)
     return Material(color=color, texture=texture, roughness=roughness, specular=specular, metallic=metallic)

@@ -1,4 +1,4 @@
-"""Smooth surfaces made of rings, and the convex parts that fill them."""
+"""Procedural modelling: meshes lofted through rings of points, and their convex collision parts."""
 
 from collections.abc import Sequence
 from itertools import pairwise, product
@@ -12,12 +12,12 @@ from simstrata.geometry.poses import Array
 
 
 def lengths(path: Array) -> Array:
-    """The distance along a path to each of its points."""
+    """Return the cumulative arc length at each point of a path."""
     return np.append(0, np.linalg.norm(np.diff(path, axis=0), axis=1).cumsum())
 
 
 def spline(points: ArrayLike, count: int) -> Array:
-    """Evenly spaced points on a smooth curve through the given ones."""
+    """Return `count` evenly spaced points on a cubic spline through `points`."""
     points = np.asarray(points, dtype=float)
     along = lengths(points)
     curve: Array = scipy.interpolate.CubicSpline(along, points)(np.linspace(0, along[-1], count))
@@ -26,7 +26,7 @@ def spline(points: ArrayLike, count: int) -> Array:
 
 
 def rounded(points: ArrayLike, radius: ArrayLike, steps: int = 4) -> Array:
-    """A path with each corner cut by a curve that starts up to `radius` from it."""
+    """Return the path with each corner rounded by a curve that starts up to `radius` from it."""
     points = np.asarray(points, dtype=float)
     t, path = np.linspace(0, 1, steps)[:, None], [points[:1]]
     radii = np.broadcast_to(np.asarray(radius, dtype=float), len(points) - 2)
@@ -37,7 +37,7 @@ def rounded(points: ArrayLike, radius: ArrayLike, steps: int = 4) -> Array:
 
 
 def revolve(profile: ArrayLike, sides: int = 48, core: tuple[float, float] = (0.0, 0.0)) -> Array:
-    """Rings (n, sides, 3) about z through (radius, height) points, anticlockwise from the back at -x.
+    """Revolve (radius, height) points about z into rings (n, sides, 3), anticlockwise from -x.
 
     With `core`, the half-sides of a rectangle, each ring is that rectangle grown by its radius.
     """
@@ -49,7 +49,10 @@ def revolve(profile: ArrayLike, sides: int = 48, core: tuple[float, float] = (0.
 
 
 def sweep(path: Array, radii: ArrayLike, sides: int = 16, across: ArrayLike = (1.0, 0.0, 0.0)) -> Array:
-    """Rings around a path, closed at both ends. `radii` broadcasts to (points, 2): `across`, then not."""
+    """Return elliptical rings along a path, closed at both ends.
+
+    `radii` broadcasts to (points, 2): the radius along `across`, and the one perpendicular to it.
+    """
     forward = np.gradient(path, axis=0)
     forward /= np.linalg.norm(forward, axis=1, keepdims=True)
     second = np.cross(forward, np.asarray(across, dtype=float))
@@ -62,14 +65,14 @@ def sweep(path: Array, radii: ArrayLike, sides: int = 16, across: ArrayLike = (1
 
 
 def ring_coordinates(rings: Array) -> tuple[Array, Array]:
-    """Shares of the arc length: round the longest ring, back to its start, and from ring to ring."""
+    """Return normalised arc lengths: around the longest ring back to its start, and from ring to ring."""
     around = max((lengths(np.concatenate([ring, ring[:1]])) for ring in rings), key=lambda along: along[-1])
     up = np.append(0, np.linalg.norm(np.diff(rings, axis=0), axis=2).mean(1).cumsum())
     return (around + (around[-1] - around[-2]) / 2) / around[-1], up / up[-1]
 
 
 def skin(rings: Array) -> Mesh:
-    """The surface through rings that run upwards on its outside.
+    """Loft a mesh through rings that run upwards on its outside.
 
     A texture wraps round once by arc length, its centre at the front, and its bottom row at the first ring.
     """
@@ -85,25 +88,25 @@ def skin(rings: Array) -> Mesh:
 
 
 def prism(profile: ArrayLike, sides: int, core: tuple[float, float] = (0.0, 0.0)) -> Array:
-    """A convex part through the rings of a profile."""
+    """Return the points of a convex part made by revolving a profile."""
     return revolve(profile, sides, core).reshape(-1, 3)
 
 
 def wall_parts(sections: Sequence[ArrayLike], sectors: int) -> list[Array]:
-    """A hollow wall, from the convex (radius, height) outlines that its cross-section is made of."""
+    """Return the convex parts of a hollow wall, from convex (radius, height) pieces of its cross-section."""
     stretch = 2 / (1 + np.cos(np.pi / sectors))  # Flat parts then stray equally to both sides.
     bands = [revolve(np.multiply(section, (stretch, 1)), sectors) for section in sections]
     return [band[:, [k - 1, k]].reshape(-1, 3) for band in bands for k in range(sectors)]
 
 
 def tube_parts(rings: Array, count: int) -> list[Array]:
-    """A bent tube as a chain of convex parts."""
+    """Split a bent tube into a chain of `count` convex parts."""
     cuts = np.linspace(0, len(rings) - 1, count + 1).round().astype(int)
     return [rings[first : last + 1].reshape(-1, 3) for first, last in pairwise(cuts)]
 
 
 def block(size: ArrayLike, radius: float, steps: int = 3) -> Array:
-    """The rings of a box with round edges that stands on z = 0."""
+    """Return the rings of a box with rounded edges that stands on z = 0."""
     depth, width, height = np.asarray(size, dtype=float)
     outline = rounded([(1e-3, 0), (2.1 * radius, 0), (2.1 * radius, height), (1e-3, height)], radius, steps)
     profile = np.concatenate([[(0, 0)], outline[1:-1], [(0, height)]])
@@ -111,6 +114,6 @@ def block(size: ArrayLike, radius: float, steps: int = 3) -> Array:
 
 
 def box_part(size: ArrayLike, offset: ArrayLike = (0.0, 0.0, 0.0)) -> Array:
-    """The corners of a box that stands on z = 0."""
+    """Return the corners of a box that stands on z = 0."""
     corners: Array = np.array(list(product((-0.5, 0.5), (-0.5, 0.5), (0.0, 1.0)))) * size + offset
     return corners

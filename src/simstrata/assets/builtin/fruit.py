@@ -12,7 +12,7 @@ from simstrata.geometry.poses import Array
 
 
 def _body(profile: ArrayLike, lobes: int = 0, depth: float = 0.0, sides: int = 40) -> Array:
-    """Rings through a profile, with lobes that show most on the shoulders."""
+    """Return the rings of a revolved profile, with lobes that are strongest at the shoulders."""
     rings = revolve(spline(profile, 32), sides)
     turn, along = np.arctan2(rings[..., 1], rings[..., 0]), np.linspace(0, 1, len(rings))[:, None]
     wave = np.cos(lobes * turn + 0.6 * np.sin(2 * turn)) + 0.5 * np.sin(turn + 1)
@@ -23,7 +23,7 @@ def _body(profile: ArrayLike, lobes: int = 0, depth: float = 0.0, sides: int = 4
 
 
 def _cleft(rings: Array, depth: float) -> Array:
-    """With the groove that runs down a stone fruit."""
+    """Add the groove that runs down a stone fruit, in place, and return the rings."""
     turn = np.arctan2(rings[..., 1], rings[..., 0])
     rings[..., :2] *= 1 - depth * np.exp(-np.abs(turn - np.pi / rings.shape[1]) / 0.16)[..., None]
     return rings
@@ -35,7 +35,7 @@ def _stalk(points: ArrayLike, radius: float, color: str = "#54381e") -> Surface:
 
 
 def _sepals(path: ArrayLike, count: int, width: float, color: str) -> list[Surface]:
-    """A star of pointed leaves, each along a (radius, height) path."""
+    """Return a star of pointed leaves, each following a (radius, height) path."""
     radii, heights = spline(path, 7).T
     widths = width * np.array([0.5, 0.9, 1.0, 0.85, 0.6, 0.33, 0.06])
     leaves = []

@@ -16,7 +16,7 @@ _OVERSAMPLING = 2
 
 
 class Label:
-    """A sheet to print on, with `detail` texels a millimetre."""
+    """A canvas for drawing a product label, with `detail` texels per millimetre."""
 
     def __init__(self, width: float, height: float, color: str, detail: float = 4.0) -> None:
         self.width, self.height, self._scale = width, height, detail * _OVERSAMPLING
@@ -25,17 +25,17 @@ class Label:
         self._draw = ImageDraw.Draw(self._image)
 
     def band(self, top: float, bottom: float, color: str) -> Self:
-        """A stripe from side to side."""
+        """Draw a stripe across the full width."""
         return self.box(self.width / 2, (top + bottom) / 2, self.width + 2, bottom - top, color)
 
     def wave(self, y: float, swing: float, count: float, color: str) -> Self:
-        """Fill what is below a wavy line."""
+        """Fill the area below a wavy line."""
         x = np.linspace(0, self.width, 120)
         crest = np.stack([x, y + swing * np.sin(2 * np.pi * count * x / self.width)], axis=1)
         return self.polygon([*crest, (self.width, self.height), (0, self.height)], color)
 
     def box(self, x: float, y: float, width: float, height: float, color: str, radius: float = 0) -> Self:
-        """A rectangle about its centre."""
+        """Draw a rectangle centred on (x, y)."""
         self._draw.rounded_rectangle(self._around(x, y, width, height), radius * self._scale, color)
         return self
 
@@ -48,7 +48,7 @@ class Label:
         return self
 
     def text(self, x: float, y: float, words: str, size: float, color: str, room: float = np.inf) -> Self:
-        """A centred line, made smaller if it is wider than `room`. Large type is bold."""
+        """Draw a centred line of text, shrunk to fit the width `room`. Large text is bold."""
         size = min(size, room * 100 / ImageFont.load_default(100).getlength(words))
         font, weight = ImageFont.load_default(size * self._scale), 0.03 if size > 5 else 0.012
         place = x * self._scale, y * self._scale
@@ -56,7 +56,7 @@ class Label:
         return self
 
     def ball(self, x: float, y: float, width: float, height: float, color: str) -> Self:
-        """An oval that is shaded as if it were round."""
+        """Draw an oval that is shaded like a ball."""
         left, top, right, bottom = map(round, self._around(x, y, width, height))
         v, u = np.meshgrid(np.linspace(-1, 1, bottom - top), np.linspace(-1, 1, right - left), indexing="ij")
         light = np.clip(0.72 * np.sqrt(np.maximum(1 - u * u - v * v, 0)) - 0.45 * u - 0.52 * v, 0, 1)[
@@ -68,14 +68,14 @@ class Label:
         return self
 
     def leaf(self, x: float, y: float, length: float, degrees: float, color: str, girth: float = 0.2) -> Self:
-        """A pointed leaf that grows from (x, y)."""
+        """Draw a pointed leaf that grows from (x, y)."""
         t = np.linspace(0, 1, 12)
         edge = t + 1j * girth * np.sin(np.pi * t)
         outline = np.append(edge, edge[::-1].conj()) * length * np.exp(-1j * np.radians(degrees))
         return self.polygon(np.stack([x + outline.real, y + outline.imag], axis=1), color)
 
     def small_print(self, x: float, y: float, width: float, height: float, grams: int) -> Self:
-        """A table of nutrients above a bar code."""
+        """Draw a nutrition table above a bar code."""
         self.box(x, y, width, height, "#fbfaf5", 1)
         top, line = y - height / 2, min(width / 8, height / 9)
         self.text(x, top + line, "Nutrition", line * 1.15, INK, width * 0.9)
@@ -98,7 +98,7 @@ class Label:
 
 @dataclass(frozen=True)
 class Product:
-    """What a package says, and in which colours."""
+    """The text and colours of a product's packaging."""
 
     brand: str
     name: str
@@ -119,9 +119,9 @@ class Product:
 
 
 def pasted(mesh: Mesh, panels: Sequence[Texture]) -> tuple[Mesh, Texture]:
-    """A mesh with pictures projected onto it: on its front and back, its sides, and its top and bottom.
+    """Box-project images onto a mesh, and return the UV-mapped mesh and its texture atlas.
 
-    With only one picture, that covers everything.
+    The panels cover the front and back, the sides, and the top and bottom. A single one covers everything.
     """
     margin, corners = 4, mesh.vertices[mesh.faces]
     normals = face_normals(corners)

@@ -1,4 +1,4 @@
-"""Things that furnish a kitchen. They are only drawn, and none looks like an object that a task names."""
+"""Visual-only kitchen props. None resembles an object that a task names."""
 
 from collections.abc import Callable
 from functools import cache
@@ -80,7 +80,7 @@ def _utensils() -> list[Surface]:
 
 
 def _board() -> list[Surface]:
-    """It leans back against a wall at x = -70."""
+    """Build a chopping board that leans against a wall at x = -70 mm."""
     grain = Texture(wood((0.62, 0.42, 0.25), 4, 0.1, seed=5, size=256).pixels.transpose(1, 0, 2))
     mesh, texture = pasted(skin(block((20, 250, 350), 4)), [grain])
     c, s = np.cos(0.17), np.sin(0.17)
@@ -105,5 +105,5 @@ _PROPS: dict[str, Callable[[], list[Surface]]] = {
 
 @cache
 def prop(name: str) -> list[Surface]:
-    """A prop's surfaces in metres. It stands on z = 0 and faces +x."""
+    """Return a prop's surfaces in metres. It stands on z = 0 and faces +x."""
     return [(mesh.transformed(np.eye(3) / 1000), material) for mesh, material in _PROPS[name]()]

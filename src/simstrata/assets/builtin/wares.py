@@ -1,4 +1,4 @@
-"""Plain objects of any size and colour, for generated tasks. A size is (width, depth, height) in metres."""
+"""Parametric objects of any size and colour, for generated tasks."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -26,9 +26,9 @@ Form = tuple[list[Mesh], list[Array]]
 """Surfaces and convex parts, in millimetres, standing on z = 0."""
 
 WALL, FLOOR = 3.0, 6.0
-"""Of a vessel, in millimetres."""
+"""The thickness of a vessel's wall and floor, in millimetres."""
 PLUG, PLUG_GAP, LID = 8.0, 2.5, 5.0
-"""A lid's plug: its depth and its play in the mouth. Then the lid's own thickness."""
+"""The depth of a lid's plug, its clearance in the mouth, and the lid's thickness, in millimetres."""
 
 
 def _turned(profile: Sequence[tuple[float, float]], radius: float = 1.5) -> Mesh:
@@ -73,7 +73,7 @@ def _vessel(r: float, _: float, h: float) -> Form:
 
 
 def _canister(r: float, mouth: float, h: float) -> Form:
-    """Its depth is that of its mouth. Nothing goes into it, so only the neck is hollow in physics."""
+    """Build a canister whose mouth has radius `mouth`. Only the neck's collision shape is hollow."""
     neck, shoulder = h - 14, h - 14 - (r - mouth)
     body = [(r, 0), (r, shoulder), *([(mouth, neck)] if mouth < r else [])]
     profile = [(0, 0), *body, (mouth, h), (mouth - WALL, h), (mouth - WALL, FLOOR), (0, FLOOR)]
@@ -98,7 +98,7 @@ def _knob_lid(r: float, _: float, h: float) -> Form:
 
 
 def _arch_lid(r: float, _: float, h: float) -> Form:
-    """The arch runs along x."""
+    """Build a lid with an arched handle along x."""
     meshes, parts = _lid(r, PLUG + LID)
     span = 0.62 * r
     path = rounded([(-span, 0, PLUG + 2), (-span, 0, h - 5), (span, 0, h - 5), (span, 0, PLUG + 2)], 10, 6)
@@ -119,11 +119,12 @@ WARES: dict[str, tuple[Callable[[float, float, float], Form], str, float]] = {
     "knob_lid": (_knob_lid, "lid", 0.04),
     "arch_lid": (_arch_lid, "lid", 0.04),
 }
-"""Each kind's form, label and mass in kilograms."""
+"""Each kind's shape function, label and mass in kilograms."""
 
 
 @lru_cache(maxsize=64)
 def ware(kind: str, size: Vector, color: Vector) -> ObjectModel:
+    """Build an object of a kind in `WARES`. `size` is (width, depth, height) in metres."""
     form, label, mass = WARES[kind]
     meshes, parts = form(500 * size[0], 500 * size[1], 1000 * size[2])
     material = Material(color=color, roughness=0.55 if kind == "block" else 0.25)

@@ -1,4 +1,4 @@
-"""A first YAML file for a robot's model, from what can be measured and from the names of its parts."""
+"""Drafts a mobile robot's YAML file from its model's measurements and part names."""
 
 import re
 from dataclasses import dataclass
@@ -26,14 +26,17 @@ _MUJOCO_FROM_CAMERA = np.diag([1.0, -1.0, -1.0, 1.0])
 
 @dataclass(frozen=True)
 class Draft:
+    """A drafted robot file, with notes for the user."""
+
     settings: dict[str, Any]
     sensors: dict[str, dict[str, Any]]
-    """Those that the model has."""
+    """The sensors found in the model, without any guessed camera."""
     notes: list[str]
     """What the user should check."""
 
     @property
     def text(self) -> str:
+        """The draft as YAML, with the notes as leading comments."""
         body = yaml.safe_dump(
             self.settings, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110
         )
@@ -41,6 +44,7 @@ class Draft:
 
 
 def draft_robot(spec: mujoco.MjSpec, model_file: str) -> Draft:
+    """Infer a robot's drive, size and sensors from its model. This modifies `spec`."""
     sensors = _sensors(spec)
     model = free_standing(spec).compile()
     data, reader = mujoco.MjData(model), GeomReader(model)
@@ -92,7 +96,7 @@ def _points(reader: GeomReader, data: mujoco.MjData, geom: int) -> Array:
 def _wheels(
     model: mujoco.MjModel, data: mujoco.MjData, points: dict[int, Array], floor: float
 ) -> dict[str, Any] | None:
-    """The largest that turn about y without limits, touch the floor, and do not swivel."""
+    """Find the drive wheels: the largest unlimited hinges about y that touch the floor and do not swivel."""
     found = []
     for joint in np.flatnonzero(
         (model.jnt_type == int(mujoco.mjtJoint.mjJNT_HINGE)) & (model.jnt_limited == 0)
@@ -112,7 +116,7 @@ def _wheels(
 
 
 def _sensors(spec: mujoco.MjSpec) -> dict[str, dict[str, Any]]:
-    """Cameras, the sites of inertial sensors, and sites and links that are named like sensors."""
+    """Find sensors: cameras, the sites of inertial sensors, and sites and links named like sensors."""
     model, sensors = spec.compile(), dict[str, dict[str, Any]]()
 
     def add(name: str, kind: str, body: int, frame: Array, **more: Any) -> None:

@@ -1,4 +1,4 @@
-"""Walking: the model that each policy was trained for, and one step of the policy."""
+"""Locomotion controllers for legged robots, which run published walking policies."""
 
 import math
 from abc import ABC, abstractmethod
@@ -13,11 +13,11 @@ from simstrata.assets.physics import COLLISION_GROUP
 from simstrata.geometry.poses import Array
 
 RATE = 50
-"""Steps of a policy in a second."""
+"""The control rate of the walking policies, in Hz."""
 
 
 class Feeling(NamedTuple):
-    """What a policy is told. Vectors are in the body's frame, and joints in the gait's order."""
+    """A walking policy's observation. Vectors are in the body frame, and joints in the gait's order."""
 
     time: float
     velocity: Array
@@ -28,33 +28,35 @@ class Feeling(NamedTuple):
 
 
 class Gait(ABC):
+    """A walking controller: a policy, with the joints, gains and initial pose that it expects."""
+
     policy: ClassVar[Policy]
     joints: ClassVar[tuple[str, ...]]
     gains: ClassVar[tuple[tuple[float, float], ...]]
     """Each joint's stiffness and damping."""
     start: ClassVar[tuple[float, ...]]
     height: ClassVar[float]
-    """Of the body, at the start."""
+    """The initial height of the root body, in metres."""
     memory: ClassVar[int]
-    """How many numbers the policy keeps between steps. They start at 0."""
+    """The size of the state that the policy keeps between steps. It starts as zeros."""
 
     @cached_property
     def _weights(self) -> list[Array]:
-        """Read at the first step, since a robot that is only shown needs none."""
+        """The policy's weights, loaded on first use, since a robot that is only displayed needs none."""
         return self.policy.weights()
 
     @classmethod
     @abstractmethod
     def fit(cls, spec: mujoco.MjSpec) -> None:
-        """Change a model, but for its actuators, to what the policy walks on."""
+        """Adjust a model in place, actuators aside, to match the one that the policy was trained on."""
 
     @abstractmethod
     def step(self, feeling: Feeling, forward: float, turn: float, memory: Array) -> tuple[Array, Array]:
-        """The joints' targets, and the new memory."""
+        """Run one policy step for a velocity command, and return the joint targets and the new memory."""
 
 
 def _dense(layers: list[Array], values: Array) -> Array:
-    """Weights and biases in turn, with ELU between the layers."""
+    """Evaluate an MLP with ELU between its layers. `layers` alternates weights and biases."""
     for index in range(0, len(layers), 2):
         if index:
             values = np.maximum(values, 0) + np.expm1(np.minimum(values, 0))
@@ -63,7 +65,7 @@ def _dense(layers: list[Array], values: Array) -> Array:
 
 
 class SpotGait(Gait):
-    """It was trained with an arm, which it is told is stowed."""
+    """Spot's gait. The policy was trained with an arm, so its observation reports the arm as stowed."""
 
     policy = SPOT_POLICY
     joints = tuple(f"{leg}_{part}" for leg in ("fl", "fr", "hl", "hr") for part in ("hx", "hy", "kn"))
@@ -94,7 +96,7 @@ class SpotGait(Gait):
 
 
 class H1Gait(Gait):
-    """It moves the legs only."""
+    """The Unitree H1's gait. It moves the legs only."""
 
     policy = H1_POLICY
     joints = tuple(
@@ -107,11 +109,11 @@ class H1Gait(Gait):
     height, memory = 1.05, 10 + 2 * 64
 
     _CREEP = 0.1
-    """Told to stand, it would back away at about this speed."""
+    """The speed in m/s at which the policy drifts backwards under a zero command. `step` compensates."""
 
     @classmethod
     def fit(cls, spec: mujoco.MjSpec) -> None:
-        """On round feet it would fall."""
+        """Fix the upper body's joints and fit flat soles, since the policy falls over on round feet."""
         for joint in spec.joints:
             if joint.type != mujoco.mjtJoint.mjJNT_FREE and joint.name not in cls.joints:
                 spec.delete(joint)

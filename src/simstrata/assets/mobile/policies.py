@@ -20,11 +20,11 @@ from simstrata.folders import data_root
 from simstrata.geometry.poses import Array
 
 MIRROR = "SIMSTRATA_POLICY_URL"
-"""Names a server that has the files under their own names, to be asked in place of their makers."""
+"""The environment variable for a mirror's base URL, which replaces the publishers' addresses."""
 
 
 def _fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:
-    """The number and content of each field of a protocol buffer that has a length."""
+    """Yield the number and content of each length-delimited field of a protobuf message."""
     at = 0
 
     def number() -> int:
@@ -44,7 +44,7 @@ def _fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:
 
 
 def _spot_weights(content: bytes) -> list[Array]:
-    """In ONNX, field 7 is the graph, its 5 are the weights, and their 8 and 9 are names and bytes."""
+    """Parse Spot's ONNX file: field 7 is the graph, its field 5 a tensor, with name in 8 and data in 9."""
     tensors = [
         dict(_fields(part)) for field, part in _fields(dict(_fields(memoryview(content)))[7]) if field == 5
     ]
@@ -58,7 +58,7 @@ def _spot_weights(content: bytes) -> list[Array]:
 
 
 def _h1_weights(content: bytes) -> list[Array]:
-    """The LSTM's four arrays, then the two dense layers'. Only raw entries are read, and no pickle."""
+    """Parse the LSTM's four arrays, then the dense layers', from raw zip entries, without unpickling."""
     shapes = {6: (256, 41), 7: (256, 64), 8: (256,), 9: (256,), 2: (32, 64), 3: (32,), 4: (10, 32), 5: (10,)}
     with zipfile.ZipFile(BytesIO(content)) as archive:
         return [
@@ -69,15 +69,18 @@ def _h1_weights(content: bytes) -> list[Array]:
 
 @dataclass(frozen=True)
 class Policy:
+    """A published walking policy: where to download it and how to parse its weights."""
+
     name: str
     files: tuple[str, ...]
-    """The names that it is looked for under. A fetched file gets the first."""
+    """The file names to search for. A download is saved under the first."""
     url: str
     sha256: str
     credit: str
     parse: Callable[[bytes], list[Array]]
 
     def find(self) -> Path | None:
+        """Return the policy's file in the asset search path, or None."""
         places = (
             f / below / n
             for f in search_folders()
@@ -87,6 +90,7 @@ class Policy:
         return next((place for place in places if place.is_file()), None)
 
     def weights(self) -> list[Array]:
+        """Return the policy's weights, or raise an `InputError` that says how to install them."""
         if (path := self.find()) is None:
             raise InputError(
                 f"The walking policy {self.name} is not installed. Run `simstrata assets fetch {self.name}`, "
@@ -95,9 +99,12 @@ class Policy:
         return _read(self, path, path.stat().st_mtime_ns)
 
     def digest(self) -> str:
+        """Return a hash of the weights."""
         return hashlib.sha256(b"".join(array.tobytes() for array in self.weights())).hexdigest()[:24]
 
     def fetch(self, progress: Progress | None = None, checksum: str | None = None) -> None:
+        """Download and verify the policy into the user's data folder."""
+
         def unpack(file: Path, folder: Path) -> None:
             _read(self, file, file.stat().st_mtime_ns)
             shutil.copyfile(file, folder / self.files[0])
@@ -112,7 +119,7 @@ def _read(policy: Policy, path: Path, modified: int) -> list[Array]:
         return policy.parse(path.read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except Exception as error:  # The parsers raise whatever the bytes lead them to.
+    except Exception as error:  # The parsers raise arbitrary exceptions on bad data.
         raise InputError(f"{path} is damaged, cut short, or not the file of {policy.name}.") from error
 
 

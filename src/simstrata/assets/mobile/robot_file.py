@@ -1,4 +1,4 @@
-"""What a mobile robot's YAML file may say. docs/mobile-robots.md explains each key."""
+"""The schema of a mobile robot's YAML file. docs/mobile-robots.md explains each key."""
 
 import math
 from typing import Annotated, Any, Self
@@ -15,10 +15,12 @@ from simstrata.settings_files import check_settings
 
 ROW_RATE = 30
 SENSOR_FROM_CAMERA: Pose = (0.0, 0.0, 0.0, 0.5, -0.5, 0.5, -0.5)
-"""A camera that looks along a sensor's x, with its z up."""
+"""The pose, in a sensor's frame, of a camera that looks along the sensor's x with z up."""
 
 
 class Wheels(Record):
+    """A differential drive: the wheel joints on each side, and their dimensions in metres."""
+
     left: Names
     right: Names
     radius: PositiveFloat
@@ -27,30 +29,36 @@ class Wheels(Record):
 
 
 class PathFollowing(Record):
+    """Settings of the path-following controller."""
+
     speed: PositiveFloat | None = None
-    """By default `max_speed`."""
+    """The cruising speed in m/s, by default `max_speed`."""
     angular_gain: PositiveFloat = 2.0
     look_ahead: PositiveFloat = 0.6
     forward_degrees: Annotated[PositiveFloat, Field(le=180)] = 45.0
-    """It turns on the spot while its aim is farther to the side than this."""
+    """The robot turns on the spot while its heading error exceeds this angle."""
     stop_distance: PositiveFloat = 0.5
 
 
 class RandomAction(Record):
+    """Settings of the driver that applies random accelerations."""
+
     linear_range: tuple[float, float] | None = None
-    """By default from -0.3 `max_speed` to `max_speed`."""
+    """The range of forward speeds in m/s, by default from -0.3 `max_speed` to `max_speed`."""
     angular_range: tuple[float, float] = (-0.75, 0.75)
     linear_acceleration_std: NonNegativeFloat = 5.0
     angular_acceleration_std: NonNegativeFloat = 5.0
 
 
 class Chase(Record):
+    """The chase camera's position, in metres."""
+
     behind: PositiveFloat = 2.2
     height: PositiveFloat = 1.5
 
 
 class Mount(Record):
-    """Where a sensor is. It looks along its x axis, with z up."""
+    """A sensor's pose on a link. The sensor looks along its x axis, with z up."""
 
     link: str | None = None
     position: Vector = (0.0, 0.0, 0.0)
@@ -66,8 +74,10 @@ class Mount(Record):
 
 
 class Lens(Record):
+    """A camera's optics and image size."""
+
     fov_degrees: Annotated[float, Field(ge=1, le=170)] = 66.0
-    """From top to bottom."""
+    """The vertical field of view."""
     resolution: Size = (960, 600)
     near: Annotated[float, Field(ge=1e-4)] = 0.01
 
@@ -79,6 +89,8 @@ def _check_rate(rate: Any) -> Any:
 
 
 class RobotFile(Record):
+    """A mobile robot, as its YAML file describes it."""
+
     model: str
     source: str | None = None
     synonyms: Names = Field(default=(), exclude=True)
@@ -114,7 +126,7 @@ class RobotFile(Record):
 
 
 def make_sensor(name: str, entry: dict[str, Any], root: str) -> Camera | Lidar | Imu:
-    """The sensor that an entry of `sensors` describes. Without a `link` it is on `root`."""
+    """Build a sensor from an entry of `sensors`. Without a `link` it is mounted on `root`."""
     if (kind := str(entry.get("type"))) not in (kinds := ["camera", *SENSOR_TYPES]):
         raise unknown(f"type of sensor {name!r}:", entry.get("type"), kinds)
     own = Lens if kind == "camera" else SENSOR_TYPES[kind]

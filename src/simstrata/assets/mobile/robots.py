@@ -1,4 +1,4 @@
-"""A mobile robot's model, made ready to drive. Its root body has x forward and z up."""
+"""Loads mobile robots and adds their actuators. A robot's root body has x forward and z up."""
 
 import hashlib
 import os
@@ -24,33 +24,33 @@ from simstrata.scene.sensors import Imu, Lidar
 from simstrata.settings_files import check_settings, read_settings
 
 BUILTIN_ROBOTS = ("jetbot", "carter", "vsvxl", "spot", "h1")
-"""Each has a YAML file beside this module."""
+"""The names of the built-in robots. Each has a YAML file beside this module."""
 CHASE = "chase"
 WHEEL_RESPONSE = 0.02
-"""Seconds in which a wheel's servo closes most of a gap in speed."""
+"""The time constant of a wheel's velocity servo, in seconds."""
 WHEEL_PULL = 4.0
-"""The acceleration in m/s² that the wheels' greatest torque gives the robot."""
+"""The robot's acceleration at the wheels' torque limit, in m/s²."""
 
 SpecReader: TypeAlias = Callable[[Path], mujoco.MjSpec]
 
 
 @dataclass(frozen=True, eq=False)
 class MobileModel:
-    """Names are those inside its model."""
+    """A wheeled or legged robot with its actuators and sensors. Names have no entity prefix."""
 
     name: str
-    """That of its YAML file, without the suffix."""
+    """The name of its YAML file, without the suffix."""
     file: RobotFile
     prefab: Prefab
     source: str
     """Where the model came from, for `meta.json`."""
     driven: tuple[str, ...]
-    """Joints, each with an actuator of its name."""
+    """The actuated joints. Each has an actuator of the same name."""
     wheel_speeds: tuple[tuple[float, float], ...]
-    """Of each wheel, its speed for 1 m/s and for 1 rad/s of the robot."""
+    """Each wheel's speed in rad/s for 1 m/s of forward speed, and for 1 rad/s of turn rate."""
     gait: type[Gait] | None
     height: float
-    """Of its root, at the start."""
+    """The initial height of the root body, in metres."""
     cameras: dict[str, Camera]
     sensors: dict[str, Lidar | Imu]
 
@@ -60,17 +60,17 @@ class MobileModel:
 
     @property
     def start(self) -> dict[str, float]:
-        """By joint, its position when a world starts. Those that are left out are as the model has them."""
+        """Initial joint positions by name. Joints that are left out keep the model's default."""
         return dict(zip(self.gait.joints, self.gait.start, strict=True)) if self.gait else {}
 
     @property
     def rigs(self) -> dict[str, tuple[str, ...]]:
-        """By default `front` is its first camera, and `multi` all of them."""
+        """Named sets of sensors. By default `front` is the first camera, and `multi` is all cameras."""
         return {"front": tuple(self.cameras)[:1], "multi": tuple(self.cameras)} | self.file.rigs
 
     @property
     def digest(self) -> str:
-        """A hash of all that decides how it moves."""
+        """A hash of the robot's settings, dynamics and walking policy."""
         policy = self.gait.policy.digest() if self.gait else ""
         digest = hashlib.sha256((self.file.model_dump_json() + policy).encode())
         digest.update(self.prefab.physical_bytes())
@@ -78,11 +78,12 @@ class MobileModel:
 
 
 def read_spec(path: Path) -> mujoco.MjSpec:
+    """Read an MJCF or URDF file as a spec."""
     return read_model(path).spec()
 
 
 def load_mobile(name: str | os.PathLike[str], read: SpecReader = read_spec) -> MobileModel:
-    """A built-in robot by name, or the one that a YAML file describes. Each is loaded once in a command."""
+    """Load a built-in robot by name, or one from a YAML file. Each is loaded once per command."""
     if isinstance(name, str) and name in BUILTIN_ROBOTS:
         return _builtin(name)
     path = Path(name).expanduser()
@@ -153,7 +154,7 @@ def _build(path: Path, file: RobotFile, read: SpecReader) -> MobileModel:
 
 
 def free_standing(spec: mujoco.MjSpec) -> mujoco.MjSpec:
-    """The model's one tree of bodies, free at the origin, with no drives and no collisions with itself."""
+    """Reduce `spec` in place to one free robot at the origin, without actuators or self-collision."""
     if len(spec.worldbody.bodies) != 1:
         raise InputError(f"A robot's model has one top-level body, not {len(spec.worldbody.bodies)}.")
     unused = (spec.keys, spec.sensors, spec.actuators, spec.lights, spec.cameras, spec.excludes, spec.pairs)
@@ -176,7 +177,7 @@ def free_standing(spec: mujoco.MjSpec) -> mujoco.MjSpec:
 def _measure_wheels(
     spec: mujoco.MjSpec, file: RobotFile
 ) -> tuple[float, tuple[tuple[float, float], ...], float]:
-    """The root's height, `wheel_speeds`, and the mass that each wheel has to move."""
+    """Return the root's height, the `wheel_speeds`, and the mass per wheel."""
     assert file.wheels is not None
     wheels, model = file.wheels, spec.compile()
     data = mujoco.MjData(model)
@@ -201,7 +202,10 @@ def _measure_wheels(
 
 
 def _fit_wheels(spec: mujoco.MjSpec, wheels: Wheels, mass: float) -> None:
-    """Whatever is fixed to the body slides, as a skid or a ball caster does. URDF and USD cannot say so."""
+    """Add velocity servos to the wheels, and make all geoms fixed to the root frictionless.
+
+    Those geoms then slide like a skid or ball caster, which URDF and USD cannot express.
+    """
     rigid = [spec.bodies[1]]
     for body in rigid:
         rigid += [child for child in body.bodies if not child.joints]
@@ -221,7 +225,7 @@ def _fit_legs(spec: mujoco.MjSpec, gait: type[Gait]) -> None:
 
 
 def _add_servo(spec: mujoco.MjSpec, joint: str, stiffness: float, damping: float) -> mujoco.MjsActuator:
-    """Its control is a position, or without stiffness a speed."""
+    """Add a position servo, or a velocity servo if `stiffness` is 0."""
     servo = spec.add_actuator(name=joint, target=joint, trntype=mujoco.mjtTrn.mjTRN_JOINT)
     servo.biastype, servo.ctrllimited = mujoco.mjtBias.mjBIAS_AFFINE, mujoco.mjtLimited.mjLIMITED_FALSE
     servo.gainprm[0], servo.biasprm[:3] = stiffness or damping, (0, -stiffness, -damping)
