@@ -1,1 +1,1 @@
-"""Domain randomisation: changes to any task's world, pictures and prompt, drawn apart from the task's own."""
+"""Domain randomisation of any task's physics, appearance and prompt, with separate random streams."""

@@ -1,4 +1,4 @@
-"""Cameras that stand, point and zoom a little differently."""
+"""Randomises camera poses and fields of view."""
 
 import math
 from typing import Any, TypeVar
@@ -19,11 +19,11 @@ C = TypeVar("C", bound=Camera)
 MAX_DRAWS = 40
 MAX_FOV = math.radians(170)
 MARGIN = 0.06
-"""The share of a picture, along each edge, that a point may not move into."""
+"""The fraction of the image, along each edge, that a point of interest may not move into."""
 
 
 def disturbed(camera: C, draw: dict[str, Any] | None) -> C:
-    """A camera after a draw. None leaves it as it is."""
+    """Return the camera with a sample from `draw_camera` applied. None leaves it unchanged."""
     if draw is None:
         return camera
     half = math.atan(camera.height / 2 / camera.fy)
@@ -35,9 +35,10 @@ def disturbed(camera: C, draw: dict[str, Any] | None) -> C:
 def draw_camera(
     scene: Scene, camera: Camera, settings: Cameras, rng: np.random.Generator, points: Array, scenery: Boxes
 ) -> dict[str, Any] | None:
-    """The new camera's pose in the old one's frame, and the factor on its field of view.
+    """Sample a pose offset, in the camera's frame, and a factor on its field of view.
 
-    A fixed camera must still show each of the `points` that it showed. None if no draw does.
+    With `keep_in_view`, a fixed camera must still see each of the `points` that it saw. Return None if no
+    sample does.
     """
     if any(distortion_of(camera)):
         try:
@@ -77,7 +78,7 @@ def _in_ball(rng: np.random.Generator, radius: float) -> Array:
 
 
 def _view(camera: Camera, frame: Array, points: Array, scenery: Boxes) -> tuple[Array, Array]:
-    """For each point, how far inside the picture it is, as a share of that; and whether scenery hides it."""
+    """Return each point's distance inside the image edge, as a fraction, and whether scenery hides it."""
     projected = (points - frame[:3, 3]) @ frame[:3, :3] @ camera.intrinsics.T
     places = (projected[:, :2] / np.maximum(projected[:, 2:], 1e-9) + 0.5) / (camera.width, camera.height)
     edges = np.where(projected[:, 2] > camera.near, np.minimum(places, 1 - places).min(1), -1)

@@ -1,7 +1,7 @@
-"""Objects that have nothing to do with the task.
+"""Adds distractors: objects that have nothing to do with the task.
 
-A goal can be a bare point, and a script can go anywhere. So their places are chosen after a rehearsal without
-them, clear of everything that it moved through.
+A goal can be a bare point, and a script can move anywhere. So distractors are placed after a rehearsal
+without them, clear of all the space that it moved through.
 """
 
 import math
@@ -34,9 +34,9 @@ from simstrata.world import CompiledWorld, World
 Loader = Callable[[str], ObjectModel]
 
 MAX_DRAWS = 200
-"""Of a place for one object."""
+"""The number of positions tried for one object."""
 ROWS = 400
-"""How many of a rehearsal's rows are looked at."""
+"""The number of a rehearsal's rows that are sampled for the space that it uses."""
 EDGE = 0.02
 
 _FRUIT = {"apple", "banana", "lemon", "orange", "peach", "pear", "plum", "strawberry", "tomato"}
@@ -46,7 +46,7 @@ _FLAT_TOPPED = [int(getattr(mujoco.mjtGeom, f"mjGEOM_{kind}")) for kind in ("BOX
 
 
 class NoRoomError(InputError):
-    """This attempt leaves too little room. Another may not."""
+    """Too few distractors fit in this attempt's layout. Another attempt may have room."""
 
 
 def draw_distractors(
@@ -57,7 +57,10 @@ def draw_distractors(
     settings: Distractors,
     rng: np.random.Generator,
 ) -> dict[str, dict[str, Any]]:
-    """By entity, which object it is and its pose. There may be fewer than were drawn, but never too few."""
+    """Sample distractors, and return each one's object name and pose by entity name.
+
+    Fewer than the sampled count may fit. If fewer than the minimum do, raise `NoRoomError`.
+    """
     scene, wanted = world.scene, drawn_count(rng, settings.count)
     choices = _unmistakable(world, prompt, {name: load(name) for name in settings.objects})
     top, half = _support(world)
@@ -106,7 +109,7 @@ def draw_distractors(
 
 
 def add_distractors(world: World, values: dict[str, dict[str, Any]], load: Loader) -> CompiledWorld:
-    """They are flagged in the scene, and left out of `objects`, so that nothing takes them for the task's."""
+    """Add the distractors and compile the world. They are flagged in the scene and left out of `objects`."""
     for name, value in values.items():
         world.add_object(name, load(value["object"]), as_pose(value["pose"]))
     compiled = world.compile()
@@ -122,7 +125,7 @@ def _words(text: str) -> set[str]:
 def _unmistakable(
     world: CompiledWorld, prompt: str, models: dict[str, ObjectModel]
 ) -> dict[str, ObjectModel]:
-    """Those that the prompt cannot mean, and that are of no class that the task has."""
+    """Return the models that the prompt cannot refer to, and whose class the task does not use."""
     own = (world.scene.entity(name).category for name in own_entities(world.scene))
     used = _words(" ".join([prompt, *own]))
     used |= {category for word in used for category in _CALLED.get(word, ())}
@@ -135,7 +138,7 @@ def _unmistakable(
 
 
 def _support(world: CompiledWorld) -> tuple[Array, Array]:
-    """The frame and half-sides of the level face of scenery that most of the task's things start over."""
+    """Return the frame and half-extents of the level surface on which most of the task's objects start."""
     scene, boxes = world.scene, standing_geoms(world)
     scenery = [link.id for link in scene.links if is_scenery(scene, link.name)]
     usable = are_solid(world.model) & np.isin(world.geom_links, scenery) & (boxes.frames[:, 2, 2] > 1 - 1e-9)
@@ -157,7 +160,7 @@ def _support(world: CompiledWorld) -> tuple[Array, Array]:
 
 
 def _taken(world: CompiledWorld, rehearsal: Recording, height: float) -> Boxes:
-    """All that is seen or solid above a height, and each moving link wherever it has been."""
+    """Return boxes around the scenery above `height`, the other links, and the paths of moving links."""
     scene, solid = world.scene, are_solid(world.model)
     local = Boxes.joined([shape_boxes(scene.shapes), geom_boxes(world)[solid]])
     owners = np.array([*(scene.link(shape.link).id for shape in scene.shapes), *world.geom_links[solid]])

@@ -1,4 +1,4 @@
-"""Other masses and other friction, written into a compiled model."""
+"""Randomises masses and friction in a compiled model."""
 
 import mujoco
 import numpy as np
@@ -8,7 +8,7 @@ from simstrata.world import CompiledWorld
 
 
 def _bodies(world: CompiledWorld, entity: str) -> list[int]:
-    """Those that physics moves."""
+    """Return the ids of an entity's bodies that physics moves."""
     model, bodies = (
         world.model,
         [world.link_bodies[k.id - 1] for k in world.scene.links if k.entity == entity],
@@ -19,7 +19,7 @@ def _bodies(world: CompiledWorld, entity: str) -> list[int]:
 def draw_masses(
     world: CompiledWorld, settings: Mass, rng: np.random.Generator
 ) -> dict[str, dict[str, float]]:
-    """By entity, a factor and the mass that it gives."""
+    """Sample a mass factor for each entity, and return it with the resulting mass, by entity name."""
     names = settings.entities or [
         entity.name
         for entity in world.scene.entities
@@ -37,7 +37,7 @@ def draw_masses(
 
 
 def set_masses(world: CompiledWorld, values: dict[str, dict[str, float]]) -> None:
-    """As if the density had changed: inertia follows, and the centre of mass stays."""
+    """Scale masses in place, as if density had changed: inertia follows, and the centre of mass stays."""
     for name, value in values.items():
         bodies = _bodies(world, name)
         world.model.body_mass[bodies] *= value["scale"]
@@ -46,14 +46,16 @@ def set_masses(world: CompiledWorld, values: dict[str, dict[str, float]]) -> Non
 
 
 def draw_friction(settings: Friction, rng: np.random.Generator) -> dict[str, float]:
+    """Sample one friction factor for all surfaces and one for the fingers."""
     return {"surfaces": drawn_factor(rng, settings.surfaces), "fingers": drawn_factor(rng, settings.fingers)}
 
 
 def set_friction(world: CompiledWorld, values: dict[str, float]) -> None:
-    """A contact takes the friction of the geom with priority, or else the larger of the two.
+    """Scale the friction of all surfaces, and separately of the fingers, in place.
 
-    A factor on one object would be lost to the table's friction or the fingers'. One on all surfaces changes
-    each contact between them by just that much, and fingers, which have priority, take their own.
+    A contact takes the friction of the geom with priority, or else the larger of the two. A factor on one
+    object would therefore be overridden by the table or the fingers. A factor on all surfaces scales every
+    contact between them, and the fingers, which have priority, use their own.
     """
     model, scene = world.model, world.scene
     fingers = [scene.link(name).id for robot in scene.robots if robot.arm for name in robot.arm.fingers]

@@ -1,7 +1,7 @@
-"""The patterns and colours that surfaces are given.
+"""The texture patterns and colour palettes for randomised surfaces.
 
-A pattern is grey and takes its colour from the material. So any number of looks share these few textures,
-and a run's assets, and a renderer's caches, stop growing.
+A pattern is grey and is tinted by its material. All randomised appearances thus share these few textures,
+which bounds the size of a run's assets and of a renderer's caches.
 """
 
 import colorsys
@@ -21,11 +21,14 @@ PICTURES = 3
 
 @dataclass(frozen=True)
 class Palette:
+    """Ranges of hue, saturation and value from which colours are sampled."""
+
     hue: tuple[float, float]
     saturation: tuple[float, float]
     value: tuple[float, float]
 
     def draw(self, rng: np.random.Generator) -> Vector:
+        """Sample an RGB colour."""
         hue, saturation, value = (rng.uniform(*ends) for ends in (self.hue, self.saturation, self.value))
         return as_vector(np.round(colorsys.hsv_to_rgb(hue, saturation, value), 3))
 
@@ -39,9 +42,11 @@ LACQUER = Palette((0, 1), (0, 0.45), (0.22, 0.85))
 
 @dataclass(frozen=True)
 class Pattern:
+    """A grey texture, with the scale, roughness and colours that suit it."""
+
     make: Callable[[], Texture]
     metres: float
-    """How much one repeat covers."""
+    """The natural size of one repeat."""
     roughness: float
     palette: Palette
 
@@ -64,7 +69,7 @@ SUITED = {
     "wall": ("plaster", "plaster", "plaster", "bricks", "tiles", "boards"),
     "other": tuple(PATTERNS),
 }
-"""By use. A pattern that is listed twice is twice as likely."""
+"""The patterns that suit each kind of surface. A pattern that is listed twice is twice as likely."""
 
 
 @cache
@@ -74,11 +79,12 @@ def pattern_texture(name: str) -> Texture:
 
 @cache
 def picture_texture(index: int) -> Texture:
+    """Return the landscape texture of a wall picture."""
     return garden(index + 1, 256)
 
 
 def mean_color(material: Material) -> Array:
-    """In sRGB."""
+    """Return a material's mean colour in sRGB, including its texture."""
     color: Array = np.multiply(material.color, 1 if material.texture is None else _mean(material.texture))
     return color
 

@@ -1,4 +1,4 @@
-"""Another height of the work surface above the floor.
+"""Randomises the height of the work surface above the floor.
 
 Tasks write their layouts and goals in world z, so the surface stays and the floor moves. Scenery near the
 floor goes with it, scenery near the surface or above it stays, and what lies between is stretched.
@@ -17,7 +17,7 @@ from simstrata.randomising.solids import standing_geoms
 from simstrata.world import CompiledWorld
 
 MAX_SHARE = 0.4
-"""Of the height, that a change may be."""
+"""The largest allowed change, as a fraction of the work surface's height."""
 
 _SIZE_AXES = {
     "box": (0, 1, 2),
@@ -25,11 +25,11 @@ _SIZE_AXES = {
     "cylinder": (None, None, 1),
     "capsule": (None, None, 1),
 }
-"""For the kinds that can be stretched: which of a geom's sizes lies along each of its axes."""
+"""For each geom type that can be stretched, the index into `geom_size` along x, y and z."""
 
 
 def _levels(world: CompiledWorld) -> tuple[float, float]:
-    """The z of the floor and of the work surface: the top of the broadest solid of each."""
+    """Return the z of the floor and of the work surface: the top of the broadest collision geom of each."""
     scene, boxes, levels = world.scene, standing_geoms(world), []
     for categories in (("floor",), WORK_SURFACES):
         links = [
@@ -48,6 +48,7 @@ def _levels(world: CompiledWorld) -> tuple[float, float]:
 
 
 def draw_height(world: CompiledWorld, settings: TableHeight, rng: np.random.Generator) -> dict[str, float]:
+    """Sample a change of height, and return it with the resulting height and floor level."""
     scene, (floor, top) = world.scene, _levels(world)
     if max(map(abs, settings.change)) > MAX_SHARE * (top - floor):
         limit = f"{MAX_SHARE * (top - floor):.3g} m"
@@ -62,7 +63,7 @@ def draw_height(world: CompiledWorld, settings: TableHeight, rng: np.random.Gene
 
 
 def with_height(world: CompiledWorld, change: float) -> CompiledWorld:
-    """It changes the model in place."""
+    """Return the world with its floor lowered by `change` metres. The MuJoCo model is modified in place."""
     scene, model, (floor, top) = world.scene, world.model, _levels(world)
     knots = floor + (top - floor) * np.array([0.25, 0.75])
 
@@ -86,7 +87,7 @@ def with_height(world: CompiledWorld, change: float) -> CompiledWorld:
                 raise cannot_apply(
                     "table_height", f"the legs of {link.entity!r} are no upright boxes or cylinders"
                 )
-            ends[:] = lift = float(rises(boxes.spans().min()))  # It goes whole with what it stands on.
+            ends[:] = lift = float(rises(boxes.spans().min()))  # Move it whole with what it stands on.
         is_top_level = body > 0 and model.body_parentid[body] == 0 and body not in model.body_parentid[1:]
         lift = lift if is_top_level else 0.0
         model.body_pos[body, 2] += lift

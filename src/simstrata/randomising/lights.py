@@ -1,4 +1,4 @@
-"""Other light from a scene's own lights."""
+"""Randomises the brightness, colour, direction and softness of a scene's lights."""
 
 import math
 from collections.abc import Sequence
@@ -11,9 +11,9 @@ from simstrata.randomising.settings import Lights, cannot_apply, drawn, drawn_fa
 from simstrata.scene import Light, Scene
 
 SHARES = (0.6, 1.6)
-"""How much stronger or weaker each light, and the ambient light, is beside the others."""
+"""The range of factors on each light, and on the ambient light, relative to the others."""
 TILT = 15.0
-"""Degrees by which a sun may rise or sink."""
+"""The largest change in a directional light's elevation, in degrees."""
 SHIFT = 0.4
 """Metres by which a lamp may move along x and y, or a fifth of its distance if that is less."""
 
@@ -23,7 +23,10 @@ _LUMINANCE = np.array([0.2126, 0.7152, 0.0722])
 def relit(
     scene: Scene, settings: Lights, rng: np.random.Generator, focus: Array
 ) -> tuple[Scene, dict[str, Any]]:
-    """The lights are scaled together at the end, so that no draw is darker at `focus` than was asked."""
+    """Return the scene with randomised lights, and the sampled values.
+
+    The lights are rescaled together at the end, so that the light at `focus` has the sampled brightness.
+    """
     before = _falling(scene, scene.lights, scene.environment.ambient_up, focus)
     if before <= 0:
         raise cannot_apply("lights", "no light falls on the task's objects")
@@ -50,7 +53,7 @@ def relit(
 
 
 def _moved(light: Light, rng: np.random.Generator, turn: float, focus: Array) -> Light:
-    """A light that a link carries stays on it."""
+    """Rotate a light about `focus` and jitter it. Headlights and lights on links do not move."""
     tilt, shift = math.radians(rng.uniform(-TILT, TILT)), rng.uniform(-1, 1, 2)
     if light.link is not None or light.kind == "headlight":
         return light
@@ -69,7 +72,7 @@ def _moved(light: Light, rng: np.random.Generator, turn: float, focus: Array) ->
 
 
 def _falling(scene: Scene, lights: Sequence[Light], ambient: Sequence[float], point: Array) -> float:
-    """The light on a level surface at a point, without shadows."""
+    """Return the illuminance on a level surface at a point, ignoring shadows."""
     total = float(_LUMINANCE @ ambient)
     for light in lights:
         frame = np.eye(4) if light.link is None else to_matrix(scene.link(light.link).pose)

@@ -1,4 +1,4 @@
-"""The visual kinds. They need only a recording, so they apply both when collecting and when rendering."""
+"""Visual randomisation. It needs only a recording, so it applies when collecting and when rendering."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,17 +18,19 @@ from simstrata.randomising.surfaces import refurnished, retextured
 
 @dataclass(frozen=True)
 class Look:
+    """The result of visual randomisation: a recording and cameras to render, and the sampled values."""
+
     recording: Recording
-    """The same rows in another scene."""
+    """The same rows, in the randomised scene."""
     shots: list[Shot]
     values: dict[str, Any]
-    """By kind, what was drawn."""
+    """The sampled values, by kind of randomisation."""
 
 
 def draw_look(
     recording: Recording, shots: Sequence[Shot], prompt: str, settings: Randomise, key: np.random.SeedSequence
 ) -> Look:
-    """Change a scene and cameras that are as the task made them."""
+    """Randomise the lights, textures, room and cameras of a recording, which must be unrandomised."""
     plain = scene = recording.scene
     points = points_of_interest(recording)
     values: dict[str, Any] = {}

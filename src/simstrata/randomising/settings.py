@@ -42,66 +42,82 @@ def _between(low: float, high: float, whole: bool = False) -> AfterValidator:
 
 
 class Lights(Record):
+    """Randomisation of the scene's lights."""
+
     brightness: Annotated[Range, _between(0.05, 4)] = (0.85, 1.35)
-    """Multiplies the light that falls on a level surface among the objects."""
+    """The factor on the light that falls on a level surface among the objects."""
     warmth: Annotated[Range, _between(-1, 1)] = (-0.4, 0.5)
-    """From a blue sky's light, -1, to a filament's, 1."""
+    """The colour temperature, from -1 for blue sky to 1 for a filament lamp."""
     turn_degrees: Annotated[Range, _between(-180, 180)] = (-60, 60)
-    """About the vertical."""
+    """The rotation of the lights about the vertical."""
     softness: Annotated[Range, _between(0.1, 5)] = (0.5, 2.5)
-    """Multiplies each light's size."""
+    """The factor on each light's radius, which softens shadows."""
 
 
 class Textures(Record):
+    """Randomisation of surface textures."""
+
     scale: Annotated[Range, _between(0.1, 10)] = (0.7, 1.4)
-    """Multiplies each pattern's natural size."""
+    """The factor on each pattern's natural size."""
     entities: Names | None = None
-    """Instead of the work surface, the floor and the walls."""
+    """The entities to retexture, instead of the work surface, the floor and the walls."""
 
 
 class Room(Record):
+    """Randomisation of furniture colours and wall pictures."""
+
     pictures: Annotated[Range, _between(0, 8, whole=True)] = (0, 3)
-    """On each bare wall."""
+    """The number of pictures hung on each bare wall."""
 
 
 class Cameras(Record):
+    """Randomisation of camera poses and fields of view."""
+
     shift: Annotated[float, Field(ge=0, le=2)] = 0.1
     """The farthest that a fixed camera moves, in metres."""
     turn_degrees: Annotated[float, Field(ge=0, le=45)] = 3.0
     mounted_shift: Annotated[float, Field(ge=0, le=0.05)] = 0.004
-    """Likewise for one that a moving link carries."""
+    """The farthest that a camera on a moving link moves, in metres."""
     mounted_turn_degrees: Annotated[float, Field(ge=0, le=45)] = 1.5
     fov: Annotated[Range, _between(0.25, 2)] = (0.9, 1.12)
-    """Multiplies the vertical field of view."""
+    """The factor on the vertical field of view."""
     names: Names | None = None
-    """None is every camera that is rendered."""
+    """The cameras to randomise. By default every camera that is rendered."""
     keep_in_view: bool = True
 
 
 class TableHeight(Record):
+    """Randomisation of the work surface's height above the floor."""
+
     change: Annotated[Range, _between(-0.5, 0.5)] = (-0.1, 0.1)
-    """Metres."""
+    """The change in height, in metres."""
 
 
 class Distractors(Record):
+    """Extra objects that have nothing to do with the task."""
+
     count: Annotated[Range, _between(1, 12, whole=True)] = (1, 4)
     objects: Names = (
         *("apple", "banana", "lemon", "pear", "tuna_can", "soda_can", "jam_jar", "gelatin_box"),
         *("mug", "foam_brick", "puzzle_cube", "tennis_ball"),
     )
     clearance: Annotated[float, Field(ge=0.01, le=1)] = 0.04
-    """Metres from all that the task has and does."""
+    """The minimum distance from the task's objects and from the robots' motion, in metres."""
     within: Annotated[float, Field(ge=0.1, le=10)] = 0.55
-    """Metres from the middle of the task's objects."""
+    """The maximum distance from the middle of the task's objects, in metres."""
 
 
 class Mass(Record):
+    """Randomisation of object masses, by a factor."""
+
     scale: Annotated[Range, _between(0.01, 100)] = (0.7, 1.4)
     entities: Names | None = None
-    """None is every object that can move."""
+    """The entities to randomise. By default every object that can move."""
 
 
 class Friction(Record):
+    """Randomisation of friction, by one factor for all surfaces and one for the fingers."""
+
     surfaces: Annotated[Range, _between(0.01, 10)] = (0.6, 1.3)
     fingers: Annotated[Range, _between(0.01, 10)] = (0.8, 1.25)
 
@@ -113,6 +129,8 @@ def _check_template(text: str) -> str:
 
 
 class Prompt(Record):
+    """Randomisation of the prompt's wording."""
+
     paraphrase: bool = True
     templates: Annotated[
         tuple[Annotated[str, AfterValidator(_check_template)], ...],
@@ -127,10 +145,10 @@ class Prompt(Record):
 
 
 class Randomise(Record):
-    """What is None is left as the task made it."""
+    """Domain randomisation settings. A kind that is None is left as the task made it."""
 
     seed: NonNegativeInt = 0
-    """Another gives the same recordings other looks."""
+    """The seed for visual randomisation. Changing it gives the same recordings a different appearance."""
     lights: Lights | None = None
     textures: Textures | None = None
     room: Room | None = None
@@ -142,22 +160,22 @@ class Randomise(Record):
     prompt: Prompt | None = None
 
     def look(self) -> dict[str, Any]:
-        """The visual settings as plain data; nothing if none is on."""
+        """Return the visual settings and seed as plain data, or {} if no visual kind is on."""
         given = self.model_dump(mode="json", include={*VISUAL}, exclude_none=True)
         return given | {"seed": self.seed} if given else {}
 
     def generator(self, key: np.random.SeedSequence, kind: str, part: str = "") -> np.random.Generator:
-        """A stream for one kind alone, so that switching one on leaves the others' draws as they were."""
+        """Return a random stream for one kind, so that enabling a kind does not change others' samples."""
         own = (zlib.crc32(f"{kind}/{part}".encode()), self.seed if kind in VISUAL else 0)
         return np.random.default_rng(np.random.SeedSequence(key.entropy, spawn_key=(*key.spawn_key, *own)))
 
 
 Section = bool | str | list[str] | dict[str, Any]
-"""The ways to write it: a switch, names such as visual or lights, or settings by name."""
+"""The accepted forms of the section: a boolean, names such as visual or lights, or settings by name."""
 
 
 def spelt_out(given: Any) -> dict[str, Any]:
-    """Any way to write the section as a mapping in which each kind is False or has its own settings.
+    """Normalise any form of the section to a mapping from each kind to False or its settings.
 
     Only in this form can a flag or `--set` be laid over a file's section without losing the rest of it.
     """
@@ -190,7 +208,7 @@ def spelt_out(given: Any) -> dict[str, Any]:
 
 
 def with_section_spelt_out(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """One source of a command's settings, ready to be merged with the others."""
+    """Return a command's settings with the `randomise` section normalised, ready for merging."""
     if "randomize" in settings:
         raise InputError("Unknown setting 'randomize'. It is spelt `randomise`.")
     given = settings.get("randomise")
@@ -198,7 +216,7 @@ def with_section_spelt_out(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_section(given: Any, earlier: Randomise | None = None) -> Randomise | None:
-    """A section laid over `earlier` settings. None if that leaves nothing on."""
+    """Merge a `randomise` section over `earlier` settings and validate it. Return None if nothing is on."""
     section = merged(spelt_out(earlier or {}), spelt_out({} if given is None else given))
     try:
         settings = check_settings(Randomise, {k: v for k, v in section.items() if v is not False})
@@ -211,28 +229,30 @@ def read_section(given: Any, earlier: Randomise | None = None) -> Randomise | No
 
 
 def with_look(settings: Randomise | None, other: Randomise | None) -> Randomise | None:
-    """Settings with the visual ones of `other` in place of their own."""
+    """Return `settings` with its visual settings replaced by those of `other`."""
     return read_section({"visual": False} | (other.look() if other else {}), settings)
 
 
 def extra_objects(settings: Randomise | None) -> tuple[str, ...]:
-    """The names that a run may load besides its task's."""
+    """Return the names of the distractor objects that a run may load."""
     return settings.distractors.objects if settings and settings.distractors else ()
 
 
 def cannot_apply(kind: str, reason: str, error: type[InputError] = InputError) -> InputError:
+    """Return the error for a kind that cannot apply to this task, with the flag that turns it off."""
     return error(f"Cannot randomise {kind}: {reason}. To leave it out: --set randomise.{kind}=false")
 
 
 def drawn(rng: np.random.Generator, ends: tuple[float, float]) -> float:
-    """Rounded, so that the recorded value is both short and the one that is used."""
+    """Sample uniformly from a range, rounded so that the recorded value is short and exact."""
     return min(max(round(rng.uniform(*ends), 4), ends[0]), ends[1])
 
 
 def drawn_factor(rng: np.random.Generator, ends: tuple[float, float]) -> float:
-    """Even in its logarithm: half is as likely as double."""
+    """Sample a factor log-uniformly from a range, so that half is as likely as double."""
     return min(max(round(float(np.exp(rng.uniform(*np.log(ends)))), 4), ends[0]), ends[1])
 
 
 def drawn_count(rng: np.random.Generator, ends: tuple[float, float]) -> int:
+    """Sample an integer from a range that includes both ends."""
     return int(rng.integers(int(ends[0]), int(ends[1]) + 1))

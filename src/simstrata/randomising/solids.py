@@ -1,4 +1,4 @@
-"""What collides in a compiled world, as boxes."""
+"""Bounding boxes of a compiled world's geoms."""
 
 import mujoco
 import numpy as np
@@ -9,7 +9,7 @@ from simstrata.world import CompiledWorld
 
 
 def geom_boxes(world: CompiledWorld) -> Boxes:
-    """Of every geom, in the frame of its link."""
+    """Return every geom's bounding box, in the frame of its body."""
     model = world.model
     frames = to_matrix(np.column_stack([model.geom_pos, model.geom_quat]))
     centres, halves = model.geom_aabb[:, :3].copy(), model.geom_aabb[:, 3:].copy()
@@ -21,5 +21,5 @@ def geom_boxes(world: CompiledWorld) -> Boxes:
 
 
 def standing_geoms(world: CompiledWorld) -> Boxes:
-    """Of every geom, in the world at the start."""
+    """Return every geom's bounding box in the world frame, at the initial poses."""
     return geom_boxes(world).carried(to_matrix(world.scene.link_poses()[world.geom_links - 1]))

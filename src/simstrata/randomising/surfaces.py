@@ -1,4 +1,4 @@
-"""Other textures and another room. Only scenery changes, unless an entity is asked for by name."""
+"""Randomises textures and room decor. Only scenery changes, unless an entity is named in the settings."""
 
 import re
 from collections.abc import Iterator
@@ -22,12 +22,12 @@ from simstrata.randomising.settings import Room, Textures, cannot_apply, drawn_c
 from simstrata.scene import Entity, Material, Scene, Shape
 
 CONTRAST = 0.2
-"""How far, in sRGB, a work surface's colour should be from that of each object and mark."""
+"""The desired sRGB distance between a work surface's colour and that of each object and marker."""
 MAX_DRAWS = 20
 LONG, WIDE = 0.5, 0.3
-"""Metres. Anything smaller on a wall or a table may be a sign or a mark of the task's, and is left alone."""
+"""The minimum sides in metres of a surface to retexture. Smaller ones may be signs or the task's markers."""
 SLOT = 1.1
-"""Metres of wall for one picture."""
+"""The length of wall for one picture, in metres."""
 
 
 def _shapes_of(scene: Scene, entity: str) -> list[int]:
@@ -35,7 +35,7 @@ def _shapes_of(scene: Scene, entity: str) -> list[int]:
 
 
 def _scenery(scene: Scene, categories: tuple[str, ...], prompt: str) -> Iterator[tuple[Entity, list[int]]]:
-    """Entities and their shapes, without any whose look the prompt may speak of, as in "the oak table"."""
+    """Yield scenery entities and their shapes, except any that the prompt describes, as "the oak table"."""
     for entity in scene.entities:
         if entity.category in categories and is_scenery(scene, entity.name):
             words = "|".join(re.escape(w.split("_")[-1]) for w in (entity.name, entity.category))
@@ -45,7 +45,7 @@ def _scenery(scene: Scene, categories: tuple[str, ...], prompt: str) -> Iterator
 
 
 def _top(scene: Scene, shapes: list[int]) -> tuple[list[int], list[int], list[int]]:
-    """Of a table's shapes: its top, the strips round that, and what lies below."""
+    """Split a table's shapes into its top, the edging strips around that, and what lies below."""
     boxes = standing_boxes(scene, [scene.shapes[i] for i in shapes])
     sides, tops = np.ptp(boxes.corners(), axis=1)[:, :2], boxes.spans()[:, 1]
     areas = sides.prod(1)
@@ -60,7 +60,7 @@ def _top(scene: Scene, shapes: list[int]) -> tuple[list[int], list[int], list[in
 
 
 def _sheets(scene: Scene, shapes: list[int], upright_: bool) -> list[int]:
-    """The large shapes that stand, or that lie."""
+    """Return the large shapes that are vertical, or with `upright_` false, horizontal."""
     boxes = standing_boxes(scene, [scene.shapes[i] for i in shapes])
     lying = np.abs(boxes.frames[np.arange(len(shapes)), 2, boxes.halves.argmin(1)]) > 0.7
     sides = 2 * np.sort(boxes.halves, axis=1)
@@ -71,7 +71,7 @@ def _sheets(scene: Scene, shapes: list[int], upright_: bool) -> list[int]:
 def _surfaces(
     scene: Scene, settings: Textures, prompt: str
 ) -> Iterator[tuple[str, str, list[int], list[int]]]:
-    """(entity, use, shapes that share a finish, their edging)."""
+    """Yield (entity, kind of surface, shapes that share a material, their edging shapes)."""
     everything = (*WORK_SURFACES, "floor", "wall")
     usual = {e.name: shapes for e, shapes in _scenery(scene, everything, "" if settings.entities else prompt)}
     for name in settings.entities or usual:
@@ -92,6 +92,7 @@ def _surfaces(
 def retextured(
     scene: Scene, settings: Textures, rng: np.random.Generator, prompt: str
 ) -> tuple[Scene, list[dict[str, Any]]]:
+    """Return the scene with randomised textures, and the sampled values."""
     shapes, values = list(scene.shapes), []
     own = [mean_color(shapes[i].material) for name in own_entities(scene) for i in _shapes_of(scene, name)]
     for entity, use, group, edging in _surfaces(scene, settings, prompt):
@@ -113,7 +114,7 @@ def retextured(
 
 
 def _finish(rng: np.random.Generator, use: str, avoided: Array) -> tuple[str, Material]:
-    """The first draw that stands out from the avoided colours, or else the one that does so most."""
+    """Sample a pattern and material that contrast with the `avoided` colours, or else the best one tried."""
     draws = []
     for _ in range(MAX_DRAWS):
         name = SUITED[use][rng.integers(len(SUITED[use]))]
@@ -133,7 +134,7 @@ def _finish(rng: np.random.Generator, use: str, avoided: Array) -> tuple[str, Ma
 
 
 def _covered(shape: Shape, material: Material, metres: float, turned: bool) -> Shape:
-    """Where the old texture ran on from sheet to sheet, so does the new."""
+    """Return the shape with a new material, keeping textures continuous across shapes where they were."""
     old, scale = shape.material, np.array([-1 if turned else 1, 1, 1]) / metres
     if shape.kind == "box" and shape.size[2] > min(shape.size):  # Its broad face is not the one along z.
         sides = (max(shape.size[:2]), shape.size[2], 0.5)
@@ -146,7 +147,7 @@ def _covered(shape: Shape, material: Material, metres: float, turned: bool) -> S
 def refurnished(
     scene: Scene, settings: Room, rng: np.random.Generator, prompt: str
 ) -> tuple[Scene, dict[str, Any]]:
-    """Furniture is painted, and pictures are hung."""
+    """Return the scene with repainted furniture and pictures on its walls, and the sampled values."""
     shapes, colors = list(scene.shapes), {"cabinet": LACQUER.draw(rng), "table": LACQUER.draw(rng)}
     paint, pictures = {}, []
     for entity, own in _scenery(scene, (*WORK_SURFACES, "cabinet"), prompt):
@@ -168,7 +169,7 @@ def refurnished(
 
 
 def _painted(scene: Scene, shapes: list[int]) -> list[int]:
-    """Those in the plain colour that covers most, or in a shade of it. Near black is a gap, not paint."""
+    """Return the shapes in the dominant plain colour, or a shade of it. Near black is a gap, not paint."""
     plain = [
         i
         for i in shapes
@@ -187,7 +188,7 @@ def _painted(scene: Scene, shapes: list[int]) -> list[int]:
 def _pictures(
     scene: Scene, wall: Shape, settings: Room, rng: np.random.Generator
 ) -> Iterator[tuple[list[Shape], dict[str, Any]]]:
-    """Flat on the wall, and like it invisible from behind. None hangs where anything is near the wall."""
+    """Yield the shapes and values of pictures on a wall. They are one-sided, and avoid nearby objects."""
     frame = to_matrix(scene.link(wall.link).pose) @ to_matrix(wall.pose)
     if frame[2, 1] < 0.99:
         return

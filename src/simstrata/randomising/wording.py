@@ -1,4 +1,4 @@
-"""The same instruction in other words."""
+"""Randomises the wording of a task's prompt."""
 
 import re
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ RULES: tuple[tuple[str, tuple[str, ...]], ...] = (
     (rf"{_START}stack(?P<thing> {_THING}) on(?= the\b)", (r"stack\g<thing> on", r"stack\g<thing> on top of")),
     (r", then ", (", then ", " and then ", ", and after that ")),
 )
-"""Verbs change only at the head of a clause and in the pattern that fixes their sense. Nouns never do."""
+"""Paraphrase patterns and their choices. Verbs change only at the start of a clause; nouns never do."""
 
 FRAMES = (
     "{}.",
@@ -57,7 +57,10 @@ def _capitalised(text: str) -> str:
 
 
 def reworded(prompt: str, world: CompiledWorld, settings: Prompt, rng: np.random.Generator) -> str:
-    """Paraphrasing is only for one English sentence that starts with a command. Templates suit any prompt."""
+    """Return a random rewording of the prompt.
+
+    Paraphrasing needs one English sentence that starts with a command. Templates suit any prompt.
+    """
     text, is_command = prompt.strip(), bool(_COMMAND.fullmatch(prompt.strip()))
     if not (is_command or settings.templates):
         raise cannot_apply("prompt", f"no built-in rule fits {prompt!r}. Give randomise.prompt.templates")

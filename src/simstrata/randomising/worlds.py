@@ -1,4 +1,4 @@
-"""The physical kinds. They are drawn as plain data, from which the same world can be made again."""
+"""Physical randomisation. Its samples are plain data, from which the same world can be rebuilt."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -21,7 +21,7 @@ def draw_world(
     key: np.random.SeedSequence,
     rehearse: Callable[[CompiledWorld], Recording],
 ) -> tuple[CompiledWorld, dict[str, Any]]:
-    """The changed world, and by kind what was drawn."""
+    """Compile a world with randomised physics and distractors, and return it with the sampled values."""
     world = built.compile()
     values: dict[str, Any] = {}
     if settings.table_height:
@@ -43,7 +43,7 @@ def draw_world(
 
 
 def remake_world(task: Task, built: World, values: Mapping[str, Any]) -> CompiledWorld:
-    """Compile a task's world with the values that were drawn for it, if any."""
+    """Compile a task's world with the values that `draw_world` sampled for it, if any."""
     distractors = values.get("distractors")
     return _changed(
         add_distractors(built, distractors, task.load) if distractors else built.compile(), values

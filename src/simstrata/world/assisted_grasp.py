@@ -1,4 +1,4 @@
-"""Grasps that hold by attachment, for those who ask for them."""
+"""Optional assisted grasping, which welds an object to the gripper instead of relying on friction."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,9 +16,9 @@ from simstrata.world.world import World
 
 @dataclass(frozen=True)
 class AssistedGrasp(Mechanism):
-    """While the gripper aims below its opening, an object that enough fingers touch is fixed to one of them.
+    """Welds an object to a finger while enough fingers touch it and the gripper is commanded to close.
 
-    The state is the object's link id or 0, the finger's, and the pose between them.
+    The state is the object's link id (0 for none), the finger's link id, and the pose between them.
     """
 
     arm: str
@@ -49,7 +49,7 @@ class AssistedGrasp(Mechanism):
 
 
 def assist_grasps(world: World, sticky: bool) -> None:
-    """Attach a free object when both fingers touch it, or if `sticky` when either does."""
+    """Let every arm attach a free object that both fingers touch, or with `sticky` that either does."""
     free = mujoco.mjtJoint.mjJNT_FREE
     objects = tuple(
         body.name for body in world.spec.worldbody.bodies if any(j.type == free for j in body.joints)

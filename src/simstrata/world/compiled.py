@@ -1,4 +1,4 @@
-"""A world that is ready to be stepped."""
+"""A compiled world, ready to be simulated."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -18,48 +18,48 @@ from simstrata.world.sites.placing import PlacedSite
 
 @dataclass(frozen=True)
 class CompiledWorld:
-    """The model that engines and planners are built from, and the scene that describes it."""
+    """The result of `World.compile`: a MuJoCo model for engines and planners, and its scene description."""
 
     model: mujoco.MjModel
     scene: Scene
     start: Array
-    """The model's `qpos` at the start."""
+    """The initial `qpos`."""
     robots: dict[str, PlacedRobot]
     link_bodies: Array
-    """The body of each link."""
+    """The MuJoCo body id of each link."""
     geom_links: Array
     """The link id of each geom."""
     joints: Array
-    """The model's joint for each of the scene's."""
+    """The MuJoCo joint id of each of the scene's joints."""
     sources: dict[str, str]
-    """By entity, where its model came from if it was not generated."""
+    """The source of each entity's model, by entity name. Procedural scenery has no entry."""
     objects: dict[str, ObjectModel]
-    """By entity, the models that were added with `World.add_object`."""
+    """The models added with `World.add_object`, by entity name."""
     mechanisms: tuple[Mechanism, ...]
     welds: dict[tuple[str, str], int]
-    """The model's equality for each pair of links that a mechanism may weld."""
+    """The MuJoCo equality id for each pair of links that a mechanism may weld."""
     details: dict[str, Any]
-    """What `meta.json` records of how this world was drawn."""
+    """The values sampled for this world, for `meta.json`."""
     built_masses: Array
-    """Each body's, before any randomising. Grasps are searched for these, so that one search serves a run."""
+    """Body masses before randomisation. Grasp search uses these, so that one search serves a whole run."""
     site: PlacedSite | None = None
-    """Its pieces are the scene's last links. They belong to the world's body, but have poses of their own."""
+    """The site, if any. Its pieces are the scene's last links: on the world body, with their own poses."""
 
     def mobile(self, name: str) -> Mobile:
-        """The wheeled or legged robot of that name."""
+        """Return the wheeled or legged robot of this name."""
         if not isinstance(robot := self.robots.get(name), Mobile):
             raise unknown("mobile robot", name, (n for n, r in self.robots.items() if isinstance(r, Mobile)))
         return robot
 
     def arm(self, name: str) -> Arm:
-        """The arm of that name."""
+        """Return the arm of this name."""
         arms = {key: robot for key, robot in self.robots.items() if isinstance(robot, Arm)}
         if name not in arms:
             raise unknown("arm", name, arms)
         return arms[name]
 
     def link_poses(self, data: mujoco.MjData) -> Array:
-        """(links, 7): the poses that renderers take, from MuJoCo data that has been brought forward."""
+        """Return the link poses (links, 7) for rendering. `data` must have up-to-date kinematics."""
         poses = np.concatenate([data.xpos, data.xquat], axis=1)
         if self.site is None:
             return poses[self.link_bodies]

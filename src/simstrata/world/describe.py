@@ -1,4 +1,4 @@
-"""A compiled MuJoCo model as a scene."""
+"""Converts a compiled MuJoCo model to a `Scene`."""
 
 import math
 import warnings
@@ -19,7 +19,7 @@ _FIXED = mujoco.mjtCamLight.mjCAMLIGHT_FIXED
 
 @dataclass(frozen=True)
 class Identity:
-    """What a top-level body is. Whatever is None is guessed."""
+    """The entity name, role and class of a top-level body. Fields left as None are inferred."""
 
     name: str | None = None
     role: Role | None = None
@@ -28,21 +28,21 @@ class Identity:
 
 @dataclass(frozen=True)
 class Description:
-    """A scene, and how its parts map to the model's."""
+    """A scene, with the mapping from its links and joints to the MuJoCo model's ids."""
 
     scene: Scene
     link_bodies: Array
-    """The body of each link."""
+    """The MuJoCo body id of each link."""
     geom_links: Array
     """The link id of each geom."""
     joints: Array
-    """The model's joint for each of the scene's."""
+    """The MuJoCo joint id of each of the scene's joints."""
 
 
 def describe(
     model: mujoco.MjModel, data: mujoco.MjData, identities: Mapping[str, Identity], skipped: range = range(0)
 ) -> Description:
-    """Describe a model in the pose that `data` has been brought forward to.
+    """Convert a model to a scene at the pose in `data`, which must have up-to-date kinematics.
 
     Each top-level body is an entity, and so is each geom of the world body. Unless `identities` says
     otherwise under its name, an entity with an actuator is a robot, any other that can move is an
@@ -112,7 +112,7 @@ def _own_name(name: str, entity: str) -> str:
 
 
 def _top_level_parts(model: mujoco.MjModel, skipped: range) -> Iterator[tuple[str, list[int], int]]:
-    """(name, bodies, -1) for each top-level body, then (name, [0], geom) for each geom of the world."""
+    """Yield (name, bodies, -1) for each top-level body, then (name, [0], geom) for each world geom."""
     trees: dict[int, list[int]] = {}
     for body in range(1, model.nbody):
         trees.setdefault(int(model.body_rootid[body]), []).append(body)
@@ -218,7 +218,7 @@ def _lights(model: mujoco.MjModel, data: mujoco.MjData, body_links: dict[int, st
 
 
 def _environment(model: mujoco.MjModel, reader: GeomReader) -> Environment:
-    """MuJoCo's ambient light is flat. Here more comes from above, so that unlit shapes keep their form."""
+    """Convert the sky and ambient light. Ambient is made stronger from above, so unlit shapes show form."""
     headlight = model.vis.headlight
     ambient = (
         model.light_ambient[model.light_active.astype(bool)].sum(0) + headlight.active * headlight.ambient

@@ -1,4 +1,4 @@
-"""Four cameras that film a fleet. They ride on links, so an episode stores their paths like any other."""
+"""Four automatic cameras that film a fleet. They are on links, so episodes record their paths."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -20,15 +20,15 @@ if TYPE_CHECKING:
     from simstrata.world.compiled import CompiledWorld
 
 VIEWS = ("chase", "overhead", "aisle", "wide")
-"""In the order in which a film shows them."""
+"""The cameras' names, in the order in which a film shows them."""
 SHOT = 4.0
-"""Seconds for which each is shown. A camera changes its place or its subject only between shots."""
+"""The length of a shot in seconds. A camera changes its place or subject only between shots."""
 SIZE = (1920, 1080)
 MAX_BEHIND, EYE_LEVEL, TRIPOD_DISTANCE = 12.0, 1.6, 7.0
 FLYING_LAG, PANNING_LAG = 0.7, 0.25
-"""Seconds."""
+"""The time constants of the cameras' movement and panning, in seconds."""
 OVERHEAD_HEIGHT, OVERHEAD_SPAN = 45.0, 20.0
-"""It sees at most this many metres from the top of its picture to the bottom."""
+"""The overhead camera's height, and the most ground that its image spans vertically, in metres."""
 _FOV_DEGREES = {"chase": 36.0, "aisle": 42.0, "wide": 50.0}
 _BEARINGS = np.linspace(0, math.tau, 32, endpoint=False)
 _RAYS = np.column_stack([np.cos(_BEARINGS), np.sin(_BEARINGS)])[:, None]
@@ -37,7 +37,7 @@ _SUBJECT, _POSITION, _LEAD, _AIM = 0, slice(1, 4), slice(4, 7), slice(7, 10)
 
 
 def add_director(world: World, skyline: Skyline, robots: Sequence[str]) -> None:
-    """Add the cameras of `VIEWS`. The overhead one starts to see just under the roof, which hides it."""
+    """Add the cameras of `VIEWS`. The overhead camera's near plane clips away the roof."""
     width, depth = np.ptp(skyline.inside, axis=0) + 1.5
     span = min(max(depth, width * SIZE[1] / SIZE[0]), OVERHEAD_SPAN)
     for view in VIEWS:
@@ -52,7 +52,11 @@ def add_director(world: World, skyline: Skyline, robots: Sequence[str]) -> None:
 
 
 class Director(Mechanism):
-    """Its state is the time, and each view's subject, position, the point that leads that, and aim."""
+    """A mechanism that moves the film cameras.
+
+    Its state is the time, then for each view its subject, position, the lead point that the position follows,
+    and aim point.
+    """
 
     def __init__(self, skyline: Skyline, robots: Sequence[str], span: float) -> None:
         self._skyline, self._robots = skyline, list(robots)
@@ -87,7 +91,7 @@ class Director(Mechanism):
     def _direct(
         self, world: "CompiledWorld", views: Array, poses: Array, moving: Array, step: float, cut: int | None
     ) -> None:
-        """Move the cameras on by `step` seconds. `cut` is the number of the shot that begins, if one does."""
+        """Advance the cameras by `step` seconds. `cut` is the index of the shot that begins now, if any."""
         chase, overhead, aisle, wide = views
         candidates = np.flatnonzero(moving) if moving.any() else np.arange(len(poses))
         is_new = cut is not None and not cut % len(VIEWS)
@@ -103,13 +107,13 @@ class Director(Mechanism):
             view[_AIM] += (target - view[_AIM]) * (1 if is_cut else -math.expm1(-step / PANNING_LAG))
         (low, high), middle = self._skyline.inside, self._skyline.inside.mean(0)
         limits = np.minimum(low + self._half_frame, middle), np.maximum(high - self._half_frame, middle)
-        if cut is not None:  # Over the robot that has most others in the picture with it.
+        if cut is not None:  # Over the robot that has the most others in frame with it.
             company = (np.abs(poses[:, None, :2] - poses[:, :2]) < self._half_frame).all(2)
             centre = np.clip(poses[company[company.sum(1).argmax()], :2].mean(0), *limits)
             overhead[_POSITION], overhead[_AIM] = (*centre, OVERHEAD_HEIGHT), (*centre, 0.0)
 
     def _sights(self, subject: Array, distance: float) -> tuple[Array, Array, Array]:
-        """Points (bearings, n, 2) round a subject, their distances, and the least height that sees it."""
+        """Return points (bearings, n, 2) around a subject, their distances, and the heights that see it."""
         radii = distance * _SHARES
         points = subject[:2] + _RAYS * radii[:, None]
         slopes = np.maximum.accumulate(self._skyline.height_at(points) / radii, axis=1)
@@ -138,7 +142,7 @@ class Director(Mechanism):
         view[_POSITION] = (*place, max(position[2], skyline.lift_at(*place)))
 
     def _tripod(self, world: "CompiledWorld", subject: Array, robots: Array) -> tuple[float, ...]:
-        """A place ahead of a robot from which it can be seen, at the side of its way."""
+        """Return a camera position ahead of a robot, beside its path and with a clear view of it."""
         assert world.site is not None
         points, radii, heights = self._sights(subject, TRIPOD_DISTANCE)
         occupancy, gaps = world.site.occupancy, np.linalg.norm(points[:, :, None] - robots, axis=3).min(2)
@@ -148,7 +152,7 @@ class Director(Mechanism):
         return (*points[np.unravel_index(costs.argmin(), costs.shape)], min(EYE_LEVEL, self._skyline.ceiling))
 
     def _vantage(self, robots: Array) -> tuple[tuple[float, ...], tuple[float, ...]]:
-        """Of places under the roof, the one that sees most robots at once, and where it looks."""
+        """Return the position under the roof that sees the most robots at once, and its aim point."""
         skyline, best = self._skyline, (-1.0, (0.0, 0.0), (0.0, 0.0))
         places = np.clip(
             np.median(robots, axis=0) + _RAYS[::2] * np.array([[8.0], [14.0], [20.0]]), *skyline.inside

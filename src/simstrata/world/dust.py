@@ -1,4 +1,4 @@
-"""Dust that a sponge takes up."""
+"""Dust specks that a sponge wipes up."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,17 +15,18 @@ from simstrata.world.world import World
 
 ENTITY = "dust"
 REACH = 0.003
-"""How near the sponge's face must come to a speck, in metres."""
+"""How close the sponge's face must come to a speck to pick it up, in metres."""
 DEPTH = 0.004
-"""How far into the sponge a speck goes."""
+"""How deep inside the sponge a picked-up speck is placed, in metres."""
 
 
 @dataclass(frozen=True, eq=False)
 class Dust(Mechanism):
-    """Each speck is a link that rides on the surface until the sponge, touching that surface, passes over it.
+    """A mechanism that moves dust specks from a surface into a sponge that wipes over them.
 
-    It then rides inside the sponge, so poses alone say where all dust is, and pictures need nothing else. The
-    state holds, for each speck, whether it has been taken, and its place in its carrier's frame.
+    Each speck is a link that moves with the surface, or once wiped inside the sponge, so poses alone are
+    enough to render it. For each speck, the state holds whether it has been wiped and its position in its
+    carrier's frame.
     """
 
     surface: str
@@ -62,7 +63,7 @@ class Dust(Mechanism):
 def add_dust(
     world: World, surface: str, specks: Array, sponge: str, sponge_half: Vector, rng: np.random.Generator
 ) -> None:
-    """Specks at points (n, 3) of an entity's frame. The sponge is a box of these half-extents."""
+    """Add dust at points (n, 3) in the frame of `surface`. `sponge_half` is the sponge's half-extents."""
     carrier = world.spec.body(surface)
     body = world.add_entity(ENTITY, "object", (*carrier.pos, *carrier.quat), fixed=True)
     body.mocap = True  # So that its links count as moving.

@@ -1,4 +1,4 @@
-"""Things with joints, holes or soft parts, and the mark of a goal in the air. Sizes are in metres."""
+"""Articulated and special-purpose task objects, and a goal marker. Sizes are in metres."""
 
 import math
 from functools import lru_cache
@@ -17,17 +17,17 @@ from simstrata.world.world import World
 _BOX, _CYLINDER = mujoco.mjtGeom.mjGEOM_BOX, mujoco.mjtGeom.mjGEOM_CYLINDER
 
 STROKE = 0.16
-"""How far a drawer comes out."""
+"""The drawer's travel."""
 HANDLE = (STROKE / 2 + 0.045, 0.0, 0.085)
-"""The middle of the handle's upright bar, in the drawer's frame."""
+"""The centre of the handle's vertical bar, in the drawer's frame."""
 LID_OPEN = math.radians(115)
 NUT_THICKNESS, NUT_HANDLE = 0.02, (0.0505, 0.03175)
 
 
 def add_cabinet(world: World, name: str, pose: Pose, size: Vector, color: Vector) -> None:
-    """A fixed cabinet that stands at `pose` and opens along its +x.
+    """Add a fixed cabinet at `pose`, with a drawer that opens along its +x.
 
-    The link `drawer` has its origin under the middle of the part that comes out, and is shut at 0.
+    The link `drawer` has its origin under the middle of the part that comes out, and is closed at 0.
     """
     (x, y, top), wall = (size[0] / 2, size[1] / 2, size[2]), 0.01
     body = world.add_entity(name, "object", pose, "cabinet", fixed=True)
@@ -72,7 +72,7 @@ def add_cabinet(world: World, name: str, pose: Pose, size: Vector, color: Vector
 
 
 def add_hinged_jar(world: World, name: str, pose: Pose, size: Vector, color: Vector) -> None:
-    """A jar with its middle at `pose`. The link `lid` is hinged on the +x side, and starts leaning open."""
+    """Add a jar centred on `pose`. Its link `lid` is hinged on the +x side, and starts open."""
     radius, half = size[0] / 2, size[2] / 2
     body = world.add_entity(name, "object", pose, "jar")
     glaze, dark = (
@@ -97,7 +97,7 @@ def add_hinged_jar(world: World, name: str, pose: Pose, size: Vector, color: Vec
 
 
 def add_sponge(world: World, name: str, pose: Pose, size: Vector, color: Vector) -> None:
-    """Its underside is soft and slippery, so a stiff arm can press it on a dish without dragging that."""
+    """Add a sponge with a soft, slippery underside, so that a stiff arm can wipe without dragging a dish."""
     half, pad = np.divide(size, 2), 0.008
     body = world.add_entity(name, "object", pose, "sponge")
     soft, scourer = (
@@ -119,7 +119,7 @@ def add_sponge(world: World, name: str, pose: Pose, size: Vector, color: Vector)
 
 
 def add_square_nut(world: World, name: str, pose: Pose) -> None:
-    """A square ring round `pose`, with a handle along its +x."""
+    """Add a square nut centred on `pose`, with a handle along its +x."""
     body, paint = world.add_entity(name, "object", pose, "nut"), world.add_material((0.15, 0.3, 0.62))
     outer, inner, z, solid = 0.0875 / 2, 0.0455 / 2, NUT_THICKNESS / 2, {"density": 700, "condim": 4}
     for side in (-1, 1):
@@ -130,7 +130,7 @@ def add_square_nut(world: World, name: str, pose: Pose) -> None:
 
 
 def add_square_peg(world: World, name: str, foot: Vector, yaw: float) -> None:
-    """A fixed peg, 13 cm tall. Its origin is 3 cm above its foot, as in MimicGen's demonstrations."""
+    """Add a fixed peg, 13 cm tall. Its origin is 3 cm above its foot, as in MimicGen's demonstrations."""
     pose = upright((foot[0], foot[1], foot[2] + 0.03), yaw)
     body = world.add_entity(name, "object", pose, "peg", fixed=True)
     brass = world.add_material((0.8, 0.62, 0.25), roughness=0.35, metallic=0.5)
@@ -144,7 +144,7 @@ def _ring() -> Mesh:
 
 
 def add_goal_sphere(world: World, name: str, centre: Vector, radius: float) -> None:
-    """Three thin rings that nothing collides with. A solid ball would hide what is brought to it."""
+    """Mark a goal with three thin, non-colliding rings. A solid ball would hide the object at the goal."""
     world.add_entity(name, "background", upright(centre), "goal")
     green, half = Material(color=(0.15, 0.8, 0.3), emission=0.35), math.sqrt(0.5)
     turns = (1.0, 0.0, 0.0, 0.0), (half, half, 0.0, 0.0), (half, 0.0, half, 0.0)

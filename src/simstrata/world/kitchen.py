@@ -1,7 +1,7 @@
-"""A kitchen. The floor is at z = 0; a deep counter stands before a tiled wall with a window, facing +x.
+"""A kitchen scene. The floor is at z = 0, and a deep counter faces +x before a tiled wall with a window.
 
-Arms are meant to stand on the counter near x = 0, and nothing is on it where x > -0.25 and |y| < 0.9.
-MuJoCo gets only the boxes that collide; all that is seen is made once and shared by every world.
+Mount arms on the counter near x = 0. The counter is clear where x > -0.25 and |y| < 0.9. MuJoCo gets only the
+collision boxes; the visual shapes are built once and shared by every world.
 """
 
 from collections.abc import Iterator, Sequence
@@ -47,9 +47,13 @@ _PROPS = {
 
 
 def add_kitchen(world: World, props: bool = True) -> None:
-    """A lit kitchen of background entities. `counter`, `walls`, `cupboards` and `floor` collide.
+    """Add a lit kitchen of background entities. `counter`, `walls`, `cupboards` and `floor` collide.
 
-    Its walls are invisible from outside, so a camera may stand anywhere.
+    The walls are invisible from outside, so a camera may stand anywhere.
+
+    Args:
+        world: The world to add it to.
+        props: Whether to add visual-only props, such as a kettle and a herb pot.
     """
     half, top, front = COUNTER_HALF_WIDTH, COUNTER_HEIGHT, WALL_X + _CUPBOARD_DEPTH
     cupboards = [
@@ -78,9 +82,14 @@ def add_kitchen(world: World, props: bool = True) -> None:
 def add_marker(
     world: World, name: str, position: ArrayLike, color: Sequence[float], radius: float = 0.05
 ) -> None:
-    """A flat target disc that nothing collides with, on a level surface. Its entity's origin is `position`.
+    """Add a flat, non-colliding target disc on a level surface.
 
-    A position of only x and y lies on the counter.
+    Args:
+        world: The world to add it to.
+        name: The entity's name.
+        position: The entity's origin: (x, y, z), or (x, y) for a point on the kitchen counter.
+        color: RGB values from 0 to 1.
+        radius: The disc's radius in metres.
     """
     point = np.asarray(position, dtype=float)
     if point.shape not in ((2,), (3,)) or len(color) != 3 or not radius > 0:
@@ -92,7 +101,7 @@ def add_marker(
 
 
 def _add_lights(spec: mujoco.MjSpec) -> None:
-    """Daylight from the open side of the room, a lamp over the counter, and a cool glow from the window."""
+    """Add daylight from the open side, a lamp over the counter, and a cool glow from the window."""
     headlight = spec.visual.headlight
     headlight.ambient, headlight.diffuse, headlight.specular = (0.18,) * 3, (0.0,) * 3, (0.0,) * 3
     sun, spot = mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, mujoco.mjtLightType.mjLIGHT_SPOT
@@ -106,7 +115,7 @@ def _add_lights(spec: mujoco.MjSpec) -> None:
 
 
 def _sheet(low: ArrayLike, high: ArrayLike, normal: ArrayLike, material: Material) -> Shape:
-    """A rectangle between two corners that casts no shadow. A laid texture runs on from sheet to sheet."""
+    """Return a shadowless rectangle between two corners. Planar textures continue across neighbours."""
     centre, out = np.add(low, high) / 2, np.asarray(normal, dtype=float)
     up = np.array([0.0, 1.0, 0.0]) if out[2] else np.array([0.0, 0.0, 1.0])
     frame = np.eye(4)
@@ -119,7 +128,7 @@ def _sheet(low: ArrayLike, high: ArrayLike, normal: ArrayLike, material: Materia
 
 
 def _laid(texture: Texture, repeat: float, roughness: float, specular: float = 0.5) -> Material:
-    """A texture that repeats every so many metres."""
+    """Return a material whose planar texture repeats every `repeat` metres."""
     return finish(texture, roughness, specular).changed(mapping="planar", scale=(1 / repeat, 1 / repeat, 1))
 
 
@@ -137,7 +146,7 @@ def _scenery() -> dict[str, list[Shape]]:
 
 
 def _door(x: float, left: float, right: float, bottom: float, top: float, look: Material) -> Iterator[Shape]:
-    """A framed panel on the plane at `x`."""
+    """Yield the shapes of a framed door panel on the plane at `x`."""
     left, right, bottom, top, rail = left + 0.002, right - 0.002, bottom + 0.002, top - 0.002, 0.055
     yield box(
         (x, left, bottom),
@@ -152,7 +161,7 @@ def _door(x: float, left: float, right: float, bottom: float, top: float, look: 
 
 
 def _counter() -> Iterator[Shape]:
-    """In a frame whose origin is on its top."""
+    """Yield the counter's shapes, in a frame whose origin is on its top."""
     half, front, floor = COUNTER_HALF_WIDTH, COUNTER_FRONT - 0.05, -COUNTER_HEIGHT
     marble, trim = _laid(stone((0.6, 0.585, 0.565), veins=0.2), 1.5, 0.42), 0.002
     edge = finish("#94908b", 0.35)

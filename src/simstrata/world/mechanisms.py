@@ -1,4 +1,4 @@
-"""What a world does besides rigid-body physics."""
+"""The interface for scripted world behaviour beyond rigid-body physics, such as latches and gaits."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class Weld(NamedTuple):
-    """Two links, held rigidly together."""
+    """A rigid attachment between two links."""
 
     first: str
     second: str
@@ -19,37 +19,38 @@ class Weld(NamedTuple):
 
 
 class Mechanism:
-    """Rules that run after every row, whatever drives the robots.
+    """Scripted behaviour that runs after every row, whatever drives the robots.
 
-    It keeps nothing itself. Its state is a fixed number of floats, which are saved and restored with the
-    engine's, so replaying actions or restarting at a row repeats it exactly.
+    A mechanism must keep no state of its own. Its state is a fixed-size float array that is saved and
+    restored with the engine's, so replaying actions or restarting at a row repeats it exactly.
     """
 
     rate = 0
-    """How many times a second `control` is called, between rows too."""
+    """The rate in Hz at which `control` is called, between rows too. 0 means never."""
 
     def start(self, world: "CompiledWorld") -> Array:
-        """The first state."""
+        """Return the initial state."""
         raise NotImplementedError
 
     def advance(self, world: "CompiledWorld", state: Array, row: Row, actions: Mapping[str, Array]) -> Array:
-        """The state in a new row."""
+        """Return the state after a new row."""
         raise NotImplementedError
 
     def control(self, world: "CompiledWorld", state: Array, row: Row, actions: Mapping[str, Array]) -> Array:
-        """The state after one tick of a controller that is inside the robot, such as a gait."""
+        """Return the state after one tick of a robot's onboard controller, such as a gait."""
         return state
 
     def write_controls(self, world: "CompiledWorld", state: Array, controls: Array) -> None:
         """Set the entries of `controls` for the actuators that it drives."""
 
     def poses(self, world: "CompiledWorld", state: Array, poses: Array) -> Array:
-        """The link poses to record. A mechanism may move links that take no part in physics."""
+        """Return the link poses to record. A mechanism may move links that take no part in physics."""
         return poses
 
     def welds(self, world: "CompiledWorld", state: Array) -> list[Weld]:
-        """Of the pairs that `World.allow_weld` declared."""
+        """Return the active welds, among the pairs declared with `World.allow_weld`."""
         return []
 
     def channels(self, world: "CompiledWorld", state: Array) -> dict[str, Any]:
+        """Return extra values to record in this row, by channel name."""
         return {}

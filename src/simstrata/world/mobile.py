@@ -1,4 +1,4 @@
-"""Mobile robots as placed in a world. Wheeled or legged, each is told only how fast to go and to turn."""
+"""Mobile robots in a compiled world. Wheeled or legged, their action is a forward speed and a turn rate."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -20,25 +20,25 @@ if TYPE_CHECKING:
 
 ACTION = (Column(name="linear_velocity", unit="m/s"), Column(name="angular_velocity", unit="rad/s"))
 CHASE_LAG, CHASE_RETREAT, CHASE_ADVANCE = 0.7, 1.0, 0.2
-"""Seconds in which the chase camera follows a turn, falls back into free space, and comes in from a wall."""
+"""The chase camera's time constants in seconds: following a turn, backing away, and avoiding a wall."""
 FALLEN_DEGREES, FALLEN_SHARE = 50.0, 0.5
-"""A robot has fallen when it leans by this much, or a legged one has sunk to this share of its height."""
+"""A robot has fallen if it leans this many degrees, or a legged one sinks to this fraction of its height."""
 
 
 def aimed(position: Sequence[float], yaw: float, pitch: float) -> tuple[float, ...]:
-    """The pose of a level carrier whose x axis has this heading, and points down by `pitch`."""
+    """Return a pose without roll whose x axis has heading `yaw` and points down by `pitch`."""
     cy, sy, cp, sp = math.cos(yaw / 2), math.sin(yaw / 2), math.cos(pitch / 2), math.sin(pitch / 2)
     return (*position, cy * cp, -sy * sp, cy * sp, sy * cp)
 
 
 def heading(pose: Array) -> float:
-    """Of a pose's x axis, seen from above."""
+    """Return the heading of a pose's x axis, in radians."""
     w, i, j, k = pose[3:].tolist()
     return math.atan2(2 * (w * k + i * j), 1 - 2 * (j * j + k * k))
 
 
 class Mobile:
-    """Its state is x, y, its heading and its joints' positions."""
+    """A mobile robot in a compiled world. Its state is x, y, its heading and its joint positions."""
 
     def __init__(self, name: str, robot: MobileModel, model: mujoco.MjModel, scene: Scene) -> None:
         self.name, self.model, self.root = name, robot, scene.link(name).id - 1
@@ -54,23 +54,23 @@ class Mobile:
         self.description = Robot(name=name, state=tuple(state), action=ACTION)
 
     def place(self, link_poses: Array) -> tuple[float, float, float]:
-        """x, y and its heading."""
+        """Return the robot's x, y and heading."""
         x, y = link_poses[self.root, :2].tolist()
         return x, y, heading(link_poses[self.root])
 
     def lean(self, link_poses: Array) -> float:
-        """Degrees from upright."""
+        """Return the robot's tilt from upright, in degrees."""
         return math.degrees(2 * math.asin(min(math.hypot(*link_poses[self.root, 4:6].tolist()), 1)))
 
     def fall(self, link_poses: Array) -> str | None:
-        """How it lies, if it has fallen."""
+        """Return a description of how the robot lies if it has fallen, otherwise None."""
         z, lean = link_poses[self.root, 2], self.lean(link_poses)
         if lean > FALLEN_DEGREES or (self.model.gait and z < FALLEN_SHARE * self.model.height):
             return f"{self.name} leans by {lean:.0f} degrees, at a height of {z:.2f} m"
         return None
 
     def limited(self, wanted: tuple[float, float], last: Array, fps: int) -> Array:
-        """The action nearest to `wanted` that its limits allow in the row after `last`."""
+        """Clamp an action to the robot's speed limits, and to its acceleration limits from the `last` one."""
         file = self.model.file
         limits = (file.max_speed, file.max_acceleration), (file.max_turn_rate, file.max_turn_acceleration)
         return np.array(
@@ -87,13 +87,13 @@ class Mobile:
         return np.zeros(2)
 
     def write_controls(self, action: Array, controls: Array) -> None:
-        """Legs are `Walking`'s to drive."""
+        """Set the wheels' target speeds. Legs are driven by `Walking` instead."""
         if self.model.gait is None:
             controls[self.actuators] = self._wheel_speeds @ action
 
 
 class Walking(Mechanism):
-    """A gait's policy. Its state is the joints' targets, then the policy's memory."""
+    """A mechanism that runs a walking policy. Its state is the joint targets, then the policy's memory."""
 
     rate = RATE
 
@@ -111,7 +111,7 @@ class Walking(Mechanism):
         mujoco.mju_quat2Mat(rotation.reshape(9), row.poses[robot.root, 3:])
         velocity, spin = row.velocities[robot.root].reshape(2, 3) @ rotation
         joints = row.joint_positions[robot.driven_columns], row.joint_velocities[robot.driven_columns]
-        if robot.fall(row.poses):  # It goes limp, where the policy would thrash.
+        if robot.fall(row.poses):  # Go limp, since the policy would thrash.
             return np.concatenate([joints[0], state[self._count :]])
         feeling, (forward, turn) = (
             Feeling(row.time, velocity, spin, -rotation[2], *joints),
@@ -124,9 +124,9 @@ class Walking(Mechanism):
 
 
 class Chasing(Mechanism):
-    """Carries a camera behind a robot: level, late into turns, and in front of whatever the map has there.
+    """A mechanism that keeps a camera behind a robot, lagging in turns and in front of mapped obstacles.
 
-    Its state is the time, its bearing and its distance.
+    Its state is the time, the camera's bearing and its distance.
     """
 
     def __init__(self, robot: str, carrier: str) -> None:

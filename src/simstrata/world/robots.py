@@ -1,4 +1,4 @@
-"""Robots as placed in a world: how their state is read and their actions become controls."""
+"""Robots in a compiled world: how their state is read and their actions become actuator controls."""
 
 from typing import Protocol
 
@@ -11,25 +11,25 @@ from simstrata.scene import ArmParts, Column, Robot, Scene
 
 
 class PlacedRobot(Protocol):
-    """All that the rollout needs to know of any robot."""
+    """The interface that a rollout needs from any robot."""
 
     description: Robot
 
     def state(self, link_poses: Array, joint_positions: Array) -> Array:
-        """Its state columns."""
+        """Return the robot's state vector, in the order of `description.state`."""
         ...
 
     def hold(self, state: Array, last_action: Array | None) -> Array:
-        """The action that keeps it where it is."""
+        """Return the action that keeps the robot where it is."""
         ...
 
     def write_controls(self, action: Array, controls: Array) -> None:
-        """Set its actuators' entries of `controls`."""
+        """Write an action to the robot's actuators' entries of `controls`."""
         ...
 
 
 class Arm:
-    """An arm. Its state is its joint positions and the gripper's opening; its action is their targets."""
+    """An arm in a compiled world. Its state is joint positions and gripper opening; actions are targets."""
 
     def __init__(self, name: str, arm: ArmModel, model: mujoco.MjModel, scene: Scene) -> None:
         self.name, self.model = name, arm
@@ -57,7 +57,7 @@ class Arm:
         return np.append(joint_positions[self.joint_columns], opening)
 
     def hold(self, state: Array, last_action: Array | None) -> Array:
-        """The gripper keeps its command, since it grips by aiming past what it holds."""
+        """Return the action that holds still. The gripper keeps its last command, to go on squeezing."""
         return state.copy() if last_action is None else np.append(state[:-1], last_action[-1])
 
     def write_controls(self, action: Array, controls: Array) -> None:

@@ -35,7 +35,7 @@ def add_table(
     name: str = "table",
     yaw: float = 0.0,
 ) -> None:
-    """A wooden table on a steel frame, with its top at `TABLE_HEIGHT`."""
+    """Add a wooden table on a steel frame, with its top at `TABLE_HEIGHT`."""
     body = world.add_entity(name, "background", upright((*centre, TABLE_HEIGHT), yaw), category="table")
     oak = world.add_material(texture=wood((0.68, 0.55, 0.41), boards=10, gap=0.06), tile=1.2, roughness=0.48)
     edge = world.add_material((0.66, 0.5, 0.34), roughness=0.5)
@@ -59,7 +59,7 @@ def add_room(
     floor: Vector = (0.5, 0.44, 0.39),
     furnished: bool = True,
 ) -> None:
-    """A lit room. Its walls are invisible from outside, so a camera may stand anywhere."""
+    """Add a lit room. Its walls are invisible from outside, so a camera may stand anywhere."""
     half, pose = ROOM_HALF_WIDTH, upright((*centre, 0.0))
     boards = world.add_material(texture=wood(floor, 12, 0.4, seed=1), tile=2.0, roughness=0.55)
     world.add_entity("floor", "background", pose).add_geom(type=_PLANE, size=(half, half, 1), material=boards)
@@ -83,7 +83,7 @@ def add_room(
 
 
 def _add_sideboard(world: World, position: tuple[float, float]) -> None:
-    """A low cupboard that faces +x, with books and jars on top."""
+    """Add a low cupboard that faces +x, with books and jars on top."""
     body = world.add_entity("sideboard", "background", upright((*position, 0.0)), category="cabinet")
     paint = world.add_material((0.27, 0.36, 0.38), roughness=0.5)
     dark = world.add_material((0.1, 0.1, 0.11), roughness=0.6)
@@ -113,7 +113,7 @@ def _add_sideboard(world: World, position: tuple[float, float]) -> None:
 
 
 def _add_lights(world: World, centre: tuple[float, float]) -> None:
-    """Daylight from one side, a broad ceiling lamp, and a faint fill from the other side."""
+    """Add daylight from one side, a broad ceiling lamp, and a faint fill from the other side."""
     spec, kinds = world.spec, mujoco.mjtLightType
     headlight = spec.visual.headlight
     headlight.ambient, headlight.diffuse, headlight.specular = (0.15,) * 3, (0.0,) * 3, (0.0,) * 3

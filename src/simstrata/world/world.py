@@ -1,4 +1,4 @@
-"""A world under construction."""
+"""The `World` builder, from which tasks compose their scenes."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -29,7 +29,7 @@ from simstrata.world.sites.site import Band, Site
 
 
 def _manipulation_spec() -> mujoco.MjSpec:
-    """Settings under which friction alone holds a grasp."""
+    """Return an empty spec with solver settings under which friction alone holds a grasp."""
     spec = mujoco.MjSpec()
     spec.compiler.degree = False
     spec.option.timestep = 0.002
@@ -40,10 +40,18 @@ def _manipulation_spec() -> mujoco.MjSpec:
 
 
 class World:
-    """Entities, lights and cameras. Whatever these methods do not offer can be added to `spec` directly."""
+    """A builder for a simulated world: add robots, objects, scenery and cameras, then call `compile`.
+
+    Anything that its methods do not offer can be added directly to `spec`, a `mujoco.MjSpec`.
+    """
 
     def __init__(self, spec: mujoco.MjSpec | None = None, roles: Mapping[str, Role] | None = None) -> None:
-        """`roles` gives top-level bodies and world geoms a role other than the one guessed for them."""
+        """Start an empty world, or wrap an existing MuJoCo spec.
+
+        Args:
+            spec: The model to build on. By default an empty one that is tuned for manipulation.
+            roles: Roles for top-level bodies and world geoms by name, replacing the inferred ones.
+        """
         self.spec = _manipulation_spec() if spec is None else spec
         self._identities = {name: Identity(role=role) for name, role in (roles or {}).items()}
         self._arms: dict[str, tuple[ArmModel, Pose]] = {}
@@ -57,11 +65,19 @@ class World:
         self._mechanisms: list[Mechanism] = []
         self._welds: list[tuple[str, str]] = []
         self.details: dict[str, Any] = {}
-        """Plain data on how it was drawn, for `meta.json`."""
+        """Plain data about the values sampled for this world, which is stored in `meta.json`."""
 
     @classmethod
     def from_file(cls, path: str | Path, roles: Mapping[str, Role] | None = None) -> Self:
-        """The world in an MJCF or URDF file."""
+        """Load a world from an MJCF or URDF file.
+
+        Args:
+            path: The model file.
+            roles: Roles for top-level bodies and world geoms by name, replacing the inferred ones.
+
+        Returns:
+            A world to which more can be added.
+        """
         try:
             return cls(mujoco.MjSpec.from_file(str(path)), roles)
         except ValueError as error:
@@ -70,7 +86,18 @@ class World:
     def add_entity(
         self, name: str, role: Role, pose: Pose = IDENTITY, category: str | None = None, fixed: bool = False
     ) -> mujoco.MjsBody:
-        """Add an entity and return its body, which needs geoms. An object is free to move unless `fixed`."""
+        """Add an entity with no geoms yet.
+
+        Args:
+            name: A unique name, which has no '/' and is not the name of a role.
+            role: The entity's role, such as "object" or "background".
+            pose: Its initial pose in the world.
+            category: Its semantic class, by default its name.
+            fixed: Whether an object is fixed to the world. Other roles never get a free joint.
+
+        Returns:
+            The MuJoCo body, to add geoms to.
+        """
         self._claim(name)
         self._identities[name] = Identity(name, role, category)
         body = self.spec.worldbody.add_body(name=name, pos=pose[:3], quat=pose[3:])
@@ -79,7 +106,15 @@ class World:
         return body
 
     def add_arm(self, name: str, arm: ArmModel, pose: Pose, prefixed: bool = False) -> None:
-        """Bolt an arm down. Its camera is `wrist`, or for a further or a `prefixed` arm `<name>_wrist`."""
+        """Add a fixed-base arm with its wrist camera.
+
+        Args:
+            name: The entity's name.
+            arm: The arm, as `load_arm` returns it.
+            pose: The pose of its base in the world.
+            prefixed: Name even the first arm's camera `<name>_wrist`, as for further arms, instead of
+                `wrist`.
+        """
         self._claim(name)
         camera = {
             "name": f"{name}_wrist" if self._arms or prefixed else "wrist",
@@ -99,10 +134,16 @@ class World:
         chased: bool = True,
         group: int | None = None,
     ) -> None:
-        """Stand a wheeled or legged robot on the floor, with a chase camera if it is `chased`.
+        """Add a wheeled or legged robot that stands on the floor, with its sensors.
 
-        The sensors of a further or a `prefixed` robot are `<name>_<sensor>`. Robots that are given different
-        collision groups, from 0 to 29, pass through each other.
+        Args:
+            name: The entity's name.
+            robot: The robot, as `load_mobile` returns it.
+            place: Its initial x and y.
+            yaw: Its initial heading, in radians.
+            prefixed: Name even the first robot's sensors `<name>_<sensor>`, as for further robots.
+            chased: Whether to add a chase camera.
+            group: A collision group from 0 to 29. Robots in different groups pass through each other.
         """
         self._claim(name)
         prefix, carrier = f"{name}_" if self._mobiles or prefixed else "", f"{name}_{CHASE}"
@@ -123,15 +164,22 @@ class World:
         self.add_camera(Camera.with_fov(prefix + CHASE, *lens))
 
     def add_site(self, site: Site, band: Band) -> None:
-        """Put the world in a place, with its floor, its lights, and its map for robots of that height."""
+        """Set the world's site: its floor, scenery and lights, and its map for the height range `band`."""
         if self._site is not None:
             raise InputError("The world already has a site.")
         self._site = PlacedSite(site, band)
 
     def add_object(self, name: str, model: ObjectModel, pose: Pose, fixed: bool = False) -> mujoco.MjsBody:
-        """Add an object and return its body. `model.upright.at(point, yaw)` stands it on a surface.
+        """Add a rigid object.
 
-        A fixed object still collides and still has the role `object`.
+        Args:
+            name: The entity's name.
+            model: The object, as `load_object` returns it.
+            pose: Its initial pose. `model.upright.at(point, yaw)` stands it on a surface.
+            fixed: Whether it is fixed to the world. It still collides and still has the role `object`.
+
+        Returns:
+            The object's MuJoCo body.
         """
         body = self.add_entity(name, "object", pose, model.category, fixed)
         self._objects[name] = model
@@ -140,7 +188,7 @@ class World:
         return body
 
     def add_shapes(self, entity: str, shapes: Iterable[Shape]) -> None:
-        """Give an entity or object that was added here things that are only drawn, whatever their `link`.
+        """Attach visual-only shapes to an entity from `add_entity` or `add_object`, ignoring their `link`.
 
         MuJoCo never sees them, so unlike geoms they add nothing to the time that compiling takes.
         """
@@ -151,20 +199,23 @@ class World:
 
     @property
     def arms(self) -> dict[str, ArmModel]:
+        """The arms that have been added, by entity name."""
         return {name: arm for name, (arm, _) in self._arms.items()}
 
     def add_mechanism(self, mechanism: Mechanism) -> None:
+        """Add scripted behaviour that runs alongside physics."""
         self._mechanisms.append(mechanism)
 
     def allow_weld(self, first: str, second: str) -> None:
-        """Let a mechanism weld two bodies together."""
+        """Declare a pair of bodies that a mechanism may weld together."""
         self._welds.append((first, second))
 
     def add_camera(self, camera: Camera) -> None:
+        """Add a camera, which is fixed in the world unless it has a `link`."""
         self._cameras.append(camera)
 
     def remove_camera(self, name: str) -> None:
-        """Take out a camera that was added here, if there is one of that name."""
+        """Remove the added camera of this name, if there is one."""
         self._cameras = [camera for camera in self._cameras if camera.name != name]
 
     def add_material(
@@ -174,10 +225,16 @@ class World:
         tile: float | None = None,
         **fields: Any,
     ) -> str:
-        """Add a material and return its name.
+        """Add a MuJoCo material.
 
-        The texture repeats every `tile` metres, or by default covers each face once. `fields` are MuJoCo's
-        attributes, such as `roughness`, `metallic` and `emission`.
+        Args:
+            color: RGB values from 0 to 1.
+            texture: A colour texture, if any.
+            tile: The metres after which the texture repeats. By default it covers each face once.
+            **fields: MuJoCo's material attributes, such as `roughness`, `metallic` and `emission`.
+
+        Returns:
+            The material's name, for a geom's `material`.
         """
         material = self.spec.add_material(
             name=f"material_{len(self.spec.materials)}", rgba=(*color, 1.0), **fields
@@ -189,10 +246,15 @@ class World:
         return str(material.name)
 
     def full_spec(self) -> mujoco.MjSpec:
-        """The whole world as plain MuJoCo, with the visual shapes that `compile` keeps out of physics."""
+        """Return the whole world as a MuJoCo spec, with the visual shapes that `compile` leaves out."""
         return self._assemble(whole=True)
 
     def compile(self) -> CompiledWorld:
+        """Compile the world.
+
+        Returns:
+            The MuJoCo model, with its scene description and initial state.
+        """
         try:
             model = self._assemble(whole=False).compile()
         except ValueError as error:
@@ -261,7 +323,7 @@ class World:
 
     @property
     def _robots(self) -> dict[str, tuple[ArmModel | MobileModel, Pose]]:
-        """Arms first. This order decides the entities' ids."""
+        """All robots, arms first. This order decides the entities' ids."""
         return {**self._arms, **self._mobiles}
 
     def _assemble(self, whole: bool) -> mujoco.MjSpec:
@@ -273,7 +335,7 @@ class World:
             self._site.add_to(spec, whole)
         for name, (robot, pose) in self._robots.items():
             child = robot.prefab.load() if whole else robot.prefab.spec.copy()
-            child.option = spec.option  # The world's hold. MuJoCo would warn of each that differs.
+            child.option = spec.option  # The world's options apply. MuJoCo would warn of each that differs.
             if (group := self._groups.get(name)) is not None:
                 for geom in (geom for geom in child.geoms if geom.contype or geom.conaffinity):
                     geom.contype, geom.conaffinity = 2 << group, 2 << group | 1

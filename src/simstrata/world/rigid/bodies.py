@@ -1,4 +1,4 @@
-"""A model's moving bodies, as trees with one joint above each body."""
+"""Converts a model's moving bodies to kinematic trees, with at most one joint per body."""
 
 import math
 from dataclasses import dataclass
@@ -13,28 +13,31 @@ from simstrata.world.rigid.colliders import Collider, passing_pairs, read_collid
 from simstrata.world.rigid.limits import transmission
 
 LEAST_MASS, LEAST_INERTIA = 1e-4, 1e-9
-"""For a link that only marks a frame: PhysX takes a mass of 0 to be endless."""
+"""The minimum mass and inertia, for links that only mark a frame. PhysX treats a mass of 0 as infinite."""
 
 
 @dataclass(frozen=True)
 class Drive:
-    """It gives stiffness × (target - position) - damping × speed, or without stiffness aims at a speed."""
+    """A joint drive: force = stiffness × (target - position) - damping × speed.
+
+    With no stiffness, the target is a speed.
+    """
 
     actuator: int
     per_control: float
-    """The target, for a control of 1."""
+    """The target per unit of actuator control."""
     stiffness: float
     damping: float
     force: float
-    """Its limit."""
+    """The force or torque limit."""
 
 
 @dataclass(frozen=True)
 class Axis:
-    """A hinge about, or a slide along, the x of its frames. They meet at position 0."""
+    """A hinge about, or a slide along, the x axis of its joint frames, which coincide at position 0."""
 
     joint: int
-    """In the model."""
+    """The MuJoCo joint id."""
     name: str
     slides: bool
     limits: tuple[float, float] | None
@@ -43,44 +46,50 @@ class Axis:
     friction: float
     drive: Drive | None
     twin: int | None
-    """The joint that it moves as one with."""
+    """The MuJoCo id of the joint that this one is coupled to, if any."""
 
 
 @dataclass(frozen=True)
 class Body:
+    """A rigid body, with its mass properties and the joint to its parent."""
+
     link: int
-    """Its id. It is 0 for the anchor of a tree that hangs from the world itself."""
+    """The link id, or 0 for the anchor of a tree that is attached directly to the world."""
     mass: float = 1.0
     centre: Pose = IDENTITY
     """link_from_principal_axes."""
     inertia: Vector = (1.0, 1.0, 1.0)
     weightless: bool = False
     parent: int = -1
-    """Its place in the tree."""
+    """The parent's index in the tree, or -1 for the root."""
     in_parent: Pose = IDENTITY
     in_child: Pose = IDENTITY
-    """The joint's frames."""
+    """The joint frame in this body's frame, as `in_parent` is in the parent's."""
     axis: Axis | None = None
-    """None fixes it to its parent."""
+    """The joint to its parent, or None if it is fixed to it."""
 
 
 @dataclass(frozen=True)
 class Tree:
+    """A kinematic tree: an articulation, or a single free body."""
+
     bodies: list[Body]
-    """Parents first."""
+    """The bodies, parents first."""
     free_joint: int | None
-    """In the model. None if the first body is fixed."""
+    """The MuJoCo id of the root's free joint, or None if the root is fixed."""
 
 
 @dataclass(frozen=True)
 class RigidWorld:
+    """An engine-neutral description of a world's physics, for PhysX and USD."""
+
     trees: list[Tree]
     colliders: dict[int, list[Collider]]
-    """By link id. A link that is in no tree stands still."""
+    """The colliders of each link, by link id. Links that are in no tree are static."""
     passing: list[tuple[int, int]]
-    """Links that do not collide, besides a body and its parent."""
+    """Pairs of link ids whose collisions are filtered out."""
     friction: float
-    """Of the commonest surface."""
+    """The friction coefficient of the most common surface."""
     gravity: Vector
 
     @cached_property
@@ -93,7 +102,7 @@ class RigidWorld:
 
 
 def rigid_world(world: CompiledWorld) -> RigidWorld:
-    """Of a world in which nothing is `inexpressible`."""
+    """Convert a compiled world, which must have no `inexpressible` features."""
     model, (colliders, friction) = world.model, read_colliders(world)
     links = {int(body): link for link, body in enumerate(world.link_bodies, 1) if body} | {0: 0}
     axes, trees, places = _axes(world), [], dict[int, tuple[Tree, int]]()

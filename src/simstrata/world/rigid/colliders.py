@@ -1,4 +1,4 @@
-"""A model's solid geoms: their forms, their friction, and which of them pass through each other."""
+"""Converts a model's collision geoms to colliders, with their friction and collision filters."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -13,33 +13,35 @@ from simstrata.world.compiled import CompiledWorld
 from simstrata.world.mobile import Mobile
 
 SIDES = 30
-"""Of the prism that stands for a cylinder."""
+"""The number of sides of the prism that approximates a cylinder."""
 
 
 @dataclass(frozen=True, eq=False)
 class Collider:
+    """A convex collision shape on a link."""
+
     link: int
-    """Its id."""
+    """The link id."""
     kind: str
     """plane, box, sphere, capsule, cylinder or hull."""
     size: Vector
-    """As a `Shape` has it."""
+    """The size, as for a `Shape`."""
     pose: Pose
     """link_from_collider."""
     corners: Array
-    """(n, 3): of a hull, or of one that stands for a cylinder."""
+    """The vertices (n, 3) of a hull, or of the prism that approximates a cylinder."""
     friction: float
-    """Against the world's commonest surface."""
+    """The friction coefficient against the world's most common surface."""
     prevails: bool
-    """Whether MuJoCo's rules give that contact this one's friction. If not, it counts as such a surface."""
+    """Whether MuJoCo uses this collider's friction in that contact. If not, it counts as such a surface."""
     patch: float
-    """The radius at which friction resists twisting."""
+    """The torsional friction radius, in metres."""
     masks: tuple[int, int]
-    """Two collide when the first of either shares a bit with the second of the other."""
+    """MuJoCo's (contype, conaffinity) bit masks."""
 
 
 def read_colliders(world: CompiledWorld) -> tuple[list[Collider], float]:
-    """Also the friction of the commonest surface."""
+    """Return the world's colliders, and the friction of its most common surface."""
     model = world.model
     geoms = np.flatnonzero(are_solid(model)).tolist()
     frictions = np.where(model.geom_condim == 1, 0.0, model.geom_friction[:, 0])
@@ -66,7 +68,7 @@ def read_colliders(world: CompiledWorld) -> tuple[list[Collider], float]:
 
 
 def _with_tyres(world: CompiledWorld, colliders: list[Collider]) -> list[Collider]:
-    """A driven wheel meets planes as a ball of its radius, and all else in its own form.
+    """Make each driven wheel collide with planes as a sphere, and with all else in its own shape.
 
     PhysX would hold a hull's rim at two points, which bumps, and can keep a light robot from turning.
     """
@@ -123,7 +125,7 @@ def _form(model: mujoco.MjModel, geom: int, pose: Pose) -> tuple[str, Vector, Po
 
 
 def _hull(model: mujoco.MjModel, mesh: int) -> Array:
-    """MuJoCo's graph of a hull has two counts, an address for each corner, and then each one's vertex."""
+    """Return a mesh's hull vertices. `mesh_graph` holds two counts, edge addresses, then vertex ids."""
     vertices: Array = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
     if (start := model.mesh_graphadr[mesh]) < 0:
         return vertices
@@ -132,7 +134,7 @@ def _hull(model: mujoco.MjModel, mesh: int) -> Array:
 
 
 def passing_pairs(world: CompiledWorld, colliders: list[Collider]) -> list[tuple[int, int]]:
-    """The ids of solid links that never collide: neighbours, and pairs that the model excludes."""
+    """Return the pairs of link ids that never collide: adjacent links, and the model's exclusions."""
     model, solid = world.model, sorted({collider.link for collider in colliders})
     links = {int(body): link for link in solid if (body := world.link_bodies[link - 1])}
     groups, trees = model.body_weldid, dict[int, list[int]]()

@@ -1,4 +1,4 @@
-"""What MuJoCo can simulate and a `RigidWorld` cannot say."""
+"""Detects MuJoCo features that a `RigidWorld` cannot represent."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +12,7 @@ from simstrata.world.compiled import CompiledWorld
 
 
 def inexpressible(world: CompiledWorld) -> list[str]:
-    """Each such feature that the world uses, with the name of one part that has it."""
+    """Return each unsupported feature that the world uses, naming one part that has it."""
     found = [
         f"{feature} ({part(int(index)).name or f'number {index}'})"
         for feature, part, has_it in _features(world)
@@ -38,7 +38,7 @@ def inexpressible(world: CompiledWorld) -> list[str]:
 
 
 def transmission(model: mujoco.MjModel, actuator: int) -> dict[int, float]:
-    """By joint, how far an actuator moves for a unit of it. Empty unless it drives hinges or slides."""
+    """Return an actuator's gear ratio by joint id. Empty unless it drives only hinges or slides."""
     kind, target = mujoco.mjtTrn(model.actuator_trntype[actuator]), int(model.actuator_trnid[actuator, 0])
     shares = {target: 1.0} if kind == mujoco.mjtTrn.mjTRN_JOINT else {}
     if kind == mujoco.mjtTrn.mjTRN_TENDON:

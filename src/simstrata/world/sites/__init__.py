@@ -1,4 +1,4 @@
-"""Places for mobile robots: generated buildings, the user's scenes, and their occupancy maps."""
+"""Sites for mobile robots: generated buildings, the user's scenes, and their occupancy maps."""
 
 from simstrata.world.sites.site import Piece, Site
 

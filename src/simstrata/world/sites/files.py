@@ -1,4 +1,4 @@
-"""The user's scenes as sites. Everything in one stands still."""
+"""Loads the user's mesh and MJCF scenes as sites. Everything in a site is static."""
 
 import re
 import warnings
@@ -20,17 +20,19 @@ from simstrata.world.sites.slicing import slice_solids
 
 MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".stl", ".ply")
 MAX_TEXELS = 4096 * 4096
-"""For all of a scene's textures together."""
+"""The texel budget for all of a scene's textures."""
 OVERHEAD, ROOF_AREA = 2.0, 9.0
-"""Under our own lights, what reaches above this many metres and covers this many square metres casts no
-shadow, so that a roof lets them in."""
+"""The height in metres and area in m² above which a shape counts as a roof.
+
+Under the default lights a roof casts no shadow, so that they reach the interior.
+"""
 
 Z_UP = {"x": np.array([(0, 1, 0), (0, 0, 1), (1, 0, 0)]), "y": np.array([(1, 0, 0), (0, 0, -1), (0, 1, 0)])}
-"""The rotation that stands a file upright, by its up axis."""
+"""The rotation that takes each up axis to +z."""
 
 
 def read_mesh_scene(path: Path) -> list[Piece]:
-    """A piece for each node of a glTF file or object of an OBJ file, in the file's units and axes."""
+    """Read a piece for each glTF node or OBJ object, in the file's units and axes."""
     from simstrata.assets.mesh_files import read_named_surfaces  # trimesh is slow to import.
 
     pieces = []
@@ -41,14 +43,17 @@ def read_mesh_scene(path: Path) -> list[Piece]:
 
 
 def read_mjcf_scene(path: Path) -> tuple[list[Piece], tuple[Light, ...], Environment]:
-    """A piece for each top-level body and world geom. Geoms that collide with nothing are not solid."""
+    """Read an MJCF scene's lights, environment, and a piece for each top-level body and world geom.
+
+    Only collision geoms become solids, unless the model has none, in which case all geoms do.
+    """
     try:
         model = mujoco.MjSpec.from_file(str(path)).compile()
     except ValueError as error:
         raise InputError(f"Cannot load {path}: {' '.join(str(error).split())}") from error
     data, reader = mujoco.MjData(model), GeomReader(model)
     mujoco.mj_forward(model, data)
-    with warnings.catch_warnings(action="ignore"):  # Of its cameras, which are not used.
+    with warnings.catch_warnings(action="ignore"):  # The warnings are about cameras, which are not used.
         found = describe(model, data, {})
     scene, colliding = found.scene, are_solid(model)
     frames = np.tile(np.eye(4), (model.ngeom, 1, 1))
@@ -81,7 +86,10 @@ def make_site(
     lights: tuple[Light, ...] = (),
     environment: Environment = INDOORS,
 ) -> Site:
-    """A file's pieces in metres, with z up and the floor at 0. Without `lights` it is lit as ours are."""
+    """Build a site from a file's pieces, converted to metres with z up and the floor at 0.
+
+    Without `lights` it gets the default indoor lighting.
+    """
     turn = np.eye(4)
     turn[:3, :3], turn[2, 3] = Z_UP.get(up, np.eye(3)), -floor
     poses = from_matrix(
@@ -110,7 +118,7 @@ def make_site(
 
 
 def with_floor(site: Site) -> Site:
-    """The site as it is if it has a floor at z = 0, and otherwise with one."""
+    """Return the site with a floor at z = 0, adding one with a notice if it has none."""
     coarse = site.grid(max(_width(site) / 200, 0.05))
     solids = [solid for _, solid in site.solids]
     for wide in [s for s in solids if s.hollow and s.bounds[1, 2] > FLOOR_HEIGHT and not site.bounds][:1]:
@@ -165,5 +173,5 @@ def _unique_names(names: Iterable[str]) -> Iterator[str]:
 
 
 def _category(name: str) -> str:
-    """`Chair.003` is a chair."""
+    """Derive a class from a node's name: `Chair.003` becomes `chair`."""
     return re.sub(r"[\W\d_]+$", "", name).lower() or name

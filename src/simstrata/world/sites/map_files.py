@@ -1,6 +1,6 @@
-"""ROS map files: a YAML file and the picture that it names. Cells are read by nav2's rule.
+"""Reads and writes ROS occupancy maps: a YAML file and the image that it names.
 
-Only, a graded cell never rounds to free or occupied, as in ROS 1.
+Cells are read by nav2's rule, except that a graded cell never rounds to free or occupied, as in ROS 1.
 """
 
 import warnings
@@ -25,6 +25,8 @@ _SAVED_UNKNOWN = 205
 
 
 class MapFile(Record):
+    """The fields of a ROS map's YAML file."""
+
     image: str
     resolution: Annotated[float, Field(ge=1e-3, le=100)]
     origin: tuple[float, float, float]
@@ -41,7 +43,14 @@ class MapFile(Record):
 
 
 def read_map(path: str | Path) -> OccupancyMap:
-    """The map in a YAML file, or in a folder's `map.yaml`."""
+    """Read a ROS occupancy map.
+
+    Args:
+        path: The map's YAML file, or a folder that holds `map.yaml`.
+
+    Returns:
+        The map's cells, resolution and origin.
+    """
     path = Path(path).expanduser()
     path = path / YAML if path.is_dir() else path
     if path.suffix.lower() in Image.registered_extensions():
@@ -68,7 +77,7 @@ def read_map(path: str | Path) -> OccupancyMap:
 
 
 def write_map(occupancy: OccupancyMap, folder: Path, greys: Array | None = None) -> Path:
-    """Write `map.yaml` and `map.png`, and return the first. `greys` replaces the usual picture."""
+    """Write `map.yaml` and `map.png`, and return the YAML path. `greys` replaces the map's own image."""
     with writing(folder):
         write_map_files(occupancy, folder / PICTURE, folder / YAML, greys)
     return folder / YAML
@@ -85,6 +94,7 @@ def write_map_files(occupancy: OccupancyMap, image: Path, text: Path, greys: Arr
 
 
 def check_size(rows: float, columns: float, resolution: float, advice: str) -> None:
+    """Raise an `InputError` that ends in `advice` if a map would have too many cells."""
     if rows * columns > MAX_CELLS:
         raise InputError(
             f"A map of {columns * resolution:,.0f} × {rows * resolution:,.0f} m has {rows * columns:,.0f} "
@@ -93,12 +103,12 @@ def check_size(rows: float, columns: float, resolution: float, advice: str) -> N
 
 
 def _number(value: float) -> str:
-    """Without an exponent, which YAML 1.1 would read as text."""
+    """Format a number without an exponent, which YAML 1.1 would read as text."""
     return np.format_float_positional(value, precision=9, trim="0")
 
 
 def _read_picture(path: Path) -> tuple[Array, Array]:
-    """Greys from 0 to 255, and where the picture is opaque."""
+    """Read a map image as grey levels from 0 to 255, and a mask of its opaque pixels."""
     too_large = f"Its image {path} is too large: the limit is {MAX_CELLS:,} cells. Crop or shrink it."
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as image:

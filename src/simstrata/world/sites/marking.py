@@ -1,4 +1,4 @@
-"""The kernel that marks the cells which triangles touch or enclose."""
+"""A Numba kernel that rasterises triangle meshes into occupancy grid cells."""
 
 import math
 
@@ -6,12 +6,12 @@ from simstrata.geometry.poses import Array
 from simstrata.render.cpu.jit import inline, kernel
 
 _INWARD, _MARGIN = 0.02, 0.01
-"""In cells. A face on the border of two cells counts for the one behind it, whatever the rounding."""
+"""Offsets in cells, so that a face on a cell border always counts for the cell behind it."""
 
 
 @inline
 def _clip(source: Array, count: int, target: Array, height: float, sign: float) -> int:
-    """Keep the part of a polygon above a height, or with a `sign` of -1 below it."""
+    """Clip a polygon to above a height (below, if `sign` is -1). Return the vertex count in `target`."""
     kept = 0
     for i in range(count):
         j = (i + 1) % count
@@ -31,7 +31,7 @@ def _clip(source: Array, count: int, target: Array, height: float, sign: float) 
 
 @inline
 def _span(polygon: Array, count: int, bottom: float, top: float) -> tuple[float, float]:
-    """The least and greatest x of a convex polygon between two values of y."""
+    """Return the minimum and maximum x of a convex polygon between two values of y."""
     left, right = math.inf, -math.inf
     for i in range(count):
         x0, y0 = polygon[i, 0], polygon[i, 1]
@@ -49,7 +49,7 @@ def _span(polygon: Array, count: int, bottom: float, top: float) -> tuple[float,
 
 @inline
 def _cells(low: float, high: float, count: int) -> tuple[int, int]:
-    """The first and end index of the cells that hold an interval."""
+    """Return the start and stop index of the cells that cover an interval."""
     return math.floor(min(max(low, 0.0), count)), math.floor(min(max(high + 1, 0.0), count))
 
 
@@ -87,7 +87,7 @@ def _touch(triangle: Array, low: float, high: float, owner: int, owners: Array, 
 
 @inline
 def _cross(triangle: Array, height: float, crossings: Array) -> None:
-    """Count how often rays up and down from cells' centres leave a solid, less how often they enter it."""
+    """Add a triangle to the counts of exits minus entries along rays up and down from each cell centre."""
     nx, ny, nz = _normal(triangle)
     bottom, top = _extent(triangle, 3, 1)
     first, end = _cells(bottom, top, crossings.shape[1])
@@ -111,7 +111,11 @@ def mark(
     crossings: Array,
     polygon: Array,
 ) -> None:
-    """x and y are in cells. A cell is inside a part that closes over it and under it, so never in a room."""
+    """Set `owners` to `owner` in the cells that a mesh touches or encloses between `low` and `high`.
+
+    x and y are in cells. A cell is enclosed only if one connected part is closed above and below it, so the
+    inside of a room stays free.
+    """
     for part in range(len(starts) - 1):
         left = bottom = least = math.inf
         right = top = most = -math.inf

@@ -31,7 +31,7 @@ _PAINTS = ((0.84, 0.83, 0.79), (0.62, 0.72, 0.76), (0.72, 0.77, 0.66), (0.85, 0.
 
 @lru_cache(maxsize=2)
 def office(rooms: int = 8, seed: int = 0) -> Site:
-    """It has a corner at the origin. `seed` decides the doors and the furniture."""
+    """Generate an office with a corner at the origin. `seed` decides the doors and the furniture."""
     rng, size = np.random.default_rng(seed), (math.ceil(rooms / 2) * ROOM_WIDTH, 2 * ROOM_DEPTH + CORRIDOR)
     pieces = Pieces(ground((0, 0), size, tiled(fabric((0.42, 0.45, 0.5)), 1.0, roughness=0.95, specular=0.1)))
     pieces.all.append(Piece("roof", "roof", (ceiling(size, HEIGHT, Material(color=(0.95, 0.95, 0.94))),)))
@@ -83,7 +83,7 @@ def _add_wall(
 
 
 def _furniture() -> dict[str, tuple[tuple[Shape, ...], tuple[Shape, ...]]]:
-    """The shapes and the solids of each kind. Its user is towards +y."""
+    """Return the visual and collision shapes of each kind of furniture. Its user is towards +y."""
     oak = tiled(wood((0.72, 0.6, 0.45), gap=0.04, size=256), 1.2, roughness=0.5)
     grey, cloth = Material(color=(0.8, 0.81, 0.82)), tiled(fabric((0.2, 0.36, 0.5)), 0.5, roughness=0.95)
     green = Material(color=(0.2, 0.42, 0.18), roughness=0.7)

@@ -1,7 +1,7 @@
-"""A site as a part of a world.
+"""Adds a site to a world's MuJoCo model and scene.
 
-Its pieces are no bodies, and MuJoCo gets only what a robot can touch, so that a thousand racks cost a step
-of physics little.
+Its pieces are not bodies, and MuJoCo gets only the geoms that a robot can touch, so that a thousand racks add
+little to a physics step.
 """
 
 from dataclasses import dataclass, replace
@@ -25,6 +25,8 @@ MAX_IDS = 65535
 
 @dataclass(frozen=True)
 class PlacedSite:
+    """A site in a world, with the height band in which its robots can collide."""
+
     site: Site
     band: Band
 
@@ -34,21 +36,21 @@ class PlacedSite:
 
     @cached_property
     def poses(self) -> Array:
-        """(pieces, 7)."""
+        """The pose of each piece, (pieces, 7)."""
         return np.array([piece.pose for piece in self.site.pieces])
 
     @property
     def owners(self) -> Array:
-        """The piece of each geom that `add_to` adds."""
+        """The piece index of each geom that `add_to` adds."""
         return np.array([owner for owner, _ in _colliders(self)], dtype=np.int32)
 
     @property
     def floor(self) -> int:
-        """Counted from the end of a scene's links, the one that all contact with the floor is put down to."""
+        """The negative index, in the scene's links, of the link to which all floor contacts are assigned."""
         return _colliders(self)[0][0] - len(self.site.pieces)
 
     def add_to(self, spec: mujoco.MjSpec, whole: bool) -> None:
-        """With `whole`, each piece is also a body that has its looks."""
+        """Add the collision geoms to `spec`. With `whole`, also add each piece as a visual body."""
         for _, fields in _colliders(self):
             spec.worldbody.add_geom(group=COLLISION_GROUP, **fields)
         for piece in self.site.pieces if whole else ():
@@ -57,7 +59,7 @@ class PlacedSite:
                 add_shape(spec, body, shape)
 
     def around(self, scene: Scene) -> Scene:
-        """A scene with the site's pieces after its own entities. One with a name that is taken gets a `_`."""
+        """Return the scene with the site's pieces appended. A piece whose name is taken gets a `_` suffix."""
         if len(scene.links) + len(self.site.pieces) > MAX_IDS:
             raise InputError(
                 f"{self.site.name} has {len(self.site.pieces):,} parts, and ids end at {MAX_IDS:,}."
@@ -100,7 +102,7 @@ def _is_primitive(shape: Shape, solid: Solid) -> bool:
 
 @lru_cache(maxsize=2)
 def _colliders(placed: PlacedSite) -> list[tuple[int, dict[str, Any]]]:
-    """Each geom's piece and fields: the floor, primitives as they are, and boxes for the cells of meshes."""
+    """Return (piece index, geom fields) for the floor, the primitives, and boxes that cover meshes' cells."""
     site, band, kinds = placed.site, placed.band, mujoco.mjtGeom
     floors = site.floors()
     if not floors:

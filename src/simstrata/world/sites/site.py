@@ -1,4 +1,4 @@
-"""A place that stands still: what it looks like, its map, and what a robot can bump into."""
+"""A site: a static environment with visual shapes, collision shapes and an occupancy map."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -19,19 +19,20 @@ from simstrata.world.sites.map_files import check_size
 from simstrata.world.sites.slicing import Grid, Solid, slice_solids
 
 Bounds: TypeAlias = tuple[float, float, float, float]
-"""The least x and y, then the greatest."""
+"""(min x, min y, max x, max y), in metres."""
 
 FLOOR_DEPTH, FLOOR_HEIGHT = 0.05, 0.02
-"""A surface from this far below z = 0 to this far above it is floor."""
+"""A surface counts as floor from this many metres below z = 0 to this many above."""
 ENDLESS = 1e4
 OPEN_GROUND = 10.0
-"""The least side in metres of the map of an endless floor."""
+"""The minimum side of the map of an infinite floor, in metres."""
 BACKDROP, BACKDROP_RATIO = 100.0, 10.0
-"""What is wider than this many metres, and this many times wider than all else, does not size the map."""
+"""A backdrop is wider than this many metres and this many times all else. It does not size the map.
+"""
 
 
 class Band(Record):
-    """The heights between which things are in a robot's way, and how finely they are mapped."""
+    """The height range in which geometry obstructs a robot, and the map's resolution, in metres."""
 
     z_min: Annotated[float, Field(ge=FLOOR_HEIGHT)] = 0.1
     z_max: Annotated[float, Field(le=100)] = 0.62
@@ -46,20 +47,20 @@ class Band(Record):
 
 @dataclass(frozen=True)
 class Piece:
-    """A background entity of one link."""
+    """One static part of a site, which becomes a background entity with one link."""
 
     name: str
     category: str
     shapes: tuple[Shape, ...]
-    """What is drawn. Pieces may share them, as their `link` is not used."""
+    """The visual shapes. Pieces may share them, as their `link` is not used."""
     solids: tuple[Shape, ...] = ()
-    """What is mapped and collided with."""
+    """The shapes used for collision and for the occupancy map."""
     pose: Pose = IDENTITY
 
 
 @dataclass(frozen=True, eq=False)
 class Site:
-    """Its floor is level, at z = 0."""
+    """A static environment for mobile robots. Its floor is level, at z = 0."""
 
     name: str
     pieces: tuple[Piece, ...]
@@ -68,19 +69,19 @@ class Site:
     source: str | None = None
     """The file that it came from, for `meta.json`."""
     own_map: OccupancyMap | None = None
-    """Robots drive by this, and not by a slice of the solids."""
+    """A supplied occupancy map, which is used instead of slicing the solids."""
     bounds: Bounds | None = None
-    """What to map. By default all but backdrops."""
+    """The area to map. By default it covers everything except backdrops."""
 
     def occupancy(self, band: Band) -> OccupancyMap:
-        """Cells that a solid reaches into are occupied, and those without a floor are unknown."""
+        """Return the occupancy map: occupied where a solid is in the band, unknown without a floor."""
         return self.own_map or _sliced(self, band)
 
     @cached_property
     def solids(self) -> list[tuple[Shape, Solid]]:
-        """Each of the pieces' solids, and where it stands. Its owner is the index of its piece.
+        """Each collision shape with its placement in the world. A solid's owner is its piece's index.
 
-        Backdrops, such as a sky dome or an endless floor, are the hollow ones.
+        Backdrops, such as a sky dome or an infinite floor, are marked `hollow`.
         """
         owned = [(index, shape) for index, piece in enumerate(self.pieces) for shape in piece.solids]
         poses = to_matrix(np.reshape([(self.pieces[i].pose, shape.pose) for i, shape in owned], (-1, 2, 7)))
@@ -90,10 +91,11 @@ class Site:
         return [(shape, replace(s, hollow=True) if _width(s) >= limit else s) for shape, s in placed]
 
     def floors(self) -> list[Solid]:
-        """The solids that come up to the floor's level."""
+        """Return the solids that reach floor level."""
         return [s for _, s in self.solids if s.bounds[0, 2] < FLOOR_HEIGHT and s.bounds[1, 2] > -FLOOR_DEPTH]
 
     def grid(self, resolution: float) -> Grid:
+        """Return a grid with cells of `resolution` metres that covers the area to map."""
         low, high = np.reshape(self.bounds, (2, 2)) if self.bounds else self.extent()
         low, high = np.floor(low / resolution + 1e-3), np.ceil(high / resolution - 1e-3)
         columns, rows = np.maximum(high - low, 1).tolist()
@@ -103,7 +105,7 @@ class Site:
         return Grid((x, y), resolution, (int(rows), int(columns)))
 
     def extent(self) -> Array:
-        """(2, 2): the least and greatest x and y of all but backdrops."""
+        """Return the minimum and maximum x and y (2, 2) of everything except backdrops."""
         near = [solid.bounds[:, :2] for _, solid in self.solids if not solid.hollow]
         corners = np.concatenate(near) if near else np.zeros((1, 2))
         low, high = corners.min(0), corners.max(0)
@@ -120,7 +122,7 @@ def _width(solid: Solid) -> float:
 
 
 def _backdrop_width(solids: list[Solid]) -> float:
-    """The least width at which a solid is a backdrop."""
+    """Return the width from which a solid counts as a backdrop."""
     ordered = sorted(solids, key=_width)
     boxes, widths = (
         np.reshape([s.bounds[:, :2] for s in ordered], (-1, 2, 2)),

@@ -1,4 +1,4 @@
-"""How high a site is built up at each place, for cameras that fly through it."""
+"""A height map of a site, for cameras that fly through it."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,26 +11,29 @@ from simstrata.world.sites.slicing import Grid, slice_solids
 
 CELL, LEVEL, MAX_HEIGHT = 0.2, 0.25, 20.0
 LOW = 2.5
-"""Cameras fly at least this high, unless a roof is lower."""
+"""The minimum camera height in metres, unless a roof is lower."""
 HEADROOM = 0.6
-"""Lamps and girders hang this far below a roof."""
+"""Metres below a roof that are left for lamps and girders."""
 CLEAR, SLOPE = 0.4, 3.0
-"""A camera passes this far above things, and climbs towards them no more steeply than this."""
+"""A camera's clearance above obstacles in metres, and the steepest slope of its climb towards them."""
 
 
 @dataclass(frozen=True, eq=False)
 class Skyline:
+    """A site's obstacle heights, and the space in which cameras may fly."""
+
     grid: Grid
     heights: Array
-    """Of what is on each cell or next to it. Walls, and places without a floor, are infinitely high."""
+    """The obstacle height in or next to each cell. It is infinite at walls and where there is no floor."""
     lift: Array
-    """The least height for a camera. It changes gradually, and pays no heed to walls."""
+    """The minimum camera height in each cell. It changes gradually, and ignores walls."""
     ceiling: float
-    """The greatest height for a camera."""
+    """The maximum camera height."""
     inside: Array
-    """(2, 2): the least and the greatest x and y that are clear of the outer walls."""
+    """The minimum and maximum x and y (2, 2) that are clear of the outer walls."""
 
     def height_at(self, points: Array) -> Array:
+        """Return the obstacle height at points (..., 2)."""
         cells = ((points - self.grid.corner) / self.grid.resolution).astype(np.intp)
         heights: Array = self.heights.take(
             np.ravel_multi_index((cells[..., 1], cells[..., 0]), self.grid.shape, mode="clip")
@@ -38,6 +41,7 @@ class Skyline:
         return heights
 
     def lift_at(self, x: float, y: float) -> float:
+        """Return the minimum camera height at a point, interpolated between cells."""
         from scipy.ndimage import map_coordinates
 
         cell = (
@@ -48,6 +52,7 @@ class Skyline:
 
 @lru_cache(maxsize=2)
 def skyline(site: Site) -> Skyline:
+    """Compute a site's height map."""
     from scipy.ndimage import distance_transform_edt, maximum_filter
 
     grid, solids = site.grid(CELL), [solid for _, solid in site.solids]
@@ -60,7 +65,7 @@ def skyline(site: Site) -> Skyline:
         if level > 1.8 and filled[floor].mean() > 0.7:  # A roof.
             ceiling = max(level - HEADROOM, min(LOW, level - 0.1))
             break
-        heights[filled & (level < ceiling) & (heights > level - 2)] = level + LEVEL  # Not what only hangs.
+        heights[filled & (level < ceiling) & (heights > level - 2)] = level + LEVEL  # Skip hanging things.
     heights[~floor | (heights >= ceiling)] = np.inf
     heights = maximum_filter(heights, 3, mode="constant", cval=np.inf)
     lift = np.full(grid.shape, min(LOW, ceiling))

@@ -1,4 +1,4 @@
-"""Which cells of a grid solids reach into, between two heights."""
+"""Slices solids between two heights into the cells of a grid."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,13 +11,13 @@ from simstrata.geometry.poses import Array
 
 @dataclass(frozen=True)
 class Solid:
-    """A mesh as it stands in the world."""
+    """A collision mesh placed in the world."""
 
     mesh: Mesh
     world_from_mesh: Array
-    """(3, 4), with its scale."""
+    """The transform (3, 4), including scale."""
     bounds: Array
-    """(2, 3): its lowest and highest corner."""
+    """The lowest and highest corner (2, 3) of its bounding box."""
     owner: int
     hollow: bool = False
     """Whether only its surface counts, even where it is closed."""
@@ -25,7 +25,7 @@ class Solid:
 
 @dataclass(frozen=True)
 class Grid:
-    """Level cells. Row 0 has the least y."""
+    """A horizontal grid of square cells. Row 0 has the lowest y."""
 
     corner: tuple[float, float]
     resolution: float
@@ -33,7 +33,7 @@ class Grid:
 
 
 def slice_solids(solids: list[Solid], grid: Grid, low: float, high: float) -> Array:
-    """(rows, columns) int32: 1 + the owner of a solid that touches a cell or holds it inside, or else 0."""
+    """Return an int32 grid: 1 + the owner of a solid that touches or encloses each cell, or 0 for none."""
     from simstrata.world.sites.marking import mark  # Only worlds with a site load Numba.
 
     owners = np.zeros(grid.shape, dtype=np.int32)
@@ -49,7 +49,7 @@ def slice_solids(solids: list[Solid], grid: Grid, low: float, high: float) -> Ar
 
 
 def rectangles(labels: Array) -> Array:
-    """(N, 5): the first and end row, first and end column, and label of rectangles that cover all but 0."""
+    """Cover the non-zero cells with rectangles (N, 5): start and stop row, start and stop column, label."""
     padded = np.pad(labels, ((0, 0), (1, 1)))
     rows, edges = np.nonzero(padded[:, 1:] != padded[:, :-1])
     values = padded[rows, edges + 1]
@@ -65,7 +65,7 @@ def rectangles(labels: Array) -> Array:
 
 @lru_cache(maxsize=64)
 def _parts(mesh: Mesh) -> tuple[Array, Array]:
-    """Its faces in order of the connected part that they are in, and where each part starts."""
+    """Return a mesh's faces sorted by connected component, and the index at which each component starts."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 

@@ -1,4 +1,4 @@
-"""Walls raised from a map."""
+"""Builds a site by extruding an occupancy map into walls."""
 
 import numpy as np
 
@@ -11,11 +11,11 @@ from simstrata.world.sites.slicing import rectangles
 
 HEIGHT = 2.5
 _BATCH = 8.0
-"""Walls that start in one square of this side are one mesh."""
+"""Walls that start in the same square of this many metres share one mesh."""
 
 
 def raise_walls(occupancy: OccupancyMap, name: str, source: str | None = None) -> Site:
-    """Every occupied cell is wall. Unknown cells are bare floor, which robots keep off."""
+    """Build a site in which each occupied cell is wall. Unknown cells are bare floor, which robots avoid."""
     cells = rectangles(occupancy.cells[::-1] == OCCUPIED)
     corners = np.zeros((len(cells), 2, 3))
     corners[:, :, 0], corners[:, :, 1] = cells[:, 2:4], cells[:, :2]

@@ -24,11 +24,11 @@ from simstrata.world.sites.building import (
 from simstrata.world.sites.site import Piece, Site
 
 MAX_RACKS = 4000
-"""Each brings about ten entities, and ids have 16 bits."""
+"""Each rack adds about ten entities, and ids have 16 bits."""
 RACK_LENGTH, RACK_DEPTH, RACK_HEIGHT = 2.8, 1.1, 4.6
 SHELVES = (0.24, 1.74, 3.24)
 AISLE, BLOCK = 3.2, 5
-"""A cross aisle follows every block of this many racks."""
+"""The aisle width in metres, and the number of racks between cross aisles."""
 LOADING_AREA, HEIGHT, WALL = 5.0, 7.0, 0.2
 PALLET = 0.14
 
@@ -38,7 +38,7 @@ _YELLOW = Material(color=(0.9, 0.72, 0.1), roughness=0.7)
 
 @lru_cache(maxsize=2)
 def warehouse(racks: int = 40, seed: int = 0) -> Site:
-    """It is about square, with a corner at the origin. `seed` decides the goods."""
+    """Generate a roughly square warehouse with a corner at the origin. `seed` decides the goods."""
     rng, pitch = np.random.default_rng(seed), 2 * RACK_DEPTH + 0.1 + AISLE
     rows = max(round(math.sqrt(racks * 0.31)), 1)  # Of racks back to back.
     bays = max(math.ceil(racks / (2 * rows)), 1)
@@ -83,7 +83,7 @@ def warehouse(racks: int = 40, seed: int = 0) -> Site:
 def _outline(
     low: tuple[float, float], high: tuple[float, float], width: float
 ) -> list[tuple[tuple[float, float], tuple[float, float]]]:
-    """The four sides of a rectangle, inside it."""
+    """Return the corners of four strips along the inside edges of a rectangle."""
     (x0, y0), (x1, y1) = low, high
     return [
         ((x0, y0), (x1, y0 + width)),
@@ -117,7 +117,7 @@ def _add_shell(pieces: Pieces, size: tuple[float, float]) -> None:
 
 
 def _rack() -> tuple[Shape, ...]:
-    """From its corner."""
+    """Return a rack's shapes, with the origin at its corner."""
     post, length, depth = 0.08, RACK_LENGTH, RACK_DEPTH
     ends, sides = (0, length - post), (0, depth - post)
     posts = [((x, y, 0), (x + post, y + post, RACK_HEIGHT)) for x, y in product(ends, sides)]
