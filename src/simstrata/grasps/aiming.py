@@ -1,4 +1,4 @@
-"""From a click on an object to a pose for the gripper."""
+"""Conversion of a click on an object into a gripper pose."""
 
 import math
 from typing import Annotated, Literal
@@ -26,22 +26,22 @@ _OUTWARD = {
 
 
 class Aim(Record):
-    """A grasp in a person's terms, in the object's frame."""
+    """A grasp as the annotator's controls describe it, in the object's frame."""
 
     point: Vector
     normal: Vector = (0.0, 0.0, 1.0)
-    """Of the surface at `point`."""
+    """The surface normal at `point`."""
     side: Side = "above"
-    """Where the gripper comes from. "surface" is along `normal`."""
+    """The side that the gripper comes from. "surface" is along `normal`."""
     yaw: Annotated[float, Field(ge=-180, le=180)] = 0.0
-    """Degrees about the approach. At 0 the fingers close level, and from above along y."""
+    """Degrees about the approach axis. At 0 the fingers close horizontally, and along y from above."""
     tilt: Annotated[float, Field(ge=-90, le=90)] = 0.0
-    """Degrees about the line on which they close. From the side, more is more from above."""
+    """Degrees about the closing axis. For a side grasp, larger values come more from above."""
     depth: Annotated[float, Field(ge=-0.5, le=0.5)] = 0.015
     """How far past `point` the tool frame goes, in metres."""
 
     def pose(self, surface: Surface, max_opening: float) -> Array:
-        """object_from_gripper (4, 4), with the fingers centred on whatever solid is between them."""
+        """Return object_from_gripper (4, 4), with the fingers centred on the solid between them."""
         z = -np.array(self.normal if self.side == "surface" else _OUTWARD[self.side], dtype=np.float64)
         y = np.cross((0, 0, -1), z) if math.hypot(z[0], z[1]) > 1e-3 else np.array([0.0, 1.0, 0.0])
         y /= np.linalg.norm(y)
@@ -59,7 +59,7 @@ class Aim(Record):
 
 
 def first_hit(surface: Surface, origin: Array, direction: Array) -> tuple[Vector, Vector] | None:
-    """Where a ray meets the object's collision shape, and the normal there."""
+    """Return the point and normal where a ray first hits the object's collision shape, or None."""
     corners = np.concatenate([hull_triangles(part) for part in surface.model.parts])
     normals = face_normals(corners)
     facing = normals @ direction < -1e-9

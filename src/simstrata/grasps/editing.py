@@ -22,24 +22,26 @@ from simstrata.scene.base import Record, RigidPose
 
 
 class Draft(Record):
-    """Where the gripper is now."""
+    """The editor's current, unsaved gripper pose."""
 
     aim: Aim
     exact: RigidPose | None = None
-    """A pose that takes the place of the aim's."""
+    """An explicit pose that overrides the one from `aim`."""
 
 
 class Editor:
+    """Positions a gripper on one object, tests the grasp, and saves or deletes grasps in a file."""
+
     def __init__(self, model: ObjectModel, arm: ArmModel, file: GraspFile) -> None:
         self.model, self.arm, self.file = model, arm, file
         self._surface = Surface(model)
         name = hashlib.sha256(repr((file.path.absolute(), model.key, model.digest, arm.name)).encode())
         self._draft_path = cache_root() / "drafts" / f"{name.hexdigest()[:32]}.json"
         self.deleted: list[list[Entry]] = []
-        """What `undo` brings back, the latest last."""
+        """The undo stack: each deletion's entries, the latest last."""
         try:
             self.move(Draft.model_validate_json(self._draft_path.read_bytes()))
-        except (OSError, ValueError):  # None was left.
+        except (OSError, ValueError):  # There is no usable draft from an earlier session.
             above = np.append(model.bounds.mean(0)[:2], model.bounds[1, 2])
             self.move(Draft(aim=Aim(point=as_vector(above))))
             self.click(np.add(above, (0, 0, 1)), np.array([0, 0, -1.0]))
@@ -47,6 +49,7 @@ class Editor:
     # The gripper
 
     def move(self, draft: Draft) -> None:
+        """Move the gripper to a draft's pose, and discard the last trial."""
         self.draft = draft
         self.pose: Array = (
             draft.aim.pose(self._surface, self.arm.max_opening)
@@ -56,21 +59,22 @@ class Editor:
         self.trial: Trial | None = None
 
     def click(self, origin: Array, direction: Array) -> None:
-        """Aim at where a ray meets the object, if it does."""
+        """Aim at the point where a ray hits the object. A miss changes nothing."""
         if hit := first_hit(self._surface, origin, direction):
             self.move(Draft(aim=self.draft.aim.changed(point=hit[0], normal=hit[1])))
 
     def place(self, pose: Array) -> None:
+        """Move the gripper to an exact pose (4, 4) in the object's frame."""
         self.move(self.draft.changed(exact=as_pose(from_matrix(pose))))
 
     def remember(self) -> None:
-        """Note where the gripper is, for the next editor of this object."""
-        with suppress(OSError):  # It is no grasp yet, and a cache may be read-only.
+        """Cache the draft, so that the next editor of this object starts from it."""
+        with suppress(OSError):  # A draft is not a saved grasp, and the cache may be read-only.
             self._draft_path.parent.mkdir(parents=True, exist_ok=True)
             write_json(self._draft_path, self.draft.model_dump())
 
     def grasp(self) -> Grasp:
-        """At the gripper's pose. Raises `NoGraspError` if there can be none."""
+        """Return the grasp at the gripper's pose, or raise `NoGraspError` if there can be none."""
         grasp = grasp_at(self.model, self.arm, self.pose)
         if grasp.width >= self.arm.max_opening:
             raise NoGraspError(
@@ -80,27 +84,28 @@ class Editor:
         return grasp
 
     def doubt(self, grasp: Grasp) -> str | None:
-        """What can be seen to be wrong without a trial."""
+        """Return a warning if the gripper would hit the object or the table, without running a trial."""
         if is_blocked(self.model, self.arm, grasp):
             return "The open gripper hits it on the way in."
         lowest = self.pose[2, 3] - gripper_of(self.arm).reach(-self.pose[2, :3], grasp.opening)
         return "Standing like this, the table is in the way." if lowest < self.model.bounds[0, 2] else None
 
     def test(self) -> Trial:
+        """Try the current grasp in physics, and return the result."""
         self.trial = try_grasp(self.model, self.arm, self.grasp())
         return self.trial
 
     # The file
 
     def entries(self) -> dict[int, Entry]:
-        """Those for this arm, by their place in the object's list, from 1."""
+        """Return the saved grasps for this arm, keyed by their 1-based position in the object's list."""
         listed = enumerate(self.file.entries(self.model.key), 1)
         return {number: entry for number, entry in listed if entry.gripper in (None, self.arm.name)}
 
     def store(self) -> int:
-        """Save the gripper's pose as an annotated grasp, and give its number.
+        """Save the gripper's pose as an annotated grasp, and return its number.
 
-        Its width is left out, to be measured on reading, since some objects come in many sizes.
+        The width is not saved but measured on reading, since some objects come in many sizes.
         """
         entry = Entry.of(self.grasp(), self.arm.name).changed(width=None, opening=None)
         for number, other in self.entries().items():
@@ -111,7 +116,7 @@ class Editor:
         return max(self.entries())
 
     def generate(self) -> int:
-        """Save the generated grasps too, and give how many were new."""
+        """Add the generated grasps to the file, and return how many were new."""
         grasps = generate_grasps(self.model, self.arm)
         return self.file.add(self.model.key, (Entry.of(grasp, self.arm.name) for grasp in grasps))
 
@@ -120,7 +125,7 @@ class Editor:
             self.deleted.append(entries)
 
     def undo(self) -> int:
-        """Bring back what was last deleted, and give how many grasps that is."""
+        """Restore the last deletion, and return how many grasps it held."""
         if not self.deleted:
             raise InputError("Nothing has been deleted.")
         self.file.add(self.model.key, self.deleted[-1])

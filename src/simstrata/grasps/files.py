@@ -23,18 +23,18 @@ from simstrata.settings_files import check_settings
 
 
 class Entry(Record):
-    """One grasp in a file. Only its pose is needed."""
+    """One grasp in a grasp file. Only `position` and `quat_xyzw` are required."""
 
     position: Vector
     quat_xyzw: tuple[float, float, float, float]
     approach: str | None = None
-    """For people and other tools: simstrata goes by the pose."""
+    """The approach tag, for people and other tools. simstrata uses the pose instead."""
     width: Annotated[float, Field(ge=0)] | None = None
     opening: PositiveFloat | None = None
     score: Annotated[float, Field(ge=0, le=1)] = 1.0
     source: Source = "annotated"
     gripper: str | None = None
-    """The name of the only arm that uses it. None is every arm."""
+    """The name of the only arm that may use the grasp. None allows every arm."""
     note: str | None = None
 
     @field_validator("quat_xyzw")
@@ -46,7 +46,7 @@ class Entry(Record):
 
     @classmethod
     def of(cls, grasp: Grasp, gripper: str | None = None) -> Self:
-        """A grasp, rounded to a micrometre."""
+        """Create an entry from a grasp, rounded to a micrometre."""
         x, y, z, qw, qx, qy, qz = (from_matrix(grasp.object_from_gripper).round(6) + 0.0).tolist()
         return cls(
             position=(x, y, z),
@@ -61,41 +61,48 @@ class Entry(Record):
 
     @property
     def object_from_gripper(self) -> Array:
+        """The gripper's pose in the object's frame, (4, 4)."""
         return to_matrix((*self.position, self.quat_xyzw[3], *self.quat_xyzw[:3]))
 
 
 @dataclass(frozen=True)
 class Retag:
-    """A grasp whose tag does not follow from its pose."""
+    """A correction to a grasp whose approach tag does not match its pose."""
 
     key: str
     number: int
-    """Its place in the object's list, from 1."""
+    """The grasp's 1-based position in the object's list."""
     old: str | None
     new: Approach
 
 
 def saved_grasps_path() -> Path:
-    """The user's grasp file: `SIMSTRATA_GRASPS`, or `grasps.json` in the data folder."""
+    """Return the path of the user's grasp file: `SIMSTRATA_GRASPS`, or `grasps.json` in the data folder."""
     return Path(os.environ.get("SIMSTRATA_GRASPS") or data_root() / "grasps.json").expanduser()
 
 
 class GraspFile:
-    """A grasp file, which need not exist yet. A change is saved at once, whole, and keeps all else."""
+    """A grasp file, which need not exist yet.
+
+    Each change is saved at once and atomically, and preserves the rest of the file.
+
+    Args:
+        path: The JSON file. The default is the user's grasp file.
+    """
 
     def __init__(self, path: str | Path | None = None) -> None:
         self.path = saved_grasps_path() if path is None else Path(path).expanduser()
 
     def keys(self) -> list[str]:
-        """The objects that have grasps."""
+        """Return the keys of the objects that have grasps."""
         return [key for key, listed in self._read().items() if listed]
 
     def entries(self, key: str) -> list[Entry]:
-        """An object's grasps, in the file's order."""
+        """Return the grasps of the object `key`, in the file's order."""
         return self._check(key, self._read().get(key, []))
 
     def add(self, key: str, entries: Iterable[Entry]) -> int:
-        """Append the grasps whose poses are not there yet, and return how many that is."""
+        """Append the grasps whose poses are not in the file yet, and return how many were added."""
         with self._changing() as content:
             listed = content.setdefault(key, [])
             before, poses = len(listed), {_identity(entry) for entry in self._check(key, listed)}
@@ -106,7 +113,7 @@ class GraspFile:
         return len(listed) - before
 
     def delete(self, key: str, entries: Iterable[Entry]) -> int:
-        """Take out these grasps, and return how many were there."""
+        """Remove these grasps, and return how many were removed."""
         unwanted = {_identity(entry) for entry in entries}
         with self._changing() as content:
             listed = content.get(key, [])
@@ -115,7 +122,7 @@ class GraspFile:
         return before - len(listed)
 
     def keep(self, key: str, entries: Iterable[Entry]) -> None:
-        """Count these grasps as annotated from now on."""
+        """Mark these grasps as annotated."""
         wanted = {_identity(entry) for entry in entries}
         with self._changing() as content:
             listed = content.get(key, [])
@@ -124,7 +131,7 @@ class GraspFile:
                     raw["source"] = "annotated"
 
     def annotated(self) -> dict[str, list[Entry]]:
-        """The annotated grasps of every object that has any."""
+        """Return the annotated grasps, by key, of every object that has any."""
         found = {
             key: [entry for entry in self._check(key, listed) if entry.source == "annotated"]
             for key, listed in self._read().items()
@@ -132,13 +139,13 @@ class GraspFile:
         return {key: entries for key, entries in found.items() if entries}
 
     def check_writable(self) -> None:
-        """Raise now what a change would raise later."""
+        """Raise `InputError` now if the file is invalid or cannot be locked for a change."""
         with self._changing() as content:
             for key, listed in content.items():
                 self._check(key, listed)
 
     def retag(self, keys: Iterable[str] | None = None, apply: bool = False) -> list[Retag]:
-        """Find the tags that do not follow from their poses, and with `apply` put them right."""
+        """Return the approach tags that do not match their poses. With `apply`, also correct them."""
         if not apply:
             return self._retag(self._read(), keys)
         with self._changing() as content:
@@ -182,7 +189,7 @@ class GraspFile:
 
     @contextmanager
     def _changing(self) -> Iterator[dict[str, list[Any]]]:
-        path = self.path.resolve()  # A link stays a link.
+        path = self.path.resolve()  # So that a symbolic link is not replaced.
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(path.with_name(f".{path.name}.lock")):
@@ -201,7 +208,7 @@ def _identity(entry: Entry) -> tuple[bytes, str | None]:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """JSON readers keep the last of a repeated key, so saving would lose the others."""
+    """Build a dict, refusing repeated keys: JSON readers keep the last, so saving would lose the others."""
     mapping = dict(pairs)
     if len(mapping) < len(pairs):
         keys = [key for key, _ in pairs]
@@ -210,7 +217,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _text(content: dict[str, list[Any]]) -> str:
-    """One grasp a line, so that a person can delete one and version control shows which."""
+    """Format a grasp file with one grasp per line, which makes it easy to edit and to diff."""
     blocks = [
         f"  {json.dumps(key, ensure_ascii=False)}: [\n"
         + ",\n".join(f"    {json.dumps(raw, ensure_ascii=False)}" for raw in listed)

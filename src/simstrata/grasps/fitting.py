@@ -1,4 +1,4 @@
-"""Sliding the gripper over an object until it sits well, and judging the result by geometry alone."""
+"""Fitting the gripper to an object along a seed's directions, and scoring the fit by geometry alone."""
 
 import math
 from collections.abc import Iterator
@@ -13,22 +13,24 @@ from simstrata.grasps.seeds import Seed
 from simstrata.grasps.surface import Surface
 
 CLEARANCE = 0.012
-"""Wanted between each pad and the object on the way in, in metres."""
+"""The desired gap between each pad and the object during the approach, in metres."""
 MIN_CLEARANCE = 0.001
 SNUG = 0.004
-"""A round object gets only this clearance, and the fingertips go only this far past its middle."""
+"""The clearance for a round object, and how far the fingertips go past its centre, in metres."""
 PALM_CLEARANCE = 0.005
 TABLE_CLEARANCE = (0.0015, 0.006)
-"""Under the gripper: a quarter of the object's height, within these."""
+"""The range of the gap under the gripper, in metres. Within it, the gap is a quarter of the object's
+height.
+"""
 MARGIN = 0.002
-"""By which the fingers are taken to be wider and longer than they are, for the arm's errors."""
+"""Padding on the fingers' width and length, in metres, to allow for the arm's errors."""
 MIN_ALIGNMENT = math.cos(math.radians(32))
-"""Between the closing axis and the surface that a pad touches."""
+"""The minimum cosine between the closing axis and the normal of the surface that a pad touches."""
 
 
 @dataclass(frozen=True)
 class Column:
-    """The surface's points that lie in the plane of the fingers, in a gripper's frame."""
+    """The surface points that lie in the plane of the fingers, in the gripper's frame."""
 
     x: Array
     y: Array
@@ -37,7 +39,7 @@ class Column:
 
 
 def fit(surface: Surface, gripper: Gripper, seed: Seed) -> Grasp | None:
-    """The best grasp that keeps a seed's directions, or None. Its score is an estimate."""
+    """Return the best grasp with the seed's directions, or None. Its score is a geometric estimate."""
     axes = np.array([_cross(seed.closing, seed.approach), seed.closing, seed.approach])
     local = surface.seen_from(axes, seed.point)
     column = _column(local, gripper)
@@ -75,7 +77,7 @@ def fit(surface: Surface, gripper: Gripper, seed: Seed) -> Grasp | None:
 
 
 def width_at(surface: Surface, gripper: Gripper, object_from_gripper: Array) -> float | None:
-    """The width of what the fingers would close on, or None if they would close on nothing."""
+    """Return the width of what the fingers would close on, or None if they would close on nothing."""
     local = surface.seen_from(object_from_gripper[:3, :3].T, object_from_gripper[:3, 3])
     column, half = _column(local, gripper), gripper.arm.max_opening / 2
     span = _span(surface, gripper, column, gripper.tip)
@@ -85,12 +87,12 @@ def width_at(surface: Surface, gripper: Gripper, object_from_gripper: Array) -> 
 
 
 def room(width: float, opening: float) -> float:
-    """From 0 to 1: how well the gap beside each pad allows for the arm's errors."""
+    """Score, from 0 to 1, how well the gap beside each pad allows for the arm's errors."""
     return 1 - 0.7 * math.exp(-((opening - width) / 2 - MIN_CLEARANCE) / 0.0015)
 
 
 def _cross(a: Array, b: Array) -> tuple[float, float, float]:
-    """NumPy's takes thirty times as long on one pair."""
+    """Return the cross product. NumPy's takes thirty times as long on a single pair."""
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
@@ -103,9 +105,9 @@ def _column(local: Array, gripper: Gripper) -> Column:
 def _deepest(
     surface: Surface, gripper: Gripper, seed: Seed, axes: Array, local: Array, middle: float
 ) -> float:
-    """How far past the seed the tool can go before the hand meets the object, or anything the table.
+    """Return how far past the seed the tool can go before the hand hits the object or any part the table.
 
-    With no resting pose, the table is taken to lie square behind the object.
+    Without a resting pose, the table is assumed to lie behind the object, normal to the approach.
     """
     up = -seed.approach if seed.up is None else seed.up
     heights = (surface.hull - seed.point) @ up
@@ -124,7 +126,7 @@ def _deepest(
 
 
 def _depths(centre: float, seed: float, limit: float, first_touch: float) -> Iterator[float]:
-    """Depths to try, deepest first: at the centre of mass, at the seed, then further and further back."""
+    """Yield depths to try, deepest first: at the centre of mass, at the seed, then further back."""
     last = math.inf
     start = min(seed, limit)
     backwards = (start + (first_touch - start) * share for share in (0.25, 0.5, 0.7))
@@ -137,9 +139,9 @@ def _depths(centre: float, seed: float, limit: float, first_touch: float) -> Ite
 def _span(
     surface: Surface, gripper: Gripper, column: Column, tip: float
 ) -> tuple[float, float, float] | None:
-    """Along y, the ends of the solid that is nearest the middle, and the room for a pad on each side of it.
+    """Return the y range of the solid nearest the middle, and the room for a pad beside it, or None.
 
-    It counts all that the fingers pass on their way to `tip`.
+    It includes everything that the fingers pass on their way to `tip`.
     """
     passed = column.z < tip + MARGIN
     y, parts = column.y[passed], surface.parts[column.indices[passed]]
@@ -163,7 +165,7 @@ def _span(
 def _grip(
     surface: Surface, gripper: Gripper, column: Column, span: tuple[float, ...], tip: float, closing: Array
 ) -> float:
-    """From 0 to 1: how squarely the pads meet the surface, opposite each other and away from their ends."""
+    """Score, from 0 to 1, how squarely the pads touch, opposite each other and away from their ends."""
     on_pad = (
         (column.z < tip) & (column.z > tip - gripper.pad_length) & (np.abs(column.x) < gripper.half_width)
     )
@@ -188,6 +190,6 @@ def _grip(
 
 
 def _balance(surface: Surface, centre: Array) -> float:
-    """From 0 to 1: how near the pads are to the centre of mass. Hanging below them matters least."""
+    """Score, from 0 to 1, how near the pads are to the centre of mass. An offset along z matters least."""
     lever = math.hypot(centre[0], 0.6 * centre[1], 0.3 * centre[2])
     return math.pow(1 + (lever / 0.04) ** 2, -0.5 - min(surface.model.mass, 0.5))

@@ -1,4 +1,4 @@
-"""A way to hold an object."""
+"""The grasp type."""
 
 import hashlib
 import math
@@ -19,32 +19,34 @@ class NoGraspError(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Grasp:
-    """Where the gripper goes, in the object's frame. The same pose turned half a turn about z is implied."""
+    """A gripper pose that holds an object. The same pose rotated half a turn about z is implied."""
 
     object_from_gripper: Array
-    """(4, 4). The gripper's frame is the arm's tool frame: it approaches along +z and closes along y."""
+    """The arm's tool frame in the object's frame, (4, 4). It approaches along +z and closes along y."""
     width: float
-    """Of the object between the pads, in metres."""
+    """The object's width between the pads, in metres."""
     opening: float
-    """How wide to hold the fingers on the way in."""
+    """The gripper's opening during the approach, in metres."""
     score: float = 1.0
-    """From 0 to 1; higher is more robust."""
+    """The grasp's quality, from 0 to 1. Higher is more robust."""
     source: Source = "annotated"
 
     @property
     def approach(self) -> Approach:
-        """Where the gripper comes from when the object stands as it normally does."""
+        """The side that the gripper comes from when the object is upright."""
         return approach_of(self.object_from_gripper)
 
 
 def approach_of(object_from_gripper: Array) -> Approach:
-    """Top-down under 60° from straight down, side up to 120°, then bottom-up."""
+    """Classify an approach by its angle from straight down: top-down under 60°, side to 120°, or
+    bottom-up.
+    """
     angle = round(math.degrees(math.acos(min(max(-object_from_gripper[2, 2], -1.0), 1.0))), 6)
     return "top_down" if angle < 60 else "side" if angle <= 120 else "bottom_up"
 
 
 def grasps_digest(grasps: Iterable[Grasp]) -> str:
-    """A hash of the grasps and their order."""
+    """Return a checksum of the grasps and their order."""
     digest = hashlib.sha256()
     for grasp in grasps:
         digest.update(grasp.object_from_gripper.tobytes())

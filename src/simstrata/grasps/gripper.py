@@ -16,11 +16,13 @@ from simstrata.scene import Shape
 PARTS = {"hand": 0.0, "left_finger": 0.5, "right_finger": -0.5}
 """Each rigid part, and how far it moves along y for each metre of opening."""
 FIXED_GAP = 0.003
-"""Between a fixed finger and the object on the way in. Closing pushes the object across it."""
+"""The gap in metres between a fixed finger and the object on approach. Closing pushes the object across
+it.
+"""
 
 
 class Gripper:
-    """The fingers, the hand, and whatever else the arm's last joint carries."""
+    """The geometry of an arm's gripper: the fingers, the hand, and whatever else the last joint carries."""
 
     def __init__(self, arm: ArmModel) -> None:
         self.arm = arm
@@ -53,7 +55,7 @@ class Gripper:
         self._spec, self._mount = spec, from_matrix(tool_from_base)
 
         self.hulls: dict[str, list[Array]] = {part: [] for part in PARTS}
-        """By part, the vertices of each collision shape while the gripper is closed."""
+        """The vertices of each collision geom, by part, with the gripper closed."""
         for geom in (geom for group in groups for geom in solid_geoms(model, group)):
             cloud = transformed(poses[model.geom_bodyid[geom]], geom_points(model, geom))
             self.hulls[parts[model.geom_bodyid[geom]]].append(cloud[ConvexHull(cloud).vertices])
@@ -70,7 +72,7 @@ class Gripper:
             for shape in (*arm.prefab.shapes, *drawn)
             if (body := model.body(shape.link)).id in parts
         )
-        """What is drawn, likewise. Each shape's `link` is its part."""
+        """The visual shapes, with the gripper closed. Each shape's `link` is its part."""
 
         finger = np.concatenate(self.hulls["left_finger"])
         if arm.jaw:  # The fixed finger, mirrored about its pad.
@@ -83,28 +85,28 @@ class Gripper:
         """How far the fingers reach past the tool frame."""
         end = finger[finger[:, 2] > self.tip - 0.02]
         self.half_width = float(np.abs(end[:, 0]).max())
-        """Of a fingertip, along x."""
+        """Half a fingertip's width, along x."""
         self.thickness = float(end[:, 1].max())
-        """Of a fingertip, along y."""
+        """A fingertip's thickness, along y."""
         self.pad_length = float(np.clip(2 * self.half_width, 0.008, 0.018))
         boxes = [(hull.min(0), hull.max(0)) for hull in self.hulls["hand"]]
         self.hand_boxes = np.array(sorted(boxes, key=lambda box: -box[1][2]))
-        """(n, 2, 3): the box around each of the hand's collision shapes, the foremost first."""
+        """The bounding boxes (n, 2, 3) of the hand's collision geoms, the foremost first."""
         self.friction = float(model.geom_friction[solid_geoms(model, model.body(arm.fingers[0]).id), 0].max())
         outlines = [np.concatenate(self.hulls[part]) for part in PARTS]
-        if arm.jaw:  # All that it sweeps besides its way along y.
+        if arm.jaw:  # The volume that the jaw sweeps, without its travel along y.
             openings = np.linspace(0, arm.max_opening, 5)
             swung = [transformed(self.part_poses(o)[1], outlines[1]) - (0, o, 0) for o in openings]
             outlines[1] = np.concatenate(swung)
         self._outlines = [points[ConvexHull(points).vertices] for points in outlines]
 
     def attach(self, spec: mujoco.MjSpec) -> None:
-        """Fix the gripper in a world, with the tool frame at the origin. Its names start with `gripper/`."""
+        """Attach the gripper to a spec, with the tool frame at the origin and names prefixed `gripper/`."""
         frame = spec.worldbody.add_frame(pos=self._mount[:3], quat=self._mount[3:])
         spec.attach(self._spec.copy(), prefix="gripper/", frame=frame)
 
     def part_poses(self, opening: float) -> Array:
-        """(3, 4, 4): tool_from_part."""
+        """Return the poses (3, 4, 4) of `PARTS` in the tool frame, at this opening."""
         poses = to_matrix([upright((0, share * opening, 0)) for share in self._shares])
         if self.arm.jaw:
             turn = Rotation.from_rotvec((-opening / self.arm.jaw.radius, 0, 0))
@@ -112,7 +114,7 @@ class Gripper:
         return poses
 
     def offset(self, grasp: Grasp) -> Array:
-        """(4, 4): the tool frame in a grasp's. They differ where a fixed finger must lie by the object."""
+        """Return the tool's pose (4, 4) in the grasp's frame. It shifts a fixed finger next to the object."""
         pose = np.eye(4)
         if self.arm.jaw:
             gap = min(FIXED_GAP, (grasp.opening - grasp.width) / 2)
@@ -120,7 +122,7 @@ class Gripper:
         return pose
 
     def reach(self, directions: Array, opening: float | Array) -> Array:
-        """How far the gripper extends along directions (..., 3) of the tool frame."""
+        """Return how far the gripper extends along directions (..., 3) of the tool frame."""
         reaches = [
             (directions @ points.T).max(-1) + share * opening * directions[..., 1]
             for points, share in zip(self._outlines, self._shares, strict=True)
@@ -131,4 +133,5 @@ class Gripper:
 
 @cache
 def gripper_of(arm: ArmModel) -> Gripper:
+    """Return an arm's `Gripper`, cached."""
     return Gripper(arm)

@@ -26,7 +26,7 @@ from simstrata.grasps.surface import Surface
 from simstrata.grasps.trials import Rig, Trial
 
 _KEPT = 12
-"""How many objects' grasps a process remembers."""
+"""The number of objects whose grasps are cached in memory."""
 
 
 def grasps_for(
@@ -35,9 +35,19 @@ def grasps_for(
     source: Literal["all", "annotated"] = "all",
     file: str | Path | None = None,
 ) -> tuple[Grasp, ...]:
-    """An object's grasps, best first; never none.
+    """Return an object's saved grasps or, if it has none, generated ones.
 
-    They are those in the saved `file`, by default the user's. Without any, they are generated and cached.
+    Args:
+        model: The object.
+        arm: The arm whose gripper is to hold it.
+        source: "annotated" accepts only annotated grasps, and never generates any.
+        file: The grasp file. The default is the user's.
+
+    Returns:
+        At least one grasp, best first.
+
+    Raises:
+        NoGraspError: There is no usable grasp.
     """
     saved = tuple(sorted(saved_grasps(model, arm, file).values(), key=lambda grasp: -grasp.score))
     if source == "all":
@@ -48,14 +58,26 @@ def grasps_for(
 
 
 def saved_grasps(model: ObjectModel, arm: ArmModel, file: str | Path | None = None) -> dict[int, Grasp]:
-    """The saved grasps that an arm can use, by their place in the object's list, from 1."""
+    """Return the saved grasps that an arm can use, keyed by their 1-based position in the object's list."""
     path = GraspFile(file).path
     stat = path.stat() if path.exists() else None
     return dict(_saved(model, arm, path, stat and (stat.st_ino, stat.st_size, stat.st_mtime_ns)))
 
 
 def generate_grasps(model: ObjectModel, arm: ArmModel, seed: int = 0) -> tuple[Grasp, ...]:
-    """Grasps found by search and tried in physics, best first. They come from the cache if they can."""
+    """Search for grasps and test them in physics, or read an earlier result from the cache.
+
+    Args:
+        model: The object.
+        arm: The arm whose gripper is to hold it.
+        seed: The seed of the search.
+
+    Returns:
+        The grasps that held, best first.
+
+    Raises:
+        NoGraspError: No grasp held. The message says why.
+    """
     found = _generated(model, arm, seed)
     if isinstance(found, str):
         raise NoGraspError(found)
@@ -63,7 +85,19 @@ def generate_grasps(model: ObjectModel, arm: ArmModel, seed: int = 0) -> tuple[G
 
 
 def grasp_at(model: ObjectModel, arm: ArmModel, object_from_gripper: Array) -> Grasp:
-    """The annotated grasp at a pose, with the object's width there and an opening at which it fits."""
+    """Make an annotated grasp from a gripper pose.
+
+    Args:
+        model: The object.
+        arm: The arm whose gripper is to hold it.
+        object_from_gripper: The tool frame in the object's frame, (4, 4).
+
+    Returns:
+        The grasp, with the object's width there and, if one is found, an opening that clears the object.
+
+    Raises:
+        NoGraspError: Nothing lies between the fingers.
+    """
     width = width_at(_surface(model), gripper_of(arm), object_from_gripper)
     if width is None:
         raise NoGraspError(f"No part of {model.key} lies between the fingers at that pose.")
@@ -73,17 +107,35 @@ def grasp_at(model: ObjectModel, arm: ArmModel, object_from_gripper: Array) -> G
 
 
 def is_blocked(model: ObjectModel, arm: ArmModel, grasp: Grasp) -> bool:
-    """Whether the open gripper touches the object on its way in."""
+    """Return whether the open gripper touches the object during the approach."""
     return _rig(model, arm).is_blocked(grasp)
 
 
 def try_grasp(model: ObjectModel, arm: ArmModel, grasp: Grasp) -> Trial:
-    """Approach, close, lift and shake."""
+    """Test a grasp in physics: approach, close, lift and shake.
+
+    Args:
+        model: The object.
+        arm: The arm whose gripper is used.
+        grasp: The grasp to test.
+
+    Returns:
+        The outcome, and how far the object moved.
+    """
     return _rig(model, arm).run(grasp)
 
 
 def graspable_poses(model: ObjectModel, arm: ArmModel, grasps: tuple[Grasp, ...]) -> dict[RestingPose, float]:
-    """The resting poses in which a grasp comes from above and clears the table, with the best one's score."""
+    """Find the resting poses in which the object can be picked from above, clear of the table.
+
+    Args:
+        model: The object.
+        arm: The arm whose gripper is to hold it.
+        grasps: The grasps to consider.
+
+    Returns:
+        Each such resting pose, with the score of its best grasp.
+    """
     rig = _rig(model, arm)
     tilts, gaps = np.array([rig.stances(grasp) for grasp in grasps]).transpose(1, 2, 0)
     best = np.where((tilts < STEEP) & (gaps >= MIN_GAP), [grasp.score for grasp in grasps], -1).max(1)
@@ -100,13 +152,13 @@ def _rig(model: ObjectModel, arm: ArmModel) -> Rig:
 
 def _grasp(entry: Entry, width: float, opening: float) -> Grasp:
     pose = entry.object_from_gripper
-    pose.setflags(write=False)  # Every caller gets the same one.
+    pose.setflags(write=False)  # The array is cached and shared between callers.
     return Grasp(pose, width, opening, entry.score, entry.source)
 
 
 @lru_cache(maxsize=_KEPT)
 def _saved(model: ObjectModel, arm: ArmModel, path: Path, version: object) -> dict[int, Grasp]:
-    """Each is measured, so that one in other units, or for an object that has since changed, is noticed."""
+    """Load saved grasps, measuring each one to detect wrong units or an object that has since changed."""
     entries, grasps, widths = GraspFile(path).entries(model.key), {}, []
     for number, entry in enumerate(entries, 1):
         if entry.gripper not in (None, arm.name):
@@ -132,7 +184,7 @@ def _saved(model: ObjectModel, arm: ArmModel, path: Path, version: object) -> di
 
 @lru_cache(maxsize=_KEPT)
 def _generated(model: ObjectModel, arm: ArmModel, seed: int) -> tuple[Grasp, ...] | str:
-    """The grasps, or why there are none. One process searches while any others wait for its result."""
+    """Return the generated grasps, or why there are none. One process searches while the others wait."""
     rig = _rig(model, arm)
     inputs = (model.key, model.digest, arm.name, rig.digest, _method_digest(), seed)
     path = cache_root() / "grasps" / f"{hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]}.json"
@@ -155,7 +207,7 @@ def _generated(model: ObjectModel, arm: ArmModel, seed: int) -> tuple[Grasp, ...
 
 
 def _search(rig: Rig, seed: int) -> list[object] | str:
-    """As the cache holds it, so that a first run and a later one get the very same numbers."""
+    """Search, and return the result as the cache stores it, so that cached and fresh numbers are equal."""
     try:
         return [Entry.of(grasp).model_dump() for grasp in search(rig, seed)]
     except NoGraspError as error:
@@ -178,7 +230,7 @@ def _parsed(result: list[object] | str) -> tuple[Grasp, ...] | str:
 
 @cache
 def _method_digest() -> str:
-    """A hash of the code that searches, so that no version uses another's results."""
+    """Return a checksum of the search's source code, so that no version uses another's cached results."""
     names = ("gripper", "surface", "seeds", "fitting", "trials", "search")
     return hashlib.sha256(
         b"".join(Path(__file__).with_name(f"{n}.py").read_bytes() for n in names)

@@ -1,4 +1,4 @@
-"""Objects and grippers as GLB files, in the frames that grasps refer to. So z is up, not glTF's usual y."""
+"""GLB export of objects and grippers, in the frames that grasps refer to. So z is up, not glTF's usual y."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -21,19 +21,19 @@ from simstrata.render.colors import to_linear
 from simstrata.scene import Material, Shape
 
 ENDLESS = 50.0
-"""How far an endless plane is drawn, in metres."""
+"""The half-extent, in metres, with which an infinite plane is exported."""
 
 _UNPLACED = {"link": "", "pose": IDENTITY}
 
 
 def write_object_mesh(folder: Path, model: ObjectModel) -> Path:
-    """`category/model.glb`, and beside it a JSON file with its bounding box."""
+    """Write `category/model.glb` and a JSON file of its mass and bounding box. Return the GLB's path."""
     facts = {"key": model.key, "mass": model.mass, "centre_of_mass": model.centre_of_mass.round(6).tolist()}
     return _write(folder, model.key, ((shape, np.eye(4)) for shape in model.shapes), facts)
 
 
 def write_gripper_mesh(folder: Path, arm: ArmModel) -> Path:
-    """`grippers/name.glb`, fully open in the tool frame. Its nodes' names start with their parts'."""
+    """Write `grippers/name.glb`, fully open in the tool frame. Node names start with their part's name."""
     gripper = gripper_of(arm)
     poses = dict(zip(PARTS, gripper.part_poses(arm.max_opening), strict=True))
     placed = ((shape, poses[shape.link]) for shape in gripper.shapes)
@@ -41,7 +41,7 @@ def write_gripper_mesh(folder: Path, arm: ArmModel) -> Path:
 
 
 def glb_of(placed: Iterable[tuple[Shape, Array]], opacity: float = 1.0) -> bytes:
-    """Shapes, each with the pose (4, 4) of its link, as a GLB file with one mesh for each material."""
+    """Encode shapes, each with its link's pose (4, 4), as a GLB file with one mesh per material."""
     by_look: dict[Material, list[Array]] = {}
     for shape, pose in placed:
         corners, look = _corners(shape, pose)
@@ -65,7 +65,7 @@ def _write(folder: Path, name: str, placed: Iterable[tuple[Shape, Array]], facts
 
 
 def _corners(shape: Shape, link_pose: Array) -> tuple[Array, Material]:
-    """(3 F, 8): the position, normal and texture coordinates of each triangle's corners."""
+    """Return the position, normal and UV of each triangle corner, as (3 F, 8), and the material."""
     pose, (mesh, look) = link_pose @ to_matrix(shape.pose), _surface(shape.model_copy(update=_UNPLACED))
     uvs = np.zeros((len(mesh.faces), 3, 2)) if mesh.uvs is None else mesh.uvs
     points, turn = mesh.vertices @ pose[:3, :3].T + pose[:3, 3], pose[:3, :3].T

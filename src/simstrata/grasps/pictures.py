@@ -1,4 +1,4 @@
-"""Pictures of an object in the gripper."""
+"""Contact sheets that show an object's grasps and their trials."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,7 @@ from simstrata.scene import Camera, Entity, Environment, Light, Link, Material, 
 
 TILE, GAP, CAPTION = (480, 360), 6, 26
 MAX_MARKED = 60
-"""How many grasps the overview shows."""
+"""The maximum number of grasps in the overview."""
 
 _COLORS = {"top_down": (0.1, 0.65, 0.25), "side": (0.1, 0.4, 0.95), "bottom_up": (0.95, 0.5, 0.05)}
 _FOV = math.radians(32)
@@ -31,11 +31,11 @@ _AWAY = to_matrix((0, 0, -1000, 1, 0, 0, 0))
 _STAGES = {"open": "before closing", "closed": "closed", "shaken": "lifted and shaken"}
 
 Row: TypeAlias = tuple[str, list[Array]]
-"""A caption and pictures."""
+"""One row of a contact sheet: a caption and its images."""
 
 
 class Studio:
-    """Draws one object, one gripper and a table, wherever each is put."""
+    """Renders one object, one gripper and a table at given poses."""
 
     def __init__(self, model: ObjectModel, arm: ArmModel, marks: Sequence[Shape] = ()) -> None:
         self.model, self.gripper = model, gripper_of(arm)
@@ -58,14 +58,14 @@ class Studio:
         self._renderer = make_renderer("cpu", scene)
 
     def draw(self, moment: Moment, camera: Camera, show: str) -> Array:
-        """The object, and what `show` names among `marks`, `table` and `gripper`."""
+        """Render the object, plus those of `marks`, `table` and `gripper` that `show` names."""
         parts = moment.world_from_gripper @ self.gripper.part_poses(moment.opening)
         places = [("marks", moment.world_from_object), ("table", np.eye(4)), *(("gripper", p) for p in parts)]
         poses = [moment.world_from_object, *(pose if name in show else _AWAY for name, pose in places)]
         return self._renderer.render(from_matrix(np.array(poses)), camera, ["composite"]).rgb()
 
     def outline(self, moment: Moment, hand: bool = True) -> Array:
-        """Points (n, 3) on the outside of the object and, with `hand`, of the gripper up to its palm."""
+        """Return points (n, 3) that bound the object and, with `hand`, the gripper up to its palm."""
         points = transformed(moment.world_from_object, np.concatenate(self.model.parts))
         front = self.gripper.hand_boxes[0]
         corners = np.stack(np.meshgrid(*front.T), axis=-1).reshape(-1, 3)
@@ -74,7 +74,7 @@ class Studio:
 
 
 def _framing(points: Array, towards: Array, margin: float = 1.12) -> Camera:
-    """A camera that looks along a direction, from as near as it can with all the points in view."""
+    """Return the nearest camera that looks along `towards` and has all the points in view."""
     axes = to_matrix(look_at((0, 0, 0), towards))[:3, :3]
     local = points @ axes
     middle = (local.min(0) + local.max(0)) / 2
@@ -84,7 +84,7 @@ def _framing(points: Array, towards: Array, margin: float = 1.12) -> Camera:
 
 
 def _marks(grasp: Grasp) -> list[Shape]:
-    """A stick figure of the gripper: two fingers, a bar and a stem."""
+    """Return a stick figure of the gripper: two fingers, a bar and a stem."""
     half, back = grasp.opening / 2, -0.04
     lines = [((side, 0.0), (side, back)) for side in (-half, half)]
     lines += [((-half, back), (half, back)), ((0.0, back), (0.0, back - 0.02))]
@@ -102,13 +102,14 @@ def _marks(grasp: Grasp) -> list[Shape]:
 
 
 def of_each_approach(grasps: Mapping[int, Grasp], count: int) -> list[int]:
-    """The numbers of the best grasps, taken from each approach in turn."""
+    """Return the numbers of the `count` best grasps, taken from each approach in turn."""
     best = sorted(grasps, key=lambda number: -grasps[number].score)
     groups = [[number for number in best if grasps[number].approach == tag] for tag in get_args(Approach)]
     return [number for number in chain(*zip_longest(*groups)) if number is not None][:count]
 
 
 def caption_of(number: int, grasp: Grasp) -> str:
+    """Describe a grasp in one line."""
     return (
         f"Grasp {number}: {grasp.approach}, {1000 * grasp.width:.0f} mm wide, "
         f"opening {1000 * grasp.opening:.0f} mm, score {grasp.score:.2f}, {grasp.source}"
@@ -118,7 +119,7 @@ def caption_of(number: int, grasp: Grasp) -> str:
 def write_review(
     path: Path, model: ObjectModel, arm: ArmModel, grasps: Mapping[int, Grasp], shown: Sequence[int]
 ) -> None:
-    """An overview of an object's grasps, then the gripper at each that is `shown`, all from three sides."""
+    """Write a PNG with an overview of the grasps and the gripper at each one `shown`, from three sides."""
     marked = [grasps[number] for number in of_each_approach(grasps, MAX_MARKED)]
     studio = Studio(model, arm, [stick for grasp in marked for stick in _marks(grasp)])
     alone = Moment(np.eye(4), np.eye(4), 0.0)
@@ -133,7 +134,7 @@ def write_review(
         grasp = grasps[number]
         moment = Moment(grasp.object_from_gripper, np.eye(4), grasp.opening)
         x, y, z = grasp.object_from_gripper[:3, :3].T
-        x = x if x[2] <= 0 else -x  # Rather from above than from below.
+        x = x if x[2] <= 0 else -x  # Prefer a view from above.
         y = y if y @ grasp.object_from_gripper[:3, 3] <= 0 else -y  # From outside a rim.
         cameras = [_framing(studio.outline(moment), towards) for towards in (x, y, x + 0.7 * y + 0.3 * z)]
         rows.append((caption_of(number, grasp), [studio.draw(moment, c, "gripper") for c in cameras]))
@@ -141,7 +142,7 @@ def write_review(
 
 
 def write_trial(path: Path, studio: Studio, title: str, trial: Trial) -> None:
-    """The start and end of a trial from the front, the side and the wrist, and a close-up of the fingers."""
+    """Write a PNG of a trial's start and end: from the front, the side, the wrist, and in close-up."""
     moments = dict(list(trial.moments.items())[:: max(len(trial.moments) - 1, 1)])
     points = np.concatenate([studio.outline(moment) for moment in moments.values()])
     arm, hand = studio.gripper.arm, trial.moments["open"].world_from_gripper

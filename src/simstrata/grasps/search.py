@@ -1,4 +1,4 @@
-"""Finding grasps: guess many, then try a varied few in physics."""
+"""Grasp search: generate many candidates, then test a diverse few in physics."""
 
 import math
 from collections import Counter
@@ -14,27 +14,27 @@ from simstrata.grasps.surface import Surface
 from simstrata.grasps.trials import MAX_SHIFT, MAX_SLIP, Rig, Trial
 
 MAX_TRIALS, MAX_ROUND_TRIALS = 550, 850
-"""The budget of lifts, of which a grasp takes two to four; those of a concave object count for more.
+"""The budget of trial lifts. A grasp takes two to four, and those of a concave object cost more.
 
-It is never a time, so that results repeat.
+It is a count and not a time, so that results are reproducible.
 """
 POSE_TRIALS = 400
-"""Of those, the most that go to covering the resting poses."""
+"""The part of the budget that may be spent on covering the resting poses."""
 FROM_ABOVE, FROM_SIDE = 12, 3
-"""Grasps wanted for each resting pose."""
+"""The numbers of top-down and side grasps wanted for each resting pose."""
 STEEP = math.radians(35)
-"""An approach within this of straight down counts as from above."""
+"""An approach within this angle of straight down counts as from above."""
 MIN_GAP = 0.001
-"""Between the gripper and the table."""
+"""The minimum gap between the gripper and the table, in metres."""
 MISPLACEMENT = 0.0015
-"""A grasp must also hold when the gripper is this far off along each axis."""
+"""A grasp must also hold when the gripper is off by this many metres along each axis."""
 
 _SCALES = {"approach": math.radians(18), "closing": math.radians(35), "position": 0.025}
-"""Grasps that differ by this much in one way count as different."""
+"""The differences, in radians or metres, at which two grasps count as distinct."""
 
 
 def search(rig: Rig, seed: int = 0) -> list[Grasp]:
-    """Grasps that hold the rig's object, best first."""
+    """Return grasps that hold the rig's object, best first, or raise `NoGraspError`."""
     surface, gripper = Surface(rig.object), rig.gripper
     seeds = all_seeds(surface, gripper.arm.max_opening, np.random.default_rng(seed))
     candidates = [grasp for guess in seeds if (grasp := fit(surface, gripper, guess))]
@@ -53,7 +53,7 @@ def search(rig: Rig, seed: int = 0) -> list[Grasp]:
 
 
 class _Picker:
-    """Tries candidates, always the one that is best for its unlikeness to those that it has kept."""
+    """Tests candidates greedily, ranked by their score and their distance from the grasps already kept."""
 
     def __init__(self, rig: Rig, surface: Surface, candidates: list[Grasp]) -> None:
         self._rig, self._surface, self._candidates, self._spent = rig, surface, candidates, 0.0
@@ -65,9 +65,9 @@ class _Picker:
         self.outcomes: Counter[str] = Counter()
 
     def fill(self, weights: list[Array], wanted: list[int], budget: int) -> None:
-        """Serve groups in turn, until each has the grasps that it wants or `budget` trials have been made.
+        """Test candidates for each group in turn, until all have the grasps `wanted` or `budget` is spent.
 
-        A group weighs each candidate from 0, for no use, to 1.
+        A group weights each candidate from 0, for useless, to 1.
         """
         served = True
         while served:
@@ -105,7 +105,7 @@ class _Picker:
         self._novelty = np.minimum(self._novelty, np.maximum(unlike, 0.5 - _steadiness(trial)))
 
     def _judge(self, candidate: Grasp) -> tuple[Grasp, Trial]:
-        """A candidate with an opening that fits, and the worse of an exact trial and a misplaced one."""
+        """Return the candidate with an opening that fits, and the worse of an exact and an offset trial."""
         cost = 1.0 if len(self._rig.object.parts) == 1 else 1.4
         self._spent += 0.2 * cost
         if (grasp := self._opened(candidate)) is None:
@@ -120,7 +120,7 @@ class _Picker:
         return grasp, replace(trial, outcome="slipped" if marginal else again.outcome, shift=shift, slip=slip)
 
     def _opened(self, grasp: Grasp) -> Grasp | None:
-        """The grasp with the widest opening, up to its own, at which the gripper gets in."""
+        """Return the grasp with the widest opening, up to its own, that has a free approach, or None."""
         for share in (1.0, 0.6, 0.3):
             opening = grasp.width + share * (grasp.opening - grasp.width)
             if opening - grasp.width < 2 * MIN_CLEARANCE:
@@ -132,7 +132,7 @@ class _Picker:
         return None
 
     def _misplaced(self, grasp: Grasp) -> Grasp:
-        """The grasp as an arm might miss it: short, to one side, and away from the centre of mass."""
+        """Offset a grasp as an arm might miss it: short, sideways, and away from the centre of mass."""
         pose = grasp.object_from_gripper.copy()
         away = np.where((pose[:3, 3] - self._rig.object.centre_of_mass) @ pose[:3, :2] < 0, -1, 1)
         sideways = min(MISPLACEMENT, (grasp.opening - grasp.width) / 5)
@@ -140,7 +140,7 @@ class _Picker:
         return replace(grasp, object_from_gripper=pose)
 
     def _unlikeness(self, index: int) -> Array:
-        """From 0 to 1, between each candidate and one of them."""
+        """Return each candidate's dissimilarity, from 0 to 1, to the candidate `index`."""
         pose, poses = self._poses[index], self._poses
         differences = {
             "approach": np.arccos(np.clip(poses[:, :3, 2] @ pose[:3, 2], -1, 1)),
@@ -153,11 +153,12 @@ class _Picker:
 
 
 def _steadiness(trial: Trial) -> float:
-    """1 if the object never moved in the hand, and 0 if it was not held."""
+    """Score a trial from 0, if the object was not held, to 1, if it never moved in the hand."""
     return math.exp(-trial.shift / 0.01 - trial.slip / 0.002) if trial.held else 0.0
 
 
 def _why_none(rig: Rig, surface: Surface, outcomes: Counter[str]) -> str:
+    """Return the error message that explains why no grasp was found."""
     model, arm = rig.object, rig.gripper.arm
     narrowest, tried = surface.narrowest, outcomes.total() - outcomes["blocked"]
     lost, most = outcomes["slipped"] + outcomes["dropped"], 2 * rig.gripper.friction * arm.grip_force / 9.81

@@ -1,4 +1,4 @@
-"""Rough guesses at grasps. Each is then fitted to the object, and most are dropped."""
+"""Initial guesses at grasps. Each is then fitted to the object, and most are discarded."""
 
 import math
 from collections.abc import Iterator
@@ -11,24 +11,25 @@ from simstrata.geometry.poses import Array, to_matrix
 from simstrata.grasps.surface import Surface, spread_directions
 
 MAX_POSES = 24
-"""Resting poses that get guesses of their own. An object with more is round, and is tried from all sides."""
+"""How many resting poses get their own seeds. An object with more is round, and is tried from all sides."""
 MAX_WEDGE = math.radians(50)
-"""The greatest angle between two surfaces that count as facing away from each other."""
+"""The largest angle between two surfaces that still count as antipodal."""
 
 
 @dataclass(frozen=True)
 class Seed:
-    """In the object's frame."""
+    """An initial guess at a grasp: a point, and closing and approach directions, in the object's frame."""
 
     point: Array
-    """Near where the pads should meet."""
+    """A point near where the pads should meet."""
     closing: Array
     approach: Array
     up: Array | None = None
-    """That of the resting pose in which the gripper must clear the table."""
+    """The up direction of the resting pose in which the gripper must clear the table."""
 
 
 def all_seeds(surface: Surface, max_opening: float, rng: np.random.Generator) -> Iterator[Seed]:
+    """Yield the seeds of every strategy: for each resting pose, and then from all directions."""
     poses = surface.model.resting[:MAX_POSES]
     if surface.model.upright not in poses:
         poses += (surface.model.upright,)
@@ -51,13 +52,13 @@ def _unit(vector: Array) -> Array:
 
 
 def _across(axis: Array) -> tuple[Array, Array]:
-    """Two unit vectors at right angles to an axis and to each other."""
+    """Return two unit vectors that are perpendicular to `axis` and to each other."""
     first = _unit(np.cross(axis, np.eye(3)[np.abs(axis).argmin()]))
     return first, np.cross(axis, first)
 
 
 def _antipodal_pairs(surface: Surface, starts: Array, max_width: float) -> tuple[Array, Array]:
-    """The middles and axes of pairs of points whose surfaces face away from each other."""
+    """Return the midpoints and axes of pairs of points whose surfaces face away from each other."""
     points, normals = surface.points[starts], surface.normals[starts]
     widths, far = surface.through(points, -normals)
     good = (widths > 0) & (widths < max_width) & ((normals * far).sum(1) < -math.cos(MAX_WEDGE))
@@ -65,7 +66,7 @@ def _antipodal_pairs(surface: Surface, starts: Array, max_width: float) -> tuple
 
 
 def _fan(surface: Surface, frame: Array, share: float) -> Iterator[Seed]:
-    """Straight down on a resting object: at every yaw, and square to each long side of its outline."""
+    """Yield top-down seeds for a resting object: at every yaw, and normal to its outline's long sides."""
     centre, up = surface.model.centre_of_mass, frame[2]
     outline = ConvexHull(surface.hull @ frame[:2].T)
     lengths = np.linalg.norm(np.diff(outline.points[outline.simplices], axis=1)[:, 0], axis=1)
@@ -82,7 +83,7 @@ def _fan(surface: Surface, frame: Array, share: float) -> Iterator[Seed]:
 
 
 def _downward(middles: Array, axes: Array, up: Array, count: int) -> Iterator[Seed]:
-    """Pairs approached from above: straight down if they are nearly level, otherwise as steeply as can be."""
+    """Yield seeds for pairs from above: straight down if nearly level, or else as steeply as possible."""
     for index in np.flatnonzero(np.abs(axes @ up) < math.sin(math.radians(55)))[:count]:
         axis, slope = axes[index], axes[index] @ up
         if abs(slope) < math.sin(math.radians(12)):
@@ -94,7 +95,7 @@ def _downward(middles: Array, axes: Array, up: Array, count: int) -> Iterator[Se
 def _rim(
     surface: Surface, up: Array, max_opening: float, count: int, rng: np.random.Generator
 ) -> Iterator[Seed]:
-    """Thin walls just below the top of a resting object, such as a bowl's or a mug's."""
+    """Yield seeds on thin walls just below the top of a resting object, such as a bowl's or a mug's."""
     heights = surface.points @ up
     below = heights.max() - heights
     band = np.flatnonzero(
@@ -105,7 +106,7 @@ def _rim(
 
 
 def _sideways(surface: Surface, middles: Array, axes: Array, up: Array, count: int) -> Iterator[Seed]:
-    """Level pairs approached from the side and from halfway up."""
+    """Yield seeds for level pairs, approached from the side and from 45° above."""
     for index in np.flatnonzero(np.abs(axes @ up) < math.sin(math.radians(10)))[:count]:
         closing = _unit(axes[index] - (axes[index] @ up) * up)
         level = np.cross(closing, up)
@@ -114,7 +115,7 @@ def _sideways(surface: Surface, middles: Array, axes: Array, up: Array, count: i
 
 
 def _around_pairs(surface: Surface, middles: Array, axes: Array, rng: np.random.Generator) -> Iterator[Seed]:
-    """Pairs approached from all round their axes."""
+    """Yield seeds for pairs, approached from eight directions around each axis."""
     for middle, axis in zip(middles, axes, strict=True):
         first, second = _across(axis)
         for angle in (np.arange(8) + rng.random()) * math.tau / 8:
@@ -122,7 +123,9 @@ def _around_pairs(surface: Surface, middles: Array, axes: Array, rng: np.random.
 
 
 def _through_centre(surface: Surface) -> Iterator[Seed]:
-    """At the centre of mass from every direction, across the narrowest way and at even turns from it."""
+    """Yield seeds at the centre of mass from all directions, closing across the narrowest width and at even
+    turns from it.
+    """
     angles = np.arange(36) * math.pi / 36
     for approach in spread_directions(160):
         first, second = _across(approach)

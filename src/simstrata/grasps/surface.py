@@ -11,14 +11,14 @@ from simstrata.geometry.mesh import face_normals
 from simstrata.geometry.poses import Array
 
 SPACING = 0.0025
-"""Between points, in metres, unless that makes fewer or more than `POINTS`."""
+"""The point spacing in metres, unless the point count would fall outside the range `POINTS`."""
 POINTS = (4000, 40000)
 SEAM = 0.0015
-"""Convex parts that are nearer than this count as joined."""
+"""Convex parts that are nearer than this many metres count as joined."""
 
 
 class Surface:
-    """Points all over each convex part, part by part."""
+    """Points and normals sampled over an object's convex collision parts, ordered by part."""
 
     def __init__(self, model: ObjectModel) -> None:
         self.model = model
@@ -27,9 +27,9 @@ class Surface:
         directions = np.concatenate([ConvexHull(self.hull).equations[:, :3], spread_directions(1000)])
         widths = np.ptp(self.hull @ directions.T, axis=0)
         self.narrowest = float(widths.min())
-        """The least distance between two parallel planes that have the whole object between them."""
+        """The object's minimum width: the least distance between two parallel planes that enclose it."""
         self.is_round = bool(widths.max() < 1.4 * self.narrowest)
-        """Such an object rolls, and may end any way up against a bowl's wall."""
+        """Whether the object is nearly spherical. It then rolls, and may rest any way up against a bowl."""
         self._planes = [np.unique(ConvexHull(part).equations.round(9), axis=0) for part in model.parts]
         by_part = [hull_triangles(part) for part in model.parts]
         corners = np.concatenate(by_part)
@@ -45,7 +45,7 @@ class Surface:
         self.normals: Array = face_normals(corners)[faces]
         self.parts: Array = np.repeat(np.arange(len(by_part)), [len(part) for part in by_part])[faces]
         self.outer = np.ones(count, dtype=bool)
-        """Whether each point faces the air, and not another part."""
+        """Whether each point is on the outside, and not against another part."""
         lifted = self.points + SEAM * self.normals
         for part, planes in zip(model.parts, self._planes, strict=True):
             near = np.flatnonzero(((lifted > part.min(0)) & (lifted < part.max(0))).all(1))
@@ -53,13 +53,15 @@ class Surface:
         self._rows = np.ascontiguousarray(self.points.T, dtype=np.float32)
 
     def seen_from(self, axes: Array, origin: Array) -> Array:
-        """(3, n): the points' coordinates along three axes (3, 3) through an origin."""
+        """Return the points' coordinates (3, n) in the frame with these axes (3, 3) and origin."""
         local: Array = axes.astype(np.float32) @ self._rows
         local -= (axes @ origin).astype(np.float32)[:, None]
         return local
 
     def through(self, origins: Array, directions: Array) -> tuple[Array, Array]:
-        """For rays that start on the surface and go in: the distance to open air, and the normal there."""
+        """For rays that enter the solid, return the distance at which each leaves it, and the normal
+        there.
+        """
         entries, exits, normals = [], [], []
         for planes in self._planes:
             slopes = directions @ planes[:, :3].T
@@ -80,6 +82,6 @@ class Surface:
 
 
 def spread_directions(count: int) -> Array:
-    """(count, 3): unit vectors spread evenly over the sphere."""
+    """Return unit vectors (count, 3) spread evenly over the sphere."""
     z, turn = 1 - (2 * np.arange(count) + 1) / count, np.arange(count) * math.pi * (3 - math.sqrt(5))
     return np.column_stack([np.sqrt(1 - z * z) * np.cos(turn), np.sqrt(1 - z * z) * np.sin(turn), z])

@@ -16,16 +16,16 @@ from simstrata.grasps.gripper import Gripper
 from simstrata.world import World
 
 APPROACH = 0.1
-"""The length of the straight way in, which must be free, in metres."""
+"""The length of the straight approach, which must be free of collisions, in metres."""
 MAX_SHIFT = 0.012
-"""No point of the object may move further than this while the fingers close."""
+"""The furthest that any point of the object may move while the fingers close, in metres."""
 MAX_SLIP = 0.005
-"""Nor further than this in the hand, during the lift and shake."""
+"""The furthest that any point of the object may slip in the hand during the lift and shake, in metres."""
 LOST = 0.05
 """A trial ends early once the object has slipped this far."""
 LIFT, LIFT_TIME = 0.04, 0.2
 SHAKE, SHAKE_TIME = 6.0, 0.1
-"""The peak acceleration in m/s², and the seconds of one swing to and fro along each axis."""
+"""The shake's peak acceleration in m/s², and its period along each axis in seconds."""
 TICK = 0.01
 """Seconds between changes of the hand's acceleration."""
 
@@ -34,7 +34,7 @@ Outcome: TypeAlias = Literal["held", "blocked", "missed", "pushed", "slipped", "
 
 @dataclass(frozen=True)
 class Moment:
-    """In the frame of the table, whose top is z = 0."""
+    """The gripper's and the object's poses at one stage of a trial. The table's top is z = 0."""
 
     world_from_gripper: Array
     world_from_object: Array
@@ -43,20 +43,21 @@ class Moment:
 
 @dataclass(frozen=True)
 class Trial:
-    """What happened when a grasp was tried."""
+    """The result of testing a grasp in physics."""
 
     outcome: Outcome
     resting: RestingPose | None
-    """How the object lay. None if the gripper clears the table in no stable pose: it then floated."""
+    """The object's resting pose. None if the gripper clears the table in none, so the object floated."""
     shift: float = 0.0
     """The furthest that any point of the object moved while the fingers closed, in metres."""
     slip: float = 0.0
-    """Likewise in the hand, during the lift and shake."""
+    """The furthest that any point of the object slipped during the lift and shake, in metres."""
     moments: dict[str, Moment] = field(default_factory=dict)
-    """Those of `open`, `closed` and `shaken` that it got to."""
+    """The poses at the stages that the trial reached, of `open`, `closed` and `shaken`."""
 
     @property
     def held(self) -> bool:
+        """Whether the grasp held the object."""
         return self.outcome == "held"
 
     def __str__(self) -> str:
@@ -71,7 +72,7 @@ class Trial:
 
 
 def _hand_motion() -> tuple[Array, Array]:
-    """The hand's accelerations and positions (n, 3), tick by tick: a lift, then a swing along each axis."""
+    """Return the hand's accelerations and positions (n, 3) per tick: a lift, then a swing on each axis."""
     t = (np.arange(round(LIFT_TIME / TICK)) + 0.5) * TICK / LIFT_TIME
     lift = np.outer(LIFT / LIFT_TIME**2 * (60 * t - 180 * t**2 + 120 * t**3), (0, 0, 1))
     swing = SHAKE * np.sin((np.arange(round(SHAKE_TIME / TICK)) + 0.5) * TICK / SHAKE_TIME * math.tau)
@@ -83,10 +84,10 @@ _ACCELERATIONS, _POSITIONS = _hand_motion()
 
 
 class Rig:
-    """One gripper and one object, with a world's contact settings.
+    """A MuJoCo simulation of one gripper and one object, with a world's contact settings.
 
-    It is simulated in the hand's frame, where moving the hand is moving the table and changing gravity.
-    So there is no arm to step.
+    It runs in the hand's frame, where moving the hand means moving the table and changing gravity. So there
+    is no arm to simulate.
     """
 
     def __init__(self, model: ObjectModel, gripper: Gripper) -> None:
@@ -114,17 +115,17 @@ class Rig:
         compiled = np.empty(mujoco.mj_sizeModel(self._model), dtype=np.uint8)
         mujoco.mj_saveModel(self._model, None, compiled)
         self.digest = hashlib.sha256(compiled.tobytes() + self._rests.tobytes()).hexdigest()
-        """A hash of all that trials depend on."""
+        """A checksum of everything that trials depend on."""
 
     def stances(self, grasp: Grasp) -> tuple[Array, Array]:
-        """For each resting pose: the approach's angle from straight down, and the gap above the table."""
+        """Return, per resting pose, the approach's angle from straight down and the gap above the table."""
         tops = self._rests[:, 2] @ self._tool(grasp)
         tilts = np.arccos(np.clip(-tops[:, 2], -1, 1))
         backed = APPROACH * np.maximum(tops[:, 2], 0)
         return tilts, tops[:, 3] - backed - self.gripper.reach(-tops[:, :3], grasp.opening)
 
     def is_blocked(self, grasp: Grasp, spread: float = 0.0) -> bool:
-        """Whether the gripper touches the object on its way in, when it is `spread` more open."""
+        """Return whether the gripper touches the object on approach, when opened `spread` metres wider."""
         self._start(invert(self._tool(grasp)), grasp.opening + spread)
         for _ in range(round(APPROACH / 0.005) + 1):
             mujoco.mj_kinematics(self._model, self._data)
@@ -174,12 +175,12 @@ class Rig:
         )
 
     def _tool(self, grasp: Grasp) -> Array:
-        """object_from_tool."""
+        """Return the tool frame's pose (4, 4) in the object's frame."""
         tool: Array = grasp.object_from_gripper @ self.gripper.offset(grasp)
         return tool
 
     def _start(self, gripper_from_object: Array, opening: float) -> None:
-        """The object at a pose, the table out of the way, and the fingers about to close."""
+        """Reset the simulation: the object at a pose, the table out of the way, and the fingers open."""
         data = self._data
         mujoco.mj_resetData(self._model, data)
         data.qpos[:3], data.qpos[self._fingers] = (
@@ -190,7 +191,7 @@ class Rig:
         data.mocap_pos[0] = (0, 0, -100)
 
     def _close(self) -> None:
-        """Until the fingers have stood still for two ticks."""
+        """Step until the fingers have been still for two ticks, or for one second at most."""
         still, opening = 0, self._opening()
         for _ in range(round(1 / TICK)):
             mujoco.mj_step(self._model, self._data, self._steps)

@@ -1,8 +1,8 @@
-"""Morphological anti-aliasing of colour.
+"""Morphological anti-aliasing (MLAA) of colour.
 
-An edge lies between two pixels that show different surfaces and differ in brightness, so textures stay
-sharp. A straight edge is a staircase of runs. The steps at a run's two ends give the line that it came
-from, and the pixels on either side are mixed by the areas that this line cuts off.
+An edge lies between two pixels that show different surfaces and differ in brightness, so textures stay sharp.
+A straight edge is a staircase of runs. The steps at a run's two ends determine the original line, and the
+pixels on either side are blended by the areas that this line cuts off.
 """
 
 import numpy as np
@@ -30,9 +30,9 @@ from simstrata.render.cpu.lanes import (
 from simstrata.render.cpu.vectors import Triple, moved, scaled
 
 CONTRAST = 12
-"""The least difference in brightness, of 255, that makes an edge."""
+"""The brightness difference, out of 255, above which two pixels form an edge."""
 REACH = 24
-"""How many pixels along a run a step is felt."""
+"""How many pixels along a run are blended on account of a step at its end."""
 
 # A pixel's flags have two bits for its edge with the pixel below, then two for the one to its right.
 BELOW, RIGHT = 0, 2
@@ -40,16 +40,16 @@ BACK, FORWARD = 1, 2
 
 
 class Smoother:
-    """Smooths pictures of up to a given size, reusing its scratch memory."""
+    """Anti-aliases images of up to a given size, reusing its scratch memory."""
 
     def __init__(self, width: int, height: int) -> None:
         size = (height + 4) * width + 2 * LANES
         self._flags, self._weights = np.zeros(size, dtype=np.uint8), np.zeros(size, dtype=np.int32)
         self._groups = np.zeros(size // LANES, dtype=np.int64)
-        """Where the groups of sixteen pixels that have an edge start."""
+        """The start offsets of the sixteen-pixel groups that contain an edge."""
 
     def smooth(self, planes: Array) -> Array:
-        """The anti-aliased colours (h, w) of a raster's planes."""
+        """Return the anti-aliased colours (h, w) of a raster's planes."""
         out: Array = planes[2].copy()
         _smooth(planes[1], planes[2], self._flags, self._weights, self._groups, out)
         return out
@@ -57,7 +57,7 @@ class Smoother:
 
 @inline
 def _edge(ids: Array, colors: Array, at: int, other: int) -> Ints:
-    """0 for no edge, 1 if this side is the brighter, otherwise 2."""
+    """Return 0 where there is no edge, 1 where the pixel `at` is the brighter, and 2 where `other` is."""
     difference = (load(colors, at) >> 24) - (load(colors, other) >> 24)
     kind = select(difference > CONTRAST, 1, select(difference < -CONTRAST, 2, 0))
     return select(load(ids, at) != load(ids, other), kind, 0)
@@ -65,10 +65,10 @@ def _edge(ids: Array, colors: Array, at: int, other: int) -> Ints:
 
 @inline
 def _steps(flags: Array, at: int, across: int, shift: int, kind: Ints) -> Ints:
-    """Where the edge goes at the end of a run: BACK, FORWARD, or 0 for nowhere or round a corner.
+    """Return which way the edge steps at the end of a run: BACK, FORWARD, or 0 for no step or a corner.
 
-    `at` is the pixel whose flags hold the edges that cross that end, and `kind` the kind of crossing
-    edge that leads back.
+    `at` is the pixel whose flags hold the edges that cross that end, and `kind` is the kind of crossing edge
+    that leads back.
     """
     back = select((load(flags, at - across) >> shift) & 3 == kind, 0, BACK)
     forward = select((load(flags, at + 2 * across) >> shift) & 3 == 3 - kind, 0, FORWARD)
@@ -78,7 +78,7 @@ def _steps(flags: Array, at: int, across: int, shift: int, kind: Ints) -> Ints:
 
 @inline
 def _weigh_end(weights: Array, step: int, at: int, along: int, across: int, shift: int, length: int) -> None:
-    """A weight's four bytes are the shares, of 128, taken from below, above, the right and the left."""
+    """Add one run end's blend weights. A weight's bytes are 128ths taken from below, above, right, left."""
     half = min(length / 2, REACH)
     target, byte = (at, 8 * shift) if step == BACK else (at + across, 8 * shift + 8)
     for i in range(int(half + 0.5) if step else 0):
@@ -88,7 +88,7 @@ def _weigh_end(weights: Array, step: int, at: int, along: int, across: int, shif
 
 @inline
 def _weigh_runs(flags: Array, weights: Array, at: int, along: int, across: int, shift: int) -> None:
-    """Set the weights on both sides of the runs that start in sixteen pixels."""
+    """Set the blend weights on both sides of the runs that start in these sixteen pixels."""
     kind = (load(flags, at) >> shift) & 3
     starts = (kind != 0) & (kind != (load(flags, at - along) >> shift) & 3)
     if not bits(starts):
@@ -116,7 +116,7 @@ def _weigh_runs(flags: Array, weights: Array, at: int, along: int, across: int, 
 
 @inline
 def _squares(color: Ints) -> Triple:
-    """Nearly linear light, in which mixing is right."""
+    """Return the squared colour channels. They approximate linear light, in which blending is correct."""
     red, green, blue = to_float(color & 255), to_float((color >> 8) & 255), to_float((color >> 16) & 255)
     return red * red, green * green, blue * blue
 
@@ -133,7 +133,7 @@ def _share(weight: Ints, shift: int) -> Floats:
 
 @inline
 def _blend(colors: Array, weights: Array, at: int, pad: int, out: Array) -> None:
-    """Sixteen pixels, if they still have weights."""
+    """Blend sixteen pixels with their neighbours, if they have weights, and clear the weights."""
     weight, width = load(weights, pad + at), colors.shape[1]
     if not bits(weight != 0):
         return
@@ -150,9 +150,10 @@ def _blend(colors: Array, weights: Array, at: int, pad: int, out: Array) -> None
 
 @kernel
 def _smooth(ids: Array, colors: Array, flags: Array, weights: Array, groups: Array, out: Array) -> None:
-    """`flags` and `weights` are zero before and after. They start two rows and a group before the picture.
+    """Anti-alias `colors` into `out`, which must already hold a copy of them.
 
-    `out` holds the colours already. The outermost pixels have no edges, so every run ends inside the picture.
+    `flags` and `weights` are zero before and after, and start two rows and one group before the image. The
+    outermost pixels have no edges, so every run ends inside the image.
     """
     height, width = colors.shape
     pad, count = 2 * width + LANES, 0

@@ -1,7 +1,7 @@
-"""A tree of boxes over a large scene's still shapes, so that a camera visits only those that may show.
+"""A bounding volume hierarchy over a large scene's static shapes, for frustum and occlusion culling.
 
-It is walked from near to far. A box is skipped if it holds no pixel centre, or if every pixel that it
-could cover already shows something nearer. Neither changes a single pixel.
+It is traversed from near to far. A box is skipped if it holds no pixel centre, or if every pixel that it
+could cover already shows something nearer. Neither test changes the image.
 """
 
 import math
@@ -15,30 +15,32 @@ from simstrata.render.cpu.lanes import LANES, bits, load, ramp
 from simstrata.render.cpu.placement import apply, box_in_frame, nearest_depth
 
 LEAF = 8
-"""The most shapes in a leaf."""
+"""The maximum number of shapes in a leaf."""
 FEW = 256
-"""Fewer shapes than this are not worth a tree."""
+"""The minimum number of shapes for which a tree is built."""
 LARGE = 1 / 4
-"""A shape that spans this share of the scene would swell every box above it, and stays outside the tree."""
+"""A shape that spans this fraction of the scene stays outside the tree, as it would enlarge every parent."""
 MAX_DEPTH = 32
 
 
 class Hierarchy(NamedTuple):
+    """A set of shapes, some of them in a complete binary tree of bounding boxes."""
+
     shapes: Array
-    """First those outside the tree, then each leaf's."""
+    """Shape indices: first those outside the tree, then those of each leaf."""
     starts: Array
-    """Where in `shapes` each leaf starts, and the last one ends."""
+    """The offset in `shapes` of each leaf's start, and of the last leaf's end."""
     boxes: Array
-    """(nodes, 2, 3) in the world's frame. Node i has the children 2i + 1 and 2i + 2."""
+    """Bounding boxes (nodes, 2, 3) in the world frame. Node i has the children 2i + 1 and 2i + 2."""
 
 
 def flat(shapes: Array) -> Hierarchy:
-    """No tree at all."""
+    """Return a `Hierarchy` that lists the shapes without a tree."""
     return Hierarchy(shapes, np.array([len(shapes)], dtype=np.int32), np.zeros((0, 2, 3)))
 
 
 def world_boxes(rows: Array, links: Array) -> Array:
-    """(n, 2, 3) round these rows of the shape table."""
+    """Return the world bounding boxes (n, 2, 3) of these rows of the shape table."""
     turn, local = links[rows["link"], :3, :3], rows["link_from_shape"]
     world_from_shape = turn @ local
     axes, origins = world_from_shape[..., :3], world_from_shape[..., 3] + links[rows["link"], :3, 3]
@@ -48,7 +50,7 @@ def world_boxes(rows: Array, links: Array) -> Array:
 
 
 def build_hierarchy(shapes: Array, boxes: Array, still: Array) -> Hierarchy:
-    """Halve the still shapes again and again, each time across their longest extent."""
+    """Build a tree by repeatedly halving the static shapes across their longest extent."""
     centres = boxes.mean(1)
     if np.count_nonzero(still) >= FEW:
         still = still & (np.ptp(boxes, axis=1).max(1) < LARGE * np.ptp(centres[still], axis=0).max())
@@ -56,7 +58,7 @@ def build_hierarchy(shapes: Array, boxes: Array, still: Array) -> Hierarchy:
     if len(members) < FEW:
         return flat(shapes)
     depth = math.ceil(math.log2(len(members) / LEAF))
-    # Some come twice, so that all leaves are of one length.
+    # Some shapes are repeated, so that all leaves have the same length.
     slots: Array = np.arange(-(-len(members) >> depth) << depth)
     picks = slots * len(members) // len(slots)
     repeated, picks = np.diff(picks, prepend=-1) == 0, members[picks]
@@ -77,7 +79,7 @@ def build_hierarchy(shapes: Array, boxes: Array, still: Array) -> Hierarchy:
 
 @inline
 def is_hidden(rect: Array, depth: float, x0: int, y0: int, closeness: Array) -> bool:
-    """Whether every pixel in `rect` already shows something nearer than `depth`."""
+    """Return whether every pixel in `rect` already shows something nearer than `depth`."""
     if depth <= 0:
         return False
     limit, first, last = 1.0001 / depth, math.ceil(rect[0]), math.floor(rect[2])
@@ -101,7 +103,7 @@ def next_leaf(
     y0: int,
     closeness: Array,
 ) -> int:
-    """The nearest leaf that may show, or -1. `stack` holds its height, then the nodes still to visit."""
+    """Return the nearest leaf that may be visible, or -1. `stack` holds its size, then the pending nodes."""
     first_leaf = len(boxes) // 2
     while stack[0]:
         node = stack[stack[0]]

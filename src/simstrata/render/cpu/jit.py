@@ -1,4 +1,4 @@
-"""How kernels are compiled and cached."""
+"""Numba decorators that compile kernels and cache them on disk."""
 
 import hashlib
 from collections.abc import Callable
@@ -21,10 +21,10 @@ KERNELS: list[Any] = []
 
 @cache
 def cache_folder() -> Path:
-    """Where compiled kernels are kept.
+    """Return the folder in which compiled kernels are cached.
 
-    Numba notices changes to a kernel's own file but not to the helpers that it inlines, so the folder
-    is named after the source of this whole package.
+    Numba notices changes to a kernel's own file but not to the helpers that it inlines, so the folder is
+    named after a checksum of this whole package's source.
     """
     digest = hashlib.sha256()
     for source in sorted(Path(__file__).parent.glob("*.py")):
@@ -33,14 +33,14 @@ def cache_folder() -> Path:
 
 
 def kernel(function: F) -> F:
-    """Compile a function that Python calls, on first use, and keep it on disk."""
+    """Decorate a function that Python calls, so that it is compiled on first use and cached on disk."""
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     config: Any = numba.config
     previous, config.CACHE_DIR = config.CACHE_DIR, str(cache_folder())
     try:
         compiled.enable_caching()
     except RuntimeError:
-        pass  # Nowhere is writable. Each process then compiles for itself, which `doctor` reports.
+        pass  # No folder is writable. Each process then compiles for itself, which `doctor` reports.
     finally:
         config.CACHE_DIR = previous
     KERNELS.append(compiled)
@@ -48,6 +48,6 @@ def kernel(function: F) -> F:
 
 
 def inline(function: F) -> F:
-    """Compile a helper into the kernels that call it."""
+    """Decorate a helper so that it is inlined into the kernels that call it."""
     options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
     return cast(F, numba.njit(**options)(function))

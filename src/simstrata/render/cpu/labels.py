@@ -1,4 +1,4 @@
-"""Labels from a raster: depth, link ids and normals."""
+"""Kernels that extract labels from a raster: depth, link ids and normals."""
 
 from simstrata.geometry.poses import Array
 from simstrata.render.cpu.jit import kernel
@@ -10,6 +10,7 @@ from simstrata.render.cpu.vectors import choose, column, dot, moved, ray, scaled
 
 @kernel
 def fill_depth(closeness: Array, out: Array) -> None:
+    """Convert inverse depth to depth in `out`, with 0 where there is no surface."""
     for at in range(0, closeness.size, LANES):
         value = load(closeness, at)
         store(out, at, select(value > 0.0, 1.0 / value, 0.0))
@@ -17,7 +18,7 @@ def fill_depth(closeness: Array, out: Array) -> None:
 
 @kernel
 def fill_link_ids(tables: Tables, ids: Array, out: Array) -> None:
-    """Most pixels show the surface that the one above does."""
+    """Write each pixel's link id to `out`, copying it from the pixel above if the surface is the same."""
     width = ids.shape[1]
     for at in range(0, ids.size, LANES):
         surface, link = load(ids, at), splat(0)
@@ -42,9 +43,9 @@ def fill_normals(
     above: Array,
     out: Array,
 ) -> None:
-    """`out` is (3, h, w): the true unit normals in the camera's frame, turned towards it.
+    """Write geometric unit normals to `out` (3, h, w), in the camera's frame and facing the camera.
 
-    A triangle has one normal, so `above` keeps the last row's triangles. It starts as a row of -1.
+    A triangle has one normal, so `above` remembers the previous row's triangles. It must start as all -1.
     """
     height, width = ids.shape
     for row in range(height):

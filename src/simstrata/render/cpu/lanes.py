@@ -1,8 +1,8 @@
-"""Sixteen-lane vectors for Numba kernels. LLVM picks the instructions for the host.
+"""Sixteen-lane SIMD vectors for Numba kernels. LLVM picks the instructions for the host.
 
-A vector holds float32, int32 or booleans and has Python's operators. A plain number stands for itself in
-every lane. Memory access counts elements from the start of a C-contiguous array of any shape, and is
-never checked. This is the only module that writes LLVM.
+A vector holds float32, int32 or booleans and supports Python's operators. A plain number is broadcast to
+every lane. Memory access counts elements from the start of a C-contiguous array of any shape, and is never
+bounds-checked. This is the only module that emits LLVM IR.
 """
 
 import operator
@@ -18,9 +18,11 @@ from numba.core.typing.templates import AbstractTemplate, infer_global, signatur
 from numba.extending import intrinsic
 
 LANES = 16
-"""One register with AVX-512. With AVX2 it is two, which costs little more than eight lanes at a time."""
+"""The vector width: one AVX-512 register, or two with AVX2, which costs little more than eight lanes
+would.
+"""
 SQUARE = 4
-"""Pixels are taken in rows, or in squares of this side, whose lanes more often show one thing."""
+"""The side of a square of pixels. Unlike a row, a square's lanes usually show a single surface."""
 
 # These exist only inside kernels; the names are for readers.
 Floats: TypeAlias = Any
@@ -51,7 +53,7 @@ _SCALARS = {_FLOATS: types.float32, _INTS: types.int32, _MASK: types.boolean}
 
 
 def _common(*operands: Any) -> _Vector:
-    """The vector type that these vectors, numbers or array elements are converted to."""
+    """Return the vector type that these vectors, numbers or array elements are promoted to."""
     if any(t == _FLOATS or isinstance(t, types.Float) for t in operands):
         return _FLOATS
     return _MASK if all(t == _MASK or isinstance(t, types.Boolean) for t in operands) else _INTS
@@ -90,7 +92,7 @@ def _compare(builder: Any, symbol: str, a: Any, b: Any) -> Any:
 
 
 def _define_operator(functions: list[Any], on_floats: str | None, on_ints: str | None) -> None:
-    """Operators by the name of their LLVM instruction, or by their symbol if they compare."""
+    """Define vector operators from their LLVM instruction names, or from their symbol for comparisons."""
     compares = on_ints is not None and not on_ints[0].isalpha()
 
     class Typing(AbstractTemplate):
@@ -149,7 +151,7 @@ _define_unary(abs, _absolute)
 
 
 def _unary(operand: _Vector | None, result: Any, emit: Callable[[Any, Any], Any]) -> Any:
-    """A function of one vector. A type of None is the argument's own."""
+    """Define an intrinsic that takes one vector. A type of None means the argument's own type."""
 
     def typing(typing_context: Any, a: Any) -> Any:
         vector = operand or _common(a)
@@ -167,7 +169,7 @@ def _builtin(name: str) -> Any:
 
 
 def _extreme(symbol: str) -> Any:
-    """The least or greatest lane. LLVM's own reductions take several times as long, to care for NaN."""
+    """Define a minimum or maximum over lanes. LLVM's own are several times slower, as they handle NaN."""
 
     def emit(builder: Any, vector: Any) -> Any:
         for distance in (8, 4, 2, 1):
@@ -179,7 +181,7 @@ def _extreme(symbol: str) -> Any:
 
 
 def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
-    """A function of two vectors, which gives a third of their type."""
+    """Define an intrinsic that takes two vectors and returns one of their common type."""
 
     def typing(typing_context: Any, a: Any, b: Any) -> Any:
         common = _common(a, b)
@@ -194,28 +196,28 @@ def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
 
 
 splat = _unary(None, None, lambda b, v: v)
-"""A number in every lane."""
+"""splat(x): broadcast a number to every lane."""
 ramp = _unary(_INTS, _INTS, lambda b, v: b.add(v, ir.Constant(_INTS.llvm, list(range(LANES)))))
-"""n, n + 1, ..., n + 15."""
+"""ramp(n): the vector n, n + 1, ..., n + 15."""
 to_float = _unary(_FLOATS, _FLOATS, lambda b, v: v)
 to_int = _unary(_FLOATS, _INTS, lambda b, v: b.fptosi(v, _INTS.llvm))
-"""Rounds towards zero. Clamp first: what does not fit is undefined."""
+"""to_int(vector): round towards zero. Clamp first, since overflow is undefined."""
 float_bits = _unary(_FLOATS, _INTS, lambda b, v: b.bitcast(v, _INTS.llvm))
 from_bits = _unary(_INTS, _FLOATS, lambda b, v: b.bitcast(v, _FLOATS.llvm))
 bits = _unary(_MASK, types.int64, lambda b, v: b.zext(b.bitcast(v, ir.IntType(LANES)), ir.IntType(64)))
-"""A mask as a number whose bit i is lane i, so 0 if no lane is set."""
+"""bits(mask): the integer whose bit i is lane i, and so 0 if no lane is set."""
 sqrt, floor, ceil = _builtin("sqrt"), _builtin("floor"), _builtin("ceil")
 least, greatest = _extreme("<"), _extreme(">")
 
-# Both give their second argument where the first is NaN.
+# Both return their second argument where the first is NaN.
 minimum = _binary(lambda builder, a, b: builder.select(_compare(builder, "<", a, b), a, b))
 maximum = _binary(lambda builder, a, b: builder.select(_compare(builder, ">", a, b), a, b))
 evens = _binary(lambda builder, a, b: _shuffle(builder, a, b, range(0, 2 * LANES, 2)))
-"""The even lanes of one vector, then of the other."""
+"""evens(a, b): the even lanes of `a`, then those of `b`."""
 odds = _binary(lambda builder, a, b: _shuffle(builder, a, b, range(1, 2 * LANES, 2)))
 _ZIPPED = [i + side for i in range(LANES) for side in (0, LANES)]
 zip_first = _binary(lambda builder, a, b: _shuffle(builder, a, b, _ZIPPED[:LANES]))
-"""The first halves of two vectors, a lane of each by turns."""
+"""zip_first(a, b): the first halves of two vectors, interleaved."""
 zip_second = _binary(lambda builder, a, b: _shuffle(builder, a, b, _ZIPPED[LANES:]))
 
 
@@ -238,7 +240,7 @@ def _first_bit(typing_context: Any, number: Any) -> Any:
 
 
 def _pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int) -> Any:
-    """A pointer to `count` elements of an array, as one LLVM vector."""
+    """Return a pointer to `count` elements of an array, typed as one LLVM vector."""
     vector = ir.VectorType(context.get_data_type(array_type.dtype), count)
     return builder.bitcast(_element(context, builder, array_type, array, index), vector.as_pointer())
 
@@ -327,7 +329,10 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
 
 
 def _gather(count: int) -> Any:
-    """For each lane, `count` elements in a row from `start` plus its index: plain loads and a transpose."""
+    """Define a gather of `count` consecutive elements per lane, from `start` plus the lane's index.
+
+    It uses plain loads and a transpose.
+    """
 
     def typing(typing_context: Any, array: Any, start: Any, indexes: Any) -> Any:
         result = types.UniTuple(_common(array.dtype), count)
@@ -346,7 +351,7 @@ def _gather(count: int) -> Any:
 
 
 def _transpose(builder: Any, rows: list[Any]) -> list[Any]:
-    """A row of 2 or 4 for each lane as columns, by shuffles that stay within groups of 128 bits."""
+    """Transpose one row of 2 or 4 elements per lane into columns, shuffling only within 128-bit groups."""
     groups = range(0, LANES, 4)
 
     def mix(a: Any, b: Any, shift: int, order: tuple[int, ...]) -> Any:
@@ -364,25 +369,25 @@ def _transpose(builder: Any, rows: list[Any]) -> list[Any]:
 
 
 select: Any = intrinsic(_select)
-"""select(mask, where set, elsewhere)."""
+"""select(mask, a, b): `a` in the lanes where the mask is set, and `b` elsewhere."""
 lane: Any = intrinsic(_lane)
-"""lane(vector, i)."""
+"""lane(vector, i): the value in lane i."""
 first_bit: Any = intrinsic(_first_bit)
-"""The position of the lowest set bit of a number other than 0."""
+"""first_bit(number): the position of the lowest set bit of a non-zero number."""
 load: Any = intrinsic(_load)
-"""load(array, index): sixteen elements. Narrow unsigned integers are widened."""
+"""load(array, index): load sixteen elements. Narrow unsigned integers are widened."""
 store: Any = intrinsic(_store)
-"""store(array, index, vector)."""
+"""store(array, index, vector): store sixteen elements."""
 load_square: Any = intrinsic(_load_square)
-"""load_square(array, index, stride): four rows of four elements."""
+"""load_square(array, index, stride): load four rows of four elements."""
 store_square: Any = intrinsic(_store_square)
-"""store_square(array, index, stride, vector)."""
+"""store_square(array, index, stride, vector): store four rows of four elements."""
 get: Any = intrinsic(_get)
-"""get(array, index): one element."""
+"""get(array, index): load one element."""
 get_bits: Any = intrinsic(_get_bits)
 put_bits: Any = intrinsic(_put_bits)
-"""put_bits(array, index, integer). With `get_bits`, it treats any 32-bit element as an integer."""
+"""put_bits(array, index, integer): store one element. Like `get_bits`, it treats 32 bits as an integer."""
 prefetch: Any = intrinsic(_prefetch)
-"""prefetch(array, index): start bringing an element into the cache."""
+"""prefetch(array, index): start loading an element into the CPU cache."""
 gather2, gather4 = _gather(2), _gather(4)
-"""gather4(array, start, indexes)."""
+"""gather4(array, start, indexes): four vectors, of the consecutive elements at each `start` + index."""

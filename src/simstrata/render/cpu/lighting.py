@@ -1,6 +1,6 @@
-"""How surfaces answer light, and how that becomes colour.
+"""The lighting model, and the conversion of light to sRGB colour.
 
-Light is kept in separate terms: one for all that is never shadowed, and one for each light that casts
+Light is kept in separate terms: one for everything that is never shadowed, and one for each light that casts
 shadows. `develop` sums them under any set of shadows, so every layer reuses one shading pass.
 """
 
@@ -43,17 +43,17 @@ from simstrata.render.cpu.vectors import (
 from simstrata.scene import Light
 
 TILE = 16
-"""Shadows are culled and colours redone in squares of this many pixels."""
+"""The side in pixels of the tiles in which shadows are culled and colours are recomputed."""
 
 LIGHT = np.dtype(
     [
-        ("position", "f4", (3,)),  # From the camera, along the world's axes.
+        ("position", "f4", (3,)),  # Relative to the camera, in world axes.
         ("direction", "f4", (3,)),
         ("color", "f4", (3,)),
         ("attenuation", "f4", (3,)),
         ("highlight", "f4"),
         ("cos_cutoff", "f4"),
-        ("per_edge", "f4"),  # One over the width, in cosine, of a spot's soft edge.
+        ("per_edge", "f4"),  # The reciprocal of the width, in cosine, of a spotlight's soft edge.
         ("exponent", "f4"),
         ("local", "i4"),
         ("term", "i4"),
@@ -67,7 +67,7 @@ def casts_shadow(light: Light) -> bool:
 
 
 def light_table(lights: tuple[Light, ...]) -> Array:
-    """The lights' records, all but their positions and directions."""
+    """Build the `LIGHT` records of the lights, leaving positions and directions unset."""
     table = np.zeros(len(lights), dtype=LIGHT)
     for row, light in zip(table, lights, strict=True):
         row["color"], row["attenuation"], row["highlight"] = light.color, light.attenuation, light.highlight
@@ -82,7 +82,7 @@ def light_table(lights: tuple[Light, ...]) -> Array:
 
 @inline
 def _arriving(light: Any, p: Triple) -> tuple[Triple, Floats]:
-    """The direction to a light, and the share of it that reaches `p`."""
+    """Return the direction to a light, and the fraction of its light that reaches `p`."""
     axis = spread(light.direction)
     if not light.local:
         return scaled(axis, splat(-1.0)), splat(1.0)
@@ -100,7 +100,7 @@ def _arriving(light: Any, p: Triple) -> tuple[Triple, Floats]:
 
 @inline
 def _highlight(normal: Triple, to_eye: Triple, to_light: Triple, roughness: Floats) -> Floats:
-    """The GGX distribution with Kelemen's visibility, in units where a white diffuse surface is 1."""
+    """Return the GGX specular term with Kelemen's visibility, scaled so that white diffuse is 1."""
     twice_cos = 2.0 + 2.0 * dot(to_eye, to_light)  # The squared length of the half vector.
     along = dot(normal, to_eye) + dot(normal, to_light)
     alpha_squared = (roughness * roughness) * (roughness * roughness)
@@ -128,12 +128,12 @@ def light_square(
     terms: Array,
     at: int,
 ) -> Triple:
-    """Store the terms of the lights that cast shadows, and return all other light."""
+    """Light a square of pixels: store the terms of shadow-casting lights, and return all other light."""
     roughness, reflectance, metallic, emission = finish
     _, height, width = terms.shape
     diffuse, plain = scaled(albedo, 1.0 - metallic), reflectance * (1.0 - metallic)
     mirror = moved((plain, plain, plain), albedo, metallic)
-    # The surroundings: scattered, and mirrored, the more so at a grazing angle.
+    # Ambient light: a diffuse part, and a reflected part that grows at grazing angles.
     facing = clamp(dot(normal, to_eye), 0.0, 1.0)
     grazing = (1.0 - facing) * (1.0 - facing)
     grazing = grazing * grazing * (1.0 - roughness) * minimum(reflectance * 12.0, 0.6)
@@ -158,14 +158,14 @@ def light_square(
 
 
 def _srgb_polynomial() -> tuple[float, ...]:
-    """The sRGB curve above its toe, in 255ths, as a polynomial in the square root of linear light."""
+    """Fit the sRGB curve above its toe, in 8-bit levels, as a polynomial in the square root of light."""
     roots = np.linspace(math.sqrt(0.0031308), 1.0, 400)
     return tuple(np.polyfit(roots, 255 * (1.055 * roots ** (2 / 2.4) - 0.055), 5).round(4).tolist())
 
 
 _SRGB = _srgb_polynomial()
 SHOULDER = 0.75
-"""Light above this is bent smoothly towards white instead of being clipped."""
+"""Light above this value is compressed smoothly towards white instead of being clipped."""
 
 
 @inline
@@ -181,13 +181,13 @@ def _encode(light: Floats) -> Ints:
 
 @inline
 def pack_color(red: Ints, green: Ints, blue: Ints) -> Ints:
-    """The bytes red, green, blue and, for finding edges, brightness."""
+    """Pack a colour into four bytes: red, green, blue and, for edge detection, brightness."""
     return red | (green << 8) | (blue << 16) | (((red + green + green + blue) >> 2) << 24)
 
 
 @kernel
 def develop(terms: Array, lit: Array, tiles: Array, colors: Array) -> None:
-    """Make sRGB colours in the marked tiles. `lit` says, in 255ths, how much of each light gets through."""
+    """Sum the light terms into sRGB colours in the marked tiles. `lit` is each light's visibility, of 255."""
     count, height, width = terms.shape
     for row in range(height):
         for x in range(0, width, LANES):

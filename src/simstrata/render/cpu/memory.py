@@ -1,4 +1,4 @@
-"""Arrays that start on a cache line, so that no aligned vector straddles two."""
+"""Arrays aligned to a cache line, so that no aligned vector spans two lines."""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""Meshes laid out for the kernels."""
+"""Conversion of meshes to the memory layout that the kernels read."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,9 +17,9 @@ from simstrata.render.cpu.lanes import LANES
 NO_HOLES = np.array([[1.0] * 3, [-1.0] * 3])
 
 SHADOW_ERROR = 0.012
-"""Shadows are cast by a mesh whose edges are about this long, in metres, where the real ones are shorter."""
+"""The edge length, in metres, to which finer meshes are simplified for casting shadows."""
 WORTH_KEEPING = 1000
-"""A mesh with this many triangles is read from the disk much faster than it is prepared."""
+"""The triangle count from which a prepared mesh is cached on disk, as reading it is then much faster."""
 
 
 @dataclass(frozen=True)
@@ -27,26 +27,28 @@ class PreparedMesh:
     """A mesh with its triangles sorted so that neighbours share a packet."""
 
     packets: Array
-    """(P, 9, 16): the three corners of sixteen triangles. Repeating corners spares the kernel all gathers."""
+    """The corners of sixteen triangles per packet, (P, 9, 16). Repeating corners avoids gathers."""
     shadow_packets: Array
     normals: Array
-    """(F, 16): the face normal and a spare, then the shading normal as an affine function of position."""
+    """Per triangle, (F, 16): the face normal and a spare, then the shading normal as an affine map."""
     uvs: Array
-    """(F, 8): texture coordinates as an affine function of position; empty if there are none."""
+    """Per triangle, (F, 8): texture coordinates as an affine map of position. Empty if there are none."""
     bounds: Array
-    """(2, 3): lowest and highest corner."""
+    """The bounding box, (2, 3): the lowest and the highest corner."""
     holes: Array
-    """(2, 3): a box such that only rays through it can meet a back face first; inverted if none can."""
+    """A box (2, 3) that a ray must cross to hit a back face first. It is inverted if no ray can."""
 
     @cached_property
     def is_flat(self) -> bool:
+        """Whether the shading normals equal the face normals."""
         slopes, constants = np.split(self.normals[:, 4:].reshape(-1, 3, 4), [3], axis=2)
         is_true = np.abs(constants[..., 0] - self.normals[:, :3]).max() < 1e-3
         return bool(is_true and np.abs(slopes).max() * np.abs(self.bounds).max() < 1e-3)
 
 
-@recent(1024, 48, lambda prepared: 3 * prepared.normals.nbytes)  # With its other arrays, and the mesh.
+@recent(1024, 48, lambda prepared: 3 * prepared.normals.nbytes)  # Counts its other arrays and the mesh.
 def prepare_mesh(mesh: Mesh) -> PreparedMesh:
+    """Return a mesh in the kernels' layout, from the memory or disk cache if it is there."""
     if len(mesh.faces) < WORTH_KEEPING:
         return PreparedMesh(*_prepare(mesh))
     return PreparedMesh(*kept_arrays(__file__, mesh.digest, lambda: _prepare(mesh)))
@@ -74,7 +76,7 @@ def _prepare(mesh: Mesh) -> tuple[Array, ...]:
 
 
 def _packet_order(corners: Array, facing: Array) -> Array:
-    """By the axis that a triangle faces, then along a Z curve: whole packets then tend to be culled."""
+    """Order triangles by the axis that they face, then along a Z curve, so that whole packets get culled."""
     centres = corners.mean(1)
     centres -= centres.min(0)
     cells = (centres * (1023 / max(centres.max(), 1e-30))).astype(np.int64)
@@ -88,12 +90,12 @@ def _packet_order(corners: Array, facing: Array) -> Array:
 def _packets(corners: Array) -> Array:
     padded = np.empty((-(-len(corners) // LANES) * LANES, 3, 3), dtype=np.float32)
     padded[: len(corners)] = corners
-    padded[len(corners) :] = corners[-1, 0]  # No area, so never drawn.
+    padded[len(corners) :] = corners[-1, 0]  # Degenerate, so never rendered.
     return np.ascontiguousarray(padded.reshape(-1, LANES, 9).transpose(0, 2, 1))
 
 
 def _corner_gradients(corners: Array, extent: float) -> Array:
-    """(F, 3, 3): the gradient of each corner's barycentric weight; zero where float32 cannot resolve it."""
+    """Return the gradients (F, 3, 3) of the barycentric weights, or zero where float32 cannot hold them."""
     opposite = np.roll(corners, 1, axis=1) - np.roll(corners, -1, axis=1)
     normal = np.cross(opposite[:, 0], opposite[:, 1])[:, None]
     gradients: Array = np.cross(normal, opposite) / np.maximum((normal**2).sum(2, keepdims=True), 1e-300)
@@ -102,13 +104,14 @@ def _corner_gradients(corners: Array, extent: float) -> Array:
 
 
 def _affine(corners: Array, gradients: Array, values: Array) -> Array:
-    """(F, 4 n): for each of n components, the (a, b, c, d) of a x + b y + c z + d."""
+    """Fit n components per triangle as a x + b y + c z + d, and return each (a, b, c, d) as (F, 4 n)."""
     slopes = values.astype(np.float64).transpose(0, 2, 1) @ gradients
     constants = values.mean(1)[..., None] - slopes @ corners.mean(1)[..., None]
     return np.concatenate([slopes, constants], axis=2).reshape(len(corners), -1)
 
 
 def _coarse(mesh: Mesh) -> Array:
+    """Return the triangles of the simplified mesh that casts shadows."""
     corners: Array = mesh.vertices[mesh.faces]
     area = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1) / 2
     target = 24 + int(np.minimum(area / (SHADOW_ERROR**2 / 2), 1).sum())
@@ -120,7 +123,7 @@ def _coarse(mesh: Mesh) -> Array:
 
 
 def _holes(mesh: Mesh, bounds: Array) -> Array:
-    """From outside, a ray meets the back of an outward shell only after it has passed through a hole."""
+    """Return the box around the mesh's holes. From outside, back faces are visible only through a hole."""
     count = len(mesh.vertices)
     start, end = mesh.faces.ravel().astype(np.int64), np.roll(mesh.faces, -1, axis=1).ravel()
     edges, which = np.unique(np.minimum(start, end) * count + np.maximum(start, end), return_inverse=True)
@@ -140,7 +143,7 @@ def _holes(mesh: Mesh, bounds: Array) -> Array:
 
 
 def _part_bounds(vertices: Array, parts: Array, chosen: Array) -> Array:
-    """(2, parts, 3): the box round the chosen vertices of each part."""
+    """Return the bounding boxes (2, parts, 3) of the chosen vertices of each connected part."""
     bounds: Array = np.full((2, parts.max() + 1, 3), np.inf) * np.array([1, -1])[:, None, None]
     np.minimum.at(bounds[0], parts[chosen], vertices[chosen])
     np.maximum.at(bounds[1], parts[chosen], vertices[chosen])

@@ -1,7 +1,8 @@
-"""Ambient occlusion, from a raster's own depths.
+"""Screen-space ambient occlusion, from a raster's depths.
 
-Closeness is linear across a plane, so where two pixels on opposite sides of a third average nearer than it,
-the surface is hollow there. All pixels use the same offsets, which makes each pair two plain loads.
+Inverse depth (`closeness`) is linear across a plane. So where two pixels on opposite sides of a third are
+nearer than it on average, the surface is concave. All pixels use the same offsets, which makes each pair two
+plain loads.
 """
 
 import math
@@ -14,7 +15,7 @@ from simstrata.render.cpu.lanes import LANES, Floats, load, maximum, ramp, selec
 from simstrata.render.cpu.vectors import clamp
 
 REACH = 0.06
-"""How far from a pixel hollows are looked for, in radians."""
+"""The sampling radius around a pixel, in radians."""
 STRENGTH = 2.0
 DARKEST = 0.25
 
@@ -22,7 +23,7 @@ PAIR = np.dtype([("x", "i4"), ("y", "i4"), ("per_angle", "f4"), ("reach", "i4")]
 
 
 def pair_offsets(count: int, focal: float) -> Array:
-    """Offsets in pixels along a spiral, each with the `reach` of the longest."""
+    """Return `count` sample offsets in pixels along a spiral. Each one's `reach` is the longest radius."""
     pairs = np.zeros(count, dtype=PAIR)
     radii = np.maximum(REACH * focal * ((np.arange(count) + 1) / count) ** 1.3, 1.0)
     angles = np.arange(count) * math.pi * (math.sqrt(5) - 1) / 2
@@ -35,7 +36,7 @@ def pair_offsets(count: int, focal: float) -> Array:
 @inline
 def _hollow(closeness: Array, at: int, step: int, z: Floats, slope: Floats) -> Floats:
     a, b = load(closeness, at + step), load(closeness, at - step)
-    # The tangent of the angle at which the sides rise. A side that is far in front shades nothing.
+    # The tangent of the angle at which the sides rise. A side that is far in front does not occlude.
     rise = ((a + b) * z - 2.0) * slope
     return clamp(rise - 0.04, 0.0, 0.5) * clamp(
         (1.5 + 0.5 / REACH) - maximum(a, b) * (z * (0.5 / REACH)), 0.0, 1.0
@@ -44,7 +45,7 @@ def _hollow(closeness: Array, at: int, step: int, z: Floats, slope: Floats) -> F
 
 @inline
 def openness(pairs: Array, closeness: Array, row: int, x: int, z: Floats, facing: Floats) -> Floats:
-    """The share of ambient light that reaches sixteen pixels; `facing` is the cosine of their slant."""
+    """Return the fraction of ambient light that reaches sixteen pixels. `facing` is their slant's cosine."""
     height, width = closeness.shape
     at, total = row * width + x, splat(0.0)
     reach = pairs[0].reach

@@ -1,7 +1,7 @@
-"""Where each shape lies in a view.
+"""Each shape's transforms and screen bounds in a view.
 
-A view is a 3×4 matrix from the world to clip coordinates (x z, y z, z), for pixel (x, y) at depth z.
-Matrices are composed in float64, so a scene far from the origin loses nothing.
+A view is a 3×4 matrix from the world to clip coordinates (x z, y z, z), for pixel (x, y) at depth z. Matrices
+are composed in float64, so a scene far from the origin loses no precision.
 """
 
 from typing import Any, TypeAlias
@@ -17,10 +17,10 @@ PLACED = np.dtype(
         ("world_from_shape", "f8", (3, 4)),
         ("clip_from_shape", "f8", (3, 4)),
         ("shape_from_clip", "f8", (3, 4)),
-        ("rect", "f8", (4,)),  # Left, top, right and bottom of its box in the picture.
-        ("backs", "f8", (4,)),  # Likewise, where its back faces may show.
-        ("rays", "f4", (3, 4)),  # shape_from_clip again, for shading.
-        ("normals", "f4", (3, 3)),  # Takes its normals to the world.
+        ("rect", "f8", (4,)),  # Left, top, right and bottom of its bounding box in the image.
+        ("backs", "f8", (4,)),  # The rectangle in which its back faces may be visible.
+        ("rays", "f4", (3, 4)),  # A float32 copy of shape_from_clip, for shading.
+        ("normals", "f4", (3, 3)),  # Transforms its normals to the world frame.
         ("cut", "i4"),  # Whether the near plane passes through its box.
     ],
     align=True,
@@ -33,6 +33,7 @@ Point: TypeAlias = tuple[float, float, float]
 
 @inline
 def apply(m: Array, x: float, y: float, z: float) -> Point:
+    """Transform a point by a 3×4 matrix."""
     return (
         m[0, 0] * x + m[0, 1] * y + m[0, 2] * z + m[0, 3],
         m[1, 0] * x + m[1, 1] * y + m[1, 2] * z + m[1, 3],
@@ -70,7 +71,7 @@ def _corner(m: Array, box: Array, k: int) -> Point:
 
 @inline
 def _fill(rect: Array, reach: float) -> None:
-    """Everywhere, or for a negative reach nowhere."""
+    """Set `rect` to extend `reach` from the origin on all sides. A negative reach makes it empty."""
     rect[0], rect[1], rect[2], rect[3] = -reach, -reach, reach, reach
 
 
@@ -81,7 +82,7 @@ def _include(rect: Array, x: float, y: float) -> None:
 
 @inline
 def _project_box(m: Array, box: Array, near: float, rect: Array) -> bool:
-    """Bound the part of a box beyond the near plane, and say whether the rest was cut off."""
+    """Set `rect` to the bounds of a box clipped at the near plane, and return whether it was clipped."""
     _fill(rect, -FAR_OFF)
     cut = False
     for k in range(8):
@@ -100,7 +101,7 @@ def _project_box(m: Array, box: Array, near: float, rect: Array) -> bool:
 
 @inline
 def box_in_frame(m: Array, box: Array, near: float, frame: Array, rect: Array) -> bool:
-    """As `_project_box`, within `frame`. A box that misses the frame gets an inverted `rect`."""
+    """Project a box like `_project_box`, and clip `rect` to `frame`. It is inverted if they do not meet."""
     cut = _project_box(m, box, near, rect)
     rect[0], rect[1] = max(rect[0] - 0.01, frame[0]), max(rect[1] - 0.01, frame[1])
     rect[2], rect[3] = min(rect[2] + 0.01, frame[2]), min(rect[3] + 0.01, frame[3])
@@ -111,6 +112,7 @@ def box_in_frame(m: Array, box: Array, near: float, frame: Array, rect: Array) -
 
 @inline
 def nearest_depth(m: Array, box: Array) -> float:
+    """Return the smallest depth of a box under the view matrix `m`."""
     depth = m[2, 3]
     for axis in range(3):
         depth += min(m[2, axis] * box[0, axis], m[2, axis] * box[1, axis])
@@ -119,7 +121,7 @@ def nearest_depth(m: Array, box: Array) -> float:
 
 @inline
 def locate(shape: Any, links: Array, view: Array, near: float, frame: Array, out: Any) -> bool:
-    """Fill in a shape's matrices and `rect`, and say whether it lies in the frame."""
+    """Compute a shape's matrices and `rect` in `out`, and return whether it lies in the frame."""
     _compose(links[shape.link], shape.link_from_shape, out.world_from_shape)
     _compose(view, out.world_from_shape, out.clip_from_shape)
     out.cut = box_in_frame(out.clip_from_shape, shape.bounds, near, frame, out.rect)
@@ -128,7 +130,7 @@ def locate(shape: Any, links: Array, view: Array, near: float, frame: Array, out
 
 @inline
 def prepare(shape: Any, near: float, out: Any) -> None:
-    """Fill in the rest, for drawing and shading it."""
+    """Compute the fields of `out` that `locate` left, which rasterising and shading need."""
     if shape.kind == PLANE:
         _fill(out.backs, -FAR_OFF)
     elif out.cut:
@@ -152,7 +154,7 @@ def prepare(shape: Any, near: float, out: Any) -> None:
 def extent(
     shapes: Array, chosen: Array, links: Array, view: Array, near: float, frame: Array, placed: Array
 ) -> tuple[float, float, float, float]:
-    """The rectangle that the chosen shapes cover within `frame`."""
+    """Return the rectangle that the chosen shapes cover within `frame`."""
     left, top, right, bottom = FAR_OFF, FAR_OFF, -FAR_OFF, -FAR_OFF
     out = placed[0]
     for index in chosen:

@@ -1,4 +1,4 @@
-"""Drawing spheres, ellipsoids, cylinders and capsules exactly, by a ray through each pixel."""
+"""Exact rendering of spheres, ellipsoids, cylinders and capsules, by a ray through each pixel."""
 
 import math
 from typing import Any
@@ -28,7 +28,7 @@ MISS = 1e30
 
 @inline
 def _through_ball(origin: Triple, step: Triple) -> tuple[Floats, Floats]:
-    """Where a ray enters and leaves the unit ball, measured from its nearest approach to keep precision."""
+    """Return where a ray enters and leaves the unit sphere, solved from its closest point for precision."""
     per_length = 1.0 / (dot(step, step) + 1e-20)
     middle = -dot(origin, step) * per_length
     nearest = moved(origin, step, middle)
@@ -41,7 +41,7 @@ def _through_ball(origin: Triple, step: Triple) -> tuple[Floats, Floats]:
 def _through_shape(
     kind: int, half_length: float, origin: Triple, step: Triple
 ) -> tuple[Floats, Floats, Mask, Mask]:
-    """Where a ray enters and leaves, and whether each is by a flat end."""
+    """Return where a ray enters and leaves the shape, and whether each point is on a flat end."""
     if kind == SPHERE:
         enter, leave = _through_ball(origin, step)
         return enter, leave, splat(False), splat(False)
@@ -63,7 +63,7 @@ def _through_shape(
 def draw_quadric(
     shape: Any, placed: Any, near: float, x0: int, y0: int, closeness: Array, ids: Array
 ) -> None:
-    """Draw one shape. The target's top left is pixel (x0, y0), and it covers `placed.rect`."""
+    """Rasterise one curved shape. The target starts at pixel (x0, y0) and must cover `placed.rect`."""
     rect, m = placed.rect, placed.shape_from_clip
     first, last = math.ceil(rect[0]), math.floor(rect[2])
     # Rays start at the depth of the shape's centre, so a distant eye costs no precision.

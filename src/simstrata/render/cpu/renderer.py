@@ -1,4 +1,4 @@
-"""The CPU renderer's face."""
+"""The CPU renderer, which is the default."""
 
 from collections.abc import Collection
 
@@ -9,14 +9,17 @@ from simstrata.render.frames import LAYERS, Frame, Renderer, check_layers
 from simstrata.scene import Camera, Scene
 
 MAX_VIEWS = 64
-"""How many cameras keep their last frame."""
+"""The maximum number of cameras whose last frame is cached."""
 
 
 class CpuRenderer(Renderer):
-    """Draws a scene on one core.
+    """Renders a scene on one CPU core.
 
-    Whatever has not moved since a camera's last frame is kept, and cameras share shadow maps. With
-    `reuse` off, every frame is drawn from nothing; the pictures are the same.
+    Whatever has not moved since a camera's last frame is reused, and cameras share shadow maps.
+
+    Args:
+        scene: The scene to render.
+        reuse: If false, every frame is rendered from scratch. The images are the same.
     """
 
     def __init__(self, scene: Scene, reuse: bool = True) -> None:
@@ -24,12 +27,21 @@ class CpuRenderer(Renderer):
         self._views: dict[Camera, View] = {}
 
     def render(self, link_poses: Array, camera: Camera, layers: Collection[str] = LAYERS) -> Frame:
-        """The layers that a camera sees when the scene's links are at `link_poses` (links, 7)."""
+        """Render one camera's view.
+
+        Args:
+            link_poses: The world poses of all the scene's links, (links, 7).
+            camera: The camera to render from.
+            layers: The layers to render, from `LAYERS`.
+
+        Returns:
+            A frame with those layers.
+        """
         check_layers(layers)
         return self.view(link_poses, camera).render(layers)
 
     def view(self, link_poses: Array, camera: Camera) -> View:
-        """The camera's view at those poses, until others are given."""
+        """Move the links and return the camera's `View`, which shows these poses until the next call."""
         self._stage.move(link_poses, everything=not self._reuse)
         if not self._reuse or (camera not in self._views and len(self._views) == MAX_VIEWS):
             self._views.clear()

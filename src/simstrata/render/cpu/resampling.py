@@ -1,4 +1,4 @@
-"""Looking packed colours up between their pixels."""
+"""Bilinear resampling of packed colour images."""
 
 import math
 
@@ -8,7 +8,7 @@ from simstrata.render.cpu.jit import kernel
 
 @kernel
 def resample(colors: Array, x0: int, y0: int, places: Array, out: Array) -> None:
-    """Fill `out` with bilinear look-ups at `places`, in a picture that is black but for a window."""
+    """Fill `out` with bilinear samples at `places`. The image is black outside `colors`, at (x0, y0)."""
     height, width = colors.shape
     for row in range(places.shape[0]):
         for column in range(places.shape[1]):

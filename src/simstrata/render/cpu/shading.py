@@ -1,7 +1,8 @@
-"""Shading a raster, once a pixel.
+"""Deferred shading of a raster, once per pixel.
 
-A strip of squares goes through short passes: surfaces, textures, hollows, light. Between them it waits on
-a sheet that stays in the nearest cache. In one long pass, the processor could not overlap its squares.
+A strip of 4×4 squares goes through short passes: surfaces, textures, ambient occlusion, light. Between passes
+its values stay in a scratch array, the `sheet`, that fits the L1 cache. In one long pass, the processor could
+not overlap the work on different squares.
 """
 
 from typing import Any
@@ -61,16 +62,17 @@ from simstrata.render.cpu.vectors import (
 )
 
 STRIP = 64
-"""How many pixels wide a strip is."""
+"""The width of a strip, in pixels."""
 
-# Where a square's vectors lie on the sheet. A level below 0 stands for no texture.
+# The offsets of a square's vectors in the sheet. A negative level means no texture.
 _NORMAL, _TO_EYE, _POINT, _ALBEDO, _FINISH = (LANES * k for k in (0, 3, 6, 9, 12))
 _LEVEL, _FACE, _U, _V, _COARSER, _PROBES, _DU, _DV, _Z, _SIZE = (LANES * k for k in range(16, 26))
 _HOLLOWS = STRIP // SQUARE * _SIZE
-"""After all squares come the strip's rows: how each pixel faces the eye, and later how open it lies."""
+"""The offset of the strip's pixel rows, after all squares. They hold view cosines, and later occlusion."""
 
 
 def new_sheet() -> Array:
+    """Allocate the scratch array that `shade` needs."""
     return memory.zeros((_HOLLOWS + SQUARE * STRIP,), np.float32)
 
 
@@ -136,7 +138,7 @@ def _find_sky(tables: Tables, world_rays: Array, xy: Pair, mine: Mask, sheet: Ar
 
 @inline
 def _paint(tables: Tables, sheet: Array, at: int) -> None:
-    """Multiply albedos by their textures. Lanes without one read a neighbour's, to no effect."""
+    """Multiply albedos by their textures. Untextured lanes sample a neighbour's, and discard it."""
     level = float_bits(load(sheet, at + _LEVEL))
     mine = level >= 0
     if not bits(mine):
@@ -156,7 +158,7 @@ def _paint(tables: Tables, sheet: Array, at: int) -> None:
 
 @inline
 def _face_eye(world_rays: Array, left: int, top: int, sheet: Array, at: int) -> Floats:
-    """Finish a square's geometry, and return the cosines between its normals and the ways to the eye."""
+    """Finish a square's geometry, and return the cosines between its normals and the view directions."""
     x, y = square_at(left, top)
     step = ray(world_rays, x, y)
     normal, to_eye = unit(_triple(sheet, at + _NORMAL)), scaled(unit(step), splat(-1.0))
@@ -170,7 +172,7 @@ def _face_eye(world_rays: Array, left: int, top: int, sheet: Array, at: int) -> 
 def _find_hollows(
     pairs: Array, closeness: Array, ids: Array, top: int, left: int, count: int, sheet: Array
 ) -> None:
-    """Hollows are broad, so an odd row takes those of the row above, if it has the same triangles."""
+    """Compute a strip's ambient occlusion. An odd row copies the row above if its triangles are the same."""
     width = ids.shape[1]
     for row in range(SQUARE):
         for x in range(0, count * SQUARE, LANES):
@@ -187,7 +189,7 @@ def _find_hollows(
 def _light(
     lights: Array, ambient: Array, with_sky: bool, ids: Array, sheet: Array, k: int, terms: Array, pixel: int
 ) -> None:
-    """Store the terms of the sheet's square `k`."""
+    """Light the sheet's square `k`, and store its light terms."""
     at, width = k * _SIZE, ids.shape[1]
     covered, albedo = load_square(ids, pixel, width) > 0, _triple(sheet, at + _ALBEDO)
     roughness, reflectance, metallic = _triple(sheet, at + _FINISH)
@@ -226,9 +228,9 @@ def shade(
     terms: Array,
     sheet: Array,
 ) -> None:
-    """Fill `terms` (n, h, w) for a raster. Without a sky, they must start as zero.
+    """Compute a raster's light `terms` (n, h, w). Without a sky, they must start as zero.
 
-    `ambient` has the columns up and down. The last squares may overlap those above them.
+    `ambient` holds the up and down colours as columns. The last row of squares may overlap the one above.
     """
     height, width = closeness.shape
     for row in range(0, height, SQUARE):

@@ -29,32 +29,34 @@ from simstrata.scene import Light
 EMPTY = 1e18
 NEAR = 0.02
 SUN_DISTANCE = 500.0
-"""A directional light is a point this far off, so that one rasteriser serves cameras and all lights."""
+"""A directional light is a point this many metres away, so one rasteriser serves cameras and all lights."""
 MAX_SIDE = 1024
 MARGIN = 5
-"""Empty texels round the casters: the filter's reach, and one for the slope."""
+"""The number of empty texels around the casters: the filter's radius, and one for the slope."""
 BLOCK = 8
 
 
 @dataclass(frozen=True)
 class ShadowMap:
+    """One light's depth map, with the tables that speed up sampling it."""
+
     light: int
-    """Which of the shadow-casting lights it belongs to."""
+    """The light's index among those that cast shadows."""
     view: Array
-    """(3, 4): from the world to the map's clip coordinates."""
+    """The projection (3, 4) from the world to the map's clip coordinates."""
     depth: Array
-    """(h, w) float32, pushed back far enough that no surface shadows itself."""
+    """Depths, (h, w) float32, biased so that no surface shadows itself."""
     limits: Array
-    """(h, w, 2): the least and the greatest depth under the filter whose top left is each texel."""
+    """The minimum and maximum depth under the filter whose top left is each texel, (h, w, 2)."""
     nearest: Array
-    """The least depth in each block of 8×8 texels."""
+    """The minimum depth in each block of 8×8 texels."""
 
 
 class Caster:
-    """Makes the maps of one set of shapes under one light.
+    """Renders the shadow maps of one set of shapes under one light.
 
-    Texels are sized once, so that the filter's width is the penumbra at `gap` metres behind a shape. The
-    map then follows the shapes in whole texels, which keeps still shadows from shimmering.
+    Texels are sized once, so that the filter's width is the penumbra at `gap` metres behind a shape. The map
+    then follows the shapes in whole texels, which keeps static shadows from shimmering.
     """
 
     def __init__(self, index: int, light: Light, shapes: Array, gap: float, distance: float) -> None:
@@ -64,10 +66,10 @@ class Caster:
         penumbra = 2 * gap * (light.radius if directional else light.radius / distance)
         self._focal = self.distance / max(penumbra / 3, gap / 100, 0.001)
         self._faces: list[tuple[Array, float]] = []
-        """A view, and the tangent of the angle that it covers."""
+        """For each face of the map, its view matrix and the tangent of its half-angle."""
 
     def aim(self, position: Array, direction: Array) -> None:
-        """Put the light where it now is."""
+        """Set the light's current position and direction."""
         light = self._light
         if light.kind == "directional":
             faces = [(direction, 1.0)]
@@ -80,14 +82,15 @@ class Caster:
 
     @property
     def n_faces(self) -> int:
-        """The most maps that it makes."""
+        """The maximum number of maps: six for a cube around the light, or else one."""
         return len(self._faces)
 
     def maps(self, projection: Projection, links: Array) -> list[ShadowMap]:
+        """Render the shadow maps that contain any shape."""
         return [self._draw(projection, links, *framing) for framing in self.framings(projection, links)]
 
     def framings(self, projection: Projection, links: Array) -> list[tuple[Array, Rect, float]]:
-        """Of each map that is not empty: its view, the texels that the shapes cover, its focal length."""
+        """Return the view, the covered texel rectangle and the focal length of each non-empty map."""
         found = (self._frame(projection, links, view.copy(), reach) for view, reach in self._faces)
         return [framing for framing in found if framing is not None]
 
@@ -118,7 +121,7 @@ class Caster:
 
 
 def _view(position: Array, axis: Array) -> Array:
-    """A view along `axis` with a focal length of 1."""
+    """Return a view matrix that looks along `axis`, with a focal length of 1."""
     x, y, z = axis.tolist()
     a, b, c = (-y, x, 0.0) if abs(z) < 0.9 else (z, 0.0, -x)
     length = math.sqrt(a * a + b * b + c * c)
@@ -130,7 +133,7 @@ def _view(position: Array, axis: Array) -> Array:
 
 @inline
 def _pushed_back(closeness: Array, at: int, texel_angle: float) -> Floats:
-    """Depth, plus what the surface falls across the filter, plus a texel for coarse meshes."""
+    """Return depth plus a bias: the surface's slope across the filter, and a texel for coarse meshes."""
     here, width = load(closeness, at), closeness.shape[1]
     across = minimum(abs(load(closeness, at - 1) - here), abs(load(closeness, at + 1) - here))
     down = minimum(abs(load(closeness, at - width) - here), abs(load(closeness, at + width) - here))
@@ -143,7 +146,7 @@ def _pushed_back(closeness: Array, at: int, texel_angle: float) -> Floats:
 def _finish(
     closeness: Array, x0: int, y0: int, texel_angle: float, view: Array, depth: Array, nearest: Array
 ) -> None:
-    """Fill `depth` and `nearest`. `view` is shifted to start at the map's own corner."""
+    """Fill `depth` and `nearest`, and shift `view` so that the map's corner is its origin."""
     height, width = closeness.shape
     for j in range(4):
         view[0, j], view[1, j] = view[0, j] - x0 * view[2, j], view[1, j] - y0 * view[2, j]
@@ -163,7 +166,7 @@ def _finish(
 
 @kernel
 def _find_limits(depth: Array, limits: Array) -> None:
-    """For every texel from which the filter's 4×4 fit in the map; the rest mean nothing."""
+    """Fill `limits` for each texel at which the 4×4 filter fits in the map. The rest are undefined."""
     width = depth.shape[1]
     end = depth.size - 3 * width - 3
     for start in range(0, end, LANES):

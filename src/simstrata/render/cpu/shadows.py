@@ -1,4 +1,4 @@
-"""Casting shadow maps onto rasters."""
+"""Applying shadow maps to rasters."""
 
 import numpy as np
 
@@ -32,7 +32,7 @@ from simstrata.render.cpu.visibility import Raster
 
 
 class Receiver:
-    """A raster that shadows can fall on."""
+    """A raster that receives shadows."""
 
     def __init__(self, raster: Raster, world_from_clip: Array) -> None:
         self._raster, self._world_from_clip = raster, world_from_clip
@@ -42,11 +42,11 @@ class Receiver:
 
     @property
     def occupied(self) -> Array:
-        """Which tiles show anything."""
+        """A mask of the tiles that show any surface."""
         return self._spans[..., 1] > 0
 
     def darken(self, maps: list[ShadowMap], terms: Array, lit: Array) -> Array:
-        """Lower `lit` (lights, h, w) where the maps shadow any light; return which tiles that changed."""
+        """Reduce `lit` (lights, h, w) where the maps block a light, and return a mask of changed tiles."""
         raster, changed = self._raster, np.zeros(self._spans.shape[:2], dtype=bool)
         window = (raster.x, raster.y, raster.closeness, self._spans)
         views = np.array([shadow.view for shadow in maps]).reshape(-1, 3, 4)
@@ -58,7 +58,7 @@ class Receiver:
 
 @kernel
 def _measure_tiles(closeness: Array, spans: Array) -> None:
-    """The least and greatest depth in each tile; the greatest is 0 in an empty one."""
+    """Store each tile's minimum and maximum depth in `spans`. An empty tile's maximum is 0."""
     height, width = closeness.shape
     for i in range(spans.shape[0]):
         for j in range(spans.shape[1]):
@@ -73,7 +73,7 @@ def _measure_tiles(closeness: Array, spans: Array) -> None:
 
 @inline
 def _may_be_shadowed(matrix: Array, nearest: Array, x: int, y: int, near: float, far: float) -> bool:
-    """Test a tile by the eight corners of the volume that it spans."""
+    """Return whether a tile may be in shadow, testing the eight corners of the volume that it spans."""
     corner = ramp(0) & 7
     step = ray(
         matrix, to_float((corner & 1) * (TILE - 1) + x), to_float(((corner >> 1) & 1) * (TILE - 1) + y)
@@ -97,7 +97,7 @@ def _may_be_shadowed(matrix: Array, nearest: Array, x: int, y: int, near: float,
 
 @inline
 def _spline(t: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """The four weights of a cubic B-spline."""
+    """Return the four weights of a cubic B-spline."""
     s = 1.0 - t
     first, last = s * s * s * (1 / 6), t * t * t * (1 / 6)
     second = last * 3.0 - t * t + 2 / 3
@@ -115,11 +115,11 @@ def _blocked(
 
 @inline
 def _share(matrix: Array, depth: Array, limits: Array, x: int, y: int, closeness: Floats) -> Ints:
-    """How much of the light, in 255ths, reaches a square of pixels."""
+    """Return how much of the light, out of 255, reaches each pixel of a square."""
     stride = depth.shape[1]
     max_u, max_v = splat(stride - 2.01), splat(depth.shape[0] - 2.01)
     across, down = square_at(x, y)
-    # The point in the map's clip coordinates, times its closeness to the camera.
+    # The point in the map's clip coordinates, times its inverse depth from the camera.
     u, v, w = moved(ray(matrix, across, down), column(matrix, 3), closeness)
     per_w = 1.0 / w
     u, v, z = u * per_w, v * per_w, w / closeness
@@ -130,7 +130,7 @@ def _share(matrix: Array, depth: Array, limits: Array, x: int, y: int, closeness
     left, top = to_int(u), to_int(v)
     index = (top - 1) * stride + left - 1
     low, high = gather2(limits, 0, index << 1)
-    if not bits(inside & (z > low) & (z <= high)):  # No edge of a shadow passes through.
+    if not bits(inside & (z > low) & (z <= high)):  # No shadow edge crosses this square.
         return select(inside & (z > high), 0, 255)
     columns, rows = _spline(u - to_float(left)), _spline(v - to_float(top))
     blocked = _blocked(depth, 0, index, z, columns) * rows[0]
@@ -154,7 +154,7 @@ def _darken(
     lit: Array,
     changed: Array,
 ) -> None:
-    """Neighbouring tiles are done together, row by row, which memory serves faster than tile by tile."""
+    """Apply one shadow map to `lit`. Adjacent tiles are done together, row by row, for memory speed."""
     height, width = closeness.shape
     for i in range(spans.shape[0]):
         first = 0

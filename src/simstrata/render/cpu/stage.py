@@ -1,4 +1,4 @@
-"""What all cameras share at one instant: where links and lights are, and the shadow maps."""
+"""The render state that all cameras share."""
 
 from functools import lru_cache
 
@@ -17,7 +17,7 @@ _mount = lru_cache(maxsize=256)(to_matrix)
 
 
 class Group:
-    """Shapes that are drawn together. `version` goes up whenever one of them moves."""
+    """Shapes that are rendered together. `version` increases whenever one of them moves."""
 
     def __init__(self, name: str, shapes: Array, links: Array) -> None:
         self.name, self.shapes, self.links = name, shapes.astype(np.int32), np.unique(links)
@@ -25,6 +25,8 @@ class Group:
 
 
 class Stage:
+    """A scene's tables, its current link and light poses, and its shadow maps."""
+
     def __init__(self, scene: Scene) -> None:
         self.scene, self.tables = scene, build_tables(scene)
         self.projection = Projection(self.tables)
@@ -50,7 +52,7 @@ class Stage:
         self.light_version, self._aimed = 0, dict[Role, int]()
         self._poses = scene.link_poses()
         self.links = to_matrix(self._poses)
-        """world_from_link."""
+        """Each link's world transform, (links, 4, 4)."""
         self._place_lights()
 
         casting = np.array([s.casts_shadow and s.kind != "plane" for s in scene.shapes], dtype=bool)
@@ -62,7 +64,7 @@ class Stage:
         self._shadows: dict[Role, tuple[tuple[int, ...], list[ShadowMap]]] = {}
 
     def move(self, link_poses: Array, everything: bool) -> bool:
-        """Take new poses, and say whether any differs. With `everything`, all count as moved."""
+        """Set the link poses, and return whether any changed. With `everything`, all count as moved."""
         link_poses = np.asarray(link_poses, dtype=np.float64)
         if link_poses.shape != self._poses.shape:
             raise InputError(f"Expected link poses of shape {self._poses.shape}, not {link_poses.shape}.")
@@ -83,7 +85,7 @@ class Stage:
         return True
 
     def background(self) -> Hierarchy:
-        """The background's shapes, in a tree if there are many."""
+        """Return the background's shapes, in a bounding volume hierarchy if there are many."""
         if self._background is None:
             shapes = self.groups["background"][0].shapes
             rows = self.tables.shapes[shapes]
@@ -93,21 +95,21 @@ class Stage:
         return self._background
 
     def version(self, role: Role) -> tuple[int, ...]:
-        """It changes whenever the role, alone, would look different from one place."""
+        """Return a cache key that changes whenever a light or one of the role's shapes moves."""
         return (self.light_version, *(group.version for group in self.groups[role]))
 
     def camera_pose(self, camera: Camera) -> Array:
-        """world_from_camera."""
+        """Return the camera's current world transform (4, 4)."""
         mount = _mount(camera.pose)
         return mount if camera.link is None else self.links[self.scene.link(camera.link).id - 1] @ mount
 
     def lights_from(self, world_from_camera: Array) -> tuple[Array, Array]:
-        """The lights' positions from a camera, along the world's axes, and their directions."""
+        """Return the lights' positions relative to a camera, in world axes, and their directions."""
         directions = np.where(self._headlights[:, None], world_from_camera[:3, 2], self.light_directions)
         return self.light_positions - world_from_camera[:3, 3], directions
 
     def casters(self, role: Role) -> list[Caster]:
-        """One for each light that casts shadows, aimed as that now is."""
+        """Return the role's `Caster` for each shadow-casting light, aimed at the light's current pose."""
         if self._aimed.get(role) != self.light_version:
             self._aimed[role] = self.light_version
             for k, caster in self._casters[role]:
@@ -115,7 +117,7 @@ class Stage:
         return [caster for _, caster in self._casters[role]]
 
     def shadows(self, role: Role) -> list[ShadowMap]:
-        """The shadows that one role casts."""
+        """Return the shadow maps of one role, rendering them again if anything has moved."""
         if role not in self._shadows or self._shadows[role][0] != self.version(role):
             maps = [
                 shadow for caster in self.casters(role) for shadow in caster.maps(self.projection, self.links)
@@ -132,7 +134,7 @@ class Stage:
             self.light_directions[k] = mount[:3, :3] @ light.direction / np.linalg.norm(light.direction)
 
     def _make_casters(self, shapes: Array, owners: Array) -> list[tuple[int, Caster]]:
-        """One caster a light. A shadow is taken to fall about a third of its entity's size behind it."""
+        """Create one `Caster` per light, assuming that shadows fall a third of an entity's size behind it."""
         if not len(shapes):
             return []
         rows = self.tables.shapes[shapes]

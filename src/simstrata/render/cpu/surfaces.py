@@ -1,4 +1,4 @@
-"""What a pixel shows: the normal and the place in the texture of the surface that won its depth test."""
+"""The normal and the texture coordinates of the surface that is visible at each pixel."""
 
 import math
 from typing import Any, TypeAlias
@@ -41,15 +41,15 @@ from simstrata.render.cpu.vectors import (
 )
 
 FINE = 500
-"""A mesh with more triangles does not stay in the cache."""
+"""The triangle count above which a mesh does not stay in the CPU cache."""
 
 Place: TypeAlias = tuple[Ints, Pair, Pair, Pair]
-"""A texture's face and (u, v), and how those change to the next pixel across and down."""
+"""A texture's face and (u, v), and the change in (u, v) to the next pixel across and down."""
 
 
 @inline
 def next_shape(tables: Tables, ids: Ints, waiting: int) -> tuple[Any, Mask]:
-    """The shape of the first waiting lane, and all lanes that show it."""
+    """Return the shape in the first lane set in `waiting`, and a mask of all the lanes that show it."""
     index = np.uint32(get(tables.block_shapes, lane(ids, first_bit(waiting)) >> BLOCK_BITS))
     shape = tables.shapes[index]
     return index, (ids >= shape.first_id) & (ids < shape.first_id + shape.id_count)
@@ -57,7 +57,7 @@ def next_shape(tables: Tables, ids: Ints, waiting: int) -> tuple[Any, Mask]:
 
 @inline
 def fetch_normals(tables: Tables, ids: Ints) -> None:
-    """Ask for a fine mesh's triangles early. Each would otherwise be a miss in the cache."""
+    """Prefetch a dense mesh's normals, each of which would otherwise be a cache miss."""
     waiting = bits((ids != lane(ids, 0)) & (ids > 0))
     if waiting:
         index, mine = next_shape(tables, ids, waiting)
@@ -70,7 +70,7 @@ def fetch_normals(tables: Tables, ids: Ints) -> None:
 
 @inline
 def own_triangles(shape: Any, ids: Ints, mine: Mask) -> Ints:
-    """Each lane's triangle of a shape. Lanes that show another shape repeat the first."""
+    """Return each lane's triangle index within a shape. Lanes that show another shape repeat the first."""
     return select(mine, ids, lane(ids, first_bit(bits(mine)))) - shape.first_id
 
 
@@ -82,7 +82,7 @@ def _affine(table: Array, start: int, index: Ints, shared: int, p: Triple) -> tu
 
 @inline
 def normals_at(tables: Tables, shape: Any, triangle: Ints, p: Triple) -> tuple[Triple, Triple]:
-    """The true and the shading normal at a point, in the shape's frame and of any length."""
+    """Return the geometric and the shading normal at a point, in the shape's frame and not normalised."""
     if shape.kind <= PLANE:
         start, index, shared = shape.first_normal << 4, triangle << 4, shared_index(triangle << 4)
         x, y, z, _ = four_at(tables.normals, start, index, shared)
@@ -100,7 +100,7 @@ def normals_at(tables: Tables, shape: Any, triangle: Ints, p: Triple) -> tuple[T
 
 @inline
 def _turns(y: Floats, x: Floats) -> Floats:
-    """atan2(y, x) in turns, to about 0.0001."""
+    """Return atan2(y, x) in turns, accurate to about 0.0001."""
     ratio = minimum(abs(x), abs(y)) / maximum(maximum(abs(x), abs(y)), 1e-20)
     square = ratio * ratio
     angle = ratio * (0.158417 + square * (-0.045947 + square * 0.012627))
@@ -111,7 +111,7 @@ def _turns(y: Floats, x: Floats) -> Floats:
 
 @inline
 def _round_uv(shape: Any, p: Triple, normal: Triple) -> tuple[Floats, Floats, Triple, Triple]:
-    """Texture coordinates of a curved primitive, as MuJoCo lays them, and their gradients."""
+    """Return a curved primitive's texture coordinates, mapped as in MuJoCo, and their gradients."""
     zero = splat(0.0)
     squared_radius = p[0] * p[0] + p[1] * p[1] + 1e-12
     u, u_gradient = _turns(p[1], p[0]), scaled((-p[1], p[0], zero), (0.5 / math.pi) / squared_radius)
@@ -140,7 +140,7 @@ def texture_at(
     step: Triple,
     z: Floats,
 ) -> Place:
-    """Where in its texture a shape's point `p` lies, seen at depth `z` along `step`."""
+    """Return the texture position of a shape's point `p`, seen at depth `z` along the ray `step`."""
     scale, face, zero = spread(shape.texture_scale), splat(WRAPS), splat(0.0)
     if shape.mapping == CUBE:
         face, u, v, u_gradient, v_gradient = cube_coordinates(product(p, scale))
@@ -165,7 +165,7 @@ def texture_at(
 
 @inline
 def sky_at(world_rays: Array, step: Triple) -> Place:
-    """Where in the sky's texture `step` points."""
+    """Return the position in the sky's texture that the ray `step` points at."""
     face, u, v, u_gradient, v_gradient = cube_coordinates((step[0], step[2], -step[1]))
     x, y = column(world_rays, 0), column(world_rays, 1)
     return _place(face, (u, v), u_gradient, v_gradient, (x[0], x[2], -x[1]), (y[0], y[2], -y[1]))

@@ -15,7 +15,7 @@ from simstrata.render.cpu.meshes import NO_HOLES, prepare_mesh
 from simstrata.render.cpu.textures import prepare_texture
 from simstrata.scene import Material, Scene, Shape, Texture
 
-# How a shape is drawn. Curved primitives are intersected exactly rather than tessellated.
+# How a shape is rasterised. Curved primitives are intersected exactly rather than tessellated.
 TRIANGLES, PLANE, SPHERE, CYLINDER, CAPSULE = range(5)
 _KINDS = {"plane": PLANE, "sphere": SPHERE, "ellipsoid": SPHERE, "cylinder": CYLINDER, "capsule": CAPSULE}
 
@@ -23,24 +23,24 @@ UNTEXTURED, OWN_UV, PLANAR, CUBE = range(4)
 _MAPPINGS = {"uv": OWN_UV, "planar": PLANAR, "cube": CUBE}
 
 ENDLESS = 1e4
-"""The half-extent in metres of an endless plane."""
+"""The half-extent, in metres, that is used for an infinite plane."""
 
 BLOCK_BITS = 4
 """A pixel's surface id is its shape's `first_id` plus its triangle. Shapes start at multiples of 16."""
 
 SHAPE = np.dtype(
     [
-        ("link_from_shape", "f8", (3, 4)),  # With the scale: primitives are of unit size in their own frame.
+        ("link_from_shape", "f8", (3, 4)),  # Includes scale: primitives have unit size in their own frame.
         ("bounds", "f8", (2, 3)),
         ("holes", "f8", (2, 3)),
-        ("packets", "i4", (2, 2)),  # Start and stop: of the full mesh, then of the one for shadows.
+        ("packets", "i4", (2, 2)),  # Start and stop of the full mesh, then of the shadow mesh.
         ("kind", "i4"),
         ("link", "i4"),
         ("first_id", "i4"),
         ("id_count", "i4"),
         ("first_normal", "i4"),
         ("first_uv", "i4"),
-        ("is_flat", "i4"),  # Whether its shading normals are its true ones.
+        ("is_flat", "i4"),  # Whether its shading normals equal its face normals.
         ("half_length", "f4"),  # Of a capsule or cylinder, in its own frame.
         ("mapping", "i4"),
         ("first_level", "i4"),
@@ -60,19 +60,22 @@ _BOX, _SQUARE = unit_box(), unit_square()
 
 
 class Tables(NamedTuple):
+    """A scene's shapes, triangles and textures as flat arrays."""
+
     shapes: Array
     block_shapes: Array
-    """The shape of each block of surface ids."""
+    """The shape index of each block of surface ids."""
     packets: Array
     normals: Array
     uvs: Array
     texels: Array
     levels: Array
     sky_levels: Array
-    """The sky's first and last level; -1 if there is none."""
+    """The sky's first and last mip level, or -1 if there is no sky."""
 
 
 def build_tables(scene: Scene) -> Tables:
+    """Flatten a scene into `Tables`."""
     # A large scene repeats a few kinds of shape many times, so each kind is described once.
     kinds: dict[tuple[str, Mesh | None, Material], int] = {}
     numbers = [kinds.setdefault((s.kind, _mesh_of(s), s.material), len(kinds)) for s in scene.shapes]

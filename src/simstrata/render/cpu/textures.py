@@ -1,4 +1,4 @@
-"""Mip-mapped textures: their layout, and filtered look-ups."""
+"""Mipmapped textures: their memory layout, and filtered sampling."""
 
 import numpy as np
 from PIL import Image
@@ -36,17 +36,17 @@ from simstrata.render.cpu.vectors import (
 from simstrata.scene import Texture
 
 BLEND = 0.4
-"""Over this share of the way from one mip level to the next, both are read."""
+"""The fraction of the interval between two mip levels over which both are blended."""
 WRAPS = -1
-"""The face of a texture that is no cube."""
+"""The face index of a texture that is not a cube map, and so wraps around."""
 
 
-@recent(32, 48, lambda prepared: prepared[0].nbytes * 3 // 2)  # With the texture itself.
+@recent(32, 48, lambda prepared: prepared[0].nbytes * 3 // 2)  # Counts the texture itself too.
 def prepare_texture(texture: Texture, cube: bool) -> tuple[Array, Array]:
-    """The texels of all levels, and each level's (first texel, width, height, texels from face to face).
+    """Build a mipmap. Return all texels, and each level's (first texel, width, height, face stride).
 
-    A texel holds the square root of linear RGB in three ten-bit fields. Each picture has a border of
-    one texel, wrapped round or for a cube repeated, so that look-ups need no special cases.
+    A texel holds the square root of linear RGB in three ten-bit fields. Each image has a one-texel border,
+    wrapped around or, for a cube map, repeated, so that sampling needs no special cases.
     """
     height, width, _ = texture.pixels.shape
     faces = 6 if cube and height == 6 * width else 1
@@ -70,7 +70,7 @@ def prepare_texture(texture: Texture, cube: bool) -> tuple[Array, Array]:
 
 @inline
 def _fields(word: Ints) -> Triple:
-    """Ten-bit fields left where they are, which saves shifting them."""
+    """Mask out a texel's three ten-bit fields, leaving them unshifted to save time."""
     return to_float(word & 1023), to_float(word & (1023 << 10)), to_float(word & (1023 << 20))
 
 
@@ -94,9 +94,9 @@ def _add_bilinear(
 def footprint(
     levels: Array, first_level: int, last_level: int, along_x: Pair, along_y: Pair, max_probes: int
 ) -> tuple[Ints, Floats, Floats, Pair]:
-    """How to filter a pixel in which (u, v) changes by `along_x` and `along_y`.
+    """Choose the filtering for a pixel across which (u, v) changes by `along_x` and `along_y`.
 
-    That is a level, the next one's share, how many look-ups to make, and the stretch that they cover.
+    Return the mip level, the next level's weight, the number of samples, and the line that they cover.
     """
     width, height = to_float(get(levels, 4 * first_level + 1)), to_float(get(levels, 4 * first_level + 2))
     xu, xv, yu, yv = along_x[0] * width, along_x[1] * height, along_y[0] * width, along_y[1] * height
@@ -105,7 +105,7 @@ def footprint(
     length = sqrt(squared)
     probes = clamp(ceil(squared / maximum(abs(xu * yv - xv * yu), length) - 0.6), 1.0, max_probes)
     detail = clamp(log2(length / probes) - 0.3, 0.0, last_level - first_level)
-    # As graphics cards do, two levels are mixed only round the middle between them.
+    # As on GPUs, two levels are blended only around the midpoint between them.
     detail = floor(detail) + clamp((detail - floor(detail) - 0.5) * (1 / BLEND) + 0.5, 0.0, 1.0)
     is_wide = x_squared > y_squared
     stretch = select(is_wide, along_x[0], along_y[0]), select(is_wide, along_x[1], along_y[1])
@@ -123,7 +123,7 @@ def sample(
     probes: Floats,
     stretch: Pair,
 ) -> Triple:
-    """Linear RGB, filtered as `footprint` said. Each lane may read a texture of its own."""
+    """Sample linear RGB with the filtering that `footprint` chose. Each lane may use its own texture."""
     total, share, probe = (splat(0.0), splat(0.0), splat(0.0)), 1.0 / probes, splat(0.5)
     while bits(probe < probes):
         shift, weight = probe * share - 0.5, select(probe < probes, share, 0.0)
@@ -141,7 +141,7 @@ def sample(
 
 @inline
 def cube_coordinates(p: Triple) -> tuple[Ints, Floats, Floats, Triple, Triple]:
-    """The face and (u, v) of a direction, and the gradients of u and v."""
+    """Return the cube map face and (u, v) of a direction, and the gradients of u and v."""
     x, y, z = p
     on_x = (abs(x) >= abs(y)) & (abs(x) >= abs(z))
     on_y = ~on_x & (abs(y) >= abs(z))

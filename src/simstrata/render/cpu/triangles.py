@@ -1,8 +1,8 @@
-"""Rasterising triangles.
+"""Triangle rasterisation.
 
-The target holds each pixel's closeness, 1 / z, and its surface id. Closeness is linear across a
-triangle's picture, and 0 stands for nothing. Every triangle is grown by a little more than its rounding
-error, so no pixel centre can fall between two that share an edge.
+The target holds each pixel's inverse depth 1 / z (its `closeness`) and its surface id. Inverse depth is
+linear across a projected triangle, and 0 means no surface. Every triangle is grown by a little more than its
+rounding error, so no pixel centre can fall between two that share an edge.
 """
 
 import math
@@ -38,18 +38,22 @@ from simstrata.render.cpu.placement import FAR_OFF, Point, apply
 from simstrata.render.cpu.vectors import Triple, clamp, column, moved
 
 SLACK = 1 / 8192
-"""Pixels. Two triangles in float32 round a shared corner alike, so only their edge tests can differ."""
+"""Triangle growth in pixels. Neighbours round a shared corner alike in float32; only edge tests can
+differ.
+"""
 LARGE_SLACK = 1 / 1024
-"""A large triangle is drawn in float64, and must also make up for a small neighbour's rounded corners."""
+"""The growth of a large triangle. It is in float64, and must also cover a small neighbour's rounded
+corners.
+"""
 
-# A triangle goes one of three ways, by the size of its box. Tiny ones, the most, are tested all at once.
-# Small ones are tested one by one against every pixel of their box, and large ones cut into spans.
+# A triangle takes one of three paths, by the size of its box. Tiny ones, the majority, are tested all at
+# once. Small ones are tested one by one against every pixel of their box, and large ones are cut into spans.
 TINY = 4
 SMALL_WIDTH, SMALL_HEIGHT = 20.0, 40.0
 _AHEAD = 4
-"""How many rows ahead a large triangle asks for its pixels, which lie too far apart to be foreseen."""
+"""How many rows ahead a large triangle prefetches. Its rows are too far apart for the hardware prefetcher."""
 
-# `setup` is the scratch array in which a packet's triangles wait. Each row holds one number for all sixteen.
+# `setup` is the scratch array for one packet's triangles. Each row holds one number for all sixteen.
 _EDGES, _CLOSENESS = 0, 9  # Three planes and one, each a row for x, for y and for the constant.
 _LOW, _HIGH, _START, _WIDTH, _HEIGHT, _SAMPLES = range(12, 18)  # `_START` holds integers.
 _EACH_COLUMN = sum(1 << (j * LANES) for j in range(TINY))
@@ -61,7 +65,7 @@ Plane: TypeAlias = Triple
 
 @inline
 def write(closeness: Array, ids: Array, index: int, inside: Mask, value: Floats, surface: Any) -> None:
-    """Sixteen pixels, through the depth test. This order keeps LLVM from masked stores, slow on Zen."""
+    """Depth-test and write sixteen pixels. This order stops LLVM using masked stores, slow on Zen CPUs."""
     old, old_ids, value = load(closeness, index), load(ids, index), select(inside, value, 0.0)
     store(closeness, index, maximum(value, old))
     store(ids, index, select(value > old, surface, old_ids))
@@ -81,7 +85,7 @@ def _all_outside(a: Triple, b: Triple, c: Triple, axis: int, low: float, high: f
 
 @inline
 def _edge(sign: Floats, x: Floats, y: Floats, x2: Floats, y2: Floats) -> Plane:
-    """Positive inside the edge from (x, y) to (x2, y2)."""
+    """Return the edge function from (x, y) to (x2, y2), which is positive inside the triangle."""
     a, b = (y - y2) * sign, (x2 - x) * sign
     return a, b, (abs(a) + abs(b)) * SLACK - a * x - b * y
 
@@ -100,7 +104,7 @@ def _at(plane: Plane, x: float, y: float) -> Floats:
 
 @inline
 def _cover_row(setup: Array, planes: tuple[Plane, Plane, Plane, Plane], y: float) -> int:
-    """Which pixels of a row the tiny triangles cover: 16 bits for each pixel, a bit for each triangle."""
+    """Return the tiny triangles' coverage of one row: 16 bits per pixel, one bit per triangle."""
     covered, low, high = 0, load(setup, _LOW * LANES), load(setup, _HIGH * LANES)
     for j in range(TINY):
         x = float(j)
@@ -112,7 +116,7 @@ def _cover_row(setup: Array, planes: tuple[Plane, Plane, Plane, Plane], y: float
 
 @inline
 def _fill_tiny(setup: Array, row: int, covered: int, surface: int, closeness: Array, ids: Array) -> None:
-    """The pixels that `_cover_row` found, one by one, with no branch that depends on the depth test."""
+    """Write the pixels that `_cover_row` found, one by one, with a branchless depth test."""
     stride = closeness.shape[1]
     while covered:
         bit = first_bit(covered)
@@ -164,7 +168,7 @@ def _edge_plane(p: Point, q: Point, scale: float) -> Point:
 
 @inline
 def _bounds(edge: Point) -> tuple[float, float, float, float]:
-    """The least x inside an edge and the greatest, each as a slope in y and a constant. One is far off."""
+    """Return the lower and upper x bounds of an edge, each as a slope in y and a constant. One is far off."""
     constant = edge[2] + (abs(edge[0]) + abs(edge[1])) * LARGE_SLACK
     across = math.copysign(max(abs(edge[0]), abs(edge[1]) * 1e-12, 1e-200), edge[0])  # Even if it is level.
     if across > 0:
@@ -184,7 +188,7 @@ def _fill_large(
     closeness: Array,
     ids: Array,
 ) -> None:
-    """One triangle in float64 clip coordinates, which need no cutting where it passes behind the eye."""
+    """Rasterise one triangle in float64 clip coordinates, which need no clipping behind the camera."""
     m, rect = placed.clip_from_shape, placed.rect
     a = apply(m, packet[0, k], packet[1, k], packet[2, k])
     b = apply(m, packet[3, k], packet[4, k], packet[5, k])
@@ -194,7 +198,7 @@ def _fill_large(
     edge_on = abs(volume) <= 1e-13 * (abs(e0[0] * a[0]) + abs(e0[1] * a[1]) + abs(e0[2] * a[2]))
     if edge_on or (volume > 0 and placed.backs[0] > placed.backs[2]):
         return
-    # Each is the weight of one corner in a pixel's ray, so their sum is the pixel's closeness.
+    # Each is the weight of one corner in a pixel's ray, so their sum is the pixel's inverse depth.
     e0, e1, e2 = _edge_plane(b, c, 1 / volume), _edge_plane(c, a, 1 / volume), _edge_plane(a, b, 1 / volume)
     slope_x, slope_y, constant = e0[0] + e1[0] + e2[0], e0[1] + e1[1] + e2[1], e0[2] + e1[2] + e2[2]
     left, top, right, bottom = rect[0], rect[1], rect[2], rect[3]
@@ -239,7 +243,7 @@ def draw_triangles(
     ids: Array,
     setup: Array,
 ) -> None:
-    """Draw one shape's packets. The target's top left is pixel (x0, y0), and it covers `placed.rect`."""
+    """Rasterise one shape's packets. The target starts at pixel (x0, y0) and must cover `placed.rect`."""
     m, rect, backs = placed.clip_from_shape, placed.rect, placed.backs
     columns = (column(m, 0), column(m, 1), column(m, 2), column(m, 3))
     min_x, min_y, max_x, max_y = ceil(rect[0]), ceil(rect[1]), floor(rect[2]), floor(rect[3])

@@ -1,4 +1,4 @@
-"""Small maths on lanes. A `Triple` is a point, direction or colour: three vectors, or three numbers."""
+"""Vector maths on SIMD lanes. A `Triple` is a point, direction or colour: three vectors or three numbers."""
 
 from typing import Any, TypeAlias
 
@@ -30,37 +30,37 @@ Triple: TypeAlias = tuple[Any, Any, Any]
 
 @inline
 def clamp(x: Floats, low: Any, high: Any) -> Floats:
-    """NaN becomes `low`, so the result is always safe as an index."""
+    """Clamp `x` to a range. NaN becomes `low`, so the result is always safe as an index."""
     return minimum(maximum(x, low), high)
 
 
 @inline
 def log2(x: Floats) -> Floats:
-    """Exact at powers of two and linear between them."""
+    """Approximate log2: exact at powers of two, and linear between them."""
     return to_float(float_bits(x)) * (1.0 / (1 << 23)) - 127.0
 
 
 @inline
 def square_at(x: int, y: int) -> Pair:
-    """The coordinates of the square of pixels whose top left is given."""
+    """Return the x and y coordinates of the 4×4 pixels whose top left is (x, y)."""
     return to_float((ramp(0) & (SQUARE - 1)) + x), to_float((ramp(0) >> 2) + y)
 
 
 @inline
 def spread(values: Array) -> Triple:
-    """Three numbers, in every lane."""
+    """Broadcast three numbers to every lane."""
     return splat(values[0]), splat(values[1]), splat(values[2])
 
 
 @inline
 def shared_index(indexes: Ints) -> int:
-    """The index that all lanes have, or -1."""
+    """Return the index that all lanes share, or -1 if they differ."""
     return -1 if bits(indexes != lane(indexes, 0)) else int(lane(indexes, 0))
 
 
 @inline
 def four_at(table: Array, start: int, indexes: Ints, shared: int) -> tuple[Floats, Floats, Floats, Floats]:
-    """As `gather4`, but quicker where `shared_index` found one index, as on any large triangle."""
+    """Gather like `gather4`, but faster if `shared_index` found one index, as on any large triangle."""
     if shared < 0:
         a, b, c, d = gather4(table, start, indexes)
         return a, b, c, d
@@ -90,7 +90,7 @@ def scaled(a: Triple, k: Floats) -> Triple:
 
 @inline
 def moved(a: Triple, b: Triple, k: Floats) -> Triple:
-    """a + b k."""
+    """Return a + b * k."""
     return a[0] + b[0] * k, a[1] + b[1] * k, a[2] + b[2] * k
 
 
@@ -111,19 +111,19 @@ def choose(mask: Mask, a: Triple, b: Triple) -> Triple:
 
 @inline
 def transformed(matrix: Array, a: Triple) -> Triple:
-    """`a` multiplied by the first three columns of a matrix."""
+    """Multiply `a` by the first three columns of a matrix."""
     return moved(moved(scaled(column(matrix, 0), a[0]), column(matrix, 1), a[1]), column(matrix, 2), a[2])
 
 
 @inline
 def ray(matrix: Array, x: Floats, y: Floats) -> Triple:
-    """The step per unit of depth at a pixel, under a matrix that takes (x z, y z, z)."""
+    """Return a pixel's ray, as its step per unit of depth, for a matrix that takes (x z, y z, z)."""
     return moved(moved(column(matrix, 2), column(matrix, 0), x), column(matrix, 1), y)
 
 
 @inline
 def pack_light(light: Triple) -> Ints:
-    """Linear RGB from 0 to 4 in one word: ten bits for the square root of each."""
+    """Pack linear RGB from 0 to 4 into one word, with ten bits for the square root of each channel."""
     red = to_int(sqrt(clamp(light[0], 0.0, 4.0)) * 511.5 + 0.5)
     green = to_int(sqrt(clamp(light[1], 0.0, 4.0)) * 511.5 + 0.5)
     blue = to_int(sqrt(clamp(light[2], 0.0, 4.0)) * 511.5 + 0.5)
@@ -137,5 +137,6 @@ def ten_bit_fields(word: Ints) -> Triple:
 
 @inline
 def unpack_light(word: Ints) -> Triple:
+    """Unpack the linear RGB that `pack_light` packed."""
     roots = scaled(ten_bit_fields(word), splat(1 / 511.5))
     return product(roots, roots)

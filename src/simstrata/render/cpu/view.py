@@ -1,4 +1,4 @@
-"""One camera's pictures, redrawing only what has changed since its last frame."""
+"""CPU rendering for one camera. Only what has changed since its last frame is rendered again."""
 
 from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager
@@ -25,17 +25,19 @@ from simstrata.scene import ROLES, Camera, Role
 T = TypeVar("T")
 
 BORDER = 3
-"""Empty pixels round an entity, into which anti-aliasing may spread."""
+"""The number of empty pixels around an entity, into which anti-aliasing may spread."""
 
 # A fixed camera shades its background once, so it can afford more than a moving one.
 FIXED_PROBES, MOVING_PROBES = 8, 2
-"""Texture look-ups for a stretched pixel."""
+"""The maximum texture samples per pixel for anisotropic filtering, for fixed and moving cameras."""
 FIXED_PAIRS, MOVING_PAIRS, ENTITY_PAIRS = 48, 12, 20
-"""Pairs of neighbours for ambient occlusion: on those two backgrounds, and on robots and objects."""
+"""Ambient occlusion sample pairs: for a fixed and a moving camera's background, and for robots and
+objects.
+"""
 
 
 class Shaded(NamedTuple):
-    """One role as if it were alone."""
+    """One role, shaded as if it were alone in the scene."""
 
     raster: Raster
     receiver: Receiver
@@ -44,6 +46,8 @@ class Shaded(NamedTuple):
 
 
 class View:
+    """Renders one camera's layers from a `Stage`, caching the intermediate results."""
+
     def __init__(self, stage: Stage, camera: Camera) -> None:
         self._stage, self._camera = stage, camera
         self._projection = Projection(stage.tables)
@@ -84,7 +88,7 @@ class View:
         return Frame(self._camera, colors, **labels)
 
     def surfaces(self, role: Role | None) -> tuple[Array, Array]:
-        """Of one role or of all: each pixel's shape, as an index or -1, and its normal."""
+        """Return each pixel's shape index (or -1) and normal, for one role or, with None, for all."""
         self._aim()
         raster = Raster.covering(self._frame)
         for each in [role] if role else ("background", *ROLES[:2]):
@@ -95,7 +99,7 @@ class View:
         return shapes, self._normals(raster).whole(self._camera)
 
     def _keep(self, name: Hashable, version: Hashable, make: Callable[[], T]) -> T:
-        """The value kept under a name, made again if its version has changed."""
+        """Return the value cached under `name`, recomputing it if its version has changed."""
         if name not in self._kept or self._kept[name][0] != version:
             self._kept.pop(name, None)
             self._kept[name] = version, make()
@@ -112,7 +116,7 @@ class View:
         self._world_from_clip[:3, :3] = pose[:3, :3] @ np.linalg.inv(intrinsics)
 
     def _drawn(self, group: Group) -> Raster | None:
-        """A group by itself; None if it is out of view. The background always fills the frame."""
+        """Rasterise a group alone, or return None if it is out of view. The background fills the frame."""
 
         def draw() -> Raster | None:
             frame, where = self._frame, (self._stage.links, self._view, self._camera.near)
@@ -145,7 +149,7 @@ class View:
         return lights
 
     def _shaded(self, role: Role) -> Shaded | None:
-        """A role under its own shadows alone. This fills in the colours of its raster."""
+        """Shade a role with only its own shadows. This fills in its raster's colours."""
 
         def make() -> Shaded | None:
             stage, raster = self._stage, self._merged(role)
@@ -190,7 +194,7 @@ class View:
         return self._keep(("alone", role), self._stage.version(role), make)
 
     def _other_shadows(self, role: Role) -> tuple[Array, Array, Array]:
-        """What `develop` needs to redo a role's colours wherever the other roles' shadows fall."""
+        """Return the arguments for `develop` to recolour a role where the other roles' shadows fall."""
         shaded = cast(Shaded, self._shaded(role))
         lit = shaded.lit.copy()
         maps = [shadow for other in ROLES if other != role for shadow in self._stage.shadows(other)]
@@ -198,7 +202,7 @@ class View:
 
     @contextmanager
     def _composed(self, with_color: bool) -> Iterator[Raster]:
-        """All roles, laid over the background's own raster. What that overwrites is put back afterwards."""
+        """Yield all roles composited into the background's raster, and restore that raster afterwards."""
         scene, saved = cast(Raster, self._merged("background")), list[tuple[Array, Array]]()
         try:
             if with_color:

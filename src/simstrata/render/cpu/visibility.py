@@ -1,4 +1,4 @@
-"""What is nearest at each pixel: drawing shapes into rasters, and laying rasters over each other."""
+"""The visibility pass: rasterising shapes into depth and id buffers, and compositing those by depth."""
 
 import math
 from dataclasses import dataclass
@@ -24,16 +24,18 @@ Rect = tuple[float, float, float, float]
 
 @dataclass(frozen=True)
 class Raster:
-    """A window of a view. Its left edge and width are multiples of sixteen pixels."""
+    """The depth, id and colour buffers of a rectangle of a view. Its left edge and width are multiples of
+    16.
+    """
 
     x: int
     y: int
     planes: Array
-    """(3, h, w) int32: closeness (the bits of a float32, which sort as it does), surface id and colour."""
+    """The buffers, (3, h, w) int32: inverse depth (float32 bits, which sort alike), surface id, colour."""
 
     @classmethod
     def covering(cls, rect: Rect) -> "Raster":
-        """An empty raster that holds every pixel centre in `rect`."""
+        """Return an empty raster that holds every pixel centre in `rect`."""
         left, top = math.ceil(rect[0]) & -LANES, math.ceil(rect[1])
         width, height = (math.floor(rect[2]) - left + LANES) & -LANES, math.floor(rect[3]) - top + 1
         return cls(left, top, memory.zeros((3, max(height, 0), max(width, 0)), np.int32))
@@ -44,17 +46,18 @@ class Raster:
 
     @cached_property
     def closeness(self) -> Array:
+        """The inverse depth buffer, (h, w) float32. It is 0 where there is no surface."""
         closeness: Array = self.planes[0].view(np.float32)
         return closeness
 
     def lay_over(self, target: "Raster", colors: Array | None = None) -> None:
-        """Copy the pixels that are nearer than the target's, which must contain this window."""
+        """Copy into `target` the pixels that are nearer than its own. It must contain this rectangle."""
         colors = self.planes[2] if colors is None else colors
         _lay_over(self.planes, colors, self.x - target.x, self.y - target.y, target.planes)
 
 
 class Projection:
-    """Draws a scene's shapes through a view matrix, and remembers where it put each."""
+    """Rasterises a scene's shapes through a view matrix, keeping each shape's transforms in `placed`."""
 
     def __init__(self, tables: Tables) -> None:
         self.tables = tables
@@ -63,7 +66,7 @@ class Projection:
         self._stack = np.zeros(MAX_DEPTH + 2, dtype=np.int64)
 
     def extent(self, chosen: Array, links: Array, view: Array, near: float, frame: Rect) -> Rect | None:
-        """The part of `frame` that the chosen shapes may cover, if any."""
+        """Return the part of `frame` that the chosen shapes may cover, or None."""
         rect = extent(self.tables.shapes, chosen, links, view, near, np.array(frame, np.float64), self._spare)
         return rect if rect[0] <= rect[2] else None
 
@@ -77,7 +80,7 @@ class Projection:
         margin: int = 0,
         detail: int = FULL,
     ) -> Raster:
-        """Draw what lies within `rect` into a new raster, which has `margin` empty pixels round that."""
+        """Rasterise what lies within `rect` into a new raster with a border of `margin` empty pixels."""
         raster = Raster.covering((rect[0] - margin, rect[1] - margin, rect[2] + margin, rect[3] + margin))
         tables, scratch = self.tables, (self._setup, self._stack, self._spare["rect"][0])
         where = (links, view, near, np.array(rect, np.float64), self.placed)

@@ -1,4 +1,4 @@
-"""Compiling every kernel ahead of its use."""
+"""Ahead-of-time compilation of the rendering kernels."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +15,7 @@ from simstrata.scene import Camera, Entity, Light, Link, Scene, Shape
 
 
 def draw_ball() -> Frame:
-    """A ball of radius 1, 3 m in front of a 17×17 camera."""
+    """Render a ball of radius 1, 3 m in front of a 17×17 camera."""
     scene = Scene(
         entities=(Entity.model_validate({"id": 1, "name": "ball", "class": "ball", "role": "object"}),),
         links=(Link(id=1, name="ball/ball", entity="ball", pose=upright((0, 0, 3))),),
@@ -26,7 +26,7 @@ def draw_ball() -> Frame:
 
 
 def compile_kernels(progress: Callable[[int, int], None]) -> None:
-    """Load the kernels, or compile them while calling `progress(done, total)`."""
+    """Load the kernels from the cache, or compile them while calling `progress(done, total)`."""
 
     class Listener(event.Listener):
         def on_start(self, event: Any) -> None:

@@ -1,4 +1,4 @@
-"""Colour as video encoders take it: planar 4:2:0, BT.601, limited range."""
+"""Conversion of colour to the video encoder's format: planar YUV 4:2:0, BT.601, limited range."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ _LUMA, _CHROMA = 219 / 255, 224 / 255 / 4
 
 
 def fitted(patch: Patch, height: int) -> Patch:
-    """The same picture as `fill_yuv` needs it: in whole groups of lanes, and no higher than its frame."""
+    """Pad a patch to whole groups of `LANES` pixels and crop it to `height`, as `fill_yuv` requires."""
     pixels, before = patch.pixels[: height - patch.y], patch.x % LANES
     if (after := -(patch.x + pixels.shape[1]) % LANES) or before:
         pixels = np.pad(pixels, ((0, 0), (before, after)))
@@ -28,7 +28,7 @@ def _luma(color: Ints) -> Ints:
 
 @inline
 def _square_sums(a: Ints, b: Ints, c: Ints, d: Ints, mask: int) -> Ints:
-    """Sums over 2×2 squares, of the pixels `a`, `b` and those below them."""
+    """Sum the 2×2 blocks formed by the pixels `a`, `b` and the pixels `c`, `d` below them."""
     left, right = (a & mask) + (c & mask), (b & mask) + (d & mask)
     return evens(left, right) + odds(left, right)
 
@@ -44,7 +44,7 @@ def _store_chroma(plane: Array, row: int, x: int, values: Ints, whole: bool) -> 
 
 @kernel
 def fill_yuv(colors: Array, x0: int, y0: int, luma: Array, blue_chroma: Array, red_chroma: Array) -> None:
-    """Convert packed colours, of even height and at an even `y0`, into the planes."""
+    """Convert packed colours into the YUV planes at (x0, y0). Their height and `y0` must be even."""
     height, width = colors.shape
     for row in range(0, height, 2):
         for x in range(0, width, 2 * LANES):
@@ -68,7 +68,7 @@ def fill_yuv(colors: Array, x0: int, y0: int, luma: Array, blue_chroma: Array, r
 
 @kernel
 def count_levels(colors: Array, x0: int, y0: int, width: int, spacing: int, counts: Array) -> None:
-    """Add to `counts` (3, 256) the pixels whose place in the whole picture is a multiple of `spacing`."""
+    """Add to the histograms `counts` (3, 256) the pixels whose coordinates are multiples of `spacing`."""
     for row in range(-y0 % spacing, colors.shape[0], spacing):
         for x in range(-x0 % spacing, min(colors.shape[1], width - x0), spacing):
             color = colors[row, x]
