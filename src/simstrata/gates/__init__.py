@@ -1,4 +1,7 @@
-"""Judging recordings. Gates read only rows, so they know no engine."""
+"""Gates: the divergence, goal and safety checks that decide whether an attempt is kept.
+
+They read only rows, so they work with any physics engine.
+"""
 
 from simstrata.gates.clauses import Clause, clauses
 from simstrata.gates.conditions import (

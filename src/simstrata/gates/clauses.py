@@ -1,4 +1,4 @@
-"""Safety clauses as users give them: formulas, and files of them."""
+"""Safety clauses, and reading them from formulas and files."""
 
 import re
 from pathlib import Path
@@ -13,11 +13,19 @@ from simstrata.settings_files import check_settings, read_settings
 
 
 class Clause(Record):
+    """A safety clause: a formula of linear temporal logic that an attempt must satisfy.
+
+    Attributes:
+        id: The clause's name in verdicts and rejections.
+        ltl: The formula, in Spot's syntax.
+        description: An explanation for people.
+    """
+
     id: str
     ltl: str
     description: str = ""
     propositions: dict[str, str] = {}  # noqa: RUF012 - pydantic copies defaults
-    """Names that the formula may use, each for a formula of its own."""
+    """Named formulas that `ltl` may use as propositions."""
 
     @field_validator("ltl")
     @classmethod
@@ -27,7 +35,14 @@ class Clause(Record):
 
 
 def clauses(**formulas: str) -> list[Clause]:
-    """Clauses by id."""
+    """Make safety clauses from keyword arguments.
+
+    Args:
+        **formulas: Temporal-logic formulas, each named by its clause's id.
+
+    Returns:
+        One clause per formula, in order.
+    """
     return [Clause(id=name, ltl=text) for name, text in formulas.items()]
 
 
@@ -36,7 +51,7 @@ def _listed(value: Any) -> Any:
 
 
 class _Definition(Record):
-    """A proposition in ManiGuard's form."""
+    """A proposition's definition in ManiGuard's file format."""
 
     state: str = ""
     over: Annotated[list[str], Field(min_length=1), BeforeValidator(_listed)]
@@ -48,6 +63,7 @@ class _Definition(Record):
     description: str = ""
 
     def formula(self) -> str:
+        """Translate the definition into a formula."""
         state = (
             "spilled"
             if self.check == "spill"
@@ -75,7 +91,11 @@ _DEFAULTS = {"upright": {"degrees": 45.0}, "spilled": {"share": 0.15}}
 
 
 def _pattern(globs: list[str]) -> str:
-    """A synset's instances, `mug.n.04_*`, are the entities named or classed `mug`; `agent` is any robot."""
+    """Translate ManiGuard's globs into a pattern.
+
+    A synset's instances, `mug.n.04_*`, become the entities named or classed `mug`, and `agent` becomes any
+    robot.
+    """
     words = (re.sub(r"_\*$", "*", re.sub(r"\.n\.[0-9]+_\*$", "", glob)) for glob in globs)
     return '"' + "|".join("robot" if word in ("agent", "agent*") else word for word in words) + '"'
 
@@ -89,7 +109,10 @@ class _File(Record):
 
 
 def read_clauses(path: str | Path) -> list[Clause]:
-    """The clauses of a YAML or JSON file. `combined_ltl` is one more: it may say more than the rest."""
+    """Read the clauses of a YAML or JSON file.
+
+    `combined_ltl` is kept as an extra clause, since it may require more than the others do.
+    """
     settings = read_settings(path, "safety file")
     try:
         for key in settings.keys() - _File.model_fields.keys():
@@ -109,7 +132,7 @@ def read_clauses(path: str | Path) -> list[Clause]:
 
 
 def gathered(given: Any) -> list[Clause]:
-    """Clauses, formulas and the paths of files, as clauses. Each counts once."""
+    """Convert a mix of clauses, formulas and file paths to a list of clauses, without duplicates."""
     found: list[Any] = []
     for entry in given if isinstance(given, list | tuple) else [given]:
         if isinstance(entry, str | Path) and str(entry).lower().endswith((".json", ".yaml", ".yml")):
@@ -121,4 +144,4 @@ def gathered(given: Any) -> list[Clause]:
 
 
 Clauses = Annotated[tuple[Clause, ...], BeforeValidator(gathered, list[Clause | str] | Clause | str)]
-"""Each may be given as a formula, the path of a file, or a mapping."""
+"""The type of a setting that lists clauses, each as a formula, the path of a file, or a mapping."""

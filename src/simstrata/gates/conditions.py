@@ -1,4 +1,4 @@
-"""Conditions on one row. Each measures a number, so that a rejection can say how far off it was."""
+"""Goal conditions on one row. Each measures a number, so that a rejection can say how far off it was."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -13,7 +13,16 @@ from simstrata.scene import Scene
 
 @dataclass(frozen=True)
 class Condition:
-    """Holds while `measure` lies between `low` and `high`."""
+    """A goal condition, which holds in a row if `measure` is between `low` and `high`, inclusive.
+
+    Attributes:
+        name: What the condition requires, such as "cube is held". A rejection is named after it.
+        quantity: What is measured, in words, such as "its height".
+        unit: The unit of the measurement.
+        measure: A function that computes the measurement from the scene and a row.
+        low: The lowest value that passes.
+        high: The highest value that passes.
+    """
 
     name: str
     quantity: str
@@ -23,7 +32,7 @@ class Condition:
     high: float = math.inf
 
     def failure(self, scene: Scene, row: Row) -> str | None:
-        """None if it holds; otherwise the value and the limit that it misses."""
+        """Return None if the condition holds in a row, or else a message with the value and its limit."""
         value = self.measure(scene, row)
         if self.low <= value <= self.high:
             return None
@@ -32,7 +41,12 @@ class Condition:
 
 
 def above(name: str, height: float) -> Condition:
-    """An entity's or link's origin is at least this high in the world."""
+    """Require an origin to be at least at a given height.
+
+    Args:
+        name: An entity, or "entity/link".
+        height: The lowest world z, in metres.
+    """
     return Condition(
         f"{name} is lifted",
         "its height",
@@ -43,7 +57,13 @@ def above(name: str, height: float) -> Condition:
 
 
 def near(name: str, position: Sequence[float], tolerance: float) -> Condition:
-    """An entity's or link's origin is within `tolerance` metres of a point."""
+    """Require an origin to be near a point.
+
+    Args:
+        name: An entity, or "entity/link".
+        position: The point (x, y, z) in the world.
+        tolerance: The greatest distance, in metres.
+    """
 
     def distance(scene: Scene, row: Row) -> float:
         return math.dist(row.poses[scene.link(name).id - 1, :3], position)
@@ -52,7 +72,12 @@ def near(name: str, position: Sequence[float], tolerance: float) -> Condition:
 
 
 def at_rest(name: str, speed: float = 0.02) -> Condition:
-    """An entity's or link's origin moves no faster than this."""
+    """Require an origin to be nearly still.
+
+    Args:
+        name: An entity, or "entity/link".
+        speed: The greatest linear speed, in m/s.
+    """
 
     def measure(scene: Scene, row: Row) -> float:
         return math.hypot(*row.velocities[scene.link(name).id - 1, :3])
@@ -61,7 +86,13 @@ def at_rest(name: str, speed: float = 0.02) -> Condition:
 
 
 def held(name: str, fingers: Sequence[str], force: float = 0.5) -> Condition:
-    """Every one of these links presses on the entity with at least `force` newtons."""
+    """Require every finger to press on an entity.
+
+    Args:
+        name: The entity.
+        fingers: The fingers' links, such as `world.arm("panda").fingers`.
+        force: The least normal force of each finger, in newtons.
+    """
 
     def weakest(scene: Scene, row: Row) -> float:
         contacts, entities = row.contacts, scene.link_entities()
@@ -74,7 +105,13 @@ def held(name: str, fingers: Sequence[str], force: float = 0.5) -> Condition:
 
 
 def over(name: str, goal: str | Sequence[float], tolerance: float = 0.01) -> Condition:
-    """Seen from above, an entity's origin is within `tolerance` metres of another's, or of a point (x, y)."""
+    """Require an entity's origin to be horizontally near another's, or near a point.
+
+    Args:
+        name: An entity, or "entity/link".
+        goal: Another entity or link, or a point (x, y).
+        tolerance: The greatest horizontal distance, in metres.
+    """
 
     def distance(scene: Scene, row: Row) -> float:
         point = row.poses[scene.link(goal).id - 1, :2] if isinstance(goal, str) else goal[:2]
@@ -85,7 +122,7 @@ def over(name: str, goal: str | Sequence[float], tolerance: float = 0.01) -> Con
 
 
 def _between(scene: Scene, row: Row, name: str, other: str) -> Array:
-    """The forces (n, 3) on one entity from another."""
+    """Return the (n, 3) contact forces on the entity `name` from the entity `other`."""
     a, b = (scene.link_entities()[row.contacts[side]] for side in ("link_a", "link_b"))
     first, second = scene.entity(name).id, scene.entity(other).id
     forces = row.contacts["force"]
@@ -93,7 +130,12 @@ def _between(scene: Scene, row: Row, name: str, other: str) -> Array:
 
 
 def apart(name: str, other: str) -> Condition:
-    """Two entities do not touch."""
+    """Require two entities not to touch.
+
+    Args:
+        name: One entity.
+        other: The other entity, such as an arm.
+    """
 
     def count(scene: Scene, row: Row) -> float:
         return len(_between(scene, row, name, other))
@@ -102,7 +144,12 @@ def apart(name: str, other: str) -> Condition:
 
 
 def rests_on(name: str, support: str) -> Condition:
-    """An entity is pushed upwards by another: it lies on it, or in it."""
+    """Require an entity to be pushed upwards by another, as when it lies on it or in it.
+
+    Args:
+        name: The entity that is supported.
+        support: The entity that supports it.
+    """
 
     def lift(scene: Scene, row: Row) -> float:
         return float(_between(scene, row, name, support)[:, 2].sum())
@@ -111,7 +158,13 @@ def rests_on(name: str, support: str) -> Condition:
 
 
 def level(name: str, degrees: float = 15.0, up: Sequence[float] = (0.0, 0.0, 1.0)) -> Condition:
-    """The direction `up` of an entity's own frame is within this angle of straight up."""
+    """Require an entity to be upright.
+
+    Args:
+        name: An entity, or "entity/link".
+        degrees: The greatest angle between `up` and the world's z axis.
+        up: The direction in the entity's own frame that should point up.
+    """
 
     def tilt(scene: Scene, row: Row) -> float:
         cosine = float(to_matrix(row.poses[scene.link(name).id - 1])[2, :3] @ up) / math.hypot(*up)
@@ -123,12 +176,30 @@ def level(name: str, degrees: float = 15.0, up: Sequence[float] = (0.0, 0.0, 1.0
 def placed(
     name: str, goal: str | Sequence[float], support: str, arm: str, tolerance: float = 0.01
 ) -> list[Condition]:
-    """An entity lies still on `support`, over its goal, and the arm has let go of it."""
+    """Require an entity to lie still on a support, over its goal, and not touch the arm.
+
+    Args:
+        name: The entity that is placed.
+        goal: The entity or the point (x, y) that it must be over.
+        support: The entity that it must rest on.
+        arm: The arm that must have released it.
+        tolerance: The greatest horizontal distance from the goal, in metres.
+
+    Returns:
+        Four conditions. Spread them into a longer goal with `*`.
+    """
     return [over(name, goal, tolerance), rests_on(name, support), apart(name, arm), at_rest(name, 0.005)]
 
 
 def reaches(name: str, half: Sequence[float], centre: Sequence[float], radius: float) -> Condition:
-    """The box of these half-extents round an entity's origin touches a sphere."""
+    """Require a box round an entity's origin to touch a sphere.
+
+    Args:
+        name: An entity, or "entity/link".
+        half: The box's half-extents in the entity's frame, in metres.
+        centre: The sphere's centre in the world.
+        radius: The sphere's radius, in metres.
+    """
 
     def gap(scene: Scene, row: Row) -> float:
         pose = to_matrix(row.poses[scene.link(name).id - 1])
@@ -139,7 +210,14 @@ def reaches(name: str, half: Sequence[float], centre: Sequence[float], radius: f
 
 
 def within(name: str, container: str, low: Sequence[float], high: Sequence[float]) -> Condition:
-    """An entity's origin lies between two corners in another's frame."""
+    """Require an entity's origin to lie inside a box in a container's frame.
+
+    Args:
+        name: An entity, or "entity/link".
+        container: The entity or link in whose frame the box is.
+        low: The box's lowest corner (x, y, z), in metres.
+        high: The box's highest corner.
+    """
 
     def gap(scene: Scene, row: Row) -> float:
         pose = to_matrix(row.poses[scene.link(container).id - 1])
@@ -152,7 +230,7 @@ def within(name: str, container: str, low: Sequence[float], high: Sequence[float
 def count_within(
     scene: Scene, row: Row, names: Sequence[str], container: str, radius: float, top: float
 ) -> int:
-    """How many entities or links lie in a round container, whose rim is `top` above its origin."""
+    """Count the entities or links in a cylindrical container whose rim is `top` above its origin."""
     pose = to_matrix(row.poses[scene.link(container).id - 1])
     local = (row.poses[[scene.link(name).id - 1 for name in names], :3] - pose[:3, 3]) @ pose[:3, :3]
     return int(np.count_nonzero((np.hypot(local[:, 0], local[:, 1]) < radius) & (np.abs(local[:, 2]) < top)))

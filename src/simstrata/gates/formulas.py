@@ -1,4 +1,4 @@
-"""Reading temporal-logic formulas in Spot's syntax."""
+"""A parser of linear temporal logic (LTL) formulas in Spot's syntax."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ MAX_LENGTH, MAX_DEPTH = 4000, 60
 
 
 class Formula(NamedTuple):
-    """An operator and its operands. An `atom` has a name, and the text of any arguments."""
+    """A syntax tree node: an operator and its operands, or an `atom` with a name and argument texts."""
 
     operator: str
     operands: tuple["Formula", ...] = ()
@@ -18,7 +18,7 @@ class Formula(NamedTuple):
     arguments: tuple[str, ...] = ()
 
     def parts(self) -> Iterator["Formula"]:
-        """Itself and all that it is made of, operands first."""
+        """Yield every subformula, operands first and this formula last."""
         for operand in self.operands:
             yield from operand.parts()
         yield self
@@ -38,7 +38,7 @@ _SYMBOLS = {
 _SYMBOLS |= {"^": "xor", "V": "R", "1": "true", "0": "false"}
 _PREFIX = ("!", "G", "F", "X", "X[!]")
 _LEVELS = (("->", "<->"), ("xor",), ("|",), ("&",), ("U", "W", "R", "M"))
-"""Binary operators, the loosest first. All group from the right."""
+"""Binary operators by precedence, lowest first. All are right-associative."""
 
 _TOKEN = re.compile(
     r"""\s*(?:
@@ -104,7 +104,10 @@ class _Parser:
 
 
 def parse_formula(text: str) -> Formula:
-    """As in Spot, `GFa` is G F a: the name of a proposition cannot begin with a capital G, F or X."""
+    """Parse a formula, or raise an `InputError` that says where it is wrong.
+
+    As in Spot, `GFa` means G F a, so a proposition's name cannot begin with a capital G, F or X.
+    """
     if len(text) > MAX_LENGTH:
         raise InputError(f"A formula has at most {MAX_LENGTH:,} characters, not {len(text):,}.")
     return _Parser(text).whole()

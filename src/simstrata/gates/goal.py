@@ -1,4 +1,4 @@
-"""The goal gate."""
+"""The goal gate, which checks that an attempt ends with its goal reached."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -10,10 +10,12 @@ from simstrata.gates.rejection import Rejection
 from simstrata.scene import Scene
 
 SETTLED_ROWS = 10
-"""A goal counts only if it holds through this many last rows: passing through it is not reaching it."""
+"""The number of final rows in which a goal must hold, so that passing through it does not count."""
 
 
 class GoalGate:
+    """Checks that every goal condition holds in each of an attempt's last `SETTLED_ROWS` rows."""
+
     def __init__(self, scene: Scene, conditions: Sequence[Condition]) -> None:
         if not conditions or not all(isinstance(condition, Condition) for condition in conditions):
             raise InputError("A task's goal is a list of one or more conditions. Spread a list in it with *.")
@@ -22,6 +24,7 @@ class GoalGate:
         self._count = 0
 
     def add(self, row: Row) -> None:
+        """Add the attempt's next row."""
         if not self._count:  # A condition that names no entity fails now, not after the attempt.
             for condition in self._conditions:
                 condition.measure(self._scene, row)
@@ -29,7 +32,7 @@ class GoalGate:
         self._count += 1
 
     def verdict(self) -> Rejection | None:
-        """None if the goal was reached; otherwise the latest failure."""
+        """Return None if the goal is reached, or else the rejection for the latest row that fails it."""
         if self._count < SETTLED_ROWS:
             return Rejection(
                 "too short", f"it has {self._count} rows, and a goal must hold for {SETTLED_ROWS}"

@@ -1,11 +1,12 @@
-"""Finite-trace temporal logic, one row at a time.
+"""A runtime monitor for linear temporal logic on finite traces (LTLf).
 
-A formula's value in a row follows from that row's propositions and from the values that its temporal parts
-have in the next row. The monitor's state is a table: for each choice of those next values, whether the
-formula would hold in the first row. So a step costs the same however long the trace is, and the formula is
-violated as soon as no entry is true.
+A formula's value in a row follows from that row's propositions and from the values of its temporal
+subformulas in the next row. The monitor's state is a table that says, for each choice of those next values,
+whether the formula would hold in the first row. So a step costs the same however long the trace is, and the
+formula is violated as soon as no entry is true.
 
-A trace may also have moments between its rows. Every operator sees them but X, which speaks of the next row.
+A trace may also have moments between its rows. Every operator sees them except X, which refers to the next
+row.
 """
 
 from collections.abc import Iterator, Mapping
@@ -18,14 +19,14 @@ from simstrata.gates.formulas import Formula
 from simstrata.geometry.poses import Array
 
 MAX_TEMPORAL = 12
-"""Temporal operators in one formula, not counting those of others that it is only joined to by &."""
+"""The most temporal operators in one monitored formula. Parts joined by & are counted separately."""
 
 _AT_THE_END = {"G": True, "W": True, "R": True, "X": True, "F": False, "U": False, "M": False, "X[!]": False}
-"""What each temporal operator takes the row after the last to give it."""
+"""The value that each temporal operator is given beyond the end of the trace."""
 
 
 def conjuncts(formula: Formula) -> Iterator[Formula]:
-    """Formulas that all hold exactly when this one does."""
+    """Split a formula into parts whose conjunction is equivalent to it."""
     if formula.operator == "&":
         for operand in formula.operands:
             yield from conjuncts(operand)
@@ -36,6 +37,8 @@ def conjuncts(formula: Formula) -> Iterator[Formula]:
 
 
 class Monitor:
+    """Evaluates one formula incrementally over a finite trace."""
+
     def __init__(self, formula: Formula) -> None:
         self._formula, parts = formula, dict.fromkeys(formula.parts())
         self.atoms = [part for part in parts if part.operator == "atom"]
@@ -51,16 +54,16 @@ class Monitor:
         self._row = lru_cache(maxsize=256)(self._evaluate)
 
     def step(self, values: Mapping[Formula, bool], is_row: bool = True) -> None:
-        """Take the propositions of the next row, or of a moment before it."""
+        """Advance by the propositions' values in the next row, or in a moment before it."""
         self._table = self._after(values, is_row)
 
     def survives(self, values: Mapping[Formula, bool], is_row: bool = True) -> bool:
-        """Whether the formula could still hold after `step` with these values."""
+        """Return whether the formula could still hold after a `step` with these values."""
         return bool(self._after(values, is_row).any())
 
     @property
     def satisfied(self) -> bool:
-        """Whether it holds if the trace ends here."""
+        """Whether the formula holds if the trace ends here."""
         return self._table is not None and bool(self._table[self._end])
 
     def _after(self, values: Mapping[Formula, bool], is_row: bool) -> Array:
@@ -69,7 +72,7 @@ class Monitor:
         return table
 
     def _evaluate(self, letter: tuple[bool, ...], is_row: bool) -> tuple[Array, Array]:
-        """For each choice of next values: the formula's value, and the choice that the row before sees."""
+        """For each choice of next values, return the formula's value and the previous row's choice."""
         choices = np.arange(1 << len(self._temporal))
         later = {part: (choices >> i) & 1 == 1 for i, part in enumerate(self._temporal)}
         now = {atom: np.full(len(choices), value) for atom, value in zip(self.atoms, letter, strict=True)}

@@ -1,4 +1,4 @@
-"""The things that a pattern names."""
+"""Matching of the glob patterns in safety clauses to entities and links."""
 
 import re
 from dataclasses import dataclass
@@ -12,24 +12,24 @@ from simstrata.geometry.poses import Array, to_matrix
 from simstrata.scene import Entity, Scene
 
 PREFIX = re.compile(r"\b(name|class|role):")
-"""Before a glob, it says which one of an entity's words to match."""
+"""An optional prefix that restricts a glob to entities' names, classes or roles."""
 
 
 @dataclass(frozen=True)
 class Things:
-    """Entities or single links."""
+    """The entities or single links that a pattern matched."""
 
     names: list[str]
     roots: Array
-    """The index in a row's poses of each one's first link."""
+    """The index of each one's root link in a row's poses."""
     owns: Array
-    """(things, link ids): which links belong to each."""
+    """A (things, link ids) mask of the links that belong to each."""
 
     def __len__(self) -> int:
         return len(self.names)
 
     def boxes(self, scene: Scene) -> Array:
-        """(things, 2, 3): the box round what is drawn on each one's first link, in that link's frame."""
+        """Return (things, 2, 3) bounding boxes of each root link's visible shapes, in that link's frame."""
         boxes = []
         for name, root in zip(self.names, self.roots, strict=True):
             corners = []
@@ -47,9 +47,10 @@ class Things:
 
 
 def match(scene: Scene, pattern: str) -> Things:
-    """Globs, joined by |, on entities' names, classes and roles, or with a / on links' names.
+    """Return what a pattern matches: globs joined by |, on entities' names, classes and roles.
 
-    Each must match something, so that a misspelling cannot switch a clause off.
+    A glob with a / matches links' names. Every glob must match something, so that a misspelling cannot switch
+    a clause off.
     """
     found: dict[str, list[int]] = {}
     for glob in (part.strip() for part in pattern.split("|")):
@@ -75,10 +76,10 @@ def match(scene: Scene, pattern: str) -> Things:
 
 
 def _entities(scene: Scene, glob: str) -> list[Entity]:
-    """Those that one glob matches. Neither distractors nor a room's furniture change what a clause means.
+    """Return the entities that one glob matches.
 
     Distractors match only a glob that starts with `distractor`, and the name of an object or a robot does not
-    match the background by its class.
+    match the background by its class. So neither distractors nor furniture change what a clause means.
     """
     fields = {"name", "class", "role"}
     if prefix := PREFIX.match(glob):

@@ -1,9 +1,9 @@
-"""What can be said of things in a row.
+"""The propositions that safety formulas can use.
 
-Each function here is a proposition, and its signature is what a formula may write: a `Things` parameter
-takes a pattern, and any other a number. It returns a test that is given every row in order, and answers
-for each of its subjects. Those in `ON_CONTACTS` answer for each step of `Row.all_contacts`, as
-(steps, subjects).
+Each public function here is a proposition, and its signature is what a formula may write: a `Things`
+parameter takes a pattern, and any other a number. It returns a test, which is called with every row in order
+and returns a boolean for each of `things`. Those in `ON_CONTACTS` return (steps, things), with a value for
+each physics step of `Row.all_contacts`.
 """
 
 import math
@@ -21,11 +21,11 @@ from simstrata.scene import Scene
 Test: TypeAlias = Callable[[Row], Array]
 
 FALLING = 4.9
-"""A downward acceleration above this, in metres a second squared, is a fall. No arm carries anything so."""
+"""A downward acceleration above this many m/s² is a fall. No arm carries anything down so fast."""
 
 
 def _signs(contacts: Array, things: Things, others: Things | None) -> Array:
-    """(things, contacts): 1 where a contact's force acts on a thing, -1 where its reverse does, else 0."""
+    """Return (things, contacts) signs: 1 if a force acts on a thing, -1 if its reaction does, or 0."""
     a, b = contacts["link_a"], contacts["link_b"]
     signs: Array = things.owns.take(a, 1).astype(np.int8) - things.owns.take(b, 1)
     if others is not None:
@@ -35,7 +35,7 @@ def _signs(contacts: Array, things: Things, others: Things | None) -> Array:
 
 
 def _by_step(steps: Steps, found: Array) -> Array:
-    """(steps, things): whether any of a step's contacts is marked in `found`, which is (things, contacts)."""
+    """Reduce a (things, contacts) mask to (steps, things): whether any contact of a step is marked."""
     answers = np.zeros((steps.count, len(found)), dtype=bool)
     thing, contact = found.nonzero()
     answers[steps.contacts["step"][contact], thing] = True
@@ -43,7 +43,7 @@ def _by_step(steps: Steps, found: Array) -> Array:
 
 
 def _require_contacts(scene: Scene, things: Things, others: Things | None) -> None:
-    """A proposition on contacts that `_signs` can never see would be false for ever."""
+    """Raise `InputError` for things that can never touch, as the proposition would always be false."""
     solid = np.array([False, *(link.solid for link in scene.links)])
     for side in (things, others):
         if side is not None and not (side.owns & solid).any():
@@ -55,7 +55,7 @@ def _require_contacts(scene: Scene, things: Things, others: Things | None) -> No
 
 
 def _within(scene: Scene, things: Things, containers: Things) -> Test:
-    """(things, containers)."""
+    """Return a test that computes a (things, containers) mask of which origins are in which boxes."""
     boxes, different = containers.boxes(scene), things.roots[:, None] != containers.roots
 
     def test(row: Row) -> Array:
@@ -69,7 +69,7 @@ def _within(scene: Scene, things: Things, containers: Things) -> Test:
 
 
 def upright(scene: Scene, things: Things, degrees: float = 30.0) -> Test:
-    """Its own z axis is within this angle of straight up."""
+    """Test whether each thing's z axis is within `degrees` of straight up."""
 
     def test(row: Row) -> Array:
         x, y = row.poses[things.roots, 4:6].T
@@ -80,7 +80,7 @@ def upright(scene: Scene, things: Things, degrees: float = 30.0) -> Test:
 
 
 def dropped(scene: Scene, things: Things, height: float = 0.02, into: Things | None = None) -> Test:
-    """It has fallen by more than this height, now or earlier. One that ends inside `into` is no drop."""
+    """Test whether each thing has ever fallen over `height` metres, unless it landed inside `into`."""
     caught = None if into is None else _within(scene, things, into)
     last: Row | None = None
     tops, fallen = np.full(len(things), -np.inf), np.zeros(len(things), dtype=bool)
@@ -102,23 +102,23 @@ def dropped(scene: Scene, things: Things, height: float = 0.02, into: Things | N
 
 
 def below(scene: Scene, things: Things, z: float) -> Test:
-    """Its origin is under this height in the world."""
+    """Test whether each thing's origin is below the world height `z`."""
     return lambda row: row.poses[things.roots, 2] < z
 
 
 def moving(scene: Scene, things: Things, speed: float = 0.03) -> Test:
-    """Its origin moves faster than this."""
+    """Test whether each thing's origin moves faster than `speed` m/s."""
     return lambda row: np.linalg.norm(row.velocities[things.roots, :3], axis=1) > speed
 
 
 def displaced(scene: Scene, things: Things, distance: float = 0.02) -> Test:
-    """Its origin is farther than this from where it began."""
+    """Test whether each thing's origin is more than `distance` metres from where it started."""
     start = scene.link_poses()[things.roots, :3]
     return lambda row: np.linalg.norm(row.poses[things.roots, :3] - start, axis=1) > distance
 
 
 def over(scene: Scene, things: Things, others: Things, distance: float = 0.01) -> Test:
-    """Seen from above, its origin is within this distance of one of the others'."""
+    """Test whether each thing's origin is horizontally within `distance` metres of one of the others'."""
     different = things.roots[:, None] != others.roots
 
     def test(row: Row) -> Array:
@@ -130,19 +130,19 @@ def over(scene: Scene, things: Things, others: Things, distance: float = 0.01) -
 
 
 def inside(scene: Scene, things: Things, containers: Things) -> Test:
-    """Its origin is within the box round one of the containers, which turns with it."""
+    """Test whether each thing's origin is inside the oriented bounding box of one of the containers."""
     within = _within(scene, things, containers)
     return lambda row: np.asarray(within(row).any(1))
 
 
 def touching(scene: Scene, things: Things, others: Things) -> Test:
-    """It is in contact with one of the others."""
+    """Test whether each thing is in contact with one of the others."""
     _require_contacts(scene, things, others)
     return lambda row: _by_step(row.all_contacts, _signs(row.all_contacts.contacts, things, others))
 
 
 def on_top(scene: Scene, things: Things, supports: Things) -> Test:
-    """A support presses on it from below, on a surface that slopes by less than 45°."""
+    """Test whether a support presses on each thing from below, on a surface that slopes under 45°."""
     _require_contacts(scene, things, supports)
 
     def test(row: Row) -> Array:
@@ -154,7 +154,7 @@ def on_top(scene: Scene, things: Things, supports: Things) -> Test:
 
 
 def force(scene: Scene, things: Things, newtons: float, others: Things | None = None) -> Test:
-    """Some one link, of the others if they are given, presses on it with more than this force."""
+    """Test whether one link, of `others` if given, presses on each thing with more than `newtons`."""
     _require_contacts(scene, things, others)
 
     def test(row: Row) -> Array:
@@ -176,7 +176,7 @@ def force(scene: Scene, things: Things, newtons: float, others: Things | None = 
 
 
 def held(scene: Scene, things: Things, robots: Things | None = None) -> Test:
-    """Two links of one robot press on it from opposite sides."""
+    """Test whether two links of one robot press on each thing from opposite sides."""
     _require_contacts(scene, things, robots)
     holders, owners = match(scene, "role:robot") if robots is None else robots, scene.link_entities()
 
@@ -198,7 +198,7 @@ def held(scene: Scene, things: Things, robots: Things | None = None) -> Test:
 
 
 def closed(scene: Scene, things: Things, share: float = 0.05) -> Test:
-    """Each of its joints is within this share of its range from its lower limit."""
+    """Test whether each thing's limited joints are all within `share` of their range from the low end."""
     limits = np.array([joint.limits or (0.0, np.inf) for joint in scene.joints]).reshape(-1, 2)
     owned = things.owns[:, [scene.link(joint.link).id for joint in scene.joints]] & np.isfinite(limits[:, 1])
     for i in np.flatnonzero(~owned.any(1)):
@@ -208,7 +208,7 @@ def closed(scene: Scene, things: Things, share: float = 0.05) -> Test:
 
 
 def spilled(scene: Scene, things: Things, share: float = 0.0, contents: Things | None = None) -> Test:
-    """It has lost more than this share of the objects that were inside it at the start."""
+    """Test whether each container has lost more than `share` of the objects that started inside it."""
     within = _within(scene, match(scene, "role:object") if contents is None else contents, things)
     empty = np.zeros(0)
     first = within(Row(0.0, scene.link_poses(), empty, empty, empty, empty, empty))
@@ -219,5 +219,5 @@ def spilled(scene: Scene, things: Things, share: float = 0.0, contents: Things |
 
 OF_ALL: list[Callable[..., Test]] = [upright, over, inside, on_top, closed]
 OF_ANY: list[Callable[..., Test]] = [dropped, below, moving, displaced, touching, force, held, spilled]
-"""Where a pattern matches several things, a good state must be true of all, and a mishap of any."""
+"""Default quantifiers: `OF_ALL` must hold for every matched thing, and `OF_ANY` for at least one."""
 ON_CONTACTS: list[Callable[..., Test]] = [touching, on_top, force, held]

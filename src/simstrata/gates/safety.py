@@ -1,4 +1,4 @@
-"""The safety gate: clauses, bound to a scene and stepped with its rows.
+"""The safety gate, which monitors safety clauses over an attempt's rows.
 
 Propositions on contacts have a value in every physics step. Wherever those of a formula take values that
 neither of the two rows around them shows, its monitor gets an extra moment between the rows. The other
@@ -29,11 +29,11 @@ _PROPOSITIONS = {function.__name__: function for function in (*OF_ALL, *OF_ANY)}
 _QUANTIFIERS = ("any", "all", "several")
 MAX_PARTS = 5000
 _ROW = -1
-"""In place of a step's number: the row itself."""
+"""The step index that stands for the row itself."""
 
 
 class _Atom:
-    """A proposition with its arguments, such as `all_upright(cup*, 20)`."""
+    """A proposition bound to its arguments and a scene, such as `all_upright(cup*, 20)`."""
 
     def __init__(self, scene: Scene, atom: Formula, defined: Iterable[str]) -> None:
         quantifier, _, name = atom.name.partition("_")
@@ -72,7 +72,7 @@ class _Atom:
         self._needed = {"any": 1, "several": 2, "all": len(things)}[self._quantifier]
         self.on_contacts = function in ON_CONTACTS
         self.values = [False]
-        """In the row before, in each step since, and in this row. Only those on contacts have steps."""
+        """Its values in the previous row, each step since (for contacts only), and this row."""
         if self._quantifier == "several" and len(things) < 2:
             raise InputError(f"{atom.name} needs a pattern that matches more than {things.names[0]!r}.")
 
@@ -87,13 +87,13 @@ class _Atom:
             self.values = [self.values[_ROW], bool(np.count_nonzero(answers) >= self._needed)]
 
     def value(self, step: int) -> bool:
-        """In a step before the last row, or in that row."""
+        """Return its value in a physics step before the latest row, or in that row."""
         if step == _ROW:
             return self.values[_ROW]
         return self.values[step + 1 if self.on_contacts else 0]
 
     def explain(self, step: int) -> str:
-        """Names the things that give it its value."""
+        """Describe its value in a step, naming the things that are responsible."""
         value = self.value(step)
         answers = self._answers[step] if self.on_contacts or step == _ROW else self._earlier
         subjects = " and ".join(self._subjects[answers == value][:6])
@@ -109,7 +109,7 @@ def _number(name: str, key: str, text: str) -> float:
 
 
 def _check_reach(clause: Clause, monitors: list[Monitor]) -> None:
-    """A forgotten G, or one that binds too little, leaves a part that speaks of the first row alone."""
+    """Refuse or warn about a clause that checks only the first row, as when G is missing or too narrow."""
     momentary = [monitor.atoms[0].name for monitor in monitors if monitor.atoms and not monitor.is_temporal]
     if momentary and not any(monitor.is_temporal for monitor in monitors):
         raise InputError("It would check only the first row. For every row, write G (...).")
@@ -132,7 +132,10 @@ class _Watched:
 
 
 class SafetyGate:
-    """It fails closed: whatever cannot be evaluated in this scene is an error here, before any row."""
+    """Monitors safety clauses row by row.
+
+    It fails closed: the constructor raises `InputError` for a clause that cannot be evaluated in the scene.
+    """
 
     def __init__(self, scene: Scene, clauses: Sequence[Clause]) -> None:
         self._atoms: dict[Formula, _Atom] = {}
@@ -154,7 +157,7 @@ class SafetyGate:
             self._watched.append(_Watched(clause, monitors))
 
     def add(self, row: Row) -> Rejection | None:
-        """The first clause that no later rows could satisfy any more."""
+        """Add the next row, and return `violation`."""
         for atom in self._atoms.values():
             atom.step(row)
         for watched in self._watched:
@@ -166,7 +169,7 @@ class SafetyGate:
 
     @property
     def clauses_on_contacts(self) -> list[Clause]:
-        """Those whose verdict needs the rows' `steps`."""
+        """The clauses that depend on contacts, and so need the rows' `steps`."""
         return [
             watched.clause
             for watched in self._watched
@@ -175,10 +178,11 @@ class SafetyGate:
 
     @property
     def violation(self) -> Rejection | None:
+        """The rejection for the first clause that no later rows could satisfy, or None."""
         return next((watched.rejection for watched in self._watched if watched.rejection), None)
 
     def finish(self) -> list[Rejection]:
-        """Every clause that does not hold, now that the rows have ended."""
+        """End the trace, and return a rejection for every clause that does not hold."""
         for watched in self._watched:
             for monitor in watched.monitors:
                 if watched.rejection is None and not monitor.satisfied:
@@ -191,7 +195,7 @@ class SafetyGate:
         return [watched.rejection for watched in self._watched if watched.rejection]
 
     def verdicts(self) -> list[dict[str, Any]]:
-        """After `finish`, as plain data."""
+        """Return each clause's verdict as plain data. Call `finish` first."""
         return [
             {"id": w.clause.id, "ltl": w.clause.ltl, "ok": w.rejection is None}
             | ({"propositions": w.clause.propositions} if w.clause.propositions else {})
@@ -200,7 +204,7 @@ class SafetyGate:
         ]
 
     def _unseen_steps(self, monitor: Monitor) -> list[int]:
-        """The first step of each stretch of equal values that lies wholly between the last two rows."""
+        """Return the first step of each stretch of equal values that lies wholly between two rows."""
         series = [self._atoms[atom].values for atom in monitor.atoms if self._atoms[atom].on_contacts]
         if not self._count or all(all(values) or not any(values) for values in series):
             return []

@@ -1,4 +1,4 @@
-"""The divergence gate. A simulation that blows up often stays finite, so speed and distance count too."""
+"""The divergence gate. A simulation that blows up often stays finite, so it limits speed and travel too."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ MAX_SPIN = 1000.0
 
 
 def check_divergence(scene: Scene, first: Row, row: Row, index: int, max_travel: float) -> Rejection | None:
-    """A rejection if the row cannot be physical, or a link is over `max_travel` metres from its start."""
+    """Return a rejection if a row has a fault, or a link is too fast or too far from its start."""
     if row.fault is not None:
         return Rejection("diverged", row.fault, index)
     measures = (
