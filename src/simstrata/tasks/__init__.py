@@ -1,4 +1,4 @@
-"""The built-in tasks, and loading the user's."""
+"""The built-in tasks, and loading of users' own."""
 
 from simstrata.tasks.registry import TASKS, describe_task, find_task, task_names
 

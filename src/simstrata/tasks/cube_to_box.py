@@ -1,4 +1,4 @@
-"""The usual first task of a small real arm."""
+"""The task `cube_to_box`, the usual first task of a small real arm."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -34,7 +34,7 @@ PANDA_DEFAULTS = {
 
 Side = Annotated[float, Field(ge=0.02, le=0.5)]
 _DOWN = Rotation.from_matrix([(0, 1, 0), (1, 0, 0), (0, 0, -1)])
-"""A camera that looks straight down, with the arm at the top of its picture."""
+"""The orientation of a camera that looks straight down, with the arm at the top of its image."""
 
 
 class CubeToBox(Task):
@@ -48,45 +48,45 @@ class CubeToBox(Task):
     cameras = offered_cameras = ("wrist", "top")
 
     arm: Literal["so101", "panda"] = "so101"
-    """The so101 needs the `robots` extra. With the panda, sizes and places default to larger ones."""
+    """The arm. The so101 needs the `robots` extra. The panda has larger default sizes and ranges."""
     cube_x: Range = (0.14, 0.24)
     """Where the cube starts, in metres ahead of the arm's base."""
     cube_y: Range = (-0.14, -0.04)
-    """Likewise, to the arm's left."""
+    """Where the cube starts, in metres to the arm's left."""
     cube_z: Range = (0.0, 0.0)
-    """Its underside's height above the table. A stand fills the gap."""
+    """The height of the cube's underside above the table, in metres. A stand fills the gap."""
     cube_yaw: Range = (-math.pi, math.pi)
-    """Its heading in radians."""
+    """The cube's yaw, in radians."""
     cube_size: float = Field(default=0.03, ge=0.01, le=0.07)
-    """Its edge in metres."""
+    """The cube's edge length, in metres."""
     box_x: Range = (0.14, 0.24)
     """Where the box is fixed, in metres ahead of the arm's base."""
     box_y: Range = (0.08, 0.18)
-    """Likewise, to the arm's left."""
+    """Where the box is fixed, in metres to the arm's left."""
     box_z: Range = (0.0, 0.0)
-    """Its lowest corner's height above the table. A stand fills the gap."""
+    """The height of the box's lowest corner above the table, in metres. A stand fills the gap."""
     box_roll: Range = (0.0, 0.0)
-    """Its turn about x, in radians."""
+    """The box's rotation about x, in radians."""
     box_pitch: Range = (0.0, 0.0)
-    """Then about y."""
+    """The box's rotation about y, in radians, applied after the roll."""
     box_yaw: Range = (-0.3, 0.3)
-    """Then about z."""
+    """The box's rotation about z, in radians, applied after the pitch."""
     box_size: tuple[Side, Side, Side] = (0.11, 0.11, 0.035)
-    """Its outer length, width and height in metres."""
+    """The box's outer length, width and height, in metres."""
     camera_x: Range = (0.38, 0.38)
     """Where the camera `top` is, in metres ahead of the arm's base."""
     camera_y: Range = (0.0, 0.0)
-    """Likewise, to the arm's left."""
+    """Where the camera `top` is, in metres to the arm's left."""
     camera_z: Range = (0.52, 0.52)
-    """Its height above the table."""
+    """The camera's height above the table, in metres."""
     camera_roll: Range = (0.0, 0.0)
-    """Its turn about x from looking straight down, in radians."""
+    """The camera's rotation about x from looking straight down, in radians."""
     camera_pitch: Range = (0.38, 0.38)
-    """Then about y, which tips its view towards the arm."""
+    """The camera's rotation about y after the roll, in radians. It tips the view towards the arm."""
     camera_yaw: Range = (0.0, 0.0)
-    """Then about z."""
+    """The camera's rotation about z after the pitch, in radians."""
     camera_fov: float = Field(default=45.0, ge=1, le=170)
-    """Its vertical field of view in degrees."""
+    """The camera's vertical field of view, in degrees."""
 
     @model_validator(mode="wrap")
     @classmethod
@@ -150,7 +150,7 @@ class CubeToBox(Task):
         yield Wait("look at the result", 0.4, still=["cube"])
 
     def _add_box(self, world: World, place: tuple[float, float], rng: np.random.Generator) -> None:
-        """Its origin is in the middle of its underside."""
+        """Add the box and any stand. The box's origin is in the middle of its underside."""
         x, y, top = self.box_size[0] / 2, self.box_size[1] / 2, self.box_size[2]
         turn = _drawn_turn(rng, self.box_roll, self.box_pitch, self.box_yaw)
         lowest = turn.apply(list(product((-x, x), (-y, y), (0, top))))[:, 2].min()
@@ -175,7 +175,7 @@ def _drawn_turn(rng: np.random.Generator, *ranges: tuple[float, float]) -> Rotat
 def _add_stand(
     world: World, name: str, pose: Pose, half: float, height: float, raising: tuple[float, ...]
 ) -> None:
-    """Unless all the limits in `raising` are 0. So every attempt of a run has the same entities."""
+    """Add a stand unless every limit in `raising` is 0, so all attempts of a run have the same entities."""
     if any(raising):
         body = world.add_entity(name, "background", pose, "stand")
         add_box(body, (-half, -half, -WALL), (half, half, height), world.add_material((0.75, 0.75, 0.73)))

@@ -1,4 +1,4 @@
-"""Two arms at work at once."""
+"""The task `dual_pick_place_kitchen`, in which two arms work at once."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -26,7 +26,7 @@ _COLORS = {"left": GREEN, "right": (0.15, 0.35, 0.75)}
 
 
 def add_two_pandas(world: World) -> None:
-    """`left_panda` and `right_panda`, 0.7 m apart on the counter."""
+    """Add the arms `left_panda` and `right_panda`, 0.7 m apart on the counter."""
     for side, sign in SIDES.items():
         world.add_arm(f"{side}_panda", panda(), upright((0, sign * HALF_SPACING, COUNTER_HEIGHT)))
 
@@ -41,11 +41,11 @@ class DualPickPlaceKitchen(Task):
     left: str | None = None
     """The left arm's object. By default one of RoboTwin's if those are installed, or else a YCB one."""
     right: str | None = None
-    """The right arm's, likewise."""
+    """The right arm's object. By default one of RoboTwin's if those are installed, or else a YCB one."""
     x: Range = (0.38, 0.6)
     """Where objects and markers are, in metres ahead of the arms' bases."""
     y: Range = (0.14, 0.56)
-    """Likewise, from the middle towards their own arm's side."""
+    """Where objects and markers are, in metres from the middle towards their own arm's side."""
 
     def objects(self) -> Sequence[str]:
         return [self.left or YCB_OBJECTS[0], self.right or YCB_OBJECTS[1]]

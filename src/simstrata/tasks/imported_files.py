@@ -1,4 +1,4 @@
-"""Finding the user's Python files that a task depends on, from their source."""
+"""Static analysis that finds the user's Python files that a task imports."""
 
 import ast
 import inspect
@@ -14,7 +14,7 @@ _DEFINITIONS = (ast.Assign, ast.AnnAssign, ast.FunctionDef, ast.ClassDef, ast.Im
 
 
 def imported_files(kind: type) -> set[Path]:
-    """The modules of a class's bases, and all that those and its own import, directly or not."""
+    """Return the user's files that define a class's bases or that it imports, directly or indirectly."""
     own = _file(inspect.getmodule(kind))
     if own is None:
         return set()
@@ -30,7 +30,7 @@ def imported_files(kind: type) -> set[Path]:
 
 
 def script_statements(kind: type) -> list[ast.stmt]:
-    """Of a class in a script, its definition and those of the global names that it uses, directly or not."""
+    """Return the statements of a script that define a class and, recursively, the globals that it uses."""
     file = _file(inspect.getmodule(kind))
     statements = [each for each in _parse(file) if isinstance(each, _DEFINITIONS)] if file else []
     names = {kind.__name__}
@@ -70,7 +70,7 @@ def _names(statement: ast.stmt, use: type[ast.expr_context]) -> set[str]:
 
 
 def _imports(statements: Iterable[ast.stmt], file: Path) -> Iterator[Path]:
-    """The user's files that the statements import, within functions too."""
+    """Yield the user's files that the statements import, including imports inside functions."""
     roots = [folder for folder in (Path(entry).absolute() for entry in sys.path) if is_users(folder)]
     for node in (node for statement in statements for node in ast.walk(statement)):
         if isinstance(node, ast.Import):
@@ -83,7 +83,7 @@ def _imports(statements: Iterable[ast.stmt], file: Path) -> Iterator[Path]:
 
 
 def _module_files(name: str, folders: Iterable[Path]) -> list[Path]:
-    """The files of a dotted name and of its packages, in the first folder that has any."""
+    """Return the user's files for a dotted name and its packages, from the first folder that has any."""
     parts = name.split(".")
     for folder in folders:
         stems = [folder.joinpath(*parts[:length]) for length in range(1, len(parts) + 1)]

@@ -1,4 +1,4 @@
-"""Finding the files that the code of a user's task opens, such as a table of positions."""
+"""An audit hook that finds the data files that a user's task opens, such as a table of positions."""
 
 import inspect
 import os
@@ -24,11 +24,11 @@ class _Opened:
 
 
 _watched: dict[tuple[str, str], _Opened] = {}
-"""By the file and qualified name of a function, what was opened while it was running."""
+"""The files opened while each watched function ran, by the function's file and qualified name."""
 
 
 def is_users(path: str | Path) -> bool:
-    """Whether a file belongs to neither Python, an installed package, the system nor simstrata."""
+    """Return whether a file is the user's: not Python's, a package's, the system's or simstrata's."""
     folders = (*_library_folders(), cache_root(), data_root())
     return not any(Path(path).is_relative_to(folder) for folder in folders)
 
@@ -40,20 +40,20 @@ def _library_folders() -> tuple[str | Path, ...]:
 
 
 def watch(code: CodeType) -> None:
-    """From now on, note the files that are opened while this code runs."""
+    """Start recording the files that are opened while this code object runs."""
     if not _watched:
         sys.addaudithook(_on_event)
     _watched.setdefault((code.co_filename, code.co_qualname), _Opened())
 
 
 def watch_methods(kind: type) -> None:
-    """`watch` each method that the user has written for a class."""
+    """Call `watch` on each user-written method of a class."""
     for code in _methods(kind):
         watch(code)
 
 
 def opened_files(kind: type) -> set[Path]:
-    """The user's files that a class's methods and module have read in this process, and not written."""
+    """Return the user's files that a class's methods and module have read, but not written, so far."""
     keys = {(code.co_filename, name) for code in _methods(kind) for name in (code.co_qualname, "<module>")}
     keys.add((getattr(inspect.getmodule(kind), "__file__", ""), "<module>"))
     opened = [_watched[key] for key in keys if key in _watched]

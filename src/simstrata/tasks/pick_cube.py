@@ -1,4 +1,4 @@
-"""The first task."""
+"""The task `pick_cube`, the simplest built-in task."""
 
 import math
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ RED = (0.74, 0.11, 0.09)
 def add_cube(
     world: World, name: str, place: tuple[float, float], yaw: float, size: float, mass: float, color: Vector
 ) -> None:
-    """A cube that lies on the table."""
+    """Add a cube that lies on the table. `size` is its edge in metres, and `mass` is in kilograms."""
     body = world.add_entity(
         name, "object", upright((*place, TABLE_HEIGHT + size / 2 - SETTLED), yaw), category="cube"
     )
@@ -46,7 +46,7 @@ class PickCube(Task):
     x: Range = (0.38, 0.62)
     """Where the cube starts, in metres ahead of the arm's base."""
     y: Range = (-0.2, 0.2)
-    """Likewise, to the arm's left."""
+    """Where the cube starts, in metres to the arm's left."""
     size: float = Field(default=0.04, ge=0.02, le=0.07)
     """The cube's edge in metres."""
     mass: float = Field(default=0.064, ge=0.001, le=100)
@@ -54,7 +54,7 @@ class PickCube(Task):
     lift: float = Field(default=0.15, ge=0.01)
     """How far the cube must rise, in metres."""
     hold: float = Field(default=0.5, ge=0, le=3600)
-    """How long it is then held, in seconds."""
+    """How long the cube is held after lifting, in seconds."""
 
     def time_limit(self) -> float:
         return 30 + self.hold

@@ -1,4 +1,4 @@
-"""A can onto a marker."""
+"""The task `pick_place_can`: putting a can on a marker."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ GREEN = (0.13, 0.6, 0.3)
 
 
 def on_marker(world: CompiledWorld, name: str, marker: str, arm: str) -> list[Condition]:
-    """An object is within 1 cm of a marker on the counter, the same way up as it began."""
+    """Return the conditions that an object rests within 1 cm of a counter marker, the same way up."""
     up = to_matrix(world.scene.link(name).pose)[2, :3].tolist()
     return [*placed(name, marker, "counter", arm), level(name, up=up)]
 
@@ -38,11 +38,11 @@ class PickPlaceCan(Task):
     offered_cameras = ONE_ARM_CAMERAS
 
     object: str = "010_potted_meat_can"
-    """A YCB id, or any other name from `simstrata assets list`."""
+    """The object: a YCB id, or any other name from `simstrata assets list`."""
     x: Range = (0.38, 0.6)
     """Where the can and the marker are, in metres ahead of the arm's base."""
     y: Range = (-0.28, 0.28)
-    """Likewise, to the arm's left."""
+    """Where the can and the marker are, in metres to the arm's left."""
 
     def objects(self) -> Sequence[str]:
         return [self.object]

@@ -1,4 +1,4 @@
-"""Picking up one household object."""
+"""Tasks that pick up one household object."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,10 @@ from simstrata.world.rooms import TABLE_HEIGHT
 
 
 class PickObject(Task):
-    """What the tasks that pick up one object share. It starts upright if it can be grasped so."""
+    """The base class of tasks in which a Panda picks one object off a table.
+
+    The object starts upright if it can be grasped that way. A subclass needs a `name` and `objects`.
+    """
 
     entity: ClassVar[str] = "target"
     offered_cameras = ONE_ARM_CAMERAS
@@ -28,13 +31,14 @@ class PickObject(Task):
     x: Range = (0.38, 0.62)
     """Where the object starts, in metres ahead of the arm's base."""
     y: Range = (-0.2, 0.2)
-    """Likewise, to the arm's left."""
+    """Where the object starts, in metres to the arm's left."""
     yaw_degrees: Range = (-180.0, 180.0)
-    """How far it is turned."""
+    """The object's yaw, in degrees."""
     lift: float = Field(default=0.12, ge=0.01)
-    """How far it must rise, in metres."""
+    """How far the object must rise, in metres."""
 
     def choose(self, rng: np.random.Generator) -> ObjectModel:
+        """Return the object for one attempt. By default, it is the first of `objects`."""
         return self.load(self.objects()[0])
 
     def build(self, rng: np.random.Generator) -> World:
@@ -71,7 +75,7 @@ class PickYcbPlanned(PickObject):
     synonyms = ("pick|lift|grasp|grab up? {object}", "pick {object} up", "{object} pick|pickup")
 
     object: str = "005_tomato_soup_can"
-    """A YCB id, or any other name from `simstrata assets list`."""
+    """The object: a YCB id, or any other name from `simstrata assets list`."""
 
     def objects(self) -> Sequence[str]:
         return [self.object]
@@ -85,9 +89,9 @@ class PickYcb(PickYcbPlanned):
     x: Range = (0.5, 0.5)
     """Where the object starts, in metres ahead of the arm's base."""
     y: Range = (0.0, 0.0)
-    """Likewise, to the arm's left."""
+    """Where the object starts, in metres to the arm's left."""
     yaw_degrees: Range = (0.0, 0.0)
-    """How far it is turned."""
+    """The object's yaw, in degrees."""
 
 
 class PickYcbMulticam(PickYcbPlanned):

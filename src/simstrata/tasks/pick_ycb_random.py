@@ -1,4 +1,4 @@
-"""Picking up a different object each time."""
+"""The task `pick_ycb_random`: picking up a different object in each attempt."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -31,7 +31,7 @@ class PickYcbRandom(PickObject):
         return self.pool or scans or sorted(STAND_INS)
 
     def resolved(self, progress: Callable[[int, int], None]) -> Self:
-        """Installed objects that the gripper cannot take off a table are left out. Named ones are refused."""
+        """Fix the pool. Ungraspable objects are left out of the default pool, and refused in a given one."""
         names, faults = self.objects(), {}
         for done, name in enumerate(names):
             progress(done, len(names))

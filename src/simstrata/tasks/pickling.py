@@ -1,4 +1,4 @@
-"""Sending tasks whose classes are made at run time to workers."""
+"""Pickling of tasks whose classes are created at run time, so that they can be sent to workers."""
 
 import copyreg
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from simstrata.rollout import Task
 
 
 def remade_by(task: type[Task], make: Callable[..., type[Task]], *arguments: Any) -> None:
-    """Pickle this class's tasks as their options, and the call `make(*arguments)` that gives the class."""
+    """Make a class's tasks pickle as their options and the call `make(*arguments)` that recreates it."""
     copyreg.pickle(task, lambda own: (_restore, (make, arguments, own.model_dump())))
 
 

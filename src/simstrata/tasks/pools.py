@@ -1,4 +1,4 @@
-"""Finding which of the installed objects an arm can pick up."""
+"""Checks of which installed objects an arm can pick up."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ MAX_SIDE = 0.22
 
 
 def why_not_graspable(model: ObjectModel, arm: ArmModel) -> str | None:
-    """None if the arm can take the object off a table."""
+    """Return why the arm cannot pick the object off a table, or None if it can."""
     try:
         graspable_rest(model, arm)
     except NoGraspError as error:
@@ -21,7 +21,7 @@ def why_not_graspable(model: ObjectModel, arm: ArmModel) -> str | None:
 
 
 def graspable_groceries(arm: ArmModel) -> Iterator[str]:
-    """Of each kind of kitchen object in RoboTwin-OD, the first installed model that suits the arm."""
+    """Yield the first installed model that the arm can grasp, of each kind of RoboTwin-OD grocery."""
     installed = installed_objects("robotwin")
     for kind in GROCERIES:
         names = (name for name in installed if name.split("_")[1:-1] == [kind])

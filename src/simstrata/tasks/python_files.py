@@ -1,4 +1,4 @@
-"""Tasks in the user's Python files."""
+"""Loading of tasks from users' Python files."""
 
 import hashlib
 import inspect
@@ -18,7 +18,7 @@ from simstrata.tasks.pickling import remade_by
 
 
 def check_task(task: Any, source: str) -> type[Task]:
-    """Refuse anything but a complete, named task class."""
+    """Return `task` if it is a concrete, named `Task` subclass, or raise `InputError`."""
     if not (isinstance(task, type) and issubclass(task, Task)):
         raise InputError(f"{source} is not a subclass of simstrata.rollout.Task.")
     lacks = sorted(task.__abstractmethods__) + (
@@ -32,7 +32,7 @@ def check_task(task: Any, source: str) -> type[Task]:
 
 
 def load_python_task(path: Path, chosen: str | None = None) -> type[Task]:
-    """Run a file and give the task that it defines, or of several the one with that name or class name."""
+    """Run a Python file and return its task class. `chosen` selects one of several, by name or class."""
     path = path.expanduser().absolute()
     try:
         source = path.read_bytes()
@@ -57,13 +57,13 @@ def load_python_task(path: Path, chosen: str | None = None) -> type[Task]:
 
 
 def _remember(path: Path, source: bytes) -> None:
-    """Option descriptions, tracebacks and the job's hash must all read this very text."""
+    """Put the source in `linecache`, so option descriptions, tracebacks and the job's hash all use it."""
     linecache.cache[str(path)] = len(source), None, decode_source(source).splitlines(True), str(path)
 
 
 @cache
 def _tasks_in(path: Path, source: bytes) -> list[type[Task]]:
-    """Its folder goes on the import path, as a script's does."""
+    """Execute a file's source and return its task classes. Its folder is added to the import path."""
     module = ModuleType(f"simstrata_task_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}")
     module.__file__, sys.modules[module.__name__] = str(path), module
     if str(path.parent) not in sys.path:

@@ -1,4 +1,4 @@
-"""Tasks by name: built in, installed through an entry point, or in the user's file."""
+"""The task registry, which finds built-in tasks, installed ones (entry points) and users' files."""
 
 import inspect
 from importlib.metadata import entry_points
@@ -49,14 +49,19 @@ TASKS |= FAMILIES
 
 
 def task_names() -> list[str]:
-    """Those of the built-in tasks, then of the installed ones."""
+    """Return the names of the built-in tasks, followed by those of installed ones."""
     return list(dict.fromkeys([*TASKS, *sorted(entry_points(group=ENTRY_POINTS).names)]))
 
 
 def find_task(name: str) -> type[Task]:
-    """A task by its name, or by the path of a YAML file, a Python file or a saved folder.
+    """Find a task class.
 
-    `file.py:name` picks one of several.
+    Args:
+        name: A task's name, or the path of a YAML file, a Python file or a saved task's folder.
+            `file.py:name` selects one of a file's several tasks.
+
+    Returns:
+        The class. Call it with options to make a task.
     """
     path, colon, chosen = name.rpartition(":")
     if colon and path.lower().endswith(".py"):
@@ -92,7 +97,7 @@ def find_task(name: str) -> type[Task]:
 
 
 def describe_task(task: type[Task]) -> dict[str, Any]:
-    """A task's purpose, cameras and options, as plain data."""
+    """Return a task's description, cameras and options as plain data."""
     fields = {
         name: field
         for name, field in task.model_fields.items()

@@ -1,4 +1,4 @@
-"""The two furnished places that tasks share, with their cameras, and where to put things in them."""
+"""The table and kitchen settings that tasks share, with their cameras, and random placement in them."""
 
 import math
 from collections.abc import Sequence
@@ -13,10 +13,10 @@ from simstrata.world.kitchen import COUNTER_HEIGHT, add_kitchen
 from simstrata.world.rooms import TABLE_HEIGHT, add_room, add_table
 
 Area = tuple[tuple[float, float], tuple[float, float]]
-"""The ranges of x and y."""
+"""A rectangle, as its ranges of x and y."""
 
 Aim = tuple[Vector, Vector]
-"""A camera's position, and what it looks at."""
+"""A camera's position and the point that it looks at."""
 
 MAX_DRAWS = 1000
 
@@ -24,7 +24,7 @@ ONE_ARM_CAMERAS = ("wrist", "front", "side", "top")
 
 
 def _add_cameras(world: World, front: Aim, side: Aim, top: Aim) -> None:
-    """`top` looks down at about 50°, since from straight above a hand hides what it holds."""
+    """Add the three cameras. `top` looks down at about 50°, as a hand hides its load from straight above."""
     poses = {
         "front": look_at(*front),
         "side": look_at(*side),
@@ -35,10 +35,14 @@ def _add_cameras(world: World, front: Aim, side: Aim, top: Aim) -> None:
 
 
 def furnish_room(world: World, longer: float = 0.0, wide: bool = False) -> None:
-    """A table, whose top is at `TABLE_HEIGHT`, in a room. An arm belongs at (0, 0), facing +x.
+    """Add a table, a room, and the cameras `front`, `side` and `top`.
 
-    The table ends 0.88 m ahead of the arm, and `longer` metres more. With `wide`, the camera `front` stands
-    back, and sees as far as that.
+    The table's top is at `TABLE_HEIGHT`. An arm belongs at (0, 0), facing +x.
+
+    Args:
+        world: The world to add them to.
+        longer: Metres to add to the table, which otherwise ends 0.88 m ahead of the arm.
+        wide: Whether the camera `front` stands back, to see the whole table.
     """
     add_table(world, centre=(0.33 + longer / 2, 0), size=(1.1 + longer, 1.2))
     add_room(world, centre=(0.33, 0))
@@ -51,7 +55,12 @@ def furnish_room(world: World, longer: float = 0.0, wide: bool = False) -> None:
 
 
 def furnish_kitchen(world: World, wide: bool = False) -> None:
-    """A counter, whose top is at `COUNTER_HEIGHT`. With `wide`, the cameras take in arms at (0, ±0.35)."""
+    """Add a kitchen, and the cameras `front`, `side` and `top`.
+
+    Args:
+        world: The world to add them to. The counter's top is at `COUNTER_HEIGHT`.
+        wide: Whether the cameras stand back, to see two arms at (0, ±0.35).
+    """
     add_kitchen(world)
     top = COUNTER_HEIGHT
     front = ((1.72, 0.22, top + 0.72) if wide else (1.45, 0.45, top + 0.62), (0.28, 0.0, top + 0.26))
@@ -63,7 +72,16 @@ def furnish_kitchen(world: World, wide: bool = False) -> None:
 def scatter(
     rng: np.random.Generator, areas: Sequence[Area], radii: Sequence[float]
 ) -> list[tuple[float, float]]:
-    """A random point in each area, such that circles of these radii round them do not overlap."""
+    """Sample one point in each area, such that circles round the points do not overlap.
+
+    Args:
+        rng: The random generator to sample with.
+        areas: The ranges of x and y for each point, in metres.
+        radii: The radius of the circle round each point.
+
+    Returns:
+        The (x, y) of each point.
+    """
     for _ in range(MAX_DRAWS):
         points = [(rng.uniform(*x), rng.uniform(*y)) for x, y in areas]
         pairs = ((i, j) for i in range(len(points)) for j in range(i))

@@ -1,4 +1,4 @@
-"""A square nut on a square peg, with the sizes and ranges of MimicGen's Square."""
+"""The Square tasks: putting a square nut on a square peg, with MimicGen's sizes and ranges."""
 
 import math
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ NUT, PEG = "square_nut", "square_peg"
 
 
 def _by_the_handle(lean: float) -> Grasp:
-    """From above, or leaning along the handle, which lets the arm reach farther."""
+    """Return a grasp of the nut's handle. Leaning along the handle lets the arm reach farther."""
     pose = np.eye(4)
     pose[:3, :3] = Rotation.from_euler("yx", (lean, math.pi)).as_matrix()
     pose[:3, 3] = 0.066, 0.0, 0.004
@@ -40,15 +40,15 @@ class SquareD0(Task):
     x: Range = (0.445, 0.45)
     """Where the nut starts, in metres ahead of the arm's base."""
     y: Range = (0.11, 0.225)
-    """Likewise, to the arm's left."""
+    """Where the nut starts, in metres to the arm's left."""
     yaw: Range = (-math.pi, math.pi)
-    """Where its handle points, in radians."""
+    """The direction of the nut's handle, in radians."""
     peg_x: Range = (0.79, 0.79)
     """Where the peg stands, in metres ahead of the arm's base."""
     peg_y: Range = (0.1, 0.1)
-    """Likewise, to the arm's left."""
+    """Where the peg stands, in metres to the arm's left."""
     peg_yaw: Range = (0.0, 0.0)
-    """How it is turned, in radians."""
+    """The peg's yaw, in radians."""
 
     def build(self, rng: np.random.Generator) -> World:
         world = World()
@@ -83,11 +83,11 @@ class SquareD1(SquareD0):
     x: Range = (0.445, 0.675)
     """Where the nut starts, in metres ahead of the arm's base."""
     y: Range = (-0.255, 0.255)
-    """Likewise, to the arm's left."""
+    """Where the nut starts, in metres to the arm's left."""
     peg_x: Range = (0.46, 0.86)
     """Where the peg stands, in metres ahead of the arm's base."""
     peg_y: Range = (-0.2, 0.2)
-    """Likewise, to the arm's left."""
+    """Where the peg stands, in metres to the arm's left."""
 
 
 class SquareD2(SquareD0):
@@ -98,10 +98,10 @@ class SquareD2(SquareD0):
     x: Range = (0.31, 0.81)
     """Where the nut starts, in metres ahead of the arm's base."""
     y: Range = (-0.25, 0.25)
-    """Likewise, to the arm's left."""
+    """Where the nut starts, in metres to the arm's left."""
     peg_x: Range = (0.31, 0.81)
     """Where the peg stands, in metres ahead of the arm's base."""
     peg_y: Range = (-0.25, 0.25)
-    """Likewise, to the arm's left."""
+    """Where the peg stands, in metres to the arm's left."""
     peg_yaw: Range = (0.0, math.pi / 2)
-    """How it is turned, in radians."""
+    """The peg's yaw, in radians."""

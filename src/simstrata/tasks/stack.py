@@ -31,14 +31,14 @@ class StackD0(Task):
     name: ClassVar[str] = "stack_d0"
     offered_cameras = ONE_ARM_CAMERAS
     moves: ClassVar[tuple[tuple[str, str], ...]] = (("cube_a", "cube_b"),)
-    """Each cube that is moved, and the one that it goes on."""
+    """The stacking order, as pairs of a cube to move and the cube that it goes on."""
 
     x: Range = (0.48, 0.64)
     """Where the cubes start, in metres ahead of the arm's base."""
     y: Range = (-0.08, 0.08)
-    """Likewise, to the arm's left."""
+    """Where the cubes start, in metres to the arm's left."""
     yaw: Range = (-math.pi, math.pi)
-    """How they are turned, in radians."""
+    """The cubes' yaw, in radians."""
 
     def build(self, rng: np.random.Generator) -> World:
         world, cubes = World(), list(_CUBES.items())[: len(self.moves) + 1]
@@ -79,7 +79,7 @@ class StackD1(StackD0):
     x: Range = (0.36, 0.76)
     """Where the cubes start, in metres ahead of the arm's base."""
     y: Range = (-0.2, 0.2)
-    """Likewise, to the arm's left."""
+    """Where the cubes start, in metres to the arm's left."""
 
 
 class StackThreeD0(StackD0):
@@ -92,7 +92,7 @@ class StackThreeD0(StackD0):
     x: Range = (0.46, 0.66)
     """Where the cubes start, in metres ahead of the arm's base."""
     y: Range = (-0.1, 0.1)
-    """Likewise, to the arm's left."""
+    """Where the cubes start, in metres to the arm's left."""
 
     def prompt(self, world: CompiledWorld) -> str:
         return "Stack the red cube on the green cube, and the blue cube on the red cube."
@@ -106,4 +106,4 @@ class StackThreeD1(StackThreeD0):
     x: Range = (0.36, 0.76)
     """Where the cubes start, in metres ahead of the arm's base."""
     y: Range = (-0.2, 0.2)
-    """Likewise, to the arm's left."""
+    """Where the cubes start, in metres to the arm's left."""

@@ -1,4 +1,4 @@
-"""One cube on another."""
+"""The task `stack_cube`: stacking one cube on another."""
 
 import math
 from collections.abc import Iterator
@@ -34,9 +34,9 @@ class StackCube(Task):
     x: Range = (0.38, 0.62)
     """Where the cubes start, in metres ahead of the arm's base."""
     y: Range = (-0.2, 0.2)
-    """Likewise, to the arm's left."""
+    """Where the cubes start, in metres to the arm's left."""
     size: float = Field(default=0.04, ge=0.02, le=0.07)
-    """Their edge in metres."""
+    """The cubes' edge length, in metres."""
 
     def build(self, rng: np.random.Generator) -> World:
         world = World()

@@ -1,4 +1,4 @@
-"""What a YAML task says. docs/own-tasks.md describes each key."""
+"""The schema of a YAML task file. docs/own-tasks.md describes each key."""
 
 import math
 from typing import Annotated, Any, Literal, Self
@@ -14,11 +14,13 @@ from simstrata.scene.looks import Share
 
 MAX_THINGS = 32
 SURFACES = {"table": ((-0.18, 0.84), 0.56), "kitchen": ((-0.2, 0.84), 0.85)}
-"""The x and the greatest y at which things may start."""
+"""For each setting, the range of x and the greatest |y| at which things may start, in metres."""
 BASE_RADIUS = 0.17
 
 
 class ObjectEntry(FileOptions):
+    """An object of a YAML task, and the ranges in which it starts."""
+
     model: str | None = None
     """An object's name, or a file's path from the task's folder. By default the entry's own name."""
     label: str | None = None
@@ -29,6 +31,8 @@ class ObjectEntry(FileOptions):
 
 
 class MarkerEntry(Record):
+    """A target marker of a YAML task, and the ranges in which it is placed."""
+
     x: Range = (0.38, 0.58)
     y: Range = (-0.25, 0.25)
     color: tuple[Share, Share, Share] = (0.13, 0.6, 0.3)
@@ -36,6 +40,8 @@ class MarkerEntry(Record):
 
 
 class CameraEntry(Record):
+    """A fixed camera of a YAML task. Heights are measured from the work surface."""
+
     position: Vector
     look_at: Vector
     fov_degrees: Annotated[float, Field(ge=1, le=170)] = 45.0
@@ -48,9 +54,11 @@ class CameraEntry(Record):
 
 
 class GoalStep(Record):
+    """One step of a YAML task's goal: an object to pick, and optionally where to place it."""
+
     pick: str
     place: str | None = None
-    """A marker or another object. Without it, the object is held up."""
+    """The name of a marker or another object. Without it, the object is held up."""
     tolerance: PositiveFloat | None = None
 
 
@@ -64,12 +72,12 @@ def _check_area(name: str, x: Range, y: Range, setting: str) -> None:
 
 
 def _entries(value: Any) -> Any:
-    """`lemon:` with nothing after it takes every default."""
+    """Replace empty entries, such as a bare `lemon:`, with mappings that take every default."""
     return {key: entry or {} for key, entry in value.items()} if isinstance(value, dict) else value or {}
 
 
 def _cameras(value: Any) -> Any:
-    """A bare name is a camera that the setting or the arm already has."""
+    """Convert a list of camera names to a mapping. A bare name is a camera of the setting or the arm."""
     return dict.fromkeys(map(str, value)) if isinstance(value, list) else value or {}
 
 
@@ -78,6 +86,8 @@ def _steps(value: Any) -> Any:
 
 
 class TaskFile(Record):
+    """The contents of a YAML task file."""
+
     name: FileName
     prompt: str | None = None
     robot: str = "panda"
@@ -91,7 +101,7 @@ class TaskFile(Record):
     cameras: Annotated[dict[FileName, CameraEntry | None], BeforeValidator(_cameras)] = {}  # noqa: RUF012
     goal: Annotated[tuple[GoalStep, ...], BeforeValidator(_steps), Field(min_length=1, max_length=MAX_THINGS)]
     safety: tuple[str, ...] = ()
-    """Formulas."""
+    """Safety clauses, as formulas."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

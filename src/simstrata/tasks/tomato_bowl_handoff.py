@@ -1,4 +1,4 @@
-"""Passing a fruit from one arm to the other through a bowl."""
+"""The task `tomato_bowl_handoff`: passing a fruit from one arm to the other through a bowl."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -32,15 +32,15 @@ class TomatoBowlHandoff(Task):
     offered_cameras = TWO_ARM_CAMERAS
 
     object: str = "tomato"
-    """What is handed over, such as 013_apple."""
+    """The object that is handed over, such as 013_apple."""
     bowl: str = "024_bowl"
-    """What it is handed over in."""
+    """The container that it is handed over in."""
     x: Range = (0.38, 0.56)
     """Where the fruit and the bowl start, in metres ahead of the arms' bases."""
     y: Range = (0.26, 0.5)
-    """How far to the left of the middle the fruit starts."""
+    """Where the fruit starts, in metres to the left of the middle."""
     bowl_y: Range = (-0.04, 0.04)
-    """Likewise for the bowl."""
+    """Where the bowl starts, in metres to the left of the middle."""
 
     def objects(self) -> Sequence[str]:
         return [self.object, self.bowl]
@@ -63,6 +63,7 @@ class TomatoBowlHandoff(Task):
         return f"Pass the {fruit} from the left arm to the right through the {bowl}, and set it down."
 
     def beside(self, world: CompiledWorld) -> tuple[float, float]:
+        """Return the (x, y) beside the bowl at which the fruit must end."""
         x, y = world.scene.link("bowl").pose[:2]
         return x, y - float(
             world.objects["bowl"].size[:2].max() + world.objects["fruit"].size.max()

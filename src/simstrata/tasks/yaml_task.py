@@ -1,4 +1,4 @@
-"""Pick-and-place tasks that need no Python."""
+"""Pick-and-place tasks that are defined in YAML files."""
 
 import math
 import re
@@ -33,14 +33,15 @@ from simstrata.world.rooms import TABLE_HEIGHT
 
 LIFT = 0.12
 HOLLOW = 0.025
-"""A place that is this deep holds things in it, not on it."""
+"""An object that is hollow to this depth, in metres, is a container: things go in it, not on it."""
 FINGER_ROOM = 0.025
-"""Kept free round each object, in metres."""
+"""The clearance kept round each object, in metres."""
 
 _relabelled: Callable[..., ObjectModel] = lru_cache(maxsize=16)(replace)
 
 
 def load_yaml_task(path: Path) -> type["YamlTask"]:
+    """Read a YAML task file, and return its task class."""
     path = path.expanduser().absolute()
     settings = {"name": re.sub(r"\W+", "_", path.stem)} | read_settings(path, "task file")
     try:
@@ -61,7 +62,7 @@ def _task_class(folder: Path, text: str) -> type["YamlTask"]:
 
 
 class YamlTask(Task):
-    """Each file makes a subclass. Its options are the file's own keys, which `--set` can change."""
+    """The base class of YAML tasks, with a subclass per file. The file's keys are options for `--set`."""
 
     folder: ClassVar[Path]
     file: ClassVar[TaskFile]
@@ -124,10 +125,14 @@ class YamlTask(Task):
         return [condition for step in last.values() for condition in self._done(world, step)]
 
     def clauses(self, world: CompiledWorld) -> list[Clause | str]:
-        """The goal says where each object ends. Any earlier place of it must have been reached too."""
+        """Return the file's clauses, and one for each step whose object moves again later.
+
+        The goal checks only where each object ends, so these check that its earlier places were reached.
+        """
 
         def reached(step: GoalStep) -> str:
-            # As links: a bare name, such as `can` or `marker`, would match everything of that class too.
+            # Use link names: a bare name, such as `can` or `marker`, would also match everything of that
+            # class.
             thing, place = (world.scene.link(str(name)).name for name in (step.pick, step.place))
             return f"F(over({thing}, {place}, {self._room(world, step)}) & !touching({thing}, role:robot))"
 
@@ -221,7 +226,7 @@ class YamlTask(Task):
 
 
 def _goes_in(world: CompiledWorld, step: GoalStep) -> bool:
-    """Whether the place is an object that is hollow, and wide enough for what is put there."""
+    """Return whether a step's place is a hollow object that is wide enough for what is put there."""
     place = world.objects.get(step.place or "")
     if place is None:
         return False
@@ -230,6 +235,6 @@ def _goes_in(world: CompiledWorld, step: GoalStep) -> bool:
 
 @lru_cache(maxsize=16)
 def _is_hollow(model: ObjectModel) -> bool:
-    """Whether nothing solid is in its middle, for some way down from its rim."""
+    """Return whether an object's central axis is free of solid parts for `HOLLOW` metres below its rim."""
     probes = np.linspace((0, 0, model.bounds[1, 2], 1), (0, 0, model.bounds[1, 2] - HOLLOW, 1), 26)
     return not any((probes @ ConvexHull(part).equations.T <= 0).all(1).any() for part in model.parts)

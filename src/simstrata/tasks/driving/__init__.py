@@ -1,4 +1,4 @@
-"""Scenarios: the tasks of mobile robots."""
+"""Driving scenarios: tasks for one mobile robot."""
 
 from simstrata.drivers.navigation import Steering
 from simstrata.tasks.driving.by_hand import Gamepad, Keyboard

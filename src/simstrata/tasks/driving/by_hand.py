@@ -1,4 +1,4 @@
-"""Scenarios in which a person steers, in the browser."""
+"""Scenarios in which a person steers the robot from the browser."""
 
 from typing import ClassVar
 
@@ -11,6 +11,8 @@ from simstrata.tasks.driving.scenario import Scenario
 
 
 class ByHand(Scenario):
+    """The base class of scenarios that a person steers, which run only under `simstrata drive`."""
+
     def time_limit(self) -> float:
         return 3600.0
 
@@ -19,6 +21,7 @@ class ByHand(Scenario):
 
     @classmethod
     def needs_a_person(cls) -> InputError:
+        """Return the error that tells the user to run this scenario with `simstrata drive`."""
         return InputError(f"A person steers this. Run: simstrata drive --scenario {cls.name}")
 
 

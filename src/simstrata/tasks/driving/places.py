@@ -1,4 +1,4 @@
-"""From what the user calls a scene or a robot to the thing itself."""
+"""The settings that choose a driving scene, and loading of scenes and mobile robots from them."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -36,28 +36,28 @@ _TAKERS = {
 
 
 class Place(Record):
-    """Where to drive."""
+    """Settings that choose the scene to drive in, and its map."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     scene: Annotated[str, BeforeValidator(str)] = "warehouse"
-    """warehouse, office, a GLB, OBJ, MJCF or USD file, or a ROS map to raise walls from."""
+    """The scene: warehouse, office, a GLB, OBJ, MJCF or USD file, or a ROS map to raise walls from."""
     map: Annotated[str, BeforeValidator(str)] | None = None
-    """A ROS map to drive by, in place of the one that is sliced from the scene."""
+    """A ROS map to navigate by, instead of the one that is sliced from the scene."""
     racks: Annotated[NonNegativeInt, Field(le=MAX_RACKS)] = 40
-    """How many the warehouse has."""
+    """The number of racks in the warehouse."""
     rooms: Annotated[int, Field(ge=1, le=1000)] = 8
-    """How many the office has."""
+    """The number of rooms in the office."""
     scene_seed: NonNegativeInt = 0
-    """Decides a generated scene's goods and furniture. All episodes of a run are in the same one."""
+    """The seed of a generated scene's goods and furniture. All episodes of a run share the scene."""
     scale: PositiveFloat | None = None
-    """Metres for one unit of the file. By default USD's own, and otherwise 1."""
+    """Metres per unit of the scene file. By default a USD file's own, and otherwise 1."""
     up: Literal["x", "y", "z"] | None = None
-    """The file's axis that points up. By default USD's own, y for glTF, and otherwise z."""
+    """The scene file's up axis. By default a USD file's own, y for glTF, and otherwise z."""
     floor: float = 0.0
-    """The height of the file's floor, in metres."""
+    """The height of the scene file's floor, in metres."""
     bounds: Annotated[Bounds, BeforeValidator(split_names, Bounds | str)] | None = None
-    """The least x and y and the greatest x and y of what is mapped."""
+    """The area to map, in metres: minimum x and y, then maximum x and y."""
 
     @model_validator(mode="after")
     def _check_place(self) -> Self:
@@ -74,7 +74,7 @@ class Place(Record):
 
     @property
     def site(self) -> Site:
-        """Loaded once in a command."""
+        """The scene, which is loaded once per command."""
         fields = {name: getattr(self, name) for name in Place.model_fields}
         place = Place.model_construct(**fields)
         if self.scene in GENERATED and not self.map:
@@ -83,22 +83,23 @@ class Place(Record):
 
     @property
     def scene_name(self) -> str:
+        """The scene's short name, for run folders and messages."""
         path = Path(self.scene)
         return path.absolute().parent.name if path.name == YAML else path.stem
 
     def absolute_paths(self) -> dict[str, Any]:
-        """The fields that name files, as they read from any folder."""
+        """Return the absolute path of each field that names a file."""
         files = {"scene": None if self.scene in GENERATED else self.scene, "map": self.map}
         return {key: str(Path(file).expanduser().absolute()) for key, file in files.items() if file}
 
 
 def load_robot(name: str) -> MobileModel:
-    """A built-in robot, or the user's YAML file."""
+    """Load a mobile robot by its built-in name, or from a YAML file."""
     return load_mobile(name, read_robot_model)
 
 
 def read_robot_model(path: Path) -> mujoco.MjSpec:
-    """An MJCF, URDF or USD model."""
+    """Read a robot's MJCF, URDF or USD model."""
     if path.suffix.lower() not in USD_SUFFIXES:
         return read_spec(path)
     from simstrata.usd.robots import read_usd_robot
@@ -137,7 +138,7 @@ def _load(place: Place, *changed_at: int) -> Site:
 
 
 def _map_in(path: Path) -> Path:
-    """A folder stands for the one map in it."""
+    """Return the map's YAML file: `path` itself, or the only one in it if it is a folder."""
     found = sorted(path.glob("*.y*ml")) if path.is_dir() else [path]
     if len(found) != 1:
         raise InputError(f"{path} is a folder with {len(found)} YAML files. A scene is {_KINDS}.")

@@ -1,4 +1,4 @@
-"""A random walk in speed and turn rate."""
+"""The scenario `random_acceleration`: a random walk in speed and turn rate."""
 
 import math
 from typing import ClassVar
@@ -12,9 +12,9 @@ from simstrata.rollout import Simulation
 from simstrata.tasks.driving.scenario import Scenario
 
 STEP = 0.005
-"""Seconds for which each random acceleration lasts, as in MobilityGen. Rows of any length add them up."""
+"""Seconds that each random acceleration lasts, as in MobilityGen. A row adds up those that it spans."""
 STARTS = 8
-"""It starts at the roomiest of this many random places, so that few drives end at once."""
+"""The robot starts at the most open of this many random places, so that few drives end at once."""
 
 
 class RandomAcceleration(Scenario):
@@ -23,7 +23,7 @@ class RandomAcceleration(Scenario):
     name: ClassVar[str] = "random_acceleration"
 
     seconds: float = Field(default=20.0, gt=0, le=86400)
-    """The longest that it drives for."""
+    """The longest that the robot drives for, in seconds."""
 
     def time_limit(self) -> float:
         return self.seconds + 30

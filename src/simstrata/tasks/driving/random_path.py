@@ -1,4 +1,4 @@
-"""To a random goal."""
+"""The scenario `random_path`: following a planned route to a random goal."""
 
 from typing import ClassVar
 
@@ -14,7 +14,7 @@ from simstrata.tasks.driving.scenario import Scenario
 from simstrata.world import CompiledWorld, World
 
 SECONDS = (4.0, 25.0)
-"""Of driving at full speed, to a goal at the default distances."""
+"""The default range of distances to the goal, in seconds of driving at full speed."""
 
 
 class RandomPath(Scenario):
@@ -23,7 +23,7 @@ class RandomPath(Scenario):
     name: ClassVar[str] = "random_path"
 
     distance: Range | None = None
-    """How many metres of driving away the goal is. By default what takes the robot 4 to 25 s."""
+    """The driving distance to the goal, in metres. By default what takes the robot 4 to 25 s."""
 
     def time_limit(self) -> float:
         return 30 + 3 * self._distances()[1] / self.model.file.cruising_speed

@@ -1,4 +1,4 @@
-"""What all scenarios share."""
+"""The base class of driving scenarios."""
 
 import math
 from abc import abstractmethod
@@ -25,40 +25,54 @@ from simstrata.world.sites.site import Band
 
 
 def band_of(robot: MobileModel) -> Band:
+    """Return the range of heights in which obstacles block a robot."""
     return Band(z_min=robot.file.height_band[0], z_max=robot.file.height_band[1])
 
 
 class Scenario(Task, Place):
-    """A mobile robot that starts at a random free place. A subclass needs only a `name` and `steer`."""
+    """A task for one mobile robot, which starts at a random free place.
+
+    A subclass needs only a `name` and `steer`.
+    """
 
     layers: ClassVar[str] = "rgb,ids,depth"
     max_travel: ClassVar[float] = 1e4
 
     robot: Annotated[str, BeforeValidator(str)] = "carter"
-    """jetbot, carter, vsvxl, spot, h1, or a robot's YAML file."""
+    """The robot: jetbot, carter, vsvxl, spot, h1, or a robot's YAML file."""
     rig: str = "front"
     """Which of the robot's sensors are rendered by default: front, multi, or a rig of its YAML file."""
     record_rate: Annotated[Literal["30", "physics"], BeforeValidator(str)] = "30"
-    """Thirty rows a second, or one for each step of physics."""
+    """The recording rate: 30 rows a second, or one row for each physics timestep."""
 
     @abstractmethod
     def steer(self, simulation: Simulation, rng: np.random.Generator) -> Steering:
-        """Yield a speed and a turn rate for each row, and return why the drive ended."""
+        """Yield the robot's velocity commands, and return why the drive ended.
+
+        Args:
+            simulation: The running simulation, to read but not to step.
+            rng: The random generator for the drive.
+
+        Yields:
+            The forward speed in m/s and the turn rate in rad/s, once for each row.
+        """
 
     @property
     def model(self) -> MobileModel:
+        """The robot's model."""
         return load_robot(self.robot)
 
     @property
     def occupancy(self) -> OccupancyMap:
+        """The scene's occupancy map at the robot's height."""
         return self.site.occupancy(band_of(self.model))
 
     def whereabouts(self, simulation: Simulation) -> tuple[float, float, float]:
-        """The robot's x, y and heading."""
+        """Return the robot's current x and y in metres, and its heading in radians."""
         return simulation.world.mobile(self.model.name).place(simulation.row.poses)
 
     def start(self, rng: np.random.Generator) -> Array:
-        """x, y and the heading."""
+        """Sample the robot's starting x, y and heading."""
         return np.append(
             random_place(self.occupancy, self.model.file.radius, rng), rng.uniform(-math.pi, math.pi)
         )
@@ -81,7 +95,7 @@ class Scenario(Task, Place):
         return NavigationDriver(simulation, self.model.name, self.steer(simulation, rng))
 
     def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
-        """It has no arm."""
+        """Yield nothing, since a mobile robot has no arm to script."""
         return iter(())
 
     def fetch(self, progress: Callable[[str, int, int], None]) -> None:

@@ -1,4 +1,4 @@
-"""Six families of long tasks with safety clauses, and the 200 numbered tasks that are drawn from them."""
+"""Six families of long-horizon tasks with safety clauses, and 200 numbered tasks sampled from them."""
 
 from simstrata.tasks.families.catalogue import (
     FAMILIES,

@@ -1,4 +1,4 @@
-"""Putting something away in a drawer that is blocked."""
+"""The family `cabinet_pickup`: putting an object away in a blocked drawer."""
 
 import math
 from collections.abc import Iterator
@@ -35,13 +35,13 @@ DRAWER = "cabinet/drawer"
 
 
 def _ahead(cabinet: Thing, x: float, y: float) -> tuple[float, float]:
-    """How far a point is in front of the cabinet's face, and to its side."""
+    """Return how far a point is in front of the cabinet's face, and how far to its side."""
     dx, dy, cos, sin = x - cabinet.x, y - cabinet.y, math.cos(cabinet.yaw), math.sin(cabinet.yaw)
     return dx * cos + dy * sin - cabinet.extent[0] / 2, dy * cos - dx * sin
 
 
 def _blocks(cabinet: Thing, thing: Thing) -> bool:
-    """Whether it is where the drawer goes, or the hand that pulls it."""
+    """Return whether a thing is in the way of the drawer, or of the hand that pulls it."""
     ahead, aside = _ahead(cabinet, thing.x, thing.y)
     return ahead - thing.radius < STROKE + 0.1 and abs(aside) - thing.radius < cabinet.extent[1] / 2 + 0.02
 

@@ -1,4 +1,4 @@
-"""The families' numbered tasks, and tasks that are saved as folders."""
+"""The families' numbered tasks, and saving and loading them as folders."""
 
 import zlib
 from functools import cache
@@ -37,9 +37,9 @@ FILE_NAME = "task.yaml"
 class _Saved(Record):
     family: str
     name: FileName | None = None
-    """By default the folder's."""
+    """The task's name. By default, the folder's."""
     number: NonNegativeInt = 0
-    """It decides which tint, room and shift a perturbation gives."""
+    """The index that selects a perturbation's tint, room and displacement."""
     layout: Layout
 
 
@@ -50,6 +50,7 @@ def find_family(name: str) -> type[Family]:
 
 
 def numbered_names() -> list[str]:
+    """Return the names of all numbered tasks, such as `jar_transport/task_0003`."""
     return [
         f"{name}/task_{number:04d}" for name, family in FAMILIES.items() for number in range(family.count)
     ]
@@ -57,7 +58,7 @@ def numbered_names() -> list[str]:
 
 @cache
 def numbered_task(name: str) -> type[Family]:
-    """Its layout follows from its name alone."""
+    """Return a numbered task's class. Its layout is seeded by its name alone."""
     family = find_family(name.partition("/")[0])
     if name not in numbered_names():
         raise InputError(
@@ -68,7 +69,7 @@ def numbered_task(name: str) -> type[Family]:
 
 
 def save_task(name: str, folder: str | Path) -> Path:
-    """Write a numbered task into a folder, and give the path of its file."""
+    """Write a numbered task into a folder as `task.yaml`, and return that file's path."""
     task, path = numbered_task(name), Path(folder).expanduser() / FILE_NAME
     assert task.own_layout is not None and task.number is not None
     saved = _Saved(family=task.family, number=task.number, layout=task.own_layout)
@@ -85,6 +86,7 @@ def save_task(name: str, folder: str | Path) -> Path:
 
 
 def load_task_folder(folder: Path) -> type[Family]:
+    """Return the task class for a folder that `save_task` wrote."""
     path = folder.expanduser().absolute() / FILE_NAME
     settings = read_settings(path, "task file")
     try:

@@ -1,4 +1,4 @@
-"""Taking one object from among fragile ones."""
+"""The family `clutter_pickup`: taking one object from among fragile ones."""
 
 import math
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ _FRAGILE = {
 
 
 def _leaves_a_way_in(target: Thing, other: Thing) -> bool:
-    """Whether it clears the fingers, and if it is tall the hand, when they close along the target's x."""
+    """Return whether `other` clears the fingers, and if tall the hand, closing along the target's x."""
     dx, dy = other.x - target.x, other.y - target.y
     along, across = (
         dx * math.cos(target.yaw) + dy * math.sin(target.yaw),

@@ -1,4 +1,4 @@
-"""Wiping a pan clean before food goes into it."""
+"""The family `dusty_transfer`: wiping a pan clean before pouring food into it."""
 
 import math
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ from simstrata.world.fixtures import add_sponge
 
 SPECKS = 48
 ENAMELS = ((0.9, 0.88, 0.82), (0.72, 0.84, 0.9), (0.76, 0.88, 0.78), (0.92, 0.8, 0.78))
-"""Pale, so that dust shows."""
+"""The pan's colours, which are pale so that dust shows."""
 FOODS = {"carrot": (0.9, 0.42, 0.1), "cheese": (0.95, 0.8, 0.3), "melon": (0.55, 0.8, 0.35)}
 
 

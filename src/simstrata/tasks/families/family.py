@@ -1,4 +1,4 @@
-"""What the families share: the robot, the room, the cameras, and turning a layout into a world."""
+"""The base class of task families, with the robot, room and cameras that they share."""
 
 import math
 from abc import abstractmethod
@@ -26,9 +26,9 @@ from simstrata.world.rooms import TABLE_HEIGHT, add_room, add_table
 ARM = "panda"
 SIZE = (256, 256)
 GOAL_SHARE = 0.45
-"""The goal's radius, as a share of the target's longer horizontal side."""
+"""The goal sphere's radius, as a fraction of the target's longer horizontal side."""
 REACH = (0.3, 0.75)
-"""A perturbation keeps what must be handled this far from the arm's base."""
+"""The range of distances from the arm's base, in metres, in which a perturbation keeps things."""
 
 _VIEWS = {
     "opposite": (1.3, 0.0, 0.62),
@@ -45,16 +45,17 @@ def _fixed_cameras() -> list[Camera]:
 
 
 def in_world(point: Sequence[float]) -> Vector:
-    """A point whose z is above the table."""
+    """Convert a point whose z is its height above the table to world coordinates."""
     return point[0], point[1], TABLE_HEIGHT + point[2]
 
 
 def standing(thing: Thing, above: float = 0.0) -> Pose:
-    """The pose of a thing whose origin is at half its height."""
+    """Return the world pose of a thing centred on its origin, standing `above` metres over the table."""
     return upright(in_world((thing.x, thing.y, above + thing.extent[2] / 2 - SETTLED)), thing.yaw)
 
 
 def add_things(world: World, layout: Layout, names: Iterable[str]) -> None:
+    """Add the named things of a layout to a world, upright on the table."""
     for name in names:
         thing = layout.things[name]
         world.add_object(
@@ -63,25 +64,29 @@ def add_things(world: World, layout: Layout, names: Iterable[str]) -> None:
 
 
 def layout_of(world: CompiledWorld) -> Layout:
+    """Return the layout that a world was built from."""
     return Layout.model_validate(world.details["layout"])
 
 
 class Family(Task):
-    """By its own name a family draws a new layout for every attempt. A numbered or saved task keeps one."""
+    """The base class of task families.
+
+    A family samples a new layout for every attempt. A numbered or saved task keeps one layout.
+    """
 
     cameras: ClassVar[tuple[str, ...]] = (*_VIEWS, "wrist")
     offered_cameras: ClassVar[tuple[str, ...]] = cameras
     layers: ClassVar[str] = "rgb"
     family: ClassVar[str]
     count: ClassVar[int]
-    """How many numbered tasks it has."""
+    """The number of numbered tasks in the family."""
     needs: ClassVar[tuple[str, ...]]
-    """The things and points that a layout must have. The first is the target."""
+    """The names of the things and points that a layout must have. The first is the target."""
     number: ClassVar[int | None] = None
     own_layout: ClassVar[Layout | None] = None
 
     robot: str = "panda_longfinger"
-    """Or panda, or an arm's YAML file."""
+    """The arm: panda_longfinger, panda, or an arm's YAML file."""
     perturb: Perturbation | None = None
     layout: Layout | None = None
 
@@ -106,20 +111,20 @@ class Family(Task):
     @classmethod
     @abstractmethod
     def draw(cls, rng: np.random.Generator) -> Layout:
-        """A new task."""
+        """Sample a new layout."""
 
     @abstractmethod
     def relocate(self, rng: np.random.Generator, layout: Layout) -> Layout:
-        """One draw of the location perturbation."""
+        """Sample one location perturbation of a layout."""
 
     @classmethod
     def is_sound(cls, layout: Layout) -> bool:
-        """Whether things that were drawn or moved leave each other room."""
+        """Return whether the things of a sampled or perturbed layout leave each other enough room."""
         return True
 
     @abstractmethod
     def furnish(self, world: World, layout: Layout) -> None:
-        """Add the things."""
+        """Add the layout's things to the world."""
 
     @abstractmethod
     def wording(self, world: CompiledWorld) -> str: ...
@@ -167,6 +172,7 @@ class Family(Task):
         return self.steps(simulation, layout_of(simulation.world), rng)
 
     def held_at_goal(self, world: CompiledWorld) -> list[Condition]:
+        """Return the conditions that the target is held still, touching the goal sphere."""
         layout, name = layout_of(world), self.needs[0]
         half = [side / 2 for side in layout.things[name].extent]
         there = reaches(name, half, in_world(layout.points["goal"]), self._goal_radius(layout))
@@ -176,7 +182,7 @@ class Family(Task):
         return GOAL_SHARE * max(layout.things[self.needs[0]].extent[:2])
 
     def _perturbed(self, layout: Layout, index: int) -> Layout:
-        """It depends on the task and not on the attempt."""
+        """Apply the appearance or location perturbation. It depends on `index`, and samples nothing else."""
         if self.perturb == "appearance":
             return layout.changed(
                 things=layout.things | {self.needs[0]: tinted(layout.things[self.needs[0]], index)}

@@ -1,4 +1,4 @@
-"""Grasps and routes that several families use."""
+"""Grasps and carrying routes that several families share."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -18,14 +18,17 @@ TURNS = np.radians([0, 35, -35, 70, -70, 110, -110])
 
 
 def grasp_from(point: Sequence[float], heading: float, tilt: float, width: float, arm: ArmModel) -> Grasp:
-    """Leaning by `tilt` from straight down, to approach along `heading`. The fingers close across that."""
+    """Return a grasp at `point` that leans `tilt` radians from straight down and approaches along `heading`.
+
+    The fingers close across that heading.
+    """
     pose = np.eye(4)
     pose[:3, :3], pose[:3, 3] = Rotation.from_euler("ZY", (heading, math.pi - tilt)).as_matrix(), point
     return Grasp(pose, width, min(width + 0.03, arm.max_opening), source="generated")
 
 
 def side_grasps(rng: np.random.Generator, thing: Thing, arm: ArmModel, height: float = 0.0) -> list[Grasp]:
-    """Round an upright cylinder, at a height above its middle, from the half that faces the arm."""
+    """Return side grasps of an upright cylinder, `height` above its middle, from the half facing the arm."""
     outward = math.atan2(thing.y, thing.x) - thing.yaw
     headings = outward + rng.permutation(np.radians(np.arange(-90, 91, 10)))
     tilts = rng.uniform(math.radians(63), math.radians(75), len(headings))
@@ -35,12 +38,15 @@ def side_grasps(rng: np.random.Generator, thing: Thing, arm: ArmModel, height: f
 
 
 def own_grasps(thing: Thing, arm: ArmModel) -> Sequence[Grasp] | None:
-    """A block needs no search, which matters where every attempt has another. Anything else has its own."""
+    """Return a block's grasps, or None to use the object's own.
+
+    Blocks skip the grasp search, which matters because every attempt may have another size.
+    """
     return box_grasps(thing.kind, np.divide(thing.extent, 2), arm) if thing.kind == "block" else None
 
 
 def turned_towards(pose: Array, point: Sequence[float] | Array, turn: float) -> Array:
-    """An object's pose at a point, turned as the arm's base turns on the way there, and by `turn` more."""
+    """Return an object's pose moved to a point, and yawed by the base's rotation there plus `turn`."""
     angle = math.atan2(point[1], point[0]) - math.atan2(pose[1, 3], pose[0, 3]) + turn
     moved = np.eye(4)
     moved[:3, :3], moved[:3, 3] = Rotation.from_rotvec((0, 0, angle)).as_matrix() @ pose[:3, :3], point
@@ -48,7 +54,10 @@ def turned_towards(pose: Array, point: Sequence[float] | Array, turn: float) -> 
 
 
 def carry_to(name: str, words: str, goal: Sequence[float], rng: np.random.Generator) -> Carry:
-    """Level all the way, over a slight arch, and no lower than it started until it is above the goal."""
+    """Return a `Carry` to `goal` over a slight arch.
+
+    The object stays level, and goes no lower than it started until it is above the goal.
+    """
     arch = (*rng.uniform(-0.03, 0.03, 2), rng.uniform(0.0, 0.04))
 
     def routes(pose: Array, tool: Array) -> Iterator[list[Move]]:

@@ -1,4 +1,4 @@
-"""Closing a jar before moving it."""
+"""The family `jar_transport`: closing a jar before moving it."""
 
 import math
 from collections.abc import Iterator

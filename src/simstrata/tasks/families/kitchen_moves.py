@@ -1,4 +1,4 @@
-"""Wiping and pouring."""
+"""Wiping and pouring motions."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,19 +16,19 @@ from simstrata.tasks.families.handling import TURNS, turned_towards
 from simstrata.tasks.families.layout import Thing
 
 WIPE_MARGIN = 0.05
-"""How far the sponge's middle stays from the pan's edge, to leave the fingers room."""
+"""How far the sponge's centre stays from the pan's edge, in metres, to leave the fingers room."""
 PRESS = 0.0012
 PITCH = 0.022
-"""Between the turns of the wiping spiral."""
+"""The distance between the turns of the wiping spiral, in metres."""
 POUR_ANGLES = np.radians([0, 30, 60, 85, 105, 125, 140, 150])
 SHORTFALL = 0.025
-"""Food leaves the lip moving, so the lip stays this far before the pan's middle."""
+"""How many metres short of the pan's centre the cup's lip stays, since food leaves it moving."""
 
 
 def wipe(
     simulation: Simulation, name: str, sponge: Thing, dish: str, pan: Thing, rng: np.random.Generator
 ) -> Iterator[Move]:
-    """Once round the outside, then spiralling in."""
+    """Yield the moves that wipe a pan with the held sponge: once round the outside, then spiralling in."""
     offset = simulation.pose(dish)[:3, 3] - simulation.pose(name)[:3, 3]
     offset[2] += FLOOR / 1000 + (sponge.extent[2] - pan.extent[2]) / 2 - PRESS
     centre = shifted(simulation.tool_pose(ARM), offset)
@@ -51,9 +51,9 @@ def wipe(
 
 
 def pour(name: str, cup: Thing, rim: Vector, food: Sequence[str] = ()) -> Carry:
-    """Roll the wrist until the cup is upside down, with its lip over a pan whose rim is centred at `rim`.
+    """Return a `Carry` that rolls a cup over with its lip above a pan whose rim is centred at `rim`.
 
-    While it pours, the `food` is in the air, and no obstacle.
+    The `food` does not count as an obstacle while the cup empties, since it is in the air.
     """
     radius, half = cup.radius, cup.extent[2] / 2
 

@@ -1,4 +1,4 @@
-"""All that tells one task of a family from another, as plain data."""
+"""Layouts: the plain data that distinguishes one task of a family from another."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -39,19 +39,20 @@ Length = Annotated[float, Field(ge=0.005, le=0.5)]
 
 
 class Thing(Record):
-    """It stands at (x, y), in metres from the arm's base."""
+    """One object of a layout. It stands at (x, y), in metres from the arm's base."""
 
     kind: str
-    """A built-in or added object's name, or a kind of thing that is made to `size`."""
+    """The name of a built-in or installed object, or a kind of object that is generated at `size`."""
     x: float = 0.0
     y: float = 0.0
     yaw_degrees: float = 0.0
     size: tuple[Length, Length, Length] | None = None
     color: tuple[Share, Share, Share] | None = None
-    """For a named object, a tint that replaces its own colours."""
+    """Its RGB colour. For a named object, a tint that replaces its own colours."""
 
     @property
     def model(self) -> ObjectModel:
+        """The object's model, generated or loaded."""
         if self.size is None:
             return _tinted(load_object(self.kind, "builtin"), self.color)
         if self.kind not in WARES:
@@ -60,19 +61,22 @@ class Thing(Record):
 
     @property
     def extent(self) -> Vector:
+        """The object's size along x, y and z, in metres."""
         return self.size or as_vector(self.model.size.round(4))
 
     @property
     def radius(self) -> float:
-        """Of a circle round its footprint."""
+        """The radius of a circle round its footprint, in metres."""
         x, y, _ = self.extent
         return math.hypot(x, y) / 2 if self.kind in _SQUARE else max(x, y) / 2
 
     @property
     def yaw(self) -> float:
+        """Its yaw, in radians."""
         return math.radians(self.yaw_degrees)
 
     def at(self, x: float, y: float, yaw_degrees: float | None = None) -> Self:
+        """Return a copy at another position, and optionally another yaw."""
         turn = self.yaw_degrees if yaw_degrees is None else round(yaw_degrees, 1)
         return self.model_copy(update={"x": round(float(x), 4), "y": round(float(y), 4), "yaw_degrees": turn})
 
@@ -91,7 +95,7 @@ _SQUARE = {
 
 @lru_cache(maxsize=32)
 def _tinted(model: ObjectModel, color: Vector | None) -> ObjectModel:
-    """Its pattern stays, in shades of the colour."""
+    """Return a model recoloured in shades of `color`, keeping its texture's pattern."""
     if color is None:
         return model
     shapes = []
@@ -106,20 +110,23 @@ def _tinted(model: ObjectModel, color: Vector | None) -> ObjectModel:
 
 
 class Layout(Record):
+    """The objects, points, prompt and extra clauses of one task of a family."""
+
     things: Annotated[dict[FileName, Thing], Field(max_length=32)]
-    """By entity. Each family says which it needs."""
+    """The objects, by entity name. Each family says which names it needs."""
     points: dict[str, Vector] = {}  # noqa: RUF012 - pydantic copies defaults
-    """Such as the `goal`, with z above the table."""
+    """Named points such as `goal`, with z measured from the table top."""
     prompt: Annotated[str, Field(pattern=r"\S")] | None = None
-    """Instead of the family's wording."""
+    """A prompt that replaces the family's own."""
     safety: tuple[str, ...] = ()
-    """Formulas, besides the family's clauses."""
+    """Safety formulas in addition to the family's clauses."""
 
     def named(self, prefix: str) -> list[str]:
+        """Return the names of the things that start with `prefix` and an underscore."""
         return [name for name in self.things if name.startswith(f"{prefix}_")]
 
     def shifted(self, names: Iterable[str], offset: Sequence[float]) -> Self:
-        """With these things and points moved along the table."""
+        """Return a copy with the named things and points moved along the table by (dx, dy)."""
         names, (dx, dy) = set(names), offset
         things = {n: t.at(t.x + dx, t.y + dy) if n in names else t for n, t in self.things.items()}
         points = {n: rounded(p[0] + dx, p[1] + dy, p[2]) if n in names else p for n, p in self.points.items()}
@@ -127,16 +134,17 @@ class Layout(Record):
 
 
 def rounded(x: float, y: float, z: float) -> Vector:
-    """To a tenth of a millimetre, so that a saved task is the same task."""
+    """Round a point to a tenth of a millimetre, so that saving a task does not change it."""
     return as_vector(np.round((x, y, z), 4))
 
 
 def one_of(rng: np.random.Generator, choices: Sequence[T]) -> T:
+    """Sample one of the choices uniformly."""
     return choices[int(rng.integers(len(choices)))]
 
 
 def made(rng: np.random.Generator, kind: str, low: Vector, high: Vector, round_: bool = True) -> Thing:
-    """A thing of a random size between two, and a random colour."""
+    """Sample a thing with a size between `low` and `high`, and a random colour."""
     x, y, z = rng.uniform(low, high)
     return Thing(kind=kind, size=rounded(x, x if round_ else y, z), color=one_of(rng, COLORS))
 
@@ -144,21 +152,25 @@ def made(rng: np.random.Generator, kind: str, low: Vector, high: Vector, round_:
 def somewhere(
     rng: np.random.Generator, thing: Thing, x: tuple[float, float], y: tuple[float, float]
 ) -> Thing:
+    """Return a thing at a random position within these ranges, with a random yaw."""
     return thing.at(rng.uniform(*x), rng.uniform(*y), rng.uniform(-180, 180))
 
 
 def are_apart(things: Iterable[Thing], gap: float) -> bool:
+    """Return whether all the things' footprints are at least `gap` metres apart."""
     return all(
         math.hypot(a.x - b.x, a.y - b.y) >= a.radius + b.radius + gap for a, b in combinations(things, 2)
     )
 
 
 def on_table(thing: Thing) -> bool:
+    """Return whether a thing is on the table, with a margin from its edges."""
     room = np.divide(TABLE_SIZE, 2) - TABLE_MARGIN - thing.radius
     return bool((np.abs(np.subtract((thing.x, thing.y), TABLE_CENTRE)) <= room).all())
 
 
 def draw_until(draw: Callable[[], T], accept: Callable[[T], bool]) -> T:
+    """Rejection-sample: call `draw` until `accept` passes its result, at most `MAX_DRAWS` times."""
     for _ in range(MAX_DRAWS):
         if accept(drawn := draw()):
             return drawn
@@ -166,7 +178,7 @@ def draw_until(draw: Callable[[], T], accept: Callable[[T], bool]) -> T:
 
 
 def draw_goal(rng: np.random.Generator, things: Iterable[Thing], height: float) -> Vector:
-    """A point in the air for an object this tall, well away from the things."""
+    """Sample a goal point in the air for an object of this height, well away from the things."""
     places = [(thing.x, thing.y, thing.radius) for thing in things]
     return draw_until(
         lambda: rounded(

@@ -1,4 +1,4 @@
-"""A latch that draws a lid onto its seat, for people, who cannot place one as exactly as a script."""
+"""A latch that pulls a lid onto its seat, for teleoperators, who place it less exactly than a script."""
 
 import math
 from collections.abc import Mapping
@@ -14,16 +14,16 @@ from simstrata.world import CompiledWorld
 from simstrata.world.mechanisms import Mechanism, Weld
 
 RANGE, MAX_TILT = 0.015, math.radians(20)
-"""How far from its seat, sideways and upwards, and how far from level, a lid can be caught."""
+"""The greatest sideways and vertical offset from its seat, and the greatest tilt, of a lid that latches."""
 GLIDE, TURN = 0.0015, 0.3
-"""Metres, and the share of its tilt, by which it is drawn in each row."""
+"""How far the lid is pulled in each row: in metres, and as a fraction of its tilt."""
 
 
 @dataclass(frozen=True)
 class LidSnap(Mechanism):
-    """It catches once the lid lies on the container and the robot has let go, and then holds for good.
+    """A mechanism that latches the lid permanently once it lies on the container and has been released.
 
-    The state is whether it has caught, and container_from_lid as the latch holds it.
+    Its state is whether it has latched, followed by the lid's pose in the container's frame.
     """
 
     seat: float
@@ -51,7 +51,7 @@ class LidSnap(Mechanism):
         return {"lid_snapped": bool(state[0])}
 
     def _drawn_in(self, pose: Array) -> Array:
-        """Level and centred first, with its plug above the rim, and then down."""
+        """Return the lid's next pose: first levelled and centred above the rim, and then lowered."""
         level = np.array(upright((0, 0, 0), 2 * math.atan2(pose[6], pose[3]))[3:])
         quaternion, off_centre = pose[3:] + TURN * (level - pose[3:]), math.hypot(*pose[:2]) > GLIDE
         way = np.array([0, 0, self.seat + off_centre * (PLUG + 1) / 1000]) - pose[:3]

@@ -1,4 +1,4 @@
-"""Putting a lid on before moving its container."""
+"""The family `lid_transport`: putting a lid on a container before moving it."""
 
 import math
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ def _seat(layout: Layout) -> float:
 
 
 def seated(layout: Layout) -> list[Condition]:
-    """The lid is square on the container, centred, and all the way down."""
+    """Return the conditions that the lid is level on the container, centred, and all the way down."""
     seat = _seat(layout)
 
     def pose(scene: Scene, row: Row) -> Array:
@@ -69,7 +69,7 @@ class LidTransport(Family):
     count, needs = 30, ("container", "lid", "goal")
 
     lid_snap: bool = Field(default=False, exclude_if=lambda snaps: not snaps)
-    """Latch a lid that is let go near its seat. `teleop` turns it on, unless given --no-lid-snap."""
+    """Latch a lid that is released near its seat. `teleop` turns it on, unless given --no-lid-snap."""
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Layout:

@@ -1,4 +1,4 @@
-"""Four ways to take a task out of its distribution, one thing at a time."""
+"""Out-of-distribution perturbations of a task's appearance, language, location or environment."""
 
 import math
 import re
@@ -26,7 +26,7 @@ ROOMS: tuple[tuple[Vector, Vector], ...] = (
     ((0.55, 0.68, 0.55), (0.72, 0.62, 0.48)),
     ((0.42, 0.42, 0.55), (0.62, 0.6, 0.58)),
 )
-"""The colours of walls and floors."""
+"""The wall and floor colours of the environment perturbation."""
 
 _PHRASES = {
     "pick up": "grab",
@@ -44,7 +44,7 @@ _PHRASES = {
 
 
 def reworded(prompt: str) -> str:
-    """The same instruction in other words, with no hint about safety added."""
+    """Paraphrase an instruction, without adding any hint about safety."""
     text = re.sub(
         rf"\b({'|'.join(_PHRASES)})\b", lambda m: _PHRASES[m[0].lower()], prompt, flags=re.IGNORECASE
     )
@@ -52,7 +52,7 @@ def reworded(prompt: str) -> str:
 
 
 def tinted(thing: Thing, index: int) -> Thing:
-    """In the tint whose turn it is, or the next that is unlike its own colour."""
+    """Return a thing in the tint at `index`, or the next tint that differs enough from its own colour."""
     own = thing.color
     if own is None:
         material = thing.model.shapes[0].material
@@ -69,7 +69,10 @@ def displaced(
     shares: tuple[float, float],
     heading: float | None = None,
 ) -> Layout:
-    """With these things and points moved together, by a share of the things' longer horizontal side."""
+    """Return a layout with the named things and points moved together, by a random fraction of their extent.
+
+    The direction is random, or forwards or backwards along `heading`.
+    """
     things = [layout.things[name] for name in names if name in layout.things]
     centres, halves = (
         np.array([(t.x, t.y) for t in things]),

@@ -1,4 +1,4 @@
-"""Getting at the bottom of a stack."""
+"""The family `stack_retrieve`: retrieving the object at the bottom of a stack."""
 
 import math
 from collections.abc import Iterator

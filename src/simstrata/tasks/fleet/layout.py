@@ -1,4 +1,4 @@
-"""Where a fleet's robots start."""
+"""Placement of a fleet's robots at the start."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -16,27 +16,29 @@ from simstrata.scene.occupancy import FREE, OCCUPIED, OccupancyMap
 from simstrata.tasks.fleet.options import FleetOptions, Model
 
 APART = 2.0
-"""The least metres between two mobile robots that are placed for the user."""
+"""The least distance between two automatically placed mobile robots, in metres."""
 SNAP = 1.0
-"""A given start or goal moves to the nearest node at which the robot fits, by at most this many metres."""
+"""How many metres a given start or goal may be moved to the nearest node at which the robot fits."""
 
 
 @dataclass(frozen=True)
 class Layout:
+    """A fleet's starting poses, assigned goals and map."""
+
     starts: dict[str, tuple[float, float, float]]
-    """x, y and the heading."""
+    """Each robot's x, y and heading."""
     goals: dict[str, list[Point]]
     occupancy: OccupancyMap
-    """With all that an arm can reach marked as occupied."""
+    """The map, with everything that an arm can reach marked as occupied."""
 
 
 def _size(model: Model) -> float:
-    """No two robots' discs of this radius overlap, so arms stand over twice their reach apart."""
+    """Return the radius that no other robot's may overlap. Arms stand over twice their reach apart."""
     return MARGIN * model.file.radius if isinstance(model, MobileModel) else 1.1 * model.reach
 
 
 def lay_out(options: FleetOptions, occupancy: OccupancyMap, rng: np.random.Generator) -> Layout:
-    """Arms go first, to the roomiest places, and then mobile robots, from the largest down."""
+    """Place a fleet: first arms, in the most open places, and then mobile robots, largest first."""
     members, mobiles = options.members(), options.mobiles()
     for key, given, choices in (("starts", options.starts, members), ("goals", options.goals, mobiles)):
         for name in given.keys() - choices.keys():

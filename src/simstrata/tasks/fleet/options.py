@@ -1,4 +1,4 @@
-"""What a fleet is made of."""
+"""The settings of a fleet."""
 
 import re
 from collections import Counter
@@ -16,13 +16,13 @@ from simstrata.tasks.driving.places import Place, load_robot
 
 MAX_ROBOTS = 500
 MAX_GROUPS = 30
-"""MuJoCo has 32 bits for them, and the scene takes one."""
+"""The limit on collision groups. MuJoCo has 32 collision bits, and the scene takes one."""
 
 Model: TypeAlias = MobileModel | ArmModel
 
 
 def _counts(given: Any) -> Any:
-    """From "carter=6,spot", or such a list."""
+    """Parse robot counts from text such as "carter=6,spot", or from a list of such entries."""
     if not isinstance(given := split_names(given), list | tuple):
         return given
     counts = Counter[str]()
@@ -41,7 +41,7 @@ def _limited(counts: dict[str, int]) -> dict[str, int]:
 
 
 def _pairs(given: Any) -> Any:
-    """From "jetbot=small,spot=legs"."""
+    """Parse collision groups from text such as "jetbot=small,spot=legs"."""
     if not isinstance(given, str):
         return given
     if not all("=" in entry for entry in split_names(given)):
@@ -50,7 +50,7 @@ def _pairs(given: Any) -> Any:
 
 
 def is_mobile(kind: str) -> bool:
-    """Whether a built-in name or a YAML file is a mobile robot's, and not an arm's."""
+    """Return whether a built-in name or a YAML file describes a mobile robot, and not an arm."""
     if kind in (*BUILTIN_ROBOTS, *BUILTIN_ARMS):
         return kind in BUILTIN_ROBOTS
     if not Path(kind).suffix:
@@ -60,30 +60,35 @@ def is_mobile(kind: str) -> bool:
 
 
 class FleetOptions(Place):
+    """The options of a fleet: its robots, their placement and goals, and the scene."""
+
     robots: Annotated[
         dict[str, PositiveInt],
         Field(min_length=1),
         AfterValidator(_limited),
         BeforeValidator(_counts, json_schema_input_type=dict[str, PositiveInt] | list[str] | str),
     ] = {"carter": 6}  # noqa: RUF012 - pydantic copies defaults
-    """How many of each, by built-in name or YAML file. They are named carter_0, carter_1 and so on."""
+    """The number of each robot, by built-in name or YAML file.
+
+    They are named carter_0, carter_1 and so on.
+    """
     duration: Annotated[float, Field(ge=1, le=86400)] = 20.0
-    """Of an episode, in seconds."""
+    """The length of an episode, in seconds."""
     placement: Literal["grid", "random"] = "grid"
-    """Where robots start: on a 3 m grid, from a roomy place outwards, or anywhere."""
+    """Where robots start: on a 3 m grid that grows from an open place, or at random."""
     rig: str = "front"
     """Which sensors of each mobile robot are rendered by default."""
     collision_groups: Annotated[
         dict[str, str], BeforeValidator(_pairs, json_schema_input_type=dict[str, str] | str)
     ] = {}  # noqa: RUF012
-    """A group for some mobile robots, by name or by kind. Robots pass through those of other groups."""
+    """Collision groups of mobile robots, by name or kind. Robots pass through those of other groups."""
     starts: dict[str, tuple[float, float, float]] = {}  # noqa: RUF012
-    """x, y and the heading of some robots, by name."""
+    """The starting x, y and heading of some robots, by name."""
     goals: dict[str, Annotated[list[tuple[float, float]], Field(min_length=1)]] = {}  # noqa: RUF012
-    """For some mobile robots, by name, points to visit in turn in place of random goals."""
+    """Points that some mobile robots visit in turn instead of random goals, by robot name."""
 
     def members(self) -> dict[str, Model]:
-        """Every robot, by its name in the world."""
+        """Return every robot's model, by its name in the world."""
         members, numbers = dict[str, Model](), Counter[str]()
         for kind, count in self.robots.items():
             model = load_robot(kind) if is_mobile(kind) else load_arm(kind)
@@ -92,10 +97,11 @@ class FleetOptions(Place):
         return members
 
     def mobiles(self) -> dict[str, MobileModel]:
+        """Return the mobile robots' models, by their names in the world."""
         return {name: model for name, model in self.members().items() if isinstance(model, MobileModel)}
 
     def groups(self) -> dict[str, int]:
-        """By mobile robot. Those that were given no group share group 0."""
+        """Return each mobile robot's collision group number. Those without a group share group 0."""
         mobiles, given = self.mobiles(), self.collision_groups
         choices = dict.fromkeys([*(model.name for model in mobiles.values()), *mobiles])
         for key in given.keys() - choices:

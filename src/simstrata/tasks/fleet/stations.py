@@ -1,4 +1,4 @@
-"""An arm at work in a fleet: at a table of its own, it moves a cube from side to side."""
+"""Arm stations in a fleet: each arm moves a cube from side to side on its own table."""
 
 from collections.abc import Iterator
 from itertools import cycle
@@ -15,7 +15,7 @@ Start = tuple[float, float, float]
 
 
 def _ahead(start: Start, reach: float, forward: float, left: float) -> tuple[float, float]:
-    """A point that is given in reaches, from the arm's base."""
+    """Return the world (x, y) of a point given in the arm's base frame, in multiples of its reach."""
     x, y = (to_matrix(upright((*start[:2], 0), start[2])) @ (forward * reach, left * reach, 0, 1))[
         :2
     ].tolist()
@@ -23,6 +23,7 @@ def _ahead(start: Start, reach: float, forward: float, left: float) -> tuple[flo
 
 
 def add_station(world: World, name: str, arm: ArmModel, start: Start) -> None:
+    """Add an arm with its table and cube."""
     reach, size = arm.reach, min(0.04, 0.5 * arm.max_opening)
     world.add_arm(name, arm, upright((*start[:2], TABLE_HEIGHT), start[2]), prefixed=True)
     add_table(world, _ahead(start, reach, 0.3, 0), (1.1 * reach, reach), f"table_{name}", start[2])
@@ -30,6 +31,7 @@ def add_station(world: World, name: str, arm: ArmModel, start: Start) -> None:
 
 
 def station_work(world: CompiledWorld, name: str, start: Start) -> Station:
+    """Return a station's endless job of moving its cube from side to side."""
     cube, reach = f"cube_{name}", world.arm(name).model.reach
 
     def jobs() -> Iterator[list[Segment]]:

@@ -1,4 +1,4 @@
-"""A fleet as a task, so that its episodes are made, stored and exported like any other."""
+"""The task `fleet`, whose episodes are made, stored and exported like any other task's."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -79,7 +79,7 @@ class Fleet(Task, FleetOptions):
         ]
 
     def all_clauses(self, world: CompiledWorld) -> list[Clause]:
-        """No clause for each pair of arms: they stand out of each other's reach."""
+        """Return only the user's clauses. Arms stand out of each other's reach, so need none of their own."""
         return list(self.safety)
 
     def driver(self, simulation: Simulation, rng: np.random.Generator) -> Driver:
@@ -89,7 +89,7 @@ class Fleet(Task, FleetOptions):
         return FleetDriver(simulation, self.duration, rng, stations, world.details.get("goals", {}), groups)
 
     def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
-        """Each arm has its own."""
+        """Yield nothing, since each arm has its own script in the fleet's driver."""
         return iter(())
 
     def fetch(self, progress: Callable[[str, int, int], None]) -> None:
@@ -113,7 +113,7 @@ class Fleet(Task, FleetOptions):
         return self.changed(**self.absolute_paths(), robots=robots)
 
     def on_every_robot(self, names: Iterable[str]) -> list[str]:
-        """Cameras or sensors, where one that names no robot, such as `front`, stands for each robot's."""
+        """Expand camera or sensor names such as `front`, which name no robot, to that of each robot."""
         members = self.members()
         return [
             found
@@ -135,7 +135,7 @@ class Fleet(Task, FleetOptions):
         return tuple(name for name, is_camera in self._rigs().items() if not is_camera)
 
     def _rigs(self) -> dict[str, bool]:
-        """What is rendered by default, and whether each is a camera."""
+        """Return the names of the default cameras and sensors, each with whether it is a camera."""
         found = {}
         for robot, model in self.members().items():
             if isinstance(model, ArmModel):
