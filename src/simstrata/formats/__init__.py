@@ -1,1 +1,1 @@
-"""Episodes to and from other people's formats."""
+"""Export of episodes to other projects' dataset formats, and import from them."""

@@ -1,4 +1,7 @@
-"""BOP: 6-DoF poses of rigid objects, with their models and both masks. A scene is one camera's episode."""
+"""BOP export: 6-DoF poses of rigid objects, with their models and visible and amodal masks.
+
+Each camera of each episode becomes one BOP scene.
+"""
 
 import shutil
 from collections.abc import Mapping
@@ -30,13 +33,14 @@ from simstrata.render.registry import make_renderer
 from simstrata.scene.camera import MAX_SIDE
 
 SPLIT = "train_pbr"
-"""BOP's name for rendered training pictures, and the one whose colour is JPEG."""
+"""BOP's split for rendered training images, which is the one that stores colour as JPEG."""
 DEPTH_STEP = 0.1
-"""Millimetres. A picture that reaches beyond 6.5 m has steps of 1."""
+"""The depth resolution in millimetres. An image that reaches beyond 6.5 m uses 1 mm instead."""
 _NO_BOX = [-1, -1, -1, -1]
 
 
 def write(session: Session) -> None:
+    """Write the session's episodes as a BOP dataset."""
     check_labels(session)
     for source in session.sources:
         meta = source.meta
@@ -118,7 +122,10 @@ class _SceneWriter:
             write_json(folder / f"{name}.json", content, indent=None)
 
     def _instances(self, row: int, camera_from_world: Array, depth: Array) -> tuple[list[Any], list[Any]]:
-        """Those that would be in the picture if nothing hid them."""
+        """Write the objects' masks, and return the row's `scene_gt` and `scene_gt_info` entries.
+
+        Fully occluded objects are included. Those outside the image are not.
+        """
         truths, infos = list[Any](), []
         for name, model in self._models.items():
             amodal, visible = (self._episode.mask(self._camera, row, name, flag) for flag in (True, False))
@@ -143,7 +150,10 @@ class _SceneWriter:
         return truths, infos
 
     def _silhouette(self, row: int, name: str, amodal: Array) -> tuple[int, list[int]]:
-        """Its area and box, with what lies up to a picture's size beyond the edges, as BOP counts them."""
+        """Return the area and bounding box of an object's whole silhouette.
+
+        As in BOP, this includes what lies up to one image size beyond the edges.
+        """
         if not (amodal[[0, -1]].any() or amodal[:, [0, -1]].any()):
             return int(amodal.sum()), _box(amodal)
         lens = self._lens
@@ -169,7 +179,7 @@ class _SceneWriter:
 
 
 def _box(mask: Array) -> list[int]:
-    """bop_toolkit measures from the first pixel's centre to the last's, so a single pixel is 0 wide."""
+    """Return a mask's bounding box as bop_toolkit measures it: a single pixel is 0 wide."""
     if (box := bounding_box(mask)) is None:
         return _NO_BOX
     left, top, width, height = box

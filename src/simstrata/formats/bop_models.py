@@ -1,4 +1,4 @@
-"""An object's shapes as one BOP model: a coloured mesh in millimetres, centred on its bounding box."""
+"""Conversion of an object's shapes to a BOP model."""
 
 import hashlib
 from collections.abc import Sequence
@@ -17,23 +17,26 @@ from simstrata.geometry.poses import Array, Pose, as_pose, from_matrix, invert, 
 from simstrata.scene import Material, Scene, Shape
 
 SECTIONS = 64
-"""Round a cylinder. The mesh then lies within 0.12% of the radius."""
+"""The number of segments round a cylinder. The mesh then lies within 0.12% of the radius."""
 _VERTEX = np.dtype([("position", "<f4", 3), ("normal", "<f4", 3), ("color", "u1", 3)])
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A BOP object model: a coloured mesh in millimetres, centred on its bounding box."""
+
     vertices: Array
-    """Records of `_VERTEX`."""
+    """A structured array of dtype `_VERTEX`."""
     faces: Array
     centre: Array
-    """Its origin in the frame of the object's root link, in metres."""
+    """The model's origin in the frame of the object's root link, in metres."""
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.vertices.tobytes() + self.faces.tobytes()).hexdigest()[:24]
 
     def write(self, path: Path) -> None:
+        """Write the model as a binary PLY file."""
         kinds = {"float": ("x", "y", "z", "nx", "ny", "nz"), "uchar": ("red", "green", "blue")}
         header = [
             *("ply", "format binary_little_endian 1.0", f"element vertex {len(self.vertices)}"),
@@ -45,7 +48,7 @@ class Model:
         path.write_bytes("\n".join(header).encode() + self.vertices.tobytes() + faces.tobytes())
 
     def info(self) -> dict[str, Any]:
-        """Its entry in `models_info.json`."""
+        """Return the model's entry for `models_info.json`: its diameter and bounds."""
         points = np.unique(self.vertices["position"], axis=0).astype(np.float64)
         try:
             outer = points[ConvexHull(points).vertices]
@@ -61,7 +64,7 @@ class Model:
 
 
 def rigid_model(scene: Scene, entity: str) -> Model | None:
-    """None for an entity that has joints, is only a swarm of links as dust is, or has nothing to see."""
+    """Return an entity's BOP model, or None if it has joints, is loose particles or has no shapes."""
     root = scene.link(entity)
     if any(scene.link(joint.link).entity == entity and joint.link != root.name for joint in scene.joints):
         return None
@@ -115,7 +118,7 @@ def _mesh(shape: Shape) -> Mesh:
 
 
 def _colors(material: Material, points: Array, uvs: Array | None) -> Array:
-    """The texture at each corner where it has coordinates there, and elsewhere its mean."""
+    """Return vertex colours: the texture sampled at each corner, or its mean without UV coordinates."""
     colors: Array = np.full(3, 255.0)
     if material.texture is not None:
         pixels = material.texture.pixels

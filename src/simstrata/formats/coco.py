@@ -1,4 +1,4 @@
-"""COCO instance segmentation, with visible and amodal masks."""
+"""COCO export: instance segmentation, with visible and amodal masks."""
 
 import json
 import shutil
@@ -22,11 +22,14 @@ from simstrata.formats.session import Session
 from simstrata.geometry.poses import Array
 
 FILES = {"visible": "annotations.json", "amodal": "annotations_amodal.json"}
-"""By the mask that is each annotation's `segmentation`."""
+"""The annotation files, keyed by the kind of mask that each uses as `segmentation`."""
 
 
 def write(session: Session) -> None:
-    """Annotations wait in files, so that memory does not grow with the dataset."""
+    """Write the session's episodes as a COCO dataset.
+
+    Annotations are buffered in files, so that memory does not grow with the dataset.
+    """
     check_labels(session)
     root = session.destination.staged
     root.mkdir()
@@ -139,7 +142,11 @@ def _described(mask: Array) -> dict[str, Any]:
 
 
 def run_lengths(mask: Array) -> str:
-    """COCO's compressed form: runs down the columns, each less the run before last, five bits a character."""
+    """Encode a mask as COCO's compressed RLE string.
+
+    Runs go down the columns. Each is stored as its difference from the run before last, in five bits a
+    character.
+    """
     pixels = mask.ravel(order="F")
     edges = np.flatnonzero(pixels[1:] != pixels[:-1]) + 1
     runs = np.diff([0, *[0] * int(pixels[0]), *edges.tolist(), len(pixels)])

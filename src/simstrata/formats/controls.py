@@ -1,4 +1,4 @@
-"""States and actions as trainers take them, at the rows that a dataset keeps."""
+"""The state and action columns of an export, in joint or end-effector space."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from simstrata.geometry.poses import Array, invert, to_matrix
 from simstrata.scene import Robot, Scene
 
 COMMANDED = "action_commanded"
-"""An imported episode has this channel where its source told commands from actions."""
+"""The channel for an imported episode's commands, where its source stored them apart from actions."""
 
 EEF_STATE = ("x", "y", "z", "rx", "ry", "rz", "finger_1", "finger_2")
 EEF_ACTION = ("dx", "dy", "dz", "drx", "dry", "drz", "gripper")
@@ -22,17 +22,22 @@ EEF_ACTION = ("dx", "dy", "dz", "drx", "dry", "drz", "gripper")
 
 @dataclass(frozen=True)
 class Controls:
+    """An episode's states and actions at the exported rows, with their column names.
+
+    For a simulated arm, `action` is the motion that was achieved and `commanded` what its servos were sent.
+    """
+
     state: Array
     action: Array
     commanded: Array
     state_names: list[str]
     action_names: list[str]
     limits: list[tuple[float, float] | None]
-    """Of each action column, where they are known."""
+    """The lower and upper limit of each action column, or None where they are unknown."""
 
 
 class ArmTrack:
-    """An arm at some rows. A step runs from one of them to the next."""
+    """An arm's trajectory, sampled at the given rows. A step runs from one of these rows to the next."""
 
     def __init__(self, episode: Episode, robot: Robot, rows: Array) -> None:
         if robot.arm is None:
@@ -46,24 +51,27 @@ class ArmTrack:
         """The row at which each step ends."""
         track = episode.robot(robot.name)
         self.state: Array = track.state
-        """At every row of the episode."""
+        """The joint positions and gripper opening at every row of the episode."""
         self.targets: Array = (
             _commands(episode, robot)[np.maximum(self.ends - 1, rows)]
             if [column.name for column in robot.action] == [column.name for column in robot.state]
             else self.state[self.ends]
         )
-        """The targets in force as each step ends; where none were recorded, what was reached."""
+        """The joint targets in force as each step ends, or the state reached if none were recorded."""
         joints = {joint.name: joint for joint in episode.stored.outline.joints}
         self.joints = [joints[name] for name in self.parts.joints]
 
     @cached_property
     def tool(self) -> Array:
-        """(T, 4, 4) world_from_tool at every row of the episode."""
+        """The (T, 4, 4) world_from_tool matrices at every row of the episode."""
         poses: Array = to_matrix(self.episode.pose(self.parts.hand)) @ to_matrix(self.parts.hand_from_tool)
         return poses
 
     def tool_targets(self) -> Array:
-        """world_from_tool at `targets`: each joint moves all beyond it, about its axis in that row."""
+        """Return the world_from_tool matrices that the arm would have with its joints at `targets`.
+
+        Each joint moves all the links beyond it, about its axis as recorded in that row.
+        """
         from scipy.spatial.transform import Rotation
 
         if any(joint.axis is None for joint in self.joints):
@@ -84,7 +92,7 @@ class ArmTrack:
 
     @property
     def grip(self) -> Array:
-        """(N, 1): the gripper's command, from -1 for closed to 1 for open."""
+        """The (N, 1) gripper commands, from -1 for closed to 1 for open."""
         grip: Array = np.clip(2 * self.targets[:, -1:] / self.parts.max_opening - 1, -1, 1)
         return grip
 
@@ -95,12 +103,12 @@ def _commands(episode: Episode, robot: Robot) -> Array:
 
 
 def has_joint_targets(robot: Robot) -> bool:
-    """Whether it is an arm whose actions are targets for its state, as every simulated arm's are."""
+    """Return whether a robot is an arm whose actions are joint targets, as every simulated arm's are."""
     return robot.arm is not None and robot.action == robot.state
 
 
 def real_units(robots: Sequence[Robot], controller: str, units: str | None) -> so101_units.Units | None:
-    """For SO-101s' joints, which of LeRobot's units they get. None where the simulation's are kept."""
+    """Return the LeRobot units in which to express SO-101 joints, or None to keep radians and metres."""
     are_so101 = {
         robot.arm is not None
         and (robot.arm.model, tuple(column.name for column in robot.state))
@@ -117,7 +125,7 @@ def real_units(robots: Sequence[Robot], controller: str, units: str | None) -> s
 
 
 def as_real(controls: Controls, units: so101_units.Units) -> Controls:
-    """SO-101s' joints as LeRobot records them, where the action is what the servos were sent."""
+    """Convert SO-101 controls to LeRobot's units and names. The action becomes the servo command."""
 
     def converted(values: Array) -> Array:
         return so101_units.to_lerobot(values.reshape(len(values), -1, 6), units).reshape(values.shape)
@@ -127,7 +135,7 @@ def as_real(controls: Controls, units: so101_units.Units) -> Controls:
 
 
 def pose_columns(scene: Scene) -> tuple[list[str], list[str]]:
-    """The objects whose poses a dataset can hold, and the names of those columns."""
+    """Return the names of the objects whose poses can be exported, and the names of the pose columns."""
     objects = [entity.name for entity in scene.entities if entity.role == "object" and not entity.distractor]
     if not objects:
         raise InputError("--object-poses needs a scene with objects, and this has none.")
@@ -135,7 +143,10 @@ def pose_columns(scene: Scene) -> tuple[list[str], list[str]]:
 
 
 def read_controls(episode: Episode, rows: Array, controller: str) -> Controls:
-    """All robots side by side. Where there are several, each column is named "robot/column"."""
+    """Return the states and actions of all robots at these rows, concatenated.
+
+    With several robots, each column is named "robot/column".
+    """
     robots = episode.stored.outline.robots
     if controller == "eef" and not robots:
         raise InputError(f"{episode.path} has no robot, so it has no end effector.")
@@ -182,7 +193,7 @@ def _joint(episode: Episode, robot: Robot, rows: Array) -> Controls:
 
 
 def _eef(episode: Episode, robot: Robot, rows: Array) -> Controls:
-    """In the frame of the arm's base, as a real arm reports it."""
+    """Return end-effector controls in the frame of the arm's base, as a real arm reports them."""
     from scipy.spatial.transform import Rotation
 
     arm = ArmTrack(episode, robot, rows)
@@ -205,14 +216,17 @@ def _eef(episode: Episode, robot: Robot, rows: Array) -> Controls:
 
 
 def eef_state(positions: Array, quaternions: Array, openings: Array) -> Array:
-    """(N, 8), from a tool's positions and `steady_quaternions`."""
+    """Return the (N, 8) end-effector state: position, axis-angle, and half the opening for each finger.
+
+    `quaternions` should come from `steady_quaternions`.
+    """
     return np.column_stack([positions, _axis_angles(quaternions), openings / 2, openings / 2])
 
 
 def steady_quaternions(poses: Array) -> Array:
-    """(N, 4) xyzw of matrices, which never change sign from one to the next.
+    """Convert pose matrices to (N, 4) xyzw quaternions with no sign flip between neighbours.
 
-    The first has its largest part positive, so that episodes which start alike get like numbers.
+    The first has its largest component positive, so that episodes which start alike get similar numbers.
     """
     from scipy.spatial.transform import Rotation
 
@@ -223,7 +237,10 @@ def steady_quaternions(poses: Array) -> Array:
 
 
 def _axis_angles(quaternions: Array) -> Array:
-    """Angles run up to 2π. A tool that points down is turned by π, where the shortest form would jump."""
+    """Convert xyzw quaternions to axis-angle vectors with angles up to 2π.
+
+    A tool that points down is rotated by π, where the shortest form would jump.
+    """
     sines = np.linalg.norm(quaternions[:, :3], axis=1, keepdims=True)
     vectors: Array = quaternions[:, :3] * 2 * np.arctan2(sines, quaternions[:, 3:]) / np.maximum(sines, 1e-12)
     return vectors

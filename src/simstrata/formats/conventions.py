@@ -1,4 +1,4 @@
-"""What an exported episode's numbers and images mean: its controller, its units and its cameras."""
+"""The record of how to interpret an exported episode: its controller, units and cameras."""
 
 import hashlib
 import json
@@ -21,25 +21,25 @@ Controller: TypeAlias = Literal["joint", "eef", "droid"]
 
 
 class ImageSource(Record):
-    """How the images of one feature were made. Of an imported camera, only the name is known."""
+    """How the images of one feature were rendered. For an imported camera, only the name is known."""
 
     model_config = ConfigDict(extra="ignore")
 
     camera: str
     layer: str | None = "composite"
-    """None is black."""
+    """The colour layer, or None for an all-black image."""
     rendered: tuple[int, int] | None = None
     """The width and height before any cropping and scaling."""
     effects: Effects | None = None
     pathtrace: PathTracing | None = None
     changes: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
-    """The `camera.NAME` settings by which it differs from the task's own camera, before randomising."""
+    """The `camera.NAME` settings in which it differs from the task's own camera, before randomisation."""
     plain_view: str | None = None
-    """Its `view_digest` if it had no effects and were not path traced."""
+    """The `view_digest` that the camera would have without effects or path tracing."""
 
     @property
     def look(self) -> dict[str, Any]:
-        """The settings that change its colours or geometry, by their names for `--set`. Seeds do neither."""
+        """The effect and renderer settings that change the images, keyed as for `--set`. Omits seeds."""
         look: dict[str, Any] = {}
         if self.effects:
             effects = self.effects.model_dump(exclude_defaults=True, exclude={"seed", "depth_noise"})
@@ -51,16 +51,17 @@ class ImageSource(Record):
 
 
 class Conventions(Record):
-    """None stands for what is not known."""
+    """The controller, units and image sources of an exported episode. None means unknown."""
 
     model_config = ConfigDict(extra="ignore")
 
     controller: Controller | None = None
     units: Units | None = None
     images: dict[str, ImageSource] = {}  # noqa: RUF012
-    """By the feature's key."""
+    """The source of each image feature, by its key."""
 
     def stored(self) -> dict[str, Any]:
+        """Return the JSON form that datasets store, without default values."""
         return self.model_dump(mode="json", exclude_defaults=True)
 
 
@@ -70,7 +71,10 @@ def conventions_of(
     units: Units | None,
     images: Mapping[str, tuple[str, str | None]],
 ) -> Conventions:
-    """Those of an episode that is exported with these options. `images` has each key's camera and layer."""
+    """Return the conventions of an episode that is exported with these options.
+
+    `images` maps each feature key to its camera and layer.
+    """
     sources = {key: _image_source(episode, camera, layer) for key, (camera, layer) in images.items()}
     robots = episode.stored.outline.robots
     if controller == "droid":
@@ -84,7 +88,7 @@ def conventions_of(
 
 
 def controller_of(action_names: list[str], units: Units | None) -> Controller | None:
-    """The controller of actions that have no record, where their names or units tell."""
+    """Infer the controller from the actions' names and units, or return None if they do not show it."""
     if units in ("droid", "rad/s"):
         return "droid"
     if tuple(name.rpartition("/")[2] for name in action_names[:7]) == EEF_ACTION:
@@ -93,9 +97,9 @@ def controller_of(action_names: list[str], units: Units | None) -> Controller | 
 
 
 def view_digest(shot: Shot) -> str:
-    """Of a camera's place, lens and effects. It is the same at another size or with more layers.
+    """Return a hash of a camera's pose, lens and effects, independent of resolution and layers.
 
-    Datasets know their episodes by it, so it must never change.
+    Datasets identify their episodes by it, so it must never change.
     """
     look = shot.model_dump(include={"effects", "pathtrace"}, exclude={"pathtrace": {"environment"}})
     lens = [round(shot.fx / shot.height, 6), round(shot.fy / shot.height, 6)]
@@ -104,7 +108,7 @@ def view_digest(shot: Shot) -> str:
 
 
 def shot_source(shot: Shot, layer: str | None = "composite") -> ImageSource:
-    """All but its `changes`, which need the scene."""
+    """Return a camera's `ImageSource`, leaving out `changes`, which needs the scene."""
     if layer is None or not shot.calibrated:
         return ImageSource(camera=shot.name, layer=layer)
     return ImageSource(
@@ -134,7 +138,7 @@ def _image_source(episode: Episode, camera: str, layer: str | None) -> ImageSour
 
 
 def _settings(camera: Camera, draw: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The settings that give a camera as it was before a random draw moved and zoomed it."""
+    """Return a camera's settings as they were before randomisation moved and zoomed it."""
     pose = to_matrix(camera.pose)
     zoom = 1.0
     if draw:

@@ -1,4 +1,4 @@
-"""Telling a dataset that simstrata exported from any other folder."""
+"""Recognition of datasets that simstrata exported, and of the episodes that they hold."""
 
 import json
 import re
@@ -28,11 +28,11 @@ _DATASET_FILE = re.compile(
     """,
     re.VERBOSE,
 )
-"""The names that the formats use, which tell a dataset without a manifest from what lies beside it."""
+"""The file names that the formats use. They identify the files of a dataset that has no manifest."""
 
 
 def dataset_manifest(path: Path) -> Manifest:
-    """A dataset's manifest. In one that has none, the files that are named as a format's are adopted."""
+    """Return a dataset's manifest. If it has none, adopt the files whose names belong to a format."""
     manifest = Manifest.read(path, "export")
     if not manifest.exists and _is_marked(path):
         manifest.adopt(name for name in files_in(path) if _DATASET_FILE.fullmatch(name))
@@ -40,7 +40,7 @@ def dataset_manifest(path: Path) -> Manifest:
 
 
 def _is_marked(path: Path) -> bool:
-    """Whether a folder has simstrata's record of where its episodes came from."""
+    """Return whether a folder has simstrata's record of where its episodes came from."""
     with suppress(DamagedDataError):
         stored = read_json(path / EXPORT)
         return isinstance(stored, dict) and stored.keys() >= {"simstrata", "options", "episodes"}
@@ -48,7 +48,7 @@ def _is_marked(path: Path) -> bool:
 
 
 def episode_sources(path: Path) -> Iterator[dict[str, Any]]:
-    """For each episode of a dataset, where it came from. That is empty for one that another program wrote."""
+    """Yield the source record of each episode in a dataset, or {} if another program wrote the episode."""
     if (path / LEROBOT_INFO).exists() or (path / LEROBOT_SOURCES).exists():
         with reading(path / LEROBOT_SOURCES), (path / LEROBOT_SOURCES).open("rb") as lines:
             sources = [json.loads(line)["source"] for line in lines]

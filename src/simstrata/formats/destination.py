@@ -1,7 +1,7 @@
-"""Writing a dataset beside its destination, and moving it there once it is whole.
+"""Atomic output of a dataset: it is staged beside its destination and moved there once complete.
 
-`.NAME.partial/` holds the dataset so far in `new`, and in `parts` the finished work for each episode, which
-outlives an interruption. What is being replaced waits in `old` until its replacement has arrived.
+In `.NAME.partial/`, `new` is the dataset so far, and `parts` holds the finished work for each episode, which
+survives an interruption. The dataset being replaced waits in `old` until the new one is in place.
 """
 
 import fcntl
@@ -35,6 +35,8 @@ THREADS = 32
 
 @dataclass
 class Destination:
+    """The final path of a dataset, and the folders in which it is staged."""
+
     path: Path
     staged: Path
     """Where to write what will be at `path`. It does not exist yet."""
@@ -42,15 +44,15 @@ class Destination:
     grows: bool
     """Whether there is a dataset at `path` to append to."""
     notices: list[str] = field(default_factory=list)
-    """What the user should know of the replacement, once it has been made."""
+    """Messages for the user about the replacement, filled in once it has been made."""
 
     def carry_over(self) -> None:
-        """Start from the existing dataset. Its files are shared, so replace them, and never edit them."""
+        """Link or copy the existing dataset into `staged`. Replace those files, but never edit them."""
         shutil.copytree(self.path, self.staged, symlinks=True, copy_function=link_or_copy)
 
 
 def sync_tree(path: Path) -> None:
-    """Many files at once, which a disk commits together. One by one, each would wait for the disk."""
+    """Flush a folder tree to disk, many files at once so that the disk commits them together."""
     _in_threads(
         sync, (child for child in chain([path], path.rglob("*")) if child.is_file() or child.is_dir())
     )
@@ -74,9 +76,10 @@ def destination(
     overwrite: bool = False,
     is_file: bool = False,
 ) -> Iterator[Destination]:
-    """What the block leaves at `staged` becomes `out`. If it leaves nothing, or raises, nothing changes.
+    """Lock `out` and yield a `Destination`, whose `staged` path becomes `out` when the block ends.
 
-    `advice` names the flags that allow an existing dataset.
+    If the block writes nothing, or raises, `out` does not change. `advice` names the flags that allow an
+    existing dataset, for the error message.
     """
     path = Path(os.path.realpath(Path(out).expanduser()))
     _check_place(path, sources)
@@ -124,7 +127,7 @@ def _put_folder(place: Destination) -> None:
     _write_manifest(place, old)
     if path.exists():
         replacement = Replacement(old, staged)
-        # An append reads the files that it replaces, so what the user has changed in them is carried on.
+        # An append reads the files that it replaces, so the user's edits to them are preserved.
         carried = set(replacement.conflicts) if place.grows else {CARD} if (staged / CARD).exists() else set()
         if blocking := [n for n in replacement.conflicts if n not in carried and not old.is_adopted(n)]:
             raise refusal(old, blocking)
@@ -142,7 +145,7 @@ def _put_folder(place: Destination) -> None:
 
 
 def _finish_swap(work: Path, path: Path) -> list[str]:
-    """Clear the dataset that was replaced, perhaps before a crash. Returns the files that were set aside."""
+    """Finish or undo a swap, perhaps one cut short by a crash, and return the files that were set aside."""
     old = work / "old"
     if not old.exists():
         return []
@@ -161,7 +164,7 @@ def _finish_swap(work: Path, path: Path) -> list[str]:
 
 
 def _write_manifest(place: Destination, old: Manifest) -> None:
-    """List the files that this export wrote, and those that it carried over from the old manifest."""
+    """Write the new manifest: the files that this export wrote, and those carried over from the old one."""
     staged = place.staged
     (staged / old.name).unlink(missing_ok=True)
     names = list(files_in(staged))
@@ -185,9 +188,9 @@ def _is_carried(staged: Path, old: Path) -> bool:
 
 
 def _carry_card_notes(old: Manifest, card: Path) -> list[str]:
-    """Keep the user's text in a new card.
+    """Copy the user's text from the old card into the new one, and return checksums for the manifest.
 
-    Returns its checksums: that of simstrata's part, and that of the whole if the user has added nothing.
+    They are that of the generated part and, if the user has added nothing, that of the whole card.
     """
     part = split_card(card.read_bytes())[1]
     if not (old.folder / CARD).is_file() or old.proves(CARD):
@@ -199,7 +202,7 @@ def _carry_card_notes(old: Manifest, card: Path) -> list[str]:
 
 
 def _card_is_carried(old: Manifest, path: Path) -> bool:
-    """Whether the card at `path` has all that the user wrote in the old one."""
+    """Return whether the card at `path` has all that the user wrote in the old one."""
     if not ((old.folder / CARD).is_file() and (path / CARD).is_file()):
         return False
     before, part, after = split_card((old.folder / CARD).read_bytes())
@@ -220,7 +223,7 @@ def _check_place(path: Path, sources: Iterable[Path]) -> None:
 
 
 def _is_taken(path: Path, is_file: bool, append: bool) -> bool:
-    """Whether there is a dataset at `path`. Anything else that is in the way is refused."""
+    """Return whether there is a dataset at `path`. Raise `InputError` if anything else is in the way."""
     if not path.exists():
         return False
     if path.is_dir() == is_file:

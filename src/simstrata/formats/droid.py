@@ -1,7 +1,7 @@
-"""openpi's DROID convention: a LeRobot v2.1 dataset of one seven-joint arm at 15 fps.
+"""DROID export, in openpi's convention: a LeRobot v2.1 dataset of one seven-joint arm at 15 fps.
 
-DROID's "joint velocity" is no velocity. At each step its controller aims the joints at where they are plus
-0.2 rad times the action, and holds that target. It refuses an action beyond ±1.
+DROID's "joint velocity" is not a velocity. At each step its controller sets the joint targets to the current
+positions plus 0.2 rad times the action, and holds them. It refuses an action beyond ±1.
 """
 
 import math
@@ -23,14 +23,15 @@ from simstrata.geometry.poses import Array
 FPS = 15
 JOINTS = 7
 MAX_JOINT_DELTA = 0.2
-"""Radians from a joint to its target at an action of 1."""
+"""The distance from a joint to its target at an action of 1, in radians."""
 SERVO_LAG = 0.1
 """The time constant, in seconds, with which the simulated Panda's joints approach their targets."""
 STEP_TRAVEL = MAX_JOINT_DELTA * -math.expm1(-1 / (FPS * SERVO_LAG))
-"""Radians that such a joint moves in one step, at an action of 1."""
+"""The distance that such a joint moves in one step at an action of 1, in radians."""
 
 
 def write(session: Session) -> None:
+    """Write the session's episodes as a DROID dataset, or append them to one."""
     old = open_growing(session, V2)
     first = session.sources[0]
     meta = first.meta
@@ -66,7 +67,7 @@ def _columns(units: Units, episode: Episode, rows: Array) -> Columns:
 
 
 def _imported_droid(units: Units, episode: Episode, rows: Array) -> tuple[Array, Array]:
-    """Its own state and actions, which change only if they are in the other units."""
+    """Return the state and actions of an episode imported from DROID, converted to `units` if need be."""
     own = column_units(episode)
     if own not in ("droid", "rad/s") or episode.stored.meta.fps != FPS:
         raise InputError(f"{episode.path} has DROID's state, but not its eight actions at {FPS} fps.")
@@ -91,7 +92,7 @@ def _from_arm(units: Units, episode: Episode, rows: Array) -> tuple[Array, Array
         actions = episode.joint_velocities[rows][:, [episode.joint_names.index(n) for n in arm.parts.joints]]
     elif units == "rad/s":
         actions = travel * FPS
-    elif is_imported:  # Its targets are unknown. These would give its motion.
+    elif is_imported:  # Its targets are unknown, so use those that would reproduce its motion.
         actions = _within_range(travel / STEP_TRAVEL)
     else:
         actions = _within_range((_held_targets(arm) - joints) / MAX_JOINT_DELTA)
@@ -100,7 +101,7 @@ def _from_arm(units: Units, episode: Episode, rows: Array) -> tuple[Array, Array
 
 
 def _held_targets(arm: ArmTrack) -> Array:
-    """For each step, the one target that takes a servo as far as the targets of its rows did."""
+    """Return, for each step, the constant target that moves a servo as far as the recorded targets did."""
     recorded = arm.episode.robot(arm.robot.name).actions[:, :JOINTS]
     decay = math.exp(-1 / (arm.episode.stored.meta.fps * SERVO_LAG))
     targets = []
@@ -111,7 +112,7 @@ def _held_targets(arm: ArmTrack) -> Array:
 
 
 def _within_range(actions: Array) -> Array:
-    """Scales each action into ±1, as DROID does, and adds what it loses to the next.
+    """Scale each action into ±1, as DROID does, and carry the remainder over to the next.
 
     Actions are relative, so an arm would never make up for one that was only clipped.
     """

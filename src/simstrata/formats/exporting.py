@@ -1,4 +1,4 @@
-"""`export`: stored episodes in, one dataset out."""
+"""The core of `export`: it finds the episodes and passes them to the chosen format's writer."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,15 +16,17 @@ from simstrata.formats.updating import should_append
 
 @dataclass(frozen=True)
 class Exported:
+    """The result of an export."""
+
     path: Path
     format: str
     n_episodes: int
-    """Those that this call wrote."""
+    """The number of episodes that this call wrote."""
     n_frames: int
     n_skipped: int
-    """Those that the dataset already held."""
+    """The number of episodes skipped as duplicates when appending."""
     notices: list[str]
-    """What was done that the user might not expect, such as encoding a video again."""
+    """Messages about what the user might not expect, such as a video being re-encoded."""
 
 
 def export_episodes(
@@ -36,7 +38,10 @@ def export_episodes(
     world_of: WorldMaker,
     update: bool = False,
 ) -> Exported:
-    """With `update`, `options.append` is only a preference: see `should_append`."""
+    """Export the episodes at or below `path` as one dataset at `out`.
+
+    With `update`, `options.append` is only a preference: see `should_append`.
+    """
     runs = find_runs(path)
     sources = [identify(episode, options.cameras) for episodes in runs.values() for episode in episodes]
     if not sources:

@@ -1,4 +1,4 @@
-"""Plain folders: for each episode its videos, a PNG for each mask, an NPY for each depth map, and tables."""
+"""Export to plain folders: for each episode, videos, PNG masks, NPY depth maps and Parquet tables."""
 
 import shutil
 from functools import partial
@@ -26,6 +26,7 @@ ROLES = ("robot", "object")
 
 
 def write(session: Session) -> None:
+    """Write each of the session's episodes as a folder, after any that the dataset already holds."""
     options, place, earlier = session.options, session.destination, []
     if place.grows:
         earlier = _earlier(session)

@@ -1,4 +1,4 @@
-"""`push`: an exported dataset to the Hugging Face Hub."""
+"""Upload of an exported dataset to the Hugging Face Hub (`push`)."""
 
 import hashlib
 import re
@@ -17,27 +17,33 @@ from simstrata.formats.lerobot.reader import LeRobotReader, is_lerobot
 from simstrata.formats.validation import validate
 
 HIDDEN = [".*", "*/.*"]
-"""Such as the folder's manifest, a download's cache, or a file of keys."""
+"""Patterns of files that are never uploaded, such as the manifest, a download cache or a key file."""
 
 
 @dataclass(frozen=True)
 class Pushed:
+    """The result of an upload to the Hub."""
+
     url: str
     private: bool
     tag: str | None
-    """The version that lerobot asks the Hub for."""
+    """The Git tag that lerobot asks the Hub for, or None for another format."""
 
 
 def push(path: str | Path, repo: str, *, public: bool = False, overwrite: bool = False) -> Pushed:
-    """Upload a dataset as `repo`, "owner/name". The token and the Hub's address are `huggingface_hub`'s own.
+    """Upload an exported dataset to the Hugging Face Hub.
 
-    An interrupted upload goes on from the files that have arrived.
+    The token and the Hub's address come from `huggingface_hub`. An interrupted upload resumes from the files
+    that have arrived.
 
     Args:
         path: A LeRobot dataset, which must pass `validate --quick`, or another folder that `export` wrote.
-        repo: It is made if it does not exist.
+        repo: The repository, as "owner/name". It is created if it does not exist.
         public: Without this, a new repository is private and an existing public one is refused.
         overwrite: Replace a dataset that is already there. The repository's history keeps it.
+
+    Returns:
+        The repository's URL, whether it is private, and its version tag.
     """
     root = layout.absolute(path)
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repo, re.ASCII):
@@ -68,7 +74,7 @@ def push(path: str | Path, repo: str, *, public: bool = False, overwrite: bool =
 
 
 def _check(root: Path) -> str | None:
-    """The tag that a dataset needs."""
+    """Check that `root` can be uploaded, and return the Git tag that it needs, if any."""
     if not is_lerobot(root):
         if not (root / MANIFEST).exists():
             raise InputError(f"{root} is not an exported dataset. Make one with `simstrata export`.")
@@ -81,7 +87,7 @@ def _check(root: Path) -> str | None:
 
 
 def _upload(api: Any, root: Path, repo: str, tag: str | None, public: bool, overwrite: bool) -> bool:
-    """Says whether the repository is private."""
+    """Upload and tag the dataset, and return whether the repository is private."""
     from huggingface_hub.errors import RevisionNotFoundError
     from huggingface_hub.hf_api import RepoFile
 
@@ -122,7 +128,7 @@ def _upload(api: Any, root: Path, repo: str, tag: str | None, public: bool, over
 
 
 def _is_copy(remote: Any, path: Path) -> bool:
-    """Whether a file on the Hub has these bytes. Large files have a SHA-256 there, and others Git's id."""
+    """Return whether a file on the Hub matches a local one, by SHA-256 (LFS) or by Git blob id."""
     if not path.is_file() or path.stat().st_size != remote.size:
         return False
     if remote.lfs:

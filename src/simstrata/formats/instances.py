@@ -1,4 +1,4 @@
-"""What the exports that write a file for each image share."""
+"""Helpers shared by the formats that write one file for each image."""
 
 import io
 from collections.abc import Iterator
@@ -20,17 +20,19 @@ LAYERS = ("composite", "ids", "depth")
 
 
 def check_labels(session: Session) -> None:
+    """Raise `InputError` unless every episode's cameras have colour, instance ids and depth."""
     for source in session.sources:
         if not rendered_cameras(source.path, source.meta, session.options.cameras, LAYERS):
             raise InputError(f"{source.path} has no pictures. `simstrata render` makes them.")
 
 
 def labelled_cameras(episode: Episode, options: ExportOptions) -> list[str]:
+    """Return the names of the cameras to export, each of which must have all of `LAYERS`."""
     return rendered_cameras(episode.path, episode.stored.meta, options.cameras, LAYERS)
 
 
 def pictures(episode: Episode, camera: str, stride: int) -> Iterator[tuple[int, Array]]:
-    """Every `stride`-th frame of a camera, with its row."""
+    """Return an iterator of (row, RGB image) over every `stride`-th frame of a camera."""
     verify_recording(episode)
     episode.stored.verify(layout.labels_file(camera))
     rows = episode.rows(camera)
@@ -39,13 +41,13 @@ def pictures(episode: Episode, camera: str, stride: int) -> Iterator[tuple[int, 
 
 
 def measured_depth(episode: Episode, camera: str, row: int) -> Array:
-    """What its depth sensor reads: the noisy depth of a camera with `depth_noise`, or else the exact one."""
+    """Return the depth that a sensor would read: noisy for a camera with `depth_noise`, else exact."""
     is_noisy = episode.stored.meta.cameras[camera].has_noisy_depth
     return episode.noisy_depth(camera, row) if is_noisy else episode.depth(camera, row)
 
 
 def write_jpeg(picture: Array, path: Path) -> None:
-    """Finer than the video that it comes from."""
+    """Write an image as a JPEG of higher quality than the video that it comes from."""
     encoded = io.BytesIO()  # Given a file, Pillow takes a short write for a whole one.
     Image.fromarray(picture).save(encoded, "JPEG", quality=95)
     path.write_bytes(encoded.getvalue())
@@ -58,6 +60,6 @@ def write_npy(array: Array, path: Path) -> None:
 
 
 def bounding_box(mask: Array) -> list[int] | None:
-    """Left, top, width and height in pixels."""
+    """Return a mask's left, top, width and height in pixels, or None if it is empty."""
     columns, rows = np.flatnonzero(mask.any(0)).tolist(), np.flatnonzero(mask.any(1)).tolist()
     return [columns[0], rows[0], columns[-1] - columns[0] + 1, rows[-1] - rows[0] + 1] if rows else None

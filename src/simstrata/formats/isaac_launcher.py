@@ -14,7 +14,7 @@ PYTHONS = {"ISAAC_SIM_DIR": ("python.sh",), "ISAAC_LAB_DIR": ("isaaclab.sh", "-p
 
 
 def find_python() -> list[str] | None:
-    """The command that runs a script in the user's Isaac Sim. None if neither variable is set."""
+    """Return the command that runs a script in the user's Isaac Sim, or None if neither variable is set."""
     for variable, (script, *flags) in PYTHONS.items():
         if folder := os.environ.get(variable):
             path = Path(folder).expanduser() / script
@@ -25,6 +25,7 @@ def find_python() -> list[str] | None:
 
 
 def show(stage: Path, simulate: bool) -> None:
+    """Open a stage from inside Isaac Sim, with physics if `simulate` and otherwise the recorded motion."""
     from isaacsim import SimulationApp
 
     application = SimulationApp({"headless": False})

@@ -1,4 +1,4 @@
-"""What an export can be asked for."""
+"""The export formats and their options."""
 
 from typing import Annotated, Literal, Self
 
@@ -34,7 +34,7 @@ FORMATS: dict[str, tuple[str, ...]] = {
     "mobilitygen": ("stride",),
     "usd": ("task",),
 }
-"""Each with the options that it takes, besides `cameras` and `overwrite`."""
+"""The options that each format accepts, besides `cameras` and `overwrite`."""
 
 HDF5_SUFFIXES = (".hdf5", ".h5")
 
@@ -42,6 +42,7 @@ FileSize = Annotated[float, Field(gt=0, le=10**6)]
 
 
 def format_name(name: str) -> str:
+    """Validate a format's name and return its full form: "lerobot" means "lerobot-v3"."""
     if name != "lerobot" and name not in FORMATS:
         raise unknown("format", name, ["lerobot", *FORMATS])
     return "lerobot-v3" if name == "lerobot" else name
@@ -56,7 +57,7 @@ def _color_layers(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 class ExportOptions(Record):
-    """`simstrata export --help` explains each."""
+    """The options of an export. `simstrata export --help` explains each."""
 
     format: Annotated[str, AfterValidator(format_name)]
     cameras: Names | None = None

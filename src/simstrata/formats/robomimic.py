@@ -1,4 +1,4 @@
-"""robomimic's HDF5 file, with MimicGen's `datagen_info`."""
+"""robomimic export: one HDF5 file, with MimicGen's `datagen_info`."""
 
 import json
 import math
@@ -38,6 +38,7 @@ TRAIN_DATA = "train_data"
 
 
 def write(session: Session) -> None:
+    """Write the session's episodes as a robomimic HDF5 file, alone or in a folder."""
     options, target = session.options, session.destination.staged
     layers = options.layers or ("composite",)
     sampling = choose_sampling(session, layers, options.cameras, options.fps, options.resolution)
@@ -104,7 +105,7 @@ def write(session: Session) -> None:
 
 
 def _survey(session: Session, sampling: Sampling) -> tuple[Controls, Array, Array]:
-    """The first episode's controls, and the offset and scale that bring every action within -1 and 1."""
+    """Return the first episode's controls, and the offset and scale that normalise all actions to ±1."""
     first, low, high = None, np.zeros(0), np.zeros(0)
     largest = np.zeros(1)
     for episode in session.episodes():
@@ -129,7 +130,7 @@ def _survey(session: Session, sampling: Sampling) -> tuple[Controls, Array, Arra
 
 
 def _shared_conventions(session: Session) -> Conventions:
-    """The controller and units of the whole file. Imported episodes can differ in them, or not show them."""
+    """Return the controller and units that all episodes share. Imported ones may differ or lack them."""
     found = {
         episode.path: conventions_of(episode, session.options.controller, "radians", {})
         for episode in session.episodes()
@@ -143,14 +144,14 @@ def _shared_conventions(session: Session) -> Conventions:
 
 
 def _is_eef(controls: Controls) -> bool:
-    """Whether they are `--controller eef`'s, as are those of an episode imported from such an export."""
+    """Return whether the columns are those of `--controller eef`, even in an episode that was imported."""
     arms = len(controls.action_names) // len(EEF_ACTION)
     names = [name.rpartition("/")[2] for name in (*controls.state_names, *controls.action_names)]
     return names == [*EEF_STATE * arms, *EEF_ACTION * arms]
 
 
 def _eef_scale(session: Session, largest: Array) -> Array:
-    """robosuite's scale, or a whole multiple of it where the `largest` step in any column needs that."""
+    """Return robosuite's action scale, or a whole multiple of it if the `largest` steps need more range."""
     steps = largest.reshape(-1, len(EEF_ACTION))
     scale = EEF_SCALE.copy()
     for columns, unit in ((slice(0, 3), "m"), (slice(3, 6), "rad")):
@@ -167,6 +168,7 @@ def _eef_scale(session: Session, largest: Array) -> Array:
 def _series(
     episode: Episode, rows: Array, controls: Controls, offset: Array, scale: Array
 ) -> Iterator[tuple[str, Array]]:
+    """Yield the HDF5 key and the values of each of a demonstration's datasets, except images."""
     yield "actions", np.clip((controls.action - offset) / scale, -1, 1)
     commanded = (controls.commanded - offset) / scale
     yield "actions_commanded", commanded if _is_eef(controls) else np.clip(commanded, -1, 1)
@@ -225,7 +227,7 @@ def _write_images(
 
 
 def _write_next_observations(demo: h5py.Group) -> None:
-    """`obs` a row later, with the last repeated. Pictures are HDF5 views, and take no room."""
+    """Write `next_obs`: `obs` a row later, with the last repeated. Images are space-free HDF5 views."""
     following = demo.create_group("next_obs")
     for key, dataset in demo["obs"].items():
         if dataset.dtype != np.uint8 or len(dataset) == 1:

@@ -1,4 +1,4 @@
-"""One frame rate and one set of cameras for a whole dataset, and the rows that each episode gives to it."""
+"""Resampling of episodes to the one frame rate and set of image sizes that a dataset has."""
 
 import math
 from collections.abc import Collection, Iterator, Sequence
@@ -17,40 +17,44 @@ from simstrata.formats.video import Clip, fitted, rgb_frames
 from simstrata.geometry.poses import Array
 
 MAX_SPEED_ERROR = 0.02
-"""The share by which the time between two rows may differ from what the rate says."""
+"""The fraction by which the time between two rows may differ from 1 / fps."""
 
 
 @dataclass(frozen=True)
 class Sampling:
+    """A dataset's frame rate and image sizes."""
+
     fps: int
     sizes: dict[str, tuple[int, int]]
-    """By camera: width and height."""
+    """The width and height of each camera's images."""
     changed: frozenset[str] = frozenset()
     """The cameras whose videos, in some episode, have another size or rate."""
 
     @property
     def key(self) -> tuple[int, dict[str, tuple[int, int]]]:
-        """What one episode's frames depend on."""
+        """The values that an episode's resampled frames depend on, for use as a cache key."""
         return self.fps, self.sizes
 
     def rows(self, meta: Meta) -> Array:
-        """For each frame, the nearest row at which every camera took a picture. Nothing is interpolated."""
+        """Return, for each frame, the nearest row that has an image from every camera. No interpolation."""
         stride = _common_stride(meta, self.sizes)
         step = Fraction(meta.fps, stride * self.fps)
         count = math.floor((meta.n_frames - 1) // stride / step) + 1
         return stride * ((2 * step.numerator * np.arange(count) + step.denominator) // (2 * step.denominator))
 
     def keeps_video(self, meta: Meta, camera: str) -> bool:
+        """Return whether a camera's stored video already has the dataset's size and rate."""
         shot = meta.cameras[camera]
         return (shot.width, shot.height) == self.sizes[camera] and meta.fps == self.fps * shot.stride
 
     def pictures(self, episode: Episode, camera: str, layer: str, rows: Array) -> Iterator[Array]:
+        """Return an iterator over a camera's images at these rows, cropped and scaled to its size."""
         frames = rgb_frames(stored_clip(episode, camera, layer), rows // episode.rows(camera).step)
         return (fitted(frame, self.sizes[camera]) for frame in frames)
 
 
 def stored_clip(episode: Episode, camera: str, layer: str) -> Clip:
-    """One of an episode's videos, checked against its checksum."""
+    """Return one of an episode's videos as a `Clip`, after verifying its checksum."""
     name, rows = layout.video_file(camera, layer), episode.rows(camera)
     episode.stored.verify(name)
     return Clip(episode.path / name, len(rows), Fraction(episode.stored.meta.fps, rows.step))
@@ -67,7 +71,10 @@ def choose_sampling(
     fps: int | None,
     size: tuple[int, int] | None,
 ) -> Sampling:
-    """Check that the episodes fit in one dataset. What is not given must be the same in all."""
+    """Choose the dataset's rate and image sizes, and check that every episode can supply them.
+
+    Where `cameras`, `fps` or `size` is None, all the episodes must agree on it.
+    """
     first: Sampling | None = None
     changed: set[str] = set()
     for source in session.sources:
@@ -105,7 +112,7 @@ def choose_sampling(
 
 
 def _check_even_steps(path: Path, meta: Meta) -> None:
-    """Only a MobilityGen recording keeps times that may disagree with its rate."""
+    """Refuse an episode whose timestamps disagree with its rate, as only a MobilityGen import's can."""
     if meta.imported is None or meta.imported.format != "mobilitygen":
         return
     with open_episode(path) as episode:

@@ -1,4 +1,4 @@
-"""One export in progress: its episodes, its destination, and the work that is done for each episode."""
+"""The state of an export in progress, and checks that the formats' writers share."""
 
 import hashlib
 import json
@@ -28,22 +28,24 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 Progress: TypeAlias = Callable[[str, int, int], None]
-"""Called with what is being done, how much of it is done, and how much there is."""
+"""A callback that takes the current stage's name, the number of items done, and their total."""
 Runner: TypeAlias = Callable[[Sequence[Callable[[], Path]]], AbstractContextManager[Iterable[Path]]]
-"""Makes calls, perhaps several at once, and gives their results in order."""
+"""A function that runs calls, perhaps in parallel, and yields their results in order."""
 Maker: TypeAlias = Callable[[Episode, Path], None]
-"""Fills a folder with what an export needs of one episode. It may run in another process."""
+"""A function that writes one episode's part of an export to a folder. It may run in another process."""
 WorldMaker: TypeAlias = Callable[[Episode], "CompiledWorld"]
-"""Builds the world that an episode was recorded in."""
+"""A function that rebuilds the world in which an episode was recorded."""
 
 
 @dataclass(frozen=True)
 class Source:
+    """An episode to export, with the hashes that identify it."""
+
     path: Path
     id: str
-    """The same for every copy of a recording in one look, whatever its cameras."""
+    """A hash shared by all copies of a recording with the same appearance, whatever their cameras."""
     views: Mapping[str, str]
-    """By camera, a hash that is the same at another size or with more layers."""
+    """The `view_digest` of each camera."""
     success: bool = True
 
     @property
@@ -51,19 +53,19 @@ class Source:
         return read_meta(self.path)
 
     def record(self, meta: Meta) -> dict[str, Any]:
-        """What a dataset keeps of where an episode came from."""
+        """Return the record of the episode's origin that a dataset stores."""
         keys = {"task", "driver", "seed", "attempt", "imported"} | (set() if self.success else {"success"})
         return {"id": self.id, "views": self.views} | meta.model_dump(include=keys, exclude_none=True)
 
 
 class Seen:
-    """Episodes met so far. A copy has another's recording, and none of its cameras in a new place."""
+    """A detector of duplicate episodes: those with the same recording, and no camera whose view differs."""
 
     def __init__(self) -> None:
         self._views: dict[str, list[Mapping[str, str]]] = {}
 
     def is_new(self, record: Mapping[str, Any]) -> bool:
-        """Whether it is no copy. One that simstrata did not write is always new."""
+        """Return whether a source record is new, and remember it. One from another program is always new."""
         if "id" not in record:
             return True
         views, earlier = record.get("views", {}), self._views.setdefault(record["id"], [])
@@ -74,6 +76,7 @@ class Seen:
 
 
 def identify(path: Path, cameras: Collection[str] | None) -> Source:
+    """Return the `Source` of the episode at `path`, with the views of these cameras (None for all)."""
     meta = read_meta(path)
     origin = meta.model_dump(include={"task", "driver", "seed", "attempt", "prompt", "n_frames"})
     if meta.imported:  # Whatever its run and its file are called.
@@ -90,15 +93,17 @@ def _digest(*values: Any) -> str:
 
 @dataclass
 class Session:
+    """An export in progress. Each format's `write` function takes one."""
+
     options: ExportOptions
     sources: list[Source]
-    """Those to be written."""
+    """The episodes to be written."""
     destination: Destination
     runner: Runner
     progress: Progress
     world_of: "WorldMaker | None" = None
     workers: ExitStack = field(default_factory=ExitStack)
-    """Closing it ends them."""
+    """The worker pools in use. Closing this stack ends them."""
     n_frames: int = 0
     n_skipped: int = 0
     adds_nothing: bool = False
@@ -106,31 +111,34 @@ class Session:
     notices: list[str] = field(default_factory=list)
 
     def notice(self, text: str) -> None:
+        """Add a message for the user, unless it is already there."""
         if text not in self.notices:
             self.notices.append(text)
 
     def distinct(self, present: Iterable[Mapping[str, Any]] = ()) -> list[Source]:
-        """The episodes that are no copies of each other, or of those with these records."""
+        """Return the sources that duplicate neither each other nor the source records in `present`."""
         seen = Seen()
         for record in present:
             seen.is_new(record)
         return [source for source in self.sources if seen.is_new({"id": source.id, "views": source.views})]
 
     def leave_out(self, present: Iterable[Mapping[str, Any]]) -> None:
-        """Keep only the distinct episodes."""
+        """Drop duplicates from `sources`, as `distinct` finds them, and count them as skipped."""
         new = self.distinct(present)
         self.n_skipped += len(self.sources) - len(new)
         self.sources = new
 
     def episodes(self) -> Iterator[Episode]:
+        """Open and yield each source episode in turn."""
         for source in self.sources:
             with open_episode(source.path) as episode:
                 yield episode
 
     def parts(self, make: Maker | None, *inputs: Any) -> Iterator[tuple[Source, Episode, Path]]:
-        """Each episode, with the folder that `make` filled for it, now or before an interruption.
+        """Yield each source, its open episode, and the folder that `make` filled for it.
 
-        `inputs` is whatever `make` depends on besides the episode and the options.
+        Folders finished before an interruption are reused. `inputs` is whatever `make` depends on besides the
+        episode and the options.
         """
         job = _digest(simstrata.__version__, self.manifest_options(), inputs)
         folders: Iterable[Path] = [self.destination.parts] * len(self.sources)
@@ -144,12 +152,13 @@ class Session:
             self.progress("Exporting", done, len(self.sources))
 
     def manifest_options(self) -> dict[str, Any]:
-        """Those that decide what is written."""
+        """Return the non-default options that affect what is written, as JSON values."""
         return self.options.model_dump(
             mode="json", exclude={"append", "overwrite", "task"}, exclude_defaults=True
         )
 
     def write_manifest(self, earlier: Sequence[dict[str, Any]] = ()) -> None:
+        """Write `export.json`: the options, and each episode's origin, after the `earlier` records."""
         options = self.manifest_options()
         episodes = list(earlier)
         for source, episode in zip(self.sources, self.episodes(), strict=True):
@@ -174,7 +183,7 @@ def _make_part(make: Maker, path: Path, parts: Path, job: str) -> Path:
 
 
 def verify_recording(episode: Episode) -> None:
-    """Damage must not pass into a dataset, where nothing would show it."""
+    """Verify an episode's scene, trajectory and rate, so that damage cannot pass unseen into a dataset."""
     for name in (layout.SCENE, layout.TRAJECTORY):
         episode.stored.verify(name)
     episode.stored.verify_rate()
@@ -183,7 +192,7 @@ def verify_recording(episode: Episode) -> None:
 def rendered_cameras(
     path: Path, meta: Meta, wanted: Sequence[str] | None, layers: Collection[str]
 ) -> list[str]:
-    """The cameras that were asked for, or else all that have pictures. Each must have these layers."""
+    """Return the `wanted` cameras, or else all that have images. Each must have all of `layers`."""
     cameras = [name for name, shot in meta.cameras.items() if shot.layers]
     for name in wanted or cameras:
         if name not in cameras:
@@ -199,6 +208,7 @@ def rendered_cameras(
 
 
 def check_pinhole(path: Path, shot: Shot, format_name: str) -> None:
+    """Raise `InputError` if a camera has lens distortion, which the named format cannot store."""
     if any(distortion_of(shot)):
         raise InputError(
             f"Camera {shot.name!r} of {path} has lens distortion, for which {format_name} has no place. "
@@ -207,6 +217,7 @@ def check_pinhole(path: Path, shot: Shot, format_name: str) -> None:
 
 
 def check_no_skew(owner: Path | str, camera: Camera, format_name: str) -> None:
+    """Raise `InputError` if a camera has skew, which the named format cannot store."""
     if camera.skew:
         raise InputError(
             f"Camera {camera.name!r} of {owner} has a skew of {camera.skew:g}, for which {format_name} has "
@@ -216,7 +227,7 @@ def check_no_skew(owner: Path | str, camera: Camera, format_name: str) -> None:
 
 
 def check_masks(session: Session) -> None:
-    """Each of `--masks` must be a role, or in every episode a robot or object."""
+    """Check that each name in `--masks` is a role, or a robot or object in every episode."""
     for source in session.sources if session.options.masks else ():
         movers = [entity.name for entity in source.meta.entities if entity.role != "background"]
         for name in session.options.masks or ():
@@ -225,7 +236,7 @@ def check_masks(session: Session) -> None:
 
 
 def unique_keys(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
-    """Names that are put together from the user's own can collide."""
+    """Return the pairs as a dict, refusing duplicate keys. Keys built from users' names can collide."""
     found: dict[str, T] = {}
     for key, value in pairs:
         if key in found:

@@ -1,4 +1,4 @@
-"""Where an episode's subtasks end, as MimicGen marks it: 0 before, and 1 from then on."""
+"""MimicGen's subtask termination signals: 0 before a subtask ends, and 1 from then on."""
 
 from collections import Counter
 
@@ -12,13 +12,14 @@ from simstrata.geometry.poses import Array
 SIGNAL = "signal."
 """An imported episode keeps its source's signals in channels with this prefix."""
 BRIEF = 0.15
-"""Seconds. A shorter touch is no grasp, and a shorter gap no release."""
+"""The shortest contact that counts as a grasp, and gap that counts as a release, in seconds."""
 
 
 def subtask_signals(episode: Episode) -> dict[str, Array]:
-    """`grasp_<object>` and `release_<object>` in order of time, from the contacts, whatever drove the arms.
+    """Return the signals `grasp_<object>` and `release_<object>`, in order of time.
 
-    An object's second grasp is `grasp_<object>_2`, and so on.
+    They come from the contacts, whatever drove the arms. An object's second grasp is `grasp_<object>_2`, and
+    so on. An imported episode keeps its source's signals.
     """
     if episode.stored.meta.imported:
         return {

@@ -1,4 +1,4 @@
-"""The units that states and actions can be in, and telling them from the numbers where nothing says."""
+"""The units of states and actions, and their inference from the values where a dataset records none."""
 
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
@@ -32,21 +32,22 @@ SO101_UNITS: tuple[so101_units.Units, ...] = ("degrees", "percent", "percent_urd
 DROID_STATE = (*(f"joint_position_{joint}" for joint in range(7)), "gripper_position")
 """The columns that DROID's state has once it is imported."""
 TICKS = 4095
-"""From one end of a servo's turn to the other."""
+"""The encoder ticks from one end of an SO-101 servo's turn to the other."""
 ENOUGH_READINGS = 8
-"""So many different readings do not all fall on whole ticks by chance."""
+"""The number of distinct readings that will not all fall on whole ticks by chance."""
 
 
 def is_so101(names: Sequence[str]) -> bool:
-    """Whether these are the columns of one or more SO-101s, as LeRobot names them."""
+    """Return whether these are the columns of one or more SO-101s, as LeRobot names them."""
     motors = so101_units.COLUMNS * (len(names) // 6)
     return bool(names) and len(motors) == len(names) and all(map(str.endswith, names, motors))
 
 
 def tell_so101_units(state: Array) -> so101_units.Units | None:
-    """The units of one episode's states (T, 6 for each arm), if its numbers leave no doubt.
+    """Infer the units of one episode's SO-101 states (T, 6 for each arm), or return None if in doubt.
 
-    A simulated arm starts at a known pose. A real one reads whole ticks of its encoders. Percent ends at 100.
+    The clues: a simulated arm starts at a known pose, a real one reads whole encoder ticks, and percentages
+    end at 100.
     """
     joints = state[:, :5].astype(np.float64)
     home = np.append(so101_units.HOME, 0)
@@ -62,7 +63,7 @@ def tell_so101_units(state: Array) -> so101_units.Units | None:
 
 
 def _is_share_of_ticks(column: Array) -> bool:
-    """Whether a joint's readings are whole ticks of some calibrated range, scaled to -100..100."""
+    """Return whether a joint's readings are whole ticks of some calibrated range, scaled to -100..100."""
     readings = np.unique(column)[:64]
     spans = np.arange(1, TICKS + 1)
     fitting = spans[_is_whole(np.outer(spans, (readings + 100) / 200)).all(axis=1)]
@@ -78,7 +79,7 @@ def _is_whole(values: Array) -> Array:
 
 
 def tell_droid_units(joints: Array, actions: Array, fps: float) -> Units | None:
-    """ "rad/s" for one episode's joint actions (T, 7), if they cannot be DROID's own."""
+    """Return "rad/s" if one episode's joint actions (T, 7) cannot be in DROID's scale, or else None."""
     if np.abs(actions).max() > 1.001:
         return "rad/s"
     velocities = np.diff(joints.astype(np.float64), axis=0) * fps
@@ -88,14 +89,14 @@ def tell_droid_units(joints: Array, actions: Array, fps: float) -> Units | None:
 
 
 def with_units(actions: tuple[Column, ...], units: Units | None) -> tuple[Column, ...]:
-    """An imported robot's action columns, marked so that `column_units` finds these units again."""
+    """Return an imported robot's action columns, marked so that `column_units` finds these units."""
     if units not in COLUMN_UNITS:
         return actions
     return (actions[0].changed(unit=COLUMN_UNITS[units]), *actions[1:])
 
 
 def column_units(episode: Episode) -> Units | None:
-    """Those of an imported episode's own state and actions."""
+    """Return the units of an imported episode's state and actions, or None if they are unknown."""
     (robot,) = episode.stored.outline.robots
     for units, label in COLUMN_UNITS.items():
         if robot.action and robot.action[0].unit == label:

@@ -1,4 +1,4 @@
-"""Bringing a dataset up to date unasked, as jobs, `collect --export` and the guided flow do."""
+"""The choice between appending and rewriting when a job, `collect --export` or the guided flow exports."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,10 +11,10 @@ from simstrata.formats.validation import dataset_faults
 
 
 def should_append(path: Path, options: ExportOptions, sources: Sequence[Source]) -> bool:
-    """Whether to append to the dataset at `path`, rather than write it again from `sources`.
+    """Return whether to append to the dataset at `path`, rather than write it again from `sources`.
 
-    One that holds other episodes can only be appended to. A damaged one can only be written again. Otherwise
-    `options` decide.
+    A dataset that holds other episodes can only be appended to. A damaged one can only be written again.
+    Otherwise `options` decide.
     """
     faults = dataset_faults(path)
     try:

@@ -1,4 +1,4 @@
-"""USD: a stage for each episode, with the meshes and textures that they share, and a launcher."""
+"""USD export: a stage for each episode, their shared meshes and textures, and an Isaac Sim launcher."""
 
 import shutil
 from collections.abc import Sequence
@@ -20,6 +20,7 @@ LAUNCHER = "open_in_isaac_sim.py"
 
 
 def write(session: Session) -> None:
+    """Write each of the session's episodes as a USD stage."""
     folder = session.destination.staged
     for number, (_, episode, _) in enumerate(session.parts(None)):
         meta = episode.stored.meta
@@ -40,7 +41,7 @@ def write(session: Session) -> None:
 
 
 def write_world(session: Session, name: str, world: CompiledWorld) -> None:
-    """One that has not been stepped."""
+    """Write a world in its initial state as a USD stage, with no recorded motion."""
     scene = _with_cameras(world.scene, session, name)
     _note_look(session, scene, ())
     write_layers(session.destination.staged / name, scene, _expressible(session, world))
@@ -48,7 +49,7 @@ def write_world(session: Session, name: str, world: CompiledWorld) -> None:
 
 
 def _note_look(session: Session, scene: Scene, shots: Sequence[Shot]) -> None:
-    """Name what another renderer will not reproduce of the lights and cameras."""
+    """Add a notice for each light or camera feature that other renderers will not reproduce."""
     if parts := beyond_usdlux(scene):
         session.notice(
             f"USD's lights have no place for these, so only simstrata reads them: {'; '.join(parts)}."

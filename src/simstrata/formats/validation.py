@@ -1,4 +1,4 @@
-"""`validate`, for episodes and for exported datasets."""
+"""Validation of episodes and exported datasets (`validate`)."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,9 +16,17 @@ from simstrata.outputs import Manifest
 def validate(
     path: str | Path, quick: bool = False, progress: Callable[[int, int], None] = lambda done, total: None
 ) -> validation.Validation:
-    """Check every episode at or below a path, or an exported dataset. `quick` looks at no images.
+    """Validate every episode at or below a path, or an exported dataset.
 
     A LeRobot dataset is checked by its contents, and an export in another format by its checksums.
+
+    Args:
+        path: An episode, a folder of episodes or runs, or an exported dataset.
+        quick: Skip the checks that look at images.
+        progress: Called with the number of episodes checked and their total.
+
+    Returns:
+        The number of episodes, and the faults that were found.
     """
     if is_lerobot(path):
         return validate_lerobot(path, quick, progress)
@@ -34,9 +42,9 @@ def validate(
 
 
 def dataset_faults(root: Path) -> list[str]:
-    """How an export differs from what was written.
+    """Return a message for each way in which an exported dataset has been damaged since it was written.
 
-    The card is the user's to edit. So is LeRobot's `meta` folder, as long as the dataset stays valid.
+    The user may edit the card, and also LeRobot's `meta` folder as long as the dataset stays valid.
     """
     manifest = dataset_manifest(root)
     changed = [name for name in manifest.changed() if name != CARD]

@@ -1,4 +1,4 @@
-"""Decoding any video by frame number, fitting pictures to a size, and encoding them."""
+"""Video and image helpers: decoding by frame number, cropping and scaling, and encoding."""
 
 import io
 from collections.abc import Iterable, Iterator
@@ -19,31 +19,31 @@ from simstrata.geometry.poses import Array
 from simstrata.render.frames import STATS_SPACING
 
 TOLERANCE = 1e-4
-"""Seconds by which lerobot lets a frame miss its timestamp."""
+"""The most by which lerobot lets a frame miss its timestamp, in seconds."""
 
 
 @dataclass(frozen=True)
 class Clip:
-    """Consecutive frames of an MP4 file."""
+    """A range of consecutive frames in an MP4 file."""
 
     path: Path
     count: int
     rate: Fraction
     start: float = 0.0
-    """Seconds into the file."""
+    """The time of the first frame in the file, in seconds."""
 
     def open(self) -> tuple[Any, Any]:
-        """The file, at the keyframe that the clip needs first, and its stream."""
+        """Open the file at the first keyframe that the clip needs, and return its container and stream."""
         container: Any = av.open(str(self.path.absolute()), format="mp4")
         stream = container.streams.video[0]
         stream.codec_context.thread_count = 1
-        stream.codec_context.options = {"err_detect": "explode"}  # Or it would paint over damage.
+        stream.codec_context.options = {"err_detect": "explode"}  # Or the decoder would conceal damage.
         if self.start:
             container.seek(int((self.start + TOLERANCE) / stream.time_base), stream=stream)
         return container, stream
 
     def indices(self, seconds: ArrayLike) -> Array:
-        """The numbers in the clip of the frames at these times in the file."""
+        """Convert times in the file to frame indices in the clip. Refuses a time between two frames."""
         rate, times = float(self.rate), np.asarray(seconds, dtype=np.float64)
         places = (times - self.start) * rate
         indices: Array = np.rint(places).astype(np.int64)
@@ -55,7 +55,7 @@ class Clip:
 
 
 def decode(clip: Clip, wanted: Iterable[int] | None = None) -> Iterator[Any]:
-    """These frames, which must be in rising order; by default all."""
+    """Yield the PyAV frames with the `wanted` indices, which must be in rising order; by default all."""
     with reading(clip.path):
         container, stream = clip.open()
         with container:
@@ -68,14 +68,14 @@ def decode(clip: Clip, wanted: Iterable[int] | None = None) -> Iterator[Any]:
 
 
 def rgb_frames(clip: Clip, wanted: Iterable[int] | None = None) -> Iterator[Array]:
-    """(H, W, 3) uint8, as `Episode.rgb` gives them."""
+    """Yield the `wanted` frames as (H, W, 3) uint8 images, as `Episode.rgb` returns them."""
     reformatter = VideoReformatter()
     for frame in decode(clip, wanted):
         yield reformatter.reformat(frame, format="rgb24", interpolation=EXACT_COLORS, threads=1).to_ndarray()
 
 
 def fitted(picture: Array, size: tuple[int, int]) -> Array:
-    """The largest middle part of a picture that has the shape of `size`, scaled to it."""
+    """Centre-crop an image to the aspect ratio of `size` (width, height), and scale it to that size."""
     height, width = picture.shape[:2]
     if (width, height) == size:
         return picture
@@ -83,7 +83,7 @@ def fitted(picture: Array, size: tuple[int, int]) -> Array:
 
 
 def fitted_labels(labels: Array, size: tuple[int, int]) -> Array:
-    """Like `fitted`, but each pixel takes the value that is nearest to its centre."""
+    """Crop and scale a label image as `fitted` does, but with nearest-neighbour sampling."""
     left, top, right, bottom = _middle(labels, size)
     columns = left + (np.arange(size[0]) + 0.5) * (right - left) / size[0]
     rows = top + (np.arange(size[1]) + 0.5) * (bottom - top) / size[1]
@@ -102,13 +102,13 @@ def _middle(picture: Array, size: tuple[int, int]) -> tuple[float, float, float,
 
 
 def count_levels(picture: Array) -> Array:
-    """(3, 256): how often each level of red, green and blue occurs in a grid of the pixels."""
+    """Return the (3, 256) histograms of red, green and blue over a sparse grid of an image's pixels."""
     grid = picture[::STATS_SPACING, ::STATS_SPACING]
     return np.stack([np.bincount(grid[..., channel].ravel(), minlength=256) for channel in range(3)])
 
 
 def encode(pictures: Iterable[Array], path: Path, size: tuple[int, int], rate: Fraction) -> Array:
-    """Write pictures as H.264, and give the sum of their `count_levels`."""
+    """Write images as an H.264 video, and return the sum of their `count_levels` histograms."""
     # Slower than the renderer's settings, which would spend ten times the bytes on a real camera's noise.
     container, stream = open_h264(path, size, rate, preset="veryfast", crf="17")
     levels, reformatter = np.zeros((3, 256), dtype=np.int64), VideoReformatter()
@@ -129,7 +129,7 @@ def encode(pictures: Iterable[Array], path: Path, size: tuple[int, int], rate: F
 
 
 def png(picture: Array) -> bytes:
-    """A picture of uint8 or uint16, or a mask, which becomes 0 and 255."""
+    """Encode a uint8 or uint16 image as PNG. A boolean mask becomes 0 and 255."""
     file = io.BytesIO()
     pixels = picture.view(np.uint8) * np.uint8(255) if picture.dtype == bool else picture
     Image.fromarray(pixels).save(file, "PNG", compress_level=2)
@@ -137,6 +137,6 @@ def png(picture: Array) -> bytes:
 
 
 def quantized_depth(depth: Array, step: float) -> Array:
-    """Metres as uint16 multiples of `step`. What is too far for that becomes 0, like nothing."""
+    """Convert depth in metres to uint16 multiples of `step`. Depth out of range becomes 0, like a miss."""
     steps = np.rint(depth / step)
     return np.where(steps <= 65535, steps, 0).astype(np.uint16)

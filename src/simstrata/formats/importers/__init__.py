@@ -1,1 +1,1 @@
-"""Readers of other people's demonstrations. Each gives `Demonstration`s, which are stored as episodes."""
+"""Importers of other formats. Each reads `Demonstration` objects, which are then stored as episodes."""

@@ -1,4 +1,4 @@
-"""Captures of a real Franka arm: one `.npz` file an episode."""
+"""Import of captures from a real Franka arm, with one `.npz` file for each episode."""
 
 import io
 import zipfile
@@ -18,13 +18,14 @@ from simstrata.pickles import read_array
 
 FPS = 15
 CAMERAS = {"cam0": "front", "cam1": "wrist"}
-"""As the built-in tasks name theirs."""
+"""The new name of each capture camera, to match the built-in tasks."""
 GRIPPER_SLACK = 0.05
 """How far a real gripper may read beyond 0 and 1."""
 _IMAGES = "observation/image/"
 
 
 def find(path: Path, options: ImportOptions) -> list[Item]:
+    """Check the options, and return a capture's one `Item`."""
     if options.prompt is None:
         raise InputError(
             'Captures hold no instruction. Give one, such as --prompt "Put the mug in the bowl."'

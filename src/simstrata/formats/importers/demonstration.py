@@ -1,4 +1,4 @@
-"""One episode of somebody else's data, and what is needed to make a recording of it."""
+"""The form in which importers return an episode, and its conversion to a recording."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ from simstrata.scene import ArmParts, Column, Entity, Joint, Link, Robot, Scene
 
 @dataclass(frozen=True)
 class Track:
-    """A robot's rows."""
+    """An imported robot's states, actions and poses, with one row for each timestep."""
 
     name: str
     category: str
@@ -26,15 +26,15 @@ class Track:
     state_columns: tuple[Column, ...]
     action_columns: tuple[Column, ...]
     base: Array | None = None
-    """(T, 7). Without it, poses are in the frame of its base, or of the source's world."""
+    """The (T, 7) base poses. Without them, poses are in the frame of the base or of the source's world."""
     tool: Array | None = None
-    """(T, 7), for a Panda. Its state is then `PANDA_COLUMNS`."""
+    """The (T, 7) tool poses, for a Panda only. Its state columns are then `PANDA_COLUMNS`."""
     joint_velocities: Array | None = None
 
 
 @dataclass(frozen=True)
 class Replay:
-    """A recording in a whole scene, which can be rendered."""
+    """An imported recording that has a complete scene, and so can be rendered."""
 
     recording: Recording
     details: dict[str, Any]
@@ -43,14 +43,16 @@ class Replay:
 
 @dataclass(frozen=True)
 class Demonstration:
+    """One episode as read from another format."""
+
     format: str
     fps: int
     prompt: str
     robot: Track
     pictures: Mapping[str, Callable[[], Iterator[Array]]]
-    """By camera: (H, W, 3) uint8 for each row."""
+    """For each camera, a function that yields an (H, W, 3) uint8 image for each row."""
     objects: Mapping[str, Array] = field(default_factory=dict)
-    """By name: (T, 7) poses."""
+    """The (T, 7) poses of each object, by name."""
     channels: Mapping[str, Array] = field(default_factory=dict)
     success: bool = True
     notices: Sequence[str] = ()
@@ -60,7 +62,7 @@ class Demonstration:
         return len(self.robot.state)
 
     def series(self) -> dict[str, Array]:
-        """Its numbers, by what an error should call them."""
+        """Return the numeric arrays, keyed by the names to use for them in error messages."""
         robot = self.robot
         named = {
             "state": robot.state,
@@ -74,6 +76,7 @@ class Demonstration:
         return {name: values for name, values in named.items() if values is not None}
 
     def check(self) -> None:
+        """Raise `InputError` for empty or uneven arrays, non-finite numbers and invalid poses."""
         if not len(self):
             raise InputError("it has no rows")
         for name, values in (self.series() | dict(self.channels)).items():
@@ -88,6 +91,7 @@ class Demonstration:
                 raise InputError(f"its {name} are not positions with unit quaternions")
 
     def digest(self) -> str:
+        """Return the SHA-256 of the numeric arrays and of a sample of each camera's first image."""
         digest = hashlib.sha256()
         for values in self.series().values():
             digest.update(np.ascontiguousarray(values, np.float64).tobytes())
@@ -98,23 +102,26 @@ class Demonstration:
 
 @dataclass(frozen=True)
 class Item:
-    """A demonstration that has not been read yet. It can be sent to a worker."""
+    """A reference to a demonstration that has not been read yet. It can be sent to a worker."""
 
     path: Path
     name: str
-    """Within the file, if that holds several."""
+    """The demonstration's name within the file, if that holds several."""
     read: Callable[[], Demonstration]
     pictures: Mapping[str, Any] = field(default_factory=dict)
-    """For one that can be rendered, the settings that `render` starts from."""
+    """The default settings for `render`, if the demonstration can be rendered."""
 
 
 def numbered_columns(name: str, count: int) -> tuple[Column, ...]:
-    """For numbers whose meaning and unit the source does not give."""
+    """Return columns `name_0`, `name_1`, ... (or just `name`) for values of unknown meaning and unit."""
     return tuple(Column(name=name if count == 1 else f"{name}_{i}", unit="") for i in range(count))
 
 
 def make_recording(demonstration: Demonstration) -> Recording:
-    """It has no shapes and no contacts. Velocities that were not given are differences of rows."""
+    """Convert a demonstration to a recording with no shapes or contacts.
+
+    Velocities that the source lacks are computed by finite differences.
+    """
     robot, count, fps = demonstration.robot, len(demonstration), demonstration.fps
     tracks = {f"{robot.name}/base": robot.base} | (
         {} if robot.tool is None else {f"{robot.name}/tool": robot.tool}
@@ -178,11 +185,12 @@ def _normalized(poses: Array) -> Array:
 
 
 def differences(values: Array, fps: int) -> Array:
-    """To the next row, and 0 at the last."""
+    """Return each row's rate of change by forward differences. The last row's is 0."""
     return np.diff(values, axis=0, append=values[-1:]) * fps
 
 
 def twists(poses: Array, fps: int) -> Array:
+    """Return the (T, N, 6) linear and angular velocities of (T, N, 7) poses, by forward differences."""
     from scipy.spatial.transform import Rotation
 
     turns = np.zeros((*poses.shape[:2], 3))

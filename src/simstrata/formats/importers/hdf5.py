@@ -1,4 +1,4 @@
-"""HDF5 demonstrations: robomimic's and MimicGen's, and Isaac Lab's."""
+"""Import of HDF5 demonstrations from robomimic, MimicGen and Isaac Lab."""
 
 import json
 import re
@@ -25,6 +25,7 @@ _FROM_XYZW = [0, 1, 2, 6, 3, 4, 5]
 
 
 def find(path: Path, options: ImportOptions) -> list[Item]:
+    """Return an `Item` for each `data/demo_<number>` group, in numerical order."""
     with h5py.File(path, "r") as file:
         names = [name for name in file.get("data", ()) if re.fullmatch(r"demo_[0-9]+", name)]
         if not names:
@@ -91,7 +92,7 @@ def _pictures(path: Path, name: str) -> Iterator[Array]:
 
 
 class _Robomimic:
-    """Each row precedes its action, as ours do."""
+    """A reader of one robomimic demonstration. Each state precedes its action, as in simstrata."""
 
     def __init__(self, datasets: Mapping[str, h5py.Dataset]) -> None:
         self.datasets = datasets
@@ -106,7 +107,7 @@ class _Robomimic:
         return values.reshape(len(values), int(np.prod(values.shape[1:])))
 
     def below(self, *groups: str) -> dict[str, Array]:
-        """The datasets of these groups, by their own names."""
+        """Return the datasets directly inside these groups, keyed by the last part of their names."""
         return {
             key.rpartition("/")[2]: data[:]
             for key, data in self.datasets.items()
@@ -125,7 +126,7 @@ class _Robomimic:
         return np.concatenate(list(parts.values()), axis=1), columns
 
     def robot(self, described: Mapping[str, Any], options: ImportOptions) -> Track:
-        """A Panda becomes an arm with a tool. Any other robot's state is numbers of unknown meaning."""
+        """Return the robot's track. A Panda becomes an arm with a tool; other states are plain numbers."""
         own = "actions_unscaled" if "actions_unscaled" in self.datasets else "actions"
         actions, action_columns = self.joined(
             options.action or [own], None if options.action else described.get("action_names")
@@ -172,7 +173,7 @@ class _Robomimic:
         return {name: from_matrix(poses) for name, poses in self.below("datagen_info/object_poses").items()}
 
     def channels(self, described: Mapping[str, Any]) -> dict[str, Array]:
-        """All else that is small and has a value for each row."""
+        """Return the other per-row scalars and vectors, and the subtask signals, as channels."""
         count = len(self.datasets["actions"]) if "actions" in self.datasets else None
         channels = {
             key: data[:]
@@ -191,7 +192,10 @@ class _Robomimic:
 
 
 class _Isaac(_Robomimic):
-    """Its states follow their actions, so each moves down a row and the initial state comes first."""
+    """A reader of one Isaac Lab demonstration.
+
+    Its states follow their actions, so they are shifted by a row, with the initial state first.
+    """
 
     def __init__(self, datasets: Mapping[str, h5py.Dataset], is_xyzw: bool) -> None:
         super().__init__(datasets)

@@ -1,4 +1,4 @@
-"""The episodes of a LeRobot dataset."""
+"""Import of the episodes of a LeRobot dataset."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -29,6 +29,7 @@ ACTIONS = tuple((keys.action,) for keys in CONTROL_KEYS.values())
 
 
 def find(path: Path, options: ImportOptions) -> list[Item]:
+    """Return an `Item` for each episode of the dataset."""
     dataset = LeRobotReader(path)
     if options.fps is None and dataset.info.fps % 1:
         raise InputError(f"it has {dataset.info.fps} fps, but episodes need a whole number. Give --fps")
@@ -41,12 +42,12 @@ def find(path: Path, options: ImportOptions) -> list[Item]:
 
 @lru_cache(maxsize=1)
 def _opened(path: Path, written: os.stat_result) -> LeRobotReader:
-    """Kept, since a file of rows holds many episodes."""
+    """Return a cached reader, since one data file holds many episodes. `written` invalidates the cache."""
     return LeRobotReader(path)
 
 
 def _keys(info: Info, options: ImportOptions) -> list[Sequence[str]]:
-    """Those of the state, and of the action."""
+    """Return the feature keys of the state, and those of the action."""
     numbers, chosen = (
         [key for key, feature in info.content.items() if feature.is_number],
         list[Sequence[str]](),

@@ -1,4 +1,4 @@
-"""What an import can be asked for."""
+"""The options of an import."""
 
 import re
 from typing import Annotated, Any
@@ -29,7 +29,7 @@ def _parse_cameras(value: Any) -> Any:
 
 
 class ImportOptions(Record):
-    """`simstrata import --help` explains each."""
+    """The options of an import. `simstrata import --help` explains each."""
 
     prompt: Annotated[str, StringConstraints(pattern=r"\S")] | None = None
     fps: Annotated[PositiveInt, Field(le=10_000)] | None = None

@@ -1,4 +1,4 @@
-"""What importers know of the Franka Panda."""
+"""The Franka Panda's state columns and forward kinematics, for importers."""
 
 import math
 
@@ -12,7 +12,7 @@ PANDA_COLUMNS = (
     *(Column(name=f"joint{i + 1}", unit="rad") for i in range(PANDA_JOINTS)),
     Column(name="gripper", unit="m"),
 )
-"""Those of the simulated arm, so that real and simulated episodes fit in one dataset."""
+"""The simulated Panda's state columns, so that real and simulated episodes fit in one dataset."""
 
 _LINKS = (
     (0, 0.333, 0),
@@ -28,7 +28,7 @@ _LINKS = (
 
 
 def tool_poses(joints: Array) -> Array:
-    """(T, 7) in the base's frame, for joint positions (T, 7)."""
+    """Return the (T, 7) tool poses in the base's frame, for (T, 7) joint positions."""
     from scipy.spatial.transform import Rotation
 
     angles = np.column_stack([joints, np.full(len(joints), -math.pi / 4)])

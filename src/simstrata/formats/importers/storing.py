@@ -1,4 +1,4 @@
-"""Finding demonstrations, and writing one as an episode."""
+"""Finding the demonstrations in files of any supported format, and storing each as an episode."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -32,7 +32,7 @@ _KINDS = "a capture (.npz), an HDF5 file (.hdf5, .h5), a LeRobot dataset or a Mo
 
 @contextmanager
 def importing(path: Path, item: str = "") -> Iterator[None]:
-    """Turns whatever is wrong with a source into one error that names it."""
+    """Turn any exception in the block into an `InputError` that names the source."""
     try:
         yield
     except Exception as error:  # zip, pickle, HDF5 and NumPy share no narrower base.
@@ -42,7 +42,7 @@ def importing(path: Path, item: str = "") -> Iterator[None]:
 
 
 def find_items(paths: Sequence[Path], options: ImportOptions) -> list[Item]:
-    """The demonstrations in these files and folders. In a folder, 2.npz comes before 10.npz."""
+    """Return the demonstrations in these files and folders. In a folder, 2.npz comes before 10.npz."""
     items = []
     for path in chain.from_iterable(map(_sources, paths)):
         if is_recording(path):
@@ -76,6 +76,7 @@ def _sources(path: Path) -> list[Path]:
 
 
 def read_item(item: Item) -> tuple[Demonstration, Imported]:
+    """Read and validate a demonstration, and return it with the record of where it came from."""
     with importing(item.path, item.name):
         demonstration = item.read()
         demonstration.check()
@@ -93,7 +94,7 @@ def store(
     folder: Path,
     assets: Path,
 ) -> None:
-    """Fill a new folder, as `write_episode` does."""
+    """Write a demonstration and its videos to a new episode folder, as `write_episode` does."""
     if replay := demonstration.replay:
         origin = origin.changed(details=replay.details, asset_sources=replay.asset_sources)
         write_episode(folder, assets, replay.recording, origin, [])
@@ -118,7 +119,7 @@ def store(
 
 
 def _cameras(demonstration: Demonstration, options: ImportOptions) -> dict[str, str]:
-    """The source's name for each camera of the episode."""
+    """Return a map from each camera's name in the episode to its name in the source."""
     for name in options.cameras or ():
         if name not in demonstration.pictures:
             raise unknown("camera", name, demonstration.pictures)

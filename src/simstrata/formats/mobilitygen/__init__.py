@@ -1,1 +1,1 @@
-"""The recordings of NVIDIA's MobilityGen: one folder each, with a file for every step."""
+"""Export and import of NVIDIA MobilityGen recordings: one folder each, with a file for every step."""

@@ -1,4 +1,4 @@
-"""Episodes of mobile robots as MobilityGen's readers take them: NVlabs' own, and Isaac Sim's."""
+"""MobilityGen export of mobile robots' episodes, for both NVlabs' reader and Isaac Sim's."""
 
 import math
 import shutil
@@ -39,6 +39,7 @@ from simstrata.world.sites.map_files import write_map
 
 
 def write(session: Session) -> None:
+    """Write each of the session's episodes as a MobilityGen recording."""
     for episode in session.episodes():
         _robot(episode)
         cameras = rendered_cameras(episode.path, episode.stored.meta, session.options.cameras, ())
@@ -128,7 +129,7 @@ def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> No
 
 
 def _segmentation_infos(episode: Episode, keys: dict[str, str]) -> dict[str, Any]:
-    """The names of the ids, as Replicator gives them. Isaac Sim's reader fails on these in an `.npz` step."""
+    """Return the id-to-label tables in Replicator's form. Isaac Sim fails on these in an `.npz` step."""
     classes = {str(number): {"class": name or "BACKGROUND"} for number, name in enumerate(episode.classes)}
     instances = {str(entity.id): name for name, entity in episode.entities.items()}
     infos: dict[str, Any] = {}
@@ -159,7 +160,7 @@ def _write_images(episode: Episode, camera: str, row: int, state: Path, key: str
 
 
 def _inverse_range(episode: Episode, camera: str, row: int) -> Array:
-    """Of the distance from the camera, not of depth along z. Nothing is 0."""
+    """Encode range (not z depth) as the uint16 65535 / (1 + metres), with 0 where nothing is hit."""
     depth = measured_depth(episode, camera, row)
     rows, columns = np.indices(depth.shape)
     rays = np.dstack([columns, rows, np.ones_like(rows)]) @ np.linalg.inv(episode.intrinsics(camera)).T

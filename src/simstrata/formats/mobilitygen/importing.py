@@ -1,4 +1,4 @@
-"""A MobilityGen recording as one of ours: its stage, and our model of its robot at its poses."""
+"""MobilityGen import: simstrata's model of the robot is placed in the stage, at the recorded poses."""
 
 import math
 import re
@@ -56,10 +56,11 @@ _STOCK_ROBOTS = {
     theirs + ending: name for name, theirs in ROBOTS.items() for ending in ("Robot", "MultiSensorRobot")
 }
 _H1_LEGS = [0, 1, 3, 4, 7, 8, 11, 12, 15, 16]
-"""Breadth first, the torso and the arms come between them."""
+"""The indices of H1's leg joints. In breadth-first order, the torso and the arms come between them."""
 
 
 def find(path: Path, options: ImportOptions) -> list[Item]:
+    """Check the options, and return a recording's one `Item`, with default render settings."""
     for name in ("crop", "resolution", "cameras", "state", "action", "fps"):
         if getattr(options, name) is not None:
             raise InputError(f"--{name} is not for MobilityGen recordings, whose pictures are rendered anew")
@@ -75,7 +76,7 @@ def find(path: Path, options: ImportOptions) -> list[Item]:
 
 
 def _steps(path: Path) -> dict[int, Path]:
-    """A recording that was migrated may have both kinds of file."""
+    """Return each step's file by its number. A migrated recording may have both `.npy` and `.npz`."""
     files = (file for suffix in ("npy", "npz") for file in (path / COMMON).glob(f"*.{suffix}"))
     if not (steps := {int(file.stem): file for file in files if re.fullmatch("[0-9]+", file.stem)}):
         raise InputError(f"it has no steps in {COMMON}")
@@ -144,7 +145,7 @@ def _read(path: Path, options: ImportOptions) -> Demonstration:
 
 
 def _rate(time: Array, notices: list[str]) -> int:
-    """The whole number of rows a second that fits best. Steps may be any number apart, and have gaps."""
+    """Return the whole-number frame rate that fits the times best. Steps may be uneven and have gaps."""
     if len(time) == 1:
         return round(1 / STEP)
     if not (np.diff(time) > 0).all():
@@ -205,7 +206,10 @@ def _site(path: Path, options: ImportOptions, notices: list[str]) -> Site:
 def _cameras(
     path: Path, robot: MobileModel, world_from_root: Array, first: dict[str, Any]
 ) -> Iterator[Camera]:
-    """Those whose poses were recorded. MobilityGen stores no lenses, so only our own exports bring theirs."""
+    """Yield the cameras whose poses were recorded.
+
+    MobilityGen stores no intrinsics, so a default lens is used unless simstrata exported the recording.
+    """
     extras = _extras(path)
     lenses = extras.get("cameras", {})
     usual = next(

@@ -1,4 +1,4 @@
-"""The names and conventions that exports and imports share."""
+"""MobilityGen's file names and conventions, shared by the export and the import."""
 
 from pathlib import Path
 
@@ -11,16 +11,16 @@ PACKAGED_STAGE = "stage.usdz"
 """Isaac Sim writes this in place of `STAGE` for a scene that was packaged, and opens it first."""
 OVERRIDES = "sensor_overrides.usda"
 ROBOT_PRIM = "/World/robot"
-"""A stage may hold the robot as it stood when it was saved. That is no part of the scene."""
+"""The prim at which a stage may hold the robot as it was when saved. It is not part of the scene."""
 EXTRAS = "simstrata.json"
-"""What the format has no place for: the rate, lenses, and the names of joints and ids."""
+"""An extra file for what the format cannot store, such as intrinsics and the names of joints and ids."""
 STEP = 0.005
-"""Seconds. Files are numbered in these."""
+"""The timestep by which files are numbered, in seconds."""
 STEREO = {"front_left": "robot.front_camera.left", "front_right": "robot.front_camera.right"}
-"""The cameras of its robots that have no rig, whose keys its examples ask for."""
+"""The keys of the stereo cameras on robots without a sensor rig, which MobilityGen's examples read."""
 RIG = "robot.sensor_rig"
 USD_FROM_CAMERA = np.diag([1.0, -1.0, -1.0, 1.0])
-"""Its cameras look along -z, with y up. This is its own inverse."""
+"""The change to USD's camera axes, which look along -z with y up. It is its own inverse."""
 
 ROBOTS = {"jetbot": "Jetbot", "carter": "Carter", "spot": "Spot", "h1": "H1"}
 SCENARIOS = {
@@ -32,13 +32,14 @@ SCENARIOS = {
 
 
 def is_recording(path: Path) -> bool:
+    """Return whether a folder is a MobilityGen recording."""
     return (path / CONFIG).is_file() and (path / "state").is_dir()
 
 
 def joint_order(scene: Scene, robot: str) -> list[int]:
-    """The columns of a robot's joints in Isaac Sim's order, which is breadth first.
+    """Return the columns of a robot's joints in Isaac Sim's order, which is breadth first.
 
-    A leg's joints follow each other and share the first word of their names.
+    It assumes that a leg's joints are consecutive and share the first word of their names.
     """
     own = {
         i: j.name.partition("/")[2].partition("_")[0]

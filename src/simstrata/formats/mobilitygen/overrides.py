@@ -1,4 +1,4 @@
-"""`sensor_overrides.usda`: what the user changed of the robot's cameras in Isaac Sim before recording."""
+"""Reader of `sensor_overrides.usda`, which holds a user's changes to the robot's cameras in Isaac Sim."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ from simstrata.usd.prims import opened
 STOCK_APERTURE = 5.76
 """The `horizontalAperture` of the Hawk cameras on NVIDIA's robots. The file holds only changed values."""
 MIN_FAR = 1000.0
-"""Metres. Our cameras clip nothing far away, which is the same only for a far plane beyond any scene."""
+"""The nearest far plane that is accepted, in metres. simstrata has none, so it must be beyond any scene."""
 
 _PROJECTION = "cameraProjectionType"
 _FILM = (
@@ -28,11 +28,11 @@ _FILM = (
 )
 _OPENCV = tuple(f"{OPENCV_PINHOLE}:{name}" for name in ("fx", "fy", "cx", "cy", "imageSize"))
 _PASSED_OVER = re.compile("xformOp.*|fStop|focusDistance|physicalDistortionModel")
-"""The recorded poses include a camera's place, blur moves no label, and a model needs coefficients."""
+"""Ignored attributes: poses are recorded, blur moves no label, and distortion needs coefficients."""
 
 
 def apply_overrides(path: Path, cameras: Sequence[Camera], is_stock_robot: bool) -> list[Camera]:
-    """The cameras with the file's lenses. Whatever else would change their geometry is refused by name."""
+    """Return the cameras with the file's lenses. Any other change to their geometry is refused by name."""
     changed: dict[str, Camera] = {}
     for prim, values in _read_overrides(path).items():
         matches = [camera for camera in cameras if _is_prim_of(camera.name, prim)]
@@ -52,7 +52,7 @@ def apply_overrides(path: Path, cameras: Sequence[Camera], is_stock_robot: bool)
 
 
 def _read_overrides(path: Path) -> dict[str, dict[str, Any]]:
-    """By prim, the values that bear on its lens."""
+    """Return the attributes that affect a lens, keyed by prim path."""
     found: dict[str, dict[str, Any]] = {}
     with opened(path) as stage:
         for prim in stage.TraverseAll():
@@ -63,7 +63,10 @@ def _read_overrides(path: Path) -> dict[str, dict[str, Any]]:
 
 
 def _is_prim_of(camera: str, prim: str) -> bool:
-    """A recording names no prims, but a camera is named by words of its prim's path, in their order."""
+    """Return whether the words of a camera's name occur in order in a prim's path.
+
+    A recording names no prims, so this is the only way to match them.
+    """
     words = iter(re.split("[/_]", prim.lower()))
     return all(word in words for word in re.split("[._]", camera.lower()))
 
@@ -103,7 +106,7 @@ def _with_opencv_lens(camera: Camera, values: Mapping[str, Any]) -> Camera:
 
 
 def _with_film(camera: Camera, values: Mapping[str, Any], is_stock_robot: bool) -> Camera:
-    """What the file does not change stays as it is in `camera`."""
+    """Apply the focal length and aperture overrides. What the file omits stays as it is in `camera`."""
     if not is_stock_robot and (missing := [name for name in _FILM[:2] if name not in values]):
         raise InputError(f"a lens without {' and '.join(missing)}. Add the robot's own value to the file")
     width = values.get("horizontalAperture", STOCK_APERTURE)
