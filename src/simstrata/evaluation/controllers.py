@@ -1,4 +1,4 @@
-"""A live robot, spoken to in the columns of an export: the way back from `formats.controls`."""
+"""Controllers that drive a simulated robot with an export's actions: the inverse of `formats.controls`."""
 
 import math
 
@@ -17,11 +17,11 @@ from simstrata.rollout import Simulation
 from simstrata.world.robots import Arm
 
 PRECISION = 2e-5
-"""Of IK, in radians. Actions are changes, so what each one misses adds up."""
+"""The IK tolerance in radians. It is tight because actions are relative, so their errors add up."""
 
 
 class Controller:
-    """Any robot, in its own columns."""
+    """The base controller, which passes any robot's own state and actions through unchanged."""
 
     def __init__(self, simulation: Simulation, name: str) -> None:
         self._simulation, self.name = simulation, name
@@ -29,17 +29,18 @@ class Controller:
         self.state_names = [column.name for column in robot.description.state]
         self.action_names = [column.name for column in robot.description.action]
         self.limits: Array = np.tile([[-np.inf], [np.inf]], len(self.action_names))
-        """(2, n): the least and the greatest action."""
+        """The (2, n) lower and upper limits of an action."""
 
     def state(self) -> Array:
+        """Return the current state, in the columns of `state_names`."""
         return self._own_state()
 
     def begin(self, action: Array) -> None:
-        """Take a step's action, which is within `limits`."""
+        """Start a policy step with this action, which must be within `limits`."""
         self._end = action
 
     def action(self, progress: float) -> Array:
-        """The robot's own, for the row that ends this far through the step."""
+        """Return the robot's native action for the row that ends at this fraction (0 to 1) of the step."""
         return self._end
 
     def _own_state(self) -> Array:
@@ -47,9 +48,10 @@ class Controller:
 
 
 class JointController(Controller):
-    """An arm. An action is the servos' targets if `commanded`, and otherwise the joint positions to reach.
+    """Joint-space control of an arm.
 
-    A servo trails its target, so to reach a position in one row it is aimed that much beyond it.
+    An action is the servos' targets if `commanded`, and otherwise the joint positions to reach. A servo lags
+    its target, so to reach a position in one row it is aimed that much beyond it.
     """
 
     def __init__(self, simulation: Simulation, name: str, commanded: bool) -> None:
@@ -73,13 +75,13 @@ class JointController(Controller):
         return targets
 
     def _origin(self) -> Array:
-        """The last action, as it turned out."""
+        """Return where a step starts: the last targets if `commanded`, or else the joint positions."""
         targets = self._simulation.actions[self.name]
         return targets if self._commanded else np.append(self._own_state()[:-1], targets[-1])
 
 
 class RealController(JointController):
-    """An SO-101, as LeRobot drives a real one."""
+    """Joint-space control of an SO-101 in LeRobot's units, as LeRobot drives a real one."""
 
     def __init__(self, simulation: Simulation, name: str, units: so101_units.Units) -> None:
         super().__init__(simulation, name, commanded=True)
@@ -94,7 +96,7 @@ class RealController(JointController):
 
 
 class ToolController(JointController):
-    """An arm's tool, in the frame of its base. It goes as near as it can to where an action sends it."""
+    """End-effector control by pose deltas in the base's frame. The tool goes as near as IK can get it."""
 
     def __init__(self, simulation: Simulation, name: str, commanded: bool) -> None:
         super().__init__(simulation, name, commanded)
@@ -121,13 +123,13 @@ class ToolController(JointController):
         super().begin(np.append(joints, (action[6] + 1) / 2 * self._max_opening))
 
     def _tool(self) -> Array:
-        """base_from_tool."""
+        """Return the current base_from_tool matrix."""
         tool: Array = invert(self._simulation.pose(self.name)) @ self._simulation.tool_pose(self.name)
         return tool
 
 
 class DroidController(Controller):
-    """A seven-joint arm under DROID's control law. An action sets targets that hold for the whole step."""
+    """DROID's control law for a seven-joint arm. An action sets targets that hold for the whole step."""
 
     def __init__(self, simulation: Simulation, name: str) -> None:
         super().__init__(simulation, name)
@@ -149,7 +151,7 @@ class DroidController(Controller):
 
 
 def make_controllers(simulation: Simulation, settings: TrialSettings) -> list[Controller]:
-    """One for each robot, in the scene's order."""
+    """Return a controller for each robot, in the scene's order."""
     world, controllers = simulation.world, list[Controller]()
     if not world.robots:
         raise InputError(f"{settings.task} has no robot for a policy to drive.")

@@ -1,4 +1,4 @@
-"""How far a policy got. One that does nothing breaks no clause, so safety alone says little."""
+"""How far a policy got in a task. One that does nothing breaks no clause, so safety alone says little."""
 
 from typing import Literal, TypeAlias
 
@@ -15,11 +15,11 @@ STAGES: tuple[Stage, ...] = ("idle", "reached", "manipulated", "success")
 
 NEAR, MOVED = 0.12, 0.05
 LEAST_APPROACH = 0.02
-"""A tool that starts near an object has reached it only once it is this much nearer."""
+"""How much closer, in metres, a tool that starts near an object must come to have reached it."""
 
 
 class Engagement:
-    """Of any robot with any of the task's objects that can move."""
+    """A tracker of the furthest `Stage` that any robot has reached with any of the task's movable objects."""
 
     def __init__(self, scene: Scene) -> None:
         own = {entity.name for entity in scene.entities if entity.role == "object" and not entity.distractor}
@@ -37,9 +37,10 @@ class Engagement:
             self._touching, self._held = touching(scene, objects, robots), held(scene, objects)
         self.stage: Stage = "idle"
         self.touched = False
-        """Whether a robot has touched one."""
+        """Whether a robot has touched one of the objects."""
 
     def add(self, row: Row) -> None:
+        """Update `stage` and `touched` with the next row."""
         if not self._links or self.stage == "manipulated":
             return
         self.touched = self.touched or bool(self._touching(row).any())
@@ -50,7 +51,7 @@ class Engagement:
             self.stage = "reached"
 
     def _distances(self, poses: Array) -> Array:
-        """(robots, links)."""
+        """Return the distance from each robot's tool to each object link, with shape (robots, links)."""
         tools = np.einsum("rij,rj->ri", to_matrix(poses[self._hands])[:, :3], self._tools)
         distances: Array = np.linalg.norm(tools[:, None] - poses[self._links, :3], axis=2)
         return distances

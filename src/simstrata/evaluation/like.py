@@ -1,4 +1,4 @@
-"""`--like`: the settings under which a policy sees and acts as it did in a LeRobot dataset."""
+"""`--like`: evaluation settings that reproduce the observations and actions of a LeRobot dataset."""
 
 import json
 import warnings
@@ -22,24 +22,28 @@ from simstrata.runs.pictures import CameraSettings, Pictures
 
 @dataclass(frozen=True)
 class ObservedImage:
+    """The camera, layer and size of one image in an observation."""
+
     camera: str
     layer: str | None
-    """None is black."""
+    """The colour layer, or None for an all-black image."""
     size: tuple[int, int] | None = None
     """The width and height to which it is cropped and scaled once it is rendered."""
 
 
 @dataclass(frozen=True)
 class Like:
+    """The evaluation settings that were derived from a dataset."""
+
     settings: dict[str, Any]
-    """Those that the given ones are to be laid over."""
+    """Default settings, which the user's own are to override."""
     camera: dict[str, CameraSettings]
-    """With the given ones already laid over them."""
+    """The settings of each camera, with the user's own already applied."""
     images: dict[str, ObservedImage]
 
 
 def read_like(path: Path, given: Pictures, task_cameras: Sequence[str]) -> Like:
-    """`given` are the user's own settings, which win over the dataset's."""
+    """Derive evaluation settings from the dataset at `path`. The user's `given` settings take priority."""
     dataset = LeRobotReader(path)
     info = dataset.info
     keys = control_keys(info.features)
@@ -94,7 +98,7 @@ def _control_settings(
 def _image_sources(
     path: Path, info: Info, keys: ControlKeys, meanings: Sequence[Meaning], cameras: Sequence[str]
 ) -> dict[str, ImageSource]:
-    """By key, how most of the dataset's images were rendered. Without a record, what the key says."""
+    """Return how most episodes rendered each image feature. With no record, infer it from the key."""
     sources = {}
     for key, feature in info.content.items():
         if not feature.is_picture:
@@ -137,7 +141,7 @@ def _source_by_key(naming: str, key: str, cameras: Sequence[str]) -> ImageSource
 
 
 def _camera(source: ImageSource, size: tuple[int, int], layers: list[str], given: Pictures) -> CameraSettings:
-    """Rendered as the dataset's was, and so at the size from which its images were cropped and scaled."""
+    """Return settings that render a camera as the dataset did, at its size before cropping and scaling."""
     effects = (
         source.effects.model_dump(exclude_defaults=True, exclude={"depth_noise"}) if source.effects else {}
     )

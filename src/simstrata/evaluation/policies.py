@@ -1,4 +1,4 @@
-"""Finding the user's policy, and playing a trial with it."""
+"""Loading the user's policy, and running a trial with it."""
 
 import json
 import sys
@@ -21,12 +21,12 @@ from simstrata.geometry.poses import Array
 from simstrata.pulse import pulse
 
 Policy: TypeAlias = Callable[[dict[str, Any]], Any]
-"""Given an observation, returns an action (n,) or a chunk of them (k, n). It may have a `reset()`."""
+"""A callable from an observation to an action (n,) or an action chunk (k, n). It may have a `reset()`."""
 
 
 @contextmanager
 def _users_code(doing: str) -> Iterator[None]:
-    """Its prints stay out of the command's JSON, and its faults are worded with their place."""
+    """Run user code with its prints sent to stderr, and report its exceptions with file and line."""
     try:
         with redirect_stdout(sys.stderr):
             yield
@@ -38,7 +38,10 @@ def _users_code(doing: str) -> Iterator[None]:
 
 
 def load_policy(name: str, arguments: Mapping[str, Any]) -> Policy:
-    """From `module:name` or `file.py:name`. A class, or a function with `arguments`, makes the policy."""
+    """Load a policy from `module:name` or `file.py:name`.
+
+    If the name is a class, or there are `arguments`, it is called to construct the policy.
+    """
     source, _, attribute = name.rpartition(":")
     if not source or not attribute:
         raise InputError(f"Give the policy as module:callable or file.py:callable, not {name!r}.")
@@ -64,12 +67,12 @@ def load_policy(name: str, arguments: Mapping[str, Any]) -> Policy:
 
 @dataclass(frozen=True)
 class NamedPolicy:
-    """What goes to workers in a policy's place. Each loads it once."""
+    """A reference to a policy, which is sent to workers in its place. Each worker loads it once."""
 
     name: str
     arguments: dict[str, Any]
     evaluation: str
-    """Tells one evaluation from the next, between which the policy's files may change."""
+    """A unique id of the evaluation, so that the next one reloads the policy, whose files may change."""
 
     def load(self) -> Policy:
         return _loaded(self.name, json.dumps(self.arguments), self.evaluation)
@@ -81,7 +84,7 @@ def _loaded(name: str, arguments: str, evaluation: str) -> Policy:
 
 
 def play(trial: Trial, policy: Policy) -> Array:
-    """Until the trial is over. Gives the links' poses at the start and after each step."""
+    """Run a policy until the trial is over, and return the link poses at the start and after each step."""
     poses, doing = [trial.simulation.row.poses], f"The policy failed in trial {trial.number}"
     with _users_code(doing):
         getattr(policy, "reset", lambda: None)()

@@ -1,4 +1,4 @@
-"""`evaluate`: many trials of a policy, as rates with their intervals."""
+"""`evaluate`: run many trials of a policy, and report success and safety rates with confidence intervals."""
 
 import json
 import os
@@ -34,7 +34,7 @@ VIDEO_HEIGHT = 360
 
 
 def _typed(value: Any) -> Any:
-    """Flags and files give text, and a policy declares no types. So numbers and truths are read here."""
+    """Parse numbers and booleans in policy arguments, which arrive as text and have no declared types."""
     if isinstance(value, dict):
         return {key: _typed(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -45,7 +45,7 @@ def _typed(value: Any) -> Any:
 
 
 class EvalSettings(TrialSettings, WorkerSettings):
-    """Everything that a flag, a config file or `--set` can say to `eval`."""
+    """The settings of `eval`, from flags, a config file or `--set`."""
 
     policy: str | None = None
     policy_arguments: Annotated[dict[str, JsonValue], AfterValidator(_typed)] = {}  # noqa: RUF012
@@ -57,10 +57,12 @@ class EvalSettings(TrialSettings, WorkerSettings):
 
 @dataclass(frozen=True)
 class Rate:
+    """A count of trials out of a total, with the confidence interval of that proportion."""
+
     count: int
     total: int
     low: float
-    """With `high`, the 95% Wilson interval."""
+    """The lower end of the 95% Wilson interval. `high` is the upper end."""
     high: float
 
     @classmethod
@@ -77,16 +79,18 @@ class Rate:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The result of `evaluate`: the rates, each trial's score, and the paths of what was written."""
+
     task: str
     success: Rate
     safe: Rate
     success_and_safe: Rate
     safe_once_touching: Rate
-    """Among the trials in which a robot touched an object."""
+    """The safety rate among the trials in which a robot touched an object."""
     stages: dict[Stage, Rate]
-    """The trials that got just that far."""
+    """For each stage, the share of trials that got that far and no further."""
     clauses: list[str]
-    """The ids of those that were watched. Without any, only diverging physics is unsafe."""
+    """The ids of the safety clauses that were checked. Without any, only diverging physics is unsafe."""
     trials: list[Score]
     path: Path | None
     videos: list[Path]
@@ -103,21 +107,24 @@ def evaluate(
     progress: Progress = silent,
     **settings: Any,
 ) -> Evaluation:
-    """Run a policy closed-loop, in worlds that no collection has drawn.
+    """Run a policy closed-loop, in worlds that data collection never samples.
 
     Args:
-        policy: A callable, or "module:callable" or "file.py:callable". Given an observation, it returns
-            an action or a chunk of them. Its `reset()`, if it has one, is called before each trial.
+        policy: A callable, or "module:callable" or "file.py:callable". Given an observation, it returns an
+            action or a chunk of them. Its `reset()`, if it has one, is called before each trial.
         task: A task's name, the path of a Python or YAML task, or a `Task`.
-        episodes: How many trials.
+        episodes: The number of trials.
         out: The folder in which a new one is made for the report and videos. Without it nothing is written.
-        config: A YAML or JSON file of settings. Arguments win over it.
-        overrides: "key=value" strings, as for `--set`. They win over arguments.
+        config: A YAML or JSON file of settings. Arguments take priority over it.
+        overrides: "key=value" strings, as for `--set`. They take priority over arguments.
         progress: Called as work is done.
         **settings: `like`: a LeRobot dataset whose features the policy takes; or `cameras`, `camera`,
             `resolution`, `layers`, `state_only`, `object_poses`, `keys`, `controller`, `units` and `fps`.
             Also `commanded`, `seed`, `max_seconds`, `randomise`, `backend`, the task's `options`, `videos`,
             `policy_arguments`, `cluster`, `timeout` and `workers`: by default 0, which is this process.
+
+    Returns:
+        The success and safety rates, each trial's score, and the paths of the report's folder and videos.
     """
     arguments = {"policy": policy if isinstance(policy, str) else None, "episodes": episodes, "out": out}
     setup = make_setup(EvalSettings, task, arguments | settings, config, overrides)
@@ -192,7 +199,7 @@ def _outcome(score: Score) -> str:
 
 
 def _new_folder(out: Path, name: str) -> Path:
-    """No evaluation replaces another."""
+    """Create and return the next free `name_NNN` folder, so that no evaluation replaces another."""
     with writing(out):
         folder = next(path for number in count() if not os.path.lexists(path := out / f"{name}_{number:03d}"))
         folder.mkdir()
@@ -221,7 +228,7 @@ def _written(
 
 
 def _film(trial: Trial, poses: Array, fps: int, stem: Path) -> Iterator[Path]:
-    """A video from each camera, large enough for a person whatever the policy saw."""
+    """Write a video from each camera, `VIDEO_HEIGHT` high whatever the policy saw, and yield the paths."""
     from simstrata.episodes.video_writer import VideoWriter  # Without videos, no kernels are loaded.
 
     for shot in trial.shots:

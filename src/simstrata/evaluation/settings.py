@@ -1,4 +1,4 @@
-"""What a policy sees and says, and the task in which it does."""
+"""The settings of a trial: its task, and the policy's observations and actions."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ from simstrata.tasks import find_task, task_names
 
 
 class TrialSettings(Pictures):
-    """docs/policies.md explains each. Those that `export` has too mean the same there."""
+    """The settings of a trial, which docs/policies.md explains. Those shared with `export` mean the same."""
 
     task: str
     options: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
@@ -67,16 +67,16 @@ S = TypeVar("S", bound=TrialSettings)
 
 @dataclass(frozen=True)
 class Setup(Generic[S]):
-    """Settings that have been checked, and their task with its objects ready."""
+    """Validated settings, and their task with its assets resolved."""
 
     settings: S
     task: Task
     images: Mapping[str, ObservedImage] = field(default_factory=dict)
-    """Those of the `like` dataset, by its keys."""
+    """The images of the `like` dataset, by its feature keys."""
 
     @property
     def fps(self) -> int:
-        """Steps a second."""
+        """The number of policy steps a second."""
         return self.settings.fps or self.task.fps
 
     @property
@@ -91,7 +91,10 @@ def make_setup(
     config: str | Path | None = None,
     overrides: Sequence[str] = (),
 ) -> Setup[S]:
-    """As for `collect`: overrides win over arguments, and those over a config file. All win over `like`."""
+    """Merge and validate the settings, and prepare their task.
+
+    As for `collect`, the order of priority is overrides, arguments, then the config file. `like` comes last.
+    """
     forget_files()
     given, task_kind = gather_with_task(kind, config, {**arguments, "task": task}, overrides)
     if "task" not in given:

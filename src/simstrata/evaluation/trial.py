@@ -1,4 +1,4 @@
-"""One try at a task, which the caller steps: `evaluate`, or a Gymnasium environment."""
+"""One evaluation episode, which the caller (`evaluate` or a Gymnasium environment) steps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,10 +31,12 @@ from simstrata.runs.varying import first_row, randomising_key
 
 @dataclass(frozen=True)
 class Score:
+    """The outcome of one trial."""
+
     trial: int
     success: bool
     safe: bool
-    """Whether every clause held, and the physics did not diverge."""
+    """Whether every safety clause held, and the physics did not diverge."""
     touched: bool
     """Whether a robot touched an object."""
     stage: Stage
@@ -46,7 +48,7 @@ class Score:
 
 
 def _observed_images(setup: Setup[Any], shots: Sequence[Shot]) -> dict[str, ObservedImage]:
-    """Under the keys of the `like` dataset, and where that has none, under those that an export gives."""
+    """Return the images to observe, under the `like` dataset's keys or else those of an export."""
     naming = setup.settings.keys
     rendered = [(shot.name, layer) for shot in shots for layer in shot.layers]
     images = {
@@ -64,9 +66,11 @@ def _observed_images(setup: Setup[Any], shots: Sequence[Shot]) -> dict[str, Obse
 
 
 class Trial:
-    """Its world is a function of the seed and its number, and is none that `collect` or `mimic` draws.
+    """One evaluation episode, stepped by a policy's actions.
 
-    It is judged by their gates. Unlike an attempt, it goes on after breaking a clause, and ends at the goal.
+    Its world depends only on the seed and the trial's number, and is never one that `collect` or `mimic`
+    samples. It is judged by the same gates. Unlike an attempt, it continues after breaking a safety clause,
+    and ends as soon as the goal is met.
     """
 
     def __init__(self, setup: Setup[Any], seed: int, number: int) -> None:
@@ -101,7 +105,7 @@ class Trial:
         state = joined("state_names")
         parts = [state[:-1], state[-1:]] if keys.is_droid else [state]
         self.columns = dict(zip(keys.state, parts, strict=True))
-        """By key, the names of the numbers that are observed."""
+        """The column names of each numeric observation, by its key."""
         self.columns |= {keys.poses: names} if names else {}
         self._images = {} if settings.state_only else _observed_images(setup, self.shots)
         self.action_names = joined("action_names")
@@ -126,7 +130,7 @@ class Trial:
         return "success" if self.success else self.engagement.stage
 
     def observe(self) -> dict[str, Array]:
-        """By an export's keys: float32 numbers, and pictures as (H, W, 3) uint8."""
+        """Return the observation under an export's keys: float32 vectors, and (H, W, 3) uint8 images."""
         poses = self.simulation.row.poses
         values = np.concatenate([*(c.state() for c in self._controllers), poses[self._objects].ravel()])
         ends = np.cumsum([len(names) for names in self.columns.values()])
@@ -145,10 +149,11 @@ class Trial:
         return observation
 
     def render(self, link_poses: Array, shot: Shot, layers: Sequence[str] = ("composite",)) -> Frame:
+        """Render the trial's scene at these link poses, without sensor effects."""
         return self._renderer.render(self._shown(link_poses), shot, layers)
 
     def step(self, action: Any) -> None:
-        """Carry out one action, which is clipped to `limits`."""
+        """Clip an action to `limits`, and simulate one policy step with it."""
         try:
             numbers = np.asarray(action, dtype=np.float64)
         except (TypeError, ValueError, RuntimeError) as error:
@@ -173,7 +178,7 @@ class Trial:
                 break
 
     def score(self) -> Score:
-        """Once it is over. A clause that still waits for something is then broken."""
+        """Return the score of a finished trial. A clause still waiting for an event counts as broken."""
         violations = [*self._safety.finish(), *filter(None, [self.divergence])]
         return Score(
             trial=self.number,
@@ -196,7 +201,7 @@ class Trial:
         return self._scene.link_poses()
 
     def _shown(self, link_poses: Array) -> Array:
-        shown = self._still.copy()  # A look may have moved the furniture.
+        shown = self._still.copy()  # Visual randomisation may have moved the furniture.
         shown[self._moving] = link_poses[self._moving]
         return shown
 
