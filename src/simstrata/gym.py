@@ -31,10 +31,15 @@ def _box(example: Array) -> spaces.Space[Any]:
 
 
 class TaskEnv(gymnasium.Env[Any, Array]):
-    """A task with the observations and actions of its exports. `settings` are those of `simstrata.evaluate`.
+    """A task as a Gymnasium environment, with the observations and actions of its exports.
 
-    `reset(seed=s)` starts trial 0 of that seed, as `evaluate` does, and each `reset()` after it the next. The
-    reward is 1 on the step that ends at the goal.
+    `reset(seed=s)` starts trial 0 of that seed, as `evaluate` does, and each later `reset()` starts the next
+    trial. The reward is 1 on the step that reaches the goal, and otherwise 0.
+
+    Args:
+        task: A task's name, the path of a Python or YAML task, or a `Task`.
+        render_mode: "rgb_array", or None for `render` to return nothing.
+        **settings: The task, observation and action settings of `simstrata.evaluate`.
     """
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
@@ -47,7 +52,7 @@ class TaskEnv(gymnasium.Env[Any, Array]):
         self._seed: int | None = None
         self._playing = False
         self.trial = Trial(self._setup, 0, 0)
-        """The present one. Its `simulation` has the whole state."""
+        """The current trial. Its `simulation` has the full state."""
         self.observation_space = spaces.Dict(
             {key: _box(value) for key, value in self.trial.observe().items()}
         )
@@ -89,7 +94,7 @@ class TaskEnv(gymnasium.Env[Any, Array]):
         return trial.observe(), float(trial.success), trial.success, trial.over and not trial.success, info
 
     def render(self) -> Any:
-        """The first fixed camera's picture, or failing that the first camera's."""
+        """Return an RGB image from the first fixed camera, or from the first camera if none is fixed."""
         if self.render_mode is None:
             return None
         shot = min(self.trial.shots, key=lambda shot: shot.link is not None)
