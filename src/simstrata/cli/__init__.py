@@ -1,4 +1,4 @@
-"""The command line: a thin face over the Python API.
+"""The command line: a thin layer over the Python API.
 
-Commands import what they need when they run, so that `--help` answers at once.
+Commands import what they need only when they run, so that `--help` answers at once.
 """

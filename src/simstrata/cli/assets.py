@@ -131,19 +131,19 @@ class Add:
     path: Positional[Path]
     """An OBJ, STL, PLY, GLB, glTF, MJCF or URDF file; or a folder, such as ManiSkill's mani_skill2_ycb."""
     name: str | None = None
-    """What tasks call it. By default the file's name."""
+    """The name that tasks use for it. By default the file's name."""
     scale: float | None = None
-    """Metres for one unit of the file: 0.001 for millimetres."""
+    """Metres per unit of the file: 0.001 for millimetres."""
     mass: float | None = None
-    """In kilograms. By default the model's own, or a guess from the volume."""
+    """Its mass in kilograms. By default the model's own, or an estimate from its volume."""
     up: Literal["x", "y", "z"] | None = None
     """The file's axis that points up. By default y for glTF, and otherwise z."""
     open_mesh: Literal["fill", "shell"] | None = None
-    """What a mesh with large holes is: a solid with faces missing, or a thin wall."""
+    """How to treat a mesh with large holes: as a solid with missing faces, or as a thin wall."""
     no_textures: bool = False
     """Do not read its textures."""
     label: str | None = None
-    """What a prompt calls it. By default its name."""
+    """The name that prompts use for it. By default its name."""
     category: str | None = None
     """Its class in the labels. By default its name."""
     overwrite: bool = False

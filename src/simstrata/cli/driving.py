@@ -1,4 +1,4 @@
-"""The commands of mobile robots."""
+"""The commands for mobile robots: `drive` and `map`."""
 
 import sys
 from contextlib import redirect_stdout
@@ -22,9 +22,9 @@ class SceneFlags:
     rooms: Annotated[int | None, flag("N", "8")] = None
     """How many rooms the office has."""
     scene_seed: Annotated[int | None, flag("N", "0")] = None
-    """Decides a generated scene's goods and furniture."""
+    """The seed of a generated scene's goods and furniture."""
     scale: Annotated[float | None, flag("METRES", "USD's own, or 1")] = None
-    """For one unit of a scene's file: 0.001 for millimetres."""
+    """Metres per unit of a scene's file: 0.001 for millimetres."""
     up: Annotated[str | None, flag("x|y|z", "USD's own, y for glTF, or z")] = None
     """The file's axis that points up."""
     floor: Annotated[float | None, flag("METRES", "0")] = None
@@ -42,11 +42,11 @@ class _DriveFlags:
     scenario: Annotated[str | None, flag("NAME|FILE", "random_path")] = None
     """random_path, random_acceleration, your own .py file, or in the browser keyboard or gamepad."""
     map: Annotated[str | None, flag("FILE", "sliced from the scene")] = None
-    """A ROS map to drive by."""
+    """A ROS map to navigate by."""
     rig: Annotated[str | None, flag("front|multi", "front")] = None
     """Render one camera, or a stereo pair and cameras to the sides and rear. --cameras chase follows it."""
     record_rate: Annotated[str | None, flag("30|physics", "30")] = None
-    """Record thirty rows a second, or one for each step of physics."""
+    """Record 30 rows a second, or one per physics timestep."""
     export: Annotated[str | None, flag("FORMAT")] = None
     """Then export the run to its `exports` folder, as mobilitygen, lerobot or any other format."""
 
@@ -120,11 +120,11 @@ class _MapFlags:
     z_min: Annotated[float | None, flag("METRES", "0.1")] = None
     """The bottom of the slice."""
     z_max: Annotated[float | None, flag("METRES", "0.62")] = None
-    """Its top."""
+    """The top of the slice."""
     resolution: Annotated[float | None, flag("METRES", "0.05")] = None
-    """A cell's side."""
+    """The side length of a cell."""
     inflate: Annotated[float, arg(metavar="METRES")] = 0.0
-    """Grow all that is not free by this much."""
+    """Grow all non-free cells by this distance."""
     overwrite: Annotated[bool, flag("")] = False
     """Allow a map in --out to be replaced."""
     json: Annotated[bool, flag("")] = False

@@ -1,4 +1,4 @@
-"""The command that tries a policy."""
+"""`simstrata eval`, which evaluates a policy."""
 
 from collections import Counter
 from dataclasses import asdict, dataclass, field
@@ -12,50 +12,50 @@ from simstrata.cli.output import print_json, show_progress
 
 @dataclass(kw_only=True)
 class Eval:
-    """Run a policy closed-loop in worlds that no collection has drawn, and report its success and safety."""
+    """Run a policy closed-loop in worlds that no collection uses, and report its success and safety."""
 
     policy: Annotated[str | None, flag("MODULE:CALLABLE")] = None
-    """Or FILE.py:CALLABLE. It is given an observation, and returns an action or a chunk of them."""
+    """The policy, or FILE.py:CALLABLE. It takes an observation, and returns an action or an action chunk."""
     policy_arg: Annotated[list[str], flag("KEY=VALUE")] = field(default_factory=list)
-    """Call it once with this argument, to make the policy. A class is always called. May be repeated."""
+    """Build the policy by calling it once with this argument. A class is always called. May be repeated."""
     task: Annotated[str | None, flag("NAME")] = None
     """A task that `simstrata tasks` lists, or your own .py or .yaml file."""
     episodes: Annotated[int | None, flag("N", "50")] = None
-    """How many trials."""
+    """The number of trials."""
     seed: Annotated[int | None, flag("N", "0")] = None
     """The same seed gives the same worlds. None of them is a world of `collect` or `mimic`."""
     max_seconds: Annotated[float | None, flag("SECONDS", "the task's limit")] = None
-    """Of simulated time for each trial."""
+    """The limit on each trial's simulated time."""
     like: Annotated[Path | None, flag("DATASET")] = None
     """Take the cameras, effects, rate, controller, units and keys from the policy's LeRobot dataset."""
     cameras: Annotated[str | None, flag("A,B", "the task's")] = None
     """Which cameras the policy sees, and the videos show."""
     resolution: Annotated[str | None, flag("WxH", "640x480")] = None
-    """The size of its pictures."""
+    """The size of the policy's images."""
     state_only: Annotated[bool, flag("")] = False
-    """Give it no pictures."""
+    """Give the policy no images."""
     object_poses: Annotated[bool, flag("")] = False
-    """Give it the objects' poses, as observation.environment_state."""
+    """Give the policy the objects' poses, as observation.environment_state."""
     keys: Annotated[str | None, flag("lerobot|openpi|droid", "lerobot")] = None
     """How observations are named."""
     controller: Annotated[str | None, flag("joint|eef|droid", "joint")] = None
     """Joint positions, the tool's pose and its changes, or DROID's joint steps."""
     units: Annotated[str | None, flag("degrees|percent|radians", "degrees")] = None
-    """For an SO-101's joints, as in the export."""
+    """The units of an SO-101's joints, as in the export."""
     commanded: Annotated[bool, flag("")] = False
-    """Its actions are the servos' targets, as in action_commanded, not what the arm is to reach."""
+    """Treat actions as servo targets, as in action_commanded, rather than as positions to reach."""
     fps: Annotated[int | None, flag("N", "30")] = None
-    """Its actions a second."""
+    """The policy's actions per second."""
     safety: Annotated[list[str], flag("FORMULA|FILE")] = field(default_factory=list)
-    """Also watch this clause, or this file of them. May be repeated."""
+    """Also check this safety clause, or this file of them. May be repeated."""
     randomise: Annotated[str | None, flag("visual|physical|all|A,B")] = None
-    """Vary the worlds, as `collect` does."""
+    """Randomise the worlds, as `collect` does."""
     out: Annotated[Path | None, flag("FOLDER", "data/eval")] = None
     """Where a new folder is made for the report and the videos."""
     videos: Annotated[int | None, flag("N", "2")] = None
-    """Film the first N successes, failures and unsafe trials."""
+    """Save videos of the first N successes, failures and unsafe trials."""
     workers: Annotated[int | None, flag("N", "0, which is this process")] = None
-    """How many processes to work in. Each loads the policy."""
+    """The number of worker processes. Each loads the policy."""
     config: Annotated[Path | None, flag("FILE")] = None
     """A YAML or JSON file of settings. Flags win over it."""
     set: Annotated[list[str], flag("KEY=VALUE")] = field(default_factory=list)

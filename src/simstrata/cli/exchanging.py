@@ -1,4 +1,4 @@
-"""The commands that take data to and from other people's formats."""
+"""The commands for other dataset formats: `export`, `merge`, `import` and `push`."""
 
 import sys
 from dataclasses import asdict, dataclass, field
@@ -13,7 +13,7 @@ from simstrata.cli.output import counted, print_json, print_notices, report_expo
 
 
 def _given(command: Any) -> dict[str, Any]:
-    """The flags, as the Python API's arguments."""
+    """Return the flags that were given, as arguments for the Python API."""
     return {key: value for key, value in asdict(command).items() if value is not None and key != "json"}
 
 
@@ -53,7 +53,7 @@ class Export:
     fps: Annotated[int | None, flag("N", "that of the pictures")] = None
     """A lower frame rate (lerobot, robomimic)."""
     resolution: Annotated[str | None, flag("WxH", "each camera's own")] = None
-    """Cut the middle of each picture to this shape, and scale it (lerobot, robomimic)."""
+    """Centre-crop each image to this aspect ratio, and scale it to this size (lerobot, robomimic)."""
     stride: Annotated[int | None, flag("N", "1")] = None
     """Take every Nth frame (coco, bop, mobilitygen)."""
     valid_share: Annotated[float | None, flag("SHARE", "0.1")] = None
@@ -67,7 +67,7 @@ class Export:
     ignore_effects: Annotated[bool, flag("")] = False
     """Join episodes whose cameras have different effects or renderers (lerobot, droid)."""
     workers: Annotated[int | None, flag("N", "one for each core")] = None
-    """How many processes to work in; 0 is this one. The dataset does not depend on it."""
+    """The number of worker processes; 0 works in this process. The dataset does not depend on it."""
     json: Annotated[bool, flag("")] = False
     """Print the result as JSON."""
 
@@ -93,7 +93,7 @@ class Merge:
     drop: Annotated[list[str], flag("KEY")] = field(default_factory=list)
     """Leave a feature out wherever it occurs. May be repeated."""
     resolution: Annotated[str | None, flag("WxH")] = None
-    """Bring every colour video to this size."""
+    """Resize every colour video to this size."""
     ignore_names: Annotated[bool, flag("")] = False
     """Join features whose columns are named differently. The first dataset's names are kept."""
     ignore_effects: Annotated[bool, flag("")] = False
@@ -125,25 +125,25 @@ class Import:
     name: Annotated[str | None, flag("NAME", "that of the first path")] = None
     """The run's folder inside --out."""
     prompt: Annotated[str | None, flag("TEXT", "the source's own")] = None
-    """The instruction in words. Captures have none, so they need it."""
+    """The language instruction. Captures have none, so they need it."""
     fps: Annotated[int | None, flag("N", "the source's own; 15 for captures")] = None
-    """The rate at which the rows were recorded. None is left out."""
+    """The rate at which the rows were recorded. No row is dropped."""
     crop: Annotated[str | None, flag("W:H|X,Y,W,H")] = None
-    """Keep the middle of each picture in this shape, such as 16:9, or this box of pixels."""
+    """Centre-crop each image to this aspect ratio, such as 16:9, or crop it to this box of pixels."""
     resolution: Annotated[str | None, flag("WxH")] = None
-    """Then cut the middle to this shape, and scale it."""
+    """After --crop, centre-crop to this aspect ratio and scale to this size."""
     cameras: Annotated[str | None, flag("A,OLD=NEW", "all")] = None
     """Which of the source's cameras to take, and under what names."""
     state: Annotated[str | None, flag("A,B")] = None
     """The features or observations that make up the state, where they are not found by name."""
     action: Annotated[str | None, flag("A,B")] = None
-    """Likewise for the action."""
+    """The features that make up the action, where they are not found by name."""
     robot: Annotated[str | None, flag("NAME|FILE", "by its robot_type")] = None
     """The robot to show in a MobilityGen recording."""
     scene: Annotated[str | None, flag("FILE", "its stage.usd")] = None
     """The scene to show it in."""
     workers: Annotated[int | None, flag("N", "one for each core")] = None
-    """How many processes to work in; 0 is this one."""
+    """The number of worker processes; 0 works in this process."""
     json: Annotated[bool, flag("")] = False
     """Print the result as JSON."""
 

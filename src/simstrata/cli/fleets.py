@@ -1,4 +1,4 @@
-"""The commands of fleets and films."""
+"""The commands `fleet` and `film`."""
 
 import sys
 from dataclasses import asdict, dataclass
@@ -20,7 +20,7 @@ class _FleetFlags:
     scene: Annotated[str | None, flag("NAME|FILE", "warehouse")] = None
     """warehouse, office, a GLB, OBJ, MJCF or USD file, or a ROS map's YAML file to raise walls from."""
     map: Annotated[str | None, flag("FILE", "sliced from the scene")] = None
-    """A ROS map to drive by."""
+    """A ROS map to navigate by."""
     duration: Annotated[float | None, flag("SECONDS", "20")] = None
     """The length of an episode."""
     placement: Annotated[str | None, flag("grid|random", "grid")] = None
@@ -72,10 +72,10 @@ class Fleet(Shared, RunFlags, SceneFlags, _FleetFlags):
 
 @dataclass(kw_only=True)
 class Film:
-    """Draw a stored episode into a video that cuts to the next camera every 4 s."""
+    """Render a stored episode as a video that cuts to the next camera every 4 s."""
 
     path: Positional[Path]
-    """An episode, or a folder whose first episode is meant."""
+    """An episode, or a folder whose first episode is used."""
     out: Annotated[Path, arg(metavar="FILE")]
     """The MP4 file."""
     cameras: Annotated[str | None, flag("A,B", "a fleet's four views, or the episode's own")] = None
@@ -85,7 +85,7 @@ class Film:
     fps: Annotated[int | None, flag("N", "15")] = None
     """Frames a second. It must divide the episode's rate."""
     workers: Annotated[int | None, flag("N", "one for each core")] = None
-    """How many processes to work in; 0 is this one."""
+    """The number of worker processes; 0 works in this process."""
     overwrite: Annotated[bool, flag("")] = False
     """Allow the file to be replaced."""
     json: Annotated[bool, flag("")] = False

@@ -1,4 +1,4 @@
-"""The commands that make, try and show grasps."""
+"""`simstrata grasps`: the commands that generate, test and show grasps."""
 
 import sys
 from collections import Counter
@@ -41,12 +41,12 @@ class _ByObject:
     objects: Names
     """Names as in `simstrata assets list`, mesh files, or a whole kind: builtin, ycb, robotwin or added."""
     arm: str = "panda"
-    """Whose gripper: a built-in arm, or an arm's YAML file."""
+    """The arm whose gripper is used: a built-in arm, or an arm's YAML file."""
     json: bool = False
     """Print the result as JSON."""
 
     def run(self) -> int:
-        """Every name is checked first. An object that cannot be gripped does not stop the others."""
+        """Load every object first, then handle each. One that cannot be gripped does not stop the others."""
         from simstrata.assets.arms import load_arm
         from simstrata.assets.objects import load_object
         from simstrata.grasps import NoGraspError
@@ -87,7 +87,7 @@ class _ByObject:
         return names
 
     def _handle(self, model: "ObjectModel", arm: "ArmModel") -> tuple[dict[str, Any], str]:
-        """What to print for one object, as JSON and as text."""
+        """Handle one object, and return the result as JSON data and as text."""
         raise NotImplementedError
 
 
@@ -100,7 +100,7 @@ class Generate(_ByObject):
     count: int | None = None
     """Save only this many of the best. Tasks need many to choose from."""
     seed: int = 0
-    """Another seed finds other grasps."""
+    """A different seed finds different grasps."""
     add: bool = False
     """Also add to an object that has saved grasps already."""
 
@@ -156,9 +156,9 @@ class Validate(_ByGrasp):
     """Lift and shake with every grasp, and save camera views and a close-up of some."""
 
     out: Path = Path("grasp_trials")
-    """The folder for the pictures."""
+    """The folder for the images."""
     pictures: int = 3
-    """How many grasps that hold are drawn for each object, and how many that fail."""
+    """For each object, how many grasps that hold are rendered, and how many that fail."""
 
     def _handle(self, model: "ObjectModel", arm: "ArmModel") -> tuple[dict[str, Any], str]:
         from simstrata.grasps import try_grasp
@@ -188,12 +188,12 @@ class Validate(_ByGrasp):
 
 @dataclass(kw_only=True)
 class Review(_ByGrasp):
-    """Draw each object's grasps, and the gripper at some of them, from three sides."""
+    """Render each object's grasps, and the gripper at some of them, from three sides."""
 
     out: Path = Path("grasp_review")
-    """The folder for the pictures."""
+    """The folder for the images."""
     pictures: int = 4
-    """How many grasps are drawn with the gripper: the best of each approach in turn."""
+    """How many grasps are rendered with the gripper: the best of each approach in turn."""
 
     def _handle(self, model: "ObjectModel", arm: "ArmModel") -> tuple[dict[str, Any], str]:
         from simstrata.grasps.pictures import of_each_approach, write_review
@@ -211,7 +211,7 @@ class Meshes(_ByObject):
     """Write objects and the gripper as GLB files, with bounding boxes, in the frames that grasps use."""
 
     out: Path = Path("grasp_meshes")
-    """The folder for them."""
+    """The folder for the GLB files."""
 
     def __post_init__(self) -> None:
         self._gripper: Path | None = None
@@ -271,11 +271,11 @@ class _AnnotateFlags:
     objects: Names = ()
     """Names as in `simstrata assets list`, mesh files, or whole kinds. By default all that are installed."""
     family: Annotated[str | None, flag("NAME")] = None
-    """Instead: the objects and drawers of this family's tasks."""
+    """Instead of named objects: the objects and drawers of this family's tasks."""
     task: Annotated[str | None, flag("NAME")] = None
-    """Instead: those of this task."""
+    """Instead of named objects: the objects and drawers of this task."""
     arm: Annotated[str | None, flag("ARM", "the task's, or panda")] = None
-    """Whose gripper: a built-in arm, or an arm's YAML file."""
+    """The arm whose gripper is used: a built-in arm, or an arm's YAML file."""
     file: Annotated[Path | None, flag("FILE", "the one that tasks read")] = None
     """The grasp file."""
 
@@ -303,7 +303,7 @@ class Annotate(Serving, _AnnotateFlags):
 
 @dataclass(kw_only=True)
 class Grasps:
-    """Generate, annotate, try and draw grasps."""
+    """Generate, annotate, test and render grasps."""
 
     command: OmitArgPrefixes[
         OmitSubcommandPrefixes[

@@ -1,4 +1,4 @@
-"""The commands that only look."""
+"""The commands that check and list things: `validate`, `tasks` and `doctor`."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -14,16 +14,16 @@ from simstrata.cli.output import counted, print_json, show_progress
 
 @dataclass(kw_only=True)
 class Validate:
-    """Check that episodes are whole, and that their videos and labels agree with their poses."""
+    """Check that episodes are intact, and that their videos and labels agree with their poses."""
 
     path: Positional[Path]
     """An episode, a run, a folder above runs, or a LeRobot dataset."""
     quick: bool = False
-    """Check files and frame counts, but no pictures and no safety verdicts."""
+    """Check files and frame counts, but not the images or the safety verdicts."""
     safety: Annotated[list[str], arg(metavar="FORMULA|FILE", help_behavior_hint="")] = field(
         default_factory=list
     )
-    """Also hold the episodes against a safety clause, or a file of them. May be repeated."""
+    """Also check the episodes against a safety clause, or a file of them. May be repeated."""
     backend: Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")] = None
     """Also replay the episodes' actions on this physics engine. One that no longer succeeds is a fault."""
     task: Annotated[str | None, arg(metavar="FILE", help_behavior_hint="")] = None
@@ -112,7 +112,7 @@ class Tasks:
 
 @dataclass(kw_only=True)
 class Doctor:
-    """Try physics, rendering and video on this machine."""
+    """Test physics, rendering and video on this machine."""
 
     json: bool = False
     """Print the result as JSON."""

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(kw_only=True)
 class Run:
-    """Check, try, run, validate and deliver a job file or a sentence. Run it again to go on."""
+    """Check, try, run, validate and deliver a job file or a sentence. Run it again to resume."""
 
     job: Positional[Annotated[tuple[str, ...], arg(metavar="FILE|SENTENCE", help_behavior_hint="")]] = ()
     """A YAML job file, or words such as "20 episodes of a Franka stacking cubes, as LeRobot"."""
@@ -30,7 +30,7 @@ class Run:
     set: Annotated[list[str], flag("KEY=VALUE")] = field(default_factory=list)
     """Set a key of the job, such as video.fps=30 or options.size=0.05. May be repeated."""
     workers: Annotated[int | None, flag("N", "as cores and memory allow")] = None
-    """How many processes to work in; 0 is this one."""
+    """The number of worker processes; 0 works in this process."""
     fetch: Annotated[bool, flag("")] = False
     """First download the scans, walking policies and models that the job needs."""
     dry_run: Annotated[bool, flag("")] = False

@@ -1,4 +1,4 @@
-"""The entry point: arguments in, exit code out."""
+"""The entry point, which parses the arguments, runs the command and returns an exit code."""
 
 import io
 import os
@@ -87,7 +87,7 @@ def _parse(arguments: list[str]) -> Any:
 
 @contextmanager
 def _no_lost_interrupts() -> Iterator[None]:
-    """Python drops a Ctrl-C that arrives while a finaliser runs. This sends it again, a moment later."""
+    """Resend a Ctrl-C that Python dropped because it arrived while a finaliser was running."""
     timers: list[threading.Timer] = []
     previous = sys.unraisablehook
 
@@ -110,7 +110,10 @@ def _no_lost_interrupts() -> Iterator[None]:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """0: done. 1: fell short or found a fault. 2: bad input. 130: interrupted."""
+    """Run a command, and return its exit code.
+
+    The code is 0 for success, 1 if it fell short or found a fault, 2 for bad input and 130 if interrupted.
+    """
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if arguments == ["--version"]:
         print(f"simstrata {simstrata.__version__}")

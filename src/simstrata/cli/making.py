@@ -1,4 +1,4 @@
-"""The commands that write episodes."""
+"""The commands `collect`, `sweep` and `render`, and the flags that other commands share with them."""
 
 import shlex
 import sys
@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 
 def flag(metavar: str, default: str | None = None) -> Any:
-    """A flag that is None unless it is given, so that a config file's value stands."""
+    """Annotate a flag with its metavar, and with the default to show in the help.
+
+    Such a flag is usually None unless it is given, so that a config file's value applies.
+    """
     return arg(metavar=metavar, help_behavior_hint="" if default is None else f"(default: {default})")
 
 
@@ -41,10 +44,10 @@ class Shared:
     """auto is gl on a GPU that is faster than the cores, and otherwise cpu. `simstrata doctor` says which.
     pathtrace is the most lifelike, and takes seconds a frame."""
     randomise: Annotated[str | None, flag("visual|physical|all|A,B")] = None
-    """Vary lights, textures, room and cameras (visual); and when collecting, table_height, distractors, mass
-    and friction (physical), and the prompt."""
+    """Randomise lights, textures, room and cameras (visual); and when collecting, table_height,
+    distractors, mass and friction (physical), and the prompt."""
     workers: Annotated[int | None, flag("N", "one for each core")] = None
-    """How many processes to work in; 0 is this one, for debugging. The data does not depend on it."""
+    """The number of worker processes; 0 works in this one, for debugging. The data does not depend on it."""
     cluster: Annotated[str | None, flag("ADDRESS")] = None
     """Work on this Dask scheduler's workers, which must share this machine's files."""
     timeout: Annotated[float | None, flag("SECONDS", "600")] = None
@@ -57,7 +60,7 @@ class Shared:
     """Print the result as JSON."""
 
     def settings(self) -> dict[str, Any]:
-        """The flags that were given, as the Python API's arguments."""
+        """Return the flags that were given, as arguments for the Python API."""
         given = {
             key: value
             for key, value in asdict(self).items()
@@ -70,6 +73,7 @@ class Shared:
         return given
 
     def report(self, summary: "Summary") -> int:
+        """Print a run's summary, and return the exit code."""
         if self.json:
             print_json(asdict(summary) | {"ok": summary.ok})
         else:
@@ -97,13 +101,13 @@ class _OneTaskFlags:
     export: Annotated[str | None, flag("FORMAT")] = None
     """Then export the run to its `exports` folder, as frames, lerobot or any other format."""
     task_dir: Annotated[Path | None, flag("FOLDER")] = None
-    """Instead: a task that `simstrata tasks --save` wrote, perhaps edited since."""
+    """Instead of --task: a task that `simstrata tasks --save` wrote, perhaps edited since."""
 
 
 @dataclass(kw_only=True)
 class IntervalFlags:
     render_interval: Annotated[int | None, flag("N")] = None
-    """MobilityGen's spelling of --stride, which is this times --write-interval."""
+    """MobilityGen's form of --stride, which is this times --write-interval."""
     write_interval: Annotated[int | None, flag("N")] = None
     """See --render-interval."""
 
@@ -121,7 +125,7 @@ class RunFlags:
     max_attempts: Annotated[int | None, flag("N", "four times --episodes")] = None
     """Stop after this many attempts."""
     no_render: Annotated[bool, flag("")] = False
-    """Record state only. `simstrata render` can add the pictures later."""
+    """Record state only. `simstrata render` can add the images later."""
     keep_failures: Annotated[bool, flag("")] = False
     """Store rejected attempts, state only, in the run's `rejected` folder."""
     safety: Annotated[list[str], flag("FORMULA|FILE")] = field(default_factory=list)
@@ -145,7 +149,7 @@ class _CollectFlags(RunFlags):
 
 @dataclass(kw_only=True)
 class Collect(Shared, _CollectFlags, _OneTaskFlags):
-    """Record episodes of a task, and render their layers. Run it again to go on after an interruption."""
+    """Record episodes of a task, and render their layers. Run it again to resume after an interruption."""
 
     def run(self) -> int:
         with show_progress() as progress:
@@ -167,7 +171,7 @@ class _SweepFlags:
     num_shards: Annotated[int | None, flag("N")] = None
     """How many shards share the tasks."""
     skip_existing: Annotated[bool, flag("")] = False
-    """Pass over runs that have their episodes, without checking their jobs or files."""
+    """Skip runs that have their episodes, without checking their jobs or files."""
     dry_run: Annotated[bool, flag("")] = False
     """Say what would be done, and write nothing."""
 
@@ -199,9 +203,9 @@ class _RenderFlags:
     out: Annotated[Path | None, flag("FOLDER")] = None
     """Write new runs here, and leave the source alone."""
     overwrite: Annotated[bool, flag("")] = False
-    """Allow existing pictures to be replaced."""
+    """Allow existing images to be replaced."""
     seed: Annotated[int | None, flag("N", "the run's own look")] = None
-    """With --randomise, each seed gives other looks."""
+    """With --randomise, each seed gives a different appearance."""
     with_physics: Annotated[bool, flag("")] = False
     """First step each episode's actions through physics, and report any drift from its stored poses."""
     task: Annotated[str | None, flag("FILE")] = None

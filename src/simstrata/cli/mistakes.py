@@ -1,4 +1,4 @@
-"""Saying in one line why the parser refused a command. Its own report fills a screen with other commands."""
+"""One-line error messages for invalid command lines. The parser's own report fills a screen."""
 
 from collections.abc import Sequence
 from dataclasses import MISSING, Field, fields
@@ -8,7 +8,8 @@ from simstrata.errors import InputError, unknown
 
 
 def find_mistake(kind: type, words: Sequence[str], usage: str) -> InputError | None:
-    """What is wrong with the `words` after the command `usage`, if it is one of the usual mistakes."""
+    """Return an error for the arguments `words` of the command `usage`, or None if no usual mistake is
+    found."""
     if (verbs := _verbs(kind)) and words:
         if words[0] not in verbs:
             return unknown(f"`{usage}` command", words[0], verbs)
@@ -50,13 +51,13 @@ def find_mistake(kind: type, words: Sequence[str], usage: str) -> InputError | N
 
 
 def _verbs(kind: type) -> dict[str, type]:
-    """The commands within a command, each of which is named after its class."""
+    """Return a command's subcommands by name. Each is named after its class."""
     parts = [part for one in fields(kind) if one.name == "command" for part in _types(one.type)]
     return {part.__name__.lower(): part for part in parts if isinstance(part, type)}
 
 
 def _types(annotation: Any) -> list[Any]:
-    """An annotation and all that is within it."""
+    """Return a type annotation and all the types nested in it."""
     inner = [annotation.__origin__] if hasattr(annotation, "__metadata__") else get_args(annotation)
     return [annotation, *(part for argument in inner for part in _types(argument))]
 

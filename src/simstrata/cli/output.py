@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from simstrata.formats.exporting import Exported
 
 LOG_INTERVAL = 10.0
-"""Seconds between progress lines where there is no terminal to draw bars on."""
+"""Seconds between progress lines when standard error is not a terminal."""
 MAX_BARS = 12
 
 
@@ -25,6 +25,7 @@ def print_json(value: Any) -> None:
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, pluralised if needed, such as "2 episodes"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -34,6 +35,7 @@ def print_notices(notices: Iterable[str]) -> None:
 
 
 def report_export(result: "Exported", as_json: bool = False) -> None:
+    """Print the result of an export, with its notices."""
     print_notices(result.notices)
     if as_json:
         print_json(asdict(result))
@@ -45,14 +47,14 @@ def report_export(result: "Exported", as_json: bool = False) -> None:
 
 
 class _Clock:
-    """Time left in each stage, from its pace since it first advanced, so that starting up does not count."""
+    """Estimates each stage's time left. It measures from the first advance, so start-up does not count."""
 
     def __init__(self) -> None:
         self._first: dict[str, int] = {}
         self._marks: dict[str, tuple[int, float]] = {}
 
     def remark(self, stage: str, done: int, total: int, note: str) -> str:
-        """The note, with the time left once that is known."""
+        """Return the note, with the time left appended once that can be estimated."""
         if done > self._first.setdefault(stage, done):
             self._marks.setdefault(stage, (done, time.monotonic()))
         then, when = self._marks.get(stage, (done, 0.0))
@@ -64,9 +66,9 @@ class _Clock:
 
 @contextmanager
 def show_progress() -> Iterator[Progress]:
-    """Gives a function to call with a stage, how much of it is done, how much there is, and a note.
+    """Yield a `Progress` callback that shows bars on a terminal, and log lines otherwise.
 
-    Objects that are prepared within the block report their stages to it.
+    Objects that are prepared within the block report their stages to it too.
     """
     with _display() as progress, report_stages(progress):
         yield progress
@@ -95,7 +97,7 @@ def _display() -> Iterator[Progress]:
                 if len(stages) == MAX_BARS:
                     bars.remove_task(stages.pop(next(iter(stages))))
                 stages[stage] = bars.add_task(stage, total=total, remark="")
-            stages[stage] = stages.pop(stage)  # The bar that has been still for longest is the first to go.
+            stages[stage] = stages.pop(stage)  # The bar idle for longest is removed first.
             bars.update(
                 stages[stage], completed=done, total=total, remark=clock.remark(stage, done, total, note)
             )

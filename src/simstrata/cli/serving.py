@@ -1,4 +1,4 @@
-"""What the commands that open a page share."""
+"""The flags and behaviour shared by the commands that serve a web page."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
@@ -19,7 +19,7 @@ class Serving:
     """Only print the page's address."""
 
     def serve(self, server: "Server") -> int:
-        """Show a server's page until Ctrl-C."""
+        """Serve a page until Ctrl-C, and return the exit code."""
         with server:
             server.announce(not self.no_browser)
             server.wait()

@@ -1,4 +1,4 @@
-"""The commands that say how runs went."""
+"""The commands that analyse runs: `report`, `review` and `diff`."""
 
 import sys
 from dataclasses import asdict, dataclass
@@ -66,7 +66,7 @@ class Review:
     all: bool = False
     """Write videos for every camera of every run."""
     layer: Annotated[str, flag("NAME", "composite")] = "composite"
-    """Or robot_only, object_only or background_only."""
+    """The layer to show: composite, robot_only, object_only or background_only."""
     stride: Annotated[int, flag("N", "1")] = 1
     """Show every Nth row. The video still plays in real time."""
     per_page: Annotated[int, flag("N", "16")] = 16
@@ -92,7 +92,7 @@ class Diff:
     a: Positional[Path]
     """An episode, a run, a folder above runs, or a LeRobot dataset."""
     b: Positional[Path]
-    """Another."""
+    """The dataset to compare it with."""
     json: bool = False
     """Print the result as JSON."""
 

@@ -1,4 +1,4 @@
-"""The commands for recording by hand."""
+"""The teleoperation commands: `teleop`, `teleop bridge`, `teleop calibrate` and `ui`."""
 
 import sys
 import time
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _SEVERAL = PrimitiveConstructorSpec[str](
     "*", "N", ",".join, lambda text: isinstance(text, str), lambda text: [text]
 )
-"""Words after one flag, as one list with commas."""
+"""A tyro constructor that joins several words after one flag into one comma-separated string."""
 
 
 @dataclass(kw_only=True)
@@ -27,7 +27,7 @@ class _Connection:
     serial: Annotated[str | None, flag("PORT", "the device file's, or the only one")] = None
     """The leader's serial port, such as /dev/ttyACM0."""
     baud: Annotated[int | None, flag("N", "the device's usual rate")] = None
-    """Its speed."""
+    """The serial port's baud rate."""
     calibration: Annotated[str | None, flag("ID|FILE", "the one that matches the servos")] = None
     """LeRobot's calibration of an so101 or a koch."""
     device_file: Annotated[Path | None, flag("FILE", "devices/DEVICE.yaml in simstrata's data folder")] = None
@@ -48,13 +48,13 @@ class _Recording:
     task: Annotated[str | None, flag("NAME")] = None
     """A task that `simstrata tasks` lists, or your own .py or .yaml file."""
     task_dir: Annotated[Path | None, flag("FOLDER")] = None
-    """Instead: a task that `simstrata tasks --save` wrote."""
+    """Instead of --task: a task that `simstrata tasks --save` wrote."""
     family: Annotated[str | None, flag("NAME")] = None
-    """Instead: walk through a family's numbered tasks, passing over those that have their episodes."""
+    """Instead of --task: go through a family's numbered tasks, skipping those that have their episodes."""
     tasks: Annotated[str | None, flag("N [N ...]", "all"), _SEVERAL] = None
     """Only these of the family, such as 0001 0004."""
     device: Annotated[str | None, flag("keyboard|gamepad|so101|gello|omx|koch", "keyboard")] = None
-    """What drives the arm."""
+    """The device that drives the arm."""
     episodes: Annotated[int | None, flag("N", "until you finish; 1 with --family")] = None
     """How many episodes each task should have."""
     out: Annotated[Path | None, flag("FOLDER", "data")] = None
@@ -66,9 +66,9 @@ class _Recording:
     bridge: Annotated[str | None, flag("HOST:PORT")] = None
     """Read the leader from `simstrata teleop bridge`, and not from a serial port."""
     position_scale: Annotated[float | None, flag("X", "1")] = None
-    """How far the tool moves for the device's motion, unless joints are mirrored."""
+    """The tool's translation per unit of the device's, unless joints are mirrored."""
     rotation_scale: Annotated[float | None, flag("X", "1")] = None
-    """Likewise, how far it turns."""
+    """The tool's rotation per unit of the device's, unless joints are mirrored."""
     gripper_threshold: Annotated[float | None, flag("X", "0.5")] = None
     """With pose deltas, the gripper is open while the leader's is opened by more than this share."""
     invert_gripper: Annotated[bool, flag("")] = False
@@ -78,9 +78,9 @@ class _Recording:
     no_lid_snap: Annotated[bool, flag("")] = False
     """Do not latch a lid that is let go near its seat."""
     seed: Annotated[int | None, flag("N", "0")] = None
-    """It decides the layouts."""
+    """The seed of the layouts."""
     resolution: Annotated[str | None, flag("WxH", "the task's")] = None
-    """The size of the stored pictures."""
+    """The size of the stored images."""
     cameras: Annotated[str | None, flag("A,B", "the task's")] = None
     """Which cameras to store."""
     layers: Annotated[str | None, flag("all|rgb|A,B", "the task's")] = None
@@ -96,7 +96,7 @@ class _Recording:
     safety: Annotated[list[str], flag("FORMULA|FILE")] = field(default_factory=list)
     """A take must also satisfy this clause, or this file of them. May be repeated."""
     no_render: Annotated[bool, flag("")] = False
-    """Store state only. `simstrata render` can add the pictures later."""
+    """Store state only. `simstrata render` can add the images later."""
     config: Annotated[Path | None, flag("FILE")] = None
     """A YAML or JSON file of settings, with those of `collect` too. Flags win over it."""
     set: Annotated[list[str], flag("KEY=VALUE")] = field(default_factory=list)
@@ -108,7 +108,7 @@ class Teleop(Serving, _Connection, _Recording):
     """Record episodes by hand, with a live view in the browser."""
 
     dry_run: Annotated[bool, flag("")] = False
-    """Make every check of a start, print the set-up, and write nothing."""
+    """Run all start-up checks, print the set-up, and write nothing."""
     json: Annotated[bool, flag("")] = False
     """Print the result as JSON."""
 
@@ -235,7 +235,7 @@ class Ui(Serving):
     out: Annotated[Path, flag("FOLDER", "data/ui")] = Path("data/ui")
     """Where projects are kept."""
     resolution: Annotated[str, flag("WxH", "640x480")] = "640x480"
-    """The size of the stored pictures."""
+    """The size of the stored images."""
     layers: Annotated[str, flag("all|rgb|A,B", "rgb")] = "rgb"
     """Which layers to store."""
 

@@ -1,1 +1,1 @@
-"""Job files: one description of any run with its renders and exports, carried out in checked phases."""
+"""Job files: one description of a run with its renders and exports, executed in checked phases."""

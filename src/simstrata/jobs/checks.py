@@ -1,4 +1,4 @@
-"""Trying each thing that a run needs, alone. A check gives what it measured, or raises."""
+"""A job's preflight checks. Each tests one requirement, and returns what it measured or raises."""
 
 import math
 
@@ -15,20 +15,21 @@ from simstrata.world.mobile import Mobile
 from simstrata.world.robots import Arm
 
 STILL, SETTLING = 0.05, (0.5, 5.0)
-"""Metres a second, and the least and the most seconds that a scene is given to get below that."""
+"""The speed in m/s below which an object is at rest, and the least and most seconds to settle."""
 NUDGE, NUDGING = 0.15, 1.5
-"""Radians by which a robot is asked to turn, at least, and the seconds that it is given."""
+"""The angle in radians by which an arm is told to turn, and the seconds that every robot has to respond."""
 THUMBNAIL = 240
-"""The height in pixels at which cameras are tried."""
+"""The image height, in pixels, at which cameras are tested."""
 
 
 def assets_load(world: CompiledWorld) -> str:
+    """Report how many entities and assets a compiled world has."""
     scene = world.scene
     return f"entities: {len(scene.entities):,}; meshes and textures: {len(scene.assets()):,}"
 
 
 def scene_settles(simulation: Simulation) -> str:
-    """With every robot told to keep still, objects must come to rest and no robot may fall."""
+    """Check that, with every robot holding still, objects come to rest and no robot falls."""
     world, first, fps = simulation.world, simulation.row, simulation.fps
     loose = [link for link in world.scene.moving_links if world.scene.entity(link.entity).role == "object"]
     for row in range(1, round(SETTLING[1] * fps) + 1):
@@ -47,7 +48,7 @@ def scene_settles(simulation: Simulation) -> str:
 
 
 def robots_respond(simulation: Simulation) -> str:
-    """Each arm is told to move its first joint, and each mobile robot to turn on the spot."""
+    """Check that each arm moves its first joint, and each mobile robot turns on the spot, when commanded."""
     world, before = simulation.world, simulation.states()
     actions: dict[str, Array] = {}
     for name, robot in world.robots.items():
@@ -73,7 +74,7 @@ def robots_respond(simulation: Simulation) -> str:
 
 
 def cameras_see(simulation: Simulation, cameras: list[Camera]) -> str:
-    """At the start, a camera on a robot must see something, and any other a robot or an object."""
+    """Check the first frame: a robot's camera must see something, and any other a robot or an object."""
     scene, shares = simulation.world.scene, {}
     renderer, roles = make_renderer("cpu", scene), np.array(["", *(e.role for e in scene.entities)])
     for camera in cameras:

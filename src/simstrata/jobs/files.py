@@ -19,35 +19,37 @@ from simstrata.settings_files import check_settings, format_settings
 
 WORKSPACE = "WORKSPACE_DIR"
 _SPELT_OUT = ("robot", "robots", "scenario", "scene", "duration", "placement", "episodes", "seed", "backend")
-"""A resolved job has these even where they are left at their defaults."""
+"""Keys that a resolved job always lists, even at their default values."""
 _FILES = ("task", "tasks", "source_task", "subtasks", "robot", "robots", "scenario", "scene", "map", "safety")
 
 
 @dataclass(frozen=True)
 class JobFile:
-    """A job, both as it was written and as it was understood."""
+    """A job, both as the mapping that was written and as validated settings."""
 
     written: dict[str, Any]
     job: Job
 
     @property
     def folder(self) -> Path:
+        """The job's folder, `out/name`."""
         assert self.job.out is not None and self.job.name is not None
         return self.job.out / self.job.name
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Those for the kind's command."""
+        """The settings to pass to the command of the job's kind."""
         return {key: value for key, value in self.written.items() if key not in OWN_KEYS}
 
     def text(self) -> str:
+        """Return the job as the text of a job file."""
         return format_settings(self.written)
 
 
 def resolve_job(given: Mapping[str, Any], name: str | None = None) -> JobFile:
-    """Check a job, and write out what depends on the folder, the environment and the main defaults.
+    """Validate a job, and make explicit its paths, its environment's settings and its main defaults.
 
-    `name` is for a job that has none. Otherwise it is named after what it makes.
+    `name` is used if the job has none. Without either, the job is named after what it produces.
     """
     given = {key: value for key, value in given.items() if value is not None}
     if "kind" not in given:
@@ -79,7 +81,7 @@ def _name_of(written: Mapping[str, Any]) -> str:
 
 
 def _typed(given: Any, understood: Any) -> Any:
-    """Files are read as text. This gives numbers and switches their types, and leaves the rest as written."""
+    """Restore the types of numbers and booleans, which files are read without. The rest stays as written."""
     if isinstance(given, Mapping):
         known = understood if isinstance(understood, Mapping) else {}
         return {key: _typed(value, known.get(key)) for key, value in given.items()}
@@ -92,7 +94,7 @@ def _typed(given: Any, understood: Any) -> Any:
 
 
 def _absolute(value: Any) -> Any:
-    """Names of files as they read from any folder. Names of anything else stay."""
+    """Make the names of existing files absolute, and leave all other values unchanged."""
     if isinstance(value, Mapping):
         return {_absolute(key): _absolute(each) if key == "task" else each for key, each in value.items()}
     if isinstance(value, list):
@@ -108,14 +110,14 @@ class _Untitled(GenerateJsonSchema):
 
 
 def job_schema() -> dict[str, Any]:
-    """The JSON Schema of job files."""
+    """Return the JSON Schema of job files."""
     schema = TypeAdapter[Job](Job).json_schema(schema_generator=_Untitled)
     del schema["discriminator"]  # OpenAPI's keyword, which strict validators refuse.
     return {"$schema": _Untitled.schema_dialect, "title": "simstrata job"} | schema
 
 
 def schema_text() -> str:
-    """With a line for each key."""
+    """Return the JSON Schema of job files as text, with one line per property."""
     schema = job_schema()
     lines: list[str] = []
     for definition in schema["$defs"].values():

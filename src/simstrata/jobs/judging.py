@@ -1,4 +1,4 @@
-"""Validating what a job has made. Each check gives what it measured, or raises."""
+"""Validating a job's outputs. Each check returns what it measured, or raises."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -19,13 +19,13 @@ from simstrata.runs.progress import Progress
 from simstrata.world.director import SHOT
 
 BLACK, WHITE = 12, 250
-"""Levels, of 255."""
+"""The pixel levels, out of 255, that count as black and as white."""
 BLACK_SHARE, WHITE_SHARE = 0.98, 0.6
-"""A video is black, or blown out, when this share of each of its colours is beyond that level."""
+"""A video is black, or overexposed, when over this fraction of every channel reaches that level."""
 
 
 def exposure_fault(counts: Array) -> str | None:
-    """From how often (3, 256) each level of red, green and blue occurs."""
+    """Describe the exposure fault that a (3, 256) RGB histogram shows, or return None."""
     dark, bright = (
         (part.sum(1) / counts.sum(1)).min() for part in (counts[:, : BLACK + 1], counts[:, WHITE:])
     )
@@ -35,6 +35,7 @@ def exposure_fault(counts: Array) -> str | None:
 
 
 def task_succeeds(run: Path, wanted: int) -> str:
+    """Check that a run has at least `wanted` episodes, and that all of them succeeded."""
     episodes = layout.episodes_in(run).values()
     for path in (path for path in episodes if not read_meta(path).success):
         raise SimstrataError(f"{path} did not do its task.")
@@ -44,11 +45,12 @@ def task_succeeds(run: Path, wanted: int) -> str:
 
 
 def files_are_whole(folder: Path) -> str:
+    """Check the checksums and frame counts of all episodes in a folder."""
     return f"episodes whose checksums and frame counts agree: {_passed(validate(folder, quick=True)):,}"
 
 
 def videos_are_exposed(folder: Path) -> str:
-    """By the statistics that were taken while rendering."""
+    """Check that no video is black or overexposed, using the histograms stored while rendering."""
     count = 0
     for episode in (episode for episodes in find_runs(folder).values() for episode in episodes):
         if not (episode / layout.IMAGE_STATS).exists():
@@ -62,7 +64,7 @@ def videos_are_exposed(folder: Path) -> str:
 
 
 def pictures_agree(folder: Path, most: int, workers: int | None, progress: Progress) -> str:
-    """Every frame of some episodes, spread evenly over each run."""
+    """Validate every frame of up to `most` episodes of each run, evenly spaced."""
     runs = find_runs(folder).values()
     chosen = [run[i] for run in runs for i in np.unique(np.linspace(0, len(run) - 1, most).astype(int))]
     progress("Checking pictures", 0, len(chosen))
@@ -75,6 +77,7 @@ def pictures_agree(folder: Path, most: int, workers: int | None, progress: Progr
 
 
 def film_plays(path: Path) -> str:
+    """Decode a film, and check that no frame is black or overexposed and that it is not frozen."""
     import av
 
     from simstrata.formats.video import count_levels
@@ -95,7 +98,7 @@ def film_plays(path: Path) -> str:
 
 
 def _is_frozen(changes: Sequence[int]) -> bool:
-    """Keyframes alone change a still picture by a few levels."""
+    """Return whether all frame differences are as small as those that keyframes cause in a still image."""
     return bool(changes) and max(changes) <= 4 * DARK
 
 

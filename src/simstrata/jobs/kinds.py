@@ -1,4 +1,4 @@
-"""What a job file may say. Each kind takes the settings of its command, under the same names."""
+"""The settings models of job files. Each kind takes its command's settings, under the same names."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
@@ -41,26 +41,26 @@ def _check_version(version: int) -> int:
 
 
 class Render(Pictures):
-    """The same episodes drawn again, with the settings of `simstrata render`."""
+    """A further rendering of the same episodes, with the settings of `simstrata render`."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     name: FileName
-    """Its folder in `renders`."""
+    """The name of its folder in `renders`."""
     randomise: Section | None = None
     seed: NonNegativeInt | None = None
-    """With `randomise`, each seed gives other looks."""
+    """With `randomise`, each seed gives a different appearance."""
 
 
 class Export(ExportOptions):
-    """A dataset, with the options of `simstrata export`."""
+    """A dataset to export, with the options of `simstrata export`."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     name: FileName | None = None
-    """Its folder in `exports`. By default the format's name."""
+    """The name of its folder in `exports`. By default the format's name."""
     render: FileName | None = None
-    """The render to export, in place of the run itself."""
+    """The name of a render to export instead of the run itself."""
     append: SkipJsonSchema[Literal[False]] = False
     overwrite: SkipJsonSchema[Literal[False]] = False
     task: SkipJsonSchema[None] = None
@@ -84,24 +84,24 @@ class _Job(CollectSettings):
 
     format_version: Annotated[int, AfterValidator(_check_version)] = FORMAT_VERSION
     request: str | None = None
-    """What was asked for, in words. It is only kept."""
+    """The original request in words. It is stored, and has no effect."""
     name: FileName | None = None
     """The job's folder inside `out`."""
     out: Path | None = None  # type: ignore[assignment]
-    """By default $WORKSPACE_DIR, or data."""
+    """The parent of the job's folder. By default $WORKSPACE_DIR, or data."""
     task: SkipJsonSchema[None] = None  # type: ignore[assignment]
     renders: tuple[Render, ...] = ()
     exports: Annotated[
         tuple[Export, ...], BeforeValidator(_formats, json_schema_input_type=list[Export | str] | str)
     ] = ()
     video: Annotated[FilmSettings | None, BeforeValidator(read_video, FilmSettings | bool)] = FilmSettings()
-    """Of the first episode, or false for none."""
+    """The settings of a video of the first episode, or false for none."""
     inspect: PositiveInt = 10
-    """How many episodes of each run have every frame checked. All have their files and brightness checked."""
+    """The number of episodes per run whose every frame is checked. All get file and brightness checks."""
     skip_checks: Annotated[
         tuple[Check, ...], BeforeValidator(lambda names: names and split_names(names), list[Check] | Check)
     ] = ()
-    """For a job that is meant to fail one, such as a scene that never comes to rest."""
+    """Checks to skip, for a job that is meant to fail one, such as a scene that never comes to rest."""
 
     @model_validator(mode="after")
     def _check_folders(self) -> Self:
@@ -123,7 +123,7 @@ class _Job(CollectSettings):
 
 
 class CollectJob(_Job):
-    """Scripted episodes of an arm's task."""
+    """A job that collects scripted episodes of an arm's task."""
 
     kind: Literal["collect"]
     task: str  # type: ignore[assignment]
@@ -131,7 +131,7 @@ class CollectJob(_Job):
 
 
 class SweepJob(_Job):
-    """A run of `episodes` for each of many tasks."""
+    """A job that collects a run of `episodes` for each of many tasks."""
 
     kind: Literal["sweep"]
     tasks: Annotated[
@@ -139,22 +139,22 @@ class SweepJob(_Job):
     ] = ()
     """Names, patterns such as pick_*, or mappings with a `task` and settings for it alone."""
     family: Names | None = None
-    """All the numbered tasks of these families."""
+    """Collect all the numbered tasks of these families."""
     limit_tasks: PositiveInt | None = None
     shard: NonNegativeInt | None = None
     num_shards: PositiveInt | None = None
 
 
 class MimicJob(_Job, Sources):
-    """Many episodes from the few demonstrations in the folder `source`."""
+    """A job that generates many episodes from the few demonstrations in the folder `source`."""
 
     kind: Literal["mimic"]
     task: str | None = None  # type: ignore[assignment]
-    """By default the sources'."""
+    """The task to generate. By default that of the sources."""
 
 
 class DriveJob(_Job, Place):
-    """One mobile robot. An episode is one trip."""
+    """A job that records one mobile robot. An episode is one trip."""
 
     kind: Literal["drive"]
     robot: str = "carter"
@@ -169,7 +169,7 @@ class DriveJob(_Job, Place):
 
 
 class FleetJob(_Job, FleetOptions):
-    """Any number of mobile robots and arms in one world, for a given time."""
+    """A job that records any number of mobile robots and arms in one world, for a given time."""
 
     kind: Literal["fleet"]
 
@@ -195,4 +195,4 @@ OWN_KEYS = (
     "inspect",
     "skip_checks",
 )
-"""Those that are no settings of the kind's command."""
+"""The keys that belong to the job itself, and are not passed to its kind's command."""

@@ -1,4 +1,4 @@
-"""From a job to the runs that it stands for."""
+"""Expanding a job into the runs that it consists of."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -41,9 +41,11 @@ class Part:
         return self.request.path.name
 
     def order(self, progress: Progress = silent) -> Order:
+        """Validate the run against its first world, and return the `Order` to fill."""
         return make_order(self.request, progress, self.driving)
 
     def changed(self, folder: Path | None = None, task: Task | None = None, **settings: Any) -> "Part":
+        """Return a copy with a different parent folder, task or settings."""
         old = self.request
         path = folder / self.name if folder else old.path
         return replace(
@@ -52,7 +54,7 @@ class Part:
 
 
 def parts_of(file: JobFile) -> list[Part]:
-    """Checked as far as can be done without building a world."""
+    """Return a job's runs, validated as far as is possible without building a world."""
     given, kind = file.settings | {"out": file.folder / RUNS}, file.job.kind
     if kind == "sweep":
         return [Part(request) for request in sweep_requests(given)[1]]
@@ -75,7 +77,7 @@ def parts_of(file: JobFile) -> list[Part]:
 
 
 def check_fits(file: JobFile, parts: list[Part], earlier: Mapping[str, Any]) -> None:
-    """Refuse a changed job to which the episodes or renders in its folder could not belong."""
+    """Raise if the job's folder holds episodes or renders that this job could not have produced."""
     if changes := "; ".join(islice(_conflicts(file, parts), 6)):
         raise InputError(f"{file.folder} holds a different job ({changes}). Choose another --out or --name.")
     drawn = {render["name"]: render for render in earlier.get("renders", ())}
@@ -102,7 +104,7 @@ def _check_panorama(run: Path) -> None:
 
 
 def _conflicts(file: JobFile, parts: list[Part]) -> Iterator[str]:
-    """Why the episodes that are in the job's folder cannot be this job's."""
+    """Yield each reason why the episodes in the job's folder cannot belong to this job."""
     by_path = {part.request.path: part for part in parts}
     for run in sorted(path.parent for path in (file.folder / RUNS).glob(f"*/{layout.JOB}")):
         if not (count := len(layout.episodes_in(run))):

@@ -1,4 +1,4 @@
-"""What each phase of a job does."""
+"""The steps of each phase of a job."""
 
 import shutil
 from collections import Counter
@@ -34,21 +34,22 @@ from simstrata.tasks.fleet import Fleet
 from simstrata.world import CompiledWorld
 
 Step: TypeAlias = tuple[str, Callable[[], str]]
-"""A capability, and what tries it and says what it found."""
+"""One step of a phase: its title, and a function that runs it and returns what it found."""
 
 JOB, VIDEO, SCENE, TRIAL = "job.yaml", "video.mp4", "scene", f"{HIDDEN}/trial"
 TRIAL_RUNS, TRIAL_ATTEMPTS, TRIAL_SECONDS = 3, 20, 2.0
-"""A trial has one episode of each of this many runs, from this many attempts. A fleet's is this long."""
+"""A trial's limits: the runs that get one episode, the attempts for each, and a fleet's seconds."""
 
 
 class Phases:
-    """Each method that is named after a phase gives its steps. A step is run before the next is asked for."""
+    """A job's phases. Each public method yields one phase's steps; run each step before taking the next."""
 
     def __init__(self, file: JobFile, parts: list[Part], log: Worklog, progress: Progress) -> None:
         self._file, self._job, self._folder = file, file.job, file.folder
         self._parts, self._log, self._progress = parts, log, progress
 
     def map(self, phase: Phase) -> Iterator[Step]:
+        """List what the job needs: its tasks, physics engines, renders, exports and scene format."""
         job, names = self._job, [part.request.task.name for part in self._parts]
         needs = {
             f"{job.kind}": ", ".join(names[:12]) + f" and {len(names) - 12} more" * (len(names) > 12),
@@ -60,11 +61,13 @@ class Phases:
         yield from ((capability, partial(str, found)) for capability, found in needs.items() if found)
 
     def check(self, phase: Phase) -> Iterator[Step]:
+        """Run the preflight checks on each run's first world."""
         prepare_renderer(self._progress)
         for part in self._parts:
             yield from ((self._title(part, title), step) for title, step in self._checks(part))
 
     def trial(self, phase: Phase) -> Iterator[Step]:
+        """Rehearse the job at small scale in a temporary folder, measuring its memory and disk needs."""
         job, folder, tried = self._job, self._folder / TRIAL, self._parts[:TRIAL_RUNS]
         shutil.rmtree(folder, ignore_errors=True)
         pool = WorkerSettings(cluster=job.cluster, timeout=job.timeout, workers=None if job.cluster else 1)
@@ -87,6 +90,7 @@ class Phases:
         shutil.rmtree(folder)
 
     def run(self, phase: Phase) -> Iterator[Step]:
+        """Record all the episodes, then make the renders and the video."""
         job = self._job
         if job.workers is None and job.cluster is None:
             yield "workers", lambda: sizing.workers_for(self._log.worker_bytes)[1]
@@ -106,6 +110,7 @@ class Phases:
             yield "video", partial(self._film, dict(job.video))
 
     def validate(self, phase: Phase) -> Iterator[Step]:
+        """Validate the episodes, the renders and the video."""
         for part in self._parts:
             succeeds = partial(judging.task_succeeds, part.request.path, part.request.settings.episodes)
             yield self._title(part, "task success"), succeeds
@@ -123,6 +128,7 @@ class Phases:
             yield VIDEO, partial(judging.film_plays, self._folder / VIDEO)
 
     def deliver(self, phase: Phase) -> Iterator[Step]:
+        """Write the exports and the scene, and list the deliverables."""
         job, delivered = self._job, {"data": RUNS}
         for each in job.exports:
             yield f"export {each.folder}", partial(self._export, self._folder, each, self._workers, phase)
@@ -203,7 +209,7 @@ class Phases:
         )
 
     def _check_disk(self, trial: Path, tried: int) -> str:
-        """All but the shared meshes and textures grows with the rows."""
+        """Extrapolate disk use from the trial. All but the shared meshes and textures grows with the rows."""
         shared = sum(map(sizing.bytes_in, trial.rglob(layout.ASSETS)))
         episodes = sum(
             p.request.settings.episodes * max(p.request.task.duration / TRIAL_SECONDS, 1)

@@ -1,4 +1,4 @@
-"""`run_job`: a job's phases in turn, from the one at which it stopped."""
+"""`run_job`: executing a job's phases in order, resuming at the one where it stopped."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,16 +25,18 @@ from simstrata.runs.settings import overlaid, parse_overrides
 from simstrata.settings_files import format_settings, read_settings
 
 _INCIDENTAL = ("out", "name", "request", "workers", "cluster", "timeout", "fetch")
-"""A job that differs only in these goes on where it stopped."""
+"""Keys that do not affect the data. A job that differs only in these resumes where it stopped."""
 
 
 @dataclass(frozen=True)
 class JobResult:
+    """The result of `run_job`."""
+
     path: Path
     """The job's folder."""
     job: dict[str, Any]
     phases: list[str]
-    """Those that this call passed. Earlier ones had passed before."""
+    """The phases that this call completed. Any earlier ones had been completed before."""
     deliverables: dict[str, Path]
     worklog: Path
     failure: Failure | None = None
@@ -45,14 +47,14 @@ class JobResult:
 
 
 def load_job(job: str | Path | Mapping[str, Any], overrides: Sequence[str] = (), **settings: Any) -> JobFile:
-    """A job file or its mapping, under `settings` and then `overrides`, checked without building a world."""
+    """Load and validate a job file or mapping, applying `settings`, then `overrides`. No world is built."""
     given = job if isinstance(job, Mapping) else read_settings(job, "job file")
     if (
         not isinstance(job, Mapping)
         and (path := layout.absolute(job)).name == JOB
         and path.with_name(PROGRESS).exists()
     ):
-        given = {**given, "out": path.parents[1], "name": path.parent.name}  # It goes on where it lies.
+        given = {**given, "out": path.parents[1], "name": path.parent.name}  # Resume it in place.
     for changes in (settings, *parse_overrides(overrides)):
         given = overlaid(given, changes)
     file = resolve_job(given, None if isinstance(job, Mapping) else Path(job).stem)
@@ -68,16 +70,20 @@ def run_job(
     progress: Progress = silent,
     **settings: Any,
 ) -> JobResult:
-    """Carry out a job in `out/<name>`. Calling it again goes on from the phase at which it stopped.
-
-    A job that cannot be understood raises `InputError`. A phase that fails does not: see `JobResult.failure`.
+    """Execute a job in `out/<name>`. Calling it again resumes at the phase where it stopped.
 
     Args:
-        job: A job file, or the mapping that one would hold.
-        out: By default the job's own, `$WORKSPACE_DIR`, or `data`.
-        overrides: "key=value" strings, as for `--set`. They win over arguments.
-        progress: Called as work is done.
-        **settings: Any keys of the job. They win over its own.
+        job: A job file, or the equivalent mapping.
+        out: The parent of the job's folder. By default the job's own `out`, `$WORKSPACE_DIR`, or `data`.
+        overrides: "key=value" strings, as for `--set`. They override arguments.
+        progress: A callback for progress reports.
+        **settings: Any keys of the job. They override the job's own values.
+
+    Returns:
+        The job's folder and deliverables. A phase that fails raises nothing: check `JobResult.failure`.
+
+    Raises:
+        InputError: If the job is invalid.
     """
     file = job if isinstance(job, JobFile) else load_job(job, overrides, out=out, **settings)
     folder, parts, passed, failure = file.folder, parts_of(file), [], None
@@ -89,7 +95,7 @@ def run_job(
             log.forget_from("map")
         is_faulty = not log.has_passed("validate") and [f.phase for f in log.failures[-1:]] == ["validate"]
         if is_faulty or (log.has_passed("deliver") and not _is_whole(file, log)):
-            log.forget_from("run")  # It makes again whatever is damaged or gone, and nothing else.
+            log.forget_from("run")  # That phase remakes only what is damaged or missing.
         _write_job(file, output)
         log.job = file.written
         log.save(output)
@@ -129,7 +135,7 @@ def _locked(folder: Path) -> Iterator[OutputFolder]:
 
 
 def _adopt_files(folder: Path, log: Worklog) -> None:
-    """List the files of a job that was begun without manifests."""
+    """Create manifests for the files of a job that was started without them."""
     adopt(folder, "film", [VIDEO])
     if (folder / SCENE / MJCF).exists():
         adopt(folder / SCENE, "export", [MJCF, *(p.name for p in (folder / SCENE).glob("texture_*.png"))])
@@ -137,14 +143,14 @@ def _adopt_files(folder: Path, log: Worklog) -> None:
 
 
 def _says(path: Path, written: Mapping[str, Any]) -> bool:
-    """Whether a job file holds this job."""
+    """Return whether the job file at `path` describes this job, incidental keys aside."""
     with suppress(InputError):
         return _essence(resolve_job(read_settings(path), path.parent.name).written) == _essence(written)
     return False
 
 
 def _write_job(file: JobFile, output: OutputFolder) -> None:
-    """A file that already says the same keeps its comments. One that the user has edited is refused."""
+    """Write `job.yaml`, unless it already matches, which keeps its comments. Raise if the user changed it."""
     path = file.folder / JOB
     if _says(path, file.written):
         return
@@ -159,7 +165,7 @@ def _write_job(file: JobFile, output: OutputFolder) -> None:
 
 
 def _is_whole(file: JobFile, log: Worklog) -> bool:
-    """Whether all that was delivered is there, with its checksums."""
+    """Return whether every deliverable is present and matches its checksums."""
     folder = file.folder
     names = log.deliverables.values()
     if (

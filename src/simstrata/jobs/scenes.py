@@ -1,4 +1,4 @@
-"""The scene that a job delivers: a USD stage, or without that extra an MJCF model."""
+"""Exporting a job's scene: as a USD stage or, without the `usd` extra, as an MJCF model."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,11 +19,12 @@ MJCF = "scene.xml"
 
 
 def has_usd() -> bool:
+    """Return whether the `usd` extra is installed."""
     return find_spec("pxr") is not None
 
 
 def write_scene(episode: Path, task: Task, task_file: str, out: Path) -> Path:
-    """Of one episode. Gives the file to open."""
+    """Export one episode's scene into `out`, and return the file to open."""
     if has_usd():
         from simstrata.runs.exporting import export
         from simstrata.usd.stages import ROOT
@@ -39,7 +40,7 @@ def write_scene(episode: Path, task: Task, task_file: str, out: Path) -> Path:
 
 
 def write_mjcf(world: World, folder: Path) -> None:
-    """With its textures beside it, and its start as the keyframe `start`."""
+    """Write a world as MJCF, with its textures beside it and its initial state as the keyframe `start`."""
     spec, compiled = world.full_spec(), world.compile()
     controls = np.zeros(compiled.model.nu)
     poses, joints = compiled.scene.link_poses(), compiled.start[compiled.model.jnt_qposadr[compiled.joints]]
@@ -59,7 +60,7 @@ def write_mjcf(world: World, folder: Path) -> None:
 
 
 def _inline(mesh: mujoco.MjsMesh, model: mujoco.MjModel) -> None:
-    """Its file is another package's. MuJoCo has moved it onto its axes of inertia, which this undoes."""
+    """Embed a mesh whose file is in another package, undoing MuJoCo's alignment to its inertial axes."""
     index = model.mesh(mesh.name).id
 
     def part(name: str, counted: str | None = None) -> Array:

@@ -1,4 +1,4 @@
-"""What this machine has room for."""
+"""Fitting a job to this machine's cores, memory and disk."""
 
 import os
 import resource
@@ -13,15 +13,16 @@ from simstrata.errors import InputError
 from simstrata.runs.pools import usable_cores
 
 SPARE = 0.85
-"""The share of free memory, and of the free disk, that a job may count on."""
+"""The fraction of free memory, and of free disk space, that a job may use."""
 
 
 def bytes_in(folder: Path) -> int:
+    """Return the total size of the files below a folder."""
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
 def free_memory(meminfo: Path = Path("/proc/meminfo"), cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """Bytes, within the container's limit. Where the system does not say, half of all that there is."""
+    """Return the free bytes of memory, within the container's limit. If unknown, assume half of all RAM."""
     free = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
     with suppress(OSError, IndexError):
         free = 1024 * int(meminfo.read_text().partition("MemAvailable:")[2].split()[0])
@@ -32,18 +33,19 @@ def free_memory(meminfo: Path = Path("/proc/meminfo"), cgroup: Path = Path("/sys
 
 
 def worker_memory() -> int:
-    """The most bytes that any worker of this process has used, of those that have ended."""
+    """Return the peak memory use, in bytes, of any of this process's workers that have exited."""
     return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def workers_for(each: int) -> tuple[int, str]:
-    """How many workers of this many bytes to start, and why."""
+    """Return how many workers of `each` bytes to start, and an explanation."""
     cores, memory = usable_cores(), free_memory()
     count = max(min(cores, int(SPARE * memory / max(each, 1))), 1)
     return count, f"{count}, for {cores} cores and {decimal(memory)} of free memory at {decimal(each)} each"
 
 
 def check_disk(folder: Path, needed: int) -> str:
+    """Raise if the disk lacks room for `needed` more bytes, or else describe the space available."""
     free = shutil.disk_usage(folder).free
     if needed > SPARE * free:
         raise InputError(

@@ -1,4 +1,4 @@
-"""A job's account of itself: `progress.json`, from which it resumes, and `WORKLOG.md`, for people."""
+"""A job's log: `progress.json`, from which it resumes, and `WORKLOG.md`, for people to read."""
 
 import re
 import time
@@ -16,18 +16,20 @@ PHASES = ("map", "check", "trial", "run", "validate", "deliver")
 
 
 class Phase(BaseModel):
-    """One that has passed, or the one that is under way."""
+    """The log of one phase that has passed or is under way."""
 
     passed: bool = False
     seconds: float = 0.0
     found: list[tuple[str, str]] = []
-    """Each capability that passed, with what was measured."""
+    """The title of each step that passed, with what it measured."""
     failures: list[str] = []
-    """Those that did not stop it, such as rejected attempts."""
+    """Failures that did not stop the phase, such as rejected attempts."""
     advice: list[str] = []
 
 
 class Failure(BaseModel):
+    """An error that stopped a job. `capability` is the title of the step that failed."""
+
     phase: str
     capability: str
     problem: str
@@ -36,14 +38,16 @@ class Failure(BaseModel):
 
 
 class Worklog(BaseModel):
+    """The contents of `progress.json`."""
+
     format_version: int = FORMAT_VERSION
     job: dict[str, Any]
     phases: dict[str, Phase] = {}
     failures: list[Failure] = []
-    """All that have ever stopped the job in this folder."""
+    """Every failure that has ever stopped the job in this folder."""
     worker_bytes: int = 0
     deliverables: dict[str, str] = {}
-    """Relative to the job's folder."""
+    """The path of each deliverable, relative to the job's folder."""
 
     @classmethod
     def read(cls, folder: Path) -> "Worklog | None":
@@ -56,6 +60,7 @@ class Worklog(BaseModel):
         return phase in self.phases and self.phases[phase].passed
 
     def forget_from(self, phase: str) -> None:
+        """Drop the records of this phase and all later ones, so that they run again."""
         self.phases = {
             name: self.phases[name] for name in PHASES[: PHASES.index(phase)] if name in self.phases
         }
@@ -105,5 +110,5 @@ class Worklog(BaseModel):
 
 
 def _plain(text: str) -> str:
-    """As text on one line, whatever Markdown or HTML it holds."""
+    """Put text on one line, and escape any Markdown or HTML in it."""
     return re.sub(r"([\\`*\[\]<>|#&~]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(str(text).split()))

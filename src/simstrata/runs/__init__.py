@@ -1,1 +1,1 @@
-"""Jobs: attempts, workers and run folders."""
+"""Filling runs with episodes: settings, attempts, the worker pool, run folders and resuming."""

@@ -1,4 +1,4 @@
-"""One attempt, from its seed to a staged episode."""
+"""Running one attempt, from its seed to a staged episode."""
 
 import errno
 import traceback
@@ -31,29 +31,33 @@ from simstrata.world import CompiledWorld, World
 from simstrata.world.assisted_grasp import assist_grasps
 
 COLLECTION_STREAM, EVALUATION_STREAM = 0, 1
-"""No seed gives a world of one stream in the other."""
+"""The random streams of collection and evaluation. They are separate, so no seed yields a world of both."""
 _WORLD, _DRIVER = 0, 1
 
 ERROR = "error"
-"""The cause of an attempt that raised, or that lost its workers, as against one that a gate rejected."""
+"""The rejection cause of an attempt that raised an exception or lost its workers."""
 
 DriverMaker: TypeAlias = Callable[[Task, Simulation, np.random.Generator, int], Driver]
-"""Makes the driver of the attempt with that number. It is pickled for workers, and takes all its randomness
-from the generator."""
+"""A function that builds the driver for a given attempt number.
+
+It is pickled for workers, and must take all its randomness from the generator that it is passed.
+"""
 Roller: TypeAlias = Callable[[Task, Simulation, Driver], Rollout]
-"""`roll_out`, or something that calls it and has more to say."""
+"""The rollout function: `roll_out`, or a wrapper that adds to its result."""
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """The result of one attempt. `rejection` is None if it passed every gate."""
+
     rejection: Rejection | None
     staged: Path | None = None
-    """Its episode, if one was written."""
+    """The staging folder of its episode, if one was written."""
     starts: Starts = field(default_factory=dict)
     trace: str = ""
-    """The traceback of an error."""
+    """The traceback, if the attempt raised an exception."""
     read: frozenset[Path] = frozenset()
-    """The user's files that the task has read."""
+    """The user's files that the task has read so far."""
 
 
 def _generator(
@@ -65,11 +69,12 @@ def _generator(
 
 
 def driver_generator(task: Task, seed: int, attempt: int) -> np.random.Generator:
+    """Return the random generator for the driver of an attempt."""
     return _generator(task, seed, attempt, _DRIVER)
 
 
 def build_world(task: Task, seed: int, attempt: int, stream: int = COLLECTION_STREAM) -> World:
-    """An attempt's world, before it is compiled."""
+    """Build an attempt's world, not yet compiled, with the task's grasping mode applied."""
     world = task.build(_generator(task, seed, attempt, _WORLD, stream))
     if task.grasping_mode != "physical":
         assist_grasps(world, sticky=task.grasping_mode == "sticky")
@@ -79,7 +84,7 @@ def build_world(task: Task, seed: int, attempt: int, stream: int = COLLECTION_ST
 
 
 def scripted(task: Task, simulation: Simulation, rng: np.random.Generator, attempt: int) -> Driver:
-    """The task's own expert."""
+    """Return the task's own driver or, if it has none, a driver that follows its script."""
     return task.driver(simulation, rng) or ScriptedDriver(
         simulation, task.script(simulation, rng), rng, attempt
     )
@@ -87,18 +92,20 @@ def scripted(task: Task, simulation: Simulation, rng: np.random.Generator, attem
 
 @dataclass(frozen=True)
 class Driving:
-    """What drives a run."""
+    """The driver of a run: its name, its factory and its settings."""
 
     name: str = "script"
     make: DriverMaker = scripted
     settings: dict[str, Any] | None = None
-    """All that its actions depend on besides the task, as plain data for the job."""
+    """Everything that its actions depend on besides the task, as plain data for `job.json`."""
     stage: str | None = None
-    """What to call its attempts in progress reports."""
+    """The label of its attempts in progress reports."""
 
 
 @dataclass(frozen=True)
 class _Pulsing:
+    """A driver wrapper that sends a worker heartbeat before each action."""
+
     driver: Driver
 
     def act(self) -> Command | None:
@@ -115,7 +122,7 @@ def record(
     make_driver: DriverMaker = scripted,
     roll: Roller = roll_out,
 ) -> Rollout:
-    """Run an attempt and judge it, without writing anything."""
+    """Simulate an attempt and judge it by the task's gates, without writing anything."""
     simulation = Simulation(world, task.fps, backend)
     driver = make_driver(task, simulation, _generator(task, seed, attempt, _DRIVER), attempt)
     return roll(task, simulation, _Pulsing(driver))
@@ -130,11 +137,14 @@ def draw_attempt(
     stream: int = COLLECTION_STREAM,
     make_driver: DriverMaker = scripted,
 ) -> tuple[CompiledWorld, str, dict[str, Any]]:
-    """An attempt's world and prompt under all but the visual settings, and by kind what was drawn."""
+    """Return an attempt's compiled world, its prompt, and the sampled values by kind of randomisation.
+
+    Every kind of randomisation is applied except the visual ones, which are applied when rendering.
+    """
     built, key = build_world(task, seed, attempt, stream), randomising_key(task.name, seed, attempt, stream)
 
     def rehearse(world: CompiledWorld) -> Recording:
-        # The user's clauses may name the distractors, which are not there yet.
+        # The user's safety clauses may name distractors, which have not been added yet.
         return record(
             task.model_copy(update={"safety": ()}), world, seed, attempt, backend, make_driver
         ).recording
@@ -150,10 +160,10 @@ def draw_attempt(
 def run_attempt(
     job: Job, task: Task, make_driver: DriverMaker, staging: Staging, attempt: int, roll: Roller = roll_out
 ) -> Outcome:
-    """Record an attempt and, if it is kept, render it into a new stage.
+    """Simulate an attempt and, if it is kept, render it into a new staging folder.
 
-    A fault of the attempt's own is its outcome. A fault of the disk is raised, since it must not change which
-    attempts a dataset is made of.
+    An error within the attempt is returned as a rejection. A disk error is raised, because it must not change
+    which attempts end up in the dataset.
     """
     stage, starts, writing = staging.new(), {}, False
     try:
@@ -198,7 +208,7 @@ def run_attempt(
 
 
 def describe_error(error: Exception) -> str:
-    """An exception in one line, with the place that raised it unless it was worded for users."""
+    """Describe an exception in one line, adding its file and line number unless it is a `SimstrataError`."""
     if isinstance(error, SimstrataError):
         return str(error)
     place = traceback.extract_tb(error.__traceback__)[-1]

@@ -1,7 +1,7 @@
-"""Workers on a Dask cluster.
+"""Running workers on a Dask cluster.
 
-Each thread of a Dask worker watches over one ordinary `Worker`. So crashes and hangs are treated as they are
-locally, and take none of the cluster's own processes with them.
+Each thread of a Dask worker supervises one ordinary `Worker` subprocess. Crashes and hangs are therefore
+handled as they are locally, and never take down the cluster's own processes.
 """
 
 import threading
@@ -18,13 +18,15 @@ from simstrata.runs.worker import Reply, Worker
 CONNECT_TIMEOUT = 10
 RECOUNT_INTERVAL = 2.0
 IDLE_LIMIT = 60.0
-"""Seconds after which a worker ends by itself, in case its client was killed."""
+"""Idle seconds after which a worker process exits, in case its client was killed."""
 
 _workers: dict[tuple[str, int], Worker] = {}
-"""In a Dask worker: ours, by client and thread."""
+"""Inside a Dask worker: its `Worker` subprocesses, by client token and thread id."""
 
 
 class Cluster:
+    """A Dask client that implements the `Processes` protocol."""
+
     def __init__(self, address: str) -> None:
         try:
             import distributed
@@ -72,7 +74,7 @@ class Cluster:
         token, self._token = self._token, uuid.uuid4().hex
         futures, self._futures = list(self._futures), set()
         if self._client.status == "running":
-            with suppress(OSError):  # What cannot be reached ends by itself.
+            with suppress(OSError):  # Workers that cannot be reached exit after IDLE_LIMIT.
                 self._client.cancel(futures)
                 self._client.run(_stop, token, on_error="ignore")
 

@@ -1,4 +1,4 @@
-"""`collect`: from what the user asks for to a run of a task's scripted episodes."""
+"""`collect`: validating the user's settings and recording a run of a task's scripted episodes."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -40,7 +40,7 @@ from simstrata.tasks.families import FAMILIES
 
 @dataclass(frozen=True)
 class Request:
-    """Settings and a task that have been checked, as far as can be done without building a world."""
+    """A run's settings, task and folder, validated as far as is possible without building a world."""
 
     settings: CollectSettings
     task: Task
@@ -59,24 +59,24 @@ def collect(
 ) -> Summary:
     """Record episodes of a task into `out/<name>`, and render those that are kept.
 
-    Calling it again goes on from the episodes that are there. Falling short is not an exception: see
-    `Summary.ok` and `Summary.problem`.
+    Calling it again resumes from the episodes that are already there.
 
     Args:
         task: A task's name, the path of a Python or YAML task, or a `Task`.
-        episodes: How many to keep.
-        out: The folder in which the run's own folder is made.
-        config: A YAML or JSON file of settings. Arguments win over it.
-        overrides: "key=value" strings, as for `--set`. They win over arguments.
-        progress: Called as work is done.
-        **settings: Of the run: `seed`, `backend`, `max_attempts`, `name`, `keep_failures`, `randomise`, and
-            `export`: a format to write in the run's `exports` folder.
-            Of the task: `task_dir`, `options`, `assets`, `fetch`, `perturb`, `safety`, `grasping_mode` and
-            `grasps`.
-            Of its pictures: `render`, `renderer`, `resolution`, `cameras`, `camera`, `layers`, `stride`,
-            `sensors`, `sensor`, `effects` and `pathtrace`.
-            Of the work: `cluster`, `timeout` and `workers`: by default one process for each core, and with
-            0 none but this one.
+        episodes: How many episodes to keep.
+        out: The parent folder of the run's folder.
+        config: A YAML or JSON file of settings. Arguments override it.
+        overrides: "key=value" strings, as for `--set`. They override arguments.
+        progress: A callback for progress reports.
+        **settings: For the run: `seed`, `backend`, `max_attempts`, `name`, `keep_failures`, `randomise`, and
+            `export` (a format to write into the run's `exports` folder). For the task: `task_dir`, `options`,
+            `assets`, `fetch`, `perturb`, `safety`, `grasping_mode` and `grasps`. For rendering: `render`,
+            `renderer`, `resolution`, `cameras`, `camera`, `layers`, `stride`, `sensors`, `sensor`, `effects`
+            and `pathtrace`. For the worker pool: `cluster`, `timeout` and `workers` (by default one process
+            per core; 0 works in this process).
+
+    Returns:
+        The run's summary. Keeping too few episodes raises nothing: check `Summary.ok` and `Summary.problem`.
     """
     arguments = {"task": task, "episodes": episodes, "out": out} | settings
     given, kind = gather_with_task(CollectSettings, config, arguments, overrides)
@@ -90,7 +90,7 @@ def carry_out(
     progress: Progress,
     driving: Callable[[Task], Driving] = lambda task: Driving(),
 ) -> Summary:
-    """Fill the run, and then export it if a format is given."""
+    """Fill the requested run with episodes, then export it if `export` names a format."""
     format = None if export is None else format_name(str(export))
     with open_pool(request.settings, request.settings.episodes) as pool:
         summary = fill_run(make_order(request, progress, driving, check_world=False), pool, progress)
@@ -100,7 +100,7 @@ def carry_out(
 
 
 def make_request(given: Mapping[str, Any], kind: type[Task] | None = None, suffix: str = "") -> Request:
-    """`suffix` goes after the task's name in that of the run's folder."""
+    """Validate `collect`'s settings and create the task. `suffix` is appended to the default run name."""
     forget_files()
     if "task_dir" in given:
         if "task" in given:
@@ -127,14 +127,14 @@ def make_request(given: Mapping[str, Any], kind: type[Task] | None = None, suffi
 
 
 def _renderer(wanted: CollectSettings, collected: Collected | None) -> str:
-    """Unless one is named, a run keeps its own, and a new one gets the default."""
+    """Return the renderer that was asked for, else the existing run's, else the default."""
     if "renderer" in wanted.model_fields_set and wanted.renderer != AUTO:
         return usable_renderer(wanted.renderer) if wanted.render and not wanted.cluster else wanted.renderer
     return collected.pictures.renderer if collected else DEFAULT
 
 
 def _images(asked: Collected, collected: Collected | None, stored: Job | None) -> dict[str, Any]:
-    """A job's image settings. If `render` has changed the run since, new episodes must be like the rest."""
+    """Return the job's render settings. If `render` has changed the run's, new episodes get those too."""
     chosen = stored if stored and asked == collected else asked
     return {"render": chosen.render, "pictures": chosen.pictures}
 
@@ -145,10 +145,10 @@ def make_order(
     driving: Callable[[Task], Driving] = lambda task: Driving(),
     check_world: bool = True,
 ) -> Order:
-    """Check the settings against the task's first world, before anything is written.
+    """Validate a request against the task's first world, and return the run to fill. No run is written.
 
-    Loading a world takes seconds. So without `check_world`, a run that already has these settings goes on at
-    once, and `fill_run` leaves the check of its world to the workers, who load it anyway.
+    Loading a world takes seconds. So with `check_world=False`, a run that already has these settings resumes
+    at once, and `fill_run` leaves the world check to the workers, which load the world anyway.
     """
     wanted = request.settings
     others = extra_objects(wanted.randomise)
@@ -200,6 +200,8 @@ def make_order(
     if task.grasps == "annotated" and driver.name == "script":
         check_annotated(task, watched, wanted.seed, wanted.backend)
     images = _images(Collected(render=wanted.render, pictures=pictures), collected, stored)
-    settings["inputs"] = input_digests(task, stored.inputs if stored else ())  # With what `build` has read.
+    settings["inputs"] = input_digests(
+        task, stored.inputs if stored else ()
+    )  # Now with the files that `build` read.
     job = Job.model_validate(settings | world_digests(task, world, others) | images)
     return Order(request.path, job, task, *limits, driver.make, stage=driver.stage)

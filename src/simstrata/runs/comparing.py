@@ -1,4 +1,4 @@
-"""How two files differ in what they hold, whatever their bytes. It knows no dataset's layout."""
+"""Comparing two files by their decoded contents rather than their bytes, independent of dataset layout."""
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -28,7 +28,7 @@ _ABSENT = _Absent()
 
 
 def differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
-    """How two JSON values differ, as "key: old -> new"."""
+    """Yield each difference between two JSON values, as "key: old -> new"."""
     if isinstance(old, list) and isinstance(new, list) and any(isinstance(v, dict | list) for v in old + new):
         old, new = dict(enumerate(old)), dict(enumerate(new))
     if isinstance(old, dict) and isinstance(new, dict):
@@ -39,7 +39,10 @@ def differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
 
 
 def file_differences(a: Path, b: Path, ignored: Collection[str] = ()) -> Iterator[str]:
-    """A line for each field that differs. `ignored` are top-level keys of JSON files."""
+    """Yield a line for each field that differs between two files.
+
+    `ignored` names top-level JSON keys to skip.
+    """
     try:
         if _loaded(sha256, a) == _loaded(sha256, b):
             return
@@ -68,7 +71,7 @@ def _without(value: Any, keys: Collection[str]) -> Any:
 
 
 def _datasets(file: h5py.File) -> dict[str, Any]:
-    """Every dataset and attribute. Datasets of numbers stay on disk."""
+    """Return every dataset and attribute of an HDF5 file by name. Non-scalar datasets are not loaded."""
     found = {f"attribute {key}": np.asarray(value) for key, value in file.attrs.items()}
 
     def visit(name: str, item: Any) -> None:
@@ -110,6 +113,7 @@ def _table_differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> Iterator[s
 
 
 def array_difference(a: Any, b: Any) -> str | None:
+    """Describe how two arrays differ, or return None if they are equal. They are read in chunks."""
     if a.shape != b.shape:
         return f"shape {a.shape} -> {b.shape}"
     if a.dtype != b.dtype:

@@ -1,4 +1,4 @@
-"""One picture of a run's layers."""
+"""The contact sheet: one image that shows all layers of a sample frame."""
 
 import math
 from collections.abc import Iterator
@@ -19,7 +19,10 @@ BACKDROP, INK = (38, 41, 46), (230, 232, 235)
 
 
 def write_contact_sheet(run: RunFolder, episode: Path | None = None) -> Path | None:
-    """Draw the layers of an episode, by default the run's first. None if it has no pictures."""
+    """Write the contact sheet of an episode, by default the run's first, and return its path.
+
+    Return None if there is no rendered episode.
+    """
     episode = episode or next(iter(layout.episodes_in(run.path).values()), None)
     if episode is None or (sheet := draw_contact_sheet(episode)) is None:
         return None
@@ -29,6 +32,7 @@ def write_contact_sheet(run: RunFolder, episode: Path | None = None) -> Path | N
 
 
 def draw_contact_sheet(episode: Path) -> Image.Image | None:
+    """Return an episode's contact sheet, or None if it has no rendered frames."""
     with open_episode(episode) as opened:
         tiles = [
             (f"{camera}: {name}", tile) for camera in opened.cameras for name, tile in _tiles(opened, camera)

@@ -1,4 +1,4 @@
-"""`diff`: whether two datasets hold the same data."""
+"""`diff`: checking whether two datasets hold the same data."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,21 +16,25 @@ from simstrata.runs.progress import Progress, silent
 NOT_DATA = {
     layout.JOB: ("rendered_from",),
     layout.SUMMARY: ("elapsed_s", "n_requested"),
-    layout.META: ("files",),  # The files themselves are compared, by what they hold.
+    layout.META: ("files",),  # The files themselves are compared, by their contents.
 }
 
 
 @dataclass(frozen=True)
 class Difference:
+    """One difference between two datasets."""
+
     name: str
-    """A file or episode, from the top of the dataset."""
+    """The file or episode, relative to the dataset's root."""
     detail: str
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The result of `diff`."""
+
     n_episodes: int
-    """Those in both."""
+    """The number of episodes that both datasets have."""
     differences: list[Difference]
 
     @property
@@ -41,8 +45,16 @@ class Comparison:
 def diff(a: str | Path, b: str | Path, progress: Progress = silent) -> Comparison:
     """Compare two episodes, runs, folders of runs or LeRobot datasets, field by field.
 
-    Wall times and logs do not count. Single runs are compared whatever their names; several are paired by
-    their paths.
+    Wall-clock times and logs are ignored. Two single runs are compared whatever their names; several runs are
+    paired by their relative paths.
+
+    Args:
+        a: The first dataset.
+        b: The second dataset.
+        progress: A callback for progress reports.
+
+    Returns:
+        The differences found. `Comparison.same` is true if there are none.
     """
     a, b = Path(a).expanduser(), Path(b).expanduser()
     if is_lerobot(a) or is_lerobot(b):
@@ -63,7 +75,7 @@ def diff(a: str | Path, b: str | Path, progress: Progress = silent) -> Compariso
 
 
 def _parts(top: Path, runs: dict[Path, list[Path]], single: bool) -> dict[str, Path]:
-    """The files and episode folders that hold a dataset's data, by name."""
+    """Return the files and episode folders that hold a dataset's data, by relative name."""
     if layout.is_episode(top):
         return {"": top} | {f"{layout.ASSETS}/{file.name}": file for file in _assets(top)}
     parts: dict[str, Path] = {}
@@ -80,7 +92,7 @@ def _parts(top: Path, runs: dict[Path, list[Path]], single: bool) -> dict[str, P
 
 
 def _assets(episode: Path) -> list[Path]:
-    """Those that it uses. A run may hold others, from attempts that were interrupted."""
+    """Return the asset files that an episode uses. Its run may hold others, from interrupted attempts."""
     with suppress(DamagedDataError):  # Its meta.json will show as a difference.
         stored = StoredEpisode(episode)
         return [file for name in stored.meta.asset_files if (file := stored.assets / name).exists()]

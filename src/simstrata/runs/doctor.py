@@ -1,4 +1,4 @@
-"""Checking that this installation works."""
+"""`doctor`: checking that this installation works."""
 
 import platform
 import tempfile
@@ -15,13 +15,22 @@ from simstrata.runs.progress import Progress, prepare_renderer, silent
 
 @dataclass(frozen=True)
 class Finding:
+    """The result of one installation check."""
+
     name: str
     ok: bool
     detail: str
 
 
 def diagnose(progress: Progress = silent) -> list[Finding]:
-    """Try each physics engine, rendering and video on this machine. Faults are findings, not exceptions."""
+    """Test each physics engine, the renderer and video encoding on this machine.
+
+    Args:
+        progress: A callback for progress reports.
+
+    Returns:
+        One result per check. A check that fails is reported here, not raised.
+    """
     # Each check imports what it needs, so a broken package fails only its own.
     checks: dict[str, Callable[[], str]] = {
         "platform": _platform,

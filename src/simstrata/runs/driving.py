@@ -1,4 +1,4 @@
-"""`drive`: a run of one mobile robot's trips."""
+"""`drive`: recording a run of one mobile robot's trips."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -29,19 +29,22 @@ def drive(
     progress: Progress = silent,
     **settings: Any,
 ) -> Summary:
-    """Record a mobile robot in a scene, and render its sensors. It is `collect` for a scenario.
+    """Record a mobile robot in a scene, and render its sensors. This is `collect` for a driving scenario.
 
     Args:
         robot: jetbot, carter (the default), vsvxl, spot, h1, or a robot's YAML file.
         scene: warehouse (the default), office, a GLB, OBJ, MJCF or USD file, or a ROS map's YAML file.
         scenario: random_path (the default), random_acceleration, the path of a Python file, or a `Scenario`.
-        episodes: How many to keep.
-        out: The folder in which the run's own folder is made. By default `$MOBILITY_GEN_DATA`, or `data`.
-        config: A YAML or JSON file of settings. Arguments win over it.
-        overrides: "key=value" strings, as for `--set`. They win over arguments.
-        progress: Called as work is done.
-        **settings: Those of `collect`, and the scenario's options, such as `map`, `rig`, `racks` and
+        episodes: How many episodes to keep.
+        out: The parent folder of the run's folder. By default `$MOBILITY_GEN_DATA`, or `data`.
+        config: A YAML or JSON file of settings. Arguments override it.
+        overrides: "key=value" strings, as for `--set`. They override arguments.
+        progress: A callback for progress reports.
+        **settings: The settings of `collect`, and the scenario's options, such as `map`, `rig`, `racks` and
             `record_rate`.
+
+    Returns:
+        The run's summary, as from `collect`.
     """
     named = {"robot": robot, "scene": scene, "scenario": scenario, "episodes": episodes, "out": out}
     given = drive_settings(named | settings, config, overrides)
@@ -51,6 +54,7 @@ def drive(
 
 
 def scenario_class(scenario: str | Scenario) -> type[Scenario]:
+    """Return the class of a scenario that is given as an instance, a name or a Python file."""
     if isinstance(scenario, Scenario):
         return type(scenario)
     is_known = scenario in SCENARIOS or ".py" in scenario or scenario in task_names()
@@ -62,7 +66,7 @@ def scenario_class(scenario: str | Scenario) -> type[Scenario]:
 def drive_settings(
     arguments: Mapping[str, Any], config: str | Path | None = None, overrides: Sequence[str] = ()
 ) -> dict[str, Any]:
-    """`drive`'s settings as `collect` takes them."""
+    """Convert `drive`'s arguments, config file and overrides into settings for `collect`."""
     settings = with_loose_options(gather(CollectSettings, config, arguments, overrides))
     options = settings["options"]
     scenario = options.pop("scenario", settings.get("task", "random_path"))

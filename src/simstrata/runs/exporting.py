@@ -1,4 +1,4 @@
-"""`export`, with its heavy work done in worker processes."""
+"""`export`: converting episodes to another dataset format, using the worker pool."""
 
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 EXPORTS = "exports"
-"""The folder of a run in which `collect --export` writes."""
+"""The subfolder of a run that `collect --export` writes to."""
 
 
 def export(
@@ -31,19 +31,22 @@ def export(
     progress: Progress = silent,
     **options: Any,
 ) -> Exported:
-    """Write the episodes at or below `path` as one dataset. It appears whole or not at all.
+    """Export the episodes at or below `path` as one dataset, which appears complete or not at all.
 
     Args:
-        path: An episode, a run or a folder above runs. It is only read. For usd, also a task or its file.
-        format: lerobot (which is lerobot-v3), lerobot-v2.1, droid, robomimic, frames, coco, bop,
-            mobilitygen or usd.
+        path: An episode, a run or a folder of runs. It is only read. For usd, also a task or its file.
+        format: lerobot (which is lerobot-v3), lerobot-v2.1, droid, robomimic, frames, coco, bop, mobilitygen
+            or usd.
         out: The dataset's folder.
-        workers: By default one process for each core, and with 0 none but this one. None is started where
-            videos only pass through. The dataset does not depend on it.
-        progress: Called as work is done.
+        workers: The number of worker processes: by default one per core; 0 works in this process. None is
+            started where videos are only copied. The dataset does not depend on it.
+        progress: A callback for progress reports.
         **options: `cameras`, `layers`, `masks`, `depth`, `channels`, `keys`, `controller`, `units`,
             `object_poses`, `fps`, `resolution`, `stride`, `valid_share`, `file_mb`, `task`, `append`,
             `ignore_names`, `ignore_effects` and `overwrite`.
+
+    Returns:
+        The dataset's path, its episode and frame counts, and any notices.
     """
     wanted = check_settings(ExportOptions, merged({"format": format}, options))
     runner = partial(in_workers, patient_workers(workers))
@@ -61,7 +64,7 @@ def _world_of(task: str | None, episode: Episode) -> "CompiledWorld":
 def _export_task(
     name: str, out: str | Path, options: ExportOptions, runner: Runner, progress: Progress
 ) -> Exported:
-    """The first world of a task, as a stage."""
+    """Export a task's first world as a USD stage."""
     from simstrata.formats.usd import write_world
     from simstrata.runs.settings import make_task
     from simstrata.runs.supplies import first_world, supply
@@ -89,14 +92,14 @@ def update_export(
     progress: Progress = silent,
     **options: Any,
 ) -> Exported:
-    """Write the episodes below `path` to a dataset that may exist, and keep what the user added to it."""
+    """Export the episodes below `path` to a dataset that may already exist, keeping the user's additions."""
     wanted = check_settings(ExportOptions, merged({"format": format}, options))
     runner = partial(in_workers, patient_workers(workers))
     return export_episodes(path, out, wanted, runner, progress, partial(_world_of, wanted.task), update=True)
 
 
 def export_run(run: Path, format: str, workers: int | None, progress: Progress) -> Exported:
-    """Bring a run's own export up to date."""
+    """Create or update the export in a run's own `exports` folder."""
     format = format_name(format)
     append = "append" in FORMATS[format]
     return update_export(

@@ -1,4 +1,4 @@
-"""Labels as pictures for people. Each function gives (H, W, 3) uint8."""
+"""False-colour images of label layers, for viewing. Images are (H, W, 3) uint8."""
 
 import colorsys
 import math
@@ -15,12 +15,12 @@ _RAMP = np.array(
 
 
 def id_colors(ids: Array, count: int) -> Array:
-    """A colour for each id from 1 to `count`, and black for 0."""
+    """Colour an id image: a distinct colour for each id from 1 to `count`, and black for 0."""
     return _palette(count).take(ids, axis=0)
 
 
 def depth_range(depth: Array) -> tuple[float, float] | None:
-    """The nearest and the furthest depth, without outliers. None if there is nothing."""
+    """Return the nearest and furthest depth, ignoring outliers, or None if no pixel has a depth."""
     if not (covered := depth[depth > 0]).size:
         return None
     near, far = np.percentile(covered, (0.5, 99.5)).tolist()
@@ -28,7 +28,7 @@ def depth_range(depth: Array) -> tuple[float, float] | None:
 
 
 def depth_colors(depth: Array, ends: tuple[float, float] | None = None) -> Array:
-    """Pale for near and dark for far, on a logarithmic scale, and black for nothing."""
+    """Colour a depth image on a log scale between `ends`: pale is near, dark is far, black is no surface."""
     near, far = ends or depth_range(depth) or (1.0, 1.0)
     levels = np.log(depth.clip(near, far) / near) * (254 / max(math.log(far / near), 1e-6))
     colors: Array = _RAMP.take((levels.clip(0, 254).astype(np.uint8) + 1) * (depth > 0), axis=0)
@@ -36,13 +36,13 @@ def depth_colors(depth: Array, ends: tuple[float, float] | None = None) -> Array
 
 
 def normal_colors(normals: Array) -> Array:
-    """Red for right, green for up and blue for towards the camera."""
+    """Colour a normal image: red is right, green is up and blue is towards the camera."""
     colors: Array = (127.5 + normals * np.array((127, -127, -127), dtype=np.float32)).astype(np.uint8)
     return colors
 
 
 def flow_colors(flow: Array, fastest: float | None = None) -> Array:
-    """Direction as hue and speed as saturation, which is full at `fastest` pixels."""
+    """Colour optical flow: hue is direction and saturation is speed, saturating at `fastest` pixels."""
     right, down = np.moveaxis(np.nan_to_num(flow), 2, 0)
     speed, angle = np.hypot(right, down), np.arctan2(down, right)
     hue = 0.5 + 0.5 * np.cos(angle[..., None] - np.arange(3, dtype=np.float32) * math.tau / 3)

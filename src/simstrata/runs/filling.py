@@ -1,4 +1,4 @@
-"""Filling a run: attempts go out to workers, and are committed in order, whatever the driver."""
+"""Scheduling a run's attempts: they run in the worker pool and are committed in order, for any driver."""
 
 import platform
 from collections import deque
@@ -30,12 +30,12 @@ from simstrata.tasks.opened_files import opened_files
 _NOT_KEPT = Rejection("not kept", "the run went on without it, and the reason is not on record")
 
 _checked: set[Path] = set()
-"""The commands, by their staging folders, whose world this process has checked."""
+"""The staging folders (one per command) for which this process has already checked the world."""
 
 
 @dataclass(frozen=True)
 class Order:
-    """A run to be filled."""
+    """Everything that `fill_run` needs: the run's folder, job, task, driver and limits."""
 
     path: Path
     job: Job
@@ -44,13 +44,13 @@ class Order:
     max_attempts: int
     make_driver: DriverMaker = scripted
     world_checked: bool = True
-    """False if the job's hashes of its world were only read from the run."""
+    """False if the job's world checksums were copied from the stored run, not computed from a built world."""
     stage: str | None = None
-    """What to call the attempts in progress reports."""
+    """The label of the attempts in progress reports."""
 
 
 def fill_run(order: Order, pool: Pool, progress: Progress) -> Summary:
-    """Make the episodes that a run lacks, whether they were never made, are missing or are damaged."""
+    """Record a run's unmade, missing and damaged episodes, and return its summary."""
     with RunFolder.locked(order.path) as folder:
         folder.claim(order.job)
         ledger = Ledger(folder, order.job.seed, order.episodes)
@@ -62,7 +62,7 @@ def fill_run(order: Order, pool: Pool, progress: Progress) -> Summary:
             _attempt_all(order, folder, ledger, pool, progress)
         except BaseException as error:
             pool.abandon()
-            folder.clear_staging()  # On a full disk, this makes room for the account.
+            folder.clear_staging()  # On a full disk, this makes room for the ledger.
             folder.log(f"Stopped: {str(error) or 'interrupted'}")
             raise
         finally:
@@ -121,7 +121,10 @@ def _attempt(order: Order, staging: Staging, attempt: int) -> Outcome:
 
 
 def _check_world(order: Order, staging: Staging) -> None:
-    """Once in each process. One that finds other objects or grasps must not add to the run."""
+    """Raise if this process builds a different world from the job's. It is checked once per process.
+
+    A worker that finds different objects or grasps must not add episodes to the run.
+    """
     if staging.path in _checked:
         return
     forget_files()  # A cluster's worker serves one command after another.
@@ -139,7 +142,7 @@ def _check_world(order: Order, staging: Staging) -> None:
 
 
 def settle(folder: RunFolder, ledger: Ledger, attempt: int, result: Result[Outcome]) -> None:
-    """Put the next attempt on record, and its episode in place."""
+    """Commit the next attempt: enter it in the ledger, and move its episode, if any, into the run."""
     for loss in result.losses:
         folder.log(f"Attempt {attempt}: its worker {loss}.")
     outcome = result.value or Outcome(Rejection(ERROR, f"its worker {result.losses[-1]}, at every try"))
@@ -164,6 +167,7 @@ def settle(folder: RunFolder, ledger: Ledger, attempt: int, result: Result[Outco
 
 
 def _problem(order: Order, summary: Summary, ledger: Ledger) -> str | None:
+    """Explain why a run fell short or met errors, with advice, or return None if it is fine."""
     if summary.ok:
         return None
     kept, tried, log = summary.n_success, summary.n_attempts, order.path / layout.LOG

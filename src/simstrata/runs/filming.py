@@ -1,4 +1,4 @@
-"""`film`: a video of an episode that cuts from camera to camera."""
+"""`film`: rendering an episode as one video that cuts from camera to camera."""
 
 import tempfile
 from dataclasses import dataclass
@@ -29,17 +29,23 @@ from simstrata.world.director import SHOT, SIZE, VIEWS
 
 
 class FilmSettings(Record):
-    """A video that cuts to the next camera every 4 s."""
+    """The settings of a video that cuts to the next camera every 4 s."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     cameras: Names | None = None
-    """By default a fleet's chase, overhead, aisle and wide, or else the episode's own."""
+    """The cameras to cut between.
+
+    By default a fleet's chase, overhead, aisle and wide, or the episode's own.
+    """
     resolution: Size = SIZE
     fps: PositiveInt = 15
 
     def check(self, scene: Scene, own: dict[str, Camera], fps: int) -> list[Camera]:
-        """The cameras in turn. `own` are those that the episode renders, at `fps` rows a second."""
+        """Validate these settings for an episode, and return the film's cameras in order.
+
+        `own` holds the cameras that the episode renders, and `fps` is its rows per second.
+        """
         if fps % self.fps:
             rates = ", ".join(str(rate) for rate in range(1, fps + 1) if not fps % rate)
             raise InputError(
@@ -53,12 +59,14 @@ class FilmSettings(Record):
 
 
 def read_video(given: Any) -> Any:
-    """A film's settings from those or from a switch. None is no film."""
+    """Convert a `video` setting: true becomes default settings, false None (no film); others pass through."""
     return {"true": {}, "false": None}.get(str(given).lower(), given)
 
 
 @dataclass(frozen=True)
 class Film:
+    """The result of `film`: the MP4 file, its frame count and its cameras."""
+
     path: Path
     n_frames: int
     cameras: list[str]
@@ -73,15 +81,18 @@ def film(
     progress: Progress = silent,
     **settings: Any,
 ) -> Film:
-    """Draw an episode from its stored poses into one MP4 file, which appears whole or not at all.
+    """Render an episode from its stored poses into one MP4 file, which appears complete or not at all.
 
     Args:
-        path: An episode, or a folder whose first episode is meant. It is only read.
-        out: The file.
+        path: An episode, or a folder whose first episode is used. It is only read.
+        out: The MP4 file to write.
         overwrite: Allow an earlier film to be replaced.
-        workers: By default one process for each core, and with 0 none but this one.
-        progress: Called as work is done.
+        workers: The number of worker processes: by default one per core; 0 works in this process.
+        progress: A callback for progress reports.
         **settings: `cameras`, `resolution` and `fps`.
+
+    Returns:
+        The file's path, its frame count and the cameras used.
     """
     wanted, out = check_settings(FilmSettings, merged({}, settings), "setting"), layout.absolute(out)
     if out.suffix.lower() != ".mp4" or out.is_dir():
@@ -135,7 +146,7 @@ def _shoot(path: Path, camera: Camera, rows: range, fps: int, file: Path) -> Pat
 
 
 def _join(shots: list[Path], file: Path, fps: int) -> None:
-    """They were encoded alike, so their packets need only new times."""
+    """Concatenate the clips without re-encoding. They share encoder settings, so only timestamps change."""
     import av
 
     stream: Any = None

@@ -1,4 +1,4 @@
-"""Recognising the task of a run that the first release began, so that it can go on."""
+"""Recognising task checksums written by the first release, so that its runs can be resumed."""
 
 import hashlib
 import inspect
@@ -16,11 +16,14 @@ _BUILT_IN = (
     *("c1ac6a70e2bc55b6", "2d493811604090f8", "fe6d85666801a581", "a32e05eb6ebca6fd", "84d1cf8ca9eb71aa"),
     "a75f2e440f455778",
 )
-"""How the hashes of its built-in tasks' modules begin."""
+"""Prefixes of the checksums of the first release's built-in task modules."""
 
 
 def is_same_task(task: Task, digest: str) -> bool:
-    """Whether that release had this `task_sha256` for the task. It hashed the modules beside a task's too."""
+    """Return whether `digest` is the `task_sha256` that the first release stored for this task.
+
+    That release also hashed the imported modules in the task's folder.
+    """
     kind = type(task)
     if kind.__module__.startswith("simstrata.tasks."):
         return digest.startswith(_BUILT_IN)

@@ -1,4 +1,4 @@
-"""`fleet`: a run of many robots in one world, its films, and what each robot did."""
+"""`fleet`: recording many robots in one world, with a film and per-robot statistics."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -26,35 +26,37 @@ from simstrata.tasks.fleet import Fleet
 from simstrata.tasks.fleet.options import is_mobile
 
 FILMS = "films"
-"""The folder of a run that has a film of each episode."""
+"""The subfolder of a run that holds a film of each episode."""
 FILM_SETTINGS = "films.json"
 
 
 class FleetSettings(CollectSettings):
-    """Everything that a flag, a config file or `--set` can say to `fleet`, besides the fleet's options."""
+    """The settings of `fleet`, from flags, a config file or `--set`, apart from the fleet's task options."""
 
     video: Annotated[FilmSettings | None, BeforeValidator(read_video)] = None
 
 
 @dataclass(frozen=True)
 class RobotReport:
-    """What one robot did in one episode."""
+    """One robot's statistics for one episode."""
 
     episode: str
     robot: str
     goals: int
-    """Those that it reached. For an arm, how often it moved its cube."""
+    """The number of goals that it reached. For an arm, the number of times that it moved its cube."""
     abandoned: int
-    """Goals to which no way opened."""
+    """The number of goals that it gave up because no path became free."""
     metres: float
     dead: str | None = None
-    """Why it stopped."""
+    """Why the robot stopped for good, or None if it did not."""
     died_at: float | None = None
-    """In seconds."""
+    """When it stopped, in seconds from the episode's start."""
 
 
 @dataclass(frozen=True)
 class FleetSummary(Summary):
+    """The result of `fleet`: a run's summary, with per-robot statistics and the films' paths."""
+
     robots: list[RobotReport] = field(default_factory=list)
     films: list[Path] = field(default_factory=list)
 
@@ -73,16 +75,19 @@ def fleet(
     """Record many robots in one world, render their sensors, and film them. It resumes as `collect` does.
 
     Args:
-        robots: How many of each, as {"carter": 6, "panda": 1} or "carter=6,panda=1". A kind is carter,
+        robots: How many of each kind, as {"carter": 6, "panda": 1} or "carter=6,panda=1". A kind is carter,
             jetbot, vsvxl, spot, h1, panda, fr3, so101, or a robot's or an arm's YAML file.
         scene: As for `drive`.
-        duration: Of an episode, in seconds.
-        out: The folder in which the run's own folder is made.
-        config: A YAML or JSON file of settings. Arguments win over it.
-        overrides: "key=value" strings, as for `--set`. They win over arguments.
-        progress: Called as work is done.
-        **settings: Those of `collect`; `placement`, `collision_groups`, `starts`, `goals`, `rig` and the
-            scene's options, such as `racks`; and `video`: False, or the settings of `film`.
+        duration: The length of an episode, in seconds.
+        out: The parent folder of the run's folder.
+        config: A YAML or JSON file of settings. Arguments override it.
+        overrides: "key=value" strings, as for `--set`. They override arguments.
+        progress: A callback for progress reports.
+        **settings: The settings of `collect`; `placement`, `collision_groups`, `starts`, `goals`, `rig` and
+            the scene's options, such as `racks`; and `video`: False, or the settings of `film`.
+
+    Returns:
+        The run's summary, with each robot's statistics and the films' paths.
     """
     arguments = {"robots": robots, "scene": scene, "duration": duration, "out": out} | settings
     given = gather(FleetSettings, config, arguments, overrides)
@@ -121,7 +126,7 @@ def _film_all(run: Path, settings: FilmSettings, workers: int | None, progress: 
 
 
 def fleet_request(given: Mapping[str, Any], progress: Progress = silent) -> Request:
-    """From `collect`'s settings with a fleet's options among them."""
+    """Build a fleet's `Request` from `collect`'s settings mixed with the fleet's options."""
     if given.get("task", Fleet.name) != Fleet.name:
         raise InputError(
             "A fleet takes no `task`: its mobile robots drive to goals, and its arms move cubes."
@@ -130,7 +135,7 @@ def fleet_request(given: Mapping[str, Any], progress: Progress = silent) -> Requ
     request = make_request(settings, Fleet)
     assert isinstance(request.task, Fleet)
     for kind in request.task.robots:
-        is_mobile(kind)  # Refuses what is no robot.
+        is_mobile(kind)  # Raises if the kind is not a robot.
     if request.settings.fetch:
         request.task.fetch(progress)
     for key in ("cameras", "sensors"):
@@ -140,11 +145,11 @@ def fleet_request(given: Mapping[str, Any], progress: Progress = silent) -> Requ
 
 
 def robot_reports(episode: Episode) -> list[RobotReport]:
-    """From a fleet episode's events and poses."""
+    """Compute each robot's statistics from a fleet episode's events and poses."""
     counts = Counter(event.name for event in episode.events)
     last, reports = {event.name: event for event in episode.events}, []
     for name in (robot.name for robot in episode.stored.outline.robots):
-        track = episode.pose(name)[:: episode.meta["fps"] // 2, :2]  # Not the sway of each step.
+        track = episode.pose(name)[:: episode.meta["fps"] // 2, :2]  # Subsampled, to omit gait sway.
         metres = round(float(np.linalg.norm(np.diff(track, axis=0), axis=1).sum()), 1)
         death = last.get(f"{DEAD}_{name}")
         end = (death.text, round(death.row / episode.meta["fps"], 2)) if death else (None, None)

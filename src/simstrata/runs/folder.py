@@ -35,13 +35,17 @@ _LOCK = ".lock"
 _STAGING = ".staging"
 _COLLECTED = f"{HIDDEN}/collected.json"
 _ACCOUNTS = (layout.JOB, layout.SUMMARY, layout.FAILURES, layout.CONTACT_SHEET)
-"""The files at the top of a run that are written again as it goes on."""
+"""The top-level files of a run that are rewritten as it grows."""
 RESUMABLE = "Finished episodes are whole; the same command goes on from them."
 ROOM = 1 << 20
-"""A disk that cannot take this many bytes is full."""
+"""A disk that cannot take this many more bytes counts as full."""
 
 
 def run_path(out: Path, name: str) -> Path:
+    """Return the absolute path `out/name`.
+
+    Raise if the name is invalid or the path lies inside another run.
+    """
     if not name.strip() or name.startswith(".") or re.search(r"[/\\\x00-\x1f]", name):
         raise InputError(
             f"A run's name is one folder's name, with no '/' or leading '.', on one line, not {name!r}."
@@ -57,6 +61,7 @@ def run_path(out: Path, name: str) -> Path:
 
 
 def read_job(run: Path) -> Job:
+    """Read and validate a run's `job.json`."""
     stored = read_json(run / layout.JOB)
     check_version(stored, run / layout.JOB)
     with reading(run / layout.JOB):
@@ -64,7 +69,7 @@ def read_job(run: Path) -> Job:
 
 
 def read_collected(run: Path) -> Collected:
-    """The image settings that a run began with."""
+    """Return the render settings that a run was first collected with."""
     if not (run / _COLLECTED).exists():
         job = read_job(run)
         return Collected(render=job.render, pictures=job.pictures)
@@ -73,26 +78,26 @@ def read_collected(run: Path) -> Collected:
 
 
 def predates_manifests(run: Path) -> bool:
-    """Whether a run was begun without a manifest, so that its reports and videos may have none."""
+    """Return whether a run began without a manifest, so that its reports and videos may lack one too."""
     manifest = Manifest.read(run, "run")
     return not manifest.exists or manifest.is_adopted(".")
 
 
 @dataclass(frozen=True)
 class Staging:
-    """Where one command's workers write episodes without being seen."""
+    """The hidden folder where one command's workers write episodes before they are moved into the run."""
 
     path: Path
     assets: Path
     versions: dict[str, str]
-    """The command's own."""
+    """The package versions of the main process, which workers must match."""
 
     def new(self) -> Path:
-        """A name for an episode."""
+        """Return a unique path for a new staged episode. The folder is not created."""
         return self.path / uuid.uuid4().hex
 
     def check(self) -> None:
-        """Make sure that this process can stand in for the command's."""
+        """Raise unless this worker can see the staging folder and has the main process's package versions."""
         if not self.path.is_dir():
             raise SimstrataError(
                 f"The worker on {platform.node()} cannot see {self.assets.parent}. "
@@ -124,7 +129,7 @@ def _take_lock(lock: IO[str], path: Path) -> None:
 
 
 class RunFolder:
-    """A run folder that this process alone is writing to. Get one from `locked`."""
+    """A run folder that this process alone is writing to. Open one with `locked`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -137,7 +142,7 @@ class RunFolder:
     @classmethod
     @contextmanager
     def locked(cls, path: Path) -> Iterator["RunFolder"]:
-        """Create or open a run folder, and clear up after any run that was killed in it."""
+        """Create or open a run folder, lock it, and clean up after any command that was killed in it."""
         with writing(path):
             _check_is_run(path)
             lock = (path / _LOCK).open("a")
@@ -153,9 +158,9 @@ class RunFolder:
                 folder.clear_staging()
 
     def claim(self, job: Job) -> None:
-        """Record the job, or make sure that it is the one already recorded.
+        """Write `job.json`, or raise if the run already holds a different job.
 
-        A run that kept nothing gives way to another job, which is usually the same one put right.
+        A run that kept no episodes accepts a different job, which is usually the same one corrected.
         """
         if self._kept_nothing() and read_job(self.path) != job:
             for name in (layout.FAILURES, layout.SUMMARY, _COLLECTED):
@@ -174,7 +179,10 @@ class RunFolder:
             self.write_job(both)
 
     def add_inputs(self, inputs: dict[str, str]) -> None:
-        """Record the files that an attempt has read, and check them against those on record."""
+        """Add the checksums of the files that an attempt read to `job.json`.
+
+        Raise if a known file changed.
+        """
         job = read_job(self.path)
         for name, digest in inputs.items():
             if job.inputs.get(name, digest) != digest:
@@ -186,7 +194,7 @@ class RunFolder:
             self.write_job(job.knowing(job.changed(inputs=inputs)))
 
     def check_claim(self, job: Job) -> None:
-        """Raise what `locked` and `claim` would, and write nothing."""
+        """Raise whatever `locked` and `claim` would raise, without writing anything."""
         nearest = next(path for path in (self.path, *self.path.parents) if os.path.lexists(path))
         if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
             raise InputError(f"Cannot write to {self.path}: {nearest} is not a folder that you may write to.")
@@ -220,12 +228,12 @@ class RunFolder:
         self.files.write_text(layout.JOB, _text(job))
 
     def remember_collected(self) -> None:
-        """Keep the image settings that the run began with, so that its first command still goes on."""
+        """Save the run's original render settings, so that its first command can still resume it."""
         (self.path / HIDDEN).mkdir(exist_ok=True)
         self.files.write_json(_COLLECTED, read_collected(self.path).model_dump(mode="json"))
 
     def set_aside(self, name: str) -> None:
-        """Take a file out of the run: delete it if the manifest proves it, or else move it to `damaged/`."""
+        """Remove a file from the run: delete it if it matches the manifest, or else move it to `damaged/`."""
         self.files.remove(name)
         if os.path.lexists(self.path / name):
             keep_copy(self.path / name, self.path / layout.DAMAGED / name)
@@ -243,25 +251,26 @@ class RunFolder:
                 folder.rmdir()
 
     def log(self, text: str) -> None:
+        """Append a timestamped line to the run's log."""
         with (self.path / layout.LOG).open("a", encoding="utf-8", errors="backslashreplace") as file:
             file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}\n")
 
     def check_room(self) -> None:
-        """Raise if the disk is full, which libraries report in many ways, and some by crashing."""
+        """Raise `OSError` if the disk is full. Libraries report that in many ways, and some just crash."""
         probe = self.staging.path / "room"
         probe.write_bytes(os.urandom(ROOM))
         sync(probe)
         probe.unlink()
 
     def clear_staging(self) -> None:
-        """Remove what this command's workers have staged, and those of any that was killed."""
+        """Delete the staging folders of this command and of any command that was killed."""
         for folder in (self.path / _STAGING).glob("[0-9a-f]" * 32):
             shutil.rmtree(folder, ignore_errors=True)
         with suppress(OSError):
             (self.path / _STAGING).rmdir()
 
     def publish(self, staged: Path, name: str, is_damaged: bool = False) -> None:
-        """Move a finished episode into place. `is_damaged` says so of any that is there."""
+        """Move a staged episode into the run as `name`. With `is_damaged`, one already there is set aside."""
         publish_episode(self.path, staged, name, is_damaged)
 
     def _recover(self) -> None:

@@ -1,4 +1,4 @@
-"""Hashes of what a run's data depends on besides its settings: the task's code, its files and its world."""
+"""Checksums of what a run's data depends on besides its settings: the task's code, files and world."""
 
 import ast
 import hashlib
@@ -23,13 +23,17 @@ from simstrata.world.mobile import Mobile
 from simstrata.world.robots import Arm
 
 SCRIPT = "__main__"
-"""Among the inputs of a task that is defined in a script, the parts of the script that it uses."""
+"""For a task defined in a script, the key in `Job.inputs` of the script's statements that it uses."""
 _DECIMALS = 9
-"""A world's numbers are rounded, since the last bits of a sine differ from one processor to another."""
+"""Decimals to which a world's numbers are rounded, since the last bits of a sine vary between processors."""
 
 
 def task_source(task: Task) -> str:
-    """Of its module. In a script, of its class alone, so that the script can ask for more episodes."""
+    """Return the source code of the task's module.
+
+    For a task defined in a script, return only its class, so that the script can be edited to ask for more
+    episodes.
+    """
     module = None if type(task).__module__ == SCRIPT else inspect.getmodule(task)
     try:
         return inspect.getsource(module or type(task))
@@ -38,15 +42,16 @@ def task_source(task: Task) -> str:
 
 
 def task_digest(task: Task) -> str:
+    """Return the SHA-256 of the task's source."""
     return _hash(task_source(task))
 
 
 def input_digests(task: Task, earlier: Iterable[str] = ()) -> dict[str, str]:
-    """By name, the hash of each file that a task's code imports or has read so far, or did `earlier`."""
+    """Return the SHA-256, by name, of each file that the task imports, has read, or is named in `earlier`."""
     kind = type(task)
     folder = _folder(task)
     named = {folder / name for name in earlier if name != SCRIPT}
-    # What lay outside the task's folder may be elsewhere on this machine.
+    # A file outside the task's folder may be at another path on this machine.
     named = {file for file in named if file.is_relative_to(folder) or file.exists()}
     digests = file_digests(task, named | imported_files(kind) | opened_files(kind))
     if kind.__module__ == SCRIPT and (statements := script_statements(kind)):
@@ -55,7 +60,10 @@ def input_digests(task: Task, earlier: Iterable[str] = ()) -> dict[str, str]:
 
 
 def file_digests(task: Task, files: Iterable[Path]) -> dict[str, str]:
-    """Files within the task's folder are named from there, so that it can be moved."""
+    """Return each file's SHA-256.
+
+    Names are relative to the task's folder if inside it, so it can be moved.
+    """
     folder = _folder(task)
     digests = {}
     for file in sorted(files):
@@ -76,7 +84,7 @@ def _folder(task: Task) -> Path:
 
 
 def world_digests(task: Task, world: CompiledWorld, others: Sequence[str] = ()) -> dict[str, str]:
-    """The fields of a job that come from its first world."""
+    """Return the checksum fields of a `Job` that are computed from its first world."""
     return {
         "assets_sha256": _assets_digest(world.scene),
         "models_sha256": _models_digest(task, world, others),
@@ -89,7 +97,7 @@ def _assets_digest(scene: Scene) -> str:
 
 
 def _models_digest(task: Task, world: CompiledWorld, others: Sequence[str]) -> str:
-    """A hash of the robots, objects and saved grasps. Generated grasps follow from those and the versions."""
+    """Hash the robots, objects and saved grasps. Generated grasps follow from these and the versions."""
     models = {
         model.key: model.digest
         for model in (*world.objects.values(), *map(task.load, [*task.objects(), *others]))
@@ -105,7 +113,7 @@ def _models_digest(task: Task, world: CompiledWorld, others: Sequence[str]) -> s
 
 
 def _world_digest(task: Task, world: CompiledWorld, others: Sequence[str]) -> str:
-    """A hash of the scene, of the physics, and of the looks of the objects that later worlds may have."""
+    """Hash the scene, the physics model, and the visual shapes of objects that later worlds may contain."""
     digest = hashlib.sha256()
     looks = [shape for name in (*task.objects(), *others) for shape in task.load(name).shapes]
     for record in (world.scene, *looks):
@@ -117,7 +125,7 @@ def _world_digest(task: Task, world: CompiledWorld, others: Sequence[str]) -> st
 
 
 def _numbers(part: mujoco.MjModel | mujoco.MjOption) -> list[np.ndarray]:
-    """Its fields, but for sizes, the places of file names, and the trees that follow from its meshes."""
+    """Return the numeric fields, except sizes, file name addresses and the BVH trees derived from meshes."""
     names = (name for name in dir(part) if not name.startswith(("_", "n", "bvh_", "signature")))
     values = (getattr(part, name) for name in names if not name.endswith("pathadr"))
     return [np.atleast_1d(value) for value in values if isinstance(value, np.ndarray | int | float)]

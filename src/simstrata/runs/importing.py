@@ -1,4 +1,4 @@
-"""`import`: other people's demonstrations as a run."""
+"""`import`: converting demonstrations recorded elsewhere into a run."""
 
 import os
 import time
@@ -28,14 +28,16 @@ from simstrata.settings_files import check_settings, merged
 
 @dataclass
 class ImportedRun:
+    """The result of `import_episodes`."""
+
     path: Path
     n_episodes: int = 0
-    """Those that this call added."""
+    """The number of episodes that this call added."""
     n_skipped: int = 0
-    """Those that the run already held."""
+    """The number of demonstrations that the run already held."""
     notices: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
-    """One for each demonstration that could not be imported, and for each episode that is left damaged."""
+    """A message for each demonstration that could not be imported, and each episode that is still damaged."""
 
     @property
     def ok(self) -> bool:
@@ -60,18 +62,22 @@ def import_episodes(
     progress: Progress = silent,
     **options: Any,
 ) -> ImportedRun:
-    """Store demonstrations as the run `out/<name>`. Calling it again adds those that are missing or damaged.
-
-    A faulty demonstration is named in `faults`, and the others are imported. If all are faulty, it raises.
+    """Import demonstrations as the run `out/<name>`. Calling it again adds any missing or damaged ones.
 
     Args:
-        paths: Captures of a real Franka (.npz), robomimic or Isaac Lab files (.hdf5), MobilityGen
-            recordings, folders of any of these, or LeRobot datasets.
-        out: The folder in which the run's own folder is made.
-        name: By default that of the first path.
-        workers: By default one process for each core, and with 0 none but this one.
-        progress: Called as work is done.
+        paths: Captures of a real Franka (.npz), robomimic or Isaac Lab files (.hdf5), MobilityGen recordings,
+            folders of any of these, or LeRobot datasets.
+        out: The parent folder of the run's folder.
+        name: The run's name. By default that of the first path.
+        workers: The number of worker processes: by default one per core; 0 works in this process.
+        progress: A callback for progress reports.
         **options: `prompt`, `fps`, `crop`, `resolution`, `cameras`, `state`, `action`, `robot` and `scene`.
+
+    Returns:
+        The run's path and counts. A faulty demonstration is listed in `faults`; the others are imported.
+
+    Raises:
+        InputError: If every demonstration is faulty.
     """
     started, settings = time.monotonic(), patient_workers(workers)
     wanted = check_settings(ImportOptions, merged({}, options))
@@ -125,7 +131,7 @@ def import_episodes(
 
 
 def _damaged_digests(run: Path, numbers: Iterable[int]) -> dict[str, int]:
-    """The numbers of damaged episodes, by the hashes of their demonstrations, where those can be read."""
+    """Map the source checksum of each damaged episode to its number, where its metadata is readable."""
     found = {}
     for number in numbers:
         with suppress(DamagedDataError):
@@ -145,7 +151,10 @@ def _note_other_prompt(result: ImportedRun, kept: str, given: str) -> None:
 
 @contextmanager
 def _run_folder(run: Path) -> Iterator[RunFolder]:
-    """A new one is removed if it stays unused: whether a source can be read shows only once it is made."""
+    """Lock the run folder, and remove it afterwards if it is new and nothing was imported into it.
+
+    Whether a source is readable is known only after the folder has been created.
+    """
     made = [folder for folder in (run, *run.parents) if not os.path.lexists(folder)]
     with RunFolder.locked(run) as folder:
         yield folder
@@ -157,7 +166,7 @@ def _run_folder(run: Path) -> Iterator[RunFolder]:
 
 
 def _job(path: Path, options: ImportOptions, first: Item) -> Job:
-    """Later imports into the run may bring other prompts."""
+    """Return the `Job` of an imported run. It omits the prompt, which later imports may change."""
     earlier = read_job(path) if (path / layout.JOB).is_file() else None
     if earlier is not None and earlier.driver != IMPORT_DRIVER:
         raise InputError(f"{path} is a run that was not imported. Choose another --out or --name.")

@@ -1,4 +1,4 @@
-"""`job.json`, and the versions that it freezes."""
+"""The contents of `job.json`, and the package versions that it pins."""
 
 from functools import cache
 from importlib.metadata import version
@@ -16,14 +16,14 @@ from simstrata.scene.base import Record
 
 
 class Collected(Record):
-    """The image settings of the command that collected a run, before `render` changed them."""
+    """The render settings of the command that collected a run, before `render` changed them."""
 
     render: bool
     pictures: Pictures
 
 
 class Job(Record):
-    """`job.json`: all that a run's data depends on. Attempt k is a function of this and k alone."""
+    """`job.json`: everything that a run's data depends on. Attempt k is a function of this and k alone."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -41,18 +41,21 @@ class Job(Record):
     versions: dict[str, str]
     task_sha256: str
     assets_sha256: str
-    """Of the meshes and textures of attempt 0."""
+    """The checksum of attempt 0's meshes and textures."""
     models_sha256: str = ""
-    """Of the arms, the objects and their saved grasps."""
+    """The checksum of the robots, the objects and their saved grasps."""
     world_sha256: str = ""
-    """Of the scene and the physics of attempt 0."""
+    """The checksum of attempt 0's scene and physics model."""
     inputs: dict[str, str] = Field(default={}, exclude_if=lambda inputs: not inputs)
-    """The hash of each file that a Python task imports or reads. It grows as attempts read more."""
+    """The checksum of each file that a Python task imports or reads. It grows as attempts read more files."""
     rendered_from: str | None = None
-    """For a run that `render --out` made, the name of its source."""
+    """The name of the source run, if `render --out` made this one."""
 
     def changes_to(self, other: "Job") -> list[str]:
-        """Each as "key: old -> new". A hash that only one of the two has is no change."""
+        """List the differences from `other`, as "key: old -> new".
+
+        A checksum that only one has is ignored.
+        """
         ignored = set() if self.world_sha256 and other.world_sha256 else {"world_sha256"}
         old, new = (job.model_dump(mode="json", exclude=ignored) for job in (self, other))
         old["inputs"] = other.inputs | self.inputs
@@ -60,13 +63,13 @@ class Job(Record):
         return list(differences(old, new))
 
     def knowing(self, other: "Job") -> "Job":
-        """This job, with the hashes that only the other has."""
+        """Return this job with the world and input checksums that only `other` has added."""
         world = self.world_sha256 or other.world_sha256
         return self.changed(world_sha256=world, inputs=dict(sorted((other.inputs | self.inputs).items())))
 
 
 @cache
 def versions(backend: str = "mujoco") -> dict[str, str]:
-    """The releases that decide what an attempt records and how it looks."""
+    """Return the versions of the packages that determine an attempt's physics and images."""
     packages = ("mujoco", "mink", "numpy", "numba", "av", *find_engine(backend).packages)
     return {"simstrata": simstrata.__version__} | {package: version(package) for package in packages}

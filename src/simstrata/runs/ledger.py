@@ -1,7 +1,7 @@
-"""A run's account of its attempts: `failures.json` and `summary.json`.
+"""The ledger of a run's attempts: `failures.json` and `summary.json`.
 
-The episodes are the truth. An attempt that neither they nor `failures.json` account for is simply run again,
-so the account may lag behind them, or be lost.
+The episodes on disk are the source of truth. An attempt that is in neither them nor `failures.json` is simply
+run again, so the ledger may lag behind the episodes, or be lost.
 """
 
 import json
@@ -26,14 +26,14 @@ from simstrata.runs.starts import Starts
 from simstrata.runs.survey import survey
 
 SAVE_INTERVAL = 2.0
-"""The least seconds between saves. A long account is saved less often, so that saving stays a small cost."""
+"""The minimum seconds between saves. A long ledger is saved less often, to keep the cost small."""
 
 _STORED = ("n_requested", "n_success", "n_attempts", "elapsed_s", "rejections")
 
 
 @dataclass(frozen=True)
 class Summary:
-    """How a run stands, over all the commands that have added to it."""
+    """A run's totals, over all the commands that have added to it."""
 
     path: Path
     n_requested: int
@@ -41,17 +41,17 @@ class Summary:
     n_attempts: int
     elapsed_s: float
     rejections: dict[str, int]
-    """By cause, the commonest first."""
+    """The number of rejected attempts by cause, commonest first."""
     n_remade: int = 0
-    """How many damaged or missing episodes this command made again."""
+    """The number of damaged or missing episodes that this command recorded again."""
     problem: str | None = None
-    """Why the run fell short or which error it met, with advice."""
+    """Why the run fell short or which error it met, with advice. None if all went well."""
     contact_sheet: Path | None = None
     export: Exported | None = None
 
     @property
     def ok(self) -> bool:
-        """Whether the run has its episodes and no attempt raised an error."""
+        """Whether the run has all the requested episodes and no attempt raised an error."""
         return self.n_success >= self.n_requested and ERROR not in self.rejections
 
 
@@ -59,30 +59,35 @@ _SUMMARY = TypeAdapter(Summary)
 
 
 def read_summary(run: Path) -> Summary:
+    """Read a run's `summary.json`."""
     stored = read_json(run / layout.SUMMARY)
     with reading(run / layout.SUMMARY):
         return _SUMMARY.validate_python({name: stored[name] for name in _STORED} | {"path": run})
 
 
 def read_failures(run: Path) -> dict[int, dict[str, Any]]:
-    """The entries of `failures.json`, by attempt."""
+    """Read a run's `failures.json`, and return its entries by attempt number."""
     stored = read_json(run / layout.FAILURES)
     with reading(run / layout.FAILURES):
         return {int(f["attempt"]): f | {"cause": str(f["cause"]), "error": str(f["error"])} for f in stored}
 
 
 class Ledger:
-    """Attempts are settled in order, so an episode's number is its attempt less the failures before it."""
+    """The record of which attempts of a run were kept and which failed.
+
+    Attempts are committed in order, so an episode's number is its attempt number minus the failures before
+    it.
+    """
 
     def __init__(self, folder: RunFolder, seed: int, requested: int) -> None:
         self._run, self._seed, self._requested = folder.path, seed, requested
         self._files = folder.files
         self._started, self._earlier_seconds, self._next_save = time.monotonic(), 0.0, 0.0
         self.kept, damaged = survey(folder)
-        """The attempt of each whole episode, by its number."""
+        """The attempt number of each intact episode, by episode number."""
         self.failures: dict[int, dict[str, Any]] = {}
         self.goal = max(requested, max(self.kept, default=-1) + 1)
-        """Gaps beyond the episodes that are asked for are filled too."""
+        """The episode count to reach. It exceeds the request if later episodes exist, so gaps get filled."""
         self._reached = max((*self.kept, *damaged), default=-1) + 1
         for number, fault in damaged.items():
             folder.log(f"{layout.episode_name(number)} will be made again: {fault}")
@@ -98,30 +103,32 @@ class Ledger:
             folder.log(f"The account of attempts will be made again: {error}")
         self._failed, self._numbers = sorted(self.failures), sorted(self.kept)
         self.frontier = max(self.kept.values(), default=-1)
-        """The attempt of the last episode that was found whole."""
+        """The attempt number of the last episode that was intact when the run was opened."""
         self._n_remade, self._unsaved = 0, True
         self._check_order()
 
     def number(self, attempt: int) -> int:
-        """The episode that an attempt becomes if it is kept, once those before it are settled."""
+        """Return the episode number that an attempt gets if kept, once all earlier attempts are committed."""
         return attempt - bisect_left(self._failed, attempt)
 
     def open_attempts(self, limit: int) -> Iterator[int]:
-        """The attempts that have neither failed nor left a whole episode, up to `limit` or the frontier."""
+        """Yield attempts with neither a failure nor an intact episode, below `limit` or `frontier`."""
         settled = {*self.failures, *self.kept.values()}
         return (attempt for attempt in range(max(limit, self.frontier)) if attempt not in settled)
 
     def may_fail(self, attempt: int) -> bool:
-        """False if the episodes after an attempt are numbered as if it had been kept."""
+        """Return False if later episodes are numbered as if this attempt had been kept."""
         later = bisect_left(self._numbers, attempt, key=self.kept.__getitem__)
         return all(self.number(self.kept[number]) > number for number in self._numbers[later : later + 1])
 
     def keep(self, attempt: int) -> None:
+        """Record that an attempt was kept."""
         self._n_remade += self.number(attempt) < self._reached
         self.kept[self.number(attempt)] = attempt
         self._save_now_and_then()
 
     def reject(self, attempt: int, rejection: Rejection, starts: Starts) -> None:
+        """Record that an attempt failed, with the reason and its start poses."""
         self.failures[attempt] = {
             "attempt": attempt,
             "seed": self._seed,
@@ -131,11 +138,12 @@ class Ledger:
         }
         insort(self._failed, attempt)
         self._unsaved = True
-        if rejection.cause == ERROR:  # Unlike a rejection, it might not happen again.
+        if rejection.cause == ERROR:  # Unlike a gate's rejection, an error might not recur.
             self.save()
         self._save_now_and_then()
 
     def save(self) -> Summary:
+        """Write `summary.json`, and `failures.json` if it changed, and return the summary."""
         began = time.monotonic()
         if self._unsaved:
             lines = ",\n".join(json.dumps(self.failures[attempt]) for attempt in self._failed)
@@ -160,7 +168,7 @@ class Ledger:
             self.save()
 
     def _check_order(self) -> None:
-        """Each episode's attempt must leave room for the episodes and failures before it."""
+        """Raise if an episode's attempt number is inconsistent with the episodes and failures before it."""
         unaccounted = 0
         for number in self._numbers:
             attempt = self.kept[number]

@@ -1,4 +1,4 @@
-"""How two LeRobot datasets differ in what a loader gets from them, whatever their versions and files."""
+"""Comparing two LeRobot datasets by what a loader reads, whatever their versions and file layouts."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -18,7 +18,7 @@ from simstrata.runs.progress import Progress
 
 
 def lerobot_differences(a: Path, b: Path, progress: Progress) -> tuple[int, list[tuple[str, str]]]:
-    """How many episodes both have, and the place and nature of each difference."""
+    """Return the number of episodes that both datasets have, and each difference as (place, description)."""
     first, second = datasets = LeRobotReader(a), LeRobotReader(b)
     facts = (
         dataset.info.model_dump(include={"fps", "robot_type", "total_episodes", "splits"})
@@ -40,7 +40,7 @@ def lerobot_differences(a: Path, b: Path, progress: Progress) -> tuple[int, list
     progress("Comparing", total, total)
     if (
         not found and first.info.codebase_version == second.info.codebase_version
-    ):  # Or they would differ anyway.
+    ):  # Otherwise the statistics would differ anyway.
         found += [("statistics", line) for line in differences(_statistics(first), _statistics(second))]
     return total, found
 
@@ -77,7 +77,7 @@ def _episode_differences(a: Entry, b: Entry, features: Mapping[str, Feature]) ->
 
 
 def _stored(entry: Entry, key: str) -> Any:
-    """Something that is equal only if the content is, and quicker to get than pictures."""
+    """Return a feature's undecoded form. It is cheaper than decoding, and equal only if the content is."""
     if key not in entry.clips:
         return entry.columns[key].to_pylist()
     clip = Packets(entry.clips[key])

@@ -1,4 +1,4 @@
-"""`map`: the occupancy map that a mobile robot would drive by."""
+"""`map`: writing a scene's ROS occupancy map, as used for a mobile robot's navigation."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,19 +15,21 @@ from simstrata.world.sites.map_files import PICTURE, YAML, read_map, write_map_f
 from simstrata.world.sites.site import Band
 
 MAX_INFLATE = 10.0
-"""In metres."""
+"""The largest obstacle inflation radius, in metres."""
 
 
 @dataclass(frozen=True)
 class WrittenMap:
+    """The result of `make_map`. The size is in cells, and `resolution` in metres per cell."""
+
     path: Path
-    """Its YAML file."""
+    """The map's YAML file."""
     width: int
     height: int
     resolution: float
     origin: tuple[float, float, float]
     counts: dict[str, int]
-    """How many cells are free, occupied and unknown."""
+    """The numbers of free, occupied and unknown cells."""
 
 
 def make_map(
@@ -39,16 +41,19 @@ def make_map(
     overwrite: bool = False,
     **settings: Any,
 ) -> WrittenMap:
-    """Slice a scene between two heights, and write `map.yaml` and `map.png` into `out`.
+    """Slice a scene between two heights into an occupancy map, written as `map.yaml` and `map.png`.
 
     Args:
-        scene: As for `drive`. A ROS map is written again in this form.
-        out: A folder.
-        robot: Take the heights from this robot.
-        inflate: Grow all that is not free by this many metres.
-        overwrite: Allow an earlier map of this command in `out` to be replaced.
-        **settings: `z_min`, `z_max`, `resolution`, and of the scene `racks`, `rooms`, `scene_seed`, `scale`,
-            `up`, `floor` and `bounds`.
+        scene: As for `drive`. A ROS map is rewritten in this form.
+        out: The folder to write to.
+        robot: Take the two heights from this robot.
+        inflate: Grow all non-free cells by this many metres.
+        overwrite: Allow a map that this command wrote in `out` to be replaced.
+        **settings: `z_min`, `z_max` and `resolution`; and for the scene, `racks`, `rooms`, `scene_seed`,
+            `scale`, `up`, `floor` and `bounds`.
+
+    Returns:
+        The map's path, size, origin and cell counts.
     """
     given, folder = merged({}, settings), Path(out).expanduser()
     heights = {key: given.pop(key) for key in Band.model_fields if key in given}

@@ -1,4 +1,4 @@
-"""Finding the amplifier's sources, and refusing those that did not do their task."""
+"""Finding and reading the source demonstrations of `mimic`, and rejecting those that failed their task."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -26,11 +26,11 @@ from simstrata.tasks import find_task, task_names
 
 
 class Refused(InputError):
-    """One source cannot be used, though others may."""
+    """Raised when one source demonstration cannot be used, though others may be."""
 
 
 def find_sources(path: Path) -> dict[str, Path]:
-    """The episodes at or below a path, by names such as "stack_d0/episode_000003"."""
+    """Return the episodes at or below a path, keyed by names such as "stack_d0/episode_000003"."""
     path = layout.absolute(path)
     if path.suffix.lower() in HDF5_SUFFIXES and path.is_file():
         raise InputError(
@@ -47,6 +47,7 @@ def find_sources(path: Path) -> dict[str, Path]:
 
 
 def check_has_arm(episode: Episode) -> None:
+    """Raise `InputError` if a simulated episode has no arm."""
     if not episode.stored.meta.imported and not any(robot.arm for robot in episode.stored.outline.robots):
         raise InputError(f"{episode.path} has no arm, and only an arm's demonstrations can be amplified.")
 
@@ -54,7 +55,10 @@ def check_has_arm(episode: Episode) -> None:
 def read_source(
     name: str, episode: Episode, task: Task, source_task: str | None, renamed: Mapping[str, str]
 ) -> Demo:
-    """A recorded episode is judged again by its own task, and an imported one by `task`."""
+    """Read an episode as a source demonstration, and raise `Refused` if it failed its task.
+
+    A simulated episode is judged again by its own task, and an imported one by `task`.
+    """
     meta = episode.stored.meta
     check_has_arm(episode)
     if meta.imported:
@@ -78,7 +82,7 @@ def read_source(
 
 
 def find_own_task(episode: Path, name: str, source_task: str | None) -> type[Task]:
-    """The task of that name, which a source was recorded with. `source_task` may be its file."""
+    """Return the class of the task `name` that a source was recorded with. `source_task` may be its file."""
     if source_task is not None and (kind := find_task(source_task)).name == name:
         return kind
     if name.partition("/")[0] not in task_names():
@@ -90,7 +94,10 @@ def find_own_task(episode: Path, name: str, source_task: str | None) -> type[Tas
 
 
 def _judge_ending(demo: Demo, task: Task, episode: Episode) -> Rejection | None:
-    """Goals ask for contacts, which an import lacks. So its last row is set up, and left for a second."""
+    """Judge an imported demonstration's final state, and return the rejection, if any.
+
+    Goals need contacts, which imports lack, so the last row is set up in physics and simulated for a second.
+    """
     (name, rows), built = next(iter(demo.arms.items())), build_world(task, 0, 0)
     for entity in (entity.name for entity in demo.world.scene.entities if entity.role == "object"):
         body, pose = built.spec.body(entity), from_matrix(demo.poses[entity][-1])

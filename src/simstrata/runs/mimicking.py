@@ -1,4 +1,4 @@
-"""`mimic`: from a few demonstrations to a run of many."""
+"""`mimic`: generating many episodes from a few demonstrations, as MimicGen does."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -31,14 +31,20 @@ from simstrata.world import CompiledWorld
 
 DRIVER = "mimic"
 MAX_SOURCES = 200
-"""Each keeps its world in memory while it is read, and is sent to a worker with every attempt."""
+"""The most sources used.
+
+Each holds its world in memory while read, and goes to a worker with every attempt.
+"""
 STAGES = (
     "1. Joints to tool poses",
     "2. Finding subtasks",
     "3. Moving them to new layouts",
     "4. Storing joint actions",
 )
-"""As `progress` hears of them. The third counts the episodes that are kept, with the yield as its note."""
+"""The stage labels passed to `progress`.
+
+The third counts kept episodes, with the success rate as its note.
+"""
 
 
 def _read_subtasks(given: Any) -> Any:
@@ -46,22 +52,22 @@ def _read_subtasks(given: Any) -> Any:
 
 
 class Sources(Amplifying):
-    """What `mimic` takes besides the settings of `collect`."""
+    """The settings that `mimic` takes in addition to those of `collect`."""
 
     source: Path
     source_task: str | None = None
-    """The file of the sources' task, where that is neither installed nor the one to generate."""
+    """The file of the sources' task, if that is neither installed nor the task to generate."""
     subtasks: Annotated[
         dict[str, Annotated[list[Subtask], Field(min_length=1)]],
         BeforeValidator(_read_subtasks, dict[str, list[Subtask]] | str),
     ] = {}  # noqa: RUF012
-    """By source, instead of those that are found."""
+    """Subtasks by source name, to use instead of the detected ones."""
     objects: dict[str, str] = {}  # noqa: RUF012 - pydantic copies defaults
-    """The task's names for an imported source's objects."""
+    """The task's names for the objects of an imported source."""
 
 
 class MimicSettings(CollectSettings, Sources):
-    """Everything that a flag, a config file or `--set` can say to `mimic`."""
+    """All settings of `mimic`, from flags, a config file or `--set`."""
 
 
 @dataclass(frozen=True)
@@ -83,20 +89,24 @@ def mimic(
     progress: Progress = silent,
     **settings: Any,
 ) -> Summary:
-    """Make episodes into `out/<task>_mimic` by moving demonstrations to new layouts, as `collect` would.
+    """Generate episodes into `out/<task>_mimic` by adapting demonstrations to new object layouts.
 
-    A source that did not do its task is left out with a `Notice`. If none is left, it raises `InputError`.
+    A source that failed its task is skipped with a `Notice`. If none is left, `InputError` is raised.
 
     Args:
-        source: An episode, a run or a folder above runs, recorded by any driver or imported.
-        episodes: How many to keep.
-        out: The folder in which the run's own folder is made.
-        task: By default the sources'. Unless it is a `Task`, their options for it stand if not given anew.
-        config: A YAML or JSON file of settings. Arguments win over it.
-        overrides: "key=value" strings, as for `--set`. They win over arguments.
-        progress: Called with each of `STAGES`. What it raises stops the run, and finished episodes stay.
-        **settings: Those of `collect`, and `noise`, `keep_hesitations`, `symmetry`, `nearest`, `subtasks`,
-            `objects` and `source_task`.
+        source: An episode, a run or a folder of runs, recorded by any driver or imported.
+        episodes: How many episodes to keep.
+        out: The parent folder of the run's folder.
+        task: The task to generate, by default the sources'. Unless it is a `Task`, it inherits the options
+            that the sources have for it, where these are not given again.
+        config: A YAML or JSON file of settings. Arguments override it.
+        overrides: "key=value" strings, as for `--set`. They override arguments.
+        progress: Called with each of `STAGES`. An exception from it stops the run; finished episodes stay.
+        **settings: The settings of `collect`, and `noise`, `keep_hesitations`, `symmetry`, `nearest`,
+            `subtasks`, `objects` and `source_task`.
+
+    Returns:
+        The run's summary, as from `collect`.
     """
     asked = _ask(
         {"source": source, "episodes": episodes, "out": out, "task": task} | settings, config, overrides
@@ -107,7 +117,7 @@ def mimic(
 
 
 def mimic_request(arguments: Mapping[str, Any]) -> tuple[Request, Callable[[Task], Driving]]:
-    """The run that `mimic` would fill, and what makes its driver."""
+    """Return the `Request` that `mimic` would fill, and a function from the task to its `Driving`."""
     asked = _ask({"task": None, **arguments}, None, ())
     return asked.request, partial(_driving, asked, silent)
 
@@ -120,7 +130,7 @@ def annotate(
     overrides: Sequence[str] = (),
     **settings: Any,
 ) -> dict[str, list[Subtask]]:
-    """By source, the subtasks that `mimic` would use with the same arguments."""
+    """Return the subtasks that `mimic` would use with the same arguments, by source name."""
     asked = _ask({"source": source, "task": task} | settings, config, overrides)
     with task_code(asked.request.task):
         supplied = supply(asked.request.task, asked.request.settings.fetch, silent)
@@ -134,7 +144,7 @@ def _ask(arguments: Mapping[str, Any], config: str | Path | None, overrides: Seq
     sources = check_settings(Sources, {key: given.pop(key) for key in Sources.model_fields if key in given})
     episodes = find_sources(sources.source)
     metas = [read_meta(path) for path in episodes.values()]
-    metas = [meta for meta in metas if meta.driver != DRIVER] or metas  # This very run may be among them.
+    metas = [meta for meta in metas if meta.driver != DRIVER] or metas  # Omit earlier output of `mimic`.
     if not given.keys() & {"task", "task_dir"}:
         names = list(dict.fromkeys(meta.task for meta in metas))
         if any(meta.imported for meta in metas) or len(names) > 1:
@@ -147,7 +157,7 @@ def _ask(arguments: Mapping[str, Any], config: str | Path | None, overrides: Seq
     alike = (meta.options for meta in metas if meta.task == name and not meta.imported)
     inherited = {} if isinstance(arguments["task"], Task) else next(alike, {})
     request = make_request(overlaid({"options": inherited}, given), kind, f"_{DRIVER}")
-    # A run that lies among its sources must not feed on itself when it is resumed.
+    # If the output run lies among the sources, it must not use its own episodes when resumed.
     episodes = {
         key: path for key, path in episodes.items() if path.parent.resolve() != request.path.resolve()
     }

@@ -1,4 +1,4 @@
-"""Which cameras a run renders, and how."""
+"""Render settings: which cameras and sensors a run renders, and how."""
 
 import math
 import warnings
@@ -30,7 +30,7 @@ LAYER_GROUPS |= {
     "segmentation": ("ids",),
     "flow": ("ids", "depth"),
 }
-"""The reader derives the last four from what they stand for."""
+"""Shorthands for sets of layers. The reader derives the last four from the layers that they expand to."""
 
 
 def _expand_layers(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -50,10 +50,10 @@ Stride = Annotated[PositiveInt, Field(le=10_000)]
 
 
 class CameraSettings(Record):
-    """A new camera, or changes to one of the task's. What is None stays as it is."""
+    """A new camera, or changes to one of the task's. A field that is None leaves that property unchanged."""
 
     link: str | None = None
-    """The link that carries it. Positions are then in that link's frame."""
+    """The link that the camera is mounted on. Positions are then in that link's frame."""
     position: Vector | None = None
     look_at: Vector | None = None
     up: Vector | None = None
@@ -68,7 +68,7 @@ class CameraSettings(Record):
     effects: Annotated[dict[str, Any], AfterValidator(_given_effects)] = Field(
         default={}, exclude_if=lambda own: not own
     )
-    """Laid over those of all cameras."""
+    """Effects for this camera, which override those set for all cameras."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -87,7 +87,7 @@ class CameraSettings(Record):
         return self
 
     def then(self, later: "CameraSettings", shared: dict[str, Any]) -> "CameraSettings":
-        """These settings under `later` ones, and under those that were given later for all cameras."""
+        """Return these settings overridden by `later`, and by the newer all-camera settings in `shared`."""
         old, new = self.model_dump(exclude_none=True), later.model_dump(exclude_none=True)
         size = new.get("resolution") or shared.get("resolution")
         if self.intrinsics and self.resolution and size:
@@ -102,6 +102,7 @@ class CameraSettings(Record):
         return CameraSettings(**{key: value for key, value in old.items() if key not in replaced} | new)
 
     def apply(self, name: str, scene: Scene, size: tuple[int, int] | None) -> Camera:
+        """Return the scene's camera `name`, or a new one, with these settings. `size` is the default size."""
         pose = self.pose
         if self.position and self.look_at:
             pose = look_at(self.position, self.look_at, self.up or (0, 0, 1))
@@ -149,31 +150,31 @@ def _sensor(name: str, changes: dict[str, Any], scene: Scene) -> Sensor:
 
 
 class Pictures(Record):
-    """The settings that `collect` and `render` share."""
+    """The render settings that `collect` and `render` share."""
 
     renderer: Annotated[str, AfterValidator(check_renderer_name)] = "cpu"
     cameras: Names | None = None
-    """None is the task's choice, and any new cameras."""
+    """The cameras to render. None means the task's default cameras, plus any new ones."""
     resolution: Size | None = None
     layers: Layers = LAYER_GROUPS["all"]
     stride: Stride = 1
     camera: dict[FileName, CameraSettings] = {}  # noqa: RUF012 - pydantic copies defaults
     sensors: Names | None = Field(default=None, exclude_if=lambda names: names is None)
-    """LiDARs and IMUs. Any that `sensor` names is rendered too."""
+    """The LiDARs and IMUs to render, in addition to any named in `sensor`."""
     sensor: dict[FileName, dict[str, Any]] = Field(default={}, exclude_if=lambda entries: not entries)
-    """New sensors, or changes to the scene's, in the keys of a robot's YAML file."""
+    """New sensors, or changes to the scene's, with the keys of a robot's YAML file."""
     effects: Effects | None = Field(default=None, exclude_if=lambda effects: effects is None)
     pathtrace: PathTracing | None = Field(default=None, exclude_if=lambda settings: settings is None)
 
     def with_cameras(self, scene: Scene, default: tuple[str, ...]) -> Self:
-        """These settings with `cameras` filled in."""
+        """Return these settings with `cameras` filled in, if unset, from `default` and any new cameras."""
         known = {camera.name for camera in scene.cameras}
         cameras = self.cameras or (*default, *(name for name in self.camera if name not in known))
         _note_unused(self.camera, cameras)
         return self.changed(cameras=cameras)
 
     def updated(self, later: "Pictures", scene: Scene) -> Self:
-        """These settings with those that were given in `later`."""
+        """Return these settings overridden by the fields that were explicitly set in `later`."""
         given = later.model_fields_set & Pictures.model_fields.keys() - {"camera", "sensor"}
         shared, blank = {name: getattr(later, name) for name in given}, CameraSettings()
         camera = {
@@ -193,19 +194,19 @@ class Pictures(Record):
         )
 
     def check_environment(self, assets: Path) -> None:
-        """Read the path tracer's panorama, if there is one. A copy in these assets is preferred."""
+        """Validate the path tracer's panorama, if any, by loading it. A copy in `assets` is preferred."""
         if (settings := with_kept_panorama(self.pathtrace, assets)) and settings.environment:
             from simstrata.render.pathtrace.lighting import own_panorama
 
             own_panorama(settings)
 
     def readers(self, scene: Scene) -> list[Sensor]:
-        """The sensors of an episode in this scene, besides its cameras."""
+        """Return the sensors other than cameras to render in this scene."""
         names = dict.fromkeys([*(self.sensors or ()), *self.sensor])
         return [_sensor(name, self.sensor.get(name, {}), scene) for name in names]
 
     def shots(self, scene: Scene, render: bool = True) -> list[Shot]:
-        """The cameras of an episode in this scene."""
+        """Return the validated cameras of an episode in this scene. Without `render` they have no layers."""
         offered = dict.fromkeys([*(camera.name for camera in scene.cameras), *self.camera])
         cameras = {
             name: settings.apply(name, scene, self.resolution) for name, settings in self.camera.items()

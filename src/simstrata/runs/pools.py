@@ -1,4 +1,4 @@
-"""Where calls run: in this process, in workers on this machine, or on a cluster."""
+"""The worker pool, which runs calls in this process, in local worker processes, or on a Dask cluster."""
 
 import math
 import os
@@ -25,17 +25,20 @@ from simstrata.settings_files import check_settings
 T = TypeVar("T")
 
 LOOK_AHEAD = 8
-"""Calls in hand for each worker. Results are used in order, so one slow call must not idle the others."""
+"""Calls queued per worker.
+
+Results are consumed in order, so one slow call must not idle the other workers.
+"""
 
 
 class WorkerSettings(Record):
-    """Where the work is done. The data does not depend on it."""
+    """The worker pool's settings. The data does not depend on them."""
 
     workers: Annotated[int, Field(ge=0, le=1024)] | None = None
-    """None is one for each usable core; 0 works in this process."""
+    """The number of worker processes. None is one per usable core; 0 works in this process."""
     cluster: str | None = None
     timeout: Annotated[float, Field(ge=1, le=10**6)] = 600.0
-    """Seconds without a row simulated or rendered, after which a worker has hung."""
+    """Seconds without a simulated or rendered row after which a worker counts as hung."""
 
     @model_validator(mode="after")
     def _one_place(self) -> Self:
@@ -44,24 +47,26 @@ class WorkerSettings(Record):
         return self
 
     def local_count(self, at_most: int) -> int:
-        """How many workers to start on this machine."""
+        """Return how many workers to start on this machine."""
         return min(usable_cores() if self.workers is None else self.workers, at_most)
 
 
 @dataclass(frozen=True)
 class Result(Generic[T]):
+    """The result of a call submitted to a `Pool`."""
+
     value: T | None
-    """None if the call lost its worker at every try."""
+    """The call's return value, or None if its worker died or hung on every try."""
     losses: tuple[str, ...] = ()
-    """What became of each worker that was lost."""
+    """How each lost worker ended, such as "exited with code 1"."""
 
 
 Pending: TypeAlias = Callable[[], Result[T]]
-"""Waits for a call's result."""
+"""A function that waits for a submitted call and returns its result."""
 
 
 class Processes(Protocol):
-    """Worker processes, somewhere."""
+    """The interface to a set of worker processes, local or on a cluster."""
 
     @property
     def size(self) -> int: ...
@@ -74,7 +79,7 @@ class Processes(Protocol):
 
 
 class Pool:
-    """Runs calls in `processes`, or without any, here, when their results are asked for."""
+    """A worker pool. Without `processes`, each call runs in this process when its result is requested."""
 
     def __init__(self, processes: Processes | None, timeout: float) -> None:
         self._processes, self._timeout = processes, timeout
@@ -82,16 +87,19 @@ class Pool:
 
     @property
     def size(self) -> int:
-        """How many calls run at once. A cluster's can change, and can be 0."""
+        """The number of calls that run at once. On a cluster it can change, and can be 0."""
         return 1 if self._processes is None else self._processes.size
 
     @property
     def capacity(self) -> int:
-        """How many calls are worth having in hand."""
+        """The number of calls worth keeping submitted at once."""
         return LOOK_AHEAD * max(self.size, 1)
 
     def submit(self, call: Callable[[], T]) -> Pending[T]:
-        """A call may be run more than once."""
+        """Submit a call and return a function that waits for it.
+
+        The call is retried if its worker is lost.
+        """
         if self._processes is None:
             return lambda: Result(_on_one_thread(call))
         try:
@@ -102,7 +110,7 @@ class Pool:
         return lambda: Result((reply := wait()).value(), reply.losses)
 
     def in_order(self, calls: Iterable[Callable[[], T]]) -> Iterator[Pending[T]]:
-        """Each call in turn, while those after it keep the workers busy."""
+        """Yield a wait function for each call in order, submitting later calls ahead to keep workers busy."""
         waiting, pending = iter(calls), deque[Pending[T]]()
         while True:
             pending += map(self.submit, islice(waiting, max(self.capacity - len(pending), 0)))
@@ -111,14 +119,17 @@ class Pool:
             yield pending.popleft()
 
     def abandon(self) -> None:
-        """End every call that has been submitted. The pool can still be used."""
+        """Cancel every submitted call, including running ones. The pool stays usable."""
         if self._processes is not None:
             self._processes.abandon()
 
 
 @contextmanager
 def open_pool(settings: WorkerSettings, at_most: int) -> Iterator[Pool]:
-    """A pool whose workers end with the block, or with this process however it ends."""
+    """Open a pool of up to `at_most` local workers, or a cluster's.
+
+    They end with the block or this process.
+    """
     count = settings.local_count(at_most)
     if settings.cluster is None and not count:
         yield Pool(None, settings.timeout)
@@ -130,7 +141,10 @@ def open_pool(settings: WorkerSettings, at_most: int) -> Iterator[Pool]:
 
 @contextmanager
 def in_workers(settings: WorkerSettings, calls: Sequence[Callable[[], T]]) -> Iterator[Iterator[T]]:
-    """Gives the calls' results in order. A single call is not worth a worker."""
+    """Run calls in a temporary pool, and yield an iterator of their results in order.
+
+    A single call runs in this process, since it is not worth starting a worker.
+    """
     with open_pool(settings, len(calls) if calls[1:] else 0) as pool:
         yield (_value(wait()) for wait in pool.in_order(calls))
 
@@ -142,12 +156,12 @@ def _value(result: Result[T]) -> T:
 
 
 def patient_workers(workers: int | None) -> WorkerSettings:
-    """For calls that give no sign of life until they end."""
+    """Return worker settings with no effective heartbeat timeout, for calls that send no heartbeats."""
     return check_settings(WorkerSettings, {"workers": workers, "timeout": 10**6})
 
 
 def usable_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
-    """The cores that this process may run on, within its container's quota."""
+    """Return the number of cores that this process may use, within its container's CPU quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with suppress(OSError, ValueError):  # No such file, or "max".
         quota, period = map(int, quota_file.read_text().split())
@@ -156,7 +170,7 @@ def usable_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
 
 
 class _Local:
-    """Each call takes a thread, which watches over an idle worker."""
+    """Local worker processes. Each call takes a thread, which supervises an idle worker."""
 
     def __init__(self, size: int) -> None:
         self.size = size

@@ -1,4 +1,4 @@
-"""A quick look at a task's ranges, so that a long run is not spent on starts that cannot work."""
+"""Quickly sampling a task's start ranges, so that a long run is not wasted on starts that cannot work."""
 
 import math
 import warnings
@@ -21,19 +21,21 @@ from simstrata.world import CompiledWorld
 from simstrata.world.robots import Arm
 
 LONG_RUN = 20
-"""A run of fewer episodes finds out as quickly by itself."""
+"""The fewest episodes for which a run is probed. A shorter run reveals the problem as quickly itself."""
 DRAWS = 40
-"""They meet a fault that spoils 7% of the starts, 19 times in 20."""
+"""Sampled starts. This many find a fault that affects 7% of starts with 95% probability."""
 NEAR_ENOUGH = 0.005
 
 
 @dataclass(frozen=True)
 class Finding:
+    """A problem with one object's start position, and the sampled starts that had it."""
+
     entity: str
     fault: str
-    """Such as "beyond the reach of so101"."""
+    """The problem, such as "beyond the reach of so101"."""
     places: list[Array]
-    """Where it stood in the draws that had the fault."""
+    """The object's position in each sampled start that had the problem."""
     draws: int
 
     def __str__(self) -> str:
@@ -43,9 +45,17 @@ class Finding:
 
 
 def probe(task: Task, pictures: Pictures | None = None, draws: int = DRAWS) -> list[Finding]:
-    """The objects that start where no arm can reach them, or not wholly in a fixed camera's picture.
+    """Find objects that start out of every arm's reach, or not fully in view of a fixed camera.
 
-    It steps no physics, and knows nothing of obstacles. A world without an arm has nothing to find.
+    No physics is stepped, and obstacles are ignored. A world without an arm has no findings.
+
+    Args:
+        task: The task whose starts are sampled.
+        pictures: The render settings that define the cameras. By default the task's cameras are used.
+        draws: How many starts to sample.
+
+    Returns:
+        One finding for each object and problem.
     """
     found: dict[tuple[str, str], list[Array]] = {}
     built = 0
@@ -65,7 +75,7 @@ def probe(task: Task, pictures: Pictures | None = None, draws: int = DRAWS) -> l
 
 
 def warn_of_ranges(task: Task, pictures: Pictures, episodes: int) -> None:
-    """Before a long run of a task that has ranges to set."""
+    """Probe a task that has configurable ranges before a long run, and warn of each finding."""
     has_ranges = isinstance(task, YamlTask) or any(
         isinstance(value, tuple) and [type(end) for end in value] == [float, float] for _, value in task
     )
@@ -88,7 +98,10 @@ def _faults(world: CompiledWorld, cameras: list[Camera]) -> Iterator[tuple[str, 
 
 
 def _reaches(world: CompiledWorld, arm: str, ik: ArmIk, name: str) -> bool:
-    """From above: steeply enough to grasp what can move, and to let go over what is fixed."""
+    """Return whether the arm reaches an object from above, steeply enough to grasp it or release over it.
+
+    The grasping tolerance applies to movable objects, and the releasing tolerance to fixed ones.
+    """
     link, home = world.scene.link(name), np.array(world.arm(arm).model.home)
     tool = ik.tool_pose(home)
     (x0, y0), (x1, y1) = np.array([tool[:2, 3], link.pose[:2]]) - world.scene.link(arm).pose[:2]

@@ -4,16 +4,18 @@ from typing import Protocol
 
 
 class Progress(Protocol):
+    """The progress callback that long-running functions accept."""
+
     def __call__(self, stage: str, done: int, total: int, note: str = "", /) -> None:
-        """Called with what is being done, how much of it is done, how much there is, and how it is going."""
+        """Report `done` of `total` units in the stage named `stage`, with an optional status note."""
 
 
 def silent(stage: str, done: int, total: int, note: str = "") -> None:
-    """Report nothing."""
+    """Ignore a progress report. This is the default callback."""
 
 
 def prepare_renderer(progress: Progress) -> None:
-    """Compile the kernels here, once, so that workers find them on disk."""
+    """Compile the CPU renderer's kernels once, in this process, so that workers find them cached on disk."""
     from simstrata.render.cpu.warmup import compile_kernels  # State-only runs load no kernels.
 
     compiling: list[int] = []

@@ -1,4 +1,4 @@
-"""Moving a finished episode into its run, in the place of any earlier one."""
+"""Moving a finished episode into its run, replacing any earlier one safely."""
 
 import os
 import warnings
@@ -13,16 +13,17 @@ from simstrata.outputs import Manifest, Replacement
 from simstrata.outputs.proofs import COPIES, free_name, keep_copy
 
 REPLACED = ".replaced"
-"""Where an episode waits until its replacement has arrived."""
+"""The folder that holds an old episode until its replacement is in place."""
 _RENDERED = {"cameras", "sensors", "renderer", "asset_files", "files"}
 """The fields of `meta.json` that rendering sets."""
 
 
 def publish_episode(run: Path, staged: Path, name: str, is_damaged: bool) -> None:
-    """An earlier episode that `is_damaged` moves to `damaged/`, with all that is in it.
+    """Move a staged episode to `run/name`, replacing any episode that is there.
 
-    From any other, the user's own files are carried over. It is then deleted if its checksums prove it, and
-    otherwise moves to `damaged/` too.
+    With `is_damaged`, the old episode moves to `damaged/` with all its contents. Otherwise the user's own
+    files are carried over, and the old episode is deleted if it matches its checksums, or moved to `damaged/`
+    if not.
     """
     target = run / name
     target.parent.mkdir(exist_ok=True)
@@ -54,7 +55,7 @@ def _move_away(run: Path, staged: Path, name: str, is_damaged: bool) -> None:
 
 
 def finish_replacing(run: Path) -> None:
-    """Put back an episode whose replacement never arrived, and clear one whose replacement did."""
+    """Restore each old episode whose replacement never arrived, and remove those that were replaced."""
     waiting = run / REPLACED
     if not waiting.exists():
         return
@@ -76,12 +77,12 @@ def _meta_or_none(episode: Path) -> Meta | None:
 
 
 def _manifest(episode: Path, meta: Meta | None) -> Manifest:
-    """An episode's manifest is its `meta.json`."""
+    """Return an episode's manifest, built from the checksums in its `meta.json`."""
     files = {} if meta is None else meta.files
     return Manifest(episode, layout.META, {name: file.sha256 for name, file in files.items()})
 
 
 def _has_own_text(episode: Path, old: Meta, new: Meta) -> bool:
-    """Whether the old `meta.json` may hold an edit that the new one lacks."""
+    """Return whether the old `meta.json` may hold a user's edit that the new one lacks."""
     is_as_written = (episode / layout.META).read_bytes() == meta_json(old)
     return not is_as_written or old.model_dump(exclude=_RENDERED) != new.model_dump(exclude=_RENDERED)

@@ -1,4 +1,4 @@
-"""Stepping stored actions through physics again, to see whether they lead to the stored rows."""
+"""`replay`: simulating stored actions again, to check that they reproduce the stored rows."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,27 +13,33 @@ from simstrata.runs.progress import Progress, silent
 from simstrata.runs.restarting import restart
 
 MAX_METRES, MAX_DEGREES = 0.001, 0.5
-"""An episode has drifted once a link is further than either from its stored pose."""
+"""An episode has drifted once any link differs from its stored pose by more than either of these."""
 
 
 @dataclass(frozen=True)
 class Drift:
-    """The most by which an episode's replay differs from it."""
+    """The largest position and rotation errors between an episode and its replay."""
 
     path: Path
     metres: float
     degrees: float
     link: str | None
-    """The first to drift, or None."""
+    """The first link to drift, or None if none did."""
     row: int | None
 
 
 def replay(
     path: str | Path, task: Task | str | Path | None = None, progress: Progress = silent
 ) -> list[Drift]:
-    """Simulate each episode at or below `path` from its first row and its actions. Nothing is written.
+    """Simulate each episode again from its first row and its actions, and measure drift. Nothing is written.
 
-    Give `task`, or its file, if it is not a built-in or installed one.
+    Args:
+        path: An episode, a run or a folder of runs.
+        task: The episodes' task or its file, if it is neither built in nor installed.
+        progress: A callback for progress reports.
+
+    Returns:
+        Each episode's largest deviation from its stored poses.
     """
     episodes, found = open_dataset(path), []
     if not episodes:

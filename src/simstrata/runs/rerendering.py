@@ -1,4 +1,4 @@
-"""`render`: new pictures of stored recordings, without physics."""
+"""`render`: rendering stored recordings again, without physics."""
 
 import hashlib
 import time
@@ -35,24 +35,24 @@ from simstrata.runs.varying import has_pictures, in_look, keep_plain_scene, plai
 
 
 class RenderSettings(Pictures, WorkerSettings):
-    """Everything that a flag, a config file or `--set` can say to `render`."""
+    """All settings of `render`, from flags, a config file or `--set`."""
 
     out: Path | None = None
     name: str | None = None
     overwrite: bool = False
     randomise: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
-    """Checked once it has been laid over a run's own."""
+    """Randomisation settings. They are validated only after being merged over the run's own."""
     seed: NonNegativeInt | None = None
 
 
 @dataclass(frozen=True)
 class Rendered:
-    """One run that `rerender` wrote to."""
+    """The result of `rerender` for one run."""
 
     path: Path
     n_episodes: int
     n_rendered: int
-    """The rest already had these pictures."""
+    """The number of episodes rendered now. The rest already had images with these settings."""
     contact_sheet: Path | None
 
 
@@ -62,7 +62,7 @@ class _Plan:
     target: Path
     job: Job
     episodes: dict[Path, str]
-    """Each source episode, and its name in the target."""
+    """The name in the target run of each source episode."""
     whole_run: bool
 
 
@@ -75,17 +75,20 @@ def rerender(
     progress: Progress = silent,
     **settings: Any,
 ) -> list[Rendered]:
-    """Render the episodes at or below `path`. Settings that are not given stay as each run had them.
+    """Render the episodes at or below `path`. Settings that are not given keep each run's values.
 
     Args:
-        path: An episode, a run or a folder above runs.
-        out: Write new runs into this folder and leave the source alone. Without it, state-only episodes
-            are filled in.
-        config: A YAML or JSON file of settings. Arguments win over it.
-        overrides: "key=value" strings, as for `--set`. They win over arguments.
-        progress: Called as work is done.
-        **settings: `collect`'s for pictures and for the work, `name`, `randomise` and `seed` for a new look,
-            and `overwrite`, which allows existing pictures to be replaced.
+        path: An episode, a run or a folder of runs.
+        out: Write new runs into this folder and leave the source unchanged. Without it, state-only episodes
+            are rendered in place.
+        config: A YAML or JSON file of settings. Arguments override it.
+        overrides: "key=value" strings, as for `--set`. They override arguments.
+        progress: A callback for progress reports.
+        **settings: The render and worker settings of `collect`; `name`; `randomise` and `seed`, for a new
+            randomised appearance; and `overwrite`, which allows existing images to be replaced.
+
+    Returns:
+        One result for each run written to.
     """
     wanted = parse(RenderSettings, gather(RenderSettings, config, {"out": out} | settings, overrides))
     runs = {folder: episodes for folder, episodes in find_runs(path).items() if episodes}
@@ -106,7 +109,7 @@ def rerender(
 
 
 def _plan(folder: Path, episodes: list[Path], wanted: RenderSettings) -> _Plan:
-    """Check all that can be checked before anything is written."""
+    """Plan the rendering of one run, validating all that can be validated before anything is written."""
     source = layout.run_of(folder)
     first = open_episode(episodes[0])
     if not first.stored.meta.has_scene:
@@ -142,7 +145,7 @@ def _plan(folder: Path, episodes: list[Path], wanted: RenderSettings) -> _Plan:
 
 
 def _new_look(job: Job, wanted: RenderSettings) -> Randomise | None:
-    """The run's settings under the given ones, which may change only what is seen."""
+    """Return the run's randomisation settings with the given ones merged in. Only visual ones may change."""
     given = wanted.randomise | ({} if wanted.seed is None else {"seed": wanted.seed})
     settings, old = read_section(given, job.randomise), job.randomise or Randomise()
     new = settings or Randomise()
@@ -157,7 +160,7 @@ def _new_look(job: Job, wanted: RenderSettings) -> Randomise | None:
 
 
 def _carry_out(plan: _Plan, overwrite: bool, pool: Pool, progress: Progress) -> tuple[Rendered, list[str]]:
-    """Render a run, and say what kept any of its episodes from being rendered."""
+    """Render one run, and return its result and a message for each episode that could not be rendered."""
     started, in_place = time.monotonic(), plan.target == plan.source
     with RunFolder.locked(plan.target) as folder:
         if not in_place:
@@ -192,12 +195,12 @@ def _carry_out(plan: _Plan, overwrite: bool, pool: Pool, progress: Progress) -> 
 
 
 def _check_recordings(plan: _Plan) -> None:
-    """Refuse a target that holds other recordings, which `job.json` alone cannot tell."""
+    """Raise if the target run holds different recordings, which `job.json` alone cannot reveal."""
     held = [path.name for path in layout.episodes_in(plan.target).values()]
     for name in dict.fromkeys([*held, *plan.episodes.values()]):
         source = plan.source / name
         target = plan.target / name
-        with suppress(DamagedDataError):  # Rendering deals with that.
+        with suppress(DamagedDataError):  # Damage is handled when rendering.
             if source.exists() and target.exists() and _recording_key(source) != _recording_key(target):
                 raise InputError(
                     f"{target} is another recording than {source}. Choose another --out or --name."
@@ -205,7 +208,7 @@ def _check_recordings(plan: _Plan) -> None:
 
 
 def _recording_key(path: Path) -> str:
-    """A hash of what was recorded, which is the same in every look and for any cameras."""
+    """Return a checksum of an episode's recorded state, independent of appearance and cameras."""
     with open_episode(path) as episode:
         stored = episode.stored
         imported = stored.meta.imported
@@ -281,7 +284,7 @@ def _render_episode(staging: Staging, job: Job, source: Path) -> Path:
 
 
 def _copy_accounts(plan: _Plan, folder: RunFolder, seconds: float) -> None:
-    """A whole run keeps its record of attempts. Part of one counts only what is there."""
+    """Write the target's ledger: the source's for a whole run, or else counts of the episodes present."""
     kept = len(layout.episodes_in(plan.target))
     summary, failures = {"n_requested": kept, "n_attempts": kept, "rejections": {}}, []
     if plan.whole_run and (plan.source / layout.SUMMARY).exists():

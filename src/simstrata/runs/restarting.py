@@ -1,4 +1,4 @@
-"""Going back into a recorded episode."""
+"""`restart`: rebuilding the simulation at any row of a recorded episode."""
 
 from pathlib import Path
 
@@ -17,10 +17,18 @@ from simstrata.world import CompiledWorld
 
 
 def restart(episode: Episode | str | Path, t: int, task: Task | str | Path | None = None) -> Simulation:
-    """A live simulation at row `t` of an episode.
+    """Return a live simulation at row `t` of an episode.
 
-    On the platform and the engine's release that recorded it, stepping with the episode's actions repeats its
-    rows exactly. Give `task`, or its file, if it is not a built-in or installed one.
+    On the platform and engine version that recorded the episode, stepping with its actions reproduces its
+    rows exactly.
+
+    Args:
+        episode: An open episode, or its path.
+        t: The row to start from.
+        task: The episode's task or its file, if it is neither built in nor installed.
+
+    Returns:
+        The simulation, ready to be stepped.
     """
     episode = episode if isinstance(episode, Episode) else open_episode(episode)
     meta, world, state = episode.stored.meta, world_of(episode, task), episode.engine_state(t)
@@ -35,7 +43,7 @@ def restart(episode: Episode | str | Path, t: int, task: Task | str | Path | Non
 
 
 def task_of(episode: Episode, task: Task | str | Path | None = None) -> Task:
-    """With the options that it was recorded with."""
+    """Return an episode's task, with the options that it was recorded with. A given `Task` is used as is."""
     meta = episode.stored.meta
     if meta.imported:
         raise InputError(f"{episode.path} was imported, so it has no world to simulate.")
@@ -52,7 +60,10 @@ def task_of(episode: Episode, task: Task | str | Path | None = None) -> Task:
 
 
 def world_of(episode: Episode, task: Task | str | Path | None = None) -> CompiledWorld:
-    """The world that it was recorded in, built again by its task."""
+    """Rebuild an episode's world from its task.
+
+    Raise if its links or start poses differ from those stored.
+    """
     meta, task = episode.stored.meta, task_of(episode, task)
     world = remake_world(task, build_world(task, meta.seed, meta.attempt), drawn_values(meta))
     built, stored = world.scene, episode.stored.outline

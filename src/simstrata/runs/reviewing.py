@@ -1,4 +1,4 @@
-"""`review`: a run's episodes side by side, in one video."""
+"""`review`: grid videos that show a run's episodes side by side."""
 
 import math
 import re
@@ -28,9 +28,9 @@ from simstrata.scene.base import Record
 
 FOLDER = "review"
 PAGE = (1920, 1080)
-"""The largest page."""
+"""The largest size of a grid video, in pixels."""
 MIN_HEIGHT, GAP, CAPTION = 120, 4, 20
-"""Smaller pictures are enlarged to this height, so that their captions fit."""
+"""In pixels. Smaller images are enlarged to `MIN_HEIGHT`, so that their captions fit."""
 
 
 class _Settings(Record):
@@ -50,20 +50,23 @@ def review(
     per_page: int = 16,
     progress: Progress = silent,
 ) -> list[Path]:
-    """Write grid videos of each run at or below `path`, and return their paths.
+    """Write grid videos of each run at or below `path`.
 
-    A page's episodes start together, and each holds its last frame until the longest has ended.
+    The episodes in a video start together, and each holds its last frame until the longest has ended.
 
     Args:
-        path: An episode, a run or a folder above runs.
+        path: An episode, a run or a folder of runs.
         out: A folder for the videos. By default each run's own `review` folder.
-        camera: By default the first.
+        camera: The camera to show. By default the first.
         wrist: Show each episode's wrist camera beside it.
         all_cameras: Write videos for every camera.
-        layer: A colour layer.
+        layer: The colour layer to show.
         stride: Show every Nth row. The video still plays in real time.
-        per_page: Episodes in each video.
-        progress: Called as work is done.
+        per_page: The number of episodes in each video.
+        progress: A callback for progress reports.
+
+    Returns:
+        The videos' paths.
     """
     parse(_Settings, {"stride": stride, "per_page": per_page})
     if all_cameras and camera is not None:
@@ -101,7 +104,7 @@ def review(
 def _views(
     path: Path, camera: str | None, wrist: bool, all_cameras: bool, layer: str
 ) -> list[tuple[str, ...]]:
-    """The cameras that each series of videos shows."""
+    """Return the cameras shown in each series of videos."""
     with open_episode(path) as episode:
         shots = episode.stored.meta.cameras
         filmed = [name for name, shot in shots.items() if layer in shot.layers] or episode.cameras
@@ -116,7 +119,7 @@ def _views(
             )
         chosen = others if all_cameras else [camera] if camera else others[:1]
         for name in chosen:
-            episode.rgb(name, 0, layer)  # Says what is lacking.
+            episode.rgb(name, 0, layer)  # Raises a helpful error if the layer is missing.
         return [tuple(dict.fromkeys((name, *wrists))) for name in chosen]
 
 
@@ -138,7 +141,7 @@ def _write_page(
 
 
 def _draw(episodes: list[Episode], cameras: tuple[str, ...], layer: str, step: int) -> Iterator[Image.Image]:
-    """The page at each instant. It is one picture, drawn over."""
+    """Yield the frames of a grid video. The same image object is updated and yielded each time."""
     shots = [episodes[0].stored.meta.cameras[camera] for camera in cameras]
     shape = sum(shot.width / shot.height for shot in shots)
 

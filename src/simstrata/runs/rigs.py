@@ -1,4 +1,4 @@
-"""A first draft of a mobile robot's YAML file, from its model."""
+"""Drafting a mobile robot's YAML file from its model."""
 
 import os
 from pathlib import Path
@@ -11,7 +11,7 @@ from simstrata.tasks.driving.places import read_robot_model
 
 
 def draft_rig(model: Path, out: Path | None = None) -> Draft:
-    """A mobile robot's settings, as far as its model shows them. They are written to `out` if it is given."""
+    """Draft a mobile robot's settings from what its model shows, and write them to `out` if it is given."""
     model, out = layout.absolute(model), out and layout.absolute(out)
     if not model.is_file():
         raise InputError(f"There is no file {model}.")
@@ -23,9 +23,9 @@ def draft_rig(model: Path, out: Path | None = None) -> Draft:
         )
     except InputError:
         raise
-    except ValueError as error:  # MuJoCo's.
+    except ValueError as error:  # Raised by MuJoCo.
         raise InputError(f"Cannot load {model}: {' '.join(str(error).split())}") from error
     if out:
-        with writing(out.parent), out.open("x", encoding="utf-8") as file:  # It is the user's from the start.
+        with writing(out.parent), out.open("x", encoding="utf-8") as file:  # The user's file: no manifest.
             file.write(draft.text)
     return draft

@@ -1,4 +1,4 @@
-"""Holding stored episodes against safety clauses."""
+"""Checking stored episodes against safety clauses."""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -35,11 +35,18 @@ def check_safety(
     progress: Callable[[int, int], None] = lambda done, total: None,
     task: Task | str | Path | None = None,
 ) -> Validation:
-    """A fault for each clause that an episode at or below `path` breaks. Give formulas, or files of them.
+    """Check the episodes at or below `path` against safety clauses.
 
     An episode that does not store the contacts between its rows is simulated again if a clause needs them.
-    For that, give `task`, or its file, if it is not a built-in or installed one. A clause that cannot be
-    judged is a fault too.
+
+    Args:
+        path: An episode, a run or a folder of runs.
+        safety: The clauses, as formulas or files of formulas.
+        progress: Called with the number of episodes checked and the total.
+        task: For simulating again: the episodes' task or its file, if it is neither built in nor installed.
+
+    Returns:
+        A result with one fault for each clause that an episode violates, or that cannot be judged on it.
     """
     clauses = check_settings(_Wanted, {"safety": safety}).safety
     _check_task(task)
@@ -70,9 +77,9 @@ def check_verdicts(
     progress: Callable[[int, int], None] = lambda done, total: None,
     task: Task | str | Path | None = None,
 ) -> list[Fault]:
-    """A fault for each clause that an episode's `meta.json` says held, and that broke between its rows.
+    """Return a fault for each clause that `meta.json` records as held, but that was violated between rows.
 
-    Only an episode that does not store its steps can have such a verdict. It is simulated again, as for
+    Only an episode that does not store its physics timesteps can have one. It is simulated again, as for
     `check_safety`. A notice counts those whose verdicts can be neither confirmed nor refuted.
     """
     _check_task(task)
@@ -99,7 +106,7 @@ def check_verdicts(
 
 
 def _check_task(task: Task | str | Path | None) -> None:
-    """A task that cannot be found is the caller's mistake, and no fault of an episode."""
+    """Raise if the task cannot be found: that is bad input, not a fault of an episode."""
     if isinstance(task, str | Path):
         find_task(str(task))
 
@@ -142,7 +149,7 @@ def _broken(gate: SafetyGate, rows: Iterable[Row]) -> list[str]:
 
 
 def _with_steps(episode: Episode, recording: Recording, task: Task | str | Path | None) -> Iterator[Row]:
-    """The stored rows, with the steps of a simulation that is checked to pass through each of them."""
+    """Yield the stored rows with their physics timesteps, from a new simulation that must match each row."""
     simulation = restart(episode, 0, task)
     actions = {name: series[:] for name, series in recording.actions.items()}
     restores = find_engine(episode.stored.meta.backend).restores_exactly

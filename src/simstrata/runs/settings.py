@@ -1,4 +1,4 @@
-"""What the user asks for: config files, arguments and `--set`, laid over each other."""
+"""The settings of `collect`, and merging of config files, arguments and `--set` overrides."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -27,13 +27,13 @@ M = TypeVar("M", bound=BaseModel)
 T = TypeVar("T", bound=Task)
 
 Count = Annotated[PositiveInt, Field(le=10**7)]
-"""Of episodes in one run, which is one folder."""
+"""A number of episodes. It is capped because a run is a single folder."""
 MAX_INTEGER = 2**64 - 1
-"""No setting, a seed included, may be larger: HDF5 and Parquet could not store it."""
+"""The largest integer setting, seeds included. HDF5 and Parquet cannot store larger ones."""
 
 
 class CollectSettings(Pictures, WorkerSettings):
-    """Everything that a flag, a config file or `--set` can say to `collect`."""
+    """All settings of `collect`, from flags, a config file or `--set`."""
 
     task: str
     options: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
@@ -57,7 +57,7 @@ class CollectSettings(Pictures, WorkerSettings):
 
 
 def parse_overrides(overrides: Sequence[str]) -> list[dict[str, Any]]:
-    """Each `a.b=value` as {"a": {"b": value}}."""
+    """Parse each `a.b=value` override into {"a": {"b": value}}."""
     return [_override(text) for text in ([overrides] if isinstance(overrides, str) else overrides)]
 
 
@@ -72,10 +72,10 @@ def _override(text: str) -> dict[str, Any]:
 
 
 def overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`merged`, for a command's settings or a task's options.
+    """Merge a command's settings or a task's options as `merged` does, but concatenate safety clauses.
 
-    Safety clauses add up, so that giving one more never switches another off. They stand at the top, among
-    the `options`, and in a YAML task's `definition`. Anywhere else, `safety` is a name like any other.
+    Adding a clause therefore never switches another off. This applies to `safety` at the top level, in
+    `options`, and in a YAML task's `definition`. Anywhere else, `safety` is an ordinary key.
     """
     result = merged(base, changes)
     if changes.get("safety") is not None:
@@ -90,7 +90,7 @@ def overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, A
 def gather(
     kind: type[Pictures], config: str | Path | None, arguments: Mapping[str, Any], overrides: Sequence[str]
 ) -> dict[str, Any]:
-    """Settings from a config file, then arguments, then overrides, each winning over the last."""
+    """Merge settings from a config file, then arguments, then overrides, each overriding those before."""
     file = with_section_spelt_out({} if config is None else read_settings(config))
     settings = overlaid(overlaid({}, file), with_section_spelt_out(arguments))
     for change in map(with_section_spelt_out, parse_overrides(overrides)):
@@ -105,7 +105,10 @@ def gather_with_task(
     arguments: Mapping[str, Any],
     overrides: Sequence[str],
 ) -> tuple[dict[str, Any], type[Task] | None]:
-    """`gather`, where the argument `task` may be a path or a `Task`. A `Task`'s class is returned too."""
+    """Merge settings as `gather` does, where the argument `task` may also be a path or a `Task`.
+
+    Return the settings, and the task's class if a `Task` was given.
+    """
     task = arguments["task"]
     if not isinstance(task, Task):
         return gather(
@@ -113,18 +116,18 @@ def gather_with_task(
         ), None
     own = {"options": task.model_dump(exclude_unset=True)}
     given = gather(settings, config, overlaid(own, {**arguments, "task": task.name}), overrides)
-    return merged(own, given), type(task)  # Keeps a None.
+    return merged(own, given), type(task)  # Keeps options set to None.
 
 
 def with_loose_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    """`collect`'s settings, with every key that is none of them moved under `options`."""
+    """Return the settings with every key that is not a setting of `collect` moved under `options`."""
     settings = {key: given[key] for key in given if key in (*CollectSettings.model_fields, "export")}
     loose = {key: given[key] for key in given if key not in settings}
     return settings | {"options": overlaid(loose, settings.get("options", {}))}
 
 
 class _Intervals(Record):
-    """MobilityGen's spellings: it renders every so many steps, and writes every so many of those."""
+    """MobilityGen's form of the stride: render every N steps, and write every Mth of those frames."""
 
     render_interval: PositiveInt = 1
     write_interval: PositiveInt = 1
@@ -140,7 +143,7 @@ def _with_stride(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def parse(kind: type[M], values: Mapping[str, Any], noun: str = "setting") -> M:
-    """Check what the user gave a command."""
+    """Validate a command's settings against the model `kind`, and reject integers over 64 bits."""
     settings = check_settings(kind, values, noun)
     _check_integers(settings, ())
     return settings
@@ -158,4 +161,5 @@ def _check_integers(value: Any, key: tuple[str, ...]) -> None:
 
 
 def make_task(kind: type[T], options: Mapping[str, Any]) -> T:
+    """Create a task of the class `kind`, validating its options."""
     return check_settings(kind, options, f"{kind.name} option")

@@ -1,4 +1,4 @@
-"""Getting a task's objects and grasps ready, once, before any worker needs them."""
+"""Preparing a task before any worker needs it: resolving its assets, and checking its first world."""
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -19,11 +19,14 @@ from simstrata.tasks.opened_files import watch_methods
 from simstrata.world import CompiledWorld
 
 FIRST_WORLDS = 5
-"""A task that can build none of this many worlds is refused, where one failure would only be logged."""
+"""A task that fails to build this many worlds in a row is rejected. A single failure is only logged."""
 
 
 def supply(task: Task, fetch: bool, progress: Progress, others: Sequence[str] = ()) -> Task:
-    """The task as it will run on this machine. Any stand-in is announced, among `others` too."""
+    """Resolve and load a task's assets, downloading them if `fetch` is set, and return the resolved task.
+
+    `others` names further objects to load. A `Notice` names any built-in stand-in that replaces a scan.
+    """
     if fetch and task.assets == "builtin":
         raise InputError(
             "--fetch downloads scans, which --assets builtin would not use. Give only one of them."
@@ -41,7 +44,7 @@ def supply(task: Task, fetch: bool, progress: Progress, others: Sequence[str] = 
 
 @contextmanager
 def task_code(task: Task) -> Iterator[None]:
-    """Words a mistake in a task's own methods for its author."""
+    """Convert an unexpected exception in a task's own code into an `InputError` for the task's author."""
     try:
         yield
     except (SimstrataError, OSError, Warning):
@@ -51,24 +54,24 @@ def task_code(task: Task) -> Iterator[None]:
 
 
 def check_gates(task: Task, world: CompiledWorld) -> None:
-    """Refuse, before any attempt, a goal or a clause that could not be judged."""
+    """Raise, before any attempt, if the task's goal or a safety clause cannot be evaluated in this world."""
     with task_code(task):
         GoalGate(world.scene, task.goal(world))
         SafetyGate(world.scene, task.all_clauses(world))
 
 
 def check_annotated(task: Task, world: CompiledWorld, seed: int, backend: str) -> None:
-    """Refuse, before anything is written, a script that at once picks something with no annotated grasp."""
+    """Simulate attempt 0, and raise if its script picks an object that has no annotated grasp."""
     try:
         record(task, world, seed, 0, backend)
     except InputError:
         raise
-    except Exception:  # It is the attempt's own, and the run will log it.
+    except Exception:  # An ordinary attempt error, which the run will log.
         return
 
 
 def first_world(task: Task, seed: int) -> CompiledWorld:
-    """The world of the first attempt that can build one."""
+    """Return the compiled world of the first attempt that builds without an error."""
     watch_methods(type(task))
     return _first(task, lambda attempt: build_world(task, seed, attempt).compile())
 
@@ -76,7 +79,10 @@ def first_world(task: Task, seed: int) -> CompiledWorld:
 def first_randomised(
     task: Task, settings: Randomise, pictures: Pictures, seed: int, backend: str, make_driver: DriverMaker
 ) -> CompiledWorld:
-    """Likewise, with every setting tried on it, so that one that cannot apply is refused before the run."""
+    """Return the first world that builds with all randomisation applied, including the visual kinds.
+
+    A setting that cannot apply is thus rejected before the run starts.
+    """
 
     def draw(attempt: int) -> CompiledWorld:
         world, prompt, _ = draw_attempt(task, settings, seed, attempt, backend, make_driver=make_driver)

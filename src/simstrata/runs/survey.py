@@ -1,7 +1,7 @@
-"""Finding out which of a run's episodes are whole, without reading their data.
+"""A quick integrity check of a run's episodes, which usually reads none of their data.
 
-`meta.json` is written last. So a file that has its recorded size and is no newer is taken as it is, and only
-a newer one is read. `validate` reads everything.
+`meta.json` is written last. So a file that has its recorded size and is no newer is trusted, and only a newer
+one is checksummed. `validate` reads everything.
 """
 
 import os
@@ -16,10 +16,10 @@ from simstrata.runs.folder import RunFolder
 
 
 def survey(folder: RunFolder) -> tuple[dict[int, int], dict[int, str]]:
-    """By episode number: the attempt of each whole episode, and the fault of each damaged one.
+    """Return the attempt number of each intact episode and the fault of each damaged one, by episode number.
 
-    An asset counts against the first episode that needs it. A damaged one is set aside, so that making that
-    one episode again brings it back.
+    A damaged asset counts against the first episode that needs it, and is set aside, so that recording that
+    one episode again restores it.
     """
     whole, damaged = {}, {}
     seen: set[str] = set()
@@ -29,7 +29,7 @@ def survey(folder: RunFolder) -> tuple[dict[int, int], dict[int, str]]:
             were_read, assets = check_files(stored), set(stored.meta.asset_files) - seen
             seen |= assets
             if _check_assets(folder, assets, path) or were_read:
-                os.utime(path / layout.META)  # As after a copy that kept no times. Once is enough.
+                os.utime(path / layout.META)  # So that files copied without their times are read only once.
             whole[number] = stored.meta.attempt
         except DamagedDataError as error:
             damaged[number] = str(error)
@@ -37,7 +37,7 @@ def survey(folder: RunFolder) -> tuple[dict[int, int], dict[int, str]]:
 
 
 def check_files(stored: StoredEpisode) -> bool:
-    """Raise if one of an episode's files is damaged, and say whether any had to be read."""
+    """Raise if one of an episode's files is damaged, and return whether any had to be checksummed."""
     written = (stored.path / layout.META).stat().st_mtime_ns
     newer = [name for name in stored.meta.files if stored.file(name).stat().st_mtime_ns > written]
     for name in newer:

@@ -1,4 +1,4 @@
-"""`sweep`: a run for each of many tasks."""
+"""`sweep`: collecting one run for each of many tasks."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -26,7 +26,7 @@ from simstrata.tasks.families import find_family, numbered_names
 
 
 class SweepSettings(Record):
-    """What a sweep takes besides `collect`'s settings."""
+    """The settings that `sweep` takes in addition to those of `collect`."""
 
     tasks: Annotated[tuple[str | dict[str, Any], ...], BeforeValidator(split_names)]
     family: Any = None
@@ -47,14 +47,14 @@ class SweepSettings(Record):
 
 @dataclass(frozen=True)
 class Swept:
-    """What became of one task."""
+    """The result of `sweep` for one task."""
 
     task: str
     path: Path
     episodes: int
     status: Literal["planned", "skipped", "done", "failed"]
     summary: Summary | None = None
-    """None where there is no run."""
+    """The run's summary, or None if there is no run."""
     problem: str | None = None
 
 
@@ -68,17 +68,20 @@ def sweep(
     progress: Progress = silent,
     **settings: Any,
 ) -> list[Swept]:
-    """Collect one task after another, on the same workers. One that fails does not stop the rest.
+    """Collect several tasks in turn on one worker pool. A task that fails does not stop the rest.
 
     Args:
         tasks: Names, patterns such as "pick_*", or mappings with a `task` and settings for it alone.
-        episodes: How many to keep of each.
-        out: The folder in which each run's own folder is made.
-        config: A YAML or JSON job file. A task's own settings win over the file's, and arguments over both.
-        overrides: "key=value" strings, as for `--set`. They win over arguments.
-        progress: Called as work is done.
-        **settings: Those of `collect`, and `family`, `limit_tasks`, `shard`, `num_shards`, `skip_existing`
-            and `dry_run`.
+        episodes: How many episodes to keep of each task.
+        out: The parent folder of the runs' folders.
+        config: A YAML or JSON job file. A task's own settings override the file's; arguments override both.
+        overrides: "key=value" strings, as for `--set`. They override arguments.
+        progress: A callback for progress reports.
+        **settings: The settings of `collect`, and `family`, `limit_tasks`, `shard`, `num_shards`,
+            `skip_existing` and `dry_run`.
+
+    Returns:
+        One result for each task, with its status and its run's summary.
     """
     arguments = {"tasks": tasks, "episodes": episodes, "out": out} | settings
     wanted, requests = sweep_requests(arguments, config, overrides)
@@ -96,7 +99,7 @@ def sweep(
 def sweep_requests(
     arguments: Mapping[str, Any], config: str | Path | None = None, overrides: Sequence[str] = ()
 ) -> tuple[SweepSettings, list[Request]]:
-    """The runs of a sweep, or of its shard."""
+    """Return the sweep's own settings, and a `Request` for each run in the sweep or its shard."""
     shared, later = (
         gather(CollectSettings, config, {}, ()),
         gather(CollectSettings, None, arguments, overrides),
@@ -117,7 +120,7 @@ def sweep_requests(
 
 
 def _requests(wanted: SweepSettings, shared: Mapping[str, Any], later: Mapping[str, Any]) -> list[Request]:
-    """One for each run. A task that is named outright takes the place of the same one from a pattern."""
+    """Return one request per run. A task named explicitly replaces the same task matched by a pattern."""
     requests: dict[Path, Request] = {}
     named = set()
     for entry in wanted.tasks:

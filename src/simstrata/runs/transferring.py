@@ -1,4 +1,4 @@
-"""Stepping stored actions on another engine, to see whether they still succeed."""
+"""`transfer`: replaying stored actions on another physics engine, to see whether they still succeed."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,14 +17,19 @@ from simstrata.world.mobile import Mobile
 
 @dataclass(frozen=True)
 class Transfer:
+    """The result of `transfer` for one episode."""
+
     path: Path
     backend: str
     failure: str | None
-    """Why the gates rejected the replay, or why there was none. None if they kept it."""
+    """Why the gates rejected the replay, or why it could not be run. None if it succeeded."""
 
 
 class _Recorded:
-    """A mobile robot must not collide or fall, unless it died in the recording too."""
+    """A driver that replays stored actions.
+
+    A mobile robot must not collide or fall unless it died before too.
+    """
 
     def __init__(self, episode: Episode, simulation: Simulation) -> None:
         self._simulation, events = simulation, {event.name for event in episode.events}
@@ -48,10 +53,19 @@ class _Recorded:
 def transfer(
     path: str | Path, backend: str, task: Task | str | Path | None = None, progress: Progress = silent
 ) -> list[Transfer]:
-    """Replay the actions of each episode at or below `path`, blindly, and judge them by its task's gates.
+    """Replay each episode's actions open-loop on a physics engine, and judge them by its task's gates.
 
-    Nothing is written. Give `task`, or its file, if it is not a built-in or installed one. An episode
-    that cannot be replayed, such as an imported one, fails by itself. It is an error only if all are such.
+    Nothing is written. An episode that cannot be replayed, such as an imported one, is reported as a failure.
+    That raises an error only if it is true of every episode.
+
+    Args:
+        path: An episode, a run or a folder of runs.
+        backend: The physics engine to replay on.
+        task: The episodes' task or its file, if it is neither built in nor installed.
+        progress: A callback for progress reports.
+
+    Returns:
+        One result for each episode.
     """
     backend, episodes, found = choose_engine(backend), open_dataset(path), []
     if not episodes:

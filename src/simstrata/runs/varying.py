@@ -1,4 +1,4 @@
-"""Writing an episode in its drawn look, in such a way that another can be drawn from the same start."""
+"""Applying visual randomisation to an episode, keeping its plain scene so that it can be randomised anew."""
 
 import zlib
 from collections.abc import Sequence
@@ -20,22 +20,24 @@ from simstrata.runs.pictures import Pictures
 from simstrata.scene import Scene
 
 DETAIL = "randomised"
-"""The key of the drawn values in an episode's `details`."""
+"""The key of the sampled randomisation values in an episode's `details`."""
 _LOOK = "look_settings"
 _STREAM = 1 << 16
-"""Apart from the streams of worlds and drivers."""
+"""An offset that separates randomisation's random streams from those of worlds and drivers."""
 
 
 def randomising_key(task: str, seed: int, attempt: int, stream: int = 0) -> np.random.SeedSequence:
-    """It has the task's name in it, so that the runs of a sweep do not all repeat the same draws."""
+    """Return the seed of an attempt's randomisation. It includes the task name, so a sweep's runs differ."""
     return np.random.SeedSequence(seed, spawn_key=(_STREAM + stream, attempt, zlib.crc32(task.encode())))
 
 
 def drawn_values(origin: Origin) -> dict[str, Any]:
+    """Return the randomisation values stored with an episode, by kind."""
     return dict(origin.details.get(DETAIL, {}))
 
 
 def with_values(origin: Origin, values: dict[str, Any]) -> Origin:
+    """Return `origin` with its randomisation values replaced."""
     others = {key: value for key, value in origin.details.items() if key != DETAIL}
     return origin.model_copy(update={"details": others | ({DETAIL: values} if values else {})})
 
@@ -43,7 +45,10 @@ def with_values(origin: Origin, values: dict[str, Any]) -> Origin:
 def in_look(
     recording: Recording, origin: Origin, shots: Sequence[Shot], settings: Randomise | None
 ) -> tuple[Recording, Origin, Sequence[Shot]]:
-    """What to write of a recording whose scene and cameras are plain. Any earlier look is forgotten."""
+    """Apply visual randomisation to a plain recording, and return the recording, origin and shots to write.
+
+    The values of any earlier visual randomisation are dropped from the origin.
+    """
     values = {kind: value for kind, value in drawn_values(origin).items() if kind not in (*VISUAL, _LOOK)}
     if not (settings and settings.look()):
         return recording, with_values(origin, values), shots
@@ -53,21 +58,24 @@ def in_look(
 
 
 def first_row(simulation: Simulation) -> Recording:
-    """A simulation as it stands, so that a look can be drawn before there is a rollout."""
+    """Return the current state as a one-row recording, so that appearance can be sampled before a rollout."""
     recorder = Recorder(simulation.world.scene, simulation.fps)
     recorder.add(simulation.row, simulation.states(), simulation.actions, {})
     return recorder.finish()
 
 
 def keep_plain_scene(plain: Recording, shown: Recording, stage: Path, assets: Path) -> None:
-    """Call it before the episode is written, so that the file is listed and checked like the others."""
+    """Write the unrandomised scene into a staged episode, if its appearance was randomised.
+
+    Call it before writing the episode, so that the file is listed and checksummed like the others.
+    """
     if shown is not plain:
         stage.mkdir()
         write_scene(plain.scene, stage / layout.PLAIN_SCENE, assets)
 
 
 def plain_scene(stored: StoredEpisode, outline: bool = False) -> Scene:
-    """An episode's scene before any look was drawn for it."""
+    """Return an episode's scene as it was before visual randomisation. With `outline`, load no assets."""
     if layout.PLAIN_SCENE not in stored.meta.files:
         return stored.outline if outline else stored.scene
     stored.verify(layout.PLAIN_SCENE)
@@ -75,7 +83,7 @@ def plain_scene(stored: StoredEpisode, outline: bool = False) -> Scene:
 
 
 def has_pictures(stored: StoredEpisode, pictures: Pictures, settings: Randomise | None) -> bool:
-    """Whether an episode was rendered with just these settings."""
+    """Return whether an episode was rendered with exactly these settings."""
     values = drawn_values(stored.meta)
     draws, shots = values.get("cameras", {}), pictures.shots(plain_scene(stored, outline=True))
     same_look = values.get(_LOOK, {}) == (settings.look() if settings else {})

@@ -1,6 +1,6 @@
-"""One worker process, from both ends of its connection.
+"""One worker process: both the parent's side and the child's side of its connection.
 
-It is a plain subprocess, since `multiprocessing` would run the user's script again and cannot be used
+It is a plain subprocess, because `multiprocessing` would run the user's script again and cannot be used
 inside Dask's daemon processes.
 """
 
@@ -25,9 +25,9 @@ from simstrata.errors import Notice, SimstrataError
 from simstrata.pulse import send_pulses
 
 TRIES = 2
-"""A call whose process is lost this many times is given up."""
+"""A call is given up after its process has died or hung this many times."""
 START_TIMEOUT = 300.0
-"""Seconds for a process's imports, which a busy network file system makes slow."""
+"""Seconds allowed for a new process's imports, which are slow on a busy network file system."""
 CALLS_BETWEEN_TRIMS = 15
 
 _THREAD_POOLS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
@@ -36,15 +36,15 @@ _PR_SET_PDEATHSIG = 1
 
 @dataclass(frozen=True)
 class Reply:
-    """How a call went."""
+    """A worker's reply to one call."""
 
     answer: bytes | None
-    """None if it was given up."""
+    """The pickled (value, exception) pair, or None if the call was given up."""
     losses: tuple[str, ...] = ()
-    """What became of each process that was lost over it."""
+    """How each process that was lost during the call ended."""
 
     def value(self) -> Any:
-        """What the call returned, or None if it was given up. What it raised is raised here."""
+        """Return the call's value, or None if it was given up. Re-raise any exception that it raised."""
         value, error = (None, None) if self.answer is None else pickle.loads(self.answer)
         if error is not None:
             raise error
@@ -55,7 +55,7 @@ class Worker:
     """Runs pickled calls, one at a time, in a process that is replaced when it dies or hangs."""
 
     def __init__(self, idle_limit: float = 0) -> None:
-        """With an `idle_limit`, the process ends after that many seconds without a call."""
+        """With an `idle_limit`, the process exits after that many seconds without a call."""
         self._idle_limit, self._lock, self._stopped = idle_limit, threading.Lock(), False
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
 
@@ -65,7 +65,7 @@ class Worker:
         return running is not None and running[0].poll() is None
 
     def start(self) -> tuple["subprocess.Popen[bytes]", Connection]:
-        """Have a process running. On Linux it lives no longer than the calling thread."""
+        """Start the process unless it is running. On Linux it lives no longer than the calling thread."""
         with self._lock:
             if self._stopped:
                 raise SimstrataError("The worker has been stopped.")
@@ -87,7 +87,7 @@ class Worker:
             return self._running
 
     def call(self, pickled: bytes, timeout: float) -> Reply:
-        """Run a call. It has hung once it goes `timeout` seconds without a `pulse`."""
+        """Run a pickled call. It counts as hung after `timeout` seconds without a `pulse`."""
         losses: list[str] = []
         began = False
         for _ in range(TRIES):
@@ -108,7 +108,7 @@ class Worker:
         return Reply(None, tuple(losses))
 
     def stop(self) -> None:
-        """End the process for good, from any thread, even in the middle of a call."""
+        """Kill the process permanently. This is safe from any thread, even during a call."""
         with self._lock:
             self._stopped = True
             if self._running is not None:
@@ -124,9 +124,9 @@ def _ending(code: int) -> str:
 
 
 def serve(descriptor: int, idle_limit: float) -> None:
-    """The worker's side: answer calls until the parent has gone."""
+    """Run the worker process's main loop, answering calls until the parent has gone."""
     os.set_inheritable(descriptor, False)
-    # The parent has loaded the same scene or map, and has said what there is to say about it.
+    # The parent has loaded the same scene or map, and has already shown its notices.
     warnings.filterwarnings("ignore", category=Notice, module=r"simstrata\.tasks\.driving")
     connection = Connection(descriptor)
     send_pulses(lambda: connection.send_bytes(b""))
@@ -150,7 +150,10 @@ def serve(descriptor: int, idle_limit: float) -> None:
 
 
 def return_free_memory() -> None:
-    """glibc keeps what loading a robot or drawing an episode has freed: tens of megabytes, or a hundred."""
+    """Return freed heap memory to the OS.
+
+    glibc keeps up to about 100 MB after loading a robot or rendering.
+    """
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
 
@@ -166,7 +169,7 @@ def _answer(pickled: bytes, connection: Connection) -> bytes:
         return pickle.dumps((call(), None))
     except SimstrataError as error:
         return pickle.dumps((None, error))
-    except OSError as error:  # Libraries' own kinds need not survive pickling.
+    except OSError as error:  # Libraries' subclasses may not survive pickling.
         return pickle.dumps((None, OSError(error.errno, error.strerror or str(error))))
     except Exception:
         return pickle.dumps((None, RuntimeError(f"In a worker:\n{traceback.format_exc()}")))

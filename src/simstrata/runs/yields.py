@@ -1,13 +1,13 @@
-"""What a count of kept attempts says about the share that will be kept."""
+"""Estimating a run's success rate from its counts of attempts."""
 
 import math
 
 MIN_EVIDENCE = 10
-"""No run is given up on fewer attempts."""
+"""The fewest attempts before a run can be stopped as hopeless."""
 
 
 def wilson(kept: int, attempts: int, z: float = 1.959964) -> tuple[float, float]:
-    """The Wilson score interval of a success rate, by default at 95%."""
+    """Return the Wilson score interval of a success rate, by default at 95% confidence."""
     if not attempts:
         return 0.0, 1.0
     centre, spread = kept + z * z / 2, z * math.sqrt(kept * (attempts - kept) / attempts + z * z / 4)
@@ -16,5 +16,5 @@ def wilson(kept: int, attempts: int, z: float = 1.959964) -> tuple[float, float]
 
 
 def is_hopeless(kept: int, attempts: int, target: int, limit: int) -> bool:
-    """Whether `limit` attempts would keep under half of the target, even at the best likely rate."""
+    """Return whether `limit` attempts would keep under half of `target`, even at the best likely rate."""
     return attempts >= MIN_EVIDENCE and wilson(kept, attempts)[1] * limit < target / 2

@@ -1,4 +1,4 @@
-"""`report`: how runs went, as a page and as JSON."""
+"""`report`: statistics of runs, as an HTML page and as JSON."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -19,15 +19,23 @@ FIGURES = "report.json"
 
 @dataclass(frozen=True)
 class Report:
+    """The result of `report`: the paths of its two files, and each run's statistics."""
+
     page: Path
     json: Path
     runs: list[RunReport]
 
 
 def report(path: str | Path, out: str | Path | None = None, progress: Progress = silent) -> Report:
-    """Write `report.html` and `report.json` on the runs at or below `path`, or on an episode's run.
+    """Write `report.html` and `report.json` with the statistics of one or more runs.
 
-    They go into the folder `out`, by default the run's own, or `path` if there are several runs.
+    Args:
+        path: A run, a folder of runs, or an episode, whose whole run is reported.
+        out: The folder to write to. By default the run's own, or `path` if there are several runs.
+        progress: A callback for progress reports.
+
+    Returns:
+        The two files' paths, and each run's statistics.
     """
     runs = [layout.run_of(run) for run in find_runs(path)]
     if not (runs[0] / layout.JOB).exists():

@@ -1,4 +1,4 @@
-"""What the starts of kept and failed attempts say about a task's ranges."""
+"""Advice on a task's start ranges, from the start poses of kept and failed attempts."""
 
 from dataclasses import dataclass, field
 
@@ -8,16 +8,18 @@ from simstrata.geometry.poses import Array, to_matrix
 from simstrata.runs.starts import Starts
 
 SIGNIFICANT = 2.1
-"""Kuiper's statistic, which chance passes less than once in 200 times."""
+"""The threshold on Kuiper's statistic. Chance exceeds it less than once in 200 times."""
 NARROW = 0.02
-"""Metres. Starts that spread less than this hardly vary."""
+"""The spread of start positions, in metres, below which a range counts as too narrow."""
 ENOUGH = 20
-"""Attempts, to say that ranges have room."""
+"""The fewest attempts, all successful, needed to suggest widening the ranges."""
 MAX_WINDOWS = 4
 
 
 @dataclass
 class Attempts:
+    """The start poses and outcomes of a run's attempts."""
+
     kept: list[bool] = field(default_factory=list)
     starts: list[Starts] = field(default_factory=list)
     robots: set[str] = field(default_factory=set)
@@ -28,7 +30,7 @@ class Attempts:
             self.starts.append(starts)
 
     def poses(self) -> dict[str, Array]:
-        """(attempts, 7) by entity; NaN where an attempt lacks it."""
+        """Return each entity's start poses as (attempts, 7), with NaN where an attempt lacks the entity."""
         names = dict.fromkeys(name for starts in self.starts for name in starts)
         return {
             name: np.array([s.get(name, [np.nan] * 7) for s in self.starts], dtype=float) for name in names
@@ -37,15 +39,15 @@ class Attempts:
 
 @dataclass(frozen=True)
 class Window:
-    """The part of a range in which attempts succeed more often than chance explains."""
+    """An interval of one start coordinate in which attempts succeed more often than chance explains."""
 
     entity: str
     quantity: str
-    """Such as x, y, z or yaw, in the world's frame."""
+    """The coordinate, such as x, y, z or yaw, in the world frame."""
     low: float
     high: float
     inside: tuple[int, int]
-    """Kept, and tried."""
+    """The numbers of kept attempts and of all attempts inside the interval."""
     outside: tuple[int, int]
     strength: float
 
@@ -59,12 +61,12 @@ class Window:
 
 
 def width(poses: Array) -> float:
-    """The longest side of the box around these positions."""
+    """Return the longest side of the bounding box of these poses' positions."""
     return float((np.nanmax(poses[:, :3], 0) - np.nanmin(poses[:, :3], 0)).max())
 
 
 def advise(attempts: Attempts) -> tuple[list[str], list[Window]]:
-    """Advice in words, and the narrower ranges that it names."""
+    """Return advice as sentences, and the narrower ranges that it recommends."""
     kept, poses = np.array(attempts.kept, dtype=bool), attempts.poses()
     if not poses:
         return [], []
@@ -115,7 +117,7 @@ def _distances(poses: dict[str, Array], robots: set[str]) -> dict[tuple[str, str
 
 
 def _narrow(quantities: dict[tuple[str, str], Array], kept: Array) -> list[Window]:
-    """The strongest window, then the strongest among the attempts inside it, and so on."""
+    """Return the most significant window, then the most significant among the attempts in it, and so on."""
     windows: list[Window] = []
     while len(windows) < MAX_WINDOWS and (window := _best_window(quantities, kept)):
         windows.append(window)
@@ -126,7 +128,7 @@ def _narrow(quantities: dict[tuple[str, str], Array], kept: Array) -> list[Windo
 
 
 def _best_window(quantities: dict[tuple[str, str], Array], kept: Array) -> Window | None:
-    """The interval with the most kept attempts beyond its share, if that is more than chance."""
+    """Return the interval with the largest excess of kept attempts, or None if none is significant."""
     windows = []
     for (entity, quantity), values in quantities.items():
         values, outcomes = values[np.isfinite(values)], kept[np.isfinite(values)]

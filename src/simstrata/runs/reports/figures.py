@@ -1,4 +1,4 @@
-"""Measuring a run."""
+"""Computing the statistics of a run."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -26,36 +26,40 @@ UNRECORDED = "not on record"
 
 @dataclass(frozen=True)
 class Spread:
-    """A figure that each episode has."""
+    """The distribution of one per-episode quantity over a run."""
 
     least: float
     median: float
     p95: float
     most: float
     most_in: str
-    """The episode to look at."""
+    """The name of the episode with the largest value."""
     n_episodes: int
 
 
 @dataclass(frozen=True)
 class Cause:
+    """The number of attempts rejected for one cause, and an example message."""
+
     count: int
     example: str
 
 
 @dataclass(frozen=True)
 class RunReport:
+    """One run's statistics, as stored in `report.json`."""
+
     path: Path
     task: str
     job: dict[str, Any]
     n_requested: int | None
     n_episodes: int
-    """Those that are there and whole."""
+    """The number of episodes that are present and intact."""
     n_success: int
     n_attempts: int
     success_rate: float | None
     interval: tuple[float, float]
-    """Wilson's, at 95%."""
+    """The 95% Wilson score interval of the success rate."""
     elapsed_s: float | None
     rejections: dict[str, Cause]
     advice: list[str]
@@ -63,28 +67,29 @@ class RunReport:
     n_rows: int
     seconds: Spread | None
     jerk_rms: Spread | None
-    """Of the robots' hinges, in rad/s³."""
+    """The RMS jerk of the robots' hinge joints, in rad/s³."""
     jerk_peak: Spread | None
     peak_force: dict[str, Spread]
-    """By pair of entities: the largest net force between two of their links, in newtons."""
+    """For each pair of entities, the largest net contact force between two of their links, in newtons."""
     disk_bytes: dict[str, int]
     faults: list[str]
 
 
 @dataclass
 class Samples:
-    """What the page plots."""
+    """The per-attempt and per-episode values that the report's page plots."""
 
     attempts: Attempts = field(default_factory=Attempts)
     episodes: list[Path] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
-    """By episode, as are the rest."""
+    """Each episode's duration. This and the fields below are keyed by episode name."""
     jerk_rms: dict[str, float] = field(default_factory=dict)
     jerk_peak: dict[str, float] = field(default_factory=dict)
     forces: dict[str, dict[str, float]] = field(default_factory=dict)
 
 
 def measure_run(run: Path, progress: Progress) -> tuple[RunReport, Samples]:
+    """Read a run, and return its statistics and the samples to plot."""
     job, paths, samples = read_job(run), layout.episodes_in(run), Samples()
     faults, failures, summary = [], {}, None
     try:
@@ -154,7 +159,10 @@ def _measure_episode(episode: Episode, samples: Samples) -> None:
 
 
 def _peak_forces(episode: Episode) -> dict[str, float]:
-    """Forces are summed link by link, since those of two fingers on what they hold would cancel."""
+    """Return the peak contact force for each pair of entities.
+
+    Forces are summed per link, not per entity, because two fingers' forces on a held object would cancel.
+    """
     steps = episode.step_contacts()
     contacts = episode.contacts() if steps is None else steps
     force = contacts["force"].combine_chunks().flatten().to_numpy().reshape(-1, 3)

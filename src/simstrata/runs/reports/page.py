@@ -1,4 +1,4 @@
-"""The report's page. It holds its own pictures and styles, and no scripts."""
+"""The report's HTML page. It embeds its images and styles, and has no scripts."""
 
 import base64
 import io
@@ -43,6 +43,7 @@ Parts: TypeAlias = Iterator[Element]
 
 
 def draw_page(runs: Sequence[tuple[RunReport, Samples]]) -> str:
+    """Return the report's HTML for these runs."""
     body = tag("body")
     if len(runs) > 1:
         rows = [

@@ -1,4 +1,4 @@
-"""Plots as SVG. Everything is built as elements, so users' text can never become markup."""
+"""SVG plots. Everything is built as XML elements, so users' text can never become markup."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -13,7 +13,7 @@ _LEFT, _TOP, _RIGHT, _BOTTOM = 52, 10, 14, 40
 
 
 def tag(name: str, /, *children: Element | str, **attributes: object) -> Element:
-    """An element. In an attribute's name `_` is `-`, and a last one is dropped, as in `class_`."""
+    """Build an element. In attribute names `_` becomes `-`, and a trailing one is dropped, as in `class_`."""
     values = {key: f"{v:.1f}" if isinstance(v, float) else str(v) for key, v in attributes.items()}
     element = Element(name, {key.rstrip("_").replace("_", "-"): value for key, value in values.items()})
     for child in children:
@@ -62,6 +62,7 @@ class _Axes:
 
 
 def histogram(values: Collection[float], label: str) -> Element:
+    """Return an SVG histogram of one value per episode."""
     low, high = min(values), max(values)
     margin = max(0.05 * (high - low), 0.02 * abs(high), 1e-3)
     counts, edges = np.histogram(list(values), min(30, 5 + len(values) // 5), (low - margin, high + margin))
@@ -75,7 +76,7 @@ def histogram(values: Collection[float], label: str) -> Element:
 def start_plot(
     places: Array, kept: Array, bases: Mapping[str, Array], ranges: Mapping[str, tuple[float, float]]
 ) -> Element:
-    """Starts (attempts, 2) from above, to scale, with robots' bases and the advised x and y `ranges`."""
+    """Plot start positions (attempts, 2) from above, to scale, with robot bases and advised `ranges`."""
     shown = np.array([*places, *bases.values()])
     centre, reach = (shown.max(0) + shown.min(0)) / 2, max(0.56 * np.ptp(shown, axis=0).max(), 0.05)
     axes = _Axes((380, 380), centre - reach, centre + reach, ("x (m)", "y (m)"), counts=False)

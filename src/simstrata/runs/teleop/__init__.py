@@ -1,1 +1,1 @@
-"""Runs that a person records by hand."""
+"""Recording runs by teleoperation."""

@@ -1,4 +1,4 @@
-"""Driving a mobile robot in real time, under a person's commands."""
+"""Teleoperating a mobile robot in real time."""
 
 import queue
 import time
@@ -32,7 +32,7 @@ from simstrata.tasks.driving.by_hand import ByHand
 from simstrata.tasks.driving.places import GENERATED, Place
 
 Sticks: TypeAlias = Callable[[str], tuple[float, float]]
-"""Given "keyboard" or "gamepad", how hard it says to go and to turn left, from -1 to 1."""
+"""A function that reads "keyboard" or "gamepad", and returns forward and left-turn inputs from -1 to 1."""
 
 COMMANDS = {
     "ready": ("start", "next", "choose", "finish"),
@@ -42,7 +42,10 @@ COMMANDS = {
 
 
 class DriveSession:
-    """`run` does the work. Other threads call `command`, and read `status`, `sight` and `occupancy`."""
+    """A teleoperation session for a mobile robot.
+
+    One thread calls `run`. Other threads call `command`, and read `status`, `sight` and `occupancy`.
+    """
 
     def __init__(
         self,
@@ -51,7 +54,7 @@ class DriveSession:
         progress: Progress = silent,
         pace: Callable[[float], object] = time.sleep,
     ) -> None:
-        """`settings` are `collect`'s. `pace` is called after every turn, with the seconds until the next."""
+        """Take `collect`'s settings. `pace` is called after each loop iteration with the seconds to wait."""
         for key in {"export", "cluster", "max_attempts"} & settings.keys():
             raise InputError(f"--{key.replace('_', '-')} is not for driving in the browser.")
         self._settings, self._sticks, self._progress, self._pace = settings, sticks, progress, pace
@@ -75,11 +78,11 @@ class DriveSession:
         self._shelf: Shelf | None = self._open()
 
     def command(self, message: Mapping[str, Any]) -> None:
-        """{"command": name}, which for `choose` also has a scene, robot or scenario that `status` offers."""
+        """Queue {"command": name}. For `choose`, add a scene, robot or scenario that `status` offers."""
         self._commands.put(message)
 
     def run(self) -> list[Summary]:
-        """Until the person finishes or the run has its episodes, and all that was kept has been stored."""
+        """Record until the operator finishes or the run is full, store the takes, and return summaries."""
         with open_saver(self._workers) as self._saver:
             try:
                 self._resume()
@@ -97,7 +100,7 @@ class DriveSession:
         return list(self._summaries.values())
 
     def _request(self) -> Request:
-        """A scene's own options go only with the scene that they were given for, and so for a scenario."""
+        """Build the request for the current choice, without the options of a deselected scene or scenario."""
         (scene, robot, scenario), options = self._choice.values(), dict(self._settings["options"])
         kept = set(Scenario.model_fields if scenario != self._first["scenario"] else options)
         kept -= Place.model_fields.keys() if scene != self._first["scene"] else set()
@@ -111,7 +114,7 @@ class DriveSession:
         return Shelf(self._request(), self._episodes, self._progress)
 
     def _resume(self) -> None:
-        """Store what an earlier command left unfinished, and go to the next start."""
+        """Store the takes that an earlier command left unfinished, and set up the next attempt."""
         assert self._shelf is not None
         for attempt in self._shelf.waiting():
             self._saver.store(self._shelf, attempt)
@@ -200,7 +203,10 @@ class DriveSession:
             self._simulation.step(command.actions)
 
     def _decide(self, decision: Decision, message: str = "") -> None:
-        """A gap among the run's episodes must be filled, so its start stays."""
+        """Keep or drop the take, and start the next.
+
+        One that must fill a gap in the run is repeated instead.
+        """
         assert self._shelf is not None
         if decision == "keep" or self._shelf.may_fail(self._attempt):
             self._journal.add(decision=decision)
@@ -237,7 +243,7 @@ class DriveSession:
         self._decide("skipped")
 
     def _on_choose(self, message: Mapping[str, Any]) -> None:
-        """Only among what is offered, so that a page cannot name a file."""
+        """Switch scene, robot or scenario. Only offered values are accepted, so a page cannot name a file."""
         self._choice = {
             k: message[k] if message.get(k) in self._offered[k] else v for k, v in self._choice.items()
         }
@@ -251,7 +257,7 @@ class DriveSession:
         self._resume()
 
     def _on_finish(self) -> None:
-        """It loses nothing that was being recorded."""
+        """End the session, first stopping and keeping any take that is being recorded."""
         self._stopping = True
         while self._phase == "recording":
             self._step()

@@ -1,4 +1,4 @@
-"""`teleop --dry-run`: the checks with which a session starts, made without writing."""
+"""`teleop --dry-run`: running a session's start-up checks without writing anything."""
 
 from simstrata.drivers.teleop.journal import journals, read_log
 from simstrata.runs.collection import make_order
@@ -8,7 +8,7 @@ from simstrata.runs.teleop.shelf import check_unfinished
 
 
 def check_start(plan: Plan) -> None:
-    """Raise what would keep a session from opening its first run."""
+    """Raise any error that would stop a session from opening its first run."""
     request = next((request for request in plan.requests if not plan.is_done(request)), None)
     if request is None:
         return

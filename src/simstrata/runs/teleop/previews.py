@@ -1,4 +1,4 @@
-"""What the guided flow shows without physics: an arm in a pose, a task's ranges, a stored episode."""
+"""Previews for the guided UI that need no physics: a posed arm, a task's ranges, a stored episode."""
 
 import math
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ _EDGES = [pair for pair in combinations(range(8), 2) if (pair[0] ^ pair[1]).bit_
 
 
 def _framing(name: str, points: Array, direction: tuple[float, float, float]) -> Camera:
-    """A camera that takes in all the points, from that side of them."""
+    """Return a camera that has all the points in view, placed in `direction` from their centre."""
     centre = (points.min(axis=0) + points.max(axis=0)) / 2
     distance = 1.05 * np.linalg.norm(points - centre, axis=1).max() / math.sin(_FOV / 2)
     place = centre + distance * np.array(direction) / math.hypot(*direction)
@@ -31,10 +31,10 @@ def _framing(name: str, points: Array, direction: tuple[float, float, float]) ->
 
 
 class Puppet:
-    """An arm on a table, in whatever pose it is given."""
+    """A kinematic preview of an arm on a table, which can be shown at any joint positions."""
 
     def __init__(self, arm: str, pose: Array) -> None:
-        """The camera takes in `pose`, with room to move."""
+        """Build the scene, with a camera that frames the arm at the joint positions `pose`, plus a margin."""
         world = World()
         world.add_arm(arm, load_arm(arm), upright((0, 0, TABLE_HEIGHT)))
         add_table(world, centre=(0.33, 0), size=(1.1, 1.2))
@@ -47,7 +47,7 @@ class Puppet:
         self._cameras = (camera,)
 
     def sight(self, joints: Array, opening: float) -> Sight:
-        """`opening` is from 0 to 1."""
+        """Return a view of the arm at these joint positions, with the gripper `opening` from 0 to 1."""
         return Sight(self._world.scene, self._cameras, self._poses(joints, opening))
 
     def _poses(self, joints: Array, opening: float) -> Array:
@@ -61,14 +61,16 @@ class Puppet:
 
 @dataclass(frozen=True)
 class Ranges:
+    """A preview of a task's start ranges."""
+
     sight: Sight
-    """One layout, from aside and through the top camera."""
+    """One sampled layout, seen from the side and through the top camera."""
     outlines: list[dict[str, list[list[float]]]]
-    """For each view and each thing, lines (x1, y1, x2, y2) in shares of the picture's width and height."""
+    """For each view and item, line segments (x1, y1, x2, y2) as fractions of the image's width and height."""
 
 
 def draw_ranges(task: CubeToBox, seed: int, attempt: int) -> Ranges:
-    """Outlines of where the cube's, the box's and the camera's origins can be, and of the camera's view."""
+    """Return a preview that outlines the position ranges of the cube, box and camera, and the frustum."""
     scene, corners = build_world(task, seed, attempt).compile().scene, {}
     for thing in ("cube", "box", "camera"):
         ends = (getattr(task, f"{thing}_{axis}") for axis in "xyz")
@@ -100,7 +102,7 @@ def _projected(camera: Camera, lines: Array) -> list[list[float]]:
 
 
 class Film:
-    """A stored episode, drawn from its poses, so that it need not have been rendered."""
+    """A stored episode as one `Sight` per row, built from its poses, so it need not have been rendered."""
 
     def __init__(self, path: Path) -> None:
         with open_episode(path) as episode:

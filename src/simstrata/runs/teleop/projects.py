@@ -1,4 +1,4 @@
-"""The guided flow's folders. Each project is one set-up, its recordings, and all that was made from them."""
+"""The guided UI's project folders. Each holds one set-up, its recordings, and all data made from them."""
 
 import re
 from pathlib import Path
@@ -22,11 +22,13 @@ def _next(folder: Path, stem: str) -> Path:
 
 
 class Project:
+    """One `project_NNN` folder of the guided UI."""
+
     def __init__(self, path: Path) -> None:
         self.path, self.recorded = path, path / RECORDED
         with reading(path / SETUP):
             self.setup: dict[str, Any] = dict(read_json(path / SETUP))
-            """Settings of `teleop`."""
+            """The project's `teleop` settings."""
 
     @classmethod
     def create(cls, out: Path, setup: dict[str, Any]) -> Self:
@@ -37,7 +39,7 @@ class Project:
 
     @classmethod
     def latest(cls, out: Path) -> Self | None:
-        """The last in which anything was recorded."""
+        """Return the newest project in `out` that holds an episode or an unfinished take, if any."""
         paths = (path for path in reversed(_numbered(out, "project").values()) if (path / SETUP).exists())
         return next((found for found in map(cls, paths) if found.episodes or found.is_unfinished), None)
 
@@ -50,9 +52,11 @@ class Project:
         return bool(journals(self.recorded))
 
     def new_generated(self) -> Path:
+        """Return the path for the next generated run."""
         return _next(self.path, "generated")
 
     def last_generated(self) -> Path | None:
+        """Return the newest generated run that has episodes, if any."""
         return next(
             (run for run in reversed(_numbered(self.path, "generated").values()) if episodes_of(run)), None
         )
@@ -62,4 +66,5 @@ class Project:
 
 
 def episodes_of(run: Path) -> list[Path]:
+    """Return a run's episode folders, or an empty list if the run does not exist."""
     return list(layout.episodes_in(run).values()) if run.is_dir() else []

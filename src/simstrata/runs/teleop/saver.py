@@ -1,4 +1,4 @@
-"""Storing takes in the background, while the person records the next."""
+"""Storing takes in the background while the operator records the next one."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from simstrata.runs.teleop.shelf import Shelf
 
 
 class Saver:
-    """Get one from `open_saver`. Its length is how many takes are not yet known to be stored."""
+    """A queue of takes being stored. Open one with `open_saver`. Its length counts unconfirmed saves."""
 
     def __init__(self, thread: ThreadPoolExecutor, pool: Pool) -> None:
         self._thread, self._pool, self._saves = thread, pool, deque[Future[None]]()
@@ -20,7 +20,10 @@ class Saver:
         return len(self._saves)
 
     def store(self, shelf: Shelf, attempt: int) -> None:
-        """In order, and none after one that failed, since an episode's number depends on those before it."""
+        """Queue a take.
+
+        Saves run in order and stop at a failure, as episode numbers depend on earlier takes.
+        """
         earlier = self._saves[-1] if self._saves else None
 
         def save() -> None:
@@ -31,17 +34,17 @@ class Saver:
         self._saves.append(self._thread.submit(save))
 
     def close_later(self, shelf: Shelf) -> Future[Summary | None]:
-        """Close a shelf once the takes that are waiting have had their turn."""
+        """Close a `Shelf` after the saves that are already queued."""
         return self._thread.submit(shelf.close)
 
     def check(self) -> int:
-        """Raise what kept a take from being stored, or say how many are still on their way."""
+        """Raise the error of any failed save, or return the number of saves still pending."""
         while self._saves and self._saves[0].done():
             self._saves.popleft().result()
         return len(self._saves)
 
     def abandon(self) -> None:
-        """The journals of the takes that were waiting stay."""
+        """Cancel the pending saves. Their takes' journals stay on disk."""
         for save in self._saves:
             save.cancel()
         self._pool.abandon()
@@ -49,6 +52,7 @@ class Saver:
 
 @contextmanager
 def open_saver(settings: WorkerSettings) -> Iterator[Saver]:
+    """Open a `Saver` with one background thread and at most one local worker."""
     with ThreadPoolExecutor(1) as thread, open_pool(settings, 1) as pool:
         saver = Saver(thread, pool)
         try:

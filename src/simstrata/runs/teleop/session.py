@@ -1,4 +1,4 @@
-"""A sitting: one take after another, under a person's commands, at the task's own rate."""
+"""An arm teleoperation session: the operator records one take after another, at the task's control rate."""
 
 import math
 import queue
@@ -33,7 +33,7 @@ from simstrata.world.robots import Arm
 Phase: TypeAlias = Literal["loading", "ready", "recording", "paused", "ended", "saving", "finished"]
 
 MAX_DEBT = 0.2
-"""Seconds that the loop makes up for after a delay. Beyond that, simulated time just falls behind."""
+"""The most lag, in seconds, that the loop catches up on. Beyond that, simulated time falls behind."""
 
 _MOVING_ON = ("retry", "next", "finish")
 COMMANDS: dict[Phase, tuple[str, ...]] = {
@@ -42,11 +42,17 @@ COMMANDS: dict[Phase, tuple[str, ...]] = {
     "paused": ("start", "arm", "checkpoint", "back", "succeed", *_MOVING_ON),
     "ended": ("keep", "discard", "back", "succeed", *_MOVING_ON),
 }
-"""What a person can say in each phase. `start` also pauses. `view` is always allowed."""
+"""The operator's commands that are valid in each phase.
+
+`start` also pauses. `view` is valid in all of them.
+"""
 
 
 class Session:
-    """`run` does the work. Other threads call `command`, and read `status` and `sight`."""
+    """A teleoperation session for arms.
+
+    One thread calls `run`. Other threads call `command`, and read `status` and `sight`.
+    """
 
     def __init__(
         self,
@@ -55,7 +61,7 @@ class Session:
         progress: Progress = silent,
         pace: Callable[[float], object] = time.sleep,
     ) -> None:
-        """`pace` is called after every turn of the loop, with the seconds until the next is due."""
+        """`pace` is called after each loop iteration, with the seconds until the next one is due."""
         self._plan, self._device, self._progress, self._pace = plan, device, progress, pace
         self._feel = Feel(**{name: getattr(plan.settings, name) for name in Feel.model_fields})
         self._commands: queue.SimpleQueue[str] = queue.SimpleQueue()
@@ -66,11 +72,14 @@ class Session:
         self.sight: Sight | None = None
 
     def command(self, name: str) -> None:
-        """One that does not apply when its turn comes is passed over."""
+        """Queue an operator's command.
+
+        It is ignored if it is not valid in the phase in which it is handled.
+        """
         self._commands.put(name)
 
     def run(self) -> list[Summary]:
-        """Until the person finishes or the plan is done, and all that was kept has been stored."""
+        """Record until the operator finishes or the plan is done, store the takes, and return summaries."""
         closing: list[Future[Summary | None]] = []
         with open_saver(self._plan.settings) as self._saver:
             for request in self._plan.requests:
@@ -93,7 +102,7 @@ class Session:
         shelf, wanted, self._leaving = self._shelf, self._plan.episodes, False
         for attempt in (left := shelf.waiting()):
             self._saver.store(shelf, attempt)
-        if left:  # Only then is it known how many the run has.
+        if left:  # The run's episode count is known only once these are stored.
             self._wait_for_saves()
         self._kept = shelf.n_kept
         while not (self._finishing or self._leaving):
@@ -128,7 +137,7 @@ class Session:
             self._halt("An unfinished recording was found. Go on with it, or retry to start fresh.")
             if self._take.is_over or self._take.journal.log.overridden:
                 self._end()
-        while not self._commands.empty():  # They were meant for the last take.
+        while not self._commands.empty():  # These were meant for the previous take.
             self._finishing |= self._commands.get() == "finish"
 
     def _record(self) -> None:
@@ -152,7 +161,7 @@ class Session:
         try:
             action = self._mapping.act()
         except DeviceError:
-            if isinstance(self._device, Leader):  # It may come back in another pose.
+            if isinstance(self._device, Leader):  # It may reconnect in a different pose.
                 self._halt("The device was lost, so the robot paused. The recording is kept.")
             self._times.clear()
             return
@@ -181,7 +190,10 @@ class Session:
         return not self._plan.settings.only_successes and self._shelf.may_fail(self._attempt)
 
     def _decide(self, decision: Decision) -> None:
-        """A gap among the run's episodes must be filled, so its layout stays."""
+        """Record the decision on this take.
+
+        A take that must fill a gap in the run is retried, not dropped.
+        """
         if decision != "keep" and not self._shelf.may_fail(self._attempt):
             self._on_retry()
             self._message = "This layout's episode is missing or damaged, so it must be recorded again."
@@ -249,13 +261,13 @@ class Session:
         self._decide("discarded")
 
     def _on_next(self) -> None:
-        """To a family's next task, or to another layout of a single one."""
+        """Move on to a family's next task or, for a single task, to its next layout."""
         self._wind_up()
         if self._plan.settings.family is not None:
             self._leaving = self._done = True
         elif not self._take.row:
             self._decide("skipped")
-        elif not self._done:  # Layouts are settled in order, so this one cannot be left open.
+        elif not self._done:  # Attempts are committed in order, so this one cannot be left open.
             self._message = (
                 "This take is not a success, so it cannot be kept. Go on with it, or discard it to move on."
             )
@@ -265,7 +277,10 @@ class Session:
         self._finishing = True
 
     def _wind_up(self) -> None:
-        """Keep the take under way. One that the run cannot store stays in its journal, to be resumed."""
+        """End and keep the current take.
+
+        One that the run cannot store stays in its journal, to be resumed.
+        """
         if not self._take.row:
             self._take.erase()
             return
@@ -274,7 +289,7 @@ class Session:
             self._decide("keep")
 
     def _heading(self) -> float:
-        """The world's axis that points most nearly away in the main view, or up a view from above."""
+        """Return the yaw of the world axis closest to "away" in the main view, or "up" in a top-down view."""
         camera = self._cameras[0]
         carrier = self._take.simulation.pose(camera.link) if camera.link else np.eye(4)
         x, y = (carrier @ to_matrix(camera.pose))[:2, 0]

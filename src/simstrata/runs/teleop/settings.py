@@ -1,4 +1,4 @@
-"""What `teleop` is asked for, checked before any device is opened or any world is built."""
+"""The settings of `teleop`, validated before any device is opened or any world is built."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -32,7 +32,7 @@ class _Own(DeviceSettings, Feel):
 
 
 class TeleopSettings(CollectSettings, _Own):
-    """Everything that a flag, a config file or `--set` can say to `teleop`."""
+    """All settings of `teleop`, from flags, a config file or `--set`."""
 
     task: str = ""
     task_dir: Any = None
@@ -41,25 +41,27 @@ class TeleopSettings(CollectSettings, _Own):
 
 @dataclass(frozen=True)
 class Plan:
-    """The runs to record into, in order."""
+    """A session's settings, and the runs to record into, in order."""
 
     settings: TeleopSettings
     requests: list[Request]
 
     @property
     def episodes(self) -> int | None:
-        """How many each run should have. None is as many as the person likes."""
+        """The number of episodes that each run should have. None means until the operator finishes."""
         return self.settings.episodes or (1 if self.settings.family else None)
 
     def is_done(self, request: Request) -> bool:
+        """Return whether a run has all its episodes and no unfinished take."""
         return self.episodes is not None and _kept(request) >= self.episodes and not journals(request.path)
 
     def unfinished_runs(self) -> list[Path]:
-        """The runs that hold a take which has been neither stored nor discarded."""
+        """Return the runs that hold a take which has been neither stored nor discarded."""
         return [request.path for request in self.requests if journals(request.path)]
 
 
 def make_plan(given: Mapping[str, Any]) -> Plan:
+    """Validate the settings of `teleop`, and list the runs to record: one task's, or a family's."""
     if refused := [key for key in _NOT_BY_HAND if key in given]:
         raise InputError(f"`{refused[0]}` does not apply to recording by hand.")
     wanted = parse(TeleopSettings, given)
@@ -81,7 +83,10 @@ def make_plan(given: Mapping[str, Any]) -> Plan:
 
 
 def _request(given: Mapping[str, Any], wanted: TeleopSettings) -> Request:
-    """Failures are stored or not by each command, so the job allows them."""
+    """Build one run's request.
+
+    Its job always allows failures, since each session decides whether to keep them.
+    """
     request = make_request({**given, "keep_failures": True})
     task = request.task
     if "lid_snap" in type(task).model_fields and "lid_snap" not in wanted.options:
@@ -91,7 +96,7 @@ def _request(given: Mapping[str, Any], wanted: TeleopSettings) -> Request:
 
 
 def describe(plan: Plan, leader: Leader | None) -> dict[str, Any]:
-    """The set-up as plain data. It builds a first world, and refuses a leader that cannot drive it."""
+    """Return the set-up as plain data. It builds a first world, and raises if the leader cannot drive it."""
     wanted, task = plan.settings, plan.requests[0].task
     with task_code(task):
         arms = build_world(task.resolved(lambda done, total: None), wanted.seed, 0).arms

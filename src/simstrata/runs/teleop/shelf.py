@@ -1,4 +1,4 @@
-"""A run folder that takes what a person records. Takes wait in it as journals until they are episodes."""
+"""Storing teleoperated takes in a run. A take stays there as a journal until it becomes an episode."""
 
 import math
 import os
@@ -32,7 +32,10 @@ _NICENESS = 10
 
 
 class Shelf:
-    """It holds the run's lock until closed. `store` and `close` run on one thread, the rest on another."""
+    """A run folder opened for teleoperation, which turns takes into episodes.
+
+    It holds the run's lock until it is closed. `store` and `close` run on one thread, the rest on another.
+    """
 
     def __init__(self, request: Request, episodes: int | None, progress: Progress) -> None:
         order = make_order(request, progress)
@@ -46,7 +49,7 @@ class Shelf:
             self._ledger.save()
             self._settled = {*self._ledger.failures, *self._ledger.kept.values()}
             for attempt in self._settled & journals(self.path).keys():
-                journal_path(self.path, attempt).unlink()  # A kill came just after it was stored.
+                journal_path(self.path, attempt).unlink()  # It was stored just before the process was killed.
             self._stack = stack.pop_all()
         self._gaps = {a for a in self._ledger.open_attempts(0) if not self._ledger.may_fail(a)}
 
@@ -55,7 +58,7 @@ class Shelf:
         return len(self._ledger.kept)
 
     def waiting(self) -> list[int]:
-        """The attempts that an earlier command decided on and did not get to store."""
+        """Hand over and return the attempts that an earlier command decided on but did not store."""
         found = []
         while (path := journal_path(self.path, self.next_attempt())).exists() and read_log(path).decision:
             found.append(self.next_attempt())
@@ -63,21 +66,22 @@ class Shelf:
         return found
 
     def next_attempt(self) -> int:
+        """Return the first attempt number that is neither stored nor handed over."""
         return next(attempt for attempt in range(len(self._settled) + 1) if attempt not in self._settled)
 
     def may_fail(self, attempt: int) -> bool:
-        """False for one whose episode is missing or damaged, and whose number must be filled."""
+        """Return False if this attempt must succeed, because its episode is missing or damaged."""
         return attempt not in self._gaps
 
     def journal(self, attempt: int) -> Journal:
         return Journal(journal_path(self.path, attempt))
 
     def hand_over(self, attempt: int) -> None:
-        """Note that `store` will be called for an attempt."""
+        """Mark an attempt as settled, because `store` will be called for it."""
         self._settled.add(attempt)
 
     def store(self, attempt: int, pool: Pool) -> None:
-        """Play a take through the gates and render it. Its journal goes once the run has it on record."""
+        """Commit a take, replaying it through the gates and rendering it if kept. Then delete its journal."""
         path, folder = journal_path(self.path, attempt), self._folder
         log = read_log(path)
         try:
@@ -102,7 +106,10 @@ class Shelf:
             raise cannot_write(self.path, error, STILL_THERE) from error
 
     def close(self) -> Summary | None:
-        """A run that it made, and in which nothing was recorded, is removed."""
+        """Unlock the run and return its summary.
+
+        A new run with nothing recorded is removed, and returns None.
+        """
         with self._stack:
             if not (unfinished := journals(self.path)):
                 with suppress(OSError):
@@ -117,7 +124,10 @@ class Shelf:
 
 
 def check_unfinished(run: Path, job: Job) -> None:
-    """A run with no episodes would give way to another job, in which its takes would mean nothing."""
+    """Raise if the run holds an unfinished take of a different job.
+
+    A run without episodes would otherwise accept the new job, under which the take would be meaningless.
+    """
     is_unfinished = journals(run) and (run / layout.JOB).exists()
     if is_unfinished and (changes := read_job(run).changes_to(job)):
         raise InputError(
@@ -127,7 +137,7 @@ def check_unfinished(run: Path, job: Job) -> None:
 
 
 def _attempt(job: Job, task: Task, staging: Staging, attempt: int, log: Log, parent: int) -> Outcome:
-    if os.getpid() != parent:  # The person is recording the next one meanwhile.
+    if os.getpid() != parent:  # Lower the priority: the operator is recording the next take.
         os.setpriority(os.PRIO_PROCESS, 0, max(os.getpriority(os.PRIO_PROCESS, 0), _NICENESS))
     if isinstance(task, Scenario):
         robot, roll = task.model.name, partial(roll_out, time_limit=math.inf)

@@ -1,4 +1,4 @@
-"""What a live view is given to draw."""
+"""The state that a live view renders."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,13 +10,18 @@ from simstrata.scene import Camera, Scene
 
 @dataclass(frozen=True)
 class Sight:
+    """A snapshot to render: a scene, its cameras, and the poses of its links."""
+
     scene: Scene
     cameras: tuple[Camera, ...]
     poses: Array
 
 
 def live_cameras(recorded: Sequence[Shot], scene: Scene) -> tuple[Camera, ...]:
-    """A fixed view, then one that moves with the arm. Those that are recorded come first."""
+    """Choose the live view's cameras: a fixed one, then one that moves with the arm.
+
+    Recorded ones go first.
+    """
     names = {shot.name for shot in recorded}
     cameras = [*(shot.camera for shot in recorded), *(c for c in scene.cameras if c.name not in names)]
     first = next((camera for camera in cameras if camera.link is None), cameras[0])
