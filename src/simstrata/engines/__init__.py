@@ -1,4 +1,4 @@
-"""Stepping a world. Engines know no task."""
+"""Physics engines, which step a compiled world and know nothing about tasks."""
 
 from simstrata.engines.base import Engine
 from simstrata.engines.registry import check_engine, choose_engine, engine_names, find_engine, make_engine

@@ -1,4 +1,4 @@
-"""What every physics engine offers."""
+"""The interface of a physics engine."""
 
 from collections.abc import Sequence
 from typing import ClassVar, Protocol
@@ -10,42 +10,68 @@ from simstrata.world.mechanisms import Weld
 
 
 class Engine(Protocol):
-    """Steps one compiled world at a fixed control rate. A class that inherits this gets the defaults."""
+    """A physics backend that steps one compiled world at a fixed control rate.
+
+    A class that inherits from this protocol gets its defaults.
+    """
 
     packages: ClassVar[tuple[str, ...]] = ()
-    """The distributions whose releases decide its results, for `job.json`."""
+    """The Python distributions whose versions affect its results, which `job.json` records."""
     restores_exactly: ClassVar[bool] = True
-    """Whether a row's `engine_state` is all that the next rows depend on."""
+    """Whether restoring a row's `engine_state` reproduces the following rows exactly."""
     logs_steps: ClassVar[bool] = False
-    """Whether it has `take_steps`. One that does not is stepped and observed once for every physics step."""
+    """Whether it implements `take_steps`. If not, it is stepped and observed once per physics step."""
 
     def __init__(self, world: CompiledWorld, fps: int, controls: Array) -> None:
-        """At the world's start, with `controls` in force."""
+        """Start the engine at the world's initial state.
+
+        Args:
+            world: The world to simulate.
+            fps: The control rate, in rows per second.
+            controls: The initial control of each of the model's actuators.
+        """
 
     @classmethod
     def lacks(cls, world: CompiledWorld) -> list[str]:
-        """The features of a world that it cannot simulate, by name."""
+        """Return the names of the world's features that this engine cannot simulate."""
         return []
 
     def observe(self, motion_only: bool = False) -> Row:
-        """The present instant: poses, velocities and contacts all belong to it. Observing changes nothing.
+        """Return the current state as a row, without changing the simulation.
 
-        With `motion_only`, as for a controller between rows, it may leave out contacts and its own state.
+        Args:
+            motion_only: Allow contacts and the engine state to be left out, as for a controller that runs
+                between rows.
+
+        Returns:
+            A row whose poses, velocities and contacts all belong to the same instant.
         """
         ...
 
     def step(self, controls: Array) -> None:
-        """Advance by one row with `controls`, one for each of the model's actuators, held throughout."""
+        """Advance the simulation by one row.
+
+        Args:
+            controls: One control for each of the model's actuators, held throughout.
+        """
         ...
 
     def take_steps(self) -> Steps:
-        """The contacts of every physics step since this was last called, or since `restore`."""
+        """Return the contacts of every physics step since the last call, or since `restore`."""
         raise NotImplementedError
 
     def weld(self, welds: Sequence[Weld]) -> None:
-        """From now on hold these pairs of links together, and no others."""
+        """Replace the set of active welds.
+
+        Args:
+            welds: The pairs of links to hold together from now on. All others are released.
+        """
         ...
 
     def restore(self, engine_state: Array) -> None:
-        """Go back to a row, given its `engine_state`."""
+        """Reset the simulation to a recorded row.
+
+        Args:
+            engine_state: That row's `engine_state`.
+        """
         ...

@@ -1,7 +1,7 @@
-"""Friction at contact points, for an engine that reports only the forces along their normals.
+"""Estimates contact friction for an engine that reports only normal forces.
 
-What a body's change of momentum leaves unexplained is friction. Where several points could bear it, the
-answer is the smallest one, with each point's share weighed by how hard it presses.
+Friction is the part of a body's change of momentum that those leave unexplained. Where several points could
+bear it, the smallest solution is used, with each point weighted by its normal force.
 """
 
 import numpy as np
@@ -11,13 +11,13 @@ from scipy.sparse.linalg import spsolve
 from simstrata.geometry.poses import Array
 
 LEVER = 0.05
-"""Metres: what weighs an error in torque against one in force."""
+"""The length in metres that weighs an error in torque against one in force."""
 
 
 def recover_friction(
     bodies: Array, positions: Array, normals: Array, pressures: Array, centres: Array, wrenches: Array
 ) -> Array:
-    """(n, 3): the friction on each point's second body.
+    """Return the friction force (n, 3) on each contact point's second body.
 
     `bodies` (n, 2) index `centres` and `wrenches`, with -1 for a body of which nothing is known. `wrenches`
     (m, 6) hold the force and the torque about its centre that all contacts together gave a body.

@@ -1,4 +1,4 @@
-"""MuJoCo."""
+"""The MuJoCo physics backend."""
 
 import copy
 import logging
@@ -20,6 +20,8 @@ _STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 
 
 class MujocoEngine(Engine):
+    """An engine that steps its own copy of the world's MuJoCo model."""
+
     logs_steps = True
 
     def __init__(self, world: CompiledWorld, fps: int, controls: Array) -> None:
@@ -29,7 +31,7 @@ class MujocoEngine(Engine):
             mujoco.set_mju_user_warning(logging.getLogger(__name__).debug)
         self._world = world
         self._model = model = copy.copy(world.model)
-        # A whole number of steps a row, none longer than the model asks for.
+        # A whole number of steps per row, none longer than the model's timestep.
         self._substeps = math.ceil(1 / (fps * model.opt.timestep) - 1e-9)
         model.opt.timestep = 1 / (fps * self._substeps)
         # MuJoCo would hide a divergence by starting again from the initial pose.

@@ -1,4 +1,4 @@
-"""The contacts of every MuJoCo step."""
+"""Records the contacts of every MuJoCo physics step."""
 
 import mujoco
 import numpy as np
@@ -28,7 +28,7 @@ class ContactLog:
         self._steps: list[tuple[bytes, bytes, bytes, bytes, bytes]] = []
 
     def add(self) -> None:
-        """Note the contacts that the last `mj_step` solved for."""
+        """Record the contacts that the last `mj_step` solved for."""
         found = self._data.contact
         addresses, forces = (found.efc_address, self._data.efc_force) if self._is_plain else self._decoded()
         self._steps.append(
@@ -45,7 +45,7 @@ class ContactLog:
         self._steps = []
 
     def take(self) -> Steps:
-        """The steps since the last call."""
+        """Return the contacts of the steps since the last call, and clear the log."""
         steps = self._steps
         self.clear()
         if not steps:
@@ -62,7 +62,7 @@ class ContactLog:
         return self._rows.steps(len(steps), step, links, frame[:, 0], np.einsum("ic,cij->cj", local, frame))
 
     def _decoded(self) -> tuple[Array, Array]:
-        """Each contact's address in an array of forces, and that array."""
+        """Return each contact's address in an array of forces from `mj_contactForce`, and that array."""
         addresses = self._data.contact.efc_address
         wrenches = np.empty((len(addresses), 6))
         for index, wrench in enumerate(wrenches):

@@ -1,4 +1,4 @@
-"""NVIDIA's PhysX runtime, stepping the physics layer that `export --format usd` writes."""
+"""The backend for NVIDIA's PhysX runtime. It steps the physics layer that `export --format usd` writes."""
 
 from typing import Any
 
@@ -15,6 +15,8 @@ _W_LAST, _W_FIRST = [0, 1, 2, 4, 5, 6, 3], [0, 1, 2, 6, 3, 4, 5]
 
 
 class OvphysxEngine(PhysxEngine):
+    """An engine that writes the world as a USD stage and simulates it with ovphysx."""
+
     packages = ("ovphysx",)
     _stage: Attachment | None = None
 
@@ -83,7 +85,7 @@ class OvphysxEngine(PhysxEngine):
         self._write(self._coordinates())
 
     def _touches(self) -> Touches:
-        """Friction comes for a pair of actors, and is shared among its points by how hard each presses."""
+        """Return the logged contacts, with each actor pair's friction split among its points by pressure."""
         assert self._stage
         steps, actors, positions, normals, signed, gaps, friction = self._stage.take_contacts()
         second, first = actors.T  # Two sensors both report a point that is between them.

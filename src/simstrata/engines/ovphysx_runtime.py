@@ -1,7 +1,7 @@
-"""ovphysx's runtime, on the CPU and in this thread, with one stage attached to each instance.
+"""A wrapper for the ovphysx runtime, on the CPU and in this thread, with one stage per instance.
 
-It is spoken to through its bindings, which it deprecates. Their successor is ten times slower for so few
-numbers, and starts Warp, which opens the CUDA driver. So the release is pinned exactly.
+It uses the deprecated tensor and contact bindings, so the release is pinned exactly. Their successor is ten
+times slower for such small arrays, and starts Warp, which opens the CUDA driver.
 """
 
 import os
@@ -26,7 +26,7 @@ MAX_POINTS = 8192
 
 @cache
 def _start() -> Any:
-    """Returns an instance that keeps the runtime loaded between worlds."""
+    """Configure the runtime, and return an instance that keeps it loaded between worlds."""
     keys = ovphysx.GlobalConfigKey
     for key, value in {keys.CPU_ONLY: True, keys.NUM_THREADS: 0, keys.LOG_LEVEL: int(LogLevel.ERROR)}.items():
         ovphysx.set_global_config(key, value)
@@ -48,13 +48,14 @@ def _release(instance: Any, stage: Any, bindings: list[Any]) -> None:
 
 
 class Tensor:
-    """One kind of value of one body or articulation."""
+    """A tensor binding for one quantity, such as pose or velocity, of one body or articulation."""
 
     def __init__(self, binding: Any) -> None:
         self._binding, self._values = binding, np.zeros(binding.shape, np.float32)
 
     @property
     def joints(self) -> list[str]:
+        """The names of the articulation's joints, in the tensor's order."""
         return list(self._binding.dof_names)
 
     def read(self) -> Array:
@@ -67,6 +68,8 @@ class Tensor:
 
 
 class Attachment:
+    """An ovphysx instance with a USD stage attached, given as USDA text."""
+
     def __init__(self, usda: str) -> None:
         _start()
         self._instance, stage, self._bindings = ovphysx.PhysX(), ovstage.Stage("simstrata"), list[Any]()
@@ -77,6 +80,7 @@ class Attachment:
         self._instance.warmup()
 
     def tensor(self, path: str, kind: str) -> Tensor:
+        """Bind the quantity `kind`, a `TensorType` name, of the prim at `path`."""
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             binding = self._instance.create_tensor_binding(
                 path, tensor_type=TensorType[kind], raise_if_empty=True
@@ -85,7 +89,7 @@ class Attachment:
         return Tensor(binding)
 
     def watch_contacts(self, actors: list[str], sensors: int) -> None:
-        """Those between any of the first so many actors, which are bodies, and any other."""
+        """Start logging contacts between the first `sensors` actors, which must be bodies, and all actors."""
         self._actors, self._ids = {path: index for index, path in enumerate(actors)}, dict[int, int]()
         self._friction = np.zeros((sensors, len(actors), 3), np.float32)
         self._points = [np.zeros((MAX_POINTS, width), np.float32) for width in (1, 3, 3, 1)]
@@ -99,7 +103,7 @@ class Attachment:
             self._bindings.append(self._contacts)
 
     def step(self, seconds: float, times: int) -> None:
-        """Step, and log each step's contacts."""
+        """Run `times` physics steps of `seconds` each, and log each step's contacts."""
         for _ in range(times):
             self._instance.step_sync(seconds)
             count = 0
@@ -114,10 +118,10 @@ class Attachment:
             self._log.append([actors, friction, *(values[:count].copy() for values in self._points)])
 
     def take_contacts(self) -> tuple[Array, ...]:
-        """The points of the steps since the last call.
+        """Return the contact points logged since the last call, as parallel arrays.
 
-        Each has its step, its sensor and other actor, a position, a normal, the force on the sensor along
-        that, a gap, and the whole friction on the sensor from that actor.
+        The arrays are the step, the sensor and other actor, the position, the normal, the normal force on the
+        sensor, the separation, and the total friction on the sensor from that actor.
         """
         steps = np.arange(len(self._log)).repeat([len(step[0]) for step in self._log])
         actors, *numbers = map(np.concatenate, zip(*self._log, strict=True))

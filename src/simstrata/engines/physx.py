@@ -1,7 +1,8 @@
-"""What the two PhysX engines share.
+"""The base class of the two PhysX engines.
 
-PhysX keeps a tree in joint coordinates, as MuJoCo does. So an engine only reports those, and the links' poses
-follow from the model, in double precision. Velocities are the motion of the last step.
+PhysX keeps articulations in joint coordinates, as MuJoCo does. An engine therefore reports only those, and
+link poses are computed from the model in double precision. Velocities are finite differences over the last
+step.
 """
 
 import math
@@ -22,35 +23,37 @@ from simstrata.world.rigid import inexpressible, rigid_world
 from simstrata.world.rigid.bodies import Axis
 
 TOUCHING = 1e-5
-"""PhysX also lists points that may touch soon. One with no force counts within this many metres."""
+"""The separation in metres under which a point with no force is a contact. PhysX also lists near ones."""
 
 
 class Coordinates(NamedTuple):
+    """The joint-space state that is exchanged with PhysX."""
+
     roots: Array
-    """(free trees, 13): the first link's pose, then the velocity of its centre of mass and its spin."""
+    """For each free tree (n, 13): the root's pose, its centre of mass's velocity, and angular velocity."""
     positions: Array
     speeds: Array
-    """In the order of `RigidWorld.axes`."""
+    """Joint velocities, like `positions` in the order of `RigidWorld.axes`."""
 
 
 class Touches(NamedTuple):
-    """The contact points that some steps solved for, in order."""
+    """The contact points of several physics steps, in step order."""
 
     steps: Array
-    """Which of those steps each belongs to."""
+    """The step index of each point."""
     links: Array
-    """(n, 2) ids."""
+    """The two link ids (n, 2) of each point."""
     positions: Array
     normals: Array
-    """From the first link to the second."""
+    """Contact normals, from the first link to the second."""
     forces: Array
-    """On the second."""
+    """The force on the second link."""
 
 
 class PhysxEngine(Engine):
-    """Its state is the time, the model's `qpos` and `qvel`, and the controls."""
+    """The base of the PhysX engines. Its state is the time, `qpos`, `qvel` and the controls."""
 
-    restores_exactly = False  # PhysX carries contact points from step to step, and does not give them out.
+    restores_exactly = False  # PhysX caches contact points between steps, and does not expose them.
     logs_steps = True
     _fault: str | None
     _steps: list[Steps]
@@ -58,7 +61,7 @@ class PhysxEngine(Engine):
     """How many steps have run since `_touches` was called."""
     _welds: list[Weld]
     _contacts: Array | None
-    """None until those of this instant have been asked for."""
+    """The current contacts, or None until they are first requested."""
 
     def __init__(self, world: CompiledWorld, fps: int, controls: Array) -> None:
         model, self._world, self._rigid = world.model, world, rigid_world(world)
@@ -105,7 +108,7 @@ class PhysxEngine(Engine):
             self._run(targets, 1)
             self._take(self._read(), 1)
             self._unread += self._substeps
-            # PhysX's own speeds hold what its solver left over, up to centimetres a second for a held object.
+            # PhysX's own velocities include solver residuals, up to centimetres a second for a held object.
             mujoco.mj_differentiatePos(self._world.model, data.qvel, self._dt, before, data.qpos)
             self._rows.follow_joints(data)
 
@@ -123,7 +126,7 @@ class PhysxEngine(Engine):
             self._hold(self._welds)
 
     def restore(self, engine_state: Array) -> None:
-        """The scene is built anew, so what follows depends on the state alone."""
+        """Rebuild the PhysX scene at a saved state, so that what follows depends on that state alone."""
         data, ends = self._data, np.cumsum([1, self._world.model.nq, self._world.model.nv])
         (data.time,), data.qpos[:], data.qvel[:], data.ctrl[:] = np.split(engine_state, ends)
         self._rows.follow_joints(data)
@@ -139,7 +142,7 @@ class PhysxEngine(Engine):
 
     @abstractmethod
     def _build(self) -> None:
-        """Make a new scene."""
+        """Create a new PhysX scene."""
 
     @abstractmethod
     def _write(self, coordinates: Coordinates) -> None: ...
@@ -149,11 +152,11 @@ class PhysxEngine(Engine):
 
     @abstractmethod
     def _run(self, targets: Array, steps: int) -> None:
-        """Step, with a position or a speed for each axis's drive to aim at, and log each step's contacts."""
+        """Run `steps` physics steps with a position or speed target for each axis, logging contacts."""
 
     @abstractmethod
     def _touches(self) -> Touches:
-        """Those that `_run` has logged since the last call."""
+        """Return the contact points that `_run` has logged since the last call."""
 
     @abstractmethod
     def _hold(self, welds: list[Weld]) -> None: ...
@@ -189,9 +192,10 @@ class PhysxEngine(Engine):
         return self._contacts
 
     def _read_contacts(self, age: float) -> Array:
-        """Turn the log into steps, and give the last one's points.
+        """Move the logged contacts into `_steps`, and return those of the last step.
 
-        PhysX found those `age` seconds ago. They are carried on with the link that comes first.
+        PhysX found those `age` seconds ago, so their positions are extrapolated with the first link's
+        velocity.
         """
         found = self._touches()
         count = self._unread
@@ -210,7 +214,7 @@ class PhysxEngine(Engine):
 
 
 def _greatest_target(axis: Axis) -> float:
-    """In radians, or radians a second. Beyond it PhysX would do something else, and say nothing."""
+    """Return the largest drive target in rad or rad/s. Beyond it PhysX silently misbehaves."""
     if axis.slides or axis.drive is None or (axis.drive.stiffness and axis.limits):
         return math.inf
     return math.tau if axis.drive.stiffness else 100.0

@@ -1,4 +1,4 @@
-"""Engines by name: ours, and those that packages register under the entry point `simstrata.engines`."""
+"""Finds engines by name: the built-in ones, and plugins under the entry point `simstrata.engines`."""
 
 import warnings
 from functools import cache
@@ -16,16 +16,17 @@ BUILTIN = {
     "sapien": "simstrata.engines.sapien:SapienEngine",
     "ovphysx": "simstrata.engines.ovphysx:OvphysxEngine",
 }
-"""Each of the others needs the extra of its name."""
+"""The built-in engines' classes by name. All but MuJoCo need the extra of the same name."""
 ISAAC = "isaac"
 
 
 def engine_names() -> list[str]:
+    """Return the names of all built-in and registered engines."""
     return list(dict.fromkeys([*BUILTIN, ISAAC, *sorted(entry_points(group=GROUP).names)]))
 
 
 def choose_engine(name: str) -> str:
-    """The name to record for the engine that a user asks for. It must be one that loads."""
+    """Resolve a requested backend to the name to record, and check that it loads."""
     if name == ISAAC:
         words = "NVIDIA's PhysX runtime for USD stages, without Isaac Sim's application or its RTX renderer"
         warnings.warn(f"The backend isaac is ovphysx: {words}.", Notice, stacklevel=2)
@@ -36,6 +37,7 @@ def choose_engine(name: str) -> str:
 
 @cache
 def find_engine(name: str) -> type[Engine]:
+    """Import and return an engine's class, or raise an `InputError` that says why it is unavailable."""
     if name == ISAAC:
         return find_engine("ovphysx")
     found = (
@@ -56,13 +58,13 @@ def find_engine(name: str) -> type[Engine]:
 
 
 def check_engine(name: str, world: CompiledWorld) -> None:
-    """Refuse a world with features that the engine lacks."""
+    """Raise an `InputError` if the world has features that the engine cannot simulate."""
     if lacking := find_engine(name).lacks(world):
         raise InputError(f"The backend {name} cannot simulate this world. It lacks: {'; '.join(lacking)}.")
 
 
 def make_engine(name: str, world: CompiledWorld, fps: int, controls: Array) -> Engine:
-    """An engine at the world's start, with `controls` in force."""
+    """Create an engine at the world's initial state, with `controls` applied."""
     check_engine(name, world)
     kind = find_engine(name)
     return kind(world, fps, controls) if kind.logs_steps else StepwiseEngine(world, fps, controls, kind)

@@ -1,4 +1,4 @@
-"""Putting what an engine found into a row's conventions."""
+"""Converts an engine's state and contacts to the conventions of recorded rows."""
 
 import mujoco
 import numpy as np
@@ -10,16 +10,18 @@ from simstrata.world import CompiledWorld
 _LINEAR_FIRST, _CROSS = np.array([3, 4, 5, 0, 1, 2]), np.array([(1, 2, 0, 2, 0, 1), (2, 0, 1, 1, 2, 0)])
 _CONTACT_ORDER = {"object": 0, "robot": 1, "background": 2}
 NORMAL_GRID = 128
-"""A patch's normal is rounded to multiples of one over this, which is within half a degree."""
+"""A contact patch's normal is rounded to multiples of one over this, which is within half a degree."""
 
 
 def cross(a: Array, b: Array) -> Array:
-    """Of vectors (n, 3). `np.cross` is far slower."""
+    """Return the cross products of vectors (n, 3), much faster than `np.cross`."""
     products: Array = a.take(_CROSS[0], 1) * b.take(_CROSS[1], 1)
     return np.subtract(products[:, :3], products[:, 3:])
 
 
 class RowMaker:
+    """Builds rows and contact records for one compiled world."""
+
     def __init__(self, world: CompiledWorld) -> None:
         model, scene = world.model, world.scene
         self._world = world
@@ -31,11 +33,12 @@ class RowMaker:
         self._ranks = np.array([0, *ranks])
 
     def follow_joints(self, data: mujoco.MjData) -> None:
-        """Bring the bodies' poses and velocities in line with `qpos` and `qvel`."""
+        """Update the bodies' poses and velocities in `data` from its `qpos` and `qvel`."""
         for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_comVel):
             stage(self._world.model, data)
 
     def row(self, data: mujoco.MjData, contacts: Array, state: Array, fault: str | None) -> Row:
+        """Build a row from `data`, whose poses and velocities must be up to date."""
         poses, motion = self._world.link_poses(data), data.cvel.take(self._bodies, 0).take(_LINEAR_FIRST, 1)
         arms = data.xpos.take(self._bodies, 0) - data.subtree_com.take(self._roots, 0)
         motion[:, :3] += cross(motion[:, 3:], arms)
@@ -45,7 +48,7 @@ class RowMaker:
         return Row(data.time, poses, velocities, *joints, contacts, state, fault)
 
     def contacts(self, first: Array, second: Array, positions: Array, normals: Array, forces: Array) -> Array:
-        """From link ids, normals that point from the first link to the second, and forces on the second."""
+        """Build contact records from link ids, normals from first to second, and forces on the second."""
         second_is_a = self._ranks[second] < self._ranks[first]
         sign = np.where(second_is_a, 1.0, -1.0)[:, None]
         contacts = np.zeros(len(first), dtype=CONTACT)

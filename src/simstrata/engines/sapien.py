@@ -1,4 +1,4 @@
-"""PhysX through SAPIEN, with no renderer."""
+"""The SAPIEN backend: PhysX without a renderer."""
 
 from itertools import chain
 from typing import NamedTuple
@@ -14,23 +14,25 @@ from simstrata.world.mechanisms import Weld
 from simstrata.world.rigid import rigid_world
 
 CREEP = 0.02
-"""The speed under which a driven joint's dry friction fades, in radians or metres a second."""
+"""The speed below which a driven joint's dry friction fades, in rad/s or m/s."""
 
 
 class _Step(NamedTuple):
-    """What one step's contact forces are worked out from."""
+    """The data from which one step's contact forces are computed."""
 
     points: list[tuple[int, int, Array, Array, Array]]
-    """Each has two link ids, a position, a normal and an impulse."""
+    """The contact points, each as two link ids, a position, a normal and an impulse."""
     poses: Array
-    """Of the bodies, before the step."""
+    """The bodies' poses before the step."""
     before: Array
     after: Array
-    """Their velocities."""
+    """The bodies' velocities after the step, as `before` holds those before it."""
     joint_wrenches: Array
 
 
 class SapienEngine(PhysxEngine):
+    """An engine that simulates the world with SAPIEN's CPU PhysX."""
+
     packages = ("sapien",)
 
     @classmethod
@@ -109,7 +111,7 @@ class SapienEngine(PhysxEngine):
             self._log.append(_Step(self._points(), poses, before, after, scene.joint_wrenches()))
 
     def _resist(self, aims: list[float], is_dry: bool) -> None:
-        """SAPIEN's joints have a drive, but no damping or dry friction of their own."""
+        """Emulate joint damping, dry friction and finger force limits, which SAPIEN's joints lack."""
         scene = self._scene
         positions, speeds = scene.positions().tolist(), scene.speeds()
         for index, twin, reach in self._leashed:
@@ -156,7 +158,7 @@ class SapienEngine(PhysxEngine):
     def _friction(
         self, log: list[_Step], steps: Array, pairs: Array, positions: Array, normals: Array, pressures: Array
     ) -> Array:
-        """All steps are solved at once, as if each had bodies of its own."""
+        """Estimate the friction at each point. All steps are solved at once, as separate sets of bodies."""
         places = self._place[pairs]
         is_known = (places >= 0) & ~np.isin(places, self._place[self._scene.welded])
         if not is_known.any():
@@ -169,7 +171,10 @@ class SapienEngine(PhysxEngine):
         return recover_friction(bodies, positions, normals, pressures, centres, wrenches)
 
     def _wrenches(self, log: list[_Step]) -> tuple[Array, Array]:
-        """By step and body: its centre, and the change of momentum that neither gravity nor joints caused."""
+        """Return each body's centre of mass and net contact wrench in each step.
+
+        The wrench is the change of momentum that neither gravity nor joints explain.
+        """
         poses, before, after, joint_wrenches = map(np.array, list(zip(*log, strict=True))[1:])
         change = (after - before) / self._dt
         frames = to_matrix(poses)[:, :, None] @ self._frames

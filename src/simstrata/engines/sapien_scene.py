@@ -1,4 +1,4 @@
-"""A `RigidWorld` as a SAPIEN scene."""
+"""Builds a SAPIEN scene from a `RigidWorld`."""
 
 import math
 import warnings
@@ -10,7 +10,7 @@ import numpy as np
 from simstrata.geometry.poses import IDENTITY, Array
 from simstrata.world.rigid import Axis, Body, Collider, RigidWorld, Tree, solver
 
-with warnings.catch_warnings(action="ignore"):  # Of Vulkan, which is not used.
+with warnings.catch_warnings(action="ignore"):  # It warns about Vulkan, which is not used.
     import sapien
     from sapien import physx
 
@@ -22,7 +22,7 @@ VELOCITY_ITERATIONS = 4
 
 
 def is_leashed(axis: Axis) -> bool:
-    """Whether the engine must limit its drive's force itself, as for fingers that only damping slows."""
+    """Return whether the engine must enforce a drive's force limit itself, as for damped fingers."""
     drive = axis.drive
     if drive is None or not drive.stiffness:
         return False
@@ -30,7 +30,10 @@ def is_leashed(axis: Axis) -> bool:
 
 
 def filter_bits(rigid: RigidWorld) -> dict[int, tuple[int, int]]:
-    """By link, bits and a family. In SAPIEN, links of one family that share a bit do not collide."""
+    """Return collision filter bits and a family id by link.
+
+    In SAPIEN, links of one family that share a bit do not collide.
+    """
     partners: dict[int, set[int]] = {}
     for a, b in rigid.passing:
         partners.setdefault(a, set()).add(b)
@@ -54,7 +57,7 @@ def _pose(pose: Sequence[float] | Array) -> Any:
 
 
 class SapienScene:
-    """Joints are in the order of `RigidWorld.axes`, and bodies in that of `RigidWorld.bodies`."""
+    """A SAPIEN scene, with joints ordered as `RigidWorld.axes` and bodies as `RigidWorld.bodies`."""
 
     def __init__(self, rigid: RigidWorld, link_poses: Array, step: float) -> None:
         # Only the TGS solver resists twisting in a contact. Without it, a heavy bottle swings in the fingers.
@@ -74,7 +77,7 @@ class SapienScene:
         self.joints: list[Any] = []
         self._roots: list[Any] = []
         self._trees: list[tuple[Any, Array, Array]] = []
-        """Each articulation, and our places for its joints and its links."""
+        """Each articulation, with the indices of its joints and links in `joints` and `bodies`."""
         for tree in rigid.trees:
             self._add_tree(tree)
         for link in sorted(rigid.colliders.keys() - self.links.values()):
@@ -83,6 +86,7 @@ class SapienScene:
 
     @property
     def welded(self) -> list[int]:
+        """The ids of the links that are part of a weld."""
         return [link for pair in self._welds for link in pair]
 
     def positions(self) -> Array:
@@ -92,6 +96,7 @@ class SapienScene:
         return self._gathered("qvel")
 
     def roots(self) -> Array:
+        """Return the pose, linear velocity and angular velocity of each free tree's root, (n, 13)."""
         parts = [(part.entity_pose, part.linear_velocity, part.angular_velocity) for part in self._roots]
         return np.array([np.concatenate([pose.p, pose.q, *rest]) for pose, *rest in parts], float).reshape(
             -1, 13
@@ -103,22 +108,24 @@ class SapienScene:
         )
 
     def velocities(self) -> Array:
-        """(bodies, 2, 3): of each one's centre of mass, and its spin."""
+        """Return each body's centre-of-mass velocity and angular velocity, (bodies, 2, 3)."""
         return np.array([(part.linear_velocity, part.angular_velocity) for part in self.bodies], float)
 
     def joint_wrenches(self) -> Array:
-        """(bodies, 2, 3): the force and torque from each one's parent, in the joint's frame."""
+        """Return the force and torque on each body from its parent, in the joint frame, (bodies, 2, 3)."""
         wrenches = np.zeros((len(self.bodies), 6))
         for articulation, _, places in self._trees:
             wrenches[places] = articulation.link_incoming_joint_forces
         return wrenches.reshape(-1, 2, 3)
 
     def push(self, forces: Array) -> None:
+        """Apply an extra force or torque to each joint."""
         for articulation, places, _ in self._trees:
             if len(places):
                 articulation.qf = forces[places]
 
     def write(self, roots: Array, positions: Array, speeds: Array) -> None:
+        """Set the state of the free roots, and the joint positions and speeds."""
         for part, root in zip(self._roots, roots, strict=True):
             if isinstance(part, physx.PhysxRigidDynamicComponent):
                 part.entity.pose, part.linear_velocity, part.angular_velocity = (
@@ -135,7 +142,7 @@ class SapienScene:
                 articulation.qpos, articulation.qvel = positions[places], speeds[places]
 
     def hold(self, welds: Mapping[tuple[int, int], Sequence[float]]) -> None:
-        """Fix the second link of each pair at a pose on the first, and free all others."""
+        """Weld the second link of each pair at a pose on the first, and release all other welds."""
         for pair in sorted(self._welds.keys() - welds.keys()):
             self._parts[pair[1]].entity.remove_component(self._welds.pop(pair))
         for pair, pose in welds.items():

@@ -1,4 +1,4 @@
-"""Logging the contacts of every step, for an engine that does not do so itself."""
+"""An adapter that logs per-step contacts for an engine that does not log them itself."""
 
 import math
 from collections.abc import Sequence

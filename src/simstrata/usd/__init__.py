@@ -1,4 +1,4 @@
-"""Scenes and robots to and from USD stages. It needs the `usd` extra."""
+"""USD import and export of scenes and robots. It needs the `usd` extra."""
 
 from importlib.util import find_spec
 

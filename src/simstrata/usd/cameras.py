@@ -1,4 +1,4 @@
-"""Cameras and their effects as USD prims."""
+"""Writes cameras and their effects as USD prims."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from simstrata.scene.imaging import Effects
 from simstrata.usd.outline import set_pose
 
 APERTURE = 36.0
-"""Every camera's width of film. Only its ratio to the focal length counts."""
+"""The horizontal aperture of every camera. Only its ratio to the focal length matters."""
 LENS_MODEL = "omni:lensdistortion:model"
 OPENCV_PINHOLE = "omni:lensdistortion:opencvPinhole"
 """The namespace of Omniverse's attributes for OpenCV's lens model. USD itself has no distortion."""
@@ -17,7 +17,7 @@ DISTORTION = ("k1", "k2", "p1", "p2", "k3")
 
 
 def add_camera(stage: Any, path: str, camera: Camera) -> Any:
-    """USD's cameras look along -z with y up: half a turn about x from ours."""
+    """Define and return a camera prim. USD cameras look along -z with y up, a half turn about x from ours."""
     prim, (w, x, y, z) = UsdGeom.Camera.Define(stage, path), camera.pose[3:]
     set_pose(prim, [*camera.pose[:3], -x, w, z, -y])
     focal = APERTURE * camera.fx / camera.width
@@ -33,7 +33,7 @@ def add_camera(stage: Any, path: str, camera: Camera) -> Any:
 
 
 def add_effects(prim: Any, camera: Camera, effects: Effects, fps: int) -> None:
-    """Exposure, shutter and distortion. A stage has no place for noise."""
+    """Write a camera's exposure, shutter and distortion. USD cannot represent sensor noise."""
     prim.CreateExposureAttr(effects.exposure)
     prim.CreateShutterOpenAttr(-effects.shutter * fps / 2)
     prim.CreateShutterCloseAttr(effects.shutter * fps / 2)

@@ -1,4 +1,4 @@
-"""Lights, to and from UsdLux. What that cannot say of ours goes into `simstrata:` attributes."""
+"""Converts lights to and from UsdLux. Properties that it lacks go into `simstrata:` attributes."""
 
 import math
 from pathlib import Path
@@ -22,7 +22,10 @@ _OWN = {"attenuation": _TYPES.Double3, "exponent": _TYPES.Double, "radius": _TYP
 
 
 def add_lights(stage: Any, scene: Scene, links: dict[int, str], assets: Path, prefix: str) -> None:
-    """Those in the world and on `links`. `prefix` leads from the stage's file to the folder `assets`."""
+    """Write the ambient light, the fixed lights, and the lights on `links` (prim paths by link id).
+
+    `prefix` is the relative path from the stage's file to the folder `assets`.
+    """
     UsdGeom.Scope.Define(stage, LIGHTS)
     dome, surroundings = UsdLux.DomeLight.Define(stage, f"{LIGHTS}/ambient"), scene.environment
     _shine(dome, Light(color=surroundings.ambient_up))
@@ -57,7 +60,7 @@ def add_lights(stage: Any, scene: Scene, links: dict[int, str], assets: Path, pr
 
 
 def beyond_usdlux(scene: Scene) -> list[str]:
-    """The parts of its lighting that only the `simstrata:` attributes hold."""
+    """Return the scene's lighting features that UsdLux lacks, which only `simstrata:` attributes hold."""
     surroundings = scene.environment
     near = [light for light in scene.lights if light.kind in ("spot", "point")]
     parts = {
@@ -77,7 +80,10 @@ def _shine(prim: Any, light: Light) -> None:
 
 
 def read_lights(path: Path, without: str | None = None) -> tuple[tuple[Light, ...], Environment] | None:
-    """Of a stage that we wrote. Others' intensities suit an exposure that we do not know."""
+    """Read the lights and environment of a stage that simstrata wrote.
+
+    Return None for other stages, whose intensities assume an unknown exposure.
+    """
     with opened(path, without) as stage:
         prims = list(descendants(stage.GetPseudoRoot()))
         dome = next((prim for prim in prims if prim.HasAttribute("simstrata:below")), None)

@@ -1,4 +1,4 @@
-"""Shapes as prims, with UsdPreviewSurface materials."""
+"""Writes visual shapes as USD prims with UsdPreviewSurface materials."""
 
 import math
 from pathlib import Path
@@ -18,13 +18,13 @@ from simstrata.usd.outline import set_pose
 from simstrata.usd.prims import NO_SHADOW, REFLECTANCE
 
 ENDLESS = 1000.0
-"""How far an endless plane is drawn, in metres."""
+"""The half-size at which an infinite plane is written, in metres."""
 
 _TYPES = Sdf.ValueTypeNames
 
 
 def saved_texture(texture: Texture, assets: Path) -> str:
-    """The name of its file in that folder."""
+    """Save a texture as a PNG in `assets` unless it is there, and return the file's name."""
     file = assets / f"{texture.digest}.png"
     if not file.exists():
         assets.mkdir(exist_ok=True)
@@ -33,7 +33,10 @@ def saved_texture(texture: Texture, assets: Path) -> str:
 
 
 def add_model(stage: Any, path: str, shapes: tuple[Shape, ...], assets: Path, prefix: str) -> list[Any]:
-    """Returns the shapes' prims. `prefix` leads from the stage's file to the folder `assets`."""
+    """Write shapes and their materials under `path`, and return the shapes' prims.
+
+    `prefix` is the relative path from the stage's file to the folder `assets`.
+    """
     UsdGeom.Xform.Define(stage, path)
     materials, prims = dict[Material, Any](), []
     for index, shape in enumerate(shapes):
@@ -51,7 +54,7 @@ def add_model(stage: Any, path: str, shapes: tuple[Shape, ...], assets: Path, pr
 
 
 def _add_geometry(stage: Any, path: str, shape: Shape) -> tuple[Any, tuple[float, ...], Material]:
-    """A prim, the scale to give it, and the material that fits its texture coordinates."""
+    """Define a shape's prim. Return it, its scale, and the material that fits its texture coordinates."""
     if shape.material.texture is None and shape.kind == "box":
         return UsdGeom.Cube.Define(stage, path), shape.size, shape.material  # It reaches from -1 to 1.
     if shape.material.texture is None and shape.kind in ("sphere", "cylinder", "capsule"):

@@ -1,4 +1,4 @@
-"""What every layer of a stage shares: its units, and a prim for each entity and link."""
+"""The prim hierarchy that all layers of a stage share: a prim for each entity and link."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -15,6 +15,7 @@ JOINTS = "joints"
 
 
 def new_stage() -> Any:
+    """Return an in-memory stage in metres with z up, whose default prim is `WORLD`."""
     stage = Usd.Stage.CreateInMemory()
     UsdGeom.SetStageMetersPerUnit(stage, 1.0)
     UsdGeom.SetStageUpAxis(stage, "Z")
@@ -23,17 +24,19 @@ def new_stage() -> Any:
 
 
 def set_pose(prim: Any, pose: Sequence[float] | Array) -> None:
+    """Add translate and orient operations for a pose to a prim."""
     prim.AddTranslateOp().Set(Gf.Vec3d(*pose[:3]))
     prim.AddOrientOp(UsdGeom.XformOp.PrecisionDouble).Set(Gf.Quatd(*pose[3:]))
 
 
 class Names:
-    """Paths for users' names, which USD may not allow, and which may then be alike."""
+    """Allocates unique, valid prim paths for arbitrary names."""
 
     def __init__(self) -> None:
         self._taken: set[str] = set()
 
     def new(self, parent: str, name: str) -> str:
+        """Return an unused path under `parent`, adding a number to the name if needed."""
         path = stem = f"{parent}/{Tf.MakeValidIdentifier(f'_{name}' if name[:1].isdigit() else name)}"
         count = 1
         while path in self._taken:
@@ -44,7 +47,10 @@ class Names:
 
 
 class Outline:
-    """An entity's prim has the pose of its root link. Its links lie side by side below it."""
+    """The prim paths of a scene's entities and links.
+
+    An entity's prim has the pose of its root link, and all its links are direct children of it.
+    """
 
     def __init__(self, scene: Scene, link_poses: Array) -> None:
         self.scene, self.link_poses, names = scene, link_poses, Names()
@@ -58,12 +64,12 @@ class Outline:
         self.roots = np.array([scene.link(link.entity).id - 1 for link in scene.links], dtype=np.intp)
 
     def relative(self, link_poses: Array) -> Array:
-        """Poses (..., links, 7) in the world's frame, in their entities' frames."""
+        """Convert link poses (..., links, 7) from the world frame to their entities' frames."""
         frames = to_matrix(link_poses)
         return from_matrix(invert(frames[..., self.roots, :, :]) @ frames)
 
     def stage(self, links: Iterable[int]) -> Any:
-        """A new stage with these links in it."""
+        """Return a new stage with prims for these link ids and their entities."""
         stage, relative = new_stage(), self.relative(self.link_poses)
         UsdGeom.Scope.Define(stage, ENTITIES)
         for link in sorted(set(links)):

@@ -1,4 +1,4 @@
-"""A `RigidWorld` as a layer: UsdPhysics, with NVIDIA's PhysX schemas for what that cannot say."""
+"""Writes a `RigidWorld` as a UsdPhysics layer, with NVIDIA's PhysX schemas for what that lacks."""
 
 import math
 from collections.abc import Sequence
@@ -26,14 +26,14 @@ _ITERATIONS = {
 
 
 def _apply(prim: Any, schema: str, namespace: str, **values: bool | float | str) -> None:
-    """A schema that OpenUSD does not know."""
+    """Apply a schema that OpenUSD does not know, and set its attributes."""
     prim.AddAppliedSchema(schema)
     for name, value in values.items():
         prim.CreateAttribute(f"{namespace}:{name}", _KINDS[type(value)], custom=False).Set(value)
 
 
 def _join(joint: Any, *ends: tuple[str | None, Sequence[float] | Array]) -> None:
-    """Each end is a body, or None for the world, and the joint's frame in it."""
+    """Connect a joint. Each end is a body's path, or None for the world, and the joint frame in it."""
     prim = joint.GetPrim()
     for side, (body, frame) in enumerate(ends):
         if body is not None:
@@ -43,16 +43,18 @@ def _join(joint: Any, *ends: tuple[str | None, Sequence[float] | Array]) -> None
 
 
 class PhysicsLayer:
+    """Builds an in-memory `stage` with a world's bodies, colliders, joints and drives."""
+
     def __init__(self, outline: Outline, rigid: RigidWorld, positions: Sequence[float], step: float) -> None:
-        """`positions` are those of `rigid.axes`, which the drives aim to keep."""
+        """Build the layer. `positions` are the initial positions and drive targets of `rigid.axes`."""
         self._outline, self._rigid, self._names = outline, rigid, Names()
         self._positions = {axis.joint: position for axis, position in zip(rigid.axes, positions, strict=True)}
         self._materials: dict[tuple[float, bool], Any] = {}
         self.stage = outline.stage({*rigid.colliders, *(body.link for body in rigid.bodies)} - {0})
         self.bodies: list[list[str]] = []
-        """By tree, the paths of its bodies."""
+        """The prim paths of each tree's bodies."""
         self.joints: dict[int, str] = {}
-        """By the model's joint."""
+        """The prim path of each joint, by MuJoCo joint id."""
         self._add_scene(step)
         self.colliders = {
             self._add_collider(f"{outline.links[link]}/collider_{index}", collider): collider
@@ -64,6 +66,7 @@ class PhysicsLayer:
         self._add_filters()
 
     def add_weld(self, number: int, first: int, second: int, first_from_second: Sequence[float]) -> None:
+        """Add a fixed joint between two links, given by id."""
         joint, links = (
             UsdPhysics.FixedJoint.Define(self.stage, f"{PHYSICS}/weld_{number}"),
             self._outline.links,
@@ -199,7 +202,7 @@ class PhysicsLayer:
         _apply(prim, "PhysxContactReportAPI", "physxContactReport", threshold=0.0)
 
     def _add_axis(self, path: str, axis: Axis) -> Any:
-        """USD counts angles in degrees, in gains too."""
+        """Define a revolute or prismatic joint and its drive. USD uses degrees for angles and in gains."""
         joint = (UsdPhysics.PrismaticJoint if axis.slides else UsdPhysics.RevoluteJoint).Define(
             self.stage, path
         )
@@ -257,13 +260,13 @@ class PhysicsLayer:
             groups[a].CreateFilteredGroupsRel().AddTarget(groups[b].GetPath())
 
     def _paths(self, **fields: Any) -> list[str]:
-        """Of the colliders with these values."""
+        """Return the paths of the colliders whose fields have these values."""
         return [p for p, c in self.colliders.items() if all(getattr(c, k) == v for k, v in fields.items())]
 
 
 @lru_cache(maxsize=1024)
 def _hull_faces(corners: bytes) -> Array:
-    """Triangles that face outwards."""
+    """Return the outward-facing triangles of the convex hull of packed float32 points."""
     hull = ConvexHull(np.frombuffer(corners, np.float32).reshape(-1, 3), qhull_options="QJ")
     a, b, c = hull.points[hull.simplices].swapaxes(0, 1)
     is_inward = (np.cross(b - a, c - a) * hull.equations[:, :3]).sum(1) < 0

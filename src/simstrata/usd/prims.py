@@ -1,4 +1,4 @@
-"""Opening a stage, and reading its geometry and materials as shapes."""
+"""Opens USD stages, and reads their geometry and materials as shapes."""
 
 import io
 import warnings
@@ -20,11 +20,11 @@ from simstrata.scene import Material, Shape, Texture
 
 TIME = Usd.TimeCode.EarliestTime()
 NO_SHADOW = "primvars:doNotCastShadows"
-"""Omniverse's attribute."""
+"""Omniverse's attribute for turning off a prim's shadow."""
 REFLECTANCE = 0.08
-"""Of a surface whose `specular` is 1."""
+"""The reflectance at normal incidence of a surface whose `specular` is 1."""
 MAX_TEXELS = 1024 * 1024
-"""Of each texture."""
+"""The texel budget of each texture."""
 
 _ALONG = {"X": np.array([(0, 0, 1), (1, 0, 0), (0, 1, 0)]), "Y": np.array([(0, 1, 0), (0, 0, 1), (1, 0, 0)])}
 """Rotations that take z to a primitive's axis."""
@@ -32,7 +32,10 @@ _ALONG = {"X": np.array([(0, 0, 1), (1, 0, 0), (0, 1, 0)]), "Y": np.array([(0, 1
 
 @contextmanager
 def opened(path: Path, without: str | None = None) -> Iterator[Any]:
-    """A stage that has all its parts, but for the prim `without`. USD's warnings stay off the terminal."""
+    """Open a stage with the prim `without` deactivated, and keep USD's warnings off the terminal.
+
+    A damaged file or a missing reference raises an `InputError`.
+    """
     quiet = UsdUtils.CoalescingDiagnosticDelegate()
     try:
         layer = Sdf.Layer.Find(str(path))
@@ -56,17 +59,18 @@ def opened(path: Path, without: str | None = None) -> Iterator[Any]:
 
 
 def open_image(file: Any) -> Image.Image:
-    """The image at an asset path, which may lie inside a USDZ package."""
+    """Open the image at an asset path, which may lie inside a USDZ package."""
     asset = Ar.GetResolver().OpenAsset(Ar.ResolvedPath(file.resolvedPath))
     return Image.open(io.BytesIO(asset.Read(asset.GetSize(), 0)))
 
 
 def descendants(prim: Any) -> Any:
-    """An iterator over it and all below it, with the insides of instances."""
+    """Return an iterator over a prim and its descendants, including those inside instances."""
     return iter(Usd.PrimRange(prim, Usd.TraverseInstanceProxies()))
 
 
 def is_drawn(prim: Any) -> bool:
+    """Return whether a prim is visible and has the default or render purpose."""
     image = UsdGeom.Imageable(prim)
     return bool(
         image.ComputeVisibility(TIME) != "invisible" and image.ComputePurpose() in ("default", "render")
@@ -74,7 +78,7 @@ def is_drawn(prim: Any) -> bool:
 
 
 def rigid_part(matrix: Array) -> Array:
-    """(4, 4): a transform without its scale and shear."""
+    """Return a transform (4, 4) without its scale and shear."""
     left, _, right = np.linalg.svd(matrix[:3, :3])
     left[:, 2] *= np.sign(np.linalg.det(left @ right))
     rigid = matrix.copy()
@@ -83,7 +87,7 @@ def rigid_part(matrix: Array) -> Array:
 
 
 class ShapeReader:
-    """Converts each mesh, material and texture once."""
+    """Reads geometric prims as shapes, converting each mesh, material and texture once."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._transforms = path, UsdGeom.XformCache(TIME)
@@ -93,10 +97,11 @@ class ShapeReader:
         self._left_out: dict[str, str] = {}
 
     def world_from(self, prim: Any) -> Array:
+        """Return a prim's world transform (4, 4), for column vectors."""
         return np.array(self._transforms.GetLocalToWorldTransform(prim)).T
 
     def shapes(self, prim: Any, matrix: Array) -> list[Shape]:
-        """A geometric prim, taken by `matrix` (4, 4) into its link's frame."""
+        """Convert a geometric prim to shapes. `matrix` (4, 4) is its transform in its link's frame."""
         if abs(np.linalg.det(matrix[:3, :3])) < 1e-30:
             return []
         shadow = not (prim.HasAttribute(NO_SHADOW) and prim.GetAttribute(NO_SHADOW).Get())
@@ -117,13 +122,14 @@ class ShapeReader:
         return [_placed(*primitive, turned, self._material(prim, prim), shadow)]
 
     def report(self) -> None:
+        """Issue a notice for each kind of content that was left out."""
         for what, example in self._left_out.items():
             warnings.warn(
                 f"{self._path.name}: {what}, such as {example}, are left out.", Notice, stacklevel=2
             )
 
     def _read_mesh(self, prim: Any) -> list[tuple[Mesh, str]]:
-        """Its triangles by material, each with the name of its subset if it has one."""
+        """Read a mesh prim as one mesh per material subset, each with the subset's name or ""."""
         usd = UsdGeom.Mesh(prim)
         points, counts, indices = (
             np.array(attribute.Get(TIME) or [])
@@ -191,7 +197,7 @@ class ShapeReader:
         return self._materials[key]
 
     def _read_shader(self, shader: Any) -> Material:
-        """A UsdPreviewSurface, or the like inputs of Omniverse's OmniPBR."""
+        """Convert a UsdPreviewSurface, or the equivalent inputs of Omniverse's OmniPBR, to a material."""
         color, reader = _input(shader, "diffuseColor", "diffuse_color_constant")
         file = _input(reader, "file")[0] if reader else _input(shader, "diffuse_texture")[0]
         texture = self._texture(file) if file else None
@@ -227,7 +233,7 @@ class ShapeReader:
 
 
 def _input(shader: Any, *names: str) -> tuple[Any, Any]:
-    """The value of the first of these inputs that is set, or else the shader that feeds it."""
+    """Return (value, None) for the first of these inputs that is set, or (None, shader) if connected."""
     for given in filter(None, map(shader.GetInput, names)):
         for source in given.GetValueProducingAttributes():
             is_output = UsdShade.Output.IsOutput(source)
@@ -243,7 +249,7 @@ def _srgb(linear: Array) -> tuple[float, float, float]:
 
 
 def _triangles(points: Array, counts: Array, indices: Array) -> tuple[Array, Array]:
-    """The face and the corners of each triangle. A polygon is a fan, unless it is concave."""
+    """Triangulate polygons, and return each triangle's face and corner indices."""
     starts, fans = np.cumsum(counts) - counts, np.maximum(counts - 2, 0)
     faces, firsts = np.repeat(np.arange(len(counts)), fans), np.cumsum(fans) - fans
     steps = np.arange(len(faces)) - firsts[faces]
@@ -258,7 +264,7 @@ def _triangles(points: Array, counts: Array, indices: Array) -> tuple[Array, Arr
 
 
 def _ears(outline: Array, normal: Array) -> list[list[int]]:
-    """A concave polygon's triangles, cut off one corner at a time."""
+    """Triangulate a concave polygon by ear clipping."""
     left, triangles = list(range(len(outline))), []
 
     def is_ear(ear: list[int]) -> bool:
@@ -275,7 +281,7 @@ def _ears(outline: Array, normal: Array) -> list[list[int]]:
 
 
 def _primitive(prim: Any) -> tuple[str, Array, Mesh | None] | None:
-    """Its kind and size, about z."""
+    """Return a primitive's kind, size and mesh with its axis along z, or None for other prim types."""
 
     def get(name: str) -> float:
         return float(prim.GetAttribute(name).Get(TIME))
@@ -305,7 +311,7 @@ def _primitive(prim: Any) -> tuple[str, Array, Mesh | None] | None:
 
 
 def _placed(kind: str, size: Array, mesh: Mesh | None, matrix: Array, look: Material, shadow: bool) -> Shape:
-    """A transform that a shape's size cannot take is put into a mesh of its own."""
+    """Return a transformed shape. Scale or shear that its size cannot express is baked into a mesh."""
     rigid = rigid_part(matrix)
     stretch = rigid[:3, :3].T @ matrix[:3, :3]
     scale = np.diag(stretch)

@@ -1,4 +1,4 @@
-"""A stage's rigid bodies and joints as a MuJoCo spec, in metres with z up."""
+"""Converts a USD robot's rigid bodies and joints to a MuJoCo spec, in metres with z up."""
 
 import math
 from pathlib import Path
@@ -24,7 +24,7 @@ _JOINTS = {
 
 
 def read_usd_robot(path: Path) -> mujoco.MjSpec:
-    """Joints are at 0 in the pose that the stage has. The root's frame has the stage's axes."""
+    """Read a robot from a stage. Joints are at 0 in the authored pose, and the root has the stage's axes."""
     with opened(path) as stage:
         return _Converter(path, stage).spec
 

@@ -1,4 +1,4 @@
-"""A stage as the pieces of a site."""
+"""Reads a USD stage as the pieces of a site."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +14,7 @@ from simstrata.world.sites import Piece
 
 
 def read_usd_scene(path: Path, without: str | None = None) -> tuple[list[Piece], float, str]:
-    """Its pieces in its own units and axes, its metres for a unit, and its up axis.
+    """Return a stage's pieces in its own units and axes, its metres per unit, and its up axis.
 
     A piece is the nearest prim above a shape that has a semantic class, or is a component or an instance. If
     any prim has a collider, only such prims are solid. The prim `without` is left out.
@@ -45,7 +45,7 @@ def read_usd_scene(path: Path, without: str | None = None) -> tuple[list[Piece],
 
 
 def _geometry(root: Any, reader: ShapeReader) -> Iterator[tuple[Any, Any, Array, Any, Array]]:
-    """For each geometric prim: its piece's key, prim and transform, then itself and its transform."""
+    """Yield (piece key, piece prim, piece transform, prim, prim transform) for each geometric prim."""
     prims = descendants(root)
     for prim in prims:
         if prim.IsA(UsdGeom.PointInstancer):
@@ -82,7 +82,7 @@ def _owner(prim: Any) -> Any:
 
 
 def _label(prim: Any) -> str:
-    """Its class, by OpenUSD's schema or Isaac Sim's older one."""
+    """Return a prim's semantic class, from OpenUSD's schema or Isaac Sim's older one, or ""."""
     for attribute in prim.GetAuthoredPropertiesInNamespace("semantics:labels"):
         for label in attribute.Get() or ():
             return str(label)
@@ -93,6 +93,7 @@ def _label(prim: Any) -> str:
 
 
 def collides(prim: Any) -> bool:
+    """Return whether the nearest CollisionAPI on a prim or its ancestors is enabled."""
     collider = next((p for p in _ancestry(prim) if p.HasAPI(UsdPhysics.CollisionAPI)), None)
     return (
         collider is not None

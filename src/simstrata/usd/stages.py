@@ -1,4 +1,4 @@
-"""Writing scenes as stages: metres, z up, relative paths, and repeats as instances."""
+"""Writes scenes as USD stages: in metres with z up, with relative paths and instanced repeats."""
 
 import errno
 import hashlib
@@ -27,7 +27,7 @@ ROOT, MOTION, PHYSICS, APPEARANCE = "scene.usda", "motion.usdc", "physics.usda",
 
 
 def write_stage(scene: Scene, path: Path) -> None:
-    """In one file, every fixed link of the background. It collides as it looks."""
+    """Write a scene's static background as a single stage, whose visual shapes are also its colliders."""
     stage, names, models, assets = new_stage(), Names(), dict[tuple[Shape, ...], str](), path.parent / ASSETS
     stage.CreateClassPrim(f"{WORLD}/Models")
     UsdGeom.Scope.Define(stage, ENTITIES)
@@ -56,10 +56,10 @@ def write_layers(
     recording: Recording | None = None,
     effects: Mapping[str, Effects] | None = None,
 ) -> None:
-    """A root, with layers for looks, for the physics of `world`, and for the motion of `recording`.
+    """Write a root stage with layers for appearance, the physics of `world` and the motion of `recording`.
 
-    Meshes and textures go into a folder beside `folder`, where other stages share them. `effects` are by
-    camera, and need the recording.
+    Meshes and textures go into a folder beside `folder`, where other stages share them. `effects` are keyed
+    by camera name, and need the recording.
     """
     folder.mkdir(parents=True)
     outline = Outline(scene, scene.link_poses())
@@ -88,7 +88,7 @@ def write_layers(
 
 
 def _save(layer: Any, path: Path) -> None:
-    """Write a layer. USD's errors, which hold the system's only as words, become `OSError`."""
+    """Write a layer, converting USD's errors, which name the system error only in text, to `OSError`."""
     try:
         is_saved = layer.Export(str(path))
     except Tf.ErrorException as error:
@@ -140,7 +140,7 @@ def _add_visuals(layer: Any, outline: Outline, assets: Path) -> None:
 
 
 def _saved_model(shapes: Iterable[Shape], assets: Path) -> str:
-    """The name of their file in that folder."""
+    """Save shapes as a USD file in `assets` unless it is there, and return the file's name."""
     digest = hashlib.sha256("".join(shape.model_dump_json() for shape in shapes).encode()).hexdigest()
     file = assets / f"{digest[:24]}.usdc"
     if not file.exists():
@@ -152,7 +152,7 @@ def _saved_model(shapes: Iterable[Shape], assets: Path) -> str:
 
 
 def _time_codes(recording: Recording) -> list[float]:
-    """Of each row: its number, unless the rows are unevenly spaced."""
+    """Return each row's USD time code, which is its index unless the rows are unevenly spaced."""
     time = np.asarray(recording.time)
     codes: list[float] = np.round((time - time[0]) * recording.fps, 3).tolist()
     return codes
