@@ -1,1 +1,1 @@
-"""The stored format: write, read, validate."""
+"""The episode format: writing, reading and validating it."""

@@ -1,4 +1,4 @@
-"""Finding runs and episodes, and reading many."""
+"""Finding runs and episodes on disk, and reading them as a dataset."""
 
 import os
 import re
@@ -14,11 +14,11 @@ from simstrata.episodes.reader import Episode, open_episode
 from simstrata.errors import DamagedDataError, InputError
 
 KEPT_OPEN = 8
-"""How many recently used episodes a dataset keeps, with their files."""
+"""The number of recently used episodes whose files a dataset keeps open."""
 
 
 def find_runs(path: str | Path) -> dict[Path, list[Path]]:
-    """The episodes at or below a path, by run folder. For an episode, that is its parent folder."""
+    """Return the episodes at or below a path, by run folder. A single episode's run is its parent folder."""
     path = layout.absolute(path)
     if not path.is_dir():
         raise InputError(f"{path} {'is a file, not a folder' if path.exists() else 'does not exist'}.")
@@ -44,7 +44,7 @@ def find_runs(path: str | Path) -> dict[Path, list[Path]]:
 
 
 def _holds_episodes(folder: Path, children: list[str]) -> bool:
-    """Whether a folder is a run that has lost its `job.json`, or was never given one."""
+    """Return whether a folder holds episodes, and so is a run even without a `job.json`."""
     return any(re.fullmatch(layout.EPISODE, name) and _is_ours(folder / name) for name in children)
 
 
@@ -53,14 +53,14 @@ def _is_ours(episode: Path) -> bool:
 
 
 def missing_episodes(run: Path) -> str | None:
-    """A sentence on the episodes that a run once had and now lacks, if there are any."""
+    """Return a message about the episodes that a run once had and now lacks, or None if it has them all."""
     numbers = layout.episodes_in(run)
     kept = 0
     is_part = False
     with suppress(DamagedDataError), reading(run / layout.SUMMARY):  # `validate` reports such damage.
         kept = int(read_json(run / layout.SUMMARY)["n_success"])
         is_part = read_json(run / layout.JOB).get("rendered_from") is not None
-    if not is_part:  # `render --out` may have drawn only some of a run, with gaps.
+    if not is_part:  # `render --out` may have rendered only part of a run, with gaps.
         kept = max(kept, max(numbers, default=-1) + 1)
     if len(numbers) >= kept:
         return None
@@ -69,12 +69,19 @@ def missing_episodes(run: Path) -> str | None:
 
 
 def open_dataset(path: str | Path) -> "Dataset":
-    """All kept episodes of a run, or of every run below a folder, in order of their paths."""
+    """Open the kept episodes of a run, or of every run below a folder.
+
+    Args:
+        path: An episode, a run, or a folder above runs.
+
+    Returns:
+        The episodes, in order of their paths.
+    """
     return Dataset([episode for episodes in find_runs(path).values() for episode in episodes])
 
 
 class Dataset(Sequence[Episode]):
-    """A sequence of episodes, each opened when it is asked for."""
+    """A sequence of episodes, each opened on first access. A slice of it is another `Dataset`."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self.paths = list(paths)

@@ -1,4 +1,4 @@
-"""Writing files so that they appear whole or not at all, and reading them with clear errors."""
+"""Atomic file writing, and file reading with clear errors."""
 
 import errno
 import hashlib
@@ -16,7 +16,7 @@ from simstrata.errors import DamagedDataError, InputError, SimstrataError, expla
 
 
 def sync(path: Path) -> None:
-    """Wait until a file, or a folder's list of names, is on the disk."""
+    """Flush a file, or a folder's entries, to the disk with `fsync`."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -26,7 +26,7 @@ def sync(path: Path) -> None:
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
-    """Gives a temporary name to write to, which replaces `path` if all goes well."""
+    """Yield a temporary path to write to, which atomically replaces `path` if the block succeeds."""
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         yield temporary
@@ -37,14 +37,14 @@ def atomically(path: Path) -> Iterator[Path]:
 
 
 def remove_temporaries(folder: Path) -> None:
-    """Remove what `atomically` left in a folder when its process was killed."""
+    """Remove the temporary files that `atomically` left in a folder when its process was killed."""
     for leftover in folder.glob(f".*.*.{'[0-9a-f]' * 8}.tmp"):
         leftover.unlink(missing_ok=True)
 
 
 @contextmanager
 def writing(folder: Path) -> Iterator[None]:
-    """Makes a folder, and turns a failure to write into it into one error that names it."""
+    """Create a folder, and turn any `OSError` in the block into an error that names the folder."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         yield
@@ -53,7 +53,10 @@ def writing(folder: Path) -> Iterator[None]:
 
 
 def cannot_write(folder: Path, error: OSError, sequel: str = "") -> SimstrataError:
-    """A full or failing disk is a fault; anything else is a folder that cannot be used."""
+    """Return the error for a failed write, with `sequel` appended to its message.
+
+    It is a `SimstrataError` for a full or failing disk, or if there is a `sequel`, and else an `InputError`.
+    """
     reason = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
     reason = "a file is in the way" if error.errno in (errno.EEXIST, errno.ENOTDIR) else reason
     is_fault = sequel or error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
@@ -67,23 +70,26 @@ def json_text(value: Any, indent: int | None = 2) -> str:
 
 
 def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
+    """Write a value to a JSON file atomically."""
     with atomically(path) as temporary:
         temporary.write_text(json_text(value, indent), encoding="utf-8")
 
 
 def read_json(path: Path) -> Any:
+    """Read a JSON file, raising `DamagedDataError` if it is missing or invalid."""
     with reading(path):
         return json.loads(path.read_bytes())
 
 
 def sha256(path: Path) -> str:
+    """Return the SHA-256 of a file, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turns whatever a parser raises over a stored file into one error that names the file."""
+    """Turn any parser's exception in the block into a `DamagedDataError` that names the file."""
     try:
         yield
     except SimstrataError:

@@ -7,9 +7,9 @@ from simstrata.render.lens import Lens
 
 
 def rigid_flow(depth: Array, link_ids: Array, intrinsics: Array, before: Array, after: Array) -> Array:
-    """How far (H, W, 2) each pixel's surface point moves in the picture, whether or not it stays visible.
+    """Return the optical flow (H, W, 2) of each pixel's surface point, whether or not it stays visible.
 
-    `before` and `after` are camera_from_link (links, 4, 4). Flow is 0 where there is nothing, and NaN for
+    `before` and `after` are camera_from_link (links, 4, 4). Flow is 0 where there is no surface, and NaN for
     a point that ends behind the camera.
     """
     flow, (rows, columns, links) = np.zeros((*depth.shape, 2), np.float32), _moved(link_ids, before, after)
@@ -27,7 +27,7 @@ def rigid_flow(depth: Array, link_ids: Array, intrinsics: Array, before: Array, 
 
 
 def distorted_flow(depth: Array, link_ids: Array, lens: Lens, before: Array, after: Array) -> Array:
-    """The same through a lens with distortion."""
+    """Return the optical flow as `rigid_flow` does, for a camera with lens distortion."""
     flow, (rows, columns, links) = np.zeros((*depth.shape, 2), np.float32), _moved(link_ids, before, after)
     motions, points = (
         (after @ invert(before))[links, :3],
@@ -39,7 +39,7 @@ def distorted_flow(depth: Array, link_ids: Array, lens: Lens, before: Array, aft
 
 
 def _moved(link_ids: Array, before: Array, after: Array) -> tuple[Array, Array, Array]:
-    """The rows and columns of the pixels that move, and the indices of their links."""
+    """Return the rows and columns of the pixels that move, and the indices of their links."""
     moved = np.concatenate([[False], (before != after).any((1, 2))])
     rows, columns = np.nonzero(moved[link_ids])
     return rows, columns, link_ids[rows, columns].astype(np.intp) - 1

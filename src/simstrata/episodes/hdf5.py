@@ -1,7 +1,7 @@
-"""Writing HDF5 files.
+"""Writing HDF5 files safely.
 
-Once a write has failed, as on a full disk, the library can crash the process. So its writes are held in
-memory, and put on the disk between calls to it.
+Once a write has failed, as on a full disk, the HDF5 library can crash the process. So its writes are buffered
+in memory, and flushed to the disk between calls to the library.
 """
 
 import io
@@ -15,10 +15,12 @@ HELD_BYTES = 1 << 20
 
 
 class _HeldFile(io.RawIOBase):
+    """A file object that buffers all writes in memory until `spill` is called."""
+
     def __init__(self, path: Path) -> None:
         self.disk = path.open("w+b", buffering=0)
         self.pieces: list[tuple[int, bytearray]] = []
-        """What has been written since the last `spill`, with its offsets, oldest first."""
+        """The offsets and data of the writes since the last `spill`, oldest first."""
         self.held = self.size = self._position = 0
         self._run_end = -1
 
@@ -60,13 +62,14 @@ class _HeldFile(io.RawIOBase):
 
 
 class NewHdf5:
-    """A new file. Call `spill` as it grows, so that memory stays flat."""
+    """A new HDF5 file with buffered writes. Call `spill` as it grows, to keep memory use bounded."""
 
     def __init__(self, path: Path) -> None:
         self._file = _HeldFile(path)
         self.root = h5py.File(self._file, "w")
 
     def spill(self) -> None:
+        """Write the buffer to the disk if it holds at least `HELD_BYTES`."""
         if self._file.held >= HELD_BYTES:
             self._file.spill()
 

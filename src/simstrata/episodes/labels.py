@@ -1,7 +1,7 @@
-"""`labels/<camera>.h5`: lossless ids, depth and normals.
+"""Reading and writing `labels/<camera>.h5`: lossless link ids, depth and normals.
 
-Each label is a group. `data` holds its distinct pictures, and `index` says which one each frame shows,
-so whatever stands still is stored once. `window` bounds the pixels of each picture that are not zero.
+Each label is an HDF5 group. `data` holds its distinct images and `index` maps each frame to one of them, so a
+static image is stored once. `window` bounds the non-zero pixels of each image.
 """
 
 from pathlib import Path
@@ -23,11 +23,12 @@ _SPARSE_TILE, _DENSE_TILE = (80, 80), (240, 640)
 
 
 def depth_label(entity: str) -> str:
+    """Return the name of the HDF5 group that holds an entity's depth."""
     return f"depth/{entity}"
 
 
 class _LabelWriter:
-    """Deflates tiles itself, several times faster than HDF5 would, and leaves out the empty ones."""
+    """Writes one label. It deflates tiles itself, several times faster than HDF5, and skips empty ones."""
 
     def __init__(
         self, group: h5py.Group, shot: Shot, frames: int, example: Array, tile: tuple[int, int]
@@ -84,7 +85,7 @@ class _LabelWriter:
 
 
 class LabelsWriter:
-    """Writes the labels of one camera's frames, as they come."""
+    """Writes one camera's labels, frame by frame."""
 
     def __init__(self, path: Path, scene: Scene, shot: Shot, rows: range) -> None:
         self._new = NewHdf5(path)
@@ -119,13 +120,15 @@ class LabelsWriter:
 
 
 class LabelsReader:
+    """Reads one camera's labels file."""
+
     def __init__(self, path: Path) -> None:
         self._file = h5py.File(path, "r")
         self._groups: dict[str, tuple[h5py.Dataset, Array, Array]] = {}
         self._last: dict[str, tuple[int, Patch]] = {}
 
     def read(self, name: str, frame: int) -> Patch:
-        """One frame of a label. The patch is shared between calls, and read-only."""
+        """Read one frame of a label. The patch is read-only, and shared between calls."""
         if name not in self._groups:
             group = self._file[name]
             self._groups[name] = group["data"], group["index"][:], group["window"][:]
@@ -139,7 +142,7 @@ class LabelsReader:
         return self._last[name][1]
 
     def frame_counts(self) -> dict[str, int]:
-        """How many frames each label has."""
+        """Return the number of frames of each stored label."""
         names = [
             LINK_IDS,
             BACKGROUND_DEPTH,

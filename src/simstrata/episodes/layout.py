@@ -1,4 +1,4 @@
-"""The names of stored files."""
+"""The file and folder names of runs and episodes."""
 
 import os
 import re
@@ -10,24 +10,24 @@ JOB, SUMMARY, FAILURES, ASSETS, REJECTED = "job.json", "summary.json", "failures
 LOG, CONTACT_SHEET, DAMAGED = "log.txt", "contact_sheet.png", "damaged"
 META, SCENE, TRAJECTORY = "meta.json", "scene.json", "trajectory.h5"
 EXPORT = "export.json"
-"""In an exported dataset: its options, and where its episodes came from."""
+"""The file in an exported dataset that records its options and the sources of its episodes."""
 EPISODE = r"episode_([0-9]{6,})"
 PLAIN_SCENE = "plain_scene.json"
 CONTACTS, IMAGE_STATS = "contact/contacts.parquet", "video/stats.json"
 
 
 def absolute(path: str | Path) -> Path:
-    """A user's path without "~" and "..", but with its links."""
+    """Make a user's path absolute, expanding "~" and ".." but not resolving symbolic links."""
     return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
 
 
 def is_episode(path: Path) -> bool:
-    """Whether a folder is one, or a damaged one."""
+    """Return whether a folder is an episode, even a damaged one."""
     return (path / META).exists() or (path / TRAJECTORY).exists()
 
 
 def run_of(folder: Path) -> Path:
-    """The run of a folder of episodes, which is itself unless they are rejected ones."""
+    """Return the run that a folder of episodes belongs to: its parent for `rejected/`, or else itself."""
     return folder.parent if folder.name == REJECTED and not (folder / JOB).exists() else folder
 
 
@@ -36,7 +36,7 @@ def episode_name(number: int) -> str:
 
 
 def episodes_in(run: Path) -> dict[int, Path]:
-    """A run's episode folders by number, in order."""
+    """Return a run's episode folders by number, in order."""
     matches = ((re.fullmatch(EPISODE, path.name), path) for path in run.iterdir())
     return dict(sorted((int(match[1]), path) for match, path in matches if match))
 

@@ -1,4 +1,4 @@
-"""`meta.json`: what an episode is, and which files belong to it."""
+"""The contents of `meta.json`: an episode's provenance, cameras and files."""
 
 import zlib
 from pathlib import Path
@@ -28,14 +28,14 @@ IMPORT_DRIVER = "import"
 
 
 class Shot(Imager):
-    """A camera as an episode uses it."""
+    """An episode's camera, with the layers that it renders and how often."""
 
     layers: tuple[str, ...] = ()
-    """What was rendered; nothing for a state-only episode."""
+    """The rendered layers. It is empty in a state-only episode."""
     stride: PositiveInt = 1
-    """It takes a frame at every row that is a multiple of this."""
+    """The camera has a frame at every row that is a multiple of this."""
     calibrated: bool = True
-    """False for an imported camera, whose lens and place are unknown and are not stored."""
+    """False for an imported camera, whose intrinsics and pose are unknown and are not stored."""
 
     @model_validator(mode="before")
     @classmethod
@@ -54,6 +54,8 @@ class Shot(Imager):
 
 
 class StoredFile(Record):
+    """The size in bytes and the checksum of one of an episode's files."""
+
     size: NonNegativeInt
     sha256: str
 
@@ -65,18 +67,20 @@ def _inside_episode(name: str) -> str:
 
 
 class Imported(Record):
-    """Where an episode that simstrata did not record came from."""
+    """The source of an imported episode."""
 
     format: str
     file: str
     item: str = ""
-    """Which of the file's episodes."""
+    """The episode's name or number within the source file."""
     sha256: str
-    """Of its rows and first pictures, which is how it is known again under another name."""
+    """The checksum of its rows and first images, which identifies it even under another file name."""
 
 
 class Origin(Record):
-    """How a recording came about. It stays the same when the recording is rendered again."""
+    """A recording's provenance: its task, driver, seed and outcome. Rendering it again does not change
+    this.
+    """
 
     model_config = ConfigDict(extra="allow")
 
@@ -93,17 +97,22 @@ class Origin(Record):
     asset_sources: dict[str, str]
     imported: Imported | None = None
     safety: tuple[dict[str, Any], ...] = ()
-    """Each clause's `id`, `ltl`, any named `propositions`, and whether it was `ok`."""
+    """The result of each safety clause: its `id`, its `ltl` formula and whether it was `ok`."""
     details: dict[str, Any] = {}  # noqa: RUF012
-    """What was drawn for this attempt."""
+    """The values that were sampled for this attempt."""
 
     @property
     def stream(self) -> int:
-        """What sets its looks and noise apart from the rest of its run. Imports are all attempt 0."""
+        """The number that seeds its appearance and noise: the attempt, or for an import a checksum.
+
+        Imported episodes are all attempt 0.
+        """
         return self.attempt if self.imported is None else zlib.crc32(self.imported.sha256.encode())
 
 
 class Meta(Origin):
+    """Everything in `meta.json`: an episode's provenance, length, entities, cameras and files."""
+
     format_version: int = FORMAT_VERSION
     fps: PositiveInt
     n_frames: PositiveInt
@@ -120,16 +129,17 @@ class Meta(Origin):
 
     @property
     def has_scene(self) -> bool:
-        """Whether it can be rendered. Most imports bring pictures and no shapes."""
+        """Whether the episode can be rendered. Most imports have images but no shapes."""
         return not self.imported or self.imported.format == "mobilitygen"
 
     @property
     def origin(self) -> Origin:
+        """The provenance fields alone."""
         return Origin(**self.model_dump(exclude=Meta.model_fields.keys() - Origin.model_fields.keys()))
 
 
 def check_version(stored: Any, path: Path) -> None:
-    """Refuse a file's content unless this release can read its `format_version`."""
+    """Raise `InputError` unless this release can read the `format_version` of a file's content."""
     version = stored.get("format_version") if isinstance(stored, dict) else None
     if not isinstance(version, int) or version < 1:
         raise InputError(f"{path} was not written by simstrata: it has no valid format_version.")
@@ -141,11 +151,12 @@ def check_version(stored: Any, path: Path) -> None:
 
 
 def meta_json(meta: Meta) -> bytes:
-    """The bytes of `meta.json`. `json` would take long to indent thousands of entities."""
+    """Serialise `meta.json`. It avoids the `json` module, which is slow to indent thousands of entities."""
     return to_json({"format_version": meta.format_version} | meta.model_dump(), indent=2) + b"\n"
 
 
 def read_meta(episode: Path) -> Meta:
+    """Read and validate the `meta.json` in an episode's folder."""
     stored = read_json(episode / META)
     check_version(stored, episode / META)
     with reading(episode / META):

@@ -1,4 +1,4 @@
-"""A run's own copy of the panorama that lights its path-traced images."""
+"""A run's own copy of the environment map that lights its path-traced images."""
 
 import shutil
 from pathlib import Path
@@ -8,16 +8,16 @@ from simstrata.errors import InputError
 from simstrata.scene.imaging import PathTracing
 
 PANORAMA = ".panorama"
-"""The copy is named by its hash, and has the format of the user's file."""
+"""The copy's suffix. It is named by its checksum, and keeps the format of the user's file."""
 
 
 def panorama_file(settings: PathTracing | None) -> str | None:
-    """Its name in a run's assets, if the settings have one."""
+    """Return the environment map's file name in a run's assets, or None if the settings have no map."""
     return f"{settings.environment_sha256}{PANORAMA}" if settings and settings.environment else None
 
 
 def with_kept_panorama(settings: PathTracing | None, assets: Path) -> PathTracing | None:
-    """The settings, reading their panorama from these assets if it is there."""
+    """Return the settings, changed to use the environment map's copy in `assets` if there is one."""
     name = panorama_file(settings)
     if settings is None or name is None or not (assets / name).is_file():
         return settings
@@ -25,7 +25,7 @@ def with_kept_panorama(settings: PathTracing | None, assets: Path) -> PathTracin
 
 
 def keep_panorama(settings: PathTracing | None, assets: Path) -> None:
-    """Copy the settings' panorama into a run's assets, unless it is there."""
+    """Copy the settings' environment map into a run's assets, unless it is already there."""
     name = panorama_file(settings)
     if settings is None or name is None or (assets / name).exists():
         return

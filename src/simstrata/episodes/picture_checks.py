@@ -1,4 +1,4 @@
-"""Checking an episode's pictures against each other, and against its scene at the stored poses."""
+"""Validation of an episode's images against each other, and against its scene at the stored poses."""
 
 from collections.abc import Iterable, Iterator
 from itertools import product
@@ -13,20 +13,20 @@ from simstrata.render.frames import ROLE_LAYERS
 from simstrata.render.registry import make_renderer
 
 DEPTH_TOLERANCE = 1e-4
-"""Metres, plus a millionth of the depth."""
+"""The allowed depth error in metres. A millionth of the depth is added to it."""
 NORMAL_TOLERANCE = 1e-3
 STRAY_SHARE = 1e-3
-"""The share of a label's pixels that may differ, as processors round differently at edges."""
+"""The fraction of a label's pixels that may differ, as processors round differently at edges."""
 SNAP = 1 / 256
-"""Pixels by which a graphics card may move an edge. A level one then takes a whole row of pixels with it."""
+"""How far a GPU may move an edge, in pixels. A horizontal edge can then change a whole row of pixels."""
 ENOUGH_PIXELS = 40
-"""Fewer say nothing reliable about a compressed video."""
+"""The fewest pixels from which a compressed video can be judged reliably."""
 DARK = 3
-"""Levels, of 255, up to which a picture is black or unchanged."""
+"""The 8-bit level up to which an image counts as black, or a difference as no change."""
 
 
 def check_pictures(episode: Episode) -> Iterator[str]:
-    """The first fault of each kind in each camera's frames."""
+    """Yield a message for the first fault of each kind in each camera's frames."""
     shots = [shot for shot in episode.stored.meta.cameras.values() if shot.layers]
     renderer = make_renderer("cpu", episode.scene) if shots else None
     for shot in shots:
@@ -54,7 +54,7 @@ def _whole(patches: Iterable[Patch | None], shot: Shot) -> Array:
 
 
 def _check_labels(episode: Episode, shot: Shot, row: int, truths: list[Frame]) -> Iterator[str]:
-    """A pixel may agree with any of the truths."""
+    """Yield the faults in one row's labels. A pixel passes if it agrees with any frame in `truths`."""
     visible = None
     if "ids" in shot.layers:
         link_ids = episode.link_ids(shot.name, row)
@@ -87,7 +87,7 @@ def _check_labels(episode: Episode, shot: Shot, row: int, truths: list[Frame]) -
 
 
 class _VideoCheck:
-    """A video must show something where there is something, and change where outlines have moved."""
+    """Checks that a video is not black when it should show something, nor frozen when outlines move."""
 
     def __init__(self, episode: Episode, shot: Shot, layer: str) -> None:
         self._episode, self._shot, self._layer = episode, shot, layer
@@ -107,7 +107,7 @@ class _VideoCheck:
             return
         if self._earlier is not None:
             moved = regions != self._earlier[1]
-            if self._role == "background":  # Not where a mover hid it.
+            if self._role == "background":  # Ignore pixels hidden by a robot or an object.
                 moved &= (regions > 0) & (self._earlier[1] > 0)
             if np.count_nonzero(moved) < ENOUGH_PIXELS:
                 return
@@ -118,7 +118,7 @@ class _VideoCheck:
         self._earlier = picture, regions
 
     def _regions(self, truth: Frame) -> Array:
-        """A number for each pixel that changes where an outline in this layer passes; 0 for nothing."""
+        """Return a region id per pixel, which changes across this layer's outlines. 0 is empty."""
         assert truth.link_ids is not None
         if self._role in (None, "background"):
             entities = self._entities if self._role is None else self._entities * self._in_background

@@ -39,7 +39,7 @@ from simstrata.scene.sensors import Lidar
 
 @dataclass(frozen=True)
 class RobotTrack:
-    """One robot's rows, with the names and units of their columns."""
+    """One robot's states and actions, one per row, with the names and units of their columns."""
 
     state: Array
     actions: Array
@@ -50,7 +50,17 @@ class RobotTrack:
 
 
 def open_episode(path: str | Path) -> "Episode":
-    """Open the episode in a folder. Only `meta.json` is read until more is asked for."""
+    """Open a stored episode. Only `meta.json` is read until other data is requested.
+
+    Args:
+        path: The episode's folder.
+
+    Returns:
+        The episode.
+
+    Raises:
+        InputError: The folder is not an episode.
+    """
     path = Path(path).expanduser().absolute()
     if layout.is_episode(path):
         return Episode(StoredEpisode(path))
@@ -66,8 +76,15 @@ def open_episode(path: str | Path) -> "Episode":
 class Episode:
     """A stored episode. It may be shared between threads, forked and pickled.
 
-    `t` is always a row; negative rows count from the end. Where an `entity` is asked for, give its name
-    or a role: "robot", "object" or "background".
+    `t` is always a row, which is one recorded timestep; negative rows count from the end. An `entity`
+    argument takes an entity's name or a role: "robot", "object" or "background".
+
+    Attributes:
+        path: The episode's folder.
+        meta: The contents of `meta.json`.
+        cameras: The camera's names.
+        sensors: The names of the LiDARs and IMUs.
+        entities: The entities, by name.
     """
 
     def __init__(self, stored: StoredEpisode) -> None:
@@ -91,20 +108,36 @@ class Episode:
         self.close()
 
     def close(self) -> None:
-        """Close its files. They open again if more is read."""
+        """Close the episode's files. They are reopened if more data is read."""
         self.stored.close()
 
-    # Pictures
+    # Images
 
     def rows(self, camera: str) -> range:
-        """The rows at which a camera took a frame, or another sensor a reading."""
+        """Return the rows at which a camera has a frame, or another sensor has a reading.
+
+        Args:
+            camera: The name of a camera, LiDAR or IMU.
+
+        Returns:
+            The rows. There are none for a camera that was not rendered.
+        """
         if sensor := self.stored.meta.sensors.get(camera):
             return range(0, len(self), sensor.stride(self.meta["fps"]) if isinstance(sensor, Lidar) else 1)
         shot = self._shot(camera)
         return range(0, len(self) if shot.layers else 0, shot.stride)
 
     def rgb(self, camera: str, t: int, layer: str = "composite") -> Array:
-        """(H, W, 3) uint8."""
+        """Read one colour image.
+
+        Args:
+            camera: The camera's name.
+            t: The row.
+            layer: "composite", "robot_only", "object_only" or "background_only".
+
+        Returns:
+            The RGB image, (H, W, 3) uint8.
+        """
         self._need_color(camera, layer)
         frame = self._frame(camera, t)
         from simstrata.episodes.video_reader import VideoReader  # State alone needs no FFmpeg.
@@ -113,7 +146,17 @@ class Episode:
             return video.read(frame)
 
     def clip(self, camera: str, start: int, stop: int, layer: str = "composite") -> Array:
-        """(N, H, W, 3) uint8: the frames taken at rows from `start` up to, but not including, `stop`."""
+        """Read the colour images of a range of rows.
+
+        Args:
+            camera: The camera's name.
+            start: The first row.
+            stop: The row after the last.
+            layer: The colour layer, as for `rgb`.
+
+        Returns:
+            The camera's frames in that range, (N, H, W, 3) uint8.
+        """
         shot = self._need_color(camera, layer)
         if not 0 <= start <= stop <= len(self):
             raise RowError(
@@ -126,30 +169,74 @@ class Episode:
         return clip
 
     def link_ids(self, camera: str, t: int) -> Array:
-        """(H, W) uint16: the id of the visible link, 0 for nothing. `links` names them."""
+        """Read the segmentation by link.
+
+        Args:
+            camera: The camera's name.
+            t: The row.
+
+        Returns:
+            The visible link's id, or 0 for nothing, (H, W) uint16. `links` has each link's id.
+        """
         return self._label(camera, t, "ids", LINK_IDS).whole(self._shot(camera))
 
     def instances(self, camera: str, t: int) -> Array:
-        """(H, W) uint16: the id of the visible entity, 0 for nothing."""
+        """Read the instance segmentation.
+
+        Args:
+            camera: The camera's name.
+            t: The row.
+
+        Returns:
+            The visible entity's id, or 0 for nothing, (H, W) uint16.
+        """
         return self.stored.outline.link_entities().take(self.link_ids(camera, t))
 
     def semantics(self, camera: str, t: int) -> Array:
-        """(H, W) uint16: the visible entity's class, as an index into `classes`; 0 for nothing."""
+        """Read the semantic segmentation.
+
+        Args:
+            camera: The camera's name.
+            t: The row.
+
+        Returns:
+            The visible entity's class as an index into `classes`, or 0 for nothing, (H, W) uint16.
+        """
         return self.stored.outline.link_classes().take(self.link_ids(camera, t))
 
     @property
     def classes(self) -> list[str]:
+        """The class names, indexed by the ids of `semantics`. The first is "", for nothing."""
         return self.stored.outline.classes
 
     def mask(self, camera: str, t: int, entity: str, amodal: bool = False) -> Array:
-        """(H, W) bool: where an entity is visible, or with `amodal` where it would be if it were alone."""
+        """Read an entity's mask.
+
+        Args:
+            camera: The camera's name.
+            t: The row.
+            entity: An entity's name or a role.
+            amodal: Include the occluded parts, as if the entity were alone.
+
+        Returns:
+            The mask, (H, W) bool.
+        """
         if amodal:
             return self.depth(camera, t, entity) > 0
         wanted = np.isin(self.stored.outline.link_entities(), [member.id for member in self._members(entity)])
         return wanted.take(self.link_ids(camera, t))
 
     def depth(self, camera: str, t: int, entity: str | None = None) -> Array:
-        """(H, W) float32 metres along z, 0 for nothing: of the whole scene, or of an entity as if alone."""
+        """Read a depth image.
+
+        Args:
+            camera: The camera's name.
+            t: The row.
+            entity: A robot, an object or a role, seen as if alone. None is the whole scene.
+
+        Returns:
+            Depth along the camera's z axis in metres, or 0 for nothing, (H, W) float32.
+        """
         members = list(self.entities.values()) if entity is None else self._members(entity)
         names = [depth_label(member.name) for member in members if member.role != "background"]
         if entity in self.entities and not names:
@@ -164,16 +251,31 @@ class Episode:
         return nearest_depth((self._label(camera, t, "depth", name) for name in names), shot)
 
     def noisy_depth(self, camera: str, t: int) -> Array:
-        """(H, W) float32: the whole scene's depth as a real sensor would give it, with 0 in its holes."""
+        """Read the whole scene's depth with simulated sensor noise.
+
+        Args:
+            camera: The camera's name.
+            t: The row.
+
+        Returns:
+            Depth in metres, with 0 in its holes, (H, W) float32.
+        """
         if not (shot := self._need(camera, "depth")).has_noisy_depth:
             advice = "`simstrata render --set effects.depth_noise=0.003` can add it."
             raise InputError(f"Camera {camera!r} has no noisy depth. {advice}")
         return self._label(camera, t, "depth", NOISY_DEPTH).whole(shot)
 
     def normals(self, camera: str, t: int) -> Array:
-        """(H, W, 3) float32: the surface's true unit normal in the camera's frame, facing it; 0 for nothing.
+        """Read the geometric surface normals.
 
-        Unless they were stored, they are drawn from the scene and the poses, which needs the run's assets.
+        If they were not stored, they are rendered from the scene and poses, which needs the run's assets.
+
+        Args:
+            camera: The camera's name.
+            t: The row.
+
+        Returns:
+            Unit normals in the camera's frame and facing it, or 0 for nothing, (H, W, 3) float32.
         """
         shot = self._calibrated(camera)
         if "normals" in shot.layers:
@@ -184,7 +286,15 @@ class Episode:
         return patch.whole(shot)
 
     def flow(self, camera: str, t: int) -> Array:
-        """(H, W, 2) float32: pixels (right, down) to the camera's next frame; 0 on its last."""
+        """Compute the optical flow to the camera's next frame.
+
+        Args:
+            camera: The camera's name.
+            t: The row.
+
+        Returns:
+            Motion in pixels (right, down), (H, W, 2) float32. It is 0 in the last frame.
+        """
         depth, link_ids = self.depth(camera, t), self.link_ids(camera, t)
         row, stride = self._row(t), self._shot(camera).stride
         rows = (row, row + stride if row + stride < len(self) else row)
@@ -194,21 +304,51 @@ class Episode:
         return rigid_flow(depth, link_ids, self.intrinsics(camera), before, after)
 
     def intrinsics(self, camera: str) -> Array:
-        """(3, 3)."""
+        """Return a camera's intrinsics.
+
+        Args:
+            camera: The camera's name.
+
+        Returns:
+            The intrinsic matrix, (3, 3).
+        """
         return self._calibrated(camera).intrinsics
 
     def distortion(self, camera: str) -> Array:
-        """(5,) OpenCV's k1, k2, p1, p2 and k3; zeros for a pinhole."""
+        """Return a camera's lens distortion.
+
+        Args:
+            camera: The camera's name.
+
+        Returns:
+            OpenCV's k1, k2, p1, p2 and k3, (5,). They are zero for a pinhole camera.
+        """
         return np.array(distortion_of(self._calibrated(camera)))
 
     def camera_pose(self, camera: str, t: int) -> Array:
-        """(4, 4) world_from_camera."""
+        """Return a camera's pose in the world.
+
+        Args:
+            camera: The camera's name.
+            t: The row.
+
+        Returns:
+            world_from_camera, (4, 4). The camera's frame has x right, y down and z forward.
+        """
         return self.stored.outline.camera_pose(self._calibrated(camera), self.link_poses(t))
 
     # Other sensors
 
     def scan(self, lidar: str, t: int) -> Scan:
-        """What a LiDAR saw at one of its `rows`."""
+        """Read one LiDAR scan.
+
+        Args:
+            lidar: The LiDAR's name.
+            t: One of its `rows`.
+
+        Returns:
+            The scan's ranges, link ids, ray directions and pose.
+        """
         name, rows = self._sensor_file(lidar, "lidar"), self.rows(lidar)
         if self._row(t) not in rows:
             raise RowError(
@@ -218,7 +358,14 @@ class Episode:
             return read_scan(file, rows.index(self._row(t)))
 
     def imu(self, name: str = "imu") -> ImuTrack:
-        """An IMU's readings, one for each row."""
+        """Read an IMU's data.
+
+        Args:
+            name: The IMU's name.
+
+        Returns:
+            Its readings, one per row.
+        """
         with self.stored.opened(self._sensor_file(name, "imu"), h5py.File) as file:
             return read_imu(file)
 
@@ -235,7 +382,7 @@ class Episode:
 
     @cached_property
     def occupancy(self) -> OccupancyMap:
-        """The map that its mobile robots drove by."""
+        """The occupancy map that the episode's mobile robots navigated by."""
         if self.scene.map is None:
             raise InputError(f"{self.path} has no map. Only the episodes of mobile robots have one.")
         return self.scene.map.load()
@@ -247,54 +394,84 @@ class Episode:
 
     @cached_property
     def links(self) -> dict[str, Link]:
-        """By "entity/link"."""
+        """The scene's links, by their "entity/link" names."""
         return {link.name: link for link in self.stored.outline.links}
 
     @property
     def time(self) -> Array:
-        """(T,) seconds."""
+        """Each row's time in seconds, (T,)."""
         return self._read("time")
 
     def link_poses(self, t: int) -> Array:
-        """(links, 7): every link at one row; link id i is at index i - 1."""
+        """Return the world poses of all links at one row.
+
+        Args:
+            t: The row.
+
+        Returns:
+            Poses as `xyz` and `wxyz`, (links, 7). Link id i is at index i - 1.
+        """
         scene = self.stored.outline
         poses = scene.link_poses()
         poses[[link.id - 1 for link in scene.moving_links]] = self._read("poses", self._row(t))
         return poses
 
     def pose(self, name: str) -> Array:
-        """(T, 7) xyz and wxyz of an entity, or of "entity/link"."""
+        """Return the world pose of an entity or a link over time.
+
+        Args:
+            name: An entity's name, or "entity/link".
+
+        Returns:
+            Poses as `xyz` and `wxyz`, (T, 7).
+        """
         return self._of_link("poses", name, self.stored.outline.link(name).pose)
 
     def velocity(self, name: str) -> Array:
-        """(T, 6) linear, then angular, in the world's frame, of an entity or of "entity/link"."""
+        """Return the velocity of an entity or a link over time.
+
+        Args:
+            name: An entity's name, or "entity/link".
+
+        Returns:
+            Linear, then angular velocity in the world frame, (T, 6).
+        """
         return self._of_link("velocities", name, (0.0,) * 6)
 
     @property
     def joint_names(self) -> list[str]:
+        """The "entity/joint" name of each column of `joint_positions` and `joint_velocities`."""
         return [joint.name for joint in self.stored.outline.joints]
 
     @property
     def joint_positions(self) -> Array:
-        """(T, joints), for every hinge and slide."""
+        """The positions of all hinge and slide joints, (T, joints)."""
         return self._read("joint_positions")
 
     @property
     def joint_velocities(self) -> Array:
+        """The velocities of all hinge and slide joints, (T, joints)."""
         return self._read("joint_velocities")
 
     @cached_property
     def state(self) -> Array:
-        """(T, n): all robots' state, side by side."""
+        """The states of all robots, concatenated, (T, n)."""
         return self._of_robots("state")
 
     @cached_property
     def actions(self) -> Array:
-        """(T, n): all robots' actions, side by side."""
+        """The actions of all robots, concatenated, (T, n)."""
         return self._of_robots("actions")
 
     def robot(self, name: str) -> RobotTrack:
-        """One robot's state and actions."""
+        """Read one robot's data.
+
+        Args:
+            name: The robot's name.
+
+        Returns:
+            Its states and actions, with their columns' names and units.
+        """
         robots = {robot.name: robot for robot in self.stored.outline.robots}
         if name not in robots:
             raise unknown("robot", name, robots)
@@ -310,27 +487,44 @@ class Episode:
         )
 
     def contacts(self) -> pa.Table:
-        """One row a contact point: frame, entity_a, body_a, entity_b, body_b, position, normal, force."""
+        """Read the contact points of all rows.
+
+        Returns:
+            A table of points with the columns frame, entity_a, body_a, entity_b, body_b, position, normal and
+                force.
+        """
         return self.stored.contacts()
 
     def step_contacts(self) -> pa.Table | None:
-        """One row for each contact patch in each physics step. None if the episode does not store them."""
+        """Read the contacts of every physics step.
+
+        Returns:
+            A table with one entry per contact patch per step, or None if the episode does not store them.
+        """
         with self.stored.trajectory() as file:
             return contact_table(self.stored.outline, file["steps/contacts"][:]) if "steps" in file else None
 
     @cached_property
     def channels(self) -> dict[str, Array]:
-        """Numbers or text for each row, such as the current `subtask`."""
+        """Extra numbers or text for each row, by name, such as the current `subtask`."""
         with self.stored.trajectory() as file:
             return {name: read_channel(dataset) for name, dataset in file["channels"].items()}
 
     @cached_property
     def events(self) -> list[Event]:
+        """The recorded events, each with its row, name and text."""
         with self.stored.trajectory() as file:
             return read_events(file)
 
     def engine_state(self, t: int) -> Array:
-        """What `simstrata.restart` gives to the engine."""
+        """Return the physics engine's saved state, which `simstrata.restart` restores.
+
+        Args:
+            t: The row.
+
+        Returns:
+            The state vector, in the engine's own layout.
+        """
         return self._read("engine_state", self._row(t))
 
     def _read(self, name: str, where: Any = slice(None)) -> Array:

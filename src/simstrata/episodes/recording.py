@@ -1,4 +1,4 @@
-"""What a rollout records: state only, one row per instant."""
+"""The recording of a rollout: state without images, with one row per recorded timestep."""
 
 import math
 import tempfile
@@ -21,14 +21,14 @@ CONTACT = np.dtype(
         ("link_b", "u2"),
         ("position", "f8", (3,)),
         ("normal", "f8", (3,)),  # From b towards a.
-        ("force", "f8", (3,)),  # On a from b, in the world's frame, with friction.
+        ("force", "f8", (3,)),  # The force on a from b, including friction, in the world frame.
     ]
 )
 
 STEP_CONTACT = np.dtype(
     [
         ("frame", "i4"),  # The row that the step leads up to.
-        ("step", "i4"),  # Counted from the row before.
+        ("step", "i4"),  # Counted from the previous row.
         ("link_a", "u2"),
         ("link_b", "u2"),
         ("normal", "f4", (3,)),
@@ -38,10 +38,10 @@ STEP_CONTACT = np.dtype(
 """A contact patch in one physics step: points of two links that share a normal, with their forces summed."""
 
 SERIES = ("time", "poses", "velocities", "joint_positions", "joint_velocities", "engine_state")
-"""The fields of a recording that have one entry a row."""
+"""The fields of a recording that have one entry per row."""
 
 END = "end"
-"""The event in which a driver says why it ended."""
+"""The name of the event in which a driver reports why it ended."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Steps:
 
     @staticmethod
     def joined(parts: "Sequence[Steps]") -> "Steps":
-        """One after the other."""
+        """Concatenate consecutive `Steps`, renumbering their steps."""
         if len(parts) == 1:
             return parts[0]
         contacts = np.empty(sum(len(part.contacts) for part in parts), STEP_CONTACT)
@@ -70,7 +70,7 @@ class Steps:
 
     @staticmethod
     def single(points: Array) -> "Steps":
-        """One step, from records of type `CONTACT`."""
+        """Make a single step from records of type `CONTACT`."""
         contacts = np.zeros(len(points), STEP_CONTACT)
         for name in ("link_a", "link_b", "normal", "force"):
             contacts[name] = points[name]
@@ -79,32 +79,34 @@ class Steps:
 
 @dataclass(frozen=True)
 class Row:
-    """A world at one instant."""
+    """The state of a world at one recorded timestep."""
 
     time: float
     poses: Array
-    """(links, 7), for every link of the scene."""
+    """The world poses of all the scene's links, (links, 7)."""
     velocities: Array
-    """(links, 6): linear, of the link's origin, then angular, both in the world's frame."""
+    """Link velocities in the world frame, (links, 6): linear, of the link's origin, then angular."""
     joint_positions: Array
     joint_velocities: Array
     contacts: Array
-    """Records of type `CONTACT`."""
+    """The contact points, as records of type `CONTACT`."""
     engine_state: Array
-    """What the engine needs to go on from here: exactly, if it `restores_exactly`."""
+    """The state from which the engine can continue. It does so exactly if it `restores_exactly`."""
     fault: str | None = None
-    """The engine's own complaint about the step that led here."""
+    """The problem that the engine reported in the step that led to this row, if any."""
     steps: Steps | None = None
-    """The physics steps since the row before. None if they are not known."""
+    """The contacts of the physics steps since the previous row. None if they are unknown."""
 
     @cached_property
     def all_contacts(self) -> Steps:
-        """The contacts of each step since the row before, and then the row's own as one more step."""
+        """The contacts of each step since the previous row, followed by this row's own as one more step."""
         own = Steps.single(self.contacts)
         return own if self.steps is None else Steps.joined([self.steps, own])
 
 
 class Event(NamedTuple):
+    """A named event at one row of a recording, with a text."""
+
     row: int
     name: str
     text: str
@@ -121,12 +123,12 @@ class Series(Protocol):
 
 
 def slabs(series: Series, rows: int = 1024) -> Iterator[tuple[int, Array]]:
-    """A series in pieces, each with the index of its first row."""
+    """Yield a series in chunks of `rows` rows, each with the index of its first row."""
     return ((start, series[start : start + rows]) for start in range(0, series.shape[0], rows))
 
 
 class Spool:
-    """A growing array that moves to a temporary file once it is large, so that memory stays flat."""
+    """An appendable array that moves to a temporary file once it is large, to keep memory use bounded."""
 
     def __init__(self, example: Array) -> None:
         self.dtype, self.shape = example.dtype, (0, *example.shape[1:])
@@ -151,34 +153,34 @@ class Spool:
 
 @dataclass(frozen=True)
 class Recording:
-    """Row t holds what was observed at `time[t]`, and the action taken from it."""
+    """A scene and its time series. Row t holds the observation at `time[t]` and the action taken from it."""
 
     scene: Scene
     fps: int
     time: Series
     poses: Series
-    """(T, moving links, 7)."""
+    """The world poses of the moving links, (T, moving links, 7)."""
     velocities: Series
     joint_positions: Series
     joint_velocities: Series
     engine_state: Series
     contacts: Series
     states: dict[str, Series]
-    """By robot."""
+    """Each robot's states, by the robot's name."""
     actions: dict[str, Series]
     channels: dict[str, Array] = field(default_factory=dict)
-    """Numbers or text for each row: what poses cannot say."""
+    """Extra numbers or text for each row, for what poses do not capture."""
     events: list[Event] = field(default_factory=list)
     step_counts: Series | None = None
-    """(T,): how many physics steps led to each row. None if only the rows' own contacts are known."""
+    """The number of physics steps that led to each row, (T,). None if only the rows' contacts are known."""
     step_contacts: Series | None = None
-    """Records of type `STEP_CONTACT`, in order."""
+    """The contacts of all physics steps in order, as records of type `STEP_CONTACT`."""
 
     def __len__(self) -> int:
         return self.time.shape[0]
 
     def link_poses(self) -> Iterator[Array]:
-        """Each row's poses (links, 7), with those of fixed links filled in."""
+        """Yield each row's poses (links, 7), including those of fixed links."""
         poses, moving = self.scene.link_poses(), [link.id - 1 for link in self.scene.moving_links]
         for _, slab in slabs(self.poses):
             for row in slab:
@@ -187,7 +189,7 @@ class Recording:
                 yield poses
 
     def rows(self) -> Iterator[Row]:
-        """The rows as the gates saw them."""
+        """Yield each `Row` as the gates saw it during the rollout."""
         scene, contacts = self.scene, self.contacts[:]
         moving = [link.id - 1 for link in scene.moving_links]
         starts = np.searchsorted(contacts["frame"], np.arange(len(self) + 1))
@@ -200,7 +202,7 @@ class Recording:
             yield Row(time, all_poses, all_velocities, positions, speeds, own, state, steps=next(steps))
 
     def _steps(self) -> Iterator[Steps | None]:
-        """Each row's. Their contacts are read in slabs, so that memory stays flat."""
+        """Yield each row's physics steps, reading contacts in chunks to keep memory use bounded."""
         if self.step_counts is None or self.step_contacts is None:
             yield from repeat(None, len(self))
             return
@@ -217,7 +219,7 @@ class Recording:
 
 
 class Recorder:
-    """Gathers rows into a recording."""
+    """Collects rows into a `Recording`."""
 
     def __init__(self, scene: Scene, fps: int) -> None:
         self._scene, self._fps = scene, fps
@@ -230,7 +232,7 @@ class Recorder:
     def add(
         self, row: Row, states: dict[str, Array], actions: dict[str, Array], channels: dict[str, Any]
     ) -> None:
-        """Add a row. A channel keeps its value until it is given another, and is blank before its first."""
+        """Append a row. A channel repeats its last value if given none, and is blank before its first."""
         for name in SERIES:
             value = np.asarray(getattr(row, name), dtype=np.float64)
             self._extend(name, "", (value[self._moving] if name in ("poses", "velocities") else value)[None])
@@ -252,6 +254,7 @@ class Recorder:
         self.length += 1
 
     def finish(self) -> Recording:
+        """Return the recording of the rows added so far."""
         robots = [robot.name for robot in self._scene.robots]
         return Recording(
             scene=self._scene,

@@ -1,4 +1,4 @@
-"""`scene.json`, and the meshes and textures that a run stores once, by content hash."""
+"""Reading and writing `scene.json`, and the meshes and textures that a run stores once, by checksum."""
 
 from pathlib import Path
 from typing import Any
@@ -18,10 +18,12 @@ _SUFFIXES = {Mesh: ".npz", Texture: ".png"}
 
 
 def asset_file(asset: Mesh | Texture) -> str:
+    """Return the file name of a mesh or texture in a run's assets."""
     return asset.digest + _SUFFIXES[type(asset)]
 
 
 def write_scene(scene: Scene, path: Path, assets: Path) -> None:
+    """Write a scene to `path`, and its meshes and textures to `assets` unless they are already there."""
     assets.mkdir(exist_ok=True)
     for asset in scene.assets():
         target = assets / asset_file(asset)
@@ -44,7 +46,7 @@ def write_scene(scene: Scene, path: Path, assets: Path) -> None:
 
 
 def read_scene(path: Path, assets: Path | None) -> Scene:
-    """A stored scene. Without `assets`, its shapes, sky and map are left out, which is quick."""
+    """Read a stored scene. Without `assets`, its shapes, environment and map are left out, which is fast."""
 
     def load(kind: type[Mesh | Texture], digest: str) -> Mesh | Texture:
         assert assets is not None
@@ -63,7 +65,7 @@ def read_scene(path: Path, assets: Path | None) -> Scene:
 
 
 def check_asset(path: Path) -> None:
-    """Raise unless a file in a run's assets has the hash in its name."""
+    """Raise `DamagedDataError` unless a file in a run's assets matches the checksum in its name."""
     with reading(path):
         if path.suffix != PANORAMA:
             read_asset(path)
@@ -72,7 +74,7 @@ def check_asset(path: Path) -> None:
 
 
 def read_asset(path: Path) -> Mesh | Texture:
-    """A mesh or texture, checked against the hash in its name."""
+    """Read a mesh or texture, and verify it against the checksum in its name."""
     return _read_asset(path, path.stat().st_mtime_ns)
 
 

@@ -1,4 +1,4 @@
-"""`sensors/<name>.h5`: what a LiDAR or an IMU read in a recording."""
+"""Simulating LiDAR and IMU readings from a recording, and storing them in `sensors/<name>.h5`."""
 
 import zlib
 from collections.abc import Callable, Sequence
@@ -18,37 +18,46 @@ from simstrata.scene.sensors import Imu, Lidar
 
 GRAVITY = (0.0, 0.0, -9.81)
 _STREAM = 1 << 17
-"""Apart from the streams of worlds, drivers and randomising."""
+"""The random stream of sensor noise. It differs from those of worlds, drivers and randomisation."""
 
 
 @dataclass(frozen=True)
 class Scan:
-    """One turn of a LiDAR. Arrays are (beams, samples), and 0 where nothing came back."""
+    """One LiDAR scan. Arrays are (beams, samples), and 0 where there was no return."""
 
     ranges: Array
-    """float32 metres."""
+    """Ranges in metres, float32."""
     link_ids: Array
     directions: Array
-    """(beams, samples, 3) unit vectors in the sensor's frame: x forward, y left, z up."""
+    """Unit ray directions (beams, samples, 3) in the sensor's frame: x forward, y left, z up."""
     pose: Array
-    """(4, 4) world_from_sensor."""
+    """The sensor's pose in the world, (4, 4)."""
 
     def points(self, world: bool = True) -> Array:
-        """(N, 3): the returns in the world's frame, or in the sensor's."""
+        """Return the scan as a point cloud.
+
+        Args:
+            world: Use the world frame. Otherwise the points are in the sensor's frame.
+
+        Returns:
+            One point per return, (N, 3).
+        """
         points: Array = (self.directions * self.ranges[..., None])[self.ranges > 0]
         return points @ self.pose[:3, :3].T + self.pose[:3, 3] if world else points
 
 
 @dataclass(frozen=True)
 class ImuTrack:
-    """Each reading is the mean since the row before, in the sensor's frame at that earlier row."""
+    """An IMU's readings. Each is the mean since the previous row, in the sensor's frame at that earlier
+    row.
+    """
 
     angular_velocity: Array
-    """(T, 3) rad/s."""
+    """The gyroscope's readings in rad/s, (T, 3)."""
     linear_acceleration: Array
-    """(T, 3) m/s². At rest it points up, against gravity."""
+    """The accelerometer's readings in m/s², (T, 3). At rest they point up, against gravity."""
     poses: Array
-    """(T, 7): the true world_from_sensor."""
+    """The sensor's ground-truth poses in the world, (T, 7)."""
 
 
 def write_sensors(
@@ -58,7 +67,7 @@ def write_sensors(
     key: Sequence[int],
     on_row: Callable[[], None],
 ) -> None:
-    """Noise is a function of `key` and the sensor's name."""
+    """Simulate each sensor and write its file. Its noise is seeded by `key` and the sensor's name."""
     for sensor in sensors:
         path = folder / layout.sensor_file(sensor.name)
         path.parent.mkdir(exist_ok=True)
@@ -126,7 +135,7 @@ def _write_imu(file: h5py.File, recording: Recording, imu: Imu, rng: np.random.G
 
 
 def _of_link(recording: Recording, series: Series, name: str) -> Array:
-    """A link's column of the poses or the velocities."""
+    """Return one link's values over time, from the recording's poses or velocities."""
     link = recording.scene.link(name)
     if not link.moving:
         return np.tile(link.pose if series is recording.poses else np.zeros(6), (len(recording), 1))

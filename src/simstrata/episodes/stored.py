@@ -38,12 +38,12 @@ class _Handles:
                 handle.close()
 
     def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
-        if not exiting():  # At exit, the libraries may have gone.
+        if not exiting():  # At exit, the libraries may already be unloaded.
             self.close()
 
 
 class StoredEpisode:
-    """Opens files when they are first needed, separately in each process and thread."""
+    """An episode's files, opened on first use and separately in each process and thread."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.meta = path, read_meta(path)
@@ -58,7 +58,7 @@ class StoredEpisode:
         self._local = threading.local()
 
     def file(self, name: str) -> Path:
-        """The path of a file that is as long as it was written."""
+        """Return the path of one of the episode's files, after checking that it has the recorded size."""
         path = self.path / name
         if name not in self.meta.files:
             raise DamagedDataError(f"{self.path / layout.META} does not list {name}.")
@@ -70,7 +70,7 @@ class StoredEpisode:
         return path
 
     def verify(self, name: str) -> None:
-        """Read a whole file, and check it against its checksum."""
+        """Read a whole file, and raise `DamagedDataError` if its checksum differs."""
         path = self.file(name)
         with reading(path):
             if sha256(path) != self.meta.files[name].sha256:
@@ -93,7 +93,7 @@ class StoredEpisode:
         return Path(os.path.normpath(self.path.resolve() / self.meta.assets))
 
     def private(self, key: str, make: Callable[[], T]) -> T:
-        """Something that this thread makes once and shares with no other."""
+        """Return the object cached under `key` for this thread alone, calling `make` on first use."""
         handles = getattr(self._local, "handles", None)
         if handles is None or handles.process != os.getpid():
             handles = self._local.handles = _Handles()
@@ -104,29 +104,34 @@ class StoredEpisode:
 
     @contextmanager
     def opened(self, name: str, opener: Callable[[Path], T]) -> Iterator[T]:
-        """A file, kept open afterwards. Errors inside the block are reported as damage to it."""
+        """Yield an open file, which stays open afterwards. Errors in the block are reported as damage to
+        it.
+        """
         with reading(self.path / name):
             yield self.private(name, lambda: opener(self.file(name)))
 
     def trajectory(self) -> Any:
+        """Return a context manager that yields the open `trajectory.h5`."""
         # With h5py's default locking: HDF5 refuses any other while the user's own code has the file open.
         return self.opened(layout.TRAJECTORY, h5py.File)
 
     def contacts(self) -> Any:
+        """Read the table of contact points."""
         with reading(self.path / layout.CONTACTS):
             return read_contacts(self.file(layout.CONTACTS))
 
     @cached_property
     def outline(self) -> Scene:
-        """The scene without its shapes, which needs no assets."""
+        """The scene without its shapes, which can be read without the run's assets."""
         return read_scene(self.file(layout.SCENE), None)
 
     @cached_property
     def scene(self) -> Scene:
+        """The full scene, with meshes and textures from the run's assets."""
         return read_scene(self.file(layout.SCENE), self.assets)
 
     def recording(self) -> Recording:
-        """The recording, valid until this is closed."""
+        """Return the recording, which reads from open files and so is valid until `close`."""
         scene, contacts = self.scene, self.contacts()
         with self.trajectory() as file:
             return read_recording(file, contacts, scene, self.meta.fps)

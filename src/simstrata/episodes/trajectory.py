@@ -1,4 +1,4 @@
-"""`trajectory.h5` and `contacts.parquet`: a recording on disk."""
+"""Reading and writing a recording as `trajectory.h5` and `contacts.parquet`."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -19,7 +19,7 @@ from simstrata.scene.imaging import distortion_of
 
 _TEXT = h5py.string_dtype()
 _COMPRESSED = {"chunks": (1024,), "maxshape": (None,), "shuffle": True, "compression": 1}
-"""With gzip, in chunks of one slab."""
+"""Dataset options for gzip, with chunks of the size that `slabs` yields."""
 _VECTORS = ("position", "normal", "force")
 _NAMES = ("entity_a", "body_a", "entity_b", "body_b")
 _CONTACTS = pa.schema(
@@ -32,6 +32,7 @@ _CONTACTS = pa.schema(
 
 
 def write_trajectory(path: Path, recording: Recording, shots: Sequence[Shot]) -> None:
+    """Write a recording's series, camera poses, channels and events to an HDF5 file."""
     scene = recording.scene
     with closing(NewHdf5(path)) as new:
         file = new.root
@@ -80,13 +81,14 @@ def _write_camera(group: h5py.Group, recording: Recording, shot: Shot) -> None:
 
 
 def write_contacts(path: Path, recording: Recording) -> None:
+    """Write a recording's contact points to a Parquet file."""
     with path.open("wb") as file, pq.ParquetWriter(file, _CONTACTS, compression="zstd") as writer:
         for _, slab in slabs(recording.contacts, 1 << 16):
             writer.write_table(contact_table(recording.scene, slab).cast(_CONTACTS))
 
 
 def contact_table(scene: Scene, contacts: Array) -> pa.Table:
-    """Records of type `CONTACT` or `STEP_CONTACT`, with names in place of their link ids."""
+    """Convert `CONTACT` or `STEP_CONTACT` records to a table with names in place of link ids."""
     entities = pa.array(["", *(link.entity for link in scene.links)])
     bodies = pa.array(["", *(link.name.partition("/")[2] for link in scene.links)])
     columns = {}
@@ -117,7 +119,7 @@ def read_events(file: h5py.File) -> list[Event]:
 
 
 def read_recording(file: h5py.File, table: pa.Table, scene: Scene, fps: int) -> Recording:
-    """A recording whose series stay in the open `file`."""
+    """Build a `Recording` whose series are read lazily from the open `file`."""
     ids, contacts = {link.name: link.id for link in scene.links}, np.zeros(len(table), dtype=CONTACT)
     contacts["frame"] = table["frame"]
     for side in "ab":

@@ -1,4 +1,4 @@
-"""Checking stored episodes."""
+"""Validation of stored episodes and runs."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -32,25 +32,39 @@ from simstrata.render import COLOR_LAYERS
 
 @dataclass(frozen=True)
 class Fault:
+    """One problem that validation found."""
+
     path: Path
-    """The episode or run."""
+    """The episode or run that has the problem."""
     message: str
 
 
 @dataclass(frozen=True)
 class Validation:
+    """The result of validation: the number of episodes checked, and the faults found."""
+
     n_episodes: int
     faults: list[Fault]
 
     @property
     def ok(self) -> bool:
+        """Whether no faults were found."""
         return not self.faults
 
 
 def validate(
     path: str | Path, quick: bool = False, progress: Callable[[int, int], None] = lambda done, total: None
 ) -> Validation:
-    """Check every episode at or below a path. `quick` checks files and frame counts, but no pictures."""
+    """Validate every episode at or below a path.
+
+    Args:
+        path: An episode, a run, or a folder above runs.
+        quick: Check files and frame counts, but not the content of images.
+        progress: Called with the number of episodes done and the total.
+
+    Returns:
+        The number of episodes and their faults.
+    """
     runs = find_runs(path)
     total, done, faults = sum(map(len, runs.values())), 0, []
     for run, episodes in runs.items():
@@ -86,7 +100,7 @@ def _check_run(run: Path, episodes: list[Path]) -> Iterator[str]:
 
 
 def _check_membership(job: dict[str, Any], episodes: list[Path]) -> Iterator[str]:
-    """Each episode must be of the run's job, and no other's copy."""
+    """Yield a message for each episode that is from another job, or is a copy of another episode."""
     seen: dict[int | str, Path] = {}
     for path in episodes:
         try:
@@ -102,7 +116,7 @@ def _check_membership(job: dict[str, Any], episodes: list[Path]) -> Iterator[str
 
 
 def _check_episode(path: Path, quick: bool) -> Iterator[str]:
-    """Each stage runs only if those before it found nothing, so one fault gives one message."""
+    """Yield an episode's faults. It stops after the first stage that fails, so a fault is reported once."""
     with open_episode(path) as episode:
         stages = [_check_files, _check_rows, _check_cameras, _check_frame_counts]
         pictures = check_pictures if episode.stored.meta.has_scene else _check_decoding
@@ -155,7 +169,7 @@ def _check_rows(episode: Episode) -> Iterator[str]:
 
 
 def _check_cameras(episode: Episode) -> Iterator[str]:
-    """The copies in `trajectory.h5`, which other tools read, against what the reader derives."""
+    """Compare the camera data in `trajectory.h5`, which other tools read, with what the reader derives."""
     for camera in (name for name, shot in episode.stored.meta.cameras.items() if shot.calibrated):
         with episode.stored.trajectory() as file:
             stored, rows = file[f"cameras/{camera}"], sorted({0, len(episode) // 2, len(episode) - 1})
@@ -177,7 +191,7 @@ def _check_frame_counts(episode: Episode) -> Iterator[str]:
 
 
 def _check_decoding(episode: Episode) -> Iterator[str]:
-    """An imported episode has no scene to hold its pictures against."""
+    """Check that every frame decodes at the right size. An import has no scene to compare images with."""
     for camera, shot in episode.stored.meta.cameras.items():
         if {episode.rgb(camera, row).shape for row in episode.rows(camera)} != {(shot.height, shot.width, 3)}:
             yield f"The video of camera {camera!r} has the wrong size."

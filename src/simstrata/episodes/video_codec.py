@@ -1,4 +1,4 @@
-"""What all stored videos share."""
+"""The H.264 settings that all stored videos share."""
 
 from fractions import Fraction
 from pathlib import Path
@@ -8,15 +8,15 @@ import av
 from av.video.reformatter import Interpolation
 
 GROUP = 10
-"""Frames from one keyframe to the next."""
+"""The keyframe interval (GOP size), in frames."""
 EXACT_COLORS = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
-"""For converting between RGB and YUV. FFmpeg's default darkens by a level or two."""
+"""The flags for converting between RGB and YUV. FFmpeg's default darkens by a level or two."""
 
 _BT601, _BT709, _SRGB, _LIMITED = 6, 1, 13, 1  # FFmpeg's numbers for the colour tags.
 
 
 def open_h264(path: Path, size: tuple[int, int], rate: Fraction, **quality: str) -> tuple[Any, Any]:
-    """A new MP4 file and its stream, which has no B-frames and gives each frame's packet at once."""
+    """Create an MP4 file, and return it with its stream, which has no B-frames and no encoding delay."""
     container = av.open(str(path.absolute()), "w", format="mp4")
     options = quality | {"tune": "zerolatency", "x264-params": f"keyint={GROUP}:scenecut=0"}
     stream: Any = container.add_stream("libx264", rate=rate, options=options)

@@ -1,4 +1,4 @@
-"""Reading frames of a video by number."""
+"""Random access to the frames of a video."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,11 +11,11 @@ from simstrata.episodes.video_codec import EXACT_COLORS
 from simstrata.geometry.poses import Array
 
 SEEK_BEYOND = 6
-"""A frame more than this far ahead is reached sooner from its own keyframe."""
+"""The most frames to decode forwards. Beyond that, seeking to a keyframe is faster."""
 
 
 class VideoReader:
-    """Decodes on the calling thread alone, so a forked process can safely discard it."""
+    """Reads video frames by index. It starts no threads, so a forked process can safely discard it."""
 
     def __init__(self, path: Path) -> None:
         self._container = av.open(str(path.absolute()), format="mp4")
@@ -31,7 +31,7 @@ class VideoReader:
         return int(self._stream.frames)
 
     def read(self, index: int) -> Array:
-        """(H, W, 3) uint8."""
+        """Decode one frame as an RGB image, (H, W, 3) uint8."""
         last, self._last = self._last, None  # If decoding fails, the next read seeks.
         if last is None or not 0 <= index - last[0] <= SEEK_BEYOND:
             self._container.seek(round(index * self._ticks), stream=self._stream)

@@ -14,10 +14,10 @@ from simstrata.render.frames import STATS_SPACING, VideoPatch
 
 
 class VideoWriter:
-    """Encodes patches. A group of frames that repeats the last group's still picture is copied."""
+    """Encodes colour patches as a video. While the image is static, the last GOP is copied, not encoded."""
 
     def __init__(self, path: Path, width: int, height: int, rate: Fraction) -> None:
-        # A constant quantiser spares the encoder a look at each frame: a quarter of its time.
+        # A constant quantiser saves the encoder from analysing each frame, which is a quarter of its time.
         self._container, self._stream = open_h264(path, (width, height), rate, preset="ultrafast", qp="18")
         self._tick = 1 / rate
         self._frame = av.VideoFrame(width, height, "yuv420p")  # Its rows are padded to 16 bytes or more.
@@ -27,10 +27,10 @@ class VideoWriter:
         self._patch: Patch | VideoPatch | None = None
         self._patch_counts = np.zeros((3, 256), dtype=np.int64)
         self._group: list[bytes] = []
-        """The packets of the current group, for as long as it has shown one picture."""
+        """The packets of the current GOP, for as long as it has shown a single image."""
         self._held = self._written = 0
         self.counts = np.zeros((3, 256), dtype=np.int64)
-        """How often each level of red, green and blue was seen."""
+        """Histograms (3, 256) of the red, green and blue levels of all frames."""
 
     def add(self, patch: Patch | VideoPatch) -> None:
         if patch is not self._patch:
@@ -70,7 +70,7 @@ class VideoWriter:
         self._patch_counts[:, 0] += self._samples - self._patch_counts.sum(1)
 
     def _release(self) -> None:
-        """Write the held frames. Only a whole group can be copied; the encoder counts on that."""
+        """Write the deferred frames. Only a whole GOP can be copied, as the encoder relies on that."""
         held, self._held = self._held, 0
         if held == GROUP:
             for data in self._group:

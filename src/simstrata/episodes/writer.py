@@ -1,4 +1,4 @@
-"""Writing an episode: a recording, and what its cameras see."""
+"""Writing an episode: its recording, rendered images and sensor readings."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -34,10 +34,10 @@ def write_episode(
     on_row: Callable[[], None] = lambda: None,
     sensors: Sequence[Sensor] = (),
 ) -> None:
-    """Fill a new folder. Give it a temporary name and rename it afterwards, so that it appears whole.
+    """Write an episode into a new folder. For atomicity, pass a temporary name and rename it afterwards.
 
-    Frames are written as they are rendered, so memory does not grow with the episode. The videos of
-    imported cameras must be in the folder already.
+    Frames are written as they are rendered, so memory does not grow with the episode. The videos of imported
+    cameras must be in the folder already.
     """
     (folder / layout.CONTACTS).parent.mkdir(parents=True)
     write_scene(recording.scene, folder / layout.SCENE, assets)
@@ -89,7 +89,7 @@ def _frames(
     key: Sequence[int],
     on_row: Callable[[], None],
 ) -> Iterator[Frame]:
-    """In order. A card draws the next while one is being written."""
+    """Yield the rendered frames in order. A GPU renders the next frame while one is being written."""
     begun: deque[Callable[[], Frame]] = deque()
     before = None
     for row, (poses, after) in enumerate(pairwise(chain(recording.link_poses(), [None]))):

@@ -1,4 +1,4 @@
-"""The one way in which commands write into a folder.
+"""Safe writing of output files. Every command writes into its folders through this package.
 
 A command deletes or replaces only the files that its manifest proves it wrote. Any other file survives, or
 the command refuses and names it.

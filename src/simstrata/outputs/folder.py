@@ -14,13 +14,13 @@ from simstrata.outputs.proofs import COPIES, is_replaceable, keep_copy, refusal
 
 
 class OutputFolder:
-    """One command's files in a folder. Each appears whole or not at all.
+    """Writes one command's files into a folder, each atomically, and records them in its manifest.
 
     Args:
         path: The folder.
         command: The name of the manifest. One command never replaces another's files.
-        aside: For files without which the command cannot go on: a subfolder that takes those that were
-            changed. Without it, a changed file is refused.
+        aside: A subfolder into which changed files are backed up before they are replaced, for files that the
+            command cannot do without. If it is None, a changed file is refused.
     """
 
     def __init__(self, path: Path, command: str, aside: str | None = None) -> None:
@@ -29,19 +29,19 @@ class OutputFolder:
         self._aside = aside
 
     def check(self, *names: str) -> None:
-        """Refuse, before any work is done, names that are taken by files which the manifest does not list."""
+        """Raise `InputError`, before any work is done, if a name is taken by a file not in the manifest."""
         if taken := [n for n in names if n not in self.manifest and os.path.lexists(self.path / n)]:
             raise refusal(self.manifest, taken)
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
-        """Gives a temporary path to write to, which becomes the file `name` if all goes well."""
+        """Yield a temporary path to write to, which becomes the file `name` if the block succeeds."""
         with self.writing_all(name) as (temporary,):
             yield temporary
 
     @contextmanager
     def writing_all(self, *names: str) -> Iterator[list[Path]]:
-        """`writing`, for files that belong together. If one is refused, none is replaced."""
+        """Yield temporary paths for files that belong together. If one is refused, none is replaced."""
         with ExitStack() as stack:
             temporaries = [stack.enter_context(atomically(self.path / name)) for name in names]
             yield temporaries
@@ -59,7 +59,7 @@ class OutputFolder:
         self.write_text(name, json_text(value))
 
     def remove(self, name: str) -> None:
-        """Delete a file if it is as the command wrote it. Any other stays."""
+        """Delete a file if it is exactly as the command wrote it, and otherwise leave it."""
         if self.manifest.proves(name):
             (self.path / name).unlink()
             self.manifest.add(name, None)
@@ -83,7 +83,7 @@ class OutputFolder:
 
 
 def adopt(folder: Path, command: str, names: Iterable[str]) -> None:
-    """Store that a command wrote these files without a manifest, unless the folder has one by now."""
+    """Record files that a command wrote before it kept a manifest, unless the folder has one by now."""
     manifest = Manifest.read(folder, command)
     manifest.adopt(names)
     manifest.save()
@@ -91,6 +91,6 @@ def adopt(folder: Path, command: str, names: Iterable[str]) -> None:
 
 @contextmanager
 def output_file(path: Path, command: str) -> Iterator[Path]:
-    """`OutputFolder.writing` for one file, whose folder is made if need be."""
+    """Yield a temporary path for one output file, as `OutputFolder.writing` does, creating its folder."""
     with writing(path.parent), OutputFolder(path.parent, command).writing(path.name) as temporary:
         yield temporary

@@ -11,22 +11,23 @@ from typing import Self
 from simstrata.episodes.files import atomically, sha256
 
 HIDDEN = ".simstrata"
-"""The folder, in each output folder, that holds the manifests."""
+"""The subfolder of each output folder that holds the manifests."""
 UNKNOWN = "unknown"
-"""The checksum of an adopted file."""
+"""The placeholder checksum of an adopted file."""
 _SPARE_LINES = 1000
-"""How many outdated lines a manifest may have before it is written afresh."""
+"""The number of outdated lines beyond which a manifest is compacted."""
 
 
 class Manifest:
-    """`.simstrata/COMMAND.jsonl`: a line is added before a file is replaced, and after one is deleted.
+    """A log of the checksums of the files that a command wrote, in `.simstrata/COMMAND.jsonl`.
 
-    A file's last two checksums both count, so a crash between the line and the replacement loses no proof.
-    A line that cannot be read proves nothing, so damage to a manifest can only keep files from deletion.
+    A line is appended before a file is replaced, and after one is deleted. A file's last two checksums both
+    count, so a crash between the line and the replacement loses no proof. Unreadable lines are ignored, so
+    damage to a manifest can only prevent deletions.
     """
 
     def __init__(self, folder: Path, name: str, checksums: Mapping[str, str]) -> None:
-        """A manifest that the file `name` holds in a format of its own. `read` gives a command's."""
+        """Wrap checksums that the file `name` holds in its own format. For a command's log, use `read`."""
         self.folder = folder
         self.name = name
         self.exists = (folder / name).is_file()
@@ -37,7 +38,7 @@ class Manifest:
 
     @classmethod
     def read(cls, folder: Path, command: str) -> Self:
-        """A command's manifest in a folder. It is empty if there is none."""
+        """Read a command's manifest in a folder, or return an empty one if there is none."""
         manifest = cls(folder, f"{HIDDEN}/{command}.jsonl", {})
         for line in (folder / manifest.name).read_bytes().splitlines() if manifest.exists else ():
             manifest._n_lines += 1
@@ -50,19 +51,20 @@ class Manifest:
         return name in self.checksums
 
     def adopt(self, names: Iterable[str]) -> None:
-        """List files that look like the command's, in a folder that has no manifest.
+        """Add existing files that look like the command's, if the folder has no manifest yet.
 
-        They may be replaced, but a copy of each is kept. The next `save` stores the list.
+        They may then be replaced, but a copy of each is kept. The next `save` stores the list.
         """
         for name in names if not self.exists else ():
             if os.path.lexists(self.folder / name):
                 self.add(name, UNKNOWN)
 
     def is_adopted(self, name: str) -> bool:
+        """Return whether a file was listed by `adopt`, without a checksum."""
         return UNKNOWN in self.checksums.get(name, ())
 
     def proves(self, name: str) -> bool:
-        """Whether a file is byte for byte as the command wrote it."""
+        """Return whether a file is byte for byte as the command wrote it."""
         path = self.folder / name
         if self.checksums.get(name, [UNKNOWN]) == [UNKNOWN] or path.is_symlink() or not path.is_file():
             return False
@@ -73,11 +75,11 @@ class Manifest:
         return self._found[name][1] in self.checksums[name]
 
     def wrote_last(self, name: str, text: str) -> bool:
-        """Whether this is what the command last wrote into a file."""
+        """Return whether `text` is what the command last wrote into the file `name`."""
         return self.checksums.get(name, [])[-1:] == [hashlib.sha256(text.encode()).hexdigest()]
 
     def changed(self) -> list[str]:
-        """The listed files that are missing, or that differ from what was written."""
+        """Return the listed files that are missing, or that differ from what was written."""
         return [
             name
             for name in self.checksums
@@ -85,12 +87,12 @@ class Manifest:
         ]
 
     def add(self, name: str, checksum: str | None) -> None:
-        """List a file that is about to be written, or with None one that was deleted."""
+        """Record the checksum of a file that is about to be written, or None for one that was deleted."""
         self._note(name, checksum)
         self._unsaved.append(_line(name, checksum))
 
     def save(self) -> None:
-        """Put what was added on the disk."""
+        """Write the added entries to the disk."""
         if not self._unsaved:
             return
         path = self.folder / self.name
@@ -116,7 +118,7 @@ class Manifest:
 def _append(path: Path, lines: str) -> None:
     with path.open("a+b") as file:
         size = file.tell()
-        is_cut_short = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"  # By a full disk.
+        is_cut_short = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"  # As after a full disk.
         file.write(b"\n" * is_cut_short + lines.encode())
         file.flush()
         os.fsync(file.fileno())

@@ -1,4 +1,4 @@
-"""Deciding whether a file can go without loss, and keeping or naming those that cannot."""
+"""Checks that a file can be replaced without loss, and backups or errors for files that cannot."""
 
 import os
 import shutil
@@ -10,14 +10,14 @@ from simstrata.errors import InputError
 from simstrata.outputs.manifest import HIDDEN, Manifest
 
 COPIES = f"{HIDDEN}/replaced"
-"""Where an output folder keeps what was replaced without proof."""
+"""The subfolder for backups of files that were replaced without proof that the command wrote them."""
 _BLOCK = 1 << 20
 
 
 def is_replaceable(manifest: Manifest, name: str, successor: Path) -> bool:
-    """Whether nothing is lost if `successor` takes the place of a file.
+    """Return whether `successor` can replace the file `name` without losing anything.
 
-    That holds if the command wrote the file, if the two are equal, or if a listed file is only cut short.
+    It can if the command wrote the file, if the two are equal, or if a listed file is a truncated copy of it.
     """
     path = manifest.folder / name
     if os.path.lexists(successor) and os.path.samestat(path.lstat(), successor.lstat()):
@@ -38,7 +38,7 @@ def _starts_with(whole: Path, start: Path) -> bool:
 
 
 def refusal(manifest: Manifest, names: Sequence[str]) -> InputError:
-    """The error for files that are in a command's way."""
+    """Return the error for files that a command refuses to replace."""
     path = manifest.folder / names[0]
     if names[0] in manifest:
         fault = f"{path} has changed since simstrata wrote it, so it is not replaced."
@@ -54,13 +54,13 @@ def refusal(manifest: Manifest, names: Sequence[str]) -> InputError:
 
 
 def free_name(path: Path) -> Path:
-    """`path`, or else the first of `path.1`, `path.2` and so on that does not exist."""
+    """Return the first of `path`, `path.1`, `path.2` and so on that does not exist."""
     candidates = (path.with_name(f"{path.name}.{number}") if number else path for number in count())
     return next(candidate for candidate in candidates if not os.path.lexists(candidate))
 
 
 def keep_copy(path: Path, place: Path) -> Path:
-    """Keep a file that is about to be replaced, at `place` or the next free name."""
+    """Back up a file at `place`, or at the next free name, and return the backup's path."""
     place.parent.mkdir(parents=True, exist_ok=True)
     place = free_name(place)
     link_or_copy(path, place)
@@ -68,7 +68,7 @@ def keep_copy(path: Path, place: Path) -> Path:
 
 
 def link_or_copy(source: str | Path, target: str | Path) -> None:
-    """Give a file a second name. A symbolic link stays a link."""
+    """Hard-link a file, or copy it if that fails. A symbolic link stays a link."""
     try:
         os.link(source, target, follow_symlinks=False)
     except OSError:  # FAT and many network file systems have no hard links.

@@ -1,4 +1,4 @@
-"""Putting a finished folder, such as a dataset or an episode, in the place of an earlier one."""
+"""Replacing a whole folder, such as a dataset or an episode, with a finished new one."""
 
 import os
 from collections.abc import Iterator
@@ -10,14 +10,14 @@ from simstrata.outputs.proofs import free_name, is_replaceable, link_or_copy
 
 
 class Replacement:
-    """Sorts the files of an old folder by what becomes of them when a new one takes its place.
+    """Decides what happens to each file of an old folder when a new folder replaces it.
 
     A file is deleted if the manifest proves it, or if the new folder has its bytes. An unlisted one moves
     into the new folder if its name is free there. The rest are `conflicts`.
 
     Args:
-        manifest: The old folder's.
-        new: The folder that takes its place.
+        manifest: The old folder's manifest.
+        new: The folder that replaces it.
     """
 
     def __init__(self, manifest: Manifest, new: Path) -> None:
@@ -38,13 +38,13 @@ class Replacement:
                 self.conflicts.append(name)
 
     def carry_over(self) -> None:
-        """Before the folders are swapped, give the new one the foreign files, so that they are never away."""
+        """Link the unlisted files into the new folder before the swap, so that they are never missing."""
         for name in self._foreign:
             (self._new / name).parent.mkdir(parents=True, exist_ok=True)
             link_or_copy(self._manifest.folder / name, self._new / name)
 
     def clear(self, aside: Path) -> None:
-        """After the swap, take the old folder apart, and move its conflicts into `aside`.
+        """After the swap, remove the old folder, and move its conflicts into `aside`.
 
         If this is interrupted, a new `Replacement` finishes it.
         """
@@ -65,7 +65,7 @@ class Replacement:
 
 
 def files_in(folder: Path) -> Iterator[str]:
-    """The relative names of all that is below a folder, other than real subfolders."""
+    """Yield the relative path of every file and symbolic link below a folder."""
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.is_dir(follow_symlinks=False):
             yield from (f"{entry.name}/{name}" for name in files_in(Path(entry.path)))
