@@ -1,4 +1,4 @@
-"""Whether episodes mean the same by their numbers and images, so that one dataset can hold them."""
+"""Checks that episodes have the same controller, units and camera effects, so that they can be joined."""
 
 import json
 from collections import defaultdict
@@ -19,27 +19,27 @@ from simstrata.formats.units import MEANINGS, SO101_UNITS, Units, is_so101, tell
 
 @dataclass(frozen=True)
 class Meaning:
-    """What is known of one episode."""
+    """What is known of how to interpret one episode of a dataset."""
 
     conventions: Conventions
     views: Mapping[str, str] = field(default_factory=dict)
-    """By camera, its `view_digest`. Only simulated episodes have them."""
+    """The `view_digest` of each camera. Only simulated episodes have them."""
     is_unclear: bool = False
-    """Whether simstrata wrote it for an SO-101, in units that cannot be told."""
+    """Whether simstrata wrote it for an SO-101, in units that cannot be inferred."""
 
     @property
     def lacks_cameras(self) -> bool:
-        """Whether it has rendered images, and no record of how they were made."""
+        """Whether the episode has rendered images, but no record of the camera settings."""
         return bool(self.views) and not self.conventions.images
 
     def renamed(self, keys: Mapping[str, str]) -> "Meaning":
-        """With only the features that `keys` has a new name for."""
+        """Return a copy with image keys renamed by `keys`, without the images that `keys` omits."""
         images = {keys[key]: image for key, image in self.conventions.images.items() if key in keys}
         return replace(self, conventions=self.conventions.changed(images=images))
 
 
 def read_meanings(dataset: LeRobotReader) -> list[Meaning]:
-    """One for each episode. Units that an episode does not show are those of the rest of its dataset."""
+    """Return a `Meaning` for each episode. One with unknown units takes those of the rest of its dataset."""
     keys = control_keys(dataset.info.features)
     state_names = dataset.info.features[keys.state[0]].columns or [] if keys else []
     action_names = dataset.info.features[keys.action].columns or [] if keys else []
@@ -66,7 +66,7 @@ def read_meanings(dataset: LeRobotReader) -> list[Meaning]:
 def _tell_units(
     dataset: LeRobotReader, listed: dict[str, Any], state_names: list[str], source: Mapping[str, Any]
 ) -> Units | None:
-    """Of an episode without conventions. It has a `source` if simstrata wrote it."""
+    """Infer the units of an episode that records none. It has a `source` if simstrata wrote it."""
     keys = control_keys(dataset.info.features)
     if keys and keys.is_droid and source:
         return "rad/s"
@@ -82,12 +82,12 @@ def _tell_units(
 
 
 def units_of(meanings: Iterable[Meaning]) -> list[Units]:
-    """The known ones, in the order in which they occur."""
+    """Return the distinct known units of these episodes, in order of first occurrence."""
     return list(dict.fromkeys(units for meaning in meanings if (units := meaning.conventions.units)))
 
 
 def mixed_units(meanings: Sequence[Meaning]) -> str | None:
-    """What is wrong with a dataset whose episodes are not all in the same units."""
+    """Return a message if the episodes are not all in the same units, or else None."""
     own = [meaning.conventions.units for meaning in meanings]
     kinds = [f"episode {own.index(units)} is in {MEANINGS[units]}" for units in units_of(meanings)]
     return f"it mixes units: {', and '.join(kinds)}" if len(kinds) > 1 else None
@@ -99,13 +99,13 @@ def check_agreement(
     notice: Callable[[str], None],
     seen: Iterable[tuple[str, ImageSource]] = (),
 ) -> None:
-    """Refuse datasets and episodes that differ in controller, units or camera effects.
+    """Raise `InputError` if datasets or episodes differ in controller, units or camera effects.
 
     Args:
-        parts: Each with the meanings of its episodes.
-        ignore_effects: Let their images differ.
-        notice: Told what could not be checked.
-        seen: More cameras, by their `view_digest`, by which to know those of episodes without a record.
+        parts: The path of each dataset or episode, with the meanings of its episodes.
+        ignore_effects: Allow the camera effects to differ.
+        notice: Called with a message about anything that could not be checked.
+        seen: More cameras, with their `view_digest`, for identifying those of episodes without a record.
     """
     for path, meanings in parts:
         if fault := mixed_units(meanings):
@@ -119,6 +119,7 @@ def check_agreement(
 
 
 def controller_differences(first: Iterable[Meaning], second: Iterable[Meaning]) -> Iterator[str]:
+    """Yield a message if the two groups of episodes have different known controllers."""
     a, b = ({m.conventions.controller for m in meanings} - {None} for meanings in (first, second))
     if a and b and a != b:
         yield f"the controller is {min(map(str, a))} and {min(map(str, b))}"
@@ -193,7 +194,7 @@ def _note_unknown_looks(
     looks: Mapping[str | None, str],
     notice: Callable[[str], None],
 ) -> None:
-    """Where a camera without a record matches no other, its effects may differ, or only its place."""
+    """Warn of cameras that have no record and match no other: their effects or only their pose may differ."""
     views = [{pair for meaning in meanings for pair in meaning.views.items()} for _, meanings in parts]
     for number, (path, meanings) in enumerate(parts):
         if not any(meaning.lacks_cameras for meaning in meanings):

@@ -1,4 +1,4 @@
-"""The dataset card."""
+"""The dataset card (`README.md`) of a LeRobot dataset."""
 
 import re
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ configs:
 
 
 def write_card(root: Path, info: Info, prompts: Sequence[str]) -> None:
-    """What the user has written around our part stays, and so does a card that is not ours."""
+    """Write the generated part of the card. The user's text is kept, and a foreign card is left alone."""
     path = root / CARD
     old = path.read_bytes() if path.exists() else f"{_HEAD}{START}{END}\n".encode()
     before, part, after = split_card(old)
@@ -64,5 +64,5 @@ def _body(info: Info, prompts: Sequence[str]) -> str:
 
 
 def _text(text: str) -> str:
-    """On one line, and never taken for Markdown or HTML."""
+    """Put text on one line, and escape it so that it is never read as Markdown or HTML."""
     return re.sub(r"([\\`*\[\]<>|&~#!$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split()))

@@ -1,4 +1,4 @@
-"""The features of `--format lerobot`."""
+"""LeRobot export (`--format lerobot`): the choice of a dataset's features from the options."""
 
 from dataclasses import replace
 from functools import partial
@@ -30,6 +30,7 @@ REAL_SO101 = {V2: "so101_follower", V3: "so_follower"}
 
 
 def write(session: Session) -> None:
+    """Write the session's episodes as a LeRobot dataset, or append them to one."""
     options, version = session.options, VERSIONS[session.options.format]
     old = open_growing(session, version)
     layers = options.layers or ("composite",)
@@ -76,7 +77,10 @@ def write(session: Session) -> None:
 
 
 def _composite_keys(session: Session, cameras: list[str], old: Growing | None) -> dict[str, str]:
-    """By camera. A dataset that spells out every camera's name goes on doing so."""
+    """Return the feature key of each camera's composite video.
+
+    An existing dataset whose keys spell out every camera's name keeps that naming.
+    """
     naming = session.options.keys
     spelt = {camera: layer_key(naming, camera, "composite") for camera in cameras}
     if old and set(spelt.values()) <= old.dataset.info.features.keys():

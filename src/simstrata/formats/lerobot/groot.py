@@ -1,4 +1,4 @@
-"""`meta/modality.json`, which tells NVIDIA's GR00T the parts of the state and action, and the cameras."""
+"""`meta/modality.json`, which describes the parts of the state and action, and the cameras, to GR00T."""
 
 from collections.abc import Mapping
 from itertools import groupby
@@ -14,7 +14,7 @@ from simstrata.formats.lerobot.reader import LeRobotReader
 from simstrata.formats.lerobot.schema import Entry, Feature
 
 Modality: TypeAlias = dict[str, dict[str, dict[str, Any]]]
-"""By section and then by GR00T's name for it, each part with its feature's key as `original_key`."""
+"""The file's parts, by section and then by GR00T's name. Each has its feature's key as `original_key`."""
 
 _PROMPTS = ("human.task_description", "human.action.task_description")
 """GR00T's own configurations ask for the prompt under either name."""
@@ -28,7 +28,7 @@ _EEF_PARTS = ["eef_position"] * 3 + ["eef_rotation"] * 3
 
 
 def modality_of(features: Mapping[str, Feature]) -> Modality:
-    """The parts that the features' keys and column names show."""
+    """Derive the contents of `modality.json` from the features' keys and column names."""
     modality: Modality = {
         "state": {},
         "action": {},
@@ -58,7 +58,7 @@ def _part(key: str, start: int, end: int) -> dict[str, Any]:
 
 
 def _parts(key: str, feature: Feature) -> dict[str, dict[str, Any]]:
-    """Robots lie side by side, with columns named "robot/column" where there are several."""
+    """Split a feature into GR00T parts. With several robots, columns are named "robot/column"."""
     columns = feature.columns or [""] * feature.shape[0]
     parts: dict[str, dict[str, Any]] = {}
     start = 0
@@ -78,7 +78,7 @@ def _parts(key: str, feature: Feature) -> dict[str, dict[str, Any]]:
 
 
 def _kinds(names: tuple[str, ...]) -> list[str]:
-    """The part that each column of one robot belongs to."""
+    """Return the name of the part that each of one robot's columns belongs to."""
     if names in (EEF_STATE, EEF_ACTION):
         return _EEF_PARTS + ["gripper"] * (len(names) - len(_EEF_PARTS))
     kinds = ["gripper" if "gripper" in name else "arm" for name in names]
@@ -86,7 +86,7 @@ def _kinds(names: tuple[str, ...]) -> list[str]:
 
 
 def own_modality(dataset: LeRobotReader) -> Modality | None:
-    """A dataset's file, unless it has none or only the one that `modality_of` gives."""
+    """Return a dataset's `modality.json`, or None if it is missing or just what `modality_of` returns."""
     path = dataset.root / schema.MODALITY
     if not path.exists():
         return None
@@ -104,7 +104,7 @@ def own_modality(dataset: LeRobotReader) -> Modality | None:
 
 
 def renamed_modality(modality: Modality, keys: Mapping[str, str]) -> Modality:
-    """With only the parts of features that `keys` has a new name for."""
+    """Return a copy with feature keys renamed by `keys`, without the parts of features that it omits."""
     keys = {**keys, "task_index": "task_index"}
     return {
         section: {
@@ -117,7 +117,7 @@ def renamed_modality(modality: Modality, keys: Mapping[str, str]) -> Modality:
 
 
 def joined_modality(modalities: Mapping[Path, Modality], ignore_names: bool) -> Modality | None:
-    """The first, if the others give the same names to the same numbers."""
+    """Return the first modality, after checking that the others split the state and action alike."""
     if not modalities:
         return None
     (first_path, first), *others = modalities.items()
@@ -132,7 +132,7 @@ def joined_modality(modalities: Mapping[Path, Modality], ignore_names: bool) -> 
 
 
 def annotations_of(entry: Entry, dataset: LeRobotReader, modality: Modality | None) -> dict[str, list[str]]:
-    """By key, the text that a column of task numbers stands for. A merge numbers the tasks anew."""
+    """Return the text of each annotation column's task indices, by key, since a merge renumbers the tasks."""
     keys = {part["original_key"] for part in modality["annotation"].values()} if modality else set()
     annotations = {}
     with reading(dataset.root / schema.MODALITY):

@@ -1,4 +1,4 @@
-"""The names of features, for lerobot, openpi and DROID."""
+"""The feature keys that lerobot, openpi and DROID use."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -9,9 +9,11 @@ from simstrata.scene import Camera
 
 @dataclass(frozen=True)
 class ControlKeys:
+    """The keys of the state, action and object poses in one naming scheme."""
+
     name: str
     state: tuple[str, ...]
-    """Side by side, they are the state."""
+    """The keys of the features that are concatenated to form the state."""
     action: str
     poses: str
 
@@ -37,17 +39,17 @@ DROID_SIZE = (320, 180)
 
 
 def control_keys(features: Collection[str]) -> ControlKeys | None:
-    """The naming that a dataset's state and actions follow."""
+    """Return the naming scheme that a dataset's state and action keys follow, or None."""
     return next((own for own in CONTROL_KEYS.values() if {*own.state, own.action} <= set(features)), None)
 
 
 def is_wrist(camera: Camera) -> bool:
-    """Whether it rides on a robot. An imported camera is known only by its name."""
+    """Return whether a camera is mounted on a robot. An imported camera is judged by its name."""
     return camera.link is not None or "wrist" in camera.name or "eye_in_hand" in camera.name
 
 
 def image_keys(naming: str, cameras: Sequence[Camera]) -> dict[str, tuple[str, str | None]]:
-    """By key, the camera and the layer of each composite image. The layer None is black."""
+    """Return the (camera, layer) of each composite image, by feature key. A layer of None means black."""
     if naming == "lerobot":
         return {layer_key(naming, camera.name, "composite"): (camera.name, "composite") for camera in cameras}
     wrists = [camera.name for camera in cameras if is_wrist(camera)]
@@ -73,7 +75,7 @@ def image_keys(naming: str, cameras: Sequence[Camera]) -> dict[str, tuple[str, s
 
 
 def layer_key(naming: str, camera: str, layer: str) -> str:
-    """The key that spells out its camera and layer."""
+    """Return the feature key that spells out a camera's name and its layer."""
     name = camera if layer == "composite" else f"{camera}_{layer}"
     if naming == "lerobot":
         return f"observation.images.{name}"

@@ -1,4 +1,4 @@
-"""`merge`: several LeRobot datasets as one."""
+"""Merging of several LeRobot datasets into one (`merge`)."""
 
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -49,6 +49,8 @@ def _pairs(value: Any) -> Any:
 
 
 class MergeOptions(Record):
+    """The options of a merge. `simstrata merge --help` explains each."""
+
     format: Literal["lerobot", "lerobot-v3", "lerobot-v2.1"] | None = None
     rename: Annotated[dict[str, schema.Key], BeforeValidator(_pairs)] = {}  # noqa: RUF012 - pydantic copies it
     drop: Names = ()
@@ -65,17 +67,17 @@ class _Input:
     keys: dict[str, str]
     """The merged dataset's key for each feature that is kept."""
     features: dict[str, Feature]
-    """By that key."""
+    """The kept features, by their keys in the merged dataset."""
     meanings: list[Meaning]
-    """Of each episode, by those keys."""
+    """The `Meaning` of each episode, with the merged dataset's keys."""
     modality: Modality | None
-    """By the dataset's own keys, if somebody has described it to GR00T."""
+    """The dataset's custom GR00T modality, if it has one, with its original keys."""
 
 
 def merge(
     paths: Sequence[str | Path], out: str | Path, *, progress: Progress = lambda *_: None, **options: Any
 ) -> Exported:
-    """Join LeRobot datasets of either version, in order, with new numbers and statistics.
+    """Merge LeRobot datasets of either version, in order, with new indices and statistics.
 
     Args:
         paths: The datasets. They are only read.
@@ -83,6 +85,9 @@ def merge(
         progress: Called as work is done.
         **options: `format` (by default v3, or v2.1 if no dataset is v3), `rename` as {old: new}, `drop`,
             `resolution`, `ignore_names`, `ignore_effects`, `file_mb` and `overwrite`.
+
+    Returns:
+        The new dataset's path and format, its numbers of episodes and frames, and any notices.
     """
     wanted = check_settings(MergeOptions, merged({}, options))
     datasets = [LeRobotReader(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
@@ -175,7 +180,7 @@ def _check_for_v2(features: Mapping[str, Feature], wanted: MergeOptions) -> None
 
 
 def _check_videos(entry: Entry, source: _Input) -> None:
-    """Videos are copied without decoding, so damage would pass into the new dataset with a new checksum."""
+    """Verify an episode's videos. They are copied undecoded, so damage would get a valid new checksum."""
     for key in entry.clips.keys() & source.keys.keys():
         is_intact = Packets(entry.clips[key]).verify(entry.checksums.get(key))
         if not is_intact and key in entry.levels:  # The others are decoded for their statistics.

@@ -15,30 +15,35 @@ import numpy as np
 from simstrata.geometry.poses import Array
 
 _ENTRY = 78
-"""Bytes of a sample description before its own boxes."""
+"""The length in bytes of a sample description's fixed part, before its child boxes."""
 _MATRIX = struct.pack(">9i", 1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
 
 
 @dataclass(frozen=True)
 class Index:
-    """Arrays have an entry for each coded frame, in the order of decoding. A fragmented file has none."""
+    """A video's sample table. Arrays have an entry for each packet, in decoding order.
+
+    They are empty for a fragmented file.
+    """
 
     description: bytes
-    """The codec, the size, and what the decoder must know first."""
+    """The sample description: the codec, the image size and the decoder's configuration."""
     offsets: Array
     sizes: Array
     seconds: Array
-    """When each is shown."""
+    """The presentation time of each packet, in seconds."""
     is_key: Array
     is_alone: bool
     """Whether the file has no other track, such as sound."""
 
 
 def box(kind: bytes, *parts: bytes) -> bytes:
+    """Return an MP4 box of this type that holds the concatenated parts."""
     return struct.pack(">I4s", 8 + sum(map(len, parts)), kind) + b"".join(parts)
 
 
 def picture_size(description: bytes) -> tuple[int, int]:
+    """Return the width and height in a sample description."""
     return struct.unpack_from(">HH", description, 32)
 
 
@@ -72,6 +77,7 @@ def _movie(path: Path) -> bytes:
 
 
 def read_index(path: Path) -> Index:
+    """Return the index of an MP4 file's first video track. It is cached until the file changes."""
     status = path.stat()
     return _read_index(path, status.st_size, status.st_mtime_ns, status.st_ino)
 
@@ -110,7 +116,7 @@ def _read_index(path: Path, length: int, *version: int) -> Index:
 
 
 def _lead(track: dict[bytes, bytes], movie_scale: int, scale: int) -> float:
-    """Seconds by which the edit list moves the frames."""
+    """Return the time in seconds by which the edit list shifts the frames."""
     edits, lead = dict(_boxes(track.get(b"edts", b""))).get(b"elst", bytes(8)), 0.0
     for duration, start, _ in struct.iter_unpack(">Qqi" if edits[0] else ">Iii", edits[8:]):
         if start >= 0:
@@ -122,10 +128,10 @@ def _lead(track: dict[bytes, bytes], movie_scale: int, scale: int) -> float:
 def movie_box(
     description: bytes, chunks: Sequence[tuple[int, int]], frames: Array, delay: int, scale: int, tick: int
 ) -> bytes:
-    """The index of a video whose frames each last `tick` of `scale` ticks a second.
+    """Return the `moov` box of a video whose frames each last `tick` ticks, at `scale` ticks a second.
 
-    `chunks` holds the offset and number of frames of each stretch of the file. `frames` has each one's
-    size, whether it is a keyframe, and how many frames after decoding it is shown: `delay` for the first.
+    `chunks` holds the offset and number of frames of each stretch of the file. `frames` has each one's size,
+    whether it is a keyframe, and how many frames after decoding it is shown: `delay` for the first.
     """
 
     def words(*values: int) -> bytes:

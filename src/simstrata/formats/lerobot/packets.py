@@ -1,4 +1,4 @@
-"""Cutting and joining videos without decoding them."""
+"""Cutting and joining of videos by copying their packets, without decoding."""
 
 import hashlib
 import struct
@@ -21,7 +21,7 @@ _HEAD = mp4.box(b"ftyp", b"isom", struct.pack(">I", 512), b"isomiso2mp41")
 
 
 class Packets:
-    """A clip's coded frames, in the order of decoding."""
+    """A clip's encoded frames (packets), in decoding order."""
 
     def __init__(self, clip: Clip) -> None:
         with reading(clip.path):
@@ -33,16 +33,17 @@ class Packets:
         self.is_key, self.lateness = index.is_key[own], shown[own] - np.arange(len(self.sizes))
         is_all = np.array_equal(np.sort(shown[own]), np.arange(clip.count))
         self.stand_alone = is_all and bool(self.is_key[0])
-        """Whether they are the clip's frames, all of them, and need no others to be decoded."""
+        """Whether the packets are exactly the clip's frames, and can be decoded without any others."""
         self.fill_file = len(shown) == clip.count and index.is_alone and not clip.start
         self.delay = -int(self.lateness.min(initial=0))
         """How many frames early decoding must start. It is 0 without B-frames."""
         self.bytes, self.size = int(self.sizes.sum()), mp4.picture_size(index.description)
         self.codec = _CODECS.get(tag := index.description[4:8], tag.decode("latin-1"))
         self.kind = index.description, self.delay
-        """Clips can share a file if this is equal."""
+        """The codec settings and delay. Clips can share a file if theirs are equal."""
 
     def read(self) -> Iterator[bytes]:
+        """Yield the packets' bytes, in blocks of at most `READ_BYTES`."""
         ends = self._offsets + self.sizes
         gaps = np.flatnonzero(self._offsets[1:] != ends[:-1])
         with reading(self.clip.path), self.clip.path.open("rb") as file:
@@ -53,16 +54,16 @@ class Packets:
                 yield from (file.read(min(READ_BYTES, end - at)) for at in range(start, end, READ_BYTES))
 
     def checksum(self) -> dict[str, Any]:
-        """Of the coded frames, so it is the same in any file that they are copied to."""
+        """Return the packets' size and SHA-256, which stay the same in any file that they are copied to."""
         digest = hashlib.sha256()
         for block in self.read():
             digest.update(block)
         return {"bytes": self.bytes, "sha256": digest.hexdigest()}
 
     def verify(self, checksum: Mapping[str, Any] | None) -> bool:
-        """Whether a recorded checksum shows the frames to be intact. Raises if it shows damage.
+        """Return True if a stored checksum matches the packets, and raise `DamagedDataError` if it does not.
 
-        It shows neither for frames of another length in bytes, which somebody has encoded again.
+        Returns False if no checksum applies, as when re-encoding has changed the number of bytes.
         """
         if not (checksum and self.stand_alone and checksum.get("bytes") == self.bytes):
             return False
@@ -75,7 +76,10 @@ class Packets:
 
 
 class JoinedVideo:
-    """An MP4 file of clips of one kind. Times are counted in whole frames, so they cannot drift."""
+    """A writer that concatenates clips of one `kind` into an MP4 file.
+
+    Times are counted in whole frames, so they cannot drift.
+    """
 
     def __init__(self, path: Path, first: Packets, rate: Fraction) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)

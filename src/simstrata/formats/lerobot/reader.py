@@ -1,4 +1,4 @@
-"""Reading a dataset of either version, whoever wrote it."""
+"""A reader of LeRobot datasets of either version, whichever program wrote them."""
 
 import json
 from collections.abc import Iterator
@@ -22,30 +22,33 @@ READABLE = ("v2.0", schema.V2, schema.V3)
 
 
 def is_lerobot(path: str | Path) -> bool:
-    """Whether a folder is a LeRobot dataset, or a damaged one."""
+    """Return whether a folder is a LeRobot dataset, even a damaged one."""
     return any(
         (layout.absolute(path) / name).exists() for name in (INFO, schema.V2_EPISODES, schema.V3_EPISODES)
     )
 
 
 def read_lines(path: Path) -> Iterator[Any]:
+    """Yield the values of a JSON Lines file."""
     with reading(path), path.open("rb") as file:
         yield from (json.loads(line) for line in file if line.strip())
 
 
 @dataclass(frozen=True)
 class Location:
-    """Where an episode is."""
+    """The data file and video clips that hold one episode of a dataset."""
 
     index: int
     length: int
     rows: Path
     clips: dict[str, Clip]
     listed: dict[str, Any]
-    """Its line in the list of episodes, without statistics."""
+    """The episode's record in the dataset's list of episodes, without statistics."""
 
 
 class LeRobotReader:
+    """A reader of one LeRobot dataset's metadata and episodes."""
+
     def __init__(self, path: str | Path) -> None:
         self.root = root = layout.absolute(path)
         if not is_lerobot(root):
@@ -57,11 +60,11 @@ class LeRobotReader:
                 raise InputError(f"{root} is a LeRobot {version} dataset. Known: {', '.join(READABLE)}.")
             self.info = Info.model_validate(stored)
         self.prompts = self._read_prompts()
-        """By `task_index`."""
+        """The dataset's prompts, by `task_index`."""
         self._file: tuple[Path, pa.Table] | None = None
 
     def episode_files(self) -> list[Path]:
-        """Those that list the episodes."""
+        """Return the metadata files that list the episodes."""
         if not self.info.is_v3:
             return [self.root / schema.V2_EPISODES]
         return sorted((self.root / schema.V3_EPISODES).glob("*/*.parquet"))
@@ -82,10 +85,11 @@ class LeRobotReader:
             )
 
     def origins(self) -> Iterator[dict[str, Any]]:
+        """Return an iterator over the records in `ORIGINS`, which a foreign dataset does not have."""
         return read_lines(self.root / schema.ORIGINS) if (self.root / schema.ORIGINS).exists() else iter(())
 
     def listed_origins(self) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-        """Each episode's line in the list of episodes, and in `ORIGINS`: empty if it is not ours."""
+        """Yield each episode's record in the list of episodes, and in `ORIGINS` ({} if it has none there)."""
         origins = self.origins()
         origin = next(origins, None)
         for listed in self._listed():
@@ -99,6 +103,7 @@ class LeRobotReader:
         return (self.entry(self.locate(listed), origin) for listed, origin in self.listed_origins())
 
     def entry(self, location: Location, origin: dict[str, Any]) -> Entry:
+        """Read and validate one episode's rows. `origin` is its record in `ORIGINS`, or {}."""
         path = location.rows
         with reading(path):
             if self._file is None or self._file[0] != path:
@@ -133,6 +138,7 @@ class LeRobotReader:
         return entry
 
     def locate(self, listed: dict[str, Any]) -> Location:
+        """Return the `Location` of an episode, given its record in the list of episodes."""
         with reading(self.root / (schema.V3_EPISODES if self.info.is_v3 else schema.V2_EPISODES)):
             return self._locate(listed)
 

@@ -1,4 +1,4 @@
-"""Turning episodes into a dataset by a recipe, which says what each feature is made from."""
+"""Writing episodes as a LeRobot dataset, following a `Recipe` that defines each feature."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -43,19 +43,21 @@ from simstrata.formats.video import Clip, count_levels, encode, fitted_labels, p
 from simstrata.geometry.poses import Array
 
 Columns: TypeAlias = dict[str, tuple[Array, list[str] | None]]
-"""By key: numbers (T, n) or text (T,), and the names of the columns."""
+"""For each feature key: its numbers (T, n) or text (T,), and the names of its columns."""
 
 
 @dataclass(frozen=True)
 class Video:
+    """The camera and layer from which a video feature is made."""
+
     camera: str
     layer: str | None = "composite"
-    """None is black."""
+    """The colour layer, or None for an all-black video."""
 
 
 @dataclass(frozen=True)
 class Label:
-    """Lossless pictures, which go in with the rows."""
+    """A mask or depth feature, which is stored as lossless images in the data files."""
 
     camera: str
     kind: Literal["visible", "amodal", "depth"]
@@ -64,18 +66,20 @@ class Label:
 
 @dataclass(frozen=True)
 class Recipe:
+    """The definition of a dataset's features, and of how each is made from an episode."""
+
     version: str
     sampling: Sampling
     columns: Callable[[Episode, Array], Columns]
-    """Given the rows that `sampling` chose."""
+    """A function from an episode and the rows that `sampling` chose to the features that are not images."""
     videos: dict[str, Video]
     labels: dict[str, Label] = field(default_factory=dict)
     drops_last: bool = False
     robot_type: str | None = None
-    """None is the robots' own names."""
+    """The dataset's `robot_type`. None uses the robots' own names."""
     controller: Controller = "joint"
     units: Units | None = None
-    """As asked for. None is the robot's default."""
+    """The requested units. None uses the robot's default."""
 
     def conventions(self, episode: Episode) -> Conventions:
         images = {key: (video.camera, video.layer) for key, video in self.videos.items()}
@@ -85,7 +89,7 @@ class Recipe:
         return self.sampling.rows(meta)[: -1 if self.drops_last else None]
 
     def encoded(self, meta: Meta) -> list[str]:
-        """The videos that cannot pass through."""
+        """Return the keys of the videos that must be encoded, because they cannot be copied as they are."""
         return [
             key
             for key, v in self.videos.items()
@@ -93,7 +97,7 @@ class Recipe:
         ]
 
     def make(self, episode: Episode, folder: Path) -> None:
-        """Whatever takes long."""
+        """Do an episode's slow work in `folder`: encode its videos and labels, and count their histograms."""
         rows, sizes, levels = self.rows(episode.stored.meta), self.sampling.sizes, {}
         for key in self.encoded(episode.stored.meta):
             video = self.videos[key]
@@ -136,6 +140,7 @@ class Recipe:
         return features
 
     def entry(self, source: Source, episode: Episode, columns: Columns, part: Path | None) -> Entry:
+        """Assemble an episode's `Entry` from its columns and from the folder that `make` filled, if any."""
         meta, rate = episode.stored.meta, Fraction(self.sampling.fps)
         count, encoded, clips, levels = len(self.rows(meta)), self.encoded(meta), {}, {}
         stored = {
@@ -162,21 +167,23 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Growing:
-    """A dataset that is being appended to."""
+    """An existing dataset that is being appended to."""
 
     dataset: LeRobotReader
     meanings: list[Meaning]
     offered: list[Source]
-    """Every episode that was given, with those that it holds already."""
+    """Every episode that was passed to the export, including those that the dataset already holds."""
 
     def holds(self, units: Units) -> bool:
+        """Return whether these are the only known units of the dataset's episodes."""
         return units_of(self.meanings) == [units]
 
 
 def open_growing(session: Session, version: str) -> Growing | None:
-    """The dataset to append to, if there is one.
+    """Open the dataset to append to, or return None if there is none.
 
-    Its episodes are dropped from the session. If none is new the first stays, for its features to be checked.
+    Episodes that it already holds are dropped from the session. If none is new, the first stays so that its
+    features can be checked.
     """
     if not session.destination.grows:
         return None
@@ -192,6 +199,7 @@ def open_growing(session: Session, version: str) -> Growing | None:
 
 
 def write_dataset(session: Session, recipe: Recipe, growing: Growing | None) -> None:
+    """Check the session's episodes and write them, appending to `growing` if that is not None."""
     old = growing.dataset if growing else None
     features = _check_features(session, recipe, growing)
     _check_conventions(session, recipe, growing)
@@ -247,7 +255,7 @@ def _check_conventions(session: Session, recipe: Recipe, growing: Growing | None
 
 
 def _check_features(session: Session, recipe: Recipe, growing: Growing | None) -> dict[str, Feature]:
-    """Those of the first episode, which must be those of a dataset that is to grow."""
+    """Return the first episode's features, after checking them against any dataset being appended to."""
     first = next(session.episodes())
     features = recipe.features(_columns(recipe, first))
     if growing is not None:
@@ -256,7 +264,7 @@ def _check_features(session: Session, recipe: Recipe, growing: Growing | None) -
             raise InputError(
                 f"{old.root} has {old.info.fps} fps, and the new episodes {recipe.sampling.fps}."
             )
-        if session.adds_nothing:  # Pictures of another size are the same pictures.
+        if session.adds_nothing:  # Images at another resolution count as the same.
             features |= {key: f for key, f in old.info.content.items() if f.is_picture and key in features}
         controllers = controller_differences(growing.meanings, [Meaning(recipe.conventions(first))])
         _compare(old.info.content, features, old.root, first.path, session, *controllers)

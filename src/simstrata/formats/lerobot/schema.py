@@ -1,4 +1,4 @@
-"""`meta/info.json`, the names of a dataset's files, and one episode as either version holds it."""
+"""The schema of a LeRobot dataset: `meta/info.json`, file names, and the in-memory form of an episode."""
 
 import io
 from collections.abc import Iterator, Mapping
@@ -22,20 +22,22 @@ VERSIONS = {"lerobot-v2.1": V2, "lerobot-v3": V3}
 V2_TASKS, V2_EPISODES, V2_STATS = "meta/tasks.jsonl", "meta/episodes.jsonl", "meta/episodes_stats.jsonl"
 V3_TASKS, V3_EPISODES = "meta/tasks.parquet", "meta/episodes"
 STATS = "meta/stats.json"
-"""Of the whole dataset. In v2.1, lerobot ignores it and GR00T reads it."""
+"""The statistics of the whole dataset. In v2.1, lerobot ignores this file and GR00T reads it."""
 MODALITY = "meta/modality.json"
 ORIGINS = "meta/simstrata.jsonl"
-"""Ours, and ignored by lerobot: each episode's source, conventions, video checksums and histograms."""
+"""simstrata's record of each episode's source, conventions, checksums and histograms. lerobot ignores it."""
 
 BOOKKEEPING = {"timestamp": "float32"} | dict.fromkeys(
     ("frame_index", "episode_index", "index", "task_index"), "int64"
 )
 IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 Key = Annotated[str, StringConstraints(pattern=r"^[^/\\\x00]*[^/\\\x00.][^/\\\x00]*$")]
-"""A feature's key names a folder."""
+"""A feature's key, which must be usable as a folder name."""
 
 
 class Feature(BaseModel):
+    """One feature's entry in `meta/info.json`."""
+
     model_config = ConfigDict(extra="allow", frozen=True)
 
     dtype: str
@@ -58,19 +60,20 @@ class Feature(BaseModel):
 
     @property
     def extent(self) -> tuple[int, ...]:
-        """The shape, which for a picture is height, width and channels, however it was declared."""
+        """The shape, with an image's as (height, width, channels) even if declared channels first."""
         first = self.is_picture and len(self.shape) == 3 and self.shape[0] <= 4 < self.shape[2]
         return (*self.shape[1:], self.shape[0]) if first else self.shape
 
     @property
     def columns(self) -> list[str] | None:
-        """The name of each number in a row, if they are named."""
+        """The names of a numeric feature's columns, or None if they are not named."""
         names = next(iter(self.names.values()), None) if isinstance(self.names, dict) else self.names
         named = self.is_number and isinstance(names, list) and (len(names),) == self.shape
         return list(map(str, names or ())) if named else None
 
 
 def picture_feature(dtype: str, size: tuple[int, int], depth: bool = False) -> Feature:
+    """Return an "image" or "video" feature of this (width, height), in RGB or as depth in millimetres."""
     shape, names = (size[1], size[0], 1 if depth else 3), ["height", "width", "channels"]
     return Feature(
         dtype=dtype,
@@ -81,6 +84,8 @@ def picture_feature(dtype: str, size: tuple[int, int], depth: bool = False) -> F
 
 
 class Info(BaseModel):
+    """The contents of `meta/info.json`."""
+
     model_config = ConfigDict(extra="allow")
 
     codebase_version: str
@@ -105,14 +110,17 @@ class Info(BaseModel):
 
     @property
     def content(self) -> dict[str, Feature]:
-        """The features besides timestamps and indices."""
+        """The features other than timestamps and indices."""
         return {key: feature for key, feature in self.features.items() if key not in BOOKKEEPING}
 
     def keys(self, dtype: str) -> list[str]:
         return [key for key, feature in self.features.items() if feature.dtype == dtype]
 
     def file(self, root: Path, key: str | None, chunk: int, number: int) -> Path:
-        """A file of rows, or of a video. `number` is the file's in its chunk, or in v2.1 the episode's."""
+        """Return the path of a data file (if `key` is None) or of a video file.
+
+        `number` is the file's index in its chunk, or in v2.1 the episode's index.
+        """
         template = self.data_path if key is None else self.video_path
         names = ("chunk_index", "file_index") if self.is_v3 else ("episode_chunk", "episode_index")
         try:
@@ -131,6 +139,7 @@ class Info(BaseModel):
 def new_info(
     version: str, fps: float, robot: str | None, content: Mapping[str, Feature], file_mb: float | None
 ) -> Info:
+    """Return the `Info` of an empty dataset with these features, plus timestamps and indices."""
     features = dict(content) | {key: Feature(dtype=dtype, shape=(1,)) for key, dtype in BOOKKEEPING.items()}
     layout: dict[str, Any] = {
         "data_path": "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet",
@@ -149,28 +158,28 @@ def new_info(
 
 @dataclass(frozen=True)
 class Entry:
-    """An episode on its way into or out of a dataset."""
+    """One episode's data, as read from or written to a dataset of either version."""
 
     columns: dict[str, pa.ChunkedArray]
     """Every feature but the videos."""
     prompts: list[str]
-    """One for each row."""
+    """The prompt of each row."""
     clips: dict[str, Clip]
     levels: dict[str, Array] = field(default_factory=dict)
-    """Histograms (channels, levels) of the pictures, where they are known."""
+    """The (channels, levels) histograms of each image feature, where they are known."""
     origin: dict[str, Any] = field(default_factory=dict)
     conventions: dict[str, Any] = field(default_factory=dict)
-    """Its stored `Conventions`."""
+    """The episode's `Conventions`, in their stored form."""
     checksums: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """Of the videos' frames when they were written, where those are known."""
+    """The checksum of each video's packets when they were written, where it is known."""
     annotations: dict[str, list[str]] = field(default_factory=dict)
-    """The text of each row, for GR00T's columns of task numbers."""
+    """The text of each row, for GR00T's columns of task indices."""
 
     def __len__(self) -> int:
         return len(self.prompts)
 
     def numbers(self, key: str) -> Array:
-        """(T, ...) with at least two axes."""
+        """Return a numeric feature as a (T, ...) array with at least two axes."""
         values = self.columns[key].combine_chunks()
         values = values.storage if isinstance(values, pa.ExtensionArray) else values
         shape = [len(values)]
@@ -187,7 +196,7 @@ class Entry:
 
 
 def number_column(values: Array) -> pa.ChunkedArray:
-    """(T, n) as lerobot stores it: lists, or for a single number no list."""
+    """Convert a (T, n) array to an Arrow column as lerobot stores it: lists, or scalars if n is 1."""
     flat = pa.array(np.ascontiguousarray(values).ravel())
     return pa.chunked_array(
         [flat if values.shape[1] == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])]
@@ -197,7 +206,7 @@ def number_column(values: Array) -> pa.ChunkedArray:
 def feature_differences(
     a: Mapping[str, Feature], b: Mapping[str, Feature], names: bool = True
 ) -> Iterator[str]:
-    """What keeps the episodes of two datasets from being one dataset."""
+    """Yield a message for each difference in features that prevents two datasets from being joined."""
     for key in {**a, **b}:
         if key not in a or key not in b:
             yield f"{key} is only in the {'first' if key in a else 'second'}"

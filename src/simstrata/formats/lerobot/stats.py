@@ -13,15 +13,15 @@ from simstrata.render.frames import STATS_SPACING
 
 QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
 SAMPLES = 100
-"""Pictures that are looked at in an episode whose histograms are not known."""
+"""The number of images sampled from an episode whose histograms are not known."""
 GATHER_BYTES = 1 << 22
-"""Quantiles need whole columns. As many are read at once as fit in this."""
+"""The memory budget for the columns that are read at once. Quantiles need whole columns."""
 
 Stats: TypeAlias = dict[str, list[Any]]
 
 
 def number_stats(features: Mapping[str, Array], quantiles: bool) -> dict[str, Stats]:
-    """Of arrays (N, ...) along their first axis. Side by side they take an eighth of the time."""
+    """Return the statistics of (N, ...) arrays along their first axis, in one pass for speed."""
     if not features:
         return {}
     table = np.concatenate([v.reshape(len(v), -1) for v in features.values()], axis=1, dtype=np.float64)
@@ -45,7 +45,10 @@ def _listed(stats: Mapping[str, Array], shape: tuple[int, ...], count: int) -> S
 
 
 def picture_stats(feature: Feature, levels: Array, count: int, quantiles: bool) -> Stats:
-    """From histograms (channels, levels). Colours run from 0 to 1; depth is in the feature's own unit."""
+    """Return image statistics from (channels, levels) histograms.
+
+    Colours run from 0 to 1, and depth is in the feature's own unit.
+    """
     unit = (0.001 if _in_metres(feature) else 1.0) if feature.is_depth else 1 / 255
     values, shares = np.arange(levels.shape[1]) * unit, levels / levels.sum(1, keepdims=True)
     mean, seen = (shares * values).sum(1), levels > 0
@@ -65,13 +68,13 @@ def _in_metres(feature: Feature) -> bool:
 
 
 def count_millimetres(depth: Array) -> Array:
-    """(1, 65536): the histogram of a grid of a depth map's pixels."""
+    """Return the (1, 65536) histogram of a depth map in millimetres, over a sparse grid of its pixels."""
     grid = np.nan_to_num(depth[::STATS_SPACING, ::STATS_SPACING])
     return np.bincount(np.clip(np.rint(grid), 0, 65535).astype(np.int64).ravel(), minlength=65536)[None]
 
 
 def measure_levels(entry: Entry, key: str, feature: Feature) -> Array:
-    """The histograms of evenly spaced pictures of an episode."""
+    """Return a feature's histograms, summed over evenly spaced images of an episode."""
     rows = np.unique(np.linspace(0, len(entry) - 1, SAMPLES).round().astype(int))
     if feature.is_depth:
         counts = map(count_millimetres, _millimetres(entry, key, feature, rows))
@@ -103,7 +106,10 @@ def _millimetres(entry: Entry, key: str, feature: Feature, rows: Array) -> Itera
 
 
 class DatasetStats:
-    """Exact statistics of all rows. The rows wait on disk, so memory holds one column at most."""
+    """An accumulator of exact dataset statistics.
+
+    Rows are buffered on disk and read a few columns at once.
+    """
 
     def __init__(self, features: Mapping[str, Feature]) -> None:
         self._features = features

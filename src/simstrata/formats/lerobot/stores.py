@@ -1,4 +1,4 @@
-"""Where each version puts an episode's rows, its videos and its line in the list of episodes."""
+"""The file layouts of LeRobot v2.1 and v3.0: where each writes an episode's rows, videos and metadata."""
 
 import json
 import shutil
@@ -34,7 +34,7 @@ _PANDAS = {
 
 
 def open_lines(path: Path) -> TextIO:
-    """For appending. An existing file is copied first, as it is shared with the dataset that is growing."""
+    """Open a JSON Lines file for appending. It is copied first, as it may be linked to the old dataset's."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists():
         shutil.copyfile(path, copy := path.with_suffix(".copy"))
@@ -55,14 +55,14 @@ def _parquet(path: Path, columns: pa.Schema) -> pq.ParquetWriter:
 
 
 def _type(value: Any) -> pa.DataType:
-    """Arrow's own guess takes milliseconds for each column."""
+    """Return a value's Arrow type. Arrow's own inference takes milliseconds for each column."""
     if isinstance(value, list):
         return pa.list_(_type(value[0]))
     return {str: pa.string(), int: pa.int64(), float: pa.float64()}[type(value)]
 
 
 class V2Store:
-    """A file for each episode."""
+    """The writer of the v2.1 layout, which has separate files for each episode."""
 
     def __init__(self, root: Path, info: Info, files: ExitStack) -> None:
         self._root, self._info = root, info
@@ -94,7 +94,7 @@ class V2Store:
         write_line(self._stats, {"episode_index": line["episode_index"], "stats": stats})
 
     def count(self, numbers: Mapping[str, Array], levels: Mapping[str, Array], length: int) -> None:
-        """For GR00T, which would otherwise work them out once and keep them when the dataset grows."""
+        """Add rows to the dataset's statistics, which GR00T would otherwise compute once and never update."""
         self._totals.add(numbers, {}, length)
 
     def finish(self, prompts: Sequence[str]) -> dict[str, Any]:
@@ -116,12 +116,12 @@ class V2Store:
 
 
 class V3Store:
-    """Many episodes in each file. A dataset that grows gets new files, and keeps its old ones as they are."""
+    """The writer of the v3.0 layout, with many episodes in each file. Appending starts new files."""
 
     def __init__(self, root: Path, info: Info, files: ExitStack) -> None:
         self._root, self._info = root, info
         self._last: dict[str, int] = {}
-        """The number of each series' last file, over all chunks, by its prefix in the list of episodes."""
+        """The last file's number in each series, counted over all chunks, by the series' metadata prefix."""
         self._open: dict[str, Any] = {}
         self._data_bytes = 0
         self._lines: list[dict[str, Any]] = []
@@ -131,6 +131,7 @@ class V3Store:
         files.callback(self._close)
 
     def go_on_from(self, old: LeRobotReader, locations: Sequence[Location]) -> None:
+        """Continue the numbering of an existing dataset's files."""
         for location in locations:
             for name, number in location.listed.items():
                 if (prefix := name.removesuffix("/file_index")) != name:
@@ -213,7 +214,7 @@ class V3Store:
         return bool(size > getattr(self._info, f"{kind}_files_size_in_mb", 100) * 2**20)
 
     def _next(self, prefix: str) -> tuple[int, int]:
-        """Close a series' file, and give the chunk and number of its next."""
+        """Close a series' current file, and return the chunk and file index of its next."""
         if prefix in self._open:
             self._open.pop(prefix).close()
         self._last[prefix] = self._last.get(prefix, -1) + 1

@@ -1,4 +1,4 @@
-"""Checking a LeRobot dataset for what its loader refuses, and for what it would load wrongly."""
+"""Validation of a LeRobot dataset, for what its loader would refuse or would load wrongly."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -23,11 +23,11 @@ from simstrata.formats.lerobot.stats import DatasetStats, Stats, number_stats
 from simstrata.formats.video import TOLERANCE, decode
 
 STATS_TOLERANCE = 2e-3
-"""As a share of a column's largest value. lerobot adds up squares in float32."""
+"""The error allowed in a statistic, relative to the column's largest value. lerobot sums in float32."""
 
 
 def validate_lerobot(path: str | Path, quick: bool, progress: Callable[[int, int], None]) -> Validation:
-    """`quick` counts frames and checks their checksums, but decodes none."""
+    """Validate a LeRobot dataset. `quick` counts video frames and verifies checksums instead of decoding."""
     root, messages, checker = layout.absolute(path), dict[str, None](), None
     try:
         checker = _Checker(LeRobotReader(root), quick)

@@ -1,4 +1,4 @@
-"""Writing a dataset of either version, an episode at a time."""
+"""A writer of LeRobot datasets of either version, one episode at a time."""
 
 import json
 import tempfile
@@ -27,13 +27,13 @@ from simstrata.geometry.poses import Array
 
 
 class LeRobotWriter:
-    """Numbers episodes, rows and prompts, and takes statistics. Use it in a `with` block."""
+    """A context manager that writes episodes, numbers their rows and prompts, and computes statistics."""
 
     def __init__(self, root: Path, info: Info, notice: Callable[[str], None]) -> None:
         self.root, self.info, self._notice = root, info.model_copy(deep=True), notice
         self._splits_all = info.splits in ({}, {"train": f"0:{info.total_episodes}"})
         self.modality: Modality | None = None
-        """What to write for GR00T, in place of what the features give."""
+        """The GR00T modality to write. None derives it from the features."""
         self._prompts: dict[str, int] = {}
         self._codecs: dict[str, str] = {}
         self._files = ExitStack()
@@ -49,7 +49,7 @@ class LeRobotWriter:
                 self._finish()
 
     def go_on_from(self, old: LeRobotReader) -> None:
-        """Take in a dataset whose files are already at `root`, and whose `info` this writer was given."""
+        """Prepare to append to a dataset whose files are at `root` and whose `info` this writer has."""
         if sorted(old.prompts) != list(range(len(old.prompts))) or len(set(old.prompts.values())) < len(
             old.prompts
         ):
@@ -70,6 +70,7 @@ class LeRobotWriter:
                 self._store.count(self._numbers(entry), levels, len(entry))
 
     def add(self, entry: Entry) -> None:
+        """Write one episode at the end of the dataset."""
         info, length = self.info, len(entry)
         entry = replace(entry, columns=entry.columns | self._bookkeeping(entry))
         numbers, levels = self._numbers(entry), self._levels(entry)
@@ -146,7 +147,7 @@ class LeRobotWriter:
         }
 
     def _add_video(self, key: str, clip: Clip) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Gives its place, for the list of episodes, and its checksum."""
+        """Write a clip, and return its location fields for the list of episodes, and its checksum."""
         feature = self.info.features[key]
         packets = Packets(clip)
         if packets.size[::-1] != feature.extent[:2]:
