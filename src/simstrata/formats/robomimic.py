@@ -227,7 +227,7 @@ def _write_images(
 
 
 def _write_next_observations(demo: h5py.Group) -> None:
-    """Write `next_obs`: `obs` a row later, with the last repeated. Images are space-free HDF5 views."""
+    """Write `next_obs`: `obs` a row later, with the last repeated. Images are virtual datasets."""
     following = demo.create_group("next_obs")
     for key, dataset in demo["obs"].items():
         if dataset.dtype != np.uint8 or len(dataset) == 1:
