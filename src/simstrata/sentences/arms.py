@@ -11,15 +11,18 @@ from simstrata.errors import InputError
 from simstrata.runs.settings import make_task
 from simstrata.runs.supplies import task_code
 from simstrata.sentences import outputs
+from simstrata.sentences.lexicon import Lexicon
 from simstrata.sentences.robots import ANY_ARM
 from simstrata.sentences.said import Said
+from simstrata.sentences.term import Term
 from simstrata.tasks import find_task
 from simstrata.tasks.fleet.options import is_mobile
 from simstrata.tasks.registry import describe_task
 
 
-def task_job(said: Said, robots: dict[str, int]) -> dict[str, Any]:
-    tasks = said.values("task")
+def task_job(said: Said, robots: dict[str, int], lexicon: Lexicon) -> dict[str, Any]:
+    is_dual = sum(robots.values()) == 2
+    tasks = list(dict.fromkeys(_dual(term, lexicon) if is_dual else term.value for term in said.take("task")))
     is_sweep = tasks[1:] or tasks[0][0] == "*"
     if is_sweep and said.count("episodes") and not said.has("each") and not said.has("sweep"):
         raise InputError(
@@ -46,6 +49,14 @@ def task_job(said: Said, robots: dict[str, int]) -> dict[str, Any]:
         "kind": "sweep",
         "tasks": [e if len(e) > 1 else e["task"] for e in entries],
     } | outputs.picture_settings(said, [])
+
+
+def _dual(task: Term, lexicon: Lexicon) -> Any:
+    """The task that these words name when two arms do it, as "dual pick and place" does, or else their own."""
+    words = ["dual", *task.text.split()]
+    phrase, meanings = lexicon.match(words)
+    is_task = len(phrase) == len(words) and [meaning.kind for meaning in meanings] == ["task"]
+    return meanings[0].value if is_task else task.value
 
 
 def _task(said: Said, name: str, options: dict[str, Any], robots: dict[str, int]) -> dict[str, Any]:

@@ -24,7 +24,7 @@ def parse_sentence(sentence: str) -> dict[str, Any]:
     if said.has("mimic", "source"):
         job = mimic_job(said, robots)
     elif said.has("task"):
-        job = task_job(said, robots)
+        job = task_job(said, robots, lexicon)
     elif not robots:
         raise InputError(
             f"Name a task or a robot. Tasks: {', '.join(task_names())}. Robots: {', '.join(lexicon.robots)}."

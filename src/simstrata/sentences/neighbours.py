@@ -3,10 +3,12 @@
 import re
 
 from simstrata.errors import InputError
-from simstrata.sentences.term import EDGE, Term
+from simstrata.sentences.term import EDGE, ROBOTS, Term
 
 _PLACES = ("scene", "racks", "rooms", "placement", "setting")
 _EMPTY = ("filler", "noun")
+_HANDLING = "get|collect|gather|build|mak|stor|set up|prepar|launch|put"
+"""How the verbs begin that ask for data, but after a robot would say what it does to racks."""
 
 
 def check_neighbours(terms: list[Term]) -> None:
@@ -38,7 +40,10 @@ def check_neighbours(terms: list[Term]) -> None:
             other.kind == "source" or _is_file(other) for other in terms[i + 1 : i + 5]
         ):
             raise InputError(f"Name '{term.text} {after.text}' by its path.")
-        if term.kind == "racks" and (before.kind == "drives" or before.text in ("to", "into", "on")):
+        is_handled = earlier.kind in ROBOTS and before.kind == "filler" and re.match(_HANDLING, before.text)
+        if term.kind == "racks" and (
+            is_handled or before.kind == "drives" or before.text in ("to", "into", "on")
+        ):
             raise InputError(f"'{before.text} {term.text}' is not supported: robots drive among racks.")
         if term.kind == "source" and before.text in ("to", "into"):
             raise InputError("To say where the result goes, give --out.")

@@ -5,30 +5,71 @@ from typing import Any
 VERBS = (
     "film shoot drive walk navigate roam move patrol wander explore travel go work make generate create "
     "collect record simulate run render capture export save use last amplify mimic multiply randomise "
-    "randomize place start show do perform include follow stack pick lift grasp vary store format equip"
+    "randomize place start show do perform include follow stack pick lift grasp vary store format equip "
+    "produce gather build prepare launch contain feature consist comprise carry hold cruise stroll roll "
+    "operate repeat execute complete demonstrate depict share output"
 )
 """Words that may end in -ing or -ed. So may the first word of any task's phrase."""
 
 _NO = "no|without"
 _THINGS = "rack|shelf|shelve|shelving|aisle"
 
+_POLITE = (
+    "please, pls, kindly, hi, hello, hey, ok, okay, now, thanks, thank you, for me|us, if you can|could, "
+    "if possible, can|could|would|will you, would you mind, can|could|may i|we, is it possible to, "
+    "would it be possible to, i|we just|also|really? want|need|require you?, "
+    "i'd|we'd like|love you?, i|we would like|love you?, i'm|we're looking for, i am looking for, "
+    "we are looking for, help me|us?, how about, go ahead and"
+)
+_ASKING = (
+    "give|get|show|make|build|send me|us, show me|us? how, let us|me?, get, see, watch, prepare, launch, "
+    "spin up, put together, start with, kick off, visualise, visualize, provide, execute, complete, "
+    "demonstrate, carry out, repeat, setup, synthesise, synthesize, "
+    "run|do|repeat|render|record|simulate|have|let|make|get|show it|them|this, "
+    "export|save|write|store|convert|output everything|these|those"
+)
+_LINKS = (
+    "has, having, got, contain, feature, consist, comprise, depict, made up? of, composed of, fitted, "
+    "outfitted, full of, filled|populated with, whose floor, there, they, who, be, being, should, must, "
+    "will, need to, it is|has|should|must|will, in|inside it, within, throughout, about, roughly, "
+    "approximately, both, all of them, in? total, altogether, duration|length|period, seen, viewed, share, "
+    "group|bunch|batch|collection of, at same time, all? at once, simultaneously, as well, too, "
+    "per episode|demo|trip"
+)
+_PURPOSE = (
+    "for training|imitation learning?, for|to train diffusion|act? policy|model, "
+    "so that? i|we can train diffusion|act? policy|model"
+)
+
 PHRASES: dict[tuple[str, Any], str] = {
     # Words that change nothing.
     ("filler", None): (
-        "please, can|could|would you, i|we want|need, i'd|we'd like, i|we would like, "
-        "give|get|show|make me|us, let's, make, generate, create, collect, record, produce, simulate, "
+        f"{_POLITE}, {_ASKING}, {_LINKS}, {_PURPOSE}, make, generate, create, collect, record, produce, simulate, "
         "run, render, capture, gather, build, show, use, export|save|write|store|convert it|them?, "
         "output, do, perform, include, equip, set up, spawn, have, of, with, in, on, at, for, as, to, "
         "into, inside, among, through, across, around, via, that, which, where, while, is, "
         "are, its, their, then, also, together, long, last, synthetic, scripted, expert, successful, "
-        "mixed, navigation, manipulation, at least, exactly, for training|imitation learning?, "
-        "for|to train diffusion|act? policy|model"
+        "mixed, navigation, manipulation, at least, exactly, new, separate, individual, autonomous, training"
     ),
+    # Words whose meaning `context` decides.
+    ("put", None): (
+        "put, place, drop, add, send, deploy, stick, bring, position, arrange, take, give, fill, populate, "
+        "start, release, throw, teach, tell, ask"
+    ),
+    ("placed", None): (
+        "placed, deployed, positioned, arranged, located, spawned, loose, "
+        "put|place|send|deploy|position|arrange|start|give|set it|them"
+    ),
+    ("holds", None): "hold, carry",
+    ("by", None): "by, done|driven by, carried out by",
+    ("randomly", "random"): "randomly, at random",
+    ("scatter", "random"): "scatter",
+    ("grow", None): "turn, expand, augment, grow, extend, boost, scale up?",
     ("noun", None): (
         "data, dataset, set, training data, simulation, sim, scene, environment, world, task, job, "
         "result, format, file, resolution, pixel, px, image, picture, size, sensor, ground truth, label, "
         "annotation, physics, engine, backend, pose, object|joint pose|state, action, contact force?, "
-        "family"
+        "family, some data, simulator, scenario"
     ),
     ("own", None): "my|our own?",
     ("from", None): "from",
@@ -40,25 +81,26 @@ PHRASES: dict[tuple[str, Any], str] = {
     ("seconds", 1): "second, sec, s",
     ("seconds", 60): "minute, min",
     ("seconds", 3600): "hour, hr, h",
-    ("racks", None): "rack, pallet|storage rack, shelf, shelves",
+    ("racks", None): "rack, pallet|storage rack, storage? shelf|shelves, shelving|shelf unit|rack",
     ("rooms", None): "room",
     ("fps", None): "fps, hz, frame per? second",
     ("workers", None): "worker, core, process, cpu core?",
-    ("seed", None): "seed, random seed",
+    ("seed", None): "random? seed number|value?, random? seed set? to, random? seed is",
     # Kinds of job.
-    ("film", None): "film, shoot, video, movie, clip, footage, recording",
+    ("film", None): "film it|them?, shoot, video, movie, clip, footage, recording",
     ("fleet", None): "fleet, swarm, team, multi robot",
     ("mimic", None): "mimic, mimicgen, amplify, multiply",
     ("sweep", None): "sweep over?",
     ("task", ("*", ())): "all|every built? in? task",
-    (
-        "drives",
-        None,
-    ): "drive, walk, navigate, roam, move, wander, explore, travel, patrol, go|drive to random? goal",
-    ("works", None): "work, at work",
+    ("drives", None): (
+        "drive it|them?, walk, navigate, roam, move, wander, explore, travel, patrol, patrolling, "
+        "travelling, cruise, stroll, go|drive to random? goal, go for walk|drive|stroll, "
+        "go|roll around|through|about"
+    ),
+    ("works", None): "work, at work, operate",
     ("any robot", None): "robot, mobile robot",
     ("any arm", None): "arm, robot|robotic arm, manipulator, fixed base arm",
-    ("two arms", None): "bimanual, dual arm",
+    ("two arms", None): "bimanual, dual arm|armed, two armed",
     # Places.
     ("scene", "warehouse"): f"warehouse floor|aisle?, between|among|along|down|through warehouse? {_THINGS}",
     ("scene", "office"): "office building|floor?",
@@ -107,13 +149,15 @@ PHRASES: dict[tuple[str, Any], str] = {
     ("sensor", "scan"): "2d|planar lidar|laser scan?, laser scan|scanner",
     ("sensor", "imu"): "imu",
     ("state only", None): f"state only, only state, {_NO} render|image|picture|camera|pixel",
-    ("random", None): "random, varied, vary",
+    ("random", None): "under? random|varied, vary",
     ("random", "all"): "domain? randomise|randomize",
     ("randomisation", "all"): "domain? randomisation|randomization",
     ("aspect", None): (
-        "light, lighting, texture, viewpoint, camera pose|position, table height, mass, friction, prompt, "
+        "light, lighting condition?, texture, viewpoint, camera pose|position, table height, mass, friction, prompt, "
         "instruction, wording, visual, look, appearance, physical"
     ),
+    ("randomise", "lights"): "under? different|changing lighting condition?",
+    ("randomise", "textures"): "different|changing texture",
     ("randomise", "distractors"): "distractor object?",
     ("format", "lerobot"): "lerobot, le robot",
     ("format", "lerobot-v3"): "lerobot v3|v3.0",

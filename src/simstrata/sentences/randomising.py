@@ -6,7 +6,7 @@ from simstrata.errors import InputError
 from simstrata.sentences.term import Term
 
 _ASPECTS = {
-    "lights": "light, lighting",
+    "lights": "light, lighting, lighting condition",
     "textures": "texture",
     "cameras": "camera, view, viewpoint, camera pose, camera position, camera angle",
     "table_height": "table height",
@@ -30,6 +30,9 @@ def with_randomising(terms: list[Term]) -> list[Term]:
     terms = list(terms)
     for i in reversed([i for i, term in enumerate(terms) if term.kind in ("random", "randomisation")]):
         word, step = terms[i], 1 if terms[i].kind == "random" else -1
+        is_last = not terms[i + 1 :] or not _is_thing(terms[i + 1])
+        if word.text.endswith("ed") and is_last and i and terms[i - 1].kind == "aspect":
+            step = -1  # As in "with the lighting randomised".
         if step < 0 and [term.text for term in terms[i + 1 : i + 2]] == ["of"]:
             del terms[i + 1]
             step = 1

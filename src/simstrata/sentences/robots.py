@@ -15,6 +15,16 @@ def can_drive(robot: str) -> bool:
     return robot != ANY_ARM and is_mobile(robot)
 
 
+def _is_listed(term: Term, said: Said) -> bool:
+    """Whether a robot is one more, as in "and also two Spots" or "in a warehouse with two Spots"."""
+    before = said.before(term)
+    if before.text == "with":
+        return said.before(before).kind == "scene" and term.count is not None
+    while before.text in ("add", "also", "put"):
+        before = said.before(before)
+    return before.kind == "and"
+
+
 def robots_of(said: Said, lexicon: Lexicon) -> dict[str, int]:
     """How many of each. `ANY_ARM` is an arm whose model was not said."""
     terms: list[Term] = []
@@ -25,7 +35,7 @@ def robots_of(said: Said, lexicon: Lexicon) -> dict[str, int]:
             terms[-1] = replace(terms[-1], is_plural=term.is_plural)  # As in "Carter robots".
         elif terms and said.before(term).kind == "two arms":
             terms[-1] = replace(term, count=2)
-        elif terms and said.before(term).kind != "and":
+        elif terms and not _is_listed(term, said):
             raise InputError(
                 f"It is not clear how {terms[-1].text!r} and {term.text!r} go together. Use 'and'."
             )

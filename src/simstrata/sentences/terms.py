@@ -8,6 +8,7 @@ from pathlib import Path
 
 from simstrata.errors import InputError
 from simstrata.formats.options import FORMATS
+from simstrata.sentences.context import in_context
 from simstrata.sentences.lexicon import Lexicon, Meaning, engines, words_of
 from simstrata.sentences.neighbours import check_neighbours
 from simstrata.sentences.randomising import with_randomising
@@ -41,6 +42,11 @@ _ADJECTIVES = (
     "simulated",
     "navigation",
     "manipulation",
+    "new",
+    "separate",
+    "individual",
+    "autonomous",
+    "training",
 )
 
 
@@ -56,6 +62,7 @@ def terms_of(sentence: str, lexicon: Lexicon) -> list[Term]:
         raise InputError(
             'Say what to make, such as "20 episodes of a Franka stacking cubes", or name a job file.'
         )
+    terms = in_context(terms)
     _refuse_unknown(terms, lexicon)
     terms = _with_cameras(_with_counts(with_randomising(terms)))
     check_neighbours(terms)

@@ -16,6 +16,10 @@ _NUMBERS = {word: n for n, word in enumerate([*_SMALL.split(), "seventeen", "eig
 _NUMBERS |= {word: 10 * n for n, word in enumerate(_TENS, 2)}
 _FACTORS = {"dozen": 12, "hundred": 100, "thousand": 1000, "million": 10**6}
 _REWRITES = (
+    (r"(?<=\w)'s\b|[\u201c\u201d]", ""),
+    (r" (?:-+|\u2013) |\u2014", ", "),
+    (r"\btwice\b", "2 times"),
+    (r"\bhalf[- ]dozen\b", "6"),
     (r"(?<=\d),(?=\d{3}\b)|(?<=\d) (?=000\b)", ""),
     (
         r"\b(an?|one|\d+|two|three|four|five) (?:and a half (minute|hour)s?|(minute|hour)s? and a half)\b",
@@ -36,6 +40,8 @@ _REWRITES = (
     (r"\b(\d+(?:\.\d+)?)(s|secs?|seconds?|mins?|minutes?|h|hrs?|hours?|fps|hz)\b", r"\1 \2"),
     (r"[+&]", " and "),
     (r"\bseed ?[=:]", "seed "),
+    (r"\b(episodes|demos|racks|shelves|rooms|workers|fps) ?[=:] ?(\d+)(?=[,;.]? *$|[,;.] )", r"\2 \1"),
+    (r"\b(duration|length|resolution|format) ?=", r"\1 "),
 )
 _DIGITS = r"(0|[1-9][0-9]{0,11})(\.[0-9]{1,2})?"
 """Not 011, which is an object's id, nor 1.000, which is a thousand to some."""

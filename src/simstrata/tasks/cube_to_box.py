@@ -42,7 +42,8 @@ class CubeToBox(Task):
 
     name: ClassVar[str] = "cube_to_box"
     synonyms = (
-        "put|place|drop|move cube|block in|into box",
+        "put|place|drop|move cube|block in|into|inside box",
+        "cube|block is|being put|placed in|into box",
         "pick up? cube|block and put|place|drop it in|into box",
     )
     cameras = offered_cameras = ("wrist", "top")

@@ -35,7 +35,7 @@ class DualPickPlaceKitchen(Task):
     """Two Pandas on a kitchen counter each put their own object on their own marker, at the same time."""
 
     name: ClassVar[str] = "dual_pick_place_kitchen"
-    synonyms = ("dual|bimanual arm? pick and? place",)
+    synonyms = ("dual|bimanual arm? pick and? place object|item|thing?",)
     offered_cameras = TWO_ARM_CAMERAS
 
     left: str | None = None

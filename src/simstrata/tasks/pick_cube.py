@@ -38,7 +38,8 @@ class PickCube(Task):
     name: ClassVar[str] = "pick_cube"
     synonyms = (
         "pick|lift|grasp|grab up? randomly? placed? red? cube|block",
-        "pick red? cube|block up",
+        "pick|lift red? cube|block up",
+        "cube|block is|being picked|lifted|grasped up?",
         "cube|block pick|pickup|lift|grasp up?",
     )
     offered_cameras = ONE_ARM_CAMERAS

@@ -34,6 +34,8 @@ class PickPlaceCan(Task):
         "put|place {object} on|onto marker",
         "pick and? place potted? meat? can",
         "can? pick and? place",
+        "pick and? place object|item|thing",
+        "pick up? {object} and put|place|set it on|onto marker",
     )
     offered_cameras = ONE_ARM_CAMERAS
 

@@ -72,7 +72,13 @@ class PickYcbPlanned(PickObject):
     """A Panda picks up a randomly placed object, with a grasp and a path that it works out itself."""
 
     name: ClassVar[str] = "pick_ycb_planned"
-    synonyms = ("pick|lift|grasp|grab up? {object}", "pick {object} up", "{object} pick|pickup")
+    synonyms = (
+        "pick|lift|grasp|grab up? {object}",
+        "pick {object} up",
+        "{object} pick|pickup",
+        "{object} is|being picked up",
+        "{object} is|being lifted|grasped",
+    )
 
     object: str = "005_tomato_soup_can"
     """The object: a YCB id, or any other name from `simstrata assets list`."""

@@ -25,8 +25,10 @@ class StackCube(Task):
 
     name: ClassVar[str] = "stack_cube"
     synonyms = (
-        "stack two? cube|block",
-        "stack red? cube|block on|onto top? of? green|another cube|block|one?",
+        "stack up? two|some? cube|block",
+        "stack two? cube|block on top? of? each other",
+        "cube|block is|are|being stacked",
+        "stack one|red? cube|block on|onto top? of? green|another|other cube|block|one?",
         "cube|block stack",
     )
     offered_cameras = ONE_ARM_CAMERAS

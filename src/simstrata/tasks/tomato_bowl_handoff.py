@@ -27,6 +27,10 @@ class TomatoBowlHandoff(Task):
         "tomato? handoff|handover",
         "tomato hand off|over",
         "hand|pass off|over? tomato",
+        "hand|pass tomato over|off",
+        "hand|pass tomato to each other",
+        "hand|pass tomato between them",
+        "one arm hand|pass tomato to other|another arm?",
         "hand|pass off|over? tomato through|via bowl",
     )
     offered_cameras = TWO_ARM_CAMERAS
