@@ -106,3 +106,53 @@ refused:
   a Franka: Say what the arm is to do
   make me a dataset: Name a task or a robot
   "": Say what to make
+  # Negation.
+  don't put any Carters in the warehouse: not what to leave out
+  a warehouse that has no shelves, with 3 Carters: not what to leave out
+  3 Carters that do not move: not what to leave out
+  a Carter with its lidar turned off: Not understood
+  10 episodes of stack_cube, and I don't need depth: not what to leave out
+  10 episodes of stack_cube with no video: not what to leave out
+  10 episodes of pick_cube, don't render depth: needs rendering
+  10 episodes of pick_cube and drop the depth: "'drop'"
+  2 episodes of every task except pick_cube: not what to leave out
+  a Franka that never picks up the cube: "'never'"
+  a Franka failing to stack cubes: "'failing'"
+  3 Spots instead of Carters: "'instead'"
+  # More than one reading.
+  3 episodes of 4 Carters, 60 seconds in total: "'in total'"
+  sweep pick_cube and stack_cube, 100 episodes altogether: "'altogether'"
+  10 episodes of all tasks: whether the number is of each
+  2 Carters in each of 4 rooms: not shared out
+  4 Carters for over a minute: "'over'"
+  between 5 and 10 Carters in a warehouse: "'between'"
+  3 or 4 Carters in a warehouse: "'or'"
+  a couple of Carters in a warehouse: Give a number
+  put some robots in a warehouse: Give a number
+  grasp a banana from above: the grasp or the camera
+  pick up a cube from the side: "'side'"
+  film a Carter from the front: "'front'"
+  10 episodes of pick_cube with different cameras: "'different'"
+  four Carters driving randomly: "'randomly'"
+  two arms in a kitchen: Say what the arm is to do
+  # What no job does.
+  pick up a cube and put it down: Not understood
+  pick up a cube in the same pose each time: "'same'"
+  two arms doing pick and place with a mug: not by 2 arm
+  three arms in a kitchen doing pick and place: not by 3 arm
+  two arms in a warehouse doing pick and place: "'warehouse' does not apply"
+  two Carters doing pick and place: carter has none
+  put twelve Carters on 40 shelves: robots drive among racks
+  twelve Carters that fill 40 shelves: "'fill'"
+  twelve Carters that fill 40 shelves in a warehouse: "'fill'"
+  twelve Carters carrying 40 shelves: Not understood
+  fill 40 shelves in a warehouse with 12 Carters: "'fill'"
+  put a Franka on a Carter: not clear how
+  two Carters driving side by side: "'side by side'"
+  two Carters driving in parallel: "'in parallel'"
+  a Spot walking between two Carters: "'between'"
+  a Carter followed by a Spot: Not understood
+  put twelve Carters in a warehouse that has 40 doors: "'doors'"
+  put twelve Carters in a dark warehouse: "'dark'"
+  a Carter driving past 3 people: is not supported
+  5 cube pickups and 3 episodes: one number of episodes

@@ -24,7 +24,8 @@ def task_job(said: Said, robots: dict[str, int], lexicon: Lexicon) -> dict[str, 
     is_dual = sum(robots.values()) == 2
     tasks = list(dict.fromkeys(_dual(term, lexicon) if is_dual else term.value for term in said.take("task")))
     is_sweep = tasks[1:] or tasks[0][0] == "*"
-    if is_sweep and said.count("episodes") and not said.has("each") and not said.has("sweep"):
+    is_each = said.has("each", "sweep") or said.take("task")[0].text.startswith(("each", "every"))
+    if is_sweep and said.count("episodes") and not is_each:
         raise InputError(
             "With several tasks, say whether the number is of each, as in '50 episodes each of'."
         )

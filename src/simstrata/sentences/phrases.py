@@ -7,7 +7,7 @@ VERBS = (
     "collect record simulate run render capture export save use last amplify mimic multiply randomise "
     "randomize place start show do perform include follow stack pick lift grasp vary store format equip "
     "produce gather build prepare launch contain feature consist comprise carry hold cruise stroll roll "
-    "operate repeat execute complete demonstrate depict share output"
+    "operate repeat execute complete demonstrate depict share output cross circulate"
 )
 """Words that may end in -ing or -ed. So may the first word of any task's phrase."""
 
@@ -19,32 +19,38 @@ _POLITE = (
     "if possible, can|could|would|will you, would you mind, can|could|may i|we, is it possible to, "
     "would it be possible to, i|we just|also|really? want|need|require you?, "
     "i'd|we'd like|love you?, i|we would like|love you?, i'm|we're looking for, i am looking for, "
-    "we are looking for, help me|us?, how about, go ahead and"
+    "we are looking for, help me|us?, how about, go ahead and, need, want, i'd|we'd like|love to, gimme, "
+    "i'm|we're|am|are going to need|want, i'm|we're trying to, i am trying to, we are trying to, "
+    "i'd|we'd appreciate, i|we could use, cheers, thanks a lot, thanks in advance, good morning|afternoon, "
+    "should|will|would be enough|fine|great|nice, is|are enough, will do, it would be great|nice if you could"
 )
 _ASKING = (
     "give|get|show|make|build|send me|us, show me|us? how, let us|me?, get, see, watch, prepare, launch, "
     "spin up, put together, start with, kick off, visualise, visualize, provide, execute, complete, "
     "demonstrate, carry out, repeat, setup, synthesise, synthesize, "
     "run|do|repeat|render|record|simulate|have|let|make|get|show it|them|this, "
-    "export|save|write|store|convert|output everything|these|those"
+    "export|save|write|store|convert|output everything|these|those, see|watch how, write|written out, written, "
+    "formatted, compatible, ready for, for use with|in, style, annotated, labelled, labeled, log, whip up, me, us"
 )
 _LINKS = (
     "has, having, got, contain, feature, consist, comprise, depict, made up? of, composed of, fitted, "
     "outfitted, full of, filled|populated with, whose floor, there, they, who, be, being, should, must, "
     "will, need to, it is|has|should|must|will, in|inside it, within, throughout, about, roughly, "
-    "approximately, both, all of them, in? total, altogether, duration|length|period, seen, viewed, share, "
+    "approximately, both, all of them, duration|length|period, seen, viewed, share, "
     "group|bunch|batch|collection of, at same time, all? at once, simultaneously, as well, too, "
-    "per episode|demo|trip"
+    "per episode|demo|trip, stocked|lined with, worth, frame? rate, framerate, fitted|kitted out, onboard, "
+    "on board, standing, divided|split into"
 )
 _PURPOSE = (
-    "for training|imitation learning?, for|to train diffusion|act? policy|model, "
+    "for training|imitation learning?, for|to? train|training diffusion|act? policy|model, "
+    "for behaviour|behavior cloning, "
     "so that? i|we can train diffusion|act? policy|model"
 )
 
 PHRASES: dict[tuple[str, Any], str] = {
     # Words that change nothing.
     ("filler", None): (
-        f"{_POLITE}, {_ASKING}, {_LINKS}, {_PURPOSE}, make, generate, create, collect, record, produce, simulate, "
+        f"{_POLITE}, {_ASKING}, {_LINKS}, {_PURPOSE}, equipped, make, generate, create, collect, record, produce, simulate, "
         "run, render, capture, gather, build, show, use, export|save|write|store|convert it|them?, "
         "output, do, perform, include, equip, set up, spawn, have, of, with, in, on, at, for, as, to, "
         "into, inside, among, through, across, around, via, that, which, where, while, is, "
@@ -54,22 +60,35 @@ PHRASES: dict[tuple[str, Any], str] = {
     # Words whose meaning `context` decides.
     ("put", None): (
         "put, place, drop, add, send, deploy, stick, bring, position, arrange, take, give, fill, populate, "
-        "start, release, throw, teach, tell, ask"
+        "start, release, throw, teach, tell, ask, spread, distribute, lay out"
     ),
     ("placed", None): (
-        "placed, deployed, positioned, arranged, located, spawned, loose, "
+        "placed, deployed, positioned, arranged, located, spawned, loose, laid out, "
         "put|place|send|deploy|position|arrange|start|give|set it|them"
     ),
     ("holds", None): "hold, carry",
     ("by", None): "by, done|driven by, carried out by",
-    ("randomly", "random"): "randomly, at random",
+    ("among", None): "between, along, past, round, amongst, amid, up and down",
+    ("same", None): "same",
+    ("over", None): "over, over course|span of",
+    ("total", None): "in? total, altogether, in all, overall",
+    ("enabled", None): "enable, enabled, turn|turned|switch|switched on",
+    ("abreast", None): "side by side, next to each other",
+    ("parallel", None): "in? parallel",
+    ("folder", None): "folder, directory",
+    ("different", None): "under? different|changing|various, variety|range of",
+    ("anew", None): (
+        "each|every time, from episode|demo|run to episode|demo|run, between episode|demo|run, "
+        "from one episode to next"
+    ),
+    ("randomly", "random"): "randomly, at random, at|in|from random start|starting? position|place|location",
     ("scatter", "random"): "scatter",
     ("grow", None): "turn, expand, augment, grow, extend, boost, scale up?",
     ("noun", None): (
         "data, dataset, set, training data, simulation, sim, scene, environment, world, task, job, "
         "result, format, file, resolution, pixel, px, image, picture, size, sensor, ground truth, label, "
         "annotation, physics, engine, backend, pose, object|joint pose|state, action, contact force?, "
-        "family, some data, simulator, scenario"
+        "family, some data, simulator, scenario, readings, measurement"
     ),
     ("own", None): "my|our own?",
     ("from", None): "from",
@@ -77,40 +96,41 @@ PHRASES: dict[tuple[str, Any], str] = {
     ("each", None): "each, apiece, per task, for each task",
     ("only", None): "only, just",
     # What is counted.
-    ("episodes", None): "episode, demo, demonstration, trajectory, rollout, trip, example, runs, times",
+    ("episodes", None): "episode, demo, demonstration, trajectory, rollout, trip, example, runs, times, trial, eps, journey",
     ("seconds", 1): "second, sec, s",
     ("seconds", 60): "minute, min",
     ("seconds", 3600): "hour, hr, h",
     ("racks", None): "rack, pallet|storage rack, storage? shelf|shelves, shelving|shelf unit|rack",
     ("rooms", None): "room",
-    ("fps", None): "fps, hz, frame per? second",
-    ("workers", None): "worker, core, process, cpu core?",
-    ("seed", None): "random? seed number|value?, random? seed set? to, random? seed is",
+    ("fps", None): "fps, hz, frame|image per? second",
+    ("workers", None): "worker, core, process, cpu core?, parallel worker|process, worker process",
+    ("seed", None): "random? seed number|value?, random? seed set? to, random? seed is, seeded with?, set seed to",
     # Kinds of job.
-    ("film", None): "film it|them?, shoot, video, movie, clip, footage, recording",
+    ("film", None): "film it|them?, shoot, video, movie, clip, footage, recording, mp4",
     ("fleet", None): "fleet, swarm, team, multi robot",
-    ("mimic", None): "mimic, mimicgen, amplify, multiply",
+    ("mimic", None): "mimic, mimicgen, amplify|multiply it|them?",
     ("sweep", None): "sweep over?",
-    ("task", ("*", ())): "all|every built? in? task",
+    ("task", ("*", ())): "all|every|each of? built? in? task",
     ("drives", None): (
         "drive it|them?, walk, navigate, roam, move, wander, explore, travel, patrol, patrolling, "
         "travelling, cruise, stroll, go|drive to random? goal, go for walk|drive|stroll, "
-        "go|roll around|through|about"
+        "go|roll|get around|about, go|roll through, make|find|finding its|their way, circulate"
     ),
     ("works", None): "work, at work, operate",
     ("any robot", None): "robot, mobile robot",
     ("any arm", None): "arm, robot|robotic arm, manipulator, fixed base arm",
-    ("two arms", None): "bimanual, dual arm|armed, two armed",
+    ("two arms", None): "bimanual, dual arm|armed, two armed|handed, both arms",
     # Places.
     ("scene", "warehouse"): f"warehouse floor|aisle?, between|among|along|down|through warehouse? {_THINGS}",
     ("scene", "office"): "office building|floor?",
     ("setting", "table"): "table, tabletop, table top, off table, desk",
     ("setting", "counter"): "kitchen, kitchen? counter|countertop",
-    ("placement", "grid"): "grid, grid placement|layout|formation, place|start on|in grid",
+    ("placement", "grid"): "grid, grid placement|layout|formation, place|start on|in|from grid",
     (
         "placement",
         "random",
-    ): "random placement, randomly place, place|start randomly, random start? position, scattered",
+    ): "random placement, randomly place, place|start randomly, random start? position, scattered, "
+"spread|distributed randomly, randomly spread|distributed|positioned|scattered",
     ("scenario", "random_path"): "follow? random path|route|goal",
     ("scenario", "random_acceleration"): "random acceleration|action",
     # Cameras. A view needs a word such as "camera" after it.
@@ -126,8 +146,11 @@ PHRASES: dict[tuple[str, Any], str] = {
     ("view", "wide"): "wide",
     ("camera", "top"): "from above|overhead",
     ("camera", "chase"): "from behind",
-    ("camera", "wrist"): "wrist mounted?, eye in hand, hand|gripper camera",
-    ("camera", "stereo"): "stereo pair?",
+    ("camera", "wrist"): (
+        "wrist mounted?, eye in hand, hand|gripper mounted? camera, in hand camera, "
+        "camera mounted? on its? wrist|gripper|hand"
+    ),
+    ("camera", "stereo"): "stereo pair|vision?",
     ("every camera", None): "all|every camera|view|angle, multi camera|view rig?, multicam",
     ("size", (3840, 2160)): "uhd",
     ("size", (1920, 1080)): "1080p, full hd",
@@ -148,16 +171,17 @@ PHRASES: dict[tuple[str, Any], str] = {
     ("sensor", "lidar"): "3d|spinning? lidar scan?",
     ("sensor", "scan"): "2d|planar lidar|laser scan?, laser scan|scanner",
     ("sensor", "imu"): "imu",
-    ("state only", None): f"state only, only state, {_NO} render|image|picture|camera|pixel",
-    ("random", None): "under? random|varied, vary",
+    ("state only", None): (
+        f"state only, only|just state, {_NO} any? render|image|picture|camera|pixel, skip render, "
+        "don't render anything?, do not render anything?"
+    ),
+    ("random", None): "under? random|varied|vary",
     ("random", "all"): "domain? randomise|randomize",
     ("randomisation", "all"): "domain? randomisation|randomization",
     ("aspect", None): (
         "light, lighting condition?, texture, viewpoint, camera pose|position, table height, mass, friction, prompt, "
         "instruction, wording, visual, look, appearance, physical"
     ),
-    ("randomise", "lights"): "under? different|changing lighting condition?",
-    ("randomise", "textures"): "different|changing texture",
     ("randomise", "distractors"): "distractor object?",
     ("format", "lerobot"): "lerobot, le robot",
     ("format", "lerobot-v3"): "lerobot v3|v3.0",

@@ -31,12 +31,15 @@ def with_randomising(terms: list[Term]) -> list[Term]:
     for i in reversed([i for i, term in enumerate(terms) if term.kind in ("random", "randomisation")]):
         word, step = terms[i], 1 if terms[i].kind == "random" else -1
         is_last = not terms[i + 1 :] or not _is_thing(terms[i + 1])
-        if word.text.endswith("ed") and is_last and i and terms[i - 1].kind == "aspect":
-            step = -1  # As in "with the lighting randomised".
+        start = i - 1 if i and terms[i - 1].text in ("is", "are") else i
+        if is_last and start and terms[start - 1].kind == "aspect" and (start < i or word.text.endswith("ed")):
+            step = -1  # As in "with the lighting randomised" and "where the lighting is random".
+        else:
+            start = i
         if step < 0 and [term.text for term in terms[i + 1 : i + 2]] == ["of"]:
             del terms[i + 1]
             step = 1
-        at, found = i + step, 0
+        at, found = start + step, 0
         while 0 <= at < len(terms) and (
             _is_thing(terms[at]) or terms[at].value == "distractors" or (found and terms[at].kind == "and")
         ):

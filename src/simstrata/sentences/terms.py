@@ -47,7 +47,15 @@ _ADJECTIVES = (
     "individual",
     "autonomous",
     "training",
+    "equipped",
+    "compatible",
+    "style",
+    "annotated",
+    "labelled",
+    "labeled",
 )
+_EVENTS = r"\b(drives|walks|handovers|handoffs|pickups|picks|grasps|lifts)$"
+"""Plurals that name what happens and count its episodes too, as in "5 tomato handovers"."""
 
 
 def terms_of(sentence: str, lexicon: Lexicon) -> list[Term]:
@@ -71,10 +79,18 @@ def terms_of(sentence: str, lexicon: Lexicon) -> list[Term]:
 
 def _opened(token: Token, lexicon: Lexicon) -> list[Token]:
     """A name that is no path is read as its words, so that `pick_cube` and `011_banana` are phrases."""
+    if token.is_name and "/" in token.text and not _path(token.text):
+        parts = [Token(part) for part in token.text.lower().split("/")]
+        if all(_names_a_layer(part, lexicon) for part in parts):  # As in "rgb/depth".
+            return [word for part in parts for word in (Token("and"), part)][1:]
     is_known = token.is_name and token.text in (*task_names(), *lexicon.robots)
     if not token.is_name or (not is_known and (_path(token.text) or re.search(r"[/.]", token.text))):
         return [token]
     return tokens_of(" ".join(words_of(token.text)))
+
+
+def _names_a_layer(word: Token, lexicon: Lexicon) -> bool:
+    return [meaning.kind for meaning in lexicon.match([word.text])[1]] == ["layers"]
 
 
 def _path(name: str) -> Path | None:
@@ -189,6 +205,11 @@ def _with_counts(terms: list[Term]) -> list[Term]:
             and (number.value == 1 or not ahead or rest[ahead].is_plural)
         ):
             at = i + 1 + ahead
+        elif rest[1:] and rest[0].kind == "sensor" and rest[1].kind in ROBOTS and rest[1].count is None:
+            at = i + 2  # As in "5 lidar-equipped Carters".
+        elif rest and rest[0].kind in ("task", "drives") and re.search(_EVENTS, rest[0].text):
+            terms.insert(i + 1, Term("episodes", None, rest[0].text, is_plural=True))
+            at = i + 1
         elif is_unit or (rest and rest[0].kind in ROBOTS and rest[0].count is None):
             at = i + 1
         else:

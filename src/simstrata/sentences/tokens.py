@@ -16,9 +16,13 @@ _NUMBERS = {word: n for n, word in enumerate([*_SMALL.split(), "seventeen", "eig
 _NUMBERS |= {word: 10 * n for n, word in enumerate(_TENS, 2)}
 _FACTORS = {"dozen": 12, "hundred": 100, "thousand": 1000, "million": 10**6}
 _REWRITES = (
-    (r"(?<=\w)'s\b|[\u201c\u201d]", ""),
+    (r"(?<=\w)'s\b|(?<=s)'(?!\w)|[\u201c\u201d]", ""),
     (r" (?:-+|\u2013) |\u2014", ", "),
     (r"\btwice\b", "2 times"),
+    (r"(?<!\d) [x×](\d+)\b", r" \1 times"),
+    (r"@", " at "),
+    (r"\bnumber of (\w+ ?[=:])", r"\1"),
+    (r"(^|, )robots? ?[=:]", r"\1"),
     (r"\bhalf[- ]dozen\b", "6"),
     (r"(?<=\d),(?=\d{3}\b)|(?<=\d) (?=000\b)", ""),
     (
@@ -63,6 +67,7 @@ def tokens_of(sentence: str) -> list[Token]:
     """Articles are left out."""
     if len(sentence) > MAX_LENGTH:
         raise InputError(f"A sentence has at most {MAX_LENGTH:,} characters. For more, write a job file.")
+    sentence = re.sub(r"(?<!\S)w/(?=\s)", "with", sentence)
     tokens, at = [], 0
     for match in _NAME.finditer(sentence):
         name = match[1] or match[2] or match[3] or match[4].rstrip(".!?:")

@@ -35,7 +35,11 @@ class DualPickPlaceKitchen(Task):
     """Two Pandas on a kitchen counter each put their own object on their own marker, at the same time."""
 
     name: ClassVar[str] = "dual_pick_place_kitchen"
-    synonyms = ("dual|bimanual arm? pick and? place object|item|thing?",)
+    synonyms = (
+        "dual|bimanual arm? pick and? place object|item|thing?",
+        "dual|bimanual arm? pick object|item|thing up and put it|them down",
+        "dual|bimanual arm? pick up object|item|thing and put it|them down",
+    )
     offered_cameras = TWO_ARM_CAMERAS
 
     left: str | None = None

@@ -41,6 +41,9 @@ class PickCube(Task):
         "pick|lift red? cube|block up",
         "cube|block is|being picked|lifted|grasped up?",
         "cube|block pick|pickup|lift|grasp up?",
+        "reach|reaching for cube|block and pick|lift it up",
+        "grasp|grab cube|block and lift it up?",
+        "grasp|grab and lift cube|block",
     )
     offered_cameras = ONE_ARM_CAMERAS
 

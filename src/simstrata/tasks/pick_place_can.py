@@ -35,6 +35,11 @@ class PickPlaceCan(Task):
         "pick and? place potted? meat? can",
         "can? pick and? place",
         "pick and? place object|item|thing",
+        "pick and place with|of {object}",
+        "{object} pick and place",
+        "move {object} to|onto marker",
+        "pick object|item|thing up and put it|them down",
+        "pick up object|item|thing and put it|them down",
         "pick up? {object} and put|place|set it on|onto marker",
     )
     offered_cameras = ONE_ARM_CAMERAS

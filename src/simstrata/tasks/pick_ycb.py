@@ -75,7 +75,10 @@ class PickYcbPlanned(PickObject):
     synonyms = (
         "pick|lift|grasp|grab up? {object}",
         "pick {object} up",
-        "{object} pick|pickup",
+        "{object} pick|pickup|grasp|lift",
+        "reach|reaching for {object} and pick it up",
+        "grasp|grab {object} and lift it",
+        "grasp|grab and lift {object}",
         "{object} is|being picked up",
         "{object} is|being lifted|grasped",
     )

@@ -30,6 +30,9 @@ class StackCube(Task):
         "cube|block is|are|being stacked",
         "stack one|red? cube|block on|onto top? of? green|another|other cube|block|one?",
         "cube|block stack",
+        "stack task",
+        "put|place|set one? cube|block on|onto top? of? another|other cube|block|one?",
+        "put|place|set red cube|block on|onto top? of? green cube|block|one",
     )
     offered_cameras = ONE_ARM_CAMERAS
 

@@ -30,6 +30,7 @@ class TomatoBowlHandoff(Task):
         "hand|pass tomato over|off",
         "hand|pass tomato to each other",
         "hand|pass tomato between them",
+        "hand|pass tomato from one arm? to other|another",
         "one arm hand|pass tomato to other|another arm?",
         "hand|pass off|over? tomato through|via bowl",
     )
