@@ -55,6 +55,38 @@ accepted:
   pick a cube with depth, using only the wrist camera: {kind: collect, task: pick_cube, layers: [rgb, depth], cameras: [wrist]}
   film 2 Carters from the front camera for a minute and a half: {kind: fleet, robots: {carter: 2}, duration: 90, cameras: [front], video: {cameras: [carter_0_front, carter_1_front]}}
   3 Carters with an overhead camera at 256x256 as COCO: {kind: fleet, robots: {carter: 3}, cameras: [overhead], resolution: 256x256, video: {cameras: [overhead]}, exports: [{format: coco}]}
+  A warehouse with fifty racks and four Carters driving between them: {kind: fleet, robots: {carter: 4}, scene: warehouse, racks: 50}
+  Make me a video of eight Jetbots zipping around an office: {kind: fleet, robots: {jetbot: 8}, scene: office, stride: 15}
+  5 Carters and a humanoid work together for two minutes: {kind: fleet, robots: {carter: 5, h1: 1}, duration: 120}
+  3 Carters plus 2 Jetbots, all in one warehouse: {kind: fleet, robots: {carter: 3, jetbot: 2}, scene: warehouse}
+  Would you be able to make a video of 3 Carters?: {kind: fleet, robots: {carter: 3}, stride: 15}
+  I was wondering if you could record 5 trips of a Jetbot: {kind: drive, robot: jetbot, episodes: 5}
+  All I need is 5 episodes of a Spot in an office: {kind: drive, robot: spot, scene: office, episodes: 5}
+  Give a Carter a lidar and drive it through an office with 3 rooms: {kind: drive, robot: carter, scene: office, rooms: 3, sensors: [lidar]}
+  Drive a Carter around my map plan.yaml for 10 episodes: {kind: drive, robot: carter, scene: plan.yaml, episodes: 10}
+  Let an H1 walk across the warehouse while a chase camera follows it: {kind: drive, robot: h1, scene: warehouse, cameras: [chase]}
+  Film a Spot from behind as it walks through an office: {kind: drive, robot: spot, scene: office, cameras: [chase]}
+  one arm in a kitchen doing pick and place: {kind: collect, task: pick_place_can}
+  two arms on a kitchen counter, each picking and placing an object: {kind: collect, task: dual_pick_place_kitchen}
+  Two arms working together to hand over a tomato: {kind: collect, task: tomato_bowl_handoff}
+  two robots handing a tomato to one another: {kind: collect, task: tomato_bowl_handoff}
+  build a tower of three blocks, 10 episodes: {kind: collect, task: stack_three_d0, episodes: 10}
+  10 demos of a robot opening a drawer and putting an object in it: {kind: collect, task: cabinet_pickup, episodes: 10}
+  5 episodes of picking an object out of clutter: {kind: collect, task: clutter_pickup, episodes: 5}
+  100 episodes of cube picking, no cameras needed: {kind: collect, task: pick_cube, episodes: 100, render: false}
+  "100 episodes of cube picking from three cameras: front, side and top": {kind: collect, task: pick_cube, episodes: 100, cameras: [front, side, top]}
+  a robot arm which is stacking cubes, filmed by a wrist camera: {kind: collect, task: stack_cube, cameras: [wrist]}
+  the cube should be picked up by a Franka, 10 different episodes: {kind: collect, task: pick_cube, episodes: 10}
+  grasp a banana, seen from above: {kind: collect, task: pick_ycb_planned, options: {object: banana}, cameras: [top]}
+  a quick demo of a Franka stacking cubes: {kind: collect, task: stack_cube}
+  20 episodes of pick_cube w/ random lighting and some distractor objects: {kind: collect, task: pick_cube, episodes: 20, randomise: [lights, distractors]}
+  20 episodes of pick_cube with everything randomised: {kind: collect, task: pick_cube, episodes: 20, randomise: [all]}
+  2 path-traced episodes of pick_cube: {kind: collect, task: pick_cube, episodes: 2, renderer: pathtrace}
+  3 Carters starting at random positions: {kind: fleet, robots: {carter: 3}, placement: random}
+  5 Carters sharing a warehouse, each with a lidar: {kind: fleet, robots: {carter: 5}, scene: warehouse, sensors: [lidar]}
+  3 separate episodes of 20 seconds each in an office with two Jetbots: {kind: fleet, robots: {jetbot: 2}, scene: office, episodes: 3, duration: 20}
+  pick up a cube and hold it: {kind: collect, task: pick_cube}
+  pick up a cube from a random position, 10 times: {kind: collect, task: pick_cube, episodes: 10}
 refused:
   six Carters in a 100x100 warehouse: A place has no size
   6 Carters in my USD file: Name 'my usd' by its path
@@ -135,7 +167,23 @@ refused:
   10 episodes of pick_cube with different cameras: "'different'"
   four Carters driving randomly: "'randomly'"
   two arms in a kitchen: Say what the arm is to do
+  "pick_cube from three cameras: front and side": not clear what 3 counts
+  20 photorealistic episodes of pick_cube: say 'path traced'
+  film 3 Carters in HD: 720p or 1080p
+  ten Carters in a big warehouse: "'big'"
+  10 more episodes of pick_cube: "'more'"
+  a Carter on my map: "'map'"
+  two arms each doing pick and place 10 times: "'each' does not apply"
+  each Carter drives for 20 seconds: Say how many robots
   # What no job does.
+  an office with 4 rooms, each having 2 Jetbots: not shared out
+  a warehouse for each of 3 Carters: not shared out
+  3 Carters, each with 10 racks: not shared out
+  a Carter and a Spot in separate warehouses: "'separate'"
+  six Carters that share a lidar: "'share'"
+  six Carters standing in a warehouse: "'standing'"
+  six Carters, one of which has a lidar: not clear what 1 counts
+  a path-traced film of 3 Carters: is not path traced
   pick up a cube and put it down: Not understood
   pick up a cube in the same pose each time: "'same'"
   two arms doing pick and place with a mug: not by 2 arm

@@ -11,9 +11,15 @@ import yaml
 
 import simstrata
 from simstrata.jobs.files import job_schema, resolve_job
+from simstrata.sentences.lexicon import Lexicon
 from simstrata.tasks.pick_cube import PickCube
 
 TABLE = yaml.safe_load(Path(__file__).with_name("sentences.yaml").read_text(encoding="utf-8"))
+PARAPHRASES = {
+    sentence: group["job"]
+    for group in yaml.safe_load(Path(__file__).with_name("paraphrases.yaml").read_text(encoding="utf-8"))
+    for sentence in group["sentences"]
+}
 MOBILE = Path(simstrata.__file__).parent / "assets" / "mobile"
 
 
@@ -27,6 +33,11 @@ def among_files(tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def schema():
     return jsonschema.Draft202012Validator(job_schema())
+
+
+@pytest.fixture(scope="module")
+def lexicon():
+    return Lexicon()
 
 
 def test_the_table_is_large_and_a_quarter_refusals():
@@ -43,6 +54,14 @@ def test_a_sentence_gives_exactly_its_job(sentence, schema):
     file = resolve_job(job)
     assert yaml.safe_load(file.text()) == file.written
     schema.validate(file.written)
+
+
+@pytest.mark.parametrize("sentence", PARAPHRASES)
+def test_each_way_of_asking_gives_the_same_job(sentence, lexicon, monkeypatch):
+    if PARAPHRASES[sentence].get("options") == {"arm": "so101"} and not find_spec("cmeel"):
+        pytest.skip("the robots extra is not installed")
+    monkeypatch.setattr("simstrata.sentences.composing.Lexicon", lambda: lexicon)
+    assert simstrata.parse_sentence(sentence) == PARAPHRASES[sentence] | {"request": sentence}
 
 
 @pytest.mark.parametrize("sentence", TABLE["refused"])

@@ -31,7 +31,9 @@ def task_job(said: Said, robots: dict[str, int], lexicon: Lexicon) -> dict[str, 
         )
     if is_sweep and not said.has("each", "sweep") and tasks[1:]:
         raise InputError("No task does both, one after the other. For a run of each, say 'each' or 'sweep'.")
-    if term := said.between(("camera", "layers", "size", "fps", "randomise", "format", "backend"), ("task",)):
+    if term := said.between(
+        ("camera", "layers", "size", "fps", "randomise", "format", "backend", "renderer"), ("task",)
+    ):
         raise InputError(f"{term.text!r} would hold for every task. To set one task's, write a job file.")
     said.take("film", *("each", "sweep") * bool(is_sweep))
     if tasks[0][0] == "*":
@@ -53,7 +55,7 @@ def task_job(said: Said, robots: dict[str, int], lexicon: Lexicon) -> dict[str, 
 
 
 def _dual(task: Term, lexicon: Lexicon) -> Any:
-    """The task that these words name when two arms do it, as "dual pick and place" does, or else their own."""
+    """The task that these words name with "dual" before them, if there is one, or else their own."""
     words = ["dual", *task.text.split()]
     phrase, meanings = lexicon.match(words)
     is_task = len(phrase) == len(words) and [meaning.kind for meaning in meanings] == ["task"]

@@ -43,6 +43,8 @@ def parse_sentence(sentence: str) -> dict[str, Any]:
     }
     if job["kind"] != "drive" and "mobilitygen" in said.values("format"):
         raise InputError("MobilityGen's format holds the trips of one mobile robot, with no set duration.")
+    if job["kind"] in ("drive", "fleet") and said.has("renderer") and (said.has("film") or job.get("video")):
+        raise InputError("The film of mobile robots is not path traced. Only their cameras' images can be.")
     names = {"drive": "one mobile robot's trips", "fleet": "a fleet"}
     said.refuse_rest(
         names.get(job["kind"], "an arm's task, which has its own setting and lasts until it is done")

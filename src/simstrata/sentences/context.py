@@ -7,6 +7,7 @@ Out of place, such a word is unknown, and so is refused by name.
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from simstrata.errors import InputError
 from simstrata.sentences.term import EDGE, ROBOTS, Term
 
 _SKIPPED = ("filler", "number", "only")
@@ -20,19 +21,31 @@ Rule = Callable[[list[Term], Term, list[Term]], bool]
 
 def in_context(terms: list[Term]) -> list[Term]:
     """The terms, with each such word given the meaning that it has there."""
-    resolved = []
+    resolved: list[Term] = []
     for index, term in enumerate(terms):
-        if term.kind in _RULES:
-            fits, kind = _RULES[term.kind]
-            term = replace(term, kind=kind if fits(terms[:index], term, terms[index + 1 :]) else "unknown")
-        elif term.kind == "each" and _describes_each(terms[:index], terms[index + 1 :]):
-            term = replace(term, kind="filler")
-        elif term.text == "recordings" and _first(terms[index + 1 :]).kind in ("source", "folder"):
-            term = replace(term, kind="episodes")
-        elif term.kind == "view" and _is_viewpoint(resolved, term, terms[index + 1 :]):
-            term = replace(term, kind="camera")
-        resolved.append(term)
+        before = resolved if term.kind == "view" else terms[:index]  # A view may follow others in a list.
+        resolved.append(replace(term, kind=_kind_of(before, term, terms[index + 1 :])))
     return resolved
+
+
+def _kind_of(before: list[Term], term: Term, after: list[Term]) -> str:
+    if term.kind == "each":
+        _check_each(before, after)
+        return "filler" if _describes_each(before, after) else "each"
+    if term.kind == "view":
+        return "camera" if _is_listed(before) or _is_viewpoint(before, term, after) else "view"
+    if term.text == "different" and _has(after[:1], "episodes"):
+        return "filler"
+    if term.text == "recordings" and _first(after).kind in ("source", "folder"):
+        return "episodes"
+    if term.kind == "by" and _first(after).kind in ("camera", "view"):
+        return "from"
+    if term.kind == "abreast" and term.text.startswith("work") and not _has([*before, *after], "task"):
+        return "works"
+    if term.kind in _RULES:
+        fits, kind = _RULES[term.kind]
+        return kind if fits(before, term, after) else "unknown"
+    return term.kind
 
 
 def _first(terms: Iterable[Term]) -> Term:
@@ -89,6 +102,31 @@ def _is_among(before: list[Term], word: Term, after: list[Term]) -> bool:
     return _first(after).kind == "racks" or (_first(after).kind in _PLACES and word.text == "round")
 
 
+def _is_among_them(before: list[Term], word: Term, after: list[Term]) -> bool:
+    """Whether "them" is the racks."""
+    return _has(before, "racks") and _first(reversed(before)).kind == "drives"
+
+
+def _names_a_file(before: list[Term], word: Term, after: list[Term]) -> bool:
+    return any(
+        term.kind == "scene" and term.value == term.text and "." in term.text for term in [*before, *after]
+    )
+
+
+def _is_of_distractors(before: list[Term], word: Term, after: list[Term]) -> bool:
+    """Their number is drawn, so it need not be said."""
+    return _first(after).value == "distractors"
+
+
+def _is_of_the_result(before: list[Term], word: Term, after: list[Term]) -> bool:
+    """As in "a sample dataset". Not "a test set", which would have to differ from some other."""
+    if word.text == "test" and _first(after).kind == "noun":
+        return False
+    return bool(after) and (
+        after[0].kind in ("episodes", "film") or after[0].text in ("dataset", "run", "simulation")
+    )
+
+
 def _is_during(before: list[Term], word: Term, after: list[Term]) -> bool:
     """Not as in "for over a minute"."""
     return bool(before) and before[-1].kind != "filler" and _first(after).kind == "seconds"
@@ -105,9 +143,9 @@ def _has_one_total(before: list[Term], word: Term, after: list[Term]) -> bool:
 def _is_of_arms(before: list[Term], word: Term, after: list[Term]) -> bool:
     """The arms of a task stand side by side. Mobile robots keep no formation."""
     terms = [*before, *after]
-    return any(term.kind == "two arms" or (term.kind in ROBOTS and term.is_plural) for term in terms) and _has(
-        terms, "task"
-    )
+    return any(
+        term.kind == "two arms" or (term.kind in ROBOTS and term.is_plural) for term in terms
+    ) and _has(terms, "task")
 
 
 def _is_of_looks(before: list[Term], word: Term, after: list[Term]) -> bool:
@@ -136,12 +174,32 @@ def _is_viewpoint(before: list[Term], view: Term, after: list[Term]) -> bool:
 def _is_of_placing(before: list[Term], word: Term, after: list[Term]) -> bool:
     """Not as in "driving randomly"."""
     return (
-        (_has(before, "put", "placed") or len(word.text.split()) > 2) and not _has([*before, *after], "task") and not _has(before, "drives")
+        (_has(before, "put", "placed") or len(word.text.split()) > 2)
+        and not _has([*before, *after], "task")
+        and not _has(before, "drives")
     )
 
 
 def _has_source(before: list[Term], verb: Term, after: list[Term]) -> bool:
     return _has([*before, *after], "source")
+
+
+def _is_listed(before: list[Term]) -> bool:
+    """Whether a list of cameras is under way, as in "cameras: front, side"."""
+    heading = next((term for term in reversed(before) if term.kind not in ("camera", "and")), EDGE)
+    return heading.text in ("cameras", "views")
+
+
+def _check_each(before: list[Term], after: list[Term]) -> None:
+    """Raises where "each" would multiply places by robots, or robots by places."""
+    places = (*_PLACES, "racks")
+    last = _first(term for term in reversed(before) if term.kind != "and").kind
+    following = _first(after).kind
+    is_of_robots = following in places and last not in ("episodes", "seconds", "task")
+    if is_of_robots or (last in places and following in (*ROBOTS, "edge")):
+        raise InputError("Robots and places are not shared out. Say how many of each there are in all.")
+    if after and after[0].kind in ROBOTS and not _has(before, *ROBOTS):
+        raise InputError(f"Say how many robots 'each {after[0].text}' stands for.")
 
 
 def _describes_each(before: list[Term], after: list[Term]) -> bool:
@@ -150,6 +208,8 @@ def _describes_each(before: list[Term], after: list[Term]) -> bool:
         return False
     if any(term.kind == "task" and term.value[0] == "*" for term in [*before, *after]):
         return False
+    if _first(after).kind == "task" and any(term.kind in ROBOTS and term.is_plural for term in before):
+        return not _has([*before, *after], "episodes")
     is_described = after[0].text in ("with", "has", "having", "including", "equipped", "fitted", "carrying")
     return is_described or _first(after).kind == "seconds" or after[0].text in ("episode", "demo", "trip")
 
@@ -167,6 +227,10 @@ _RULES: dict[str, tuple[Rule, str]] = {
     "abreast": (_is_of_arms, "filler"),
     "parallel": (_is_beside("workers"), "filler"),
     "folder": (_is_beside("source"), "filler"),
+    "map": (_names_a_file, "filler"),
+    "them": (_is_among_them, "filler"),
+    "some": (_is_of_distractors, "filler"),
+    "sample": (_is_of_the_result, "filler"),
     "different": (_is_of_looks, "random"),
     "anew": (_is_of_varying, "filler"),
     "randomly": (_is_of_placing, "placement"),

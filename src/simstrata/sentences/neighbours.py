@@ -42,15 +42,16 @@ def check_neighbours(terms: list[Term]) -> None:
         ):
             raise InputError(f"Name '{term.text} {after.text}' by its path.")
         is_handled = earlier.kind in ROBOTS and before.kind == "filler" and re.match(_HANDLING, before.text)
-        if term.kind == "racks" and after.kind != "scene" and (
-            is_handled or before.kind == "drives" or before.text in ("to", "into", "on")
+        if (
+            term.kind == "racks"
+            and after.kind != "scene"
+            and (is_handled or before.kind == "drives" or before.text in ("to", "into", "on"))
         ):
             raise InputError(f"'{before.text} {term.text}' is not supported: robots drive among racks.")
-        if term.kind == "each" and next((t for t in terms[i + 1 :] if t.kind != "filler"), EDGE).kind in (
-            "racks", "rooms"):
-            raise InputError("Robots are not shared out among rooms or racks. Say how many there are in all.")
         if term.text == "from above" and before.kind == "task" and re.search(_GRASPING, before.text):
-            raise InputError("'from above' can be the grasp or the camera. For the camera, say 'seen from above'.")
+            raise InputError(
+                "'from above' can be the grasp or the camera. For the camera, say 'seen from above'."
+            )
         if term.kind == "source" and before.text in ("to", "into"):
             raise InputError("To say where the result goes, give --out.")
         if term.kind == "fps" and earlier.kind == "sensor":

@@ -39,7 +39,9 @@ def picture_settings(said: Said, cameras: list[str], is_sized: bool = True) -> d
     layers = [layer for layers in said.values("layers") for layer in layers]
     is_alone = said.is_only("layers")
     if said.take("state only"):
-        for term in said.take("camera", "every camera", "layers", "sensor", *["size", "fps"] * is_sized):
+        for term in said.take(
+            "camera", "every camera", "layers", "sensor", "renderer", *["size", "fps"] * is_sized
+        ):
             raise InputError(f"{term.text!r} needs rendering, which the sentence turns off.")
         return {"render": False}
     if layers:
@@ -51,6 +53,7 @@ def picture_settings(said: Said, cameras: list[str], is_sized: bool = True) -> d
     size, fps = size_and_rate(said) if is_sized else (None, None)
     return {
         "cameras": cameras or None,
+        "renderer": said.value("renderer"),
         "resolution": size,
         "stride": fps and ROW_RATE // fps,
         "layers": list(dict.fromkeys(layers)) or None,

@@ -7,7 +7,7 @@ VERBS = (
     "collect record simulate run render capture export save use last amplify mimic multiply randomise "
     "randomize place start show do perform include follow stack pick lift grasp vary store format equip "
     "produce gather build prepare launch contain feature consist comprise carry hold cruise stroll roll "
-    "operate repeat execute complete demonstrate depict share output cross circulate"
+    "operate repeat execute complete demonstrate depict share output cross circulate zip"
 )
 """Words that may end in -ing or -ed. So may the first word of any task's phrase."""
 
@@ -17,45 +17,48 @@ _THINGS = "rack|shelf|shelve|shelving|aisle"
 _POLITE = (
     "please, pls, kindly, hi, hello, hey, ok, okay, now, thanks, thank you, for me|us, if you can|could, "
     "if possible, can|could|would|will you, would you mind, can|could|may i|we, is it possible to, "
-    "would it be possible to, i|we just|also|really? want|need|require you?, "
-    "i'd|we'd like|love you?, i|we would like|love you?, i'm|we're looking for, i am looking for, "
-    "we are looking for, help me|us?, how about, go ahead and, need, want, i'd|we'd like|love to, gimme, "
-    "i'm|we're|am|are going to need|want, i'm|we're trying to, i am trying to, we are trying to, "
-    "i'd|we'd appreciate, i|we could use, cheers, thanks a lot, thanks in advance, good morning|afternoon, "
-    "should|will|would be enough|fine|great|nice, is|are enough, will do, it would be great|nice if you could"
+    "would it be possible to, i|we just|also|really? want|need|require you?, i'd|we'd like|love you?, "
+    "i|we would like|love you?, i'm|we're looking for, i am looking for, we are looking for, help me|us?, "
+    "how about, go ahead and, need, want, i'd|we'd like|love to, gimme, i'm|we're|am|are going to need|want, "
+    "i'm|we're trying to, i am trying to, we are trying to, would|will you be able to, "
+    "i was|am wondering if|whether you could|can, i wonder if you could|can, is there any? way to, "
+    "all|what i|we need|want is|are, what i'd|we'd like is|are, i'd|we'd appreciate, i|we could use, cheers, "
+    "thanks a lot, thanks in advance, good morning|afternoon, should|will|would be enough|fine|great|nice, "
+    "is|are enough, will do, it would be great|nice if you could"
 )
 _ASKING = (
     "give|get|show|make|build|send me|us, show me|us? how, let us|me?, get, see, watch, prepare, launch, "
     "spin up, put together, start with, kick off, visualise, visualize, provide, execute, complete, "
     "demonstrate, carry out, repeat, setup, synthesise, synthesize, "
     "run|do|repeat|render|record|simulate|have|let|make|get|show it|them|this, "
-    "export|save|write|store|convert|output everything|these|those, see|watch how, write|written out, written, "
-    "formatted, compatible, ready for, for use with|in, style, annotated, labelled, labeled, log, whip up, me, us"
+    "export|save|write|store|convert|output everything|these|those, see|watch how, write|written out, "
+    "written, formatted, compatible, ready for, for use with|in, style, annotated, labelled, labeled, log, "
+    "whip up, me, us, needed, required"
 )
 _LINKS = (
     "has, having, got, contain, feature, consist, comprise, depict, made up? of, composed of, fitted, "
     "outfitted, full of, filled|populated with, whose floor, there, they, who, be, being, should, must, "
     "will, need to, it is|has|should|must|will, in|inside it, within, throughout, about, roughly, "
-    "approximately, both, all of them, duration|length|period, seen, viewed, share, "
+    "approximately, both, all of them, duration|length|period, seen, viewed, shared by, "
     "group|bunch|batch|collection of, at same time, all? at once, simultaneously, as well, too, "
     "per episode|demo|trip, stocked|lined with, worth, frame? rate, framerate, fitted|kitted out, onboard, "
-    "on board, standing, divided|split into"
+    "on board, as|while it, all in|inside one|same?, divided|split into"
 )
 _PURPOSE = (
     "for training|imitation learning?, for|to? train|training diffusion|act? policy|model, "
-    "for behaviour|behavior cloning, "
-    "so that? i|we can train diffusion|act? policy|model"
+    "for behaviour|behavior cloning, so that? i|we can train diffusion|act? policy|model"
 )
 
 PHRASES: dict[tuple[str, Any], str] = {
     # Words that change nothing.
     ("filler", None): (
-        f"{_POLITE}, {_ASKING}, {_LINKS}, {_PURPOSE}, equipped, make, generate, create, collect, record, produce, simulate, "
+        f"{_POLITE}, {_ASKING}, {_LINKS}, {_PURPOSE}, "
+        "equipped, make, generate, create, collect, record, produce, simulate, "
         "run, render, capture, gather, build, show, use, export|save|write|store|convert it|them?, "
         "output, do, perform, include, equip, set up, spawn, have, of, with, in, on, at, for, as, to, "
         "into, inside, among, through, across, around, via, that, which, where, while, is, "
         "are, its, their, then, also, together, long, last, synthetic, scripted, expert, successful, "
-        "mixed, navigation, manipulation, at least, exactly, new, separate, individual, autonomous, training"
+        "mixed, navigation, manipulation, at least, exactly, new, autonomous, training"
     ),
     # Words whose meaning `context` decides.
     ("put", None): (
@@ -69,13 +72,17 @@ PHRASES: dict[tuple[str, Any], str] = {
     ("holds", None): "hold, carry",
     ("by", None): "by, done|driven by, carried out by",
     ("among", None): "between, along, past, round, amongst, amid, up and down",
-    ("same", None): "same",
+    ("same", None): "same, share",
     ("over", None): "over, over course|span of",
     ("total", None): "in? total, altogether, in all, overall",
     ("enabled", None): "enable, enabled, turn|turned|switch|switched on",
-    ("abreast", None): "side by side, next to each other",
+    ("abreast", None): "side by side, next to each other, work together, cooperating, collaborating",
     ("parallel", None): "in? parallel",
     ("folder", None): "folder, directory",
+    ("map", None): "ros|occupancy? map, floor plan",
+    ("them", None): "between|among|around|past them",
+    ("some", None): "some, few, several",
+    ("sample", None): "quick, sample, test, simple, distinct, unique, separate, individual",
     ("different", None): "under? different|changing|various, variety|range of",
     ("anew", None): (
         "each|every time, from episode|demo|run to episode|demo|run, between episode|demo|run, "
@@ -96,7 +103,10 @@ PHRASES: dict[tuple[str, Any], str] = {
     ("each", None): "each, apiece, per task, for each task",
     ("only", None): "only, just",
     # What is counted.
-    ("episodes", None): "episode, demo, demonstration, trajectory, rollout, trip, example, runs, times, trial, eps, journey",
+    (
+        "episodes",
+        None,
+    ): "episode, demo, demonstration, trajectory, rollout, trip, example, runs, times, trial, eps, journey",
     ("seconds", 1): "second, sec, s",
     ("seconds", 60): "minute, min",
     ("seconds", 3600): "hour, hr, h",
@@ -104,7 +114,10 @@ PHRASES: dict[tuple[str, Any], str] = {
     ("rooms", None): "room",
     ("fps", None): "fps, hz, frame|image per? second",
     ("workers", None): "worker, core, process, cpu core?, parallel worker|process, worker process",
-    ("seed", None): "random? seed number|value?, random? seed set? to, random? seed is, seeded with?, set seed to",
+    (
+        "seed",
+        None,
+    ): "random? seed number|value?, random? seed set? to, random? seed is, seeded with?, set seed to",
     # Kinds of job.
     ("film", None): "film it|them?, shoot, video, movie, clip, footage, recording, mp4",
     ("fleet", None): "fleet, swarm, team, multi robot",
@@ -114,7 +127,8 @@ PHRASES: dict[tuple[str, Any], str] = {
     ("drives", None): (
         "drive it|them?, walk, navigate, roam, move, wander, explore, travel, patrol, patrolling, "
         "travelling, cruise, stroll, go|drive to random? goal, go for walk|drive|stroll, "
-        "go|roll|get around|about, go|roll through, make|find|finding its|their way, circulate"
+        "go|roll|get around|about, go|roll through, make|find|finding its|their way, circulate, "
+        "zip around|about|through"
     ),
     ("works", None): "work, at work, operate",
     ("any robot", None): "robot, mobile robot",
@@ -130,7 +144,8 @@ PHRASES: dict[tuple[str, Any], str] = {
         "placement",
         "random",
     ): "random placement, randomly place, place|start randomly, random start? position, scattered, "
-"spread|distributed randomly, randomly spread|distributed|positioned|scattered",
+    "start at|in|from random position|place|location, "
+    "spread|distributed randomly, randomly spread|distributed|positioned|scattered",
     ("scenario", "random_path"): "follow? random path|route|goal",
     ("scenario", "random_acceleration"): "random acceleration|action",
     # Cameras. A view needs a word such as "camera" after it.
@@ -145,7 +160,7 @@ PHRASES: dict[tuple[str, Any], str] = {
     ("view", "aisle"): "aisle, eye level",
     ("view", "wide"): "wide",
     ("camera", "top"): "from above|overhead",
-    ("camera", "chase"): "from behind",
+    ("camera", "chase"): "from behind, chase camera follow it|them, camera follow it|them",
     ("camera", "wrist"): (
         "wrist mounted?, eye in hand, hand|gripper mounted? camera, in hand camera, "
         "camera mounted? on its? wrist|gripper|hand"
@@ -178,9 +193,11 @@ PHRASES: dict[tuple[str, Any], str] = {
     ("random", None): "under? random|varied|vary",
     ("random", "all"): "domain? randomise|randomize",
     ("randomisation", "all"): "domain? randomisation|randomization",
+    ("randomise", "all"): "everything randomised|randomized, randomise|randomize everything",
+    ("renderer", "pathtrace"): "path|ray traced|tracing|tracer, pathtrace, pathtraced, raytraced",
     ("aspect", None): (
-        "light, lighting condition?, texture, viewpoint, camera pose|position, table height, mass, friction, prompt, "
-        "instruction, wording, visual, look, appearance, physical"
+        "light, lighting condition?, texture, viewpoint, camera pose|position, table height, mass, friction, "
+        "prompt, instruction, wording, visual, look, appearance, physical"
     ),
     ("randomise", "distractors"): "distractor object?",
     ("format", "lerobot"): "lerobot, le robot",

@@ -32,7 +32,12 @@ def with_randomising(terms: list[Term]) -> list[Term]:
         word, step = terms[i], 1 if terms[i].kind == "random" else -1
         is_last = not terms[i + 1 :] or not _is_thing(terms[i + 1])
         start = i - 1 if i and terms[i - 1].text in ("is", "are") else i
-        if is_last and start and terms[start - 1].kind == "aspect" and (start < i or word.text.endswith("ed")):
+        if (
+            is_last
+            and start
+            and terms[start - 1].kind == "aspect"
+            and (start < i or word.text.endswith("ed"))
+        ):
             step = -1  # As in "with the lighting randomised" and "where the lighting is random".
         else:
             start = i

@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import replace
 from difflib import get_close_matches
+from itertools import takewhile
 from pathlib import Path
 
 from simstrata.errors import InputError
@@ -32,6 +33,7 @@ _BEFORE_EPISODES = (
     "drives",
     "camera",
     "state only",
+    "renderer",
 )
 """What may stand between a number and the episodes that it counts, as in "200 Franka cube stacking demos"."""
 _ADJECTIVES = (
@@ -53,6 +55,13 @@ _ADJECTIVES = (
     "annotated",
     "labelled",
     "labeled",
+    "different",
+    "quick",
+    "sample",
+    "test",
+    "simple",
+    "distinct",
+    "unique",
 )
 _EVENTS = r"\b(drives|walks|handovers|handoffs|pickups|picks|grasps|lifts)$"
 """Plurals that name what happens and count its episodes too, as in "5 tomato handovers"."""
@@ -168,13 +177,18 @@ def _refuse_unknown(terms: list[Term], lexicon: Lexicon) -> None:
     words, phrases, nearest = [terms[i].text for i in unknown], lexicon.phrases(), []
     stretch = " ".join(term.text for term in terms[unknown[0] : unknown[-1] + 1][:6])
     for text in dict.fromkeys([stretch, *words[:4]]):
-        nearest += get_close_matches(text, phrases, n=2, cutoff=0.7)
+        if text not in phrases:  # A known word out of its place is no misspelling.
+            nearest += get_close_matches(text, phrases, n=2, cutoff=0.7)
     hints = [f"Not understood: {', '.join(map(repr, dict.fromkeys(words)))}."]
     hints += [f"Nearest: {', '.join(map(repr, dict.fromkeys(nearest)))}."] * bool(nearest)
     if set(words) & {"no", "not", "without", "except", "but", "don't"}:
         hints.append("Name what you want, and not what to leave out.")
     if set(words) & {"some", "few", "several", "many", "lots", "couple", "hundreds", "thousands", "dozens"}:
         hints.append("Give a number.")
+    if set(words) & {"photorealistic", "photoreal", "realistic", "lifelike"}:
+        hints.append("For the slow, lifelike renderer, say 'path traced'.")
+    if "hd" in words:
+        hints.append("Say 720p or 1080p.")
     for kinds, key in ((ROBOTS, "robots"), (("task", "drives", "scene"), "tasks")):
         if not any(term.kind in kinds for term in terms):
             hints.append(f"The {key} are: {', '.join(choices[key])}.")
@@ -205,6 +219,9 @@ def _with_counts(terms: list[Term]) -> list[Term]:
             and (number.value == 1 or not ahead or rest[ahead].is_plural)
         ):
             at = i + 1 + ahead
+        elif rest and rest[0].kind == "camera noun" and 0 < _cameras_in(rest[1:]) == number.value:
+            del terms[i]  # As in "two cameras: front and side".
+            continue
         elif rest[1:] and rest[0].kind == "sensor" and rest[1].kind in ROBOTS and rest[1].count is None:
             at = i + 2  # As in "5 lidar-equipped Carters".
         elif rest and rest[0].kind in ("task", "drives") and re.search(_EVENTS, rest[0].text):
@@ -230,6 +247,12 @@ def _with_counts(terms: list[Term]) -> list[Term]:
         ):
             raise InputError(f"{term.text!r} needs a number.")
     return terms
+
+
+def _cameras_in(terms: list[Term]) -> int:
+    """How many cameras are listed at the start of these."""
+    listed = takewhile(lambda term: term.kind in ("camera", "and"), terms)
+    return sum(term.kind == "camera" for term in listed)
 
 
 def _episodes_in(terms: list[Term]) -> int | None:

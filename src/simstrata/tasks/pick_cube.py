@@ -39,11 +39,13 @@ class PickCube(Task):
     synonyms = (
         "pick|lift|grasp|grab up? randomly? placed? red? cube|block",
         "pick|lift red? cube|block up",
-        "cube|block is|being picked|lifted|grasped up?",
+        "cube|block should? is|be|being picked|lifted|grasped up?",
         "cube|block pick|pickup|lift|grasp up?",
         "reach|reaching for cube|block and pick|lift it up",
         "grasp|grab cube|block and lift it up?",
         "grasp|grab and lift cube|block",
+        "pick|lift up? cube|block and hold it",
+        "pick|lift|grasp|grab up? cube|block at|from random position|place|location",
     )
     offered_cameras = ONE_ARM_CAMERAS
 

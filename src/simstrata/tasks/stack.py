@@ -86,7 +86,11 @@ class StackThreeD0(StackD0):
     """A Panda stacks a red cube on a green one, and a blue one on top. All start in a 20 cm square."""
 
     name: ClassVar[str] = "stack_three_d0"
-    synonyms = ("stack three cube|block",)
+    synonyms = (
+        "stack three cube|block",
+        "stack three cube|block on top? of? each other",
+        "build tower of three cube|block",
+    )
     moves = (("cube_a", "cube_b"), ("cube_c", "cube_a"))
 
     x: Range = (0.46, 0.66)

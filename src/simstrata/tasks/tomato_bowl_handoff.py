@@ -28,7 +28,7 @@ class TomatoBowlHandoff(Task):
         "tomato hand off|over",
         "hand|pass off|over? tomato",
         "hand|pass tomato over|off",
-        "hand|pass tomato to each other",
+        "hand|pass tomato to each|one other|another",
         "hand|pass tomato between them",
         "hand|pass tomato from one arm? to other|another",
         "one arm hand|pass tomato to other|another arm?",

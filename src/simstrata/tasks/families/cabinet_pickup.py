@@ -50,7 +50,10 @@ class CabinetPickup(Family):
     """Move what blocks a drawer, pull it open by the handle, put the target in, and push it shut."""
 
     name = family = "cabinet_pickup"
-    synonyms = ("put object|target|thing in|into drawer",)
+    synonyms = (
+        "put object|target|thing in|into drawer",
+        "open drawer and put object|target|thing in|into|inside it?",
+    )
     count, needs = 35, ("target", "cabinet", "obstacle", "aside")
 
     @classmethod

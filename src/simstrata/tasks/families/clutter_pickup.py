@@ -64,7 +64,7 @@ class ClutterPickup(Family):
     """Take the target from among fragile things, lift it clear of them, and hold it at a goal."""
 
     name = family = "clutter_pickup"
-    synonyms = ("pick up? object|target? from|in clutter",)
+    synonyms = ("pick up? object|target? from|in clutter", "pick|take object|target out of clutter")
     count, needs = 55, ("target", "goal", "fragile_1")
 
     @classmethod
