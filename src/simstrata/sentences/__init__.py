@@ -1,1 +1,1 @@
-"""From a sentence to a job. Whatever is not understood is refused, and nothing is guessed."""
+"""Conversion of an English sentence to a job. Whatever is not understood is refused, never guessed."""

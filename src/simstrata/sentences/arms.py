@@ -1,4 +1,4 @@
-"""The jobs of arms: one task, a sweep of several, or amplifying demonstrations."""
+"""Builders of the jobs for arms: collecting one task, sweeping several, or Mimic."""
 
 from collections import Counter
 from dataclasses import replace
@@ -21,6 +21,7 @@ from simstrata.tasks.registry import describe_task
 
 
 def task_job(said: Said, robots: dict[str, int], lexicon: Lexicon) -> dict[str, Any]:
+    """Return the `collect` job for the sentence's task, or a `sweep` job if it names several."""
     is_dual = sum(robots.values()) == 2
     tasks = list(dict.fromkeys(_dual(term, lexicon) if is_dual else term.value for term in said.take("task")))
     is_sweep = tasks[1:] or tasks[0][0] == "*"
@@ -55,7 +56,7 @@ def task_job(said: Said, robots: dict[str, int], lexicon: Lexicon) -> dict[str, 
 
 
 def _dual(task: Term, lexicon: Lexicon) -> Any:
-    """The task that these words name with "dual" before them, if there is one, or else their own."""
+    """Return the task that the term's words name with "dual" before them, or else the term's own task."""
     words = ["dual", *task.text.split()]
     phrase, meanings = lexicon.match(words)
     is_task = len(phrase) == len(words) and [meaning.kind for meaning in meanings] == ["task"]
@@ -63,7 +64,7 @@ def _dual(task: Term, lexicon: Lexicon) -> Any:
 
 
 def _task(said: Said, name: str, options: dict[str, Any], robots: dict[str, int]) -> dict[str, Any]:
-    """One task, once its world has shown that it has the arms, setting and cameras that were named."""
+    """Return one task's job entry, after checking that it has the arms, setting and cameras named."""
     kind, named = find_task(name), [robot for robot in robots if robot != ANY_ARM]
     for robot in filter(is_mobile, named):
         raise InputError(
@@ -116,6 +117,7 @@ def _built_cameras(kind: Any, options: dict[str, Any]) -> list[str]:
 
 
 def mimic_job(said: Said, robots: dict[str, int]) -> dict[str, Any]:
+    """Return the `mimic` job that a sentence describes."""
     source = said.value("source")
     if not (said.take("mimic") and source):
         raise InputError(

@@ -1,4 +1,4 @@
-"""Asking the user's own language model to fill in a job. Its answer is only ever read as data."""
+"""Job generation by the user's own language model. Its answer is only ever read as data."""
 
 import json
 import os
@@ -26,21 +26,24 @@ from simstrata.tasks import find_task, task_names
 from simstrata.tasks.families import numbered_names
 
 KEY = "SIMSTRATA_LLM_KEY"
-"""Holds the key that is sent to the server. No other variable's is, as any address can be given."""
+"""The only environment variable whose API key is sent, since the server can be at any address."""
 MAX_BYTES, TRIES = 1 << 20, 2
 _USERS_OWN = ("out", "cluster", "fetch")
-"""Only the user may say where to write, and use the network."""
+"""The job keys that a model may not set, because they choose where to write or use the network."""
 _PATH = re.compile(r"[/\\~]|\.[A-Za-z]\w{1,4}(:|$)")
 
 
 def ask_model(sentence: str, url: str, model: str | None = None, timeout: float = 120.0) -> dict[str, Any]:
-    """The job that an OpenAI-compatible server makes of a sentence, once it has passed a job file's checks.
+    """Ask an OpenAI-compatible server to turn a sentence into a job.
 
     Args:
-        sentence: What to make.
+        sentence: A description of the data to make.
         url: The server's address, up to `/v1`.
-        model: By default the server's only one.
+        model: The model's name. By default the server's only one.
         timeout: Seconds to wait for each answer.
+
+    Returns:
+        The job as a job file would hold it, after passing the same validation.
     """
     paths = {token.text for token in tokens_of(sentence) if token.is_name}
     if not re.fullmatch(r"https?://[^/\s]+\S*", url) or not 0 < timeout <= 10**6:
@@ -101,7 +104,7 @@ def _instructions() -> str:
 
 
 def _read(answer: str) -> dict[str, Any]:
-    """Models often think aloud first, or put their answer in a code block."""
+    """Extract the JSON object from an answer, which may have a `<think>` section or a code block."""
     text = answer.rpartition("</think>")[2].strip()
     block = re.search(r"```(?:json)?(.*?)```", text, re.S)
     try:
@@ -115,7 +118,7 @@ def _read(answer: str) -> dict[str, Any]:
 
 
 def _texts(value: Any) -> Iterator[tuple[bool, str]]:
-    """Every key and every piece of text, and whether it is a key."""
+    """Yield (is_key, text) for every key that is set and every piece of text in a JSON value."""
     if isinstance(value, dict):
         yield from ((True, key) for key in value if value[key] not in (None, False))
     for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
@@ -125,7 +128,7 @@ def _texts(value: Any) -> Iterator[tuple[bool, str]]:
 
 
 def _check(job: dict[str, Any], paths: set[str]) -> None:
-    """Before anything is loaded, since a task's file is code."""
+    """Validate a model's job. Its paths are checked before anything is loaded, as a task file is code."""
     job.pop("request", None)
     allowed = {*paths, *numbered_names(), *(f"{name.partition('/')[0]}/*" for name in numbered_names())}
     for is_key, text in _texts(job):
@@ -149,7 +152,7 @@ def _only_model(base: str, timeout: float) -> str:
 
 
 class _AnyStatus(urllib.request.HTTPErrorProcessor):
-    """Returns an error like any other response, and follows no redirect, since the key would go along."""
+    """A handler that returns error responses and follows no redirect, which would leak the API key."""
 
     def http_response(self, request: Any, response: Any) -> Any:
         return response
@@ -158,7 +161,7 @@ class _AnyStatus(urllib.request.HTTPErrorProcessor):
 
 
 def _reason(content: bytes) -> str:
-    """What the body of an error says, as one short line that is safe to print and holds no key."""
+    """Return an error response's message as one short, printable line with the API key removed."""
     text = content.decode(errors="replace")
     with suppress(ValueError, LookupError, TypeError, RecursionError):
         text = str(json.loads(text)["error"]["message"])
@@ -168,7 +171,7 @@ def _reason(content: bytes) -> str:
 
 
 def _request(url: str, body: dict[str, Any] | None, timeout: float) -> Any:
-    """The time limit is for the whole answer, however slowly it trickles in."""
+    """Send a request and return its JSON reply. `timeout` limits the whole reply, however slow it is."""
     headers = {"Content-Type": "application/json"}
     headers |= {"Authorization": f"Bearer {os.environ[KEY].strip()}"} if os.environ.get(KEY) else {}
     answer = Future[tuple[int, bytes]]()

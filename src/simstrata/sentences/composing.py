@@ -1,4 +1,4 @@
-"""`parse_sentence`: deciding which job a sentence's terms describe."""
+"""`parse_sentence`: the choice and assembly of the job that a sentence's terms describe."""
 
 from typing import Any
 
@@ -14,9 +14,16 @@ from simstrata.tasks import task_names
 
 
 def parse_sentence(sentence: str) -> dict[str, Any]:
-    """The job that a sentence asks for, as a job file would hold it. It uses no network.
+    """Convert a sentence to a job by fixed rules, without using the network.
 
-    Raises `InputError`, with the nearest choices, for any word that it does not understand or cannot honour.
+    Args:
+        sentence: A description of the data to make, such as "20 episodes of a Franka stacking cubes".
+
+    Returns:
+        The job as a job file would hold it.
+
+    Raises:
+        InputError: For any word that is not understood or cannot be honoured, with the nearest choices.
     """
     lexicon = Lexicon()
     said = Said(terms_of(sentence, lexicon))
@@ -61,7 +68,7 @@ def _episodes(said: Said) -> int | None:
 
 
 def _randomised(said: Said, is_mobile: bool) -> list[str] | None:
-    """Where there is no table, all that can be varied is what is seen."""
+    """Return the kinds of randomisation asked for. For mobile robots, "all" means only "visual"."""
     kinds = [kind for value in said.values("randomise") for kind in value.split(",")]
     for term in said.take("randomise") if is_mobile else ():
         if term.value in ("physical", "table_height", "distractors", "mass", "friction"):

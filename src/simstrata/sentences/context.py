@@ -1,4 +1,4 @@
-"""Words that are harmless in one place, and in another ask for something that no job does.
+"""Resolution of words whose meaning depends on their context.
 
 "Put six Carters in a warehouse" only sets the scene, but "pick up a cube and put it down" is another task.
 Out of place, such a word is unknown, and so is refused by name.
@@ -16,11 +16,11 @@ _ADDED = ("layers", "sensor", "racks", "randomise", "randomisation", "random")
 _SEEING = ("seen", "viewed", "filmed", "film", "recorded", "rendered", "shot", "captured")
 
 Rule = Callable[[list[Term], Term, list[Term]], bool]
-"""Given the terms before a word, the word, and the terms after it: whether the word is in its place."""
+"""A test of whether a word is in a valid context, given the terms before it, itself, and those after."""
 
 
 def in_context(terms: list[Term]) -> list[Term]:
-    """The terms, with each such word given the meaning that it has there."""
+    """Return the terms, with each context-dependent word given the kind that it has in this sentence."""
     resolved: list[Term] = []
     for index, term in enumerate(terms):
         before = resolved if term.kind == "view" else terms[:index]  # A view may follow others in a list.
@@ -49,7 +49,7 @@ def _kind_of(before: list[Term], term: Term, after: list[Term]) -> str:
 
 
 def _first(terms: Iterable[Term]) -> Term:
-    """The first term that names something."""
+    """Return the first term that is not a filler, a number or "only". If there is none, return `EDGE`."""
     return next((term for term in terms if term.kind not in _SKIPPED), EDGE)
 
 
@@ -58,7 +58,7 @@ def _has(terms: list[Term], *kinds: str) -> bool:
 
 
 def _sets_the_scene(before: list[Term], verb: Term, after: list[Term]) -> bool:
-    """Whether "put" or the like is said to simstrata, and not of a robot."""
+    """Return whether "put" or the like is an instruction to simstrata, and not a robot's action."""
     if _first(reversed(before)).kind in ROBOTS:
         return False
     thing = _first(after)
@@ -75,35 +75,35 @@ def _sets_the_scene(before: list[Term], verb: Term, after: list[Term]) -> bool:
 
 
 def _is_of_robots(before: list[Term], word: Term, after: list[Term]) -> bool:
-    """With a task, "placed" or "put them" would be said of its objects."""
+    """Return whether "placed" or "put them" refers to robots. With a task, it would mean its objects."""
     return not _has([*before, *after], "task") and _first(reversed(before)).kind != "racks"
 
 
 def _only_has(before: list[Term], verb: Term, after: list[Term]) -> bool:
-    """A warehouse holds racks and a robot carries a lidar, but no robot carries racks."""
+    """Return whether the verb only means "has": a warehouse holds racks, or a robot carries a lidar."""
     is_device = _first(after).kind in ("sensor", "camera", "view")
     return is_device or (_first(reversed(before)).kind in _PLACES and verb.text.startswith("hold"))
 
 
 def _leads_to(*kinds: str) -> Rule:
-    """The rule that the next thing named is of one of these kinds."""
+    """Return a rule that the next thing named is of one of these kinds."""
     return lambda before, word, after: _first(after).kind in kinds
 
 
 def _is_beside(*kinds: str) -> Rule:
-    """The rule that the last thing named, or the next, is of one of these kinds."""
+    """Return a rule that the previous or the next thing named is of one of these kinds."""
     return lambda before, word, after: _has([_first(reversed(before)), _first(after)], *kinds)
 
 
 def _is_among(before: list[Term], word: Term, after: list[Term]) -> bool:
-    """Robots drive between racks, and a task is shared between arms."""
+    """Return whether the word is used as in driving between racks, or a task shared between arms."""
     if _first(after).kind in ROBOTS:
         return word.text == "between" and _first(reversed(before)).kind == "task"
     return _first(after).kind == "racks" or (_first(after).kind in _PLACES and word.text == "round")
 
 
 def _is_among_them(before: list[Term], word: Term, after: list[Term]) -> bool:
-    """Whether "them" is the racks."""
+    """Return whether "them" refers to the racks."""
     return _has(before, "racks") and _first(reversed(before)).kind == "drives"
 
 
@@ -114,12 +114,15 @@ def _names_a_file(before: list[Term], word: Term, after: list[Term]) -> bool:
 
 
 def _is_of_distractors(before: list[Term], word: Term, after: list[Term]) -> bool:
-    """Their number is drawn, so it need not be said."""
+    """Return whether a vague number refers to distractors, whose number is random anyway."""
     return _first(after).value == "distractors"
 
 
 def _is_of_the_result(before: list[Term], word: Term, after: list[Term]) -> bool:
-    """As in "a sample dataset". Not "a test set", which would have to differ from some other."""
+    """Return whether the word describes the output, as in "a sample dataset".
+
+    "A test set" does not count, since it would have to differ from some other set.
+    """
     if word.text == "test" and _first(after).kind == "noun":
         return False
     return bool(after) and (
@@ -128,12 +131,12 @@ def _is_of_the_result(before: list[Term], word: Term, after: list[Term]) -> bool
 
 
 def _is_during(before: list[Term], word: Term, after: list[Term]) -> bool:
-    """Not as in "for over a minute"."""
+    """Return whether "over" introduces a duration, and not a lower bound as in "for over a minute"."""
     return bool(before) and before[-1].kind != "filler" and _first(after).kind == "seconds"
 
 
 def _has_one_total(before: list[Term], word: Term, after: list[Term]) -> bool:
-    """A job counts the seconds of each episode and the episodes of each task, and never their sums."""
+    """Return whether "in total" is harmless. Jobs count seconds per episode and episodes per task."""
     terms = [*before, *after]
     tasks = [term for term in terms if term.kind == "task"]
     is_sweep = len(tasks) > 1 or any(term.value[0] == "*" for term in tasks)
@@ -141,7 +144,7 @@ def _has_one_total(before: list[Term], word: Term, after: list[Term]) -> bool:
 
 
 def _is_of_arms(before: list[Term], word: Term, after: list[Term]) -> bool:
-    """The arms of a task stand side by side. Mobile robots keep no formation."""
+    """Return whether "side by side" refers to a task's arms. Mobile robots keep no formation."""
     terms = [*before, *after]
     return any(
         term.kind == "two arms" or (term.kind in ROBOTS and term.is_plural) for term in terms
@@ -149,7 +152,7 @@ def _is_of_arms(before: list[Term], word: Term, after: list[Term]) -> bool:
 
 
 def _is_of_looks(before: list[Term], word: Term, after: list[Term]) -> bool:
-    """Not "different cameras", which may be several."""
+    """Return whether "different" asks for randomisation. "Different cameras" may just mean several."""
     return bool(after) and after[0].kind == "aspect" and not after[0].text.startswith(("view", "camera"))
 
 
@@ -158,7 +161,7 @@ def _is_of_varying(before: list[Term], word: Term, after: list[Term]) -> bool:
 
 
 def _is_viewpoint(before: list[Term], view: Term, after: list[Term]) -> bool:
-    """Whether a direction names a camera though no word for one follows, as in "an overhead video".
+    """Return whether a direction names a camera without a word for one, as in "an overhead video".
 
     A mobile robot's front camera looks out from it, so it does not show the robot from the front.
     """
@@ -172,7 +175,7 @@ def _is_viewpoint(before: list[Term], view: Term, after: list[Term]) -> bool:
 
 
 def _is_of_placing(before: list[Term], word: Term, after: list[Term]) -> bool:
-    """Not as in "driving randomly"."""
+    """Return whether "randomly" refers to the robots' placement, unlike in "driving randomly"."""
     return (
         (_has(before, "put", "placed") or len(word.text.split()) > 2)
         and not _has([*before, *after], "task")
@@ -185,13 +188,13 @@ def _has_source(before: list[Term], verb: Term, after: list[Term]) -> bool:
 
 
 def _is_listed(before: list[Term]) -> bool:
-    """Whether a list of cameras is under way, as in "cameras: front, side"."""
+    """Return whether these terms end within a list of cameras, as in "cameras: front, side"."""
     heading = next((term for term in reversed(before) if term.kind not in ("camera", "and")), EDGE)
     return heading.text in ("cameras", "views")
 
 
 def _check_each(before: list[Term], after: list[Term]) -> None:
-    """Raises where "each" would multiply places by robots, or robots by places."""
+    """Raise `InputError` where "each" would multiply places by robots, or robots by places."""
     places = (*_PLACES, "racks")
     last = _first(term for term in reversed(before) if term.kind != "and").kind
     following = _first(after).kind
@@ -203,7 +206,7 @@ def _check_each(before: list[Term], after: list[Term]) -> None:
 
 
 def _describes_each(before: list[Term], after: list[Term]) -> bool:
-    """Whether "each" says what every episode or robot is like, and not how many of each to make."""
+    """Return whether "each" describes every episode or robot, rather than how many of each to make."""
     if sum(term.kind == "task" for term in [*before, *after]) > 1 or _has(before, "seconds") or not after:
         return False
     if any(term.kind == "task" and term.value[0] == "*" for term in [*before, *after]):
@@ -237,4 +240,4 @@ _RULES: dict[str, tuple[Rule, str]] = {
     "scatter": (_sets_the_scene, "placement"),
     "grow": (_has_source, "mimic"),
 }
-"""By kind: whether a term is in its place, and the kind that it then has."""
+"""For each context-dependent kind of term: its rule, and the kind that it becomes if the rule holds."""

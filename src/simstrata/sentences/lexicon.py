@@ -1,7 +1,8 @@
-"""The phrases that a sentence may have, and what each means.
+"""The vocabulary: the phrases that a sentence may contain, and what each means.
 
-Tasks, robots, objects, engines and formats come from their registries. A pattern is a row of words.
-`a|b` is either, `word?` may be left out, and `{option}` is an object's name, for that option of a task.
+Tasks, robots, objects, engines and formats come from their registries. A pattern is a sequence of words, in
+which `a|b` is either word, `word?` is optional, and `{option}` is an object's name, as the value of that task
+option.
 """
 
 import re
@@ -31,31 +32,36 @@ from simstrata.tasks.driving.places import GENERATED
 Words = tuple[str, ...]
 _ASSETS = Path(__file__).parents[1] / "assets"
 _NAME, _SYNONYM, _TEMPLATE = range(3)
-"""Of two meanings of a phrase, the one of the earlier rank holds."""
+"""The ranks of meanings. Where a phrase has two meanings, that of the lower rank is used."""
 
 
 class Meaning(NamedTuple):
+    """What a phrase means: a kind of term, such as "robot", and its value."""
+
     kind: str
     value: Any = None
 
 
 @cache
 def words_of(phrase: str) -> Words:
+    """Split a phrase or an identifier into words."""
     return tuple(token.text for token in tokens_of(re.sub(r"[_/]", " ", phrase)))
 
 
 def engines() -> list[str]:
-    """Not the alias, since "Isaac" in a sentence means more than its physics."""
+    """Return the engine names without the Isaac alias: "Isaac" in a sentence means more than physics."""
     return [name for name in engine_names() if name != ISAAC]
 
 
 class Lexicon:
+    """An index of all known phrases, including their plural and verb forms."""
+
     def __init__(self) -> None:
         self._ranked: dict[Words, dict[Meaning, int]] = defaultdict(dict)
         self._verbs = set(VERBS.split())
         self._objects = _objects()
         self.robots = _robot_files()
-        """By name, the built-in name or the file of each robot and arm."""
+        """For each robot and arm: the name or path by which a job refers to it, and its YAML file."""
         for (kind, value), patterns in PHRASES.items():
             for pattern in patterns.split(", "):
                 self._add(pattern, Meaning(kind, value), _SYNONYM)
@@ -80,6 +86,7 @@ class Lexicon:
         self._starts = {words[:n] for words in self._ranked for n in range(1, len(words) + 1)}
 
     def phrases(self) -> list[str]:
+        """Return the phrases that may be suggested for a misspelt word."""
         return [
             " ".join(words)
             for words, ranks in self._ranked.items()
@@ -87,7 +94,7 @@ class Lexicon:
         ]
 
     def match(self, texts: list[str]) -> tuple[Words, list[Meaning]]:
-        """The longest phrase that these words begin with, and its best meanings. Either may be empty."""
+        """Return the longest phrase that these words begin with, and its best meanings. Both may be empty."""
         open_ends: list[Words] = [()]
         best: list[Words] = []
         for text in texts:
@@ -138,7 +145,10 @@ def _forms(word: str, is_verb: bool) -> Iterator[str]:
 
 
 def _objects() -> dict[Words, str]:
-    """Later ones win. A plain word is a built-in object. A scan is named by its id, or as "YCB banana"."""
+    """Return the objects' names by phrase.
+
+    A plain word means a built-in object if there is one. A scan is named by its id, or as in "YCB banana".
+    """
     objects = {words_of(name.partition("_")[2]): name for name in GRAMS}
     objects |= {(kind, *words): name for words, name in objects.items() for kind in ("ycb", "scanned")}
     objects |= {words_of(entry.label): name for name, entry in BUILTINS.items()}
@@ -147,7 +157,7 @@ def _objects() -> dict[Words, str]:
 
 
 def _robot_files() -> dict[str, tuple[str, Path]]:
-    """The built-in ones, and the YAML files in a `robots` folder among the user's assets."""
+    """Find the built-in robots and arms, and the YAML files in the user's `robots` asset folders."""
     own = (file for folder in reversed(search_folders()) for file in sorted(folder.glob("robots/*.y*ml")))
     files = {file.stem: (str(file.absolute()), file) for file in own}
     files |= {name: (name, _ASSETS / "mobile" / f"{name}.yaml") for name in BUILTIN_ROBOTS}

@@ -1,4 +1,4 @@
-"""The jobs of mobile robots: the trips of one, or a fleet."""
+"""Builders of the jobs for mobile robots: one robot's trips, or a fleet."""
 
 from itertools import pairwise
 from pathlib import Path
@@ -17,7 +17,7 @@ from simstrata.tasks.fleet.options import is_mobile
 from simstrata.world.director import VIEWS
 
 FILM_STRIDE = 15
-"""Where only a film is asked for, the robots' own cameras take two frames a second."""
+"""The stride of the robots' own cameras when only a film is asked for: two frames a second."""
 
 
 def _place(said: Said) -> dict[str, Any]:
@@ -29,7 +29,7 @@ def _place(said: Said) -> dict[str, Any]:
 
 
 def _devices(robot: str, lexicon: Lexicon) -> dict[str, str]:
-    """By name, the type of each of a robot's sensors. Its model is not loaded."""
+    """Return the type of each of a robot's sensors by name, without loading its model."""
     if not can_drive(robot):
         return {"wrist": "camera"}
     file = lexicon.robots[robot][1] if robot in lexicon.robots else robot
@@ -46,6 +46,7 @@ def _sensors(said: Said, devices: dict[str, str]) -> list[str] | None:
 
 
 def drive_job(said: Said, robot: str, lexicon: Lexicon) -> dict[str, Any]:
+    """Return the `drive` job that a sentence describes for one mobile robot."""
     devices = _devices(robot, lexicon)
     cameras = outputs.camera_names(
         said, [*(name for name, kind in devices.items() if kind == "camera"), CHASE]
@@ -59,14 +60,14 @@ def drive_job(said: Said, robot: str, lexicon: Lexicon) -> dict[str, Any]:
 
 
 def _film_of(said: Said) -> dict[str, Any]:
-    """What is filmed at a size or a rate is delivered at it too."""
+    """Return the job's `video` settings, if the sentence asks for a film at some size or rate."""
     size, fps = outputs.size_and_rate(said)
     video = {key: value for key, value in (("resolution", size), ("fps", fps)) if value}
     return {"video": video} if said.has("film") and video else {}
 
 
 def _duration(said: Said) -> float | None:
-    """Minutes and seconds add up where they stand together."""
+    """Return an episode's duration in seconds, or None. Adjacent minutes and seconds are added up."""
     terms = said.take("seconds")
     for first, second in pairwise(terms):
         before = said.before(second)
@@ -79,6 +80,7 @@ def _duration(said: Said) -> float | None:
 
 
 def fleet_job(said: Said, robots: dict[str, int], lexicon: Lexicon) -> dict[str, Any]:
+    """Return the `fleet` job that a sentence describes for these robots."""
     if ANY_ARM in robots and "panda" in robots:
         raise InputError("Say which arm each is.")
     robots = {"panda" if robot == ANY_ARM else robot: count for robot, count in robots.items()}

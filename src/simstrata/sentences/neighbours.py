@@ -1,4 +1,4 @@
-"""Known words in places where they would mean something that no job can do."""
+"""Checks that refuse known words in positions where they would ask for something that no job can do."""
 
 import re
 
@@ -8,11 +8,12 @@ from simstrata.sentences.term import EDGE, ROBOTS, Term
 _PLACES = ("scene", "racks", "rooms", "placement", "setting")
 _EMPTY = ("filler", "noun")
 _HANDLING = "get|collect|gather|build|mak|stor|set up|prepar|launch|put"
-"""How the verbs begin that ask for data, but after a robot would say what it does to racks."""
+"""The stems of verbs that ask for data, but after a robot's name would describe the robot's action."""
 _GRASPING = "pick|grasp|grab|lift"
 
 
 def check_neighbours(terms: list[Term]) -> None:
+    """Raise `InputError` for a term whose neighbours give it a meaning that no job supports."""
     for i, term in enumerate(terms):
         before, after = terms[i - 1] if i else EDGE, terms[i + 1] if terms[i + 1 :] else EDGE
         earlier = next((other for other in reversed(terms[:i]) if other.kind not in _EMPTY), EDGE)
@@ -74,7 +75,7 @@ def _is_file(term: Term) -> bool:
 
 
 def _check_length(terms: list[Term]) -> None:
-    """ "An hour of data in 10 episodes" is not 10 episodes of an hour."""
+    """Refuse a total duration: "an hour of data in 10 episodes" is not 10 episodes of an hour."""
     kinds = [term.kind for term in terms]
     episodes = next(
         (i for i, term in enumerate(terms) if term.kind == "episodes" and (term.count or 0) > 1), 0

@@ -1,4 +1,4 @@
-"""What a sentence says of cameras, layers, sizes and formats."""
+"""The cameras, layers, resolution and export formats that a sentence asks for."""
 
 from collections.abc import Collection
 from typing import Any
@@ -9,10 +9,11 @@ from simstrata.render import COLOR_LAYERS
 from simstrata.sentences.said import Said
 
 _NEEDS = {"coco": ["masks"], "bop": ["masks"]}
-"""The layers without which a format cannot be written."""
+"""The layers that each format requires."""
 
 
 def camera_names(said: Said, offered: Collection[str]) -> list[str]:
+    """Return the cameras that a sentence names, with aliases resolved. Each must be in `offered`."""
     if term := said.between(("layers", "size", "fps"), ("camera",)):
         raise InputError(f"{term.text!r} would hold for every camera. To set one camera's, write a job file.")
     aliases = {"stereo": ["front_left", "front_right"], "top": ["overhead"], "side": ["left", "right"]}
@@ -26,6 +27,7 @@ def camera_names(said: Said, offered: Collection[str]) -> list[str]:
 
 
 def size_and_rate(said: Said) -> tuple[str | None, int | None]:
+    """Return the resolution as "WxH" and the frame rate, each None if the sentence omits it."""
     size, fps = said.value("size"), said.count("fps")
     if fps is not None and (not fps or ROW_RATE % fps):
         rates = ", ".join(str(rate) for rate in range(1, ROW_RATE + 1) if not ROW_RATE % rate)
@@ -34,7 +36,7 @@ def size_and_rate(said: Said) -> tuple[str | None, int | None]:
 
 
 def picture_settings(said: Said, cameras: list[str], is_sized: bool = True) -> dict[str, Any]:
-    """Without `is_sized`, a size and a rate are the film's."""
+    """Return a job's render settings. Unless `is_sized`, the size and rate are left for the film."""
     formats = said.values("format")
     layers = [layer for layers in said.values("layers") for layer in layers]
     is_alone = said.is_only("layers")
@@ -61,13 +63,13 @@ def picture_settings(said: Said, cameras: list[str], is_sized: bool = True) -> d
 
 
 def adds_to_default(said: Said, cameras: list[str]) -> bool:
-    """A wrist camera comes beside a task's own. Any other cameras that are named are all that is wanted."""
+    """Return whether the cameras add to the task's own, as a wrist camera does, or else replace them."""
     is_source = any(said.before(term).kind == "from" for term in said.take("camera"))
     return not said.is_only("camera") and cameras == ["wrist"] and not is_source
 
 
 def exports(said: Said, has_objects: bool) -> list[Any] | None:
-    """A layer that is asked for goes into the dataset too, where its format can hold it."""
+    """Return the job's exports. Each includes the requested layers that its format can hold."""
     layers = {layer for layers in said.values("layers") for layer in layers}
     entries: list[Any] = []
     for name in said.values("format"):

@@ -1,4 +1,4 @@
-"""The phrases that come from no registry. `lexicon` explains the patterns."""
+"""The fixed phrases, which come from no registry. `lexicon` explains the pattern syntax."""
 
 from typing import Any
 

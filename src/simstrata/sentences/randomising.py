@@ -1,4 +1,4 @@
-"""Reading what is to be randomised, as in "random lighting and textures" or "camera randomisation"."""
+"""Parsing of what is to be randomised, as in "random lighting and textures" or "camera randomisation"."""
 
 from dataclasses import replace
 
@@ -26,7 +26,10 @@ def _is_thing(term: Term) -> bool:
 
 
 def with_randomising(terms: list[Term]) -> list[Term]:
-    """Each thing in the list beside such a word must be one that can be varied. With no list, all is."""
+    """Turn the things listed beside "random" or "randomisation" into terms of the kind "randomise".
+
+    Each must be something that can be varied. "Randomisation" with no list means everything.
+    """
     terms = list(terms)
     for i in reversed([i for i, term in enumerate(terms) if term.kind in ("random", "randomisation")]):
         word, step = terms[i], 1 if terms[i].kind == "random" else -1

@@ -1,4 +1,4 @@
-"""Which robots a sentence names, and how many."""
+"""The robots that a sentence names, and their numbers."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ def can_drive(robot: str) -> bool:
 
 
 def _is_listed(term: Term, said: Said) -> bool:
-    """Whether a robot is one more, as in "and also two Spots" or "in a warehouse with two Spots"."""
+    """Return whether a robot term is a further item in a list, as in "and also two Spots"."""
     before = said.before(term)
     if before.text == "with":
         return said.before(before).kind == "scene" and term.count is not None
@@ -26,7 +26,7 @@ def _is_listed(term: Term, said: Said) -> bool:
 
 
 def robots_of(said: Said, lexicon: Lexicon) -> dict[str, int]:
-    """How many of each. `ANY_ARM` is an arm whose model was not said."""
+    """Return the number of each robot that is named. `ANY_ARM` stands for an arm of no given model."""
     terms: list[Term] = []
     for term in said.take(*ROBOTS):
         if terms and said.before(term).kind in ROBOTS and term.kind != "robot" and term.count is None:

@@ -1,4 +1,4 @@
-"""A sentence's terms, and which of them a job has used."""
+"""A parsed sentence that tracks which of its terms a job has used."""
 
 from typing import Any
 
@@ -9,27 +9,30 @@ _FREE = ("filler", "noun", "own", "from", "and", "camera noun", "episodes")
 
 
 class Said:
-    """Asking for a kind of term uses it. What is never asked for cannot be honoured, and is refused."""
+    """A sentence's terms. Reading a kind of term marks it as used, and `refuse_rest` refuses the others."""
 
     def __init__(self, terms: list[Term]) -> None:
         self.terms, self._used = terms, set(_FREE)
 
     def has(self, *kinds: str) -> bool:
-        """Without using them."""
+        """Return whether there is a term of any of these kinds, without marking it as used."""
         return any(term.kind in kinds for term in self.terms)
 
     def take(self, *kinds: str) -> list[Term]:
+        """Return the terms of these kinds, and mark the kinds as used."""
         self._used |= set(kinds)
         return [term for term in self.terms if term.kind in kinds]
 
     def values(self, kind: str) -> list[Any]:
+        """Return the distinct values of the terms of a kind."""
         return list(dict.fromkeys(term.value for term in self.take(kind)))
 
     def value(self, kind: str) -> Any:
-        """The one that was said, or None."""
+        """Return the one value of a kind, or None. Conflicting values raise `InputError`."""
         return self._agreed({term.value: term for term in self.take(kind)})
 
     def count(self, kind: str) -> int | None:
+        """Return the number given with a kind, or None. Conflicting numbers raise `InputError`."""
         counted = [term for term in self.take(kind) if term.count is not None]
         if kind == "episodes" and counted[1:]:
             raise InputError(
@@ -39,7 +42,7 @@ class Said:
         return count
 
     def before(self, term: Term) -> Term:
-        """The term that comes before one."""
+        """Return the term before this one, or `EDGE`."""
         index = next(i for i, other in enumerate(self.terms) if other is term)
         return self.terms[index - 1] if index else EDGE
 
@@ -48,7 +51,7 @@ class Said:
         return self.terms[index + 1] if self.terms[index + 1 :] else EDGE
 
     def is_only(self, kind: str) -> bool:
-        """Whether "only" belongs to a term of this kind: the next, or else the last."""
+        """Return whether "only" modifies a term of this kind: the one after it, or else the one before."""
         owners = []
         for term in self.take("only"):
             after, before = self.after(term), self.before(term)
@@ -61,7 +64,7 @@ class Said:
         return kind in owners
 
     def between(self, inner: tuple[str, ...], outer: tuple[str, ...]) -> Term | None:
-        """A term of some kinds that has others on both sides of it."""
+        """Return the first term of an `inner` kind that has `outer` terms on both sides, or None."""
         places = [i for i, term in enumerate(self.terms) if term.kind in outer]
         return next(
             (
@@ -73,6 +76,7 @@ class Said:
         )
 
     def refuse_rest(self, job: str) -> None:
+        """Raise `InputError` for any term that was not used. `job` describes the job in the message."""
         for term in (term for term in self.terms if term.kind not in self._used):
             raise InputError(f"{term.text!r} does not apply to {job}.")
 

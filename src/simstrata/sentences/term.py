@@ -1,4 +1,4 @@
-"""A phrase of a sentence, with its meaning."""
+"""`Term`: a phrase of a sentence, with its meaning."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,13 +9,15 @@ ROBOTS = ("robot", "any robot", "any arm", "two arms")
 
 @dataclass(frozen=True)
 class Term:
+    """A phrase of a sentence, with its kind, its value and any number that counts it."""
+
     kind: str
     value: Any
     text: str
-    """As it was said."""
+    """The phrase as the sentence has it."""
     is_plural: bool = False
     count: float | None = None
 
 
 EDGE = Term("edge", None, "")
-"""What comes before the first term, and after the last."""
+"""The placeholder for the term before the first, and after the last."""

@@ -1,4 +1,4 @@
-"""Reading a sentence's tokens as terms: phrases with their meanings, and numbers bound to what they count."""
+"""Parsing of tokens into terms: phrases with their meanings, and numbers bound to what they count."""
 
 import os
 import re
@@ -68,7 +68,7 @@ _EVENTS = r"\b(drives|walks|handovers|handoffs|pickups|picks|grasps|lifts)$"
 
 
 def terms_of(sentence: str, lexicon: Lexicon) -> list[Term]:
-    """Raises for anything that has no meaning here."""
+    """Parse a sentence into terms. Raises `InputError` for anything that is not understood."""
     tokens = [part for token in tokens_of(sentence) for part in _opened(token, lexicon)]
     terms: list[Term] = []
     while tokens:
@@ -87,7 +87,7 @@ def terms_of(sentence: str, lexicon: Lexicon) -> list[Term]:
 
 
 def _opened(token: Token, lexicon: Lexicon) -> list[Token]:
-    """A name that is no path is read as its words, so that `pick_cube` and `011_banana` are phrases."""
+    """Split a name that is not a path into words, so that `pick_cube` and `011_banana` match phrases."""
     if token.is_name and "/" in token.text and not _path(token.text):
         parts = [Token(part) for part in token.text.lower().split("/")]
         if all(_names_a_layer(part, lexicon) for part in parts):  # As in "rgb/depth".
@@ -103,7 +103,7 @@ def _names_a_layer(word: Token, lexicon: Lexicon) -> bool:
 
 
 def _path(name: str) -> Path | None:
-    """If there is such a file or folder. `Path` would raise for some texts."""
+    """Return the path if such a file or folder exists. `Path.exists` would raise for some texts."""
     expanded = os.path.expanduser(name)  # noqa: PTH111
     return Path(expanded) if os.path.exists(expanded) else None  # noqa: PTH110
 
@@ -196,7 +196,7 @@ def _refuse_unknown(terms: list[Term], lexicon: Lexicon) -> None:
 
 
 def _with_counts(terms: list[Term]) -> list[Term]:
-    """Every number must count something."""
+    """Attach each number to the term that it counts. A number that counts nothing is refused."""
     terms = [term for term in terms if term.text not in _ADJECTIVES]
     for i in reversed([i for i, term in enumerate(terms) if term.kind == "number"]):
         number, rest = terms[i], terms[i + 1 :]
@@ -250,13 +250,13 @@ def _with_counts(terms: list[Term]) -> list[Term]:
 
 
 def _cameras_in(terms: list[Term]) -> int:
-    """How many cameras are listed at the start of these."""
+    """Return the number of cameras listed at the start of these terms."""
     listed = takewhile(lambda term: term.kind in ("camera", "and"), terms)
     return sum(term.kind == "camera" for term in listed)
 
 
 def _episodes_in(terms: list[Term]) -> int | None:
-    """Where the noun for episodes is, if these begin with one and the words that describe it."""
+    """Return the index of the word for episodes, if only words that describe it come before, or None."""
     for index, term in enumerate(terms):
         if term.kind == "episodes":
             return index if term.count is None else None
@@ -267,7 +267,7 @@ def _episodes_in(terms: list[Term]) -> int | None:
 
 
 def _with_cameras(terms: list[Term]) -> list[Term]:
-    """A view is a camera in a list that ends with a word for one, as in "front and side cameras"."""
+    """Turn views into cameras where their list ends with a camera noun: "front and side cameras"."""
     is_listed = False
     for i, term in reversed(list(enumerate(terms))):
         if term.kind == "view" and not is_listed:

@@ -48,7 +48,7 @@ _REWRITES = (
     (r"\b(duration|length|resolution|format) ?=", r"\1 "),
 )
 _DIGITS = r"(0|[1-9][0-9]{0,11})(\.[0-9]{1,2})?"
-"""Not 011, which is an object's id, nor 1.000, which is a thousand to some."""
+"""A number in digits. It excludes 011, which is an object's id, and 1.000, which some read as 1000."""
 _NAME = re.compile(
     r"""(?<!\S)(?:"([^"]+)"|'([^']+)'|`([^`]+)`|([^\s,;()]*(?:[/_]|\.[A-Za-z]\w{1,4}\b)[^\s,;()]*))"""
 )
@@ -56,15 +56,17 @@ _NAME = re.compile(
 
 @dataclass(frozen=True)
 class Token:
+    """A word, a number or a name in a sentence."""
+
     text: str
-    """In lower case, unless it is a name."""
+    """The token's text, in lower case unless it is a name."""
     number: float | None = None
     is_name: bool = False
     """Whether it was quoted, or looks like a path or an identifier."""
 
 
 def tokens_of(sentence: str) -> list[Token]:
-    """Articles are left out."""
+    """Split a sentence into tokens, leaving out articles."""
     if len(sentence) > MAX_LENGTH:
         raise InputError(f"A sentence has at most {MAX_LENGTH:,} characters. For more, write a job file.")
     sentence = re.sub(r"(?<!\S)w/(?=\s)", "with", sentence)
@@ -99,7 +101,7 @@ def _words(text: str) -> list[Token]:
 
 
 def _continues(spelt: list[str], word: str) -> bool:
-    """Whether a word belongs to the number that these began."""
+    """Return whether a word continues the spelt-out number that these words began."""
     if not spelt:
         return False
     if word in _FACTORS:
