@@ -67,7 +67,7 @@ WRITERS = {
         True,
     ),
     "map": Writer("map room.glb --out out", "map room.glb --out out --inflate 0.2", True),
-    "assets add": Writer("assets add box.stl --name box", "assets add box.stl --name box --mass 2", True),
+    "assets add": Writer("assets add box.stl --name box", "assets add box.stl --name box --mass 0.2", True),
     "eval": Writer(
         *["eval --task pick_cube --policy hold:act --episodes 1 --max-seconds 0.2 --workers 0 --out out"] * 2
     ),
@@ -79,7 +79,9 @@ WRITERS = {
     **{f"export {name}": exporter(name) for name in ("frames", "coco", "bop")},
     **{f"export {name}": exporter(name, "arm") for name in ("lerobot", "lerobot-v2.1", "robomimic")},
     "export to a file": exporter("robomimic", "arm", "out/demo.hdf5"),
-    "export usd": Writer(*(f"export {task} --format usd --out out" for task in ("pick_cube", "stack")), True),
+    "export usd": Writer(
+        *(f"export {task} --format usd --out out" for task in ("pick_cube", "stack_cube")), True
+    ),
 }
 
 

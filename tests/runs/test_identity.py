@@ -218,7 +218,7 @@ def test_a_run_keeps_its_own_panorama(tmp_path):
     pytest.importorskip("mitsuba")
     sky = tmp_path / "sky.png"
     Image.new("RGB", (16, 8), (255, 40, 40)).save(sky)
-    tracing = {"environment": str(sky), "samples": 1, "denoise": False}
+    tracing = {"environment": str(sky), "samples": 4, "denoise": False}
     settings = {"renderer": "pathtrace", "pathtrace": tracing, "resolution": "32x32", "stride": 30}
     run = collect_drops(tmp_path, 1, **settings).path
     (copy,) = run.glob("assets/*.panorama")

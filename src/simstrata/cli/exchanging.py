@@ -31,7 +31,7 @@ class Export:
     append: Annotated[bool, flag("")] = False
     """Add the episodes that the dataset does not hold yet (lerobot, droid, frames)."""
     overwrite: Annotated[bool, flag("")] = False
-    """Replace an existing dataset, once the new one is whole."""
+    """Replace a dataset that simstrata wrote. Your own files in it stay."""
     cameras: Annotated[str | None, flag("A,B", "all that were rendered")] = None
     """Which cameras to export."""
     layers: Annotated[str | None, flag("all|rgb|A,B", "composite; for frames, all")] = None
@@ -101,7 +101,7 @@ class Merge:
     file_mb: Annotated[float | None, flag("MB", "100 for rows, 200 for videos")] = None
     """Start a new file at this size (lerobot-v3)."""
     overwrite: Annotated[bool, flag("")] = False
-    """Replace an existing dataset, once the new one is whole."""
+    """Replace a dataset that simstrata wrote. Your own files in it stay."""
     json: Annotated[bool, flag("")] = False
     """Print the result as JSON."""
 

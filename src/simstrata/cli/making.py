@@ -41,8 +41,8 @@ class Shared:
     stride: Annotated[int | None, flag("N", "1")] = None
     """Render every Nth row. State is always recorded at every row."""
     renderer: Annotated[str | None, flag("cpu|gl|pathtrace", "cpu, or the run's own")] = None
-    """auto is gl on a GPU that is faster than the cores, and otherwise cpu. `simstrata doctor` says which.
-    pathtrace is the most lifelike, and takes seconds a frame."""
+    """gl needs a graphics card; `simstrata doctor` says whether it would be faster. pathtrace is the most
+    lifelike, and takes seconds a frame."""
     randomise: Annotated[str | None, flag("visual|physical|all|A,B")] = None
     """Randomise lights, textures, room and cameras (visual); and when collecting, table_height,
     distractors, mass and friction (physical), and the prompt."""

@@ -22,7 +22,7 @@ from simstrata.jobs.worklog import PHASES, PROGRESS, WORKLOG, Failure, Phase, Wo
 from simstrata.outputs import Manifest, OutputFolder, adopt
 from simstrata.runs.progress import Progress, silent
 from simstrata.runs.settings import overlaid, parse_overrides
-from simstrata.settings_files import format_settings, read_settings
+from simstrata.settings_files import format_settings, parse_settings, read_settings
 
 _INCIDENTAL = ("out", "name", "request", "workers", "cluster", "timeout", "fetch")
 """Keys that do not affect the data. A job that differs only in these resumes where it stopped."""
@@ -145,7 +145,9 @@ def _adopt_files(folder: Path, log: Worklog) -> None:
 def _says(path: Path, written: Mapping[str, Any]) -> bool:
     """Return whether the job file at `path` describes this job, incidental keys aside."""
     with suppress(InputError):
-        return _essence(resolve_job(read_settings(path), path.parent.name).written) == _essence(written)
+        as_read = parse_settings(format_settings(written), JOB)  # Files are read without types.
+        stored, given = (resolve_job(each, path.parent.name) for each in (read_settings(path), as_read))
+        return _essence(stored.written) == _essence(given.written)
     return False
 
 

@@ -167,7 +167,7 @@ def _motion(run: RunReport, samples: Samples) -> Parts:
     yield _spreads("For each episode", [("Length (s)", run.seconds), *jerks])
     if run.peak_force:
         yield _spreads("Peak force (N) between", list(run.peak_force.items())[:MAX_ROWS])
-    note = "Jerk and force are measured at the recorded rows, so an impact between two rows does not show."
+    note = "Jerk is measured at the recorded rows. Force is measured in every physics step that is stored."
     yield tag("p", note, class_="note")
 
 

@@ -13,6 +13,7 @@ from simstrata.assets.mobile.robots import BUILTIN_ROBOTS, MobileModel
 from simstrata.drivers.fleet import FleetDriver
 from simstrata.errors import unknown
 from simstrata.gates import Clause, Condition
+from simstrata.gates.clauses import gathered
 from simstrata.motion import Segment
 from simstrata.rollout import Driver, Simulation, Task
 from simstrata.tasks.fleet.layout import lay_out
@@ -79,8 +80,8 @@ class Fleet(Task, FleetOptions):
         ]
 
     def all_clauses(self, world: CompiledWorld) -> list[Clause]:
-        """Return only the user's clauses. Arms stand out of each other's reach, so need none of their own."""
-        return list(self.safety)
+        """Return the task's and the user's clauses. Arms stand out of each other's reach, so need none."""
+        return [*gathered(self.clauses(world)), *self.safety]
 
     def driver(self, simulation: Simulation, rng: np.random.Generator) -> Driver:
         world, groups = simulation.world, self.groups()
