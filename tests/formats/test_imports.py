@@ -302,6 +302,14 @@ def test_robomimic_with_a_panda(tmp_path):
         simstrata.export(tmp_path / "lift", "lerobot", tmp_path / "slow", fps=10)
 
 
+def test_a_capture_is_not_stored_at_a_rate_that_its_timestamps_deny(tmp_path):
+    np.savez(path := tmp_path / "0.npz", **capture(0, 5) | {"timestamp": np.arange(5) / 30})
+    with pytest.raises(simstrata.InputError, match="timestamps show 30 fps"):
+        simstrata.import_episodes(path, tmp_path / "runs", prompt="Wait.", workers=0)
+    (ep,) = imported(path, tmp_path / "runs", prompt="Wait.", fps=30)
+    assert ep.meta["fps"] == 30
+
+
 def test_robomimic_with_another_robot(tmp_path):
     path = write_demos(
         tmp_path / "saw.h5",

@@ -127,6 +127,16 @@ def test_columns_in_another_order_are_not_joined_silently(sets, tmp_path):
     assert simstrata.merge([sets[0], other], tmp_path / "d", ignore_names=True).n_episodes == 5
 
 
+def test_held_out_episodes_stay_held_out(sets, tmp_path):
+    mug = shutil.copytree(sets[0], tmp_path / "mug")
+    edit_json(mug / "meta/info.json", lambda info: info.update(splits={"train": "0:2", "test": "2:3"}))
+    merged = simstrata.merge([sets[1], mug, sets[1], sets[1]], tmp_path / "d").path
+    assert Plain(merged).info["splits"] == {"train": "0:4", "test": "4:5", "train_2": "5:9"}
+    edit_json(mug / "meta/info.json", lambda info: info.update(splits={"train": "80%"}))
+    with pytest.raises(simstrata.InputError, match="not START:END"):
+        simstrata.merge([mug], tmp_path / "refused")
+
+
 def recode(path, numbers, x264, **options):
     with av.open(str(path), "w", options=options) as video:
         stream = video.add_stream("libx264", 15, {"x264-params": x264}, width=64, height=48)

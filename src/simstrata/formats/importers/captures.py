@@ -53,7 +53,8 @@ def _read(path: Path, options: ImportOptions) -> Demonstration:
         cameras = {
             key.removeprefix(_IMAGES): read_array(archive, key) for key in keys if key.startswith(_IMAGES)
         }
-        notices = [] if options.fps or "timestamp" not in keys else _check_rate(archive)
+        if "timestamp" in keys and not options.fps:
+            _check_rate(archive)
     for name, values in {"gripper_position": closure, **cameras}.items():
         if len(values) != len(joints):
             raise InputError(f"it has {len(values)} rows of {name}, but {len(joints)} of joint_position")
@@ -68,17 +69,16 @@ def _read(path: Path, options: ImportOptions) -> Demonstration:
     )
     names = {name: name if name in (options.cameras or ()) else CAMERAS.get(name, name) for name in cameras}
     pictures = {names[name]: partial(_pictures, name, coded) for name, coded in cameras.items()}
-    return Demonstration("capture", options.fps or FPS, str(options.prompt), robot, pictures, notices=notices)
+    return Demonstration("capture", options.fps or FPS, str(options.prompt), robot, pictures)
 
 
-def _check_rate(archive: zipfile.ZipFile) -> list[str]:
+def _check_rate(archive: zipfile.ZipFile) -> None:
     times = read_array(archive, "timestamp")
     if times.dtype.kind != "f" or times.ndim != 1 or len(times) < 2:
-        return []
+        return
     step = float(np.median(np.diff(times)))
-    if not step > 0 or abs(step * FPS - 1) < 0.1:
-        return []
-    return [f"The rate is taken as {FPS} fps, but the timestamps suggest {1 / step:.2g}. See --fps."]
+    if step > 0 and abs(step * FPS - 1) >= 0.1:
+        raise InputError(f"its timestamps show {1 / step:.3g} fps, not the usual {FPS}. Give --fps")
 
 
 def _pictures(camera: str, coded: Array) -> Iterator[Array]:

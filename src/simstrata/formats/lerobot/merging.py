@@ -1,5 +1,7 @@
 """Merging of several LeRobot datasets into one (`merge`)."""
 
+import itertools
+import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -110,9 +112,10 @@ def merge(
     robots = list(dict.fromkeys(dataset.info.robot_type for dataset in datasets))
     if robots[1:]:
         notices.append(f"The robot types differ ({', '.join(map(str, robots))}). The first is kept.")
-    if any(d.info.splits not in ({}, {"train": f"0:{d.info.total_episodes}"}) for d in datasets):
-        notices.append("The datasets' splits are not kept: every episode is in `train`.")
     info = new_info(schema.VERSIONS[format], datasets[0].info.fps, robots[0], features, wanted.file_mb)
+    if not all(dataset.info.trains_on_all for dataset in datasets):
+        info.splits = _joined_splits(datasets)
+        notices.append(f"The splits are now {info.splits}.")
     seen, copies = Seen(), 0
     with (
         destination(
@@ -169,6 +172,23 @@ def _kept(dataset: LeRobotReader, wanted: MergeOptions) -> _Input:
             features[new] = picture_feature("video", wanted.resolution)
     meanings = [meaning.renamed(keys) for meaning in read_meanings(dataset)]
     return _Input(dataset, keys, features, meanings, own_modality(dataset))
+
+
+def _joined_splits(datasets: Sequence[LeRobotReader]) -> dict[str, str]:
+    """Held-out episodes stay held out. A split is one range, so a second range gets a numbered name."""
+    ranges: dict[str, tuple[int, int]] = {}
+    offset = 0
+    for dataset in datasets:
+        count = dataset.info.total_episodes
+        for split, text in (dataset.info.splits or {"train": f"0:{count}"}).items():
+            if not (match := re.fullmatch(r"(\d+):(\d+)", text)):
+                raise InputError(f"The split {split} of {dataset.root} is {text!r}, and not START:END.")
+            start, end = (offset + min(int(number), count) for number in match.groups())
+            names = (split if number == 1 else f"{split}_{number}" for number in itertools.count(1))
+            name = next(name for name in names if name not in ranges or ranges[name][1] == start)
+            ranges[name] = ranges[name][0] if name in ranges else start, end
+        offset += count
+    return {name: f"{start}:{end}" for name, (start, end) in ranges.items()}
 
 
 def _check_for_v2(features: Mapping[str, Feature], wanted: MergeOptions) -> None:

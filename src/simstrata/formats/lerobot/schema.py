@@ -105,6 +105,11 @@ class Info(BaseModel):
         return self.codebase_version == V3
 
     @property
+    def trains_on_all(self) -> bool:
+        """Whether its splits hold no episode out."""
+        return self.splits in ({}, {"train": f"0:{self.total_episodes}"})
+
+    @property
     def rate(self) -> Fraction:
         return Fraction(self.fps).limit_denominator(1001)
 

@@ -31,7 +31,7 @@ class LeRobotWriter:
 
     def __init__(self, root: Path, info: Info, notice: Callable[[str], None]) -> None:
         self.root, self.info, self._notice = root, info.model_copy(deep=True), notice
-        self._splits_all = info.splits in ({}, {"train": f"0:{info.total_episodes}"})
+        self._splits_all = info.trains_on_all
         self.modality: Modality | None = None
         """The GR00T modality to write. None derives it from the features."""
         self._prompts: dict[str, int] = {}
