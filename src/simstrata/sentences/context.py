@@ -115,7 +115,7 @@ def _names_a_file(before: list[Term], word: Term, after: list[Term]) -> bool:
 
 def _is_of_distractors(before: list[Term], word: Term, after: list[Term]) -> bool:
     """Return whether a vague number refers to distractors, whose number is random anyway."""
-    return _first(after).value == "distractors"
+    return bool(_first(after).value == "distractors")
 
 
 def _is_of_the_result(before: list[Term], word: Term, after: list[Term]) -> bool:
