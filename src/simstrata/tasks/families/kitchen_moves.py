@@ -21,6 +21,8 @@ PRESS = 0.0012
 PITCH = 0.022
 """The distance between the turns of the wiping spiral, in metres."""
 POUR_ANGLES = np.radians([0, 30, 60, 85, 105, 125, 140, 150])
+POUR_HEIGHTS = (0.008, 0.025, 0.05)
+"""Of the cup above the rim, best first. From higher up, pieces knock into each other as they fall."""
 SHORTFALL = 0.025
 """How many metres short of the pan's centre the cup's lip stays, since food leaves it moving."""
 
@@ -73,7 +75,7 @@ def pour(name: str, cup: Thing, rim: Vector, food: Sequence[str] = ()) -> Carry:
 
     def routes(pose: Array, tool: Array) -> Iterator[list[Move]]:
         cup_from_tool = invert(pose) @ tool
-        for height in (0.025, 0.05):
+        for height in POUR_HEIGHTS:
             for turn in TURNS[:3]:
                 upright = turned_towards(pose, rim, turn)
                 for sign in (1, -1):
