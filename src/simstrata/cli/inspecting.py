@@ -53,8 +53,8 @@ class Validate:
             result = simstrata.validate(self.path, self.quick, partial(progress, "Validating episodes"))
             if checks_verdicts:
                 named = {fault.path for fault in result.faults}
-                refuted = check_verdicts(self.path, partial(progress, "Checking verdicts"), self.task)
-                result.faults.extend(fault for fault in refuted if fault.path not in named)
+                sound = [path for path in simstrata.open_dataset(self.path).paths if path not in named]
+                result.faults.extend(check_verdicts(sound, partial(progress, "Checking verdicts"), self.task))
             result.faults.extend([fault for fault in unsafe if fault not in result.faults])
             result.faults.extend(Fault(r.path, f"On {r.backend}: {r.failure}") for r in replays if r.failure)
         if self.json:

@@ -189,5 +189,5 @@ class SapienEngine(PhysxEngine):
             force, torque = np.einsum("snij,snkj->ksni", joints[:, children], joint_wrenches[:, children])
             for sign, ends in ((-1, children), (1, self._parents[children])):
                 moved = torque + np.cross(anchors[:, children] - centres[:, ends], force)
-                np.add.at(wrenches, (slice(None), ends), sign * np.dstack([force, moved]))
+                np.add.at(wrenches.swapaxes(0, 1), ends, sign * np.dstack([force, moved]).swapaxes(0, 1))
         return centres, wrenches

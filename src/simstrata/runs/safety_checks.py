@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from simstrata.engines import find_engine
-from simstrata.episodes.dataset import open_dataset
+from simstrata.episodes.dataset import Dataset, open_dataset
 from simstrata.episodes.reader import Episode
 from simstrata.episodes.recording import Recording, Row
 from simstrata.episodes.validation import Fault, Validation
@@ -73,7 +73,7 @@ def check_safety(
 
 
 def check_verdicts(
-    path: str | Path,
+    folders: Sequence[Path],
     progress: Callable[[int, int], None] = lambda done, total: None,
     task: Task | str | Path | None = None,
 ) -> list[Fault]:
@@ -83,7 +83,7 @@ def check_verdicts(
     `check_safety`. A notice counts those whose verdicts can be neither confirmed nor refuted.
     """
     _check_task(task)
-    dataset = open_dataset(path)
+    dataset = Dataset(folders)
     faults = []
     doubts = []
     for done, folder in enumerate(dataset.paths):
