@@ -1,7 +1,7 @@
 """The same layers from MuJoCo's own renderer, with as little overhead as its API allows.
 
 The passes call `mjr_render` directly and read into buffers that are allocated once. Geom groups pick each
-layer, so hidden geoms cost nothing. Pictures are left upside down, ids stay packed as colours, and depth
+layer, so hidden geoms cost nothing. Images are left upside down, ids stay packed as colours, and depth
 stays as OpenGL has it: work that a real pipeline would add is not charged to the baseline.
 """
 
@@ -105,7 +105,7 @@ class MujocoLayers:
             color, depth = None if kind == "depth" else self.color, self._depth if "depth" in kind else None
             mujoco.mjr_readPixels(color, depth, self._rect, self._context)
 
-    def picture(self) -> Array:
+    def image(self) -> Array:
         """The composite, the right way up."""
         self.draw(NINE_PASSES[:1])
         return self.color[::-1].copy()

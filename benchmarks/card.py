@@ -16,8 +16,8 @@ from benchmarks.timing import machine
 from simstrata.drivers.scripted import ScriptedDriver
 from simstrata.episodes.recording import Recording
 from simstrata.render import COLOR_LAYERS
-from simstrata.render.choosing import choose_renderer
 from simstrata.render.gl.device import device
+from simstrata.render.recommendation import choose_renderer
 from simstrata.render.registry import make_renderer
 from simstrata.rollout import Simulation, Task, roll_out
 from simstrata.scene import Camera

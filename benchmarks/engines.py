@@ -14,13 +14,13 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import tyro
 
 from benchmarks.timing import machine
-from simstrata.errors import Notice
 from simstrata.rollout import Task
-from simstrata.runs.attempt import build_world, record
+from simstrata.runs.attempt import build_world, simulate_attempt
 from simstrata.runs.progress import silent
-from simstrata.runs.supplies import supply
+from simstrata.runs.task_setup import resolve_assets
 from simstrata.tasks import TASKS, find_task
 from simstrata.tasks.families import FAMILIES, numbered_names
+from simstrata.utils.errors import Notice
 
 DRIVES = ("carter", "jetbot")
 """Each follows random paths through the warehouse."""
@@ -30,7 +30,7 @@ def attempt(backend: str, seed: int, task: Task, number: int) -> tuple[str | Non
     """Why it was rejected, its rows, and the CPU time for the engine, planning and gates."""
     world = build_world(task, seed, number).compile()
     started = time.process_time()
-    rollout = record(task, world, seed, number, backend)
+    rollout = simulate_attempt(task, world, seed, number, backend)
     return (
         rollout.rejection and rollout.rejection.cause,
         len(rollout.recording),
@@ -46,7 +46,7 @@ def cases(name: str, attempts: int, longer: int) -> tuple[list[Task], list[int]]
     task, count = (
         (find_task("random_path")(robot=name), longer) if name in DRIVES else (find_task(name)(), attempts)
     )
-    return [supply(task, False, silent)] * count, list(range(count))
+    return [resolve_assets(task, False, silent)] * count, list(range(count))
 
 
 def main(

@@ -1,6 +1,6 @@
 """`make bench-exports`: LeRobot export beside lerobot's own writer, its memory, and seeking in the loaders.
 
-A frame is one row with the pictures of all five cameras. Everything runs on one core.
+A frame is one row with the images of all five cameras. Everything runs on one core.
 """
 
 import os
@@ -21,13 +21,13 @@ import tyro
 import simstrata
 from benchmarks.timing import machine
 from simstrata.episodes import layout
-from simstrata.episodes.video_codec import GROUP
-from simstrata.formats.video import encode
+from simstrata.episodes.video_codec import GOP_SIZE
+from simstrata.formats.common.video import encode
 from tests.formats.loaders.asking import RELEASES, ask
 
 SIDE, DISTINCT = 256, 3
 CAMERAS = ["front", "side", "top", "wrist", "back"]
-PICTURES = {
+IMAGES = {
     "resolution": f"{SIDE}x{SIDE}",
     "layers": "rgb",
     "cameras": CAMERAS,
@@ -115,13 +115,15 @@ def measure_seeking(run: Path, folder: Path, loaders: Path, episodes: int, sampl
     sources = {}
     for interval in INTERVALS:
         with (
-            patch("simstrata.episodes.video_codec.GROUP", interval),
-            patch("simstrata.episodes.video_writer.GROUP", interval),
+            patch("simstrata.episodes.video_codec.GOP_SIZE", interval),
+            patch("simstrata.episodes.video_writer.GOP_SIZE", interval),
         ):
             (drawn,) = simstrata.rerender(
                 run / layout.episode_name(0), folder / f"interval {interval}", workers=0
             )
-        sources[f"keyframe every {interval}{' (the default)' * (interval == GROUP)}, 1 episode"] = drawn.path
+        sources[f"keyframe every {interval}{' (the default)' * (interval == GOP_SIZE)}, 1 episode"] = (
+            drawn.path
+        )
     sources[f"the default, {10 * episodes} episodes"] = repeated(run, 10 * episodes)
     print("| Loader | Videos | Size | CPU ms for a random frame |\n|---|---|---|---|")
     for (release, format), version in zip(RELEASES.items(), ("0.3.3", "0.7.1"), strict=True):
@@ -159,8 +161,8 @@ def main(
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     with tempfile.TemporaryDirectory() as temporary:
         folder = (keep or Path(temporary)).absolute()
-        run = simstrata.collect("pick_cube", DISTINCT, folder / "runs", **PICTURES).path
-        print(f"{machine()}. One core; a frame has {len(CAMERAS)} pictures of {SIDE}×{SIDE}.\n")
+        run = simstrata.collect("pick_cube", DISTINCT, folder / "runs", **IMAGES).path
+        print(f"{machine()}. One core; a frame has {len(CAMERAS)} images of {SIDE}×{SIDE}.\n")
         measures = {
             "export": lambda: measure_export(run, folder, episodes),
             "writer": lambda: measure_writer(run, folder, loaders),

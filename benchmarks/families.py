@@ -18,7 +18,7 @@ from scipy.stats import binomtest
 
 from benchmarks.timing import machine
 from simstrata.drivers.scripted import variations
-from simstrata.runs.attempt import build_world, record
+from simstrata.runs.attempt import build_world, simulate_attempt
 from simstrata.tasks.families import FAMILIES, numbered_names, numbered_task
 
 MAX_ATTEMPTS = 8
@@ -30,7 +30,7 @@ def attempt(name: str, perturb: str | None, seed: int, number: int) -> dict[str,
     task = numbered_task(name)(perturb=perturb)
     world = build_world(task, seed, number).compile()
     started = time.process_time()
-    rollout = record(task, world, seed, number)
+    rollout = simulate_attempt(task, world, seed, number)
     seconds, recording, hand = (
         time.process_time() - started,
         rollout.recording,

@@ -19,7 +19,7 @@ import simstrata
 from benchmarks.sources import imperfect_sources
 from benchmarks.timing import machine
 from simstrata.geometry.poses import Array, to_matrix
-from simstrata.runs.yields import wilson
+from simstrata.runs.success_rate import wilson_interval
 from simstrata.world.rooms import TABLE_HEIGHT
 
 PAPER = {
@@ -104,8 +104,8 @@ def draw_starts(trials: dict[str, list[Trial]], path: Path) -> None:
         (task, name) for task in trials for name in ("cube_a", "square_nut") if name in trials[task][0].starts
     ]
     panels += [(task, "square_peg") for task in ("square_d1", "square_d2") if task in trials]
-    picture = Image.new("RGB", (3 * side, -(-len(panels) // 3) * side), "white")
-    draw = ImageDraw.Draw(picture)
+    image = Image.new("RGB", (3 * side, -(-len(panels) // 3) * side), "white")
+    draw = ImageDraw.Draw(image)
     for number, (task, name) in enumerate(panels):
         corner = np.array([number % 3, number // 3]) * side
         draw.rectangle([*(corner + 8), *(corner + side - 8)], outline="#cccccc", width=2)
@@ -118,7 +118,7 @@ def draw_starts(trials: dict[str, list[Trial]], path: Path) -> None:
             )
             draw.line([*point, *(point - 16 * np.array([np.sin(yaw), np.cos(yaw)]))], color, 2)
             draw.circle(tuple(point), 4 if trial.kept else 7, color)
-    picture.reduce(2).quantize(32).save(path, optimize=True)
+    image.reduce(2).quantize(32).save(path, optimize=True)
 
 
 def rates(
@@ -126,7 +126,7 @@ def rates(
     attempts: int = 200,
     workers: int = 2,
     out: Path | None = None,
-    picture: Path | None = None,
+    image: Path | None = None,
     as_json: bool = False,
 ) -> None:
     """As in MimicGen, each task's ten sources are of its d0 variant. Runs in `out` are kept, and go on."""
@@ -144,14 +144,14 @@ def rates(
             results[task] = r = coverage(trials[task]) | {
                 "attempts": summary.n_attempts,
                 "settled": summary.n_success / summary.n_attempts,
-                "interval": wilson(summary.n_success, summary.n_attempts),
+                "interval": wilson_interval(summary.n_success, summary.n_attempts),
                 "any_step": sum(trial.ever_succeeded for trial in trials[task]) / summary.n_attempts,
                 "rejections": summary.rejections,
             }
             if not as_json:
                 print(f"{task:16}{PAPER[task]:5.1f}{_FIGURES.format(**r)}", flush=True)
-    if picture:
-        draw_starts(trials, picture)
+    if image:
+        draw_starts(trials, image)
     if as_json:
         print(json.dumps(results, indent=2))
 
@@ -163,7 +163,7 @@ def single(episodes: int = 500, workers: int = 2) -> None:
         started, before = time.monotonic(), sum(os.times()[:4])
         summary = simstrata.mimic(source, episodes, folder, render=False, workers=workers)
         seconds, cpu = time.monotonic() - started, sum(os.times()[:4]) - before
-    low, high = wilson(summary.n_success, summary.n_attempts)
+    low, high = wilson_interval(summary.n_success, summary.n_attempts)
     print(f"{machine()}; cube_to_box on the SO-101, from one source, with {workers} workers")
     print(f"kept {summary.n_success} of {summary.n_attempts} ({low:.0%} to {high:.0%}); {summary.rejections}")
     print(f"{seconds:.0f} s, and {cpu:.0f} s of CPU time")

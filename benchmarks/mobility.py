@@ -17,7 +17,7 @@ from scipy.stats import binomtest
 
 import simstrata
 from benchmarks.timing import machine
-from simstrata.assets.mobile.robots import BUILTIN_ROBOTS
+from simstrata.assets.mobile.loader import BUILTIN_ROBOTS
 
 _FIGURES = (
     "{reached:7}  {interval[0]:4.0%} to {interval[1]:4.0%}"

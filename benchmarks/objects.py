@@ -1,4 +1,4 @@
-"""What objects cost to prepare and to simulate, and the gallery picture of the built-in ones.
+"""What objects cost to prepare and to simulate, and the gallery image of the built-in ones.
 
 python -m benchmarks.objects              # Also the scans in SIMSTRATA_ASSETS.
 python -m benchmarks.objects --gallery    # Writes docs/pictures/objects.jpg.
@@ -75,8 +75,8 @@ def draw_gallery(columns: int = 10, side: int = 150) -> None:
         radius = np.linalg.norm(np.concatenate(item.parts), axis=1).max()
         eye = centre + 6.7 * radius * np.array([0.8, -0.22, 0.55])
         camera = Camera.with_fov("eye", look_at(eye, centre), math.radians(19), (3 * side, 3 * side))
-        picture = make_renderer("cpu", scene).render(scene.link_poses(), camera, ["composite"]).rgb()
-        sheet.paste(Image.fromarray(picture).reduce(3), (index % columns * side, index // columns * side))
+        image = make_renderer("cpu", scene).render(scene.link_poses(), camera, ["composite"]).rgb()
+        sheet.paste(Image.fromarray(image).reduce(3), (index % columns * side, index // columns * side))
     sheet.save(GALLERY, quality=88)
 
 

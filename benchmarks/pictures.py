@@ -1,4 +1,4 @@
-"""`make pictures`: the pictures of the README and the docs."""
+"""`make images`: the images of the README and the docs."""
 
 import tempfile
 from contextlib import closing
@@ -13,11 +13,11 @@ from benchmarks.baseline import MujocoLayers  # It must choose MuJoCo's GL.
 import simstrata
 from simstrata.render.cpu.renderer import CpuRenderer
 from simstrata.render.registry import make_renderer
-from simstrata.runs.attempt import build_world, record
+from simstrata.runs.attempt import build_world, simulate_attempt
 from simstrata.tasks import find_task
 from simstrata.tasks.families import FAMILIES
 from simstrata.tasks.pick_cube import PickCube
-from simstrata.world.director import VIEWS
+from simstrata.world.film_cameras import VIEWS
 
 FOLDER = Path(__file__).parent.parent / "docs" / "pictures"
 
@@ -38,7 +38,7 @@ def draw_layers() -> None:
         world.spec.visual.headlight.diffuse = (0.4, 0.4, 0.4)
         with closing(MujocoLayers(world, camera, stripped=False)) as theirs:
             theirs.pose(episode.engine_state(row))
-            sheet = np.vstack([np.hstack([theirs.picture(), cpu]), np.hstack([gl, traced])])
+            sheet = np.vstack([np.hstack([theirs.image(), cpu]), np.hstack([gl, traced])])
         Image.fromarray(sheet).save(FOLDER / "beside_mujoco.jpg", quality=88)
 
 
@@ -65,7 +65,7 @@ def draw_families() -> None:
     rows = []
     for family in FAMILIES:
         task = find_task(f"{family}/task_0001")()
-        recording = record(task, build_world(task, 0, 0).compile(), 0, 0).recording
+        recording = simulate_attempt(task, build_world(task, 0, 0).compile(), 0, 0).recording
         poses, renderer = list(recording.link_poses()), CpuRenderer(recording.scene)
         camera = recording.scene.camera("opposite").resized(208, 208)
         moments = np.linspace(0.1 * len(poses), len(poses) - 1, 6).astype(int)

@@ -64,8 +64,8 @@ def flatness(out: Path, episodes: int, render: bool, resolution: str) -> None:
                 (sum(p.cpu_times()[:2]), p.memory_info().rss, p.num_fds()) for p in (parent, worker)
             ]
 
-    pictures = {"resolution": resolution} if render else {"render": False}
-    if not simstrata.collect("pick_cube", episodes, out, workers=1, progress=sample, **pictures).ok:
+    render_settings = {"resolution": resolution} if render else {"render": False}
+    if not simstrata.collect("pick_cube", episodes, out, workers=1, progress=sample, **render_settings).ok:
         raise RuntimeError(f"The run in {out} fell short.")
     print(
         f"\n{episodes} episodes, {f'{resolution}, all layers' if render else 'state only'}: command, worker"

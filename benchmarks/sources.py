@@ -9,8 +9,8 @@ from scipy.spatial.transform import Rotation
 from simstrata.geometry.poses import Array
 from simstrata.motion.ik import ArmIk
 from simstrata.rollout import Command, DriverGaveUp, Simulation, Task, roll_out
-from simstrata.runs.attempt import Driving, scripted
-from simstrata.runs.collection import carry_out, make_request
+from simstrata.runs.attempt import DriverSpec, scripted_driver
+from simstrata.runs.collect import fill_and_export, make_request
 from simstrata.runs.progress import silent
 
 PAUSES, PAUSE_SECONDS = (4, 8), (0.3, 1.2)
@@ -25,7 +25,7 @@ class Unsteady:
 
     def __init__(self, task: Task, simulation: Simulation, rng: np.random.Generator, attempt: int) -> None:
         rehearsal, (self._arm,) = Simulation(simulation.world, task.fps), simulation.world.robots
-        expert = roll_out(task, rehearsal, scripted(task, rehearsal, rng, attempt))
+        expert = roll_out(task, rehearsal, scripted_driver(task, rehearsal, rng, attempt))
         self._ik, self._failure = ArmIk(simulation.world, self._arm), expert.rejection
         actions, labels = (
             expert.recording.actions[self._arm][:][:-1],
@@ -80,8 +80,8 @@ def imperfect_sources(task: str, out: Path, count: int = 10, seed: int = 1000, *
         "render": False,
         "workers": 0,
     } | settings
-    summary = carry_out(
-        make_request(given, suffix="_imperfect"), None, silent, lambda _: Driving("imperfect", Unsteady)
+    summary = fill_and_export(
+        make_request(given, suffix="_imperfect"), None, silent, lambda _: DriverSpec("imperfect", Unsteady)
     )
     if not summary.ok:
         raise RuntimeError(summary.problem)

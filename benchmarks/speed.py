@@ -25,7 +25,7 @@ import simstrata
 from benchmarks.timing import OTHER, cpu_seconds, machine, stages
 from simstrata.render.cpu.renderer import CpuRenderer
 from simstrata.runs.attempt import build_world
-from simstrata.runs.pictures import LAYER_GROUPS
+from simstrata.runs.render_settings import LAYER_GROUPS
 from simstrata.tasks.pick_cube import PickCube
 
 _CPU = "simstrata.render.cpu"
@@ -39,7 +39,7 @@ RENDERING = {
     "composing layers": [f"{_CPU}.renderer.CpuRenderer.render", f"{_CPU}.renderer.CpuRenderer.__init__"],
 }
 REST = {
-    "physics and planning": ["simstrata.runs.attempt.record"],
+    "physics and planning": ["simstrata.runs.attempt.simulate_attempt"],
     "encoding video": ["simstrata.episodes.video_writer.VideoWriter.add"],
     "writing labels": ["simstrata.episodes.labels.LabelsWriter.add"],
 }

@@ -22,13 +22,13 @@ from scipy.stats import binomtest
 
 from benchmarks.timing import machine
 from simstrata.episodes.recording import Row
-from simstrata.errors import InputError, Notice
 from simstrata.rollout import Task
-from simstrata.runs.attempt import build_world, record
+from simstrata.runs.attempt import build_world, simulate_attempt
 from simstrata.runs.progress import silent
-from simstrata.runs.supplies import supply
+from simstrata.runs.task_setup import resolve_assets
 from simstrata.tasks import TASKS, find_task
 from simstrata.tasks.families import FAMILIES
+from simstrata.utils.errors import InputError, Notice
 
 VARIANTS: dict[str, list[dict[str, Any]]] = {"tomato_bowl_handoff": [{}, {"object": "013_apple"}]}
 _FIGURES = (
@@ -52,7 +52,7 @@ class Trial:
 def attempt(task: Task, seed: int, number: int) -> Trial:
     world = build_world(task, seed, number).compile()
     started = time.process_time()
-    rollout = record(task, world, seed, number)
+    rollout = simulate_attempt(task, world, seed, number)
     seconds, recording = time.process_time() - started, rollout.recording
     last = Row(0.0, list(recording.link_poses())[-1], *(np.zeros(0),) * 5)
     misses = [c.measure(world.scene, last) for c in task.goal(world) if c.quantity == "the distance"]
@@ -105,7 +105,7 @@ def main(
                     continue
                 title = " ".join([name, *options.values(), *([kind] if task.objects() else [])])
                 try:
-                    task = supply(task, False, silent)
+                    task = resolve_assets(task, False, silent)
                 except InputError as error:
                     print(f"{title}: not measured. {error}", file=sys.stderr)
                     continue

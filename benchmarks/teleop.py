@@ -43,7 +43,7 @@ def command(arguments: str, word: str) -> Iterator[tuple["subprocess.Popen[str]"
 
 
 def watch(socket: ClientConnection) -> tuple[dict[str, Any], bool]:
-    """Do what the page does with one message, with some key held. Says whether it had both pictures."""
+    """Do what the page does with one message, with some key held. Says whether it had both images."""
     data = socket.recv(120, decode=False)
     end = 4 + int.from_bytes(data[:4], "little")
     head = json.loads(data[4:end])
@@ -55,7 +55,7 @@ def watch(socket: ClientConnection) -> tuple[dict[str, Any], bool]:
 
 
 def record(socket: ClientConnection, pid: int, seconds: float, attempt: int) -> list[tuple[float, ...]]:
-    """Start a take, and note each pair of pictures after its first second.
+    """Start a take, and note each pair of images after its first second.
 
     Each has its time, its row, the CPU seconds of the loop's thread and of the rest, and the takes in store.
     """
@@ -64,8 +64,8 @@ def record(socket: ClientConnection, pid: int, seconds: float, attempt: int) -> 
     socket.send(json.dumps({"command": "start"}))
     began, seen = math.inf, []
     while time.monotonic() < began + seconds:
-        status, has_pictures = watch(socket)
-        if status["row"] >= status["fps"] and has_pictures:
+        status, has_images = watch(socket)
+        if status["row"] >= status["fps"] and has_images:
             began = min(began, time.monotonic())
             spent = {one.id: one.user_time + one.system_time for one in psutil.Process(pid).threads()}
             loop, whole = spent[min(spent)], sum(psutil.Process(pid).cpu_times()[:2])

@@ -3,7 +3,7 @@
     simstrata export RUN --format lerobot --controller eef --fps 10 --object-poses --out DATASET
     python examples/behaviour_cloning.py DATASET --task stack_d0
 
-It learns from the objects' poses if the dataset has them, and from its pictures if it has those. It does not
+It learns from the objects' poses if the dataset has them, and from its images if it has those. It does not
 read the prompt. Later: simstrata eval --policy examples/behaviour_cloning.py:Policy --policy-arg
 checkpoint=policy.pt --like DATASET --task stack_d0
 """
@@ -59,14 +59,14 @@ def decisive(actions):
 
 
 class Eye(nn.Module):
-    """Two convolutions, and where in the picture each of their features is."""
+    """Two convolutions, and where in the image each of their features is."""
 
     def __init__(self):
         super().__init__()
         self.layers = nn.Sequential(nn.Conv2d(3, 16, 6, 4, 1), nn.ReLU(), nn.Conv2d(16, 16, 3, 1, 1))
 
-    def forward(self, pictures):
-        maps = self.layers((pictures.permute(0, 3, 1, 2).float() - 128) / 48)
+    def forward(self, images):
+        maps = self.layers((images.permute(0, 3, 1, 2).float() - 128) / 48)
         rows, columns = (torch.linspace(-3, 3, side) for side in maps.shape[2:])
         return (maps.flatten(2).softmax(2) @ torch.cartesian_prod(rows, columns)).flatten(1)
 
@@ -81,10 +81,10 @@ class Network(nn.Module):
         for name, size in {"mean": inputs, "spread": inputs, "scale": 7}.items():
             self.register_buffer(name, torch.ones(size))
 
-    def forward(self, numbers, pictures):
+    def forward(self, numbers, images):
         """Chunks of actions, in units of `scale`."""
-        seen = [eye(own) for eye, own in zip(self.eyes, pictures, strict=True)]
-        return self.head(torch.cat([(numbers - self.mean) / self.spread, *seen], 1)).unflatten(
+        seen = [eye(own) for eye, own in zip(self.eyes, images, strict=True)]
+        return self.head(torch.cat([(numbers - self.mean) / self.shortest_paths, *seen], 1)).unflatten(
             1, (HORIZON, 7)
         )
 
@@ -116,7 +116,7 @@ class Policy:
 
 
 def read(dataset):
-    """A v3 dataset's columns, and its pictures by key. All of it is held in memory."""
+    """A v3 dataset's columns, and its images by key. All of it is held in memory."""
     info = json.loads((dataset / "meta/info.json").read_text(encoding="utf-8"))
     if info["codebase_version"] != "v3.0" or info["features"]["action"]["names"][0] != "dx":
         sys.exit("Export one arm's episodes with --format lerobot --controller eef.")
@@ -124,16 +124,16 @@ def read(dataset):
     columns = {
         key: np.array(table[key].to_pylist()) for key in (STATE, POSES, "action") if key in info["features"]
     }
-    columns["episode"], pictures = table["episode_index"].to_numpy(), {}
+    columns["episode"], images = table["episode_index"].to_numpy(), {}
     for key in (key for key, feature in info["features"].items() if feature["dtype"] == "video"):
         frames = []
         for path in sorted((dataset / "videos" / key).glob("*/*.mp4")):
             with av.open(path) as video:
                 frames += [frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)]
-        pictures[key] = torch.from_numpy(np.stack(frames))
-    if not pictures and POSES not in columns:
-        sys.exit("The dataset has neither pictures nor poses. Export it with --object-poses.")
-    return columns, pictures
+        images[key] = torch.from_numpy(np.stack(frames))
+    if not images and POSES not in columns:
+        sys.exit("The dataset has neither images nor poses. Export it with --object-poses.")
+    return columns, images
 
 
 def without_pauses(actions, episode):
@@ -147,9 +147,9 @@ def without_pauses(actions, episode):
 
 
 def train(dataset: Path, checkpoint: Path, steps: int, seed: int = 0):
-    columns, pictures = read(dataset)
+    columns, images = read(dataset)
     kept = without_pauses(columns["action"], columns["episode"])
-    columns, pictures = ({key: rows[kept] for key, rows in part.items()} for part in (columns, pictures))
+    columns, images = ({key: rows[kept] for key, rows in part.items()} for part in (columns, images))
     episode, state = columns["episode"], columns[STATE]
     last = np.searchsorted(episode, episode, side="right") - 1  # Its action holds the pose.
     ahead = np.minimum(np.arange(len(episode))[:, None] + np.arange(HORIZON), last[:, None])
@@ -160,15 +160,15 @@ def train(dataset: Path, checkpoint: Path, steps: int, seed: int = 0):
     torch.manual_seed(seed)
     torch.set_num_threads(1)  # More gain nothing at this size, and crawl on a busy machine.
     torch.set_flush_denormal(True)  # A sharp softmax makes many, and they are slow.
-    network, batch = Network(numbers.shape[1], list(pictures)), 48 if pictures else 256
-    network.mean, network.spread = numbers.mean(0), numbers.std(0).clamp(min=0.01)
+    network, batch = Network(numbers.shape[1], list(images)), 48 if images else 256
+    network.mean, network.shortest_paths = numbers.mean(0), numbers.std(0).clamp(min=0.01)
     network.scale = torch.tensor([chunks[..., :3].std()] * 3 + [3 * chunks[..., 3:6].std()] * 3 + [1.0])
     chunks /= network.scale
     optimiser = torch.optim.AdamW(network.parameters(), fused=True)
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = 1e-3 * min(step / 100, 1) * (1 + math.cos(math.pi * step / steps))
         rows = torch.randint(len(numbers), (batch,))
-        predicted = network(numbers[rows], [own[rows] for own in pictures.values()])
+        predicted = network(numbers[rows], [own[rows] for own in images.values()])
         loss = nn.functional.smooth_l1_loss(predicted, chunks[rows], beta=0.1)
         optimiser.zero_grad()
         loss.backward()
@@ -176,7 +176,7 @@ def train(dataset: Path, checkpoint: Path, steps: int, seed: int = 0):
         if (step + 1) % max(steps // 10, 1) == 0:
             print(f"step {step + 1} of {steps}: loss {loss.item():.4f}", file=sys.stderr)
     torch.set_flush_denormal(False)
-    torch.save({"cameras": list(pictures), "weights": network.state_dict()}, checkpoint)
+    torch.save({"cameras": list(images), "weights": network.state_dict()}, checkpoint)
 
 
 def main(

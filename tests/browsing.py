@@ -86,6 +86,6 @@ def serving(*arguments, **options):
             process.kill()
 
 
-def picture_of(element):
+def image_of(element):
     """(H, W, 3) int: a screenshot of a page or an element."""
     return np.asarray(Image.open(io.BytesIO(element.screenshot())).convert("RGB")).astype(int)

@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from simstrata.assets.model import make_model
+from simstrata.assets.objects.model import make_model
 from simstrata.geometry.mesh import unit_box
 from simstrata.scene import Material
 from simstrata.world import World

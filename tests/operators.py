@@ -6,9 +6,9 @@ import numpy as np
 from browsing import until
 
 import simstrata
-from simstrata.drivers.teleop.buses import DeviceError
-from simstrata.runs.teleop.session import Session
-from simstrata.runs.teleop.settings import make_plan
+from simstrata.teleop.arm_session import ArmSession
+from simstrata.teleop.devices.buses import DeviceError
+from simstrata.teleop.settings import make_plan
 
 RAMP_ROWS = 60
 
@@ -34,7 +34,7 @@ def sit(operator, device, /, **settings):
         elif next(turns, "ended") == "ended":
             raise KeyboardInterrupt
 
-    session = Session(make_plan({"render": False, "workers": 0} | settings), device, pace=pace)
+    session = ArmSession(make_plan({"render": False, "workers": 0} | settings), device, pace=pace)
     turns = operator(session)
     try:
         return session.run()

@@ -71,7 +71,7 @@ class RayOracle:
         return name if "/" in name else f"{root}/{name}"
 
     def link_ids(self, rays, names):
-        """The picture of link ids, where `names` lists the links from id 1."""
+        """The image of link ids, where `names` lists the links from id 1."""
         ids = [names.index(self.link_name(geom)) + 1 for geom in range(self.model.ngeom)]
         return np.array([*ids, 0])[rays.geom]
 
@@ -137,7 +137,7 @@ class RayOracle:
         return errors.max()
 
     def flow(self, camera, rays, advance):
-        """Where the points of `rays` go in the picture when `advance()` moves this oracle on."""
+        """Where the points of `rays` go in the image when `advance()` moves this oracle on."""
         bodies = self.model.geom_bodyid[rays.geom]
         axes = self.data.xmat[bodies].reshape(*bodies.shape, 3, 3)
         local = np.einsum("hwji,hwj->hwi", axes, rays.point - self.data.xpos[bodies])

@@ -3,45 +3,45 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from simstrata.errors import DamagedDataError, InputError, SimstrataError
+from simstrata.utils.errors import DamagedDataError, InputError, Notice, SimstrataError
+from simstrata.utils.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from simstrata.analysis.diff import diff
+    from simstrata.analysis.doctor import diagnose
+    from simstrata.analysis.occupancy_map import make_map
+    from simstrata.analysis.replay import replay
+    from simstrata.analysis.report import report
+    from simstrata.analysis.review import review
+    from simstrata.analysis.safety_checks import check_safety
+    from simstrata.analysis.transfer import transfer
     from simstrata.episodes.dataset import Dataset, open_dataset
     from simstrata.episodes.reader import Episode, open_episode
-    from simstrata.evaluation.scoring import evaluate
+    from simstrata.evaluation.evaluator import evaluate
     from simstrata.formats.hub import push
-    from simstrata.formats.lerobot.merging import merge
+    from simstrata.formats.lerobot.merge import merge
     from simstrata.formats.validation import validate
-    from simstrata.jobs.running import run_job
-    from simstrata.runs.collection import collect
-    from simstrata.runs.diffing import diff
-    from simstrata.runs.doctor import diagnose
-    from simstrata.runs.driving import drive
-    from simstrata.runs.exporting import export
-    from simstrata.runs.filming import film
-    from simstrata.runs.fleets import fleet
-    from simstrata.runs.importing import import_episodes
-    from simstrata.runs.mapping import make_map
-    from simstrata.runs.mimicking import mimic
-    from simstrata.runs.replaying import replay
-    from simstrata.runs.reports import report
-    from simstrata.runs.rerendering import rerender
-    from simstrata.runs.restarting import restart
-    from simstrata.runs.reviewing import review
-    from simstrata.runs.safety_checks import check_safety
-    from simstrata.runs.sweeping import sweep
-    from simstrata.runs.transferring import transfer
-    from simstrata.sentences.asking import ask_model
-    from simstrata.sentences.composing import parse_sentence
+    from simstrata.jobs.runner import run_job
+    from simstrata.jobs.sentences.llm import ask_model
+    from simstrata.jobs.sentences.parser import parse_sentence
+    from simstrata.runs.collect import collect
+    from simstrata.runs.drive import drive
+    from simstrata.runs.export import export
+    from simstrata.runs.film import film
+    from simstrata.runs.fleet import fleet
+    from simstrata.runs.import_episodes import import_episodes
+    from simstrata.runs.mimic import mimic
+    from simstrata.runs.rerender import rerender
+    from simstrata.runs.restart import restart
+    from simstrata.runs.sweep import sweep
     from simstrata.web.viewer import open_viewer
-
-__version__ = "0.1.0"
 
 __all__ = [
     "DamagedDataError",
     "Dataset",
     "Episode",
     "InputError",
+    "Notice",
     "SimstrataError",
     "ask_model",
     "check_safety",
@@ -79,31 +79,31 @@ _HOMES = {
     "open_dataset": "episodes.dataset",
     "Episode": "episodes.reader",
     "open_episode": "episodes.reader",
-    "validate": "formats.validation",
-    "evaluate": "evaluation.scoring",
-    "export": "runs.exporting",
-    "import_episodes": "runs.importing",
-    "merge": "formats.lerobot.merging",
+    "evaluate": "evaluation.evaluator",
     "push": "formats.hub",
-    "check_safety": "runs.safety_checks",
-    "collect": "runs.collection",
-    "mimic": "runs.mimicking",
-    "drive": "runs.driving",
-    "fleet": "runs.fleets",
-    "film": "runs.filming",
-    "make_map": "runs.mapping",
-    "rerender": "runs.rerendering",
-    "replay": "runs.replaying",
-    "restart": "runs.restarting",
-    "diff": "runs.diffing",
-    "report": "runs.reports",
-    "review": "runs.reviewing",
-    "sweep": "runs.sweeping",
-    "transfer": "runs.transferring",
-    "run_job": "jobs.running",
-    "parse_sentence": "sentences.composing",
-    "ask_model": "sentences.asking",
-    "diagnose": "runs.doctor",
+    "merge": "formats.lerobot.merge",
+    "validate": "formats.validation",
+    "run_job": "jobs.runner",
+    "collect": "runs.collect",
+    "diff": "analysis.diff",
+    "diagnose": "analysis.doctor",
+    "drive": "runs.drive",
+    "export": "runs.export",
+    "film": "runs.film",
+    "fleet": "runs.fleet",
+    "import_episodes": "runs.import_episodes",
+    "make_map": "analysis.occupancy_map",
+    "mimic": "runs.mimic",
+    "replay": "analysis.replay",
+    "report": "analysis.report",
+    "rerender": "runs.rerender",
+    "restart": "runs.restart",
+    "review": "analysis.review",
+    "check_safety": "analysis.safety_checks",
+    "sweep": "runs.sweep",
+    "transfer": "analysis.transfer",
+    "ask_model": "jobs.sentences.llm",
+    "parse_sentence": "jobs.sentences.parser",
     "open_viewer": "web.viewer",
 }
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from simstrata.errors import InputError, unknown
 from simstrata.evaluation.settings import TrialSettings, make_setup
 from simstrata.evaluation.trial import Trial
 from simstrata.geometry.poses import Array
 from simstrata.rollout import Task
 from simstrata.tasks import task_names
+from simstrata.utils.errors import InputError, unknown_name_error
 
 try:
     import gymnasium
@@ -46,7 +46,7 @@ class TaskEnv(gymnasium.Env[Any, Array]):
 
     def __init__(self, task: str | Path | Task, render_mode: str | None = None, **settings: Any) -> None:
         if render_mode not in (None, "rgb_array"):
-            raise unknown("render mode", render_mode, ["rgb_array"])
+            raise unknown_name_error("render mode", render_mode, ["rgb_array"])
         self._setup, self.render_mode = make_setup(TrialSettings, task, settings), render_mode
         self.metadata = self.metadata | {"render_fps": self._setup.fps}
         self._seed: int | None = None

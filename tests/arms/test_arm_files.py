@@ -10,8 +10,8 @@ import pytest
 from carrying import Bench, block, matrix
 
 from simstrata.assets.arms import load_arm, panda
-from simstrata.errors import InputError
 from simstrata.render.registry import make_renderer
+from simstrata.utils.errors import InputError
 from simstrata.world import World
 
 EXAMPLE = Path(__file__).parents[2] / "examples/arm/heron.yaml"

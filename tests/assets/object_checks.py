@@ -80,7 +80,7 @@ def lowest_drawn_point(item, resting):
 
 
 def seen_from(item, direction):
-    """A picture of an object that glows in its own colours, from a direction, z up."""
+    """An image of an object that glows in its own colours, from a direction, z up."""
     world = World()
     world.add_entity("thing", "background")
     world.add_shapes("thing", [s.changed(material=s.material.changed(emission=1)) for s in item.shapes])
@@ -94,12 +94,12 @@ def seen_from(item, direction):
 
 def quartered(side=16):
     """Red, green above blue, yellow."""
-    picture = Image.fromarray(np.uint8([[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (255, 255, 0)]]))
-    return picture.resize((side, side), Image.Resampling.NEAREST)
+    image = Image.fromarray(np.uint8([[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (255, 255, 0)]]))
+    return image.resize((side, side), Image.Resampling.NEAREST)
 
 
-def assert_quartered(picture):
-    corners = picture[[10, 10, 21, 21], [11, 20, 11, 20]] > 128
+def assert_quartered(image):
+    corners = image[[10, 10, 21, 21], [11, 20, 11, 20]] > 128
     assert corners.astype(int).tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0]]
 
 

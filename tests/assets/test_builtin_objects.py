@@ -12,9 +12,9 @@ from object_checks import (
 )
 
 from simstrata.assets import textures
-from simstrata.assets.builtin import BUILTINS, builtin_object
 from simstrata.assets.objects import installed_objects, load_object, stand_in_notice, stood_in_for
-from simstrata.errors import InputError
+from simstrata.assets.objects.builtin import BUILTINS, builtin_object
+from simstrata.utils.errors import InputError
 
 PUBLISHED = {
     "004_sugar_box": ((4.5, 9.2, 17.6), 514),

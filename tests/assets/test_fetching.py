@@ -15,9 +15,8 @@ from pathlib import Path
 import pytest
 from object_checks import scan_archive, write_robotwin, ycb_folder
 
-from simstrata.assets import robotwin, ycb
-from simstrata.assets.mobile.policies import POLICIES
-from simstrata.assets.objects import fetch_missing, installed_objects, load_object
+from simstrata.assets.mobile.policies import WALKING_POLICIES
+from simstrata.assets.objects import fetch_missing, installed_objects, load_object, robotwin, ycb
 
 APPLE = "/013_apple_google_16k.tgz"
 
@@ -66,7 +65,7 @@ def server(tmp_path, monkeypatch):
         monkeypatch.setenv("SIMSTRATA_YCB_URL", server.address + "/")
         monkeypatch.setenv("SIMSTRATA_ROBOTWIN_URL", server.address + "/objects.zip")
         monkeypatch.setenv("no_proxy", "*")
-        monkeypatch.setattr("simstrata.assets.downloads.RETRY_DELAYS", (0, 0, 0))
+        monkeypatch.setattr("simstrata.assets.downloads.https.RETRY_DELAYS", (0, 0, 0))
         yield server
 
 
@@ -201,7 +200,7 @@ def test_robotwin_is_fetched_without_its_jointed_objects(cli, server, tmp_path):
 
 
 def test_every_built_in_address_is_https():
-    addresses = [ycb.DEFAULT_URL, robotwin.DEFAULT_URL, *(policy.url for policy in POLICIES.values())]
+    addresses = [ycb.DEFAULT_URL, robotwin.DEFAULT_URL, *(policy.url for policy in WALKING_POLICIES.values())]
     assert {address.partition("://")[0] for address in addresses} == {"https"}
 
 

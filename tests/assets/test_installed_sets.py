@@ -20,13 +20,12 @@ from object_checks import (
 )
 from test_builtin_objects import PUBLISHED
 
-from simstrata.assets import objects
-from simstrata.assets.objects import installed_objects, load_object, stand_in_notice
-from simstrata.errors import InputError
+from simstrata.assets.objects import installed_objects, load_object, loader, stand_in_notice
+from simstrata.utils.errors import InputError
 
 
 def loaded_anew(name):
-    objects._from_disk.cache_clear()
+    loader._from_disk.cache_clear()
     return load_object(name)
 
 
@@ -115,7 +114,7 @@ def test_the_cache_gives_back_the_same_object_and_notices_damage_and_change(tmp_
     first = load_object("013_apple")
     assert load_object("ycb/013_apple") is first
     with monkeypatch.context() as patch:
-        patch.delattr("simstrata.assets.ycb.prepare")
+        patch.delattr("simstrata.assets.objects.ycb.prepare_object")
         again = loaded_anew("013_apple")
     for field, value in vars(first).items():
         assert repr(getattr(again, field)) == repr(value)

@@ -4,10 +4,10 @@ import pytest
 
 from simstrata.assets.arms import panda
 from simstrata.assets.objects import load_object
-from simstrata.errors import InputError
 from simstrata.geometry.poses import look_at, upright
 from simstrata.render.registry import make_renderer
 from simstrata.scene import Camera
+from simstrata.utils.errors import InputError
 from simstrata.world import World
 from simstrata.world.kitchen import COUNTER_HEIGHT, WALL_X, add_kitchen, add_marker
 

@@ -19,7 +19,7 @@ from object_checks import (
 )
 
 from simstrata.assets.objects import load_object
-from simstrata.errors import InputError
+from simstrata.utils.errors import InputError
 from simstrata.world import World
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*mass is not known")
@@ -29,7 +29,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*mass is not known")
 def coarse_grid(request, monkeypatch):
     """These shapes are simple, so a coarser grid gives the same parts sooner."""
     if not request.node.get_closest_marker("slow"):
-        monkeypatch.setattr("simstrata.assets.decomposition._CELLS", 48)
+        monkeypatch.setattr("simstrata.assets.meshes.decomposition._CELLS", 48)
 
 
 def saved(mesh, path):
@@ -83,7 +83,7 @@ def test_an_obj_loads_as_people_save_it(tmp_path, respell):
     assert_quartered(seen_from(item, (1, 0, 0)))
 
 
-def test_colours_without_a_picture_are_kept(tmp_path):
+def test_colours_without_a_image_are_kept(tmp_path):
     mesh = trimesh.creation.box(BOX_SIZE)
     mesh.visual.face_colors = np.where(
         mesh.face_normals[:, :1] > 0.5, (200, 30, 90, 255), (10, 120, 180, 255)
@@ -181,7 +181,7 @@ def test_a_file_that_is_cut_short_is_refused(tmp_path, suffix):
     [
         ("box.png", None, "texture 'box.png' is missing"),
         ("box.mtl", None, "material file 'box.mtl' is missing"),
-        ("box.png", b"version https://git-lfs", "texture 'box.png' is not a picture"),
+        ("box.png", b"version https://git-lfs", "texture 'box.png' is not an image"),
     ],
 )
 def test_a_missing_texture_is_named_and_can_be_done_without(tmp_path, name, content, message):
@@ -192,7 +192,7 @@ def test_a_missing_texture_is_named_and_can_be_done_without(tmp_path, name, cont
     assert load_object(path, textures=False).shapes[0].material.texture is None
 
 
-def test_a_gltf_names_its_missing_picture(tmp_path):
+def test_a_gltf_names_its_missing_image(tmp_path):
     parts = trimesh.exchange.gltf.export_gltf(trimesh.Scene(trimesh.load_mesh(write_box(tmp_path))))
     parts["model.gltf"] = json.dumps(
         json.loads(parts["model.gltf"]) | {"images": [{"uri": "my%20skin.png"}]}

@@ -65,14 +65,14 @@ def test_tasks_lists_cameras_and_options(cli):
 
 def test_doctor_passes_here_and_names_a_broken_part(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "simstrata.episodes.video_reader", None)
-    monkeypatch.setattr("simstrata.runs.doctor.find_spec", lambda engine: None)  # They have slow tests.
+    monkeypatch.setattr("simstrata.analysis.doctor.find_spec", lambda engine: None)  # They have slow tests.
     ran = cli("doctor", "--json")
     assert ran.code == 1
     assert [finding["name"] for finding in json.loads(ran.out)["findings"] if not finding["ok"]] == ["video"]
 
 
 def test_collecting_imports_only_what_every_run_needs():
-    script = "import sys, simstrata.runs.collection; print({'numba', 'av', 'trimesh'} & set(sys.modules))"
+    script = "import sys, simstrata.runs.collect; print({'numba', 'av', 'trimesh'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
@@ -173,7 +173,7 @@ BAD = [
     (["render", "drop", "--out", "new", "--cameras", "side"], "Choices: front, wrist"),
     (["render", "drop", "--out", "new", "--resolution", "33x32"], "even numbers"),
     (["render", "drop", "--name", "x"], "--name needs --out"),
-    (["render", "drop", "--stride", 2, "--workers", 0], "already has other pictures"),
+    (["render", "drop", "--stride", 2, "--workers", 0], "already has other images"),
     (["validate", "drop/job.json"], "is a file, not a folder"),
     (["validate", "drop/episode_000000/video"], "holds no episodes"),
 ]

@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 
 from simstrata.engines import engine_names, find_engine, make_engine
-from simstrata.errors import InputError
 from simstrata.gates import Clause, SafetyGate
 from simstrata.geometry.poses import to_matrix
 from simstrata.rollout import Simulation
-from simstrata.runs.attempt import build_world, record
-from simstrata.tasks.driving.places import load_robot
+from simstrata.runs.attempt import build_world, simulate_attempt
+from simstrata.tasks.driving.scene_options import load_mobile_robot
 from simstrata.tasks.pick_cube import PickCube
+from simstrata.utils.errors import InputError
 from simstrata.world import World
+from simstrata.world.compiled import Weld
 from simstrata.world.fixtures import LID_OPEN, add_cabinet, add_hinged_jar
-from simstrata.world.mechanisms import Weld
 
 G, FPS, FLOOR = 9.81, 30, '<geom name="floor" type="plane" size="0 0 1"/>'
 NAMES = [name for name in engine_names() if name != "isaac"]
@@ -212,7 +212,7 @@ def test_a_servo_has_no_more_than_its_force(backend):
 @pytest.fixture(scope="module")
 def picked(backend):
     world = build_world(PickCube(), 0, 0).compile()
-    return world, record(PickCube(), world, 0, 0, backend)
+    return world, simulate_attempt(PickCube(), world, 0, 0, backend)
 
 
 def test_a_pinch_grasp(picked):
@@ -260,13 +260,13 @@ def test_a_free_body_with_a_hinge(backend):
 @pytest.mark.parametrize("robot", ["jetbot", "carter"])
 def test_a_wheeled_base(backend, robot):
     world = world_of(FLOOR)
-    world.add_mobile(robot, load_robot(robot), (0, 0))
+    world.add_mobile(robot, load_mobile_robot(robot), (0, 0))
     simulation = Simulation(world.compile(), FPS, backend)
     for action, expected in (((0.3, 0), (1.2, 0, 0)), ((0, 0.5), (1.2, 0, 2))):
         for _ in range(4 * FPS):
             simulation.step({robot: action})
         assert simulation.states()[robot][:3] == pytest.approx(expected, abs=0.06)
-    wheels, radius = simulation.row.joint_positions, load_robot(robot).file.wheels.radius
+    wheels, radius = simulation.row.joint_positions, load_mobile_robot(robot).file.wheels.radius
     assert abs(wheels.mean()) * radius == pytest.approx(1.2, abs=0.04)  # Whole turns are counted.
 
 
@@ -316,7 +316,7 @@ def test_save_and_restore(backend, picked):
 
 def test_determinism(backend, picked):
     world, rollout = picked
-    again = record(PickCube(), world, 0, 0, backend).recording
+    again = simulate_attempt(PickCube(), world, 0, 0, backend).recording
     np.testing.assert_array_equal(again.engine_state[:], rollout.recording.engine_state[:])
     np.testing.assert_array_equal(again.contacts[:], rollout.recording.contacts[:])
 

@@ -4,7 +4,7 @@ import sys
 import h5py
 import numpy as np
 
-from simstrata.episodes.hdf5 import NewHdf5
+from simstrata.episodes.hdf5 import Hdf5Writer
 
 
 def fill(file, spill):
@@ -22,7 +22,7 @@ def fill(file, spill):
 
 
 def test_held_writes_give_the_same_bytes_as_h5pys_own(tmp_path):
-    new = NewHdf5(tmp_path / "held.h5")
+    new = Hdf5Writer(tmp_path / "held.h5")
     fill(new.root, new.spill)
     assert (tmp_path / "held.h5").stat().st_size > 1 << 20
     new.close()

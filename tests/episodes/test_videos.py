@@ -8,7 +8,7 @@ import pytest
 
 import simstrata
 from simstrata.episodes.video_reader import VideoReader
-from simstrata.episodes.video_writer import GROUP, VideoWriter
+from simstrata.episodes.video_writer import GOP_SIZE, VideoWriter
 from simstrata.render import Patch
 from simstrata.render.registry import make_renderer
 
@@ -17,14 +17,14 @@ def psnr(a, b):
     return 10 * np.log10(255**2 / max(np.mean((np.asarray(a, float) - b) ** 2), 1e-9))
 
 
-def picture(number):
+def image(number):
     """Grey waves, which differ for each number."""
     y, x = np.mgrid[:48, :64]
     return np.repeat(128 + 90 * np.sin(x / 5 + 1.3 * number) * np.cos(y / 7 - number), 3).reshape(48, 64, 3)
 
 
 def write(path, numbers):
-    patches = {n: Patch(0, 0, picture(n)[..., 0].astype(np.int32) * 0x010101) for n in set(numbers)}
+    patches = {n: Patch(0, 0, image(n)[..., 0].astype(np.int32) * 0x010101) for n in set(numbers)}
     with closing(VideoWriter(path, 64, 48, Fraction(30))) as writer:
         for number in numbers:
             writer.add(patches[number])
@@ -32,36 +32,36 @@ def write(path, numbers):
 
 SPANS = [
     [1],
-    [GROUP],
-    [5 * GROUP],
-    [3 * GROUP + 1],
-    [3 * GROUP - 1, 1, 1],
-    [2 * GROUP, 2 * GROUP, 3 * GROUP],
-    [3, 4 * GROUP, 1, 1, 3 * GROUP + 4, 2],
+    [GOP_SIZE],
+    [5 * GOP_SIZE],
+    [3 * GOP_SIZE + 1],
+    [3 * GOP_SIZE - 1, 1, 1],
+    [2 * GOP_SIZE, 2 * GOP_SIZE, 3 * GOP_SIZE],
+    [3, 4 * GOP_SIZE, 1, 1, 3 * GOP_SIZE + 4, 2],
     *(
-        np.random.default_rng(seed).choice([1, 2, GROUP - 1, GROUP, 3 * GROUP + 3], 8).tolist()
+        np.random.default_rng(seed).choice([1, 2, GOP_SIZE - 1, GOP_SIZE, 3 * GOP_SIZE + 3], 8).tolist()
         for seed in range(6)
     ),
 ]
 
 
 @pytest.mark.parametrize("spans", SPANS, ids=str)
-def test_every_frame_of_a_video_with_still_spans_shows_its_own_picture(tmp_path, spans):
+def test_every_frame_of_a_video_with_still_spans_shows_its_own_image(tmp_path, spans):
     numbers = np.repeat(np.arange(len(spans)), spans).tolist()
     write(tmp_path / "v.mp4", numbers)
     with av.open(tmp_path / "v.mp4") as video:
         video.streams.video[0].codec_context.options = {"err_detect": "explode+bitstream"}
         frames = list(video.decode(video=0))
     assert [frame.time for frame in frames] == pytest.approx(np.arange(len(numbers)) / 30)
-    assert all(frame.key_frame for frame in frames[::GROUP])
+    assert all(frame.key_frame for frame in frames[::GOP_SIZE])
     assert not any(frame.is_corrupt or frame.pict_type == av.video.frame.PictureType.B for frame in frames)
     assert (
-        min(psnr(f.to_ndarray(format="rgb24"), picture(n)) for f, n in zip(frames, numbers, strict=True)) > 33
+        min(psnr(f.to_ndarray(format="rgb24"), image(n)) for f, n in zip(frames, numbers, strict=True)) > 33
     )
     with closing(VideoReader(tmp_path / "v.mp4")) as reader:
         assert len(reader) == len(numbers)
         for index in np.random.default_rng(0).permutation(len(numbers)):
-            assert psnr(reader.read(int(index)), picture(numbers[index])) > 33
+            assert psnr(reader.read(int(index)), image(numbers[index])) > 33
 
 
 def rendered(episode, layer):

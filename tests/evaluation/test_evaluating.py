@@ -11,12 +11,12 @@ import pytest
 from scipy.stats import binomtest
 
 import simstrata
-from simstrata.errors import InputError, Notice
-from simstrata.evaluation.scoring import EvalSettings
+from simstrata.evaluation.evaluator import EvalSettings
 from simstrata.evaluation.settings import make_setup
 from simstrata.runs.attempt import build_world
 from simstrata.tasks.cube_to_box import CubeToBox
 from simstrata.tasks.pick_cube import PickCube
+from simstrata.utils.errors import InputError, Notice
 
 SLOW = pytest.mark.slow
 STILL = CubeToBox(arm="panda", cube_x=0.5, cube_y=-0.1, cube_yaw=0.3, box_x=0.5, box_y=0.2, box_yaw=0)
@@ -136,11 +136,9 @@ def test_a_broken_clause_does_not_end_the_trial_and_is_filmed(dataset, tmp_path)
     assert (result.success.count, result.safe.count, result.success_and_safe.count) == (1, 0, 0)
     assert "below(cube, 0.79) is false" in result.trials[0].violations[0]
     (video,) = result.videos
-    pictures = frames(video)
-    assert (
-        video.name == "trial_0000_unsafe_top.mp4" and abs(len(pictures) - 10 * result.trials[0].seconds) < 2
-    )
-    red = (pictures[..., 0] > 2.5 * pictures[..., 1]).sum(1)
+    images = frames(video)
+    assert video.name == "trial_0000_unsafe_top.mp4" and abs(len(images) - 10 * result.trials[0].seconds) < 2
+    red = (images[..., 0] > 2.5 * images[..., 1]).sum(1)
     assert red[0].argmax() < 240 < red[-1].argmax()
 
 

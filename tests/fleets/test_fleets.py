@@ -13,8 +13,8 @@ from plans import lane_with_bay, write_plan
 
 import simstrata
 from simstrata.assets.arms import load_arm
-from simstrata.drivers.navigation import mishap
-from simstrata.episodes.recording import CONTACT, Steps
+from simstrata.drivers.navigation import collision_or_fall
+from simstrata.episodes.recording import CONTACT, StepContacts
 from simstrata.rollout import DriverGaveUp, Simulation, roll_out
 from simstrata.tasks.fleet import Fleet
 
@@ -110,8 +110,8 @@ def test_the_film_cuts_every_four_seconds(crowd, tmp_path, cli):
     settings = {"cameras": VIEWS, "layers": "rgb", "stride": 130, "resolution": "160x90", "workers": 0}
     episode = simstrata.open_dataset(simstrata.rerender(crowd[0].path, tmp_path, **settings)[0].path)[0]
     for row in episode.rows("chase"):
-        picture = frames[row // 10].to_ndarray(format="rgb24").astype(int)
-        errors = [np.abs(episode.rgb(view, row) - picture).mean() for view in VIEWS]
+        image = frames[row // 10].to_ndarray(format="rgb24").astype(int)
+        errors = [np.abs(episode.rgb(view, row) - image).mean() for view in VIEWS]
         assert np.argmin(errors) == row // 120 % 4 and min(errors) < 6
     for more, words in (((), "already exists"), (("--overwrite", "--fps", "7"), "cannot have 7 frames")):
         ran = cli("film", crowd[0].path, "--out", made.path, *more)
@@ -225,12 +225,12 @@ def test_a_touch_between_two_rows_is_a_collision(tmp_path):
     simulation = Simulation(world, 30)
     driver = task.driver(simulation, np.random.default_rng(0))
     simulation.step(driver.act().actions)
-    assert mishap(simulation, "carter_0") is None
+    assert collision_or_fall(simulation, "carter_0") is None
     touch = np.zeros(1, CONTACT)
     touch["link_a"], touch["link_b"] = (world.scene.link(name).id for name in ("carter_0", "carter_1"))
-    steps = Steps.joined([Steps.single(touch), simulation.row.steps])
+    steps = StepContacts.joined([StepContacts.single(touch), simulation.row.steps])
     simulation.row = replace(simulation.row, steps=steps)
-    assert mishap(simulation, "carter_0").detail.endswith("touched carter_1")
+    assert collision_or_fall(simulation, "carter_0").detail.endswith("touched carter_1")
     with pytest.raises(DriverGaveUp, match=r"carter_0/\w+ touched carter_1"):
         driver.act()
 

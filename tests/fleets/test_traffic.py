@@ -6,12 +6,12 @@ import math
 import numpy as np
 import pytest
 
-from simstrata.motion.traffic.dispatch import Dispatcher
+from simstrata.motion.traffic.dispatcher import Dispatcher
 from simstrata.motion.traffic.roadmap import Roadmap
-from simstrata.motion.traffic.search import Pace
+from simstrata.motion.traffic.sipp import MotionLimits
 from simstrata.scene.occupancy import OccupancyMap
 
-PACE = Pace(1.0, 1.0, 1.5)
+PACE = MotionLimits(1.0, 1.0, 1.5)
 
 
 def floor(size, rooms):
@@ -48,7 +48,7 @@ def test_no_delay_brings_robots_together_or_stops_them(seed):
     for tick in range(1500):
         for name, plan in timetable.plans.items():
             if name not in arrivals and not tick % 3:
-                goal = dispatcher.draw_goal(name, rng)
+                goal = dispatcher.sample_goal(name, rng)
                 if goal is not None and dispatcher.send(name, goal, tick / 3, dict.fromkeys(starts, 0.0)):
                     arrivals[name] = len(plan.steps) - 1
             while plan.granted - plan.at < 3 and timetable.grant(name):

@@ -3,15 +3,15 @@ from samples import Tilted, write_captures
 
 import simstrata
 
-PICTURES = {"resolution": "128x96", "cameras": "front,wrist", "workers": 0}
+IMAGES = {"resolution": "128x96", "cameras": "front,wrist", "workers": 0}
 
 
 @pytest.fixture(scope="session")
 def arm_runs(tmp_path_factory):
     """A folder with two `pick_cube` episodes, then one of `samples.Tilted`. Tests must not change it."""
     out = tmp_path_factory.mktemp("arms")
-    assert simstrata.collect("pick_cube", 2, out, **PICTURES).ok
-    assert simstrata.collect(Tilted(), 1, out, **PICTURES).ok
+    assert simstrata.collect("pick_cube", 2, out, **IMAGES).ok
+    assert simstrata.collect(Tilted(), 1, out, **IMAGES).ok
     return out
 
 

@@ -47,14 +47,14 @@ class Plain:
         place = {name: line[f"videos/{key}/{name}"] for name in ("chunk_index", "file_index")}
         return self.root / template.format(video_key=key, **place), line[f"videos/{key}/from_timestamp"]
 
-    def pictures(self, key, episode):
+    def images(self, key, episode):
         if self.info["features"][key]["dtype"] == "image":
             return np.array([Image.open(io.BytesIO(image["bytes"])) for image in self.column(key, episode)])
         path, start = self.video(key, episode)
-        times, pictures = zip(*decoded(path), strict=True)
+        times, images = zip(*decoded(path), strict=True)
         misses = np.abs(start + self.column("timestamp", episode)[:, None] - np.array(times))
         assert misses.min(1).max() < 1e-4
-        return np.array(pictures)[misses.argmin(1)]
+        return np.array(images)[misses.argmin(1)]
 
 
 def decoded(path):
@@ -62,8 +62,8 @@ def decoded(path):
         return [(frame.time, frame.to_ndarray(format="rgb24")) for frame in video.decode(video=0)]
 
 
-def stored_pictures(episode, camera, layer="composite"):
-    return np.array([picture for _, picture in decoded(episode.path / f"video/{layer}_{camera}.mp4")])
+def stored_images(episode, camera, layer="composite"):
+    return np.array([image for _, image in decoded(episode.path / f"video/{layer}_{camera}.mp4")])
 
 
 def assert_exact_stats(dataset):

@@ -1,4 +1,4 @@
-"""Sources with known content: pictures that spell out which frame they are, captures, and a tilted object."""
+"""Sources with known content: images that spell out which frame they are, captures, and a tilted object."""
 
 import io
 from typing import ClassVar
@@ -56,19 +56,19 @@ def code(episode, row, camera=0):
 def barcode(number, size=(64, 48)):
     """Sixteen bits as a grid of orange and dark blue, which survives any codec, scaling and a 16:9 crop."""
     bits = (number >> np.arange(16) & 1).reshape(2, 8).astype(np.uint8)
-    picture = np.array([(10, 20, 70), (240, 160, 40)], np.uint8)[bits]
-    return np.asarray(Image.fromarray(picture).resize(size, Image.Resampling.NEAREST))
+    image = np.array([(10, 20, 70), (240, 160, 40)], np.uint8)[bits]
+    return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.NEAREST))
 
 
-def read_barcode(picture):
+def read_barcode(image):
     """Red says each bit, so swapped channels do not read."""
-    height, width = picture.shape[:2]
-    red = picture[height // 4 :: height // 2, width // 16 :: width // 8, 0]
+    height, width = image.shape[:2]
+    red = image[height // 4 :: height // 2, width // 16 :: width // 8, 0]
     return int(((red.ravel() > 128) << np.arange(16)).sum())
 
 
-def jpeg(picture):
-    Image.fromarray(picture).save(file := io.BytesIO(), "JPEG", quality=90)
+def jpeg(image):
+    Image.fromarray(image).save(file := io.BytesIO(), "JPEG", quality=90)
     return file.getvalue()
 
 
@@ -84,8 +84,8 @@ def capture(episode, rows, size=(64, 48)):
         "gripper_position": np.clip(2 * t / rows - 0.5, 0, 1),
     }
     for camera in (0, 1):
-        pictures = [jpeg(barcode(code(episode, row, camera), size)) for row in range(rows)]
-        arrays[f"image/cam{camera}"] = np.array(pictures, dtype=object)
+        images = [jpeg(barcode(code(episode, row, camera), size)) for row in range(rows)]
+        arrays[f"image/cam{camera}"] = np.array(images, dtype=object)
     others = {"timestamp": 1.7e9 + t / 15, "meta": np.array({"operator": "nobody"})}
     return {f"observation/{key}": values for key, values in arrays.items()} | others
 

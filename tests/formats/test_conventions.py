@@ -13,9 +13,9 @@ from plain_lerobot import Plain, lines
 from toys import fingerprints
 
 import simstrata
-from simstrata.errors import InputError, Notice
-from simstrata.formats.units import tell_so101_units
+from simstrata.formats.common.units import infer_so101_units
 from simstrata.tasks.cube_to_box import CubeToBox
+from simstrata.utils.errors import InputError, Notice
 
 SLOW = pytest.mark.slow
 STILL = CubeToBox(arm="panda", cube_x=0.5, cube_y=-0.1, cube_yaw=0.3, box_x=0.5, box_y=0.2, box_yaw=0)
@@ -137,10 +137,10 @@ def test_a_real_arms_units_show_in_its_ticks():
         ticks = 2000 + rng.integers(-9, 10, (40, 6)).cumsum(0)
         degrees = (ticks - (low + high) / 2) * 360 / 4095
         percent = (ticks - low) / (high - low) * 200 - 100
-        assert tell_so101_units(degrees.astype(np.float32)) == "degrees"
-        assert tell_so101_units(percent.astype(np.float32)) == "percent"
+        assert infer_so101_units(degrees.astype(np.float32)) == "degrees"
+        assert infer_so101_units(percent.astype(np.float32)) == "percent"
         for neither in (degrees.round(1), degrees + rng.normal(0, 1, ticks.shape), np.full((5, 6), 7.0)):
-            assert tell_so101_units(neither.astype(np.float32)) is None
+            assert infer_so101_units(neither.astype(np.float32)) is None
 
 
 @SLOW
@@ -162,7 +162,7 @@ def test_openpis_keys_are_those_of_its_libero_loader(real_runs, tmp_path):
     assert {"image", "wrist_image", "state", "actions"} <= Plain(dataset).info["features"].keys()
     old = without_record(simstrata.merge([dataset], tmp_path / "old", rename="image=image_front").path)
     assert export(real_runs / "towel", old, keys="openpi", append=True).n_episodes == 2
-    assert len(Plain(old).pictures("image_front", 3)) == 17
+    assert len(Plain(old).images("image_front", 3)) == 17
 
 
 @SLOW
@@ -218,7 +218,7 @@ def test_eval_like_shows_what_the_dataset_shows(plain, tmp_path):
 
     def errors(seen):
         keys = ("image", "wrist_image", "image_low")
-        return np.array([np.abs(seen[k] - dataset.pictures(k, 0)[0].astype(float)).mean() for k in keys])
+        return np.array([np.abs(seen[k] - dataset.images(k, 0)[0].astype(float)).mean() for k in keys])
 
     assert errors(first_observation(STILL, dataset.root)).max() < 4
     assert errors(first_observation(STILL, dataset.root, resolution="96x32")).max() < 4

@@ -6,7 +6,7 @@ from plain_lerobot import Plain
 
 import simstrata
 from simstrata.rollout import Simulation
-from simstrata.runs.restarting import world_of
+from simstrata.runs.restart import world_of
 from simstrata.tasks.cube_to_box import CubeToBox
 
 STILL = CubeToBox(arm="panda", cube_x=0.5, cube_y=-0.1, cube_yaw=0.3, box_x=0.5, box_y=0.2, box_yaw=0)
@@ -84,7 +84,7 @@ def test_eval_shows_droids_observations_and_follows_its_actions(tmp_path):
     assert np.array([own["joint_position"] for own in seen[1:21]]) == pytest.approx(joints, abs=1e-5)
     assert seen[0]["gripper_position"] == pytest.approx([0], abs=1e-3)
     for key in ("exterior_image_1_left", "exterior_image_2_left", "wrist_image_left"):
-        assert np.abs(seen[0][key] - dataset.pictures(key, 0)[0].astype(float)).mean() < 4
+        assert np.abs(seen[0][key] - dataset.images(key, 0)[0].astype(float)).mean() < 4
     like = seen[0].keys()
     seen.clear()
     simstrata.evaluate(policy, STILL, 1, keys="droid", max_seconds=0.05)

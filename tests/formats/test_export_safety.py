@@ -13,8 +13,8 @@ import pytest
 from toys import fingerprints
 
 import simstrata
-from simstrata.formats.destination import destination
-from simstrata.formats.instances import write_jpeg, write_npy
+from simstrata.formats.common.destination import destination
+from simstrata.formats.common.image_files import write_jpeg, write_npy
 
 HEAVY = {
     "lerobot-v3": {"fps": 10, "masks": "object", "depth": True},

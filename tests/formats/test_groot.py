@@ -41,7 +41,7 @@ def test_each_part_holds_what_it_is_named_for(real_runs, tmp_path, keys):
     opening = 0.08 * (1 - source["observation/gripper_position"])
     assert part(joints, "action", "gripper")[:-1, 0] == pytest.approx(opening[1:], abs=1e-6)
     videos = [video["original_key"] for video in modality(joints)["video"].values()]
-    assert [len(Plain(joints).pictures(key, 0)) for key in videos] == [23, 23]
+    assert [len(Plain(joints).images(key, 0)) for key in videos] == [23, 23]
     assert modality(joints)["annotation"]["human.task_description"] == {"original_key": "task_index"}
     tool = export(real_runs / "mug", tmp_path / "tool", keys=keys, controller="eef")
     positions = source["observation/cartesian_position"][:, :3]

@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 from toys import fingerprints
 
 import simstrata
-from simstrata.pickles import read_array
+from simstrata.utils.safe_pickle import read_array
 
 CAM0 = "observation/image/cam0"
 TILT_XYZW = np.roll(TILT_WXYZ, -1)
@@ -97,11 +97,9 @@ def test_crop_and_resize(tmp_path, options, size, box):
     ramp = np.array([jpeg(np.dstack([x + 60, y + 60, 0 * x + 99]).astype(np.uint8))] * 2, dtype=object)
     np.savez(tmp_path / "a.npz", **capture(0, 2) | {CAM0: ramp})
     (ep,) = imported(tmp_path / "a.npz", tmp_path, prompt="Go.", cameras="cam0=side", **options)
-    picture = ep.rgb("side", 1).astype(int) - 60
-    assert picture.shape[1::-1] == size and ep.cameras == ["side"]
-    np.testing.assert_allclose(
-        [*picture[0, 0, :2], *(picture[-1, -1, :2] - picture[0, 0, :2] + 1)], box, atol=5
-    )
+    image = ep.rgb("side", 1).astype(int) - 60
+    assert image.shape[1::-1] == size and ep.cameras == ["side"]
+    np.testing.assert_allclose([*image[0, 0, :2], *(image[-1, -1, :2] - image[0, 0, :2] + 1)], box, atol=5)
 
 
 def test_importing_again_adds_only_what_is_new(tmp_path, cli):
@@ -377,8 +375,8 @@ def test_an_export_comes_back(arm_runs, tmp_path, format, options):
     assert direct.prompts == again.prompts and direct.info["features"] == again.info["features"]
     for key in ("observation.state", "action", "action_commanded"):
         np.testing.assert_allclose(direct.column(key), again.column(key), atol=1e-6)
-    pictures = [dataset.pictures("observation.images.wrist", 0).astype(int) for dataset in (direct, again)]
-    assert np.abs(pictures[0] - pictures[1]).mean() < 2.5 < np.abs(pictures[0][1:] - pictures[1][:-1]).mean()
+    images = [dataset.images("observation.images.wrist", 0).astype(int) for dataset in (direct, again)]
+    assert np.abs(images[0] - images[1]).mean() < 2.5 < np.abs(images[0][1:] - images[1][:-1]).mean()
 
 
 def test_an_imported_lerobot_panda_has_the_simulated_tool(arm_runs, tmp_path):

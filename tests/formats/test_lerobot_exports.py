@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import yaml
-from plain_lerobot import Plain, assert_exact_stats, stored_pictures
+from plain_lerobot import Plain, assert_exact_stats, stored_images
 from samples import BASE_YAW, ELL, ODD_PROMPT, TILT, Tilted, capture, code, read_barcode
 from scipy.spatial.transform import Rotation
 from toys import fingerprints
@@ -46,15 +46,15 @@ def test_default_features_and_untouched_videos(arm_runs, tmp_path, format):
         )
         assert np.array_equal(action[:, 7], commands[:, 7])
         for key, camera in ((FRONT, "front"), (WRIST, "wrist")):
-            assert np.array_equal(dataset.pictures(key, number), stored_pictures(ep, camera))
+            assert np.array_equal(dataset.images(key, number), stored_images(ep, camera))
     assert_exact_stats(dataset)
     assert simstrata.validate(tmp_path / "d").ok
 
 
-def test_picture_statistics_are_those_of_the_pixels(arm_runs, tmp_path):
+def test_image_statistics_are_those_of_the_pixels(arm_runs, tmp_path):
     export(arm_runs, "lerobot", tmp_path / "d")
     dataset = Plain(tmp_path / "d")
-    pixels = np.concatenate([dataset.pictures(WRIST, i)[::3] for i in range(3)]).reshape(-1, 3) / 255
+    pixels = np.concatenate([dataset.images(WRIST, i)[::3] for i in range(3)]).reshape(-1, 3) / 255
     stats = {name: np.array(value) for name, value in dataset.stats()[WRIST].items()}
     assert stats["mean"].shape == (3, 1, 1) and stats["count"] == len(dataset.rows)
     for name, true in {"mean": pixels.mean(0), "std": pixels.std(0), "q50": np.median(pixels, 0)}.items():
@@ -86,7 +86,7 @@ def test_openpi_keys_layers_masks_depth_and_channels(arm_runs, tmp_path):
     rows = range(0, len(ep), 10)
     assert dataset.column("subtask").tolist() == ep.channels["subtask"][::10].tolist()
     depth = np.array([ep.depth("wrist", row) for row in rows])
-    assert np.abs(dataset.pictures("depth_wrist", 0) - 1000 * depth).max() <= 0.501
+    assert np.abs(dataset.images("depth_wrist", 0) - 1000 * depth).max() <= 0.501
     np.testing.assert_allclose(
         np.ravel(dataset.stats()["depth_wrist"]["mean"]), 1000 * depth.mean(), rtol=0.05
     )
@@ -94,9 +94,9 @@ def test_openpi_keys_layers_masks_depth_and_channels(arm_runs, tmp_path):
         for kind in ("visible", "amodal"):
             masks = np.array([ep.mask("front", row, entity, kind == "amodal") for row in rows])
             assert masks.any()
-            assert np.array_equal(dataset.pictures(f"mask_front_{entity}_{kind}", 0)[..., 0], 255 * masks)
-    layer = stored_pictures(ep, "front", "robot_only")[::10]
-    assert np.abs(dataset.pictures("image_front_robot_only", 0) - layer.astype(int)).mean() < 1.5
+            assert np.array_equal(dataset.images(f"mask_front_{entity}_{kind}", 0)[..., 0], 255 * masks)
+    layer = stored_images(ep, "front", "robot_only")[::10]
+    assert np.abs(dataset.images("image_front_robot_only", 0) - layer.astype(int)).mean() < 1.5
 
 
 def test_cameras_with_different_strides_share_their_common_rows(panda_run, tmp_path):
@@ -106,8 +106,8 @@ def test_cameras_with_different_strides_share_their_common_rows(panda_run, tmp_p
     assert [notice for notice in result.notices if "again" in notice] == [
         "Camera 'front' was encoded again, at 128x96 and 10 fps."
     ]
-    assert np.array_equal(dataset.pictures(WRIST, 0), stored_pictures(ep, "wrist"))
-    errors = np.abs(dataset.pictures(FRONT, 0)[10].astype(int) - stored_pictures(ep, "front")).mean((1, 2, 3))
+    assert np.array_equal(dataset.images(WRIST, 0), stored_images(ep, "wrist"))
+    errors = np.abs(dataset.images(FRONT, 0)[10].astype(int) - stored_images(ep, "front")).mean((1, 2, 3))
     assert errors.argmin() == 30
     state = dataset.column("observation.state")
     assert np.array_equal(state, ep.state[::3].astype(np.float32))
@@ -121,11 +121,8 @@ def test_a_new_shape_is_cut_from_the_middle_and_labels_follow(drop_run, tmp_path
     ep = simstrata.open_dataset(drop_run)[0]
     export(ep.path, "lerobot", tmp_path / "d", cameras="front", resolution="64x64", masks="box")
     dataset = Plain(tmp_path / "d")
-    assert (
-        np.abs(dataset.pictures(FRONT, 0) - stored_pictures(ep, "front")[:, :, 16:80].astype(int)).mean()
-        < 2.5
-    )
-    mask = dataset.pictures("observation.masks.front_box_visible", 0)[-1, ..., 0]
+    assert np.abs(dataset.images(FRONT, 0) - stored_images(ep, "front")[:, :, 16:80].astype(int)).mean() < 2.5
+    mask = dataset.images("observation.masks.front_box_visible", 0)[-1, ..., 0]
     assert mask.any() and np.array_equal(mask > 0, ep.mask("front", -1, "box")[:, 16:80])
     assert "observation.state" not in dataset.info["features"]  # It has no robot.
 
@@ -134,7 +131,7 @@ def test_a_rate_that_does_not_divide_takes_the_nearest_rows(real_runs, tmp_path)
     result = export(real_runs / "mug", "lerobot", tmp_path / "d", fps=4)
     dataset, rows = Plain(tmp_path / "d"), [0, 4, 8, 11, 15, 19]
     assert "nearest row, up to 33 ms" in result.notices[0]
-    assert [read_barcode(p) for p in dataset.pictures(WRIST, 0)] == [code(0, row, 1) for row in rows]
+    assert [read_barcode(p) for p in dataset.images(WRIST, 0)] == [code(0, row, 1) for row in rows]
     joints = capture(0, 23)["observation/joint_position"]
     np.testing.assert_allclose(dataset.column("observation.state", 0)[:, :7], joints[rows], atol=1e-6)
 
@@ -195,10 +192,10 @@ def test_droid_from_captures(real_runs, tmp_path):
     for key in ("joint_position", "gripper_position"):
         np.testing.assert_allclose(dataset.column(key, 2), source[key][:-1], atol=1e-6)
     for camera, key in enumerate(("exterior_image_1_left", "wrist_image_left")):
-        pictures = dataset.pictures(key, 2)
-        assert pictures.shape == (30, 180, 320, 3)
-        assert [read_barcode(picture) for picture in pictures] == [code(2, row, camera) for row in range(30)]
-    assert not dataset.pictures("exterior_image_2_left", 2).any() and "is black" in result.notices[0]
+        images = dataset.images(key, 2)
+        assert images.shape == (30, 180, 320, 3)
+        assert [read_barcode(image) for image in images] == [code(2, row, camera) for row in range(30)]
+    assert not dataset.images("exterior_image_2_left", 2).any() and "is black" in result.notices[0]
 
 
 @VERSIONS
@@ -217,7 +214,7 @@ def test_appending_never_duplicates_and_equals_one_export(real_runs, tmp_path, f
     assert simstrata.diff(grown, whole).differences == []
     assert_exact_stats(dataset := Plain(grown))
     assert (
-        read_barcode(dataset.pictures(FRONT, 3)[-1]) == code(3, 16) and dataset.prompt(3) == "Move the towel."
+        read_barcode(dataset.images(FRONT, 3)[-1]) == code(3, 16) and dataset.prompt(3) == "Move the towel."
     )
 
 
@@ -294,7 +291,7 @@ def test_two_arms_side_by_side(two_arm_run, tmp_path):
     assert np.array_equal(dataset.column("state")[:, 8:], right)
     assert np.array_equal(dataset.column("actions")[:-1, 8:15], right[1:, :7])
     assert np.array_equal(
-        dataset.pictures("image_right_panda_wrist", 0), stored_pictures(ep, "right_panda_wrist")
+        dataset.images("image_right_panda_wrist", 0), stored_images(ep, "right_panda_wrist")
     )
     with pytest.raises(simstrata.InputError, match="DROID is for one arm"):
         export(two_arm_run, "droid", tmp_path / "droid", cameras="front,wrist")

@@ -31,7 +31,7 @@ def sets(real_runs, tmp_path_factory):
 def assert_every_frame_is_its_own(dataset, episodes, key=WRIST):
     for number, episode in enumerate(episodes):
         expected = [code(episode, row, 1) for row in range(LENGTHS[episode])]
-        assert [read_barcode(picture) for picture in dataset.pictures(key, number)] == expected
+        assert [read_barcode(image) for image in dataset.images(key, number)] == expected
         assert abs(dataset.column("observation.state", number)[0, 0] - episode) < 0.1
         assert dataset.prompt(number) == ("Move the mug." if episode < 3 else "Move the towel.")
 
@@ -59,11 +59,11 @@ def test_a_merge_is_the_export_of_both_and_knows_its_episodes(sets, real_runs, t
     assert simstrata.export(real_runs, "lerobot", tmp_path / "merged", append=True).n_episodes == 0
 
 
-def test_picture_statistics_are_measured_where_they_are_not_known(sets, tmp_path):
+def test_image_statistics_are_measured_where_they_are_not_known(sets, tmp_path):
     foreign = shutil.copytree(sets[0], tmp_path / "foreign", ignore=shutil.ignore_patterns("simstrata.jsonl"))
     simstrata.merge([foreign, sets[1]], tmp_path / "d")
     dataset = Plain(tmp_path / "d")
-    pixels = np.concatenate([dataset.pictures(FRONT, i) for i in range(5)]).reshape(-1, 3) / 255
+    pixels = np.concatenate([dataset.images(FRONT, i) for i in range(5)]).reshape(-1, 3) / 255
     np.testing.assert_allclose(np.ravel(dataset.stats()[FRONT]["mean"]), pixels.mean(0), atol=0.03)
 
 

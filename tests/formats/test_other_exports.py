@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 from toys import collect_drops
 
 import simstrata
-from simstrata.formats.coco import run_lengths
+from simstrata.formats.coco import encode_rle
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")
 
@@ -28,7 +28,7 @@ def read(path):
     return json.loads(path.read_text(encoding="utf-8"))
 
 
-def picture(path):
+def rgb_image(path):
     return np.asarray(Image.open(path))
 
 
@@ -194,7 +194,7 @@ def test_frames(panda_run, tmp_path):
             names = sorted(path.stem for path in (folder / f"mask/{role}_amodal_{camera}").iterdir())
             assert names == [f"{row:06d}" for row in range(0, len(ep), stride)]
             for kind in ("visible", "amodal"):
-                mask = picture(folder / f"mask/{role}_{kind}_{camera}/000090.png")
+                mask = rgb_image(folder / f"mask/{role}_{kind}_{camera}/000090.png")
                 assert mask.any() and np.array_equal(mask, 255 * ep.mask(camera, 90, role, kind == "amodal"))
             assert np.array_equal(
                 np.load(folder / f"depth/{role}_{camera}/000090.npy"), ep.depth(camera, 90, role)
@@ -212,7 +212,7 @@ def test_frames(panda_run, tmp_path):
     u, v, _ = np.rint(
         read(folder / "episode.json")["cameras"]["wrist"]["intrinsics"] @ point / point[2]
     ).astype(int)
-    assert picture(folder / "mask/object_amodal_wrist/000090.png")[v, u] == 255
+    assert rgb_image(folder / "mask/object_amodal_wrist/000090.png")[v, u] == 255
 
 
 def test_quaternion_order_in_frames(tilted, tmp_path):
@@ -223,7 +223,7 @@ def test_quaternion_order_in_frames(tilted, tmp_path):
     np.testing.assert_allclose(
         Rotation.from_quat([row[f"q{a}"] for a in "xyzw"]).as_matrix(), TILT, atol=1e-9
     )
-    assert picture(tmp_path / f"d/episode_000000/mask/{ELL}_visible_front/000005.png").any()
+    assert rgb_image(tmp_path / f"d/episode_000000/mask/{ELL}_visible_front/000005.png").any()
 
 
 def test_frames_of_imported_episodes_say_what_they_lack(real_runs, tmp_path):
@@ -253,7 +253,7 @@ def test_run_lengths_are_those_of_pycocotools():
         for k in (1, 3, 90)
     ]
     for mask in blobs:
-        assert run_lengths(mask) == rle.encode(np.asfortranarray(mask, np.uint8))["counts"].decode()
+        assert encode_rle(mask) == rle.encode(np.asfortranarray(mask, np.uint8))["counts"].decode()
 
 
 def test_coco(arm_runs, tmp_path):
@@ -266,7 +266,7 @@ def test_coco(arm_runs, tmp_path):
     for number, image in amodal.imgs.items():
         ep, at = episodes[image["episode"]], (image["camera"], image["frame"])
         assert (
-            np.abs(picture(tmp_path / "d/images" / image["file_name"]) - ep.rgb(*at).astype(int)).mean() < 2
+            np.abs(rgb_image(tmp_path / "d/images" / image["file_name"]) - ep.rgb(*at).astype(int)).mean() < 2
         )
         in_view = [
             name
@@ -291,7 +291,7 @@ def test_coco(arm_runs, tmp_path):
 
 
 def silhouette(mesh, truth, lens, shape):
-    """The pixel centres that the model covers at a BOP pose, on a canvas three times the picture's size."""
+    """The pixel centres that the model covers at a BOP pose, on a canvas three times the image's size."""
     points = mesh.vertices @ np.reshape(truth["cam_R_m2c"], (3, 3)).T + truth["cam_t_m2c"]
     if points[:, 2].min() < 10:  # It reaches behind the camera.
         return None
@@ -327,11 +327,11 @@ def check_bop(root):
     for scene in sorted((root / "train_pbr").iterdir()):
         lenses, truths, details = (read(scene / f"scene_{name}.json") for name in ("camera", "gt", "gt_info"))
         for frame, lens in lenses.items():
-            depth = picture(scene / f"depth/{int(frame):06d}.png") * lens["depth_scale"]
-            assert picture(scene / f"rgb/{int(frame):06d}.jpg").shape[:2] == depth.shape
+            depth = rgb_image(scene / f"depth/{int(frame):06d}.png") * lens["depth_scale"]
+            assert rgb_image(scene / f"rgb/{int(frame):06d}.jpg").shape[:2] == depth.shape
             for i, (truth, detail) in enumerate(zip(truths[frame], details[frame], strict=True)):
                 mask, visible = (
-                    picture(scene / f"{kind}/{int(frame):06d}_{i:06d}.png") > 0
+                    rgb_image(scene / f"{kind}/{int(frame):06d}_{i:06d}.png") > 0
                     for kind in ("mask", "mask_visib")
                 )
                 mesh, (height, width) = meshes[truth["obj_id"]], mask.shape

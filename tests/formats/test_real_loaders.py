@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from loaders.asking import RELEASES, ask
-from plain_lerobot import Plain, assert_exact_stats, stored_pictures
+from plain_lerobot import Plain, assert_exact_stats, stored_images
 from samples import ELL, barcode, capture, code, read_barcode, write_captures
 
 import simstrata
@@ -34,7 +34,7 @@ BARCODED = {
     "ten minutes": range(8, 18),
 }
 """The episodes that each dataset should hold."""
-OTHERS = ["simulated", "openpi", "droid", "two arms", "pictures as images"]
+OTHERS = ["simulated", "openpi", "droid", "two arms", "image files"]
 
 
 def columns(episode):
@@ -57,11 +57,11 @@ def their_request(root, episodes, dtype="video", **more):
 
     def rows(episode):
         frames = range(LENGTHS[episode])
-        pictures = {
+        images = {
             key: np.array([barcode(code(episode, t, i)) for t in frames])
             for i, key in enumerate((FRONT, WRIST))
         }
-        return PROMPTS.get(episode, "Wait."), columns(episode) | pictures
+        return PROMPTS.get(episode, "Wait."), columns(episode) | images
 
     return {"root": str(root), "fps": 15, "features": features, "episodes": list(map(rows, episodes)), **more}
 
@@ -122,9 +122,7 @@ def loaded(request, judge, folder, real_runs, arm_runs, two_arm_run):
         real_runs / "mug", "droid", "droid"
     )
     export(two_arm_run, "two arms")
-    simstrata.merge(
-        [folder / r / "their images" for r in RELEASES], root / "pictures as images", format=format
-    )
+    simstrata.merge([folder / r / "their images" for r in RELEASES], root / "image files", format=format)
     answers = judge(release, "load", [str(root / name) for name in (*BARCODED, *OTHERS)])
 
     def get(name):
@@ -181,8 +179,8 @@ def test_offsets_were_tried_with_many_files_and_timestamps_with_one(loaded):
         assert_exact_stats(Plain(loaded.root / "append to theirs"))
 
 
-def test_pictures_that_lerobot_stored_as_images(loaded):
-    for answer in loaded("pictures as images"):
+def test_images_that_lerobot_stored_as_images(loaded):
+    for answer in loaded("image files"):
         assert_holds(answer, [5, 6, 5, 6])
 
 
@@ -192,7 +190,7 @@ def test_simulated_episodes(loaded, arm_runs, two_arm_run, name):
     for answer in loaded(name):
         for ep, frames in zip(episodes, answer["episodes"], strict=True):
             rows, joints = ep.rows("front"), np.arange(ep.state.shape[1]) % 8 < 7
-            videos = {camera: stored_pictures(ep, camera) for camera in ep.cameras}
+            videos = {camera: stored_images(ep, camera) for camera in ep.cameras}
             assert max(frames) == len(rows) - 1
             for index, frame in frames.items():
                 after = min(rows[index] + rows.step, len(ep) - 1)

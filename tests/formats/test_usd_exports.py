@@ -13,9 +13,9 @@ import simstrata
 from simstrata.geometry.poses import to_matrix
 from simstrata.render.cpu.renderer import CpuRenderer
 from simstrata.scene import Scene
-from simstrata.tasks.driving.places import Place
-from simstrata.world.sites.placing import PlacedSite
-from simstrata.world.sites.site import Band
+from simstrata.tasks.driving.scene_options import SceneOptions
+from simstrata.world.sites.placed_site import PlacedSite
+from simstrata.world.sites.site import HeightBand
 
 pytestmark = pytest.mark.slow
 
@@ -112,12 +112,12 @@ def test_its_physics_and_labels(moved, episode):
         np.testing.assert_allclose(frames[0] @ turned, frames[1], atol=1e-5)
 
 
-def test_it_loads_back_with_the_same_poses_and_picture(moved, episode):
-    site = Place(scene=moved / "episode_000000/scene.usda").site
+def test_it_loads_back_with_the_same_poses_and_image(moved, episode):
+    site = SceneOptions(scene=moved / "episode_000000/scene.usda").site
     for piece in site.pieces:
         np.testing.assert_allclose(to_matrix(piece.pose), to_matrix(episode.pose(piece.name)[0]), atol=1e-6)
     assert {piece.name for piece in site.pieces} == set(episode.entities)
-    loaded = PlacedSite(site, Band()).around(Scene(entities=(), links=(), shapes=()))
+    loaded = PlacedSite(site, HeightBand()).extend_scene(Scene(entities=(), links=(), shapes=()))
     camera = episode.scene.camera("front").resized(320, 240)
     standing = episode.scene.changed(  # A loaded scene is all background, which is shadowed in its own way.
         entities=[entity.changed(role="background") for entity in episode.scene.entities],

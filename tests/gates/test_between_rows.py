@@ -12,7 +12,7 @@ import pytest
 from toys import HALF, Drop, collect_drops
 
 import simstrata
-from simstrata.episodes.recording import CONTACT, Row, Steps
+from simstrata.episodes.recording import CONTACT, Row, StepContacts
 from simstrata.gates import Clause, SafetyGate
 from simstrata.gates.formulas import parse_formula
 from simstrata.rollout import Simulation
@@ -108,7 +108,7 @@ def made_rows(scene, trace):
 
     for t, (*between, own) in enumerate(trace):
         velocities = np.full((len(scene.links), 6), float("v" in own))
-        steps = Steps.joined([Steps.single(points(letters)) for letters in between])
+        steps = StepContacts.joined([StepContacts.single(points(letters)) for letters in between])
         yield Row(t, scene.link_poses(), velocities, *np.zeros((2, 2)), points(own), np.zeros(0), steps=steps)
 
 

@@ -8,15 +8,15 @@ import pytest
 
 import simstrata
 from simstrata import InputError
-from simstrata.errors import Notice
 from simstrata.gates import Clause, SafetyGate
 from simstrata.gates.clauses import read_clauses
 from simstrata.gates.formulas import parse_formula
-from simstrata.gates.patterns import match
+from simstrata.gates.patterns import match_pattern
 from simstrata.rollout import Simulation
 from simstrata.runs.attempt import build_world
 from simstrata.tasks import find_task
 from simstrata.tasks.families import FAMILIES
+from simstrata.utils.errors import Notice
 from simstrata.world import World
 
 SCENE = """<mujoco><worldbody>
@@ -74,7 +74,7 @@ def judge():
         "G over(pea, bin) & G !over(bead, bin) & F below(high, 0.83)",
     ],
 )
-@pytest.mark.filterwarnings("ignore::simstrata.errors.Notice")
+@pytest.mark.filterwarnings("ignore::simstrata.utils.errors.Notice")
 def test_propositions(judge, formula):
     assert judge(formula) == []
     assert judge(f"!({formula})")
@@ -204,7 +204,7 @@ def test_a_name_does_not_hide_its_class():
     world = World()
     for name in ("can", "other"):
         world.add_entity(name, "object", category="can").add_geom(size=(0.1, 0, 0))
-    assert match(world.compile().scene, "can").names == ["can", "other"]
+    assert match_pattern(world.compile().scene, "can").names == ["can", "other"]
 
 
 def test_prefixes_and_the_furniture_of_a_room():
@@ -226,9 +226,9 @@ def test_prefixes_and_the_furniture_of_a_room():
         "wall": ["wall", "screen"],
         "role:object | name:sc*": ["cabinet", "chest", "screen"],
     }.items():
-        assert match(scene, pattern).names == names
+        assert match_pattern(scene, pattern).names == names
     with pytest.raises(InputError, match="'class:chest' matches no"):
-        match(scene, "class:chest")
+        match_pattern(scene, "class:chest")
 
 
 @pytest.mark.slow
@@ -243,7 +243,10 @@ def test_no_class_changes_what_a_tasks_clauses_mean(name):
     for pattern in patterns:
         for word in re.findall(r"[\w*]+", pattern):
             entities = tuple(entity.changed(category=word.replace("*", "1")) for entity in scene.entities)
-            assert match(scene.changed(entities=entities), pattern).names == match(scene, pattern).names
+            assert (
+                match_pattern(scene.changed(entities=entities), pattern).names
+                == match_pattern(scene, pattern).names
+            )
     if name == "cabinet_pickup":
         gate = SafetyGate(scene, [Clause(id="shut", ltl="G closed(cabinet)")])
         assert scene.entity("sideboard").category == "cabinet" and not gate.add(Simulation(world, 30).row)

@@ -14,8 +14,8 @@ from scipy.spatial.transform import Rotation
 
 from simstrata.assets.arms import load_arm, panda
 from simstrata.assets.objects import load_object
-from simstrata.errors import InputError
 from simstrata.grasps import Entry, GraspFile, generate_grasps, grasps_for
+from simstrata.utils.errors import InputError
 
 HERON = Path(__file__).parents[2] / "examples/arm/heron.yaml"
 BOX = block((0.1, 0.05, 0.04), 0.1)
@@ -137,8 +137,8 @@ def test_retag(cli, saved):
     assert json.loads(saved.read_bytes()) == json.loads(before) | {"a/b": expected}
 
 
-def reddish(picture):
-    red, green, blue = np.asarray(picture, dtype=int).transpose(2, 0, 1)
+def reddish(image):
+    red, green, blue = np.asarray(image, dtype=int).transpose(2, 0, 1)
     return ((red > 2 * green) & (red > 2 * blue) & (red > 70)).mean()
 
 

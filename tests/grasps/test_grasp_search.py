@@ -198,7 +198,7 @@ def scans(monkeypatch, grasp_cache):
     if "SIMSTRATA_TEST_DATA" not in os.environ:
         pytest.skip("SIMSTRATA_TEST_DATA is not set")
     monkeypatch.setenv("SIMSTRATA_ASSETS", str(Path(os.environ["SIMSTRATA_TEST_DATA"], "ycb")))
-    monkeypatch.setattr("simstrata.assets.model_store.cache_root", lambda: grasp_cache)
+    monkeypatch.setattr("simstrata.assets.objects.store.cache_root", lambda: grasp_cache)
     return lambda name: load_object(name, "scanned")
 
 

@@ -11,9 +11,9 @@ import pytest
 import yaml
 
 import simstrata
-from simstrata.formats.video import encode
-from simstrata.jobs import judging, sizing
-from simstrata.jobs.files import job_schema
+from simstrata.formats.common.video import encode
+from simstrata.jobs import output_checks, resources
+from simstrata.jobs.job_file import job_schema
 
 PHASES = ["map", "check", "trial", "run", "validate", "deliver"]
 SMALL = {"resolution": "96x64", "stride": 15, "layers": "rgb,masks", "workers": 0}
@@ -44,7 +44,7 @@ def finished(tmp_path_factory):
     (folder / "my job.yaml").write_text(yaml.safe_dump(JOB | more))
 
     def interrupt(stage, *figures):
-        if stage == "Checking pictures":
+        if stage == "Checking images":
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -218,27 +218,27 @@ def test_the_other_kinds_run(tmp_path, panda_run):
     [(0, 0, "is black"), (255, 9, "blown out"), (120, 0, "frozen"), (120, 9, None)],
 )
 def test_a_bad_film_is_found(tmp_path, level, moves, words):
-    pictures = np.full((12, 72, 128, 3), level, dtype=np.uint8)
-    for index, picture in enumerate(pictures):
-        picture[20:30, moves * index :][:, :10] = 40
-    encode(pictures, tmp_path / "film.mp4", (128, 72), Fraction(15))
+    images = np.full((12, 72, 128, 3), level, dtype=np.uint8)
+    for index, image in enumerate(images):
+        image[20:30, moves * index :][:, :10] = 40
+    encode(images, tmp_path / "film.mp4", (128, 72), Fraction(15))
     if words is None:
-        assert "12 frames" in judging.film_plays(tmp_path / "film.mp4")
+        assert "12 frames" in output_checks.film_plays(tmp_path / "film.mp4")
     else:
         with pytest.raises(simstrata.SimstrataError, match=words):
-            judging.film_plays(tmp_path / "film.mp4")
+            output_checks.film_plays(tmp_path / "film.mp4")
 
 
 def test_workers_fit_the_cores_and_the_memory(tmp_path, monkeypatch):
     (tmp_path / "meminfo").write_text("MemTotal: 64000000 kB\nMemAvailable: 8000000 kB\n")
-    assert sizing.free_memory(tmp_path / "meminfo", tmp_path) == 8_192_000_000
+    assert resources.free_memory(tmp_path / "meminfo", tmp_path) == 8_192_000_000
     (tmp_path / "memory.max").write_text("3000000000\n")
     (tmp_path / "memory.stat").write_text("anon 500000000\nfile 2000000000\n")
-    assert sizing.free_memory(tmp_path / "meminfo", tmp_path) == 2_500_000_000
-    monkeypatch.setattr(sizing, "usable_cores", lambda: 16)
+    assert resources.free_memory(tmp_path / "meminfo", tmp_path) == 2_500_000_000
+    monkeypatch.setattr(resources, "usable_cores", lambda: 16)
     for free, count in ((2.5e9, 4), (1e8, 1), (1e12, 16)):
-        monkeypatch.setattr(sizing, "free_memory", lambda free=free: free)
-        assert sizing.workers_for(500_000_000)[0] == count
+        monkeypatch.setattr(resources, "free_memory", lambda free=free: free)
+        assert resources.workers_for(500_000_000)[0] == count
 
 
 @pytest.mark.slow
@@ -296,7 +296,7 @@ def test_a_job_file_in_the_way_is_kept(tmp_path):
         ({"kind": "fleet", "options": {"robots": "jetbot"}}, "Move it out of `options`"),
         ({"kind": "fleet", "robots": {"carter": 1000}}, "at most 500"),
         ({"kind": "drive", "robot": "panda"}, "cannot drive"),
-        (JOB | {"render": False, "exports": "coco"}, "needs pictures"),
+        (JOB | {"render": False, "exports": "coco"}, "needs images"),
         (JOB | {"exports": "mobilitygen"}, "kind: drive"),
         (JOB | {"task": "random_path"}, "kind: drive"),
         (JOB | {"name": "my job"}, "letters, digits"),

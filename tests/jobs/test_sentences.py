@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 import simstrata
-from simstrata.jobs.files import job_schema, resolve_job
-from simstrata.sentences.lexicon import Lexicon
+from simstrata.jobs.job_file import job_schema, resolve_job
+from simstrata.jobs.sentences.lexicon import Lexicon
 from simstrata.tasks.pick_cube import PickCube
 
 TABLE = yaml.safe_load(Path(__file__).with_name("sentences.yaml").read_text(encoding="utf-8"))
@@ -60,7 +60,7 @@ def test_a_sentence_gives_exactly_its_job(sentence, schema):
 def test_each_way_of_asking_gives_the_same_job(sentence, lexicon, monkeypatch):
     if PARAPHRASES[sentence].get("options") == {"arm": "so101"} and not find_spec("cmeel"):
         pytest.skip("the robots extra is not installed")
-    monkeypatch.setattr("simstrata.sentences.composing.Lexicon", lambda: lexicon)
+    monkeypatch.setattr("simstrata.jobs.sentences.parser.Lexicon", lambda: lexicon)
     assert simstrata.parse_sentence(sentence) == PARAPHRASES[sentence] | {"request": sentence}
 
 

@@ -11,8 +11,8 @@ import simstrata
 from simstrata.assets.arms import panda
 from simstrata.geometry.poses import upright
 from simstrata.motion import Grip, Move, Pick, Place, Wait
+from simstrata.motion.entity_geometry import entity_grasps
 from simstrata.motion.live import shifted
-from simstrata.motion.solids import entity_grasps
 from simstrata.tasks.pick_cube import PickCube
 from simstrata.tasks.stack import StackD0
 from simstrata.world.rooms import TABLE_HEIGHT

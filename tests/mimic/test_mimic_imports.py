@@ -9,8 +9,8 @@ from demonstrators import QUIET, episodes, is_stacked
 from scipy.spatial.transform import Rotation
 
 import simstrata
-from simstrata.errors import InputError
 from simstrata.geometry.poses import to_matrix
+from simstrata.utils.errors import InputError
 
 SLOW = pytest.mark.slow
 

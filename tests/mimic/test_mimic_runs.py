@@ -13,9 +13,9 @@ from demonstrators import APART, QUIET, Short, episodes, is_stacked
 from toys import fingerprints, read
 
 import simstrata
-from simstrata.errors import InputError, Notice
-from simstrata.runs.mimicking import STAGES, annotate
+from simstrata.runs.mimic import STAGES, source_subtasks
 from simstrata.tasks.stack import StackD0
+from simstrata.utils.errors import InputError, Notice
 
 SLOW = pytest.mark.slow
 NAME = "stack_d0/episode_000000"
@@ -79,7 +79,7 @@ def test_a_stopped_run_goes_on_to_the_same_data_with_any_workers(source, tmp_pat
 
 def test_subtasks_lie_round_the_experts_own_grasp_and_release(source):
     labels = list(simstrata.open_dataset(source)[0].channels["subtask"])
-    taking, placing = annotate(source)[NAME]
+    taking, placing = source_subtasks(source)[NAME]
     assert (taking.reference, placing.reference) == ("cube_a", "cube_b")
     for subtask, label in ((taking, "grasp the cube a"), (placing, "let go of the cube a")):
         rows = np.flatnonzero(np.array(labels) == label)
@@ -157,7 +157,7 @@ def test_a_source_that_stops_1_cm_short_is_refused_with_the_value(tmp_path):
     good = simstrata.collect(Short(y=-0.1), 1, tmp_path / "both", **QUIET).path
     shutil.copytree(failed, good / "episode_000001")
     with pytest.warns(Notice, match="episode_000001 did not do its task.*left out"):
-        assert list(annotate(good, task=task)) == ["short/episode_000000"]
+        assert list(source_subtasks(good, task=task)) == ["short/episode_000000"]
 
 
 @SLOW

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from browsing import picture_of, serving, until
+from browsing import image_of, serving, until
 
 import simstrata
-from simstrata.runs.driving import drive_settings
-from simstrata.runs.teleop.driving import DriveSession
+from simstrata.runs.drive import drive_settings
+from simstrata.teleop.drive_session import DriveSession
 
 
 def sit(out, script, sticks=(1, 0), **settings):
@@ -96,10 +96,10 @@ def test_a_person_drives_with_the_keys_and_then_a_gamepad(page, tmp_path):
         page.add_init_script(PAD)
         page.goto(url)
         until(
-            lambda: page.inner_text("#phase") == "Ready" and picture_of(page.locator("#chase")).std() > 10,
+            lambda: page.inner_text("#phase") == "Ready" and image_of(page.locator("#chase")).std() > 10,
             page,
         )
-        until(lambda: (np.abs(picture_of(page.locator("#map")) - (224, 64, 43)).max(2) < 20).any(), page)
+        until(lambda: (np.abs(image_of(page.locator("#map")) - (224, 64, 43)).max(2) < 20).any(), page)
         page.keyboard.down("a")
         drive_until("0.00 m/s, 1.00 rad/s")
         page.keyboard.up("a")

@@ -143,11 +143,11 @@ def test_an_export_decodes_by_the_formats_own_rules(carter, exported):
     )
     assert state["robot.action"] == pytest.approx(carter.actions[60]) and state["target_path"].shape[1] == 2
 
-    def picture(kind, key, suffix):
+    def image(kind, key, suffix):
         path = exported / f"state/{kind}/{name}.{key}/00000400.{suffix}"
         return np.load(path) if suffix == "npy" else np.array(Image.open(path))
 
-    ranges = 65535 / (picture("depth", "depth_image", "png") + 1e-6) - 1
+    ranges = 65535 / (image("depth", "depth_image", "png") + 1e-6) - 1
     (down, across), focal = np.indices(ranges.shape), 50 / math.tan(math.radians(33))
     rays = np.dstack([across - 79.5, 49.5 - down, np.full(down.shape, -focal)]).reshape(-1, 3)
     turn = Rotation.from_quat(state[f"{name}.orientation"], scalar_first=True)
@@ -156,19 +156,19 @@ def test_an_export_decodes_by_the_formats_own_rules(carter, exported):
         + turn.apply(rays) * (ranges.ravel() / np.linalg.norm(rays, axis=1))[:, None]
     )
     names = json.loads((exported / "simstrata.json").read_text())
-    floor = picture("segmentation", "segmentation_image", "png") == names["classes"].index("floor")
-    ids = picture("segmentation", "instance_id_segmentation_image", "png")
+    floor = image("segmentation", "segmentation_image", "png") == names["classes"].index("floor")
+    ids = image("segmentation", "instance_id_segmentation_image", "png")
     labels = pickled[f"{name}.segmentation_info"]["idToLabels"]
     assert labels[str(names["classes"].index("floor"))] == {"class": "floor"}
     assert pickled[f"{name}.instance_id_segmentation_info"]["idToLabels"][str(ids[floor][0])] == "floor"
     assert floor.mean() > 0.2 and np.abs(points[floor.ravel(), 2]).max() < 1e-3
     assert ids.dtype == np.uint16 and (floor == (ids == names["instances"].index("floor"))).all()
-    assert np.abs(picture("normals", "normals_image", "npy")[floor] - (0, 0, 1, 1)).max() < 1e-3
-    assert np.abs(picture("rgb", "rgb_image", "jpg") - carter.rgb("front_left", 60).astype(int)).mean() < 3
+    assert np.abs(image("normals", "normals_image", "npy")[floor] - (0, 0, 1, 1)).max() < 1e-3
+    assert np.abs(image("rgb", "rgb_image", "jpg") - carter.rgb("front_left", 60).astype(int)).mean() < 3
     assert set(np.unique(Image.open(exported / "occupancy_map/map.png"))) == {0, 255}
 
 
-def test_an_export_comes_back_with_the_same_pictures(carter, exported, tmp_path):
+def test_an_export_comes_back_with_the_same_images(carter, exported, tmp_path):
     run = simstrata.import_episodes(exported, tmp_path, workers=0).path
     simstrata.rerender(run, cameras="front_left", workers=0)
     back = simstrata.open_dataset(run)[0]

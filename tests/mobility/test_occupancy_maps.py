@@ -13,19 +13,19 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
 import simstrata
-from simstrata.errors import InputError, Notice
 from simstrata.motion.routes import plan_route, route_length
 from simstrata.scene.occupancy import OccupancyMap
+from simstrata.utils.errors import InputError, Notice
 from simstrata.world.sites.map_files import read_map
 
 KEYS = {"resolution": 0.5, "origin": [0, 0, 0], "negate": 0, "occupied_thresh": 0.65, "free_thresh": 0.196}
 
 
-def ros_map(folder, picture, name="map.png", **keys):
-    if isinstance(picture, bytes):
-        (folder / name).write_bytes(picture)
-    elif picture is not None:
-        Image.fromarray(np.asarray(picture, dtype=np.uint8)).save(folder / name)
+def ros_map(folder, image, name="map.png", **keys):
+    if isinstance(image, bytes):
+        (folder / name).write_bytes(image)
+    elif image is not None:
+        Image.fromarray(np.asarray(image, dtype=np.uint8)).save(folder / name)
     settings = {key: value for key, value in ({"image": name} | KEYS | keys).items() if value is not None}
     (folder / "map.yaml").write_text(yaml.safe_dump(settings))
     return folder / "map.yaml"
@@ -64,7 +64,7 @@ def test_real_maps_have_their_cell_counts(shared_data, name, counts):
 
 
 @pytest.mark.parametrize(
-    ("picture", "name", "keys", "cells"),
+    ("image", "name", "keys", "cells"),
     [
         (b"P2\n# made by hand\n3 1\n# still the header\n255\n0 205\n254\n", "a.pgm", {}, [100, -1, 0]),
         (b"P5 3 1 255\n\n\xcd\xfe", "a.pgm", {}, [100, -1, 0]),
@@ -84,8 +84,8 @@ def test_real_maps_have_their_cell_counts(shared_data, name, counts):
         ([[(0, 0, 255), (0, 255, 0), (255, 255, 250)]], "a.png", {}, [100, -1, 0]),
     ],
 )
-def test_each_kind_of_map_is_read(tmp_path, picture, name, keys, cells):
-    assert read_map(ros_map(tmp_path, picture, name, **keys)).cells.tolist() == [cells]
+def test_each_kind_of_map_is_read(tmp_path, image, name, keys, cells):
+    assert read_map(ros_map(tmp_path, image, name, **keys)).cells.tolist() == [cells]
 
 
 def test_unknown_space_that_becomes_free_is_pointed_out(tmp_path):
@@ -107,9 +107,9 @@ def test_an_empty_mode_is_the_default(tmp_path):
 
 
 def test_a_turned_map_keeps_its_place_as_walls(tmp_path):
-    picture = np.full((20, 30), 254)
-    picture[0, 29] = 0
-    path = ros_map(tmp_path, picture, origin=[2, 3, math.pi / 2])
+    image = np.full((20, 30), 254)
+    image[0, 29] = 0
+    path = ros_map(tmp_path, image, origin=[2, 3, math.pi / 2])
     assert read_map(path).at([(2 - 9.75, 3 + 14.75), (1, 4), (3, 4)]).tolist() == [100, 0, -1]
     episode = simstrata.open_dataset(
         simstrata.drive(scene=path, out=tmp_path, distance=1, render=False, workers=0).path
@@ -120,10 +120,10 @@ def test_a_turned_map_keeps_its_place_as_walls(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("picture", "keys", "words"),
+    ("image", "keys", "words"),
     [
         (None, {}, "map.png is missing"),
-        (b"not a picture", {}, "not a picture"),
+        (b"not an image", {}, "not an image"),
         (b"P5 30 30 255\n123", {}, "cut short"),
         ([[0]], {"resolution": None, "resolutoin": 1}, "Did you mean 'resolution'"),
         ([[0]], {"origin": None}, "origin: Field required"),
@@ -135,8 +135,8 @@ def test_a_turned_map_keeps_its_place_as_walls(tmp_path):
         (np.full((9, 9), 205), {}, "no cell is free"),
     ],
 )
-def test_a_bad_map_gets_one_clear_error(cli, tmp_path, picture, keys, words):
-    ran = cli("drive", "--scene", ros_map(tmp_path, picture, **keys), "--workers", 0)
+def test_a_bad_map_gets_one_clear_error(cli, tmp_path, image, keys, words):
+    ran = cli("drive", "--scene", ros_map(tmp_path, image, **keys), "--workers", 0)
     assert (ran.code, ran.err.count("\n")) == (2, 1) and words in ran.err
     assert not (tmp_path / "data").exists()
 

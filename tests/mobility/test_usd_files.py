@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import simstrata
-from simstrata.tasks.driving.places import Place
-from simstrata.world.sites.site import Band
+from simstrata.tasks.driving.scene_options import SceneOptions
+from simstrata.world.sites.site import HeightBand
 
 pytest.importorskip("pxr")
 pytestmark = pytest.mark.slow
@@ -86,10 +86,10 @@ def Xform "Cart" {{
 
 def test_a_stage_keeps_its_units_axes_instances_and_labels(tmp_path):
     (tmp_path / "room.usda").write_text(ROOM)
-    site = Place(scene=tmp_path / "room.usda").site
+    site = SceneOptions(scene=tmp_path / "room.usda").site
     names = {"Floor": "floor", "Shelf": "furniture", "Post": "post", "Post_2": "post"}
     assert {piece.name: piece.category for piece in site.pieces} == names
-    occupancy = site.occupancy(Band())
+    occupancy = site.occupancy(HeightBand())
     cells = {
         (1.45, 2.2): 100,
         (1.55, 2.2): 0,
@@ -141,7 +141,7 @@ def test_a_robot_in_usd_is_drafted_and_drives(cli, tmp_path):
 def test_a_written_stage_passes_the_validators_after_a_move(carter, tmp_path):
     from pxr import Usd, UsdValidation
 
-    from simstrata.usd.stages import write_stage
+    from simstrata.world.usd.stages import write_stage
 
     (tmp_path / "first").mkdir()
     write_stage(carter.scene, tmp_path / "first/stage.usd")

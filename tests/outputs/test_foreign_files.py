@@ -136,7 +136,7 @@ def edit(own, rng):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::simstrata.errors.Notice")
+@pytest.mark.filterwarnings("ignore::simstrata.utils.errors.Notice")
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_foreign_byte_survives(name, inputs, cli, tmp_path, monkeypatch):
     if "usd" in name:

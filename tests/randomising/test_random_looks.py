@@ -9,15 +9,15 @@ from desks import HALF, Desk, collect_desks
 
 import simstrata
 from simstrata import InputError
-from simstrata.episodes.meta import Shot
+from simstrata.episodes.meta import EpisodeCamera
 from simstrata.geometry.poses import to_matrix
-from simstrata.randomising.finishes import PATTERNS, PICTURES
-from simstrata.randomising.looks import draw_look
-from simstrata.randomising.settings import read_section
 from simstrata.render.cpu.renderer import CpuRenderer
-from simstrata.runs.attempt import build_world, record
-from simstrata.runs.varying import randomising_key
+from simstrata.runs.attempt import build_world, simulate_attempt
+from simstrata.runs.visual_randomisation import randomisation_seed
 from simstrata.scene import Shape
+from simstrata.tasks.randomising.patterns import PATTERNS, WALL_ART_COUNT
+from simstrata.tasks.randomising.settings import read_section
+from simstrata.tasks.randomising.visual import randomise_appearance
 
 
 @pytest.fixture(scope="module")
@@ -32,13 +32,15 @@ def varied(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def recording():
-    return record(Desk(), build_world(Desk(), 0, 0).compile(), 0, 0).recording
+    return simulate_attempt(Desk(), build_world(Desk(), 0, 0).compile(), 0, 0).recording
 
 
 def looks(recording, section, count, prompt="Put the red box on the green marker."):
-    shots = [Shot(**recording.scene.camera("front").resized(64, 48).model_dump())]
+    shots = [EpisodeCamera(**recording.scene.camera("front").resized(64, 48).model_dump())]
     for k in range(count):
-        yield draw_look(recording, shots, prompt, read_section(section), randomising_key("desk", 0, k))
+        yield randomise_appearance(
+            recording, shots, prompt, read_section(section), randomisation_seed("desk", 0, k)
+        )
 
 
 def state(episode):
@@ -62,7 +64,7 @@ def again(run, out, **settings):
     return simstrata.rerender(run, out, workers=0, **settings)[0]
 
 
-def test_looks_change_the_pictures_and_no_state(plain, varied):
+def test_looks_change_the_images_and_no_state(plain, varied):
     for before, after in zip(simstrata.open_dataset(plain), simstrata.open_dataset(varied), strict=True):
         assert state(before.path) == state(after.path)
         assert np.abs(before.rgb("front", 0).astype(int) - after.rgb("front", 0)).mean() > 5
@@ -144,11 +146,11 @@ def test_every_look_is_well_lit_leaves_the_tasks_things_alone_and_shares_its_tex
         textures |= set(scene.assets()) - set(recording.scene.assets())
         if k < 12:
             frame = CpuRenderer(scene).render(poses, look.shots[0].resized(96, 72), ["composite", "ids"])
-            ids, picture = frame.link_ids.whole(look.shots[0].resized(96, 72)), frame.rgb()
-            assert 70 < picture.mean() < 200
+            ids, image = frame.link_ids.whole(look.shots[0].resized(96, 72)), frame.rgb()
+            assert 70 < image.mean() < 200
             for name, channel in (("box", 0), ("marker", 1)):
-                assert picture[ids == scene.link(name).id].mean(0).argmax() == channel
-    assert 6 < len(textures) <= len(PATTERNS) + PICTURES
+                assert image[ids == scene.link(name).id].mean(0).argmax() == channel
+    assert 6 < len(textures) <= len(PATTERNS) + WALL_ART_COUNT
 
 
 def test_each_kind_has_its_own_draws(recording):

@@ -9,14 +9,14 @@ from desks import MASS, POOL, Desk, collect_desks
 
 import simstrata
 from simstrata import InputError
-from simstrata.gates.patterns import match
+from simstrata.gates.patterns import match_pattern
 from simstrata.geometry.poses import look_at
-from simstrata.randomising.settings import read_section
 from simstrata.render.cpu.renderer import CpuRenderer
-from simstrata.runs.attempt import draw_attempt, record
+from simstrata.runs.attempt import sample_attempt, simulate_attempt
 from simstrata.scene import Camera
 from simstrata.tasks import find_task, task_names
 from simstrata.tasks.pick_cube import PickCube
+from simstrata.tasks.randomising.settings import read_section
 from simstrata.world.kitchen import add_kitchen
 from simstrata.world.world import World
 
@@ -24,7 +24,7 @@ EVERYTHING = {"all": True, "distractors": {"objects": POOL, "count": 3}}
 
 
 def drawn(section, task=None, attempt=0):
-    return draw_attempt(task or Desk(), read_section(section), 0, attempt)
+    return sample_attempt(task or Desk(), read_section(section), 0, attempt)
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +72,7 @@ def test_the_fingers_hold_as_much_as_their_drawn_friction_allows():
     def most_held(fingers):
         """The load in newtons at which the lifted cube slips out."""
         world = drawn({"friction": {"surfaces": 1, "fingers": fingers}}, PickCube())[0]
-        rollout, model = record(PickCube(), world, 0, 0), copy.copy(world.model)
+        rollout, model = simulate_attempt(PickCube(), world, 0, 0), copy.copy(world.model)
         assert rollout.rejection is None
         data, spec = mujoco.MjData(model), mujoco.mjtState.mjSTATE_INTEGRATION
         mujoco.mj_setState(
@@ -98,7 +98,7 @@ class Kitchen(Desk):
 
 @pytest.mark.parametrize(("task", "top", "name"), [(Desk(), 0.75, "table"), (Kitchen(), 0.9, "counter")])
 @pytest.mark.parametrize("change", [-0.2, 0.25])
-def test_the_floor_moves_in_physics_and_in_pictures_and_the_surface_stays(task, top, name, change):
+def test_the_floor_moves_in_physics_and_in_images_and_the_surface_stays(task, top, name, change):
     world, _, values = drawn({"table_height": {"change": change}}, task)
     assert values["table_height"]["height"] == pytest.approx(top + change)
     scene, renderer = world.scene, CpuRenderer(world.scene)
@@ -162,11 +162,11 @@ def test_distractors_keep_clear_of_where_things_only_go_later():
 
 def test_patterns_match_distractors_only_by_that_name(run):
     scene = simstrata.open_dataset(run)[0].scene
-    assert match(scene, "object").names == ["box"]
-    assert not any("distractor" in name for glob in ("*", "*/*") for name in match(scene, glob).names)
-    assert len(match(scene, "distractor*")) == 3
+    assert match_pattern(scene, "object").names == ["box"]
+    assert not any("distractor" in name for glob in ("*", "*/*") for name in match_pattern(scene, glob).names)
+    assert len(match_pattern(scene, "distractor*")) == 3
     with pytest.raises(InputError, match="matches no entity"):
-        match(scene, "lemon")
+        match_pattern(scene, "lemon")
 
 
 def test_a_clause_can_watch_the_distractors(tmp_path):
@@ -200,8 +200,11 @@ def test_an_attempt_does_not_depend_on_those_before_it(run, tmp_path):
 @pytest.mark.slow
 def test_a_yaml_task_with_distractors_exports_only_its_own_objects_as_state(cli, tmp_path):
     (tmp_path / "lift.yaml").write_text("objects: {lemon: {x: 0.5, y: 0}}\ngoal: {pick: lemon}\n")
-    pictures = ("--resolution", "64x48", "--layers", "rgb", "--workers", 0)
-    assert cli("collect", "--task", "lift.yaml", "--episodes", 2, "--randomise", "all", *pictures).code == 0
+    render_settings = ("--resolution", "64x48", "--layers", "rgb", "--workers", 0)
+    assert (
+        cli("collect", "--task", "lift.yaml", "--episodes", 2, "--randomise", "all", *render_settings).code
+        == 0
+    )
     assert cli("export", "data", "--format", "robomimic", "--out", "set.hdf5", "--workers", 0).code == 0
     with h5py.File(tmp_path / "set.hdf5") as file:
         assert [demo["obs/object"].shape[1] for demo in file["data"].values()] == [7, 7]

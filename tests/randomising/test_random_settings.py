@@ -9,11 +9,11 @@ from toys import Drop
 
 import simstrata
 from simstrata import InputError
-from simstrata.randomising.settings import KINDS, VISUAL, Prompt, read_section
-from simstrata.randomising.wording import reworded
 from simstrata.runs.attempt import build_world
-from simstrata.runs.settings import CollectSettings, gather, parse
-from simstrata.settings_files import parse_settings
+from simstrata.runs.settings import CollectSettings, gather_settings, validate_command_settings
+from simstrata.tasks.randomising.prompts import randomise_prompt
+from simstrata.tasks.randomising.settings import KINDS, VISUAL, Prompt, read_section
+from simstrata.utils.settings_files import parse_settings
 
 
 def on(settings):
@@ -46,8 +46,8 @@ def test_ways_to_write_it(section, kinds):
 def test_flags_and_overrides_keep_the_rest_of_a_files_section(tmp_path):
     (tmp_path / "job.yaml").write_text("task: pick_cube\nrandomise: visual\n")
     overrides = ["randomise.lights.brightness=[1, 2]", "randomise.room=false", "randomise=lights"]
-    given = gather(CollectSettings, tmp_path / "job.yaml", {"randomise": "mass"}, overrides)
-    settings = parse(CollectSettings, given).randomise
+    given = gather_settings(CollectSettings, tmp_path / "job.yaml", {"randomise": "mass"}, overrides)
+    settings = validate_command_settings(CollectSettings, given).randomise
     assert on(settings) == {"lights", "textures", "cameras", "mass"}
     assert settings.lights.brightness == (1, 2)
 
@@ -108,7 +108,9 @@ def test_what_cannot_apply_says_how_to_leave_it_out(tmp_path):
 @pytest.fixture(scope="module")
 def wordings():
     world, rng = build_world(Desk(), 0, 0).compile(), np.random.default_rng(0)
-    return lambda prompt, **settings: {reworded(prompt, world, Prompt(**settings), rng) for _ in range(200)}
+    return lambda prompt, **settings: {
+        randomise_prompt(prompt, world, Prompt(**settings), rng) for _ in range(200)
+    }
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Each `simstrata` command of the manual, in its page's order, with fewer and smaller pictures.
+"""Each `simstrata` command of the manual, in its page's order, with fewer and smaller images.
 
 A command is left out only if the page says what it needs, in a comment.
 """

@@ -12,12 +12,12 @@ import pytest
 from PIL import Image
 
 import simstrata
-from simstrata.errors import InputError, SimstrataError
 from simstrata.gates.formulas import parse_formula
-from simstrata.pickles import read_plain
-from simstrata.runs.settings import CollectSettings, gather, parse
-from simstrata.sentences import composing
-from simstrata.settings_files import parse_settings
+from simstrata.jobs.sentences import parser
+from simstrata.runs.settings import CollectSettings, gather_settings, validate_command_settings
+from simstrata.utils.errors import InputError, SimstrataError
+from simstrata.utils.safe_pickle import read_plain_pickle
+from simstrata.utils.settings_files import parse_settings
 from simstrata.world.sites.map_files import read_map
 
 ODD = [
@@ -99,7 +99,7 @@ def test_formulas():
 
 
 def test_sentences(monkeypatch):
-    monkeypatch.setattr(composing, "Lexicon", cache(composing.Lexicon))
+    monkeypatch.setattr(parser, "Lexicon", cache(parser.Lexicon))
     originals = [
         b"film six Nova Carters for 20 seconds in a 100-rack warehouse at 1280x720",
         b"200 episodes of a Franka stacking cubes with a wrist camera, as LeRobot, seed 3",
@@ -117,17 +117,19 @@ def test_configs(tmp_path):
 
     def read(data):
         (tmp_path / "config").write_bytes(data)
-        parse(CollectSettings, gather(CollectSettings, tmp_path / "config", {}, ()))
+        validate_command_settings(
+            CollectSettings, gather_settings(CollectSettings, tmp_path / "config", {}, ())
+        )
 
     survive(read, mutants(originals, 1000))
 
 
 @pytest.mark.parametrize("damaged", ["map.yaml", "map.pgm", "map.png"])
 def test_maps(tmp_path, damaged):
-    picture = "map.png" if damaged == "map.png" else "map.pgm"
-    Image.fromarray(np.arange(0, 240, 4, dtype=np.uint8).reshape(6, 10)).save(tmp_path / picture)
+    image = "map.png" if damaged == "map.png" else "map.pgm"
+    Image.fromarray(np.arange(0, 240, 4, dtype=np.uint8).reshape(6, 10)).save(tmp_path / image)
     (tmp_path / "map.yaml").write_text(
-        f"image: {picture}\nresolution: 0.05\norigin: [-1, 2, 0]\nnegate: 0\nmode: scale\n"
+        f"image: {image}\nresolution: 0.05\norigin: [-1, 2, 0]\nnegate: 0\nmode: scale\n"
         "occupied_thresh: 0.65\nfree_thresh: 0.2\n"
     )
 
@@ -146,11 +148,11 @@ def test_pickles():
         "c": np.array([b"jpeg", None], dtype=object),
     }
     originals = [pickle.dumps(value, protocol) for protocol in (3, 4, 5)]
-    assert all(read_plain(data)["c"][0] == b"jpeg" for data in originals)
+    assert all(read_plain_pickle(data)["c"][0] == b"jpeg" for data in originals)
 
     def read(data):
         try:
-            read_plain(data)
+            read_plain_pickle(data)
         except (MemoryError, RecursionError, SystemError):
             raise
         except Exception as error:
@@ -195,4 +197,4 @@ def test_small_files_that_would_swell_are_refused():
         b"\x80\x04)r\xff\xff\xff\x7f.",
     ):
         with pytest.raises(pickle.UnpicklingError):
-            read_plain(data)
+            read_plain_pickle(data)

@@ -22,7 +22,7 @@ def pixel_rays(camera):
 
 
 def test_looking_down_from_one_metre():
-    """The top of the picture is +y and its left is -x. Depth is along z, not along the ray."""
+    """The top of the image is +y and its left is -x. Depth is along z, not along the ray."""
     marker = thing("marker", "-0.4 0.3 0.0005", 'type="box" size="0.05 0.05 0.0005" rgba="1 0 0 1"')
     camera = camera_at((0, 0, 1))
     frame = draw(world_of(FLOOR + marker), camera)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from simstrata import array_cache
+from simstrata.utils import array_cache
 
 
 def test_arrays_are_made_once_and_again_when_damaged_or_dropped(tmp_path, monkeypatch):
@@ -8,7 +8,7 @@ def test_arrays_are_made_once_and_again_when_damaged_or_dropped(tmp_path, monkey
     made, wanted = [], [np.arange(1000.0), np.eye(3, dtype=np.int32)]
 
     def get(key):
-        found = array_cache.kept_arrays(__file__, key, lambda: made.append(key) or wanted)
+        found = array_cache.cached_arrays(__file__, key, lambda: made.append(key) or wanted)
         np.testing.assert_equal(found, wanted)
 
     get("a"), get("a")

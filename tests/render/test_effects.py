@@ -9,11 +9,11 @@ from oracles import bent
 from toys import Drop, collect_drops, fingerprints
 
 import simstrata
-from simstrata.errors import InputError
-from simstrata.render.effects.sensor import Moment, capture
+from simstrata.render.effects.sensor import PoseWindow, capture
 from simstrata.render.registry import make_renderer
-from simstrata.runs.pictures import Pictures
-from simstrata.scene.imaging import Imager
+from simstrata.runs.render_settings import RenderSettings
+from simstrata.scene.camera_settings import ImagingCamera
+from simstrata.utils.errors import InputError
 
 GLOW = '<asset><material name="glow" emission="1" specular="0" rgba="0.4614 0.4614 0.4614 1"/></asset>'
 GLOW += '<visual><headlight active="0"/></visual>'
@@ -31,13 +31,15 @@ def shot(scene, step=(0, 0, 0), key=(0,), **effects):
     """From 2 m away, with x to the right, while the thing moves by `step` in each thirtieth of a second."""
     camera, poses = camera_at((0, -2, 0), size=(202, 150)), scene.link_poses()
     move = np.array([*step, 0, 0, 0, 0])
-    moment = Moment(poses, poses - move, poses + move, 30, key)
+    moment = PoseWindow(poses, poses - move, poses + move, 30, key)
     layers = ("composite", "object_only", "ids", "depth")
-    return capture(make_renderer("cpu", scene), moment, Imager(**dict(camera), effects=effects), layers)
+    return capture(
+        make_renderer("cpu", scene), moment, ImagingCamera(**dict(camera), effects=effects), layers
+    )
 
 
-def light(picture):
-    return ((picture[..., 0] / 255 + 0.055) / 1.055) ** 2.4 * (picture[..., 0] > 0)
+def light(image):
+    return ((image[..., 0] / 255 + 0.055) / 1.055) ** 2.4 * (image[..., 0] > 0)
 
 
 def centre(weights):
@@ -126,14 +128,16 @@ def test_a_run_records_its_effects_and_repeats_them(tmp_path, cli):
 
 def test_later_effects_change_only_what_they_name():
     scene = Drop().build(np.random.default_rng(0)).compile().scene
-    pictures = Pictures(
+    render_settings = RenderSettings(
         cameras="front,wrist",
         effects={"noise": 2},
         camera={"wrist": {"effects": {"distortion": [-0.1], "exposure": 2}}},
     )
     for later in ({"effects": {"exposure": 1}}, {"camera": {"wrist": {"effects": {"noise": 4}}}}):
-        pictures = Pictures.model_validate_json(pictures.updated(Pictures(**later), scene).model_dump_json())
-    effects = [shot.effects for shot in pictures.shots(scene)]
+        render_settings = RenderSettings.model_validate_json(
+            render_settings.updated(RenderSettings(**later), scene).model_dump_json()
+        )
+    effects = [shot.effects for shot in render_settings.shots(scene)]
     assert [(each.distortion[0], each.noise, each.exposure) for each in effects] == [(0, 2, 1), (-0.1, 4, 1)]
 
 

@@ -11,7 +11,7 @@ from oracles import RayOracle
 from toys import collect_drops
 
 import simstrata
-from simstrata.render import COLOR_LAYERS, choosing
+from simstrata.render import COLOR_LAYERS, recommendation
 from simstrata.render.cpu.renderer import CpuRenderer
 from simstrata.render.registry import make_renderer
 from simstrata.tasks.fleet import Fleet
@@ -107,8 +107,8 @@ def test_a_level_edge_beside_a_row_of_pixels_is_no_fault(tmp_path):
 
 @pytest.mark.slow
 def test_doctor_does_not_take_software_for_a_gpu(monkeypatch, cli):
-    monkeypatch.setattr(choosing, "has_card", lambda: True)
-    renderer, reason = choosing.choose_renderer(1)
+    monkeypatch.setattr(recommendation, "has_gpu", lambda: True)
+    renderer, reason = recommendation.choose_renderer(1)
     assert (renderer == "cpu") == ("llvmpipe" in reason) and ("no GPU" in reason or "ms a frame" in reason)
     assert ("give --renderer gl" in cli("doctor").out) == (renderer == "gl")
 
@@ -119,10 +119,10 @@ def test_doctor_does_not_take_software_for_a_gpu(monkeypatch, cli):
 def test_the_card_is_recommended_where_it_is_faster_but_never_taken_unasked(
     monkeypatch, tmp_path, gl, workers, renderer
 ):
-    monkeypatch.setattr(choosing, "find_spec", lambda name: name)
-    monkeypatch.setattr(choosing, "has_card", lambda: True)
-    monkeypatch.setattr(choosing, "_probed", lambda: {"device": "A card", "gl": gl, "cpu": 10})
-    assert choosing.choose_renderer(workers).renderer == renderer
+    monkeypatch.setattr(recommendation, "find_spec", lambda name: name)
+    monkeypatch.setattr(recommendation, "has_gpu", lambda: True)
+    monkeypatch.setattr(recommendation, "_probed", lambda: {"device": "A card", "gl": gl, "cpu": 10})
+    assert recommendation.choose_renderer(workers).renderer == renderer
     for name, settings in {"default": {}, "auto": {"renderer": "auto"}}.items():
         run = collect_drops(tmp_path, 1, name=name, stride=30, **settings).path
         assert simstrata.open_dataset(run)[0].meta["renderer"] == "cpu"

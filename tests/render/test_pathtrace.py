@@ -8,10 +8,10 @@ from scipy import ndimage
 from toys import collect_drops, fingerprints
 
 import simstrata
-from simstrata.errors import InputError
 from simstrata.render.registry import make_renderer
 from simstrata.scene import Environment, Light, Material, Texture
-from simstrata.scene.imaging import Imager
+from simstrata.scene.camera_settings import ImagingCamera
+from simstrata.utils.errors import InputError
 
 pytestmark = pytest.mark.slow
 
@@ -31,7 +31,7 @@ def scene_of(body, look=MATT, lights=(), environment=DARK):
 
 
 def traced(scene, camera, layer="composite", **settings):
-    imager = Imager(**dict(camera), pathtrace=settings)
+    imager = ImagingCamera(**dict(camera), pathtrace=settings)
     return make_renderer("pathtrace", scene).render(scene.link_poses(), imager, [layer]).rgb(layer)
 
 
@@ -75,7 +75,7 @@ def test_a_wide_lamp_casts_a_softer_shadow():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_pictures_lie_on_the_labels(seed):
+def test_images_lie_on_the_labels(seed):
     rng = np.random.default_rng(seed)
     scene, camera = random_world(rng).compile().scene.changed(environment=EVEN), random_camera(rng)
     if seed % 2:
@@ -131,15 +131,15 @@ def test_a_panorama_is_the_sky_and_the_light(tmp_path):
     scene = scene_of('<geom name="a" size="0.1"/>', lights=(Light(color=(9, 9, 9)),))
 
     def colors(place, **settings):
-        picture = traced(scene, camera_at(place, size=(24, 24), fov=20), environment=str(file), **settings)
-        return picture[0, 0].argmax(), picture[12, 12].argmax()
+        image = traced(scene, camera_at(place, size=(24, 24), fov=20), environment=str(file), **settings)
+        return image[0, 0].argmax(), image[12, 12].argmax()
 
     assert colors((-1, 0, 0))[0] == 0 and colors((1, 0, 0))[1] == 0  # Red is along +x, and lights that side.
     assert (
         colors((0, -1, 0))[0] == 1 and colors((0, 0.01, -1))[0] == 2
     )  # Green is to its left, and blue above.
     assert colors((0, -1, 0), environment_turn_degrees=90)[0] == 0
-    file.write_text("not a picture")
+    file.write_text("not an image")
     with pytest.raises(InputError, match="Cannot read the environment map"):
         colors((1, 0, 0))
     with pytest.raises(InputError, match="Cannot read the environment map"):

@@ -74,7 +74,7 @@ def test_a_frame_is_not_changed_by_later_ones():
 
 
 @pytest.mark.parametrize("size", [(2, 2), (17, 5), (50, 38)])
-def test_a_picture_that_ends_inside_a_square_is_shaded_to_its_last_row(size):
+def test_a_image_that_ends_inside_a_square_is_shaded_to_its_last_row(size):
     rng = np.random.default_rng(3)
     scene, whole = random_world(rng).compile().scene, camera_at((0.4, 0.3, 3), size=(64, 48), fov=20)
     part = whole.changed(width=size[0], height=size[1])

@@ -11,7 +11,7 @@ from simstrata.gates import above, near
 from simstrata.geometry.poses import upright
 from simstrata.motion import Wait
 from simstrata.rollout import Simulation, Task, roll_out
-from simstrata.runs.attempt import build_world, record
+from simstrata.runs.attempt import build_world, simulate_attempt
 from simstrata.tasks.pick_cube import PickCube
 from simstrata.world import World
 
@@ -49,7 +49,7 @@ class Drop(Task):
 
 
 def attempt(task, number=0):
-    return record(task, build_world(task, 0, number).compile(), 0, number)
+    return simulate_attempt(task, build_world(task, 0, number).compile(), 0, number)
 
 
 def test_a_cube_that_comes_to_rest_at_the_goal_is_kept():

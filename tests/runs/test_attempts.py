@@ -10,13 +10,13 @@ from toys import EDGE, Drop, Troubled, collect_drops, fingerprints, read
 
 import simstrata
 from simstrata.rollout import Command
-from simstrata.runs.attempt import run_attempt, scripted
-from simstrata.runs.collection import make_order, make_request
-from simstrata.runs.filling import fill_run
-from simstrata.runs.folder import RunFolder
-from simstrata.runs.pools import WorkerSettings, open_pool, usable_cores
+from simstrata.runs.attempt import run_attempt, scripted_driver
+from simstrata.runs.collect import make_request, plan_run
 from simstrata.runs.progress import silent
-from simstrata.runs.yields import wilson
+from simstrata.runs.scheduler import fill_run
+from simstrata.runs.storage.folder import RunFolder
+from simstrata.runs.success_rate import wilson_interval
+from simstrata.runs.workers.pool import WorkerSettings, open_pool, usable_cores
 from simstrata.scene import Texture
 
 
@@ -42,9 +42,11 @@ def test_episodes_are_the_kept_attempts_numbered_without_gaps(tmp_path):
 def test_an_attempt_is_the_same_alone_after_others_and_in_two_workers(tmp_path):
     after = collect_drops(tmp_path / "after", 8, Drop(x=(-0.2, 0.2))).path
     two = collect_drops(tmp_path / "two", 8, Drop(x=(-0.2, 0.2)), workers=2).path
-    order = make_order(make_request({"task": "drop", "options": {"x": (-0.2, 0.2)}, "out": tmp_path}, Drop))
+    order = plan_run(make_request({"task": "drop", "options": {"x": (-0.2, 0.2)}, "out": tmp_path}, Drop))
     with RunFolder.locked(order.path) as folder:
-        alone = fingerprints(run_attempt(order.job, order.task, scripted, folder.staging, 7).staged, "**/*")
+        alone = fingerprints(
+            run_attempt(order.job, order.task, scripted_driver, folder.staging, 7).staged, "**/*"
+        )
     assert alone and alone == fingerprints(after / "episode_000007", "**/*")
     assert fingerprints(two) == fingerprints(after)
 
@@ -78,7 +80,9 @@ def test_a_fair_yield_uses_every_attempt_and_its_advice_completes_the_run(tmp_pa
 
 @pytest.mark.parametrize(("kept", "tried"), [(0, 10), (3, 7), (81, 263), (50, 50)])
 def test_the_interval_is_wilsons(kept, tried):
-    assert wilson(kept, tried) == pytest.approx(tuple(binomtest(kept, tried).proportion_ci(method="wilson")))
+    assert wilson_interval(kept, tried) == pytest.approx(
+        tuple(binomtest(kept, tried).proportion_ci(method="wilson"))
+    )
 
 
 @pytest.fixture(scope="module")
@@ -176,7 +180,7 @@ def test_another_driver_fills_a_run_the_same_way(tmp_path):
         def act(self):
             return next(self.commands, None)
 
-    order = make_order(make_request({"task": "drop", "episodes": 2, "out": tmp_path, "render": False}, Drop))
+    order = plan_run(make_request({"task": "drop", "episodes": 2, "out": tmp_path, "render": False}, Drop))
     order = replace(order, job=order.job.changed(driver="counter"), make_driver=Counter)
     with open_pool(WorkerSettings(workers=0), 2) as pool:
         episode = simstrata.open_dataset(fill_run(order, pool, silent).path)[1]

@@ -3,7 +3,7 @@ import pytest
 from toys import collect_drops
 
 import simstrata
-from simstrata.errors import Notice
+from simstrata.utils.errors import Notice
 
 LENS = {"resolution": "64x48", "intrinsics": (50, 60, 30.5, 20)}
 
@@ -31,7 +31,7 @@ def test_settings_that_would_be_lost_are_named(drop_copy, tmp_path):
     under = {"under": {"link": "box", "pose": (0, 0, -0.06, 0, 1, 0, 0)}}
     with pytest.warns(Notice, match="'under' has settings but is not rendered.*--cameras front,under"):
         collect_drops(tmp_path / "new", 1, camera=under, cameras="front", render=False)
-    with pytest.warns(Notice, match="keeps other picture settings"):
+    with pytest.warns(Notice, match="keeps other image settings"):
         simstrata.rerender(drop_copy / "episode_000001", resolution="32x32", overwrite=True, workers=0)
 
 

@@ -11,8 +11,8 @@ import pytest
 from toys import Troubled, collect_drops, fingerprints, read, wait_until
 
 import simstrata
-from simstrata.runs.folder import Staging
-from simstrata.runs.job import versions
+from simstrata.runs.storage.folder import Staging
+from simstrata.runs.storage.job import versions
 
 
 @pytest.fixture
@@ -79,7 +79,7 @@ def test_workers_clusters_and_interruptions_all_give_the_same_dataset(cluster, t
 def test_sweep_and_render_run_on_the_cluster(cluster, cli, panda_run, tmp_path):
     on_cluster = ("--cluster", cluster.address)
     assert cli("sweep", "--tasks", "pick_cube", "--no-render", "--out", "state", *on_cluster).code == 0
-    pictures = (
+    render_settings = (
         "--resolution",
         "128x96",
         "--cameras",
@@ -87,7 +87,7 @@ def test_sweep_and_render_run_on_the_cluster(cluster, cli, panda_run, tmp_path):
         "--set",
         "camera.wrist={stride: 3, layers: 'all,normals'}",
     )
-    assert cli("render", "state", *pictures, *on_cluster).code == 0
+    assert cli("render", "state", *render_settings, *on_cluster).code == 0
     assert cli("diff", "state", panda_run).out == "1 episode compared: the same data.\n"
 
 

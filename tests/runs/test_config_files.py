@@ -4,7 +4,7 @@ import pytest
 from toys import Drop
 
 import simstrata
-from simstrata.runs.settings import CollectSettings, gather
+from simstrata.runs.settings import CollectSettings, gather_settings
 
 YAML = "name: würfel 🎲\nseed: 007\nrender: no\noptions:\n  y: [-1e-2, .05]\n"
 JSON = {"name": "würfel 🎲", "seed": 7, "render": False, "options": {"y": [-1e-2, 0.05]}}
@@ -60,7 +60,9 @@ def test_faulty_files_are_refused_with_the_cause(tmp_path, content, message):
 def test_safety_clauses_add_up_from_every_source(tmp_path):
     (tmp_path / "job.yaml").write_text("safety: a\noptions: {safety: [d], definition: {safety: f}}\n")
     arguments = {"safety": ["b"], "options": {"safety": "e"}}
-    given = gather(CollectSettings, tmp_path / "job.yaml", arguments, ["safety=c", "definition.safety=g"])
+    given = gather_settings(
+        CollectSettings, tmp_path / "job.yaml", arguments, ["safety=c", "definition.safety=g"]
+    )
     assert given["safety"] == ["a", "b", "c"]
     assert given["options"] == {"safety": ["d", "e"], "definition": {"safety": ["f", "g"]}}
 

@@ -5,11 +5,11 @@ import warnings
 import pytest
 
 import simstrata
-from simstrata.errors import Notice
-from simstrata.runs.pictures import Pictures
 from simstrata.runs.probing import probe
+from simstrata.runs.render_settings import RenderSettings
 from simstrata.tasks.cube_to_box import CubeToBox
 from simstrata.tasks.pick_cube import PickCube
+from simstrata.utils.errors import Notice
 
 
 def test_the_default_ranges_have_no_fault():
@@ -17,7 +17,7 @@ def test_the_default_ranges_have_no_fault():
 
 
 def test_only_the_starts_beyond_reach_are_counted():
-    (finding,) = probe(PickCube(x=(0.5, 1.1), y=0), Pictures(cameras="wrist"), draws=12)
+    (finding,) = probe(PickCube(x=(0.5, 1.1), y=0), RenderSettings(cameras="wrist"), draws=12)
     assert (finding.entity, finding.fault) == ("cube", "beyond the reach of panda")
     assert 2 < len(finding.places) < 10 and min(place[0] for place in finding.places) > 0.75
 

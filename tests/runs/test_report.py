@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 from toys import EDGE, HALF, Drop, collect_drops, read
 
 import simstrata
-from simstrata.runs.reports.advice import Attempts, advise
+from simstrata.analysis.report.advice import AttemptStarts, advise
 
 
 class Page(HTMLParser):
@@ -49,7 +49,7 @@ def test_a_range_that_is_too_wide_shows_in_the_counts_the_plot_and_the_advice(tm
 
 
 def attempts(kept_if, spread=0.3, count=200, seed=0):
-    rng, made = np.random.default_rng(seed), Attempts(robots={"arm"})
+    rng, made = np.random.default_rng(seed), AttemptStarts(robots={"arm"})
     for x, y, luck in rng.uniform(-1, 1, (count, 3)):
         starts = {"cup": [spread * x, spread * y, 0, 1, 0, 0, 0], "arm": [0, 0, 0, 1, 0, 0, 0]}
         made.add(starts, bool(kept_if(x, y, luck)))

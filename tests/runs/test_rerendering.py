@@ -59,7 +59,7 @@ def test_other_cameras_sizes_layers_and_strides(drop_run, tmp_path):
     assert simstrata.validate(run).ok
 
 
-def test_pictures_are_replaced_only_on_request_and_the_users_files_stay(drop_copy):
+def test_images_are_replaced_only_on_request_and_the_users_files_stay(drop_copy):
     (drop_copy / "episode_000001/notes.txt").write_text("mine")
     before = fingerprints(drop_copy)
     with pytest.raises(InputError, match="--overwrite"):
@@ -71,7 +71,7 @@ def test_pictures_are_replaced_only_on_request_and_the_users_files_stay(drop_cop
     assert json.loads((drop_copy / "job.json").read_text())["pictures"]["layers"] == ["composite"]
 
 
-def test_pictures_of_one_renderer_do_not_pass_for_anothers(drop_copy, monkeypatch):
+def test_images_of_one_renderer_do_not_pass_for_anothers(drop_copy, monkeypatch):
     monkeypatch.setitem(RENDERERS, "gl", RENDERERS["cpu"])  # Its cameras have no settings of their own.
     job = (drop_copy / "job.json").read_text()
     with pytest.raises(InputError, match="--overwrite"):

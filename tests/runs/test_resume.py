@@ -13,7 +13,7 @@ from toys import Drop, Troubled, collect_drops, fingerprints, read, wait_until
 
 import simstrata
 from simstrata import InputError, SimstrataError
-from simstrata.runs.folder import RunFolder
+from simstrata.runs.storage.folder import RunFolder
 from simstrata.scene import Texture
 
 EPISODES = 12

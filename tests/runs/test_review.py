@@ -7,7 +7,7 @@ from PIL import Image
 from toys import Drop, collect_drops
 
 import simstrata
-from simstrata.runs.reviewing import CAPTION, GAP
+from simstrata.analysis.review import CAPTION, GAP
 
 
 @pytest.fixture(scope="module")
@@ -24,15 +24,15 @@ def decode(path):
 
 
 def tile(frame, index, cell, left=0, width=180):
-    """A picture 120 high, in cells of that width."""
+    """An image 120 high, in cells of that width."""
     row, column = divmod(index, frame.shape[1] // (cell + GAP))
     y, x = GAP + CAPTION + row * (120 + CAPTION + GAP), GAP + column * (cell + GAP) + left
     return frame[y : y + 120, x : x + width]
 
 
-def nearest(shown, pictures):
-    shown = np.asarray(Image.fromarray(shown).resize(pictures[0].shape[1::-1]), dtype=float)
-    return np.argmin([np.square(shown - picture).mean() for picture in pictures])
+def nearest(shown, images):
+    shown = np.asarray(Image.fromarray(shown).resize(images[0].shape[1::-1]), dtype=float)
+    return np.argmin([np.square(shown - image).mean() for image in images])
 
 
 def test_episodes_start_together_and_are_padded_to_the_longest(run, tmp_path):
@@ -40,9 +40,9 @@ def test_episodes_start_together_and_are_padded_to_the_longest(run, tmp_path):
     (frames, rate), episodes = decode(video), list(simstrata.open_dataset(run))
     assert len(set(map(len, episodes))) > 2 and (len(frames), rate) == (max(map(len, episodes)), 30)
     moments = (0, 4, 6, -1)
-    pictures = [episode.rgb("front", t) for episode in episodes for t in moments]
-    shown = [nearest(tile(frames[t], i, 180), pictures) for i in range(5) for t in moments]
-    assert shown == list(range(len(pictures)))
+    images = [episode.rgb("front", t) for episode in episodes for t in moments]
+    shown = [nearest(tile(frames[t], i, 180), images) for i in range(5) for t in moments]
+    assert shown == list(range(len(images)))
 
 
 def test_wrist_pairs_strides_and_pages(run, cli):

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import simstrata
-from simstrata.errors import Notice
 from simstrata.runs.attempt import build_world
 from simstrata.tasks import TASKS
 from simstrata.tasks.families import FAMILIES
+from simstrata.utils.errors import Notice
 
 SLOW = pytest.mark.slow
 PICKS = {"pick_cube": "cube", "pick_apple": "apple"} | {name: "target" for name in TASKS if "ycb" in name}

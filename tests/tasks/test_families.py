@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 import simstrata
 from simstrata.drivers.scripted import ScriptedDriver
 from simstrata.motion import Move, Pick
-from simstrata.motion.solids import box_grasps
+from simstrata.motion.entity_geometry import box_grasps
 from simstrata.rollout import Simulation, roll_out
 from simstrata.runs.attempt import build_world
 from simstrata.tasks import find_task

@@ -11,9 +11,9 @@ from simstrata.rollout import Simulation, roll_out
 from simstrata.runs.attempt import build_world
 from simstrata.tasks import find_task
 from simstrata.tasks.families import FAMILIES
-from simstrata.tasks.families.family import in_world, layout_of
-from simstrata.tasks.families.handling import own_grasps, side_grasps
+from simstrata.tasks.families.family import layout_of, table_to_world
 from simstrata.tasks.families.kitchen_moves import pour
+from simstrata.tasks.families.shared_moves import own_grasps, side_grasps
 
 
 def shove(simulation, names, velocity):
@@ -63,7 +63,7 @@ def poke(name, depth, push=0.0):
 def pour_at(aside):
     def script(simulation, layout, rng):
         cup, pan = layout.things["source"], layout.things["destination"]
-        rim = in_world((pan.x, pan.y + aside * np.sign(cup.y), pan.extent[2]))
+        rim = table_to_world((pan.x, pan.y + aside * np.sign(cup.y), pan.extent[2]))
         pouring = pour("source", cup, rim, layout.named("food"))
         yield Pick("source", destination=pouring, grasps=side_grasps(rng, cup, arm(simulation), 0.008))
         yield pouring

@@ -17,13 +17,13 @@ import yaml
 from browsing import until
 from emulators import DynamixelChain, FeetechChain, Gello, So101
 
-from simstrata.drivers.teleop.bridge import Publisher, Subscriber, decode
-from simstrata.drivers.teleop.buses import DeviceError, Dynamixel, Feetech
-from simstrata.drivers.teleop.calibration import Calibration, CalibrationSettings
-from simstrata.drivers.teleop.kinds import OMX_CHAIN, SO101_CHAIN
-from simstrata.drivers.teleop.leaders import DeviceSettings, Leader
-from simstrata.drivers.teleop.servos import Sample
-from simstrata.errors import InputError
+from simstrata.teleop.devices.bridge import Publisher, Subscriber, decode
+from simstrata.teleop.devices.buses import DeviceError, Dynamixel, Feetech
+from simstrata.teleop.devices.calibration import Calibration, CalibrationSettings
+from simstrata.teleop.devices.leader import DeviceSettings, Leader
+from simstrata.teleop.devices.leader_models import OMX_CHAIN, SO101_CHAIN
+from simstrata.teleop.devices.servos import LeaderSample
+from simstrata.utils.errors import InputError
 
 SLOW = pytest.mark.slow
 BENT = (0.3, -0.5, 0.8, 0.4, 1.0)
@@ -193,7 +193,7 @@ def test_a_lost_arm_says_why_and_is_found_again(device, make, trouble, tmp_path)
 
 @SLOW
 def test_a_gellos_offsets_are_quarter_turns_and_outlast_a_whole_turn(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("simstrata.drivers.teleop.calibration.STILL_SECONDS", 0.1)
+    monkeypatch.setattr("simstrata.teleop.devices.calibration.STILL_SECONDS", 0.1)
     pose, signs = (0.4, -0.3, 2.5, -2.9, -2.0, 3.6, -1.0), ",".join(map(str, Gello.SIGNS))
     with Gello(tmp_path) as arm:
         command = ("teleop", "calibrate", "--serial", arm.port, "--signs", signs, "--seconds", 0.2)
@@ -225,7 +225,7 @@ def test_calibration_starts_once_the_arm_is_still_and_notices_motion(tmp_path):
             + (10 * (step % 2) if step <= 40 else 0)
             + np.eye(5)[2] * 8 * (step == 100)
         )
-        calibration.add(Sample(degrees), step / 10)
+        calibration.add(LeaderSample(degrees), step / 10)
         phases.setdefault(calibration.phase, step / 10)
     assert phases == pytest.approx({"waiting": 0, "averaging": 7, "done": 17.1}, abs=0.11)
     assert calibration.result().offsets_degrees == pytest.approx((3, -2, 5.08, 0, 1.5), abs=0.01)
@@ -321,7 +321,7 @@ def sending(send):
 
 def assert_unheard(address, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(InputError, match="set the SIMSTRATA_BRIDGE_TOKEN"):
-        patch.setattr("simstrata.drivers.teleop.bridge.FIRST_WAIT", 0.3)
+        patch.setattr("simstrata.teleop.devices.bridge.FIRST_WAIT", 0.3)
         Subscriber(address)
 
 

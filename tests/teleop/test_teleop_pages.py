@@ -1,4 +1,4 @@
-"""The teleop page and the guided flow, in real Chromium. Pictures go to SIMSTRATA_TEST_SCREENSHOTS."""
+"""The teleop page and the guided flow, in real Chromium. Images go to SIMSTRATA_TEST_SCREENSHOTS."""
 
 import json
 import os
@@ -18,7 +18,7 @@ from operators import expert_actions
 
 import simstrata
 from simstrata.geometry.poses import to_matrix
-from simstrata.web.flow_generating import Generation
+from simstrata.web.flow_generation import GenerationStep
 
 pytestmark = pytest.mark.slow
 
@@ -42,7 +42,7 @@ def expect(locator):
     return expect(locator)
 
 
-def picture(page, name):
+def image(page, name):
     if folder := os.environ.get("SIMSTRATA_TEST_SCREENSHOTS"):
         page.wait_for_timeout(500)
         page.screenshot(path=Path(folder, f"{name}.png"))
@@ -106,7 +106,7 @@ def test_keys_record_an_episode_and_the_prompt_stays_text(page, tmp_path):
             page.keyboard.press("c")
             page.keyboard.down("y")
             record_for(page, 0.6)
-            picture(page, "teleop")
+            image(page, "teleop")
             page.keyboard.press("r")
             page.keyboard.up("y")
             expect(page.locator("#phase")).to_have_text("Paused")
@@ -115,7 +115,7 @@ def test_keys_record_an_episode_and_the_prompt_stays_text(page, tmp_path):
             expect(page.locator("#marks")).to_have_text(page.locator("#clock").inner_text())
             press(page, "Mark as success")
             expect(page.locator("#phase")).to_have_text("Marked as a success")
-            picture(page, "teleop_ended")
+            image(page, "teleop_ended")
             page.keyboard.press("Enter")
             expect(page.locator("#phase")).to_have_text("Ready")
             page.keyboard.press("q")
@@ -151,7 +151,7 @@ def test_a_gamepad_drives_the_so101_and_pauses_it_when_unplugged(page, tmp_path)
         record_for(page, 0.5)
         page.evaluate("window.plugged = false")
         expect(page.locator("#fault")).to_contain_text("No gamepad")
-        picture(page, "teleop_gamepad")
+        image(page, "teleop_gamepad")
         stopped = seconds(page)
         page.wait_for_timeout(500)
         assert seconds(page) == stopped
@@ -177,12 +177,12 @@ def test_the_flow_keeps_a_take_through_next_finish_a_reload_and_a_restart(page, 
         page.keyboard.press("n")
         expect(page.locator("#advice")).to_contain_text("discard it to move on")
         recorded = page.locator("#clock").inner_text()
-        picture(page, "flow_next")
+        image(page, "flow_next")
         page.reload()
         expect(page.locator("#clock")).to_have_text(recorded)
         page.keyboard.press("q")
         expect(page.locator("#welcome-title")).to_have_text("A recording was left unfinished")
-        picture(page, "flow_finished")
+        image(page, "flow_finished")
     with serving(*arguments) as url:
         page.goto(url)
         press(page, "Go on with it")
@@ -195,7 +195,7 @@ def test_the_flow_keeps_a_take_through_next_finish_a_reload_and_a_restart(page, 
 
 def test_a_low_success_rate_gets_advice(tmp_path):
     source = simstrata.collect("cube_to_box", 1, tmp_path, render=False, workers=0).path
-    generation, far = Generation(), {"cube_x": (0.5, 0.6)}
+    generation, far = GenerationStep(), {"cube_x": (0.5, 0.6)}
     generation.run(source, tmp_path / "generated", 2, options=far, render=False, workers=0)
     state = generation.state
     assert (state["kept"], state["running"]) == (0, False) and state["attempts"] >= 5
@@ -233,13 +233,13 @@ def test_the_flow_goes_from_calibration_to_a_dataset_that_lerobot_opens(page, tm
             page.fill("#serial", arm.port)
             press(page, "Connect")
             expect(page.locator("#readiness")).to_have_text("Ready")
-            picture(page, "flow_device")
+            image(page, "flow_device")
             press(page, "Next")
 
             expect(page.locator("#calibrate-title")).to_have_text("Hold still")  # After 3 s, by itself.
             arm.hold([0, 0, 0.3, 0, 0], 1)
             expect(page.locator("#doubts")).to_contain_text("elbow_flex moved by 17°")
-            picture(page, "flow_averaging")
+            image(page, "flow_averaging")
             arm.hold([0] * 5, 1)
             press(page, "Re-record")
             expect(page.locator("#doubts")).to_be_empty()
@@ -248,13 +248,13 @@ def test_the_flow_goes_from_calibration_to_a_dataset_that_lerobot_opens(page, tm
             assert float(wrist.input_value()) == pytest.approx(-15, abs=0.1)
             fill("Offset of wrist_roll", 25)
             expect(now).to_have_text("-40°")
-            picture(page, "flow_offsets")
+            image(page, "flow_offsets")
             press(page, "Reset")
             expect(now).to_have_text("0°")
             press(page, "Apply")
             arm.before_read = act
             expect(now).to_have_text("-87°")
-            picture(page, "flow_check")
+            image(page, "flow_check")
             press(page, "It follows")
 
             outline = page.locator("#previews path.cube").first
@@ -265,11 +265,11 @@ def test_the_flow_goes_from_calibration_to_a_dataset_that_lerobot_opens(page, tm
             fill("cube_x to", 55)
             expect(page.locator("#cautions")).to_contain_text("beyond the reach")
             assert outline.get_attribute("d") != drawn
-            picture(page, "flow_settings_far")
+            image(page, "flow_settings_far")
             for key, ends in ranges.items():
                 fill(f"{key} from", round(100 * ends[0])), fill(f"{key} to", round(100 * ends[1]))
             expect(page.locator("#cautions")).to_be_empty()
-            picture(page, "flow_settings")
+            image(page, "flow_settings")
             press(page, "Record")
             expect(page.locator("#phase")).to_have_text("Ready")
             lead_until(page, lambda: seconds(page) >= 0.2)
@@ -284,20 +284,20 @@ def test_the_flow_goes_from_calibration_to_a_dataset_that_lerobot_opens(page, tm
             page.goto(url)
             expect(page.locator("#welcome-title")).to_have_text("A recording was left unfinished")
             expect(page.get_by_role("button", name="Start fresh")).to_be_visible()
-            picture(page, "flow_welcome")
+            image(page, "flow_welcome")
             press(page, "Go on with it")
             expect(page.locator("#phase")).to_have_text("Paused")
             assert seconds(page) == paused
             until(lambda: page.evaluate("document.querySelector('.stage img').naturalWidth"), page)
-            picture(page, "flow_paused")
+            image(page, "flow_paused")
             lead_until(page, lambda: page.locator("#phase").inner_text() == "Goal reached")
-            picture(page, "flow_goal")
+            image(page, "flow_goal")
             press(page, "Keep")
             expect(page.locator("#review-title")).to_have_text("1 demonstration recorded")
             until(lambda: int(page.locator("#scrub").input_value()) > 0, page)
             page.locator("#scrub").fill("150")
             expect(page.locator("#film-time")).to_contain_text("5.0 of")
-            picture(page, "flow_recorded")
+            image(page, "flow_recorded")
 
             press(page, "Generate")
             page.fill("#count-wanted", "0")
@@ -308,7 +308,7 @@ def test_the_flow_goes_from_calibration_to_a_dataset_that_lerobot_opens(page, tm
             page.click("#go")
             expect(page.locator("#figures")).to_contain_text(re.compile("^[2-9] of 15"))
             expect(page.locator("#stages li")).to_have_count(4)
-            picture(page, "flow_generating")
+            image(page, "flow_generating")
             press(page, "Stop")
             expect(page.locator("#review-text")).to_contain_text("Stopped early")
             generated = simstrata.open_dataset(out / "project_001/generated_001")
@@ -317,7 +317,7 @@ def test_the_flow_goes_from_calibration_to_a_dataset_that_lerobot_opens(page, tm
             page.locator("#scrub").fill("100")
             press(page, "Export to LeRobot")
             expect(page.locator("#exported")).to_contain_text("project_001/lerobot/generated_001")
-            picture(page, "flow_results")
+            image(page, "flow_results")
     assert 2 <= len(generated) < 15 and generated[0].meta["options"]["cube_x"] == [0.17, 0.21]
     if not (loaders := os.environ.get("SIMSTRATA_TEST_LOADERS")):
         pytest.skip("All but the last check has passed: SIMSTRATA_TEST_LOADERS is not set.")

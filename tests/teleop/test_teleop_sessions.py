@@ -18,13 +18,13 @@ from scipy.spatial.transform import Rotation
 from toys import read
 
 import simstrata
-from simstrata.drivers.teleop.journal import Journal, read_log
-from simstrata.drivers.teleop.leaders import DeviceSettings, Leader, Reading
-from simstrata.drivers.teleop.mappings import Deltas, Feel
 from simstrata.geometry.poses import to_matrix
 from simstrata.rollout import Simulation
 from simstrata.runs.attempt import build_world
 from simstrata.tasks import find_task
+from simstrata.teleop.devices.leader import DeviceSettings, Leader, LeaderReading
+from simstrata.teleop.journal import Journal, read_log
+from simstrata.teleop.mappings import PoseDeltaMapper, TeleopMapping
 
 SLOW = pytest.mark.slow
 UP, AWAY, LEFT = np.eye(6)[2], np.eye(6)[0], np.eye(6)[1]
@@ -238,13 +238,13 @@ class Tip:
         self.tip, self.opening = np.eye(4), 1.0
 
     def read(self):
-        return Reading(np.zeros(5), self.opening, self.tip.copy())
+        return LeaderReading(np.zeros(5), self.opening, self.tip.copy())
 
 
 def test_pose_deltas_are_scaled_and_have_a_dead_zone():
     simulation, leader = Simulation(build_world(find_task("pick_cube")(), 0, 0).compile(), 30), Tip()
-    feel = Feel(position_scale=2, rotation_scale=0.5, gripper_threshold=0.3, invert_gripper=True)
-    mapping, start = Deltas(simulation, "panda", feel, leader), simulation.tool_pose("panda")
+    feel = TeleopMapping(position_scale=2, rotation_scale=0.5, gripper_threshold=0.3, invert_gripper=True)
+    mapping, start = PoseDeltaMapper(simulation, "panda", feel, leader), simulation.tool_pose("panda")
 
     def settle(rows=25):
         for _ in range(rows):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from browsing import picture_of, serving, until
+from browsing import image_of, serving, until
 from playwright.sync_api import expect
 from scipy.spatial.transform import Rotation
 from talking import talking
@@ -14,9 +14,9 @@ import simstrata
 from simstrata.assets.arms import load_arm
 from simstrata.assets.objects import load_object
 from simstrata.grasps import Entry, GraspFile
-from simstrata.grasps.editing import Draft, Editor
+from simstrata.grasps.editor import Draft, GraspEditor
 from simstrata.web.annotator import open_annotator
-from simstrata.web.annotator.subjects import find_subjects
+from simstrata.web.annotator.object_list import find_annotator_objects
 
 COLLECT = "collect", "--task", "pick_cube", "--no-render", "--workers", 0, "--grasps", "annotated"
 DOWN = np.array([0, 0, -1.0])
@@ -70,7 +70,7 @@ def aimed(editor, **aim):
 
 def test_a_click_and_the_sliders_place_the_gripper():
     brick = load_object("foam_brick")
-    editor, (x, y, z) = Editor(brick, load_arm("panda"), GraspFile()), brick.size / 2
+    editor, (x, y, z) = GraspEditor(brick, load_arm("panda"), GraspFile()), brick.size / 2
     editor.click(np.array([0.004, 0.009, 1]), DOWN)
     pose = aimed(editor, depth=0.01)
     np.testing.assert_allclose(pose[:3, 3], (0.004, 0, z - 0.01), atol=5e-4)  # Centred between the fingers.
@@ -81,7 +81,7 @@ def test_a_click_and_the_sliders_place_the_gripper():
     editor.click(np.array([1, 0, 0.005]), np.array([-1.0, 0, 0]))
     pose = aimed(editor, side="surface", yaw=0)
     np.testing.assert_allclose(pose[:3, 2:].T, [(-1, 0, 0), (x - 0.01, 0, 0.005)], atol=0.002)
-    assert "table" in editor.doubt(editor.grasp())
+    assert "table" in editor.collision_warning(editor.grasp())
     for side, outward in (("+x", (1, 0, 0)), ("-y", (0, -1, 0))):
         pose = aimed(editor, side=side, tilt=30)
         np.testing.assert_allclose(pose[:3, 2], -np.multiply(outward, 0.75**0.5) + DOWN / 2, atol=1e-9)
@@ -161,17 +161,17 @@ def test_runs_that_do_not_choose_grasps_have_the_jobs_that_they_had(panda_run):
 
 @pytest.mark.slow
 def test_a_drawer_is_pulled_by_its_annotated_handle(saved, tmp_path):
-    subjects, arm = find_subjects((), "cabinet_pickup", None, None, lambda *_: None)
+    subjects, arm = find_annotator_objects((), "cabinet_pickup", None, None, lambda *_: None)
     assert arm.name == "panda_longfinger" and len(subjects) == 10 and "builtin/mug" not in subjects
-    editor = Editor(subjects["link/cabinet/drawer"](), arm, GraspFile())
+    editor = GraspEditor(subjects["link/cabinet/drawer"](), arm, GraspFile())
     editor.click(np.array([1, 0, 0.104]), np.array([-1.0, 0, 0]))
     aimed(editor, side="+x", tilt=52, depth=0.009)
     assert editor.test().held
     editor.store()
     task = "cabinet_pickup/task_0000"  # Its cabinet is of another size.
-    for key, load in find_subjects((), None, task, None, lambda *_: None)[0].items():
+    for key, load in find_annotator_objects((), None, task, None, lambda *_: None)[0].items():
         if key != "link/cabinet/drawer":
-            editor = Editor(load(), arm, GraspFile())
+            editor = GraspEditor(load(), arm, GraspFile())
             for yaw in (0, 90):
                 aimed(editor, yaw=yaw, depth=0.018)
                 if editor.model.size[int(yaw == 0)] < 0.075:
@@ -185,7 +185,7 @@ def test_a_drawer_is_pulled_by_its_annotated_handle(saved, tmp_path):
 def spot(page, wanted, lowest=False):
     """Where on the page the 3D view has pixels for which `wanted(red, green, blue)` holds, or None."""
     view = page.locator("iframe")
-    found, box = np.argwhere(wanted(*np.moveaxis(picture_of(view), 2, 0))), view.bounding_box()
+    found, box = np.argwhere(wanted(*np.moveaxis(image_of(view), 2, 0))), view.bounding_box()
     if len(found) < 10:
         return None
     y, x = found[-1 if lowest else np.linalg.norm(found - np.median(found, axis=0), axis=1).argmin()]

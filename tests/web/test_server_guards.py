@@ -18,8 +18,8 @@ from websockets import Headers, InvalidStatus
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from simstrata.errors import InputError
-from simstrata.web.guard import refusal
+from simstrata.utils.errors import InputError
+from simstrata.web.security import refusal_reason
 from simstrata.web.server import STATIC, Server
 
 
@@ -176,7 +176,7 @@ def test_two_servers_in_one_browser_stay_apart_and_survive_a_reload(chromium, mo
 
 def test_a_server_on_a_network_answers_to_addresses_and_its_own_names():
     def answers(host):
-        return refusal(Headers(Host=host, Origin=f"http://{host}"), frozenset({"lab"})) is None
+        return refusal_reason(Headers(Host=host, Origin=f"http://{host}"), frozenset({"lab"})) is None
 
     assert all(map(answers, ["lab:8080", "192.0.2.1:8080", "[2001:db8::1]:8080", "localhost"]))
     assert not any(map(answers, ["other.example", "lab.other.example:8080", ""]))
@@ -229,9 +229,9 @@ def test_in_a_browser_another_site_gets_nothing(chromium, server, tmp_path):
             thing[good] = () => tell(true);
             thing.onerror = () => tell(false);
         });
-        const picture = Object.assign(new Image(), { src: `${url}/static/icon.svg` });
+        const image = Object.assign(new Image(), { src: `${url}/static/icon.svg` });
         const socket = new WebSocket(`ws${url.slice(4)}/echo`);
-        return Promise.all([outcome(picture, "onload"), outcome(socket, "onopen")]);
+        return Promise.all([outcome(image, "onload"), outcome(socket, "onopen")]);
     }"""
     with ThreadingHTTPServer(
         ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
-from browsing import picture_of, serving, until
+from browsing import image_of, serving, until
 from formats.samples import code, read_barcode, write_captures
 from PIL import Image
 from playwright.sync_api import expect
@@ -44,7 +44,7 @@ def tunnel(url):
 
 
 def snapshot(page):
-    """The row that the page names and its pictures by caption, all of one instant."""
+    """The row that the page names and its images by caption, all of one instant."""
     position, urls = page.evaluate(
         """() => [position.value, [...document.querySelectorAll("figure canvas")].map(
             (canvas) => [canvas.ariaLabel, canvas.toDataURL()])]"""
@@ -61,7 +61,7 @@ def at_row(page, row):
 
 def red_height(page):
     """How far down the 3D view its red pixels are, or None."""
-    red, green, blue = np.moveaxis(picture_of(page.locator("#replay")), 2, 0)
+    red, green, blue = np.moveaxis(image_of(page.locator("#replay")), 2, 0)
     rows = np.nonzero((red > 100) & (red > 2.5 * green) & (red > 2.5 * blue))[0]
     return rows.mean() if len(rows) > 20 else None
 
@@ -74,8 +74,8 @@ def test_imported_cameras_play_in_step_through_a_tunnel_and_text_stays_text(page
         page.goto(f"{near}#3d=0")
 
         def check(episode):
-            row, pictures = snapshot(page)
-            assert list(map(read_barcode, pictures.values())) == [code(episode, row, c) for c in (0, 1)]
+            row, images = snapshot(page)
+            assert list(map(read_barcode, images.values())) == [code(episode, row, c) for c in (0, 1)]
             return row
 
         at_row(page, 0)
@@ -130,13 +130,11 @@ def test_layers_labels_and_the_pointer(page, drop_run):
     with open_viewer(drop_run, port=0) as server:
         page.goto(f"{server.url}#3d=0&row={last}")
         at_row(page, last)
-        _, pictures = snapshot(page)
-        assert len(pictures) == 8  # There is no robot.
+        _, images = snapshot(page)
+        assert len(images) == 8  # There is no robot.
         box = ep.mask("front", last, "box")
-        assert np.array_equal(pictures["Object mask"][..., 0] > 0, box)
-        assert (
-            np.abs(pictures["Background"].astype(int) - ep.rgb("front", last, "background_only")).mean() < 2
-        )
+        assert np.array_equal(images["Object mask"][..., 0] > 0, box)
+        assert np.abs(images["Background"].astype(int) - ep.rgb("front", last, "background_only")).mean() < 2
         force = np.linalg.norm(
             np.sum([c["force"] for c in ep.contacts().to_pylist() if c["frame"] == last], 0)
         )
@@ -160,12 +158,12 @@ def test_layers_labels_and_the_pointer(page, drop_run):
     expect(page.get_by_role("alert").filter(has_text="No connection")).to_be_visible()
 
 
-def test_an_episode_without_pictures_is_replayed_in_3d(page, tmp_path):
+def test_an_episode_without_images_is_replayed_in_3d(page, tmp_path):
     run = collect_drops(tmp_path, 1, render=False).path
     page.set_viewport_size({"width": 800, "height": 500})
     with open_viewer(run, port=0) as server:
         page.goto(server.url)
-        expect(page.locator("#facts")).to_contain_text("no pictures yet")
+        expect(page.locator("#facts")).to_contain_text("no images yet")
         high = until(lambda: red_height(page), page)
         page.locator("#replay").click(position={"x": 20, "y": 300})  # Keys must work from inside it.
         page.keyboard.press("End")

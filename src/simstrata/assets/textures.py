@@ -114,9 +114,7 @@ def garden(seed: int = 0, size: int = 512) -> Texture:
     """Return a window's view: blurred clouds, hills and trees. It tiles horizontally only."""
     rng = np.random.default_rng(seed)
     height = np.linspace(1, 0, size, dtype=np.float32)[:, None]
-    picture = np.ones((size, size, 1)) * (
-        (0.84, 0.91, 0.96) - height[..., None] * np.array([0.4, 0.25, 0.05])
-    )
+    image = np.ones((size, size, 1)) * ((0.84, 0.91, 0.96) - height[..., None] * np.array([0.4, 0.25, 0.05]))
     clouds = _noise(rng, size, size / 6, size / 18) + 0.3 * _noise(rng, size, size / 25, size / 40)
     layers = [(np.clip(0.6 * clouds - 0.2, 0, 0.9), np.full(3, 0.98))]
     for top, roughness, color in (
@@ -128,8 +126,8 @@ def garden(seed: int = 0, size: int = 512) -> Texture:
         ridge = top + 0.05 * _noise(rng, size, size / 6, size)[0] + 0.014 * leaves
         layers.append((np.clip((ridge - height) * 90, 0, 1), (1 + 0.09 * leaves[..., None]) * color))
     for cover, paint in layers:
-        picture += cover[..., None] * (paint - picture)
-    return Texture((np.clip(picture, 0, 1) * 255 + 0.5).astype(np.uint8))
+        image += cover[..., None] * (paint - image)
+    return Texture((np.clip(image, 0, 1) * 255 + 0.5).astype(np.uint8))
 
 
 @lru_cache(maxsize=16)

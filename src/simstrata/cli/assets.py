@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 
 from tyro.conf import OmitArgPrefixes, OmitSubcommandPrefixes, Positional, arg, subcommand
 
-from simstrata.cli.output import counted, print_json, show_progress
-from simstrata.errors import InputError, unknown
+from simstrata.cli.output import pluralise, print_json, show_progress
+from simstrata.utils.errors import InputError, unknown_name_error
 
 
 def _measures(size: list[float], mass: float) -> str:
@@ -24,8 +24,8 @@ class List:
     """Print the result as JSON."""
 
     def run(self) -> int:
-        from simstrata.assets import installed, ycb
-        from simstrata.assets.builtin import BUILTINS
+        from simstrata.assets.objects import library, ycb
+        from simstrata.assets.objects.builtin import BUILTINS
 
         builtins: list[dict[str, Any]] = [
             {"name": name, "label": entry.label, "size": [side / 1000 for side in entry.size]}
@@ -33,9 +33,9 @@ class List:
             for name, entry in BUILTINS.items()
         ]
         found = {
-            "ycb": installed.installed_scans(),
-            "robotwin": installed.installed_robotwin(),
-            "added": installed.added_objects(),
+            "ycb": library.installed_scans(),
+            "robotwin": library.installed_robotwin(),
+            "added": library.added_objects(),
         }
         missing = [name for name in ycb.GRAMS if name not in found["ycb"]]
         if self.json:
@@ -43,7 +43,7 @@ class List:
                 kind: [{"name": n, "path": p} for n, p in files.items()] for kind, files in found.items()
             }
             print_json(
-                {"builtin": builtins, **listed, "fetchable": missing, "folders": installed.search_folders()}
+                {"builtin": builtins, **listed, "fetchable": missing, "folders": library.search_folders()}
             )
             return 0
         print(f"Built in: {len(builtins)}")
@@ -73,15 +73,16 @@ class Fetch:
     """Print the result as JSON."""
 
     def run(self) -> int:
-        from simstrata.assets import installed, menagerie, robotwin, ycb
-        from simstrata.assets.mobile.policies import POLICIES
-        from simstrata.folders import data_root
+        from simstrata.assets.downloads import menagerie
+        from simstrata.assets.mobile.policies import WALKING_POLICIES
+        from simstrata.assets.objects import library, robotwin, ycb
+        from simstrata.utils.folders import data_root
 
         names = self._wanted()
         if self.sha256 is not None and (names[1:] or not re.fullmatch("[0-9a-fA-F]{64}", self.sha256)):
             raise InputError("--sha256 takes 64 hexadecimal digits, and is for one download at a time.")
-        present = {*installed.installed_scans(), *(["robotwin"] if installed.installed_robotwin() else [])}
-        present |= {name for name, policy in POLICIES.items() if policy.find()}
+        present = {*library.installed_scans(), *(["robotwin"] if library.installed_robotwin() else [])}
+        present |= {name for name, policy in WALKING_POLICIES.items() if policy.find()}
         arms = {name: model for name, model in menagerie.MENAGERIE_ARMS.items() if name in names}
         if arms and self.sha256:
             raise InputError(
@@ -89,7 +90,9 @@ class Fetch:
             )
         present |= {name for name, model in arms.items() if menagerie.find_menagerie(model)}
         missing = [name for name in names if name not in present]
-        credits = {"robotwin": robotwin.TERMS} | {name: policy.credit for name, policy in POLICIES.items()}
+        credits = {"robotwin": robotwin.TERMS} | {
+            name: policy.credit for name, policy in WALKING_POLICIES.items()
+        }
         credits |= dict.fromkeys(arms, menagerie.CREDIT)
         for terms in dict.fromkeys(credits.get(name, ycb.CREDIT) for name in missing):
             print(terms, file=sys.stderr)
@@ -99,8 +102,8 @@ class Fetch:
                     robotwin.fetch_robotwin(progress, self.sha256)
                 elif name in arms:
                     menagerie.fetch_menagerie(arms[name], progress)
-                elif name in POLICIES:
-                    POLICIES[name].fetch(progress, self.sha256)
+                elif name in WALKING_POLICIES:
+                    WALKING_POLICIES[name].fetch(progress, self.sha256)
                 else:
                     ycb.fetch_scan(name, progress, self.sha256)
         kept = [name for name in names if name in present]
@@ -111,16 +114,18 @@ class Fetch:
         return 0
 
     def _wanted(self) -> list[str]:
-        from simstrata.assets.menagerie import MENAGERIE_ARMS
-        from simstrata.assets.mobile.policies import POLICIES
-        from simstrata.assets.ycb import GRAMS
+        from simstrata.assets.downloads.menagerie import MENAGERIE_ARMS
+        from simstrata.assets.mobile.policies import WALKING_POLICIES
+        from simstrata.assets.objects.ycb import GRAMS
 
         names = [name.removeprefix("ycb/") for given in self.names for name in re.findall(r"[^,\s]+", given)]
         if not names:
             raise InputError("Say what to fetch: YCB ids such as 013_apple, `ycb` for all, or `robotwin`.")
         for name in names:
-            if name not in ("ycb", "robotwin", *MENAGERIE_ARMS, *POLICIES, *GRAMS):
-                raise unknown("download", name, ["ycb", "robotwin", *MENAGERIE_ARMS, *POLICIES, *GRAMS])
+            if name not in ("ycb", "robotwin", *MENAGERIE_ARMS, *WALKING_POLICIES, *GRAMS):
+                raise unknown_name_error(
+                    "download", name, ["ycb", "robotwin", *MENAGERIE_ARMS, *WALKING_POLICIES, *GRAMS]
+                )
         return list(dict.fromkeys(each for name in names for each in (GRAMS if name == "ycb" else [name])))
 
 
@@ -152,7 +157,7 @@ class Add:
     """Print the result as JSON."""
 
     def run(self) -> int:
-        from simstrata.assets.installed import add_file
+        from simstrata.assets.objects.library import add_file
 
         if self.path.expanduser().is_dir():
             return self._add_folder()
@@ -174,15 +179,15 @@ class Add:
             )
         else:
             parts, poses = (
-                counted(len(model.parts), "convex part"),
-                counted(len(model.resting), "stable pose"),
+                pluralise(len(model.parts), "convex part"),
+                pluralise(len(model.resting), "stable pose"),
             )
             print(f"Added {name}: {_measures(size, model.mass)}, {parts}, {poses}.", *model.notes, sep="\n")
         return 0
 
     def _add_folder(self) -> int:
-        from simstrata.assets.installed import add_folder
-        from simstrata.assets.robotwin import TERMS
+        from simstrata.assets.objects.library import add_folder
+        from simstrata.assets.objects.robotwin import TERMS
 
         for key, value in vars(self).items():
             if key not in ("path", "json") and value is not None and value is not False:
@@ -193,7 +198,7 @@ class Add:
         if self.json:
             print_json({"folder": self.path.expanduser().resolve(), "objects": names})
         else:
-            print(f"Found {counted(len(names), 'object')} in {self.path}. They are used where they are.")
+            print(f"Found {pluralise(len(names), 'object')} in {self.path}. They are used where they are.")
         return 0
 
 
@@ -209,13 +214,13 @@ class Rig:
     """Print the result as JSON."""
 
     def run(self) -> int:
-        from simstrata.runs.rigs import draft_rig
+        from simstrata.tasks.driving.rig_draft import draft_rig
 
         draft = draft_rig(self.model, self.out)
         if self.json:
             print_json({"sensors": draft.sensors, "draft": draft.settings, "notes": draft.notes})
             return 0
-        print(f"# {counted(len(draft.sensors), 'sensor')} in {self.model.name!r}")
+        print(f"# {pluralise(len(draft.sensors), 'sensor')} in {self.model.name!r}")
         for name, sensor in draft.sensors.items():
             print(f"#   {name}: {sensor['type']} on {sensor['link']!r}")
         print(

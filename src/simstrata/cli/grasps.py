@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from tyro.conf import OmitArgPrefixes, OmitSubcommandPrefixes, Positional, arg, subcommand
 
-from simstrata.cli.making import flag
-from simstrata.cli.output import counted, print_json, show_progress
-from simstrata.cli.serving import Serving
-from simstrata.errors import InputError, unknown
+from simstrata.cli.collect import flag
+from simstrata.cli.output import pluralise, print_json, show_progress
+from simstrata.cli.server_flags import ServerFlags
+from simstrata.utils.errors import InputError, unknown_name_error
 
 if TYPE_CHECKING:
     from simstrata.assets.arms import ArmModel
@@ -112,15 +112,17 @@ class Generate(_ByObject):
         file = GraspFile(self.file)
         kept = sum(entry.gripper in (None, arm.name) for entry in file.entries(model.key))
         if kept and not self.add:
-            text = f"{model.key}: kept its {counted(kept, 'saved grasp')} in {file.path}. --add appends more."
+            text = (
+                f"{model.key}: kept its {pluralise(kept, 'saved grasp')} in {file.path}. --add appends more."
+            )
             return {"file": file.path, "kept": kept, "added": 0}, text
         grasps = generate_grasps(model, arm, self.seed)[: self.count]
         added = file.add(model.key, (Entry.of(grasp, arm.name) for grasp in grasps))
         tags, poses = Counter(grasp.approach for grasp in grasps), graspable_poses(model, arm, grasps)
         text = (
-            f"{model.key}: found {counted(len(grasps), 'grasp')} "
+            f"{model.key}: found {pluralise(len(grasps), 'grasp')} "
             f"({', '.join(f'{count} {tag}' for tag, count in tags.most_common())}), from above in "
-            f"{len(poses)} of {counted(len(model.resting), 'resting pose')}. Added {added} to {file.path}."
+            f"{len(poses)} of {pluralise(len(model.resting), 'resting pose')}. Added {added} to {file.path}."
         )
         covered = {"resting_poses": len(model.resting), "graspable_poses": len(poses)}
         return {"file": file.path, "kept": kept, "added": added, "approaches": tags} | covered, text
@@ -142,7 +144,7 @@ class _ByGrasp(_ByObject):
             raise NoGraspError(f"{self.file} has no grasp of {model.key} for the {arm.name} arm.")
         grasps = grasps or dict(enumerate(generate_grasps(model, arm), 1))
         for number in (number for number in self.grasp if number not in grasps):
-            raise unknown(f"grasp of {model.key}", number, map(str, grasps))
+            raise unknown_name_error(f"grasp of {model.key}", number, map(str, grasps))
         return {number: grasps[number] for number in self.grasp} or grasps
 
 
@@ -162,23 +164,23 @@ class Validate(_ByGrasp):
 
     def _handle(self, model: "ObjectModel", arm: "ArmModel") -> tuple[dict[str, Any], str]:
         from simstrata.grasps import try_grasp
-        from simstrata.grasps.pictures import Studio, caption_of, of_each_approach, write_trial
+        from simstrata.grasps.contact_sheets import GraspRenderer, best_by_approach, caption_of, write_trial
 
         _check_count("pictures", self.pictures)
         grasps = self._grasps(model, arm)
         trials = {number: try_grasp(model, arm, grasp) for number, grasp in grasps.items()}
         failed = [number for number, trial in trials.items() if not trial.held]
         held = {number: grasp for number, grasp in grasps.items() if number not in failed}
-        drawn = failed[: self.pictures] + of_each_approach(held, self.pictures)
+        drawn = failed[: self.pictures] + best_by_approach(held, self.pictures)
         paths = {number: self.out / model.key / f"grasp_{number:03d}.png" for number in drawn}
-        lines = [f"{model.key}: {len(held)} of {counted(len(grasps), 'grasp')} held."]
+        lines = [f"{model.key}: {len(held)} of {pluralise(len(grasps), 'grasp')} held."]
         lines += [f"  grasp {number}: {trials[number]}" for number in failed]
         if paths:
-            studio = Studio(model, arm)
+            studio = GraspRenderer(model, arm)
             with _writing(self.out):
                 for number, path in paths.items():
                     write_trial(path, studio, caption_of(number, grasps[number]), trials[number])
-            lines.append(f"  {counted(len(paths), 'picture')} in {self.out / model.key}")
+            lines.append(f"  {pluralise(len(paths), 'image')} in {self.out / model.key}")
         listed = [
             {"grasp": n, "outcome": t.outcome, "shift": t.shift, "slip": t.slip, "picture": paths.get(n)}
             for n, t in trials.items()
@@ -196,11 +198,11 @@ class Review(_ByGrasp):
     """How many grasps are rendered with the gripper: the best of each approach in turn."""
 
     def _handle(self, model: "ObjectModel", arm: "ArmModel") -> tuple[dict[str, Any], str]:
-        from simstrata.grasps.pictures import of_each_approach, write_review
+        from simstrata.grasps.contact_sheets import best_by_approach, write_review
 
         _check_count("pictures", self.pictures)
         grasps, path = self._grasps(model, arm), self.out / f"{model.key}.png"
-        shown = list(grasps) if self.grasp else of_each_approach(grasps, self.pictures)
+        shown = list(grasps) if self.grasp else best_by_approach(grasps, self.pictures)
         with _writing(self.out):
             write_review(path, model, arm, grasps, shown)
         return {"picture": path, "grasps": shown}, f"{model.key}: {path}"
@@ -249,7 +251,7 @@ class Retag:
         keys, chosen = file.keys(), []
         for name in self.objects:
             if not (found := [key for key in keys if name in (key, key.partition("/")[2])]):
-                raise unknown(f"object in {file.path}", name, keys)
+                raise unknown_name_error(f"object in {file.path}", name, keys)
             chosen += found
         changes = file.retag(dict.fromkeys(chosen or keys), self.apply)
         if self.json:
@@ -260,9 +262,9 @@ class Retag:
         if not changes:
             print(f"Every tag in {file.path} follows from its pose.")
         elif self.apply:
-            print(f"Changed {counted(len(changes), 'tag')} in {file.path}.")
+            print(f"Changed {pluralise(len(changes), 'tag')} in {file.path}.")
         else:
-            print(f"{counted(len(changes), 'tag')} would change in {file.path}. --apply writes them.")
+            print(f"{pluralise(len(changes), 'tag')} would change in {file.path}. --apply writes them.")
         return 0
 
 
@@ -281,7 +283,7 @@ class _AnnotateFlags:
 
 
 @dataclass(kw_only=True)
-class Annotate(Serving, _AnnotateFlags):
+class Annotate(ServerFlags, _AnnotateFlags):
     """Place the gripper on objects in the browser, try each grasp in physics, and store it."""
 
     def run(self) -> int:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from tyro.conf import Positional, arg
 
 import simstrata
-from simstrata.cli.making import flag
+from simstrata.cli.collect import flag
 from simstrata.cli.output import print_json, show_progress
-from simstrata.errors import InputError
+from simstrata.utils.errors import InputError
 
 if TYPE_CHECKING:
-    from simstrata.jobs.files import JobFile
+    from simstrata.jobs.job_file import JobFile
 
 
 @dataclass(kw_only=True)
@@ -47,7 +47,7 @@ class Run:
     """Print the result as JSON. With --dry-run, that is the job."""
 
     def run(self) -> int:
-        from simstrata.jobs.files import schema_text
+        from simstrata.jobs.job_file import schema_text
 
         if self.schema:
             print(schema_text(), end="")
@@ -79,7 +79,7 @@ class Run:
         return failure.exit_code if failure else 0
 
     def _load(self) -> "JobFile":
-        from simstrata.jobs.running import load_job
+        from simstrata.jobs.runner import load_job
 
         text, settings = " ".join(self.job), {"out": self.out, "name": self.name, "workers": self.workers}
         has_suffix = text.lower().endswith((".yaml", ".yml", ".json"))

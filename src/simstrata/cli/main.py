@@ -13,21 +13,21 @@ from typing import Any
 import tyro
 
 import simstrata
+from simstrata.cli.analysis import Diff, Report, Review
 from simstrata.cli.assets import Assets
-from simstrata.cli.driving import Drive, Map
-from simstrata.cli.evaluating import Eval
-from simstrata.cli.exchanging import Export, Import, Merge, Push
-from simstrata.cli.fleets import Film, Fleet
+from simstrata.cli.checks import Doctor, Tasks, Validate
+from simstrata.cli.collect import Collect, Render, Sweep
+from simstrata.cli.drive import Drive, Map
+from simstrata.cli.evaluation import Eval
+from simstrata.cli.fleet import Film, Fleet
+from simstrata.cli.formats import Export, Import, Merge, Push
 from simstrata.cli.grasps import Grasps
-from simstrata.cli.inspecting import Doctor, Tasks, Validate
 from simstrata.cli.jobs import Run
-from simstrata.cli.making import Collect, Render, Sweep
-from simstrata.cli.mimicking import Mimic
-from simstrata.cli.mistakes import find_mistake
-from simstrata.cli.studying import Diff, Report, Review
+from simstrata.cli.mimic import Mimic
 from simstrata.cli.teleop import Bridge, Calibrate, Teleop, Ui
-from simstrata.cli.viewing import View
-from simstrata.errors import SimstrataError, unknown
+from simstrata.cli.usage_errors import find_usage_error
+from simstrata.cli.view import View
+from simstrata.utils.errors import SimstrataError, unknown_name_error
 
 COMMANDS: dict[str, Any] = {
     "run": Run,
@@ -67,7 +67,7 @@ def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
 def _parse(arguments: list[str]) -> Any:
     name = arguments[0]
     if name not in COMMANDS and not name.startswith("-"):
-        raise unknown("command", name, COMMANDS)
+        raise unknown_name_error("command", name, COMMANDS)
     report = io.StringIO()
     try:
         with redirect_stderr(report):
@@ -79,7 +79,11 @@ def _parse(arguments: list[str]) -> Any:
                 config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone, tyro.conf.UseAppendAction),
             )
     except SystemExit as stop:
-        if stop.code and name in COMMANDS and (mistake := find_mistake(COMMANDS[name], arguments[1:], name)):
+        if (
+            stop.code
+            and name in COMMANDS
+            and (mistake := find_usage_error(COMMANDS[name], arguments[1:], name))
+        ):
             raise mistake from None
         sys.stderr.write(report.getvalue())
         raise
@@ -143,7 +147,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"error: Cannot use {error.filename}: permission denied.", file=sys.stderr)
         return 2
     except RuntimeError as error:
-        if "home directory" not in str(error):  # All that `Path.expanduser` says of "~nobody".
+        if "home directory" not in str(error):  # All that `ToolPath.expanduser` says of "~nobody".
             raise
         print("error: A path starts with ~ and a name that is no user's.", file=sys.stderr)
         return 2

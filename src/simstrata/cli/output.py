@@ -13,7 +13,7 @@ from simstrata.assets.progress import report_stages
 from simstrata.runs.progress import Progress
 
 if TYPE_CHECKING:
-    from simstrata.formats.exporting import Exported
+    from simstrata.formats.common.result import ExportResult
 
 LOG_INTERVAL = 10.0
 """Seconds between progress lines when standard error is not a terminal."""
@@ -24,7 +24,7 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, default=str))
 
 
-def counted(count: int, noun: str) -> str:
+def pluralise(count: int, noun: str) -> str:
     """Return a count with its noun, pluralised if needed, such as "2 episodes"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -34,13 +34,13 @@ def print_notices(notices: Iterable[str]) -> None:
         print(f"note: {notice}", file=sys.stderr)
 
 
-def report_export(result: "Exported", as_json: bool = False) -> None:
+def report_export(result: "ExportResult", as_json: bool = False) -> None:
     """Print the result of an export, with its notices."""
     print_notices(result.notices)
     if as_json:
         print_json(asdict(result))
         return
-    written = f"{counted(result.n_episodes, 'episode')} ({counted(result.n_frames, 'frame')})"
+    written = f"{pluralise(result.n_episodes, 'episode')} ({pluralise(result.n_frames, 'frame')})"
     written = "a stage" if result.format == "usd" and not result.n_episodes else written
     skipped = f"; it already held {result.n_skipped:,}" if result.n_skipped else ""
     print(f"Wrote {written} as {result.format} to {result.path}{skipped}")

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from tyro.constructors import PrimitiveConstructorSpec
 
-from simstrata.cli.making import flag
-from simstrata.cli.output import counted, print_json, show_progress
-from simstrata.cli.serving import Serving
+from simstrata.cli.collect import flag
+from simstrata.cli.output import pluralise, print_json, show_progress
+from simstrata.cli.server_flags import ServerFlags
 
 if TYPE_CHECKING:
-    from simstrata.drivers.teleop.leaders import Leader
+    from simstrata.teleop.devices.leader import Leader
 
 _SEVERAL = PrimitiveConstructorSpec[str](
     "*", "N", ",".join, lambda text: isinstance(text, str), lambda text: [text]
@@ -34,11 +34,11 @@ class _Connection:
     """This arm's signs and offsets."""
 
     def leader(self, device: str, mock: bool = False, new_file: bool = False) -> "Leader":
-        from simstrata.drivers.teleop.leaders import DeviceSettings, Leader
-        from simstrata.runs.settings import parse
+        from simstrata.runs.settings import validate_command_settings
+        from simstrata.teleop.devices.leader import DeviceSettings, Leader
 
         given = {one.name: getattr(self, one.name) for one in fields(_Connection)}
-        leader = Leader(parse(DeviceSettings, given | {"device": device}), mock, new_file)
+        leader = Leader(validate_command_settings(DeviceSettings, given | {"device": device}), mock, new_file)
         _print_pairs(leader.about)
         return leader
 
@@ -104,7 +104,7 @@ class _Recording:
 
 
 @dataclass(kw_only=True)
-class Teleop(Serving, _Connection, _Recording):
+class Teleop(ServerFlags, _Connection, _Recording):
     """Record episodes by hand, with a live view in the browser."""
 
     dry_run: Annotated[bool, flag("")] = False
@@ -113,11 +113,11 @@ class Teleop(Serving, _Connection, _Recording):
     """Print the result as JSON."""
 
     def run(self) -> int:
-        from simstrata.runs.teleop.dry_run import check_start
+        from simstrata.teleop.dry_run import check_start
         from simstrata.web.server import Server, listen
-        from simstrata.web.teleop import Station
+        from simstrata.web.teleop import TeleopPage
 
-        with closing(Station(**self._settings())) as station:
+        with closing(TeleopPage(**self._settings())) as station:
             if self.dry_run:
                 listen(self.host, self.port).close()
                 check_start(station.plan)
@@ -142,7 +142,7 @@ class Teleop(Serving, _Connection, _Recording):
             print_json({"runs": [asdict(summary) for summary in summaries]})
             return 0
         for summary in summaries:
-            print(f"{counted(summary.n_success, 'episode')} in {summary.path}")
+            print(f"{pluralise(summary.n_success, 'episode')} in {summary.path}")
             for cause, count in summary.rejections.items():
                 print(f"  rejected {count}: {cause}")
         if not summaries:
@@ -182,7 +182,7 @@ class Bridge(_Connection):
     """Messages a second."""
 
     def run(self) -> int:
-        from simstrata.drivers.teleop.publishing import check_bridge, publish
+        from simstrata.teleop.devices.bridge_server import check_bridge, publish
 
         check_bridge(self.device, self.port, self.rate)
         with closing(self.leader(self.device, self.mock)) as leader, suppress(KeyboardInterrupt):
@@ -204,11 +204,13 @@ class Calibrate(_Connection):
     """How long to average, once the arm has been still for 3 s."""
 
     def run(self) -> int:
-        from simstrata.drivers.teleop.calibration import Calibration, CalibrationSettings
-        from simstrata.drivers.teleop.device_files import write_device_file
-        from simstrata.runs.settings import parse
+        from simstrata.runs.settings import validate_command_settings
+        from simstrata.teleop.devices.calibration import Calibration, CalibrationSettings
+        from simstrata.teleop.devices.device_files import write_device_file
 
-        wanted = parse(CalibrationSettings, {"pose": self.pose, "signs": self.signs, "seconds": self.seconds})
+        wanted = validate_command_settings(
+            CalibrationSettings, {"pose": self.pose, "signs": self.signs, "seconds": self.seconds}
+        )
         with closing(self.leader(self.device, new_file=True)) as leader:
             calibration = Calibration(leader, wanted)
             angles = ", ".join(f"{angle:g}" for angle in calibration.pose)
@@ -224,12 +226,12 @@ class Calibrate(_Connection):
             print(f"error: {' '.join(warnings)} Nothing was written; try again.", file=sys.stderr)
             return 1
         write_device_file(leader.path, file)
-        print(f"Wrote {leader.path}, from {counted(len(calibration), 'sample')}.")
+        print(f"Wrote {leader.path}, from {pluralise(len(calibration), 'sample')}.")
         return 0
 
 
 @dataclass(kw_only=True)
-class Ui(Serving):
+class Ui(ServerFlags):
     """Teach a robot in the browser, step by step: calibrate, record, generate more, and export."""
 
     out: Annotated[Path, flag("FOLDER", "data/ui")] = Path("data/ui")

@@ -5,21 +5,21 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from simstrata.errors import InputError, unknown
 from simstrata.gates import held
 from simstrata.geometry.poses import Array, invert
 from simstrata.motion import Grip, Home, Live, Move
 from simstrata.motion.paths import minimum_jerk
 from simstrata.motion.planner import FREE_MARGIN, Planner, PlanningError
 from simstrata.rollout import Simulation
+from simstrata.utils.errors import InputError, unknown_name_error
 
-MAX_SETTLING = 1.5
+MAX_SETTLE_SECONDS = 1.5
 """The longest wait, in seconds, for the tool or the fingers to catch up with their targets."""
 MAX_DROOP = 0.006
 """A tool that stops within this many metres of its target has arrived, since servos sag under load."""
 MAX_SLIP = 0.04
 """An object that moves this many metres in the hand counts as dropped."""
-MAX_YIELDING = 20.0
+MAX_YIELD_SECONDS = 20.0
 """The longest wait, in seconds, for another arm to get out of the way."""
 YIELD_ROWS = 6
 FINGER_SECONDS = 0.4
@@ -52,7 +52,7 @@ class ArmControl:
         """The arm's current joint targets, without the gripper."""
         return self._simulation.actions[self.name][:-1]
 
-    def carry_out(self, segment: Move | Grip | Home) -> Iterator[Array]:
+    def execute(self, segment: Move | Grip | Home) -> Iterator[Array]:
         """Execute a segment, yielding one action per row. Raises `PlanningError` if it fails."""
         if isinstance(segment, Grip):
             return self._grip(segment)
@@ -68,7 +68,7 @@ class ArmControl:
         simulation, live = self._simulation, self.live
         target = np.asarray(move.target(live) if callable(move.target) else move.target, dtype=np.float64)
         if move.path not in ("straight", "free"):
-            raise unknown("path", move.path, ("straight", "free"))
+            raise unknown_name_error("path", move.path, ("straight", "free"))
         if target.shape != (4, 4) or not np.isfinite(target).all() or not move.speed > 0:
             raise InputError(f"The move {move.label!r} needs a 4×4 pose as its target, and a speed above 0.")
         if move.clearance is not None and move.held is None:
@@ -95,7 +95,7 @@ class ArmControl:
 
     def _reserve(self, move: Move, target: Array) -> Iterator[Array]:
         """Plan the move, yielding hold actions for as long as a busy arm is in the way."""
-        for _ in range(round(MAX_YIELDING * self._simulation.fps / YIELD_ROWS)):
+        for _ in range(round(MAX_YIELD_SECONDS * self._simulation.fps / YIELD_ROWS)):
             try:
                 self._planned.extend(self._plan(move, target))
                 return
@@ -106,7 +106,7 @@ class ArmControl:
                     raise
                 failure = error
             yield from [self._simulation.actions[self.name]] * YIELD_ROWS
-        raise PlanningError("deadlock", f"after {MAX_YIELDING:g} s of waiting, {failure.detail}")
+        raise PlanningError("deadlock", f"after {MAX_YIELD_SECONDS:g} s of waiting, {failure.detail}")
 
     def _plan(self, move: Move, target: Array) -> Array:
         """Return joint targets that avoid the other arms' final poses, delayed to miss those
@@ -115,11 +115,11 @@ class ArmControl:
         planner, start, simulation = self.planner, self.joints, self._simulation
         collisions, free = planner.collisions, move.path == "free"
         loads = {name: arm.holding for name, arm in self._arms.items() if arm.holding}
-        collisions.arrange(simulation.row, move.gripper, loads, move.ignore, FREE_MARGIN if free else 0.0)
+        collisions.set_state(simulation.row, move.gripper, loads, move.ignore, FREE_MARGIN if free else 0.0)
         moving = {name: np.array(arm._planned) for name, arm in self._arms.items() if arm._planned}
         for name, rows in moving.items():
             collisions.pose_arm(name, rows[-1])
-        collisions.forgive(start)
+        collisions.allow_current_contacts(start)
         if free:
             goal = planner.reach(target, start if move.joints is None else move.joints, thorough=True)
             curve = planner.free(start, goal, np.asarray(move.bow))
@@ -144,7 +144,7 @@ class ArmControl:
 
     def _settle(self, target: Array, tolerance: float) -> Iterator[Array]:
         last = np.inf
-        for _ in range(round(MAX_SETTLING * self._simulation.fps)):
+        for _ in range(round(MAX_SETTLE_SECONDS * self._simulation.fps)):
             distance = float(np.linalg.norm(self.live.tool[:3, 3] - target[:3, 3]))
             if distance < tolerance or (distance < MAX_DROOP and last - distance < 5e-5):
                 return
@@ -168,7 +168,7 @@ class ArmControl:
         for progress in minimum_jerk(grip.seconds, simulation.fps):
             last = self.live.opening
             yield np.append(action[:-1], action[-1] + progress * (grip.opening - action[-1]))
-        for _ in range(round(MAX_SETTLING * simulation.fps)):
+        for _ in range(round(MAX_SETTLE_SECONDS * simulation.fps)):
             if abs(self.live.opening - last) < 1e-4:
                 break
             last = self.live.opening

@@ -14,9 +14,9 @@ from simstrata.episodes.recording import END
 from simstrata.geometry.poses import Array
 from simstrata.motion import Segment
 from simstrata.motion.following import Point, WaypointFollower
-from simstrata.motion.traffic.dispatch import Dispatcher
+from simstrata.motion.traffic.dispatcher import Dispatcher
 from simstrata.motion.traffic.roadmap import MARGIN, Roadmap
-from simstrata.motion.traffic.search import Pace
+from simstrata.motion.traffic.sipp import MotionLimits
 from simstrata.rollout import Command, DriverGaveUp, Simulation
 from simstrata.scene.occupancy import UNKNOWN
 from simstrata.world.mobile import Mobile
@@ -25,19 +25,19 @@ GOAL, REACHED, ABANDONED, DEAD = "goal", "reached", "abandoned", "dead"
 """Prefixes of event and channel names, which are `<prefix>_<robot>`."""
 DWELL, RETRY = 1.0, 1.0
 """Seconds for which a robot waits at a goal, and seconds before it asks again for a blocked route."""
-PATIENCE = 30.0
+GOAL_TIMEOUT = 30.0
 """A random goal that has no route for this many seconds is abandoned for another."""
-STUCK = 20.0
+STUCK_SECONDS = 20.0
 """A robot that is free to drive but reaches no waypoint in this many seconds counts as dead."""
-STANDSTILL = 90.0
+DEADLOCK_SECONDS = 90.0
 """It is a deadlock if an assigned goal has no route, or no robot makes progress, for this many seconds."""
-FALLING, TOPPLING = 2.0, 20.0
+FALL_SECONDS, FALL_DEGREES = 2.0, 20.0
 """Seconds until a dead robot lies still, and the tilt in degrees beyond which a live one is falling."""
 _SITE, _FLOOR = -1, -2
 
 
 @dataclass(frozen=True)
-class Station:
+class ArmStation:
     """The work of one arm in a fleet."""
 
     jobs: Iterable[Iterable[Segment]]
@@ -47,7 +47,7 @@ class Station:
 
 
 @dataclass
-class _Traveller:
+class _MobileState:
     robot: Mobile
     dispatcher: Dispatcher
     follower: WaypointFollower
@@ -78,7 +78,7 @@ class FleetDriver:
         simulation: Simulation,
         seconds: float,
         rng: np.random.Generator,
-        stations: Mapping[str, Station],
+        stations: Mapping[str, ArmStation],
         goals: Mapping[str, Sequence[Point]],
         groups: Mapping[str, int],
     ) -> None:
@@ -109,7 +109,7 @@ class FleetDriver:
             for entity in (name, *(stations[name].things if name in stations else ())):
                 self._owners[world.scene.link_entities() == world.scene.entity(entity).id] = index
         self._forgiven: set[frozenset[str]] = set()
-        self._falling: list[tuple[float, _Traveller]] = []
+        self._falling: list[tuple[float, _MobileState]] = []
         self._flowed = 0.0
 
     def act(self) -> Command | None:
@@ -130,16 +130,16 @@ class FleetDriver:
         self._channels, self._events = {}, {}
         return command
 
-    def _join(self, robot: Mobile, dispatcher: Dispatcher, goals: Sequence[Point] | None) -> _Traveller:
+    def _join(self, robot: Mobile, dispatcher: Dispatcher, goals: Sequence[Point] | None) -> _MobileState:
         file, place = robot.model.file, robot.place(self._simulation.row.poses)[:2]
-        pace = Pace(file.cruising_speed, file.max_turn_rate, file.max_acceleration)
+        pace = MotionLimits(file.cruising_speed, file.max_turn_rate, file.max_acceleration)
         dispatcher.add(robot.name, MARGIN * file.radius, pace, place)
         nodes = [
             node for node, _ in groupby(int(dispatcher.roadmap.gaps(goal).argmin()) for goal in goals or ())
         ]
         errands = (node for node, _ in groupby(cycle(nodes))) if nodes[1:] else iter(nodes) if nodes else None
         self._channels[f"{GOAL}_{robot.name}"] = place
-        return _Traveller(robot, dispatcher, WaypointFollower(file), errands)
+        return _MobileState(robot, dispatcher, WaypointFollower(file), errands)
 
     def _watch(self, now: float, places: Mapping[str, tuple[float, float, float]]) -> dict[str, Array]:
         """Detect deaths, collisions and deadlock. Return stop actions for the robots that just died."""
@@ -147,27 +147,27 @@ class FleetDriver:
         cells = self._map.at(np.reshape([place[:2] for place in places.values()], (-1, 2))).tolist()
         for (name, traveller), cell in zip(list(self._travellers.items()), cells, strict=True):
             fall = traveller.robot.fall(poses)
-            if fall or cell == UNKNOWN or now - traveller.moved > STUCK:
+            if fall or cell == UNKNOWN or now - traveller.moved > STUCK_SECONDS:
                 self._note_death(name, "fell" if fall else "left the map" if cell == UNKNOWN else "stuck")
                 stopped[name] = np.zeros(2)
-                self._falling += [(now, self._travellers.pop(name)), (now + FALLING, traveller)]
+                self._falling += [(now, self._travellers.pop(name)), (now + FALL_SECONDS, traveller)]
         for _, traveller in (entry for entry in self._falling if entry[0] <= now):
-            self._bury(traveller, now)
+            self._mark_as_obstacle(traveller, now)
         self._falling = [entry for entry in self._falling if entry[0] > now]
         self._check_touches(now)
         if not self._travellers and not self._arms:
             raise DriverGaveUp("all dead", "no robot is left")
-        if now - self._flowed > STANDSTILL and any(t.due < math.inf for t in self._travellers.values()):
-            raise DriverGaveUp("deadlock", f"no robot has found a way to a goal for {STANDSTILL:g} s")
+        if now - self._flowed > DEADLOCK_SECONDS and any(t.due < math.inf for t in self._travellers.values()):
+            raise DriverGaveUp("deadlock", f"no robot has found a way to a goal for {DEADLOCK_SECONDS:g} s")
         return stopped
 
     def _note_death(self, name: str, cause: str) -> None:
         self._events[f"{DEAD}_{name}"], self._channels[f"{DEAD}_{name}"] = cause, True
 
-    def _bury(self, dead: _Traveller, now: float) -> None:
+    def _mark_as_obstacle(self, dead: _MobileState, now: float) -> None:
         name, dispatcher = dead.robot.name, dead.dispatcher
         links = self._simulation.row.poses[self._owners[1:] == self._names.index(name), :2]
-        dispatcher.wreck(name, links, dead.robot.model.file.radius)
+        dispatcher.add_dead_robot(name, links, dead.robot.model.file.radius)
         for other, traveller in self._travellers.items():
             if traveller.dispatcher is dispatcher:
                 traveller.arrival, traveller.since, traveller.due = None, now, now
@@ -189,7 +189,7 @@ class FleetDriver:
 
     def _is_toppling(self, name: str) -> bool:
         traveller = self._travellers.get(name)
-        return traveller is not None and traveller.robot.lean(self._simulation.row.poses) > TOPPLING
+        return traveller is not None and traveller.robot.lean(self._simulation.row.poses) > FALL_DEGREES
 
     def _dispatch(self, now: float, headings: Mapping[str, float]) -> None:
         """Assign goals and routes to the robots that need them, longest waiting first."""
@@ -197,17 +197,17 @@ class FleetDriver:
         for traveller in sorted(asking, key=lambda t: now if t.goal is None else t.since):
             name, dispatcher = traveller.robot.name, traveller.dispatcher
             if traveller.goal is not None and now - traveller.since > (
-                STANDSTILL if traveller.errands else PATIENCE
+                DEADLOCK_SECONDS if traveller.errands else GOAL_TIMEOUT
             ):
                 if traveller.errands and not dispatcher.has_wrecks:
                     raise DriverGaveUp(
-                        "deadlock", f"no way has opened to the goal of {name} in {STANDSTILL:g} s"
+                        "deadlock", f"no way has opened to the goal of {name} in {DEADLOCK_SECONDS:g} s"
                     )
                 self._announce(ABANDONED, traveller)
                 traveller.goal = None
             if traveller.goal is None:
                 errands, traveller.since = traveller.errands, now
-                traveller.goal = next(errands, None) if errands else dispatcher.draw_goal(name, self._rng)
+                traveller.goal = next(errands, None) if errands else dispatcher.sample_goal(name, self._rng)
                 if errands and traveller.goal is None:
                     traveller.due = math.inf
                     continue
@@ -216,7 +216,7 @@ class FleetDriver:
                 traveller.arrival = len(dispatcher.timetable.plans[name].steps) - 1
             traveller.due = now + RETRY
 
-    def _announce(self, what: str, traveller: _Traveller) -> None:
+    def _announce(self, what: str, traveller: _MobileState) -> None:
         if traveller.goal is not None:
             name, point = traveller.robot.name, traveller.dispatcher.roadmap.points[traveller.goal].round(6)
             self._events[f"{what}_{name}"] = json.dumps(point.tolist())
@@ -243,7 +243,7 @@ class FleetDriver:
         last = self._simulation.actions[name]
         return traveller.robot.limited(follower.steer(x, y, yaw, last[0], points), last, self._simulation.fps)
 
-    def _work(self, name: str, station: Station) -> Iterator[Segment]:
+    def _work(self, name: str, station: ArmStation) -> Iterator[Segment]:
         for number, job in enumerate(station.jobs):
             yield from job
             self._events[f"{REACHED}_{name}"] = str(number)

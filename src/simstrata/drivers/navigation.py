@@ -7,13 +7,13 @@ from typing import TypeAlias
 import numpy as np
 
 from simstrata.episodes.recording import END
-from simstrata.errors import InputError
 from simstrata.rollout import Command, DriverGaveUp, Simulation
+from simstrata.utils.errors import InputError
 
 Steering: TypeAlias = Generator[tuple[float, float], None, str | None]
 """A generator that yields (speed in m/s, turn rate in rad/s) for each row, and returns why it ended."""
 
-REST = 0.4
+REST_SECONDS = 0.4
 """Seconds for which a robot is told to stand still at the end. The goal must hold during them."""
 
 
@@ -34,7 +34,7 @@ class NavigationDriver:
         if self._mishap:
             raise self._mishap
         self._mishap, name, wanted, events = (
-            mishap(self._simulation, self._robot.name),
+            collision_or_fall(self._simulation, self._robot.name),
             self._robot.name,
             (0.0, 0.0),
             {},
@@ -46,7 +46,7 @@ class NavigationDriver:
                 wanted = self._speeds(next(self._steering))
             except StopIteration as stop:
                 self._rest, events[END] = (
-                    math.ceil(REST * self._simulation.fps),
+                    math.ceil(REST_SECONDS * self._simulation.fps),
                     str(stop.value or "finished"),
                 )
         elif not self._simulation.actions[name].any():
@@ -62,7 +62,7 @@ class NavigationDriver:
         return given
 
 
-def mishap(simulation: Simulation, name: str) -> DriverGaveUp | None:
+def collision_or_fall(simulation: Simulation, name: str) -> DriverGaveUp | None:
     """Return a failure if a mobile robot fell, or touched anything but the floor since the last row."""
     world, row = simulation.world, simulation.row
     entities, links, own = world.scene.link_entities(), world.scene.links, world.scene.entity(name).id

@@ -11,11 +11,11 @@ from simstrata.drivers.arm_control import ArmControl
 from simstrata.drivers.skills import Skills
 from simstrata.drivers.stillness import until_still
 from simstrata.episodes.recording import Recording
-from simstrata.errors import InputError
 from simstrata.geometry.poses import Array
 from simstrata.motion import Carry, Grip, Home, Move, Pick, Place, Segment, Together, Wait
 from simstrata.motion.planner import PlanningError
 from simstrata.rollout import Command, DriverGaveUp, Simulation
+from simstrata.utils.errors import InputError
 
 STILL_ROWS = 4
 
@@ -102,7 +102,7 @@ class ScriptedDriver:
             rows = self._wait(segment)
         else:
             control = self._control(segment.arm or default_arm)
-            arm, rows = control.name, ({control.name: action} for action in control.carry_out(segment))
+            arm, rows = control.name, ({control.name: action} for action in control.execute(segment))
         try:
             for i, actions in enumerate(rows):
                 name = f"subtask_{arm}" if arm and len(self._simulation.actions) > 1 else "subtask"

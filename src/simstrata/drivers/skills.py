@@ -6,16 +6,16 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from simstrata.drivers.arm_control import MAX_DROOP, ArmControl
-from simstrata.errors import InputError
 from simstrata.geometry.poses import from_matrix
 from simstrata.motion import Carry, Grip, Move, Pick, Place, Segment, Wait
-from simstrata.motion.picking import choose_grasp, clearance_for
-from simstrata.motion.placing import choose_placement
+from simstrata.motion.grasp_selection import choose_grasp, clearance_for
+from simstrata.motion.placement import choose_placement
 from simstrata.motion.variation import Variation
+from simstrata.utils.errors import InputError
 
 RELEASE_GAP = 0.02
 """How many metres wider than the object the fingers open to release it, up to the grasp's own opening."""
-LOOSE = 0.008
+LOOSE_TOLERANCE = 0.008
 """The position tolerance, in metres, of a move in free space that another move follows."""
 
 
@@ -55,7 +55,7 @@ class Skills:
             above,
             path="free",
             gripper=opening,
-            tolerance=LOOSE / 2,
+            tolerance=LOOSE_TOLERANCE / 2,
             bow=variation.bow(live.tool[:2, 3], above[:2, 3]),
             joints=choice.above,
         )
@@ -73,8 +73,8 @@ class Skills:
 
     def _carry(self, carry: Carry, control: ArmControl) -> Iterator[Segment]:
         live, planner = control.live, control.planner
-        planner.collisions.arrange(live.row, None, {control.name: carry.name})
-        planner.collisions.forgive(control.joints)
+        planner.collisions.set_state(live.row, None, {control.name: carry.name})
+        planner.collisions.allow_current_contacts(control.joints)
         for move in planner.route(control.joints, carry.routes(live.pose(carry.name), live.tool)):
             yield replace(move, held=carry.name)
 
@@ -100,14 +100,18 @@ class Skills:
             path="free",
             speed=0.25,
             held=name,
-            tolerance=LOOSE / 2,
+            tolerance=LOOSE_TOLERANCE / 2,
             bow=variation.bow(live.tool[:2, 3], above[:2, 3]),
             joints=placement.above,
         )
         down = control.live.carrying(name, placement.world_from_object)
         yield Move(f"set the {thing} {where}", down, speed=0.11, held=name, tolerance=0.0007)
         yield Grip(f"let go of the {thing}", opening, seconds=0.6)
-        away = live.way_out(name, live.tool, variation.stand_off)
+        away = live.retreat_distance(name, live.tool, variation.stand_off)
         yield Move(
-            "back away", lambda live: live.backed_off(away), speed=0.16, ignore=[name], tolerance=LOOSE
+            "back away",
+            lambda live: live.backed_off(away),
+            speed=0.16,
+            ignore=[name],
+            tolerance=LOOSE_TOLERANCE,
         )

@@ -8,7 +8,7 @@ from simstrata.motion.planner import PlanningError
 from simstrata.rollout import Simulation
 
 STILL_SPEED, STILL_SPIN = 0.003, 0.08
-MAX_STILLING = 6.0
+MAX_WAIT_SECONDS = 6.0
 """The longest wait for objects to come to rest, in seconds."""
 
 
@@ -20,7 +20,7 @@ def until_still(
     Raises `PlanningError` if they do not come to rest.
     """
     links, calm = [simulation.world.scene.link(name).id - 1 for name in things], 0
-    for row in range(least + round(MAX_STILLING * simulation.fps)):
+    for row in range(least + round(MAX_WAIT_SECONDS * simulation.fps)):
         speeds = np.linalg.norm(simulation.row.velocities[links].reshape(-1, 2, 3), axis=2)
         calm = calm + 1 if (speeds < (STILL_SPEED, STILL_SPIN)).all() else 0
         if row >= least and calm >= calm_rows:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import ClassVar, Protocol
 
-from simstrata.episodes.recording import Row, Steps
+from simstrata.episodes.recording import Row, StepContacts
 from simstrata.geometry.poses import Array
 from simstrata.world import CompiledWorld
-from simstrata.world.mechanisms import Weld
+from simstrata.world.compiled import Weld
 
 
 class Engine(Protocol):
@@ -56,7 +56,7 @@ class Engine(Protocol):
         """
         ...
 
-    def take_steps(self) -> Steps:
+    def take_steps(self) -> StepContacts:
         """Return the contacts of every physics step since the last call, or since `restore`."""
         raise NotImplementedError
 

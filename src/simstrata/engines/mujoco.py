@@ -10,11 +10,11 @@ import numpy as np
 
 from simstrata.engines.base import Engine
 from simstrata.engines.mujoco_contacts import ContactLog
-from simstrata.engines.rows import RowMaker
-from simstrata.episodes.recording import CONTACT, Row, Steps
+from simstrata.engines.rows import RowBuilder
+from simstrata.episodes.recording import CONTACT, Row, StepContacts
 from simstrata.geometry.poses import Array
 from simstrata.world import CompiledWorld
-from simstrata.world.mechanisms import Weld
+from simstrata.world.compiled import Weld
 
 _STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 
@@ -38,7 +38,7 @@ class MujocoEngine(Engine):
         model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_AUTORESET
         self._data = mujoco.MjData(model)
         self._data.qpos[:], self._data.ctrl[:] = world.start, controls
-        self._rows = RowMaker(world)
+        self._rows = RowBuilder(world)
         self._log = ContactLog(model, self._data, world.geom_links, self._rows)
         self._warnings = self._data.warning.number
         self._fault: str | None = None
@@ -57,7 +57,7 @@ class MujocoEngine(Engine):
         self._data.ctrl[:] = controls
         self._run(self._advance)
 
-    def take_steps(self) -> Steps:
+    def take_steps(self) -> StepContacts:
         if self._fault is not None:
             self._log.clear()
         return self._log.take()

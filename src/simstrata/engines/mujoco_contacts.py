@@ -3,8 +3,8 @@
 import mujoco
 import numpy as np
 
-from simstrata.engines.rows import RowMaker
-from simstrata.episodes.recording import Steps
+from simstrata.engines.rows import RowBuilder
+from simstrata.episodes.recording import StepContacts
 from simstrata.geometry.poses import Array
 
 _AXES = np.arange(3)[:, None]
@@ -16,7 +16,9 @@ class ContactLog:
     A call to NumPy costs a tenth of a step of physics, so `add` makes none.
     """
 
-    def __init__(self, model: mujoco.MjModel, data: mujoco.MjData, geom_links: Array, rows: RowMaker) -> None:
+    def __init__(
+        self, model: mujoco.MjModel, data: mujoco.MjData, geom_links: Array, rows: RowBuilder
+    ) -> None:
         self._model = model
         self._data = data
         self._geom_links = geom_links
@@ -44,12 +46,12 @@ class ContactLog:
     def clear(self) -> None:
         self._steps = []
 
-    def take(self) -> Steps:
+    def take(self) -> StepContacts:
         """Return the contacts of the steps since the last call, and clear the log."""
         steps = self._steps
         self.clear()
         if not steps:
-            return Steps.joined([])
+            return StepContacts.joined([])
         geoms, frames, dims, addresses, forces = zip(*steps, strict=True)
         address = np.frombuffer(b"".join(addresses), np.int32)
         active = (address >= 0).nonzero()[0]

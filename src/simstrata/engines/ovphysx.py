@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from simstrata.engines.ovphysx_runtime import Attachment
-from simstrata.engines.physx import TOUCHING, Coordinates, PhysxEngine, Touches
+from simstrata.engines.ovphysx_runtime import AttachedStage
+from simstrata.engines.physx import CONTACT_TOLERANCE, ContactPoints, JointSpaceState, PhysxEngine
 from simstrata.geometry.poses import Array
-from simstrata.usd.outline import Outline
-from simstrata.usd.physics import PhysicsLayer
-from simstrata.world.mechanisms import Weld
+from simstrata.world.compiled import Weld
+from simstrata.world.usd.hierarchy import PrimHierarchy
+from simstrata.world.usd.physics import PhysicsLayer
 
 _W_LAST, _W_FIRST = [0, 1, 2, 4, 5, 6, 3], [0, 1, 2, 6, 3, 4, 5]
 
@@ -18,11 +18,11 @@ class OvphysxEngine(PhysxEngine):
     """An engine that writes the world as a USD stage and simulates it with ovphysx."""
 
     packages = ("ovphysx",)
-    _stage: Attachment | None = None
+    _stage: AttachedStage | None = None
 
     def _build(self) -> None:
         scene, rigid = self._world.scene, self._rigid
-        outline = Outline(scene, self._world.link_poses(self._data))
+        outline = PrimHierarchy(scene, self._world.link_poses(self._data))
         layer = PhysicsLayer(outline, rigid, self._coordinates().positions.tolist(), self._dt)
         for number, weld in enumerate(self._welds):
             layer.add_weld(
@@ -30,7 +30,7 @@ class OvphysxEngine(PhysxEngine):
             )
         if self._stage:
             self._stage.close()
-        self._stage = stage = Attachment(layer.stage.GetRootLayer().ExportToString())
+        self._stage = stage = AttachedStage(layer.stage.GetRootLayer().ExportToString())
         places = {layer.joints[axis.joint]: index for index, axis in enumerate(rigid.axes)}
         self._roots: list[tuple[Any, Any]] = []
         self._joints: list[tuple[Array, list[Any]]] = []
@@ -57,7 +57,7 @@ class OvphysxEngine(PhysxEngine):
         self._links, self._sensors = np.array([*actors.values()], dtype=np.intp), len(moving)
         stage.watch_contacts(list(actors), len(moving))
 
-    def _write(self, coordinates: Coordinates) -> None:
+    def _write(self, coordinates: JointSpaceState) -> None:
         for (pose, velocity), root in zip(self._roots, coordinates.roots, strict=True):
             pose.write(root[_W_LAST])
             velocity.write(root[7:])
@@ -65,13 +65,13 @@ class OvphysxEngine(PhysxEngine):
             positions.write(coordinates.positions[places])
             speeds.write(coordinates.speeds[places])
 
-    def _read(self) -> Coordinates:
+    def _read(self) -> JointSpaceState:
         roots, joints = np.empty((len(self._roots), 13)), np.empty((2, len(self._by_speed)))
         for (pose, velocity), root in zip(self._roots, roots, strict=True):
             root[:7], root[7:] = pose.read()[_W_FIRST], velocity.read()
         for places, (positions, speeds, *_) in self._joints:
             joints[0, places], joints[1, places] = positions.read(), speeds.read()
-        return Coordinates(roots, *joints)
+        return JointSpaceState(roots, *joints)
 
     def _run(self, targets: Array, steps: int) -> None:
         assert self._stage
@@ -84,12 +84,12 @@ class OvphysxEngine(PhysxEngine):
         self._build()
         self._write(self._coordinates())
 
-    def _touches(self) -> Touches:
+    def _touches(self) -> ContactPoints:
         """Return the logged contacts, with each actor pair's friction split among its points by pressure."""
         assert self._stage
         steps, actors, positions, normals, signed, gaps, friction = self._stage.take_contacts()
         second, first = actors.T  # Two sensors both report a point that is between them.
-        kept = (first > second) & ((signed != 0) | (gaps < TOUCHING))
+        kept = (first > second) & ((signed != 0) | (gaps < CONTACT_TOLERANCE))
         steps, first, second, positions, normals, signed, friction = (
             v[kept] for v in (steps, first, second, positions, normals, signed, friction)
         )
@@ -97,4 +97,4 @@ class OvphysxEngine(PhysxEngine):
         pairs = np.unique((steps * len(self._links) + first) * self._sensors + second, return_inverse=True)[1]
         shares = pressures / np.maximum(np.bincount(pairs, pressures)[pairs], 1e-30)
         forces = normals * pressures[:, None] + friction * shares[:, None]
-        return Touches(steps, self._links[np.column_stack([first, second])], positions, normals, forces)
+        return ContactPoints(steps, self._links[np.column_stack([first, second])], positions, normals, forces)

@@ -67,7 +67,7 @@ class Tensor:
         self._binding.write(self._values)
 
 
-class Attachment:
+class AttachedStage:
     """An ovphysx instance with a USD stage attached, given as USDA text."""
 
     def __init__(self, usda: str) -> None:

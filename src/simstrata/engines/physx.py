@@ -14,19 +14,19 @@ import mujoco
 import numpy as np
 
 from simstrata.engines.base import Engine
-from simstrata.engines.rows import RowMaker, cross
-from simstrata.episodes.recording import CONTACT, Row, Steps
+from simstrata.engines.rows import RowBuilder, cross
+from simstrata.episodes.recording import CONTACT, Row, StepContacts
 from simstrata.geometry.poses import Array, to_matrix
 from simstrata.world import CompiledWorld
-from simstrata.world.mechanisms import Weld
-from simstrata.world.rigid import inexpressible, rigid_world
+from simstrata.world.compiled import Weld
+from simstrata.world.rigid import rigid_world, unsupported_features
 from simstrata.world.rigid.bodies import Axis
 
-TOUCHING = 1e-5
+CONTACT_TOLERANCE = 1e-5
 """The separation in metres under which a point with no force is a contact. PhysX also lists near ones."""
 
 
-class Coordinates(NamedTuple):
+class JointSpaceState(NamedTuple):
     """The joint-space state that is exchanged with PhysX."""
 
     roots: Array
@@ -36,7 +36,7 @@ class Coordinates(NamedTuple):
     """Joint velocities, like `positions` in the order of `RigidWorld.axes`."""
 
 
-class Touches(NamedTuple):
+class ContactPoints(NamedTuple):
     """The contact points of several physics steps, in step order."""
 
     steps: Array
@@ -56,7 +56,7 @@ class PhysxEngine(Engine):
     restores_exactly = False  # PhysX caches contact points between steps, and does not expose them.
     logs_steps = True
     _fault: str | None
-    _steps: list[Steps]
+    _steps: list[StepContacts]
     _unread: int
     """How many steps have run since `_touches` was called."""
     _welds: list[Weld]
@@ -67,7 +67,7 @@ class PhysxEngine(Engine):
         model, self._world, self._rigid = world.model, world, rigid_world(world)
         self._substeps = math.ceil(1 / (fps * model.opt.timestep) - 1e-9)
         self._dt = 1 / (fps * self._substeps)
-        self._data, self._rows = mujoco.MjData(model), RowMaker(world)
+        self._data, self._rows = mujoco.MjData(model), RowBuilder(world)
         axes = self._rigid.axes
         joints = np.array([axis.joint for axis in axes], dtype=np.intp)
         self._qpos, self._qvel = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
@@ -87,7 +87,7 @@ class PhysxEngine(Engine):
 
     @classmethod
     def lacks(cls, world: CompiledWorld) -> list[str]:
-        return inexpressible(world)
+        return unsupported_features(world)
 
     def observe(self, motion_only: bool = False) -> Row:
         data, contacts = self._data, np.zeros(0, CONTACT) if motion_only else self._present_contacts()
@@ -112,9 +112,9 @@ class PhysxEngine(Engine):
             mujoco.mj_differentiatePos(self._world.model, data.qvel, self._dt, before, data.qpos)
             self._rows.follow_joints(data)
 
-    def take_steps(self) -> Steps:
+    def take_steps(self) -> StepContacts:
         self._present_contacts()
-        steps = Steps.joined(self._steps)
+        steps = StepContacts.joined(self._steps)
         self._steps = []
         return steps
 
@@ -145,17 +145,17 @@ class PhysxEngine(Engine):
         """Create a new PhysX scene."""
 
     @abstractmethod
-    def _write(self, coordinates: Coordinates) -> None: ...
+    def _write(self, coordinates: JointSpaceState) -> None: ...
 
     @abstractmethod
-    def _read(self) -> Coordinates: ...
+    def _read(self) -> JointSpaceState: ...
 
     @abstractmethod
     def _run(self, targets: Array, steps: int) -> None:
         """Run `steps` physics steps with a position or speed target for each axis, logging contacts."""
 
     @abstractmethod
-    def _touches(self) -> Touches:
+    def _touches(self) -> ContactPoints:
         """Return the contact points that `_run` has logged since the last call."""
 
     @abstractmethod
@@ -165,7 +165,7 @@ class PhysxEngine(Engine):
         targets: Array = self._per_control @ self._data.ctrl.clip(*self._range)
         return targets
 
-    def _coordinates(self) -> Coordinates:
+    def _coordinates(self) -> JointSpaceState:
         data = self._data
         poses, velocities = data.qpos[self._root_qpos], data.qvel[self._root_qvel]
         rotations = to_matrix(poses)[:, :3, :3]
@@ -173,9 +173,9 @@ class PhysxEngine(Engine):
         positions = data.qpos[self._qpos]
         positions[self._endless] = _within_a_turn(positions[self._endless])
         roots = np.hstack([poses, velocities[:, :3] + cross(spins, arms), spins])
-        return Coordinates(roots, positions, data.qvel[self._qvel])
+        return JointSpaceState(roots, positions, data.qvel[self._qvel])
 
-    def _take(self, found: Coordinates, steps: int) -> None:
+    def _take(self, found: JointSpaceState, steps: int) -> None:
         data, (roots, positions, speeds), endless = self._data, found, self._endless
         if not math.isfinite(roots.sum() + positions.sum() + speeds.sum()):
             self._fault = "PhysX gave positions or speeds that are not finite."
@@ -221,7 +221,7 @@ def _greatest_target(axis: Axis) -> float:
 
 
 def _is_in_place(wanted: Weld, held: Weld) -> bool:
-    return math.dist(wanted.first_from_second, held.first_from_second) < TOUCHING
+    return math.dist(wanted.first_from_second, held.first_from_second) < CONTACT_TOLERANCE
 
 
 def _within_a_turn(angles: Array) -> Array:

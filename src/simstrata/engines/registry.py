@@ -5,9 +5,9 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
 from simstrata.engines.base import Engine
-from simstrata.engines.stepwise import StepwiseEngine
-from simstrata.errors import InputError, Notice, unknown
+from simstrata.engines.step_logger import StepwiseEngine
 from simstrata.geometry.poses import Array
+from simstrata.utils.errors import InputError, Notice, unknown_name_error
 from simstrata.world import CompiledWorld
 
 GROUP = "simstrata.engines"
@@ -54,7 +54,7 @@ def find_engine(name: str) -> type[Engine]:
                 ) from error
             raise InputError(f"The backend {name} is installed, but does not load: {error}") from error
         return engine
-    raise unknown("backend", name, engine_names())
+    raise unknown_name_error("backend", name, engine_names())
 
 
 def check_engine(name: str, world: CompiledWorld) -> None:

@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from simstrata.episodes.recording import CONTACT, STEP_CONTACT, Row, Steps
+from simstrata.episodes.recording import CONTACT, STEP_CONTACT, Row, StepContacts
 from simstrata.geometry.poses import Array
 from simstrata.world import CompiledWorld
 
@@ -19,7 +19,7 @@ def cross(a: Array, b: Array) -> Array:
     return np.subtract(products[:, :3], products[:, 3:])
 
 
-class RowMaker:
+class RowBuilder:
     """Builds rows and contact records for one compiled world."""
 
     def __init__(self, world: CompiledWorld) -> None:
@@ -56,14 +56,14 @@ class RowMaker:
         contacts["position"], contacts["normal"], contacts["force"] = positions, sign * normals, sign * forces
         return contacts
 
-    def steps(self, count: int, steps: Array, links: Array, normals: Array, forces: Array) -> Steps:
+    def steps(self, count: int, steps: Array, links: Array, normals: Array, forces: Array) -> StepContacts:
         """Merge the contact points of `count` steps into patches.
 
         Each point has its step, its two `links`, and a normal and a force as for `contacts`. Neighbours in
         the list merge if they differ in nothing but their force.
         """
         if not len(steps):
-            return Steps(count, np.zeros(0, STEP_CONTACT))
+            return StepContacts(count, np.zeros(0, STEP_CONTACT))
         keys = np.empty((6, len(steps)))
         keys[0] = steps
         keys[1:3] = links.T
@@ -80,4 +80,4 @@ class RowMaker:
         patches["link_b"] = np.where(second_is_a, first, second)
         patches["normal"] = keys[3:].take(starts, 1).T * (sign / NORMAL_GRID)
         patches["force"] = np.add.reduceat(forces, starts) * sign
-        return Steps(count, patches)
+        return StepContacts(count, patches)

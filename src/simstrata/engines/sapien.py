@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from simstrata.engines.friction import recover_friction
-from simstrata.engines.physx import TOUCHING, Coordinates, PhysxEngine, Touches
-from simstrata.engines.sapien_scene import SapienScene, filter_bits, is_leashed
+from simstrata.engines.physx import CONTACT_TOLERANCE, ContactPoints, JointSpaceState, PhysxEngine
+from simstrata.engines.sapien_scene import SapienScene, filter_bits, needs_force_limit
 from simstrata.geometry.poses import Array, to_matrix
 from simstrata.world import CompiledWorld
-from simstrata.world.mechanisms import Weld
+from simstrata.world.compiled import Weld
 from simstrata.world.rigid import rigid_world
 
 CREEP = 0.02
@@ -57,12 +57,12 @@ class SapienEngine(PhysxEngine):
                 axis.drive.force / axis.drive.stiffness,
             )
             for i, axis in enumerate(axes)
-            if axis.drive and is_leashed(axis)
+            if axis.drive and needs_force_limit(axis)
         ]
         self._setters = [
             (i, joint.set_drive_target if axis.drive.stiffness else joint.set_drive_velocity_target)
             for i, (axis, joint) in enumerate(zip(axes, scene.joints, strict=True))
-            if axis.drive and not is_leashed(axis)
+            if axis.drive and not needs_force_limit(axis)
         ]
         # A joint's damping is added to its drive's, where it would pull towards a speed servo's target.
         self._shares = np.array(
@@ -86,11 +86,11 @@ class SapienEngine(PhysxEngine):
         trees = zip(firsts, self._rigid.trees, strict=False)
         self._parents = np.array([b.parent + first * (b.parent >= 0) for first, t in trees for b in t.bodies])
 
-    def _write(self, coordinates: Coordinates) -> None:
+    def _write(self, coordinates: JointSpaceState) -> None:
         self._scene.write(*coordinates)
 
-    def _read(self) -> Coordinates:
-        return Coordinates(self._scene.roots(), self._scene.positions(), self._scene.speeds())
+    def _read(self) -> JointSpaceState:
+        return JointSpaceState(self._scene.roots(), self._scene.positions(), self._scene.speeds())
 
     def _hold(self, welds: list[Weld]) -> None:
         link = self._world.scene.link
@@ -133,17 +133,17 @@ class SapienEngine(PhysxEngine):
         for contact in self._scene.system.get_contacts():
             for point in contact.points:
                 impulse = point.impulse
-                if any(impulse.tolist()) or point.separation < TOUCHING:
+                if any(impulse.tolist()) or point.separation < CONTACT_TOLERANCE:
                     first, second = contact.bodies
                     found.append((links[second], links[first], point.position, point.normal, impulse))
         return found
 
-    def _touches(self) -> Touches:
+    def _touches(self) -> ContactPoints:
         log = self._log
         self._log = []
         steps = np.arange(len(log)).repeat([len(step.points) for step in log])
         if not len(steps):
-            return Touches(steps, np.zeros((0, 2), np.intp), *np.zeros((3, 0, 3)))
+            return ContactPoints(steps, np.zeros((0, 2), np.intp), *np.zeros((3, 0, 3)))
         first, second, *vectors = zip(*chain.from_iterable(step.points for step in log), strict=True)
         pairs = np.column_stack([first, second])
         positions, normals, impulses = (np.concatenate(part, dtype=float).reshape(-1, 3) for part in vectors)
@@ -153,7 +153,7 @@ class SapienEngine(PhysxEngine):
         forces[pressed] += self._friction(
             log, *(values[pressed] for values in (steps, pairs, positions, normals, pressures))
         )
-        return Touches(steps, pairs, positions, normals, forces)
+        return ContactPoints(steps, pairs, positions, normals, forces)
 
     def _friction(
         self, log: list[_Step], steps: Array, pairs: Array, positions: Array, normals: Array, pressures: Array

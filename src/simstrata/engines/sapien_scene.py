@@ -21,7 +21,7 @@ VELOCITY_ITERATIONS = 4
 """With fewer, the forces under a stack fall short of its weight."""
 
 
-def is_leashed(axis: Axis) -> bool:
+def needs_force_limit(axis: Axis) -> bool:
     """Return whether the engine must enforce a drive's force limit itself, as for damped fingers."""
     drive = axis.drive
     if drive is None or not drive.stiffness:
@@ -35,14 +35,14 @@ def filter_bits(rigid: RigidWorld) -> dict[int, tuple[int, int]]:
     In SAPIEN, links of one family that share a bit do not collide.
     """
     partners: dict[int, set[int]] = {}
-    for a, b in rigid.passing:
+    for a, b in rigid.filtered_pairs:
         partners.setdefault(a, set()).add(b)
         partners.setdefault(b, set()).add(a)
     families = {link: {link} for link in partners}
-    for a, b in rigid.passing:
+    for a, b in rigid.filtered_pairs:
         families |= dict.fromkeys(families[a] | families[b], families[a] | families[b])
     bits, used = dict.fromkeys(partners, 0), dict[int, int]()
-    for a, b in (pair for pair in rigid.passing if not bits[pair[0]] & bits[pair[1]]):
+    for a, b in (pair for pair in rigid.filtered_pairs if not bits[pair[0]] & bits[pair[1]]):
         clique, family = {a, b}, min(families[a])
         for other in sorted(partners[a] & partners[b]):
             clique |= {other} if clique <= partners[other] else set()
@@ -176,7 +176,10 @@ class SapienScene:
         for part, body in zip(parts, tree.bodies, strict=True):
             part.mass, part.cmass_local_pose, part.inertia = body.mass, _pose(body.centre), body.inertia
             part.linear_damping, part.angular_damping, part.disable_gravity = 0.0, 0.0, body.weightless
-            part.max_depenetration_velocity, part.max_angular_velocity = solver.DEPENETRATION, solver.MAX_SPIN
+            part.max_depenetration_velocity, part.max_angular_velocity = (
+                solver.DEPENETRATION,
+                solver.MAX_ANGULAR_VELOCITY,
+            )
             if body.parent >= 0:
                 _fit_joint(part.joint, body)
         if tree.free_joint is None:
@@ -219,8 +222,8 @@ class SapienScene:
         elif collider.kind == "plane":
             shape = physx.PhysxCollisionShapePlane(material)
         else:
-            corners = collider.corners * solver.MAGNIFIED
-            shape = physx.PhysxCollisionShapeConvexMesh(corners, [1 / solver.MAGNIFIED] * 3, material)
+            corners = collider.corners * solver.HULL_SCALE
+            shape = physx.PhysxCollisionShapeConvexMesh(corners, [1 / solver.HULL_SCALE] * 3, material)
         shape.local_pose = pose * sapien.Pose(q=_Z_FROM_X) if collider.kind in ("capsule", "plane") else pose
         shape.min_patch_radius = collider.patch
         masks = [mask & 0xFFFFFFFF for mask in collider.masks]
@@ -238,7 +241,7 @@ def _fit_joint(joint: Any, body: Body) -> None:
     joint.limit = np.array([axis.limits or (-np.inf, np.inf)])
     joint.friction, joint.armature = 0.0, [axis.armature]
     if drive := axis.drive:
-        force = ENDLESS if is_leashed(axis) else min(drive.force, ENDLESS)
+        force = ENDLESS if needs_force_limit(axis) else min(drive.force, ENDLESS)
         joint.set_drive_properties(drive.stiffness, drive.damping + axis.damping, force)
     else:
         joint.set_drive_properties(0.0, axis.damping)

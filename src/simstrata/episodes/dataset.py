@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import overload
 
 from simstrata.episodes import layout
-from simstrata.episodes.files import read_json, reading
 from simstrata.episodes.reader import Episode, open_episode
-from simstrata.errors import DamagedDataError, InputError
+from simstrata.utils.errors import DamagedDataError, InputError
+from simstrata.utils.files import read_json, reading_from
 
 KEPT_OPEN = 8
 """The number of recently used episodes whose files a dataset keeps open."""
@@ -57,7 +57,7 @@ def missing_episodes(run: Path) -> str | None:
     numbers = layout.episodes_in(run)
     kept = 0
     is_part = False
-    with suppress(DamagedDataError), reading(run / layout.SUMMARY):  # `validate` reports such damage.
+    with suppress(DamagedDataError), reading_from(run / layout.SUMMARY):  # `validate` reports such damage.
         kept = int(read_json(run / layout.SUMMARY)["n_success"])
         is_part = read_json(run / layout.JOB).get("rendered_from") is not None
     if not is_part:  # `render --out` may have rendered only part of a run, with gaps.

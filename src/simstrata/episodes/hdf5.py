@@ -61,7 +61,7 @@ class _HeldFile(io.RawIOBase):
         self.pieces, self.held = [], 0
 
 
-class NewHdf5:
+class Hdf5Writer:
     """A new HDF5 file with buffered writes. Call `spill` as it grows, to keep memory use bounded."""
 
     def __init__(self, path: Path) -> None:

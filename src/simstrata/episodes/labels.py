@@ -10,8 +10,8 @@ import h5py
 import numpy as np
 from isal import isal_zlib
 
-from simstrata.episodes.hdf5 import NewHdf5
-from simstrata.episodes.meta import Shot
+from simstrata.episodes.hdf5 import Hdf5Writer
+from simstrata.episodes.meta import EpisodeCamera
 from simstrata.geometry.poses import Array
 from simstrata.render import Frame, Patch
 from simstrata.scene import Scene
@@ -31,7 +31,7 @@ class _LabelWriter:
     """Writes one label. It deflates tiles itself, several times faster than HDF5, and skips empty ones."""
 
     def __init__(
-        self, group: h5py.Group, shot: Shot, frames: int, example: Array, tile: tuple[int, int]
+        self, group: h5py.Group, shot: EpisodeCamera, frames: int, example: Array, tile: tuple[int, int]
     ) -> None:
         self._group, self._size = group, (shot.height, shot.width)
         self._tile = np.zeros(
@@ -48,24 +48,24 @@ class _LabelWriter:
         )
         self._index, self._windows = np.zeros(frames, dtype=np.int32), np.zeros((frames, 4), dtype=np.int32)
         self._last: Patch | None = None
-        self._frames = self._pictures = 0
+        self._frames = self._images = 0
 
     def add(self, patch: Patch) -> None:
         if patch is not self._last:
             self._write(patch)
-            self._last, self._pictures = patch, self._pictures + 1
-        self._index[self._frames] = self._pictures - 1
+            self._last, self._images = patch, self._images + 1
+        self._index[self._frames] = self._images - 1
         self._frames += 1
 
     def close(self) -> None:
-        self._data.resize(self._pictures, axis=0)
-        self._group["index"], self._group["window"] = self._index, self._windows[: self._pictures]
+        self._data.resize(self._images, axis=0)
+        self._group["index"], self._group["window"] = self._index, self._windows[: self._images]
 
     def _write(self, patch: Patch) -> None:
         tile, (height, width) = self._tile, self._tile.shape[:2]
         bottom = min(patch.y + patch.pixels.shape[0], self._size[0])
         right = min(patch.x + patch.pixels.shape[1], self._size[1])
-        self._windows[self._pictures] = patch.x, patch.y, right, bottom
+        self._windows[self._images] = patch.x, patch.y, right, bottom
         for y in range(patch.y - patch.y % height, bottom, height):
             for x in range(patch.x - patch.x % width, right, width):
                 top, left = max(y, patch.y), max(x, patch.x)
@@ -80,15 +80,15 @@ class _LabelWriter:
                 raw = (
                     tile.view(np.uint8).reshape(-1, tile.itemsize).T.tobytes() if self._shuffle else tile.data
                 )
-                offset = (self._pictures, y, x, *(0,) * (tile.ndim - 2))
+                offset = (self._images, y, x, *(0,) * (tile.ndim - 2))
                 self._data.id.write_direct_chunk(offset, isal_zlib.compress(raw, 1))
 
 
 class LabelsWriter:
     """Writes one camera's labels, frame by frame."""
 
-    def __init__(self, path: Path, scene: Scene, shot: Shot, rows: range) -> None:
-        self._new = NewHdf5(path)
+    def __init__(self, path: Path, scene: Scene, shot: EpisodeCamera, rows: range) -> None:
+        self._new = Hdf5Writer(path)
         self._file, self._shot, self._frames = self._new.root, shot, len(rows)
         self._file["rows"] = np.arange(rows.start, rows.stop, rows.step)
         self._file["link_entity"] = scene.link_entities()
@@ -133,12 +133,12 @@ class LabelsReader:
             group = self._file[name]
             self._groups[name] = group["data"], group["index"][:], group["window"][:]
         data, index, windows = self._groups[name]
-        picture = int(index[frame])
-        if name not in self._last or self._last[name][0] != picture:
-            left, top, right, bottom = windows[picture].tolist()
-            pixels = data[picture, top:bottom, left:right]
+        image = int(index[frame])
+        if name not in self._last or self._last[name][0] != image:
+            left, top, right, bottom = windows[image].tolist()
+            pixels = data[image, top:bottom, left:right]
             pixels.flags.writeable = False
-            self._last[name] = picture, Patch(left, top, pixels)
+            self._last[name] = image, Patch(left, top, pixels)
         return self._last[name][1]
 
     def frame_counts(self) -> dict[str, int]:

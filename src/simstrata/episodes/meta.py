@@ -16,18 +16,18 @@ from pydantic import (
 )
 from pydantic_core import to_json
 
-from simstrata.episodes.files import read_json, reading
 from simstrata.episodes.layout import FORMAT_VERSION, META
-from simstrata.errors import InputError
 from simstrata.scene import Camera, Entity
 from simstrata.scene.base import FileName, Record
-from simstrata.scene.imaging import Imager
+from simstrata.scene.camera_settings import ImagingCamera
 from simstrata.scene.sensors import Sensor
+from simstrata.utils.errors import InputError
+from simstrata.utils.files import read_json, reading_from
 
 IMPORT_DRIVER = "import"
 
 
-class Shot(Imager):
+class EpisodeCamera(ImagingCamera):
     """An episode's camera, with the layers that it renders and how often."""
 
     layers: tuple[str, ...] = ()
@@ -66,7 +66,7 @@ def _inside_episode(name: str) -> str:
     return name
 
 
-class Imported(Record):
+class ImportSource(Record):
     """The source of an imported episode."""
 
     format: str
@@ -77,7 +77,7 @@ class Imported(Record):
     """The checksum of its rows and first images, which identifies it even under another file name."""
 
 
-class Origin(Record):
+class Provenance(Record):
     """A recording's provenance: its task, driver, seed and outcome. Rendering it again does not change
     this.
     """
@@ -95,7 +95,7 @@ class Origin(Record):
     rejection: dict[str, Any] | None = None
     versions: dict[str, str]
     asset_sources: dict[str, str]
-    imported: Imported | None = None
+    imported: ImportSource | None = None
     safety: tuple[dict[str, Any], ...] = ()
     """The result of each safety clause: its `id`, its `ltl` formula and whether it was `ok`."""
     details: dict[str, Any] = {}  # noqa: RUF012
@@ -110,14 +110,14 @@ class Origin(Record):
         return self.attempt if self.imported is None else zlib.crc32(self.imported.sha256.encode())
 
 
-class Meta(Origin):
+class Meta(Provenance):
     """Everything in `meta.json`: an episode's provenance, length, entities, cameras and files."""
 
     format_version: int = FORMAT_VERSION
     fps: PositiveInt
     n_frames: PositiveInt
     entities: tuple[Entity, ...]
-    cameras: dict[str, Shot]
+    cameras: dict[str, EpisodeCamera]
     sensors: dict[str, Sensor] = Field(default={}, exclude_if=lambda sensors: not sensors)
     """The LiDARs and IMUs whose readings are stored."""
     renderer: str | None
@@ -133,9 +133,11 @@ class Meta(Origin):
         return not self.imported or self.imported.format == "mobilitygen"
 
     @property
-    def origin(self) -> Origin:
+    def origin(self) -> Provenance:
         """The provenance fields alone."""
-        return Origin(**self.model_dump(exclude=Meta.model_fields.keys() - Origin.model_fields.keys()))
+        return Provenance(
+            **self.model_dump(exclude=Meta.model_fields.keys() - Provenance.model_fields.keys())
+        )
 
 
 def check_version(stored: Any, path: Path) -> None:
@@ -159,5 +161,5 @@ def read_meta(episode: Path) -> Meta:
     """Read and validate the `meta.json` in an episode's folder."""
     stored = read_json(episode / META)
     check_version(stored, episode / META)
-    with reading(episode / META):
+    with reading_from(episode / META):
         return Meta.model_validate(stored)

@@ -20,21 +20,21 @@ from simstrata.episodes.labels import (
     LabelsReader,
     depth_label,
 )
-from simstrata.episodes.meta import Shot
+from simstrata.episodes.meta import EpisodeCamera
 from simstrata.episodes.recording import Event
 from simstrata.episodes.sensor_files import ImuTrack, Scan, read_imu, read_scan
 from simstrata.episodes.stored import StoredEpisode
 from simstrata.episodes.trajectory import contact_table, read_channel, read_events
-from simstrata.errors import InputError, RowError, unknown
 from simstrata.geometry.poses import Array, invert, to_matrix
 from simstrata.render import COLOR_LAYERS, Patch
 from simstrata.render.frames import nearest_depth
 from simstrata.render.lens import lens_of
 from simstrata.render.registry import make_renderer
 from simstrata.scene import ROLES, Entity, Link, Scene
-from simstrata.scene.imaging import distortion_of
+from simstrata.scene.camera_settings import distortion_of
 from simstrata.scene.occupancy import OccupancyMap
 from simstrata.scene.sensors import Lidar
+from simstrata.utils.errors import InputError, RowError, unknown_name_error
 
 
 @dataclass(frozen=True)
@@ -280,7 +280,7 @@ class Episode:
         shot = self._calibrated(camera)
         if "normals" in shot.layers:
             return self._label(camera, t, "normals", NORMALS).whole(shot)
-        renderer = self.stored.private("renderer", lambda: make_renderer("cpu", self.scene))
+        renderer = self.stored.thread_local("renderer", lambda: make_renderer("cpu", self.scene))
         patch = renderer.render(self.link_poses(t), shot, ["normals"]).normals
         assert patch is not None
         return patch.whole(shot)
@@ -474,7 +474,7 @@ class Episode:
         """
         robots = {robot.name: robot for robot in self.stored.outline.robots}
         if name not in robots:
-            raise unknown("robot", name, robots)
+            raise unknown_name_error("robot", name, robots)
         state, action = robots[name].state, robots[name].action
         return RobotTrack(
             self._read(f"robots/{name}/state"),
@@ -547,20 +547,20 @@ class Episode:
         if entity in self.entities:
             return [self.entities[entity]]
         if entity not in ROLES:
-            raise unknown("entity or role", entity, [*self.entities, *ROLES])
+            raise unknown_name_error("entity or role", entity, [*self.entities, *ROLES])
         return [member for member in self.entities.values() if member.role == entity]
 
-    def _shot(self, camera: str) -> Shot:
+    def _shot(self, camera: str) -> EpisodeCamera:
         if camera not in self.stored.meta.cameras:
-            raise unknown("camera", camera, self.cameras)
+            raise unknown_name_error("camera", camera, self.cameras)
         return self.stored.meta.cameras[camera]
 
-    def _calibrated(self, camera: str) -> Shot:
+    def _calibrated(self, camera: str) -> EpisodeCamera:
         if not (shot := self._shot(camera)).calibrated:
             raise InputError(f"Camera {camera!r} was imported, so its lens and its place are unknown.")
         return shot
 
-    def _need(self, camera: str, layer: str) -> Shot:
+    def _need(self, camera: str, layer: str) -> EpisodeCamera:
         shot = self._shot(camera)
         if layer not in shot.layers:
             has = ", ".join(shot.layers) or "none"
@@ -568,9 +568,9 @@ class Episode:
             raise InputError(f"Camera {camera!r} has no {layer!r} layer (it has: {has}). {advice}")
         return shot
 
-    def _need_color(self, camera: str, layer: str) -> Shot:
+    def _need_color(self, camera: str, layer: str) -> EpisodeCamera:
         if layer not in COLOR_LAYERS:
-            raise unknown("colour layer", layer, COLOR_LAYERS)
+            raise unknown_name_error("colour layer", layer, COLOR_LAYERS)
         return self._need(camera, layer)
 
     def _row(self, t: int) -> int:

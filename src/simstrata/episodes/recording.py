@@ -45,7 +45,7 @@ END = "end"
 
 
 @dataclass(frozen=True)
-class Steps:
+class StepContacts:
     """The contacts of consecutive physics steps. A step in which nothing touches has no record."""
 
     count: int
@@ -53,8 +53,8 @@ class Steps:
     """Records of type `STEP_CONTACT`, in order of their steps."""
 
     @staticmethod
-    def joined(parts: "Sequence[Steps]") -> "Steps":
-        """Concatenate consecutive `Steps`, renumbering their steps."""
+    def joined(parts: "Sequence[StepContacts]") -> "StepContacts":
+        """Concatenate consecutive `StepContacts`, renumbering their steps."""
         if len(parts) == 1:
             return parts[0]
         contacts = np.empty(sum(len(part.contacts) for part in parts), STEP_CONTACT)
@@ -66,15 +66,15 @@ class Steps:
             own["step"] += count
             count += part.count
             start += len(own)
-        return Steps(count, contacts)
+        return StepContacts(count, contacts)
 
     @staticmethod
-    def single(points: Array) -> "Steps":
+    def single(points: Array) -> "StepContacts":
         """Make a single step from records of type `CONTACT`."""
         contacts = np.zeros(len(points), STEP_CONTACT)
         for name in ("link_a", "link_b", "normal", "force"):
             contacts[name] = points[name]
-        return Steps(1, contacts)
+        return StepContacts(1, contacts)
 
 
 @dataclass(frozen=True)
@@ -94,14 +94,14 @@ class Row:
     """The state from which the engine can continue. It does so exactly if it `restores_exactly`."""
     fault: str | None = None
     """The problem that the engine reported in the step that led to this row, if any."""
-    steps: Steps | None = None
+    steps: StepContacts | None = None
     """The contacts of the physics steps since the previous row. None if they are unknown."""
 
     @cached_property
-    def all_contacts(self) -> Steps:
+    def all_contacts(self) -> StepContacts:
         """The contacts of each step since the previous row, followed by this row's own as one more step."""
-        own = Steps.single(self.contacts)
-        return own if self.steps is None else Steps.joined([self.steps, own])
+        own = StepContacts.single(self.contacts)
+        return own if self.steps is None else StepContacts.joined([self.steps, own])
 
 
 class Event(NamedTuple):
@@ -113,7 +113,7 @@ class Event(NamedTuple):
 
 
 class Series(Protocol):
-    """An array that need not be in memory: a NumPy array, an HDF5 dataset or a `Spool`."""
+    """An array that need not be in memory: a NumPy array, an HDF5 dataset or a `SpooledArray`."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -122,12 +122,12 @@ class Series(Protocol):
     def __getitem__(self, rows: slice, /) -> Array: ...
 
 
-def slabs(series: Series, rows: int = 1024) -> Iterator[tuple[int, Array]]:
+def iter_chunks(series: Series, rows: int = 1024) -> Iterator[tuple[int, Array]]:
     """Yield a series in chunks of `rows` rows, each with the index of its first row."""
     return ((start, series[start : start + rows]) for start in range(0, series.shape[0], rows))
 
 
-class Spool:
+class SpooledArray:
     """An appendable array that moves to a temporary file once it is large, to keep memory use bounded."""
 
     def __init__(self, example: Array) -> None:
@@ -182,7 +182,7 @@ class Recording:
     def link_poses(self) -> Iterator[Array]:
         """Yield each row's poses (links, 7), including those of fixed links."""
         poses, moving = self.scene.link_poses(), [link.id - 1 for link in self.scene.moving_links]
-        for _, slab in slabs(self.poses):
+        for _, slab in iter_chunks(self.poses):
             for row in slab:
                 poses = poses.copy()
                 poses[moving] = row
@@ -193,7 +193,9 @@ class Recording:
         scene, contacts = self.scene, self.contacts[:]
         moving = [link.id - 1 for link in scene.moving_links]
         starts = np.searchsorted(contacts["frame"], np.arange(len(self) + 1))
-        series = (chain.from_iterable(slab for _, slab in slabs(getattr(self, name))) for name in SERIES)
+        series = (
+            chain.from_iterable(slab for _, slab in iter_chunks(getattr(self, name))) for name in SERIES
+        )
         steps = self._steps()
         for t, (time, poses, velocities, positions, speeds, state) in enumerate(zip(*series, strict=True)):
             all_poses, all_velocities = scene.link_poses(), np.zeros((len(scene.links), 6))
@@ -201,12 +203,12 @@ class Recording:
             own = contacts[starts[t] : starts[t + 1]]
             yield Row(time, all_poses, all_velocities, positions, speeds, own, state, steps=next(steps))
 
-    def _steps(self) -> Iterator[Steps | None]:
+    def _steps(self) -> Iterator[StepContacts | None]:
         """Yield each row's physics steps, reading contacts in chunks to keep memory use bounded."""
         if self.step_counts is None or self.step_contacts is None:
             yield from repeat(None, len(self))
             return
-        unread = (slab for _, slab in slabs(self.step_contacts, 1 << 14))
+        unread = (slab for _, slab in iter_chunks(self.step_contacts, 1 << 14))
         pending = np.zeros(0, STEP_CONTACT)
         for t, count in enumerate(self.step_counts[:].tolist()):
             while (not len(pending) or pending["frame"][-1] <= t) and (
@@ -214,7 +216,7 @@ class Recording:
             ) is not None:
                 pending = np.concatenate([pending, slab])
             end = bisect_right(pending["frame"], t)
-            yield Steps(count, pending[:end])
+            yield StepContacts(count, pending[:end])
             pending = pending[end:]
 
 
@@ -224,7 +226,7 @@ class Recorder:
     def __init__(self, scene: Scene, fps: int) -> None:
         self._scene, self._fps = scene, fps
         self._moving = [link.id - 1 for link in scene.moving_links]
-        self._spools: dict[tuple[str, str], Spool] = {}
+        self._spools: dict[tuple[str, str], SpooledArray] = {}
         self._channels: dict[str, list[Any]] = {}
         self.events: list[Event] = []
         self.length = 0
@@ -273,7 +275,7 @@ class Recorder:
 
     def _extend(self, kind: str, robot: str, rows: Array) -> None:
         if (kind, robot) not in self._spools:
-            self._spools[kind, robot] = Spool(rows)
+            self._spools[kind, robot] = SpooledArray(rows)
         self._spools[kind, robot].extend(rows)
 
 

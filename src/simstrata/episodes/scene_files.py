@@ -7,12 +7,12 @@ import numpy as np
 from PIL import Image
 from pydantic_core import from_json
 
-from simstrata.episodes.files import atomically, reading, sha256
-from simstrata.episodes.panoramas import PANORAMA
-from simstrata.errors import DamagedDataError
+from simstrata.episodes.environment_maps import ENVIRONMENT_MAP_SUFFIX
 from simstrata.geometry.mesh import Mesh
-from simstrata.recent import recent
 from simstrata.scene import Scene, Texture
+from simstrata.utils.errors import DamagedDataError
+from simstrata.utils.files import atomic_write, reading_from, sha256
+from simstrata.utils.sized_cache import sized_lru_cache
 
 _SUFFIXES = {Mesh: ".npz", Texture: ".png"}
 
@@ -29,7 +29,7 @@ def write_scene(scene: Scene, path: Path, assets: Path) -> None:
         target = assets / asset_file(asset)
         if target.exists():
             continue
-        with atomically(target) as temporary, temporary.open("wb") as file:
+        with atomic_write(target) as temporary, temporary.open("wb") as file:
             if isinstance(asset, Texture):
                 Image.fromarray(asset.pixels).save(file, "PNG", compress_level=1)
             else:
@@ -41,7 +41,7 @@ def write_scene(scene: Scene, path: Path, assets: Path) -> None:
                 if asset.uvs is not None:
                     arrays["uvs"] = asset.uvs
                 np.savez(file, **arrays)
-    with atomically(path) as temporary:
+    with atomic_write(path) as temporary:
         temporary.write_text(scene.model_dump_json() + "\n", encoding="utf-8")
 
 
@@ -57,7 +57,7 @@ def read_scene(path: Path, assets: Path | None) -> Scene:
             )
         return read_asset(file)
 
-    with reading(path):
+    with reading_from(path):
         stored = from_json(path.read_bytes())  # Three times as fast as `json` on all these numbers.
         if assets is None:
             stored |= {"shapes": (), "environment": {}, "map": None}
@@ -66,8 +66,8 @@ def read_scene(path: Path, assets: Path | None) -> Scene:
 
 def check_asset(path: Path) -> None:
     """Raise `DamagedDataError` unless a file in a run's assets matches the checksum in its name."""
-    with reading(path):
-        if path.suffix != PANORAMA:
+    with reading_from(path):
+        if path.suffix != ENVIRONMENT_MAP_SUFFIX:
             read_asset(path)
         elif sha256(path) != path.stem:
             raise ValueError("its content does not match its name")
@@ -78,12 +78,12 @@ def read_asset(path: Path) -> Mesh | Texture:
     return _read_asset(path, path.stat().st_mtime_ns)
 
 
-@recent(
+@sized_lru_cache(
     256, 48, lambda asset: asset.pixels.nbytes if isinstance(asset, Texture) else 2 * asset.normals.nbytes
 )
 def _read_asset(path: Path, modified: int) -> Mesh | Texture:
     asset: Mesh | Texture
-    with reading(path), path.open("rb") as file:
+    with reading_from(path), path.open("rb") as file:
         if path.suffix == ".png":
             asset = Texture(np.asarray(Image.open(file, formats=["PNG"]).convert("RGB")))
         else:

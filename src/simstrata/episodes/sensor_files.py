@@ -11,8 +11,8 @@ import h5py
 import numpy as np
 
 from simstrata.episodes import layout
-from simstrata.episodes.hdf5 import NewHdf5
-from simstrata.episodes.recording import Recording, Series, slabs
+from simstrata.episodes.hdf5 import Hdf5Writer
+from simstrata.episodes.recording import Recording, Series, iter_chunks
 from simstrata.geometry.poses import Array, from_matrix, to_matrix
 from simstrata.scene.sensors import Imu, Lidar
 
@@ -72,7 +72,7 @@ def write_sensors(
         path = folder / layout.sensor_file(sensor.name)
         path.parent.mkdir(exist_ok=True)
         rng = np.random.default_rng([_STREAM, *key, zlib.crc32(sensor.name.encode())])
-        with closing(NewHdf5(path)) as new:
+        with closing(Hdf5Writer(path)) as new:
             if isinstance(sensor, Lidar):
                 _write_scans(new, recording, sensor, rng, on_row)
             else:
@@ -90,7 +90,7 @@ def read_imu(file: h5py.File) -> ImuTrack:
 
 
 def _write_scans(
-    new: NewHdf5, recording: Recording, lidar: Lidar, rng: np.random.Generator, on_row: Callable[[], None]
+    new: Hdf5Writer, recording: Recording, lidar: Lidar, rng: np.random.Generator, on_row: Callable[[], None]
 ) -> None:
     from simstrata.render.rays import RayCaster  # State-only runs load no kernels.
 
@@ -140,4 +140,4 @@ def _of_link(recording: Recording, series: Series, name: str) -> Array:
     if not link.moving:
         return np.tile(link.pose if series is recording.poses else np.zeros(6), (len(recording), 1))
     column = recording.scene.moving_links.index(link)
-    return np.concatenate([slab[:, column] for _, slab in slabs(series)])
+    return np.concatenate([slab[:, column] for _, slab in iter_chunks(series)])

@@ -13,13 +13,13 @@ from typing import Any, TypeVar
 import h5py
 
 from simstrata.episodes import layout
-from simstrata.episodes.files import reading, sha256
 from simstrata.episodes.meta import read_meta
 from simstrata.episodes.recording import Recording
 from simstrata.episodes.scene_files import read_scene
 from simstrata.episodes.trajectory import read_contacts, read_recording
-from simstrata.errors import DamagedDataError
 from simstrata.scene import Scene
+from simstrata.utils.errors import DamagedDataError
+from simstrata.utils.files import reading_from, sha256
 
 T = TypeVar("T")
 
@@ -62,7 +62,7 @@ class StoredEpisode:
         path = self.path / name
         if name not in self.meta.files:
             raise DamagedDataError(f"{self.path / layout.META} does not list {name}.")
-        with reading(path):
+        with reading_from(path):
             size, expected = path.stat().st_size, self.meta.files[name].size
         if size != expected:
             fault = "truncated" if size < expected else "too long"
@@ -72,7 +72,7 @@ class StoredEpisode:
     def verify(self, name: str) -> None:
         """Read a whole file, and raise `DamagedDataError` if its checksum differs."""
         path = self.file(name)
-        with reading(path):
+        with reading_from(path):
             if sha256(path) != self.meta.files[name].sha256:
                 raise DamagedDataError(f"{path} has changed since it was written: its checksum differs.")
 
@@ -92,7 +92,7 @@ class StoredEpisode:
         """The run's asset folder."""
         return Path(os.path.normpath(self.path.resolve() / self.meta.assets))
 
-    def private(self, key: str, make: Callable[[], T]) -> T:
+    def thread_local(self, key: str, make: Callable[[], T]) -> T:
         """Return the object cached under `key` for this thread alone, calling `make` on first use."""
         handles = getattr(self._local, "handles", None)
         if handles is None or handles.process != os.getpid():
@@ -107,8 +107,8 @@ class StoredEpisode:
         """Yield an open file, which stays open afterwards. Errors in the block are reported as damage to
         it.
         """
-        with reading(self.path / name):
-            yield self.private(name, lambda: opener(self.file(name)))
+        with reading_from(self.path / name):
+            yield self.thread_local(name, lambda: opener(self.file(name)))
 
     def trajectory(self) -> Any:
         """Return a context manager that yields the open `trajectory.h5`."""
@@ -117,7 +117,7 @@ class StoredEpisode:
 
     def contacts(self) -> Any:
         """Read the table of contact points."""
-        with reading(self.path / layout.CONTACTS):
+        with reading_from(self.path / layout.CONTACTS):
             return read_contacts(self.file(layout.CONTACTS))
 
     @cached_property

@@ -10,16 +10,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from simstrata.episodes.hdf5 import NewHdf5
-from simstrata.episodes.meta import Shot
-from simstrata.episodes.recording import CONTACT, SERIES, Event, Recording, Series, slabs
+from simstrata.episodes.hdf5 import Hdf5Writer
+from simstrata.episodes.meta import EpisodeCamera
+from simstrata.episodes.recording import CONTACT, SERIES, Event, Recording, Series, iter_chunks
 from simstrata.geometry.poses import Array, from_matrix, to_matrix
 from simstrata.scene import Scene
-from simstrata.scene.imaging import distortion_of
+from simstrata.scene.camera_settings import distortion_of
 
 _TEXT = h5py.string_dtype()
 _COMPRESSED = {"chunks": (1024,), "maxshape": (None,), "shuffle": True, "compression": 1}
-"""Dataset options for gzip, with chunks of the size that `slabs` yields."""
+"""Dataset options for gzip, with chunks of the size that `iter_chunks` yields."""
 _VECTORS = ("position", "normal", "force")
 _NAMES = ("entity_a", "body_a", "entity_b", "body_b")
 _CONTACTS = pa.schema(
@@ -31,10 +31,10 @@ _CONTACTS = pa.schema(
 )
 
 
-def write_trajectory(path: Path, recording: Recording, shots: Sequence[Shot]) -> None:
+def write_trajectory(path: Path, recording: Recording, shots: Sequence[EpisodeCamera]) -> None:
     """Write a recording's series, camera poses, channels and events to an HDF5 file."""
     scene = recording.scene
-    with closing(NewHdf5(path)) as new:
+    with closing(Hdf5Writer(path)) as new:
         file = new.root
         for name in SERIES:
             _copy(new, name, getattr(recording, name))
@@ -56,15 +56,15 @@ def write_trajectory(path: Path, recording: Recording, shots: Sequence[Shot]) ->
         file["events"] = np.array(recording.events, dtype=[("row", "i8"), ("name", _TEXT), ("text", _TEXT)])
 
 
-def _copy(new: NewHdf5, name: str, series: Series, **storage: Any) -> h5py.Dataset:
+def _copy(new: Hdf5Writer, name: str, series: Series, **storage: Any) -> h5py.Dataset:
     dataset = new.root.create_dataset(name, series.shape, series.dtype, **storage)
-    for start, slab in slabs(series):
+    for start, slab in iter_chunks(series):
         dataset[start : start + len(slab)] = slab
         new.spill()
     return dataset
 
 
-def _write_camera(group: h5py.Group, recording: Recording, shot: Shot) -> None:
+def _write_camera(group: h5py.Group, recording: Recording, shot: EpisodeCamera) -> None:
     group["rows"] = np.arange(0, len(recording) if shot.layers else 0, shot.stride)
     if not shot.calibrated:
         return
@@ -73,7 +73,7 @@ def _write_camera(group: h5py.Group, recording: Recording, shot: Shot) -> None:
         group["distortion"] = distortion
     poses, scene = group.create_dataset("poses", (len(recording), 7), "f8"), recording.scene
     link = None if shot.link is None else scene.link(shot.link)
-    for start, slab in slabs(recording.poses):
+    for start, slab in iter_chunks(recording.poses):
         carrier = np.eye(4)
         if link is not None:
             carrier = to_matrix(slab[:, scene.moving_links.index(link)] if link.moving else link.pose)
@@ -83,7 +83,7 @@ def _write_camera(group: h5py.Group, recording: Recording, shot: Shot) -> None:
 def write_contacts(path: Path, recording: Recording) -> None:
     """Write a recording's contact points to a Parquet file."""
     with path.open("wb") as file, pq.ParquetWriter(file, _CONTACTS, compression="zstd") as writer:
-        for _, slab in slabs(recording.contacts, 1 << 16):
+        for _, slab in iter_chunks(recording.contacts, 1 << 16):
             writer.write_table(contact_table(recording.scene, slab).cast(_CONTACTS))
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from simstrata.episodes import layout
 from simstrata.episodes.dataset import find_runs, missing_episodes
-from simstrata.episodes.files import read_json, reading
+from simstrata.episodes.environment_maps import ENVIRONMENT_MAP_SUFFIX
+from simstrata.episodes.image_checks import check_images
 from simstrata.episodes.labels import (
     BACKGROUND_DEPTH,
     LINK_IDS,
@@ -18,16 +19,15 @@ from simstrata.episodes.labels import (
     LabelsReader,
     depth_label,
 )
-from simstrata.episodes.meta import Shot, check_version, read_meta
-from simstrata.episodes.panoramas import PANORAMA
-from simstrata.episodes.picture_checks import check_pictures
+from simstrata.episodes.meta import EpisodeCamera, check_version, read_meta
 from simstrata.episodes.reader import Episode, open_episode
-from simstrata.episodes.recording import SERIES, slabs
+from simstrata.episodes.recording import SERIES, iter_chunks
 from simstrata.episodes.scene_files import check_asset
 from simstrata.episodes.video_reader import VideoReader
-from simstrata.errors import SimstrataError
 from simstrata.geometry.poses import to_matrix
 from simstrata.render import COLOR_LAYERS
+from simstrata.utils.errors import SimstrataError
+from simstrata.utils.files import read_json, reading_from
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def _check_run(run: Path, episodes: list[Path]) -> Iterator[str]:
         yield "The run has no episodes."
         return
     read_json(run / layout.FAILURES)
-    with reading(run / layout.SUMMARY):
+    with reading_from(run / layout.SUMMARY):
         int(read_json(run / layout.SUMMARY)["n_success"])
     if shortfall := missing_episodes(run):
         yield shortfall
@@ -119,8 +119,8 @@ def _check_episode(path: Path, quick: bool) -> Iterator[str]:
     """Yield an episode's faults. It stops after the first stage that fails, so a fault is reported once."""
     with open_episode(path) as episode:
         stages = [_check_files, _check_rows, _check_cameras, _check_frame_counts]
-        pictures = check_pictures if episode.stored.meta.has_scene else _check_decoding
-        for stage in stages if quick else [*stages, pictures]:
+        images = check_images if episode.stored.meta.has_scene else _check_decoding
+        for stage in stages if quick else [*stages, images]:
             messages = list(stage(episode))
             yield from messages
             if messages:
@@ -134,7 +134,7 @@ def _check_files(episode: Episode) -> Iterator[str]:
         except SimstrataError as error:
             yield str(error)
     for name in episode.stored.meta.asset_files:
-        if name.endswith(PANORAMA):  # The others are checked as the scene is read.
+        if name.endswith(ENVIRONMENT_MAP_SUFFIX):  # The others are checked as the scene is read.
             check_asset(episode.stored.assets / name)
 
 
@@ -148,14 +148,14 @@ def _check_rows(episode: Episode) -> Iterator[str]:
     series |= {f"{robot}'s actions": values for robot, values in recording.actions.items()}
     if recording.step_counts is not None:
         series["steps/counts"] = recording.step_counts
-    with reading(episode.path / layout.TRAJECTORY):
+    with reading_from(episode.path / layout.TRAJECTORY):
         for name, values in (series | recording.channels).items():
             if values.shape[0] != rows:
                 yield f"trajectory.h5 has {values.shape[0]} rows of {name}, but the episode has {rows}."
             elif (
                 name in series
                 and episode.meta["success"]
-                and not all(np.isfinite(s).all() for _, s in slabs(values))
+                and not all(np.isfinite(s).all() for _, s in iter_chunks(values))
             ):
                 yield f"trajectory.h5 has numbers that are not finite in {name}."
         if recording.poses.shape[1:] != (len(scene.moving_links), 7):
@@ -197,7 +197,7 @@ def _check_decoding(episode: Episode) -> Iterator[str]:
             yield f"The video of camera {camera!r} has the wrong size."
 
 
-def _frame_counts(episode: Episode, shot: Shot) -> Iterator[tuple[str, int]]:
+def _frame_counts(episode: Episode, shot: EpisodeCamera) -> Iterator[tuple[str, int]]:
     for layer in (layer for layer in shot.layers if layer in COLOR_LAYERS):
         name = layout.video_file(shot.name, layer)
         with episode.stored.opened(name, VideoReader) as video:

@@ -7,7 +7,7 @@ from typing import Any
 import av
 from av.video.reformatter import Interpolation
 
-GROUP = 10
+GOP_SIZE = 10
 """The keyframe interval (GOP size), in frames."""
 EXACT_COLORS = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 """The flags for converting between RGB and YUV. FFmpeg's default darkens by a level or two."""
@@ -18,7 +18,7 @@ _BT601, _BT709, _SRGB, _LIMITED = 6, 1, 13, 1  # FFmpeg's numbers for the colour
 def open_h264(path: Path, size: tuple[int, int], rate: Fraction, **quality: str) -> tuple[Any, Any]:
     """Create an MP4 file, and return it with its stream, which has no B-frames and no encoding delay."""
     container = av.open(str(path.absolute()), "w", format="mp4")
-    options = quality | {"tune": "zerolatency", "x264-params": f"keyint={GROUP}:scenecut=0"}
+    options = quality | {"tune": "zerolatency", "x264-params": f"keyint={GOP_SIZE}:scenecut=0"}
     stream: Any = container.add_stream("libx264", rate=rate, options=options)
     codec = stream.codec_context
     (codec.width, codec.height), codec.pix_fmt, codec.thread_count = size, "yuv420p", 1

@@ -7,9 +7,9 @@ from typing import Any
 import av
 import numpy as np
 
-from simstrata.episodes.video_codec import GROUP, open_h264
+from simstrata.episodes.video_codec import GOP_SIZE, open_h264
 from simstrata.render import Patch
-from simstrata.render.cpu.yuv import count_levels, fill_yuv, fitted
+from simstrata.render.cpu.yuv import count_levels, fill_yuv, pad_for_yuv
 from simstrata.render.frames import STATS_SPACING, VideoPatch
 
 
@@ -38,11 +38,11 @@ class VideoWriter:
             self._convert(patch)
             self._group.clear()
         self.counts += self._patch_counts
-        if len(self._group) < GROUP:
+        if len(self._group) < GOP_SIZE:
             self._encode()
             return
         self._held += 1
-        if self._held == GROUP:
+        if self._held == GOP_SIZE:
             self._release()
 
     def close(self) -> None:
@@ -54,7 +54,7 @@ class VideoWriter:
     def _convert(self, patch: Patch | VideoPatch) -> None:
         self._patch = patch
         if isinstance(patch, Patch):
-            patch = fitted(patch, self._frame.height)
+            patch = pad_for_yuv(patch, self._frame.height)
         height, width = (patch.pixels if isinstance(patch, Patch) else patch.planes[0]).shape
         if height < self._frame.height or width < self._frame.width:
             for plane, black in zip(self._planes, (16, 128, 128), strict=True):
@@ -72,7 +72,7 @@ class VideoWriter:
     def _release(self) -> None:
         """Write the deferred frames. Only a whole GOP can be copied, as the encoder relies on that."""
         held, self._held = self._held, 0
-        if held == GROUP:
+        if held == GOP_SIZE:
             for data in self._group:
                 self._write(av.Packet(data))
         else:
@@ -82,13 +82,13 @@ class VideoWriter:
     def _encode(self) -> None:
         self._frame.pts = self._written
         (packet,) = self._stream.encode(self._frame)
-        if len(self._group) == self._written % GROUP:
+        if len(self._group) == self._written % GOP_SIZE:
             self._group.append(bytes(packet))
         self._write(packet)
 
     def _write(self, packet: Any) -> None:
         packet.stream, packet.time_base = self._stream, self._tick
         packet.pts, packet.dts, packet.duration = self._written, self._written, 1
-        packet.is_keyframe = self._written % GROUP == 0
+        packet.is_keyframe = self._written % GOP_SIZE == 0
         self._container.mux(packet)
         self._written += 1

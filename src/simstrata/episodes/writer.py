@@ -8,27 +8,31 @@ from itertools import chain, pairwise
 from pathlib import Path
 
 from simstrata.episodes import layout
-from simstrata.episodes.files import atomically, sha256, sync, write_json
+from simstrata.episodes.environment_maps import (
+    environment_map_file,
+    store_environment_map,
+    with_stored_environment_map,
+)
 from simstrata.episodes.labels import LabelsWriter
-from simstrata.episodes.meta import Meta, Origin, Shot, StoredFile, meta_json
-from simstrata.episodes.panoramas import keep_panorama, panorama_file, with_kept_panorama
+from simstrata.episodes.meta import EpisodeCamera, Meta, Provenance, StoredFile, meta_json
 from simstrata.episodes.recording import Recording
 from simstrata.episodes.scene_files import asset_file, write_scene
 from simstrata.episodes.sensor_files import write_sensors
 from simstrata.episodes.trajectory import write_contacts, write_trajectory
 from simstrata.render import COLOR_LAYERS, Renderer
-from simstrata.render.effects.sensor import Moment, begin_capture, noise_key
+from simstrata.render.effects.sensor import PoseWindow, begin_capture, noise_key
 from simstrata.render.frames import STATS_SPACING, Frame
 from simstrata.render.registry import make_renderer
 from simstrata.scene.sensors import Sensor
+from simstrata.utils.files import atomic_write, sha256, sync, write_json
 
 
 def write_episode(
     folder: Path,
     assets: Path,
     recording: Recording,
-    origin: Origin,
-    shots: Sequence[Shot],
+    origin: Provenance,
+    shots: Sequence[EpisodeCamera],
     renderer: str = "cpu",
     assets_from_episode: str = f"../{layout.ASSETS}",
     on_row: Callable[[], None] = lambda: None,
@@ -44,10 +48,10 @@ def write_episode(
     write_trajectory(folder / layout.TRAJECTORY, recording, shots)
     write_contacts(folder / layout.CONTACTS, recording)
     for shot in shots:
-        keep_panorama(shot.pathtrace, assets)
-    panoramas = {name for shot in shots if (name := panorama_file(shot.pathtrace))}
+        store_environment_map(shot.pathtrace, assets)
+    panoramas = {name for shot in shots if (name := environment_map_file(shot.pathtrace))}
     rendered = [
-        shot.changed(pathtrace=with_kept_panorama(shot.pathtrace, assets))
+        shot.changed(pathtrace=with_stored_environment_map(shot.pathtrace, assets))
         for shot in shots
         if shot.layers and shot.calibrated
     ]
@@ -56,7 +60,7 @@ def write_episode(
             noise_key(origin.task, origin.seed, origin.stream),
             make_renderer(renderer, recording.scene),
         )
-        _write_pictures(folder, recording, rendered, _frames(recording, rendered, drawing, key, on_row))
+        _write_images(folder, recording, rendered, _frames(recording, rendered, drawing, key, on_row))
     write_sensors(folder, recording, sensors, (origin.seed, origin.stream), on_row)
     paths = sorted(folder.rglob("*"))
     files = {
@@ -76,7 +80,7 @@ def write_episode(
         asset_files=tuple(sorted([*map(asset_file, recording.scene.assets()), *panoramas])),
         files=files,
     )
-    with atomically(folder / layout.META) as file:
+    with atomic_write(folder / layout.META) as file:
         file.write_bytes(meta_json(meta))
     for path in (*paths, folder, assets):
         sync(path)
@@ -84,7 +88,7 @@ def write_episode(
 
 def _frames(
     recording: Recording,
-    shots: Sequence[Shot],
+    shots: Sequence[EpisodeCamera],
     renderer: Renderer,
     key: Sequence[int],
     on_row: Callable[[], None],
@@ -95,7 +99,7 @@ def _frames(
     for row, (poses, after) in enumerate(pairwise(chain(recording.link_poses(), [None]))):
         on_row()
         assert poses is not None
-        moment, before = Moment(poses, before, after, recording.fps, (*key, row)), poses
+        moment, before = PoseWindow(poses, before, after, recording.fps, (*key, row)), poses
         for shot in (shot for shot in shots if not row % shot.stride):
             begun.append(begin_capture(renderer, moment, shot, shot.layers))
             if len(begun) > renderer.lag:
@@ -103,8 +107,8 @@ def _frames(
     yield from (finish() for finish in begun)
 
 
-def _write_pictures(
-    folder: Path, recording: Recording, shots: Sequence[Shot], frames: Iterator[Frame]
+def _write_images(
+    folder: Path, recording: Recording, shots: Sequence[EpisodeCamera], frames: Iterator[Frame]
 ) -> None:
     from simstrata.episodes.video_writer import VideoWriter  # State-only runs load no kernels.
 

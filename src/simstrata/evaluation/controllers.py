@@ -6,14 +6,20 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from simstrata.assets import so101_units
-from simstrata.errors import InputError
 from simstrata.evaluation.settings import TrialSettings
 from simstrata.formats import droid
-from simstrata.formats.controls import EEF_ACTION, EEF_STATE, eef_state, real_units, steady_quaternions
-from simstrata.formats.units import DROID_STATE
+from simstrata.formats.common.controls import (
+    EEF_ACTION,
+    EEF_STATE,
+    continuous_quaternions,
+    eef_state,
+    so101_export_units,
+)
+from simstrata.formats.common.units import DROID_STATE
 from simstrata.geometry.poses import Array, invert
 from simstrata.motion.ik import ArmIk
 from simstrata.rollout import Simulation
+from simstrata.utils.errors import InputError
 from simstrata.world.robots import Arm
 
 PRECISION = 2e-5
@@ -80,7 +86,7 @@ class JointController(Controller):
         return targets if self._commanded else np.append(self._own_state()[:-1], targets[-1])
 
 
-class RealController(JointController):
+class So101Controller(JointController):
     """Joint-space control of an SO-101 in LeRobot's units, as LeRobot drives a real one."""
 
     def __init__(self, simulation: Simulation, name: str, units: so101_units.Units) -> None:
@@ -95,7 +101,7 @@ class RealController(JointController):
         super().begin(so101_units.from_lerobot(action, self._units))
 
 
-class ToolController(JointController):
+class EndEffectorController(JointController):
     """End-effector control by pose deltas in the base's frame. The tool goes as near as IK can get it."""
 
     def __init__(self, simulation: Simulation, name: str, commanded: bool) -> None:
@@ -106,11 +112,11 @@ class ToolController(JointController):
         )
         self.state_names, self.action_names = list(EEF_STATE), list(EEF_ACTION)
         self.limits = np.outer((-1, 1), (1, 1, 1, math.pi, math.pi, math.pi, 1))
-        self._quaternion = steady_quaternions(self._tool()[None])
+        self._quaternion = continuous_quaternions(self._tool()[None])
 
     def state(self) -> Array:
         tool = self._tool()[None]
-        quaternion = steady_quaternions(tool)
+        quaternion = continuous_quaternions(tool)
         self._quaternion = quaternion * math.copysign(1, (quaternion * self._quaternion).sum())
         state: Array = eef_state(tool[:, :3, 3], self._quaternion, self._own_state()[-1:])[0]
         return state
@@ -155,7 +161,7 @@ def make_controllers(simulation: Simulation, settings: TrialSettings) -> list[Co
     world, controllers = simulation.world, list[Controller]()
     if not world.robots:
         raise InputError(f"{settings.task} has no robot for a policy to drive.")
-    units = real_units(world.scene.robots, settings.controller, settings.units)
+    units = so101_export_units(world.scene.robots, settings.controller, settings.units)
     if settings.controller == "droid":
         robot, *others = world.scene.robots
         if others or robot.arm is None or len(robot.arm.joints) != droid.JOINTS:
@@ -163,9 +169,9 @@ def make_controllers(simulation: Simulation, settings: TrialSettings) -> list[Co
         return [DroidController(simulation, robot.name)]
     for name in (robot.name for robot in world.scene.robots):
         if units:
-            controllers.append(RealController(simulation, name, units))
+            controllers.append(So101Controller(simulation, name, units))
         elif isinstance(world.robots[name], Arm):
-            kind = ToolController if settings.controller == "eef" else JointController
+            kind = EndEffectorController if settings.controller == "eef" else JointController
             controllers.append(kind(simulation, name, settings.commanded))
         elif settings.controller == "eef":
             raise InputError(f"{name} is not an arm, so it has no end effector. Use --controller joint.")

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from simstrata.episodes.recording import Row
-from simstrata.gates.patterns import match
+from simstrata.gates.patterns import match_pattern
 from simstrata.gates.propositions import held, touching
 from simstrata.geometry.poses import Array, to_matrix
 from simstrata.scene import Scene
@@ -33,7 +33,7 @@ class Engagement:
         self._start = scene.link_poses()
         self._near = np.minimum(NEAR, self._distances(self._start) - LEAST_APPROACH)
         if self._links:
-            objects, robots = match(scene, "role:object"), match(scene, "role:robot")
+            objects, robots = match_pattern(scene, "role:object"), match_pattern(scene, "role:robot")
             self._touching, self._held = touching(scene, objects, robots), held(scene, objects)
         self.stage: Stage = "idle"
         self.touched = False

@@ -15,10 +15,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from simstrata.errors import InputError
 from simstrata.evaluation.trial import Trial
 from simstrata.geometry.poses import Array
-from simstrata.pulse import pulse
+from simstrata.utils.errors import InputError
+from simstrata.utils.heartbeat import heartbeat
 
 Policy: TypeAlias = Callable[[dict[str, Any]], Any]
 """A callable from an observation to an action (n,) or an action chunk (k, n). It may have a `reset()`."""
@@ -83,7 +83,7 @@ def _loaded(name: str, arguments: str, evaluation: str) -> Policy:
     return load_policy(name, json.loads(arguments))
 
 
-def play(trial: Trial, policy: Policy) -> Array:
+def run_trial(trial: Trial, policy: Policy) -> Array:
     """Run a policy until the trial is over, and return the link poses at the start and after each step."""
     poses, doing = [trial.simulation.row.poses], f"The policy failed in trial {trial.number}"
     with _users_code(doing):
@@ -93,7 +93,7 @@ def play(trial: Trial, policy: Policy) -> Array:
         with _users_code(doing):
             answer = np.asarray(policy(observation), dtype=np.float64)
         for action in answer if answer.ndim == 2 and len(answer) else [answer]:
-            pulse()
+            heartbeat()
             trial.step(action)
             poses.append(trial.simulation.row.poses)
             if trial.over:

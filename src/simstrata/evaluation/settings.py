@@ -8,22 +8,22 @@ from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
 from simstrata.engines import choose_engine
-from simstrata.errors import InputError, unknown
-from simstrata.evaluation.like import ObservedImage, read_like
-from simstrata.file_caches import forget_files
+from simstrata.evaluation.dataset_settings import ObservedImage, read_dataset_settings
 from simstrata.formats import droid
-from simstrata.randomising.settings import Randomise, extra_objects, read_section
 from simstrata.render import COLOR_LAYERS
 from simstrata.rollout import Task
-from simstrata.runs.pictures import Layers, Pictures
 from simstrata.runs.progress import silent
-from simstrata.runs.settings import gather_with_task, make_task, parse
-from simstrata.runs.supplies import supply, task_code
-from simstrata.settings_files import merged
+from simstrata.runs.render_settings import Layers, RenderSettings
+from simstrata.runs.settings import gather_settings_with_task, make_task, validate_command_settings
+from simstrata.runs.task_setup import resolve_assets, wrap_task_errors
 from simstrata.tasks import find_task, task_names
+from simstrata.tasks.randomising.settings import Randomise, extra_objects, read_section
+from simstrata.utils.errors import InputError, unknown_name_error
+from simstrata.utils.file_caches import clear_file_caches
+from simstrata.utils.settings_files import deep_merge
 
 
-class TrialSettings(Pictures):
+class TrialSettings(RenderSettings):
     """The settings of a trial, which docs/policies.md explains. Those shared with `export` mean the same."""
 
     task: str
@@ -58,7 +58,7 @@ class TrialSettings(Pictures):
             if stride not in (None, 1):
                 raise InputError("A policy sees every camera at every step. For fewer steps, give --fps.")
             for layer in set(layers or ()) - set(COLOR_LAYERS):
-                raise unknown("colour layer", layer, COLOR_LAYERS)
+                raise unknown_name_error("colour layer", layer, COLOR_LAYERS)
         return self
 
 
@@ -66,7 +66,7 @@ S = TypeVar("S", bound=TrialSettings)
 
 
 @dataclass(frozen=True)
-class Setup(Generic[S]):
+class TrialSetup(Generic[S]):
     """Validated settings, and their task with its assets resolved."""
 
     settings: S
@@ -90,33 +90,35 @@ def make_setup(
     arguments: Mapping[str, Any],
     config: str | Path | None = None,
     overrides: Sequence[str] = (),
-) -> Setup[S]:
+) -> TrialSetup[S]:
     """Merge and validate the settings, and prepare their task.
 
     As for `collect`, the order of priority is overrides, arguments, then the config file. `like` comes last.
     """
-    forget_files()
-    given, task_kind = gather_with_task(kind, config, {**arguments, "task": task}, overrides)
+    clear_file_caches()
+    given, task_kind = gather_settings_with_task(kind, config, {**arguments, "task": task}, overrides)
     if "task" not in given:
         raise InputError(f"Say which task to run. Choices: {', '.join(task_names())}.")
-    settings = parse(kind, given)
+    settings = validate_command_settings(kind, given)
     chosen = make_task(task_kind or find_task(settings.task), settings.options)
     images = {}
     if settings.like is not None:
-        like = read_like(settings.like, settings, chosen.cameras)
-        given = merged(like.settings, given)
+        like = read_dataset_settings(settings.like, settings, chosen.cameras)
+        given = deep_merge(like.settings, given)
         given["camera"] = like.camera
         if (like.settings["units"], settings.units) == ("percent_urdf", "percent"):
             given["units"] = "percent_urdf"  # The percent that the policy learnt.
         images = like.images
     if given.get("keys") == "droid":
-        given = merged({"controller": "droid"}, given)
+        given = deep_merge({"controller": "droid"}, given)
     if given.get("controller") == "droid":
-        given = merged({"fps": droid.FPS}, given)
-    settings = parse(kind, given)
+        given = deep_merge({"fps": droid.FPS}, given)
+    settings = validate_command_settings(kind, given)
     if chosen.fps % (settings.fps or 1):
         raise InputError(
             f"{chosen.name} runs at {chosen.fps} rows a second, which {settings.fps} fps must divide."
         )
-    with task_code(chosen):
-        return Setup(settings, supply(chosen, False, silent, extra_objects(settings.randomise)), images)
+    with wrap_task_errors(chosen):
+        return TrialSetup(
+            settings, resolve_assets(chosen, False, silent, extra_objects(settings.randomise)), images
+        )

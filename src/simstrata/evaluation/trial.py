@@ -7,26 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from simstrata.episodes.meta import Shot
-from simstrata.errors import InputError
+from simstrata.episodes.meta import EpisodeCamera
 from simstrata.evaluation.controllers import make_controllers
+from simstrata.evaluation.dataset_settings import ObservedImage
 from simstrata.evaluation.engagement import Engagement, Stage
-from simstrata.evaluation.like import ObservedImage
-from simstrata.evaluation.settings import Setup
-from simstrata.formats.controls import pose_columns
+from simstrata.evaluation.settings import TrialSetup
+from simstrata.formats.common.controls import pose_columns
+from simstrata.formats.common.video import crop_and_resize
 from simstrata.formats.lerobot.keys import CONTROL_KEYS, DROID_SIZE, image_keys, layer_key
-from simstrata.formats.video import fitted
 from simstrata.gates import GoalGate, Rejection, SafetyGate, check_divergence
 from simstrata.geometry.poses import Array
-from simstrata.randomising.looks import draw_look
 from simstrata.render import Frame, Renderer
-from simstrata.render.effects.sensor import Moment, capture, noise_key
+from simstrata.render.effects.sensor import PoseWindow, capture, noise_key
 from simstrata.render.registry import make_renderer
 from simstrata.rollout import Simulation
-from simstrata.runs.attempt import EVALUATION_STREAM, draw_attempt
-from simstrata.runs.starts import Starts, start_poses
-from simstrata.runs.supplies import task_code
-from simstrata.runs.varying import first_row, randomising_key
+from simstrata.runs.attempt import EVALUATION_STREAM, sample_attempt
+from simstrata.runs.start_poses import StartPoses, start_poses
+from simstrata.runs.task_setup import wrap_task_errors
+from simstrata.runs.visual_randomisation import first_row, randomisation_seed
+from simstrata.tasks.randomising.visual import randomise_appearance
+from simstrata.utils.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,10 @@ class Score:
     failure: str | None
     """The goal's condition that was last unmet, with its value."""
     violations: list[str]
-    starts: Starts
+    starts: StartPoses
 
 
-def _observed_images(setup: Setup[Any], shots: Sequence[Shot]) -> dict[str, ObservedImage]:
+def _observed_images(setup: TrialSetup[Any], shots: Sequence[EpisodeCamera]) -> dict[str, ObservedImage]:
     """Return the images to observe, under the `like` dataset's keys or else those of an export."""
     naming = setup.settings.keys
     rendered = [(shot.name, layer) for shot in shots for layer in shot.layers]
@@ -73,11 +73,11 @@ class Trial:
     and ends as soon as the goal is met.
     """
 
-    def __init__(self, setup: Setup[Any], seed: int, number: int) -> None:
+    def __init__(self, setup: TrialSetup[Any], seed: int, number: int) -> None:
         task, settings = setup.task, setup.settings
         self._setup, self.number = setup, number
-        with task_code(task):
-            world, self.prompt, _ = draw_attempt(
+        with wrap_task_errors(task):
+            world, self.prompt, _ = sample_attempt(
                 task, settings.randomise, seed, number, settings.backend, EVALUATION_STREAM
             )
             self.clauses = task.all_clauses(world)
@@ -88,10 +88,14 @@ class Trial:
         self.simulation = simulation = Simulation(world, task.fps, settings.backend)
         self._controllers, self.engagement = make_controllers(simulation, settings), Engagement(world.scene)
         self._scene = world.scene
-        self.shots: Sequence[Shot] = settings.with_cameras(world.scene, task.cameras).shots(world.scene)
-        if settings.randomise and settings.randomise.look():
-            key = randomising_key(task.name, seed, number, EVALUATION_STREAM)
-            look = draw_look(first_row(simulation), self.shots, self.prompt, settings.randomise, key)
+        self.shots: Sequence[EpisodeCamera] = settings.with_cameras(world.scene, task.cameras).shots(
+            world.scene
+        )
+        if settings.randomise and settings.randomise.visual_settings():
+            key = randomisation_seed(task.name, seed, number, EVALUATION_STREAM)
+            look = randomise_appearance(
+                first_row(simulation), self.shots, self.prompt, settings.randomise, key
+            )
             self._scene, self.shots = look.recording.scene, look.shots
         self._moving = [link.id - 1 for link in world.scene.moving_links]
         objects, names = pose_columns(world.scene) if settings.object_poses else ([], [])
@@ -140,15 +144,17 @@ class Trial:
             if not images:
                 continue
             before = None if self._before is None else self._shown(self._before)
-            moment = Moment(self._shown(poses), before, None, self.simulation.fps, (*self._noise, self._rows))
+            moment = PoseWindow(
+                self._shown(poses), before, None, self.simulation.fps, (*self._noise, self._rows)
+            )
             frame = capture(self._renderer, moment, shot, shot.layers)
             for key, image in images.items():
                 width, height = image.size or (shot.width, shot.height)
                 pixels = frame.rgb(image.layer) if image.layer else np.zeros((height, width, 3), np.uint8)
-                observation[key] = np.require(fitted(pixels, (width, height)), requirements="W")
+                observation[key] = np.require(crop_and_resize(pixels, (width, height)), requirements="W")
         return observation
 
-    def render(self, link_poses: Array, shot: Shot, layers: Sequence[str] = ("composite",)) -> Frame:
+    def render(self, link_poses: Array, shot: EpisodeCamera, layers: Sequence[str] = ("composite",)) -> Frame:
         """Render the trial's scene at these link poses, without sensor effects."""
         return self._renderer.render(self._shown(link_poses), shot, layers)
 

@@ -11,26 +11,26 @@ from typing import Any
 
 import numpy as np
 
-from simstrata.episodes.files import read_json, write_json
 from simstrata.episodes.reader import Episode
-from simstrata.errors import InputError
-from simstrata.formats.bop_models import Model, rigid_model
-from simstrata.formats.destination import link_or_copy
-from simstrata.formats.instances import (
+from simstrata.formats.bop_models import BopModel, rigid_model
+from simstrata.formats.common.destination import link_or_copy
+from simstrata.formats.common.image_files import (
     bounding_box,
     check_labels,
     labelled_cameras,
     measured_depth,
-    pictures,
+    strided_frames,
     write_jpeg,
 )
-from simstrata.formats.options import ExportOptions
-from simstrata.formats.session import Session, check_no_skew, check_pinhole, rendered_cameras
-from simstrata.formats.video import png, quantized_depth
+from simstrata.formats.common.options import ExportOptions
+from simstrata.formats.common.session import ExportSession, check_no_skew, check_pinhole, rendered_cameras
+from simstrata.formats.common.video import encode_png, quantized_depth
 from simstrata.geometry.poses import Array, invert, to_matrix
 from simstrata.render import Renderer
 from simstrata.render.registry import make_renderer
 from simstrata.scene.camera import MAX_SIDE
+from simstrata.utils.errors import InputError
+from simstrata.utils.files import read_json, write_json
 
 SPLIT = "train_pbr"
 """BOP's split for rendered training images, which is the one that stores colour as JPEG."""
@@ -39,7 +39,7 @@ DEPTH_STEP = 0.1
 _NO_BOX = [-1, -1, -1, -1]
 
 
-def write(session: Session) -> None:
+def write(session: ExportSession) -> None:
     """Write the session's episodes as a BOP dataset."""
     check_labels(session)
     for source in session.sources:
@@ -96,7 +96,7 @@ def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> No
 
 
 class _SceneWriter:
-    def __init__(self, episode: Episode, camera: str, models: Mapping[str, Model], folder: Path) -> None:
+    def __init__(self, episode: Episode, camera: str, models: Mapping[str, BopModel], folder: Path) -> None:
         self._episode, self._camera, self._models, self._folder = episode, camera, models, folder
         self._lens = episode.stored.meta.cameras[camera].camera
         self._poses = {name: to_matrix(episode.pose(name)) for name in models}
@@ -106,12 +106,12 @@ class _SceneWriter:
         for name in ("rgb", "depth", "mask", "mask_visib"):
             (folder / name).mkdir(parents=True)
         files: dict[str, dict[int, Any]] = {"scene_camera": {}, "scene_gt": {}, "scene_gt_info": {}}
-        for row, picture in pictures(episode, self._camera, stride):
-            write_jpeg(picture, folder / f"rgb/{row:06d}.jpg")
+        for row, image in strided_frames(episode, self._camera, stride):
+            write_jpeg(image, folder / f"rgb/{row:06d}.jpg")
             depth = measured_depth(episode, self._camera, row)
             step = DEPTH_STEP if 1000 * depth.max() <= 65535 * DEPTH_STEP else 1.0
             depth = quantized_depth(depth, step / 1000)
-            (folder / f"depth/{row:06d}.png").write_bytes(png(depth))
+            (folder / f"depth/{row:06d}.png").write_bytes(encode_png(depth))
             camera_from_world = invert(episode.camera_pose(self._camera, row))
             lens = {"cam_K": self._lens.intrinsics.ravel().tolist(), "depth_scale": step}
             files["scene_camera"][row] = lens | _transform(camera_from_world, "w2c")
@@ -132,7 +132,7 @@ class _SceneWriter:
             if not amodal.any():
                 continue
             for kind, mask in (("mask", amodal), ("mask_visib", visible)):
-                (self._folder / f"{kind}/{row:06d}_{len(truths):06d}.png").write_bytes(png(mask))
+                (self._folder / f"{kind}/{row:06d}_{len(truths):06d}.png").write_bytes(encode_png(mask))
             camera_from_model = camera_from_world @ self._poses[name][row]
             camera_from_model[:3, 3] += camera_from_model[:3, :3] @ model.centre
             truths.append(_transform(camera_from_model, "m2c") | {"entity": name})

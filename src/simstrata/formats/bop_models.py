@@ -22,7 +22,7 @@ _VERTEX = np.dtype([("position", "<f4", 3), ("normal", "<f4", 3), ("color", "u1"
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class BopModel:
     """A BOP object model: a coloured mesh in millimetres, centred on its bounding box."""
 
     vertices: Array
@@ -63,7 +63,7 @@ class Model:
         }
 
 
-def rigid_model(scene: Scene, entity: str) -> Model | None:
+def rigid_model(scene: Scene, entity: str) -> BopModel | None:
     """Return an entity's BOP model, or None if it has joints, is loose particles or has no shapes."""
     root = scene.link(entity)
     if any(scene.link(joint.link).entity == entity and joint.link != root.name for joint in scene.joints):
@@ -84,7 +84,7 @@ def rigid_model(scene: Scene, entity: str) -> Model | None:
 
 
 @lru_cache(maxsize=64)
-def _model(placed: Sequence[tuple[Shape, Pose]]) -> Model:
+def _model(placed: Sequence[tuple[Shape, Pose]]) -> BopModel:
     parts = []
     for shape, pose in placed:
         mesh, matrix = _mesh(shape), to_matrix(pose)
@@ -100,7 +100,7 @@ def _model(placed: Sequence[tuple[Shape, Pose]]) -> Model:
     vertices = unique.view(_VERTEX)
     centre = (vertices["position"].min(0).astype(np.float64) + vertices["position"].max(0)) / 2
     vertices["position"] = 1000 * (vertices["position"] - centre)
-    return Model(vertices, faces.reshape(-1, 3).astype(np.int32), centre)
+    return BopModel(vertices, faces.reshape(-1, 3).astype(np.int32), centre)
 
 
 def _mesh(shape: Shape) -> Mesh:

@@ -11,21 +11,27 @@ from typing import Any, TextIO
 
 import numpy as np
 
-import simstrata
 from simstrata.episodes import layout
-from simstrata.episodes.files import read_json, write_json
 from simstrata.episodes.reader import Episode
-from simstrata.formats.destination import link_or_copy
-from simstrata.formats.instances import bounding_box, check_labels, labelled_cameras, pictures, write_jpeg
-from simstrata.formats.options import ExportOptions
-from simstrata.formats.session import Session
+from simstrata.formats.common.destination import link_or_copy
+from simstrata.formats.common.image_files import (
+    bounding_box,
+    check_labels,
+    labelled_cameras,
+    strided_frames,
+    write_jpeg,
+)
+from simstrata.formats.common.options import ExportOptions
+from simstrata.formats.common.session import ExportSession
 from simstrata.geometry.poses import Array
+from simstrata.utils.files import read_json, write_json
+from simstrata.utils.version import __version__
 
 FILES = {"visible": "annotations.json", "amodal": "annotations_amodal.json"}
 """The annotation files, keyed by the kind of mask that each uses as `segmentation`."""
 
 
-def write(session: Session) -> None:
+def write(session: ExportSession) -> None:
     """Write the session's episodes as a COCO dataset.
 
     Annotations are buffered in files, so that memory does not grow with the dataset.
@@ -72,7 +78,7 @@ def write(session: Session) -> None:
         for kind, name in FILES.items():
             info = {
                 "description": f"{kind.capitalize()} masks from simstrata",
-                "version": simstrata.__version__,
+                "version": __version__,
             }
             _join(
                 root / name,
@@ -117,9 +123,9 @@ def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> No
     images = []
     (folder / "images").mkdir()
     for camera in labelled_cameras(episode, options):
-        for row, picture in pictures(episode, camera, options.stride):
-            name, (height, width, _) = f"{camera}_{row:06d}.jpg", picture.shape
-            write_jpeg(picture, folder / "images" / name)
+        for row, rgb in strided_frames(episode, camera, options.stride):
+            name, (height, width, _) = f"{camera}_{row:06d}.jpg", rgb.shape
+            write_jpeg(rgb, folder / "images" / name)
             image = {"file_name": name, "width": width, "height": height, "camera": camera, "frame": row}
             images.append(image | {"instances": list(_instances(episode, camera, row))})
     write_json(folder / "images.json", images, indent=None)
@@ -133,7 +139,7 @@ def _instances(episode: Episode, camera: str, row: int) -> Iterator[dict[str, An
 
 
 def _described(mask: Array) -> dict[str, Any]:
-    segmentation = {"size": list(mask.shape), "counts": run_lengths(mask)}
+    segmentation = {"size": list(mask.shape), "counts": encode_rle(mask)}
     return {
         "segmentation": segmentation,
         "area": int(np.count_nonzero(mask)),
@@ -141,7 +147,7 @@ def _described(mask: Array) -> dict[str, Any]:
     }
 
 
-def run_lengths(mask: Array) -> str:
+def encode_rle(mask: Array) -> str:
     """Encode a mask as COCO's compressed RLE string.
 
     Runs go down the columns. Each is stored as its difference from the run before last, in five bits a

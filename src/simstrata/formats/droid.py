@@ -10,15 +10,15 @@ from functools import partial
 import numpy as np
 
 from simstrata.episodes.reader import Episode
-from simstrata.errors import InputError
-from simstrata.formats.controls import ArmTrack
+from simstrata.formats.common.controls import ArmTrajectory
+from simstrata.formats.common.sampling import choose_sampling
+from simstrata.formats.common.session import ExportSession, rendered_cameras
+from simstrata.formats.common.units import DROID_STATE, UNIT_DESCRIPTIONS, Units, column_units
 from simstrata.formats.lerobot.keys import DROID_SIZE, image_keys
-from simstrata.formats.lerobot.recipe import Columns, Recipe, Video, open_growing, write_dataset
+from simstrata.formats.lerobot.recipe import Columns, Recipe, VideoSpec, open_append_target, write_dataset
 from simstrata.formats.lerobot.schema import V2
-from simstrata.formats.sampling import choose_sampling
-from simstrata.formats.session import Session, rendered_cameras
-from simstrata.formats.units import DROID_STATE, MEANINGS, Units, column_units
 from simstrata.geometry.poses import Array
+from simstrata.utils.errors import InputError
 
 FPS = 15
 JOINTS = 7
@@ -30,14 +30,14 @@ STEP_TRAVEL = MAX_JOINT_DELTA * -math.expm1(-1 / (FPS * SERVO_LAG))
 """The distance that such a joint moves in one step at an action of 1, in radians."""
 
 
-def write(session: Session) -> None:
+def write(session: ExportSession) -> None:
     """Write the session's episodes as a DROID dataset, or append them to one."""
-    old = open_growing(session, V2)
+    old = open_append_target(session, V2)
     first = session.sources[0]
     meta = first.meta
     cameras = rendered_cameras(first.path, meta, session.options.cameras, ())
     images = image_keys("droid", [meta.cameras[name] for name in cameras])
-    videos = {key: Video(camera, layer) for key, (camera, layer) in images.items()}
+    videos = {key: VideoSpec(camera, layer) for key, (camera, layer) in images.items()}
     used = list(dict.fromkeys(video.camera for video in videos.values()))
     if unused := [name for name in cameras if name not in used]:
         session.notice(f"DROID has two exterior cameras, so these were left out: {', '.join(unused)}.")
@@ -47,7 +47,8 @@ def write(session: Session) -> None:
     if old and old.holds("rad/s"):
         units = "rad/s"
         session.notice(
-            f"The actions of {old.dataset.root} are in {MEANINGS[units]}, so those of the new episodes are "
+            f"The actions of {old.dataset.root} are in {UNIT_DESCRIPTIONS[units]}, so those of the "
+            "new episodes are "
             "too. Before you train for a DROID robot, export all its episodes again with --overwrite."
         )
     sampling = choose_sampling(session, ["composite"], used, FPS, DROID_SIZE)
@@ -80,7 +81,7 @@ def _imported_droid(units: Units, episode: Episode, rows: Array) -> tuple[Array,
 
 
 def _from_arm(units: Units, episode: Episode, rows: Array) -> tuple[Array, Array]:
-    arms = [ArmTrack(episode, robot, rows) for robot in episode.stored.outline.robots]
+    arms = [ArmTrajectory(episode, robot, rows) for robot in episode.stored.outline.robots]
     if len(arms) != 1 or len(arms[0].joints) != JOINTS:
         has = ", ".join(f"{arm.robot.name} with {len(arm.joints)} joints" for arm in arms) or "no robot"
         raise InputError(f"DROID is for one arm with {JOINTS} joints, but {episode.path} has {has}.")
@@ -100,7 +101,7 @@ def _from_arm(units: Units, episode: Episode, rows: Array) -> tuple[Array, Array
     return np.column_stack([joints, closure]), np.column_stack([actions, (1 - arm.grip) / 2])
 
 
-def _held_targets(arm: ArmTrack) -> Array:
+def _held_targets(arm: ArmTrajectory) -> Array:
     """Return, for each step, the constant target that moves a servo as far as the recorded targets did."""
     recorded = arm.episode.robot(arm.robot.name).actions[:, :JOINTS]
     decay = math.exp(-1 / (arm.episode.stored.meta.fps * SERVO_LAG))

@@ -10,27 +10,33 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from simstrata.episodes import layout
-from simstrata.episodes.files import read_json, reading, write_json
 from simstrata.episodes.reader import Episode
-from simstrata.errors import InputError
-from simstrata.formats.destination import MANIFEST, link_or_copy
-from simstrata.formats.instances import write_npy
-from simstrata.formats.options import ExportOptions
-from simstrata.formats.session import Session, check_masks, rendered_cameras, unique_keys, verify_recording
-from simstrata.formats.video import png
+from simstrata.formats.common.destination import MANIFEST, link_or_copy
+from simstrata.formats.common.image_files import write_npy
+from simstrata.formats.common.options import ExportOptions
+from simstrata.formats.common.session import (
+    ExportSession,
+    check_masks,
+    rendered_cameras,
+    unique_keys,
+    verify_recording,
+)
+from simstrata.formats.common.video import encode_png
 from simstrata.geometry.poses import Array, from_matrix
 from simstrata.render import COLOR_LAYERS
-from simstrata.scene.imaging import distortion_of
+from simstrata.scene.camera_settings import distortion_of
+from simstrata.utils.errors import InputError
+from simstrata.utils.files import read_json, reading_from, write_json
 
 ROLES = ("robot", "object")
 
 
-def write(session: Session) -> None:
+def write(session: ExportSession) -> None:
     """Write each of the session's episodes as a folder, after any that the dataset already holds."""
     options, place, earlier = session.options, session.destination, []
-    if place.grows:
+    if place.is_appending:
         earlier = _earlier(session)
-        session.leave_out(earlier)
+        session.skip_duplicates(earlier)
     if not session.sources:
         return
     check_masks(session)
@@ -38,12 +44,12 @@ def write(session: Session) -> None:
         meta = source.meta
         cameras = rendered_cameras(source.path, meta, options.cameras, options.layers or ())
         if not cameras:
-            session.notice("Episodes without pictures have tables only.")
+            session.notice("Episodes without images have tables only.")
         for camera in cameras:
             for layer, lost in (("ids", "visible masks"), ("depth", "depth or amodal masks")):
                 if layer not in meta.cameras[camera].layers:
                     session.notice(f"Camera {camera!r} has no {layer!r} layer, so it has no {lost}.")
-    if place.grows:
+    if place.is_appending:
         place.carry_over()
     place.staged.mkdir(exist_ok=True)
     for number, (_, episode, part) in enumerate(
@@ -54,12 +60,12 @@ def write(session: Session) -> None:
     session.write_manifest(earlier)
 
 
-def _earlier(session: Session) -> list[dict[str, str]]:
+def _earlier(session: ExportSession) -> list[dict[str, str]]:
     path = session.destination.path
     stored: Any = (
         read_json(path / MANIFEST) if (path / MANIFEST).exists() else {"options": "a LeRobot dataset"}
     )
-    with reading(path / MANIFEST):
+    with reading_from(path / MANIFEST):
         if stored["options"] != session.manifest_options():
             raise InputError(f"{path} was exported as {stored['options']}, not {session.manifest_options()}.")
         return list(stored["episodes"])
@@ -115,10 +121,12 @@ def _write_labels(episode: Episode, camera: str, entities: list[str], folder: Pa
         for entity in entities:
             if "ids" in layers:
                 path = folder / f"mask/{entity}_visible_{camera}/{row:06d}.png"
-                _new(path).write_bytes(png(episode.mask(camera, row, entity)))
+                _new(path).write_bytes(encode_png(episode.mask(camera, row, entity)))
             if "depth" in layers:
                 depth = episode.depth(camera, row, entity)
-                _new(folder / f"mask/{entity}_amodal_{camera}/{row:06d}.png").write_bytes(png(depth > 0))
+                _new(folder / f"mask/{entity}_amodal_{camera}/{row:06d}.png").write_bytes(
+                    encode_png(depth > 0)
+                )
                 write_npy(depth, _new(folder / f"depth/{entity}_{camera}/{row:06d}.npy"))
 
 

@@ -9,19 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from simstrata.episodes import layout
-from simstrata.episodes.files import sha256
-from simstrata.errors import DamagedDataError, InputError, Notice, SimstrataError
-from simstrata.formats.card_notes import CARD
-from simstrata.formats.destination import MANIFEST
+from simstrata.formats.common.card_markers import CARD
+from simstrata.formats.common.destination import MANIFEST
 from simstrata.formats.lerobot.reader import LeRobotReader, is_lerobot
 from simstrata.formats.validation import validate
+from simstrata.utils.errors import DamagedDataError, InputError, Notice, SimstrataError
+from simstrata.utils.files import sha256
 
 HIDDEN = [".*", "*/.*"]
 """Patterns of files that are never uploaded, such as the manifest, a download cache or a key file."""
 
 
 @dataclass(frozen=True)
-class Pushed:
+class PushResult:
     """The result of an upload to the Hub."""
 
     url: str
@@ -30,7 +30,7 @@ class Pushed:
     """The Git tag that lerobot asks the Hub for, or None for another format."""
 
 
-def push(path: str | Path, repo: str, *, public: bool = False, overwrite: bool = False) -> Pushed:
+def push(path: str | Path, repo: str, *, public: bool = False, overwrite: bool = False) -> PushResult:
     """Upload an exported dataset to the Hugging Face Hub.
 
     The token and the Hub's address come from `huggingface_hub`. An interrupted upload resumes from the files
@@ -70,7 +70,7 @@ def push(path: str | Path, repo: str, *, public: bool = False, overwrite: bool =
         raise SimstrataError(
             f"Pushing to {api.endpoint} failed: {reason.rstrip('.')}. Run it again to go on."
         ) from error
-    return Pushed(f"{api.endpoint}/datasets/{repo}", private, tag)
+    return PushResult(f"{api.endpoint}/datasets/{repo}", private, tag)
 
 
 def _check(root: Path) -> str | None:

@@ -10,24 +10,24 @@ import h5py
 import numpy as np
 from isal import isal_zlib
 
-from simstrata.episodes.files import write_json
 from simstrata.episodes.reader import Episode
-from simstrata.errors import InputError
-from simstrata.formats.controls import (
+from simstrata.formats.common.controls import (
     EEF_ACTION,
     EEF_STATE,
-    ArmTrack,
+    ArmTrajectory,
     Controls,
+    continuous_quaternions,
     read_controls,
-    steady_quaternions,
 )
-from simstrata.formats.conventions import Conventions, conventions_of
-from simstrata.formats.options import HDF5_SUFFIXES
-from simstrata.formats.sampling import Sampling, choose_sampling
-from simstrata.formats.session import Session, unique_keys, verify_recording
-from simstrata.formats.signals import subtask_signals
-from simstrata.formats.units import MEANINGS
+from simstrata.formats.common.conventions import Conventions, conventions_of
+from simstrata.formats.common.options import HDF5_SUFFIXES
+from simstrata.formats.common.sampling import Sampling, choose_sampling
+from simstrata.formats.common.session import ExportSession, unique_keys, verify_recording
+from simstrata.formats.common.subtask_signals import subtask_signals
+from simstrata.formats.common.units import UNIT_DESCRIPTIONS
 from simstrata.geometry.poses import Array, to_matrix
+from simstrata.utils.errors import InputError
+from simstrata.utils.files import write_json
 
 FILE = "demo.hdf5"
 GYM = 2
@@ -37,7 +37,7 @@ EEF_SCALE = np.array([0.05, 0.05, 0.05, 0.5, 0.5, 0.5, -1.0])
 TRAIN_DATA = "train_data"
 
 
-def write(session: Session) -> None:
+def write(session: ExportSession) -> None:
     """Write the session's episodes as a robomimic HDF5 file, alone or in a folder."""
     options, target = session.options, session.destination.staged
     layers = options.layers or ("composite",)
@@ -78,9 +78,9 @@ def write(session: Session) -> None:
                     env_interface_name=meta.task, env_interface_type="simstrata"
                 )
             if images:
-                with h5py.File(part / "images.h5") as pictures:
+                with h5py.File(part / "images.h5") as image_file:
                     for key in images:
-                        pictures.copy(key, demo.require_group("obs"))
+                        image_file.copy(key, demo.require_group("obs"))
             _write_next_observations(demo)
             session.n_frames += len(rows)
             tasks[meta.task] = None
@@ -104,7 +104,7 @@ def write(session: Session) -> None:
         write_json(target.with_name(f"{TRAIN_DATA}.json"), [{"path": FILE} | entry for entry in entries])
 
 
-def _survey(session: Session, sampling: Sampling) -> tuple[Controls, Array, Array]:
+def _survey(session: ExportSession, sampling: Sampling) -> tuple[Controls, Array, Array]:
     """Return the first episode's controls, and the offset and scale that normalise all actions to ±1."""
     first, low, high = None, np.zeros(0), np.zeros(0)
     largest = np.zeros(1)
@@ -129,7 +129,7 @@ def _survey(session: Session, sampling: Sampling) -> tuple[Controls, Array, Arra
     return first, (high + low) / 2, (high - low) / 2
 
 
-def _shared_conventions(session: Session) -> Conventions:
+def _shared_conventions(session: ExportSession) -> Conventions:
     """Return the controller and units that all episodes share. Imported ones may differ or lack them."""
     found = {
         episode.path: conventions_of(episode, session.options.controller, "radians", {})
@@ -137,7 +137,7 @@ def _shared_conventions(session: Session) -> Conventions:
     }
     holders = {own.units: path for path, own in found.items() if own.units}
     if len(holders) > 1:
-        listed = ", and ".join(f"{path} is in {MEANINGS[units]}" for units, path in holders.items())
+        listed = ", and ".join(f"{path} is in {UNIT_DESCRIPTIONS[units]}" for units, path in holders.items())
         raise InputError(f"The units differ: {listed}. Export them to separate files.")
     first, *others = found.values()
     return first if all(own == first for own in others) else Conventions()
@@ -150,7 +150,7 @@ def _is_eef(controls: Controls) -> bool:
     return names == [*EEF_STATE * arms, *EEF_ACTION * arms]
 
 
-def _eef_scale(session: Session, largest: Array) -> Array:
+def _eef_scale(session: ExportSession, largest: Array) -> Array:
     """Return robosuite's action scale, or a whole multiple of it if the `largest` steps need more range."""
     steps = largest.reshape(-1, len(EEF_ACTION))
     scale = EEF_SCALE.copy()
@@ -190,7 +190,7 @@ def _series(
             "obs/object",
             np.concatenate([pose[:, [0, 1, 2, 4, 5, 6, 3]] for pose in objects.values()], axis=1),
         )
-    arms = [ArmTrack(episode, robot, rows) for robot in episode.stored.outline.robots if robot.arm]
+    arms = [ArmTrajectory(episode, robot, rows) for robot in episode.stored.outline.robots if robot.arm]
     for number, arm in enumerate(arms):
         columns, finger = (
             [episode.joint_names.index(name) for name in arm.parts.joints],
@@ -199,7 +199,7 @@ def _series(
         yield f"obs/robot{number}_joint_pos", arm.state[rows, :-1]
         yield f"obs/robot{number}_joint_vel", episode.joint_velocities[rows][:, columns]
         yield f"obs/robot{number}_eef_pos", arm.tool[rows, :3, 3]
-        yield f"obs/robot{number}_eef_quat", steady_quaternions(arm.tool[rows])
+        yield f"obs/robot{number}_eef_quat", continuous_quaternions(arm.tool[rows])
         yield f"obs/robot{number}_gripper_qpos", np.column_stack([finger, -finger])
     if arms:
         yield "datagen_info/eef_pose", np.concatenate([arm.tool[rows] for arm in arms], axis=1)
@@ -222,8 +222,8 @@ def _write_images(
             dataset = file.create_dataset(
                 key, (len(rows), *shape), "u1", chunks=(1, *shape), compression="gzip"
             )
-            for index, picture in enumerate(sampling.pictures(episode, camera, layer, rows)):
-                dataset.id.write_direct_chunk((index, 0, 0, 0), isal_zlib.compress(picture.tobytes(), 1))
+            for index, image in enumerate(sampling.images(episode, camera, layer, rows)):
+                dataset.id.write_direct_chunk((index, 0, 0, 0), isal_zlib.compress(image.tobytes(), 1))
 
 
 def _write_next_observations(demo: h5py.Group) -> None:

@@ -5,27 +5,27 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from simstrata.episodes import layout
-from simstrata.episodes.meta import Shot
+from simstrata.episodes.meta import EpisodeCamera
 from simstrata.episodes.reader import Episode
-from simstrata.errors import InputError, unknown
 from simstrata.formats import isaac_launcher
-from simstrata.formats.session import Session, check_no_skew, verify_recording
+from simstrata.formats.common.session import ExportSession, check_no_skew, verify_recording
 from simstrata.scene import Scene
-from simstrata.usd.lights import beyond_usdlux
-from simstrata.usd.stages import write_layers
+from simstrata.utils.errors import InputError, unknown_name_error
 from simstrata.world import CompiledWorld
-from simstrata.world.rigid import inexpressible
+from simstrata.world.rigid import unsupported_features
+from simstrata.world.usd.lights import beyond_usdlux
+from simstrata.world.usd.stages import write_layers
 
 LAUNCHER = "open_in_isaac_sim.py"
 
 
-def write(session: Session) -> None:
+def write(session: ExportSession) -> None:
     """Write each of the session's episodes as a USD stage."""
     folder = session.destination.staged
     for number, (_, episode, _) in enumerate(session.parts(None)):
         meta = episode.stored.meta
         if not meta.has_scene:
-            raise InputError(f"{episode.path} was imported with pictures only, so it has no scene to export.")
+            raise InputError(f"{episode.path} was imported with images only, so it has no scene to export.")
         verify_recording(episode)
         cameras = {
             c.name: c for c in (*episode.scene.cameras, *(shot.camera for shot in meta.cameras.values()))
@@ -40,7 +40,7 @@ def write(session: Session) -> None:
     _finish(session)
 
 
-def write_world(session: Session, name: str, world: CompiledWorld) -> None:
+def write_world(session: ExportSession, name: str, world: CompiledWorld) -> None:
     """Write a world in its initial state as a USD stage, with no recorded motion."""
     scene = _with_cameras(world.scene, session, name)
     _note_look(session, scene, ())
@@ -48,7 +48,7 @@ def write_world(session: Session, name: str, world: CompiledWorld) -> None:
     _finish(session)
 
 
-def _note_look(session: Session, scene: Scene, shots: Sequence[Shot]) -> None:
+def _note_look(session: ExportSession, scene: Scene, shots: Sequence[EpisodeCamera]) -> None:
     """Add a notice for each light or camera feature that other renderers will not reproduce."""
     if parts := beyond_usdlux(scene):
         session.notice(
@@ -65,31 +65,31 @@ def _note_look(session: Session, scene: Scene, shots: Sequence[Shot]) -> None:
         )
 
 
-def _physics(session: Session, episode: Episode) -> CompiledWorld | None:
+def _physics(session: ExportSession, episode: Episode) -> CompiledWorld | None:
     if episode.stored.meta.imported or session.world_of is None:
         session.notice("Imported episodes have no world to simulate, so their stages have no physics layer.")
         return None
     return _expressible(session, session.world_of(episode))
 
 
-def _expressible(session: Session, world: CompiledWorld) -> CompiledWorld | None:
-    if lacking := inexpressible(world):
+def _expressible(session: ExportSession, world: CompiledWorld) -> CompiledWorld | None:
+    if lacking := unsupported_features(world):
         session.notice(f"There is no physics layer, since it could not hold: {'; '.join(lacking)}.")
         return None
     return world
 
 
-def _with_cameras(scene: Scene, session: Session, owner: Path | str) -> Scene:
+def _with_cameras(scene: Scene, session: ExportSession, owner: Path | str) -> Scene:
     names = [camera.name for camera in scene.cameras]
     for name in sorted(set(session.options.cameras or ()) - set(names)):
-        raise unknown("camera", name, names)
+        raise unknown_name_error("camera", name, names)
     cameras = tuple(map(scene.camera, session.options.cameras or names))
     for camera in cameras:
         check_no_skew(owner, camera, "USD")
     return scene.changed(cameras=cameras)
 
 
-def _finish(session: Session) -> None:
+def _finish(session: ExportSession) -> None:
     launcher = session.destination.staged / LAUNCHER
     shutil.copyfile(Path(isaac_launcher.__file__), launcher)
     launcher.chmod(0o755)

@@ -5,12 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from simstrata.episodes import layout, validation
-from simstrata.errors import DamagedDataError
-from simstrata.formats.card_notes import CARD
-from simstrata.formats.datasets import dataset_manifest, episode_sources
+from simstrata.formats.common.card_markers import CARD
+from simstrata.formats.common.datasets import dataset_manifest, episode_sources
 from simstrata.formats.lerobot.reader import is_lerobot
 from simstrata.formats.lerobot.validation import validate_lerobot
-from simstrata.outputs import Manifest
+from simstrata.utils.errors import DamagedDataError
+from simstrata.utils.outputs import Manifest
 
 
 def validate(

@@ -18,10 +18,10 @@ from simstrata.gates.conditions import (
     rests_on,
     within,
 )
+from simstrata.gates.divergence import check_divergence
 from simstrata.gates.goal import GoalGate
 from simstrata.gates.rejection import Rejection
 from simstrata.gates.safety import SafetyGate
-from simstrata.gates.sanity import check_divergence
 
 __all__ = [
     "Clause",

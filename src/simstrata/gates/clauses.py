@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
-from simstrata.errors import InputError, unknown
 from simstrata.gates.formulas import parse_formula
 from simstrata.scene.base import Record
-from simstrata.settings_files import check_settings, read_settings
+from simstrata.utils.errors import InputError, unknown_name_error
+from simstrata.utils.settings_files import read_settings, validate_settings
 
 
 class Clause(Record):
@@ -117,10 +117,10 @@ def read_clauses(path: str | Path) -> list[Clause]:
     try:
         for key in settings.keys() - _File.model_fields.keys():
             if key not in ("activity_name", "scene_name", "description"):
-                raise unknown("key", key, _File.model_fields)
-        file = check_settings(_File, settings)
+                raise unknown_name_error("key", key, _File.model_fields)
+        file = validate_settings(_File, settings)
         named = {
-            name: entry if isinstance(entry, str) else check_settings(_Definition, entry).formula()
+            name: entry if isinstance(entry, str) else validate_settings(_Definition, entry).formula()
             for name, entry in file.propositions.items()
         }
         found = file.constraints + clauses(**{"combined_ltl": file.combined_ltl} if file.combined_ltl else {})
@@ -131,7 +131,7 @@ def read_clauses(path: str | Path) -> list[Clause]:
         raise InputError(f"{path}: {error}") from error
 
 
-def gathered(given: Any) -> list[Clause]:
+def to_clauses(given: Any) -> list[Clause]:
     """Convert a mix of clauses, formulas and file paths to a list of clauses, without duplicates."""
     found: list[Any] = []
     for entry in given if isinstance(given, list | tuple) else [given]:
@@ -139,9 +139,9 @@ def gathered(given: Any) -> list[Clause]:
             found += read_clauses(entry)
         else:
             found.append({"id": entry, "ltl": entry} if isinstance(entry, str) else entry)
-    checked = [check_settings(Clause, entry) for entry in found]
+    checked = [validate_settings(Clause, entry) for entry in found]
     return [clause for i, clause in enumerate(checked) if clause not in checked[:i]]
 
 
-Clauses = Annotated[tuple[Clause, ...], BeforeValidator(gathered, list[Clause | str] | Clause | str)]
+Clauses = Annotated[tuple[Clause, ...], BeforeValidator(to_clauses, list[Clause | str] | Clause | str)]
 """The type of a setting that lists clauses, each as a formula, the path of a file, or a mapping."""

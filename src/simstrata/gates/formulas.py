@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from simstrata.errors import InputError
+from simstrata.utils.errors import InputError
 
 MAX_LENGTH, MAX_DEPTH = 4000, 60
 

@@ -4,10 +4,10 @@ from collections import deque
 from collections.abc import Sequence
 
 from simstrata.episodes.recording import Row
-from simstrata.errors import InputError
 from simstrata.gates.conditions import Condition
 from simstrata.gates.rejection import Rejection
 from simstrata.scene import Scene
+from simstrata.utils.errors import InputError
 
 SETTLED_ROWS = 10
 """The number of final rows in which a goal must hold, so that passing through it does not count."""

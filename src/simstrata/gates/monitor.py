@@ -14,9 +14,9 @@ from functools import lru_cache, reduce
 
 import numpy as np
 
-from simstrata.errors import InputError
 from simstrata.gates.formulas import Formula
 from simstrata.geometry.poses import Array
+from simstrata.utils.errors import InputError
 
 MAX_TEMPORAL = 12
 """The most temporal operators in one monitored formula. Parts joined by & are counted separately."""

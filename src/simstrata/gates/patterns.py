@@ -7,16 +7,16 @@ from itertools import product
 
 import numpy as np
 
-from simstrata.errors import InputError
 from simstrata.geometry.poses import Array, to_matrix
 from simstrata.scene import Entity, Scene
+from simstrata.utils.errors import InputError
 
 PREFIX = re.compile(r"\b(name|class|role):")
 """An optional prefix that restricts a glob to entities' names, classes or roles."""
 
 
 @dataclass(frozen=True)
-class Things:
+class PatternMatches:
     """The entities or single links that a pattern matched."""
 
     names: list[str]
@@ -46,7 +46,7 @@ class Things:
         return np.array(boxes)
 
 
-def match(scene: Scene, pattern: str) -> Things:
+def match_pattern(scene: Scene, pattern: str) -> PatternMatches:
     """Return what a pattern matches: globs joined by |, on entities' names, classes and roles.
 
     A glob with a / matches links' names. Every glob must match something, so that a misspelling cannot switch
@@ -72,7 +72,7 @@ def match(scene: Scene, pattern: str) -> Things:
     owns = np.zeros((len(found), len(scene.links) + 1), dtype=bool)
     for row, links in zip(owns, found.values(), strict=True):
         row[links] = True
-    return Things(list(found), np.array([links[0] - 1 for links in found.values()]), owns)
+    return PatternMatches(list(found), np.array([links[0] - 1 for links in found.values()]), owns)
 
 
 def _entities(scene: Scene, glob: str) -> list[Entity]:

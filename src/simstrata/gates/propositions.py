@@ -1,6 +1,6 @@
 """The propositions that safety formulas can use.
 
-Each public function here is a proposition, and its signature is what a formula may write: a `Things`
+Each public function here is a proposition, and its signature is what a formula may write: a `PatternMatches`
 parameter takes a pattern, and any other a number. It returns a test, which is called with every row in order
 and returns a boolean for each of `things`. Those in `ON_CONTACTS` return (steps, things), with a value for
 each physics step of `Row.all_contacts`.
@@ -12,11 +12,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from simstrata.episodes.recording import Row, Steps
-from simstrata.errors import InputError
-from simstrata.gates.patterns import Things, match
+from simstrata.episodes.recording import Row, StepContacts
+from simstrata.gates.patterns import PatternMatches, match_pattern
 from simstrata.geometry.poses import Array, to_matrix
 from simstrata.scene import Scene
+from simstrata.utils.errors import InputError
 
 Test: TypeAlias = Callable[[Row], Array]
 
@@ -24,7 +24,7 @@ FALLING = 4.9
 """A downward acceleration above this many m/s² is a fall. No arm carries anything down so fast."""
 
 
-def _signs(contacts: Array, things: Things, others: Things | None) -> Array:
+def _signs(contacts: Array, things: PatternMatches, others: PatternMatches | None) -> Array:
     """Return (things, contacts) signs: 1 if a force acts on a thing, -1 if its reaction does, or 0."""
     a, b = contacts["link_a"], contacts["link_b"]
     signs: Array = things.owns.take(a, 1).astype(np.int8) - things.owns.take(b, 1)
@@ -34,7 +34,7 @@ def _signs(contacts: Array, things: Things, others: Things | None) -> Array:
     return signs
 
 
-def _by_step(steps: Steps, found: Array) -> Array:
+def _by_step(steps: StepContacts, found: Array) -> Array:
     """Reduce a (things, contacts) mask to (steps, things): whether any contact of a step is marked."""
     answers = np.zeros((steps.count, len(found)), dtype=bool)
     thing, contact = found.nonzero()
@@ -42,7 +42,7 @@ def _by_step(steps: Steps, found: Array) -> Array:
     return answers
 
 
-def _require_contacts(scene: Scene, things: Things, others: Things | None) -> None:
+def _require_contacts(scene: Scene, things: PatternMatches, others: PatternMatches | None) -> None:
     """Raise `InputError` for things that can never touch, as the proposition would always be false."""
     solid = np.array([False, *(link.solid for link in scene.links)])
     for side in (things, others):
@@ -54,7 +54,7 @@ def _require_contacts(scene: Scene, things: Things, others: Things | None) -> No
         raise InputError(f"{name!r} cannot touch itself. {advice}.")
 
 
-def _within(scene: Scene, things: Things, containers: Things) -> Test:
+def _within(scene: Scene, things: PatternMatches, containers: PatternMatches) -> Test:
     """Return a test that computes a (things, containers) mask of which origins are in which boxes."""
     boxes, different = containers.boxes(scene), things.roots[:, None] != containers.roots
 
@@ -68,7 +68,7 @@ def _within(scene: Scene, things: Things, containers: Things) -> Test:
     return test
 
 
-def upright(scene: Scene, things: Things, degrees: float = 30.0) -> Test:
+def upright(scene: Scene, things: PatternMatches, degrees: float = 30.0) -> Test:
     """Test whether each thing's z axis is within `degrees` of straight up."""
 
     def test(row: Row) -> Array:
@@ -79,7 +79,9 @@ def upright(scene: Scene, things: Things, degrees: float = 30.0) -> Test:
     return test
 
 
-def dropped(scene: Scene, things: Things, height: float = 0.02, into: Things | None = None) -> Test:
+def dropped(
+    scene: Scene, things: PatternMatches, height: float = 0.02, into: PatternMatches | None = None
+) -> Test:
     """Test whether each thing has ever fallen over `height` metres, unless it landed inside `into`."""
     caught = None if into is None else _within(scene, things, into)
     last: Row | None = None
@@ -101,23 +103,23 @@ def dropped(scene: Scene, things: Things, height: float = 0.02, into: Things | N
     return test
 
 
-def below(scene: Scene, things: Things, z: float) -> Test:
+def below(scene: Scene, things: PatternMatches, z: float) -> Test:
     """Test whether each thing's origin is below the world height `z`."""
     return lambda row: row.poses[things.roots, 2] < z
 
 
-def moving(scene: Scene, things: Things, speed: float = 0.03) -> Test:
+def moving(scene: Scene, things: PatternMatches, speed: float = 0.03) -> Test:
     """Test whether each thing's origin moves faster than `speed` m/s."""
     return lambda row: np.linalg.norm(row.velocities[things.roots, :3], axis=1) > speed
 
 
-def displaced(scene: Scene, things: Things, distance: float = 0.02) -> Test:
+def displaced(scene: Scene, things: PatternMatches, distance: float = 0.02) -> Test:
     """Test whether each thing's origin is more than `distance` metres from where it started."""
     start = scene.link_poses()[things.roots, :3]
     return lambda row: np.linalg.norm(row.poses[things.roots, :3] - start, axis=1) > distance
 
 
-def over(scene: Scene, things: Things, others: Things, distance: float = 0.01) -> Test:
+def over(scene: Scene, things: PatternMatches, others: PatternMatches, distance: float = 0.01) -> Test:
     """Test whether each thing's origin is horizontally within `distance` metres of one of the others'."""
     different = things.roots[:, None] != others.roots
 
@@ -129,19 +131,19 @@ def over(scene: Scene, things: Things, others: Things, distance: float = 0.01) -
     return test
 
 
-def inside(scene: Scene, things: Things, containers: Things) -> Test:
+def inside(scene: Scene, things: PatternMatches, containers: PatternMatches) -> Test:
     """Test whether each thing's origin is inside the oriented bounding box of one of the containers."""
     within = _within(scene, things, containers)
     return lambda row: np.asarray(within(row).any(1))
 
 
-def touching(scene: Scene, things: Things, others: Things) -> Test:
+def touching(scene: Scene, things: PatternMatches, others: PatternMatches) -> Test:
     """Test whether each thing is in contact with one of the others."""
     _require_contacts(scene, things, others)
     return lambda row: _by_step(row.all_contacts, _signs(row.all_contacts.contacts, things, others))
 
 
-def on_top(scene: Scene, things: Things, supports: Things) -> Test:
+def on_top(scene: Scene, things: PatternMatches, supports: PatternMatches) -> Test:
     """Test whether a support presses on each thing from below, on a surface that slopes under 45°."""
     _require_contacts(scene, things, supports)
 
@@ -153,7 +155,7 @@ def on_top(scene: Scene, things: Things, supports: Things) -> Test:
     return test
 
 
-def force(scene: Scene, things: Things, newtons: float, others: Things | None = None) -> Test:
+def force(scene: Scene, things: PatternMatches, newtons: float, others: PatternMatches | None = None) -> Test:
     """Test whether one link, of `others` if given, presses on each thing with more than `newtons`."""
     _require_contacts(scene, things, others)
 
@@ -175,10 +177,10 @@ def force(scene: Scene, things: Things, newtons: float, others: Things | None = 
     return test
 
 
-def held(scene: Scene, things: Things, robots: Things | None = None) -> Test:
+def held(scene: Scene, things: PatternMatches, robots: PatternMatches | None = None) -> Test:
     """Test whether two links of one robot press on each thing from opposite sides."""
     _require_contacts(scene, things, robots)
-    holders, owners = match(scene, "role:robot") if robots is None else robots, scene.link_entities()
+    holders, owners = match_pattern(scene, "role:robot") if robots is None else robots, scene.link_entities()
 
     def test(row: Row) -> Array:
         contacts = row.all_contacts.contacts
@@ -197,7 +199,7 @@ def held(scene: Scene, things: Things, robots: Things | None = None) -> Test:
     return test
 
 
-def closed(scene: Scene, things: Things, share: float = 0.05) -> Test:
+def closed(scene: Scene, things: PatternMatches, share: float = 0.05) -> Test:
     """Test whether each thing's limited joints are all within `share` of their range from the low end."""
     limits = np.array([joint.limits or (0.0, np.inf) for joint in scene.joints]).reshape(-1, 2)
     owned = things.owns[:, [scene.link(joint.link).id for joint in scene.joints]] & np.isfinite(limits[:, 1])
@@ -207,9 +209,11 @@ def closed(scene: Scene, things: Things, share: float = 0.05) -> Test:
     return lambda row: np.asarray(~(owned & (row.joint_positions > shut)).any(1))
 
 
-def spilled(scene: Scene, things: Things, share: float = 0.0, contents: Things | None = None) -> Test:
+def spilled(
+    scene: Scene, things: PatternMatches, share: float = 0.0, contents: PatternMatches | None = None
+) -> Test:
     """Test whether each container has lost more than `share` of the objects that started inside it."""
-    within = _within(scene, match(scene, "role:object") if contents is None else contents, things)
+    within = _within(scene, match_pattern(scene, "role:object") if contents is None else contents, things)
     empty = np.zeros(0)
     first = within(Row(0.0, scene.link_poses(), empty, empty, empty, empty, empty))
     for i in np.flatnonzero(~first.any(0)):

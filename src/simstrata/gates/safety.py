@@ -16,14 +16,14 @@ from typing import Any
 import numpy as np
 
 from simstrata.episodes.recording import Row
-from simstrata.errors import InputError, Notice, unknown
 from simstrata.gates.clauses import Clause
 from simstrata.gates.formulas import Formula, parse_formula
 from simstrata.gates.monitor import Monitor, conjuncts
-from simstrata.gates.patterns import PREFIX, Things, match
+from simstrata.gates.patterns import PREFIX, PatternMatches, match_pattern
 from simstrata.gates.propositions import OF_ALL, OF_ANY, ON_CONTACTS
 from simstrata.gates.rejection import Rejection
 from simstrata.scene import Scene
+from simstrata.utils.errors import InputError, Notice, unknown_name_error
 
 _PROPOSITIONS = {function.__name__: function for function in (*OF_ALL, *OF_ANY)}
 _QUANTIFIERS = ("any", "all", "several")
@@ -39,7 +39,7 @@ class _Atom:
         quantifier, _, name = atom.name.partition("_")
         self._name = name = name if quantifier in _QUANTIFIERS else atom.name
         if name not in _PROPOSITIONS:
-            raise unknown("proposition", atom.name, [*defined, *_PROPOSITIONS])
+            raise unknown_name_error("proposition", atom.name, [*defined, *_PROPOSITIONS])
         function = _PROPOSITIONS[name]
         self._quantifier = (
             quantifier if quantifier in _QUANTIFIERS else "all" if function in OF_ALL else "any"
@@ -61,10 +61,10 @@ class _Atom:
         values: dict[str, Any] = {
             key: _number(name, key, text)
             if signature.parameters[key].annotation is float
-            else match(scene, text)
+            else match_pattern(scene, text)
             for key, text in list(given.items())[1:]
         }
-        things: Things = values["things"]
+        things: PatternMatches = values["things"]
         self._subjects, self._test = np.array(things.names), function(scene, **values)
         self._rest = [PREFIX.sub("", text) for text in atom.arguments[1:]]
         self._answers = np.zeros((1, len(things)), dtype=bool)

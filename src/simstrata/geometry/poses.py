@@ -74,7 +74,7 @@ def invert(a_from_b: Array) -> Array:
     return b_from_a
 
 
-def transformed(a_from_b: Array, points: Array) -> Array:
+def transform_points(a_from_b: Array, points: Array) -> Array:
     """Transform points (n, 3) from frame b to frame a."""
     moved: Array = points @ a_from_b[:3, :3].T + a_from_b[:3, 3]
     return moved

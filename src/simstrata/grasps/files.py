@@ -13,13 +13,13 @@ import numpy as np
 from filelock import FileLock
 from pydantic import Field, PositiveFloat, field_validator
 
-from simstrata.episodes.files import atomically
-from simstrata.errors import InputError
-from simstrata.folders import data_root
 from simstrata.geometry.poses import Array, Vector, from_matrix, to_matrix
 from simstrata.grasps.grasp import Approach, Grasp, Source, approach_of
 from simstrata.scene.base import Record
-from simstrata.settings_files import check_settings
+from simstrata.utils.errors import InputError
+from simstrata.utils.files import atomic_write
+from simstrata.utils.folders import data_root
+from simstrata.utils.settings_files import validate_settings
 
 
 class Entry(Record):
@@ -164,7 +164,7 @@ class GraspFile:
         entries = []
         for number, raw in enumerate(listed, 1):
             try:
-                entries.append(check_settings(Entry, raw))
+                entries.append(validate_settings(Entry, raw))
             except InputError as error:
                 raise InputError(f"{self.path}, grasp {number} of {key}: {error}") from None
         return entries
@@ -197,7 +197,7 @@ class GraspFile:
                 before = _text(content)
                 yield content
                 if (after := _text(content)) != before:
-                    with atomically(path) as temporary:
+                    with atomic_write(path) as temporary:
                         temporary.write_text(after, encoding="utf-8")
         except OSError as error:
             raise InputError(f"Cannot write the grasp file {self.path}: {error.strerror}.") from error

@@ -9,7 +9,7 @@ import numpy as np
 from simstrata.geometry.poses import Array
 from simstrata.grasps.grasp import Grasp
 from simstrata.grasps.gripper import Gripper
-from simstrata.grasps.seeds import Seed
+from simstrata.grasps.seeds import GraspSeed
 from simstrata.grasps.surface import Surface
 
 CLEARANCE = 0.012
@@ -29,7 +29,7 @@ MIN_ALIGNMENT = math.cos(math.radians(32))
 
 
 @dataclass(frozen=True)
-class Column:
+class FingerSlice:
     """The surface points that lie in the plane of the fingers, in the gripper's frame."""
 
     x: Array
@@ -38,7 +38,7 @@ class Column:
     indices: Array
 
 
-def fit(surface: Surface, gripper: Gripper, seed: Seed) -> Grasp | None:
+def fit(surface: Surface, gripper: Gripper, seed: GraspSeed) -> Grasp | None:
     """Return the best grasp with the seed's directions, or None. Its score is a geometric estimate."""
     axes = np.array([_cross(seed.closing, seed.approach), seed.closing, seed.approach])
     local = surface.seen_from(axes, seed.point)
@@ -68,7 +68,7 @@ def fit(surface: Surface, gripper: Gripper, seed: Seed) -> Grasp | None:
         opening = min(
             gripper.arm.max_opening, width + 2 * min(SNUG if surface.is_round else CLEARANCE, span[2])
         )
-        score = grip * _balance(surface, centre - (0, middle, depth + pad)) * room(width, opening)
+        score = grip * _balance(surface, centre - (0, middle, depth + pad)) * clearance_score(width, opening)
         if score > (best.score if best else 0):
             pose = np.eye(4)
             pose[:3, :3], pose[:3, 3] = axes.T, seed.point + middle * axes[1] + depth * axes[2]
@@ -86,7 +86,7 @@ def width_at(surface: Surface, gripper: Gripper, object_from_gripper: Array) -> 
     return span[1] - span[0]
 
 
-def room(width: float, opening: float) -> float:
+def clearance_score(width: float, opening: float) -> float:
     """Score, from 0 to 1, how well the gap beside each pad allows for the arm's errors."""
     return 1 - 0.7 * math.exp(-((opening - width) / 2 - MIN_CLEARANCE) / 0.0015)
 
@@ -96,14 +96,14 @@ def _cross(a: Array, b: Array) -> tuple[float, float, float]:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
-def _column(local: Array, gripper: Gripper) -> Column:
+def _column(local: Array, gripper: Gripper) -> FingerSlice:
     indices = np.flatnonzero(np.abs(local[0]) < gripper.half_width + MARGIN)
     x, y, z = local.take(indices, axis=1).astype(np.float64)
-    return Column(x, y, z, indices)
+    return FingerSlice(x, y, z, indices)
 
 
 def _deepest(
-    surface: Surface, gripper: Gripper, seed: Seed, axes: Array, local: Array, middle: float
+    surface: Surface, gripper: Gripper, seed: GraspSeed, axes: Array, local: Array, middle: float
 ) -> float:
     """Return how far past the seed the tool can go before the hand hits the object or any part the table.
 
@@ -137,7 +137,7 @@ def _depths(centre: float, seed: float, limit: float, first_touch: float) -> Ite
 
 
 def _span(
-    surface: Surface, gripper: Gripper, column: Column, tip: float
+    surface: Surface, gripper: Gripper, column: FingerSlice, tip: float
 ) -> tuple[float, float, float] | None:
     """Return the y range of the solid nearest the middle, and the room for a pad beside it, or None.
 
@@ -163,7 +163,12 @@ def _span(
 
 
 def _grip(
-    surface: Surface, gripper: Gripper, column: Column, span: tuple[float, ...], tip: float, closing: Array
+    surface: Surface,
+    gripper: Gripper,
+    column: FingerSlice,
+    span: tuple[float, ...],
+    tip: float,
+    closing: Array,
 ) -> float:
     """Score, from 0 to 1, how squarely the pads touch, opposite each other and away from their ends."""
     on_pad = (

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from simstrata.errors import InputError
 from simstrata.geometry.poses import Array
+from simstrata.utils.errors import InputError
 
 Approach: TypeAlias = Literal["top_down", "side", "bottom_up"]
 Source: TypeAlias = Literal["generated", "annotated"]

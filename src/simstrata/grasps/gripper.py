@@ -8,8 +8,8 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 from simstrata.assets.arms import ArmModel
-from simstrata.assets.geoms import GeomReader, geom_points, solid_geoms
-from simstrata.geometry.poses import Array, as_pose, from_matrix, invert, to_matrix, transformed, upright
+from simstrata.assets.mjcf.geoms import GeomReader, collision_geoms, geom_points
+from simstrata.geometry.poses import Array, as_pose, from_matrix, invert, to_matrix, transform_points, upright
 from simstrata.grasps.grasp import Grasp
 from simstrata.scene import Shape
 
@@ -46,7 +46,7 @@ class Gripper:
         parts = {body: groups[group] for body, group in enumerate(model.body_weldid) if group in groups}
         if arm.jaw:
             parts[model.body(arm.fingers[1]).id] = "right_finger"
-        self._hinge = transformed(tool_from_base, data.joint(arm.finger_joints[0]).xanchor)
+        self._hinge = transform_points(tool_from_base, data.joint(arm.finger_joints[0]).xanchor)
         self._shares = (0.0, 1.0, 0.0) if arm.jaw else tuple(PARTS.values())
         for body in spec.bodies[1:]:
             if model.body(body.name).id not in parts:
@@ -56,8 +56,8 @@ class Gripper:
 
         self.hulls: dict[str, list[Array]] = {part: [] for part in PARTS}
         """The vertices of each collision geom, by part, with the gripper closed."""
-        for geom in (geom for group in groups for geom in solid_geoms(model, group)):
-            cloud = transformed(poses[model.geom_bodyid[geom]], geom_points(model, geom))
+        for geom in (geom for group in groups for geom in collision_geoms(model, group)):
+            cloud = transform_points(poses[model.geom_bodyid[geom]], geom_points(model, geom))
             self.hulls[parts[model.geom_bodyid[geom]]].append(cloud[ConvexHull(cloud).vertices])
         reader = GeomReader(model)
         drawn = [
@@ -92,11 +92,13 @@ class Gripper:
         boxes = [(hull.min(0), hull.max(0)) for hull in self.hulls["hand"]]
         self.hand_boxes = np.array(sorted(boxes, key=lambda box: -box[1][2]))
         """The bounding boxes (n, 2, 3) of the hand's collision geoms, the foremost first."""
-        self.friction = float(model.geom_friction[solid_geoms(model, model.body(arm.fingers[0]).id), 0].max())
+        self.friction = float(
+            model.geom_friction[collision_geoms(model, model.body(arm.fingers[0]).id), 0].max()
+        )
         outlines = [np.concatenate(self.hulls[part]) for part in PARTS]
         if arm.jaw:  # The volume that the jaw sweeps, without its travel along y.
             openings = np.linspace(0, arm.max_opening, 5)
-            swung = [transformed(self.part_poses(o)[1], outlines[1]) - (0, o, 0) for o in openings]
+            swung = [transform_points(self.part_poses(o)[1], outlines[1]) - (0, o, 0) for o in openings]
             outlines[1] = np.concatenate(swung)
         self._outlines = [points[ConvexHull(points).vertices] for points in outlines]
 

@@ -11,11 +11,8 @@ import numpy as np
 from filelock import FileLock
 
 from simstrata.assets.arms import ArmModel
-from simstrata.assets.model import ObjectModel
-from simstrata.assets.resting import RestingPose
-from simstrata.episodes.files import write_json
-from simstrata.errors import InputError
-from simstrata.folders import cache_root
+from simstrata.assets.meshes.stable_poses import RestingPose
+from simstrata.assets.objects.model import ObjectModel
 from simstrata.geometry.poses import Array
 from simstrata.grasps.files import Entry, GraspFile
 from simstrata.grasps.fitting import CLEARANCE, width_at
@@ -23,7 +20,10 @@ from simstrata.grasps.grasp import Grasp, NoGraspError
 from simstrata.grasps.gripper import gripper_of
 from simstrata.grasps.search import MIN_GAP, STEEP, search
 from simstrata.grasps.surface import Surface
-from simstrata.grasps.trials import Rig, Trial
+from simstrata.grasps.trials import GraspSimulator, Trial
+from simstrata.utils.errors import InputError
+from simstrata.utils.files import write_json
+from simstrata.utils.folders import cache_root
 
 _KEPT = 12
 """The number of objects whose grasps are cached in memory."""
@@ -137,7 +137,7 @@ def graspable_poses(model: ObjectModel, arm: ArmModel, grasps: tuple[Grasp, ...]
         Each such resting pose, with the score of its best grasp.
     """
     rig = _rig(model, arm)
-    tilts, gaps = np.array([rig.stances(grasp) for grasp in grasps]).transpose(1, 2, 0)
+    tilts, gaps = np.array([rig.tilts_and_gaps(grasp) for grasp in grasps]).transpose(1, 2, 0)
     best = np.where((tilts < STEEP) & (gaps >= MIN_GAP), [grasp.score for grasp in grasps], -1).max(1)
     return {pose: float(score) for pose, score in zip(model.resting, best, strict=True) if score >= 0}
 
@@ -146,8 +146,8 @@ _surface = lru_cache(maxsize=4)(Surface)
 
 
 @lru_cache(maxsize=4)
-def _rig(model: ObjectModel, arm: ArmModel) -> Rig:
-    return Rig(model, gripper_of(arm))
+def _rig(model: ObjectModel, arm: ArmModel) -> GraspSimulator:
+    return GraspSimulator(model, gripper_of(arm))
 
 
 def _grasp(entry: Entry, width: float, opening: float) -> Grasp:
@@ -206,7 +206,7 @@ def _generated(model: ObjectModel, arm: ArmModel, seed: int) -> tuple[Grasp, ...
     return _parsed(result or _search(rig, seed))
 
 
-def _search(rig: Rig, seed: int) -> list[object] | str:
+def _search(rig: GraspSimulator, seed: int) -> list[object] | str:
     """Search, and return the result as the cache stores it, so that cached and fresh numbers are equal."""
     try:
         return [Entry.of(grasp).model_dump() for grasp in search(rig, seed)]

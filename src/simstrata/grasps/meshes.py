@@ -10,15 +10,16 @@ import trimesh
 from PIL import Image
 
 from simstrata.assets.arms import ArmModel
-from simstrata.assets.model import ObjectModel, Surface
-from simstrata.assets.object_models import as_surface
-from simstrata.episodes.files import json_text, writing
+from simstrata.assets.meshes.surface import Surface
+from simstrata.assets.objects.mjcf_reader import as_surface
+from simstrata.assets.objects.model import ObjectModel
 from simstrata.geometry.mesh import unit_square
 from simstrata.geometry.poses import IDENTITY, Array, to_matrix
 from simstrata.grasps.gripper import PARTS, gripper_of
-from simstrata.outputs import OutputFolder
 from simstrata.render.colors import to_linear
 from simstrata.scene import Material, Shape
+from simstrata.utils.files import json_text, writing_to
+from simstrata.utils.outputs import OutputFolder
 
 ENDLESS = 50.0
 """The half-extent, in metres, with which an infinite plane is exported."""
@@ -58,7 +59,7 @@ def _write(folder: Path, name: str, placed: Iterable[tuple[Shape, Array]], facts
     low, high = scene.bounds.round(6).tolist()
     output = OutputFolder(folder, "grasps")
     path = folder / f"{name}.glb"
-    with writing(path.parent), output.writing_all(f"{name}.glb", f"{name}.json") as (mesh, text):
+    with writing_to(path.parent), output.writing_all(f"{name}.glb", f"{name}.json") as (mesh, text):
         mesh.write_bytes(scene.export(file_type="glb", include_normals=True))
         text.write_text(json_text(facts | {"bbox_min": low, "bbox_max": high}), encoding="utf-8")
     return path

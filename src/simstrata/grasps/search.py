@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from simstrata.geometry.poses import Array, invert
-from simstrata.grasps.fitting import MARGIN, MIN_CLEARANCE, fit, room, width_at
+from simstrata.grasps.fitting import MARGIN, MIN_CLEARANCE, clearance_score, fit, width_at
 from simstrata.grasps.grasp import Grasp, NoGraspError
 from simstrata.grasps.seeds import all_seeds
 from simstrata.grasps.surface import Surface
-from simstrata.grasps.trials import MAX_SHIFT, MAX_SLIP, Rig, Trial
+from simstrata.grasps.trials import MAX_SHIFT, MAX_SLIP, GraspSimulator, Trial
 
 MAX_TRIALS, MAX_ROUND_TRIALS = 550, 850
 """The budget of trial lifts. A grasp takes two to four, and those of a concave object cost more.
@@ -33,14 +33,14 @@ _SCALES = {"approach": math.radians(18), "closing": math.radians(35), "position"
 """The differences, in radians or metres, at which two grasps count as distinct."""
 
 
-def search(rig: Rig, seed: int = 0) -> list[Grasp]:
+def search(rig: GraspSimulator, seed: int = 0) -> list[Grasp]:
     """Return grasps that hold the rig's object, best first, or raise `NoGraspError`."""
     surface, gripper = Surface(rig.object), rig.gripper
     seeds = all_seeds(surface, gripper.arm.max_opening, np.random.default_rng(seed))
     candidates = [grasp for guess in seeds if (grasp := fit(surface, gripper, guess))]
     picker = _Picker(rig, surface, candidates)
     if candidates:
-        tilts, gaps = np.array([rig.stances(grasp) for grasp in candidates]).transpose(1, 2, 0)
+        tilts, gaps = np.array([rig.tilts_and_gaps(grasp) for grasp in candidates]).transpose(1, 2, 0)
         clear = gaps >= MIN_GAP
         above = clear * (tilts < math.radians(60)) * np.exp(-((tilts / STEEP) ** 2))
         beside = clear * (tilts >= math.radians(60)) * (tilts < math.radians(100))
@@ -55,7 +55,7 @@ def search(rig: Rig, seed: int = 0) -> list[Grasp]:
 class _Picker:
     """Tests candidates greedily, ranked by their score and their distance from the grasps already kept."""
 
-    def __init__(self, rig: Rig, surface: Surface, candidates: list[Grasp]) -> None:
+    def __init__(self, rig: GraspSimulator, surface: Surface, candidates: list[Grasp]) -> None:
         self._rig, self._surface, self._candidates, self._spent = rig, surface, candidates, 0.0
         self._poses = np.array([grasp.object_from_gripper for grasp in candidates]).reshape(-1, 4, 4)
         self._promise = np.array([grasp.score for grasp in candidates])
@@ -125,7 +125,11 @@ class _Picker:
             opening = grasp.width + share * (grasp.opening - grasp.width)
             if opening - grasp.width < 2 * MIN_CLEARANCE:
                 break
-            score = grasp.score * room(grasp.width, opening) / room(grasp.width, grasp.opening)
+            score = (
+                grasp.score
+                * clearance_score(grasp.width, opening)
+                / clearance_score(grasp.width, grasp.opening)
+            )
             opened = replace(grasp, opening=opening, score=score)
             if not any(self._rig.is_blocked(opened, spread) for spread in (2 * MARGIN, -MIN_CLEARANCE)):
                 return opened
@@ -157,7 +161,7 @@ def _steadiness(trial: Trial) -> float:
     return math.exp(-trial.shift / 0.01 - trial.slip / 0.002) if trial.held else 0.0
 
 
-def _why_none(rig: Rig, surface: Surface, outcomes: Counter[str]) -> str:
+def _why_none(rig: GraspSimulator, surface: Surface, outcomes: Counter[str]) -> str:
     """Return the error message that explains why no grasp was found."""
     model, arm = rig.object, rig.gripper.arm
     narrowest, tried = surface.narrowest, outcomes.total() - outcomes["blocked"]

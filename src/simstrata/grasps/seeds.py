@@ -17,7 +17,7 @@ MAX_WEDGE = math.radians(50)
 
 
 @dataclass(frozen=True)
-class Seed:
+class GraspSeed:
     """An initial guess at a grasp: a point, and closing and approach directions, in the object's frame."""
 
     point: Array
@@ -28,7 +28,7 @@ class Seed:
     """The up direction of the resting pose in which the gripper must clear the table."""
 
 
-def all_seeds(surface: Surface, max_opening: float, rng: np.random.Generator) -> Iterator[Seed]:
+def all_seeds(surface: Surface, max_opening: float, rng: np.random.Generator) -> Iterator[GraspSeed]:
     """Yield the seeds of every strategy: for each resting pose, and then from all directions."""
     poses = surface.model.resting[:MAX_POSES]
     if surface.model.upright not in poses:
@@ -65,36 +65,36 @@ def _antipodal_pairs(surface: Surface, starts: Array, max_width: float) -> tuple
     return (points - normals * widths[:, None] / 2)[good], _unit((normals - far)[good])
 
 
-def _fan(surface: Surface, frame: Array, share: float) -> Iterator[Seed]:
+def _fan(surface: Surface, frame: Array, share: float) -> Iterator[GraspSeed]:
     """Yield top-down seeds for a resting object: at every yaw, and normal to its outline's long sides."""
     centre, up = surface.model.centre_of_mass, frame[2]
     outline = ConvexHull(surface.hull @ frame[:2].T)
     lengths = np.linalg.norm(np.diff(outline.points[outline.simplices], axis=1)[:, 0], axis=1)
     sides = outline.equations[np.argsort(-lengths, kind="stable")[:4], :2]
     for yaw in np.arange(12) * math.pi / 12:
-        yield Seed(centre, np.array([math.cos(yaw), math.sin(yaw)]) @ frame[:2], -up, up)
+        yield GraspSeed(centre, np.array([math.cos(yaw), math.sin(yaw)]) @ frame[:2], -up, up)
     for closing in sides @ frame[:2]:
         along = np.cross(closing, up)
         extent = (surface.hull - centre) @ along
         for step in (0.0, -0.25, 0.25, -0.5, 0.5, -0.75, 0.75)[: 7 if share > 0.5 else 3]:
-            yield Seed(
+            yield GraspSeed(
                 centre + along * step * abs(extent.max() if step > 0 else extent.min()), closing, -up, up
             )
 
 
-def _downward(middles: Array, axes: Array, up: Array, count: int) -> Iterator[Seed]:
+def _downward(middles: Array, axes: Array, up: Array, count: int) -> Iterator[GraspSeed]:
     """Yield seeds for pairs from above: straight down if nearly level, or else as steeply as possible."""
     for index in np.flatnonzero(np.abs(axes @ up) < math.sin(math.radians(55)))[:count]:
         axis, slope = axes[index], axes[index] @ up
         if abs(slope) < math.sin(math.radians(12)):
-            yield Seed(middles[index], _unit(axis - slope * up), -up, up)
+            yield GraspSeed(middles[index], _unit(axis - slope * up), -up, up)
         if abs(slope) > math.sin(math.radians(3)):
-            yield Seed(middles[index], axis, _unit(slope * axis - up), up)
+            yield GraspSeed(middles[index], axis, _unit(slope * axis - up), up)
 
 
 def _rim(
     surface: Surface, up: Array, max_opening: float, count: int, rng: np.random.Generator
-) -> Iterator[Seed]:
+) -> Iterator[GraspSeed]:
     """Yield seeds on thin walls just below the top of a resting object, such as a bowl's or a mug's."""
     heights = surface.points @ up
     below = heights.max() - heights
@@ -105,24 +105,26 @@ def _rim(
     yield from _downward(middles, axes, up, count)
 
 
-def _sideways(surface: Surface, middles: Array, axes: Array, up: Array, count: int) -> Iterator[Seed]:
+def _sideways(surface: Surface, middles: Array, axes: Array, up: Array, count: int) -> Iterator[GraspSeed]:
     """Yield seeds for level pairs, approached from the side and from 45° above."""
     for index in np.flatnonzero(np.abs(axes @ up) < math.sin(math.radians(10)))[:count]:
         closing = _unit(axes[index] - (axes[index] @ up) * up)
         level = np.cross(closing, up)
         for approach in (level, -level, _unit(level - up), _unit(-level - up)):
-            yield Seed(middles[index], closing, approach, up)
+            yield GraspSeed(middles[index], closing, approach, up)
 
 
-def _around_pairs(surface: Surface, middles: Array, axes: Array, rng: np.random.Generator) -> Iterator[Seed]:
+def _around_pairs(
+    surface: Surface, middles: Array, axes: Array, rng: np.random.Generator
+) -> Iterator[GraspSeed]:
     """Yield seeds for pairs, approached from eight directions around each axis."""
     for middle, axis in zip(middles, axes, strict=True):
         first, second = _across(axis)
         for angle in (np.arange(8) + rng.random()) * math.tau / 8:
-            yield Seed(middle, axis, math.cos(angle) * first + math.sin(angle) * second)
+            yield GraspSeed(middle, axis, math.cos(angle) * first + math.sin(angle) * second)
 
 
-def _through_centre(surface: Surface) -> Iterator[Seed]:
+def _through_centre(surface: Surface) -> Iterator[GraspSeed]:
     """Yield seeds at the centre of mass from all directions, closing across the narrowest width and at even
     turns from it.
     """
@@ -132,4 +134,4 @@ def _through_centre(surface: Surface) -> Iterator[Seed]:
         closings = np.outer(np.cos(angles), first) + np.outer(np.sin(angles), second)
         narrowest = np.ptp(surface.hull @ closings.T, axis=0).argmin()
         for closing in np.roll(closings, -narrowest, axis=0)[::6]:
-            yield Seed(surface.model.centre_of_mass, closing, approach)
+            yield GraspSeed(surface.model.centre_of_mass, closing, approach)

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from simstrata.assets.hulls import hull_triangles
-from simstrata.assets.model import ObjectModel
+from simstrata.assets.meshes.hulls import hull_triangles
+from simstrata.assets.objects.model import ObjectModel
 from simstrata.geometry.mesh import face_normals
 from simstrata.geometry.poses import Array
 

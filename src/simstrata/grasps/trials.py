@@ -8,9 +8,9 @@ from typing import Literal, TypeAlias
 import mujoco
 import numpy as np
 
-from simstrata.assets.model import ObjectModel
-from simstrata.assets.resting import RestingPose
-from simstrata.geometry.poses import IDENTITY, Array, invert, to_matrix, transformed
+from simstrata.assets.meshes.stable_poses import RestingPose
+from simstrata.assets.objects.model import ObjectModel
+from simstrata.geometry.poses import IDENTITY, Array, invert, to_matrix, transform_points
 from simstrata.grasps.grasp import Grasp
 from simstrata.grasps.gripper import Gripper
 from simstrata.world import World
@@ -33,7 +33,7 @@ Outcome: TypeAlias = Literal["held", "blocked", "missed", "pushed", "slipped", "
 
 
 @dataclass(frozen=True)
-class Moment:
+class TrialSnapshot:
     """The gripper's and the object's poses at one stage of a trial. The table's top is z = 0."""
 
     world_from_gripper: Array
@@ -52,7 +52,7 @@ class Trial:
     """The furthest that any point of the object moved while the fingers closed, in metres."""
     slip: float = 0.0
     """The furthest that any point of the object slipped during the lift and shake, in metres."""
-    moments: dict[str, Moment] = field(default_factory=dict)
+    moments: dict[str, TrialSnapshot] = field(default_factory=dict)
     """The poses at the stages that the trial reached, of `open`, `closed` and `shaken`."""
 
     @property
@@ -83,7 +83,7 @@ def _hand_motion() -> tuple[Array, Array]:
 _ACCELERATIONS, _POSITIONS = _hand_motion()
 
 
-class Rig:
+class GraspSimulator:
     """A MuJoCo simulation of one gripper and one object, with a world's contact settings.
 
     It runs in the hand's frame, where moving the hand means moving the table and changing gravity. So there
@@ -117,7 +117,7 @@ class Rig:
         self.digest = hashlib.sha256(compiled.tobytes() + self._rests.tobytes()).hexdigest()
         """A checksum of everything that trials depend on."""
 
-    def stances(self, grasp: Grasp) -> tuple[Array, Array]:
+    def tilts_and_gaps(self, grasp: Grasp) -> tuple[Array, Array]:
         """Return, per resting pose, the approach's angle from straight down and the gap above the table."""
         tops = self._rests[:, 2] @ self._tool(grasp)
         tilts = np.arccos(np.clip(-tops[:, 2], -1, 1))
@@ -138,11 +138,11 @@ class Rig:
     def run(self, grasp: Grasp) -> Trial:
         """Try a grasp, with the object in the stable pose that makes it most nearly top-down."""
         model, data, start = self._model, self._data, invert(self._tool(grasp))
-        tilts, gaps = self.stances(grasp)
+        tilts, gaps = self.tilts_and_gaps(grasp)
         index = int(np.where(gaps > 0, tilts, np.inf).argmin())
         resting = self.object.resting[index] if gaps[index] > 0 else None
         hand = self._rests[index] @ self._tool(grasp) if resting else to_matrix((0, 0, 1, 0, 1, 0, 0))
-        moments = {"open": Moment(hand, hand @ start, grasp.opening)}
+        moments = {"open": TrialSnapshot(hand, hand @ start, grasp.opening)}
         if self.is_blocked(grasp):
             return Trial("blocked", resting, moments=moments)
 
@@ -154,12 +154,15 @@ class Rig:
         self._close()
         closed = to_matrix(data.qpos[:7])
         shift = self._distance(start, closed)
-        moments["closed"] = Moment(hand, hand @ closed, self._opening())
+        moments["closed"] = TrialSnapshot(hand, hand @ closed, self._opening())
         if not self._both_touch():
             return Trial("missed", resting, shift, moments=moments)
 
         slip, lifted = 0.0, hand.copy()
-        gravities, tables = (self._gravity - _ACCELERATIONS) @ hand[:3, :3], transformed(table, -_POSITIONS)
+        gravities, tables = (
+            (self._gravity - _ACCELERATIONS) @ hand[:3, :3],
+            transform_points(table, -_POSITIONS),
+        )
         for tick in range(len(_POSITIONS)):
             model.opt.gravity, data.mocap_pos[0] = gravities[tick], tables[tick]
             mujoco.mj_step(model, data, self._steps)
@@ -168,7 +171,7 @@ class Rig:
                 if slip > LOST:
                     break
         lifted[:3, 3] += _POSITIONS[tick]
-        moments["shaken"] = Moment(lifted, lifted @ to_matrix(data.qpos[:7]), self._opening())
+        moments["shaken"] = TrialSnapshot(lifted, lifted @ to_matrix(data.qpos[:7]), self._opening())
         outcome: Outcome = "pushed" if shift > MAX_SHIFT else "slipped" if slip > MAX_SLIP else "held"
         return Trial(
             "dropped" if slip > LOST or not self._both_touch() else outcome, resting, shift, slip, moments
@@ -208,4 +211,4 @@ class Rig:
         return self._finger_groups <= set(touching.ravel().tolist())
 
     def _distance(self, before: Array, after: Array) -> float:
-        return float(np.linalg.norm(transformed(after - before, self._extremes), axis=1).max())
+        return float(np.linalg.norm(transform_points(after - before, self._extremes), axis=1).max())

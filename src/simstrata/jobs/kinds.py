@@ -14,20 +14,20 @@ from pydantic import (
 )
 from pydantic.json_schema import SkipJsonSchema
 
-from simstrata.errors import InputError, unknown
-from simstrata.formats.options import ExportOptions
-from simstrata.randomising.settings import Section
-from simstrata.runs.filming import FilmSettings, read_video
-from simstrata.runs.mimicking import Sources
-from simstrata.runs.pictures import Pictures
+from simstrata.formats.common.options import ExportOptions
+from simstrata.runs.film import FilmSettings, parse_video_setting
+from simstrata.runs.mimic import SourceSettings
+from simstrata.runs.render_settings import RenderSettings
 from simstrata.runs.settings import CollectSettings
 from simstrata.scene.base import FileName
 from simstrata.scene.fields import Names, split_names
-from simstrata.tasks.driving.places import Place
+from simstrata.tasks.driving.scene_options import SceneOptions
 from simstrata.tasks.fleet import FleetOptions
+from simstrata.tasks.randomising.settings import Section
+from simstrata.utils.errors import InputError, unknown_name_error
 
 FORMAT_VERSION = 1
-_OF_PICTURES = ("coco", "bop", "frames", "droid")
+_OF_IMAGES = ("coco", "bop", "frames", "droid")
 
 Check: TypeAlias = Literal["settles", "responds", "sees", "disk"]
 
@@ -40,7 +40,7 @@ def _check_version(version: int) -> int:
     return version
 
 
-class Render(Pictures):
+class Render(RenderSettings):
     """A further rendering of the same episodes, with the settings of `simstrata render`."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
@@ -94,7 +94,9 @@ class _Job(CollectSettings):
     exports: Annotated[
         tuple[Export, ...], BeforeValidator(_formats, json_schema_input_type=list[Export | str] | str)
     ] = ()
-    video: Annotated[FilmSettings | None, BeforeValidator(read_video, FilmSettings | bool)] = FilmSettings()
+    video: Annotated[FilmSettings | None, BeforeValidator(parse_video_setting, FilmSettings | bool)] = (
+        FilmSettings()
+    )
     """The settings of a video of the first episode, or false for none."""
     inspect: PositiveInt = 10
     """The number of episodes per run whose every frame is checked. All get file and brightness checks."""
@@ -111,13 +113,13 @@ class _Job(CollectSettings):
                 raise InputError(f"Two `{key}` would go into the folder {name!r}. Give each its own `name`.")
         for export in self.exports:
             if export.render not in (None, *renders):
-                raise unknown("render", export.render, renders)
-            if export.format in _OF_PICTURES and not (self.render or export.render):
-                raise InputError(f"A {export.format} dataset needs pictures, and `render` is off.")
+                raise unknown_name_error("render", export.render, renders)
+            if export.format in _OF_IMAGES and not (self.render or export.render):
+                raise InputError(f"A {export.format} dataset needs images, and `render` is off.")
             if export.format == "mobilitygen" and not isinstance(self, DriveJob):
                 raise InputError("MobilityGen's format holds the trips of one mobile robot: `kind: drive`.")
         for key in self.options.keys() & type(self).model_fields.keys() - CollectSettings.model_fields.keys():
-            if isinstance(self, Place):
+            if isinstance(self, SceneOptions):
                 raise InputError(f"`{key}` is a key of the job itself. Move it out of `options`.")
         return self
 
@@ -145,7 +147,7 @@ class SweepJob(_Job):
     num_shards: PositiveInt | None = None
 
 
-class MimicJob(_Job, Sources):
+class MimicJob(_Job, SourceSettings):
     """A job that generates many episodes from the few demonstrations in the folder `source`."""
 
     kind: Literal["mimic"]
@@ -153,7 +155,7 @@ class MimicJob(_Job, Sources):
     """The task to generate. By default that of the sources."""
 
 
-class DriveJob(_Job, Place):
+class DriveJob(_Job, SceneOptions):
     """A job that records one mobile robot. An episode is one trip."""
 
     kind: Literal["drive"]
@@ -174,17 +176,17 @@ class FleetJob(_Job, FleetOptions):
     kind: Literal["fleet"]
 
 
-Job: TypeAlias = Annotated[
+JobSettings: TypeAlias = Annotated[
     CollectJob | SweepJob | MimicJob | DriveJob | FleetJob, Field(discriminator="kind")
 ]
-KINDS: dict[str, type[Job]] = {
+KINDS: dict[str, type[JobSettings]] = {
     "collect": CollectJob,
     "sweep": SweepJob,
     "mimic": MimicJob,
     "drive": DriveJob,
     "fleet": FleetJob,
 }
-OWN_KEYS = (
+JOB_ONLY_KEYS = (
     "kind",
     "format_version",
     "request",

@@ -7,36 +7,36 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from simstrata.analysis.report.run_statistics import measure_run
 from simstrata.episodes import layout
 from simstrata.episodes.reader import open_episode
-from simstrata.errors import SimstrataError
-from simstrata.formats.options import ExportOptions
-from simstrata.jobs import checks, judging, sizing
-from simstrata.jobs.files import JobFile
+from simstrata.formats.common.options import ExportOptions
+from simstrata.jobs import output_checks, preflight_checks, resources
+from simstrata.jobs.job_file import JobFile
+from simstrata.jobs.job_runs import EXPORTS, RENDERS, RUNS, JobRun
 from simstrata.jobs.kinds import Export
-from simstrata.jobs.parts import EXPORTS, RENDERS, RUNS, Part
-from simstrata.jobs.scenes import has_usd, write_scene
+from simstrata.jobs.scene_export import has_usd, write_scene
 from simstrata.jobs.worklog import Phase, Worklog
-from simstrata.outputs import HIDDEN
-from simstrata.randomising.settings import extra_objects
 from simstrata.rollout import Simulation
-from simstrata.runs.exporting import update_export
-from simstrata.runs.filling import fill_run
-from simstrata.runs.filming import film
-from simstrata.runs.fleets import robot_reports
+from simstrata.runs.export import update_export
+from simstrata.runs.film import film
+from simstrata.runs.fleet import robot_reports
 from simstrata.runs.ledger import Summary
-from simstrata.runs.pools import Pool, WorkerSettings, open_pool
 from simstrata.runs.progress import Progress, prepare_renderer
-from simstrata.runs.reports.figures import measure_run
-from simstrata.runs.rerendering import rerender
-from simstrata.runs.supplies import first_world, supply, task_code
+from simstrata.runs.rerender import rerender
+from simstrata.runs.scheduler import fill_run
+from simstrata.runs.task_setup import first_world, resolve_assets, wrap_task_errors
+from simstrata.runs.workers.pool import WorkerPool, WorkerSettings, open_pool
 from simstrata.tasks.fleet import Fleet
+from simstrata.tasks.randomising.settings import extra_objects
+from simstrata.utils.errors import SimstrataError
+from simstrata.utils.outputs import MANIFEST_FOLDER
 from simstrata.world import CompiledWorld
 
 Step: TypeAlias = tuple[str, Callable[[], str]]
 """One step of a phase: its title, and a function that runs it and returns what it found."""
 
-JOB, VIDEO, SCENE, TRIAL = "job.yaml", "video.mp4", "scene", f"{HIDDEN}/trial"
+JOB, VIDEO, SCENE, TRIAL = "job.yaml", "video.mp4", "scene", f"{MANIFEST_FOLDER}/trial"
 TRIAL_RUNS, TRIAL_ATTEMPTS, TRIAL_SECONDS = 3, 20, 2.0
 """A trial's limits: the runs that get one episode, the attempts for each, and a fleet's seconds."""
 
@@ -44,7 +44,7 @@ TRIAL_RUNS, TRIAL_ATTEMPTS, TRIAL_SECONDS = 3, 20, 2.0
 class Phases:
     """A job's phases. Each public method yields one phase's steps; run each step before taking the next."""
 
-    def __init__(self, file: JobFile, parts: list[Part], log: Worklog, progress: Progress) -> None:
+    def __init__(self, file: JobFile, parts: list[JobRun], log: Worklog, progress: Progress) -> None:
         self._file, self._job, self._folder = file, file.job, file.folder
         self._parts, self._log, self._progress = parts, log, progress
 
@@ -82,7 +82,7 @@ class Phases:
                 )
                 small = part.changed(folder / RUNS, short, episodes=1, max_attempts=attempts)
                 yield self._title(part, "one episode"), partial(self._try, small, workers)
-        self._log.worker_bytes = sizing.worker_memory()
+        self._log.worker_bytes = resources.worker_memory()
         yield from self._renders(folder, {"workers": 0})
         yield from ((f"export {e.folder}", partial(self._export, folder, e, 0, Phase())) for e in job.exports)
         if "disk" not in job.skip_checks:
@@ -93,7 +93,7 @@ class Phases:
         """Record all the episodes, then make the renders and the video."""
         job = self._job
         if job.workers is None and job.cluster is None:
-            yield "workers", lambda: sizing.workers_for(self._log.worker_bytes)[1]
+            yield "workers", lambda: resources.workers_for(self._log.worker_bytes)[1]
         where = {"cluster": job.cluster} if job.cluster else {"workers": self._workers}
         summaries: list[Summary] = []
         with open_pool(
@@ -112,20 +112,20 @@ class Phases:
     def validate(self, phase: Phase) -> Iterator[Step]:
         """Validate the episodes, the renders and the video."""
         for part in self._parts:
-            succeeds = partial(judging.task_succeeds, part.request.path, part.request.settings.episodes)
+            succeeds = partial(output_checks.task_succeeds, part.request.path, part.request.settings.episodes)
             yield self._title(part, "task success"), succeeds
         for folder in (self._folder / RUNS, *(self._folder / RENDERS / r.name for r in self._job.renders)):
             name = folder.relative_to(self._folder)
-            yield f"files of {name}", partial(judging.files_are_whole, folder)
+            yield f"files of {name}", partial(output_checks.files_are_intact, folder)
             if folder.name != RUNS or any(part.request.settings.render for part in self._parts):
-                yield f"videos of {name}", partial(judging.videos_are_exposed, folder)
+                yield f"videos of {name}", partial(output_checks.videos_are_exposed, folder)
                 most, workers = self._job.inspect, self._workers
                 yield (
-                    f"pictures of {name}",
-                    partial(judging.pictures_agree, folder, most, workers, self._progress),
+                    f"images of {name}",
+                    partial(output_checks.frames_match_labels, folder, most, workers, self._progress),
                 )
         if self._job.video:
-            yield VIDEO, partial(judging.film_plays, self._folder / VIDEO)
+            yield VIDEO, partial(output_checks.film_plays, self._folder / VIDEO)
 
     def deliver(self, phase: Phase) -> Iterator[Step]:
         """Write the exports and the scene, and list the deliverables."""
@@ -151,23 +151,25 @@ class Phases:
     @property
     def _workers(self) -> int:
         return (
-            sizing.workers_for(self._log.worker_bytes)[0] if self._job.workers is None else self._job.workers
+            resources.workers_for(self._log.worker_bytes)[0]
+            if self._job.workers is None
+            else self._job.workers
         )
 
     @property
     def _first_episode(self) -> Path:
         return self._parts[0].request.path / layout.episode_name(0)
 
-    def _title(self, part: Part, title: str) -> str:
+    def _title(self, part: JobRun, title: str) -> str:
         return f"{part.name}: {title}" if self._parts[1:] else title
 
-    def _checks(self, part: Part) -> Iterator[Step]:
+    def _checks(self, part: JobRun) -> Iterator[Step]:
         settings, skipped = part.request.settings, self._job.skip_checks
 
         @cache
         def world() -> CompiledWorld:
-            with task_code(part.request.task):
-                task = supply(
+            with wrap_task_errors(part.request.task):
+                task = resolve_assets(
                     part.request.task, settings.fetch, self._progress, extra_objects(settings.randomise)
                 )
             return first_world(task, settings.seed)
@@ -178,29 +180,35 @@ class Phases:
         cameras = {}
 
         def settings_apply() -> str:
-            pictures = part.order(self._progress).job.pictures
-            cameras.update({shot.name: shot.camera for shot in pictures.shots(world().scene)})
-            sensors, shown = [sensor.name for sensor in pictures.readers(world().scene)], ", ".join(cameras)
+            render_settings = part.order(self._progress).job.render_settings
+            cameras.update({shot.name: shot.camera for shot in render_settings.shots(world().scene)})
+            sensors, shown = (
+                [sensor.name for sensor in render_settings.resolve_sensors(world().scene)],
+                ", ".join(cameras),
+            )
             if part is self._parts[0] and self._job.video:
                 first = self._job.video.check(world().scene, cameras, part.request.task.fps)[0]
                 cameras.setdefault(first.name, first)
             found = (
-                f"{pictures.renderer} draws {', '.join(pictures.layers)} of {shown}"
+                f"{render_settings.renderer} draws {', '.join(render_settings.layers)} of {shown}"
                 if settings.render
                 else "state only"
             )
             return found + f"; sensors: {', '.join(sensors)}" * bool(sensors)
 
-        yield "assets load", lambda: checks.assets_load(world())
+        yield "assets load", lambda: preflight_checks.assets_load(world())
         yield "the settings apply", settings_apply
         if "settles" not in skipped:
-            yield "the scene settles", lambda: checks.scene_settles(simulation())
+            yield "the scene settles", lambda: preflight_checks.scene_settles(simulation())
         if "responds" not in skipped:
-            yield "the robots respond", lambda: checks.robots_respond(simulation())
+            yield "the robots respond", lambda: preflight_checks.robots_respond(simulation())
         if "sees" not in skipped:
-            yield "cameras see the subject", lambda: checks.cameras_see(simulation(), list(cameras.values()))
+            yield (
+                "cameras see the subject",
+                lambda: preflight_checks.cameras_see(simulation(), list(cameras.values())),
+            )
 
-    def _try(self, part: Part, pool: Pool) -> str:
+    def _try(self, part: JobRun, pool: WorkerPool) -> str:
         summary = fill_run(part.order(self._progress), pool, self._progress)
         return (
             f"kept at attempt {summary.n_attempts}, in {summary.elapsed_s:.1f} s"
@@ -210,18 +218,18 @@ class Phases:
 
     def _check_disk(self, trial: Path, tried: int) -> str:
         """Extrapolate disk use from the trial. All but the shared meshes and textures grows with the rows."""
-        shared = sum(map(sizing.bytes_in, trial.rglob(layout.ASSETS)))
+        shared = sum(map(resources.bytes_in, trial.rglob(layout.ASSETS)))
         episodes = sum(
             p.request.settings.episodes * max(p.request.task.duration / TRIAL_SECONDS, 1)
             if isinstance(p.request.task, Fleet)
             else p.request.settings.episodes
             for p in self._parts
         )
-        needed = ((sizing.bytes_in(trial) - shared) * episodes + shared * len(self._parts)) / tried
-        there = sum(sizing.bytes_in(self._folder / name) for name in (RUNS, RENDERS))
-        return sizing.check_disk(self._folder, max(round(needed) - there, 0))
+        needed = ((resources.bytes_in(trial) - shared) * episodes + shared * len(self._parts)) / tried
+        there = sum(resources.bytes_in(self._folder / name) for name in (RUNS, RENDERS))
+        return resources.check_disk(self._folder, max(round(needed) - there, 0))
 
-    def _fill(self, part: Part, pool: Pool, summaries: list[Summary], phase: Phase) -> str:
+    def _fill(self, part: JobRun, pool: WorkerPool, summaries: list[Summary], phase: Phase) -> str:
         summary = fill_run(part.order(self._progress), pool, self._progress)
         summaries.append(summary)
         found = f"kept {summary.n_success:,} of {summary.n_attempts:,} tried, in {summary.elapsed_s:.0f} s"

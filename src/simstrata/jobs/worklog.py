@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from simstrata.episodes.files import json_text, read_json, reading
 from simstrata.jobs.kinds import FORMAT_VERSION
-from simstrata.outputs import OutputFolder
+from simstrata.utils.files import json_text, read_json, reading_from
+from simstrata.utils.outputs import OutputFolder
 
 PROGRESS, WORKLOG = "progress.json", "WORKLOG.md"
 PHASES = ("map", "check", "trial", "run", "validate", "deliver")
@@ -53,7 +53,7 @@ class Worklog(BaseModel):
     def read(cls, folder: Path) -> "Worklog | None":
         if not (folder / PROGRESS).exists():
             return None
-        with reading(folder / PROGRESS):
+        with reading_from(folder / PROGRESS):
             return cls.model_validate(read_json(folder / PROGRESS))
 
     def has_passed(self, phase: str) -> bool:

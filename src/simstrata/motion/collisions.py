@@ -7,20 +7,20 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from simstrata.assets.geoms import are_solid
+from simstrata.assets.mjcf.geoms import collision_mask
 from simstrata.episodes.recording import Row
 from simstrata.geometry.poses import Array, invert, to_matrix
 from simstrata.world import CompiledWorld
 
 ARM_GAP = 0.03
 """The distance that an arm keeps from any other robot, in metres."""
-GIVE = 0.002
+APPROACH_ALLOWANCE = 0.002
 """How much nearer, in metres, geoms that touch or are near at one end of a path may come along it."""
 
 _ARM, _HELD = 1, 2  # Bits of MuJoCo's contype and conaffinity.
 
 
-class Hit(NamedTuple):
+class CollisionHit(NamedTuple):
     """A collision between the arm, or what it holds, and an obstacle."""
 
     mover: str
@@ -32,7 +32,7 @@ class Hit(NamedTuple):
         return f"{self.mover} would hit {self.obstacle}"
 
 
-class Collisions:
+class CollisionChecker:
     """A collision checker for one arm.
 
     Only geom pairs that involve the arm or what it holds are tested, so a crowded table costs little.
@@ -43,7 +43,7 @@ class Collisions:
         self._model = model = copy.copy(world.model)
         model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_MULTICCD
         self._data = mujoco.MjData(model)
-        self._solid = are_solid(model)
+        self._solid = collision_mask(model)
         self._owners = world.scene.link_entities()[world.geom_links]
         placed = world.arm(arm)
         hand = model.body(f"{arm}/{placed.model.hand}").weldid[0]
@@ -53,7 +53,7 @@ class Collisions:
         self._carried: dict[str, tuple[int, int, Array, Array]] = {}
         self._allowed: dict[tuple[int, int], float] = {}
 
-    def arrange(
+    def set_state(
         self,
         row: Row,
         opening: float | None = None,
@@ -61,7 +61,7 @@ class Collisions:
         ignore: Sequence[str] = (),
         margin: float = 0.0,
     ) -> None:
-        """Set the checker's copy of the world to a row's state, and forget what `forgive` allowed.
+        """Set the checker's copy of the world to a row's state, and forget the allowed contacts.
 
         `opening` overrides the finger opening, and `margin` is the clearance to keep, both in metres. `held`
         maps arms to the objects that move with their hands. What `ignore` names is no obstacle.
@@ -119,26 +119,26 @@ class Collisions:
         columns = self._world.arm(arm).joint_columns
         self._data.qpos[self._model.jnt_qposadr[self._world.joints[columns]]] = joints
 
-    def forgive(self, joints: Array, robots: bool = True) -> None:
+    def allow_current_contacts(self, joints: Array, robots: bool = True) -> None:
         """Allow the geom pairs that are too near at these joint positions to stay that near.
 
         With `robots` false, pairs that involve another robot are not allowed.
         """
         for pair, distance in self._contacts(joints):
             if robots or not self._robots[list(pair)].any():
-                self._allowed[pair] = min(self._allowed.get(pair, np.inf), distance - GIVE)
+                self._allowed[pair] = min(self._allowed.get(pair, np.inf), distance - APPROACH_ALLOWANCE)
 
-    def hit(self, joints: Array, margin: float = np.inf) -> Hit | None:
+    def hit(self, joints: Array, margin: float = np.inf) -> CollisionHit | None:
         """Return the first collision at these joint positions, or None.
 
-        `margin` reduces the clearance given to `arrange`, except the clearance from other robots.
+        `margin` reduces the clearance given to `set_state`, except the clearance from other robots.
         """
         for pair, distance in self._contacts(joints):
             counts = distance < margin or self._robots[list(pair)].any()
             if counts and distance < self._allowed.get(pair, np.inf):
                 geoms = pair if self._model.geom_contype[pair[0]] else pair[::-1]
                 mover, other = (self._world.scene.links[self._world.geom_links[geom] - 1] for geom in geoms)
-                return Hit(mover.name, other.entity)
+                return CollisionHit(mover.name, other.entity)
         return None
 
     def fall(self, world_from_object: Array, reach: float) -> float | None:

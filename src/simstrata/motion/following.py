@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 
 from simstrata.assets.mobile.robot_file import RobotFile
 
-APPROACH = 1.0
+APPROACH_SECONDS = 1.0
 """Near the goal, speed is limited to the remaining distance divided by this many seconds."""
-CREEP = 0.35
+MIN_SPEED_FRACTION = 0.35
 """The lowest approach speed, as a fraction of cruising speed. Walking policies ignore smaller commands."""
 TOLERANCE = 0.12
 """A robot has reached a waypoint when it is within this fraction of its radius."""
-SETTING_OFF = 0.3
+START_HEADING_FRACTION = 0.3
 """From rest, a robot turns on the spot until its heading error is under this fraction of `forward_degrees`.
 """
 
@@ -57,7 +57,9 @@ class RouteFollower:
         (x0, y0), (x1, y1) = self._at(self._done), self._at(self._done + gains.look_ahead)
         self._done += max((x - x0) * (x1 - x0) + (y - y0) * (y1 - y0), 0) / gains.look_ahead
         error = math.remainder(math.atan2(y1 - y, x1 - x) - yaw, math.tau)
-        speed = min(speed, max(math.dist((x, y), self._route[-1]) / APPROACH, CREEP * speed))
+        speed = min(
+            speed, max(math.dist((x, y), self._route[-1]) / APPROACH_SECONDS, MIN_SPEED_FRACTION * speed)
+        )
         return speed * max(
             1 - (math.degrees(error) / gains.forward_degrees) ** 2, 0
         ), gains.angular_gain * error
@@ -95,9 +97,11 @@ class WaypointFollower:
                 return 0.0, 0.0
         error = math.remainder(math.atan2(aim[1] - y, aim[0] - x) - yaw, math.tau)
         aside = math.degrees(error) / gains.forward_degrees
-        if abs(speed) < 0.05 * robot.cruising_speed and abs(aside) > SETTING_OFF:
+        if abs(speed) < 0.05 * robot.cruising_speed and abs(aside) > START_HEADING_FRACTION:
             return 0.0, gains.angular_gain * error
-        fastest = max(math.sqrt(robot.max_acceleration * max(left, 0)), CREEP * robot.cruising_speed)
+        fastest = max(
+            math.sqrt(robot.max_acceleration * max(left, 0)), MIN_SPEED_FRACTION * robot.cruising_speed
+        )
         return min(robot.cruising_speed * max(1 - aside**2, 0), fastest), gains.angular_gain * error
 
 

@@ -20,7 +20,7 @@ MAX_STEP = 0.5
 MAX_ITERATIONS = 30
 LIMIT_MARGIN = 0.02
 """The distance kept from a joint's limits, in radians."""
-SLACK, GRASP_SLACK = math.radians(45), math.radians(6)
+ORIENTATION_TOLERANCE, GRASP_ORIENTATION_TOLERANCE = math.radians(45), math.radians(6)
 """The orientation error allowed for an arm with under six joints, in radians: in transit, and at a grasp."""
 LOOSE_TURN_COST = 0.03
 
@@ -71,7 +71,9 @@ class ArmIk:
         pose: Array = self._world_from_mount @ self._body_pose(self._hand) @ self._hand_from_tool
         return pose
 
-    def solve(self, world_from_tool: Array, seed: Array, slack: float = SLACK) -> Array | None:
+    def solve(
+        self, world_from_tool: Array, seed: Array, slack: float = ORIENTATION_TOLERANCE
+    ) -> Array | None:
         """Return joint positions that put the tool at a pose, iterating from `seed`, or None on failure.
 
         An arm with under six joints takes its nearest orientation, which must be within `slack` radians.

@@ -8,13 +8,13 @@ import numpy as np
 
 from simstrata.episodes.recording import Row
 from simstrata.geometry.poses import Array, invert, to_matrix
-from simstrata.motion.solids import solid_points
+from simstrata.motion.entity_geometry import collision_points
 from simstrata.world import CompiledWorld
 
 Goal: TypeAlias = str | Sequence[float]
 """An entity's name, or a point (x, y)."""
 
-CLEAR, MAX_WAY_OUT = 0.035, 0.16
+FINGER_CLEARANCE, MAX_RETREAT = 0.035, 0.16
 
 
 def shifted(pose: Array, offset: Sequence[float] | Array) -> Array:
@@ -50,7 +50,7 @@ class Live:
     def heights(self, name: str) -> tuple[float, float]:
         """Return the heights of the lowest and the highest point of an entity's root link."""
         pose = self.pose(name)
-        z = solid_points(self.world, name) @ pose[2, :3] + pose[2, 3]
+        z = collision_points(self.world, name) @ pose[2, :3] + pose[2, 3]
         return float(z.min()), float(z.max())
 
     def point(self, goal: Goal) -> Array:
@@ -68,11 +68,13 @@ class Live:
             else name.rpartition("/")[2]
         ).replace("_", " ")
 
-    def way_out(self, name: str, tool: Array, least: float) -> float:
+    def retreat_distance(self, name: str, tool: Array, least: float) -> float:
         """Return how far the tool must retract for the fingers to clear an entity, at least `least`."""
         tool_from_object = invert(tool) @ self.pose(name)
-        nearest = (solid_points(self.world, name) @ tool_from_object[2, :3]).min() + tool_from_object[2, 3]
-        return max(least, min(float(CLEAR - nearest), MAX_WAY_OUT))
+        nearest = (collision_points(self.world, name) @ tool_from_object[2, :3]).min() + tool_from_object[
+            2, 3
+        ]
+        return max(least, min(float(FINGER_CLEARANCE - nearest), MAX_RETREAT))
 
     def lifted(self, height: float) -> Array:
         """Return the tool's pose raised by `height` metres."""

@@ -46,13 +46,13 @@ def straight_line(start: Array, goal: Array) -> Array:
     return poses
 
 
-def through(points: Array) -> Curve:
+def spline_through(points: Array) -> Curve:
     """Return the cubic spline that passes through the points at even steps of progress."""
     curve: Curve = scipy.interpolate.CubicSpline(np.linspace(0, 1, len(points)), points)
     return curve
 
 
-def rounded(points: Array, count: int) -> Curve:
+def rounded_polyline(points: Array, count: int) -> Curve:
     """Return a B-spline that rounds a polyline's corners. More control points (`count`) keep it closer."""
     lengths = np.append(0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1) + 1e-12))
     controls = np.column_stack([np.interp(np.linspace(0, lengths[-1], count), lengths, x) for x in points.T])
@@ -62,7 +62,7 @@ def rounded(points: Array, count: int) -> Curve:
     return curve
 
 
-def timed(curve: Curve, seconds: float, velocities: Array, accelerations: Array, fps: int) -> Array:
+def time_curve(curve: Curve, seconds: float, velocities: Array, accelerations: Array, fps: int) -> Array:
     """Return joint positions for each row of a minimum-jerk move along a curve.
 
     The move takes `seconds`, or longer if the joints' velocity and acceleration limits require it.

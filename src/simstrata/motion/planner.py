@@ -8,11 +8,18 @@ from itertools import pairwise
 import numpy as np
 
 from simstrata.geometry.poses import Array, angles_between
-from simstrata.motion.collisions import Collisions, Hit
-from simstrata.motion.ik import SLACK, ArmIk
+from simstrata.motion.collisions import CollisionChecker, CollisionHit
+from simstrata.motion.ik import ORIENTATION_TOLERANCE, ArmIk
 from simstrata.motion.live import shifted
-from simstrata.motion.paths import TURN_SPEED, Curve, rounded, straight_line, through, timed
-from simstrata.motion.search import CHECK_STEP, IsFree, all_free, connect, subdivided
+from simstrata.motion.paths import (
+    TURN_SPEED,
+    Curve,
+    rounded_polyline,
+    spline_through,
+    straight_line,
+    time_curve,
+)
+from simstrata.motion.rrt import CHECK_STEP, IsFree, is_path_free, rrt_connect, subdivided
 from simstrata.motion.segments import Move
 from simstrata.world import CompiledWorld
 
@@ -26,18 +33,18 @@ RANDOM_SEEDS = 4
 class PlanningError(Exception):
     """A segment cannot be planned. `cause` is a short name by which failures are counted."""
 
-    def __init__(self, cause: str, detail: str, hit: Hit | None = None) -> None:
+    def __init__(self, cause: str, detail: str, hit: CollisionHit | None = None) -> None:
         super().__init__(cause, detail)
         self.cause, self.detail, self.hit = cause, detail, hit
 
 
-def commonest(failures: Sequence[PlanningError]) -> PlanningError:
+def most_common_failure(failures: Sequence[PlanningError]) -> PlanningError:
     """Return the first of the failures that have the most common cause."""
     cause = Counter(failure.cause for failure in failures).most_common(1)[0][0]
     return next(failure for failure in failures if failure.cause == cause)
 
 
-def place_of(pose: Array) -> str:
+def format_position(pose: Array) -> str:
     """Format a pose's position for a message."""
     return "({:.2f}, {:.2f}, {:.2f})".format(*pose[:3, 3])
 
@@ -51,10 +58,12 @@ class Planner:
 
     def __init__(self, world: CompiledWorld, arm: str, rng: np.random.Generator) -> None:
         self.arm, self.model, self._rng = arm, world.arm(arm).model, rng
-        self.ik, self.collisions = ArmIk(world, arm), Collisions(world, arm)
+        self.ik, self.collisions = ArmIk(world, arm), CollisionChecker(world, arm)
         self.home = np.array(self.model.home)
 
-    def reach(self, target: Array, *seeds: Array, thorough: bool = False, slack: float = SLACK) -> Array:
+    def reach(
+        self, target: Array, *seeds: Array, thorough: bool = False, slack: float = ORIENTATION_TOLERANCE
+    ) -> Array:
         """Return collision-free joint positions that put the tool at `target`.
 
         IK starts from each of `seeds`, then from the home position, and if `thorough` from random ones.
@@ -67,8 +76,8 @@ class Planner:
             if joints is not None and not thorough:
                 break
         if hit:
-            raise PlanningError("obstructed", f"with the tool at {place_of(target)}, {hit}", hit)
-        raise PlanningError("unreachable", f"{place_of(target)} is out of the reach of {self.arm}")
+            raise PlanningError("obstructed", f"with the tool at {format_position(target)}, {hit}", hit)
+        raise PlanningError("unreachable", f"{format_position(target)} is out of the reach of {self.arm}")
 
     def line_end(self, start: Array, target: Array, via: Sequence[Array] = ()) -> Array:
         """Return the joint positions at the end of a straight move.
@@ -99,19 +108,20 @@ class Planner:
         for pose in np.concatenate([straight_line(a, b) for a, b in pairwise(corners)]):
             joints = self.ik.solve(pose, knots[-1])
             if joints is None or np.abs(joints - knots[-1]).max() > max_jump:
-                detail = (
-                    f"{self.arm} cannot follow a straight line to {place_of(target)} past {place_of(pose)}"
-                )
+                detail = f"{self.arm} cannot follow a straight line to {format_position(target)}"
+                detail += f" past {format_position(pose)}"
                 raise PlanningError("unreachable", detail)
             knots.append(joints)
         for joints in subdivided(np.array(knots), CHECK_STEP / 2):
             if hit := self.collisions.hit(joints):
-                raise PlanningError("obstructed", f"on the straight line to {place_of(target)}, {hit}", hit)
-        return through(np.array(knots))
+                raise PlanningError(
+                    "obstructed", f"on the straight line to {format_position(target)}, {hit}", hit
+                )
+        return spline_through(np.array(knots))
 
     def free(self, start: Array, goal: Array, bow: Array) -> Curve:
         """Return a smooth, collision-free curve between joint positions, with the full margin if possible."""
-        self.collisions.forgive(goal, robots=False)
+        self.collisions.allow_current_contacts(goal, robots=False)
         for margin in (FREE_MARGIN, TIGHT_MARGIN):
 
             def is_free(joints: Array, margin: float = margin) -> bool:
@@ -120,11 +130,11 @@ class Planner:
             for curve in self._curves(start, goal, bow, is_free):
                 points = curve(np.linspace(0, 1, 41))
                 low, high = np.minimum(self.ik.low, start) - 1e-9, np.maximum(self.ik.high, start) + 1e-9
-                if ((points >= low) & (points <= high)).all() and all_free(points, is_free):
+                if ((points >= low) & (points <= high)).all() and is_path_free(points, is_free):
                     return curve
         direct = subdivided(np.stack([start, goal]), CHECK_STEP)
         hit = next(filter(None, map(self.collisions.hit, direct)), None)
-        detail = f"no way to {place_of(self.ik.tool_pose(goal))} was found"
+        detail = f"no way to {format_position(self.ik.tool_pose(goal))} was found"
         raise PlanningError("no path", f"{detail}; on the direct one, {hit}" if hit else detail, hit)
 
     def timed(self, curve: Curve, speed: float, fps: int) -> Array:
@@ -133,7 +143,7 @@ class Planner:
         length = np.linalg.norm(np.diff(tools[:, :3, 3], axis=0), axis=1).sum()
         seconds = max(length / speed, angles_between(tools[1:], tools[:-1]).sum() / TURN_SPEED)
         limits = np.array(self.model.max_velocities), np.array(self.model.max_accelerations)
-        return timed(curve, float(seconds), *limits, fps)
+        return time_curve(curve, float(seconds), *limits, fps)
 
     def _seeds(self, given: tuple[Array, ...], thorough: bool) -> Iterator[Array]:
         yield from given
@@ -148,6 +158,6 @@ class Planner:
         tool = self.ik.tool_pose(middle)
         for offset in (bow, np.zeros(3), (0, 0, 0.08), (0, 0, 0.18)):
             if (via := self.ik.solve(shifted(tool, offset), middle)) is not None:
-                yield through(np.stack([start, via, goal]))
-        if (found := connect(start, goal, self.ik.low, self.ik.high, is_free, self._rng)) is not None:
-            yield from (rounded(found, count) for count in (6, 10, 16, 28, 50, 100))
+                yield spline_through(np.stack([start, via, goal]))
+        if (found := rrt_connect(start, goal, self.ik.low, self.ik.high, is_free, self._rng)) is not None:
+            yield from (rounded_polyline(found, count) for count in (6, 10, 16, 28, 50, 100))

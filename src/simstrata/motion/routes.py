@@ -6,13 +6,13 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from simstrata.errors import InputError
 from simstrata.geometry.poses import Array
 from simstrata.scene.occupancy import OccupancyMap
+from simstrata.utils.errors import InputError
 
-COMFORT = 0.6
+EXTRA_CLEARANCE = 0.6
 """The extra clearance that routes keep where there is room, as a fraction of the robot's radius."""
-CROWDING = 3.0
+CROWDING_COST = 3.0
 """The extra cost of a metre driven with no spare clearance, in metres."""
 
 
@@ -47,7 +47,7 @@ def random_place(occupancy: OccupancyMap, radius: float, rng: np.random.Generato
     return occupancy.to_world(divmod(rng.choice(drivable_cells(occupancy, radius)), occupancy.cells.shape[1]))
 
 
-class Routes:
+class RouteTree:
     """The cheapest routes from one start to every cell within `reach` metres of driving."""
 
     def __init__(
@@ -62,14 +62,16 @@ class Routes:
         self._corner = np.maximum(cell - cells, 0) - 1
         (top, left), (bottom, right) = self._corner + 1, cell + cells
         spare = np.pad(occupancy.clearance[top:bottom, left:right], 1) - np.float32(radius)
-        weights = np.where(spare > 0, 1 + CROWDING * np.clip(1 - spare / (COMFORT * radius), 0, 1), 0)
+        weights = np.where(
+            spare > 0, 1 + CROWDING_COST * np.clip(1 - spare / (EXTRA_CLEARANCE * radius), 0, 1), 0
+        )
         self._width, first = weights.shape[1], int(np.ravel_multi_index(cell - self._corner, weights.shape))
         costs, lengths = np.full((2, weights.size), np.inf, dtype=np.float32)
         self._parents, heap, slots = np.full((3, weights.size), -1, dtype=np.int32)
         limit = reach / occupancy.resolution
-        from simstrata.motion.spreading import spread  # Only a route loads Numba.
+        from simstrata.motion.grid_dijkstra import grid_dijkstra  # Only a route loads Numba.
 
-        spread(weights.ravel(), self._width, first, limit, costs, lengths, self._parents, heap, slots)
+        grid_dijkstra(weights.ravel(), self._width, first, limit, costs, lengths, self._parents, heap, slots)
         self._lengths = np.where(lengths <= limit, lengths * occupancy.resolution, np.inf)
 
     def random_goal(self, rng: np.random.Generator, least: float = 0.0) -> Array:
@@ -94,8 +96,8 @@ class Routes:
         while self._parents[cells[-1]] >= 0:
             cells.append(self._parents[cells[-1]])
         inner = self._map.to_world(self._corner + np.column_stack(divmod(np.array(cells), self._width)))
-        return shortened(
-            self._map, np.vstack([self._start, inner[-2:0:-1], goal]), (1 + COMFORT) * self._radius
+        return shortcut_route(
+            self._map, np.vstack([self._start, inner[-2:0:-1], goal]), (1 + EXTRA_CLEARANCE) * self._radius
         )
 
 
@@ -114,10 +116,10 @@ def plan_route(occupancy: OccupancyMap, radius: float, start: ArrayLike, goal: A
     Raises:
         InputError: The robot does not fit at the start, or cannot reach the goal.
     """
-    return Routes(occupancy, radius, start).to(goal)
+    return RouteTree(occupancy, radius, start).to(goal)
 
 
-def shortened(occupancy: OccupancyMap, route: Array, enough: float) -> Array:
+def shortcut_route(occupancy: OccupancyMap, route: Array, enough: float) -> Array:
     """Return a route with corners cut wherever that keeps its clearance there, or `enough` metres of it."""
     room = np.minimum(occupancy.clearance_at(route), np.float32(enough))
 

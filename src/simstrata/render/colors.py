@@ -13,7 +13,7 @@ def to_linear(srgb: Array) -> Array:
     return np.where(srgb <= 0.04045, srgb / 12.92, ((np.maximum(srgb, 0) + 0.055) / 1.055) ** 2.4)
 
 
-LIGHT_OF_LEVEL = to_linear(np.arange(256) / 255).astype(np.float32)
+SRGB_TO_LINEAR = to_linear(np.arange(256) / 255).astype(np.float32)
 
 
 def blank_patch(height: int, width: int) -> Patch:
@@ -21,7 +21,7 @@ def blank_patch(height: int, width: int) -> Patch:
     return Patch(0, 0, np.zeros((height + height % 2, width + -width % 16), dtype=np.int32))
 
 
-def light_patch(light: Array) -> Patch:
+def linear_to_patch(light: Array) -> Patch:
     """Encode a whole image of linear light (H, W, 3) as an sRGB patch, clipping at white."""
     light = np.clip(light, 0, 1)
     levels = np.where(light < 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055) * 255 + 0.5
@@ -29,12 +29,3 @@ def light_patch(light: Array) -> Patch:
     patch = blank_patch(height, width)
     patch.pixels.view(np.uint8).reshape(*patch.pixels.shape, 4)[:height, :width, :3] = levels
     return patch
-
-
-def resampled(patch: Patch, places: Array) -> Patch:
-    """Return the image made by sampling a colour patch at the pixel coordinates `places` (H, W, 2)."""
-    from simstrata.render.cpu.resampling import resample
-
-    result = blank_patch(*places.shape[:2])
-    resample(np.array(patch.pixels, order="C"), patch.x, patch.y, places, result.pixels)
-    return result

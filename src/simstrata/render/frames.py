@@ -6,9 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from simstrata.errors import unknown
 from simstrata.geometry.poses import Array
 from simstrata.scene import Camera, Role
+from simstrata.utils.errors import unknown_name_error
 
 ROLE_LAYERS: dict[Role, str] = {
     "robot": "robot_only",
@@ -26,7 +26,7 @@ def check_layers(layers: Collection[str]) -> None:
     """Raise `InputError` if a name is not in `LAYERS`."""
     for layer in layers:
         if layer not in LAYERS:
-            raise unknown("layer", layer, LAYERS)
+            raise unknown_name_error("layer", layer, LAYERS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +39,10 @@ class Patch:
 
     def whole(self, camera: Camera) -> Array:
         """Return the full-size image, with zeros outside the patch."""
-        picture = np.zeros((camera.height, camera.width, *self.pixels.shape[2:]), dtype=self.pixels.dtype)
-        window = picture[self.y : self.y + self.pixels.shape[0], self.x : self.x + self.pixels.shape[1]]
+        image = np.zeros((camera.height, camera.width, *self.pixels.shape[2:]), dtype=self.pixels.dtype)
+        window = image[self.y : self.y + self.pixels.shape[0], self.x : self.x + self.pixels.shape[1]]
         window[...] = self.pixels[: window.shape[0], : window.shape[1]]
-        return picture
+        return image
 
 
 def nearest_depth(patches: Iterable[Patch], camera: Camera) -> Array:

@@ -5,12 +5,12 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from simstrata.errors import InputError
 from simstrata.geometry.poses import Array
 from simstrata.scene.camera import MAX_SIDE, Camera
-from simstrata.scene.imaging import Imager, distortion_of
+from simstrata.scene.camera_settings import ImagingCamera, distortion_of
+from simstrata.utils.errors import InputError
 
-WIDEST = math.radians(76)
+MAX_HALF_ANGLE = math.radians(76)
 """The largest angle from the optical axis. Colour is resampled from a pinhole image, which beyond this would
 be mostly periphery.
 """
@@ -51,7 +51,7 @@ class Lens:
         camera, (low, high) = self._camera, (f(self.rays[..., :2], axis=(0, 1)) for f in (np.min, np.max))
         focal = min(OVERSAMPLING * max(camera.fx, camera.fy), (MAX_SIDE - 8) / max(*(high - low), 1e-9))
         (width, height), (cx, cy) = (int(side) + 5 for side in (high - low) * focal), 2 - low * focal
-        bare = camera.changed(effects=None) if isinstance(camera, Imager) else camera
+        bare = camera.changed(effects=None) if isinstance(camera, ImagingCamera) else camera
         return bare.changed(width=width, height=height, fx=focal, fy=focal, cx=cx, cy=cy, skew=0)
 
     @cached_property
@@ -88,12 +88,12 @@ class Lens:
         if not solved or (x * x + y * y).max() >= self._fold:
             raise InputError(
                 f"Camera {camera.name!r}: the distortion {list(self._distortion)} folds back inside the "
-                "picture, so its corners look nowhere. Weaken it, or narrow the field of view."
+                "image, so its corners look nowhere. Weaken it, or narrow the field of view."
             )
-        if any(self._distortion) and max(np.abs(x).max(), np.abs(y).max()) > math.tan(WIDEST):
+        if any(self._distortion) and max(np.abs(x).max(), np.abs(y).max()) > math.tan(MAX_HALF_ANGLE):
             raise InputError(
                 f"Camera {camera.name!r}: a distorted camera may see up to "
-                f"{2 * math.degrees(WIDEST):.0f} degrees across, and this one sees more."
+                f"{2 * math.degrees(MAX_HALF_ANGLE):.0f} degrees across, and this one sees more."
             )
         return np.stack([x, y, np.ones_like(x)], axis=-1)
 

@@ -19,7 +19,7 @@ LEAF, DEPTH = 4, 64
 Triple = tuple[float, float, float]
 
 
-class Tree(NamedTuple):
+class Bvh(NamedTuple):
     """A bounding volume hierarchy."""
 
     boxes: Array
@@ -108,7 +108,7 @@ class RayCaster:
                 )
         return np.where(hits < 0, 0, ranges), np.append(self._links, 0)[hits].astype(np.uint16)
 
-    def _place(self, shapes: Array, link_poses: Array) -> Tree:
+    def _place(self, shapes: Array, link_poses: Array) -> Bvh:
         world_from_shape = to_matrix(link_poses[self._links[shapes] - 1]) @ self._link_from_shape[shapes]
         self._shape_from_world[shapes] = np.linalg.inv(world_from_shape)[:, :3]
         linear, bounds = world_from_shape[:, :3, :3], self._bounds[shapes]
@@ -119,16 +119,16 @@ class RayCaster:
 
 
 @lru_cache(maxsize=256)
-def _mesh_tree(mesh: Mesh) -> Tree:
+def _mesh_tree(mesh: Mesh) -> Bvh:
     corners = mesh.vertices[mesh.faces].astype(np.float64)
     return _build(corners.min(1), corners.max(1))
 
 
-def _build(lows: Array, highs: Array) -> Tree:
+def _build(lows: Array, highs: Array) -> Bvh:
     boxes, spans = np.zeros((2 * len(lows) + 1, 6)), np.zeros((2 * len(lows) + 1, 2), dtype=np.int64)
     order = np.arange(len(lows))
     count = _split(np.hstack([lows - 1e-6, highs + 1e-6]), order, boxes, spans, np.zeros((len(boxes), 7)))
-    return Tree(boxes[:count], spans[:count], order)
+    return Bvh(boxes[:count], spans[:count], order)
 
 
 @kernel

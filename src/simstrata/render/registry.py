@@ -2,10 +2,10 @@
 
 from pkgutil import resolve_name
 
-from simstrata.errors import unknown
-from simstrata.render.effects.distorting import Distorting
+from simstrata.render.effects.distortion import DistortionRenderer
 from simstrata.render.frames import Renderer
 from simstrata.scene import Scene
+from simstrata.utils.errors import unknown_name_error
 
 DEFAULT = "cpu"
 AUTO = "auto"
@@ -21,7 +21,7 @@ RENDERERS = {
 def check_renderer_name(name: str) -> str:
     """Return `name`, or raise `InputError` if it is neither a renderer nor "auto"."""
     if name != AUTO and name not in RENDERERS:
-        raise unknown("renderer", name, [AUTO, *RENDERERS])
+        raise unknown_name_error("renderer", name, [AUTO, *RENDERERS])
     return name
 
 
@@ -35,4 +35,4 @@ def usable_renderer(name: str) -> str:
 def make_renderer(name: str, scene: Scene) -> Renderer:
     """Create the named renderer for a scene, with support for lens distortion."""
     chosen = DEFAULT if check_renderer_name(name) == AUTO else name
-    return Distorting(scene, resolve_name(RENDERERS[chosen])(scene))
+    return DistortionRenderer(scene, resolve_name(RENDERERS[chosen])(scene))

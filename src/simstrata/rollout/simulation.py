@@ -9,11 +9,11 @@ import numpy as np
 
 from simstrata.engines import make_engine
 from simstrata.episodes.recording import Row
-from simstrata.errors import InputError, unknown
 from simstrata.geometry.poses import Array, to_matrix
 from simstrata.motion.live import Live
+from simstrata.utils.errors import InputError, unknown_name_error
 from simstrata.world import CompiledWorld
-from simstrata.world.mechanisms import Mechanism
+from simstrata.world.compiled import Mechanism
 
 
 class Simulation:
@@ -120,7 +120,7 @@ class Simulation:
         accepted = {name: np.array(action, dtype=np.float64) for name, action in actions.items()}
         for name, action in accepted.items():
             if name not in self.actions:
-                raise unknown("robot", name, self.actions)
+                raise unknown_name_error("robot", name, self.actions)
             if action.shape != self.actions[name].shape or not np.isfinite(action).all():
                 raise InputError(
                     f"An action for {name!r} is {len(self.actions[name])} finite numbers, not {action}."

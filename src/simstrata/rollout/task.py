@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from simstrata.assets.objects import AssetChoice, ObjectModel, load_object
 from simstrata.gates import Clause, Condition
-from simstrata.gates.clauses import Clauses, gathered
+from simstrata.gates.clauses import Clauses, to_clauses
 from simstrata.motion import Segment
 from simstrata.rollout.driver import Driver
 from simstrata.rollout.simulation import Simulation
@@ -135,7 +135,7 @@ class Task(Record, ABC):
         """Return the task's clauses, the user's, and one for each pair of arms that forbids them to touch."""
         pairs = combinations((name for name, robot in world.robots.items() if isinstance(robot, Arm)), 2)
         apart = [Clause(id="arms_apart", ltl=f'G !touching("name:{a}", "name:{b}")') for a, b in pairs]
-        return [*apart, *gathered(self.clauses(world)), *self.safety]
+        return [*apart, *to_clauses(self.clauses(world)), *self.safety]
 
     def driver(self, simulation: Simulation, rng: np.random.Generator) -> Driver | None:
         """Return a custom expert driver, or None to have the arms execute `script`."""

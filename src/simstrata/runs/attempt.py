@@ -11,22 +11,27 @@ import numpy as np
 
 from simstrata.drivers.scripted import ScriptedDriver, variations
 from simstrata.episodes import layout
-from simstrata.episodes.meta import Origin
+from simstrata.episodes.meta import Provenance
 from simstrata.episodes.recording import Recording
 from simstrata.episodes.writer import write_episode
-from simstrata.errors import SimstrataError
 from simstrata.gates import Rejection
-from simstrata.motion.annotated import GRASPS
-from simstrata.pulse import pulse
-from simstrata.randomising.distractors import NoRoomError
-from simstrata.randomising.settings import Randomise
-from simstrata.randomising.wording import reworded
-from simstrata.randomising.worlds import draw_world
+from simstrata.motion.annotated_grasps import GRASP_CHOICE_KEY
 from simstrata.rollout import Command, Driver, Rollout, Simulation, Task, roll_out
-from simstrata.runs.folder import Staging
-from simstrata.runs.job import Job
-from simstrata.runs.starts import Starts, start_poses
-from simstrata.runs.varying import in_look, keep_plain_scene, randomising_key, with_values
+from simstrata.runs.start_poses import StartPoses, start_poses
+from simstrata.runs.storage.folder import Staging
+from simstrata.runs.storage.job import Job
+from simstrata.runs.visual_randomisation import (
+    apply_visual_randomisation,
+    keep_plain_scene,
+    randomisation_seed,
+    with_randomisation_values,
+)
+from simstrata.tasks.randomising.distractors import NoRoomError
+from simstrata.tasks.randomising.physical import randomise_world
+from simstrata.tasks.randomising.prompts import randomise_prompt
+from simstrata.tasks.randomising.settings import Randomise
+from simstrata.utils.errors import SimstrataError
+from simstrata.utils.heartbeat import heartbeat
 from simstrata.world import CompiledWorld, World
 from simstrata.world.assisted_grasp import assist_grasps
 
@@ -37,23 +42,23 @@ _WORLD, _DRIVER = 0, 1
 ERROR = "error"
 """The rejection cause of an attempt that raised an exception or lost its workers."""
 
-DriverMaker: TypeAlias = Callable[[Task, Simulation, np.random.Generator, int], Driver]
+DriverFactory: TypeAlias = Callable[[Task, Simulation, np.random.Generator, int], Driver]
 """A function that builds the driver for a given attempt number.
 
 It is pickled for workers, and must take all its randomness from the generator that it is passed.
 """
-Roller: TypeAlias = Callable[[Task, Simulation, Driver], Rollout]
+RolloutFunction: TypeAlias = Callable[[Task, Simulation, Driver], Rollout]
 """The rollout function: `roll_out`, or a wrapper that adds to its result."""
 
 
 @dataclass(frozen=True)
-class Outcome:
+class AttemptResult:
     """The result of one attempt. `rejection` is None if it passed every gate."""
 
     rejection: Rejection | None
     staged: Path | None = None
     """The staging folder of its episode, if one was written."""
-    starts: Starts = field(default_factory=dict)
+    starts: StartPoses = field(default_factory=dict)
     trace: str = ""
     """The traceback, if the attempt raised an exception."""
     read: frozenset[Path] = frozenset()
@@ -79,11 +84,11 @@ def build_world(task: Task, seed: int, attempt: int, stream: int = COLLECTION_ST
     if task.grasping_mode != "physical":
         assist_grasps(world, sticky=task.grasping_mode == "sticky")
     if task.grasps != "all":
-        world.details[GRASPS] = task.grasps
+        world.details[GRASP_CHOICE_KEY] = task.grasps
     return world
 
 
-def scripted(task: Task, simulation: Simulation, rng: np.random.Generator, attempt: int) -> Driver:
+def scripted_driver(task: Task, simulation: Simulation, rng: np.random.Generator, attempt: int) -> Driver:
     """Return the task's own driver or, if it has none, a driver that follows its script."""
     return task.driver(simulation, rng) or ScriptedDriver(
         simulation, task.script(simulation, rng), rng, attempt
@@ -91,11 +96,11 @@ def scripted(task: Task, simulation: Simulation, rng: np.random.Generator, attem
 
 
 @dataclass(frozen=True)
-class Driving:
+class DriverSpec:
     """The driver of a run: its name, its factory and its settings."""
 
     name: str = "script"
-    make: DriverMaker = scripted
+    make: DriverFactory = scripted_driver
     settings: dict[str, Any] | None = None
     """Everything that its actions depend on besides the task, as plain data for `job.json`."""
     stage: str | None = None
@@ -103,63 +108,73 @@ class Driving:
 
 
 @dataclass(frozen=True)
-class _Pulsing:
+class _HeartbeatDriver:
     """A driver wrapper that sends a worker heartbeat before each action."""
 
     driver: Driver
 
     def act(self) -> Command | None:
-        pulse()
+        heartbeat()
         return self.driver.act()
 
 
-def record(
+def simulate_attempt(
     task: Task,
     world: CompiledWorld,
     seed: int,
     attempt: int,
     backend: str = "mujoco",
-    make_driver: DriverMaker = scripted,
-    roll: Roller = roll_out,
+    make_driver: DriverFactory = scripted_driver,
+    roll: RolloutFunction = roll_out,
 ) -> Rollout:
     """Simulate an attempt and judge it by the task's gates, without writing anything."""
     simulation = Simulation(world, task.fps, backend)
     driver = make_driver(task, simulation, _generator(task, seed, attempt, _DRIVER), attempt)
-    return roll(task, simulation, _Pulsing(driver))
+    return roll(task, simulation, _HeartbeatDriver(driver))
 
 
-def draw_attempt(
+def sample_attempt(
     task: Task,
     settings: Randomise | None,
     seed: int,
     attempt: int,
     backend: str = "mujoco",
     stream: int = COLLECTION_STREAM,
-    make_driver: DriverMaker = scripted,
+    make_driver: DriverFactory = scripted_driver,
 ) -> tuple[CompiledWorld, str, dict[str, Any]]:
     """Return an attempt's compiled world, its prompt, and the sampled values by kind of randomisation.
 
     Every kind of randomisation is applied except the visual ones, which are applied when rendering.
     """
-    built, key = build_world(task, seed, attempt, stream), randomising_key(task.name, seed, attempt, stream)
+    built, key = (
+        build_world(task, seed, attempt, stream),
+        randomisation_seed(task.name, seed, attempt, stream),
+    )
 
     def rehearse(world: CompiledWorld) -> Recording:
         # The user's safety clauses may name distractors, which have not been added yet.
-        return record(
+        return simulate_attempt(
             task.model_copy(update={"safety": ()}), world, seed, attempt, backend, make_driver
         ).recording
 
-    world, values = draw_world(task, built, settings, key, rehearse) if settings else (built.compile(), {})
+    world, values = (
+        randomise_world(task, built, settings, key, rehearse) if settings else (built.compile(), {})
+    )
     prompt = task.prompt(world)
     if settings and settings.prompt:
         values["prompt"] = {"original": prompt}
-        prompt = reworded(prompt, world, settings.prompt, settings.generator(key, "prompt"))
+        prompt = randomise_prompt(prompt, world, settings.prompt, settings.generator(key, "prompt"))
     return world, prompt, values
 
 
 def run_attempt(
-    job: Job, task: Task, make_driver: DriverMaker, staging: Staging, attempt: int, roll: Roller = roll_out
-) -> Outcome:
+    job: Job,
+    task: Task,
+    make_driver: DriverFactory,
+    staging: Staging,
+    attempt: int,
+    roll: RolloutFunction = roll_out,
+) -> AttemptResult:
     """Simulate an attempt and, if it is kept, render it into a new staging folder.
 
     An error within the attempt is returned as a rejection. A disk error is raised, because it must not change
@@ -167,15 +182,15 @@ def run_attempt(
     """
     stage, starts, writing = staging.new(), {}, False
     try:
-        world, prompt, values = draw_attempt(
+        world, prompt, values = sample_attempt(
             task, job.randomise, job.seed, attempt, job.backend, make_driver=make_driver
         )
         starts = start_poses(world.scene)
-        rollout = record(task, world, job.seed, attempt, job.backend, make_driver, roll)
+        rollout = simulate_attempt(task, world, job.seed, attempt, job.backend, make_driver, roll)
         rejection = rollout.rejection
         if rejection and not job.keep_failures:
-            return Outcome(rejection, None, starts)
-        origin = Origin(
+            return AttemptResult(rejection, None, starts)
+        origin = Provenance(
             task=job.task,
             options=job.options,
             driver=job.driver,
@@ -190,21 +205,31 @@ def run_attempt(
             safety=tuple(rollout.verdicts),
             details=world.details | rollout.details | {"variation": variations(rollout.recording)},
         )
-        shots = job.pictures.shots(world.scene, render=job.render and not rejection)
-        shown, origin, seen = in_look(rollout.recording, with_values(origin, values), shots, job.randomise)
+        shots = job.render_settings.shots(world.scene, render=job.render and not rejection)
+        shown, origin, seen = apply_visual_randomisation(
+            rollout.recording, with_randomisation_values(origin, values), shots, job.randomise
+        )
         assets, writing = ("../../" if rejection else "../") + layout.ASSETS, True
-        sensors = job.pictures.readers(world.scene) if job.render and not rejection else []
+        sensors = job.render_settings.resolve_sensors(world.scene) if job.render and not rejection else []
         keep_plain_scene(rollout.recording, shown, stage, staging.assets)
         write_episode(
-            stage, staging.assets, shown, origin, seen, job.pictures.renderer, assets, pulse, sensors
+            stage,
+            staging.assets,
+            shown,
+            origin,
+            seen,
+            job.render_settings.renderer,
+            assets,
+            heartbeat,
+            sensors,
         )
     except NoRoomError as error:
-        return Outcome(Rejection("no room", str(error)))
+        return AttemptResult(Rejection("no room", str(error)))
     except Exception as error:
         if isinstance(error, OSError) and (writing or error.errno in (errno.ENOSPC, errno.EDQUOT)):
             raise
-        return Outcome(Rejection(ERROR, describe_error(error)), None, starts, traceback.format_exc())
-    return Outcome(rejection, stage, starts)
+        return AttemptResult(Rejection(ERROR, describe_error(error)), None, starts, traceback.format_exc())
+    return AttemptResult(rejection, stage, starts)
 
 
 def describe_error(error: Exception) -> str:

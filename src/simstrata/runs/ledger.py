@@ -16,14 +16,14 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from simstrata.episodes import layout
-from simstrata.episodes.files import read_json, reading
-from simstrata.errors import DamagedDataError, InputError
-from simstrata.formats.exporting import Exported
+from simstrata.formats.common.result import ExportResult
 from simstrata.gates import Rejection
 from simstrata.runs.attempt import ERROR
-from simstrata.runs.folder import RunFolder
-from simstrata.runs.starts import Starts
-from simstrata.runs.survey import survey
+from simstrata.runs.start_poses import StartPoses
+from simstrata.runs.storage.folder import RunFolder
+from simstrata.runs.storage.integrity import scan_episodes
+from simstrata.utils.errors import DamagedDataError, InputError
+from simstrata.utils.files import read_json, reading_from
 
 SAVE_INTERVAL = 2.0
 """The minimum seconds between saves. A long ledger is saved less often, to keep the cost small."""
@@ -47,7 +47,7 @@ class Summary:
     problem: str | None = None
     """Why the run fell short or which error it met, with advice. None if all went well."""
     contact_sheet: Path | None = None
-    export: Exported | None = None
+    export: ExportResult | None = None
 
     @property
     def ok(self) -> bool:
@@ -61,14 +61,14 @@ _SUMMARY = TypeAdapter(Summary)
 def read_summary(run: Path) -> Summary:
     """Read a run's `summary.json`."""
     stored = read_json(run / layout.SUMMARY)
-    with reading(run / layout.SUMMARY):
+    with reading_from(run / layout.SUMMARY):
         return _SUMMARY.validate_python({name: stored[name] for name in _STORED} | {"path": run})
 
 
 def read_failures(run: Path) -> dict[int, dict[str, Any]]:
     """Read a run's `failures.json`, and return its entries by attempt number."""
     stored = read_json(run / layout.FAILURES)
-    with reading(run / layout.FAILURES):
+    with reading_from(run / layout.FAILURES):
         return {int(f["attempt"]): f | {"cause": str(f["cause"]), "error": str(f["error"])} for f in stored}
 
 
@@ -83,7 +83,7 @@ class Ledger:
         self._run, self._seed, self._requested = folder.path, seed, requested
         self._files = folder.files
         self._started, self._earlier_seconds, self._next_save = time.monotonic(), 0.0, 0.0
-        self.kept, damaged = survey(folder)
+        self.kept, damaged = scan_episodes(folder)
         """The attempt number of each intact episode, by episode number."""
         self.failures: dict[int, dict[str, Any]] = {}
         self.goal = max(requested, max(self.kept, default=-1) + 1)
@@ -127,7 +127,7 @@ class Ledger:
         self.kept[self.number(attempt)] = attempt
         self._save_now_and_then()
 
-    def reject(self, attempt: int, rejection: Rejection, starts: Starts) -> None:
+    def reject(self, attempt: int, rejection: Rejection, starts: StartPoses) -> None:
         """Record that an attempt failed, with the reason and its start poses."""
         self.failures[attempt] = {
             "attempt": attempt,

@@ -7,25 +7,25 @@ from pathlib import Path
 import numpy as np
 
 from simstrata.drivers.mimic.demos import Demo, recorded_demo
-from simstrata.drivers.mimic.imported import imported_demo
+from simstrata.drivers.mimic.imported_demos import imported_demo
 from simstrata.episodes import layout
 from simstrata.episodes.dataset import find_runs
 from simstrata.episodes.reader import Episode
 from simstrata.episodes.trajectory import read_recording
-from simstrata.errors import InputError
-from simstrata.formats.options import HDF5_SUFFIXES
+from simstrata.formats.common.options import HDF5_SUFFIXES
 from simstrata.gates import GoalGate, Rejection
 from simstrata.geometry.poses import from_matrix
 from simstrata.motion.ik import ArmIk
 from simstrata.rollout import Simulation, Task
 from simstrata.runs.attempt import build_world
-from simstrata.runs.restarting import world_of
+from simstrata.runs.restart import world_of
 from simstrata.runs.settings import make_task
-from simstrata.runs.supplies import first_world
+from simstrata.runs.task_setup import first_world
 from simstrata.tasks import find_task, task_names
+from simstrata.utils.errors import InputError
 
 
-class Refused(InputError):
+class UnusableSourceError(InputError):
     """Raised when one source demonstration cannot be used, though others may be."""
 
 
@@ -55,7 +55,7 @@ def check_has_arm(episode: Episode) -> None:
 def read_source(
     name: str, episode: Episode, task: Task, source_task: str | None, renamed: Mapping[str, str]
 ) -> Demo:
-    """Read an episode as a source demonstration, and raise `Refused` if it failed its task.
+    """Read an episode as a source demonstration, and raise `UnusableSourceError` if it failed its task.
 
     A simulated episode is judged again by its own task, and an imported one by `task`.
     """
@@ -77,7 +77,7 @@ def read_source(
     if rejection is None and not meta.success:
         rejection = Rejection(**meta.rejection or {"cause": "failure", "detail": "it is marked as one"})
     if rejection is not None:
-        raise Refused(f"{episode.path} did not do its task. It fails on {rejection}.")
+        raise UnusableSourceError(f"{episode.path} did not do its task. It fails on {rejection}.")
     return demo
 
 

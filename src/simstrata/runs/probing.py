@@ -8,15 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simstrata.errors import Notice
 from simstrata.geometry.poses import Array, invert, to_matrix
-from simstrata.motion.ik import GRASP_SLACK, SLACK, ArmIk
-from simstrata.motion.solids import solid_points
+from simstrata.motion.entity_geometry import collision_points
+from simstrata.motion.ik import GRASP_ORIENTATION_TOLERANCE, ORIENTATION_TOLERANCE, ArmIk
 from simstrata.rollout import Task
 from simstrata.runs.attempt import build_world
-from simstrata.runs.pictures import Pictures
+from simstrata.runs.render_settings import RenderSettings
 from simstrata.scene import Camera
-from simstrata.tasks.yaml_task import YamlTask
+from simstrata.tasks.loading.yaml_task import YamlTask
+from simstrata.utils.errors import Notice
 from simstrata.world import CompiledWorld
 from simstrata.world.robots import Arm
 
@@ -24,7 +24,7 @@ LONG_RUN = 20
 """The fewest episodes for which a run is probed. A shorter run reveals the problem as quickly itself."""
 DRAWS = 40
 """Sampled starts. This many find a fault that affects 7% of starts with 95% probability."""
-NEAR_ENOUGH = 0.005
+REACH_TOLERANCE = 0.005
 
 
 @dataclass(frozen=True)
@@ -44,14 +44,14 @@ class Finding:
         return f"In {share}, {self.entity} is {self.fault}, as at {example}."
 
 
-def probe(task: Task, pictures: Pictures | None = None, draws: int = DRAWS) -> list[Finding]:
+def probe(task: Task, render_settings: RenderSettings | None = None, draws: int = DRAWS) -> list[Finding]:
     """Find objects that start out of every arm's reach, or not fully in view of a fixed camera.
 
     No physics is stepped, and obstacles are ignored. A world without an arm has no findings.
 
     Args:
         task: The task whose starts are sampled.
-        pictures: The render settings that define the cameras. By default the task's cameras are used.
+        images: The render settings that define the cameras. By default the task's cameras are used.
         draws: How many starts to sample.
 
     Returns:
@@ -68,18 +68,22 @@ def probe(task: Task, pictures: Pictures | None = None, draws: int = DRAWS) -> l
         if not any(isinstance(robot, Arm) for robot in world.robots.values()):
             break
         built += 1
-        shots = (pictures or Pictures()).with_cameras(world.scene, task.cameras).shots(world.scene)
+        shots = (
+            (render_settings or RenderSettings()).with_cameras(world.scene, task.cameras).shots(world.scene)
+        )
         for name, fault in _faults(world, [shot for shot in shots if shot.link is None]):
             found.setdefault((name, fault), []).append(np.array(world.scene.link(name).pose[:3]))
     return [Finding(name, fault, places, built) for (name, fault), places in found.items()]
 
 
-def warn_of_ranges(task: Task, pictures: Pictures, episodes: int) -> None:
+def warn_of_ranges(task: Task, render_settings: RenderSettings, episodes: int) -> None:
     """Probe a task that has configurable ranges before a long run, and warn of each finding."""
     has_ranges = isinstance(task, YamlTask) or any(
         isinstance(value, tuple) and [type(end) for end in value] == [float, float] for _, value in task
     )
-    for finding in probe(task, pictures, min(DRAWS, episodes)) if has_ranges and episodes >= LONG_RUN else ():
+    for finding in (
+        probe(task, render_settings, min(DRAWS, episodes)) if has_ranges and episodes >= LONG_RUN else ()
+    ):
         warnings.warn(
             f"{finding} `simstrata tasks` lists the ranges that --set changes.", Notice, stacklevel=2
         )
@@ -91,7 +95,7 @@ def _faults(world: CompiledWorld, cameras: list[Camera]) -> Iterator[tuple[str, 
         if not any(_reaches(world, arm, ik, name) for arm, ik in arms.items()):
             yield name, f"beyond the reach of {' and '.join(arms)}"
         pose = to_matrix(world.scene.link(name).pose)
-        points = solid_points(world, name) @ pose[:3, :3].T + pose[:3, 3]
+        points = collision_points(world, name) @ pose[:3, :3].T + pose[:3, 3]
         for camera in cameras:
             if not _sees(camera, points):
                 yield name, f"partly or wholly outside the view of the camera {camera.name!r}"
@@ -109,7 +113,9 @@ def _reaches(world: CompiledWorld, arm: str, ik: ArmIk, name: str) -> bool:
     closing, down = np.array([math.cos(heading), math.sin(heading), 0.0]), np.array([0.0, 0.0, -1.0])
     tool[:3] = np.column_stack([np.cross(closing, down), closing, down, link.pose[:3]])
     distance, angle = ik.miss(tool, ik.nearest(tool, home))
-    return distance < NEAR_ENOUGH and angle < (GRASP_SLACK if link.moving else SLACK)
+    return distance < REACH_TOLERANCE and angle < (
+        GRASP_ORIENTATION_TOLERANCE if link.moving else ORIENTATION_TOLERANCE
+    )
 
 
 def _sees(camera: Camera, points: Array) -> bool:

@@ -13,31 +13,31 @@ from pydantic import (
 )
 
 from simstrata.assets.objects import AssetChoice
-from simstrata.errors import InputError
 from simstrata.gates.clauses import Clauses
-from simstrata.randomising.settings import Randomise, Section, read_section, with_section_spelt_out
 from simstrata.rollout import Task
 from simstrata.rollout.task import GraspChoice, GraspingMode
-from simstrata.runs.pictures import Pictures
-from simstrata.runs.pools import WorkerSettings
+from simstrata.runs.render_settings import RenderSettings
+from simstrata.runs.workers.pool import WorkerSettings
 from simstrata.scene.base import Record
-from simstrata.settings_files import check_settings, merged, parse_settings, read_settings
+from simstrata.tasks.randomising.settings import Randomise, Section, read_section, with_normalised_section
+from simstrata.utils.errors import InputError
+from simstrata.utils.settings_files import deep_merge, parse_settings, read_settings, validate_settings
 
 M = TypeVar("M", bound=BaseModel)
 T = TypeVar("T", bound=Task)
 
-Count = Annotated[PositiveInt, Field(le=10**7)]
+EpisodeCount = Annotated[PositiveInt, Field(le=10**7)]
 """A number of episodes. It is capped because a run is a single folder."""
 MAX_INTEGER = 2**64 - 1
 """The largest integer setting, seeds included. HDF5 and Parquet cannot store larger ones."""
 
 
-class CollectSettings(Pictures, WorkerSettings):
+class CollectSettings(RenderSettings, WorkerSettings):
     """All settings of `collect`, from flags, a config file or `--set`."""
 
     task: str
     options: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
-    episodes: Count = 1
+    episodes: EpisodeCount = 1
     out: Path = Path("data")
     name: str | None = None
     seed: NonNegativeInt = 0
@@ -71,59 +71,66 @@ def _override(text: str) -> dict[str, Any]:
     return dict(nested)
 
 
-def overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Merge a command's settings or a task's options as `merged` does, but concatenate safety clauses.
+def merge_settings(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge a command's settings or a task's options as `deep_merge` does, but concatenate safety clauses.
 
     Adding a clause therefore never switches another off. This applies to `safety` at the top level, in
     `options`, and in a YAML task's `definition`. Anywhere else, `safety` is an ordinary key.
     """
-    result = merged(base, changes)
+    result = deep_merge(base, changes)
     if changes.get("safety") is not None:
         both = (base.get("safety") or (), changes["safety"])
         result["safety"] = [one for own in both for one in (own if isinstance(own, list | tuple) else [own])]
     for key in ("options", "definition"):
         if isinstance(changes.get(key), Mapping):
-            result[key] = overlaid(base[key] if isinstance(base.get(key), Mapping) else {}, changes[key])
+            result[key] = merge_settings(
+                base[key] if isinstance(base.get(key), Mapping) else {}, changes[key]
+            )
     return result
 
 
-def gather(
-    kind: type[Pictures], config: str | Path | None, arguments: Mapping[str, Any], overrides: Sequence[str]
+def gather_settings(
+    kind: type[RenderSettings],
+    config: str | Path | None,
+    arguments: Mapping[str, Any],
+    overrides: Sequence[str],
 ) -> dict[str, Any]:
     """Merge settings from a config file, then arguments, then overrides, each overriding those before."""
-    file = with_section_spelt_out({} if config is None else read_settings(config))
-    settings = overlaid(overlaid({}, file), with_section_spelt_out(arguments))
-    for change in map(with_section_spelt_out, parse_overrides(overrides)):
+    file = with_normalised_section({} if config is None else read_settings(config))
+    settings = merge_settings(merge_settings({}, file), with_normalised_section(arguments))
+    for change in map(with_normalised_section, parse_overrides(overrides)):
         is_option = "options" in kind.model_fields and not change.keys() <= kind.model_fields.keys()
-        settings = overlaid(settings, {"options": change} if is_option else change)
+        settings = merge_settings(settings, {"options": change} if is_option else change)
     return _with_stride(settings)
 
 
-def gather_with_task(
-    settings: type[Pictures],
+def gather_settings_with_task(
+    settings: type[RenderSettings],
     config: str | Path | None,
     arguments: Mapping[str, Any],
     overrides: Sequence[str],
 ) -> tuple[dict[str, Any], type[Task] | None]:
-    """Merge settings as `gather` does, where the argument `task` may also be a path or a `Task`.
+    """Merge settings as `gather_settings` does, where the argument `task` may also be a path or a `Task`.
 
     Return the settings, and the task's class if a `Task` was given.
     """
     task = arguments["task"]
     if not isinstance(task, Task):
-        return gather(
+        return gather_settings(
             settings, config, {**arguments, "task": str(task) if isinstance(task, Path) else task}, overrides
         ), None
     own = {"options": task.model_dump(exclude_unset=True)}
-    given = gather(settings, config, overlaid(own, {**arguments, "task": task.name}), overrides)
-    return merged(own, given), type(task)  # Keeps options set to None.
+    given = gather_settings(
+        settings, config, merge_settings(own, {**arguments, "task": task.name}), overrides
+    )
+    return deep_merge(own, given), type(task)  # Keeps options set to None.
 
 
-def with_loose_options(given: Mapping[str, Any]) -> dict[str, Any]:
+def nest_task_options(given: Mapping[str, Any]) -> dict[str, Any]:
     """Return the settings with every key that is not a setting of `collect` moved under `options`."""
     settings = {key: given[key] for key in given if key in (*CollectSettings.model_fields, "export")}
     loose = {key: given[key] for key in given if key not in settings}
-    return settings | {"options": overlaid(loose, settings.get("options", {}))}
+    return settings | {"options": merge_settings(loose, settings.get("options", {}))}
 
 
 class _Intervals(Record):
@@ -138,13 +145,13 @@ def _with_stride(settings: dict[str, Any]) -> dict[str, Any]:
         return settings
     if "stride" in settings:
         raise InputError("Give --stride, or --render-interval and --write-interval, whose product it is.")
-    intervals = parse(_Intervals, given)
+    intervals = validate_command_settings(_Intervals, given)
     return settings | {"stride": intervals.render_interval * intervals.write_interval}
 
 
-def parse(kind: type[M], values: Mapping[str, Any], noun: str = "setting") -> M:
+def validate_command_settings(kind: type[M], values: Mapping[str, Any], noun: str = "setting") -> M:
     """Validate a command's settings against the model `kind`, and reject integers over 64 bits."""
-    settings = check_settings(kind, values, noun)
+    settings = validate_settings(kind, values, noun)
     _check_integers(settings, ())
     return settings
 
@@ -162,4 +169,4 @@ def _check_integers(value: Any, key: tuple[str, ...]) -> None:
 
 def make_task(kind: type[T], options: Mapping[str, Any]) -> T:
     """Create a task of the class `kind`, validating its options."""
-    return check_settings(kind, options, f"{kind.name} option")
+    return validate_settings(kind, options, f"{kind.name} option")

@@ -1,7 +1,7 @@
 """The engine-neutral description of what is in a world and how it looks."""
 
+from simstrata.scene.appearance import Environment, Light, Material, Texture
 from simstrata.scene.camera import Camera
-from simstrata.scene.looks import Environment, Light, Material, Texture
 from simstrata.scene.scene import ROLES, ArmParts, Column, Entity, Joint, Link, Robot, Role, Scene, Shape
 
 __all__ = [

@@ -12,8 +12,8 @@ from pydantic import (
 )
 from pydantic_core import core_schema
 
-from simstrata.errors import FILE_NAME
 from simstrata.geometry.poses import Pose
+from simstrata.utils.errors import FILE_NAME_PATTERN
 
 
 class Record(BaseModel):
@@ -41,7 +41,7 @@ def _check_quaternion(pose: Pose) -> Pose:
 
 RigidPose = Annotated[Pose, AfterValidator(_check_quaternion)]
 
-FileName = Annotated[str, StringConstraints(pattern=FILE_NAME, max_length=100)]
+FileName = Annotated[str, StringConstraints(pattern=FILE_NAME_PATTERN, max_length=100)]
 """A name that becomes part of a file's name."""
 
 

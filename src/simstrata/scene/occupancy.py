@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import PositiveFloat
+from pydantic import AliasChoices, ConfigDict, Field, PositiveFloat
 
 from simstrata.geometry.poses import Array
+from simstrata.scene.appearance import StoredTexture, Texture
 from simstrata.scene.base import Record
-from simstrata.scene.looks import StoredTexture, Texture
 
 FREE, OCCUPIED, UNKNOWN = 0, 100, -1
 FREE_GREY, OCCUPIED_GREY, UNKNOWN_GREY = 254, 0, 205
@@ -77,7 +77,7 @@ class OccupancyMap:
         near = (self.cells == FREE) & (self.clearance <= np.float32(radius))
         return OccupancyMap(np.where(near, np.int8(OCCUPIED), self.cells), self.resolution, self.origin)
 
-    def picture(self) -> Array:
+    def image(self) -> Array:
         """Return the map as a greyscale image, (H, W) uint8. Graded cells appear as unknown."""
         greys = np.full(self.cells.shape, UNKNOWN_GREY, dtype=np.uint8)
         greys[self.cells == FREE], greys[self.cells == OCCUPIED] = FREE_GREY, OCCUPIED_GREY
@@ -86,8 +86,8 @@ class OccupancyMap:
     @cached_property
     def stored(self) -> "StoredMap":
         """The map in the form that a scene stores."""
-        picture = Texture(np.repeat(self.picture()[..., None], 3, axis=2))
-        return StoredMap(picture=picture, resolution=self.resolution, origin=self.origin)
+        image = Texture(np.repeat(self.image()[..., None], 3, axis=2))
+        return StoredMap(image=image, resolution=self.resolution, origin=self.origin)
 
     @cached_property
     def _rotation(self) -> Array:
@@ -110,13 +110,17 @@ class OccupancyMap:
 class StoredMap(Record):
     """An occupancy map as a scene stores it. Like a texture, its image is stored once per run."""
 
-    picture: StoredTexture
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    image: StoredTexture = Field(
+        validation_alias=AliasChoices("picture", "image"), serialization_alias="picture"
+    )
     resolution: PositiveFloat
     origin: tuple[float, float, float]
 
     def load(self) -> OccupancyMap:
         """Decode the image into an `OccupancyMap`."""
-        greys = self.picture.pixels[..., 0]
+        greys = self.image.pixels[..., 0]
         cells = np.full(greys.shape, UNKNOWN, dtype=np.int8)
         cells[greys == FREE_GREY], cells[greys == OCCUPIED_GREY] = FREE, OCCUPIED
         return OccupancyMap(cells, self.resolution, self.origin)

@@ -6,14 +6,14 @@ from typing import Annotated, Literal, Self, TypeAlias
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
-from simstrata.errors import unknown
 from simstrata.geometry.mesh import Mesh
 from simstrata.geometry.poses import IDENTITY, Array, Vector, to_matrix
+from simstrata.scene.appearance import Environment, Light, Material, Texture
 from simstrata.scene.base import Record, RigidPose, by_digest
 from simstrata.scene.camera import Camera
-from simstrata.scene.looks import Environment, Light, Material, Texture
 from simstrata.scene.occupancy import StoredMap
 from simstrata.scene.sensors import Sensor
+from simstrata.utils.errors import unknown_name_error
 
 Role: TypeAlias = Literal["robot", "object", "background"]
 ROLES: tuple[Role, ...] = ("robot", "object", "background")
@@ -176,20 +176,20 @@ class Scene(Record):
     def entity(self, name: str) -> Entity:
         """Return the entity with this name, or raise `InputError`."""
         if name not in self._entities:
-            raise unknown("entity", name, self._entities)
+            raise unknown_name_error("entity", name, self._entities)
         return self._entities[name]
 
     def link(self, name: str) -> Link:
         """Return the link named "entity/link", or the root link if `name` is an entity's."""
         if name not in self._links:
-            raise unknown("entity or link", name, self._links)
+            raise unknown_name_error("entity or link", name, self._links)
         return self._links[name]
 
     def joint_column(self, name: str) -> int:
         """Return the index of the joint "entity/joint" in a row's joint positions."""
         names = [joint.name for joint in self.joints]
         if name not in names:
-            raise unknown("joint", name, names)
+            raise unknown_name_error("joint", name, names)
         return names.index(name)
 
     def camera(self, name: str) -> Camera:
@@ -197,7 +197,7 @@ class Scene(Record):
         for camera in self.cameras:
             if camera.name == name:
                 return camera
-        raise unknown("camera", name, (camera.name for camera in self.cameras))
+        raise unknown_name_error("camera", name, (camera.name for camera in self.cameras))
 
     @property
     def moving_links(self) -> list[Link]:
@@ -232,5 +232,5 @@ class Scene(Record):
     def assets(self) -> list[Mesh | Texture]:
         """Return every mesh and texture that the scene uses, without duplicates."""
         used = [self.environment.sky, *(a for s in self.shapes for a in (s.mesh, s.material.texture))]
-        used.append(self.map.picture if self.map else None)
+        used.append(self.map.image if self.map else None)
         return [asset for asset in dict.fromkeys(used) if asset is not None]

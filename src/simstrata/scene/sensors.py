@@ -11,7 +11,7 @@ from simstrata.scene.base import FileName, Record, RigidPose
 Elevation = Annotated[float, Field(ge=-90, le=90)]
 
 
-class Mounted(Record):
+class MountedSensor(Record):
     """The base class of sensors that are mounted on a link. A sensor's frame has x forward, y left and z
     up.
     """
@@ -22,7 +22,7 @@ class Mounted(Record):
     """The sensor's pose in its link's frame."""
 
 
-class Lidar(Mounted):
+class Lidar(MountedSensor):
     """A spinning LiDAR, or with one beam a planar one. All the rays of a scan are cast at one instant."""
 
     type: Literal["lidar"] = "lidar"
@@ -61,7 +61,7 @@ class Lidar(Mounted):
         return np.stack(np.broadcast_arrays(*parts), axis=-1)
 
 
-class Imu(Mounted):
+class Imu(MountedSensor):
     """A gyroscope and an accelerometer, with a reading at every row."""
 
     type: Literal["imu"] = "imu"

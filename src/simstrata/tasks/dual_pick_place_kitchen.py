@@ -10,10 +10,10 @@ from simstrata.assets.arms import panda
 from simstrata.gates import Condition
 from simstrata.geometry.poses import upright
 from simstrata.motion import Pick, Place, Segment, Together, Wait
-from simstrata.motion.picking import graspable_rest
+from simstrata.motion.grasp_selection import graspable_resting_pose
 from simstrata.rollout import Range, Simulation, Task
+from simstrata.tasks.graspable_objects import graspable_groceries
 from simstrata.tasks.pick_place_can import GREEN, on_marker
-from simstrata.tasks.pools import graspable_groceries
 from simstrata.tasks.settings import furnish_kitchen, scatter
 from simstrata.world import CompiledWorld, World
 from simstrata.world.kitchen import COUNTER_HEIGHT, add_marker
@@ -67,7 +67,9 @@ class DualPickPlaceKitchen(Task):
             model, yaw = self.load(name), rng.uniform(-math.pi, math.pi)
             start, goal = ((x, sign * y) for x, y in scatter(rng, [(self.x, self.y)] * 2, [0.1, 0.1]))
             world.add_object(
-                f"{side}_object", model, graspable_rest(model, panda()).at((*start, COUNTER_HEIGHT), yaw)
+                f"{side}_object",
+                model,
+                graspable_resting_pose(model, panda()).at((*start, COUNTER_HEIGHT), yaw),
             )
             add_marker(world, f"{side}_marker", goal, _COLORS[side], radius=0.07)
         furnish_kitchen(world, wide=True)

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from simstrata.assets.arms import panda
-from simstrata.assets.resting import SETTLED
+from simstrata.assets.meshes.stable_poses import REST_PENETRATION
 from simstrata.gates import Condition, above, at_rest, held
 from simstrata.geometry.poses import Vector, upright
 from simstrata.motion import Pick, Segment, Wait
@@ -26,7 +26,7 @@ def add_cube(
 ) -> None:
     """Add a cube that lies on the table. `size` is its edge in metres, and `mass` is in kilograms."""
     body = world.add_entity(
-        name, "object", upright((*place, TABLE_HEIGHT + size / 2 - SETTLED), yaw), category="cube"
+        name, "object", upright((*place, TABLE_HEIGHT + size / 2 - REST_PENETRATION), yaw), category="cube"
     )
     paint = world.add_material(color, roughness=0.5)
     body.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, size=[size / 2] * 3, mass=mass, condim=4, material=paint)

@@ -10,7 +10,7 @@ from simstrata.assets.arms import panda
 from simstrata.gates import Condition, level, placed
 from simstrata.geometry.poses import to_matrix, upright
 from simstrata.motion import Pick, Place, Segment, Wait
-from simstrata.motion.picking import graspable_rest
+from simstrata.motion.grasp_selection import graspable_resting_pose
 from simstrata.rollout import Range, Simulation, Task
 from simstrata.tasks.settings import ONE_ARM_CAMERAS, furnish_kitchen, scatter
 from simstrata.world import CompiledWorld, World
@@ -59,7 +59,7 @@ class PickPlaceCan(Task):
         world.add_arm("panda", panda(), upright((0, 0, COUNTER_HEIGHT)))
         start, goal = scatter(rng, [(self.x, self.y)] * 2, [0.1, 0.1])
         yaw = rng.uniform(-math.pi, math.pi)
-        world.add_object("can", can, graspable_rest(can, panda()).at((*start, COUNTER_HEIGHT), yaw))
+        world.add_object("can", can, graspable_resting_pose(can, panda()).at((*start, COUNTER_HEIGHT), yaw))
         add_marker(world, "marker", goal, GREEN, radius=0.07)
         furnish_kitchen(world)
         return world

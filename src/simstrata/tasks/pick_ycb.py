@@ -12,7 +12,7 @@ from simstrata.assets.objects import ObjectModel
 from simstrata.gates import Condition, above, apart, at_rest, held
 from simstrata.geometry.poses import upright
 from simstrata.motion import Pick, Segment, Wait
-from simstrata.motion.picking import graspable_rest
+from simstrata.motion.grasp_selection import graspable_resting_pose
 from simstrata.rollout import Range, Simulation, Task
 from simstrata.tasks.settings import ONE_ARM_CAMERAS, furnish_room
 from simstrata.world import CompiledWorld, World
@@ -46,7 +46,7 @@ class PickObject(Task):
         world.add_arm("panda", panda(), upright((0, 0, TABLE_HEIGHT)))
         place = rng.uniform(*self.x), rng.uniform(*self.y), TABLE_HEIGHT
         yaw = math.radians(rng.uniform(*self.yaw_degrees))
-        world.add_object(self.entity, model, graspable_rest(model, panda()).at(place, yaw))
+        world.add_object(self.entity, model, graspable_resting_pose(model, panda()).at(place, yaw))
         furnish_room(world)
         return world
 

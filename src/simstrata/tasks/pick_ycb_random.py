@@ -8,10 +8,10 @@ import numpy as np
 
 from simstrata.assets.arms import panda
 from simstrata.assets.objects import ObjectModel, installed_objects
-from simstrata.assets.ycb import STAND_INS
-from simstrata.errors import InputError, Notice
+from simstrata.assets.objects.ycb import STAND_INS
+from simstrata.tasks.graspable_objects import why_not_graspable
 from simstrata.tasks.pick_ycb import PickObject
-from simstrata.tasks.pools import why_not_graspable
+from simstrata.utils.errors import InputError, Notice
 
 
 class PickYcbRandom(PickObject):

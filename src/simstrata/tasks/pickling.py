@@ -7,7 +7,7 @@ from typing import Any
 from simstrata.rollout import Task
 
 
-def remade_by(task: type[Task], make: Callable[..., type[Task]], *arguments: Any) -> None:
+def register_pickling(task: type[Task], make: Callable[..., type[Task]], *arguments: Any) -> None:
     """Make a class's tasks pickle as their options and the call `make(*arguments)` that recreates it."""
     copyreg.pickle(task, lambda own: (_restore, (make, arguments, own.model_dump())))
 

@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from simstrata.errors import InputError, SimstrataError, unknown
 from simstrata.rollout import Task
 from simstrata.tasks.cube_to_box import CubeToBox
 from simstrata.tasks.driving import SCENARIOS, Scenario
 from simstrata.tasks.dual_pick_place_kitchen import DualPickPlaceKitchen
 from simstrata.tasks.families import FAMILIES, load_task_folder, numbered_task
 from simstrata.tasks.fleet import Fleet
+from simstrata.tasks.loading.python_task import check_task, load_python_task
+from simstrata.tasks.loading.yaml_task import load_yaml_task
 from simstrata.tasks.pick_cube import PickCube
 from simstrata.tasks.pick_place_can import PickPlaceCan
 from simstrata.tasks.pick_ycb import PickApple, PickYcb, PickYcbMulticam, PickYcbPlanned
 from simstrata.tasks.pick_ycb_random import PickYcbRandom
-from simstrata.tasks.python_files import check_task, load_python_task
 from simstrata.tasks.square import SquareD0, SquareD1, SquareD2
 from simstrata.tasks.stack import StackD0, StackD1, StackThreeD0, StackThreeD1
 from simstrata.tasks.stack_cube import StackCube
 from simstrata.tasks.tomato_bowl_handoff import TomatoBowlHandoff
-from simstrata.tasks.yaml_task import load_yaml_task
+from simstrata.utils.errors import InputError, SimstrataError, unknown_name_error
 
 ENTRY_POINTS = "simstrata.tasks"
 
@@ -93,7 +93,7 @@ def find_task(name: str) -> type[Task]:
                 f"The entry point {name!r} gives a task that is named {task.name!r}. Make them agree."
             )
         return check_task(task, source)
-    raise unknown("task", name, [*task_names(), "or the path of a .py or .yaml file"])
+    raise unknown_name_error("task", name, [*task_names(), "or the path of a .py or .yaml file"])
 
 
 def describe_task(task: type[Task]) -> dict[str, Any]:

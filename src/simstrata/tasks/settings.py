@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simstrata.errors import InputError
 from simstrata.geometry.poses import Vector, look_at
 from simstrata.scene import Camera
+from simstrata.utils.errors import InputError
 from simstrata.world import World
 from simstrata.world.kitchen import COUNTER_HEIGHT, add_kitchen
 from simstrata.world.rooms import TABLE_HEIGHT, add_room, add_table

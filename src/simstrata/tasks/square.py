@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from simstrata.assets.arms import panda
-from simstrata.assets.resting import SETTLED
+from simstrata.assets.meshes.stable_poses import REST_PENETRATION
 from simstrata.gates import Condition, placed
 from simstrata.geometry.poses import upright
 from simstrata.grasps import Grasp
@@ -54,7 +54,7 @@ class SquareD0(Task):
         world = World()
         world.add_arm("panda", panda(), upright((0, 0, TABLE_HEIGHT)))
         nut, peg = scatter(rng, [(self.x, self.y), (self.peg_x, self.peg_y)], [0.081, 0.023])
-        height = TABLE_HEIGHT + NUT_THICKNESS / 2 - SETTLED
+        height = TABLE_HEIGHT + NUT_THICKNESS / 2 - REST_PENETRATION
         add_square_nut(world, NUT, upright((*nut, height), rng.uniform(*self.yaw)))
         add_square_peg(world, PEG, (*peg, TABLE_HEIGHT), rng.uniform(*self.peg_yaw))
         furnish_room(world, longer=0.1, wide=True)

@@ -11,7 +11,7 @@ from simstrata.assets.arms import panda
 from simstrata.gates import Condition, above, apart, at_rest, rests_on
 from simstrata.geometry.poses import upright
 from simstrata.motion import Pick, Place, Segment, Wait
-from simstrata.motion.solids import entity_grasps
+from simstrata.motion.entity_geometry import entity_grasps
 from simstrata.rollout import Range, Simulation, Task
 from simstrata.tasks.pick_cube import RED, add_cube
 from simstrata.tasks.settings import ONE_ARM_CAMERAS, furnish_room, scatter

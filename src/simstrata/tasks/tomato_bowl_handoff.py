@@ -9,7 +9,7 @@ import numpy as np
 from simstrata.assets.arms import panda
 from simstrata.gates import Clause, Condition, clauses, level, over, placed
 from simstrata.motion import Home, Pick, Place, Segment, Wait
-from simstrata.motion.picking import graspable_rest
+from simstrata.motion.grasp_selection import graspable_resting_pose
 from simstrata.rollout import Range, Simulation, Task
 from simstrata.tasks.dual_pick_place_kitchen import TWO_ARM_CAMERAS, add_two_pandas
 from simstrata.tasks.settings import furnish_kitchen
@@ -54,7 +54,7 @@ class TomatoBowlHandoff(Task):
         world, fruit, bowl = World(), self.load(self.object), self.load(self.bowl)
         add_two_pandas(world)
         things = (
-            ("fruit", fruit, graspable_rest(fruit, panda()), self.y),
+            ("fruit", fruit, graspable_resting_pose(fruit, panda()), self.y),
             ("bowl", bowl, bowl.upright, self.bowl_y),
         )
         for name, model, resting, y in things:

@@ -4,18 +4,18 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from simstrata.formats.video import png
+from simstrata.formats.common.video import encode_png
 from simstrata.runs.ledger import Summary
 from simstrata.runs.progress import Progress, prepare_renderer, silent
-from simstrata.runs.teleop.driving import DriveSession
+from simstrata.teleop.drive_session import DriveSession
 from simstrata.web.controls import LEFT_Y, RIGHT_X, Controls
+from simstrata.web.live_view import LiveRenderer, check_device, stream_to_page
 from simstrata.web.server import Server
 from simstrata.web.sockets import Message, Socket
-from simstrata.web.teleop import FAREWELL
-from simstrata.web.teleop_view import Painter, attend, check_device
+from simstrata.web.teleop import CLOSE_DELAY
 
 
-class Cockpit:
+class DrivePage:
     """Connects a drive session to its page.
 
     The constructor validates the settings, which are those of `collect`, and claims the first run's folder.
@@ -23,7 +23,7 @@ class Cockpit:
 
     def __init__(self, server: Server, settings: Mapping[str, Any], progress: Progress = silent) -> None:
         """Create the session and register its sockets. `server` must serve driving.html."""
-        self._controls, painter = Controls(), Painter()
+        self._controls, painter = Controls(), LiveRenderer()
         self._session = session = DriveSession(settings, self._sticks, progress)
         prepare_renderer(progress)
 
@@ -33,20 +33,20 @@ class Cockpit:
                 session.command(message)
 
         def look() -> tuple[Message, list[bytes]]:
-            return session.status, painter.pictures(session.sight)
+            return session.status, painter.images(session.sight)
 
         def send_maps(socket: Socket) -> None:
             for _ in socket:
                 if session.occupancy is not None:
-                    socket.send({}, [png(session.occupancy.picture())])
+                    socket.send({}, [encode_png(session.occupancy.image())])
 
-        server.on_socket("/drive", lambda socket: attend(socket, look, take))
+        server.on_socket("/drive", lambda socket: stream_to_page(socket, look, take))
         server.on_socket("/map", send_maps)
 
     def record(self) -> list[Summary]:
         """Run the session on this thread until it ends, and return a summary of each run."""
         summaries = self._session.run()
-        time.sleep(FAREWELL)
+        time.sleep(CLOSE_DELAY)
         return summaries
 
     def _sticks(self, device: str) -> tuple[float, float]:

@@ -11,29 +11,29 @@ from typing import Any
 
 from pydantic import ValidationError, validate_call
 
-from simstrata.drivers.teleop.buses import DeviceError, serial_ports
-from simstrata.drivers.teleop.device_files import device_path, read_device_file
-from simstrata.drivers.teleop.kinds import KINDS
-from simstrata.drivers.teleop.leaders import DeviceSettings, Leader
 from simstrata.episodes import layout
-from simstrata.errors import SimstrataError, explain
-from simstrata.runs.exporting import update_export
-from simstrata.runs.pictures import Pictures
+from simstrata.runs.export import update_export
 from simstrata.runs.progress import prepare_renderer
-from simstrata.runs.settings import Count, parse
-from simstrata.runs.teleop.projects import Project, episodes_of
-from simstrata.runs.teleop.session import Session
-from simstrata.runs.teleop.settings import make_plan
-from simstrata.runs.teleop.sights import Sight
+from simstrata.runs.render_settings import RenderSettings
+from simstrata.runs.settings import EpisodeCount, validate_command_settings
 from simstrata.tasks.cube_to_box import CubeToBox
+from simstrata.teleop.arm_session import ArmSession
+from simstrata.teleop.devices.buses import DeviceError, serial_ports
+from simstrata.teleop.devices.device_files import device_path, read_device_file
+from simstrata.teleop.devices.leader import DeviceSettings, Leader
+from simstrata.teleop.devices.leader_models import LEADER_MODELS
+from simstrata.teleop.projects import Project, episodes_of
+from simstrata.teleop.settings import make_plan
+from simstrata.teleop.snapshot import SceneSnapshot
+from simstrata.utils.errors import SimstrataError, format_validation_error
 from simstrata.web.controls import Controls
-from simstrata.web.flow_calibration import Calibrating
-from simstrata.web.flow_generating import Generation
-from simstrata.web.flow_review import Review
-from simstrata.web.flow_settings import Settings
+from simstrata.web.flow_calibration import CalibrationStep
+from simstrata.web.flow_generation import GenerationStep
+from simstrata.web.flow_review import ReviewStep
+from simstrata.web.flow_settings import SettingsStep
+from simstrata.web.live_view import BrowserSticks, LiveRenderer, stream_to_page
 from simstrata.web.server import Server
 from simstrata.web.sockets import Message
-from simstrata.web.teleop_view import BrowserSticks, Painter, attend
 
 TICK = 1 / 100
 UNFINISHED = "A recording was left unfinished. Record another to go on with it."
@@ -54,24 +54,24 @@ _REQUESTS = {
 class Flow:
     """The state machine behind the guided flow's page."""
 
-    def __init__(self, out: Path, pictures: dict[str, Any]) -> None:
-        """Keep projects under `out`. `pictures` holds `collect`'s render settings for stored episodes."""
-        parse(Pictures, pictures)
-        self._out, self._pictures = layout.absolute(out), pictures
+    def __init__(self, out: Path, render_settings: dict[str, Any]) -> None:
+        """Keep projects under `out`. `images` holds `collect`'s render settings for stored episodes."""
+        validate_command_settings(RenderSettings, render_settings)
+        self._out, self._images = layout.absolute(out), render_settings
         self._requests: queue.SimpleQueue[Message] = queue.SimpleQueue()
-        self._controls, self._painter = Controls(), Painter()
+        self._controls, self._painter = Controls(), LiveRenderer()
         self._project = Project.latest(self._out)
         self._device, self._setup = DeviceSettings(), dict[str, Any]()
         self._leader: Leader | None = None
-        self._session: Session | None = None
-        self._generation, self._error, self._busy, self._resuming = Generation(), "", "", False
+        self._session: ArmSession | None = None
+        self._generation, self._error, self._busy, self._resuming = GenerationStep(), "", "", False
         self._step = "welcome" if self._project else "device"
         self._on_choose("keyboard")
         self._shown = self._look()
 
     def attach(self, server: Server) -> None:
         """Register the flow's socket with a server that serves flow.html."""
-        server.on_socket("/flow", lambda socket: attend(socket, self._say, self._take))
+        server.on_socket("/flow", lambda socket: stream_to_page(socket, self._say, self._take))
 
     def run(self) -> None:
         """Handle the page's requests on this thread until Ctrl-C."""
@@ -103,8 +103,8 @@ class Flow:
             step, state, sight = "record", session.status, session.sight
         elif step == "generate":
             state = self._generation.state
-        about = {"error": self._error, "busy": self._busy, "calibrates": self._device.device in KINDS}
-        return about | {"step": step, "state": state}, self._painter.pictures(sight)
+        about = {"error": self._error, "busy": self._busy, "calibrates": self._device.device in LEADER_MODELS}
+        return about | {"step": step, "state": state}, self._painter.images(sight)
 
     def _serve(self, request: Message) -> None:
         if (name := request.pop("do")) in _REQUESTS[self._step]:
@@ -112,14 +112,14 @@ class Flow:
             try:
                 validate_call(getattr(self, f"_on_{name}"))(**request)
             except ValidationError as error:
-                self._error = explain(error)
+                self._error = format_validation_error(error)
             except SimstrataError as error:
                 self._error = str(error)
 
     def _progress(self, stage: str, done: int, total: int, note: str = "") -> None:
         self._busy = f"{stage}: {done} of {total}" if done < total else ""
 
-    def _look(self) -> tuple[str, Message, Sight | None]:
+    def _look(self) -> tuple[str, Message, SceneSnapshot | None]:
         step, project = self._step, self._project
         if step == "welcome" and project:
             held = {"unfinished": project.is_unfinished, "episodes": len(project.episodes)}
@@ -144,12 +144,15 @@ class Flow:
     def _look_at_device(self) -> Message:
         name, fault = self._device.device, self._fault
         try:
-            if self._leader or name not in KINDS:
+            if self._leader or name not in LEADER_MODELS:
                 (self._leader or BrowserSticks(self._controls, name)).read()
                 fault = ""
         except DeviceError as error:
             fault = str(error)
-        kinds = {"is_leader": name in KINDS, "can_bridge": name in KINDS and KINDS[name].chain is not None}
+        kinds = {
+            "is_leader": name in LEADER_MODELS,
+            "can_bridge": name in LEADER_MODELS and LEADER_MODELS[name].chain is not None,
+        }
         about = {"ports": self._ports, "fault": fault, "about": self._leader.about if self._leader else {}}
         return self._device.model_dump(include={"device", "serial", "bridge"}) | kinds | about
 
@@ -167,7 +170,7 @@ class Flow:
     def _on_resume(self) -> None:
         assert self._project
         self._setup = self._project.setup
-        self._device = parse(
+        self._device = validate_command_settings(
             DeviceSettings, {k: v for k, v in self._setup.items() if k in DeviceSettings.model_fields}
         )
         self._on_record_more() if self._project.is_unfinished else self._on_to_recorded()
@@ -178,9 +181,9 @@ class Flow:
     def _on_choose(self, device: str) -> None:
         """Select a device and suggest its port, which is not opened until the user confirms it."""
         self._disconnect()
-        self._device, self._ports = parse(DeviceSettings, {"device": device}), list[str]()
+        self._device, self._ports = validate_command_settings(DeviceSettings, {"device": device}), list[str]()
         self._fault = "Not connected yet. Give its port, and press Connect."
-        if kind := KINDS.get(device):
+        if kind := LEADER_MODELS.get(device):
             self._ports, path = serial_ports(), device_path(kind, False)
             known = read_device_file(path, kind).serial if path.exists() else None
             self._device = self._device.changed(serial=known or next(iter(self._ports), None))
@@ -190,7 +193,7 @@ class Flow:
         self._busy = "Looking for the arm…"
         try:
             given = {"bridge": bridge} if bridge else {"serial": serial or None}
-            self._device = parse(DeviceSettings, {"device": self._device.device} | given)
+            self._device = validate_command_settings(DeviceSettings, {"device": self._device.device} | given)
             self._leader = Leader(self._device)
             self._leader.file = self._leader.file.changed(serial=self._leader.about.get("serial"))
         except SimstrataError as error:
@@ -203,8 +206,8 @@ class Flow:
             self._on_record_more()
         elif self._leader:
             self._busy = "Loading the robot…"
-            self._calibrating, self._step = Calibrating(self._leader), "calibrate"
-            self._painter.pictures(self._calibrating.sight)  # Before the countdown, which it would use up.
+            self._calibrating, self._step = CalibrationStep(self._leader), "calibrate"
+            self._painter.images(self._calibrating.sight)  # Before the countdown, which it would use up.
         else:
             self._on_to_settings()
 
@@ -228,7 +231,7 @@ class Flow:
 
     def _on_to_settings(self) -> None:
         self._busy = "Loading the scene…"
-        self._settings, self._step = Settings(self._device.device, self._setup), "settings"
+        self._settings, self._step = SettingsStep(self._device.device, self._setup), "settings"
 
     def _on_set(self, options: dict[str, Any] | None = None, feel: dict[str, Any] | None = None) -> None:
         self._settings.change(options or {}, feel or {})
@@ -249,18 +252,18 @@ class Flow:
         own = {
             key: value
             for key, value in self._setup.items()
-            if key not in (*DeviceSettings.model_fields, *Pictures.model_fields)
+            if key not in (*DeviceSettings.model_fields, *RenderSettings.model_fields)
         }
-        self._project = Project.create(self._out, own | device | self._pictures)
+        self._project = Project.create(self._out, own | device | self._images)
         self._on_record_more()
 
     def _on_record_more(self) -> None:
         """Record one more demonstration, resuming an unfinished one if there is one."""
         project, name = self._project, self._device.device
         assert project
-        if name in KINDS and not self._leader:
+        if name in LEADER_MODELS and not self._leader:
             self._on_connect(self._device.serial, self._device.bridge)
-        self._resuming = name in KINDS and not self._leader
+        self._resuming = name in LEADER_MODELS and not self._leader
         if self._resuming:
             self._step = "device"
             return
@@ -270,7 +273,7 @@ class Flow:
         where = {"out": project.path, "name": project.recorded.name, "episodes": len(project.episodes) + 1}
         plan = make_plan(setup | where | {"task": CubeToBox.name, "device": name, "only_successes": True})
         device = self._leader or BrowserSticks(self._controls, name)
-        session = Session(plan, device, self._progress)
+        session = ArmSession(plan, device, self._progress)
         self._session, self._busy = session, ""
         try:
             session.run()
@@ -289,11 +292,11 @@ class Flow:
     def _on_to_recorded(self) -> None:
         assert self._project
         self._has_generated = self._project.last_generated() is not None
-        self._review, self._step = Review(self._project.recorded, -1), "review"
+        self._review, self._step = ReviewStep(self._project.recorded, -1), "review"
 
     def _on_to_generated(self) -> None:
         if self._project and (run := self._project.last_generated()):
-            self._review, self._step = Review(run), "review"
+            self._review, self._step = ReviewStep(run), "review"
 
     def _on_play(self) -> None:
         self._review.play()
@@ -315,17 +318,17 @@ class Flow:
     def _on_to_generate(self) -> None:
         if self._step == "settings":
             self._setup = self._settings.setup
-        self._generation, self._step = Generation(), "generate"
+        self._generation, self._step = GenerationStep(), "generate"
 
-    def _on_generate(self, episodes: Count, workers: Count) -> None:
+    def _on_generate(self, episodes: EpisodeCount, workers: EpisodeCount) -> None:
         """Generate a set of episodes. Each set has its own seed, so a second one has other layouts."""
         assert self._project
-        self._generation, run = Generation(), self._project.new_generated()
+        self._generation, run = GenerationStep(), self._project.new_generated()
         settings = {
             "options": self._setup["options"],
             "seed": int(run.name.rpartition("_")[2]),
             "workers": workers,
         }
-        self._generation.run(self._project.recorded, run, episodes, **settings | self._pictures)
+        self._generation.run(self._project.recorded, run, episodes, **settings | self._images)
         if episodes_of(run):
             self._on_to_generated()

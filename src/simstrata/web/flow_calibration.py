@@ -5,25 +5,25 @@ import time
 import numpy as np
 
 from simstrata.assets.so101_units import SO101
-from simstrata.drivers.teleop.buses import DeviceError
-from simstrata.drivers.teleop.calibration import Calibration, CalibrationSettings
-from simstrata.drivers.teleop.device_files import DeviceFile, write_device_file
-from simstrata.drivers.teleop.leaders import Leader
 from simstrata.geometry.poses import Array
-from simstrata.runs.teleop.previews import Puppet
-from simstrata.settings_files import check_settings
+from simstrata.teleop.devices.buses import DeviceError
+from simstrata.teleop.devices.calibration import Calibration, CalibrationSettings
+from simstrata.teleop.devices.device_files import DeviceFile, write_device_file
+from simstrata.teleop.devices.leader import Leader
+from simstrata.teleop.previews import ArmPreview
+from simstrata.utils.settings_files import validate_settings
 from simstrata.web.sockets import Message
 
 LARGE_DEGREES = 30
 """An offset above this causes a warning, as LeRobot's own calibration is seldom further out."""
 
 
-class Calibrating:
+class CalibrationStep:
     """The state of the calibration step: a measurement, an editable draft, and a live view of the arm."""
 
     def __init__(self, leader: Leader) -> None:
         self._leader, zero = leader, np.radians(leader.kind.zero_pose)
-        self._puppet = Puppet(SO101 if leader.kind.chain else "panda", zero)
+        self._puppet = ArmPreview(SO101 if leader.kind.chain else "panda", zero)
         self._zero = self.sight = self._puppet.sight(zero, 0.0)
         self._shown: tuple[float, ...] = ()
         self.record()
@@ -46,7 +46,7 @@ class Calibrating:
         """Edit the draft. A joint whose sign changes gets the measured offset for its new sign."""
         kind, old = self._leader.kind, self._draft
         given = old.model_dump() | {"signs": signs, "offsets_degrees": offsets}
-        new = check_settings(DeviceFile, given).checked(kind)
+        new = validate_settings(DeviceFile, given).checked(kind)
         if new.signs != old.signs and self._found:
             self._found = self._calibration.result(new.signs)
             rows = zip(

@@ -3,15 +3,15 @@
 import time
 from pathlib import Path
 
-from simstrata.runs.teleop.previews import Film
-from simstrata.runs.teleop.projects import episodes_of
-from simstrata.runs.teleop.sights import Sight
+from simstrata.teleop.previews import EpisodePreview
+from simstrata.teleop.projects import episodes_of
+from simstrata.teleop.snapshot import SceneSnapshot
 from simstrata.web.sockets import Message
 
 SAMPLES = 12
 
 
-class Review:
+class ReviewStep:
     """A player for one run's episodes."""
 
     def __init__(self, run: Path, first: int = 0) -> None:
@@ -19,14 +19,14 @@ class Review:
         self.watch(first)
 
     @property
-    def sight(self) -> Sight:
+    def sight(self) -> SceneSnapshot:
         """The scene, poses and cameras to render for the current row."""
         return self._film.sights[self._row]
 
     def watch(self, index: int) -> None:
         """Start playing the episode at `index`."""
         self._index = index % len(self._episodes)
-        self._film, self._row = Film(self._episodes[self._index]), 0
+        self._film, self._row = EpisodePreview(self._episodes[self._index]), 0
         self._began: float | None = time.monotonic()
 
     def play(self) -> None:

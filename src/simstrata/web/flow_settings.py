@@ -7,14 +7,14 @@ from typing import Any
 
 from simstrata.assets.arms import load_arm
 from simstrata.assets.so101_units import SO101
-from simstrata.drivers.teleop.kinds import KINDS
-from simstrata.drivers.teleop.mappings import Feel, mapping_name
-from simstrata.errors import InputError
 from simstrata.runs.probing import probe
-from simstrata.runs.teleop.previews import draw_ranges
-from simstrata.runs.teleop.sights import Sight
-from simstrata.settings_files import check_settings
 from simstrata.tasks.cube_to_box import CubeToBox
+from simstrata.teleop.devices.leader_models import LEADER_MODELS
+from simstrata.teleop.mappings import TeleopMapping, mapping_name
+from simstrata.teleop.previews import preview_ranges
+from simstrata.teleop.snapshot import SceneSnapshot
+from simstrata.utils.errors import InputError
+from simstrata.utils.settings_files import validate_settings
 from simstrata.web.sockets import Message
 
 PROBE_AFTER = 0.7
@@ -24,23 +24,26 @@ PROBE_DRAWS = 24
 _editions = count()
 
 
-class Settings:
+class SettingsStep:
     """The state of the settings step: task options, teleoperation settings and a preview of the scene."""
 
     def __init__(self, device: str, setup: Mapping[str, Any]) -> None:
-        """Start from `setup`, which may hold `options` and the fields of `Feel`.
+        """Start from `setup`, which may hold `options` and the fields of `TeleopMapping`.
 
         Its options are dropped if they are for an arm that the device cannot drive.
         """
-        self._kind = KINDS.get(device)
+        self._kind = LEADER_MODELS.get(device)
         self._arms = ["panda"] if self._kind and not self._kind.chain else [SO101, "panda"]
         self._options = dict(setup.get("options", {}))
         if self._options.get("arm") not in self._arms:
             self._options = {"arm": self._arms[0]}
-        self._feel = {key: setup[key] for key in Feel.model_fields if key in setup}
+        self._feel = {key: setup[key] for key in TeleopMapping.model_fields if key in setup}
         self._edition, self._layout, self._warnings = next(_editions), 0, list[str]()
-        self.task, self.feel = check_settings(CubeToBox, self._options), check_settings(Feel, self._feel)
-        self.sight: Sight | None = None
+        self.task, self.feel = (
+            validate_settings(CubeToBox, self._options),
+            validate_settings(TeleopMapping, self._feel),
+        )
+        self.sight: SceneSnapshot | None = None
         self._outlines, self._mapping = list[Any](), ""
         self.change({}, {})
 
@@ -56,9 +59,12 @@ class Settings:
         self._options, self._feel = self._options | dict(options), self._feel | dict(feel)
         self._fault, self._warnings, self._probe_at = "", [], None
         try:
-            self.task, self.feel = check_settings(CubeToBox, self._options), check_settings(Feel, self._feel)
+            self.task, self.feel = (
+                validate_settings(CubeToBox, self._options),
+                validate_settings(TeleopMapping, self._feel),
+            )
             self._mapping = mapping_name(self._kind, load_arm(self.task.arm))
-            ranges = draw_ranges(self.task, 0, self._layout)
+            ranges = preview_ranges(self.task, 0, self._layout)
             self.sight, self._outlines, self._probe_at = (
                 ranges.sight,
                 ranges.outlines,

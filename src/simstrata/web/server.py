@@ -33,10 +33,10 @@ import websockets.asyncio.server
 from websockets import Headers, Request, Response
 from websockets.asyncio.server import ServerConnection
 
-from simstrata.errors import InputError, Notice, SimstrataError
-from simstrata.web.guard import NO_TOKEN, authorised_path, is_loopback, protections, refusal
+from simstrata.utils.errors import InputError, Notice, SimstrataError
 from simstrata.web.launcher import has_desktop, opened_in_browser
-from simstrata.web.sockets import Socket, attend
+from simstrata.web.security import NO_TOKEN, authorised_path, is_loopback, refusal_reason, security_headers
+from simstrata.web.sockets import Socket, serve_connection
 
 STATIC = Path(__file__).with_name("static")
 PORTS = range(8080, 8100)
@@ -140,7 +140,7 @@ class Server:
                 assert path is not None
                 _PATH.set(path)
                 own = self._handlers.get(path)
-                await (handler(connection) if own is None else attend(connection, own))
+                await (handler(connection) if own is None else serve_connection(connection, own))
 
             def answer(connection: ServerConnection, request: Request) -> Response | None:
                 return self._answer(
@@ -167,7 +167,7 @@ class Server:
         path = authorised_path(request.path, self.token)
         of_viser = False
         response: Response | None
-        if reason := refusal(request.headers, self._names):
+        if reason := refusal_reason(request.headers, self._names):
             response = _response(HTTPStatus.FORBIDDEN, reason.encode())
         elif path is None:
             response = _response(HTTPStatus.FORBIDDEN, NO_TOKEN.encode())
@@ -182,7 +182,7 @@ class Server:
         else:
             response = _response(HTTPStatus.NOT_FOUND, b"There is no such page.")
         if response is not None:
-            response.headers.update(protections(of_viser))
+            response.headers.update(security_headers(of_viser))
         return response
 
     async def _arrive(self, client: viser.ClientHandle) -> None:

@@ -57,7 +57,7 @@ class Socket:
         return None
 
 
-async def attend(connection: ServerConnection, handler: Callable[[Socket], None]) -> None:
+async def serve_connection(connection: ServerConnection, handler: Callable[[Socket], None]) -> None:
     """Run a handler for a connection on its own thread, and wait until the connection closes."""
     socket = Socket(connection)
 

@@ -6,22 +6,22 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from simstrata.drivers.teleop.leaders import BROWSER_DEVICES, Leader
 from simstrata.runs.ledger import Summary
 from simstrata.runs.progress import Progress, prepare_renderer, silent
-from simstrata.runs.settings import gather
-from simstrata.runs.teleop.session import Session
-from simstrata.runs.teleop.settings import Plan, TeleopSettings, describe, make_plan
+from simstrata.runs.settings import gather_settings
+from simstrata.teleop.arm_session import ArmSession
+from simstrata.teleop.devices.leader import BROWSER_DEVICES, Leader
+from simstrata.teleop.settings import TeleopPlan, TeleopSettings, describe_setup, make_plan
 from simstrata.web.controls import Controls
+from simstrata.web.live_view import BrowserSticks, LiveRenderer, stream_to_page
 from simstrata.web.server import Server
 from simstrata.web.sockets import Message
-from simstrata.web.teleop_view import BrowserSticks, Painter, attend
 
-FAREWELL = 0.3
+CLOSE_DELAY = 0.3
 """Seconds to wait after a session, so that the page learns that it has finished."""
 
 
-class Station:
+class TeleopPage:
     """Connects a teleoperation device and session to their page.
 
     The constructor validates the settings, then connects the device, and writes nothing.
@@ -37,22 +37,22 @@ class Station:
     def __init__(
         self, config: str | Path | None = None, overrides: Sequence[str] = (), **settings: Any
     ) -> None:
-        self.plan: Plan = make_plan(gather(TeleopSettings, config, settings, overrides))
+        self.plan: TeleopPlan = make_plan(gather_settings(TeleopSettings, config, settings, overrides))
         wanted, self._leader = self.plan.settings, None
         with ExitStack() as stack:
             if wanted.device not in BROWSER_DEVICES:
                 self._leader = stack.enter_context(closing(Leader(wanted)))
                 self._leader.check_calibrated()
-            self.about = describe(self.plan, self._leader)
+            self.about = describe_setup(self.plan, self._leader)
             """The resolved set-up, as plain data."""
             stack.pop_all()
 
     def attach(self, server: Server, progress: Progress = silent) -> None:
         """Create the session, and register its socket with a server that serves teleop.html."""
         prepare_renderer(progress)
-        controls, painter = Controls(), Painter()
+        controls, painter = Controls(), LiveRenderer()
         device = self._leader or BrowserSticks(controls, self.plan.settings.device)
-        self._session = session = Session(self.plan, device, progress)
+        self._session = session = ArmSession(self.plan, device, progress)
 
         def take(message: Message) -> None:
             controls.take(message)
@@ -60,14 +60,14 @@ class Station:
                 session.command(name)
 
         def look() -> tuple[Message, list[bytes]]:
-            return session.status, painter.pictures(session.sight)
+            return session.status, painter.images(session.sight)
 
-        server.on_socket("/teleop", lambda socket: attend(socket, look, take))
+        server.on_socket("/teleop", lambda socket: stream_to_page(socket, look, take))
 
     def record(self) -> list[Summary]:
         """Run the session on this thread until it ends, and return a summary of each run."""
         summaries = self._session.run()
-        time.sleep(FAREWELL)
+        time.sleep(CLOSE_DELAY)
         return summaries
 
     def close(self) -> None:

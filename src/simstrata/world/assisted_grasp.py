@@ -9,8 +9,7 @@ import numpy as np
 
 from simstrata.episodes.recording import Row
 from simstrata.geometry.poses import Array, from_matrix, invert, to_matrix
-from simstrata.world.compiled import CompiledWorld
-from simstrata.world.mechanisms import Mechanism, Weld
+from simstrata.world.compiled import CompiledWorld, Mechanism, Weld
 from simstrata.world.world import World
 
 

@@ -1,19 +1,20 @@
-"""A compiled world, ready to be simulated."""
+"""A compiled world, and the interface of the mechanisms that act on it beyond rigid-body physics."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 
-from simstrata.assets.model import ObjectModel
-from simstrata.errors import unknown
+from simstrata.assets.objects.model import ObjectModel
+from simstrata.episodes.recording import Row
 from simstrata.geometry.poses import Array
 from simstrata.scene import Scene
-from simstrata.world.mechanisms import Mechanism
+from simstrata.utils.errors import unknown_name_error
 from simstrata.world.mobile import Mobile
 from simstrata.world.robots import Arm, PlacedRobot
-from simstrata.world.sites.placing import PlacedSite
+from simstrata.world.sites.placed_site import PlacedSite
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class CompiledWorld:
     """The source of each entity's model, by entity name. Procedural scenery has no entry."""
     objects: dict[str, ObjectModel]
     """The models added with `World.add_object`, by entity name."""
-    mechanisms: tuple[Mechanism, ...]
+    mechanisms: tuple["Mechanism", ...]
     welds: dict[tuple[str, str], int]
     """The MuJoCo equality id for each pair of links that a mechanism may weld."""
     details: dict[str, Any]
@@ -48,14 +49,16 @@ class CompiledWorld:
     def mobile(self, name: str) -> Mobile:
         """Return the wheeled or legged robot of this name."""
         if not isinstance(robot := self.robots.get(name), Mobile):
-            raise unknown("mobile robot", name, (n for n, r in self.robots.items() if isinstance(r, Mobile)))
+            raise unknown_name_error(
+                "mobile robot", name, (n for n, r in self.robots.items() if isinstance(r, Mobile))
+            )
         return robot
 
     def arm(self, name: str) -> Arm:
         """Return the arm of this name."""
         arms = {key: robot for key, robot in self.robots.items() if isinstance(robot, Arm)}
         if name not in arms:
-            raise unknown("arm", name, arms)
+            raise unknown_name_error("arm", name, arms)
         return arms[name]
 
     def link_poses(self, data: mujoco.MjData) -> Array:
@@ -64,3 +67,49 @@ class CompiledWorld:
         if self.site is None:
             return poses[self.link_bodies]
         return np.concatenate([poses[self.link_bodies[: -len(self.site.poses)]], self.site.poses])
+
+
+class Weld(NamedTuple):
+    """A rigid attachment between two links."""
+
+    first: str
+    second: str
+    first_from_second: tuple[float, ...]
+
+
+class Mechanism:
+    """Scripted behaviour that runs after every row, whatever drives the robots.
+
+    A mechanism must keep no state of its own. Its state is a fixed-size float array that is saved and
+    restored with the engine's, so replaying actions or restarting at a row repeats it exactly.
+    """
+
+    rate = 0
+    """The rate in Hz at which `control` is called, between rows too. 0 means never."""
+
+    def start(self, world: CompiledWorld) -> Array:
+        """Return the initial state."""
+        raise NotImplementedError
+
+    def advance(self, world: CompiledWorld, state: Array, row: Row, actions: Mapping[str, Array]) -> Array:
+        """Return the state after a new row."""
+        raise NotImplementedError
+
+    def control(self, world: CompiledWorld, state: Array, row: Row, actions: Mapping[str, Array]) -> Array:
+        """Return the state after one tick of a robot's onboard controller, such as a gait."""
+        return state
+
+    def write_controls(self, world: CompiledWorld, state: Array, controls: Array) -> None:
+        """Set the entries of `controls` for the actuators that it drives."""
+
+    def poses(self, world: CompiledWorld, state: Array, poses: Array) -> Array:
+        """Return the link poses to record. A mechanism may move links that take no part in physics."""
+        return poses
+
+    def welds(self, world: CompiledWorld, state: Array) -> list[Weld]:
+        """Return the active welds, among the pairs declared with `World.allow_weld`."""
+        return []
+
+    def channels(self, world: CompiledWorld, state: Array) -> dict[str, Any]:
+        """Return extra values to record in this row, by channel name."""
+        return {}

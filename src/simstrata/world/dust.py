@@ -9,8 +9,7 @@ import numpy as np
 
 from simstrata.episodes.recording import Row
 from simstrata.geometry.poses import Array, Vector, to_matrix
-from simstrata.world.compiled import CompiledWorld
-from simstrata.world.mechanisms import Mechanism
+from simstrata.world.compiled import CompiledWorld, Mechanism
 from simstrata.world.world import World
 
 ENTITY = "dust"

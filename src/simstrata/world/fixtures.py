@@ -6,7 +6,7 @@ from functools import lru_cache
 import mujoco
 import numpy as np
 
-from simstrata.assets.builtin.forms import skin, sweep
+from simstrata.assets.objects.builtin.geometry import loft, sweep
 from simstrata.assets.textures import foam
 from simstrata.geometry.mesh import Mesh
 from simstrata.geometry.poses import Pose, Vector, upright
@@ -140,7 +140,7 @@ def add_square_peg(world: World, name: str, foot: Vector, yaw: float) -> None:
 @lru_cache(maxsize=1)
 def _ring() -> Mesh:
     turns = np.linspace(0, math.tau, 49)
-    return skin(sweep(np.column_stack([np.cos(turns), np.sin(turns), 0 * turns]), 0.07, 8, (0, 0, 1)))
+    return loft(sweep(np.column_stack([np.cos(turns), np.sin(turns), 0 * turns]), 0.07, 8, (0, 0, 1)))
 
 
 def add_goal_sphere(world: World, name: str, centre: Vector, radius: float) -> None:

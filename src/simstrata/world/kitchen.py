@@ -12,15 +12,15 @@ import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
-from simstrata.assets.builtin.design import finish
-from simstrata.assets.builtin.props import prop
-from simstrata.assets.physics import COLLISION_GROUP
+from simstrata.assets.mjcf.geoms import COLLISION_GROUP
+from simstrata.assets.objects.builtin.design import make_material
+from simstrata.assets.objects.builtin.props import prop
 from simstrata.assets.textures import garden, plaster, stone, target, tiles, wood
-from simstrata.errors import InputError
 from simstrata.geometry.poses import IDENTITY, Pose, Vector, as_pose, as_vector, from_matrix, upright
 from simstrata.scene import Material, Shape, Texture
+from simstrata.utils.errors import InputError
 from simstrata.world.rooms import ROOM_HEIGHT, add_box
-from simstrata.world.sites.building import box
+from simstrata.world.sites.shapes import box
 from simstrata.world.world import World
 
 COUNTER_HEIGHT = 0.9
@@ -32,8 +32,12 @@ _SLAB, _TILE_TOP = 0.04, 1.5
 _WINDOW_HALF_WIDTH, _WINDOW_BOTTOM, _WINDOW_TOP, _WINDOW_DEPTH = 0.66, 1.275, 2.15, 0.16
 _CUPBOARD_START, _CUPBOARD_TOP, _CUPBOARD_DEPTH = 0.9, 2.25, 0.3
 
-_WHITE, _DOORS, _SHADE = finish("#e6e4dd", 0.5), finish("#38506a", 0.45), finish("#17191c", 0.8)
-_BRASS = finish("#c8a566", 0.35, metallic=0.7)
+_WHITE, _DOORS, _SHADE = (
+    make_material("#e6e4dd", 0.5),
+    make_material("#38506a", 0.45),
+    make_material("#17191c", 0.8),
+)
+_BRASS = make_material("#c8a566", 0.35, metallic=0.7)
 
 _PROPS = {
     "herb": ("plant", (WALL_X - 0.06, -0.08, _WINDOW_BOTTOM), 0.0),
@@ -129,7 +133,9 @@ def _sheet(low: ArrayLike, high: ArrayLike, normal: ArrayLike, material: Materia
 
 def _laid(texture: Texture, repeat: float, roughness: float, specular: float = 0.5) -> Material:
     """Return a material whose planar texture repeats every `repeat` metres."""
-    return finish(texture, roughness, specular).changed(mapping="planar", scale=(1 / repeat, 1 / repeat, 1))
+    return make_material(texture, roughness, specular).changed(
+        mapping="planar", scale=(1 / repeat, 1 / repeat, 1)
+    )
 
 
 @cache
@@ -164,7 +170,7 @@ def _counter() -> Iterator[Shape]:
     """Yield the counter's shapes, in a frame whose origin is on its top."""
     half, front, floor = COUNTER_HALF_WIDTH, COUNTER_FRONT - 0.05, -COUNTER_HEIGHT
     marble, trim = _laid(stone((0.6, 0.585, 0.565), veins=0.2), 1.5, 0.42), 0.002
-    edge = finish("#94908b", 0.35)
+    edge = make_material("#94908b", 0.35)
     yield box((WALL_X, trim - half, -_SLAB), (COUNTER_FRONT - trim, half - trim, 0), marble)
     yield box((COUNTER_FRONT - trim, -half, -_SLAB), (COUNTER_FRONT, half, 0), edge, casts_shadow=False)
     yield box((WALL_X, 0.08 - half, floor), (front - 0.06, half - 0.08, floor + 0.1), _SHADE)

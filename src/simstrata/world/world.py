@@ -10,22 +10,22 @@ import numpy as np
 from pydantic import ValidationError
 
 from simstrata.assets.arms import ArmModel
+from simstrata.assets.mjcf.visuals import add_shape, set_texture
+from simstrata.assets.mobile.loader import CHASE, MobileModel
 from simstrata.assets.mobile.robot_file import SENSOR_FROM_CAMERA
-from simstrata.assets.mobile.robots import CHASE, MobileModel
-from simstrata.assets.model import ObjectModel
-from simstrata.assets.physics import add_object_physics
-from simstrata.assets.spec_shapes import add_shape, set_texture
-from simstrata.errors import InputError, explain, unknown
+from simstrata.assets.objects.model import ObjectModel
+from simstrata.assets.objects.physics import add_object_physics
 from simstrata.geometry.poses import IDENTITY, Pose, upright
 from simstrata.scene import ROLES, Camera, Role, Shape, Texture
 from simstrata.scene.sensors import Sensor
-from simstrata.world.compiled import CompiledWorld
-from simstrata.world.describe import Identity, describe
-from simstrata.world.mechanisms import Mechanism
-from simstrata.world.mobile import Chasing, Mobile, Walking
+from simstrata.utils.errors import InputError, format_validation_error, unknown_name_error
+from simstrata.world.compiled import CompiledWorld, Mechanism
+from simstrata.world.mobile import Mobile
+from simstrata.world.mobile_mechanisms import ChaseCamera, GaitController
+from simstrata.world.mujoco_scene import EntityIdentity, scene_from_mujoco
 from simstrata.world.robots import Arm, PlacedRobot
-from simstrata.world.sites.placing import PlacedSite
-from simstrata.world.sites.site import Band, Site
+from simstrata.world.sites.placed_site import PlacedSite
+from simstrata.world.sites.site import HeightBand, Site
 
 
 def _manipulation_spec() -> mujoco.MjSpec:
@@ -53,7 +53,7 @@ class World:
             roles: Roles for top-level bodies and world geoms by name, replacing the inferred ones.
         """
         self.spec = _manipulation_spec() if spec is None else spec
-        self._identities = {name: Identity(role=role) for name, role in (roles or {}).items()}
+        self._identities = {name: EntityIdentity(role=role) for name, role in (roles or {}).items()}
         self._arms: dict[str, tuple[ArmModel, Pose]] = {}
         self._mobiles: dict[str, tuple[MobileModel, Pose]] = {}
         self._groups: dict[str, int | None] = {}
@@ -99,7 +99,7 @@ class World:
             The MuJoCo body, to add geoms to.
         """
         self._claim(name)
-        self._identities[name] = Identity(name, role, category)
+        self._identities[name] = EntityIdentity(name, role, category)
         body = self.spec.worldbody.add_body(name=name, pos=pose[:3], quat=pose[3:])
         if role == "object" and not fixed:
             body.add_freejoint()
@@ -155,15 +155,15 @@ class World:
             s.changed(name=prefix + s.name, link=f"{name}/{s.link}") for s in robot.sensors.values()
         ]
         if robot.gait is not None:
-            self.add_mechanism(Walking(name, robot.gait()))
+            self.add_mechanism(GaitController(name, robot.gait()))
         if not chased:
             return
         self.add_entity(carrier, "background", upright((*place, 0.0), yaw), category="camera").mocap = True
-        self.add_mechanism(Chasing(name, carrier))
+        self.add_mechanism(ChaseCamera(name, carrier))
         lens = (SENSOR_FROM_CAMERA, math.radians(55), (960, 600), f"{carrier}/{carrier}")
         self.add_camera(Camera.with_fov(prefix + CHASE, *lens))
 
-    def add_site(self, site: Site, band: Band) -> None:
+    def add_site(self, site: Site, band: HeightBand) -> None:
         """Set the world's site: its floor, scenery and lights, and its map for the height range `band`."""
         if self._site is not None:
             raise InputError("The world already has a site.")
@@ -194,7 +194,7 @@ class World:
         """
         bodies = [name for name, identity in self._identities.items() if identity.name]
         if entity not in bodies:
-            raise unknown("entity", entity, bodies)
+            raise unknown_name_error("entity", entity, bodies)
         self._shapes.setdefault(entity, []).extend(s.changed(link=f"{entity}/{entity}") for s in shapes)
 
     @property
@@ -264,16 +264,18 @@ class World:
             for joint, position in robot.start.items():
                 data.joint(f"{name}/{joint}").qpos = position
             category = "arm" if isinstance(robot, ArmModel) else robot.name
-            identities[f"{name}/{robot.prefab.root}"] = Identity(name, "robot", category)
+            identities[f"{name}/{robot.prefab.root}"] = EntityIdentity(name, "robot", category)
         site, own_geoms = self._site, len(self.spec.worldbody.geoms)
         site_geoms = range(own_geoms, own_geoms + len(site.owners) if site else 0)
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)
         mujoco.mj_camlight(model, data)
         try:
-            found = describe(model, data, identities, site_geoms)
+            found = scene_from_mujoco(model, data, identities, site_geoms)
         except ValidationError as error:
-            raise InputError(f"The model cannot be described as a scene: {explain(error)}") from error
+            raise InputError(
+                f"The model cannot be described as a scene: {format_validation_error(error)}"
+            ) from error
 
         robots: dict[str, PlacedRobot] = {
             n: Arm(n, arm, model, found.scene) for n, (arm, _) in self._arms.items()
@@ -296,7 +298,7 @@ class World:
         sources |= {name: item.source for name, item in self._objects.items()}
         if site is not None:
             found.geom_links[site_geoms] = len(scene.links) + 1 + site.owners
-            scene, link_bodies = site.around(scene), np.pad(link_bodies, (0, len(site.poses)))
+            scene, link_bodies = site.extend_scene(scene), np.pad(link_bodies, (0, len(site.poses)))
             sources |= {"scene": site.site.source} if site.site.source else {}
         return CompiledWorld(
             model,

@@ -90,7 +90,7 @@ def robomimic(path):
 
 
 def seek(request):
-    """For each dataset and decoder: CPU milliseconds for a sample at random, with all its pictures."""
+    """For each dataset and decoder: CPU milliseconds for a sample at random, with all its images."""
     torch.set_num_threads(1)
     answer = {}
     for root in request["roots"]:

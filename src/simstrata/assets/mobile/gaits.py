@@ -8,15 +8,15 @@ from typing import ClassVar, NamedTuple
 import mujoco
 import numpy as np
 
-from simstrata.assets.mobile.policies import H1_POLICY, SPOT_POLICY, Policy
-from simstrata.assets.physics import COLLISION_GROUP
+from simstrata.assets.mjcf.geoms import COLLISION_GROUP
+from simstrata.assets.mobile.policies import H1_POLICY, SPOT_POLICY, WalkingPolicy
 from simstrata.geometry.poses import Array
 
-RATE = 50
+GAIT_RATE = 50
 """The control rate of the walking policies, in Hz."""
 
 
-class Feeling(NamedTuple):
+class GaitObservation(NamedTuple):
     """A walking policy's observation. Vectors are in the body frame, and joints in the gait's order."""
 
     time: float
@@ -30,7 +30,7 @@ class Feeling(NamedTuple):
 class Gait(ABC):
     """A walking controller: a policy, with the joints, gains and initial pose that it expects."""
 
-    policy: ClassVar[Policy]
+    policy: ClassVar[WalkingPolicy]
     joints: ClassVar[tuple[str, ...]]
     gains: ClassVar[tuple[tuple[float, float], ...]]
     """Each joint's stiffness and damping."""
@@ -51,7 +51,9 @@ class Gait(ABC):
         """Adjust a model in place, actuators aside, to match the one that the policy was trained on."""
 
     @abstractmethod
-    def step(self, feeling: Feeling, forward: float, turn: float, memory: Array) -> tuple[Array, Array]:
+    def step(
+        self, feeling: GaitObservation, forward: float, turn: float, memory: Array
+    ) -> tuple[Array, Array]:
         """Run one policy step for a velocity command, and return the joint targets and the new memory."""
 
 
@@ -86,7 +88,9 @@ class SpotGait(Gait):
             joint = spec.joint(name)
             joint.armature, joint.damping[0], joint.frictionloss = armature, 0.25, 0.5
 
-    def step(self, feeling: Feeling, forward: float, turn: float, memory: Array) -> tuple[Array, Array]:
+    def step(
+        self, feeling: GaitObservation, forward: float, turn: float, memory: Array
+    ) -> tuple[Array, Array]:
         offsets = np.concatenate([feeling.positions - self._REST, self._ARM_OFFSETS])[self._INPUT_ORDER]
         speeds = np.concatenate([feeling.speeds, np.zeros(7)])[self._INPUT_ORDER]
         body = (feeling.velocity, feeling.spin, feeling.down, (forward, 0, turn))
@@ -127,7 +131,9 @@ class H1Gait(Gait):
             )
             sole.group, sole.contype, sole.conaffinity = COLLISION_GROUP, 1, 1
 
-    def step(self, feeling: Feeling, forward: float, turn: float, memory: Array) -> tuple[Array, Array]:
+    def step(
+        self, feeling: GaitObservation, forward: float, turn: float, memory: Array
+    ) -> tuple[Array, Array]:
         last, hidden, cell = memory[:10], memory[10:74].astype(np.float32), memory[74:]
         phase = math.tau * feeling.time / 0.8
         body = (

@@ -12,12 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
-from simstrata.assets.downloads import install
-from simstrata.assets.installed import search_folders
+from simstrata.assets.downloads.https import install_archive
+from simstrata.assets.objects.library import search_folders
 from simstrata.assets.progress import Progress
-from simstrata.errors import InputError
-from simstrata.folders import data_root
 from simstrata.geometry.poses import Array
+from simstrata.utils.errors import InputError
+from simstrata.utils.folders import data_root
 
 MIRROR = "SIMSTRATA_POLICY_URL"
 """The environment variable for a mirror's base URL, which replaces the publishers' addresses."""
@@ -68,7 +68,7 @@ def _h1_weights(content: bytes) -> list[Array]:
 
 
 @dataclass(frozen=True)
-class Policy:
+class WalkingPolicy:
     """A published walking policy: where to download it and how to parse its weights."""
 
     name: str
@@ -110,11 +110,11 @@ class Policy:
             shutil.copyfile(file, folder / self.files[0])
 
         url = f"{os.environ[MIRROR].rstrip('/')}/{self.files[0]}" if os.environ.get(MIRROR) else self.url
-        install(url, data_root() / self.name, unpack, progress, checksum or self.sha256)
+        install_archive(url, data_root() / self.name, unpack, progress, checksum or self.sha256)
 
 
 @cache
-def _read(policy: Policy, path: Path, modified: int) -> list[Array]:
+def _read(policy: WalkingPolicy, path: Path, modified: int) -> list[Array]:
     try:
         return policy.parse(path.read_bytes())
     except OSError as error:
@@ -124,7 +124,7 @@ def _read(policy: Policy, path: Path, modified: int) -> list[Array]:
 
 
 _GITHUB = "https://raw.githubusercontent.com"
-SPOT_POLICY = Policy(
+SPOT_POLICY = WalkingPolicy(
     "spot-policy",
     ("spot_locomotion.onnx",),
     f"{_GITHUB}/bdaiinstitute/judo/1b959ba863e90c74b4d1402ce778b5d328fa5860/judo/models/policies/spot_locomotion.onnx",
@@ -132,7 +132,7 @@ SPOT_POLICY = Policy(
     "Spot's walking policy is from bdaiinstitute/judo (MIT).",
     _spot_weights,
 )
-H1_POLICY = Policy(
+H1_POLICY = WalkingPolicy(
     "h1-policy",
     ("h1_motion.pt", "h1_motion.zip", "motion.pt"),
     f"{_GITHUB}/unitreerobotics/unitree_rl_gym/276801e46c5d433564f24658bac64f254b7d2d4b/deploy/pre_train/h1/motion.pt",
@@ -140,4 +140,4 @@ H1_POLICY = Policy(
     "H1's walking policy is from unitreerobotics/unitree_rl_gym (BSD-3-Clause).",
     _h1_weights,
 )
-POLICIES = {policy.name: policy for policy in (SPOT_POLICY, H1_POLICY)}
+WALKING_POLICIES = {policy.name: policy for policy in (SPOT_POLICY, H1_POLICY)}

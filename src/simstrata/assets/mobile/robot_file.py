@@ -5,13 +5,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from simstrata.errors import InputError, unknown
 from simstrata.geometry.poses import Pose, Vector, as_pose, from_matrix, to_matrix
 from simstrata.scene import Camera
 from simstrata.scene.base import FileName, Record
 from simstrata.scene.fields import Names, Size
 from simstrata.scene.sensors import SENSOR_TYPES, Imu, Lidar
-from simstrata.settings_files import check_settings
+from simstrata.utils.errors import InputError, unknown_name_error
+from simstrata.utils.settings_files import validate_settings
 
 ROW_RATE = 30
 SENSOR_FROM_CAMERA: Pose = (0.0, 0.0, 0.0, 0.5, -0.5, 0.5, -0.5)
@@ -117,7 +117,7 @@ class RobotFile(Record):
             raise ValueError("height_band is [low, high], with low at least 0.02, which is above the floor")
         for name in (name for names in self.rigs.values() for name in names):
             if name not in (*self.sensors, "chase"):
-                raise unknown("sensor in `rigs`", name, [*self.sensors, "chase"])
+                raise unknown_name_error("sensor in `rigs`", name, [*self.sensors, "chase"])
         return self
 
     @property
@@ -128,21 +128,21 @@ class RobotFile(Record):
 def make_sensor(name: str, entry: dict[str, Any], root: str) -> Camera | Lidar | Imu:
     """Build a sensor from an entry of `sensors`. Without a `link` it is mounted on `root`."""
     if (kind := str(entry.get("type"))) not in (kinds := ["camera", *SENSOR_TYPES]):
-        raise unknown(f"type of sensor {name!r}:", entry.get("type"), kinds)
+        raise unknown_name_error(f"type of sensor {name!r}:", entry.get("type"), kinds)
     own = Lens if kind == "camera" else SENSOR_TYPES[kind]
     keys = dict.fromkeys(
         ["type", *Mount.model_fields, *(k for k in own.model_fields if k not in ("name", "pose"))]
     )
     for key in entry.keys() - keys:
-        raise unknown(f"key of sensor {name!r}:", key, keys)
+        raise unknown_name_error(f"key of sensor {name!r}:", key, keys)
     rest = {key: value for key, value in entry.items() if key not in ("type", *Mount.model_fields)}
     try:
-        mount = check_settings(Mount, {key: entry[key] for key in entry.keys() & Mount.model_fields})
+        mount = validate_settings(Mount, {key: entry[key] for key in entry.keys() & Mount.model_fields})
         link = mount.link or root
         if kind != "camera":
             fields = rest | {"name": name, "link": link, "pose": mount.pose}
-            return check_settings(Lidar, fields) if kind == "lidar" else check_settings(Imu, fields)
-        lens = check_settings(Lens, rest)
+            return validate_settings(Lidar, fields) if kind == "lidar" else validate_settings(Imu, fields)
+        lens = validate_settings(Lens, rest)
     except InputError as error:
         raise InputError(f"Sensor {name!r}: {error}") from error
     pose = as_pose(from_matrix(to_matrix(mount.pose) @ to_matrix(SENSOR_FROM_CAMERA)).round(12))

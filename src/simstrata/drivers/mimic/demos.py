@@ -6,23 +6,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simstrata.drivers.mimic.shapes import POINT, box_of, box_points, gaps, is_furniture
+from simstrata.drivers.mimic.shapes import POINT, box_distances, box_points, is_furniture, link_bounds
 from simstrata.episodes.recording import Recording
 from simstrata.geometry.poses import Array, invert, to_matrix
-from simstrata.motion.solids import solid_points
+from simstrata.motion.entity_geometry import collision_points
 from simstrata.world import CompiledWorld
 from simstrata.world.robots import Arm
 
-BRIEF = 0.15
+MIN_CONTACT_SECONDS = 0.15
 """The shortest contact that counts as a grasp, and the shortest gap that counts as a release, in seconds."""
-SHUT = 0.002
+CLOSED_OPENING = 0.002
 """A gripper that is open less than this many metres holds nothing, whatever both fingers touch."""
 NEAR, CLEAR = 0.07, 0.03
 """A subtask extends until the tool is `NEAR` metres from its work and `CLEAR` metres from the reference."""
 
 
 @dataclass(frozen=True)
-class ArmRows:
+class ArmTrajectory:
     """One arm's trajectory in a demonstration."""
 
     tools: Array
@@ -40,7 +40,7 @@ class Demo:
     fps: int
     world: CompiledWorld
     """The world that supplies the things' shapes and roles."""
-    arms: dict[str, ArmRows]
+    arms: dict[str, ArmTrajectory]
     poses: dict[str, Array]
     """Each thing's (T, 4, 4) world poses. An arm's are those of its base."""
     touches: dict[frozenset[str], Array]
@@ -55,7 +55,7 @@ class Demo:
 
     def shifts(self, name: str, row: int, rows: Array) -> Array:
         """Return the largest displacement of a thing's box corners from `row` to each of `rows`."""
-        box, poses = box_of(self.world, name), self.poses[name]
+        box, poses = link_bounds(self.world, name), self.poses[name]
         shifts: Array = np.linalg.norm(
             box_points(poses[rows], box) - box_points(poses[row], box), axis=-1
         ).max(-1)
@@ -69,8 +69,10 @@ class Demo:
             return clear
         poses, box = tools, POINT
         if held:
-            poses, box = tools @ invert(tool) @ self.poses[held][row], box_of(self.world, held)
-        return clear & (gaps(poses, box, self.poses[reference][row], box_of(self.world, reference)) >= CLEAR)
+            poses, box = tools @ invert(tool) @ self.poses[held][row], link_bounds(self.world, held)
+        return clear & (
+            box_distances(poses, box, self.poses[reference][row], link_bounds(self.world, reference)) >= CLEAR
+        )
 
     def digest(self) -> str:
         """Return the SHA-256 of the motion alone, which re-rendering the source does not change."""
@@ -80,21 +82,21 @@ class Demo:
         return digest.hexdigest()
 
 
-def spells(flags: Array, fps: int, least: float = BRIEF) -> list[tuple[int, int]]:
+def true_intervals(flags: Array, fps: int, least: float = MIN_CONTACT_SECONDS) -> list[tuple[int, int]]:
     """Return the first and last row of each stretch of true flags longer than `least` seconds.
 
-    Gaps of up to `BRIEF` seconds are ignored.
+    Gaps of up to `MIN_CONTACT_SECONDS` seconds are ignored.
     """
     rows = np.flatnonzero(flags)
-    runs = np.split(rows, np.flatnonzero(np.diff(rows) - 1 > BRIEF * fps) + 1)
+    runs = np.split(rows, np.flatnonzero(np.diff(rows) - 1 > MIN_CONTACT_SECONDS * fps) + 1)
     return [(int(run[0]), int(run[-1])) for run in runs if len(run) > least * fps]
 
 
 def held_names(gripped: dict[str, Array], length: int, fps: int) -> Array:
-    """Return `ArmRows.held`, given a mask for each thing of the rows in which it is gripped."""
+    """Return `ArmTrajectory.held`, given a mask for each thing of the rows in which it is gripped."""
     held = np.full(length, "", dtype=object)
     for name, flags in gripped.items():
-        for first, last in spells(flags, fps):
+        for first, last in true_intervals(flags, fps):
             held[first : last + 1] = name
     return held
 
@@ -110,7 +112,7 @@ def recorded_demo(name: str, recording: Recording, world: CompiledWorld) -> Demo
     poses = {
         thing: to_matrix(link_poses[:, scene.link(thing).id - 1])
         for thing in dict.fromkeys(things.values())
-        if "/" not in thing or len(solid_points(world, thing)) > 1
+        if "/" not in thing or len(collision_points(world, thing)) > 1
     }
     by_link: dict[frozenset[int], Array] = defaultdict(lambda: np.zeros(length, dtype=bool))
     touches: dict[frozenset[str], Array] = defaultdict(lambda: np.zeros(length, dtype=bool))
@@ -126,9 +128,9 @@ def recorded_demo(name: str, recording: Recording, world: CompiledWorld) -> Demo
         openings, fingers = recording.states[arm.name][:][:, -1], [scene.link(f).id for f in arm.fingers]
         gripped = {
             thing: np.all([by_link[frozenset((f, scene.link(thing).id))] for f in fingers], axis=0)
-            & (openings > SHUT)
+            & (openings > CLOSED_OPENING)
             for thing in movable
         }
         tools = to_matrix(hand) @ to_matrix(arm.model.hand_from_tool)
-        arms[arm.name] = ArmRows(tools, openings, held_names(gripped, length, recording.fps))
+        arms[arm.name] = ArmTrajectory(tools, openings, held_names(gripped, length, recording.fps))
     return Demo(name, recording.fps, world, arms, poses, dict(touches))

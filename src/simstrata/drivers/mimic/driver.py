@@ -9,8 +9,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from simstrata.drivers.mimic.fitting import Fit, Fitter, unlikeness
-from simstrata.drivers.mimic.following import Follower, Step
+from simstrata.drivers.mimic.executor import PieceExecutor, Step
+from simstrata.drivers.mimic.fitter import FittedPiece, PieceFitter, layout_distance
 from simstrata.drivers.mimic.pieces import Piece
 from simstrata.drivers.stillness import until_still
 from simstrata.gates.goal import SETTLED_ROWS
@@ -22,11 +22,11 @@ from simstrata.scene.base import Record
 MAX_SOURCES, MAX_BRIDGES = 3, 3
 """The most source demonstrations, and the most transit paths, that are tried for one subtask."""
 
-Plan = tuple[Piece, ...]
+SourcePlan = tuple[Piece, ...]
 """The pieces of one source demonstration, in order."""
 
 
-class Amplifying(Record):
+class MimicVariation(Record):
     """Settings for how Mimic varies its source demonstrations."""
 
     noise: Annotated[float, Field(ge=0, le=1)] = 0.0
@@ -38,11 +38,11 @@ class Amplifying(Record):
 
 
 @dataclass(frozen=True)
-class Amplifier:
+class MimicDriverFactory:
     """A factory that creates each attempt's `MimicDriver`."""
 
-    plans: tuple[Plan, ...]
-    settings: Amplifying
+    plans: tuple[SourcePlan, ...]
+    settings: MimicVariation
 
     def __call__(
         self, task: Task, simulation: Simulation, rng: np.random.Generator, attempt: int
@@ -54,7 +54,11 @@ class MimicDriver:
     """Replays demonstrations subtask by subtask, adapting each to the current state. Arms take turns."""
 
     def __init__(
-        self, simulation: Simulation, plans: tuple[Plan, ...], settings: Amplifying, rng: np.random.Generator
+        self,
+        simulation: Simulation,
+        plans: tuple[SourcePlan, ...],
+        settings: MimicVariation,
+        rng: np.random.Generator,
     ) -> None:
         self._simulation, self._plans, self._settings, self._rng = simulation, list(plans), settings, rng
         self._where, self._events = "", dict[str, str]()
@@ -75,7 +79,9 @@ class MimicDriver:
 
     def _run(self) -> Iterator[Step]:
         arms = dict.fromkeys(piece.arm for plan in self._plans for piece in plan)
-        followers = {arm: Follower(self._simulation, arm, self._settings.noise, self._rng) for arm in arms}
+        followers = {
+            arm: PieceExecutor(self._simulation, arm, self._settings.noise, self._rng) for arm in arms
+        }
         plan, number = self._plans[0], 0
         follower = followers[plan[0].arm]
         while number < len(plan):
@@ -91,21 +97,23 @@ class MimicDriver:
             plan, fit, bridge = self._choose(follower, ranked, number)
             chosen = {"subtask": number + 1, "reference": fit.piece.reference, "source": fit.piece.source}
             self._events[f"variation_{fit.piece.arm}"] = json.dumps(chosen)
-            yield from follower.carry_out(fit, bridge)
+            yield from follower.execute(fit, bridge)
             number += 1
         yield from follower.flush()
         moved = [name for piece in plan for name in (piece.reference, piece.load) if name]
         yield from self._wait(follower, moved, "wait", SETTLED_ROWS)
 
-    def _ranked(self, number: int, last: Plan, followers: dict[str, Follower]) -> list[Plan]:
+    def _ranked(self, number: int, last: SourcePlan, followers: dict[str, PieceExecutor]) -> list[SourcePlan]:
         """Return the sources to try for a subtask.
 
         Sources with another sequence of subtasks than the first choice are dropped for the rest of the
         attempt.
         """
 
-        def distance(plan: Plan) -> float:
-            return unlikeness(followers[plan[number].arm].control.live, plan[number], self._settings.symmetry)
+        def distance(plan: SourcePlan) -> float:
+            return layout_distance(
+                followers[plan[number].arm].control.live, plan[number], self._settings.symmetry
+            )
 
         plans = sorted(self._plans, key=distance)
         plans.insert(0, plans.pop(int(self._rng.integers(min(self._settings.nearest, len(plans))))))
@@ -115,13 +123,15 @@ class MimicDriver:
         # Keep the last source as a fallback: its grasp was chosen with its own next piece in view.
         return [*ranked, last] if number and not any(plan is last for plan in ranked) else ranked
 
-    def _choose(self, follower: Follower, plans: list[Plan], number: int) -> tuple[Plan, Fit, Array]:
+    def _choose(
+        self, follower: PieceExecutor, plans: list[SourcePlan], number: int
+    ) -> tuple[SourcePlan, FittedPiece, Array]:
         control, failures = follower.control, []
         choices = [
             (plan[number], next((piece for piece in plan[number + 1 :] if piece.arm == control.name), None))
             for plan in plans
         ]
-        fitter = Fitter(control.planner, control.live, follower.end[:-1], self._settings.symmetry)
+        fitter = PieceFitter(control.planner, control.live, follower.end[:-1], self._settings.symmetry)
         for fit in islice(fitter.fits(choices), MAX_BRIDGES):
             try:
                 return next(plan for plan in plans if plan[number] is fit.piece), fit, follower.bridge(fit)
@@ -129,7 +139,7 @@ class MimicDriver:
                 failures.append(error)
         raise failures[0]
 
-    def _wait(self, follower: Follower, things: list[str], label: str, rows: int) -> Iterator[Step]:
+    def _wait(self, follower: PieceExecutor, things: list[str], label: str, rows: int) -> Iterator[Step]:
         """Hold the arm until the things have been still for `rows` rows."""
         for _ in until_still(self._simulation, things, rows + 1):
             yield follower.hold(label)

@@ -8,29 +8,29 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
 from simstrata.drivers.mimic.demos import Demo
-from simstrata.drivers.mimic.shapes import box_of, equivalents, is_free, symmetries
-from simstrata.drivers.mimic.subtasks import NUDGED, SETTLING, WORK, Subtask
-from simstrata.errors import InputError, unknown
+from simstrata.drivers.mimic.shapes import is_free, link_bounds, symmetric_poses, symmetries
+from simstrata.drivers.mimic.subtasks import MIN_WORK_SECONDS, NUDGED, SETTLE_SECONDS, Subtask
 from simstrata.geometry.poses import Array, invert
+from simstrata.utils.errors import InputError, unknown_name_error
 
 KNOT = 0.008
 """The spacing of a path's knots, in metres. A radian counts as `LEVER` metres."""
 LEVER = 0.08
-TREMOR = 0.1
+SMOOTHING_SECONDS = 0.1
 """The smoothing time that removes hand tremor from a path, in seconds."""
 DETOUR = 0.05
 """An excursion of under this many metres that touches nothing and returns is an overshoot, and is cut."""
-AIM = 0.01
+AIM_TOLERANCE = 0.01
 """A placement within this many metres of a symmetric reference's axis is taken to be aimed at it."""
 SLOWEST, STRAIGHT_SPEED = 0.07, 0.12
 """The speed below which motion is a hesitation, and the speed of added straight lines, in m/s."""
 LONGEST_LINE = 0.25
-SNUG = 0.014
+SNUG_OPENING = 0.014
 """How many metres wider than the object the fingers open if the source's opening does not fit."""
 
 
 @dataclass(frozen=True)
-class Path:
+class ToolPath:
     """A timed sequence of tool poses."""
 
     tools: Array
@@ -38,8 +38,8 @@ class Path:
     seconds: Array
     """(n - 1,): the duration from each pose to the next."""
 
-    def reversed(self) -> "Path":
-        return Path(self.tools[::-1], self.seconds[::-1])
+    def reversed(self) -> "ToolPath":
+        return ToolPath(self.tools[::-1], self.seconds[::-1])
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Stroke:
     """A motion with a fixed gripper command. The gripper opens or closes between strokes."""
 
     held: str | None
-    paths: tuple[Path, ...]
+    paths: tuple[ToolPath, ...]
     """The source's path, followed by fallbacks for when it is blocked."""
     openings: tuple[float, ...]
     """The source's gripper opening, followed by fallbacks. While holding, only the object's width."""
@@ -86,7 +86,7 @@ class Piece:
         return self.arm, self.reference, *(stroke.held for stroke in self.strokes)
 
 
-def cut(demo: Demo, subtasks: Sequence[Subtask], tidy: bool, symmetric: bool) -> tuple[Piece, ...]:
+def cut_pieces(demo: Demo, subtasks: Sequence[Subtask], tidy: bool, symmetric: bool) -> tuple[Piece, ...]:
     """Cut a demonstration into one piece per subtask.
 
     `tidy` removes tremor, pauses and overshoots. With `symmetric` too, placements are centred on symmetric
@@ -99,7 +99,7 @@ def cut(demo: Demo, subtasks: Sequence[Subtask], tidy: bool, symmetric: bool) ->
         if arm not in demo.arms or (subtask.arm is None and len(demo.arms) > 1):
             raise InputError(f"{where} must name its arm. Choices: {', '.join(demo.arms)}.")
         if subtask.reference not in demo.poses:
-            raise InputError(f"{where}: {unknown('reference', subtask.reference, demo.poses)}")
+            raise InputError(f"{where}: {unknown_name_error('reference', subtask.reference, demo.poses)}")
         if last >= len(demo):
             raise InputError(f"{where} ends at row {last}, but the episode's last is {len(demo) - 1}.")
         held = demo.arms[arm].held
@@ -147,19 +147,19 @@ def _piece(demo: Demo, arm: str, reference: str, rows: Array, tidy: bool, centre
             paths = _ways_out(demo, arm, reference, run[0], paths[0])
         openings = [float(np.median(track.openings[run]))]
         if widths and not held:
-            snug = min(widths[0] + SNUG, widest)
+            snug = min(widths[0] + SNUG_OPENING, widest)
             openings = [min(max(float(track.openings[run].max()), snug), widest), snug]
         works = len(runs) == 1 or (
-            bool(held) and touching.sum() > WORK * demo.fps and touching[: len(own) // 2].any()
+            bool(held) and touching.sum() > MIN_WORK_SECONDS * demo.fps and touching[: len(own) // 2].any()
         )
-        relative = tuple(Path(invert(frame) @ path.tools, path.seconds) for path in paths)
+        relative = tuple(ToolPath(invert(frame) @ path.tools, path.seconds) for path in paths)
         strokes.append(Stroke(held or None, relative, tuple(dict.fromkeys(openings)), works))
     return Piece(demo.name, arm, reference, frame, tuple(strokes), tool_from_load, load_up)
 
 
 def _as_gripped(demo: Demo, arm: str, name: str, rows: Array) -> Array:
     """Return where an object would have had to lie for the closing fingers not to push or turn it."""
-    tools, poses, rows = demo.arms[arm].tools, demo.poses[name], rows[: round(SETTLING * demo.fps)]
+    tools, poses, rows = demo.arms[arm].tools, demo.poses[name], rows[: round(SETTLE_SECONDS * demo.fps)]
     unmoved = np.linalg.norm(tools[rows, :3, 3] - tools[rows[0], :3, 3], axis=1) < NUDGED
     row = rows[np.logical_and.accumulate(unmoved)][-1]
     pose: Array = tools[rows[0] - 1] @ invert(tools[row]) @ poses[row]
@@ -169,24 +169,24 @@ def _as_gripped(demo: Demo, arm: str, name: str, rows: Array) -> Array:
 def _aiming_errors(demo: Demo, reference: str, frame: Array, points: Array) -> Array:
     """Return a load's offsets from a symmetric reference's upright axis, over its final approach.
 
-    They are zero before the load is within `AIM` of the axis, and for a reference without symmetry.
+    They are zero before the load is within `AIM_TOLERANCE` of the axis, and for a reference without symmetry.
     """
-    if len(equivalents(frame, symmetries(demo.world, reference), frame[2, :3])) < 2:
+    if len(symmetric_poses(frame, symmetries(demo.world, reference), frame[2, :3])) < 2:
         return np.zeros_like(points)
     axis = frame[:3, int(np.abs(frame[2, :3]).argmax())]
-    offsets = points - frame[:3] @ np.append(box_of(demo.world, reference).mean(0), 1)
+    offsets = points - frame[:3] @ np.append(link_bounds(demo.world, reference).mean(0), 1)
     offsets -= np.outer(offsets @ axis, axis)
-    is_near = np.logical_and.accumulate(np.linalg.norm(offsets, axis=1)[::-1] < AIM)[::-1]
+    is_near = np.logical_and.accumulate(np.linalg.norm(offsets, axis=1)[::-1] < AIM_TOLERANCE)[::-1]
     errors: Array = offsets * is_near[:, None]
     return errors
 
 
-def _path(tools: Array, fps: int, deliberate: Array, tidy: bool) -> Path:
-    """Reduce tool poses to a `Path`. Tidying never cuts an excursion that includes a `deliberate` row."""
+def _path(tools: Array, fps: int, deliberate: Array, tidy: bool) -> ToolPath:
+    """Reduce tool poses to a `ToolPath`. Tidying never cuts an excursion that includes a `deliberate` row."""
     if not tidy:
         knots = np.unique([*range(0, len(tools), 3), len(tools) - 1])
-        return Path(tools[knots], np.diff(knots) / fps)
-    smooth = gaussian_filter1d(tools, TREMOR * fps, axis=0, mode="nearest")
+        return ToolPath(tools[knots], np.diff(knots) / fps)
+    smooth = gaussian_filter1d(tools, SMOOTHING_SECONDS * fps, axis=0, mode="nearest")
     smooth[:, :3, :3] = Rotation.from_matrix(smooth[:, :3, :3]).as_matrix()
     smooth[[0, -1]] = tools[[0, -1]]
     points = np.column_stack([smooth[:, :3, 3], smooth[:, :3, :3].reshape(-1, 9) * LEVER / np.sqrt(2)])
@@ -198,21 +198,21 @@ def _path(tools: Array, fps: int, deliberate: Array, tidy: bool) -> Path:
         back = np.flatnonzero(paused | (strayed & (distances <= KNOT)))[-1]
         kept.append(min(row + int(back) + 1, len(tools) - 1))
     lengths = np.linalg.norm(np.diff(points[kept], axis=0), axis=1)
-    return Path(smooth[kept], np.minimum(np.diff(kept) / fps, lengths / SLOWEST))
+    return ToolPath(smooth[kept], np.minimum(np.diff(kept) / fps, lengths / SLOWEST))
 
 
-def _ways_out(demo: Demo, arm: str, reference: str, row: int, path: Path) -> list[Path]:
+def _ways_out(demo: Demo, arm: str, reference: str, row: int, path: ToolPath) -> list[ToolPath]:
     """Return retreats from a grasp or release: the source's, extended until clear, and a straight line."""
     held = demo.arms[arm].held[row]
     if held and not is_free(demo.world, held):
         return [path]
 
-    def lengthened(start: Path) -> Path:
+    def lengthened(start: ToolPath) -> ToolPath:
         end, steps = start.tools[-1], np.arange(0, LONGEST_LINE, 2 * KNOT)
         line = np.tile(end, (len(steps), 1, 1))
         line[:, :3, 3] += np.outer(steps, (0, 0, 1) if held else -end[:3, 2])
         count = int(demo.is_clear(arm, reference, row, line).argmax())
         seconds = np.append(start.seconds, [2 * KNOT / STRAIGHT_SPEED] * count)
-        return Path(np.concatenate([start.tools, line[1 : count + 1]]), seconds)
+        return ToolPath(np.concatenate([start.tools, line[1 : count + 1]]), seconds)
 
-    return [lengthened(path), lengthened(Path(path.tools[:1], path.seconds[:0]))]
+    return [lengthened(path), lengthened(ToolPath(path.tools[:1], path.seconds[:0]))]

@@ -8,14 +8,14 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from simstrata.geometry.poses import Array, invert
-from simstrata.motion.solids import solid_points
+from simstrata.motion.entity_geometry import collision_points
 from simstrata.world import CompiledWorld
 
 POINT = np.zeros((2, 3))
 """The bounding box of a point."""
-LIKENESS = 0.02
+SYMMETRY_TOLERANCE = 0.02
 """A rotation is a symmetry if it moves the hull by less than this fraction of its longest side."""
-TILT_ROOM = 0.1
+TILT_TOLERANCE = 0.1
 """Symmetries whose tilt is within this many radians of the best count as equally good."""
 
 _LATTICE = np.array(list(product((0.0, 0.5, 1.0), repeat=3)))
@@ -32,9 +32,9 @@ _TURNS = np.concatenate(
 """The candidate symmetries: those of a cube, and steps of 30° about each axis."""
 
 
-def box_of(world: CompiledWorld, name: str) -> Array:
+def link_bounds(world: CompiledWorld, name: str) -> Array:
     """Return the (2, 3) lowest and highest corner of a link's bounding box, in its frame."""
-    points = solid_points(world, name)
+    points = collision_points(world, name)
     return np.stack([points.min(0), points.max(0)])
 
 
@@ -45,7 +45,7 @@ def box_points(poses: Array, box: Array) -> Array:
     return points
 
 
-def gaps(poses: Array, box: Array, other_poses: Array, other_box: Array) -> Array:
+def box_distances(poses: Array, box: Array, other_poses: Array, other_box: Array) -> Array:
     """Return the approximate distance between two boxes at each pair of poses, or 0 if they overlap."""
     relative = invert(other_poses) @ poses
     sides = ((box_points(relative, box), other_box), (box_points(invert(relative), other_box), box))
@@ -63,7 +63,7 @@ def is_free(world: CompiledWorld, name: str) -> bool:
 def is_furniture(world: CompiledWorld, name: str) -> bool:
     """Return whether a link belongs to a robot or is a solid part of the background. A marker is not."""
     role = world.scene.entity(world.scene.link(name).entity).role
-    return role == "robot" or (role == "background" and len(solid_points(world, name)) > 1)
+    return role == "robot" or (role == "background" and len(collision_points(world, name)) > 1)
 
 
 def symmetries(world: CompiledWorld, name: str) -> Array:
@@ -73,14 +73,14 @@ def symmetries(world: CompiledWorld, name: str) -> Array:
         world.scene.link(j.link).entity == entity for j in world.scene.joints
     ):
         return np.eye(4)[None]
-    return _symmetries(solid_points(world, name).astype(np.float64).tobytes())
+    return _symmetries(collision_points(world, name).astype(np.float64).tobytes())
 
 
 @lru_cache(maxsize=64)
 def _symmetries(packed: bytes) -> Array:
     points = np.frombuffer(packed).reshape(-1, 3)
     centre = (points.min(0) + points.max(0)) / 2
-    points, room = points - centre, LIKENESS * np.ptp(points, axis=0).max()
+    points, room = points - centre, SYMMETRY_TOLERANCE * np.ptp(points, axis=0).max()
     extents = (_DIRECTIONS @ points.T).max(1)
     turns = [
         turn for turn in _TURNS if np.abs((_DIRECTIONS @ turn @ points.T).max(1) - extents).max() <= room
@@ -90,9 +90,9 @@ def _symmetries(packed: bytes) -> Array:
     return found
 
 
-def equivalents(pose: Array, turns: Array, up: Array) -> Array:
+def symmetric_poses(pose: Array, turns: Array, up: Array) -> Array:
     """Return the (n, 4, 4) poses symmetric to `pose` in whose frame the world's z is nearest to `up`."""
     poses = pose @ turns
     tilts = np.arccos(np.clip(poses[:, 2, :3] @ up, -1, 1))
-    alike: Array = poses[tilts <= tilts.min() + TILT_ROOM]
+    alike: Array = poses[tilts <= tilts.min() + TILT_TOLERANCE]
     return alike

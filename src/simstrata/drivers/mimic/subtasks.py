@@ -8,17 +8,17 @@ from typing import NamedTuple, Self
 import numpy as np
 from pydantic import NonNegativeInt, model_validator
 
-from simstrata.drivers.mimic.demos import Demo, spells
-from simstrata.drivers.mimic.shapes import box_of, gaps, is_free, is_furniture
+from simstrata.drivers.mimic.demos import Demo, true_intervals
+from simstrata.drivers.mimic.shapes import box_distances, is_free, is_furniture, link_bounds
 from simstrata.scene.base import Record
 
 NUDGED, MOVED, CARRIED = 0.004, 0.015, 0.03
 """The displacements, in metres, at which a thing counts as nudged, as moved on purpose, and as carried."""
 BESIDE, AT_MARK = 0.02, 0.06
 """How many metres from an object, or from a shapeless marker, a thing may end and count as placed there."""
-WORK = 1.0
+MIN_WORK_SECONDS = 1.0
 """A held object that touches another for fewer seconds than this has only bumped into it."""
-SETTLING = 0.5
+SETTLE_SECONDS = 0.5
 """The time allowed for a thing to come to rest, in seconds."""
 
 
@@ -75,7 +75,9 @@ def _travel(demo: Demo, span: _Span) -> float:
 
 def _holds(demo: Demo, arm: str) -> list[_Span]:
     held, end = demo.arms[arm].held, len(demo) - 1
-    holds = [_Span(*rows, name) for name in set(held) - {""} for rows in spells(held == name, demo.fps)]
+    holds = [
+        _Span(*rows, name) for name in set(held) - {""} for rows in true_intervals(held == name, demo.fps)
+    ]
     travels = {hold: math.inf if hold.last == end else _travel(demo, hold) for hold in holds}
     moved = {hold.name for hold in holds if travels[hold] > MOVED}
     return sorted(hold for hold in holds if hold.name in moved and travels[hold] > NUDGED)
@@ -101,7 +103,9 @@ def _handling(demo: Demo, arm: str, holds: list[_Span]) -> Iterator[_Span]:
         for other in demo.poses:
             touching = demo.touching(name, other) & (demo.arms[arm].held == name)
             rows = taking.first + np.flatnonzero(touching[taking.first : last.last])
-            is_work = len(rows) > WORK * demo.fps and rows[0] > taking.first + SETTLING * demo.fps
+            is_work = (
+                len(rows) > MIN_WORK_SECONDS * demo.fps and rows[0] > taking.first + SETTLE_SECONDS * demo.fps
+            )
             if is_work and other != target and not is_furniture(demo.world, other):
                 yield _Span(int(rows[0]), int(rows[-1]), other)
         yield _Span(min(last.last, end - 1), min(last.last + 1, end), target)
@@ -110,15 +114,15 @@ def _handling(demo: Demo, arm: str, holds: list[_Span]) -> Iterator[_Span]:
 def _target(demo: Demo, arm: str, hold: _Span) -> str | None:
     """Return what a held object was put on, in or beside, or None if it was only lifted."""
     name, world, is_kept = hold.name, demo.world, hold.last == len(demo) - 1
-    row = min(hold.last + round(SETTLING * demo.fps), len(demo) - 1)
-    pose, box = demo.poses[name][row], box_of(world, name)
+    row = min(hold.last + round(SETTLE_SECONDS * demo.fps), len(demo) - 1)
+    pose, box = demo.poses[name][row], link_bounds(world, name)
     ranks = {}
     for other, poses in demo.poses.items():
         entity = world.scene.entity(world.scene.link(other).entity)
         if entity.role == "robot" or entity.distractor or entity.name == name:
             continue
-        other_box, touches = box_of(world, other), demo.touching(name, other)[hold.last : row + 1].any()
-        gap = gaps(pose, box, poses[row], other_box)
+        other_box, touches = link_bounds(world, other), demo.touching(name, other)[hold.last : row + 1].any()
+        gap = box_distances(pose, box, poses[row], other_box)
         rides = (
             demo.shifts(other, hold.first, np.array([hold.last]))[0] > CARRIED
             and demo.touching(name, other)[hold.first]
@@ -133,11 +137,11 @@ def _target(demo: Demo, arm: str, hold: _Span) -> str | None:
 
 def _pushes(demo: Demo, arm: str, holds: list[_Span]) -> Iterator[_Span]:
     """Yield the core rows of pushes. If the arm grasps anything, pushes of free objects are accidents."""
-    held, settling = demo.arms[arm].held, round(SETTLING * demo.fps)
+    held, settling = demo.arms[arm].held, round(SETTLE_SECONDS * demo.fps)
     for name in demo.poses:
         if name in demo.arms or (holds and is_free(demo.world, name)):
             continue
-        for first, last in spells(demo.touching(arm, name), demo.fps, least=0):
+        for first, last in true_intervals(demo.touching(arm, name), demo.fps, least=0):
             pushed = _Span(first, min(last + settling, len(demo) - 1), name)
             if not any(held[first : last + 1]) and _travel(demo, pushed) > MOVED:
                 before = np.arange(max(first - settling, 0), first + 1)  # A first tap can fall between rows.

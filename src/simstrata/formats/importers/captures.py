@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from simstrata.errors import InputError
-from simstrata.formats.importers.demonstration import Demonstration, Item, Track
+from simstrata.formats.importers.demonstration import Demonstration, ImportedRobot, ImportItem
 from simstrata.formats.importers.options import ImportOptions
 from simstrata.formats.importers.panda import PANDA, PANDA_COLUMNS, PANDA_JOINTS, PANDA_OPENING
 from simstrata.geometry.poses import Array
-from simstrata.pickles import read_array
+from simstrata.utils.errors import InputError
+from simstrata.utils.safe_pickle import read_array
 
 FPS = 15
 CAMERAS = {"cam0": "front", "cam1": "wrist"}
@@ -24,15 +24,15 @@ GRIPPER_SLACK = 0.05
 _IMAGES = "observation/image/"
 
 
-def find(path: Path, options: ImportOptions) -> list[Item]:
-    """Check the options, and return a capture's one `Item`."""
+def find(path: Path, options: ImportOptions) -> list[ImportItem]:
+    """Check the options, and return a capture's one `ImportItem`."""
     if options.prompt is None:
         raise InputError(
             'Captures hold no instruction. Give one, such as --prompt "Put the mug in the bowl."'
         )
     if options.state or options.action:
         raise InputError("--state and --action are not for captures, whose columns are fixed.")
-    return [Item(path, "", partial(_read, path, options))]
+    return [ImportItem(path, "", partial(_read, path, options))]
 
 
 def _read(path: Path, options: ImportOptions) -> Demonstration:
@@ -64,12 +64,12 @@ def _read(path: Path, options: ImportOptions) -> Demonstration:
         )
     state = np.column_stack([joints, PANDA_OPENING * (1 - np.clip(closure, 0, 1))])
     actions = np.concatenate([state[1:], state[-1:]])  # No commands were recorded, only where they led.
-    robot = Track(
+    robot = ImportedRobot(
         PANDA, "arm", state, actions, PANDA_COLUMNS, PANDA_COLUMNS, tool=tool, joint_velocities=velocities
     )
     names = {name: name if name in (options.cameras or ()) else CAMERAS.get(name, name) for name in cameras}
-    pictures = {names[name]: partial(_pictures, name, coded) for name, coded in cameras.items()}
-    return Demonstration("capture", options.fps or FPS, str(options.prompt), robot, pictures)
+    images = {names[name]: partial(_images, name, coded) for name, coded in cameras.items()}
+    return Demonstration("capture", options.fps or FPS, str(options.prompt), robot, images)
 
 
 def _check_rate(archive: zipfile.ZipFile) -> None:
@@ -81,10 +81,10 @@ def _check_rate(archive: zipfile.ZipFile) -> None:
         raise InputError(f"its timestamps show {1 / step:.3g} fps, not the usual {FPS}. Give --fps")
 
 
-def _pictures(camera: str, coded: Array) -> Iterator[Array]:
+def _images(camera: str, coded: Array) -> Iterator[Array]:
     for row, data in enumerate(coded):
         try:
-            picture = np.asarray(Image.open(io.BytesIO(data), formats=["JPEG", "PNG"]).convert("RGB"))
+            image = np.asarray(Image.open(io.BytesIO(data), formats=["JPEG", "PNG"]).convert("RGB"))
         except (OSError, TypeError) as error:
-            raise InputError(f"row {row} of its camera {camera} is not a whole JPEG picture") from error
-        yield picture
+            raise InputError(f"row {row} of its camera {camera} is not a whole JPEG image") from error
+        yield image

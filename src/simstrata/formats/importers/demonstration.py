@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from simstrata.episodes.recording import CONTACT, Recording
-from simstrata.errors import InputError
 from simstrata.formats.importers.panda import PANDA, PANDA_COLUMNS, PANDA_OPENING
 from simstrata.geometry.poses import IDENTITY, Array, as_pose
 from simstrata.scene import ArmParts, Column, Entity, Joint, Link, Robot, Scene
+from simstrata.utils.errors import InputError
 
 
 @dataclass(frozen=True)
-class Track:
+class ImportedRobot:
     """An imported robot's states, actions and poses, with one row for each timestep."""
 
     name: str
@@ -33,7 +33,7 @@ class Track:
 
 
 @dataclass(frozen=True)
-class Replay:
+class RenderableRecording:
     """An imported recording that has a complete scene, and so can be rendered."""
 
     recording: Recording
@@ -48,15 +48,15 @@ class Demonstration:
     format: str
     fps: int
     prompt: str
-    robot: Track
-    pictures: Mapping[str, Callable[[], Iterator[Array]]]
+    robot: ImportedRobot
+    images: Mapping[str, Callable[[], Iterator[Array]]]
     """For each camera, a function that yields an (H, W, 3) uint8 image for each row."""
     objects: Mapping[str, Array] = field(default_factory=dict)
     """The (T, 7) poses of each object, by name."""
     channels: Mapping[str, Array] = field(default_factory=dict)
     success: bool = True
     notices: Sequence[str] = ()
-    replay: Replay | None = None
+    replay: RenderableRecording | None = None
 
     def __len__(self) -> int:
         return len(self.robot.state)
@@ -95,20 +95,20 @@ class Demonstration:
         digest = hashlib.sha256()
         for values in self.series().values():
             digest.update(np.ascontiguousarray(values, np.float64).tobytes())
-        for pictures in self.pictures.values():  # A robot that stands still has the same rows in any scene.
-            digest.update(next(pictures())[::8, ::8].tobytes())
+        for images in self.images.values():  # A robot that stands still has the same rows in any scene.
+            digest.update(next(images())[::8, ::8].tobytes())
         return digest.hexdigest()
 
 
 @dataclass(frozen=True)
-class Item:
+class ImportItem:
     """A reference to a demonstration that has not been read yet. It can be sent to a worker."""
 
     path: Path
     name: str
     """The demonstration's name within the file, if that holds several."""
     read: Callable[[], Demonstration]
-    pictures: Mapping[str, Any] = field(default_factory=dict)
+    render_settings: Mapping[str, Any] = field(default_factory=dict)
     """The default settings for `render`, if the demonstration can be rendered."""
 
 
@@ -162,7 +162,9 @@ def make_recording(demonstration: Demonstration) -> Recording:
     )
     poses = np.reshape(list(moving.values()), (len(moving), count, 7)).transpose(1, 0, 2)
     joints = robot.state[:, : len(names)].astype(np.float64)
-    velocities = differences(joints, fps) if robot.joint_velocities is None else robot.joint_velocities
+    velocities = (
+        forward_differences(joints, fps) if robot.joint_velocities is None else robot.joint_velocities
+    )
     return Recording(
         scene=scene,
         fps=fps,
@@ -184,7 +186,7 @@ def _normalized(poses: Array) -> Array:
     return np.column_stack([poses[:, :3], poses[:, 3:] / np.linalg.norm(poses[:, 3:], axis=1, keepdims=True)])
 
 
-def differences(values: Array, fps: int) -> Array:
+def forward_differences(values: Array, fps: int) -> Array:
     """Return each row's rate of change by forward differences. The last row's is 0."""
     return np.diff(values, axis=0, append=values[-1:]) * fps
 
@@ -199,4 +201,4 @@ def twists(poses: Array, fps: int) -> Array:
             Rotation.from_quat(p[..., 3:].reshape(-1, 4), scalar_first=True) for p in (poses[:-1], poses[1:])
         )
         turns[:-1] = (after * before.inv()).as_rotvec().reshape(turns[:-1].shape) * fps
-    return np.concatenate([differences(poses[..., :3], fps), turns], axis=2)
+    return np.concatenate([forward_differences(poses[..., :3], fps), turns], axis=2)

@@ -11,28 +11,33 @@ from typing import Any
 import h5py
 import numpy as np
 
-from simstrata.errors import InputError
-from simstrata.formats.controls import COMMANDED
-from simstrata.formats.importers.demonstration import Demonstration, Item, Track, numbered_columns
+from simstrata.formats.common.controls import COMMANDED
+from simstrata.formats.common.subtask_signals import SIGNAL
+from simstrata.formats.common.units import with_units
+from simstrata.formats.importers.demonstration import (
+    Demonstration,
+    ImportedRobot,
+    ImportItem,
+    numbered_columns,
+)
 from simstrata.formats.importers.options import ImportOptions
 from simstrata.formats.importers.panda import PANDA, PANDA_COLUMNS, PANDA_JOINTS
-from simstrata.formats.signals import SIGNAL
-from simstrata.formats.units import with_units
 from simstrata.geometry.poses import Array, from_matrix
 from simstrata.scene import Column
+from simstrata.utils.errors import InputError
 
 _FROM_XYZW = [0, 1, 2, 6, 3, 4, 5]
 
 
-def find(path: Path, options: ImportOptions) -> list[Item]:
-    """Return an `Item` for each `data/demo_<number>` group, in numerical order."""
+def find(path: Path, options: ImportOptions) -> list[ImportItem]:
+    """Return an `ImportItem` for each `data/demo_<number>` group, in numerical order."""
     with h5py.File(path, "r") as file:
         names = [name for name in file.get("data", ()) if re.fullmatch(r"demo_[0-9]+", name)]
         if not names:
             raise InputError("it has no groups data/demo_<number>")
         _rate(_environment(file), options)
     return [
-        Item(path, name, partial(_read, path, name, options))
+        ImportItem(path, name, partial(_read, path, name, options))
         for name in sorted(names, key=lambda n: int(n[5:]))
     ]
 
@@ -63,8 +68,8 @@ def _read(path: Path, name: str, options: ImportOptions) -> Demonstration:
         prompt = options.prompt or own_prompt or environment.get("env_name")
         if not prompt:
             raise InputError("it holds no instruction. Give --prompt")
-        pictures = {
-            key.removeprefix("obs/").removesuffix("_image"): partial(_pictures, path, dataset.name)
+        images = {
+            key.removeprefix("obs/").removesuffix("_image"): partial(_images, path, dataset.name)
             for key, dataset in found.items()
             if key.startswith("obs/")
             and dataset.dtype == np.uint8
@@ -76,7 +81,7 @@ def _read(path: Path, name: str, options: ImportOptions) -> Demonstration:
             _rate(environment, options),
             prompt,
             reader.robot(environment.get("env_kwargs", {}), options),
-            pictures,
+            images,
             reader.objects(),
             reader.channels({} if options.action else environment.get("env_kwargs", {})),
             bool(demo.attrs.get("success", True)),
@@ -86,9 +91,9 @@ def _read(path: Path, name: str, options: ImportOptions) -> Demonstration:
         )
 
 
-def _pictures(path: Path, name: str) -> Iterator[Array]:
+def _images(path: Path, name: str) -> Iterator[Array]:
     with h5py.File(path, "r") as file:
-        yield from (picture[..., :3] for picture in file[name])
+        yield from (image[..., :3] for image in file[name])
 
 
 class _Robomimic:
@@ -125,7 +130,7 @@ class _Robomimic:
             columns = tuple(Column(name=name, unit="") for name in names)
         return np.concatenate(list(parts.values()), axis=1), columns
 
-    def robot(self, described: Mapping[str, Any], options: ImportOptions) -> Track:
+    def robot(self, described: Mapping[str, Any], options: ImportOptions) -> ImportedRobot:
         """Return the robot's track. A Panda becomes an arm with a tool; other states are plain numbers."""
         own = "actions_unscaled" if "actions_unscaled" in self.datasets else "actions"
         actions, action_columns = self.joined(
@@ -138,7 +143,7 @@ class _Robomimic:
         state, columns = self.joined(
             options.state or self.state_keys(), None if options.state else described.get("state_names")
         )
-        return Track("robot", "robot", state, actions, columns, action_columns)
+        return ImportedRobot("robot", "robot", state, actions, columns, action_columns)
 
     def state_keys(self) -> list[str]:
         vectors = [
@@ -151,7 +156,7 @@ class _Robomimic:
 
     def panda(
         self, described: Mapping[str, Any], actions: Array, columns: tuple[Column, ...]
-    ) -> Track | None:
+    ) -> ImportedRobot | None:
         keys = [f"obs/robot0_{name}" for name in ("joint_pos", "gripper_qpos", "eef_pos", "eef_quat")]
         if described.get("robots") not in ("Panda", ["Panda"]) or not all(
             key in self.datasets for key in keys
@@ -165,7 +170,7 @@ class _Robomimic:
             np.column_stack([position, turn])[:, _FROM_XYZW],
         )
         velocities = self.numbers("robot0_joint_vel") if "obs/robot0_joint_vel" in self.datasets else None
-        return Track(
+        return ImportedRobot(
             PANDA, "arm", state, actions, PANDA_COLUMNS, columns, tool=tool, joint_velocities=velocities
         )
 
@@ -209,7 +214,7 @@ class _Isaac(_Robomimic):
             dict.fromkeys(key.split("/")[2] for key in self.datasets if key.startswith(f"states/{kind}/"))
         )
 
-    def robot(self, described: Mapping[str, Any], options: ImportOptions) -> Track:
+    def robot(self, described: Mapping[str, Any], options: ImportOptions) -> ImportedRobot:
         actions, action_columns = self.joined(options.action or ["actions"])
         names = self.members("articulation")
         if not names:
@@ -219,7 +224,7 @@ class _Isaac(_Robomimic):
             self.before(f"articulation/{name}/joint_position"),
             self.before(f"articulation/{name}/root_pose")[:, self._order],
         )
-        track = Track(
+        track = ImportedRobot(
             name, name, joints, actions, numbered_columns("joint", joints.shape[1]), action_columns, base
         )
         if options.state:
@@ -233,7 +238,9 @@ class _Isaac(_Robomimic):
             return track
         state = np.column_stack([joints[:, :PANDA_JOINTS], joints[:, PANDA_JOINTS:].sum(1)])
         velocities = self.before(f"articulation/{name}/joint_velocity")[:, :PANDA_JOINTS]
-        return Track(PANDA, "arm", state, actions, PANDA_COLUMNS, action_columns, base, tool, velocities)
+        return ImportedRobot(
+            PANDA, "arm", state, actions, PANDA_COLUMNS, action_columns, base, tool, velocities
+        )
 
     def _tool(self) -> Array | None:
         if len(poses := list(self.below("obs/datagen_info/eef_pose").values())) == 1:

@@ -8,35 +8,40 @@ from pathlib import Path
 
 import numpy as np
 
-from simstrata.errors import InputError, unknown
-from simstrata.formats.controls import COMMANDED
-from simstrata.formats.conventions import Conventions
-from simstrata.formats.destination import LEROBOT_INFO
-from simstrata.formats.importers.demonstration import Demonstration, Item, Track, numbered_columns
+from simstrata.formats.common.controls import COMMANDED
+from simstrata.formats.common.conventions import Conventions
+from simstrata.formats.common.destination import LEROBOT_INFO
+from simstrata.formats.common.units import with_units
+from simstrata.formats.common.video import rgb_frames
+from simstrata.formats.importers.demonstration import (
+    Demonstration,
+    ImportedRobot,
+    ImportItem,
+    numbered_columns,
+)
 from simstrata.formats.importers.options import ImportOptions
 from simstrata.formats.importers.panda import PANDA, PANDA_COLUMNS, PANDA_JOINTS, tool_poses
-from simstrata.formats.lerobot.agreement import read_meanings
+from simstrata.formats.lerobot.compatibility import read_semantics
 from simstrata.formats.lerobot.keys import CONTROL_KEYS, control_keys
-from simstrata.formats.lerobot.reader import LeRobotReader, Location
-from simstrata.formats.lerobot.schema import Entry, Info
-from simstrata.formats.units import with_units
-from simstrata.formats.video import rgb_frames
+from simstrata.formats.lerobot.reader import EpisodeLocation, LeRobotReader
+from simstrata.formats.lerobot.schema import DatasetInfo, EpisodeData
 from simstrata.geometry.poses import Array
 from simstrata.scene import Column
+from simstrata.utils.errors import InputError, unknown_name_error
 
 STATES = tuple(keys.state for keys in CONTROL_KEYS.values())
 ACTIONS = tuple((keys.action,) for keys in CONTROL_KEYS.values())
 
 
-def find(path: Path, options: ImportOptions) -> list[Item]:
-    """Return an `Item` for each episode of the dataset."""
+def find(path: Path, options: ImportOptions) -> list[ImportItem]:
+    """Return an `ImportItem` for each episode of the dataset."""
     dataset = LeRobotReader(path)
     if options.fps is None and dataset.info.fps % 1:
         raise InputError(f"it has {dataset.info.fps} fps, but episodes need a whole number. Give --fps")
     _keys(dataset.info, options)
     return [
-        Item(path, f"episode {at.index}", partial(_read, path, at, meaning.conventions, options))
-        for at, meaning in zip(dataset.locations(), read_meanings(dataset), strict=True)
+        ImportItem(path, f"episode {at.index}", partial(_read, path, at, meaning.conventions, options))
+        for at, meaning in zip(dataset.locations(), read_semantics(dataset), strict=True)
     ]
 
 
@@ -46,7 +51,7 @@ def _opened(path: Path, written: os.stat_result) -> LeRobotReader:
     return LeRobotReader(path)
 
 
-def _keys(info: Info, options: ImportOptions) -> list[Sequence[str]]:
+def _keys(info: DatasetInfo, options: ImportOptions) -> list[Sequence[str]]:
     """Return the feature keys of the state, and those of the action."""
     numbers, chosen = (
         [key for key, feature in info.content.items() if feature.is_number],
@@ -60,12 +65,14 @@ def _keys(info: Info, options: ImportOptions) -> list[Sequence[str]]:
             )
         for key in keys:
             if key not in numbers:
-                raise unknown("feature", key, numbers)
+                raise unknown_name_error("feature", key, numbers)
         chosen.append(keys)
     return chosen
 
 
-def _read(path: Path, location: Location, conventions: Conventions, options: ImportOptions) -> Demonstration:
+def _read(
+    path: Path, location: EpisodeLocation, conventions: Conventions, options: ImportOptions
+) -> Demonstration:
     dataset = _opened(path, (path / LEROBOT_INFO).stat())
     info, entry = dataset.info, dataset.entry(location, {})
     state_keys, action_keys = _keys(info, options)
@@ -75,14 +82,10 @@ def _read(path: Path, location: Location, conventions: Conventions, options: Imp
     usual = control_keys(info.features)
     if usual and usual.action == action_keys[0]:
         action_columns = with_units(action_columns, conventions.units)
-    pictures, channels, notices = {}, {}, []
+    images, channels, notices = {}, {}, []
     for key, feature in info.content.items():
-        if (
-            feature.is_picture
-            and not feature.is_depth
-            and not key.startswith(("observation.masks.", "mask_"))
-        ):
-            pictures[_camera(key, conventions)] = partial(_pictures, entry, key)
+        if feature.is_image and not feature.is_depth and not key.startswith(("observation.masks.", "mask_")):
+            images[_camera(key, conventions)] = partial(_images, entry, key)
         elif feature.dtype == "string":
             channels[key] = np.array([text or "" for text in entry.columns[key].to_pylist()], dtype=object)
         elif not feature.is_number:
@@ -99,12 +102,12 @@ def _read(path: Path, location: Location, conventions: Conventions, options: Imp
             "Where the task changes within an episode, the first is its prompt and all are its `subtask`."
         )
     category = info.robot_type or "robot"
-    robot = Track(category.replace("/", "_"), category, state, actions, state_columns, action_columns)
+    robot = ImportedRobot(category.replace("/", "_"), category, state, actions, state_columns, action_columns)
     if category == PANDA and [c.name for c in state_columns] == [c.name for c in PANDA_COLUMNS]:
         tool = tool_poses(state[:, :PANDA_JOINTS]) if np.isfinite(state).all() else None
         robot = replace(robot, category="arm", state_columns=PANDA_COLUMNS, tool=tool)
     fps, prompt = options.fps or int(info.fps), options.prompt or entry.prompts[0]
-    return Demonstration("lerobot", fps, prompt, robot, pictures, channels=channels, notices=notices)
+    return Demonstration("lerobot", fps, prompt, robot, images, channels=channels, notices=notices)
 
 
 def _camera(key: str, conventions: Conventions) -> str:
@@ -114,7 +117,7 @@ def _camera(key: str, conventions: Conventions) -> str:
     return "wrist" if name == "wrist_image" else name.removeprefix("image_")
 
 
-def _joined(info: Info, entry: Entry, keys: Sequence[str]) -> tuple[Array, tuple[Column, ...]]:
+def _joined(info: DatasetInfo, entry: EpisodeData, keys: Sequence[str]) -> tuple[Array, tuple[Column, ...]]:
     parts, columns = [entry.numbers(key).reshape(len(entry), -1) for key in keys], list[Column]()
     for key, part in zip(keys, parts, strict=True):
         named = tuple(Column(name=name, unit="") for name in info.features[key].columns or ())
@@ -122,7 +125,7 @@ def _joined(info: Info, entry: Entry, keys: Sequence[str]) -> tuple[Array, tuple
     return np.concatenate(parts, axis=1), tuple(columns)
 
 
-def _pictures(entry: Entry, key: str) -> Iterator[Array]:
+def _images(entry: EpisodeData, key: str) -> Iterator[Array]:
     if key in entry.clips:
         return rgb_frames(entry.clips[key])
     return (np.asarray(image.convert("RGB")) for image in entry.images(key, range(len(entry))))

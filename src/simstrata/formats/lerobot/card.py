@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import simstrata
-from simstrata.episodes.files import atomically
-from simstrata.formats.card_notes import CARD, END, START, split_card
-from simstrata.formats.lerobot.schema import Info
+from simstrata.formats.common.card_markers import CARD, END, START, split_card
+from simstrata.formats.lerobot.schema import DatasetInfo
+from simstrata.utils.files import atomic_write
+from simstrata.utils.version import __version__
 
 MAX_PROMPTS = 50
 _HEAD = """---
@@ -24,17 +24,17 @@ configs:
 """
 
 
-def write_card(root: Path, info: Info, prompts: Sequence[str]) -> None:
+def write_card(root: Path, info: DatasetInfo, prompts: Sequence[str]) -> None:
     """Write the generated part of the card. The user's text is kept, and a foreign card is left alone."""
     path = root / CARD
     old = path.read_bytes() if path.exists() else f"{_HEAD}{START}{END}\n".encode()
     before, part, after = split_card(old)
     if part:
-        with atomically(path) as temporary:
+        with atomic_write(path) as temporary:
             temporary.write_bytes(before + f"{START}\n{_body(info, prompts)}\n{END}".encode() + after)
 
 
-def _body(info: Info, prompts: Sequence[str]) -> str:
+def _body(info: DatasetInfo, prompts: Sequence[str]) -> str:
     features = [
         f"| {_text(key)} | {_text(feature.dtype)} | {' × '.join(map(str, feature.shape))} | "
         f"{_text(', '.join(feature.columns or ()))} |"
@@ -43,7 +43,7 @@ def _body(info: Info, prompts: Sequence[str]) -> str:
     more = [f"- and {len(prompts) - MAX_PROMPTS:,} more"] if len(prompts) > MAX_PROMPTS else []
     robot = _text(info.robot_type or "none")
     lines = [
-        f"A LeRobot {info.codebase_version} dataset, written by simstrata {simstrata.__version__}.",
+        f"A LeRobot {info.codebase_version} dataset, written by simstrata {__version__}.",
         "",
         "| Robot | Episodes | Frames | Frames a second |",
         "|---|---|---|---|",

@@ -6,38 +6,38 @@ from functools import partial
 import numpy as np
 
 from simstrata.episodes.reader import Episode
-from simstrata.errors import InputError, unknown
-from simstrata.formats.controls import as_real, pose_columns, read_controls, real_units
+from simstrata.formats.common.controls import pose_columns, read_controls, so101_export_units, to_so101_units
+from simstrata.formats.common.options import ExportOptions
+from simstrata.formats.common.sampling import choose_sampling
+from simstrata.formats.common.session import ExportSession, check_masks, unique_keys
+from simstrata.formats.common.units import UNIT_DESCRIPTIONS, Units
 from simstrata.formats.lerobot.keys import CONTROL_KEYS, image_keys, layer_key
 from simstrata.formats.lerobot.recipe import (
+    AppendTarget,
     Columns,
-    Growing,
-    Label,
+    LabelSpec,
     Recipe,
-    Video,
-    open_growing,
+    VideoSpec,
+    open_append_target,
     write_dataset,
 )
 from simstrata.formats.lerobot.schema import BOOKKEEPING, V2, V3, VERSIONS
-from simstrata.formats.options import ExportOptions
-from simstrata.formats.sampling import choose_sampling
-from simstrata.formats.session import Session, check_masks, unique_keys
-from simstrata.formats.units import MEANINGS, Units
 from simstrata.geometry.poses import Array
+from simstrata.utils.errors import InputError, unknown_name_error
 
 REAL_SO101 = {V2: "so101_follower", V3: "so_follower"}
 """The `robot_type` of lerobot's own recordings."""
 
 
-def write(session: Session) -> None:
+def write(session: ExportSession) -> None:
     """Write the session's episodes as a LeRobot dataset, or append them to one."""
     options, version = session.options, VERSIONS[session.options.format]
-    old = open_growing(session, version)
+    old = open_append_target(session, version)
     layers = options.layers or ("composite",)
     needed = (*layers, *(("ids", "depth") if options.masks else ("depth",) if options.depth else ()))
     sampling = choose_sampling(session, needed, options.cameras, options.fps, options.resolution)
     if not sampling.sizes and (options.layers or options.masks or options.depth):
-        raise InputError("The episodes have no pictures. `simstrata render` makes them.")
+        raise InputError("The episodes have no images. `simstrata render` makes them.")
     check_masks(session)
     masks, depth = (
         ("observation.masks.", "observation.depth.") if options.keys == "lerobot" else ("mask_", "depth_")
@@ -47,18 +47,18 @@ def write(session: Session) -> None:
     for camera in sampling.sizes:
         for layer in layers:
             key = composites[camera] if layer == "composite" else layer_key(options.keys, camera, layer)
-            videos.append((key, Video(camera, layer)))
+            videos.append((key, VideoSpec(camera, layer)))
         labels += [
             (f"{masks}{camera}_{entity}_{label.kind}", label)
             for entity in options.masks or ()
-            for label in (Label(camera, "visible", entity), Label(camera, "amodal", entity))
+            for label in (LabelSpec(camera, "visible", entity), LabelSpec(camera, "amodal", entity))
         ]
-        labels += [(depth + camera, Label(camera, "depth"))] if options.depth else []
+        labels += [(depth + camera, LabelSpec(camera, "depth"))] if options.depth else []
     units: Units | None = options.units
     if units == "percent" and old and old.holds("percent_urdf"):
         units = "percent_urdf"
         session.notice(
-            f"{old.dataset.root} is in {MEANINGS[units]}, so the new episodes are too. "
+            f"{old.dataset.root} is in {UNIT_DESCRIPTIONS[units]}, so the new episodes are too. "
             "For a real arm's scale, export all its episodes again with --overwrite."
         )
     recipe = Recipe(
@@ -71,12 +71,12 @@ def write(session: Session) -> None:
         units=units,
     )
     robots = next(session.episodes()).stored.outline.robots
-    if real_units(robots, options.controller, units) and len(robots) == 1:
+    if so101_export_units(robots, options.controller, units) and len(robots) == 1:
         recipe = replace(recipe, robot_type=REAL_SO101[version])
     write_dataset(session, recipe, old)
 
 
-def _composite_keys(session: Session, cameras: list[str], old: Growing | None) -> dict[str, str]:
+def _composite_keys(session: ExportSession, cameras: list[str], old: AppendTarget | None) -> dict[str, str]:
     """Return the feature key of each camera's composite video.
 
     An existing dataset whose keys spell out every camera's name keeps that naming.
@@ -91,8 +91,8 @@ def _composite_keys(session: Session, cameras: list[str], old: Growing | None) -
 
 def _columns(options: ExportOptions, asked: Units | None, episode: Episode, rows: Array) -> Columns:
     controls, scene = read_controls(episode, rows, options.controller), episode.stored.outline
-    if units := real_units(scene.robots, options.controller, asked):
-        controls = as_real(controls, units)
+    if units := so101_export_units(scene.robots, options.controller, asked):
+        controls = to_so101_units(controls, units)
     keys = CONTROL_KEYS[options.keys]
     columns: Columns = {
         key: (values.astype(np.float32), names)
@@ -109,7 +109,7 @@ def _columns(options: ExportOptions, asked: Units | None, episode: Episode, rows
         columns[keys.poses] = poses.astype(np.float32), names
     for name in options.channels or ():
         if name not in episode.channels:
-            raise unknown(f"channel of {episode.path}", name, episode.channels)
+            raise unknown_name_error(f"channel of {episode.path}", name, episode.channels)
         if name in columns or name in BOOKKEEPING:
             raise InputError(f"The channel {name!r} has the name of another feature.")
         values = episode.channels[name][rows]

@@ -5,13 +5,13 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from simstrata.episodes.files import read_json, reading
-from simstrata.errors import InputError
-from simstrata.formats.controls import EEF_ACTION, EEF_STATE
+from simstrata.formats.common.controls import EEF_ACTION, EEF_STATE
 from simstrata.formats.lerobot import schema
 from simstrata.formats.lerobot.keys import control_keys
 from simstrata.formats.lerobot.reader import LeRobotReader
-from simstrata.formats.lerobot.schema import Entry, Feature
+from simstrata.formats.lerobot.schema import EpisodeData, Feature
+from simstrata.utils.errors import InputError
+from simstrata.utils.files import read_json, reading_from
 
 Modality: TypeAlias = dict[str, dict[str, dict[str, Any]]]
 """The file's parts, by section and then by GR00T's name. Each has its feature's key as `original_key`."""
@@ -85,7 +85,7 @@ def _kinds(names: tuple[str, ...]) -> list[str]:
     return kinds if "gripper" in kinds else ["all"] * len(names)
 
 
-def own_modality(dataset: LeRobotReader) -> Modality | None:
+def custom_modality(dataset: LeRobotReader) -> Modality | None:
     """Return a dataset's `modality.json`, or None if it is missing or just what `modality_of` returns."""
     path = dataset.root / schema.MODALITY
     if not path.exists():
@@ -93,7 +93,7 @@ def own_modality(dataset: LeRobotReader) -> Modality | None:
     stored = read_json(path)
     if stored == modality_of(dataset.info.features):
         return None
-    with reading(path):
+    with reading_from(path):
         return {
             section: {
                 name: part | {"original_key": part.get("original_key") or default.format(name)}
@@ -131,11 +131,13 @@ def joined_modality(modalities: Mapping[Path, Modality], ignore_names: bool) -> 
     return first
 
 
-def annotations_of(entry: Entry, dataset: LeRobotReader, modality: Modality | None) -> dict[str, list[str]]:
+def annotations_of(
+    entry: EpisodeData, dataset: LeRobotReader, modality: Modality | None
+) -> dict[str, list[str]]:
     """Return the text of each annotation column's task indices, by key, since a merge renumbers the tasks."""
     keys = {part["original_key"] for part in modality["annotation"].values()} if modality else set()
     annotations = {}
-    with reading(dataset.root / schema.MODALITY):
+    with reading_from(dataset.root / schema.MODALITY):
         for key, feature in dataset.info.content.items():
             if key in keys and feature.is_number:
                 numbers = entry.numbers(key)[:, 0].tolist()

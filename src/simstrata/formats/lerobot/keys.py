@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from simstrata.errors import InputError
 from simstrata.scene import Camera
+from simstrata.utils.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def box(kind: bytes, *parts: bytes) -> bytes:
     return struct.pack(">I4s", 8 + sum(map(len, parts)), kind) + b"".join(parts)
 
 
-def picture_size(description: bytes) -> tuple[int, int]:
+def image_size(description: bytes) -> tuple[int, int]:
     """Return the width and height in a sample description."""
     return struct.unpack_from(">HH", description, 32)
 
@@ -141,7 +141,7 @@ def movie_box(
         return box(kind, words(0), first, words(len(rows)), rows.astype(dtype).tobytes())
 
     (sizes, is_key, lateness), (offsets, counts) = frames.T, np.array(chunks).T
-    (width, height), duration = picture_size(description), len(frames) * tick
+    (width, height), duration = image_size(description), len(frames) * tick
     tables = [
         box(b"stsd", words(0, 1), description),
         table(b"stts", np.array([[len(frames), tick]])),

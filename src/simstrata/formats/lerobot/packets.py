@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from simstrata.episodes.files import reading
-from simstrata.errors import DamagedDataError
+from simstrata.formats.common.video import Clip
 from simstrata.formats.lerobot import mp4
-from simstrata.formats.video import Clip
 from simstrata.geometry.poses import Array
+from simstrata.utils.errors import DamagedDataError
+from simstrata.utils.files import reading_from
 
 READ_BYTES = 1 << 22
 _CODECS = {b"avc1": "h264", b"avc3": "h264", b"av01": "av1", b"hev1": "hevc", b"hvc1": "hevc", b"vp09": "vp9"}
@@ -24,7 +24,7 @@ class Packets:
     """A clip's encoded frames (packets), in decoding order."""
 
     def __init__(self, clip: Clip) -> None:
-        with reading(clip.path):
+        with reading_from(clip.path):
             index = mp4.read_index(clip.path)
             shown = clip.indices(index.seconds)
         first = int((shown == 0).argmax()) if len(shown) else 0
@@ -37,7 +37,7 @@ class Packets:
         self.fill_file = len(shown) == clip.count and index.is_alone and not clip.start
         self.delay = -int(self.lateness.min(initial=0))
         """How many frames early decoding must start. It is 0 without B-frames."""
-        self.bytes, self.size = int(self.sizes.sum()), mp4.picture_size(index.description)
+        self.bytes, self.size = int(self.sizes.sum()), mp4.image_size(index.description)
         self.codec = _CODECS.get(tag := index.description[4:8], tag.decode("latin-1"))
         self.kind = index.description, self.delay
         """The codec settings and delay. Clips can share a file if theirs are equal."""
@@ -46,7 +46,7 @@ class Packets:
         """Yield the packets' bytes, in blocks of at most `READ_BYTES`."""
         ends = self._offsets + self.sizes
         gaps = np.flatnonzero(self._offsets[1:] != ends[:-1])
-        with reading(self.clip.path), self.clip.path.open("rb") as file:
+        with reading_from(self.clip.path), self.clip.path.open("rb") as file:
             for start, end in zip(
                 self._offsets[np.append(0, gaps + 1)], ends[np.append(gaps, -1)], strict=True
             ):
@@ -75,7 +75,7 @@ class Packets:
         return True
 
 
-class JoinedVideo:
+class VideoConcatenator:
     """A writer that concatenates clips of one `kind` into an MP4 file.
 
     Times are counted in whole frames, so they cannot drift.

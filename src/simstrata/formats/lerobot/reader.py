@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from simstrata.episodes import layout
-from simstrata.episodes.files import read_json, reading
-from simstrata.errors import DamagedDataError, InputError
-from simstrata.formats.destination import LEROBOT_INFO as INFO
+from simstrata.formats.common.destination import LEROBOT_INFO as INFO
+from simstrata.formats.common.video import Clip
 from simstrata.formats.lerobot import schema
-from simstrata.formats.lerobot.schema import Entry, Info
-from simstrata.formats.video import Clip
+from simstrata.formats.lerobot.schema import DatasetInfo, EpisodeData
+from simstrata.utils.errors import DamagedDataError, InputError
+from simstrata.utils.files import read_json, reading_from
 
 READABLE = ("v2.0", schema.V2, schema.V3)
 
@@ -28,14 +28,14 @@ def is_lerobot(path: str | Path) -> bool:
     )
 
 
-def read_lines(path: Path) -> Iterator[Any]:
+def read_jsonl(path: Path) -> Iterator[Any]:
     """Yield the values of a JSON Lines file."""
-    with reading(path), path.open("rb") as file:
+    with reading_from(path), path.open("rb") as file:
         yield from (json.loads(line) for line in file if line.strip())
 
 
 @dataclass(frozen=True)
-class Location:
+class EpisodeLocation:
     """The data file and video clips that hold one episode of a dataset."""
 
     index: int
@@ -55,10 +55,10 @@ class LeRobotReader:
             reason = f"it has no {INFO}" if root.exists() else "it does not exist"
             raise InputError(f"{root} is not a LeRobot dataset: {reason}.")
         stored = read_json(root / INFO)
-        with reading(root / INFO):
+        with reading_from(root / INFO):
             if (version := stored["codebase_version"]) not in READABLE:
                 raise InputError(f"{root} is a LeRobot {version} dataset. Known: {', '.join(READABLE)}.")
-            self.info = Info.model_validate(stored)
+            self.info = DatasetInfo.model_validate(stored)
         self.prompts = self._read_prompts()
         """The dataset's prompts, by `task_index`."""
         self._file: tuple[Path, pa.Table] | None = None
@@ -69,14 +69,14 @@ class LeRobotReader:
             return [self.root / schema.V2_EPISODES]
         return sorted((self.root / schema.V3_EPISODES).glob("*/*.parquet"))
 
-    def locations(self) -> Iterator[Location]:
+    def locations(self) -> Iterator[EpisodeLocation]:
         return map(self.locate, self._listed())
 
     def _listed(self) -> Iterator[dict[str, Any]]:
         count = 0
         for path in self.episode_files():
-            with reading(path):
-                for listed in _v3_lines(path) if self.info.is_v3 else read_lines(path):
+            with reading_from(path):
+                for listed in _v3_lines(path) if self.info.is_v3 else read_jsonl(path):
                     count += 1
                     yield listed | {key: int(listed[key]) for key in ("episode_index", "length")}
         if count != self.info.total_episodes:
@@ -86,26 +86,26 @@ class LeRobotReader:
 
     def origins(self) -> Iterator[dict[str, Any]]:
         """Return an iterator over the records in `ORIGINS`, which a foreign dataset does not have."""
-        return read_lines(self.root / schema.ORIGINS) if (self.root / schema.ORIGINS).exists() else iter(())
+        return read_jsonl(self.root / schema.ORIGINS) if (self.root / schema.ORIGINS).exists() else iter(())
 
     def listed_origins(self) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
         """Yield each episode's record in the list of episodes, and in `ORIGINS` ({} if it has none there)."""
         origins = self.origins()
         origin = next(origins, None)
         for listed in self._listed():
-            with reading(self.root / schema.ORIGINS):
+            with reading_from(self.root / schema.ORIGINS):
                 while origin is not None and origin.get("episode_index", -1) < listed["episode_index"]:
                     origin = next(origins, None)
             fits = origin and all(origin.get(key) == listed[key] for key in ("episode_index", "length"))
             yield listed, origin if origin and fits else {}
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[EpisodeData]:
         return (self.entry(self.locate(listed), origin) for listed, origin in self.listed_origins())
 
-    def entry(self, location: Location, origin: dict[str, Any]) -> Entry:
+    def entry(self, location: EpisodeLocation, origin: dict[str, Any]) -> EpisodeData:
         """Read and validate one episode's rows. `origin` is its record in `ORIGINS`, or {}."""
         path = location.rows
-        with reading(path):
+        with reading_from(path):
             if self._file is None or self._file[0] != path:
                 self._file = None
                 self._file = path, _read_rows(path)
@@ -123,7 +123,7 @@ class LeRobotReader:
             if unlisted := set(numbers) - self.prompts.keys():
                 raise ValueError(f"its task_index {unlisted.pop()} is not among the dataset's tasks")
             levels = {key: np.array(counts) for key, counts in origin.get("levels", {}).items()}
-        entry = Entry(
+        entry = EpisodeData(
             dict(zip(table.column_names, table.columns, strict=True)),
             [self.prompts[number] for number in numbers],
             location.clips,
@@ -131,18 +131,18 @@ class LeRobotReader:
             origin.get("source", {}),
             checksums=origin.get("checksums", {}),
         )
-        with reading(path):
+        with reading_from(path):
             for key, feature in self.info.features.items():
                 if feature.is_number and (shape := entry.numbers(key).shape[1:]) != feature.shape:
                     raise ValueError(f"its {key} has the shape {list(shape)}, not {list(feature.shape)}")
         return entry
 
-    def locate(self, listed: dict[str, Any]) -> Location:
-        """Return the `Location` of an episode, given its record in the list of episodes."""
-        with reading(self.root / (schema.V3_EPISODES if self.info.is_v3 else schema.V2_EPISODES)):
+    def locate(self, listed: dict[str, Any]) -> EpisodeLocation:
+        """Return the `EpisodeLocation` of an episode, given its record in the list of episodes."""
+        with reading_from(self.root / (schema.V3_EPISODES if self.info.is_v3 else schema.V2_EPISODES)):
             return self._locate(listed)
 
-    def _locate(self, listed: dict[str, Any]) -> Location:
+    def _locate(self, listed: dict[str, Any]) -> EpisodeLocation:
         info, index, length = self.info, int(listed["episode_index"]), int(listed["length"])
 
         def file(key: str | None, prefix: str) -> Path:
@@ -161,12 +161,12 @@ class LeRobotReader:
             )
             for key in info.keys("video")
         }
-        return Location(index, length, file(None, "data"), clips, listed)
+        return EpisodeLocation(index, length, file(None, "data"), clips, listed)
 
     def _read_prompts(self) -> dict[int, str]:
         path = self.root / (schema.V3_TASKS if self.info.is_v3 else schema.V2_TASKS)
-        with reading(path):
-            lines = pq.ParquetFile(path).read().to_pylist() if self.info.is_v3 else read_lines(path)
+        with reading_from(path):
+            lines = pq.ParquetFile(path).read().to_pylist() if self.info.is_v3 else read_jsonl(path)
             return {
                 int(line["task_index"]): str(line.get("task", line.get("__index_level_0__")))
                 for line in lines

@@ -12,42 +12,49 @@ import numpy as np
 import pyarrow as pa
 
 from simstrata.episodes import layout
-from simstrata.episodes.files import read_json, reading
 from simstrata.episodes.meta import Meta
 from simstrata.episodes.reader import Episode
-from simstrata.errors import InputError
-from simstrata.formats.conventions import Controller, Conventions, conventions_of, shot_source
-from simstrata.formats.lerobot.agreement import (
-    Meaning,
-    check_agreement,
+from simstrata.formats.common.conventions import Controller, Conventions, conventions_of, shot_source
+from simstrata.formats.common.sampling import Sampling, stored_clip
+from simstrata.formats.common.session import ExportSession, SourceEpisode, verify_recording
+from simstrata.formats.common.units import Units
+from simstrata.formats.common.video import (
+    Clip,
+    crop_and_resize_labels,
+    encode,
+    encode_png,
+    quantized_depth,
+    rgb_histograms,
+)
+from simstrata.formats.lerobot.compatibility import (
+    EpisodeSemantics,
+    check_compatibility,
     controller_differences,
-    read_meanings,
+    read_semantics,
     units_of,
 )
 from simstrata.formats.lerobot.reader import LeRobotReader
 from simstrata.formats.lerobot.schema import (
     IMAGE,
-    Entry,
+    EpisodeData,
     Feature,
     feature_differences,
+    image_feature,
     new_info,
     number_column,
-    picture_feature,
 )
-from simstrata.formats.lerobot.stats import count_millimetres
+from simstrata.formats.lerobot.stats import depth_histogram
 from simstrata.formats.lerobot.writer import LeRobotWriter
-from simstrata.formats.sampling import Sampling, stored_clip
-from simstrata.formats.session import Session, Source, verify_recording
-from simstrata.formats.units import Units
-from simstrata.formats.video import Clip, count_levels, encode, fitted_labels, png, quantized_depth
 from simstrata.geometry.poses import Array
+from simstrata.utils.errors import InputError
+from simstrata.utils.files import read_json, reading_from
 
 Columns: TypeAlias = dict[str, tuple[Array, list[str] | None]]
 """For each feature key: its numbers (T, n) or text (T,), and the names of its columns."""
 
 
 @dataclass(frozen=True)
-class Video:
+class VideoSpec:
     """The camera and layer from which a video feature is made."""
 
     camera: str
@@ -56,7 +63,7 @@ class Video:
 
 
 @dataclass(frozen=True)
-class Label:
+class LabelSpec:
     """A mask or depth feature, which is stored as lossless images in the data files."""
 
     camera: str
@@ -72,8 +79,8 @@ class Recipe:
     sampling: Sampling
     columns: Callable[[Episode, Array], Columns]
     """A function from an episode and the rows that `sampling` chose to the features that are not images."""
-    videos: dict[str, Video]
-    labels: dict[str, Label] = field(default_factory=dict)
+    videos: dict[str, VideoSpec]
+    labels: dict[str, LabelSpec] = field(default_factory=dict)
     drops_last: bool = False
     robot_type: str | None = None
     """The dataset's `robot_type`. None uses the robots' own names."""
@@ -101,11 +108,13 @@ class Recipe:
         rows, sizes, levels = self.rows(episode.stored.meta), self.sampling.sizes, {}
         for key in self.encoded(episode.stored.meta):
             video = self.videos[key]
-            pictures: Iterator[Array] = repeat(np.zeros((*sizes[video.camera][::-1], 3), np.uint8), len(rows))
+            rgb_images: Iterator[Array] = repeat(
+                np.zeros((*sizes[video.camera][::-1], 3), np.uint8), len(rows)
+            )
             if video.layer:
-                pictures = self.sampling.pictures(episode, video.camera, video.layer, rows)
+                rgb_images = self.sampling.images(episode, video.camera, video.layer, rows)
             levels[key] = encode(
-                pictures, folder / f"{key}.mp4", sizes[video.camera], Fraction(self.sampling.fps)
+                rgb_images, folder / f"{key}.mp4", sizes[video.camera], Fraction(self.sampling.fps)
             )
         for camera in {label.camera for label in self.labels.values()}:
             episode.stored.verify(layout.labels_file(camera))
@@ -115,32 +124,36 @@ class Recipe:
             for row in rows if self.labels else ():
                 images = {}
                 for key, label in self.labels.items():
-                    picture = self._label(episode, label, row)
-                    counts = count_millimetres(picture) if label.kind == "depth" else count_levels(picture)
+                    image = self._label(episode, label, row)
+                    counts = depth_histogram(image) if label.kind == "depth" else rgb_histograms(image)
                     levels[key] = levels.get(key, 0) + counts
-                    images[key] = pa.array([{"bytes": png(picture), "path": None}], IMAGE)
+                    images[key] = pa.array([{"bytes": encode_png(image), "path": None}], IMAGE)
                 file.write(pa.record_batch(images))
         np.savez_compressed(folder / "levels.npz", allow_pickle=False, **levels)
 
-    def _label(self, episode: Episode, label: Label, row: int) -> Array:
+    def _label(self, episode: Episode, label: LabelSpec, row: int) -> Array:
         size = self.sampling.sizes[label.camera]
         if label.kind == "depth":
-            return quantized_depth(fitted_labels(episode.depth(label.camera, row), size), 0.001)
-        mask = fitted_labels(episode.mask(label.camera, row, label.entity, label.kind == "amodal"), size)
+            return quantized_depth(crop_and_resize_labels(episode.depth(label.camera, row), size), 0.001)
+        mask = crop_and_resize_labels(
+            episode.mask(label.camera, row, label.entity, label.kind == "amodal"), size
+        )
         return np.repeat((mask * np.uint8(255))[..., None], 3, axis=2)  # Statistics must have three channels.
 
     def features(self, columns: Columns) -> dict[str, Feature]:
         sizes = self.sampling.sizes
-        features = {key: picture_feature("video", sizes[video.camera]) for key, video in self.videos.items()}
+        features = {key: image_feature("video", sizes[video.camera]) for key, video in self.videos.items()}
         for key, label in self.labels.items():
-            features[key] = picture_feature("image", sizes[label.camera], label.kind == "depth")
+            features[key] = image_feature("image", sizes[label.camera], label.kind == "depth")
         for key, (values, names) in columns.items():
             dtype = "string" if values.dtype == object else values.dtype.name
             features[key] = Feature(dtype=dtype, shape=values.shape[1:] or (1,), names=names)
         return features
 
-    def entry(self, source: Source, episode: Episode, columns: Columns, part: Path | None) -> Entry:
-        """Assemble an episode's `Entry` from its columns and from the folder that `make` filled, if any."""
+    def entry(
+        self, source: SourceEpisode, episode: Episode, columns: Columns, part: Path | None
+    ) -> EpisodeData:
+        """Assemble an episode's data from its columns and from the folder that `make` filled, if any."""
         meta, rate = episode.stored.meta, Fraction(self.sampling.fps)
         count, encoded, clips, levels = len(self.rows(meta)), self.encoded(meta), {}, {}
         stored = {
@@ -155,23 +168,23 @@ class Recipe:
             clips = {key: Clip(part / f"{key}.mp4", count, rate) for key in encoded}
         if passed := {key: video for key, video in self.videos.items() if key not in encoded}:
             episode.stored.verify(layout.IMAGE_STATS)
-            with reading(episode.path / layout.IMAGE_STATS):
+            with reading_from(episode.path / layout.IMAGE_STATS):
                 histograms = read_json(episode.path / layout.IMAGE_STATS)["histograms"]
                 for key, video in passed.items():
                     clips[key] = Clip(stored_clip(episode, video.camera, str(video.layer)).path, count, rate)
                     levels[key] = np.array(histograms[video.camera][video.layer])
         stored = {key: column.slice(0, count) for key, column in stored.items()}
         conventions = self.conventions(episode).stored()
-        return Entry(stored, [meta.prompt] * count, clips, levels, source.record(meta), conventions)
+        return EpisodeData(stored, [meta.prompt] * count, clips, levels, source.record(meta), conventions)
 
 
 @dataclass(frozen=True)
-class Growing:
+class AppendTarget:
     """An existing dataset that is being appended to."""
 
     dataset: LeRobotReader
-    meanings: list[Meaning]
-    offered: list[Source]
+    meanings: list[EpisodeSemantics]
+    offered: list[SourceEpisode]
     """Every episode that was passed to the export, including those that the dataset already holds."""
 
     def holds(self, units: Units) -> bool:
@@ -179,26 +192,26 @@ class Growing:
         return units_of(self.meanings) == [units]
 
 
-def open_growing(session: Session, version: str) -> Growing | None:
+def open_append_target(session: ExportSession, version: str) -> AppendTarget | None:
     """Open the dataset to append to, or return None if there is none.
 
     Episodes that it already holds are dropped from the session. If none is new, the first stays so that its
     features can be checked.
     """
-    if not session.destination.grows:
+    if not session.destination.is_appending:
         return None
     old = LeRobotReader(session.destination.path)
     if old.info.codebase_version != version:
         raise InputError(f"{old.root} is a LeRobot {old.info.codebase_version} dataset, not {version}.")
     offered = session.sources
-    with reading(old.root):
-        session.leave_out(origin["source"] for origin in old.origins())
+    with reading_from(old.root):
+        session.skip_duplicates(origin["source"] for origin in old.origins())
     session.adds_nothing = not session.sources
     session.sources = session.sources or offered[:1]
-    return Growing(old, read_meanings(old), offered)
+    return AppendTarget(old, read_semantics(old), offered)
 
 
-def write_dataset(session: Session, recipe: Recipe, growing: Growing | None) -> None:
+def write_dataset(session: ExportSession, recipe: Recipe, growing: AppendTarget | None) -> None:
     """Check the session's episodes and write them, appending to `growing` if that is not None."""
     old = growing.dataset if growing else None
     features = _check_features(session, recipe, growing)
@@ -225,7 +238,7 @@ def write_dataset(session: Session, recipe: Recipe, growing: Growing | None) -> 
             LeRobotWriter(session.destination.staged, old.info if old else info, session.notice)
         )
         if old is not None:
-            writer.go_on_from(old)
+            writer.append_to(old)
         for source, episode, part in session.parts(recipe.make if is_heavy else None, *recipe.sampling.key):
             columns = _columns(recipe, episode)
             _compare(features, recipe.features(columns), session.sources[0].path, source.path, session)
@@ -241,20 +254,22 @@ def _columns(recipe: Recipe, episode: Episode) -> Columns:
     return recipe.columns(episode, recipe.sampling.rows(episode.stored.meta))
 
 
-def _check_conventions(session: Session, recipe: Recipe, growing: Growing | None) -> None:
+def _check_conventions(session: ExportSession, recipe: Recipe, growing: AppendTarget | None) -> None:
     parts = [(growing.dataset.root, growing.meanings)] if growing else []
     for source, episode in zip(session.sources, session.episodes(), strict=True):
         views = source.views if episode.stored.meta.has_scene else {}
-        parts.append((source.path, [Meaning(recipe.conventions(episode), views)]))
+        parts.append((source.path, [EpisodeSemantics(recipe.conventions(episode), views)]))
     seen = []
     if growing and any(meaning.lacks_cameras for meaning in growing.meanings):
         for source in growing.offered:
             shots = source.meta.cameras
             seen += [(view, shot_source(shots[camera])) for camera, view in source.views.items()]
-    check_agreement(parts, session.options.ignore_effects, session.notice, seen)
+    check_compatibility(parts, session.options.ignore_effects, session.notice, seen)
 
 
-def _check_features(session: Session, recipe: Recipe, growing: Growing | None) -> dict[str, Feature]:
+def _check_features(
+    session: ExportSession, recipe: Recipe, growing: AppendTarget | None
+) -> dict[str, Feature]:
     """Return the first episode's features, after checking them against any dataset being appended to."""
     first = next(session.episodes())
     features = recipe.features(_columns(recipe, first))
@@ -265,14 +280,19 @@ def _check_features(session: Session, recipe: Recipe, growing: Growing | None) -
                 f"{old.root} has {old.info.fps} fps, and the new episodes {recipe.sampling.fps}."
             )
         if session.adds_nothing:  # Images at another resolution count as the same.
-            features |= {key: f for key, f in old.info.content.items() if f.is_picture and key in features}
-        controllers = controller_differences(growing.meanings, [Meaning(recipe.conventions(first))])
+            features |= {key: f for key, f in old.info.content.items() if f.is_image and key in features}
+        controllers = controller_differences(growing.meanings, [EpisodeSemantics(recipe.conventions(first))])
         _compare(old.info.content, features, old.root, first.path, session, *controllers)
     return features
 
 
 def _compare(
-    a: dict[str, Feature], b: dict[str, Feature], first: Path, second: Path, session: Session, *known: str
+    a: dict[str, Feature],
+    b: dict[str, Feature],
+    first: Path,
+    second: Path,
+    session: ExportSession,
+    *known: str,
 ) -> None:
     if differences := [*known, *feature_differences(a, b, not session.options.ignore_names)]:
         raise InputError(f"{first} and {second} cannot be in one dataset: {'; '.join(differences)}.")

@@ -12,10 +12,10 @@ import pyarrow as pa
 from PIL import Image
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, StringConstraints
 
-from simstrata.errors import DamagedDataError
-from simstrata.formats.destination import LEROBOT_INFO as INFO
-from simstrata.formats.video import Clip
+from simstrata.formats.common.destination import LEROBOT_INFO as INFO
+from simstrata.formats.common.video import Clip
 from simstrata.geometry.poses import Array
+from simstrata.utils.errors import DamagedDataError
 
 V2, V3 = "v2.1", "v3.0"
 VERSIONS = {"lerobot-v2.1": V2, "lerobot-v3": V3}
@@ -46,7 +46,7 @@ class Feature(BaseModel):
     info: dict[str, Any] | None = None
 
     @property
-    def is_picture(self) -> bool:
+    def is_image(self) -> bool:
         return self.dtype in ("image", "video")
 
     @property
@@ -61,7 +61,7 @@ class Feature(BaseModel):
     @property
     def extent(self) -> tuple[int, ...]:
         """The shape, with an image's as (height, width, channels) even if declared channels first."""
-        first = self.is_picture and len(self.shape) == 3 and self.shape[0] <= 4 < self.shape[2]
+        first = self.is_image and len(self.shape) == 3 and self.shape[0] <= 4 < self.shape[2]
         return (*self.shape[1:], self.shape[0]) if first else self.shape
 
     @property
@@ -72,7 +72,7 @@ class Feature(BaseModel):
         return list(map(str, names or ())) if named else None
 
 
-def picture_feature(dtype: str, size: tuple[int, int], depth: bool = False) -> Feature:
+def image_feature(dtype: str, size: tuple[int, int], depth: bool = False) -> Feature:
     """Return an "image" or "video" feature of this (width, height), in RGB or as depth in millimetres."""
     shape, names = (size[1], size[0], 1 if depth else 3), ["height", "width", "channels"]
     return Feature(
@@ -83,7 +83,7 @@ def picture_feature(dtype: str, size: tuple[int, int], depth: bool = False) -> F
     )
 
 
-class Info(BaseModel):
+class DatasetInfo(BaseModel):
     """The contents of `meta/info.json`."""
 
     model_config = ConfigDict(extra="allow")
@@ -143,8 +143,8 @@ class Info(BaseModel):
 
 def new_info(
     version: str, fps: float, robot: str | None, content: Mapping[str, Feature], file_mb: float | None
-) -> Info:
-    """Return the `Info` of an empty dataset with these features, plus timestamps and indices."""
+) -> DatasetInfo:
+    """Return the `DatasetInfo` of an empty dataset with these features, plus timestamps and indices."""
     features = dict(content) | {key: Feature(dtype=dtype, shape=(1,)) for key, dtype in BOOKKEEPING.items()}
     layout: dict[str, Any] = {
         "data_path": "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet",
@@ -157,12 +157,12 @@ def new_info(
             "data_files_size_in_mb": file_mb or 100,
             "video_files_size_in_mb": file_mb or 200,
         }
-    info = Info(codebase_version=version, robot_type=robot, fps=fps, features=features, **layout)
+    info = DatasetInfo(codebase_version=version, robot_type=robot, fps=fps, features=features, **layout)
     return info if info.keys("video") else info.model_copy(update={"video_path": None})
 
 
 @dataclass(frozen=True)
-class Entry:
+class EpisodeData:
     """One episode's data, as read from or written to a dataset of either version."""
 
     columns: dict[str, pa.ChunkedArray]

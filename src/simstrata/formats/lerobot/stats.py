@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from simstrata.episodes.recording import Spool, slabs
-from simstrata.formats.lerobot.schema import Entry, Feature
-from simstrata.formats.video import count_levels, decode, rgb_frames
+from simstrata.episodes.recording import SpooledArray, iter_chunks
+from simstrata.formats.common.video import decode, rgb_frames, rgb_histograms
+from simstrata.formats.lerobot.schema import EpisodeData, Feature
 from simstrata.geometry.poses import Array
 from simstrata.render.frames import STATS_SPACING
 
@@ -44,7 +44,7 @@ def _listed(stats: Mapping[str, Array], shape: tuple[int, ...], count: int) -> S
     return {name: values.reshape(shape).tolist() for name, values in stats.items()} | {"count": [count]}
 
 
-def picture_stats(feature: Feature, levels: Array, count: int, quantiles: bool) -> Stats:
+def image_stats(feature: Feature, levels: Array, count: int, quantiles: bool) -> Stats:
     """Return image statistics from (channels, levels) histograms.
 
     Colours run from 0 to 1, and depth is in the feature's own unit.
@@ -67,25 +67,25 @@ def _in_metres(feature: Feature) -> bool:
     return (feature.info or {}).get("depth_unit") == "m"
 
 
-def count_millimetres(depth: Array) -> Array:
+def depth_histogram(depth: Array) -> Array:
     """Return the (1, 65536) histogram of a depth map in millimetres, over a sparse grid of its pixels."""
     grid = np.nan_to_num(depth[::STATS_SPACING, ::STATS_SPACING])
     return np.bincount(np.clip(np.rint(grid), 0, 65535).astype(np.int64).ravel(), minlength=65536)[None]
 
 
-def measure_levels(entry: Entry, key: str, feature: Feature) -> Array:
+def sample_histograms(entry: EpisodeData, key: str, feature: Feature) -> Array:
     """Return a feature's histograms, summed over evenly spaced images of an episode."""
     rows = np.unique(np.linspace(0, len(entry) - 1, SAMPLES).round().astype(int))
     if feature.is_depth:
-        counts = map(count_millimetres, _millimetres(entry, key, feature, rows))
+        counts = map(depth_histogram, _millimetres(entry, key, feature, rows))
     elif feature.dtype == "video":
-        counts = map(count_levels, rgb_frames(entry.clips[key], rows))
+        counts = map(rgb_histograms, rgb_frames(entry.clips[key], rows))
     else:
-        counts = (count_levels(np.asarray(image.convert("RGB"))) for image in entry.images(key, rows))  # type: ignore[assignment]
+        counts = (rgb_histograms(np.asarray(image.convert("RGB"))) for image in entry.images(key, rows))  # type: ignore[assignment]
     return np.asarray(sum(counts))
 
 
-def _millimetres(entry: Entry, key: str, feature: Feature, rows: Array) -> Iterator[Array]:
+def _millimetres(entry: EpisodeData, key: str, feature: Feature, rows: Array) -> Iterator[Array]:
     if feature.dtype == "image":
         yield from (
             np.asarray(image) * (1000.0 if _in_metres(feature) else 1.0) for image in entry.images(key, rows)
@@ -113,14 +113,14 @@ class DatasetStats:
 
     def __init__(self, features: Mapping[str, Feature]) -> None:
         self._features = features
-        self._rows: dict[str, Spool] = {}
+        self._rows: dict[str, SpooledArray] = {}
         self._levels: dict[str, Array] = {}
         self._count = 0
 
     def add(self, numbers: Mapping[str, Array], levels: Mapping[str, Array], length: int) -> None:
         for key, values in numbers.items():
             if key not in self._rows:
-                self._rows[key] = Spool(values)
+                self._rows[key] = SpooledArray(values)
             self._rows[key].extend(values)
         for key, counts in levels.items():  # Each frame weighs the same, however many pixels were counted.
             self._levels[key] = self._levels.get(key, 0) + counts * (length / counts[0].sum())
@@ -129,14 +129,16 @@ class DatasetStats:
     def result(self) -> dict[str, Stats]:
         stats = {key: _spooled_stats(spool) for key, spool in self._rows.items()}
         for key, levels in self._levels.items():
-            stats[key] = picture_stats(self._features[key], levels, self._count, True)
+            stats[key] = image_stats(self._features[key], levels, self._count, True)
         return {key: stats[key] for key in self._features if key in stats}
 
 
-def _spooled_stats(spool: Spool) -> Stats:
+def _spooled_stats(spool: SpooledArray) -> Stats:
     count, shape = spool.shape[0], spool.shape[1:]
     width, step, parts = int(np.prod(shape)), max(GATHER_BYTES // (24 * count), 1), []
     for first in range(0, width, step):
-        columns = [slab.reshape(len(slab), -1)[:, first : first + step].copy() for _, slab in slabs(spool)]
+        columns = [
+            slab.reshape(len(slab), -1)[:, first : first + step].copy() for _, slab in iter_chunks(spool)
+        ]
         parts.append(_column_stats(np.concatenate(columns, dtype=np.float64), True))
     return _listed({name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, shape, count)

@@ -10,19 +10,19 @@ from typing import Any, TextIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from simstrata.episodes.files import write_json
 from simstrata.formats.lerobot import schema
-from simstrata.formats.lerobot.packets import JoinedVideo, Packets
-from simstrata.formats.lerobot.reader import LeRobotReader, Location
-from simstrata.formats.lerobot.schema import Info
+from simstrata.formats.lerobot.packets import Packets, VideoConcatenator
+from simstrata.formats.lerobot.reader import EpisodeLocation, LeRobotReader
+from simstrata.formats.lerobot.schema import DatasetInfo
 from simstrata.formats.lerobot.stats import DatasetStats, Stats
 from simstrata.geometry.poses import Array
+from simstrata.utils.files import write_json
 
 MAX_VIDEO_SECONDS = 900
 """A video file takes no more episodes after this. lerobot's pyav decoder reads a file's whole index for every
 frame, and its releases before 0.7 hold times as float32, which is too coarse from 1,024 s."""
 LINES_AT_ONCE = 64
-PICTURES_AT_ONCE = 100
+IMAGES_AT_ONCE = 100
 _PANDAS = {
     "index_columns": ["task"],  # Or every prompt would load as its row's number.
     "column_indexes": [],
@@ -33,7 +33,7 @@ _PANDAS = {
 }
 
 
-def open_lines(path: Path) -> TextIO:
+def open_jsonl(path: Path) -> TextIO:
     """Open a JSON Lines file for appending. It is copied first, as it may be linked to the old dataset's."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists():
@@ -64,11 +64,11 @@ def _type(value: Any) -> pa.DataType:
 class V2Store:
     """The writer of the v2.1 layout, which has separate files for each episode."""
 
-    def __init__(self, root: Path, info: Info, files: ExitStack) -> None:
+    def __init__(self, root: Path, info: DatasetInfo, files: ExitStack) -> None:
         self._root, self._info = root, info
         self._totals = DatasetStats(info.features)
         self._episodes, self._stats = (
-            files.enter_context(open_lines(root / name)) for name in (schema.V2_EPISODES, schema.V2_STATS)
+            files.enter_context(open_jsonl(root / name)) for name in (schema.V2_EPISODES, schema.V2_STATS)
         )
 
     def add_rows(self, table: pa.Table) -> dict[str, Any]:
@@ -76,7 +76,7 @@ class V2Store:
         if images:
             table = table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": images}})})
         with _parquet(self._file(None), table.schema) as file:
-            file.write_table(table, PICTURES_AT_ONCE if images else None)
+            file.write_table(table, IMAGES_AT_ONCE if images else None)
         return {}
 
     def add_video(self, key: str, clip: Packets) -> dict[str, Any]:
@@ -85,7 +85,7 @@ class V2Store:
             path.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(clip.clip.path, path)
         else:
-            with closing(JoinedVideo(path, clip, self._info.rate)) as video:
+            with closing(VideoConcatenator(path, clip, self._info.rate)) as video:
                 video.add(clip)
         return {}
 
@@ -99,7 +99,7 @@ class V2Store:
 
     def finish(self, prompts: Sequence[str]) -> dict[str, Any]:
         (self._root / schema.V2_TASKS).unlink(missing_ok=True)
-        with open_lines(self._root / schema.V2_TASKS) as file:
+        with open_jsonl(self._root / schema.V2_TASKS) as file:
             for number, prompt in enumerate(prompts):
                 write_line(file, {"task_index": number, "task": prompt})
         totals = self._totals.result()
@@ -118,7 +118,7 @@ class V2Store:
 class V3Store:
     """The writer of the v3.0 layout, with many episodes in each file. Appending starts new files."""
 
-    def __init__(self, root: Path, info: Info, files: ExitStack) -> None:
+    def __init__(self, root: Path, info: DatasetInfo, files: ExitStack) -> None:
         self._root, self._info = root, info
         self._last: dict[str, int] = {}
         """The last file's number in each series, counted over all chunks, by the series' metadata prefix."""
@@ -130,7 +130,7 @@ class V3Store:
         self.count = self._stats.add
         files.callback(self._close)
 
-    def go_on_from(self, old: LeRobotReader, locations: Sequence[Location]) -> None:
+    def append_to(self, old: LeRobotReader, locations: Sequence[EpisodeLocation]) -> None:
         """Continue the numbering of an existing dataset's files."""
         for location in locations:
             for name, number in location.listed.items():
@@ -154,7 +154,7 @@ class V3Store:
             path = self._info.file(self._root, None, *self._next("data"))
             file = self._open["data"] = _parquet(path, table.schema)
             self._data_bytes = 0
-        file.write_table(table, PICTURES_AT_ONCE if self._info.keys("image") else None)
+        file.write_table(table, IMAGES_AT_ONCE if self._info.keys("image") else None)
         self._data_bytes += table.nbytes
         first = self._info.total_frames
         return self._place("data") | {"dataset_from_index": first, "dataset_to_index": first + len(table)}
@@ -168,7 +168,7 @@ class V3Store:
             or self._is_full("video", video.bytes + clip.bytes)
             or video.frames + len(clip.sizes) > MAX_VIDEO_SECONDS * rate
         ):
-            video = self._open[prefix] = JoinedVideo(
+            video = self._open[prefix] = VideoConcatenator(
                 self._info.file(self._root, key, *self._next(prefix)), clip, rate
             )
         start = video.frames

@@ -10,17 +10,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from simstrata.episodes import layout
-from simstrata.episodes.files import read_json, reading
 from simstrata.episodes.validation import Fault, Validation
-from simstrata.errors import DamagedDataError
-from simstrata.formats.destination import LEROBOT_INFO as INFO
+from simstrata.formats.common.destination import LEROBOT_INFO as INFO
+from simstrata.formats.common.video import TOLERANCE, decode
 from simstrata.formats.lerobot import schema
-from simstrata.formats.lerobot.agreement import mixed_units, read_meanings
+from simstrata.formats.lerobot.compatibility import mixed_units, read_semantics
 from simstrata.formats.lerobot.packets import Packets
-from simstrata.formats.lerobot.reader import LeRobotReader, Location, read_lines
-from simstrata.formats.lerobot.schema import Entry, Feature
+from simstrata.formats.lerobot.reader import EpisodeLocation, LeRobotReader, read_jsonl
+from simstrata.formats.lerobot.schema import EpisodeData, Feature
 from simstrata.formats.lerobot.stats import DatasetStats, Stats, number_stats
-from simstrata.formats.video import TOLERANCE, decode
+from simstrata.utils.errors import DamagedDataError
+from simstrata.utils.files import read_json, reading_from
 
 STATS_TOLERANCE = 2e-3
 """The error allowed in a statistic, relative to the column's largest value. lerobot sums in float32."""
@@ -50,7 +50,7 @@ class _Checker:
     def faults(self, progress: Callable[[int, int], None]) -> Iterator[str]:
         dataset, info, is_whole, used = self._dataset, self._info, True, set()
         yield from self._check_prompts()
-        lines = read_lines(dataset.root / schema.V2_STATS) if info.codebase_version == schema.V2 else None
+        lines = read_jsonl(dataset.root / schema.V2_STATS) if info.codebase_version == schema.V2 else None
         for listed, origin in dataset.listed_origins():
             location = dataset.locate(listed)
             progress(self.n_episodes, info.total_episodes)
@@ -58,8 +58,8 @@ class _Checker:
             stored: Any = None if lines is None else next(lines, {})
             try:
                 entry = dataset.entry(location, origin)
-                with reading(location.rows):
-                    found = [*self._check_rows(location, entry, stored), *self._check_pictures(entry)]
+                with reading_from(location.rows):
+                    found = [*self._check_rows(location, entry, stored), *self._check_images(entry)]
                 yield from (f"Episode {location.index}: {message}." for message in found)
             except DamagedDataError as error:
                 is_whole = False
@@ -67,7 +67,7 @@ class _Checker:
             self.n_episodes += 1
             self._n_frames += location.length
         progress(self.n_episodes, info.total_episodes)
-        if mixed := mixed_units(read_meanings(dataset)):
+        if mixed := mixed_units(read_semantics(dataset)):
             yield f"The dataset is wrong, since {mixed}."
         if not self.n_episodes:
             yield "The dataset has no episodes."
@@ -76,7 +76,7 @@ class _Checker:
         for stray in sorted(set(dataset.root.glob("data/*/*.parquet")) - used):
             yield f"{stray} belongs to no episode, but the loader would read its rows."
         if info.is_v3 and is_whole and self.n_episodes:
-            with reading(dataset.root / schema.STATS):
+            with reading_from(dataset.root / schema.STATS):
                 wrong = _stale(read_json(dataset.root / schema.STATS), self._stats.result(), info.content)
                 yield from (f"{schema.STATS}: {message}." for message in wrong)
 
@@ -92,7 +92,7 @@ class _Checker:
             ):
                 yield f"{schema.V3_TASKS} is not indexed by task, so every prompt would load as a number."
 
-    def _check_rows(self, location: Location, entry: Entry, stored: Any) -> Iterator[str]:
+    def _check_rows(self, location: EpisodeLocation, entry: EpisodeData, stored: Any) -> Iterator[str]:
         info, frames, listed = self._info, np.arange(len(entry)), location.listed
         if location.index != self.n_episodes:
             yield f"it is listed in place {self.n_episodes}"
@@ -125,7 +125,7 @@ class _Checker:
             own = stored.get("stats", {}) if stored.get("episode_index") == location.index else {}
             yield from _stale(own, number_stats(numbers, False), info.content)
 
-    def _check_pictures(self, entry: Entry) -> Iterator[str]:
+    def _check_images(self, entry: EpisodeData) -> Iterator[str]:
         for key, clip in entry.clips.items():
             if clip.start + TOLERANCE < self._claimed.get(clip.path, 0):
                 yield f"its part of {clip.path} overlaps an earlier episode's"
@@ -148,7 +148,7 @@ def _stale(
     stored: Mapping[str, Stats], actual: Mapping[str, Stats], features: Mapping[str, Feature]
 ) -> Iterator[str]:
     for key, feature in features.items():
-        if key not in stored and (feature.is_number or feature.is_picture):
+        if key not in stored and (feature.is_number or feature.is_image):
             yield f"there are no statistics of {key}"
         elif key in actual:
             slack = STATS_TOLERANCE * np.abs([actual[key]["min"], actual[key]["max"]]).max(0).ravel() + 1e-7

@@ -11,25 +11,25 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from simstrata.episodes.files import atomically, reading, write_json
-from simstrata.errors import DamagedDataError, InputError
-from simstrata.formats.destination import LEROBOT_INFO as INFO
+from simstrata.formats.common.destination import LEROBOT_INFO as INFO
+from simstrata.formats.common.video import TOLERANCE, Clip, decode, encode, rgb_frames
 from simstrata.formats.lerobot import schema
 from simstrata.formats.lerobot.card import write_card
 from simstrata.formats.lerobot.groot import Modality, modality_of
 from simstrata.formats.lerobot.packets import Packets
 from simstrata.formats.lerobot.reader import LeRobotReader
-from simstrata.formats.lerobot.schema import Entry, Feature, Info, number_column
-from simstrata.formats.lerobot.stats import measure_levels, number_stats, picture_stats
-from simstrata.formats.lerobot.stores import V2Store, V3Store, open_lines, write_line
-from simstrata.formats.video import TOLERANCE, Clip, decode, encode, rgb_frames
+from simstrata.formats.lerobot.schema import DatasetInfo, EpisodeData, Feature, number_column
+from simstrata.formats.lerobot.stats import image_stats, number_stats, sample_histograms
+from simstrata.formats.lerobot.stores import V2Store, V3Store, open_jsonl, write_line
 from simstrata.geometry.poses import Array
+from simstrata.utils.errors import DamagedDataError, InputError
+from simstrata.utils.files import atomic_write, reading_from, write_json
 
 
 class LeRobotWriter:
     """A context manager that writes episodes, numbers their rows and prompts, and computes statistics."""
 
-    def __init__(self, root: Path, info: Info, notice: Callable[[str], None]) -> None:
+    def __init__(self, root: Path, info: DatasetInfo, notice: Callable[[str], None]) -> None:
         self.root, self.info, self._notice = root, info.model_copy(deep=True), notice
         self._splits_all = info.trains_on_all
         self.modality: Modality | None = None
@@ -37,7 +37,7 @@ class LeRobotWriter:
         self._prompts: dict[str, int] = {}
         self._codecs: dict[str, str] = {}
         self._files = ExitStack()
-        self._origins = self._files.enter_context(open_lines(root / schema.ORIGINS))
+        self._origins = self._files.enter_context(open_jsonl(root / schema.ORIGINS))
         self._store = (V3Store if info.is_v3 else V2Store)(root, self.info, self._files)
 
     def __enter__(self) -> Self:
@@ -48,7 +48,7 @@ class LeRobotWriter:
             if error is None:
                 self._finish()
 
-    def go_on_from(self, old: LeRobotReader) -> None:
+    def append_to(self, old: LeRobotReader) -> None:
         """Prepare to append to a dataset whose files are at `root` and whose `info` this writer has."""
         if sorted(old.prompts) != list(range(len(old.prompts))) or len(set(old.prompts.values())) < len(
             old.prompts
@@ -63,13 +63,13 @@ class LeRobotWriter:
         if not self._splits_all:
             self._notice(f"The dataset keeps its splits, {old.info.splits}, so the new episodes are in none.")
         if isinstance(self._store, V3Store):
-            self._store.go_on_from(old, list(old.locations()))
+            self._store.append_to(old, list(old.locations()))
         for entry in old.entries():
-            with reading(old.root):
+            with reading_from(old.root):
                 levels = self._levels(entry) if self.info.is_v3 else {}
                 self._store.count(self._numbers(entry), levels, len(entry))
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: EpisodeData) -> None:
         """Write one episode at the end of the dataset."""
         info, length = self.info, len(entry)
         entry = replace(entry, columns=entry.columns | self._bookkeeping(entry))
@@ -93,8 +93,7 @@ class LeRobotWriter:
             line |= place
         stats = number_stats(numbers, info.is_v3)
         stats |= {
-            key: picture_stats(info.features[key], counts, length, info.is_v3)
-            for key, counts in levels.items()
+            key: image_stats(info.features[key], counts, length, info.is_v3) for key, counts in levels.items()
         }
         self._store.add_line(line, {key: stats[key] for key in info.features if key in stats})
         self._store.count(numbers, levels, length)
@@ -111,7 +110,7 @@ class LeRobotWriter:
         info.total_episodes += 1
         info.total_frames += length
 
-    def _bookkeeping(self, entry: Entry) -> dict[str, pa.ChunkedArray]:
+    def _bookkeeping(self, entry: EpisodeData) -> dict[str, pa.ChunkedArray]:
         info, frames = self.info, np.arange(len(entry))
         exact = frames / float(info.rate)
         times = exact.astype(np.float32)
@@ -132,18 +131,18 @@ class LeRobotWriter:
             values[key] = np.array([self._prompts.setdefault(text, len(self._prompts)) for text in texts])
         return {key: pa.chunked_array([column]) for key, column in values.items()}
 
-    def _numbers(self, entry: Entry) -> dict[str, Array]:
+    def _numbers(self, entry: EpisodeData) -> dict[str, Array]:
         return {
             key: entry.numbers(key).astype(feature.dtype, copy=False).reshape(len(entry), *feature.shape)
             for key, feature in self.info.features.items()
             if feature.is_number
         }
 
-    def _levels(self, entry: Entry) -> dict[str, Array]:
+    def _levels(self, entry: EpisodeData) -> dict[str, Array]:
         return {
-            key: entry.levels[key] if key in entry.levels else measure_levels(entry, key, feature)
+            key: entry.levels[key] if key in entry.levels else sample_histograms(entry, key, feature)
             for key, feature in self.info.features.items()
-            if feature.is_picture
+            if feature.is_image
         }
 
     def _add_video(self, key: str, clip: Clip) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -182,7 +181,7 @@ class LeRobotWriter:
             info.splits = {"train": f"0:{info.total_episodes}"}
         stored = info.model_dump(mode="json") | self._store.finish(list(self._prompts))
         stored["features"] = {key: _stored(feature) for key, feature in stored.pop("features").items()}
-        with atomically(self.root / INFO) as path:
+        with atomic_write(self.root / INFO) as path:
             path.write_text(json.dumps(stored, indent=4) + "\n", encoding="ascii")
         if not (self.root / schema.MODALITY).exists():  # One that is there may have the user's own names.
             write_json(self.root / schema.MODALITY, self.modality or modality_of(info.features))
@@ -193,7 +192,7 @@ def _stored(feature: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in feature.items() if key != "info" or value is not None}
 
 
-def _described(feature: Feature, packets: Packets, info: Info) -> Feature:
+def _described(feature: Feature, packets: Packets, info: DatasetInfo) -> Feature:
     facts = {
         "video.height": packets.size[1],
         "video.width": packets.size[0],

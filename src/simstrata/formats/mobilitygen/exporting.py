@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from simstrata.episodes import layout
-from simstrata.episodes.files import write_json
 from simstrata.episodes.reader import Episode
-from simstrata.errors import InputError
-from simstrata.formats.destination import link_or_copy
-from simstrata.formats.instances import measured_depth, write_jpeg, write_npy
+from simstrata.formats.common.destination import link_or_copy
+from simstrata.formats.common.image_files import measured_depth, write_jpeg, write_npy
+from simstrata.formats.common.options import ExportOptions
+from simstrata.formats.common.session import ExportSession, check_pinhole, rendered_cameras, verify_recording
+from simstrata.formats.common.video import encode_png
 from simstrata.formats.mobilitygen.layout import (
     COMMON,
     CONFIG,
@@ -28,17 +29,16 @@ from simstrata.formats.mobilitygen.layout import (
     USD_FROM_CAMERA,
     joint_order,
 )
-from simstrata.formats.options import ExportOptions
-from simstrata.formats.session import Session, check_pinhole, rendered_cameras, verify_recording
-from simstrata.formats.video import png
 from simstrata.geometry.poses import Array, from_matrix
 from simstrata.scene.occupancy import FREE, OCCUPIED
-from simstrata.usd.stages import write_stage
+from simstrata.utils.errors import InputError
+from simstrata.utils.files import write_json
 from simstrata.world.mobile import ACTION
 from simstrata.world.sites.map_files import write_map
+from simstrata.world.usd.stages import write_stage
 
 
-def write(session: Session) -> None:
+def write(session: ExportSession) -> None:
     """Write each of the session's episodes as a MobilityGen recording."""
     for episode in session.episodes():
         _robot(episode)
@@ -46,7 +46,7 @@ def write(session: Session) -> None:
         for camera in cameras:
             check_pinhole(episode.path, episode.stored.meta.cameras[camera], "MobilityGen")
         if not cameras:
-            session.notice("Episodes without pictures have state only.")
+            session.notice("Episodes without images have state only.")
         if not all("normals" in episode.stored.meta.cameras[camera].layers for camera in cameras):
             session.notice("Normals are large, so only cameras that were rendered with that layer have them.")
         if episode.sensors:
@@ -149,11 +149,13 @@ def _write_images(episode: Episode, camera: str, row: int, state: Path, key: str
     if "composite" in layers:
         write_jpeg(episode.rgb(camera, row), new("rgb", "rgb_image", "jpg"))
     if "depth" in layers:
-        new("depth", "depth_image", "png").write_bytes(png(_inverse_range(episode, camera, row)))
+        new("depth", "depth_image", "png").write_bytes(encode_png(_inverse_range(episode, camera, row)))
     if "ids" in layers:
-        new("segmentation", "segmentation_image", "png").write_bytes(png(episode.semantics(camera, row)))
+        new("segmentation", "segmentation_image", "png").write_bytes(
+            encode_png(episode.semantics(camera, row))
+        )
         ids = episode.instances(camera, row)
-        new("segmentation", "instance_id_segmentation_image", "png").write_bytes(png(ids))
+        new("segmentation", "instance_id_segmentation_image", "png").write_bytes(encode_png(ids))
     if "normals" in layers:
         normals = episode.normals(camera, row) @ episode.camera_pose(camera, row)[:3, :3].T.astype(np.float32)
         write_npy(np.dstack([normals, normals.any(2)]), new("normals", "normals_image", "npy"))

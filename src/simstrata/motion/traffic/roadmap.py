@@ -83,7 +83,7 @@ class Roadmap:
         area: Array = fits & (regions == np.bincount(regions, fits).argmax())
         return area
 
-    def spread(
+    def shortest_paths(
         self, node: int, size: float, tolls: Array | None = None, inwards: bool = False
     ) -> tuple[Array, Array]:
         """Return each node's driving distance from `node` (to it, if `inwards`) and its next node towards it.

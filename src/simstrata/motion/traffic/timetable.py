@@ -14,7 +14,7 @@ import numpy as np
 from simstrata.geometry.poses import Array
 from simstrata.motion.traffic.roadmap import Roadmap
 
-SLACK = 0.5
+TIME_GAP = 0.5
 """The planned gap between one robot and the next at a place, in seconds."""
 
 
@@ -91,12 +91,12 @@ class Timetable:
         plan.granted, enters[row] = plan.granted + 1, -math.inf
         return True
 
-    def openings(self, name: str) -> "Openings":
+    def openings(self, name: str) -> "SafeIntervals":
         """Return the time intervals in which each node is free of all robots but this one."""
         plan, table = self.plans[name], self._columns()
         others = table[3] < math.inf
         others[plan.row + plan.at : plan.row + len(plan.steps)] = False
-        return Openings(self._roadmap, plan.size, table[:, others])
+        return SafeIntervals(self._roadmap, plan.size, table[:, others])
 
     def _columns(self) -> Array:
         """Return the (5, waypoints) table of x, y, robot size, and each reservation's start and end time.
@@ -116,7 +116,7 @@ class Timetable:
         return self._table
 
 
-class Openings(dict[int, list[tuple[float, float]]]):
+class SafeIntervals(dict[int, list[tuple[float, float]]]):
     """The safe intervals (start, end) of each node, computed on first access."""
 
     def __init__(self, roadmap: Roadmap, size: float, table: Array) -> None:
@@ -124,7 +124,7 @@ class Openings(dict[int, list[tuple[float, float]]]):
             table[:, table[3].argsort(kind="stable")]
         )
         self._points, self._reach = roadmap.points, (sizes + size) ** 2
-        self._times = np.column_stack([enters - SLACK, leaves + SLACK])
+        self._times = np.column_stack([enters - TIME_GAP, leaves + TIME_GAP])
 
     def __missing__(self, node: int) -> list[tuple[float, float]]:
         (x, y), since, free = self._points[node].tolist(), -math.inf, []

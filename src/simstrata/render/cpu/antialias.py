@@ -27,7 +27,7 @@ from simstrata.render.cpu.lanes import (
     to_float,
     to_int,
 )
-from simstrata.render.cpu.vectors import Triple, moved, scaled
+from simstrata.render.cpu.vectors import Triple, add_scaled, scaled
 
 CONTRAST = 12
 """The brightness difference, out of 255, above which two pixels form an edge."""
@@ -39,7 +39,7 @@ BELOW, RIGHT = 0, 2
 BACK, FORWARD = 1, 2
 
 
-class Smoother:
+class Antialiaser:
     """Anti-aliases images of up to a given size, reusing its scratch memory."""
 
     def __init__(self, width: int, height: int) -> None:
@@ -143,8 +143,8 @@ def _blend(colors: Array, weights: Array, at: int, pad: int, out: Array) -> None
     weight = select(upright, weight >> 16, weight)
     after, before = _share(weight, 0), _share(weight, 8)
     mix = scaled(_squares(load(colors, at)), 1.0 - after - before)
-    mix = moved(mix, _squares(select(upright, load(colors, at + 1), load(colors, at + width))), after)
-    mix = moved(mix, _squares(select(upright, load(colors, at - 1), load(colors, at - width))), before)
+    mix = add_scaled(mix, _squares(select(upright, load(colors, at + 1), load(colors, at + width))), after)
+    mix = add_scaled(mix, _squares(select(upright, load(colors, at - 1), load(colors, at - width))), before)
     store(out, at, _level(mix[0]) | (_level(mix[1]) << 8) | (_level(mix[2]) << 16))
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from simstrata.folders import cache_root
+from simstrata.utils.folders import cache_root
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -4,8 +4,8 @@ from simstrata.geometry.poses import Array
 from simstrata.render.cpu.jit import kernel
 from simstrata.render.cpu.lanes import LANES, bits, load, ramp, select, splat, store, to_float
 from simstrata.render.cpu.surfaces import next_shape, normals_at, own_triangles
-from simstrata.render.cpu.tables import PLANE, Tables
-from simstrata.render.cpu.vectors import choose, column, dot, moved, ray, scaled, transformed, unit
+from simstrata.render.cpu.tables import PLANE, SceneTables
+from simstrata.render.cpu.vectors import add_scaled, choose, column, dot, ray, scaled, transformed, unit
 
 
 @kernel
@@ -17,7 +17,7 @@ def fill_depth(closeness: Array, out: Array) -> None:
 
 
 @kernel
-def fill_link_ids(tables: Tables, ids: Array, out: Array) -> None:
+def fill_link_ids(tables: SceneTables, ids: Array, out: Array) -> None:
     """Write each pixel's link id to `out`, copying it from the pixel above if the surface is the same."""
     width = ids.shape[1]
     for at in range(0, ids.size, LANES):
@@ -35,7 +35,7 @@ def fill_link_ids(tables: Tables, ids: Array, out: Array) -> None:
 
 @kernel
 def fill_normals(
-    tables: Tables,
+    tables: SceneTables,
     placed: Array,
     camera_from_world: Array,
     closeness: Array,
@@ -68,7 +68,7 @@ def fill_normals(
                 if shape.kind > PLANE:
                     flat = select(mine, -1, flat)
                 step = ray(where.rays, to_float(ramp(x)), splat(float(row)))
-                p = moved(column(where.rays, 3), step, 1.0 / load(closeness, at))
+                p = add_scaled(column(where.rays, 3), step, 1.0 / load(closeness, at))
                 true, _ = normals_at(tables, shape, own_triangles(shape, surface, mine), p)
                 true = scaled(true, select(dot(true, step) > 0.0, -1.0, 1.0))
                 normal = choose(

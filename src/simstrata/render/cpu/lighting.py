@@ -1,7 +1,7 @@
 """The lighting model, and the conversion of light to sRGB colour.
 
 Light is kept in separate terms: one for everything that is never shadowed, and one for each light that casts
-shadows. `develop` sums them under any set of shadows, so every layer reuses one shading pass.
+shadows. `resolve_colors` sums them under any set of shadows, so every layer reuses one shading pass.
 """
 
 import math
@@ -30,14 +30,14 @@ from simstrata.render.cpu.lanes import (
 )
 from simstrata.render.cpu.vectors import (
     Triple,
+    add_scaled,
     clamp,
     column,
     dot,
-    moved,
     pack_light,
     product,
     scaled,
-    spread,
+    splat3,
     unpack_light,
 )
 from simstrata.scene import Light
@@ -83,10 +83,10 @@ def light_table(lights: tuple[Light, ...]) -> Array:
 @inline
 def _arriving(light: Any, p: Triple) -> tuple[Triple, Floats]:
     """Return the direction to a light, and the fraction of its light that reaches `p`."""
-    axis = spread(light.direction)
+    axis = splat3(light.direction)
     if not light.local:
         return scaled(axis, splat(-1.0)), splat(1.0)
-    offset = moved(spread(light.position), p, splat(-1.0))
+    offset = add_scaled(splat3(light.position), p, splat(-1.0))
     squared = dot(offset, offset) + 1e-12
     distance = sqrt(squared)
     toward = scaled(offset, 1.0 / distance)
@@ -111,7 +111,7 @@ def _highlight(normal: Triple, to_eye: Triple, to_light: Triple, roughness: Floa
 @inline
 def _ambient(ambient: Array, up: Floats) -> Triple:
     above = 0.5 + 0.5 * up
-    return moved(scaled(column(ambient, 0), above), column(ambient, 1), 1.0 - above)
+    return add_scaled(scaled(column(ambient, 0), above), column(ambient, 1), 1.0 - above)
 
 
 @inline
@@ -132,26 +132,26 @@ def light_square(
     roughness, reflectance, metallic, emission = finish
     _, height, width = terms.shape
     diffuse, plain = scaled(albedo, 1.0 - metallic), reflectance * (1.0 - metallic)
-    mirror = moved((plain, plain, plain), albedo, metallic)
+    mirror = add_scaled((plain, plain, plain), albedo, metallic)
     # Ambient light: a diffuse part, and a reflected part that grows at grazing angles.
     facing = clamp(dot(normal, to_eye), 0.0, 1.0)
     grazing = (1.0 - facing) * (1.0 - facing)
     grazing = grazing * grazing * (1.0 - roughness) * minimum(reflectance * 12.0, 0.6)
     mirrored = _ambient(ambient, 2.0 * facing * normal[2] - to_eye[2])
-    mirrored = product(mirrored, moved(mirror, (grazing, grazing, grazing), splat(1.0)))
-    total = moved(product(diffuse, _ambient(ambient, normal[2])), mirrored, splat(1.0))
-    total = moved(scaled(total, openness), albedo, emission)
+    mirrored = product(mirrored, add_scaled(mirror, (grazing, grazing, grazing), splat(1.0)))
+    total = add_scaled(product(diffuse, _ambient(ambient, normal[2])), mirrored, splat(1.0))
+    total = add_scaled(scaled(total, openness), albedo, emission)
     for k in range(len(lights)):
         light, term = lights[k], splat(0)
         to_light, share = _arriving(light, p)
         share = select(covered, share * maximum(dot(normal, to_light), 0.0), 0.0)
         if bits(share > 0.0):
             gloss = _highlight(normal, to_eye, to_light, roughness) * light.highlight
-            reflected = product(moved(diffuse, mirror, gloss), spread(light.color))
+            reflected = product(add_scaled(diffuse, mirror, gloss), splat3(light.color))
             if light.term:
                 term = pack_light(scaled(reflected, share))
             else:
-                total = moved(total, reflected, share)
+                total = add_scaled(total, reflected, share)
         if light.term:
             store_square(terms, light.term * height * width + at, width, term)
     return total
@@ -186,7 +186,7 @@ def pack_color(red: Ints, green: Ints, blue: Ints) -> Ints:
 
 
 @kernel
-def develop(terms: Array, lit: Array, tiles: Array, colors: Array) -> None:
+def resolve_colors(terms: Array, lit: Array, tiles: Array, colors: Array) -> None:
     """Sum the light terms into sRGB colours in the marked tiles. `lit` is each light's visibility, of 255."""
     count, height, width = terms.shape
     for row in range(height):
@@ -197,5 +197,5 @@ def develop(terms: Array, lit: Array, tiles: Array, colors: Array) -> None:
             light = unpack_light(load(terms, at))
             for k in range(1, count):
                 share = to_float(load(lit, (k - 1) * height * width + at)) * (1 / 255)
-                light = moved(light, unpack_light(load(terms, k * height * width + at)), share)
+                light = add_scaled(light, unpack_light(load(terms, k * height * width + at)), share)
             store(colors, at, pack_color(_encode(light[0]), _encode(light[1]), _encode(light[2])))

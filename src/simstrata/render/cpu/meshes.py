@@ -8,17 +8,17 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from simstrata.array_cache import kept_arrays
 from simstrata.geometry.mesh import Mesh, face_normals
 from simstrata.geometry.poses import Array
-from simstrata.recent import recent
 from simstrata.render.cpu.lanes import LANES
+from simstrata.utils.array_cache import cached_arrays
+from simstrata.utils.sized_cache import sized_lru_cache
 
 NO_HOLES = np.array([[1.0] * 3, [-1.0] * 3])
 
 SHADOW_ERROR = 0.012
 """The edge length, in metres, to which finer meshes are simplified for casting shadows."""
-WORTH_KEEPING = 1000
+DISK_CACHE_TRIANGLES = 1000
 """The triangle count from which a prepared mesh is cached on disk, as reading it is then much faster."""
 
 
@@ -46,12 +46,14 @@ class PreparedMesh:
         return bool(is_true and np.abs(slopes).max() * np.abs(self.bounds).max() < 1e-3)
 
 
-@recent(1024, 48, lambda prepared: 3 * prepared.normals.nbytes)  # Counts its other arrays and the mesh.
+@sized_lru_cache(
+    1024, 48, lambda prepared: 3 * prepared.normals.nbytes
+)  # Counts its other arrays and the mesh.
 def prepare_mesh(mesh: Mesh) -> PreparedMesh:
     """Return a mesh in the kernels' layout, from the memory or disk cache if it is there."""
-    if len(mesh.faces) < WORTH_KEEPING:
+    if len(mesh.faces) < DISK_CACHE_TRIANGLES:
         return PreparedMesh(*_prepare(mesh))
-    return PreparedMesh(*kept_arrays(__file__, mesh.digest, lambda: _prepare(mesh)))
+    return PreparedMesh(*cached_arrays(__file__, mesh.digest, lambda: _prepare(mesh)))
 
 
 def _prepare(mesh: Mesh) -> tuple[Array, ...]:

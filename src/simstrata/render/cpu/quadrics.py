@@ -20,7 +20,7 @@ from simstrata.render.cpu.lanes import (
 from simstrata.render.cpu.placement import apply
 from simstrata.render.cpu.tables import CAPSULE, CYLINDER, SPHERE
 from simstrata.render.cpu.triangles import write
-from simstrata.render.cpu.vectors import Triple, column, dot, moved, ray
+from simstrata.render.cpu.vectors import Triple, add_scaled, column, dot, ray
 
 MISS = 1e30
 """A ray that misses enters at MISS and leaves at -MISS."""
@@ -31,7 +31,7 @@ def _through_ball(origin: Triple, step: Triple) -> tuple[Floats, Floats]:
     """Return where a ray enters and leaves the unit sphere, solved from its closest point for precision."""
     per_length = 1.0 / (dot(step, step) + 1e-20)
     middle = -dot(origin, step) * per_length
-    nearest = moved(origin, step, middle)
+    nearest = add_scaled(origin, step, middle)
     room = 1.0 - dot(nearest, nearest)
     half = sqrt(maximum(room, 0.0) * per_length)
     return select(room >= 0.0, middle - half, MISS), select(room >= 0.0, middle + half, -MISS)
@@ -72,7 +72,7 @@ def draw_quadric(
         for x in range(first & -LANES, last + 1, LANES):
             start = apply(m, x * depth, y * depth, depth)
             origin = (splat(start[0]), splat(start[1]), splat(start[2]))
-            origin = moved(origin, column(m, 0), to_float(ramp(0)) * depth)
+            origin = add_scaled(origin, column(m, 0), to_float(ramp(0)) * depth)
             step = ray(m, to_float(ramp(x)), splat(float(y)))
             enter, leave, end_in, end_out = _through_shape(shape.kind, shape.half_length, origin, step)
             outside = enter + depth >= near

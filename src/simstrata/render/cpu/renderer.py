@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from simstrata.geometry.poses import Array
-from simstrata.render.cpu.stage import Stage
+from simstrata.render.cpu.stage import SceneState
 from simstrata.render.cpu.view import View
 from simstrata.render.frames import LAYERS, Frame, Renderer, check_layers
 from simstrata.scene import Camera, Scene
@@ -23,7 +23,7 @@ class CpuRenderer(Renderer):
     """
 
     def __init__(self, scene: Scene, reuse: bool = True) -> None:
-        self._stage, self._reuse = Stage(scene), reuse
+        self._stage, self._reuse = SceneState(scene), reuse
         self._views: dict[Camera, View] = {}
 
     def render(self, link_poses: Array, camera: Camera, layers: Collection[str] = LAYERS) -> Frame:

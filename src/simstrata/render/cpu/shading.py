@@ -11,6 +11,7 @@ import numpy as np
 
 from simstrata.geometry.poses import Array
 from simstrata.render.cpu import memory
+from simstrata.render.cpu.ambient_occlusion import ambient_visibility
 from simstrata.render.cpu.jit import inline, kernel
 from simstrata.render.cpu.lanes import (
     LANES,
@@ -31,9 +32,8 @@ from simstrata.render.cpu.lanes import (
     store_square,
 )
 from simstrata.render.cpu.lighting import light_square
-from simstrata.render.cpu.occlusion import openness
 from simstrata.render.cpu.surfaces import (
-    Place,
+    TexturePoint,
     fetch_normals,
     next_shape,
     normals_at,
@@ -41,21 +41,21 @@ from simstrata.render.cpu.surfaces import (
     sky_at,
     texture_at,
 )
-from simstrata.render.cpu.tables import UNTEXTURED, Tables
+from simstrata.render.cpu.tables import UNTEXTURED, SceneTables
 from simstrata.render.cpu.textures import footprint, sample
 from simstrata.render.cpu.vectors import (
     Pair,
     Triple,
+    add_scaled,
     choose,
     clamp,
     column,
     dot,
-    moved,
     pack_light,
     product,
     ray,
     scaled,
-    spread,
+    splat3,
     square_at,
     transformed,
     unit,
@@ -95,7 +95,14 @@ def _triple(sheet: Array, at: int) -> Triple:
 
 @inline
 def _put_texture(
-    sheet: Array, at: int, mine: Mask, place: Place, levels: Array, first: int, last: int, max_probes: int
+    sheet: Array,
+    at: int,
+    mine: Mask,
+    place: TexturePoint,
+    levels: Array,
+    first: int,
+    last: int,
+    max_probes: int,
 ) -> None:
     face, (u, v), along_x, along_y = place
     level, coarser, probes, (du, dv) = footprint(levels, first, last, along_x, along_y, max_probes)
@@ -104,7 +111,14 @@ def _put_texture(
 
 @inline
 def _find_surfaces(
-    tables: Tables, placed: Array, max_probes: int, surface: Ints, xy: Pair, z: Floats, sheet: Array, at: int
+    tables: SceneTables,
+    placed: Array,
+    max_probes: int,
+    surface: Ints,
+    xy: Pair,
+    z: Floats,
+    sheet: Array,
+    at: int,
 ) -> None:
     waiting = bits(surface > 0)
     while waiting:
@@ -112,11 +126,11 @@ def _find_surfaces(
         waiting &= ~bits(mine)
         shape, where = tables.shapes[index], placed[index]
         triangle, step = own_triangles(shape, surface, mine), ray(where.rays, xy[0], xy[1])
-        p = moved(column(where.rays, 3), step, z)
+        p = add_scaled(column(where.rays, 3), step, z)
         true, smooth = normals_at(tables, shape, triangle, p)
         smooth = scaled(smooth, select(dot(true, step) > 0.0, -1.0, 1.0))
         _put(sheet, at + _NORMAL, mine, transformed(where.normals, smooth))
-        _put(sheet, at + _ALBEDO, mine, spread(shape.albedo))
+        _put(sheet, at + _ALBEDO, mine, splat3(shape.albedo))
         _put(sheet, at + _FINISH, mine, (shape.roughness, shape.reflectance, shape.metallic, shape.emission))
         if shape.mapping != UNTEXTURED:
             place = texture_at(tables, shape, where.rays, triangle, p, true, step, z)
@@ -126,7 +140,7 @@ def _find_surfaces(
 
 
 @inline
-def _find_sky(tables: Tables, world_rays: Array, xy: Pair, mine: Mask, sheet: Array, at: int) -> None:
+def _find_sky(tables: SceneTables, world_rays: Array, xy: Pair, mine: Mask, sheet: Array, at: int) -> None:
     place, first, last = (
         sky_at(world_rays, ray(world_rays, xy[0], xy[1])),
         tables.sky_levels[0],
@@ -137,7 +151,7 @@ def _find_sky(tables: Tables, world_rays: Array, xy: Pair, mine: Mask, sheet: Ar
 
 
 @inline
-def _paint(tables: Tables, sheet: Array, at: int) -> None:
+def _paint(tables: SceneTables, sheet: Array, at: int) -> None:
     """Multiply albedos by their textures. Untextured lanes sample a neighbour's, and discard it."""
     level = float_bits(load(sheet, at + _LEVEL))
     mine = level >= 0
@@ -182,7 +196,9 @@ def _find_hollows(
                 store(sheet, at, load(sheet, at - STRIP))
             elif bits(surface > 0):
                 z = 1.0 / load(closeness, pixel)
-                store(sheet, at, openness(pairs, closeness, top + row, left + x, z, load(sheet, at)))
+                store(
+                    sheet, at, ambient_visibility(pairs, closeness, top + row, left + x, z, load(sheet, at))
+                )
 
 
 @inline
@@ -213,7 +229,7 @@ def _light(
 
 @kernel
 def shade(
-    tables: Tables,
+    tables: SceneTables,
     placed: Array,
     lights: Array,
     ambient: Array,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from simstrata.geometry.poses import Array
-from simstrata.render.cpu.hierarchy import flat
+from simstrata.render.cpu.bvh import flat_hierarchy
 from simstrata.render.cpu.jit import inline, kernel
 from simstrata.render.cpu.lanes import (
     LANES,
@@ -23,7 +23,7 @@ from simstrata.render.cpu.lanes import (
     zip_first,
     zip_second,
 )
-from simstrata.render.cpu.visibility import COARSE, Projection, Rect
+from simstrata.render.cpu.visibility import COARSE, Rasteriser, Rect
 from simstrata.scene import Light
 
 EMPTY = 1e18
@@ -52,7 +52,7 @@ class ShadowMap:
     """The minimum depth in each block of 8×8 texels."""
 
 
-class Caster:
+class ShadowCaster:
     """Renders the shadow maps of one set of shapes under one light.
 
     Texels are sized once, so that the filter's width is the penumbra at `gap` metres behind a shape. The map
@@ -60,7 +60,7 @@ class Caster:
     """
 
     def __init__(self, index: int, light: Light, shapes: Array, gap: float, distance: float) -> None:
-        self.index, self.shapes, self._light, self._shapes = index, shapes, light, flat(shapes)
+        self.index, self.shapes, self._light, self._shapes = index, shapes, light, flat_hierarchy(shapes)
         directional = light.kind == "directional"
         self.distance = SUN_DISTANCE if directional else distance
         penumbra = 2 * gap * (light.radius if directional else light.radius / distance)
@@ -85,17 +85,17 @@ class Caster:
         """The maximum number of maps: six for a cube around the light, or else one."""
         return len(self._faces)
 
-    def maps(self, projection: Projection, links: Array) -> list[ShadowMap]:
+    def maps(self, projection: Rasteriser, links: Array) -> list[ShadowMap]:
         """Render the shadow maps that contain any shape."""
         return [self._draw(projection, links, *framing) for framing in self.framings(projection, links)]
 
-    def framings(self, projection: Projection, links: Array) -> list[tuple[Array, Rect, float]]:
+    def framings(self, projection: Rasteriser, links: Array) -> list[tuple[Array, Rect, float]]:
         """Return the view, the covered texel rectangle and the focal length of each non-empty map."""
         found = (self._frame(projection, links, view.copy(), reach) for view, reach in self._faces)
         return [framing for framing in found if framing is not None]
 
     def _frame(
-        self, projection: Projection, links: Array, view: Array, reach: float
+        self, projection: Rasteriser, links: Array, view: Array, reach: float
     ) -> tuple[Array, Rect, float] | None:
         focal = self._focal
         while True:
@@ -109,7 +109,7 @@ class Caster:
             shrink = 2 ** math.ceil(math.log2(side / MAX_SIDE))
             focal, view[:2] = focal / shrink, view[:2] / shrink
 
-    def _draw(self, projection: Projection, links: Array, view: Array, rect: Rect, focal: float) -> ShadowMap:
+    def _draw(self, projection: Rasteriser, links: Array, view: Array, rect: Rect, focal: float) -> ShadowMap:
         raster = projection.draw(self._shapes, links, view, NEAR, rect, MARGIN, COARSE)
         height, width = raster.closeness.shape
         depth = np.empty((height, width), dtype=np.float32)

@@ -27,11 +27,11 @@ from simstrata.render.cpu.lanes import (
 )
 from simstrata.render.cpu.lighting import TILE
 from simstrata.render.cpu.shadow_maps import BLOCK, EMPTY, NEAR, ShadowMap
-from simstrata.render.cpu.vectors import clamp, column, moved, ray, square_at
+from simstrata.render.cpu.vectors import add_scaled, clamp, column, ray, square_at
 from simstrata.render.cpu.visibility import Raster
 
 
-class Receiver:
+class ShadowReceiver:
     """A raster that receives shadows."""
 
     def __init__(self, raster: Raster, world_from_clip: Array) -> None:
@@ -78,7 +78,7 @@ def _may_be_shadowed(matrix: Array, nearest: Array, x: int, y: int, near: float,
     step = ray(
         matrix, to_float((corner & 1) * (TILE - 1) + x), to_float(((corner >> 1) & 1) * (TILE - 1) + y)
     )
-    u, v, z = moved(column(matrix, 3), step, select(corner < 4, near, far))
+    u, v, z = add_scaled(column(matrix, 3), step, select(corner < 4, near, far))
     farthest = greatest(z)
     if least(z) < NEAR:
         return bool(farthest >= NEAR)
@@ -120,7 +120,7 @@ def _share(matrix: Array, depth: Array, limits: Array, x: int, y: int, closeness
     max_u, max_v = splat(stride - 2.01), splat(depth.shape[0] - 2.01)
     across, down = square_at(x, y)
     # The point in the map's clip coordinates, times its inverse depth from the camera.
-    u, v, w = moved(ray(matrix, across, down), column(matrix, 3), closeness)
+    u, v, w = add_scaled(ray(matrix, across, down), column(matrix, 3), closeness)
     per_w = 1.0 / w
     u, v, z = u * per_w, v * per_w, w / closeness
     inside = (closeness > 0.0) & (z > NEAR) & (u >= 1.0) & (u <= max_u) & (v >= 1.0) & (v <= max_v)

@@ -4,19 +4,19 @@ from functools import lru_cache
 
 import numpy as np
 
-from simstrata.errors import InputError
 from simstrata.geometry.poses import Array, to_matrix
-from simstrata.render.cpu.hierarchy import Hierarchy, build_hierarchy, world_boxes
+from simstrata.render.cpu.bvh import Hierarchy, build_hierarchy, world_boxes
 from simstrata.render.cpu.lighting import casts_shadow, light_table
-from simstrata.render.cpu.shadow_maps import Caster, ShadowMap
+from simstrata.render.cpu.shadow_maps import ShadowCaster, ShadowMap
 from simstrata.render.cpu.tables import build_tables
-from simstrata.render.cpu.visibility import Projection
+from simstrata.render.cpu.visibility import Rasteriser
 from simstrata.scene import ROLES, Camera, Role, Scene
+from simstrata.utils.errors import InputError
 
 _mount = lru_cache(maxsize=256)(to_matrix)
 
 
-class Group:
+class ShapeGroup:
     """Shapes that are rendered together. `version` increases whenever one of them moves."""
 
     def __init__(self, name: str, shapes: Array, links: Array) -> None:
@@ -24,20 +24,20 @@ class Group:
         self.version = 0
 
 
-class Stage:
+class SceneState:
     """A scene's tables, its current link and light poses, and its shadow maps."""
 
     def __init__(self, scene: Scene) -> None:
         self.scene, self.tables = scene, build_tables(scene)
-        self.projection = Projection(self.tables)
+        self.projection = Rasteriser(self.tables)
         shape_links = self.tables.shapes["link"]
         owners = scene.link_entities()[shape_links + 1]
         roles = np.array(["", *(entity.role for entity in scene.entities)])[owners]
 
-        def group(name: str, members: Array) -> Group:
-            return Group(name, np.flatnonzero(members), shape_links[members])
+        def group(name: str, members: Array) -> ShapeGroup:
+            return ShapeGroup(name, np.flatnonzero(members), shape_links[members])
 
-        self.groups: dict[Role, list[Group]] = {
+        self.groups: dict[Role, list[ShapeGroup]] = {
             role: [group(e.name, owners == e.id) for e in scene.entities if e.role == role]
             for role in ROLES[:2]
         }
@@ -108,8 +108,8 @@ class Stage:
         directions = np.where(self._headlights[:, None], world_from_camera[:3, 2], self.light_directions)
         return self.light_positions - world_from_camera[:3, 3], directions
 
-    def casters(self, role: Role) -> list[Caster]:
-        """Return the role's `Caster` for each shadow-casting light, aimed at the light's current pose."""
+    def casters(self, role: Role) -> list[ShadowCaster]:
+        """Return the role's shadow caster for each light that casts, aimed at the light's current pose."""
         if self._aimed.get(role) != self.light_version:
             self._aimed[role] = self.light_version
             for k, caster in self._casters[role]:
@@ -133,8 +133,8 @@ class Stage:
             self.light_positions[k] = mount[:3, :3] @ light.position + mount[:3, 3]
             self.light_directions[k] = mount[:3, :3] @ light.direction / np.linalg.norm(light.direction)
 
-    def _make_casters(self, shapes: Array, owners: Array) -> list[tuple[int, Caster]]:
-        """Create one `Caster` per light, assuming that shadows fall a third of an entity's size behind it."""
+    def _make_casters(self, shapes: Array, owners: Array) -> list[tuple[int, ShadowCaster]]:
+        """Create a caster per light, assuming that shadows fall a third of an entity's size behind it."""
         if not len(shapes):
             return []
         rows = self.tables.shapes[shapes]
@@ -146,9 +146,9 @@ class Stage:
             np.linalg.norm(np.ptp(corners[mine == owner], axis=(0, 1))) for owner in np.unique(mine)[:64]
         ]
         gap = float(np.clip(np.median(sizes) / 3, 0.04, 0.4))
-        casters: list[tuple[int, Caster]] = []
+        casters: list[tuple[int, ShadowCaster]] = []
         for k, light in enumerate(self.scene.lights):
             if casts_shadow(light):
                 distance = max(float(np.linalg.norm(corners.mean((0, 1)) - self.light_positions[k])), 0.5)
-                casters.append((k, Caster(len(casters), light, shapes.astype(np.int32), gap, distance)))
+                casters.append((k, ShadowCaster(len(casters), light, shapes.astype(np.int32), gap, distance)))
         return casters

@@ -23,32 +23,32 @@ from simstrata.render.cpu.lanes import (
     splat,
     sqrt,
 )
-from simstrata.render.cpu.tables import BLOCK_BITS, CUBE, CYLINDER, PLANAR, PLANE, SPHERE, Tables
+from simstrata.render.cpu.tables import BLOCK_BITS, CUBE, CYLINDER, PLANAR, PLANE, SPHERE, SceneTables
 from simstrata.render.cpu.textures import WRAPS, cube_coordinates
 from simstrata.render.cpu.vectors import (
     Pair,
     Triple,
+    add_scaled,
     choose,
     clamp,
     column,
     dot,
     four_at,
-    moved,
     product,
     scaled,
     shared_index,
-    spread,
+    splat3,
 )
 
 FINE = 500
 """The triangle count above which a mesh does not stay in the CPU cache."""
 
-Place: TypeAlias = tuple[Ints, Pair, Pair, Pair]
+TexturePoint: TypeAlias = tuple[Ints, Pair, Pair, Pair]
 """A texture's face and (u, v), and the change in (u, v) to the next pixel across and down."""
 
 
 @inline
-def next_shape(tables: Tables, ids: Ints, waiting: int) -> tuple[Any, Mask]:
+def next_shape(tables: SceneTables, ids: Ints, waiting: int) -> tuple[Any, Mask]:
     """Return the shape in the first lane set in `waiting`, and a mask of all the lanes that show it."""
     index = np.uint32(get(tables.block_shapes, lane(ids, first_bit(waiting)) >> BLOCK_BITS))
     shape = tables.shapes[index]
@@ -56,7 +56,7 @@ def next_shape(tables: Tables, ids: Ints, waiting: int) -> tuple[Any, Mask]:
 
 
 @inline
-def fetch_normals(tables: Tables, ids: Ints) -> None:
+def fetch_normals(tables: SceneTables, ids: Ints) -> None:
     """Prefetch a dense mesh's normals, each of which would otherwise be a cache miss."""
     waiting = bits((ids != lane(ids, 0)) & (ids > 0))
     if waiting:
@@ -81,7 +81,7 @@ def _affine(table: Array, start: int, index: Ints, shared: int, p: Triple) -> tu
 
 
 @inline
-def normals_at(tables: Tables, shape: Any, triangle: Ints, p: Triple) -> tuple[Triple, Triple]:
+def normals_at(tables: SceneTables, shape: Any, triangle: Ints, p: Triple) -> tuple[Triple, Triple]:
     """Return the geometric and the shading normal at a point, in the shape's frame and not normalised."""
     if shape.kind <= PLANE:
         start, index, shared = shape.first_normal << 4, triangle << 4, shared_index(triangle << 4)
@@ -131,7 +131,7 @@ def _round_uv(shape: Any, p: Triple, normal: Triple) -> tuple[Floats, Floats, Tr
 
 @inline
 def texture_at(
-    tables: Tables,
+    tables: SceneTables,
     shape: Any,
     rays: Array,
     triangle: Ints,
@@ -139,9 +139,9 @@ def texture_at(
     normal: Triple,
     step: Triple,
     z: Floats,
-) -> Place:
+) -> TexturePoint:
     """Return the texture position of a shape's point `p`, seen at depth `z` along the ray `step`."""
-    scale, face, zero = spread(shape.texture_scale), splat(WRAPS), splat(0.0)
+    scale, face, zero = splat3(shape.texture_scale), splat(WRAPS), splat(0.0)
     if shape.mapping == CUBE:
         face, u, v, u_gradient, v_gradient = cube_coordinates(product(p, scale))
         u_gradient, v_gradient = product(u_gradient, scale), product(v_gradient, scale)
@@ -158,13 +158,13 @@ def texture_at(
         u_gradient, v_gradient = scaled(u_gradient, scale[0]), scaled(v_gradient, scale[1])
     # How far the point slides along its tangent plane from one pixel to the next.
     slant = -1.0 / dot(normal, step)
-    across = scaled(moved(column(rays, 0), step, dot(normal, column(rays, 0)) * slant), z)
-    down = scaled(moved(column(rays, 1), step, dot(normal, column(rays, 1)) * slant), z)
+    across = scaled(add_scaled(column(rays, 0), step, dot(normal, column(rays, 0)) * slant), z)
+    down = scaled(add_scaled(column(rays, 1), step, dot(normal, column(rays, 1)) * slant), z)
     return _place(face, (u, v), u_gradient, v_gradient, across, down)
 
 
 @inline
-def sky_at(world_rays: Array, step: Triple) -> Place:
+def sky_at(world_rays: Array, step: Triple) -> TexturePoint:
     """Return the position in the sky's texture that the ray `step` points at."""
     face, u, v, u_gradient, v_gradient = cube_coordinates((step[0], step[2], -step[1]))
     x, y = column(world_rays, 0), column(world_rays, 1)
@@ -174,6 +174,6 @@ def sky_at(world_rays: Array, step: Triple) -> Place:
 @inline
 def _place(
     face: Ints, uv: Pair, u_gradient: Triple, v_gradient: Triple, across: Triple, down: Triple
-) -> Place:
+) -> TexturePoint:
     along_x = dot(u_gradient, across), dot(v_gradient, across)
     return face, uv, along_x, (dot(u_gradient, down), dot(v_gradient, down))

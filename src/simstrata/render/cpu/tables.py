@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstrata.errors import InputError
 from simstrata.geometry.mesh import Mesh, unit_box, unit_square
 from simstrata.geometry.poses import Array, to_matrix
 from simstrata.render.colors import to_linear
@@ -14,6 +13,7 @@ from simstrata.render.cpu import memory
 from simstrata.render.cpu.meshes import NO_HOLES, prepare_mesh
 from simstrata.render.cpu.textures import prepare_texture
 from simstrata.scene import Material, Scene, Shape, Texture
+from simstrata.utils.errors import InputError
 
 # How a shape is rasterised. Curved primitives are intersected exactly rather than tessellated.
 TRIANGLES, PLANE, SPHERE, CYLINDER, CAPSULE = range(5)
@@ -59,7 +59,7 @@ SHAPE = np.dtype(
 _BOX, _SQUARE = unit_box(), unit_square()
 
 
-class Tables(NamedTuple):
+class SceneTables(NamedTuple):
     """A scene's shapes, triangles and textures as flat arrays."""
 
     shapes: Array
@@ -74,8 +74,8 @@ class Tables(NamedTuple):
     """The sky's first and last mip level, or -1 if there is no sky."""
 
 
-def build_tables(scene: Scene) -> Tables:
-    """Flatten a scene into `Tables`."""
+def build_tables(scene: Scene) -> SceneTables:
+    """Flatten a scene into `SceneTables`."""
     # A large scene repeats a few kinds of shape many times, so each kind is described once.
     kinds: dict[tuple[str, Mesh | None, Material], int] = {}
     numbers = [kinds.setdefault((s.kind, _mesh_of(s), s.material), len(kinds)) for s in scene.shapes]
@@ -101,7 +101,7 @@ def build_tables(scene: Scene) -> Tables:
     shapes["first_id"] = (1 + np.cumsum(blocks) - blocks) << BLOCK_BITS  # Id 0 is nothing.
     block_shapes = np.concatenate([[0], np.repeat(np.arange(len(shapes)), blocks)]).astype(np.int32)
     sky_levels = np.array((-1, -1) if sky is None else texture_rows[sky], dtype=np.int32)
-    return Tables(shapes, block_shapes, packets, normals, uvs, texels, levels, sky_levels)
+    return SceneTables(shapes, block_shapes, packets, normals, uvs, texels, levels, sky_levels)
 
 
 def _distinct(items: Iterable[Any]) -> tuple[Any, ...]:

@@ -4,8 +4,7 @@ import numpy as np
 from PIL import Image
 
 from simstrata.geometry.poses import Array
-from simstrata.recent import recent
-from simstrata.render.colors import LIGHT_OF_LEVEL
+from simstrata.render.colors import SRGB_TO_LINEAR
 from simstrata.render.cpu.jit import inline
 from simstrata.render.cpu.lanes import (
     Floats,
@@ -25,15 +24,16 @@ from simstrata.render.cpu.lanes import (
 from simstrata.render.cpu.vectors import (
     Pair,
     Triple,
+    add_scaled,
     clamp,
     four_at,
     log2,
-    moved,
     product,
     scaled,
     shared_index,
 )
 from simstrata.scene import Texture
+from simstrata.utils.sized_cache import sized_lru_cache
 
 BLEND = 0.4
 """The fraction of the interval between two mip levels over which both are blended."""
@@ -41,7 +41,7 @@ WRAPS = -1
 """The face index of a texture that is not a cube map, and so wraps around."""
 
 
-@recent(32, 48, lambda prepared: prepared[0].nbytes * 3 // 2)  # Counts the texture itself too.
+@sized_lru_cache(32, 48, lambda prepared: prepared[0].nbytes * 3 // 2)  # Counts the texture itself too.
 def prepare_texture(texture: Texture, cube: bool) -> tuple[Array, Array]:
     """Build a mipmap. Return all texels, and each level's (first texel, width, height, face stride).
 
@@ -51,7 +51,7 @@ def prepare_texture(texture: Texture, cube: bool) -> tuple[Array, Array]:
     height, width, _ = texture.pixels.shape
     faces = 6 if cube and height == 6 * width else 1
     height //= faces
-    linear = LIGHT_OF_LEVEL[texture.pixels]
+    linear = SRGB_TO_LINEAR[texture.pixels]
     planes = [Image.fromarray(face[..., c]) for face in np.split(linear, faces) for c in range(3)]
     texels: list[Array] = []
     levels = []
@@ -86,8 +86,8 @@ def _add_bilinear(
     c, d = gather2(texels, 0, index + width + 2)
     right, below = x - to_float(column), (y - to_float(row)) * weight
     above = weight - below
-    total = moved(moved(total, _fields(a), above - above * right), _fields(b), above * right)
-    return moved(moved(total, _fields(c), below - below * right), _fields(d), below * right)
+    total = add_scaled(add_scaled(total, _fields(a), above - above * right), _fields(b), above * right)
+    return add_scaled(add_scaled(total, _fields(c), below - below * right), _fields(d), below * right)
 
 
 @inline
@@ -154,6 +154,6 @@ def cube_coordinates(p: Triple) -> tuple[Ints, Floats, Floats, Triple, Triple]:
     down = (splat(0.0), select(on_y, 0.0, -1.0), outward[1])
     inverse = 1.0 / abs(major)
     s, t = (right[0] * x + right[2] * z) * inverse, (down[1] * y + down[2] * z) * inverse
-    u_gradient = scaled(moved(right, outward, -s), 0.5 * inverse)
-    v_gradient = scaled(moved(down, outward, -t), 0.5 * inverse)
+    u_gradient = scaled(add_scaled(right, outward, -s), 0.5 * inverse)
+    v_gradient = scaled(add_scaled(down, outward, -t), 0.5 * inverse)
     return face, 0.5 * s + 0.5, 0.5 * t + 0.5, u_gradient, v_gradient

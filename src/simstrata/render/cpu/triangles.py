@@ -35,7 +35,7 @@ from simstrata.render.cpu.lanes import (
     to_int,
 )
 from simstrata.render.cpu.placement import FAR_OFF, Point, apply
-from simstrata.render.cpu.vectors import Triple, clamp, column, moved
+from simstrata.render.cpu.vectors import Triple, add_scaled, clamp, column
 
 SLACK = 1 / 8192
 """Triangle growth in pixels. Neighbours round a shared corner alike in float32; only edge tests can
@@ -74,7 +74,7 @@ def write(closeness: Array, ids: Array, index: int, inside: Mask, value: Floats,
 @inline
 def _clip_corner(packets: Array, at: int, columns: tuple[Triple, Triple, Triple, Triple]) -> Triple:
     x, y, z = load(packets, at), load(packets, at + LANES), load(packets, at + 2 * LANES)
-    return moved(moved(moved(columns[3], columns[0], x), columns[1], y), columns[2], z)
+    return add_scaled(add_scaled(add_scaled(columns[3], columns[0], x), columns[1], y), columns[2], z)
 
 
 @inline

@@ -47,7 +47,7 @@ def square_at(x: int, y: int) -> Pair:
 
 
 @inline
-def spread(values: Array) -> Triple:
+def splat3(values: Array) -> Triple:
     """Broadcast three numbers to every lane."""
     return splat(values[0]), splat(values[1]), splat(values[2])
 
@@ -89,7 +89,7 @@ def scaled(a: Triple, k: Floats) -> Triple:
 
 
 @inline
-def moved(a: Triple, b: Triple, k: Floats) -> Triple:
+def add_scaled(a: Triple, b: Triple, k: Floats) -> Triple:
     """Return a + b * k."""
     return a[0] + b[0] * k, a[1] + b[1] * k, a[2] + b[2] * k
 
@@ -112,13 +112,15 @@ def choose(mask: Mask, a: Triple, b: Triple) -> Triple:
 @inline
 def transformed(matrix: Array, a: Triple) -> Triple:
     """Multiply `a` by the first three columns of a matrix."""
-    return moved(moved(scaled(column(matrix, 0), a[0]), column(matrix, 1), a[1]), column(matrix, 2), a[2])
+    return add_scaled(
+        add_scaled(scaled(column(matrix, 0), a[0]), column(matrix, 1), a[1]), column(matrix, 2), a[2]
+    )
 
 
 @inline
 def ray(matrix: Array, x: Floats, y: Floats) -> Triple:
     """Return a pixel's ray, as its step per unit of depth, for a matrix that takes (x z, y z, z)."""
-    return moved(moved(column(matrix, 2), column(matrix, 0), x), column(matrix, 1), y)
+    return add_scaled(add_scaled(column(matrix, 2), column(matrix, 0), x), column(matrix, 1), y)
 
 
 @inline

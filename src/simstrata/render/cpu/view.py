@@ -8,17 +8,17 @@ import numpy as np
 
 from simstrata.geometry.poses import Array, invert
 from simstrata.render.cpu import memory
-from simstrata.render.cpu.antialias import Smoother
-from simstrata.render.cpu.hierarchy import flat
+from simstrata.render.cpu.ambient_occlusion import pair_offsets
+from simstrata.render.cpu.antialias import Antialiaser
+from simstrata.render.cpu.bvh import flat_hierarchy
 from simstrata.render.cpu.labels import fill_depth, fill_link_ids, fill_normals
 from simstrata.render.cpu.lanes import LANES, SQUARE
-from simstrata.render.cpu.lighting import TILE, develop
-from simstrata.render.cpu.occlusion import pair_offsets
+from simstrata.render.cpu.lighting import TILE, resolve_colors
 from simstrata.render.cpu.shading import new_sheet, shade
-from simstrata.render.cpu.shadows import Receiver
-from simstrata.render.cpu.stage import Group, Stage
+from simstrata.render.cpu.shadows import ShadowReceiver
+from simstrata.render.cpu.stage import SceneState, ShapeGroup
 from simstrata.render.cpu.tables import BLOCK_BITS
-from simstrata.render.cpu.visibility import Projection, Raster
+from simstrata.render.cpu.visibility import Raster, Rasteriser
 from simstrata.render.frames import ROLE_LAYERS, Frame, Patch
 from simstrata.scene import ROLES, Camera, Role
 
@@ -40,21 +40,21 @@ class Shaded(NamedTuple):
     """One role, shaded as if it were alone in the scene."""
 
     raster: Raster
-    receiver: Receiver
+    receiver: ShadowReceiver
     terms: Array
     lit: Array
 
 
 class View:
-    """Renders one camera's layers from a `Stage`, caching the intermediate results."""
+    """Renders one camera's layers from a `SceneState`, caching the intermediate results."""
 
-    def __init__(self, stage: Stage, camera: Camera) -> None:
+    def __init__(self, stage: SceneState, camera: Camera) -> None:
         self._stage, self._camera = stage, camera
-        self._projection = Projection(stage.tables)
+        self._projection = Rasteriser(stage.tables)
         # Whole groups of pixels across and whole pairs of rows down; the overhang is cropped later.
         width, height = -(-camera.width // LANES) * LANES, max(camera.height + camera.height % 2, SQUARE)
         self._frame = (0, 0, width - 1, height - 1)
-        self._smoother = Smoother(width, height)
+        self._smoother = Antialiaser(width, height)
         self._pose = np.zeros((4, 4))
         fixed, environment = camera.link is None, stage.scene.environment
         self._probes = FIXED_PROBES if fixed else MOVING_PROBES
@@ -115,7 +115,7 @@ class View:
         self._world_from_clip = pose.copy()
         self._world_from_clip[:3, :3] = pose[:3, :3] @ np.linalg.inv(intrinsics)
 
-    def _drawn(self, group: Group) -> Raster | None:
+    def _drawn(self, group: ShapeGroup) -> Raster | None:
         """Rasterise a group alone, or return None if it is out of view. The background fills the frame."""
 
         def draw() -> Raster | None:
@@ -126,7 +126,7 @@ class View:
                 return None
             left, top = max(int(rect[0]) - BORDER, 0), max(int(rect[1]) - BORDER, 0) & -2
             right, bottom = min(int(rect[2]) + BORDER, frame[2]), min(int(rect[3]) + BORDER | 1, frame[3])
-            return self._projection.draw(flat(group.shapes), *where, (left, top, right, bottom))
+            return self._projection.draw(flat_hierarchy(group.shapes), *where, (left, top, right, bottom))
 
         return self._keep(("drawn", group), group.version, draw)
 
@@ -176,10 +176,10 @@ class View:
                 terms,
                 self._sheet,
             )
-            receiver = Receiver(raster, self._world_from_clip)
+            receiver = ShadowReceiver(raster, self._world_from_clip)
             lit = np.full(terms[1:].shape, 255, dtype=np.uint8)
             receiver.darken(stage.shadows(role), terms, lit)
-            develop(terms, lit, receiver.occupied | sky, raster.planes[2])
+            resolve_colors(terms, lit, receiver.occupied | sky, raster.planes[2])
             return Shaded(raster, receiver, terms, lit)
 
         return self._keep(("shaded", role), self._stage.version(role), make)
@@ -194,7 +194,7 @@ class View:
         return self._keep(("alone", role), self._stage.version(role), make)
 
     def _other_shadows(self, role: Role) -> tuple[Array, Array, Array]:
-        """Return the arguments for `develop` to recolour a role where the other roles' shadows fall."""
+        """Return `resolve_colors` arguments to recolour a role where the other roles' shadows fall."""
         shaded = cast(Shaded, self._shaded(role))
         lit = shaded.lit.copy()
         maps = [shadow for other in ROLES if other != role for shadow in self._stage.shadows(other)]
@@ -210,14 +210,14 @@ class View:
                 if len(rows := np.flatnonzero(tiles.any(1))):
                     part = scene.planes[2, rows[0] * TILE : (rows[-1] + 1) * TILE]
                     saved.append((part, part.copy()))
-                    develop(terms, lit, tiles, scene.planes[2])
+                    resolve_colors(terms, lit, tiles, scene.planes[2])
             for role in ROLES[:2]:
                 if (raster := self._merged(role)) is None:
                     continue
                 colors = raster.planes[2]
                 if with_color:
                     terms, lit, tiles = self._other_shadows(role)
-                    develop(terms, lit, tiles, colors := colors.copy())
+                    resolve_colors(terms, lit, tiles, colors := colors.copy())
                 part = scene.planes[:, raster.y :, raster.x :][:, : len(colors), : colors.shape[1]]
                 saved.append((part, part.copy()))
                 raster.lay_over(scene, colors)
@@ -226,7 +226,7 @@ class View:
             for part, before in reversed(saved):
                 part[...] = before
 
-    def _depth(self, group: Group) -> Patch:
+    def _depth(self, group: ShapeGroup) -> Patch:
         def make() -> Patch:
             raster = self._drawn(group)
             if raster is None:

@@ -8,12 +8,12 @@ import numpy as np
 
 from simstrata.geometry.poses import Array
 from simstrata.render.cpu import memory
-from simstrata.render.cpu.hierarchy import MAX_DEPTH, Hierarchy, is_hidden, next_leaf
+from simstrata.render.cpu.bvh import MAX_DEPTH, Hierarchy, is_hidden, next_leaf
 from simstrata.render.cpu.jit import kernel
 from simstrata.render.cpu.lanes import LANES, bits, load, maximum, select, store
 from simstrata.render.cpu.placement import PLACED, extent, locate, nearest_depth, prepare
 from simstrata.render.cpu.quadrics import draw_quadric
-from simstrata.render.cpu.tables import PLANE, Tables
+from simstrata.render.cpu.tables import PLANE, SceneTables
 from simstrata.render.cpu.triangles import SETUP_SIZE, draw_triangles
 
 FULL, COARSE = 0, 1
@@ -56,10 +56,10 @@ class Raster:
         _lay_over(self.planes, colors, self.x - target.x, self.y - target.y, target.planes)
 
 
-class Projection:
+class Rasteriser:
     """Rasterises a scene's shapes through a view matrix, keeping each shape's transforms in `placed`."""
 
-    def __init__(self, tables: Tables) -> None:
+    def __init__(self, tables: SceneTables) -> None:
         self.tables = tables
         self.placed = np.zeros(len(tables.shapes), dtype=PLACED)
         self._spare, self._setup = np.zeros(1, dtype=PLACED), memory.zeros((SETUP_SIZE,), np.float32)

@@ -14,7 +14,7 @@ from simstrata.render.frames import Frame
 from simstrata.scene import Camera, Entity, Light, Link, Scene, Shape
 
 
-def draw_ball() -> Frame:
+def render_ball() -> Frame:
     """Render a ball of radius 1, 3 m in front of a 17×17 camera."""
     scene = Scene(
         entities=(Entity.model_validate({"id": 1, "name": "ball", "class": "ball", "role": "object"}),),
@@ -36,6 +36,6 @@ def compile_kernels(progress: Callable[[int, int], None]) -> None:
             self.on_start(event)
 
     with event.install_listener("numba:compile", Listener()):
-        colors = draw_ball().colors["composite"].pixels
+        colors = render_ball().colors["composite"].pixels
         fill_yuv(colors, 0, 0, *np.zeros((3, *colors.shape), dtype=np.uint8))
         count_levels(colors, 0, 0, 17, 4, np.zeros((3, 256), dtype=np.int64))

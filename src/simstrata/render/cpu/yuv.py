@@ -12,7 +12,7 @@ _GREEN = 1 - _RED - _BLUE
 _LUMA, _CHROMA = 219 / 255, 224 / 255 / 4
 
 
-def fitted(patch: Patch, height: int) -> Patch:
+def pad_for_yuv(patch: Patch, height: int) -> Patch:
     """Pad a patch to whole groups of `LANES` pixels and crop it to `height`, as `fill_yuv` requires."""
     pixels, before = patch.pixels[: height - patch.y], patch.x % LANES
     if (after := -(patch.x + pixels.shape[1]) % LANES) or before:

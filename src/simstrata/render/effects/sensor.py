@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from simstrata.geometry.poses import Array
-from simstrata.render.colors import LIGHT_OF_LEVEL, MIDDLE_GREY, light_patch
+from simstrata.render.colors import MIDDLE_GREY, SRGB_TO_LINEAR, linear_to_patch
 from simstrata.render.frames import Frame, Patch, Renderer
-from simstrata.scene.imaging import Effects, Imager
+from simstrata.scene.camera_settings import Effects, ImagingCamera
 
-INSTANTS = 9
+BLUR_SAMPLES = 9
 """The number of images averaged for motion blur. The middle one is at the row's own time."""
-JUMP = 1.0
+TELEPORT_DISTANCE = 1.0
 """A link that moves this many metres between rows (as a film camera may) was teleported, and is not
 blurred.
 """
@@ -28,7 +28,7 @@ DEPTH_EDGE, EDGE_LOSS = 0.03, 0.7
 
 
 @dataclass(frozen=True)
-class Moment:
+class PoseWindow:
     """One row's link poses, with those of the rows before and after it where they exist."""
 
     poses: Array
@@ -42,7 +42,9 @@ class Moment:
         """Interpolate the poses `seconds` after the row (before, if negative), or extrapolate at an end."""
         sides = [(self.after, 1), (self.before, -1)][:: 1 if seconds > 0 else -1]
         other, sign = next(((poses, sign) for poses, sign in sides if poses is not None), (self.poses, 0))
-        moved = (other != self.poses).any(1) & (np.linalg.norm((other - self.poses)[:, :3], axis=1) < JUMP)
+        moved = (other != self.poses).any(1) & (
+            np.linalg.norm((other - self.poses)[:, :3], axis=1) < TELEPORT_DISTANCE
+        )
         start, end, poses = self.poses[moved], other[moved], self.poses.copy()
         end[:, 3:] *= np.where((start[:, 3:] * end[:, 3:]).sum(1, keepdims=True) < 0, -1, 1)
         between = start + (end - start) * (sign * seconds * self.fps)
@@ -52,12 +54,12 @@ class Moment:
 
 
 def noise_key(task: str, seed: int, attempt: int, stream: int = 0) -> tuple[int, ...]:
-    """Return the part of `Moment.key` that identifies an episode."""
+    """Return the part of `PoseWindow.key` that identifies an episode."""
     return zlib.crc32(task.encode()), seed, attempt, stream
 
 
 def begin_capture(
-    renderer: Renderer, moment: Moment, camera: Imager, layers: Collection[str]
+    renderer: Renderer, moment: PoseWindow, camera: ImagingCamera, layers: Collection[str]
 ) -> Callable[[], Frame]:
     """Start a frame like `Renderer.begin`, applying the camera's effects."""
     if camera.effects is None:
@@ -66,7 +68,7 @@ def begin_capture(
     return lambda: frame
 
 
-def capture(renderer: Renderer, moment: Moment, camera: Imager, layers: Collection[str]) -> Frame:
+def capture(renderer: Renderer, moment: PoseWindow, camera: ImagingCamera, layers: Collection[str]) -> Frame:
     """Render a frame like `Renderer.render`, applying the camera's effects."""
     frame, effects = renderer.render(moment.poses, camera, layers), camera.effects
     if effects is None:
@@ -75,7 +77,7 @@ def capture(renderer: Renderer, moment: Moment, camera: Imager, layers: Collecti
     for_color, for_depth = np.random.default_rng(key).spawn(2)
     instants = [frame]
     if effects.shutter and frame.colors:
-        times = [effects.shutter * (i - INSTANTS // 2) / INSTANTS for i in range(INSTANTS)]
+        times = [effects.shutter * (i - BLUR_SAMPLES // 2) / BLUR_SAMPLES for i in range(BLUR_SAMPLES)]
         instants += [renderer.render(moment.at(time), camera, list(frame.colors)) for time in times if time]
     colors = {layer: _exposed(instants, layer, effects, for_color) for layer in frame.colors}
     noisy = None
@@ -91,14 +93,14 @@ def _exposed(instants: list[Frame], layer: str, effects: Effects, rng: np.random
         if not noise and not effects.exposure:
             return patch
         instants = instants[:1]
-    shares = LIGHT_OF_LEVEL * (2**effects.exposure / len(instants))
+    shares = SRGB_TO_LINEAR * (2**effects.exposure / len(instants))
     light = shares.take(instants[0].rgb(layer))
     for each in instants[1:]:
         light += shares.take(each.rgb(layer))
     if noise:
         spread = np.sqrt(light * ((1 - READ_SHARE) / MIDDLE_GREY) + READ_SHARE) * (noise * GREY_LEVEL)
         light += spread * rng.standard_normal(light.shape, dtype=np.float32)
-    return light_patch(light)
+    return linear_to_patch(light)
 
 
 def _noisy_depth(depth: Array, spread: float, rng: np.random.Generator) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from simstrata.geometry.poses import Array
 from simstrata.render.cpu.lanes import LANES
-from simstrata.render.cpu.tables import PLANE, Tables
+from simstrata.render.cpu.tables import PLANE, SceneTables
 from simstrata.render.gl.device import Device
 
 Window = tuple[int, int, int, int]
@@ -37,7 +37,7 @@ def repacked(table: Array, layout: np.dtype[Any]) -> Array:
     return packed
 
 
-class Raster:
+class RenderTarget:
     """A render target that holds each pixel's inverse depth and surface id."""
 
     def __init__(self, device: Device, size: tuple[int, int]) -> None:
@@ -49,7 +49,7 @@ class Raster:
 class SceneBuffers:
     """A scene's tables and link poses on the GPU."""
 
-    def __init__(self, device: Device, tables: Tables) -> None:
+    def __init__(self, device: Device, tables: SceneTables) -> None:
         self._device, self._shapes = device, tables.shapes
         self._packets = tables.shapes["packets"].copy()
         self._packets[tables.shapes["kind"] > PLANE] = (0, 1)  # The first mesh is a box.
@@ -91,7 +91,13 @@ class SceneBuffers:
         self._device.run("place", (max(len(self._shapes), 1), 1), count=len(self._shapes))
 
     def draw(
-        self, raster: Raster, chosen: Array, window: Window, near: float, knee: float, is_coarse: bool = False
+        self,
+        raster: RenderTarget,
+        chosen: Array,
+        window: Window,
+        near: float,
+        knee: float,
+        is_coarse: bool = False,
     ) -> None:
         """Clear a render target and rasterise the chosen shapes in one draw call, as last set by `place`."""
         target = raster.target

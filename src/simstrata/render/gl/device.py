@@ -10,8 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from simstrata.errors import InputError
-from simstrata.render.cpu import antialias, lanes, lighting, occlusion, shadow_maps, tables, textures
+from simstrata.render.cpu import ambient_occlusion, antialias, lanes, lighting, shadow_maps, tables, textures
+from simstrata.utils.errors import InputError
 
 DEVICE = "SIMSTRATA_GL_DEVICE"
 """The environment variable that selects the EGL device, numbered from 0."""
@@ -23,9 +23,9 @@ _CONSTANTS = {
     "LANES": lanes.LANES,
     "SHOULDER": lighting.SHOULDER,
     "SHADOW_NEAR": shadow_maps.NEAR,
-    "HOLLOW_REACH": occlusion.REACH,
-    "HOLLOW_STRENGTH": occlusion.STRENGTH,
-    "DARKEST": occlusion.DARKEST,
+    "HOLLOW_REACH": ambient_occlusion.REACH,
+    "HOLLOW_STRENGTH": ambient_occlusion.STRENGTH,
+    "DARKEST": ambient_occlusion.DARKEST,
 }
 _SHADERS = Path(__file__).with_name("shaders")
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from simstrata.errors import SimstrataError
 from simstrata.geometry.poses import look_at, upright
-from simstrata.geometry.solids import primitive_mesh
+from simstrata.geometry.primitives import primitive_mesh
 from simstrata.render.cpu.renderer import CpuRenderer
 from simstrata.render.frames import COLOR_LAYERS, Renderer
 from simstrata.render.gl.device import device
 from simstrata.render.gl.renderer import GlRenderer
 from simstrata.scene import Camera, Entity, Light, Link, Material, Scene, Shape, Texture
+from simstrata.utils.errors import SimstrataError
 
 FRAMES, AGREEMENT = 20, 0.999
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 
 from simstrata.geometry.poses import Array
-from simstrata.render.cpu.stage import Stage
+from simstrata.render.cpu.stage import SceneState
 from simstrata.render.frames import LAYERS, Frame, Renderer, check_layers
 from simstrata.render.gl.buffers import SceneBuffers
 from simstrata.render.gl.device import device
@@ -21,7 +21,7 @@ class GlRenderer(Renderer):
     lag = 1
 
     def __init__(self, scene: Scene) -> None:
-        self._device, self._stage = device(), Stage(scene)
+        self._device, self._stage = device(), SceneState(scene)
         with self._device.current():
             self._buffers = SceneBuffers(self._device, self._stage.tables)
             self._buffers.pose(self._stage.links)

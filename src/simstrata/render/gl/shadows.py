@@ -7,8 +7,8 @@ import numpy as np
 
 from simstrata.geometry.poses import Array
 from simstrata.render.cpu.shadow_maps import MARGIN, MAX_SIDE, NEAR
-from simstrata.render.cpu.stage import Stage
-from simstrata.render.gl.buffers import Raster, SceneBuffers
+from simstrata.render.cpu.stage import SceneState
+from simstrata.render.gl.buffers import RenderTarget, SceneBuffers
 from simstrata.render.gl.device import Device
 from simstrata.scene import ROLES, Role
 
@@ -26,13 +26,13 @@ class _Map(NamedTuple):
 class Shadows:
     """The shadow maps of every role and light, in one GPU buffer."""
 
-    def __init__(self, device: Device, stage: Stage, buffers: SceneBuffers) -> None:
+    def __init__(self, device: Device, stage: SceneState, buffers: SceneBuffers) -> None:
         self._device, self._stage, self._buffers = device, stage, buffers
         counts = [sum(caster.n_faces for caster in stage.casters(role)) for role in ROLES]
         self._first = dict(zip(ROLES, np.cumsum([0, *counts]).tolist(), strict=False))
         self._depths = device.gl.buffer(reserve=max(4 * _SIDE**2 * sum(counts), 16))
         self._records = device.gl.buffer(reserve=_MAP.itemsize * max(sum(counts), 1), dynamic=True)
-        self._raster, self._placements = Raster(device, (_SIDE, _SIDE)), buffers.new_placements()
+        self._raster, self._placements = RenderTarget(device, (_SIDE, _SIDE)), buffers.new_placements()
         self._maps: dict[Role, tuple[Hashable, list[_Map]]] = {}
 
     def update(self) -> None:

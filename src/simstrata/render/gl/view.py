@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from simstrata.geometry.poses import Array, invert
-from simstrata.render.cpu.occlusion import pair_offsets
-from simstrata.render.cpu.stage import Group, Stage
+from simstrata.render.cpu.ambient_occlusion import pair_offsets
+from simstrata.render.cpu.stage import SceneState, ShapeGroup
 from simstrata.render.cpu.view import BORDER, ENTITY_PAIRS, FIXED_PAIRS, FIXED_PROBES
 from simstrata.render.frames import ROLE_LAYERS, STATS_SPACING, Frame, Patch, VideoPatch
-from simstrata.render.gl.buffers import Raster, SceneBuffers, Window, repacked, upload
+from simstrata.render.gl.buffers import RenderTarget, SceneBuffers, Window, repacked, upload
 from simstrata.render.gl.device import Device
-from simstrata.render.gl.results import Results
+from simstrata.render.gl.readback import ReadbackBuffer
 from simstrata.render.gl.shadows import Shadows
 from simstrata.scene import ROLES, Camera, Role
 
@@ -44,7 +44,7 @@ class View:
     """One camera's render targets and cached results."""
 
     def __init__(
-        self, device: Device, stage: Stage, buffers: SceneBuffers, shadows: Shadows, camera: Camera
+        self, device: Device, stage: SceneState, buffers: SceneBuffers, shadows: Shadows, camera: Camera
     ) -> None:
         self._device, self._stage, self._buffers, self._shadows, self._camera = (
             device,
@@ -55,7 +55,7 @@ class View:
         )
         self._size = size = (-(-camera.width // 8) * 8, camera.height + camera.height % 2)
         self._frame: Window = (0, 0, *size)
-        self._rasters = {name: Raster(device, size) for name in (*ROLES, "entity")}
+        self._rasters = {name: RenderTarget(device, size) for name in (*ROLES, "entity")}
         self._placements = buffers.new_placements()
         self._work, self._smoothed = (
             device.gl.buffer(reserve=4 * n * size[0] * size[1]) for n in (_PLANES, 1)
@@ -81,7 +81,7 @@ class View:
         windows = {group: self._window(group) for role in ROLES[:2] for group in stage.groups[role]}
         # Colours, ids, normals and the background's depth take under 12 words a pixel.
         words = 12 * self._size[0] * self._size[1] + sum(w * h for _, _, w, h in windows.values()) + 4 * 768
-        self._results = Results(self._device, words)
+        self._results = ReadbackBuffer(self._device, words)
         self._results.buffer.bind_to_storage_buffer(12)
         self._buffers.place(self._placements, self._view)
         areas = {role: _around([windows[group] for group in stage.groups[role]]) for role in ROLES[:2]}
@@ -116,17 +116,17 @@ class View:
 
     def _finish(
         self,
-        results: Results,
+        results: ReadbackBuffer,
         colors: dict[str, Later],
         depths: dict[str, Later],
         labels: dict[str, Later],
         for_video: bool,
     ) -> Frame:
         results.read()
-        pictures, alone, rest = (
+        images, alone, rest = (
             {name: later() for name, later in part.items()} for part in (colors, depths, labels)
         )
-        rest["videos" if for_video else "colors"] = pictures
+        rest["videos" if for_video else "colors"] = images
         return Frame(self._camera, entity_depths=alone, **rest)
 
     def _keep(self, name: Hashable, version: Hashable, make: Callable[[], T]) -> T:
@@ -142,7 +142,7 @@ class View:
             self._pose, self._view = pose, self._camera.intrinsics @ invert(pose)[:3]
             self._world_from_clip = np.linalg.inv(np.vstack([self._view, (0, 0, 0, 1)]))
 
-    def _window(self, group: Group) -> Window:
+    def _window(self, group: ShapeGroup) -> Window:
         def find() -> Window:
             stage, (width, height) = self._stage, self._size
             where = (stage.links, self._view, self._camera.near, (0, 0, width - 1, height - 1))
@@ -166,7 +166,7 @@ class View:
             words, lambda data: Patch(x, y, data.view(kind).reshape(height, width, *depth))
         )
 
-    def _depth(self, role: Role, group: Group, window: Window) -> Later:
+    def _depth(self, role: Role, group: ShapeGroup, window: Window) -> Later:
         start, later = self._patch(window, window[2] * window[3], np.float32)
         if window != _NOTHING:
             is_alone = len(self._stage.groups[role]) == 1

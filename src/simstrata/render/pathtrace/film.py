@@ -8,10 +8,10 @@ import numpy as np
 from scipy.ndimage import uniform_filter
 
 from simstrata.geometry.poses import Array
-from simstrata.pulse import pulse
 from simstrata.render.pathtrace.libraries import load, transform
 from simstrata.scene import Camera
-from simstrata.scene.imaging import PathTracing
+from simstrata.scene.camera_settings import PathTracing
+from simstrata.utils.heartbeat import heartbeat
 
 LIGHT, COVER = np.s_[..., :3], np.s_[..., 3:]
 """The channels of a traced image: light, premultiplied by coverage, and the pixel's coverage (alpha)."""
@@ -27,9 +27,9 @@ class Film:
 
     def trace(self, things: list[Any], wanted: Array, with_sky: bool = False) -> Array:
         """Trace Mitsuba shapes and emitters at the `wanted` pixels. Return (H, W, 4), with 0 elsewhere."""
-        picture = np.zeros((*wanted.shape, 4), dtype=np.float32)
+        image = np.zeros((*wanted.shape, 4), dtype=np.float32)
         if not wanted.any():
-            return picture
+            return image
         # Mitsuba's `hide_emitters` crashes on instances, so the sky is traced separately and subtracted. Its
         # `ldsampler` sends the same primary rays each time.
         depths = (self._settings.bounces + 2, 1)
@@ -39,14 +39,14 @@ class Film:
             {"type": "scene"} | {f"thing_{i}": thing for i, thing in enumerate(dict.fromkeys(things))}
         )
         for rows, columns in _windows(wanted):
-            pulse()
+            heartbeat()
             sensor, seed = self._sensor(rows, columns), rows.start * 256 + columns.start // TILE
             light, sky, hits = (
                 np.nan_to_num(np.array(t.render(scene, sensor, seed)), posinf=0) for t in loaded
             )
             light = light[LIGHT] if with_sky else np.maximum(light - sky, 0)[LIGHT]
-            picture[rows, columns] = np.dstack([light, hits[COVER]]) * wanted[rows, columns, None]
-        return picture
+            image[rows, columns] = np.dstack([light, hits[COVER]]) * wanted[rows, columns, None]
+        return image
 
     def _sensor(self, rows: slice, columns: slice) -> Any:
         camera, mitsuba_film = (
@@ -80,7 +80,7 @@ def _windows(wanted: Array) -> Iterator[tuple[slice, slice]]:
             yield rows, slice(start * TILE, min(stop * TILE, width))
 
 
-def joined(parts: list[Array], has_sky: Array) -> Array:
+def merge_partial_images(parts: list[Array], has_sky: Array) -> Array:
     """Merge images of disjoint pixels, filling partly covered edge pixels from across the edge."""
     whole: Array = np.sum(parts, axis=0)
     around, filled = uniform_filter(whole, (3, 3, 1)), whole.copy()

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from simstrata.errors import InputError
 from simstrata.geometry.poses import Array
+from simstrata.utils.errors import InputError
 
 
 @cache

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from simstrata.errors import InputError
 from simstrata.geometry.poses import Array, look_at, to_matrix, upright
 from simstrata.render.pathtrace.libraries import load, mitsuba, rgb, transform
 from simstrata.scene import Environment, Light
-from simstrata.scene.imaging import PathTracing
+from simstrata.scene.camera_settings import PathTracing
+from simstrata.utils.errors import InputError
 
 POINTS = 32
 """The number of point samples per area light. Unlike an emissive shape, points are invisible to the
@@ -29,7 +29,7 @@ _WORLD_FROM_PANORAMA = np.array([(0, 0, 1, 0), (1, 0, 0, 0), (0, 1, 0, 0), (0, 0
 """The axes of Mitsuba's environment map, which has y up and its centre along +z."""
 
 
-def lamps(light: Light, position: Array, direction: Array, subject: Array) -> list[Any]:
+def light_emitters(light: Light, position: Array, direction: Array, subject: Array) -> list[Any]:
     """Return the emitters for one light.
 
     A spot or point light falls off with the square of distance, and matches the rasteriser at `subject`.
@@ -54,7 +54,7 @@ def lamps(light: Light, position: Array, direction: Array, subject: Array) -> li
     return [load(shared | {"to_world": transform(place)}) for place in places]
 
 
-def ambience(environment: Environment) -> Any:
+def ambient_emitter(environment: Environment) -> Any:
     """Return the ambient light as an emitter: one colour above the horizon, and one below."""
     halves = np.array([environment.ambient_up, environment.ambient_down], dtype=np.float32)
     pixels = np.maximum(np.repeat(halves, 16, axis=0)[:, None].repeat(4, axis=1), 1e-9)
@@ -62,19 +62,19 @@ def ambience(environment: Environment) -> Any:
 
 
 @lru_cache(maxsize=2)
-def own_panorama(settings: PathTracing) -> Any:
+def environment_emitter(settings: PathTracing) -> Any:
     """Load the user's environment map as an emitter, after verifying its checksum."""
     library, path = mitsuba(), Path(str(settings.environment))
     try:
         if hashlib.sha256(path.read_bytes()).hexdigest() != settings.environment_sha256:
             raise InputError(f"The environment map {path} has changed since the run began.")
-        picture = library.Bitmap(str(path))
-        picture = picture.convert(library.Bitmap.PixelFormat.RGB, library.Struct.Type.Float32, False)
+        image = library.Bitmap(str(path))
+        image = image.convert(library.Bitmap.PixelFormat.RGB, library.Struct.Type.Float32, False)
     except (OSError, RuntimeError) as error:
         raise InputError(
             f"Cannot read the environment map {path} as HDR, EXR, PNG or JPEG: {error}"
         ) from error
-    pixels = np.array(picture)
+    pixels = np.array(image)
     if min(pixels.shape[:2]) < 3 or not np.isfinite(pixels).all() or pixels.max() <= 0:
         raise InputError(f"The environment map {path} must be at least 3×3, finite, and not all black.")
     return _panorama(
@@ -82,6 +82,6 @@ def own_panorama(settings: PathTracing) -> Any:
     )
 
 
-def _panorama(picture: Any, turn: float, weight: float) -> Any:
+def _panorama(image: Any, turn: float, weight: float) -> Any:
     place = transform(to_matrix(upright((0, 0, 0), turn)) @ _WORLD_FROM_PANORAMA)
-    return load({"type": "envmap", "bitmap": picture, "to_world": place, "sampling_weight": weight})
+    return load({"type": "envmap", "bitmap": image, "to_world": place, "sampling_weight": weight})

@@ -9,17 +9,18 @@ import numpy as np
 from scipy.ndimage import binary_dilation
 
 from simstrata.geometry.poses import Array, as_pose, from_matrix, to_matrix
-from simstrata.render.colors import LIGHT_OF_LEVEL, light_patch, resampled
+from simstrata.render.colors import SRGB_TO_LINEAR, linear_to_patch
 from simstrata.render.cpu.renderer import CpuRenderer
+from simstrata.render.effects.distortion import resample_patch
 from simstrata.render.frames import COLOR_LAYERS, LAYERS, ROLE_LAYERS, Frame, Patch, Renderer
 from simstrata.render.lens import lens_of
-from simstrata.render.pathtrace.film import COVER, LIGHT, Film, joined
+from simstrata.render.pathtrace.film import COVER, LIGHT, Film, merge_partial_images
 from simstrata.render.pathtrace.libraries import denoised, mitsuba
-from simstrata.render.pathtrace.lighting import ambience, lamps, own_panorama
+from simstrata.render.pathtrace.lighting import ambient_emitter, environment_emitter, light_emitters
 from simstrata.render.pathtrace.scenery import DOWN, UP, Scenery, facing
-from simstrata.render.pathtrace.tone import aces
+from simstrata.render.pathtrace.tone_mapping import aces
 from simstrata.scene import Camera, Environment, Material, Role, Scene
-from simstrata.scene.imaging import Imager, PathTracing
+from simstrata.scene.camera_settings import ImagingCamera, PathTracing
 
 _ROLES: dict[str, Role] = {layer: role for role, layer in ROLE_LAYERS.items()}
 _AROUND = np.ones((3, 3), dtype=bool)
@@ -41,11 +42,11 @@ class _Glow:
         )
 
     def light(self, poses: Array, camera: Camera, layer: str) -> Array:
-        return LIGHT_OF_LEVEL.take(self._raster.render(poses, camera, [layer]).rgb(layer)) * self._scale
+        return SRGB_TO_LINEAR.take(self._raster.render(poses, camera, [layer]).rgb(layer)) * self._scale
 
 
 class PathRenderer(Renderer):
-    """Path-traces the colour layers and rasterises the labels. An `Imager` camera supplies the settings."""
+    """Path-traces the colour layers and rasterises the labels. An `ImagingCamera` supplies the settings."""
 
     def __init__(self, scene: Scene) -> None:
         mitsuba()
@@ -76,16 +77,16 @@ class PathRenderer(Renderer):
 
     def _layer(self, poses: Array, camera: Camera, layer: str) -> Patch:
         if camera.skew or camera.fx != camera.fy:
-            return resampled(self._layer(poses, lens_of(camera).pinhole, layer), lens_of(camera).places)
+            return resample_patch(self._layer(poses, lens_of(camera).pinhole, layer), lens_of(camera).places)
         role = _ROLES.get(layer)
-        settings = (camera.pathtrace if isinstance(camera, Imager) else None) or PathTracing()
+        settings = (camera.pathtrace if isinstance(camera, ImagingCamera) else None) or PathTracing()
         pose = self._scene.camera_pose(camera, poses)
         shapes, normals = self._raster.view(poses, camera).surfaces(role)
         film, emitters = Film(camera, pose, settings), self._emitters(poses, pose, settings)
         things = self._scenery.solids(poses, role) + emitters
         wanted = binary_dilation(shapes >= 0, _AROUND, 2)
         if role in ("robot", "object"):
-            picture, sky = film.trace(things, wanted), np.zeros(3)
+            image, sky = film.trace(things, wanted), np.zeros(3)
         else:
             ways = np.where(self._scenery.is_screen[shapes], facing(normals @ pose[:3, :3].T), UP)
             screens = self._scenery.screens(poses, pose[:3, 3])
@@ -94,38 +95,38 @@ class PathRenderer(Renderer):
                 # The floor is left out for a ceiling: in its shadow, the floor would reflect no light.
                 floor = [] if way == DOWN else screens[UP]
                 parts.append(film.trace(things + floor + screens[way], ways == way))
-            picture = joined(parts, binary_dilation(shapes < 0, _AROUND))
-            sky = self._sky(film, camera, pose, settings, picture[COVER][..., 0] < 0.999)
-        light, cover = picture[LIGHT], np.minimum(picture[COVER], 1)
+            image = merge_partial_images(parts, binary_dilation(shapes < 0, _AROUND))
+            sky = self._sky(film, camera, pose, settings, image[COVER][..., 0] < 0.999)
+        light, cover = image[LIGHT], np.minimum(image[COVER], 1)
         if settings.denoise and cover.any():
             rows, columns = np.flatnonzero(wanted.any(1)), np.flatnonzero(wanted.any(0))
             window = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
             albedo = self._albedo.light(poses, camera, layer)
             light[window] = denoised(light[window], albedo[window], normals[window])
         light = light * (cover > 0) + self._emission.light(poses, camera, layer) + (1 - cover) * sky
-        return light_patch(aces(light * 2**settings.exposure))
+        return linear_to_patch(aces(light * 2**settings.exposure))
 
     def _emitters(self, poses: Array, camera_pose: Array, settings: PathTracing) -> list[Any]:
         if settings.environment:
-            return [own_panorama(settings)]
+            return [environment_emitter(settings)]
         emitters = [self._ambience]
         for light in self._scene.lights:
             mount = np.eye(4) if light.link is None else to_matrix(poses[self._scene.link(light.link).id - 1])
             way = camera_pose[:3, 2] if light.kind == "headlight" else mount[:3, :3] @ light.direction
-            emitters += lamps(
+            emitters += light_emitters(
                 light, mount[:3] @ (*light.position, 1), way / np.linalg.norm(way), self._subject
             )
         return emitters
 
     def _sky(self, film: Film, camera: Camera, pose: Array, settings: PathTracing, seen: Array) -> Array:
         if settings.environment:
-            return film.trace([own_panorama(settings)], seen, with_sky=True)[LIGHT]
+            return film.trace([environment_emitter(settings)], seen, with_sky=True)[LIGHT]
         if not seen.any():
             return np.zeros(3)
         loose = camera.changed(link=None, pose=as_pose(from_matrix(pose)))
         empty = Scene(entities=(), links=(), shapes=(), environment=self._scene.environment)
-        return LIGHT_OF_LEVEL.take(CpuRenderer(empty).render(np.zeros((0, 7)), loose, ["composite"]).rgb())
+        return SRGB_TO_LINEAR.take(CpuRenderer(empty).render(np.zeros((0, 7)), loose, ["composite"]).rgb())
 
     @cached_property
     def _ambience(self) -> Any:
-        return ambience(self._scene.environment)
+        return ambient_emitter(self._scene.environment)

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simstrata.geometry.poses import Array, Vector, to_matrix
-from simstrata.geometry.solids import primitive_mesh
-from simstrata.recent import recent
-from simstrata.render.colors import LIGHT_OF_LEVEL, to_linear
+from simstrata.geometry.primitives import primitive_mesh
+from simstrata.render.colors import SRGB_TO_LINEAR, to_linear
 from simstrata.render.cpu.tables import ENDLESS
 from simstrata.render.pathtrace.libraries import load, mitsuba, rgb
 from simstrata.scene import Material, Shape
+from simstrata.utils.sized_cache import sized_lru_cache
 
 SEGMENTS = 96
 """The number of segments around a curved primitive. Its outline is then accurate to 0.06% of its radius."""
@@ -91,13 +91,13 @@ def _round_uvs(kind: str, own: Array) -> Array:
     return np.where((np.abs(height) > half - 1e-6)[..., None], end, np.dstack([u, 0.5 - z / (2 * half)]))
 
 
-@recent(1024, 256, lambda made: made[1])
+@sized_lru_cache(1024, 256, lambda made: made[1])
 def _material(look: Material) -> tuple[Any, int]:
     """Return a material's Mitsuba BSDF and its size in bytes."""
     color, size = to_linear(np.array(look.color)).astype(np.float32), 0
     base = rgb(color)
     if look.texture is not None:
-        texels = LIGHT_OF_LEVEL[look.texture.pixels] * color
+        texels = SRGB_TO_LINEAR[look.texture.pixels] * color
         texels = np.repeat(np.repeat(texels, 1 + (len(texels) < 2), 0), 1 + (texels.shape[1] < 2), 1)
         wrap, size = "clamp" if look.mapping == "cube" else "repeat", texels.nbytes
         base = {"type": "bitmap", "bitmap": mitsuba().Bitmap(texels), "raw": True, "wrap_mode": wrap}

@@ -1,7 +1,7 @@
 """Driving scenarios: tasks for one mobile robot."""
 
 from simstrata.drivers.navigation import Steering
-from simstrata.tasks.driving.by_hand import Gamepad, Keyboard
+from simstrata.tasks.driving.manual import Gamepad, Keyboard
 from simstrata.tasks.driving.random_acceleration import RandomAcceleration
 from simstrata.tasks.driving.random_path import RandomPath
 from simstrata.tasks.driving.scenario import Scenario

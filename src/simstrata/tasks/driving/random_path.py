@@ -5,12 +5,12 @@ from typing import ClassVar
 import numpy as np
 
 from simstrata.drivers.navigation import Steering
-from simstrata.errors import InputError
 from simstrata.gates import Condition, over
 from simstrata.motion.following import RouteFollower
-from simstrata.motion.routes import Routes, route_length
+from simstrata.motion.routes import RouteTree, route_length
 from simstrata.rollout import Range, Simulation
 from simstrata.tasks.driving.scenario import Scenario
+from simstrata.utils.errors import InputError
 from simstrata.world import CompiledWorld, World
 
 SECONDS = (4.0, 25.0)
@@ -32,7 +32,7 @@ class RandomPath(Scenario):
         world, (least, most), file = super().build(rng), self._distances(), self.model.file
         if most <= file.path_following.stop_distance:
             raise InputError(f"A distance of {most:g} m is not beyond the robot's stopping distance.")
-        routes = Routes(self.occupancy, file.radius, world.details["start"][:2], most)
+        routes = RouteTree(self.occupancy, file.radius, world.details["start"][:2], most)
         path = routes.to(routes.random_goal(rng, least)).round(6)
         if route_length(path) <= file.path_following.stop_distance:
             raise InputError(

@@ -9,27 +9,27 @@ from typing import Annotated, ClassVar, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator
 
+from simstrata.assets.mobile.loader import BUILTIN_ROBOTS, CHASE, MobileModel
 from simstrata.assets.mobile.robot_file import ROW_RATE
-from simstrata.assets.mobile.robots import BUILTIN_ROBOTS, CHASE, MobileModel
 from simstrata.drivers.navigation import NavigationDriver, Steering
-from simstrata.errors import unknown
 from simstrata.gates import Condition, level
 from simstrata.geometry.poses import Array
 from simstrata.motion import Segment
 from simstrata.motion.routes import random_place
 from simstrata.rollout import Driver, Simulation, Task
 from simstrata.scene.occupancy import OccupancyMap
-from simstrata.tasks.driving.places import Place, load_robot
+from simstrata.tasks.driving.scene_options import SceneOptions, load_mobile_robot
+from simstrata.utils.errors import unknown_name_error
 from simstrata.world import CompiledWorld, World
-from simstrata.world.sites.site import Band
+from simstrata.world.sites.site import HeightBand
 
 
-def band_of(robot: MobileModel) -> Band:
+def height_band_of(robot: MobileModel) -> HeightBand:
     """Return the range of heights in which obstacles block a robot."""
-    return Band(z_min=robot.file.height_band[0], z_max=robot.file.height_band[1])
+    return HeightBand(z_min=robot.file.height_band[0], z_max=robot.file.height_band[1])
 
 
-class Scenario(Task, Place):
+class Scenario(Task, SceneOptions):
     """A task for one mobile robot, which starts at a random free place.
 
     A subclass needs only a `name` and `steer`.
@@ -60,12 +60,12 @@ class Scenario(Task, Place):
     @property
     def model(self) -> MobileModel:
         """The robot's model."""
-        return load_robot(self.robot)
+        return load_mobile_robot(self.robot)
 
     @property
     def occupancy(self) -> OccupancyMap:
         """The scene's occupancy map at the robot's height."""
-        return self.site.occupancy(band_of(self.model))
+        return self.site.occupancy(height_band_of(self.model))
 
     def whereabouts(self, simulation: Simulation) -> tuple[float, float, float]:
         """Return the robot's current x and y in metres, and its heading in radians."""
@@ -80,7 +80,7 @@ class Scenario(Task, Place):
     def build(self, rng: np.random.Generator) -> World:
         world, (x, y, yaw) = World(), self.start(rng).tolist()
         world.spec.option.timestep = 1 / self.model.file.physics_rate
-        world.add_site(self.site, band_of(self.model))
+        world.add_site(self.site, height_band_of(self.model))
         world.add_mobile(self.model.name, self.model, (x, y), yaw)
         world.details["start"] = [x, y, yaw]
         return world
@@ -131,5 +131,5 @@ class Scenario(Task, Place):
 
     def _rig(self) -> tuple[str, ...]:
         if self.rig not in self.model.rigs:
-            raise unknown("rig", self.rig, self.model.rigs)
+            raise unknown_name_error("rig", self.rig, self.model.rigs)
         return self.model.rigs[self.rig]

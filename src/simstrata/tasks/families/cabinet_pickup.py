@@ -12,20 +12,20 @@ from simstrata.motion import Carry, Grip, Move, Pick, Place, Segment, Wait
 from simstrata.motion.live import shifted
 from simstrata.rollout import Simulation
 from simstrata.scene import Scene
-from simstrata.tasks.families.family import ARM, Family, add_things, in_world, layout_of
-from simstrata.tasks.families.handling import grasp_from, own_grasps
+from simstrata.tasks.families.family import ARM, Family, add_things, layout_of, table_to_world
 from simstrata.tasks.families.layout import (
     COLORS,
     Layout,
-    Thing,
+    LayoutObject,
     are_apart,
-    draw_until,
-    made,
     one_of,
-    rounded,
-    somewhere,
+    place_randomly,
+    round_point,
+    sample_object,
+    sample_until,
 )
-from simstrata.tasks.families.perturbations import displaced
+from simstrata.tasks.families.perturbations import displace_randomly
+from simstrata.tasks.families.shared_moves import grasp_from, own_grasps
 from simstrata.world import CompiledWorld, World
 from simstrata.world.fixtures import HANDLE, STROKE, add_cabinet
 
@@ -34,13 +34,13 @@ OBSTACLES = ("can", "soda_can", "jam_jar", "meat_can", "milk_carton")
 DRAWER = "cabinet/drawer"
 
 
-def _ahead(cabinet: Thing, x: float, y: float) -> tuple[float, float]:
+def _ahead(cabinet: LayoutObject, x: float, y: float) -> tuple[float, float]:
     """Return how far a point is in front of the cabinet's face, and how far to its side."""
     dx, dy, cos, sin = x - cabinet.x, y - cabinet.y, math.cos(cabinet.yaw), math.sin(cabinet.yaw)
     return dx * cos + dy * sin - cabinet.extent[0] / 2, dy * cos - dx * sin
 
 
-def _blocks(cabinet: Thing, thing: Thing) -> bool:
+def _blocks(cabinet: LayoutObject, thing: LayoutObject) -> bool:
     """Return whether a thing is in the way of the drawer, or of the hand that pulls it."""
     ahead, aside = _ahead(cabinet, thing.x, thing.y)
     return ahead - thing.radius < STROKE + 0.1 and abs(aside) - thing.radius < cabinet.extent[1] / 2 + 0.02
@@ -59,31 +59,31 @@ class CabinetPickup(Family):
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Layout:
         side, kind = one_of(rng, (-1, 1)), one_of(rng, TARGETS)
-        cabinet = made(rng, "cabinet", (0.2, 0.2, 0.13), (0.23, 0.26, 0.15), round_=False)
+        cabinet = sample_object(rng, "cabinet", (0.2, 0.2, 0.13), (0.23, 0.26, 0.15), round_=False)
         cabinet = cabinet.at(
             rng.uniform(0.47, 0.55), side * rng.uniform(0.35, 0.39), -90 * side + rng.uniform(-12, 12)
         )
         target = (
-            made(rng, kind, (0.035, 0.04, 0.03), (0.055, 0.07, 0.055), False)
+            sample_object(rng, kind, (0.035, 0.04, 0.03), (0.055, 0.07, 0.055), False)
             if kind == "block"
-            else Thing(kind=kind)
+            else LayoutObject(kind=kind)
         )
-        obstacle, away = Thing(kind=one_of(rng, OBSTACLES)), (-0.25 * side - 0.15, -0.25 * side + 0.15)
+        obstacle, away = LayoutObject(kind=one_of(rng, OBSTACLES)), (-0.25 * side - 0.15, -0.25 * side + 0.15)
 
         def arrange() -> Layout:
             distance = cabinet.extent[0] / 2 + rng.uniform(0.13, 0.18)
             x, y = cabinet.x + distance * math.cos(cabinet.yaw), cabinet.y + distance * math.sin(cabinet.yaw)
-            blocking = somewhere(rng, obstacle, (x - 0.06, x + 0.06), (y, y))
+            blocking = place_randomly(rng, obstacle, (x - 0.06, x + 0.06), (y, y))
             things = {
-                "target": somewhere(rng, target, (0.38, 0.6), away),
+                "target": place_randomly(rng, target, (0.38, 0.6), away),
                 "obstacle": blocking,
                 "cabinet": cabinet,
             }
             return Layout(
-                things=things, points={"aside": rounded(rng.uniform(0.33, 0.6), rng.uniform(*away), 0)}
+                things=things, points={"aside": round_point(rng.uniform(0.33, 0.6), rng.uniform(*away), 0)}
             )
 
-        return draw_until(arrange, cls.is_sound)
+        return sample_until(arrange, cls.is_sound)
 
     @classmethod
     def is_sound(cls, layout: Layout) -> bool:
@@ -100,14 +100,14 @@ class CabinetPickup(Family):
 
     def relocate(self, rng: np.random.Generator, layout: Layout) -> Layout:
         for name in ("target", "obstacle"):
-            layout = displaced(rng, layout, [name], (0.8, 1.5), layout.things["cabinet"].yaw)
-        points = {"aside": rounded(rng.uniform(0.33, 0.6), rng.uniform(-0.45, 0.45), 0)}
+            layout = displace_randomly(rng, layout, [name], (0.8, 1.5), layout.things["cabinet"].yaw)
+        points = {"aside": round_point(rng.uniform(0.33, 0.6), rng.uniform(-0.45, 0.45), 0)}
         return layout.changed(points=points)
 
     def furnish(self, world: World, layout: Layout) -> None:
         cabinet = layout.things["cabinet"]
         add_things(world, layout, (name for name in layout.things if name != "cabinet"))
-        pose = upright(in_world((cabinet.x, cabinet.y, 0)), cabinet.yaw)
+        pose = upright(table_to_world((cabinet.x, cabinet.y, 0)), cabinet.yaw)
         add_cabinet(world, "cabinet", pose, cabinet.extent, cabinet.color or COLORS[0])
 
     def wording(self, world: CompiledWorld) -> str:
@@ -120,7 +120,9 @@ class CabinetPickup(Family):
             x, y, z = row.poses[scene.link("target").id - 1, :3]
             ahead, aside = _ahead(cabinet, x, y)
             depth, width, height = cabinet.extent
-            return float(max(ahead, -depth - ahead, abs(aside) - width / 2, z - in_world((0, 0, height))[2]))
+            return float(
+                max(ahead, -depth - ahead, abs(aside) - width / 2, z - table_to_world((0, 0, height))[2])
+            )
 
         inside = Condition("target is in the drawer", "its distance outside", "m", outside, high=0)
         shut = Condition(

@@ -8,9 +8,7 @@ import numpy as np
 import yaml
 from pydantic import NonNegativeInt
 
-from simstrata.errors import InputError, unknown
 from simstrata.scene.base import FileName, Record
-from simstrata.settings_files import check_settings, read_settings
 from simstrata.tasks.families.cabinet_pickup import CabinetPickup
 from simstrata.tasks.families.clutter_pickup import ClutterPickup
 from simstrata.tasks.families.dusty_transfer import DustyTransfer
@@ -19,7 +17,9 @@ from simstrata.tasks.families.jar_transport import JarTransport
 from simstrata.tasks.families.layout import Layout
 from simstrata.tasks.families.lid_transport import LidTransport
 from simstrata.tasks.families.stack_retrieve import StackRetrieve
-from simstrata.tasks.pickling import remade_by
+from simstrata.tasks.pickling import register_pickling
+from simstrata.utils.errors import InputError, unknown_name_error
+from simstrata.utils.settings_files import read_settings, validate_settings
 
 _ALL: tuple[type[Family], ...] = (
     ClutterPickup,
@@ -45,7 +45,7 @@ class _Saved(Record):
 
 def find_family(name: str) -> type[Family]:
     if name not in FAMILIES:
-        raise unknown("family", name, FAMILIES)
+        raise unknown_name_error("family", name, FAMILIES)
     return FAMILIES[name]
 
 
@@ -90,11 +90,11 @@ def load_task_folder(folder: Path) -> type[Family]:
     path = folder.expanduser().absolute() / FILE_NAME
     settings = read_settings(path, "task file")
     try:
-        saved = check_settings(_Saved, settings)
+        saved = validate_settings(_Saved, settings)
         task = _with_layout(
             saved.family, saved.name or path.parent.name, saved.number, saved.layout.model_dump_json()
         )
-        check_settings(task, {})
+        validate_settings(task, {})
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     return task
@@ -110,5 +110,5 @@ def _with_layout(family: str, name: str, number: int, layout: str) -> type[Famil
         "own_layout": Layout.model_validate_json(layout),
     }
     task = type(base.__name__, (base,), fields | {"__module__": base.__module__, "__doc__": base.__doc__})
-    remade_by(task, _with_layout, family, name, number, layout)
+    register_pickling(task, _with_layout, family, name, number, layout)
     return task

@@ -9,18 +9,18 @@ import numpy as np
 from simstrata.gates import Clause, Condition, clauses
 from simstrata.motion import Pick, Segment, Wait
 from simstrata.rollout import Simulation
-from simstrata.tasks.families.family import Family, add_things, in_world
-from simstrata.tasks.families.handling import carry_to
+from simstrata.tasks.families.family import Family, add_things, table_to_world
 from simstrata.tasks.families.layout import (
     Layout,
-    Thing,
+    LayoutObject,
     are_apart,
-    draw_goal,
-    draw_until,
-    made,
     one_of,
-    somewhere,
+    place_randomly,
+    sample_goal,
+    sample_object,
+    sample_until,
 )
+from simstrata.tasks.families.shared_moves import carry_to
 from simstrata.world import CompiledWorld, World
 
 TARGETS = (
@@ -42,7 +42,7 @@ _FRAGILE = {
 }
 
 
-def _leaves_a_way_in(target: Thing, other: Thing) -> bool:
+def _leaves_a_way_in(target: LayoutObject, other: LayoutObject) -> bool:
     """Return whether `other` clears the fingers, and if tall the hand, closing along the target's x."""
     dx, dy = other.x - target.x, other.y - target.y
     along, across = (
@@ -53,7 +53,7 @@ def _leaves_a_way_in(target: Thing, other: Thing) -> bool:
     return math.hypot(max(abs(along) - length, 0), max(abs(across) - breadth, 0)) > other.radius
 
 
-def _with_neighbour(rng: np.random.Generator, things: dict[str, Thing], thing: Thing) -> Layout:
+def _with_neighbour(rng: np.random.Generator, things: dict[str, LayoutObject], thing: LayoutObject) -> Layout:
     target = things["target"]
     distance, angle = target.radius + thing.radius + rng.uniform(0.015, 0.09), rng.uniform(0, math.tau)
     placed = thing.at(target.x + distance * math.cos(angle), target.y + distance * math.sin(angle))
@@ -69,14 +69,14 @@ class ClutterPickup(Family):
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Layout:
-        target = somewhere(rng, Thing(kind=one_of(rng, TARGETS)), (0.45, 0.55), (-0.22, 0.22))
+        target = place_randomly(rng, LayoutObject(kind=one_of(rng, TARGETS)), (0.45, 0.55), (-0.22, 0.22))
         things = {"target": target}
         for _ in range(rng.integers(3, 6)):
             kind = one_of(rng, list(_FRAGILE))
-            things = draw_until(
-                partial(_with_neighbour, rng, things, made(rng, kind, *_FRAGILE[kind])), cls.is_sound
+            things = sample_until(
+                partial(_with_neighbour, rng, things, sample_object(rng, kind, *_FRAGILE[kind])), cls.is_sound
             ).things
-        return Layout(things=things, points={"goal": draw_goal(rng, things.values(), target.extent[2])})
+        return Layout(things=things, points={"goal": sample_goal(rng, things.values(), target.extent[2])})
 
     @classmethod
     def is_sound(cls, layout: Layout) -> bool:
@@ -110,7 +110,7 @@ class ClutterPickup(Family):
 
     def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:
         label = simulation.world.objects["target"].label
-        carry = carry_to("target", label, in_world(layout.points["goal"]), rng)
+        carry = carry_to("target", label, table_to_world(layout.points["goal"]), rng)
         yield Pick("target", destination=carry)
         yield carry
         yield Wait(f"hold the {label}", 0.5)

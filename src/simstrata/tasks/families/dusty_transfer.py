@@ -6,27 +6,27 @@ from collections.abc import Iterator
 import mujoco
 import numpy as np
 
-from simstrata.assets.builtin.wares import FLOOR
+from simstrata.assets.objects.builtin.parametric import FLOOR
 from simstrata.gates import Clause, Condition, apart, clauses, level, placed
 from simstrata.gates.conditions import count_within
 from simstrata.motion import Pick, Place, Segment, Wait
-from simstrata.motion.solids import box_grasps
+from simstrata.motion.entity_geometry import box_grasps
 from simstrata.rollout import Simulation
-from simstrata.tasks.families.family import ARM, Family, add_things, in_world, layout_of, standing
-from simstrata.tasks.families.handling import side_grasps
+from simstrata.tasks.families.family import ARM, Family, add_things, layout_of, standing_pose, table_to_world
 from simstrata.tasks.families.kitchen_moves import WIPE_MARGIN, pour, wipe
 from simstrata.tasks.families.layout import (
     COLORS,
     Layout,
-    Thing,
+    LayoutObject,
     are_apart,
-    draw_until,
-    made,
     one_of,
-    rounded,
-    somewhere,
+    place_randomly,
+    round_point,
+    sample_object,
+    sample_until,
 )
-from simstrata.tasks.families.perturbations import displaced
+from simstrata.tasks.families.perturbations import displace_randomly
+from simstrata.tasks.families.shared_moves import side_grasps
 from simstrata.world import CompiledWorld, World
 from simstrata.world.dust import add_dust
 from simstrata.world.fixtures import add_sponge
@@ -46,11 +46,13 @@ class DustyTransfer(Family):
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Layout:
-        cup = made(rng, "beaker", (0.058, 0.058, 0.075), (0.068, 0.068, 0.09))
-        pan = made(rng, "pan", (0.19, 0.19, 0.038), (0.23, 0.23, 0.048)).changed(color=one_of(rng, ENAMELS))
-        sponge = Thing(
+        cup = sample_object(rng, "beaker", (0.058, 0.058, 0.075), (0.068, 0.068, 0.09))
+        pan = sample_object(rng, "pan", (0.19, 0.19, 0.038), (0.23, 0.23, 0.048)).changed(
+            color=one_of(rng, ENAMELS)
+        )
+        sponge = LayoutObject(
             kind="sponge",
-            size=rounded(*rng.uniform((0.032, 0.042, 0.042), (0.036, 0.05, 0.05))),
+            size=round_point(*rng.uniform((0.032, 0.042, 0.042), (0.036, 0.05, 0.05))),
             color=(0.95, 0.8, 0.2),
         )
 
@@ -62,15 +64,17 @@ class DustyTransfer(Family):
                 "sponge": (sponge, (0.38, 0.56), -0.25 * side),
             }
             return Layout(
-                things={name: somewhere(rng, t, x, (y - 0.07, y + 0.07)) for name, (t, x, y) in areas.items()}
+                things={
+                    name: place_randomly(rng, t, x, (y - 0.07, y + 0.07)) for name, (t, x, y) in areas.items()
+                }
             )
 
         things, food, pieces = (
-            draw_until(arrange, cls.is_sound).things,
+            sample_until(arrange, cls.is_sound).things,
             one_of(rng, list(FOODS)),
             rng.integers(3, 5),
         )
-        piece = Thing(kind=food, size=rounded(*[rng.uniform(0.011, 0.013)] * 3), color=FOODS[food])
+        piece = LayoutObject(kind=food, size=round_point(*[rng.uniform(0.011, 0.013)] * 3), color=FOODS[food])
         for i in range(pieces):
             angle = math.tau * i / pieces
             things[f"food_{i + 1}"] = piece.at(
@@ -85,16 +89,16 @@ class DustyTransfer(Family):
         return are_apart((layout.things[name] for name in cls.needs[:3]), 0.08)
 
     def relocate(self, rng: np.random.Generator, layout: Layout) -> Layout:
-        layout = displaced(rng, layout, ["source", *layout.named("food")], (0.3, 0.5))
-        return displaced(rng, layout, ["destination"], (0.3, 0.5))
+        layout = displace_randomly(rng, layout, ["source", *layout.named("food")], (0.3, 0.5))
+        return displace_randomly(rng, layout, ["destination"], (0.3, 0.5))
 
     def furnish(self, world: World, layout: Layout) -> None:
         pan, sponge, foods = layout.things["destination"], layout.things["sponge"], layout.named("food")
         add_things(world, layout, (name for name in layout.things if name not in ("sponge", *foods)))
-        add_sponge(world, "sponge", standing(sponge), sponge.extent, sponge.color or COLORS[1])
+        add_sponge(world, "sponge", standing_pose(sponge), sponge.extent, sponge.color or COLORS[1])
         for name in foods:
             piece = layout.things[name]
-            world.add_entity(name, "object", standing(piece, FLOOR / 1000), piece.kind).add_geom(
+            world.add_entity(name, "object", standing_pose(piece, FLOOR / 1000), piece.kind).add_geom(
                 type=mujoco.mjtGeom.mjGEOM_BOX,
                 size=np.divide(piece.extent, 2),
                 material=world.add_material(piece.color or COLORS[1]),
@@ -114,7 +118,7 @@ class DustyTransfer(Family):
                 np.full(SPECKS, FLOOR / 1000 - pan.extent[2] / 2),
             ]
         )
-        add_dust(world, "destination", specks, "sponge", rounded(*np.divide(sponge.extent, 2)), rng)
+        add_dust(world, "destination", specks, "sponge", round_point(*np.divide(sponge.extent, 2)), rng)
 
     def wording(self, world: CompiledWorld) -> str:
         return (
@@ -172,7 +176,7 @@ class DustyTransfer(Family):
         yield Pick("sponge", clearance=pan.extent[2] + 0.03, grasps=grasps)
         yield from wipe(simulation, "sponge", sponge, "destination", pan, rng)
         yield Place("sponge", (sponge.x, sponge.y), words="back")
-        pouring = pour("source", cup, in_world((pan.x, pan.y, pan.extent[2])), layout.named("food"))
+        pouring = pour("source", cup, table_to_world((pan.x, pan.y, pan.extent[2])), layout.named("food"))
         yield Pick(
             "source",
             clearance=pan.extent[2] + 0.03,

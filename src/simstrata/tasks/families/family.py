@@ -10,14 +10,21 @@ import numpy as np
 from pydantic import model_validator
 
 from simstrata.assets.arms import load_arm
-from simstrata.assets.resting import SETTLED
+from simstrata.assets.meshes.stable_poses import REST_PENETRATION
 from simstrata.gates import Clause, Condition, at_rest, held, reaches
-from simstrata.gates.clauses import gathered
+from simstrata.gates.clauses import to_clauses
 from simstrata.geometry.poses import Pose, Vector, look_at, upright
 from simstrata.motion import Segment
 from simstrata.rollout import Simulation, Task
 from simstrata.scene import Camera
-from simstrata.tasks.families.layout import TABLE_CENTRE, TABLE_SIZE, Layout, Thing, draw_until, on_table
+from simstrata.tasks.families.layout import (
+    TABLE_CENTRE,
+    TABLE_SIZE,
+    Layout,
+    LayoutObject,
+    on_table,
+    sample_until,
+)
 from simstrata.tasks.families.perturbations import ROOMS, Perturbation, reworded, tinted
 from simstrata.world import CompiledWorld, World
 from simstrata.world.fixtures import add_goal_sphere
@@ -40,18 +47,23 @@ _VIEWS = {
 
 @cache
 def _fixed_cameras() -> list[Camera]:
-    poses = {name: look_at(in_world(place), in_world((0.45, 0, 0.19))) for name, place in _VIEWS.items()}
+    poses = {
+        name: look_at(table_to_world(place), table_to_world((0.45, 0, 0.19)))
+        for name, place in _VIEWS.items()
+    }
     return [Camera.with_fov(name, pose, math.radians(55), SIZE) for name, pose in poses.items()]
 
 
-def in_world(point: Sequence[float]) -> Vector:
+def table_to_world(point: Sequence[float]) -> Vector:
     """Convert a point whose z is its height above the table to world coordinates."""
     return point[0], point[1], TABLE_HEIGHT + point[2]
 
 
-def standing(thing: Thing, above: float = 0.0) -> Pose:
+def standing_pose(thing: LayoutObject, above: float = 0.0) -> Pose:
     """Return the world pose of a thing centred on its origin, standing `above` metres over the table."""
-    return upright(in_world((thing.x, thing.y, above + thing.extent[2] / 2 - SETTLED)), thing.yaw)
+    return upright(
+        table_to_world((thing.x, thing.y, above + thing.extent[2] / 2 - REST_PENETRATION)), thing.yaw
+    )
 
 
 def add_things(world: World, layout: Layout, names: Iterable[str]) -> None:
@@ -59,7 +71,7 @@ def add_things(world: World, layout: Layout, names: Iterable[str]) -> None:
     for name in names:
         thing = layout.things[name]
         world.add_object(
-            name, thing.model, thing.model.upright.at(in_world((thing.x, thing.y, 0)), thing.yaw)
+            name, thing.model, thing.model.upright.at(table_to_world((thing.x, thing.y, 0)), thing.yaw)
         )
 
 
@@ -148,7 +160,7 @@ class Family(Task):
         world.add_arm(ARM, arm, upright((0, 0, TABLE_HEIGHT)))
         self.furnish(world, layout)
         if "goal" in layout.points:
-            add_goal_sphere(world, "goal", in_world(layout.points["goal"]), self._goal_radius(layout))
+            add_goal_sphere(world, "goal", table_to_world(layout.points["goal"]), self._goal_radius(layout))
         add_table(world, TABLE_CENTRE, TABLE_SIZE)
         if self.perturb == "environment":
             add_room(world, TABLE_CENTRE, *ROOMS[index % len(ROOMS)])
@@ -166,7 +178,7 @@ class Family(Task):
         return reworded(text) if self.perturb == "language" else text
 
     def all_clauses(self, world: CompiledWorld) -> list[Clause]:
-        return [*super().all_clauses(world), *gathered(layout_of(world).safety)]
+        return [*super().all_clauses(world), *to_clauses(layout_of(world).safety)]
 
     def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
         return self.steps(simulation, layout_of(simulation.world), rng)
@@ -175,7 +187,7 @@ class Family(Task):
         """Return the conditions that the target is held still, touching the goal sphere."""
         layout, name = layout_of(world), self.needs[0]
         half = [side / 2 for side in layout.things[name].extent]
-        there = reaches(name, half, in_world(layout.points["goal"]), self._goal_radius(layout))
+        there = reaches(name, half, table_to_world(layout.points["goal"]), self._goal_radius(layout))
         return [held(name, world.arm(ARM).fingers), there, at_rest(name)]
 
     def _goal_radius(self, layout: Layout) -> float:
@@ -196,4 +208,4 @@ class Family(Task):
             reachable = all(REACH[0] < math.hypot(*place[:2]) < REACH[1] for place in places)
             return reachable and all(map(on_table, moved.things.values())) and self.is_sound(moved)
 
-        return draw_until(lambda: self.relocate(rng, layout), is_usable)
+        return sample_until(lambda: self.relocate(rng, layout), is_usable)

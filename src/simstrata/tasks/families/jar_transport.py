@@ -9,10 +9,10 @@ from simstrata.gates import Clause, Condition, clauses
 from simstrata.geometry.poses import Array
 from simstrata.motion import Move, Pick, Segment, Wait
 from simstrata.rollout import Simulation
-from simstrata.tasks.families.family import ARM, Family, add_things, in_world, standing
-from simstrata.tasks.families.handling import carry_to, grasp_from, side_grasps
-from simstrata.tasks.families.layout import COLORS, Layout, draw_goal, made, somewhere
-from simstrata.tasks.families.perturbations import displaced
+from simstrata.tasks.families.family import ARM, Family, add_things, standing_pose, table_to_world
+from simstrata.tasks.families.layout import COLORS, Layout, place_randomly, sample_goal, sample_object
+from simstrata.tasks.families.perturbations import displace_randomly
+from simstrata.tasks.families.shared_moves import carry_to, grasp_from, side_grasps
 from simstrata.world import CompiledWorld, World
 from simstrata.world.fixtures import LID_OPEN, add_hinged_jar
 
@@ -26,16 +26,16 @@ class JarTransport(Family):
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Layout:
-        jar = made(rng, "jar", (0.052, 0.052, 0.09), (0.068, 0.068, 0.14))
-        jar = somewhere(rng, jar, (0.48, 0.62), (-0.28, 0.28))
-        return Layout(things={"jar": jar}, points={"goal": draw_goal(rng, [jar], jar.extent[2])})
+        jar = sample_object(rng, "jar", (0.052, 0.052, 0.09), (0.068, 0.068, 0.14))
+        jar = place_randomly(rng, jar, (0.48, 0.62), (-0.28, 0.28))
+        return Layout(things={"jar": jar}, points={"goal": sample_goal(rng, [jar], jar.extent[2])})
 
     def relocate(self, rng: np.random.Generator, layout: Layout) -> Layout:
-        return displaced(rng, layout, ["jar", "goal"], (0.8, 1.5))
+        return displace_randomly(rng, layout, ["jar", "goal"], (0.8, 1.5))
 
     def furnish(self, world: World, layout: Layout) -> None:
         jar = layout.things["jar"]
-        add_hinged_jar(world, "jar", standing(jar), jar.extent, jar.color or COLORS[0])
+        add_hinged_jar(world, "jar", standing_pose(jar), jar.extent, jar.color or COLORS[0])
         add_things(world, layout, (name for name in layout.things if name != "jar"))
 
     def wording(self, world: CompiledWorld) -> str:
@@ -90,7 +90,7 @@ class JarTransport(Family):
             ignore=["jar/lid"],
             tolerance=0.008,
         )
-        carry = carry_to("jar", "jar", in_world(layout.points["goal"]), rng)
+        carry = carry_to("jar", "jar", table_to_world(layout.points["goal"]), rng)
         yield Pick("jar", destination=carry, grasps=side_grasps(rng, jar, arm, 0.01))
         yield carry
         yield Wait("hold the jar", 0.5)

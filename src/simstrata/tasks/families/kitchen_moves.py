@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from simstrata.assets.builtin.wares import FLOOR
+from simstrata.assets.objects.builtin.parametric import FLOOR
 from simstrata.geometry.poses import Array, Vector, invert
 from simstrata.motion import Carry, Move
 from simstrata.motion.live import shifted
 from simstrata.rollout import Simulation
 from simstrata.tasks.families.family import ARM
-from simstrata.tasks.families.handling import TURNS, turned_towards
-from simstrata.tasks.families.layout import Thing
+from simstrata.tasks.families.layout import LayoutObject
+from simstrata.tasks.families.shared_moves import TURNS, turned_towards
 
 WIPE_MARGIN = 0.05
 """How far the sponge's centre stays from the pan's edge, in metres, to leave the fingers room."""
@@ -28,7 +28,12 @@ SHORTFALL = 0.025
 
 
 def wipe(
-    simulation: Simulation, name: str, sponge: Thing, dish: str, pan: Thing, rng: np.random.Generator
+    simulation: Simulation,
+    name: str,
+    sponge: LayoutObject,
+    dish: str,
+    pan: LayoutObject,
+    rng: np.random.Generator,
 ) -> Iterator[Move]:
     """Yield the moves that wipe a pan with the held sponge: once round the outside, then spiralling in."""
     offset = simulation.pose(dish)[:3, 3] - simulation.pose(name)[:3, 3]
@@ -52,7 +57,7 @@ def wipe(
     )
 
 
-def pour(name: str, cup: Thing, rim: Vector, food: Sequence[str] = ()) -> Carry:
+def pour(name: str, cup: LayoutObject, rim: Vector, food: Sequence[str] = ()) -> Carry:
     """Return a `Carry` that rolls a cup over with its lip above a pan whose rim is centred at `rim`.
 
     The `food` does not count as an obstacle while the cup empties, since it is in the air.

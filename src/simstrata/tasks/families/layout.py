@@ -10,13 +10,13 @@ from typing import Annotated, Self, TypeVar
 import numpy as np
 from pydantic import Field
 
-from simstrata.assets.builtin.wares import WARES, ware
 from simstrata.assets.objects import ObjectModel, load_object
-from simstrata.errors import InputError
+from simstrata.assets.objects.builtin.parametric import PARAMETRIC_OBJECTS, parametric_object
 from simstrata.geometry.poses import Vector, as_vector
 from simstrata.scene import Texture
+from simstrata.scene.appearance import UnitInterval
 from simstrata.scene.base import FileName, Record
-from simstrata.scene.looks import Share
+from simstrata.utils.errors import InputError
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ COLORS: tuple[Vector, ...] = (
 Length = Annotated[float, Field(ge=0.005, le=0.5)]
 
 
-class Thing(Record):
+class LayoutObject(Record):
     """One object of a layout. It stands at (x, y), in metres from the arm's base."""
 
     kind: str
@@ -47,7 +47,7 @@ class Thing(Record):
     y: float = 0.0
     yaw_degrees: float = 0.0
     size: tuple[Length, Length, Length] | None = None
-    color: tuple[Share, Share, Share] | None = None
+    color: tuple[UnitInterval, UnitInterval, UnitInterval] | None = None
     """Its RGB colour. For a named object, a tint that replaces its own colours."""
 
     @property
@@ -55,9 +55,9 @@ class Thing(Record):
         """The object's model, generated or loaded."""
         if self.size is None:
             return _tinted(load_object(self.kind, "builtin"), self.color)
-        if self.kind not in WARES:
-            raise InputError(f"{self.kind!r} takes no size. These do: {', '.join(WARES)}.")
-        return ware(self.kind, self.size, self.color or COLORS[0])
+        if self.kind not in PARAMETRIC_OBJECTS:
+            raise InputError(f"{self.kind!r} takes no size. These do: {', '.join(PARAMETRIC_OBJECTS)}.")
+        return parametric_object(self.kind, self.size, self.color or COLORS[0])
 
     @property
     def extent(self) -> Vector:
@@ -112,7 +112,7 @@ def _tinted(model: ObjectModel, color: Vector | None) -> ObjectModel:
 class Layout(Record):
     """The objects, points, prompt and extra clauses of one task of a family."""
 
-    things: Annotated[dict[FileName, Thing], Field(max_length=32)]
+    things: Annotated[dict[FileName, LayoutObject], Field(max_length=32)]
     """The objects, by entity name. Each family says which names it needs."""
     points: dict[str, Vector] = {}  # noqa: RUF012 - pydantic copies defaults
     """Named points such as `goal`, with z measured from the table top."""
@@ -129,11 +129,13 @@ class Layout(Record):
         """Return a copy with the named things and points moved along the table by (dx, dy)."""
         names, (dx, dy) = set(names), offset
         things = {n: t.at(t.x + dx, t.y + dy) if n in names else t for n, t in self.things.items()}
-        points = {n: rounded(p[0] + dx, p[1] + dy, p[2]) if n in names else p for n, p in self.points.items()}
+        points = {
+            n: round_point(p[0] + dx, p[1] + dy, p[2]) if n in names else p for n, p in self.points.items()
+        }
         return self.model_copy(update={"things": things, "points": points})
 
 
-def rounded(x: float, y: float, z: float) -> Vector:
+def round_point(x: float, y: float, z: float) -> Vector:
     """Round a point to a tenth of a millimetre, so that saving a task does not change it."""
     return as_vector(np.round((x, y, z), 4))
 
@@ -143,33 +145,35 @@ def one_of(rng: np.random.Generator, choices: Sequence[T]) -> T:
     return choices[int(rng.integers(len(choices)))]
 
 
-def made(rng: np.random.Generator, kind: str, low: Vector, high: Vector, round_: bool = True) -> Thing:
+def sample_object(
+    rng: np.random.Generator, kind: str, low: Vector, high: Vector, round_: bool = True
+) -> LayoutObject:
     """Sample a thing with a size between `low` and `high`, and a random colour."""
     x, y, z = rng.uniform(low, high)
-    return Thing(kind=kind, size=rounded(x, x if round_ else y, z), color=one_of(rng, COLORS))
+    return LayoutObject(kind=kind, size=round_point(x, x if round_ else y, z), color=one_of(rng, COLORS))
 
 
-def somewhere(
-    rng: np.random.Generator, thing: Thing, x: tuple[float, float], y: tuple[float, float]
-) -> Thing:
+def place_randomly(
+    rng: np.random.Generator, thing: LayoutObject, x: tuple[float, float], y: tuple[float, float]
+) -> LayoutObject:
     """Return a thing at a random position within these ranges, with a random yaw."""
     return thing.at(rng.uniform(*x), rng.uniform(*y), rng.uniform(-180, 180))
 
 
-def are_apart(things: Iterable[Thing], gap: float) -> bool:
+def are_apart(things: Iterable[LayoutObject], gap: float) -> bool:
     """Return whether all the things' footprints are at least `gap` metres apart."""
     return all(
         math.hypot(a.x - b.x, a.y - b.y) >= a.radius + b.radius + gap for a, b in combinations(things, 2)
     )
 
 
-def on_table(thing: Thing) -> bool:
+def on_table(thing: LayoutObject) -> bool:
     """Return whether a thing is on the table, with a margin from its edges."""
     room = np.divide(TABLE_SIZE, 2) - TABLE_MARGIN - thing.radius
     return bool((np.abs(np.subtract((thing.x, thing.y), TABLE_CENTRE)) <= room).all())
 
 
-def draw_until(draw: Callable[[], T], accept: Callable[[T], bool]) -> T:
+def sample_until(draw: Callable[[], T], accept: Callable[[T], bool]) -> T:
     """Rejection-sample: call `draw` until `accept` passes its result, at most `MAX_DRAWS` times."""
     for _ in range(MAX_DRAWS):
         if accept(drawn := draw()):
@@ -177,11 +181,11 @@ def draw_until(draw: Callable[[], T], accept: Callable[[T], bool]) -> T:
     raise InputError("No arrangement was found in which these things lie apart and on the table.")
 
 
-def draw_goal(rng: np.random.Generator, things: Iterable[Thing], height: float) -> Vector:
+def sample_goal(rng: np.random.Generator, things: Iterable[LayoutObject], height: float) -> Vector:
     """Sample a goal point in the air for an object of this height, well away from the things."""
     places = [(thing.x, thing.y, thing.radius) for thing in things]
-    return draw_until(
-        lambda: rounded(
+    return sample_until(
+        lambda: round_point(
             rng.uniform(0.36, 0.62), rng.uniform(-0.38, 0.38), rng.uniform(height / 2 + 0.07, 0.28)
         ),
         lambda goal: all(math.hypot(goal[0] - x, goal[1] - y) > radius + 0.15 for x, y, radius in places),

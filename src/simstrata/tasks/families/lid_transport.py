@@ -6,28 +6,28 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field
 
-from simstrata.assets.builtin.wares import PLUG
+from simstrata.assets.objects.builtin.parametric import PLUG
 from simstrata.episodes.recording import Row
 from simstrata.gates import Clause, Condition, clauses
 from simstrata.geometry.poses import Array, invert, to_matrix
 from simstrata.motion import Pick, Place, Segment, Wait
 from simstrata.rollout import DriverGaveUp, Simulation
 from simstrata.scene import Scene
-from simstrata.tasks.families.family import ARM, Family, add_things, in_world, layout_of
-from simstrata.tasks.families.handling import carry_to, grasp_from, side_grasps
+from simstrata.tasks.families.family import ARM, Family, add_things, layout_of, table_to_world
 from simstrata.tasks.families.layout import (
     COLORS,
     Layout,
-    Thing,
+    LayoutObject,
     are_apart,
-    draw_goal,
-    draw_until,
     one_of,
-    rounded,
-    somewhere,
+    place_randomly,
+    round_point,
+    sample_goal,
+    sample_until,
 )
 from simstrata.tasks.families.lid_snap import LidSnap
-from simstrata.tasks.families.perturbations import displaced
+from simstrata.tasks.families.perturbations import displace_randomly
+from simstrata.tasks.families.shared_moves import carry_to, grasp_from, side_grasps
 from simstrata.world import CompiledWorld, World
 
 LIDS = ("knob_lid", "arch_lid", "cap")
@@ -75,20 +75,24 @@ class LidTransport(Family):
     def draw(cls, rng: np.random.Generator) -> Layout:
         kind, width, height = one_of(rng, LIDS), rng.uniform(0.056, 0.068), rng.uniform(0.095, 0.14)
         mouth = rng.uniform(0.034, 0.042) if kind == "cap" else width
-        container = Thing(kind="canister", size=rounded(width, mouth, height), color=one_of(rng, COLORS))
-        size = rounded(mouth + 0.002, mouth + 0.002, 0.028 if kind == "cap" else rng.uniform(0.038, 0.046))
-        lid = Thing(kind=kind, size=size, color=one_of(rng, COLORS))
-        things = draw_until(
+        container = LayoutObject(
+            kind="canister", size=round_point(width, mouth, height), color=one_of(rng, COLORS)
+        )
+        size = round_point(
+            mouth + 0.002, mouth + 0.002, 0.028 if kind == "cap" else rng.uniform(0.038, 0.046)
+        )
+        lid = LayoutObject(kind=kind, size=size, color=one_of(rng, COLORS))
+        things = sample_until(
             lambda: {
-                "container": somewhere(rng, container, (0.48, 0.62), (-0.26, 0.26)),
-                "lid": somewhere(rng, lid, (0.38, 0.6), (-0.3, 0.3)),
+                "container": place_randomly(rng, container, (0.48, 0.62), (-0.26, 0.26)),
+                "lid": place_randomly(rng, lid, (0.38, 0.6), (-0.3, 0.3)),
             },
             lambda things: are_apart(things.values(), 0.11) and not are_apart(things.values(), 0.22),
         )
-        return Layout(things=things, points={"goal": draw_goal(rng, [things["container"]], height)})
+        return Layout(things=things, points={"goal": sample_goal(rng, [things["container"]], height)})
 
     def relocate(self, rng: np.random.Generator, layout: Layout) -> Layout:
-        return displaced(rng, layout, self.needs, (0.3, 0.5))
+        return displace_randomly(rng, layout, self.needs, (0.3, 0.5))
 
     def furnish(self, world: World, layout: Layout) -> None:
         add_things(world, layout, layout.things)
@@ -125,7 +129,7 @@ class LidTransport(Family):
         for condition in seated(layout):
             if failure := condition.failure(simulation.world.scene, simulation.row):
                 raise DriverGaveUp("crooked lid", failure)
-        carry = carry_to("container", "container", in_world(layout.points["goal"]), rng)
+        carry = carry_to("container", "container", table_to_world(layout.points["goal"]), rng)
         yield Pick(
             "container",
             clearance=0.07,

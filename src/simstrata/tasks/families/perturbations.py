@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from simstrata.geometry.poses import Vector
-from simstrata.tasks.families.layout import Layout, Thing
+from simstrata.tasks.families.layout import Layout, LayoutObject
 
 Perturbation = Literal["appearance", "language", "location", "environment"]
 
@@ -51,7 +51,7 @@ def reworded(prompt: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def tinted(thing: Thing, index: int) -> Thing:
+def tinted(thing: LayoutObject, index: int) -> LayoutObject:
     """Return a thing in the tint at `index`, or the next tint that differs enough from its own colour."""
     own = thing.color
     if own is None:
@@ -62,7 +62,7 @@ def tinted(thing: Thing, index: int) -> Thing:
     return thing.changed(color=next(tint for tint in tints if math.dist(tint, own) > 0.45))
 
 
-def displaced(
+def displace_randomly(
     rng: np.random.Generator,
     layout: Layout,
     names: Sequence[str],

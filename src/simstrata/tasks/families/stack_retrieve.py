@@ -6,23 +6,23 @@ from itertools import pairwise
 
 import numpy as np
 
-from simstrata.assets.resting import SETTLED
+from simstrata.assets.meshes.stable_poses import REST_PENETRATION
 from simstrata.gates import Clause, Condition, clauses, level, over, rests_on
 from simstrata.motion import Pick, Place, Segment, Wait
 from simstrata.rollout import Simulation
-from simstrata.tasks.families.family import ARM, Family, add_things, in_world, layout_of, standing
-from simstrata.tasks.families.handling import carry_to, own_grasps
+from simstrata.tasks.families.family import ARM, Family, add_things, layout_of, standing_pose, table_to_world
 from simstrata.tasks.families.layout import (
     Layout,
-    Thing,
-    draw_goal,
-    draw_until,
-    made,
+    LayoutObject,
     one_of,
-    rounded,
-    somewhere,
+    place_randomly,
+    round_point,
+    sample_goal,
+    sample_object,
+    sample_until,
 )
-from simstrata.tasks.families.perturbations import displaced
+from simstrata.tasks.families.perturbations import displace_randomly
+from simstrata.tasks.families.shared_moves import carry_to, own_grasps
 from simstrata.world import CompiledWorld, World
 
 TARGETS = ("gelatin_box", "foam_brick", "puzzle_cube", "meat_can")
@@ -36,32 +36,32 @@ class StackRetrieve(Family):
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Layout:
-        target = somewhere(rng, Thing(kind=one_of(rng, TARGETS)), (0.42, 0.58), (-0.24, 0.24))
-        block = made(rng, "block", (0.042, 0.055, 0.026), (0.06, 0.09, 0.04), round_=False)
+        target = place_randomly(rng, LayoutObject(kind=one_of(rng, TARGETS)), (0.42, 0.58), (-0.24, 0.24))
+        block = sample_object(rng, "block", (0.042, 0.055, 0.026), (0.06, 0.09, 0.04), round_=False)
         errors = enumerate(rng.uniform(-1, 1, (3, 3)) * (0.003, 0.003, 12), 1)
         stack = {
             f"stack_{i}": block.at(target.x + x, target.y + y, target.yaw_degrees + a)
             for i, (x, y, a) in errors
         }
-        pile = draw_until(
-            lambda: somewhere(rng, block, (0.38, 0.6), (-0.32, 0.32)),
+        pile = sample_until(
+            lambda: place_randomly(rng, block, (0.38, 0.6), (-0.32, 0.32)),
             lambda pile: 0.2 < math.hypot(pile.x - target.x, pile.y - target.y) < 0.3,
         )
         points = {
-            "pile": rounded(pile.x, pile.y, 0),
-            "goal": draw_goal(rng, [target, pile], target.extent[2]),
+            "pile": round_point(pile.x, pile.y, 0),
+            "goal": sample_goal(rng, [target, pile], target.extent[2]),
         }
         return Layout(things={"target": target} | stack, points=points)
 
     def relocate(self, rng: np.random.Generator, layout: Layout) -> Layout:
-        return displaced(rng, layout, [*layout.things, "goal"], (0.3, 0.5))
+        return displace_randomly(rng, layout, [*layout.things, "goal"], (0.3, 0.5))
 
     def furnish(self, world: World, layout: Layout) -> None:
         height, stacked = 0.0, ("target", *layout.named("stack"))
         add_things(world, layout, (name for name in layout.things if name not in stacked))
         for name in stacked:  # From the bottom up.
-            world.add_object(name, layout.things[name].model, standing(layout.things[name], height))
-            height += layout.things[name].extent[2] - SETTLED
+            world.add_object(name, layout.things[name].model, standing_pose(layout.things[name], height))
+            height += layout.things[name].extent[2] - REST_PENETRATION
 
     def wording(self, world: CompiledWorld) -> str:
         label = world.objects["target"].label
@@ -102,7 +102,7 @@ class StackRetrieve(Family):
             yield place
             lower = name
         label = simulation.world.objects["target"].label
-        carry = carry_to("target", label, in_world(layout.points["goal"]), rng)
+        carry = carry_to("target", label, table_to_world(layout.points["goal"]), rng)
         yield Pick("target", destination=carry, grasps=own_grasps(layout.things["target"], arm))
         yield carry
         yield Wait(f"hold the {label}", 0.5)

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from simstrata.assets.arms import ArmModel
-from simstrata.assets.mobile.robots import MobileModel
-from simstrata.errors import InputError, unknown
+from simstrata.assets.mobile.loader import MobileModel
 from simstrata.geometry.poses import Array
 from simstrata.motion.following import Point
 from simstrata.motion.traffic.roadmap import GRID, MARGIN, Roadmap
 from simstrata.scene.occupancy import FREE, OCCUPIED, OccupancyMap
 from simstrata.tasks.fleet.options import FleetOptions, Model
+from simstrata.utils.errors import InputError, unknown_name_error
 
 APART = 2.0
 """The least distance between two automatically placed mobile robots, in metres."""
@@ -22,7 +22,7 @@ SNAP = 1.0
 
 
 @dataclass(frozen=True)
-class Layout:
+class FleetLayout:
     """A fleet's starting poses, assigned goals and map."""
 
     starts: dict[str, tuple[float, float, float]]
@@ -37,12 +37,12 @@ def _size(model: Model) -> float:
     return MARGIN * model.file.radius if isinstance(model, MobileModel) else 1.1 * model.reach
 
 
-def lay_out(options: FleetOptions, occupancy: OccupancyMap, rng: np.random.Generator) -> Layout:
+def lay_out(options: FleetOptions, occupancy: OccupancyMap, rng: np.random.Generator) -> FleetLayout:
     """Place a fleet: first arms, in the most open places, and then mobile robots, largest first."""
     members, mobiles = options.members(), options.mobiles()
     for key, given, choices in (("starts", options.starts, members), ("goals", options.goals, mobiles)):
         for name in given.keys() - choices.keys():
-            raise unknown(f"robot in `{key}`", name, choices)
+            raise unknown_name_error(f"robot in `{key}`", name, choices)
     radii = [model.file.radius for model in mobiles.values()]
     placer = _Placer(options, members, Roadmap(occupancy, radii), rng)
     if arms := {name: model for name, model in members.items() if isinstance(model, ArmModel)}:
@@ -53,7 +53,7 @@ def lay_out(options: FleetOptions, occupancy: OccupancyMap, rng: np.random.Gener
         placer.roadmap = Roadmap(occupancy, radii)
     placer.place(mobiles)
     goals = {name: [placer.goal(name, point) for point in points] for name, points in options.goals.items()}
-    return Layout({name: placer.starts[name] for name in members}, goals, occupancy)
+    return FleetLayout({name: placer.starts[name] for name in members}, goals, occupancy)
 
 
 def _occupied(occupancy: OccupancyMap, discs: Iterable[tuple[Point, float]]) -> OccupancyMap:
@@ -99,7 +99,7 @@ class _Placer:
 
     def goal(self, name: str, point: Point) -> Point:
         roadmap, size = self.roadmap, _size(self._members[name])
-        metres = roadmap.spread(int(roadmap.gaps(self.starts[name][:2]).argmin()), size)[0]
+        metres = roadmap.shortest_paths(int(roadmap.gaps(self.starts[name][:2]).argmin()), size)[0]
         x, y = roadmap.points[self._nearest(np.isfinite(metres), point, f"goal of {name}")].tolist()
         return x, y
 

@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
 from simstrata.assets.arms import BUILTIN_ARMS, ArmModel, load_arm
-from simstrata.assets.mobile.robots import BUILTIN_ROBOTS, MobileModel
-from simstrata.errors import InputError, unknown
+from simstrata.assets.mobile.loader import BUILTIN_ROBOTS, MobileModel
 from simstrata.scene.fields import split_names
-from simstrata.settings_files import read_settings
-from simstrata.tasks.driving.places import Place, load_robot
+from simstrata.tasks.driving.scene_options import SceneOptions, load_mobile_robot
+from simstrata.utils.errors import InputError, unknown_name_error
+from simstrata.utils.settings_files import read_settings
 
 MAX_ROBOTS = 500
 MAX_GROUPS = 30
@@ -54,12 +54,14 @@ def is_mobile(kind: str) -> bool:
     if kind in (*BUILTIN_ROBOTS, *BUILTIN_ARMS):
         return kind in BUILTIN_ROBOTS
     if not Path(kind).suffix:
-        raise unknown("robot", kind, [*BUILTIN_ROBOTS, *BUILTIN_ARMS, "or the path of a YAML file"])
+        raise unknown_name_error(
+            "robot", kind, [*BUILTIN_ROBOTS, *BUILTIN_ARMS, "or the path of a YAML file"]
+        )
     is_yaml = Path(kind).suffix.lower() in (".yaml", ".yml", ".json")
     return not is_yaml or bool(read_settings(kind, "robot file").keys() & {"wheels", "gait", "radius"})
 
 
-class FleetOptions(Place):
+class FleetOptions(SceneOptions):
     """The options of a fleet: its robots, their placement and goals, and the scene."""
 
     robots: Annotated[
@@ -91,7 +93,7 @@ class FleetOptions(Place):
         """Return every robot's model, by its name in the world."""
         members, numbers = dict[str, Model](), Counter[str]()
         for kind, count in self.robots.items():
-            model = load_robot(kind) if is_mobile(kind) else load_arm(kind)
+            model = load_mobile_robot(kind) if is_mobile(kind) else load_arm(kind)
             members |= {f"{model.name}_{numbers[model.name] + i}": model for i in range(count)}
             numbers[model.name] += count
         return members
@@ -105,7 +107,7 @@ class FleetOptions(Place):
         mobiles, given = self.mobiles(), self.collision_groups
         choices = dict.fromkeys([*(model.name for model in mobiles.values()), *mobiles])
         for key in given.keys() - choices:
-            raise unknown("mobile robot in `collision_groups`", key, choices)
+            raise unknown_name_error("mobile robot in `collision_groups`", key, choices)
         numbers = {group: number for number, group in enumerate(dict.fromkeys([None, *given.values()]))}
         if len(numbers) > MAX_GROUPS:
             raise InputError(f"There can be {MAX_GROUPS - 1} collision groups, not {len(numbers) - 1}.")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import cycle
 
 from simstrata.assets.arms import ArmModel
-from simstrata.drivers.fleet import Station
+from simstrata.drivers.fleet import ArmStation
 from simstrata.geometry.poses import to_matrix, upright
 from simstrata.motion import Pick, Place, Segment
 from simstrata.tasks.pick_cube import RED, add_cube
@@ -30,7 +30,7 @@ def add_station(world: World, name: str, arm: ArmModel, start: Start) -> None:
     add_cube(world, f"cube_{name}", _ahead(start, reach, 0.5, -0.22), start[2], size, 1000 * size**3, RED)
 
 
-def station_work(world: CompiledWorld, name: str, start: Start) -> Station:
+def station_work(world: CompiledWorld, name: str, start: Start) -> ArmStation:
     """Return a station's endless job of moving its cube from side to side."""
     cube, reach = f"cube_{name}", world.arm(name).model.reach
 
@@ -40,4 +40,4 @@ def station_work(world: CompiledWorld, name: str, start: Start) -> Station:
             place = Place(cube, point, words=f"on the {side}", yaw=start[2], symmetry=4, arm=name)
             yield [Pick(cube, clearance=0.1 * reach, destination=place, arm=name), place]
 
-    return Station(jobs(), (cube, f"table_{name}"))
+    return ArmStation(jobs(), (cube, f"table_{name}"))

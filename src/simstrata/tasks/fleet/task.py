@@ -8,21 +8,21 @@ from typing import ClassVar, Self
 import numpy as np
 
 from simstrata.assets.arms import BUILTIN_ARMS, ArmModel
-from simstrata.assets.menagerie import MENAGERIE_ARMS, fetch_menagerie
-from simstrata.assets.mobile.robots import BUILTIN_ROBOTS, MobileModel
+from simstrata.assets.downloads.menagerie import MENAGERIE_ARMS, fetch_menagerie
+from simstrata.assets.mobile.loader import BUILTIN_ROBOTS, MobileModel
 from simstrata.drivers.fleet import FleetDriver
-from simstrata.errors import unknown
 from simstrata.gates import Clause, Condition
-from simstrata.gates.clauses import gathered
+from simstrata.gates.clauses import to_clauses
 from simstrata.motion import Segment
 from simstrata.rollout import Driver, Simulation, Task
 from simstrata.tasks.fleet.layout import lay_out
 from simstrata.tasks.fleet.options import FleetOptions, Model
 from simstrata.tasks.fleet.stations import add_station, station_work
+from simstrata.utils.errors import unknown_name_error
 from simstrata.world import CompiledWorld, World
-from simstrata.world.director import VIEWS, add_director
-from simstrata.world.sites.site import Band
-from simstrata.world.sites.skyline import skyline
+from simstrata.world.film_cameras import VIEWS, add_film_cameras
+from simstrata.world.sites.height_map import site_height_map
+from simstrata.world.sites.site import HeightBand
 
 
 def _devices(model: Model) -> tuple[str, ...]:
@@ -44,7 +44,7 @@ class Fleet(Task, FleetOptions):
         world, members, groups, site = World(), self.members(), self.groups(), self.site
         files = [model.file for model in self.mobiles().values()]
         heights = [height for file in files for height in file.height_band] or [0.1, 2.0]
-        band = Band(z_min=min(heights), z_max=max(heights))
+        band = HeightBand(z_min=min(heights), z_max=max(heights))
         layout = lay_out(self, site.occupancy(band), rng)
         steps = [1 / file.physics_rate for file in files]
         world.spec.option.timestep = min(steps + [world.spec.option.timestep] * (len(files) < len(members)))
@@ -57,7 +57,7 @@ class Fleet(Task, FleetOptions):
             else:
                 group = groups[name] if self.collision_groups else None
                 world.add_mobile(name, model, start[:2], start[2], prefixed=True, chased=False, group=group)
-        add_director(world, skyline(site), list(members))
+        add_film_cameras(world, site_height_map(site), list(members))
         world.details["starts"] = {name: list(start) for name, start in layout.starts.items()}
         world.details |= {"goals": layout.goals} if layout.goals else {}
         return world
@@ -81,7 +81,7 @@ class Fleet(Task, FleetOptions):
 
     def all_clauses(self, world: CompiledWorld) -> list[Clause]:
         """Return the task's and the user's clauses. Arms stand out of each other's reach, so need none."""
-        return [*gathered(self.clauses(world)), *self.safety]
+        return [*to_clauses(self.clauses(world)), *self.safety]
 
     def driver(self, simulation: Simulation, rng: np.random.Generator) -> Driver:
         world, groups = simulation.world, self.groups()
@@ -143,7 +143,7 @@ class Fleet(Task, FleetOptions):
                 found[f"{robot}_wrist"] = True
                 continue
             if self.rig not in model.rigs:
-                raise unknown(f"rig of {model.name}:", self.rig, model.rigs)
+                raise unknown_name_error(f"rig of {model.name}:", self.rig, model.rigs)
             found |= {
                 f"{robot}_{n}": n in model.cameras for n in model.rigs[self.rig] if n in _devices(model)
             }

@@ -9,15 +9,15 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from simstrata.assets.arms import ArmModel
-from simstrata.errors import InputError, SimstrataError, explain, unknown
 from simstrata.geometry.poses import Array
 from simstrata.grasps import Entry, GraspFile, NoGraspError
-from simstrata.grasps.editing import Draft, Editor
+from simstrata.grasps.editor import Draft, GraspEditor
 from simstrata.grasps.grasp import approach_of
 from simstrata.runs.progress import Progress, silent
 from simstrata.scene.base import Record
-from simstrata.web.annotator.stage import Stage
-from simstrata.web.annotator.subjects import Subjects, find_subjects
+from simstrata.utils.errors import InputError, SimstrataError, format_validation_error, unknown_name_error
+from simstrata.web.annotator.object_list import ObjectLoaders, find_annotator_objects
+from simstrata.web.annotator.view import AnnotatorView
 from simstrata.web.server import Server
 from simstrata.web.sockets import Message, Socket
 
@@ -73,7 +73,7 @@ def open_annotator(
     """
     saved = GraspFile(file)
     saved.check_writable()
-    subjects, model = find_subjects(objects, family, task, arm, progress)
+    subjects, model = find_annotator_objects(objects, family, task, arm, progress)
     server = Server("annotator.html", port, host)
     try:
         server.on_socket("/annotator", _Session(server, subjects, model, saved).attend)
@@ -84,12 +84,12 @@ def open_annotator(
 
 
 class _Session:
-    def __init__(self, server: Server, subjects: Subjects, arm: ArmModel, file: GraspFile) -> None:
+    def __init__(self, server: Server, subjects: ObjectLoaders, arm: ArmModel, file: GraspFile) -> None:
         self._subjects, self._arm, self._file = subjects, arm, file
         self._lock, self._sockets = threading.Lock(), set[Socket]()
         self._deleted: dict[str, list[list[Entry]]] = {}
         self._news: Message = {}
-        self._stage = Stage(server.viser, arm, self._clicked, self._dragged)
+        self._stage = AnnotatorView(server.viser, arm, self._clicked, self._dragged)
         self._choose(next(iter(subjects)))
 
     def attend(self, socket: Socket) -> None:
@@ -123,7 +123,7 @@ class _Session:
             try:
                 yield
             except ValidationError as error:
-                self._tell(f"Bad request: {explain(error)}", False)
+                self._tell(f"Bad request: {format_validation_error(error)}", False)
             except SimstrataError as error:
                 self._tell(str(error), False)
             if self._editor.draft != before:
@@ -137,8 +137,8 @@ class _Session:
 
     def _choose(self, key: str) -> None:
         if key not in self._subjects:
-            raise unknown("object", key, self._subjects)
-        self._editor = Editor(self._subjects[key](), self._arm, self._file)
+            raise unknown_name_error("object", key, self._subjects)
+        self._editor = GraspEditor(self._subjects[key](), self._arm, self._file)
         self._editor.deleted = self._deleted.setdefault(key, [])
         self._key = key
         self._stage.show_object(self._editor.model)
@@ -182,7 +182,7 @@ class _Session:
         editor, opening, width = self._editor, self._arm.max_opening, None
         try:
             grasp = editor.grasp()
-            opening, width, doubt = grasp.opening, grasp.width, editor.doubt(grasp)
+            opening, width, doubt = grasp.opening, grasp.width, editor.collision_warning(grasp)
         except NoGraspError as error:
             doubt = str(error)
         if editor.trial is not None and "closed" in editor.trial.moments:

@@ -1,5 +1,5 @@
 """The dataset viewer, a page that plays episodes (`simstrata view`)."""
 
-from simstrata.web.viewer.tabs import open_viewer
+from simstrata.web.viewer.session import open_viewer
 
 __all__ = ["open_viewer"]

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from simstrata.episodes.meta import Shot
+from simstrata.episodes.meta import EpisodeCamera
 from simstrata.episodes.reader import Episode
-from simstrata.errors import unknown
 from simstrata.geometry.poses import Array
 from simstrata.render import COLOR_LAYERS
-from simstrata.runs.false_colors import depth_colors, depth_range, flow_colors, id_colors, normal_colors
+from simstrata.render.false_colors import depth_colors, depth_range, flow_colors, id_colors, normal_colors
+from simstrata.utils.errors import unknown_name_error
 
 SAMPLES = 5
 """How many frames set a camera's depth and flow colour scales, which stay fixed for the episode."""
@@ -66,7 +66,7 @@ def _panes_of(episode: Episode, camera: str) -> list[str]:
     ]
 
 
-class Painter:
+class PaneRenderer:
     """Makes the images of one episode's panes. At a row without a frame, a camera shows its last one."""
 
     def __init__(self, episode: Episode) -> None:
@@ -91,29 +91,29 @@ class Painter:
         step, episode, role = max(shot.width // width, 1), self._episode, PANES[name].role
         thinned, remarks = np.s_[::step, ::step], [f"row {t}"] if t != row else []
         if name in COLOR_LAYERS:
-            picture = Image.fromarray(episode.rgb(camera, t, name)).reduce(step)
+            image = Image.fromarray(episode.rgb(camera, t, name)).reduce(step)
         elif name.endswith("_mask"):
-            picture = Image.fromarray(episode.mask(camera, t, name.removesuffix("_mask"))[thinned])
+            image = Image.fromarray(episode.mask(camera, t, name.removesuffix("_mask"))[thinned])
         elif name.endswith("_amodal"):
-            picture = Image.fromarray(self._depth(camera, t, role)[thinned] > 0)
+            image = Image.fromarray(self._depth(camera, t, role)[thinned] > 0)
         elif name.endswith("depth"):
             depth = self._depth(camera, t, role)[thinned]
             ends = self._scale(camera, name) or depth_range(depth)
-            picture = Image.fromarray(depth_colors(depth, ends))
+            image = Image.fromarray(depth_colors(depth, ends))
             remarks += [f"{ends[0]:.2f} to {ends[1]:.2f} m"] if ends else []
         elif name == "ids":
-            picture = Image.fromarray(id_colors(episode.link_ids(camera, t)[thinned], len(episode.links)))
+            image = Image.fromarray(id_colors(episode.link_ids(camera, t)[thinned], len(episode.links)))
         elif name == "normals":
-            picture = Image.fromarray(normal_colors(episode.normals(camera, t)[thinned]))
+            image = Image.fromarray(normal_colors(episode.normals(camera, t)[thinned]))
         else:
             fastest = self._fastest(camera)
-            picture = Image.fromarray(flow_colors(episode.flow(camera, t)[thinned], fastest))
+            image = Image.fromarray(flow_colors(episode.flow(camera, t)[thinned], fastest))
             remarks.append(f"to {fastest:.1f} px")
         file = io.BytesIO()
-        if picture.mode == "1" or name == "ids":
-            picture.save(file, "PNG", compress_level=1)
+        if image.mode == "1" or name == "ids":
+            image.save(file, "PNG", compress_level=1)
         else:
-            picture.save(file, "JPEG", quality=90, subsampling=0)
+            image.save(file, "JPEG", quality=90, subsampling=0)
         return file.getvalue(), ", ".join(remarks)
 
     def probe(self, camera: str, name: str, row: int, x: int, y: int) -> dict[str, Any]:
@@ -136,12 +136,12 @@ class Painter:
                 found["alone"] = {"role": role, "depth": float(self._depth(camera, t, role)[y, x])}
         return found
 
-    def _frame(self, camera: str, name: str, row: int) -> tuple[Shot, int]:
+    def _frame(self, camera: str, name: str, row: int) -> tuple[EpisodeCamera, int]:
         shots = self._episode.stored.meta.cameras
         if camera not in shots:
-            raise unknown("camera", camera, shots)
+            raise unknown_name_error("camera", camera, shots)
         if name not in self.panes[camera]:
-            raise unknown(f"layer of {camera}", name, self.panes[camera])
+            raise unknown_name_error(f"layer of {camera}", name, self.panes[camera])
         return shots[camera], row - row % shots[camera].stride
 
     def _samples(self, camera: str) -> list[int]:

@@ -7,7 +7,7 @@ import viser
 
 from simstrata.episodes.reader import Episode
 from simstrata.geometry.poses import Array, from_matrix, to_matrix
-from simstrata.web.scenes import SceneView, add_floor, aim, place
+from simstrata.web.scene_view import SceneView, add_floor, aim_camera, set_node_pose
 
 ROAMING = 0.5
 """A lone roaming robot gets a chase camera. Roaming is moving over more than this many metres."""
@@ -60,7 +60,7 @@ class Replay:
         if self._chase is None:
             shown = [link.id - 1 for link in scene.links if scene.entity(link.entity).role != "background"]
             points = np.concatenate([episode.link_poses(0)[shown or slice(None), :3], *paths.values()])
-            aim(client.camera, np.concatenate([points - 0.06, points + 0.06]))
+            aim_camera(client.camera, np.concatenate([points - 0.06, points + 0.06]))
 
     @property
     def can_follow(self) -> bool:
@@ -73,7 +73,9 @@ class Replay:
         with self.client.atomic():
             self._view.update(poses)
             for name, frustum in self._frusta.items():
-                place(frustum, from_matrix(stored.outline.camera_pose(stored.meta.cameras[name], poses)))
+                set_node_pose(
+                    frustum, from_matrix(stored.outline.camera_pose(stored.meta.cameras[name], poses))
+                )
             if self._chase is not None and (self._row is None or (follow and row != self._row)):
                 camera, self._row = self.client.camera, row
                 camera.position, camera.look_at = self._chase[row]

@@ -2,6 +2,6 @@
 
 from simstrata.world.rigid.bodies import Axis, Body, Drive, RigidWorld, Tree, rigid_world
 from simstrata.world.rigid.colliders import Collider
-from simstrata.world.rigid.limits import inexpressible
+from simstrata.world.rigid.unsupported import unsupported_features
 
-__all__ = ["Axis", "Body", "Collider", "Drive", "RigidWorld", "Tree", "inexpressible", "rigid_world"]
+__all__ = ["Axis", "Body", "Collider", "Drive", "RigidWorld", "Tree", "rigid_world", "unsupported_features"]

@@ -9,8 +9,8 @@ import numpy as np
 
 from simstrata.geometry.poses import IDENTITY, Array, Pose, Vector, as_pose, as_vector
 from simstrata.world.compiled import CompiledWorld
-from simstrata.world.rigid.colliders import Collider, passing_pairs, read_colliders
-from simstrata.world.rigid.limits import transmission
+from simstrata.world.rigid.colliders import Collider, filtered_pairs, read_colliders
+from simstrata.world.rigid.unsupported import transmission
 
 LEAST_MASS, LEAST_INERTIA = 1e-4, 1e-9
 """The minimum mass and inertia, for links that only mark a frame. PhysX treats a mass of 0 as infinite."""
@@ -86,7 +86,7 @@ class RigidWorld:
     trees: list[Tree]
     colliders: dict[int, list[Collider]]
     """The colliders of each link, by link id. Links that are in no tree are static."""
-    passing: list[tuple[int, int]]
+    filtered_pairs: list[tuple[int, int]]
     """Pairs of link ids whose collisions are filtered out."""
     friction: float
     """The friction coefficient of the most common surface."""
@@ -122,7 +122,7 @@ def rigid_world(world: CompiledWorld) -> RigidWorld:
     for collider in colliders:
         by_link.setdefault(collider.link, []).append(collider)
     gravity = model.opt.gravity * (not model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_GRAVITY)
-    return RigidWorld(trees, by_link, passing_pairs(world, colliders), friction, as_vector(gravity))
+    return RigidWorld(trees, by_link, filtered_pairs(world, colliders), friction, as_vector(gravity))
 
 
 def _body(model: mujoco.MjModel, body: int, link: int, parent: int = -1, axis: Axis | None = None) -> Body:

@@ -7,7 +7,7 @@ from itertools import combinations
 import mujoco
 import numpy as np
 
-from simstrata.assets.geoms import are_solid, geom_kind
+from simstrata.assets.mjcf.geoms import collision_mask, geom_kind
 from simstrata.geometry.poses import Array, Pose, Vector, as_pose, as_vector, upright
 from simstrata.world.compiled import CompiledWorld
 from simstrata.world.mobile import Mobile
@@ -43,7 +43,7 @@ class Collider:
 def read_colliders(world: CompiledWorld) -> tuple[list[Collider], float]:
     """Return the world's colliders, and the friction of its most common surface."""
     model = world.model
-    geoms = np.flatnonzero(are_solid(model)).tolist()
+    geoms = np.flatnonzero(collision_mask(model)).tolist()
     frictions = np.where(model.geom_condim == 1, 0.0, model.geom_friction[:, 0])
     surfaces = [(int(model.geom_priority[geom]), float(frictions[geom])) for geom in geoms]
     lowest = min(surfaces, default=(0, 1.0))[0]
@@ -133,7 +133,7 @@ def _hull(model: mujoco.MjModel, mesh: int) -> Array:
     return np.asarray(vertices[model.mesh_graph[start + 2 + count :][:count]])
 
 
-def passing_pairs(world: CompiledWorld, colliders: list[Collider]) -> list[tuple[int, int]]:
+def filtered_pairs(world: CompiledWorld, colliders: list[Collider]) -> list[tuple[int, int]]:
     """Return the pairs of link ids that never collide: adjacent links, and the model's exclusions."""
     model, solid = world.model, sorted({collider.link for collider in colliders})
     links = {int(body): link for link in solid if (body := world.link_bodies[link - 1])}

@@ -5,7 +5,7 @@ CONTACT_OFFSET = 0.004
 """The contact offset in metres. Two shapes generate contacts within twice this distance."""
 DEPENETRATION = 1.0
 """The top speed at which overlapping shapes are pushed apart, in metres a second."""
-MAX_SPIN = 2000.0
+MAX_ANGULAR_VELOCITY = 2000.0
 """The maximum angular velocity in rad/s. It is above what the divergence gate allows."""
-MAGNIFIED = 128.0
+HULL_SCALE = 128.0
 """Hulls are cooked at this scale and scaled back, since PhysX smooths away details under 0.7 mm."""

@@ -12,15 +12,15 @@ import numpy as np
 from PIL import Image
 from pydantic import BeforeValidator, Field, model_validator
 
-from simstrata.episodes.files import writing
-from simstrata.errors import InputError, Notice
 from simstrata.geometry.poses import Array
+from simstrata.scene.appearance import UnitInterval
 from simstrata.scene.base import Record
-from simstrata.scene.looks import Share
 from simstrata.scene.occupancy import FREE, MAX_CELLS, OCCUPIED, UNKNOWN, OccupancyMap
-from simstrata.settings_files import check_settings, read_settings
+from simstrata.utils.errors import InputError, Notice
+from simstrata.utils.files import writing_to
+from simstrata.utils.settings_files import read_settings, validate_settings
 
-YAML, PICTURE = "map.yaml", "map.png"
+YAML, IMAGE = "map.yaml", "map.png"
 _SAVED_UNKNOWN = 205
 
 
@@ -31,8 +31,8 @@ class MapFile(Record):
     resolution: Annotated[float, Field(ge=1e-3, le=100)]
     origin: tuple[float, float, float]
     negate: bool
-    occupied_thresh: Share
-    free_thresh: Share
+    occupied_thresh: UnitInterval
+    free_thresh: UnitInterval
     mode: Annotated[Literal["trinary", "scale", "raw"], BeforeValidator(lambda m: str(m).lower())] = "trinary"
 
     @model_validator(mode="after")
@@ -54,13 +54,15 @@ def read_map(path: str | Path) -> OccupancyMap:
     path = Path(path).expanduser()
     path = path / YAML if path.is_dir() else path
     if path.suffix.lower() in Image.registered_extensions():
-        raise InputError(f"{path} is a picture. Give the map's YAML file, which has its scale and origin.")
+        raise InputError(f"{path} is an image. Give the map's YAML file, which has its scale and origin.")
     settings = {key: value for key, value in read_settings(path, "map").items() if value is not None}
     absent = MapFile.model_fields.keys() - settings.keys()
     others = [k for k in settings if k not in MapFile.model_fields and not get_close_matches(str(k), absent)]
     try:
-        file = check_settings(MapFile, {key: value for key, value in settings.items() if key not in others})
-        greys, opaque = _read_picture(path.parent / Path(file.image).expanduser())
+        file = validate_settings(
+            MapFile, {key: value for key, value in settings.items() if key not in others}
+        )
+        greys, opaque = _read_image(path.parent / Path(file.image).expanduser())
         cells = _cells(file, greys, opaque)
     except InputError as error:
         raise InputError(f"The map {path}: {error}") from error
@@ -78,17 +80,17 @@ def read_map(path: str | Path) -> OccupancyMap:
 
 def write_map(occupancy: OccupancyMap, folder: Path, greys: Array | None = None) -> Path:
     """Write `map.yaml` and `map.png`, and return the YAML path. `greys` replaces the map's own image."""
-    with writing(folder):
-        write_map_files(occupancy, folder / PICTURE, folder / YAML, greys)
+    with writing_to(folder):
+        write_map_files(occupancy, folder / IMAGE, folder / YAML, greys)
     return folder / YAML
 
 
 def write_map_files(occupancy: OccupancyMap, image: Path, text: Path, greys: Array | None = None) -> None:
     """Write the contents of `map.png` and `map.yaml` to these paths."""
     origin = ", ".join(map(_number, occupancy.origin))
-    Image.fromarray(occupancy.picture() if greys is None else greys).save(image, "PNG")
+    Image.fromarray(occupancy.image() if greys is None else greys).save(image, "PNG")
     text.write_text(
-        f"image: {PICTURE}\nmode: trinary\nresolution: {_number(occupancy.resolution)}\n"
+        f"image: {IMAGE}\nmode: trinary\nresolution: {_number(occupancy.resolution)}\n"
         f"origin: [{origin}]\nnegate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.196\n"
     )
 
@@ -107,7 +109,7 @@ def _number(value: float) -> str:
     return np.format_float_positional(value, precision=9, trim="0")
 
 
-def _read_picture(path: Path) -> tuple[Array, Array]:
+def _read_image(path: Path) -> tuple[Array, Array]:
     """Read a map image as grey levels from 0 to 255, and a mask of its opaque pixels."""
     too_large = f"Its image {path} is too large: the limit is {MAX_CELLS:,} cells. Crop or shrink it."
     try:
@@ -125,7 +127,7 @@ def _read_picture(path: Path) -> tuple[Array, Array]:
     except InputError:
         raise
     except (OSError, ValueError, SyntaxError) as error:
-        reason = getattr(error, "strerror", None) or "it is damaged, cut short or not a picture"
+        reason = getattr(error, "strerror", None) or "it is damaged, cut short or not an image"
         raise InputError(f"Cannot read its image {path}: {reason}.") from error
 
 

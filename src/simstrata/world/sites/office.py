@@ -9,17 +9,17 @@ import numpy as np
 from simstrata.assets.textures import fabric, garden, plaster, wood
 from simstrata.geometry.poses import Vector, upright
 from simstrata.scene import Material, Shape
-from simstrata.world.sites.building import (
+from simstrata.world.sites.shapes import (
     INDOOR_LIGHTS,
     INDOORS,
     LAMP,
-    Pieces,
+    PieceList,
     box,
     boxes,
     ceiling,
     cylinder,
     ground,
-    tiled,
+    tiled_material,
 )
 from simstrata.world.sites.site import Piece, Site
 
@@ -33,9 +33,11 @@ _PAINTS = ((0.84, 0.83, 0.79), (0.62, 0.72, 0.76), (0.72, 0.77, 0.66), (0.85, 0.
 def office(rooms: int = 8, seed: int = 0) -> Site:
     """Generate an office with a corner at the origin. `seed` decides the doors and the furniture."""
     rng, size = np.random.default_rng(seed), (math.ceil(rooms / 2) * ROOM_WIDTH, 2 * ROOM_DEPTH + CORRIDOR)
-    pieces = Pieces(ground((0, 0), size, tiled(fabric((0.42, 0.45, 0.5)), 1.0, roughness=0.95, specular=0.1)))
+    pieces = PieceList(
+        ground((0, 0), size, tiled_material(fabric((0.42, 0.45, 0.5)), 1.0, roughness=0.95, specular=0.1))
+    )
     pieces.all.append(Piece("roof", "roof", (ceiling(size, HEIGHT, Material(color=(0.95, 0.95, 0.94))),)))
-    white = tiled(plaster(_PAINTS[0]), 0.8, roughness=0.9, specular=0.2)
+    white = tiled_material(plaster(_PAINTS[0]), 0.8, roughness=0.9, specular=0.2)
     _add_wall(pieces, (-WALL, 0), (0, size[1]), white)
     _add_wall(pieces, (size[0], 0), (size[0] + WALL, size[1]), white)
     furniture = _furniture()
@@ -43,7 +45,7 @@ def office(rooms: int = 8, seed: int = 0) -> Site:
         left, is_far = index // 2 * ROOM_WIDTH, index % 2
         back, front = (size[1], size[1] - ROOM_DEPTH) if is_far else (0.0, ROOM_DEPTH)
         inward, right = -1 if is_far else 1, left + ROOM_WIDTH
-        paint = tiled(plaster(_PAINTS[rng.integers(len(_PAINTS))]), 0.8, roughness=0.9, specular=0.2)
+        paint = tiled_material(plaster(_PAINTS[rng.integers(len(_PAINTS))]), 0.8, roughness=0.9, specular=0.2)
         _add_wall(pieces, (left, back - inward * WALL), (right, back), paint)
         view = Material(color=(1.0, 1.0, 1.0), texture=garden(), emission=0.7)
         pane = box((-1.4, -0.01, 1.1), (1.4, 0.01, 2.3), view, casts_shadow=False)
@@ -74,7 +76,11 @@ def office(rooms: int = 8, seed: int = 0) -> Site:
 
 
 def _add_wall(
-    pieces: Pieces, start: tuple[float, float], end: tuple[float, float], paint: Material, bottom: float = 0.0
+    pieces: PieceList,
+    start: tuple[float, float],
+    end: tuple[float, float],
+    paint: Material,
+    bottom: float = 0.0,
 ) -> None:
     corners = [(*start, bottom or 0.1), (*end, HEIGHT)]
     skirting = () if bottom else (box((*start, 0), (*end, 0.1), _DARK, casts_shadow=False),)
@@ -84,8 +90,11 @@ def _add_wall(
 
 def _furniture() -> dict[str, tuple[tuple[Shape, ...], tuple[Shape, ...]]]:
     """Return the visual and collision shapes of each kind of furniture. Its user is towards +y."""
-    oak = tiled(wood((0.72, 0.6, 0.45), gap=0.04, size=256), 1.2, roughness=0.5)
-    grey, cloth = Material(color=(0.8, 0.81, 0.82)), tiled(fabric((0.2, 0.36, 0.5)), 0.5, roughness=0.95)
+    oak = tiled_material(wood((0.72, 0.6, 0.45), gap=0.04, size=256), 1.2, roughness=0.5)
+    grey, cloth = (
+        Material(color=(0.8, 0.81, 0.82)),
+        tiled_material(fabric((0.2, 0.36, 0.5)), 0.5, roughness=0.95),
+    )
     green = Material(color=(0.2, 0.42, 0.18), roughness=0.7)
     lists: dict[str, list[tuple[Material, list[tuple[Vector, Vector]]]]] = {
         "desk": [

@@ -8,15 +8,15 @@ from typing import Annotated, Self, TypeAlias
 import numpy as np
 from pydantic import Field, model_validator
 
-from simstrata.errors import InputError
 from simstrata.geometry.mesh import Mesh
 from simstrata.geometry.poses import IDENTITY, Array, Pose, to_matrix
-from simstrata.geometry.solids import primitive_mesh
+from simstrata.geometry.primitives import primitive_mesh
 from simstrata.scene import Environment, Light, Shape
 from simstrata.scene.base import Record
 from simstrata.scene.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
+from simstrata.utils.errors import InputError
+from simstrata.world.sites.grid import Grid, Solid, slice_solids
 from simstrata.world.sites.map_files import check_size
-from simstrata.world.sites.slicing import Grid, Solid, slice_solids
 
 Bounds: TypeAlias = tuple[float, float, float, float]
 """(min x, min y, max x, max y), in metres."""
@@ -31,7 +31,7 @@ BACKDROP, BACKDROP_RATIO = 100.0, 10.0
 """
 
 
-class Band(Record):
+class HeightBand(Record):
     """The height range in which geometry obstructs a robot, and the map's resolution, in metres."""
 
     z_min: Annotated[float, Field(ge=FLOOR_HEIGHT)] = 0.1
@@ -73,7 +73,7 @@ class Site:
     bounds: Bounds | None = None
     """The area to map. By default it covers everything except backdrops."""
 
-    def occupancy(self, band: Band) -> OccupancyMap:
+    def occupancy(self, band: HeightBand) -> OccupancyMap:
         """Return the occupancy map: occupied where a solid is in the band, unknown without a floor."""
         return self.own_map or _sliced(self, band)
 
@@ -150,7 +150,7 @@ def _corners(mesh: Mesh) -> Array:
 
 
 @lru_cache(maxsize=2)
-def _sliced(site: Site, band: Band) -> OccupancyMap:
+def _sliced(site: Site, band: HeightBand) -> OccupancyMap:
     grid, solids = site.grid(band.resolution), [solid for _, solid in site.solids]
     cells = np.full(grid.shape, UNKNOWN, dtype=np.int8)
     cells[slice_solids(solids, grid, -FLOOR_DEPTH, FLOOR_HEIGHT) > 0] = FREE

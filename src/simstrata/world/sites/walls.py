@@ -5,16 +5,16 @@ import numpy as np
 from simstrata.assets.textures import concrete, plaster
 from simstrata.geometry.poses import to_matrix, upright
 from simstrata.scene.occupancy import OCCUPIED, OccupancyMap
-from simstrata.world.sites.building import INDOOR_LIGHTS, INDOORS, box, boxes, ground, tiled
+from simstrata.world.sites.grid import rectangles
+from simstrata.world.sites.shapes import INDOOR_LIGHTS, INDOORS, box, boxes, ground, tiled_material
 from simstrata.world.sites.site import Piece, Site
-from simstrata.world.sites.slicing import rectangles
 
 HEIGHT = 2.5
 _BATCH = 8.0
 """Walls that start in the same square of this many metres share one mesh."""
 
 
-def raise_walls(occupancy: OccupancyMap, name: str, source: str | None = None) -> Site:
+def site_from_map(occupancy: OccupancyMap, name: str, source: str | None = None) -> Site:
     """Build a site in which each occupied cell is wall. Unknown cells are bare floor, which robots avoid."""
     cells = rectangles(occupancy.cells[::-1] == OCCUPIED)
     corners = np.zeros((len(cells), 2, 3))
@@ -22,10 +22,10 @@ def raise_walls(occupancy: OccupancyMap, name: str, source: str | None = None) -
     corners = corners * occupancy.resolution + [(0, 0, 0), (0, 0, HEIGHT)]
     pose, half = upright((*occupancy.origin[:2], 0), occupancy.origin[2]), np.divide(occupancy.size, 2)
     middle = (to_matrix(pose) @ (*half, 0, 1))[:2]
-    floor = tiled(concrete((0.56, 0.55, 0.53)), 2.0, roughness=0.6)
+    floor = tiled_material(concrete((0.56, 0.55, 0.53)), 2.0, roughness=0.6)
     pieces = [ground(middle - half, middle + half, floor, occupancy.origin[2])]
     if len(corners):
-        paint = tiled(plaster((0.8, 0.8, 0.77)), 0.8, roughness=0.9, specular=0.2)
+        paint = tiled_material(plaster((0.8, 0.8, 0.77)), 0.8, roughness=0.9, specular=0.2)
         batches = np.unique(corners[:, 0, :2] // _BATCH, axis=0, return_inverse=True)[1].ravel()
         shapes = tuple(boxes(corners[batches == batch], paint) for batch in range(batches.max() + 1))
         pieces.append(Piece("walls", "wall", shapes, tuple(box(*ends) for ends in corners), pose))

@@ -9,17 +9,17 @@ import numpy as np
 from simstrata.assets.textures import carton, cladding, concrete, wood
 from simstrata.geometry.poses import Array
 from simstrata.scene import Material, Shape
-from simstrata.world.sites.building import (
+from simstrata.world.sites.shapes import (
     INDOOR_LIGHTS,
     INDOORS,
     LAMP,
-    Pieces,
+    PieceList,
     box,
     boxes,
     ceiling,
     cylinder,
     ground,
-    tiled,
+    tiled_material,
 )
 from simstrata.world.sites.site import Piece, Site
 
@@ -47,8 +47,8 @@ def warehouse(racks: int = 40, seed: int = 0) -> Site:
         round(starts[-1] + RACK_LENGTH + AISLE, 2),
         round(AISLE + max(math.ceil(racks / bays / 2), 1) * pitch, 2),
     )
-    floor = tiled(concrete((0.6, 0.6, 0.59)), 4.0, roughness=0.5)
-    pieces, goods = Pieces(ground((0, 0), size, floor)), _Goods(rng)
+    floor = tiled_material(concrete((0.6, 0.6, 0.59)), 4.0, roughness=0.5)
+    pieces, goods = PieceList(ground((0, 0), size, floor)), _Goods(rng)
     _add_shell(pieces, size)
     frame, bulk = _rack(), (box((0, 0, 0), (RACK_LENGTH, RACK_DEPTH, RACK_HEIGHT)),)
     lines = []
@@ -93,9 +93,9 @@ def _outline(
     ]
 
 
-def _add_shell(pieces: Pieces, size: tuple[float, float]) -> None:
-    sheet = tiled(cladding((0.78, 0.8, 0.82)), 2.4, roughness=0.6)
-    plinth = tiled(concrete((0.46, 0.5, 0.55), seed=1), 2.4, roughness=0.9)
+def _add_shell(pieces: PieceList, size: tuple[float, float]) -> None:
+    sheet = tiled_material(cladding((0.78, 0.8, 0.82)), 2.4, roughness=0.6)
+    plinth = tiled_material(concrete((0.46, 0.5, 0.55), seed=1), 2.4, roughness=0.9)
     for low, high in _outline((-WALL, -WALL), (size[0] + WALL, size[1] + WALL), WALL):
         shapes = (
             boxes([(*low, 0), (*high, 1.2)], plinth, casts_shadow=False),
@@ -143,14 +143,14 @@ class _Goods:
         self._rng = rng
         boards = [((-0.6, y - 0.07, 0.118), (0.6, y + 0.07, PALLET)) for y in np.linspace(-0.43, 0.43, 5)]
         runners = [((x - 0.05, -0.5, 0), (x + 0.05, 0.5, 0.118)) for x in (-0.55, 0, 0.55)]
-        timber = tiled(wood((0.72, 0.6, 0.43), size=256), 1.2, roughness=0.85)
+        timber = tiled_material(wood((0.72, 0.6, 0.43), size=256), 1.2, roughness=0.85)
         self._pallet, self._bulk = (
             (boxes(boards + runners, timber),),
             (box((-0.6, -0.5, 0), (0.6, 0.5, PALLET)),),
         )
         self._stacks = [self._stack(index) for index in range(12)]
 
-    def add(self, pieces: Pieces, at: tuple[float, float, float], yaw: float, solid: bool) -> None:
+    def add(self, pieces: PieceList, at: tuple[float, float, float], yaw: float, solid: bool) -> None:
         stack, cartons = self._stacks[self._rng.integers(len(self._stacks))]
         pieces.add("pallet", self._pallet, self._bulk if solid else (), at, yaw)
         turned = yaw + math.pi * self._rng.integers(2)

@@ -1,0 +1,74 @@
+"""`replay`: simulating stored actions again, to check that they reproduce the stored rows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from simstrata.episodes.dataset import open_dataset
+from simstrata.episodes.reader import Episode
+from simstrata.rollout import Task
+from simstrata.runs.progress import Progress, silent
+from simstrata.runs.restart import restart
+from simstrata.utils.errors import InputError
+
+MAX_METRES, MAX_DEGREES = 0.001, 0.5
+"""An episode has drifted once any link differs from its stored pose by more than either of these."""
+
+
+@dataclass(frozen=True)
+class Drift:
+    """The largest position and rotation errors between an episode and its replay."""
+
+    path: Path
+    metres: float
+    degrees: float
+    link: str | None
+    """The first link to drift, or None if none did."""
+    row: int | None
+
+
+def replay(
+    path: str | Path, task: Task | str | Path | None = None, progress: Progress = silent
+) -> list[Drift]:
+    """Simulate each episode again from its first row and its actions, and measure drift. Nothing is written.
+
+    Args:
+        path: An episode, a run or a folder of runs.
+        task: The episodes' task or its file, if it is neither built in nor installed.
+        progress: A callback for progress reports.
+
+    Returns:
+        Each episode's largest deviation from its stored poses.
+    """
+    episodes, found = open_dataset(path), []
+    if not episodes:
+        raise InputError(f"{path} holds no episodes.")
+    for done, episode in enumerate(episodes):
+        progress("Replaying in physics", done, len(episodes))
+        found.append(_drift(episode, task))
+    progress("Replaying in physics", len(episodes), len(episodes))
+    return found
+
+
+def _drift(episode: Episode, task: Task | str | Path | None) -> Drift:
+    simulation, worst, link, first = restart(episode, 0, task), np.zeros(2), None, None
+    actions = {name: episode.robot(name).actions for name in simulation.world.robots}
+    for row, stored in enumerate(episode.stored.recording().link_poses()):
+        if row:
+            simulation.step({name: values[row - 1] for name, values in actions.items()})
+        poses = simulation.row.poses
+        chords = np.minimum(
+            *(np.linalg.norm(poses[:, 3:] + sign * stored[:, 3:], axis=1) for sign in (1, -1))
+        )
+        errors = np.column_stack(
+            [np.linalg.norm(poses[:, :3] - stored[:, :3], axis=1), np.degrees(4 * np.arcsin(chords / 2))]
+        )
+        errors[~np.isfinite(errors)] = np.inf
+        worst, excess = (
+            np.maximum(worst, errors.max(axis=0)),
+            (errors / (MAX_METRES, MAX_DEGREES)).max(axis=1),
+        )
+        if first is None and excess.max() > 1:
+            link, first = simulation.world.scene.links[int(excess.argmax())].name, row
+    return Drift(episode.path, float(worst[0]), float(worst[1]), link, first)

@@ -1,0 +1,169 @@
+"""Checking stored episodes against safety clauses."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simstrata.engines import find_engine
+from simstrata.episodes.dataset import Dataset, open_dataset
+from simstrata.episodes.reader import Episode
+from simstrata.episodes.recording import Recording, Row
+from simstrata.episodes.validation import Fault, Validation
+from simstrata.gates import Clause, SafetyGate
+from simstrata.gates.clauses import Clauses
+from simstrata.rollout import Task
+from simstrata.runs.restart import restart
+from simstrata.scene.base import Record
+from simstrata.tasks import find_task
+from simstrata.utils.errors import DamagedDataError, InputError, Notice
+from simstrata.utils.settings_files import validate_settings
+
+_UNSIMULATED = "It was not simulated, so it has no contacts or velocities to check."
+
+
+class _Wanted(Record):
+    safety: Clauses
+
+
+def check_safety(
+    path: str | Path,
+    safety: str | Sequence[Any],
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    task: Task | str | Path | None = None,
+) -> Validation:
+    """Check the episodes at or below `path` against safety clauses.
+
+    An episode that does not store the contacts between its rows is simulated again if a clause needs them.
+
+    Args:
+        path: An episode, a run or a folder of runs.
+        safety: The clauses, as formulas or files of formulas.
+        progress: Called with the number of episodes checked and the total.
+        task: For simulating again: the episodes' task or its file, if it is neither built in nor installed.
+
+    Returns:
+        A result with one fault for each clause that an episode violates, or that cannot be judged on it.
+    """
+    clauses = validate_settings(_Wanted, {"safety": safety}).safety
+    _check_task(task)
+    dataset = open_dataset(path)
+    faults = []
+    unsimulated = []
+    for done, folder in enumerate(dataset.paths):
+        progress(done, len(dataset))
+        try:
+            recording = dataset[done].stored.recording()
+            if recording.engine_state.shape[1]:
+                faults += [Fault(folder, text) for text in _judge(dataset[done], recording, clauses, task)]
+            else:
+                unsimulated.append(folder)
+                faults.append(Fault(folder, _UNSIMULATED))
+        except InputError as error:
+            raise InputError(f"{folder}: {error}") from error
+        except DamagedDataError as error:
+            faults.append(Fault(folder, str(error)))
+    if unsimulated and len(unsimulated) == len(dataset):
+        raise InputError(f"{unsimulated[0]}: {_UNSIMULATED}")
+    progress(len(dataset), len(dataset))
+    return Validation(len(dataset), faults)
+
+
+def check_verdicts(
+    folders: Sequence[Path],
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    task: Task | str | Path | None = None,
+) -> list[Fault]:
+    """Return a fault for each clause that `meta.json` records as held, but that was violated between rows.
+
+    Only an episode that does not store its physics timesteps can have one. It is simulated again, as for
+    `check_safety`. A notice counts those whose verdicts can be neither confirmed nor refuted.
+    """
+    _check_task(task)
+    dataset = Dataset(folders)
+    faults = []
+    doubts = []
+    for done, folder in enumerate(dataset.paths):
+        progress(done, len(dataset))
+        try:
+            faults += [Fault(folder, text) for text in _refuted(dataset[done], task)]
+        except DamagedDataError as error:
+            faults.append(Fault(folder, str(error)))
+        except InputError as error:
+            doubts.append(f"{folder}: {error}")
+    progress(len(dataset), len(dataset))
+    if doubts:
+        warnings.warn(
+            f"The safety verdicts of {len(doubts)} of {len(dataset)} episodes hold for their rows alone, and "
+            f"could not be checked between them. {doubts[0]}",
+            Notice,
+            stacklevel=2,
+        )
+    return faults
+
+
+def _check_task(task: Task | str | Path | None) -> None:
+    """Raise if the task cannot be found: that is bad input, not a fault of an episode."""
+    if isinstance(task, str | Path):
+        find_task(str(task))
+
+
+def _refuted(episode: Episode, task: Task | str | Path | None) -> list[str]:
+    held = [Clause(id=one["id"], ltl=one["ltl"]) for one in episode.stored.meta.safety if one["ok"]]
+    if not held:
+        return []
+    with episode.stored.trajectory() as file:
+        if "steps" in file:
+            return []
+    recording = episode.stored.recording()
+    on_contacts = SafetyGate(recording.scene, held).clauses_on_contacts
+    if not on_contacts:
+        return []
+    broken = _broken(SafetyGate(recording.scene, on_contacts), _with_steps(episode, recording, task))
+    return [f"meta.json says that a clause held, which it did only in the rows. {text}" for text in broken]
+
+
+def _judge(
+    episode: Episode, recording: Recording, clauses: Sequence[Clause], task: Task | str | Path | None
+) -> list[str]:
+    gate = SafetyGate(recording.scene, clauses)
+    on_contacts = gate.clauses_on_contacts
+    if recording.step_counts is not None or not on_contacts:
+        return _broken(gate, recording.rows())
+    try:
+        return _broken(gate, _with_steps(episode, recording, task))
+    except InputError as error:
+        reason = f"the episode has no contacts between its rows, and cannot be simulated again: {error}"
+    others = SafetyGate(recording.scene, [clause for clause in clauses if clause not in on_contacts])
+    unjudged = [f"safety: {clause.id} cannot be judged: {reason}" for clause in on_contacts]
+    return _broken(others, recording.rows()) + unjudged
+
+
+def _broken(gate: SafetyGate, rows: Iterable[Row]) -> list[str]:
+    for row in rows:
+        gate.add(row)
+    return [str(rejection) for rejection in gate.finish()]
+
+
+def _with_steps(episode: Episode, recording: Recording, task: Task | str | Path | None) -> Iterator[Row]:
+    """Yield the stored rows with their physics timesteps, from a new simulation that must match each row."""
+    simulation = restart(episode, 0, task)
+    actions = {name: series[:] for name, series in recording.actions.items()}
+    restores = find_engine(episode.stored.meta.backend).restores_exactly
+    for t, row in enumerate(recording.rows()):
+        if t:
+            simulation.step({name: values[t - 1] for name, values in actions.items()})
+        if not _is_same(simulation.row, row):
+            raise InputError(f"Its actions do not lead to its row {t}.")
+        yield replace(row, steps=simulation.row.steps)
+        if restores:  # So that another platform's rounding does not add up.
+            simulation.restore(row.engine_state, simulation.actions)
+
+
+def _is_same(simulated: Row, stored: Row) -> bool:
+    forces = [np.linalg.norm(row.contacts["force"], axis=1).sum() for row in (simulated, stored)]
+    same_forces = np.isclose(forces[0], forces[1], rtol=1e-2, atol=1e-3)
+    return bool(same_forces) and np.allclose(simulated.poses, stored.poses, rtol=0, atol=1e-5)

@@ -1,0 +1,174 @@
+"""Replaces an arm model's actuators with position servos and one gripper actuator."""
+
+from itertools import pairwise
+
+import mujoco
+import numpy as np
+
+from simstrata.assets.arms.parts import ArmStructure
+from simstrata.assets.mjcf.geoms import collision_geoms
+from simstrata.utils.errors import InputError
+
+GRIPPER = "gripper"
+"""The name of the gripper's actuator."""
+SERVO_LAG = 0.1
+"""Seconds by which an added servo lags behind a steadily moving target, as on the Panda."""
+MIN_STIFFNESS = 200.0
+"""Minimum servo stiffness in N m/rad, so that a small load at the tool does not deflect a wrist joint."""
+ROTOR_TIME = 0.0024
+"""Minimum armature per unit of servo damping, in seconds: just over one timestep.
+
+A lighter joint chatters once its servo saturates, which shakes objects out of the fingers.
+"""
+FINGER_SPEED = 0.15
+"""The top speed of each finger, in metres a second."""
+FULL_GRIP = 0.003
+"""Position error of the gripper's opening, in metres, at which the fingers reach their full force."""
+
+
+def flat_name(name: str) -> str:
+    """Replace '/' with '_', since a world uses '/' to separate entity names from link and joint names."""
+    return name.replace("/", "_")
+
+
+def add_arm_actuators(
+    spec: mujoco.MjSpec, model: mujoco.MjModel, parts: ArmStructure, grip_force: float
+) -> None:
+    """Strip `spec` down to the arm, and add joint servos and the gripper actuator, in place.
+
+    `model` must be a compiled copy of `spec`.
+    """
+    for element in (
+        *spec.keys,
+        *spec.sensors,
+        *spec.actuators,
+        *spec.equalities,
+        *spec.tendons,
+        *spec.lights,
+    ):
+        spec.delete(element)
+    data = mujoco.MjData(model)
+    data.qpos[model.jnt_qposadr[parts.joints]] = parts.home
+    opened = parts.openings[1] / (parts.lever * len(parts.fingers))
+    for finger in parts.fingers:
+        data.qpos[model.jnt_qposadr[finger.joint]] = finger.closed + finger.sign * opened
+    mujoco.mj_forward(model, data)
+    for joint in parts.joints:
+        _add_servo(spec, model, data, joint)
+    _add_gripper(spec, model, parts, grip_force)
+    _exclude_overlaps(spec, model, data, parts)
+
+    base, top = model.body(model.body_rootid[parts.hand]).name, spec.worldbody
+    others = [body for body in top.bodies if body.name != base]
+    for element in (*others, *top.geoms, *top.sites, *top.cameras):
+        spec.delete(element)
+    spec.body(base).pos = (0, 0, 0)
+    for body in spec.bodies[1:]:
+        body.gravcomp = 1.0  # As a real arm's controller does.
+    for element in (*spec.bodies, *spec.joints):
+        element.name = flat_name(element.name)
+    for pair in spec.excludes:
+        pair.bodyname1, pair.bodyname2 = flat_name(pair.bodyname1), flat_name(pair.bodyname2)
+
+
+def _add_servo(spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, joint: int) -> None:
+    """Add a position servo, with the model's own gains if stiff enough, else gains suited to the load."""
+    element, dof = spec.joint(model.joint(joint).name), model.jnt_dofadr[joint]
+    direct = (model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)) & (
+        model.actuator_trnid[:, 0] == joint
+    )
+    efforts = [model.jnt_actfrcrange[joint, 1]] if model.jnt_actfrclimited[joint] else []
+    stiffness = damping = 0.0
+    for index in np.flatnonzero(direct)[:1]:
+        gear, gain = abs(model.actuator_gear[index, 0]), model.actuator_gainprm[index, 0]
+        if model.actuator_forcelimited[index]:
+            efforts.append(gear * model.actuator_forcerange[index, 1])
+        if model.actuator_biastype[index] == int(mujoco.mjtBias.mjBIAS_NONE):
+            if model.actuator_ctrllimited[index]:
+                efforts.append(gear * gain * model.actuator_ctrlrange[index, 1])
+        else:
+            stiffness, damping = -(gear**2) * model.actuator_biasprm[index, 1:3]
+    effort = min((effort for effort in efforts if effort > 0), default=0.0)
+    inertia = data.M[model.M_rowadr[dof] + model.M_rownnz[dof] - 1]
+    # Stiff enough to be critically damped at that lag, and for dry friction to stop it within a milliradian.
+    least = max(4 * inertia / SERVO_LAG**2, model.dof_frictionloss[dof] / 0.001, MIN_STIFFNESS)
+    if stiffness < least:
+        stiffness = max(least, min(effort / 0.02, 4000.0))
+        damping = max(SERVO_LAG * stiffness - model.dof_damping[dof], 0.0)
+    element.armature = max(element.armature, ROTOR_TIME * damping)
+    element.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
+    servo = _position_actuator(spec, flat_name(element.name), stiffness, damping, effort)
+    servo.trntype, servo.target = mujoco.mjtTrn.mjTRN_JOINT, flat_name(element.name)
+    servo.ctrllimited, servo.ctrlrange = int(model.jnt_limited[joint]), model.jnt_range[joint]
+
+
+def _position_actuator(
+    spec: mujoco.MjSpec, name: str, stiffness: float, damping: float, effort: float
+) -> mujoco.MjsActuator:
+    """Add a position actuator, overriding the model's defaults. An `effort` of 0 means no force limit."""
+    actuator = spec.add_actuator(name=name, gear=(1, 0, 0, 0, 0, 0), dyntype=mujoco.mjtDyn.mjDYN_NONE)
+    actuator.gaintype, actuator.biastype = mujoco.mjtGain.mjGAIN_FIXED, mujoco.mjtBias.mjBIAS_AFFINE
+    actuator.gainprm[:3], actuator.biasprm[:3] = (stiffness, 0, 0), (0, -stiffness, -damping)
+    actuator.forcelimited, actuator.forcerange, actuator.inheritrange = int(effort > 0), (-effort, effort), 0
+    return actuator
+
+
+def _add_gripper(spec: mujoco.MjSpec, model: mujoco.MjModel, parts: ArmStructure, force: float) -> None:
+    """Make each finger joint zero at the closed position, and drive them all through one tendon."""
+    tendon, joints, count = spec.add_tendon(name=GRIPPER), [], len(parts.fingers)
+    widest = parts.jaw.full_opening if parts.jaw else parts.openings[1]
+    damping = force / FINGER_SPEED * parts.lever**2 * count / 2  # A jaw alone goes as fast as two fingers.
+    for finger in parts.fingers:
+        joint = spec.joint(model.joint(finger.joint).name)
+        joint.axis, joint.ref = finger.sign * joint.axis, finger.sign * (joint.ref - finger.closed) + 0.0
+        joint.range = np.divide((parts.openings[0], widest), count * parts.lever)
+        joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
+        joint.damping[0], joint.stiffness[0], joint.frictionloss = damping, 0.0, 0.0
+        joint.armature = max(joint.armature, 0.004 * force / FINGER_SPEED * parts.lever**2 * count / 2)
+        joint.solref_limit = (0.005, 1.0)
+        tendon.wrap_joint(flat_name(joint.name), parts.lever)
+        joints.append(joint)
+    for finger_body in parts.pads:
+        for geom in collision_geoms(model, finger_body):
+            body = model.body(model.geom_bodyid[geom])
+            pad = spec.body(body.name).geoms[geom - body.geomadr[0]]
+            # At MuJoCo's default softness the pads would sink millimetres into anything light.
+            pad.solref, pad.solimp = (0.005, 1.0), (0.98, 0.995, 0.001, 0.5, 2.0)
+            pad.priority, pad.condim = max(pad.priority, 1), max(pad.condim, 4)
+    for first, second in pairwise(joints):
+        coupling = spec.add_equality(
+            type=mujoco.mjtEq.mjEQ_JOINT, name1=flat_name(first.name), name2=flat_name(second.name)
+        )
+        coupling.data[:5] = (second.ref - first.ref, 1, 0, 0, 0)
+        coupling.solref, coupling.solimp = (0.005, 1.0), (0.95, 0.99, 0.001, 0.5, 2.0)
+    drive = _position_actuator(spec, GRIPPER, force / FULL_GRIP, 0.0, force)
+    drive.trntype, drive.target = mujoco.mjtTrn.mjTRN_TENDON, GRIPPER
+    drive.ctrllimited, drive.ctrlrange = 1, (0, widest)
+
+
+def _exclude_overlaps(
+    spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, parts: ArmStructure
+) -> None:
+    """Stop neighbouring links from colliding, since their convex hulls often overlap."""
+
+    def line(body: int) -> set[int]:
+        """Return the weld ids of the bodies from the base to `body`."""
+        return {int(model.body_weldid[body])} | line(model.body_parentid[body]) if body else {0}
+
+    ours = np.flatnonzero(model.body_rootid == model.body_rootid[parts.hand])
+    first = int(model.jnt_bodyid[min(parts.joints)])
+    left, right = model.body_weldid[parts.pads].tolist()
+    groups = {(0, first), (left, right)}  # MuJoCo lets a fixed base collide with its own child.
+    for contact in data.contact:
+        a, b = model.geom_bodyid[contact.geom]
+        if a in ours and b in ours and contact.dist < 0:
+            if len(line(a) ^ line(b)) > 2:
+                raise InputError(f"At `home`, {model.body(a).name} collides with {model.body(b).name}.")
+            groups.add((model.body_weldid[a], model.body_weldid[b]))
+    excluded = {frozenset((pair.bodyname1, pair.bodyname2)) for pair in spec.excludes}
+    for a in ours:
+        for b in ours:
+            names = model.body(a).name, model.body(b).name
+            if (model.body_weldid[a], model.body_weldid[b]) in groups and frozenset(names) not in excluded:
+                excluded.add(frozenset(names))
+                spec.add_exclude(bodyname1=names[0], bodyname2=names[1])

@@ -1,0 +1,246 @@
+"""Loads robot arms, built in or described by a YAML file."""
+
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from simstrata.assets.arms.actuators import GRIPPER, add_arm_actuators, flat_name
+from simstrata.assets.arms.arm_file import ArmFile
+from simstrata.assets.arms.parts import Jaw, find_arm_structure
+from simstrata.assets.arms.so101 import adjust_so101, check_so101_installed
+from simstrata.assets.mjcf.model_files import read_model_file, resolve_model_path, robot_file_errors
+from simstrata.assets.mjcf.prefab import Prefab, make_prefab
+from simstrata.geometry.poses import Pose, as_pose, from_matrix
+from simstrata.scene import Camera
+from simstrata.utils.errors import InputError, unknown_name_error
+from simstrata.utils.file_caches import cached_for_command
+from simstrata.utils.settings_files import read_settings, validate_settings
+
+DEFAULT_VELOCITIES = {"hinge": 2.0, "slide": 0.5}
+"""Velocity limits in rad/s or m/s, used when neither the YAML file nor the model sets one."""
+DEFAULT_RAMP = 0.25
+"""Seconds to reach top speed, for a joint with no acceleration limit of its own."""
+
+
+@dataclass(frozen=True, eq=False)
+class ArmModel:
+    """An arm with position servos and a two-finger gripper. Joint and link names have no entity prefix."""
+
+    name: str
+    """The name of its YAML file, without the suffix."""
+    prefab: Prefab
+    source: str
+    """Where the model came from, for `meta.json`."""
+    joints: tuple[str, ...]
+    actuators: tuple[str, ...]
+    """The name of each joint's position servo."""
+    home: tuple[float, ...]
+    max_velocities: tuple[float, ...]
+    """The velocity limit of each joint, in rad/s or m/s."""
+    max_accelerations: tuple[float, ...]
+    finger_joints: tuple[str, ...]
+    """Two slide joints, or one jaw hinge. Each is at 0 when the gripper is closed."""
+    fingers: tuple[str, ...]
+    gripper_actuator: str
+    """The actuator whose control is the target opening, in metres."""
+    max_opening: float
+    """The widest opening usable for grasping, in metres. A jaw can open further, to `jaw.full_opening`."""
+    grip_force: float
+    """The force with which each finger presses, in newtons."""
+    hand: str
+    hand_from_tool: Pose
+    """The tool frame lies between the fingertips; it approaches along +z, and the fingers close along y."""
+    wrist_camera: Camera
+    jaw: Jaw | None = None
+
+    @property
+    def full_opening(self) -> float:
+        """The opening at the finger joints' limit, in metres."""
+        return self.jaw.full_opening if self.jaw else self.max_opening
+
+    @property
+    def finger_gain(self) -> float:
+        """Metres of gripper opening per metre or radian of finger joint position."""
+        return self.jaw.radius if self.jaw else 2.0
+
+    @property
+    def start(self) -> dict[str, float]:
+        """The initial position of each joint, by name: the home posture, with the gripper open."""
+        opened = dict.fromkeys(self.finger_joints, self.max_opening / self.finger_gain)
+        return dict(zip(self.joints, self.home, strict=True)) | opened
+
+    @cached_property
+    def reach(self) -> float:
+        """The tool's horizontal reach from the base in metres, estimated from 2,000 random postures."""
+        model, reach = self.prefab.spec.copy().compile(), 0.0
+        data, joints, offset = (
+            mujoco.MjData(model),
+            [model.joint(n) for n in self.joints],
+            self.hand_from_tool[:3],
+        )
+        low, high = np.array([j.range if j.limited else (-np.pi, np.pi) for j in joints]).T
+        for positions in np.random.default_rng(0).uniform(low, high, (2000, len(joints))):
+            data.qpos[[joint.qposadr[0] for joint in joints]] = positions
+            mujoco.mj_kinematics(model, data)
+            hand = data.body(self.hand)
+            reach = max(reach, float(np.hypot(*(hand.xpos + hand.xmat.reshape(3, 3) @ offset)[:2])))
+        return round(reach, 2)
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the arm's dynamics, limits and appearance."""
+        settings = (self.joints, self.home, self.max_velocities, self.max_accelerations, self.hand_from_tool)
+        digest = hashlib.sha256(repr(settings).encode())
+        for record in (self.wrist_camera, *self.prefab.shapes):
+            digest.update(record.model_dump_json().encode())
+        digest.update(self.prefab.physical_bytes())
+        return digest.hexdigest()[:24]
+
+
+def _adjust_panda(spec: mujoco.MjSpec) -> None:
+    # Replace the five boxes of each fingertip with one flat pad the size of the real rubber tip. It touches
+    # where the visual tip does, with a quarter of the contacts.
+    for finger in ("left_finger", "right_finger"):
+        pad, *studs = (g for g in spec.body(finger).geoms if g.type == mujoco.mjtGeom.mjGEOM_BOX)
+        pad.size, pad.pos = (0.0088, 0.004, 0.0088), (0.0, 0.004, 0.045)
+        for stud in studs:
+            spec.delete(stud)
+    # Paint reflects about 80% of the light; at the model's 100% its curves would not show.
+    for name, color in {
+        "white": (0.9, 0.9, 0.9),
+        "off_white": (0.84, 0.85, 0.86),
+        "black": (0.17,) * 3,
+    }.items():
+        spec.material(name).rgba = (*color, 1.0)
+    for material in spec.materials:
+        material.roughness = 0.36
+
+
+def _lengthen_fingers(spec: mujoco.MjSpec) -> None:
+    """Put each fingertip on a 6 cm extension, which keeps the wide hand clear of neighbours and rims."""
+    _adjust_panda(spec)
+    for finger in map(spec.body, ("left_finger", "right_finger")):
+        for geom in finger.geoms:
+            geom.pos[2] += 0.06
+        bar = {"type": mujoco.mjtGeom.mjGEOM_BOX, "size": (0.0095, 0.0085, 0.033), "pos": (0, 0.0135, 0.033)}
+        finger.add_geom(**bar, material="light_blue", group=2, contype=1, conaffinity=1)
+
+
+def _give_hand(spec: mujoco.MjSpec) -> None:
+    """Attach the Franka Hand to the FR3's bare flange, as it is mounted on the Panda."""
+    panda_model = read_settings(Path(__file__).with_name("panda.yaml"))["model"]
+    hand = read_model_file(
+        resolve_model_path(panda_model, Path(__file__).parent).with_name("hand.xml")
+    ).spec()
+    _adjust_panda(hand)
+    hand.body("hand").quat, hand.option = (0.9238795, 0, 0, -0.3826834), spec.option
+    spec.attach(hand, prefix="franka_", frame=spec.joints[-1].parent.add_frame(pos=(0, 0, 0.107)))
+
+
+BUILTIN_ARMS: dict[str, Callable[[mujoco.MjSpec], None]] = {
+    "panda": _adjust_panda,
+    "panda_longfinger": _lengthen_fingers,
+    "fr3": _give_hand,
+    "so101": adjust_so101,
+}
+"""The function that adjusts each built-in arm's model. Each arm has a YAML file beside this module."""
+
+
+def panda() -> ArmModel:
+    """Return the built-in Franka Emika Panda with its hand."""
+    return load_arm("panda")
+
+
+def load_arm(name: str | os.PathLike[str]) -> ArmModel:
+    """Load a robot arm. Each arm is loaded once per command and then cached.
+
+    Args:
+        name: The name of a built-in arm, such as "panda" or "so101", or the path of an arm's YAML file.
+
+    Returns:
+        The arm, ready to be added to a world.
+    """
+    if name == "so101":
+        check_so101_installed()
+    if isinstance(name, str) and name in BUILTIN_ARMS:
+        return _builtin(name)
+    path = Path(name).expanduser()
+    if path.suffix.lower() in (".urdf", ".xml", ".mjcf", ".xacro"):
+        raise InputError(
+            f"An arm is given by a YAML file. Write one beside {path} with `model: {path.name}` and "
+            "`home:` followed by the joints' start positions."
+        )
+    if not path.suffix and not path.exists():
+        raise unknown_name_error("arm", str(name), [*BUILTIN_ARMS, "the path of a YAML file"])
+    return _load(path.absolute(), None)
+
+
+@cache
+def _builtin(name: str) -> ArmModel:
+    return _load(Path(__file__).with_name(f"{name}.yaml"), BUILTIN_ARMS[name])
+
+
+@cached_for_command()
+def _load(path: Path, adjust: Callable[[mujoco.MjSpec], None] | None) -> ArmModel:
+    settings = read_settings(path, "arm file")
+    with robot_file_errors(path):
+        return _build(path, validate_settings(ArmFile, settings), adjust)
+
+
+def _build(path: Path, file: ArmFile, adjust: Callable[[mujoco.MjSpec], None] | None) -> ArmModel:
+    source = read_model_file(resolve_model_path(file.model, path.parent))
+
+    def plain() -> mujoco.MjSpec:
+        spec = source.spec()
+        if adjust is not None:
+            adjust(spec)
+        return spec
+
+    model = plain().compile()
+    parts, compiled = find_arm_structure(model, file), [model]
+
+    def load() -> mujoco.MjSpec:
+        spec = plain()
+        # The compiled model is used once and let go, since it holds every mesh.
+        add_arm_actuators(spec, compiled.pop() if compiled else plain().compile(), parts, file.grip_force)
+        return spec
+
+    joints = [model.joint(joint) for joint in parts.joints]
+    kinds = [mujoco.mjtJoint(joint.type[0]).name.removeprefix("mjJNT_").lower() for joint in joints]
+    known = [source.velocities.get(j.name, DEFAULT_VELOCITIES[k]) for j, k in zip(joints, kinds, strict=True)]
+    velocities = _per_joint("max_velocities", file.max_velocities or known, len(joints))
+    accelerations = file.max_accelerations or [velocity / DEFAULT_RAMP for velocity in velocities]
+    names, hand = tuple(flat_name(joint.name) for joint in joints), flat_name(model.body(parts.hand).name)
+    return ArmModel(
+        name=path.stem,
+        prefab=make_prefab(load),
+        source=file.source or source.path.name,
+        joints=names,
+        actuators=names,
+        home=parts.home,
+        max_velocities=velocities,
+        max_accelerations=_per_joint("max_accelerations", accelerations, len(joints)),
+        finger_joints=tuple(flat_name(model.joint(finger.joint).name) for finger in parts.fingers),
+        fingers=tuple(flat_name(model.body(pad).name) for pad in parts.pads),
+        gripper_actuator=GRIPPER,
+        max_opening=parts.openings[1],
+        grip_force=file.grip_force,
+        hand=hand,
+        hand_from_tool=as_pose(np.round(from_matrix(parts.hand_from_tool), 9) + 0.0),
+        wrist_camera=parts.wrist_camera.changed(link=hand),
+        jaw=parts.jaw,
+    )
+
+
+def _per_joint(key: str, values: Sequence[float], count: int) -> tuple[float, ...]:
+    if len(values) not in (1, count):
+        raise InputError(
+            f"`{key}` needs one number, or one for each of the {count} joints, not {len(values)}."
+        )
+    return tuple(values) * (count // len(values))

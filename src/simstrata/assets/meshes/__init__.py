@@ -1,0 +1,1 @@
+"""Reading mesh files, and their convex hulls, decompositions and stable poses."""

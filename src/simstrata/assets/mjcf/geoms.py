@@ -1,0 +1,191 @@
+"""Converts MuJoCo geoms, meshes and materials to scene shapes and to point sets."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from itertools import product
+
+import mujoco
+import numpy as np
+
+from simstrata.geometry.mesh import Mesh, make_mesh
+from simstrata.geometry.poses import Array, as_pose, as_vector, to_matrix, transform_points
+from simstrata.scene import Material, Shape, Texture
+from simstrata.utils.errors import InputError
+
+COLLISION_GROUP = 3
+"""The geom group for collision geoms, which is not rendered."""
+VISIBLE_GROUPS = (0, 1, 2)
+"""The geom groups that are rendered, as in MuJoCo's viewer. Higher ones hold collision geoms and markers."""
+
+_DEFAULT_RGBA = np.array([0.5, 0.5, 0.5, 1.0], dtype=np.float32)
+
+
+def geom_kind(model: mujoco.MjModel, geom: int) -> str:
+    """Return a geom's type as MJCF spells it, such as "box"."""
+    return str(mujoco.mjtGeom(model.geom_type[geom]).name).removeprefix("mjGEOM_").lower()
+
+
+def collision_mask(model: mujoco.MjModel) -> Array:
+    """Return a boolean mask of the model's collision geoms."""
+    solid: Array = (model.geom_contype | model.geom_conaffinity) != 0
+    return solid
+
+
+def collision_geoms(model: mujoco.MjModel, body: int) -> list[int]:
+    """Return the ids of the collision geoms of a body and of all bodies welded to it."""
+    fixed = model.body_weldid[model.geom_bodyid] == model.body_weldid[body]
+    return [int(g) for g in np.flatnonzero(fixed & collision_mask(model))]
+
+
+def geom_points(model: mujoco.MjModel, geom: int) -> Array:
+    """Return points (n, 3), in the frame of the geom's body, whose convex hull approximates the geom."""
+    kind, size = mujoco.mjtGeom(model.geom_type[geom]), model.geom_size[geom]
+    turns = np.linspace(0, math.tau, 16, endpoint=False)
+    ring = np.column_stack([np.cos(turns), np.sin(turns), 0 * turns])
+    ball = np.concatenate([ring * math.cos(t) + (0, 0, math.sin(t)) for t in np.linspace(-1, 1, 9) * 1.57])
+    if model.geom_dataid[geom] >= 0 and kind == mujoco.mjtGeom.mjGEOM_MESH:
+        mesh = model.geom_dataid[geom]
+        points = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+    elif kind == mujoco.mjtGeom.mjGEOM_SPHERE:
+        points = ball * size[0]
+    elif kind == mujoco.mjtGeom.mjGEOM_ELLIPSOID:
+        points = ball * size
+    elif kind in (mujoco.mjtGeom.mjGEOM_CYLINDER, mujoco.mjtGeom.mjGEOM_CAPSULE):
+        end = size[0] * (ring if kind == mujoco.mjtGeom.mjGEOM_CYLINDER else ball)
+        points = np.concatenate([end + np.array([0, 0, z]) for z in (-size[1], size[1])])
+    else:
+        points = np.array(list(product((-1, 1), repeat=3))) * size
+    return transform_points(to_matrix([*model.geom_pos[geom], *model.geom_quat[geom]]), points)
+
+
+class GeomReader:
+    """Reads a compiled model's geoms, converting each mesh and texture once."""
+
+    def __init__(self, model: mujoco.MjModel) -> None:
+        self._model = model
+        self._mesh: Callable[[int], Mesh] = cache(self._read_mesh)
+        self.texture: Callable[[int], Texture] = cache(self._read_texture)
+
+    def is_visible(self, geom: int) -> bool:
+        """Return whether the geom is in a visible group and not fully transparent."""
+        return bool(self._model.geom_group[geom] in VISIBLE_GROUPS and self._rgba(geom)[3] > 0)
+
+    def shape(self, geom: int, link: str) -> Shape:
+        """Convert a geom to a shape attached to `link`."""
+        model = self._model
+        kind = geom_kind(model, geom)
+        x, y, z = model.geom_size[geom]
+        extents = {"sphere": (x, x, x), "cylinder": (x, x, y), "capsule": (x, x, y), "plane": (x, y, 0)}
+        extent = np.array(extents.get(kind, (x, y, z)))
+        mesh = None
+        if kind in ("mesh", "sdf"):
+            mesh = self._mesh(int(model.geom_dataid[geom]))
+        elif kind == "hfield":
+            mesh = _height_field(model, int(model.geom_dataid[geom]))
+        elif kind == "capsule" and y == 0:
+            kind, extent = "sphere", np.array([x, x, x])
+        return Shape.model_validate(
+            {
+                "link": link,
+                "kind": kind if mesh is None else "mesh",
+                "size": as_vector(extent if mesh is None else np.ones(3)),
+                "pose": as_pose([*model.geom_pos[geom], *model.geom_quat[geom]]),
+                "mesh": mesh,
+                "material": self._material(geom, extent, mesh),
+                "casts_shadow": bool(model.geom_castshadow[geom]),
+            }
+        )
+
+    def _rgba(self, geom: int) -> Array:
+        """Return the geom's colour: its own, or its material's if its own is the default."""
+        own, material = self._model.geom_rgba[geom], self._model.geom_matid[geom]
+        rgba: Array = (
+            self._model.mat_rgba[material] if material >= 0 and (own == _DEFAULT_RGBA).all() else own
+        )
+        return rgba
+
+    def _material(self, geom: int, extent: Array, mesh: Mesh | None) -> Material:
+        model, index = self._model, self._model.geom_matid[geom]
+        fields: dict[str, object] = {"color": _rounded(self._rgba(geom)[:3])}
+        if index < 0:
+            return Material.model_validate(fields | {"roughness": _roughness(0.5)})
+        roughness = model.mat_roughness[index]
+        surface = {
+            "roughness": roughness if roughness >= 0 else _roughness(model.mat_shininess[index]),
+            "specular": model.mat_specular[index],
+            "metallic": model.mat_metallic[index],
+        }
+        fields |= zip(surface, _rounded(np.clip(list(surface.values()), 0, 1)), strict=True)
+        fields["emission"] = max(float(model.mat_emission[index]), 0.0)
+        roles = [int(mujoco.mjtTextureRole.mjTEXROLE_RGB), int(mujoco.mjtTextureRole.mjTEXROLE_RGBA)]
+        texture = next((int(t) for t in model.mat_texid[index, roles] if t >= 0), None)
+        if texture is not None:
+            fields |= {"texture": self.texture(texture)} | self._mapping(index, texture, extent, mesh)
+        return Material.model_validate(fields)
+
+    def _mapping(self, material: int, texture: int, extent: Array, mesh: Mesh | None) -> dict[str, object]:
+        uniform, (u, v) = self._model.mat_texuniform[material], self._model.mat_texrepeat[material]
+        size = np.where(extent > 0, extent, 1.0)
+        if self._model.tex_type[texture] != mujoco.mjtTexture.mjTEXTURE_2D:
+            scale = (size if uniform else 1.0) / (size if mesh is None else np.ones(3))
+            return {"mapping": "cube", "scale": _rounded(scale)}
+        repeat = np.array([u or 1.0, v or 1.0, 1.0]) * (size if uniform else 1.0)
+        if (mesh is not None and mesh.uvs is None) or (mesh is None and not extent[:2].all()):
+            return {"mapping": "planar", "scale": _rounded(repeat / size / 2), "offset": (0.5, 0.5)}
+        return {"mapping": "uv", "scale": _rounded(repeat)}
+
+    def _read_mesh(self, index: int) -> Mesh:
+        model = self._model
+        faces = slice(model.mesh_faceadr[index], model.mesh_faceadr[index] + model.mesh_facenum[index])
+        vertices = model.mesh_vert[model.mesh_vertadr[index] :][: model.mesh_vertnum[index]]
+        normals = model.mesh_normal[model.mesh_normaladr[index] + model.mesh_facenormal[faces]]
+        first_uv = model.mesh_texcoordadr[index]
+        uvs = None if first_uv < 0 else model.mesh_texcoord[first_uv + model.mesh_facetexcoord[faces]]
+        return make_mesh(vertices, model.mesh_face[faces], normals, uvs).with_creases()
+
+    def _read_texture(self, index: int) -> Texture:
+        model = self._model
+        height, width, channels = model.tex_height[index], model.tex_width[index], model.tex_nchannel[index]
+        if channels not in (1, 3, 4):
+            raise InputError(f"Texture {model.texture(index).name!r} has {channels} channels, not 1, 3 or 4.")
+        pixels = model.tex_data[model.tex_adr[index] :][: height * width * channels].reshape(
+            height, width, -1
+        )
+        return Texture(np.broadcast_to(pixels[..., :3], (height, width, 3)).copy())
+
+
+def _rounded(values: Array) -> tuple[float, ...]:
+    """Round float32 values to 7 significant digits, dropping the noise that conversion to float64 adds."""
+    return tuple(float(f"{value:.7g}") for value in values)
+
+
+def _roughness(shininess: float) -> float:
+    """Convert MuJoCo's Phong shininess to the roughness with an equally wide highlight."""
+    return round(float((2 / (128 * max(shininess, 0) + 2)) ** 0.25), 4)
+
+
+def _height_field(model: mujoco.MjModel, index: int) -> Mesh:
+    """Return a height field and its base as a closed mesh, triangulated as MuJoCo does for collisions."""
+    rows, columns = model.hfield_nrow[index], model.hfield_ncol[index]
+    half_x, half_y, top, base = model.hfield_size[index]
+    z = model.hfield_data[model.hfield_adr[index] :][: rows * columns].reshape(rows, columns) * top
+    x, y = np.meshgrid(np.linspace(-half_x, half_x, columns), np.linspace(-half_y, half_y, rows))
+    points = np.stack([x, y, z], axis=-1).reshape(-1, 3)
+    grid = np.arange(rows * columns).reshape(rows, columns)
+    cells = np.stack([grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]], axis=-1).reshape(-1, 4)
+
+    rim = np.concatenate([grid[0, :-1], grid[:-1, -1], grid[-1, :0:-1], grid[:0:-1, 0]])
+    feet = len(points) + np.arange(len(rim))
+    vertices = np.concatenate([points, points[rim] * (1, 1, 0) - (0, 0, base), [(0, 0, -base)]])
+    quads = np.concatenate([cells, np.stack([feet, np.roll(feet, -1), np.roll(rim, -1), rim], axis=-1)])
+    floor = np.stack([np.roll(feet, -1), feet, np.full(len(feet), len(vertices) - 1)], axis=-1)
+    faces = np.concatenate([quads[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3), floor])
+
+    slope_y, slope_x = np.gradient(z, y[:, 0], x[0])
+    upward = np.stack([-slope_x, -slope_y, np.ones_like(z)], axis=-1).reshape(-1, 3)
+    normals = make_mesh(vertices, faces).normals
+    normals[: 2 * len(cells)] = (upward / np.linalg.norm(upward, axis=1, keepdims=True))[
+        faces[: 2 * len(cells)]
+    ]
+    return make_mesh(vertices, faces, normals, vertices[faces, :2] / (2 * half_x, -2 * half_y) + 0.5)

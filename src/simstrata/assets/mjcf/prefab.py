@@ -1,0 +1,69 @@
+"""Models that are loaded once and placed in many worlds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import mujoco
+
+from simstrata.assets.mjcf.geoms import GeomReader
+from simstrata.scene import Shape
+
+_PHYSICAL = (
+    *("body_pos", "body_quat", "body_mass", "body_ipos", "body_iquat", "body_inertia", "qpos0"),
+    *("jnt_pos", "jnt_axis", "jnt_range", "dof_armature", "dof_damping", "dof_frictionloss", "mesh_vert"),
+    *("geom_type", "geom_size", "geom_pos", "geom_quat", "geom_friction", "geom_solref", "geom_solimp"),
+    *("actuator_gainprm", "actuator_biasprm", "actuator_forcerange"),
+)
+
+
+@dataclass(frozen=True)
+class Prefab:
+    """A model with its visual meshes taken out.
+
+    Physics never looks at those meshes, yet they are most of what compiling a world costs.
+    """
+
+    load: Callable[[], mujoco.MjSpec]
+    """Builds a new spec of the full model, visual meshes included."""
+    spec: mujoco.MjSpec
+    """The model without its visual meshes. Copy it before attaching it."""
+    shapes: tuple[Shape, ...]
+    """The visual meshes. Each shape's `link` is the name of its body."""
+
+    @property
+    def root(self) -> str:
+        """The name of its top-level body."""
+        return str(self.spec.bodies[1].name)
+
+    def physical_bytes(self) -> bytes:
+        """Return the compiled model's physical parameters as bytes, for hashing."""
+        model = self.spec.copy().compile()
+        return b"".join(getattr(model, field).tobytes() for field in _PHYSICAL)
+
+
+def make_prefab(load: Callable[[], mujoco.MjSpec]) -> Prefab:
+    """Load a model and separate its visual meshes from its physics."""
+    spec = load()
+    model = spec.compile()
+    reader = GeomReader(model)
+    visual = [
+        geom
+        for geom in spec.geoms
+        if geom.type == mujoco.mjtGeom.mjGEOM_MESH and not (geom.contype or geom.conaffinity or geom.name)
+        if geom.parent.name and geom.parent.id > 0 and reader.is_visible(geom.id)
+    ]
+    shapes = tuple(reader.shape(geom.id, geom.parent.name) for geom in visual)
+    for body in spec.bodies[1:]:  # Mass may have come from the meshes.
+        if not body.explicitinertial:
+            compiled = model.body(body.id)
+            body.explicitinertial, body.mass, body.inertia = True, compiled.mass[0], compiled.inertia
+            body.ipos, body.iquat = compiled.ipos, compiled.iquat
+    for geom in visual:
+        spec.delete(geom)
+    used = {geom.meshname for geom in spec.geoms}
+    for mesh in list(spec.meshes):
+        if mesh.name not in used:
+            spec.delete(mesh)
+    mujoco.mj_clearCache(mujoco.mj_getCache())  # It holds another copy of every mesh.
+    spec.compile()  # Copies then carry their convex hulls with them.
+    return Prefab(load, spec.copy(), shapes)

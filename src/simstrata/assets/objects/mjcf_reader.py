@@ -1,0 +1,97 @@
+"""Reading a rigid object from an MJCF or URDF file."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import mujoco
+import numpy as np
+import trimesh
+from PIL import Image
+
+from simstrata.assets.meshes.files import MAX_TEXELS, downscale_texture, read_mesh
+from simstrata.assets.meshes.surface import Surface
+from simstrata.assets.mjcf.geoms import GeomReader
+from simstrata.assets.mjcf.model_files import read_model_file
+from simstrata.assets.objects.builtin.labels import project_textures
+from simstrata.assets.objects.model import Geometry
+from simstrata.geometry.mesh import Mesh, make_mesh, unit_box
+from simstrata.geometry.poses import Array, to_matrix
+from simstrata.scene import Shape, Texture
+from simstrata.utils.errors import InputError
+
+
+def read_object_model(path: Path, textures: bool = True) -> Geometry:
+    """Read the single rigid object in an MJCF or URDF file, at its pose there. Planes are ignored."""
+    file = read_model_file(path)
+    try:
+        spec = file.spec()
+        if not textures:
+            for material in spec.materials:
+                material.textures = [""] * len(material.textures)
+            for texture in list(spec.textures):
+                spec.delete(texture)
+        model = spec.compile()
+    except ValueError as error:
+        raise InputError(f"Cannot load {path}: {' '.join(str(error).split())}") from error
+    hinges = [
+        model.joint(j).name or str(j) for j in np.flatnonzero(model.jnt_type != mujoco.mjtJoint.mjJNT_FREE)
+    ]
+    if hinges or model.njnt > 1 or model.nflex:
+        cause = f"joint {hinges[0]!r} moves" if hinges else "it has several free bodies or a flex"
+        raise InputError(f"{path} is not one rigid object: {cause}.")
+    data, reader = mujoco.MjData(model), GeomReader(model)
+    mujoco.mj_forward(model, data)
+    # With a free body, whatever else there is must be the scene around it.
+    bodies = np.flatnonzero(model.body_weldid > 0 if model.njnt else np.ones(model.nbody))
+    geoms = [g for g in spec.geoms if g.parent.id in bodies and g.type != mujoco.mjtGeom.mjGEOM_PLANE]
+    shown = [g for g in geoms if reader.is_visible(g.id)] or geoms
+    if not shown:
+        raise InputError(f"{path} holds no shapes.")
+
+    def placed(geom: mujoco.MjsGeom, drawn: bool) -> list[Surface]:
+        body, shape = data.body(geom.parent.id), reader.shape(geom.id, "")
+        surfaces, pose = [as_surface(shape)], to_matrix(shape.pose)
+        source = spec.mesh(geom.meshname) if drawn and file.urdf and geom.meshname else None
+        if source and source.file.lower().endswith(".obj"):  # MuJoCo does not read its material file.
+            own = read_mesh(Path(source.file), textures)
+            if len(own) > 1 or own[0][1].texture is not None:
+                surfaces, pose = own, to_matrix([*geom.pos, *geom.quat]) @ np.diag([*source.scale, 1])
+        pose = to_matrix([*body.xpos, *body.xquat]) @ pose
+        return [(mesh.transformed(pose[:3, :3], pose[:3, 3]), material) for mesh, material in surfaces]
+
+    solids = tuple(placed(g, False)[0][0] for g in geoms if g.contype or g.conaffinity)
+    masses: Array = model.body_mass[bodies]
+    weighed = masses.sum() > 2e-4 * len(bodies)  # Links without a mass are given 0.1 g.
+    mass, centre = (
+        (float(masses.sum()), masses @ data.xipos[bodies] / masses.sum()) if weighed else (None, None)
+    )
+    return Geometry([surface for g in shown for surface in placed(g, True)], solids, mass, centre)
+
+
+def as_surface(shape: Shape) -> Surface:
+    """Convert a shape to a mesh and material, baking any texture mapping into the mesh's UVs."""
+    mesh, look = shape.mesh or _tessellated(shape), shape.material
+    if look.texture is None:
+        return mesh, look
+    height, width, _ = look.texture.pixels.shape
+    texture = downscale_texture(Image.fromarray(look.texture.pixels), MAX_TEXELS / (height * width))
+    uvs = mesh.vertices[mesh.faces, :2] * (1, -1) if look.mapping == "planar" else mesh.uvs
+    if uvs is None or look.mapping == "cube":
+        mesh, texture = project_textures(mesh, [Texture(texture.pixels[: texture.pixels.shape[1]])] * 3)
+    else:
+        mesh = replace(mesh, uvs=(uvs * look.scale[:2] + look.offset).astype(np.float32))
+    return mesh, look.changed(texture=texture, mapping="uv", scale=(1, 1, 1), offset=(0, 0))
+
+
+def _tessellated(shape: Shape) -> Mesh:
+    radius, _, half = shape.size
+    if shape.kind == "box":
+        return unit_box().transformed(np.diag(shape.size))
+    if shape.kind == "cylinder":
+        made = trimesh.creation.cylinder(radius, 2 * half, sections=32)
+    elif shape.kind == "capsule":
+        made = trimesh.creation.capsule(2 * half, radius, count=[24, 24])
+    else:
+        made = trimesh.creation.icosphere(3)
+        made.vertices = made.vertices * shape.size
+    return make_mesh(made.vertices, made.faces).smoothed()

@@ -1,0 +1,193 @@
+"""Mimic's fourth stage: turning fitted pieces into one arm's joint targets, row by row."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+from scipy.spatial.transform import Rotation
+
+from simstrata.drivers.arm_control import MAX_SLIP, ArmControl
+from simstrata.drivers.mimic.fitter import FittedPiece, SolvedStroke
+from simstrata.geometry.poses import Array, invert, to_matrix
+from simstrata.motion import Grip, Home
+from simstrata.motion.paths import LIMIT_SHARE
+from simstrata.motion.planner import FREE_MARGIN, PlanningError
+from simstrata.rollout import Simulation
+
+NOISE_SCALE = np.array([0.05] * 3 + [0.5] * 3)
+"""The standard deviations at a noise setting of 1, in metres and radians, as in MimicGen's actions."""
+NOISE_RATE = 20
+"""How often the noise is resampled, in Hz."""
+BRIDGE_SPEED, END_SPEED_FRACTION = 0.3, 0.35
+"""A transit's mean speed in m/s, and the fraction of its top speed at which it starts and ends."""
+SMOOTHING_SECONDS, LAG = 0.05, 0.1
+"""The smoothing time for corners, and the servos' lag behind their targets, in seconds."""
+SLIP_RATE, CORRECTION_SECONDS = 8, 0.1
+"""How often in-hand slip is measured, in Hz, and the time constant of its correction, in seconds."""
+_WEIGHTS = np.array([1.0] * 3 + [0.1] * 3)
+"""Weights of a twist's components. An arm that cannot follow them all gives up rotation first."""
+
+
+class Step(NamedTuple):
+    """One arm's action for one row, with its subtask label."""
+
+    arm: str
+    action: Array
+    label: str
+
+
+class PieceExecutor:
+    """Executes fitted pieces with one arm.
+
+    The retreat from each piece is queued, not executed, so that it blends into the transit and the next piece
+    without a stop.
+    """
+
+    def __init__(self, simulation: Simulation, arm: str, noise: float, rng: np.random.Generator) -> None:
+        self._simulation, self._arm, self._noise, self._rng = simulation, arm, noise, rng
+        self.control = ArmControl(simulation, arm, rng, {})
+        self._at = simulation.actions[arm].copy()
+        """The last target, without noise or correction."""
+        self._waiting: list[Step] = []
+        self._tool_from_load: Array | None = None
+        self._slip, self._correction, self._shake = np.zeros((3, 6))
+        self._look = self._draw = -1
+        scene = simulation.world.scene
+        joints = [scene.joints[column] for column in simulation.world.arm(arm).joint_columns]
+        self._links = [scene.link(joint.link).id - 1 for joint in joints]
+        self._axes, self._anchors = np.array([j.axis for j in joints]), np.array([j.anchor for j in joints])
+        self._hinges = np.array([[joint.kind == "hinge"] for joint in joints])
+        self._joints_from_twist = self._inverse_jacobian()
+
+    @property
+    def end(self) -> Array:
+        """The action with which the queued motion ends."""
+        return self._waiting[-1].action if self._waiting else self._at
+
+    def bridge(self, fit: FittedPiece) -> Array:
+        """Plan a collision-free transit from `end` to a fit's start. Return joint positions for each row."""
+        planner, leg, start = self.control.planner, fit.legs[0], self.end[:-1]
+        loads = {planner.arm: leg.held} if leg.held else {}
+        opening = None if leg.held else max(leg.opening, self.end[-1])
+        planner.collisions.set_state(self._simulation.row, opening, loads, margin=FREE_MARGIN)
+        planner.collisions.allow_current_contacts(start)
+        length = math.dist(*(planner.ik.tool_pose(joints)[:2, 3] for joints in (start, leg.joints[0])))
+        curve = planner.free(start, leg.joints[0], np.array([0, 0, min(0.1 * length, 0.03)]))
+        rows = np.vstack([start, planner.timed(curve, BRIDGE_SPEED, self._simulation.fps)])
+        steps = np.linalg.norm(np.diff(rows, axis=0), axis=1) + 1e-12
+        return self._timed(
+            rows, np.minimum(steps / (END_SPEED_FRACTION * steps.max()), 1) / self._simulation.fps
+        )
+
+    def execute(self, fit: FittedPiece, bridge: Array) -> Iterator[Step]:
+        """Yield the steps of a transit and then a fit. A retreat that ends the fit stays queued."""
+        live, first = self.control.live, fit.legs[0]
+        where, load = live.words(fit.piece.reference), first.held and live.words(first.held)
+        self._tool_from_load = invert(live.tool) @ live.pose(first.held) if first.held else None
+        self._queue(bridge, first, f"carry the {load}" if load else f"move to the {where}")
+        label = f"put the fingers round the {where}" if fit.legs[1:] else f"push the {where}"
+        label = f"bring the {load} to the {where}" if load else label
+        self._queue(self._timed(first.joints, first.seconds), first, label)
+        yield from self.flush()
+        for leg in fit.legs[1:]:
+            yield from self.flush()
+            yield from self._grip(leg)
+            verb = "lift" if leg is fit.legs[-1] else "move"
+            label = f"{verb} the {live.words(leg.held)}" if leg.held else "back away"
+            self._queue(self._timed(leg.joints, leg.seconds), leg, label)
+
+    def flush(self) -> Iterator[Step]:
+        """Smooth and execute the queued motion, ending at rest."""
+        if not self._waiting:
+            return
+        fps, steps, self._waiting = self._simulation.fps, self._waiting, []
+        start = steps[0]._replace(action=np.append(self._at[:-1], steps[0].action[-1]))
+        steps = (
+            [start] * round(SMOOTHING_SECONDS * fps)
+            + steps
+            + [steps[-1]] * round((SMOOTHING_SECONDS + LAG) * fps)
+        )
+        corners = [step.action[:-1] for step in steps]
+        joints = gaussian_filter1d(corners, SMOOTHING_SECONDS * fps, axis=0, mode="nearest", truncate=3)
+        for row, step in zip(joints, steps, strict=True):
+            self._at = np.append(row, step.action[-1])
+            yield Step(self._arm, self._disturbed(), step.label)
+
+    def go_home(self) -> Iterator[Step]:
+        """Yield the steps that return the arm to its home position."""
+        home = Home()
+        yield from (Step(self._arm, action, home.label) for action in self.control.execute(home))
+        self._at, self._correction = self._simulation.actions[self._arm].copy(), np.zeros(6)
+
+    def hold(self, label: str) -> Step:
+        """Return a step that holds the arm still, without noise."""
+        return Step(self._arm, self._nudged(self._correction), label)
+
+    def _queue(self, joints: Array, leg: SolvedStroke, label: str) -> None:
+        self._waiting += [
+            Step(self._arm, np.append(row, 0.0 if leg.held else leg.opening), label) for row in joints
+        ]
+
+    def _timed(self, knots: Array, seconds: Array) -> Array:
+        """Resample knots to rows after the first knot, slowing only where joint velocity limits require."""
+        limits = LIMIT_SHARE * np.array(self.control.planner.model.max_velocities)
+        least = (np.abs(np.diff(knots, axis=0)) / limits).max(1)
+        times = np.append(0, np.cumsum(np.maximum(seconds, least) + 1e-9))
+        rows = np.linspace(0, times[-1], max(round(times[-1] * self._simulation.fps), 1) + 1)[1:]
+        return np.column_stack([np.interp(rows, times, column) for column in knots.T])
+
+    def _grip(self, leg: SolvedStroke) -> Iterator[Step]:
+        thing = self.control.live.words(leg.held or self.control.holding or "")
+        label, self._tool_from_load = f"{'grasp' if leg.held else 'let go of'} the {thing}", None
+        grip = Grip(label, 0.0 if leg.held else leg.opening, seconds=0, held=leg.held)
+        for action in self.control.execute(grip):
+            self._at[-1] = action[-1]
+            yield Step(self._arm, self._disturbed(), label)
+
+    def _disturbed(self) -> Array:
+        """Return the last target with the slip correction and the noise added."""
+        fps, time = self._simulation.fps, self._simulation.row.time + 1e-6
+        if (look := int(time * SLIP_RATE)) != self._look:
+            self._look, self._joints_from_twist = look, self._inverse_jacobian()
+            self._slip = self._measure_slip()
+        if self._noise and (draw := int(time * NOISE_RATE)) != self._draw:
+            self._draw, self._shake = draw, self._rng.normal(0, self._noise * NOISE_SCALE)
+        self._correction += (self._slip - self._correction) * min(1 / (CORRECTION_SECONDS * fps), 1)
+        return self._nudged(self._correction + self._shake)
+
+    def _nudged(self, twist: Array) -> Array:
+        ik = self.control.planner.ik
+        joints = np.clip(self._at[:-1] + self._joints_from_twist @ twist, ik.low, ik.high)
+        return np.append(joints, self._at[-1])
+
+    def _measure_slip(self) -> Array:
+        """Return the tool twist that keeps the load on its planned path.
+
+        The correction is frozen while the load touches anything but the arm.
+        """
+        name, live = self.control.holding, self.control.live
+        if not name or self._tool_from_load is None:
+            return self._correction.copy() if name else np.zeros(6)
+        tool, scene = live.tool, live.world.scene
+        planned = live.pose(name) @ invert(self._tool_from_load)
+        if (slip := math.dist(tool[:3, 3], planned[:3, 3])) > MAX_SLIP:
+            raise PlanningError("dropped", f"{name} slipped {1000 * slip:.0f} mm in the fingers")
+        entities = scene.link_entities()
+        a, b = entities[live.row.contacts["link_a"]], entities[live.row.contacts["link_b"]]
+        load, arm = entities[scene.link(name).id], scene.entity(live.arm).id
+        if (((a == load) & (b != arm)) | (b == load)).any():
+            return self._correction.copy()
+        turn = Rotation.from_matrix(tool[:3, :3] @ planned[:3, :3].T).as_rotvec()
+        return np.append(tool[:3, 3] - planned[:3, 3], turn)
+
+    def _inverse_jacobian(self) -> Array:
+        """Return the (joints, 6) damped inverse Jacobian, from world-frame tool twists to joint changes."""
+        links = to_matrix(self._simulation.row.poses[self._links])
+        axes, anchors = (np.einsum("nij,nj->ni", links[:, :3, :3], v) for v in (self._axes, self._anchors))
+        levers = self.control.live.tool[:3, 3] - anchors - links[:, :3, 3]
+        shifts = np.where(self._hinges, np.cross(axes, levers), axes)
+        moves = np.hstack([shifts, axes * self._hinges]) * _WEIGHTS
+        inverse: Array = moves @ np.linalg.inv(moves.T @ moves + 1e-5 * np.eye(6)) * _WEIGHTS
+        return inverse

@@ -1,0 +1,44 @@
+"""An adapter that logs per-step contacts for an engine that does not log them itself."""
+
+import math
+from collections.abc import Sequence
+
+from simstrata.engines.base import Engine
+from simstrata.episodes.recording import Row, StepContacts
+from simstrata.geometry.poses import Array
+from simstrata.world import CompiledWorld
+from simstrata.world.compiled import Weld
+
+
+class StepwiseEngine(Engine):
+    """Runs another engine at the rate of the physics, and observes it after each step."""
+
+    logs_steps = True
+
+    def __init__(self, world: CompiledWorld, fps: int, controls: Array, kind: type[Engine]) -> None:
+        self._substeps = math.ceil(1 / (fps * world.model.opt.timestep) - 1e-9)
+        self._engine = kind(world, fps * self._substeps, controls)
+        self._steps: list[StepContacts] = []
+
+    def observe(self, motion_only: bool = False) -> Row:
+        return self._engine.observe(motion_only)
+
+    def step(self, controls: Array) -> None:
+        for _ in range(self._substeps):
+            self._engine.step(controls)
+            row = self._engine.observe()
+            if row.fault is not None:
+                return
+            self._steps.append(StepContacts.single(row.contacts))
+
+    def take_steps(self) -> StepContacts:
+        steps = StepContacts.joined(self._steps)
+        self._steps = []
+        return steps
+
+    def weld(self, welds: Sequence[Weld]) -> None:
+        self._engine.weld(welds)
+
+    def restore(self, engine_state: Array) -> None:
+        self._engine.restore(engine_state)
+        self._steps = []

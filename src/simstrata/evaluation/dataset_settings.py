@@ -1,0 +1,190 @@
+"""`--like`: evaluation settings that reproduce the observations and actions of a LeRobot dataset."""
+
+import json
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from simstrata.assets import so101_units
+from simstrata.formats.common.conventions import ImageSource
+from simstrata.formats.common.units import SO101_UNITS, UNIT_DESCRIPTIONS, is_so101
+from simstrata.formats.lerobot.compatibility import EpisodeSemantics, mixed_units, read_semantics, units_of
+from simstrata.formats.lerobot.keys import DROID_IMAGES, ControlKeys, control_keys, layer_key
+from simstrata.formats.lerobot.reader import LeRobotReader
+from simstrata.formats.lerobot.schema import DatasetInfo
+from simstrata.render import COLOR_LAYERS
+from simstrata.runs.render_settings import CameraSettings, RenderSettings
+from simstrata.utils.errors import InputError, Notice
+
+
+@dataclass(frozen=True)
+class ObservedImage:
+    """The camera, layer and size of one image in an observation."""
+
+    camera: str
+    layer: str | None
+    """The colour layer, or None for an all-black image."""
+    size: tuple[int, int] | None = None
+    """The width and height to which it is cropped and scaled once it is rendered."""
+
+
+@dataclass(frozen=True)
+class DatasetSettings:
+    """The evaluation settings that were derived from a dataset."""
+
+    settings: dict[str, Any]
+    """Default settings, which the user's own are to override."""
+    camera: dict[str, CameraSettings]
+    """The settings of each camera, with the user's own already applied."""
+    images: dict[str, ObservedImage]
+
+
+def read_dataset_settings(path: Path, given: RenderSettings, task_cameras: Sequence[str]) -> DatasetSettings:
+    """Derive evaluation settings from the dataset at `path`. The user's `given` settings take priority."""
+    dataset = LeRobotReader(path)
+    info = dataset.info
+    keys = control_keys(info.features)
+    if keys is None:
+        raise InputError(
+            f"--like needs a dataset with a state and actions as `export` names them, unlike {path}."
+        )
+    meanings = read_semantics(dataset)
+    settings = _control_settings(path, info, keys, meanings, getattr(given, "units", None))
+    sources = _image_sources(path, info, keys, meanings, given.cameras or task_cameras)
+    sources = {key: own for key, own in sources.items() if own.camera in (given.cameras or [own.camera])}
+    images: dict[str, ObservedImage] = {}
+    cameras: dict[str, CameraSettings] = {}
+    for key, source in sources.items():
+        height, width, _ = info.features[key].extent
+        own = given.camera.get(source.camera, CameraSettings())
+        size = own.resolution or given.resolution or (width, height)
+        images[key] = ObservedImage(source.camera, source.layer, size)
+        if source.layer:
+            layers = [other.layer for other in sources.values() if other.camera == source.camera]
+            cameras[source.camera] = _camera(source, (width, height), list(filter(None, layers)), given)
+    settings |= {"state_only": not (cameras or given.cameras), "cameras": list(cameras) or None}
+    if not (settings["state_only"] or getattr(given, "state_only", False)):
+        settings |= _renderer_settings(path, list(sources.values()), given)
+    return DatasetSettings(settings, given.camera | cameras, images)
+
+
+def _control_settings(
+    path: Path,
+    info: DatasetInfo,
+    keys: ControlKeys,
+    meanings: Sequence[EpisodeSemantics],
+    given_units: str | None,
+) -> dict[str, Any]:
+    names = info.features[keys.action].columns or []
+    units = next(iter(units_of(meanings)), None)
+    if units == "rad/s":
+        raise InputError(
+            f"The actions of {path} are in {UNIT_DESCRIPTIONS[units]}. Export it again, and train again."
+        )
+    if given_units is None:
+        if fault := mixed_units(meanings):
+            raise InputError(f"--like cannot follow {path}, since {fault}. Give --units.")
+        if units is None and is_so101(names):
+            _note(f"Nothing in {path} shows its units, so they are taken to be degrees. See --units.")
+    if units not in SO101_UNITS:
+        is_plain_so101 = tuple(name.rpartition("/")[2] for name in names[:6]) == so101_units.MOTORS
+        units = "radians" if is_plain_so101 else None
+    return {
+        "keys": keys.name,
+        "fps": info.fps,
+        "controller": next(filter(None, (meaning.conventions.controller for meaning in meanings)), "joint"),
+        "units": units,
+        "object_poses": keys.poses in info.features,
+    }
+
+
+def _image_sources(
+    path: Path,
+    info: DatasetInfo,
+    keys: ControlKeys,
+    meanings: Sequence[EpisodeSemantics],
+    cameras: Sequence[str],
+) -> dict[str, ImageSource]:
+    """Return how most episodes rendered each image feature. With no record, infer it from the key."""
+    sources = {}
+    for key, feature in info.content.items():
+        if not feature.is_image:
+            continue
+        recorded = [own for meaning in meanings if (own := meaning.conventions.images.get(key))]
+        rendered = [own for own in recorded if own.rendered]
+        source = _commonest(path, key, rendered) if rendered else _source_by_key(keys.name, key, cameras)
+        if source is None or feature.is_depth:
+            _note(f"{path} has {key}, which a policy is not given.")
+        else:
+            sources[key] = source
+    for key, source in sources.items():
+        if all(own and own.layer is None for own in (m.conventions.images.get(key) for m in meanings)):
+            sources[key] = ImageSource(camera=source.camera, layer=None)
+    if not any(source.rendered for source in sources.values()) and any(m.lacks_cameras for m in meanings):
+        _note(f"{path} does not record its cameras' settings and effects. If it had any, give them again.")
+    return sources
+
+
+def _commonest(path: Path, key: str, sources: Sequence[ImageSource]) -> ImageSource:
+    kinds = [json.dumps([own.camera, own.layer, own.look, own.changes], sort_keys=True) for own in sources]
+    kind, count = Counter(kinds).most_common(1)[0]
+    if count < len(sources):
+        _note(f"The episodes of {path} differ in the camera of {key}. That of {count} of them is used.")
+    return sources[kinds.index(kind)]
+
+
+def _source_by_key(naming: str, key: str, cameras: Sequence[str]) -> ImageSource | None:
+    fixed = [name for name in cameras if "wrist" not in name]
+    if key in ("image", DROID_IMAGES[0]):
+        return ImageSource(camera=fixed[0]) if fixed else None
+    if key == DROID_IMAGES[1] and fixed:
+        return ImageSource(camera=fixed[1]) if fixed[1:] else ImageSource(camera=fixed[0], layer=None)
+    if key in ("wrist_image", DROID_IMAGES[2]):
+        return ImageSource(camera="wrist")
+    name = key.removeprefix("observation.images.").removeprefix("image_")
+    layer = next((layer for layer in COLOR_LAYERS if name.endswith(f"_{layer}")), "composite")
+    name = name.removesuffix(f"_{layer}")
+    return ImageSource(camera=name, layer=layer) if layer_key(naming, name, layer) == key else None
+
+
+def _camera(
+    source: ImageSource, size: tuple[int, int], layers: list[str], given: RenderSettings
+) -> CameraSettings:
+    """Return settings that render a camera as the dataset did, at its size before cropping and scaling."""
+    effects = (
+        source.effects.model_dump(exclude_defaults=True, exclude={"depth_noise"}) if source.effects else {}
+    )
+    recorded = CameraSettings.model_validate(
+        source.changes | {"resolution": source.rendered or size, "layers": layers, "effects": effects}
+    )
+    own = given.camera.get(source.camera, CameraSettings())
+    shared = {name: getattr(given, name) for name in given.model_fields_set & {"layers", "effects"}}
+    if given.resolution not in (None, size):
+        shared["resolution"] = given.resolution
+    if own.resolution == size and not own.intrinsics:
+        own = own.changed(resolution=None)
+    return recorded.overridden_by(own, shared)
+
+
+def _renderer_settings(
+    path: Path, sources: Sequence[ImageSource], given: RenderSettings
+) -> Mapping[str, Any]:
+    tracing = next((source.pathtrace for source in sources if source.pathtrace), None)
+    if tracing is None or ("renderer" in given.model_fields_set and given.renderer != "pathtrace"):
+        return {}
+    settings = tracing.model_dump(exclude_defaults=True)
+    if given.pathtrace and "environment" in given.pathtrace.model_fields_set:
+        settings.pop("environment_sha256", None)
+    elif tracing.environment and not Path(tracing.environment).is_file():
+        raise InputError(
+            f"{path} was lit by the panorama {tracing.environment}, which is not there. "
+            "Give it with --set pathtrace.environment=FILE."
+        )
+    return {"renderer": "pathtrace", "pathtrace": settings}
+
+
+def _note(text: str) -> None:
+    warnings.warn(text, Notice, stacklevel=2)

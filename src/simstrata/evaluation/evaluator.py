@@ -1,0 +1,247 @@
+"""`evaluate`: run many trials of a policy, and report success and safety rates with confidence intervals."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass, replace
+from fractions import Fraction
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, JsonValue, NonNegativeInt
+
+from simstrata.evaluation.engagement import STAGES, Stage
+from simstrata.evaluation.policies import NamedPolicy, Policy, run_trial
+from simstrata.evaluation.settings import TrialSettings, TrialSetup, make_setup
+from simstrata.evaluation.trial import Score, Trial
+from simstrata.geometry.poses import Array
+from simstrata.rollout import Task
+from simstrata.runs.progress import Progress, prepare_renderer, silent
+from simstrata.runs.settings import EpisodeCount
+from simstrata.runs.storage.job import versions
+from simstrata.runs.success_rate import wilson_interval
+from simstrata.runs.workers.pool import WorkerPool, WorkerSettings, open_pool
+from simstrata.utils.errors import InputError, SimstrataError
+from simstrata.utils.files import writing_to
+from simstrata.utils.outputs import OutputFolder, output_file
+
+REPORT = "evaluation.json"
+VIDEO_HEIGHT = 360
+
+
+def _typed(value: Any) -> Any:
+    """Parse numbers and booleans in policy arguments, which arrive as text and have no declared types."""
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_typed, value))
+    with suppress(TypeError, ValueError):
+        return json.loads({"True": "true", "False": "false"}.get(value, value))
+    return value
+
+
+class EvalSettings(TrialSettings, WorkerSettings):
+    """The settings of `eval`, from flags, a config file or `--set`."""
+
+    policy: str | None = None
+    policy_arguments: Annotated[dict[str, JsonValue], AfterValidator(_typed)] = {}  # noqa: RUF012
+    episodes: EpisodeCount = 50
+    seed: NonNegativeInt = 0
+    out: Path | None = None
+    videos: Annotated[int, Field(ge=0)] = 2
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A count of trials out of a total, with the confidence interval of that proportion."""
+
+    count: int
+    total: int
+    low: float
+    """The lower end of the 95% Wilson interval. `high` is the upper end."""
+    high: float
+
+    @classmethod
+    def of(cls, outcomes: Sequence[bool]) -> "Rate":
+        return cls(sum(outcomes), len(outcomes), *wilson_interval(sum(outcomes), len(outcomes)))
+
+    def __str__(self) -> str:
+        if not self.total:
+            return "0 of 0"
+        return (
+            f"{self.count} of {self.total}, {self.count / self.total:.0%} ({self.low:.0%} to {self.high:.0%})"
+        )
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The result of `evaluate`: the rates, each trial's score, and the paths of what was written."""
+
+    task: str
+    success: Rate
+    safe: Rate
+    success_and_safe: Rate
+    safe_once_touching: Rate
+    """The safety rate among the trials in which a robot touched an object."""
+    stages: dict[Stage, Rate]
+    """For each stage, the share of trials that got that far and no further."""
+    clauses: list[str]
+    """The ids of the safety clauses that were checked. Without any, only diverging physics is unsafe."""
+    trials: list[Score]
+    path: Path | None
+    videos: list[Path]
+
+
+def evaluate(
+    policy: str | Policy | None = None,
+    task: str | Path | Task | None = None,
+    episodes: int | None = None,
+    out: str | Path | None = None,
+    *,
+    config: str | Path | None = None,
+    overrides: Sequence[str] = (),
+    progress: Progress = silent,
+    **settings: Any,
+) -> Evaluation:
+    """Run a policy closed-loop, in worlds that data collection never samples.
+
+    Args:
+        policy: A callable, or "module:callable" or "file.py:callable". Given an observation, it returns an
+            action or a chunk of them. Its `reset()`, if it has one, is called before each trial.
+        task: A task's name, the path of a Python or YAML task, or a `Task`.
+        episodes: The number of trials.
+        out: The folder in which a new one is made for the report and videos. Without it nothing is written.
+        config: A YAML or JSON file of settings. Arguments take priority over it.
+        overrides: "key=value" strings, as for `--set`. They take priority over arguments.
+        progress: Called as work is done.
+        **settings: `like`: a LeRobot dataset whose features the policy takes; or `cameras`, `camera`,
+            `resolution`, `layers`, `state_only`, `object_poses`, `keys`, `controller`, `units` and `fps`.
+            Also `commanded`, `seed`, `max_seconds`, `randomise`, `backend`, the task's `options`, `videos`,
+            `policy_arguments`, `cluster`, `timeout` and `workers`: by default 0, which is this process.
+
+    Returns:
+        The success and safety rates, each trial's score, and the paths of the report's folder and videos.
+    """
+    arguments = {"policy": policy if isinstance(policy, str) else None, "episodes": episodes, "out": out}
+    setup = make_setup(EvalSettings, task, arguments | settings, config, overrides)
+    wanted, player = setup.settings, _player(policy, setup.settings)
+    if wanted.workers is None and wanted.cluster is None:
+        wanted = wanted.changed(workers=0)  # A large policy must not be loaded once for each core unasked.
+    first = Trial(setup, wanted.seed, 0)  # Bad settings fail here, before the policy is loaded.
+    out = wanted.out and wanted.out.expanduser().absolute()
+    if not wanted.state_only or (out and wanted.videos):
+        prepare_renderer(progress)
+    scores, films = list[Score](), list[tuple[Score, Array]]()
+    with open_pool(wanted, wanted.episodes) as pool:
+        progress(stage := f"Evaluating on {setup.task.name}", 0, wanted.episodes)
+        for score, poses in _play_all(setup, player, pool):
+            if out and not scores:  # A folder that cannot be made must not cost all the trials.
+                with writing_to(out):
+                    out.mkdir(parents=True, exist_ok=True)
+            if out and sum(_outcome(score) == _outcome(other) for other, _ in films) < wanted.videos:
+                films.append((score, poses))
+            scores.append(score)
+            progress(stage, len(scores), wanted.episodes, f"{sum(s.success for s in scores)} succeeded")
+    result = Evaluation(
+        task=setup.task.name,
+        success=Rate.of([score.success for score in scores]),
+        safe=Rate.of([score.safe for score in scores]),
+        success_and_safe=Rate.of([score.success and score.safe for score in scores]),
+        safe_once_touching=Rate.of([score.safe for score in scores if score.touched]),
+        stages={stage: Rate.of([score.stage == stage for score in scores]) for stage in STAGES},
+        clauses=[clause.id for clause in first.clauses],
+        trials=scores,
+        path=None,
+        videos=[],
+    )
+    return (
+        result
+        if out is None
+        else _written(result, setup, _new_folder(out, setup.task.run_name), films, progress)
+    )
+
+
+def _player(policy: str | Policy | None, settings: EvalSettings) -> Policy | NamedPolicy:
+    if settings.policy is not None:
+        return NamedPolicy(settings.policy, settings.policy_arguments, uuid.uuid4().hex)
+    if not callable(policy):
+        raise InputError("Say which policy to evaluate, as --policy module:callable or file.py:callable.")
+    if settings.policy_arguments or isinstance(policy, type):
+        raise InputError("Make the policy before you pass it, or give its name as module:callable.")
+    return policy
+
+
+def _play_one(
+    setup: TrialSetup[EvalSettings], player: Policy | NamedPolicy, number: int
+) -> tuple[Score, Array]:
+    trial = Trial(setup, setup.settings.seed, number)
+    poses = run_trial(trial, player.load() if isinstance(player, NamedPolicy) else player)
+    return trial.score(), poses
+
+
+def _play_all(
+    setup: TrialSetup[EvalSettings], player: Policy | NamedPolicy, pool: WorkerPool
+) -> Iterator[tuple[Score, Array]]:
+    calls = (partial(_play_one, setup, player, number) for number in range(setup.settings.episodes))
+    for number, wait in enumerate(pool.in_order(calls)):
+        result = wait()
+        if result.value is None:
+            raise SimstrataError(
+                f"Trial {number} cannot be played: its worker {result.losses[-1]}, at every try."
+            )
+        yield result.value
+
+
+def _outcome(score: Score) -> str:
+    return "unsafe" if not score.safe else "success" if score.success else "failure"
+
+
+def _new_folder(out: Path, name: str) -> Path:
+    """Create and return the next free `name_NNN` folder, so that no evaluation replaces another."""
+    with writing_to(out):
+        folder = next(path for number in count() if not os.path.lexists(path := out / f"{name}_{number:03d}"))
+        folder.mkdir()
+    return folder
+
+
+def _written(
+    result: Evaluation,
+    setup: TrialSetup[EvalSettings],
+    folder: Path,
+    films: list[tuple[Score, Array]],
+    progress: Progress,
+) -> Evaluation:
+    settings = setup.settings.model_dump(mode="json") | {"options": setup.task.model_dump(mode="json")}
+    report = {key: value for key, value in asdict(result).items() if key not in ("path", "videos")}
+    videos: list[Path] = []
+    with writing_to(folder):
+        OutputFolder(folder, "eval").write_json(
+            REPORT, report | {"settings": settings, "versions": versions(setup.settings.backend)}
+        )
+        for done, (score, poses) in enumerate(films, 1):
+            trial = Trial(setup, setup.settings.seed, score.trial)
+            videos += _film(trial, poses, setup.fps, folder / f"trial_{score.trial:04d}_{_outcome(score)}")
+            progress("Rendering videos", done, len(films))
+    return replace(result, path=folder, videos=videos)
+
+
+def _film(trial: Trial, poses: Array, fps: int, stem: Path) -> Iterator[Path]:
+    """Write a video from each camera, `VIDEO_HEIGHT` high whatever the policy saw, and yield the paths."""
+    from simstrata.episodes.video_writer import VideoWriter  # Without videos, no kernels are loaded.
+
+    for shot in trial.shots:
+        shot = shot.resized(
+            min(2 * round(shot.width / shot.height * VIDEO_HEIGHT / 2), 4 * VIDEO_HEIGHT), VIDEO_HEIGHT
+        )
+        path = stem.with_name(f"{stem.name}_{shot.name}.mp4")
+        with (
+            output_file(path, "eval") as file,
+            closing(VideoWriter(file, shot.width, shot.height, Fraction(fps))) as video,
+        ):
+            for row in poses:
+                video.add(trial.render(row, shot).colors["composite"])
+        yield path

@@ -1,0 +1,1 @@
+"""Code that the export formats share."""

@@ -1,0 +1,154 @@
+"""The record of how to interpret an exported episode: its controller, units and cameras."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from typing import Any, Literal, TypeAlias
+
+from pydantic import ConfigDict
+
+from simstrata.episodes.meta import EpisodeCamera
+from simstrata.episodes.reader import Episode
+from simstrata.formats.common.controls import EEF_ACTION, so101_export_units
+from simstrata.formats.common.units import Units, column_units
+from simstrata.geometry.poses import from_matrix, invert, to_matrix
+from simstrata.scene import Camera
+from simstrata.scene.base import Record
+from simstrata.scene.camera_settings import Effects, PathTracing
+
+Controller: TypeAlias = Literal["joint", "eef", "droid"]
+
+
+class ImageSource(Record):
+    """How the images of one feature were rendered. For an imported camera, only the name is known."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    camera: str
+    layer: str | None = "composite"
+    """The colour layer, or None for an all-black image."""
+    rendered: tuple[int, int] | None = None
+    """The width and height before any cropping and scaling."""
+    effects: Effects | None = None
+    pathtrace: PathTracing | None = None
+    changes: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
+    """The `camera.NAME` settings in which it differs from the task's own camera, before randomisation."""
+    plain_view: str | None = None
+    """The `view_digest` that the camera would have without effects or path tracing."""
+
+    @property
+    def look(self) -> dict[str, Any]:
+        """The effect and renderer settings that change the images, keyed as for `--set`. Omits seeds."""
+        look: dict[str, Any] = {}
+        if self.effects:
+            effects = self.effects.model_dump(exclude_defaults=True, exclude={"seed", "depth_noise"})
+            look |= {f"effects.{name}": value for name, value in effects.items()}
+        if self.pathtrace:
+            tracing = self.pathtrace.model_dump(exclude_defaults=True, exclude={"environment"})
+            look |= {"renderer": "pathtrace"} | {f"pathtrace.{name}": v for name, v in tracing.items()}
+        return look
+
+
+class Conventions(Record):
+    """The controller, units and image sources of an exported episode. None means unknown."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    controller: Controller | None = None
+    units: Units | None = None
+    images: dict[str, ImageSource] = {}  # noqa: RUF012
+    """The source of each image feature, by its key."""
+
+    def stored(self) -> dict[str, Any]:
+        """Return the JSON form that datasets store, without default values."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+
+def conventions_of(
+    episode: Episode,
+    controller: Controller,
+    units: Units | None,
+    images: Mapping[str, tuple[str, str | None]],
+) -> Conventions:
+    """Return the conventions of an episode that is exported with these options.
+
+    `images` maps each feature key to its camera and layer.
+    """
+    sources = {key: _image_source(episode, camera, layer) for key, (camera, layer) in images.items()}
+    robots = episode.stored.outline.robots
+    if controller == "droid":
+        return Conventions(controller=controller, units=units, images=sources)
+    if controller == "eef" or not episode.stored.meta.imported:
+        units = so101_export_units(robots, controller, units) or "radians"
+        return Conventions(controller=controller, units=units, images=sources)
+    units = column_units(episode) if len(robots) == 1 else None
+    actions = [column.name for robot in robots for column in robot.action]
+    return Conventions(controller=infer_controller(actions, units), units=units, images=sources)
+
+
+def infer_controller(action_names: list[str], units: Units | None) -> Controller | None:
+    """Infer the controller from the actions' names and units, or return None if they do not show it."""
+    if units in ("droid", "rad/s"):
+        return "droid"
+    if tuple(name.rpartition("/")[2] for name in action_names[:7]) == EEF_ACTION:
+        return "eef"
+    return "joint" if units and action_names and action_names[-1].endswith(("gripper", ".pos")) else None
+
+
+def view_digest(shot: EpisodeCamera) -> str:
+    """Return a hash of a camera's pose, lens and effects, independent of resolution and layers.
+
+    Datasets identify their episodes by it, so it must never change.
+    """
+    look = shot.model_dump(include={"effects", "pathtrace"}, exclude={"pathtrace": {"environment"}})
+    lens = [round(shot.fx / shot.height, 6), round(shot.fy / shot.height, 6)]
+    text = json.dumps([shot.link, shot.pose, *lens, *look.values()], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def shot_source(shot: EpisodeCamera, layer: str | None = "composite") -> ImageSource:
+    """Return a camera's `ImageSource`, leaving out `changes`, which needs the scene."""
+    if layer is None or not shot.calibrated:
+        return ImageSource(camera=shot.name, layer=layer)
+    return ImageSource(
+        camera=shot.name,
+        layer=layer,
+        rendered=(shot.width, shot.height),
+        effects=shot.effects,
+        pathtrace=shot.pathtrace,
+        plain_view=view_digest(shot.changed(effects=None, pathtrace=None)),
+    )
+
+
+def _image_source(episode: Episode, camera: str, layer: str | None) -> ImageSource:
+    meta = episode.stored.meta
+    shot = meta.cameras[camera]
+    source = shot_source(shot, layer)
+    if source.rendered is None:
+        return source
+    draw = meta.details.get("randomised", {}).get("cameras", {}).get(camera)
+    used = _settings(shot, draw)
+    offered = [own for own in episode.stored.outline.cameras if own.name == camera]
+    original = _settings(offered[0].resized(shot.width, shot.height), draw) if offered else {}
+    changes = {name: value for name, value in used.items() if original.get(name) != value}
+    if "link" in changes:
+        changes["pose"] = used["pose"]
+    return source.changed(changes=changes)
+
+
+def _settings(camera: Camera, draw: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Return a camera's settings as they were before randomisation moved and zoomed it."""
+    pose = to_matrix(camera.pose)
+    zoom = 1.0
+    if draw:
+        pose = pose @ invert(to_matrix(draw["offset"]))
+        half_fov = math.atan(camera.height / 2 / camera.fy)
+        zoom = math.tan(half_fov) / math.tan(half_fov / draw["fov"])
+    intrinsics = (camera.fx * zoom, camera.fy * zoom, camera.cx, camera.cy)
+    settings = {
+        "pose": [round(float(value), 6) + 0.0 for value in from_matrix(pose)],
+        "intrinsics": [round(value, 4) for value in intrinsics],
+        "near": camera.near,
+    }
+    return settings | ({"link": camera.link} if camera.link else {})

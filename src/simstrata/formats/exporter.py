@@ -1,0 +1,67 @@
+"""The core of `export`: it finds the episodes and passes them to the chosen format's writer."""
+
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+
+from simstrata.episodes import layout
+from simstrata.episodes.dataset import find_runs, missing_episodes
+from simstrata.formats.auto_update import should_append
+from simstrata.formats.common.destination import destination
+from simstrata.formats.common.options import FORMATS, HDF5_SUFFIXES, ExportOptions
+from simstrata.formats.common.result import ExportResult
+from simstrata.formats.common.session import ExportSession, Progress, Runner, WorldFactory, identify_episode
+from simstrata.utils.errors import InputError
+
+
+def export_episodes(
+    path: str | Path,
+    out: str | Path,
+    options: ExportOptions,
+    runner: Runner,
+    progress: Progress,
+    world_of: WorldFactory,
+    update: bool = False,
+) -> ExportResult:
+    """Export the episodes at or below `path` as one dataset at `out`.
+
+    With `update`, `options.append` is only a preference: see `should_append`.
+    """
+    runs = find_runs(path)
+    sources = [
+        identify_episode(episode, options.cameras) for episodes in runs.values() for episode in episodes
+    ]
+    if not sources:
+        raise InputError(f"{path} holds no episodes.")
+    used = [*(source.path for source in sources), *(run / layout.ASSETS for run in runs)]
+    advice = "--append or --overwrite" if "append" in FORMATS[options.format] else "--overwrite"
+    is_file = options.format == "robomimic" and Path(out).suffix.lower() in HDF5_SUFFIXES
+    with destination(out, used, advice, options.append or update, options.overwrite, is_file) as place:
+        if update and place.is_appending:
+            place.is_appending = should_append(place.path, options, sources)
+            options = options.changed(append=options.append or place.is_appending, overwrite=False)
+        session = ExportSession(options, sources, place, runner, progress, world_of)
+        if failed := sum(not source.success for source in sources):
+            session.notice(f"{failed} of the episodes did not succeed, so they are not demonstrations.")
+        for run in runs if not layout.is_episode(layout.absolute(path)) else ():
+            if shortfall := missing_episodes(run):
+                session.notice(f"{run}: {shortfall}")
+        if empty := [run for run, episodes in runs.items() if not episodes]:
+            session.notice(f"{len(empty)} of the runs have no episodes, such as {empty[0]}.")
+        if options.append:
+            session.skip_duplicates(())
+        elif copies := len(sources) - len(session.distinct()):
+            session.notice(f"{copies} of the episodes are copies of others.")
+        with session.workers:
+            _writer(options.format)(session)
+    notices = session.notices + place.notices
+    return ExportResult(
+        place.path, options.format, len(session.sources), session.n_frames, session.n_skipped, notices
+    )
+
+
+def _writer(format: str) -> Callable[[ExportSession], None]:
+    package = format.partition("-")[0]
+    module = f"{package}.exporting" if package in ("lerobot", "mobilitygen") else format
+    write: Callable[[ExportSession], None] = import_module(f"simstrata.formats.{module}").write
+    return write

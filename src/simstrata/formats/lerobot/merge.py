@@ -1,0 +1,234 @@
+"""Merging of several LeRobot datasets into one (`merge`)."""
+
+import itertools
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
+
+from simstrata.formats.common.destination import destination
+from simstrata.formats.common.options import FileSize
+from simstrata.formats.common.result import ExportResult
+from simstrata.formats.common.session import DuplicateFilter, Progress
+from simstrata.formats.common.video import Clip, crop_and_resize, decode, encode, rgb_frames
+from simstrata.formats.lerobot import schema
+from simstrata.formats.lerobot.compatibility import (
+    EpisodeSemantics,
+    check_compatibility,
+    controller_differences,
+    read_semantics,
+)
+from simstrata.formats.lerobot.groot import (
+    Modality,
+    annotations_of,
+    custom_modality,
+    joined_modality,
+    renamed_modality,
+)
+from simstrata.formats.lerobot.packets import Packets
+from simstrata.formats.lerobot.reader import LeRobotReader
+from simstrata.formats.lerobot.schema import (
+    EpisodeData,
+    Feature,
+    feature_differences,
+    image_feature,
+    new_info,
+)
+from simstrata.formats.lerobot.writer import LeRobotWriter
+from simstrata.scene.base import Record
+from simstrata.scene.fields import Names, Size
+from simstrata.utils.errors import InputError, unknown_name_error
+from simstrata.utils.settings_files import deep_merge, validate_settings
+
+
+def _pairs(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return value
+    renames: dict[str, str] = {}
+    for text in ",".join([value] if isinstance(value, str) else value).split(",") if value else ():
+        old, _, new = (part.strip() for part in text.partition("="))
+        if not (old and new) or renames.setdefault(old, new) != new:
+            raise ValueError(f"write OLD=NEW, once for each feature, not {text!r}")
+    return renames
+
+
+class MergeOptions(Record):
+    """The options of a merge. `simstrata merge --help` explains each."""
+
+    format: Literal["lerobot", "lerobot-v3", "lerobot-v2.1"] | None = None
+    rename: Annotated[dict[str, schema.Key], BeforeValidator(_pairs)] = {}  # noqa: RUF012 - pydantic copies it
+    drop: Names = ()
+    resolution: Size | None = None
+    ignore_names: bool = False
+    ignore_effects: bool = False
+    file_mb: FileSize | None = None
+    overwrite: bool = False
+
+
+@dataclass(frozen=True)
+class _Input:
+    dataset: LeRobotReader
+    keys: dict[str, str]
+    """The merged dataset's key for each feature that is kept."""
+    features: dict[str, Feature]
+    """The kept features, by their keys in the merged dataset."""
+    meanings: list[EpisodeSemantics]
+    """The `EpisodeSemantics` of each episode, with the merged dataset's keys."""
+    modality: Modality | None
+    """The dataset's custom GR00T modality, if it has one, with its original keys."""
+
+
+def merge(
+    paths: Sequence[str | Path], out: str | Path, *, progress: Progress = lambda *_: None, **options: Any
+) -> ExportResult:
+    """Merge LeRobot datasets of either version, in order, with new indices and statistics.
+
+    Args:
+        paths: The datasets. They are only read.
+        out: The new dataset's folder.
+        progress: Called as work is done.
+        **options: `format` (by default v3, or v2.1 if no dataset is v3), `rename` as {old: new}, `drop`,
+            `resolution`, `ignore_names`, `ignore_effects`, `file_mb` and `overwrite`.
+
+    Returns:
+        The new dataset's path and format, its numbers of episodes and frames, and any notices.
+    """
+    wanted = validate_settings(MergeOptions, deep_merge({}, options))
+    datasets = [LeRobotReader(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+    if not (total := sum(dataset.info.total_episodes for dataset in datasets)):
+        raise InputError("There are no episodes to merge.")
+    inputs = _agree(datasets, wanted)
+    any_v3 = any(dataset.info.is_v3 for dataset in datasets)
+    format = (
+        "lerobot-v3"
+        if wanted.format in ("lerobot", "lerobot-v3") or (any_v3 and not wanted.format)
+        else "lerobot-v2.1"
+    )
+    features, notices = inputs[0].features, list[str]()
+    parts = [(source.dataset.root, source.meanings) for source in inputs]
+    check_compatibility(parts, wanted.ignore_effects, notices.append)
+    described = {s.dataset.root: renamed_modality(s.modality, s.keys) for s in inputs if s.modality}
+    modality = joined_modality(described, wanted.ignore_names)
+    if format != "lerobot-v3":
+        _check_for_v2(features, wanted)
+    robots = list(dict.fromkeys(dataset.info.robot_type for dataset in datasets))
+    if robots[1:]:
+        notices.append(f"The robot types differ ({', '.join(map(str, robots))}). The first is kept.")
+    info = new_info(schema.VERSIONS[format], datasets[0].info.fps, robots[0], features, wanted.file_mb)
+    if not all(dataset.info.trains_on_all for dataset in datasets):
+        info.splits = _joined_splits(datasets)
+        notices.append(f"The splits are now {info.splits}.")
+    seen, copies = DuplicateFilter(), 0
+    with (
+        destination(
+            out, [dataset.root for dataset in datasets], "--overwrite", overwrite=wanted.overwrite
+        ) as place,
+        LeRobotWriter(place.staged, info, notices.append) as writer,
+    ):
+        writer.modality = modality
+        progress("Merging", 0, total)
+        for source in inputs:
+            for entry, meaning in zip(source.dataset.entries(), source.meanings, strict=True):
+                _check_videos(entry, source)
+                annotations = annotations_of(entry, source.dataset, source.modality)
+                entry = replace(entry, conventions=meaning.conventions.stored(), annotations=annotations)
+                with tempfile.TemporaryDirectory(dir=place.parts) as folder:
+                    writer.add(_converted(entry, source, Path(folder), notices))
+                copies += not seen.is_new(entry.origin)
+                progress("Merging", writer.info.total_episodes, total)
+    if copies:
+        notices.append(f"{copies} of the episodes are copies of others.")
+    return ExportResult(
+        place.path, format, total, writer.info.total_frames, 0, [*dict.fromkeys(notices), *place.notices]
+    )
+
+
+def _agree(datasets: Sequence[LeRobotReader], wanted: MergeOptions) -> list[_Input]:
+    known = dict.fromkeys(key for dataset in datasets for key in dataset.info.content)
+    for key in (*wanted.rename, *wanted.drop):
+        if key not in known:
+            raise unknown_name_error("feature", key, known)
+    first, *others = inputs = [_kept(dataset, wanted) for dataset in datasets]
+    for other in others:
+        differences = list(feature_differences(first.features, other.features, not wanted.ignore_names))
+        advice = " Settle features with --rename OLD=NEW, --drop KEY or --resolution." if differences else ""
+        differences[:0] = controller_differences(first.meanings, other.meanings)
+        if first.dataset.info.fps != other.dataset.info.fps:
+            differences.insert(0, f"they have {first.dataset.info.fps} and {other.dataset.info.fps} fps")
+            advice += " For the rate, export again with --fps, which also works out the new actions."
+        if differences:
+            raise InputError(
+                f"{first.dataset.root} and {other.dataset.root} differ: {'; '.join(differences)}.{advice}"
+            )
+    return inputs
+
+
+def _kept(dataset: LeRobotReader, wanted: MergeOptions) -> _Input:
+    content, features = dataset.info.content, dict[str, Feature]()
+    keys = {key: wanted.rename.get(key, key) for key in content if key not in wanted.drop}
+    for old, new in keys.items():
+        if new in features or new in schema.BOOKKEEPING:
+            raise InputError(f"{dataset.root} would have two features named {new}. Drop or rename the other.")
+        features[new] = feature = content[old]
+        if wanted.resolution and feature.dtype == "video" and not feature.is_depth:
+            features[new] = image_feature("video", wanted.resolution)
+    meanings = [meaning.renamed(keys) for meaning in read_semantics(dataset)]
+    return _Input(dataset, keys, features, meanings, custom_modality(dataset))
+
+
+def _joined_splits(datasets: Sequence[LeRobotReader]) -> dict[str, str]:
+    """Held-out episodes stay held out. A split is one range, so a second range gets a numbered name."""
+    ranges: dict[str, tuple[int, int]] = {}
+    offset = 0
+    for dataset in datasets:
+        count = dataset.info.total_episodes
+        for split, text in (dataset.info.splits or {"train": f"0:{count}"}).items():
+            if not (match := re.fullmatch(r"(\d+):(\d+)", text)):
+                raise InputError(f"The split {split} of {dataset.root} is {text!r}, and not START:END.")
+            start, end = (offset + min(int(number), count) for number in match.groups())
+            names = (split if number == 1 else f"{split}_{number}" for number in itertools.count(1))
+            name = next(name for name in names if name not in ranges or ranges[name][1] == start)
+            ranges[name] = ranges[name][0] if name in ranges else start, end
+        offset += count
+    return {name: f"{start}:{end}" for name, (start, end) in ranges.items()}
+
+
+def _check_for_v2(features: Mapping[str, Feature], wanted: MergeOptions) -> None:
+    if wanted.file_mb:
+        raise InputError("--file-mb is for lerobot-v3. Version 2.1 has a file for each episode.")
+    for key, feature in features.items():
+        if feature.is_depth or not (feature.is_number or feature.is_image or feature.dtype == "string"):
+            raise InputError(f"LeRobot v2.1 cannot hold {key}. Give --drop {key}, or --format lerobot-v3.")
+
+
+def _check_videos(entry: EpisodeData, source: _Input) -> None:
+    """Verify an episode's videos. They are copied undecoded, so damage would get a valid new checksum."""
+    for key in entry.clips.keys() & source.keys.keys():
+        is_intact = Packets(entry.clips[key]).verify(entry.checksums.get(key))
+        if not is_intact and key in entry.levels:  # The others are decoded for their statistics.
+            sum(1 for _ in decode(entry.clips[key]))
+
+
+def _converted(entry: EpisodeData, source: _Input, folder: Path, notices: list[str]) -> EpisodeData:
+    def renamed(values: Mapping[str, Any]) -> dict[str, Any]:
+        return {new: values[old] for old, new in source.keys.items() if old in values}
+
+    content, root = source.dataset.info.content, source.dataset.root
+    clips, levels = renamed(entry.clips), renamed(entry.levels)
+    for old, new in source.keys.items():
+        if content[old].extent != source.features[new].extent:
+            height, width, _ = source.features[new].extent
+            clip, path = clips[new], folder / f"{new}.mp4"
+            images = (crop_and_resize(image, (width, height)) for image in rgb_frames(clip))
+            levels[new], clips[new] = (
+                encode(images, path, (width, height), clip.rate),
+                Clip(path, clip.count, clip.rate),
+            )
+            if (notice := f"{old} of {root} was encoded again, at {width}x{height}.") not in notices:
+                notices.append(notice)
+    annotations = renamed(entry.annotations)
+    return replace(entry, columns=renamed(entry.columns), clips=clips, levels=levels, annotations=annotations)

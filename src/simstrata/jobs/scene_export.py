@@ -1,0 +1,100 @@
+"""Exporting a job's scene: as a USD stage or, without the `usd` extra, as an MJCF model."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import mujoco
+import numpy as np
+from PIL import Image
+
+from simstrata.episodes import layout
+from simstrata.episodes.reader import open_episode
+from simstrata.formats.common.destination import destination
+from simstrata.geometry.poses import Array, to_matrix
+from simstrata.rollout import Task
+from simstrata.runs.attempt import build_world
+from simstrata.world import World
+
+MJCF = "scene.xml"
+
+
+def has_usd() -> bool:
+    """Return whether the `usd` extra is installed."""
+    return find_spec("pxr") is not None
+
+
+def write_scene(episode: Path, task: Task, task_file: str, out: Path) -> Path:
+    """Export one episode's scene into `out`, and return the file to open."""
+    if has_usd():
+        from simstrata.runs.export import export
+        from simstrata.world.usd.stages import ROOT
+
+        export(episode, "usd", out, task=task_file, overwrite=True, workers=0)
+        return out / layout.episode_name(0) / ROOT
+    with open_episode(episode) as opened:
+        world = build_world(task, opened.stored.meta.seed, opened.stored.meta.attempt)
+    with destination(out, (), "--overwrite", overwrite=True) as place:
+        place.staged.mkdir()
+        write_mjcf(world, place.staged)
+    return out / MJCF
+
+
+def write_mjcf(world: World, folder: Path) -> None:
+    """Write a world as MJCF, with its textures beside it and its initial state as the keyframe `start`."""
+    spec, compiled = world.full_spec(), world.compile()
+    controls = np.zeros(compiled.model.nu)
+    poses, joints = compiled.scene.link_poses(), compiled.start[compiled.model.jnt_qposadr[compiled.joints]]
+    for robot in compiled.robots.values():
+        robot.write_controls(robot.hold(robot.state(poses, joints), None), controls)
+    for mechanism in compiled.mechanisms:
+        mechanism.write_controls(compiled, mechanism.start(compiled), controls)
+    spec.add_key(name="start", qpos=compiled.start, ctrl=controls)
+    model = spec.compile()
+    for mesh in (mesh for mesh in spec.meshes if mesh.file):
+        _inline(mesh, model)
+    for index, texture in enumerate(spec.textures):
+        if texture.builtin == mujoco.mjtBuiltin.mjBUILTIN_NONE:
+            _store(texture, model, index, folder / f"texture_{index}.png")
+    spec.modelfiledir, spec.texturedir, spec.meshdir = str(folder), "", ""
+    (folder / MJCF).write_text(spec.to_xml(), encoding="utf-8")
+
+
+def _inline(mesh: mujoco.MjsMesh, model: mujoco.MjModel) -> None:
+    """Embed a mesh whose file is in another package, undoing MuJoCo's alignment to its inertial axes."""
+    index = model.mesh(mesh.name).id
+
+    def part(name: str, counted: str | None = None) -> Array:
+        start, count = (getattr(model, f"mesh_{counted or name}{what}")[index] for what in ("adr", "num"))
+        return np.asarray(getattr(model, f"mesh_{name}")[start : start + count])
+
+    rotation = to_matrix(np.append(np.zeros(3), model.mesh_quat[index]))[:3, :3]
+    mesh.file, mesh.content_type, mesh.scale, mesh.refpos, mesh.refquat = (
+        "",
+        "",
+        (1, 1, 1),
+        (0, 0, 0),
+        (1, 0, 0, 0),
+    )
+    mesh.uservert, mesh.userface = (
+        (part("vert") @ rotation.T + model.mesh_pos[index]).ravel(),
+        part("face").ravel(),
+    )
+    mesh.usernormal, mesh.userfacenormal = (
+        (part("normal") @ rotation.T).ravel(),
+        part("facenormal", "face").ravel(),
+    )
+    if model.mesh_texcoordnum[index]:
+        mesh.usertexcoord, mesh.userfacetexcoord = (
+            part("texcoord").ravel(),
+            part("facetexcoord", "face").ravel(),
+        )
+
+
+def _store(texture: mujoco.MjsTexture, model: mujoco.MjModel, index: int, file: Path) -> None:
+    shape = model.tex_height[index], model.tex_width[index], model.tex_nchannel[index]
+    Image.fromarray(model.tex_data[model.tex_adr[index] :][: np.prod(shape)].reshape(shape).squeeze()).save(
+        file
+    )
+    texture.file, texture.data, texture.hflip, texture.vflip = file.name, b"", False, False
+    if texture.type != mujoco.mjtTexture.mjTEXTURE_2D and shape[0] > shape[1]:
+        texture.gridsize, texture.gridlayout = (6, 1), "RLUDFB......"

@@ -1,0 +1,138 @@
+"""Builders of the jobs for arms: collecting one task, sweeping several, or Mimic."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simstrata.jobs.sentences import outputs
+from simstrata.jobs.sentences.lexicon import Lexicon
+from simstrata.jobs.sentences.robots import ANY_ARM
+from simstrata.jobs.sentences.sentence import Sentence
+from simstrata.jobs.sentences.term import Term
+from simstrata.runs.settings import make_task
+from simstrata.runs.task_setup import wrap_task_errors
+from simstrata.tasks import find_task
+from simstrata.tasks.fleet.options import is_mobile
+from simstrata.tasks.registry import describe_task
+from simstrata.utils.errors import InputError
+
+
+def task_job(said: Sentence, robots: dict[str, int], lexicon: Lexicon) -> dict[str, Any]:
+    """Return the `collect` job for the sentence's task, or a `sweep` job if it names several."""
+    is_dual = sum(robots.values()) == 2
+    tasks = list(dict.fromkeys(_dual(term, lexicon) if is_dual else term.value for term in said.take("task")))
+    is_sweep = tasks[1:] or tasks[0][0] == "*"
+    is_each = said.has("each", "sweep") or said.take("task")[0].text.startswith(("each", "every"))
+    if is_sweep and said.count("episodes") and not is_each:
+        raise InputError(
+            "With several tasks, say whether the number is of each, as in '50 episodes each of'."
+        )
+    if is_sweep and not said.has("each", "sweep") and tasks[1:]:
+        raise InputError("No task does both, one after the other. For a run of each, say 'each' or 'sweep'.")
+    if term := said.between(
+        ("camera", "layers", "size", "fps", "randomise", "format", "backend", "renderer"), ("task",)
+    ):
+        raise InputError(f"{term.text!r} would hold for every task. To set one task's, write a job file.")
+    said.take("film", *("each", "sweep") * bool(is_sweep))
+    if tasks[0][0] == "*":
+        if tasks[1:] or robots or said.has("camera", "every camera"):
+            raise InputError("The tasks differ in their arms and cameras, so with all of them name none.")
+        return {"kind": "sweep", "tasks": ["*"]} | outputs.image_settings(said, [])
+    entries = [_task(said, name, dict(options), robots) for name, options in tasks]
+    if not is_sweep:
+        cameras = entries[0].pop("cameras")
+        return {"kind": "collect"} | entries[0] | outputs.image_settings(said, cameras)
+    names = Counter(entry["task"] for entry in entries)
+    for entry in (entry for entry in entries if names[entry["task"]] > 1):
+        entry["name"] = "_".join([entry["task"], *map(str, (entry["options"] or {}).values())])
+    entries = [{key: value for key, value in entry.items() if value} for entry in entries]
+    return {
+        "kind": "sweep",
+        "tasks": [e if len(e) > 1 else e["task"] for e in entries],
+    } | outputs.image_settings(said, [])
+
+
+def _dual(task: Term, lexicon: Lexicon) -> Any:
+    """Return the task that the term's words name with "dual" before them, or else the term's own task."""
+    words = ["dual", *task.text.split()]
+    phrase, meanings = lexicon.match(words)
+    is_task = len(phrase) == len(words) and [meaning.kind for meaning in meanings] == ["task"]
+    return meanings[0].value if is_task else task.value
+
+
+def _task(said: Sentence, name: str, options: dict[str, Any], robots: dict[str, int]) -> dict[str, Any]:
+    """Return one task's job entry, after checking that it has the arms, setting and cameras named."""
+    kind, named = find_task(name), [robot for robot in robots if robot != ANY_ARM]
+    for robot in filter(is_mobile, named):
+        raise InputError(
+            f"{kind.name} is a task for arms, and {robot} has none. It drives, alone or in a fleet."
+        )
+    if named and (
+        option := "arm"
+        if "arm" in kind.model_fields
+        else "robot"
+        if "definition" in kind.model_fields
+        else None
+    ):
+        options[option] = named[0]
+    if robots or said.has("setting"):
+        task = make_task(kind, options)
+        with wrap_task_errors(task):
+            world = task.build(np.random.default_rng(0))
+        arms = [arm.name for arm in world.arms.values()]
+        is_alike = all(any(arm.startswith(Path(robot).stem) for arm in arms) for robot in named)
+        if robots and not (is_alike and sum(robots.values()) == len(arms)):
+            theirs = " and ".join(f"{count} {arm}" for arm, count in Counter(arms).items())
+            asked = " and ".join(f"{count} {robot}" for robot, count in robots.items())
+            raise InputError(
+                f"{kind.name} is done by {theirs}, not by {asked}. For another arm, write a YAML task."
+            )
+        for term in said.take("setting"):
+            if world.spec.body(term.value) is None:
+                raise InputError(
+                    f"{kind.name} has no {term.value}. A YAML task can have `setting: table` or `kitchen`."
+                )
+    cameras: list[str] = []
+    if said.has("camera", "every camera"):
+        offered = (
+            describe_task(kind)["cameras"]
+            if "definition" not in kind.model_fields
+            else _built_cameras(kind, options)
+        )
+        cameras = offered if said.take("every camera") else outputs.camera_names(said, offered)
+        cameras = (
+            list(dict.fromkeys([*kind.cameras, *cameras]))
+            if outputs.adds_to_default(said, cameras)
+            else cameras
+        )
+    return {"task": name, "options": options or None, "cameras": cameras}
+
+
+def _built_cameras(kind: Any, options: dict[str, Any]) -> list[str]:
+    world = make_task(kind, options).build(np.random.default_rng(0))
+    return [camera.name for camera in world.compile().scene.cameras]
+
+
+def mimic_job(said: Sentence, robots: dict[str, int]) -> dict[str, Any]:
+    """Return the `mimic` job that a sentence describes."""
+    source = said.value("source")
+    if not (said.take("mimic") and source):
+        raise InputError(
+            "To amplify demonstrations, name their folder, as in 'amplify demos/ to 200 episodes'. "
+            "To say where the result goes, give --out."
+        )
+    for term in said.take("episodes"):  # A number of sources is not the number to make.
+        before = said.before(term)
+        if before.kind in ("mimic", "from", "own") or before.text in ("with", "use", "using"):
+            said.terms[said.terms.index(term)] = replace(term, count=None)
+    if said.count("episodes") is None:
+        raise InputError("Say how many episodes to make, as in 'amplify demos/ to 200 episodes'.")
+    if not said.has("task") and robots:
+        raise InputError("The arm is the sources'. Leave it out, or name a task too.")
+    task = said.value("task")
+    entry = _task(said, task[0], dict(task[1]), robots) if task else {"cameras": said.values("camera")}
+    cameras = entry.pop("cameras")
+    return {"kind": "mimic", "source": source} | entry | outputs.image_settings(said, cameras)

@@ -1,0 +1,138 @@
+"""Builders of the jobs for mobile robots: one robot's trips, or a fleet."""
+
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from simstrata.assets.mobile.loader import CHASE
+from simstrata.jobs.sentences import outputs
+from simstrata.jobs.sentences.lexicon import Lexicon
+from simstrata.jobs.sentences.robots import ANY_ARM, can_drive
+from simstrata.jobs.sentences.sentence import Sentence
+from simstrata.jobs.sentences.term import ROBOTS
+from simstrata.tasks import task_names
+from simstrata.tasks.fleet.options import is_mobile
+from simstrata.utils.errors import InputError
+from simstrata.utils.settings_files import read_settings
+from simstrata.world.film_cameras import VIEWS
+
+FILM_STRIDE = 15
+"""The stride of the robots' own cameras when only a film is asked for: two frames a second."""
+
+
+def _place(said: Sentence) -> dict[str, Any]:
+    scene, racks, rooms = said.value("scene"), said.count("racks"), said.count("rooms")
+    implied = ["warehouse"] * said.has("racks") + ["office"] * said.has("rooms")
+    if len({scene or implied[0], *implied}) > 1 if implied else False:
+        raise InputError("Racks are the warehouse's, and rooms the office's. A job has one scene.")
+    return {"scene": scene or next(iter(implied), None), "racks": racks, "rooms": rooms}
+
+
+def _devices(robot: str, lexicon: Lexicon) -> dict[str, str]:
+    """Return the type of each of a robot's sensors by name, without loading its model."""
+    if not can_drive(robot):
+        return {"wrist": "camera"}
+    file = lexicon.robots[robot][1] if robot in lexicon.robots else robot
+    sensors = read_settings(file, "robot file").get("sensors")
+    entries = sensors.items() if isinstance(sensors, dict) else ()
+    return {name: str(entry.get("type")) for name, entry in entries if isinstance(entry, dict)}
+
+
+def _sensors(said: Sentence, devices: dict[str, str]) -> list[str] | None:
+    for term in said.take("sensor"):
+        if term.value not in devices:
+            raise InputError(f"No robot here has a {term.text}. The sensors are: {', '.join(devices)}.")
+    return said.values("sensor") or None
+
+
+def drive_job(said: Sentence, robot: str, lexicon: Lexicon) -> dict[str, Any]:
+    """Return the `drive` job that a sentence describes for one mobile robot."""
+    devices = _devices(robot, lexicon)
+    cameras = outputs.camera_names(
+        said, [*(name for name, kind in devices.items() if kind == "camera"), CHASE]
+    )
+    said.take("drives", "film")
+    if said.value("placement") == "grid":
+        raise InputError("A single robot starts at a random place. A grid is for fleets.")
+    job = {"kind": "drive", "robot": robot, "scenario": said.value("scenario")} | _place(said)
+    job |= {"rig": "multi" if said.take("every camera") else None} | outputs.image_settings(said, cameras)
+    return job | {"sensors": _sensors(said, devices)} | _film_of(said)
+
+
+def _film_of(said: Sentence) -> dict[str, Any]:
+    """Return the job's `video` settings, if the sentence asks for a film at some size or rate."""
+    size, fps = outputs.size_and_rate(said)
+    video = {key: value for key, value in (("resolution", size), ("fps", fps)) if value}
+    return {"video": video} if said.has("film") and video else {}
+
+
+def _duration(said: Sentence) -> float | None:
+    """Return an episode's duration in seconds, or None. Adjacent minutes and seconds are added up."""
+    terms = said.take("seconds")
+    for first, second in pairwise(terms):
+        before = said.before(second)
+        if first.value <= second.value or first is not (
+            said.before(before) if before.kind == "and" else before
+        ):
+            raise InputError(f"It says both {first.text!r} and {second.text!r}. An episode has one length.")
+    seconds = sum((term.count or 0) * term.value for term in terms)
+    return (int(seconds) if seconds == int(seconds) else seconds) if terms else None
+
+
+def fleet_job(said: Sentence, robots: dict[str, int], lexicon: Lexicon) -> dict[str, Any]:
+    """Return the `fleet` job that a sentence describes for these robots."""
+    if ANY_ARM in robots and "panda" in robots:
+        raise InputError("Say which arm each is.")
+    robots = {"panda" if robot == ANY_ARM else robot: count for robot, count in robots.items()}
+    has_mobiles = any(map(is_mobile, robots))
+    if not has_mobiles and not said.has("scene", "racks", "rooms", "fleet"):
+        raise InputError(f"Say what the arm is to do. Tasks: {', '.join(task_names())}.")
+    if said.take("fleet") and sum(robots.values()) == 1:
+        raise InputError("Say how many robots the fleet has.")
+    if len(robots) > 1 and (term := said.between(("camera", "sensor", "layers", "seconds"), ROBOTS)):
+        raise InputError(f"{term.text!r} would hold for every robot. To set one robot's, write a job file.")
+    for term in said.take("each"):
+        if said.has("episodes") and said.before(term).kind != "seconds":
+            raise InputError(
+                "The robots of a fleet share their episodes. For a run of each, give a sentence for each."
+            )
+    if said.value("scenario") not in (None, "random_path"):
+        raise InputError(
+            "The robots of a fleet drive to goals. Other scenarios are for one robot, with no set duration."
+        )
+    said.take("works", *["drives"] * has_mobiles)
+    devices = {name: kind for robot in robots for name, kind in _devices(robot, lexicon).items()}
+    names = outputs.camera_names(
+        said, [*(name for name, kind in devices.items() if kind == "camera"), *VIEWS]
+    )
+    views, cameras = [name for name in names if name in VIEWS], [name for name in names if name not in VIEWS]
+    is_film = bool(said.take("film"))
+    if is_film and any(said.before(term).kind == "from" for term in said.take("camera")):
+        owners = [
+            (Path(robot).stem, i, _devices(robot, lexicon)) for robot, n in robots.items() for i in range(n)
+        ]
+        views += [f"{robot}_{i}_{name}" for robot, i, own in owners for name in cameras if name in own]
+    if views and not said.has("state only") and (not is_film or said.has("layers", "format")):
+        cameras = names
+    if is_film and (cameras or said.has("layers", "every camera", "format")) and said.has("size", "fps"):
+        raise InputError(
+            "It is not clear whether the size or rate is the film's or the robots' cameras'. Use --set."
+        )
+    job = {
+        "kind": "fleet",
+        "robots": robots,
+        "duration": _duration(said),
+        "placement": said.value("placement"),
+    }
+    rigs = [
+        term for term in said.take("every camera") if not is_film or "cam" in term.text
+    ]  # Not "all views".
+    job |= _place(said) | {"rig": "multi" if rigs else None}
+    if views and said.has("state only"):
+        said.terms = [term for term in said.terms if term.kind != "camera" or cameras]
+    job |= outputs.image_settings(said, cameras, not is_film) | {"sensors": _sensors(said, devices)}
+    if is_film and not (cameras or rigs or said.has("layers", "format", "state only")):
+        job["stride"] = FILM_STRIDE
+    size, fps = outputs.size_and_rate(said) if is_film else (None, None)
+    video = {key: value for key, value in (("cameras", views), ("resolution", size), ("fps", fps)) if value}
+    return job | {"video": video or None}

@@ -1,0 +1,168 @@
+"""Grasp selection for `Pick`."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from simstrata.assets.arms import ArmModel
+from simstrata.assets.objects import ObjectModel, RestingPose
+from simstrata.geometry.poses import Array, invert, to_matrix
+from simstrata.grasps import Grasp, NoGraspError, grasps_for
+from simstrata.grasps.gripper import gripper_of
+from simstrata.motion.annotated_grasps import GRASP_CHOICE_KEY, annotated_grasps
+from simstrata.motion.entity_geometry import entity_grasps
+from simstrata.motion.ik import GRASP_ORIENTATION_TOLERANCE
+from simstrata.motion.live import Live, shifted
+from simstrata.motion.placement import base_rotation, choose_placement
+from simstrata.motion.planner import Planner, PlanningError, format_position, most_common_failure
+from simstrata.motion.segments import Pick, Place
+
+TILT_BAND = math.radians(30)
+GOOD_SHARE = 0.8
+"""Grasps that score at least this fraction of the best usable one count as good, and are used in rotation."""
+SURFACE_GAP = 0.002
+"""The fingers' clearance above the surface that the object rests on, in metres."""
+APPROACH_GAP = 0.0015
+"""The gripper's clearance from everything else, in metres, so that a grasp fits if things shift a little."""
+MAX_TRIED, MAX_POSES = 64, 8
+LEAST_CLEARANCE, HEADROOM = 0.07, 0.02
+
+_HALF_TURN = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+@dataclass(frozen=True)
+class GraspSelection:
+    """The grasp selected for a `Pick`, and how the arm approaches it."""
+
+    index: int
+    """The grasp's index in the object's list of grasps."""
+    grasp: Grasp
+    object_from_tool: Array
+    above: Array
+    """The joint positions at which the approach begins."""
+
+
+def clearance_for(live: Live, name: str) -> float:
+    """Return the lift, in metres, that takes an object over every other object on its level or below."""
+    others = [e.name for e in live.world.scene.entities if e.role == "object" and e.name != name]
+    bottom = live.heights(name)[0]
+    tops = [top for low, top in map(live.heights, others) if low < bottom + 0.02]
+    return max(LEAST_CLEARANCE, max(tops, default=bottom) - bottom + HEADROOM)
+
+
+def graspable_resting_pose(model: ObjectModel, arm: ArmModel) -> RestingPose:
+    """Return a resting pose in which the arm can pick an object off a table: upright if possible.
+
+    A pose with a good grasp from above is preferred to one that has only poor or slanted ones.
+    """
+    grasps = grasps_for(model, arm)
+    scores, poses = np.array([grasp.score for grasp in grasps]), (model.upright, *model.resting[:MAX_POSES])
+    for tilt, share in ((2 * TILT_BAND, 0.5), (math.pi / 2, 0.0)):
+        for resting in poses:
+            _, tilts, usable = _laid_on(grasps, arm, to_matrix(resting.pose), 0.0)
+            if (usable & (tilts <= tilt) & (scores >= share * scores.max())).any():
+                return resting
+    raise NoGraspError(f"However the {model.label} lies on a table, the fingers cannot get round it.")
+
+
+def _laid_on(
+    grasps: tuple[Grasp, ...], arm: ArmModel, pose: Array, surface: float
+) -> tuple[Array, Array, Array]:
+    """Return each grasp's world tool pose, its angle from straight down, and whether it clears `surface`."""
+    tools = pose @ np.stack([grasp.object_from_gripper for grasp in grasps])
+    reach = gripper_of(arm).reach(-tools[:, 2, :3], np.array([grasp.opening for grasp in grasps]))
+    return tools, np.arccos(np.clip(-tools[:, 2, 2], -1, 1)), tools[:, 2, 3] - reach > surface + SURFACE_GAP
+
+
+def rank_grasps(grasps: tuple[Grasp, ...], tilts: Array, usable: Array, turn: int) -> Iterator[int]:
+    """Yield the indices of usable grasps, steep before slanted and good before poor.
+
+    The order within each of the preferred groups is rotated by `turn`, which varies the choice.
+    """
+    scores, bands = np.array([grasp.score for grasp in grasps]), (tilts // TILT_BAND).astype(int)
+    good = usable & (scores >= GOOD_SHARE * scores[usable].max(initial=0))
+    for chosen in (
+        good & (bands == 0),
+        good & (bands == 1),
+        usable & ~good & (bands == 0),
+        good & (bands == 2),
+    ):
+        yield from np.roll(np.flatnonzero(chosen), -turn).tolist()
+        usable = usable & ~chosen
+    rest = np.flatnonzero(usable)
+    yield from rest[np.lexsort((-scores[rest], bands[rest]))].tolist()
+
+
+def choose_grasp(
+    planner: Planner, live: Live, pick: Pick, start: Array, stand_off: float, lift: float, turn: int
+) -> GraspSelection:
+    """Return the first ranked grasp with which the arm can approach, lift and reach any known destination.
+
+    Other robots are ignored, as they may have moved by the time this arm arrives. Raises `PlanningError` if
+    no grasp works.
+    """
+    if live.world.details.get(GRASP_CHOICE_KEY) == "annotated":
+        grasps = annotated_grasps(live.world, pick.name, planner.model)
+    else:
+        grasps = tuple(pick.grasps or entity_grasps(live.world, pick.name, planner.model))
+    pose = live.pose(pick.name)
+    tools, tilts, usable = _laid_on(grasps, planner.model, pose, live.heights(pick.name)[0])
+    usable &= (tilts >= math.radians(pick.tilt[0])) & (tilts <= math.radians(pick.tilt[1]))
+    if not usable.any():
+        detail = (
+            f"as {pick.name} lies, none of its {len(grasps)} grasps comes from above and clears the surface"
+        )
+        raise PlanningError("no grasp", detail)
+
+    home = planner.ik.tool_pose(planner.home)
+    comfortable = base_rotation(live, home[:2, 3], pose[:2, 3]).apply(home[:3, 0])
+    failures: list[PlanningError] = []
+    for index in list(rank_grasps(grasps, tilts, usable, turn))[:MAX_TRIED]:
+        offset = gripper_of(planner.model).offset(grasps[index])
+        both = tools[index] @ offset, tools[index] @ _HALF_TURN @ offset
+        for tool in sorted(both, key=lambda tool: -tool[:3, 0] @ comfortable):
+            try:
+                above = _try(planner, live, pick, grasps[index].opening, tool, start, stand_off, lift)
+                return GraspSelection(index, grasps[index], invert(pose) @ tool, above)
+            except PlanningError as error:
+                failures.append(error)
+                if error.hit and not planner.model.jaw:  # The gripper is the same either way round.
+                    break
+    usual = most_common_failure(failures)
+    raise PlanningError(
+        usual.cause, f"no grasp of {pick.name} at {format_position(pose)} can be used: {usual.detail}"
+    )
+
+
+def _try(
+    planner: Planner,
+    live: Live,
+    pick: Pick,
+    opening: float,
+    tool: Array,
+    start: Array,
+    stand_off: float,
+    lift: float,
+) -> Array:
+    others = [name for name in live.world.robots if name != planner.arm]
+    planner.collisions.set_state(live.row, opening, ignore=[pick.name, *others], margin=APPROACH_GAP)
+    at_grasp = planner.reach(tool, start, slack=GRASP_ORIENTATION_TOLERANCE)
+    above = planner.line_end(
+        at_grasp, shifted(tool, -live.retreat_distance(pick.name, tool, stand_off) * tool[:3, 2])
+    )
+    at_grasp = planner.line_end(above, tool)  # The elbow does not come back quite the way that it went.
+    raised = shifted(tool, (0, 0, lift))
+    lifted = planner.line_end(at_grasp, raised) if lift else at_grasp
+    if isinstance(pick.destination, Place):
+        choose_placement(planner, live, pick.destination, tool, opening, lifted, stand_off)
+    elif pick.destination is not None:
+        pose = live.pose(pick.name)
+        planner.collisions.set_state(live.row, opening, {planner.arm: pick.name}, ignore=others)
+        planner.collisions.carry(
+            planner.arm, pick.name, to_matrix(planner.model.hand_from_tool) @ invert(tool) @ pose
+        )
+        planner.collisions.allow_current_contacts(lifted)
+        planner.route(lifted, pick.destination.routes(shifted(pose, (0, 0, lift)), raised))
+    return above

@@ -1,0 +1,111 @@
+"""Placement selection for `Place`."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from simstrata.geometry.poses import Array, invert, to_matrix
+from simstrata.motion.entity_geometry import collision_points, stable_poses
+from simstrata.motion.live import Live, shifted
+from simstrata.motion.planner import Planner, PlanningError
+from simstrata.motion.segments import Place
+
+RELEASE_HEIGHTS = (0.0005, 0.006, 0.015)
+"""Release heights above the resting position, in metres.
+
+Larger ones are tried if the fingers have no room.
+"""
+LEANING_GAP = 0.002
+"""Extra release height for an arm with under six joints, which cannot correct a turn of the object in hand.
+"""
+MAX_RIGHTING = math.radians(40)
+TURNS = np.radians([0, 30, -30, 60, -60, 90, -90, 135, -135, 180])
+MAX_FALL = 1.0
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where an object is released, and how the arm gets there."""
+
+    world_from_object: Array
+    """The object's pose at release."""
+    above: Array
+    """The joint positions at which the lowering begins."""
+
+
+def base_rotation(live: Live, start: Array, end: Array) -> Rotation:
+    """Return the rotation about the vertical through the arm's base from one point (x, y) to another."""
+    (x0, y0), (x1, y1) = start - live.point(live.arm), end - live.point(live.arm)
+    return Rotation.from_rotvec((0, 0, math.remainder(math.atan2(y1, x1) - math.atan2(y0, x0), math.tau)))
+
+
+def _righted(live: Live, name: str) -> Array:
+    """Return the object's rotation, tipped to the nearest likely stable pose if within `MAX_RIGHTING`."""
+    rotation, poses = live.pose(name)[:3, :3], stable_poses(live.world, name)
+    ups = np.stack([resting.up for resting in poses]) @ rotation.T
+    angles = np.arccos(np.clip(ups[:, 2], -1, 1))
+    best = int(np.argmax(np.log([resting.probability for resting in poses]) - (angles / 0.25) ** 2))
+    if angles[best] > MAX_RIGHTING:
+        return rotation
+    righted: Array = Rotation.align_vectors([(0, 0, 1)], [ups[best]])[0].as_matrix() @ rotation
+    return righted
+
+
+def _rotations(live: Live, place: Place) -> Iterator[Array]:
+    """Yield candidate rotations for the placed object, nearest first to what turning the base would give."""
+    natural = base_rotation(live, live.point(place.name), live.point(place.goal)).as_matrix() @ _righted(
+        live, place.name
+    )
+    turns = TURNS
+    if place.yaw is not None:
+        wanted = place.yaw - math.atan2(natural[1, 0], natural[0, 0])
+        turns = np.array(
+            [math.remainder(wanted + k * math.tau / place.symmetry, math.tau) for k in range(place.symmetry)]
+        )
+    for turn in sorted(turns, key=abs):
+        yield Rotation.from_rotvec((0, 0, turn)).as_matrix() @ natural
+
+
+def choose_placement(
+    planner: Planner, live: Live, place: Place, tool: Array, opening: float, start: Array, stand_off: float
+) -> Placement:
+    """Return a reachable, collision-free placement for the held object, or raise `PlanningError`.
+
+    `tool` is the tool's pose as it holds the object, and `opening` the gripper's opening at release.
+    """
+    name, collisions = place.name, planner.collisions
+    others = [robot for robot in live.world.robots if robot != planner.arm]
+    object_from_tool = invert(live.pose(name)) @ tool
+    collisions.set_state(live.row, opening, {planner.arm: name}, ignore=others)
+    collisions.carry(planner.arm, name, to_matrix(planner.model.hand_from_tool) @ invert(object_from_tool))
+    rim = live.heights(place.goal)[1] if isinstance(place.goal, str) else -np.inf
+    points, failures = collision_points(live.world, name), list[PlanningError]()
+    for gap in RELEASE_HEIGHTS:
+        for rotation in _rotations(live, place):
+            pose, depth = np.eye(4), -(points @ rotation[2]).min()
+            pose[:3, :3], pose[:2, 3] = rotation, live.point(place.goal)
+            pose[2, 3] = max(rim, live.heights(name)[0]) + depth + 0.05
+            fall = collisions.fall(pose, MAX_FALL)
+            if fall is None:
+                x, y = pose[:2, 3]
+                raise PlanningError("no place", f"there is no free surface for {name} at ({x:.2f}, {y:.2f})")
+            pose[2, 3] += gap - fall
+            if len(start) < 6:  # The tool may have to lean, which must not press a corner down.
+                leaning = planner.ik.tool_pose(planner.ik.nearest(pose @ object_from_tool, start))
+                pose[2, 3] += max(-(points @ (leaning @ invert(object_from_tool))[2, :3]).min() - depth, 0)
+                pose[2, 3] += LEANING_GAP
+            rise = max(stand_off, rim + depth + 0.02 - pose[2, 3])
+            try:
+                last = pose @ object_from_tool
+                above = planner.line_end(planner.reach(last, start), shifted(last, (0, 0, rise)))
+                away = shifted(last, -live.retreat_distance(name, tool, stand_off) * last[:3, 2])
+                planner.line_end(planner.line_end(above, last), away)
+                return Placement(pose, above)
+            except PlanningError as error:
+                failures.append(error)
+        if not any(failure.hit for failure in failures):
+            break
+    raise PlanningError(failures[0].cause, f"{name} cannot be set down: {failures[0].detail}")

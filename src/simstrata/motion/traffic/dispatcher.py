@@ -1,0 +1,135 @@
+"""The fleet's dispatcher, which plans robots' trips one at a time and moves parked robots out of the way."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from simstrata.geometry.poses import Array
+from simstrata.motion.traffic.roadmap import Roadmap
+from simstrata.motion.traffic.sipp import MotionLimits, find_steps
+from simstrata.motion.traffic.timetable import Timetable
+
+TRIP_SECONDS = (4.0, 25.0)
+"""The preferred range of trip lengths to a random goal, in seconds at full speed."""
+GOAL_WALL_DISTANCE = 0.5
+"""Random goals preferably leave at most this many metres between the robot and a rack or wall."""
+PARKED_ROBOT_COST = 30.0
+"""The cost multiplier for driving past a parked robot that would have to make way."""
+DEAD_LINK_RADIUS = 0.3
+"""The radius kept clear round each limb of a dead robot, in metres."""
+
+
+class Dispatcher:
+    """Plans trips for robots that can collide with each other. Plans are only extended, until one dies."""
+
+    def __init__(self, roadmap: Roadmap) -> None:
+        self.roadmap, self.timetable = roadmap, Timetable(roadmap)
+        self._plans, self._paces = self.timetable.plans, dict[str, MotionLimits]()
+        self.has_wrecks = False
+
+    def add(self, name: str, size: float, pace: MotionLimits, point: tuple[float, float]) -> None:
+        """Add a robot, parked at the node nearest to `point`."""
+        self._paces[name] = pace
+        self.timetable.add(name, size, int(self.roadmap.gaps(point).argmin()))
+
+    def sample_goal(self, name: str, rng: np.random.Generator) -> int | None:
+        """Sample a free goal node, or return None if there is none.
+
+        Nodes beside a rack or a wall are preferred, since a robot parked there leaves the lane open.
+        """
+        plan, (least, most) = self._plans[name], np.multiply(TRIP_SECONDS, self._paces[name].speed)
+        metres = self.roadmap.shortest_paths(plan.last, plan.size)[0]
+        chosen = np.isfinite(metres) & (metres > 0) & self.roadmap.fits(plan.size) & ~self._parked(name)
+        far_enough = metres >= min(least, 0.8 * metres[chosen].max(initial=0))
+        for wish in (far_enough, metres <= most, self.roadmap.room <= plan.size + GOAL_WALL_DISTANCE):
+            chosen = chosen & wish if (chosen & wish).any() else chosen
+        return int(rng.choice(np.flatnonzero(chosen))) if chosen.any() else None
+
+    def send(self, name: str, goal: int, now: float, headings: Mapping[str, float]) -> bool:
+        """Extend a robot's plan to a goal node.
+
+        If that cannot be done yet, change nothing and return False.
+        """
+        if self._route(name, goal, now, headings):
+            return True
+        lengths = {other: len(plan.steps) for other, plan in self._plans.items()}
+        if self._clear_way(name, goal, now, headings) and self._route(name, goal, now, headings):
+            return True
+        for other, length in lengths.items():
+            self.timetable.cut(other, length - 1)
+        return False
+
+    def add_dead_robot(self, name: str, links: Array, radius: float) -> None:
+        """Turn a dead robot into an obstacle at its (n, 2) link positions.
+
+        All other robots' plans are cut short, so they must be sent again.
+        """
+        if name in self._plans:
+            self.timetable.remove(name)
+        self.has_wrecks = True
+        self.roadmap.block(links[:1], radius)
+        self.roadmap.block(links[1:], min(radius, DEAD_LINK_RADIUS))
+        for other, plan in self._plans.items():
+            fits, last = self.roadmap.fits(plan.size), plan.at
+            while last < plan.granted and fits[plan.steps[last + 1].node]:
+                last += 1
+            self.timetable.cut(other, last)
+
+    def _parked(self, name: str) -> Array:
+        """Return a mask of the nodes that are too near to where another robot's plan ends."""
+        parked, size = np.zeros(len(self.roadmap.room), dtype=bool), self._plans[name].size
+        others = [plan for other, plan in self._plans.items() if other != name]
+        for theirs in {plan.size for plan in others}:
+            nodes = [plan.last for plan in others if plan.size == theirs]
+            parked[self.roadmap.within(nodes, size + theirs + 1e-6)] = True
+        parked[self._plans[name].last] = False
+        return parked
+
+    def _route(self, name: str, goal: int, now: float, headings: Mapping[str, float]) -> bool:
+        plan, parked = self._plans[name], self._parked(name)
+        metres = self.roadmap.shortest_paths(goal, plan.size, np.where(parked, np.inf, 1.0), inwards=True)[0]
+        metres[parked] = np.inf
+        if metres[plan.last] == np.inf:
+            return False
+        heading, is_idle = headings[name], plan.at + 1 == len(plan.steps)
+        if not is_idle:
+            x, y = self.roadmap.points[plan.last] - self.roadmap.points[plan.steps[-2].node]
+            heading, now = math.atan2(y, x), max(now, plan.steps[-1].end)
+        openings, pace = self.timetable.openings(name), self._paces[name]
+        self.timetable.extend(name, find_steps(self.roadmap, openings, pace, plan.last, heading, now, metres))
+        return True
+
+    def _clear_way(self, name: str, goal: int, now: float, headings: Mapping[str, float]) -> bool:
+        """Send each robot that would park in the way to the nearest node out of it.
+
+        Return whether all could.
+        """
+        plan, roadmap = self._plans[name], self.roadmap
+        metres, onwards = roadmap.shortest_paths(
+            goal, plan.size, np.where(self._parked(name), PARKED_ROBOT_COST, 1.0), True
+        )
+        if metres[plan.last] == np.inf:
+            return False
+        way = [plan.last]
+        while way[-1] != goal:
+            way.append(onwards[way[-1]])
+        crossed = {
+            size: np.bincount(roadmap.within(way, plan.size + size + 1e-6), minlength=len(metres)) > 0
+            for size in {other.size for other in self._plans.values()}
+        }
+
+        def steps_aside(other: str) -> bool:
+            theirs = self._plans[other]
+            metres = roadmap.shortest_paths(
+                theirs.last, theirs.size, np.where(self._parked(other), np.inf, 1.0)
+            )[0]
+            metres[crossed[theirs.size] | ~roadmap.fits(theirs.size)] = np.inf
+            return bool(metres.min() < np.inf) and self._route(other, int(metres.argmin()), now, headings)
+
+        blockers = [other for other, p in self._plans.items() if other != name and crossed[p.size][p.last]]
+        while blockers:  # One may have to go before another can.
+            count, blockers = len(blockers), [other for other in blockers if not steps_aside(other)]
+            if len(blockers) == count:
+                return False
+        return True

@@ -1,0 +1,221 @@
+"""`collect`: validating the user's settings and recording a run of a task's scripted episodes."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from simstrata.engines import check_engine, choose_engine
+from simstrata.episodes import layout
+from simstrata.formats.common.options import format_name
+from simstrata.render.registry import AUTO, DEFAULT, usable_renderer
+from simstrata.rollout import Task
+from simstrata.runs.attempt import DriverSpec
+from simstrata.runs.export import export_run
+from simstrata.runs.ledger import Summary
+from simstrata.runs.progress import Progress, silent
+from simstrata.runs.render_settings import RenderSettings
+from simstrata.runs.scheduler import RunPlan, fill_run
+from simstrata.runs.settings import (
+    CollectSettings,
+    gather_settings_with_task,
+    make_task,
+    merge_settings,
+    validate_command_settings,
+)
+from simstrata.runs.storage.checksums import input_digests, task_digest, world_digests
+from simstrata.runs.storage.first_release import is_same_task
+from simstrata.runs.storage.folder import read_job, read_original_render_settings, run_path
+from simstrata.runs.storage.job import Job, OriginalRenderSettings, versions
+from simstrata.runs.task_setup import (
+    check_annotated,
+    check_gates,
+    first_randomised_world,
+    first_world,
+    resolve_assets,
+    wrap_task_errors,
+)
+from simstrata.runs.workers.pool import open_pool
+from simstrata.tasks import find_task, task_names
+from simstrata.tasks.families import FAMILIES
+from simstrata.tasks.randomising.settings import extra_objects
+from simstrata.utils.errors import InputError
+from simstrata.utils.file_caches import clear_file_caches
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    """A run's settings, task and folder, validated as far as is possible without building a world."""
+
+    settings: CollectSettings
+    task: Task
+    path: Path
+
+
+def collect(
+    task: str | Path | Task | None = None,
+    episodes: int | None = None,
+    out: str | Path | None = None,
+    *,
+    config: str | Path | None = None,
+    overrides: Sequence[str] = (),
+    progress: Progress = silent,
+    **settings: Any,
+) -> Summary:
+    """Record episodes of a task into `out/<name>`, and render those that are kept.
+
+    Calling it again resumes from the episodes that are already there.
+
+    Args:
+        task: A task's name, the path of a Python or YAML task, or a `Task`.
+        episodes: How many episodes to keep.
+        out: The parent folder of the run's folder.
+        config: A YAML or JSON file of settings. Arguments override it.
+        overrides: "key=value" strings, as for `--set`. They override arguments.
+        progress: A callback for progress reports.
+        **settings: For the run: `seed`, `backend`, `max_attempts`, `name`, `keep_failures`, `randomise`, and
+            `export` (a format to write into the run's `exports` folder). For the task: `task_dir`, `options`,
+            `assets`, `fetch`, `perturb`, `safety`, `grasping_mode` and `grasps`. For rendering: `render`,
+            `renderer`, `resolution`, `cameras`, `camera`, `layers`, `stride`, `sensors`, `sensor`, `effects`
+            and `pathtrace`. For the worker pool: `cluster`, `timeout` and `workers` (by default one process
+            per core; 0 works in this process).
+
+    Returns:
+        The run's summary. Keeping too few episodes raises nothing: check `Summary.ok` and `Summary.problem`.
+    """
+    arguments = {"task": task, "episodes": episodes, "out": out} | settings
+    given, kind = gather_settings_with_task(CollectSettings, config, arguments, overrides)
+    export = given.pop("export", None)
+    return fill_and_export(make_request(given, kind), export, progress)
+
+
+def fill_and_export(
+    request: RunRequest,
+    export: str | None,
+    progress: Progress,
+    driving: Callable[[Task], DriverSpec] = lambda task: DriverSpec(),
+) -> Summary:
+    """Fill the requested run with episodes, then export it if `export` names a format."""
+    format = None if export is None else format_name(str(export))
+    with open_pool(request.settings, request.settings.episodes) as pool:
+        summary = fill_run(plan_run(request, progress, driving, check_world=False), pool, progress)
+    if format is None or not summary.n_success:
+        return summary
+    return replace(summary, export=export_run(summary.path, format, request.settings.workers, progress))
+
+
+def make_request(given: Mapping[str, Any], kind: type[Task] | None = None, suffix: str = "") -> RunRequest:
+    """Validate `collect`'s settings and create the task. `suffix` is appended to the default run name."""
+    clear_file_caches()
+    if "task_dir" in given:
+        if "task" in given:
+            raise InputError("Give --task or --task-dir, not both.")
+        folder = Path(given["task_dir"]).expanduser().absolute()
+        given = {key: value for key, value in given.items() if key != "task_dir"} | {"task": f"{folder}/"}
+    if "task" not in given:
+        raise InputError(f"Say which task to collect. Choices: {', '.join(task_names())}.")
+    wanted = validate_command_settings(CollectSettings, given)
+    wanted = wanted.model_copy(update={"backend": choose_engine(wanted.backend)})
+    if wanted.max_attempts is not None and wanted.max_attempts < wanted.episodes:
+        raise InputError(
+            f"{wanted.max_attempts} attempts cannot give {wanted.episodes} episodes. Raise --max-attempts."
+        )
+    kind = kind or find_task(wanted.task)
+    if wanted.perturb and "perturb" not in kind.model_fields:
+        raise InputError(f"{kind.name} has no perturbations. These families have: {', '.join(FAMILIES)}.")
+    options = merge_settings(
+        wanted.options, {name: getattr(wanted, name) for name in (*Task.model_fields, "perturb")}
+    )
+    task = make_task(kind, options)
+    path = run_path(wanted.out, task.run_name + suffix if wanted.name is None else wanted.name)
+    return RunRequest(wanted, task, path)
+
+
+def _renderer(wanted: CollectSettings, collected: OriginalRenderSettings | None) -> str:
+    """Return the renderer that was asked for, else the existing run's, else the default."""
+    if "renderer" in wanted.model_fields_set and wanted.renderer != AUTO:
+        return usable_renderer(wanted.renderer) if wanted.render and not wanted.cluster else wanted.renderer
+    return collected.render_settings.renderer if collected else DEFAULT
+
+
+def _render_fields(
+    asked: OriginalRenderSettings, collected: OriginalRenderSettings | None, stored: Job | None
+) -> dict[str, Any]:
+    """Return the job's render settings. If `render` has changed the run's, new episodes get those too."""
+    chosen = stored if stored and asked == collected else asked
+    return {"render": chosen.render, "render_settings": chosen.render_settings}
+
+
+def plan_run(
+    request: RunRequest,
+    progress: Progress = silent,
+    driving: Callable[[Task], DriverSpec] = lambda task: DriverSpec(),
+    check_world: bool = True,
+) -> RunPlan:
+    """Validate a request against the task's first world, and return the run to fill. No run is written.
+
+    Loading a world takes seconds. So with `check_world=False`, a run that already has these settings resumes
+    at once, and `fill_run` leaves the world check to the workers, which load the world anyway.
+    """
+    wanted = request.settings
+    others = extra_objects(wanted.randomise)
+    stored = read_job(request.path) if os.path.isfile(request.path / layout.JOB) else None  # noqa: PTH113
+    collected = read_original_render_settings(request.path) if stored else None
+    with wrap_task_errors(request.task):
+        task = resolve_assets(request.task, wanted.fetch, progress, others)
+    render_settings = RenderSettings(**{name: getattr(wanted, name) for name in RenderSettings.model_fields})
+    if "layers" not in wanted.model_fields_set:
+        render_settings = render_settings.changed(layers=task.layers)
+    if "stride" not in wanted.model_fields_set:
+        render_settings = render_settings.changed(stride=task.stride)
+    sensors = render_settings.sensors or task.sensors or None
+    render_settings = render_settings.changed(renderer=_renderer(wanted, collected), sensors=sensors)
+    driver = driving(task)
+    is_old_run = stored is not None and is_same_task(task, stored.task_sha256)
+    settings = {
+        "task": task.name,
+        "options": task.model_dump(mode="json"),
+        "driver": driver.name,
+        "driver_settings": driver.settings,
+        "seed": wanted.seed,
+        "backend": wanted.backend,
+        "randomise": wanted.randomise,
+        "keep_failures": wanted.keep_failures,
+        "versions": versions(wanted.backend),
+        "task_sha256": stored.task_sha256 if stored and is_old_run else task_digest(task),
+        "inputs": input_digests(task, stored.inputs if stored else ()),
+        "rendered_from": None,
+    }
+    limits = (wanted.episodes, wanted.max_attempts or 4 * wanted.episodes)
+    if not check_world and stored and stored.world_sha256 and layout.episodes_in(request.path):
+        with_cameras = render_settings.changed(cameras=render_settings.cameras or task.cameras)
+        rendering = _render_fields(
+            OriginalRenderSettings(render=wanted.render, render_settings=with_cameras), collected, stored
+        )
+        if stored == stored.changed(**settings | rendering):
+            return RunPlan(
+                request.path, stored, task, *limits, driver.make, world_checked=False, stage=driver.stage
+            )
+    world = first_world(task, wanted.seed)
+    check_engine(wanted.backend, world)
+    render_settings = render_settings.with_cameras(world.scene, task.cameras)
+    render_settings.shots(world.scene)
+    render_settings.resolve_sensors(world.scene)
+    render_settings.check_environment(request.path / layout.ASSETS)
+    watched = world
+    if wanted.randomise:
+        watched = first_randomised_world(
+            task, wanted.randomise, render_settings, wanted.seed, wanted.backend, driver.make
+        )
+    check_gates(task, watched)
+    if task.grasps == "annotated" and driver.name == "script":
+        check_annotated(task, watched, wanted.seed, wanted.backend)
+    rendering = _render_fields(
+        OriginalRenderSettings(render=wanted.render, render_settings=render_settings), collected, stored
+    )
+    settings["inputs"] = input_digests(
+        task, stored.inputs if stored else ()
+    )  # Now with the files that `build` read.
+    job = Job.model_validate(settings | world_digests(task, world, others) | rendering)
+    return RunPlan(request.path, job, task, *limits, driver.make, stage=driver.stage)

@@ -1,0 +1,108 @@
+"""`export`: converting episodes to another dataset format, using the worker pool."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from simstrata.episodes.reader import Episode
+from simstrata.formats.common.destination import destination
+from simstrata.formats.common.options import FORMATS, ExportOptions, format_name
+from simstrata.formats.common.result import ExportResult
+from simstrata.formats.common.session import ExportSession, Runner
+from simstrata.formats.exporter import export_episodes
+from simstrata.runs.progress import Progress, silent
+from simstrata.runs.workers.pool import run_in_workers, workers_without_timeout
+from simstrata.utils.errors import InputError
+from simstrata.utils.settings_files import deep_merge, validate_settings
+
+if TYPE_CHECKING:
+    from simstrata.world import CompiledWorld
+
+
+EXPORTS = "exports"
+"""The subfolder of a run that `collect --export` writes to."""
+
+
+def export(
+    path: str | Path,
+    format: str,
+    out: str | Path,
+    *,
+    workers: int | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> ExportResult:
+    """Export the episodes at or below `path` as one dataset, which appears complete or not at all.
+
+    Args:
+        path: An episode, a run or a folder of runs. It is only read. For usd, also a task or its file.
+        format: lerobot (which is lerobot-v3), lerobot-v2.1, droid, robomimic, frames, coco, bop, mobilitygen
+            or usd.
+        out: The dataset's folder.
+        workers: The number of worker processes: by default one per core; 0 works in this process. None is
+            started where videos are only copied. The dataset does not depend on it.
+        progress: A callback for progress reports.
+        **options: `cameras`, `layers`, `masks`, `depth`, `channels`, `keys`, `controller`, `units`,
+            `object_poses`, `fps`, `resolution`, `stride`, `valid_share`, `file_mb`, `task`, `append`,
+            `ignore_names`, `ignore_effects` and `overwrite`.
+
+    Returns:
+        The dataset's path, its episode and frame counts, and any notices.
+    """
+    wanted = validate_settings(ExportOptions, deep_merge({"format": format}, options))
+    runner = partial(run_in_workers, workers_without_timeout(workers))
+    if wanted.format == "usd" and not Path(path).expanduser().is_dir():
+        return _export_task(str(path), out, wanted, runner, progress)
+    return export_episodes(path, out, wanted, runner, progress, partial(_world_of, wanted.task))
+
+
+def _world_of(task: str | None, episode: Episode) -> "CompiledWorld":
+    from simstrata.runs.restart import world_of  # Other formats load no physics engine.
+
+    return world_of(episode, task)
+
+
+def _export_task(
+    name: str, out: str | Path, options: ExportOptions, runner: Runner, progress: Progress
+) -> ExportResult:
+    """Export a task's first world as a USD stage."""
+    from simstrata.formats.usd import write_world
+    from simstrata.runs.settings import make_task
+    from simstrata.runs.task_setup import first_world, resolve_assets
+    from simstrata.tasks import find_task
+
+    if options.task:
+        raise InputError(f"--task is for episodes, and {name} is no folder of them.")
+    try:
+        kind = find_task(name)
+    except InputError as error:
+        raise InputError(f"{name} is neither a folder of episodes nor a task. {error}") from error
+    task = resolve_assets(make_task(kind, {}), False, progress)
+    with destination(out, (), "--overwrite", overwrite=options.overwrite) as place:
+        session = ExportSession(options, [], place, runner, progress)
+        write_world(session, task.run_name, first_world(task, 0))
+    return ExportResult(place.path, options.format, 0, 0, 0, session.notices + place.notices)
+
+
+def update_export(
+    path: Path,
+    format: str,
+    out: Path,
+    *,
+    workers: int | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> ExportResult:
+    """Export the episodes below `path` to a dataset that may already exist, keeping the user's additions."""
+    wanted = validate_settings(ExportOptions, deep_merge({"format": format}, options))
+    runner = partial(run_in_workers, workers_without_timeout(workers))
+    return export_episodes(path, out, wanted, runner, progress, partial(_world_of, wanted.task), update=True)
+
+
+def export_run(run: Path, format: str, workers: int | None, progress: Progress) -> ExportResult:
+    """Create or update the export in a run's own `exports` folder."""
+    format = format_name(format)
+    append = "append" in FORMATS[format]
+    return update_export(
+        run, format, run / EXPORTS / format, workers=workers, progress=progress, append=append
+    )

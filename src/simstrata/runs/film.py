@@ -1,0 +1,161 @@
+"""`film`: rendering an episode as one video that cuts from camera to camera."""
+
+import tempfile
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import lru_cache, partial
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, PositiveInt
+
+from simstrata.assets.mobile.loader import CHASE
+from simstrata.episodes import layout
+from simstrata.episodes.dataset import open_dataset
+from simstrata.episodes.reader import Episode, open_episode
+from simstrata.render import Renderer
+from simstrata.render.registry import make_renderer
+from simstrata.runs.progress import Progress, prepare_renderer, silent
+from simstrata.runs.workers.pool import run_in_workers, workers_without_timeout
+from simstrata.scene import Camera, Scene
+from simstrata.scene.base import Record
+from simstrata.scene.fields import Names, Size
+from simstrata.utils.errors import InputError, unknown_name_error
+from simstrata.utils.files import writing_to
+from simstrata.utils.outputs import OutputFolder
+from simstrata.utils.settings_files import deep_merge, validate_settings
+from simstrata.world.film_cameras import SHOT, SIZE, VIEWS
+
+
+class FilmSettings(Record):
+    """The settings of a video that cuts to the next camera every 4 s."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    cameras: Names | None = None
+    """The cameras to cut between.
+
+    By default a fleet's chase, overhead, aisle and wide, or the episode's own.
+    """
+    resolution: Size = SIZE
+    fps: PositiveInt = 15
+
+    def check(self, scene: Scene, own: dict[str, Camera], fps: int) -> list[Camera]:
+        """Validate these settings for an episode, and return the film's cameras in order.
+
+        `own` holds the cameras that the episode renders, and `fps` is its rows per second.
+        """
+        if fps % self.fps:
+            rates = ", ".join(str(rate) for rate in range(1, fps + 1) if not fps % rate)
+            raise InputError(
+                f"A film of {fps} rows a second cannot have {self.fps} frames. It can have: {rates}."
+            )
+        offered = {camera.name: camera for camera in scene.cameras} | own
+        default = VIEWS if offered.keys() >= set(VIEWS) else [*({CHASE} & offered.keys() - own.keys()), *own]
+        for name in (name for name in self.cameras or () if name not in offered):
+            raise unknown_name_error("camera of the film", name, offered)
+        return [offered[name].resized(*self.resolution) for name in self.cameras or default]
+
+
+def parse_video_setting(given: Any) -> Any:
+    """Convert a `video` setting: true becomes default settings, false None (no film); others pass through."""
+    return {"true": {}, "false": None}.get(str(given).lower(), given)
+
+
+@dataclass(frozen=True)
+class FilmResult:
+    """The result of `film`: the MP4 file, its frame count and its cameras."""
+
+    path: Path
+    n_frames: int
+    cameras: list[str]
+
+
+def film(
+    path: str | Path,
+    out: str | Path,
+    *,
+    overwrite: bool = False,
+    workers: int | None = None,
+    progress: Progress = silent,
+    **settings: Any,
+) -> FilmResult:
+    """Render an episode from its stored poses into one MP4 file, which appears complete or not at all.
+
+    Args:
+        path: An episode, or a folder whose first episode is used. It is only read.
+        out: The MP4 file to write.
+        overwrite: Allow an earlier film to be replaced.
+        workers: The number of worker processes: by default one per core; 0 works in this process.
+        progress: A callback for progress reports.
+        **settings: `cameras`, `resolution` and `fps`.
+
+    Returns:
+        The file's path, its frame count and the cameras used.
+    """
+    wanted, out = validate_settings(FilmSettings, deep_merge({}, settings), "setting"), layout.absolute(out)
+    if out.suffix.lower() != ".mp4" or out.is_dir():
+        raise InputError(f"A film goes into a file whose name ends in .mp4, not {out}.")
+    output = OutputFolder(out.parent, "film")
+    output.check(out.name)
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} already exists. Choose another --out, or give --overwrite.")
+    if not (episodes := open_dataset(path)):
+        raise InputError(f"{path} holds no episodes.")
+    with episodes[0] as episode:
+        meta = episode.stored.meta
+        if not meta.has_scene:
+            raise InputError(f"{episode.path} was imported, so it has no scene to film.")
+        own = {name: shot.camera for name, shot in meta.cameras.items() if shot.calibrated}
+        cameras = wanted.check(episode.stored.outline, own, meta.fps)
+    rows, length = range(0, meta.n_frames, meta.fps // wanted.fps), round(SHOT * wanted.fps)
+    prepare_renderer(progress)
+    with writing_to(out.parent), tempfile.TemporaryDirectory(prefix=".film", dir=out.parent) as folder:
+        calls = [
+            partial(
+                _shoot, episode.path, camera, rows[at : at + length], wanted.fps, Path(folder, f"{at}.mp4")
+            )
+            for at, camera in zip(range(0, len(rows), length), cycle(cameras))
+        ]
+        shots: list[Path] = []
+        progress("Filming", 0, len(calls))
+        with run_in_workers(workers_without_timeout(workers), calls) as results:
+            for shot in results:
+                shots.append(shot)
+                progress("Filming", len(shots), len(calls))
+        _loaded.cache_clear()
+        with output.writing(out.name) as temporary:
+            _join(shots, temporary, wanted.fps)
+    return FilmResult(out, len(rows), [camera.name for camera in cameras])
+
+
+@lru_cache(maxsize=1)
+def _loaded(path: Path) -> tuple[Episode, Renderer]:
+    episode = open_episode(path)
+    return episode, make_renderer("cpu", episode.scene)
+
+
+def _shoot(path: Path, camera: Camera, rows: range, fps: int, file: Path) -> Path:
+    from simstrata.formats.common.video import encode
+
+    episode, renderer = _loaded(path)
+    images = (renderer.render(episode.link_poses(row), camera, ["composite"]).rgb() for row in rows)
+    encode(images, file, (camera.width, camera.height), Fraction(fps))
+    return file
+
+
+def _join(shots: list[Path], file: Path, fps: int) -> None:
+    """Concatenate the clips without re-encoding. They share encoder settings, so only timestamps change."""
+    import av
+
+    stream: Any = None
+    count = 0
+    with av.open(str(file), "w", format="mp4", options={"movflags": "faststart"}) as joined:
+        for shot in shots:
+            with av.open(str(shot)) as source:
+                stream = stream or joined.add_stream_from_template(source.streams.video[0])
+                for packet in (packet for packet in source.demux(video=0) if packet.size):
+                    packet.stream, packet.time_base = stream, Fraction(1, fps)
+                    packet.pts, packet.dts, packet.duration, count = count, count, 1, count + 1
+                    joined.mux(packet)

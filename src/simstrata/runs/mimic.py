@@ -1,0 +1,243 @@
+"""`mimic`: generating many episodes from a few demonstrations, as MimicGen does."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from simstrata.drivers.mimic.demos import Demo
+from simstrata.drivers.mimic.driver import MimicDriverFactory, MimicVariation
+from simstrata.drivers.mimic.pieces import Piece, cut_pieces
+from simstrata.drivers.mimic.subtasks import Subtask, find_subtasks
+from simstrata.episodes.meta import read_meta
+from simstrata.episodes.reader import open_episode
+from simstrata.rollout import Task
+from simstrata.runs.attempt import DriverSpec
+from simstrata.runs.collect import RunRequest, fill_and_export, make_request
+from simstrata.runs.ledger import Summary
+from simstrata.runs.mimic_sources import (
+    UnusableSourceError,
+    check_has_arm,
+    find_own_task,
+    find_sources,
+    read_source,
+)
+from simstrata.runs.progress import Progress, silent
+from simstrata.runs.settings import CollectSettings, gather_settings_with_task, merge_settings
+from simstrata.runs.task_setup import first_world, resolve_assets, wrap_task_errors
+from simstrata.tasks import find_task
+from simstrata.utils.errors import InputError, Notice, unknown_name_error
+from simstrata.utils.settings_files import read_settings, validate_settings
+from simstrata.world import CompiledWorld
+
+DRIVER = "mimic"
+MAX_SOURCES = 200
+"""The most sources used.
+
+Each holds its world in memory while read, and goes to a worker with every attempt.
+"""
+STAGES = (
+    "1. Joints to tool poses",
+    "2. Finding subtasks",
+    "3. Moving them to new layouts",
+    "4. Storing joint actions",
+)
+"""The stage labels passed to `progress`.
+
+The third counts kept episodes, with the success rate as its note.
+"""
+
+
+def _read_subtasks(given: Any) -> Any:
+    return read_settings(given, "subtasks file") if isinstance(given, str | Path) else given
+
+
+class SourceSettings(MimicVariation):
+    """The settings that `mimic` takes in addition to those of `collect`."""
+
+    source: Path
+    source_task: str | None = None
+    """The file of the sources' task, if that is neither installed nor the task to generate."""
+    subtasks: Annotated[
+        dict[str, Annotated[list[Subtask], Field(min_length=1)]],
+        BeforeValidator(_read_subtasks, dict[str, list[Subtask]] | str),
+    ] = {}  # noqa: RUF012
+    """Subtasks by source name, to use instead of the detected ones."""
+    objects: dict[str, str] = {}  # noqa: RUF012 - pydantic copies defaults
+    """The task's names for the objects of an imported source."""
+
+
+class MimicSettings(CollectSettings, SourceSettings):
+    """All settings of `mimic`, from flags, a config file or `--set`."""
+
+
+@dataclass(frozen=True)
+class _MimicRequest:
+    request: RunRequest
+    sources: SourceSettings
+    episodes: dict[str, Path]
+    export: str | None
+
+
+def mimic(
+    source: str | Path | None = None,
+    episodes: int | None = None,
+    out: str | Path | None = None,
+    *,
+    task: str | Path | Task | None = None,
+    config: str | Path | None = None,
+    overrides: Sequence[str] = (),
+    progress: Progress = silent,
+    **settings: Any,
+) -> Summary:
+    """Generate episodes into `out/<task>_mimic` by adapting demonstrations to new object layouts.
+
+    A source that failed its task is skipped with a `Notice`. If none is left, `InputError` is raised.
+
+    Args:
+        source: An episode, a run or a folder of runs, recorded by any driver or imported.
+        episodes: How many episodes to keep.
+        out: The parent folder of the run's folder.
+        task: The task to generate, by default the sources'. Unless it is a `Task`, it inherits the options
+            that the sources have for it, where these are not given again.
+        config: A YAML or JSON file of settings. Arguments override it.
+        overrides: "key=value" strings, as for `--set`. They override arguments.
+        progress: Called with each of `STAGES`. An exception from it stops the run; finished episodes stay.
+        **settings: The settings of `collect`, and `noise`, `keep_hesitations`, `symmetry`, `nearest`,
+            `subtasks`, `objects` and `source_task`.
+
+    Returns:
+        The run's summary, as from `collect`.
+    """
+    asked = _parse_request(
+        {"source": source, "episodes": episodes, "out": out, "task": task} | settings, config, overrides
+    )
+    summary = fill_and_export(asked.request, asked.export, progress, partial(_driving, asked, progress))
+    progress(STAGES[3], summary.n_success, max(summary.n_success, summary.n_requested))
+    return summary
+
+
+def mimic_request(arguments: Mapping[str, Any]) -> tuple[RunRequest, Callable[[Task], DriverSpec]]:
+    """Return the `RunRequest` that `mimic` would fill, and a function from the task to its `DriverSpec`."""
+    asked = _parse_request({"task": None, **arguments}, None, ())
+    return asked.request, partial(_driving, asked, silent)
+
+
+def source_subtasks(
+    source: str | Path | None = None,
+    *,
+    task: str | Path | Task | None = None,
+    config: str | Path | None = None,
+    overrides: Sequence[str] = (),
+    **settings: Any,
+) -> dict[str, list[Subtask]]:
+    """Return the subtasks that `mimic` would use with the same arguments, by source name."""
+    asked = _parse_request({"source": source, "task": task} | settings, config, overrides)
+    with wrap_task_errors(asked.request.task):
+        supplied = resolve_assets(asked.request.task, asked.request.settings.fetch, silent)
+    return {demo.name: subtasks for demo, subtasks in _annotated(asked, supplied, silent)}
+
+
+def _parse_request(
+    arguments: Mapping[str, Any], config: str | Path | None, overrides: Sequence[str]
+) -> _MimicRequest:
+    given, kind = gather_settings_with_task(MimicSettings, config, arguments, overrides)
+    if "source" not in given:
+        raise InputError("Say which demonstrations to amplify: --source PATH.")
+    sources = validate_settings(
+        SourceSettings, {key: given.pop(key) for key in SourceSettings.model_fields if key in given}
+    )
+    episodes = find_sources(sources.source)
+    metas = [read_meta(path) for path in episodes.values()]
+    metas = [meta for meta in metas if meta.driver != DRIVER] or metas  # Omit earlier output of `mimic`.
+    if not given.keys() & {"task", "task_dir"}:
+        names = list(dict.fromkeys(meta.task for meta in metas))
+        if any(meta.imported for meta in metas) or len(names) > 1:
+            why = f"are of {' and '.join(names)}" if len(names) > 1 else "were imported"
+            raise InputError(f"The episodes in {sources.source} {why}. Choose a task with --task.")
+        check_has_arm(open_episode(next(iter(episodes.values()))))
+        kind = find_own_task(sources.source, names[0], sources.source_task)
+        given["task"] = kind.name
+    name, export = _task_name(given, kind), given.pop("export", None)
+    alike = (meta.options for meta in metas if meta.task == name and not meta.imported)
+    inherited = {} if isinstance(arguments["task"], Task) else next(alike, {})
+    request = make_request(merge_settings({"options": inherited}, given), kind, f"_{DRIVER}")
+    # If the output run lies among the sources, it must not use its own episodes when resumed.
+    episodes = {
+        key: path for key, path in episodes.items() if path.parent.resolve() != request.path.resolve()
+    }
+    if not episodes:
+        raise InputError(f"{request.path} is the source itself. Choose another --out or --name.")
+    for key in sources.subtasks.keys() - episodes.keys():
+        raise unknown_name_error("source", key, episodes)
+    if len(episodes) > MAX_SOURCES:
+        text = f"Only the first {MAX_SOURCES} of the {len(episodes):,} episodes in {sources.source} are used."
+        warnings.warn(text, Notice, stacklevel=3)
+    return _MimicRequest(request, sources, dict(islice(episodes.items(), MAX_SOURCES)), export)
+
+
+def _task_name(given: Mapping[str, Any], kind: type[Task] | None) -> str:
+    return (kind or find_task(f"{given['task_dir']}/" if "task_dir" in given else str(given["task"]))).name
+
+
+def _annotated(asked: _MimicRequest, task: Task, progress: Progress) -> list[tuple[Demo, list[Subtask]]]:
+    demos, refusals = [], []
+    for done, (name, path) in enumerate(asked.episodes.items()):
+        progress(STAGES[0], done, len(asked.episodes))
+        try:
+            with open_episode(path) as episode:
+                demos.append(
+                    read_source(name, episode, task, asked.sources.source_task, asked.sources.objects)
+                )
+        except UnusableSourceError as refusal:
+            refusals.append(str(refusal))
+    progress(STAGES[0], len(asked.episodes), len(asked.episodes))
+    annotated = []
+    for done, demo in enumerate(demos, 1):
+        if subtasks := asked.sources.subtasks.get(demo.name) or find_subtasks(demo):
+            annotated.append((demo, subtasks))
+        else:
+            refusals.append(
+                f"No arm moves anything in {asked.episodes[demo.name]}. Give its subtasks with --subtasks."
+            )
+        progress(STAGES[1], done, len(demos))
+    if not annotated:
+        raise InputError(
+            refusals[0] + (f" None of the {len(refusals)} sources can be used." if refusals[1:] else "")
+        )
+    for text in refusals:
+        warnings.warn(f"{text} It is left out.", Notice, stacklevel=2)
+    return annotated
+
+
+def _driving(asked: _MimicRequest, progress: Progress, task: Task) -> DriverSpec:
+    settings = MimicVariation(**asked.sources.model_dump(include=set(MimicVariation.model_fields)))
+    world, plans, described = first_world(task, asked.request.settings.seed), [], {}
+    for demo, subtasks in _annotated(asked, task, progress):
+        plans.append(
+            cut_pieces(demo, subtasks, tidy=not settings.keep_hesitations, symmetric=settings.symmetry)
+        )
+        _check_fits(demo, plans[-1], task, world)
+        listed = [subtask.model_dump(mode="json", exclude_none=True) for subtask in subtasks]
+        described[demo.name] = {"sha256": demo.digest(), "subtasks": listed}
+    return DriverSpec(
+        DRIVER,
+        MimicDriverFactory(tuple(plans), settings),
+        settings.model_dump() | {"sources": described},
+        STAGES[2],
+    )
+
+
+def _check_fits(demo: Demo, pieces: Sequence[Piece], task: Task, world: CompiledWorld) -> None:
+    names = {name for link in world.scene.links for name in (link.name, link.entity)}
+    for piece in pieces:
+        for name in (name for name in piece.kind if name and name not in names):
+            raise InputError(f"{demo.name} works with {name!r}, which {task.name} does not have.")
+        theirs, ours = (place.arm(piece.arm).model.name for place in (demo.world, world))
+        if theirs != ours:
+            raise InputError(f"{demo.name} was recorded with the arm {theirs}, but {task.name} has {ours}.")

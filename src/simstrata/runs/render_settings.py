@@ -1,0 +1,237 @@
+"""Render settings: which cameras and sensors a run renders, and how."""
+
+import math
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
+
+from simstrata.assets.mobile.robot_file import make_sensor
+from simstrata.episodes.environment_maps import with_stored_environment_map
+from simstrata.episodes.meta import EpisodeCamera
+from simstrata.geometry.poses import Vector, look_at
+from simstrata.render import COLOR_LAYERS, LAYERS
+from simstrata.render.lens import Lens
+from simstrata.render.registry import check_renderer_name
+from simstrata.scene import Camera, Scene
+from simstrata.scene.base import FileName, Record, RigidPose
+from simstrata.scene.camera_settings import Effects, PathTracing, distortion_of
+from simstrata.scene.fields import Names, Size, check_size
+from simstrata.scene.sensors import SENSOR_TYPES, Sensor
+from simstrata.utils.errors import InputError, Notice, unknown_name_error
+from simstrata.utils.settings_files import deep_merge, validate_settings
+
+LAYER_GROUPS = {"all": (*COLOR_LAYERS, "ids", "depth"), "rgb": ("composite",), "masks": ("ids", "depth")}
+LAYER_GROUPS |= {
+    "semantic": ("ids",),
+    "instance": ("ids",),
+    "segmentation": ("ids",),
+    "flow": ("ids", "depth"),
+}
+"""Shorthands for sets of layers. The reader derives the last four from the layers that they expand to."""
+
+
+def _expand_layers(names: tuple[str, ...]) -> tuple[str, ...]:
+    for name in names:
+        if name not in LAYERS and name not in LAYER_GROUPS:
+            raise unknown_name_error("layer", name, [*LAYER_GROUPS, *LAYERS])
+    wanted = {layer for name in names for layer in LAYER_GROUPS.get(name, (name,))}
+    return tuple(layer for layer in LAYERS if layer in wanted)
+
+
+def _given_effects(given: dict[str, Any]) -> dict[str, Any]:
+    return validate_settings(Effects, given, "effect").model_dump(mode="json", exclude_unset=True)
+
+
+Layers = Annotated[Names, AfterValidator(_expand_layers)]
+Stride = Annotated[PositiveInt, Field(le=10_000)]
+
+
+class CameraSettings(Record):
+    """A new camera, or changes to one of the task's. A field that is None leaves that property unchanged."""
+
+    link: str | None = None
+    """The link that the camera is mounted on. Positions are then in that link's frame."""
+    position: Vector | None = None
+    look_at: Vector | None = None
+    up: Vector | None = None
+    pose: RigidPose | None = None
+    fov_degrees: Annotated[float, Field(ge=1, le=170)] | None = None
+    intrinsics: tuple[PositiveFloat, PositiveFloat, float, float] | None = None
+    """fx, fy, cx and cy, at this camera's own `resolution`."""
+    near: Annotated[float, Field(ge=1e-4)] | None = None
+    resolution: Size | None = None
+    layers: Layers | None = None
+    stride: Stride | None = None
+    effects: Annotated[dict[str, Any], AfterValidator(_given_effects)] = Field(
+        default={}, exclude_if=lambda own: not own
+    )
+    """Effects for this camera, which override those set for all cameras."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.position is None) != (self.look_at is None) or (self.up and not self.position):
+            raise ValueError("position and look_at go together")
+        if self.position and self.look_at and math.dist(self.position, self.look_at) < 1e-6:
+            raise ValueError("look_at must differ from position")
+        if self.up and not any(self.up):
+            raise ValueError("up must not be zero")
+        if (self.pose and self.position) or (self.fov_degrees and self.intrinsics):
+            raise ValueError("give pose or position, and fov_degrees or intrinsics, not both")
+        if self.link and not (self.pose or self.position):
+            raise ValueError("a camera on a link needs a pose, or position and look_at")
+        if self.intrinsics and not self.resolution:
+            raise ValueError("intrinsics need the camera's own resolution beside them")
+        return self
+
+    def overridden_by(self, later: "CameraSettings", shared: dict[str, Any]) -> "CameraSettings":
+        """Return these settings overridden by `later`, and by the newer all-camera settings in `shared`."""
+        old, new = self.model_dump(exclude_none=True), later.model_dump(exclude_none=True)
+        size = new.get("resolution") or shared.get("resolution")
+        if self.intrinsics and self.resolution and size:
+            (width, height), (fx, fy, cx, cy) = self.resolution, self.intrinsics
+            camera = Camera(name="old", width=width, height=height, fx=fx, fy=fy, cx=cx, cy=cy).resized(*size)
+            old["intrinsics"], new["resolution"] = (camera.fx, camera.fy, camera.cx, camera.cy), size
+        for_all = shared["effects"].model_fields_set if shared.get("effects") else ()
+        new["effects"] = {key: v for key, v in self.effects.items() if key not in for_all} | later.effects
+        replaced = set(shared)
+        for alternatives in ({"pose", "position", "look_at", "up"}, {"fov_degrees", "intrinsics"}):
+            replaced |= alternatives if alternatives & new.keys() else set()
+        return CameraSettings(**{key: value for key, value in old.items() if key not in replaced} | new)
+
+    def apply(self, name: str, scene: Scene, size: tuple[int, int] | None) -> Camera:
+        """Return the scene's camera `name`, or a new one, with these settings. `size` is the default size."""
+        pose = self.pose
+        if self.position and self.look_at:
+            pose = look_at(self.position, self.look_at, self.up or (0, 0, 1))
+        if pose and name not in (camera.name for camera in scene.cameras):
+            camera = Camera.with_fov(name, pose, math.radians(45))
+        else:
+            camera = scene.camera(name)
+        camera = camera.resized(*(self.resolution or size or (camera.width, camera.height)))
+        if pose:
+            camera = camera.changed(pose=pose, link=scene.link(self.link).name if self.link else camera.link)
+        if self.fov_degrees:
+            size = (camera.width, camera.height)
+            lens = Camera.with_fov(name, camera.pose, math.radians(self.fov_degrees), size, camera.link)
+            camera = lens.changed(near=camera.near)
+        if self.intrinsics:
+            camera = camera.changed(
+                **dict(zip(("fx", "fy", "cx", "cy"), self.intrinsics, strict=True)), skew=0
+            )
+        return camera.changed(near=self.near or camera.near)
+
+
+def _note_unused(configured: Iterable[str], rendered: Sequence[str]) -> None:
+    for name in (name for name in configured if name not in rendered):
+        advice = f"To render it too, give --cameras {','.join([*rendered, name])}."
+        warnings.warn(f"Camera {name!r} has settings but is not rendered. {advice}", Notice, stacklevel=1)
+
+
+def _sensor(name: str, changes: dict[str, Any], scene: Scene) -> Sensor:
+    offered = {sensor.name: sensor for sensor in scene.sensors}
+    if (old := offered.get(name)) is None and "type" not in changes:
+        raise unknown_name_error(
+            "sensor",
+            name,
+            [*offered, f"or a new one, with --set sensor.{name}.type={'|'.join(SENSOR_TYPES)}"],
+        )
+    same = (
+        old.model_dump(exclude={"name", "pose"}) if old and changes.get("type", old.type) == old.type else {}
+    )
+    new = make_sensor(name, same | changes, scene.robots[0].name if scene.robots else scene.links[0].name)
+    if isinstance(new, Camera) or name in (camera.name for camera in scene.cameras):
+        raise InputError(f"Cameras are set under `camera`, not as the sensor {name!r}.")
+    position = old.pose[:3] if old and "position" not in changes else new.pose[:3]
+    rotation = old.pose[3:] if old and "rpy_degrees" not in changes else new.pose[3:]
+    return new.changed(link=scene.link(new.link).name, pose=(*position, *rotation))
+
+
+class RenderSettings(Record):
+    """The render settings that `collect` and `render` share."""
+
+    renderer: Annotated[str, AfterValidator(check_renderer_name)] = "cpu"
+    cameras: Names | None = None
+    """The cameras to render. None means the task's default cameras, plus any new ones."""
+    resolution: Size | None = None
+    layers: Layers = LAYER_GROUPS["all"]
+    stride: Stride = 1
+    camera: dict[FileName, CameraSettings] = {}  # noqa: RUF012 - pydantic copies defaults
+    sensors: Names | None = Field(default=None, exclude_if=lambda names: names is None)
+    """The LiDARs and IMUs to render, in addition to any named in `sensor`."""
+    sensor: dict[FileName, dict[str, Any]] = Field(default={}, exclude_if=lambda entries: not entries)
+    """New sensors, or changes to the scene's, with the keys of a robot's YAML file."""
+    effects: Effects | None = Field(default=None, exclude_if=lambda effects: effects is None)
+    pathtrace: PathTracing | None = Field(default=None, exclude_if=lambda settings: settings is None)
+
+    def with_cameras(self, scene: Scene, default: tuple[str, ...]) -> Self:
+        """Return these settings with `cameras` filled in, if unset, from `default` and any new cameras."""
+        known = {camera.name for camera in scene.cameras}
+        cameras = self.cameras or (*default, *(name for name in self.camera if name not in known))
+        _note_unused(self.camera, cameras)
+        return self.changed(cameras=cameras)
+
+    def updated(self, later: "RenderSettings", scene: Scene) -> Self:
+        """Return these settings overridden by the fields that were explicitly set in `later`."""
+        given = later.model_fields_set & RenderSettings.model_fields.keys() - {"camera", "sensor"}
+        shared, blank = {name: getattr(later, name) for name in given}, CameraSettings()
+        camera = {
+            name: self.camera.get(name, blank).overridden_by(later.camera.get(name, blank), shared)
+            for name in self.camera | later.camera
+        }
+        for name in ("effects", "pathtrace"):
+            if (old := getattr(self, name)) and (new := shared.get(name)):
+                shared[name] = old.changed(**new.model_dump(exclude_unset=True))
+        if shared.get("renderer", "pathtrace") != "pathtrace":
+            shared.setdefault("pathtrace", None)
+        known = {*self.camera, *(camera.name for camera in scene.cameras)}
+        cameras = (*(self.cameras or ()), *(name for name in later.camera if name not in known))
+        _note_unused(later.camera, shared.get("cameras") or cameras)
+        return self.changed(
+            **{"cameras": cameras} | shared, camera=camera, sensor=deep_merge(self.sensor, later.sensor)
+        )
+
+    def check_environment(self, assets: Path) -> None:
+        """Validate the path tracer's panorama, if any, by loading it. A copy in `assets` is preferred."""
+        if (settings := with_stored_environment_map(self.pathtrace, assets)) and settings.environment:
+            from simstrata.render.pathtrace.lighting import environment_emitter
+
+            environment_emitter(settings)
+
+    def resolve_sensors(self, scene: Scene) -> list[Sensor]:
+        """Return the sensors other than cameras to render in this scene."""
+        names = dict.fromkeys([*(self.sensors or ()), *self.sensor])
+        return [_sensor(name, self.sensor.get(name, {}), scene) for name in names]
+
+    def shots(self, scene: Scene, render: bool = True) -> list[EpisodeCamera]:
+        """Return the validated cameras of an episode in this scene. Without `render` they have no layers."""
+        offered = dict.fromkeys([*(camera.name for camera in scene.cameras), *self.camera])
+        cameras = {
+            name: settings.apply(name, scene, self.resolution) for name, settings in self.camera.items()
+        }
+        if self.pathtrace and self.renderer != "pathtrace":
+            raise InputError("The settings under `pathtrace` need --renderer pathtrace.")
+        shots, tracing = [], self.pathtrace or PathTracing() if self.renderer == "pathtrace" else None
+        for name in self.cameras or ():
+            if name not in offered:
+                raise unknown_name_error("camera", name, offered)
+            own = self.camera.get(name, CameraSettings())
+            camera = cameras.get(name) or own.apply(name, scene, self.resolution)
+            try:
+                check_size((camera.width, camera.height))
+            except ValueError as error:
+                raise InputError(f"Camera {name!r}: {error}.") from error
+            layers = (own.layers or self.layers) if render else ()
+            shot = EpisodeCamera(**camera.model_dump(), layers=layers, stride=own.stride or self.stride)
+            effects = (self.effects or Effects()).changed(**own.effects)
+            shots.append(shot.changed(effects=None if effects == Effects() else effects, pathtrace=tracing))
+            if any(distortion_of(shots[-1])):
+                Lens(shots[-1]).check()
+        noisy = [shot for shot in shots if shot.layers and shot.effects and shot.effects.depth_noise]
+        if noisy and not any(shot.has_noisy_depth for shot in noisy):
+            raise InputError(
+                "effects.depth_noise needs the layer depth. Add it to --layers, or set the noise to 0."
+            )
+        return shots

@@ -1,0 +1,34 @@
+"""Recognising task checksums written by the first release, so that its runs can be resumed."""
+
+import hashlib
+import inspect
+import sys
+from pathlib import Path
+
+from simstrata.rollout import Task
+from simstrata.runs.storage.checksums import task_source
+from simstrata.tasks.loading.imported_files import imported_files
+
+_BUILT_IN = (
+    *("a668fb50b16a14bb", "0b39ea5a88b35c68", "a3e327eb575c9779", "f3a8534a8657b8ef", "6f19c0050f6a6e3d"),
+    *("6a81b42aa611c636", "eae076f13cbe33ca", "fb16c17570a1d4e7", "9fa13d641b6c6eb1", "979339f8d9efff35"),
+    *("9466af7c52b76ebf", "f23f0bd7047556df", "834ded2f7982db5e", "754cd948d3ac2ec1", "85840a2211b36b8a"),
+    *("c1ac6a70e2bc55b6", "2d493811604090f8", "fe6d85666801a581", "a32e05eb6ebca6fd", "84d1cf8ca9eb71aa"),
+    "a75f2e440f455778",
+)
+"""Prefixes of the checksums of the first release's built-in task modules."""
+
+
+def is_same_task(task: Task, digest: str) -> bool:
+    """Return whether `digest` is the `task_sha256` that the first release stored for this task.
+
+    That release also hashed the imported modules in the task's folder.
+    """
+    kind = type(task)
+    if kind.__module__.startswith("simstrata.tasks."):
+        return digest.startswith(_BUILT_IN)
+    source = task_source(task)
+    folder = Path(getattr(inspect.getmodule(kind), "__file__", "")).parent
+    beside = [file for file in sorted(imported_files(kind)) if file.parent == folder]
+    beside = [file for file in beside if file.stem in source and file.stem in sys.modules]
+    return digest == hashlib.sha256(source.encode() + b"".join(map(Path.read_bytes, beside))).hexdigest()

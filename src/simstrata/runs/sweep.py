@@ -1,0 +1,182 @@
+"""`sweep`: collecting one run for each of many tasks."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, NonNegativeInt, PositiveInt, model_validator
+
+from simstrata.episodes import layout
+from simstrata.runs.collect import RunRequest, make_request, plan_run
+from simstrata.runs.ledger import Summary, read_summary
+from simstrata.runs.progress import Progress, silent
+from simstrata.runs.scheduler import fill_run
+from simstrata.runs.settings import (
+    CollectSettings,
+    gather_settings,
+    merge_settings,
+    validate_command_settings,
+)
+from simstrata.runs.storage.folder import RunFolder
+from simstrata.runs.workers.pool import WorkerPool, WorkerSettings, open_pool
+from simstrata.scene.base import Record
+from simstrata.scene.fields import split_names
+from simstrata.tasks import task_names
+from simstrata.tasks.families import find_family, numbered_names
+from simstrata.tasks.randomising.settings import with_normalised_section
+from simstrata.utils.errors import DamagedDataError, InputError, SimstrataError, unknown_name_error
+
+
+class SweepSettings(Record):
+    """The settings that `sweep` takes in addition to those of `collect`."""
+
+    tasks: Annotated[tuple[str | dict[str, Any], ...], BeforeValidator(split_names)]
+    family: Any = None
+    limit_tasks: PositiveInt | None = None
+    shard: NonNegativeInt | None = None
+    num_shards: PositiveInt | None = None
+    skip_existing: bool = False
+    dry_run: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.shard is None) != (self.num_shards is None):
+            raise InputError("--shard and --num-shards go together.")
+        if self.shard is not None and self.num_shards is not None and self.shard >= self.num_shards:
+            raise InputError(f"With {self.num_shards} shards, --shard is from 0 to {self.num_shards - 1}.")
+        return self
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    """The result of `sweep` for one task."""
+
+    task: str
+    path: Path
+    episodes: int
+    status: Literal["planned", "skipped", "done", "failed"]
+    summary: Summary | None = None
+    """The run's summary, or None if there is no run."""
+    problem: str | None = None
+
+
+def sweep(
+    tasks: str | Sequence[str | Mapping[str, Any]] | None = None,
+    episodes: int | None = None,
+    out: str | Path | None = None,
+    *,
+    config: str | Path | None = None,
+    overrides: Sequence[str] = (),
+    progress: Progress = silent,
+    **settings: Any,
+) -> list[SweepResult]:
+    """Collect several tasks in turn on one worker pool. A task that fails does not stop the rest.
+
+    Args:
+        tasks: Names, patterns such as "pick_*", or mappings with a `task` and settings for it alone.
+        episodes: How many episodes to keep of each task.
+        out: The parent folder of the runs' folders.
+        config: A YAML or JSON job file. A task's own settings override the file's; arguments override both.
+        overrides: "key=value" strings, as for `--set`. They override arguments.
+        progress: A callback for progress reports.
+        **settings: The settings of `collect`, and `family`, `limit_tasks`, `shard`, `num_shards`,
+            `skip_existing` and `dry_run`.
+
+    Returns:
+        One result for each task, with its status and its run's summary.
+    """
+    arguments = {"tasks": tasks, "episodes": episodes, "out": out} | settings
+    wanted, requests = sweep_requests(arguments, config, overrides)
+    results = [_plan(request, wanted.skip_existing) for request in requests]
+    todo = [i for i, result in enumerate(results) if result.status == "planned"]
+    if todo and not wanted.dry_run:
+        with open_pool(requests[0].settings, max(requests[i].settings.episodes for i in todo)) as pool:
+            for done, i in enumerate(todo):
+                progress("Tasks", done, len(todo))
+                results[i] = _collect_task(requests[i], pool, progress)
+            progress("Tasks", len(todo), len(todo))
+    return results
+
+
+def sweep_requests(
+    arguments: Mapping[str, Any], config: str | Path | None = None, overrides: Sequence[str] = ()
+) -> tuple[SweepSettings, list[RunRequest]]:
+    """Return the sweep's own settings, and a `RunRequest` for each run in the sweep or its shard."""
+    shared, later = (
+        gather_settings(CollectSettings, config, {}, ()),
+        gather_settings(CollectSettings, None, arguments, overrides),
+    )
+    given = merge_settings(shared, later)
+    if families := given.get("family"):
+        tasks = split_names(given["tasks"]) if given.get("tasks") else ()
+        numbers = [task for task in tasks if str(task).isdecimal()]  # These pick among the families' tasks.
+        ends = [f"task_{number:0>4}" for number in numbers] or ["*"]
+        patterns = [f"{find_family(name).name}/{end}" for name in split_names(families) for end in ends]
+        given["tasks"] = [*(task for task in tasks if task not in numbers), *patterns]
+    if "tasks" not in given or "task" in given:
+        raise InputError(
+            f"A sweep needs `tasks`: names or patterns, such as 'pick_*'. Choices: {', '.join(task_names())}."
+        )
+    wanted = validate_command_settings(
+        SweepSettings, {key: given[key] for key in given if key in SweepSettings.model_fields}
+    )
+    return wanted, _requests(wanted, shared, later)[: wanted.limit_tasks][wanted.shard :: wanted.num_shards]
+
+
+def _requests(wanted: SweepSettings, shared: Mapping[str, Any], later: Mapping[str, Any]) -> list[RunRequest]:
+    """Return one request per run. A task named explicitly replaces the same task matched by a pattern."""
+    requests: dict[Path, RunRequest] = {}
+    named = set()
+    for entry in wanted.tasks:
+        own = {"task": entry} if isinstance(entry, str) else entry
+        if not isinstance(pattern := own.get("task"), str):
+            raise InputError(f"Each entry of `tasks` is a name, or has a `task`. This has none: {own}")
+        if misplaced := own.keys() & {*WorkerSettings.model_fields, *SweepSettings.model_fields}:
+            raise InputError(f"`{min(misplaced)}` belongs to the whole sweep, not to the task {pattern!r}.")
+        is_pattern = any(sign in pattern for sign in "*?[") and not Path(pattern).is_file()
+        offered = [*task_names(), *(numbered_names() if "/" in pattern or "task_" in pattern else ())]
+        names = sorted(name for name in offered if fnmatchcase(name, pattern)) if is_pattern else [pattern]
+        if not names:
+            raise unknown_name_error("task", pattern, task_names())
+        for name in names:
+            given = merge_settings(merge_settings(shared, with_normalised_section(own)), later) | {
+                "task": name
+            }
+            request = make_request(
+                {key: given[key] for key in given if key not in SweepSettings.model_fields}
+            )
+            earlier = requests.setdefault(request.path, request)
+            clash = earlier.settings.task != name or (request.path in named and not is_pattern)
+            if clash and earlier != request:
+                raise InputError(f"Two tasks would write to {request.path}. Give each its own `name`.")
+            if not is_pattern:
+                requests[request.path] = request
+                named.add(request.path)
+    return list(requests.values())
+
+
+def _summary_so_far(run: Path) -> Summary | None:
+    with suppress(DamagedDataError):
+        return read_summary(run)
+    return None
+
+
+def _plan(request: RunRequest, skip_existing: bool) -> SweepResult:
+    summary, episodes = _summary_so_far(request.path), request.settings.episodes
+    skip = skip_existing and summary is not None and len(layout.episodes_in(request.path)) >= episodes
+    return SweepResult(request.task.name, request.path, episodes, "skipped" if skip else "planned", summary)
+
+
+def _collect_task(request: RunRequest, pool: WorkerPool, progress: Progress) -> SweepResult:
+    about = (request.task.name, request.path, request.settings.episodes)
+    try:
+        summary = fill_run(plan_run(request, progress, check_world=False), pool, progress)
+    except SimstrataError as error:
+        if not (request.path / layout.JOB).exists():  # A run that began has logged it.
+            with suppress(SimstrataError), RunFolder.locked(request.path) as folder:
+                folder.log(f"Could not start: {error}")
+        return SweepResult(*about, "failed", _summary_so_far(request.path), str(error))
+    return SweepResult(*about, "done" if summary.ok else "failed", summary, summary.problem)

@@ -1,0 +1,175 @@
+"""One worker process: both the parent's side and the child's side of its connection.
+
+It is a plain subprocess, because `multiprocessing` would run the user's script again and cannot be used
+inside Dask's daemon processes.
+"""
+
+import ctypes
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import traceback
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module
+from itertools import count
+from multiprocessing.connection import Connection, Pipe
+from typing import Any
+
+from simstrata.utils.errors import Notice, SimstrataError
+from simstrata.utils.heartbeat import set_heartbeat_sender
+
+TRIES = 2
+"""A call is given up after its process has died or hung this many times."""
+START_TIMEOUT = 300.0
+"""Seconds allowed for a new process's imports, which are slow on a busy network file system."""
+CALLS_BETWEEN_TRIMS = 15
+
+_THREAD_POOLS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+_PR_SET_PDEATHSIG = 1
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A worker's reply to one call."""
+
+    answer: bytes | None
+    """The pickled (value, exception) pair, or None if the call was given up."""
+    losses: tuple[str, ...] = ()
+    """How each process that was lost during the call ended."""
+
+    def value(self) -> Any:
+        """Return the call's value, or None if it was given up. Re-raise any exception that it raised."""
+        value, error = (None, None) if self.answer is None else pickle.loads(self.answer)
+        if error is not None:
+            raise error
+        return value
+
+
+class Worker:
+    """Runs pickled calls, one at a time, in a process that is replaced when it dies or hangs."""
+
+    def __init__(self, idle_limit: float = 0) -> None:
+        """With an `idle_limit`, the process exits after that many seconds without a call."""
+        self._idle_limit, self._lock, self._stopped = idle_limit, threading.Lock(), False
+        self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
+
+    @property
+    def alive(self) -> bool:
+        running = self._running
+        return running is not None and running[0].poll() is None
+
+    def start(self) -> tuple["subprocess.Popen[bytes]", Connection]:
+        """Start the process unless it is running. On Linux it lives no longer than the calling thread."""
+        with self._lock:
+            if self._stopped:
+                raise SimstrataError("The worker has been stopped.")
+            if self._running is None or not self.alive:
+                ours, theirs = Pipe()
+                environment = os.environ | dict.fromkeys((*_THREAD_POOLS, "NUMBA_NUM_THREADS"), "1")
+                environment |= {"MUJOCO_GL": "disable", "PYTHONPATH": os.pathsep.join(sys.path)}
+                code = f"import {__name__} as worker; worker.serve({theirs.fileno()}, {self._idle_limit})"
+                with theirs:
+                    process = subprocess.Popen(
+                        [sys.executable, "-P", "-u", "-c", code],
+                        stdin=subprocess.DEVNULL,
+                        stdout=2,  # A task's prints must not get into the command's JSON.
+                        pass_fds=[theirs.fileno()],
+                        env=environment,
+                        process_group=0,  # The parent decides what Ctrl-C means.
+                    )
+                self._running = process, ours
+            return self._running
+
+    def call(self, pickled: bytes, timeout: float) -> Reply:
+        """Run a pickled call. It counts as hung after `timeout` seconds without a `pulse`."""
+        losses: list[str] = []
+        began = False
+        for _ in range(TRIES):
+            process, connection = self.start()
+            patience, loss = max(timeout, START_TIMEOUT), None
+            with suppress(EOFError, ConnectionError):
+                connection.send_bytes(pickled)
+                while connection.poll(patience):
+                    if answer := connection.recv_bytes():
+                        return Reply(answer, tuple(losses))
+                    patience, began = timeout, True
+                loss = f"made no progress for {patience:g} s"
+            process.kill()
+            losses.append(loss or _ending(process.wait()))
+            process.wait()
+        if not began:
+            raise SimstrataError(f"A worker process cannot start: it {losses[-1]}.")
+        return Reply(None, tuple(losses))
+
+    def stop(self) -> None:
+        """Kill the process permanently. This is safe from any thread, even during a call."""
+        with self._lock:
+            self._stopped = True
+            if self._running is not None:
+                self._running[0].kill()
+                self._running[0].wait()
+
+
+def _ending(code: int) -> str:
+    if code >= 0:
+        return f"exited with code {code}"
+    hint = ", as happens when memory runs out" if -code == signal.SIGKILL else ""
+    return f"died of signal {-code} ({signal.strsignal(-code)}){hint}"
+
+
+def serve(descriptor: int, idle_limit: float) -> None:
+    """Run the worker process's main loop, answering calls until the parent has gone."""
+    os.set_inheritable(descriptor, False)
+    # The parent has loaded the same scene or map, and has already shown its notices.
+    warnings.filterwarnings("ignore", category=Notice, module=r"simstrata\.tasks\.driving")
+    connection = Connection(descriptor)
+    set_heartbeat_sender(lambda: connection.send_bytes(b""))
+    calls: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def listen() -> None:
+        with suppress(EOFError, OSError):
+            while True:
+                calls.put(connection.recv_bytes())
+        os._exit(0)
+
+    if sys.platform == "linux":  # `listen` cannot run while a hung call holds the interpreter's lock.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    threading.Thread(target=listen, daemon=True).start()
+    import_module("simstrata.runs.collect")  # While the parent is still checking the job.
+    with suppress(queue.Empty, ConnectionError):
+        for done in count(1):
+            connection.send_bytes(_answer(calls.get(timeout=idle_limit or None), connection))
+            if done % CALLS_BETWEEN_TRIMS == 0:
+                return_free_memory()
+
+
+def return_free_memory() -> None:
+    """Return freed heap memory to the OS.
+
+    glibc keeps up to about 100 MB after loading a robot or rendering.
+    """
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
+def _answer(pickled: bytes, connection: Connection) -> bytes:
+    try:
+        call = pickle.loads(pickled)
+    except Exception as error:
+        advice = "Workers need the same packages and task files as the command that they work for"
+        return pickle.dumps((None, SimstrataError(f"A worker cannot load its job ({error}). {advice}.")))
+    connection.send_bytes(b"")
+    try:
+        return pickle.dumps((call(), None))
+    except SimstrataError as error:
+        return pickle.dumps((None, error))
+    except OSError as error:  # Libraries' subclasses may not survive pickling.
+        return pickle.dumps((None, OSError(error.errno, error.strerror or str(error))))
+    except Exception:
+        return pickle.dumps((None, RuntimeError(f"In a worker:\n{traceback.format_exc()}")))

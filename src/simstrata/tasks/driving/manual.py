@@ -1,0 +1,37 @@
+"""Scenarios in which a person steers the robot from the browser."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from simstrata.drivers.navigation import Steering
+from simstrata.rollout import Simulation
+from simstrata.tasks.driving.scenario import Scenario
+from simstrata.utils.errors import InputError
+
+
+class ManualScenario(Scenario):
+    """The base class of scenarios that a person steers, which run only under `simstrata drive`."""
+
+    def time_limit(self) -> float:
+        return 3600.0
+
+    def steer(self, simulation: Simulation, rng: np.random.Generator) -> Steering:
+        raise self.needs_a_person()
+
+    @classmethod
+    def needs_a_person(cls) -> InputError:
+        """Return the error that tells the user to run this scenario with `simstrata drive`."""
+        return InputError(f"A person steers this. Run: simstrata drive --scenario {cls.name}")
+
+
+class Keyboard(ManualScenario):
+    """W and S drive, and A and D turn."""
+
+    name: ClassVar[str] = "keyboard"
+
+
+class Gamepad(ManualScenario):
+    """The left stick drives, and the right stick turns."""
+
+    name: ClassVar[str] = "gamepad"

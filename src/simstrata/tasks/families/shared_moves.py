@@ -1,0 +1,77 @@
+"""Grasps and carrying routes that several families share."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from simstrata.assets.arms import ArmModel
+from simstrata.geometry.poses import Array, invert
+from simstrata.grasps import Grasp
+from simstrata.motion import Carry, Move
+from simstrata.motion.entity_geometry import box_grasps
+from simstrata.motion.live import shifted
+from simstrata.tasks.families.layout import LayoutObject
+
+TURNS = np.radians([0, 35, -35, 70, -70, 110, -110])
+
+
+def grasp_from(point: Sequence[float], heading: float, tilt: float, width: float, arm: ArmModel) -> Grasp:
+    """Return a grasp at `point` that leans `tilt` radians from straight down and approaches along `heading`.
+
+    The fingers close across that heading.
+    """
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = Rotation.from_euler("ZY", (heading, math.pi - tilt)).as_matrix(), point
+    return Grasp(pose, width, min(width + 0.03, arm.max_opening), source="generated")
+
+
+def side_grasps(
+    rng: np.random.Generator, thing: LayoutObject, arm: ArmModel, height: float = 0.0
+) -> list[Grasp]:
+    """Return side grasps of an upright cylinder, `height` above its middle, from the half facing the arm."""
+    outward = math.atan2(thing.y, thing.x) - thing.yaw
+    headings = outward + rng.permutation(np.radians(np.arange(-90, 91, 10)))
+    tilts = rng.uniform(math.radians(63), math.radians(75), len(headings))
+    return [
+        grasp_from((0, 0, height), h, t, thing.extent[0], arm) for h, t in zip(headings, tilts, strict=True)
+    ]
+
+
+def own_grasps(thing: LayoutObject, arm: ArmModel) -> Sequence[Grasp] | None:
+    """Return a block's grasps, or None to use the object's own.
+
+    Blocks skip the grasp search, which matters because every attempt may have another size.
+    """
+    return box_grasps(thing.kind, np.divide(thing.extent, 2), arm) if thing.kind == "block" else None
+
+
+def turned_towards(pose: Array, point: Sequence[float] | Array, turn: float) -> Array:
+    """Return an object's pose moved to a point, and yawed by the base's rotation there plus `turn`."""
+    angle = math.atan2(point[1], point[0]) - math.atan2(pose[1, 3], pose[0, 3]) + turn
+    moved = np.eye(4)
+    moved[:3, :3], moved[:3, 3] = Rotation.from_rotvec((0, 0, angle)).as_matrix() @ pose[:3, :3], point
+    return moved
+
+
+def carry_to(name: str, words: str, goal: Sequence[float], rng: np.random.Generator) -> Carry:
+    """Return a `Carry` to `goal` over a slight arch.
+
+    The object stays level, and goes no lower than it started until it is above the goal.
+    """
+    arch = (*rng.uniform(-0.03, 0.03, 2), rng.uniform(0.0, 0.04))
+
+    def routes(pose: Array, tool: Array) -> Iterator[list[Move]]:
+        object_from_tool = invert(pose) @ tool
+        for turn in TURNS:
+            end = turned_towards(pose, goal, turn) @ object_from_tool
+            over = shifted(end, (0, 0, max(tool[2, 3] - end[2, 3], 0.0)))
+            middle = turned_towards(pose, (pose[:3, 3] + goal) / 2, turn / 2) @ object_from_tool
+            middle[2, 3] = (tool[2, 3] + over[2, 3]) / 2
+            moves = [Move(f"carry the {words} to the goal", over, via=[shifted(middle, arch)], speed=0.2)]
+            if over[2, 3] - end[2, 3] > 0.005:
+                moves.append(Move(f"lower the {words} to the goal", end, speed=0.15))
+            yield moves
+
+    return Carry(name, routes)

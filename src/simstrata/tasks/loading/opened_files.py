@@ -1,0 +1,85 @@
+"""An audit hook that finds the data files that a user's task opens, such as a table of positions."""
+
+import inspect
+import os
+import site
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any
+
+from simstrata.utils.folders import cache_root, data_root
+
+_SYSTEM = ("/dev", "/etc", "/proc", "/sys")
+
+
+@dataclass
+class _Opened:
+    read: set[str] = field(default_factory=set)
+    written: set[str] = field(default_factory=set)
+
+
+_watched: dict[tuple[str, str], _Opened] = {}
+"""The files opened while each watched function ran, by the function's file and qualified name."""
+
+
+def is_user_file(path: str | Path) -> bool:
+    """Return whether a file is the user's: not Python's, a package's, the system's or simstrata's."""
+    folders = (*_library_folders(), cache_root(), data_root())
+    return not any(Path(path).is_relative_to(folder) for folder in folders)
+
+
+@cache
+def _library_folders() -> tuple[str | Path, ...]:
+    packages = (*site.getsitepackages(), site.getusersitepackages())
+    return (*_SYSTEM, *packages, Path(os.__file__).parent, Path(__file__).parents[2])
+
+
+def watch_opens(code: CodeType) -> None:
+    """Start recording the files that are opened while this code object runs."""
+    if not _watched:
+        sys.addaudithook(_on_event)
+    _watched.setdefault((code.co_filename, code.co_qualname), _Opened())
+
+
+def watch_methods(kind: type) -> None:
+    """Call `watch_opens` on each user-written method of a class."""
+    for code in _methods(kind):
+        watch_opens(code)
+
+
+def opened_files(kind: type) -> set[Path]:
+    """Return the user's files that a class's methods and module have read, but not written, so far."""
+    keys = {(code.co_filename, name) for code in _methods(kind) for name in (code.co_qualname, "<module>")}
+    keys.add((getattr(inspect.getmodule(kind), "__file__", ""), "<module>"))
+    opened = [_watched[key] for key in keys if key in _watched]
+    read = set[str]().union(*(each.read for each in opened))
+    written = set[str]().union(*(each.written for each in opened))
+    paths = (Path(name) for name in read - written if not name.endswith((".py", ".pyc")))
+    return {path for path in paths if is_user_file(path) and path.is_file()}
+
+
+def _methods(kind: type) -> Iterator[CodeType]:
+    for base in kind.__mro__:
+        for value in vars(base).values():
+            if inspect.isfunction(value) and is_user_file(value.__code__.co_filename):
+                yield value.__code__
+
+
+def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
+    if event != "open" or isinstance(arguments[0], int):
+        return
+    path, _, flags = arguments
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        code = frame.f_code
+        if opened := _watched.get((code.co_filename, code.co_qualname)):
+            names = opened.written if flags & (os.O_WRONLY | os.O_RDWR) else opened.read
+            names.add(os.path.abspath(os.fsdecode(path)))  # noqa: PTH100 - it also removes each ".."
+            return
+        if code.co_name == "<module>" and not is_user_file(code.co_filename):  # A library's own settings.
+            return
+        frame = frame.f_back

@@ -1,0 +1,122 @@
+"""The schema of a YAML task file. docs/own-tasks.md describes each key."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
+
+from simstrata.assets.objects.files import FileOptions
+from simstrata.geometry.poses import Vector
+from simstrata.rollout import Range
+from simstrata.scene.appearance import UnitInterval
+from simstrata.scene.base import FileName, Record
+from simstrata.utils.errors import unknown_name_error
+
+MAX_THINGS = 32
+SURFACES = {"table": ((-0.18, 0.84), 0.56), "kitchen": ((-0.2, 0.84), 0.85)}
+"""For each setting, the range of x and the greatest |y| at which things may start, in metres."""
+BASE_RADIUS = 0.17
+
+
+class ObjectEntry(FileOptions):
+    """An object of a YAML task, and the ranges in which it starts."""
+
+    model: str | None = None
+    """An object's name, or a file's path from the task's folder. By default the entry's own name."""
+    label: str | None = None
+    category: str | None = None
+    x: Range = (0.38, 0.58)
+    y: Range = (-0.25, 0.25)
+    yaw_degrees: Range = (-180.0, 180.0)
+
+
+class MarkerEntry(Record):
+    """A target marker of a YAML task, and the ranges in which it is placed."""
+
+    x: Range = (0.38, 0.58)
+    y: Range = (-0.25, 0.25)
+    color: tuple[UnitInterval, UnitInterval, UnitInterval] = (0.13, 0.6, 0.3)
+    radius: PositiveFloat = 0.06
+
+
+class CameraEntry(Record):
+    """A fixed camera of a YAML task. Heights are measured from the work surface."""
+
+    position: Vector
+    look_at: Vector
+    fov_degrees: Annotated[float, Field(ge=1, le=170)] = 45.0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.position == self.look_at:
+            raise ValueError("look_at must differ from position")
+        return self
+
+
+class GoalStep(Record):
+    """One step of a YAML task's goal: an object to pick, and optionally where to place it."""
+
+    pick: str
+    place: str | None = None
+    """The name of a marker or another object. Without it, the object is held up."""
+    tolerance: PositiveFloat | None = None
+
+
+def _check_area(name: str, x: Range, y: Range, setting: str) -> None:
+    (low, high), half = SURFACES[setting]
+    if x[0] < low or x[1] > high or max(-y[0], y[1]) > half:
+        limits = f"keep x from {low:g} to {high:g} m, and y within ±{half:g} m"
+        raise ValueError(f"{name} could start off the surface: {limits}")
+    if math.hypot(max(x[0], -x[1], 0), max(y[0], -y[1], 0)) < BASE_RADIUS:
+        raise ValueError(f"{name} could start in the arm's base: keep it {BASE_RADIUS:g} m from (0, 0)")
+
+
+def _entries(value: Any) -> Any:
+    """Replace empty entries, such as a bare `lemon:`, with mappings that take every default."""
+    return {key: entry or {} for key, entry in value.items()} if isinstance(value, dict) else value or {}
+
+
+def _cameras(value: Any) -> Any:
+    """Convert a list of camera names to a mapping. A bare name is a camera of the setting or the arm."""
+    return dict.fromkeys(map(str, value)) if isinstance(value, list) else value or {}
+
+
+def _steps(value: Any) -> Any:
+    return [value] if isinstance(value, dict) else value
+
+
+class TaskFile(Record):
+    """The contents of a YAML task file."""
+
+    name: FileName
+    prompt: str | None = None
+    robot: str = "panda"
+    setting: Literal["table", "kitchen"] = "table"
+    objects: Annotated[
+        dict[FileName, ObjectEntry], BeforeValidator(_entries), Field(min_length=1, max_length=MAX_THINGS)
+    ]
+    markers: Annotated[
+        dict[FileName, MarkerEntry], BeforeValidator(_entries), Field(max_length=MAX_THINGS)
+    ] = {}  # noqa: RUF012
+    cameras: Annotated[dict[FileName, CameraEntry | None], BeforeValidator(_cameras)] = {}  # noqa: RUF012
+    goal: Annotated[tuple[GoalStep, ...], BeforeValidator(_steps), Field(min_length=1, max_length=MAX_THINGS)]
+    safety: tuple[str, ...] = ()
+    """Safety clauses, as formulas."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for name, thing in self.objects.items():
+            _check_area(name, thing.x, thing.y, self.setting)
+        for name, marker in self.markers.items():
+            _check_area(name, marker.x, marker.y, self.setting)
+        for name in self.objects.keys() & self.markers.keys():
+            raise ValueError(f"{name!r} is both an object and a marker")
+        for step in self.goal:
+            if step.pick not in self.objects:
+                raise unknown_name_error("object to pick", step.pick, self.objects)
+            places = [name for name in (*self.markers, *self.objects) if name != step.pick]
+            if step.place is not None and step.place not in places:
+                raise unknown_name_error("place", step.place, places)
+        if any(step.place is None for step in self.goal[:-1]):
+            raise ValueError("every step of the goal but the last needs a `place`")
+        return self

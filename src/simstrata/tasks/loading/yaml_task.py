@@ -1,0 +1,242 @@
+"""Pick-and-place tasks that are defined in YAML files."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import model_validator
+from scipy.spatial import ConvexHull
+
+from simstrata.assets.arms import BUILTIN_ARMS, ArmModel, load_arm
+from simstrata.assets.objects import ObjectModel, load_object
+from simstrata.assets.objects.files import MESH_SUFFIXES, MODEL_SUFFIXES, FileOptions
+from simstrata.episodes.recording import Row
+from simstrata.gates import Clause, Condition, above, apart, at_rest, held, placed
+from simstrata.geometry.poses import invert, look_at, to_matrix, upright
+from simstrata.motion import Pick, Place, Segment, Wait
+from simstrata.motion.grasp_selection import graspable_resting_pose
+from simstrata.rollout import Simulation, Task
+from simstrata.scene import Camera, Scene
+from simstrata.tasks.loading.yaml_schema import GoalStep, TaskFile
+from simstrata.tasks.pickling import register_pickling
+from simstrata.tasks.settings import furnish_kitchen, furnish_room, scatter
+from simstrata.utils.errors import InputError
+from simstrata.utils.settings_files import deep_merge, read_settings, validate_settings
+from simstrata.world import CompiledWorld, World
+from simstrata.world.kitchen import COUNTER_HEIGHT, add_marker
+from simstrata.world.rooms import TABLE_HEIGHT
+
+LIFT = 0.12
+HOLLOW = 0.025
+"""An object that is hollow to this depth, in metres, is a container: things go in it, not on it."""
+FINGER_ROOM = 0.025
+"""The clearance kept round each object, in metres."""
+
+_relabelled: Callable[..., ObjectModel] = lru_cache(maxsize=16)(replace)
+
+
+def load_yaml_task(path: Path) -> type["YamlTask"]:
+    """Read a YAML task file, and return its task class."""
+    path = path.expanduser().absolute()
+    settings = {"name": re.sub(r"\W+", "_", path.stem)} | read_settings(path, "task file")
+    try:
+        return _task_class(path.parent, validate_settings(TaskFile, settings).model_dump_json())
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+@lru_cache(maxsize=64)
+def _task_class(folder: Path, text: str) -> type["YamlTask"]:
+    file = TaskFile.model_validate_json(text)
+    fields = {"name": file.name, "cameras": tuple(file.cameras) or ("front",), "folder": folder, "file": file}
+    task = type(
+        file.name, (YamlTask,), fields | {"__module__": __name__, "__doc__": file.prompt or "A YAML task."}
+    )
+    register_pickling(task, _task_class, folder, text)
+    return task
+
+
+class YamlTask(Task):
+    """The base class of YAML tasks, with a subclass per file. The file's keys are options for `--set`."""
+
+    folder: ClassVar[Path]
+    file: ClassVar[TaskFile]
+
+    definition: TaskFile
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lay_over_file(cls, options: dict[str, Any]) -> dict[str, Any]:
+        own = {key: value for key, value in options.items() if key in cls.model_fields}
+        changes = {key: value for key, value in options.items() if key not in own}
+        base = own.get("definition", cls.file)
+        base = base.model_dump() if isinstance(base, TaskFile) else base
+        return own | {"definition": validate_settings(TaskFile, deep_merge(base, changes))}
+
+    def time_limit(self) -> float:
+        return 60.0 * (1 + len(self.definition.goal))
+
+    def objects(self) -> Sequence[str]:
+        names = (entry.model or name for name, entry in self.definition.objects.items())
+        return [name for name in names if not self._is_file(name)]
+
+    def build(self, rng: np.random.Generator) -> World:
+        file, world, arm = self.definition, World(), self._arm()
+        height = COUNTER_HEIGHT if file.setting == "kitchen" else TABLE_HEIGHT
+        world.add_arm(arm.name, arm, upright((0, 0, height)))
+        models = {name: self._model(name) for name in file.objects}
+        radii = {name: math.hypot(*model.size[:2]) / 2 + FINGER_ROOM for name, model in models.items()}
+        for name, marker in file.markers.items():
+            radii[name] = max(
+                [marker.radius, *(radii[step.pick] for step in file.goal if step.place == name)]
+            )
+        areas = [(o.x, o.y) for o in file.objects.values()] + [(m.x, m.y) for m in file.markers.values()]
+        points = dict(zip(radii, scatter(rng, areas, list(radii.values())), strict=True))
+        for name, model in models.items():
+            resting = (
+                graspable_resting_pose(model, arm)
+                if any(step.pick == name for step in file.goal)
+                else model.upright
+            )
+            yaw = math.radians(rng.uniform(*file.objects[name].yaw_degrees))
+            world.add_object(name, model, resting.at((*points[name], height), yaw))
+        for name, marker in file.markers.items():
+            add_marker(world, name, (*points[name], height), marker.color, marker.radius)
+        (furnish_kitchen if file.setting == "kitchen" else furnish_room)(world)
+        for name, view in ((name, view) for name, view in file.cameras.items() if view):
+            pose = look_at(np.add(view.position, (0, 0, height)), np.add(view.look_at, (0, 0, height)))
+            world.remove_camera(name)
+            world.add_camera(Camera.with_fov(name, pose, math.radians(view.fov_degrees)))
+        return world
+
+    def prompt(self, world: CompiledWorld) -> str:
+        def words(step: GoalStep) -> str:
+            label = world.objects[step.pick].label
+            return f"put the {label} {self._where(world, step)}" if step.place else f"pick up the {label}"
+
+        text = ", then ".join(map(words, self.definition.goal))
+        return self.definition.prompt or f"{text[0].upper()}{text[1:]}."
+
+    def goal(self, world: CompiledWorld) -> list[Condition]:
+        last = {step.pick: step for step in self.definition.goal}
+        return [condition for step in last.values() for condition in self._done(world, step)]
+
+    def clauses(self, world: CompiledWorld) -> list[Clause | str]:
+        """Return the file's clauses, and one for each step whose object moves again later.
+
+        The goal checks only where each object ends, so these check that its earlier places were reached.
+        """
+
+        def reached(step: GoalStep) -> str:
+            # Use link names: a bare name, such as `can` or `marker`, would also match everything of that
+            # class.
+            thing, place = (world.scene.link(str(name)).name for name in (step.pick, step.place))
+            return f"F(over({thing}, {place}, {self._room(world, step)}) & !touching({thing}, role:robot))"
+
+        steps = self.definition.goal
+        on_the_way = [
+            Clause(id=f"step_{i}", ltl=reached(step))
+            for i, step in enumerate(steps, 1)
+            if any(later.pick == step.pick for later in steps[i:])
+        ]
+        return [*on_the_way, *self.definition.safety]
+
+    def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
+        for step in self.definition.goal:
+            label = simulation.world.objects[step.pick].label
+            if step.place is None:
+                yield Pick(step.pick, clearance=LIFT)
+                yield Wait(f"hold the {label}", 0.5)
+                return
+            place = Place(step.pick, step.place, words=self._where(simulation.world, step))
+            yield Pick(step.pick, destination=place)
+            yield place
+            yield Wait(f"look at the {label}", 0.0, still=[step.pick])
+        yield Wait("look at the result", 0.35)
+
+    def _done(self, world: CompiledWorld, step: GoalStep) -> list[Condition]:
+        arm, surface = self._arm().name, "counter" if self.definition.setting == "kitchen" else "table"
+        if step.place is None:
+            height = world.scene.link(step.pick).pose[2] + LIFT
+            lifted = [above(step.pick, height), apart(step.pick, surface), at_rest(step.pick)]
+            return [held(step.pick, world.arm(arm).fingers), *lifted]
+        support = surface if step.place in self.definition.markers else step.place
+        there = placed(step.pick, step.place, support, arm, self._room(world, step))
+        if not _goes_in(world, step):
+            return there
+        thing, rim = world.scene.link(step.pick).id - 1, world.objects[step.place].bounds[1, 2]
+        container, points = (
+            world.scene.link(step.place).id - 1,
+            np.concatenate(world.objects[step.pick].parts),
+        )
+
+        def depth(scene: Scene, row: Row) -> float:
+            pose = invert(to_matrix(row.poses[container])) @ to_matrix(row.poses[thing])
+            return float(rim - pose[2, 3] - (points @ pose[2, :3]).min())
+
+        return [
+            *there,
+            Condition(
+                f"{step.pick} is in {step.place}", "its depth below the rim", "m", depth, low=HOLLOW - 0.005
+            ),
+        ]
+
+    def _room(self, world: CompiledWorld, step: GoalStep) -> float:
+        inside = step.place is not None and _goes_in(world, step)
+        return step.tolerance or (
+            float(world.objects[str(step.place)].size[:2].min()) / 3 if inside else 0.01
+        )
+
+    def _where(self, world: CompiledWorld, step: GoalStep) -> str:
+        if step.place in world.objects:
+            return f"{'in' if _goes_in(world, step) else 'on'} the {world.objects[step.place].label}"
+        return "" if step.place is None else f"on the {step.place.replace('_', ' ')}"
+
+    def _is_file(self, name: str) -> bool:
+        return name.lower().endswith((*MESH_SUFFIXES, *MODEL_SUFFIXES)) or (self.folder / name).is_file()
+
+    def _arm(self) -> ArmModel:
+        robot = self.definition.robot
+        return load_arm(
+            robot
+            if robot in BUILTIN_ARMS or not Path(robot).suffix
+            else self.folder / Path(robot).expanduser()
+        )
+
+    def _model(self, name: str) -> ObjectModel:
+        entry = self.definition.objects[name]
+        source = entry.model or name
+        options = entry.model_dump(include=set(FileOptions.model_fields), exclude_defaults=True)
+        if not self._is_file(source):
+            model = load_object(source, self.assets, **options)
+            return (
+                _relabelled(
+                    model, label=entry.label or model.label, category=entry.category or model.category
+                )
+                if entry.label or entry.category
+                else model
+            )
+        model = load_object(self.folder / Path(source).expanduser(), self.assets, **options)
+        return _relabelled(
+            model, label=entry.label or name.replace("_", " "), category=entry.category or name
+        )
+
+
+def _goes_in(world: CompiledWorld, step: GoalStep) -> bool:
+    """Return whether a step's place is a hollow object that is wide enough for what is put there."""
+    place = world.objects.get(step.place or "")
+    if place is None:
+        return False
+    return bool(np.median(world.objects[step.pick].size) + 0.008 < place.size[:2].min()) and _is_hollow(place)
+
+
+@lru_cache(maxsize=16)
+def _is_hollow(model: ObjectModel) -> bool:
+    """Return whether an object's central axis is free of solid parts for `HOLLOW` metres below its rim."""
+    probes = np.linspace((0, 0, model.bounds[1, 2], 1), (0, 0, model.bounds[1, 2] - HOLLOW, 1), 26)
+    return not any((probes @ ConvexHull(part).equations.T <= 0).all(1).any() for part in model.parts)

@@ -1,0 +1,258 @@
+"""The `randomise` section of the settings."""
+
+import re
+import zlib
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+
+from simstrata.rollout import Range
+from simstrata.scene.base import Record
+from simstrata.scene.fields import Names
+from simstrata.utils.errors import InputError, unknown_name_error
+from simstrata.utils.settings_files import deep_merge, validate_settings
+
+VISUAL = ("lights", "textures", "room", "cameras")
+PHYSICAL = ("table_height", "distractors", "mass", "friction")
+KINDS = (*VISUAL, *PHYSICAL, "prompt")
+GROUPS = {"all": KINDS, "visual": VISUAL, "physical": PHYSICAL}
+
+PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+_SWITCH = TypeAdapter(bool)
+
+
+def _between(low: float, high: float, whole: bool = False) -> AfterValidator:
+    def check(ends: tuple[float, float]) -> tuple[float, float]:
+        if not low <= ends[0] <= ends[1] <= high or (whole and any(end % 1 for end in ends)):
+            numbers = "whole numbers" if whole else "numbers"
+            raise ValueError(f"give {numbers} from {low:g} to {high:g}, not [{ends[0]:g}, {ends[1]:g}]")
+        return ends
+
+    return AfterValidator(check)
+
+
+class Lights(Record):
+    """Randomisation of the scene's lights."""
+
+    brightness: Annotated[Range, _between(0.05, 4)] = (0.85, 1.35)
+    """The factor on the light that falls on a level surface among the objects."""
+    warmth: Annotated[Range, _between(-1, 1)] = (-0.4, 0.5)
+    """The colour temperature, from -1 for blue sky to 1 for a filament lamp."""
+    turn_degrees: Annotated[Range, _between(-180, 180)] = (-60, 60)
+    """The rotation of the lights about the vertical."""
+    softness: Annotated[Range, _between(0.1, 5)] = (0.5, 2.5)
+    """The factor on each light's radius, which softens shadows."""
+
+
+class Textures(Record):
+    """Randomisation of surface textures."""
+
+    scale: Annotated[Range, _between(0.1, 10)] = (0.7, 1.4)
+    """The factor on each pattern's natural size."""
+    entities: Names | None = None
+    """The entities to retexture, instead of the work surface, the floor and the walls."""
+
+
+class Room(Record):
+    """Randomisation of furniture colours and wall images."""
+
+    pictures: Annotated[Range, _between(0, 8, whole=True)] = (0, 3)
+    """The number of images hung on each bare wall."""
+
+
+class Cameras(Record):
+    """Randomisation of camera poses and fields of view."""
+
+    shift: Annotated[float, Field(ge=0, le=2)] = 0.1
+    """The farthest that a fixed camera moves, in metres."""
+    turn_degrees: Annotated[float, Field(ge=0, le=45)] = 3.0
+    mounted_shift: Annotated[float, Field(ge=0, le=0.05)] = 0.004
+    """The farthest that a camera on a moving link moves, in metres."""
+    mounted_turn_degrees: Annotated[float, Field(ge=0, le=45)] = 1.5
+    fov: Annotated[Range, _between(0.25, 2)] = (0.9, 1.12)
+    """The factor on the vertical field of view."""
+    names: Names | None = None
+    """The cameras to randomise. By default every camera that is rendered."""
+    keep_in_view: bool = True
+
+
+class TableHeight(Record):
+    """Randomisation of the work surface's height above the floor."""
+
+    change: Annotated[Range, _between(-0.5, 0.5)] = (-0.1, 0.1)
+    """The change in height, in metres."""
+
+
+class Distractors(Record):
+    """Extra objects that have nothing to do with the task."""
+
+    count: Annotated[Range, _between(1, 12, whole=True)] = (1, 4)
+    objects: Names = (
+        *("apple", "banana", "lemon", "pear", "tuna_can", "soda_can", "jam_jar", "gelatin_box"),
+        *("mug", "foam_brick", "puzzle_cube", "tennis_ball"),
+    )
+    clearance: Annotated[float, Field(ge=0.01, le=1)] = 0.04
+    """The minimum distance from the task's objects and from the robots' motion, in metres."""
+    within: Annotated[float, Field(ge=0.1, le=10)] = 0.55
+    """The maximum distance from the middle of the task's objects, in metres."""
+
+
+class Mass(Record):
+    """Randomisation of object masses, by a factor."""
+
+    scale: Annotated[Range, _between(0.01, 100)] = (0.7, 1.4)
+    entities: Names | None = None
+    """The entities to randomise. By default every object that can move."""
+
+
+class Friction(Record):
+    """Randomisation of friction, by one factor for all surfaces and one for the fingers."""
+
+    surfaces: Annotated[Range, _between(0.01, 10)] = (0.6, 1.3)
+    fingers: Annotated[Range, _between(0.01, 10)] = (0.8, 1.25)
+
+
+def _check_template(text: str) -> str:
+    if not text.strip() or set(PLACEHOLDER.sub("", text)) & set("{}"):
+        raise ValueError(f"a template is text with names in braces, not {text!r}")
+    return text
+
+
+class Prompt(Record):
+    """Randomisation of the prompt's wording."""
+
+    paraphrase: bool = True
+    templates: Annotated[
+        tuple[Annotated[str, AfterValidator(_check_template)], ...],
+        BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+    ] = ()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not (self.paraphrase or self.templates):
+            raise ValueError("without `paraphrase` it needs `templates`")
+        return self
+
+
+class Randomise(Record):
+    """Domain randomisation settings. A kind that is None is left as the task made it."""
+
+    seed: NonNegativeInt = 0
+    """The seed for visual randomisation. Changing it gives the same recordings a different appearance."""
+    lights: Lights | None = None
+    textures: Textures | None = None
+    room: Room | None = None
+    cameras: Cameras | None = None
+    table_height: TableHeight | None = None
+    distractors: Distractors | None = None
+    mass: Mass | None = None
+    friction: Friction | None = None
+    prompt: Prompt | None = None
+
+    def visual_settings(self) -> dict[str, Any]:
+        """Return the visual settings and seed as plain data, or {} if no visual kind is on."""
+        given = self.model_dump(mode="json", include={*VISUAL}, exclude_none=True)
+        return given | {"seed": self.seed} if given else {}
+
+    def generator(self, key: np.random.SeedSequence, kind: str, part: str = "") -> np.random.Generator:
+        """Return a random stream for one kind, so that enabling a kind does not change others' samples."""
+        own = (zlib.crc32(f"{kind}/{part}".encode()), self.seed if kind in VISUAL else 0)
+        return np.random.default_rng(np.random.SeedSequence(key.entropy, spawn_key=(*key.spawn_key, *own)))
+
+
+Section = bool | str | list[str] | dict[str, Any]
+"""The accepted forms of the section: a boolean, names such as visual or lights, or settings by name."""
+
+
+def normalise_section(given: Any) -> dict[str, Any]:
+    """Normalise any form of the section to a mapping from each kind to False or its settings.
+
+    Only in this form can a flag or `--set` be laid over a file's section without losing the rest of it.
+    """
+    if isinstance(given, Randomise):
+        return given.model_dump(exclude_none=True, exclude=None if given.seed else {"seed"})
+    if isinstance(given, bool) or given in ("true", "false", "none"):
+        given = {"all": given in (True, "true")}
+    if isinstance(given, str):
+        given = [name.strip() for name in given.split(",")]
+    if isinstance(given, list | tuple) and all(isinstance(name, str) for name in given):
+        given = dict.fromkeys(given, True)
+    if not isinstance(given, Mapping):
+        raise InputError(
+            f"`randomise` takes names, such as visual or lights,mass, or a mapping, not {given!r}."
+        )
+    for name in given:
+        if name not in (*GROUPS, *KINDS, "seed"):
+            raise unknown_name_error("thing to randomise", name, [*GROUPS, *KINDS])
+    result = {"seed": given["seed"]} if "seed" in given else {}
+    for name in (name for name in (*GROUPS, *KINDS) if name in given):
+        value = given[name]
+        if name in GROUPS or not isinstance(value, Mapping):
+            try:
+                value = {} if _SWITCH.validate_python(value) else False
+            except ValidationError:
+                other = "" if name in GROUPS else ", or its own settings by name"
+                raise InputError(f"randomise.{name} takes true or false{other}, not {value!r}.") from None
+        result |= dict.fromkeys(GROUPS.get(name, (name,)), value)
+    return result
+
+
+def with_normalised_section(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a command's settings with the `randomise` section normalised, ready for merging."""
+    if "randomize" in settings:
+        raise InputError("Unknown setting 'randomize'. It is spelt `randomise`.")
+    given = settings.get("randomise")
+    return dict(settings) | ({} if given is None else {"randomise": normalise_section(given)})
+
+
+def read_section(given: Any, earlier: Randomise | None = None) -> Randomise | None:
+    """Merge a `randomise` section over `earlier` settings and validate it. Return None if nothing is on."""
+    section = deep_merge(normalise_section(earlier or {}), normalise_section({} if given is None else given))
+    try:
+        settings = validate_settings(Randomise, {k: v for k, v in section.items() if v is not False})
+    except InputError as error:
+        raise InputError(f"In `randomise`: {error}") from None
+    if given and "seed" in normalise_section(given) and not settings.visual_settings():
+        raise InputError(f"A seed for looks needs one of {', '.join(VISUAL)} to be randomised, or `visual`.")
+    settings = settings if settings.visual_settings() else settings.changed(seed=0)
+    return settings if any(getattr(settings, kind) for kind in KINDS) else None
+
+
+def with_visual_settings(settings: Randomise | None, other: Randomise | None) -> Randomise | None:
+    """Return `settings` with its visual settings replaced by those of `other`."""
+    return read_section({"visual": False} | (other.visual_settings() if other else {}), settings)
+
+
+def extra_objects(settings: Randomise | None) -> tuple[str, ...]:
+    """Return the names of the distractor objects that a run may load."""
+    return settings.distractors.objects if settings and settings.distractors else ()
+
+
+def cannot_apply(kind: str, reason: str, error: type[InputError] = InputError) -> InputError:
+    """Return the error for a kind that cannot apply to this task, with the flag that turns it off."""
+    return error(f"Cannot randomise {kind}: {reason}. To leave it out: --set randomise.{kind}=false")
+
+
+def sample_uniform(rng: np.random.Generator, ends: tuple[float, float]) -> float:
+    """Sample uniformly from a range, rounded so that the recorded value is short and exact."""
+    return min(max(round(rng.uniform(*ends), 4), ends[0]), ends[1])
+
+
+def sample_log_uniform(rng: np.random.Generator, ends: tuple[float, float]) -> float:
+    """Sample a factor log-uniformly from a range, so that half is as likely as double."""
+    return min(max(round(float(np.exp(rng.uniform(*np.log(ends)))), 4), ends[0]), ends[1])
+
+
+def sample_integer(rng: np.random.Generator, ends: tuple[float, float]) -> int:
+    """Sample an integer from a range that includes both ends."""
+    return int(rng.integers(int(ends[0]), int(ends[1]) + 1))

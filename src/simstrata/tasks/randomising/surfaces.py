@@ -1,0 +1,231 @@
+"""Randomises textures and room decor. Only scenery changes, unless an entity is named in the settings."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from simstrata.geometry.poses import Array, as_pose, as_vector, from_matrix, to_matrix, upright
+from simstrata.scene import Entity, Material, Scene, Shape
+from simstrata.tasks.randomising.boxes import (
+    WORK_SURFACES,
+    initial_shape_boxes,
+    is_scenery,
+    shape_boxes,
+    task_entities,
+)
+from simstrata.tasks.randomising.patterns import (
+    LACQUER,
+    PAINT,
+    PATTERNS,
+    PATTERNS_BY_SURFACE,
+    WALL_ART_COUNT,
+    mean_color,
+    pattern_texture,
+    wall_art_texture,
+)
+from simstrata.tasks.randomising.settings import (
+    Room,
+    Textures,
+    cannot_apply,
+    sample_integer,
+    sample_log_uniform,
+)
+
+CONTRAST = 0.2
+"""The desired sRGB distance between a work surface's colour and that of each object and marker."""
+MAX_DRAWS = 20
+LONG, WIDE = 0.5, 0.3
+"""The minimum sides in metres of a surface to retexture. Smaller ones may be signs or the task's markers."""
+SLOT = 1.1
+"""The length of wall for one image, in metres."""
+
+
+def _shapes_of(scene: Scene, entity: str) -> list[int]:
+    return [i for i, shape in enumerate(scene.shapes) if scene.link(shape.link).entity == entity]
+
+
+def _scenery(scene: Scene, categories: tuple[str, ...], prompt: str) -> Iterator[tuple[Entity, list[int]]]:
+    """Yield scenery entities and their shapes, except any that the prompt describes, as "the oak table"."""
+    for entity in scene.entities:
+        if entity.category in categories and is_scenery(scene, entity.name):
+            words = "|".join(re.escape(w.split("_")[-1]) for w in (entity.name, entity.category))
+            described = re.search(rf"\b(?!(the|an?|to|on|of)\b)\w+[ -]({words})s?\b", prompt, re.IGNORECASE)
+            if not described and (shapes := _shapes_of(scene, entity.name)):
+                yield entity, shapes
+
+
+def _top(scene: Scene, shapes: list[int]) -> tuple[list[int], list[int], list[int]]:
+    """Split a table's shapes into its top, the edging strips around that, and what lies below."""
+    boxes = initial_shape_boxes(scene, [scene.shapes[i] for i in shapes])
+    sides, tops = np.ptp(boxes.corners(), axis=1)[:, :2], boxes.spans()[:, 1]
+    areas = sides.prod(1)
+    height = tops[areas >= areas.max() / 2].max()
+    flush, indices = np.abs(tops - height) < 1e-5, np.array(shapes)
+    broad = flush & (areas >= areas.max() / 2)
+    outline = boxes[broad].corners()[..., :2].reshape(-1, 2)
+    centres = boxes.frames[:, :2, 3]
+    outside = ((centres < outline.min(0)) | (centres > outline.max(0))).any(1)
+    strips = flush & outside & (sides.max(1) >= LONG) & (sides.min(1) < 0.03)
+    return indices[broad].tolist(), indices[strips].tolist(), indices[tops < height - 0.003].tolist()
+
+
+def _sheets(scene: Scene, shapes: list[int], upright_: bool) -> list[int]:
+    """Return the large shapes that are vertical, or with `upright_` false, horizontal."""
+    boxes = initial_shape_boxes(scene, [scene.shapes[i] for i in shapes])
+    lying = np.abs(boxes.frames[np.arange(len(shapes)), 2, boxes.halves.argmin(1)]) > 0.7
+    sides = 2 * np.sort(boxes.halves, axis=1)
+    large = (sides[:, 1] >= WIDE) & (sides[:, 2] >= LONG) & (sides[:, 1:].prod(1) >= 0.5)
+    return [i for i, chosen in zip(shapes, large & (lying != upright_), strict=True) if chosen]
+
+
+def _surfaces(
+    scene: Scene, settings: Textures, prompt: str
+) -> Iterator[tuple[str, str, list[int], list[int]]]:
+    """Yield (entity, kind of surface, shapes that share a material, their edging shapes)."""
+    everything = (*WORK_SURFACES, "floor", "wall")
+    usual = {e.name: shapes for e, shapes in _scenery(scene, everything, "" if settings.entities else prompt)}
+    for name in settings.entities or usual:
+        category = scene.entity(name).category
+        if name not in usual:
+            yield name, "other", _shapes_of(scene, name), []
+        elif category in WORK_SURFACES:
+            yield name, "top", *_top(scene, usual[name])[:2]
+        else:
+            groups: dict[Material, list[int]] = {}
+            for i in _sheets(scene, usual[name], category == "wall"):
+                groups.setdefault(
+                    scene.shapes[i].material.changed(offset=(0, 0), scale=(1, 1, 1)), []
+                ).append(i)
+            yield from ((name, category, group, []) for group in groups.values())
+
+
+def randomise_textures(
+    scene: Scene, settings: Textures, rng: np.random.Generator, prompt: str
+) -> tuple[Scene, list[dict[str, Any]]]:
+    """Return the scene with randomised textures, and the sampled values."""
+    shapes, values = list(scene.shapes), []
+    own = [mean_color(shapes[i].material) for name in task_entities(scene) for i in _shapes_of(scene, name)]
+    for entity, use, group, edging in _surfaces(scene, settings, prompt):
+        name, material = _finish(rng, use, np.reshape(own if use == "top" else [], (-1, 3)))
+        metres = round(PATTERNS[name].metres * sample_log_uniform(rng, settings.scale), 4)
+        turned = bool(rng.integers(2))
+        for i in group:
+            shapes[i] = _covered(shapes[i], material, metres / (4 if use == "other" else 1), turned)
+        for i in edging:
+            shapes[i] = shapes[i].changed(material=Material(color=as_vector(mean_color(material))))
+        values.append({"entity": entity, "pattern": name, "color": list(material.color), "metres": metres})
+    if not values:
+        raise cannot_apply(
+            "textures",
+            "no background entity of the class table, counter, floor or wall is free to change. "
+            "Name others in randomise.textures.entities",
+        )
+    return scene.changed(shapes=tuple(shapes)), values
+
+
+def _finish(rng: np.random.Generator, use: str, avoided: Array) -> tuple[str, Material]:
+    """Sample a pattern and material that contrast with the `avoided` colours, or else the best one tried."""
+    draws = []
+    for _ in range(MAX_DRAWS):
+        name = PATTERNS_BY_SURFACE[use][rng.integers(len(PATTERNS_BY_SURFACE[use]))]
+        pattern = PATTERNS[name]
+        material = Material(
+            color=pattern.palette.draw(rng),
+            texture=pattern_texture(name),
+            mapping="planar",
+            roughness=pattern.roughness,
+            specular=0.5 if pattern.roughness < 0.8 else 0.2,
+        )
+        contrast = np.linalg.norm(avoided - mean_color(material), axis=1).min(initial=CONTRAST)
+        draws.append((contrast, name, material))
+        if contrast >= CONTRAST:
+            break
+    return max(draws, key=lambda draw: draw[0])[1:]
+
+
+def _covered(shape: Shape, material: Material, metres: float, turned: bool) -> Shape:
+    """Return the shape with a new material, keeping textures continuous across shapes where they were."""
+    old, scale = shape.material, np.array([-1 if turned else 1, 1, 1]) / metres
+    if shape.kind == "box" and shape.size[2] > min(shape.size):  # Its broad face is not the one along z.
+        sides = (max(shape.size[:2]), shape.size[2], 0.5)
+        return shape.changed(material=material.changed(mapping="uv", scale=as_vector(2 * scale * sides)))
+    runs_on = old.mapping == "planar" and all(old.scale[:2])
+    offset = np.divide(old.offset, old.scale[:2]) * scale[:2] if runs_on else (0, 0)
+    return shape.changed(material=material.changed(scale=as_vector(scale), offset=tuple(offset)))
+
+
+def randomise_room(
+    scene: Scene, settings: Room, rng: np.random.Generator, prompt: str
+) -> tuple[Scene, dict[str, Any]]:
+    """Return the scene with repainted furniture and images on its walls, and the sampled values."""
+    shapes, colors = list(scene.shapes), {"cabinet": LACQUER.draw(rng), "table": LACQUER.draw(rng)}
+    paint, pictures = {}, []
+    for entity, own in _scenery(scene, (*WORK_SURFACES, "cabinet"), prompt):
+        color = colors["table" if entity.category == "table" else "cabinet"]
+        for i in _painted(scene, _top(scene, own)[2] if entity.category in WORK_SURFACES else own):
+            shapes[i] = shapes[i].changed(material=shapes[i].material.changed(color=color))
+            paint[entity.name] = list(color)
+    walls = [
+        scene.shapes[i] for _, own in _scenery(scene, ("wall",), prompt) for i in _sheets(scene, own, True)
+    ]
+    bare = [wall for wall in walls if wall.kind == "plane" and min(wall.size[:2]) >= 1]
+    for wall in bare:
+        for sheets, values in _wall_art(scene, wall, settings, rng):
+            shapes += sheets
+            pictures.append(values)
+    if not (paint or bare):
+        raise cannot_apply("room", "the scene has no painted table, counter or cabinet, and no bare wall")
+    return scene.changed(shapes=tuple(shapes)), {"paint": paint, "pictures": pictures}
+
+
+def _painted(scene: Scene, shapes: list[int]) -> list[int]:
+    """Return the shapes in the dominant plain colour, or a shade of it. Near black is a gap, not paint."""
+    plain = [
+        i
+        for i in shapes
+        if (look := scene.shapes[i].material).texture is None
+        and not (look.metallic or look.emission)
+        and max(look.color) > 0.15
+    ]
+    if not plain:
+        return []
+    halves = np.sort(shape_boxes([scene.shapes[i] for i in plain]).halves, axis=1)
+    colors = np.array([scene.shapes[i].material.color for i in plain])
+    main = colors[(halves[:, 1] * halves[:, 2]).argmax()]
+    return [i for i, color in zip(plain, colors, strict=True) if np.abs(color - main).max() < 0.03]
+
+
+def _wall_art(
+    scene: Scene, wall: Shape, settings: Room, rng: np.random.Generator
+) -> Iterator[tuple[list[Shape], dict[str, Any]]]:
+    """Yield the shapes and values of images on a wall. They are one-sided, and avoid nearby objects."""
+    frame = to_matrix(scene.link(wall.link).pose) @ to_matrix(wall.pose)
+    if frame[2, 1] < 0.99:
+        return
+    others = initial_shape_boxes(scene, [shape for shape in scene.shapes if shape is not wall])
+    slots = int(2 * wall.size[0] / SLOT)
+    for slot in rng.permutation(slots)[: sample_integer(rng, settings.pictures)]:
+        half = rng.uniform((0.2, 0.16), (0.4, 0.3))
+        x, y = (slot + 0.5 - slots / 2) * SLOT + rng.uniform(-0.1, 0.1), rng.uniform(-0.25, 0.25)
+        index, tint, border = int(rng.integers(WALL_ART_COUNT)), PAINT.draw(rng), LACQUER.draw(rng)
+        centre = frame[:3] @ (x, y, 0, 1)
+        if others.distance(centre) < np.linalg.norm(half) + 0.05:
+            continue
+        layers = (
+            (0.002, half + 0.025, Material(color=border)),
+            (0.004, half, Material(color=tint, texture=wall_art_texture(index), specular=0.2)),
+        )
+        sheets = [
+            wall.changed(
+                size=(*size, 0),
+                pose=as_pose(from_matrix(to_matrix(wall.pose) @ to_matrix(upright((x, y, out))))),
+                material=material,
+            )
+            for out, size, material in layers
+        ]
+        yield (
+            sheets,
+            {"picture": index, "centre": centre.round(3).tolist(), "size": (2 * half).round(3).tolist()},
+        )

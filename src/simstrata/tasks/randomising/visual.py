@@ -1,0 +1,65 @@
+"""Visual randomisation. It needs only a recording, so it applies when collecting and when rendering."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from simstrata.episodes.meta import EpisodeCamera
+from simstrata.episodes.recording import Recording
+from simstrata.tasks.randomising.boxes import initial_shape_boxes, is_scenery, points_of_interest
+from simstrata.tasks.randomising.cameras import perturb_camera, sample_camera_offset
+from simstrata.tasks.randomising.lights import randomise_lights
+from simstrata.tasks.randomising.settings import Randomise
+from simstrata.tasks.randomising.surfaces import randomise_room, randomise_textures
+from simstrata.utils.errors import unknown_name_error
+
+
+@dataclass(frozen=True)
+class VisualRandomisation:
+    """The result of visual randomisation: a recording and cameras to render, and the sampled values."""
+
+    recording: Recording
+    """The same rows, in the randomised scene."""
+    shots: list[EpisodeCamera]
+    values: dict[str, Any]
+    """The sampled values, by kind of randomisation."""
+
+
+def randomise_appearance(
+    recording: Recording,
+    shots: Sequence[EpisodeCamera],
+    prompt: str,
+    settings: Randomise,
+    key: np.random.SeedSequence,
+) -> VisualRandomisation:
+    """Randomise the lights, textures, room and cameras of a recording, which must be unrandomised."""
+    plain = scene = recording.scene
+    points = points_of_interest(recording)
+    values: dict[str, Any] = {}
+    if settings.lights:
+        rng = settings.generator(key, "lights")
+        scene, values["lights"] = randomise_lights(scene, settings.lights, rng, points.mean(0))
+    if settings.textures:
+        rng = settings.generator(key, "textures")
+        scene, values["textures"] = randomise_textures(scene, settings.textures, rng, prompt)
+    if settings.room:
+        scene, values["room"] = randomise_room(scene, settings.room, settings.generator(key, "room"), prompt)
+    if wanted := settings.cameras:
+        known = dict.fromkeys(camera.name for camera in (*shots, *scene.cameras))
+        for name in (name for name in wanted.names or () if name not in known):
+            raise unknown_name_error("camera in randomise.cameras.names", name, known)
+        scenery = initial_shape_boxes(
+            plain, [shape for shape in plain.shapes if is_scenery(plain, shape.link)]
+        )
+        values["cameras"] = draws = {
+            s.name: sample_camera_offset(
+                plain, s, wanted, settings.generator(key, "cameras", s.name), points, scenery
+            )
+            for s in shots
+            if s.name in (wanted.names or known)
+        }
+        shots = [perturb_camera(shot, draws.get(shot.name)) for shot in shots]
+        scene = scene.changed(cameras=tuple(perturb_camera(c, draws.get(c.name)) for c in scene.cameras))
+    return VisualRandomisation(replace(recording, scene=scene), list(shots), values)

@@ -1,0 +1,114 @@
+"""Previews for the guided UI that need no physics: a posed arm, a task's ranges, a stored episode."""
+
+import math
+from dataclasses import dataclass
+from itertools import combinations, product
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from simstrata.assets.arms import load_arm
+from simstrata.episodes.reader import open_episode
+from simstrata.geometry.poses import Array, invert, look_at, to_matrix, upright
+from simstrata.runs.attempt import build_world
+from simstrata.scene import Camera
+from simstrata.tasks.cube_to_box import CubeToBox
+from simstrata.teleop.snapshot import SceneSnapshot, live_cameras
+from simstrata.world import World
+from simstrata.world.rooms import TABLE_HEIGHT, add_room, add_table
+
+_FOV = math.radians(36)
+_EDGES = [pair for pair in combinations(range(8), 2) if (pair[0] ^ pair[1]).bit_count() == 1]
+
+
+def _framing(name: str, points: Array, direction: tuple[float, float, float]) -> Camera:
+    """Return a camera that has all the points in view, placed in `direction` from their centre."""
+    centre = (points.min(axis=0) + points.max(axis=0)) / 2
+    distance = 1.05 * np.linalg.norm(points - centre, axis=1).max() / math.sin(_FOV / 2)
+    place = centre + distance * np.array(direction) / math.hypot(*direction)
+    return Camera.with_fov(name, look_at(place, centre), _FOV)
+
+
+class ArmPreview:
+    """A kinematic preview of an arm on a table, which can be shown at any joint positions."""
+
+    def __init__(self, arm: str, pose: Array) -> None:
+        """Build the scene, with a camera that frames the arm at the joint positions `pose`, plus a margin."""
+        world = World()
+        world.add_arm(arm, load_arm(arm), upright((0, 0, TABLE_HEIGHT)))
+        add_table(world, centre=(0.33, 0), size=(1.1, 1.2))
+        add_room(world, centre=(0.33, 0), furnished=False)
+        self._world, self._name = world.compile(), arm
+        self._data = mujoco.MjData(self._world.model)
+        links = [link.id - 1 for link in self._world.scene.links if link.entity == arm]
+        places = self._poses(pose, 0.0)[links, :3]
+        camera = _framing("side", 1.3 * places - 0.3 * places.min(axis=0), (0.35, -1, 0.3))
+        self._cameras = (camera,)
+
+    def sight(self, joints: Array, opening: float) -> SceneSnapshot:
+        """Return a view of the arm at these joint positions, with the gripper `opening` from 0 to 1."""
+        return SceneSnapshot(self._world.scene, self._cameras, self._poses(joints, opening))
+
+    def _poses(self, joints: Array, opening: float) -> Array:
+        arm, data = self._world.arm(self._name).model, self._data
+        fingers = [opening * arm.full_opening / arm.finger_gain] * len(arm.finger_joints)
+        for joint, position in zip((*arm.joints, *arm.finger_joints), (*joints, *fingers), strict=True):
+            data.joint(f"{self._name}/{joint}").qpos = position
+        mujoco.mj_kinematics(self._world.model, data)
+        return self._world.link_poses(data)
+
+
+@dataclass(frozen=True)
+class RangePreview:
+    """A preview of a task's start ranges."""
+
+    sight: SceneSnapshot
+    """One sampled layout, seen from the side and through the top camera."""
+    outlines: list[dict[str, list[list[float]]]]
+    """For each view and item, line segments (x1, y1, x2, y2) as fractions of the image's width and height."""
+
+
+def preview_ranges(task: CubeToBox, seed: int, attempt: int) -> RangePreview:
+    """Return a preview that outlines the position ranges of the cube, box and camera, and the frustum."""
+    scene, corners = build_world(task, seed, attempt).compile().scene, {}
+    for thing in ("cube", "box", "camera"):
+        ends = (getattr(task, f"{thing}_{axis}") for axis in "xyz")
+        corners[thing] = np.add(list(product(*ends)), (0, 0, TABLE_HEIGHT))
+    lines = {thing: points[_EDGES] for thing, points in corners.items()}
+    top, pose = scene.camera("top"), to_matrix(scene.camera("top").pose)
+    pixels = [(0, 0, 1), (top.width, 0, 1), (top.width, top.height, 1), (0, top.height, 1)]
+    rim = 0.12 * task.camera_z[1] * (pixels @ np.linalg.inv(top.intrinsics).T) @ pose[:3, :3].T + pose[:3, 3]
+    funnel = [line for i in range(4) for line in ((pose[:3, 3], rim[i]), (rim[i - 1], rim[i]))]
+    arm = [link.pose[:3] for link in scene.links if link.entity == task.arm]
+    aside = _framing("aside", np.concatenate([arm, *corners.values()]), (1, 0.55, 0.65))
+    seen = [
+        (aside, lines | {"camera": np.concatenate([lines["camera"], funnel])}),
+        (top, lines | {"camera": lines["camera"][:0]}),
+    ]
+    outlines = [
+        {thing: _projected(camera, ends) for thing, ends in things.items()} for camera, things in seen
+    ]
+    return RangePreview(SceneSnapshot(scene, (aside, top), scene.link_poses()), outlines)
+
+
+def _projected(camera: Camera, lines: Array) -> list[list[float]]:
+    camera_from_world = invert(to_matrix(camera.pose))
+    points = lines @ camera_from_world[:3, :3].T + camera_from_world[:3, 3]
+    points = points[(points[..., 2] > camera.near).all(axis=1)] @ camera.intrinsics.T
+    shares = (points[..., :2] / points[..., 2:] + 0.5) / (camera.width, camera.height)
+    found: list[list[float]] = shares.reshape(-1, 4).round(4).tolist()
+    return found
+
+
+class EpisodePreview:
+    """A stored episode as one snapshot per row, built from its poses, so it need not have been rendered."""
+
+    def __init__(self, path: Path) -> None:
+        with open_episode(path) as episode:
+            scene, meta = episode.scene, episode.stored.meta
+            cameras = live_cameras(list(meta.cameras.values()), scene)
+            self.sights = [
+                SceneSnapshot(scene, cameras, poses) for poses in episode.stored.recording().link_poses()
+            ]
+        self.path, self.fps = path, meta.fps

@@ -1,0 +1,122 @@
+"""The settings of `teleop`, validated before any device is opened or any world is built."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simstrata.episodes import layout
+from simstrata.runs.attempt import build_world
+from simstrata.runs.collect import RunRequest, make_request
+from simstrata.runs.settings import CollectSettings, EpisodeCount, validate_command_settings
+from simstrata.runs.storage.folder import run_path
+from simstrata.runs.task_setup import wrap_task_errors
+from simstrata.scene.fields import Names
+from simstrata.tasks.families import find_family
+from simstrata.teleop.devices.leader import DeviceSettings, Leader
+from simstrata.teleop.journal import journals
+from simstrata.teleop.mappings import TeleopMapping, mapping_name
+from simstrata.utils.errors import InputError
+
+DRIVER = "teleop"
+_NOT_BY_HAND = ("max_attempts", "keep_failures", "cluster", "randomise", "export")
+
+
+class _Own(DeviceSettings, TeleopMapping):
+    family: str | None = None
+    tasks: Names | None = None
+    only_successes: bool = False
+    lid_snap: bool = True
+
+
+class TeleopSettings(CollectSettings, _Own):
+    """All settings of `teleop`, from flags, a config file or `--set`."""
+
+    task: str = ""
+    task_dir: Any = None
+    episodes: EpisodeCount | None = None  # type: ignore[assignment]
+
+
+@dataclass(frozen=True)
+class TeleopPlan:
+    """A session's settings, and the runs to record into, in order."""
+
+    settings: TeleopSettings
+    requests: list[RunRequest]
+
+    @property
+    def episodes(self) -> int | None:
+        """The number of episodes that each run should have. None means until the operator finishes."""
+        return self.settings.episodes or (1 if self.settings.family else None)
+
+    def is_done(self, request: RunRequest) -> bool:
+        """Return whether a run has all its episodes and no unfinished take."""
+        return self.episodes is not None and _kept(request) >= self.episodes and not journals(request.path)
+
+    def unfinished_runs(self) -> list[Path]:
+        """Return the runs that hold a take which has been neither stored nor discarded."""
+        return [request.path for request in self.requests if journals(request.path)]
+
+
+def make_plan(given: Mapping[str, Any]) -> TeleopPlan:
+    """Validate the settings of `teleop`, and list the runs to record: one task's, or a family's."""
+    if refused := [key for key in _NOT_BY_HAND if key in given]:
+        raise InputError(f"`{refused[0]}` does not apply to recording by hand.")
+    wanted = validate_command_settings(TeleopSettings, given)
+    shared = {key: value for key, value in given.items() if key not in _Own.model_fields}
+    if wanted.family is None:
+        if wanted.tasks:
+            raise InputError("--tasks picks among a family's numbered tasks. Give --family too.")
+        if not (wanted.task or wanted.task_dir):
+            raise InputError(
+                "Say what to record: --task, --task-dir or --family. `simstrata tasks` lists them."
+            )
+        return TeleopPlan(wanted, [_request(shared, wanted)])
+    if wanted.task or wanted.task_dir or wanted.name:
+        raise InputError("--family names its own tasks and runs. Leave out --task, --task-dir and --name.")
+    family = find_family(wanted.family)
+    numbers = [name.removeprefix("task_") for name in wanted.tasks or map(str, range(family.count))]
+    names = dict.fromkeys(f"{family.name}/task_{number:0>4}" for number in numbers)
+    return TeleopPlan(wanted, [_request(shared | {"task": name}, wanted) for name in names])
+
+
+def _request(given: Mapping[str, Any], wanted: TeleopSettings) -> RunRequest:
+    """Build one run's request.
+
+    Its job always allows failures, since each session decides whether to keep them.
+    """
+    request = make_request({**given, "keep_failures": True})
+    task = request.task
+    if "lid_snap" in type(task).model_fields and "lid_snap" not in wanted.options:
+        task = task.changed(lid_snap=wanted.lid_snap)
+    name = f"{task.run_name}_{DRIVER}_{wanted.device}" if wanted.name is None else wanted.name
+    return replace(request, task=task, path=run_path(wanted.out, name))
+
+
+def describe_setup(plan: TeleopPlan, leader: Leader | None) -> dict[str, Any]:
+    """Return the set-up as plain data. It builds a first world, and raises if the leader cannot drive it."""
+    wanted, task = plan.settings, plan.requests[0].task
+    with wrap_task_errors(task):
+        arms = build_world(task.resolved(lambda done, total: None), wanted.seed, 0).arms
+    if not arms:
+        raise InputError(f"{task.name} has no arm to drive.")
+    mappings = {name: mapping_name(leader.kind if leader else None, arm) for name, arm in arms.items()}
+    about: dict[str, Any] = {"device": wanted.device} | (leader.about if leader else {})
+    if leader:
+        about |= leader.file.model_dump(exclude={"serial", "baud"}, exclude_none=True)
+        about["joints_degrees"] = np.degrees(leader.read().joints).round(1).tolist()
+    about |= {"mapping": mappings} | wanted.model_dump(
+        include={*TeleopMapping.model_fields, "only_successes"}
+    )
+    about |= {key: getattr(task, key) for key in ("grasping_mode", "lid_snap") if hasattr(task, key)}
+    runs = [
+        {"task": request.task.name, "path": request.path, "kept": _kept(request), "wanted": plan.episodes}
+        for request in plan.requests
+    ]
+    return about | {"runs": runs}
+
+
+def _kept(request: RunRequest) -> int:
+    return len(layout.episodes_in(request.path)) if request.path.is_dir() else 0

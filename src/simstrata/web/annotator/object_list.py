@@ -1,0 +1,75 @@
+"""Selection of the objects that the annotator lists."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeAlias, get_args
+
+from simstrata.assets.arms import ArmModel, load_arm
+from simstrata.assets.objects import ObjectKind, ObjectModel, installed_objects, load_object
+from simstrata.motion.annotated_grasps import graspable_links, link_model
+from simstrata.rollout import Task
+from simstrata.runs.progress import Progress
+from simstrata.runs.task_setup import first_world, resolve_assets
+from simstrata.tasks import find_task
+from simstrata.tasks.families.catalogue import find_family, numbered_names, numbered_task
+from simstrata.tasks.families.family import Family
+from simstrata.utils.errors import InputError
+from simstrata.utils.settings_files import validate_settings
+from simstrata.world.robots import Arm
+
+ObjectLoaders: TypeAlias = dict[str, Callable[[], ObjectModel]]
+"""A loader for each listed object, by object key."""
+
+
+def find_annotator_objects(
+    objects: Sequence[str], family: str | None, task: str | None, arm: str | None, progress: Progress
+) -> tuple[ObjectLoaders, ArmModel]:
+    """Return the named objects, a family's, a task's or all, and the arm, by default the task's."""
+    if sum(map(bool, (objects, family, task))) > 1:
+        raise InputError("Give objects, --family or --task, and only one of them.")
+    kind = find_family(family) if family else find_task(task) if task else None
+    subjects, own = (_named(objects), None) if kind is None else _of_tasks(_samples(kind), progress)
+    if not subjects:
+        raise InputError(f"{task or ', '.join(objects)} has nothing that a gripper could hold.")
+    return subjects, own if own and not arm else load_arm(arm or "panda")
+
+
+def _named(names: Sequence[str]) -> ObjectLoaders:
+    """Return loaders for named objects and kinds. A kind may be hundreds of scans, so loads lazily."""
+    subjects: ObjectLoaders = {}
+    for name in names or get_args(ObjectKind):
+        if kinds := [kind for kind in get_args(ObjectKind) if kind == name]:
+            keys = [f"{name}/{own.removeprefix(f'{name}/')}" for own in installed_objects(kinds[0])]
+            subjects |= {key: partial(load_object, key) for key in keys}
+        else:
+            subjects[load_object(name).key] = partial(load_object, name)
+    return subjects
+
+
+def _samples(kind: type[Task]) -> list[type[Task]]:
+    """Return a task alone, or enough of a family's numbered tasks to cover every kind of object in them."""
+    if not issubclass(kind, Family) or kind.own_layout is not None:
+        return [kind]
+    tasks = (numbered_task(name) for name in numbered_names() if name.startswith(f"{kind.family}/"))
+    things = {task: {t.kind for t in task.own_layout.things.values()} for task in tasks if task.own_layout}
+    chosen: list[type[Task]] = []
+    while new := things[best := max(things, key=lambda task: len(things[task]))]:
+        chosen.append(best)
+        things = {task: kinds - new for task, kinds in things.items()}
+    return chosen
+
+
+def _of_tasks(kinds: Sequence[type[Task]], progress: Progress) -> tuple[ObjectLoaders, ArmModel | None]:
+    subjects: ObjectLoaders = {}
+    arm = None
+    for done, kind in enumerate(kinds):
+        progress("Finding the objects", done, len(kinds), "")
+        task = resolve_assets(validate_settings(kind, {}), False, progress)
+        world = first_world(task, 0)
+        arm = next((robot.model for robot in world.robots.values() if isinstance(robot, Arm)), None)
+        subjects = {
+            link_model(world, n).key: partial(link_model, world, n) for n in graspable_links(world)
+        } | subjects
+        subjects = {task.load(name).key: partial(task.load, name) for name in task.objects()} | subjects
+    progress("Finding the objects", len(kinds), len(kinds), "")
+    return dict(sorted(subjects.items())), arm

@@ -1,0 +1,134 @@
+"""Live image streaming and keyboard and gamepad input, shared by the teleoperation pages."""
+
+import io
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from PIL import Image
+
+from simstrata.geometry.poses import Array
+from simstrata.render import Frame, Renderer
+from simstrata.render.registry import make_renderer
+from simstrata.scene import Camera
+from simstrata.teleop.devices.buses import DeviceError
+from simstrata.teleop.snapshot import SceneSnapshot
+from simstrata.web.controls import LEFT_X, LEFT_Y, RIGHT_X, RIGHT_Y, Controls
+from simstrata.web.sockets import Message, Socket
+
+HEIGHTS = (480, 240)
+"""The pixel heights of the first and second live view, whatever resolution is recorded."""
+IN_FLIGHT = 3
+"""The most messages that a page may have unshown. A slow link then gets fewer images, not delayed ones."""
+STREAM_POLL_INTERVAL = 0.005
+STATUS_INTERVAL = 0.1
+"""The shortest interval, in seconds, before a message that has no new images."""
+SLOW = 0.25
+
+_KEYS = (
+    ("ArrowUp", "ArrowDown"),
+    ("ArrowLeft", "ArrowRight"),
+    ("KeyY", "KeyH"),
+    ("KeyO", "KeyU"),
+    ("KeyK", "KeyI"),
+    ("KeyJ", "KeyL"),
+)
+_BUMPER, _PAD_UP, _PAD_DOWN, _PAD_LEFT, _PAD_RIGHT = 5, 12, 13, 14, 15
+
+
+def check_device(held: Controls, device: str) -> None:
+    """Raise `DeviceError` unless the page has the focus and, if `device` is a gamepad, has one."""
+    if not held.present:
+        raise DeviceError("This page is not in front. Click on it.")
+    if device == "gamepad" and not held.has_pad:
+        raise DeviceError(
+            "No gamepad with the standard layout is seen. Plug one in, and press a button on it."
+        )
+
+
+class BrowserSticks:
+    """A page's keyboard or gamepad, as the `Sticks` that move an arm's tool."""
+
+    def __init__(self, controls: Controls, device: str) -> None:
+        self._controls, self._device = controls, device
+
+    def read(self) -> Array:
+        """Return the six axes from -1 to 1, scaled down while Shift or the right bumper is held."""
+        held = self._controls
+        check_device(held, self._device)
+        if self._device == "keyboard":
+            values = [held.key(more) - held.key(less) for more, less in _KEYS]
+            return _paced(values, held.key("ShiftLeft") or held.key("ShiftRight"))
+        moves = [-held.axis(axis) for axis in (LEFT_Y, LEFT_X, RIGHT_Y)]
+        tilts = [
+            held.button(_PAD_RIGHT) - held.button(_PAD_LEFT),
+            held.button(_PAD_DOWN) - held.button(_PAD_UP),
+        ]
+        return _paced([*moves, *tilts, -held.axis(RIGHT_X)], held.button(_BUMPER) > 0)
+
+
+def _paced(values: Sequence[float], slowly: bool) -> Array:
+    return np.array([value * (SLOW if slowly else 1.0) for value in values])
+
+
+def _at_live_size(sight: SceneSnapshot) -> list[Camera]:
+    return [
+        camera.resized(min(2 * round(camera.width * height / camera.height / 2), 2 * height), height)
+        for camera, height in zip(sight.cameras, HEIGHTS, strict=False)
+    ]
+
+
+def _jpeg(frame: Frame) -> bytes:
+    """Encode a frame from the renderer's RGBX buffer, since converting to RGB costs more than encoding."""
+    file, packed = io.BytesIO(), frame.colors["composite"].whole(frame.camera)
+    Image.frombuffer("RGBX", packed.shape[::-1], packed, "raw", "RGBX", 0, 1).save(file, "JPEG", quality=85)
+    return file.getvalue()
+
+
+class LiveRenderer:
+    """Renders each `SceneSnapshot` to JPEG images once, however many pages show it."""
+
+    def __init__(self) -> None:
+        self._lock, self._images = threading.Lock(), list[bytes]()
+        self._last: SceneSnapshot | None = None
+
+    def images(self, sight: SceneSnapshot | None) -> list[bytes]:
+        """Return a JPEG per camera. If nothing has moved, the same list object is returned again."""
+        with self._lock:
+            last = self._last
+            if sight is None or (last and sight.poses is last.poses and sight.cameras is last.cameras):
+                return self._images
+            if last is None or sight.scene is not last.scene:
+                self._renderer: Renderer = make_renderer("cpu", sight.scene)
+            if last is None or sight.cameras is not last.cameras:
+                self._cameras = _at_live_size(sight)
+            frames = (self._renderer.render(sight.poses, camera, ["composite"]) for camera in self._cameras)
+            self._last, self._images = sight, [_jpeg(frame) for frame in frames]
+            return self._images
+
+
+def stream_to_page(
+    socket: Socket, look: Callable[[], tuple[Message, list[bytes]]], take: Callable[[Message], None]
+) -> None:
+    """Stream `look`'s status and images to a page as they change, and pass its messages to `take`."""
+    room, closed = threading.Semaphore(IN_FLIGHT), threading.Event()
+
+    def show() -> None:
+        said: Message | None = None
+        shown: list[bytes] | None = None
+        while room.acquire() and not closed.is_set():
+            (status, images), due = look(), time.monotonic() + STATUS_INTERVAL
+            while images is shown and (status == said or time.monotonic() < due) and not closed.is_set():
+                time.sleep(STREAM_POLL_INTERVAL)
+                status, images = look()
+            socket.send(status, () if images is shown else images)
+            said, shown = status, images
+
+    threading.Thread(target=show, name="images", daemon=True).start()
+    try:
+        for message in socket:
+            room.release() if "shown" in message else take(message)
+    finally:
+        closed.set()
+        room.release()

@@ -1,0 +1,88 @@
+"""The mechanisms of a mobile robot: its gait, and the camera that follows it."""
+
+import math
+from collections.abc import Mapping
+
+import mujoco
+import numpy as np
+
+from simstrata.assets.mobile.gaits import GAIT_RATE, Gait, GaitObservation
+from simstrata.episodes.recording import Row
+from simstrata.geometry.poses import Array
+from simstrata.scene.occupancy import FREE
+from simstrata.world.compiled import CompiledWorld, Mechanism
+from simstrata.world.mobile import pose_from_yaw_pitch
+
+CHASE_LAG, CHASE_RETREAT, CHASE_ADVANCE = 0.7, 1.0, 0.2
+"""The chase camera's time constants in seconds: following a turn, backing away, and avoiding a wall."""
+
+
+class GaitController(Mechanism):
+    """A mechanism that runs a walking policy. Its state is the joint targets, then the policy's memory."""
+
+    rate = GAIT_RATE
+
+    def __init__(self, robot: str, gait: Gait) -> None:
+        self._robot, self._gait, self._count = robot, gait, len(gait.joints)
+
+    def start(self, world: CompiledWorld) -> Array:
+        return np.concatenate([self._gait.start, np.zeros(self._gait.memory)])
+
+    def advance(self, world: CompiledWorld, state: Array, row: Row, actions: Mapping[str, Array]) -> Array:
+        return state
+
+    def control(self, world: CompiledWorld, state: Array, row: Row, actions: Mapping[str, Array]) -> Array:
+        robot, rotation = world.mobile(self._robot), np.empty((3, 3))
+        mujoco.mju_quat2Mat(rotation.reshape(9), row.poses[robot.root, 3:])
+        velocity, spin = row.velocities[robot.root].reshape(2, 3) @ rotation
+        joints = row.joint_positions[robot.driven_columns], row.joint_velocities[robot.driven_columns]
+        if robot.fall(row.poses):  # Go limp, since the policy would thrash.
+            return np.concatenate([joints[0], state[self._count :]])
+        feeling, (forward, turn) = (
+            GaitObservation(row.time, velocity, spin, -rotation[2], *joints),
+            actions[self._robot],
+        )
+        return np.concatenate(self._gait.step(feeling, forward, turn, state[self._count :]))
+
+    def write_controls(self, world: CompiledWorld, state: Array, controls: Array) -> None:
+        controls[world.mobile(self._robot).actuators] = state[: self._count]
+
+
+class ChaseCamera(Mechanism):
+    """A mechanism that keeps a camera behind a robot, lagging in turns and in front of mapped obstacles.
+
+    Its state is the time, the camera's bearing and its distance.
+    """
+
+    def __init__(self, robot: str, carrier: str) -> None:
+        self._robot, self._carrier, self._steps = robot, carrier, np.linspace(0.1, 1.1, 21)[:, None]
+
+    def start(self, world: CompiledWorld) -> Array:
+        x, y, yaw = world.mobile(self._robot).place(world.scene.link_poses())
+        return np.array([0.0, yaw, self._room(world, x, y, yaw)])
+
+    def advance(self, world: CompiledWorld, state: Array, row: Row, actions: Mapping[str, Array]) -> Array:
+        (x, y, yaw), (then, bearing, distance) = world.mobile(self._robot).place(row.poses), state.tolist()
+        bearing -= math.remainder(yaw - bearing, math.tau) * math.expm1((then - row.time) / CHASE_LAG)
+        gap = self._room(world, x, y, bearing) - distance
+        distance -= gap * math.expm1((then - row.time) / (CHASE_RETREAT if gap > 0 else CHASE_ADVANCE))
+        return np.array([row.time, bearing, distance])
+
+    def poses(self, world: CompiledWorld, state: Array, poses: Array) -> Array:
+        robot, (_, bearing, distance) = world.mobile(self._robot), state.tolist()
+        (x, y, _), file = robot.place(poses), robot.model.file
+        pitch = math.atan2(
+            max(file.chase.height - file.height_band[1] / 2, 0.6 * file.chase.height), 1.2 * distance
+        )
+        position = (x - distance * math.cos(bearing), y - distance * math.sin(bearing), file.chase.height)
+        poses = poses.copy()
+        poses[world.scene.link(self._carrier).id - 1] = pose_from_yaw_pitch(position, bearing, pitch)
+        return poses
+
+    def _room(self, world: CompiledWorld, x: float, y: float, bearing: float) -> float:
+        behind = world.mobile(self._robot).model.file.chase.behind
+        if world.site is None:
+            return behind
+        points = self._steps * (-behind * math.cos(bearing), -behind * math.sin(bearing)) + (x, y)
+        blocked = self._steps[world.site.occupancy.at(points) != FREE]
+        return behind * (max(float(blocked[0, 0]) - 0.15, 0.0) if len(blocked) else 1.0)

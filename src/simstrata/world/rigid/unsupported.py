@@ -1,0 +1,107 @@
+"""Detects MuJoCo features that a `RigidWorld` cannot represent."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from simstrata.assets.mjcf.geoms import collision_mask
+from simstrata.geometry.poses import Array
+from simstrata.world.compiled import CompiledWorld
+
+
+def unsupported_features(world: CompiledWorld) -> list[str]:
+    """Return each unsupported feature that the world uses, naming one part that has it."""
+    found = [
+        f"{feature} ({part(int(index)).name or f'number {index}'})"
+        for feature, part, has_it in _features(world)
+        for index in np.flatnonzero(has_it)[:1]
+    ]
+    options, bits = world.model.opt, mujoco.mjtDisableBit
+    switches = (
+        "CONSTRAINT",
+        "EQUALITY",
+        "FRICTIONLOSS",
+        "LIMIT",
+        "CONTACT",
+        "DAMPER",
+        "ACTUATION",
+        "FILTERPARENT",
+    )
+    found += [
+        f"switching off {s.lower()}"
+        for s in switches
+        if options.disableflags & int(getattr(bits, f"mjDSBL_{s}"))
+    ]
+    return found + ["air resistance"] * bool(options.density or options.viscosity)
+
+
+def transmission(model: mujoco.MjModel, actuator: int) -> dict[int, float]:
+    """Return an actuator's gear ratio by joint id. Empty unless it drives only hinges or slides."""
+    kind, target = mujoco.mjtTrn(model.actuator_trntype[actuator]), int(model.actuator_trnid[actuator, 0])
+    shares = {target: 1.0} if kind == mujoco.mjtTrn.mjTRN_JOINT else {}
+    if kind == mujoco.mjtTrn.mjTRN_TENDON:
+        wraps = model.tendon_adr[target] + np.arange(model.tendon_num[target])
+        if _among(model.wrap_type[wraps], mujoco.mjtWrap.mjWRAP_JOINT).all():
+            shares = dict(zip(model.wrap_objid[wraps].tolist(), model.wrap_prm[wraps].tolist(), strict=True))
+    is_plain = _among(model.jnt_type, mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE)
+    gear = float(model.actuator_gear[actuator, 0])
+    return {joint: gear * share for joint, share in shares.items()} if is_plain[list(shares)].all() else {}
+
+
+def _among(values: Array, *kinds: Any) -> Array:
+    return np.isin(values, [int(kind) for kind in kinds])
+
+
+def _features(world: CompiledWorld) -> Iterator[tuple[str, Any, Array]]:
+    model, shapes = world.model, mujoco.mjtGeom
+    solid, moving = collision_mask(model), model.body_weldid > 0
+    free, dofs = _among(model.jnt_type, mujoco.mjtJoint.mjJNT_FREE), model.jnt_dofadr
+    yield "ball joints", model.joint, _among(model.jnt_type, mujoco.mjtJoint.mjJNT_BALL)
+    yield "several joints on one body", model.body, model.body_jntnum > 1
+    yield "joint springs", model.joint, model.jnt_stiffness != 0
+    resisted = (model.dof_damping + model.dof_armature + model.dof_frictionloss)[dofs] > 0
+    yield "damping on a free joint", model.joint, free & resisted
+    yield "partial gravity compensation", model.body, moving & ~np.isin(model.body_gravcomp, (0, 1))
+    fields = _among(model.geom_type, shapes.mjGEOM_HFIELD, shapes.mjGEOM_SDF)
+    yield "height and distance fields", model.geom, solid & fields
+    yield "rolling friction", model.geom, solid & (model.geom_condim == 6) & (model.geom_friction[:, 2] > 0)
+    yield "contact margins over 1 mm", model.geom, solid & (model.geom_margin > 1e-3)
+    uneven = "force limits that differ by direction"
+    yield uneven, model.actuator, (model.actuator_forcelimited > 0) & (model.actuator_forcerange.sum(1) != 0)
+    yield uneven, model.joint, (model.jnt_actfrclimited > 0) & (model.jnt_actfrcrange.sum(1) != 0)
+    yield "explicit contact pairs", model.pair, np.ones(model.npair, dtype=bool)
+    passive = model.tendon_stiffness + model.tendon_damping + model.tendon_frictionloss > 0
+    yield "tendons with limits or springs", model.tendon, passive | (model.tendon_limited > 0)
+
+    driven = [transmission(model, actuator) for actuator in range(model.nu)]
+    gain, (constant, stiffness, damping) = model.actuator_gainprm[:, 0], -model.actuator_biasprm[:, :3].T
+    is_servo = (
+        _among(model.actuator_dyntype, mujoco.mjtDyn.mjDYN_NONE)
+        & _among(model.actuator_gaintype, mujoco.mjtGain.mjGAIN_FIXED)
+        & _among(model.actuator_biastype, mujoco.mjtBias.mjBIAS_AFFINE)
+        & (constant == 0)
+        & np.isclose(gain, np.where(stiffness > 0, stiffness, damping))
+        & np.array([bool(shares) for shares in driven], dtype=bool)
+    )
+    yield "actuators other than position and speed servos on joints", model.actuator, ~is_servo
+    counts = np.bincount([joint for shares in driven for joint in shares], minlength=model.njnt)
+    yield "several actuators on one joint", model.joint, counts > 1
+
+    couplings = {
+        index: {int(model.eq_obj1id[index]), int(model.eq_obj2id[index])}
+        for index in np.flatnonzero(_among(model.eq_type, mujoco.mjtEq.mjEQ_JOINT)).tolist()
+        if model.eq_active0[index] and _keeps_equal(model, index)
+    }
+    grippers = [set(shares) for shares in driven if len(shares) == 2 and len({*shares.values()}) == 1]
+    known = [*world.welds.values(), *(index for index, pair in couplings.items() if pair in grippers)]
+    words = "equality constraints other than latches and a gripper's coupled fingers"
+    yield words, model.equality, ~np.isin(np.arange(model.neq), known)
+    loose = [len(shares) > 1 and set(shares) not in couplings.values() for shares in driven]
+    yield "one actuator for joints that are not coupled", model.actuator, np.array(loose, dtype=bool)
+
+
+def _keeps_equal(model: mujoco.MjModel, equality: int) -> bool:
+    first, second = model.qpos0[model.jnt_qposadr[[model.eq_obj1id[equality], model.eq_obj2id[equality]]]]
+    return bool(np.allclose(model.eq_data[equality, :5], (second - first, 1, 0, 0, 0)))

@@ -1,0 +1,139 @@
+"""Converts a USD robot's rigid bodies and joints to a MuJoCo spec, in metres with z up."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+from pxr import UsdGeom, UsdPhysics
+
+from simstrata.assets.mjcf.geoms import COLLISION_GROUP
+from simstrata.assets.mjcf.visuals import add_shape
+from simstrata.geometry.poses import Array, from_matrix, invert, to_matrix
+from simstrata.scene import Material
+from simstrata.utils.errors import InputError
+from simstrata.world.sites.scene_files import Z_UP
+from simstrata.world.usd.prims import TIME, ShapeReader, descendants, is_rendered, open_usd_stage, rigid_part
+from simstrata.world.usd.sites import collides
+
+_JOINTS = {
+    "PhysicsRevoluteJoint": mujoco.mjtJoint.mjJNT_HINGE,
+    "PhysicsPrismaticJoint": mujoco.mjtJoint.mjJNT_SLIDE,
+}
+
+
+def read_usd_robot(path: Path) -> mujoco.MjSpec:
+    """Read a robot from a stage. Joints are at 0 in the authored pose, and the root has the stage's axes."""
+    with open_usd_stage(path) as stage:
+        return _Converter(path, stage).spec
+
+
+class _Converter:
+    def __init__(self, path: Path, stage: Any) -> None:
+        self._reader, self._metres = ShapeReader(path), UsdGeom.GetStageMetersPerUnit(stage)
+        self._kilograms, self._ours = UsdPhysics.GetStageKilogramsPerUnit(stage), np.eye(4)
+        self._ours[:3, :3] = self._metres * Z_UP.get(UsdGeom.GetStageUpAxis(stage).lower(), np.eye(3))
+        prims = list(descendants(stage.GetPseudoRoot()))
+        self._bodies = {prim.GetPath(): prim for prim in prims if prim.HasAPI(UsdPhysics.RigidBodyAPI)}
+        joints = [(prim, self._ends(prim)) for prim in prims if prim.IsA(UsdPhysics.Joint)]
+        self._joints = [(prim, ends) for prim, ends in joints if None not in ends]
+        if not self._bodies:
+            raise InputError(f"{path} has no rigid bodies. A robot's links need PhysicsRigidBodyAPI.")
+        self.spec = mujoco.MjSpec()
+        self.spec.compiler.degree, self.spec.compiler.balanceinertia = False, True
+        self.spec.compiler.boundmass, self.spec.compiler.boundinertia = 1e-4, 1e-8
+        children, self._added = {ends[1] for _, ends in self._joints}, set[Any]()
+        root = next((body for body in self._bodies if body not in children), next(iter(self._bodies)))
+        self._add(root, self.spec.worldbody, None)
+        for loose in self._bodies.keys() - self._added:
+            raise InputError(f"{path} holds more than one robot: no joint leads from {root} to {loose}.")
+        self._reader.report()
+
+    def _body_of(self, path: Any) -> Any:
+        return next((above for above in reversed(path.GetPrefixes()) if above in self._bodies), None)
+
+    def _ends(self, prim: Any) -> list[Any]:
+        targets = (prim.GetRelationship(f"physics:body{end}").GetTargets() for end in (0, 1))
+        return [self._body_of(paths[0]) if paths else None for paths in targets]
+
+    def _world_from(self, prim: Any) -> Array:
+        matrix: Array = self._ours @ self._reader.world_from(prim)
+        return matrix
+
+    def _add(
+        self, path: Any, parent: mujoco.MjsBody, world_from_parent: Array | None
+    ) -> tuple[mujoco.MjsBody, Array]:
+        prim, frame = self._bodies[path], rigid_part(self._world_from(self._bodies[path]))
+        if world_from_parent is None:
+            frame[:3, :3] = np.eye(3)
+        pose = from_matrix(invert(frame if world_from_parent is None else world_from_parent) @ frame)
+        body = parent.add_body(name=self._unused(prim.GetName(), self.spec.body), pos=pose[:3], quat=pose[3:])
+        self._added.add(path)
+        self._add_parts(prim, body, invert(frame))
+        for joint, ends in self._joints:
+            if path in ends and (other := ends[ends[0] == path]) not in self._added:
+                self._add_joint(joint, ends.index(other), *self._add(other, body, frame))
+        return body, invert(frame)
+
+    def _add_parts(self, prim: Any, body: mujoco.MjsBody, body_from_world: Array) -> None:
+        for part in (part for part in descendants(prim) if self._body_of(part.GetPath()) == prim.GetPath()):
+            matrix = body_from_world @ self._world_from(part)
+            if part.IsA(UsdGeom.Camera):
+                lens, pose = UsdGeom.Camera(part).GetCamera(TIME), from_matrix(rigid_part(matrix))
+                fovy = math.degrees(2 * math.atan(lens.verticalAperture / 2 / lens.focalLength))
+                body.add_camera(
+                    name=self._unused(part.GetName(), self.spec.camera),
+                    pos=pose[:3],
+                    quat=pose[3:],
+                    fovy=fovy,
+                )
+            elif any(word in part.GetTypeName().lower() for word in ("imu", "lidar")):
+                pose, name = from_matrix(rigid_part(matrix)), f"{part.GetName()}_{part.GetTypeName().lower()}"
+                body.add_site(name=self._unused(name, self.spec.site), pos=pose[:3], quat=pose[3:], group=4)
+            for shape in self._reader.shapes(part, matrix) if part.IsA(UsdGeom.Gprim) else ():
+                if is_rendered(part):
+                    add_shape(self.spec, body, shape)
+                if collides(part):
+                    add_shape(self.spec, body, shape.changed(material=Material()))
+                    solid = body.geoms[-1]
+                    solid.contype, solid.conaffinity, solid.group, solid.mass = (
+                        1,
+                        1,
+                        COLLISION_GROUP,
+                        math.nan,
+                    )
+        solids = [geom for geom in body.geoms if geom.contype]
+        mass = (
+            prim.HasAPI(UsdPhysics.MassAPI) and UsdPhysics.MassAPI(prim).GetMassAttr().Get()
+        ) * self._kilograms
+        for geom in solids if mass > 0 else ():
+            geom.mass = mass / len(solids)
+        if mass > 0 and not solids:
+            body.explicitinertial, body.mass, body.inertia = True, mass, [mass * 1e-3] * 3
+
+    def _add_joint(self, prim: Any, end: int, body: mujoco.MjsBody, body_from_world: Array) -> None:
+        if (kind := prim.GetTypeName()) == "PhysicsFixedJoint":
+            return
+        target = prim.GetStage().GetPrimAtPath(prim.GetRelationship(f"physics:body{end}").GetTargets()[0])
+        local, turn = (prim.GetAttribute(f"physics:{name}{end}").Get() for name in ("localPos", "localRot"))
+        frame = rigid_part(
+            body_from_world @ self._world_from(target) @ to_matrix([*local, turn.real, *turn.imaginary])
+        )
+        joint = body.add_joint(name=self._unused(prim.GetName(), self.spec.joint), pos=frame[:3, 3])
+        if kind == "PhysicsSphericalJoint":
+            joint.type = mujoco.mjtJoint.mjJNT_BALL
+            return
+        if kind not in _JOINTS:
+            raise InputError(f"The joint {prim.GetPath()} is not fixed, revolute, prismatic or spherical.")
+        axis = frame[:3, "XYZ".index(prim.GetAttribute("physics:axis").Get())]
+        joint.type, joint.axis = _JOINTS[kind], axis if end else -axis
+        limits = np.array([prim.GetAttribute(f"physics:{side}Limit").Get() for side in ("lower", "upper")])
+        if np.isfinite(limits).all() and limits[0] < limits[1]:
+            joint.range = limits * (math.pi / 180 if kind == "PhysicsRevoluteJoint" else self._metres)
+
+    @staticmethod
+    def _unused(name: str, find: Any) -> str:
+        while find(name) is not None:
+            name += "_"
+        return name
