@@ -48,17 +48,20 @@ class MujocoLayers:
     """One camera of a world. `stripped` turns off shadows and anti-aliasing; otherwise the defaults hold."""
 
     def __init__(self, world: World, camera: Camera, stripped: bool) -> None:
-        compiled, spec = world.compile(), world.full_spec()
+        compiled = world.compile()
+        spec = world.full_spec()
         x, y, z, qw, qx, qy, qz = camera.pose
         carrier = spec.worldbody if camera.link is None else spec.body(camera.link)
         fovy = math.degrees(2 * math.atan(camera.height / 2 / camera.fy))
         carrier.add_camera(name="baseline", pos=(x, y, z), quat=(-qx, qw, qz, -qy), fovy=fovy)
-        spec.visual.global_.offwidth, spec.visual.global_.offheight = camera.width, camera.height
+        spec.visual.global_.offwidth = camera.width
+        spec.visual.global_.offheight = camera.height
         if stripped:
             spec.visual.quality.offsamples = spec.visual.quality.shadowsize = 0
         self._model = model = spec.compile()
         model.vis.map.znear = camera.near / model.stat.extent
-        scene, self._bodies = compiled.scene, compiled.link_bodies
+        scene = compiled.scene
+        self._bodies = compiled.link_bodies
         groups = np.zeros(model.nbody, dtype=int)
         groups[self._bodies] = [_GROUPS[scene.entity(link.entity).role] for link in scene.links]
         model.geom_group[:] = np.where(model.geom_group <= 2, groups[model.geom_bodyid], model.geom_group)
@@ -67,18 +70,15 @@ class MujocoLayers:
         self._gl.make_current()
         self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
-        self._data, self._scene, self._option = (
-            mujoco.MjData(model),
-            mujoco.MjvScene(model, model.ngeom + 1),
-            mujoco.MjvOption(),
-        )
+        self._data = mujoco.MjData(model)
+        self._scene = mujoco.MjvScene(model, model.ngeom + 1)
+        self._option = mujoco.MjvOption()
         self._option.sitegroup[:] = self._option.tendongroup[:] = 0
         self._camera = mujoco.MjvCamera()
-        self._camera.type, self._camera.fixedcamid = (
-            mujoco.mjtCamera.mjCAMERA_FIXED,
-            model.camera("baseline").id,
-        )
-        self._stripped, self._rect = stripped, mujoco.MjrRect(0, 0, camera.width, camera.height)
+        self._camera.type = mujoco.mjtCamera.mjCAMERA_FIXED
+        self._camera.fixedcamid = model.camera("baseline").id
+        self._stripped = stripped
+        self._rect = mujoco.MjrRect(0, 0, camera.width, camera.height)
         self.color = np.empty((camera.height, camera.width, 3), dtype=np.uint8)
         self._depth = np.empty((camera.height, camera.width), dtype=np.float32)
 
@@ -88,10 +88,12 @@ class MujocoLayers:
 
     def draw(self, passes: list[Pass]) -> None:
         self._gl.make_current()
-        scene, shown = self._scene, None
+        scene = self._scene
+        shown = None
         for roles, kind in passes:
             if roles != shown:
-                self._option.geomgroup[:], shown = 0, roles
+                self._option.geomgroup[:] = 0
+                shown = roles
                 self._option.geomgroup[[_GROUPS[role] for role in roles]] = 1
                 everything = mujoco.mjtCatBit.mjCAT_ALL
                 mujoco.mjv_updateScene(
@@ -102,7 +104,8 @@ class MujocoLayers:
             for effect in (_FLAG.mjRND_SHADOW, _FLAG.mjRND_REFLECTION, _FLAG.mjRND_SKYBOX, _FLAG.mjRND_HAZE):
                 scene.flags[effect] = lit and not self._stripped
             mujoco.mjr_render(self._rect, scene, self._context)
-            color, depth = None if kind == "depth" else self.color, self._depth if "depth" in kind else None
+            color = None if kind == "depth" else self.color
+            depth = self._depth if "depth" in kind else None
             mujoco.mjr_readPixels(color, depth, self._rect, self._context)
 
     def image(self) -> Array:

@@ -38,7 +38,9 @@ def recorded(task: Task) -> tuple[World, Recording]:
 
 def ours(name: str, recording: Recording, camera: Camera, layers: tuple[str, ...]) -> float:
     """Milliseconds a frame, as an episode's writer asks for them. Making the renderer is charged."""
-    poses, begun, started = list(recording.link_poses()), deque[Callable[[], object]](), time.perf_counter()
+    poses = list(recording.link_poses())
+    begun = deque[Callable[[], object]]()
+    started = time.perf_counter()
     renderer = make_renderer(name, recording.scene)
     for row in poses:
         begun.append(renderer.begin(row, camera, layers))
@@ -74,7 +76,8 @@ def main(rounds: int = 3) -> None:
     print(f"{machine()}; {device().name}; the median of {rounds} rounds, ms a frame")
     print("auto, for one worker: {}, as {}".format(*choose_renderer(1)))
     print("| Workload | MuJoCo: defaults; stripped | cpu | gl | Stripped ÷ gl | Ids that agree |")
-    table, drive = recorded(PickCube()), recorded(RandomPath(racks=100, distance=(6, 6)))
+    table = recorded(PickCube())
+    drive = recorded(RandomPath(racks=100, distance=(6, 6)))
     for title, (world, recording), name, layers, passes in (
         ("Layered, fixed", table, "front", ALL, NINE_PASSES),
         ("Layered, wrist", table, "wrist", ALL, NINE_PASSES),

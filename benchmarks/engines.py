@@ -63,7 +63,9 @@ def main(
     print(f"{'task':26}" + "".join(f"{backend:>16}" for backend in backends))
     with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
         for name in tasks:
-            line, notes, given = f"{name:26}", [], cases(name, attempts, longer)
+            line = f"{name:26}"
+            notes = []
+            given = cases(name, attempts, longer)
             for backend in backends:
                 causes, rows, seconds = zip(*pool.map(partial(attempt, backend, seed), *given), strict=True)
                 line += f"{f'{causes.count(None)}/{len(causes)}':>10}{1000 * sum(seconds) / sum(rows):6.1f}"

@@ -25,7 +25,8 @@ from simstrata.episodes.video_codec import GOP_SIZE
 from simstrata.formats.common.video import encode
 from tests.formats.loaders.asking import RELEASES, ask
 
-SIDE, DISTINCT = 256, 3
+SIDE = 256
+DISTINCT = 3
 CAMERAS = ["front", "side", "top", "wrist", "back"]
 IMAGES = {
     "resolution": f"{SIDE}x{SIDE}",

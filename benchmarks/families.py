@@ -31,11 +31,9 @@ def attempt(name: str, perturb: str | None, seed: int, number: int) -> dict[str,
     world = build_world(task, seed, number).compile()
     started = time.process_time()
     rollout = simulate_attempt(task, world, seed, number)
-    seconds, recording, hand = (
-        time.process_time() - started,
-        rollout.recording,
-        world.scene.link("panda/hand").id - 1,
-    )
+    seconds = time.process_time() - started
+    recording = rollout.recording
+    hand = world.scene.link("panda/hand").id - 1
     path = np.array([poses[hand, :3] for poses in recording.link_poses()])
     return {
         "failure": rollout.rejection and f"{name} {perturb or ''} attempt {number}: {rollout.rejection}",

@@ -21,7 +21,9 @@ _RENDERER = "simstrata.render.cpu.renderer.CpuRenderer"
 def first_episode(out: Path, cache: Path) -> float:
     """Seconds from starting `collect` until its first episode is in place."""
     command = [sys.executable, "-m", "simstrata", "collect", "--task", "pick_cube", "--episodes", "4"]
-    started, quiet, environment = time.monotonic(), subprocess.DEVNULL, {"SIMSTRATA_CACHE": str(cache)}
+    started = time.monotonic()
+    quiet = subprocess.DEVNULL
+    environment = {"SIMSTRATA_CACHE": str(cache)}
     with subprocess.Popen(
         [*command, "--out", out], stdout=quiet, stderr=quiet, env=os.environ | environment
     ) as child:

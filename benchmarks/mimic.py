@@ -85,21 +85,27 @@ def read_trials(run: Path) -> list[Trial]:
 
 def coverage(trials: list[Trial]) -> dict[str, Any]:
     """Of the cells that attempts started in, those with a kept episode; and the yield of the worst area."""
-    kept, covered, tried, worst = np.array([trial.kept for trial in trials]), 0, 0, 1.0
+    kept = np.array([trial.kept for trial in trials])
+    covered = 0
+    tried = 0
+    worst = 1.0
     for name in trials[0].starts:
         starts = np.stack([trial.starts[name] for trial in trials])
         shares = (starts - starts.min(0)) / (np.ptp(starts, axis=0) + 1e-9)
         x, y, yaw = (shares * (AREAS, AREAS, HEADINGS)).astype(int).T
         areas = x * AREAS + y
         cells = areas * HEADINGS + yaw
-        covered, tried = covered + len(set(cells[kept])), tried + len(set(cells))
+        covered = covered + len(set(cells[kept]))
+        tried = tried + len(set(cells))
         worst = min(worst, *(kept[areas == area].mean() for area in set(areas)))
     return {"cells_covered": covered, "cells_tried": tried, "worst_area": float(worst)}
 
 
 def draw_starts(trials: dict[str, list[Trial]], path: Path) -> None:
     """For each task, where the first object started and where it pointed. The peg is drawn too."""
-    side, scale, font = 600, 900, ImageFont.load_default(30)
+    side = 600
+    scale = 900
+    font = ImageFont.load_default(30)
     panels = [
         (task, name) for task in trials for name in ("cube_a", "square_nut") if name in trials[task][0].starts
     ]
@@ -112,10 +118,8 @@ def draw_starts(trials: dict[str, list[Trial]], path: Path) -> None:
         draw.text(tuple(corner + 18), f"{task}: {name}", "black", font)
         for trial in sorted(trials[task], key=lambda trial: not trial.kept):
             x, y, yaw = trial.starts[name]
-            point, color = (
-                corner + side / 2 + scale * np.array([-y, 0.61 - x]),
-                "#2b6cb0" if trial.kept else "#e8590c",
-            )
+            point = corner + side / 2 + scale * np.array([-y, 0.61 - x])
+            color = "#2b6cb0" if trial.kept else "#e8590c"
             draw.line([*point, *(point - 16 * np.array([np.sin(yaw), np.cos(yaw)]))], color, 2)
             draw.circle(tuple(point), 4 if trial.kept else 7, color)
     image.reduce(2).quantize(32).save(path, optimize=True)
@@ -130,7 +134,8 @@ def rates(
     as_json: bool = False,
 ) -> None:
     """As in MimicGen, each task's ten sources are of its d0 variant. Runs in `out` are kept, and go on."""
-    results, trials = {}, {}
+    results = {}
+    trials = {}
     if not as_json:
         print(f"{machine()}; {attempts} attempts each, with noise {NOISE}")
         print(f"{'task':16}paper  settled  95% interval  any step  cells covered  worst area  rejections")
@@ -160,9 +165,11 @@ def single(episodes: int = 500, workers: int = 2) -> None:
     """`cube_to_box` on the SO-101, from one imperfect source. Its cube and box each range over ±5 cm."""
     with tempfile.TemporaryDirectory() as folder:
         source = imperfect_sources("cube_to_box", Path(folder), count=1)
-        started, before = time.monotonic(), sum(os.times()[:4])
+        started = time.monotonic()
+        before = sum(os.times()[:4])
         summary = simstrata.mimic(source, episodes, folder, render=False, workers=workers)
-        seconds, cpu = time.monotonic() - started, sum(os.times()[:4]) - before
+        seconds = time.monotonic() - started
+        cpu = sum(os.times()[:4]) - before
     low, high = wilson_interval(summary.n_success, summary.n_attempts)
     print(f"{machine()}; cube_to_box on the SO-101, from one source, with {workers} workers")
     print(f"kept {summary.n_success} of {summary.n_attempts} ({low:.0%} to {high:.0%}); {summary.rejections}")

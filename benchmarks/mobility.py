@@ -29,12 +29,17 @@ def measure(robot: str, attempts: int, out: Path, **settings: Any) -> dict[str, 
     """Times are of the whole of `drive`, with its planning and its files, once the robot has been loaded."""
     settings |= {"robot": robot, "render": False, "workers": 0, "out": out}
     simstrata.drive(**settings, name="warm_up", distance=1)
-    wall, cpu = time.monotonic(), time.process_time()
+    wall = time.monotonic()
+    cpu = time.process_time()
     run = simstrata.drive(**settings, episodes=attempts, max_attempts=attempts, keep_failures=True).path
-    wall, cpu = time.monotonic() - wall, time.process_time() - cpu
-    seconds, metres, misses = 0.0, 0.0, []
+    wall = time.monotonic() - wall
+    cpu = time.process_time() - cpu
+    seconds = 0.0
+    metres = 0.0
+    misses = []
     for episode in map(simstrata.open_episode, [*run.glob("episode_*"), *run.glob("rejected/*")]):
-        path, seconds = episode.meta["details"]["path"], seconds + episode.time[-1]
+        path = episode.meta["details"]["path"]
+        seconds = seconds + episode.time[-1]
         metres += sum(map(math.dist, path, path[1:]))
         if episode.meta["success"] and set(episode.contacts()["entity_b"].to_pylist()) == {"floor"}:
             misses.append(math.dist(episode.pose(robot)[-1, :2], path[-1]))

@@ -40,7 +40,8 @@ def kitchen_with(bowl: str, fruit: str, can: str) -> CompiledWorld:
 
 
 def frame_seconds(world: CompiledWorld) -> float:
-    data, arm = mujoco.MjData(world.model), world.arm("panda")
+    data = mujoco.MjData(world.model)
+    arm = world.arm("panda")
     data.qpos = world.start
     arm.write_controls(np.append(arm.model.home, arm.model.max_opening), data.ctrl)
     steps = round(FRAMES / 30 / world.model.opt.timestep)
@@ -68,10 +69,12 @@ def draw_gallery(columns: int = 10, side: int = 150) -> None:
     names = installed_objects("builtin")
     sheet = Image.new("RGB", (columns * side, math.ceil(len(names) / columns) * side))
     for index, name in enumerate(names):
-        world, item = World(), load_object(name)
+        world = World()
+        item = load_object(name)
         add_kitchen(world, props=False)
         world.add_object(name, item, item.upright.at((0.4, 0, COUNTER_HEIGHT)))
-        scene, centre = world.compile().scene, np.array([0.4, 0, COUNTER_HEIGHT + 0.5 * item.size[2]])
+        scene = world.compile().scene
+        centre = np.array([0.4, 0, COUNTER_HEIGHT + 0.5 * item.size[2]])
         radius = np.linalg.norm(np.concatenate(item.parts), axis=1).max()
         eye = centre + 6.7 * radius * np.array([0.8, -0.22, 0.55])
         camera = Camera.with_fov("eye", look_at(eye, centre), math.radians(19), (3 * side, 3 * side))

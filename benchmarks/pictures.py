@@ -28,7 +28,8 @@ def draw_layers() -> None:
         assert run.contact_sheet is not None
         Image.open(run.contact_sheet).save(FOLDER / "layers.jpg", quality=88, subsampling=0)
         episode = simstrata.open_dataset(run.path)[0]
-        row, camera = len(episode) * 3 // 4, episode.scene.camera("front")
+        row = len(episode) * 3 // 4
+        camera = episode.scene.camera("front")
         cpu, gl, traced = (
             make_renderer(name, episode.scene).render(episode.link_poses(row), camera, ["composite"]).rgb()
             for name in ("cpu", "gl", "pathtrace")
@@ -66,7 +67,8 @@ def draw_families() -> None:
     for family in FAMILIES:
         task = find_task(f"{family}/task_0001")()
         recording = simulate_attempt(task, build_world(task, 0, 0).compile(), 0, 0).recording
-        poses, renderer = list(recording.link_poses()), CpuRenderer(recording.scene)
+        poses = list(recording.link_poses())
+        renderer = CpuRenderer(recording.scene)
         camera = recording.scene.camera("opposite").resized(208, 208)
         moments = np.linspace(0.1 * len(poses), len(poses) - 1, 6).astype(int)
         rows.append(np.hstack([renderer.render(poses[t], camera, ["composite"]).rgb() for t in moments]))
@@ -97,10 +99,8 @@ def draw_looks() -> None:
 
 def draw_mobile() -> None:
     """Each robot on its way. Spot and H1 need their policies."""
-    tiles, settings = (
-        [],
-        {"cameras": "chase", "resolution": "480x360", "stride": 150, "distance": 6, "workers": 0},
-    )
+    tiles = []
+    settings = {"cameras": "chase", "resolution": "480x360", "stride": 150, "distance": 6, "workers": 0}
     for robot, scene in {
         "jetbot": "office",
         "carter": "warehouse",

@@ -47,7 +47,9 @@ EXPERIMENTS: dict[Experiment, tuple[Callable[[Path], Path], str, int, float]] = 
 
 def run(name: Experiment, folder: Path, trials: int, seed: int) -> None:
     make, task, steps, seconds = EXPERIMENTS[name]
-    times, dataset, checkpoint = [time.process_time()], folder / f"{name}_lerobot", folder / f"{name}.pt"
+    times = [time.process_time()]
+    dataset = folder / f"{name}_lerobot"
+    checkpoint = folder / f"{name}.pt"
     options = {"controller": "eef", "fps": 10, "object_poses": name != "pictures", "overwrite": True}
     exported = simstrata.export(make(folder), "lerobot", dataset, workers=0, **options)
     times.append(time.process_time())

@@ -41,12 +41,11 @@ def workers(folder: Path, episodes: int) -> None:
     print(f"\n{episodes} episodes at 640×480, all layers\n  workers   whole command, s   episodes a minute")
     figures = []
     for count in (1, 2):
-        started, out = time.monotonic(), folder / f"workers{count}"
+        started = time.monotonic()
+        out = folder / f"workers{count}"
         finish(command(out, episodes, "--workers", count))
-        seconds, ends = (
-            time.monotonic() - started,
-            sorted(p.stat().st_mtime for p in out.glob("*/*/meta.json")),
-        )
+        seconds = time.monotonic() - started
+        ends = sorted(p.stat().st_mtime for p in out.glob("*/*/meta.json"))
         figures.append((seconds, 60 * (episodes - count) / (ends[-1] - ends[count - 1])))
         print(f"  {count:7} {seconds:18.1f} {figures[-1][1]:19.1f}")
         shutil.rmtree(out)
@@ -55,7 +54,8 @@ def workers(folder: Path, episodes: int) -> None:
 
 def flatness(out: Path, episodes: int, render: bool, resolution: str) -> None:
     """Samples this process and its one worker at each episode. Time is CPU time, which other load spares."""
-    parent, samples = psutil.Process(), {}
+    parent = psutil.Process()
+    samples = {}
 
     def sample(stage: str, done: int, total: int, note: str = "") -> None:
         if stage.startswith("Collecting") and done and done not in samples:
@@ -85,12 +85,15 @@ def flatness(out: Path, episodes: int, render: bool, resolution: str) -> None:
 
 def resume(out: Path, episodes: int) -> None:
     """The command finds its last episode missing. Times count from its launch."""
-    last, rounds = out / "pick_cube" / f"episode_{episodes - 1:06d}", []
+    last = out / "pick_cube" / f"episode_{episodes - 1:06d}"
+    rounds = []
     for _ in range(5):
         shutil.rmtree(last)
-        started, process = time.monotonic(), command(out, episodes, "--no-render", "--workers", 1)
+        started = time.monotonic()
+        process = command(out, episodes, "--no-render", "--workers", 1)
         assert process.stderr is not None
-        first_line, working = process.stderr.readline(), time.monotonic()
+        first_line = process.stderr.readline()
+        working = time.monotonic()
         if f"{episodes - 1}/{episodes}" not in first_line:
             raise RuntimeError(first_line)
         finish(process)

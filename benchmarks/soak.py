@@ -58,7 +58,8 @@ def contents(out: Path) -> Contents:
 
 def check(out: Path, reference: Path, earlier: Contents) -> Contents:
     """The earlier episodes must be there byte for byte, and new ones must be the reference's next."""
-    found, expected = contents(out), sorted(reference.glob("*/episode_*"))
+    found = contents(out)
+    expected = sorted(reference.glob("*/episode_*"))
     if list(found) != [path.name for path in expected[: len(found)]] or earlier.items() - found.items():
         raise Lost(f"{out} had {list(earlier)}. Now it has {list(found)}, or one of them has changed.")
     for path in expected[len(earlier) : len(found)]:
@@ -77,9 +78,12 @@ def check_finished(out: Path, reference: Path) -> None:
 def kill_often(out: Path, reference: Path, episodes: int, kills: int, rng: random.Random) -> None:
     """A fifth of the moments fall in start-up, and the rest while the run is at work."""
     tally: Counter[str] = Counter()
-    seen, span = contents(out), 5.0
+    seen = contents(out)
+    span = 5.0
     while tally["kills"] < kills:
-        process, sent, starting = start(out, episodes), rng.choice(SIGNALS), rng.random() < 0.2
+        process = start(out, episodes)
+        sent = rng.choice(SIGNALS)
+        starting = rng.random() < 0.2
         assert process.stderr is not None
         while not starting and (line := process.stderr.readline()) and not line.startswith("Collecting"):
             pass
@@ -95,7 +99,8 @@ def kill_often(out: Path, reference: Path, episodes: int, kills: int, rng: rando
         errors = process.communicate()[1]
         if process.returncode > 0 and process.returncode != 130:
             raise Lost(f"The run failed: {errors}")
-        before, seen = seen, check(out, reference, seen)
+        before = seen
+        seen = check(out, reference, seen)
         span *= 1 if starting else 1.25 if seen == before else 0.8  # So that half of them get an episode.
         if process.returncode == 0:
             check_finished(out, reference)
@@ -126,7 +131,9 @@ def _wait_for_ends(workers: list[psutil.Process]) -> None:
 def fill_disk(disk: Path, reference: Path, episodes: int, rng: random.Random) -> None:
     """The disk grows a little each time that the run has filled it."""
     needed = sum(path.stat().st_size for path in reference.rglob("*"))
-    size, seen, fills = rng.randrange(needed // 20), contents(disk), 0
+    size = rng.randrange(needed // 20)
+    seen = contents(disk)
+    fills = 0
     subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size + 1}", "tmpfs", disk], check=True)
     while True:
         process = start(disk, episodes)
@@ -136,7 +143,8 @@ def fill_disk(disk: Path, reference: Path, episodes: int, rng: random.Random) ->
             break
         if process.returncode != 1 or "No space left on device" not in errors or "Traceback" in errors:
             raise Lost(f"A full disk gave the exit code {process.returncode} and said: {errors}")
-        size, fills = size + rng.randrange(needed // 4), fills + 1
+        size = size + rng.randrange(needed // 4)
+        fills = fills + 1
         subprocess.run(["mount", "-o", f"remount,size={size}", disk], check=True)
     check_finished(disk, reference)
     print(f"{fills} full disks: one clear error each time, nothing lost or corrupt.")

@@ -13,7 +13,8 @@ from simstrata.runs.attempt import DriverSpec, scripted_driver
 from simstrata.runs.collect import fill_and_export, make_request
 from simstrata.runs.progress import silent
 
-PAUSES, PAUSE_SECONDS = (4, 8), (0.3, 1.2)
+PAUSES = (4, 8)
+PAUSE_SECONDS = (0.3, 1.2)
 OVERSHOOT, OVERSHOOT_SECONDS = (0.015, 0.04), 1.2
 """By how many metres each move to an object goes too far, and how long it takes to come back."""
 JITTER, DRIFT = (0.0015, 0.012), (0.002, 0.02)
@@ -24,13 +25,13 @@ class Unsteady:
     """Does what the task's expert would, with pauses, overshoots, jitter and a drifting aim."""
 
     def __init__(self, task: Task, simulation: Simulation, rng: np.random.Generator, attempt: int) -> None:
-        rehearsal, (self._arm,) = Simulation(simulation.world, task.fps), simulation.world.robots
+        rehearsal = Simulation(simulation.world, task.fps)
+        (self._arm,) = simulation.world.robots
         expert = roll_out(task, rehearsal, scripted_driver(task, rehearsal, rng, attempt))
-        self._ik, self._failure = ArmIk(simulation.world, self._arm), expert.rejection
-        actions, labels = (
-            expert.recording.actions[self._arm][:][:-1],
-            expert.recording.channels.get("subtask"),
-        )
+        self._ik = ArmIk(simulation.world, self._arm)
+        self._failure = expert.rejection
+        actions = expert.recording.actions[self._arm][:][:-1]
+        labels = expert.recording.channels.get("subtask")
         self._rows = iter(() if self._failure else self._spoilt(actions, labels, task.fps, rng))
 
     def act(self) -> Command | None:
@@ -44,14 +45,16 @@ class Unsteady:
         moving = np.array([label.startswith(("move to", "carry")) for label in labels])
         arrivals = np.flatnonzero(moving[:-1] & ~moving[1:])
         pauses = rng.choice(len(actions) - fps, rng.integers(*PAUSES, endpoint=True), replace=False)
-        rows, offsets = [], []
+        rows = []
+        offsets = []
         for row in range(len(actions)):
             past = np.zeros((1 + round(rng.uniform(*PAUSE_SECONDS) * fps) * (row in pauses), 3))
             if row in arrivals:
                 heading = (tools[row, :3, 3] - tools[max(row - fps, 0), :3, 3]) * (1, 1, 0)
                 there_and_back = np.sin(np.linspace(0, np.pi, round(OVERSHOOT_SECONDS * fps))) ** 2
                 past = np.outer(there_and_back, heading * rng.uniform(*OVERSHOOT) / np.linalg.norm(heading))
-            rows, offsets = rows + [row] * len(past), [*offsets, *past]
+            rows = rows + [row] * len(past)
+            offsets = [*offsets, *past]
         errors = _wander(rng, len(rows), 0.05 * fps, JITTER) + _wander(rng, len(rows), fps, DRIFT)
         errors *= np.minimum(np.arange(len(rows)) / fps, 1)[:, None]
         errors[-fps:] = errors[-fps]  # A hand that holds something up must be still at the end.

@@ -49,7 +49,8 @@ class Comparison:
     """One camera of the first `pick_cube` episode. Every time is in CPU milliseconds a frame."""
 
     def __init__(self, folder: Path, camera: str) -> None:
-        self._folder, self._name = folder, camera
+        self._folder = folder
+        self._name = camera
         self.episode = self._collect("first", 1)[0]
         self._camera = self.episode.stored.meta.cameras[camera].camera
         self._world = build_world(PickCube(), 0, self.episode.meta["attempt"])
@@ -57,7 +58,8 @@ class Comparison:
 
     def mujoco(self, stripped: bool, passes: list[Pass], frames: int) -> float:
         """On evenly spaced rows. Posing the model and the first frame are not charged."""
-        rows, spent = ((np.arange(frames) + 0.5) * len(self.episode) / frames).astype(int), []
+        rows = ((np.arange(frames) + 0.5) * len(self.episode) / frames).astype(int)
+        spent = []
         with closing(MujocoLayers(self._world, self._camera, stripped)) as layers:
             for row in (0, *rows):
                 layers.pose(self.episode.engine_state(row))
@@ -83,7 +85,8 @@ class Comparison:
         return {stage: 1000 * spent[stage] / frames for stage in (*RENDERING, *REST, OTHER)}
 
     def storage(self) -> dict[str, float]:
-        renderer, errors = CpuRenderer(self.episode.scene), []
+        renderer = CpuRenderer(self.episode.scene)
+        errors = []
         for t, poses in enumerate(self._poses):
             drawn = renderer.render(poses, self._camera, ["composite"]).rgb()
             errors.append(np.mean((self.episode.rgb(self._name, t) - drawn.astype(np.float32)) ** 2))
@@ -94,7 +97,9 @@ class Comparison:
         }
 
     def reading(self) -> dict[str, float]:
-        episode, name, rows = self.episode, self._name, np.arange(len(self.episode))
+        episode = self.episode
+        name = self._name
+        rows = np.arange(len(self.episode))
         shuffled = np.random.default_rng(0).permutation(rows)
         reads = {
             "rgb, in order": (rows, lambda t: episode.rgb(name, t)),
@@ -147,7 +152,8 @@ def compare(comparison: Comparison, rounds: int) -> dict[str, float]:
 
 def command(*arguments: object) -> tuple[float, resource.struct_rusage]:
     """The wall time and resources of a command in a new process."""
-    started, quiet = time.monotonic(), subprocess.DEVNULL
+    started = time.monotonic()
+    quiet = subprocess.DEVNULL
     with subprocess.Popen(
         [sys.executable, "-m", "simstrata", *map(str, arguments)], stdout=quiet, stderr=quiet
     ) as child:
@@ -167,7 +173,8 @@ def commands(folder: Path) -> dict[str, float]:
 
     collect("warm", "--stride", 1000)
     megabyte = 1e6 if sys.platform == "darwin" else 1e6 / 1024
-    (seconds, short), (_, long) = collect("demo", "--episodes", 4), collect("long", "--set", "hold=60")
+    seconds, short = collect("demo", "--episodes", 4)
+    _, long = collect("long", "--set", "hold=60")
     frames = sum(map(len, simstrata.open_dataset(folder / "demo")))
     return {
         "--help, s": statistics.median(command("--help")[0] for _ in range(5)),

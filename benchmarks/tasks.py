@@ -53,10 +53,12 @@ def attempt(task: Task, seed: int, number: int) -> Trial:
     world = build_world(task, seed, number).compile()
     started = time.process_time()
     rollout = simulate_attempt(task, world, seed, number)
-    seconds, recording = time.process_time() - started, rollout.recording
+    seconds = time.process_time() - started
+    recording = rollout.recording
     last = Row(0.0, list(recording.link_poses())[-1], *(np.zeros(0),) * 5)
     misses = [c.measure(world.scene, last) for c in task.goal(world) if c.quantity == "the distance"]
-    data, deepest = mujoco.MjData(world.model), 0.0
+    data = mujoco.MjData(world.model)
+    deepest = 0.0
     for state in recording.engine_state[:] if number % 10 == 0 else ():
         mujoco.mj_setState(world.model, data, state.copy(), mujoco.mjtState.mjSTATE_INTEGRATION)
         mujoco.mj_kinematics(world.model, data)

@@ -62,13 +62,15 @@ def record(socket: ClientConnection, pid: int, seconds: float, attempt: int) -> 
     while (status := watch(socket)[0])["phase"] != "ready" or status["attempt"] != attempt:
         pass
     socket.send(json.dumps({"command": "start"}))
-    began, seen = math.inf, []
+    began = math.inf
+    seen = []
     while time.monotonic() < began + seconds:
         status, has_images = watch(socket)
         if status["row"] >= status["fps"] and has_images:
             began = min(began, time.monotonic())
             spent = {one.id: one.user_time + one.system_time for one in psutil.Process(pid).threads()}
-            loop, whole = spent[min(spent)], sum(psutil.Process(pid).cpu_times()[:2])
+            loop = spent[min(spent)]
+            whole = sum(psutil.Process(pid).cpu_times()[:2])
             seen.append((time.monotonic(), status["row"], loop, whole - loop, status["saving"]))
     return seen
 
@@ -91,7 +93,8 @@ def measure(name: str, seconds: float) -> str:
         process.kill()
         process.wait()
         lost = max(killed - max(Path(out).glob("*/.takes/*")).stat().st_mtime, 0)
-    (span, rows, loop, rest, _), frames = np.subtract(seen[-1], seen[0]), len(seen) - 1
+    span, rows, loop, rest, _ = np.subtract(seen[-1], seen[0])
+    frames = len(seen) - 1
     figures = (rows / span, frames / span, 1000 * loop / rows, 1000 * rest / frames, 1000 * lost)
     return f"{name:42}" + "".join(f"{figure:16.1f}" for figure in figures)
 

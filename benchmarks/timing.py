@@ -24,7 +24,8 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 def stages(functions: Mapping[str, list[str]]) -> Iterator[Counter[str]]:
     """Charge a block's CPU time to the innermost running one of these functions, given by dotted name."""
     spent: Counter[str] = Counter()
-    running, since = [OTHER], time.process_time()
+    running = [OTHER]
+    since = time.process_time()
 
     def charge() -> None:
         nonlocal since

@@ -29,11 +29,9 @@ def spaced(episode: simstrata.Episode, count: int) -> list[int]:
 
 def ours(episode: simstrata.Episode, frames: int) -> float:
     """CPU ms a frame. A new renderer and its first frame are charged, spread over the episode's rows."""
-    scene, poses, renderers = (
-        episode.scene,
-        [episode.link_poses(t) for t in (0, *spaced(episode, frames))],
-        [],
-    )
+    scene = episode.scene
+    poses = [episode.link_poses(t) for t in (0, *spaced(episode, frames))]
+    renderers = []
     setting_up = cpu_seconds(lambda: renderers.append(CpuRenderer(scene)))
     first, *rest = (
         cpu_seconds(partial(renderers[0].render, p, scene.camera("front"), LAYERS)) for p in poses
@@ -43,7 +41,8 @@ def ours(episode: simstrata.Episode, frames: int) -> float:
 
 def theirs(episode: simstrata.Episode, frames: int) -> float:
     """Likewise, but loading, posing and the first frame are free."""
-    meta, spent = episode.meta, []
+    meta = episode.meta
+    spent = []
     world = build_world(find_task(meta["task"])(**meta["options"]), meta["seed"], meta["attempt"])
     with closing(MujocoLayers(world, episode.scene.camera("front"), stripped=True)) as layers:
         for row in (0, *spaced(episode, frames)):

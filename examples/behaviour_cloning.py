@@ -23,7 +23,8 @@ from torch import nn
 
 import simstrata
 
-STATE, POSES = "observation.state", "observation.environment_state"
+STATE = "observation.state"
+POSES = "observation.environment_state"
 HORIZON, EXECUTED = 8, 3
 """It predicts this many steps, and looks again after the first few."""
 PAUSE = 0.002
@@ -35,7 +36,8 @@ def features(state, gripping, poses=None):
 
     The fingers' opening is left out: an object that is held askew would look like one not yet gripped.
     """
-    position, turn = state[:, :3], Rotation.from_rotvec(state[:, 3:6])
+    position = state[:, :3]
+    turn = Rotation.from_rotvec(state[:, 3:6])
     parts = [turn.as_matrix()[:, 2], position[:, 2:], gripping[:, None]]
     for pose in [] if poses is None else np.split(poses, poses.shape[1] // 7, axis=1):
         offset = turn.inv().apply(pose[:, :3] - position)
@@ -94,10 +96,8 @@ class Policy:
 
     def __init__(self, checkpoint):
         saved = torch.load(checkpoint)
-        self.cameras, self.network = (
-            saved["cameras"],
-            Network(len(saved["weights"]["mean"]), saved["cameras"]),
-        )
+        self.cameras = saved["cameras"]
+        self.network = Network(len(saved["weights"]["mean"]), saved["cameras"])
         self.network.load_state_dict(saved["weights"])
 
     def reset(self):
@@ -124,7 +124,8 @@ def read(dataset):
     columns = {
         key: np.array(table[key].to_pylist()) for key in (STATE, POSES, "action") if key in info["features"]
     }
-    columns["episode"], images = table["episode_index"].to_numpy(), {}
+    columns["episode"] = table["episode_index"].to_numpy()
+    images = {}
     for key in (key for key, feature in info["features"].items() if feature["dtype"] == "video"):
         frames = []
         for path in sorted((dataset / "videos" / key).glob("*/*.mp4")):
@@ -150,7 +151,8 @@ def train(dataset: Path, checkpoint: Path, steps: int, seed: int = 0):
     columns, images = read(dataset)
     kept = without_pauses(columns["action"], columns["episode"])
     columns, images = ({key: rows[kept] for key, rows in part.items()} for part in (columns, images))
-    episode, state = columns["episode"], columns[STATE]
+    episode = columns["episode"]
+    state = columns[STATE]
     last = np.searchsorted(episode, episode, side="right") - 1  # Its action holds the pose.
     ahead = np.minimum(np.arange(len(episode))[:, None] + np.arange(HORIZON), last[:, None])
     chunks = torch.from_numpy(decisive(turned(columns["action"][ahead], state, inverse=True))).float()
@@ -160,8 +162,10 @@ def train(dataset: Path, checkpoint: Path, steps: int, seed: int = 0):
     torch.manual_seed(seed)
     torch.set_num_threads(1)  # More gain nothing at this size, and crawl on a busy machine.
     torch.set_flush_denormal(True)  # A sharp softmax makes many, and they are slow.
-    network, batch = Network(numbers.shape[1], list(images)), 48 if images else 256
-    network.mean, network.shortest_paths = numbers.mean(0), numbers.std(0).clamp(min=0.01)
+    network = Network(numbers.shape[1], list(images))
+    batch = 48 if images else 256
+    network.mean = numbers.mean(0)
+    network.shortest_paths = numbers.std(0).clamp(min=0.01)
     network.scale = torch.tensor([chunks[..., :3].std()] * 3 + [3 * chunks[..., 3:6].std()] * 3 + [1.0])
     chunks /= network.scale
     optimiser = torch.optim.AdamW(network.parameters(), fused=True)

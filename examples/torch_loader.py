@@ -12,7 +12,9 @@ class Frames(Dataset):
     """Every frame of one camera, with layers, labels and the next actions."""
 
     def __init__(self, path, camera="front", horizon=8):
-        self.episodes, self.camera, self.horizon = simstrata.open_dataset(path), camera, horizon
+        self.episodes = simstrata.open_dataset(path)
+        self.camera = camera
+        self.horizon = horizon
         self.frames = [(i, t) for i, ep in enumerate(self.episodes) for t in ep.rows(camera)]
 
     def __len__(self):
@@ -20,7 +22,9 @@ class Frames(Dataset):
 
     def __getitem__(self, index):
         number, t = self.frames[index]
-        ep, camera = self.episodes[number], self.camera  # Each worker opens its own files.
+        # Each worker opens its own files.
+        ep = self.episodes[number]
+        camera = self.camera
         ahead = [min(t + step, len(ep) - 1) for step in range(self.horizon)]
         return {
             "rgb": torch.from_numpy(ep.rgb(camera, t)).permute(2, 0, 1),

@@ -18,7 +18,8 @@ def block(size, mass):
 
 def matrix(pose):
     result = np.eye(4)
-    result[:3, :3], result[:3, 3] = Rotation.from_quat(pose[3:], scalar_first=True).as_matrix(), pose[:3]
+    result[:3, :3] = Rotation.from_quat(pose[3:], scalar_first=True).as_matrix()
+    result[:3, 3] = pose[:3]
     return result
 
 
@@ -40,8 +41,10 @@ class Bench:
         for name, (model, pose) in objects.items():
             world.add_object(name, model, pose)
         compiled = world.compile()
-        self.arm, self.model = arm, compiled.model
-        self.data, self.plan = mujoco.MjData(self.model), mujoco.MjData(self.model)
+        self.arm = arm
+        self.model = compiled.model
+        self.data = mujoco.MjData(self.model)
+        self.plan = mujoco.MjData(self.model)
         self.data.qpos[:] = self.plan.qpos[:] = compiled.start
         self.qpos = [self.model.joint(f"arm/{name}").qposadr[0] for name in arm.joints]
         self.dofs = [self.model.joint(f"arm/{name}").dofadr[0] for name in arm.joints]
@@ -72,7 +75,8 @@ class Bench:
 
     def solve(self, target):
         """Damped least squares from the last answer. False if the pose is out of reach."""
-        jacobian, hand = np.zeros((6, self.model.nv)), self.model.body(f"arm/{self.arm.hand}").id
+        jacobian = np.zeros((6, self.model.nv))
+        hand = self.model.body(f"arm/{self.arm.hand}").id
         for _ in range(100):
             mujoco.mj_kinematics(self.model, self.plan)
             mujoco.mj_comPos(self.model, self.plan)

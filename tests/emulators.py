@@ -17,11 +17,16 @@ class Chain:
     """Servos behind `port`, a link that comes and goes as a USB device's name does."""
 
     def __init__(self, folder, ids):
-        self.port, self.registers = str(Path(folder) / "ttyACM0"), {id: bytearray(256) for id in ids}
-        self.noise, self.dribble, self.silent, self.status = b"", False, set(), {}
+        self.port = str(Path(folder) / "ttyACM0")
+        self.registers = {id: bytearray(256) for id in ids}
+        self.noise = b""
+        self.dribble = False
+        self.silent = set()
+        self.status = {}
         self.bad_checksums = 0
         """How many of the coming answers to spoil."""
-        self.requests, self.instructions = 0, set()
+        self.requests = 0
+        self.instructions = set()
         self.before_read = lambda: None
         self._lock = threading.Lock()
         self.plug()
@@ -36,7 +41,8 @@ class Chain:
         self._master, self._slave = os.openpty()
         tty.setraw(self._slave)
         Path(self.port).symlink_to(os.ttyname(self._slave))
-        self._running, self._thread = True, threading.Thread(target=self._serve, daemon=True)
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._running = True
         self._thread.start()
 
     def unplug(self):
@@ -84,7 +90,8 @@ class Chain:
 
 
 class FeetechChain(Chain):
-    address_bytes, ping = 1, b""
+    address_bytes = 1
+    ping = b""
 
     @staticmethod
     def parse(data):
@@ -106,7 +113,8 @@ class FeetechChain(Chain):
 
 
 class DynamixelChain(Chain):
-    address_bytes, ping = 2, (1200).to_bytes(2, "little") + b"\x34"
+    address_bytes = 2
+    ping = (1200).to_bytes(2, "little") + b"\x34"
 
     @staticmethod
     def crc(data):
@@ -168,7 +176,9 @@ class So101(FeetechChain):
 
 
 class Gello(DynamixelChain):
-    SIGNS, OFFSETS, RELEASED = (1, -1, 1, 1, 1, -1, 1), (270, 180, 90, 360, -180, 90, 720), 195
+    SIGNS = (1, -1, 1, 1, 1, -1, 1)
+    OFFSETS = (270, 180, 90, 360, -180, 90, 720)
+    RELEASED = 195
     ZERO = (0, 0, 0, -math.pi / 2, 0, math.pi / 2, 0)
 
     def __init__(self, folder, trigger=True):

@@ -17,7 +17,8 @@ class Hand:
     """A keyboard whose keys are set directly."""
 
     def __init__(self):
-        self.values, self.lost = np.zeros(6), False
+        self.values = np.zeros(6)
+        self.lost = False
 
     def read(self):
         if self.lost:

@@ -99,8 +99,10 @@ class RayOracle:
         x, y = straightened(camera, (u - camera.cx - camera.skew * y) / camera.fx, y)
         steps = np.stack([x, y, np.ones_like(y)], -1) @ rotation.T
         flat = steps.reshape(-1, 3)
-        starts, lengths = eye + camera.near * flat, np.linalg.norm(flat, axis=1)
-        geoms, normals = np.zeros((len(flat), 1), dtype=np.int32), np.zeros_like(flat)
+        starts = eye + camera.near * flat
+        lengths = np.linalg.norm(flat, axis=1)
+        geoms = np.zeros((len(flat), 1), dtype=np.int32)
+        normals = np.zeros_like(flat)
 
         def shoot(start, direction, geom, normal):
             distance = mujoco.mj_ray(model, self.data, start, direction, groups, True, -1, geom, normal)

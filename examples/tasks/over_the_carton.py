@@ -27,7 +27,8 @@ class OverTheCarton(Task):
         return ["sponge", "milk_carton"]
 
     def build(self, rng: np.random.Generator) -> World:
-        world, x = World(), rng.uniform(*self.x)
+        world = World()
+        x = rng.uniform(*self.x)
         world.add_arm("panda", panda(), upright((0, 0, TABLE_HEIGHT)))
         for name, y in zip(self.objects(), (0.22, 0.0), strict=True):
             model = self.load(name)

@@ -47,7 +47,8 @@ class TaskEnv(gymnasium.Env[Any, Array]):
     def __init__(self, task: str | Path | Task, render_mode: str | None = None, **settings: Any) -> None:
         if render_mode not in (None, "rgb_array"):
             raise unknown_name_error("render mode", render_mode, ["rgb_array"])
-        self._setup, self.render_mode = make_setup(TrialSettings, task, settings), render_mode
+        self._setup = make_setup(TrialSettings, task, settings)
+        self.render_mode = render_mode
         self.metadata = self.metadata | {"render_fps": self._setup.fps}
         self._seed: int | None = None
         self._playing = False
@@ -87,7 +88,8 @@ class TaskEnv(gymnasium.Env[Any, Array]):
             raise gymnasium.error.ResetNeeded("Call reset() first, and again once an episode has ended.")
         trial = self.trial
         trial.step(action)
-        self._playing, info = not trial.over, self._info()
+        info = self._info()
+        self._playing = not trial.over
         if trial.over:
             score = trial.score()
             info |= {"is_safe": score.safe, "score": asdict(score)}

@@ -175,7 +175,8 @@ def test_a_tall_load_stays_put_and_the_arm_comes_to_rest(name):
 
 @pytest.mark.parametrize("name", ["panda", EXAMPLE], ids=["panda", "heron"])
 def test_the_wrist_camera_sees_both_fingertips_at_the_bottom(name):
-    arm, world = load_arm(name), World()
+    arm = load_arm(name)
+    world = World()
     world.add_arm("arm", arm, (0, 0, 0, 1, 0, 0, 0))
     scene = world.compile().scene
     camera = scene.camera("wrist").resized(160, 120)

@@ -85,11 +85,13 @@ def test_a_wrong_jaw_is_named(keys, words, tmp_path):
 
 
 def test_the_ranges_are_those_of_the_box_and_the_camera():
-    turns, place = (0.2, -0.1, 0.5), {"camera_x": (0.7, 0.8), "camera_y": 0.1, "camera_z": 1.0}
+    turns = (0.2, -0.1, 0.5)
+    place = {"camera_x": (0.7, 0.8), "camera_y": 0.1, "camera_z": 1.0}
     options = dict(zip(("box_roll", "box_pitch", "box_yaw"), turns, strict=True)) | {"box_z": 0.02}
     task = CubeToBox(arm="panda", cube_z=0.05, camera_pitch=0, **options, **place)
     scenes = [build_world(task, 0, attempt).compile().scene for attempt in range(2)]
-    box, camera = to_matrix(scenes[0].link("box").pose), to_matrix(scenes[0].camera("top").pose)
+    box = to_matrix(scenes[0].link("box").pose)
+    camera = to_matrix(scenes[0].camera("top").pose)
     assert Rotation.from_matrix(box[:3, :3]).as_euler("xyz") == pytest.approx(turns)
     corners = [(x, y, 0, 1) for x in (-0.08, 0.08) for y in (-0.08, 0.08)]
     assert (corners @ box[2]).min() == pytest.approx(0.77)
@@ -138,7 +140,8 @@ def test_the_fingers_collide_where_they_are_drawn(arm):
 
 @SLOW
 def test_five_joints_meet_the_position_and_lean_only_where_they_must(world):
-    ik, home = ArmIk(world, "so101"), np.array(world.arm("so101").model.home)
+    ik = ArmIk(world, "so101")
+    home = np.array(world.arm("so101").model.home)
 
     def lean(x, z, yaw=0.7, **slack):
         target = np.eye(4)
@@ -158,7 +161,8 @@ def test_five_joints_meet_the_position_and_lean_only_where_they_must(world):
 @SLOW
 def test_the_cube_is_carried_by_both_fingers_and_left_in_the_box(run):
     episode = simstrata.open_dataset(run)[0]
-    cube, contacts = episode.pose("cube"), episode.contacts().to_pylist()
+    cube = episode.pose("cube")
+    contacts = episode.contacts().to_pylist()
 
     def touching(row):
         return {c["body_b"] for c in contacts if c["frame"] == row and c["entity_a"] == "cube"}
@@ -196,7 +200,8 @@ def test_the_export_has_the_real_arms_names_and_units_and_drives_the_arm(run, tm
     assert column(percent, "action")[:, 4] == pytest.approx(np.degrees(episode.actions[:, 4]) / 1.8, abs=1e-3)
     assert column(plain, "observation.state") == pytest.approx(episode.state, abs=1e-6)
 
-    actions, states = column(real, "action"), column(real, "observation.state")
+    actions = column(real, "action")
+    states = column(real, "observation.state")
     rows = iter(range(len(actions)))
 
     def replay(observation):
@@ -215,7 +220,8 @@ def test_the_export_merges_with_what_lerobot_records(release, run, tmp_path, mon
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "formats")
     from loaders.asking import RELEASES, ask
 
-    keys, names = ("observation.state", "action"), [f"{motor}.pos" for motor in MOTORS]
+    keys = ("observation.state", "action")
+    names = [f"{motor}.pos" for motor in MOTORS]
     request = {
         "root": str(tmp_path / "real"),
         "fps": 30,

@@ -60,7 +60,8 @@ def test_dishes_are_hollow(name, y):
 
 
 def test_a_tomato_settles_in_the_bowl():
-    bowl, tomato = load_object("bowl"), load_object("tomato")
+    bowl = load_object("bowl")
+    tomato = load_object("tomato")
     model, data = on_a_slab((bowl, bowl.upright.pose), (tomato, tomato.upright.at((0.03, 0.01, 0.04))))
     mujoco.mj_step(model, data, 2000)
     assert np.linalg.norm(data.qpos[:2]) < 0.01 and data.qpos[9] < 0.04
@@ -79,7 +80,8 @@ def test_the_odds_of_a_box_are_the_solid_angles_of_its_faces():
     assert len(item.resting) == 6
     for resting in item.resting:
         axis = np.abs(resting.up).argmax()
-        half, (a, b) = item.size[axis] / 2, np.delete(item.size, axis) / 2
+        half = item.size[axis] / 2
+        a, b = np.delete(item.size, axis) / 2
         angle = 4 * np.arctan(a * b / (half * np.linalg.norm([a, b, half])))
         assert resting.probability == pytest.approx(angle / (4 * np.pi), rel=1e-3)
         assert resting.pose[2] == pytest.approx(half, rel=1e-3)
@@ -87,7 +89,8 @@ def test_the_odds_of_a_box_are_the_solid_angles_of_its_faces():
 
 @pytest.mark.parametrize("scan", PUBLISHED)
 def test_a_stand_in_has_the_size_and_mass_of_its_scan_and_says_what_it_is(scan):
-    item, (size, grams) = load_object(scan), PUBLISHED[scan]
+    item = load_object(scan)
+    size, grams = PUBLISHED[scan]
     assert np.allclose(item.size * 100, size, atol=0.01) and item.mass == pytest.approx(grams / 1000)
     assert item.key.startswith("builtin/") and f"stand-in for the YCB scan {scan}" in item.source
     assert "stand-in" not in load_object(item.key).source

@@ -111,7 +111,8 @@ def test_a_real_archive_is_fetched_once_and_replaces_the_stand_in(cli, server):
 
 
 def test_fetch_missing_takes_only_the_scans_among_the_names(server):
-    steps, names = [], ["tomato", "013_apple", "my/cup.obj"]
+    steps = []
+    names = ["tomato", "013_apple", "my/cup.obj"]
     assert fetch_missing(names, lambda *step: steps.append(step)) == ["013_apple"]
     assert "013_apple" in steps[-1][0] and steps[-1][1] == steps[-1][2]
     assert fetch_missing(names) == [] and len(server.requests) == 1
@@ -176,7 +177,8 @@ def test_wrong_names_and_addresses_are_named(cli, server, monkeypatch):
 
 def test_an_archive_decides_nothing_about_where_files_go(server, tmp_path):
     link = tarfile.TarInfo("013_apple/google_16k/textured.obj")
-    link.type, link.linkname = tarfile.SYMTYPE, str(tmp_path / "stray")
+    link.type = tarfile.SYMTYPE
+    link.linkname = str(tmp_path / "stray")
     strays = [
         tarfile.TarInfo(name) for name in ("../../../stray", str(tmp_path / "stray"), "013_apple/run.sh")
     ]

@@ -38,7 +38,8 @@ def loaded_anew(name):
 )
 def test_a_real_scan_has_its_published_size_and_rests_still(monkeypatch, scan):
     monkeypatch.setenv("SIMSTRATA_ASSETS", str(ycb_folder()))
-    item, (size, grams) = load_object(scan, "scanned"), PUBLISHED[scan]
+    item = load_object(scan, "scanned")
+    size, grams = PUBLISHED[scan]
     assert item.key == f"ycb/{scan}" and "CC BY 4.0" in item.source and item.mass == grams / 1000
     assert np.allclose(item.size * 100, size, atol=0.35)
     assert item.upright.up[2] > 0.999 and abs(lowest_drawn_point(item, item.upright)) < 3e-4
@@ -100,7 +101,8 @@ def test_robotwin_objects_are_scaled_and_stood_up(cli, tmp_path):
     assert installed_objects("robotwin") == [
         f"robotwin/{n}" for n in ("071_can_base0", "071_can_base3", "104_board_base0")
     ]
-    first, other = load_object("robotwin/071_can"), load_object("robotwin/071_can_base3")
+    first = load_object("robotwin/071_can")
+    other = load_object("robotwin/071_can_base3")
     assert np.allclose(first.size, (0.05, 0.05, 0.1)) and np.allclose(other.size, (0.04, 0.04, 0.12))
     assert first.label == "can" and np.allclose(np.abs(other.parts[0]), other.bounds[1])
     assert_rests(first, first.upright)

@@ -21,7 +21,8 @@ def kitchen():
 
 def look(world, position, target, fov=0.9):
     """The names of the entities at each pixel, their depths, and the colours."""
-    scene, camera = world.compile().scene, Camera.with_fov("eye", look_at(position, target), fov, (96, 72))
+    scene = world.compile().scene
+    camera = Camera.with_fov("eye", look_at(position, target), fov, (96, 72))
     frame = make_renderer("cpu", scene).render(scene.link_poses(), camera)
     names = np.array(["", *(link.entity for link in scene.links)])[frame.link_ids.whole(camera)]
     return names, frame.background_depth.whole(camera), frame.rgb()
@@ -66,7 +67,8 @@ def test_an_object_stands_on_a_marker_as_on_the_counter_between_two_arms(kitchen
         kitchen.add_arm(name, panda(), upright((0, y, COUNTER_HEIGHT)))
     compiled = kitchen.compile()
     assert compiled.scene.link("goal").pose[:3] == (0.5, 0.1, COUNTER_HEIGHT)
-    model, data = compiled.model, mujoco.MjData(compiled.model)
+    model = compiled.model
+    data = mujoco.MjData(compiled.model)
     data.qpos = compiled.start
     mujoco.mj_step(model, data, 5)
     assert {model.body(body).name for body in model.geom_bodyid[data.contact.geom].ravel()} == {
@@ -79,10 +81,8 @@ def test_the_full_spec_looks_like_the_scene(kitchen):
     apple = load_object("apple")
     kitchen.add_object("apple", apple, apple.upright.at((0.7, 0, COUNTER_HEIGHT)))
     view = ((1.2, 0.1, 1.2), (0, 0, 1.05))
-    (names, _, colors), (plain_names, _, plain_colors) = (
-        look(kitchen, *view),
-        look(World(kitchen.full_spec()), *view),
-    )
+    names, _, colors = look(kitchen, *view)
+    plain_names, _, plain_colors = look(World(kitchen.full_spec()), *view)
     assert (names == plain_names).mean() > 0.995
     assert np.abs(colors.astype(int) - plain_colors).mean() < 2
 

@@ -292,7 +292,8 @@ def test_a_urdf_gives_its_mass_scale_and_the_texture_of_its_obj(tmp_path):
 
 
 def test_a_world_gives_an_object_its_mass_shapes_class_and_source(tmp_path):
-    item, world = load_object(write_box(tmp_path), mass=0.2), World()
+    item = load_object(write_box(tmp_path), mass=0.2)
+    world = World()
     for name, fixed in (("loose", False), ("bolted", True)):
         world.add_object(name, item, item.upright.at((fixed, 0, 0)), fixed)
     compiled = world.compile()

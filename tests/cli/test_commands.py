@@ -42,7 +42,8 @@ def test_flags_win_over_a_config_file_and_set_wins_over_flags(cli, tmp_path):
     assert (ran.code, result["ok"], result["path"]) == (0, True, str(tmp_path / "data/007"))
     meta = simstrata.open_dataset(result["path"])[0].meta
     assert (meta["seed"], meta["options"]["size"], meta["options"]["mass"]) == (2, 0.05, 0.2)
-    front, hand = meta["cameras"]["front"], meta["cameras"]["hand"]
+    front = meta["cameras"]["front"]
+    hand = meta["cameras"]["hand"]
     assert (front["layers"], front["stride"], hand["layers"]) == (["composite"], 40, ["composite", "ids"])
     assert (hand["link"], hand["fy"]) == ("panda/hand", pytest.approx(24))
 

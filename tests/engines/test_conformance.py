@@ -18,7 +18,9 @@ from simstrata.world import World
 from simstrata.world.compiled import Weld
 from simstrata.world.fixtures import LID_OPEN, add_cabinet, add_hinged_jar
 
-G, FPS, FLOOR = 9.81, 30, '<geom name="floor" type="plane" size="0 0 1"/>'
+G = 9.81
+FPS = 30
+FLOOR = '<geom name="floor" type="plane" size="0 0 1"/>'
 NAMES = [name for name in engine_names() if name != "isaac"]
 
 
@@ -73,14 +75,13 @@ def test_velocities_are_those_of_the_poses(backend):
     """Of a tumbling body whose centre of mass is far from its origin."""
     lopsided = '<geom type="box" size=".1 .05 .02" pos=".2 .1 0" euler="0.3 0.2 1"/>'
     world = world_of(f'{FLOOR}<body pos="0 0 .2" euler=".5 .4 0"><freejoint/>{lopsided}</body>').compile()
-    engine, rows = make_engine(backend, world, 480, np.zeros(0)), []
+    engine = make_engine(backend, world, 480, np.zeros(0))
+    rows = []
     for _ in range(200):
         engine.step(np.zeros(0))
         rows.append(engine.observe())
-    poses, velocities = (
-        to_matrix([row.poses[0] for row in rows]),
-        np.array([row.velocities[0] for row in rows]),
-    )
+    poses = to_matrix([row.poses[0] for row in rows])
+    velocities = np.array([row.velocities[0] for row in rows])
     turns = poses[1:, :3, :3] @ poses[:-1, :3, :3].swapaxes(1, 2)
     found = 480 * np.hstack([np.diff(poses[:, :3, 3], axis=0), turns[:, (2, 0, 1), (1, 2, 0)]])
     spinning = np.linalg.norm(found[:, 3:], axis=1) > 2
@@ -176,7 +177,8 @@ def test_sliding_friction(backend, surface, friction):
     geom = f'<geom type="box" size=".1 .1 .01" mass="2" {surface}/>'
     slab = f'<body name="slab" pos="0 0 .01"><freejoint/>{geom}</body>'
     world, engine = start(backend, world_of(FLOOR + slab, gravity=(0.6 * G, 0, -G)))
-    first, rows = run(engine, 0.2), [run(engine, 1 / FPS) for _ in range(15)]
+    first = run(engine, 0.2)
+    rows = [run(engine, 1 / FPS) for _ in range(15)]
     gained = (rows[-1].velocities[0, 0] - first.velocities[0, 0]) / 0.5
     assert gained == pytest.approx(max(0.6 - friction, 0) * G, abs=0.15)
     forces = np.array([between(world, row, "slab", "floor")["force"].sum(0) for row in rows])
@@ -218,7 +220,8 @@ def picked(backend):
 def test_a_pinch_grasp(picked):
     world, rollout = picked
     assert rollout.rejection is None
-    last, arm = list(rollout.recording.rows())[-1], world.arm("panda")
+    last = list(rollout.recording.rows())[-1]
+    arm = world.arm("panda")
     touches = [between(world, last, "cube", finger) for finger in arm.fingers]
     for found in touches:
         assert (found["force"] * found["normal"]).sum() == pytest.approx(arm.model.grip_force, rel=0.05)
@@ -266,7 +269,8 @@ def test_a_wheeled_base(backend, robot):
         for _ in range(4 * FPS):
             simulation.step({robot: action})
         assert simulation.states()[robot][:3] == pytest.approx(expected, abs=0.06)
-    wheels, radius = simulation.row.joint_positions, load_mobile_robot(robot).file.wheels.radius
+    wheels = simulation.row.joint_positions
+    radius = load_mobile_robot(robot).file.wheels.radius
     assert abs(wheels.mean()) * radius == pytest.approx(1.2, abs=0.04)  # Whole turns are counted.
 
 
@@ -300,8 +304,11 @@ def replayed(simulation, rollout, first, last):
 def test_save_and_restore(backend, picked):
     """From the middle of the lift."""
     world, rollout = picked
-    rows, simulation, ends = list(rollout.recording.rows()), Simulation(world, FPS, backend), []
-    first, last = len(rows) - 30, len(rows) - 1
+    rows = list(rollout.recording.rows())
+    simulation = Simulation(world, FPS, backend)
+    ends = []
+    first = len(rows) - 30
+    last = len(rows) - 1
     for _ in range(2):
         simulation.restore(
             rows[first].engine_state, {"panda": rollout.recording.actions["panda"][:][first - 1]}
@@ -324,7 +331,8 @@ def test_determinism(backend, picked):
 def test_twenty_resets_in_one_process(backend):
     """While another engine lives, and is none the worse."""
     world = world_of(FLOOR + box(z=0.1) + box("upper", z=0.3, x=0.06))
-    other, ends = start(backend, world)[1], []
+    other = start(backend, world)[1]
+    ends = []
     for _ in range(20):
         ends.append(run(start(backend, world)[1], 2 / 3).engine_state)
         run(other, 1 / FPS)

@@ -10,10 +10,8 @@ from simstrata.episodes.hdf5 import Hdf5Writer
 def fill(file, spill):
     """Writes, overwrites and reads back, across many spills."""
     rng = np.random.default_rng(0)
-    flat, chunked = (
-        file.create_dataset("flat", (400, 900), "f8"),
-        file.create_dataset("z", (9, 9), "i4", chunks=(3, 3)),
-    )
+    flat = file.create_dataset("flat", (400, 900), "f8")
+    chunked = file.create_dataset("z", (9, 9), "i4", chunks=(3, 3))
     for row in rng.integers(0, 400, 400):
         flat[row] = flat[row - 1] + rng.random(900)
         chunked[row % 9] += 1

@@ -25,7 +25,8 @@ def episode(panda_run):
 
 
 def test_every_call_of_the_contract_gives_its_shape_and_type(episode):
-    rows, size = len(episode), (96, 128)
+    rows = len(episode)
+    size = (96, 128)
     assert episode.meta["task"] == "pick_cube" and episode.meta["n_frames"] == rows
     assert {"format_version", "seed", "backend", "fps", "prompt", "versions"} <= episode.meta.keys()
     assert episode.cameras == ["front", "wrist"]
@@ -79,7 +80,8 @@ def test_contacts_put_objects_before_robots_before_the_background(episode):
 def test_masks_depths_and_ids_tell_one_story(episode):
     for camera in episode.cameras:
         t = episode.rows(camera)[-1]
-        ids, depth = episode.instances(camera, t), episode.depth(camera, t)
+        ids = episode.instances(camera, t)
+        depth = episode.depth(camera, t)
         for name, role in (("cube", "object"), ("panda", "robot")):
             visible = episode.mask(camera, t, name)
             assert visible.any() and (visible == (ids == episode.entities[name].id)).all()
@@ -94,7 +96,8 @@ def test_stored_depth_unprojects_onto_the_stored_pose(drop_run):
     for t in (0, 4, -1):
         v, u = np.nonzero(episode.mask("front", t, "box"))
         rays = np.linalg.solve(episode.intrinsics("front"), np.stack([u, v, np.ones_like(u)]))
-        camera, pose = episode.camera_pose("front", t), episode.pose("box")[t]
+        camera = episode.camera_pose("front", t)
+        pose = episode.pose("box")[t]
         points = (camera[:3, :3] @ (rays * episode.depth("front", t)[v, u])).T + camera[:3, 3]
         local = Rotation.from_quat(pose[3:], scalar_first=True).inv().apply(points - pose[:3])
         assert len(local) > 30
@@ -180,7 +183,8 @@ assert not {"simstrata", "isal", "hdf5plugin"} & set(sys.modules)
 def test_the_trajectory_file_holds_camera_poses_and_names(episode):
     with h5py.File(episode.path / "trajectory.h5") as file, h5py.File(episode.path / "labels/front.h5"):
         assert episode.depth("front", 0).any()  # The user's own handles do not get in the reader's way.
-        pose, expected = file["cameras/wrist/poses"][40], episode.camera_pose("wrist", 40)
+        pose = file["cameras/wrist/poses"][40]
+        expected = episode.camera_pose("wrist", 40)
         np.testing.assert_allclose(pose[:3], expected[:3, 3], atol=1e-12)
         rotation = Rotation.from_quat(pose[3:], scalar_first=True).as_matrix()
         np.testing.assert_allclose(rotation, expected[:3, :3], atol=1e-12)
@@ -196,7 +200,8 @@ def sample(episode, t):
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_forked_loaders_read_a_dataset_that_the_parent_has_open(panda_run):
-    dataset, rows = simstrata.open_dataset(panda_run), list(range(0, 100, 7))
+    dataset = simstrata.open_dataset(panda_run)
+    rows = list(range(0, 100, 7))
     expected = {t: sample(dataset[0], t) for t in rows}
 
     def load(seed):

@@ -56,7 +56,8 @@ FILES = [
 
 @pytest.mark.parametrize("name", FILES)
 def test_files_that_are_altered_cut_short_unreadable_or_missing(episode, name):
-    path, data = episode / name, bytearray((episode / name).read_bytes())
+    path = episode / name
+    data = bytearray((episode / name).read_bytes())
     data[len(data) // 2] ^= 1
     path.write_bytes(data)
     assert f"{path} has changed" in faults(episode.parent, quick=True)

@@ -65,7 +65,8 @@ def test_every_frame_of_a_video_with_still_spans_shows_its_own_image(tmp_path, s
 
 
 def rendered(episode, layer):
-    renderer, shot = make_renderer("cpu", episode.scene), episode.stored.meta.cameras["front"]
+    renderer = make_renderer("cpu", episode.scene)
+    shot = episode.stored.meta.cameras["front"]
     for t in episode.rows("front"):
         yield t, renderer.render(episode.link_poses(t), shot, [layer]).rgb(layer)
 

@@ -108,7 +108,8 @@ def test_every_kind_of_action_retraces_the_episode(controller, key, run, tmp_pat
     dataset = simstrata.export(
         run, "lerobot", tmp_path / "set", controller=controller, keys="openpi", workers=0
     ).path
-    policy, settings = Replay(dataset, key), {"commanded": key != "actions", "state_only": True}
+    policy = Replay(dataset, key)
+    settings = {"commanded": key != "actions", "state_only": True}
     assert simstrata.evaluate(policy, STILL, 1, like=dataset, **settings).success.count == 1
     assert policy.error("state") < 0.012
 
@@ -164,7 +165,8 @@ def evaluate(cli, tmp_path):
 
 def test_the_command_reports_intervals_and_replaces_no_report(evaluate, tmp_path):
     ran = evaluate("--policy", "mine.py:Hold", "--policy-arg", "rows=2", "--json")
-    result, interval = json.loads(ran.out), binomtest(0, 3).proportion_ci(method="wilson")
+    result = json.loads(ran.out)
+    interval = binomtest(0, 3).proportion_ci(method="wilson")
     assert result["success"] == pytest.approx({"count": 0, "total": 3, "low": 0, "high": interval.high})
     assert result["stages"]["idle"]["count"] == result["safe"]["count"] == 3 and ran.err.count("loading") == 1
     ran = evaluate("--policy", "mine.py:Hold")

@@ -40,7 +40,8 @@ def test_every_task_steps_within_its_spaces(task):
 
 
 def test_resets_go_through_the_trials_that_evaluate_plays():
-    settings, seen = {"state_only": True, "object_poses": True, "max_seconds": 0.01}, []
+    settings = {"state_only": True, "object_poses": True, "max_seconds": 0.01}
+    seen = []
 
     def policy(observation):
         seen.append(observation["observation.environment_state"])
@@ -67,7 +68,8 @@ def test_the_goal_gives_the_one_reward(tmp_path):
         "box_yaw": 0,
     }
     run = simstrata.collect("cube_to_box", 1, tmp_path, options=options, render=False, workers=0).path
-    env, rewards = make("cube_to_box", options=options, state_only=True, commanded=True), []
+    env = make("cube_to_box", options=options, state_only=True, commanded=True)
+    rewards = []
     env.reset()
     for action in simstrata.open_dataset(run)[0].actions:
         _, reward, terminated, truncated, info = env.step(action.astype(np.float32))

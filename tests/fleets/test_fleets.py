@@ -42,7 +42,8 @@ def nearest(episode, names):
 
 def reached(episode, name):
     """Goals at which its stored pose is, and not only its event."""
-    events, track = [e for e in episode.events if e.name == f"reached_{name}"], episode.pose(name)
+    events = [e for e in episode.events if e.name == f"reached_{name}"]
+    track = episode.pose(name)
     return [event for event in events if math.dist(json.loads(event.text), track[event.row, :2]) < 0.3]
 
 
@@ -120,7 +121,8 @@ def test_the_film_cuts_every_four_seconds(crowd, tmp_path, cli):
 
 @pytest.mark.parametrize("swaps", [2, pytest.param(50, marks=[pytest.mark.slow, pytest.mark.long])])
 def test_two_robots_swap_the_ends_of_one_lane_with_a_bay(tmp_path, swaps):
-    west, east = (1.6, 1.4), (8.4, 1.4)
+    west = (1.6, 1.4)
+    east = (8.4, 1.4)
     _, episode = record(
         tmp_path,
         "carter=2",
@@ -137,7 +139,8 @@ def test_two_robots_swap_the_ends_of_one_lane_with_a_bay(tmp_path, swaps):
 
 @pytest.mark.slow
 def test_robots_of_other_groups_pass_through_and_those_of_one_cannot(tmp_path):
-    west, east = (1.6, 1.4), (8.4, 1.4)
+    west = (1.6, 1.4)
+    east = (8.4, 1.4)
     settings = {
         "scene": lane_with_bay(tmp_path, has_bay=False),
         "goals": {"carter_0": [east], "carter_1": [west]},
@@ -182,7 +185,8 @@ def test_the_rest_go_on_round_a_dead_robot(tmp_path, pose, cause):
             return driver.act()
 
     rollout = roll_out(task, simulation, Throwing())
-    events, channels = rollout.recording.events, rollout.recording.channels
+    events = rollout.recording.events
+    channels = rollout.recording.channels
     assert rollout.rejection is None
     assert [event for event in events if event.name.startswith("dead")] == [(15, "dead_carter_0", cause)]
     assert (

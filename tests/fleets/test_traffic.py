@@ -29,7 +29,8 @@ def held(dispatcher, name):
 @pytest.mark.parametrize("seed", range(3))
 def test_no_delay_brings_robots_together_or_stops_them(seed):
     """A ring and a crossing of one-lane corridors. Some robots are ten times slower than their plans."""
-    rng, ring = np.random.default_rng(seed), [(0.5, 0.5, 15.5, 2.5), (0.5, 9.5, 15.5, 11.5)]
+    rng = np.random.default_rng(seed)
+    ring = [(0.5, 0.5, 15.5, 2.5), (0.5, 9.5, 15.5, 11.5)]
     occupancy = floor((16, 12), [*ring, (0.5, 0.5, 2.5, 11.5), (7, 0.5, 9, 11.5), (13.5, 0.5, 15.5, 11.5)])
     dispatcher = Dispatcher(Roadmap(occupancy, [0.55]))
     starts = {
@@ -44,7 +45,9 @@ def test_no_delay_brings_robots_together_or_stops_them(seed):
     chances = dict(zip(starts, rng.permutation([1, 1, 1, 0.5, 0.3, 0.1]), strict=True))
     for name, start in starts.items():
         dispatcher.add(name, sizes[name], PACE, start)
-    timetable, reached, arrivals = dispatcher.timetable, dict.fromkeys(starts, 0), {}
+    timetable = dispatcher.timetable
+    reached = dict.fromkeys(starts, 0)
+    arrivals = {}
     for tick in range(1500):
         for name, plan in timetable.plans.items():
             if name not in arrivals and not tick % 3:
@@ -67,7 +70,8 @@ def test_a_way_that_cannot_be_cleared_changes_no_plan():
     dispatcher = Dispatcher(Roadmap(floor((12, 3), [(0.5, 0.5, 11.5, 2.3)]), [0.55]))
     for name, x in (("a", 1.5), ("b", 6), ("c", 10.5)):
         dispatcher.add(name, 0.66, PACE, (x, 1.4))
-    plans, headings = dispatcher.timetable.plans, dict.fromkeys("abc", 0.0)
+    plans = dispatcher.timetable.plans
+    headings = dict.fromkeys("abc", 0.0)
     assert not dispatcher.send("a", plans["c"].last, 0.0, headings)
     assert [len(plan.steps) for plan in plans.values()] == [1, 1, 1]
 

@@ -15,7 +15,8 @@ def lines(path):
 
 class Plain:
     def __init__(self, root):
-        self.root, self.info = root, json.loads((root / "meta/info.json").read_text())
+        self.root = root
+        self.info = json.loads((root / "meta/info.json").read_text())
         self.is_v3 = self.info["codebase_version"] == "v3.0"
         self.rows = self._tables("data/*/*.parquet")
         self.episodes = (
@@ -39,7 +40,8 @@ class Plain:
 
     def video(self, key, episode):
         """Its file, and the seconds at which the episode starts there."""
-        line, template = self.episodes[episode], self.info["video_path"]
+        line = self.episodes[episode]
+        template = self.info["video_path"]
         if not self.is_v3:
             return self.root / template.format(
                 episode_chunk=episode // 1000, video_key=key, episode_index=episode

@@ -14,13 +14,15 @@ from simstrata.tasks.settings import furnish_room
 from simstrata.world import World
 from simstrata.world.rooms import TABLE_HEIGHT
 
-C, S = np.cos(np.pi / 6), np.sin(np.pi / 6)
+C = np.cos(np.pi / 6)
+S = np.sin(np.pi / 6)
 TILT = np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]]) @ np.array([[1, 0, 0], [0, C, -S], [0, S, C]])
 """A roll of 30°, then a yaw of 90°."""
 TILT_WXYZ = np.sqrt(0.5) * np.array(
     [np.cos(np.pi / 12), np.sin(np.pi / 12), np.sin(np.pi / 12), np.cos(np.pi / 12)]
 )
-ELL, ELL_AT = "thé ell [1]", (0.62, -0.22, TABLE_HEIGHT + 0.22)
+ELL = "thé ell [1]"
+ELL_AT = (0.62, -0.22, TABLE_HEIGHT + 0.22)
 ODD_PROMPT = 'Hebe den Würfel <b>auf</b> | "jetzt"\n立方体'
 BASE_YAW = 0.4
 
@@ -35,7 +37,9 @@ class Tilted(PickCube):
         world.add_arm("panda", panda(), upright((0, 0, TABLE_HEIGHT), BASE_YAW))
         add_cube(world, "cube", (rng.uniform(0.45, 0.5), 0.15), 0.3, self.size, self.mass, RED)
         body = world.add_entity(ELL, "object", (*ELL_AT, *TILT_WXYZ), category="ell")
-        body.gravcomp, blue, kinds = 1, world.add_material((0.1, 0.2, 0.9)), mujoco.mjtGeom
+        body.gravcomp = 1
+        blue = world.add_material((0.1, 0.2, 0.9))
+        kinds = mujoco.mjtGeom
         body.add_geom(type=kinds.mjGEOM_BOX, size=(0.1, 0.02, 0.03), pos=(0.08, 0, 0), material=blue)
         body.add_geom(type=kinds.mjGEOM_CYLINDER, size=(0.025, 0.06, 0), pos=(0, 0, 0.06), material=blue)
         body.add_geom(type=kinds.mjGEOM_CAPSULE, size=(0.02, 0.04, 0), pos=(0.16, 0, -0.05), material=blue)
@@ -74,8 +78,11 @@ def jpeg(image):
 
 def capture(episode, rows, size=(64, 48)):
     """The arrays of a real Franka's capture. The tool starts at `TILT`, and turns about the world's z."""
-    rng, t = np.random.default_rng(episode), np.arange(rows)
-    c, s, (w, x, y, z) = np.cos(0.01 * t), np.sin(0.01 * t), TILT_WXYZ
+    rng = np.random.default_rng(episode)
+    t = np.arange(rows)
+    c = np.cos(0.01 * t)
+    s = np.sin(0.01 * t)
+    w, x, y, z = TILT_WXYZ
     turned = np.column_stack([c * w - s * z, c * x - s * y, c * y + s * x, c * z + s * w])
     arrays = {
         "joint_position": episode + rng.normal(0, 0.02, (rows, 7)).cumsum(0),

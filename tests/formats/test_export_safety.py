@@ -86,7 +86,8 @@ def test_kill_half_way(arm_runs, tmp_path, format):
         *flags,
         "--out",
     ]
-    before, process = times(arm_runs), subprocess.Popen([*command, tmp_path / "d"])
+    before = times(arm_runs)
+    process = subprocess.Popen([*command, tmp_path / "d"])
     while not [part for part in tmp_path.glob(".d.partial/parts/*") if not part.suffix]:
         assert process.poll() is None
         time.sleep(0.005)

@@ -33,7 +33,8 @@ def rotation(pose):
 
 
 def test_a_capture_becomes_an_ordinary_episode(real_runs):
-    ep, source = simstrata.open_dataset(real_runs / "mug")[2], capture(2, 31)
+    ep = simstrata.open_dataset(real_runs / "mug")[2]
+    source = capture(2, 31)
     assert (len(ep), ep.cameras, ep.meta["fps"], ep.meta["prompt"]) == (
         31,
         ["front", "wrist"],
@@ -197,7 +198,8 @@ def test_bad_input(tmp_path, cli, arguments, message):
 
 def archive(pickled):
     """An .npz file whose array `a` is this pickle."""
-    entry, file = io.BytesIO(), io.BytesIO()
+    entry = io.BytesIO()
+    file = io.BytesIO()
     np.lib.format.write_array_header_1_0(entry, {"descr": "|O", "fortran_order": False, "shape": (1,)})
     with zipfile.ZipFile(file, "w") as zipped:
         zipped.writestr("a.npy", entry.getvalue() + pickled)
@@ -250,7 +252,8 @@ def write_demos(path, environment, demos, **attributes):
 
 
 def robosuite_demo(episode, rows=6):
-    rng, cube = np.random.default_rng(episode), np.eye(4)
+    rng = np.random.default_rng(episode)
+    cube = np.eye(4)
     cube[:3] = np.column_stack([TILT, (1, 2, 3)])
     return {
         "actions": rng.uniform(-1, 1, (rows, 7)),
@@ -371,7 +374,8 @@ def test_an_export_comes_back(arm_runs, tmp_path, format, options):
     assert ep.cameras == ["front", "wrist"]
     simstrata.export(source, "lerobot", tmp_path / "direct", workers=0, fps=10)
     simstrata.export(ep.path, "lerobot", tmp_path / "again")
-    direct, again = Plain(tmp_path / "direct"), Plain(tmp_path / "again")
+    direct = Plain(tmp_path / "direct")
+    again = Plain(tmp_path / "again")
     assert direct.prompts == again.prompts and direct.info["features"] == again.info["features"]
     for key in ("observation.state", "action", "action_commanded"):
         np.testing.assert_allclose(direct.column(key), again.column(key), atol=1e-6)

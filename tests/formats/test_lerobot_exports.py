@@ -17,7 +17,8 @@ from simstrata.runs.attempt import build_world
 from simstrata.world.rooms import TABLE_HEIGHT
 
 VERSIONS = pytest.mark.parametrize("format", ["lerobot-v2.1", "lerobot-v3"])
-FRONT, WRIST = "observation.images.front", "observation.images.wrist"
+FRONT = "observation.images.front"
+WRIST = "observation.images.wrist"
 
 
 def export(path, format, out, **options):
@@ -26,7 +27,8 @@ def export(path, format, out, **options):
 
 @VERSIONS
 def test_default_features_and_untouched_videos(arm_runs, tmp_path, format):
-    result, dataset = export(arm_runs, format, tmp_path / "d"), Plain(tmp_path / "d")
+    result = export(arm_runs, format, tmp_path / "d")
+    dataset = Plain(tmp_path / "d")
     assert not result.notices and result.n_frames == len(dataset.rows) == dataset.info["total_frames"]
     assert dataset.prompts == ["Pick up the red cube.", ODD_PROMPT]
     assert (dataset.info["fps"], dataset.info["robot_type"], dataset.info["splits"]) == (
@@ -36,7 +38,8 @@ def test_default_features_and_untouched_videos(arm_runs, tmp_path, format):
     )
     assert dataset.column("index").tolist() == list(range(result.n_frames))
     for number, ep in enumerate(simstrata.open_dataset(arm_runs)):
-        state, commands = ep.state.astype(np.float32), ep.actions.astype(np.float32)
+        state = ep.state.astype(np.float32)
+        commands = ep.actions.astype(np.float32)
         action = dataset.column("action", number)
         assert dataset.prompt(number) == ep.meta["prompt"]
         assert np.array_equal(dataset.column("observation.state", number), state)
@@ -80,7 +83,8 @@ def test_openpi_keys_layers_masks_depth_and_channels(arm_runs, tmp_path):
         "channels": "subtask",
     }
     export(arm_runs / "tilted", "lerobot", tmp_path / "d", keys="openpi", fps=3, **options)
-    dataset, ep = Plain(tmp_path / "d"), simstrata.open_dataset(arm_runs / "tilted")[0]
+    dataset = Plain(tmp_path / "d")
+    ep = simstrata.open_dataset(arm_runs / "tilted")[0]
     named = {"state", "actions", "actions_commanded", "image", "wrist_image", "image_wrist_robot_only"}
     assert named <= dataset.info["features"].keys()
     rows = range(0, len(ep), 10)
@@ -100,7 +104,8 @@ def test_openpi_keys_layers_masks_depth_and_channels(arm_runs, tmp_path):
 
 
 def test_cameras_with_different_strides_share_their_common_rows(panda_run, tmp_path):
-    result, dataset = export(panda_run, "lerobot", tmp_path / "d"), Plain(tmp_path / "d")
+    result = export(panda_run, "lerobot", tmp_path / "d")
+    dataset = Plain(tmp_path / "d")
     ep = simstrata.open_dataset(panda_run)[0]
     assert dataset.info["fps"] == 10
     assert [notice for notice in result.notices if "again" in notice] == [
@@ -129,7 +134,8 @@ def test_a_new_shape_is_cut_from_the_middle_and_labels_follow(drop_run, tmp_path
 
 def test_a_rate_that_does_not_divide_takes_the_nearest_rows(real_runs, tmp_path):
     result = export(real_runs / "mug", "lerobot", tmp_path / "d", fps=4)
-    dataset, rows = Plain(tmp_path / "d"), [0, 4, 8, 11, 15, 19]
+    dataset = Plain(tmp_path / "d")
+    rows = [0, 4, 8, 11, 15, 19]
     assert "nearest row, up to 33 ms" in result.notices[0]
     assert [read_barcode(p) for p in dataset.images(WRIST, 0)] == [code(0, row, 1) for row in rows]
     joints = capture(0, 23)["observation/joint_position"]
@@ -140,9 +146,11 @@ def test_eef_against_mujocos_own_kinematics(arm_runs, tmp_path):
     import mujoco
 
     export(arm_runs / "tilted", "lerobot", tmp_path / "d", controller="eef")
-    dataset, ep = Plain(tmp_path / "d"), simstrata.open_dataset(arm_runs / "tilted")[0]
+    dataset = Plain(tmp_path / "d")
+    ep = simstrata.open_dataset(arm_runs / "tilted")[0]
     model = build_world(Tilted(), 0, ep.meta["attempt"]).compile().model
-    data, base = mujoco.MjData(model), Rotation.from_euler("z", BASE_YAW)
+    data = mujoco.MjData(model)
+    base = Rotation.from_euler("z", BASE_YAW)
 
     def tool(joints):
         data.qpos[[model.joint(f"panda/joint{i + 1}").qposadr[0] for i in range(7)]] = joints[:7]
@@ -181,7 +189,8 @@ def test_quaternion_order_from_a_capture_to_eef(real_runs, tmp_path):
 
 
 def test_droid_from_captures(real_runs, tmp_path):
-    result, dataset = export(real_runs / "mug", "droid", tmp_path / "d"), Plain(tmp_path / "d")
+    result = export(real_runs / "mug", "droid", tmp_path / "d")
+    dataset = Plain(tmp_path / "d")
     source = {key.removeprefix("observation/"): values for key, values in capture(2, 31).items()}
     assert (dataset.info["codebase_version"], dataset.info["fps"], dataset.info["robot_type"]) == (
         "v2.1",
@@ -200,7 +209,8 @@ def test_droid_from_captures(real_runs, tmp_path):
 
 @VERSIONS
 def test_appending_never_duplicates_and_equals_one_export(real_runs, tmp_path, format):
-    grown, whole = tmp_path / "grown", tmp_path / "whole"
+    grown = tmp_path / "grown"
+    whole = tmp_path / "whole"
     export(real_runs / "mug", format, grown, append=True)
     (grown / "notes.txt").write_text("mine")
     shutil.copytree(real_runs, tmp_path / "moved")
@@ -249,7 +259,8 @@ def test_an_append_that_adds_nothing_is_checked_too(real_runs, tmp_path):
 
 
 def test_more_cameras_make_no_new_episode_but_a_moved_one_does(arm_runs, tmp_path):
-    source, small = arm_runs / "tilted", {"resolution": "32x18", "layers": "rgb", "stride": 2, "workers": 0}
+    source = arm_runs / "tilted"
+    small = {"resolution": "32x18", "layers": "rgb", "stride": 2, "workers": 0}
     simstrata.rerender(source, tmp_path / "more", cameras="front,wrist,side", **small)
     export(tmp_path / "more", "droid", tmp_path / "d", cameras="front,wrist", workers=0)
     assert export(tmp_path / "more", "droid", tmp_path / "d", append=True, workers=0).n_episodes == 0
@@ -279,7 +290,8 @@ def test_state_only_episodes(tmp_path):
 @pytest.mark.slow
 def test_two_arms_side_by_side(two_arm_run, tmp_path):
     export(two_arm_run, "lerobot", tmp_path / "d", keys="openpi")
-    dataset, ep = Plain(tmp_path / "d"), simstrata.open_dataset(two_arm_run)[0]
+    dataset = Plain(tmp_path / "d")
+    ep = simstrata.open_dataset(two_arm_run)[0]
     names = dataset.info["features"]["actions"]["names"]
     assert (names[0], names[7], names[8], len(names)) == (
         "left_panda/joint1",

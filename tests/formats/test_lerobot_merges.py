@@ -14,7 +14,8 @@ from toys import fingerprints
 
 import simstrata
 
-FRONT, WRIST = "observation.images.front", "observation.images.wrist"
+FRONT = "observation.images.front"
+WRIST = "observation.images.wrist"
 LENGTHS = [23, 10, 31, 17, 1]
 
 
@@ -175,7 +176,8 @@ def test_other_layouts_of_mp4(sets, tmp_path, flags):
     assert_every_frame_is_its_own(Plain(tmp_path / "d"), range(3))
 
 
-ROWS, EPISODES = "data/chunk-000/file-000.parquet", "meta/episodes/chunk-000/file-000.parquet"
+ROWS = "data/chunk-000/file-000.parquet"
+EPISODES = "meta/episodes/chunk-000/file-000.parquet"
 VIDEO = f"videos/{WRIST}/chunk-000/file-000.mp4"
 DAMAGE = {
     "is missing": lambda d: (d / VIDEO).unlink(),

@@ -40,7 +40,8 @@ def tilted(arm_runs):
 def test_robomimic(arm_runs, tilted, tmp_path):
     result = export(arm_runs, "robomimic", tmp_path / "d")
     with h5py.File(tmp_path / "d/demo.hdf5") as file:
-        demo, described = file["data/demo_2"], json.loads(file["data"].attrs["env_args"])["env_kwargs"]
+        demo = file["data/demo_2"]
+        described = json.loads(file["data"].attrs["env_args"])["env_kwargs"]
         assert file["data"].attrs["total"] == result.n_frames and demo.attrs["num_samples"] == len(tilted)
         assert json.loads(demo.attrs["ep_meta"])["lang"] == ODD_PROMPT
         assert (list(file["mask/train"]), list(file["mask/valid"])) == ([b"demo_0", b"demo_2"], [b"demo_1"])
@@ -61,7 +62,8 @@ def test_robomimic(arm_runs, tilted, tmp_path):
         np.testing.assert_allclose(
             demo[f"datagen_info/object_poses/{ELL}"][0, :3], np.column_stack([TILT, ELL_AT]), atol=1e-9
         )
-        tool, cube = demo["datagen_info/eef_pose"][:], demo["datagen_info/object_poses/cube"][:]
+        tool = demo["datagen_info/eef_pose"][:]
+        cube = demo["datagen_info/object_poses/cube"][:]
         np.testing.assert_allclose(
             Rotation.from_quat(demo["obs/robot0_eef_quat"][:]).as_matrix(), tool[:, :3, :3], atol=1e-9
         )
@@ -184,7 +186,8 @@ def test_robomimic_signals_of_a_handover(two_arm_run, tmp_path):
 
 def test_frames(panda_run, tmp_path):
     export(panda_run, "frames", tmp_path / "d")
-    folder, ep = tmp_path / "d/episode_000000", simstrata.open_dataset(panda_run)[0]
+    folder = tmp_path / "d/episode_000000"
+    ep = simstrata.open_dataset(panda_run)[0]
     assert len(list(folder.glob("video/*.mp4"))) == 8
     for video in folder.glob("video/*"):
         assert video.read_bytes() == (ep.path / "video" / video.name).read_bytes()
@@ -257,14 +260,16 @@ def test_run_lengths_are_those_of_pycocotools():
 
 
 def test_coco(arm_runs, tmp_path):
-    result, episodes = export(arm_runs, "coco", tmp_path / "d", stride=12), simstrata.open_dataset(arm_runs)
+    result = export(arm_runs, "coco", tmp_path / "d", stride=12)
+    episodes = simstrata.open_dataset(arm_runs)
     visible, amodal = (
         COCO(tmp_path / "d" / name) for name in ("annotations.json", "annotations_amodal.json")
     )
     assert [category["name"] for category in visible.cats.values()] == ["cube", "arm", "ell"]
     assert len(visible.imgs) == result.n_frames == 2 * sum(-(-len(ep) // 12) for ep in episodes)
     for number, image in amodal.imgs.items():
-        ep, at = episodes[image["episode"]], (image["camera"], image["frame"])
+        ep = episodes[image["episode"]]
+        at = (image["camera"], image["frame"])
         assert (
             np.abs(rgb_image(tmp_path / "d/images" / image["file_name"]) - ep.rgb(*at).astype(int)).mean() < 2
         )
@@ -317,7 +322,8 @@ def bop_box(mask):
 
 def check_bop(root):
     """Every pose must put its model on its mask, and the visible depth on the model. Gives what it saw."""
-    infos, seen = read(root / "models/models_info.json"), []
+    infos = read(root / "models/models_info.json")
+    seen = []
     meshes = {int(n): trimesh.load(root / f"models/obj_{int(n):06d}.ply", process=False) for n in infos}
     for number, mesh in meshes.items():
         info = infos[str(number)]
@@ -334,7 +340,8 @@ def check_bop(root):
                     rgb_image(scene / f"{kind}/{int(frame):06d}_{i:06d}.png") > 0
                     for kind in ("mask", "mask_visib")
                 )
-                mesh, (height, width) = meshes[truth["obj_id"]], mask.shape
+                mesh = meshes[truth["obj_id"]]
+                height, width = mask.shape
                 if (whole := silhouette(mesh, truth, lens, mask.shape)) is None:
                     continue
                 slack = (

@@ -17,7 +17,8 @@ from toys import fingerprints
 
 import simstrata
 
-REPO, TOKEN = "lab/mugs", "hf_made_up"
+REPO = "lab/mugs"
+TOKEN = "hf_made_up"
 LOOPBACK_ONLY = """
 import sys
 
@@ -37,7 +38,10 @@ class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.private, self.commits, self.tags, self.blobs = None, [{}], {}, {}
+        self.private = None
+        self.commits = [{}]
+        self.tags = {}
+        self.blobs = {}
         self.cut_after = None
         """The next commit stops after so many files, as an upload in several commits can."""
 
@@ -124,7 +128,8 @@ def wants_private(settings):
 
 class Handler(BaseHTTPRequestHandler):
     def handle_any(self):
-        body, path = self.rfile.read(int(self.headers.get("Content-Length", 0))), urlsplit(self.path).path
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        path = urlsplit(self.path).path
         allowed = path == "/blob" or self.headers.get("Authorization") == f"Bearer {TOKEN}"
         status, value = (
             self.server.answer(self.command, path, body) if allowed else (401, {"error": "Invalid token"})

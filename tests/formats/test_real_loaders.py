@@ -19,7 +19,8 @@ import simstrata
 
 pytestmark = pytest.mark.slow
 
-FRONT, WRIST = "observation.images.front", "observation.images.wrist"
+FRONT = "observation.images.front"
+WRIST = "observation.images.wrist"
 LENGTHS = {0: 23, 1: 10, 2: 31, 3: 17, 4: 1, 5: 12, 6: 21, 7: 9} | dict.fromkeys(range(8, 18), 901)
 PROMPTS = dict.fromkeys((0, 1, 2, 6), "Move the mug.") | dict.fromkeys((3, 4), "Move the towel.")
 BARCODED = {
@@ -96,8 +97,11 @@ def folder(judge, real_runs, tmp_path_factory):
 @pytest.fixture(scope="module", params=RELEASES)
 def loaded(request, judge, folder, real_runs, arm_runs, two_arm_run):
     """What one release's loader makes of each dataset, by the dataset's name and then by decoder."""
-    release, is_v3 = request.param, request.param == "v3"
-    root, format, theirs = folder / release, RELEASES[release], [folder / r / "theirs" for r in RELEASES]
+    release = request.param
+    is_v3 = request.param == "v3"
+    root = folder / release
+    format = RELEASES[release]
+    theirs = [folder / r / "theirs" for r in RELEASES]
 
     def export(path, name, format=format, **options):
         return simstrata.export(path, format, root / name, workers=0, **options).path
@@ -131,7 +135,8 @@ def loaded(request, judge, folder, real_runs, arm_runs, two_arm_run):
         assert simstrata.validate(root / name).faults == []
         return answers[str(root / name)].values()
 
-    get.root, get.is_v3 = root, is_v3
+    get.root = root
+    get.is_v3 = is_v3
     return get
 
 
@@ -171,7 +176,8 @@ def test_prompts_states_actions_and_pixels(loaded, name):
 
 
 def test_offsets_were_tried_with_many_files_and_timestamps_with_one(loaded):
-    merged, long = Plain(loaded.root / "merge"), Plain(loaded.root / "ten minutes")
+    merged = Plain(loaded.root / "merge")
+    long = Plain(loaded.root / "ten minutes")
     assert_exact_stats(merged)
     assert len({merged.video(WRIST, number)[0] for number in range(9)}) > 4
     if loaded.is_v3:
@@ -189,7 +195,8 @@ def test_simulated_episodes(loaded, arm_runs, two_arm_run, name):
     episodes = simstrata.open_dataset(arm_runs if name == "simulated" else two_arm_run)
     for answer in loaded(name):
         for ep, frames in zip(episodes, answer["episodes"], strict=True):
-            rows, joints = ep.rows("front"), np.arange(ep.state.shape[1]) % 8 < 7
+            rows = ep.rows("front")
+            joints = np.arange(ep.state.shape[1]) % 8 < 7
             videos = {camera: stored_images(ep, camera) for camera in ep.cameras}
             assert max(frames) == len(rows) - 1
             for index, frame in frames.items():
@@ -248,7 +255,8 @@ def test_robomimics_own_dataset_class(judge, real_runs, tmp_path):
         51,
     )
     assert answer["prompt_1_train"]["demos"] == ["demo_3", "demo_4"]
-    sample, positions = answer["valid"]["sample"], capture(2, 31)["observation/cartesian_position"][:, :3]
+    sample = answer["valid"]["sample"]
+    positions = capture(2, 31)["observation/cartesian_position"][:, :3]
     np.testing.assert_allclose(sample["obs"]["robot0_eef_pos"], positions[5:7], atol=1e-6)
     np.testing.assert_allclose(sample["actions"][:, :3] * 0.05, np.diff(positions, axis=0)[5:7], atol=1e-6)
     for key, rows in (("obs", (5, 6)), ("next_obs", (6, 7))):
@@ -256,7 +264,8 @@ def test_robomimics_own_dataset_class(judge, real_runs, tmp_path):
 
 
 def test_the_dataloader_example(judge, arm_runs):
-    project, torch = Path(__file__).parents[2], judge.args[0] / "v3"
+    project = Path(__file__).parents[2]
+    torch = judge.args[0] / "v3"
     paths = {"PYTHONPATH": os.pathsep.join(map(str, (project / "src", torch / "reader")))}
     command = [torch / "bin/python", project / "examples/torch_loader.py", arm_runs]
     ran = subprocess.run(command, env=os.environ | paths, capture_output=True, text=True)

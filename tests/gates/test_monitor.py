@@ -27,13 +27,15 @@ def random_formula(rng, depth):
     if rng.random() < 0.45:
         sign = rng.choice(list(UNARY))
         return f"{sign}({ours})", UNARY[sign].format(theirs)
-    sign, (second, their_second) = rng.choice(list(BINARY)), random_formula(rng, depth - 1)
+    sign = rng.choice(list(BINARY))
+    second, their_second = random_formula(rng, depth - 1)
     return f"({ours}) {sign} ({second})", BINARY[sign].format(theirs, their_second)
 
 
 def watch(text, trace):
     """The verdict, and the row at which the monitors gave up."""
-    monitors, violated = [Monitor(part) for part in conjuncts(parse_formula(text))], None
+    monitors = [Monitor(part) for part in conjuncts(parse_formula(text))]
+    violated = None
     for t, row in enumerate(trace):
         values = {Formula("atom", (), name): value for name, value in row.items()}
         if violated is None and not all(monitor.survives(values) for monitor in monitors):
@@ -45,11 +47,14 @@ def watch(text, trace):
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))])
 def test_a_thousand_formulas_and_traces_agree_with_flloat(seed):
-    rng, verdicts, early = random.Random(seed), [], 0
+    rng = random.Random(seed)
+    verdicts = []
+    early = 0
     letters = [dict(zip("abc", values, strict=True)) for values in itertools.product((False, True), repeat=3)]
     for _ in range(1000):
         ours, theirs = random_formula(rng, rng.choice([2, 3, 3]))
-        odds, oracle = {name: rng.choice([0.1, 0.5, 0.9]) for name in "abc"}, FLLOAT(theirs)
+        odds = {name: rng.choice([0.1, 0.5, 0.9]) for name in "abc"}
+        oracle = FLLOAT(theirs)
         trace = [{name: rng.random() < odds[name] for name in "abc"} for _ in range(rng.randint(1, 8))]
         verdict, violated = watch(ours, trace)
         assert verdict == oracle.truth(trace, 0), (ours, trace)

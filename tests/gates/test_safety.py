@@ -42,7 +42,8 @@ SCENE = """<mujoco><worldbody>
 
 @pytest.fixture(scope="module")
 def judge():
-    simulation, rows = Simulation(World(mujoco.MjSpec.from_string(SCENE)).compile(), 30), []
+    simulation = Simulation(World(mujoco.MjSpec.from_string(SCENE)).compile(), 30)
+    rows = []
     for _ in range(30):
         rows.append(simulation.row)
         simulation.step({})

@@ -113,7 +113,8 @@ def test_generate_never_overwrites(cli, saved):
     assert "kept its 20 saved grasps" in cli("grasps", "generate", "pudding_box").out
     assert saved.read_bytes() == before
     assert cli("grasps", "generate", "apple", "pudding_box", "--count", 25, "--add").code == 0
-    old, new = json.loads(before), json.loads(saved.read_bytes())
+    old = json.loads(before)
+    new = json.loads(saved.read_bytes())
     assert [len(new[key]) for key in old] == [26, 25]
     assert all(new[key][: len(old[key])] == old[key] for key in old)
 
@@ -153,7 +154,8 @@ def test_validate_and_review_draw_the_object(cli, saved):
     assert cli("grasps", "review", "tomato", "--out", "my views").code == 0
     for path, columns, rows in ((trials[0]["picture"], 4, 2), ("my views/builtin/tomato.png", 3, 3)):
         with Image.open(path) as sheet:
-            w, h = sheet.width // columns, sheet.height // rows
+            w = sheet.width // columns
+            h = sheet.height // rows
             tiles = [
                 sheet.crop((x * w, y * h, x * w + w, y * h + h)) for x in range(columns) for y in range(rows)
             ]
@@ -164,10 +166,8 @@ def test_validate_and_review_draw_the_object(cli, saved):
 def test_meshes(cli, arm, opening):
     ran = cli("grasps", "meshes", "can", "--arm", arm, "--json")
     (result,) = json.loads(ran.out)["objects"]
-    can, facts = (
-        trimesh.load_scene(result["mesh"]),
-        json.loads(Path("grasp_meshes/builtin/can.json").read_text()),
-    )
+    can = trimesh.load_scene(result["mesh"])
+    facts = json.loads(Path("grasp_meshes/builtin/can.json").read_text())
     assert can.bounds == pytest.approx(np.outer((-0.5, 0.5), (0.068, 0.068, 0.102)), abs=5e-4)
     assert can.bounds == pytest.approx(np.array([facts["bbox_min"], facts["bbox_max"]]), abs=1e-6)
     assert any(mesh.visual.material.baseColorTexture for mesh in can.geometry.values())

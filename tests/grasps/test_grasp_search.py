@@ -44,21 +44,25 @@ def assert_carried(model, arm, resting, yaw):
 
 
 def assert_taken_out(fruit, bowl, count):
-    arm, rng = panda(), np.random.default_rng(0)
+    arm = panda()
+    rng = np.random.default_rng(0)
     for turn in Rotation.random(count, rng=rng).as_quat(scalar_first=True):
         place = (0.45 + rng.uniform(-0.01, 0.01), -0.1 + rng.uniform(-0.01, 0.01), 0.06)
         bench = Bench(
             arm, {"fruit": (fruit, (*place, *turn)), "bowl": (bowl, bowl.upright.at((0.45, -0.1, 0)))}
         )
         bench.wait(2.5)
-        chosen, before = bench.choose("fruit", grasps_for(fruit, arm), max_tilt=45), bench.pose("bowl")
+        chosen = bench.choose("fruit", grasps_for(fruit, arm), max_tilt=45)
+        before = bench.pose("bowl")
         assert chosen, "no grasp can be used"
         assert bench.carry("fruit", *chosen, ASIDE)[0] > 0.11
         assert bench.pose("bowl")[:3, 3] == pytest.approx(before[:3, 3], abs=0.005)
 
 
 def test_a_box_is_covered_in_every_pose_that_its_width_allows():
-    box, arm = load_object("pudding_box"), panda()  # 89 × 110 × 35 mm: too wide while it lies flat.
+    # 89 × 110 × 35 mm: too wide while it lies flat.
+    box = load_object("pudding_box")
+    arm = panda()
     grasps = grasps_for(box, arm)
     on_edge = [pose for pose in box.resting if abs(pose.up[2]) < 0.1]
     assert len(on_edge) == 4 and list(graspable_poses(box, arm, grasps)) == on_edge
@@ -85,7 +89,8 @@ def test_an_apple_comes_out_of_a_bowl_however_it_has_rolled():
 
 @pytest.mark.slow
 def test_a_bowl_is_held_by_its_rim_with_another_gripper():
-    bowl, arm = load_object("bowl"), load_arm(HERON)
+    bowl = load_object("bowl")
+    arm = load_arm(HERON)
     grasps = [grasp for grasp in grasps_for(bowl, arm) if grasp.approach == "top_down"]
     assert all(grasp.width < 0.02 and grasp.opening < 0.045 for grasp in grasps)
     bearings = [np.arctan2(*grasp.object_from_gripper[:2, 3]) for grasp in grasps]
@@ -94,7 +99,8 @@ def test_a_bowl_is_held_by_its_rim_with_another_gripper():
 
 
 def test_trials_tell_outcomes_apart():
-    arm, bar = panda(), block((0.3, 0.03, 0.04), 0.5)
+    arm = panda()
+    bar = block((0.3, 0.03, 0.04), 0.5)
 
     def outcome(position, model=bar, opening=0.08, turn=DOWN):
         return try_grasp(model, arm, Grasp(matrix([*position, *turn]), 0.03, opening)).outcome
@@ -206,7 +212,8 @@ def scans(monkeypatch, grasp_cache):
 @pytest.mark.parametrize("name", SCANS)
 @pytest.mark.long
 def test_real_scans(scans, name):
-    model, arm = scans(name), panda()
+    model = scans(name)
+    arm = panda()
     grasps = grasps_for(model, arm)
     assert all(try_grasp(model, arm, grasp).held for grasp in grasps)
     for yaw in (0.3, 2.0, 4.0):

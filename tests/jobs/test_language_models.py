@@ -44,7 +44,8 @@ class Model(BaseHTTPRequestHandler):
 def ask(cli, monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     server = ThreadingHTTPServer(("127.0.0.1", 0), Model)
-    server.asked, server.models = [], ["tiny"]
+    server.asked = []
+    server.models = ["tiny"]
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
 
     def run(*answers, sentence="pile up seven towers", more=()):

@@ -41,7 +41,8 @@ def lexicon():
 
 
 def test_the_table_is_large_and_a_quarter_refusals():
-    accepted, refused = len(TABLE["accepted"]), len(TABLE["refused"])
+    accepted = len(TABLE["accepted"])
+    refused = len(TABLE["refused"])
     assert accepted + refused >= 60 and 3 * refused >= accepted >= 45
 
 
@@ -121,7 +122,8 @@ def test_the_users_own_tasks_and_robots_count(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_shuffled_words_give_a_job_or_a_refusal_and_lose_no_number():
-    rng, sentences = random.Random(0), [s.split() for s in [*TABLE["accepted"], *TABLE["refused"]] if s]
+    rng = random.Random(0)
+    sentences = [s.split() for s in [*TABLE["accepted"], *TABLE["refused"]] if s]
     understood = 0
     for _ in range(150):
         words = [*rng.choice(sentences)]

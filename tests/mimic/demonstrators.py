@@ -23,7 +23,8 @@ APART = {"x": (0.42, 0.62), "y": (-0.2, 0.2)}
 
 def by_hand(simulation, offset=0.0):
     """The grasps of cube_a from straight above, `offset` metres off its middle."""
-    pose, grasps = simulation.pose("cube_a"), entity_grasps(simulation.world, "cube_a", panda())
+    pose = simulation.pose("cube_a")
+    grasps = entity_grasps(simulation.world, "cube_a", panda())
     steep = [g for g in grasps if (pose @ g.object_from_gripper)[2, 2] < -0.999]
     return [
         replace(g, object_from_gripper=g.object_from_gripper @ shifted(np.eye(4), (offset, 0, 0)))
@@ -74,7 +75,8 @@ class Walled(StackD0):
 
     def build(self, rng):
         world = super().build(rng)
-        world.spec.body("cube_a").pos[1], world.spec.body("cube_b").pos[1] = -0.22, 0.22
+        world.spec.body("cube_a").pos[1] = -0.22
+        world.spec.body("cube_b").pos[1] = 0.22
         wall = world.add_entity("wall", "background", upright((0.56, 0, TABLE_HEIGHT)))
         wall.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, size=(0.15, 0.01, 0.2))
         return world
@@ -118,7 +120,9 @@ def longest_pause(episode):
 def commanded_tools(actions):
     """Positions and rotations of the Panda's tool at joint targets, by plain MuJoCo."""
     model = panda().prefab.spec.copy().compile()
-    data, points, turns = mujoco.MjData(model), [], []
+    data = mujoco.MjData(model)
+    points = []
+    turns = []
     for action in actions:
         data.qpos[:7] = action[:7]
         mujoco.mj_kinematics(model, data)

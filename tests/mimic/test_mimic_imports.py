@@ -26,13 +26,15 @@ def tool_points(episode, world):
 
 def mimicgen_file(path, episode, names=("cubeA", "cubeB"), end=None):
     """At 15 Hz, in robosuite's frame, with a tool whose axes are not ours."""
-    rows, world = slice(0, end, 2), to_matrix([-0.56, 0, 0.05, 1, 0, 0, 0])
+    rows = slice(0, end, 2)
+    world = to_matrix([-0.56, 0, 0.05, 1, 0, 0, 0])
     state = episode.state[rows]
     with h5py.File(path, "w") as file:
         environment = {"env_name": "Stack_D0", "env_kwargs": {"robots": ["Panda"], "control_freq": 15}}
         file.create_group("data").attrs["env_args"] = json.dumps(environment)
         demo = file["data"].create_group("demo_0")
-        demo["actions"], demo["obs/robot0_joint_pos"] = np.zeros((len(state), 7)), state[:, :7]
+        demo["actions"] = np.zeros((len(state), 7))
+        demo["obs/robot0_joint_pos"] = state[:, :7]
         demo["obs/robot0_gripper_qpos"] = np.outer(state[:, 7], (0.5, -0.5))
         demo["obs/robot0_eef_pos"] = tool_points(episode, world)[rows]
         hand = Rotation.from_quat(episode.pose("panda/hand")[rows, 3:], scalar_first=True)
@@ -65,12 +67,11 @@ def isaac_file(path, episode):
         file.create_group("data").attrs["env_args"] = json.dumps(environment)
         demo = file["data"].create_group("demo_0")
         for key, values in series.items():
-            demo[f"initial_state/{key}"], demo[f"states/{key}"] = values[:1], values[1:]
+            demo[f"initial_state/{key}"] = values[:1]
+            demo[f"states/{key}"] = values[1:]
         demo["actions"] = np.zeros((len(episode) - 1, 7))
-        demo["obs/eef_pos"], demo["obs/eef_quat"] = (
-            tool_points(episode, world)[:-1],
-            poses("panda/hand")[:-1, 3:],
-        )
+        demo["obs/eef_pos"] = tool_points(episode, world)[:-1]
+        demo["obs/eef_quat"] = poses("panda/hand")[:-1, 3:]
     return path
 
 

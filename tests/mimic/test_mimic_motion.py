@@ -38,7 +38,8 @@ def test_the_symmetry_groups_have_their_known_orders(task, counts):
 @SLOW
 def test_symmetry_spares_the_wrist(source, tmp_path):
     start = simstrata.open_dataset(source)[0].pose("cube_a")[0]
-    yaw, turns = 2 * np.arctan2(start[6], start[3]) - np.pi / 2, {}
+    yaw = 2 * np.arctan2(start[6], start[3]) - np.pi / 2
+    turns = {}
     for symmetry in (True, False):
         options = {"yaw": yaw, "y": (-0.08, 0.08)}
         run = simstrata.mimic(

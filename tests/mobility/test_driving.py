@@ -39,7 +39,8 @@ class Steady(Scenario):
 
 @pytest.mark.slow
 def test_a_drive_records_its_path_map_and_ending(carter, carter_run):
-    details, track = carter.meta["details"], carter.robot("carter")
+    details = carter.meta["details"]
+    track = carter.robot("carter")
     assert carter_run.name == "carter_warehouse_random_path" and carter.meta["fps"] == 30
     assert details["end"] == "arrived" and [event.text for event in carter.events] == ["arrived"]
     assert carter.pose("carter")[0, :2] == pytest.approx(details["path"][0])
@@ -57,7 +58,8 @@ def test_a_drive_records_its_path_map_and_ending(carter, carter_run):
 )
 def test_wheels_roll_the_robot_as_it_is_told(tmp_path, robot, radius, track, speed):
     episode = first(simstrata.drive(robot, scenario=Steady(speeds=(speed, 0.5)), out=tmp_path, **QUICK))
-    left, right = episode.pose(f"{robot}/left_wheel")[60], episode.pose(f"{robot}/right_wheel")[60]
+    left = episode.pose(f"{robot}/left_wheel")[60]
+    right = episode.pose(f"{robot}/right_wheel")[60]
     assert math.dist(left[:3], right[:3]) == pytest.approx(track) and left[2] == pytest.approx(
         radius, rel=0.03
     )

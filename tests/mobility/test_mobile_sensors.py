@@ -65,17 +65,18 @@ def test_semantic_ids_are_the_classes_of_the_instances(carter):
 
 
 def test_the_integrated_imu_follows_the_pose(carter):
-    imu, truth = carter.imu(), carter.pose("carter")
+    imu = carter.imu()
+    truth = carter.pose("carter")
     turns = Rotation.from_quat(truth[:, 3:], scalar_first=True)
     places = truth[:, :3] + turns.apply((-0.11, 0, 0.2))
-    turn, place, velocity = turns[0], places[0], np.zeros(3)
+    turn = turns[0]
+    place = places[0]
+    velocity = np.zeros(3)
     for spin, force in zip(imu.angular_velocity[1:], imu.linear_acceleration[1:], strict=True):
         change = (turn.apply(force) - (0, 0, 9.81)) / 30
-        turn, place, velocity = (
-            turn * Rotation.from_rotvec(spin / 30),
-            place + (velocity + change / 2) / 30,
-            velocity + change,
-        )
+        turn = turn * Rotation.from_rotvec(spin / 30)
+        place = place + (velocity + change / 2) / 30
+        velocity = velocity + change
     assert np.linalg.norm(place - places[-1]) < 0.02 and np.linalg.norm(places[0] - places[-1]) > 2
     assert (turn.inv() * turns[-1]).magnitude() < 1e-6
     assert imu.linear_acceleration[0] == pytest.approx((0, 0, 9.81))
@@ -111,7 +112,8 @@ def test_render_adds_noise_new_sensors_and_takes_mobilitygens_intervals(carter, 
         and noisy.mask("chase", 60, "carter").any()
         and noisy.flow("chase", 0).any()
     )
-    ranges, clean = noisy.scan("scan", 30).ranges, carter.scan("scan", 30).ranges
+    ranges = noisy.scan("scan", 30).ranges
+    clean = carter.scan("scan", 30).ranges
     assert (ranges == 0).mean() == pytest.approx(0.25, abs=0.06)
     assert (ranges - clean)[ranges > 0].std() == pytest.approx(0.02, rel=0.15)
     assert (noisy.imu().angular_velocity - carter.imu().angular_velocity).std() == pytest.approx(
@@ -142,11 +144,9 @@ def test_rays_meet_what_mujocos_do():
     data = mujoco.MjData(world.model)
     data.mocap_pos += 0.3
     mujoco.mj_forward(world.model, data)
-    origin, rays, geom = (
-        np.array([0.1, 0.2, 3.5]),
-        Rotation.random(3000, rng).apply((1, 0, 0)),
-        np.zeros(1, np.int32),
-    )
+    origin = np.array([0.1, 0.2, 3.5])
+    rays = Rotation.random(3000, rng).apply((1, 0, 0))
+    geom = np.zeros(1, np.int32)
     truth = np.array(
         [(mujoco.mj_ray(world.model, data, origin, ray, None, 1, -1, geom), geom[0]) for ray in rays]
     )

@@ -135,7 +135,8 @@ def test_an_export_decodes_by_the_formats_own_rules(carter, exported):
         for folder in [kind] if kind.name == "common" else kind.iterdir():
             names = [f"{step}.{suffix}" for step in steps for suffix in suffixes[kind.name]]
             assert sorted(file.name for file in folder.iterdir()) == names
-    state, name = dict(np.load(exported / "state/common/00000400.npz")), "robot.front_camera.left"
+    state = dict(np.load(exported / "state/common/00000400.npz"))
+    name = "robot.front_camera.left"
     pickled = np.load(exported / "state/common/00000400.npy", allow_pickle=True).item()
     assert all(np.array_equal(pickled[key], values) for key, values in state.items())
     assert np.append(state["robot.position"], state["robot.orientation"]) == pytest.approx(
@@ -148,7 +149,8 @@ def test_an_export_decodes_by_the_formats_own_rules(carter, exported):
         return np.load(path) if suffix == "npy" else np.array(Image.open(path))
 
     ranges = 65535 / (image("depth", "depth_image", "png") + 1e-6) - 1
-    (down, across), focal = np.indices(ranges.shape), 50 / math.tan(math.radians(33))
+    down, across = np.indices(ranges.shape)
+    focal = 50 / math.tan(math.radians(33))
     rays = np.dstack([across - 79.5, 49.5 - down, np.full(down.shape, -focal)]).reshape(-1, 3)
     turn = Rotation.from_quat(state[f"{name}.orientation"], scalar_first=True)
     points = (
@@ -341,10 +343,8 @@ def test_other_episodes_are_refused(drop_run, tmp_path):
 
 def test_lerobot_takes_a_drive(carter, carter_run, tmp_path):
     out = simstrata.export(carter_run, "lerobot", tmp_path / "out", workers=0).path
-    info, rows = (
-        json.loads((out / "meta/info.json").read_text()),
-        pq.read_table(out / "data/chunk-000/file-000.parquet"),
-    )
+    info = json.loads((out / "meta/info.json").read_text())
+    rows = pq.read_table(out / "data/chunk-000/file-000.parquet")
     assert info["robot_type"] == "carter" and info["features"]["action"]["names"] == [
         "linear_velocity",
         "angular_velocity",

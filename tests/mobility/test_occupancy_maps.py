@@ -34,12 +34,11 @@ def ros_map(folder, image, name="map.png", **keys):
 def sliced(scene, folder, **settings):
     """Grey levels, and the middle of each cell, by the ROS convention alone."""
     simstrata.make_map(scene, folder / "map", overwrite=True, **settings)
-    keys, greys = (
-        yaml.safe_load((folder / "map/map.yaml").read_text()),
-        np.array(Image.open(folder / "map/map.png")),
-    )
+    keys = yaml.safe_load((folder / "map/map.yaml").read_text())
+    greys = np.array(Image.open(folder / "map/map.png"))
     rows, columns = np.indices(greys.shape)
-    step, (x, y, _) = keys["resolution"], keys["origin"]
+    step = keys["resolution"]
+    x, y, _ = keys["origin"]
     return greys, x + (columns + 0.5) * step, y + (len(greys) - rows - 0.5) * step
 
 
@@ -148,7 +147,8 @@ def test_keys_of_other_tools_are_named_and_ignored(tmp_path):
 
 @pytest.mark.parametrize("kind", ["xml", "obj", "glb"])
 def test_a_closed_box_over_the_origin_is_occupied_inside_too(tmp_path, kind):
-    scene, settings = tmp_path / f"scene.{kind}", {}
+    scene = tmp_path / f"scene.{kind}"
+    settings = {}
     meshes = trimesh.Scene(
         [trimesh.creation.box(bounds=b) for b in ([(-3, -2, -0.2), (3, 2, 0)], [(-1, -0.5, 0), (0.5, 1, 2)])]
     )
@@ -216,7 +216,9 @@ def test_the_map_command(cli, tmp_path):
 
 
 def test_routes_keep_the_radius_and_are_nearly_the_shortest():
-    rng, radius, found = np.random.default_rng(0), 0.25, 0
+    rng = np.random.default_rng(0)
+    radius = 0.25
+    found = 0
     cells = np.zeros((80, 120), dtype=np.int8)
     for row, column, height, width in rng.integers((0, 0, 1, 1), (80, 120, 20, 20), (22, 4)):
         cells[row : row + height, column : column + width] = 100 if row % 2 else -1
@@ -232,7 +234,8 @@ def test_routes_keep_the_radius_and_are_nearly_the_shortest():
             with pytest.raises(InputError, match="cannot reach"):
                 plan_route(occupancy, radius, places[start], places[goal])
             continue
-        route, found = plan_route(occupancy, radius, places[start], places[goal]), found + 1
+        route = plan_route(occupancy, radius, places[start], places[goal])
+        found = found + 1
         assert route[[0, -1]] == pytest.approx(places[[start, goal]])
         assert walls.query(np.linspace(route[:-1], route[1:], 200))[0].min() > radius - 0.071
         assert route_length(route) < 1.25 * shortest + 0.3 and len(route) < 4 + 2 * shortest

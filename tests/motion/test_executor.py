@@ -65,10 +65,8 @@ def touching(recording):
 
 def test_a_load_is_carried_round_a_wall_within_the_published_limits():
     """The wall is too tall to pass over, so a path has to be searched for."""
-    world, place = (
-        bench(cubes=[("cube", 0.5, 0.3)], walls=[((0.83, 0, 0.6), (0.33, 0.01, 0.6))]),
-        Place("cube", (0.5, -0.3)),
-    )
+    world = bench(cubes=[("cube", 0.5, 0.3)], walls=[((0.83, 0, 0.6), (0.33, 0.01, 0.6))])
+    place = Place("cube", (0.5, -0.3))
     script = [
         Move("back", down(0.27, 0.3, 0.35), path="free"),
         Pick("cube", destination=place),

@@ -15,7 +15,8 @@ from simstrata.world import World
 from simstrata.world.kitchen import add_marker
 from simstrata.world.rooms import TABLE_HEIGHT
 
-HALF, MASS = 0.03, 0.2
+HALF = 0.03
+MASS = 0.2
 POOL = ("lemon", "foam_brick")
 
 

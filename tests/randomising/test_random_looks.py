@@ -139,14 +139,16 @@ def test_every_look_is_well_lit_leaves_the_tasks_things_alone_and_shares_its_tex
     def own(scene):
         return [shape for shape in scene.shapes if shape.link in ("box/box", "marker/marker")]
 
-    textures, poses = set(), next(recording.link_poses())
+    textures = set()
+    poses = next(recording.link_poses())
     for k, look in enumerate(looks(recording, "visual", 40)):
         scene = look.recording.scene
         assert own(scene) == own(recording.scene)
         textures |= set(scene.assets()) - set(recording.scene.assets())
         if k < 12:
             frame = CpuRenderer(scene).render(poses, look.shots[0].resized(96, 72), ["composite", "ids"])
-            ids, image = frame.link_ids.whole(look.shots[0].resized(96, 72)), frame.rgb()
+            ids = frame.link_ids.whole(look.shots[0].resized(96, 72))
+            image = frame.rgb()
             assert 70 < image.mean() < 200
             for name, channel in (("box", 0), ("marker", 1)):
                 assert image[ids == scene.link(name).id].mean(0).argmax() == channel
@@ -154,7 +156,8 @@ def test_every_look_is_well_lit_leaves_the_tasks_things_alone_and_shares_its_tex
 
 
 def test_each_kind_has_its_own_draws(recording):
-    alone, together = next(looks(recording, "cameras", 1)), next(looks(recording, "visual", 1))
+    alone = next(looks(recording, "cameras", 1))
+    together = next(looks(recording, "visual", 1))
     assert alone.values["cameras"] == together.values["cameras"]
     assert alone.recording.scene.shapes == recording.scene.shapes
 
@@ -181,11 +184,13 @@ def test_a_surface_that_the_prompt_describes_stays_and_an_object_changes_only_if
 
 
 def test_a_camera_keeps_within_its_ranges_and_out_from_behind_scenery(recording):
-    scene, front = recording.scene, recording.scene.camera("front")
+    scene = recording.scene
+    front = recording.scene.camera("front")
     beside = to_matrix(front.pose) @ (0.13, 0, 0.25, 1) - (*scene.link("floor").pose[:3], 0)
     pillar = Shape(link="floor/floor", kind="box", size=(0.07, 0.07, 1), pose=(*beside[:3], 1, 0, 0, 0))
     blocked = replace(recording, scene=scene.changed(shapes=(*scene.shapes, pillar)))
-    renderer, poses = CpuRenderer(blocked.scene), next(recording.link_poses())
+    renderer = CpuRenderer(blocked.scene)
+    poses = next(recording.link_poses())
 
     def times_lost(keep):
         lost = 0

@@ -63,7 +63,8 @@ def test_a_box_slides_as_far_as_the_drawn_friction_lets_it(factor):
     model = drawn({"friction": {"surfaces": factor}}, Desk(drop=0))[0].model
     data = mujoco.MjData(model)
     mujoco.mj_step(model, data, 100)
-    start, data.qvel[0] = data.qpos[0], -1.0
+    start = data.qpos[0]
+    data.qvel[0] = -1.0
     mujoco.mj_step(model, data, 400)
     assert start - data.qpos[0] == pytest.approx(1 / (2 * factor * 9.81), rel=0.1)
 
@@ -72,9 +73,11 @@ def test_the_fingers_hold_as_much_as_their_drawn_friction_allows():
     def most_held(fingers):
         """The load in newtons at which the lifted cube slips out."""
         world = drawn({"friction": {"surfaces": 1, "fingers": fingers}}, PickCube())[0]
-        rollout, model = simulate_attempt(PickCube(), world, 0, 0), copy.copy(world.model)
+        rollout = simulate_attempt(PickCube(), world, 0, 0)
+        model = copy.copy(world.model)
         assert rollout.rejection is None
-        data, spec = mujoco.MjData(model), mujoco.mjtState.mjSTATE_INTEGRATION
+        data = mujoco.MjData(model)
+        spec = mujoco.mjtState.mjSTATE_INTEGRATION
         mujoco.mj_setState(
             model, data, rollout.recording.engine_state[-1:][0, : mujoco.mj_stateSize(model, spec)], spec
         )
@@ -101,7 +104,8 @@ class Kitchen(Desk):
 def test_the_floor_moves_in_physics_and_in_images_and_the_surface_stays(task, top, name, change):
     world, _, values = drawn({"table_height": {"change": change}}, task)
     assert values["table_height"]["height"] == pytest.approx(top + change)
-    scene, renderer = world.scene, CpuRenderer(world.scene)
+    scene = world.scene
+    renderer = CpuRenderer(world.scene)
 
     def seen(position, target):
         camera = Camera.with_fov("probe", look_at(position, target), 0.001, (16, 16))

@@ -107,7 +107,8 @@ def test_what_cannot_apply_says_how_to_leave_it_out(tmp_path):
 
 @pytest.fixture(scope="module")
 def wordings():
-    world, rng = build_world(Desk(), 0, 0).compile(), np.random.default_rng(0)
+    world = build_world(Desk(), 0, 0).compile()
+    rng = np.random.default_rng(0)
     return lambda prompt, **settings: {
         randomise_prompt(prompt, world, Prompt(**settings), rng) for _ in range(200)
     }

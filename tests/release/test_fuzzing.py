@@ -67,7 +67,8 @@ def mutants(originals, count):
     for _ in range(count):
         data = bytearray(rng.choice(originals))
         for _ in range(rng.randint(1, 3)):
-            start, donor = rng.randrange(len(data) + 1), rng.choice(originals)
+            start = rng.randrange(len(data) + 1)
+            donor = rng.choice(originals)
             if rng.random() < 0.5:  # At a word.
                 start = data.find(b" ", start) + 1
             copied = donor[(at := rng.randrange(len(donor))) : at + rng.randint(1, 20)]

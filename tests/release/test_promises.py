@@ -35,7 +35,8 @@ def parameters(name, function):
 def flags(words):
     with contextlib.redirect_stdout(io.StringIO()) as page, contextlib.suppress(SystemExit):
         main([*words, "--help"])
-    name, text = " ".join(["simstrata", *words]), page.getvalue()
+    name = " ".join(["simstrata", *words])
+    text = page.getvalue()
     yield name
     yield from (f"{name} {flag}" for flag in re.findall(r"^[│ ] (?:-\w(?: \S+)?, )?(--[\w-]+)", text, re.M))
     for verb in re.findall(r"^[│ ] +• ([\w-]+)", text, re.M):
@@ -69,7 +70,8 @@ def settings(name, kind):
 
 
 def test_no_public_name_has_gone_and_new_ones_are_listed():
-    listed, offered = set(INTERFACE.read_text().splitlines()), set(interface())
+    listed = set(INTERFACE.read_text().splitlines())
+    offered = set(interface())
     assert {
         "simstrata collect --episodes",
         "simstrata assets add --scale",
@@ -86,7 +88,8 @@ def test_a_stored_run_opens_validates_and_renders(version, tmp_path):
     (again,) = simstrata.rerender(run, tmp_path, name="new", workers=0)
     old, new = (simstrata.open_dataset(path)[0] for path in (run, again.path))
     assert old.meta["format_version"] == version and old.contacts().num_rows > 0
-    (camera,), row = old.cameras, old.rows(old.cameras[0])[-1]
+    (camera,) = old.cameras
+    row = old.rows(old.cameras[0])[-1]
     assert old.mask(camera, row, "object").any()
     assert np.array_equal(old.instances(camera, row), new.instances(camera, row))
     np.testing.assert_allclose(old.depth(camera, row), new.depth(camera, row), atol=1e-4)

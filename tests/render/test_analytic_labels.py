@@ -54,7 +54,8 @@ def test_ids_go_past_255():
 
 @pytest.mark.parametrize("origin", [0.0, 5000.0])
 def test_every_masked_pixel_unprojects_onto_the_box(origin):
-    centre, half = np.array([origin, origin, 0.1]), np.array([0.15, 0.08, 0.1])
+    centre = np.array([origin, origin, 0.1])
+    half = np.array([0.15, 0.08, 0.1])
     box = thing("box", f"{origin} {origin} 0.1", 'type="box" size="0.15 0.08 0.1"')
     eye = centre + np.array([0.5, -0.6, 0.4])
     camera = camera_at(eye, centre, size=(320, 240))
@@ -88,7 +89,8 @@ def test_a_sphere_has_its_exact_outline_depth_and_normals():
 def test_a_hidden_cube_is_whole_in_its_own_layers(screen_x, visible_share, role):
     cube = thing("cube", "0 0 0", 'type="box" size=".1 .1 .1"')
     screen = thing("screen", f"{screen_x} -0.3 0", 'type="box" size=".3 .01 .3"')
-    camera, light = camera_at((0, -1, 0)), '<light pos="0 -2 0.1" dir="0 1 0"/>'
+    camera = camera_at((0, -1, 0))
+    light = '<light pos="0 -2 0.1" dir="0 1 0"/>'
     alone = draw(world_of(light + cube), camera)
     hidden = draw(world_of(light + cube + screen, roles={"screen": role}), camera)
     whole = alone.link_ids.whole(camera) == 1
@@ -122,7 +124,8 @@ def test_the_near_plane_cuts_a_floor_that_passes_under_the_camera():
 
 
 def test_bad_poses_and_layers_are_refused():
-    scene, camera = world_of(FLOOR).compile().scene, camera_at((0, 0, 1))
+    scene = world_of(FLOOR).compile().scene
+    camera = camera_at((0, 0, 1))
     renderer = CpuRenderer(scene)
     with pytest.raises(InputError, match="finite"):
         renderer.render(scene.link_poses() * np.nan, camera)

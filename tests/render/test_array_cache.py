@@ -5,7 +5,8 @@ from simstrata.utils import array_cache
 
 def test_arrays_are_made_once_and_again_when_damaged_or_dropped(tmp_path, monkeypatch):
     monkeypatch.setenv("SIMSTRATA_CACHE", str(tmp_path))
-    made, wanted = [], [np.arange(1000.0), np.eye(3, dtype=np.int32)]
+    made = []
+    wanted = [np.arange(1000.0), np.eye(3, dtype=np.int32)]
 
     def get(key):
         found = array_cache.cached_arrays(__file__, key, lambda: made.append(key) or wanted)

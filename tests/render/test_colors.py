@@ -36,7 +36,8 @@ def test_diffuse_light_adds_up_by_lamberts_law_and_is_encoded_as_srgb(angle):
 
 
 def test_a_point_light_falls_off_and_a_spot_ends_at_its_cone():
-    camera, lamp = camera_at((0, 0, 1)), {"position": (0, 0, 0.5), "color": (0.1,) * 3}
+    camera = camera_at((0, 0, 1))
+    lamp = {"position": (0, 0, 0.5), "color": (0.1,) * 3}
     x = (np.arange(96) - camera.cx) / camera.fx
     squared = x**2 + (0.5 / camera.fy) ** 2 + 0.25
     point = floor_image(camera, lights=[Light(kind="point", attenuation=(0, 0, 1), **lamp)])[36, :, 0]
@@ -47,7 +48,8 @@ def test_a_point_light_falls_off_and_a_spot_ends_at_its_cone():
 
 
 def test_a_highlight_lies_in_the_mirror_direction_and_spreads_with_roughness():
-    camera, light = camera_at((0, -1, 1), size=(95, 71)), Light(direction=(0, -1, -1), color=(0.05,) * 3)
+    camera = camera_at((0, -1, 1), size=(95, 71))
+    light = Light(direction=(0, -1, -1), color=(0.05,) * 3)
     smooth, rough = (
         floor_image(camera, Material(color=(0, 0, 0), roughness=r), [light])[..., 0] for r in (0.2, 0.5)
     )
@@ -62,7 +64,8 @@ def test_a_shadow_falls_where_it_should_with_a_soft_edge(kind):
     slab = Shape(link="floor", kind="box", size=(0.1, 0.3, 0.001), pose=(-0.4, 0, 0.4, 1, 0, 0, 0))
     camera = camera_at((0, 0, 0.35), size=(400, 40), fx=400, fy=400)
     lit, shaded = (floor_image(camera, lights=[light], others=others)[20, :, 0] for others in ((), [slab]))
-    share, x = (shaded / lit) ** 2.2, (np.arange(400) - camera.cx) / 400 * 0.35
+    share = (shaded / lit) ** 2.2
+    x = (np.arange(400) - camera.cx) / 400 * 0.35
     edge = 0.1 if kind == "directional" else 0.1 * 2 / 1.6
     np.testing.assert_allclose(x[share < 0.5][[0, -1]], (-edge, edge), atol=0.008)
     assert share[200] == 0 and share[0] == share[-1] == 1
@@ -72,13 +75,16 @@ def test_a_shadow_falls_where_it_should_with_a_soft_edge(kind):
 def test_each_layer_leaves_out_the_shadows_of_the_others():
     floor = '<light type="directional" dir="1 0 -1"/><geom name="floor" type="plane" size="2 2 1"/>'
     body = '<body name="{}" pos="{}"><freejoint/><geom type="box" size="{}"/></body>'
-    roof, cube = body.format("roof", "-.4 0 .5", ".2 .2 .01"), body.format("cube", "0 0 .05", ".05 .05 .05")
+    roof = body.format("roof", "-.4 0 .5", ".2 .2 .01")
+    cube = body.format("cube", "0 0 .05", ".05 .05 .05")
     camera = camera_at((0.3, -0.9, 0.9))
     frame = draw(world_of(floor + roof + cube, roles={"roof": "robot"}), camera)
-    bare, unroofed = draw(world_of(floor), camera), draw(world_of(floor + cube), camera)
+    bare = draw(world_of(floor), camera)
+    unroofed = draw(world_of(floor + cube), camera)
     np.testing.assert_array_equal(frame.rgb("background_only"), bare.rgb())
     np.testing.assert_array_equal(frame.rgb("object_only"), unroofed.rgb("object_only"))
-    ids, composite = frame.link_ids.whole(camera), frame.rgb().astype(int)
+    ids = frame.link_ids.whole(camera)
+    composite = frame.rgb().astype(int)
     assert ((composite - bare.rgb())[ids == 3] < -25).mean() > 0.02
     assert (composite - frame.rgb("object_only"))[ids == 2].min() < -25
     assert not frame.rgb("robot_only")[-20:].any()
@@ -130,12 +136,14 @@ def edge_error(degrees):
 
     def covered(samples):
         x, y = np.meshgrid(*[((np.arange(96 * samples) + 0.5) / samples - 48) / 100] * 2)
-        along, across = x * np.cos(turn) - y * np.sin(turn), x * np.sin(turn) + y * np.cos(turn)
+        along = x * np.cos(turn) - y * np.sin(turn)
+        across = x * np.sin(turn) + y * np.cos(turn)
         return (
             (np.maximum(np.abs(along), np.abs(across)) < 0.3).reshape(96, samples, 96, samples).mean((1, 3))
         )
 
-    ours, ideal = (image / image[48, 48]) ** 2.2, covered(8)
+    ours = (image / image[48, 48]) ** 2.2
+    ideal = covered(8)
     return np.abs(ours - ideal).sum() / np.abs(covered(1) - ideal).sum()
 
 

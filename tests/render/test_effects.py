@@ -29,7 +29,8 @@ def glowing(geom, position="0 0 0"):
 
 def shot(scene, step=(0, 0, 0), key=(0,), **effects):
     """From 2 m away, with x to the right, while the thing moves by `step` in each thirtieth of a second."""
-    camera, poses = camera_at((0, -2, 0), size=(202, 150)), scene.link_poses()
+    camera = camera_at((0, -2, 0), size=(202, 150))
+    poses = scene.link_poses()
     move = np.array([*step, 0, 0, 0, 0])
     moment = PoseWindow(poses, poses - move, poses + move, 30, key)
     layers = ("composite", "object_only", "ids", "depth")
@@ -48,7 +49,8 @@ def centre(weights):
 
 def test_colour_and_labels_land_where_the_lens_puts_them():
     scene = glowing('size="0.06"', "0.9 0 0.6")
-    frame, straight = shot(scene, distortion=[-0.2, 0.05, 0.01, -0.01]), shot(scene)
+    frame = shot(scene, distortion=[-0.2, 0.05, 0.01, -0.01])
+    straight = shot(scene)
     camera = frame.camera
     expected = np.multiply(bent(camera, 0.45, -0.3), camera.fx) + np.array([camera.cx, camera.cy])
     assert np.abs(centre(straight.rgb()[..., 0] * 1.0) - expected).min() > 1.5
@@ -58,7 +60,8 @@ def test_colour_and_labels_land_where_the_lens_puts_them():
 
 def test_exposure_is_in_stops_and_noise_in_levels():
     scene = glowing('type="box" size="3 0.1 3"')
-    plain, noisy = shot(scene), shot(scene, noise=4)
+    plain = shot(scene)
+    noisy = shot(scene, noise=4)
     assert light(shot(scene, exposure=1).rgb()).mean() == pytest.approx(
         2 * light(plain.rgb()).mean(), rel=0.02
     )
@@ -71,10 +74,12 @@ def test_exposure_is_in_stops_and_noise_in_levels():
 
 def test_blur_is_centred_on_the_row_and_as_long_as_the_motion():
     scene = glowing('type="box" size="0.1 0.001 0.1"')
-    sharp, blurred = shot(scene, (0.4, 0, 0)), shot(scene, (0.4, 0, 0), shutter=1 / 60)
+    sharp = shot(scene, (0.4, 0, 0))
+    blurred = shot(scene, (0.4, 0, 0), shutter=1 / 60)
     assert np.array_equal(blurred.link_ids.pixels, sharp.link_ids.pixels)
     assert np.array_equal(blurred.depth(), sharp.depth())
-    before, after = light(sharp.rgb()), light(blurred.rgb())
+    before = light(sharp.rgb())
+    after = light(blurred.rgb())
     assert after.sum() == pytest.approx(before.sum(), rel=0.03)
     assert np.abs(centre(after) - centre(before)).max() < 0.3
     variances = [np.cov(np.arange(202), aweights=each.sum(0), ddof=0) for each in (before, after)]
@@ -84,7 +89,8 @@ def test_blur_is_centred_on_the_row_and_as_long_as_the_motion():
 
 def test_depth_noise_grows_with_the_square_and_leaves_holes_at_edges():
     frame = shot(glowing('type="box" size="0.6 0.001 0.6"'), depth_noise=0.002)
-    exact, noisy = frame.depth(), frame.noisy_depth.pixels
+    exact = frame.depth()
+    noisy = frame.noisy_depth.pixels
     assert np.ptp(exact[exact > 0]) < 1e-5 and not noisy[exact == 0].any()
     inner = np.s_[35:115, 60:140]
     assert (noisy - exact)[inner].std() == pytest.approx(0.002 * 2**2, rel=0.05)

@@ -39,9 +39,12 @@ def assert_alike(ours, theirs, decibels):
 @pytest.mark.parametrize("seed", range(12))
 def test_random_scenes_match_the_cpu_and_rays_while_they_move(seed):
     rng = np.random.default_rng(seed)
-    built, camera = random_world(rng), random_camera(rng)
+    built = random_world(rng)
+    camera = random_camera(rng)
     world = built.compile()
-    gl, cpu, data = make_renderer("gl", world.scene), CpuRenderer(world.scene), mujoco.MjData(world.model)
+    gl = make_renderer("gl", world.scene)
+    cpu = CpuRenderer(world.scene)
+    data = mujoco.MjData(world.model)
     rays = RayOracle(built.full_spec()).cast(camera)
     assert (
         np.abs(scene_depth(gl.render(world.scene.link_poses(), camera)) - rays.depth)[rays.off_edges()].max()
@@ -63,7 +66,9 @@ def test_random_scenes_match_the_cpu_and_rays_while_they_move(seed):
 )
 def test_real_scenes_match_even_far_from_the_origin(task, cameras):
     scene = task.build(np.random.default_rng(0)).compile().scene
-    gl, cpu, poses = make_renderer("gl", scene), CpuRenderer(scene), scene.link_poses()
+    gl = make_renderer("gl", scene)
+    cpu = CpuRenderer(scene)
+    poses = scene.link_poses()
     poses[:, 0] += 5000 * isinstance(task, Fleet)
     if isinstance(task, Fleet):
         poses[scene.link("chase_camera").id - 1, :3] += (2, 3, 2)

@@ -11,7 +11,8 @@ from simstrata.world import World
 
 
 def crowd(rng, count):
-    spec, kinds = mujoco.MjSpec(), mujoco.mjtGeom
+    spec = mujoco.MjSpec()
+    kinds = mujoco.mjtGeom
     spec.worldbody.add_geom(name="floor", type=kinds.mjGEOM_PLANE, size=(0, 0, 1), pos=(0, 0, -1))
     bodies = [spec.worldbody.add_body(name=f"pile{i}", pos=rng.uniform(-1, 1, 3)) for i in range(30)]
     for i in range(count):
@@ -27,10 +28,14 @@ def crowd(rng, count):
 @pytest.mark.parametrize(("seed", "count"), [(0, 300), (1, 513), (2, 1500)])
 def test_culling_changes_no_label(seed, count):
     rng = np.random.default_rng(seed)
-    world, camera = crowd(rng, count), random_camera(rng).changed(link=None, near=0.01)
-    scene, oracle = world.compile().scene, RayOracle(world.full_spec())
-    renderer, poses = CpuRenderer(scene), scene.link_poses()
-    frame, rays = renderer.render(poses, camera), oracle.cast(camera)
+    world = crowd(rng, count)
+    camera = random_camera(rng).changed(link=None, near=0.01)
+    scene = world.compile().scene
+    oracle = RayOracle(world.full_spec())
+    renderer = CpuRenderer(scene)
+    poses = scene.link_poses()
+    frame = renderer.render(poses, camera)
+    rays = oracle.cast(camera)
     assert len(renderer._stage.background().boxes) > 60
     agree = frame.link_ids.whole(camera) == oracle.link_ids(rays, [link.name for link in scene.links])
     assert agree.mean() >= 0.999
@@ -38,6 +43,7 @@ def test_culling_changes_no_label(seed, count):
 
     poses[:10, :3] += 2.0  # A caller may move even what the scene calls still.
     loose = scene.changed(links=tuple(link.changed(moving=True) for link in scene.links))
-    culled, plain = renderer.render(poses, camera), CpuRenderer(loose).render(poses, camera)
+    culled = renderer.render(poses, camera)
+    plain = CpuRenderer(loose).render(poses, camera)
     np.testing.assert_array_equal(scene_depth(culled), scene_depth(plain))
     np.testing.assert_array_equal(culled.rgb(), plain.rgb())

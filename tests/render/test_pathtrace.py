@@ -44,7 +44,8 @@ def traced(scene, camera, layer="composite", **settings):
     ],
 )
 def test_a_light_of_one_shows_grey_as_grey_even_through_a_roof(light):
-    scene, camera = scene_of(ROOM, lights=(light,)), camera_at((0, -0.5, 1), size=(24, 16), fov=5)
+    scene = scene_of(ROOM, lights=(light,))
+    camera = camera_at((0, -0.5, 1), size=(24, 16), fov=5)
     assert abs(traced(scene, camera).mean() - 118) < 3
     assert (
         abs(
@@ -65,7 +66,8 @@ def test_light_bounces_onto_a_wall_that_no_lamp_reaches():
 
 def test_a_wide_lamp_casts_a_softer_shadow():
     body = FLOOR + '<geom name="board" type="box" size="2 2 0.01" pos="2 0 1"/>'
-    camera, widths = camera_at((0, -0.01, 0.9), size=(64, 16), fov=10), []
+    camera = camera_at((0, -0.01, 0.9), size=(64, 16), fov=10)
+    widths = []
     for radius in (0.01, 0.15):
         scene = scene_of(body, lights=(Light(color=(1, 1, 1), radius=radius),))
         row = traced(scene, camera, samples=64, bounces=0).mean((0, 2))
@@ -77,7 +79,8 @@ def test_a_wide_lamp_casts_a_softer_shadow():
 @pytest.mark.parametrize("seed", range(4))
 def test_images_lie_on_the_labels(seed):
     rng = np.random.default_rng(seed)
-    scene, camera = random_world(rng).compile().scene.changed(environment=EVEN), random_camera(rng)
+    scene = random_world(rng).compile().scene.changed(environment=EVEN)
+    camera = random_camera(rng)
     if seed % 2:
         camera = camera.changed(fy=camera.fx, skew=0)
     scene = scene.changed(shapes=tuple(shape.changed(material=MATT) for shape in scene.shapes), lights=())
@@ -88,7 +91,8 @@ def test_images_lie_on_the_labels(seed):
     assert np.array_equal(ours.depth(), theirs.depth())
     for role in ("robot", "object"):
         depths = [p.whole(camera) for n, p in ours.entity_depths.items() if scene.entity(n).role == role]
-        mask, shown = np.any(depths, axis=0), ours.rgb(f"{role}_only")[..., 0]
+        mask = np.any(depths, axis=0)
+        shown = ours.rgb(f"{role}_only")[..., 0]
         assert not shown[~ndimage.binary_dilation(mask, np.ones((5, 5)))].any()
         if mask.sum() > 200:
             errors = {
@@ -117,16 +121,16 @@ def test_textures_lie_as_the_rasteriser_lays_them(kind, mapping):
     scene = scene_of(f'<geom name="a" type="{kind}" size="0.5 0.4 0.3"/>', look, environment=EVEN)
     camera = camera_at((-1.4, -1.8, 1.5), size=(64, 64), fov=35)
     frame = make_renderer("cpu", scene).render(scene.link_poses(), camera)
-    inside, ours = (
-        ndimage.binary_erosion(frame.depth() > 0, iterations=2),
-        traced(scene, camera, denoise=False),
-    )
+    inside = ndimage.binary_erosion(frame.depth() > 0, iterations=2)
+    ours = traced(scene, camera, denoise=False)
     assert np.corrcoef(ours[inside].ravel(), frame.rgb()[inside].ravel())[0, 1] > 0.93
 
 
 def test_a_panorama_is_the_sky_and_the_light(tmp_path):
     pixels = np.zeros((32, 64, 3), np.uint8)
-    pixels[:, 24:40], pixels[:, 8:24], pixels[:4] = (255, 0, 0), (0, 255, 0), (0, 0, 255)
+    pixels[:, 24:40] = (255, 0, 0)
+    pixels[:, 8:24] = (0, 255, 0)
+    pixels[:4] = (0, 0, 255)
     Image.fromarray(pixels).save(file := tmp_path / "sky.png")
     scene = scene_of('<geom name="a" size="0.1"/>', lights=(Light(color=(9, 9, 9)),))
 

@@ -15,9 +15,12 @@ SEEDS = [*range(8), *(pytest.param(seed, marks=pytest.mark.slow) for seed in ran
 @pytest.mark.parametrize("seed", SEEDS)
 def test_labels_match_rays(seed):
     rng = np.random.default_rng(seed)
-    world, camera = random_world(rng), random_camera(rng)
-    scene, oracle = world.compile().scene, RayOracle(world.full_spec())
-    frame, rays = CpuRenderer(scene).render(scene.link_poses(), camera), oracle.cast(camera)
+    world = random_world(rng)
+    camera = random_camera(rng)
+    scene = world.compile().scene
+    oracle = RayOracle(world.full_spec())
+    frame = CpuRenderer(scene).render(scene.link_poses(), camera)
+    rays = oracle.cast(camera)
 
     agree = frame.link_ids.whole(camera) == oracle.link_ids(rays, [link.name for link in scene.links])
     assert agree.mean() >= 0.999
@@ -28,7 +31,8 @@ def test_labels_match_rays(seed):
     assert (cosines > np.cos(np.radians(1))).mean() >= 0.995  # The rest lie on a crease between triangles.
 
     name = f"thing{rng.choice([0, 1, 3, 4, 6, 7])}"
-    alone, rays = frame.entity_depths[name].whole(camera), oracle.cast(camera, only=name)
+    alone = frame.entity_depths[name].whole(camera)
+    rays = oracle.cast(camera, only=name)
     assert ((alone > 0) == (rays.geom >= 0)).mean() >= 0.999
     assert np.abs(alone - rays.depth)[rays.off_edges()].max(initial=0) < 1e-4
 
@@ -39,7 +43,8 @@ def test_kept_results_equal_fresh_ones(seed):
     rng = np.random.default_rng(seed)
     world = random_world(rng).compile()
     cameras = [random_camera(rng).changed(link=link) for link in (None, "thing0/part0")]
-    keeping, fresh = CpuRenderer(world.scene), CpuRenderer(world.scene, reuse=False)
+    keeping = CpuRenderer(world.scene)
+    fresh = CpuRenderer(world.scene, reuse=False)
     data = mujoco.MjData(world.model)
     for _ in range(16):
         for joint in np.flatnonzero(rng.random(world.model.njnt) < rng.choice([0, 0.1, 0.4])):
@@ -50,7 +55,8 @@ def test_kept_results_equal_fresh_ones(seed):
             if rng.random() < 0.3:
                 keeping.render(poses, camera, [rng.choice(["ids", "depth", "robot_only", "composite"])])
                 continue
-            kept, new = keeping.render(poses, camera), fresh.render(poses, camera)
+            kept = keeping.render(poses, camera)
+            new = fresh.render(poses, camera)
             for layer in COLOR_LAYERS:
                 np.testing.assert_array_equal(kept.rgb(layer), new.rgb(layer))
             for label in ("link_ids", "background_depth", "normals"):
@@ -61,8 +67,10 @@ def test_kept_results_equal_fresh_ones(seed):
 
 def test_a_frame_is_not_changed_by_later_ones():
     rng = np.random.default_rng(0)
-    scene, camera = random_world(rng).compile().scene, random_camera(rng).changed(link=None)
-    renderer, poses = CpuRenderer(scene), scene.link_poses()
+    scene = random_world(rng).compile().scene
+    camera = random_camera(rng).changed(link=None)
+    renderer = CpuRenderer(scene)
+    poses = scene.link_poses()
     frame = renderer.render(poses, camera)
     patches = [*frame.colors.values(), *frame.entity_depths.values(), frame.link_ids, frame.normals]
     before = [patch.pixels.copy() for patch in patches]
@@ -76,7 +84,8 @@ def test_a_frame_is_not_changed_by_later_ones():
 @pytest.mark.parametrize("size", [(2, 2), (17, 5), (50, 38)])
 def test_a_image_that_ends_inside_a_square_is_shaded_to_its_last_row(size):
     rng = np.random.default_rng(3)
-    scene, whole = random_world(rng).compile().scene, camera_at((0.4, 0.3, 3), size=(64, 48), fov=20)
+    scene = random_world(rng).compile().scene
+    whole = camera_at((0.4, 0.3, 3), size=(64, 48), fov=20)
     part = whole.changed(width=size[0], height=size[1])
     big, small = (CpuRenderer(scene).render(scene.link_poses(), camera) for camera in (whole, part))
     window = slice(size[1]), slice(size[0])

@@ -24,7 +24,8 @@ def check_row(episode, oracle, name, t):
     camera = episode.stored.meta.cameras[name]
     oracle.set_state(episode.engine_state(t))
     rays = oracle.cast(camera)
-    inner, links = rays.off_edges(), oracle.link_ids(rays, list(episode.links))
+    inner = rays.off_edges()
+    links = oracle.link_ids(rays, list(episode.links))
     assert inner.mean() > 0.5
 
     assert (episode.link_ids(name, t) == links).mean() >= 0.999

@@ -15,7 +15,8 @@ BOX = mujoco.mjtGeom.mjGEOM_BOX
 
 
 def settled(cube_first, tilt):
-    world, turn = World(), (math.cos(tilt / 2), math.sin(tilt / 2), 0.0, 0.0)
+    world = World()
+    turn = (math.cos(tilt / 2), math.sin(tilt / 2), 0.0, 0.0)
     parts = [
         ("cube", "object", (0, -0.02 * math.sin(tilt), 0.02 * math.cos(tilt)), (0.02,) * 3),
         ("table", "background", (0, 0.1 * math.sin(tilt), -0.1 * math.cos(tilt)), (1, 1, 0.1)),
@@ -33,7 +34,8 @@ def settled(cube_first, tilt):
 def test_a_resting_cube_is_held_up_by_its_weight(cube_first, tilt):
     """On a slope, the sum is vertical only if friction is in it."""
     simulation = settled(cube_first, tilt)
-    contacts, scene = simulation.row.contacts, simulation.world.scene
+    contacts = simulation.row.contacts
+    scene = simulation.world.scene
     assert set(contacts["link_a"]) == {scene.link("cube").id}
     assert set(contacts["link_b"]) == {scene.link("table").id}
     np.testing.assert_allclose(contacts["force"].sum(0), (0, 0, 0.25 * 9.81), atol=0.02 * 0.25 * 9.81)
@@ -51,7 +53,8 @@ def test_velocities_are_those_of_the_links_origin_in_the_world():
     compiled = world.compile()
     simulation = Simulation(compiled, 1000)
     data = mujoco.MjData(compiled.model)
-    data.qpos[3:], data.qvel[:] = (0.5, 0.5, 0.5, 0.5), (0.3, 0, -0.2, 1, 2, 3)
+    data.qpos[3:] = (0.5, 0.5, 0.5, 0.5)
+    data.qvel[:] = (0.3, 0, -0.2, 1, 2, 3)
     state = np.empty_like(simulation.row.engine_state)
     mujoco.mj_getState(compiled.model, data, state, mujoco.mjtState.mjSTATE_INTEGRATION)
     simulation.restore(state, {})

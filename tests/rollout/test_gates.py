@@ -99,9 +99,11 @@ def test_a_goal_about_nothing_is_an_error():
 def test_the_cube_is_lifted_by_friction_between_the_fingers():
     task = PickCube()
     rollout = attempt(task)
-    recording, scene = rollout.recording, rollout.recording.scene
+    recording = rollout.recording
+    scene = rollout.recording.scene
     assert rollout.rejection is None and len(recording) >= 4 * 30
-    contacts, cube = recording.contacts[:], scene.link("cube").id
+    contacts = recording.contacts[:]
+    cube = scene.link("cube").id
     for row, others in (
         (5, {"table/table"}),
         (len(recording) - 1, {"panda/left_finger", "panda/right_finger"}),

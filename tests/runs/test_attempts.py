@@ -22,8 +22,10 @@ from simstrata.scene import Texture
 
 def test_episodes_are_the_kept_attempts_numbered_without_gaps(tmp_path):
     summary = collect_drops(tmp_path, 6, render=False, keep_failures=True)
-    run, failures = summary.path, read(summary.path / "failures.json")
-    kept, rejected = simstrata.open_dataset(run), simstrata.open_dataset(run / "rejected")
+    run = summary.path
+    failures = read(summary.path / "failures.json")
+    kept = simstrata.open_dataset(run)
+    rejected = simstrata.open_dataset(run / "rejected")
     assert summary.ok and [path.name for path in kept.paths] == [f"episode_00000{i}" for i in range(6)]
     assert all(e.pose("box")[0, 0] < EDGE for e in kept) and all(e.pose("box")[0, 0] > EDGE for e in rejected)
     attempts = [episode.meta["attempt"] for episode in kept]

@@ -32,7 +32,8 @@ def cluster(tmp_path, toy_environment):
         file = tmp_path / "scheduler.json"
         scheduler = launch("scheduler", "--port", "0", "--scheduler-file", file)
         wait_until(lambda: file.exists() and file.read_text().endswith("}"))
-        address, own = read(file)["address"], ("--local-directory", tmp_path)
+        address = read(file)["address"]
+        own = ("--local-directory", tmp_path)
         workers = [launch("worker", address, "--nthreads", "1", "--no-nanny", *own) for _ in range(2)]
         with distributed.Client(address, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
@@ -64,7 +65,8 @@ def test_workers_clusters_and_interruptions_all_give_the_same_dataset(cluster, t
     def interrupt():
         raise KeyboardInterrupt
 
-    one, two = collect("one", workers=1), collect("two", workers=2)
+    one = collect("one", workers=1)
+    two = collect("two", workers=2)
     survived = collect("survived", cluster=cluster.address, progress=at(6, kill_a_worker))
     assert cluster.workers[0].poll() is not None
     with pytest.raises(KeyboardInterrupt):

@@ -16,7 +16,8 @@ from simstrata.analysis.report.advice import AttemptStarts, advise
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.tags, self.text = [], ""
+        self.tags = []
+        self.text = ""
         self.feed(path.read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attributes):
@@ -33,7 +34,8 @@ def test_a_range_that_is_too_wide_shows_in_the_counts_the_plot_and_the_advice(tm
     summary = collect_drops(tmp_path, 25, Drop(x=(-0.9, 0.9)), render=False, max_attempts=200)
     ran = cli("report", summary.path)
     assert ran.code == 0 and "Too wide: with the x of box" in ran.out
-    (figures,), page = read(summary.path / "report.json")["runs"], Page(summary.path / "report.html")
+    (figures,) = read(summary.path / "report.json")["runs"]
+    page = Page(summary.path / "report.html")
     failed = summary.n_attempts - 25
     assert {name: cause["count"] for name, cause in figures["rejections"].items()} == summary.rejections
     interval = binomtest(25, summary.n_attempts).proportion_ci(method="wilson")
@@ -49,7 +51,8 @@ def test_a_range_that_is_too_wide_shows_in_the_counts_the_plot_and_the_advice(tm
 
 
 def attempts(kept_if, spread=0.3, count=200, seed=0):
-    rng, made = np.random.default_rng(seed), AttemptStarts(robots={"arm"})
+    rng = np.random.default_rng(seed)
+    made = AttemptStarts(robots={"arm"})
     for x, y, luck in rng.uniform(-1, 1, (count, 3)):
         starts = {"cup": [spread * x, spread * y, 0, 1, 0, 0, 0], "arm": [0, 0, 0, 1, 0, 0, 0]}
         made.add(starts, bool(kept_if(x, y, luck)))

@@ -49,7 +49,8 @@ def test_other_cameras_sizes_layers_and_strides(drop_run, tmp_path):
     above = {"position": (0, 0, 1.3), "look_at": (0, 0, 0), "up": (0, 1, 0), "layers": "depth"}
     settings = {"resolution": "48x32", "layers": "rgb", "stride": 2, "camera": {"above": above}}
     run = render(drop_run, tmp_path, cameras="wrist,above", **settings).path
-    episode, source = simstrata.open_dataset(run)[2], simstrata.open_dataset(drop_run)[2]
+    episode = simstrata.open_dataset(run)[2]
+    source = simstrata.open_dataset(drop_run)[2]
     assert episode.cameras == ["wrist", "above"]
     assert episode.clip("wrist", 0, 10).shape == (5, 32, 48, 3)
     assert episode.depth("above", 2, "background")[16, 24] == pytest.approx(1.0)

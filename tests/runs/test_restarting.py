@@ -10,7 +10,8 @@ import simstrata
 
 def test_restarting_from_any_row_repeats_the_next_exactly(panda_run):
     episode = simstrata.open_dataset(panda_run)[0]
-    simulation, contacts = simstrata.restart(episode, 0), episode.contacts().to_pylist()
+    simulation = simstrata.restart(episode, 0)
+    contacts = episode.contacts().to_pylist()
     for t in range(len(episode) - 2, -1, -1):
         simulation.restore(episode.engine_state(t), {})
         simulation.step({"panda": episode.actions[t]})

@@ -146,7 +146,9 @@ def test_a_second_writer_is_refused_and_disturbs_nothing(drop_copy):
 @pytest.mark.slow
 def test_an_episode_appears_whole_or_not_at_all(tmp_path, whole, monkeypatch):
     """Interrupts the second episode at each of the moments when it is put on the disk."""
-    fsync, countdown, run = os.fsync, [0], tmp_path / "drop"
+    fsync = os.fsync
+    countdown = [0]
+    run = tmp_path / "drop"
     allowed = [fingerprints(whole, f"episode_00000[{numbers}]/**/*") for numbers in ("0", "01")]
 
     def interrupting(descriptor):

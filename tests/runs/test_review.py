@@ -26,7 +26,8 @@ def decode(path):
 def tile(frame, index, cell, left=0, width=180):
     """An image 120 high, in cells of that width."""
     row, column = divmod(index, frame.shape[1] // (cell + GAP))
-    y, x = GAP + CAPTION + row * (120 + CAPTION + GAP), GAP + column * (cell + GAP) + left
+    y = GAP + CAPTION + row * (120 + CAPTION + GAP)
+    x = GAP + column * (cell + GAP) + left
     return frame[y : y + 120, x : x + width]
 
 
@@ -37,7 +38,8 @@ def nearest(shown, images):
 
 def test_episodes_start_together_and_are_padded_to_the_longest(run, tmp_path):
     (video,) = simstrata.review(run, tmp_path)
-    (frames, rate), episodes = decode(video), list(simstrata.open_dataset(run))
+    frames, rate = decode(video)
+    episodes = list(simstrata.open_dataset(run))
     assert len(set(map(len, episodes))) > 2 and (len(frames), rate) == (max(map(len, episodes)), 30)
     moments = (0, 4, 6, -1)
     images = [episode.rgb("front", t) for episode in episodes for t in moments]
@@ -47,7 +49,8 @@ def test_episodes_start_together_and_are_padded_to_the_longest(run, tmp_path):
 
 def test_wrist_pairs_strides_and_pages(run, cli):
     ran = cli("review", run, "--out", "pages", "--wrist", "--stride", 4, "--per-page", 2, "--json")
-    videos, episodes = json.loads(ran.out)["videos"], simstrata.open_dataset(run)
+    videos = json.loads(ran.out)["videos"]
+    episodes = simstrata.open_dataset(run)
     assert [video.rpartition("/")[2] for video in videos] == [
         f"drop_front_wrist_00{i}.mp4" for i in (1, 2, 3)
     ]

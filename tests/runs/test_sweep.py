@@ -65,7 +65,8 @@ def test_failing_tasks_do_not_stop_the_rest_even_in_shared_workers(tmp_path):
 def test_skipping_what_exists_and_finishing_the_rest(cli, tmp_path):
     collect_drops(tmp_path / "data", 2, "toy/a", render=False, seed=9)
     collect_drops(tmp_path / "data", 1, "toy/b", render=False)
-    sweep, before = ("sweep", "--tasks", "toy/[abc]", "--episodes", 2, *QUICK), fingerprints(tmp_path, "**/*")
+    sweep = ("sweep", "--tasks", "toy/[abc]", "--episodes", 2, *QUICK)
+    before = fingerprints(tmp_path, "**/*")
     lines = [line.split()[:2] for line in cli(*sweep, "--skip-existing", "--dry-run").out.splitlines()]
     assert lines[:3] == [["skipped", "2/2"], ["planned", "1/2"], ["planned", "0/2"]]
     assert fingerprints(tmp_path, "**/*") == before

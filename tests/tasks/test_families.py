@@ -53,14 +53,13 @@ def test_a_family_draws_afresh_and_a_numbered_task_does_not():
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_perturbation_changes_its_one_thing(family):
-    name, target = f"{family}/task_0001", FAMILIES[family].needs[0]
+    name = f"{family}/task_0001"
+    target = FAMILIES[family].needs[0]
 
     def aspects(perturb):
         world = world_of(name, perturb=perturb)
-        scene, things = (
-            world.scene,
-            [entity.name for entity in world.scene.entities if entity.role == "object"],
-        )
+        scene = world.scene
+        things = [entity.name for entity in world.scene.entities if entity.role == "object"]
         return {
             "appearance": [shape.material for shape in scene.shapes if shape.link.split("/")[0] in things],
             "language": find_task(name)(perturb=perturb).prompt(world),
@@ -130,14 +129,13 @@ def test_a_sweep_takes_a_family(cli):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_demonstration_does_what_its_family_says(family, tmp_path):
     episode = collect(f"{family}/task_0000", tmp_path, max_attempts=8)
-    target, joints = (
-        FAMILIES[family].needs[0],
-        dict(zip(episode.joint_names, episode.joint_positions.T, strict=True)),
-    )
+    target = FAMILIES[family].needs[0]
+    joints = dict(zip(episode.joint_names, episode.joint_positions.T, strict=True))
     if "goal" in episode.entities:
         assert np.linalg.norm(episode.pose(target)[-1, :3] - episode.pose("goal")[0, :3]) < 0.02
     if family == "clutter_pickup":  # It is above the tallest before it has moved 3 cm sideways.
-        things, places = find_task(f"{family}/task_0000").own_layout.things, episode.pose(target)[:, :3]
+        things = find_task(f"{family}/task_0000").own_layout.things
+        places = episode.pose(target)[:, :3]
         away = np.argmax(np.linalg.norm(places[:, :2] - places[0, :2], axis=1) > 0.03)
         assert places[away, 2] - places[0, 2] > max(t.extent[2] for n, t in things.items() if n != target)
     if family == "cabinet_pickup":
@@ -148,10 +146,8 @@ def test_a_demonstration_does_what_its_family_says(family, tmp_path):
     if family == "jar_transport":
         assert joints["jar/hinge"][0] > 1.9 and joints["jar/hinge"][-1] < 0.1
     if family == "dusty_transfer":
-        left, start = (
-            episode.channels["dust_left"],
-            list(episode.channels["subtask"]).index("wipe the pan") + 20,
-        )
+        left = episode.channels["dust_left"]
+        start = list(episode.channels["subtask"]).index("wipe the pan") + 20
         assert left[0] == 48 and 0 < left[start] < 48 and left[-1] == 0
         assert np.linalg.norm(episode.pose("food_1")[-1, :2] - episode.pose("destination")[0, :2]) < 0.11
         simulation = simstrata.restart(episode, start)
@@ -164,8 +160,10 @@ def test_dust_goes_only_where_the_sponge_touches():
     """The sponge hovers across the pan, then is pressed down in its middle."""
     task = find_task("dusty_transfer/task_0000")()
     simulation = Simulation(build_world(task, 0, 0).compile(), 30)
-    layout, scene = layout_of(simulation.world), simulation.world.scene
-    half, pan = np.divide(layout.things["sponge"].extent, 2), layout.things["destination"]
+    layout = layout_of(simulation.world)
+    scene = simulation.world.scene
+    half = np.divide(layout.things["sponge"].extent, 2)
+    pan = layout.things["destination"]
 
     def sponge_at(dx, gap):
         def target(live):
@@ -186,24 +184,18 @@ def test_dust_goes_only_where_the_sponge_touches():
     ).recording
     assert set(recording.channels["dust_left"][recording.channels["subtask"] == "hover"]) == {48}
     first, *_, last = recording.link_poses()
-    specks, sponge = (
-        [link.id - 1 for link in scene.links if "speck" in link.name],
-        last[scene.link("sponge").id - 1],
-    )
+    specks = [link.id - 1 for link in scene.links if "speck" in link.name]
+    sponge = last[scene.link("sponge").id - 1]
     local = Rotation.from_quat(sponge[3:], scalar_first=True).inv().apply(first[specks, :3] - sponge[:3])
-    beyond, taken = (
-        (np.abs(local) - half)[:, :2].max(1),
-        np.linalg.norm(last[specks, :3] - first[specks, :3], axis=1) > 0.002,
-    )
+    beyond = (np.abs(local) - half)[:, :2].max(1)
+    taken = np.linalg.norm(last[specks, :3] - first[specks, :3], axis=1) > 0.002
     assert taken.any() and taken[beyond < -0.001].all() and not taken[beyond > 0.004].any()
 
 
 def test_a_crooked_lid_is_not_seated():
     world = world_of("lid_transport/task_0000")
-    row, (container, lid) = (
-        Simulation(world, 30).row,
-        (world.scene.link(name).id - 1 for name in ("container", "lid")),
-    )
+    row = Simulation(world, 30).row
+    container, lid = (world.scene.link(name).id - 1 for name in ("container", "lid"))
     seat = (world.objects["container"].size[2] + world.objects["lid"].size[2]) / 2 - 0.008
     for offset, tilt, faults in (((0, 0, 0), 0, 0), ((0.006, 0, 0.008), 0, 2), ((0, 0, 0), 0.1, 1)):
         row.poses[lid] = (
@@ -224,7 +216,10 @@ def test_an_attached_grasp_holds_what_friction_cannot_and_is_recorded(mode, tmp_
         def build(self, rng):
             world = super().build(rng)
             geom = world.spec.body("red_cube").geoms[0]
-            geom.priority, geom.friction, geom.mass, geom.solref = 2, (0.05, 0, 0), 0.6, (0.005, 1)
+            geom.priority = 2
+            geom.friction = (0.05, 0, 0)
+            geom.mass = 0.6
+            geom.solref = (0.005, 1)
             return world
 
     physical = simstrata.collect(

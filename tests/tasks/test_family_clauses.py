@@ -18,7 +18,8 @@ from simstrata.tasks.families.shared_moves import own_grasps, side_grasps
 
 def shove(simulation, names, velocity):
     """Give free bodies a velocity: linear, then angular. Physics does the rest."""
-    model, state = simulation.world.model, simulation.row.engine_state.copy()
+    model = simulation.world.model
+    state = simulation.row.engine_state.copy()
     for name in names.split():
         state[1 + model.nq + model.body(name).dofadr[0] :][:6] = velocity
     assert mujoco.mj_stateSize(model, mujoco.mjtState.mjSTATE_TIME) == 1
@@ -62,7 +63,8 @@ def poke(name, depth, push=0.0):
 
 def pour_at(aside):
     def script(simulation, layout, rng):
-        cup, pan = layout.things["source"], layout.things["destination"]
+        cup = layout.things["source"]
+        pan = layout.things["destination"]
         rim = table_to_world((pan.x, pan.y + aside * np.sign(cup.y), pan.extent[2]))
         pouring = pour("source", cup, rim, layout.named("food"))
         yield Pick("source", destination=pouring, grasps=side_grasps(rng, cup, arm(simulation), 0.008))
@@ -110,7 +112,8 @@ STAGED = {
 
 def prepare(family, clause, simulation):
     """Put the world where no other clause is broken first, as the expert would have."""
-    model, state = simulation.world.model, simulation.row.engine_state.copy()
+    model = simulation.world.model
+    state = simulation.row.engine_state.copy()
 
     def qpos(name):
         return state[1 + model.jnt_qposadr[model.body(name).jntadr[0]] :]
@@ -134,8 +137,10 @@ def prepare(family, clause, simulation):
     ("family", "clause"), [(family, clause) for family in STAGED for clause in STAGED[family]]
 )
 def test_the_violation_is_rejected(family, clause):
-    task, (stage, culprit) = find_task(f"{family}/task_0000")(), STAGED[family][clause]
-    simulation, rng = Simulation(build_world(task, 0, 0).compile(), 30), np.random.default_rng(0)
+    task = find_task(f"{family}/task_0000")()
+    stage, culprit = STAGED[family][clause]
+    simulation = Simulation(build_world(task, 0, 0).compile(), 30)
+    rng = np.random.default_rng(0)
     assert {c.id for c in task.clauses(simulation.world)} == STAGED[
         family
     ].keys() and STAGED.keys() == FAMILIES.keys()

@@ -137,7 +137,8 @@ def test_a_mistake_in_a_python_task_is_named(tmp_path, source, words):
 
 @pytest.mark.slow
 def test_the_example_package_installs_its_task(cli, tmp_path, monkeypatch):
-    source, site = shutil.copytree(EXAMPLES / "plugin", tmp_path / "plugin"), tmp_path / "site"
+    source = shutil.copytree(EXAMPLES / "plugin", tmp_path / "plugin")
+    site = tmp_path / "site"
     subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", "--target", site, source], check=True)
     monkeypatch.syspath_prepend(site)
     assert "pick_mug: A Panda picks up a mug." in cli("tasks").out
@@ -190,7 +191,8 @@ def test_an_earlier_step_means_its_own_things_and_not_all_of_their_class(tmp_pat
     )
     task = find_task(str(tmp_path / "t.yaml"))()
     world = task.build(np.random.default_rng(0)).compile()
-    scene, row = world.scene, Simulation(world, task.fps).row
+    scene = world.scene
+    row = Simulation(world, task.fps).row
     poses = row.poses.copy()
     poses[scene.link(pick).id - 1, :2] = scene.link(reached).pose[:2]
     gate = SafetyGate(scene, task.all_clauses(world))

@@ -94,10 +94,8 @@ def test_a_bus_reads_through_noise_split_answers_and_bad_checksums(chain, bus, t
 @BOTH
 def test_no_garbage_gets_past_a_bus(chain, bus, tmp_path, monkeypatch):
     monkeypatch.setattr(f"{bus.module}.port_handler.LATENCY_TIMER", 2)
-    rng, alphabet = (
-        np.random.default_rng(0),
-        np.array([0, 1, 2, 3, 4, 0x55, 0xFD, 0xFF, 0xFF, 0xFF], np.uint8),
-    )
+    rng = np.random.default_rng(0)
+    alphabet = np.array([0, 1, 2, 3, 4, 0x55, 0xFD, 0xFF, 0xFF, 0xFF], np.uint8)
     with chain(tmp_path, [1, 2]) as servos, closing(bus(servos.port, 1_000_000)) as line:
         servos.place([2048, 77])
         for _ in range(150):
@@ -124,12 +122,11 @@ def test_an_so101_is_read_in_lerobots_units_and_never_written_to(tmp_path):
 
 @SLOW
 def test_lerobots_file_is_found_by_the_servos_homing_offsets(tmp_path):
-    folder, own, other = (
-        tmp_path / "lerobot/teleoperators/so101_leader",
-        So101.lerobot_file(),
-        So101.lerobot_file(),
-    )
-    own["gripper"]["drive_mode"], other["elbow_flex"]["homing_offset"] = 1, 25
+    folder = tmp_path / "lerobot/teleoperators/so101_leader"
+    own = So101.lerobot_file()
+    other = So101.lerobot_file()
+    own["gripper"]["drive_mode"] = 1
+    other["elbow_flex"]["homing_offset"] = 25
     folder.mkdir(parents=True)
     for name, text in {"blue": json.dumps(other), "broken": "{", "red": json.dumps(own)}.items():
         (folder / f"{name}.json").write_text(text)
@@ -194,7 +191,8 @@ def test_a_lost_arm_says_why_and_is_found_again(device, make, trouble, tmp_path)
 @SLOW
 def test_a_gellos_offsets_are_quarter_turns_and_outlast_a_whole_turn(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("simstrata.teleop.devices.calibration.STILL_SECONDS", 0.1)
-    pose, signs = (0.4, -0.3, 2.5, -2.9, -2.0, 3.6, -1.0), ",".join(map(str, Gello.SIGNS))
+    pose = (0.4, -0.3, 2.5, -2.9, -2.0, 3.6, -1.0)
+    signs = ",".join(map(str, Gello.SIGNS))
     with Gello(tmp_path) as arm:
         command = ("teleop", "calibrate", "--serial", arm.port, "--signs", signs, "--seconds", 0.2)
         arm.hold(np.add(Gello.ZERO, (0, 0, 0.7, 0, 0, 0, 0)), 1)
@@ -292,7 +290,8 @@ def test_a_slow_subscriber_of_the_mock_gets_only_the_latest_json():
     ):
         socket.curve_publickey, socket.curve_secretkey = zmq.curve_keypair()
         socket.curve_serverkey = bytes.fromhex(token)
-        socket.conflate, socket.rcvtimeo = True, 60_000
+        socket.conflate = True
+        socket.rcvtimeo = 60_000
         socket.subscribe(b"")
         socket.connect(f"tcp://{address}")
         first = socket.recv_json()

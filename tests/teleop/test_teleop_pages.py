@@ -82,7 +82,8 @@ def tool_moves(episode):
 
 
 def test_keys_record_an_episode_and_the_prompt_stays_text(page, tmp_path):
-    prompt, task = "<img src=x onerror=alert(1)> & lift", tmp_path / "mine.py"
+    prompt = "<img src=x onerror=alert(1)> & lift"
+    task = tmp_path / "mine.py"
     task.write_text(
         "from simstrata.tasks import pick_cube\n"
         "class Mine(pick_cube.PickCube):\n    name = 'mine'\n"
@@ -195,7 +196,8 @@ def test_the_flow_keeps_a_take_through_next_finish_a_reload_and_a_restart(page, 
 
 def test_a_low_success_rate_gets_advice(tmp_path):
     source = simstrata.collect("cube_to_box", 1, tmp_path, render=False, workers=0).path
-    generation, far = GenerationStep(), {"cube_x": (0.5, 0.6)}
+    generation = GenerationStep()
+    far = {"cube_x": (0.5, 0.6)}
     generation.run(source, tmp_path / "generated", 2, options=far, render=False, workers=0)
     state = generation.state
     assert (state["kept"], state["running"]) == (0, False) and state["attempts"] >= 5
@@ -204,13 +206,12 @@ def test_a_low_success_rate_gets_advice(tmp_path):
 
 @pytest.mark.long
 def test_the_flow_goes_from_calibration_to_a_dataset_that_lerobot_opens(page, tmp_path):
-    errors, out = (9, -12, 10, 7, -15), tmp_path / "projects"
+    errors = (9, -12, 10, 7, -15)
+    out = tmp_path / "projects"
     ranges = {"cube_x": (0.17, 0.21), "box_y": (0.11, 0.15)}
     actions = expert_actions("cube_to_box", tmp_path / "expert", **ranges)
-    journal, arguments = (
-        out / "project_001/recorded/.takes/attempt_000000.jsonl",
-        ("--out", out, "--resolution", "96x72"),
-    )
+    journal = out / "project_001/recorded/.takes/attempt_000000.jsonl"
+    arguments = ("--out", out, "--resolution", "96x72")
 
     def act():
         """The hand keeps time with the robot."""
@@ -244,7 +245,8 @@ def test_the_flow_goes_from_calibration_to_a_dataset_that_lerobot_opens(page, tm
             press(page, "Re-record")
             expect(page.locator("#doubts")).to_be_empty()
             expect(page.locator("#calibrate-title")).to_have_text("Look over the offsets")
-            wrist, now = page.get_by_label("Offset of wrist_roll"), page.locator("#offsets td").last
+            wrist = page.get_by_label("Offset of wrist_roll")
+            now = page.locator("#offsets td").last
             assert float(wrist.input_value()) == pytest.approx(-15, abs=0.1)
             fill("Offset of wrist_roll", 25)
             expect(now).to_have_text("-40°")

@@ -27,7 +27,9 @@ from simstrata.teleop.journal import Journal, read_log
 from simstrata.teleop.mappings import PoseDeltaMapper, TeleopMapping
 
 SLOW = pytest.mark.slow
-UP, AWAY, LEFT = np.eye(6)[2], np.eye(6)[0], np.eye(6)[1]
+UP = np.eye(6)[2]
+AWAY = np.eye(6)[0]
+LEFT = np.eye(6)[1]
 
 
 def wave(session, hand, rows, values=UP):
@@ -42,7 +44,8 @@ def tool_path(episode, arm="panda"):
 
 
 def test_roll_back_cuts_the_take_and_an_override_is_recorded_as_such(tmp_path):
-    hand, seen = Hand(), {}
+    hand = Hand()
+    seen = {}
 
     def operator(session):
         yield from wave(session, hand, 12)
@@ -78,7 +81,8 @@ def test_roll_back_cuts_the_take_and_an_override_is_recorded_as_such(tmp_path):
 
 
 def test_failures_are_kept_apart_discarded_or_not_offered(tmp_path):
-    hand, clause = Hand(), "G !touching(panda, table)"
+    hand = Hand()
+    clause = "G !touching(panda, table)"
 
     def careless(session):
         yield from wave(session, hand, 1, -UP)
@@ -114,7 +118,8 @@ def test_failures_are_kept_apart_discarded_or_not_offered(tmp_path):
 
 
 def test_an_interrupted_take_goes_on_and_a_deleted_episode_is_asked_for_again(tmp_path):
-    hand, settings = Hand(), {"task": "pick_cube", "out": tmp_path, "episodes": 2}
+    hand = Hand()
+    settings = {"task": "pick_cube", "out": tmp_path, "episodes": 2}
     run = tmp_path / "pick_cube_teleop_keyboard"
 
     def interrupted(session):
@@ -201,7 +206,8 @@ def test_a_familys_next_task_leaves_the_take_to_be_resumed(tmp_path):
 
 
 def test_a_take_that_was_kept_but_not_stored_is_stored_by_the_next_command(tmp_path):
-    hand, settings = Hand(), {"task": "pick_cube", "out": tmp_path, "episodes": 1}
+    hand = Hand()
+    settings = {"task": "pick_cube", "out": tmp_path, "episodes": 1}
     sit(lambda session: wave(session, hand, 12), hand, **settings)
     journal = Journal(tmp_path / "pick_cube_teleop_keyboard/.takes/attempt_000000.jsonl")
     journal.add(override=True)
@@ -235,16 +241,19 @@ class Tip:
     """A leader whose tip is set directly."""
 
     def __init__(self):
-        self.tip, self.opening = np.eye(4), 1.0
+        self.tip = np.eye(4)
+        self.opening = 1.0
 
     def read(self):
         return LeaderReading(np.zeros(5), self.opening, self.tip.copy())
 
 
 def test_pose_deltas_are_scaled_and_have_a_dead_zone():
-    simulation, leader = Simulation(build_world(find_task("pick_cube")(), 0, 0).compile(), 30), Tip()
+    simulation = Simulation(build_world(find_task("pick_cube")(), 0, 0).compile(), 30)
+    leader = Tip()
     feel = TeleopMapping(position_scale=2, rotation_scale=0.5, gripper_threshold=0.3, invert_gripper=True)
-    mapping, start = PoseDeltaMapper(simulation, "panda", feel, leader), simulation.tool_pose("panda")
+    mapping = PoseDeltaMapper(simulation, "panda", feel, leader)
+    start = simulation.tool_pose("panda")
 
     def settle(rows=25):
         for _ in range(rows):
@@ -258,7 +267,8 @@ def test_pose_deltas_are_scaled_and_have_a_dead_zone():
     for _ in range(60):  # Each step is inside the dead zone.
         leader.tip[0, 3] += 0.0005
         settle(1)
-    leader.tip[:3, :3], leader.opening = Rotation.from_euler("z", 0.6).as_matrix(), 0.2
+    leader.tip[:3, :3] = Rotation.from_euler("z", 0.6).as_matrix()
+    leader.opening = 0.2
     tool = settle()
     assert np.allclose(tool[:3, 3] - start[:3, 3], (0.0618, 0, 0), atol=0.003)
     assert np.allclose(
@@ -373,10 +383,8 @@ def test_keys_alone_can_put_the_cube_into_the_box(arm, tmp_path):
 
 @SLOW
 def test_a_family_is_walked_through_and_resumed(cli, tmp_path):
-    hand, settings = (
-        Hand(),
-        {"family": "lid_transport", "tasks": "0001,4,task_0007", "out": tmp_path / "data"},
-    )
+    hand = Hand()
+    settings = {"family": "lid_transport", "tasks": "0001,4,task_0007", "out": tmp_path / "data"}
 
     def record(session, number):
         assert session.status["task"] == f"lid_transport/task_{number:04d}"
@@ -427,7 +435,8 @@ def test_a_lid_that_is_let_go_near_its_seat_snaps_on(snap, offset, is_seated):
 
 @SLOW
 def test_a_gello_ramps_in_picks_the_cube_and_survives_being_unplugged(tmp_path):
-    actions, file = expert_actions("pick_cube", tmp_path / "expert"), tmp_path / "gello.yaml"
+    actions = expert_actions("pick_cube", tmp_path / "expert")
+    file = tmp_path / "gello.yaml"
     file.write_text(yaml.safe_dump({"signs": list(Gello.SIGNS), "offsets_degrees": list(Gello.OFFSETS)}))
     aside = actions[0, :-1] + 0.5 * np.eye(7)[0]
 

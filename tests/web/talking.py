@@ -18,7 +18,8 @@ class Talk:
         """The next message, with its `files`."""
         data = self._socket.recv(PATIENCE)
         end = 4 + int.from_bytes(data[:4], "little")
-        head, files = json.loads(data[4:end]), []
+        head = json.loads(data[4:end])
+        files = []
         for size in head["sizes"]:
             files.append(data[end : (end := end + size)])
         return head["message"] | {"files": files}

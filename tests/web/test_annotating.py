@@ -70,7 +70,8 @@ def aimed(editor, **aim):
 
 def test_a_click_and_the_sliders_place_the_gripper():
     brick = load_object("foam_brick")
-    editor, (x, y, z) = GraspEditor(brick, load_arm("panda"), GraspFile()), brick.size / 2
+    editor = GraspEditor(brick, load_arm("panda"), GraspFile())
+    x, y, z = brick.size / 2
     editor.click(np.array([0.004, 0.009, 1]), DOWN)
     pose = aimed(editor, depth=0.01)
     np.testing.assert_allclose(pose[:3, 3], (0.004, 0, z - 0.01), atol=5e-4)  # Centred between the fingers.
@@ -185,7 +186,8 @@ def test_a_drawer_is_pulled_by_its_annotated_handle(saved, tmp_path):
 def spot(page, wanted, lowest=False):
     """Where on the page the 3D view has pixels for which `wanted(red, green, blue)` holds, or None."""
     view = page.locator("iframe")
-    found, box = np.argwhere(wanted(*np.moveaxis(image_of(view), 2, 0))), view.bounding_box()
+    found = np.argwhere(wanted(*np.moveaxis(image_of(view), 2, 0)))
+    box = view.bounding_box()
     if len(found) < 10:
         return None
     y, x = found[-1 if lowest else np.linalg.norm(found - np.median(found, axis=0), axis=1).argmin()]
@@ -196,7 +198,8 @@ def spot(page, wanted, lowest=False):
 def test_from_a_click_in_the_browser_to_an_episode(page, cli, saved, tmp_path, monkeypatch):
     monkeypatch.setenv("SIMSTRATA_CACHE", str(tmp_path / "cache"))
     page.set_viewport_size({"width": 960, "height": 600})
-    pose, news = page.locator("#pose"), page.locator("#news")
+    pose = page.locator("#pose")
+    news = page.locator("#news")
     with serving("grasps", "annotate", "--task", "pick_cube") as url:
         page.goto(url)
         expect(pose).to_have_text("At 0, 0, 5 mm, top-down")

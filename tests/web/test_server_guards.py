@@ -146,7 +146,9 @@ def test_the_browser_is_started_with_a_private_file_and_not_the_token(monkeypatc
 @pytest.mark.slow
 def test_two_servers_in_one_browser_stay_apart_and_survive_a_reload(chromium, monkeypatch):
     page = chromium.new_context().new_page()
-    given, visits, heard = [], [], []
+    given = []
+    visits = []
+    heard = []
     monkeypatch.setenv("DISPLAY", ":0")
     monkeypatch.setattr("webbrowser.open", given.append)
 
@@ -190,7 +192,8 @@ def test_no_other_file_is_served(server, path):
 
 
 def test_a_client_cannot_ask_for_a_public_tunnel(server, monkeypatch):
-    tunnels, asked = [], threading.Event()
+    tunnels = []
+    asked = threading.Event()
     monkeypatch.setattr("viser._viser.ViserTunnel", lambda *where: tunnels.append(where))
     server.viser._websock_server.register_handler(viser._messages.ShareUrlRequest, lambda *_: asked.set())
     with opened(server, "/3d/a") as client:
@@ -237,7 +240,8 @@ def test_in_a_browser_another_site_gets_nothing(chromium, server, tmp_path):
         ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
     ) as other:
         threading.Thread(target=other.serve_forever, daemon=True).start()
-        page, elsewhere = chromium.new_page(), f"http://localhost:{other.server_port}"
+        page = chromium.new_page()
+        elsewhere = f"http://localhost:{other.server_port}"
         root = f"http://127.0.0.1:{server.port}/{server.token}"
         page.goto(elsewhere)
         assert page.evaluate(trying, root) == [False, False]

@@ -34,7 +34,9 @@ def pixels(file):
 
 
 def test_each_pane_shows_its_own_layer_of_the_row(panda_run):
-    ep, row, before = simstrata.open_dataset(panda_run)[0], 110, fingerprints(panda_run, "**/*")
+    ep = simstrata.open_dataset(panda_run)[0]
+    row = 110
+    before = fingerprints(panda_run, "**/*")
     with asking(panda_run) as ask:
         names = ask.opened["cameras"][0]["panes"]
         answer = ask("frame", row=row, panes=[["front", name] for name in names] + [["wrist", "robot_mask"]])
@@ -57,7 +59,8 @@ def test_each_pane_shows_its_own_layer_of_the_row(panda_run):
 
 def test_the_pointer_and_the_forces_agree_with_a_box_at_rest(drop_run):
     ep = simstrata.open_dataset(drop_run)[0]
-    last, camera_from_world = len(ep) - 1, np.linalg.inv(ep.camera_pose("front", 0))
+    last = len(ep) - 1
+    camera_from_world = np.linalg.inv(ep.camera_pose("front", 0))
     lid = camera_from_world @ [*ep.pose("box")[last, :2], TOP + 2 * HALF, 1]
     x, y = (ep.intrinsics("front") @ lid[:3] / lid[2])[:2].round().astype(int).tolist()
     with asking(drop_run) as ask:

@@ -149,7 +149,8 @@ def test_layers_labels_and_the_pointer(page, drop_run):
         canvas = page.get_by_role("img", name="Composite")
         canvas.click()
         expect(page.locator("figure")).to_have_count(1)
-        (y, x), size = np.argwhere(box).mean(0).astype(int), canvas.bounding_box()
+        y, x = np.argwhere(box).mean(0).astype(int)
+        size = canvas.bounding_box()
         canvas.hover(position={"x": (x + 0.5) / 96 * size["width"], "y": (y + 0.5) / 64 * size["height"]})
         depth = ep.depth("front", last)[y, x]
         expect(page.locator("#pointer")).to_have_text(f"x {x}, y {y} · box (object) · {depth:.3f} m")
@@ -175,7 +176,8 @@ def test_a_mobile_robot_is_followed_through_a_warehouse(page, cli, tmp_path):
     ran = cli("drive", *small, "--workers", 0, "--out", "data")
     assert ran.code == 0
     ep = simstrata.open_dataset(tmp_path / "data")[0]
-    track, last = ep.pose("carter")[:, :2], len(ep) - 1
+    track = ep.pose("carter")[:, :2]
+    last = len(ep) - 1
     page.set_viewport_size({"width": 800, "height": 500})
     with open_viewer(tmp_path / "data", port=0) as server:
         page.goto(server.url)

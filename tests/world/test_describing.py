@@ -71,7 +71,8 @@ def test_bad_entity_names_are_refused(name):
 
 def test_poses_agree_with_scipy():
     rng = np.random.default_rng(0)
-    turns, places = Rotation.random(50, rng=rng), rng.normal(size=(50, 3))
+    turns = Rotation.random(50, rng=rng)
+    places = rng.normal(size=(50, 3))
     poses = np.hstack([places, turns.as_quat(canonical=True, scalar_first=True)])
     matrices = to_matrix(poses)
     np.testing.assert_allclose(matrices[:, :3, :3], turns.as_matrix(), atol=1e-12)
@@ -91,6 +92,7 @@ def test_any_actuator_makes_a_robot():
 
 
 def test_the_example_in_the_docs_draws_its_ball():
-    names, page = {}, Path(__file__).parents[2] / "docs/rendering.md"
+    names = {}
+    page = Path(__file__).parents[2] / "docs/rendering.md"
     exec(page.read_text().split("```python")[1].split("```")[0], names)
     assert (names["ball_depth"] > 0).sum() > 1000 and names["picture"][..., 0].max() > 100

@@ -56,7 +56,8 @@ def diff(a: str | Path, b: str | Path, progress: Progress = silent) -> Compariso
     Returns:
         The differences found. `Comparison.same` is true if there are none.
     """
-    a, b = Path(a).expanduser(), Path(b).expanduser()
+    a = Path(a).expanduser()
+    b = Path(b).expanduser()
     if is_lerobot(a) or is_lerobot(b):
         n_episodes, pairs = lerobot_differences(a, b, progress)
         return Comparison(n_episodes, [Difference(*pair) for pair in pairs])
@@ -64,8 +65,11 @@ def diff(a: str | Path, b: str | Path, progress: Progress = silent) -> Compariso
     if layout.is_episode(a) != layout.is_episode(b):
         raise InputError("Compare an episode with an episode, or runs with runs.")
     single = len(runs[0]) == len(runs[1]) == 1
-    first, second = _parts(a, runs[0], single), _parts(b, runs[1], single)
-    names, found, n_episodes = list(first | second), [], 0
+    first = _parts(a, runs[0], single)
+    second = _parts(b, runs[1], single)
+    names = list(first | second)
+    found = []
+    n_episodes = 0
     for done, name in enumerate(names):
         progress("Comparing", done, len(names))
         found += _compare(name, first.get(name), second.get(name))

@@ -55,7 +55,8 @@ def make_map(
     Returns:
         The map's path, size, origin and cell counts.
     """
-    given, folder = deep_merge({}, settings), Path(out).expanduser()
+    given = deep_merge({}, settings)
+    folder = Path(out).expanduser()
     heights = {key: given.pop(key) for key in HeightBand.model_fields if key in given}
     band = validate_command_settings(
         HeightBand, (height_band_of(load_mobile_robot(str(robot))).model_dump() if robot else {}) | heights

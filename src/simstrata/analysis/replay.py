@@ -41,7 +41,8 @@ def replay(
     Returns:
         Each episode's largest deviation from its stored poses.
     """
-    episodes, found = open_dataset(path), []
+    episodes = open_dataset(path)
+    found = []
     if not episodes:
         raise InputError(f"{path} holds no episodes.")
     for done, episode in enumerate(episodes):
@@ -52,7 +53,10 @@ def replay(
 
 
 def _drift(episode: Episode, task: Task | str | Path | None) -> Drift:
-    simulation, worst, link, first = restart(episode, 0, task), np.zeros(2), None, None
+    simulation = restart(episode, 0, task)
+    worst = np.zeros(2)
+    link = None
+    first = None
     actions = {name: episode.robot(name).actions for name in simulation.world.robots}
     for row, stored in enumerate(episode.stored.recording().link_poses()):
         if row:
@@ -65,10 +69,9 @@ def _drift(episode: Episode, task: Task | str | Path | None) -> Drift:
             [np.linalg.norm(poses[:, :3] - stored[:, :3], axis=1), np.degrees(4 * np.arcsin(chords / 2))]
         )
         errors[~np.isfinite(errors)] = np.inf
-        worst, excess = (
-            np.maximum(worst, errors.max(axis=0)),
-            (errors / (MAX_METRES, MAX_DEGREES)).max(axis=1),
-        )
+        worst = np.maximum(worst, errors.max(axis=0))
+        excess = (errors / (MAX_METRES, MAX_DEGREES)).max(axis=1)
         if first is None and excess.max() > 1:
-            link, first = simulation.world.scene.links[int(excess.argmax())].name, row
+            link = simulation.world.scene.links[int(excess.argmax())].name
+            first = row
     return Drift(episode.path, float(worst[0]), float(worst[1]), link, first)

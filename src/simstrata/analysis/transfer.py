@@ -32,7 +32,8 @@ class _Recorded:
     """
 
     def __init__(self, episode: Episode, simulation: Simulation) -> None:
-        self._simulation, events = simulation, {event.name for event in episode.events}
+        self._simulation = simulation
+        events = {event.name for event in episode.events}
         robots = simulation.world.robots.items()
         self._watched = [
             n for n, robot in robots if isinstance(robot, Mobile) and f"{DEAD}_{n}" not in events
@@ -67,7 +68,9 @@ def transfer(
     Returns:
         One result for each episode.
     """
-    backend, episodes, found = choose_engine(backend), open_dataset(path), []
+    backend = choose_engine(backend)
+    episodes = open_dataset(path)
+    found = []
     if not episodes:
         raise InputError(f"{path} holds no episodes.")
     refusals: list[InputError] = []
@@ -87,7 +90,8 @@ def transfer(
 
 
 def _failure(episode: Episode, backend: str, given: Task | str | Path | None) -> str | None:
-    task, fps = task_of(episode, given), episode.stored.meta.fps
+    task = task_of(episode, given)
+    fps = episode.stored.meta.fps
     simulation = Simulation(world_of(episode, task), fps, backend)
     rejection = roll_out(
         task, simulation, _Recorded(episode, simulation), time_limit=len(episode) / fps

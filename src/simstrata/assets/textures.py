@@ -146,7 +146,8 @@ def concrete(color: Vector, seed: int = 0, size: int = 512) -> Texture:
         _noise(rng, size, size / k, size / k) * s for k, s in ((5, 0.022), (24, 0.014), (300, 0.014))
     )
     brightness: Array = np.asarray(1 + stains)
-    brightness[0], brightness[:, 0] = 0.7, 0.7
+    brightness[0] = 0.7
+    brightness[:, 0] = 0.7
     return _tinted(brightness, color, warmth=0.1)
 
 
@@ -163,8 +164,10 @@ def carton(color: Vector, seed: int = 0, size: int = 128) -> Texture:
     rng = np.random.default_rng(seed)
     brightness = 1 + 0.02 * _noise(rng, size, 20, 20) + 0.012 * _noise(rng, size, 1, 25)
     brightness[: size * 2 // 5, size * 7 // 16 : size * 9 // 16] *= 0.84
-    brightness[[0, -1]], brightness[:, [0, -1]] = 0.75, 0.75
-    pixels, (top, left) = _tinted(brightness, color).pixels, rng.integers(size * 9 // 16, size * 11 // 16, 2)
+    brightness[[0, -1]] = 0.75
+    brightness[:, [0, -1]] = 0.75
+    pixels = _tinted(brightness, color).pixels
+    top, left = rng.integers(size * 9 // 16, size * 11 // 16, 2)
     label = pixels[top : top + size // 5, left : left + size // 4]
     label[:] = 232
     label[3 : size // 8, 3:-3][:, rng.random(label.shape[1] - 6) < 0.5] = 40

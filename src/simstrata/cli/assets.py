@@ -164,7 +164,8 @@ class Add:
         options = {key: value for key, value in vars(self).items() if key not in ("json", "no_textures")}
         with show_progress():
             model = add_file(**options, textures=not self.no_textures)
-        name, size = model.key.removeprefix("added/"), model.size.round(6).tolist()
+        name = model.key.removeprefix("added/")
+        size = model.size.round(6).tolist()
         if self.json:
             counts = {"parts": len(model.parts), "resting_poses": len(model.resting)}
             print_json(
@@ -178,10 +179,8 @@ class Add:
                 }
             )
         else:
-            parts, poses = (
-                pluralise(len(model.parts), "convex part"),
-                pluralise(len(model.resting), "stable pose"),
-            )
+            parts = pluralise(len(model.parts), "convex part")
+            poses = pluralise(len(model.resting), "stable pose")
             print(f"Added {name}: {_measures(size, model.mass)}, {parts}, {poses}.", *model.notes, sep="\n")
         return 0
 

@@ -77,7 +77,8 @@ class SharedFlags:
         if self.json:
             print_json(asdict(summary) | {"ok": summary.ok})
         else:
-            kept, tried = pluralise(summary.n_success, "episode"), pluralise(summary.n_attempts, "attempt")
+            kept = pluralise(summary.n_success, "episode")
+            tried = pluralise(summary.n_attempts, "attempt")
             print(f"{kept} from {tried} in {summary.path}")
             if summary.n_remade:
                 print(f"  made {summary.n_remade} again that were damaged or missing")
@@ -218,7 +219,8 @@ class Render(IntervalFlags, SharedFlags, _RenderFlags):
 
     def run(self) -> int:
         settings = self.settings()
-        with_physics, task = settings.pop("with_physics", False), settings.pop("task", None)
+        with_physics = settings.pop("with_physics", False)
+        task = settings.pop("task", None)
         if task and not with_physics:
             raise InputError("--task goes with --with-physics. Rendering needs no task.")
         with show_progress() as progress:
@@ -235,7 +237,8 @@ class Render(IntervalFlags, SharedFlags, _RenderFlags):
             print(f"Rendered {pluralise(run.n_rendered, 'episode')} in {run.path}{note}")
             print(f"Contact sheet of the layers: {run.contact_sheet}")
         if drifts:
-            metres, degrees = max(d.metres for d in drifts), max(d.degrees for d in drifts)
+            metres = max(d.metres for d in drifts)
+            degrees = max(d.degrees for d in drifts)
             within = (
                 f"to within {1000 * metres:.3g} mm and {degrees:.3g}°" if metres or degrees else "exactly"
             )

@@ -58,9 +58,11 @@ class Fleet(SharedFlags, RunFlags, SceneFlags, _FleetFlags):
             settings["video"] = False
         with show_progress() as progress:
             summary = simstrata.fleet(**settings, progress=progress)
-        code, robots = self.report(summary), summary.robots
+        code = self.report(summary)
+        robots = summary.robots
         if not self.json and robots:
-            goals, metres = sum(r.goals for r in robots), sum(r.metres for r in robots)
+            goals = sum(r.goals for r in robots)
+            metres = sum(r.metres for r in robots)
             print(f"The robots reached {pluralise(goals, 'goal')} and drove {metres:,.0f} m.")
             for path in summary.films:
                 print(f"Film: {path}")

@@ -51,7 +51,9 @@ class _ByObject:
         from simstrata.assets.objects import load_object
         from simstrata.grasps import NoGraspError
 
-        names, results, lines = self._names(), [], []
+        names = self._names()
+        results = []
+        lines = []
         with show_progress() as progress:
             for done, name in enumerate(names, 1):
                 load_object(name)
@@ -63,7 +65,8 @@ class _ByObject:
                 try:
                     result, text = self._handle(model, arm)
                 except NoGraspError as error:
-                    result, text = {"ok": False, "error": str(error)}, str(error)
+                    result = {"ok": False, "error": str(error)}
+                    text = str(error)
                 results.append({"key": model.key, "ok": True} | result)
                 lines.append(text)
             progress("Objects done", len(names), len(names))
@@ -118,7 +121,8 @@ class Generate(_ByObject):
             return {"file": file.path, "kept": kept, "added": 0}, text
         grasps = generate_grasps(model, arm, self.seed)[: self.count]
         added = file.add(model.key, (Entry.of(grasp, arm.name) for grasp in grasps))
-        tags, poses = Counter(grasp.approach for grasp in grasps), graspable_poses(model, arm, grasps)
+        tags = Counter(grasp.approach for grasp in grasps)
+        poses = graspable_poses(model, arm, grasps)
         text = (
             f"{model.key}: found {pluralise(len(grasps), 'grasp')} "
             f"({', '.join(f'{count} {tag}' for tag, count in tags.most_common())}), from above in "
@@ -201,7 +205,8 @@ class Review(_ByGrasp):
         from simstrata.grasps.contact_sheets import best_by_approach, write_review
 
         _check_count("pictures", self.pictures)
-        grasps, path = self._grasps(model, arm), self.out / f"{model.key}.png"
+        grasps = self._grasps(model, arm)
+        path = self.out / f"{model.key}.png"
         shown = list(grasps) if self.grasp else best_by_approach(grasps, self.pictures)
         with _writing(self.out):
             write_review(path, model, arm, grasps, shown)
@@ -248,7 +253,8 @@ class Retag:
 
         file = GraspFile(self.file)
         _check_exists(file.path)
-        keys, chosen = file.keys(), []
+        keys = file.keys()
+        chosen = []
         for name in self.objects:
             if not (found := [key for key in keys if name in (key, key.partition("/")[2])]):
                 raise unknown_name_error(f"object in {file.path}", name, keys)

@@ -81,7 +81,8 @@ class Run:
     def _load(self) -> "JobFile":
         from simstrata.jobs.runner import load_job
 
-        text, settings = " ".join(self.job), {"out": self.out, "name": self.name, "workers": self.workers}
+        text = " ".join(self.job)
+        settings = {"out": self.out, "name": self.name, "workers": self.workers}
         has_suffix = text.lower().endswith((".yaml", ".yml", ".json"))
         is_file = os.path.isfile(text) or (has_suffix and len(text.split()) == 1)  # noqa: PTH113 - never raises
         if self.llm and (is_file or not text.strip()):

@@ -18,7 +18,9 @@ def find_usage_error(kind: type, words: Sequence[str], usage: str) -> InputError
         return InputError(f"`{usage}` needs one of: {', '.join(verbs)}.")
     places = [one for one in fields(kind) if "Positional" in repr(one.type)]
     flags = {_spelt(one): one for one in fields(kind) if one not in places}
-    given, loose, rest = set(), list[str](), list(words)
+    given = set()
+    loose = list[str]()
+    rest = list(words)
     while rest:
         word = rest.pop(0)
         if not word.startswith("-"):

@@ -35,7 +35,9 @@ class ArmControl:
     def __init__(
         self, simulation: Simulation, name: str, rng: np.random.Generator, arms: Mapping[str, "ArmControl"]
     ) -> None:
-        self.name, self._simulation, self._arms = name, simulation, arms
+        self.name = name
+        self._simulation = simulation
+        self._arms = arms
         self.planner = Planner(simulation.world, name, rng)
         self.holding: str | None = None
         self.busy = False
@@ -65,7 +67,8 @@ class ArmControl:
         return self._move(segment)
 
     def _move(self, move: Move) -> Iterator[Array]:
-        simulation, live = self._simulation, self.live
+        simulation = self._simulation
+        live = self.live
         target = np.asarray(move.target(live) if callable(move.target) else move.target, dtype=np.float64)
         if move.path not in ("straight", "free"):
             raise unknown_name_error("path", move.path, ("straight", "free"))
@@ -112,8 +115,11 @@ class ArmControl:
         """Return joint targets that avoid the other arms' final poses, delayed to miss those
         arms en route.
         """
-        planner, start, simulation = self.planner, self.joints, self._simulation
-        collisions, free = planner.collisions, move.path == "free"
+        planner = self.planner
+        start = self.joints
+        simulation = self._simulation
+        collisions = planner.collisions
+        free = move.path == "free"
         loads = {name: arm.holding for name, arm in self._arms.items() if arm.holding}
         collisions.set_state(simulation.row, move.gripper, loads, move.ignore, FREE_MARGIN if free else 0.0)
         moving = {name: np.array(arm._planned) for name, arm in self._arms.items() if arm._planned}
@@ -125,10 +131,8 @@ class ArmControl:
             curve = planner.free(start, goal, np.asarray(move.bow))
         else:
             curve = planner.straight(start, target, move.via)
-        path, longest = (
-            planner.timed(curve, move.speed, simulation.fps),
-            max(map(len, moving.values()), default=0),
-        )
+        path = planner.timed(curve, move.speed, simulation.fps)
+        longest = max(map(len, moving.values()), default=0)
         delay = next((d for d in range(0, longest, YIELD_ROWS) if not self._meets(path, d, moving)), longest)
         return np.concatenate([np.tile(start, (delay, 1)), path])
 
@@ -159,12 +163,14 @@ class ArmControl:
                 raise PlanningError("dropped", f"{name} slipped {1000 * slip:.0f} mm in the fingers")
 
     def _grip(self, grip: Grip) -> Iterator[Array]:
-        simulation, widest = self._simulation, self.planner.model.max_opening
+        simulation = self._simulation
+        widest = self.planner.model.max_opening
         if not 0 <= grip.opening <= widest + 1e-9:
             raise InputError(
                 f"{grip.label!r} opens to {grip.opening:g} m; the gripper goes from 0 to {widest:g}."
             )
-        action, last = simulation.actions[self.name], np.inf
+        action = simulation.actions[self.name]
+        last = np.inf
         for progress in minimum_jerk(grip.seconds, simulation.fps):
             last = self.live.opening
             yield np.append(action[:-1], action[-1] + progress * (grip.opening - action[-1]))

@@ -33,7 +33,8 @@ DEADLOCK_SECONDS = 90.0
 """It is a deadlock if an assigned goal has no route, or no robot makes progress, for this many seconds."""
 FALL_SECONDS, FALL_DEGREES = 2.0, 20.0
 """Seconds until a dead robot lies still, and the tilt in degrees beyond which a live one is falling."""
-_SITE, _FLOOR = -1, -2
+_SITE = -1
+_FLOOR = -2
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,12 @@ class FleetDriver:
         """
         world = simulation.world
         assert world.site is not None
-        self._simulation, self._rng, self._map = simulation, rng, world.site.occupancy
-        self._row, self._rows, self._names = 0, round(seconds * simulation.fps), list(world.robots)
+        self._simulation = simulation
+        self._rng = rng
+        self._map = world.site.occupancy
+        self._row = 0
+        self._rows = round(seconds * simulation.fps)
+        self._names = list(world.robots)
         self._events: dict[str, str] = {}
         self._channels: dict[str, Any] = {f"{DEAD}_{name}": False for name in world.robots}
         self._arms = {
@@ -118,7 +123,8 @@ class FleetDriver:
         if self._row >= self._rows:
             self._check_touches(self._simulation.row.time)
             return None
-        now, poses = self._simulation.row.time, self._simulation.row.poses
+        now = self._simulation.row.time
+        poses = self._simulation.row.poses
         places = {name: traveller.robot.place(poses) for name, traveller in self._travellers.items()}
         actions = self._watch(now, places)
         self._dispatch(now, {name: place[2] for name, place in places.items()})
@@ -127,11 +133,13 @@ class FleetDriver:
         if self._row + 1 == self._rows:
             self._events[END] = "finished"
         command = Command(actions, self._channels, self._events)
-        self._channels, self._events = {}, {}
+        self._channels = {}
+        self._events = {}
         return command
 
     def _join(self, robot: Mobile, dispatcher: Dispatcher, goals: Sequence[Point] | None) -> _MobileState:
-        file, place = robot.model.file, robot.place(self._simulation.row.poses)[:2]
+        file = robot.model.file
+        place = robot.place(self._simulation.row.poses)[:2]
         pace = MotionLimits(file.cruising_speed, file.max_turn_rate, file.max_acceleration)
         dispatcher.add(robot.name, MARGIN * file.radius, pace, place)
         nodes = [
@@ -143,7 +151,8 @@ class FleetDriver:
 
     def _watch(self, now: float, places: Mapping[str, tuple[float, float, float]]) -> dict[str, Array]:
         """Detect deaths, collisions and deadlock. Return stop actions for the robots that just died."""
-        poses, stopped = self._simulation.row.poses, {}
+        poses = self._simulation.row.poses
+        stopped = {}
         cells = self._map.at(np.reshape([place[:2] for place in places.values()], (-1, 2))).tolist()
         for (name, traveller), cell in zip(list(self._travellers.items()), cells, strict=True):
             fall = traveller.robot.fall(poses)
@@ -162,15 +171,19 @@ class FleetDriver:
         return stopped
 
     def _note_death(self, name: str, cause: str) -> None:
-        self._events[f"{DEAD}_{name}"], self._channels[f"{DEAD}_{name}"] = cause, True
+        self._events[f"{DEAD}_{name}"] = cause
+        self._channels[f"{DEAD}_{name}"] = True
 
     def _mark_as_obstacle(self, dead: _MobileState, now: float) -> None:
-        name, dispatcher = dead.robot.name, dead.dispatcher
+        name = dead.robot.name
+        dispatcher = dead.dispatcher
         links = self._simulation.row.poses[self._owners[1:] == self._names.index(name), :2]
         dispatcher.add_dead_robot(name, links, dead.robot.model.file.radius)
         for other, traveller in self._travellers.items():
             if traveller.dispatcher is dispatcher:
-                traveller.arrival, traveller.since, traveller.due = None, now, now
+                traveller.arrival = None
+                traveller.since = now
+                traveller.due = now
                 plan = dispatcher.timetable.plans[other]
                 del traveller.points[plan.granted - plan.at + 1 :]
 
@@ -178,7 +191,8 @@ class FleetDriver:
         """Give up if a live robot has collided. Contact that begins with a fall never counts."""
         contacts = self._simulation.row.all_contacts.contacts
         links = self._simulation.world.scene.links
-        a, b = self._owners[contacts["link_a"]], self._owners[contacts["link_b"]]
+        a = self._owners[contacts["link_a"]]
+        b = self._owners[contacts["link_b"]]
         for i in np.flatnonzero((a != b) & (np.minimum(a, b) != _FLOOR)).tolist():
             names = frozenset(self._names[index] for index in (a[i], b[i]) if index != _SITE)
             if names & {dead.robot.name for _, dead in self._falling} or any(map(self._is_toppling, names)):
@@ -195,7 +209,8 @@ class FleetDriver:
         """Assign goals and routes to the robots that need them, longest waiting first."""
         asking = [t for t in self._travellers.values() if t.arrival is None and t.due <= now]
         for traveller in sorted(asking, key=lambda t: now if t.goal is None else t.since):
-            name, dispatcher = traveller.robot.name, traveller.dispatcher
+            name = traveller.robot.name
+            dispatcher = traveller.dispatcher
             if traveller.goal is not None and now - traveller.since > (
                 DEADLOCK_SECONDS if traveller.errands else GOAL_TIMEOUT
             ):
@@ -206,7 +221,8 @@ class FleetDriver:
                 self._announce(ABANDONED, traveller)
                 traveller.goal = None
             if traveller.goal is None:
-                errands, traveller.since = traveller.errands, now
+                errands = traveller.errands
+                traveller.since = now
                 traveller.goal = next(errands, None) if errands else dispatcher.sample_goal(name, self._rng)
                 if errands and traveller.goal is None:
                     traveller.due = math.inf
@@ -218,14 +234,18 @@ class FleetDriver:
 
     def _announce(self, what: str, traveller: _MobileState) -> None:
         if traveller.goal is not None:
-            name, point = traveller.robot.name, traveller.dispatcher.roadmap.points[traveller.goal].round(6)
+            name = traveller.robot.name
+            point = traveller.dispatcher.roadmap.points[traveller.goal].round(6)
             self._events[f"{what}_{name}"] = json.dumps(point.tolist())
             self._channels[f"{GOAL}_{name}"] = tuple(point.tolist())
 
     def _drive(self, name: str, now: float, x: float, y: float, yaw: float) -> Array:
         traveller = self._travellers[name]
-        timetable, roadmap = traveller.dispatcher.timetable, traveller.dispatcher.roadmap
-        plan, follower, points = timetable.plans[name], traveller.follower, traveller.points
+        timetable = traveller.dispatcher.timetable
+        roadmap = traveller.dispatcher.roadmap
+        plan = timetable.plans[name]
+        follower = traveller.follower
+        points = traveller.points
         if not points:
             points.append(tuple(roadmap.points[plan.steps[plan.at].node].tolist()))
         if len(points) == 1:
@@ -236,7 +256,9 @@ class FleetDriver:
             traveller.moved = self._flowed = now
         if traveller.arrival is not None and plan.at >= traveller.arrival:
             self._announce(REACHED, traveller)
-            traveller.goal, traveller.arrival, traveller.due = None, None, now + DWELL
+            traveller.goal = None
+            traveller.arrival = None
+            traveller.due = now + DWELL
             self._flowed = now
         while (len(points) - 2) * roadmap.pitch < follower.horizon and timetable.grant(name):
             points.append(tuple(roadmap.points[plan.steps[plan.granted].node].tolist()))

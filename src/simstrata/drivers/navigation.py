@@ -25,7 +25,9 @@ class NavigationDriver:
 
     def __init__(self, simulation: Simulation, robot: str, steering: Steering) -> None:
         world = simulation.world
-        self._simulation, self._robot, self._steering = simulation, world.mobile(robot), steering
+        self._simulation = simulation
+        self._robot = world.mobile(robot)
+        self._steering = steering
         self._rest: int | None = None
         self._mishap: DriverGaveUp | None = None
 
@@ -33,22 +35,18 @@ class NavigationDriver:
         """Return the next velocity command, or None once the robot has stopped and rested."""
         if self._mishap:
             raise self._mishap
-        self._mishap, name, wanted, events = (
-            collision_or_fall(self._simulation, self._robot.name),
-            self._robot.name,
-            (0.0, 0.0),
-            {},
-        )
+        self._mishap = collision_or_fall(self._simulation, self._robot.name)
+        name = self._robot.name
+        wanted = (0.0, 0.0)
+        events = {}
         if self._mishap:
             events[END] = self._mishap.cause
         elif self._rest is None:
             try:
                 wanted = self._speeds(next(self._steering))
             except StopIteration as stop:
-                self._rest, events[END] = (
-                    math.ceil(REST_SECONDS * self._simulation.fps),
-                    str(stop.value or "finished"),
-                )
+                self._rest = math.ceil(REST_SECONDS * self._simulation.fps)
+                events[END] = str(stop.value or "finished")
         elif not self._simulation.actions[name].any():
             self._rest -= 1
             if self._rest < 0:
@@ -64,8 +62,11 @@ class NavigationDriver:
 
 def collision_or_fall(simulation: Simulation, name: str) -> DriverGaveUp | None:
     """Return a failure if a mobile robot fell, or touched anything but the floor since the last row."""
-    world, row = simulation.world, simulation.row
-    entities, links, own = world.scene.link_entities(), world.scene.links, world.scene.entity(name).id
+    world = simulation.world
+    row = simulation.row
+    entities = world.scene.link_entities()
+    links = world.scene.links
+    own = world.scene.entity(name).id
     floor = links[world.site.floor].id if world.site else 0
     a, b = (row.all_contacts.contacts[side] for side in ("link_a", "link_b"))
     for i in np.flatnonzero(((entities[a] == own) != (entities[b] == own)) & (a != floor) & (b != floor))[:1]:

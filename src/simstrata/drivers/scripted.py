@@ -48,7 +48,9 @@ class ScriptedDriver:
     def __init__(
         self, simulation: Simulation, script: Iterable[Segment], rng: np.random.Generator, attempt: int = 0
     ) -> None:
-        self._simulation, self._rng, self._skills = simulation, rng, Skills(rng, attempt)
+        self._simulation = simulation
+        self._rng = rng
+        self._skills = Skills(rng, attempt)
         self._arms: dict[str, ArmControl] = {}
         self._count = 0
         self._steps = self._follow(script, None)
@@ -97,12 +99,14 @@ class ScriptedDriver:
 
     def _segment(self, segment: Move | Grip | Wait | Home, default_arm: str | None) -> Iterator[_Step]:
         self._count += 1
-        number, arm = self._count, default_arm or ""
+        number = self._count
+        arm = default_arm or ""
         if isinstance(segment, Wait):
             rows = self._wait(segment)
         else:
             control = self._control(segment.arm or default_arm)
-            arm, rows = control.name, ({control.name: action} for action in control.execute(segment))
+            arm = control.name
+            rows = ({control.name: action} for action in control.execute(segment))
         try:
             for i, actions in enumerate(rows):
                 name = f"subtask_{arm}" if arm and len(self._simulation.actions) > 1 else "subtask"

@@ -23,7 +23,8 @@ class Skills:
     """Expands one attempt's `Pick`, `Place` and `Carry` segments into primitive ones."""
 
     def __init__(self, rng: np.random.Generator, attempt: int) -> None:
-        self._rng, self._attempt = rng, attempt
+        self._rng = rng
+        self._attempt = attempt
         self._openings: dict[str, float] = {}
 
     def expand(
@@ -40,9 +41,11 @@ class Skills:
     def _pick(
         self, pick: Pick, control: ArmControl, variation: Variation, drawn: dict[str, object]
     ) -> Iterator[Segment]:
-        name, thing = pick.name, control.live.words(pick.name)
+        name = pick.name
+        thing = control.live.words(pick.name)
         yield Wait(f"look at the {thing}", 0.2, still=[name])
-        live, planner = control.live, control.planner
+        live = control.live
+        planner = control.planner
         clearance = clearance_for(live, name) if pick.clearance is None else pick.clearance
         lift = variation.lift(clearance) + MAX_DROOP if pick.lift else 0.0
         choice = choose_grasp(planner, live, pick, control.joints, variation.stand_off, lift, self._attempt)
@@ -72,7 +75,8 @@ class Skills:
             )
 
     def _carry(self, carry: Carry, control: ArmControl) -> Iterator[Segment]:
-        live, planner = control.live, control.planner
+        live = control.live
+        planner = control.planner
         planner.collisions.set_state(live.row, None, {control.name: carry.name})
         planner.collisions.allow_current_contacts(control.joints)
         for move in planner.route(control.joints, carry.routes(live.pose(carry.name), live.tool)):
@@ -81,7 +85,9 @@ class Skills:
     def _place(
         self, place: Place, control: ArmControl, variation: Variation, drawn: dict[str, object]
     ) -> Iterator[Segment]:
-        live, planner, name = control.live, control.planner, place.name
+        live = control.live
+        planner = control.planner
+        name = place.name
         if control.holding != name:
             raise InputError(f"{control.name} cannot place {name!r}: it is not holding it.")
         thing = live.words(name)

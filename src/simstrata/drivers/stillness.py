@@ -7,7 +7,8 @@ import numpy as np
 from simstrata.motion.planner import PlanningError
 from simstrata.rollout import Simulation
 
-STILL_SPEED, STILL_SPIN = 0.003, 0.08
+STILL_SPEED = 0.003
+STILL_SPIN = 0.08
 MAX_WAIT_SECONDS = 6.0
 """The longest wait for objects to come to rest, in seconds."""
 
@@ -19,7 +20,8 @@ def until_still(
 
     Raises `PlanningError` if they do not come to rest.
     """
-    links, calm = [simulation.world.scene.link(name).id - 1 for name in things], 0
+    links = [simulation.world.scene.link(name).id - 1 for name in things]
+    calm = 0
     for row in range(least + round(MAX_WAIT_SECONDS * simulation.fps)):
         speeds = np.linalg.norm(simulation.row.velocities[links].reshape(-1, 2, 3), axis=2)
         calm = calm + 1 if (speeds < (STILL_SPEED, STILL_SPIN)).all() else 0

@@ -37,7 +37,8 @@ class MujocoEngine(Engine):
         # MuJoCo would hide a divergence by starting again from the initial pose.
         model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_AUTORESET
         self._data = mujoco.MjData(model)
-        self._data.qpos[:], self._data.ctrl[:] = world.start, controls
+        self._data.qpos[:] = world.start
+        self._data.ctrl[:] = controls
         self._rows = RowBuilder(world)
         self._log = ContactLog(model, self._data, world.geom_links, self._rows)
         self._warnings = self._data.warning.number
@@ -63,11 +64,13 @@ class MujocoEngine(Engine):
         return self._log.take()
 
     def weld(self, welds: Sequence[Weld]) -> None:
-        model, scene = self._model, self._world.scene
+        model = self._model
+        scene = self._world.scene
         self._data.eq_active[list(self._world.welds.values())] = 0
         for weld in welds:
             index = self._world.welds[scene.link(weld.first).name, scene.link(weld.second).name]
-            model.eq_data[index, :10], self._data.eq_active[index] = (0, 0, 0, *weld.first_from_second), 1
+            model.eq_data[index, :10] = (0, 0, 0, *weld.first_from_second)
+            self._data.eq_active[index] = 1
 
     def restore(self, engine_state: Array) -> None:
         mujoco.mj_resetData(self._model, self._data)

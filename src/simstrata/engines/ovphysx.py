@@ -11,7 +11,8 @@ from simstrata.world.compiled import Weld
 from simstrata.world.usd.hierarchy import PrimHierarchy
 from simstrata.world.usd.physics import PhysicsLayer
 
-_W_LAST, _W_FIRST = [0, 1, 2, 4, 5, 6, 3], [0, 1, 2, 6, 3, 4, 5]
+_W_LAST = [0, 1, 2, 4, 5, 6, 3]
+_W_FIRST = [0, 1, 2, 6, 3, 4, 5]
 
 
 class OvphysxEngine(PhysxEngine):
@@ -21,7 +22,8 @@ class OvphysxEngine(PhysxEngine):
     _stage: AttachedStage | None = None
 
     def _build(self) -> None:
-        scene, rigid = self._world.scene, self._rigid
+        scene = self._world.scene
+        rigid = self._rigid
         outline = PrimHierarchy(scene, self._world.link_poses(self._data))
         layer = PhysicsLayer(outline, rigid, self._coordinates().positions.tolist(), self._dt)
         for number, weld in enumerate(self._welds):
@@ -54,7 +56,8 @@ class OvphysxEngine(PhysxEngine):
         actors |= {
             path: collider.link for path, collider in layer.colliders.items() if collider.link not in bodies
         }
-        self._links, self._sensors = np.array([*actors.values()], dtype=np.intp), len(moving)
+        self._links = np.array([*actors.values()], dtype=np.intp)
+        self._sensors = len(moving)
         stage.watch_contacts(list(actors), len(moving))
 
     def _write(self, coordinates: JointSpaceState) -> None:
@@ -66,11 +69,14 @@ class OvphysxEngine(PhysxEngine):
             speeds.write(coordinates.speeds[places])
 
     def _read(self) -> JointSpaceState:
-        roots, joints = np.empty((len(self._roots), 13)), np.empty((2, len(self._by_speed)))
+        roots = np.empty((len(self._roots), 13))
+        joints = np.empty((2, len(self._by_speed)))
         for (pose, velocity), root in zip(self._roots, roots, strict=True):
-            root[:7], root[7:] = pose.read()[_W_FIRST], velocity.read()
+            root[:7] = pose.read()[_W_FIRST]
+            root[7:] = velocity.read()
         for places, (positions, speeds, *_) in self._joints:
-            joints[0, places], joints[1, places] = positions.read(), speeds.read()
+            joints[0, places] = positions.read()
+            joints[1, places] = speeds.read()
         return JointSpaceState(roots, *joints)
 
     def _run(self, targets: Array, steps: int) -> None:
@@ -93,7 +99,8 @@ class OvphysxEngine(PhysxEngine):
         steps, first, second, positions, normals, signed, friction = (
             v[kept] for v in (steps, first, second, positions, normals, signed, friction)
         )
-        normals, pressures = normals * np.copysign(1, signed)[:, None], np.abs(signed)
+        normals = normals * np.copysign(1, signed)[:, None]
+        pressures = np.abs(signed)
         pairs = np.unique((steps * len(self._links) + first) * self._sensors + second, return_inverse=True)[1]
         shares = pressures / np.maximum(np.bincount(pairs, pressures)[pairs], 1e-30)
         forces = normals * pressures[:, None] + friction * shares[:, None]

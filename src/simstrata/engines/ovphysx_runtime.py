@@ -30,7 +30,8 @@ def _start() -> Any:
     keys = ovphysx.GlobalConfigKey
     for key, value in {keys.CPU_ONLY: True, keys.NUM_THREADS: 0, keys.LOG_LEVEL: int(LogLevel.ERROR)}.items():
         ovphysx.set_global_config(key, value)
-    keeper, schemas = ovphysx.PhysX(), distribution("physx-usd-schemas")
+    keeper = ovphysx.PhysX()
+    schemas = distribution("physx-usd-schemas")
     folders = [
         schemas.locate_file(f"physx_usd_schemas/{name}/resources")
         for name in ("PhysxSchema", "OmniUsdPhysicsDeformableSchema")
@@ -51,7 +52,8 @@ class Tensor:
     """A tensor binding for one quantity, such as pose or velocity, of one body or articulation."""
 
     def __init__(self, binding: Any) -> None:
-        self._binding, self._values = binding, np.zeros(binding.shape, np.float32)
+        self._binding = binding
+        self._values = np.zeros(binding.shape, np.float32)
 
     @property
     def joints(self) -> list[str]:
@@ -72,7 +74,9 @@ class AttachedStage:
 
     def __init__(self, usda: str) -> None:
         _start()
-        self._instance, stage, self._bindings = ovphysx.PhysX(), ovstage.Stage("simstrata"), list[Any]()
+        self._instance = ovphysx.PhysX()
+        stage = ovstage.Stage("simstrata")
+        self._bindings = list[Any]()
         ovstage.population.open_usd_from_string(stage, usda, ordinal=1, domains=ovstage.PopulationDomain.ALL)
         stage.advance_write_floor(ordinal=1).wait()
         self._instance.wait_task(self._instance.attach_ovstage(stage, read_ordinal=1))
@@ -90,10 +94,12 @@ class AttachedStage:
 
     def watch_contacts(self, actors: list[str], sensors: int) -> None:
         """Start logging contacts between the first `sensors` actors, which must be bodies, and all actors."""
-        self._actors, self._ids = {path: index for index, path in enumerate(actors)}, dict[int, int]()
+        self._actors = {path: index for index, path in enumerate(actors)}
+        self._ids = dict[int, int]()
         self._friction = np.zeros((sensors, len(actors), 3), np.float32)
         self._points = [np.zeros((MAX_POINTS, width), np.float32) for width in (1, 3, 3, 1)]
-        self._layout, self._pairs = np.zeros((sensors, 2), np.int32), np.zeros((MAX_POINTS, 2), np.uint64)
+        self._layout = np.zeros((sensors, 2), np.int32)
+        self._pairs = np.zeros((MAX_POINTS, 2), np.uint64)
         self._log: list[list[Array]] = []
         if sensors:
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):

@@ -64,13 +64,17 @@ class PhysxEngine(Engine):
     """The current contacts, or None until they are first requested."""
 
     def __init__(self, world: CompiledWorld, fps: int, controls: Array) -> None:
-        model, self._world, self._rigid = world.model, world, rigid_world(world)
+        model = world.model
+        self._world = world
+        self._rigid = rigid_world(world)
         self._substeps = math.ceil(1 / (fps * model.opt.timestep) - 1e-9)
         self._dt = 1 / (fps * self._substeps)
-        self._data, self._rows = mujoco.MjData(model), RowBuilder(world)
+        self._data = mujoco.MjData(model)
+        self._rows = RowBuilder(world)
         axes = self._rigid.axes
         joints = np.array([axis.joint for axis in axes], dtype=np.intp)
-        self._qpos, self._qvel = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
+        self._qpos = model.jnt_qposadr[joints]
+        self._qvel = model.jnt_dofadr[joints]
         self._endless = np.flatnonzero([not (axis.slides or axis.limits) for axis in axes])
         self._most = np.array([_greatest_target(axis) for axis in axes])
         self._per_control = np.zeros((len(axes), model.nu))
@@ -90,16 +94,20 @@ class PhysxEngine(Engine):
         return unsupported_features(world)
 
     def observe(self, motion_only: bool = False) -> Row:
-        data, contacts = self._data, np.zeros(0, CONTACT) if motion_only else self._present_contacts()
+        data = self._data
+        contacts = np.zeros(0, CONTACT) if motion_only else self._present_contacts()
         state = np.concatenate([[data.time], data.qpos, data.qvel, data.ctrl])
         return self._rows.row(data, contacts, state, self._fault)
 
     def step(self, controls: Array) -> None:
-        self._data.ctrl[:], self._contacts = controls, None
+        self._data.ctrl[:] = controls
+        self._contacts = None
         self._data.time += self._substeps * self._dt
-        targets, data = self._targets(), self._data
+        targets = self._targets()
+        data = self._data
         for index in np.flatnonzero(np.abs(targets) > self._most)[:1]:
-            joint, most = self._world.model.joint(self._rigid.axes[index].joint).name, self._most[index]
+            joint = self._world.model.joint(self._rigid.axes[index].joint).name
+            most = self._most[index]
             self._fault = f"PhysX cannot drive {joint} to {targets[index]:.4g}: its servos end at {most:.4g}."
         if self._fault is None:
             self._run(targets, self._substeps - 1)
@@ -127,10 +135,12 @@ class PhysxEngine(Engine):
 
     def restore(self, engine_state: Array) -> None:
         """Rebuild the PhysX scene at a saved state, so that what follows depends on that state alone."""
-        data, ends = self._data, np.cumsum([1, self._world.model.nq, self._world.model.nv])
+        data = self._data
+        ends = np.cumsum([1, self._world.model.nq, self._world.model.nv])
         (data.time,), data.qpos[:], data.qvel[:], data.ctrl[:] = np.split(engine_state, ends)
         self._rows.follow_joints(data)
-        self._fault, self._welds = None, []
+        self._fault = None
+        self._welds = []
         self._build()
         self._write(self._coordinates())
         self._run(self._targets(), 1)  # PhysX finds contacts only by stepping.
@@ -167,7 +177,8 @@ class PhysxEngine(Engine):
 
     def _coordinates(self) -> JointSpaceState:
         data = self._data
-        poses, velocities = data.qpos[self._root_qpos], data.qvel[self._root_qvel]
+        poses = data.qpos[self._root_qpos]
+        velocities = data.qvel[self._root_qvel]
         rotations = to_matrix(poses)[:, :3, :3]
         spins, arms = (np.einsum("nij,nj->ni", rotations, own) for own in (velocities[:, 3:], self._centres))
         positions = data.qpos[self._qpos]
@@ -176,7 +187,9 @@ class PhysxEngine(Engine):
         return JointSpaceState(roots, positions, data.qvel[self._qvel])
 
     def _take(self, found: JointSpaceState, steps: int) -> None:
-        data, (roots, positions, speeds), endless = self._data, found, self._endless
+        data = self._data
+        roots, positions, speeds = found
+        endless = self._endless
         if not math.isfinite(roots.sum() + positions.sum() + speeds.sum()):
             self._fault = "PhysX gave positions or speeds that are not finite."
             return
@@ -184,7 +197,8 @@ class PhysxEngine(Engine):
             expected = data.qpos[self._qpos[endless]] + speeds[endless] * self._dt * steps
             positions[endless] = expected + _within_a_turn(positions[endless] - expected)
         roots[:, 3:7] /= np.linalg.norm(roots[:, 3:7], axis=1, keepdims=True)
-        data.qpos[self._qpos], data.qpos[self._root_qpos] = positions, roots[:, :7]
+        data.qpos[self._qpos] = positions
+        data.qpos[self._root_qpos] = roots[:, :7]
 
     def _present_contacts(self) -> Array:
         if self._contacts is None:
@@ -207,7 +221,8 @@ class PhysxEngine(Engine):
         contacts = self._rows.contacts(
             links[last, 0], links[last, 1], positions[last], normals[last], forces[last]
         )
-        data, bodies = self._data, self._world.link_bodies[contacts["link_a"].astype(np.intp) - 1]
+        data = self._data
+        bodies = self._world.link_bodies[contacts["link_a"].astype(np.intp) - 1]
         arms = contacts["position"] - data.subtree_com[self._world.model.body_rootid[bodies]]
         contacts["position"] += age * (data.cvel[bodies, 3:] + cross(data.cvel[bodies, :3], arms))
         return contacts[np.lexsort((contacts["link_b"], contacts["link_a"]))]

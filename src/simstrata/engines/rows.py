@@ -7,7 +7,8 @@ from simstrata.episodes.recording import CONTACT, STEP_CONTACT, Row, StepContact
 from simstrata.geometry.poses import Array
 from simstrata.world import CompiledWorld
 
-_LINEAR_FIRST, _CROSS = np.array([3, 4, 5, 0, 1, 2]), np.array([(1, 2, 0, 2, 0, 1), (2, 0, 1, 1, 2, 0)])
+_LINEAR_FIRST = np.array([3, 4, 5, 0, 1, 2])
+_CROSS = np.array([(1, 2, 0, 2, 0, 1), (2, 0, 1, 1, 2, 0)])
 _CONTACT_ORDER = {"object": 0, "robot": 1, "background": 2}
 NORMAL_GRID = 128
 """A contact patch's normal is rounded to multiples of one over this, which is within half a degree."""
@@ -23,12 +24,14 @@ class RowBuilder:
     """Builds rows and contact records for one compiled world."""
 
     def __init__(self, world: CompiledWorld) -> None:
-        model, scene = world.model, world.scene
+        model = world.model
+        scene = world.scene
         self._world = world
         self._moving = np.array([link.id - 1 for link in scene.moving_links], dtype=np.intp)
         self._bodies = world.link_bodies[self._moving]
         self._roots = model.body_rootid[self._bodies]
-        self._qpos, self._qvel = model.jnt_qposadr[world.joints], model.jnt_dofadr[world.joints]
+        self._qpos = model.jnt_qposadr[world.joints]
+        self._qvel = model.jnt_dofadr[world.joints]
         ranks = [_CONTACT_ORDER[scene.entity(link.entity).role] << 16 | link.id for link in scene.links]
         self._ranks = np.array([0, *ranks])
 
@@ -39,7 +42,8 @@ class RowBuilder:
 
     def row(self, data: mujoco.MjData, contacts: Array, state: Array, fault: str | None) -> Row:
         """Build a row from `data`, whose poses and velocities must be up to date."""
-        poses, motion = self._world.link_poses(data), data.cvel.take(self._bodies, 0).take(_LINEAR_FIRST, 1)
+        poses = self._world.link_poses(data)
+        motion = data.cvel.take(self._bodies, 0).take(_LINEAR_FIRST, 1)
         arms = data.xpos.take(self._bodies, 0) - data.subtree_com.take(self._roots, 0)
         motion[:, :3] += cross(motion[:, 3:], arms)
         velocities = np.zeros((len(poses), 6))
@@ -53,7 +57,9 @@ class RowBuilder:
         sign = np.where(second_is_a, 1.0, -1.0)[:, None]
         contacts = np.zeros(len(first), dtype=CONTACT)
         contacts["link_a"], contacts["link_b"] = np.where(second_is_a, (second, first), (first, second))
-        contacts["position"], contacts["normal"], contacts["force"] = positions, sign * normals, sign * forces
+        contacts["position"] = positions
+        contacts["normal"] = sign * normals
+        contacts["force"] = sign * forces
         return contacts
 
     def steps(self, count: int, steps: Array, links: Array, normals: Array, forces: Array) -> StepContacts:

@@ -47,7 +47,8 @@ class SapienEngine(PhysxEngine):
 
     def _build(self) -> None:
         self._scene = scene = SapienScene(self._rigid, self._world.link_poses(self._data), self._dt)
-        axes, bodies = self._rigid.axes, self._rigid.bodies
+        axes = self._rigid.axes
+        bodies = self._rigid.bodies
         self._log: list[_Step] = []
         place = {axis.joint: index for index, axis in enumerate(axes)}
         self._leashed = [
@@ -97,7 +98,9 @@ class SapienEngine(PhysxEngine):
         self._scene.hold({(link(w.first).id, link(w.second).id): w.first_from_second for w in welds})
 
     def _run(self, targets: Array, steps: int) -> None:
-        scene, aims, is_dry = self._scene, (targets * self._shares).tolist(), bool(self._dry.any())
+        scene = self._scene
+        aims = (targets * self._shares).tolist()
+        is_dry = bool(self._dry.any())
         for index, aim_at in self._setters:
             aim_at(aims[index])
         after = scene.velocities()
@@ -113,7 +116,8 @@ class SapienEngine(PhysxEngine):
     def _resist(self, aims: list[float], is_dry: bool) -> None:
         """Emulate joint damping, dry friction and finger force limits, which SAPIEN's joints lack."""
         scene = self._scene
-        positions, speeds = scene.positions().tolist(), scene.speeds()
+        positions = scene.positions().tolist()
+        speeds = scene.speeds()
         for index, twin, reach in self._leashed:
             # A target that stays within reach limits the spring's force, and not the damper's. Measuring from
             # the middle of two fingers couples them.

@@ -41,9 +41,11 @@ def filter_bits(rigid: RigidWorld) -> dict[int, tuple[int, int]]:
     families = {link: {link} for link in partners}
     for a, b in rigid.filtered_pairs:
         families |= dict.fromkeys(families[a] | families[b], families[a] | families[b])
-    bits, used = dict.fromkeys(partners, 0), dict[int, int]()
+    bits = dict.fromkeys(partners, 0)
+    used = dict[int, int]()
     for a, b in (pair for pair in rigid.filtered_pairs if not bits[pair[0]] & bits[pair[1]]):
-        clique, family = {a, b}, min(families[a])
+        clique = {a, b}
+        family = min(families[a])
         for other in sorted(partners[a] & partners[b]):
             clique |= {other} if clique <= partners[other] else set()
         for link in clique:
@@ -68,7 +70,9 @@ class SapienScene:
         physx.set_shape_config(contact_offset=solver.CONTACT_OFFSET)
         self.system = physx.PhysxCpuSystem()
         self.system.timestep = step
-        self._scene, self._rigid, self._filters = sapien.Scene([self.system]), rigid, filter_bits(rigid)
+        self._scene = sapien.Scene([self.system])
+        self._rigid = rigid
+        self._filters = filter_bits(rigid)
         self._poses = np.vstack([IDENTITY, link_poses])
         self._materials: dict[float, Any] = {}
         self._welds: dict[tuple[int, int], Any] = {}
@@ -128,18 +132,18 @@ class SapienScene:
         """Set the state of the free roots, and the joint positions and speeds."""
         for part, root in zip(self._roots, roots, strict=True):
             if isinstance(part, physx.PhysxRigidDynamicComponent):
-                part.entity.pose, part.linear_velocity, part.angular_velocity = (
-                    _pose(root[:7]),
-                    root[7:10],
-                    root[10:],
-                )
+                part.entity.pose = _pose(root[:7])
+                part.linear_velocity = root[7:10]
+                part.angular_velocity = root[10:]
             else:
                 whole = part.articulation
                 whole.root_pose = _pose(root[:7])
-                whole.root_linear_velocity, whole.root_angular_velocity = root[7:10], root[10:]
+                whole.root_linear_velocity = root[7:10]
+                whole.root_angular_velocity = root[10:]
         for articulation, places, _ in self._trees:
             if len(places):
-                articulation.qpos, articulation.qvel = positions[places], speeds[places]
+                articulation.qpos = positions[places]
+                articulation.qvel = speeds[places]
 
     def hold(self, welds: Mapping[tuple[int, int], Sequence[float]]) -> None:
         """Weld the second link of each pair at a pose on the first, and release all other welds."""
@@ -174,12 +178,14 @@ class SapienScene:
             )
         entities = [self._entity(part, body.link) for part, body in zip(parts, tree.bodies, strict=True)]
         for part, body in zip(parts, tree.bodies, strict=True):
-            part.mass, part.cmass_local_pose, part.inertia = body.mass, _pose(body.centre), body.inertia
-            part.linear_damping, part.angular_damping, part.disable_gravity = 0.0, 0.0, body.weightless
-            part.max_depenetration_velocity, part.max_angular_velocity = (
-                solver.DEPENETRATION,
-                solver.MAX_ANGULAR_VELOCITY,
-            )
+            part.mass = body.mass
+            part.cmass_local_pose = _pose(body.centre)
+            part.inertia = body.inertia
+            part.linear_damping = 0.0
+            part.angular_damping = 0.0
+            part.disable_gravity = body.weightless
+            part.max_depenetration_velocity = solver.DEPENETRATION
+            part.max_angular_velocity = solver.MAX_ANGULAR_VELOCITY
             if body.parent >= 0:
                 _fit_joint(part.joint, body)
         if tree.free_joint is None:
@@ -201,7 +207,8 @@ class SapienScene:
     def _entity(self, part: Any, link: int) -> Any:
         for collider in self._rigid.colliders.get(link, ()):
             part.attach(self._shape(collider))
-        entity, self.links[part] = sapien.Entity(), link
+        entity = sapien.Entity()
+        self.links[part] = link
         entity.add_component(part)
         if isinstance(part, physx.PhysxRigidStaticComponent):
             entity.pose = _pose(self._poses[link])
@@ -212,7 +219,9 @@ class SapienScene:
         friction = 2 * collider.friction - self._rigid.friction
         if friction not in self._materials:
             self._materials[friction] = physx.PhysxMaterial(friction, friction, 0.0)
-        material, pose, (radius, _, half) = self._materials[friction], _pose(collider.pose), collider.size
+        material = self._materials[friction]
+        pose = _pose(collider.pose)
+        radius, _, half = collider.size
         if collider.kind == "box":
             shape = physx.PhysxCollisionShapeBox(collider.size, material)
         elif collider.kind == "sphere":
@@ -235,11 +244,13 @@ def _fit_joint(joint: Any, body: Body) -> None:
     axis = body.axis
     turning = "revolute_unwrapped" if axis and axis.limits else "revolute"
     joint.type = "fixed" if axis is None else "prismatic" if axis.slides else turning
-    joint.pose_in_parent, joint.pose_in_child = _pose(body.in_parent), _pose(body.in_child)
+    joint.pose_in_parent = _pose(body.in_parent)
+    joint.pose_in_child = _pose(body.in_child)
     if axis is None:
         return
     joint.limit = np.array([axis.limits or (-np.inf, np.inf)])
-    joint.friction, joint.armature = 0.0, [axis.armature]
+    joint.friction = 0.0
+    joint.armature = [axis.armature]
     if drive := axis.drive:
         force = ENDLESS if needs_force_limit(axis) else min(drive.force, ENDLESS)
         joint.set_drive_properties(drive.stiffness, drive.damping + axis.damping, force)

@@ -26,7 +26,8 @@ def find_runs(path: str | Path) -> dict[Path, list[Path]]:
         return {path.parent: [path]}
     if path.name == layout.REJECTED and (path.parent / layout.JOB).exists():
         return {path: sorted(path.glob("attempt_*"))}
-    runs, seen = {}, set()
+    runs = {}
+    seen = set()
     for folder, children, files in os.walk(path, followlinks=True):
         is_new = Path(folder).resolve() not in seen
         seen.add(Path(folder).resolve())

@@ -30,7 +30,8 @@ _ABSENT = _Absent()
 def json_differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
     """Yield each difference between two JSON values, as "key: old -> new"."""
     if isinstance(old, list) and isinstance(new, list) and any(isinstance(v, dict | list) for v in old + new):
-        old, new = dict(enumerate(old)), dict(enumerate(new))
+        old = dict(enumerate(old))
+        new = dict(enumerate(new))
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
             yield from json_differences(old.get(key, _ABSENT), new.get(key, _ABSENT), f"{path}{key}.")
@@ -119,8 +120,11 @@ def array_difference(a: Any, b: Any) -> str | None:
     if a.dtype != b.dtype:
         return f"type {a.dtype} -> {b.dtype}"
     if not a.shape:
-        a, b = a.reshape(1), b.reshape(1)
-    count, first, largest = 0, None, 0.0
+        a = a.reshape(1)
+        b = b.reshape(1)
+    count = 0
+    first = None
+    largest = 0.0
     rows = max(SLAB_BYTES // max(math.prod(a.shape[1:]) * a.dtype.itemsize, 1), 1)
     for (start, left), (_, right) in zip(iter_chunks(a, rows), iter_chunks(b, rows), strict=True):
         unequal = (left != right) & ((left == left) | (right == right))  # Two NaNs agree.

@@ -12,7 +12,8 @@ def rigid_flow(depth: Array, link_ids: Array, intrinsics: Array, before: Array, 
     `before` and `after` are camera_from_link (links, 4, 4). Flow is 0 where there is no surface, and NaN for
     a point that ends behind the camera.
     """
-    flow, (rows, columns, links) = np.zeros((*depth.shape, 2), np.float32), _moved(link_ids, before, after)
+    flow = np.zeros((*depth.shape, 2), np.float32)
+    rows, columns, links = _moved(link_ids, before, after)
     closeness = 1 / depth[rows, columns].astype(np.float64)
     # Each link's motion as a map from (x, y, 1, 1 / z) to the next pixel, in homogeneous coordinates.
     motions = intrinsics @ (after @ invert(before))[:, :3]
@@ -22,17 +23,17 @@ def rigid_flow(depth: Array, link_ids: Array, intrinsics: Array, before: Array, 
         for m in motions.transpose(1, 2, 0)
     )
     w[w <= 0] = np.nan
-    flow[rows, columns, 0], flow[rows, columns, 1] = x / w - columns, y / w - rows
+    flow[rows, columns, 0] = x / w - columns
+    flow[rows, columns, 1] = y / w - rows
     return flow
 
 
 def distorted_flow(depth: Array, link_ids: Array, lens: Lens, before: Array, after: Array) -> Array:
     """Return the optical flow as `rigid_flow` does, for a camera with lens distortion."""
-    flow, (rows, columns, links) = np.zeros((*depth.shape, 2), np.float32), _moved(link_ids, before, after)
-    motions, points = (
-        (after @ invert(before))[links, :3],
-        lens.rays[rows, columns] * depth[rows, columns, None],
-    )
+    flow = np.zeros((*depth.shape, 2), np.float32)
+    rows, columns, links = _moved(link_ids, before, after)
+    motions = (after @ invert(before))[links, :3]
+    points = lens.rays[rows, columns] * depth[rows, columns, None]
     points = np.einsum("nij,nj->ni", motions[..., :3], points) + motions[..., 3]
     flow[rows, columns] = lens.project(points) - np.column_stack([columns, rows])
     return flow

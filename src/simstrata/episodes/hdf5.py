@@ -35,11 +35,13 @@ class _HeldFile(io.RawIOBase):
             self.pieces.append((self._position, bytearray(data)))
         count = len(data)
         self._position = self._run_end = self._position + count
-        self.held, self.size = self.held + count, max(self.size, self._position)
+        self.size = max(self.size, self._position)
+        self.held = self.held + count
         return count
 
     def readinto(self, buffer: Any, /) -> int:
-        start, count = self._position, len(buffer)
+        start = self._position
+        count = len(buffer)
         found = bytearray(os.pread(self.disk.fileno(), count, start).ljust(count, b"\0"))
         for offset, piece in self.pieces:
             low, high = max(offset, start), min(offset + len(piece), start + count)
@@ -58,7 +60,8 @@ class _HeldFile(io.RawIOBase):
             done = 0
             while done < len(piece):
                 done += os.pwrite(self.disk.fileno(), memoryview(piece)[done:], offset + done)
-        self.pieces, self.held = [], 0
+        self.pieces = []
+        self.held = 0
 
 
 class Hdf5Writer:

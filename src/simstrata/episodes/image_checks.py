@@ -90,7 +90,9 @@ class _VideoCheck:
     """Checks that a video is not black when it should show something, nor frozen when outlines move."""
 
     def __init__(self, episode: Episode, shot: EpisodeCamera, layer: str) -> None:
-        self._episode, self._shot, self._layer = episode, shot, layer
+        self._episode = episode
+        self._shot = shot
+        self._layer = layer
         self._role = next((role for role, name in ROLE_LAYERS.items() if name == layer), None)
         roles = ["", *(entity.role for entity in episode.entities.values())]
         self._entities = episode.scene.link_entities()
@@ -98,7 +100,8 @@ class _VideoCheck:
         self._earlier: tuple[Array, Array] | None = None
 
     def check(self, row: int, truth: Frame) -> Iterator[str]:
-        image, regions = self._episode.rgb(self._shot.name, row, self._layer), self._regions(truth)
+        image = self._episode.rgb(self._shot.name, row, self._layer)
+        regions = self._regions(truth)
         if image.shape[:2] != regions.shape:
             yield f"the {self._layer} video has the wrong size"
             return
@@ -112,7 +115,8 @@ class _VideoCheck:
             if np.count_nonzero(moved) < ENOUGH_PIXELS:
                 return
             pixels = np.flatnonzero(moved)
-            now, before = image.reshape(-1, 3)[pixels], self._earlier[0].reshape(-1, 3)[pixels]
+            now = image.reshape(-1, 3)[pixels]
+            before = self._earlier[0].reshape(-1, 3)[pixels]
             if np.abs(now.astype(np.int16) - before).max() <= DARK:
                 yield f"the {self._layer} video is frozen while the scene moves"
         self._earlier = image, regions

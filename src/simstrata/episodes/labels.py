@@ -16,10 +16,13 @@ from simstrata.geometry.poses import Array
 from simstrata.render import Frame, Patch
 from simstrata.scene import Scene
 
-LINK_IDS, BACKGROUND_DEPTH, NORMALS = "link_ids", "background_depth", "normals"
+LINK_IDS = "link_ids"
+BACKGROUND_DEPTH = "background_depth"
+NORMALS = "normals"
 NOISY_DEPTH = "noisy_depth"
 
-_SPARSE_TILE, _DENSE_TILE = (80, 80), (240, 640)
+_SPARSE_TILE = (80, 80)
+_DENSE_TILE = (240, 640)
 
 
 def depth_label(entity: str) -> str:
@@ -33,7 +36,8 @@ class _LabelWriter:
     def __init__(
         self, group: h5py.Group, shot: EpisodeCamera, frames: int, example: Array, tile: tuple[int, int]
     ) -> None:
-        self._group, self._size = group, (shot.height, shot.width)
+        self._group = group
+        self._size = (shot.height, shot.width)
         self._tile = np.zeros(
             (min(tile[0], shot.height), min(tile[1], shot.width), *example.shape[2:]), example.dtype
         )
@@ -46,29 +50,34 @@ class _LabelWriter:
             compression="gzip",
             shuffle=self._shuffle,
         )
-        self._index, self._windows = np.zeros(frames, dtype=np.int32), np.zeros((frames, 4), dtype=np.int32)
+        self._index = np.zeros(frames, dtype=np.int32)
+        self._windows = np.zeros((frames, 4), dtype=np.int32)
         self._last: Patch | None = None
         self._frames = self._images = 0
 
     def add(self, patch: Patch) -> None:
         if patch is not self._last:
             self._write(patch)
-            self._last, self._images = patch, self._images + 1
+            self._last = patch
+            self._images = self._images + 1
         self._index[self._frames] = self._images - 1
         self._frames += 1
 
     def close(self) -> None:
         self._data.resize(self._images, axis=0)
-        self._group["index"], self._group["window"] = self._index, self._windows[: self._images]
+        self._group["index"] = self._index
+        self._group["window"] = self._windows[: self._images]
 
     def _write(self, patch: Patch) -> None:
-        tile, (height, width) = self._tile, self._tile.shape[:2]
+        tile = self._tile
+        height, width = self._tile.shape[:2]
         bottom = min(patch.y + patch.pixels.shape[0], self._size[0])
         right = min(patch.x + patch.pixels.shape[1], self._size[1])
         self._windows[self._images] = patch.x, patch.y, right, bottom
         for y in range(patch.y - patch.y % height, bottom, height):
             for x in range(patch.x - patch.x % width, right, width):
-                top, left = max(y, patch.y), max(x, patch.x)
+                top = max(y, patch.y)
+                left = max(x, patch.x)
                 part = patch.pixels[
                     top - patch.y : y + height - patch.y, left - patch.x : x + width - patch.x
                 ]
@@ -89,7 +98,9 @@ class LabelsWriter:
 
     def __init__(self, path: Path, scene: Scene, shot: EpisodeCamera, rows: range) -> None:
         self._new = Hdf5Writer(path)
-        self._file, self._shot, self._frames = self._new.root, shot, len(rows)
+        self._file = self._new.root
+        self._shot = shot
+        self._frames = len(rows)
         self._file["rows"] = np.arange(rows.start, rows.stop, rows.step)
         self._file["link_entity"] = scene.link_entities()
         for kind, items in (("link", scene.links), ("entity", scene.entities)):
@@ -106,7 +117,8 @@ class LabelsWriter:
             if patch is None:
                 continue
             if name not in self._writers:
-                group, tile = self._file.create_group(name), _DENSE_TILE if name in dense else _SPARSE_TILE
+                group = self._file.create_group(name)
+                tile = _DENSE_TILE if name in dense else _SPARSE_TILE
                 self._writers[name] = _LabelWriter(group, self._shot, self._frames, patch.pixels, tile)
             self._writers[name].add(patch)
         self._new.spill()

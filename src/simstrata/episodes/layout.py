@@ -6,14 +6,23 @@ from pathlib import Path
 
 FORMAT_VERSION = 1
 
-JOB, SUMMARY, FAILURES, ASSETS, REJECTED = "job.json", "summary.json", "failures.json", "assets", "rejected"
-LOG, CONTACT_SHEET, DAMAGED = "log.txt", "contact_sheet.png", "damaged"
-META, SCENE, TRAJECTORY = "meta.json", "scene.json", "trajectory.h5"
+JOB = "job.json"
+SUMMARY = "summary.json"
+FAILURES = "failures.json"
+ASSETS = "assets"
+REJECTED = "rejected"
+LOG = "log.txt"
+CONTACT_SHEET = "contact_sheet.png"
+DAMAGED = "damaged"
+META = "meta.json"
+SCENE = "scene.json"
+TRAJECTORY = "trajectory.h5"
 EXPORT = "export.json"
 """The file in an exported dataset that records its options and the sources of its episodes."""
 EPISODE = r"episode_([0-9]{6,})"
 PLAIN_SCENE = "plain_scene.json"
-CONTACTS, IMAGE_STATS = "contact/contacts.parquet", "video/stats.json"
+CONTACTS = "contact/contacts.parquet"
+IMAGE_STATS = "video/stats.json"
 
 
 def absolute(path: str | Path) -> Path:

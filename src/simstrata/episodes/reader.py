@@ -295,8 +295,10 @@ class Episode:
         Returns:
             Motion in pixels (right, down), (H, W, 2) float32. It is 0 in the last frame.
         """
-        depth, link_ids = self.depth(camera, t), self.link_ids(camera, t)
-        row, stride = self._row(t), self._shot(camera).stride
+        depth = self.depth(camera, t)
+        link_ids = self.link_ids(camera, t)
+        row = self._row(t)
+        stride = self._shot(camera).stride
         rows = (row, row + stride if row + stride < len(self) else row)
         before, after = (invert(self.camera_pose(camera, r)) @ to_matrix(self.link_poses(r)) for r in rows)
         if self.distortion(camera).any():
@@ -349,7 +351,8 @@ class Episode:
         Returns:
             The scan's ranges, link ids, ray directions and pose.
         """
-        name, rows = self._sensor_file(lidar, "lidar"), self.rows(lidar)
+        name = self._sensor_file(lidar, "lidar")
+        rows = self.rows(lidar)
         if self._row(t) not in rows:
             raise RowError(
                 f"{lidar!r} has no scan at row {t}: it has one every {rows.step} rows, from row 0."
@@ -475,7 +478,8 @@ class Episode:
         robots = {robot.name: robot for robot in self.stored.outline.robots}
         if name not in robots:
             raise unknown_name_error("robot", name, robots)
-        state, action = robots[name].state, robots[name].action
+        state = robots[name].state
+        action = robots[name].action
         return RobotTrack(
             self._read(f"robots/{name}/state"),
             self._read(f"robots/{name}/actions"),

@@ -131,7 +131,8 @@ class SpooledArray:
     """An appendable array that moves to a temporary file once it is large, to keep memory use bounded."""
 
     def __init__(self, example: Array) -> None:
-        self.dtype, self.shape = example.dtype, (0, *example.shape[1:])
+        self.dtype = example.dtype
+        self.shape = (0, *example.shape[1:])
         self._file = tempfile.SpooledTemporaryFile(max_size=1 << 21)  # noqa: SIM115 - it lives as long as we do
 
     def extend(self, rows: Array) -> None:
@@ -141,7 +142,8 @@ class SpooledArray:
 
     def __getitem__(self, rows: slice, /) -> Array:
         start, stop, step = rows.indices(self.shape[0])
-        count, row_bytes = max(stop - start, 0), math.prod(self.shape[1:]) * self.dtype.itemsize
+        count = max(stop - start, 0)
+        row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
         self._file.seek(start * row_bytes)
         return np.frombuffer(self._file.read(count * row_bytes), self.dtype).reshape(count, *self.shape[1:])[
             ::step
@@ -181,7 +183,8 @@ class Recording:
 
     def link_poses(self) -> Iterator[Array]:
         """Yield each row's poses (links, 7), including those of fixed links."""
-        poses, moving = self.scene.link_poses(), [link.id - 1 for link in self.scene.moving_links]
+        poses = self.scene.link_poses()
+        moving = [link.id - 1 for link in self.scene.moving_links]
         for _, slab in iter_chunks(self.poses):
             for row in slab:
                 poses = poses.copy()
@@ -190,7 +193,8 @@ class Recording:
 
     def rows(self) -> Iterator[Row]:
         """Yield each `Row` as the gates saw it during the rollout."""
-        scene, contacts = self.scene, self.contacts[:]
+        scene = self.scene
+        contacts = self.contacts[:]
         moving = [link.id - 1 for link in scene.moving_links]
         starts = np.searchsorted(contacts["frame"], np.arange(len(self) + 1))
         series = (
@@ -198,8 +202,10 @@ class Recording:
         )
         steps = self._steps()
         for t, (time, poses, velocities, positions, speeds, state) in enumerate(zip(*series, strict=True)):
-            all_poses, all_velocities = scene.link_poses(), np.zeros((len(scene.links), 6))
-            all_poses[moving], all_velocities[moving] = poses, velocities
+            all_poses = scene.link_poses()
+            all_velocities = np.zeros((len(scene.links), 6))
+            all_poses[moving] = poses
+            all_velocities[moving] = velocities
             own = contacts[starts[t] : starts[t + 1]]
             yield Row(time, all_poses, all_velocities, positions, speeds, own, state, steps=next(steps))
 
@@ -224,7 +230,8 @@ class Recorder:
     """Collects rows into a `Recording`."""
 
     def __init__(self, scene: Scene, fps: int) -> None:
-        self._scene, self._fps = scene, fps
+        self._scene = scene
+        self._fps = fps
         self._moving = [link.id - 1 for link in scene.moving_links]
         self._spools: dict[tuple[str, str], SpooledArray] = {}
         self._channels: dict[str, list[Any]] = {}

@@ -94,10 +94,15 @@ def _write_scans(
 ) -> None:
     from simstrata.render.rays import RayCaster  # State-only runs load no kernels.
 
-    caster, directions, file = RayCaster(recording.scene), lidar.directions(), new.root
-    rows, size = np.arange(0, len(recording), lidar.stride(recording.fps)), directions.shape[:2]
+    caster = RayCaster(recording.scene)
+    directions = lidar.directions()
+    file = new.root
+    rows = np.arange(0, len(recording), lidar.stride(recording.fps))
+    size = directions.shape[:2]
     frames = to_matrix(_of_link(recording, recording.poses, lidar.link)[rows]) @ to_matrix(lidar.pose)
-    file["rows"], file["directions"], file["poses"] = rows, directions.astype(np.float32), from_matrix(frames)
+    file["rows"] = rows
+    file["directions"] = directions.astype(np.float32)
+    file["poses"] = from_matrix(frames)
     packing = {"chunks": (1, *size), "compression": "gzip", "compression_opts": 1, "shuffle": True}
     for name, kind in (("ranges", "f4"), ("link_ids", "u2")):
         file.create_dataset(name, (len(rows), *size), kind, **packing)
@@ -110,7 +115,8 @@ def _write_scans(
             ids[rng.random(len(ids)) < lidar.dropout] = 0
         if lidar.noise:
             ranges = np.maximum(ranges + rng.normal(0, lidar.noise, len(ids)), 1e-6)
-        file["ranges"][index], file["link_ids"][index] = (ranges * (ids > 0)).reshape(size), ids.reshape(size)
+        file["ranges"][index] = (ranges * (ids > 0)).reshape(size)
+        file["link_ids"][index] = ids.reshape(size)
         new.spill()
 
 
@@ -118,9 +124,11 @@ def _write_imu(file: h5py.File, recording: Recording, imu: Imu, rng: np.random.G
     from scipy.spatial.transform import Rotation
 
     link = to_matrix(_of_link(recording, recording.poses, imu.link))
-    motion, frames = _of_link(recording, recording.velocities, imu.link), link @ to_matrix(imu.pose)
+    motion = _of_link(recording, recording.velocities, imu.link)
+    frames = link @ to_matrix(imu.pose)
     velocities = motion[:, :3] + np.cross(motion[:, 3:], frames[:, :3, 3] - link[:, :3, 3])
-    before, time = np.maximum(np.arange(len(frames)) - 1, 0), recording.time[:]
+    before = np.maximum(np.arange(len(frames)) - 1, 0)
+    time = recording.time[:]
     steps = np.append(1 / recording.fps, np.diff(time))[:, None]
     turns = Rotation.from_matrix(frames[:, :3, :3])
     readings = {
@@ -131,7 +139,8 @@ def _write_imu(file: h5py.File, recording: Recording, imu: Imu, rng: np.random.G
     for (name, true), (noise, walk) in zip(readings.items(), errors, strict=True):
         white, drift = rng.standard_normal((2, *true.shape))
         file[name] = true + noise * white / np.sqrt(steps) + walk * (drift * np.sqrt(steps)).cumsum(0)
-    file["rows"], file["poses"] = np.arange(len(frames)), from_matrix(frames)
+    file["rows"] = np.arange(len(frames))
+    file["poses"] = from_matrix(frames)
 
 
 def _of_link(recording: Recording, series: Series, name: str) -> Array:

@@ -46,7 +46,8 @@ class StoredEpisode:
     """An episode's files, opened on first use and separately in each process and thread."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.meta = path, read_meta(path)
+        self.path = path
+        self.meta = read_meta(path)
         self._local = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -63,7 +64,8 @@ class StoredEpisode:
         if name not in self.meta.files:
             raise DamagedDataError(f"{self.path / layout.META} does not list {name}.")
         with reading_from(path):
-            size, expected = path.stat().st_size, self.meta.files[name].size
+            size = path.stat().st_size
+            expected = self.meta.files[name].size
         if size != expected:
             fault = "truncated" if size < expected else "too long"
             raise DamagedDataError(f"{path} is {fault}: it has {size:,} bytes of {expected:,}.")
@@ -132,6 +134,7 @@ class StoredEpisode:
 
     def recording(self) -> Recording:
         """Return the recording, which reads from open files and so is valid until `close`."""
-        scene, contacts = self.scene, self.contacts()
+        scene = self.scene
+        contacts = self.contacts()
         with self.trajectory() as file:
             return read_recording(file, contacts, scene, self.meta.fps)

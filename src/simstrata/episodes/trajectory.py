@@ -71,7 +71,8 @@ def _write_camera(group: h5py.Group, recording: Recording, shot: EpisodeCamera) 
     group["intrinsics"] = shot.intrinsics
     if any(distortion := distortion_of(shot)):
         group["distortion"] = distortion
-    poses, scene = group.create_dataset("poses", (len(recording), 7), "f8"), recording.scene
+    poses = group.create_dataset("poses", (len(recording), 7), "f8")
+    scene = recording.scene
     link = None if shot.link is None else scene.link(shot.link)
     for start, slab in iter_chunks(recording.poses):
         carrier = np.eye(4)
@@ -120,7 +121,8 @@ def read_events(file: h5py.File) -> list[Event]:
 
 def read_recording(file: h5py.File, table: pa.Table, scene: Scene, fps: int) -> Recording:
     """Build a `Recording` whose series are read lazily from the open `file`."""
-    ids, contacts = {link.name: link.id for link in scene.links}, np.zeros(len(table), dtype=CONTACT)
+    ids = {link.name: link.id for link in scene.links}
+    contacts = np.zeros(len(table), dtype=CONTACT)
     contacts["frame"] = table["frame"]
     for side in "ab":
         pairs = zip(table[f"entity_{side}"].to_pylist(), table[f"body_{side}"].to_pylist(), strict=True)

@@ -66,7 +66,9 @@ def validate(
         The number of episodes and their faults.
     """
     runs = find_runs(path)
-    total, done, faults = sum(map(len, runs.values())), 0, []
+    total = sum(map(len, runs.values()))
+    done = 0
+    faults = []
     for run, episodes in runs.items():
         if layout.run_of(run) == run and not layout.is_episode(layout.absolute(path)):
             faults += [Fault(run, message) for message in _caught(_check_run(run, episodes))]
@@ -140,7 +142,8 @@ def _check_files(episode: Episode) -> Iterator[str]:
 
 def _check_rows(episode: Episode) -> Iterator[str]:
     recording = episode.stored.recording()
-    scene, rows = recording.scene, len(episode)
+    scene = recording.scene
+    rows = len(episode)
     if scene.entities != episode.stored.meta.entities:
         yield "meta.json and scene.json list different entities."
     series = {name: getattr(recording, name) for name in SERIES}
@@ -172,7 +175,8 @@ def _check_cameras(episode: Episode) -> Iterator[str]:
     """Compare the camera data in `trajectory.h5`, which other tools read, with what the reader derives."""
     for camera in (name for name, shot in episode.stored.meta.cameras.items() if shot.calibrated):
         with episode.stored.trajectory() as file:
-            stored, rows = file[f"cameras/{camera}"], sorted({0, len(episode) // 2, len(episode) - 1})
+            stored = file[f"cameras/{camera}"]
+            rows = sorted({0, len(episode) // 2, len(episode) - 1})
             if not np.array_equal(stored["intrinsics"], episode.intrinsics(camera)):
                 yield f"trajectory.h5 and meta.json differ on the intrinsics of camera {camera!r}."
             poses = [episode.camera_pose(camera, row) for row in rows]

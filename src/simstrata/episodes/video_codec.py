@@ -12,7 +12,11 @@ GOP_SIZE = 10
 EXACT_COLORS = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 """The flags for converting between RGB and YUV. FFmpeg's default darkens by a level or two."""
 
-_BT601, _BT709, _SRGB, _LIMITED = 6, 1, 13, 1  # FFmpeg's numbers for the colour tags.
+# FFmpeg's numbers for the colour tags.
+_BT601 = 6
+_BT709 = 1
+_SRGB = 13
+_LIMITED = 1
 
 
 def open_h264(path: Path, size: tuple[int, int], rate: Fraction, **quality: str) -> tuple[Any, Any]:
@@ -21,7 +25,11 @@ def open_h264(path: Path, size: tuple[int, int], rate: Fraction, **quality: str)
     options = quality | {"tune": "zerolatency", "x264-params": f"keyint={GOP_SIZE}:scenecut=0"}
     stream: Any = container.add_stream("libx264", rate=rate, options=options)
     codec = stream.codec_context
-    (codec.width, codec.height), codec.pix_fmt, codec.thread_count = size, "yuv420p", 1
-    codec.colorspace, codec.color_range = _BT601, _LIMITED
-    codec.color_primaries, codec.color_trc = _BT709, _SRGB
+    (codec.width, codec.height) = size
+    codec.pix_fmt = "yuv420p"
+    codec.thread_count = 1
+    codec.colorspace = _BT601
+    codec.color_range = _LIMITED
+    codec.color_primaries = _BT709
+    codec.color_trc = _SRGB
     return container, stream

@@ -32,10 +32,13 @@ class VideoReader:
 
     def read(self, index: int) -> Array:
         """Decode one frame as an RGB image, (H, W, 3) uint8."""
-        last, self._last = self._last, None  # If decoding fails, the next read seeks.
+        # If decoding fails, the next read seeks.
+        last = self._last
+        self._last = None
         if last is None or not 0 <= index - last[0] <= SEEK_BEYOND:
             self._container.seek(round(index * self._ticks), stream=self._stream)
-            self._frames, last = self._container.decode(video=0), None
+            self._frames = self._container.decode(video=0)
+            last = None
         while last is None or last[0] < index:
             frame = next(self._frames, None)
             if frame is None or frame.pts is None:
@@ -51,5 +54,6 @@ class VideoReader:
         )
 
     def close(self) -> None:
-        self._frames, self._last = iter(()), None
+        self._frames = iter(())
+        self._last = None
         self._container.close()

@@ -71,7 +71,8 @@ class VideoWriter:
 
     def _release(self) -> None:
         """Write the deferred frames. Only a whole GOP can be copied, as the encoder relies on that."""
-        held, self._held = self._held, 0
+        held = self._held
+        self._held = 0
         if held == GOP_SIZE:
             for data in self._group:
                 self._write(av.Packet(data))
@@ -87,8 +88,11 @@ class VideoWriter:
         self._write(packet)
 
     def _write(self, packet: Any) -> None:
-        packet.stream, packet.time_base = self._stream, self._tick
-        packet.pts, packet.dts, packet.duration = self._written, self._written, 1
+        packet.stream = self._stream
+        packet.time_base = self._tick
+        packet.pts = self._written
+        packet.dts = self._written
+        packet.duration = 1
         packet.is_keyframe = self._written % GOP_SIZE == 0
         self._container.mux(packet)
         self._written += 1

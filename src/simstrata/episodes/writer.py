@@ -56,10 +56,8 @@ def write_episode(
         if shot.layers and shot.calibrated
     ]
     if rendered:
-        key, drawing = (
-            noise_key(origin.task, origin.seed, origin.stream),
-            make_renderer(renderer, recording.scene),
-        )
+        key = noise_key(origin.task, origin.seed, origin.stream)
+        drawing = make_renderer(renderer, recording.scene)
         _write_images(folder, recording, rendered, _frames(recording, rendered, drawing, key, on_row))
     write_sensors(folder, recording, sensors, (origin.seed, origin.stream), on_row)
     paths = sorted(folder.rglob("*"))
@@ -99,7 +97,8 @@ def _frames(
     for row, (poses, after) in enumerate(pairwise(chain(recording.link_poses(), [None]))):
         on_row()
         assert poses is not None
-        moment, before = PoseWindow(poses, before, after, recording.fps, (*key, row)), poses
+        moment = PoseWindow(poses, before, after, recording.fps, (*key, row))
+        before = poses
         for shot in (shot for shot in shots if not row % shot.stride):
             begun.append(begin_capture(renderer, moment, shot, shot.layers))
             if len(begun) > renderer.lag:
@@ -121,15 +120,14 @@ def _write_images(
     with ExitStack() as stack:
         for shot in shots:
             for layer in (layer for layer in shot.layers if layer in COLOR_LAYERS):
-                path, rate = (
-                    new_file(layout.video_file(shot.name, layer)),
-                    Fraction(recording.fps, shot.stride),
-                )
+                path = new_file(layout.video_file(shot.name, layer))
+                rate = Fraction(recording.fps, shot.stride)
                 videos[shot.name, layer] = stack.enter_context(
                     closing(VideoWriter(path, shot.width, shot.height, rate))
                 )
             if not set(shot.layers) <= set(COLOR_LAYERS):
-                path, rows = new_file(layout.labels_file(shot.name)), range(0, len(recording), shot.stride)
+                path = new_file(layout.labels_file(shot.name))
+                rows = range(0, len(recording), shot.stride)
                 labels[shot.name] = stack.enter_context(
                     closing(LabelsWriter(path, recording.scene, shot, rows))
                 )

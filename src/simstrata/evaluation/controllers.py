@@ -30,7 +30,8 @@ class Controller:
     """The base controller, which passes any robot's own state and actions through unchanged."""
 
     def __init__(self, simulation: Simulation, name: str) -> None:
-        self._simulation, self.name = simulation, name
+        self._simulation = simulation
+        self.name = name
         self._robot = robot = simulation.world.robots[name]
         self.state_names = [column.name for column in robot.description.state]
         self.action_names = [column.name for column in robot.description.action]
@@ -62,7 +63,9 @@ class JointController(Controller):
 
     def __init__(self, simulation: Simulation, name: str, commanded: bool) -> None:
         super().__init__(simulation, name)
-        self._commanded, model, arm = commanded, simulation.world.model, simulation.world.arm(name).model
+        self._commanded = commanded
+        model = simulation.world.model
+        arm = simulation.world.arm(name).model
         servos = [model.actuator(f"{name}/{servo}") for servo in (*arm.actuators, arm.gripper_actuator)]
         ranges = [servo.ctrlrange if servo.ctrllimited else (-np.inf, np.inf) for servo in servos]
         self.limits = np.array(ranges).T
@@ -71,7 +74,8 @@ class JointController(Controller):
         self._leads = -1 / np.expm1(-1 / (simulation.fps * np.maximum(lags, 1e-6)))
 
     def begin(self, action: Array) -> None:
-        self._start, self._end = self._origin(), action
+        self._start = self._origin()
+        self._end = action
 
     def action(self, progress: float) -> Array:
         targets: Array = self._start + progress * (self._end - self._start)
@@ -91,7 +95,8 @@ class So101Controller(JointController):
 
     def __init__(self, simulation: Simulation, name: str, units: so101_units.Units) -> None:
         super().__init__(simulation, name, commanded=True)
-        self._units, self.limits = units, so101_units.to_lerobot(self.limits, units)
+        self._units = units
+        self.limits = so101_units.to_lerobot(self.limits, units)
         self.state_names = self.action_names = list(so101_units.COLUMNS)
 
     def state(self) -> Array:
@@ -106,11 +111,10 @@ class EndEffectorController(JointController):
 
     def __init__(self, simulation: Simulation, name: str, commanded: bool) -> None:
         super().__init__(simulation, name, commanded)
-        self._ik, self._max_opening = (
-            ArmIk(simulation.world, name),
-            simulation.world.arm(name).model.max_opening,
-        )
-        self.state_names, self.action_names = list(EEF_STATE), list(EEF_ACTION)
+        self._ik = ArmIk(simulation.world, name)
+        self._max_opening = simulation.world.arm(name).model.max_opening
+        self.state_names = list(EEF_STATE)
+        self.action_names = list(EEF_ACTION)
         self.limits = np.outer((-1, 1), (1, 1, 1, math.pi, math.pi, math.pi, 1))
         self._quaternion = continuous_quaternions(self._tool()[None])
 
@@ -158,7 +162,8 @@ class DroidController(Controller):
 
 def make_controllers(simulation: Simulation, settings: TrialSettings) -> list[Controller]:
     """Return a controller for each robot, in the scene's order."""
-    world, controllers = simulation.world, list[Controller]()
+    world = simulation.world
+    controllers = list[Controller]()
     if not world.robots:
         raise InputError(f"{settings.task} has no robot for a policy to drive.")
     units = so101_export_units(world.scene.robots, settings.controller, settings.units)

@@ -13,7 +13,8 @@ from simstrata.scene import Scene
 Stage: TypeAlias = Literal["idle", "reached", "manipulated", "success"]
 STAGES: tuple[Stage, ...] = ("idle", "reached", "manipulated", "success")
 
-NEAR, MOVED = 0.12, 0.05
+NEAR = 0.12
+MOVED = 0.05
 LEAST_APPROACH = 0.02
 """How much closer, in metres, a tool that starts near an object must come to have reached it."""
 
@@ -33,8 +34,10 @@ class Engagement:
         self._start = scene.link_poses()
         self._near = np.minimum(NEAR, self._distances(self._start) - LEAST_APPROACH)
         if self._links:
-            objects, robots = match_pattern(scene, "role:object"), match_pattern(scene, "role:robot")
-            self._touching, self._held = touching(scene, objects, robots), held(scene, objects)
+            objects = match_pattern(scene, "role:object")
+            robots = match_pattern(scene, "role:robot")
+            self._touching = touching(scene, objects, robots)
+            self._held = held(scene, objects)
         self.stage: Stage = "idle"
         self.touched = False
         """Whether a robot has touched one of the objects."""

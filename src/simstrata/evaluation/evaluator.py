@@ -128,14 +128,16 @@ def evaluate(
     """
     arguments = {"policy": policy if isinstance(policy, str) else None, "episodes": episodes, "out": out}
     setup = make_setup(EvalSettings, task, arguments | settings, config, overrides)
-    wanted, player = setup.settings, _player(policy, setup.settings)
+    wanted = setup.settings
+    player = _player(policy, setup.settings)
     if wanted.workers is None and wanted.cluster is None:
         wanted = wanted.changed(workers=0)  # A large policy must not be loaded once for each core unasked.
     first = Trial(setup, wanted.seed, 0)  # Bad settings fail here, before the policy is loaded.
     out = wanted.out and wanted.out.expanduser().absolute()
     if not wanted.state_only or (out and wanted.videos):
         prepare_renderer(progress)
-    scores, films = list[Score](), list[tuple[Score, Array]]()
+    scores = list[Score]()
+    films = list[tuple[Score, Array]]()
     with open_pool(wanted, wanted.episodes) as pool:
         progress(stage := f"Evaluating on {setup.task.name}", 0, wanted.episodes)
         for score, poses in _play_all(setup, player, pool):

@@ -85,7 +85,8 @@ def _loaded(name: str, arguments: str, evaluation: str) -> Policy:
 
 def run_trial(trial: Trial, policy: Policy) -> Array:
     """Run a policy until the trial is over, and return the link poses at the start and after each step."""
-    poses, doing = [trial.simulation.row.poses], f"The policy failed in trial {trial.number}"
+    poses = [trial.simulation.row.poses]
+    doing = f"The policy failed in trial {trial.number}"
     with _users_code(doing):
         getattr(policy, "reset", lambda: None)()
     while not trial.over:

@@ -74,19 +74,20 @@ class Trial:
     """
 
     def __init__(self, setup: TrialSetup[Any], seed: int, number: int) -> None:
-        task, settings = setup.task, setup.settings
-        self._setup, self.number = setup, number
+        task = setup.task
+        settings = setup.settings
+        self._setup = setup
+        self.number = number
         with wrap_task_errors(task):
             world, self.prompt, _ = sample_attempt(
                 task, settings.randomise, seed, number, settings.backend, EVALUATION_STREAM
             )
             self.clauses = task.all_clauses(world)
-            self._goal, self._safety = (
-                GoalGate(world.scene, task.goal(world)),
-                SafetyGate(world.scene, self.clauses),
-            )
+            self._goal = GoalGate(world.scene, task.goal(world))
+            self._safety = SafetyGate(world.scene, self.clauses)
         self.simulation = simulation = Simulation(world, task.fps, settings.backend)
-        self._controllers, self.engagement = make_controllers(simulation, settings), Engagement(world.scene)
+        self._controllers = make_controllers(simulation, settings)
+        self.engagement = Engagement(world.scene)
         self._scene = world.scene
         self.shots: Sequence[EpisodeCamera] = settings.with_cameras(world.scene, task.cameras).shots(
             world.scene
@@ -96,7 +97,8 @@ class Trial:
             look = randomise_appearance(
                 first_row(simulation), self.shots, self.prompt, settings.randomise, key
             )
-            self._scene, self.shots = look.recording.scene, look.shots
+            self._scene = look.recording.scene
+            self.shots = look.shots
         self._moving = [link.id - 1 for link in world.scene.moving_links]
         objects, names = pose_columns(world.scene) if settings.object_poses else ([], [])
         self._objects = [world.scene.link(name).id - 1 for name in objects]
@@ -114,10 +116,12 @@ class Trial:
         self._images = {} if settings.state_only else _observed_images(setup, self.shots)
         self.action_names = joined("action_names")
         self.limits = np.concatenate([controller.limits for controller in self._controllers], axis=1)
-        self._first, self._rows = simulation.row, 0
+        self._first = simulation.row
+        self._rows = 0
         self._before: Array | None = None
         self._noise = noise_key(task.name, seed, number, EVALUATION_STREAM)
-        self.success, self.violated = False, False
+        self.success = False
+        self.violated = False
         self.divergence: Rejection | None = None
         self._judge()
 
@@ -212,7 +216,8 @@ class Trial:
         return shown
 
     def _judge(self) -> None:
-        scene, row = self.simulation.world.scene, self.simulation.row
+        scene = self.simulation.world.scene
+        row = self.simulation.row
         self.divergence = check_divergence(scene, self._first, row, self._rows, self._setup.task.max_travel)
         if self.divergence is None:
             self._goal.add(row)

@@ -47,7 +47,8 @@ def write(session: ExportSession) -> None:
         for camera in rendered_cameras(source.path, meta, session.options.cameras, ()):
             check_pinhole(source.path, meta.cameras[camera], "BOP")
             check_no_skew(source.path, meta.cameras[camera], "BOP's toolkit")
-    root, scenes = session.destination.staged, 0
+    root = session.destination.staged
+    scenes = 0
     (root / "models").mkdir(parents=True)
     ids: dict[str, int] = {}
     infos: dict[int, dict[str, Any]] = {}
@@ -97,12 +98,16 @@ def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> No
 
 class _SceneWriter:
     def __init__(self, episode: Episode, camera: str, models: Mapping[str, BopModel], folder: Path) -> None:
-        self._episode, self._camera, self._models, self._folder = episode, camera, models, folder
+        self._episode = episode
+        self._camera = camera
+        self._models = models
+        self._folder = folder
         self._lens = episode.stored.meta.cameras[camera].camera
         self._poses = {name: to_matrix(episode.pose(name)) for name in models}
 
     def write(self, stride: int) -> None:
-        episode, folder = self._episode, self._folder
+        episode = self._episode
+        folder = self._folder
         for name in ("rgb", "depth", "mask", "mask_visib"):
             (folder / name).mkdir(parents=True)
         files: dict[str, dict[int, Any]] = {"scene_camera": {}, "scene_gt": {}, "scene_gt_info": {}}
@@ -126,7 +131,8 @@ class _SceneWriter:
 
         Fully occluded objects are included. Those outside the image are not.
         """
-        truths, infos = list[Any](), []
+        truths = list[Any]()
+        infos = []
         for name, model in self._models.items():
             amodal, visible = (self._episode.mask(self._camera, row, name, flag) for flag in (True, False))
             if not amodal.any():
@@ -136,7 +142,8 @@ class _SceneWriter:
             camera_from_model = camera_from_world @ self._poses[name][row]
             camera_from_model[:3, 3] += camera_from_model[:3, :3] @ model.centre
             truths.append(_transform(camera_from_model, "m2c") | {"entity": name})
-            (whole, box), seen = self._silhouette(row, name, amodal), int(visible.sum())
+            whole, box = self._silhouette(row, name, amodal)
+            seen = int(visible.sum())
             infos.append(
                 {
                     "bbox_obj": box if seen else _NO_BOX,

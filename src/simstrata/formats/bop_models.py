@@ -44,7 +44,8 @@ class BopModel:
             *(f"element face {len(self.faces)}", "property list uchar int vertex_indices", "end_header", ""),
         ]
         faces = np.zeros(len(self.faces), [("count", "u1"), ("corners", "<i4", 3)])
-        faces["count"], faces["corners"] = 3, self.faces
+        faces["count"] = 3
+        faces["corners"] = self.faces
         path.write_bytes("\n".join(header).encode() + self.vertices.tobytes() + faces.tobytes())
 
     def info(self) -> dict[str, Any]:
@@ -87,14 +88,13 @@ def rigid_model(scene: Scene, entity: str) -> BopModel | None:
 def _model(placed: Sequence[tuple[Shape, Pose]]) -> BopModel:
     parts = []
     for shape, pose in placed:
-        mesh, matrix = _mesh(shape), to_matrix(pose)
+        mesh = _mesh(shape)
+        matrix = to_matrix(pose)
         corners = np.zeros(mesh.faces.shape, _VERTEX)
         points = mesh.vertices[mesh.faces]
         corners["position"] = points @ matrix[:3, :3].T + matrix[:3, 3]
-        corners["normal"], corners["color"] = (
-            mesh.normals @ matrix[:3, :3].T,
-            _colors(shape.material, points, mesh.uvs),
-        )
+        corners["normal"] = mesh.normals @ matrix[:3, :3].T
+        corners["color"] = _colors(shape.material, points, mesh.uvs)
         parts.append(corners.ravel())
     unique, faces = np.unique(np.concatenate(parts).view(f"V{_VERTEX.itemsize}"), return_inverse=True)
     vertices = unique.view(_VERTEX)
@@ -111,7 +111,8 @@ def _mesh(shape: Shape) -> Mesh:
     if shape.kind == "cylinder":
         solid = trimesh.creation.cylinder(1.0, 2.0, SECTIONS)
     elif shape.kind == "capsule":
-        solid, z = trimesh.creation.capsule(2 * z / x, 1.0, (SECTIONS // 2, SECTIONS // 2)), x
+        solid = trimesh.creation.capsule(2 * z / x, 1.0, (SECTIONS // 2, SECTIONS // 2))
+        z = x
     else:
         solid = trimesh.creation.icosphere(4)
     return make_mesh(solid.vertices * (x, y, z), solid.faces).smoothed()

@@ -40,7 +40,8 @@ def write(session: ExportSession) -> None:
     root = session.destination.staged
     root.mkdir()
     categories: dict[str, dict[str, Any]] = {}
-    ids, tracks = count(1), 0
+    ids = count(1)
+    tracks = 0
     with ExitStack() as stack:
         lists = {
             name: stack.enter_context((root / name).open("w+", encoding="ascii")) for name in ("list", *FILES)
@@ -124,7 +125,8 @@ def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> No
     (folder / "images").mkdir()
     for camera in labelled_cameras(episode, options):
         for row, rgb in strided_frames(episode, camera, options.stride):
-            name, (height, width, _) = f"{camera}_{row:06d}.jpg", rgb.shape
+            name = f"{camera}_{row:06d}.jpg"
+            height, width, _ = rgb.shape
             write_jpeg(rgb, folder / "images" / name)
             image = {"file_name": name, "width": width, "height": height, "camera": camera, "frame": row}
             images.append(image | {"instances": list(_instances(episode, camera, row))})

@@ -33,7 +33,9 @@ ROLES = ("robot", "object")
 
 def write(session: ExportSession) -> None:
     """Write each of the session's episodes as a folder, after any that the dataset already holds."""
-    options, place, earlier = session.options, session.destination, []
+    options = session.options
+    place = session.destination
+    earlier = []
     if place.is_appending:
         earlier = _earlier(session)
         session.skip_duplicates(earlier)
@@ -131,7 +133,8 @@ def _write_labels(episode: Episode, camera: str, entities: list[str], folder: Pa
 
 
 def _write_tables(episode: Episode, cameras: list[str], folder: Path) -> None:
-    frames, time = np.arange(len(episode), dtype=np.int32), episode.time
+    frames = np.arange(len(episode), dtype=np.int32)
+    time = episode.time
 
     def write_poses(name: str, keys: list[str], poses: list[tuple[list[str], Array]]) -> None:
         values = np.reshape([pose for _, pose in poses], (len(poses), len(frames), 7)).transpose(2, 1, 0)

@@ -39,7 +39,8 @@ TRAIN_DATA = "train_data"
 
 def write(session: ExportSession) -> None:
     """Write the session's episodes as a robomimic HDF5 file, alone or in a folder."""
-    options, target = session.options, session.destination.staged
+    options = session.options
+    target = session.destination.staged
     layers = options.layers or ("composite",)
     sampling = choose_sampling(session, layers, options.cameras, options.fps, options.resolution)
     images = unique_keys(
@@ -59,11 +60,13 @@ def write(session: ExportSession) -> None:
         target /= FILE
     # Through Python's file object, since HDF5's own driver crashes on a full disk.
     with target.open("w+b") as stream, h5py.File(stream, "w") as file:
-        data, tasks = file.create_group("data"), dict[str, None]()
+        data = file.create_group("data")
+        tasks = dict[str, None]()
         prompts = []
         make = partial(_write_images, sampling, images) if images else None
         for number, (source, episode, part) in enumerate(session.parts(make, *sampling.key)):
-            demo, meta = data.create_group(f"demo_{number}"), episode.stored.meta
+            demo = data.create_group(f"demo_{number}")
+            meta = episode.stored.meta
             rows = sampling.rows(meta)
             controls = read_controls(episode, rows, options.controller)
             conventions = conventions_of(episode, options.controller, "radians", images)
@@ -106,7 +109,9 @@ def write(session: ExportSession) -> None:
 
 def _survey(session: ExportSession, sampling: Sampling) -> tuple[Controls, Array, Array]:
     """Return the first episode's controls, and the offset and scale that normalise all actions to ±1."""
-    first, low, high = None, np.zeros(0), np.zeros(0)
+    first = None
+    low = np.zeros(0)
+    high = np.zeros(0)
     largest = np.zeros(1)
     for episode in session.episodes():
         verify_recording(episode)
@@ -114,7 +119,8 @@ def _survey(session: ExportSession, sampling: Sampling) -> tuple[Controls, Array
         if not own.action_names:
             raise InputError(f"{episode.path} has no robot's actions, which robomimic needs.")
         if first is None:
-            first, (low, high) = own, np.array([limits or (-1.0, 1.0) for limits in own.limits]).T
+            first = own
+            low, high = np.array([limits or (-1.0, 1.0) for limits in own.limits]).T
         if (own.state_names, own.action_names) != (first.state_names, first.action_names):
             columns = " and ".join(",".join(controls.state_names) for controls in (first, own))
             raise InputError(
@@ -192,10 +198,8 @@ def _series(
         )
     arms = [ArmTrajectory(episode, robot, rows) for robot in episode.stored.outline.robots if robot.arm]
     for number, arm in enumerate(arms):
-        columns, finger = (
-            [episode.joint_names.index(name) for name in arm.parts.joints],
-            arm.state[rows, -1] / 2,
-        )
+        columns = [episode.joint_names.index(name) for name in arm.parts.joints]
+        finger = arm.state[rows, -1] / 2
         yield f"obs/robot{number}_joint_pos", arm.state[rows, :-1]
         yield f"obs/robot{number}_joint_vel", episode.joint_velocities[rows][:, columns]
         yield f"obs/robot{number}_eef_pos", arm.tool[rows, :3, 3]
@@ -233,11 +237,10 @@ def _write_next_observations(demo: h5py.Group) -> None:
         if dataset.dtype != np.uint8 or len(dataset) == 1:
             following[key] = np.concatenate([dataset[1:], dataset[-1:]])
             continue
-        source, view = (
-            h5py.VirtualSource(".", dataset.name, dataset.shape),
-            h5py.VirtualLayout(dataset.shape, "u1"),
-        )
-        view[:-1], view[-1] = source[1:], source[-1]
+        source = h5py.VirtualSource(".", dataset.name, dataset.shape)
+        view = h5py.VirtualLayout(dataset.shape, "u1")
+        view[:-1] = source[1:]
+        view[-1] = source[-1]
         view.dcpl.set_obj_track_times(False)  # Or no two exports would be the same bytes.
         following.create_virtual_dataset(key, view)
 

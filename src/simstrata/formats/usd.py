@@ -34,7 +34,8 @@ def write(session: ExportSession) -> None:
         shots = [meta.cameras[camera.name] for camera in scene.cameras if camera.name in meta.cameras]
         _note_look(session, scene, shots)
         effects = {shot.name: shot.effects for shot in shots if shot.effects}
-        world, recording = _physics(session, episode), episode.stored.recording()
+        world = _physics(session, episode)
+        recording = episode.stored.recording()
         write_layers(folder / layout.episode_name(number), scene, world, recording, effects)
         session.n_frames += len(episode)
     _finish(session)

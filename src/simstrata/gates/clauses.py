@@ -69,12 +69,11 @@ class _Definition(Record):
             if self.check == "spill"
             else {"ontop": "on_top"}.get(self.state.lower(), self.state.lower())
         )
-        params, negated = (
-            {_PARAMETERS.get(key, key): value for key, value in self.params.items()},
-            self.negated,
-        )
+        params = {_PARAMETERS.get(key, key): value for key, value in self.params.items()}
+        negated = self.negated
         if state == "open":
-            state, negated = "closed", not negated
+            state = "closed"
+            negated = not negated
         quantifier = "all" if (self.check == "all") != negated else "any"
         patterns = [_pattern(globs) for globs in (self.over, self.relative_to) if globs]
         floor = params.pop("floor_z", 0.0) + params.pop("z_margin", 0.05) if state == "dropped" else None

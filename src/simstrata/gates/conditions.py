@@ -95,8 +95,11 @@ def held(name: str, fingers: Sequence[str], force: float = 0.5) -> Condition:
     """
 
     def weakest(scene: Scene, row: Row) -> float:
-        contacts, entities = row.contacts, scene.link_entities()
-        a, b, entity = contacts["link_a"], contacts["link_b"], entities[scene.link(name).id]
+        contacts = row.contacts
+        entities = scene.link_entities()
+        a = contacts["link_a"]
+        b = contacts["link_b"]
+        entity = entities[scene.link(name).id]
         pressure = (contacts["force"] * contacts["normal"]).sum(1)
         other = np.where(entities[a] == entity, b, np.where(entities[b] == entity, a, 0))
         return min(float(pressure[other == scene.link(finger).id].sum()) for finger in fingers)
@@ -124,7 +127,8 @@ def over(name: str, goal: str | Sequence[float], tolerance: float = 0.01) -> Con
 def _between(scene: Scene, row: Row, name: str, other: str) -> Array:
     """Return the (n, 3) contact forces on the entity `name` from the entity `other`."""
     a, b = (scene.link_entities()[row.contacts[side]] for side in ("link_a", "link_b"))
-    first, second = scene.entity(name).id, scene.entity(other).id
+    first = scene.entity(name).id
+    second = scene.entity(other).id
     forces = row.contacts["force"]
     return np.concatenate([forces[(a == first) & (b == second)], -forces[(a == second) & (b == first)]])
 

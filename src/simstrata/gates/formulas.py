@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from simstrata.utils.errors import InputError
 
-MAX_LENGTH, MAX_DEPTH = 4000, 60
+MAX_LENGTH = 4000
+MAX_DEPTH = 60
 
 
 class Formula(NamedTuple):
@@ -53,7 +54,8 @@ _ARGUMENT = re.compile(r'(?:"[^"]*"|[^,"])+')
 
 class _Parser:
     def __init__(self, text: str) -> None:
-        self._text, self._at = text.rstrip(), 0
+        self._text = text.rstrip()
+        self._at = 0
 
     def whole(self) -> Formula:
         formula = self._binary(0, 0)

@@ -40,7 +40,8 @@ class Monitor:
     """Evaluates one formula incrementally over a finite trace."""
 
     def __init__(self, formula: Formula) -> None:
-        self._formula, parts = formula, dict.fromkeys(formula.parts())
+        self._formula = formula
+        parts = dict.fromkeys(formula.parts())
         self.atoms = [part for part in parts if part.operator == "atom"]
         self._temporal = [part for part in parts if part.operator in _AT_THE_END]
         if len(self._temporal) > MAX_TEMPORAL:
@@ -48,7 +49,8 @@ class Monitor:
                 f"A formula has at most {MAX_TEMPORAL} temporal operators, not {len(self._temporal)}. "
                 "Parts that are joined by & count apart."
             )
-        self._parts, self.is_temporal = list(parts), bool(self._temporal)
+        self._parts = list(parts)
+        self.is_temporal = bool(self._temporal)
         self._end = sum(_AT_THE_END[part.operator] << i for i, part in enumerate(self._temporal))
         self._table: Array | None = None
         self._row = lru_cache(maxsize=256)(self._evaluate)
@@ -91,7 +93,8 @@ class Monitor:
 
 
 def _apply(operator: str, operands: list[Array], later: Array | None) -> Array:
-    a, b = operands[0], operands[-1]
+    a = operands[0]
+    b = operands[-1]
     if later is None:
         if operator in ("&", "|"):
             return reduce(np.logical_and if operator == "&" else np.logical_or, operands)

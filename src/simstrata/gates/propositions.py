@@ -26,7 +26,8 @@ FALLING = 4.9
 
 def _signs(contacts: Array, things: PatternMatches, others: PatternMatches | None) -> Array:
     """Return (things, contacts) signs: 1 if a force acts on a thing, -1 if its reaction does, or 0."""
-    a, b = contacts["link_a"], contacts["link_b"]
+    a = contacts["link_a"]
+    b = contacts["link_b"]
     signs: Array = things.owns.take(a, 1).astype(np.int8) - things.owns.take(b, 1)
     if others is not None:
         wanted = np.asarray(others.owns.any(0))
@@ -56,7 +57,8 @@ def _require_contacts(scene: Scene, things: PatternMatches, others: PatternMatch
 
 def _within(scene: Scene, things: PatternMatches, containers: PatternMatches) -> Test:
     """Return a test that computes a (things, containers) mask of which origins are in which boxes."""
-    boxes, different = containers.boxes(scene), things.roots[:, None] != containers.roots
+    boxes = containers.boxes(scene)
+    different = things.roots[:, None] != containers.roots
 
     def test(row: Row) -> Array:
         frames = to_matrix(row.poses[containers.roots])
@@ -85,12 +87,14 @@ def dropped(
     """Test whether each thing has ever fallen over `height` metres, unless it landed inside `into`."""
     caught = None if into is None else _within(scene, things, into)
     last: Row | None = None
-    tops, fallen = np.full(len(things), -np.inf), np.zeros(len(things), dtype=bool)
+    tops = np.full(len(things), -np.inf)
+    fallen = np.zeros(len(things), dtype=bool)
 
     def test(row: Row) -> Array:
         nonlocal last, tops, fallen
         if last is not None:
-            z, before = row.poses[things.roots, 2], last.poses[things.roots, 2]
+            z = row.poses[things.roots, 2]
+            before = last.poses[things.roots, 2]
             gain = last.velocities[things.roots, 2] - row.velocities[things.roots, 2]
             falling = gain > FALLING * (row.time - last.time)
             tops = np.where(falling, np.maximum(tops, before), tops)
@@ -180,7 +184,8 @@ def force(scene: Scene, things: PatternMatches, newtons: float, others: PatternM
 def held(scene: Scene, things: PatternMatches, robots: PatternMatches | None = None) -> Test:
     """Test whether two links of one robot press on each thing from opposite sides."""
     _require_contacts(scene, things, robots)
-    holders, owners = match_pattern(scene, "role:robot") if robots is None else robots, scene.link_entities()
+    holders = match_pattern(scene, "role:robot") if robots is None else robots
+    owners = scene.link_entities()
 
     def test(row: Row) -> Array:
         contacts = row.all_contacts.contacts

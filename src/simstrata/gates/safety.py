@@ -65,7 +65,8 @@ class _Atom:
             for key, text in list(given.items())[1:]
         }
         things: PatternMatches = values["things"]
-        self._subjects, self._test = np.array(things.names), function(scene, **values)
+        self._subjects = np.array(things.names)
+        self._test = function(scene, **values)
         self._rest = [PREFIX.sub("", text) for text in atom.arguments[1:]]
         self._answers = np.zeros((1, len(things)), dtype=bool)
         self._earlier = self._answers[_ROW]
@@ -139,7 +140,8 @@ class SafetyGate:
 
     def __init__(self, scene: Scene, clauses: Sequence[Clause]) -> None:
         self._atoms: dict[Formula, _Atom] = {}
-        self._watched, self._count = [], 0
+        self._watched = []
+        self._count = 0
         for clause in clauses:
             try:
                 named = {name: parse_formula(text) for name, text in clause.propositions.items()}

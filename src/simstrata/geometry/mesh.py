@@ -45,9 +45,12 @@ class Mesh:
 
     def transformed(self, linear: Array | None = None, offset: Array | None = None) -> "Mesh":
         """Return a copy that is rotated, scaled or mirrored by `linear` (3, 3), then moved by `offset`."""
-        vertices, normals, order = self.vertices.astype(np.float64), self.normals, slice(None)
+        vertices = self.vertices.astype(np.float64)
+        normals = self.normals
+        order = slice(None)
         if linear is not None:
-            vertices, normals = vertices @ linear.T, normals @ np.linalg.inv(linear)
+            vertices = vertices @ linear.T
+            normals = normals @ np.linalg.inv(linear)
             normals /= np.maximum(np.linalg.norm(normals, axis=2, keepdims=True), 1e-300)
             order = slice(None, None, -1 if np.linalg.det(linear) < 0 else 1)
         uvs = None if self.uvs is None else self.uvs[:, order]
@@ -58,9 +61,12 @@ class Mesh:
         """Return a copy with smooth normals, except between faces whose cosine is below `min_cosine`."""
         corners = self.vertices[self.faces].astype(np.float64)
         weighted = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-        flat, order = face_normals(corners), np.argsort(self.faces, axis=None, kind="stable")
-        vertices, faces = self.faces.ravel()[order], order // 3
-        sums, first = weighted[faces], np.arange(len(order))
+        flat = face_normals(corners)
+        order = np.argsort(self.faces, axis=None, kind="stable")
+        vertices = self.faces.ravel()[order]
+        faces = order // 3
+        sums = weighted[faces]
+        first = np.arange(len(order))
         for step in range(1, _MAX_VALENCE):  # Pairs up the corners that share a vertex.
             first = first[first + step < len(order)]
             first = first[vertices[first] == vertices[first + step]]
@@ -92,7 +98,8 @@ def make_mesh(vertices: Array, faces: Array, normals: Array | None = None, uvs: 
     """Build a mesh, welding coincident vertices. Without `normals` it is flat-shaded."""
     vertices = np.ascontiguousarray(np.asarray(vertices, dtype=np.float32) + np.float32(0))  # -0 becomes 0
     _, first, inverse = np.unique(vertices.view("V12").ravel(), return_index=True, return_inverse=True)
-    vertices, faces = vertices[first], inverse[np.asarray(faces)].astype(np.int32)
+    vertices = vertices[first]
+    faces = inverse[np.asarray(faces)].astype(np.int32)
     if normals is None:
         normals = np.repeat(face_normals(vertices[faces])[:, None], 3, axis=1)
     return Mesh(
@@ -115,7 +122,8 @@ def _squares(frames: list[tuple[Array, Array, Array]], offset: float) -> Mesh:
     up).
     """
     steps = np.array([(-1, -1), (1, -1), (1, 1), (-1, -1), (1, 1), (-1, 1)], dtype=np.float64)
-    corners, uvs = [], []
+    corners = []
+    uvs = []
     for normal, right, top in frames:
         wound = steps if np.cross(right, top) @ normal > 0 else steps[::-1]
         corners.append(offset * normal + wound @ np.stack([right, top]))

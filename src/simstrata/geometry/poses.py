@@ -37,7 +37,8 @@ def to_matrix(pose: ArrayLike) -> Array:
         Matrices (..., 4, 4).
     """
     pose = np.asarray(pose, dtype=np.float64)
-    lead, quat = pose.shape[:-1], pose[..., 3:]
+    lead = pose.shape[:-1]
+    quat = pose[..., 3:]
     products = (quat[..., :, None] * quat[..., None, :]).reshape(*lead, 16)
     # einsum, unlike BLAS, rounds a pose the same way whatever else is in the batch.
     rotation = np.einsum("...p,pr->...r", products, _PRODUCTS) / (quat * quat).sum(-1)[..., None]

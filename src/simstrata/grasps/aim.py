@@ -63,7 +63,8 @@ def first_hit(surface: Surface, origin: Array, direction: Array) -> tuple[Vector
     corners = np.concatenate([hull_triangles(part) for part in surface.model.parts])
     normals = face_normals(corners)
     facing = normals @ direction < -1e-9
-    corners, normals = corners[facing], normals[facing]
+    corners = corners[facing]
+    normals = normals[facing]
     distances = ((corners[:, 0] - origin) * normals).sum(1) / (normals @ direction)
     points = origin + distances[:, None] * direction
     sides = np.cross(np.roll(corners, -1, axis=1) - corners, points[:, None] - corners)

@@ -21,7 +21,9 @@ from simstrata.render.registry import make_renderer
 from simstrata.scene import Camera, Entity, Environment, Light, Link, Material, Scene, Shape, Texture
 from simstrata.utils.outputs import output_file
 
-TILE, GAP, CAPTION = (480, 360), 6, 26
+TILE = (480, 360)
+GAP = 6
+CAPTION = 26
 MAX_MARKED = 60
 """The maximum number of grasps in the overview."""
 
@@ -38,7 +40,8 @@ class GraspRenderer:
     """Renders one object, one gripper and a table at given poses."""
 
     def __init__(self, model: ObjectModel, arm: ArmModel, marks: Sequence[Shape] = ()) -> None:
-        self.model, self.gripper = model, gripper_of(arm)
+        self.model = model
+        self.gripper = gripper_of(arm)
         top = Material(color=(1, 1, 1), texture=wood((0.62, 0.5, 0.38), size=512), mapping="planar")
         table = Shape(link="table", kind="box", size=(0.6, 0.6, 0.01), pose=(0, 0, -0.01, 1, 0, 0, 0))
         shapes = (*(shape.changed(link="object") for shape in model.shapes), *marks, *self.gripper.shapes)
@@ -87,7 +90,8 @@ def _framing(points: Array, towards: Array, margin: float = 1.12) -> Camera:
 
 def _marks(grasp: Grasp) -> list[Shape]:
     """Return a stick figure of the gripper: two fingers, a bar and a stem."""
-    half, back = grasp.opening / 2, -0.04
+    half = grasp.opening / 2
+    back = -0.04
     lines = [((side, 0.0), (side, back)) for side in (-half, half)]
     lines += [((-half, back), (half, back)), ((0.0, back), (0.0, back - 0.02))]
     sticks = []
@@ -147,14 +151,16 @@ def write_trial(path: Path, studio: GraspRenderer, title: str, trial: Trial) -> 
     """Write a PNG of a trial's start and end: from the front, the side, the wrist, and in close-up."""
     moments = dict(list(trial.moments.items())[:: max(len(trial.moments) - 1, 1)])
     points = np.concatenate([studio.outline(moment) for moment in moments.values()])
-    arm, hand = studio.gripper.arm, trial.moments["open"].world_from_gripper
+    arm = studio.gripper.arm
+    hand = trial.moments["open"].world_from_gripper
     level = hand[:3, 0] if abs(hand[2, 0]) < 0.7 else -hand[:3, 2]
     front = np.array([level[0], level[1], 0]) / max(math.hypot(level[0], level[1]), 1e-9)
     views = [_framing(points, towards - (0, 0, 0.35), 1.4) for towards in (front, np.cross(front, (0, 0, 1)))]
     tool_from_wrist = invert(to_matrix(arm.hand_from_tool)) @ to_matrix(arm.wrist_camera.pose)
     rows = []
     for stage, moment in moments.items():
-        hand, reach = moment.world_from_gripper, trial.moments["open"].opening / 2 + 0.02
+        hand = moment.world_from_gripper
+        reach = trial.moments["open"].opening / 2 + 0.02
         wrist = arm.wrist_camera.changed(link=None, pose=as_pose(from_matrix(hand @ tool_from_wrist)))
         pads = transform_points(hand, np.array([(0, -reach, -0.03), (0, reach, 0.02)]))
         close = _framing(pads, hand[:3, 0] * (1 if hand[2, 0] < 1e-6 else -1) - (0, 0, 0.2))
@@ -167,9 +173,11 @@ def write_trial(path: Path, studio: GraspRenderer, title: str, trial: Trial) -> 
 
 
 def _write_sheet(path: Path, rows: Sequence[Row]) -> None:
-    across, down = TILE[0] + GAP, TILE[1] + CAPTION + GAP
+    across = TILE[0] + GAP
+    down = TILE[1] + CAPTION + GAP
     sheet = Image.new("RGB", (len(rows[0][1]) * across + GAP, len(rows) * down + GAP), (38, 41, 46))
-    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(17)
+    pen = ImageDraw.Draw(sheet)
+    font = ImageFont.load_default(17)
     for row, (caption, tiles) in enumerate(rows):
         pen.text((GAP + 2, row * down + GAP + 2), caption, fill=(230, 232, 235), font=font)
         for column, tile in enumerate(tiles):

@@ -33,7 +33,9 @@ class GraspEditor:
     """Positions a gripper on one object, tests the grasp, and saves or deletes grasps in a file."""
 
     def __init__(self, model: ObjectModel, arm: ArmModel, file: GraspFile) -> None:
-        self.model, self.arm, self.file = model, arm, file
+        self.model = model
+        self.arm = arm
+        self.file = file
         self._surface = Surface(model)
         name = hashlib.sha256(repr((file.path.absolute(), model.key, model.digest, arm.name)).encode())
         self._draft_path = cache_root() / "drafts" / f"{name.hexdigest()[:32]}.json"

@@ -105,7 +105,8 @@ class GraspFile:
         """Append the grasps whose poses are not in the file yet, and return how many were added."""
         with self._changing() as content:
             listed = content.setdefault(key, [])
-            before, poses = len(listed), {_identity(entry) for entry in self._check(key, listed)}
+            before = len(listed)
+            poses = {_identity(entry) for entry in self._check(key, listed)}
             for entry in entries:
                 if _identity(entry) not in poses:
                     poses.add(_identity(entry))
@@ -117,7 +118,8 @@ class GraspFile:
         unwanted = {_identity(entry) for entry in entries}
         with self._changing() as content:
             listed = content.get(key, [])
-            before, pairs = len(listed), zip(listed, self._check(key, listed), strict=True)
+            before = len(listed)
+            pairs = zip(listed, self._check(key, listed), strict=True)
             listed[:] = [raw for raw, entry in pairs if _identity(entry) not in unwanted]
         return before - len(listed)
 

@@ -59,7 +59,8 @@ def fit(surface: Surface, gripper: Gripper, seed: GraspSeed) -> Grasp | None:
         span = _span(surface, gripper, column, depth + gripper.tip)
         if span is None:
             continue
-        middle, width = (span[0] + span[1]) / 2, span[1] - span[0]
+        middle = (span[0] + span[1]) / 2
+        width = span[1] - span[0]
         if width > gripper.arm.max_opening - 2 * MIN_CLEARANCE:
             continue
         if abs(middle) > 0.004 and depth > _deepest(surface, gripper, seed, axes, local, middle) + 0.001:
@@ -71,7 +72,8 @@ def fit(surface: Surface, gripper: Gripper, seed: GraspSeed) -> Grasp | None:
         score = grip * _balance(surface, centre - (0, middle, depth + pad)) * clearance_score(width, opening)
         if score > (best.score if best else 0):
             pose = np.eye(4)
-            pose[:3, :3], pose[:3, 3] = axes.T, seed.point + middle * axes[1] + depth * axes[2]
+            pose[:3, :3] = axes.T
+            pose[:3, 3] = seed.point + middle * axes[1] + depth * axes[2]
             best = Grasp(pose, float(width), float(opening), float(score), "generated")
     return best
 
@@ -79,7 +81,8 @@ def fit(surface: Surface, gripper: Gripper, seed: GraspSeed) -> Grasp | None:
 def width_at(surface: Surface, gripper: Gripper, object_from_gripper: Array) -> float | None:
     """Return the width of what the fingers would close on, or None if they would close on nothing."""
     local = surface.seen_from(object_from_gripper[:3, :3].T, object_from_gripper[:3, 3])
-    column, half = _column(local, gripper), gripper.arm.max_opening / 2
+    column = _column(local, gripper)
+    half = gripper.arm.max_opening / 2
     span = _span(surface, gripper, column, gripper.tip)
     if span is None or span[0] > half or span[1] < -half or column.z.max() < gripper.hand_boxes[0, 1, 2]:
         return None
@@ -111,7 +114,8 @@ def _deepest(
     """
     up = -seed.approach if seed.up is None else seed.up
     heights = (surface.hull - seed.point) @ up
-    down, gap = -(axes @ up), min(max(np.ptp(heights) / 4, TABLE_CLEARANCE[0]), TABLE_CLEARANCE[1])
+    down = -(axes @ up)
+    gap = min(max(np.ptp(heights) / 4, TABLE_CLEARANCE[0]), TABLE_CLEARANCE[1])
     reach = gripper.tip if down[2] > 0.9999 else float(gripper.reach(down, gripper.arm.max_opening))
     spare = -heights.min() - gap - reach - middle * down[1]
     limit = spare / down[2] if down[2] > 0.01 else math.copysign(math.inf, spare)
@@ -144,7 +148,8 @@ def _span(
     It includes everything that the fingers pass on their way to `tip`.
     """
     passed = column.z < tip + MARGIN
-    y, parts = column.y[passed], surface.parts[column.indices[passed]]
+    y = column.y[passed]
+    parts = surface.parts[column.indices[passed]]
     if not len(y):
         return None
     starts = np.concatenate([[0], np.flatnonzero(parts[1:] != parts[:-1]) + 1])
@@ -176,17 +181,20 @@ def _grip(
     )
     on_pad &= (column.y >= span[0]) & (column.y <= span[1]) & surface.outer[column.indices]
     chosen = np.flatnonzero(on_pad)
-    y, facing = column.y[chosen], surface.normals[column.indices[chosen]] @ closing
+    y = column.y[chosen]
+    facing = surface.normals[column.indices[chosen]] @ closing
     if len(chosen) < 4 or y.min() - span[0] > 0.003 or span[1] - y.max() > 0.003:
         return 0.0  # The fingers' shafts would touch first.
-    score, middles = 1.0, []
+    score = 1.0
+    middles = []
     for side in (-1, 1):
         touching = (side * y > (side * y).max() - 0.001) & (side * facing > 0.3)
         count = np.count_nonzero(touching)
         alignment = side * facing[touching].sum() / max(count, 1)
         if alignment < MIN_ALIGNMENT:
             return 0.0
-        x, z = column.x[chosen[touching]], column.z[chosen[touching]]
+        x = column.x[chosen[touching]]
+        z = column.z[chosen[touching]]
         middles.append((x.sum() / count, z.sum() / count))
         score *= alignment**3 * min(1.0, 0.3 + (tip - z.min()) / 0.01)
         score *= 1 - 0.3 * (middles[-1][0] / gripper.half_width) ** 2

@@ -52,7 +52,8 @@ class Gripper:
             if model.body(body.name).id not in parts:
                 for geom in body.geoms:
                     geom.contype = geom.conaffinity = 0
-        self._spec, self._mount = spec, from_matrix(tool_from_base)
+        self._spec = spec
+        self._mount = from_matrix(tool_from_base)
 
         self.hulls: dict[str, list[Array]] = {part: [] for part in PARTS}
         """The vertices of each collision geom, by part, with the gripper closed."""
@@ -112,7 +113,8 @@ class Gripper:
         poses = to_matrix([upright((0, share * opening, 0)) for share in self._shares])
         if self.arm.jaw:
             turn = Rotation.from_rotvec((-opening / self.arm.jaw.radius, 0, 0))
-            poses[1, :3, :3], poses[1, :3, 3] = turn.as_matrix(), self._hinge - turn.apply(self._hinge)
+            poses[1, :3, :3] = turn.as_matrix()
+            poses[1, :3, 3] = self._hinge - turn.apply(self._hinge)
         return poses
 
     def offset(self, grasp: Grasp) -> Array:

@@ -159,7 +159,9 @@ def _grasp(entry: Entry, width: float, opening: float) -> Grasp:
 @lru_cache(maxsize=_KEPT)
 def _saved(model: ObjectModel, arm: ArmModel, path: Path, version: object) -> dict[int, Grasp]:
     """Load saved grasps, measuring each one to detect wrong units or an object that has since changed."""
-    entries, grasps, widths = GraspFile(path).entries(model.key), {}, []
+    entries = GraspFile(path).entries(model.key)
+    grasps = {}
+    widths = []
     for number, entry in enumerate(entries, 1):
         if entry.gripper not in (None, arm.name):
             continue

@@ -67,9 +67,11 @@ def _write(folder: Path, name: str, placed: Iterable[tuple[Shape, Array]], facts
 
 def _corners(shape: Shape, link_pose: Array) -> tuple[Array, Material]:
     """Return the position, normal and UV of each triangle corner, as (3 F, 8), and the material."""
-    pose, (mesh, look) = link_pose @ to_matrix(shape.pose), _surface(shape.model_copy(update=_UNPLACED))
+    pose = link_pose @ to_matrix(shape.pose)
+    mesh, look = _surface(shape.model_copy(update=_UNPLACED))
     uvs = np.zeros((len(mesh.faces), 3, 2)) if mesh.uvs is None else mesh.uvs
-    points, turn = mesh.vertices @ pose[:3, :3].T + pose[:3, 3], pose[:3, :3].T
+    points = mesh.vertices @ pose[:3, :3].T + pose[:3, 3]
+    turn = pose[:3, :3].T
     corners = np.concatenate([points[mesh.faces], mesh.normals @ turn, uvs], axis=2, dtype=np.float32)
     return corners.reshape(-1, 8), look
 
@@ -87,7 +89,8 @@ def _surface(shape: Shape) -> Surface:
 
 def _converted(corners: Array, look: Material, opacity: float = 1.0) -> trimesh.Trimesh:
     _, first, faces = np.unique(corners.view("V32").ravel(), return_index=True, return_inverse=True)
-    corners, color = corners[first], np.array(look.color)
+    corners = corners[first]
+    color = np.array(look.color)
     textured = look.texture is not None
     visual: Any = trimesh.visual
     material = visual.material.PBRMaterial(

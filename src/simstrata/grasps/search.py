@@ -35,7 +35,8 @@ _SCALES = {"approach": math.radians(18), "closing": math.radians(35), "position"
 
 def search(rig: GraspSimulator, seed: int = 0) -> list[Grasp]:
     """Return grasps that hold the rig's object, best first, or raise `NoGraspError`."""
-    surface, gripper = Surface(rig.object), rig.gripper
+    surface = Surface(rig.object)
+    gripper = rig.gripper
     seeds = all_seeds(surface, gripper.arm.max_opening, np.random.default_rng(seed))
     candidates = [grasp for guess in seeds if (grasp := fit(surface, gripper, guess))]
     picker = _Picker(rig, surface, candidates)
@@ -56,7 +57,10 @@ class _Picker:
     """Tests candidates greedily, ranked by their score and their distance from the grasps already kept."""
 
     def __init__(self, rig: GraspSimulator, surface: Surface, candidates: list[Grasp]) -> None:
-        self._rig, self._surface, self._candidates, self._spent = rig, surface, candidates, 0.0
+        self._rig = rig
+        self._surface = surface
+        self._candidates = candidates
+        self._spent = 0.0
         self._poses = np.array([grasp.object_from_gripper for grasp in candidates]).reshape(-1, 4, 4)
         self._promise = np.array([grasp.score for grasp in candidates])
         self._novelty = np.ones(len(candidates))
@@ -81,7 +85,8 @@ class _Picker:
                     served = True
 
     def _try(self, index: int) -> None:
-        unlike, candidate = self._unlikeness(index), self._candidates[index]
+        unlike = self._unlikeness(index)
+        candidate = self._candidates[index]
         self._promise[index] = 0.0
         grasp, trial = self._judge(candidate)
         if trial.outcome in ("held", "pushed", "slipped") and _steadiness(trial) < 0.7:
@@ -115,7 +120,8 @@ class _Picker:
             return grasp, trial
         self._spent += cost
         again = self._rig.run(self._misplaced(grasp))
-        shift, slip = max(trial.shift, again.shift - MISPLACEMENT), max(trial.slip, again.slip)
+        shift = max(trial.shift, again.shift - MISPLACEMENT)
+        slip = max(trial.slip, again.slip)
         marginal = again.held and max(shift / MAX_SHIFT, slip / MAX_SLIP) > 0.7
         return grasp, replace(trial, outcome="slipped" if marginal else again.outcome, shift=shift, slip=slip)
 
@@ -145,7 +151,8 @@ class _Picker:
 
     def _unlikeness(self, index: int) -> Array:
         """Return each candidate's dissimilarity, from 0 to 1, to the candidate `index`."""
-        pose, poses = self._poses[index], self._poses
+        pose = self._poses[index]
+        poses = self._poses
         differences = {
             "approach": np.arccos(np.clip(poses[:, :3, 2] @ pose[:3, 2], -1, 1)),
             "closing": np.arccos(np.minimum(np.abs(poses[:, :3, 1] @ pose[:3, 1]), 1)),
@@ -163,9 +170,12 @@ def _steadiness(trial: Trial) -> float:
 
 def _why_none(rig: GraspSimulator, surface: Surface, outcomes: Counter[str]) -> str:
     """Return the error message that explains why no grasp was found."""
-    model, arm = rig.object, rig.gripper.arm
-    narrowest, tried = surface.narrowest, outcomes.total() - outcomes["blocked"]
-    lost, most = outcomes["slipped"] + outcomes["dropped"], 2 * rig.gripper.friction * arm.grip_force / 9.81
+    model = rig.object
+    arm = rig.gripper.arm
+    narrowest = surface.narrowest
+    tried = outcomes.total() - outcomes["blocked"]
+    lost = outcomes["slipped"] + outcomes["dropped"]
+    most = 2 * rig.gripper.friction * arm.grip_force / 9.81
     wide = narrowest > arm.max_opening - 2 * MIN_CLEARANCE
     if lost > tried / 2 and (model.mass > most / 4 or not wide):
         return (

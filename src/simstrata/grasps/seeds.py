@@ -59,7 +59,8 @@ def _across(axis: Array) -> tuple[Array, Array]:
 
 def _antipodal_pairs(surface: Surface, starts: Array, max_width: float) -> tuple[Array, Array]:
     """Return the midpoints and axes of pairs of points whose surfaces face away from each other."""
-    points, normals = surface.points[starts], surface.normals[starts]
+    points = surface.points[starts]
+    normals = surface.normals[starts]
     widths, far = surface.through(points, -normals)
     good = (widths > 0) & (widths < max_width) & ((normals * far).sum(1) < -math.cos(MAX_WEDGE))
     return (points - normals * widths[:, None] / 2)[good], _unit((normals - far)[good])
@@ -67,7 +68,8 @@ def _antipodal_pairs(surface: Surface, starts: Array, max_width: float) -> tuple
 
 def _fan(surface: Surface, frame: Array, share: float) -> Iterator[GraspSeed]:
     """Yield top-down seeds for a resting object: at every yaw, and normal to its outline's long sides."""
-    centre, up = surface.model.centre_of_mass, frame[2]
+    centre = surface.model.centre_of_mass
+    up = frame[2]
     outline = ConvexHull(surface.hull @ frame[:2].T)
     lengths = np.linalg.norm(np.diff(outline.points[outline.simplices], axis=1)[:, 0], axis=1)
     sides = outline.equations[np.argsort(-lengths, kind="stable")[:4], :2]
@@ -85,7 +87,8 @@ def _fan(surface: Surface, frame: Array, share: float) -> Iterator[GraspSeed]:
 def _downward(middles: Array, axes: Array, up: Array, count: int) -> Iterator[GraspSeed]:
     """Yield seeds for pairs from above: straight down if nearly level, or else as steeply as possible."""
     for index in np.flatnonzero(np.abs(axes @ up) < math.sin(math.radians(55)))[:count]:
-        axis, slope = axes[index], axes[index] @ up
+        axis = axes[index]
+        slope = axes[index] @ up
         if abs(slope) < math.sin(math.radians(12)):
             yield GraspSeed(middles[index], _unit(axis - slope * up), -up, up)
         if abs(slope) > math.sin(math.radians(3)):

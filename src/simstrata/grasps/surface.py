@@ -62,7 +62,9 @@ class Surface:
         """For rays that enter the solid, return the distance at which each leaves it, and the normal
         there.
         """
-        entries, exits, normals = [], [], []
+        entries = []
+        exits = []
+        normals = []
         for planes in self._planes:
             slopes = directions @ planes[:, :3].T
             slopes[np.abs(slopes) < 1e-12] = 1e-12
@@ -83,5 +85,6 @@ class Surface:
 
 def spread_directions(count: int) -> Array:
     """Return unit vectors (count, 3) spread evenly over the sphere."""
-    z, turn = 1 - (2 * np.arange(count) + 1) / count, np.arange(count) * math.pi * (3 - math.sqrt(5))
+    z = 1 - (2 * np.arange(count) + 1) / count
+    turn = np.arange(count) * math.pi * (3 - math.sqrt(5))
     return np.column_stack([np.sqrt(1 - z * z) * np.cos(turn), np.sqrt(1 - z * z) * np.sin(turn), z])

@@ -23,7 +23,8 @@ MAX_SLIP = 0.005
 """The furthest that any point of the object may slip in the hand during the lift and shake, in metres."""
 LOST = 0.05
 """A trial ends early once the object has slipped this far."""
-LIFT, LIFT_TIME = 0.04, 0.2
+LIFT = 0.04
+LIFT_TIME = 0.2
 SHAKE, SHAKE_TIME = 6.0, 0.1
 """The shake's peak acceleration in m/s², and its period along each axis in seconds."""
 TICK = 0.01
@@ -91,15 +92,18 @@ class GraspSimulator:
     """
 
     def __init__(self, model: ObjectModel, gripper: Gripper) -> None:
-        self.object, self.gripper = model, gripper
+        self.object = model
+        self.gripper = gripper
         world = World()
         world.add_object("item", model, IDENTITY)
         gripper.attach(world.spec)
         table = world.spec.worldbody.add_body(name="table", mocap=True)
         table.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1))
         for geom in world.spec.geoms:  # Only the object collides with anything.
-            solid, own = bool(geom.contype or geom.conaffinity), geom.parent.name == "item"
-            geom.contype, geom.conaffinity = int(solid and own), int(solid and not own)
+            solid = bool(geom.contype or geom.conaffinity)
+            own = geom.parent.name == "item"
+            geom.contype = int(solid and own)
+            geom.conaffinity = int(solid and not own)
         self._model = world.spec.compile()
         self._data = mujoco.MjData(self._model)
         self._gravity = self._model.opt.gravity.copy()
@@ -137,7 +141,9 @@ class GraspSimulator:
 
     def run(self, grasp: Grasp) -> Trial:
         """Try a grasp, with the object in the stable pose that makes it most nearly top-down."""
-        model, data, start = self._model, self._data, invert(self._tool(grasp))
+        model = self._model
+        data = self._data
+        start = invert(self._tool(grasp))
         tilts, gaps = self.tilts_and_gaps(grasp)
         index = int(np.where(gaps > 0, tilts, np.inf).argmin())
         resting = self.object.resting[index] if gaps[index] > 0 else None
@@ -158,13 +164,13 @@ class GraspSimulator:
         if not self._both_touch():
             return Trial("missed", resting, shift, moments=moments)
 
-        slip, lifted = 0.0, hand.copy()
-        gravities, tables = (
-            (self._gravity - _ACCELERATIONS) @ hand[:3, :3],
-            transform_points(table, -_POSITIONS),
-        )
+        slip = 0.0
+        lifted = hand.copy()
+        gravities = (self._gravity - _ACCELERATIONS) @ hand[:3, :3]
+        tables = transform_points(table, -_POSITIONS)
         for tick in range(len(_POSITIONS)):
-            model.opt.gravity, data.mocap_pos[0] = gravities[tick], tables[tick]
+            model.opt.gravity = gravities[tick]
+            data.mocap_pos[0] = tables[tick]
             mujoco.mj_step(model, data, self._steps)
             if tick % 5 == 4:
                 slip = max(slip, self._distance(closed, to_matrix(data.qpos[:7])))
@@ -186,19 +192,19 @@ class GraspSimulator:
         """Reset the simulation: the object at a pose, the table out of the way, and the fingers open."""
         data = self._data
         mujoco.mj_resetData(self._model, data)
-        data.qpos[:3], data.qpos[self._fingers] = (
-            gripper_from_object[:3, 3],
-            opening / self.gripper.arm.finger_gain,
-        )
+        data.qpos[:3] = gripper_from_object[:3, 3]
+        data.qpos[self._fingers] = opening / self.gripper.arm.finger_gain
         mujoco.mju_mat2Quat(data.qpos[3:7], gripper_from_object[:3, :3].ravel())
         data.mocap_pos[0] = (0, 0, -100)
 
     def _close(self) -> None:
         """Step until the fingers have been still for two ticks, or for one second at most."""
-        still, opening = 0, self._opening()
+        still = 0
+        opening = self._opening()
         for _ in range(round(1 / TICK)):
             mujoco.mj_step(self._model, self._data, self._steps)
-            last, opening = opening, self._opening()
+            last = opening
+            opening = self._opening()
             still = still + 1 if abs(last - opening) < 2e-5 else 0
             if still == 2:
                 return

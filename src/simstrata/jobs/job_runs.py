@@ -26,7 +26,9 @@ from simstrata.tasks.fleet.options import is_mobile
 from simstrata.utils.errors import InputError
 from simstrata.utils.files import sha256
 
-RUNS, RENDERS, EXPORTS = "runs", "renders", "exports"
+RUNS = "runs"
+RENDERS = "renders"
+EXPORTS = "exports"
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,8 @@ class JobRun:
 
 def job_runs_of(file: JobFile) -> list[JobRun]:
     """Return a job's runs, validated as far as is possible without building a world."""
-    given, kind = file.settings | {"out": file.folder / RUNS}, file.job.kind
+    given = file.settings | {"out": file.folder / RUNS}
+    kind = file.job.kind
     if kind == "sweep":
         return [JobRun(request) for request in sweep_requests(given)[1]]
     if kind == "mimic":

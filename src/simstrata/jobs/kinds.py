@@ -107,7 +107,8 @@ class _Job(CollectSettings):
 
     @model_validator(mode="after")
     def _check_folders(self) -> Self:
-        renders, exports = [r.name for r in self.renders], [e.folder for e in self.exports]
+        renders = [r.name for r in self.renders]
+        exports = [e.folder for e in self.exports]
         for key, names in (("renders", renders), ("exports", exports)):
             for name in (name for name in names if names.count(name) > 1):
                 raise InputError(f"Two `{key}` would go into the folder {name!r}. Give each its own `name`.")

@@ -86,7 +86,8 @@ def film_plays(path: Path) -> str:
 
     changes: list[int] = []
     with reading_from(path), av.open(str(path)) as container:
-        rate, last = float(container.streams.video[0].average_rate or 1), None
+        rate = float(container.streams.video[0].average_rate or 1)
+        last = None
         for index, frame in enumerate(container.decode(video=0)):
             image = frame.to_ndarray(width=frame.width // 2, height=frame.height // 2, format="rgb24")
             if fault := exposure_fault(rgb_histograms(image)):

@@ -36,7 +36,10 @@ from simstrata.world import CompiledWorld
 Step: TypeAlias = tuple[str, Callable[[], str]]
 """One step of a phase: its title, and a function that runs it and returns what it found."""
 
-JOB, VIDEO, SCENE, TRIAL = "job.yaml", "video.mp4", "scene", f"{MANIFEST_FOLDER}/trial"
+JOB = "job.yaml"
+VIDEO = "video.mp4"
+SCENE = "scene"
+TRIAL = f"{MANIFEST_FOLDER}/trial"
 TRIAL_RUNS, TRIAL_ATTEMPTS, TRIAL_SECONDS = 3, 20, 2.0
 """A trial's limits: the runs that get one episode, the attempts for each, and a fleet's seconds."""
 
@@ -45,12 +48,17 @@ class Phases:
     """A job's phases. Each public method yields one phase's steps; run each step before taking the next."""
 
     def __init__(self, file: JobFile, parts: list[JobRun], log: Worklog, progress: Progress) -> None:
-        self._file, self._job, self._folder = file, file.job, file.folder
-        self._parts, self._log, self._progress = parts, log, progress
+        self._file = file
+        self._job = file.job
+        self._folder = file.folder
+        self._parts = parts
+        self._log = log
+        self._progress = progress
 
     def map(self, phase: Phase) -> Iterator[Step]:
         """List what the job needs: its tasks, physics engines, renders, exports and scene format."""
-        job, names = self._job, [part.request.task.name for part in self._parts]
+        job = self._job
+        names = [part.request.task.name for part in self._parts]
         needs = {
             f"{job.kind}": ", ".join(names[:12]) + f" and {len(names) - 12} more" * (len(names) > 12),
             "physics": ", ".join(dict.fromkeys(part.request.settings.backend for part in self._parts)),
@@ -68,7 +76,9 @@ class Phases:
 
     def trial(self, phase: Phase) -> Iterator[Step]:
         """Rehearse the job at small scale in a temporary folder, measuring its memory and disk needs."""
-        job, folder, tried = self._job, self._folder / TRIAL, self._parts[:TRIAL_RUNS]
+        job = self._job
+        folder = self._folder / TRIAL
+        tried = self._parts[:TRIAL_RUNS]
         shutil.rmtree(folder, ignore_errors=True)
         pool = WorkerSettings(cluster=job.cluster, timeout=job.timeout, workers=None if job.cluster else 1)
         with open_pool(pool, 1) as workers:
@@ -119,7 +129,8 @@ class Phases:
             yield f"files of {name}", partial(output_checks.files_are_intact, folder)
             if folder.name != RUNS or any(part.request.settings.render for part in self._parts):
                 yield f"videos of {name}", partial(output_checks.videos_are_exposed, folder)
-                most, workers = self._job.inspect, self._workers
+                most = self._job.inspect
+                workers = self._workers
                 yield (
                     f"images of {name}",
                     partial(output_checks.frames_match_labels, folder, most, workers, self._progress),
@@ -129,7 +140,8 @@ class Phases:
 
     def deliver(self, phase: Phase) -> Iterator[Step]:
         """Write the exports and the scene, and list the deliverables."""
-        job, delivered = self._job, {"data": RUNS}
+        job = self._job
+        delivered = {"data": RUNS}
         for each in job.exports:
             yield f"export {each.folder}", partial(self._export, self._folder, each, self._workers, phase)
         delivered |= {f"render {render.name}": f"{RENDERS}/{render.name}" for render in job.renders}
@@ -164,7 +176,8 @@ class Phases:
         return f"{part.name}: {title}" if self._parts[1:] else title
 
     def _checks(self, part: JobRun) -> Iterator[Step]:
-        settings, skipped = part.request.settings, self._job.skip_checks
+        settings = part.request.settings
+        skipped = self._job.skip_checks
 
         @cache
         def world() -> CompiledWorld:
@@ -182,10 +195,8 @@ class Phases:
         def settings_apply() -> str:
             render_settings = part.order(self._progress).job.render_settings
             cameras.update({shot.name: shot.camera for shot in render_settings.shots(world().scene)})
-            sensors, shown = (
-                [sensor.name for sensor in render_settings.resolve_sensors(world().scene)],
-                ", ".join(cameras),
-            )
+            sensors = [sensor.name for sensor in render_settings.resolve_sensors(world().scene)]
+            shown = ", ".join(cameras)
             if part is self._parts[0] and self._job.video:
                 first = self._job.video.check(world().scene, cameras, part.request.task.fps)[0]
                 cameras.setdefault(first.name, first)

@@ -30,7 +30,9 @@ def assets_load(world: CompiledWorld) -> str:
 
 def scene_settles(simulation: Simulation) -> str:
     """Check that, with every robot holding still, objects come to rest and no robot falls."""
-    world, first, fps = simulation.world, simulation.row, simulation.fps
+    world = simulation.world
+    first = simulation.row
+    fps = simulation.fps
     loose = [link for link in world.scene.moving_links if world.scene.entity(link.entity).role == "object"]
     for row in range(1, round(SETTLING[1] * fps) + 1):
         simulation.step({})
@@ -49,7 +51,8 @@ def scene_settles(simulation: Simulation) -> str:
 
 def robots_respond(simulation: Simulation) -> str:
     """Check that each arm moves its first joint, and each mobile robot turns on the spot, when commanded."""
-    world, before = simulation.world, simulation.states()
+    world = simulation.world
+    before = simulation.states()
     actions: dict[str, Array] = {}
     for name, robot in world.robots.items():
         actions[name] = simulation.actions[name].copy()
@@ -75,8 +78,10 @@ def robots_respond(simulation: Simulation) -> str:
 
 def cameras_see(simulation: Simulation, cameras: list[Camera]) -> str:
     """Check the first frame: a robot's camera must see something, and any other a robot or an object."""
-    scene, shares = simulation.world.scene, {}
-    renderer, roles = make_renderer("cpu", scene), np.array(["", *(e.role for e in scene.entities)])
+    scene = simulation.world.scene
+    shares = {}
+    renderer = make_renderer("cpu", scene)
+    roles = np.array(["", *(e.role for e in scene.entities)])
     for camera in cameras:
         small = camera.resized(2 * math.ceil(THUMBNAIL * camera.width / camera.height / 2), THUMBNAIL)
         ids = renderer.render(simulation.row.poses, small, ["ids"]).link_ids

@@ -39,7 +39,8 @@ def worker_memory() -> int:
 
 def workers_for(each: int) -> tuple[int, str]:
     """Return how many workers of `each` bytes to start, and an explanation."""
-    cores, memory = usable_cores(), free_memory()
+    cores = usable_cores()
+    memory = free_memory()
     count = max(min(cores, int(USABLE_FRACTION * memory / max(each, 1))), 1)
     return count, f"{count}, for {cores} cores and {decimal(memory)} of free memory at {decimal(each)} each"
 

@@ -86,7 +86,10 @@ def run_job(
         InputError: If the job is invalid.
     """
     file = job if isinstance(job, JobFile) else load_job(job, overrides, out=out, **settings)
-    folder, parts, passed, failure = file.folder, job_runs_of(file), [], None
+    folder = file.folder
+    parts = job_runs_of(file)
+    passed = []
+    failure = None
     with _locked(folder) as output:
         earlier = Worklog.read(folder)
         log = earlier or Worklog(job=file.written)
@@ -190,7 +193,9 @@ def _is_whole(file: JobFile, log: Worklog) -> bool:
 def _run_phase(
     name: str, phases: Phases, log: Worklog, output: OutputFolder, progress: Progress
 ) -> Failure | None:
-    phase, started, capability = Phase(), time.monotonic(), "starting"
+    phase = Phase()
+    started = time.monotonic()
+    capability = "starting"
     log.phases[name] = phase
     progress(f"Phase {name}", 0, 1)
     try:

@@ -41,9 +41,11 @@ def write_scene(episode: Path, task: Task, task_file: str, out: Path) -> Path:
 
 def write_mjcf(world: World, folder: Path) -> None:
     """Write a world as MJCF, with its textures beside it and its initial state as the keyframe `start`."""
-    spec, compiled = world.full_spec(), world.compile()
+    spec = world.full_spec()
+    compiled = world.compile()
     controls = np.zeros(compiled.model.nu)
-    poses, joints = compiled.scene.link_poses(), compiled.start[compiled.model.jnt_qposadr[compiled.joints]]
+    poses = compiled.scene.link_poses()
+    joints = compiled.start[compiled.model.jnt_qposadr[compiled.joints]]
     for robot in compiled.robots.values():
         robot.write_controls(robot.hold(robot.state(poses, joints), None), controls)
     for mechanism in compiled.mechanisms:
@@ -55,7 +57,9 @@ def write_mjcf(world: World, folder: Path) -> None:
     for index, texture in enumerate(spec.textures):
         if texture.builtin == mujoco.mjtBuiltin.mjBUILTIN_NONE:
             _store(texture, model, index, folder / f"texture_{index}.png")
-    spec.modelfiledir, spec.texturedir, spec.meshdir = str(folder), "", ""
+    spec.modelfiledir = str(folder)
+    spec.texturedir = ""
+    spec.meshdir = ""
     (folder / MJCF).write_text(spec.to_xml(), encoding="utf-8")
 
 
@@ -68,26 +72,18 @@ def _inline(mesh: mujoco.MjsMesh, model: mujoco.MjModel) -> None:
         return np.asarray(getattr(model, f"mesh_{name}")[start : start + count])
 
     rotation = to_matrix(np.append(np.zeros(3), model.mesh_quat[index]))[:3, :3]
-    mesh.file, mesh.content_type, mesh.scale, mesh.refpos, mesh.refquat = (
-        "",
-        "",
-        (1, 1, 1),
-        (0, 0, 0),
-        (1, 0, 0, 0),
-    )
-    mesh.uservert, mesh.userface = (
-        (part("vert") @ rotation.T + model.mesh_pos[index]).ravel(),
-        part("face").ravel(),
-    )
-    mesh.usernormal, mesh.userfacenormal = (
-        (part("normal") @ rotation.T).ravel(),
-        part("facenormal", "face").ravel(),
-    )
+    mesh.file = ""
+    mesh.content_type = ""
+    mesh.scale = (1, 1, 1)
+    mesh.refpos = (0, 0, 0)
+    mesh.refquat = (1, 0, 0, 0)
+    mesh.uservert = (part("vert") @ rotation.T + model.mesh_pos[index]).ravel()
+    mesh.userface = part("face").ravel()
+    mesh.usernormal = (part("normal") @ rotation.T).ravel()
+    mesh.userfacenormal = part("facenormal", "face").ravel()
     if model.mesh_texcoordnum[index]:
-        mesh.usertexcoord, mesh.userfacetexcoord = (
-            part("texcoord").ravel(),
-            part("facetexcoord", "face").ravel(),
-        )
+        mesh.usertexcoord = part("texcoord").ravel()
+        mesh.userfacetexcoord = part("facetexcoord", "face").ravel()
 
 
 def _store(texture: mujoco.MjsTexture, model: mujoco.MjModel, index: int, file: Path) -> None:
@@ -95,6 +91,10 @@ def _store(texture: mujoco.MjsTexture, model: mujoco.MjModel, index: int, file: 
     Image.fromarray(model.tex_data[model.tex_adr[index] :][: np.prod(shape)].reshape(shape).squeeze()).save(
         file
     )
-    texture.file, texture.data, texture.hflip, texture.vflip = file.name, b"", False, False
+    texture.file = file.name
+    texture.data = b""
+    texture.hflip = False
+    texture.vflip = False
     if texture.type != mujoco.mjtTexture.mjTEXTURE_2D and shape[0] > shape[1]:
-        texture.gridsize, texture.gridlayout = (6, 1), "RLUDFB......"
+        texture.gridsize = (6, 1)
+        texture.gridlayout = "RLUDFB......"

@@ -11,7 +11,8 @@ from simstrata.jobs.kinds import FORMAT_VERSION
 from simstrata.utils.files import json_text, read_json, reading_from
 from simstrata.utils.outputs import OutputFolder
 
-PROGRESS, WORKLOG = "progress.json", "WORKLOG.md"
+PROGRESS = "progress.json"
+WORKLOG = "WORKLOG.md"
 PHASES = ("map", "check", "trial", "run", "validate", "deliver")
 
 

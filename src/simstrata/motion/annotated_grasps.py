@@ -51,8 +51,10 @@ def link_model(world: CompiledWorld, name: str) -> ObjectModel:
 
     A model made from geoms, not loaded as an object, has the key `link/CLASS[/LINK]`.
     """
-    scene, link = world.scene, world.scene.link(name)
-    entity, is_root = scene.entity(link.entity), link is scene.link(link.entity)
+    scene = world.scene
+    link = world.scene.link(name)
+    entity = scene.entity(link.entity)
+    is_root = link is scene.link(link.entity)
     if is_root and entity.name in world.objects:
         return world.objects[entity.name]
     if not (geoms := link_collision_geoms(world, name)):
@@ -68,11 +70,9 @@ def _model(
     key: str, shapes: tuple[Shape, ...], packed: tuple[bytes, ...], mass: float, free: bool
 ) -> ObjectModel:
     parts = [np.frombuffer(part).reshape(-1, 3) for part in packed]
-    (_, centre, inertia), points, label = (
-        mass_properties(parts),
-        np.concatenate(parts),
-        key.rpartition("/")[2],
-    )
+    _, centre, inertia = mass_properties(parts)
+    points = np.concatenate(parts)
+    label = key.rpartition("/")[2]
     bounds = np.stack([points.min(0), points.max(0)])
     resting = resting_poses(points, centre) if free else (RestingPose(upright((0, 0, -bounds[0, 2])), 1.0),)
     return ObjectModel(

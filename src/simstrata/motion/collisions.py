@@ -17,7 +17,9 @@ ARM_GAP = 0.03
 APPROACH_ALLOWANCE = 0.002
 """How much nearer, in metres, geoms that touch or are near at one end of a path may come along it."""
 
-_ARM, _HELD = 1, 2  # Bits of MuJoCo's contype and conaffinity.
+# Bits of MuJoCo's contype and conaffinity.
+_ARM = 1
+_HELD = 2
 
 
 class CollisionHit(NamedTuple):
@@ -39,7 +41,8 @@ class CollisionChecker:
     """
 
     def __init__(self, world: CompiledWorld, arm: str) -> None:
-        self._world, self._arm = world, arm
+        self._world = world
+        self._arm = arm
         self._model = model = copy.copy(world.model)
         model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_MULTICCD
         self._data = mujoco.MjData(model)
@@ -66,7 +69,9 @@ class CollisionChecker:
         `opening` overrides the finger opening, and `margin` is the clearance to keep, both in metres. `held`
         maps arms to the objects that move with their hands. What `ignore` names is no obstacle.
         """
-        world, model, held = self._world, self._model, held or {}
+        world = self._world
+        model = self._model
+        held = held or {}
         qpos = self._data.qpos
         qpos[:] = world.start
         qpos[model.jnt_qposadr[world.joints]] = row.joint_positions
@@ -75,13 +80,15 @@ class CollisionChecker:
             qpos[model.jnt_qposadr[joint] :][:7] = row.poses[link]
         if opening is not None:
             self.open_fingers(opening)
-        self._carried, self._allowed = {}, {}
+        self._carried = {}
+        self._allowed = {}
         for arm, name in held.items():
             links = (f"{arm}/{world.arm(arm).model.hand}", name)
             hand, thing = (to_matrix(row.poses[world.scene.link(link).id - 1]) for link in links)
             self.carry(arm, name, invert(hand) @ thing)
 
-        own, load = self._geoms(self._arm), self._geoms(*([held[self._arm]] if self._arm in held else []))
+        own = self._geoms(self._arm)
+        load = self._geoms(*([held[self._arm]] if self._arm in held else []))
         # Objects in or on the held one move with it, so are no obstacles. That does not apply to a held link
         # with its own joint, such as a drawer.
         riders = self._riders(row, load) if self._arm in self._carried else load
@@ -102,10 +109,12 @@ class CollisionChecker:
 
     def carry(self, arm: str, name: str, hand_from_object: Array) -> None:
         """Attach an object to an arm's hand at a relative pose. One without a free joint is not attached."""
-        model, world = self._model, self._world
+        model = self._model
+        world = self._world
         body = world.link_bodies[world.scene.link(name).id - 1]
         if model.body_jntnum[body] and model.jnt_type[model.body_jntadr[body]] == mujoco.mjtJoint.mjJNT_FREE:
-            hand, quat = model.body(f"{arm}/{world.arm(arm).model.hand}").id, np.empty(4)
+            hand = model.body(f"{arm}/{world.arm(arm).model.hand}").id
+            quat = np.empty(4)
             mujoco.mju_mat2Quat(quat, hand_from_object[:3, :3].ravel())
             self._carried[arm] = (
                 hand,
@@ -146,7 +155,9 @@ class CollisionChecker:
 
         Return None if it touches at once, or touches nothing within `reach`.
         """
-        model, data, address = self._model, self._data, self._carried[self._arm][1]
+        model = self._model
+        data = self._data
+        address = self._carried[self._arm][1]
         mujoco.mju_mat2Quat(data.qpos[address + 3 : address + 7], world_from_object[:3, :3].ravel())
         others = ~self._geoms(*self._world.robots)
 
@@ -168,12 +179,11 @@ class CollisionChecker:
     def _riders(self, row: Row, load: Array) -> Array:
         """Return a mask of the geoms of objects that rest on the load, directly or through one another."""
         entities = self._world.scene.link_entities()
-        a, b = entities[row.contacts["link_a"]], entities[row.contacts["link_b"]]
+        a = entities[row.contacts["link_a"]]
+        b = entities[row.contacts["link_b"]]
         rise = row.contacts["normal"][:, 2]
-        upper, lower = (
-            np.where(rise > 0, a, b)[np.abs(rise) > 0.3],
-            np.where(rise > 0, b, a)[np.abs(rise) > 0.3],
-        )
+        upper = np.where(rise > 0, a, b)[np.abs(rise) > 0.3]
+        lower = np.where(rise > 0, b, a)[np.abs(rise) > 0.3]
         objects = [entity.id for entity in self._world.scene.entities if entity.role == "object"]
         borne = set(self._owners[load].tolist())
         while more := set(upper[np.isin(lower, list(borne))].tolist()).intersection(objects) - borne:
@@ -189,7 +199,8 @@ class CollisionChecker:
         return np.isin(self._owners, entities) | np.isin(self._world.geom_links, links)
 
     def _contacts(self, joints: Array) -> Iterator[tuple[tuple[int, int], float]]:
-        model, data = self._model, self._data
+        model = self._model
+        data = self._data
         self.pose_arm(self._arm, joints)
         mujoco.mj_kinematics(model, data)
         if self._carried:

@@ -51,7 +51,8 @@ def entity_grasps(world: CompiledWorld, name: str, arm: ArmModel) -> tuple[Grasp
     """
     if name in world.objects:
         return grasps_for(world.objects[name], arm)
-    model, geoms = world.model, link_collision_geoms(world, name)
+    model = world.model
+    geoms = link_collision_geoms(world, name)
     if not geoms or world.scene.entity(name).role != "object":
         raise InputError(f"{name!r} cannot be picked: it must be an object, with geoms that collide.")
     if len(geoms) == 1 and model.geom_type[geoms[0]] == mujoco.mjtGeom.mjGEOM_BOX:
@@ -80,13 +81,16 @@ def box_grasps(name: str, half: Array, arm: ArmModel) -> tuple[Grasp, ...]:
     They close across each pair of faces that fits the gripper, and approach from each of the other four
     faces, square on and leaning a little.
     """
-    gripper, grasps = gripper_of(arm), []
+    gripper = gripper_of(arm)
+    grasps = []
     room = gripper.hand_boxes[:, 1, 2].max() + 0.012  # How far past the palm a face may come.
     for lean, closing, side, sign in product((0.0, 0.15, -0.15), range(3), (1, 2), (1, -1)):
-        width, axis = 2 * half[closing], (closing + side) % 3
+        width = 2 * half[closing]
+        axis = (closing + side) % 3
         if width + SPARE_OPENING > arm.max_opening:
             continue
-        y, z = np.eye(3)[closing], sign * np.eye(3)[axis]
+        y = np.eye(3)[closing]
+        z = sign * np.eye(3)[axis]
         pose = np.eye(4)
         pose[:3, :3] = (
             np.column_stack([np.cross(y, z), y, z]) @ Rotation.from_rotvec((0, lean, 0)).as_matrix()

@@ -31,7 +31,8 @@ class RouteFollower:
     """
 
     def __init__(self, route: ArrayLike, robot: RobotFile) -> None:
-        self._route, self._robot = np.asarray(route, dtype=np.float64), robot
+        self._route = np.asarray(route, dtype=np.float64)
+        self._robot = robot
         self._marks = np.append(0, np.linalg.norm(np.diff(self._route, axis=0), axis=1).cumsum())
         self._done = 0.0
 
@@ -53,8 +54,10 @@ class RouteFollower:
         Returns:
             The forward speed in m/s and the turn rate in rad/s.
         """
-        gains, speed = self._robot.path_following, self._robot.cruising_speed
-        (x0, y0), (x1, y1) = self._at(self._done), self._at(self._done + gains.look_ahead)
+        gains = self._robot.path_following
+        speed = self._robot.cruising_speed
+        (x0, y0) = self._at(self._done)
+        (x1, y1) = self._at(self._done + gains.look_ahead)
         self._done += max((x - x0) * (x1 - x0) + (y - y0) * (y1 - y0), 0) / gains.look_ahead
         error = math.remainder(math.atan2(y1 - y, x1 - x) - yaw, math.tau)
         speed = min(
@@ -77,7 +80,9 @@ class WaypointFollower:
     """
 
     def __init__(self, robot: RobotFile) -> None:
-        self._robot, self._tolerance, self._is_returning = robot, TOLERANCE * robot.radius, False
+        self._robot = robot
+        self._tolerance = TOLERANCE * robot.radius
+        self._is_returning = False
         self.horizon = robot.cruising_speed**2 / robot.max_acceleration
         """The length of clear path, in metres, that the robot needs ahead to drive at full speed."""
 
@@ -87,11 +92,13 @@ class WaypointFollower:
 
     def steer(self, x: float, y: float, yaw: float, speed: float, points: list[Point]) -> tuple[float, float]:
         """Return the forward speed and turn rate. `points` starts with the waypoint last reached."""
-        robot, gains = self._robot, self._robot.path_following
+        robot = self._robot
+        gains = self._robot.path_following
         if len(points) > 1:
             aim, left, self._is_returning = *_ahead(x, y, points, gains.look_ahead), False
         else:
-            aim, left = points[0], math.dist((x, y), points[0])
+            aim = points[0]
+            left = math.dist((x, y), points[0])
             self._is_returning = left > self._tolerance * (1 if self._is_returning else 2.5)
             if not self._is_returning:
                 return 0.0, 0.0
@@ -116,7 +123,8 @@ def _ahead(x: float, y: float, points: list[Point], distance: float) -> tuple[Po
 
     If the stop is nearer than `distance`, the line is extended straight beyond it.
     """
-    left, aim = -_along(x, y, *points[:2]), points[0]
+    left = -_along(x, y, *points[:2])
+    aim = points[0]
     for i, (start, end) in enumerate(pairwise(points)):
         if i and _along(*end, points[i - 1], start) < math.dist(points[i - 1], start) + 1e-6:
             break  # A right angle, or sharper.

@@ -26,8 +26,10 @@ SURFACE_GAP = 0.002
 """The fingers' clearance above the surface that the object rests on, in metres."""
 APPROACH_GAP = 0.0015
 """The gripper's clearance from everything else, in metres, so that a grasp fits if things shift a little."""
-MAX_TRIED, MAX_POSES = 64, 8
-LEAST_CLEARANCE, HEADROOM = 0.07, 0.02
+MAX_TRIED = 64
+MAX_POSES = 8
+LEAST_CLEARANCE = 0.07
+HEADROOM = 0.02
 
 _HALF_TURN = np.diag([-1.0, -1.0, 1.0, 1.0])
 
@@ -58,7 +60,8 @@ def graspable_resting_pose(model: ObjectModel, arm: ArmModel) -> RestingPose:
     A pose with a good grasp from above is preferred to one that has only poor or slanted ones.
     """
     grasps = grasps_for(model, arm)
-    scores, poses = np.array([grasp.score for grasp in grasps]), (model.upright, *model.resting[:MAX_POSES])
+    scores = np.array([grasp.score for grasp in grasps])
+    poses = (model.upright, *model.resting[:MAX_POSES])
     for tilt, share in ((2 * TILT_BAND, 0.5), (math.pi / 2, 0.0)):
         for resting in poses:
             _, tilts, usable = _laid_on(grasps, arm, to_matrix(resting.pose), 0.0)
@@ -81,7 +84,8 @@ def rank_grasps(grasps: tuple[Grasp, ...], tilts: Array, usable: Array, turn: in
 
     The order within each of the preferred groups is rotated by `turn`, which varies the choice.
     """
-    scores, bands = np.array([grasp.score for grasp in grasps]), (tilts // TILT_BAND).astype(int)
+    scores = np.array([grasp.score for grasp in grasps])
+    bands = (tilts // TILT_BAND).astype(int)
     good = usable & (scores >= GOOD_SHARE * scores[usable].max(initial=0))
     for chosen in (
         good & (bands == 0),

@@ -46,11 +46,13 @@ class ArmIk:
         arm = world.arm(name).model
         model = _alone(arm)
         joints = [model.joint(joint).id for joint in arm.joints]
-        self._qpos, self._dofs = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
+        self._qpos = model.jnt_qposadr[joints]
+        self._dofs = model.jnt_dofadr[joints]
         self._rest = model.qpos0.copy()
         self._rest[self._qpos] = arm.home
         self._configuration = mink.Configuration(model, self._rest)
-        self._hand, self._hand_from_tool = model.body(arm.hand).id, to_matrix(arm.hand_from_tool)
+        self._hand = model.body(arm.hand).id
+        self._hand_from_tool = to_matrix(arm.hand_from_tool)
         self._tool_from_hand = invert(self._hand_from_tool)
         self._world_from_mount = to_matrix(world.scene.link(name).pose) @ invert(self._body_pose(1))
         self._mount_from_world = invert(self._world_from_mount)
@@ -60,7 +62,8 @@ class ArmIk:
         self._posture.set_target(self._rest)
         self._limits = [mink.ConfigurationLimit(model)]
 
-        limited, ranges = model.jnt_limited[joints].astype(bool), model.jnt_range[joints]
+        limited = model.jnt_limited[joints].astype(bool)
+        ranges = model.jnt_range[joints]
         self.low = np.where(limited, ranges[:, 0], np.subtract(arm.home, np.pi))
         self.high = np.where(limited, ranges[:, 1], np.add(arm.home, np.pi))
         """The upper joint limits that paths stay within. `low` has the lower ones."""
@@ -85,7 +88,9 @@ class ArmIk:
         self._reach.set_target(
             mink.SE3.from_matrix(self._mount_from_world @ world_from_tool @ self._tool_from_hand)
         )
-        joints, misses, tasks = np.array(seed, dtype=np.float64), [np.inf] * 3, [self._reach, self._posture]
+        joints = np.array(seed, dtype=np.float64)
+        misses = [np.inf] * 3
+        tasks = [self._reach, self._posture]
         for _ in range(MAX_ITERATIONS):
             self._set(joints)
             error = self._reach.compute_error(self._configuration)
@@ -111,7 +116,8 @@ class ArmIk:
                 error = task.compute_error(self._configuration)
                 if np.linalg.norm(task.cost * error) < LOOSE_TURN_COST * precision:
                     break
-                last, joints = joints, self._step(joints, [task], 2e-5 + 0.02 * math.hypot(*error[:3]))
+                last = joints
+                joints = self._step(joints, [task], 2e-5 + 0.02 * math.hypot(*error[:3]))
                 if np.abs(joints - last).max() < precision:
                     break
         return joints
@@ -136,6 +142,8 @@ class ArmIk:
         self._configuration.update(qpos)
 
     def _body_pose(self, body: int) -> Array:
-        data, pose = self._configuration.data, np.eye(4)
-        pose[:3, :3], pose[:3, 3] = data.xmat[body].reshape(3, 3), data.xpos[body]
+        data = self._configuration.data
+        pose = np.eye(4)
+        pose[:3, :3] = data.xmat[body].reshape(3, 3)
+        pose[:3, 3] = data.xpos[body]
         return pose

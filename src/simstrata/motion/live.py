@@ -14,7 +14,8 @@ from simstrata.world import CompiledWorld
 Goal: TypeAlias = str | Sequence[float]
 """An entity's name, or a point (x, y)."""
 
-FINGER_CLEARANCE, MAX_RETREAT = 0.035, 0.16
+FINGER_CLEARANCE = 0.035
+MAX_RETREAT = 0.16
 
 
 def shifted(pose: Array, offset: Sequence[float] | Array) -> Array:

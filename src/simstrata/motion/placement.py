@@ -38,13 +38,15 @@ class Placement:
 
 def base_rotation(live: Live, start: Array, end: Array) -> Rotation:
     """Return the rotation about the vertical through the arm's base from one point (x, y) to another."""
-    (x0, y0), (x1, y1) = start - live.point(live.arm), end - live.point(live.arm)
+    (x0, y0) = start - live.point(live.arm)
+    (x1, y1) = end - live.point(live.arm)
     return Rotation.from_rotvec((0, 0, math.remainder(math.atan2(y1, x1) - math.atan2(y0, x0), math.tau)))
 
 
 def _righted(live: Live, name: str) -> Array:
     """Return the object's rotation, tipped to the nearest likely stable pose if within `MAX_RIGHTING`."""
-    rotation, poses = live.pose(name)[:3, :3], stable_poses(live.world, name)
+    rotation = live.pose(name)[:3, :3]
+    poses = stable_poses(live.world, name)
     ups = np.stack([resting.up for resting in poses]) @ rotation.T
     angles = np.arccos(np.clip(ups[:, 2], -1, 1))
     best = int(np.argmax(np.log([resting.probability for resting in poses]) - (angles / 0.25) ** 2))
@@ -76,17 +78,21 @@ def choose_placement(
 
     `tool` is the tool's pose as it holds the object, and `opening` the gripper's opening at release.
     """
-    name, collisions = place.name, planner.collisions
+    name = place.name
+    collisions = planner.collisions
     others = [robot for robot in live.world.robots if robot != planner.arm]
     object_from_tool = invert(live.pose(name)) @ tool
     collisions.set_state(live.row, opening, {planner.arm: name}, ignore=others)
     collisions.carry(planner.arm, name, to_matrix(planner.model.hand_from_tool) @ invert(object_from_tool))
     rim = live.heights(place.goal)[1] if isinstance(place.goal, str) else -np.inf
-    points, failures = collision_points(live.world, name), list[PlanningError]()
+    points = collision_points(live.world, name)
+    failures = list[PlanningError]()
     for gap in RELEASE_HEIGHTS:
         for rotation in _rotations(live, place):
-            pose, depth = np.eye(4), -(points @ rotation[2]).min()
-            pose[:3, :3], pose[:2, 3] = rotation, live.point(place.goal)
+            pose = np.eye(4)
+            depth = -(points @ rotation[2]).min()
+            pose[:3, :3] = rotation
+            pose[:2, 3] = live.point(place.goal)
             pose[2, 3] = max(rim, live.heights(name)[0]) + depth + 0.05
             fall = collisions.fall(pose, MAX_FALL)
             if fall is None:

@@ -35,7 +35,9 @@ class PlanningError(Exception):
 
     def __init__(self, cause: str, detail: str, hit: CollisionHit | None = None) -> None:
         super().__init__(cause, detail)
-        self.cause, self.detail, self.hit = cause, detail, hit
+        self.cause = cause
+        self.detail = detail
+        self.hit = hit
 
 
 def most_common_failure(failures: Sequence[PlanningError]) -> PlanningError:
@@ -57,8 +59,11 @@ class Planner:
     """
 
     def __init__(self, world: CompiledWorld, arm: str, rng: np.random.Generator) -> None:
-        self.arm, self.model, self._rng = arm, world.arm(arm).model, rng
-        self.ik, self.collisions = ArmIk(world, arm), CollisionChecker(world, arm)
+        self.arm = arm
+        self.model = world.arm(arm).model
+        self._rng = rng
+        self.ik = ArmIk(world, arm)
+        self.collisions = CollisionChecker(world, arm)
         self.home = np.array(self.model.home)
 
     def reach(
@@ -104,7 +109,8 @@ class Planner:
         self, start: Array, target: Array, via: Sequence[Array] = (), max_jump: float = MAX_JUMP
     ) -> Curve:
         """Return the joint-space curve that moves the tool in straight lines through `via` to `target`."""
-        knots, corners = [start], [self.ik.tool_pose(start), *via, target]
+        knots = [start]
+        corners = [self.ik.tool_pose(start), *via, target]
         for pose in np.concatenate([straight_line(a, b) for a, b in pairwise(corners)]):
             joints = self.ik.solve(pose, knots[-1])
             if joints is None or np.abs(joints - knots[-1]).max() > max_jump:

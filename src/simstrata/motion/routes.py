@@ -53,19 +53,24 @@ class RouteTree:
     def __init__(
         self, occupancy: OccupancyMap, radius: float, start: ArrayLike, reach: float = math.inf
     ) -> None:
-        self._map, self._radius, self._start = occupancy, radius, np.asarray(start, dtype=np.float64)
+        self._map = occupancy
+        self._radius = radius
+        self._start = np.asarray(start, dtype=np.float64)
         if not occupancy.clearance_at(start) > np.float32(radius):
             raise InputError(
                 f"There is no room for a robot of radius {radius:g} m at {self._start.tolist()}."
             )
-        cell, cells = occupancy.to_cells(start), math.ceil(min(reach / occupancy.resolution, 1e9)) + 1
+        cell = occupancy.to_cells(start)
+        cells = math.ceil(min(reach / occupancy.resolution, 1e9)) + 1
         self._corner = np.maximum(cell - cells, 0) - 1
-        (top, left), (bottom, right) = self._corner + 1, cell + cells
+        top, left = self._corner + 1
+        bottom, right = cell + cells
         spare = np.pad(occupancy.clearance[top:bottom, left:right], 1) - np.float32(radius)
         weights = np.where(
             spare > 0, 1 + CROWDING_COST * np.clip(1 - spare / (EXTRA_CLEARANCE * radius), 0, 1), 0
         )
-        self._width, first = weights.shape[1], int(np.ravel_multi_index(cell - self._corner, weights.shape))
+        self._width = weights.shape[1]
+        first = int(np.ravel_multi_index(cell - self._corner, weights.shape))
         costs, lengths = np.full((2, weights.size), np.inf, dtype=np.float32)
         self._parents, heap, slots = np.full((3, weights.size), -1, dtype=np.int32)
         limit = reach / occupancy.resolution
@@ -131,7 +136,8 @@ def shortcut_route(occupancy: OccupancyMap, route: Array, enough: float) -> Arra
 
     kept = [0]
     while kept[-1] < len(route) - 1:
-        last, step = kept[-1] + 1, len(route)
+        last = kept[-1] + 1
+        step = len(route)
         while step := step // 2:
             while last < len(route) - 1 and is_clear(kept[-1], min(last + step, len(route) - 1)):
                 last = min(last + step, len(route) - 1)

@@ -33,7 +33,8 @@ def is_path_free(points: Array, is_free: IsFree) -> bool:
 
 class _Tree:
     def __init__(self, root: Array) -> None:
-        self.nodes, self._parents = root[None], [0]
+        self.nodes = root[None]
+        self._parents = [0]
 
     def grow(self, toward: Array, is_free: IsFree, branches: int) -> bool:
         """Extend the nearest node towards a point by up to `branches` steps. Return whether it arrived."""
@@ -70,7 +71,8 @@ def rrt_connect(
     for count in range(MAX_SAMPLES):
         spread = 0.25 + 2.0 * count / MAX_SAMPLES
         sample = np.clip(start + rng.random() * (goal - start) + rng.normal(0, spread, len(start)), low, high)
-        growing, other = trees[count % 2], trees[1 - count % 2]
+        growing = trees[count % 2]
+        other = trees[1 - count % 2]
         size = len(growing.nodes)
         growing.grow(sample, is_free, 2)
         if len(growing.nodes) > size and other.grow(growing.nodes[-1], is_free, 100):

@@ -44,7 +44,8 @@ def normal_colors(normals: Array) -> Array:
 def flow_colors(flow: Array, fastest: float | None = None) -> Array:
     """Colour optical flow: hue is direction and saturation is speed, saturating at `fastest` pixels."""
     right, down = np.moveaxis(np.nan_to_num(flow), 2, 0)
-    speed, angle = np.hypot(right, down), np.arctan2(down, right)
+    speed = np.hypot(right, down)
+    angle = np.arctan2(down, right)
     hue = 0.5 + 0.5 * np.cos(angle[..., None] - np.arange(3, dtype=np.float32) * math.tau / 3)
     strength = np.sqrt(np.minimum(speed / max(fastest or speed.max(), 0.05), 1))
     colors: Array = (255 * (1 - strength[..., None] * (1 - hue))).astype(np.uint8)

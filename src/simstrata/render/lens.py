@@ -21,7 +21,8 @@ class Lens:
     """The mapping between a camera's pixels and rays, including its distortion."""
 
     def __init__(self, camera: Camera) -> None:
-        self._camera, self._distortion = camera, distortion_of(camera)
+        self._camera = camera
+        self._distortion = distortion_of(camera)
 
     def project(self, points: Array) -> Array:
         """Project points (..., 3) in the camera's frame to pixel coordinates (..., 2).
@@ -48,9 +49,11 @@ class Lens:
     @cached_property
     def pinhole(self) -> Camera:
         """An undistorted camera with square pixels whose view covers this camera's."""
-        camera, (low, high) = self._camera, (f(self.rays[..., :2], axis=(0, 1)) for f in (np.min, np.max))
+        camera = self._camera
+        low, high = (f(self.rays[..., :2], axis=(0, 1)) for f in (np.min, np.max))
         focal = min(OVERSAMPLING * max(camera.fx, camera.fy), (MAX_SIDE - 8) / max(*(high - low), 1e-9))
-        (width, height), (cx, cy) = (int(side) + 5 for side in (high - low) * focal), 2 - low * focal
+        width, height = (int(side) + 5 for side in (high - low) * focal)
+        cx, cy = 2 - low * focal
         bare = camera.changed(effects=None) if isinstance(camera, ImagingCamera) else camera
         return bare.changed(width=width, height=height, fx=focal, fy=focal, cx=cx, cy=cy, skew=0)
 
@@ -67,20 +70,23 @@ class Lens:
         return float(min((root.real for root in roots if not root.imag and root.real > 0), default=math.inf))
 
     def _bend(self, x: Array, y: Array) -> tuple[Array, Array]:
-        (k1, k2, p1, p2, k3), r2 = self._distortion, x * x + y * y
+        (k1, k2, p1, p2, k3) = self._distortion
+        r2 = x * x + y * y
         shared = 1 + r2 * (k1 + r2 * (k2 + r2 * k3)) + 2 * (p1 * y + p2 * x)
         return x * shared + p2 * r2, y * shared + p1 * r2
 
     def _unproject(self, columns: Array, rows: Array) -> Array:
         """Return the pixels' points at depth 1, inverting the distortion by Newton's method."""
-        camera, step = self._camera, 1e-7
+        camera = self._camera
+        step = 1e-7
         v = (rows - camera.cy) / camera.fy
         u = (columns - camera.cx - camera.skew * v) / camera.fx
         x, y = u, v
         with np.errstate(all="ignore"):
             for _ in range(30):
                 here = np.array(self._bend(x, y))
-                du, dv = here[0] - u, here[1] - v
+                du = here[0] - u
+                dv = here[1] - v
                 if solved := bool(np.hypot(du, dv).max() < 1e-11):
                     break
                 (a, c), (b, d) = ((self._bend(*p) - here) / step for p in ((x + step, y), (x, y + step)))

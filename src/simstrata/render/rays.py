@@ -14,7 +14,8 @@ from simstrata.scene import Scene
 MESH, PLANE, BOX, SPHERE, CYLINDER, CAPSULE = range(6)
 _KINDS = {"mesh": MESH, "plane": PLANE, "box": BOX, "cylinder": CYLINDER, "capsule": CAPSULE}
 ENDLESS = 1e4
-LEAF, DEPTH = 4, 64
+LEAF = 4
+DEPTH = 64
 
 Triple = tuple[float, float, float]
 
@@ -46,29 +47,30 @@ class RayCaster:
         self._triangles = np.concatenate([m.vertices[m.faces[t.order]] for m, t in meshes.items()])
         starts = {mesh: (nodes[i], faces[i]) for i, mesh in enumerate(meshes)}
         count = len(scene.shapes)
-        self._kinds, self._halves = np.zeros((count, 3), dtype=np.int64), np.zeros(count)
-        scales, self._bounds = np.ones((count, 4)), np.tile([[-1.0] * 3, [1.0] * 3], (count, 1, 1))
+        self._kinds = np.zeros((count, 3), dtype=np.int64)
+        self._halves = np.zeros(count)
+        scales = np.ones((count, 4))
+        self._bounds = np.tile([[-1.0] * 3, [1.0] * 3], (count, 1, 1))
         for i, shape in enumerate(scene.shapes):
-            self._kinds[i, 0], scales[i, :3] = _KINDS.get(shape.kind, SPHERE), shape.size
+            self._kinds[i, 0] = _KINDS.get(shape.kind, SPHERE)
+            scales[i, :3] = shape.size
             if shape.mesh:
-                self._kinds[i, 1:], self._bounds[i] = (
-                    starts[shape.mesh],
-                    meshes[shape.mesh].boxes[0].reshape(2, 3),
-                )
+                self._kinds[i, 1:] = starts[shape.mesh]
+                self._bounds[i] = meshes[shape.mesh].boxes[0].reshape(2, 3)
             elif shape.kind == "plane":
-                scales[i, :3], self._bounds[i, :, 2] = (
-                    (shape.size[0] or ENDLESS, shape.size[1] or ENDLESS, 1),
-                    0,
-                )
+                scales[i, :3] = (shape.size[0] or ENDLESS, shape.size[1] or ENDLESS, 1)
+                self._bounds[i, :, 2] = 0
             elif shape.kind == "capsule":
-                scales[i, 2], self._halves[i] = shape.size[0], shape.size[2] / shape.size[0]
+                scales[i, 2] = shape.size[0]
+                self._halves[i] = shape.size[2] / shape.size[0]
                 self._bounds[i, :, 2] *= 1 + self._halves[i]
         self._link_from_shape = (
             to_matrix(np.reshape([s.pose for s in scene.shapes], (-1, 7))) * scales[:, None]
         )
         self._links = np.array([scene.link(shape.link).id for shape in scene.shapes], dtype=np.int64)
         moves = np.array([False, *(link.moving for link in scene.links)])[self._links]
-        self._moving, self._shape_from_world = np.flatnonzero(moves), np.zeros((count, 3, 4))
+        self._moving = np.flatnonzero(moves)
+        self._shape_from_world = np.zeros((count, 3, 4))
         self._still = self._place(np.flatnonzero(~moves), scene.link_poses())
 
     def cast(
@@ -85,7 +87,8 @@ class RayCaster:
         self, link_poses: Array, origin: Array, directions: Array, near: float, far: float
     ) -> tuple[Array, Array]:
         """Cast rays like `cast`, but return float64 ranges in multiples of each direction's length."""
-        ranges, hits = np.full(len(directions), float(far)), np.full(len(directions), -1)
+        ranges = np.full(len(directions), float(far))
+        hits = np.full(len(directions), -1)
         rays = (
             np.array(origin, dtype=np.float64),
             np.ascontiguousarray(directions),
@@ -111,7 +114,8 @@ class RayCaster:
     def _place(self, shapes: Array, link_poses: Array) -> Bvh:
         world_from_shape = to_matrix(link_poses[self._links[shapes] - 1]) @ self._link_from_shape[shapes]
         self._shape_from_world[shapes] = np.linalg.inv(world_from_shape)[:, :3]
-        linear, bounds = world_from_shape[:, :3, :3], self._bounds[shapes]
+        linear = world_from_shape[:, :3, :3]
+        bounds = self._bounds[shapes]
         centres = (linear @ bounds.mean(1)[..., None])[..., 0] + world_from_shape[:, :3, 3]
         halves = (np.abs(linear) @ np.ptp(bounds, axis=1)[..., None])[..., 0] / 2
         tree = _build(centres - halves, centres + halves)
@@ -125,7 +129,8 @@ def _mesh_tree(mesh: Mesh) -> Bvh:
 
 
 def _build(lows: Array, highs: Array) -> Bvh:
-    boxes, spans = np.zeros((2 * len(lows) + 1, 6)), np.zeros((2 * len(lows) + 1, 2), dtype=np.int64)
+    boxes = np.zeros((2 * len(lows) + 1, 6))
+    spans = np.zeros((2 * len(lows) + 1, 2), dtype=np.int64)
     order = np.arange(len(lows))
     count = _split(np.hstack([lows - 1e-6, highs + 1e-6]), order, boxes, spans, np.zeros((len(boxes), 7)))
     return Bvh(boxes[:count], spans[:count], order)
@@ -137,34 +142,42 @@ def _split(items: Array, order: Array, boxes: Array, spans: Array, centres: Arra
 
     `centres` is scratch space for the bounds of each node's centres, and the node's depth.
     """
-    spans[0, 1], count, node = len(order), 1, 0
+    spans[0, 1] = len(order)
+    count = 1
+    node = 0
     while node < count:
-        first, size, axis = spans[node, 0], spans[node, 1], 0
+        first = spans[node, 0]
+        size = spans[node, 1]
+        axis = 0
         for a in range(3):
             low = least = math.inf
             high = most = -math.inf
             for item in order[first : first + size]:
                 low, high = min(low, items[item, a]), max(high, items[item, a + 3])
                 centre = items[item, a] + items[item, a + 3]
-                least, most = min(least, centre), max(most, centre)
-            boxes[node, a], boxes[node, a + 3], centres[node, a], centres[node, a + 3] = (
-                low,
-                high,
-                least,
-                most,
-            )
+                least = min(least, centre)
+                most = max(most, centre)
+            boxes[node, a] = low
+            boxes[node, a + 3] = high
+            centres[node, a] = least
+            centres[node, a + 3] = most
             if most - least > centres[node, axis + 3] - centres[node, axis]:
                 axis = a
         if size > LEAF and centres[node, 6] < DEPTH - 2:
-            middle, left = (centres[node, axis] + centres[node, axis + 3]) / 2, first
+            middle = (centres[node, axis] + centres[node, axis + 3]) / 2
+            left = first
             for i in range(first, first + size):
                 if items[order[i], axis] + items[order[i], axis + 3] < middle:
                     order[i], order[left], left = order[left], order[i], left + 1
             left = left if first < left < first + size else first + size // 2
-            spans[count, 0], spans[count, 1] = first, left - first
-            spans[count + 1, 0], spans[count + 1, 1] = left, first + size - left
+            spans[count, 0] = first
+            spans[count, 1] = left - first
+            spans[count + 1, 0] = left
+            spans[count + 1, 1] = first + size - left
             centres[count, 6] = centres[count + 1, 6] = centres[node, 6] + 1
-            spans[node, 0], spans[node, 1], count = count, 0, count + 2
+            spans[node, 0] = count
+            spans[node, 1] = 0
+            count = count + 2
         node += 1
     return count
 
@@ -177,17 +190,19 @@ def _reciprocal(d: Triple) -> Triple:
 @inline
 def _slabs(low: Triple, high: Triple, o: Triple, r: Triple) -> tuple[float, float]:
     """Return where a ray enters and leaves a box. `r` is the reciprocal of its direction."""
-    x0, y0, z0 = (low[0] - o[0]) * r[0], (low[1] - o[1]) * r[1], (low[2] - o[2]) * r[2]
-    x1, y1, z1 = (high[0] - o[0]) * r[0], (high[1] - o[1]) * r[1], (high[2] - o[2]) * r[2]
+    x0 = (low[0] - o[0]) * r[0]
+    y0 = (low[1] - o[1]) * r[1]
+    z0 = (low[2] - o[2]) * r[2]
+    x1 = (high[0] - o[0]) * r[0]
+    y1 = (high[1] - o[1]) * r[1]
+    z1 = (high[2] - o[2]) * r[2]
     return max(min(x0, x1), min(y0, y1), min(z0, z1)), min(max(x0, x1), max(y0, y1), max(z0, z1))
 
 
 @inline
 def _entry(boxes: Array, node: int, o: Triple, r: Triple, near: float, far: float) -> float:
-    low, high = (
-        (boxes[node, 0], boxes[node, 1], boxes[node, 2]),
-        (boxes[node, 3], boxes[node, 4], boxes[node, 5]),
-    )
+    low = (boxes[node, 0], boxes[node, 1], boxes[node, 2])
+    high = (boxes[node, 3], boxes[node, 4], boxes[node, 5])
     enter, leave = _slabs(low, high, o, r)
     return enter if max(enter, near) <= min(leave, far) else math.inf
 
@@ -197,11 +212,14 @@ def _push(
     boxes: Array, child: int, o: Triple, r: Triple, near: float, far: float, stack: Array, top: int
 ) -> int:
     """Push the children that the ray hits, the nearer one last, and return the stack's new size."""
-    a, b = _entry(boxes, child, o, r, near, far), _entry(boxes, child + 1, o, r, near, far)
+    a = _entry(boxes, child, o, r, near, far)
+    b = _entry(boxes, child + 1, o, r, near, far)
     if max(a, b) < math.inf:
-        stack[top], top = child + (a < b), top + 1
+        stack[top] = child + (a < b)
+        top = top + 1
     if min(a, b) < math.inf:
-        stack[top], top = child + (a >= b), top + 1
+        stack[top] = child + (a >= b)
+        top = top + 1
     return top
 
 
@@ -222,14 +240,18 @@ def _triangle(t: Array, i: int, o: Triple, d: Triple) -> float:
     b = (t[i, 1, 0] - o[0], t[i, 1, 1] - o[1], t[i, 1, 2] - o[2])
     c = (t[i, 2, 0] - o[0], t[i, 2, 1] - o[1], t[i, 2, 2] - o[2])
     across = _cross(b, c)
-    u, v, w = _dot(across, d), _dot(_cross(c, a), d), _dot(_cross(a, b), d)
+    u = _dot(across, d)
+    v = _dot(_cross(c, a), d)
+    w = _dot(_cross(a, b), d)
     return _dot(a, across) / (u + v + w) if min(u, v, w) >= 0 or max(u, v, w) <= 0 else math.inf
 
 
 @inline
 def _ball(o: Triple, d: Triple) -> tuple[float, float]:
     """Return where a ray enters and leaves the unit sphere or, with z zeroed, the infinite cylinder."""
-    a, b, c = _dot(d, d), _dot(o, d), _dot(o, o) - 1
+    a = _dot(d, d)
+    b = _dot(o, d)
+    c = _dot(o, o) - 1
     if a == 0 or b * b < a * c:
         return (-math.inf, math.inf) if c < 0 else (math.inf, -math.inf)
     root = math.sqrt(b * b - a * c)
@@ -247,13 +269,16 @@ def _primitive(kind: int, half: float, o: Triple, d: Triple, near: float) -> flo
     )
     if kind >= CYLINDER:
         first, last = _ball((o[0], o[1], 0.0), (d[0], d[1], 0.0))
-        enter, leave = max(enter, first), min(leave, last)
+        enter = max(enter, first)
+        leave = min(leave, last)
     if enter > leave:
-        enter, leave = math.inf, -math.inf
+        enter = math.inf
+        leave = -math.inf
     if kind == CAPSULE:
         for end in (-half, half):
             first, last = _ball((o[0], o[1], o[2] - end), d)
-            enter, leave = min(enter, first), max(leave, last)
+            enter = min(enter, first)
+            leave = max(leave, last)
     return enter if enter > near else leave
 
 
@@ -275,7 +300,8 @@ def _mesh(
     top = 1 if _entry(boxes, 0, o, r, near, far) < math.inf else 0
     while top:
         top -= 1
-        first, size = spans[stack[top], 0], spans[stack[top], 1]
+        first = spans[stack[top], 0]
+        size = spans[stack[top], 1]
         if not size:
             top = _push(boxes, first, o, r, near, far, stack, top)
         for i in range(first, first + size):
@@ -304,25 +330,30 @@ def _cast(
     stacks: Array,
 ) -> None:
     """Update `ranges` and `hits` wherever a ray hits a nearer shape of this tree."""
-    o, stack = (origin[0], origin[1], origin[2]), stacks[0]
+    o = (origin[0], origin[1], origin[2])
+    stack = stacks[0]
     for ray in range(len(ranges)):
         d = (directions[ray, 0], directions[ray, 1], directions[ray, 2])
-        r, stack[0], top = _reciprocal(d), 0, 1
+        r = _reciprocal(d)
+        stack[0] = 0
+        top = 1
         while top:
             top -= 1
-            first, size = spans[stack[top], 0], spans[stack[top], 1]
+            first = spans[stack[top], 0]
+            size = spans[stack[top], 1]
             if not size:
                 top = _push(boxes, first, o, r, near, ranges[ray], stack, top)
             for shape in order[first : first + size]:
-                own_o, own_d = (
-                    _turned(shape_from_world, shape, o, 1.0),
-                    _turned(shape_from_world, shape, d, 0.0),
-                )
-                kind, node, face = kinds[shape, 0], kinds[shape, 1], kinds[shape, 2]
+                own_o = _turned(shape_from_world, shape, o, 1.0)
+                own_d = _turned(shape_from_world, shape, d, 0.0)
+                kind = kinds[shape, 0]
+                node = kinds[shape, 1]
+                face = kinds[shape, 2]
                 if kind == MESH:
                     own = mesh_boxes[node:], mesh_spans[node:], triangles[face:]
                     t = _mesh(own[0], own[1], own[2], own_o, own_d, near, ranges[ray], stacks[1])
                 else:
                     t = _primitive(kind, halves[shape], own_o, own_d, near)
                 if near < t < ranges[ray]:
-                    ranges[ray], hits[ray] = t, shape
+                    ranges[ray] = t
+                    hits[ray] = shape

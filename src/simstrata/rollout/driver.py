@@ -23,7 +23,8 @@ class DriverGaveUp(Exception):
 
     def __init__(self, cause: str, detail: str) -> None:
         super().__init__(cause, detail)
-        self.cause, self.detail = cause, detail
+        self.cause = cause
+        self.detail = detail
 
 
 class Driver(Protocol):

@@ -38,8 +38,10 @@ def roll_out(task: Task, simulation: Simulation, driver: Driver, time_limit: flo
         The recording, with the reason for any rejection.
     """
     limit = task.time_limit() if time_limit is None else time_limit
-    world, first = simulation.world, simulation.row
-    recorder, goal = Recorder(world.scene, simulation.fps), GoalGate(world.scene, task.goal(world))
+    world = simulation.world
+    first = simulation.row
+    recorder = Recorder(world.scene, simulation.fps)
+    goal = GoalGate(world.scene, task.goal(world))
     safety = SafetyGate(world.scene, task.all_clauses(world))
 
     def finish(rejection: Rejection | None) -> Rollout:
@@ -50,7 +52,10 @@ def roll_out(task: Task, simulation: Simulation, driver: Driver, time_limit: flo
 
     rejection = check_divergence(world.scene, first, first, 0, task.max_travel)
     while True:
-        row, states, index, command = simulation.row, simulation.states(), recorder.length, None
+        row = simulation.row
+        states = simulation.states()
+        index = recorder.length
+        command = None
         channels = simulation.channels()
         goal.add(row)
         violation = safety.add(row)  # Of a diverged first row too: the verdicts need one.

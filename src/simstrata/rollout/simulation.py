@@ -26,8 +26,10 @@ class Simulation:
     """
 
     def __init__(self, world: CompiledWorld, fps: int, backend: str = "mujoco") -> None:
-        self.world, self.fps = world, fps
-        poses, joints = world.scene.link_poses(), world.start[world.model.jnt_qposadr[world.joints]]
+        self.world = world
+        self.fps = fps
+        poses = world.scene.link_poses()
+        joints = world.start[world.model.jnt_qposadr[world.joints]]
         self.actions = {
             name: robot.hold(robot.state(poses, joints), None) for name, robot in world.robots.items()
         }

@@ -37,7 +37,8 @@ from simstrata.world.assisted_grasp import assist_grasps
 
 COLLECTION_STREAM, EVALUATION_STREAM = 0, 1
 """The random streams of collection and evaluation. They are separate, so no seed yields a world of both."""
-_WORLD, _DRIVER = 0, 1
+_WORLD = 0
+_DRIVER = 1
 
 ERROR = "error"
 """The rejection cause of an attempt that raised an exception or lost its workers."""
@@ -146,10 +147,8 @@ def sample_attempt(
 
     Every kind of randomisation is applied except the visual ones, which are applied when rendering.
     """
-    built, key = (
-        build_world(task, seed, attempt, stream),
-        randomisation_seed(task.name, seed, attempt, stream),
-    )
+    built = build_world(task, seed, attempt, stream)
+    key = randomisation_seed(task.name, seed, attempt, stream)
 
     def rehearse(world: CompiledWorld) -> Recording:
         # The user's safety clauses may name distractors, which have not been added yet.
@@ -180,7 +179,9 @@ def run_attempt(
     An error within the attempt is returned as a rejection. A disk error is raised, because it must not change
     which attempts end up in the dataset.
     """
-    stage, starts, writing = staging.new(), {}, False
+    stage = staging.new()
+    starts = {}
+    writing = False
     try:
         world, prompt, values = sample_attempt(
             task, job.randomise, job.seed, attempt, job.backend, make_driver=make_driver
@@ -209,7 +210,8 @@ def run_attempt(
         shown, origin, seen = apply_visual_randomisation(
             rollout.recording, with_randomisation_values(origin, values), shots, job.randomise
         )
-        assets, writing = ("../../" if rejection else "../") + layout.ASSETS, True
+        assets = ("../../" if rejection else "../") + layout.ASSETS
+        writing = True
         sensors = job.render_settings.resolve_sensors(world.scene) if job.render and not rejection else []
         keep_plain_scene(rollout.recording, shown, stage, staging.assets)
         write_episode(

@@ -94,7 +94,8 @@ def film(
     Returns:
         The file's path, its frame count and the cameras used.
     """
-    wanted, out = validate_settings(FilmSettings, deep_merge({}, settings), "setting"), layout.absolute(out)
+    wanted = validate_settings(FilmSettings, deep_merge({}, settings), "setting")
+    out = layout.absolute(out)
     if out.suffix.lower() != ".mp4" or out.is_dir():
         raise InputError(f"A film goes into a file whose name ends in .mp4, not {out}.")
     output = OutputFolder(out.parent, "film")
@@ -109,7 +110,8 @@ def film(
             raise InputError(f"{episode.path} was imported, so it has no scene to film.")
         own = {name: shot.camera for name, shot in meta.cameras.items() if shot.calibrated}
         cameras = wanted.check(episode.stored.outline, own, meta.fps)
-    rows, length = range(0, meta.n_frames, meta.fps // wanted.fps), round(SHOT * wanted.fps)
+    rows = range(0, meta.n_frames, meta.fps // wanted.fps)
+    length = round(SHOT * wanted.fps)
     prepare_renderer(progress)
     with writing_to(out.parent), tempfile.TemporaryDirectory(prefix=".film", dir=out.parent) as folder:
         calls = [
@@ -156,6 +158,10 @@ def _join(shots: list[Path], file: Path, fps: int) -> None:
             with av.open(str(shot)) as source:
                 stream = stream or joined.add_stream_from_template(source.streams.video[0])
                 for packet in (packet for packet in source.demux(video=0) if packet.size):
-                    packet.stream, packet.time_base = stream, Fraction(1, fps)
-                    packet.pts, packet.dts, packet.duration, count = count, count, 1, count + 1
+                    packet.stream = stream
+                    packet.time_base = Fraction(1, fps)
+                    packet.pts = count
+                    packet.dts = count
+                    packet.duration = 1
+                    count = count + 1
                     joined.mux(packet)

@@ -96,7 +96,8 @@ def fleet(
     """
     arguments = {"robots": robots, "scene": scene, "duration": duration, "out": out} | settings
     given = gather_settings(FleetSettings, config, arguments, overrides)
-    export, video = given.pop("export", None), given.pop("video", None)
+    export = given.pop("export", None)
+    video = given.pop("video", None)
     request = fleet_request(given, progress)
     video = request.settings.render if video is None else video
     if filmed := validate_command_settings(FleetSettings, {"task": Fleet.name, "video": video}).video:
@@ -152,7 +153,8 @@ def fleet_request(given: Mapping[str, Any], progress: Progress = silent) -> RunR
 def robot_reports(episode: Episode) -> list[RobotReport]:
     """Compute each robot's statistics from a fleet episode's events and poses."""
     counts = Counter(event.name for event in episode.events)
-    last, reports = {event.name: event for event in episode.events}, []
+    last = {event.name: event for event in episode.events}
+    reports = []
     for name in (robot.name for robot in episode.stored.outline.robots):
         track = episode.pose(name)[:: episode.meta["fps"] // 2, :2]  # Subsampled, to omit gait sway.
         metres = round(float(np.linalg.norm(np.diff(track, axis=0), axis=1).sum()), 1)

@@ -79,7 +79,8 @@ def import_episodes(
     Raises:
         InputError: If every demonstration is faulty.
     """
-    started, settings = time.monotonic(), workers_without_timeout(workers)
+    started = time.monotonic()
+    settings = workers_without_timeout(workers)
     wanted = validate_settings(ImportOptions, deep_merge({}, options))
     sources = [layout.absolute(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
     if not (items := find_items(sources, wanted)):

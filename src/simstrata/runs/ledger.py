@@ -80,9 +80,13 @@ class Ledger:
     """
 
     def __init__(self, folder: RunFolder, seed: int, requested: int) -> None:
-        self._run, self._seed, self._requested = folder.path, seed, requested
+        self._run = folder.path
+        self._seed = seed
+        self._requested = requested
         self._files = folder.files
-        self._started, self._earlier_seconds, self._next_save = time.monotonic(), 0.0, 0.0
+        self._started = time.monotonic()
+        self._earlier_seconds = 0.0
+        self._next_save = 0.0
         self.kept, damaged = scan_episodes(folder)
         """The attempt number of each intact episode, by episode number."""
         self.failures: dict[int, dict[str, Any]] = {}
@@ -95,16 +99,16 @@ class Ledger:
             if self._reached or (self._run / layout.FAILURES).exists():
                 self.failures = read_failures(self._run)
                 earlier = read_summary(self._run)
-                self._earlier_seconds, self._reached = (
-                    earlier.elapsed_s,
-                    max(self._reached, earlier.n_success),
-                )
+                self._earlier_seconds = earlier.elapsed_s
+                self._reached = max(self._reached, earlier.n_success)
         except DamagedDataError as error:
             folder.log(f"The account of attempts will be made again: {error}")
-        self._failed, self._numbers = sorted(self.failures), sorted(self.kept)
+        self._failed = sorted(self.failures)
+        self._numbers = sorted(self.kept)
         self.frontier = max(self.kept.values(), default=-1)
         """The attempt number of the last episode that was intact when the run was opened."""
-        self._n_remade, self._unsaved = 0, True
+        self._n_remade = 0
+        self._unsaved = True
         self._check_order()
 
     def number(self, attempt: int) -> int:

@@ -163,7 +163,8 @@ def _parse_request(
         check_has_arm(open_episode(next(iter(episodes.values()))))
         kind = find_own_task(sources.source, names[0], sources.source_task)
         given["task"] = kind.name
-    name, export = _task_name(given, kind), given.pop("export", None)
+    name = _task_name(given, kind)
+    export = given.pop("export", None)
     alike = (meta.options for meta in metas if meta.task == name and not meta.imported)
     inherited = {} if isinstance(arguments["task"], Task) else next(alike, {})
     request = make_request(merge_settings({"options": inherited}, given), kind, f"_{DRIVER}")
@@ -186,7 +187,8 @@ def _task_name(given: Mapping[str, Any], kind: type[Task] | None) -> str:
 
 
 def _annotated(asked: _MimicRequest, task: Task, progress: Progress) -> list[tuple[Demo, list[Subtask]]]:
-    demos, refusals = [], []
+    demos = []
+    refusals = []
     for done, (name, path) in enumerate(asked.episodes.items()):
         progress(STAGES[0], done, len(asked.episodes))
         try:
@@ -217,7 +219,9 @@ def _annotated(asked: _MimicRequest, task: Task, progress: Progress) -> list[tup
 
 def _driving(asked: _MimicRequest, progress: Progress, task: Task) -> DriverSpec:
     settings = MimicVariation(**asked.sources.model_dump(include=set(MimicVariation.model_fields)))
-    world, plans, described = first_world(task, asked.request.settings.seed), [], {}
+    world = first_world(task, asked.request.settings.seed)
+    plans = []
+    described = {}
     for demo, subtasks in _annotated(asked, task, progress):
         plans.append(
             cut_pieces(demo, subtasks, tidy=not settings.keep_hesitations, symmetric=settings.symmetry)

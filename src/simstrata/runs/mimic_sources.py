@@ -67,13 +67,15 @@ def read_source(
     else:
         kind = type(task) if task.name == meta.task else find_own_task(episode.path, meta.task, source_task)
         own = make_task(kind, meta.options)
-        world, contacts = world_of(episode, own), episode.contacts()
+        world = world_of(episode, own)
+        contacts = episode.contacts()
         gate = GoalGate(world.scene, own.goal(world))
         with episode.stored.trajectory() as file:
             recording = read_recording(file, contacts, world.scene, meta.fps)
             for row in recording.rows():
                 gate.add(row)
-            demo, rejection = recorded_demo(name, recording, world), gate.verdict()
+            demo = recorded_demo(name, recording, world)
+            rejection = gate.verdict()
     if rejection is None and not meta.success:
         rejection = Rejection(**meta.rejection or {"cause": "failure", "detail": "it is marked as one"})
     if rejection is not None:
@@ -98,24 +100,24 @@ def _judge_ending(demo: Demo, task: Task, episode: Episode) -> Rejection | None:
 
     Goals need contacts, which imports lack, so the last row is set up in physics and simulated for a second.
     """
-    (name, rows), built = next(iter(demo.arms.items())), build_world(task, 0, 0)
+    name, rows = next(iter(demo.arms.items()))
+    built = build_world(task, 0, 0)
     for entity in (entity.name for entity in demo.world.scene.entities if entity.role == "object"):
-        body, pose = built.spec.body(entity), from_matrix(demo.poses[entity][-1])
-        body.pos, body.quat = pose[:3], pose[3:]
+        body = built.spec.body(entity)
+        pose = from_matrix(demo.poses[entity][-1])
+        body.pos = pose[:3]
+        body.quat = pose[3:]
     world = built.compile()
-    arm, joints = world.arm(name).model, ArmIk(world, name).solve(rows.tools[-1], episode.state[-1, :-1])
+    arm = world.arm(name).model
+    joints = ArmIk(world, name).solve(rows.tools[-1], episode.state[-1, :-1])
     if joints is None:
         return Rejection("reach", f"{name} cannot be where it ends")
-    start, fingers = (
-        world.start.copy(),
-        world.model.jnt_qposadr[[world.model.joint(f"{name}/{j}").id for j in arm.finger_joints]],
-    )
+    start = world.start.copy()
+    fingers = world.model.jnt_qposadr[[world.model.joint(f"{name}/{j}").id for j in arm.finger_joints]]
     start[world.model.jnt_qposadr[world.joints[world.arm(name).joint_columns]]] = joints
     start[fingers] *= rows.openings[-1] / arm.max_opening
-    simulation, gate = (
-        Simulation(replace(world, start=start), task.fps),
-        GoalGate(world.scene, task.goal(world)),
-    )
+    simulation = Simulation(replace(world, start=start), task.fps)
+    gate = GoalGate(world.scene, task.goal(world))
     for _ in range(task.fps):
         simulation.step({name: np.append(joints, 0.0 if rows.held[-1] else rows.openings[-1])})
         gate.add(simulation.row)

@@ -106,11 +106,13 @@ def _reaches(world: CompiledWorld, arm: str, ik: ArmIk, name: str) -> bool:
 
     The grasping tolerance applies to movable objects, and the releasing tolerance to fixed ones.
     """
-    link, home = world.scene.link(name), np.array(world.arm(arm).model.home)
+    link = world.scene.link(name)
+    home = np.array(world.arm(arm).model.home)
     tool = ik.tool_pose(home)
     (x0, y0), (x1, y1) = np.array([tool[:2, 3], link.pose[:2]]) - world.scene.link(arm).pose[:2]
     heading = math.atan2(tool[1, 1], tool[0, 1]) + math.atan2(y1, x1) - math.atan2(y0, x0)
-    closing, down = np.array([math.cos(heading), math.sin(heading), 0.0]), np.array([0.0, 0.0, -1.0])
+    closing = np.array([math.cos(heading), math.sin(heading), 0.0])
+    down = np.array([0.0, 0.0, -1.0])
     tool[:3] = np.column_stack([np.cross(closing, down), closing, down, link.pose[:3]])
     distance, angle = ik.miss(tool, ik.nearest(tool, home))
     return distance < REACH_TOLERANCE and angle < (

@@ -88,12 +88,15 @@ class CameraSettings(Record):
 
     def overridden_by(self, later: "CameraSettings", shared: dict[str, Any]) -> "CameraSettings":
         """Return these settings overridden by `later`, and by the newer all-camera settings in `shared`."""
-        old, new = self.model_dump(exclude_none=True), later.model_dump(exclude_none=True)
+        old = self.model_dump(exclude_none=True)
+        new = later.model_dump(exclude_none=True)
         size = new.get("resolution") or shared.get("resolution")
         if self.intrinsics and self.resolution and size:
-            (width, height), (fx, fy, cx, cy) = self.resolution, self.intrinsics
+            width, height = self.resolution
+            fx, fy, cx, cy = self.intrinsics
             camera = Camera(name="old", width=width, height=height, fx=fx, fy=fy, cx=cx, cy=cy).resized(*size)
-            old["intrinsics"], new["resolution"] = (camera.fx, camera.fy, camera.cx, camera.cy), size
+            old["intrinsics"] = (camera.fx, camera.fy, camera.cx, camera.cy)
+            new["resolution"] = size
         for_all = shared["effects"].model_fields_set if shared.get("effects") else ()
         new["effects"] = {key: v for key, v in self.effects.items() if key not in for_all} | later.effects
         replaced = set(shared)
@@ -176,7 +179,8 @@ class RenderSettings(Record):
     def updated(self, later: "RenderSettings", scene: Scene) -> Self:
         """Return these settings overridden by the fields that were explicitly set in `later`."""
         given = later.model_fields_set & RenderSettings.model_fields.keys() - {"camera", "sensor"}
-        shared, blank = {name: getattr(later, name) for name in given}, CameraSettings()
+        shared = {name: getattr(later, name) for name in given}
+        blank = CameraSettings()
         camera = {
             name: self.camera.get(name, blank).overridden_by(later.camera.get(name, blank), shared)
             for name in self.camera | later.camera
@@ -213,7 +217,8 @@ class RenderSettings(Record):
         }
         if self.pathtrace and self.renderer != "pathtrace":
             raise InputError("The settings under `pathtrace` need --renderer pathtrace.")
-        shots, tracing = [], self.pathtrace or PathTracing() if self.renderer == "pathtrace" else None
+        shots = []
+        tracing = self.pathtrace or PathTracing() if self.renderer == "pathtrace" else None
         for name in self.cameras or ():
             if name not in offered:
                 raise unknown_name_error("camera", name, offered)

@@ -123,7 +123,8 @@ def _plan(folder: Path, episodes: list[Path], wanted: RerenderSettings) -> _Plan
         raise InputError(f"{source} was imported, so it has no scene to render.")
     if not (source / layout.JOB).exists():
         raise InputError(f"{episodes[0]} is not inside its run folder, whose job.json and assets are needed.")
-    job, scene = read_job(source), first.stored.outline
+    job = read_job(source)
+    scene = first.stored.outline
     render_settings = job.render_settings.updated(wanted, scene)
     if render_settings.renderer == AUTO:
         render_settings = job.render_settings.updated(
@@ -160,7 +161,8 @@ def _plan(folder: Path, episodes: list[Path], wanted: RerenderSettings) -> _Plan
 def _merged_randomisation(job: Job, wanted: RerenderSettings) -> Randomise | None:
     """Return the run's randomisation settings with the given ones merged in. Only visual ones may change."""
     given = wanted.randomise | ({} if wanted.seed is None else {"seed": wanted.seed})
-    settings, old = read_section(given, job.randomise), job.randomise or Randomise()
+    settings = read_section(given, job.randomise)
+    old = job.randomise or Randomise()
     new = settings or Randomise()
     if recorded := [k for k in KINDS if k not in VISUAL and getattr(new, k) != getattr(old, k)]:
         raise InputError(
@@ -176,7 +178,8 @@ def _render_run(
     plan: _Plan, overwrite: bool, pool: WorkerPool, progress: Progress
 ) -> tuple[RerenderResult, list[str]]:
     """Render one run, and return its result and a message for each episode that could not be rendered."""
-    started, in_place = time.monotonic(), plan.target == plan.source
+    started = time.monotonic()
+    in_place = plan.target == plan.source
     with RunFolder.locked(plan.target) as folder:
         if not in_place:
             same_but_images = (plan.target / layout.JOB).exists() and overwrite
@@ -255,7 +258,8 @@ def _needs_work(target: Path, job: Job) -> bool:
 def _render_all(
     plan: _Plan, todo: list[Path], folder: RunFolder, pool: WorkerPool, progress: Progress
 ) -> list[str]:
-    calls, faults = (partial(_render_episode, folder.staging, plan.job, episode) for episode in todo), []
+    calls = (partial(_render_episode, folder.staging, plan.job, episode) for episode in todo)
+    faults = []
     for done, (episode, wait) in enumerate(zip(todo, pool.in_order(calls), strict=True)):
         progress(f"Rendering {plan.source.name}", done, len(todo))
         try:
@@ -281,7 +285,8 @@ def _render_episode(staging: Staging, job: Job, source: Path) -> Path:
         for name in (layout.SCENE, layout.TRAJECTORY, layout.CONTACTS):
             stored.verify(name)  # Damage must not get a fresh checksum.
         stored.verify_rate()
-        plain, meta = replace(stored.recording(), scene=plain_scene(stored)), stored.meta
+        plain = replace(stored.recording(), scene=plain_scene(stored))
+        meta = stored.meta
         shown, origin, shots = apply_visual_randomisation(
             plain, meta.origin, job.render_settings.shots(plain.scene), job.randomise
         )
@@ -306,12 +311,11 @@ def _render_episode(staging: Staging, job: Job, source: Path) -> Path:
 def _copy_accounts(plan: _Plan, folder: RunFolder, seconds: float) -> None:
     """Write the target's ledger: the source's for a whole run, or else counts of the episodes present."""
     kept = len(layout.episodes_in(plan.target))
-    summary, failures = {"n_requested": kept, "n_attempts": kept, "rejections": {}}, []
+    summary = {"n_requested": kept, "n_attempts": kept, "rejections": {}}
+    failures = []
     if plan.whole_run and (plan.source / layout.SUMMARY).exists():
         with reading_from(plan.source / layout.SUMMARY):
-            summary, failures = (
-                dict(read_json(plan.source / layout.SUMMARY)),
-                read_json(plan.source / layout.FAILURES),
-            )
+            summary = dict(read_json(plan.source / layout.SUMMARY))
+            failures = read_json(plan.source / layout.FAILURES)
     folder.files.write_json(layout.FAILURES, failures)
     folder.files.write_json(layout.SUMMARY, summary | {"n_success": kept, "elapsed_s": round(seconds, 2)})

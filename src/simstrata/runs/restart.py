@@ -31,8 +31,11 @@ def restart(episode: Episode | str | Path, t: int, task: Task | str | Path | Non
         The simulation, ready to be stepped.
     """
     episode = episode if isinstance(episode, Episode) else open_episode(episode)
-    meta, world, state = episode.stored.meta, world_of(episode, task), episode.engine_state(t)
-    simulation, row = Simulation(world, meta.fps, meta.backend), t % len(episode)
+    meta = episode.stored.meta
+    world = world_of(episode, task)
+    state = episode.engine_state(t)
+    simulation = Simulation(world, meta.fps, meta.backend)
+    row = t % len(episode)
     actions = {name: episode.robot(name).actions for name in world.robots}
     if find_engine(meta.backend).restores_exactly:
         simulation.restore(state, {name: values[row - 1] for name, values in actions.items()} if row else {})
@@ -64,11 +67,13 @@ def world_of(episode: Episode, task: Task | str | Path | None = None) -> Compile
 
     Raise if its links or start poses differ from those stored.
     """
-    meta, task = episode.stored.meta, task_of(episode, task)
+    meta = episode.stored.meta
+    task = task_of(episode, task)
     world = rebuild_randomised_world(
         task, build_world(task, meta.seed, meta.attempt), randomisation_values(meta)
     )
-    built, stored = world.scene, episode.stored.outline
+    built = world.scene
+    stored = episode.stored.outline
     same_links = [link.name for link in built.links] == [link.name for link in stored.links]
     if not (same_links and np.allclose(built.link_poses(), stored.link_poses(), atol=1e-9)):
         raise InputError(

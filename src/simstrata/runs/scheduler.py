@@ -79,7 +79,8 @@ def _attempt_all(
     order: RunPlan, folder: RunFolder, ledger: Ledger, pool: WorkerPool, progress: Progress
 ) -> None:
     def show() -> None:
-        kept, tried = len(ledger.kept), len(ledger.kept) + len(ledger.failures)
+        kept = len(ledger.kept)
+        tried = len(ledger.kept) + len(ledger.failures)
         note = f"{kept / tried:.0%} success in {tried:,} attempt{'s' * (tried > 1)}" if tried else ""
         note = note if pool.size else "waiting for the cluster's workers"
         progress(order.stage or f"Collecting {order.path.name}", kept, ledger.goal, note)
@@ -150,7 +151,8 @@ def commit_attempt(
     for loss in result.losses:
         folder.log(f"Attempt {attempt}: its worker {loss}.")
     outcome = result.value or AttemptResult(Rejection(ERROR, f"its worker {result.losses[-1]}, at every try"))
-    name, rejection = layout.episode_name(ledger.number(attempt)), outcome.rejection
+    name = layout.episode_name(ledger.number(attempt))
+    rejection = outcome.rejection
     if rejection is None and ledger.number(attempt) not in ledger.kept:
         assert outcome.staged is not None
         folder.publish(outcome.staged, name, is_damaged=True)
@@ -174,7 +176,9 @@ def _problem(order: RunPlan, summary: Summary, ledger: Ledger) -> str | None:
     """Explain why a run fell short or met errors, with advice, or return None if it is fine."""
     if summary.ok:
         return None
-    kept, tried, log = summary.n_success, summary.n_attempts, order.path / layout.LOG
+    kept = summary.n_success
+    tried = summary.n_attempts
+    log = order.path / layout.LOG
 
     def example(cause: str) -> str:
         first = min(attempt for attempt, failure in ledger.failures.items() if failure["cause"] == cause)

@@ -10,7 +10,8 @@ def wilson_interval(kept: int, attempts: int, z: float = 1.959964) -> tuple[floa
     """Return the Wilson score interval of a success rate, by default at 95% confidence."""
     if not attempts:
         return 0.0, 1.0
-    centre, spread = kept + z * z / 2, z * math.sqrt(kept * (attempts - kept) / attempts + z * z / 4)
+    centre = kept + z * z / 2
+    spread = z * math.sqrt(kept * (attempts - kept) / attempts + z * z / 4)
     low, high = ((centre + sign * spread) / (attempts + z * z) for sign in (-1, 1))
     return low if kept else 0.0, high if kept < attempts else 1.0
 

@@ -105,10 +105,8 @@ def sweep_requests(
     arguments: Mapping[str, Any], config: str | Path | None = None, overrides: Sequence[str] = ()
 ) -> tuple[SweepSettings, list[RunRequest]]:
     """Return the sweep's own settings, and a `RunRequest` for each run in the sweep or its shard."""
-    shared, later = (
-        gather_settings(CollectSettings, config, {}, ()),
-        gather_settings(CollectSettings, None, arguments, overrides),
-    )
+    shared = gather_settings(CollectSettings, config, {}, ())
+    later = gather_settings(CollectSettings, None, arguments, overrides)
     given = merge_settings(shared, later)
     if families := given.get("family"):
         tasks = split_names(given["tasks"]) if given.get("tasks") else ()
@@ -165,7 +163,8 @@ def _summary_so_far(run: Path) -> Summary | None:
 
 
 def _plan(request: RunRequest, skip_existing: bool) -> SweepResult:
-    summary, episodes = _summary_so_far(request.path), request.settings.episodes
+    summary = _summary_so_far(request.path)
+    episodes = request.settings.episodes
     skip = skip_existing and summary is not None and len(layout.episodes_in(request.path)) >= episodes
     return SweepResult(request.task.name, request.path, episodes, "skipped" if skip else "planned", summary)
 

@@ -97,10 +97,8 @@ def first_randomised_world(
 
     def draw(attempt: int) -> CompiledWorld:
         world, prompt, _ = sample_attempt(task, settings, seed, attempt, backend, make_driver=make_driver)
-        start, key = (
-            first_row(Simulation(world, task.fps, backend)),
-            randomisation_seed(task.name, seed, attempt),
-        )
+        start = first_row(Simulation(world, task.fps, backend))
+        key = randomisation_seed(task.name, seed, attempt)
         randomise_appearance(start, render_settings.shots(world.scene), prompt, settings, key)
         return world
 

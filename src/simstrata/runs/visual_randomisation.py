@@ -93,7 +93,8 @@ def is_rendered_with(
 ) -> bool:
     """Return whether an episode was rendered with exactly these settings."""
     values = randomisation_values(stored.meta)
-    draws, shots = values.get("cameras", {}), render_settings.shots(plain_scene(stored, outline=True))
+    draws = values.get("cameras", {})
+    shots = render_settings.shots(plain_scene(stored, outline=True))
     same_look = values.get(_LOOK, {}) == (settings.visual_settings() if settings else {})
     same_sensors = list(stored.meta.sensors.values()) == render_settings.resolve_sensors(stored.outline)
     return (

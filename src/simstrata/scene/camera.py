@@ -48,7 +48,8 @@ class Camera(Record):
         Returns:
             The camera.
         """
-        (width, height), focal = size, focal_length(fovy, size[1])
+        width, height = size
+        focal = focal_length(fovy, size[1])
         cx, cy = (width - 1) / 2, (height - 1) / 2
         return cls(
             name=name, link=link, pose=pose, width=width, height=height, fx=focal, fy=focal, cx=cx, cy=cy

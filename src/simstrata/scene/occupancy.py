@@ -13,7 +13,9 @@ from simstrata.geometry.poses import Array
 from simstrata.scene.appearance import StoredTexture, Texture
 from simstrata.scene.base import Record
 
-FREE, OCCUPIED, UNKNOWN = 0, 100, -1
+FREE = 0
+OCCUPIED = 100
+UNKNOWN = -1
 FREE_GREY, OCCUPIED_GREY, UNKNOWN_GREY = 254, 0, 205
 """The grey levels that ROS's map savers write."""
 MAX_CELLS = 36_000_000
@@ -80,7 +82,8 @@ class OccupancyMap:
     def image(self) -> Array:
         """Return the map as a greyscale image, (H, W) uint8. Graded cells appear as unknown."""
         greys = np.full(self.cells.shape, UNKNOWN_GREY, dtype=np.uint8)
-        greys[self.cells == FREE], greys[self.cells == OCCUPIED] = FREE_GREY, OCCUPIED_GREY
+        greys[self.cells == FREE] = FREE_GREY
+        greys[self.cells == OCCUPIED] = OCCUPIED_GREY
         return greys
 
     @cached_property
@@ -91,7 +94,8 @@ class OccupancyMap:
 
     @cached_property
     def _rotation(self) -> Array:
-        cosine, sine = math.cos(self.origin[2]), math.sin(self.origin[2])
+        cosine = math.cos(self.origin[2])
+        sine = math.sin(self.origin[2])
         return np.array([[cosine, -sine], [sine, cosine]])
 
     @cached_property
@@ -101,7 +105,8 @@ class OccupancyMap:
 
     def _look_up(self, values: Array, points: ArrayLike, outside: Any) -> Array:
         cells = self.to_cells(points)
-        rows, columns = cells[..., 0], cells[..., 1]
+        rows = cells[..., 0]
+        columns = cells[..., 1]
         inside = (np.minimum(rows, columns) >= 0) & (rows < values.shape[0]) & (columns < values.shape[1])
         found: Array = np.where(inside, values[rows * inside, columns * inside], outside)
         return found
@@ -122,5 +127,6 @@ class StoredMap(Record):
         """Decode the image into an `OccupancyMap`."""
         greys = self.image.pixels[..., 0]
         cells = np.full(greys.shape, UNKNOWN, dtype=np.int8)
-        cells[greys == FREE_GREY], cells[greys == OCCUPIED_GREY] = FREE, OCCUPIED
+        cells[greys == FREE_GREY] = FREE
+        cells[greys == OCCUPIED_GREY] = OCCUPIED
         return OccupancyMap(cells, self.resolution, self.origin)

@@ -116,7 +116,8 @@ class CubeToBox(Task):
         world.add_arm(self.arm, load_arm(self.arm), upright((0, 0, TABLE_HEIGHT)))
         areas = [(self.cube_x, self.cube_y), (self.box_x, self.box_y)]
         cube, box = scatter(rng, areas, [1.5 * self.cube_size, math.hypot(*self.box_size[:2]) / 2])
-        height, yaw = rng.uniform(*self.cube_z), rng.uniform(*self.cube_yaw)
+        height = rng.uniform(*self.cube_z)
+        yaw = rng.uniform(*self.cube_yaw)
         add_cube(world, "cube", cube, yaw, self.cube_size, 700 * self.cube_size**3, RED)
         world.spec.body("cube").pos[2] += height
         _add_stand(
@@ -152,15 +153,15 @@ class CubeToBox(Task):
 
     def _add_box(self, world: World, place: tuple[float, float], rng: np.random.Generator) -> None:
         """Add the box and any stand. The box's origin is in the middle of its underside."""
-        x, y, top = self.box_size[0] / 2, self.box_size[1] / 2, self.box_size[2]
+        x = self.box_size[0] / 2
+        y = self.box_size[1] / 2
+        top = self.box_size[2]
         turn = _drawn_turn(rng, self.box_roll, self.box_pitch, self.box_yaw)
         lowest = turn.apply(list(product((-x, x), (-y, y), (0, top))))[:, 2].min()
         height = rng.uniform(*self.box_z) - lowest
         pose = as_pose([*place, TABLE_HEIGHT + height, *turn.as_quat(scalar_first=True)])
-        body, blue = (
-            world.add_entity("box", "object", pose, fixed=True),
-            world.add_material((0.15, 0.33, 0.62)),
-        )
+        body = world.add_entity("box", "object", pose, fixed=True)
+        blue = world.add_material((0.15, 0.33, 0.62))
         add_box(body, (-x, -y, 0), (x, y, WALL), blue)
         for side in (-1, 1):
             add_box(body, (side * (x - WALL), -y, WALL), (side * x, y, top), blue)

@@ -64,7 +64,8 @@ class DualPickPlaceKitchen(Task):
         world = World()
         add_two_pandas(world)
         for (side, sign), name in zip(SIDES.items(), self.objects(), strict=True):
-            model, yaw = self.load(name), rng.uniform(-math.pi, math.pi)
+            model = self.load(name)
+            yaw = rng.uniform(-math.pi, math.pi)
             start, goal = ((x, sign * y) for x, y in scatter(rng, [(self.x, self.y)] * 2, [0.1, 0.1]))
             world.add_object(
                 f"{side}_object",

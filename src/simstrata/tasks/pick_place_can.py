@@ -55,7 +55,8 @@ class PickPlaceCan(Task):
         return [self.object]
 
     def build(self, rng: np.random.Generator) -> World:
-        world, can = World(), self.load(self.object)
+        world = World()
+        can = self.load(self.object)
         world.add_arm("panda", panda(), upright((0, 0, COUNTER_HEIGHT)))
         start, goal = scatter(rng, [(self.x, self.y)] * 2, [0.1, 0.1])
         yaw = rng.uniform(-math.pi, math.pi)

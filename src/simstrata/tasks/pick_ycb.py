@@ -42,7 +42,8 @@ class PickObject(Task):
         return self.load(self.objects()[0])
 
     def build(self, rng: np.random.Generator) -> World:
-        world, model = World(), self.choose(rng)
+        world = World()
+        model = self.choose(rng)
         world.add_arm("panda", panda(), upright((0, 0, TABLE_HEIGHT)))
         place = rng.uniform(*self.x), rng.uniform(*self.y), TABLE_HEIGHT
         yaw = math.radians(rng.uniform(*self.yaw_degrees))

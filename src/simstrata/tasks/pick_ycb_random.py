@@ -32,7 +32,8 @@ class PickYcbRandom(PickObject):
 
     def resolved(self, progress: Callable[[int, int], None]) -> Self:
         """Fix the pool. Ungraspable objects are left out of the default pool, and refused in a given one."""
-        names, faults = self.objects(), {}
+        names = self.objects()
+        faults = {}
         for done, name in enumerate(names):
             progress(done, len(names))
             faults[name] = why_not_graspable(self.load(name), panda())

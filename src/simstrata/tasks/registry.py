@@ -103,10 +103,8 @@ def describe_task(task: type[Task]) -> dict[str, Any]:
         for name, field in task.model_fields.items()
         if name not in (*Task.model_fields, "definition", "layout", "perturb")
     }
-    cameras, default = (
-        task.offered_cameras,
-        ("front",) if issubclass(task, Scenario | Fleet) else task.cameras,
-    )
+    cameras = task.offered_cameras
+    default = ("front",) if issubclass(task, Scenario | Fleet) else task.cameras
     if cameras is None and not any(field.is_required() for field in fields.values()):
         try:
             scene = task().build(np.random.default_rng(0)).compile().scene

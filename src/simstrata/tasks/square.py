@@ -19,7 +19,8 @@ from simstrata.world import CompiledWorld, World
 from simstrata.world.fixtures import NUT_HANDLE, NUT_THICKNESS, add_square_nut, add_square_peg
 from simstrata.world.rooms import TABLE_HEIGHT
 
-NUT, PEG = "square_nut", "square_peg"
+NUT = "square_nut"
+PEG = "square_peg"
 
 
 def _by_the_handle(lean: float) -> Grasp:

@@ -41,7 +41,8 @@ class StackD0(Task):
     """The cubes' yaw, in radians."""
 
     def build(self, rng: np.random.Generator) -> World:
-        world, cubes = World(), list(_CUBES.items())[: len(self.moves) + 1]
+        world = World()
+        cubes = list(_CUBES.items())[: len(self.moves) + 1]
         world.add_arm("panda", panda(), upright((0, 0, TABLE_HEIGHT)))
         radii = [size / math.sqrt(2) for _, (size, _) in cubes]
         places = scatter(rng, [(self.x, self.y)] * len(cubes), radii)

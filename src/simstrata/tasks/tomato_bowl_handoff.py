@@ -16,7 +16,8 @@ from simstrata.tasks.settings import furnish_kitchen
 from simstrata.world import CompiledWorld, World
 from simstrata.world.kitchen import COUNTER_HEIGHT
 
-GIVER, TAKER = "left_panda", "right_panda"
+GIVER = "left_panda"
+TAKER = "right_panda"
 
 
 class TomatoBowlHandoff(Task):
@@ -51,7 +52,9 @@ class TomatoBowlHandoff(Task):
         return [self.object, self.bowl]
 
     def build(self, rng: np.random.Generator) -> World:
-        world, fruit, bowl = World(), self.load(self.object), self.load(self.bowl)
+        world = World()
+        fruit = self.load(self.object)
+        bowl = self.load(self.bowl)
         add_two_pandas(world)
         things = (
             ("fruit", fruit, graspable_resting_pose(fruit, panda()), self.y),
@@ -64,7 +67,8 @@ class TomatoBowlHandoff(Task):
         return world
 
     def prompt(self, world: CompiledWorld) -> str:
-        fruit, bowl = world.objects["fruit"].label, world.objects["bowl"].label
+        fruit = world.objects["fruit"].label
+        bowl = world.objects["bowl"].label
         return f"Pass the {fruit} from the left arm to the right through the {bowl}, and set it down."
 
     def beside(self, world: CompiledWorld) -> tuple[float, float]:

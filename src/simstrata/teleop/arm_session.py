@@ -70,13 +70,18 @@ class ArmSession:
         pace: Callable[[float], object] = time.sleep,
     ) -> None:
         """`pace` is called after each loop iteration, with the seconds until the next one is due."""
-        self._plan, self._device, self._progress, self._pace = plan, device, progress, pace
+        self._plan = plan
+        self._device = device
+        self._progress = progress
+        self._pace = pace
         self._feel = TeleopMapping(
             **{name: getattr(plan.settings, name) for name in TeleopMapping.model_fields}
         )
         self._commands: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._phase: Phase = "loading"
-        self._message, self._finishing, self._leaving = "", False, False
+        self._message = ""
+        self._finishing = False
+        self._leaving = False
         self._times: deque[float] = deque(maxlen=60)
         self.status: dict[str, Any] = {"phase": self._phase, "commands": []}
         self.sight: SceneSnapshot | None = None
@@ -109,7 +114,9 @@ class ArmSession:
         return [summary for closed in closing if (summary := closed.result())]
 
     def _fill(self, request: RunRequest) -> None:
-        shelf, wanted, self._leaving = self._shelf, self._plan.episodes, False
+        shelf = self._shelf
+        wanted = self._plan.episodes
+        self._leaving = False
         for attempt in (left := shelf.waiting()):
             self._saver.store(shelf, attempt)
         if left:  # The run's episode count is known only once these are stored.
@@ -131,21 +138,21 @@ class ArmSession:
             self._pace(0.05)
 
     def _begin(self, request: RunRequest, attempt: int) -> None:
-        shelf, job = self._shelf, self._shelf.job
+        shelf = self._shelf
+        job = self._shelf.job
         self._publish("loading")
         world, prompt, _ = sample_attempt(shelf.task, job.randomise, job.seed, attempt, job.backend)
         self._arms = deque(name for name, robot in world.robots.items() if isinstance(robot, Arm))
         kind = self._device.kind if isinstance(self._device, Leader) else None
         self._mapping_names = {name: mapping_name(kind, world.arm(name).model) for name in self._arms}
-        self._attempt, self._cameras = (
-            attempt,
-            live_cameras(job.render_settings.shots(world.scene), world.scene),
-        )
+        self._attempt = attempt
+        self._cameras = live_cameras(job.render_settings.shots(world.scene), world.scene)
         self._take = Take(shelf.task, Simulation(world, shelf.task.fps, job.backend), shelf.journal(attempt))
         place = [self._plan.requests.index(request) + 1, len(self._plan.requests)]
         self._about = {"task": shelf.task.name, "prompt": prompt, "run": str(shelf.path), "place": place}
         self._verdict: Rejection | None = None
-        self._done, self._phase = False, "ready"
+        self._done = False
+        self._phase = "ready"
         if self._take.row:
             self._halt("An unfinished recording was found. Go on with it, or retry to start fresh.")
             if self._take.is_over or self._take.journal.log.overridden:
@@ -154,7 +161,8 @@ class ArmSession:
             self._finishing |= self._commands.get() == "finish"
 
     def _record(self) -> None:
-        due, period = time.monotonic(), 1 / self._take.simulation.fps
+        due = time.monotonic()
+        period = 1 / self._take.simulation.fps
         while not self._finishing:
             self._saver.check()
             while not self._commands.empty():
@@ -184,10 +192,13 @@ class ArmSession:
             self._end()
 
     def _halt(self, message: str = "") -> None:
-        self._phase, self._message, self._verdict = "paused" if self._take.row else "ready", message, None
+        self._phase = "paused" if self._take.row else "ready"
+        self._message = message
+        self._verdict = None
 
     def _end(self) -> None:
-        self._phase, self._verdict = "ended", self._take.verdict()
+        self._verdict = self._take.verdict()
+        self._phase = "ended"
 
     def _offered(self) -> list[str]:
         offered = {"view", *COMMANDS[self._phase]} if self._phase in COMMANDS else set()
@@ -219,7 +230,9 @@ class ArmSession:
         if self._phase == "recording":
             self._halt()
             return
-        name, device, settings = self._arms[0], self._device, self._plan.settings
+        name = self._arms[0]
+        device = self._device
+        settings = self._plan.settings
         common = self._take.simulation, name, self._feel
         try:
             device.read()
@@ -235,7 +248,8 @@ class ArmSession:
             return
         source = {"device": settings.device, "mapping": self._mapping_names[name]} | self._feel.model_dump()
         self._take.journal.add(source=source)
-        self._phase, self._verdict = "recording", None
+        self._phase = "recording"
+        self._verdict = None
         self._times.clear()
 
     def _on_grip(self) -> None:
@@ -316,8 +330,13 @@ class ArmSession:
         if phase not in COMMANDS:
             self.status = self.status | status
             return
-        take, name, times = self._take, self._arms[0], self._times
-        simulation, log, fault, gaps = take.simulation, take.journal.log, "", None
+        take = self._take
+        name = self._arms[0]
+        times = self._times
+        simulation = take.simulation
+        log = take.journal.log
+        fault = ""
+        gaps = None
         try:
             self._device.read()
         except DeviceError as error:

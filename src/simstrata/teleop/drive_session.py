@@ -57,7 +57,10 @@ class DriveSession:
         """Take `collect`'s settings. `pace` is called after each loop iteration with the seconds to wait."""
         for key in {"export", "cluster", "max_attempts"} & settings.keys():
             raise InputError(f"--{key.replace('_', '-')} is not for driving in the browser.")
-        self._settings, self._sticks, self._progress, self._pace = settings, sticks, progress, pace
+        self._settings = settings
+        self._sticks = sticks
+        self._progress = progress
+        self._pace = pace
         given = {
             key: str(settings["options"].get(key, Scenario.model_fields[key].default))
             for key in ("scene", "robot")
@@ -68,7 +71,10 @@ class DriveSession:
             key: list(dict.fromkeys([*names, self._first[key]])) for key, names in builtin.items()
         }
         self._commands: queue.SimpleQueue[Mapping[str, Any]] = queue.SimpleQueue()
-        self._phase, self._message, self._fault, self._about = "loading", "", "", dict[str, Any]()
+        self._phase = "loading"
+        self._message = ""
+        self._fault = ""
+        self._about = dict[str, Any]()
         self._summaries: dict[Path, Summary] = {}
         self.status: dict[str, Any] = {"phase": self._phase, "commands": []}
         self.sight: SceneSnapshot | None = None
@@ -101,7 +107,8 @@ class DriveSession:
 
     def _request(self) -> RunRequest:
         """Build the request for the current choice, without the options of a deselected scene or scenario."""
-        (scene, robot, scenario), options = self._choice.values(), dict(self._settings["options"])
+        scene, robot, scenario = self._choice.values()
+        options = dict(self._settings["options"])
         kept = set(Scenario.model_fields if scenario != self._first["scenario"] else options)
         kept -= SceneOptions.model_fields.keys() if scene != self._first["scene"] else set()
         options = {key: options[key] for key in options.keys() & kept} | {"scene": scene, "robot": robot}
@@ -129,27 +136,33 @@ class DriveSession:
 
     def _begin(self) -> None:
         assert self._shelf is not None and isinstance(self._shelf.task, Scenario)
-        shelf, task, wanted = self._shelf, self._shelf.task, self._episodes
+        shelf = self._shelf
+        task = self._shelf.task
+        wanted = self._episodes
         if wanted is not None and shelf.n_kept + len(self._saver) >= wanted:
             self._wait_for_saves()
             if shelf.n_kept >= wanted:
                 self._on_finish()
                 return
-        self._task, job, self._attempt = task, shelf.job, shelf.next_attempt()
+        self._task = task
+        job = shelf.job
+        self._attempt = shelf.next_attempt()
         world = sample_attempt(task, job.randomise, job.seed, self._attempt, job.backend)[0]
         self._simulation, self._journal = (
             Simulation(world, task.fps, job.backend),
             shelf.journal(self._attempt),
         )
         self._cameras = tuple(map(world.scene.camera, dict.fromkeys((CHASE, task.cameras[0]))))
-        rng, self._stopping = driver_generator(task, job.seed, self._attempt), False
+        rng = driver_generator(task, job.seed, self._attempt)
+        self._stopping = False
         steering = self._by_hand() if isinstance(task, ManualScenario) else task.steer(self._simulation, rng)
         self._driver = NavigationDriver(
             self._simulation,
             task.model.name,
             journalled(self._until_stopped(steering), task.model.name, self._journal),
         )
-        self.occupancy, route = task.occupancy, world.details.get("path", [])
+        self.occupancy = task.occupancy
+        route = world.details.get("path", [])
         self._about = {"run": str(shelf.path), "attempt": self._attempt, "route": self._on_map(route)}
         self._about["radius"] = task.model.file.radius / self.occupancy.resolution
         self._phase = "ready"
@@ -228,7 +241,8 @@ class DriveSession:
     def _close(self) -> None:
         self._wait_for_saves()
         if self._shelf is not None:
-            shelf, self._shelf = self._shelf, None
+            shelf = self._shelf
+            self._shelf = None
             if summary := shelf.close():
                 self._summaries[shelf.path] = summary
 
@@ -254,7 +268,8 @@ class DriveSession:
         try:
             self._shelf = self._open()
         except InputError as error:
-            self._phase, self._message = "failed", str(error)
+            self._phase = "failed"
+            self._message = str(error)
             return
         self._resume()
 
@@ -271,7 +286,8 @@ class DriveSession:
         return [self.occupancy.to_cells(point)[::-1].tolist() for point in points]
 
     def _publish(self, phase: str) -> None:
-        self._phase, shelf = phase, self._shelf
+        self._phase = phase
+        shelf = self._shelf
         status = self._about | {"phase": phase, "commands": COMMANDS.get(phase, ()), "message": self._message}
         status |= {
             "offered": self._offered,
@@ -281,7 +297,8 @@ class DriveSession:
         }
         if shelf is not None and phase in ("ready", "recording"):
             assert self.occupancy is not None
-            simulation, (x, y, yaw) = self._simulation, self._task.whereabouts(self._simulation)
+            simulation = self._simulation
+            x, y, yaw = self._task.whereabouts(self._simulation)
             self.sight = SceneSnapshot(simulation.world.scene, self._cameras, simulation.row.poses)
             status |= {
                 "kept": shelf.n_kept,

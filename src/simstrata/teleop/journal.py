@@ -48,7 +48,8 @@ class TakeLog:
             case {"back": int(row)}:
                 del self.steps[row:]
                 self.checkpoints = [earlier for earlier in self.checkpoints if earlier <= row]
-                self.roll_backs, self.overridden = self.roll_backs + 1, False
+                self.roll_backs = self.roll_backs + 1
+                self.overridden = False
             case {"source": dict(source)}:
                 self.source = source
             case {"override": True}:
@@ -88,7 +89,9 @@ class Journal:
     """An append-only journal file. An existing one is continued; a new one is created by its first entry."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.log, self._lines = path, TakeLog(), 0
+        self.path = path
+        self.log = TakeLog()
+        self._lines = 0
         if path.exists():
             self.log = read_log(path)
             os.truncate(path, path.read_bytes().rfind(b"\n") + 1)

@@ -66,7 +66,9 @@ class InputMapper(ABC):
     """The base class of mappings from a device's input to one arm's actions."""
 
     def __init__(self, simulation: Simulation, name: str, feel: TeleopMapping) -> None:
-        self._simulation, self._name, self._feel = simulation, name, feel
+        self._simulation = simulation
+        self._name = name
+        self._feel = feel
         self._arm = simulation.world.arm(name).model
         self._start = simulation.actions[name]
         self.closed = bool(self._start[-1] < self._arm.max_opening / 2)
@@ -74,7 +76,8 @@ class InputMapper(ABC):
 
     def act(self) -> Array:
         """Return the next action, limited to what the arm can move in one row."""
-        last, arm = self._simulation.actions[self._name], self._arm
+        last = self._simulation.actions[self._name]
+        arm = self._arm
         change = self._wanted(last[:-1]) - last
         reach = np.append(arm.max_velocities, arm.full_opening / GRIP_SECONDS) / self._simulation.fps
         change[:-1] /= max(np.abs(change[:-1] / reach[:-1]).max(), 1)
@@ -93,7 +96,9 @@ class JointMirrorMapper(InputMapper):
     def __init__(self, simulation: Simulation, name: str, feel: TeleopMapping, leader: Leader) -> None:
         super().__init__(simulation, name, feel)
         ik = ArmIk(simulation.world, name)
-        self._leader, self._limits, self._rows = leader, (ik.low, ik.high), 0
+        self._leader = leader
+        self._limits = (ik.low, ik.high)
+        self._rows = 0
 
     def _wanted(self, joints: Array) -> Array:
         reading = self._leader.read()
@@ -131,11 +136,15 @@ class PoseDeltaMapper(_ToolMapper):
         super().__init__(simulation, name, feel)
         tip = leader.read().tip
         assert tip is not None
-        self._leader, self._first_tip, self._place = leader, tip, tip[:3, 3]
+        self._leader = leader
+        self._first_tip = tip
+        self._place = tip[:3, 3]
         self._base = simulation.pose(name)[:3, :3]
 
     def _wanted(self, joints: Array) -> Array:
-        reading, feel, tool = self._leader.read(), self._feel, self._tool.copy()
+        reading = self._leader.read()
+        feel = self._feel
+        tool = self._tool.copy()
         assert reading.tip is not None and reading.opening is not None
         if math.dist(reading.tip[:3, 3], self._place) >= DEAD_ZONE:  # Slow motion adds up, and is not lost.
             self._place = reading.tip[:3, 3]
@@ -167,15 +176,18 @@ class ToolVelocityMapper(_ToolMapper):
         distance, angle = self._ik.miss(self._tool, joints)
         if distance > 0.003 or angle > 0.03:  # It could not follow, so the target waits for it.
             self._tool = self._ik.tool_pose(joints)
-        tool, actual = self._tool.copy(), self._simulation.tool_pose(self._name)[:3, 3]
+        tool = self._tool.copy()
+        actual = self._simulation.tool_pose(self._name)[:3, 3]
         tool[:3, 3] += motion * SPEED * self._feel.position_scale
-        ahead, leash = tool[:3, 3] - actual, MAX_TARGET_LEAD * max(self._feel.position_scale, 1)
+        ahead = tool[:3, 3] - actual
+        leash = MAX_TARGET_LEAD * max(self._feel.position_scale, 1)
         if motion.any() and (length := float(np.linalg.norm(ahead))) > leash:
             tool[:3, 3] = actual + ahead * leash / length
         tool[:3, :3] = (
             Rotation.from_rotvec(turn * SPIN * self._feel.rotation_scale).as_matrix() @ tool[:3, :3]
         )
-        self._tool, action = tool, self._towards(tool, joints)
+        action = self._towards(tool, joints)
+        self._tool = tool
         if not (motion.any() or turn.any()):
             action[:-1] = joints
         return action

@@ -39,7 +39,8 @@ class ArmPreview:
         world.add_arm(arm, load_arm(arm), upright((0, 0, TABLE_HEIGHT)))
         add_table(world, centre=(0.33, 0), size=(1.1, 1.2))
         add_room(world, centre=(0.33, 0), furnished=False)
-        self._world, self._name = world.compile(), arm
+        self._world = world.compile()
+        self._name = arm
         self._data = mujoco.MjData(self._world.model)
         links = [link.id - 1 for link in self._world.scene.links if link.entity == arm]
         places = self._poses(pose, 0.0)[links, :3]
@@ -51,7 +52,8 @@ class ArmPreview:
         return SceneSnapshot(self._world.scene, self._cameras, self._poses(joints, opening))
 
     def _poses(self, joints: Array, opening: float) -> Array:
-        arm, data = self._world.arm(self._name).model, self._data
+        arm = self._world.arm(self._name).model
+        data = self._data
         fingers = [opening * arm.full_opening / arm.finger_gain] * len(arm.finger_joints)
         for joint, position in zip((*arm.joints, *arm.finger_joints), (*joints, *fingers), strict=True):
             data.joint(f"{self._name}/{joint}").qpos = position
@@ -71,12 +73,14 @@ class RangePreview:
 
 def preview_ranges(task: CubeToBox, seed: int, attempt: int) -> RangePreview:
     """Return a preview that outlines the position ranges of the cube, box and camera, and the frustum."""
-    scene, corners = build_world(task, seed, attempt).compile().scene, {}
+    scene = build_world(task, seed, attempt).compile().scene
+    corners = {}
     for thing in ("cube", "box", "camera"):
         ends = (getattr(task, f"{thing}_{axis}") for axis in "xyz")
         corners[thing] = np.add(list(product(*ends)), (0, 0, TABLE_HEIGHT))
     lines = {thing: points[_EDGES] for thing, points in corners.items()}
-    top, pose = scene.camera("top"), to_matrix(scene.camera("top").pose)
+    top = scene.camera("top")
+    pose = to_matrix(scene.camera("top").pose)
     pixels = [(0, 0, 1), (top.width, 0, 1), (top.width, top.height, 1), (0, top.height, 1)]
     rim = 0.12 * task.camera_z[1] * (pixels @ np.linalg.inv(top.intrinsics).T) @ pose[:3, :3].T + pose[:3, 3]
     funnel = [line for i in range(4) for line in ((pose[:3, 3], rim[i]), (rim[i - 1], rim[i]))]
@@ -106,9 +110,11 @@ class EpisodePreview:
 
     def __init__(self, path: Path) -> None:
         with open_episode(path) as episode:
-            scene, meta = episode.scene, episode.stored.meta
+            scene = episode.scene
+            meta = episode.stored.meta
             cameras = live_cameras(list(meta.cameras.values()), scene)
             self.sights = [
                 SceneSnapshot(scene, cameras, poses) for poses in episode.stored.recording().link_poses()
             ]
-        self.path, self.fps = path, meta.fps
+        self.path = path
+        self.fps = meta.fps

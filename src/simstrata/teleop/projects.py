@@ -9,7 +9,9 @@ from simstrata.teleop.journal import journals
 from simstrata.utils.files import read_json, reading_from, writing_to
 from simstrata.utils.outputs import OutputFolder
 
-SETUP, RECORDED, EXPORTS = "setup.json", "recorded", "lerobot"
+SETUP = "setup.json"
+RECORDED = "recorded"
+EXPORTS = "lerobot"
 
 
 def _numbered(folder: Path, stem: str) -> dict[int, Path]:
@@ -25,7 +27,8 @@ class Project:
     """One `project_NNN` folder of the guided UI."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.recorded = path, path / RECORDED
+        self.path = path
+        self.recorded = path / RECORDED
         with reading_from(path / SETUP):
             self.setup: dict[str, Any] = dict(read_json(path / SETUP))
             """The project's `teleop` settings."""

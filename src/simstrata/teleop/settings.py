@@ -97,7 +97,8 @@ def _request(given: Mapping[str, Any], wanted: TeleopSettings) -> RunRequest:
 
 def describe_setup(plan: TeleopPlan, leader: Leader | None) -> dict[str, Any]:
     """Return the set-up as plain data. It builds a first world, and raises if the leader cannot drive it."""
-    wanted, task = plan.settings, plan.requests[0].task
+    wanted = plan.settings
+    task = plan.requests[0].task
     with wrap_task_errors(task):
         arms = build_world(task.resolved(lambda done, total: None), wanted.seed, 0).arms
     if not arms:

@@ -14,7 +14,9 @@ class TakeSaver:
     """A queue of takes being stored. Open one with `open_saver`. Its length counts unconfirmed saves."""
 
     def __init__(self, thread: ThreadPoolExecutor, pool: WorkerPool) -> None:
-        self._thread, self._pool, self._saves = thread, pool, deque[Future[None]]()
+        self._thread = thread
+        self._pool = pool
+        self._saves = deque[Future[None]]()
 
     def __len__(self) -> int:
         return len(self._saves)

@@ -39,7 +39,9 @@ class TakeStore:
 
     def __init__(self, request: RunRequest, episodes: int | None, progress: Progress) -> None:
         order = plan_run(request, progress)
-        self.path, self.task, self.job = order.path, order.task, order.job.changed(driver=DRIVER)
+        self.path = order.path
+        self.task = order.task
+        self.job = order.job.changed(driver=DRIVER)
         self._is_new = not self.path.exists()
         with ExitStack() as stack:
             self._folder = stack.enter_context(RunFolder.locked(self.path))
@@ -82,7 +84,8 @@ class TakeStore:
 
     def store(self, attempt: int, pool: WorkerPool) -> None:
         """Commit a take, replaying it through the gates and rendering it if kept. Then delete its journal."""
-        path, folder = journal_path(self.path, attempt), self._folder
+        path = journal_path(self.path, attempt)
+        folder = self._folder
         log = read_log(path)
         try:
             if log.decision == "keep":
@@ -119,7 +122,8 @@ class TakeStore:
             if self._is_new and not (unfinished or self._settled):
                 self._folder.remove_unused()
                 return None
-            summary, sheet = self._ledger.save(), self.path / layout.CONTACT_SHEET
+            summary = self._ledger.save()
+            sheet = self.path / layout.CONTACT_SHEET
             return replace(
                 summary, contact_sheet=sheet if sheet.exists() else write_contact_sheet(self._folder)
             )
@@ -144,7 +148,8 @@ def _attempt(
     if os.getpid() != parent:  # Lower the priority: the operator is recording the next take.
         os.setpriority(os.PRIO_PROCESS, 0, max(os.getpriority(os.PRIO_PROCESS, 0), _NICENESS))
     if isinstance(task, Scenario):
-        robot, roll = task.model.name, partial(roll_out, time_limit=math.inf)
+        robot = task.model.name
+        roll = partial(roll_out, time_limit=math.inf)
         return run_attempt(
             job, task, lambda _, live, *__: replay_drive(log, robot, live), staging, attempt, roll
         )

@@ -22,9 +22,12 @@ class Take:
     """
 
     def __init__(self, task: Task, simulation: Simulation, journal: Journal) -> None:
-        self.simulation, self.journal, self._task = simulation, journal, task
+        self.simulation = simulation
+        self.journal = journal
+        self._task = task
         self._goal = task.goal(simulation.world)
-        self._rows, self._actions = [simulation.row], [simulation.actions]
+        self._rows = [simulation.row]
+        self._actions = [simulation.actions]
         self._rewind(0)
         for actions in journal.log.steps:
             self._advance({name: np.array(action) for name, action in actions.items()})
@@ -122,10 +125,13 @@ class PlaybackDriver:
 def replay_take(log: TakeLog, task: Task, simulation: Simulation, driver: Driver) -> Rollout:
     """Replay a take with `roll_out`, and add its checkpoints, success override and device details."""
     rollout = roll_out(task, simulation, driver, time_limit=math.inf)
-    events, rejection, override = rollout.recording.events, rollout.rejection, None
+    events = rollout.recording.events
+    rejection = rollout.rejection
+    override = None
     events += [Event(row, "checkpoint", "") for row in log.checkpoints if row < len(rollout.recording)]
     if log.overridden and rejection and can_override(rejection):
         events.append(Event(len(rollout.recording) - 1, "success_override", str(rejection)))
-        override, rejection = asdict(rejection), None
+        override = asdict(rejection)
+        rejection = None
     about = log.source | {"roll_backs": log.roll_backs, "success_override": override}
     return replace(rollout, rejection=rejection, details={"teleop": about})

@@ -48,7 +48,8 @@ def format_validation_error(error: "ValidationError") -> str:
     """Format a validation error as one line: up to three invalid keys, with the problem and the value."""
     parts = []
     for fault in error.errors()[:3]:
-        key, message = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
+        key = ".".join(map(str, fault["loc"]))
+        message = fault["msg"].removeprefix("Value error, ")
         if fault.get("ctx", {}).get("pattern") == FILE_NAME_PATTERN:
             message = "a name has letters, digits and _, and after its start also . + -"
         plain = isinstance(fault["input"], str | int | float) and fault["type"] != "value_error"

@@ -33,7 +33,8 @@ class _Noted:
 
 class _Dtype(_Noted):
     def build(self) -> np.dtype[Any]:
-        code, order = self.arguments[0], self.state[1]
+        code = self.arguments[0]
+        order = self.state[1]
         if not re.fullmatch(r"[<>|=][biufSUO][0-9]{0,9}", order + code):
             raise pickle.UnpicklingError(f"it holds arrays of type {code!r}")
         return np.dtype(object if code[0] == "O" else order + code)
@@ -105,7 +106,9 @@ def _check_size(data: bytes) -> None:
     count and depth, which grow as the object is filled.
     """
     stack: list[list[int]] = []
-    marks, memo, shared = list[int](), dict[int, list[int]](), dict[int, list[int]]()
+    marks = list[int]()
+    memo = dict[int, list[int]]()
+    shared = dict[int, list[int]]()
     for step, argument, _ in pickletools.genops(data):
         if step.name == "MARK":
             marks.append(len(stack))
@@ -117,9 +120,11 @@ def _check_size(data: bytes) -> None:
             stack.append(stack[-1] if argument is None else memo[argument])
             shared[id(stack[-1])] = stack[-1]
         else:
-            before, mark = step.stack_before, pickletools.markobject
+            before = step.stack_before
+            mark = pickletools.markobject
             start = marks.pop() - before.index(mark) if mark in before else len(stack) - len(before)
-            parts, stack[start:] = stack[start:], []
+            parts = stack[start:]
+            stack[start:] = []
             whole = parts.pop(0) if step.name in _FILLING else [1, 1]
             if id(whole) in shared:
                 raise pickle.UnpicklingError("a part of it holds itself, or changes after it has been used")

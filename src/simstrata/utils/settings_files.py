@@ -55,7 +55,8 @@ class _Loader(yaml.SafeLoader):
         if not hasattr(node, "size"):
             parts = {"mapping": chain.from_iterable(node.value), "sequence": node.value}.get(node.id, ())
             sizes, depths = zip((0, 0), *((part.size, part.depth) for part in parts), strict=True)
-            node.size, node.depth = 1 + sum(sizes), 1 + max(depths)
+            node.size = 1 + sum(sizes)
+            node.depth = 1 + max(depths)
         if node.depth > MAX_DEPTH:
             raise RecursionError
         if node.size > MAX_VALUES:

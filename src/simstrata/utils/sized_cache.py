@@ -16,7 +16,8 @@ def sized_lru_cache(count: int, megabytes: float, size: Callable[[Any], int]) ->
 
     def decorate(function: F) -> F:
         kept: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
-        lock, total = threading.Lock(), 0
+        lock = threading.Lock()
+        total = 0
 
         @wraps(function)
         def cached(*arguments: Hashable) -> Any:

@@ -33,18 +33,21 @@ class Controls:
     """A page's current keyboard and gamepad state. Feed it with `take`; any thread may read it."""
 
     def __init__(self) -> None:
-        self._held, self._heard = _Held(), -math.inf
+        self._held = _Held()
+        self._heard = -math.inf
         self._pressed: dict[str, float] = {}
 
     def take(self, message: Message) -> None:
         """Update the state from a page's message. Messages without valid controls are ignored."""
         try:
-            held, now = _Held.model_validate(message.get("controls")), time.monotonic()
+            held = _Held.model_validate(message.get("controls"))
+            now = time.monotonic()
         except ValidationError:
             return
         recent = {key: then for key, then in self._pressed.items() if now - then < TAP_SECONDS}
         self._pressed = recent | dict.fromkeys(held.keys - self._held.keys, now)
-        self._held, self._heard = held, now
+        self._held = held
+        self._heard = now
 
     @property
     def present(self) -> bool:

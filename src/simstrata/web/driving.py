@@ -23,7 +23,8 @@ class DrivePage:
 
     def __init__(self, server: Server, settings: Mapping[str, Any], progress: Progress = silent) -> None:
         """Create the session and register its sockets. `server` must serve driving.html."""
-        self._controls, painter = Controls(), LiveRenderer()
+        self._controls = Controls()
+        painter = LiveRenderer()
         self._session = session = DriveSession(settings, self._sticks, progress)
         prepare_renderer(progress)
 

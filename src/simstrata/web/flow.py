@@ -57,14 +57,20 @@ class Flow:
     def __init__(self, out: Path, render_settings: dict[str, Any]) -> None:
         """Keep projects under `out`. `images` holds `collect`'s render settings for stored episodes."""
         validate_command_settings(RenderSettings, render_settings)
-        self._out, self._images = layout.absolute(out), render_settings
+        self._out = layout.absolute(out)
+        self._images = render_settings
         self._requests: queue.SimpleQueue[Message] = queue.SimpleQueue()
-        self._controls, self._painter = Controls(), LiveRenderer()
+        self._controls = Controls()
+        self._painter = LiveRenderer()
         self._project = Project.latest(self._out)
-        self._device, self._setup = DeviceSettings(), dict[str, Any]()
+        self._device = DeviceSettings()
+        self._setup = dict[str, Any]()
         self._leader: Leader | None = None
         self._session: ArmSession | None = None
-        self._generation, self._error, self._busy, self._resuming = GenerationStep(), "", "", False
+        self._generation = GenerationStep()
+        self._error = ""
+        self._busy = ""
+        self._resuming = False
         self._step = "welcome" if self._project else "device"
         self._on_choose("keyboard")
         self._shown = self._look()
@@ -100,7 +106,9 @@ class Flow:
         """Return the status and images to send to a page. This runs on the page's thread."""
         step, state, sight = self._shown
         if session := self._session:
-            step, state, sight = "record", session.status, session.sight
+            step = "record"
+            state = session.status
+            sight = session.sight
         elif step == "generate":
             state = self._generation.state
         about = {"error": self._error, "busy": self._busy, "calibrates": self._device.device in LEADER_MODELS}
@@ -120,7 +128,8 @@ class Flow:
         self._busy = f"{stage}: {done} of {total}" if done < total else ""
 
     def _look(self) -> tuple[str, Message, SceneSnapshot | None]:
-        step, project = self._step, self._project
+        step = self._step
+        project = self._project
         if step == "welcome" and project:
             held = {"unfinished": project.is_unfinished, "episodes": len(project.episodes)}
             return step, held | {"path": str(project.path)}, None
@@ -131,7 +140,8 @@ class Flow:
         if step == "settings":
             return step, self._settings.look() | {"can_reuse": self._can_reuse()}, self._settings.sight
         if step == "review" and project:
-            recorded, made = self._review.run == project.recorded, self._generation
+            recorded = self._review.run == project.recorded
+            made = self._generation
             about: Message = {
                 "of": "recorded" if recorded else "generated",
                 "has_generated": self._has_generated,
@@ -142,7 +152,8 @@ class Flow:
         return step, {}, None
 
     def _look_at_device(self) -> Message:
-        name, fault = self._device.device, self._fault
+        name = self._device.device
+        fault = self._fault
         try:
             if self._leader or name not in LEADER_MODELS:
                 (self._leader or BrowserSticks(self._controls, name)).read()
@@ -176,15 +187,18 @@ class Flow:
         self._on_record_more() if self._project.is_unfinished else self._on_to_recorded()
 
     def _on_fresh(self) -> None:
-        self._project, self._step = None, "device"
+        self._project = None
+        self._step = "device"
 
     def _on_choose(self, device: str) -> None:
         """Select a device and suggest its port, which is not opened until the user confirms it."""
         self._disconnect()
-        self._device, self._ports = validate_command_settings(DeviceSettings, {"device": device}), list[str]()
+        self._device = validate_command_settings(DeviceSettings, {"device": device})
+        self._ports = list[str]()
         self._fault = "Not connected yet. Give its port, and press Connect."
         if kind := LEADER_MODELS.get(device):
-            self._ports, path = serial_ports(), device_path(kind, False)
+            self._ports = serial_ports()
+            path = device_path(kind, False)
             known = read_device_file(path, kind).serial if path.exists() else None
             self._device = self._device.changed(serial=known or next(iter(self._ports), None))
 
@@ -206,7 +220,8 @@ class Flow:
             self._on_record_more()
         elif self._leader:
             self._busy = "Loading the robot…"
-            self._calibrating, self._step = CalibrationStep(self._leader), "calibrate"
+            self._calibrating = CalibrationStep(self._leader)
+            self._step = "calibrate"
             self._painter.images(self._calibrating.sight)  # Before the countdown, which it would use up.
         else:
             self._on_to_settings()
@@ -231,7 +246,8 @@ class Flow:
 
     def _on_to_settings(self) -> None:
         self._busy = "Loading the scene…"
-        self._settings, self._step = SettingsStep(self._device.device, self._setup), "settings"
+        self._settings = SettingsStep(self._device.device, self._setup)
+        self._step = "settings"
 
     def _on_set(self, options: dict[str, Any] | None = None, feel: dict[str, Any] | None = None) -> None:
         self._settings.change(options or {}, feel or {})
@@ -259,7 +275,8 @@ class Flow:
 
     def _on_record_more(self) -> None:
         """Record one more demonstration, resuming an unfinished one if there is one."""
-        project, name = self._project, self._device.device
+        project = self._project
+        name = self._device.device
         assert project
         if name in LEADER_MODELS and not self._leader:
             self._on_connect(self._device.serial, self._device.bridge)
@@ -274,7 +291,8 @@ class Flow:
         plan = make_plan(setup | where | {"task": CubeToBox.name, "device": name, "only_successes": True})
         device = self._leader or BrowserSticks(self._controls, name)
         session = ArmSession(plan, device, self._progress)
-        self._session, self._busy = session, ""
+        self._session = session
+        self._busy = ""
         try:
             session.run()
             while not self._requests.empty():  # A second click on Record must not start another project.
@@ -292,11 +310,13 @@ class Flow:
     def _on_to_recorded(self) -> None:
         assert self._project
         self._has_generated = self._project.last_generated() is not None
-        self._review, self._step = ReviewStep(self._project.recorded, -1), "review"
+        self._review = ReviewStep(self._project.recorded, -1)
+        self._step = "review"
 
     def _on_to_generated(self) -> None:
         if self._project and (run := self._project.last_generated()):
-            self._review, self._step = ReviewStep(run), "review"
+            self._review = ReviewStep(run)
+            self._step = "review"
 
     def _on_play(self) -> None:
         self._review.play()
@@ -309,7 +329,8 @@ class Flow:
 
     def _on_export(self) -> None:
         assert self._project
-        run, self._busy = self._review.run, "Exporting…"
+        run = self._review.run
+        self._busy = "Exporting…"
         done = update_export(run, "lerobot", self._project.export_of(run), progress=self._progress)
         self._review.exported = (
             f"Wrote {done.n_episodes + done.n_skipped:,} of them as a LeRobot dataset to {done.path}"
@@ -318,7 +339,8 @@ class Flow:
     def _on_to_generate(self) -> None:
         if self._step == "settings":
             self._setup = self._settings.setup
-        self._generation, self._step = GenerationStep(), "generate"
+        self._generation = GenerationStep()
+        self._step = "generate"
 
     def _on_generate(self, episodes: EpisodeCount, workers: EpisodeCount) -> None:
         """Generate a set of episodes. Each set has its own seed, so a second one has other layouts."""

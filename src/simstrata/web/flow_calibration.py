@@ -22,7 +22,8 @@ class CalibrationStep:
     """The state of the calibration step: a measurement, an editable draft, and a live view of the arm."""
 
     def __init__(self, leader: Leader) -> None:
-        self._leader, zero = leader, np.radians(leader.kind.zero_pose)
+        self._leader = leader
+        zero = np.radians(leader.kind.zero_pose)
         self._puppet = ArmPreview(SO101 if leader.kind.chain else "panda", zero)
         self._zero = self.sight = self._puppet.sight(zero, 0.0)
         self._shown: tuple[float, ...] = ()
@@ -30,7 +31,8 @@ class CalibrationStep:
 
     def record(self) -> None:
         """Start a new measurement."""
-        self._calibration, self._applied = Calibration(self._leader, CalibrationSettings()), False
+        self._calibration = Calibration(self._leader, CalibrationSettings())
+        self._applied = False
         self._found: DeviceFile | None = None
         self.sight = self._zero
 
@@ -40,11 +42,13 @@ class CalibrationStep:
 
     def reset(self) -> None:
         """Discard edits and return to the measured offsets."""
-        self._draft, self._applied = self._found or self._leader.file, False
+        self._draft = self._found or self._leader.file
+        self._applied = False
 
     def edit(self, signs: object, offsets: object) -> None:
         """Edit the draft. A joint whose sign changes gets the measured offset for its new sign."""
-        kind, old = self._leader.kind, self._draft
+        kind = self._leader.kind
+        old = self._draft
         given = old.model_dump() | {"signs": signs, "offsets_degrees": offsets}
         new = validate_settings(DeviceFile, given).checked(kind)
         if new.signs != old.signs and self._found:
@@ -59,17 +63,22 @@ class CalibrationStep:
             new = new.changed(
                 offsets_degrees=[typed if now == was else found for now, was, typed, found in rows]
             )
-        self._draft, self._applied = new, False
+        self._draft = new
+        self._applied = False
 
     def apply(self) -> None:
         """Save the draft as the leader's device file, and start using it."""
         if self._found:
             write_device_file(self._leader.path, self._draft)
-            self._leader.file, self._applied = self._draft, True
+            self._leader.file = self._draft
+            self._applied = True
 
     def look(self) -> Message:
         """Take a sample from the leader, and return the step's state for the page."""
-        calibration, kind, fault, angles = self._calibration, self._leader.kind, "", None
+        calibration = self._calibration
+        kind = self._leader.kind
+        fault = ""
+        angles = None
         try:
             calibration.add(self._leader.sample(), time.monotonic())
             if calibration.phase == "done" and not self._found:
@@ -104,7 +113,8 @@ class CalibrationStep:
 
     def _follow(self, joints: Array, opening: float) -> None:
         if (pose := (*joints, opening)) != self._shown:
-            self._shown, self.sight = pose, self._puppet.sight(joints, opening)
+            self.sight = self._puppet.sight(joints, opening)
+            self._shown = pose
 
     def _doubts(self) -> list[str]:
         if not self._found or self._leader.kind.quarter_turns:

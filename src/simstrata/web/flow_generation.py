@@ -28,8 +28,13 @@ class GenerationStep:
     """One `mimic` job. Other threads may read `state` and call `stop` while `run` works."""
 
     def __init__(self) -> None:
-        self._stopping, self._stage, self._kept, self._attempts, self._wanted = False, -1, 0, 0, 0
-        self._running, self._cores = False, usable_cores()
+        self._stopping = False
+        self._stage = -1
+        self._kept = 0
+        self._attempts = 0
+        self._wanted = 0
+        self._running = False
+        self._cores = usable_cores()
         self.note = ""
         self.advice: list[str] = []
 
@@ -58,7 +63,9 @@ class GenerationStep:
 
     def run(self, source: Path, run: Path, episodes: int, **settings: Any) -> None:
         """Generate episodes from `source` into the folder `run`, then set `note` and `advice`."""
-        self._wanted, self._running, problem = episodes, True, None
+        self._wanted = episodes
+        self._running = True
+        problem = None
         try:
             with suppress(_Stopped):
                 summary = mimic(source, episodes, run.parent, name=run.name, progress=self._hear, **settings)
@@ -79,7 +86,8 @@ class GenerationStep:
         if stage in STAGES:
             self._stage = max(self._stage, STAGES.index(stage))
         if stage == STAGES[2] and (tried := re.search(r"in ([0-9,]+) attempt", note)):
-            self._kept, self._attempts = done, int(tried[1].replace(",", ""))
+            self._kept = done
+            self._attempts = int(tried[1].replace(",", ""))
             is_low = self._attempts >= FEW_ATTEMPTS and done / self._attempts < LOW_RATE
             self.advice = [ADVICE] * is_low
         if self._stopping:

@@ -15,7 +15,9 @@ class ReviewStep:
     """A player for one run's episodes."""
 
     def __init__(self, run: Path, first: int = 0) -> None:
-        self.run, self._episodes, self.exported = run, episodes_of(run), ""
+        self.run = run
+        self._episodes = episodes_of(run)
+        self.exported = ""
         self.watch(first)
 
     @property
@@ -26,7 +28,8 @@ class ReviewStep:
     def watch(self, index: int) -> None:
         """Start playing the episode at `index`."""
         self._index = index % len(self._episodes)
-        self._film, self._row = EpisodePreview(self._episodes[self._index]), 0
+        self._film = EpisodePreview(self._episodes[self._index])
+        self._row = 0
         self._began: float | None = time.monotonic()
 
     def play(self) -> None:
@@ -36,11 +39,13 @@ class ReviewStep:
 
     def seek(self, row: int) -> None:
         """Pause at a row."""
-        self._row, self._began = min(max(row, 0), len(self._film.sights) - 1), None
+        self._row = min(max(row, 0), len(self._film.sights) - 1)
+        self._began = None
 
     def look(self) -> Message:
         """Advance playback to the current time, and return the player's state for the page."""
-        rows, count = len(self._film.sights), len(self._episodes)
+        rows = len(self._film.sights)
+        count = len(self._episodes)
         if self._began is not None:
             self._row = min(int((time.monotonic() - self._began) * self._film.fps), rows - 1)
             self._began = None if self._row == rows - 1 else self._began

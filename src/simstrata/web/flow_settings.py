@@ -38,13 +38,14 @@ class SettingsStep:
         if self._options.get("arm") not in self._arms:
             self._options = {"arm": self._arms[0]}
         self._feel = {key: setup[key] for key in TeleopMapping.model_fields if key in setup}
-        self._edition, self._layout, self._warnings = next(_editions), 0, list[str]()
-        self.task, self.feel = (
-            validate_settings(CubeToBox, self._options),
-            validate_settings(TeleopMapping, self._feel),
-        )
+        self._edition = next(_editions)
+        self._layout = 0
+        self._warnings = list[str]()
+        self.task = validate_settings(CubeToBox, self._options)
+        self.feel = validate_settings(TeleopMapping, self._feel)
         self.sight: SceneSnapshot | None = None
-        self._outlines, self._mapping = list[Any](), ""
+        self._outlines = list[Any]()
+        self._mapping = ""
         self.change({}, {})
 
     @property
@@ -56,8 +57,11 @@ class SettingsStep:
 
     def change(self, options: Mapping[str, Any], feel: Mapping[str, Any]) -> None:
         """Apply edits and refresh the preview. Invalid ones stay, as a range is fixed an end at a time."""
-        self._options, self._feel = self._options | dict(options), self._feel | dict(feel)
-        self._fault, self._warnings, self._probe_at = "", [], None
+        self._options = self._options | dict(options)
+        self._feel = self._feel | dict(feel)
+        self._fault = ""
+        self._warnings = []
+        self._probe_at = None
         try:
             self.task, self.feel = (
                 validate_settings(CubeToBox, self._options),
@@ -65,11 +69,9 @@ class SettingsStep:
             )
             self._mapping = mapping_name(self._kind, load_arm(self.task.arm))
             ranges = preview_ranges(self.task, 0, self._layout)
-            self.sight, self._outlines, self._probe_at = (
-                ranges.sight,
-                ranges.outlines,
-                time.monotonic() + PROBE_AFTER,
-            )
+            self.sight = ranges.sight
+            self._outlines = ranges.outlines
+            self._probe_at = time.monotonic() + PROBE_AFTER
         except InputError as error:
             self._fault = str(error)
 
@@ -81,10 +83,8 @@ class SettingsStep:
     def look(self) -> Message:
         """Run the probe if it is due, and return the step's state for the page."""
         if self._probe_at is not None and time.monotonic() > self._probe_at:
-            self._probe_at, self._warnings = (
-                None,
-                [str(finding) for finding in probe(self.task, draws=PROBE_DRAWS)],
-            )
+            self._warnings = [str(finding) for finding in probe(self.task, draws=PROBE_DRAWS)]
+            self._probe_at = None
         return {
             "edition": self._edition,
             "options": self.task.model_dump(mode="json"),

@@ -34,7 +34,11 @@ _KEYS = (
     ("KeyK", "KeyI"),
     ("KeyJ", "KeyL"),
 )
-_BUMPER, _PAD_UP, _PAD_DOWN, _PAD_LEFT, _PAD_RIGHT = 5, 12, 13, 14, 15
+_BUMPER = 5
+_PAD_UP = 12
+_PAD_DOWN = 13
+_PAD_LEFT = 14
+_PAD_RIGHT = 15
 
 
 def check_device(held: Controls, device: str) -> None:
@@ -51,7 +55,8 @@ class BrowserSticks:
     """A page's keyboard or gamepad, as the `Sticks` that move an arm's tool."""
 
     def __init__(self, controls: Controls, device: str) -> None:
-        self._controls, self._device = controls, device
+        self._controls = controls
+        self._device = device
 
     def read(self) -> Array:
         """Return the six axes from -1 to 1, scaled down while Shift or the right bumper is held."""
@@ -81,7 +86,8 @@ def _at_live_size(sight: SceneSnapshot) -> list[Camera]:
 
 def _jpeg(frame: Frame) -> bytes:
     """Encode a frame from the renderer's RGBX buffer, since converting to RGB costs more than encoding."""
-    file, packed = io.BytesIO(), frame.colors["composite"].whole(frame.camera)
+    file = io.BytesIO()
+    packed = frame.colors["composite"].whole(frame.camera)
     Image.frombuffer("RGBX", packed.shape[::-1], packed, "raw", "RGBX", 0, 1).save(file, "JPEG", quality=85)
     return file.getvalue()
 
@@ -90,7 +96,8 @@ class LiveRenderer:
     """Renders each `SceneSnapshot` to JPEG images once, however many pages show it."""
 
     def __init__(self) -> None:
-        self._lock, self._images = threading.Lock(), list[bytes]()
+        self._lock = threading.Lock()
+        self._images = list[bytes]()
         self._last: SceneSnapshot | None = None
 
     def images(self, sight: SceneSnapshot | None) -> list[bytes]:
@@ -104,7 +111,8 @@ class LiveRenderer:
             if last is None or sight.cameras is not last.cameras:
                 self._cameras = _at_live_size(sight)
             frames = (self._renderer.render(sight.poses, camera, ["composite"]) for camera in self._cameras)
-            self._last, self._images = sight, [_jpeg(frame) for frame in frames]
+            self._last = sight
+            self._images = [_jpeg(frame) for frame in frames]
             return self._images
 
 
@@ -112,18 +120,21 @@ def stream_to_page(
     socket: Socket, look: Callable[[], tuple[Message, list[bytes]]], take: Callable[[Message], None]
 ) -> None:
     """Stream `look`'s status and images to a page as they change, and pass its messages to `take`."""
-    room, closed = threading.Semaphore(IN_FLIGHT), threading.Event()
+    room = threading.Semaphore(IN_FLIGHT)
+    closed = threading.Event()
 
     def show() -> None:
         said: Message | None = None
         shown: list[bytes] | None = None
         while room.acquire() and not closed.is_set():
-            (status, images), due = look(), time.monotonic() + STATUS_INTERVAL
+            status, images = look()
+            due = time.monotonic() + STATUS_INTERVAL
             while images is shown and (status == said or time.monotonic() < due) and not closed.is_set():
                 time.sleep(STREAM_POLL_INTERVAL)
                 status, images = look()
             socket.send(status, () if images is shown else images)
-            said, shown = status, images
+            said = status
+            shown = images
 
     threading.Thread(target=show, name="images", daemon=True).start()
     try:

@@ -76,7 +76,8 @@ def add_floor(api: viser.SceneApi, name: str, side: float, cell: float, height: 
 
 def set_node_pose(node: viser.SceneNodeHandle, pose: Pose | Array) -> None:
     """Set a node's pose (xyz, wxyz) relative to its parent."""
-    node.position, node.wxyz = np.array(pose[:3]), np.array(pose[3:])
+    node.position = np.array(pose[:3])
+    node.wxyz = np.array(pose[3:])
 
 
 def aim_camera(

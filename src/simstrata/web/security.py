@@ -45,7 +45,8 @@ def refusal_reason(headers: Headers, names: frozenset[str] | None) -> str | None
     `names` is None for a server on loopback. Any other server also accepts these host names and every IP
     address, since DNS rebinding needs a name of the attacker's own. Any port is accepted, for tunnels.
     """
-    hosts, origins = headers.get_all("Host"), headers.get_all("Origin")
+    hosts = headers.get_all("Host")
+    origins = headers.get_all("Origin")
     if len(hosts) != 1 or not _is_ours(hosts[0], names):
         return "This server does not answer to that host name. Open it as 127.0.0.1."
     if any(

@@ -131,7 +131,8 @@ class Server:
 
     def _start(self, listener: socket.socket) -> viser.ViserServer:
         """Start viser on our socket, behind our checks. It has no handshake hook, so `serve` is patched."""
-        serve, served = websockets.asyncio.server.serve, []
+        serve = websockets.asyncio.server.serve
+        served = []
 
         def guarded(handler: Any, *address: Any, process_request: Any, **options: Any) -> Any:
             async def connected(connection: ServerConnection) -> None:
@@ -178,7 +179,8 @@ class Server:
                 body = body.replace(b'="/static/', f'="/{self.token}/static/'.encode())
             response = _response(HTTPStatus.OK, body, _TYPES[file.suffix])
         elif path in self._handlers or path.startswith("/3d/"):
-            response, of_viser = from_viser("/"), True
+            response = from_viser("/")
+            of_viser = True
         else:
             response = _response(HTTPStatus.NOT_FOUND, b"There is no such page.")
         if response is not None:

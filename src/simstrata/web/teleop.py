@@ -38,7 +38,8 @@ class TeleopPage:
         self, config: str | Path | None = None, overrides: Sequence[str] = (), **settings: Any
     ) -> None:
         self.plan: TeleopPlan = make_plan(gather_settings(TeleopSettings, config, settings, overrides))
-        wanted, self._leader = self.plan.settings, None
+        wanted = self.plan.settings
+        self._leader = None
         with ExitStack() as stack:
             if wanted.device not in BROWSER_DEVICES:
                 self._leader = stack.enter_context(closing(Leader(wanted)))
@@ -50,7 +51,8 @@ class TeleopPage:
     def attach(self, server: Server, progress: Progress = silent) -> None:
         """Create the session, and register its socket with a server that serves teleop.html."""
         prepare_renderer(progress)
-        controls, painter = Controls(), LiveRenderer()
+        controls = Controls()
+        painter = LiveRenderer()
         device = self._leader or BrowserSticks(controls, self.plan.settings.device)
         self._session = session = ArmSession(self.plan, device, progress)
 

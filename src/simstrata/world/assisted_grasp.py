@@ -28,7 +28,8 @@ class AssistedGrasp(Mechanism):
         return np.zeros(9)
 
     def advance(self, world: CompiledWorld, state: Array, row: Row, actions: Mapping[str, Array]) -> Array:
-        arm, scene = world.arm(self.arm), world.scene
+        arm = world.arm(self.arm)
+        scene = world.scene
         if actions[self.arm][-1] >= arm.state(row.poses, row.joint_positions)[-1]:
             return np.zeros(9)
         fingers = [scene.link(finger).id for finger in arm.fingers]

@@ -40,16 +40,20 @@ class Dust(Mechanism):
         pair = world.scene.link(self.surface).id, world.scene.link(self.sponge).id
         if not (np.isin(row.contacts["link_a"], pair) & np.isin(row.contacts["link_b"], pair)).any():
             return state
-        specks, (surface, sponge) = state.reshape(-1, 4).copy(), to_matrix(row.poses[np.subtract(pair, 1)])
+        specks = state.reshape(-1, 4).copy()
+        surface, sponge = to_matrix(row.poses[np.subtract(pair, 1)])
         local = (specks[:, 1:] @ surface[:3, :3].T + surface[:3, 3] - sponge[:3, 3]) @ sponge[:3, :3]
         beyond = np.maximum(np.abs(local) - self.sponge_half, 0)
         taken = (specks[:, 0] == 0) & (np.count_nonzero(beyond, axis=1) <= 1) & (beyond.max(1) < REACH)
         inner = np.subtract(self.sponge_half, DEPTH)
-        specks[taken, 0], specks[taken, 1:] = 1, np.clip(local[taken], -inner, inner)
+        specks[taken, 0] = 1
+        specks[taken, 1:] = np.clip(local[taken], -inner, inner)
         return specks.ravel()
 
     def poses(self, world: CompiledWorld, state: Array, poses: Array) -> Array:
-        specks, scene, poses = state.reshape(-1, 4), world.scene, poses.copy()
+        specks = state.reshape(-1, 4)
+        scene = world.scene
+        poses = poses.copy()
         carriers = poses[np.where(specks[:, 0], scene.link(self.sponge).id, scene.link(self.surface).id) - 1]
         carriers[:, :3] += np.einsum("nij,nj->ni", to_matrix(carriers)[:, :3, :3], specks[:, 1:])
         poses[scene.link(f"{ENTITY}/speck_0").id - 1 :][: len(specks)] = carriers

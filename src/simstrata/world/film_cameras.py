@@ -24,7 +24,9 @@ VIEWS = ("chase", "overhead", "aisle", "wide")
 SHOT = 4.0
 """The length of a shot in seconds. A camera changes its place or subject only between shots."""
 SIZE = (1920, 1080)
-MAX_BEHIND, EYE_LEVEL, TRIPOD_DISTANCE = 12.0, 1.6, 7.0
+MAX_BEHIND = 12.0
+EYE_LEVEL = 1.6
+TRIPOD_DISTANCE = 7.0
 FLYING_LAG, PANNING_LAG = 0.7, 0.25
 """The time constants of the cameras' movement and panning, in seconds."""
 OVERHEAD_HEIGHT, OVERHEAD_SPAN = 45.0, 20.0
@@ -33,7 +35,10 @@ _FOV_DEGREES = {"chase": 36.0, "aisle": 42.0, "wide": 50.0}
 _BEARINGS = np.linspace(0, math.tau, 32, endpoint=False)
 _RAYS = np.column_stack([np.cos(_BEARINGS), np.sin(_BEARINGS)])[:, None]
 _SHARES = np.linspace(0, 1, 33)[1:]
-_SUBJECT, _POSITION, _LEAD, _AIM = 0, slice(1, 4), slice(4, 7), slice(7, 10)
+_SUBJECT = 0
+_POSITION = slice(1, 4)
+_LEAD = slice(4, 7)
+_AIM = slice(7, 10)
 
 
 def add_film_cameras(world: World, skyline: HeightMap, robots: Sequence[str]) -> None:
@@ -59,16 +64,19 @@ class FilmCameras(Mechanism):
     """
 
     def __init__(self, skyline: HeightMap, robots: Sequence[str], span: float) -> None:
-        self._skyline, self._robots = skyline, list(robots)
+        self._skyline = skyline
+        self._robots = list(robots)
         self._half_frame = np.array([span * SIZE[0] / SIZE[1], span]) / 2 - 0.75
 
     def start(self, world: "CompiledWorld") -> Array:
-        views, poses = np.zeros((len(VIEWS), 10)), world.scene.link_poses()
+        views = np.zeros((len(VIEWS), 10))
+        poses = world.scene.link_poses()
         self._direct(world, views, poses[self._roots(world)], np.ones(len(self._robots), bool), math.inf, 0)
         return np.append(0.0, views)
 
     def advance(self, world: "CompiledWorld", state: Array, row: Row, actions: Mapping[str, Array]) -> Array:
-        views, roots = state[1:].reshape(len(VIEWS), -1).copy(), self._roots(world)
+        views = state[1:].reshape(len(VIEWS), -1).copy()
+        roots = self._roots(world)
         before, shot = (math.floor(time / SHOT + 1e-6) for time in (state[0], row.time))
         moving = np.abs(row.velocities[roots, :2]).max(1) > 0.1
         self._direct(
@@ -105,12 +113,14 @@ class FilmCameras(Mechanism):
         for view, is_cut, height in ((chase, is_new, 0.5), (aisle, cut is not None, 1.0)):
             target = (*poses[int(view[_SUBJECT]), :2], height)
             view[_AIM] += (target - view[_AIM]) * (1 if is_cut else -math.expm1(-step / PANNING_LAG))
-        (low, high), middle = self._skyline.inside, self._skyline.inside.mean(0)
+        low, high = self._skyline.inside
+        middle = self._skyline.inside.mean(0)
         limits = np.minimum(low + self._half_frame, middle), np.maximum(high - self._half_frame, middle)
         if cut is not None:  # Over the robot that has the most others in frame with it.
             company = (np.abs(poses[:, None, :2] - poses[:, :2]) < self._half_frame).all(2)
             centre = np.clip(poses[company[company.sum(1).argmax()], :2].mean(0), *limits)
-            overhead[_POSITION], overhead[_AIM] = (*centre, OVERHEAD_HEIGHT), (*centre, 0.0)
+            overhead[_POSITION] = (*centre, OVERHEAD_HEIGHT)
+            overhead[_AIM] = (*centre, 0.0)
 
     def _sights(self, subject: Array, distance: float) -> tuple[Array, Array, Array]:
         """Return points (bearings, n, 2) around a subject, their distances, and the heights that see it."""
@@ -120,7 +130,8 @@ class FilmCameras(Mechanism):
         return points, radii, slopes * radii
 
     def _chase(self, world: "CompiledWorld", view: Array, subject: Array, step: float) -> None:
-        skyline, robot = self._skyline, world.robots[self._robots[int(view[_SUBJECT])]]
+        skyline = self._skyline
+        robot = world.robots[self._robots[int(view[_SUBJECT])]]
         behind = min(4 * robot.model.file.chase.behind, MAX_BEHIND) if isinstance(robot, Mobile) else 4.0
         points, radii, heights = self._sights(subject, behind)
         costs = (
@@ -145,7 +156,8 @@ class FilmCameras(Mechanism):
         """Return a camera position ahead of a robot, beside its path and with a clear view of it."""
         assert world.site is not None
         points, radii, heights = self._sights(subject, TRIPOD_DISTANCE)
-        occupancy, gaps = world.site.occupancy, np.linalg.norm(points[:, :, None] - robots, axis=3).min(2)
+        occupancy = world.site.occupancy
+        gaps = np.linalg.norm(points[:, :, None] - robots, axis=3).min(2)
         costs = -radii - 3 * np.cos(_BEARINGS - heading(subject))[:, None] + 4 * np.maximum(2 - gaps, 0)
         costs += np.abs(np.minimum(occupancy.clearance_at(points), 2) - 0.6)
         costs[(heights > EYE_LEVEL) | (occupancy.at(points) != FREE)] = np.inf
@@ -153,13 +165,15 @@ class FilmCameras(Mechanism):
 
     def _vantage(self, robots: Array) -> tuple[tuple[float, ...], tuple[float, ...]]:
         """Return the position under the roof that sees the most robots at once, and its aim point."""
-        skyline, best = self._skyline, (-1.0, (0.0, 0.0), (0.0, 0.0))
+        skyline = self._skyline
+        best = (-1.0, (0.0, 0.0), (0.0, 0.0))
         places = np.clip(
             np.median(robots, axis=0) + _RAYS[::2] * np.array([[8.0], [14.0], [20.0]]), *skyline.inside
         )
         for place in places.reshape(-1, 2):
             offsets = robots - place
-            distances, shares = np.maximum(np.linalg.norm(offsets, axis=1), 1e-6), np.linspace(0, 0.97, 64)
+            distances = np.maximum(np.linalg.norm(offsets, axis=1), 1e-6)
+            shares = np.linspace(0, 0.97, 64)
             heights = skyline.height_at(place + offsets[:, None] * shares[:, None])
             seen = (heights <= skyline.ceiling * (1 - shares) + 0.3 * shares).all(1)
             worth = (

@@ -14,14 +14,16 @@ from simstrata.scene import Material, Shape
 from simstrata.world.rooms import add_box
 from simstrata.world.world import World
 
-_BOX, _CYLINDER = mujoco.mjtGeom.mjGEOM_BOX, mujoco.mjtGeom.mjGEOM_CYLINDER
+_BOX = mujoco.mjtGeom.mjGEOM_BOX
+_CYLINDER = mujoco.mjtGeom.mjGEOM_CYLINDER
 
 STROKE = 0.16
 """The drawer's travel."""
 HANDLE = (STROKE / 2 + 0.045, 0.0, 0.085)
 """The centre of the handle's vertical bar, in the drawer's frame."""
 LID_OPEN = math.radians(115)
-NUT_THICKNESS, NUT_HANDLE = 0.02, (0.0505, 0.03175)
+NUT_THICKNESS = 0.02
+NUT_HANDLE = (0.0505, 0.03175)
 
 
 def add_cabinet(world: World, name: str, pose: Pose, size: Vector, color: Vector) -> None:
@@ -29,12 +31,11 @@ def add_cabinet(world: World, name: str, pose: Pose, size: Vector, color: Vector
 
     The link `drawer` has its origin under the middle of the part that comes out, and is closed at 0.
     """
-    (x, y, top), wall = (size[0] / 2, size[1] / 2, size[2]), 0.01
+    x, y, top = (size[0] / 2, size[1] / 2, size[2])
+    wall = 0.01
     body = world.add_entity(name, "object", pose, "cabinet", fixed=True)
-    paint, pale = (
-        world.add_material(color, roughness=0.45),
-        world.add_material((0.8, 0.7, 0.55), roughness=0.6),
-    )
+    paint = world.add_material(color, roughness=0.45)
+    pale = world.add_material((0.8, 0.7, 0.55), roughness=0.6)
     steel = world.add_material((0.75, 0.75, 0.78), roughness=0.3, metallic=0.6)
     add_box(body, (-x, -y, 0), (x, y, wall), paint)
     add_box(body, (-x, -y, top - wall), (x, y, top), paint)
@@ -42,7 +43,8 @@ def add_cabinet(world: World, name: str, pose: Pose, size: Vector, color: Vector
     for side in (-1, 1):
         add_box(body, (-x, side * (y - wall), wall), (x, side * y, top - wall), paint)
 
-    front, inner = STROKE / 2, y - wall - 0.002
+    front = STROKE / 2
+    inner = y - wall - 0.002
     drawer = body.add_body(name=f"{name}/drawer", pos=(x - front, 0, 0))
     drawer.add_joint(
         name=f"{name}/slide",
@@ -53,7 +55,8 @@ def add_cabinet(world: World, name: str, pose: Pose, size: Vector, color: Vector
         damping=4.0,
         armature=0.5,
     )
-    back, floor = front - 2 * x + wall + 0.004, wall + 0.002
+    back = front - 2 * x + wall + 0.004
+    floor = wall + 0.002
     add_box(drawer, (back, -inner, floor), (front, inner, floor + 0.008), pale, density=400)
     add_box(drawer, (back, -inner, floor + 0.008), (back + 0.006, inner, 0.065), pale, density=400)
     for side in (-1, 1):
@@ -73,16 +76,13 @@ def add_cabinet(world: World, name: str, pose: Pose, size: Vector, color: Vector
 
 def add_hinged_jar(world: World, name: str, pose: Pose, size: Vector, color: Vector) -> None:
     """Add a jar centred on `pose`. Its link `lid` is hinged on the +x side, and starts open."""
-    radius, half = size[0] / 2, size[2] / 2
+    radius = size[0] / 2
+    half = size[2] / 2
     body = world.add_entity(name, "object", pose, "jar")
-    glaze, dark = (
-        world.add_material(color, roughness=0.22),
-        world.add_material((0.1, 0.09, 0.08), roughness=0.9),
-    )
-    steel, cream = (
-        world.add_material((0.75, 0.75, 0.78), roughness=0.3, metallic=0.6),
-        world.add_material((0.88, 0.85, 0.78), roughness=0.3),
-    )
+    glaze = world.add_material(color, roughness=0.22)
+    dark = world.add_material((0.1, 0.09, 0.08), roughness=0.9)
+    steel = world.add_material((0.75, 0.75, 0.78), roughness=0.3, metallic=0.6)
+    cream = world.add_material((0.88, 0.85, 0.78), roughness=0.3)
     body.add_geom(type=_CYLINDER, size=(radius, half, 0), material=glaze, mass=0.45, condim=4)
     drawn = {"type": _CYLINDER, "contype": 0, "conaffinity": 0, "mass": 0}
     body.add_geom(size=(radius - 0.004, 0.0002, 0), pos=(0, 0, half), material=dark, **drawn)
@@ -98,12 +98,11 @@ def add_hinged_jar(world: World, name: str, pose: Pose, size: Vector, color: Vec
 
 def add_sponge(world: World, name: str, pose: Pose, size: Vector, color: Vector) -> None:
     """Add a sponge with a soft, slippery underside, so that a stiff arm can wipe without dragging a dish."""
-    half, pad = np.divide(size, 2), 0.008
+    half = np.divide(size, 2)
+    pad = 0.008
     body = world.add_entity(name, "object", pose, "sponge")
-    soft, scourer = (
-        world.add_material(color, foam((1.0, 1.0, 1.0)), roughness=1.0),
-        world.add_material((0.12, 0.35, 0.2), roughness=1.0),
-    )
+    soft = world.add_material(color, foam((1.0, 1.0, 1.0)), roughness=1.0)
+    scourer = world.add_material((0.12, 0.35, 0.2), roughness=1.0)
     add_box(body, -half + (0, 0, pad), half, soft, mass=0.02, condim=4)
     add_box(
         body,
@@ -120,12 +119,17 @@ def add_sponge(world: World, name: str, pose: Pose, size: Vector, color: Vector)
 
 def add_square_nut(world: World, name: str, pose: Pose) -> None:
     """Add a square nut centred on `pose`, with a handle along its +x."""
-    body, paint = world.add_entity(name, "object", pose, "nut"), world.add_material((0.15, 0.3, 0.62))
-    outer, inner, z, solid = 0.0875 / 2, 0.0455 / 2, NUT_THICKNESS / 2, {"density": 700, "condim": 4}
+    body = world.add_entity(name, "object", pose, "nut")
+    paint = world.add_material((0.15, 0.3, 0.62))
+    outer = 0.0875 / 2
+    inner = 0.0455 / 2
+    z = NUT_THICKNESS / 2
+    solid = {"density": 700, "condim": 4}
     for side in (-1, 1):
         add_box(body, (-outer, side * inner, -z), (outer, side * outer, z), paint, **solid)
         add_box(body, (side * inner, -inner, -z), (side * outer, inner, z), paint, **solid)
-    end, y = 0.054 + NUT_HANDLE[0] / 2, NUT_HANDLE[1] / 2
+    end = 0.054 + NUT_HANDLE[0] / 2
+    y = NUT_HANDLE[1] / 2
     add_box(body, (outer, -y, -z), (end, y, z), paint, **solid)
 
 
@@ -146,7 +150,8 @@ def _ring() -> Mesh:
 def add_goal_sphere(world: World, name: str, centre: Vector, radius: float) -> None:
     """Mark a goal with three thin, non-colliding rings. A solid ball would hide the object at the goal."""
     world.add_entity(name, "background", upright(centre), "goal")
-    green, half = Material(color=(0.15, 0.8, 0.3), emission=0.35), math.sqrt(0.5)
+    green = Material(color=(0.15, 0.8, 0.3), emission=0.35)
+    half = math.sqrt(0.5)
     turns = (1.0, 0.0, 0.0, 0.0), (half, half, 0.0, 0.0), (half, 0.0, half, 0.0)
     ring = Shape(link="", kind="mesh", mesh=_ring(), size=(radius,) * 3, material=green, casts_shadow=False)
     world.add_shapes(name, [ring.changed(pose=(0, 0, 0, *turn)) for turn in turns])

@@ -25,18 +25,24 @@ from simstrata.world.world import World
 
 COUNTER_HEIGHT = 0.9
 WALL_X = -0.45
-COUNTER_FRONT, COUNTER_HALF_WIDTH = 0.88, 1.5
+COUNTER_FRONT = 0.88
+COUNTER_HALF_WIDTH = 1.5
 
-_ROOM_FRONT, _ROOM_HALF_WIDTH = 3.6, 2.3
-_SLAB, _TILE_TOP = 0.04, 1.5
-_WINDOW_HALF_WIDTH, _WINDOW_BOTTOM, _WINDOW_TOP, _WINDOW_DEPTH = 0.66, 1.275, 2.15, 0.16
-_CUPBOARD_START, _CUPBOARD_TOP, _CUPBOARD_DEPTH = 0.9, 2.25, 0.3
+_ROOM_FRONT = 3.6
+_ROOM_HALF_WIDTH = 2.3
+_SLAB = 0.04
+_TILE_TOP = 1.5
+_WINDOW_HALF_WIDTH = 0.66
+_WINDOW_BOTTOM = 1.275
+_WINDOW_TOP = 2.15
+_WINDOW_DEPTH = 0.16
+_CUPBOARD_START = 0.9
+_CUPBOARD_TOP = 2.25
+_CUPBOARD_DEPTH = 0.3
 
-_WHITE, _DOORS, _SHADE = (
-    make_material("#e6e4dd", 0.5),
-    make_material("#38506a", 0.45),
-    make_material("#17191c", 0.8),
-)
+_WHITE = make_material("#e6e4dd", 0.5)
+_DOORS = make_material("#38506a", 0.45)
+_SHADE = make_material("#17191c", 0.8)
 _BRASS = make_material("#c8a566", 0.35, metallic=0.7)
 
 _PROPS = {
@@ -59,7 +65,9 @@ def add_kitchen(world: World, props: bool = True) -> None:
         world: The world to add it to.
         props: Whether to add visual-only props, such as a kettle and a herb pot.
     """
-    half, top, front = COUNTER_HALF_WIDTH, COUNTER_HEIGHT, WALL_X + _CUPBOARD_DEPTH
+    half = COUNTER_HALF_WIDTH
+    top = COUNTER_HEIGHT
+    front = WALL_X + _CUPBOARD_DEPTH
     cupboards = [
         ((WALL_X, s * _CUPBOARD_START, _TILE_TOP), (front, s * half, _CUPBOARD_TOP)) for s in (-1, 1)
     ]
@@ -107,8 +115,11 @@ def add_marker(
 def _add_lights(spec: mujoco.MjSpec) -> None:
     """Add daylight from the open side, a lamp over the counter, and a cool glow from the window."""
     headlight = spec.visual.headlight
-    headlight.ambient, headlight.diffuse, headlight.specular = (0.18,) * 3, (0.0,) * 3, (0.0,) * 3
-    sun, spot = mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, mujoco.mjtLightType.mjLIGHT_SPOT
+    headlight.ambient = (0.18,) * 3
+    headlight.diffuse = (0.0,) * 3
+    headlight.specular = (0.0,) * 3
+    sun = mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
+    spot = mujoco.mjtLightType.mjLIGHT_SPOT
     lamp = {"attenuation": (0.6, 0, 0.12), "cutoff": 70, "exponent": 0.5, "bulbradius": 0.14}
     for light in (
         {"type": sun, "pos": (2.2, -1.2, 2.6), "dir": (-0.62, 0.42, -0.66), "diffuse": (0.72, 0.68, 0.61)},
@@ -120,7 +131,8 @@ def _add_lights(spec: mujoco.MjSpec) -> None:
 
 def _sheet(low: ArrayLike, high: ArrayLike, normal: ArrayLike, material: Material) -> Shape:
     """Return a shadowless rectangle between two corners. Planar textures continue across neighbours."""
-    centre, out = np.add(low, high) / 2, np.asarray(normal, dtype=float)
+    centre = np.add(low, high) / 2
+    out = np.asarray(normal, dtype=float)
     up = np.array([0.0, 1.0, 0.0]) if out[2] else np.array([0.0, 0.0, 1.0])
     frame = np.eye(4)
     frame[:3] = np.column_stack([np.cross(up, out), up, out, centre])
@@ -153,7 +165,11 @@ def _scenery() -> dict[str, list[Shape]]:
 
 def _door(x: float, left: float, right: float, bottom: float, top: float, look: Material) -> Iterator[Shape]:
     """Yield the shapes of a framed door panel on the plane at `x`."""
-    left, right, bottom, top, rail = left + 0.002, right - 0.002, bottom + 0.002, top - 0.002, 0.055
+    left = left + 0.002
+    right = right - 0.002
+    bottom = bottom + 0.002
+    top = top - 0.002
+    rail = 0.055
     yield box(
         (x, left, bottom),
         (x + 0.01, right, top),
@@ -168,8 +184,11 @@ def _door(x: float, left: float, right: float, bottom: float, top: float, look: 
 
 def _counter() -> Iterator[Shape]:
     """Yield the counter's shapes, in a frame whose origin is on its top."""
-    half, front, floor = COUNTER_HALF_WIDTH, COUNTER_FRONT - 0.05, -COUNTER_HEIGHT
-    marble, trim = _laid(stone((0.6, 0.585, 0.565), veins=0.2), 1.5, 0.42), 0.002
+    half = COUNTER_HALF_WIDTH
+    front = COUNTER_FRONT - 0.05
+    floor = -COUNTER_HEIGHT
+    marble = _laid(stone((0.6, 0.585, 0.565), veins=0.2), 1.5, 0.42)
+    trim = 0.002
     edge = make_material("#94908b", 0.35)
     yield box((WALL_X, trim - half, -_SLAB), (COUNTER_FRONT - trim, half - trim, 0), marble)
     yield box((COUNTER_FRONT - trim, -half, -_SLAB), (COUNTER_FRONT, half, 0), edge, casts_shadow=False)
@@ -201,7 +220,8 @@ def _counter() -> Iterator[Shape]:
 
 
 def _cupboards() -> Iterator[Shape]:
-    front, middle = WALL_X + _CUPBOARD_DEPTH - 0.02, (_CUPBOARD_START + COUNTER_HALF_WIDTH) / 2
+    front = WALL_X + _CUPBOARD_DEPTH - 0.02
+    middle = (_CUPBOARD_START + COUNTER_HALF_WIDTH) / 2
     for side in (-1, 1):
         edges = sorted(side * y for y in (_CUPBOARD_START, middle, COUNTER_HALF_WIDTH))
         yield box((WALL_X, edges[0], _TILE_TOP), (front - 0.001, edges[2], _CUPBOARD_TOP), _DOORS)
@@ -216,7 +236,9 @@ def _cupboards() -> Iterator[Shape]:
 def _walls() -> Iterator[Shape]:
     paint = _laid(plaster((0.84, 0.81, 0.74)), 0.8, 0.9, 0.2)
     glazed = _laid(tiles((0.5, 0.66, 0.64)), 0.6, 0.25)
-    half, gap, top = _ROOM_HALF_WIDTH, _WINDOW_HALF_WIDTH, ROOM_HEIGHT
+    half = _ROOM_HALF_WIDTH
+    gap = _WINDOW_HALF_WIDTH
+    top = ROOM_HEIGHT
     for left, right, low, high, look in (
         (-gap, gap, 0, _WINDOW_BOTTOM, glazed),
         (-gap, gap, _WINDOW_TOP, top, paint),
@@ -231,7 +253,10 @@ def _walls() -> Iterator[Shape]:
 
 
 def _window() -> Iterator[Shape]:
-    half, low, high, back = _WINDOW_HALF_WIDTH, _WINDOW_BOTTOM, _WINDOW_TOP, WALL_X - _WINDOW_DEPTH
+    half = _WINDOW_HALF_WIDTH
+    low = _WINDOW_BOTTOM
+    high = _WINDOW_TOP
+    back = WALL_X - _WINDOW_DEPTH
     view = Material(
         color=(0.25,) * 3, texture=garden(), emission=17, roughness=1, specular=0
     )  # Nearly unlit.

@@ -17,7 +17,10 @@ FALLEN_DEGREES, FALLEN_SHARE = 50.0, 0.5
 
 def pose_from_yaw_pitch(position: Sequence[float], yaw: float, pitch: float) -> tuple[float, ...]:
     """Return a pose without roll whose x axis has heading `yaw` and points down by `pitch`."""
-    cy, sy, cp, sp = math.cos(yaw / 2), math.sin(yaw / 2), math.cos(pitch / 2), math.sin(pitch / 2)
+    cy = math.cos(yaw / 2)
+    sy = math.sin(yaw / 2)
+    cp = math.cos(pitch / 2)
+    sp = math.sin(pitch / 2)
     return (*position, cy * cp, -sy * sp, cy * sp, sy * cp)
 
 
@@ -31,11 +34,14 @@ class Mobile:
     """A mobile robot in a compiled world. Its state is x, y, its heading and its joint positions."""
 
     def __init__(self, name: str, robot: MobileModel, model: mujoco.MjModel, scene: Scene) -> None:
-        self.name, self.model, self.root = name, robot, scene.link(name).id - 1
+        self.name = name
+        self.model = robot
+        self.root = scene.link(name).id - 1
         own = {joint.name: i for i, joint in enumerate(scene.joints) if joint.name.startswith(f"{name}/")}
         self.driven_columns = np.array([own[f"{name}/{joint}"] for joint in robot.driven])
         self.actuators = np.array([model.actuator(f"{name}/{joint}").id for joint in robot.driven])
-        self._columns, self._wheel_speeds = np.array(list(own.values())), np.array(robot.wheel_speeds)
+        self._columns = np.array(list(own.values()))
+        self._wheel_speeds = np.array(robot.wheel_speeds)
         units = {"x": "m", "y": "m", "yaw": "rad"}
         state = [Column(name=column, unit=unit) for column, unit in units.items()] + [
             Column(name=joint.partition("/")[2], unit="rad" if scene.joints[i].kind == "hinge" else "m")
@@ -54,7 +60,8 @@ class Mobile:
 
     def fall(self, link_poses: Array) -> str | None:
         """Return a description of how the robot lies if it has fallen, otherwise None."""
-        z, lean = link_poses[self.root, 2], self.lean(link_poses)
+        z = link_poses[self.root, 2]
+        lean = self.lean(link_poses)
         if lean > FALLEN_DEGREES or (self.model.gait and z < FALLEN_SHARE * self.model.height):
             return f"{self.name} leans by {lean:.0f} degrees, at a height of {z:.2f} m"
         return None

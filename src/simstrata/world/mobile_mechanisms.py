@@ -23,7 +23,9 @@ class GaitController(Mechanism):
     rate = GAIT_RATE
 
     def __init__(self, robot: str, gait: Gait) -> None:
-        self._robot, self._gait, self._count = robot, gait, len(gait.joints)
+        self._robot = robot
+        self._gait = gait
+        self._count = len(gait.joints)
 
     def start(self, world: CompiledWorld) -> Array:
         return np.concatenate([self._gait.start, np.zeros(self._gait.memory)])
@@ -32,16 +34,15 @@ class GaitController(Mechanism):
         return state
 
     def control(self, world: CompiledWorld, state: Array, row: Row, actions: Mapping[str, Array]) -> Array:
-        robot, rotation = world.mobile(self._robot), np.empty((3, 3))
+        robot = world.mobile(self._robot)
+        rotation = np.empty((3, 3))
         mujoco.mju_quat2Mat(rotation.reshape(9), row.poses[robot.root, 3:])
         velocity, spin = row.velocities[robot.root].reshape(2, 3) @ rotation
         joints = row.joint_positions[robot.driven_columns], row.joint_velocities[robot.driven_columns]
         if robot.fall(row.poses):  # Go limp, since the policy would thrash.
             return np.concatenate([joints[0], state[self._count :]])
-        feeling, (forward, turn) = (
-            GaitObservation(row.time, velocity, spin, -rotation[2], *joints),
-            actions[self._robot],
-        )
+        feeling = GaitObservation(row.time, velocity, spin, -rotation[2], *joints)
+        forward, turn = actions[self._robot]
         return np.concatenate(self._gait.step(feeling, forward, turn, state[self._count :]))
 
     def write_controls(self, world: CompiledWorld, state: Array, controls: Array) -> None:
@@ -55,22 +56,27 @@ class ChaseCamera(Mechanism):
     """
 
     def __init__(self, robot: str, carrier: str) -> None:
-        self._robot, self._carrier, self._steps = robot, carrier, np.linspace(0.1, 1.1, 21)[:, None]
+        self._robot = robot
+        self._carrier = carrier
+        self._steps = np.linspace(0.1, 1.1, 21)[:, None]
 
     def start(self, world: CompiledWorld) -> Array:
         x, y, yaw = world.mobile(self._robot).place(world.scene.link_poses())
         return np.array([0.0, yaw, self._room(world, x, y, yaw)])
 
     def advance(self, world: CompiledWorld, state: Array, row: Row, actions: Mapping[str, Array]) -> Array:
-        (x, y, yaw), (then, bearing, distance) = world.mobile(self._robot).place(row.poses), state.tolist()
+        x, y, yaw = world.mobile(self._robot).place(row.poses)
+        then, bearing, distance = state.tolist()
         bearing -= math.remainder(yaw - bearing, math.tau) * math.expm1((then - row.time) / CHASE_LAG)
         gap = self._room(world, x, y, bearing) - distance
         distance -= gap * math.expm1((then - row.time) / (CHASE_RETREAT if gap > 0 else CHASE_ADVANCE))
         return np.array([row.time, bearing, distance])
 
     def poses(self, world: CompiledWorld, state: Array, poses: Array) -> Array:
-        robot, (_, bearing, distance) = world.mobile(self._robot), state.tolist()
-        (x, y, _), file = robot.place(poses), robot.model.file
+        robot = world.mobile(self._robot)
+        _, bearing, distance = state.tolist()
+        x, y, _ = robot.place(poses)
+        file = robot.model.file
         pitch = math.atan2(
             max(file.chase.height - file.height_band[1] / 2, 0.6 * file.chase.height), 1.2 * distance
         )

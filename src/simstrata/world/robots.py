@@ -32,7 +32,8 @@ class Arm:
     """An arm in a compiled world. Its state is joint positions and gripper opening; actions are targets."""
 
     def __init__(self, name: str, arm: ArmModel, model: mujoco.MjModel, scene: Scene) -> None:
-        self.name, self.model = name, arm
+        self.name = name
+        self.model = arm
         self.fingers = [f"{name}/{finger}" for finger in arm.fingers]
         columns = {joint.name: i for i, joint in enumerate(scene.joints)}
         self.joint_columns = [columns[f"{name}/{joint}"] for joint in arm.joints]

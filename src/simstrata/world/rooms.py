@@ -12,13 +12,12 @@ from simstrata.geometry.poses import Vector, upright
 from simstrata.world.world import World
 
 TABLE_HEIGHT = 0.75
-ROOM_HALF_WIDTH, ROOM_HEIGHT = 2.4, 2.8
+ROOM_HALF_WIDTH = 2.4
+ROOM_HEIGHT = 2.8
 
-_BOX, _PLANE, _CYLINDER = (
-    mujoco.mjtGeom.mjGEOM_BOX,
-    mujoco.mjtGeom.mjGEOM_PLANE,
-    mujoco.mjtGeom.mjGEOM_CYLINDER,
-)
+_BOX = mujoco.mjtGeom.mjGEOM_BOX
+_PLANE = mujoco.mjtGeom.mjGEOM_PLANE
+_CYLINDER = mujoco.mjtGeom.mjGEOM_CYLINDER
 _DECORATION: dict[str, Any] = {"contype": 0, "conaffinity": 0}
 
 
@@ -40,7 +39,10 @@ def add_table(
     oak = world.add_material(texture=wood((0.68, 0.55, 0.41), boards=10, gap=0.06), tile=1.2, roughness=0.48)
     edge = world.add_material((0.66, 0.5, 0.34), roughness=0.5)
     steel = world.add_material((0.16, 0.17, 0.19), roughness=0.45)
-    x, y, top, trim = size[0] / 2, size[1] / 2, 0.036, 0.004
+    x = size[0] / 2
+    y = size[1] / 2
+    top = 0.036
+    trim = 0.004
     add_box(body, (trim - x, trim - y, -top), (x - trim, y - trim, 0), oak)
     for side in (-1, 1):
         add_box(body, (-x, side * (y - trim), -top), (x, side * y, 0), edge, **_DECORATION)
@@ -60,7 +62,8 @@ def add_room(
     furnished: bool = True,
 ) -> None:
     """Add a lit room. Its walls are invisible from outside, so a camera may stand anywhere."""
-    half, pose = ROOM_HALF_WIDTH, upright((*centre, 0.0))
+    half = ROOM_HALF_WIDTH
+    pose = upright((*centre, 0.0))
     boards = world.add_material(texture=wood(floor, 12, 0.4, seed=1), tile=2.0, roughness=0.55)
     world.add_entity("floor", "background", pose).add_geom(type=_PLANE, size=(half, half, 1), material=boards)
 
@@ -71,7 +74,8 @@ def add_room(
     for x, y in ((1, 0), (-1, 0), (0, 1), (0, -1)):
         place = {"pos": (x * half, y * half, ROOM_HEIGHT / 2), "xyaxes": (y, -x, 0, 0, 0, 1)}
         walls.add_geom(type=_PLANE, size=(half, ROOM_HEIGHT / 2, 1), material=paint, **place, **flat)
-        along, out = np.array([y, x, 0]) * half, np.array([x, y, 0])
+        along = np.array([y, x, 0]) * half
+        out = np.array([x, y, 0])
         add_box(walls, out * half - along, out * (half - 0.015) + along + (0, 0, 0.1), white, **flat)
     walls.add_geom(
         type=_PLANE, size=(half, half, 1), pos=(0, 0, ROOM_HEIGHT), zaxis=(0, 0, -1), material=white, **flat
@@ -100,7 +104,8 @@ def _add_sideboard(world: World, position: tuple[float, float]) -> None:
         body.add_geom(type=mujoco.mjtGeom.mjGEOM_CAPSULE, size=(0.008, 0.06, 0), pos=handle, material=metal)
     spines = [(0.2, 0.33, 0.45), (0.82, 0.78, 0.68), (0.27, 0.42, 0.36), (0.78, 0.62, 0.3), (0.3, 0.3, 0.34)]
     for i, color in enumerate(spines):
-        left, height = -0.62 + 0.046 * i, 0.24 + 0.025 * math.sin(2.3 * i)
+        left = -0.62 + 0.046 * i
+        height = 0.24 + 0.025 * math.sin(2.3 * i)
         add_box(body, (-0.1, left, 0.75), (0.08, left + 0.042, 0.75 + height), world.add_material(color))
     for y, radius, height, color in (
         (0.42, 0.07, 0.2, (0.85, 0.83, 0.78)),
@@ -114,9 +119,12 @@ def _add_sideboard(world: World, position: tuple[float, float]) -> None:
 
 def _add_lights(world: World, centre: tuple[float, float]) -> None:
     """Add daylight from one side, a broad ceiling lamp, and a faint fill from the other side."""
-    spec, kinds = world.spec, mujoco.mjtLightType
+    spec = world.spec
+    kinds = mujoco.mjtLightType
     headlight = spec.visual.headlight
-    headlight.ambient, headlight.diffuse, headlight.specular = (0.15,) * 3, (0.0,) * 3, (0.0,) * 3
+    headlight.ambient = (0.15,) * 3
+    headlight.diffuse = (0.0,) * 3
+    headlight.specular = (0.0,) * 3
     spec.worldbody.add_light(
         type=kinds.mjLIGHT_DIRECTIONAL,
         pos=(centre[0] + 1.2, centre[1] - 1.5, 2.6),

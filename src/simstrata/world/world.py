@@ -146,7 +146,8 @@ class World:
             group: A collision group from 0 to 29. Robots in different groups pass through each other.
         """
         self._claim(name)
-        prefix, carrier = f"{name}_" if self._mobiles or prefixed else "", f"{name}_{CHASE}"
+        prefix = f"{name}_" if self._mobiles or prefixed else ""
+        carrier = f"{name}_{CHASE}"
         self._groups[name] = group
         self._mobiles[name] = (robot, upright((*place, 0.0), yaw))
         for own, camera in robot.cameras.items():
@@ -242,7 +243,8 @@ class World:
         if texture is not None:
             set_texture(self.spec, material, texture)
             if tile is not None:
-                material.texuniform, material.texrepeat = True, (2 / tile, 2 / tile)
+                material.texuniform = True
+                material.texrepeat = (2 / tile, 2 / tile)
         return str(material.name)
 
     def full_spec(self) -> mujoco.MjSpec:
@@ -259,13 +261,15 @@ class World:
             model = self._assemble(whole=False).compile()
         except ValueError as error:
             raise InputError(f"MuJoCo cannot compile the world: {str(error).strip()}") from error
-        data, identities = mujoco.MjData(model), dict(self._identities)
+        data = mujoco.MjData(model)
+        identities = dict(self._identities)
         for name, (robot, _) in self._robots.items():
             for joint, position in robot.start.items():
                 data.joint(f"{name}/{joint}").qpos = position
             category = "arm" if isinstance(robot, ArmModel) else robot.name
             identities[f"{name}/{robot.prefab.root}"] = EntityIdentity(name, "robot", category)
-        site, own_geoms = self._site, len(self.spec.worldbody.geoms)
+        site = self._site
+        own_geoms = len(self.spec.worldbody.geoms)
         site_geoms = range(own_geoms, own_geoms + len(site.owners) if site else 0)
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)
@@ -293,12 +297,14 @@ class World:
             "robots": tuple(robot.description for robot in robots.values()),
             "sensors": tuple(self._sensors),
         }
-        scene, link_bodies = found.scene.changed(**additions), found.link_bodies
+        scene = found.scene.changed(**additions)
+        link_bodies = found.link_bodies
         sources = {name: robot.source for name, (robot, _) in self._robots.items()}
         sources |= {name: item.source for name, item in self._objects.items()}
         if site is not None:
             found.geom_links[site_geoms] = len(scene.links) + 1 + site.owners
-            scene, link_bodies = site.extend_scene(scene), np.pad(link_bodies, (0, len(site.poses)))
+            scene = site.extend_scene(scene)
+            link_bodies = np.pad(link_bodies, (0, len(site.poses)))
             sources |= {"scene": site.site.source} if site.site.source else {}
         return CompiledWorld(
             model,
@@ -340,14 +346,15 @@ class World:
             child.option = spec.option  # The world's options apply. MuJoCo would warn of each that differs.
             if (group := self._groups.get(name)) is not None:
                 for geom in (geom for geom in child.geoms if geom.contype or geom.conaffinity):
-                    geom.contype, geom.conaffinity = 2 << group, 2 << group | 1
+                    geom.contype = 2 << group
+                    geom.conaffinity = 2 << group | 1
             spec.attach(child, prefix=f"{name}/", frame=spec.worldbody.add_frame(pos=pose[:3], quat=pose[3:]))
         for first, second in self._welds:
             weld = spec.add_equality(name=f"{first}+{second}", name1=first, name2=second, active=False)
-            weld.type, weld.objtype, weld.solref = (
-                mujoco.mjtEq.mjEQ_WELD,
-                mujoco.mjtObj.mjOBJ_BODY,
-                (0.005, 1),
-            )
-            weld.solimp, weld.data[10] = (0.99, 0.999, 0.001, 0.5, 2), 1  # The weight of rotation.
+            weld.type = mujoco.mjtEq.mjEQ_WELD
+            weld.objtype = mujoco.mjtObj.mjOBJ_BODY
+            weld.solref = (0.005, 1)
+            # The weight of rotation.
+            weld.solimp = (0.99, 0.999, 0.001, 0.5, 2)
+            weld.data[10] = 1
         return spec

@@ -12,7 +12,8 @@ RELEASES = {"v2.1": "lerobot-v2.1", "v3": "lerobot-v3"}
 
 def ask(loaders, release, command, request):
     with tempfile.TemporaryDirectory() as folder:
-        asked, answered = Path(folder, "request"), Path(folder, "answer")
+        asked = Path(folder, "request")
+        answered = Path(folder, "answer")
         asked.write_bytes(pickle.dumps(request))
         python = Path(loaders, release, "bin/python").absolute()
         offline = {

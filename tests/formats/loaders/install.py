@@ -29,7 +29,8 @@ async def create(specs, folder):
 
 
 if __name__ == "__main__":
-    release, folder = sys.argv[1], Path(sys.argv[2]).absolute()
+    release = sys.argv[1]
+    folder = Path(sys.argv[2]).absolute()
     shutil.rmtree(folder, ignore_errors=True)
     asyncio.run(create(CONDA[release], folder))
     pip = [folder / "bin/python", "-I", "-m", "pip", "install", "--quiet", "--no-compile"]

@@ -67,7 +67,8 @@ def position_spread(poses: Array) -> float:
 
 def advise(attempts: AttemptStarts) -> tuple[list[str], list[SuccessInterval]]:
     """Return advice as sentences, and the narrower ranges that it recommends."""
-    kept, poses = np.array(attempts.kept, dtype=bool), attempts.poses()
+    kept = np.array(attempts.kept, dtype=bool)
+    poses = attempts.poses()
     if not poses:
         return [], []
     if not kept.any():
@@ -125,7 +126,8 @@ def _narrow(quantities: dict[tuple[str, str], Array], kept: Array) -> list[Succe
         windows.append(window)
         values = quantities.pop((window.entity, window.quantity))
         inside = (window.low <= values) & (values <= window.high)
-        quantities, kept = {key: other[inside] for key, other in quantities.items()}, kept[inside]
+        quantities = {key: other[inside] for key, other in quantities.items()}
+        kept = kept[inside]
     return windows
 
 

@@ -18,7 +18,9 @@ from simstrata.episodes.reader import open_episode
 from simstrata.runs.storage.contact_sheet import render_contact_sheet
 from simstrata.utils.errors import DamagedDataError
 
-MAX_PLOTS, MAX_ENDINGS, MAX_ROWS = 6, 6, 20
+MAX_PLOTS = 6
+MAX_ENDINGS = 6
+MAX_ROWS = 20
 
 _STYLE = """
 :root { color-scheme: light dark; --kept: #2f7fd1; --failed: #e0662a; --line: #8884; }
@@ -112,7 +114,8 @@ def _rejections(run: RunReport, samples: Samples) -> Parts:
 
 
 def _starts(run: RunReport, samples: Samples) -> Parts:
-    poses, kept = samples.attempts.poses(), np.array(samples.attempts.kept)
+    poses = samples.attempts.poses()
+    kept = np.array(samples.attempts.kept)
     if not poses:
         return
     yield tag("h2", "Where attempts start")
@@ -186,7 +189,8 @@ def _images(run: RunReport, samples: Samples) -> Parts:
     yield tag("h2", "Sample frames")
     picks = np.unique(np.linspace(0, len(samples.episodes) - 1, MAX_ENDINGS).round().astype(int))
     try:
-        sheet, endings = render_contact_sheet(samples.episodes[0]), []
+        sheet = render_contact_sheet(samples.episodes[0])
+        endings = []
         for path in (samples.episodes[i] for i in picks):
             with open_episode(path) as episode:
                 shots = episode.stored.meta.cameras

@@ -9,7 +9,10 @@ import numpy as np
 from simstrata.geometry.poses import Array
 
 MAX_POINTS = 3000
-_LEFT, _TOP, _RIGHT, _BOTTOM = 52, 10, 14, 40
+_LEFT = 52
+_TOP = 10
+_RIGHT = 14
+_BOTTOM = 40
 
 
 def tag(name: str, /, *children: Element | str, **attributes: object) -> Element:
@@ -36,8 +39,11 @@ class _Axes:
     def __init__(
         self, size: tuple[int, int], low: Array, high: Array, labels: tuple[str, str], counts: bool
     ) -> None:
-        self._size, self._low, self._high = size, low, high
-        right, bottom = _LEFT + size[0], _TOP + size[1]
+        self._size = size
+        self._low = low
+        self._high = high
+        right = _LEFT + size[0]
+        bottom = _TOP + size[1]
         box = f"0 0 {right + _RIGHT} {bottom + _BOTTOM}"
         self.svg = tag("svg", viewBox=box, role="img", aria_label=f"{labels[1]} against {labels[0]}")
         for value in _ticks(low[0], high[0]):
@@ -57,7 +63,8 @@ class _Axes:
         return _LEFT + across * self._size[0], _TOP + (1 - up) * self._size[1]
 
     def box(self, low: tuple[float, float], high: tuple[float, float], kind: str) -> None:
-        (left, bottom), (right, top) = self.place(*low), self.place(*high)
+        left, bottom = self.place(*low)
+        right, top = self.place(*high)
         self.svg.append(tag("rect", x=left, y=top, width=right - left, height=bottom - top, class_=kind))
 
 
@@ -78,7 +85,8 @@ def start_plot(
 ) -> Element:
     """Plot start positions (attempts, 2) from above, to scale, with robot bases and advised `ranges`."""
     shown = np.array([*places, *bases.values()])
-    centre, reach = (shown.max(0) + shown.min(0)) / 2, max(0.56 * np.ptp(shown, axis=0).max(), 0.05)
+    centre = (shown.max(0) + shown.min(0)) / 2
+    reach = max(0.56 * np.ptp(shown, axis=0).max(), 0.05)
     axes = _Axes((380, 380), centre - reach, centre + reach, ("x (m)", "y (m)"), counts=False)
     if ranges.keys() & {"x", "y"}:
         x, y = (ranges.get(axis, (places[:, i].min(), places[:, i].max())) for i, axis in enumerate("xy"))

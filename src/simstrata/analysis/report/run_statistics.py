@@ -90,13 +90,20 @@ class Samples:
 
 def measure_run(run: Path, progress: Progress) -> tuple[RunReport, Samples]:
     """Read a run, and return its statistics and the samples to plot."""
-    job, paths, samples = read_job(run), layout.episodes_in(run), Samples()
-    faults, failures, summary = [], {}, None
+    job = read_job(run)
+    paths = layout.episodes_in(run)
+    samples = Samples()
+    faults = []
+    failures = {}
+    summary = None
     try:
-        failures, summary = read_failures(run), read_summary(run)
+        failures = read_failures(run)
+        summary = read_summary(run)
     except DamagedDataError as error:
         faults.append(str(error))
-    kept, failed, rows = max(paths, default=-1) + 1, len(failures), 0
+    kept = max(paths, default=-1) + 1
+    failed = len(failures)
+    rows = 0
     for done, (number, path) in enumerate(paths.items()):
         progress(f"Reading {run.name}", done, len(paths))
         try:
@@ -104,7 +111,8 @@ def measure_run(run: Path, progress: Progress) -> tuple[RunReport, Samples]:
             with open_episode(path) as episode:
                 _measure_episode(episode, samples)
                 # After a kill, failures.json can lag behind the episodes.
-                failed, rows = max(failed, episode.meta["attempt"] - number), rows + len(episode)
+                failed = max(failed, episode.meta["attempt"] - number)
+                rows = rows + len(episode)
         except DamagedDataError as error:
             faults.append(str(error))
     progress(f"Reading {run.name}", len(paths), len(paths))
@@ -143,7 +151,9 @@ def measure_run(run: Path, progress: Progress) -> tuple[RunReport, Samples]:
 
 
 def _measure_episode(episode: Episode, samples: Samples) -> None:
-    name, scene, fps = episode.path.name, episode.stored.outline, episode.stored.meta.fps
+    name = episode.path.name
+    scene = episode.stored.outline
+    fps = episode.stored.meta.fps
     robots = {entity.name for entity in scene.entities if entity.role == "robot"}
     hinges = [joint.kind == "hinge" and scene.link(joint.link).entity in robots for joint in scene.joints]
     jerk = np.diff(episode.joint_positions[:, hinges], 3, axis=0) * fps**3
@@ -151,7 +161,8 @@ def _measure_episode(episode: Episode, samples: Samples) -> None:
     samples.episodes.append(episode.path)
     samples.seconds[name] = (len(episode) - 1) / fps
     if jerk.size:
-        samples.jerk_rms[name], samples.jerk_peak[name] = np.sqrt(np.mean(jerk**2)), np.abs(jerk).max()
+        samples.jerk_rms[name] = np.sqrt(np.mean(jerk**2))
+        samples.jerk_peak[name] = np.abs(jerk).max()
     for pair, force in forces.items():
         samples.forces.setdefault(pair, {})[name] = force
     samples.attempts.add(start_poses(scene), kept=True)

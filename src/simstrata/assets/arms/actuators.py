@@ -58,7 +58,8 @@ def add_arm_actuators(
     _add_gripper(spec, model, parts, grip_force)
     _exclude_overlaps(spec, model, data, parts)
 
-    base, top = model.body(model.body_rootid[parts.hand]).name, spec.worldbody
+    base = model.body(model.body_rootid[parts.hand]).name
+    top = spec.worldbody
     others = [body for body in top.bodies if body.name != base]
     for element in (*others, *top.geoms, *top.sites, *top.cameras):
         spec.delete(element)
@@ -73,14 +74,16 @@ def add_arm_actuators(
 
 def _add_servo(spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, joint: int) -> None:
     """Add a position servo, with the model's own gains if stiff enough, else gains suited to the load."""
-    element, dof = spec.joint(model.joint(joint).name), model.jnt_dofadr[joint]
+    element = spec.joint(model.joint(joint).name)
+    dof = model.jnt_dofadr[joint]
     direct = (model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)) & (
         model.actuator_trnid[:, 0] == joint
     )
     efforts = [model.jnt_actfrcrange[joint, 1]] if model.jnt_actfrclimited[joint] else []
     stiffness = damping = 0.0
     for index in np.flatnonzero(direct)[:1]:
-        gear, gain = abs(model.actuator_gear[index, 0]), model.actuator_gainprm[index, 0]
+        gear = abs(model.actuator_gear[index, 0])
+        gain = model.actuator_gainprm[index, 0]
         if model.actuator_forcelimited[index]:
             efforts.append(gear * model.actuator_forcerange[index, 1])
         if model.actuator_biastype[index] == int(mujoco.mjtBias.mjBIAS_NONE):
@@ -98,8 +101,10 @@ def _add_servo(spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, 
     element.armature = max(element.armature, ROTOR_TIME * damping)
     element.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
     servo = _position_actuator(spec, flat_name(element.name), stiffness, damping, effort)
-    servo.trntype, servo.target = mujoco.mjtTrn.mjTRN_JOINT, flat_name(element.name)
-    servo.ctrllimited, servo.ctrlrange = int(model.jnt_limited[joint]), model.jnt_range[joint]
+    servo.trntype = mujoco.mjtTrn.mjTRN_JOINT
+    servo.target = flat_name(element.name)
+    servo.ctrllimited = int(model.jnt_limited[joint])
+    servo.ctrlrange = model.jnt_range[joint]
 
 
 def _position_actuator(
@@ -107,23 +112,32 @@ def _position_actuator(
 ) -> mujoco.MjsActuator:
     """Add a position actuator, overriding the model's defaults. An `effort` of 0 means no force limit."""
     actuator = spec.add_actuator(name=name, gear=(1, 0, 0, 0, 0, 0), dyntype=mujoco.mjtDyn.mjDYN_NONE)
-    actuator.gaintype, actuator.biastype = mujoco.mjtGain.mjGAIN_FIXED, mujoco.mjtBias.mjBIAS_AFFINE
-    actuator.gainprm[:3], actuator.biasprm[:3] = (stiffness, 0, 0), (0, -stiffness, -damping)
-    actuator.forcelimited, actuator.forcerange, actuator.inheritrange = int(effort > 0), (-effort, effort), 0
+    actuator.gaintype = mujoco.mjtGain.mjGAIN_FIXED
+    actuator.biastype = mujoco.mjtBias.mjBIAS_AFFINE
+    actuator.gainprm[:3] = (stiffness, 0, 0)
+    actuator.biasprm[:3] = (0, -stiffness, -damping)
+    actuator.forcelimited = int(effort > 0)
+    actuator.forcerange = (-effort, effort)
+    actuator.inheritrange = 0
     return actuator
 
 
 def _add_gripper(spec: mujoco.MjSpec, model: mujoco.MjModel, parts: ArmStructure, force: float) -> None:
     """Make each finger joint zero at the closed position, and drive them all through one tendon."""
-    tendon, joints, count = spec.add_tendon(name=GRIPPER), [], len(parts.fingers)
+    tendon = spec.add_tendon(name=GRIPPER)
+    joints = []
+    count = len(parts.fingers)
     widest = parts.jaw.full_opening if parts.jaw else parts.openings[1]
     damping = force / FINGER_SPEED * parts.lever**2 * count / 2  # A jaw alone goes as fast as two fingers.
     for finger in parts.fingers:
         joint = spec.joint(model.joint(finger.joint).name)
-        joint.axis, joint.ref = finger.sign * joint.axis, finger.sign * (joint.ref - finger.closed) + 0.0
+        joint.axis = finger.sign * joint.axis
+        joint.ref = finger.sign * (joint.ref - finger.closed) + 0.0
         joint.range = np.divide((parts.openings[0], widest), count * parts.lever)
         joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
-        joint.damping[0], joint.stiffness[0], joint.frictionloss = damping, 0.0, 0.0
+        joint.damping[0] = damping
+        joint.stiffness[0] = 0.0
+        joint.frictionloss = 0.0
         joint.armature = max(joint.armature, 0.004 * force / FINGER_SPEED * parts.lever**2 * count / 2)
         joint.solref_limit = (0.005, 1.0)
         tendon.wrap_joint(flat_name(joint.name), parts.lever)
@@ -133,17 +147,21 @@ def _add_gripper(spec: mujoco.MjSpec, model: mujoco.MjModel, parts: ArmStructure
             body = model.body(model.geom_bodyid[geom])
             pad = spec.body(body.name).geoms[geom - body.geomadr[0]]
             # At MuJoCo's default softness the pads would sink millimetres into anything light.
-            pad.solref, pad.solimp = (0.005, 1.0), (0.98, 0.995, 0.001, 0.5, 2.0)
+            pad.solref = (0.005, 1.0)
+            pad.solimp = (0.98, 0.995, 0.001, 0.5, 2.0)
             pad.priority, pad.condim = max(pad.priority, 1), max(pad.condim, 4)
     for first, second in pairwise(joints):
         coupling = spec.add_equality(
             type=mujoco.mjtEq.mjEQ_JOINT, name1=flat_name(first.name), name2=flat_name(second.name)
         )
         coupling.data[:5] = (second.ref - first.ref, 1, 0, 0, 0)
-        coupling.solref, coupling.solimp = (0.005, 1.0), (0.95, 0.99, 0.001, 0.5, 2.0)
+        coupling.solref = (0.005, 1.0)
+        coupling.solimp = (0.95, 0.99, 0.001, 0.5, 2.0)
     drive = _position_actuator(spec, GRIPPER, force / FULL_GRIP, 0.0, force)
-    drive.trntype, drive.target = mujoco.mjtTrn.mjTRN_TENDON, GRIPPER
-    drive.ctrllimited, drive.ctrlrange = 1, (0, widest)
+    drive.trntype = mujoco.mjtTrn.mjTRN_TENDON
+    drive.target = GRIPPER
+    drive.ctrllimited = 1
+    drive.ctrlrange = (0, widest)
 
 
 def _exclude_overlaps(

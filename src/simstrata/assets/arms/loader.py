@@ -78,12 +78,11 @@ class ArmModel:
     @cached_property
     def reach(self) -> float:
         """The tool's horizontal reach from the base in metres, estimated from 2,000 random postures."""
-        model, reach = self.prefab.spec.copy().compile(), 0.0
-        data, joints, offset = (
-            mujoco.MjData(model),
-            [model.joint(n) for n in self.joints],
-            self.hand_from_tool[:3],
-        )
+        model = self.prefab.spec.copy().compile()
+        reach = 0.0
+        data = mujoco.MjData(model)
+        joints = [model.joint(n) for n in self.joints]
+        offset = self.hand_from_tool[:3]
         low, high = np.array([j.range if j.limited else (-np.pi, np.pi) for j in joints]).T
         for positions in np.random.default_rng(0).uniform(low, high, (2000, len(joints))):
             data.qpos[[joint.qposadr[0] for joint in joints]] = positions
@@ -108,7 +107,8 @@ def _adjust_panda(spec: mujoco.MjSpec) -> None:
     # where the visual tip does, with a quarter of the contacts.
     for finger in ("left_finger", "right_finger"):
         pad, *studs = (g for g in spec.body(finger).geoms if g.type == mujoco.mjtGeom.mjGEOM_BOX)
-        pad.size, pad.pos = (0.0088, 0.004, 0.0088), (0.0, 0.004, 0.045)
+        pad.size = (0.0088, 0.004, 0.0088)
+        pad.pos = (0.0, 0.004, 0.045)
         for stud in studs:
             spec.delete(stud)
     # Paint reflects about 80% of the light; at the model's 100% its curves would not show.
@@ -139,7 +139,8 @@ def _give_hand(spec: mujoco.MjSpec) -> None:
         resolve_model_path(panda_model, Path(__file__).parent).with_name("hand.xml")
     ).spec()
     _adjust_panda(hand)
-    hand.body("hand").quat, hand.option = (0.9238795, 0, 0, -0.3826834), spec.option
+    hand.body("hand").quat = (0.9238795, 0, 0, -0.3826834)
+    hand.option = spec.option
     spec.attach(hand, prefix="franka_", frame=spec.joints[-1].parent.add_frame(pos=(0, 0, 0.107)))
 
 
@@ -203,7 +204,8 @@ def _build(path: Path, file: ArmFile, adjust: Callable[[mujoco.MjSpec], None] | 
         return spec
 
     model = plain().compile()
-    parts, compiled = find_arm_structure(model, file), [model]
+    parts = find_arm_structure(model, file)
+    compiled = [model]
 
     def load() -> mujoco.MjSpec:
         spec = plain()
@@ -216,7 +218,8 @@ def _build(path: Path, file: ArmFile, adjust: Callable[[mujoco.MjSpec], None] | 
     known = [source.velocities.get(j.name, DEFAULT_VELOCITIES[k]) for j, k in zip(joints, kinds, strict=True)]
     velocities = _per_joint("max_velocities", file.max_velocities or known, len(joints))
     accelerations = file.max_accelerations or [velocity / DEFAULT_RAMP for velocity in velocities]
-    names, hand = tuple(flat_name(joint.name) for joint in joints), flat_name(model.body(parts.hand).name)
+    names = tuple(flat_name(joint.name) for joint in joints)
+    hand = flat_name(model.body(parts.hand).name)
     return ArmModel(
         name=path.stem,
         prefab=make_prefab(load),

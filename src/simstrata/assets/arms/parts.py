@@ -19,7 +19,8 @@ TIP_SHARE = 0.3
 WIDEST_JAW = 0.8
 """The widest jaw angle for grasping, in radians. A wider jaw pushes objects away."""
 
-_SLIDE, _HINGE = int(mujoco.mjtJoint.mjJNT_SLIDE), int(mujoco.mjtJoint.mjJNT_HINGE)
+_SLIDE = int(mujoco.mjtJoint.mjJNT_SLIDE)
+_HINGE = int(mujoco.mjtJoint.mjJNT_HINGE)
 
 
 @dataclass(frozen=True)
@@ -99,14 +100,16 @@ def find_arm_structure(model: mujoco.MjModel, file: ArmFile) -> ArmStructure:
     clouds = [transform_points(invert(tool), cloud) for cloud in clouds]
     _check_tool(clouds, axes[0] @ tool[:3, :3])
 
-    fingers, travels = [], []
+    fingers = []
+    travels = []
     for joint, body, cloud, axis in zip(slides, bodies, clouds, axes, strict=True):
         side = np.sign(_tip(cloud)[:, 1].mean())
         sign = float(np.sign(side * axis @ tool[:3, 1]))
         closed = round(float(model.jnt_range[joint].mean() - sign * (side * _tip(cloud)[:, 1]).min()), 6)
         fingers.append(Finger(joint, body, closed, sign))
         travels.append(np.sort(sign * (model.jnt_range[joint] - closed)))
-    least, most = max(0.0, *(t[0] for t in travels)), min(t[1] for t in travels)
+    least = max(0.0, *(t[0] for t in travels))
+    most = min(t[1] for t in travels)
     if most - least < 1e-3:
         raise InputError(
             "The fingers cannot open and close about the tool frame within their joints' limits."
@@ -138,7 +141,8 @@ def _find_jaw_parts(model: mujoco.MjModel, file: ArmFile, hinge: int) -> ArmStru
     data.qpos[model.jnt_qposadr[joints]] = home
     mujoco.mj_kinematics(model, data)
     tool = _given_tool(model, data, file.tool, hand)
-    anchor, axis = transform_points(invert(tool), data.xanchor[hinge]), data.xaxis[hinge] @ tool[:3, :3]
+    anchor = transform_points(invert(tool), data.xanchor[hinge])
+    axis = data.xaxis[hinge] @ tool[:3, :3]
     finger = transform_points(invert(tool), _points(model, data, fixed, own=True))
     side = -float(_tip(finger)[:, 1].max())
     if abs(axis[0]) < 0.999 or side < 0 or not anchor[2] < 0 <= finger[:, 2].max():
@@ -146,7 +150,8 @@ def _find_jaw_parts(model: mujoco.MjModel, file: ArmFile, hinge: int) -> ArmStru
             "The tool frame must lie between the fingertips, with +z pointing out of the hand, x along the "
             "jaw's hinge, and the fixed finger on its -y side."
         )
-    sign, (low, high) = -float(np.sign(axis[0])), model.jnt_range[hinge].tolist()
+    sign = -float(np.sign(axis[0]))
+    low, high = model.jnt_range[hinge].tolist()
     radius = round(math.hypot(anchor[1] + side, anchor[2]), 3)
     jaw = Jaw(radius, round(radius * (high - low), 6), round(side, 6))
     hand_from_tool = invert(_pose(data, hand)) @ tool
@@ -236,9 +241,11 @@ def _finger_bodies(model: mujoco.MjModel, file: ArmFile, slides: list[int]) -> l
 
 
 def _arm_joints(model: mujoco.MjModel, file: ArmFile, hand: int, slides: list[int]) -> list[int]:
-    chain, body = list[int](), hand
+    chain = list[int]()
+    body = hand
     while body:
-        chain, body = np.flatnonzero(model.jnt_bodyid == body).tolist() + chain, model.body_parentid[body]
+        chain = np.flatnonzero(model.jnt_bodyid == body).tolist() + chain
+        body = model.body_parentid[body]
     odd = [j for j in chain if model.jnt_type[j] not in (_HINGE, _SLIDE) or not model.joint(j).name]
     if odd or not chain:
         raise InputError(
@@ -283,10 +290,8 @@ def _tip(cloud: Array) -> Array:
 
 def _tool_between(clouds: list[Array], closing: Array, world_from_hand: Array, base: Array) -> Array:
     """Return world_from_tool between the fingertips, with z along the hand axis that points at them."""
-    both, axes = (
-        np.concatenate(clouds),
-        np.concatenate([world_from_hand[:3, :3].T, -world_from_hand[:3, :3].T]),
-    )
+    both = np.concatenate(clouds)
+    axes = np.concatenate([world_from_hand[:3, :3].T, -world_from_hand[:3, :3].T])
     axes = axes[np.abs(axes @ closing) < 0.1]
     if not len(axes):
         raise InputError(
@@ -330,7 +335,8 @@ def _check_tool(clouds: list[Array], closing: Array) -> None:
 
 def _wrist_camera(given: WristCamera, hand_from_tool: Array, palm: Array, fingers: Array) -> Camera:
     """Return the wrist camera: by default beside the palm, with the fingertips low in the image."""
-    front, fov = palm[:, 2].max(), math.radians(given.fov_degrees)
+    front = palm[:, 2].max()
+    fov = math.radians(given.fov_degrees)
     side = palm[palm[:, 2] > front - 0.05, 0].max() + 0.03
     position = np.array([side, 0.0, front - 0.028])
     pitch = math.atan2(side, fingers[:, 2].max() - position[2]) - 0.25 * fov

@@ -46,7 +46,9 @@ def adjust_so101(spec: mujoco.MjSpec) -> None:
     """
     spec.body("moving_jaw_so101_v1_link").name = "moving_jaw"
     fixed = spec.body("gripper_frame_link")  # The fixed finger needs a link of its own, for its contacts.
-    fixed.name, fixed.pos, fixed.quat = "fixed_jaw", (0, 0, 0), (1, 0, 0, 0)
+    fixed.name = "fixed_jaw"
+    fixed.pos = (0, 0, 0)
+    fixed.quat = (1, 0, 0, 0)
     for number, geom in enumerate([geom for geom in spec.geoms if geom.contype]):
         finger, axis, cuts = _FINGERS.get(geom.meshname, (geom.parent.name, 0, (1.0, -1.0)))
         hulls = _hulls(spec.mesh(geom.meshname).file, as_pose([*geom.pos, *geom.quat]), axis, cuts)
@@ -65,7 +67,8 @@ def adjust_so101(spec: mujoco.MjSpec) -> None:
 def _hulls(file: str, pose: Pose, axis: int, cuts: tuple[float, ...]) -> list[Array]:
     """Return the hulls of a binary STL file's slices between descending `cuts`, in its link's frame."""
     corners = transform_points(to_matrix(pose), np.fromfile(file, _STL_TRIANGLE, offset=84)["corners"])
-    starts, ends = corners.reshape(-1, 3), np.roll(corners, 1, axis=1).reshape(-1, 3)
+    starts = corners.reshape(-1, 3)
+    ends = np.roll(corners, 1, axis=1).reshape(-1, 3)
 
     def crossings(cut: float) -> Array:
         a, b = (points[(starts[:, axis] > cut) & (ends[:, axis] <= cut)] for points in (starts, ends))

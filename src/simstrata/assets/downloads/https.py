@@ -114,11 +114,13 @@ def _writing(target: Path) -> Iterator[None]:
 
 def _download(url: str, file: Path, stage: str, progress: Progress) -> None:
     file.touch()
-    failures, furthest = 0, file.stat().st_size
+    failures = 0
+    furthest = file.stat().st_size
     progress(stage, furthest // 1000, furthest // 1000 + 1)  # The server may take long to answer.
     while fault := _try(url, file, stage, progress):
         size = file.stat().st_size
-        failures, furthest = 0 if size > furthest else failures, max(size, furthest)
+        failures = 0 if size > furthest else failures
+        furthest = max(size, furthest)
         if failures == len(RETRY_DELAYS):
             raise DownloadError(f"Cannot fetch {url}: {fault}. Running the command again resumes it.")
         time.sleep(RETRY_DELAYS[failures])

@@ -24,7 +24,8 @@ def find_menagerie(model: str) -> Path | None:
     """Return a model's folder if it is cached or under `MENAGERIE_ROOT`, else None. Never downloads."""
     package = _package()
     try:
-        robot, cache = package.get(model), package.Cache()
+        robot = package.get(model)
+        cache = package.Cache()
         return Path(robot.path(cache)) if cache.root or cache.is_cached(robot) else None
     except package.MenagerieError as error:
         raise InputError(f"{str(error).rstrip('.')}.") from error

@@ -25,8 +25,11 @@ TOLERANCE = 0.011
 MIN_THICKNESS = 6e-4
 """The minimum thickness of a piece, in metres. Thinner pieces are thickened."""
 
-_CELLS, _STAVES = 128, 16
-_MAX_SAMPLES, _SKETCH_POINTS, _TRIAL_POINTS = 400_000, 20_000, 500
+_CELLS = 128
+_STAVES = 16
+_MAX_SAMPLES = 400_000
+_SKETCH_POINTS = 20_000
+_TRIAL_POINTS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +54,9 @@ class _Solid:
     """The volume inside a closed surface, as a point cloud and a distance grid."""
 
     def __init__(self, triangles: Array, rng: np.random.Generator) -> None:
-        self._rng, vertices, area = (
-            rng,
-            np.unique(triangles.reshape(-1, 3), axis=0),
-            triangle_areas(triangles).sum(),
-        )
+        self._rng = rng
+        vertices = np.unique(triangles.reshape(-1, 3), axis=0)
+        area = triangle_areas(triangles).sum()
         self.diagonal = float(np.linalg.norm(np.ptp(vertices, axis=0)))
         self.cell = max(np.ptp(vertices, axis=0).max() / _CELLS, np.sqrt(4 * area / _MAX_SAMPLES))
         self._directions = _spread_directions(200)
@@ -88,7 +89,8 @@ def convex_pieces(triangles: Array) -> list[Array]:
     A shape with only shallow dents, such as a can or an apple, is one piece. The result is deterministic.
     """
     solid = _Solid(triangles, np.random.default_rng(0))
-    whole, tolerance = solid.piece(solid.points), max(TOLERANCE * solid.diagonal, solid.cell, 1e-3)
+    whole = solid.piece(solid.points)
+    tolerance = max(TOLERANCE * solid.diagonal, solid.cell, 1e-3)
     if whole.air < 0.15 * whole.volume and np.quantile(whole.gaps, 0.95) < 0.04 * solid.diagonal:
         return [hull_vertices(_thick(whole.points))]
     pieces = [solid.piece(points) for points in _staves(whole, tolerance, solid.cell / 2)] or [whole]
@@ -103,13 +105,16 @@ def convex_pieces(triangles: Array) -> list[Array]:
 
 def _staves(whole: _Piece, tolerance: float, overlap: float) -> list[Array]:
     """Split a vessel that opens upwards into its bottom and wall sectors. Return [] for other shapes."""
-    points, weights = whole.points, whole.gaps**4
+    points = whole.points
+    weights = whole.gaps**4
     mouth = weights @ whole.probes / weights.sum()
-    offsets, heights = points[:, :2] - mouth[:2], points[:, 2]
+    offsets = points[:, :2] - mouth[:2]
+    heights = points[:, 2]
     under = heights[np.linalg.norm(offsets, axis=1) < 2 * tolerance]
     if not len(under) or mouth[2] - under.max() < max(4 * tolerance, np.ptp(heights) / 2):
         return []
-    floor, turns = under.max() + tolerance / 2, np.linspace(0, 2 * np.pi, _STAVES + 1)
+    floor = under.max() + tolerance / 2
+    turns = np.linspace(0, 2 * np.pi, _STAVES + 1)
     left = offsets @ np.stack([-np.sin(turns), np.cos(turns)])
     sectors = (left[:, :-1] > -overlap) & (left[:, 1:] < overlap) & (heights > floor - overlap)[:, None]
     if not (sectors & (heights > (floor + mouth[2]) / 2)[:, None]).any(0).all():
@@ -120,14 +125,17 @@ def _staves(whole: _Piece, tolerance: float, overlap: float) -> list[Array]:
 def _best_cut(piece: _Piece, overlap: float) -> list[Array]:
     """Return the points on each side of the best cut. Sides overlap a little, so their hulls leave no gap."""
     trial = np.concatenate([piece.points[:_TRIAL_POINTS], piece.corners])
-    before, best, most = _volume(trial), None, -np.inf
+    before = _volume(trial)
+    best = None
+    most = -np.inf
     for normals, offsets in _cuts(trial):
         scores = trial @ normals.T + offsets
         sides = [trial[side] for side in (scores >= scores.max(1, keepdims=True) - overlap).T]
         if min(map(len, sides)) >= 8 and max(map(len, sides)) < len(trial):
             gain = (before - sum(map(_volume, sides))) / (len(sides) - 1)
             if gain > most:
-                best, most = (normals, offsets), gain
+                best = (normals, offsets)
+                most = gain
     if best is None:
         return []
     scores = piece.points @ best[0].T + best[1]
@@ -175,7 +183,8 @@ def _scatter(triangles: Array, count: int, rng: np.random.Generator) -> Array:
 
 def _spread_directions(count: int) -> Array:
     """Return unit vectors spread over the sphere on a golden spiral."""
-    z, turns = np.linspace(-1, 1, count), np.arange(count) * np.pi * (3 - np.sqrt(5))
+    z = np.linspace(-1, 1, count)
+    turns = np.arange(count) * np.pi * (3 - np.sqrt(5))
     return np.stack([np.sqrt(1 - z * z) * np.cos(turns), np.sqrt(1 - z * z) * np.sin(turns), z], axis=1)
 
 

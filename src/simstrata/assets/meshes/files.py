@@ -36,7 +36,8 @@ class _Neighbours(trimesh.resolvers.FilePathResolver):
 
     def __init__(self, path: Path) -> None:
         super().__init__(str(path))
-        self._path, self._folders = path, [path.parent]
+        self._path = path
+        self._folders = [path.parent]
         self.faults: list[str] = []
 
     def get(self, name: str) -> bytes | str:
@@ -82,7 +83,8 @@ def read_named_surfaces(
     path: Path, textures: bool = True, max_texels: int = MAX_TEXELS, split: bool = False
 ) -> list[tuple[str, Surface]]:
     """Read a mesh file as (node name, surface) pairs. With `split`, an OBJ file's objects stay separate."""
-    kind, neighbours = path.suffix.lower()[1:], _Neighbours(path)
+    kind = path.suffix.lower()[1:]
+    neighbours = _Neighbours(path)
     try:
         content = io.StringIO(_text(path)) if kind == "obj" else io.BytesIO(path.read_bytes())
     except OSError as error:
@@ -150,11 +152,13 @@ def downscale_texture(image: Image.Image, share: float) -> Texture:
 
 
 def _surface(part: Any, matrix: Array, images: _Images, path: Path) -> Surface:
-    vertices, faces = np.asarray(part.vertices, dtype=float), np.asarray(part.faces)
+    vertices = np.asarray(part.vertices, dtype=float)
+    faces = np.asarray(part.faces)
     if not (np.abs(vertices[faces]) < 1e30).all():
         raise InputError(f"{path} is degenerate: some of its vertices are infinite or not numbers.")
     vertices = vertices @ matrix[:3, :3].T + matrix[:3, 3]
-    material, uvs = _material(part.visual), None
+    material = _material(part.visual)
+    uvs = None
     if texture := images.of(part.visual):
         tint = material.color if hasattr(part.visual.material, "baseColorFactor") else (1.0, 1.0, 1.0)
         material = material.changed(texture=texture, color=tint)

@@ -21,7 +21,8 @@ def hole_covers(triangles: Array) -> Array:
     """
     grid = np.round(triangles.reshape(-1, 3) / (1e-5 * np.ptp(triangles, axis=(0, 1)).max())).astype(np.int64)
     _, first, corners = np.unique(grid.view("V24").ravel(), return_index=True, return_inverse=True)
-    vertices, faces = triangles.reshape(-1, 3)[first], corners.reshape(-1, 3)
+    vertices = triangles.reshape(-1, 3)[first]
+    faces = corners.reshape(-1, 3)
     ends = np.stack([faces, np.roll(faces, 1, axis=1)], axis=2).reshape(-1, 2)
     ends = ends[ends[:, 0] != ends[:, 1]]
     _, edges, uses = np.unique(
@@ -31,7 +32,9 @@ def hole_covers(triangles: Array) -> Array:
     _, loops = connected_components(
         coo_array((np.ones(len(start)), (start, end)), (len(vertices),) * 2), False
     )
-    loop, sums, spans = loops[start], np.zeros_like(vertices), np.zeros_like(vertices)
+    loop = loops[start]
+    sums = np.zeros_like(vertices)
+    spans = np.zeros_like(vertices)
     np.add.at(sums, loop, vertices[start] + vertices[end])
     centres = sums[loop] / (2 * np.bincount(loop)[loop, None])
     fans: Array = np.stack([vertices[start], vertices[end], centres], axis=1)

@@ -77,7 +77,8 @@ def _with_foot(outlines: list[Array], up: Array) -> list[Array]:
     low = np.flatnonzero(heights < depth)
     level = null_space(up[None])
     feet = low[_largest_quadrilateral(points[low] @ level)] if len(low) > 4 else low
-    starts, studs = np.cumsum([len(corners) for corners in outlines])[:-1], []
+    starts = np.cumsum([len(corners) for corners in outlines])[:-1]
+    studs = []
     _, firsts = np.unique(np.searchsorted(starts, feet, side="right"), return_index=True)
     if len(firsts) > 1:  # Two feet of one part would be an edge, whose second contact comes and goes.
         stud = np.concatenate([np.zeros((1, 3)), _STUD[:, :2] @ level.T + _STUD[:, 2:] * up])
@@ -116,7 +117,8 @@ def mass_properties(parts: Sequence[Array]) -> tuple[float, Array, Array]:
     """Return the volume, centre of mass and inertia per kilogram of uniformly dense convex parts."""
     origin = np.concatenate(parts).mean(0)
     corners = np.concatenate([hull_triangles(part - origin) for part in parts])
-    volumes, sums = np.linalg.det(corners) / 6, corners.sum(1)
+    volumes = np.linalg.det(corners) / 6
+    sums = corners.sum(1)
     volume = float(volumes.sum())
     centre = volumes @ sums / (4 * volume)
     spread = np.einsum("f,fki,fkj->ij", volumes, corners, corners) + (sums.T * volumes) @ sums

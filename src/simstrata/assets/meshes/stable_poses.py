@@ -29,7 +29,8 @@ class RestingPose:
 
     def at(self, position: tuple[float, float, float], yaw: float = 0.0) -> Pose:
         """Return the object's pose when it rests over `position` on a level surface, rotated by `yaw`."""
-        (x, y, z, c, _, _, s), (_, _, height, qw, qx, qy, qz) = upright(position, yaw), self.pose
+        x, y, z, c, _, _, s = upright(position, yaw)
+        _, _, height, qw, qx, qy, qz = self.pose
         return (
             x,
             y,
@@ -50,8 +51,10 @@ def resting_poses(
     across the lowest edges first, until every group is a basin with a high enough rim.
     """
     hull = ConvexHull(points - centre_of_mass)
-    corners, normals = hull.points[hull.simplices], hull.equations[:, :3]
-    starts, edges = np.roll(corners, -1, axis=1), np.roll(corners, -2, axis=1) - np.roll(corners, -1, axis=1)
+    corners = hull.points[hull.simplices]
+    normals = hull.equations[:, :3]
+    starts = np.roll(corners, -1, axis=1)
+    edges = np.roll(corners, -2, axis=1) - np.roll(corners, -1, axis=1)
     along = np.clip(-(starts * edges).sum(2) / (edges * edges).sum(2), 0, 1)
     rims = np.linalg.norm(starts + along[..., None] * edges, axis=2)  # Edge k is opposite corner k.
     sides = np.einsum("fkc,fc->fk", np.cross(starts, edges), normals)

@@ -40,7 +40,8 @@ def collision_geoms(model: mujoco.MjModel, body: int) -> list[int]:
 
 def geom_points(model: mujoco.MjModel, geom: int) -> Array:
     """Return points (n, 3), in the frame of the geom's body, whose convex hull approximates the geom."""
-    kind, size = mujoco.mjtGeom(model.geom_type[geom]), model.geom_size[geom]
+    kind = mujoco.mjtGeom(model.geom_type[geom])
+    size = model.geom_size[geom]
     turns = np.linspace(0, math.tau, 16, endpoint=False)
     ring = np.column_stack([np.cos(turns), np.sin(turns), 0 * turns])
     ball = np.concatenate([ring * math.cos(t) + (0, 0, math.sin(t)) for t in np.linspace(-1, 1, 9) * 1.57])
@@ -84,7 +85,8 @@ class GeomReader:
         elif kind == "hfield":
             mesh = _height_field(model, int(model.geom_dataid[geom]))
         elif kind == "capsule" and y == 0:
-            kind, extent = "sphere", np.array([x, x, x])
+            kind = "sphere"
+            extent = np.array([x, x, x])
         return Shape.model_validate(
             {
                 "link": link,
@@ -99,14 +101,16 @@ class GeomReader:
 
     def _rgba(self, geom: int) -> Array:
         """Return the geom's colour: its own, or its material's if its own is the default."""
-        own, material = self._model.geom_rgba[geom], self._model.geom_matid[geom]
+        own = self._model.geom_rgba[geom]
+        material = self._model.geom_matid[geom]
         rgba: Array = (
             self._model.mat_rgba[material] if material >= 0 and (own == _DEFAULT_RGBA).all() else own
         )
         return rgba
 
     def _material(self, geom: int, extent: Array, mesh: Mesh | None) -> Material:
-        model, index = self._model, self._model.geom_matid[geom]
+        model = self._model
+        index = self._model.geom_matid[geom]
         fields: dict[str, object] = {"color": _rounded(self._rgba(geom)[:3])}
         if index < 0:
             return Material.model_validate(fields | {"roughness": _roughness(0.5)})
@@ -125,7 +129,8 @@ class GeomReader:
         return Material.model_validate(fields)
 
     def _mapping(self, material: int, texture: int, extent: Array, mesh: Mesh | None) -> dict[str, object]:
-        uniform, (u, v) = self._model.mat_texuniform[material], self._model.mat_texrepeat[material]
+        uniform = self._model.mat_texuniform[material]
+        u, v = self._model.mat_texrepeat[material]
         size = np.where(extent > 0, extent, 1.0)
         if self._model.tex_type[texture] != mujoco.mjtTexture.mjTEXTURE_2D:
             scale = (size if uniform else 1.0) / (size if mesh is None else np.ones(3))
@@ -146,7 +151,9 @@ class GeomReader:
 
     def _read_texture(self, index: int) -> Texture:
         model = self._model
-        height, width, channels = model.tex_height[index], model.tex_width[index], model.tex_nchannel[index]
+        height = model.tex_height[index]
+        width = model.tex_width[index]
+        channels = model.tex_nchannel[index]
         if channels not in (1, 3, 4):
             raise InputError(f"Texture {model.texture(index).name!r} has {channels} channels, not 1, 3 or 4.")
         pixels = model.tex_data[model.tex_adr[index] :][: height * width * channels].reshape(
@@ -167,7 +174,8 @@ def _roughness(shininess: float) -> float:
 
 def _height_field(model: mujoco.MjModel, index: int) -> Mesh:
     """Return a height field and its base as a closed mesh, triangulated as MuJoCo does for collisions."""
-    rows, columns = model.hfield_nrow[index], model.hfield_ncol[index]
+    rows = model.hfield_nrow[index]
+    columns = model.hfield_ncol[index]
     half_x, half_y, top, base = model.hfield_size[index]
     z = model.hfield_data[model.hfield_adr[index] :][: rows * columns].reshape(rows, columns) * top
     x, y = np.meshgrid(np.linspace(-half_x, half_x, columns), np.linspace(-half_y, half_y, rows))

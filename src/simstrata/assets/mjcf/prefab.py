@@ -56,8 +56,11 @@ def make_prefab(load: Callable[[], mujoco.MjSpec]) -> Prefab:
     for body in spec.bodies[1:]:  # Mass may have come from the meshes.
         if not body.explicitinertial:
             compiled = model.body(body.id)
-            body.explicitinertial, body.mass, body.inertia = True, compiled.mass[0], compiled.inertia
-            body.ipos, body.iquat = compiled.ipos, compiled.iquat
+            body.explicitinertial = True
+            body.mass = compiled.mass[0]
+            body.inertia = compiled.inertia
+            body.ipos = compiled.ipos
+            body.iquat = compiled.iquat
     for geom in visual:
         spec.delete(geom)
     used = {geom.meshname for geom in spec.geoms}

@@ -14,7 +14,8 @@ def set_texture(spec: mujoco.MjSpec, material: mujoco.MjsMaterial, texture: Text
     if spec.texture(texture.digest) is None:
         height, width, _ = texture.pixels.shape
         added = spec.add_texture(name=texture.digest, width=width, height=height, nchannel=3)
-        added.type, added.data = mujoco.mjtTexture.mjTEXTURE_2D, texture.pixels.tobytes()
+        added.type = mujoco.mjtTexture.mjTEXTURE_2D
+        added.data = texture.pixels.tobytes()
     material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = texture.digest
 
 
@@ -23,18 +24,18 @@ def add_shape(spec: mujoco.MjSpec, body: mujoco.MjsBody, shape: Shape) -> None:
 
     Shapes that are alike share a material and a mesh.
     """
-    look, name = shape.material, _name(shape.material.model_dump_json())
+    look = shape.material
+    name = _name(shape.material.model_dump_json())
     if spec.material(name) is None:
         material = spec.add_material(name=name, rgba=(*look.color, 1.0), emission=look.emission)
-        material.roughness, material.specular, material.metallic = (
-            look.roughness,
-            look.specular,
-            look.metallic,
-        )
+        material.roughness = look.roughness
+        material.specular = look.specular
+        material.metallic = look.metallic
         if look.texture is not None:
             set_texture(spec, material, look.texture)
     geom = body.add_geom(pos=shape.pose[:3], quat=shape.pose[3:], material=name, contype=0, conaffinity=0)
-    geom.mass, geom.castshadow = 0, shape.casts_shadow
+    geom.mass = 0
+    geom.castshadow = shape.casts_shadow
     mesh = shape.mesh
     if look.texture is not None and shape.kind in ("box", "plane") and all(shape.size[:2]):
         mesh = unit_box() if shape.kind == "box" else unit_square()  # MuJoCo cannot shift a texture on these.
@@ -45,7 +46,8 @@ def add_shape(spec: mujoco.MjSpec, body: mujoco.MjsBody, shape: Shape) -> None:
             shape.kind, shape.size
         )
     else:
-        geom.type, geom.meshname = mujoco.mjtGeom.mjGEOM_MESH, _name(f"{name} {mesh.digest} {shape.size}")
+        geom.type = mujoco.mjtGeom.mjGEOM_MESH
+        geom.meshname = _name(f"{name} {mesh.digest} {shape.size}")
         if spec.mesh(geom.meshname) is None:
             _add_mesh(spec, geom.meshname, mesh, shape)
 
@@ -55,10 +57,14 @@ def _name(content: str) -> str:
 
 
 def _add_mesh(spec: mujoco.MjSpec, name: str, mesh: Mesh, shape: Shape) -> None:
-    mesh, look = mesh.transformed(np.diag([side or 1.0 for side in shape.size])), shape.material
+    mesh = mesh.transformed(np.diag([side or 1.0 for side in shape.size]))
+    look = shape.material
     added = spec.add_mesh(name=name, uservert=mesh.vertices.ravel(), userface=mesh.faces.ravel())
-    added.inertia, corners = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL, np.arange(mesh.faces.size)
-    added.usernormal, added.userfacenormal = mesh.normals.ravel(), corners
+    added.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL
+    corners = np.arange(mesh.faces.size)
+    added.usernormal = mesh.normals.ravel()
+    added.userfacenormal = corners
     uvs = mesh.vertices[mesh.faces, :2] * (1, -1) if look.mapping == "planar" else mesh.uvs
     if uvs is not None:
-        added.usertexcoord, added.userfacetexcoord = (uvs * look.scale[:2] + look.offset).ravel(), corners
+        added.usertexcoord = (uvs * look.scale[:2] + look.offset).ravel()
+        added.userfacetexcoord = corners

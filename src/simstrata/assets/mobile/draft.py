@@ -47,12 +47,15 @@ def draft_robot(spec: mujoco.MjSpec, model_file: str) -> RobotDraft:
     """Infer a robot's drive, size and sensors from its model. This modifies `spec`."""
     sensors = _sensors(spec)
     model = make_floating_base(spec).compile()
-    data, reader = mujoco.MjData(model), GeomReader(model)
+    data = mujoco.MjData(model)
+    reader = GeomReader(model)
     mujoco.mj_kinematics(model, data)
     points = {geom: _points(reader, data, geom) for geom in range(model.ngeom)}
     whole = np.concatenate([np.zeros((1, 3)), *points.values()])
-    floor, reach = whole[:, 2].min(), np.hypot(whole[:, 0], whole[:, 1]).max()
-    height, notes = whole[:, 2].max() - floor, ["The robot drives along its root's x, with z up."]
+    floor = whole[:, 2].min()
+    reach = np.hypot(whole[:, 0], whole[:, 1]).max()
+    height = whole[:, 2].max() - floor
+    notes = ["The robot drives along its root's x, with z up."]
     gait = next(
         (n for n, g in GAITS.items() if all(spec.joint(joint) is not None for joint in g.joints)), None
     )
@@ -117,7 +120,8 @@ def _wheels(
 
 def _sensors(spec: mujoco.MjSpec) -> dict[str, dict[str, Any]]:
     """Find sensors: cameras, the sites of inertial sensors, and sites and links named like sensors."""
-    model, sensors = spec.compile(), dict[str, dict[str, Any]]()
+    model = spec.compile()
+    sensors = dict[str, dict[str, Any]]()
 
     def add(name: str, kind: str, body: int, frame: Array, **more: Any) -> None:
         from scipy.spatial.transform import Rotation

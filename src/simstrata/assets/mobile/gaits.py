@@ -73,7 +73,8 @@ class SpotGait(Gait):
     joints = tuple(f"{leg}_{part}" for leg in ("fl", "fr", "hl", "hr") for part in ("hx", "hy", "kn"))
     gains = ((60.0, 1.5),) * 12
     start = (0.12, 0.72, -1.45, -0.12, 0.72, -1.45) * 2
-    height, memory = 0.55, 12
+    height = 0.55
+    memory = 12
 
     _REST = np.array((0.12, 0.5, -1, -0.12, 0.5, -1) * 2)
     _STOWED = np.array([0, -3.11, 3.13, 1.56, 0, -1.56, 0])
@@ -86,7 +87,9 @@ class SpotGait(Gait):
     def fit(cls, spec: mujoco.MjSpec) -> None:
         for name, armature in zip(cls.joints, (0.0403, 0.0403, 0.0731) * 4, strict=True):
             joint = spec.joint(name)
-            joint.armature, joint.damping[0], joint.frictionloss = armature, 0.25, 0.5
+            joint.armature = armature
+            joint.damping[0] = 0.25
+            joint.frictionloss = 0.5
 
     def step(
         self, feeling: GaitObservation, forward: float, turn: float, memory: Array
@@ -110,7 +113,8 @@ class H1Gait(Gait):
     )
     gains = ((150.0, 2.0), (150.0, 2.0), (150.0, 2.0), (200.0, 4.0), (40.0, 2.0)) * 2
     start = (0.0, 0.0, -0.1, 0.3, -0.2) * 2
-    height, memory = 1.05, 10 + 2 * 64
+    height = 1.05
+    memory = 10 + 2 * 64
 
     _CREEP = 0.1
     """The speed in m/s at which the policy drifts backwards under a zero command. `step` compensates."""
@@ -122,19 +126,25 @@ class H1Gait(Gait):
             if joint.type != mujoco.mjtJoint.mjJNT_FREE and joint.name not in cls.joints:
                 spec.delete(joint)
         for joint in map(spec.joint, cls.joints):
-            joint.armature, joint.damping[0], joint.frictionloss = 0.01, 0.001, 0.1
+            joint.armature = 0.01
+            joint.damping[0] = 0.001
+            joint.frictionloss = 0.1
         for ankle in (spec.joint(name).parent for name in cls.joints if name.endswith("ankle")):
             for geom in [geom for geom in ankle.geoms if geom.contype]:
                 spec.delete(geom)
             sole = ankle.add_geom(
                 type=mujoco.mjtGeom.mjGEOM_BOX, size=(0.12, 0.04, 0.01), pos=(0.055, 0, -0.06)
             )
-            sole.group, sole.contype, sole.conaffinity = COLLISION_GROUP, 1, 1
+            sole.group = COLLISION_GROUP
+            sole.contype = 1
+            sole.conaffinity = 1
 
     def step(
         self, feeling: GaitObservation, forward: float, turn: float, memory: Array
     ) -> tuple[Array, Array]:
-        last, hidden, cell = memory[:10], memory[10:74].astype(np.float32), memory[74:]
+        last = memory[:10]
+        hidden = memory[10:74].astype(np.float32)
+        cell = memory[74:]
         phase = math.tau * feeling.time / 0.8
         body = (
             0.25 * feeling.spin,

@@ -111,7 +111,8 @@ def _load(path: Path, read: SpecReader) -> MobileModel:
 def _build(path: Path, file: RobotFile, read: SpecReader) -> MobileModel:
     if file.gait is not None and file.gait not in GAITS:
         raise unknown_name_error("gait", file.gait, GAITS)
-    gait, model_path = GAITS.get(file.gait or ""), resolve_model_path(file.model, path.parent)
+    gait = GAITS.get(file.gait or "")
+    model_path = resolve_model_path(file.model, path.parent)
     if gait and file.physics_rate % GAIT_RATE:
         raise InputError(
             f"A gait takes {GAIT_RATE} steps a second, so physics_rate must be a multiple of 150."
@@ -123,7 +124,8 @@ def _build(path: Path, file: RobotFile, read: SpecReader) -> MobileModel:
             raise unknown_name_error(
                 "hinge", joint, [j.name for j in plain.joints if j.type == mujoco.mjtJoint.mjJNT_HINGE]
             )
-    root, bodies = plain.bodies[1].name, [body.name for body in plain.bodies[1:]]
+    root = plain.bodies[1].name
+    bodies = [body.name for body in plain.bodies[1:]]
     if CHASE in file.sensors:
         raise InputError(f"Every robot has a camera named {CHASE!r}, which the key `chase` places.")
     sensors = {name: make_sensor(name, entry, root) for name, entry in file.sensors.items()}
@@ -167,7 +169,9 @@ def make_floating_base(spec: mujoco.MjSpec) -> mujoco.MjSpec:
         raise InputError(f"The top-level body {root.name!r} must be free, or have no joint.")
     if not root.joints:
         root.add_freejoint()
-    root.pos, root.quat, root.alt.type = (0, 0, 0), (1, 0, 0, 0), mujoco.mjtOrientation.mjORIENTATION_QUAT
+    root.pos = (0, 0, 0)
+    root.quat = (1, 0, 0, 0)
+    root.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
     solid = [
         body.name for body in spec.bodies if any(geom.contype or geom.conaffinity for geom in body.geoms)
     ]
@@ -181,10 +185,12 @@ def _measure_wheels(
 ) -> tuple[float, tuple[tuple[float, float], ...], float]:
     """Return the root's height, the `wheel_speeds`, and the mass per wheel."""
     assert file.wheels is not None
-    wheels, model = file.wheels, spec.compile()
+    wheels = file.wheels
+    model = spec.compile()
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
-    speeds, hubs = [], []
+    speeds = []
+    hubs = []
     for names, side in ((wheels.left, -1), (wheels.right, 1)):
         for joint in map(data.joint, names):
             if abs(joint.xaxis[1]) < 0.9:
@@ -212,12 +218,16 @@ def _fit_wheels(spec: mujoco.MjSpec, wheels: Wheels, mass: float) -> None:
     for body in rigid:
         rigid += [child for child in body.bodies if not child.joints]
         for geom in body.geoms:
-            geom.condim, geom.priority = 1, 1
-    inertia, torque = mass * wheels.radius**2, mass * WHEEL_PULL * wheels.radius
+            geom.condim = 1
+            geom.priority = 1
+    inertia = mass * wheels.radius**2
+    torque = mass * WHEEL_PULL * wheels.radius
     for joint in map(spec.joint, (*wheels.left, *wheels.right)):
-        joint.limited, joint.armature = mujoco.mjtLimited.mjLIMITED_FALSE, max(joint.armature, inertia / 5)
+        joint.armature = max(joint.armature, inertia / 5)
+        joint.limited = mujoco.mjtLimited.mjLIMITED_FALSE
         servo = _add_servo(spec, joint.name, 0.0, inertia / WHEEL_RESPONSE)
-        servo.forcelimited, servo.forcerange = mujoco.mjtLimited.mjLIMITED_TRUE, (-torque, torque)
+        servo.forcelimited = mujoco.mjtLimited.mjLIMITED_TRUE
+        servo.forcerange = (-torque, torque)
 
 
 def _fit_legs(spec: mujoco.MjSpec, gait: type[Gait]) -> None:
@@ -229,6 +239,8 @@ def _fit_legs(spec: mujoco.MjSpec, gait: type[Gait]) -> None:
 def _add_servo(spec: mujoco.MjSpec, joint: str, stiffness: float, damping: float) -> mujoco.MjsActuator:
     """Add a position servo, or a velocity servo if `stiffness` is 0."""
     servo = spec.add_actuator(name=joint, target=joint, trntype=mujoco.mjtTrn.mjTRN_JOINT)
-    servo.biastype, servo.ctrllimited = mujoco.mjtBias.mjBIAS_AFFINE, mujoco.mjtLimited.mjLIMITED_FALSE
-    servo.gainprm[0], servo.biasprm[:3] = stiffness or damping, (0, -stiffness, -damping)
+    servo.biastype = mujoco.mjtBias.mjBIAS_AFFINE
+    servo.ctrllimited = mujoco.mjtLimited.mjLIMITED_FALSE
+    servo.gainprm[0] = stiffness or damping
+    servo.biasprm[:3] = (0, -stiffness, -damping)
     return servo

@@ -31,7 +31,9 @@ def _fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:
         nonlocal at
         value = shift = 0
         while message[at] & 128:
-            value, shift, at = value | (message[at] & 127) << shift, shift + 7, at + 1
+            value = value | (message[at] & 127) << shift
+            shift = shift + 7
+            at = at + 1
         at += 1
         return value | message[at - 1] << shift
 

@@ -46,7 +46,9 @@ def load_object(name: str | os.PathLike[str], assets: AssetChoice = "auto", **op
     """
     if assets not in get_args(AssetChoice):
         raise unknown_name_error("choice of assets", assets, get_args(AssetChoice))
-    chosen, path, name = validate_settings(FileOptions, options), Path(name).expanduser(), os.fspath(name)
+    chosen = validate_settings(FileOptions, options)
+    path = Path(name).expanduser()
+    name = os.fspath(name)
     exists = os.path.isfile(path)  # noqa: PTH113 - Path.is_file raises on a name that is too long.
     if path.suffix.lower() in (*MESH_SUFFIXES, *MODEL_SUFFIXES) or (path.suffix and exists):
         if not exists:
@@ -58,7 +60,8 @@ def load_object(name: str | os.PathLike[str], assets: AssetChoice = "auto", **op
         return builtin_object(builtin)
     if file := added_objects().get(name.removeprefix("added/")):
         return _from_disk("added", "", file, file_fingerprint(file))
-    scan, scans = name.removeprefix("ycb/"), installed_scans()
+    scan = name.removeprefix("ycb/")
+    scans = installed_scans()
     if scan in scans and assets != "builtin":
         return _from_disk("ycb", scan, scans[scan], file_fingerprint(scans[scan]))
     if scan in scans or scan in ycb.GRAMS:
@@ -71,7 +74,8 @@ def load_object(name: str | os.PathLike[str], assets: AssetChoice = "auto", **op
         raise InputError(
             f"The YCB scan {scan} is not installed{lack}. Get it with `{_fetch_command([scan])}`."
         )
-    twins, wanted = installed_robotwin(), f"robotwin/{name.removeprefix('robotwin/')}"
+    twins = installed_robotwin()
+    wanted = f"robotwin/{name.removeprefix('robotwin/')}"
     for twin, visual in twins.items():
         if wanted in (twin, twin.rpartition("_")[0]):
             return _from_disk("robotwin", twin, visual, file_fingerprint(visual))

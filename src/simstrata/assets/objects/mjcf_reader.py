@@ -39,7 +39,8 @@ def read_object_model(path: Path, textures: bool = True) -> Geometry:
     if hinges or model.njnt > 1 or model.nflex:
         cause = f"joint {hinges[0]!r} moves" if hinges else "it has several free bodies or a flex"
         raise InputError(f"{path} is not one rigid object: {cause}.")
-    data, reader = mujoco.MjData(model), GeomReader(model)
+    data = mujoco.MjData(model)
+    reader = GeomReader(model)
     mujoco.mj_forward(model, data)
     # With a free body, whatever else there is must be the scene around it.
     bodies = np.flatnonzero(model.body_weldid > 0 if model.njnt else np.ones(model.nbody))
@@ -49,13 +50,16 @@ def read_object_model(path: Path, textures: bool = True) -> Geometry:
         raise InputError(f"{path} holds no shapes.")
 
     def placed(geom: mujoco.MjsGeom, drawn: bool) -> list[Surface]:
-        body, shape = data.body(geom.parent.id), reader.shape(geom.id, "")
-        surfaces, pose = [as_surface(shape)], to_matrix(shape.pose)
+        body = data.body(geom.parent.id)
+        shape = reader.shape(geom.id, "")
+        surfaces = [as_surface(shape)]
+        pose = to_matrix(shape.pose)
         source = spec.mesh(geom.meshname) if drawn and file.urdf and geom.meshname else None
         if source and source.file.lower().endswith(".obj"):  # MuJoCo does not read its material file.
             own = read_mesh(Path(source.file), textures)
             if len(own) > 1 or own[0][1].texture is not None:
-                surfaces, pose = own, to_matrix([*geom.pos, *geom.quat]) @ np.diag([*source.scale, 1])
+                surfaces = own
+                pose = to_matrix([*geom.pos, *geom.quat]) @ np.diag([*source.scale, 1])
         pose = to_matrix([*body.xpos, *body.xquat]) @ pose
         return [(mesh.transformed(pose[:3, :3], pose[:3, 3]), material) for mesh, material in surfaces]
 
@@ -70,7 +74,8 @@ def read_object_model(path: Path, textures: bool = True) -> Geometry:
 
 def as_surface(shape: Shape) -> Surface:
     """Convert a shape to a mesh and material, baking any texture mapping into the mesh's UVs."""
-    mesh, look = shape.mesh or _tessellated(shape), shape.material
+    mesh = shape.mesh or _tessellated(shape)
+    look = shape.material
     if look.texture is None:
         return mesh, look
     height, width, _ = look.texture.pixels.shape

@@ -9,7 +9,9 @@ from simstrata.assets.objects.model import ObjectModel
 
 def add_object_physics(spec: mujoco.MjSpec, body: mujoco.MjsBody, model: ObjectModel) -> None:
     """Give an empty body the object's mass and convex parts."""
-    body.explicitinertial, body.mass, body.ipos = True, model.mass, model.centre_of_mass
+    body.explicitinertial = True
+    body.mass = model.mass
+    body.ipos = model.centre_of_mass
     body.fullinertia = model.inertia[(0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)]
     for index, part in enumerate(model.parts):
         name = f"{model.digest}_part_{index}"

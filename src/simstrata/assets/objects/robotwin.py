@@ -47,7 +47,8 @@ def find_objects(folder: Path) -> Iterator[tuple[str, Path]]:
 def load_robotwin(name: str, visual: Path) -> ObjectModel:
     """Load a RoboTwin object from a name and path that `find_objects` yielded."""
     folder = visual.parents[1]
-    collision, data = folder / "collision" / visual.name, folder / f"model_data{visual.stem[4:]}.json"
+    collision = folder / "collision" / visual.name
+    data = folder / f"model_data{visual.stem[4:]}.json"
 
     def read() -> ObjectModel:
         from simstrata.assets.meshes.files import read_mesh

@@ -39,10 +39,8 @@ def write_model(model: ObjectModel, path: Path) -> None:
     header |= {"format_version": FORMAT_VERSION, "shapes": [s.model_dump(mode="json") for s in model.shapes]}
     arrays: dict[str, Any] = {name: getattr(model, name) for name in _ARRAY_FIELDS}
     arrays["header"] = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
-    arrays["parts"], arrays["part_ends"] = (
-        np.concatenate(model.parts),
-        np.cumsum([len(p) for p in model.parts]),
-    )
+    arrays["parts"] = np.concatenate(model.parts)
+    arrays["part_ends"] = np.cumsum([len(p) for p in model.parts])
     arrays["resting"] = np.array([(*resting.pose, resting.probability) for resting in model.resting])
     for mesh, material in model.surfaces:
         arrays |= {

@@ -101,11 +101,13 @@ def load_scan(name: str, path: Path) -> ObjectModel:
                 surfaces = read_mesh(mesh)
             except InputError as error:
                 raise InputError(str(error).replace(str(mesh), str(path))) from error
-        grams, words = GRAMS.get(name), name.partition("_")[2]
+        grams = GRAMS.get(name)
+        words = name.partition("_")[2]
         label = _LABELS.get(words, words.replace("_", " "))
         category = label.split()[-1]
         if name in STAND_INS:
-            category, label = BUILTINS[STAND_INS[name]].category, BUILTINS[STAND_INS[name]].label
+            category = BUILTINS[STAND_INS[name]].category
+            label = BUILTINS[STAND_INS[name]].label
         turn = _squaring_turn(np.concatenate([mesh.vertices[:, :2] for mesh, _ in surfaces]).astype(float))
         geometry = Geometry(surfaces, mass=grams and grams / 1000).transformed(turn)
         source = f"scan {name}, {CREDIT}"
@@ -157,5 +159,6 @@ def _squaring_turn(footprint: Array) -> Array:
     widths = np.roll(lengths, len(angles) // 2)
     boxes = np.where(lengths >= widths, lengths * widths, np.inf)
     angle = angles[boxes.argmin() if hull.volume > 0.87 * boxes.min() else (lengths / widths).argmax()]
-    c, s = np.cos(angle), np.sin(angle)
+    c = np.cos(angle)
+    s = np.sin(angle)
     return np.array([[c, s, 0], [-s, c, 0], [0, 0, 1]])

@@ -55,7 +55,8 @@ class Demo:
 
     def shifts(self, name: str, row: int, rows: Array) -> Array:
         """Return the largest displacement of a thing's box corners from `row` to each of `rows`."""
-        box, poses = link_bounds(self.world, name), self.poses[name]
+        box = link_bounds(self.world, name)
+        poses = self.poses[name]
         shifts: Array = np.linalg.norm(
             box_points(poses[rows], box) - box_points(poses[row], box), axis=-1
         ).max(-1)
@@ -63,13 +64,16 @@ class Demo:
 
     def is_clear(self, arm: str, reference: str, row: int, tools: Array) -> Array:
         """Return a mask of the tool poses that are clear of the work done in `row`, with its held object."""
-        tool, held = self.arms[arm].tools[row], self.arms[arm].held[row]
+        tool = self.arms[arm].tools[row]
+        held = self.arms[arm].held[row]
         clear: Array = np.linalg.norm(tools[:, :3, 3] - tool[:3, 3], axis=1) >= NEAR
         if held == reference or is_furniture(self.world, reference):
             return clear
-        poses, box = tools, POINT
+        poses = tools
+        box = POINT
         if held:
-            poses, box = tools @ invert(tool) @ self.poses[held][row], link_bounds(self.world, held)
+            poses = tools @ invert(tool) @ self.poses[held][row]
+            box = link_bounds(self.world, held)
         return clear & (
             box_distances(poses, box, self.poses[reference][row], link_bounds(self.world, reference)) >= CLEAR
         )
@@ -103,7 +107,9 @@ def held_names(gripped: dict[str, Array], length: int, fps: int) -> Array:
 
 def recorded_demo(name: str, recording: Recording, world: CompiledWorld) -> Demo:
     """Build a `Demo` from a recording that was simulated in `world`, by any driver."""
-    scene, length, contacts = world.scene, len(recording), recording.contacts[:]
+    scene = world.scene
+    length = len(recording)
+    contacts = recording.contacts[:]
     link_poses = np.stack(list(recording.link_poses()))
     things = {
         link.id: link.entity if link is scene.link(link.entity) or link.entity in world.robots else link.name
@@ -125,7 +131,8 @@ def recorded_demo(name: str, recording: Recording, world: CompiledWorld) -> Demo
     movable = [t for t in poses if t not in world.robots and scene.link(t).moving]
     for arm in (robot for robot in world.robots.values() if isinstance(robot, Arm)):
         hand = link_poses[:, scene.link(f"{arm.name}/{arm.model.hand}").id - 1]
-        openings, fingers = recording.states[arm.name][:][:, -1], [scene.link(f).id for f in arm.fingers]
+        openings = recording.states[arm.name][:][:, -1]
+        fingers = [scene.link(f).id for f in arm.fingers]
         gripped = {
             thing: np.all([by_link[frozenset((f, scene.link(thing).id))] for f in fingers], axis=0)
             & (openings > CLOSED_OPENING)

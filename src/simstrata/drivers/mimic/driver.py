@@ -60,9 +60,14 @@ class MimicDriver:
         settings: MimicVariation,
         rng: np.random.Generator,
     ) -> None:
-        self._simulation, self._plans, self._settings, self._rng = simulation, list(plans), settings, rng
-        self._where, self._events = "", dict[str, str]()
-        self._steps, self._label = self._run(), ""
+        self._simulation = simulation
+        self._plans = list(plans)
+        self._settings = settings
+        self._rng = rng
+        self._where = ""
+        self._events = dict[str, str]()
+        self._steps = self._run()
+        self._label = ""
 
     def act(self) -> Command | None:
         """Return the next command, or None once the last subtask has ended and the objects are at rest."""
@@ -72,7 +77,8 @@ class MimicDriver:
             raise DriverGaveUp(error.cause, f"{self._where}, {error.detail}") from error
         if step is None:
             return None
-        events, self._events = self._events, {}
+        events = self._events
+        self._events = {}
         if step.label != self._label:
             events["subtask"] = self._label = step.label
         return Command({step.arm: step.action}, {"subtask": step.label}, events)
@@ -82,7 +88,8 @@ class MimicDriver:
         followers = {
             arm: PieceExecutor(self._simulation, arm, self._settings.noise, self._rng) for arm in arms
         }
-        plan, number = self._plans[0], 0
+        plan = self._plans[0]
+        number = 0
         follower = followers[plan[0].arm]
         while number < len(plan):
             self._where = f"in subtask {number + 1}, at {plan[number].reference}"
@@ -126,7 +133,8 @@ class MimicDriver:
     def _choose(
         self, follower: PieceExecutor, plans: list[SourcePlan], number: int
     ) -> tuple[SourcePlan, FittedPiece, Array]:
-        control, failures = follower.control, []
+        control = follower.control
+        failures = []
         choices = [
             (plan[number], next((piece for piece in plan[number + 1 :] if piece.arm == control.name), None))
             for plan in plans

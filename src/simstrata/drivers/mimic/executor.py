@@ -46,7 +46,10 @@ class PieceExecutor:
     """
 
     def __init__(self, simulation: Simulation, arm: str, noise: float, rng: np.random.Generator) -> None:
-        self._simulation, self._arm, self._noise, self._rng = simulation, arm, noise, rng
+        self._simulation = simulation
+        self._arm = arm
+        self._noise = noise
+        self._rng = rng
         self.control = ArmControl(simulation, arm, rng, {})
         self._at = simulation.actions[arm].copy()
         """The last target, without noise or correction."""
@@ -57,7 +60,8 @@ class PieceExecutor:
         scene = simulation.world.scene
         joints = [scene.joints[column] for column in simulation.world.arm(arm).joint_columns]
         self._links = [scene.link(joint.link).id - 1 for joint in joints]
-        self._axes, self._anchors = np.array([j.axis for j in joints]), np.array([j.anchor for j in joints])
+        self._axes = np.array([j.axis for j in joints])
+        self._anchors = np.array([j.anchor for j in joints])
         self._hinges = np.array([[joint.kind == "hinge"] for joint in joints])
         self._joints_from_twist = self._inverse_jacobian()
 
@@ -68,7 +72,9 @@ class PieceExecutor:
 
     def bridge(self, fit: FittedPiece) -> Array:
         """Plan a collision-free transit from `end` to a fit's start. Return joint positions for each row."""
-        planner, leg, start = self.control.planner, fit.legs[0], self.end[:-1]
+        planner = self.control.planner
+        leg = fit.legs[0]
+        start = self.end[:-1]
         loads = {planner.arm: leg.held} if leg.held else {}
         opening = None if leg.held else max(leg.opening, self.end[-1])
         planner.collisions.set_state(self._simulation.row, opening, loads, margin=FREE_MARGIN)
@@ -83,8 +89,10 @@ class PieceExecutor:
 
     def execute(self, fit: FittedPiece, bridge: Array) -> Iterator[Step]:
         """Yield the steps of a transit and then a fit. A retreat that ends the fit stays queued."""
-        live, first = self.control.live, fit.legs[0]
-        where, load = live.words(fit.piece.reference), first.held and live.words(first.held)
+        live = self.control.live
+        first = fit.legs[0]
+        where = live.words(fit.piece.reference)
+        load = first.held and live.words(first.held)
         self._tool_from_load = invert(live.tool) @ live.pose(first.held) if first.held else None
         self._queue(bridge, first, f"carry the {load}" if load else f"move to the {where}")
         label = f"put the fingers round the {where}" if fit.legs[1:] else f"push the {where}"
@@ -102,7 +110,9 @@ class PieceExecutor:
         """Smooth and execute the queued motion, ending at rest."""
         if not self._waiting:
             return
-        fps, steps, self._waiting = self._simulation.fps, self._waiting, []
+        fps = self._simulation.fps
+        steps = self._waiting
+        self._waiting = []
         start = steps[0]._replace(action=np.append(self._at[:-1], steps[0].action[-1]))
         steps = (
             [start] * round(SMOOTHING_SECONDS * fps)
@@ -119,7 +129,8 @@ class PieceExecutor:
         """Yield the steps that return the arm to its home position."""
         home = Home()
         yield from (Step(self._arm, action, home.label) for action in self.control.execute(home))
-        self._at, self._correction = self._simulation.actions[self._arm].copy(), np.zeros(6)
+        self._at = self._simulation.actions[self._arm].copy()
+        self._correction = np.zeros(6)
 
     def hold(self, label: str) -> Step:
         """Return a step that holds the arm still, without noise."""
@@ -140,7 +151,8 @@ class PieceExecutor:
 
     def _grip(self, leg: SolvedStroke) -> Iterator[Step]:
         thing = self.control.live.words(leg.held or self.control.holding or "")
-        label, self._tool_from_load = f"{'grasp' if leg.held else 'let go of'} the {thing}", None
+        label = f"{'grasp' if leg.held else 'let go of'} the {thing}"
+        self._tool_from_load = None
         grip = Grip(label, 0.0 if leg.held else leg.opening, seconds=0, held=leg.held)
         for action in self.control.execute(grip):
             self._at[-1] = action[-1]
@@ -148,12 +160,15 @@ class PieceExecutor:
 
     def _disturbed(self) -> Array:
         """Return the last target with the slip correction and the noise added."""
-        fps, time = self._simulation.fps, self._simulation.row.time + 1e-6
+        fps = self._simulation.fps
+        time = self._simulation.row.time + 1e-6
         if (look := int(time * SLIP_RATE)) != self._look:
-            self._look, self._joints_from_twist = look, self._inverse_jacobian()
+            self._joints_from_twist = self._inverse_jacobian()
+            self._look = look
             self._slip = self._measure_slip()
         if self._noise and (draw := int(time * NOISE_RATE)) != self._draw:
-            self._draw, self._shake = draw, self._rng.normal(0, self._noise * NOISE_SCALE)
+            self._shake = self._rng.normal(0, self._noise * NOISE_SCALE)
+            self._draw = draw
         self._correction += (self._slip - self._correction) * min(1 / (CORRECTION_SECONDS * fps), 1)
         return self._nudged(self._correction + self._shake)
 
@@ -167,16 +182,20 @@ class PieceExecutor:
 
         The correction is frozen while the load touches anything but the arm.
         """
-        name, live = self.control.holding, self.control.live
+        name = self.control.holding
+        live = self.control.live
         if not name or self._tool_from_load is None:
             return self._correction.copy() if name else np.zeros(6)
-        tool, scene = live.tool, live.world.scene
+        tool = live.tool
+        scene = live.world.scene
         planned = live.pose(name) @ invert(self._tool_from_load)
         if (slip := math.dist(tool[:3, 3], planned[:3, 3])) > MAX_SLIP:
             raise PlanningError("dropped", f"{name} slipped {1000 * slip:.0f} mm in the fingers")
         entities = scene.link_entities()
-        a, b = entities[live.row.contacts["link_a"]], entities[live.row.contacts["link_b"]]
-        load, arm = entities[scene.link(name).id], scene.entity(live.arm).id
+        a = entities[live.row.contacts["link_a"]]
+        b = entities[live.row.contacts["link_b"]]
+        load = entities[scene.link(name).id]
+        arm = scene.entity(live.arm).id
         if (((a == load) & (b != arm)) | (b == load)).any():
             return self._correction.copy()
         turn = Rotation.from_matrix(tool[:3, :3] @ planned[:3, :3].T).as_rotvec()

@@ -75,7 +75,10 @@ class PieceFitter:
     """Fits pieces to one row's layout, starting from the joint positions where the current motion ends."""
 
     def __init__(self, planner: Planner, live: Live, start: Array, symmetric: bool) -> None:
-        self._planner, self._live, self._start, self._symmetric = planner, live, start, symmetric
+        self._planner = planner
+        self._live = live
+        self._start = start
+        self._symmetric = symmetric
         self._home = planner.ik.tool_pose(planner.home)
         self._furniture = [
             e.name
@@ -89,7 +92,9 @@ class PieceFitter:
         Each choice is a piece and the same arm's next piece. After the last fit, the most common failure is
         raised, if there was one.
         """
-        failures, squeezes, tool = list[PlanningError](), [], self._live.tool
+        failures = list[PlanningError]()
+        squeezes = []
+        tool = self._live.tool
         for piece, following in choices:
             for variant in islice(self._variants(piece, tool), MAX_VARIANTS):
                 try:
@@ -113,9 +118,11 @@ class PieceFitter:
 
         `holder` is the tool's pose as it grips the load.
         """
-        live, symmetric = self._live, self._symmetric
+        live = self._live
+        symmetric = self._symmetric
         frames = _poses(live, piece.reference, piece.world_from_reference[2, :3], symmetric)
-        regrips, gaps = [(np.eye(4), 0.0)], RELEASE_HEIGHTS if piece.load and piece.strokes[1:] else (0.0,)
+        regrips = [(np.eye(4), 0.0)]
+        gaps = RELEASE_HEIGHTS if piece.load and piece.strokes[1:] else (0.0,)
         if piece.load:
             loads = _poses(live, piece.load, piece.load_up, symmetric)
             regrips = [(piece.tool_from_load @ invert(load) @ holder, 0.0) for load in loads]
@@ -141,7 +148,8 @@ class PieceFitter:
 
     def _other_grasps(self, piece: Piece) -> Iterator[tuple[Array, float]]:
         """Yield rotations of the tool that keep the same two contact points, each with its cost."""
-        down, model = -(piece.world_from_reference @ piece.key)[2, :3], self._planner.model
+        down = -(piece.world_from_reference @ piece.key)[2, :3]
+        model = self._planner.model
         upright = Rotation.identity()
         if down[2] > STEEP:  # An arm with five joints can lean only one way, so it must lose the tilt too.
             upright = Rotation.align_vectors([down * (1, len(model.joints) < 6, 1)], [(0, 0, 1)])[0]
@@ -163,14 +171,17 @@ class PieceFitter:
     ) -> tuple[tuple[SolvedStroke, ...], bool]:
         """Return the piece's legs, and whether they all keep full clearance from other objects."""
         joints = self._reach(piece, variant, holder, self._start)
-        legs, roomy = list[SolvedStroke](), True
+        legs = list[SolvedStroke]()
+        roomy = True
         for index, stroke in enumerate(piece.strokes):
             if index and stroke.held:
                 holder = self._planner.ik.tool_pose(joints)
                 if following is not None and index == len(piece.strokes) - 1:
                     self._look_ahead(following, holder, joints)
             leg, has_room = self._leg(piece, index, variant, holder, joints)
-            legs, joints, roomy = [*legs, leg], leg.joints[-1], roomy and has_room
+            legs = [*legs, leg]
+            joints = leg.joints[-1]
+            roomy = roomy and has_room
         return tuple(legs), roomy
 
     def _look_ahead(self, piece: Piece, holder: Array, start: Array) -> None:
@@ -188,7 +199,8 @@ class PieceFitter:
 
     def _reach(self, piece: Piece, variant: Variant, holder: Array, start: Array) -> Array:
         """Return collision-free joint positions at the piece's key pose."""
-        planner, target = self._planner, variant.frame @ piece.key @ variant.regrip
+        planner = self._planner
+        target = variant.frame @ piece.key @ variant.regrip
         slack = GRASP_ORIENTATION_TOLERANCE if piece.strokes[1:] and not piece.load else ORIENTATION_TOLERANCE
         solutions = (planner.ik.solve(target, seed, slack) for seed in (start, planner.home))
         joints = next((joints for joints in solutions if joints is not None), None)
@@ -206,7 +218,9 @@ class PieceFitter:
 
         The first stroke ends at `joints`, and the others start there.
         """
-        stroke, squeeze, failures = piece.strokes[index], None, []
+        stroke = piece.strokes[index]
+        squeeze = None
+        failures = []
         for path in stroke.paths:
             order = slice(None, None, 1 if index else -1)
             try:
@@ -258,7 +272,8 @@ class PieceFitter:
     def _arrange(
         self, piece: Piece, index: int, opening: float, holder: Array, spared: list[str], margin: float
     ) -> None:
-        planner, stroke = self._planner, piece.strokes[index]
+        planner = self._planner
+        stroke = piece.strokes[index]
         gone = [s.held for s in piece.strokes[:index] if s.held and s.held != stroke.held]
         ignored = [*spared, *gone, *([piece.reference] if stroke.works else [])]
         loads = {planner.arm: stroke.held} if stroke.held else {}

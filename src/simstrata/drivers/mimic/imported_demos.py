@@ -27,10 +27,13 @@ def imported_demo(name: str, episode: Episode, world: CompiledWorld, renamed: Ma
     `renamed` maps the episode's object names to the world's. The arms' bases are aligned first, and then the
     objects' starting heights.
     """
-    arm, fps = _same_arm(episode, world), episode.stored.meta.fps
+    arm = _same_arm(episode, world)
+    fps = episode.stored.meta.fps
     robot = episode.stored.outline.robots[0]
-    state, ik = episode.robot(robot.name).state, ArmIk(world, arm)
-    tools, ours_from_theirs = np.stack([ik.tool_pose(joints) for joints in state[:, :-1]]), np.eye(4)
+    state = episode.robot(robot.name).state
+    ik = ArmIk(world, arm)
+    tools = np.stack([ik.tool_pose(joints) for joints in state[:, :-1]])
+    ours_from_theirs = np.eye(4)
     if robot.arm is not None:  # Its tool's axes follow another convention, but its position is exact.
         points = episode.pose(robot.arm.hand)[:, :3]
         ours_from_theirs = to_matrix(world.scene.link(arm).pose) @ invert(
@@ -108,7 +111,8 @@ def _matched(episode: Episode, world: CompiledWorld, renamed: Mapping[str, str])
 
 def _gripped(world: CompiledWorld, name: str, poses: Array, tools: Array, openings: Array, fps: int) -> Array:
     """Return a mask of the rows in which the fingers have stopped round an object that follows the tool."""
-    gripped, in_hand = np.zeros(len(poses), dtype=bool), (invert(tools) @ poses)[:, :3, 3]
+    gripped = np.zeros(len(poses), dtype=bool)
+    in_hand = (invert(tools) @ poses)[:, :3, 3]
     near = box_distances(tools, POINT, poses, link_bounds(world, name)) < IN_HAND
     stalled = np.flatnonzero(
         (np.abs(np.diff(openings, append=openings[-1])) * fps < STALLED) & (openings > CLOSED_OPENING)

@@ -92,9 +92,11 @@ def cut_pieces(demo: Demo, subtasks: Sequence[Subtask], tidy: bool, symmetric: b
     `tidy` removes tremor, pauses and overshoots. With `symmetric` too, placements are centred on symmetric
     references.
     """
-    pieces, holding = [], dict.fromkeys(demo.arms, "")
+    pieces = []
+    holding = dict.fromkeys(demo.arms, "")
     for number, subtask in enumerate(subtasks, 1):
-        arm, (first, last) = subtask.arm or next(iter(demo.arms)), subtask.rows
+        arm = subtask.arm or next(iter(demo.arms))
+        first, last = subtask.rows
         where = f"Subtask {number} of {demo.name}"
         if arm not in demo.arms or (subtask.arm is None and len(demo.arms) > 1):
             raise InputError(f"{where} must name its arm. Choices: {', '.join(demo.arms)}.")
@@ -120,11 +122,14 @@ def cut_pieces(demo: Demo, subtasks: Sequence[Subtask], tidy: bool, symmetric: b
 def _piece(demo: Demo, arm: str, reference: str, rows: Array, tidy: bool, centre: bool) -> Piece:
     track = demo.arms[arm]
     runs = np.split(rows, np.flatnonzero(track.held[rows][1:] != track.held[rows][:-1]) + 1)
-    load, key = track.held[rows[0]], runs[0][-1]
+    load = track.held[rows[0]]
+    key = runs[0][-1]
     frame = demo.poses[reference][rows[0] if len(runs) == 1 else key]
     if len(runs) > 1 and track.held[key + 1] == reference:
         frame = _as_gripped(demo, arm, reference, runs[1])
-    tools, tool_from_load, load_up = track.tools.copy(), np.eye(4), np.zeros(3)
+    tools = track.tools.copy()
+    tool_from_load = np.eye(4)
+    load_up = np.zeros(3)
     if load:  # The load's own path counts, however it slipped.
         tool_from_load = invert(tools[key]) @ demo.poses[load][key]
         tools[runs[0]] = demo.poses[load][runs[0]] @ invert(tool_from_load)
@@ -134,10 +139,12 @@ def _piece(demo: Demo, arm: str, reference: str, rows: Array, tidy: bool, centre
         taken = np.flatnonzero(track.held[:key] != load)
         load_up = demo.poses[load][taken[-1] + 1 if len(taken) else 0, 2, :3]
 
-    strokes, widest = [], demo.world.arm(arm).model.max_opening
+    strokes = []
+    widest = demo.world.arm(arm).model.max_opening
     widths = [float(np.median(track.openings[run])) for run in runs if track.held[run[0]]]
     for index, run in enumerate(runs):
-        held, own = track.held[run[0]], run if index == 0 else np.append(run[0] - 1, run)
+        held = track.held[run[0]]
+        own = run if index == 0 else np.append(run[0] - 1, run)
         touching = demo.touching(held or arm, reference)[own]
         paths = [_path(tools[own], demo.fps, touching | (len(runs) == 1), tidy)]
         if len(runs) > 1 and index == 0:
@@ -159,7 +166,9 @@ def _piece(demo: Demo, arm: str, reference: str, rows: Array, tidy: bool, centre
 
 def _as_gripped(demo: Demo, arm: str, name: str, rows: Array) -> Array:
     """Return where an object would have had to lie for the closing fingers not to push or turn it."""
-    tools, poses, rows = demo.arms[arm].tools, demo.poses[name], rows[: round(SETTLE_SECONDS * demo.fps)]
+    tools = demo.arms[arm].tools
+    poses = demo.poses[name]
+    rows = rows[: round(SETTLE_SECONDS * demo.fps)]
     unmoved = np.linalg.norm(tools[rows, :3, 3] - tools[rows[0], :3, 3], axis=1) < NUDGED
     row = rows[np.logical_and.accumulate(unmoved)][-1]
     pose: Array = tools[rows[0] - 1] @ invert(tools[row]) @ poses[row]
@@ -208,7 +217,8 @@ def _ways_out(demo: Demo, arm: str, reference: str, row: int, path: ToolPath) ->
         return [path]
 
     def lengthened(start: ToolPath) -> ToolPath:
-        end, steps = start.tools[-1], np.arange(0, LONGEST_LINE, 2 * KNOT)
+        end = start.tools[-1]
+        steps = np.arange(0, LONGEST_LINE, 2 * KNOT)
         line = np.tile(end, (len(steps), 1, 1))
         line[:, :3, 3] += np.outer(steps, (0, 0, 1) if held else -end[:3, 2])
         count = int(demo.is_clear(arm, reference, row, line).argmax())

@@ -80,13 +80,15 @@ def symmetries(world: CompiledWorld, name: str) -> Array:
 def _symmetries(packed: bytes) -> Array:
     points = np.frombuffer(packed).reshape(-1, 3)
     centre = (points.min(0) + points.max(0)) / 2
-    points, room = points - centre, SYMMETRY_TOLERANCE * np.ptp(points, axis=0).max()
+    room = SYMMETRY_TOLERANCE * np.ptp(points, axis=0).max()
+    points = points - centre
     extents = (_DIRECTIONS @ points.T).max(1)
     turns = [
         turn for turn in _TURNS if np.abs((_DIRECTIONS @ turn @ points.T).max(1) - extents).max() <= room
     ]
     found = np.tile(np.eye(4), (len(turns), 1, 1))
-    found[:, :3, :3], found[:, :3, 3] = turns, centre - np.array(turns) @ centre
+    found[:, :3, :3] = turns
+    found[:, :3, 3] = centre - np.array(turns) @ centre
     return found
 
 

@@ -60,7 +60,8 @@ def _of_arm(demo: Demo, arm: str) -> Iterator[tuple[_Span, Subtask]]:
 
     Neighbouring subtasks extend at most to the row where the tool is highest between them.
     """
-    holds, heights = _holds(demo, arm), demo.arms[arm].tools[:, 2, 3]
+    holds = _holds(demo, arm)
+    heights = demo.arms[arm].tools[:, 2, 3]
     cores = sorted([*_handling(demo, arm, holds), *_pushes(demo, arm, holds)])
     summits = [a.last + int(heights[a.last : max(a.last, b.first) + 1].argmax()) for a, b in pairwise(cores)]
     for core, (low, high) in zip(cores, pairwise([0, *summits, len(demo) - 1]), strict=False):
@@ -74,7 +75,8 @@ def _travel(demo: Demo, span: _Span) -> float:
 
 
 def _holds(demo: Demo, arm: str) -> list[_Span]:
-    held, end = demo.arms[arm].held, len(demo) - 1
+    held = demo.arms[arm].held
+    end = len(demo) - 1
     holds = [
         _Span(*rows, name) for name in set(held) - {""} for rows in true_intervals(held == name, demo.fps)
     ]
@@ -94,7 +96,8 @@ def _handling(demo: Demo, arm: str, holds: list[_Span]) -> Iterator[_Span]:
         if not is_free(demo.world, name):  # A drawer or a lid leads the hand all the way.
             yield from (_Span(max(hold.first - 1, 0), min(hold.last + 1, end), name) for hold in tries)
             continue
-        taking, last = next((hold for hold in tries if _travel(demo, hold) > CARRIED), tries[0]), tries[-1]
+        taking = next((hold for hold in tries if _travel(demo, hold) > CARRIED), tries[0])
+        last = tries[-1]
         target = _target(demo, arm, last)
         if target is None:
             yield _Span(max(last.first - 1, 0), end, name)
@@ -113,15 +116,19 @@ def _handling(demo: Demo, arm: str, holds: list[_Span]) -> Iterator[_Span]:
 
 def _target(demo: Demo, arm: str, hold: _Span) -> str | None:
     """Return what a held object was put on, in or beside, or None if it was only lifted."""
-    name, world, is_kept = hold.name, demo.world, hold.last == len(demo) - 1
+    name = hold.name
+    world = demo.world
+    is_kept = hold.last == len(demo) - 1
     row = min(hold.last + round(SETTLE_SECONDS * demo.fps), len(demo) - 1)
-    pose, box = demo.poses[name][row], link_bounds(world, name)
+    pose = demo.poses[name][row]
+    box = link_bounds(world, name)
     ranks = {}
     for other, poses in demo.poses.items():
         entity = world.scene.entity(world.scene.link(other).entity)
         if entity.role == "robot" or entity.distractor or entity.name == name:
             continue
-        other_box, touches = link_bounds(world, other), demo.touching(name, other)[hold.last : row + 1].any()
+        other_box = link_bounds(world, other)
+        touches = demo.touching(name, other)[hold.last : row + 1].any()
         gap = box_distances(pose, box, poses[row], other_box)
         rides = (
             demo.shifts(other, hold.first, np.array([hold.last]))[0] > CARRIED
@@ -137,7 +144,8 @@ def _target(demo: Demo, arm: str, hold: _Span) -> str | None:
 
 def _pushes(demo: Demo, arm: str, holds: list[_Span]) -> Iterator[_Span]:
     """Yield the core rows of pushes. If the arm grasps anything, pushes of free objects are accidents."""
-    held, settling = demo.arms[arm].held, round(SETTLE_SECONDS * demo.fps)
+    held = demo.arms[arm].held
+    settling = round(SETTLE_SECONDS * demo.fps)
     for name in demo.poses:
         if name in demo.arms or (holds and is_free(demo.world, name)):
             continue
@@ -155,7 +163,8 @@ def _lead(demo: Demo, arm: str, reference: str, row: int, bound: int) -> int:
     The search stops short of another grasp or release and, going backwards, of any row in which the reference
     lay somewhere else.
     """
-    held, step = demo.arms[arm].held, 1 if bound > row else -1
+    held = demo.arms[arm].held
+    step = 1 if bound > row else -1
     rows = np.arange(row, bound + step, step)
     same = held[rows] == held[row]
     if step < 0:

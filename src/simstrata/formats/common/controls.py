@@ -45,7 +45,10 @@ class ArmTrajectory:
                 f"{episode.path} does not describe {robot.name!r} as an arm with a tool and a gripper, "
                 "which end-effector actions and DROID need."
             )
-        self.episode, self.robot, self.parts, self.rows = episode, robot, robot.arm, rows
+        self.episode = episode
+        self.robot = robot
+        self.parts = robot.arm
+        self.rows = rows
         last_step = rows[-1] - rows[-2] if len(rows) > 1 else 1
         self.ends: Array = np.append(rows[1:], min(rows[-1] + last_step, len(episode) - 1))
         """The row at which each step ends."""
@@ -86,7 +89,8 @@ class ArmTrajectory:
             if joint.kind == "hinge":
                 anchor = link[:, :3] @ np.array([*joint.anchor, 1.0])
                 turn = Rotation.from_rotvec(change)
-                motion[:, :3, :3], motion[:, :3, 3] = turn.as_matrix(), anchor - turn.apply(anchor)
+                motion[:, :3, :3] = turn.as_matrix()
+                motion[:, :3, 3] = anchor - turn.apply(anchor)
             poses = motion @ poses
         return poses
 
@@ -132,7 +136,8 @@ def to_so101_units(controls: Controls, units: so101_units.Units) -> Controls:
     def converted(values: Array) -> Array:
         return so101_units.to_lerobot(values.reshape(len(values), -1, 6), units).reshape(values.shape)
 
-    names, sent = [f"{name}.pos" for name in controls.state_names], converted(controls.commanded)
+    names = [f"{name}.pos" for name in controls.state_names]
+    sent = converted(controls.commanded)
     return Controls(converted(controls.state), sent, sent, names, names, [None] * len(names))
 
 

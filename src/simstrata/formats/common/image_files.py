@@ -61,5 +61,6 @@ def write_npy(array: Array, path: Path) -> None:
 
 def bounding_box(mask: Array) -> list[int] | None:
     """Return a mask's left, top, width and height in pixels, or None if it is empty."""
-    columns, rows = np.flatnonzero(mask.any(0)).tolist(), np.flatnonzero(mask.any(1)).tolist()
+    columns = np.flatnonzero(mask.any(0)).tolist()
+    rows = np.flatnonzero(mask.any(1)).tolist()
     return [columns[0], rows[0], columns[-1] - columns[0] + 1, rows[-1] - rows[0] + 1] if rows else None

@@ -55,7 +55,8 @@ class Sampling:
 
 def stored_clip(episode: Episode, camera: str, layer: str) -> Clip:
     """Return one of an episode's videos as a `Clip`, after verifying its checksum."""
-    name, rows = layout.video_file(camera, layer), episode.rows(camera)
+    name = layout.video_file(camera, layer)
+    rows = episode.rows(camera)
     episode.stored.verify(name)
     return Clip(episode.path / name, len(rows), Fraction(episode.stored.meta.fps, rows.step))
 

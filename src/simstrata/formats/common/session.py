@@ -68,7 +68,8 @@ class DuplicateFilter:
         """Return whether a source record is new, and remember it. One from another program is always new."""
         if "id" not in record:
             return True
-        views, earlier = record.get("views", {}), self._views.setdefault(record["id"], [])
+        views = record.get("views", {})
+        earlier = self._views.setdefault(record["id"], [])
         if any(all(views.get(name, view) == view for name, view in other.items()) for other in earlier):
             return False
         earlier.append(views)

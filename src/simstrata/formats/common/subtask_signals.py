@@ -27,7 +27,9 @@ def subtask_signals(episode: Episode) -> dict[str, Array]:
             for name, values in episode.channels.items()
             if name.startswith(SIGNAL)
         }
-    contacts, brief, changes = episode.contacts(), MIN_GRASP_SECONDS * episode.meta["fps"], []
+    contacts = episode.contacts()
+    brief = MIN_GRASP_SECONDS * episode.meta["fps"]
+    changes = []
     grippers = [
         robot.arm.fingers for robot in episode.stored.outline.robots if robot.arm and robot.arm.fingers
     ]
@@ -40,7 +42,8 @@ def subtask_signals(episode: Episode) -> dict[str, Array]:
             for spell in np.split(held, np.flatnonzero(np.diff(held) - 1 > brief) + 1):
                 if len(spell) >= brief:
                     changes += [(spell[0], f"grasp_{name}"), (spell[-1] + 1, f"release_{name}")]
-    signals, seen = {}, Counter[str]()
+    signals = {}
+    seen = Counter[str]()
     for row, name in sorted(change for change in changes if change[0] < len(episode)):
         seen[name] += 1
         signals[name if seen[name] == 1 else f"{name}_{seen[name]}"] = (

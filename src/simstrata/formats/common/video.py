@@ -44,12 +44,14 @@ class Clip:
 
     def indices(self, seconds: ArrayLike) -> Array:
         """Convert times in the file to frame indices in the clip. Refuses a time between two frames."""
-        rate, times = float(self.rate), np.asarray(seconds, dtype=np.float64)
+        rate = float(self.rate)
+        times = np.asarray(seconds, dtype=np.float64)
         places = (times - self.start) * rate
         indices: Array = np.rint(places).astype(np.int64)
         astray = (indices >= 0) & (indices < self.count) & (np.abs(places - indices) >= TOLERANCE * rate)
         if astray.any():
-            found, due = times[astray][0], self.start + indices[astray][0] / rate
+            found = times[astray][0]
+            due = self.start + indices[astray][0] / rate
             raise ValueError(f"it has a frame at {found:.4f} s, and none at {due:.4f} s")
         return indices
 
@@ -92,7 +94,8 @@ def crop_and_resize_labels(labels: Array, size: tuple[int, int]) -> Array:
 
 def _middle(image: Array, size: tuple[int, int]) -> tuple[float, float, float, float]:
     height, width = image.shape[:2]
-    kept_width, kept_height = min(width, height * size[0] / size[1]), min(height, width * size[1] / size[0])
+    kept_width = min(width, height * size[0] / size[1])
+    kept_height = min(height, width * size[1] / size[0])
     return (
         (width - kept_width) / 2,
         (height - kept_height) / 2,
@@ -111,7 +114,8 @@ def encode(images: Iterable[Array], path: Path, size: tuple[int, int], rate: Fra
     """Write images as an H.264 video, and return the sum of their `rgb_histograms` histograms."""
     # Slower than the renderer's settings, which would spend ten times the bytes on a real camera's noise.
     container, stream = open_h264(path, size, rate, preset="veryfast", crf="17")
-    levels, reformatter = np.zeros((3, 256), dtype=np.int64), VideoReformatter()
+    levels = np.zeros((3, 256), dtype=np.int64)
+    reformatter = VideoReformatter()
     with container:
         for index, image in enumerate(images):
             levels += rgb_histograms(image)

@@ -48,8 +48,10 @@ def _read(path: Path, options: ImportOptions) -> Demonstration:
                 raise InputError(f"its {key} has the shape {values.shape}, not (rows, {width})")
             return values
 
-        joints, closure = numbers("joint_position", PANDA_JOINTS), numbers("gripper_position", 1)
-        velocities, tool = numbers("joint_velocity", PANDA_JOINTS), numbers("cartesian_position", 7)
+        joints = numbers("joint_position", PANDA_JOINTS)
+        closure = numbers("gripper_position", 1)
+        velocities = numbers("joint_velocity", PANDA_JOINTS)
+        tool = numbers("cartesian_position", 7)
         cameras = {
             key.removeprefix(_IMAGES): read_array(archive, key) for key in keys if key.startswith(_IMAGES)
         }

@@ -122,7 +122,9 @@ def make_recording(demonstration: Demonstration) -> Recording:
 
     Velocities that the source lacks are computed by finite differences.
     """
-    robot, count, fps = demonstration.robot, len(demonstration), demonstration.fps
+    robot = demonstration.robot
+    count = len(demonstration)
+    fps = demonstration.fps
     tracks = {f"{robot.name}/base": robot.base} | (
         {} if robot.tool is None else {f"{robot.name}/tool": robot.tool}
     )

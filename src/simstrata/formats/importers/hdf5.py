@@ -47,7 +47,8 @@ def _environment(file: h5py.File) -> dict[str, Any]:
 
 
 def _rate(environment: Mapping[str, Any], options: ImportOptions) -> int:
-    rate, simulation = environment.get("env_kwargs", {}).get("control_freq"), environment.get("sim_args", {})
+    rate = environment.get("env_kwargs", {}).get("control_freq")
+    simulation = environment.get("sim_args", {})
     if rate is None and {"dt", "decimation"} <= simulation.keys():
         rate = 1 / (simulation["dt"] * simulation["decimation"])
     if options.fps is None and (rate is None or abs(rate - round(rate)) > 0.01):
@@ -57,7 +58,8 @@ def _rate(environment: Mapping[str, Any], options: ImportOptions) -> int:
 
 def _read(path: Path, name: str, options: ImportOptions) -> Demonstration:
     with h5py.File(path, "r") as file:
-        demo, environment = file["data"][name], _environment(file)
+        demo = file["data"][name]
+        environment = _environment(file)
         found: dict[str, h5py.Dataset] = {}
         demo.visititems(
             lambda key, item: found.update({key: item}) if isinstance(item, h5py.Dataset) else None
@@ -165,10 +167,8 @@ class _Robomimic:
         joints, fingers, position, turn = map(self.numbers, keys)
         if joints.shape[1] != PANDA_JOINTS or fingers.shape[1] != 2:  # It has another gripper.
             return None
-        state, tool = (
-            np.column_stack([joints, fingers[:, 0] - fingers[:, 1]]),
-            np.column_stack([position, turn])[:, _FROM_XYZW],
-        )
+        state = np.column_stack([joints, fingers[:, 0] - fingers[:, 1]])
+        tool = np.column_stack([position, turn])[:, _FROM_XYZW]
         velocities = self.numbers("robot0_joint_vel") if "obs/robot0_joint_vel" in self.datasets else None
         return ImportedRobot(
             PANDA, "arm", state, actions, PANDA_COLUMNS, columns, tool=tool, joint_velocities=velocities
@@ -220,10 +220,8 @@ class _Isaac(_Robomimic):
         if not names:
             raise InputError("its states have no articulation")
         name = "robot" if "robot" in names else names[0]
-        joints, base = (
-            self.before(f"articulation/{name}/joint_position"),
-            self.before(f"articulation/{name}/root_pose")[:, self._order],
-        )
+        joints = self.before(f"articulation/{name}/joint_position")
+        base = self.before(f"articulation/{name}/root_pose")[:, self._order]
         track = ImportedRobot(
             name, name, joints, actions, numbered_columns("joint", joints.shape[1]), action_columns, base
         )

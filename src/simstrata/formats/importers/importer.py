@@ -99,12 +99,15 @@ def store_demonstration(
         origin = origin.changed(details=replay.details, asset_sources=replay.asset_sources)
         write_episode(folder, assets, replay.recording, origin, [])
         return
-    shots, histograms = [], {}
+    shots = []
+    histograms = {}
     with import_errors(item.path, item.name):
-        recording, cameras = make_recording(demonstration), _cameras(demonstration, options)
+        recording = make_recording(demonstration)
+        cameras = _cameras(demonstration, options)
     for name, source in cameras.items():
         images = _images(demonstration, item, source, options)
-        first, path = next(images), folder / layout.video_file(name, "composite")
+        first = next(images)
+        path = folder / layout.video_file(name, "composite")
         height, width, _ = first.shape
         path.parent.mkdir(parents=True, exist_ok=True)
         levels = encode(chain([first], images), path, (width, height), Fraction(demonstration.fps))
@@ -133,7 +136,8 @@ def _images(
     demonstration: Demonstration, item: ImportItem, camera: str, options: ImportOptions
 ) -> Iterator[Array]:
     with import_errors(item.path, item.name):
-        count, shape = 0, None
+        count = 0
+        shape = None
         for image in demonstration.images[camera]():
             shape = shape or image.shape
             if image.shape != shape:
@@ -152,7 +156,9 @@ def _prepared(image: Array, options: ImportOptions) -> Array:
         )
         if x + kept_width > width or y + kept_height > height:
             raise InputError(f"--crop reaches beyond its images, which are {width}x{height}")
-        image, width, height = image[y : y + kept_height, x : x + kept_width], kept_width, kept_height
+        image = image[y : y + kept_height, x : x + kept_width]
+        width = kept_width
+        height = kept_height
     if options.resolution is not None:
         return crop_and_resize(np.ascontiguousarray(image), options.resolution)
     try:
@@ -163,8 +169,6 @@ def _prepared(image: Array, options: ImportOptions) -> Array:
 
 
 def _middle(width: int, height: int, across: int, down: int) -> tuple[int, int, int, int]:
-    kept_width, kept_height = (
-        min(width, round(height * across / down)),
-        min(height, round(width * down / across)),
-    )
+    kept_width = min(width, round(height * across / down))
+    kept_height = min(height, round(width * down / across))
     return (width - kept_width) // 2, (height - kept_height) // 2, kept_width, kept_height

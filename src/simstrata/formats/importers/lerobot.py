@@ -53,10 +53,8 @@ def _opened(path: Path, written: os.stat_result) -> LeRobotReader:
 
 def _keys(info: DatasetInfo, options: ImportOptions) -> list[Sequence[str]]:
     """Return the feature keys of the state, and those of the action."""
-    numbers, chosen = (
-        [key for key, feature in info.content.items() if feature.is_number],
-        list[Sequence[str]](),
-    )
+    numbers = [key for key, feature in info.content.items() if feature.is_number]
+    chosen = list[Sequence[str]]()
     for flag, given, known in (("state", options.state, STATES), ("action", options.action, ACTIONS)):
         keys = given or next((keys for keys in known if set(keys) <= set(numbers)), None)
         if keys is None:
@@ -74,7 +72,8 @@ def _read(
     path: Path, location: EpisodeLocation, conventions: Conventions, options: ImportOptions
 ) -> Demonstration:
     dataset = _opened(path, (path / LEROBOT_INFO).stat())
-    info, entry = dataset.info, dataset.entry(location, {})
+    info = dataset.info
+    entry = dataset.entry(location, {})
     state_keys, action_keys = _keys(info, options)
     (state, state_columns), (actions, action_columns) = (
         _joined(info, entry, keys) for keys in (state_keys, action_keys)
@@ -82,7 +81,9 @@ def _read(
     usual = control_keys(info.features)
     if usual and usual.action == action_keys[0]:
         action_columns = with_units(action_columns, conventions.units)
-    images, channels, notices = {}, {}, []
+    images = {}
+    channels = {}
+    notices = []
     for key, feature in info.content.items():
         if feature.is_image and not feature.is_depth and not key.startswith(("observation.masks.", "mask_")):
             images[_camera(key, conventions)] = partial(_images, entry, key)
@@ -106,7 +107,8 @@ def _read(
     if category == PANDA and [c.name for c in state_columns] == [c.name for c in PANDA_COLUMNS]:
         tool = tool_poses(state[:, :PANDA_JOINTS]) if np.isfinite(state).all() else None
         robot = replace(robot, category="arm", state_columns=PANDA_COLUMNS, tool=tool)
-    fps, prompt = options.fps or int(info.fps), options.prompt or entry.prompts[0]
+    fps = options.fps or int(info.fps)
+    prompt = options.prompt or entry.prompts[0]
     return Demonstration("lerobot", fps, prompt, robot, images, channels=channels, notices=notices)
 
 
@@ -118,7 +120,8 @@ def _camera(key: str, conventions: Conventions) -> str:
 
 
 def _joined(info: DatasetInfo, entry: EpisodeData, keys: Sequence[str]) -> tuple[Array, tuple[Column, ...]]:
-    parts, columns = [entry.numbers(key).reshape(len(entry), -1) for key in keys], list[Column]()
+    parts = [entry.numbers(key).reshape(len(entry), -1) for key in keys]
+    columns = list[Column]()
     for key, part in zip(keys, parts, strict=True):
         named = tuple(Column(name=name, unit="") for name in info.features[key].columns or ())
         columns += named or numbered_columns(key.rpartition(".")[2], part.shape[1])

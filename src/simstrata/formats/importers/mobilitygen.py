@@ -123,7 +123,9 @@ def _state(file: Path) -> dict[str, Any]:
 
 
 def _read(path: Path, options: ImportOptions) -> Demonstration:
-    steps, robot, notices = _steps(path), _robot(path, options), list[str]()
+    steps = _steps(path)
+    robot = _robot(path, options)
+    notices = list[str]()
     states = [_state(file) for file in steps.values()]
     for file, state in zip(steps.values(), states, strict=True):
         state.setdefault("robot.action", np.zeros(2))  # None, until its scenario has taken a step.
@@ -182,7 +184,8 @@ def _world(
     except InputError as error:
         advice = f"Give --scene a stage that is whole, or {path / MAP} to raise walls from the map"
         raise InputError(f"{error} {advice}") from error
-    world, frame = World(), to_matrix(root)
+    world = World()
+    frame = to_matrix(root)
     world.add_site(site, height_band_of(robot))
     world.add_mobile(robot.name, robot, (root[0], root[1]), math.atan2(frame[1, 0], frame[0, 0]))
     cameras = list(_cameras(path, robot, frame, first))
@@ -248,9 +251,13 @@ def _recording(
     fps: int,
     notices: list[str],
 ) -> Recording:
-    model, scene, robot = world.model, world.scene, world.mobile(name)
-    addresses, order = model.jnt_qposadr[world.joints], joint_order(scene, name)
-    joints, given = np.tile(world.start[addresses], (len(time), 1)), series.get("robot.joint_positions")
+    model = world.model
+    scene = world.scene
+    robot = world.mobile(name)
+    addresses = model.jnt_qposadr[world.joints]
+    order = joint_order(scene, name)
+    joints = np.tile(world.start[addresses], (len(time), 1))
+    given = series.get("robot.joint_positions")
     fits = given is not None and given.shape[1] == len(order)
     if given is not None and fits:
         joints[:, order] = given
@@ -270,15 +277,16 @@ def _recording(
     if fits and "robot.joint_velocities" in series:
         speeds[:, order] = series["robot.joint_velocities"]
 
-    data, moving, nothing = mujoco.MjData(model), [link.id - 1 for link in scene.moving_links], np.zeros(0)
+    data = mujoco.MjData(model)
+    moving = [link.id - 1 for link in scene.moving_links]
+    nothing = np.zeros(0)
     chase = next(mechanism for mechanism in world.mechanisms if isinstance(mechanism, ChaseCamera))
-    free, carried, poses = (
-        model.jnt_qposadr[model.body_jntadr[world.link_bodies[robot.root]]],
-        chase.start(world),
-        [],
-    )
+    free = model.jnt_qposadr[model.body_jntadr[world.link_bodies[robot.root]]]
+    carried = chase.start(world)
+    poses = []
     for t, root in enumerate(roots):
-        data.qpos[free : free + 7], data.qpos[addresses] = root, joints[t]
+        data.qpos[free : free + 7] = root
+        data.qpos[addresses] = joints[t]
         mujoco.mj_kinematics(model, data)
         row = Row(time[t], world.link_poses(data), nothing, nothing, nothing, nothing, nothing)
         carried = chase.advance(world, carried, row, {})
@@ -290,14 +298,13 @@ def _recording(
             [series["robot.linear_velocity"], series["robot.angular_velocity"]]
         )
 
-    recorder, all_poses, all_velocities = (
-        Recorder(scene, fps),
-        scene.link_poses(),
-        np.zeros((len(scene.links), 6)),
-    )
+    recorder = Recorder(scene, fps)
+    all_poses = scene.link_poses()
+    all_velocities = np.zeros((len(scene.links), 6))
     kept = {} if fits else {key: values for key, values in series.items() if "joint" in key}
     for t in range(len(time)):
-        all_poses[moving], all_velocities[moving] = poses[t], velocities[t]
+        all_poses[moving] = poses[t]
+        all_velocities[moving] = velocities[t]
         row = Row(time[t], all_poses, all_velocities, joints[t], speeds[t], np.zeros(0, CONTACT), nothing)
         recorder.add(row, {name: robot.state(all_poses, joints[t])}, {name: series["robot.action"][t]}, {})
     return replace(recorder.finish(), channels=kept)

@@ -7,7 +7,9 @@ import numpy as np
 from simstrata.geometry.poses import Array
 from simstrata.scene import Column
 
-PANDA, PANDA_JOINTS, PANDA_OPENING = "panda", 7, 0.08
+PANDA = "panda"
+PANDA_JOINTS = 7
+PANDA_OPENING = 0.08
 PANDA_COLUMNS = (
     *(Column(name=f"joint{i + 1}", unit="rad") for i in range(PANDA_JOINTS)),
     Column(name="gripper", unit="m"),
@@ -32,7 +34,8 @@ def tool_poses(joints: Array) -> Array:
     from scipy.spatial.transform import Rotation
 
     angles = np.column_stack([joints, np.full(len(joints), -math.pi / 4)])
-    position, rotation = np.zeros((len(joints), 3)), Rotation.identity(len(joints))
+    position = np.zeros((len(joints), 3))
+    rotation = Rotation.identity(len(joints))
     for (a, d, alpha), angle in zip(_LINKS, angles.T, strict=True):
         rotation = rotation * Rotation.from_rotvec((math.radians(alpha), 0, 0))
         position += rotation.apply((a, 0, d))

@@ -31,7 +31,8 @@ REAL_SO101 = {V2: "so101_follower", V3: "so_follower"}
 
 def write(session: ExportSession) -> None:
     """Write the session's episodes as a LeRobot dataset, or append them to one."""
-    options, version = session.options, VERSIONS[session.options.format]
+    options = session.options
+    version = VERSIONS[session.options.format]
     old = open_append_target(session, version)
     layers = options.layers or ("composite",)
     needed = (*layers, *(("ids", "depth") if options.masks else ("depth",) if options.depth else ()))
@@ -43,7 +44,8 @@ def write(session: ExportSession) -> None:
         ("observation.masks.", "observation.depth.") if options.keys == "lerobot" else ("mask_", "depth_")
     )
     composites = _composite_keys(session, list(sampling.sizes), old)
-    videos, labels = [], []
+    videos = []
+    labels = []
     for camera in sampling.sizes:
         for layer in layers:
             key = composites[camera] if layer == "composite" else layer_key(options.keys, camera, layer)
@@ -90,7 +92,8 @@ def _composite_keys(session: ExportSession, cameras: list[str], old: AppendTarge
 
 
 def _columns(options: ExportOptions, asked: Units | None, episode: Episode, rows: Array) -> Columns:
-    controls, scene = read_controls(episode, rows, options.controller), episode.stored.outline
+    controls = read_controls(episode, rows, options.controller)
+    scene = episode.stored.outline
     if units := so101_export_units(scene.robots, options.controller, asked):
         controls = to_so101_units(controls, units)
     keys = CONTROL_KEYS[options.keys]

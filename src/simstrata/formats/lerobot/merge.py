@@ -108,7 +108,8 @@ def merge(
         if wanted.format in ("lerobot", "lerobot-v3") or (any_v3 and not wanted.format)
         else "lerobot-v2.1"
     )
-    features, notices = inputs[0].features, list[str]()
+    features = inputs[0].features
+    notices = list[str]()
     parts = [(source.dataset.root, source.meanings) for source in inputs]
     check_compatibility(parts, wanted.ignore_effects, notices.append)
     described = {s.dataset.root: renamed_modality(s.modality, s.keys) for s in inputs if s.modality}
@@ -122,7 +123,8 @@ def merge(
     if not all(dataset.info.trains_on_all for dataset in datasets):
         info.splits = _joined_splits(datasets)
         notices.append(f"The splits are now {info.splits}.")
-    seen, copies = DuplicateFilter(), 0
+    seen = DuplicateFilter()
+    copies = 0
     with (
         destination(
             out, [dataset.root for dataset in datasets], "--overwrite", overwrite=wanted.overwrite
@@ -168,7 +170,8 @@ def _agree(datasets: Sequence[LeRobotReader], wanted: MergeOptions) -> list[_Inp
 
 
 def _kept(dataset: LeRobotReader, wanted: MergeOptions) -> _Input:
-    content, features = dataset.info.content, dict[str, Feature]()
+    content = dataset.info.content
+    features = dict[str, Feature]()
     keys = {key: wanted.rename.get(key, key) for key in content if key not in wanted.drop}
     for old, new in keys.items():
         if new in features or new in schema.BOOKKEEPING:
@@ -217,17 +220,18 @@ def _converted(entry: EpisodeData, source: _Input, folder: Path, notices: list[s
     def renamed(values: Mapping[str, Any]) -> dict[str, Any]:
         return {new: values[old] for old, new in source.keys.items() if old in values}
 
-    content, root = source.dataset.info.content, source.dataset.root
-    clips, levels = renamed(entry.clips), renamed(entry.levels)
+    content = source.dataset.info.content
+    root = source.dataset.root
+    clips = renamed(entry.clips)
+    levels = renamed(entry.levels)
     for old, new in source.keys.items():
         if content[old].extent != source.features[new].extent:
             height, width, _ = source.features[new].extent
-            clip, path = clips[new], folder / f"{new}.mp4"
+            clip = clips[new]
+            path = folder / f"{new}.mp4"
             images = (crop_and_resize(image, (width, height)) for image in rgb_frames(clip))
-            levels[new], clips[new] = (
-                encode(images, path, (width, height), clip.rate),
-                Clip(path, clip.count, clip.rate),
-            )
+            levels[new] = encode(images, path, (width, height), clip.rate)
+            clips[new] = Clip(path, clip.count, clip.rate)
             if (notice := f"{old} of {root} was encoded again, at {width}x{height}.") not in notices:
                 notices.append(notice)
     annotations = renamed(entry.annotations)

@@ -117,7 +117,8 @@ def _read_index(path: Path, length: int, *version: int) -> Index:
 
 def _lead(track: dict[bytes, bytes], movie_scale: int, scale: int) -> float:
     """Return the time in seconds by which the edit list shifts the frames."""
-    edits, lead = dict(_boxes(track.get(b"edts", b""))).get(b"elst", bytes(8)), 0.0
+    edits = dict(_boxes(track.get(b"edts", b""))).get(b"elst", bytes(8))
+    lead = 0.0
     for duration, start, _ in struct.iter_unpack(">Qqi" if edits[0] else ">Iii", edits[8:]):
         if start >= 0:
             return float(lead - start / scale)
@@ -140,8 +141,10 @@ def movie_box(
     def table(kind: bytes, rows: Array, dtype: str = ">u4", first: bytes = b"") -> bytes:
         return box(kind, words(0), first, words(len(rows)), rows.astype(dtype).tobytes())
 
-    (sizes, is_key, lateness), (offsets, counts) = frames.T, np.array(chunks).T
-    (width, height), duration = image_size(description), len(frames) * tick
+    sizes, is_key, lateness = frames.T
+    offsets, counts = np.array(chunks).T
+    width, height = image_size(description)
+    duration = len(frames) * tick
     tables = [
         box(b"stsd", words(0, 1), description),
         table(b"stts", np.array([[len(frames), tick]])),

@@ -29,15 +29,19 @@ class Packets:
             shown = clip.indices(index.seconds)
         first = int((shown == 0).argmax()) if len(shown) else 0
         own = slice(first, first + clip.count)
-        self.clip, self._offsets, self.sizes = clip, index.offsets[own], index.sizes[own]
-        self.is_key, self.lateness = index.is_key[own], shown[own] - np.arange(len(self.sizes))
+        self.clip = clip
+        self._offsets = index.offsets[own]
+        self.sizes = index.sizes[own]
+        self.is_key = index.is_key[own]
+        self.lateness = shown[own] - np.arange(len(self.sizes))
         is_all = np.array_equal(np.sort(shown[own]), np.arange(clip.count))
         self.stand_alone = is_all and bool(self.is_key[0])
         """Whether the packets are exactly the clip's frames, and can be decoded without any others."""
         self.fill_file = len(shown) == clip.count and index.is_alone and not clip.start
         self.delay = -int(self.lateness.min(initial=0))
         """How many frames early decoding must start. It is 0 without B-frames."""
-        self.bytes, self.size = int(self.sizes.sum()), mp4.image_size(index.description)
+        self.bytes = int(self.sizes.sum())
+        self.size = mp4.image_size(index.description)
         self.codec = _CODECS.get(tag := index.description[4:8], tag.decode("latin-1"))
         self.kind = index.description, self.delay
         """The codec settings and delay. Clips can share a file if theirs are equal."""
@@ -83,11 +87,14 @@ class VideoConcatenator:
 
     def __init__(self, path: Path, first: Packets, rate: Fraction) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._file, self._rate = path.open("wb"), rate
+        self._file = path.open("wb")
+        self._rate = rate
         self._start = self._file.write(_HEAD + bytes(16))
         self._chunks: list[tuple[int, int]] = []
         self._frames: list[Array] = []
-        self.kind, self.frames, self.bytes = first.kind, 0, 0
+        self.kind = first.kind
+        self.frames = 0
+        self.bytes = 0
 
     def add(self, clip: Packets) -> None:
         self._file.writelines(clip.read())
@@ -97,9 +104,11 @@ class VideoConcatenator:
         self.bytes += clip.bytes
 
     def close(self) -> None:
-        (description, delay), (scale, tick) = self.kind, self._rate.as_integer_ratio()
+        description, delay = self.kind
+        scale, tick = self._rate.as_integer_ratio()
         while scale < 10_000:  # As FFmpeg does. Loaders seek to one tick before a frame.
-            scale, tick = 2 * scale, 2 * tick
+            scale = 2 * scale
+            tick = 2 * tick
         with self._file as file:
             if self._frames:
                 file.write(

@@ -143,7 +143,9 @@ class LeRobotReader:
             return self._locate(listed)
 
     def _locate(self, listed: dict[str, Any]) -> EpisodeLocation:
-        info, index, length = self.info, int(listed["episode_index"]), int(listed["length"])
+        info = self.info
+        index = int(listed["episode_index"])
+        length = int(listed["length"])
 
         def file(key: str | None, prefix: str) -> Path:
             if info.is_v3:

@@ -105,7 +105,9 @@ class Recipe:
 
     def make(self, episode: Episode, folder: Path) -> None:
         """Do an episode's slow work in `folder`: encode its videos and labels, and count their histograms."""
-        rows, sizes, levels = self.rows(episode.stored.meta), self.sampling.sizes, {}
+        rows = self.rows(episode.stored.meta)
+        sizes = self.sampling.sizes
+        levels = {}
         for key in self.encoded(episode.stored.meta):
             video = self.videos[key]
             rgb_images: Iterator[Array] = repeat(
@@ -154,8 +156,12 @@ class Recipe:
         self, source: SourceEpisode, episode: Episode, columns: Columns, part: Path | None
     ) -> EpisodeData:
         """Assemble an episode's data from its columns and from the folder that `make` filled, if any."""
-        meta, rate = episode.stored.meta, Fraction(self.sampling.fps)
-        count, encoded, clips, levels = len(self.rows(meta)), self.encoded(meta), {}, {}
+        meta = episode.stored.meta
+        rate = Fraction(self.sampling.fps)
+        count = len(self.rows(meta))
+        encoded = self.encoded(meta)
+        clips = {}
+        levels = {}
         stored = {
             key: pa.chunked_array([values], pa.string()) if values.dtype == object else number_column(values)
             for key, (values, _) in columns.items()

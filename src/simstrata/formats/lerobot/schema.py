@@ -17,10 +17,14 @@ from simstrata.formats.common.video import Clip
 from simstrata.geometry.poses import Array
 from simstrata.utils.errors import DamagedDataError
 
-V2, V3 = "v2.1", "v3.0"
+V2 = "v2.1"
+V3 = "v3.0"
 VERSIONS = {"lerobot-v2.1": V2, "lerobot-v3": V3}
-V2_TASKS, V2_EPISODES, V2_STATS = "meta/tasks.jsonl", "meta/episodes.jsonl", "meta/episodes_stats.jsonl"
-V3_TASKS, V3_EPISODES = "meta/tasks.parquet", "meta/episodes"
+V2_TASKS = "meta/tasks.jsonl"
+V2_EPISODES = "meta/episodes.jsonl"
+V2_STATS = "meta/episodes_stats.jsonl"
+V3_TASKS = "meta/tasks.parquet"
+V3_EPISODES = "meta/episodes"
 STATS = "meta/stats.json"
 """The statistics of the whole dataset. In v2.1, lerobot ignores this file and GR00T reads it."""
 MODALITY = "meta/modality.json"
@@ -74,7 +78,8 @@ class Feature(BaseModel):
 
 def image_feature(dtype: str, size: tuple[int, int], depth: bool = False) -> Feature:
     """Return an "image" or "video" feature of this (width, height), in RGB or as depth in millimetres."""
-    shape, names = (size[1], size[0], 1 if depth else 3), ["height", "width", "channels"]
+    shape = (size[1], size[0], 1 if depth else 3)
+    names = ["height", "width", "channels"]
     return Feature(
         dtype=dtype,
         shape=shape,
@@ -189,7 +194,8 @@ class EpisodeData:
         values = values.storage if isinstance(values, pa.ExtensionArray) else values
         shape = [len(values)]
         while pa.types.is_nested(values.type):
-            count, values = len(values), values.flatten()
+            count = len(values)
+            values = values.flatten()
             shape.append(len(values) // max(count, 1))
         numbers: Array = values.to_numpy(zero_copy_only=False).reshape(shape if shape[1:] else (-1, 1))
         return numbers
@@ -216,7 +222,8 @@ def feature_differences(
         if key not in a or key not in b:
             yield f"{key} is only in the {'first' if key in a else 'second'}"
             continue
-        first, second = a[key], b[key]
+        first = a[key]
+        second = b[key]
         if (first.dtype, first.extent) != (second.dtype, second.extent):
             yield f"{key} is {first.dtype} {list(first.extent)} and {second.dtype} {list(second.extent)}"
         elif _depth_coding(first) != _depth_coding(second):

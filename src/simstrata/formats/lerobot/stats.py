@@ -25,7 +25,9 @@ def number_stats(features: Mapping[str, Array], quantiles: bool) -> dict[str, St
     if not features:
         return {}
     table = np.concatenate([v.reshape(len(v), -1) for v in features.values()], axis=1, dtype=np.float64)
-    columns, found, first = _column_stats(table, quantiles), {}, 0
+    columns = _column_stats(table, quantiles)
+    found = {}
+    first = 0
     for key, values in features.items():
         own = {name: stat[first : first + values[0].size] for name, stat in columns.items()}
         found[key] = _listed(own, values.shape[1:], len(values))
@@ -50,8 +52,10 @@ def image_stats(feature: Feature, levels: Array, count: int, quantiles: bool) ->
     Colours run from 0 to 1, and depth is in the feature's own unit.
     """
     unit = (0.001 if _in_metres(feature) else 1.0) if feature.is_depth else 1 / 255
-    values, shares = np.arange(levels.shape[1]) * unit, levels / levels.sum(1, keepdims=True)
-    mean, seen = (shares * values).sum(1), levels > 0
+    values = np.arange(levels.shape[1]) * unit
+    shares = levels / levels.sum(1, keepdims=True)
+    mean = (shares * values).sum(1)
+    seen = levels > 0
     stats = {
         "min": values[seen.argmax(1)],
         "max": values[-1 - seen[:, ::-1].argmax(1)],
@@ -92,11 +96,9 @@ def _millimetres(entry: EpisodeData, key: str, feature: Feature, rows: Array) ->
         )
         return
     info = feature.info or {}
-    near, far, shift = (
-        info.get("video.depth_min", 0.01),
-        info.get("video.depth_max", 10.0),
-        info.get("video.shift", 3.5),
-    )
+    near = info.get("video.depth_min", 0.01)
+    far = info.get("video.depth_max", 10.0)
+    shift = info.get("video.shift", 3.5)
     depths = np.linspace(near, far, 4096)
     if info.get("video.use_log", True):
         depths = np.geomspace(near + shift, far + shift, 4096) - shift
@@ -134,8 +136,11 @@ class DatasetStats:
 
 
 def _spooled_stats(spool: SpooledArray) -> Stats:
-    count, shape = spool.shape[0], spool.shape[1:]
-    width, step, parts = int(np.prod(shape)), max(GATHER_BYTES // (24 * count), 1), []
+    count = spool.shape[0]
+    shape = spool.shape[1:]
+    width = int(np.prod(shape))
+    step = max(GATHER_BYTES // (24 * count), 1)
+    parts = []
     for first in range(0, width, step):
         columns = [
             slab.reshape(len(slab), -1)[:, first : first + step].copy() for _, slab in iter_chunks(spool)

@@ -65,7 +65,8 @@ class V2Store:
     """The writer of the v2.1 layout, which has separate files for each episode."""
 
     def __init__(self, root: Path, info: DatasetInfo, files: ExitStack) -> None:
-        self._root, self._info = root, info
+        self._root = root
+        self._info = info
         self._totals = DatasetStats(info.features)
         self._episodes, self._stats = (
             files.enter_context(open_jsonl(root / name)) for name in (schema.V2_EPISODES, schema.V2_STATS)
@@ -119,7 +120,8 @@ class V3Store:
     """The writer of the v3.0 layout, with many episodes in each file. Appending starts new files."""
 
     def __init__(self, root: Path, info: DatasetInfo, files: ExitStack) -> None:
-        self._root, self._info = root, info
+        self._root = root
+        self._info = info
         self._last: dict[str, int] = {}
         """The last file's number in each series, counted over all chunks, by the series' metadata prefix."""
         self._open: dict[str, Any] = {}
@@ -160,7 +162,8 @@ class V3Store:
         return self._place("data") | {"dataset_from_index": first, "dataset_to_index": first + len(table)}
 
     def add_video(self, key: str, clip: Packets) -> dict[str, Any]:
-        prefix, rate = f"videos/{key}", self._info.rate
+        prefix = f"videos/{key}"
+        rate = self._info.rate
         video = self._open.get(prefix)
         if (
             video is None

@@ -28,7 +28,9 @@ STATS_TOLERANCE = 2e-3
 
 def validate_lerobot(path: str | Path, quick: bool, progress: Callable[[int, int], None]) -> Validation:
     """Validate a LeRobot dataset. `quick` counts video frames and verifies checksums instead of decoding."""
-    root, messages, checker = layout.absolute(path), dict[str, None](), None
+    root = layout.absolute(path)
+    messages = dict[str, None]()
+    checker = None
     try:
         checker = _Checker(LeRobotReader(root), quick)
         for message in checker.faults(progress):
@@ -40,7 +42,9 @@ def validate_lerobot(path: str | Path, quick: bool, progress: Callable[[int, int
 
 class _Checker:
     def __init__(self, dataset: LeRobotReader, quick: bool) -> None:
-        self._dataset, self._info, self._quick = dataset, dataset.info, quick
+        self._dataset = dataset
+        self._info = dataset.info
+        self._quick = quick
         self._numeric = {key: feature for key, feature in self._info.content.items() if feature.is_number}
         self._stats = DatasetStats(self._numeric)
         self._claimed: dict[Path, float] = {}
@@ -48,7 +52,10 @@ class _Checker:
         self.n_episodes = self._n_frames = 0
 
     def faults(self, progress: Callable[[int, int], None]) -> Iterator[str]:
-        dataset, info, is_whole, used = self._dataset, self._info, True, set()
+        dataset = self._dataset
+        info = self._info
+        is_whole = True
+        used = set()
         yield from self._check_prompts()
         lines = read_jsonl(dataset.root / schema.V2_STATS) if info.codebase_version == schema.V2 else None
         for listed, origin in dataset.listed_origins():
@@ -81,7 +88,8 @@ class _Checker:
                 yield from (f"{schema.STATS}: {message}." for message in wrong)
 
     def _check_prompts(self) -> Iterator[str]:
-        prompts, info = self._dataset.prompts, self._info
+        prompts = self._dataset.prompts
+        info = self._info
         if (list(prompts) if info.is_v3 else sorted(prompts)) != list(range(info.total_tasks)):
             yield f"The tasks are not numbered from 0 to {info.total_tasks - 1}, as {INFO} says."
         if info.is_v3:
@@ -93,7 +101,9 @@ class _Checker:
                 yield f"{schema.V3_TASKS} is not indexed by task, so every prompt would load as a number."
 
     def _check_rows(self, location: EpisodeLocation, entry: EpisodeData, stored: Any) -> Iterator[str]:
-        info, frames, listed = self._info, np.arange(len(entry)), location.listed
+        info = self._info
+        frames = np.arange(len(entry))
+        listed = location.listed
         if location.index != self.n_episodes:
             yield f"it is listed in place {self.n_episodes}"
         for key, expected in (("frame_index", frames), ("index", self._n_frames + frames)):
@@ -153,7 +163,8 @@ def _stale(
         elif key in actual:
             slack = STATS_TOLERANCE * np.abs([actual[key]["min"], actual[key]["max"]]).max(0).ravel() + 1e-7
             for name in ("min", "max", "mean", "std"):
-                claimed, true = np.ravel(stored[key].get(name, ())), np.ravel(actual[key][name])
+                claimed = np.ravel(stored[key].get(name, ()))
+                true = np.ravel(actual[key][name])
                 if claimed.shape != true.shape or (np.abs(claimed - true) > slack).any():
                     yield f"the {name} of {key} is not that of the rows"
                     break

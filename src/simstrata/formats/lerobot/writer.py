@@ -30,7 +30,9 @@ class LeRobotWriter:
     """A context manager that writes episodes, numbers their rows and prompts, and computes statistics."""
 
     def __init__(self, root: Path, info: DatasetInfo, notice: Callable[[str], None]) -> None:
-        self.root, self.info, self._notice = root, info.model_copy(deep=True), notice
+        self.root = root
+        self.info = info.model_copy(deep=True)
+        self._notice = notice
         self._splits_all = info.trains_on_all
         self.modality: Modality | None = None
         """The GR00T modality to write. None derives it from the features."""
@@ -71,9 +73,11 @@ class LeRobotWriter:
 
     def add(self, entry: EpisodeData) -> None:
         """Write one episode at the end of the dataset."""
-        info, length = self.info, len(entry)
+        info = self.info
+        length = len(entry)
         entry = replace(entry, columns=entry.columns | self._bookkeeping(entry))
-        numbers, levels = self._numbers(entry), self._levels(entry)
+        numbers = self._numbers(entry)
+        levels = self._levels(entry)
         columns = {
             key: number_column(numbers[key])
             if key in numbers and len(feature.shape) == 1
@@ -111,7 +115,8 @@ class LeRobotWriter:
         info.total_frames += length
 
     def _bookkeeping(self, entry: EpisodeData) -> dict[str, pa.ChunkedArray]:
-        info, frames = self.info, np.arange(len(entry))
+        info = self.info
+        frames = np.arange(len(entry))
         exact = frames / float(info.rate)
         times = exact.astype(np.float32)
         errors = np.abs(times - exact) if info.is_v3 else np.abs(np.diff(times) - 1 / info.fps)

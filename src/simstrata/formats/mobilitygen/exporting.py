@@ -70,12 +70,14 @@ def _robot(episode: Episode) -> str:
 
 def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> None:
     verify_recording(episode)
-    meta, robot = episode.stored.meta, _robot(episode)
+    meta = episode.stored.meta
+    robot = _robot(episode)
     cameras = rendered_cameras(episode.path, meta, options.cameras, ())
     rows = range(0, len(episode), options.stride * math.lcm(*(meta.cameras[name].stride for name in cameras)))
     for name in meta.files if cameras else ():
         episode.stored.verify(name)
-    model, cells = episode.entities[robot].category, episode.occupancy.cells
+    model = episode.entities[robot].category
+    cells = episode.occupancy.cells
     has_rig = not STEREO.keys() >= set(cameras)
     keys = {camera: f"{RIG}.{camera}" if has_rig else STEREO[camera] for camera in cameras}
     kind = ROBOTS.get(model, model) + ("MultiSensorRobot" if has_rig else "Robot")
@@ -88,7 +90,9 @@ def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> No
         np.select([cells == FREE, cells == OCCUPIED], [255, 0], 127).astype(np.uint8),
     )
 
-    joints, pose, velocity = joint_order(episode.scene, robot), episode.pose(robot), episode.velocity(robot)
+    joints = joint_order(episode.scene, robot)
+    pose = episode.pose(robot)
+    velocity = episode.velocity(robot)
     series = {
         "time": episode.time,
         "robot.action": episode.robot(robot).actions,
@@ -103,10 +107,8 @@ def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> No
     (folder / COMMON).mkdir(parents=True)
     labels = _segmentation_infos(episode, keys)
     for row in rows:
-        step, state = (
-            f"{steps[row]:08d}",
-            dict[str, Any]({key: values[row] for key, values in series.items()}),
-        )
+        step = f"{steps[row]:08d}"
+        state = dict[str, Any]({key: values[row] for key, values in series.items()})
         if "path" in meta.details:
             state["target_path"] = np.array(meta.details["path"])
         for camera, key in keys.items():

@@ -6,7 +6,10 @@ import numpy as np
 
 from simstrata.scene import Scene
 
-CONFIG, STAGE, MAP, COMMON = "config.json", "stage.usd", "occupancy_map", "state/common"
+CONFIG = "config.json"
+STAGE = "stage.usd"
+MAP = "occupancy_map"
+COMMON = "state/common"
 PACKAGED_STAGE = "stage.usdz"
 """Isaac Sim writes this in place of `STAGE` for a scene that was packaged, and opens it first."""
 OVERRIDES = "sensor_overrides.usda"

@@ -65,7 +65,8 @@ def _dual(task: Term, lexicon: Lexicon) -> Any:
 
 def _task(said: Sentence, name: str, options: dict[str, Any], robots: dict[str, int]) -> dict[str, Any]:
     """Return one task's job entry, after checking that it has the arms, setting and cameras named."""
-    kind, named = find_task(name), [robot for robot in robots if robot != ANY_ARM]
+    kind = find_task(name)
+    named = [robot for robot in robots if robot != ANY_ARM]
     for robot in filter(is_mobile, named):
         raise InputError(
             f"{kind.name} is a task for arms, and {robot} has none. It drives, alone or in a fleet."

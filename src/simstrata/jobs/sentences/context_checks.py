@@ -15,7 +15,8 @@ _GRASPING = "pick|grasp|grab|lift"
 def check_neighbours(terms: list[Term]) -> None:
     """Raise `InputError` for a term whose neighbours give it a meaning that no job supports."""
     for i, term in enumerate(terms):
-        before, after = terms[i - 1] if i else EDGE, terms[i + 1] if terms[i + 1 :] else EDGE
+        before = terms[i - 1] if i else EDGE
+        after = terms[i + 1] if terms[i + 1 :] else EDGE
         earlier = next((other for other in reversed(terms[:i]) if other.kind not in _EMPTY), EDGE)
         if term.kind == "size" and re.fullmatch(r"\d+x\d+", term.text):
             is_of_place = (

@@ -27,7 +27,8 @@ from simstrata.utils.errors import InputError, SimstrataError
 
 KEY = "SIMSTRATA_LLM_KEY"
 """The only environment variable whose API key is sent, since the server can be at any address."""
-MAX_BYTES, TRIES = 1 << 20, 2
+MAX_BYTES = 1 << 20
+TRIES = 2
 _USERS_OWN = ("out", "cluster", "fetch")
 """The job keys that a model may not set, because they choose where to write or use the network."""
 _PATH = re.compile(r"[/\\~]|\.[A-Za-z]\w{1,4}(:|$)")
@@ -79,7 +80,8 @@ def _instructions() -> str:
     for name in task_names():
         kind = find_task(name)
         own = [key for key in kind.model_fields if key not in ("assets", "safety", "grasping_mode", "grasps")]
-        summary, cameras = (kind.__doc__ or "").partition("\n")[0], kind.offered_cameras or kind.cameras
+        summary = (kind.__doc__ or "").partition("\n")[0]
+        cameras = kind.offered_cameras or kind.cameras
         tasks.append(f"- {name}: {summary} Cameras: {', '.join(cameras)}. Options: {', '.join(own)}.")
     lists = {
         "Mobile robots": BUILTIN_ROBOTS,

@@ -21,7 +21,9 @@ FILM_STRIDE = 15
 
 
 def _place(said: Sentence) -> dict[str, Any]:
-    scene, racks, rooms = said.value("scene"), said.count("racks"), said.count("rooms")
+    scene = said.value("scene")
+    racks = said.count("racks")
+    rooms = said.count("rooms")
     implied = ["warehouse"] * said.has("racks") + ["office"] * said.has("rooms")
     if len({scene or implied[0], *implied}) > 1 if implied else False:
         raise InputError("Racks are the warehouse's, and rooms the office's. A job has one scene.")
@@ -105,7 +107,8 @@ def fleet_job(said: Sentence, robots: dict[str, int], lexicon: Lexicon) -> dict[
     names = outputs.camera_names(
         said, [*(name for name, kind in devices.items() if kind == "camera"), *VIEWS]
     )
-    views, cameras = [name for name in names if name in VIEWS], [name for name in names if name not in VIEWS]
+    views = [name for name in names if name in VIEWS]
+    cameras = [name for name in names if name not in VIEWS]
     is_film = bool(said.take("film"))
     if is_film and any(said.before(term).kind == "from" for term in said.take("camera")):
         owners = [

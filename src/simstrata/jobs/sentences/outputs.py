@@ -28,7 +28,8 @@ def camera_names(said: Sentence, offered: Collection[str]) -> list[str]:
 
 def size_and_rate(said: Sentence) -> tuple[str | None, int | None]:
     """Return the resolution as "WxH" and the frame rate, each None if the sentence omits it."""
-    size, fps = said.value("size"), said.count("fps")
+    size = said.value("size")
+    fps = said.count("fps")
     if fps is not None and (not fps or ROW_RATE % fps):
         rates = ", ".join(str(rate) for rate in range(1, ROW_RATE + 1) if not ROW_RATE % rate)
         raise InputError(f"{fps} fps is not supported. The rates are: {rates}.")

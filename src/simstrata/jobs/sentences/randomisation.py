@@ -32,7 +32,8 @@ def with_randomising(terms: list[Term]) -> list[Term]:
     """
     terms = list(terms)
     for i in reversed([i for i, term in enumerate(terms) if term.kind in ("random", "randomisation")]):
-        word, step = terms[i], 1 if terms[i].kind == "random" else -1
+        word = terms[i]
+        step = 1 if terms[i].kind == "random" else -1
         is_last = not terms[i + 1 :] or not _is_thing(terms[i + 1])
         start = i - 1 if i and terms[i - 1].text in ("is", "are") else i
         if (
@@ -47,7 +48,8 @@ def with_randomising(terms: list[Term]) -> list[Term]:
         if step < 0 and [term.text for term in terms[i + 1 : i + 2]] == ["of"]:
             del terms[i + 1]
             step = 1
-        at, found = start + step, 0
+        at = start + step
+        found = 0
         while 0 <= at < len(terms) and (
             _is_thing(terms[at]) or terms[at].value == "distractors" or (found and terms[at].kind == "and")
         ):
@@ -59,7 +61,8 @@ def with_randomising(terms: list[Term]) -> list[Term]:
                         f"{terms[at].text!r} cannot be randomised. These can: {', '.join(_ASPECTS)}."
                     )
                 terms[at] = replace(terms[at], kind="randomise", value=kind)
-            at, found = at + step, found + 1
+            at = at + step
+            found = found + 1
         if found:
             del terms[i]
         elif word.value is None:

@@ -12,7 +12,8 @@ class Sentence:
     """A sentence's terms. Reading a kind of term marks it as used, and `refuse_rest` refuses the others."""
 
     def __init__(self, terms: list[Term]) -> None:
-        self.terms, self._used = terms, set(_FREE)
+        self.terms = terms
+        self._used = set(_FREE)
 
     def has(self, *kinds: str) -> bool:
         """Return whether there is a term of any of these kinds, without marking it as used."""
@@ -54,7 +55,8 @@ class Sentence:
         """Return whether "only" modifies a term of this kind: the one after it, or else the one before."""
         owners = []
         for term in self.take("only"):
-            after, before = self.after(term), self.before(term)
+            after = self.after(term)
+            before = self.before(term)
             after = self.after(after) if after.kind == "from" else after
             before = self.before(before) if before.kind == "camera noun" else before
             owner = next((t for t in (after, before) if t.kind in ("camera", "layers") or t.count), None)

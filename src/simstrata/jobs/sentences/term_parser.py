@@ -174,7 +174,9 @@ def _refuse_unknown(terms: list[Term], lexicon: Lexicon) -> None:
     unknown = [i for i, term in enumerate(terms) if term.kind == "unknown"]
     if not unknown:
         return
-    words, phrases, nearest = [terms[i].text for i in unknown], lexicon.phrases(), []
+    words = [terms[i].text for i in unknown]
+    phrases = lexicon.phrases()
+    nearest = []
     stretch = " ".join(term.text for term in terms[unknown[0] : unknown[-1] + 1][:6])
     for text in dict.fromkeys([stretch, *words[:4]]):
         if text not in phrases:  # A known word out of its place is no misspelling.
@@ -199,7 +201,8 @@ def _with_counts(terms: list[Term]) -> list[Term]:
     """Attach each number to the term that it counts. A number that counts nothing is refused."""
     terms = [term for term in terms if term.text not in _ADJECTIVES]
     for i in reversed([i for i, term in enumerate(terms) if term.kind == "number"]):
-        number, rest = terms[i], terms[i + 1 :]
+        number = terms[i]
+        rest = terms[i + 1 :]
         is_unit = bool(rest) and rest[0].kind in _UNITS and rest[0].count is None
         if i and terms[i - 1].kind == "seed" and not is_unit:
             at = i - 1

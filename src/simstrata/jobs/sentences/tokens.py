@@ -70,7 +70,8 @@ def tokenise(sentence: str) -> list[Token]:
     if len(sentence) > MAX_LENGTH:
         raise InputError(f"A sentence has at most {MAX_LENGTH:,} characters. For more, write a job file.")
     sentence = re.sub(r"(?<!\S)w/(?=\s)", "with", sentence)
-    tokens, at = [], 0
+    tokens = []
+    at = 0
     for match in _NAME.finditer(sentence):
         name = match[1] or match[2] or match[3] or match[4].rstrip(".!?:")
         tokens += [*_words(sentence[at : match.start()]), Token(name, is_name=True)]
@@ -122,5 +123,6 @@ def _spelt(words: list[str]) -> list[Token]:
         elif _FACTORS[word] < 1000:
             part = (part or 1) * _FACTORS[word]
         else:
-            total, part = total + (part or 1) * _FACTORS[word], 0.0
+            total = total + (part or 1) * _FACTORS[word]
+            part = 0.0
     return [Token(f"{total + part:.12g}", total + part)] if words else []

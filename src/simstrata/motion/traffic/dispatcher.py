@@ -24,8 +24,10 @@ class Dispatcher:
     """Plans trips for robots that can collide with each other. Plans are only extended, until one dies."""
 
     def __init__(self, roadmap: Roadmap) -> None:
-        self.roadmap, self.timetable = roadmap, Timetable(roadmap)
-        self._plans, self._paces = self.timetable.plans, dict[str, MotionLimits]()
+        self.roadmap = roadmap
+        self.timetable = Timetable(roadmap)
+        self._plans = self.timetable.plans
+        self._paces = dict[str, MotionLimits]()
         self.has_wrecks = False
 
     def add(self, name: str, size: float, pace: MotionLimits, point: tuple[float, float]) -> None:
@@ -38,7 +40,8 @@ class Dispatcher:
 
         Nodes beside a rack or a wall are preferred, since a robot parked there leaves the lane open.
         """
-        plan, (least, most) = self._plans[name], np.multiply(TRIP_SECONDS, self._paces[name].speed)
+        plan = self._plans[name]
+        least, most = np.multiply(TRIP_SECONDS, self._paces[name].speed)
         metres = self.roadmap.shortest_paths(plan.last, plan.size)[0]
         chosen = np.isfinite(metres) & (metres > 0) & self.roadmap.fits(plan.size) & ~self._parked(name)
         far_enough = metres >= min(least, 0.8 * metres[chosen].max(initial=0))
@@ -71,14 +74,16 @@ class Dispatcher:
         self.roadmap.block(links[:1], radius)
         self.roadmap.block(links[1:], min(radius, DEAD_LINK_RADIUS))
         for other, plan in self._plans.items():
-            fits, last = self.roadmap.fits(plan.size), plan.at
+            fits = self.roadmap.fits(plan.size)
+            last = plan.at
             while last < plan.granted and fits[plan.steps[last + 1].node]:
                 last += 1
             self.timetable.cut(other, last)
 
     def _parked(self, name: str) -> Array:
         """Return a mask of the nodes that are too near to where another robot's plan ends."""
-        parked, size = np.zeros(len(self.roadmap.room), dtype=bool), self._plans[name].size
+        parked = np.zeros(len(self.roadmap.room), dtype=bool)
+        size = self._plans[name].size
         others = [plan for other, plan in self._plans.items() if other != name]
         for theirs in {plan.size for plan in others}:
             nodes = [plan.last for plan in others if plan.size == theirs]
@@ -87,16 +92,20 @@ class Dispatcher:
         return parked
 
     def _route(self, name: str, goal: int, now: float, headings: Mapping[str, float]) -> bool:
-        plan, parked = self._plans[name], self._parked(name)
+        plan = self._plans[name]
+        parked = self._parked(name)
         metres = self.roadmap.shortest_paths(goal, plan.size, np.where(parked, np.inf, 1.0), inwards=True)[0]
         metres[parked] = np.inf
         if metres[plan.last] == np.inf:
             return False
-        heading, is_idle = headings[name], plan.at + 1 == len(plan.steps)
+        heading = headings[name]
+        is_idle = plan.at + 1 == len(plan.steps)
         if not is_idle:
             x, y = self.roadmap.points[plan.last] - self.roadmap.points[plan.steps[-2].node]
-            heading, now = math.atan2(y, x), max(now, plan.steps[-1].end)
-        openings, pace = self.timetable.openings(name), self._paces[name]
+            heading = math.atan2(y, x)
+            now = max(now, plan.steps[-1].end)
+        openings = self.timetable.openings(name)
+        pace = self._paces[name]
         self.timetable.extend(name, find_steps(self.roadmap, openings, pace, plan.last, heading, now, metres))
         return True
 
@@ -105,7 +114,8 @@ class Dispatcher:
 
         Return whether all could.
         """
-        plan, roadmap = self._plans[name], self.roadmap
+        plan = self._plans[name]
+        roadmap = self.roadmap
         metres, onwards = roadmap.shortest_paths(
             goal, plan.size, np.where(self._parked(name), PARKED_ROBOT_COST, 1.0), True
         )
@@ -129,7 +139,8 @@ class Dispatcher:
 
         blockers = [other for other, p in self._plans.items() if other != name and crossed[p.size][p.last]]
         while blockers:  # One may have to go before another can.
-            count, blockers = len(blockers), [other for other in blockers if not steps_aside(other)]
+            count = len(blockers)
+            blockers = [other for other in blockers if not steps_aside(other)]
             if len(blockers) == count:
                 return False
         return True

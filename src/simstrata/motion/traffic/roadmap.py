@@ -28,7 +28,8 @@ class Roadmap:
         self.heading = occupancy.origin[2]
         rows, columns = (np.arange(0, n, self.pitch / occupancy.resolution) for n in occupancy.cells.shape)
         points = occupancy.to_world(np.stack(np.meshgrid(rows, columns, indexing="ij"), axis=-1))
-        self.shape, self.points = points.shape[:2], points.reshape(-1, 2)
+        self.shape = points.shape[:2]
+        self.points = points.reshape(-1, 2)
         self.room = np.zeros(len(self.points))
         """Metres from each node to the nearest cell that is not free. It is 0 along the edges."""
         self.room.reshape(self.shape)[1:-1, 1:-1] = occupancy.clearance_at(points[1:-1, 1:-1])
@@ -68,7 +69,8 @@ class Roadmap:
         A robot that is already too near an added obstacle may step away from it.
         """
         if size not in self._graphs:
-            starts, fits = np.flatnonzero(self.room >= size)[:, None], self.fits(size)
+            starts = np.flatnonzero(self.room >= size)[:, None]
+            fits = self.fits(size)
             steps, lengths = zip(*self.steps, strict=True)
             ends: Array = starts + np.array(steps)
             leaving = (self.room[ends] >= size) & (self._wrecks[ends] > self._wrecks[starts])
@@ -79,7 +81,8 @@ class Roadmap:
 
     def largest_area(self, size: float) -> Array:
         """Return a mask of the largest connected set of nodes that a robot of this size fits on."""
-        fits, regions = self.fits(size), connected_components(self.graph(size), directed=False)[1]
+        fits = self.fits(size)
+        regions = connected_components(self.graph(size), directed=False)[1]
         area: Array = fits & (regions == np.bincount(regions, fits).argmax())
         return area
 

@@ -44,9 +44,11 @@ def find_steps(
     moves = [(turn, step, length / pace.speed) for turn, (step, length) in enumerate(roadmap.steps)]
     turning = [[pace.turning(new - old) for new in range(8)] for old in range(8)]
     turning.append([pace.turning(new - (heading - roadmap.heading) / (math.pi / 4)) for new in range(8)])
-    time, first = max(time, openings[start][-1][0]), (start, math.inf)
+    time = max(time, openings[start][-1][0])
+    first = (start, math.inf)
     # A search state is a node and the end time of one of its safe intervals.
-    queue, best = [(0.0, time, first, 8)], {first: time}
+    queue = [(0.0, time, first, 8)]
+    best = {first: time}
     parents: dict[tuple[int, float], tuple[tuple[int, float], Step]] = {}
     while True:
         _, time, state, facing = heapq.heappop(queue)
@@ -62,7 +64,8 @@ def find_steps(
             for opens, closes in openings[new]:
                 end = max(time + turning[facing][turn], opens) + seconds
                 if end <= until and end < closes and end < best.get((new, closes), math.inf):
-                    best[new, closes], parents[new, closes] = end, (state, Step(new, end - seconds, end))
+                    best[new, closes] = end
+                    parents[new, closes] = (state, Step(new, end - seconds, end))
                     heapq.heappush(queue, (end + left[new], end, (new, closes), turn))
     steps = []
     while state != first:

@@ -55,7 +55,8 @@ class Timetable:
 
     def add(self, name: str, size: float, node: int) -> None:
         """Add a robot that is parked at a node."""
-        self.plans[name], self._table = Plan(size, [Step(node, -math.inf, -math.inf)]), None
+        self.plans[name] = Plan(size, [Step(node, -math.inf, -math.inf)])
+        self._table = None
 
     def remove(self, name: str) -> None:
         del self.plans[name]
@@ -68,7 +69,8 @@ class Timetable:
 
     def cut(self, name: str, last: int) -> None:
         """End a plan at waypoint `last`. That is safe up to `granted`, and to undo the latest extensions."""
-        plan, self._table = self.plans[name], None
+        plan = self.plans[name]
+        self._table = None
         del plan.steps[last + 1 :]
         plan.granted = min(plan.granted, last)
 
@@ -80,7 +82,8 @@ class Timetable:
 
     def grant(self, name: str) -> bool:
         """Grant a robot one more waypoint if its turn has come, and return whether it was granted."""
-        plan, (x, y, sizes, enters, _) = self.plans[name], self._columns()
+        plan = self.plans[name]
+        x, y, sizes, enters, _ = self._columns()
         if plan.granted + 1 == len(plan.steps):
             return False
         row = plan.row + plan.granted + 1
@@ -88,12 +91,14 @@ class Timetable:
         ahead[plan.row + plan.at : row] = False
         if ahead.any():
             return False
-        plan.granted, enters[row] = plan.granted + 1, -math.inf
+        plan.granted = plan.granted + 1
+        enters[row] = -math.inf
         return True
 
     def openings(self, name: str) -> "SafeIntervals":
         """Return the time intervals in which each node is free of all robots but this one."""
-        plan, table = self.plans[name], self._columns()
+        plan = self.plans[name]
+        table = self._columns()
         others = table[3] < math.inf
         others[plan.row + plan.at : plan.row + len(plan.steps)] = False
         return SafeIntervals(self._roadmap, plan.size, table[:, others])
@@ -106,7 +111,8 @@ class Timetable:
         if self._table is None:
             rows: list[tuple[int, float, float, float]] = []
             for plan in self.plans.values():
-                plan.row, ends = len(rows) - plan.at, [*(s.end for s in plan.steps[plan.at + 1 :]), math.inf]
+                plan.row = len(rows) - plan.at
+                ends = [*(s.end for s in plan.steps[plan.at + 1 :]), math.inf]
                 rows += [
                     (step.node, plan.size, step.start if i > plan.granted else -math.inf, end)
                     for i, (step, end) in enumerate(zip(plan.steps[plan.at :], ends, strict=True), plan.at)
@@ -123,11 +129,14 @@ class SafeIntervals(dict[int, list[tuple[float, float]]]):
         self._x, self._y, sizes, enters, leaves = np.ascontiguousarray(
             table[:, table[3].argsort(kind="stable")]
         )
-        self._points, self._reach = roadmap.points, (sizes + size) ** 2
+        self._points = roadmap.points
+        self._reach = (sizes + size) ** 2
         self._times = np.column_stack([enters - TIME_GAP, leaves + TIME_GAP])
 
     def __missing__(self, node: int) -> list[tuple[float, float]]:
-        (x, y), since, free = self._points[node].tolist(), -math.inf, []
+        x, y = self._points[node].tolist()
+        since = -math.inf
+        free = []
         for enter, leave in self._times[(self._x - x) ** 2 + (self._y - y) ** 2 < self._reach].tolist():
             if enter > since:
                 free.append((since, enter))

@@ -27,7 +27,8 @@ def pair_offsets(count: int, focal: float) -> Array:
     pairs = np.zeros(count, dtype=PAIR)
     radii = np.maximum(REACH * focal * ((np.arange(count) + 1) / count) ** 1.3, 1.0)
     angles = np.arange(count) * math.pi * (math.sqrt(5) - 1) / 2
-    pairs["x"], pairs["y"] = np.round(radii * np.cos(angles)), np.round(radii * np.sin(angles))
+    pairs["x"] = np.round(radii * np.cos(angles))
+    pairs["y"] = np.round(radii * np.sin(angles))
     pairs["per_angle"] = 0.5 * focal / np.hypot(pairs["x"], pairs["y"])
     pairs["reach"] = math.ceil(radii[-1])
     return pairs
@@ -35,7 +36,8 @@ def pair_offsets(count: int, focal: float) -> Array:
 
 @inline
 def _hollow(closeness: Array, at: int, step: int, z: Floats, slope: Floats) -> Floats:
-    a, b = load(closeness, at + step), load(closeness, at - step)
+    a = load(closeness, at + step)
+    b = load(closeness, at - step)
     # The tangent of the angle at which the sides rise. A side that is far in front does not occlude.
     rise = ((a + b) * z - 2.0) * slope
     return clamp(rise - 0.04, 0.0, 0.5) * clamp(
@@ -47,14 +49,16 @@ def _hollow(closeness: Array, at: int, step: int, z: Floats, slope: Floats) -> F
 def ambient_visibility(pairs: Array, closeness: Array, row: int, x: int, z: Floats, facing: Floats) -> Floats:
     """Return the fraction of ambient light that reaches sixteen pixels. `facing` is their slant's cosine."""
     height, width = closeness.shape
-    at, total = row * width + x, splat(0.0)
+    at = row * width + x
+    total = splat(0.0)
     reach = pairs[0].reach
     if reach <= row < height - reach and reach <= x <= width - reach - LANES:
         for pair in pairs:
             total += _hollow(closeness, at, pair.y * width + pair.x, z, facing * pair.per_angle)
         return maximum(1.0 - total * (STRENGTH / len(pairs)), DARKEST)
     for pair in pairs:
-        step, margin = pair.y * width + pair.x, abs(pair.x)
+        step = pair.y * width + pair.x
+        margin = abs(pair.x)
         if at - abs(step) < 0 or at + abs(step) + LANES > height * width:
             continue
         shade = _hollow(closeness, at, step, z, facing * pair.per_angle)

@@ -35,8 +35,10 @@ REACH = 24
 """How many pixels along a run are blended on account of a step at its end."""
 
 # A pixel's flags have two bits for its edge with the pixel below, then two for the one to its right.
-BELOW, RIGHT = 0, 2
-BACK, FORWARD = 1, 2
+BELOW = 0
+RIGHT = 2
+BACK = 1
+FORWARD = 2
 
 
 class Antialiaser:
@@ -44,7 +46,8 @@ class Antialiaser:
 
     def __init__(self, width: int, height: int) -> None:
         size = (height + 4) * width + 2 * LANES
-        self._flags, self._weights = np.zeros(size, dtype=np.uint8), np.zeros(size, dtype=np.int32)
+        self._flags = np.zeros(size, dtype=np.uint8)
+        self._weights = np.zeros(size, dtype=np.int32)
         self._groups = np.zeros(size // LANES, dtype=np.int64)
         """The start offsets of the sixteen-pixel groups that contain an edge."""
 
@@ -93,10 +96,8 @@ def _weigh_runs(flags: Array, weights: Array, at: int, along: int, across: int, 
     starts = (kind != 0) & (kind != (load(flags, at - along) >> shift) & 3)
     if not bits(starts):
         return
-    first, last = (
-        _steps(flags, at - along, across, 2 - shift, 3 - kind),
-        _steps(flags, at, across, 2 - shift, kind),
-    )
+    first = _steps(flags, at - along, across, 2 - shift, 3 - kind)
+    last = _steps(flags, at, across, 2 - shift, kind)
     # Most runs are one pixel long, and those are done all at once.
     single = starts & (kind != (load(flags, at + along) >> shift) & 3)
     for step, target, byte in ((BACK, at, 8 * shift), (FORWARD, at + across, 8 * shift + 8)):
@@ -104,7 +105,8 @@ def _weigh_runs(flags: Array, weights: Array, at: int, along: int, across: int, 
         store(weights, target, load(weights, target) + (share << byte))
     waiting = bits(starts & ~single)
     while waiting:
-        k, length = first_bit(waiting), 2
+        k = first_bit(waiting)
+        length = 2
         waiting &= waiting - 1
         while (get(flags, at + k + length * along) >> shift) & 3 == lane(kind, k):
             length += 1
@@ -117,7 +119,9 @@ def _weigh_runs(flags: Array, weights: Array, at: int, along: int, across: int, 
 @inline
 def _squares(color: Ints) -> Triple:
     """Return the squared colour channels. They approximate linear light, in which blending is correct."""
-    red, green, blue = to_float(color & 255), to_float((color >> 8) & 255), to_float((color >> 16) & 255)
+    red = to_float(color & 255)
+    green = to_float((color >> 8) & 255)
+    blue = to_float((color >> 16) & 255)
     return red * red, green * green, blue * blue
 
 
@@ -134,14 +138,16 @@ def _share(weight: Ints, shift: int) -> Floats:
 @inline
 def _blend(colors: Array, weights: Array, at: int, pad: int, out: Array) -> None:
     """Blend sixteen pixels with their neighbours, if they have weights, and clear the weights."""
-    weight, width = load(weights, pad + at), colors.shape[1]
+    weight = load(weights, pad + at)
+    width = colors.shape[1]
     if not bits(weight != 0):
         return
     store(weights, pad + at, 0)
     # A slanted edge is a staircase both ways. The way with the longer runs describes it better.
     upright = _share(weight, 16) + _share(weight, 24) > _share(weight, 0) + _share(weight, 8)
     weight = select(upright, weight >> 16, weight)
-    after, before = _share(weight, 0), _share(weight, 8)
+    after = _share(weight, 0)
+    before = _share(weight, 8)
     mix = scaled(_squares(load(colors, at)), 1.0 - after - before)
     mix = add_scaled(mix, _squares(select(upright, load(colors, at + 1), load(colors, at + width))), after)
     mix = add_scaled(mix, _squares(select(upright, load(colors, at - 1), load(colors, at - width))), before)
@@ -156,7 +162,8 @@ def _smooth(ids: Array, colors: Array, flags: Array, weights: Array, groups: Arr
     outermost pixels have no edges, so every run ends inside the image.
     """
     height, width = colors.shape
-    pad, count = 2 * width + LANES, 0
+    pad = 2 * width + LANES
+    count = 0
     for row in range(1, height - 2):
         for x in range(0, width, LANES):
             at = row * width + x

@@ -41,9 +41,11 @@ def flat_hierarchy(shapes: Array) -> Hierarchy:
 
 def world_boxes(rows: Array, links: Array) -> Array:
     """Return the world bounding boxes (n, 2, 3) of these rows of the shape table."""
-    turn, local = links[rows["link"], :3, :3], rows["link_from_shape"]
+    turn = links[rows["link"], :3, :3]
+    local = rows["link_from_shape"]
     world_from_shape = turn @ local
-    axes, origins = world_from_shape[..., :3], world_from_shape[..., 3] + links[rows["link"], :3, 3]
+    axes = world_from_shape[..., :3]
+    origins = world_from_shape[..., 3] + links[rows["link"], :3, 3]
     middle = origins + (axes @ rows["bounds"].mean(1)[..., None])[..., 0]
     half = (np.abs(axes) @ np.ptp(rows["bounds"], axis=1)[..., None])[..., 0] / 2
     return np.stack([middle - half, middle + half], axis=1)
@@ -61,7 +63,8 @@ def build_hierarchy(shapes: Array, boxes: Array, still: Array) -> Hierarchy:
     # Some shapes are repeated, so that all leaves have the same length.
     slots: Array = np.arange(-(-len(members) >> depth) << depth)
     picks = slots * len(members) // len(slots)
-    repeated, picks = np.diff(picks, prepend=-1) == 0, members[picks]
+    repeated = np.diff(picks, prepend=-1) == 0
+    picks = members[picks]
     for level in range(depth):
         slots = slots.reshape(1 << level, -1)
         points = centres[picks[slots]]
@@ -82,7 +85,9 @@ def is_hidden(rect: Array, depth: float, x0: int, y0: int, closeness: Array) -> 
     """Return whether every pixel in `rect` already shows something nearer than `depth`."""
     if depth <= 0:
         return False
-    limit, first, last = 1.0001 / depth, math.ceil(rect[0]), math.floor(rect[2])
+    limit = 1.0001 / depth
+    first = math.ceil(rect[0])
+    last = math.floor(rect[2])
     for y in range(math.ceil(rect[1]), math.floor(rect[3]) + 1):
         for x in range(first & -LANES, last + 1, LANES):
             inside = (ramp(x) >= first) & (ramp(x) <= last)
@@ -115,9 +120,11 @@ def next_leaf(
             continue
         if node >= first_leaf:
             return int(node - first_leaf)
-        a, b = boxes[2 * node + 1], boxes[2 * node + 2]
+        a = boxes[2 * node + 1]
+        b = boxes[2 * node + 2]
         swap = _depth(view, a) < _depth(view, b)
-        stack[stack[0] + 1], stack[stack[0] + 2] = 2 * node + 1 + swap, 2 * node + 2 - swap
+        stack[stack[0] + 1] = 2 * node + 1 + swap
+        stack[stack[0] + 2] = 2 * node + 2 - swap
         stack[0] += 2
     return -1
 

@@ -36,7 +36,8 @@ def kernel(function: F) -> F:
     """Decorate a function that Python calls, so that it is compiled on first use and cached on disk."""
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     config: Any = numba.config
-    previous, config.CACHE_DIR = config.CACHE_DIR, str(cache_folder())
+    previous = config.CACHE_DIR
+    config.CACHE_DIR = str(cache_folder())
     try:
         compiled.enable_caching()
     except RuntimeError:

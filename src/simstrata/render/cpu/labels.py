@@ -21,7 +21,8 @@ def fill_link_ids(tables: SceneTables, ids: Array, out: Array) -> None:
     """Write each pixel's link id to `out`, copying it from the pixel above if the surface is the same."""
     width = ids.shape[1]
     for at in range(0, ids.size, LANES):
-        surface, link = load(ids, at), splat(0)
+        surface = load(ids, at)
+        link = splat(0)
         waiting = bits(surface > 0)
         if at >= width:
             link = select(surface > 0, load(out, at - width), 0)
@@ -50,9 +51,12 @@ def fill_normals(
     height, width = ids.shape
     for row in range(height):
         for x in range(0, width, LANES):
-            at, plane = row * width + x, height * width
-            surface, normal = load(ids, at), (splat(0.0), splat(0.0), splat(0.0))
-            is_known, flat = surface == load(above, x), surface
+            at = row * width + x
+            plane = height * width
+            surface = load(ids, at)
+            normal = (splat(0.0), splat(0.0), splat(0.0))
+            is_known = surface == load(above, x)
+            flat = surface
             if row:
                 known = (
                     load(out, at - width),
@@ -64,7 +68,9 @@ def fill_normals(
             while waiting:
                 index, mine = next_shape(tables, surface, waiting)
                 waiting &= ~bits(mine)
-                shape, where, mine = tables.shapes[index], placed[index], mine & ~is_known
+                shape = tables.shapes[index]
+                where = placed[index]
+                mine = mine & ~is_known
                 if shape.kind > PLANE:
                     flat = select(mine, -1, flat)
                 step = ray(where.rays, to_float(ramp(x)), splat(float(row)))

@@ -48,7 +48,9 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, vector.llvm)  # type: ignore[no-untyped-call]
 
 
-_FLOATS, _INTS, _MASK = _Vector("f32"), _Vector("i32"), _Vector("i1")
+_FLOATS = _Vector("f32")
+_INTS = _Vector("i32")
+_MASK = _Vector("i1")
 _SCALARS = {_FLOATS: types.float32, _INTS: types.int32, _MASK: types.boolean}
 
 
@@ -206,8 +208,11 @@ float_bits = _unary(_FLOATS, _INTS, lambda b, v: b.bitcast(v, _INTS.llvm))
 from_bits = _unary(_INTS, _FLOATS, lambda b, v: b.bitcast(v, _FLOATS.llvm))
 bits = _unary(_MASK, types.int64, lambda b, v: b.zext(b.bitcast(v, ir.IntType(LANES)), ir.IntType(64)))
 """bits(mask): the integer whose bit i is lane i, and so 0 if no lane is set."""
-sqrt, floor, ceil = _builtin("sqrt"), _builtin("floor"), _builtin("ceil")
-least, greatest = _extreme("<"), _extreme(">")
+sqrt = _builtin("sqrt")
+floor = _builtin("floor")
+ceil = _builtin("ceil")
+least = _extreme("<")
+greatest = _extreme(">")
 
 # Both return their second argument where the first is NaN.
 minimum = _binary(lambda builder, a, b: builder.select(_compare(builder, "<", a, b), a, b))
@@ -254,10 +259,8 @@ def _load(typing_context: Any, array: Any, index: Any) -> Any:
 
 
 def _narrowed(context: Any, builder: Any, value: Any, source: Any, array_type: Any) -> Any:
-    vector, width = (
-        _convert(context, builder, value, source, _common(array_type.dtype)),
-        array_type.dtype.bitwidth,
-    )
+    vector = _convert(context, builder, value, source, _common(array_type.dtype))
+    width = array_type.dtype.bitwidth
     return builder.trunc(vector, ir.VectorType(ir.IntType(width), LANES)) if width < 32 else vector
 
 

@@ -70,10 +70,15 @@ def light_table(lights: tuple[Light, ...]) -> Array:
     """Build the `LIGHT` records of the lights, leaving positions and directions unset."""
     table = np.zeros(len(lights), dtype=LIGHT)
     for row, light in zip(table, lights, strict=True):
-        row["color"], row["attenuation"], row["highlight"] = light.color, light.attenuation, light.highlight
-        row["local"], row["cos_cutoff"], row["per_edge"] = light.kind in ("spot", "point"), -2.0, 1.0
+        row["color"] = light.color
+        row["attenuation"] = light.attenuation
+        row["highlight"] = light.highlight
+        row["local"] = light.kind in ("spot", "point")
+        row["cos_cutoff"] = -2.0
+        row["per_edge"] = 1.0
         if light.kind == "spot":
-            row["cos_cutoff"], row["exponent"] = math.cos(light.cutoff), light.exponent
+            row["cos_cutoff"] = math.cos(light.cutoff)
+            row["exponent"] = light.exponent
             row["per_edge"] = 1 / max(math.cos(0.8 * light.cutoff) - math.cos(light.cutoff), 1e-6)
     shadowing = np.array([casts_shadow(light) for light in lights], dtype=bool)
     table["term"] = np.cumsum(shadowing) * shadowing
@@ -131,7 +136,8 @@ def light_square(
     """Light a square of pixels: store the terms of shadow-casting lights, and return all other light."""
     roughness, reflectance, metallic, emission = finish
     _, height, width = terms.shape
-    diffuse, plain = scaled(albedo, 1.0 - metallic), reflectance * (1.0 - metallic)
+    diffuse = scaled(albedo, 1.0 - metallic)
+    plain = reflectance * (1.0 - metallic)
     mirror = add_scaled((plain, plain, plain), albedo, metallic)
     # Ambient light: a diffuse part, and a reflected part that grows at grazing angles.
     facing = clamp(dot(normal, to_eye), 0.0, 1.0)
@@ -142,7 +148,8 @@ def light_square(
     total = add_scaled(product(diffuse, _ambient(ambient, normal[2])), mirrored, splat(1.0))
     total = add_scaled(scaled(total, openness), albedo, emission)
     for k in range(len(lights)):
-        light, term = lights[k], splat(0)
+        light = lights[k]
+        term = splat(0)
         to_light, share = _arriving(light, p)
         share = select(covered, share * maximum(dot(normal, to_light), 0.0), 0.0)
         if bits(share > 0.0):

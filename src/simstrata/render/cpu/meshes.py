@@ -60,7 +60,8 @@ def _prepare(mesh: Mesh) -> tuple[Array, ...]:
     corners = mesh.vertices[mesh.faces].astype(np.float64)
     facing = face_normals(corners)
     order = _packet_order(corners, facing)
-    corners, facing = corners[order], facing[order]
+    corners = corners[order]
+    facing = facing[order]
     bounds = np.stack([corners.min((0, 1)), corners.max((0, 1))])
     gradients = _corner_gradients(corners, float(np.abs(bounds).max()))
     normals = np.zeros((len(corners), 16), dtype=np.float32)
@@ -127,14 +128,16 @@ def _coarse(mesh: Mesh) -> Array:
 def _holes(mesh: Mesh, bounds: Array) -> Array:
     """Return the box around the mesh's holes. From outside, back faces are visible only through a hole."""
     count = len(mesh.vertices)
-    start, end = mesh.faces.ravel().astype(np.int64), np.roll(mesh.faces, -1, axis=1).ravel()
+    start = mesh.faces.ravel().astype(np.int64)
+    end = np.roll(mesh.faces, -1, axis=1).ravel()
     edges, which = np.unique(np.minimum(start, end) * count + np.maximum(start, end), return_inverse=True)
     unmatched = edges[np.bincount(which, np.sign(end - start)) != 0]
     rim = np.concatenate([unmatched // count, unmatched % count])
     _, parts = connected_components(coo_array((np.ones(len(start)), (start, end)), (count, count)), False)
     # A part counts as an outward shell if its holes are small and it encloses a positive volume.
     vertices = mesh.vertices.astype(np.float64)
-    whole, open_ends = _part_bounds(vertices, parts, np.arange(count)), _part_bounds(vertices, parts, rim)
+    whole = _part_bounds(vertices, parts, np.arange(count))
+    open_ends = _part_bounds(vertices, parts, rim)
     if np.any((open_ends[1] - open_ends[0]).max(1) > 0.5 * (whole[1] - whole[0]).max(1)):
         return bounds
     face_parts = parts[mesh.faces[:, 0]]

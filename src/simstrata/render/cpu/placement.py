@@ -51,7 +51,10 @@ def _compose(a: Array, b: Array, out: Array) -> None:
 
 @inline
 def _cofactor(m: Array, i: int, j: int) -> float:
-    i1, i2, j1, j2 = (i + 1) % 3, (i + 2) % 3, (j + 1) % 3, (j + 2) % 3
+    i1 = (i + 1) % 3
+    i2 = (i + 2) % 3
+    j1 = (j + 1) % 3
+    j2 = (j + 2) % 3
     return float(m[i1, j1] * m[i2, j2] - m[i1, j2] * m[i2, j1])
 
 
@@ -72,7 +75,10 @@ def _corner(m: Array, box: Array, k: int) -> Point:
 @inline
 def _fill(rect: Array, reach: float) -> None:
     """Set `rect` to extend `reach` from the origin on all sides. A negative reach makes it empty."""
-    rect[0], rect[1], rect[2], rect[3] = -reach, -reach, reach, reach
+    rect[0] = -reach
+    rect[1] = -reach
+    rect[2] = reach
+    rect[3] = reach
 
 
 @inline
@@ -155,10 +161,15 @@ def extent(
     shapes: Array, chosen: Array, links: Array, view: Array, near: float, frame: Array, placed: Array
 ) -> tuple[float, float, float, float]:
     """Return the rectangle that the chosen shapes cover within `frame`."""
-    left, top, right, bottom = FAR_OFF, FAR_OFF, -FAR_OFF, -FAR_OFF
+    left = FAR_OFF
+    top = FAR_OFF
+    right = -FAR_OFF
+    bottom = -FAR_OFF
     out = placed[0]
     for index in chosen:
         if locate(shapes[index], links, view, near, frame, out):
-            left, top = min(left, out.rect[0]), min(top, out.rect[1])
-            right, bottom = max(right, out.rect[2]), max(bottom, out.rect[3])
+            left = min(left, out.rect[0])
+            top = min(top, out.rect[1])
+            right = max(right, out.rect[2])
+            bottom = max(bottom, out.rect[3])
     return left, top, right, bottom

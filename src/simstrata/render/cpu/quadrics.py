@@ -47,14 +47,18 @@ def _through_shape(
         return enter, leave, splat(False), splat(False)
     side_in, side_out = _through_ball((origin[0], origin[1], splat(0.0)), (step[0], step[1], splat(0.0)))
     per_z = 1.0 / select(abs(step[2]) < 1e-20, 1e-20, step[2])
-    bottom, top = (-origin[2] - half_length) * per_z, (half_length - origin[2]) * per_z
-    enter, leave = maximum(side_in, minimum(bottom, top)), minimum(side_out, maximum(bottom, top))
+    bottom = (-origin[2] - half_length) * per_z
+    top = (half_length - origin[2]) * per_z
+    enter = maximum(side_in, minimum(bottom, top))
+    leave = minimum(side_out, maximum(bottom, top))
     hit = enter <= leave
-    enter, leave = select(hit, enter, MISS), select(hit, leave, -MISS)
+    enter = select(hit, enter, MISS)
+    leave = select(hit, leave, -MISS)
     if kind == CAPSULE:
         for end in (-half_length, half_length):
             ball_in, ball_out = _through_ball((origin[0], origin[1], origin[2] - end), step)
-            enter, leave = minimum(enter, ball_in), maximum(leave, ball_out)
+            enter = minimum(enter, ball_in)
+            leave = maximum(leave, ball_out)
     flat = splat(kind == CYLINDER)
     return enter, leave, flat & (enter > side_in), flat & (leave < side_out)
 
@@ -64,8 +68,10 @@ def draw_quadric(
     shape: Any, placed: Any, near: float, x0: int, y0: int, closeness: Array, ids: Array
 ) -> None:
     """Rasterise one curved shape. The target starts at pixel (x0, y0) and must cover `placed.rect`."""
-    rect, m = placed.rect, placed.shape_from_clip
-    first, last = math.ceil(rect[0]), math.floor(rect[2])
+    rect = placed.rect
+    m = placed.shape_from_clip
+    first = math.ceil(rect[0])
+    last = math.floor(rect[2])
     # Rays start at the depth of the shape's centre, so a distant eye costs no precision.
     depth = placed.clip_from_shape[2, 3]
     for y in range(math.ceil(rect[1]), math.floor(rect[3]) + 1):
@@ -76,7 +82,8 @@ def draw_quadric(
             step = ray(m, to_float(ramp(x)), splat(float(y)))
             enter, leave, end_in, end_out = _through_shape(shape.kind, shape.half_length, origin, step)
             outside = enter + depth >= near
-            z, by_end = select(outside, enter, leave) + depth, select(outside, end_in, end_out)
+            z = select(outside, enter, leave) + depth
+            by_end = select(outside, end_in, end_out)
             inside = (enter <= leave) & (z >= near) & (ramp(x) <= last)
             index = (y - y0) * closeness.shape[1] + x - x0
             write(closeness, ids, index, inside, 1.0 / z, select(by_end, 1, 0) + shape.first_id)

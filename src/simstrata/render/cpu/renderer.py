@@ -23,7 +23,8 @@ class CpuRenderer(Renderer):
     """
 
     def __init__(self, scene: Scene, reuse: bool = True) -> None:
-        self._stage, self._reuse = SceneState(scene), reuse
+        self._stage = SceneState(scene)
+        self._reuse = reuse
         self._views: dict[Camera, View] = {}
 
     def render(self, link_poses: Array, camera: Camera, layers: Collection[str] = LAYERS) -> Frame:

@@ -13,11 +13,13 @@ def resample(colors: Array, x0: int, y0: int, places: Array, out: Array) -> None
     for row in range(places.shape[0]):
         for column in range(places.shape[1]):
             x, y = places[row, column, 0] - x0, places[row, column, 1] - y0
-            left, top = math.floor(x), math.floor(y)
+            left = math.floor(x)
+            top = math.floor(y)
             red = green = blue = 0.5
             for j in range(max(top, 0), min(top + 2, height)):
                 for i in range(max(left, 0), min(left + 2, width)):
-                    weight, color = (1 - abs(x - i)) * (1 - abs(y - j)), colors[j, i]
+                    weight = (1 - abs(x - i)) * (1 - abs(y - j))
+                    color = colors[j, i]
                     red += weight * (color & 255)
                     green += weight * ((color >> 8) & 255)
                     blue += weight * ((color >> 16) & 255)

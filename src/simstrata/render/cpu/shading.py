@@ -124,8 +124,10 @@ def _find_surfaces(
     while waiting:
         index, mine = next_shape(tables, surface, waiting)
         waiting &= ~bits(mine)
-        shape, where = tables.shapes[index], placed[index]
-        triangle, step = own_triangles(shape, surface, mine), ray(where.rays, xy[0], xy[1])
+        shape = tables.shapes[index]
+        where = placed[index]
+        triangle = own_triangles(shape, surface, mine)
+        step = ray(where.rays, xy[0], xy[1])
         p = add_scaled(column(where.rays, 3), step, z)
         true, smooth = normals_at(tables, shape, triangle, p)
         smooth = scaled(smooth, select(dot(true, step) > 0.0, -1.0, 1.0))
@@ -141,11 +143,9 @@ def _find_surfaces(
 
 @inline
 def _find_sky(tables: SceneTables, world_rays: Array, xy: Pair, mine: Mask, sheet: Array, at: int) -> None:
-    place, first, last = (
-        sky_at(world_rays, ray(world_rays, xy[0], xy[1])),
-        tables.sky_levels[0],
-        tables.sky_levels[1],
-    )
+    place = sky_at(world_rays, ray(world_rays, xy[0], xy[1]))
+    first = tables.sky_levels[0]
+    last = tables.sky_levels[1]
     _put(sheet, at + _ALBEDO, mine, (1.0, 1.0, 1.0))
     _put_texture(sheet, at, mine, place, tables.levels, first, last, 1)
 
@@ -175,7 +175,8 @@ def _face_eye(world_rays: Array, left: int, top: int, sheet: Array, at: int) -> 
     """Finish a square's geometry, and return the cosines between its normals and the view directions."""
     x, y = square_at(left, top)
     step = ray(world_rays, x, y)
-    normal, to_eye = unit(_triple(sheet, at + _NORMAL)), scaled(unit(step), splat(-1.0))
+    normal = unit(_triple(sheet, at + _NORMAL))
+    to_eye = scaled(unit(step), splat(-1.0))
     _put_all(sheet, at + _NORMAL, normal)
     _put_all(sheet, at + _TO_EYE, to_eye)
     _put_all(sheet, at + _POINT, scaled(step, load(sheet, at + _Z)))
@@ -190,7 +191,8 @@ def _find_hollows(
     width = ids.shape[1]
     for row in range(SQUARE):
         for x in range(0, count * SQUARE, LANES):
-            pixel, at = (top + row) * width + left + x, _HOLLOWS + row * STRIP + x
+            pixel = (top + row) * width + left + x
+            at = _HOLLOWS + row * STRIP + x
             surface = load(ids, pixel)
             if row & 1 and not bits(surface != load(ids, pixel - width)):
                 store(sheet, at, load(sheet, at - STRIP))
@@ -206,8 +208,10 @@ def _light(
     lights: Array, ambient: Array, with_sky: bool, ids: Array, sheet: Array, k: int, terms: Array, pixel: int
 ) -> None:
     """Light the sheet's square `k`, and store its light terms."""
-    at, width = k * _SIZE, ids.shape[1]
-    covered, albedo = load_square(ids, pixel, width) > 0, _triple(sheet, at + _ALBEDO)
+    at = k * _SIZE
+    width = ids.shape[1]
+    covered = load_square(ids, pixel, width) > 0
+    albedo = _triple(sheet, at + _ALBEDO)
     roughness, reflectance, metallic = _triple(sheet, at + _FINISH)
     total = light_square(
         lights,
@@ -252,9 +256,13 @@ def shade(
     for row in range(0, height, SQUARE):
         top = min(row, height - SQUARE)
         for left in range(0, width, STRIP):
-            count, start, shown = min(STRIP, width - left) // SQUARE, top * width + left, 0
+            count = min(STRIP, width - left) // SQUARE
+            start = top * width + left
+            shown = 0
             for k in range(count):
-                at, pixel, xy = k * _SIZE, start + k * SQUARE, square_at(x0 + left + k * SQUARE, y0 + top)
+                at = k * _SIZE
+                pixel = start + k * SQUARE
+                xy = square_at(x0 + left + k * SQUARE, y0 + top)
                 surface = load_square(ids, pixel, width)
                 store(sheet, at + _LEVEL, from_bits(splat(-1)))
                 if bits(surface > 0):

@@ -60,7 +60,10 @@ class ShadowCaster:
     """
 
     def __init__(self, index: int, light: Light, shapes: Array, gap: float, distance: float) -> None:
-        self.index, self.shapes, self._light, self._shapes = index, shapes, light, flat_hierarchy(shapes)
+        self.index = index
+        self.shapes = shapes
+        self._light = light
+        self._shapes = flat_hierarchy(shapes)
         directional = light.kind == "directional"
         self.distance = SUN_DISTANCE if directional else distance
         penumbra = 2 * gap * (light.radius if directional else light.radius / distance)
@@ -107,7 +110,8 @@ class ShadowCaster:
             if side <= MAX_SIDE:
                 return view, rect, focal
             shrink = 2 ** math.ceil(math.log2(side / MAX_SIDE))
-            focal, view[:2] = focal / shrink, view[:2] / shrink
+            focal = focal / shrink
+            view[:2] = view[:2] / shrink
 
     def _draw(self, projection: Rasteriser, links: Array, view: Array, rect: Rect, focal: float) -> ShadowMap:
         raster = projection.draw(self._shapes, links, view, NEAR, rect, MARGIN, COARSE)
@@ -125,7 +129,9 @@ def _view(position: Array, axis: Array) -> Array:
     x, y, z = axis.tolist()
     a, b, c = (-y, x, 0.0) if abs(z) < 0.9 else (z, 0.0, -x)
     length = math.sqrt(a * a + b * b + c * c)
-    a, b, c = a / length, b / length, c / length
+    a = a / length
+    b = b / length
+    c = c / length
     view = np.array([[a, b, c, 0], [y * c - z * b, z * a - x * c, x * b - y * a, 0], [x, y, z, 0]])
     view[:, 3] = -view[:, :3] @ position
     return view
@@ -134,7 +140,8 @@ def _view(position: Array, axis: Array) -> Array:
 @inline
 def _pushed_back(closeness: Array, at: int, texel_angle: float) -> Floats:
     """Return depth plus a bias: the surface's slope across the filter, and a texel for coarse meshes."""
-    here, width = load(closeness, at), closeness.shape[1]
+    here = load(closeness, at)
+    width = closeness.shape[1]
     across = minimum(abs(load(closeness, at - 1) - here), abs(load(closeness, at + 1) - here))
     down = minimum(abs(load(closeness, at - width) - here), abs(load(closeness, at + width) - here))
     z = 1.0 / maximum(here, 1e-9)
@@ -154,7 +161,8 @@ def _finish(
         for x in range(0, width, LANES):
             low = splat(EMPTY)
             for row in range(top, min(top + BLOCK, height)):
-                at, biased = row * width + x, splat(EMPTY)
+                at = row * width + x
+                biased = splat(EMPTY)
                 if 0 < row < height - 1 and bits(load(closeness, at) > 0.0):
                     biased = _pushed_back(closeness, at, texel_angle)
                 store(depth, at, biased)
@@ -170,7 +178,9 @@ def _find_limits(depth: Array, limits: Array) -> None:
     width = depth.shape[1]
     end = depth.size - 3 * width - 3
     for start in range(0, end, LANES):
-        at, low, high = min(start, end - LANES), splat(EMPTY), splat(0.0)
+        at = min(start, end - LANES)
+        low = splat(EMPTY)
+        high = splat(0.0)
         for i in range(4):
             for j in range(4):
                 value = load(depth, at + i * width + j)

@@ -35,7 +35,8 @@ class ShadowReceiver:
     """A raster that receives shadows."""
 
     def __init__(self, raster: Raster, world_from_clip: Array) -> None:
-        self._raster, self._world_from_clip = raster, world_from_clip
+        self._raster = raster
+        self._world_from_clip = world_from_clip
         height, width = raster.closeness.shape
         self._spans = np.empty((-(-height // TILE), -(-width // TILE), 2), dtype=np.float32)
         _measure_tiles(raster.closeness, self._spans)
@@ -47,7 +48,8 @@ class ShadowReceiver:
 
     def darken(self, maps: list[ShadowMap], terms: Array, lit: Array) -> Array:
         """Reduce `lit` (lights, h, w) where the maps block a light, and return a mask of changed tiles."""
-        raster, changed = self._raster, np.zeros(self._spans.shape[:2], dtype=bool)
+        raster = self._raster
+        changed = np.zeros(self._spans.shape[:2], dtype=bool)
         window = (raster.x, raster.y, raster.closeness, self._spans)
         views = np.array([shadow.view for shadow in maps]).reshape(-1, 3, 4)
         for shadow, matrix in zip(maps, (views @ self._world_from_clip).astype(np.float32), strict=True):
@@ -99,7 +101,8 @@ def _may_be_shadowed(matrix: Array, nearest: Array, x: int, y: int, near: float,
 def _spline(t: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """Return the four weights of a cubic B-spline."""
     s = 1.0 - t
-    first, last = s * s * s * (1 / 6), t * t * t * (1 / 6)
+    first = s * s * s * (1 / 6)
+    last = t * t * t * (1 / 6)
     second = last * 3.0 - t * t + 2 / 3
     return first, second, 1.0 - first - second - last, last
 
@@ -117,22 +120,27 @@ def _blocked(
 def _share(matrix: Array, depth: Array, limits: Array, x: int, y: int, closeness: Floats) -> Ints:
     """Return how much of the light, out of 255, reaches each pixel of a square."""
     stride = depth.shape[1]
-    max_u, max_v = splat(stride - 2.01), splat(depth.shape[0] - 2.01)
+    max_u = splat(stride - 2.01)
+    max_v = splat(depth.shape[0] - 2.01)
     across, down = square_at(x, y)
     # The point in the map's clip coordinates, times its inverse depth from the camera.
     u, v, w = add_scaled(ray(matrix, across, down), column(matrix, 3), closeness)
     per_w = 1.0 / w
-    u, v, z = u * per_w, v * per_w, w / closeness
+    u = u * per_w
+    v = v * per_w
+    z = w / closeness
     inside = (closeness > 0.0) & (z > NEAR) & (u >= 1.0) & (u <= max_u) & (v >= 1.0) & (v <= max_v)
     if not bits(inside):
         return splat(255)
     u, v = clamp(u, 1.0, max_u), clamp(v, 1.0, max_v)
-    left, top = to_int(u), to_int(v)
+    left = to_int(u)
+    top = to_int(v)
     index = (top - 1) * stride + left - 1
     low, high = gather2(limits, 0, index << 1)
     if not bits(inside & (z > low) & (z <= high)):  # No shadow edge crosses this square.
         return select(inside & (z > high), 0, 255)
-    columns, rows = _spline(u - to_float(left)), _spline(v - to_float(top))
+    columns = _spline(u - to_float(left))
+    rows = _spline(v - to_float(top))
     blocked = _blocked(depth, 0, index, z, columns) * rows[0]
     blocked += _blocked(depth, stride, index, z, columns) * rows[1]
     blocked += _blocked(depth, 2 * stride, index, z, columns) * rows[2]
@@ -159,9 +167,11 @@ def _darken(
     for i in range(spans.shape[0]):
         first = 0
         for j in range(spans.shape[1] + 1):
-            near, far = 0.0, 0.0
+            near = 0.0
+            far = 0.0
             if j < spans.shape[1]:
-                near, far = spans[i, j, 0], spans[i, j, 1]
+                near = spans[i, j, 0]
+                far = spans[i, j, 1]
             if far > 0 and _may_be_shadowed(matrix, nearest, x0 + j * TILE, y0 + i * TILE, near, far):
                 continue
             for top in range(i * TILE, min((i + 1) * TILE, height) if first < j else 0, SQUARE):

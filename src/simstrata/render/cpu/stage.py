@@ -20,7 +20,9 @@ class ShapeGroup:
     """Shapes that are rendered together. `version` increases whenever one of them moves."""
 
     def __init__(self, name: str, shapes: Array, links: Array) -> None:
-        self.name, self.shapes, self.links = name, shapes.astype(np.int32), np.unique(links)
+        self.name = name
+        self.shapes = shapes.astype(np.int32)
+        self.links = np.unique(links)
         self.version = 0
 
 
@@ -28,7 +30,8 @@ class SceneState:
     """A scene's tables, its current link and light poses, and its shadow maps."""
 
     def __init__(self, scene: Scene) -> None:
-        self.scene, self.tables = scene, build_tables(scene)
+        self.scene = scene
+        self.tables = build_tables(scene)
         self.projection = Rasteriser(self.tables)
         shape_links = self.tables.shapes["link"]
         owners = scene.link_entities()[shape_links + 1]
@@ -49,7 +52,8 @@ class SceneState:
             -1 if light.link is None else scene.link(light.link).id - 1 for light in scene.lights
         ]
         self._headlights = np.array([light.kind == "headlight" for light in scene.lights], dtype=bool)
-        self.light_version, self._aimed = 0, dict[Role, int]()
+        self.light_version = 0
+        self._aimed = dict[Role, int]()
         self._poses = scene.link_poses()
         self.links = to_matrix(self._poses)
         """Each link's world transform, (links, 4, 4)."""
@@ -74,7 +78,8 @@ class SceneState:
         poses = link_poses[moved]
         if not (np.abs(poses).max() < 1e9 and np.abs(poses[:, 3:]).max(1).min() > 0.1):
             raise InputError("Link poses must be finite, with unit quaternions.")
-        self._poses[moved], self.links[moved] = poses, to_matrix(poses)
+        self._poses[moved] = poses
+        self.links[moved] = to_matrix(poses)
         for groups in self.groups.values():
             for group in groups:
                 group.version += bool(moved[group.links].any())

@@ -84,7 +84,9 @@ def _affine(table: Array, start: int, index: Ints, shared: int, p: Triple) -> tu
 def normals_at(tables: SceneTables, shape: Any, triangle: Ints, p: Triple) -> tuple[Triple, Triple]:
     """Return the geometric and the shading normal at a point, in the shape's frame and not normalised."""
     if shape.kind <= PLANE:
-        start, index, shared = shape.first_normal << 4, triangle << 4, shared_index(triangle << 4)
+        start = shape.first_normal << 4
+        index = triangle << 4
+        shared = shared_index(triangle << 4)
         x, y, z, _ = four_at(tables.normals, start, index, shared)
         if shape.is_flat:
             return (x, y, z), (x, y, z)
@@ -114,12 +116,15 @@ def _round_uv(shape: Any, p: Triple, normal: Triple) -> tuple[Floats, Floats, Tr
     """Return a curved primitive's texture coordinates, mapped as in MuJoCo, and their gradients."""
     zero = splat(0.0)
     squared_radius = p[0] * p[0] + p[1] * p[1] + 1e-12
-    u, u_gradient = _turns(p[1], p[0]), scaled((-p[1], p[0], zero), (0.5 / math.pi) / squared_radius)
+    u = _turns(p[1], p[0])
+    u_gradient = scaled((-p[1], p[0], zero), (0.5 / math.pi) / squared_radius)
     radius = sqrt(squared_radius)
-    polar, polar_gradient = 2.0 * _turns(radius, normal[2]), (zero, zero, (-1 / math.pi) / radius)
+    polar = 2.0 * _turns(radius, normal[2])
+    polar_gradient = (zero, zero, (-1 / math.pi) / radius)
     if shape.kind == SPHERE:
         return u, polar, u_gradient, polar_gradient
-    v, v_gradient = 0.5 - p[2] * (0.5 / shape.half_length), (zero, zero, splat(-0.5 / shape.half_length))
+    v = 0.5 - p[2] * (0.5 / shape.half_length)
+    v_gradient = (zero, zero, splat(-0.5 / shape.half_length))
     on_end = normal[2] != 0.0
     if shape.kind == CYLINDER:
         u, v = select(on_end, 0.5 * p[0] + 0.5, u), select(on_end, 0.5 * p[1] + 0.5, v)
@@ -141,21 +146,30 @@ def texture_at(
     z: Floats,
 ) -> TexturePoint:
     """Return the texture position of a shape's point `p`, seen at depth `z` along the ray `step`."""
-    scale, face, zero = splat3(shape.texture_scale), splat(WRAPS), splat(0.0)
+    scale = splat3(shape.texture_scale)
+    face = splat(WRAPS)
+    zero = splat(0.0)
     if shape.mapping == CUBE:
         face, u, v, u_gradient, v_gradient = cube_coordinates(product(p, scale))
-        u_gradient, v_gradient = product(u_gradient, scale), product(v_gradient, scale)
+        u_gradient = product(u_gradient, scale)
+        v_gradient = product(v_gradient, scale)
     else:
         if shape.mapping == PLANAR:
-            u, v, u_gradient, v_gradient = p[0], -p[1], (splat(1.0), zero, zero), (zero, splat(-1.0), zero)
+            u = p[0]
+            v = -p[1]
+            u_gradient = (splat(1.0), zero, zero)
+            v_gradient = (zero, splat(-1.0), zero)
         elif shape.kind <= PLANE:
-            start, index, shared = shape.first_uv << 3, triangle << 3, shared_index(triangle << 3)
+            start = shape.first_uv << 3
+            index = triangle << 3
+            shared = shared_index(triangle << 3)
             u, u_gradient = _affine(tables.uvs, start, index, shared, p)
             v, v_gradient = _affine(tables.uvs, start + 4, index, shared, p)
         else:
             u, v, u_gradient, v_gradient = _round_uv(shape, p, normal)
         u, v = u * scale[0] + shape.texture_offset[0], v * scale[1] + shape.texture_offset[1]
-        u_gradient, v_gradient = scaled(u_gradient, scale[0]), scaled(v_gradient, scale[1])
+        u_gradient = scaled(u_gradient, scale[0])
+        v_gradient = scaled(v_gradient, scale[1])
     # How far the point slides along its tangent plane from one pixel to the next.
     slant = -1.0 / dot(normal, step)
     across = scaled(add_scaled(column(rays, 0), step, dot(normal, column(rays, 0)) * slant), z)

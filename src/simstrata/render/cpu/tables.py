@@ -56,7 +56,8 @@ SHAPE = np.dtype(
     align=True,
 )
 
-_BOX, _SQUARE = unit_box(), unit_square()
+_BOX = unit_box()
+_SQUARE = unit_square()
 
 
 class SceneTables(NamedTuple):
@@ -86,7 +87,9 @@ def build_tables(scene: Scene) -> SceneTables:
     described = np.zeros(len(kinds), dtype=SHAPE)
     for row, (kind, mesh, material) in zip(described, kinds, strict=True):
         row["kind"] = _KINDS.get(kind, TRIANGLES)
-        row["bounds"], row["holes"], row["id_count"] = [[-1.0] * 3, [1.0] * 3], NO_HOLES, 2
+        row["bounds"] = [[-1.0] * 3, [1.0] * 3]
+        row["holes"] = NO_HOLES
+        row["id_count"] = 2
         for name, value in ({} if mesh is None else mesh_rows[mesh]).items():
             row[name] = value
         _describe_material(row, material, has_uvs=mesh is None or mesh.uvs is not None)
@@ -117,11 +120,14 @@ def _texture_of(material: Material) -> tuple[Texture, bool] | None:
 
 
 def _scale_and_pose(rows: Array, shapes: Sequence[Shape]) -> None:
-    scales, kinds = np.array([shape.size for shape in shapes]).reshape(-1, 3), rows["kind"]
-    planes, capsules = kinds == PLANE, kinds == CAPSULE
+    scales = np.array([shape.size for shape in shapes]).reshape(-1, 3)
+    kinds = rows["kind"]
+    planes = kinds == PLANE
+    capsules = kinds == CAPSULE
     scales[planes] = np.where(scales[planes] > 0, scales[planes], ENDLESS) * (1, 1, 0) + (0, 0, 1)
     lengths = scales[capsules, 2] / scales[capsules, 0]
-    rows["half_length"][kinds == CYLINDER], rows["half_length"][capsules] = 1.0, lengths
+    rows["half_length"][kinds == CYLINDER] = 1.0
+    rows["half_length"][capsules] = lengths
     rows["bounds"][capsules, :, 2] *= 1 + lengths[:, None]
     scales[capsules, 2] = scales[capsules, 0]
     rows["link_from_shape"] = to_matrix(np.array([shape.pose for shape in shapes]).reshape(-1, 7))[:, :3]
@@ -131,20 +137,26 @@ def _scale_and_pose(rows: Array, shapes: Sequence[Shape]) -> None:
 
 def _describe_material(row: Any, material: Material, has_uvs: bool) -> None:
     row["albedo"] = to_linear(np.array(material.color))
-    row["roughness"], row["reflectance"] = max(material.roughness, 0.12), 0.08 * material.specular
-    row["metallic"], row["emission"] = material.metallic, material.emission
+    row["roughness"] = max(material.roughness, 0.12)
+    row["reflectance"] = 0.08 * material.specular
+    row["metallic"] = material.metallic
+    row["emission"] = material.emission
     if material.texture is None:
         return
     if material.mapping == "uv" and not has_uvs:
         raise InputError("A mesh without texture coordinates needs a 'planar' or 'cube' texture mapping.")
-    row["mapping"], row["texture_offset"] = _MAPPINGS[material.mapping], material.offset
+    row["mapping"] = _MAPPINGS[material.mapping]
+    row["texture_offset"] = material.offset
     row["texture_scale"] = material.scale
 
 
 @lru_cache(maxsize=1)  # A run's episodes mostly share their meshes and textures.
 def _join_meshes(meshes: tuple[Mesh, ...]) -> tuple[Array, Array, Array, dict[Mesh, dict[str, Any]]]:
     prepared = [prepare_mesh(mesh) for mesh in meshes]
-    rows, packet, normal, uv = {}, 0, 0, 0
+    rows = {}
+    packet = 0
+    normal = 0
+    uv = 0
     for mesh, part in zip(meshes, prepared, strict=True):
         middle = packet + len(part.packets)
         stop = middle + len(part.shadow_packets)
@@ -157,7 +169,9 @@ def _join_meshes(meshes: tuple[Mesh, ...]) -> tuple[Array, Array, Array, dict[Me
             "first_uv": uv,
             "is_flat": part.is_flat,
         }
-        packet, normal, uv = stop, normal + len(part.normals), uv + len(part.uvs)
+        packet = stop
+        normal = normal + len(part.normals)
+        uv = uv + len(part.uvs)
     return (
         _joined([packets for part in prepared for packets in (part.packets, part.shadow_packets)]),
         _joined([part.normals for part in prepared]),
@@ -174,7 +188,9 @@ def _joined(parts: list[Array]) -> Array:
 def _join_textures(
     textures: tuple[tuple[Texture, bool], ...],
 ) -> tuple[Array, Array, dict[tuple[Texture, bool], tuple[int, int]]]:
-    all_texels, all_levels, rows = [np.zeros(0, np.int32)], [np.zeros((0, 4), np.int32)], {}
+    all_texels = [np.zeros(0, np.int32)]
+    all_levels = [np.zeros((0, 4), np.int32)]
+    rows = {}
     for texture in textures:
         texels, levels = prepare_texture(*texture)
         first = sum(map(len, all_levels))

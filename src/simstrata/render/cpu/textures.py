@@ -80,11 +80,13 @@ def _add_bilinear(
 ) -> Triple:
     first, width, height, per_face = four_at(levels, 0, level << 2, shared_index(level << 2))
     x, y = u * width + 0.5, v * height + 0.5
-    column, row = to_int(x), to_int(y)
+    column = to_int(x)
+    row = to_int(y)
     index = first + face * per_face + column + row * (width + 2)
     a, b = gather2(texels, 0, index)
     c, d = gather2(texels, 0, index + width + 2)
-    right, below = x - to_float(column), (y - to_float(row)) * weight
+    right = x - to_float(column)
+    below = (y - to_float(row)) * weight
     above = weight - below
     total = add_scaled(add_scaled(total, _fields(a), above - above * right), _fields(b), above * right)
     return add_scaled(add_scaled(total, _fields(c), below - below * right), _fields(d), below * right)
@@ -99,8 +101,12 @@ def footprint(
     Return the mip level, the next level's weight, the number of samples, and the line that they cover.
     """
     width, height = to_float(get(levels, 4 * first_level + 1)), to_float(get(levels, 4 * first_level + 2))
-    xu, xv, yu, yv = along_x[0] * width, along_x[1] * height, along_y[0] * width, along_y[1] * height
-    x_squared, y_squared = xu * xu + xv * xv, yu * yu + yv * yv
+    xu = along_x[0] * width
+    xv = along_x[1] * height
+    yu = along_y[0] * width
+    yv = along_y[1] * height
+    x_squared = xu * xu + xv * xv
+    y_squared = yu * yu + yv * yv
     squared = maximum(x_squared, y_squared)
     length = sqrt(squared)
     probes = clamp(ceil(squared / maximum(abs(xu * yv - xv * yu), length) - 0.6), 1.0, max_probes)
@@ -124,9 +130,12 @@ def sample(
     stretch: Pair,
 ) -> Triple:
     """Sample linear RGB with the filtering that `footprint` chose. Each lane may use its own texture."""
-    total, share, probe = (splat(0.0), splat(0.0), splat(0.0)), 1.0 / probes, splat(0.5)
+    total = (splat(0.0), splat(0.0), splat(0.0))
+    share = 1.0 / probes
+    probe = splat(0.5)
     while bits(probe < probes):
-        shift, weight = probe * share - 0.5, select(probe < probes, share, 0.0)
+        shift = probe * share - 0.5
+        weight = select(probe < probes, share, 0.0)
         u, v = uv[0] + stretch[0] * shift, uv[1] + stretch[1] * shift
         u, v = select(face == WRAPS, u - floor(u), u), select(face == WRAPS, v - floor(v), v)
         u, v = clamp(u, 0.0, 1.0), clamp(v, 0.0, 1.0)
@@ -153,7 +162,8 @@ def cube_coordinates(p: Triple) -> tuple[Ints, Floats, Floats, Triple, Triple]:
     right = (select(on_y, 1.0, outward[2]), splat(0.0), -outward[0])
     down = (splat(0.0), select(on_y, 0.0, -1.0), outward[1])
     inverse = 1.0 / abs(major)
-    s, t = (right[0] * x + right[2] * z) * inverse, (down[1] * y + down[2] * z) * inverse
+    s = (right[0] * x + right[2] * z) * inverse
+    t = (down[1] * y + down[2] * z) * inverse
     u_gradient = scaled(add_scaled(right, outward, -s), 0.5 * inverse)
     v_gradient = scaled(add_scaled(down, outward, -t), 0.5 * inverse)
     return face, 0.5 * s + 0.5, 0.5 * t + 0.5, u_gradient, v_gradient

@@ -49,12 +49,15 @@ corners.
 # A triangle takes one of three paths, by the size of its box. Tiny ones, the majority, are tested all at
 # once. Small ones are tested one by one against every pixel of their box, and large ones are cut into spans.
 TINY = 4
-SMALL_WIDTH, SMALL_HEIGHT = 20.0, 40.0
+SMALL_WIDTH = 20.0
+SMALL_HEIGHT = 40.0
 _AHEAD = 4
 """How many rows ahead a large triangle prefetches. Its rows are too far apart for the hardware prefetcher."""
 
 # `setup` is the scratch array for one packet's triangles. Each row holds one number for all sixteen.
-_EDGES, _CLOSENESS = 0, 9  # Three planes and one, each a row for x, for y and for the constant.
+# Three planes and one, each a row for x, for y and for the constant.
+_EDGES = 0
+_CLOSENESS = 9
 _LOW, _HIGH, _START, _WIDTH, _HEIGHT, _SAMPLES = range(12, 18)  # `_START` holds integers.
 _EACH_COLUMN = sum(1 << (j * LANES) for j in range(TINY))
 SETUP_SIZE = (_SAMPLES + TINY) * LANES
@@ -66,7 +69,9 @@ Plane: TypeAlias = Triple
 @inline
 def write(closeness: Array, ids: Array, index: int, inside: Mask, value: Floats, surface: Any) -> None:
     """Depth-test and write sixteen pixels. This order stops LLVM using masked stores, slow on Zen CPUs."""
-    old, old_ids, value = load(closeness, index), load(ids, index), select(inside, value, 0.0)
+    old = load(closeness, index)
+    old_ids = load(ids, index)
+    value = select(inside, value, 0.0)
     store(closeness, index, maximum(value, old))
     store(ids, index, select(value > old, surface, old_ids))
 
@@ -86,7 +91,8 @@ def _all_outside(a: Triple, b: Triple, c: Triple, axis: int, low: float, high: f
 @inline
 def _edge(sign: Floats, x: Floats, y: Floats, x2: Floats, y2: Floats) -> Plane:
     """Return the edge function from (x, y) to (x2, y2), which is positive inside the triangle."""
-    a, b = (y - y2) * sign, (x2 - x) * sign
+    a = (y - y2) * sign
+    b = (x2 - x) * sign
     return a, b, (abs(a) + abs(b)) * SLACK - a * x - b * y
 
 
@@ -105,7 +111,9 @@ def _at(plane: Plane, x: float, y: float) -> Floats:
 @inline
 def _cover_row(setup: Array, planes: tuple[Plane, Plane, Plane, Plane], y: float) -> int:
     """Return the tiny triangles' coverage of one row: 16 bits per pixel, one bit per triangle."""
-    covered, low, high = 0, load(setup, _LOW * LANES), load(setup, _HIGH * LANES)
+    covered = 0
+    low = load(setup, _LOW * LANES)
+    high = load(setup, _HIGH * LANES)
     for j in range(TINY):
         x = float(j)
         signs = float_bits(_at(planes[0], x, y)) | float_bits(_at(planes[1], x, y))
@@ -123,7 +131,8 @@ def _fill_tiny(setup: Array, row: int, covered: int, surface: int, closeness: Ar
         covered &= covered - 1
         k = bit & (LANES - 1)
         at = get_bits(setup, _START * LANES + k) + row * stride + (bit >> 4)
-        new, old = get_bits(setup, _SAMPLES * LANES + bit), get_bits(closeness, at)
+        new = get_bits(setup, _SAMPLES * LANES + bit)
+        old = get_bits(closeness, at)
         nearer = (old - new) >> 31
         put_bits(ids, at, (get(ids, at) & ~nearer) | ((surface + k) & nearer))
         put_bits(closeness, at, max(new, old))
@@ -137,22 +146,31 @@ def _waiting_plane(setup: Array, row: int, k: int) -> Plane:
 
 @inline
 def _fill_small(setup: Array, k: int, surface: int, closeness: Array, ids: Array) -> None:
-    a, b = _waiting_plane(setup, _EDGES, k), _waiting_plane(setup, _EDGES + 3, k)
-    c, plane = _waiting_plane(setup, _EDGES + 6, k), _waiting_plane(setup, _CLOSENESS, k)
+    a = _waiting_plane(setup, _EDGES, k)
+    b = _waiting_plane(setup, _EDGES + 3, k)
+    c = _waiting_plane(setup, _EDGES + 6, k)
+    plane = _waiting_plane(setup, _CLOSENESS, k)
     low, high = splat(get(setup, _LOW * LANES + k)), splat(get(setup, _HIGH * LANES + k))
-    start, width = get_bits(setup, _START * LANES + k), get(setup, _WIDTH * LANES + k)
+    start = get_bits(setup, _START * LANES + k)
+    width = get(setup, _WIDTH * LANES + k)
     stride = closeness.shape[1]
     stop = start + int(get(setup, _HEIGHT * LANES + k)) * stride
     offset = -(start & (LANES - 1))
     while offset < width:
         x = to_float(ramp(offset))
-        e0, e1, e2, value = a[0] * x + a[2], b[0] * x + b[2], c[0] * x + c[2], plane[0] * x + plane[2]
+        e0 = a[0] * x + a[2]
+        e1 = b[0] * x + b[2]
+        e2 = c[0] * x + c[2]
+        value = plane[0] * x + plane[2]
         e0 = select((x >= 0.0) & (x < width), e0, -1e30)  # Slack lengthens a sharp tip.
         at = start
         while at < stop:
             inside = (float_bits(e0) | float_bits(e1) | float_bits(e2)) >= 0
             write(closeness, ids, at + offset, inside, clamp(value, low, high), surface)
-            e0, e1, e2, value = e0 + a[1], e1 + b[1], e2 + c[1], value + plane[1]
+            e0 = e0 + a[1]
+            e1 = e1 + b[1]
+            e2 = e2 + c[1]
+            value = value + plane[1]
             at += stride
         offset += LANES
 
@@ -189,7 +207,8 @@ def _fill_large(
     ids: Array,
 ) -> None:
     """Rasterise one triangle in float64 clip coordinates, which need no clipping behind the camera."""
-    m, rect = placed.clip_from_shape, placed.rect
+    m = placed.clip_from_shape
+    rect = placed.rect
     a = apply(m, packet[0, k], packet[1, k], packet[2, k])
     b = apply(m, packet[3, k], packet[4, k], packet[5, k])
     c = apply(m, packet[6, k], packet[7, k], packet[8, k])
@@ -199,26 +218,45 @@ def _fill_large(
     if edge_on or (volume > 0 and placed.backs[0] > placed.backs[2]):
         return
     # Each is the weight of one corner in a pixel's ray, so their sum is the pixel's inverse depth.
-    e0, e1, e2 = _edge_plane(b, c, 1 / volume), _edge_plane(c, a, 1 / volume), _edge_plane(a, b, 1 / volume)
-    slope_x, slope_y, constant = e0[0] + e1[0] + e2[0], e0[1] + e1[1] + e2[1], e0[2] + e1[2] + e2[2]
-    left, top, right, bottom = rect[0], rect[1], rect[2], rect[3]
-    nearest, low, high = min(a[2], b[2], c[2]), 1 / max(a[2], b[2], c[2]), 2 / near
+    e0 = _edge_plane(b, c, 1 / volume)
+    e1 = _edge_plane(c, a, 1 / volume)
+    e2 = _edge_plane(a, b, 1 / volume)
+    slope_x = e0[0] + e1[0] + e2[0]
+    slope_y = e0[1] + e1[1] + e2[1]
+    constant = e0[2] + e1[2] + e2[2]
+    left = rect[0]
+    top = rect[1]
+    right = rect[2]
+    bottom = rect[3]
+    nearest = min(a[2], b[2], c[2])
+    low = 1 / max(a[2], b[2], c[2])
+    high = 2 / near
     if nearest >= near:
-        xs, ys = (a[0] / a[2], b[0] / b[2], c[0] / c[2]), (a[1] / a[2], b[1] / b[2], c[1] / c[2])
-        left, right = max(left, min(xs) - LARGE_SLACK), min(right, max(xs) + LARGE_SLACK)
-        top, bottom, high = max(top, min(ys) - LARGE_SLACK), min(bottom, max(ys) + LARGE_SLACK), 1 / nearest
+        xs = (a[0] / a[2], b[0] / b[2], c[0] / c[2])
+        ys = (a[1] / a[2], b[1] / b[2], c[1] / c[2])
+        left = max(left, min(xs) - LARGE_SLACK)
+        right = min(right, max(xs) + LARGE_SLACK)
+        top = max(top, min(ys) - LARGE_SLACK)
+        bottom = min(bottom, max(ys) + LARGE_SLACK)
+        high = 1 / nearest
     if top > bottom:
         return
-    p, q, r, across = _bounds(e0), _bounds(e1), _bounds(e2), to_float(ramp(0)) * slope_x
+    p = _bounds(e0)
+    q = _bounds(e1)
+    r = _bounds(e2)
+    across = to_float(ramp(0)) * slope_x
     stride = closeness.shape[1]
     for y in range(math.ceil(top), math.floor(bottom) + 1):
         start = max(left, p[0] * y + p[1], q[0] * y + q[1], r[0] * y + r[1])
         stop = min(right, p[2] * y + p[3], q[2] * y + q[3], r[2] * y + r[3])
         if start > stop:
             continue
-        first, last = math.ceil(start), math.floor(stop)
+        first = math.ceil(start)
+        last = math.floor(stop)
         x = first & -LANES
-        at, base, offset = (y - y0) * stride + x - x0, slope_x * x + slope_y * y + constant, ramp(x - first)
+        at = (y - y0) * stride + x - x0
+        base = slope_x * x + slope_y * y + constant
+        offset = ramp(x - first)
         end = at + last - x
         while at <= end:
             value = clamp(across + base, low, high)
@@ -226,7 +264,9 @@ def _fill_large(
             prefetch(closeness, at + _AHEAD * stride)
             prefetch(ids, at + _AHEAD * stride)
             write(closeness, ids, at, inside, value, surface)
-            at, base, offset = at + LANES, base + slope_x * LANES, offset + LANES
+            at = at + LANES
+            base = base + slope_x * LANES
+            offset = offset + LANES
 
 
 @inline
@@ -244,22 +284,40 @@ def draw_triangles(
     setup: Array,
 ) -> None:
     """Rasterise one shape's packets. The target starts at pixel (x0, y0) and must cover `placed.rect`."""
-    m, rect, backs = placed.clip_from_shape, placed.rect, placed.backs
+    m = placed.clip_from_shape
+    rect = placed.rect
+    backs = placed.backs
     columns = (column(m, 0), column(m, 1), column(m, 2), column(m, 3))
-    min_x, min_y, max_x, max_y = ceil(rect[0]), ceil(rect[1]), floor(rect[2]), floor(rect[3])
-    back_left, back_top = splat(backs[0] - 0.01), splat(backs[1] - 0.01)
-    back_right, back_bottom = splat(backs[2] + 0.01), splat(backs[3] + 0.01)
+    min_x = ceil(rect[0])
+    min_y = ceil(rect[1])
+    max_x = floor(rect[2])
+    max_y = floor(rect[3])
+    back_left = splat(backs[0] - 0.01)
+    back_top = splat(backs[1] - 0.01)
+    back_right = splat(backs[2] + 0.01)
+    back_bottom = splat(backs[3] + 0.01)
     cut = placed.cut
     for packet in range(start, stop):
         a = _clip_corner(packets, packet * 9 * LANES, columns)
         b = _clip_corner(packets, (packet * 9 + 3) * LANES, columns)
         c = _clip_corner(packets, (packet * 9 + 6) * LANES, columns)
-        ca, cb, cc = 1.0 / a[2], 1.0 / b[2], 1.0 / c[2]
-        xa, ya, xb, yb, xc, yc = a[0] * ca, a[1] * ca, b[0] * cb, b[1] * cb, c[0] * cc, c[1] * cc
-        low_x, high_x = minimum(minimum(xa, xb), xc), maximum(maximum(xa, xb), xc)
-        low_y, high_y = minimum(minimum(ya, yb), yc), maximum(maximum(ya, yb), yc)
-        left, right = maximum(ceil(low_x - SLACK), min_x), minimum(floor(high_x + SLACK), max_x)
-        top, bottom = maximum(ceil(low_y - SLACK), min_y), minimum(floor(high_y + SLACK), max_y)
+        ca = 1.0 / a[2]
+        cb = 1.0 / b[2]
+        cc = 1.0 / c[2]
+        xa = a[0] * ca
+        ya = a[1] * ca
+        xb = b[0] * cb
+        yb = b[1] * cb
+        xc = c[0] * cc
+        yc = c[1] * cc
+        low_x = minimum(minimum(xa, xb), xc)
+        high_x = maximum(maximum(xa, xb), xc)
+        low_y = minimum(minimum(ya, yb), yc)
+        high_y = maximum(maximum(ya, yb), yc)
+        left = maximum(ceil(low_x - SLACK), min_x)
+        right = minimum(floor(high_x + SLACK), max_x)
+        top = maximum(ceil(low_y - SLACK), min_y)
+        bottom = minimum(floor(high_y + SLACK), max_y)
         area = (xb - xa) * (yc - ya) - (xc - xa) * (yb - ya)  # Negative for a front face.
         through_hole = (
             (left <= back_right) & (right >= back_left) & (top <= back_bottom) & (bottom >= back_top)
@@ -271,7 +329,8 @@ def draw_triangles(
             crossing = ~whole & (maximum(maximum(a[2], b[2]), c[2]) >= near)
             outside = _all_outside(a, b, c, 0, rect[0] - 1, rect[2] + 1)
             outside |= _all_outside(a, b, c, 1, rect[1] - 1, rect[3] + 1)
-            shown, small = (shown & whole) | (crossing & ~outside), small & whole
+            shown = (shown & whole) | (crossing & ~outside)
+            small = small & whole
         if not bits(shown):
             continue
         surface = first_id + (packet - start) * LANES
@@ -282,8 +341,14 @@ def draw_triangles(
             waiting &= waiting - 1
             _fill_large(packets[packet], k, surface + k, placed, near, x0, y0, closeness, ids)
 
-        xa, ya, xb, yb, xc, yc = xa - left, ya - top, xb - left, yb - top, xc - left, yc - top
-        sign, per_area = select(area < 0.0, -1.0, 1.0), 1.0 / area
+        xa = xa - left
+        ya = ya - top
+        xb = xb - left
+        yb = yb - top
+        xc = xc - left
+        yc = yc - top
+        sign = select(area < 0.0, -1.0, 1.0)
+        per_area = 1.0 / area
         slope_x = ((cb - ca) * (yc - ya) - (cc - ca) * (yb - ya)) * per_area
         slope_y = ((cc - ca) * (xb - xa) - (cb - ca) * (xc - xa)) * per_area
         planes = (
@@ -295,7 +360,8 @@ def draw_triangles(
         # The slack reaches past a sliver's edge, where its plane may be anywhere: bound it by the corners.
         store(setup, _LOW * LANES, minimum(minimum(ca, cb), cc))
         store(setup, _HIGH * LANES, maximum(maximum(ca, cb), cc))
-        row, offset = to_int(select(shown, top - y0, 0.0)), to_int(select(shown, left - x0, 0.0))
+        row = to_int(select(shown, top - y0, 0.0))
+        offset = to_int(select(shown, left - x0, 0.0))
         store(setup, _START * LANES, from_bits(row * closeness.shape[1] + offset))
         width, height = right - left + 1.0, bottom - top + 1.0
         tiny = shown & small & (maximum(width, height) <= float(TINY))

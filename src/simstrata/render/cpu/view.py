@@ -49,14 +49,16 @@ class View:
     """Renders one camera's layers from a `SceneState`, caching the intermediate results."""
 
     def __init__(self, stage: SceneState, camera: Camera) -> None:
-        self._stage, self._camera = stage, camera
+        self._stage = stage
+        self._camera = camera
         self._projection = Rasteriser(stage.tables)
         # Whole groups of pixels across and whole pairs of rows down; the overhang is cropped later.
         width, height = -(-camera.width // LANES) * LANES, max(camera.height + camera.height % 2, SQUARE)
         self._frame = (0, 0, width - 1, height - 1)
         self._smoother = Antialiaser(width, height)
         self._pose = np.zeros((4, 4))
-        fixed, environment = camera.link is None, stage.scene.environment
+        fixed = camera.link is None
+        environment = stage.scene.environment
         self._probes = FIXED_PROBES if fixed else MOVING_PROBES
         self._pairs = dict.fromkeys(ROLES, pair_offsets(ENTITY_PAIRS, camera.fy))
         self._pairs["background"] = pair_offsets(FIXED_PAIRS if fixed else MOVING_PAIRS, camera.fy)
@@ -110,7 +112,8 @@ class View:
         if np.array_equal(pose, self._pose):
             return
         self._kept.clear()
-        self._pose, intrinsics = pose, self._camera.intrinsics
+        self._pose = pose
+        intrinsics = self._camera.intrinsics
         self._view = intrinsics @ invert(pose)[:3]
         self._world_from_clip = pose.copy()
         self._world_from_clip[:3, :3] = pose[:3, :3] @ np.linalg.inv(intrinsics)
@@ -119,13 +122,16 @@ class View:
         """Rasterise a group alone, or return None if it is out of view. The background fills the frame."""
 
         def draw() -> Raster | None:
-            frame, where = self._frame, (self._stage.links, self._view, self._camera.near)
+            frame = self._frame
+            where = (self._stage.links, self._view, self._camera.near)
             if group is self._stage.groups["background"][0]:
                 return self._projection.draw(self._stage.background(), *where, frame)
             if (rect := self._projection.extent(group.shapes, *where, frame)) is None:
                 return None
-            left, top = max(int(rect[0]) - BORDER, 0), max(int(rect[1]) - BORDER, 0) & -2
-            right, bottom = min(int(rect[2]) + BORDER, frame[2]), min(int(rect[3]) + BORDER | 1, frame[3])
+            left = max(int(rect[0]) - BORDER, 0)
+            top = max(int(rect[1]) - BORDER, 0) & -2
+            right = min(int(rect[2]) + BORDER, frame[2])
+            bottom = min(int(rect[3]) + BORDER | 1, frame[3])
             return self._projection.draw(flat_hierarchy(group.shapes), *where, (left, top, right, bottom))
 
         return self._keep(("drawn", group), group.version, draw)
@@ -152,7 +158,8 @@ class View:
         """Shade a role with only its own shadows. This fills in its raster's colours."""
 
         def make() -> Shaded | None:
-            stage, raster = self._stage, self._merged(role)
+            stage = self._stage
+            raster = self._merged(role)
             if raster is None:
                 return None
             lights = self._keep("lights", stage.light_version, self._lights)
@@ -203,7 +210,8 @@ class View:
     @contextmanager
     def _composed(self, with_color: bool) -> Iterator[Raster]:
         """Yield all roles composited into the background's raster, and restore that raster afterwards."""
-        scene, saved = cast(Raster, self._merged("background")), list[tuple[Array, Array]]()
+        scene = cast(Raster, self._merged("background"))
+        saved = list[tuple[Array, Array]]()
         try:
             if with_color:
                 terms, lit, tiles = self._other_shadows("background")
@@ -240,6 +248,7 @@ class View:
     def _normals(self, scene: Raster) -> Patch:
         normals = memory.empty((3, *scene.closeness.shape), np.float32)
         rotation = np.ascontiguousarray(self._pose[:3, :3].T, dtype=np.float32)
-        shown, above = (scene.closeness, scene.planes[1]), np.full(normals.shape[2], -1, dtype=np.int32)
+        shown = (scene.closeness, scene.planes[1])
+        above = np.full(normals.shape[2], -1, dtype=np.int32)
         fill_normals(self._stage.tables, self._projection.placed, rotation, *shown, above, normals)
         return Patch(0, 0, normals.transpose(1, 2, 0))

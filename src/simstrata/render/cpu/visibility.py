@@ -16,7 +16,8 @@ from simstrata.render.cpu.quadrics import draw_quadric
 from simstrata.render.cpu.tables import PLANE, SceneTables
 from simstrata.render.cpu.triangles import SETUP_SIZE, draw_triangles
 
-FULL, COARSE = 0, 1
+FULL = 0
+COARSE = 1
 
 Rect = tuple[float, float, float, float]
 """Left, top, right and bottom, all inclusive."""
@@ -36,7 +37,8 @@ class Raster:
     @classmethod
     def covering(cls, rect: Rect) -> "Raster":
         """Return an empty raster that holds every pixel centre in `rect`."""
-        left, top = math.ceil(rect[0]) & -LANES, math.ceil(rect[1])
+        left = math.ceil(rect[0]) & -LANES
+        top = math.ceil(rect[1])
         width, height = (math.floor(rect[2]) - left + LANES) & -LANES, math.floor(rect[3]) - top + 1
         return cls(left, top, memory.zeros((3, max(height, 0), max(width, 0)), np.int32))
 
@@ -62,7 +64,8 @@ class Rasteriser:
     def __init__(self, tables: SceneTables) -> None:
         self.tables = tables
         self.placed = np.zeros(len(tables.shapes), dtype=PLACED)
-        self._spare, self._setup = np.zeros(1, dtype=PLACED), memory.zeros((SETUP_SIZE,), np.float32)
+        self._spare = np.zeros(1, dtype=PLACED)
+        self._setup = memory.zeros((SETUP_SIZE,), np.float32)
         self._stack = np.zeros(MAX_DEPTH + 2, dtype=np.int64)
 
     def extent(self, chosen: Array, links: Array, view: Array, near: float, frame: Rect) -> Rect | None:
@@ -82,7 +85,8 @@ class Rasteriser:
     ) -> Raster:
         """Rasterise what lies within `rect` into a new raster with a border of `margin` empty pixels."""
         raster = Raster.covering((rect[0] - margin, rect[1] - margin, rect[2] + margin, rect[3] + margin))
-        tables, scratch = self.tables, (self._setup, self._stack, self._spare["rect"][0])
+        tables = self.tables
+        scratch = (self._setup, self._stack, self._spare["rect"][0])
         where = (links, view, near, np.array(rect, np.float64), self.placed)
         target = (raster.x, raster.y, raster.closeness, raster.planes[1])
         arguments = (tables.shapes, tables.packets, detail, *chosen, *where, *target, *scratch)
@@ -111,11 +115,14 @@ def _draw(
     stack: Array,
     rect: Array,
 ) -> None:
-    stack[0], stack[1] = len(boxes) > 0, 0
-    first, last = 0, int(starts[0])
+    stack[0] = len(boxes) > 0
+    stack[1] = 0
+    first = 0
+    last = int(starts[0])
     while True:
         for at in range(first, last):
-            shape, where = shapes[chosen[at]], placed[chosen[at]]
+            shape = shapes[chosen[at]]
+            where = placed[chosen[at]]
             if not locate(shape, links, view, near, frame, where):
                 continue
             if is_hidden(where.rect, nearest_depth(where.clip_from_shape, shape.bounds), x0, y0, closeness):
@@ -124,24 +131,29 @@ def _draw(
             if shape.kind > PLANE:
                 draw_quadric(shape, where, near, x0, y0, closeness, ids)
             else:
-                start, stop = shape.packets[detail, 0], shape.packets[detail, 1]
+                start = shape.packets[detail, 0]
+                stop = shape.packets[detail, 1]
                 draw_triangles(
                     packets, start, stop, shape.first_id, where, near, x0, y0, closeness, ids, setup
                 )
         leaf = next_leaf(boxes, stack, view, near, frame, rect, x0, y0, closeness)
         if leaf < 0:
             return
-        first, last = int(starts[leaf]), int(starts[leaf + 1])
+        first = int(starts[leaf])
+        last = int(starts[leaf + 1])
 
 
 @kernel
 def _lay_over(source: Array, colors: Array, x0: int, y0: int, target: Array) -> None:
     _, height, width = source.shape
-    plane, target_plane = height * width, target.shape[1] * target.shape[2]
+    plane = height * width
+    target_plane = target.shape[1] * target.shape[2]
     for y in range(height):
         for x in range(0, width, LANES):
-            here, there = y * width + x, (y + y0) * target.shape[2] + x + x0
-            new, old = load(source, here), load(target, there)
+            here = y * width + x
+            there = (y + y0) * target.shape[2] + x + x0
+            new = load(source, here)
+            old = load(target, there)
             if bits(new > old):
                 surface = select(new > old, load(source, here + plane), load(target, there + target_plane))
                 color = select(new > old, load(colors, here), load(target, there + 2 * target_plane))

@@ -7,14 +7,17 @@ from simstrata.render.cpu.jit import inline, kernel
 from simstrata.render.cpu.lanes import LANES, Ints, evens, lane, load, odds, store, to_float, to_int
 from simstrata.render.frames import Patch
 
-_RED, _BLUE = 0.299, 0.114
+_RED = 0.299
+_BLUE = 0.114
 _GREEN = 1 - _RED - _BLUE
-_LUMA, _CHROMA = 219 / 255, 224 / 255 / 4
+_LUMA = 219 / 255
+_CHROMA = 224 / 255 / 4
 
 
 def pad_for_yuv(patch: Patch, height: int) -> Patch:
     """Pad a patch to whole groups of `LANES` pixels and crop it to `height`, as `fill_yuv` requires."""
-    pixels, before = patch.pixels[: height - patch.y], patch.x % LANES
+    pixels = patch.pixels[: height - patch.y]
+    before = patch.x % LANES
     if (after := -(patch.x + pixels.shape[1]) % LANES) or before:
         pixels = np.pad(pixels, ((0, 0), (before, after)))
     return Patch(patch.x - before, patch.y, pixels)
@@ -22,14 +25,17 @@ def pad_for_yuv(patch: Patch, height: int) -> Patch:
 
 @inline
 def _luma(color: Ints) -> Ints:
-    red, green, blue = to_float(color & 255), to_float((color >> 8) & 255), to_float((color >> 16) & 255)
+    red = to_float(color & 255)
+    green = to_float((color >> 8) & 255)
+    blue = to_float((color >> 16) & 255)
     return to_int(16.5 + red * (_RED * _LUMA) + green * (_GREEN * _LUMA) + blue * (_BLUE * _LUMA))
 
 
 @inline
 def _square_sums(a: Ints, b: Ints, c: Ints, d: Ints, mask: int) -> Ints:
     """Sum the 2×2 blocks formed by the pixels `a`, `b` and the pixels `c`, `d` below them."""
-    left, right = (a & mask) + (c & mask), (b & mask) + (d & mask)
+    left = (a & mask) + (c & mask)
+    right = (b & mask) + (d & mask)
     return evens(left, right) + odds(left, right)
 
 
@@ -48,17 +54,22 @@ def fill_yuv(colors: Array, x0: int, y0: int, luma: Array, blue_chroma: Array, r
     height, width = colors.shape
     for row in range(0, height, 2):
         for x in range(0, width, 2 * LANES):
-            at, to, whole = row * width + x, (row + y0) * luma.shape[1] + x + x0, x + LANES < width
+            at = row * width + x
+            to = (row + y0) * luma.shape[1] + x + x0
+            whole = x + LANES < width
             a = b = load(colors, at)
             c = d = load(colors, at + width)
             store(luma, to, _luma(a))
             store(luma, to + luma.shape[1], _luma(c))
             if whole:
-                b, d = load(colors, at + LANES), load(colors, at + width + LANES)
+                b = load(colors, at + LANES)
+                d = load(colors, at + width + LANES)
                 store(luma, to + LANES, _luma(b))
                 store(luma, to + luma.shape[1] + LANES, _luma(d))
-            outer, green = _square_sums(a, b, c, d, 0xFF00FF), to_float(_square_sums(a, b, c, d, 0xFF00) >> 8)
-            red, blue = to_float(outer & 0xFFFF), to_float(outer >> 16)
+            outer = _square_sums(a, b, c, d, 0xFF00FF)
+            green = to_float(_square_sums(a, b, c, d, 0xFF00) >> 8)
+            red = to_float(outer & 0xFFFF)
+            blue = to_float(outer >> 16)
             grey = red * _RED + green * _GREEN + blue * _BLUE
             bluer = to_int(128.5 + (blue - grey) * (_CHROMA / (2 - 2 * _BLUE)))
             redder = to_int(128.5 + (red - grey) * (_CHROMA / (2 - 2 * _RED)))

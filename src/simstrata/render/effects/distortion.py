@@ -21,14 +21,17 @@ class DistortionRenderer(Renderer):
     """Wraps a renderer to add lens distortion. Undistorted cameras pass straight through."""
 
     def __init__(self, scene: Scene, renderer: Renderer) -> None:
-        self._scene, self._renderer, self.lag = scene, renderer, renderer.lag
+        self._scene = scene
+        self._renderer = renderer
+        self.lag = renderer.lag
         self._last: dict[tuple[Camera, str], tuple[Patch, Patch]] = {}
 
     def render(self, link_poses: Array, camera: Camera, layers: Collection[str] = LAYERS) -> Frame:
         if not any(distortion_of(camera)):
             return self._renderer.render(link_poses, camera, layers)
         check_layers(layers)
-        lens, wanted = lens_of(camera), [layer for layer in layers if layer in COLOR_LAYERS]
+        lens = lens_of(camera)
+        wanted = [layer for layer in layers if layer in COLOR_LAYERS]
         straight = self._renderer.render(link_poses, lens.pinhole, wanted).colors if wanted else {}
         for layer, patch in straight.items():
             if (camera, layer) not in self._last or self._last[camera, layer][0] is not patch:

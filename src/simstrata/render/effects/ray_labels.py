@@ -39,19 +39,23 @@ class _Part:
         def cast(rays: Array) -> tuple[Array, Array]:
             return self._caster.trace(link_poses, pose[:3, 3], rays @ pose[:3, :3].T, camera.near, 1e30)
 
-        rays, size = lens_of(camera).rays.reshape(-1, 3), (camera.height, camera.width)
+        rays = lens_of(camera).rays.reshape(-1, 3)
+        size = (camera.height, camera.width)
         depth, links = cast(rays)
-        normals, seen = None, links > 0
+        normals = None
+        seen = links > 0
         if with_normals:
             nudged = (rays[seen] + NUDGE * axis for axis in np.eye(3)[:2])
             right, down = (cast(r)[0][:, None] * r - depth[seen, None] * rays[seen] for r in nudged)
-            across, normals = np.cross(down, right), np.zeros((*size, 3), dtype=np.float32)
+            across = np.cross(down, right)
+            normals = np.zeros((*size, 3), dtype=np.float32)
             normals.reshape(-1, 3)[seen] = across / (np.linalg.norm(across, axis=1, keepdims=True) + 1e-300)
         return _Hits(links.reshape(size), _cropped(depth.reshape(size).astype(np.float32)), normals)
 
 
 def _cropped(depth: Array) -> Patch:
-    rows, columns = np.flatnonzero(depth.any(1)), np.flatnonzero(depth.any(0))
+    rows = np.flatnonzero(depth.any(1))
+    columns = np.flatnonzero(depth.any(0))
     if not len(rows):
         return Patch(0, 0, depth[:0, :0])
     return Patch(int(columns[0]), int(rows[0]), depth[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1])
@@ -66,13 +70,16 @@ class RayLabels:
         }
         for shape in scene.shapes:
             shapes.get(scene.link(shape.link).entity, shapes[""]).append(shape)
-        self._scene, self._parts = scene, {name: _Part(scene, own) for name, own in shapes.items()}
+        self._scene = scene
+        self._parts = {name: _Part(scene, own) for name, own in shapes.items()}
 
     def render(self, link_poses: Array, camera: Camera, layers: Collection[str]) -> dict[str, Any]:
         """Return the requested label layers, as keyword arguments for `Frame`."""
-        pose, size = self._scene.camera_pose(camera, link_poses), (camera.height, camera.width)
+        pose = self._scene.camera_pose(camera, link_poses)
+        size = (camera.height, camera.width)
         parts = {n: p.hits(link_poses, camera, pose, "normals" in layers) for n, p in self._parts.items()}
-        nearest, links = np.full(size, np.inf, np.float32), np.zeros(size, np.uint16)
+        nearest = np.full(size, np.inf, np.float32)
+        links = np.zeros(size, np.uint16)
         normals = np.zeros((*size, 3), np.float32)
         for hits in parts.values():
             depth = hits.depth.pixels

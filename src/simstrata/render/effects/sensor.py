@@ -45,7 +45,9 @@ class PoseWindow:
         moved = (other != self.poses).any(1) & (
             np.linalg.norm((other - self.poses)[:, :3], axis=1) < TELEPORT_DISTANCE
         )
-        start, end, poses = self.poses[moved], other[moved], self.poses.copy()
+        start = self.poses[moved]
+        end = other[moved]
+        poses = self.poses.copy()
         end[:, 3:] *= np.where((start[:, 3:] * end[:, 3:]).sum(1, keepdims=True) < 0, -1, 1)
         between = start + (end - start) * (sign * seconds * self.fps)
         between[:, 3:] /= np.linalg.norm(between[:, 3:], axis=1, keepdims=True)
@@ -70,7 +72,8 @@ def begin_capture(
 
 def capture(renderer: Renderer, moment: PoseWindow, camera: ImagingCamera, layers: Collection[str]) -> Frame:
     """Render a frame like `Renderer.render`, applying the camera's effects."""
-    frame, effects = renderer.render(moment.poses, camera, layers), camera.effects
+    frame = renderer.render(moment.poses, camera, layers)
+    effects = camera.effects
     if effects is None:
         return frame
     key = [*moment.key, zlib.crc32(camera.name.encode()), effects.seed]
@@ -88,7 +91,8 @@ def capture(renderer: Renderer, moment: PoseWindow, camera: ImagingCamera, layer
 
 def _exposed(instants: list[Frame], layer: str, effects: Effects, rng: np.random.Generator) -> Patch:
     """Apply blur and exposure to a layer. Only the composite gets noise, as the others are ground truth."""
-    patch, noise = instants[0].colors[layer], effects.noise if layer == "composite" else 0.0
+    patch = instants[0].colors[layer]
+    noise = effects.noise if layer == "composite" else 0.0
     if all(each.colors[layer] is patch for each in instants):
         if not noise and not effects.exposure:
             return patch
@@ -105,7 +109,8 @@ def _exposed(instants: list[Frame], layer: str, effects: Effects, rng: np.random
 
 def _noisy_depth(depth: Array, spread: float, rng: np.random.Generator) -> Array:
     """Add a stereo camera's errors to a depth image: noise in disparity, and holes along edges."""
-    beside, edge = np.pad(depth, 1, mode="edge"), np.zeros(depth.shape, dtype=bool)
+    beside = np.pad(depth, 1, mode="edge")
+    edge = np.zeros(depth.shape, dtype=bool)
     for other in (beside[:-2, 1:-1], beside[2:, 1:-1], beside[1:-1, :-2], beside[1:-1, 2:]):
         edge |= np.abs(other - depth) > DEPTH_EDGE * depth
     factor = 1 + spread * depth * rng.standard_normal(depth.shape, dtype=np.float32)

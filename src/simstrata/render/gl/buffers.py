@@ -50,7 +50,8 @@ class SceneBuffers:
     """A scene's tables and link poses on the GPU."""
 
     def __init__(self, device: Device, tables: SceneTables) -> None:
-        self._device, self._shapes = device, tables.shapes
+        self._device = device
+        self._shapes = tables.shapes
         self._packets = tables.shapes["packets"].copy()
         self._packets[tables.shapes["kind"] > PLANE] = (0, 1)  # The first mesh is a box.
         shapes = repacked(tables.shapes, _SHAPE)
@@ -61,10 +62,8 @@ class SceneBuffers:
         names = ("normals", "packets", "block_shapes", "uvs", "texels", "levels")
         self._buffers = {name: upload(device, getattr(tables, name)) for name in names}
         self._buffers |= {"shapes": upload(device, shapes), "mounts": upload(device, both)}
-        self._links, self._view = (
-            device.gl.buffer(reserve=16, dynamic=True),
-            device.gl.buffer(reserve=256, dynamic=True),
-        )
+        self._links = device.gl.buffer(reserve=16, dynamic=True)
+        self._view = device.gl.buffer(reserve=256, dynamic=True)
         self._draws: dict[tuple[bytes, bool], tuple[Any, Any]] = {}
 
     def new_placements(self) -> Any:

@@ -40,7 +40,8 @@ class Program:
     """A shader program that sets only the uniforms that have changed, since each costs microseconds."""
 
     def __init__(self, compiled: Any) -> None:
-        self.compiled, self._values = compiled, dict[str, Any]()
+        self.compiled = compiled
+        self._values = dict[str, Any]()
 
     def set(self, **uniforms: Any) -> None:
         for name, value in uniforms.items():
@@ -67,7 +68,8 @@ class Device:
         except Exception as error:  # ModernGL raises no more specific type.
             advice = "It needs a graphics driver with EGL, and on Debian the packages libegl1 and libgl1"
             raise InputError(f"The gl renderer found no OpenGL 4.3: {error}. {advice}.") from error
-        self.gl.gc_mode, self._lock = "context_gc", threading.RLock()
+        self.gl.gc_mode = "context_gc"
+        self._lock = threading.RLock()
         self.name = str(self.gl.info["GL_RENDERER"])
         self.is_software = bool(re.search("llvmpipe|softpipe|swrast|swiftshader", self.name, re.I))
         self.spare_buffers: list[Any] = []

@@ -16,12 +16,14 @@ from simstrata.render.gl.renderer import GlRenderer
 from simstrata.scene import Camera, Entity, Light, Link, Material, Scene, Shape, Texture
 from simstrata.utils.errors import SimstrataError
 
-FRAMES, AGREEMENT = 20, 0.999
+FRAMES = 20
+AGREEMENT = 0.999
 
 
 def probe_scene() -> Scene:
     """Build the benchmark scene: 130,000 triangles, as many as an arm has, above a textured floor."""
-    rng, (ball, _) = np.random.default_rng(0), primitive_mesh("sphere", (1, 1, 1))
+    rng = np.random.default_rng(0)
+    ball, _ = primitive_mesh("sphere", (1, 1, 1))
     tiles = Material(texture=Texture(rng.integers(100, 200, (256, 256, 3), dtype=np.uint8)), mapping="planar")
     places = rng.uniform((-0.2, -0.2, 0.1), (0.2, 0.2, 0.6), (130_000 // len(ball.faces), 3))
     balls = [
@@ -40,13 +42,12 @@ def probe_scene() -> Scene:
 
 
 def _time(renderer: Renderer, scene: Scene) -> tuple[float, Any]:
-    camera, poses, times = (
-        Camera.with_fov("eye", look_at((1.3, 0, 0.9), (0, 0, 0.3)), math.radians(45)),
-        scene.link_poses(),
-        [],
-    )
+    camera = Camera.with_fov("eye", look_at((1.3, 0, 0.9), (0, 0, 0.3)), math.radians(45))
+    poses = scene.link_poses()
+    times = []
     for frame in range(FRAMES):
-        poses[0], started = upright((0, 0, 0), 0.05 * frame), time.perf_counter()
+        poses[0] = upright((0, 0, 0), 0.05 * frame)
+        started = time.perf_counter()
         ids = renderer.render(poses, camera, (*COLOR_LAYERS, "ids", "depth")).link_ids
         times.append(time.perf_counter() - started)
     assert ids is not None
@@ -56,7 +57,8 @@ def _time(renderer: Renderer, scene: Scene) -> tuple[float, Any]:
 def probe() -> dict[str, Any]:
     """Return the GPU's name and each renderer's milliseconds per frame, or else a `problem` message."""
     try:
-        card, scene = device(), probe_scene()
+        card = device()
+        scene = probe_scene()
     except SimstrataError as error:
         return {"problem": str(error)}
     if card.is_software:

@@ -17,13 +17,15 @@ class ReadbackBuffer:
 
     def __init__(self, device: Device, words: int) -> None:
         """Allocate room for up to `words` four-byte words."""
-        self._device, self._used = device, 0
+        self._device = device
+        self._used = 0
         self.buffer = device.buffer_of(4 * words)
         self._words: Array | None = None
 
     def add(self, words: int, make: Callable[[Array], T]) -> tuple[int, Callable[[], T]]:
         """Reserve `words` words. Return their offset, and a cached function that applies `make` to them."""
-        start, self._used = self._used, self._used + words
+        start = self._used
+        self._used = self._used + words
         return start, cache(lambda: make(self.read()[start : start + words]))
 
     def read(self) -> Array:

@@ -21,7 +21,8 @@ class GlRenderer(Renderer):
     lag = 1
 
     def __init__(self, scene: Scene) -> None:
-        self._device, self._stage = device(), SceneState(scene)
+        self._device = device()
+        self._stage = SceneState(scene)
         with self._device.current():
             self._buffers = SceneBuffers(self._device, self._stage.tables)
             self._buffers.pose(self._stage.links)

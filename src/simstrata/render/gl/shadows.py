@@ -27,12 +27,15 @@ class Shadows:
     """The shadow maps of every role and light, in one GPU buffer."""
 
     def __init__(self, device: Device, stage: SceneState, buffers: SceneBuffers) -> None:
-        self._device, self._stage, self._buffers = device, stage, buffers
+        self._device = device
+        self._stage = stage
+        self._buffers = buffers
         counts = [sum(caster.n_faces for caster in stage.casters(role)) for role in ROLES]
         self._first = dict(zip(ROLES, np.cumsum([0, *counts]).tolist(), strict=False))
         self._depths = device.gl.buffer(reserve=max(4 * _SIDE**2 * sum(counts), 16))
         self._records = device.gl.buffer(reserve=_MAP.itemsize * max(sum(counts), 1), dynamic=True)
-        self._raster, self._placements = RenderTarget(device, (_SIDE, _SIDE)), buffers.new_placements()
+        self._raster = RenderTarget(device, (_SIDE, _SIDE))
+        self._placements = buffers.new_placements()
         self._maps: dict[Role, tuple[Hashable, list[_Map]]] = {}
 
     def update(self) -> None:
@@ -54,13 +57,16 @@ class Shadows:
         return len(maps)
 
     def _draw(self, role: Role) -> list[_Map]:
-        stage, maps = self._stage, list[_Map]()
+        stage = self._stage
+        maps = list[_Map]()
         for caster in stage.casters(role):
             for view, rect, focal in caster.framings(stage.projection, stage.links):
-                left, top = int(np.ceil(rect[0])) - MARGIN, int(np.ceil(rect[1])) - MARGIN
+                left = int(np.ceil(rect[0])) - MARGIN
+                top = int(np.ceil(rect[1])) - MARGIN
                 width, height = int(rect[2] - left) + MARGIN + 1, int(rect[3] - top) + MARGIN + 1
                 view = view - np.outer((left, top, 0), view[2])
-                window, start = (0, 0, width, height), (self._first[role] + len(maps)) * _SIDE**2
+                window = (0, 0, width, height)
+                start = (self._first[role] + len(maps)) * _SIDE**2
                 self._buffers.place(self._placements, view)
                 self._buffers.draw(self._raster, caster.shapes, window, NEAR, caster.distance, is_coarse=True)
                 self._raster.texture.use(0)

@@ -46,13 +46,11 @@ class View:
     def __init__(
         self, device: Device, stage: SceneState, buffers: SceneBuffers, shadows: Shadows, camera: Camera
     ) -> None:
-        self._device, self._stage, self._buffers, self._shadows, self._camera = (
-            device,
-            stage,
-            buffers,
-            shadows,
-            camera,
-        )
+        self._device = device
+        self._stage = stage
+        self._buffers = buffers
+        self._shadows = shadows
+        self._camera = camera
         self._size = size = (-(-camera.width // 8) * 8, camera.height + camera.height % 2)
         self._frame: Window = (0, 0, *size)
         self._rasters = {name: RenderTarget(device, size) for name in (*ROLES, "entity")}
@@ -70,11 +68,13 @@ class View:
             role: np.concatenate([np.zeros(0, np.int32), *(g.shapes for g in stage.groups[role])])
             for role in ROLES
         }
-        self._pose, self._kept = np.zeros((4, 4)), dict[Hashable, tuple[Hashable, Any]]()
+        self._pose = np.zeros((4, 4))
+        self._kept = dict[Hashable, tuple[Hashable, Any]]()
 
     def begin(self, layers: Collection[str], for_video: bool) -> Callable[[], Frame]:
         """Queue all the GPU work of a frame, and return a function that waits for the frame."""
-        stage, wanted = self._stage, {role for role, layer in ROLE_LAYERS.items() if layer in layers}
+        stage = self._stage
+        wanted = {role for role, layer in ROLE_LAYERS.items() if layer in layers}
         if wanted or "composite" in layers:
             self._shadows.update()
         self._aim()
@@ -139,20 +139,21 @@ class View:
         pose = self._stage.camera_pose(self._camera)
         if not np.array_equal(pose, self._pose):
             self._kept.clear()
-            self._pose, self._view = pose, self._camera.intrinsics @ invert(pose)[:3]
+            self._pose = pose
+            self._view = self._camera.intrinsics @ invert(pose)[:3]
             self._world_from_clip = np.linalg.inv(np.vstack([self._view, (0, 0, 0, 1)]))
 
     def _window(self, group: ShapeGroup) -> Window:
         def find() -> Window:
-            stage, (width, height) = self._stage, self._size
+            stage = self._stage
+            width, height = self._size
             where = (stage.links, self._view, self._camera.near, (0, 0, width - 1, height - 1))
             if (rect := stage.projection.extent(group.shapes, *where)) is None:
                 return _NOTHING
-            left, top = max(int(rect[0]) - BORDER, 0) & -8, max(int(rect[1]) - BORDER, 0) & -2
-            right, bottom = (
-                min(int(rect[2]) + BORDER + 8 & -8, width),
-                min(int(rect[3]) + BORDER + 2 & -2, height),
-            )
+            left = max(int(rect[0]) - BORDER, 0) & -8
+            top = max(int(rect[1]) - BORDER, 0) & -2
+            right = min(int(rect[2]) + BORDER + 8 & -8, width)
+            bottom = min(int(rect[3]) + BORDER + 2 & -2, height)
             return left, top, right - left, bottom - top
 
         return self._keep(("window", group), group.version, find)
@@ -179,7 +180,8 @@ class View:
     def _shade(self, roles: Collection[Role], areas: dict[Role, Window]) -> None:
         if not roles:
             return
-        stage, environment = self._stage, self._stage.scene.environment
+        stage = self._stage
+        environment = self._stage.scene.environment
         if len(self._lights):
             self._lights["position"], self._lights["direction"] = stage.lights_from(self._pose)
             self._light_buffer.write(self._lights)
@@ -207,7 +209,9 @@ class View:
             self._device.run("shade", areas[role][2:], window=areas[role], **shared, **own)
 
     def _compose(self, layers: Collection[str]) -> dict[str, Later]:
-        (width, height), labels, starts = self._size, {}, {"ids_start": -1, "normals_start": -1}
+        width, height = self._size
+        labels = {}
+        starts = {"ids_start": -1, "normals_start": -1}
         if "ids" in layers:
             starts["ids_start"], labels["link_ids"] = self._patch(self._frame, width * height // 2, np.uint16)
         if "normals" in layers:
@@ -225,7 +229,8 @@ class View:
         return labels
 
     def _color(self, plane: int, window: Window, for_video: bool) -> Later:
-        results, (width, height) = self._results, window[2:]
+        results = self._results
+        width, height = window[2:]
         if not for_video or window == _NOTHING:
             start, later = self._patch(window, width * height, np.int32)
             if window != _NOTHING:
@@ -255,6 +260,8 @@ def _around(windows: list[Window]) -> Window:
 
 
 def _video_patch(window: Window, words: Array) -> VideoPatch:
-    (x, y, width, height), planes = window, words[768:].view(np.uint8)
-    luma, chroma = planes[: width * height].reshape(height, width), planes[width * height :]
+    x, y, width, height = window
+    planes = words[768:].view(np.uint8)
+    luma = planes[: width * height].reshape(height, width)
+    chroma = planes[width * height :]
     return VideoPatch(x, y, (luma, *chroma.reshape(2, height // 2, width // 2)), words[:768].reshape(3, 256))

@@ -23,7 +23,9 @@ class Film:
     """Traces images for a camera with square pixels. Its random numbers are the same in every frame."""
 
     def __init__(self, camera: Camera, pose: Array, settings: PathTracing) -> None:
-        self._camera, self._pose, self._settings = camera, pose, settings
+        self._camera = camera
+        self._pose = pose
+        self._settings = settings
 
     def trace(self, things: list[Any], wanted: Array, with_sky: bool = False) -> Array:
         """Trace Mitsuba shapes and emitters at the `wanted` pixels. Return (H, W, 4), with 0 elsewhere."""
@@ -40,7 +42,8 @@ class Film:
         )
         for rows, columns in _windows(wanted):
             heartbeat()
-            sensor, seed = self._sensor(rows, columns), rows.start * 256 + columns.start // TILE
+            sensor = self._sensor(rows, columns)
+            seed = rows.start * 256 + columns.start // TILE
             light, sky, hits = (
                 np.nan_to_num(np.array(t.render(scene, sensor, seed)), posinf=0) for t in loaded
             )
@@ -49,10 +52,8 @@ class Film:
         return image
 
     def _sensor(self, rows: slice, columns: slice) -> Any:
-        camera, mitsuba_film = (
-            self._camera,
-            {"type": "hdrfilm", "pixel_format": "rgba", "rfilter": {"type": "box"}},
-        )
+        camera = self._camera
+        mitsuba_film = {"type": "hdrfilm", "pixel_format": "rgba", "rfilter": {"type": "box"}}
         crop = {"crop_offset_x": columns.start, "crop_width": columns.stop - columns.start}
         crop |= {"crop_offset_y": rows.start, "crop_height": rows.stop - rows.start}
         return load(
@@ -74,7 +75,8 @@ class Film:
 def _windows(wanted: Array) -> Iterator[tuple[slice, slice]]:
     """Yield horizontal strips of tiles that cover `wanted`. A pixel's random numbers depend on its strip."""
     for top in range(0, len(wanted), TILE):
-        rows, width = slice(top, min(top + TILE, len(wanted))), wanted.shape[1]
+        rows = slice(top, min(top + TILE, len(wanted)))
+        width = wanted.shape[1]
         used = np.logical_or.reduceat(wanted[rows].any(0), np.arange(0, width, TILE))
         for start, stop in np.flatnonzero(np.diff(used, prepend=False, append=False)).reshape(-1, 2).tolist():
             yield rows, slice(start * TILE, min(stop * TILE, width))
@@ -83,10 +85,12 @@ def _windows(wanted: Array) -> Iterator[tuple[slice, slice]]:
 def merge_partial_images(parts: list[Array], has_sky: Array) -> Array:
     """Merge images of disjoint pixels, filling partly covered edge pixels from across the edge."""
     whole: Array = np.sum(parts, axis=0)
-    around, filled = uniform_filter(whole, (3, 3, 1)), whole.copy()
+    around = uniform_filter(whole, (3, 3, 1))
+    filled = whole.copy()
     for part in parts if len(parts) > 1 else ():
         others = around - uniform_filter(part, (3, 3, 1))
-        cover, share = part[COVER][..., 0], others[COVER][..., 0]
+        cover = part[COVER][..., 0]
+        share = others[COVER][..., 0]
         edge = (cover > 0) & (cover < 1) & (share > 1e-3) & ~has_sky
         filled[edge] += others[edge] * ((1 - cover[edge]) / share[edge])[:, None]
     missed = (filled[COVER][..., 0] == 0) & (around[COVER][..., 0] > 1e-3) & ~has_sky  # All its rays missed.

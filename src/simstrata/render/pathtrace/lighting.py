@@ -23,7 +23,8 @@ FILL_RADIUS = 0.5
 faint.
 """
 
-_RADII, _ANGLES = np.sqrt((np.arange(POINTS) + 0.5) / POINTS), np.arange(POINTS) * np.pi * (3 - np.sqrt(5))
+_RADII = np.sqrt((np.arange(POINTS) + 0.5) / POINTS)
+_ANGLES = np.arange(POINTS) * np.pi * (3 - np.sqrt(5))
 _DISC = np.column_stack([_RADII * np.cos(_ANGLES), _RADII * np.sin(_ANGLES), np.zeros(POINTS)])
 _WORLD_FROM_PANORAMA = np.array([(0, 0, 1, 0), (1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 0, 1)], dtype=float)
 """The axes of Mitsuba's environment map, which has y up and its centre along +z."""
@@ -35,7 +36,8 @@ def light_emitters(light: Light, position: Array, direction: Array, subject: Arr
     A spot or point light falls off with the square of distance, and matches the rasteriser at `subject`.
     """
     frame = to_matrix(look_at(position, position + direction, np.eye(3)[np.abs(direction).argmin()]))
-    disc, strength = _DISC @ frame[:3, :3].T, np.pi * np.maximum(light.color, 0) / POINTS
+    disc = _DISC @ frame[:3, :3].T
+    strength = np.pi * np.maximum(light.color, 0) / POINTS
     shared: dict[str, Any] = {"sampling_weight": float(strength.mean() / np.pi)}
     if not strength.any():
         return []
@@ -64,7 +66,8 @@ def ambient_emitter(environment: Environment) -> Any:
 @lru_cache(maxsize=2)
 def environment_emitter(settings: PathTracing) -> Any:
     """Load the user's environment map as an emitter, after verifying its checksum."""
-    library, path = mitsuba(), Path(str(settings.environment))
+    library = mitsuba()
+    path = Path(str(settings.environment))
     try:
         if hashlib.sha256(path.read_bytes()).hexdigest() != settings.environment_sha256:
             raise InputError(f"The environment map {path} has changed since the run began.")

@@ -50,8 +50,11 @@ class PathRenderer(Renderer):
 
     def __init__(self, scene: Scene) -> None:
         mitsuba()
-        self._scene, self._raster, self._scenery = scene, CpuRenderer(scene), Scenery(scene)
-        self._albedo, self._emission = _Glow(scene, lambda look: 1), _Glow(scene, lambda look: look.emission)
+        self._scene = scene
+        self._raster = CpuRenderer(scene)
+        self._scenery = Scenery(scene)
+        self._albedo = _Glow(scene, lambda look: 1)
+        self._emission = _Glow(scene, lambda look: look.emission)
         roles = np.array([scene.entity(link.entity).role for link in scene.links], dtype=str)
         lit = np.isin(
             [link.name for link in scene.links], [scene.link(x.link).name for x in scene.lights if x.link]
@@ -64,7 +67,8 @@ class PathRenderer(Renderer):
 
     def render(self, link_poses: Array, camera: Camera, layers: Collection[str] = LAYERS) -> Frame:
         labels = self._raster.render(link_poses, camera, [x for x in layers if x not in COLOR_LAYERS])
-        poses, colors = np.asarray(link_poses, dtype=np.float64), {}
+        poses = np.asarray(link_poses, dtype=np.float64)
+        colors = {}
         for layer in (layer for layer in COLOR_LAYERS if layer in layers):
             key = (
                 poses[self._matters[_ROLES.get(layer)]].tobytes()
@@ -82,11 +86,13 @@ class PathRenderer(Renderer):
         settings = (camera.pathtrace if isinstance(camera, ImagingCamera) else None) or PathTracing()
         pose = self._scene.camera_pose(camera, poses)
         shapes, normals = self._raster.view(poses, camera).surfaces(role)
-        film, emitters = Film(camera, pose, settings), self._emitters(poses, pose, settings)
+        film = Film(camera, pose, settings)
+        emitters = self._emitters(poses, pose, settings)
         things = self._scenery.solids(poses, role) + emitters
         wanted = binary_dilation(shapes >= 0, _AROUND, 2)
         if role in ("robot", "object"):
-            image, sky = film.trace(things, wanted), np.zeros(3)
+            image = film.trace(things, wanted)
+            sky = np.zeros(3)
         else:
             ways = np.where(self._scenery.is_screen[shapes], facing(normals @ pose[:3, :3].T), UP)
             screens = self._scenery.screens(poses, pose[:3, 3])
@@ -97,9 +103,11 @@ class PathRenderer(Renderer):
                 parts.append(film.trace(things + floor + screens[way], ways == way))
             image = merge_partial_images(parts, binary_dilation(shapes < 0, _AROUND))
             sky = self._sky(film, camera, pose, settings, image[COVER][..., 0] < 0.999)
-        light, cover = image[LIGHT], np.minimum(image[COVER], 1)
+        light = image[LIGHT]
+        cover = np.minimum(image[COVER], 1)
         if settings.denoise and cover.any():
-            rows, columns = np.flatnonzero(wanted.any(1)), np.flatnonzero(wanted.any(0))
+            rows = np.flatnonzero(wanted.any(1))
+            columns = np.flatnonzero(wanted.any(0))
             window = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
             albedo = self._albedo.light(poses, camera, layer)
             light[window] = denoised(light[window], albedo[window], normals[window])

@@ -16,7 +16,8 @@ from simstrata.render.pathtrace.libraries import load, transform
 from simstrata.render.pathtrace.surfaces import Triangles, make_mesh, triangles_of
 from simstrata.scene import Role, Scene, Shape
 
-UP, DOWN = 0, 1
+UP = 0
+DOWN = 1
 _FACINGS = np.array([(0, 0, 1), (0, 0, -1), (1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0)]).T
 _UNTIED = np.array([1, 1, 1.013, 1.013, 1.029, 1.029])
 """Weights that break ties, so that rounding does not decide the direction of a wall at 45 degrees."""
@@ -30,7 +31,9 @@ def facing(normals: Array) -> Array:
 
 class _Screen:
     def __init__(self, shape: Shape, link: int) -> None:
-        self._shape, self.link, self._triangles = shape, link, triangles_of(shape)
+        self._shape = shape
+        self.link = link
+        self._triangles = triangles_of(shape)
         self._normals = face_normals(self._triangles.corners)
         self._made: dict[int, tuple[bytes, Any]] = {}
 

@@ -41,8 +41,11 @@ class Triangles(NamedTuple):
 def triangles_of(shape: Shape) -> Triangles:
     """Triangulate a shape, in its link's frame."""
     mesh, scale = (shape.mesh, shape.size) if shape.mesh else primitive_mesh(shape.kind, shape.size, SEGMENTS)
-    sides, own = np.where(np.array(scale) > 0, scale, ENDLESS), mesh.vertices[mesh.faces]
-    look, corners, normals = shape.material, own * sides, mesh.normals / sides
+    sides = np.where(np.array(scale) > 0, scale, ENDLESS)
+    own = mesh.vertices[mesh.faces]
+    look = shape.material
+    corners = own * sides
+    normals = mesh.normals / sides
     if look.texture is None:
         uvs = np.zeros((*own.shape[:2], 2))
     elif look.mapping == "cube":
@@ -94,12 +97,14 @@ def _round_uvs(kind: str, own: Array) -> Array:
 @sized_lru_cache(1024, 256, lambda made: made[1])
 def _material(look: Material) -> tuple[Any, int]:
     """Return a material's Mitsuba BSDF and its size in bytes."""
-    color, size = to_linear(np.array(look.color)).astype(np.float32), 0
+    color = to_linear(np.array(look.color)).astype(np.float32)
+    size = 0
     base = rgb(color)
     if look.texture is not None:
         texels = SRGB_TO_LINEAR[look.texture.pixels] * color
         texels = np.repeat(np.repeat(texels, 1 + (len(texels) < 2), 0), 1 + (texels.shape[1] < 2), 1)
-        wrap, size = "clamp" if look.mapping == "cube" else "repeat", texels.nbytes
+        wrap = "clamp" if look.mapping == "cube" else "repeat"
+        size = texels.nbytes
         base = {"type": "bitmap", "bitmap": mitsuba().Bitmap(texels), "raw": True, "wrap_mode": wrap}
     surface = {"type": "principled", "base_color": base, "roughness": max(look.roughness, 0.05)}
     surface |= {"specular": max(look.specular, 1e-3), "metallic": look.metallic}
@@ -108,15 +113,14 @@ def _material(look: Material) -> tuple[Any, int]:
 
 def make_mesh(triangles: Triangles, look: Material) -> Any:
     """Build a Mitsuba mesh from triangles and a material."""
-    library, count = mitsuba(), len(triangles.corners)
+    library = mitsuba()
+    count = len(triangles.corners)
     properties = library.Properties()
     properties["material"] = _material(look)[0]
     mesh = library.Mesh("", 3 * count, count, properties, True, look.texture is not None)
     buffers = library.traverse(mesh)
-    buffers["vertex_positions"], buffers["faces"] = (
-        _flat(triangles.corners),
-        np.arange(3 * count, dtype=np.uint32),
-    )
+    buffers["vertex_positions"] = _flat(triangles.corners)
+    buffers["faces"] = np.arange(3 * count, dtype=np.uint32)
     if look.texture is not None:
         buffers["vertex_texcoords"] = _flat(triangles.uvs)
     buffers.update()

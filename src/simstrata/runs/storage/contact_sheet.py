@@ -14,8 +14,12 @@ from simstrata.render import COLOR_LAYERS
 from simstrata.render.false_colors import depth_colors, flow_colors, id_colors, normal_colors
 from simstrata.runs.storage.folder import RunFolder
 
-COLUMNS, TILE_WIDTH, GAP, CAPTION = 4, 400, 6, 24
-BACKDROP, INK = (38, 41, 46), (230, 232, 235)
+COLUMNS = 4
+TILE_WIDTH = 400
+GAP = 6
+CAPTION = 24
+BACKDROP = (38, 41, 46)
+INK = (230, 232, 235)
 
 
 def write_contact_sheet(run: RunFolder, episode: Path | None = None) -> Path | None:
@@ -40,12 +44,14 @@ def render_contact_sheet(episode: Path) -> Image.Image | None:
     if not tiles:
         return None
     height = max(round(TILE_WIDTH * tile.shape[0] / tile.shape[1]) for _, tile in tiles)
-    height, columns = min(height, 2 * TILE_WIDTH), min(COLUMNS, len(tiles))
+    height = min(height, 2 * TILE_WIDTH)
+    columns = min(COLUMNS, len(tiles))
     cell = (TILE_WIDTH + GAP, height + CAPTION + GAP)
     sheet = Image.new(
         "RGB", (columns * cell[0] + GAP, math.ceil(len(tiles) / columns) * cell[1] + GAP), BACKDROP
     )
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(15)
+    draw = ImageDraw.Draw(sheet)
+    font = ImageFont.load_default(15)
     for i, (caption, tile) in enumerate(tiles):
         x, y = GAP + i % columns * cell[0], GAP + i // columns * cell[1]
         scale = min(TILE_WIDTH / tile.shape[1], height / tile.shape[0])
@@ -58,7 +64,8 @@ def render_contact_sheet(episode: Path) -> Image.Image | None:
 
 
 def _tiles(episode: Episode, camera: str) -> Iterator[tuple[str, Array]]:
-    rows, layers = episode.rows(camera), episode.stored.meta.cameras[camera].layers
+    rows = episode.rows(camera)
+    layers = episode.stored.meta.cameras[camera].layers
     if not rows:
         return
     t = rows[len(rows) * 3 // 4]
@@ -72,7 +79,8 @@ def _tiles(episode: Episode, camera: str) -> Iterator[tuple[str, Array]]:
     if "ids" in layers and "depth" in layers:
         yield "optical flow", flow_colors(episode.flow(camera, t))
         for role in (r for r in ("robot", "object") if any(e.role == r for e in episode.entities.values())):
-            visible, amodal = episode.mask(camera, t, role), episode.mask(camera, t, role, amodal=True)
+            visible = episode.mask(camera, t, role)
+            amodal = episode.mask(camera, t, role, amodal=True)
             colors = np.array([(0, 0, 0), (255, 110, 40), (255, 255, 255)])
             yield f"{role} mask (orange: hidden part)", colors[amodal.astype(int) + visible]
             yield f"{role} depth", depth_colors(episode.depth(camera, t, role))

@@ -21,12 +21,14 @@ def scan_episodes(folder: RunFolder) -> tuple[dict[int, int], dict[int, str]]:
     A damaged asset counts against the first episode that needs it, and is set aside, so that recording that
     one episode again restores it.
     """
-    whole, damaged = {}, {}
+    whole = {}
+    damaged = {}
     seen: set[str] = set()
     for number, path in layout.episodes_in(folder.path).items():
         try:
             stored = StoredEpisode(path)
-            were_read, assets = check_files(stored), set(stored.meta.asset_files) - seen
+            were_read = check_files(stored)
+            assets = set(stored.meta.asset_files) - seen
             seen |= assets
             if _check_assets(folder, assets, path) or were_read:
                 os.utime(path / layout.META)  # So that files copied without their times are read only once.
@@ -46,7 +48,9 @@ def check_files(stored: StoredEpisode) -> bool:
 
 
 def _check_assets(folder: RunFolder, names: set[str], episode: Path) -> bool:
-    written, were_read, faults = (episode / layout.META).stat().st_mtime_ns, False, []
+    written = (episode / layout.META).stat().st_mtime_ns
+    were_read = False
+    faults = []
     for file in (folder.assets / name for name in sorted(names)):
         try:
             with reading_from(file):

@@ -41,14 +41,17 @@ class Cluster:
             self._client = client(address, timeout=CONNECT_TIMEOUT, set_as_default=False, name="simstrata")
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot reach a Dask scheduler at {address!r}: {error}") from error
-        self._address, self._token = address, uuid.uuid4().hex
+        self._address = address
+        self._token = uuid.uuid4().hex
         self._futures: set[Any] = set()
-        self._size, self._counted = 0, -RECOUNT_INTERVAL
+        self._size = 0
+        self._counted = -RECOUNT_INTERVAL
 
     @property
     def size(self) -> int:
         if time.monotonic() - self._counted >= RECOUNT_INTERVAL:
-            self._size, self._counted = sum(self._ask(self._client.nthreads).values()), time.monotonic()
+            self._size = sum(self._ask(self._client.nthreads).values())
+            self._counted = time.monotonic()
         return self._size
 
     def submit(self, pickled: bytes, timeout: float) -> Callable[[], Reply]:
@@ -71,8 +74,10 @@ class Cluster:
         return wait
 
     def abandon(self) -> None:
-        token, self._token = self._token, uuid.uuid4().hex
-        futures, self._futures = list(self._futures), set()
+        token = self._token
+        self._token = uuid.uuid4().hex
+        futures = list(self._futures)
+        self._futures = set()
         if self._client.status == "running":
             with suppress(OSError):  # Workers that cannot be reached exit after IDLE_LIMIT.
                 self._client.cancel(futures)

@@ -82,7 +82,8 @@ class WorkerPool:
     """A worker pool. Without `processes`, each call runs in this process when its result is requested."""
 
     def __init__(self, processes: Processes | None, timeout: float) -> None:
-        self._processes, self._timeout = processes, timeout
+        self._processes = processes
+        self._timeout = timeout
         self.is_remote = isinstance(processes, Cluster)
 
     @property
@@ -111,7 +112,8 @@ class WorkerPool:
 
     def in_order(self, calls: Iterable[Callable[[], T]]) -> Iterator[Pending[T]]:
         """Yield a wait function for each call in order, submitting later calls ahead to keep workers busy."""
-        waiting, pending = iter(calls), deque[Pending[T]]()
+        waiting = iter(calls)
+        pending = deque[Pending[T]]()
         while True:
             pending += map(self.submit, islice(waiting, max(self.capacity - len(pending), 0)))
             if not pending:

@@ -56,7 +56,9 @@ class Worker:
 
     def __init__(self, idle_limit: float = 0) -> None:
         """With an `idle_limit`, the process exits after that many seconds without a call."""
-        self._idle_limit, self._lock, self._stopped = idle_limit, threading.Lock(), False
+        self._idle_limit = idle_limit
+        self._lock = threading.Lock()
+        self._stopped = False
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
 
     @property
@@ -92,13 +94,15 @@ class Worker:
         began = False
         for _ in range(TRIES):
             process, connection = self.start()
-            patience, loss = max(timeout, START_TIMEOUT), None
+            patience = max(timeout, START_TIMEOUT)
+            loss = None
             with suppress(EOFError, ConnectionError):
                 connection.send_bytes(pickled)
                 while connection.poll(patience):
                     if answer := connection.recv_bytes():
                         return Reply(answer, tuple(losses))
-                    patience, began = timeout, True
+                    patience = timeout
+                    began = True
                 loss = f"made no progress for {patience:g} s"
             process.kill()
             losses.append(loss or _ending(process.wait()))

@@ -34,7 +34,9 @@ class RandomAcceleration(Scenario):
         return best
 
     def steer(self, simulation: Simulation, rng: np.random.Generator) -> Steering:
-        file, occupancy, speeds = self.model.file, self.occupancy, np.zeros(2)
+        file = self.model.file
+        occupancy = self.occupancy
+        speeds = np.zeros(2)
         chance = file.random_action
         low, high = np.transpose(
             [chance.linear_range or (-0.3 * file.max_speed, file.max_speed), chance.angular_range]
@@ -42,7 +44,8 @@ class RandomAcceleration(Scenario):
         spread = np.array([chance.linear_acceleration_std, chance.angular_acceleration_std])
         for _ in range(round(self.seconds * simulation.fps)):
             speeds = np.clip(speeds + rng.normal(0, spread * math.sqrt(STEP / simulation.fps)), low, high)
-            (x, y, yaw), (speed, turn) = self.whereabouts(simulation), speeds.tolist()
+            x, y, yaw = self.whereabouts(simulation)
+            speed, turn = speeds.tolist()
             stopping = np.linspace(0, speed * (abs(speed) / file.max_acceleration / 2 + 0.2), 4)[:, None]
             if (
                 occupancy.clearance_at(stopping * (math.cos(yaw), math.sin(yaw)) + (x, y)).min()

@@ -29,7 +29,9 @@ class RandomPath(Scenario):
         return 30 + 3 * self._distances()[1] / self.model.file.cruising_speed
 
     def build(self, rng: np.random.Generator) -> World:
-        world, (least, most), file = super().build(rng), self._distances(), self.model.file
+        world = super().build(rng)
+        least, most = self._distances()
+        file = self.model.file
         if most <= file.path_following.stop_distance:
             raise InputError(f"A distance of {most:g} m is not beyond the robot's stopping distance.")
         routes = RouteTree(self.occupancy, file.radius, world.details["start"][:2], most)

@@ -12,7 +12,8 @@ from simstrata.utils.files import writing_to
 
 def draft_rig(model: Path, out: Path | None = None) -> RobotDraft:
     """Draft a mobile robot's settings from what its model shows, and write them to `out` if it is given."""
-    model, out = layout.absolute(model), out and layout.absolute(out)
+    model = layout.absolute(model)
+    out = out and layout.absolute(out)
     if not model.is_file():
         raise InputError(f"There is no file {model}.")
     if out and os.path.lexists(out):

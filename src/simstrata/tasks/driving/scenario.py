@@ -78,7 +78,8 @@ class Scenario(Task, SceneOptions):
         )
 
     def build(self, rng: np.random.Generator) -> World:
-        world, (x, y, yaw) = World(), self.start(rng).tolist()
+        world = World()
+        x, y, yaw = self.start(rng).tolist()
         world.spec.option.timestep = 1 / self.model.file.physics_rate
         world.add_site(self.site, height_band_of(self.model))
         world.add_mobile(self.model.name, self.model, (x, y), yaw)

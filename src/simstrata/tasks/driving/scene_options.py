@@ -129,7 +129,8 @@ def _generated(place: SceneOptions) -> Site:
 
 @cached_for_command(2)
 def _load(place: SceneOptions, *changed_at: int) -> Site:
-    path, own_map = Path(place.scene).expanduser(), read_map(place.map) if place.map else None
+    path = Path(place.scene).expanduser()
+    own_map = read_map(place.map) if place.map else None
     if place.scene == "warehouse":
         site = warehouse(place.racks, place.scene_seed)
     elif place.scene == "office":
@@ -163,6 +164,7 @@ def _read(path: Path, place: SceneOptions) -> Site:
         from simstrata.world.usd.lights import read_lights
         from simstrata.world.usd.sites import read_usd_scene
 
-        (pieces, scale, own_up), lighting = read_usd_scene(path), read_lights(path) or ()
+        pieces, scale, own_up = read_usd_scene(path)
+        lighting = read_lights(path) or ()
         return make_site(path, pieces, place.scale or scale, place.up or own_up, place.floor, *lighting)
     raise InputError(f"{path} is not a scene. Give {' or '.join(GENERATED)}, {_KINDS}.")

@@ -36,7 +36,10 @@ DRAWER = "cabinet/drawer"
 
 def _ahead(cabinet: LayoutObject, x: float, y: float) -> tuple[float, float]:
     """Return how far a point is in front of the cabinet's face, and how far to its side."""
-    dx, dy, cos, sin = x - cabinet.x, y - cabinet.y, math.cos(cabinet.yaw), math.sin(cabinet.yaw)
+    dx = x - cabinet.x
+    dy = y - cabinet.y
+    cos = math.cos(cabinet.yaw)
+    sin = math.sin(cabinet.yaw)
     return dx * cos + dy * sin - cabinet.extent[0] / 2, dy * cos - dx * sin
 
 
@@ -54,11 +57,13 @@ class CabinetPickup(Family):
         "put object|target|thing in|into drawer",
         "open drawer and put object|target|thing in|into|inside it?",
     )
-    count, needs = 35, ("target", "cabinet", "obstacle", "aside")
+    count = 35
+    needs = ("target", "cabinet", "obstacle", "aside")
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Layout:
-        side, kind = one_of(rng, (-1, 1)), one_of(rng, TARGETS)
+        side = one_of(rng, (-1, 1))
+        kind = one_of(rng, TARGETS)
         cabinet = sample_object(rng, "cabinet", (0.2, 0.2, 0.13), (0.23, 0.26, 0.15), round_=False)
         cabinet = cabinet.at(
             rng.uniform(0.47, 0.55), side * rng.uniform(0.35, 0.39), -90 * side + rng.uniform(-12, 12)
@@ -68,7 +73,8 @@ class CabinetPickup(Family):
             if kind == "block"
             else LayoutObject(kind=kind)
         )
-        obstacle, away = LayoutObject(kind=one_of(rng, OBSTACLES)), (-0.25 * side - 0.15, -0.25 * side + 0.15)
+        obstacle = LayoutObject(kind=one_of(rng, OBSTACLES))
+        away = (-0.25 * side - 0.15, -0.25 * side + 0.15)
 
         def arrange() -> Layout:
             distance = cabinet.extent[0] / 2 + rng.uniform(0.13, 0.18)
@@ -114,7 +120,8 @@ class CabinetPickup(Family):
         return f"Open the drawer, put the {world.objects['target'].label} in it, then close it."
 
     def goal(self, world: CompiledWorld) -> list[Condition]:
-        cabinet, joint = layout_of(world).things["cabinet"], world.scene.joint_column("cabinet/slide")
+        cabinet = layout_of(world).things["cabinet"]
+        joint = world.scene.joint_column("cabinet/slide")
 
         def outside(scene: Scene, row: Row) -> float:
             x, y, z = row.poses[scene.link("target").id - 1, :3]
@@ -142,7 +149,8 @@ class CabinetPickup(Family):
         )
 
     def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:
-        arm, cabinet = simulation.world.arm(ARM).model, layout.things["cabinet"]
+        arm = simulation.world.arm(ARM).model
+        cabinet = layout.things["cabinet"]
         if _blocks(cabinet, layout.things["obstacle"]):
             aside = Place("obstacle", layout.points["aside"], words="out of the way")
             yield Pick("obstacle", destination=aside, grasps=own_grasps(layout.things["obstacle"], arm))
@@ -163,7 +171,8 @@ class CabinetPickup(Family):
             way = (opening - simulation.row.joint_positions[joint]) * drawer[:3, 0]
             return [[Move(label, shifted(tool, way), speed=0.1, tolerance=0.003)]]
 
-        arm, slide = simulation.world.arm(ARM).model, Carry(DRAWER, routes)
+        arm = simulation.world.arm(ARM).model
+        slide = Carry(DRAWER, routes)
         grasps = [
             grasp_from(np.add(HANDLE, (0, 0, 0.008)).tolist(), math.pi, tilt, 0.012, arm)
             for tilt in rng.uniform(0.53, 0.85, 6)

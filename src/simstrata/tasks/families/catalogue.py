@@ -70,7 +70,8 @@ def numbered_task(name: str) -> type[Family]:
 
 def save_task(name: str, folder: str | Path) -> Path:
     """Write a numbered task into a folder as `task.yaml`, and return that file's path."""
-    task, path = numbered_task(name), Path(folder).expanduser() / FILE_NAME
+    task = numbered_task(name)
+    path = Path(folder).expanduser() / FILE_NAME
     assert task.own_layout is not None and task.number is not None
     saved = _Saved(family=task.family, number=task.number, layout=task.own_layout)
     text = yaml.safe_dump(

@@ -45,17 +45,16 @@ _FRAGILE = {
 def _leaves_a_way_in(target: LayoutObject, other: LayoutObject) -> bool:
     """Return whether `other` clears the fingers, and if tall the hand, closing along the target's x."""
     dx, dy = other.x - target.x, other.y - target.y
-    along, across = (
-        dx * math.cos(target.yaw) + dy * math.sin(target.yaw),
-        dy * math.cos(target.yaw) - dx * math.sin(target.yaw),
-    )
+    along = dx * math.cos(target.yaw) + dy * math.sin(target.yaw)
+    across = dy * math.cos(target.yaw) - dx * math.sin(target.yaw)
     length, breadth = (0.115, 0.05) if other.extent[2] > target.extent[2] / 2 + 0.085 else (0.072, 0.02)
     return math.hypot(max(abs(along) - length, 0), max(abs(across) - breadth, 0)) > other.radius
 
 
 def _with_neighbour(rng: np.random.Generator, things: dict[str, LayoutObject], thing: LayoutObject) -> Layout:
     target = things["target"]
-    distance, angle = target.radius + thing.radius + rng.uniform(0.015, 0.09), rng.uniform(0, math.tau)
+    distance = target.radius + thing.radius + rng.uniform(0.015, 0.09)
+    angle = rng.uniform(0, math.tau)
     placed = thing.at(target.x + distance * math.cos(angle), target.y + distance * math.sin(angle))
     return Layout(things=things | {f"fragile_{len(things)}": placed})
 
@@ -65,7 +64,8 @@ class ClutterPickup(Family):
 
     name = family = "clutter_pickup"
     synonyms = ("pick up? object|target? from|in clutter", "pick|take object|target out of clutter")
-    count, needs = 55, ("target", "goal", "fragile_1")
+    count = 55
+    needs = ("target", "goal", "fragile_1")
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Layout:
@@ -80,14 +80,16 @@ class ClutterPickup(Family):
 
     @classmethod
     def is_sound(cls, layout: Layout) -> bool:
-        target, others = layout.things["target"], [layout.things[name] for name in layout.named("fragile")]
+        target = layout.things["target"]
+        others = [layout.things[name] for name in layout.named("fragile")]
         return are_apart([target, *others], 0.008) and all(
             _leaves_a_way_in(target, other) for other in others
         )
 
     def relocate(self, rng: np.random.Generator, layout: Layout) -> Layout:
         for name in layout.things:
-            distance, angle = 0.05 * rng.uniform(0.3, 0.5), rng.uniform(0, math.tau)
+            distance = 0.05 * rng.uniform(0.3, 0.5)
+            angle = rng.uniform(0, math.tau)
             layout = layout.shifted([name], (distance * math.cos(angle), distance * math.sin(angle)))
         return layout
 

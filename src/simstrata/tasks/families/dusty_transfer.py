@@ -42,7 +42,8 @@ class DustyTransfer(Family):
 
     name = family = "dusty_transfer"
     synonyms = ("wipe dusty? pan and pour food?",)
-    count, needs = 26, ("source", "destination", "sponge", "food_1")
+    count = 26
+    needs = ("source", "destination", "sponge", "food_1")
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Layout:
@@ -69,11 +70,9 @@ class DustyTransfer(Family):
                 }
             )
 
-        things, food, pieces = (
-            sample_until(arrange, cls.is_sound).things,
-            one_of(rng, list(FOODS)),
-            rng.integers(3, 5),
-        )
+        things = sample_until(arrange, cls.is_sound).things
+        food = one_of(rng, list(FOODS))
+        pieces = rng.integers(3, 5)
         piece = LayoutObject(kind=food, size=round_point(*[rng.uniform(0.011, 0.013)] * 3), color=FOODS[food])
         for i in range(pieces):
             angle = math.tau * i / pieces
@@ -93,7 +92,9 @@ class DustyTransfer(Family):
         return displace_randomly(rng, layout, ["destination"], (0.3, 0.5))
 
     def furnish(self, world: World, layout: Layout) -> None:
-        pan, sponge, foods = layout.things["destination"], layout.things["sponge"], layout.named("food")
+        pan = layout.things["destination"]
+        sponge = layout.things["sponge"]
+        foods = layout.named("food")
         add_things(world, layout, (name for name in layout.things if name not in ("sponge", *foods)))
         add_sponge(world, "sponge", standing_pose(sponge), sponge.extent, sponge.color or COLORS[1])
         for name in foods:
@@ -107,10 +108,8 @@ class DustyTransfer(Family):
                 solref=(0.008, 1),
             )
         rng = np.random.default_rng(round(1e4 * pan.extent[0]))
-        radii, angles = (
-            (pan.radius - WIPE_MARGIN + 0.008) * np.sqrt(rng.random(SPECKS)),
-            rng.uniform(0, math.tau, SPECKS),
-        )
+        radii = (pan.radius - WIPE_MARGIN + 0.008) * np.sqrt(rng.random(SPECKS))
+        angles = rng.uniform(0, math.tau, SPECKS)
         specks = np.column_stack(
             [
                 radii * np.cos(angles),
@@ -127,11 +126,11 @@ class DustyTransfer(Family):
 
     def goal(self, world: CompiledWorld) -> list[Condition]:
         layout = layout_of(world)
-        pan, sponge, foods = layout.things["destination"], layout.things["sponge"], layout.named("food")
-        bounds, specks = (
-            ("destination", pan.radius, pan.extent[2] / 2),
-            [f"dust/speck_{i}" for i in range(SPECKS)],
-        )
+        pan = layout.things["destination"]
+        sponge = layout.things["sponge"]
+        foods = layout.named("food")
+        bounds = ("destination", pan.radius, pan.extent[2] / 2)
+        specks = [f"dust/speck_{i}" for i in range(SPECKS)]
         return [
             Condition(
                 "the pan is clean",
@@ -164,10 +163,8 @@ class DustyTransfer(Family):
         )
 
     def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:
-        arm, (cup, pan, sponge) = (
-            simulation.world.arm(ARM).model,
-            (layout.things[name] for name in self.needs[:3]),
-        )
+        arm = simulation.world.arm(ARM).model
+        cup, pan, sponge = (layout.things[name] for name in self.needs[:3])
         grasps = [
             g
             for g in box_grasps("sponge", np.divide(sponge.extent, 2), arm)

@@ -156,7 +156,9 @@ class Family(Task):
     def build(self, rng: np.random.Generator) -> World:
         layout = self.layout or self.own_layout or self.draw(rng)
         index = int(rng.integers(1000)) if self.number is None else self.number
-        layout, world, arm = self._perturbed(layout, index), World(), load_arm(self.robot)
+        layout = self._perturbed(layout, index)
+        world = World()
+        arm = load_arm(self.robot)
         world.add_arm(ARM, arm, upright((0, 0, TABLE_HEIGHT)))
         self.furnish(world, layout)
         if "goal" in layout.points:
@@ -185,7 +187,8 @@ class Family(Task):
 
     def held_at_goal(self, world: CompiledWorld) -> list[Condition]:
         """Return the conditions that the target is held still, touching the goal sphere."""
-        layout, name = layout_of(world), self.needs[0]
+        layout = layout_of(world)
+        name = self.needs[0]
         half = [side / 2 for side in layout.things[name].extent]
         there = reaches(name, half, table_to_world(layout.points["goal"]), self._goal_radius(layout))
         return [held(name, world.arm(ARM).fingers), there, at_rest(name)]

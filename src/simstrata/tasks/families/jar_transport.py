@@ -22,7 +22,8 @@ class JarTransport(Family):
 
     name = family = "jar_transport"
     synonyms = ("carry|transport jar", "close and carry jar")
-    count, needs = 26, ("jar", "goal")
+    count = 26
+    needs = ("jar", "goal")
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Layout:
@@ -60,7 +61,8 @@ class JarTransport(Family):
         )
 
     def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:
-        jar, arm = layout.things["jar"], simulation.world.arm(ARM).model
+        jar = layout.things["jar"]
+        arm = simulation.world.arm(ARM).model
         width, _, height = jar.extent
         # The hand's thin side faces the lid, whichever way round is easier on the wrist.
         heading = (
@@ -77,7 +79,8 @@ class JarTransport(Family):
             )
             return pose
 
-        behind, level = 0.45 * width + rng.uniform(0.03, 0.04), rng.uniform(0.55, 0.65) * width
+        behind = 0.45 * width + rng.uniform(0.03, 0.04)
+        level = rng.uniform(0.55, 0.65) * width
         yield Move(
             "move behind the lid", finger(behind, level + 0.06), path="free", gripper=0.0, tolerance=0.008
         )

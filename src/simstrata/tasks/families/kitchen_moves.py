@@ -41,10 +41,8 @@ def wipe(
     centre = shifted(simulation.tool_pose(ARM), offset)
     outer = pan.radius - WIPE_MARGIN
     turns = np.linspace(0, 1 + outer / PITCH, round(12 * (1 + outer / PITCH)))
-    radii, angles = (
-        outer - PITCH * np.maximum(turns - 1, 0),
-        rng.uniform(0, math.tau) + rng.choice((-1, 1)) * math.tau * turns,
-    )
+    radii = outer - PITCH * np.maximum(turns - 1, 0)
+    angles = rng.uniform(0, math.tau) + rng.choice((-1, 1)) * math.tau * turns
     path = [
         shifted(centre, (r * math.cos(a), r * math.sin(a), 0)) for r, a in zip(radii, angles, strict=True)
     ]
@@ -62,7 +60,8 @@ def pour(name: str, cup: LayoutObject, rim: Vector, food: Sequence[str] = ()) ->
 
     The `food` does not count as an obstacle while the cup empties, since it is in the air.
     """
-    radius, half = cup.radius, cup.extent[2] / 2
+    radius = cup.radius
+    half = cup.extent[2] / 2
 
     def tipped(upright: Array, axis: Array, height: float) -> list[Array]:
         rotations = [

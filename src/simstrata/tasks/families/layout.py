@@ -20,7 +20,8 @@ from simstrata.utils.errors import InputError
 
 T = TypeVar("T")
 
-TABLE_CENTRE, TABLE_SIZE = (0.33, 0.0), (1.1, 1.2)
+TABLE_CENTRE = (0.33, 0.0)
+TABLE_SIZE = (1.1, 1.2)
 TABLE_MARGIN = 0.03
 MAX_DRAWS = 2000
 
@@ -127,7 +128,8 @@ class Layout(Record):
 
     def shifted(self, names: Iterable[str], offset: Sequence[float]) -> Self:
         """Return a copy with the named things and points moved along the table by (dx, dy)."""
-        names, (dx, dy) = set(names), offset
+        names = set(names)
+        dx, dy = offset
         things = {n: t.at(t.x + dx, t.y + dy) if n in names else t for n, t in self.things.items()}
         points = {
             n: round_point(p[0] + dx, p[1] + dy, p[2]) if n in names else p for n, p in self.points.items()

@@ -35,7 +35,9 @@ class LidSnap(Mechanism):
     def advance(self, world: CompiledWorld, state: Array, row: Row, actions: Mapping[str, Array]) -> Array:
         if state[0]:
             return np.array([1, *self._drawn_in(state[1:])])
-        scene, a, b = world.scene, row.contacts["link_a"], row.contacts["link_b"]
+        scene = world.scene
+        a = row.contacts["link_a"]
+        b = row.contacts["link_b"]
         container, lid = (scene.link(name).id for name in ("container", "lid"))
         relative = invert(to_matrix(row.poses[container - 1])) @ to_matrix(row.poses[lid - 1])
         near = math.hypot(*relative[:2, 3]) < RANGE and abs(relative[2, 3] - self.seat) < RANGE
@@ -53,7 +55,8 @@ class LidSnap(Mechanism):
     def _drawn_in(self, pose: Array) -> Array:
         """Return the lid's next pose: first levelled and centred above the rim, and then lowered."""
         level = np.array(upright((0, 0, 0), 2 * math.atan2(pose[6], pose[3]))[3:])
-        quaternion, off_centre = pose[3:] + TURN * (level - pose[3:]), math.hypot(*pose[:2]) > GLIDE
+        quaternion = pose[3:] + TURN * (level - pose[3:])
+        off_centre = math.hypot(*pose[:2]) > GLIDE
         way = np.array([0, 0, self.seat + off_centre * (PLUG + 1) / 1000]) - pose[:3]
         place = pose[:3] + way * GLIDE / max(float(np.linalg.norm(way)), GLIDE)
         return np.concatenate([place, quaternion / np.linalg.norm(quaternion)])

@@ -66,14 +66,17 @@ class LidTransport(Family):
 
     name = family = "lid_transport"
     synonyms = ("carry|transport container with lid",)
-    count, needs = 30, ("container", "lid", "goal")
+    count = 30
+    needs = ("container", "lid", "goal")
 
     lid_snap: bool = Field(default=False, exclude_if=lambda snaps: not snaps)
     """Latch a lid that is released near its seat. `teleop` turns it on, unless given --no-lid-snap."""
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Layout:
-        kind, width, height = one_of(rng, LIDS), rng.uniform(0.056, 0.068), rng.uniform(0.095, 0.14)
+        kind = one_of(rng, LIDS)
+        width = rng.uniform(0.056, 0.068)
+        height = rng.uniform(0.095, 0.14)
         mouth = rng.uniform(0.034, 0.042) if kind == "cap" else width
         container = LayoutObject(
             kind="canister", size=round_point(width, mouth, height), color=one_of(rng, COLORS)
@@ -115,7 +118,8 @@ class LidTransport(Family):
         )
 
     def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:
-        arm, lid = simulation.world.arm(ARM).model, layout.things["lid"]
+        arm = simulation.world.arm(ARM).model
+        lid = layout.things["lid"]
         width = {"knob_lid": 0.022, "arch_lid": 0.01}.get(lid.kind, lid.extent[0])
         headings = np.zeros(4) if lid.kind == "arch_lid" else rng.uniform(0, math.pi, 4)
         point = 0.0, 0.0, lid.extent[2] / 2 - 0.007

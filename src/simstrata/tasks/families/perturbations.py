@@ -74,10 +74,8 @@ def displace_randomly(
     The direction is random, or forwards or backwards along `heading`.
     """
     things = [layout.things[name] for name in names if name in layout.things]
-    centres, halves = (
-        np.array([(t.x, t.y) for t in things]),
-        np.array([[max(t.extent[:2]) / 2] for t in things]),
-    )
+    centres = np.array([(t.x, t.y) for t in things])
+    halves = np.array([[max(t.extent[:2]) / 2] for t in things])
     distance = rng.uniform(*shares) * ((centres + halves).max(0) - (centres - halves).min(0)).max()
     angle = rng.uniform(0, math.tau) if heading is None else heading + math.pi * rng.integers(2)
     return layout.shifted(names, (distance * math.cos(angle), distance * math.sin(angle)))

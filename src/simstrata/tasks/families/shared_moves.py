@@ -23,7 +23,8 @@ def grasp_from(point: Sequence[float], heading: float, tilt: float, width: float
     The fingers close across that heading.
     """
     pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = Rotation.from_euler("ZY", (heading, math.pi - tilt)).as_matrix(), point
+    pose[:3, :3] = Rotation.from_euler("ZY", (heading, math.pi - tilt)).as_matrix()
+    pose[:3, 3] = point
     return Grasp(pose, width, min(width + 0.03, arm.max_opening), source="generated")
 
 
@@ -51,7 +52,8 @@ def turned_towards(pose: Array, point: Sequence[float] | Array, turn: float) -> 
     """Return an object's pose moved to a point, and yawed by the base's rotation there plus `turn`."""
     angle = math.atan2(point[1], point[0]) - math.atan2(pose[1, 3], pose[0, 3]) + turn
     moved = np.eye(4)
-    moved[:3, :3], moved[:3, 3] = Rotation.from_rotvec((0, 0, angle)).as_matrix() @ pose[:3, :3], point
+    moved[:3, :3] = Rotation.from_rotvec((0, 0, angle)).as_matrix() @ pose[:3, :3]
+    moved[:3, 3] = point
     return moved
 
 

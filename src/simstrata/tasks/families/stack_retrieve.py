@@ -32,7 +32,8 @@ class StackRetrieve(Family):
     """Move three identical blocks, one by one, onto a new pile, and carry what lay under them to a goal."""
 
     name = family = "stack_retrieve"
-    count, needs = 28, ("target", "goal", "pile", "stack_1", "stack_2")
+    count = 28
+    needs = ("target", "goal", "pile", "stack_1", "stack_2")
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Layout:
@@ -57,7 +58,8 @@ class StackRetrieve(Family):
         return displace_randomly(rng, layout, [*layout.things, "goal"], (0.3, 0.5))
 
     def furnish(self, world: World, layout: Layout) -> None:
-        height, stacked = 0.0, ("target", *layout.named("stack"))
+        height = 0.0
+        stacked = ("target", *layout.named("stack"))
         add_things(world, layout, (name for name in layout.things if name not in stacked))
         for name in stacked:  # From the bottom up.
             world.add_object(name, layout.things[name].model, standing_pose(layout.things[name], height))
@@ -90,7 +92,8 @@ class StackRetrieve(Family):
         )
 
     def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:
-        arm, lower = simulation.world.arm(ARM).model, None
+        arm = simulation.world.arm(ARM).model
+        lower = None
         for name in layout.named("stack")[::-1]:
             place = Place(name, layout.points["pile"], words="down")
             if lower is not None:

@@ -39,7 +39,8 @@ def _size(model: Model) -> float:
 
 def lay_out(options: FleetOptions, occupancy: OccupancyMap, rng: np.random.Generator) -> FleetLayout:
     """Place a fleet: first arms, in the most open places, and then mobile robots, largest first."""
-    members, mobiles = options.members(), options.mobiles()
+    members = options.members()
+    mobiles = options.mobiles()
     for key, given, choices in (("starts", options.starts, members), ("goals", options.goals, mobiles)):
         for name in given.keys() - choices.keys():
             raise unknown_name_error(f"robot in `{key}`", name, choices)
@@ -59,7 +60,8 @@ def lay_out(options: FleetOptions, occupancy: OccupancyMap, rng: np.random.Gener
 def _occupied(occupancy: OccupancyMap, discs: Iterable[tuple[Point, float]]) -> OccupancyMap:
     cells = occupancy.cells.copy()
     for centre, radius in discs:
-        (row, column), (rows, columns) = occupancy.to_cells(centre), np.ogrid[: len(cells), : cells.shape[1]]
+        row, column = occupancy.to_cells(centre)
+        rows, columns = np.ogrid[: len(cells), : cells.shape[1]]
         cells[(np.hypot(rows - row, columns - column) * occupancy.resolution <= radius) & (cells == FREE)] = (
             OCCUPIED
         )
@@ -70,21 +72,27 @@ class _Placer:
     def __init__(
         self, options: FleetOptions, members: Mapping[str, Model], roadmap: Roadmap, rng: np.random.Generator
     ) -> None:
-        self._options, self._members, self.roadmap, self._rng = options, members, roadmap, rng
+        self._options = options
+        self._members = members
+        self.roadmap = roadmap
+        self._rng = rng
         self.starts: dict[str, tuple[float, float, float]] = {}
-        roomy, every = roadmap.room >= 0.8 * roadmap.room.max(), round(GRID / roadmap.pitch)
+        roomy = roadmap.room >= 0.8 * roadmap.room.max()
+        every = round(GRID / roadmap.pitch)
         anchor = int(np.where(roomy, roadmap.gaps(roadmap.points.mean(0)), np.inf).argmin())
         rows, columns = np.divmod(np.arange(len(roadmap.room)), roadmap.shape[1])
         self._on_grid = ((rows - rows[anchor]) % every == 0) & ((columns - columns[anchor]) % every == 0)
         self._from_anchor = roadmap.gaps(roadmap.points[anchor])
 
     def place(self, robots: Mapping[str, Model]) -> None:
-        roadmap, given = self.roadmap, self._options.starts
+        roadmap = self.roadmap
+        given = self._options.starts
         areas = {size: roadmap.largest_area(size) for size in set(map(_size, robots.values()))}
         # Metres from each node to the nearest robot's disc, and to the nearest mobile robot.
         spare, apart = np.full((2, len(roadmap.room)), np.inf)
         for name in sorted(robots, key=lambda name: (name not in given, -_size(robots[name]))):
-            size, is_mobile = _size(robots[name]), isinstance(robots[name], MobileModel)
+            size = _size(robots[name])
+            is_mobile = isinstance(robots[name], MobileModel)
             if name in given:
                 node = self._nearest(
                     roadmap.fits(size) & (spare > size + 1e-3), given[name][:2], f"start of {name}"
@@ -93,12 +101,15 @@ class _Placer:
             else:
                 node = self._choose(name, areas[size] & (spare > size + 1e-3) & (apart >= APART), is_mobile)
                 yaw = self._rng.uniform(-math.pi, math.pi) if self._options.placement == "random" else 0.0
-            (x, y), gaps = roadmap.points[node].tolist(), roadmap.gaps(roadmap.points[node])
-            self.starts[name], spare = (x, y, yaw), np.minimum(spare, gaps - size)
+            x, y = roadmap.points[node].tolist()
+            gaps = roadmap.gaps(roadmap.points[node])
+            self.starts[name] = (x, y, yaw)
+            spare = np.minimum(spare, gaps - size)
             apart = np.minimum(apart, gaps) if is_mobile else apart
 
     def goal(self, name: str, point: Point) -> Point:
-        roadmap, size = self.roadmap, _size(self._members[name])
+        roadmap = self.roadmap
+        size = _size(self._members[name])
         metres = roadmap.shortest_paths(int(roadmap.gaps(self.starts[name][:2]).argmin()), size)[0]
         x, y = roadmap.points[self._nearest(np.isfinite(metres), point, f"goal of {name}")].tolist()
         return x, y

@@ -91,7 +91,8 @@ class FleetOptions(SceneOptions):
 
     def members(self) -> dict[str, Model]:
         """Return every robot's model, by its name in the world."""
-        members, numbers = dict[str, Model](), Counter[str]()
+        members = dict[str, Model]()
+        numbers = Counter[str]()
         for kind, count in self.robots.items():
             model = load_mobile_robot(kind) if is_mobile(kind) else load_arm(kind)
             members |= {f"{model.name}_{numbers[model.name] + i}": model for i in range(count)}
@@ -104,7 +105,8 @@ class FleetOptions(SceneOptions):
 
     def groups(self) -> dict[str, int]:
         """Return each mobile robot's collision group number. Those without a group share group 0."""
-        mobiles, given = self.mobiles(), self.collision_groups
+        mobiles = self.mobiles()
+        given = self.collision_groups
         choices = dict.fromkeys([*(model.name for model in mobiles.values()), *mobiles])
         for key in given.keys() - choices:
             raise unknown_name_error("mobile robot in `collision_groups`", key, choices)

@@ -24,7 +24,8 @@ def _ahead(start: Start, reach: float, forward: float, left: float) -> tuple[flo
 
 def add_station(world: World, name: str, arm: ArmModel, start: Start) -> None:
     """Add an arm with its table and cube."""
-    reach, size = arm.reach, min(0.04, 0.5 * arm.max_opening)
+    reach = arm.reach
+    size = min(0.04, 0.5 * arm.max_opening)
     world.add_arm(name, arm, upright((*start[:2], TABLE_HEIGHT), start[2]), prefixed=True)
     add_table(world, _ahead(start, reach, 0.3, 0), (1.1 * reach, reach), f"table_{name}", start[2])
     add_cube(world, f"cube_{name}", _ahead(start, reach, 0.5, -0.22), start[2], size, 1000 * size**3, RED)
@@ -32,7 +33,8 @@ def add_station(world: World, name: str, arm: ArmModel, start: Start) -> None:
 
 def station_work(world: CompiledWorld, name: str, start: Start) -> ArmStation:
     """Return a station's endless job of moving its cube from side to side."""
-    cube, reach = f"cube_{name}", world.arm(name).model.reach
+    cube = f"cube_{name}"
+    reach = world.arm(name).model.reach
 
     def jobs() -> Iterator[list[Segment]]:
         for left, side in cycle(((0.22, "left"), (-0.22, "right"))):

@@ -41,7 +41,10 @@ class Fleet(Task, FleetOptions):
         return self.duration + 1
 
     def build(self, rng: np.random.Generator) -> World:
-        world, members, groups, site = World(), self.members(), self.groups(), self.site
+        world = World()
+        members = self.members()
+        groups = self.groups()
+        site = self.site
         files = [model.file for model in self.mobiles().values()]
         heights = [height for file in files for height in file.height_band] or [0.1, 2.0]
         band = HeightBand(z_min=min(heights), z_max=max(heights))
@@ -84,7 +87,8 @@ class Fleet(Task, FleetOptions):
         return [*to_clauses(self.clauses(world)), *self.safety]
 
     def driver(self, simulation: Simulation, rng: np.random.Generator) -> Driver:
-        world, groups = simulation.world, self.groups()
+        world = simulation.world
+        groups = self.groups()
         starts = world.details["starts"]
         stations = {name: station_work(world, name, starts[name]) for name in starts if name not in groups}
         return FleetDriver(simulation, self.duration, rng, stations, world.details.get("goals", {}), groups)

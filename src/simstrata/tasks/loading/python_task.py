@@ -65,7 +65,8 @@ def _remember(path: Path, source: bytes) -> None:
 def _tasks_in(path: Path, source: bytes) -> list[type[Task]]:
     """Execute a file's source and return its task classes. Its folder is added to the import path."""
     module = ModuleType(f"simstrata_task_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}")
-    module.__file__, sys.modules[module.__name__] = str(path), module
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     try:

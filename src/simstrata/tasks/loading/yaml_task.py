@@ -86,7 +86,9 @@ class YamlTask(Task):
         return [name for name in names if not self._is_file(name)]
 
     def build(self, rng: np.random.Generator) -> World:
-        file, world, arm = self.definition, World(), self._arm()
+        file = self.definition
+        world = World()
+        arm = self._arm()
         height = COUNTER_HEIGHT if file.setting == "kitchen" else TABLE_HEIGHT
         world.add_arm(arm.name, arm, upright((0, 0, height)))
         models = {name: self._model(name) for name in file.objects}
@@ -160,7 +162,8 @@ class YamlTask(Task):
         yield Wait("look at the result", 0.35)
 
     def _done(self, world: CompiledWorld, step: GoalStep) -> list[Condition]:
-        arm, surface = self._arm().name, "counter" if self.definition.setting == "kitchen" else "table"
+        arm = self._arm().name
+        surface = "counter" if self.definition.setting == "kitchen" else "table"
         if step.place is None:
             height = world.scene.link(step.pick).pose[2] + LIFT
             lifted = [above(step.pick, height), apart(step.pick, surface), at_rest(step.pick)]
@@ -169,11 +172,10 @@ class YamlTask(Task):
         there = placed(step.pick, step.place, support, arm, self._room(world, step))
         if not _goes_in(world, step):
             return there
-        thing, rim = world.scene.link(step.pick).id - 1, world.objects[step.place].bounds[1, 2]
-        container, points = (
-            world.scene.link(step.place).id - 1,
-            np.concatenate(world.objects[step.pick].parts),
-        )
+        thing = world.scene.link(step.pick).id - 1
+        rim = world.objects[step.place].bounds[1, 2]
+        container = world.scene.link(step.place).id - 1
+        points = np.concatenate(world.objects[step.pick].parts)
 
         def depth(scene: Scene, row: Row) -> float:
             pose = invert(to_matrix(row.poses[container])) @ to_matrix(row.poses[thing])

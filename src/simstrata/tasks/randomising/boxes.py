@@ -67,8 +67,10 @@ class Boxes:
         origin = self.local(start)
         step = self.local(ends) - origin
         step = np.where(np.abs(step) < 1e-12, 1e-12, step)
-        near, far = (-self.halves - origin) / step, (self.halves - origin) / step
-        enter, leave = np.minimum(near, far).max(-1), np.maximum(near, far).min(-1)
+        near = (-self.halves - origin) / step
+        far = (self.halves - origin) / step
+        enter = np.minimum(near, far).max(-1)
+        leave = np.maximum(near, far).min(-1)
         facing = (self.halves[:, 2] > 0) | (origin[:, 2] > 0)
         met: Array = (enter <= leave) & (leave > 0) & (enter < 0.995) & facing
         return met

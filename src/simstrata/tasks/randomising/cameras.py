@@ -46,7 +46,8 @@ def sample_camera_offset(
         except InputError as error:
             raise InputError(f"At the widest of randomise.cameras.fov: {error}") from error
     if camera.link is not None and scene.link(camera.link).moving:
-        shift, fov = _in_ball(rng, settings.mounted_shift), sample_log_uniform(rng, settings.fov)
+        shift = _in_ball(rng, settings.mounted_shift)
+        fov = sample_log_uniform(rng, settings.fov)
         return _draw(rng, np.eye(3), shift, settings.mounted_turn_degrees, fov)
     frame = scene.camera_pose(camera, scene.link_poses())
     edges, hidden = _view(camera, frame, points, scenery)
@@ -54,7 +55,8 @@ def sample_camera_offset(
     aim = frame[:3] @ (0, 0, max(float((points.mean(0) - frame[:3, 3]) @ frame[:3, 2]), 0.3), 1)
     is_level = abs(frame[2, 0]) < 0.02 and frame[2, 1] < -0.3
     for _ in range(MAX_DRAWS):
-        shift, fov = _in_ball(rng, settings.shift), sample_log_uniform(rng, settings.fov)
+        shift = _in_ball(rng, settings.shift)
+        fov = sample_log_uniform(rng, settings.fov)
         aimed = to_matrix(look_at(frame[:3] @ (*shift, 1), aim, (0, 0, 1) if is_level else -frame[:3, 1]))
         draw = _draw(rng, (invert(frame) @ aimed)[:3, :3], shift, settings.turn_degrees, fov)
         new_edges, now_hidden = _view(

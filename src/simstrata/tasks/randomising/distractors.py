@@ -61,10 +61,12 @@ def sample_distractors(
 
     Fewer than the sampled count may fit. If fewer than the minimum do, raise `NoRoomError`.
     """
-    scene, wanted = world.scene, sample_integer(rng, settings.count)
+    scene = world.scene
+    wanted = sample_integer(rng, settings.count)
     choices = _unmistakable(world, prompt, {name: load(name) for name in settings.objects})
     top, half = _support(world)
-    points, height = points_of_interest(rehearsal), float(top[2, 3])
+    points = points_of_interest(rehearsal)
+    height = float(top[2, 3])
     taken = _taken(world, rehearsal, height)
     fixed = (c for c in scene.cameras if c.link is None or not scene.link(c.link).moving)
     eyes = [scene.camera_pose(camera, scene.link_poses())[:3, 3] for camera in fixed]
@@ -75,7 +77,8 @@ def sample_distractors(
 
     def place(model: ObjectModel) -> tuple[Array, Boxes] | None:
         for _ in range(MAX_DRAWS):
-            spot, yaw = low + rng.random(2) * (high - low), rng.uniform(-math.pi, math.pi)
+            spot = low + rng.random(2) * (high - low)
+            yaw = rng.uniform(-math.pi, math.pi)
             x, y, _ = top[:3] @ (*spot, 0, 1)
             pose = np.array(model.upright.at((x, y, height), yaw))
             box = Boxes(to_matrix(pose)[None], model.size[None] / 2)
@@ -139,13 +142,15 @@ def _unmistakable(
 
 def _support(world: CompiledWorld) -> tuple[Array, Array]:
     """Return the frame and half-extents of the level surface on which most of the task's objects start."""
-    scene, boxes = world.scene, initial_geom_boxes(world)
+    scene = world.scene
+    boxes = initial_geom_boxes(world)
     scenery = [link.id for link in scene.links if is_scenery(scene, link.name)]
     usable = (
         collision_mask(world.model) & np.isin(world.geom_links, scenery) & (boxes.frames[:, 2, 2] > 1 - 1e-9)
     )
     usable &= np.isin(world.model.geom_type, _FLAT_TOPPED)
-    tops, votes = boxes.spans()[:, 1], []
+    tops = boxes.spans()[:, 1]
+    votes = []
     for name in task_entities(scene):
         point = np.array(scene.link(name).pose[:3])
         under = (np.abs(boxes.local(point)) <= boxes.halves)[:, :2].all(1) & (tops <= point[2] + 1e-3)
@@ -163,10 +168,12 @@ def _support(world: CompiledWorld) -> tuple[Array, Array]:
 
 def _taken(world: CompiledWorld, rehearsal: Recording, height: float) -> Boxes:
     """Return boxes around the scenery above `height`, the other links, and the paths of moving links."""
-    scene, solid = world.scene, collision_mask(world.model)
+    scene = world.scene
+    solid = collision_mask(world.model)
     local = Boxes.joined([shape_boxes(scene.shapes), geom_boxes(world)[solid]])
     owners = np.array([*(scene.link(shape.link).id for shape in scene.shapes), *world.geom_links[solid]])
-    poses, parts = sampled_poses(rehearsal, ROWS), []
+    poses = sampled_poses(rehearsal, ROWS)
+    parts = []
     for link in (link for link in scene.links if link.id in owners):
         own = local[owners == link.id]
         if link.moving:

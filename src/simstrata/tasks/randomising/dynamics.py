@@ -9,10 +9,8 @@ from simstrata.world import CompiledWorld
 
 def _bodies(world: CompiledWorld, entity: str) -> list[int]:
     """Return the ids of an entity's bodies that physics moves."""
-    model, bodies = (
-        world.model,
-        [world.link_bodies[k.id - 1] for k in world.scene.links if k.entity == entity],
-    )
+    model = world.model
+    bodies = [world.link_bodies[k.id - 1] for k in world.scene.links if k.entity == entity]
     return [int(body) for body in bodies if model.body_dofnum[model.body_weldid[body]]]
 
 
@@ -60,7 +58,8 @@ def scale_friction(world: CompiledWorld, values: dict[str, float]) -> None:
     object would therefore be overridden by the table or the fingers. A factor on all surfaces scales every
     contact between them, and the fingers, which have priority, use their own.
     """
-    model, scene = world.model, world.scene
+    model = world.model
+    scene = world.scene
     fingers = [scene.link(name).id for robot in scene.robots if robot.arm for name in robot.arm.fingers]
     hands = model.body_weldid[world.link_bodies[np.array(fingers, dtype=int) - 1]]
     is_finger = np.isin(model.body_weldid[model.geom_bodyid], hands)

@@ -12,7 +12,8 @@ def geom_boxes(world: CompiledWorld) -> Boxes:
     """Return every geom's bounding box, in the frame of its body."""
     model = world.model
     frames = to_matrix(np.column_stack([model.geom_pos, model.geom_quat]))
-    centres, halves = model.geom_aabb[:, :3].copy(), model.geom_aabb[:, 3:].copy()
+    centres = model.geom_aabb[:, :3].copy()
+    halves = model.geom_aabb[:, 3:].copy()
     planes = model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)
     centres[planes] = 0
     halves[planes] = np.where(model.geom_size[planes] > 0, model.geom_size[planes], ENDLESS) * (1, 1, 0)

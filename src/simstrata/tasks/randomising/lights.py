@@ -30,8 +30,10 @@ def randomise_lights(
     before = _falling(scene, scene.lights, scene.environment.ambient_up, focus)
     if before <= 0:
         raise cannot_apply("lights", "no light falls on the task's objects")
-    brightness, warmth = sample_log_uniform(rng, settings.brightness), sample_uniform(rng, settings.warmth)
-    turn, softness = sample_uniform(rng, settings.turn_degrees), sample_log_uniform(rng, settings.softness)
+    brightness = sample_log_uniform(rng, settings.brightness)
+    warmth = sample_uniform(rng, settings.warmth)
+    turn = sample_uniform(rng, settings.turn_degrees)
+    softness = sample_log_uniform(rng, settings.softness)
     tint = np.exp(warmth * np.array([0.3, 0.0, -0.5]))
     shares = [sample_log_uniform(rng, SHARES) for _ in range(len(scene.lights) + 1)]
     lights = [
@@ -54,13 +56,15 @@ def randomise_lights(
 
 def _moved(light: Light, rng: np.random.Generator, turn: float, focus: Array) -> Light:
     """Rotate a light about `focus` and jitter it. Headlights and lights on links do not move."""
-    tilt, shift = math.radians(rng.uniform(-TILT, TILT)), rng.uniform(-1, 1, 2)
+    tilt = math.radians(rng.uniform(-TILT, TILT))
+    shift = rng.uniform(-1, 1, 2)
     if light.link is not None or light.kind == "headlight":
         return light
     rotation = to_matrix(upright((0, 0, 0), turn))[:3, :3]
     x, y, z = rotation @ light.direction
     if light.kind == "directional":
-        heading, height = math.atan2(y, x), math.atan2(-z, math.hypot(x, y))
+        heading = math.atan2(y, x)
+        height = math.atan2(-z, math.hypot(x, y))
         height = min(max(height + tilt, min(height, math.radians(30))), math.pi / 2)
         level = math.cos(height)
         return light.changed(

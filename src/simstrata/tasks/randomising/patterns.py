@@ -15,7 +15,8 @@ from simstrata.assets.textures import fabric, garden, plaster, stone, tiles, woo
 from simstrata.geometry.poses import Array, Vector, as_vector
 from simstrata.scene import Material, Texture
 
-_GREY, _SIZE = (0.9, 0.9, 0.9), 512
+_GREY = (0.9, 0.9, 0.9)
+_SIZE = 512
 WALL_ART_COUNT = 3
 
 

@@ -34,7 +34,8 @@ def randomise_world(
         values["friction"] = sample_friction(settings.friction, settings.generator(key, "friction"))
     world = _changed(world, values)
     if settings.distractors:
-        rng, prompt = settings.generator(key, "distractors"), task.prompt(world)
+        rng = settings.generator(key, "distractors")
+        prompt = task.prompt(world)
         values["distractors"] = sample_distractors(
             world, rehearse(world), prompt, task.load, settings.distractors, rng
         )

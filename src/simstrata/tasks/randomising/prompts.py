@@ -61,7 +61,8 @@ def randomise_prompt(prompt: str, world: CompiledWorld, settings: Prompt, rng: n
 
     Paraphrasing needs one English sentence that starts with a command. Templates suit any prompt.
     """
-    text, is_command = prompt.strip(), bool(_COMMAND.fullmatch(prompt.strip()))
+    text = prompt.strip()
+    is_command = bool(_COMMAND.fullmatch(prompt.strip()))
     if not (is_command or settings.templates):
         raise cannot_apply("prompt", f"no built-in rule fits {prompt!r}. Give randomise.prompt.templates")
     instruction = (text[:1].lower() + text[1:]).removesuffix(".")

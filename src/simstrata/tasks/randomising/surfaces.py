@@ -59,10 +59,12 @@ def _scenery(scene: Scene, categories: tuple[str, ...], prompt: str) -> Iterator
 def _top(scene: Scene, shapes: list[int]) -> tuple[list[int], list[int], list[int]]:
     """Split a table's shapes into its top, the edging strips around that, and what lies below."""
     boxes = initial_shape_boxes(scene, [scene.shapes[i] for i in shapes])
-    sides, tops = np.ptp(boxes.corners(), axis=1)[:, :2], boxes.spans()[:, 1]
+    sides = np.ptp(boxes.corners(), axis=1)[:, :2]
+    tops = boxes.spans()[:, 1]
     areas = sides.prod(1)
     height = tops[areas >= areas.max() / 2].max()
-    flush, indices = np.abs(tops - height) < 1e-5, np.array(shapes)
+    flush = np.abs(tops - height) < 1e-5
+    indices = np.array(shapes)
     broad = flush & (areas >= areas.max() / 2)
     outline = boxes[broad].corners()[..., :2].reshape(-1, 2)
     centres = boxes.frames[:, :2, 3]
@@ -105,7 +107,8 @@ def randomise_textures(
     scene: Scene, settings: Textures, rng: np.random.Generator, prompt: str
 ) -> tuple[Scene, list[dict[str, Any]]]:
     """Return the scene with randomised textures, and the sampled values."""
-    shapes, values = list(scene.shapes), []
+    shapes = list(scene.shapes)
+    values = []
     own = [mean_color(shapes[i].material) for name in task_entities(scene) for i in _shapes_of(scene, name)]
     for entity, use, group, edging in _surfaces(scene, settings, prompt):
         name, material = _finish(rng, use, np.reshape(own if use == "top" else [], (-1, 3)))
@@ -147,7 +150,8 @@ def _finish(rng: np.random.Generator, use: str, avoided: Array) -> tuple[str, Ma
 
 def _covered(shape: Shape, material: Material, metres: float, turned: bool) -> Shape:
     """Return the shape with a new material, keeping textures continuous across shapes where they were."""
-    old, scale = shape.material, np.array([-1 if turned else 1, 1, 1]) / metres
+    old = shape.material
+    scale = np.array([-1 if turned else 1, 1, 1]) / metres
     if shape.kind == "box" and shape.size[2] > min(shape.size):  # Its broad face is not the one along z.
         sides = (max(shape.size[:2]), shape.size[2], 0.5)
         return shape.changed(material=material.changed(mapping="uv", scale=as_vector(2 * scale * sides)))
@@ -160,8 +164,10 @@ def randomise_room(
     scene: Scene, settings: Room, rng: np.random.Generator, prompt: str
 ) -> tuple[Scene, dict[str, Any]]:
     """Return the scene with repainted furniture and images on its walls, and the sampled values."""
-    shapes, colors = list(scene.shapes), {"cabinet": LACQUER.draw(rng), "table": LACQUER.draw(rng)}
-    paint, pictures = {}, []
+    shapes = list(scene.shapes)
+    colors = {"cabinet": LACQUER.draw(rng), "table": LACQUER.draw(rng)}
+    paint = {}
+    pictures = []
     for entity, own in _scenery(scene, (*WORK_SURFACES, "cabinet"), prompt):
         color = colors["table" if entity.category == "table" else "cabinet"]
         for i in _painted(scene, _top(scene, own)[2] if entity.category in WORK_SURFACES else own):
@@ -209,7 +215,9 @@ def _wall_art(
     for slot in rng.permutation(slots)[: sample_integer(rng, settings.pictures)]:
         half = rng.uniform((0.2, 0.16), (0.4, 0.3))
         x, y = (slot + 0.5 - slots / 2) * SLOT + rng.uniform(-0.1, 0.1), rng.uniform(-0.25, 0.25)
-        index, tint, border = int(rng.integers(WALL_ART_COUNT)), PAINT.draw(rng), LACQUER.draw(rng)
+        index = int(rng.integers(WALL_ART_COUNT))
+        tint = PAINT.draw(rng)
+        border = LACQUER.draw(rng)
         centre = frame[:3] @ (x, y, 0, 1)
         if others.distance(centre) < np.linalg.norm(half) + 0.05:
             continue

@@ -30,7 +30,9 @@ _SIZE_AXES = {
 
 def _levels(world: CompiledWorld) -> tuple[float, float]:
     """Return the z of the floor and of the work surface: the top of the broadest collision geom of each."""
-    scene, boxes, levels = world.scene, initial_geom_boxes(world), []
+    scene = world.scene
+    boxes = initial_geom_boxes(world)
+    levels = []
     for categories in (("floor",), WORK_SURFACES):
         links = [
             link.id
@@ -51,7 +53,8 @@ def sample_table_height(
     world: CompiledWorld, settings: TableHeight, rng: np.random.Generator
 ) -> dict[str, float]:
     """Sample a change of height, and return it with the resulting height and floor level."""
-    scene, (floor, top) = world.scene, _levels(world)
+    scene = world.scene
+    floor, top = _levels(world)
     if max(map(abs, settings.change)) > MAX_SHARE * (top - floor):
         limit = f"{MAX_SHARE * (top - floor):.3g} m"
         raise cannot_apply("table_height", f"one of {top - floor:.3g} m can change by at most {limit}")
@@ -66,24 +69,29 @@ def sample_table_height(
 
 def apply_table_height(world: CompiledWorld, change: float) -> CompiledWorld:
     """Return the world with its floor lowered by `change` metres. The MuJoCo model is modified in place."""
-    scene, model, (floor, top) = world.scene, world.model, _levels(world)
+    scene = world.scene
+    model = world.model
+    floor, top = _levels(world)
     knots = floor + (top - floor) * np.array([0.25, 0.75])
 
     def rises(z: Array) -> Array:
         return np.asarray(np.interp(z, knots, (-change, 0)))
 
-    shapes, links = list(scene.shapes), list(scene.links)
+    shapes = list(scene.shapes)
+    links = list(scene.links)
     all_geoms = initial_geom_boxes(world)
     for link in (link for link in scene.links if is_scenery(scene, link.name)):
         own = [i for i, shape in enumerate(shapes) if shape.link == link.name]
         geoms = np.flatnonzero(world.geom_links == link.id)
         boxes = Boxes.joined([initial_shape_boxes(scene, [shapes[i] for i in own]), all_geoms[geoms]])
         kinds = [*(shapes[i].kind for i in own), *(geom_kind(model, geom) for geom in geoms.tolist())]
-        ends, axes = rises(boxes.spans()), np.abs(boxes.frames[:, 2, :3]).argmax(1)
+        ends = rises(boxes.spans())
+        axes = np.abs(boxes.frames[:, 2, :3]).argmax(1)
         ends[boxes.halves[np.arange(len(axes)), axes] >= 100] = 0  # An endless wall has no ends to move.
         if not ends.any():
             continue
-        body, lift = int(world.link_bodies[link.id - 1]), float(rises(np.array(link.pose[2])))
+        body = int(world.link_bodies[link.id - 1])
+        lift = float(rises(np.array(link.pose[2])))
         if not _can_stretch(boxes, kinds, axes, ends):
             if scene.entity(link.entity).category in WORK_SURFACES:
                 raise cannot_apply(
@@ -97,7 +105,8 @@ def apply_table_height(world: CompiledWorld, change: float) -> CompiledWorld:
         moves = (ends.mean(1) - lift)[:, None] * to_matrix(link.pose)[2, :3]
         growths = (ends[:, 1] - ends[:, 0]) / 2
         for k, i in enumerate(own):
-            pose, size = np.add(shapes[i].pose, (*moves[k], 0, 0, 0, 0)), np.array(shapes[i].size)
+            pose = np.add(shapes[i].pose, (*moves[k], 0, 0, 0, 0))
+            size = np.array(shapes[i].size)
             size[axes[k]] += growths[k]
             shapes[i] = shapes[i].changed(pose=as_pose(pose), size=as_vector(size))
         for k, geom in enumerate(geoms, len(own)):

@@ -61,7 +61,8 @@ class Subscriber:
         parts = re.fullmatch(r"(?:tcp://)?([\w.-]+?)(?::([0-9]{1,5}))?", address, re.ASCII)
         if not parts or not 0 < int(parts[2] or PORT) < 1 << 16 or parts[1].isdigit():
             raise InputError(f"Give the bridge as HOST:PORT, such as 127.0.0.1:{PORT}, not {address!r}.")
-        zmq, self._address = import_teleop_extra("zmq"), f"{parts[1]}:{parts[2] or PORT}"
+        zmq = import_teleop_extra("zmq")
+        self._address = f"{parts[1]}:{parts[2] or PORT}"
         self.about = {"bridge": self._address}
         self._sockets = [_subscription(key) for key in server_keys()]
         try:
@@ -114,7 +115,8 @@ def decode(data: bytes) -> LeaderSample:
         return values
 
     tip = np.eye(4)
-    tip[:3, 3], tip[:3, :3] = numbers("ee_pos", 3), numbers("ee_rot", 9).reshape(3, 3)
+    tip[:3, 3] = numbers("ee_pos", 3)
+    tip[:3, :3] = numbers("ee_rot", 9).reshape(3, 3)
     if not np.allclose(tip[:3, :3] @ tip[:3, :3].T, np.eye(3), atol=0.01) or np.linalg.det(tip) < 0:
         raise ValueError("ee_rot must be a rotation matrix")
     opening = float(numbers("gripper", 1)[0])
@@ -127,7 +129,8 @@ class MockLeader:
     """A simulated leader arm that sways about its zero pose, and opens and closes its gripper."""
 
     def __init__(self, kind: LeaderModel) -> None:
-        self.about, self._signs = {"mock": "no arm is read"}, np.array(kind.signs)
+        self.about = {"mock": "no arm is read"}
+        self._signs = np.array(kind.signs)
         self._began = time.monotonic()
 
     def read(self) -> LeaderSample:
@@ -153,5 +156,6 @@ def _subscription(server_key: bytes | None) -> Any:
 
 def _socket(kind: int) -> Any:
     socket = import_teleop_extra("zmq").Context.instance().socket(kind)
-    socket.conflate, socket.linger = True, 0
+    socket.conflate = True
+    socket.linger = 0
     return socket

@@ -27,7 +27,8 @@ def publish(leader: Leader, host: str, port: int, rate: float, say: Callable[[st
     with closing(Publisher(host, port)) as publisher:
         say(f"Publishing on {publisher.address} at {rate:g} Hz (Ctrl-C stops it)")
         say(f"To read it on another machine, first: export {TOKEN_VARIABLE}={publisher.token}")
-        due, lost = time.monotonic(), False
+        due = time.monotonic()
+        lost = False
         while True:
             try:
                 reading = leader.read()

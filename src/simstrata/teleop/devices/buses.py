@@ -59,14 +59,17 @@ class Bus(ABC):
     range_max: ClassVar[Register]
 
     def __init__(self, port: str, baud: int) -> None:
-        self.port, self.baud, self._sdk = port, baud, import_teleop_extra(self.module)
+        self.port = port
+        self.baud = baud
+        self._sdk = import_teleop_extra(self.module)
         self.alerts: dict[int, str] = {}
         """The faults that each servo reported in its last reply, by servo id."""
         self._line = self._sdk.PortHandler(port)
         self._packets = self._packet_handler()
         try:
             if self._line.setBaudRate(baud):
-                self._line.ser.timeout, self._line.ser.exclusive = READ_WAIT, True
+                self._line.ser.timeout = READ_WAIT
+                self._line.ser.exclusive = True
         except (OSError, ValueError, termios.error) as error:
             self.close()
             raise DeviceError(f"Cannot open {port}: {_why_not(error)}.") from error
@@ -134,9 +137,13 @@ class Bus(ABC):
 class Feetech(Bus):
     """A bus of Feetech STS3215 servos."""
 
-    maker, module = "Feetech", "scservo_sdk"
-    position, torque, homing_offset = Register(56, 2, 15), Register(40, 1), Register(31, 2, 11)
-    range_min, range_max = Register(9, 2), Register(11, 2)
+    maker = "Feetech"
+    module = "scservo_sdk"
+    position = Register(56, 2, 15)
+    torque = Register(40, 1)
+    homing_offset = Register(31, 2, 11)
+    range_min = Register(9, 2)
+    range_max = Register(11, 2)
     _ALERTS = ((1, "voltage"), (2, "angle sensor"), (4, "heat"), (8, "current"), (32, "load"))
 
     def _packet_handler(self) -> Any:
@@ -168,9 +175,13 @@ class Feetech(Bus):
 class Dynamixel(Bus):
     """A bus of Dynamixel X-series servos, using protocol 2.0."""
 
-    maker, module = "Dynamixel", "dynamixel_sdk"
-    position, torque, homing_offset = Register(132, 4, 31), Register(64, 1), Register(20, 4, 31)
-    range_min, range_max = Register(52, 4), Register(48, 4)
+    maker = "Dynamixel"
+    module = "dynamixel_sdk"
+    position = Register(132, 4, 31)
+    torque = Register(64, 1)
+    homing_offset = Register(20, 4, 31)
+    range_min = Register(52, 4)
+    range_max = Register(48, 4)
     _HARDWARE_ALERT = 0x80
 
     def _packet_handler(self) -> Any:

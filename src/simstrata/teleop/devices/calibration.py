@@ -12,7 +12,8 @@ from simstrata.teleop.devices.leader import Leader, wrap_degrees
 from simstrata.teleop.devices.servos import LeaderSample
 from simstrata.utils.errors import InputError
 
-STILL_SECONDS, AVERAGE_SECONDS = 3.0, 10.0
+STILL_SECONDS = 3.0
+AVERAGE_SECONDS = 10.0
 STILL_DEGREES = 2.0
 """A joint that stays within this many degrees counts as held still."""
 DOUBTFUL_DEGREES = 30.0
@@ -34,7 +35,8 @@ class Calibration:
     """A calibration in progress. It averages samples once the arm is still or `begin` is called."""
 
     def __init__(self, leader: Leader, wanted: CalibrationSettings) -> None:
-        self._leader, self._seconds = leader, wanted.seconds
+        self._leader = leader
+        self._seconds = wanted.seconds
         self._file = leader.file.changed(signs=wanted.signs or leader.file.signs or leader.signs).checked(
             leader.kind
         )
@@ -52,7 +54,9 @@ class Calibration:
     def begin(self) -> None:
         """Start averaging without waiting for the arm to be still."""
         if self.phase == "waiting":
-            self.phase, self.seconds_left, self._samples = "averaging", self._seconds, []
+            self.phase = "averaging"
+            self.seconds_left = self._seconds
+            self._samples = []
 
     def add(self, sample: LeaderSample, now: float) -> None:
         """Add a sample taken at time `now`, in seconds, and update `phase`."""
@@ -74,7 +78,8 @@ class Calibration:
         changes: dict[str, object] = {"signs": signs or self._file.signs}
         offsets = self._exact_offsets(signs)
         if self._leader.kind.quarter_turns:
-            offsets, released = 90 * np.round(offsets / 90), self._samples[-1].trigger
+            offsets = 90 * np.round(offsets / 90)
+            released = self._samples[-1].trigger
             ends = None if released is None else np.round(np.add(released, (TRIGGER_OPEN, TRIGGER_CLOSED)), 2)
             changes["trigger_degrees"] = None if ends is None else ends.tolist()
         return self._file.changed(**changes, offsets_degrees=(np.round(offsets, 2) + 0.0).tolist())
@@ -83,7 +88,8 @@ class Calibration:
         """Return warnings about joints that moved while measured, or whose offsets are ambiguous."""
         if self.phase == "waiting" or not self._samples:
             return []
-        names, spread = self._leader.kind.joints, np.ptp(self._degrees(), axis=0)
+        names = self._leader.kind.joints
+        spread = np.ptp(self._degrees(), axis=0)
         found = [
             f"{name} moved by {degrees:.0f}° while it was measured."
             for name, degrees in zip(names, spread, strict=True)

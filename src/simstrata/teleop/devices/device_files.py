@@ -112,7 +112,8 @@ def lerobot_files(kind: LeaderModel) -> list[Path]:
 
 def read_lerobot_file(path: Path, kind: LeaderModel) -> list[ServoRange]:
     """Read a LeRobot calibration file. Return the joints' entries, followed by the gripper's."""
-    settings, names = read_settings(path, "calibration"), (*kind.joints, "gripper")
+    settings = read_settings(path, "calibration")
+    names = (*kind.joints, "gripper")
     try:
         entries = validate_settings(RootModel[dict[str, ServoRange]], settings).root
     except InputError as error:

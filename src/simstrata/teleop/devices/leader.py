@@ -85,7 +85,8 @@ class Leader:
         elif settings.bridge:
             self._open = partial(Subscriber, settings.bridge)
         else:
-            port, baud = settings.serial or self.file.serial or only_port(), settings.baud or self.file.baud
+            port = settings.serial or self.file.serial or only_port()
+            baud = settings.baud or self.file.baud
             self._open = partial(
                 ServoConnection, self.kind, port, baud or self.kind.baud, settings.calibration
             )
@@ -121,10 +122,13 @@ class Leader:
 
     def read(self, file: DeviceFile | None = None) -> LeaderReading:
         """Return the latest sample, calibrated by the leader's device file or by `file`."""
-        sample, kind, file = self.sample(), self.kind, file or self.file
+        sample = self.sample()
+        kind = self.kind
+        file = file or self.file
         degrees = np.multiply(file.signs or self.signs, sample.degrees - (file.offsets_degrees or 0))
         joints = np.radians(wrap_degrees(degrees, kind.zero_pose))
-        opening, ends = sample.opening, file.trigger_degrees or kind.trigger_degrees
+        opening = sample.opening
+        ends = file.trigger_degrees or kind.trigger_degrees
         if ends and sample.trigger is not None:
             opened, closed = ends
             angle = wrap_degrees(sample.trigger, (opened + closed) / 2)
@@ -149,7 +153,9 @@ class Leader:
             began = time.monotonic()
             try:
                 source = source or self._open()
-                self._latest, self._fault, failing_since = source.read(), None, None
+                self._latest = source.read()
+                self._fault = None
+                failing_since = None
             except InputError as error:
                 failing_since = failing_since or time.monotonic()
                 if time.monotonic() - failing_since > LOST_AFTER:

@@ -10,7 +10,9 @@ from simstrata.geometry.poses import Array, Vector
 from simstrata.teleop.devices.buses import Bus, Dynamixel, Feetech
 
 FIVE_JOINTS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll")
-_Z, _Y, _NONE = (0, 0, 1), (0, 1, 0), (0, 0, 0)
+_Z = (0, 0, 1)
+_Y = (0, 1, 0)
+_NONE = (0, 0, 0)
 
 
 class KinematicChain:

@@ -62,7 +62,8 @@ class ServoConnection:
     """
 
     def __init__(self, kind: LeaderModel, port: str, baud: int, calibration: str | None = None) -> None:
-        self._kind, self._ranges = kind, list[ServoRange]()
+        self._kind = kind
+        self._ranges = list[ServoRange]()
         self._ids = list(range(1, len(kind.joints) + 2))
         self.about = {"serial": port, "baud": str(baud)}
         named = None if calibration is None else _named_file(kind, calibration)
@@ -83,7 +84,8 @@ class ServoConnection:
 
     def read(self) -> LeaderSample:
         """Read every servo's position, and convert it with LeRobot's calibration if there is one."""
-        ticks, count = np.array(self._bus.read(self._bus.position, self._ids), float), len(self._kind.joints)
+        ticks = np.array(self._bus.read(self._bus.position, self._ids), float)
+        count = len(self._kind.joints)
         alert = "; ".join(
             f"Servo {id} reports a {what} fault" for id, what in self._bus.alerts.items() if what
         )
@@ -104,7 +106,8 @@ class ServoConnection:
         self._bus.close()
 
     def _roll_call(self) -> None:
-        kind, bus = self._kind, self._bus
+        kind = self._kind
+        bus = self._bus
         ids = [entry.id for entry in self._ranges] or self._ids
         silent = [servo for servo in ids if not bus.answers(servo)]
         if silent == ids:
@@ -118,20 +121,23 @@ class ServoConnection:
             names = dict(zip(ids, (*kind.joints, "gripper"), strict=True))
             listed = ", ".join(f"{servo} ({names[servo]})" for servo in silent)
             raise DeviceError(f"On {bus.port}, servo {listed} does not answer. Check its cable and its id.")
-        self._ids, self.about["servos"] = ids, ", ".join(map(str, ids))
+        self._ids = ids
+        self.about["servos"] = ", ".join(map(str, ids))
 
     def _find_ranges(self, named: Path | None) -> None:
         """Load LeRobot's calibration from the file whose homing offsets match the servos'.
 
         If no file matches and none was named, read it from the servos.
         """
-        bus, ids = self._bus, self._ids
+        bus = self._bus
+        ids = self._ids
         held = bus.read(bus.homing_offset, ids)
         for path in [named] if named else lerobot_files(self._kind):
             with suppress(InputError):  # Another arm's file may be damaged.
                 ranges = read_lerobot_file(path, self._kind)
                 if [(r.id, r.homing_offset) for r in ranges] == list(zip(ids, held, strict=True)):
-                    self._ranges, self.about["calibration"] = ranges, str(path)
+                    self._ranges = ranges
+                    self.about["calibration"] = str(path)
                     return
         if named:
             raise DeviceError(

@@ -85,8 +85,11 @@ def open_annotator(
 
 class _Session:
     def __init__(self, server: Server, subjects: ObjectLoaders, arm: ArmModel, file: GraspFile) -> None:
-        self._subjects, self._arm, self._file = subjects, arm, file
-        self._lock, self._sockets = threading.Lock(), set[Socket]()
+        self._subjects = subjects
+        self._arm = arm
+        self._file = file
+        self._lock = threading.Lock()
+        self._sockets = set[Socket]()
         self._deleted: dict[str, list[list[Entry]]] = {}
         self._news: Message = {}
         self._stage = AnnotatorView(server.viser, arm, self._clicked, self._dragged)
@@ -119,7 +122,8 @@ class _Session:
     def _changing(self, dragging: bool = False) -> Iterator[None]:
         """Make a change under the lock, then send the new state, or the error, to every page."""
         with self._lock:
-            self._news, before = {}, self._editor.draft
+            self._news = {}
+            before = self._editor.draft
             try:
                 yield
             except ValidationError as error:
@@ -160,7 +164,8 @@ class _Session:
                 trial = editor.test()
                 self._tell(f"{str(trial).capitalize()}.", trial.held)
             case "store", _:
-                number, trial = editor.store(), editor.test()
+                number = editor.store()
+                trial = editor.test()
                 verdict = "It holds in physics." if trial.held else f"But in physics {trial}."
                 self._tell(f"Stored as grasp {number}. {verdict}", trial.held)
             case "generate", _:
@@ -179,10 +184,14 @@ class _Session:
                 raise InputError(f"Say which grasp to {request.do}.")
 
     def _gripper(self, dragging: bool) -> Message:
-        editor, opening, width = self._editor, self._arm.max_opening, None
+        editor = self._editor
+        opening = self._arm.max_opening
+        width = None
         try:
             grasp = editor.grasp()
-            opening, width, doubt = grasp.opening, grasp.width, editor.collision_warning(grasp)
+            opening = grasp.opening
+            width = grasp.width
+            doubt = editor.collision_warning(grasp)
         except NoGraspError as error:
             doubt = str(error)
         if editor.trial is not None and "closed" in editor.trial.moments:
@@ -202,7 +211,8 @@ class _Session:
 
     def _saved(self) -> Message:
         try:
-            entries, annotated = self._editor.entries(), self._file.annotated()
+            entries = self._editor.entries()
+            annotated = self._file.annotated()
         except InputError as error:  # Someone has spoilt the file since.
             self._tell(str(error), False)
             return {}

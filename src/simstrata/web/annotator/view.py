@@ -33,7 +33,9 @@ class AnnotatorView:
         clicked: Callable[[Array, Array], None],
         dragged: Callable[[], None],
     ) -> None:
-        self._server, self._api, self._clicked = server, server.scene, clicked
+        self._server = server
+        self._api = server.scene
+        self._clicked = clicked
         self._gripper = gripper_of(arm)
         self._tool = self._api.add_frame("/tool", show_axes=False)
         self._parts = [
@@ -58,7 +60,8 @@ class AnnotatorView:
         """Show an object on a floor grid, and aim every client's camera at it."""
         node = add_shapes(self._api, "/object", model.shapes)
         node.on_click(lambda event: self._clicked(np.array(event.ray_origin), np.array(event.ray_direction)))
-        (low, high), side = model.bounds, max(round(3 * float(model.size.max()), 1), 0.4)
+        low, high = model.bounds
+        side = max(round(3 * float(model.size.max()), 1), 0.4)
         add_floor(self._api, "/floor", side, 0.01, low[2])
         corner = (low[0] - 0.05, low[1] - 0.05, low[2])
         self._api.add_frame("/axes", axes_length=0.04, axes_radius=0.001, position=corner)
@@ -81,9 +84,11 @@ class AnnotatorView:
         """Show each saved grasp as a fork whose tips are at the fingertips."""
         if (entries := list(entries)) == self._marked:
             return
-        self._marked, forks = entries, []
+        self._marked = entries
+        forks = []
         for entry in entries:
-            half, tip = (entry.opening or self._gripper.arm.max_opening / 2) / 2, self._gripper.tip
+            half = (entry.opening or self._gripper.arm.max_opening / 2) / 2
+            tip = self._gripper.tip
             ends = [(-half, tip), (-half, -MARK_LENGTH), (half, -MARK_LENGTH), (half, tip)]
             ends += [(0, -MARK_LENGTH), (0, -2 * MARK_LENGTH)]
             points = transform_points(entry.object_from_gripper, np.array([(0, y, z) for y, z in ends]))

@@ -72,7 +72,8 @@ class PaneRenderer:
     def __init__(self, episode: Episode) -> None:
         self._episode = episode
         self._depth = lru_cache(maxsize=4)(episode.depth)
-        self._scale, self._fastest = cache(self._find_scale), cache(self._find_fastest)
+        self._scale = cache(self._find_scale)
+        self._fastest = cache(self._find_fastest)
         self.panes = {camera: _panes_of(episode, camera) for camera in episode.cameras}
 
     def paint(
@@ -88,8 +89,11 @@ class PaneRenderer:
     def _paint(self, camera: str, name: str, row: int, width: int) -> tuple[bytes, str]:
         """Return an encoded image, at least `width` wide if the camera is, and a remark for its caption."""
         shot, t = self._frame(camera, name, row)
-        step, episode, role = max(shot.width // width, 1), self._episode, PANES[name].role
-        thinned, remarks = np.s_[::step, ::step], [f"row {t}"] if t != row else []
+        step = max(shot.width // width, 1)
+        episode = self._episode
+        role = PANES[name].role
+        thinned = np.s_[::step, ::step]
+        remarks = [f"row {t}"] if t != row else []
         if name in COLOR_LAYERS:
             image = Image.fromarray(episode.rgb(camera, t, name)).reduce(step)
         elif name.endswith("_mask"):
@@ -118,7 +122,9 @@ class PaneRenderer:
 
     def probe(self, camera: str, name: str, row: int, x: int, y: int) -> dict[str, Any]:
         """Return a pixel's stored link and depth, and its depth with the pane's role alone."""
-        (shot, t), episode, role = self._frame(camera, name, row), self._episode, PANES[name].role
+        shot, t = self._frame(camera, name, row)
+        episode = self._episode
+        role = PANES[name].role
         x, y = min(x, shot.width - 1), min(y, shot.height - 1)
         found: dict[str, Any] = {"x": x, "y": y}
         if "ids" in shot.layers:

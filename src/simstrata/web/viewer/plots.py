@@ -29,11 +29,13 @@ class Plot:
 
         Long series are downsampled by minimum and maximum, so that no peak is lost.
         """
-        rows, values = np.arange(len(self.values)), self.values
+        rows = np.arange(len(self.values))
+        values = self.values
         if len(rows) > MAX_POINTS:
             starts = np.linspace(0, len(rows), MAX_POINTS // 2, endpoint=False).astype(int)
             ends = [extreme.reduceat(values, starts) for extreme in (np.minimum, np.maximum)]
-            rows, values = starts.repeat(2), np.stack(ends, axis=1).reshape(2 * len(starts), len(self.names))
+            rows = starts.repeat(2)
+            values = np.stack(ends, axis=1).reshape(2 * len(starts), len(self.names))
         return {
             "names": self.names,
             "units": self.units,
@@ -44,7 +46,9 @@ class Plot:
 
 def plots_of(episode: Episode) -> dict[str, Plot]:
     """Return plots by title: each entity's joints, each robot's state and actions, and contact forces."""
-    scene, positions, plots = episode.stored.outline, episode.joint_positions, {}
+    scene = episode.stored.outline
+    positions = episode.joint_positions
+    plots = {}
     columns: dict[str, list[int]] = {robot.name: [] for robot in scene.robots}
     for index, joint in enumerate(scene.joints):
         columns.setdefault(scene.link(joint.link).entity, []).append(index)
@@ -65,7 +69,8 @@ def _forces(episode: Episode) -> Plot:
 
     Each is the sum, over pairs of links, of the magnitude of their net force, so two fingers do not cancel.
     """
-    table, entity_of = episode.contacts(), episode.stored.outline.link_entities().astype(np.int64)
+    table = episode.contacts()
+    entity_of = episode.stored.outline.link_entities().astype(np.int64)
     a, b = (_link_ids(episode, table, side) for side in "ab")
     forces = table["force"].combine_chunks().flatten().to_numpy().reshape(-1, 3) * np.sign(b - a)[:, None]
     touches, which = np.unique(

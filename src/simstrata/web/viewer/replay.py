@@ -12,16 +12,20 @@ from simstrata.web.scene_view import SceneView, add_floor, aim_camera, set_node_
 ROAMING = 0.5
 """A lone roaming robot gets a chase camera. Roaming is moving over more than this many metres."""
 CHASE_FOV = math.radians(70)
-TRAIL_POINTS, MAX_TRAILS = 500, 100
-TRAIL, FRUSTUM = (90, 169, 255), (250, 160, 80)
+TRAIL_POINTS = 500
+MAX_TRAILS = 100
+TRAIL = (90, 169, 255)
+FRUSTUM = (250, 160, 80)
 
 
 class Replay:
     """An episode's 3D replay: the scene, camera frusta, and the trails of moving robots and objects."""
 
     def __init__(self, client: viser.ClientHandle, episode: Episode) -> None:
-        self.client, self._episode = client, episode
-        scene, api = episode.scene, client.scene
+        self.client = client
+        self._episode = episode
+        scene = episode.scene
+        api = client.scene
         self._view = SceneView(api, scene, "/episode")
         movers = [e for e in scene.entities if e.role != "background" and scene.link(e.name).moving]
         paths = {entity.name: episode.pose(entity.name)[:, :3] for entity in movers[:MAX_TRAILS]}
@@ -69,7 +73,8 @@ class Replay:
 
     def show(self, row: int, follow: bool) -> None:
         """Show a row, and move the chase camera with it if `follow` is true."""
-        poses, stored = self._episode.link_poses(row), self._episode.stored
+        poses = self._episode.link_poses(row)
+        stored = self._episode.stored
         with self.client.atomic():
             self._view.update(poses)
             for name, frustum in self._frusta.items():
@@ -77,7 +82,8 @@ class Replay:
                     frustum, from_matrix(stored.outline.camera_pose(stored.meta.cameras[name], poses))
                 )
             if self._chase is not None and (self._row is None or (follow and row != self._row)):
-                camera, self._row = self.client.camera, row
+                camera = self.client.camera
+                self._row = row
                 camera.position, camera.look_at = self._chase[row]
                 camera.fov = CHASE_FOV
         self.client.flush()
@@ -89,7 +95,8 @@ class Replay:
 
 def _chase(episode: Episode, robot: str) -> Array:
     """Return (T, 2, 3) chase camera positions and targets. It stays over the robot's track, out of walls."""
-    poses, start = episode.pose(robot), episode.link_poses(0)
+    poses = episode.pose(robot)
+    start = episode.link_poses(0)
     scene = episode.stored.outline
     heights = [start[link.id - 1, 2] for link in scene.links if link.entity == robot]
     carried = (c for c in scene.cameras if c.link is not None and scene.link(c.link).entity == robot)

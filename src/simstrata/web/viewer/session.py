@@ -121,7 +121,8 @@ class _OpenEpisode:
         return self.plots[title]
 
     def describe(self) -> Message:
-        episode, meta = self.episode, self.episode.stored.meta
+        episode = self.episode
+        meta = self.episode.stored.meta
         facts = {"task", "prompt", "driver", "backend", "seed", "attempt", "success", "rejection", "imported"}
         return meta.model_dump(mode="json", include={*facts, "fps", "n_frames"}) | {
             "name": episode.path.name,
@@ -138,7 +139,9 @@ class _Tab:
     """One open browser tab, with its own episode, row and 3D view."""
 
     def __init__(self, server: Server, path: Path, camera: str | None) -> None:
-        self._server, self._path, self._camera = server, path, camera
+        self._server = server
+        self._path = path
+        self._camera = camera
         self._runs: list[list[Path]] = []
         self._shown: _OpenEpisode | None = None
         self._replay: Replay | None = None
@@ -192,7 +195,8 @@ class _Tab:
 
     def _frame(self, shown: _OpenEpisode, request: _Frame, files: list[bytes]) -> Message:
         """Answer a request for one row. A damaged file spoils only the panes that are made from it."""
-        episode, row = shown.episode, request.row
+        episode = shown.episode
+        row = request.row
         if row >= len(episode):
             raise RowError(f"Row {row} is outside the episode, whose rows are 0 to {len(episode) - 1}.")
         panes: list[Message] = []

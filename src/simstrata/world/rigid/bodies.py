@@ -103,11 +103,15 @@ class RigidWorld:
 
 def rigid_world(world: CompiledWorld) -> RigidWorld:
     """Convert a compiled world, which must have no `inexpressible` features."""
-    model, (colliders, friction) = world.model, read_colliders(world)
+    model = world.model
+    colliders, friction = read_colliders(world)
     links = {int(body): link for link, body in enumerate(world.link_bodies, 1) if body} | {0: 0}
-    axes, trees, places = _axes(world), [], dict[int, tuple[Tree, int]]()
+    axes = _axes(world)
+    trees = []
+    places = dict[int, tuple[Tree, int]]()
     for body in np.flatnonzero(model.body_weldid).tolist():
-        joint, parent = int(model.body_jntadr[body]), int(model.body_parentid[body])
+        joint = int(model.body_jntadr[body])
+        parent = int(model.body_parentid[body])
         if joint >= 0 and joint not in axes:
             trees.append(Tree([_body(model, body, links[body])], joint))
             places[body] = trees[-1], 0
@@ -126,9 +130,11 @@ def rigid_world(world: CompiledWorld) -> RigidWorld:
 
 
 def _body(model: mujoco.MjModel, body: int, link: int, parent: int = -1, axis: Axis | None = None) -> Body:
-    in_child, at_rest = np.array(IDENTITY), np.array(IDENTITY)
+    in_child = np.array(IDENTITY)
+    at_rest = np.array(IDENTITY)
     if axis:
-        direction, rest = model.jnt_axis[axis.joint], model.qpos0[model.jnt_qposadr[axis.joint]]
+        direction = model.jnt_axis[axis.joint]
+        rest = model.qpos0[model.jnt_qposadr[axis.joint]]
         mujoco.mju_quatZ2Vec(in_child[3:], direction)
         in_child = _chained((*model.jnt_pos[axis.joint], *in_child[3:]), (0, 0, 0, 0.5, -0.5, -0.5, -0.5))
         at_rest[[0] if axis.slides else [3, 4]] = (
@@ -156,9 +162,12 @@ def _chained(*poses: Array | tuple[float, ...]) -> Array:
 
 
 def _axes(world: CompiledWorld) -> dict[int, Axis]:
-    model, drives, twins = world.model, {}, {}
+    model = world.model
+    drives = {}
+    twins = {}
     for actuator in range(model.nu):
-        shares, (_, stiffness, damping) = transmission(model, actuator), -model.actuator_biasprm[actuator, :3]
+        shares = transmission(model, actuator)
+        _, stiffness, damping = -model.actuator_biasprm[actuator, :3]
         limit = model.actuator_forcerange[actuator, 1] if model.actuator_forcelimited[actuator] else math.inf
         total = sum(shares.values())
         for joint, share in shares.items():

@@ -48,9 +48,11 @@ def read_colliders(world: CompiledWorld) -> tuple[list[Collider], float]:
     surfaces = [(int(model.geom_priority[geom]), float(frictions[geom])) for geom in geoms]
     lowest = min(surfaces, default=(0, 1.0))[0]
     common = Counter([s for s in surfaces if s[0] == lowest] or [(0, 1.0)]).most_common(1)[0][0]
-    link_poses, colliders = world.scene.link_poses(), []
+    link_poses = world.scene.link_poses()
+    colliders = []
     for geom, surface in zip(geoms, surfaces, strict=True):
-        link, pose = int(world.geom_links[geom]), np.append(model.geom_pos[geom], model.geom_quat[geom])
+        link = int(world.geom_links[geom])
+        pose = np.append(model.geom_pos[geom], model.geom_quat[geom])
         if model.geom_bodyid[geom] == 0:  # Its link may be a piece of a site, with a pose of its own.
             pose = _relative(link_poses[link - 1], pose)
         slide, twist, _ = model.geom_friction[geom]
@@ -99,7 +101,8 @@ def _with_tyres(world: CompiledWorld, colliders: list[Collider]) -> list[Collide
 
 
 def _relative(frame: Array, pose: Array) -> Array:
-    inverse, result = np.empty(7), np.empty(7)
+    inverse = np.empty(7)
+    result = np.empty(7)
     mujoco.mju_negPose(inverse[:3], inverse[3:], frame[:3], frame[3:])
     mujoco.mju_mulPose(result[:3], result[3:], inverse[:3], inverse[3:], pose[:3], pose[3:])
     return result
@@ -107,17 +110,18 @@ def _relative(frame: Array, pose: Array) -> Array:
 
 def _form(model: mujoco.MjModel, geom: int, pose: Pose) -> tuple[str, Vector, Pose, Array]:
     kind = geom_kind(model, geom)
-    (x, y, z), corners = model.geom_size[geom], np.zeros((0, 3))
+    x, y, z = model.geom_size[geom]
+    corners = np.zeros((0, 3))
     size = {"sphere": (x, x, x), "capsule": (x, x, y), "cylinder": (x, x, y)}.get(kind, (x, y, z))
     if kind == "mesh":
-        kind, corners = "hull", _hull(model, model.geom_dataid[geom])
+        kind = "hull"
+        corners = _hull(model, model.geom_dataid[geom])
     elif kind == "ellipsoid":
-        heights, turns = np.linspace(-1, 1, 64), np.arange(64) * np.pi * (3 - np.sqrt(5))
+        heights = np.linspace(-1, 1, 64)
+        turns = np.arange(64) * np.pi * (3 - np.sqrt(5))
         radii = np.sqrt(1 - heights**2)
-        kind, corners = (
-            "hull",
-            np.column_stack([radii * np.cos(turns), radii * np.sin(turns), heights]) * size,
-        )
+        kind = "hull"
+        corners = np.column_stack([radii * np.cos(turns), radii * np.sin(turns), heights]) * size
     elif kind == "cylinder":
         turns = np.arange(2 * SIDES) * 2 * np.pi / SIDES
         corners = np.column_stack([np.cos(turns), np.sin(turns), np.repeat((-1, 1), SIDES)]) * size
@@ -135,9 +139,11 @@ def _hull(model: mujoco.MjModel, mesh: int) -> Array:
 
 def filtered_pairs(world: CompiledWorld, colliders: list[Collider]) -> list[tuple[int, int]]:
     """Return the pairs of link ids that never collide: adjacent links, and the model's exclusions."""
-    model, solid = world.model, sorted({collider.link for collider in colliders})
+    model = world.model
+    solid = sorted({collider.link for collider in colliders})
     links = {int(body): link for link in solid if (body := world.link_bodies[link - 1])}
-    groups, trees = model.body_weldid, dict[int, list[int]]()
+    groups = model.body_weldid
+    trees = dict[int, list[int]]()
     pairs = {(int(signature >> 16), int(signature & 0xFFFF)) for signature in model.exclude_signature}
     for body in (body for body in links if groups[body]):
         trees.setdefault(model.body_rootid[body], []).append(body)

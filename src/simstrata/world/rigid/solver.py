@@ -1,6 +1,7 @@
 """PhysX solver settings for a `RigidWorld`, shared by the engines and USD export."""
 
-POSITION_ITERATIONS, VELOCITY_ITERATIONS = 16, 1
+POSITION_ITERATIONS = 16
+VELOCITY_ITERATIONS = 1
 CONTACT_OFFSET = 0.004
 """The contact offset in metres. Two shapes generate contacts within twice this distance."""
 DEPENETRATION = 1.0

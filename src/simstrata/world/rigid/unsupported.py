@@ -18,7 +18,8 @@ def unsupported_features(world: CompiledWorld) -> list[str]:
         for feature, part, has_it in _features(world)
         for index in np.flatnonzero(has_it)[:1]
     ]
-    options, bits = world.model.opt, mujoco.mjtDisableBit
+    options = world.model.opt
+    bits = mujoco.mjtDisableBit
     switches = (
         "CONSTRAINT",
         "EQUALITY",
@@ -39,7 +40,8 @@ def unsupported_features(world: CompiledWorld) -> list[str]:
 
 def transmission(model: mujoco.MjModel, actuator: int) -> dict[int, float]:
     """Return an actuator's gear ratio by joint id. Empty unless it drives only hinges or slides."""
-    kind, target = mujoco.mjtTrn(model.actuator_trntype[actuator]), int(model.actuator_trnid[actuator, 0])
+    kind = mujoco.mjtTrn(model.actuator_trntype[actuator])
+    target = int(model.actuator_trnid[actuator, 0])
     shares = {target: 1.0} if kind == mujoco.mjtTrn.mjTRN_JOINT else {}
     if kind == mujoco.mjtTrn.mjTRN_TENDON:
         wraps = model.tendon_adr[target] + np.arange(model.tendon_num[target])
@@ -55,9 +57,12 @@ def _among(values: Array, *kinds: Any) -> Array:
 
 
 def _features(world: CompiledWorld) -> Iterator[tuple[str, Any, Array]]:
-    model, shapes = world.model, mujoco.mjtGeom
-    solid, moving = collision_mask(model), model.body_weldid > 0
-    free, dofs = _among(model.jnt_type, mujoco.mjtJoint.mjJNT_FREE), model.jnt_dofadr
+    model = world.model
+    shapes = mujoco.mjtGeom
+    solid = collision_mask(model)
+    moving = model.body_weldid > 0
+    free = _among(model.jnt_type, mujoco.mjtJoint.mjJNT_FREE)
+    dofs = model.jnt_dofadr
     yield "ball joints", model.joint, _among(model.jnt_type, mujoco.mjtJoint.mjJNT_BALL)
     yield "several joints on one body", model.body, model.body_jntnum > 1
     yield "joint springs", model.joint, model.jnt_stiffness != 0
@@ -76,7 +81,8 @@ def _features(world: CompiledWorld) -> Iterator[tuple[str, Any, Array]]:
     yield "tendons with limits or springs", model.tendon, passive | (model.tendon_limited > 0)
 
     driven = [transmission(model, actuator) for actuator in range(model.nu)]
-    gain, (constant, stiffness, damping) = model.actuator_gainprm[:, 0], -model.actuator_biasprm[:, :3].T
+    gain = model.actuator_gainprm[:, 0]
+    constant, stiffness, damping = -model.actuator_biasprm[:, :3].T
     is_servo = (
         _among(model.actuator_dyntype, mujoco.mjtDyn.mjDYN_NONE)
         & _among(model.actuator_gaintype, mujoco.mjtGain.mjGAIN_FIXED)

@@ -37,12 +37,15 @@ def slice_solids(solids: list[Solid], grid: Grid, low: float, high: float) -> Ar
     from simstrata.world.sites.grid_kernel import mark_cells  # Only worlds with a site load Numba.
 
     owners = np.zeros(grid.shape, dtype=np.int32)
-    crossings, polygon = np.zeros((2, *grid.shape), dtype=np.int16), np.zeros((2, 8, 3))
+    crossings = np.zeros((2, *grid.shape), dtype=np.int16)
+    polygon = np.zeros((2, 8, 3))
     to_cells = np.array([1 / grid.resolution, 1 / grid.resolution, 1.0])
     for solid in solids:
         if solid.bounds[0, 2] < high and solid.bounds[1, 2] > low:
-            linear, offset = solid.world_from_mesh[:, :3], solid.world_from_mesh[:, 3] - (*grid.corner, 0)
-            points, (faces, starts) = (solid.mesh.vertices @ linear.T + offset) * to_cells, _parts(solid.mesh)
+            linear = solid.world_from_mesh[:, :3]
+            offset = solid.world_from_mesh[:, 3] - (*grid.corner, 0)
+            points = (solid.mesh.vertices @ linear.T + offset) * to_cells
+            faces, starts = _parts(solid.mesh)
             starts = np.arange(len(faces) + 1) if solid.hollow else starts  # One triangle encloses nothing.
             mark_cells(points[faces], starts, low, high, solid.owner + 1, owners, crossings, polygon)
     return owners

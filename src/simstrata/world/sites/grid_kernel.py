@@ -15,7 +15,8 @@ def _clip(source: Array, count: int, target: Array, height: float, sign: float) 
     kept = 0
     for i in range(count):
         j = (i + 1) % count
-        here, there = sign * (source[i, 2] - height), sign * (source[j, 2] - height)
+        here = sign * (source[i, 2] - height)
+        there = sign * (source[j, 2] - height)
         if here > 0:
             for axis in range(3):
                 target[kept, axis] = source[i, axis]
@@ -32,10 +33,13 @@ def _clip(source: Array, count: int, target: Array, height: float, sign: float) 
 @inline
 def _span(polygon: Array, count: int, bottom: float, top: float) -> tuple[float, float]:
     """Return the minimum and maximum x of a convex polygon between two values of y."""
-    left, right = math.inf, -math.inf
+    left = math.inf
+    right = -math.inf
     for i in range(count):
-        x0, y0 = polygon[i, 0], polygon[i, 1]
-        x1, y1 = polygon[(i + 1) % count, 0], polygon[(i + 1) % count, 1]
+        x0 = polygon[i, 0]
+        y0 = polygon[i, 1]
+        x1 = polygon[(i + 1) % count, 0]
+        y1 = polygon[(i + 1) % count, 1]
         if max(y0, y1) >= bottom and min(y0, y1) <= top:
             if y0 != y1:
                 slope = (x1 - x0) / (y1 - y0)
@@ -43,7 +47,8 @@ def _span(polygon: Array, count: int, bottom: float, top: float) -> tuple[float,
                     x0 + slope * (min(max(y0, bottom), top) - y0),
                     x0 + slope * (min(max(y1, bottom), top) - y0),
                 )
-            left, right = min(left, x0, x1), max(right, x0, x1)
+            left = min(left, x0, x1)
+            right = max(right, x0, x1)
     return left, right
 
 
@@ -63,8 +68,12 @@ def _extent(points: Array, count: int, axis: int) -> tuple[float, float]:
 
 @inline
 def _normal(t: Array) -> tuple[float, float, float]:
-    ax, ay, az = t[1, 0] - t[0, 0], t[1, 1] - t[0, 1], t[1, 2] - t[0, 2]
-    bx, by, bz = t[2, 0] - t[0, 0], t[2, 1] - t[0, 1], t[2, 2] - t[0, 2]
+    ax = t[1, 0] - t[0, 0]
+    ay = t[1, 1] - t[0, 1]
+    az = t[1, 2] - t[0, 2]
+    bx = t[2, 0] - t[0, 0]
+    by = t[2, 1] - t[0, 1]
+    bz = t[2, 2] - t[0, 2]
     return ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx
 
 
@@ -123,8 +132,12 @@ def mark_cells(
             _touch(triangles[t], low, high, owner, owners, polygon)
             for i in range(3):
                 x, y, z = triangles[t, i, 0], triangles[t, i, 1], triangles[t, i, 2]
-                left, bottom, least = min(left, x), min(bottom, y), min(least, z)
-                right, top, most = max(right, x), max(top, y), max(most, z)
+                left = min(left, x)
+                bottom = min(bottom, y)
+                least = min(least, z)
+                right = max(right, x)
+                top = max(top, y)
+                most = max(most, z)
         if not least <= low < most:
             continue
         for t in range(starts[part], starts[part + 1]):

@@ -9,7 +9,9 @@ from simstrata.geometry.poses import Array
 from simstrata.world.sites.grid import Grid, slice_solids
 from simstrata.world.sites.site import FLOOR_DEPTH, FLOOR_HEIGHT, Site
 
-CELL, LEVEL, MAX_HEIGHT = 0.2, 0.25, 20.0
+CELL = 0.2
+LEVEL = 0.25
+MAX_HEIGHT = 20.0
 LOW = 2.5
 """The minimum camera height in metres, unless a roof is lower."""
 HEADROOM = 0.6
@@ -55,11 +57,13 @@ def site_height_map(site: Site) -> HeightMap:
     """Compute a site's height map."""
     from scipy.ndimage import distance_transform_edt, maximum_filter
 
-    grid, solids = site.grid(CELL), [solid for _, solid in site.solids]
+    grid = site.grid(CELL)
+    solids = [solid for _, solid in site.solids]
     floor = slice_solids(solids, grid, -FLOOR_DEPTH, FLOOR_HEIGHT) > 0
     solids = [solid for solid in solids if not solid.hollow]
     top = min(max((solid.bounds[1, 2] for solid in solids), default=0.0), MAX_HEIGHT)
-    heights, ceiling = np.zeros(grid.shape), max(float(top) - HEADROOM, LOW)
+    heights = np.zeros(grid.shape)
+    ceiling = max(float(top) - HEADROOM, LOW)
     for level in np.arange(LEVEL / 2, top, LEVEL).tolist():
         filled = slice_solids(solids, grid, level, level + LEVEL) > 0
         if level > 1.8 and filled[floor].mean() > 0.7:  # A roof.

@@ -20,7 +20,8 @@ from simstrata.utils.errors import InputError, Notice
 from simstrata.utils.files import writing_to
 from simstrata.utils.settings_files import read_settings, validate_settings
 
-YAML, IMAGE = "map.yaml", "map.png"
+YAML = "map.yaml"
+IMAGE = "map.png"
 _SAVED_UNKNOWN = 205
 
 

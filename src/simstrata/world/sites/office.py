@@ -23,7 +23,12 @@ from simstrata.world.sites.shapes import (
 )
 from simstrata.world.sites.site import Piece, Site
 
-ROOM_WIDTH, ROOM_DEPTH, CORRIDOR, HEIGHT, WALL, DOOR = 6.0, 6.5, 3.0, 2.9, 0.1, 2.0
+ROOM_WIDTH = 6.0
+ROOM_DEPTH = 6.5
+CORRIDOR = 3.0
+HEIGHT = 2.9
+WALL = 0.1
+DOOR = 2.0
 
 _DARK = Material(color=(0.13, 0.14, 0.16), roughness=0.45)
 _PAINTS = ((0.84, 0.83, 0.79), (0.62, 0.72, 0.76), (0.72, 0.77, 0.66), (0.85, 0.76, 0.62))
@@ -32,7 +37,8 @@ _PAINTS = ((0.84, 0.83, 0.79), (0.62, 0.72, 0.76), (0.72, 0.77, 0.66), (0.85, 0.
 @lru_cache(maxsize=2)
 def office(rooms: int = 8, seed: int = 0) -> Site:
     """Generate an office with a corner at the origin. `seed` decides the doors and the furniture."""
-    rng, size = np.random.default_rng(seed), (math.ceil(rooms / 2) * ROOM_WIDTH, 2 * ROOM_DEPTH + CORRIDOR)
+    rng = np.random.default_rng(seed)
+    size = (math.ceil(rooms / 2) * ROOM_WIDTH, 2 * ROOM_DEPTH + CORRIDOR)
     pieces = PieceList(
         ground((0, 0), size, tiled_material(fabric((0.42, 0.45, 0.5)), 1.0, roughness=0.95, specular=0.1))
     )
@@ -42,9 +48,11 @@ def office(rooms: int = 8, seed: int = 0) -> Site:
     _add_wall(pieces, (size[0], 0), (size[0] + WALL, size[1]), white)
     furniture = _furniture()
     for index in range(2 * math.ceil(rooms / 2)):
-        left, is_far = index // 2 * ROOM_WIDTH, index % 2
+        left = index // 2 * ROOM_WIDTH
+        is_far = index % 2
         back, front = (size[1], size[1] - ROOM_DEPTH) if is_far else (0.0, ROOM_DEPTH)
-        inward, right = -1 if is_far else 1, left + ROOM_WIDTH
+        inward = -1 if is_far else 1
+        right = left + ROOM_WIDTH
         paint = tiled_material(plaster(_PAINTS[rng.integers(len(_PAINTS))]), 0.8, roughness=0.9, specular=0.2)
         _add_wall(pieces, (left, back - inward * WALL), (right, back), paint)
         view = Material(color=(1.0, 1.0, 1.0), texture=garden(), emission=0.7)
@@ -52,7 +60,8 @@ def office(rooms: int = 8, seed: int = 0) -> Site:
         pieces.add("window", (pane,), at=(left + ROOM_WIDTH / 2, back, 0))
         if index == rooms:  # An odd number leaves an open lobby.
             continue
-        door, inside = left + round(rng.uniform(1.2, ROOM_WIDTH - DOOR - 1.2), 1), front - inward * WALL
+        door = left + round(rng.uniform(1.2, ROOM_WIDTH - DOOR - 1.2), 1)
+        inside = front - inward * WALL
         _add_wall(pieces, (left, inside), (door, front), white)
         _add_wall(pieces, (door + DOOR, inside), (right, front), white)
         _add_wall(pieces, (door, inside), (door + DOOR, front), white, bottom=2.2)
@@ -91,10 +100,8 @@ def _add_wall(
 def _furniture() -> dict[str, tuple[tuple[Shape, ...], tuple[Shape, ...]]]:
     """Return the visual and collision shapes of each kind of furniture. Its user is towards +y."""
     oak = tiled_material(wood((0.72, 0.6, 0.45), gap=0.04, size=256), 1.2, roughness=0.5)
-    grey, cloth = (
-        Material(color=(0.8, 0.81, 0.82)),
-        tiled_material(fabric((0.2, 0.36, 0.5)), 0.5, roughness=0.95),
-    )
+    grey = Material(color=(0.8, 0.81, 0.82))
+    cloth = tiled_material(fabric((0.2, 0.36, 0.5)), 0.5, roughness=0.95)
     green = Material(color=(0.2, 0.42, 0.18), roughness=0.7)
     lists: dict[str, list[tuple[Material, list[tuple[Vector, Vector]]]]] = {
         "desk": [

@@ -103,7 +103,9 @@ def _is_primitive(shape: Shape, solid: Solid) -> bool:
 @lru_cache(maxsize=2)
 def _colliders(placed: PlacedSite) -> list[tuple[int, dict[str, Any]]]:
     """Return (piece index, geom fields) for the floor, the primitives, and boxes that cover meshes' cells."""
-    site, band, kinds = placed.site, placed.band, mujoco.mjtGeom
+    site = placed.site
+    band = placed.band
+    kinds = mujoco.mjtGeom
     floors = site.floors()
     if not floors:
         raise InputError(f"{site.name} has no floor at z = 0.")
@@ -131,7 +133,8 @@ def _colliders(placed: PlacedSite) -> list[tuple[int, dict[str, Any]]]:
     if meshes := [solid for shape, solid in standing if not _is_primitive(shape, solid)]:
         grid = site.grid(band.resolution)
         for *cells, label in rectangles(slice_solids(meshes, grid, band.z_min, band.z_max)).tolist():
-            (y, x), top = np.reshape(cells, (2, 2)) * grid.resolution, band.z_max / 2
+            y, x = np.reshape(cells, (2, 2)) * grid.resolution
+            top = band.z_max / 2
             centre = (x.mean() + grid.corner[0], y.mean() + grid.corner[1], top)
             half = ((x[1] - x[0]) / 2, (y[1] - y[0]) / 2, top)
             colliders.append((label - 1, {"type": kinds.mjGEOM_BOX, "size": half, "pos": centre}))

@@ -51,13 +51,16 @@ def read_mjcf_scene(path: Path) -> tuple[list[Piece], tuple[Light, ...], Environ
         model = mujoco.MjSpec.from_file(str(path)).compile()
     except ValueError as error:
         raise InputError(f"Cannot load {path}: {' '.join(str(error).split())}") from error
-    data, reader = mujoco.MjData(model), GeomReader(model)
+    data = mujoco.MjData(model)
+    reader = GeomReader(model)
     mujoco.mj_forward(model, data)
     with warnings.catch_warnings(action="ignore"):  # The warnings are about cameras, which are not used.
         found = scene_from_mujoco(model, data, {})
-    scene, colliding = found.scene, collision_mask(model)
+    scene = found.scene
+    colliding = collision_mask(model)
     frames = np.tile(np.eye(4), (model.ngeom, 1, 1))
-    frames[:, :3, :3], frames[:, :3, 3] = data.geom_xmat.reshape(-1, 3, 3), data.geom_xpos
+    frames[:, :3, :3] = data.geom_xmat.reshape(-1, 3, 3)
+    frames[:, :3, 3] = data.geom_xpos
     parts: dict[str, tuple[list[Shape], list[Shape]]] = {}
     for geom, pose in enumerate(from_matrix(frames)):
         shape = reader.shape(geom, "").changed(pose=as_pose(pose))
@@ -73,7 +76,8 @@ def read_mjcf_scene(path: Path) -> tuple[list[Piece], tuple[Light, ...], Environ
 
 def _in_world(light: Light, pose: Iterable[float]) -> Light:
     frame = to_matrix(tuple(pose))
-    position, direction = frame[:3] @ (*light.position, 1), frame[:3, :3] @ light.direction
+    position = frame[:3] @ (*light.position, 1)
+    direction = frame[:3, :3] @ light.direction
     return light.changed(link=None, position=as_vector(position), direction=as_vector(direction))
 
 
@@ -91,7 +95,8 @@ def make_site(
     Without `lights` it gets the default indoor lighting.
     """
     turn = np.eye(4)
-    turn[:3, :3], turn[2, 3] = Z_UP.get(up, np.eye(3)), -floor
+    turn[:3, :3] = Z_UP.get(up, np.eye(3))
+    turn[2, 3] = -floor
     poses = from_matrix(
         turn @ to_matrix(np.reshape([p.pose for p in pieces], (-1, 7)) * ([scale] * 3 + [1] * 4))
     )
@@ -113,7 +118,9 @@ def make_site(
         for light in lights
     )
     if not lights:
-        placed, lights, environment = _without_roof_shadows(placed), INDOOR_LIGHTS, INDOORS
+        placed = _without_roof_shadows(placed)
+        lights = INDOOR_LIGHTS
+        environment = INDOORS
     return Site(path.name, tuple(placed), lights, environment, path.name)
 
 

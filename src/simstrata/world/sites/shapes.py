@@ -31,7 +31,8 @@ def tiled_material(texture: Texture, metres: float, **fields: Any) -> Material:
 
 def box(low: ArrayLike, high: ArrayLike, material: Material | None = None, **fields: Any) -> Shape:
     """Return a box shape between two corners."""
-    centre, half = np.add(low, high) / 2, as_vector(np.abs(np.subtract(high, low)) / 2)
+    centre = np.add(low, high) / 2
+    half = as_vector(np.abs(np.subtract(high, low)) / 2)
     return Shape(
         link="", kind="box", size=half, pose=upright(centre), material=material or Material(), **fields
     )
@@ -52,7 +53,8 @@ def cylinder(foot: Vector, radius: float, height: float, material: Material) -> 
 def ground(low: ArrayLike, high: ArrayLike, material: Material, yaw: float = 0.0) -> Piece:
     """Return a floor between two (x, y) corners, rotated by `yaw` about its centre, with planar mapping."""
     half = np.subtract(high, low) / 2
-    size, material = (float(half[0]), float(half[1]), 0.0), material.changed(mapping="planar")
+    size = (float(half[0]), float(half[1]), 0.0)
+    material = material.changed(mapping="planar")
     plane = Shape(link="", kind="plane", size=size, material=material)
     return Piece("floor", "floor", (plane,), (plane,), upright((*np.add(low, half), 0), yaw))
 
@@ -68,7 +70,8 @@ class PieceList:
     """A list of site pieces under construction, which names each by its class and a running number."""
 
     def __init__(self, *first: Piece) -> None:
-        self.all, self._counts = list(first), Counter[str]()
+        self.all = list(first)
+        self._counts = Counter[str]()
 
     def add(
         self,

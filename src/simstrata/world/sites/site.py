@@ -124,10 +124,8 @@ def _width(solid: Solid) -> float:
 def _backdrop_width(solids: list[Solid]) -> float:
     """Return the width from which a solid counts as a backdrop."""
     ordered = sorted(solids, key=_width)
-    boxes, widths = (
-        np.reshape([s.bounds[:, :2] for s in ordered], (-1, 2, 2)),
-        np.array([*map(_width, ordered)]),
-    )
+    boxes = np.reshape([s.bounds[:, :2] for s in ordered], (-1, 2, 2))
+    widths = np.array([*map(_width, ordered)])
     spans = (np.maximum.accumulate(boxes[:, 1]) - np.minimum.accumulate(boxes[:, 0])).max(1)
     return float(
         widths[1:][widths[1:] > np.maximum(BACKDROP, BACKDROP_RATIO * spans[:-1])].min(initial=ENDLESS)
@@ -151,7 +149,8 @@ def _corners(mesh: Mesh) -> Array:
 
 @lru_cache(maxsize=2)
 def _sliced(site: Site, band: HeightBand) -> OccupancyMap:
-    grid, solids = site.grid(band.resolution), [solid for _, solid in site.solids]
+    grid = site.grid(band.resolution)
+    solids = [solid for _, solid in site.solids]
     cells = np.full(grid.shape, UNKNOWN, dtype=np.int8)
     cells[slice_solids(solids, grid, -FLOOR_DEPTH, FLOOR_HEIGHT) > 0] = FREE
     cells[slice_solids(solids, grid, band.z_min, band.z_max) > 0] = OCCUPIED

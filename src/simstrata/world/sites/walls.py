@@ -18,9 +18,11 @@ def site_from_map(occupancy: OccupancyMap, name: str, source: str | None = None)
     """Build a site in which each occupied cell is wall. Unknown cells are bare floor, which robots avoid."""
     cells = rectangles(occupancy.cells[::-1] == OCCUPIED)
     corners = np.zeros((len(cells), 2, 3))
-    corners[:, :, 0], corners[:, :, 1] = cells[:, 2:4], cells[:, :2]
+    corners[:, :, 0] = cells[:, 2:4]
+    corners[:, :, 1] = cells[:, :2]
     corners = corners * occupancy.resolution + [(0, 0, 0), (0, 0, HEIGHT)]
-    pose, half = upright((*occupancy.origin[:2], 0), occupancy.origin[2]), np.divide(occupancy.size, 2)
+    pose = upright((*occupancy.origin[:2], 0), occupancy.origin[2])
+    half = np.divide(occupancy.size, 2)
     middle = (to_matrix(pose) @ (*half, 0, 1))[:2]
     floor = tiled_material(concrete((0.56, 0.55, 0.53)), 2.0, roughness=0.6)
     pieces = [ground(middle - half, middle + half, floor, occupancy.origin[2])]

@@ -25,11 +25,15 @@ from simstrata.world.sites.site import Piece, Site
 
 MAX_RACKS = 4000
 """Each rack adds about ten entities, and ids have 16 bits."""
-RACK_LENGTH, RACK_DEPTH, RACK_HEIGHT = 2.8, 1.1, 4.6
+RACK_LENGTH = 2.8
+RACK_DEPTH = 1.1
+RACK_HEIGHT = 4.6
 SHELVES = (0.24, 1.74, 3.24)
 AISLE, BLOCK = 3.2, 5
 """The aisle width in metres, and the number of racks between cross aisles."""
-LOADING_AREA, HEIGHT, WALL = 5.0, 7.0, 0.2
+LOADING_AREA = 5.0
+HEIGHT = 7.0
+WALL = 0.2
 PALLET = 0.14
 
 _CARDBOARD = ((0.72, 0.56, 0.38), (0.64, 0.48, 0.32), (0.78, 0.65, 0.47), (0.85, 0.84, 0.8))
@@ -39,7 +43,8 @@ _YELLOW = Material(color=(0.9, 0.72, 0.1), roughness=0.7)
 @lru_cache(maxsize=2)
 def warehouse(racks: int = 40, seed: int = 0) -> Site:
     """Generate a roughly square warehouse with a corner at the origin. `seed` decides the goods."""
-    rng, pitch = np.random.default_rng(seed), 2 * RACK_DEPTH + 0.1 + AISLE
+    rng = np.random.default_rng(seed)
+    pitch = 2 * RACK_DEPTH + 0.1 + AISLE
     rows = max(round(math.sqrt(racks * 0.31)), 1)  # Of racks back to back.
     bays = max(math.ceil(racks / (2 * rows)), 1)
     starts = [AISLE + LOADING_AREA + i * RACK_LENGTH + i // BLOCK * AISLE for i in range(bays)]
@@ -48,12 +53,15 @@ def warehouse(racks: int = 40, seed: int = 0) -> Site:
         round(AISLE + max(math.ceil(racks / bays / 2), 1) * pitch, 2),
     )
     floor = tiled_material(concrete((0.6, 0.6, 0.59)), 4.0, roughness=0.5)
-    pieces, goods = PieceList(ground((0, 0), size, floor)), _Goods(rng)
+    pieces = PieceList(ground((0, 0), size, floor))
+    goods = _Goods(rng)
     _add_shell(pieces, size)
-    frame, bulk = _rack(), (box((0, 0, 0), (RACK_LENGTH, RACK_DEPTH, RACK_HEIGHT)),)
+    frame = _rack()
+    bulk = (box((0, 0, 0), (RACK_LENGTH, RACK_DEPTH, RACK_HEIGHT)),)
     lines = []
     for index in range(racks):
-        (row, side), bay = divmod(index // bays, 2), index % bays
+        row, side = divmod(index // bays, 2)
+        bay = index % bays
         x, y = starts[bay], AISLE + row * pitch + side * (RACK_DEPTH + 0.1)
         pieces.add("rack", frame, bulk, (x, y, 0))
         for z, along in product(SHELVES, (0.73, 2.07)):
@@ -84,7 +92,8 @@ def _outline(
     low: tuple[float, float], high: tuple[float, float], width: float
 ) -> list[tuple[tuple[float, float], tuple[float, float]]]:
     """Return the corners of four strips along the inside edges of a rectangle."""
-    (x0, y0), (x1, y1) = low, high
+    (x0, y0) = low
+    (x1, y1) = high
     return [
         ((x0, y0), (x1, y0 + width)),
         ((x0, y1 - width), (x1, y1)),
@@ -118,8 +127,11 @@ def _add_shell(pieces: PieceList, size: tuple[float, float]) -> None:
 
 def _rack() -> tuple[Shape, ...]:
     """Return a rack's shapes, with the origin at its corner."""
-    post, length, depth = 0.08, RACK_LENGTH, RACK_DEPTH
-    ends, sides = (0, length - post), (0, depth - post)
+    post = 0.08
+    length = RACK_LENGTH
+    depth = RACK_DEPTH
+    ends = (0, length - post)
+    sides = (0, depth - post)
     posts = [((x, y, 0), (x + post, y + post, RACK_HEIGHT)) for x, y in product(ends, sides)]
     posts += [
         ((x + 0.02, post, z), (x + 0.06, depth - post, z + 0.04))
@@ -144,10 +156,8 @@ class _Goods:
         boards = [((-0.6, y - 0.07, 0.118), (0.6, y + 0.07, PALLET)) for y in np.linspace(-0.43, 0.43, 5)]
         runners = [((x - 0.05, -0.5, 0), (x + 0.05, 0.5, 0.118)) for x in (-0.55, 0, 0.55)]
         timber = tiled_material(wood((0.72, 0.6, 0.43), size=256), 1.2, roughness=0.85)
-        self._pallet, self._bulk = (
-            (boxes(boards + runners, timber),),
-            (box((-0.6, -0.5, 0), (0.6, 0.5, PALLET)),),
-        )
+        self._pallet = (boxes(boards + runners, timber),)
+        self._bulk = (box((-0.6, -0.5, 0), (0.6, 0.5, PALLET)),)
         self._stacks = [self._stack(index) for index in range(12)]
 
     def add(self, pieces: PieceList, at: tuple[float, float, float], yaw: float, solid: bool) -> None:

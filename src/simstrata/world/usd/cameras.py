@@ -18,7 +18,8 @@ DISTORTION = ("k1", "k2", "p1", "p2", "k3")
 
 def add_camera(stage: Any, path: str, camera: Camera) -> Any:
     """Define and return a camera prim. USD cameras look along -z with y up, a half turn about x from ours."""
-    prim, (w, x, y, z) = UsdGeom.Camera.Define(stage, path), camera.pose[3:]
+    prim = UsdGeom.Camera.Define(stage, path)
+    w, x, y, z = camera.pose[3:]
     set_pose(prim, [*camera.pose[:3], -x, w, z, -y])
     focal = APERTURE * camera.fx / camera.width
     prim.CreateFocalLengthAttr(focal)

@@ -9,7 +9,8 @@ from pxr import Gf, Tf, Usd, UsdGeom
 from simstrata.geometry.poses import Array, from_matrix, invert, to_matrix
 from simstrata.scene import Scene
 
-WORLD, ENTITIES = "/World", "/World/Scene"
+WORLD = "/World"
+ENTITIES = "/World/Scene"
 JOINTS = "joints"
 """The scope, beside an entity's links, that holds its joints."""
 
@@ -53,7 +54,9 @@ class PrimHierarchy:
     """
 
     def __init__(self, scene: Scene, link_poses: Array) -> None:
-        self.scene, self.link_poses, names = scene, link_poses, PrimPathAllocator()
+        self.scene = scene
+        self.link_poses = link_poses
+        names = PrimPathAllocator()
         self.entities = {entity.name: names.new(ENTITIES, entity.name) for entity in scene.entities}
         for path in self.entities.values():
             names.new(path, JOINTS)
@@ -70,7 +73,8 @@ class PrimHierarchy:
 
     def stage(self, links: Iterable[int]) -> Any:
         """Return a new stage with prims for these link ids and their entities."""
-        stage, relative = new_stage(), self.relative(self.link_poses)
+        stage = new_stage()
+        relative = self.relative(self.link_poses)
         UsdGeom.Scope.Define(stage, ENTITIES)
         for link in sorted(set(links)):
             entity = self.entities[self.scene.links[link - 1].entity]

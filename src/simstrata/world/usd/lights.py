@@ -27,7 +27,8 @@ def add_lights(stage: Any, scene: Scene, links: dict[int, str], assets: Path, pr
     `prefix` is the relative path from the stage's file to the folder `assets`.
     """
     UsdGeom.Scope.Define(stage, LIGHTS)
-    dome, surroundings = UsdLux.DomeLight.Define(stage, f"{LIGHTS}/ambient"), scene.environment
+    dome = UsdLux.DomeLight.Define(stage, f"{LIGHTS}/ambient")
+    surroundings = scene.environment
     _shine(dome, Light(color=surroundings.ambient_up))
     dome.GetPrim().CreateAttribute("simstrata:below", _TYPES.Double3).Set(surroundings.ambient_down)
     if surroundings.sky:

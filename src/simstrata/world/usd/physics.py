@@ -49,7 +49,9 @@ class PhysicsLayer:
         self, outline: PrimHierarchy, rigid: RigidWorld, positions: Sequence[float], step: float
     ) -> None:
         """Build the layer. `positions` are the initial positions and drive targets of `rigid.axes`."""
-        self._outline, self._rigid, self._names = outline, rigid, PrimPathAllocator()
+        self._outline = outline
+        self._rigid = rigid
+        self._names = PrimPathAllocator()
         self._positions = {axis.joint: position for axis, position in zip(rigid.axes, positions, strict=True)}
         self._materials: dict[tuple[float, bool], Any] = {}
         self.stage = outline.stage({*rigid.colliders, *(body.link for body in rigid.bodies)} - {0})
@@ -69,10 +71,8 @@ class PhysicsLayer:
 
     def add_weld(self, number: int, first: int, second: int, first_from_second: Sequence[float]) -> None:
         """Add a fixed joint between two links, given by id."""
-        joint, links = (
-            UsdPhysics.FixedJoint.Define(self.stage, f"{PHYSICS}/weld_{number}"),
-            self._outline.links,
-        )
+        joint = UsdPhysics.FixedJoint.Define(self.stage, f"{PHYSICS}/weld_{number}")
+        links = self._outline.links
         _join(joint, (links[first], first_from_second), (links[second], IDENTITY))
         joint.CreateExcludeFromArticulationAttr(True)
         joint.CreateCollisionEnabledAttr(True)
@@ -80,10 +80,8 @@ class PhysicsLayer:
     def _add_scene(self, step: float) -> None:
         UsdGeom.Scope.Define(self.stage, PHYSICS)
         UsdPhysics.SetStageKilogramsPerUnit(self.stage, 1.0)
-        scene, gravity = (
-            UsdPhysics.Scene.Define(self.stage, f"{PHYSICS}/scene"),
-            Gf.Vec3f(*self._rigid.gravity),
-        )
+        scene = UsdPhysics.Scene.Define(self.stage, f"{PHYSICS}/scene")
+        gravity = Gf.Vec3f(*self._rigid.gravity)
         scene.CreateGravityMagnitudeAttr(gravity.GetLength())
         scene.CreateGravityDirectionAttr(gravity.GetNormalized() if gravity.GetLength() else (0, 0, -1))
         _apply(
@@ -116,7 +114,8 @@ class PhysicsLayer:
         return self._materials[key]
 
     def _add_collider(self, path: str, collider: Collider) -> str:
-        kind, (x, y, z) = collider.kind, collider.size
+        kind = collider.kind
+        x, y, z = collider.size
         solid = getattr(UsdGeom, {"box": "Cube", "hull": "Mesh"}.get(kind, kind.title())).Define(
             self.stage, path
         )
@@ -167,10 +166,8 @@ class PhysicsLayer:
         UsdGeom.Scope.Define(self.stage, scope)
         root = self.stage.GetPrimAtPath(paths[0])
         if tree.free_joint is None:
-            base, link = (
-                UsdPhysics.FixedJoint.Define(self.stage, self._names.new(scope, "base")),
-                tree.bodies[0].link,
-            )
+            base = UsdPhysics.FixedJoint.Define(self.stage, self._names.new(scope, "base"))
+            link = tree.bodies[0].link
             _join(base, (None, outline.link_poses[link - 1] if link else IDENTITY), (paths[0], IDENTITY))
             root = base.GetPrim()
         UsdPhysics.ArticulationRootAPI.Apply(root)
@@ -208,8 +205,10 @@ class PhysicsLayer:
         joint = (UsdPhysics.PrismaticJoint if axis.slides else UsdPhysics.RevoluteJoint).Define(
             self.stage, path
         )
-        prim, (kind, unit) = joint.GetPrim(), ("linear", 1.0) if axis.slides else ("angular", math.degrees(1))
-        self.joints[axis.joint], position = path, float(self._positions[axis.joint]) * unit
+        prim = joint.GetPrim()
+        kind, unit = ("linear", 1.0) if axis.slides else ("angular", math.degrees(1))
+        self.joints[axis.joint] = path
+        position = float(self._positions[axis.joint]) * unit
         joint.CreateAxisAttr("X")
         if axis.limits:
             joint.CreateLowerLimitAttr(axis.limits[0] * unit)

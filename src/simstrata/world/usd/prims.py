@@ -90,7 +90,8 @@ class ShapeReader:
     """Reads geometric prims as shapes, converting each mesh, material and texture once."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._transforms = path, UsdGeom.XformCache(TIME)
+        self._path = path
+        self._transforms = UsdGeom.XformCache(TIME)
         self._meshes: dict[Any, list[tuple[Mesh, Any]]] = {}
         self._materials: dict[Any, Material] = {}
         self._textures: dict[str, Texture | None] = {}
@@ -117,7 +118,8 @@ class ShapeReader:
         if (primitive := _primitive(prim)) is None:
             self._left_out.setdefault(f"prims of type {prim.GetTypeName()}", str(prim.GetPath()))
             return []
-        turned, axis = matrix.copy(), prim.GetAttribute("axis")
+        turned = matrix.copy()
+        axis = prim.GetAttribute("axis")
         turned[:3, :3] = matrix[:3, :3] @ _ALONG.get(axis.Get() if axis else "Z", np.eye(3))
         return [_placed(*primitive, turned, self._material(prim, prim), shadow)]
 
@@ -154,10 +156,8 @@ class ShapeReader:
             return np.array(values)[where] if values and where.max() < len(values) else None
 
         variables = UsdGeom.PrimvarsAPI(prim)
-        own, normals = (
-            variables.GetPrimvar("normals"),
-            (usd.GetNormalsAttr().Get(TIME), usd.GetNormalsInterpolation()),
-        )
+        own = variables.GetPrimvar("normals")
+        normals = (usd.GetNormalsAttr().Get(TIME), usd.GetNormalsInterpolation())
         shading = at_corners(*((own.ComputeFlattened(TIME), own.GetInterpolation()) if own else normals))
         pairs = (
             v
@@ -203,10 +203,8 @@ class ShapeReader:
         texture = self._texture(file) if file else None
         if texture:
             color = (reader and _input(reader, "scale")[0]) or (1, 1, 1)
-        linear, glow = (
-            np.array((0.45,) * 3 if color is None else color)[:3],
-            _input(shader, "emissiveColor")[0],
-        )
+        linear = np.array((0.45,) * 3 if color is None else color)[:3]
+        glow = _input(shader, "emissiveColor")[0]
         rough, metal = (
             _input(shader, *n)[0] for n in (("roughness", "reflection_roughness_constant"), ("metallic",))
         )
@@ -250,12 +248,15 @@ def _srgb(linear: Array) -> tuple[float, float, float]:
 
 def _triangles(points: Array, counts: Array, indices: Array) -> tuple[Array, Array]:
     """Triangulate polygons, and return each triangle's face and corner indices."""
-    starts, fans = np.cumsum(counts) - counts, np.maximum(counts - 2, 0)
-    faces, firsts = np.repeat(np.arange(len(counts)), fans), np.cumsum(fans) - fans
+    starts = np.cumsum(counts) - counts
+    fans = np.maximum(counts - 2, 0)
+    faces = np.repeat(np.arange(len(counts)), fans)
+    firsts = np.cumsum(fans) - fans
     steps = np.arange(len(faces)) - firsts[faces]
     corners = starts[faces, None] + np.column_stack([0 * steps, steps + 1, steps + 2])
     a, b, c = points[indices[corners]].swapaxes(0, 1)
-    areas, normals = np.cross(b - a, c - a), np.zeros((len(counts), 3))
+    areas = np.cross(b - a, c - a)
+    normals = np.zeros((len(counts), 3))
     np.add.at(normals, faces, areas)
     for face in np.unique(faces[(areas * normals[faces]).sum(1) < 0]):
         outline = points[indices[starts[face] :][: counts[face]]]
@@ -265,10 +266,12 @@ def _triangles(points: Array, counts: Array, indices: Array) -> tuple[Array, Arr
 
 def _ears(outline: Array, normal: Array) -> list[list[int]]:
     """Triangulate a concave polygon by ear clipping."""
-    left, triangles = list(range(len(outline))), []
+    left = list(range(len(outline)))
+    triangles = []
 
     def is_ear(ear: list[int]) -> bool:
-        tips, others = outline[ear], outline[[corner for corner in left if corner not in ear]]
+        tips = outline[ear]
+        others = outline[[corner for corner in left if corner not in ear]]
         edges = np.roll(tips, -1, axis=0) - tips
         inside = (np.cross(edges, others[:, None] - tips) @ normal >= 0).all(1)
         return bool(np.cross(edges[0], edges[1]) @ normal > 0 and not inside.any())
@@ -321,7 +324,9 @@ def _placed(kind: str, size: Array, mesh: Mesh | None, matrix: Array, look: Mate
         size = size * scale
     else:
         unit, own = (mesh, size) if mesh else primitive_mesh(kind, as_vector(size))
-        kind, size, mesh = "mesh", np.ones(3), unit.transformed(stretch * own)
+        kind = "mesh"
+        size = np.ones(3)
+        mesh = unit.transformed(stretch * own)
     if look.texture and mesh and mesh.uvs is None:
         look = look.changed(mapping="planar")
     fields = {"kind": kind, "size": as_vector(size), "pose": as_pose(from_matrix(rigid)), "mesh": mesh}

@@ -31,8 +31,10 @@ def read_usd_robot(path: Path) -> mujoco.MjSpec:
 
 class _Converter:
     def __init__(self, path: Path, stage: Any) -> None:
-        self._reader, self._metres = ShapeReader(path), UsdGeom.GetStageMetersPerUnit(stage)
-        self._kilograms, self._ours = UsdPhysics.GetStageKilogramsPerUnit(stage), np.eye(4)
+        self._reader = ShapeReader(path)
+        self._metres = UsdGeom.GetStageMetersPerUnit(stage)
+        self._kilograms = UsdPhysics.GetStageKilogramsPerUnit(stage)
+        self._ours = np.eye(4)
         self._ours[:3, :3] = self._metres * Z_UP.get(UsdGeom.GetStageUpAxis(stage).lower(), np.eye(3))
         prims = list(descendants(stage.GetPseudoRoot()))
         self._bodies = {prim.GetPath(): prim for prim in prims if prim.HasAPI(UsdPhysics.RigidBodyAPI)}
@@ -41,9 +43,12 @@ class _Converter:
         if not self._bodies:
             raise InputError(f"{path} has no rigid bodies. A robot's links need PhysicsRigidBodyAPI.")
         self.spec = mujoco.MjSpec()
-        self.spec.compiler.degree, self.spec.compiler.balanceinertia = False, True
-        self.spec.compiler.boundmass, self.spec.compiler.boundinertia = 1e-4, 1e-8
-        children, self._added = {ends[1] for _, ends in self._joints}, set[Any]()
+        self.spec.compiler.degree = False
+        self.spec.compiler.balanceinertia = True
+        self.spec.compiler.boundmass = 1e-4
+        self.spec.compiler.boundinertia = 1e-8
+        children = {ends[1] for _, ends in self._joints}
+        self._added = set[Any]()
         root = next((body for body in self._bodies if body not in children), next(iter(self._bodies)))
         self._add(root, self.spec.worldbody, None)
         for loose in self._bodies.keys() - self._added:
@@ -64,7 +69,8 @@ class _Converter:
     def _add(
         self, path: Any, parent: mujoco.MjsBody, world_from_parent: Array | None
     ) -> tuple[mujoco.MjsBody, Array]:
-        prim, frame = self._bodies[path], rigid_part(self._world_from(self._bodies[path]))
+        prim = self._bodies[path]
+        frame = rigid_part(self._world_from(self._bodies[path]))
         if world_from_parent is None:
             frame[:3, :3] = np.eye(3)
         pose = from_matrix(invert(frame if world_from_parent is None else world_from_parent) @ frame)
@@ -80,7 +86,8 @@ class _Converter:
         for part in (part for part in descendants(prim) if self._body_of(part.GetPath()) == prim.GetPath()):
             matrix = body_from_world @ self._world_from(part)
             if part.IsA(UsdGeom.Camera):
-                lens, pose = UsdGeom.Camera(part).GetCamera(TIME), from_matrix(rigid_part(matrix))
+                lens = UsdGeom.Camera(part).GetCamera(TIME)
+                pose = from_matrix(rigid_part(matrix))
                 fovy = math.degrees(2 * math.atan(lens.verticalAperture / 2 / lens.focalLength))
                 body.add_camera(
                     name=self._unused(part.GetName(), self.spec.camera),
@@ -89,7 +96,8 @@ class _Converter:
                     fovy=fovy,
                 )
             elif any(word in part.GetTypeName().lower() for word in ("imu", "lidar")):
-                pose, name = from_matrix(rigid_part(matrix)), f"{part.GetName()}_{part.GetTypeName().lower()}"
+                pose = from_matrix(rigid_part(matrix))
+                name = f"{part.GetName()}_{part.GetTypeName().lower()}"
                 body.add_site(name=self._unused(name, self.spec.site), pos=pose[:3], quat=pose[3:], group=4)
             for shape in self._reader.shapes(part, matrix) if part.IsA(UsdGeom.Gprim) else ():
                 if is_rendered(part):
@@ -97,12 +105,10 @@ class _Converter:
                 if collides(part):
                     add_shape(self.spec, body, shape.changed(material=Material()))
                     solid = body.geoms[-1]
-                    solid.contype, solid.conaffinity, solid.group, solid.mass = (
-                        1,
-                        1,
-                        COLLISION_GROUP,
-                        math.nan,
-                    )
+                    solid.contype = 1
+                    solid.conaffinity = 1
+                    solid.group = COLLISION_GROUP
+                    solid.mass = math.nan
         solids = [geom for geom in body.geoms if geom.contype]
         mass = (
             prim.HasAPI(UsdPhysics.MassAPI) and UsdPhysics.MassAPI(prim).GetMassAttr().Get()
@@ -110,7 +116,9 @@ class _Converter:
         for geom in solids if mass > 0 else ():
             geom.mass = mass / len(solids)
         if mass > 0 and not solids:
-            body.explicitinertial, body.mass, body.inertia = True, mass, [mass * 1e-3] * 3
+            body.explicitinertial = True
+            body.mass = mass
+            body.inertia = [mass * 1e-3] * 3
 
     def _add_joint(self, prim: Any, end: int, body: mujoco.MjsBody, body_from_world: Array) -> None:
         if (kind := prim.GetTypeName()) == "PhysicsFixedJoint":
@@ -127,7 +135,8 @@ class _Converter:
         if kind not in _JOINTS:
             raise InputError(f"The joint {prim.GetPath()} is not fixed, revolute, prismatic or spherical.")
         axis = frame[:3, "XYZ".index(prim.GetAttribute("physics:axis").Get())]
-        joint.type, joint.axis = _JOINTS[kind], axis if end else -axis
+        joint.type = _JOINTS[kind]
+        joint.axis = axis if end else -axis
         limits = np.array([prim.GetAttribute(f"physics:{side}Limit").Get() for side in ("lower", "upper")])
         if np.isfinite(limits).all() and limits[0] < limits[1]:
             joint.range = limits * (math.pi / 180 if kind == "PhysicsRevoluteJoint" else self._metres)

@@ -20,9 +20,11 @@ def read_usd_scene(path: Path, without: str | None = None) -> tuple[list[Piece],
     any prim has a collider, only such prims are solid. The prim `without` is left out.
     """
     with open_usd_stage(path, without) as stage:
-        reader, found = ShapeReader(path), dict[Any, tuple[Any, Array, list[Shape], list[Shape]]]()
+        reader = ShapeReader(path)
+        found = dict[Any, tuple[Any, Array, list[Shape], list[Shape]]]()
         for key, owner, frame, prim, matrix in _geometry(stage.GetPseudoRoot(), reader):
-            drawn, solid = is_rendered(prim), collides(prim)
+            drawn = is_rendered(prim)
+            solid = collides(prim)
             if drawn or solid:
                 _, rigid, shapes, solids = found.setdefault(key, (owner, rigid_part(frame), [], []))
                 made = reader.shapes(prim, invert(rigid) @ matrix)
@@ -62,9 +64,11 @@ def _instances(prim: Any, reader: ShapeReader) -> Iterator[tuple[Any, Any, Array
     transforms = instancer.ComputeInstanceTransformsAtTime(
         TIME, TIME, instancer.IncludeProtoXform, instancer.IgnoreMask
     )
-    shown, choices = instancer.ComputeMaskAtTime(TIME), instancer.GetProtoIndicesAttr().Get(TIME) or ()
+    shown = instancer.ComputeMaskAtTime(TIME)
+    choices = instancer.GetProtoIndicesAttr().Get(TIME) or ()
     for index, (transform, choice) in enumerate(zip(transforms, choices, strict=False)):
-        model, frame = models[choice], reader.world_from(prim) @ np.array(transform).T
+        model = models[choice]
+        frame = reader.world_from(prim) @ np.array(transform).T
         moved = frame @ np.linalg.inv(reader.world_from(model))
         for *_, part, matrix in _geometry(model, reader) if not shown or shown[index] else ():
             yield (prim.GetPath(), index), model, frame, part, moved @ matrix

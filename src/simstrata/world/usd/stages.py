@@ -30,17 +30,18 @@ from simstrata.world.usd.physics import PhysicsLayer
 from simstrata.world.usd.visuals import add_model
 
 ASSETS = "assets"
-ROOT, MOTION, PHYSICS, APPEARANCE = "scene.usda", "motion.usdc", "physics.usda", "appearance.usda"
+ROOT = "scene.usda"
+MOTION = "motion.usdc"
+PHYSICS = "physics.usda"
+APPEARANCE = "appearance.usda"
 
 
 def write_stage(scene: Scene, path: Path) -> None:
     """Write a scene's static background as a single stage, whose visual shapes are also its colliders."""
-    stage, names, models, assets = (
-        new_stage(),
-        PrimPathAllocator(),
-        dict[tuple[Shape, ...], str](),
-        path.parent / ASSETS,
-    )
+    stage = new_stage()
+    names = PrimPathAllocator()
+    models = dict[tuple[Shape, ...], str]()
+    assets = path.parent / ASSETS
     stage.CreateClassPrim(f"{WORLD}/Models")
     UsdGeom.Scope.Define(stage, ENTITIES)
     for number, shapes in _shapes_by_link(scene).items():
@@ -77,7 +78,8 @@ def write_layers(
     outline = PrimHierarchy(scene, scene.link_poses())
     layers = {MOTION: _motion(outline, recording)} if recording else {}
     if world is not None:
-        rigid, model = rigid_world(world), world.model
+        rigid = rigid_world(world)
+        model = world.model
         positions = [world.start[model.jnt_qposadr[axis.joint]] for axis in rigid.axes]
         layers[PHYSICS] = PhysicsLayer(outline, rigid, positions, model.opt.timestep).stage
     layers[APPEARANCE] = _appearance(
@@ -125,7 +127,9 @@ def _label(prim: Any, category: str) -> None:
 
 
 def _appearance(outline: PrimHierarchy, assets: Path, effects: Mapping[str, Effects], fps: int) -> Any:
-    scene, stage, names = outline.scene, outline.stage(outline.links), PrimPathAllocator()
+    scene = outline.scene
+    stage = outline.stage(outline.links)
+    names = PrimPathAllocator()
     for entity in scene.entities:
         prim = stage.GetPrimAtPath(outline.entities[entity.name])
         _label(prim, entity.category)
@@ -180,9 +184,11 @@ def _motion(outline: PrimHierarchy, recording: Recording) -> Any:
         relative = outline.relative(poses)
         for index in moving.tolist():
             if outline.roots[index] == index:
-                path, track = outline.entities[outline.scene.links[index].entity], poses[:, index]
+                path = outline.entities[outline.scene.links[index].entity]
+                track = poses[:, index]
             else:
-                path, track = outline.links[index + 1], relative[:, index]
+                path = outline.links[index + 1]
+                track = relative[:, index]
             _add_samples(stage.GetPrimAtPath(path), codes[first : first + len(slab)], track)
     return stage
 

@@ -38,7 +38,8 @@ def add_model(stage: Any, path: str, shapes: tuple[Shape, ...], assets: Path, pr
     `prefix` is the relative path from the stage's file to the folder `assets`.
     """
     UsdGeom.Xform.Define(stage, path)
-    materials, prims = dict[Material, Any](), []
+    materials = dict[Material, Any]()
+    prims = []
     for index, shape in enumerate(shapes):
         solid, scale, look = _add_geometry(stage, f"{path}/shape_{index}", shape)
         set_pose(solid, shape.pose)
@@ -93,7 +94,8 @@ def _add_material(stage: Any, path: str, look: Material, assets: Path, prefix: s
             (port.ConnectToSource if isinstance(value, UsdShade.Output) else port.Set)(value)
         return node
 
-    material, linear = UsdShade.Material.Define(stage, path), to_linear(np.array(look.color))
+    material = UsdShade.Material.Define(stage, path)
+    linear = to_linear(np.array(look.color))
     color: Any = Gf.Vec3f(*linear)
     if look.texture is not None:
         st = shader("st", "UsdPrimvarReader_float2", varname=(_TYPES.String, "st"))

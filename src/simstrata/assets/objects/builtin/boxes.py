@@ -40,7 +40,8 @@ def _standing(product: Product, front: Label, depth: float) -> Design:
 
 
 def _lying(product: Product, top: Label, height: float) -> Design:
-    depth, width = top.height, top.width
+    depth = top.height
+    width = top.width
     return _package((depth, width, height), _edge(product, width, height), _edge(product, depth, height), top)
 
 
@@ -108,7 +109,8 @@ def milk_carton() -> Design:
     mesh, texture = project_textures(
         make_mesh(shell.vertices, shell.faces), [front.texture(), side.texture()]
     )
-    c, s = np.cos(0.63), np.sin(0.63)
+    c = np.cos(0.63)
+    s = np.sin(0.63)
     cap = loft(revolve(round_corners([(11, -1), (11, 6), (0, 6)], 1), 24))
     cap = cap.transformed(np.array([[c, 0, s], [0, 1, 0], [-s, 0, c]]), np.array([16, 0, 130]))
     gable = np.concatenate([box_part((64, 64, 118)), prism([(1e-3, 141)], 4, (1, 32))])

@@ -8,7 +8,9 @@ from simstrata.assets.objects.builtin.geometry import loft, prism, revolve, roun
 from simstrata.assets.objects.builtin.labels import PAPER, Label, Product, project_textures
 from simstrata.geometry.mesh import Mesh, join_meshes
 
-_TIN, _BRASS, _LEAF = "#cfd1d4", "#d6bf84", "#3f7d35"
+_TIN = "#cfd1d4"
+_BRASS = "#d6bf84"
+_LEAF = "#3f7d35"
 
 
 def _metal(color: str, *meshes: Mesh) -> Surface:
@@ -25,10 +27,12 @@ def _ring_pull(y: float, z: float) -> Mesh:
 
 def _tin(label: Label, radius: float, color: str, core: tuple[float, float] = (0.0, 0.0)) -> Design:
     """Build a can with rolled rims and sunken ends. Its label leaves 4 mm bare at each end."""
-    height, r = label.height + 8, radius
+    height = label.height + 8
+    r = radius
     end = [(0, 3), (0.5 * r, 3), (0.56 * r, 2.1), (0.62 * r, 3), (0.7 * r, 3), (0.76 * r, 2.1), (0.82 * r, 3)]
     end += [(r - 2.6, 3), (r - 2, 0.4), (r - 1.2, 0), (r - 0.3, 0.3), (r, 1.4), (r - 0.1, 3), (r - 0.6, 4)]
-    bottom, top = np.array(end), np.array(end)[::-1] * (1, -1) + (0, height)
+    bottom = np.array(end)
+    top = np.array(end)[::-1] * (1, -1) + (0, height)
     ends = [loft(revolve(profile, 48, core)) for profile in (bottom, top)]
     sleeve = loft(revolve([bottom[-1], top[0]], 48, core))
     metal = _metal(color, *ends, _ring_pull(r + core[1] - 16, height - 1.4))

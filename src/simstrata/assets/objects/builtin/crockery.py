@@ -18,7 +18,8 @@ from simstrata.assets.objects.builtin.geometry import (
 from simstrata.assets.objects.builtin.surface_painter import SurfacePainter, smoothstep
 from simstrata.geometry.poses import Array
 
-_CREAM, _CLAY = "#e0d9c8", "#b9946c"
+_CREAM = "#e0d9c8"
+_CLAY = "#b9946c"
 
 
 def _thrown(profile: Array, outside: str, streak: str, inside: str) -> tuple[Array, SurfacePainter]:
@@ -47,7 +48,8 @@ def _base(radius: float, top: float, flare: float) -> Array:
 
 def _lip(outer: ArrayLike, inner: ArrayLike) -> Array:
     """Return the profile of a rounded rim between the tops of a wall's outer and inner faces."""
-    outer, inner = np.asarray(outer), np.asarray(inner)
+    outer = np.asarray(outer)
+    inner = np.asarray(inner)
     half = (outer - inner) / 2
     turn = np.linspace(0, np.pi, 6)[1:-1, None]
     lip: Array = (outer + inner) / 2 + half * np.cos(turn) + np.array([-half[1], half[0]]) * np.sin(turn)
@@ -72,7 +74,8 @@ def plate() -> Design:
     foot = [(0, 2), (73, 2), (75, 0), (78, 0)]
     profile = np.concatenate([foot, outer, _lip(outer[-1], inner[-1]), inner[::-1], [(70, 5), (0, 5)]])
     rings, coat = _thrown(profile, _CREAM, "#dcd4c0", _CREAM)
-    radius, above = np.hypot(coat.x, coat.y), coat.along > 0.5
+    radius = np.hypot(coat.x, coat.y)
+    above = coat.along > 0.5
     vine = np.abs(radius - 112 - 3.5 * np.sin(2 * np.pi * 18 * coat.around))
     coat.paint("#3f7264", above * smoothstep(np.minimum(vine, np.abs(np.abs(radius - 112) - 9)), 1.4, 0.7))
     section = [outer[0], outer[-1], inner[-1], inner[0] - (0, 0.5)]

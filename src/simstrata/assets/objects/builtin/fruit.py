@@ -14,7 +14,8 @@ from simstrata.geometry.poses import Array
 def _body(profile: ArrayLike, lobes: int = 0, depth: float = 0.0, sides: int = 40) -> Array:
     """Return the rings of a revolved profile, with lobes that are strongest at the shoulders."""
     rings = revolve(spline(profile, 32), sides)
-    turn, along = np.arctan2(rings[..., 1], rings[..., 0]), np.linspace(0, 1, len(rings))[:, None]
+    turn = np.arctan2(rings[..., 1], rings[..., 0])
+    along = np.linspace(0, 1, len(rings))[:, None]
     wave = np.cos(lobes * turn + 0.6 * np.sin(2 * turn)) + 0.5 * np.sin(turn + 1)
     swell = depth * wave * np.sin(np.pi * along) * (0.15 + np.abs(2 * along - 1) ** 1.5) * 3
     middle = rings.mean((0, 1))
@@ -153,7 +154,9 @@ def strawberry() -> Design:
     standing = _fruit(
         rings, coat, 0.28, *leaves, _stalk([(0, 0, 49), (0, 0.3, 52), (0, 1, 55)], 1.2, "#5f8f38")
     )
-    c, s = np.cos(1.95), np.sin(1.95)  # It lies on its tapering side.
+    # It lies on its tapering side.
+    c = np.cos(1.95)
+    s = np.sin(1.95)
     tipped = np.array([[1, 0, 0], [0, -c, s], [0, -s, -c]])
     surfaces = [(mesh.transformed(tipped), material) for mesh, material in standing.surfaces]
     return Design(surfaces, [standing.parts[0] @ tipped.T])

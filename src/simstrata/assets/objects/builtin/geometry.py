@@ -28,7 +28,8 @@ def spline(points: ArrayLike, count: int) -> Array:
 def round_corners(points: ArrayLike, radius: ArrayLike, steps: int = 4) -> Array:
     """Return the path with each corner rounded by a curve that starts up to `radius` from it."""
     points = np.asarray(points, dtype=float)
-    t, path = np.linspace(0, 1, steps)[:, None], [points[:1]]
+    t = np.linspace(0, 1, steps)[:, None]
+    path = [points[:1]]
     radii = np.broadcast_to(np.asarray(radius, dtype=float), len(points) - 2)
     for before, corner, after, r in zip(points, points[1:], points[2:], radii, strict=False):
         a, b = ((end - corner) * min(r / np.linalg.norm(end - corner), 0.48) for end in (before, after))

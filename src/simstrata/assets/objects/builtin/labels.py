@@ -11,7 +11,8 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 from simstrata.geometry.mesh import Mesh, face_normals
 from simstrata.scene import Texture
 
-PAPER, INK = "#f4f0e4", "#26221f"
+PAPER = "#f4f0e4"
+INK = "#26221f"
 _OVERSAMPLING = 2
 
 
@@ -19,7 +20,9 @@ class Label:
     """A canvas for drawing a product label, with `detail` texels per millimetre."""
 
     def __init__(self, width: float, height: float, color: str, detail: float = 4.0) -> None:
-        self.width, self.height, self._scale = width, height, detail * _OVERSAMPLING
+        self.width = width
+        self.height = height
+        self._scale = detail * _OVERSAMPLING
         size = round(width * detail) * _OVERSAMPLING, round(height * detail) * _OVERSAMPLING
         self._image = Image.new("RGB", size, color)
         self._draw = ImageDraw.Draw(self._image)
@@ -50,7 +53,8 @@ class Label:
     def text(self, x: float, y: float, words: str, size: float, color: str, room: float = np.inf) -> Self:
         """Draw a centred line of text, shrunk to fit the width `room`. Large text is bold."""
         size = min(size, room * 100 / ImageFont.load_default(100).getlength(words))
-        font, weight = ImageFont.load_default(size * self._scale), 0.03 if size > 5 else 0.012
+        font = ImageFont.load_default(size * self._scale)
+        weight = 0.03 if size > 5 else 0.012
         place = x * self._scale, y * self._scale
         self._draw.text(place, words, color, font, "mm", stroke_width=weight * size * self._scale)
         return self
@@ -77,7 +81,8 @@ class Label:
     def small_print(self, x: float, y: float, width: float, height: float, grams: int) -> Self:
         """Draw a nutrition table above a bar code."""
         self.box(x, y, width, height, "#fbfaf5", 1)
-        top, line = y - height / 2, min(width / 8, height / 9)
+        top = y - height / 2
+        line = min(width / 8, height / 9)
         self.text(x, top + line, "Nutrition", line * 1.15, INK, width * 0.9)
         rng = np.random.default_rng(grams)
         for k, name in enumerate(("Fat", "Sugars", "Fibre", "Protein")):
@@ -110,7 +115,8 @@ class Product:
 
     def heading(self, label: Label, x: float, top: float, width: float, height: float) -> None:
         """Print the brand on its badge, the name and the note, within a rectangle."""
-        y, badge = top + 0.17 * height, min(0.3 * height, 0.24 * width)
+        y = top + 0.17 * height
+        badge = min(0.3 * height, 0.24 * width)
         label.box(x, y, 0.74 * width + 1.6, badge + 1.6, PAPER, badge / 2 + 0.8)
         label.box(x, y, 0.74 * width, badge, self.accent, badge / 2)
         label.text(x, y, self.brand, 0.68 * badge, PAPER, 0.62 * width)
@@ -123,14 +129,18 @@ def project_textures(mesh: Mesh, panels: Sequence[Texture]) -> tuple[Mesh, Textu
 
     The panels cover the front and back, the sides, and the top and bottom. A single one covers everything.
     """
-    margin, corners = 4, mesh.vertices[mesh.faces]
+    margin = 4
+    corners = mesh.vertices[mesh.faces]
     normals = face_normals(corners)
     axes = np.abs(normals[:, : len(panels)]).argmax(1)
     shares = (corners - corners.min((0, 1))) / np.ptp(corners, axis=(0, 1))
     tallest = max(len(panel.pixels) for panel in panels) + 2 * margin
-    uvs, sheets, left = np.zeros((len(corners), 3, 2)), [], 0
+    uvs = np.zeros((len(corners), 3, 2))
+    sheets = []
+    left = 0
     for axis, panel in enumerate(panels):
-        (height, width, _), mine = panel.pixels.shape, axes == axis
+        height, width, _ = panel.pixels.shape
+        mine = axes == axis
         x, y, z = np.moveaxis(shares[mine], 2, 0)
         u, v = ((y, 1 - z), (1 - x, 1 - z), (y, x))[axis]
         u = np.where(normals[mine, axis, None] < 0, 1 - u, u)

@@ -74,7 +74,8 @@ def _vessel(r: float, _: float, h: float) -> Form:
 
 def _canister(r: float, mouth: float, h: float) -> Form:
     """Build a canister whose mouth has radius `mouth`. Only the neck's collision shape is hollow."""
-    neck, shoulder = h - 14, h - 14 - (r - mouth)
+    neck = h - 14
+    shoulder = h - 14 - (r - mouth)
     body = [(r, 0), (r, shoulder), *([(mouth, neck)] if mouth < r else [])]
     profile = [(0, 0), *body, (mouth, h), (mouth - WALL, h), (mouth - WALL, FLOOR), (0, FLOOR)]
     wall = [(mouth, neck), (mouth, h), (mouth - WALL, h), (mouth - WALL, neck)]

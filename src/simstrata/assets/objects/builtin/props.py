@@ -46,8 +46,10 @@ def _herb() -> list[Surface]:
     pot = _turned([(0, 0), (34, 0), (45, 68), (49, 68), (50, 86), (44, 86), (43, 76)], 2)
     shoots: list[list[Mesh]] = [[], []]
     for k in range(46):
-        turn, lean = 2.4 * k, 0.15 + 1.25 * k / 46
-        out, up = np.array([np.cos(turn), np.sin(turn), 0]), np.array([0, 0, 1])
+        turn = 2.4 * k
+        lean = 0.15 + 1.25 * k / 46
+        out = np.array([np.cos(turn), np.sin(turn), 0])
+        up = np.array([0, 0, 1])
         base = up * (76 + 105 * np.cos(lean) + 10 * np.sin(3 * k)) + out * 34 * np.sin(lean)
         spine = spline(
             [base, base + 18 * out + 16 * np.cos(lean) * up, base + 42 * out + (22 - 26 * lean) * up], 5
@@ -90,7 +92,8 @@ def _board() -> list[Surface]:
     """Build a chopping board that leans against a wall at x = -70 mm."""
     grain = Texture(wood((0.62, 0.42, 0.25), 4, 0.1, seed=5, size=256).pixels.transpose(1, 0, 2))
     mesh, texture = project_textures(loft(rounded_box_rings((20, 250, 350), 4)), [grain])
-    c, s = np.cos(0.17), np.sin(0.17)
+    c = np.cos(0.17)
+    s = np.sin(0.17)
     return [(mesh.transformed(np.array([[c, 0, -s], [0, 1, 0], [s, 0, c]])), make_material(texture, 0.6))]
 
 

@@ -18,7 +18,8 @@ def foam_brick() -> Design:
     top = foam((0.7, 0.29, 0.2)).pixels.astype(float)
     down, across = (np.mgrid[: len(top), : len(top)] + 0.5) / len(top)
     for y in (-22, 0, 22):  # The hollows of a brick, as dimples that are darker towards one side.
-        x_off, y_off = (down - 0.5) * size[0], (across - 0.5) * size[1] - y
+        x_off = (down - 0.5) * size[0]
+        y_off = (across - 0.5) * size[1] - y
         top *= (1 - smoothstep(np.hypot(x_off, y_off), 7.4, 6.6) * (0.5 - 0.03 * x_off))[..., None]
     side = foam((0.7, 0.29, 0.2))
     mesh, texture = project_textures(
@@ -54,7 +55,8 @@ def wood_block() -> Design:
 
 def puzzle_cube() -> Design:
     colors = ["#d32b25", "#f5f3ec", "#1f58b8", "#f6d327", "#1f9c4c", "#f27d1c"]
-    rng, panels = np.random.default_rng(4), []
+    rng = np.random.default_rng(4)
+    panels = []
     for _ in range(3):
         panel = Label(57, 57, "#161616")
         for x, y in product((9.5, 28.5, 47.5), repeat=2):
@@ -71,7 +73,8 @@ def puzzle_cube() -> Design:
 
 
 def tennis_ball() -> Design:
-    radius, turn = 32.35, np.linspace(0, np.pi, 25)
+    radius = 32.35
+    turn = np.linspace(0, np.pi, 25)
     rings = revolve(radius * np.stack([np.sin(turn).round(12), 1 - np.cos(turn)], axis=1), 40)
     t = np.linspace(0, 2 * np.pi, 600)
     seam = np.stack(
