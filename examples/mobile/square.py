@@ -4,10 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from simstrata.motion.following import RouteFollower
-from simstrata.motion.routes import random_place
-from simstrata.rollout import Simulation
-from simstrata.tasks.driving import Scenario, Steering
+from simstrata import RouteFollower, Scenario, Simulation, Steering, random_place
 
 
 class Square(Scenario):

@@ -1,6 +1,6 @@
 """A task that is installed as a package."""
 
-from simstrata.tasks.pick_ycb import PickObject
+from simstrata import PickObject
 
 
 class PickMug(PickObject):

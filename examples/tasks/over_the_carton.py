@@ -4,15 +4,24 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simstrata.assets.arms import panda
+from simstrata import (
+    TABLE_HEIGHT,
+    CompiledWorld,
+    Home,
+    Move,
+    Pick,
+    Place,
+    Range,
+    Segment,
+    Simulation,
+    Task,
+    World,
+    add_marker,
+    furnish_room,
+    load_arm,
+    upright,
+)
 from simstrata.gates import Clause, Condition, clauses, placed
-from simstrata.geometry.poses import upright
-from simstrata.motion import Home, Move, Pick, Place, Segment
-from simstrata.rollout import Range, Simulation, Task
-from simstrata.tasks.settings import furnish_room
-from simstrata.world import CompiledWorld, World
-from simstrata.world.kitchen import add_marker
-from simstrata.world.rooms import TABLE_HEIGHT
 
 
 class OverTheCarton(Task):
@@ -29,7 +38,7 @@ class OverTheCarton(Task):
     def build(self, rng: np.random.Generator) -> World:
         world = World()
         x = rng.uniform(*self.x)
-        world.add_arm("panda", panda(), upright((0, 0, TABLE_HEIGHT)))
+        world.add_arm("panda", load_arm("panda"), upright((0, 0, TABLE_HEIGHT)))
         for name, y in zip(self.objects(), (0.22, 0.0), strict=True):
             model = self.load(name)
             world.add_object(name, model, model.upright.at((x, y, TABLE_HEIGHT), rng.uniform(-3, 3)))

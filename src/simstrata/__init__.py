@@ -15,15 +15,22 @@ if TYPE_CHECKING:
     from simstrata.analysis.review import review
     from simstrata.analysis.safety_checks import check_safety
     from simstrata.analysis.transfer import transfer
+    from simstrata.assets.arms import load_arm
+    from simstrata.drivers.navigation import Steering
     from simstrata.episodes.dataset import Dataset, open_dataset
     from simstrata.episodes.reader import Episode, open_episode
     from simstrata.evaluation.evaluator import evaluate
     from simstrata.formats.hub import push
     from simstrata.formats.lerobot.merge import merge
     from simstrata.formats.validation import validate
+    from simstrata.geometry.poses import look_at, upright
     from simstrata.jobs.runner import run_job
     from simstrata.jobs.sentences.llm import ask_model
     from simstrata.jobs.sentences.parser import parse_sentence
+    from simstrata.motion import Carry, Grip, Home, Move, Pick, Place, Segment, Together, Wait
+    from simstrata.motion.following import RouteFollower
+    from simstrata.motion.routes import random_place
+    from simstrata.rollout import Command, Driver, DriverGaveUp, Range, Simulation, Task
     from simstrata.runs.collect import collect
     from simstrata.runs.drive import drive
     from simstrata.runs.export import export
@@ -34,15 +41,47 @@ if TYPE_CHECKING:
     from simstrata.runs.rerender import rerender
     from simstrata.runs.restart import restart
     from simstrata.runs.sweep import sweep
+    from simstrata.scene import Camera
+    from simstrata.tasks.driving import Scenario
+    from simstrata.tasks.pick_ycb import PickObject
+    from simstrata.tasks.settings import furnish_kitchen, furnish_room
     from simstrata.web.viewer import open_viewer
+    from simstrata.world import CompiledWorld, World
+    from simstrata.world.kitchen import COUNTER_HEIGHT, add_marker
+    from simstrata.world.rooms import TABLE_HEIGHT
 
 __all__ = [
+    "COUNTER_HEIGHT",
+    "TABLE_HEIGHT",
+    "Camera",
+    "Carry",
+    "Command",
+    "CompiledWorld",
     "DamagedDataError",
     "Dataset",
+    "Driver",
+    "DriverGaveUp",
     "Episode",
+    "Grip",
+    "Home",
     "InputError",
+    "Move",
     "Notice",
+    "Pick",
+    "PickObject",
+    "Place",
+    "Range",
+    "RouteFollower",
+    "Scenario",
+    "Segment",
     "SimstrataError",
+    "Simulation",
+    "Steering",
+    "Task",
+    "Together",
+    "Wait",
+    "World",
+    "add_marker",
     "ask_model",
     "check_safety",
     "collect",
@@ -53,7 +92,11 @@ __all__ = [
     "export",
     "film",
     "fleet",
+    "furnish_kitchen",
+    "furnish_room",
     "import_episodes",
+    "load_arm",
+    "look_at",
     "make_map",
     "merge",
     "mimic",
@@ -62,6 +105,7 @@ __all__ = [
     "open_viewer",
     "parse_sentence",
     "push",
+    "random_place",
     "replay",
     "report",
     "rerender",
@@ -70,42 +114,56 @@ __all__ = [
     "run_job",
     "sweep",
     "transfer",
+    "upright",
     "validate",
 ]
 
 # Imported on first use, so that `--help` is instant and reading data loads no physics engine.
-_HOMES = {
-    "Dataset": "episodes.dataset",
-    "open_dataset": "episodes.dataset",
-    "Episode": "episodes.reader",
-    "open_episode": "episodes.reader",
-    "evaluate": "evaluation.evaluator",
-    "push": "formats.hub",
-    "merge": "formats.lerobot.merge",
-    "validate": "formats.validation",
-    "run_job": "jobs.runner",
-    "collect": "runs.collect",
-    "diff": "analysis.diff",
-    "diagnose": "analysis.doctor",
-    "drive": "runs.drive",
-    "export": "runs.export",
-    "film": "runs.film",
-    "fleet": "runs.fleet",
-    "import_episodes": "runs.import_episodes",
-    "make_map": "analysis.occupancy_map",
-    "mimic": "runs.mimic",
-    "replay": "analysis.replay",
-    "report": "analysis.report",
-    "rerender": "runs.rerender",
-    "restart": "runs.restart",
-    "review": "analysis.review",
-    "check_safety": "analysis.safety_checks",
-    "sweep": "runs.sweep",
-    "transfer": "analysis.transfer",
-    "ask_model": "jobs.sentences.llm",
-    "parse_sentence": "jobs.sentences.parser",
-    "open_viewer": "web.viewer",
+_MODULES = {
+    "analysis.diff": ["diff"],
+    "analysis.doctor": ["diagnose"],
+    "analysis.occupancy_map": ["make_map"],
+    "analysis.replay": ["replay"],
+    "analysis.report": ["report"],
+    "analysis.review": ["review"],
+    "analysis.safety_checks": ["check_safety"],
+    "analysis.transfer": ["transfer"],
+    "assets.arms": ["load_arm"],
+    "drivers.navigation": ["Steering"],
+    "episodes.dataset": ["Dataset", "open_dataset"],
+    "episodes.reader": ["Episode", "open_episode"],
+    "evaluation.evaluator": ["evaluate"],
+    "formats.hub": ["push"],
+    "formats.lerobot.merge": ["merge"],
+    "formats.validation": ["validate"],
+    "geometry.poses": ["look_at", "upright"],
+    "jobs.runner": ["run_job"],
+    "jobs.sentences.llm": ["ask_model"],
+    "jobs.sentences.parser": ["parse_sentence"],
+    "motion": ["Carry", "Grip", "Home", "Move", "Pick", "Place", "Segment", "Together", "Wait"],
+    "motion.following": ["RouteFollower"],
+    "motion.routes": ["random_place"],
+    "rollout": ["Command", "Driver", "DriverGaveUp", "Range", "Simulation", "Task"],
+    "runs.collect": ["collect"],
+    "runs.drive": ["drive"],
+    "runs.export": ["export"],
+    "runs.film": ["film"],
+    "runs.fleet": ["fleet"],
+    "runs.import_episodes": ["import_episodes"],
+    "runs.mimic": ["mimic"],
+    "runs.rerender": ["rerender"],
+    "runs.restart": ["restart"],
+    "runs.sweep": ["sweep"],
+    "scene": ["Camera"],
+    "tasks.driving": ["Scenario"],
+    "tasks.pick_ycb": ["PickObject"],
+    "tasks.settings": ["furnish_kitchen", "furnish_room"],
+    "web.viewer": ["open_viewer"],
+    "world": ["CompiledWorld", "World"],
+    "world.kitchen": ["COUNTER_HEIGHT", "add_marker"],
+    "world.rooms": ["TABLE_HEIGHT"],
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 
 def __dir__() -> list[str]:

@@ -20,7 +20,7 @@ from simstrata.utils.errors import InputError, unknown_name_error
 def check_task(task: Any, source: str) -> type[Task]:
     """Return `task` if it is a concrete, named `Task` subclass, or raise `InputError`."""
     if not (isinstance(task, type) and issubclass(task, Task)):
-        raise InputError(f"{source} is not a subclass of simstrata.rollout.Task.")
+        raise InputError(f"{source} is not a subclass of simstrata.Task.")
     lacks = sorted(task.__abstractmethods__) + (
         [] if isinstance(getattr(task, "name", None), str) else ["name"]
     )
@@ -41,7 +41,7 @@ def load_python_task(path: Path, chosen: str | None = None) -> type[Task]:
     defined = _tasks_in(path, source)
     _remember(path, source)  # Another version of the file may have been loaded since this one was.
     if not defined:
-        raise InputError(f"{path} defines no subclass of simstrata.rollout.Task.")
+        raise InputError(f"{path} defines no subclass of simstrata.Task.")
     complete = [task for task in defined if "name" in vars(task) and not inspect.isabstract(task)]
     names = {task.name: task for task in complete}
     if chosen is not None:
