@@ -50,7 +50,7 @@ def interface():
             yield from parameters(name, value)
             continue
         yield name
-        for key, member in vars(value).items():
+        for key, member in (vars(value) if inspect.isclass(value) else {}).items():
             if not key.startswith("_"):
                 yield from (
                     parameters(f"{name}.{key}", member) if inspect.isfunction(member) else [f"{name}.{key}"]
