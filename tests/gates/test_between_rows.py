@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import h5py
@@ -12,7 +13,7 @@ import pytest
 from toys import HALF, Drop, collect_drops
 
 import simstrata
-from simstrata.episodes.recording import CONTACT, Row, StepContacts
+from simstrata.episodes.recording import CONTACT, Row, StepContacts, whole_rows
 from simstrata.gates import Clause, SafetyGate
 from simstrata.gates.formulas import parse_formula
 from simstrata.rollout import Simulation
@@ -227,6 +228,9 @@ def test_steps_are_read_back_across_slabs(drop_run):
     rows = list(replace(recording, step_contacts=many).rows())
     assert all((row.steps.contacts["frame"] == t).all() for t, row in enumerate(rows))
     assert sum(len(row.steps.contacts) for row in rows) == len(many)
+    chunks = list(whole_rows(many, 1000))
+    assert len(chunks) > 3 and np.array_equal(np.concatenate(chunks), many)
+    assert all(a["frame"][-1] < b["frame"][0] for a, b in pairwise(chunks))
 
 
 def test_a_released_episode_is_simulated_again_or_left_unjudged(tmp_path):

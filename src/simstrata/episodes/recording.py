@@ -127,6 +127,19 @@ def iter_chunks(series: Series, rows: int = 1024) -> Iterator[tuple[int, Array]]
     return ((start, series[start : start + rows]) for start in range(0, series.shape[0], rows))
 
 
+def whole_rows(contacts: Series, records: int = 1 << 16) -> Iterator[Array]:
+    """Yield contacts in chunks of about this many records, without splitting those of one row."""
+    pending = contacts[0:0]
+    for _, chunk in iter_chunks(contacts, records):
+        pending = np.concatenate([pending, chunk])
+        end = pending["frame"].searchsorted(pending["frame"][-1])
+        if end:
+            yield pending[:end]
+            pending = pending[end:]
+    if len(pending):
+        yield pending
+
+
 class SpooledArray:
     """An appendable array that moves to a temporary file once it is large, to keep memory use bounded."""
 

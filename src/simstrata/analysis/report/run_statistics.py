@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from simstrata.analysis.report.advice import AttemptStarts, SuccessInterval, advise
 from simstrata.episodes import layout
 from simstrata.episodes.meta import IMPORT_DRIVER
 from simstrata.episodes.reader import Episode, open_episode
+from simstrata.episodes.recording import whole_rows
 from simstrata.episodes.stored import StoredEpisode
+from simstrata.episodes.trajectory import contact_table
 from simstrata.runs.ledger import read_failures, read_summary
 from simstrata.runs.progress import Progress
 from simstrata.runs.start_poses import start_poses
@@ -170,16 +173,27 @@ def _measure_episode(episode: Episode, samples: Samples) -> None:
 
 
 def _peak_forces(episode: Episode) -> dict[str, float]:
-    """Return the peak contact force for each pair of entities.
+    """Return the peak contact force for each pair of entities, in any physics step that is stored."""
+    peaks: dict[str, float] = {}
+    with episode.stored.trajectory() as file:
+        if "steps" not in file:
+            return _largest_forces(episode.contacts(), ["frame"])
+        for contacts in whole_rows(file["steps/contacts"]):
+            table = contact_table(episode.stored.outline, contacts)
+            for pair, size in _largest_forces(table, ["frame", "step"]).items():
+                peaks[pair] = max(size, peaks.get(pair, 0.0))
+    return peaks
+
+
+def _largest_forces(contacts: pa.Table, instant: list[str]) -> dict[str, float]:
+    """Return the largest force for each pair of entities. The columns `instant` say what acts at once.
 
     Forces are summed per link, not per entity, because two fingers' forces on a held object would cancel.
     """
-    steps = episode.step_contacts()
-    contacts = episode.contacts() if steps is None else steps
     force = contacts["force"].combine_chunks().flatten().to_numpy().reshape(-1, 3)
     for axis, values in zip("xyz", force.T, strict=True):
         contacts = contacts.append_column(axis, [values])
-    keys = ["frame", "entity_a", "body_a", "entity_b", "body_b"] + ([] if steps is None else ["step"])
+    keys = [*instant, "entity_a", "body_a", "entity_b", "body_b"]
     net = contacts.group_by(keys, use_threads=False).aggregate([(axis, "sum") for axis in "xyz"])
     net = net.append_column("size", [np.linalg.norm([net[f"{axis}_sum"] for axis in "xyz"], axis=0)])
     peaks = net.group_by(["entity_a", "entity_b"], use_threads=False).aggregate([("size", "max")])
