@@ -9,7 +9,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist lo
 LOADERS := .venv/loaders
 
 .PHONY: demo install test test-all test-wheel lint bench bench-exports bench-scale soak bench-tasks bench-policies bench-mobility \
-	bench-fleets bench-gl bench-realism bench-mimic bench-teleop pictures
+	bench-fleets bench-gl bench-realism bench-mimic bench-teleop images
 
 demo: .venv/core
 	$(BIN)/simstrata collect --task pick_cube --episodes 4 --out data/demo
@@ -55,7 +55,7 @@ bench-realism: .venv/all
 	$(BIN)/python -m benchmarks.realism
 
 bench-mimic: .venv/all
-	$(BIN)/python -m benchmarks.mimic rates --picture docs/pictures/mimic_starts.png
+	$(BIN)/python -m benchmarks.mimic rates --image docs/images/mimic_starts.png
 	$(BIN)/python -m benchmarks.mimic single
 
 bench-teleop: .venv/dev .venv/all
@@ -73,8 +73,8 @@ bench-scale: .venv/dev
 soak: .venv/dev
 	$(BIN)/python -m benchmarks.soak
 
-pictures: .venv/all
-	$(BIN)/python -m benchmarks.pictures
+images: .venv/all
+	$(BIN)/python -m benchmarks.images
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "simstrata needs Python 3.11 or newer: make PYTHON=python3.11")'

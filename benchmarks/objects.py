@@ -1,7 +1,7 @@
 """What objects cost to prepare and to simulate, and the gallery image of the built-in ones.
 
 python -m benchmarks.objects              # Also the scans in SIMSTRATA_ASSETS.
-python -m benchmarks.objects --gallery    # Writes docs/pictures/objects.jpg.
+python -m benchmarks.objects --gallery    # Writes docs/images/objects.jpg.
 """
 
 import math
@@ -24,7 +24,7 @@ from simstrata.scene import Camera
 from simstrata.world import CompiledWorld, World
 from simstrata.world.kitchen import COUNTER_HEIGHT, add_kitchen
 
-GALLERY = Path(__file__).parents[1] / "docs/pictures/objects.jpg"
+GALLERY = Path(__file__).parents[1] / "docs/images/objects.jpg"
 FRAMES = 150
 
 

@@ -21,7 +21,7 @@ from examples.behaviour_cloning import Policy, train
 
 NOISE = 0.05
 """MimicGen's."""
-Experiment = Literal["sources", "generated", "pictures"]
+Experiment = Literal["sources", "generated", "images"]
 
 
 def sources(folder: Path) -> Path:
@@ -32,7 +32,7 @@ def generated(folder: Path) -> Path:
     return simstrata.mimic(sources(folder), 1000, folder, noise=NOISE, render=False, workers=0).path
 
 
-def pictures(folder: Path) -> Path:
+def images(folder: Path) -> Path:
     settings = {"cameras": "wrist", "resolution": "64x64", "layers": "rgb", "stride": 3}
     return simstrata.collect("pick_cube", 200, folder, workers=0, **settings).path
 
@@ -40,7 +40,7 @@ def pictures(folder: Path) -> Path:
 EXPERIMENTS: dict[Experiment, tuple[Callable[[Path], Path], str, int, float]] = {
     "sources": (sources, "stack_d0", 5_000, 20.0),
     "generated": (generated, "stack_d0", 5_000, 20.0),
-    "pictures": (pictures, "pick_cube", 2_500, 10.0),
+    "images": (images, "pick_cube", 2_500, 10.0),
 }
 """How the episodes are made, the task, the steps of training, and the seconds that a trial may last."""
 
@@ -50,7 +50,7 @@ def run(name: Experiment, folder: Path, trials: int, seed: int) -> None:
     times = [time.process_time()]
     dataset = folder / f"{name}_lerobot"
     checkpoint = folder / f"{name}.pt"
-    options = {"controller": "eef", "fps": 10, "object_poses": name != "pictures", "overwrite": True}
+    options = {"controller": "eef", "fps": 10, "object_poses": name != "images", "overwrite": True}
     exported = simstrata.export(make(folder), "lerobot", dataset, workers=0, **options)
     times.append(time.process_time())
     train(dataset, checkpoint, steps)

@@ -95,4 +95,4 @@ def test_the_example_in_the_docs_draws_its_ball():
     names = {}
     page = Path(__file__).parents[2] / "docs/rendering.md"
     exec(page.read_text().split("```python")[1].split("```")[0], names)
-    assert (names["ball_depth"] > 0).sum() > 1000 and names["picture"][..., 0].max() > 100
+    assert (names["ball_depth"] > 0).sum() > 1000 and names["image"][..., 0].max() > 100

@@ -19,7 +19,7 @@ from simstrata.tasks.families import FAMILIES
 from simstrata.tasks.pick_cube import PickCube
 from simstrata.world.film_cameras import VIEWS
 
-FOLDER = Path(__file__).parent.parent / "docs" / "pictures"
+FOLDER = Path(__file__).parent.parent / "docs" / "images"
 
 
 def draw_layers() -> None:
