@@ -1,7 +1,7 @@
 // The page of `simstrata drive --scenario keyboard`.
 import { watchControls } from "./controls.js";
 import { $, connect, h, onKeys } from "./page.js";
-import { refill, showPictures } from "./teleop_station.js";
+import { refill, showImages } from "./teleop_station.js";
 
 const PHASES = { loading: "Loading…", ready: "Ready", recording: "Recording", failed: "Cannot load", saving: "Saving…", finished: "Finished" };
 const ADVICE = { ready: "Press B to start recording.", saving: "Rendering what you kept.", finished: "All is saved." };
@@ -16,17 +16,17 @@ let status = { commands: [] };
 let map = null;
 let track = [];
 
-const send = connect("/drive", async (message, pictures) => {
+const send = connect("/drive", async (message, blobs) => {
   const before = status;
   status = message;
   if (status.run !== before.run) askForMap({});
   if (status.run !== before.run || status.attempt !== before.attempt) track = [];
   if (status.place && String(status.place) !== String(track.at(-1))) track.push(status.place);
   show();
-  await showPictures([$("chase"), $("own")], pictures);
+  await showImages([$("chase"), $("own")], blobs);
   send({ shown: true });
 });
-const askForMap = connect("/map", async (_, [picture]) => ((map = await createImageBitmap(picture)), drawMap()), () => askForMap({}));
+const askForMap = connect("/map", async (_, [blob]) => ((map = await createImageBitmap(blob)), drawMap()), () => askForMap({}));
 
 const say = (command, more = {}) => status.commands.includes(command) && send({ command, ...more });
 const toggle = () => say("start") || say("stop");

@@ -2,7 +2,7 @@
 import { $, connect, h } from "./page.js";
 import { showCalibration } from "./flow_calibration.js";
 import { showSettings } from "./flow_settings.js";
-import { refill, showPictures, station } from "./teleop_station.js";
+import { refill, showImages, station } from "./teleop_station.js";
 
 const STEPS = { device: "Device", calibrate: "Calibration", settings: "Settings", record: "Record", generate: "Generate", results: "Play and export" };
 const DEVICES = {
@@ -16,8 +16,8 @@ const DEVICES = {
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 const cautions = (lines) => lines.map((line) => h("p", { className: "caution" }, line));
 
-const send = connect("/flow", async (state, pictures) => {
-  await show(state, pictures);
+const send = connect("/flow", async (state, blobs) => {
+  await show(state, blobs);
   send({ shown: true });
 });
 const ask = (name, more = {}) => send({ do: name, ...more });
@@ -84,7 +84,7 @@ const SHOW = {
   },
 };
 
-function show({ step, state, error, busy, calibrates }, pictures) {
+function show({ step, state, error, busy, calibrates }, blobs) {
   for (const main of document.querySelectorAll("main")) main.hidden = main.id !== step;
   const now = step === "review" ? (state.of === "recorded" ? "record" : "results") : step;
   refill($("steps"), [now, calibrates], () => Object.entries(STEPS)
@@ -92,8 +92,8 @@ function show({ step, state, error, busy, calibrates }, pictures) {
     .map(([name, text]) => h("li", { className: name === now ? "now" : "" }, text)));
   $("error").textContent = error;
   $("busy").textContent = busy;
-  if (step === "record") return showStation(state, pictures);
+  if (step === "record") return showStation(state, blobs);
   SHOW[step]?.(state);
   const images = step in SHOW ? [...$(step).querySelectorAll("img")] : [];
-  return showPictures(images, pictures.slice(0, images.length));
+  return showImages(images, blobs.slice(0, images.length));
 }

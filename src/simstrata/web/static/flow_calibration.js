@@ -2,7 +2,7 @@ import { $, h } from "./page.js";
 import { needle, refill } from "./teleop_station.js";
 
 const WORDS = {
-  waiting: ["Move the leader to the zero pose", "Match the picture, and hold still. Measuring starts after 3 seconds without motion, or when you press Next."],
+  waiting: ["Move the leader to the zero pose", "Match the image, and hold still. Measuring starts after 3 seconds without motion, or when you press Next."],
   averaging: ["Hold still", "The joints are being averaged for 10 seconds."],
   table: ["Look over the offsets", "Each is taken from its servo's angle. Change any that is off, and flip a joint that turns the wrong way."],
   check: ["Check it live", "Move each joint in turn. The robot should copy the leader."],

@@ -1,4 +1,4 @@
-// The viewer's grid of pictures.
+// The viewer's grid of images.
 
 import { h } from "./page.js";
 
@@ -9,7 +9,7 @@ export class Panes {
   /** [camera, pane, x, y] of the pixel under the pointer, or null. */
   pointer = null;
 
-  /** `changed()` is called when the pictures' size or the pointer changes, and `clicked(pane)` on a click. */
+  /** `changed()` is called when the images' size or the pointer changes, and `clicked(pane)` on a click. */
   constructor(element, changed, clicked) {
     Object.assign(this, { element, changed, clicked, width: 1 });
     new ResizeObserver(() => (this.#fit(), changed())).observe(element);
@@ -23,7 +23,7 @@ export class Panes {
     this.#fit();
   }
 
-  /** Draws one row's pictures in the same instant. */
+  /** Draws one row's images in the same instant. */
   draw(list, answers, bitmaps) {
     list.forEach(({ canvas, remark, fault }, index) => {
       const bitmap = bitmaps[index];

@@ -1,9 +1,9 @@
 import { $, connect } from "./page.js";
 import { station } from "./teleop_station.js";
 
-const send = connect("/teleop", async (status, pictures) => {
+const send = connect("/teleop", async (status, blobs) => {
   document.body.classList.toggle("finished", status.phase === "finished");
-  await show(status, pictures);
+  await show(status, blobs);
   send({ shown: true });
 });
 const show = station($("station"), send);

@@ -25,12 +25,12 @@ const HELP = {
 };
 const PHASES = { loading: "Loading…", ready: "Ready", recording: "Recording", paused: "Paused", saving: "Saving…", finished: "Finished" };
 
-/** Shows pictures in `images`, and resolves once they can be seen. */
-export async function showPictures(images, blobs) {
+/** Shows `blobs` in the elements `images`, and resolves once they can be seen. */
+export async function showImages(images, blobs) {
   await Promise.all(blobs.map(async (blob, i) => {
     const old = images[i].src;
     images[i].src = URL.createObjectURL(blob);
-    await images[i].decode().catch(() => {}); // A later picture has taken its place.
+    await images[i].decode().catch(() => {}); // A later image has taken its place.
     URL.revokeObjectURL(old);
   }));
 }
@@ -50,7 +50,7 @@ export function needle(degrees, full) {
   return h("span", { className: "needle" }, fill);
 }
 
-/** Fills `root`, and returns `show(status, pictures)`. Keys count only while `root` can be seen. */
+/** Fills `root`, and returns `show(status, blobs)`. Keys count only while `root` can be seen. */
 export function station(root, send) {
   let offered = [];
   const say = (command) => offered.includes(command) && send({ command });
@@ -76,7 +76,7 @@ export function station(root, send) {
   onKeys(Object.fromEntries(Object.entries(KEYS).map(([key, command]) => [key, (event) => event.repeat || say(command)])), visible);
   watchControls(send, () => (visible() ? MOVES : []), (index) => visible() && PAD_BUTTONS[index]?.forEach(say));
 
-  return (status, pictures) => {
+  return (status, blobs) => {
     offered = status.commands;
     const ended = status.phase === "ended";
     const won = status.overridden ? "Marked as a success" : "Goal reached";
@@ -92,7 +92,7 @@ export function station(root, send) {
     buttons.keep.firstChild.textContent = status.verdict ? "Keep as a failure" : "Keep";
     advice.textContent = adviceOn(status);
     fault.textContent = status.commands.length ? status.fault : "";
-    const seen = showPictures(images, pictures);
+    const seen = showImages(images, blobs);
     if (!status.task) return seen;
     const [place, places] = status.place;
     prompt.textContent = status.prompt;

@@ -111,7 +111,7 @@ async function openEpisode(index, row = 0) {
 function facts({ name, task, driver, backend, seed, attempt, imported, success, rejection, cameras }) {
   const origin = imported ? [`imported from ${imported.file}`] : [`${driver} on ${backend}`, `seed ${seed}, attempt ${attempt}`];
   const verdict = rejection ? `rejected: ${Object.values(rejection).join(", ")}` : success ? "success" : "failure";
-  const lack = !cameras.some((camera) => camera.panes.length) && (imported ? "no pictures" : "no pictures yet: simstrata render adds them");
+  const lack = !cameras.some((camera) => camera.panes.length) && (imported ? "no images" : "no images yet: simstrata render adds them");
   return [name, task, ...origin, verdict, lack].filter(Boolean).join(" · ");
 }
 
@@ -142,7 +142,7 @@ function arrange() {
   for (const name of ["normals", "flow"]) $(`toggle-${name}`).disabled = mosaic || !cameras[0]?.panes.includes(name);
   main.classList.toggle("no-panes", !list.length);
   main.classList.toggle("no-replay", !shown.replay);
-  panes.set(enlarged ? alone : list, "This episode has no pictures. Its 3D replay shows what happened.");
+  panes.set(enlarged ? alone : list, "This episode has no images. Its 3D replay shows what happened.");
   if (shown.replay && !view) {
     view = crypto.getRandomValues(new Uint32Array(2)).join("-");
     $("replay").append(view3d(view));
