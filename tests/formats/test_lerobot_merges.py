@@ -172,7 +172,7 @@ def test_other_layouts_of_mp4(sets, tmp_path, flags):
     mug = shutil.copytree(sets[0], tmp_path / "mug")
     x264 = "keyint=5:bframes=" + ("0" if "frag" in flags else "2:b-adapt=0:scenecut=0")
     recode(Plain(mug).video(WRIST, 1)[0], [code(1, t, 1) for t in range(10)], x264, movflags=flags)
-    assert bool(simstrata.merge([mug], tmp_path / "d", format="lerobot").notices) == ("frag" in flags)
+    assert not simstrata.merge([mug], tmp_path / "d", format="lerobot").notices
     assert_every_frame_is_its_own(Plain(tmp_path / "d"), range(3))
 
 

@@ -81,7 +81,7 @@ def _stored(entry: EpisodeData, key: str) -> Any:
     if key not in entry.clips:
         return entry.columns[key].to_pylist()
     clip = Packets(entry.clips[key])
-    return (clip.kind, b"".join(clip.read())) if clip.stand_alone else object()
+    return (clip.kind, clip.checksum()) if clip.stand_alone else object()
 
 
 def _images(entry: EpisodeData, key: str) -> Iterator[Array]:

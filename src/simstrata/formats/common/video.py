@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -32,15 +33,16 @@ class Clip:
     start: float = 0.0
     """The time of the first frame in the file, in seconds."""
 
-    def open(self) -> tuple[Any, Any]:
-        """Open the file at the first keyframe that the clip needs, and return its container and stream."""
-        container: Any = av.open(str(self.path.absolute()), format="mp4")
-        stream = container.streams.video[0]
-        stream.codec_context.thread_count = 1
-        stream.codec_context.options = {"err_detect": "explode"}  # Or the decoder would conceal damage.
-        if self.start:
-            container.seek(int((self.start + TOLERANCE) / stream.time_base), stream=stream)
-        return container, stream
+    @contextmanager
+    def open(self, **options: str) -> Iterator[Any]:
+        """Open the file with FFmpeg `options`, and yield its video stream at the clip's first keyframe."""
+        with av.open(str(self.path.absolute()), format="mp4", options=options) as container:
+            stream: Any = container.streams.video[0]
+            stream.codec_context.thread_count = 1
+            stream.codec_context.options = {"err_detect": "explode"}  # Or the decoder would conceal damage.
+            if self.start:
+                container.seek(int((self.start + TOLERANCE) / stream.time_base), stream=stream)
+            yield stream
 
     def indices(self, seconds: ArrayLike) -> Array:
         """Convert times in the file to frame indices in the clip. Refuses a time between two frames."""
@@ -58,15 +60,13 @@ class Clip:
 
 def decode(clip: Clip, wanted: Iterable[int] | None = None) -> Iterator[Any]:
     """Yield the PyAV frames with the `wanted` indices, which must be in rising order; by default all."""
-    with reading_from(clip.path):
-        container, stream = clip.open()
-        with container:
-            frames = ((clip.indices([frame.time])[0], frame) for frame in container.decode(stream))
-            for number in range(clip.count) if wanted is None else wanted:
-                index, frame = next((pair for pair in frames if pair[0] >= number), (None, None))
-                if index != number:
-                    raise ValueError(f"it has no frame at {clip.start + int(number) / clip.rate:.4f} s")
-                yield frame
+    with reading_from(clip.path), clip.open() as stream:
+        frames = ((clip.indices([frame.time])[0], frame) for frame in stream.container.decode(stream))
+        for number in range(clip.count) if wanted is None else wanted:
+            index, frame = next((pair for pair in frames if pair[0] >= number), (None, None))
+            if index != number:
+                raise ValueError(f"it has no frame at {clip.start + int(number) / clip.rate:.4f} s")
+            yield frame
 
 
 def rgb_frames(clip: Clip, wanted: Iterable[int] | None = None) -> Iterator[Array]:

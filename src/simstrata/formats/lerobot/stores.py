@@ -169,7 +169,7 @@ class V3Store:
             video is None
             or video.kind != clip.kind
             or self._is_full("video", video.bytes + clip.bytes)
-            or video.frames + len(clip.sizes) > MAX_VIDEO_SECONDS * rate
+            or video.frames + len(clip.packets) > MAX_VIDEO_SECONDS * rate
         ):
             video = self._open[prefix] = VideoConcatenator(
                 self._info.file(self._root, key, *self._next(prefix)), clip, rate
