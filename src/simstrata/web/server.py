@@ -26,12 +26,11 @@ from contextvars import ContextVar
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, Self
-from unittest.mock import patch
 
 import viser
 import websockets.asyncio.server
 from websockets import Headers, Request, Response
-from websockets.asyncio.server import ServerConnection
+from websockets.asyncio.server import ServerConnection, serve
 
 from simstrata.utils.errors import InputError, Notice, SimstrataError
 from simstrata.web.launcher import has_desktop, opened_in_browser
@@ -130,8 +129,11 @@ class Server:
                 self.viser.stop()
 
     def _start(self, listener: socket.socket) -> viser.ViserServer:
-        """Start viser on our socket, behind our checks. It has no handshake hook, so `serve` is patched."""
-        serve = websockets.asyncio.server.serve
+        """Start viser on our socket, behind our checks.
+
+        viser takes neither a socket nor a handshake hook, and a proxy would leave its own port open without a
+        token. So `guarded` stands in for websockets' `serve` during the one call that viser makes to it.
+        """
         served = []
 
         def guarded(handler: Any, *address: Any, process_request: Any, **options: Any) -> Any:
@@ -151,12 +153,12 @@ class Server:
             served.append(True)
             return serve(connected, sock=listener, process_request=answer, **options)
 
-        with (
-            _STARTING,
-            patch.object(websockets.asyncio.server, "serve", guarded),
-            redirect_stdout(io.StringIO()),
-        ):
-            server = _Unshared("127.0.0.1", 0, label="simstrata", verbose=False)
+        with _STARTING, redirect_stdout(io.StringIO()):
+            websockets.asyncio.server.serve = guarded  # type: ignore[assignment, misc]
+            try:
+                server = _Unshared("127.0.0.1", 0, label="simstrata", verbose=False)
+            finally:
+                websockets.asyncio.server.serve = serve  # type: ignore[misc]
         if not served:
             server.stop()
             listener.close()
