@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from simstrata.episodes import layout
 from simstrata.episodes.validation import validate
 from simstrata.formats.validation import dataset_faults
@@ -21,6 +19,7 @@ from simstrata.runs.progress import Progress, silent
 from simstrata.runs.settings import merge_settings, parse_overrides
 from simstrata.utils.errors import InputError, SimstrataError
 from simstrata.utils.files import write_error, writing_to
+from simstrata.utils.locks import write_lock
 from simstrata.utils.outputs import Manifest, OutputFolder, adopt
 from simstrata.utils.settings_files import format_settings, parse_settings, read_settings
 
@@ -124,11 +123,7 @@ def _locked(folder: Path) -> Iterator[OutputFolder]:
                 f"{folder} holds files, such as {others[0]}, but is not a job's folder. "
                 "Choose another --out or --name."
             )
-        try:
-            lock = FileLock(folder / ".lock", timeout=0).acquire()
-        except Timeout as error:
-            raise InputError(f"Another simstrata is writing to {folder}. Wait for it to finish.") from error
-    with lock:
+    with write_lock(folder / ".lock", folder):
         try:
             if not Manifest.read(folder, "job").exists and (log := Worklog.read(folder)):
                 _adopt_files(folder, log)

@@ -4,7 +4,6 @@ In `.NAME.partial/`, `new` is the dataset so far, and `parts` holds the finished
 survives an interruption. The dataset being replaced waits in `old` until the new one is in place.
 """
 
-import fcntl
 import hashlib
 import os
 import shutil
@@ -22,6 +21,7 @@ from simstrata.formats.common.datasets import LEROBOT_INFO as LEROBOT_INFO
 from simstrata.formats.common.datasets import dataset_manifest
 from simstrata.utils.errors import InputError
 from simstrata.utils.files import atomic_write, sha256, sync, write_error
+from simstrata.utils.locks import write_lock
 from simstrata.utils.outputs import MANIFEST_FOLDER, Manifest, OutputFolder, Replacement
 from simstrata.utils.outputs.overwrite_checks import BACKUP_FOLDER, overwrite_error
 from simstrata.utils.outputs.overwrite_checks import link_or_copy as link_or_copy
@@ -86,7 +86,7 @@ def destination(
     work = path.with_name(f".{path.name}.partial")
     staged = work / "new"
     parts = work / "parts"
-    with _locked(work, path):
+    with write_lock(work / "lock", path):
         resumable = False
         try:
             _finish_swap(work, path)
@@ -255,27 +255,6 @@ def _is_taken(path: Path, is_file: bool, append: bool) -> bool:
             f"{path} holds files, such as {names[0]}, but is not an exported dataset. Choose another --out."
         )
     return False
-
-
-@contextmanager
-def _locked(work: Path, path: Path) -> Iterator[None]:
-    busy = InputError(f"Another simstrata is writing to {path}. Wait for it to finish.")
-    try:
-        work.mkdir(parents=True, exist_ok=True)
-        lock = (work / "lock").open("a")
-    except OSError as error:
-        raise write_error(path, error) from error
-    with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            is_current = os.path.samestat(os.fstat(lock.fileno()), (work / "lock").stat())
-        except (BlockingIOError, FileNotFoundError) as error:
-            raise busy from error
-        except OSError as error:
-            raise InputError(f"Cannot lock {work}: {error.strerror}.") from error
-        if not is_current:  # Its last holder has just removed it.
-            raise busy
-        yield
 
 
 def _remove(path: Path) -> None:

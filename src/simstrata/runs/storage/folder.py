@@ -1,6 +1,5 @@
 """A run's folder: its lock, its staging area, and moving finished episodes into place."""
 
-import fcntl
 import os
 import platform
 import re
@@ -11,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 from simstrata.episodes import layout
 from simstrata.episodes.file_diff import json_differences
@@ -28,6 +26,7 @@ from simstrata.utils.files import (
     write_error,
     writing_to,
 )
+from simstrata.utils.locks import write_lock
 from simstrata.utils.outputs import MANIFEST_FOLDER, Manifest, OutputFolder
 from simstrata.utils.outputs.overwrite_checks import back_up
 
@@ -118,16 +117,6 @@ def _check_is_run(path: Path) -> None:
         )
 
 
-def _take_lock(lock: IO[str], path: Path) -> None:
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError as error:
-        raise InputError(f"Another simstrata is writing to {path}. Wait for it to finish.") from error
-    except OSError as error:
-        advice = "A run needs a file system with locks; mount Lustre with -o flock"
-        raise InputError(f"Cannot lock {path}: {error.strerror}. {advice}.") from error
-
-
 class RunFolder:
     """A run folder that this process alone is writing to. Open one with `locked`."""
 
@@ -145,9 +134,7 @@ class RunFolder:
         """Create or open a run folder, lock it, and clean up after any command that was killed in it."""
         with writing_to(path):
             _check_is_run(path)
-            lock = (path / _LOCK).open("a")
-        with lock:
-            _take_lock(lock, path)
+        with write_lock(path / _LOCK, path):
             folder = cls(path)
             try:
                 folder._recover()
@@ -201,8 +188,8 @@ class RunFolder:
         if nearest == self.path:
             _check_is_run(self.path)
         if (self.path / _LOCK).exists():
-            with (self.path / _LOCK).open("a") as lock:
-                _take_lock(lock, self.path)
+            with write_lock(self.path / _LOCK, self.path):
+                pass
         if (self.path / layout.JOB).exists() and not self._kept_nothing():
             self._check_job(job)
 
