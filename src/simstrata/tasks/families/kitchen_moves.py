@@ -89,7 +89,7 @@ def pour(name: str, cup: LayoutObject, rim: Vector, food: Sequence[str] = ()) ->
                     ]
                     yield [
                         Move("take the cup to the pan", path[0], speed=0.2, tolerance=0.005),
-                        Move("pour the food", path[-2], via=path[1:-2], speed=0.1),
+                        Move("pour the food", path[-2], via=path[1:-2], speed=0.1, ignore=food),
                         Move("empty the cup", path[-1], speed=0.01, ignore=food),
                         Move("turn the cup upright", path[0], via=path[-2:0:-1], speed=0.2, tolerance=0.005),
                     ]
