@@ -125,7 +125,7 @@ def test_a_python_task_reaches_workers_as_it_was_when_the_run_began(tmp_path):
         ("x = 1\n", "defines no subclass"),
         (
             "from simstrata.rollout import Task\nclass A(Task): pass\n",
-            "lacks `build`, `goal`, `prompt`, `script`, `name`",
+            "lacks `build`, `goal`, `prompt`, `name`",
         ),
     ],
 )

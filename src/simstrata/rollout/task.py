@@ -1,7 +1,7 @@
 """The base class of tasks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -11,10 +11,13 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 from simstrata.assets.objects import AssetChoice, ObjectModel, load_object
 from simstrata.gates import Clause, Condition
 from simstrata.gates.clauses import Clauses, to_clauses
-from simstrata.motion import Segment
+from simstrata.gates.goal import SETTLED_ROWS
+from simstrata.geometry.poses import Array
+from simstrata.motion import Segment, Wait
 from simstrata.rollout.driver import Driver
 from simstrata.rollout.simulation import Simulation
 from simstrata.scene.base import Record
+from simstrata.utils.errors import InputError
 from simstrata.world import CompiledWorld, World
 from simstrata.world.robots import Arm
 
@@ -39,7 +42,10 @@ GraspChoice = Literal["all", "annotated"]
 
 
 class Task(Record, ABC):
-    """The base class of tasks: a world, a goal and a scripted expert.
+    """The base class of tasks: a world, a prompt and a goal, and perhaps an expert.
+
+    Arms get their expert from `script`, and other robots from `driver`. A scene without robots needs neither,
+    and nor does a task that only people or policies perform.
 
     Its fields are the task's options. It holds no state and does not depend on a physics engine.
     """
@@ -67,6 +73,8 @@ class Task(Record, ABC):
     fps: ClassVar[int] = 30
     max_travel: ClassVar[float] = 10.0
     """The distance from its start, in metres, at which a link counts as diverged."""
+    teleop_options: ClassVar[Mapping[str, Any]] = {}
+    """Other defaults of its options, for when a person drives."""
 
     assets: AssetChoice = "auto"
     """Whether YCB objects are scans where installed (auto), must be (scanned) or never are (builtin)."""
@@ -108,6 +116,10 @@ class Task(Record, ABC):
         """Return the seconds of simulated time after which an attempt is rejected."""
         return 120.0
 
+    def start_regions(self) -> Mapping[str, Array]:
+        """Return the boxes in which things start, for previews: by name, (2, 3) corners in the world."""
+        return {}
+
     @abstractmethod
     def build(self, rng: np.random.Generator) -> World:
         """Build the world for one attempt.
@@ -138,16 +150,22 @@ class Task(Record, ABC):
         return [*apart, *to_clauses(self.clauses(world)), *self.safety]
 
     def driver(self, simulation: Simulation, rng: np.random.Generator) -> Driver | None:
-        """Return a custom expert driver, or None to have the arms execute `script`."""
+        """Return the expert as a driver that sets each row's actions, or None to execute `script`."""
         return None
 
-    @abstractmethod
     def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
         """Yield the expert's segments.
 
-        Each is requested when the previous one has ended, so it can depend on the current state.
+        Each is requested when the previous one has ended, so it can depend on the current state. By default,
+        a scene without robots runs until its objects have come to rest.
 
         Args:
             simulation: The running simulation, to read but not to step.
             rng: The random generator for the expert's choices.
         """
+        if simulation.world.robots:
+            raise InputError(
+                f"{self.name} has no expert. Give it a `script` or a `driver`, or use `teleop` or `eval`."
+            )
+        yield Wait("settle", 0.0, still=[link.name for link in simulation.world.scene.moving_links])
+        yield Wait("rest", SETTLED_ROWS / simulation.fps)

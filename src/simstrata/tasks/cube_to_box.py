@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from simstrata.assets.arms import load_arm
 from simstrata.gates import Condition, apart, at_rest, rests_on, within
-from simstrata.geometry.poses import Pose, as_pose, upright
+from simstrata.geometry.poses import Array, Pose, as_pose, upright
 from simstrata.motion import Pick, Place, Segment, Wait
 from simstrata.rollout import Range, Simulation, Task
 from simstrata.scene import Camera
@@ -110,6 +110,14 @@ class CubeToBox(Task):
 
     def time_limit(self) -> float:
         return 60.0
+
+    def start_regions(self) -> dict[str, Array]:
+        ranges = {
+            "cube": (self.cube_x, self.cube_y, self.cube_z),
+            "box": (self.box_x, self.box_y, self.box_z),
+            "camera": (self.camera_x, self.camera_y, self.camera_z),
+        }
+        return {name: np.add(np.transpose(ends), (0, 0, TABLE_HEIGHT)) for name, ends in ranges.items()}
 
     def build(self, rng: np.random.Generator) -> World:
         world = World()

@@ -11,9 +11,9 @@ import numpy as np
 from simstrata.assets.arms import load_arm
 from simstrata.episodes.reader import open_episode
 from simstrata.geometry.poses import Array, invert, look_at, to_matrix, upright
+from simstrata.rollout import Task
 from simstrata.runs.attempt import build_world
 from simstrata.scene import Camera
-from simstrata.tasks.cube_to_box import CubeToBox
 from simstrata.teleop.snapshot import SceneSnapshot, live_cameras
 from simstrata.world import World
 from simstrata.world.rooms import TABLE_HEIGHT, add_room, add_table
@@ -66,34 +66,39 @@ class RangePreview:
     """A preview of a task's start ranges."""
 
     sight: SceneSnapshot
-    """One sampled layout, seen from the side and through the top camera."""
+    """One sampled layout, seen from the side and through the task's camera."""
     outlines: list[dict[str, list[list[float]]]]
     """For each view and item, line segments (x1, y1, x2, y2) as fractions of the image's width and height."""
 
 
-def preview_ranges(task: CubeToBox, seed: int, attempt: int) -> RangePreview:
-    """Return a preview that outlines the position ranges of the cube, box and camera, and the frustum."""
+def preview_ranges(task: Task, seed: int, attempt: int) -> RangePreview:
+    """Return a preview that outlines a task's start regions, and the frustum of its last default camera.
+
+    The region named "camera" is that camera's.
+    """
     scene = build_world(task, seed, attempt).compile().scene
-    corners = {}
-    for thing in ("cube", "box", "camera"):
-        ends = (getattr(task, f"{thing}_{axis}") for axis in "xyz")
-        corners[thing] = np.add(list(product(*ends)), (0, 0, TABLE_HEIGHT))
-    lines = {thing: points[_EDGES] for thing, points in corners.items()}
-    top = scene.camera("top")
-    pose = to_matrix(scene.camera("top").pose)
-    pixels = [(0, 0, 1), (top.width, 0, 1), (top.width, top.height, 1), (0, top.height, 1)]
-    rim = 0.12 * task.camera_z[1] * (pixels @ np.linalg.inv(top.intrinsics).T) @ pose[:3, :3].T + pose[:3, 3]
-    funnel = [line for i in range(4) for line in ((pose[:3, 3], rim[i]), (rim[i - 1], rim[i]))]
-    arm = [link.pose[:3] for link in scene.links if link.entity == task.arm]
-    aside = _framing("aside", np.concatenate([arm, *corners.values()]), (1, 0.55, 0.65))
-    seen = [
-        (aside, lines | {"camera": np.concatenate([lines["camera"], funnel])}),
-        (top, lines | {"camera": lines["camera"][:0]}),
-    ]
+    corners = {name: np.array(list(product(*box.T))) for name, box in task.start_regions().items()}
+    lines = {name: points[_EDGES] for name, points in corners.items()}
+    own = scene.camera(task.cameras[-1])
+    no_lines = np.zeros((0, 2, 3))
+    camera_lines = np.concatenate([lines.get("camera", no_lines), _frustum(own)])
+    robots = {robot.name for robot in scene.robots}
+    links = [link.pose[:3] for link in scene.links if link.entity in robots]
+    aside = _framing("aside", np.concatenate([links, *corners.values()]), (1, 0.55, 0.65))
+    seen = [(aside, lines | {"camera": camera_lines}), (own, lines | {"camera": no_lines})]
     outlines = [
         {thing: _projected(camera, ends) for thing, ends in things.items()} for camera, things in seen
     ]
-    return RangePreview(SceneSnapshot(scene, (aside, top), scene.link_poses()), outlines)
+    return RangePreview(SceneSnapshot(scene, (aside, own), scene.link_poses()), outlines)
+
+
+def _frustum(camera: Camera) -> Array:
+    """Return the (8, 2, 3) edges of a fixed camera's frustum, to an eighth of its height above the table."""
+    pose = to_matrix(camera.pose)
+    pixels = [(0, 0, 1), (camera.width, 0, 1), (camera.width, camera.height, 1), (0, camera.height, 1)]
+    depth = (pose[2, 3] - TABLE_HEIGHT) / 8
+    rim = depth * (pixels @ np.linalg.inv(camera.intrinsics).T) @ pose[:3, :3].T + pose[:3, 3]
+    return np.array([line for i in range(4) for line in ((pose[:3, 3], rim[i]), (rim[i - 1], rim[i]))])
 
 
 def _projected(camera: Camera, lines: Array) -> list[list[float]]:

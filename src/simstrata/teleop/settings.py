@@ -89,8 +89,8 @@ def _request(given: Mapping[str, Any], wanted: TeleopSettings) -> RunRequest:
     """
     request = make_request({**given, "keep_failures": True})
     task = request.task
-    if "lid_snap" in type(task).model_fields and "lid_snap" not in wanted.options:
-        task = task.changed(lid_snap=wanted.lid_snap)
+    for key in task.teleop_options.keys() - wanted.options.keys():  # A flag of that name sets it too.
+        task = task.changed(**{key: getattr(wanted, key, task.teleop_options[key])})
     name = f"{task.run_name}_{DRIVER}_{wanted.device}" if wanted.name is None else wanted.name
     return replace(request, task=task, path=run_path(wanted.out, name))
 
@@ -111,7 +111,7 @@ def describe_setup(plan: TeleopPlan, leader: Leader | None) -> dict[str, Any]:
     about |= {"mapping": mappings} | wanted.model_dump(
         include={*TeleopMapping.model_fields, "only_successes"}
     )
-    about |= {key: getattr(task, key) for key in ("grasping_mode", "lid_snap") if hasattr(task, key)}
+    about |= {key: getattr(task, key) for key in ("grasping_mode", *task.teleop_options)}
     runs = [
         {"task": request.task.name, "path": request.path, "kept": _kept(request), "wanted": plan.episodes}
         for request in plan.requests

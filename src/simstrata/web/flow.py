@@ -16,7 +16,6 @@ from simstrata.runs.export import update_export
 from simstrata.runs.progress import prepare_renderer
 from simstrata.runs.render_settings import RenderSettings
 from simstrata.runs.settings import EpisodeCount, validate_command_settings
-from simstrata.tasks.cube_to_box import CubeToBox
 from simstrata.teleop.arm_session import ArmSession
 from simstrata.teleop.devices.buses import DeviceError, serial_ports
 from simstrata.teleop.devices.device_files import device_path, read_device_file
@@ -30,7 +29,7 @@ from simstrata.web.controls import Controls
 from simstrata.web.flow_calibration import CalibrationStep
 from simstrata.web.flow_generation import GenerationStep
 from simstrata.web.flow_review import ReviewStep
-from simstrata.web.flow_settings import SettingsStep
+from simstrata.web.flow_settings import TASK, SettingsStep
 from simstrata.web.live_view import BrowserSticks, LiveRenderer, stream_to_page
 from simstrata.web.server import Server
 from simstrata.web.sockets import Message
@@ -288,7 +287,7 @@ class Flow:
             self._leader.check_calibrated()
         setup = {key: value for key, value in project.setup.items() if key not in DeviceSettings.model_fields}
         where = {"out": project.path, "name": project.recorded.name, "episodes": len(project.episodes) + 1}
-        plan = make_plan(setup | where | {"task": CubeToBox.name, "device": name, "only_successes": True})
+        plan = make_plan(setup | where | {"task": TASK, "device": name, "only_successes": True})
         device = self._leader or BrowserSticks(self._controls, name)
         session = ArmSession(plan, device, self._progress)
         self._session = session

@@ -8,7 +8,7 @@ from typing import Any
 from simstrata.assets.arms import load_arm
 from simstrata.assets.so101_units import SO101
 from simstrata.runs.probing import probe
-from simstrata.tasks.cube_to_box import CubeToBox
+from simstrata.tasks import find_task
 from simstrata.teleop.devices.leader_models import LEADER_MODELS
 from simstrata.teleop.mappings import TeleopMapping, mapping_name
 from simstrata.teleop.previews import preview_ranges
@@ -17,6 +17,8 @@ from simstrata.utils.errors import InputError
 from simstrata.utils.settings_files import validate_settings
 from simstrata.web.sockets import Message
 
+TASK = "cube_to_box"
+"""The task that the guided flow records."""
 PROBE_AFTER = 0.7
 """The ranges are probed for problems after this many seconds without a change."""
 PROBE_DRAWS = 24
@@ -41,7 +43,7 @@ class SettingsStep:
         self._edition = next(_editions)
         self._layout = 0
         self._warnings = list[str]()
-        self.task = validate_settings(CubeToBox, self._options)
+        self.task = validate_settings(find_task(TASK), self._options)
         self.feel = validate_settings(TeleopMapping, self._feel)
         self.sight: SceneSnapshot | None = None
         self._outlines = list[Any]()
@@ -63,11 +65,10 @@ class SettingsStep:
         self._warnings = []
         self._probe_at = None
         try:
-            self.task, self.feel = (
-                validate_settings(CubeToBox, self._options),
-                validate_settings(TeleopMapping, self._feel),
-            )
-            self._mapping = mapping_name(self._kind, load_arm(self.task.arm))
+            task = validate_settings(type(self.task), self._options)
+            self.feel = validate_settings(TeleopMapping, self._feel)
+            self.task = task
+            self._mapping = mapping_name(self._kind, load_arm(self._options["arm"]))
             ranges = preview_ranges(self.task, 0, self._layout)
             self.sight = ranges.sight
             self._outlines = ranges.outlines

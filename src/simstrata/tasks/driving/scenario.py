@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -14,7 +14,6 @@ from simstrata.assets.mobile.robot_file import ROW_RATE
 from simstrata.drivers.navigation import NavigationDriver, Steering
 from simstrata.gates import Condition, level
 from simstrata.geometry.poses import Array
-from simstrata.motion import Segment
 from simstrata.motion.routes import random_place
 from simstrata.rollout import Driver, Simulation, Task
 from simstrata.scene.occupancy import OccupancyMap
@@ -94,10 +93,6 @@ class Scenario(Task, SceneOptions):
 
     def driver(self, simulation: Simulation, rng: np.random.Generator) -> Driver:
         return NavigationDriver(simulation, self.model.name, self.steer(simulation, rng))
-
-    def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
-        """Yield nothing, since a mobile robot has no arm to script."""
-        return iter(())
 
     def fetch(self, progress: Callable[[str, int, int], None]) -> None:
         if self.model.gait and self.model.gait.policy.find() is None:

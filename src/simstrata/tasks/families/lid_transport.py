@@ -1,7 +1,8 @@
 """The family `lid_transport`: putting a lid on a container before moving it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -68,6 +69,7 @@ class LidTransport(Family):
     synonyms = ("carry|transport container with lid",)
     count = 30
     needs = ("container", "lid", "goal")
+    teleop_options: ClassVar[Mapping[str, Any]] = {"lid_snap": True}
 
     lid_snap: bool = Field(default=False, exclude_if=lambda snaps: not snaps)
     """Latch a lid that is released near its seat. `teleop` turns it on, unless given --no-lid-snap."""

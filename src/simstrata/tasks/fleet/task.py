@@ -1,6 +1,6 @@
 """The task `fleet`, whose episodes are made, stored and exported like any other task's."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, Self
@@ -13,8 +13,8 @@ from simstrata.assets.mobile.loader import BUILTIN_ROBOTS, MobileModel
 from simstrata.drivers.fleet import FleetDriver
 from simstrata.gates import Clause, Condition
 from simstrata.gates.clauses import to_clauses
-from simstrata.motion import Segment
 from simstrata.rollout import Driver, Simulation, Task
+from simstrata.tasks.fleet.goal import at_work
 from simstrata.tasks.fleet.layout import lay_out
 from simstrata.tasks.fleet.options import FleetOptions, Model
 from simstrata.tasks.fleet.stations import add_station, station_work
@@ -71,16 +71,7 @@ class Fleet(Task, FleetOptions):
         )
 
     def goal(self, world: CompiledWorld) -> Sequence[Condition]:
-        roots = [world.scene.link(name).id - 1 for name in world.robots]
-        return [
-            Condition(
-                "a robot is upright",
-                "their number",
-                "robots",
-                lambda scene, row: float(np.sum(np.hypot(*row.poses[roots, 4:6].T) < 0.26)),
-                low=1,
-            )
-        ]
+        return [at_work(world, self.duration)]
 
     def all_clauses(self, world: CompiledWorld) -> list[Clause]:
         """Return the task's and the user's clauses. Arms stand out of each other's reach, so need none."""
@@ -92,10 +83,6 @@ class Fleet(Task, FleetOptions):
         starts = world.details["starts"]
         stations = {name: station_work(world, name, starts[name]) for name in starts if name not in groups}
         return FleetDriver(simulation, self.duration, rng, stations, world.details.get("goals", {}), groups)
-
-    def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
-        """Yield nothing, since each arm has its own script in the fleet's driver."""
-        return iter(())
 
     def fetch(self, progress: Callable[[str, int, int], None]) -> None:
         for kind in self.robots.keys() & MENAGERIE_ARMS:
