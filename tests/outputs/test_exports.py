@@ -68,6 +68,29 @@ def test_a_finished_job_writes_its_damaged_export_again_unless_episodes_would_be
     assert seeds(dataset) == [0, 7]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("change", [{"seed": 3}, {"options": {"size": 0.03}}])
+def test_a_job_does_not_add_to_the_export_of_a_run_that_was_deleted_and_made_differently(tmp_path, change):
+    job = {"kind": "collect", "task": "pick_cube", "exports": ["lerobot"], "video": False, **STATE_ONLY}
+    made = simstrata.run_job(job, tmp_path, name="job").deliverables
+    shutil.rmtree(made["data"])
+    assert "two versions" in simstrata.run_job(job | change, tmp_path, name="job").failure.problem
+    assert seeds(made["export lerobot-v3"]) == [0]
+
+
+@pytest.mark.slow
+def test_an_export_without_a_manifest_holds_a_mended_episode_once(tmp_path):
+    dataset = simstrata.collect("pick_cube", 1, tmp_path, export="lerobot", **STATE_ONLY).export.path
+    shutil.rmtree(dataset / ".simstrata")
+    sources = dataset / "meta/simstrata.jsonl"
+    line = json.loads(sources.read_text())
+    line["source"]["id"] = "as another release recorded it"
+    sources.write_text(json.dumps(line) + "\n")
+    simstrata.collect("pick_cube", 1, tmp_path, export="lerobot", **STATE_ONLY)
+    assert seeds(dataset) == [0]
+    assert "another release" in (dataset / ".simstrata/replaced/meta/simstrata.jsonl").read_text()
+
+
 @pytest.mark.parametrize("name", ["export.json", "meta/info.json", "README.md"])
 def test_overwrite_refuses_a_folder_that_only_looks_like_a_dataset(drop_run, tmp_path, name):
     (tmp_path / name).parent.mkdir(exist_ok=True)

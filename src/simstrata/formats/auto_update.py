@@ -1,42 +1,64 @@
 """The choice between appending and rewriting when a job, `collect --export` or the guided flow exports."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
-from simstrata.formats.common.datasets import episode_sources
+from simstrata.formats.common.datasets import dataset_manifest, episode_sources
 from simstrata.formats.common.options import FORMATS, ExportOptions
 from simstrata.formats.common.session import DuplicateFilter, SourceEpisode
 from simstrata.formats.validation import dataset_faults
 from simstrata.utils.errors import DamagedDataError, InputError
 
+_ATTEMPT = ("task", "driver", "seed", "attempt")
+_ADVICE = "Move that folder away, or replace it with `simstrata export --overwrite`."
+
 
 def should_append(path: Path, options: ExportOptions, sources: Sequence[SourceEpisode]) -> bool:
     """Return whether to append to the dataset at `path`, rather than write it again from `sources`.
 
-    A dataset that holds other episodes can only be appended to. A damaged one can only be written again.
-    Otherwise `options` decide.
+    A dataset that holds other episodes can only be appended to. One that is damaged, or that holds an earlier
+    version of the run, can only be written again. Otherwise `options` decide.
     """
     faults = dataset_faults(path)
     try:
-        others = _count_others(path, sources)
+        records = list(episode_sources(path))
     except DamagedDataError as error:
-        raise DamagedDataError(
-            f"{error} So it is unknown which episodes {path} holds. Move that folder away, or replace it "
-            "with `simstrata export --overwrite`."
-        ) from error
+        raise DamagedDataError(f"{error} So it is unknown which episodes {path} holds. {_ADVICE}") from error
+    others = _other_episodes(records, sources)
     if not others:
         return options.append and not faults
+    n_own = _count_same_attempts(records, sources)
+    manifest = dataset_manifest(path)
+    # An episode that an earlier release recorded has another hash once it is mended.
+    if others[-1] < n_own and any(map(manifest.is_adopted, manifest.checksums)):
+        return False  # Adopted files are backed up, so nothing is lost.
+    if others[0] < max(n_own, 1):
+        raise InputError(
+            f"Episode {others[0]} of {path} is not as the run has it now, so adding to that dataset would "
+            f"mix two versions of the run. {_ADVICE}"
+        )
     if faults or "append" not in FORMATS[options.format]:
         raise InputError(
-            f"{path} is not written again, since {others:,} of its episodes came from another run or from "
-            f"other images. {faults[0] + ' ' if faults else ''}Move that folder away, or replace it with "
-            "`simstrata export --overwrite`."
+            f"{path} is not written again, since {len(others):,} of its episodes came from another run or "
+            f"from other images. {faults[0] + ' ' if faults else ''}{_ADVICE}"
         )
     return True
 
 
-def _count_others(path: Path, sources: Sequence[SourceEpisode]) -> int:
+def _other_episodes(records: Sequence[dict[str, Any]], sources: Sequence[SourceEpisode]) -> list[int]:
+    """Return the numbers of a dataset's episodes that are not among `sources`."""
     seen = DuplicateFilter()
     for source in sources:
         seen.is_new({"id": source.id, "views": source.views})
-    return sum(map(seen.is_new, episode_sources(path)))
+    return [number for number, record in enumerate(records) if seen.is_new(record)]
+
+
+def _count_same_attempts(records: Sequence[dict[str, Any]], sources: Sequence[SourceEpisode]) -> int:
+    """Return how many episodes at the start of a dataset are the attempts of `sources`, in order."""
+    matches = (
+        all(record.get(key) == getattr(meta, key) for key in _ATTEMPT)
+        for record, meta in zip(records, (source.meta for source in sources), strict=False)
+    )
+    return sum(takewhile(bool, matches))
