@@ -13,7 +13,6 @@ import numpy as np
 
 from simstrata.episodes.reader import Episode
 from simstrata.formats.bop_models import BopModel, rigid_model
-from simstrata.formats.common.destination import link_or_copy
 from simstrata.formats.common.image_files import (
     bounding_box,
     check_labels,
@@ -31,6 +30,7 @@ from simstrata.render.registry import make_renderer
 from simstrata.scene.camera import MAX_SIDE
 from simstrata.utils.errors import InputError
 from simstrata.utils.files import read_json, write_json
+from simstrata.utils.outputs.overwrite_checks import link_or_copy
 
 SPLIT = "train_pbr"
 """BOP's split for rendered training images, which is the one that stores colour as JPEG."""

@@ -13,7 +13,7 @@ from scipy.spatial import ConvexHull, QhullError
 from scipy.spatial.distance import cdist
 
 from simstrata.geometry.mesh import Mesh, make_mesh, unit_box, unit_square
-from simstrata.geometry.poses import Array, Pose, as_pose, from_matrix, invert, to_matrix
+from simstrata.geometry.poses import Array, Pose, as_pose, from_matrix, invert, to_matrix, transform_points
 from simstrata.scene import Material, Scene, Shape
 
 SECTIONS = 64
@@ -92,7 +92,7 @@ def _model(placed: Sequence[tuple[Shape, Pose]]) -> BopModel:
         matrix = to_matrix(pose)
         corners = np.zeros(mesh.faces.shape, _VERTEX)
         points = mesh.vertices[mesh.faces]
-        corners["position"] = points @ matrix[:3, :3].T + matrix[:3, 3]
+        corners["position"] = transform_points(matrix, points)
         corners["normal"] = mesh.normals @ matrix[:3, :3].T
         corners["color"] = _colors(shape.material, points, mesh.uvs)
         parts.append(corners.ravel())

@@ -13,7 +13,6 @@ import numpy as np
 
 from simstrata.episodes import layout
 from simstrata.episodes.reader import Episode
-from simstrata.formats.common.destination import link_or_copy
 from simstrata.formats.common.image_files import (
     bounding_box,
     check_labels,
@@ -25,6 +24,7 @@ from simstrata.formats.common.options import ExportOptions
 from simstrata.formats.common.session import ExportSession
 from simstrata.geometry.poses import Array
 from simstrata.utils.files import read_json, write_json
+from simstrata.utils.outputs.overwrite_checks import link_or_copy
 from simstrata.utils.version import __version__
 
 FILES = {"visible": "annotations.json", "amodal": "annotations_amodal.json"}

@@ -11,7 +11,6 @@ import pyarrow.parquet as pq
 
 from simstrata.episodes import layout
 from simstrata.episodes.reader import Episode
-from simstrata.formats.common.destination import MANIFEST, link_or_copy
 from simstrata.formats.common.image_files import write_npy
 from simstrata.formats.common.options import ExportOptions
 from simstrata.formats.common.session import (
@@ -27,6 +26,7 @@ from simstrata.render import COLOR_LAYERS
 from simstrata.scene.camera_settings import distortion_of
 from simstrata.utils.errors import InputError
 from simstrata.utils.files import read_json, reading_from, write_json
+from simstrata.utils.outputs.overwrite_checks import link_or_copy
 
 ROLES = ("robot", "object")
 
@@ -64,10 +64,9 @@ def write(session: ExportSession) -> None:
 
 def _earlier(session: ExportSession) -> list[dict[str, str]]:
     path = session.destination.path
-    stored: Any = (
-        read_json(path / MANIFEST) if (path / MANIFEST).exists() else {"options": "a LeRobot dataset"}
-    )
-    with reading_from(path / MANIFEST):
+    record = path / layout.EXPORT
+    stored: Any = read_json(record) if record.exists() else {"options": "a LeRobot dataset"}
+    with reading_from(record):
         if stored["options"] != session.manifest_options():
             raise InputError(f"{path} was exported as {stored['options']}, not {session.manifest_options()}.")
         return list(stored["episodes"])

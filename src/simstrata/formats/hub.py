@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from simstrata.episodes import layout
+from simstrata.episodes.layout import EXPORT
 from simstrata.formats.common.card_markers import CARD
-from simstrata.formats.common.destination import MANIFEST
 from simstrata.formats.lerobot.reader import LeRobotReader, is_lerobot
 from simstrata.formats.validation import validate
 from simstrata.utils.errors import DamagedDataError, InputError, Notice, SimstrataError
@@ -76,7 +76,7 @@ def push(path: str | Path, repo: str, *, public: bool = False, overwrite: bool =
 def _check(root: Path) -> str | None:
     """Check that `root` can be uploaded, and return the Git tag that it needs, if any."""
     if not is_lerobot(root):
-        if not (root / MANIFEST).exists():
+        if not (root / EXPORT).exists():
             raise InputError(f"{root} is not an exported dataset. Make one with `simstrata export`.")
         return None
     if faults := validate(root, quick=True).faults:

@@ -76,7 +76,7 @@ def invert(a_from_b: Array) -> Array:
 
 
 def transform_points(a_from_b: Array, points: Array) -> Array:
-    """Transform points (n, 3) from frame b to frame a."""
+    """Transform points (..., 3) from frame b to frame a."""
     moved: Array = points @ a_from_b[:3, :3].T + a_from_b[:3, 3]
     return moved
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simstrata.assets.mobile.robot_file import RobotFile
+from simstrata.geometry.polylines import arc_lengths
 
 APPROACH_SECONDS = 1.0
 """Near the goal, speed is limited to the remaining distance divided by this many seconds."""
@@ -33,7 +34,7 @@ class RouteFollower:
     def __init__(self, route: ArrayLike, robot: RobotFile) -> None:
         self._route = np.asarray(route, dtype=np.float64)
         self._robot = robot
-        self._marks = np.append(0, np.linalg.norm(np.diff(self._route, axis=0), axis=1).cumsum())
+        self._marks = arc_lengths(self._route)
         self._done = 0.0
 
     def has_arrived(self, x: float, y: float) -> bool:

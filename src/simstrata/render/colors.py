@@ -13,6 +13,12 @@ def to_linear(srgb: Array) -> Array:
     return np.where(srgb <= 0.04045, srgb / 12.92, ((np.maximum(srgb, 0) + 0.055) / 1.055) ** 2.4)
 
 
+def to_srgb(linear: Array) -> Array:
+    """Convert linear light to sRGB values, clipping both to the range from 0 to 1."""
+    linear = np.clip(linear, 0, 1)
+    return np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+
+
 SRGB_TO_LINEAR = to_linear(np.arange(256) / 255).astype(np.float32)
 
 
@@ -23,8 +29,7 @@ def blank_patch(height: int, width: int) -> Patch:
 
 def linear_to_patch(light: Array) -> Patch:
     """Encode a whole image of linear light (H, W, 3) as an sRGB patch, clipping at white."""
-    light = np.clip(light, 0, 1)
-    levels = np.where(light < 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055) * 255 + 0.5
+    levels = to_srgb(light) * 255 + 0.5
     height, width, _ = light.shape
     patch = blank_patch(height, width)
     patch.pixels.view(np.uint8).reshape(*patch.pixels.shape, 4)[:height, :width, :3] = levels

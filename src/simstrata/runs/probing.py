@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simstrata.geometry.poses import Array, invert, to_matrix
+from simstrata.geometry.poses import Array, invert, to_matrix, transform_points
 from simstrata.motion.entity_geometry import collision_points
 from simstrata.motion.ik import GRASP_ORIENTATION_TOLERANCE, ORIENTATION_TOLERANCE, ArmIk
 from simstrata.rollout import Task
@@ -95,7 +95,7 @@ def _faults(world: CompiledWorld, cameras: list[Camera]) -> Iterator[tuple[str, 
         if not any(_reaches(world, arm, ik, name) for arm, ik in arms.items()):
             yield name, f"beyond the reach of {' and '.join(arms)}"
         pose = to_matrix(world.scene.link(name).pose)
-        points = collision_points(world, name) @ pose[:3, :3].T + pose[:3, 3]
+        points = transform_points(pose, collision_points(world, name))
         for camera in cameras:
             if not _sees(camera, points):
                 yield name, f"partly or wholly outside the view of the camera {camera.name!r}"
@@ -121,8 +121,7 @@ def _reaches(world: CompiledWorld, arm: str, ik: ArmIk, name: str) -> bool:
 
 
 def _sees(camera: Camera, points: Array) -> bool:
-    camera_from_world = invert(to_matrix(camera.pose))
-    local = points @ camera_from_world[:3, :3].T + camera_from_world[:3, 3]
+    local = transform_points(invert(to_matrix(camera.pose)), points)
     if (local[:, 2] < camera.near).any():
         return False
     pixels = (local @ camera.intrinsics.T)[:, :2] / local[:, 2:] + 0.5

@@ -34,7 +34,7 @@ class ReviewStep:
 
     def play(self) -> None:
         """Toggle between playing and paused. At the last row, playback restarts."""
-        self._row %= len(self._film.sights) - 1
+        self._row %= max(len(self._film.sights) - 1, 1)
         self._began = time.monotonic() - self._row / self._film.fps if self._began is None else None
 
     def seek(self, row: int) -> None:

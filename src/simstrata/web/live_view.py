@@ -1,6 +1,5 @@
 """Live image streaming and keyboard and gamepad input, shared by the teleoperation pages."""
 
-import io
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -14,6 +13,7 @@ from simstrata.render.registry import make_renderer
 from simstrata.scene import Camera
 from simstrata.teleop.devices.buses import DeviceError
 from simstrata.teleop.snapshot import SceneSnapshot
+from simstrata.utils.images import encode_image
 from simstrata.web.controls import LEFT_X, LEFT_Y, RIGHT_X, RIGHT_Y, Controls
 from simstrata.web.sockets import Message, Socket
 
@@ -86,10 +86,9 @@ def _at_live_size(sight: SceneSnapshot) -> list[Camera]:
 
 def _jpeg(frame: Frame) -> bytes:
     """Encode a frame from the renderer's RGBX buffer, since converting to RGB costs more than encoding."""
-    file = io.BytesIO()
     packed = frame.colors["composite"].whole(frame.camera)
-    Image.frombuffer("RGBX", packed.shape[::-1], packed, "raw", "RGBX", 0, 1).save(file, "JPEG", quality=85)
-    return file.getvalue()
+    image = Image.frombuffer("RGBX", packed.shape[::-1], packed, "raw", "RGBX", 0, 1)
+    return encode_image(image, "JPEG", quality=85)
 
 
 class LiveRenderer:

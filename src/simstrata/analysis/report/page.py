@@ -1,7 +1,6 @@
 """The report's HTML page. It embeds its images and styles, and has no scripts."""
 
 import base64
-import io
 import json
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
@@ -17,6 +16,7 @@ from simstrata.analysis.report.run_statistics import RunReport, Samples, Spread
 from simstrata.episodes.reader import open_episode
 from simstrata.runs.storage.contact_sheet import render_contact_sheet
 from simstrata.utils.errors import DamagedDataError
+from simstrata.utils.images import encode_image
 
 MAX_PLOTS = 6
 MAX_ENDINGS = 6
@@ -177,10 +177,8 @@ def _motion(run: RunReport, samples: Samples) -> Parts:
 
 def _image(image: Image.Image, side: int, description: str) -> Element:
     image.thumbnail((side, 4 * side))
-    image.save(file := io.BytesIO(), "JPEG", quality=85)
-    return tag(
-        "img", src="data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode(), alt=description
-    )
+    encoded = base64.b64encode(encode_image(image, "JPEG", quality=85)).decode()
+    return tag("img", src=f"data:image/jpeg;base64,{encoded}", alt=description)
 
 
 def _images(run: RunReport, samples: Samples) -> Parts:

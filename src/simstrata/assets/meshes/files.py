@@ -14,7 +14,8 @@ from PIL import Image
 from simstrata.assets.meshes.holes import triangle_areas
 from simstrata.assets.meshes.surface import Surface
 from simstrata.geometry.mesh import make_mesh
-from simstrata.geometry.poses import Array, as_vector
+from simstrata.geometry.poses import Array, as_vector, transform_points
+from simstrata.render.colors import to_srgb
 from simstrata.scene import Material, Texture
 from simstrata.utils.errors import InputError
 
@@ -156,7 +157,7 @@ def _surface(part: Any, matrix: Array, images: _Images, path: Path) -> Surface:
     faces = np.asarray(part.faces)
     if not (np.abs(vertices[faces]) < 1e30).all():
         raise InputError(f"{path} is degenerate: some of its vertices are infinite or not numbers.")
-    vertices = vertices @ matrix[:3, :3].T + matrix[:3, 3]
+    vertices = transform_points(matrix, vertices)
     material = _material(part.visual)
     uvs = None
     if texture := images.of(part.visual):
@@ -189,8 +190,7 @@ def _material(visual: Any) -> Material:
         float(np.clip(mean if factor is None else factor * (1 if maps is None else mean), 0, 1))
         for factor, mean in ((look.roughnessFactor, rough), (look.metallicFactor, metal))
     )
-    srgb = np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
-    return Material(color=as_vector(srgb.round(4)), roughness=roughness, metallic=metallic)
+    return Material(color=as_vector(to_srgb(linear).round(4)), roughness=roughness, metallic=metallic)
 
 
 def _palette(colors: Array) -> tuple[Material, Array]:

@@ -8,7 +8,7 @@ import numpy as np
 from simstrata.drivers.mimic.demos import CLOSED_OPENING, ArmTrajectory, Demo, held_names
 from simstrata.drivers.mimic.shapes import POINT, box_distances, is_free, is_furniture, link_bounds
 from simstrata.episodes.reader import Episode
-from simstrata.geometry.poses import Array, invert, to_matrix
+from simstrata.geometry.poses import Array, invert, to_matrix, transform_points
 from simstrata.motion.ik import ArmIk
 from simstrata.utils.errors import InputError, unknown_name_error
 from simstrata.world import CompiledWorld
@@ -41,7 +41,7 @@ def imported_demo(name: str, episode: Episode, world: CompiledWorld, renamed: Ma
         )
         if not episode.stored.outline.link(robot.name).moving:  # The source does not say where its base is.
             ours_from_theirs[:3, 3] = (tools[:, :3, 3] - points @ ours_from_theirs[:3, :3].T).mean(0)
-        tools[:, :3, 3] = points @ ours_from_theirs[:3, :3].T + ours_from_theirs[:3, 3]
+        tools[:, :3, 3] = transform_points(ours_from_theirs, points)
     poses = {
         ours: ours_from_theirs @ to_matrix(episode.pose(theirs))
         for ours, theirs in _matched(episode, world, renamed).items()

@@ -103,8 +103,12 @@ def view_digest(shot: EpisodeCamera) -> str:
     """
     look = shot.model_dump(include={"effects", "pathtrace"}, exclude={"pathtrace": {"environment"}})
     lens = [round(shot.fx / shot.height, 6), round(shot.fy / shot.height, 6)]
-    text = json.dumps([shot.link, shot.pose, *lens, *look.values()], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:24]
+    return json_digest(shot.link, shot.pose, *lens, *look.values())
+
+
+def json_digest(*values: Any) -> str:
+    """Return a short hash of JSON values."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def shot_source(shot: EpisodeCamera, layer: str | None = "composite") -> ImageSource:

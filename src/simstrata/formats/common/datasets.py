@@ -15,6 +15,7 @@ from simstrata.utils.outputs.replacement import files_in
 
 LEROBOT_INFO = "meta/info.json"
 LEROBOT_SOURCES = "meta/simstrata.jsonl"
+"""simstrata's record of each episode's source, conventions, checksums and histograms. lerobot ignores it."""
 
 _DATASET_FILE = re.compile(
     r"""

@@ -15,21 +15,17 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
-from simstrata.episodes import layout
 from simstrata.formats.common.card_markers import CARD, split_card
-from simstrata.formats.common.datasets import LEROBOT_INFO as LEROBOT_INFO
-from simstrata.formats.common.datasets import dataset_manifest
+from simstrata.formats.common.datasets import LEROBOT_INFO, dataset_manifest
 from simstrata.utils.errors import InputError
 from simstrata.utils.files import atomic_write, sha256, sync, write_error
 from simstrata.utils.locks import write_lock
 from simstrata.utils.outputs import MANIFEST_FOLDER, Manifest, OutputFolder, Replacement
-from simstrata.utils.outputs.overwrite_checks import BACKUP_FOLDER, overwrite_error
-from simstrata.utils.outputs.overwrite_checks import link_or_copy as link_or_copy
+from simstrata.utils.outputs.overwrite_checks import BACKUP_FOLDER, link_or_copy, overwrite_error
 from simstrata.utils.outputs.replacement import files_in
 
 T = TypeVar("T")
 
-MANIFEST = layout.EXPORT
 THREADS = 32
 
 

@@ -15,6 +15,7 @@ from simstrata.formats.common.session import ExportSession, rendered_cameras, ve
 from simstrata.formats.common.video import rgb_frames
 from simstrata.geometry.poses import Array
 from simstrata.utils.errors import InputError
+from simstrata.utils.images import encode_image
 
 LAYERS = ("composite", "ids", "depth")
 
@@ -48,9 +49,8 @@ def measured_depth(episode: Episode, camera: str, row: int) -> Array:
 
 def write_jpeg(image: Array, path: Path) -> None:
     """Write an image as a JPEG of higher quality than the video that it comes from."""
-    encoded = io.BytesIO()  # Given a file, Pillow takes a short write for a whole one.
-    Image.fromarray(image).save(encoded, "JPEG", quality=95)
-    path.write_bytes(encoded.getvalue())
+    # Encoded first: given a file, Pillow takes a short write for a whole one.
+    path.write_bytes(encode_image(Image.fromarray(image), "JPEG", quality=95))
 
 
 def write_npy(array: Array, path: Path) -> None:

@@ -1,7 +1,5 @@
 """The state of an export in progress, and checks that the formats' writers share."""
 
-import hashlib
-import json
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
@@ -13,8 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from simstrata.episodes import layout
 from simstrata.episodes.meta import EpisodeCamera, Meta, read_meta
 from simstrata.episodes.reader import Episode, open_episode
-from simstrata.formats.common.conventions import conventions_of, view_digest
-from simstrata.formats.common.destination import MANIFEST, Destination, sync_tree
+from simstrata.formats.common.conventions import conventions_of, json_digest, view_digest
+from simstrata.formats.common.destination import Destination, sync_tree
 from simstrata.formats.common.options import ExportOptions
 from simstrata.scene import Camera
 from simstrata.scene.camera_settings import distortion_of
@@ -85,11 +83,7 @@ def identify_episode(path: Path, cameras: Collection[str] | None) -> SourceEpiso
     files = [file.sha256 for name, file in meta.files.items() if name in (layout.SCENE, layout.CONTACTS)]
     shots = [shot for name, shot in sorted(meta.cameras.items()) if cameras is None or name in cameras]
     views = {shot.name: view_digest(shot) for shot in shots}
-    return SourceEpisode(path, _digest(origin, files, meta.renderer), views, meta.success)
-
-
-def _digest(*values: Any) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:24]
+    return SourceEpisode(path, json_digest(origin, files, meta.renderer), views, meta.success)
 
 
 @dataclass
@@ -141,7 +135,7 @@ class ExportSession:
         Folders finished before an interruption are reused. `inputs` is whatever `make` depends on besides the
         episode and the options.
         """
-        job = _digest(__version__, self.manifest_options(), inputs)
+        job = json_digest(__version__, self.manifest_options(), inputs)
         folders: Iterable[Path] = [self.destination.parts] * len(self.sources)
         if make is not None:
             calls = [partial(_make_part, make, s.path, self.destination.parts, job) for s in self.sources]
@@ -168,12 +162,12 @@ class ExportSession:
             conventions = conventions_of(episode, self.options.controller, "radians", cameras)
             episodes.append(source.record(meta) | {"conventions": conventions.stored()})
         manifest = {"simstrata": __version__, "options": options, "episodes": episodes}
-        write_json(self.destination.staged / MANIFEST, manifest)
+        write_json(self.destination.staged / layout.EXPORT, manifest)
 
 
 def _make_part(make: PartWriter, path: Path, parts: Path, job: str) -> Path:
     with open_episode(path) as episode:
-        folder = parts / _digest(job, str(path), episode.meta)
+        folder = parts / json_digest(job, str(path), episode.meta)
         if not folder.exists():
             unfinished = parts / f"{folder.name}.{uuid.uuid4().hex}"
             unfinished.mkdir()

@@ -1,6 +1,5 @@
 """Video and image helpers: decoding by frame number, cropping and scaling, and encoding."""
 
-import io
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from simstrata.episodes.video_codec import EXACT_COLORS, open_h264
 from simstrata.geometry.poses import Array
 from simstrata.render.frames import STATS_SPACING
 from simstrata.utils.files import reading_from
+from simstrata.utils.images import encode_image
 
 TOLERANCE = 1e-4
 """The most by which lerobot lets a frame miss its timestamp, in seconds."""
@@ -134,10 +134,8 @@ def encode(images: Iterable[Array], path: Path, size: tuple[int, int], rate: Fra
 
 def encode_png(image: Array) -> bytes:
     """Encode a uint8 or uint16 image as PNG. A boolean mask becomes 0 and 255."""
-    file = io.BytesIO()
     pixels = image.view(np.uint8) * np.uint8(255) if image.dtype == bool else image
-    Image.fromarray(pixels).save(file, "PNG", compress_level=2)
-    return file.getvalue()
+    return encode_image(Image.fromarray(pixels), "PNG", compress_level=2)
 
 
 def quantized_depth(depth: Array, step: float) -> Array:

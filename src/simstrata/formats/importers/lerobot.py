@@ -10,7 +10,7 @@ import numpy as np
 
 from simstrata.formats.common.controls import COMMANDED
 from simstrata.formats.common.conventions import Conventions
-from simstrata.formats.common.destination import LEROBOT_INFO
+from simstrata.formats.common.datasets import LEROBOT_INFO
 from simstrata.formats.common.units import with_units
 from simstrata.formats.common.video import rgb_frames
 from simstrata.formats.importers.demonstration import (

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from simstrata.formats.common.conventions import Conventions, ImageSource, infer_controller
+from simstrata.formats.common.datasets import LEROBOT_SOURCES
 from simstrata.formats.common.units import (
     SO101_UNITS,
     UNIT_DESCRIPTIONS,
@@ -17,7 +18,6 @@ from simstrata.formats.common.units import (
     infer_so101_units,
     is_so101,
 )
-from simstrata.formats.lerobot import schema
 from simstrata.formats.lerobot.keys import control_keys
 from simstrata.formats.lerobot.reader import LeRobotReader
 from simstrata.utils.errors import DamagedDataError, InputError
@@ -53,7 +53,7 @@ def read_semantics(dataset: LeRobotReader) -> list[EpisodeSemantics]:
     has_images = bool(dataset.info.keys("video"))
     meanings = []
     for listed, origin in dataset.listed_origins():
-        with reading_from(dataset.root / schema.ORIGINS):
+        with reading_from(dataset.root / LEROBOT_SOURCES):
             source = origin.get("source", {})
             is_simulated = bool(source) and "imported" not in source
             views = dict(source.get("views", {})) if is_simulated and has_images else {}

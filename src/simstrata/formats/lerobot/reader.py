@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from simstrata.episodes import layout
-from simstrata.formats.common.destination import LEROBOT_INFO as INFO
+from simstrata.formats.common.datasets import LEROBOT_INFO as INFO
+from simstrata.formats.common.datasets import LEROBOT_SOURCES
 from simstrata.formats.common.video import Clip
 from simstrata.formats.lerobot import schema
 from simstrata.formats.lerobot.schema import DatasetInfo, EpisodeData
@@ -85,15 +86,15 @@ class LeRobotReader:
             )
 
     def origins(self) -> Iterator[dict[str, Any]]:
-        """Return an iterator over the records in `ORIGINS`, which a foreign dataset does not have."""
-        return read_jsonl(self.root / schema.ORIGINS) if (self.root / schema.ORIGINS).exists() else iter(())
+        """Return an iterator over the records in `LEROBOT_SOURCES`, which a foreign dataset does not have."""
+        return read_jsonl(self.root / LEROBOT_SOURCES) if (self.root / LEROBOT_SOURCES).exists() else iter(())
 
     def listed_origins(self) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-        """Yield each episode's record in the list of episodes, and in `ORIGINS` ({} if it has none there)."""
+        """Yield each episode's record in the list of episodes, and in `LEROBOT_SOURCES` ({} if none)."""
         origins = self.origins()
         origin = next(origins, None)
         for listed in self._listed():
-            with reading_from(self.root / schema.ORIGINS):
+            with reading_from(self.root / LEROBOT_SOURCES):
                 while origin is not None and origin.get("episode_index", -1) < listed["episode_index"]:
                     origin = next(origins, None)
             fits = origin and all(origin.get(key) == listed[key] for key in ("episode_index", "length"))
@@ -103,7 +104,7 @@ class LeRobotReader:
         return (self.entry(self.locate(listed), origin) for listed, origin in self.listed_origins())
 
     def entry(self, location: EpisodeLocation, origin: dict[str, Any]) -> EpisodeData:
-        """Read and validate one episode's rows. `origin` is its record in `ORIGINS`, or {}."""
+        """Read and validate one episode's rows. `origin` is its record in `LEROBOT_SOURCES`, or {}."""
         path = location.rows
         with reading_from(path):
             if self._file is None or self._file[0] != path:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from PIL import Image
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, StringConstraints
 
-from simstrata.formats.common.destination import LEROBOT_INFO as INFO
+from simstrata.formats.common.datasets import LEROBOT_INFO as INFO
 from simstrata.formats.common.video import Clip
 from simstrata.geometry.poses import Array
 from simstrata.utils.errors import DamagedDataError
@@ -28,8 +28,6 @@ V3_EPISODES = "meta/episodes"
 STATS = "meta/stats.json"
 """The statistics of the whole dataset. In v2.1, lerobot ignores this file and GR00T reads it."""
 MODALITY = "meta/modality.json"
-ORIGINS = "meta/simstrata.jsonl"
-"""simstrata's record of each episode's source, conventions, checksums and histograms. lerobot ignores it."""
 
 BOOKKEEPING = {"timestamp": "float32"} | dict.fromkeys(
     ("frame_index", "episode_index", "index", "task_index"), "int64"

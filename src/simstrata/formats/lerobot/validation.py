@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from simstrata.episodes import layout
 from simstrata.episodes.validation import Fault, Validation
-from simstrata.formats.common.destination import LEROBOT_INFO as INFO
+from simstrata.formats.common.datasets import LEROBOT_INFO as INFO
 from simstrata.formats.common.video import TOLERANCE, decode
 from simstrata.formats.lerobot import schema
 from simstrata.formats.lerobot.compatibility import mixed_units, read_semantics

@@ -11,7 +11,8 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from simstrata.formats.common.destination import LEROBOT_INFO as INFO
+from simstrata.formats.common.datasets import LEROBOT_INFO as INFO
+from simstrata.formats.common.datasets import LEROBOT_SOURCES
 from simstrata.formats.common.video import TOLERANCE, Clip, decode, encode, rgb_frames
 from simstrata.formats.lerobot import schema
 from simstrata.formats.lerobot.card import write_card
@@ -39,7 +40,7 @@ class LeRobotWriter:
         self._prompts: dict[str, int] = {}
         self._codecs: dict[str, str] = {}
         self._files = ExitStack()
-        self._origins = self._files.enter_context(open_jsonl(root / schema.ORIGINS))
+        self._origins = self._files.enter_context(open_jsonl(root / LEROBOT_SOURCES))
         self._store = (V3Store if info.is_v3 else V2Store)(root, self.info, self._files)
 
     def __enter__(self) -> Self:

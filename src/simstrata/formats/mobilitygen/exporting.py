@@ -10,7 +10,6 @@ import numpy as np
 
 from simstrata.episodes import layout
 from simstrata.episodes.reader import Episode
-from simstrata.formats.common.destination import link_or_copy
 from simstrata.formats.common.image_files import measured_depth, write_jpeg, write_npy
 from simstrata.formats.common.options import ExportOptions
 from simstrata.formats.common.session import ExportSession, check_pinhole, rendered_cameras, verify_recording
@@ -33,6 +32,7 @@ from simstrata.geometry.poses import Array, from_matrix
 from simstrata.scene.occupancy import FREE, OCCUPIED
 from simstrata.utils.errors import InputError
 from simstrata.utils.files import write_json
+from simstrata.utils.outputs.overwrite_checks import link_or_copy
 from simstrata.world.mobile import ACTION
 from simstrata.world.sites.map_files import write_map
 from simstrata.world.usd.stages import write_stage

@@ -1,6 +1,5 @@
 """The viewer's panes: an episode's layers and labels, encoded as images for the page."""
 
-import io
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from simstrata.geometry.poses import Array
 from simstrata.render import COLOR_LAYERS
 from simstrata.render.false_colors import depth_colors, depth_range, flow_colors, id_colors, normal_colors
 from simstrata.utils.errors import unknown_name_error
+from simstrata.utils.images import encode_image
 
 SAMPLES = 5
 """How many frames set a camera's depth and flow colour scales, which stay fixed for the episode."""
@@ -113,12 +113,11 @@ class PaneRenderer:
             fastest = self._fastest(camera)
             image = Image.fromarray(flow_colors(episode.flow(camera, t)[thinned], fastest))
             remarks.append(f"to {fastest:.1f} px")
-        file = io.BytesIO()
         if image.mode == "1" or name == "ids":
-            image.save(file, "PNG", compress_level=1)
+            encoded = encode_image(image, "PNG", compress_level=1)
         else:
-            image.save(file, "JPEG", quality=90, subsampling=0)
-        return file.getvalue(), ", ".join(remarks)
+            encoded = encode_image(image, "JPEG", quality=90, subsampling=0)
+        return encoded, ", ".join(remarks)
 
     def probe(self, camera: str, name: str, row: int, x: int, y: int) -> dict[str, Any]:
         """Return a pixel's stored link and depth, and its depth with the pane's role alone."""

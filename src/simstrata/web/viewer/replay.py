@@ -6,6 +6,7 @@ import numpy as np
 import viser
 
 from simstrata.episodes.reader import Episode
+from simstrata.geometry.polylines import arc_lengths
 from simstrata.geometry.poses import Array, from_matrix, to_matrix
 from simstrata.web.scene_view import SceneView, add_floor, aim_camera, set_node_pose
 
@@ -102,7 +103,7 @@ def _chase(episode: Episode, robot: str) -> Array:
     carried = (c for c in scene.cameras if c.link is not None and scene.link(c.link).entity == robot)
     tall = max([*heights, *(scene.camera_pose(camera, start)[2, 3] for camera in carried)])
     track = np.concatenate([[poses[0, :2] - 0.3 * to_matrix(poses[0])[:2, 0]], poses[:, :2]])
-    driven = np.concatenate([[0], np.linalg.norm(np.diff(track, axis=0), axis=1).cumsum()])
+    driven = arc_lengths(track)
     behind = [np.interp(driven[1:] - (1.2 + 1.5 * tall), driven, axis) for axis in track.T]
     eyes = np.column_stack([*behind, np.full(len(poses), 1.3 + tall)])
     return np.stack([eyes, np.column_stack([poses[:, :2], np.full(len(poses), tall)])], axis=1)

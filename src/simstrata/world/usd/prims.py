@@ -15,6 +15,7 @@ from simstrata.assets.meshes.files import downscale_texture
 from simstrata.geometry.mesh import Mesh, make_mesh
 from simstrata.geometry.poses import Array, as_pose, as_vector, from_matrix
 from simstrata.geometry.primitives import primitive_mesh
+from simstrata.render.colors import to_srgb
 from simstrata.scene import Material, Shape, Texture
 from simstrata.utils.errors import InputError, Notice
 
@@ -240,10 +241,7 @@ def _input(shader: Any, *names: str) -> tuple[Any, Any]:
 
 
 def _srgb(linear: Array) -> tuple[float, float, float]:
-    linear = np.clip(linear, 0, 1)
-    return as_vector(
-        np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055).round(4)
-    )
+    return as_vector(to_srgb(linear).round(4))
 
 
 def _triangles(points: Array, counts: Array, indices: Array) -> tuple[Array, Array]:

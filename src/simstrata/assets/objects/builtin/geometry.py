@@ -8,12 +8,8 @@ import scipy
 from numpy.typing import ArrayLike
 
 from simstrata.geometry.mesh import Mesh, face_normals, make_mesh
+from simstrata.geometry.polylines import arc_lengths
 from simstrata.geometry.poses import Array
-
-
-def arc_lengths(path: Array) -> Array:
-    """Return the cumulative arc length at each point of a path."""
-    return np.append(0, np.linalg.norm(np.diff(path, axis=0), axis=1).cumsum())
 
 
 def spline(points: ArrayLike, count: int) -> Array:
