@@ -8,7 +8,7 @@ PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint con
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 LOADERS := .venv/loaders
 
-.PHONY: demo install test test-all test-wheel lint bench bench-exports bench-scale soak bench-tasks bench-policies bench-mobility \
+.PHONY: demo install test test-all test-wheel lint docs bench bench-exports bench-scale soak bench-tasks bench-policies bench-mobility \
 	bench-fleets bench-gl bench-realism bench-mimic bench-teleop images
 
 demo: .venv/core
@@ -30,6 +30,9 @@ lint: .venv/dev .venv/all .venv/ovphysx
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/docs
+	$(BIN)/mkdocs build
 
 bench: .venv/core
 	$(BIN)/python -m benchmarks.speed
@@ -84,7 +87,7 @@ $(BIN)/python:
 	$(PIP) --editable .
 	@touch $@
 
-.venv/dev .venv/all .venv/ovphysx: pyproject.toml constraints.txt | $(BIN)/python
+.venv/dev .venv/all .venv/ovphysx .venv/docs: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable ".[$(@F)]"
 	@touch $@ .venv/core
 

@@ -16,7 +16,7 @@ from browsing import serving
 import simstrata
 
 ROOT = Path(__file__).parents[2]
-WHOLE = ("commands", "episodes", "runs")
+WHOLE = ("commands", "episodes", "runs", "tutorial")
 """`test_manual.py` runs these pages as they stand."""
 LONG = (
     "families",
