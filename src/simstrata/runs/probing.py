@@ -51,7 +51,7 @@ def probe(task: Task, render_settings: RenderSettings | None = None, draws: int 
 
     Args:
         task: The task whose starts are sampled.
-        images: The render settings that define the cameras. By default the task's cameras are used.
+        render_settings: The settings that define the cameras. By default the task's cameras are used.
         draws: How many starts to sample.
 
     Returns:
