@@ -8,7 +8,7 @@ PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint con
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 LOADERS := .venv/loaders
 
-.PHONY: demo install test test-all test-wheel lint docs bench bench-exports bench-scale soak bench-tasks bench-policies bench-mobility \
+.PHONY: demo install test test-all test-wheel lint docs interfaces bench bench-exports bench-scale soak bench-tasks bench-policies bench-mobility \
 	bench-fleets bench-gl bench-realism bench-mimic bench-teleop images
 
 demo: .venv/core
@@ -33,6 +33,10 @@ lint: .venv/dev .venv/all .venv/ovphysx
 
 docs: .venv/docs
 	$(BIN)/mkdocs build
+
+# The flags and typed keywords, from the settings models.
+interfaces: .venv/dev
+	$(BIN)/python tools/generate_interfaces.py
 
 bench: .venv/core
 	$(BIN)/python -m benchmarks.speed

@@ -84,7 +84,7 @@ def imperfect_sources(task: str, out: Path, count: int = 10, seed: int = 1000, *
         "workers": 0,
     } | settings
     summary = fill_and_export(
-        make_request(given, suffix="_imperfect"), None, silent, lambda _: DriverSpec("imperfect", Unsteady)
+        make_request(given, suffix="_imperfect"), silent, lambda _: DriverSpec("imperfect", Unsteady)
     )
     if not summary.ok:
         raise RuntimeError(summary.problem)

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from simstrata.geometry.poses import Array
 from simstrata.rollout import Task
 from simstrata.tasks import task_names
 from simstrata.utils.errors import InputError, unknown_name_error
+from simstrata.utils.keywords import TrialKeywords
 
 try:
     import gymnasium
@@ -44,7 +45,9 @@ class TaskEnv(gymnasium.Env[Any, Array]):
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
 
-    def __init__(self, task: str | Path | Task, render_mode: str | None = None, **settings: Any) -> None:
+    def __init__(
+        self, task: str | Path | Task, render_mode: str | None = None, **settings: Unpack[TrialKeywords]
+    ) -> None:
         if render_mode not in (None, "rgb_array"):
             raise unknown_name_error("render mode", render_mode, ["rgb_array"])
         self._setup = make_setup(TrialSettings, task, settings)

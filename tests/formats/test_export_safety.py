@@ -219,7 +219,7 @@ def test_damage_does_not_pass_into_a_dataset(drop_copy, tmp_path, format, name):
         ("arms", "--format lerobt", "Did you mean 'lerobot'?"),
         ("arms", "--format lerobot-v2.1 --depth", "--depth is not for lerobot-v2.1. It is for: lerobot-v3."),
         ("arms", "--format coco --controller eef", "--controller is not for coco"),
-        ("arms", "--format lerobot --controller osc", "'joint' or 'eef'"),
+        ("arms", "--format lerobot --controller osc", "Choices: joint, eef"),
         ("arms", "--format lerobot --fps 60", "Frames are never repeated"),
         ("arms", "--format lerobot --fps 0", "fps"),
         ("arms", "--format lerobot --resolution 63x48", "even numbers"),

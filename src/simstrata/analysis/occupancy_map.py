@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from simstrata.runs.settings import validate_command_settings
 from simstrata.tasks.driving.scenario import height_band_of
 from simstrata.tasks.driving.scene_options import SceneOptions, load_mobile_robot
 from simstrata.utils.errors import InputError
 from simstrata.utils.files import writing_to
+from simstrata.utils.keywords import MapKeywords
 from simstrata.utils.outputs import OutputFolder
 from simstrata.utils.settings_files import deep_merge
 from simstrata.world.sites.map_files import IMAGE, YAML, read_map, write_map_files
@@ -16,6 +17,10 @@ from simstrata.world.sites.site import HeightBand
 
 MAX_INFLATE = 10.0
 """The largest obstacle inflation radius, in metres."""
+
+
+class MapSettings(HeightBand, SceneOptions):
+    """The settings of `map`."""
 
 
 @dataclass(frozen=True)
@@ -39,18 +44,17 @@ def make_map(
     robot: str | Path | None = None,
     inflate: float = 0.0,
     overwrite: bool = False,
-    **settings: Any,
+    **settings: Unpack[MapKeywords],
 ) -> WrittenMap:
     """Slice a scene between two heights into an occupancy map, written as `map.yaml` and `map.png`.
 
     Args:
         scene: As for `drive`. A ROS map is rewritten in this form.
-        out: The folder to write to.
-        robot: Take the two heights from this robot.
+        out: The folder in which map.yaml and map.png are written.
+        robot: Slice between the heights of this robot, given by name or file.
         inflate: Grow all non-free cells by this many metres.
-        overwrite: Allow a map that this command wrote in `out` to be replaced.
-        **settings: `z_min`, `z_max` and `resolution`; and for the scene, `racks`, `rooms`, `scene_seed`,
-            `scale`, `up`, `floor` and `bounds`.
+        overwrite: Allow a map that this command wrote to be replaced.
+        **settings: The other settings of `MapSettings`.
 
     Returns:
         The map's path, size, origin and cell counts.

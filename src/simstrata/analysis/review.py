@@ -22,6 +22,7 @@ from simstrata.runs.settings import validate_command_settings
 from simstrata.runs.storage.contact_sheet import BACKDROP, INK
 from simstrata.runs.storage.folder import predates_manifests
 from simstrata.scene.base import Record
+from simstrata.scene.fields import Flag
 from simstrata.utils.errors import InputError, unknown_name_error
 from simstrata.utils.files import writing_to
 from simstrata.utils.outputs import OutputFolder
@@ -44,7 +45,7 @@ def review(
     *,
     camera: str | None = None,
     wrist: bool = False,
-    all_cameras: bool = False,
+    all_cameras: Annotated[bool, Flag(name="all")] = False,
     layer: str = "composite",
     stride: int = 1,
     per_page: int = 16,
@@ -60,7 +61,7 @@ def review(
         camera: The camera to show. By default the first.
         wrist: Show each episode's wrist camera beside it.
         all_cameras: Write videos for every camera.
-        layer: The colour layer to show.
+        layer: The layer to show: composite, robot_only, object_only or background_only.
         stride: Show every Nth row. The video still plays in real time.
         per_page: The number of episodes in each video.
         progress: A callback for progress reports.

@@ -3,31 +3,23 @@
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated
 
 from tyro.conf import Positional
 
 import simstrata
-from simstrata.cli.collect import flag
+from simstrata.cli.flags import JsonCommand, with_settings
 from simstrata.cli.output import pluralise, print_json, show_progress
 
 MAX_LINES = 50
 
 
-@dataclass(kw_only=True)
-class Report:
+@with_settings("report")
+class Report(JsonCommand):
     """Write a page, and JSON, on yield, rejections, start poses, lengths, jerk, forces and disk use."""
-
-    path: Positional[Path]
-    """A run, or a folder above runs."""
-    out: Annotated[Path | None, flag("FOLDER", "the run's")] = None
-    """Where report.html and report.json go."""
-    json: bool = False
-    """Print the result as JSON."""
 
     def run(self) -> int:
         with show_progress() as progress:
-            result = simstrata.report(self.path, self.out, progress)
+            result = simstrata.report(**self.settings(), progress=progress)
         if self.json:
             print_json(asdict(result))
         else:
@@ -51,33 +43,13 @@ class Report:
         return 1 if faults else 0
 
 
-@dataclass(kw_only=True)
-class Review:
+@with_settings("review")
+class Review(JsonCommand):
     """Write a grid video of a run's episodes, started together and padded to the longest."""
 
-    path: Positional[Path]
-    """An episode, a run, or a folder above runs."""
-    out: Annotated[Path | None, flag("FOLDER", "`review` in the run")] = None
-    """Where the videos go."""
-    camera: Annotated[str | None, flag("NAME", "the first")] = None
-    """The camera to show."""
-    wrist: bool = False
-    """Show each episode's wrist camera beside it."""
-    all: bool = False
-    """Write videos for every camera of every run."""
-    layer: Annotated[str, flag("NAME", "composite")] = "composite"
-    """The layer to show: composite, robot_only, object_only or background_only."""
-    stride: Annotated[int, flag("N", "1")] = 1
-    """Show every Nth row. The video still plays in real time."""
-    per_page: Annotated[int, flag("N", "16")] = 16
-    """Episodes in each video."""
-    json: bool = False
-    """Print the result as JSON."""
-
     def run(self) -> int:
-        settings = {name: value for name, value in asdict(self).items() if name not in ("all", "json")}
         with show_progress() as progress:
-            videos = simstrata.review(**settings, all_cameras=self.all, progress=progress)
+            videos = simstrata.review(**self.settings(), progress=progress)
         if self.json:
             print_json({"videos": videos})
         else:
@@ -86,15 +58,13 @@ class Review:
 
 
 @dataclass(kw_only=True)
-class Diff:
+class Diff(JsonCommand):
     """Compare two datasets field by field. The exit code is 0 only if they hold the same data."""
 
     a: Positional[Path]
     """An episode, a run, a folder above runs, or a LeRobot dataset."""
     b: Positional[Path]
     """The dataset to compare it with."""
-    json: bool = False
-    """Print the result as JSON."""
 
     def run(self) -> int:
         with show_progress() as progress:

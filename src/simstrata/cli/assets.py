@@ -4,10 +4,11 @@ import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from tyro.conf import OmitArgPrefixes, OmitSubcommandPrefixes, Positional, arg, subcommand
 
+from simstrata.cli.flags import JsonCommand, with_settings
 from simstrata.cli.output import pluralise, print_json, show_progress
 from simstrata.utils.errors import InputError, unknown_name_error
 
@@ -16,12 +17,8 @@ def _measures(size: list[float], mass: float) -> str:
     return f"{' × '.join(f'{100 * side:.1f}' for side in size)} cm, {1000 * mass:.4g} g"
 
 
-@dataclass(kw_only=True)
-class List:
+class List(JsonCommand):
     """List the objects that need no download."""
-
-    json: bool = False
-    """Print the result as JSON."""
 
     def run(self) -> int:
         from simstrata.assets.objects import library, ycb
@@ -62,15 +59,13 @@ class List:
 
 
 @dataclass(kw_only=True)
-class Fetch:
+class Fetch(JsonCommand):
     """Download YCB scans, RoboTwin-OD, the FR3 or walking policies, unless they are installed."""
 
     names: Positional[Annotated[tuple[str, ...], arg(metavar="NAME ...", help_behavior_hint="")]]
     """YCB ids such as 013_apple, `ycb` for all, `robotwin` (3.7 GB), fr3, spot-policy or h1-policy."""
     sha256: str | None = None
     """The checksum that a single download must have."""
-    json: bool = False
-    """Print the result as JSON."""
 
     def run(self) -> int:
         from simstrata.assets.downloads import menagerie
@@ -129,41 +124,18 @@ class Fetch:
         return list(dict.fromkeys(each for name in names for each in (GRAMS if name == "ycb" else [name])))
 
 
-@dataclass(kw_only=True)
-class Add:
+@with_settings("assets add")
+class Add(JsonCommand):
     """Add an object from a file, or use a folder of YCB scans or RoboTwin objects where it is."""
-
-    path: Positional[Path]
-    """An OBJ, STL, PLY, GLB, glTF, MJCF or URDF file; or a folder, such as ManiSkill's mani_skill2_ycb."""
-    name: str | None = None
-    """The name that tasks use for it. By default the file's name."""
-    scale: float | None = None
-    """Metres per unit of the file: 0.001 for millimetres."""
-    mass: float | None = None
-    """Its mass in kilograms. By default the model's own, or an estimate from its volume."""
-    up: Literal["x", "y", "z"] | None = None
-    """The file's axis that points up. By default y for glTF, and otherwise z."""
-    open_mesh: Literal["fill", "shell"] | None = None
-    """How to treat a mesh with large holes: as a solid with missing faces, or as a thin wall."""
-    no_textures: bool = False
-    """Do not read its textures."""
-    label: str | None = None
-    """The name that prompts use for it. By default its name."""
-    category: str | None = None
-    """Its class in the labels. By default its name."""
-    overwrite: bool = False
-    """Replace an added object of the same name."""
-    json: bool = False
-    """Print the result as JSON."""
 
     def run(self) -> int:
         from simstrata.assets.objects.library import add_file
 
-        if self.path.expanduser().is_dir():
-            return self._add_folder()
-        options = {key: value for key, value in vars(self).items() if key not in ("json", "no_textures")}
+        given = self.settings()
+        if Path(given["path"]).expanduser().is_dir():
+            return self._add_folder(Path(given.pop("path")), given)
         with show_progress():
-            model = add_file(**options, textures=not self.no_textures)
+            model = add_file(**given)
         name = model.key.removeprefix("added/")
         size = model.size.round(6).tolist()
         if self.json:
@@ -184,33 +156,31 @@ class Add:
             print(f"Added {name}: {_measures(size, model.mass)}, {parts}, {poses}.", *model.notes, sep="\n")
         return 0
 
-    def _add_folder(self) -> int:
+    def _add_folder(self, path: Path, options: dict[str, Any]) -> int:
         from simstrata.assets.objects.library import add_folder
         from simstrata.assets.objects.robotwin import TERMS
 
-        for key, value in vars(self).items():
-            if key not in ("path", "json") and value is not None and value is not False:
-                raise InputError(f"--{key.replace('_', '-')} is for a file, and {self.path} is a folder.")
-        names = add_folder(self.path)
+        for key, value in options.items():
+            spelt = "no-" * (value is False) + key.replace("_", "-")
+            raise InputError(f"--{spelt} is for a file, and {path} is a folder.")
+        names = add_folder(path)
         if any(name.startswith("robotwin/") for name in names):
             print(TERMS, file=sys.stderr)
         if self.json:
-            print_json({"folder": self.path.expanduser().resolve(), "objects": names})
+            print_json({"folder": path.expanduser().resolve(), "objects": names})
         else:
-            print(f"Found {pluralise(len(names), 'object')} in {self.path}. They are used where they are.")
+            print(f"Found {pluralise(len(names), 'object')} in {path}. They are used where they are.")
         return 0
 
 
 @dataclass(kw_only=True)
-class Rig:
+class Rig(JsonCommand):
     """List the sensors in a mobile robot's model, and draft its YAML file."""
 
     model: Positional[Path]
     """An MJCF, URDF or USD file."""
     out: Path | None = None
     """The YAML file to write. Without it, the draft is printed."""
-    json: bool = False
-    """Print the result as JSON."""
 
     def run(self) -> int:
         from simstrata.tasks.driving.rig_draft import draft_rig

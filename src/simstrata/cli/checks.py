@@ -9,11 +9,12 @@ from typing import Annotated
 from tyro.conf import Positional, arg
 
 import simstrata
+from simstrata.cli.flags import JsonCommand
 from simstrata.cli.output import pluralise, print_json, show_progress
 
 
 @dataclass(kw_only=True)
-class Validate:
+class Validate(JsonCommand):
     """Check that episodes are intact, and that their videos and labels agree with their poses."""
 
     path: Positional[Path]
@@ -28,8 +29,6 @@ class Validate:
     """Also replay the episodes' actions on this physics engine. One that no longer succeeds is a fault."""
     task: Annotated[str | None, arg(metavar="FILE", help_behavior_hint="")] = None
     """The episodes' task, if it is your own and they must be simulated again."""
-    json: bool = False
-    """Print the result as JSON."""
 
     def run(self) -> int:
         from simstrata.analysis.safety_checks import check_verdicts
@@ -75,7 +74,7 @@ class Validate:
 
 
 @dataclass(kw_only=True)
-class Tasks:
+class Tasks(JsonCommand):
     """List the tasks, with their cameras and options."""
 
     names: Positional[tuple[str, ...]] = ()
@@ -83,8 +82,6 @@ class Tasks:
     save: Annotated[Path | None, arg(metavar="FOLDER", help_behavior_hint="")] = None
     """Write one numbered task, such as clutter_pickup/task_0007, to a folder, to edit it and run it with
     --task-dir."""
-    json: bool = False
-    """Print the result as JSON."""
 
     def run(self) -> int:
         from simstrata.tasks import describe_task, find_task, task_names
@@ -114,11 +111,8 @@ class Tasks:
 
 
 @dataclass(kw_only=True)
-class Doctor:
+class Doctor(JsonCommand):
     """Test physics, rendering and video on this machine."""
-
-    json: bool = False
-    """Print the result as JSON."""
 
     def run(self) -> int:
         from simstrata.analysis.doctor import diagnose

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from tyro.conf import OmitArgPrefixes, OmitSubcommandPrefixes, Positional, arg, subcommand
 
-from simstrata.cli.collect import flag
+from simstrata.cli.flags import JsonCommand, flag
 from simstrata.cli.output import pluralise, print_json, show_progress
 from simstrata.cli.server_flags import ServerFlags
 from simstrata.utils.errors import InputError, unknown_name_error
@@ -37,13 +37,11 @@ def _writing(folder: Path) -> Iterator[None]:
 
 
 @dataclass(kw_only=True)
-class _ByObject:
+class _ByObject(JsonCommand):
     objects: Names
     """Names as in `simstrata assets list`, mesh files, or a whole kind: builtin, ycb, robotwin or added."""
     arm: str = "panda"
     """The arm whose gripper is used: a built-in arm, or an arm's YAML file."""
-    json: bool = False
-    """Print the result as JSON."""
 
     def run(self) -> int:
         """Load every object first, then handle each. One that cannot be gripped does not stop the others."""
@@ -236,7 +234,7 @@ class Meshes(_ByObject):
 
 
 @dataclass(kw_only=True)
-class Retag:
+class Retag(JsonCommand):
     """Set saved grasps' approach tags from their poses. Without --apply it only lists the changes."""
 
     objects: Names = ()
@@ -245,8 +243,6 @@ class Retag:
     """The grasp file. By default the one that tasks read."""
     apply: bool = False
     """Write the changes."""
-    json: bool = False
-    """Print the result as JSON."""
 
     def run(self) -> int:
         from simstrata.grasps import GraspFile

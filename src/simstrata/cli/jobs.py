@@ -3,13 +3,12 @@
 import os
 import sys
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from tyro.conf import Positional, arg
 
 import simstrata
-from simstrata.cli.collect import flag
+from simstrata.cli.flags import Command, flag, with_settings
 from simstrata.cli.output import print_json, show_progress
 from simstrata.utils.errors import InputError
 
@@ -17,22 +16,18 @@ if TYPE_CHECKING:
     from simstrata.jobs.job_file import JobFile
 
 
+@with_settings("run")
 @dataclass(kw_only=True)
-class Run:
-    """Check, try, run, validate and deliver a job file or a sentence. Run it again to resume."""
+class Run(Command):
+    """Check, try, run, validate and deliver a job file or a sentence. Run it again to resume.
+
+    By default a job is named after its file or what it makes, and uses as many workers as memory allows.
+    """
 
     job: Positional[Annotated[tuple[str, ...], arg(metavar="FILE|SENTENCE", help_behavior_hint="")]] = ()
     """A YAML job file, or words such as "20 episodes of a Franka stacking cubes, as LeRobot"."""
-    out: Annotated[Path | None, flag("FOLDER", "$WORKSPACE_DIR, or data")] = None
-    """Where the job's folder is made."""
-    name: Annotated[str | None, flag("NAME", "the file's, or after what it makes")] = None
-    """The job's folder inside --out."""
     set: Annotated[list[str], flag("KEY=VALUE")] = field(default_factory=list)
     """Set a key of the job, such as video.fps=30 or options.size=0.05. May be repeated."""
-    workers: Annotated[int | None, flag("N", "as cores and memory allow")] = None
-    """The number of worker processes; 0 works in this process."""
-    fetch: Annotated[bool, flag("")] = False
-    """First download the scans, walking policies and models that the job needs."""
     dry_run: Annotated[bool, flag("")] = False
     """Print the job, and stop."""
     llm: Annotated[str | None, flag("URL")] = None
@@ -82,7 +77,6 @@ class Run:
         from simstrata.jobs.runner import load_job
 
         text = " ".join(self.job)
-        settings = {"out": self.out, "name": self.name, "workers": self.workers}
         has_suffix = text.lower().endswith((".yaml", ".yml", ".json"))
         is_file = os.path.isfile(text) or (has_suffix and len(text.split()) == 1)  # noqa: PTH113 - never raises
         if self.llm and (is_file or not text.strip()):
@@ -94,4 +88,4 @@ class Run:
             job = simstrata.ask_model(text, self.llm, self.llm_model, self.llm_timeout)
         elif not is_file:
             job = simstrata.parse_sentence(text)
-        return load_job(job, self.set, **settings, fetch=self.fetch or None)
+        return load_job(job, self.set, **self.settings())

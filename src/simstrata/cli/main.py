@@ -8,6 +8,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
+from dataclasses import make_dataclass
 from typing import Any
 
 import tyro
@@ -68,11 +69,17 @@ def _parse(arguments: list[str]) -> Any:
     name = arguments[0]
     if name not in COMMANDS and not name.startswith("-"):
         raise unknown_name_error("command", name, COMMANDS)
+    commands = COMMANDS
+    if name in ("-h", "--help"):  # The list shows only the first line of each description.
+        commands = {
+            name: make_dataclass("Summary", [], namespace={"__doc__": command.__doc__.splitlines()[0]})
+            for name, command in COMMANDS.items()
+        }
     report = io.StringIO()
     try:
         with redirect_stderr(report):
             return tyro.extras.subcommand_cli_from_dict(
-                COMMANDS,
+                commands,
                 prog="simstrata",
                 description=simstrata.__doc__,
                 args=arguments,

@@ -1,40 +1,28 @@
 """`simstrata mimic`."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated
 
 import simstrata
-from simstrata.cli.collect import Collect, flag
+from simstrata.cli.collect import RunCommand
+from simstrata.cli.flags import flag, with_settings
 from simstrata.cli.output import print_json, show_progress
 
 
+@with_settings("mimic")
 @dataclass(kw_only=True)
-class _MimicFlags:
-    source: Annotated[Path | None, flag("PATH")] = None
-    """The demonstrations: an episode, a run, or a folder above runs. They may have been imported."""
-    noise: Annotated[float | None, flag("SHARE", "0")] = None
-    """Add noise to the actions, as a share of 5 cm and of 0.5 rad. MimicGen uses 0.05."""
-    keep_hesitations: Annotated[bool, flag("")] = False
-    """Keep the sources' pauses, tremor and overshoots near the objects."""
-    subtasks: Annotated[Path | None, flag("FILE")] = None
-    """Use these subtasks instead of those that are found."""
+class Mimic(RunCommand):
+    """Make many episodes from a few demonstrations, by moving them to new layouts of the objects.
+
+    By default the task is that of the sources, and the run is named TASK_mimic. Imported sources need --task.
+    """
+
     show_subtasks: Annotated[bool, flag("")] = False
-    """Print the subtasks as such a file, and generate nothing."""
-
-
-@dataclass(kw_only=True)
-class Mimic(Collect, _MimicFlags):
-    """Make many episodes from a few demonstrations, by moving them to new layouts of the objects."""
-
-    task: Annotated[str | None, flag("NAME", "the sources'")] = None
-    """The task to generate. It may be another with the same objects. Imported sources need it."""
-    name: Annotated[str | None, flag("NAME", "the task's, and _mimic")] = None
-    """The run's folder inside --out."""
+    """Print the subtasks as a file for --subtasks, and generate nothing."""
 
     def run(self) -> int:
         settings = self.settings()
-        if settings.pop("show_subtasks", False):
+        if self.show_subtasks:
             import yaml
 
             from simstrata.runs.mimic import source_subtasks

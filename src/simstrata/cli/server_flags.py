@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
-from simstrata.cli.collect import flag
+from simstrata.cli.flags import flag
 
 if TYPE_CHECKING:
     from simstrata.web.server import Server

@@ -3,121 +3,49 @@
 import sys
 import time
 from contextlib import closing, redirect_stdout, suppress
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from tyro.constructors import PrimitiveConstructorSpec
-
-from simstrata.cli.collect import flag
+from simstrata.cli.flags import Command, ConfigCommand, flag, with_settings
 from simstrata.cli.output import pluralise, print_json, show_progress
 from simstrata.cli.server_flags import ServerFlags
 
 if TYPE_CHECKING:
     from simstrata.teleop.devices.leader import Leader
 
-_SEVERAL = PrimitiveConstructorSpec[str](
-    "*", "N", ",".join, lambda text: isinstance(text, str), lambda text: [text]
-)
-"""A tyro constructor that joins several words after one flag into one comma-separated string."""
 
-
-@dataclass(kw_only=True)
-class _Connection:
-    serial: Annotated[str | None, flag("PORT", "the device file's, or the only one")] = None
-    """The leader's serial port, such as /dev/ttyACM0."""
-    baud: Annotated[int | None, flag("N", "the device's usual rate")] = None
-    """The serial port's baud rate."""
-    calibration: Annotated[str | None, flag("ID|FILE", "the one that matches the servos")] = None
-    """LeRobot's calibration of an so101 or a koch."""
-    device_file: Annotated[Path | None, flag("FILE", "devices/DEVICE.yaml in simstrata's data folder")] = None
-    """This arm's signs and offsets."""
+class _LeaderCommand(Command):
+    """A command that opens a leader arm."""
 
     def leader(self, device: str, mock: bool = False, new_file: bool = False) -> "Leader":
         from simstrata.runs.settings import validate_command_settings
         from simstrata.teleop.devices.leader import DeviceSettings, Leader
 
-        given = {one.name: getattr(self, one.name) for one in fields(_Connection)}
+        given = {key: value for key, value in self.settings().items() if key in DeviceSettings.model_fields}
         leader = Leader(validate_command_settings(DeviceSettings, given | {"device": device}), mock, new_file)
         _print_pairs(leader.about)
         return leader
 
 
+@with_settings("teleop")
 @dataclass(kw_only=True)
-class _Recording:
-    task: Annotated[str | None, flag("NAME")] = None
-    """A task that `simstrata tasks` lists, or your own .py or .yaml file."""
-    task_dir: Annotated[Path | None, flag("FOLDER")] = None
-    """Instead of --task: a task that `simstrata tasks --save` wrote."""
-    family: Annotated[str | None, flag("NAME")] = None
-    """Instead of --task: go through a family's numbered tasks, skipping those that have their episodes."""
-    tasks: Annotated[str | None, flag("N [N ...]", "all"), _SEVERAL] = None
-    """Only these of the family, such as 0001 0004."""
-    device: Annotated[str | None, flag("keyboard|gamepad|so101|gello|omx|koch", "keyboard")] = None
-    """The device that drives the arm."""
-    episodes: Annotated[int | None, flag("N", "until you finish; 1 with --family")] = None
-    """How many episodes each task should have."""
-    out: Annotated[Path | None, flag("FOLDER", "data")] = None
-    """Where run folders are made."""
-    name: Annotated[str | None, flag("NAME", "TASK_teleop_DEVICE")] = None
-    """The run's folder inside --out."""
-    only_successes: Annotated[bool, flag("")] = False
-    """Store no failed takes. Otherwise those that you keep go to the run's `rejected` folder."""
-    bridge: Annotated[str | None, flag("HOST:PORT")] = None
-    """Read the leader from `simstrata teleop bridge`, and not from a serial port."""
-    position_scale: Annotated[float | None, flag("X", "1")] = None
-    """The tool's translation per unit of the device's, unless joints are mirrored."""
-    rotation_scale: Annotated[float | None, flag("X", "1")] = None
-    """The tool's rotation per unit of the device's, unless joints are mirrored."""
-    gripper_threshold: Annotated[float | None, flag("X", "0.5")] = None
-    """With pose deltas, the gripper is open while the leader's is opened by more than this share."""
-    invert_gripper: Annotated[bool, flag("")] = False
-    """Close the gripper when the leader's opens."""
-    grasping_mode: Annotated[str | None, flag("physical|assisted|sticky", "physical")] = None
-    """Hold objects by friction, or attach them when both fingers touch, or when either does."""
-    no_lid_snap: Annotated[bool, flag("")] = False
-    """Do not latch a lid that is let go near its seat."""
-    seed: Annotated[int | None, flag("N", "0")] = None
-    """The seed of the layouts."""
-    resolution: Annotated[str | None, flag("WxH", "the task's")] = None
-    """The size of the stored images."""
-    cameras: Annotated[str | None, flag("A,B", "the task's")] = None
-    """Which cameras to store."""
-    layers: Annotated[str | None, flag("all|rgb|A,B", "the task's")] = None
-    """Which layers to store."""
-    stride: Annotated[int | None, flag("N", "1")] = None
-    """Render every Nth row. State is always recorded at every row."""
-    workers: Annotated[int | None, flag("N", "1")] = None
-    """0 renders kept takes in this process, for debugging. Any other number uses one more process."""
-    backend: Annotated[str | None, flag("NAME", "mujoco")] = None
-    """The physics engine, as for `collect`."""
-    assets: Annotated[str | None, flag("auto|scanned|builtin", "auto")] = None
-    """Scans or stand-ins for YCB objects, as for `collect`."""
-    safety: Annotated[list[str], flag("FORMULA|FILE")] = field(default_factory=list)
-    """A take must also satisfy this clause, or this file of them. May be repeated."""
-    no_render: Annotated[bool, flag("")] = False
-    """Store state only. `simstrata render` can add the images later."""
-    config: Annotated[Path | None, flag("FILE")] = None
-    """A YAML or JSON file of settings, with those of `collect` too. Flags win over it."""
-    set: Annotated[list[str], flag("KEY=VALUE")] = field(default_factory=list)
-    """Set a task option or a setting. May be repeated."""
+class Teleop(ServerFlags, ConfigCommand):
+    """Record episodes by hand, with a live view in the browser.
 
-
-@dataclass(kw_only=True)
-class Teleop(ServerFlags, _Connection, _Recording):
-    """Record episodes by hand, with a live view in the browser."""
+    By default the run is named TASK_teleop_DEVICE. Kept takes are rendered in one more process, or with
+    --workers 0 in this one.
+    """
 
     dry_run: Annotated[bool, flag("")] = False
     """Run all start-up checks, print the set-up, and write nothing."""
-    json: Annotated[bool, flag("")] = False
-    """Print the result as JSON."""
 
     def run(self) -> int:
         from simstrata.teleop.dry_run import check_start
         from simstrata.web.server import Server, listen
         from simstrata.web.teleop import TeleopPage
 
-        with closing(TeleopPage(**self._settings())) as station:
+        with closing(TeleopPage(**self.settings())) as station:
             if self.dry_run:
                 listen(self.host, self.port).close()
                 check_start(station.plan)
@@ -154,20 +82,10 @@ class Teleop(ServerFlags, _Connection, _Recording):
             )
         return 0
 
-    def _settings(self) -> dict[str, Any]:
-        names = [one.name for kind in (_Recording, _Connection) for one in fields(kind)]
-        given = {
-            name: value for name in names if (value := getattr(self, name)) is not None and value is not False
-        }
-        given |= {key: False for key in ("render", "lid_snap") if given.pop(f"no_{key}", False)}
-        given["overrides"] = given.pop("set")
-        if not self.safety:
-            del given["safety"]
-        return given
 
-
+@with_settings("teleop bridge")
 @dataclass(kw_only=True)
-class Bridge(_Connection):
+class Bridge(_LeaderCommand):
     """Publish a five-joint leader's readings over ZeroMQ, for `simstrata teleop --bridge`."""
 
     device: Annotated[str, flag("so101|omx|koch", "so101")] = "so101"
@@ -190,16 +108,16 @@ class Bridge(_Connection):
         return 0
 
 
+@with_settings("teleop calibrate")
 @dataclass(kw_only=True)
-class Calibrate(_Connection):
-    """Find a leader's offsets from a pose that you hold, and write its device file."""
+class Calibrate(_LeaderCommand):
+    """Find a leader's offsets from a pose that you hold, and write its device file.
+
+    Write --pose=-90,... if the pose starts with a minus.
+    """
 
     device: Annotated[str, flag("gello|so101|omx|koch", "gello")] = "gello"
     """The leader. A gello's offsets are rounded to quarter turns."""
-    pose: Annotated[str | None, flag("A,B,...", "0,0,0,-90,0,90,0 for a gello, else zeros")] = None
-    """The pose that you hold, in degrees. Write --pose=-90,... if it starts with a minus."""
-    signs: Annotated[str | None, flag("1,-1,...", "the device file's, or the usual ones")] = None
-    """-1 for each servo that turns against the robot's joint."""
     seconds: Annotated[float, flag("S", "2")] = 2.0
     """How long to average, once the arm has been still for 3 s."""
 
@@ -208,8 +126,10 @@ class Calibrate(_Connection):
         from simstrata.teleop.devices.calibration import Calibration, CalibrationSettings
         from simstrata.teleop.devices.device_files import write_device_file
 
+        given = self.settings()
         wanted = validate_command_settings(
-            CalibrationSettings, {"pose": self.pose, "signs": self.signs, "seconds": self.seconds}
+            CalibrationSettings,
+            {"pose": given.get("pose"), "signs": given.get("signs"), "seconds": self.seconds},
         )
         with closing(self.leader(self.device, new_file=True)) as leader:
             calibration = Calibration(leader, wanted)
@@ -219,7 +139,7 @@ class Calibrate(_Connection):
                 calibration.add(leader.sample(), time.monotonic())
                 time.sleep(0.01)
             file = calibration.result().changed(
-                serial=self.serial or leader.file.serial, baud=self.baud or leader.file.baud
+                serial=given.get("serial") or leader.file.serial, baud=given.get("baud") or leader.file.baud
             )
         _print_pairs(file.model_dump(exclude_none=True))
         if warnings := calibration.warnings():

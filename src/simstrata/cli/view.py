@@ -6,7 +6,7 @@ from typing import Annotated
 
 from tyro.conf import Positional
 
-from simstrata.cli.collect import flag
+from simstrata.cli.flags import flag
 from simstrata.cli.server_flags import ServerFlags
 
 

@@ -10,7 +10,7 @@ from fractions import Fraction
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 from pydantic import AfterValidator, Field, JsonValue, NonNegativeInt
 
@@ -25,8 +25,10 @@ from simstrata.runs.settings import EpisodeCount
 from simstrata.runs.storage.job import versions
 from simstrata.runs.success_rate import wilson_interval
 from simstrata.runs.workers.pool import WorkerPool, WorkerSettings, open_pool
+from simstrata.scene.fields import Flag
 from simstrata.utils.errors import InputError, SimstrataError
 from simstrata.utils.files import writing_to
+from simstrata.utils.keywords import EvalKeywords
 from simstrata.utils.outputs import OutputFolder, output_file
 
 REPORT = "evaluation.json"
@@ -45,14 +47,20 @@ def _typed(value: Any) -> Any:
 
 
 class EvalSettings(TrialSettings, WorkerSettings):
-    """The settings of `eval`, from flags, a config file or `--set`."""
+    """The settings of `eval`."""
 
-    policy: str | None = None
+    policy: Annotated[str | None, Flag("MODULE:CALLABLE")] = None
+    """The policy, or FILE.py:CALLABLE. It takes an observation, and returns an action or an action chunk."""
     policy_arguments: Annotated[dict[str, JsonValue], AfterValidator(_typed)] = {}  # noqa: RUF012
+    """Build the policy by calling it once with these arguments. A class is always called."""
     episodes: EpisodeCount = 50
+    """The number of trials."""
     seed: NonNegativeInt = 0
+    """The same seed gives the same worlds. None of them is a world of `collect` or `mimic`."""
     out: Path | None = None
+    """The folder in which a new one is made for the report and the videos."""
     videos: Annotated[int, Field(ge=0)] = 2
+    """Save videos of the first N successes, failures and unsafe trials."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +113,7 @@ def evaluate(
     config: str | Path | None = None,
     overrides: Sequence[str] = (),
     progress: Progress = silent,
-    **settings: Any,
+    **settings: Unpack[EvalKeywords],
 ) -> Evaluation:
     """Run a policy closed-loop, in worlds that data collection never samples.
 
@@ -118,10 +126,7 @@ def evaluate(
         config: A YAML or JSON file of settings. Arguments take priority over it.
         overrides: "key=value" strings, as for `--set`. They take priority over arguments.
         progress: Called as work is done.
-        **settings: `like`: a LeRobot dataset whose features the policy takes; or `cameras`, `camera`,
-            `resolution`, `layers`, `state_only`, `object_poses`, `keys`, `controller`, `units` and `fps`.
-            Also `commanded`, `seed`, `max_seconds`, `randomise`, `backend`, the task's `options`, `videos`,
-            `policy_arguments`, `cluster`, `timeout` and `workers`: by default 0, which is this process.
+        **settings: The other settings of `EvalSettings`. By default the trials run in this process.
 
     Returns:
         The success and safety rates, each trial's score, and the paths of the report's folder and videos.

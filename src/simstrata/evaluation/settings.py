@@ -14,9 +14,16 @@ from simstrata.render import COLOR_LAYERS
 from simstrata.rollout import Task
 from simstrata.runs.progress import silent
 from simstrata.runs.render_settings import Layers, RenderSettings
-from simstrata.runs.settings import gather_settings_with_task, make_task, validate_command_settings
+from simstrata.runs.settings import (
+    TaskName,
+    gather_settings,
+    make_task,
+    task_class,
+    validate_command_settings,
+)
 from simstrata.runs.task_setup import resolve_assets, wrap_task_errors
-from simstrata.tasks import find_task, task_names
+from simstrata.scene.fields import Flag
+from simstrata.tasks import task_names
 from simstrata.tasks.randomising.settings import Randomise, extra_objects, read_section
 from simstrata.utils.errors import InputError, unknown_name_error
 from simstrata.utils.file_caches import clear_file_caches
@@ -26,20 +33,37 @@ from simstrata.utils.settings_files import deep_merge
 class TrialSettings(RenderSettings):
     """The settings of a trial, which docs/policies.md explains. Those shared with `export` mean the same."""
 
-    task: str
+    task: TaskName
+    """A task that `simstrata tasks` lists, or your own .py or .yaml file."""
     options: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
+    """The task's own options, which `simstrata tasks` lists."""
     backend: Annotated[str, AfterValidator(choose_engine)] = "mujoco"
-    randomise: Annotated[Randomise | None, BeforeValidator(lambda given: read_section(given))] = None
+    """The physics engine, as for `collect`."""
+    randomise: Annotated[
+        Randomise | None, BeforeValidator(lambda given: read_section(given)), Flag("visual|physical|all|A,B")
+    ] = None
+    """Randomise the worlds, as `collect` does."""
     max_seconds: Annotated[float, Field(gt=0, le=10**5)] | None = None
+    """The limit on each trial's simulated time. By default the task's."""
     like: Path | None = None
+    """The policy's LeRobot dataset, from which to take the cameras, effects, rate, controller, units and
+    keys."""
     layers: Layers = ("composite",)
+    """The colour layers that the policy sees."""
     state_only: bool = False
+    """Give the policy no images."""
     object_poses: bool = False
+    """Give the policy the objects' poses, as observation.environment_state."""
     keys: Literal["lerobot", "openpi", "droid"] = "lerobot"
+    """How observations are named."""
     controller: Literal["joint", "eef", "droid"] = "joint"
+    """Joint positions, the tool's pose and its changes, or DROID's joint steps."""
     units: Literal["degrees", "percent", "percent_urdf", "radians"] | None = None
+    """The units of an SO-101's joints, as in the export. By default degrees."""
     commanded: bool = False
+    """Treat actions as servo targets, as in action_commanded, rather than as positions to reach."""
     fps: PositiveInt | None = None
+    """The policy's actions per second. By default the task's rate, which is 30 for an arm."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -96,11 +120,11 @@ def make_setup(
     As for `collect`, the order of priority is overrides, arguments, then the config file. `like` comes last.
     """
     clear_file_caches()
-    given, task_kind = gather_settings_with_task(kind, config, {**arguments, "task": task}, overrides)
+    given = gather_settings(kind, config, {**arguments, "task": task}, overrides)
     if "task" not in given:
         raise InputError(f"Say which task to run. Choices: {', '.join(task_names())}.")
     settings = validate_command_settings(kind, given)
-    chosen = make_task(task_kind or find_task(settings.task), settings.options)
+    chosen = make_task(task_class(given["task"]), settings.options)
     images = {}
     if settings.like is not None:
         like = read_dataset_settings(settings.like, settings, chosen.cameras)

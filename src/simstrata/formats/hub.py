@@ -39,7 +39,7 @@ def push(path: str | Path, repo: str, *, public: bool = False, overwrite: bool =
     Args:
         path: A LeRobot dataset, which must pass `validate --quick`, or another folder that `export` wrote.
         repo: The repository, as "owner/name". It is created if it does not exist.
-        public: Without this, a new repository is private and an existing public one is refused.
+        public: Let anyone see it. Otherwise a new repository is private, and a public one is refused.
         overwrite: Replace a dataset that is already there. The repository's history keeps it.
 
     Returns:

@@ -12,7 +12,7 @@ from simstrata.rollout import Task
 from simstrata.runs.attempt import DriverSpec
 from simstrata.runs.collect import RunRequest, make_request, plan_run
 from simstrata.runs.drive import drive_settings, scenario_class
-from simstrata.runs.fleet import fleet_request
+from simstrata.runs.fleet import FleetSettings, fleet_request
 from simstrata.runs.mimic import mimic_request
 from simstrata.runs.progress import Progress, silent
 from simstrata.runs.scheduler import RunPlan
@@ -64,7 +64,7 @@ def job_runs_of(file: JobFile) -> list[JobRun]:
     if kind == "mimic":
         return [JobRun(*mimic_request(given))]
     if kind == "fleet":
-        return [JobRun(fleet_request(gather_settings(CollectSettings, None, given, ())))]
+        return [JobRun(fleet_request(gather_settings(FleetSettings, None, given, ())))]
     if kind == "drive":
         given = drive_settings(given)
         if issubclass(scenario := scenario_class(given["task"]), ManualScenario):

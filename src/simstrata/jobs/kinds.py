@@ -15,12 +15,14 @@ from pydantic import (
 from pydantic.json_schema import SkipJsonSchema
 
 from simstrata.formats.common.options import ExportOptions
-from simstrata.runs.film import FilmSettings, parse_video_setting
+from simstrata.runs.drive import ScenarioChoice
+from simstrata.runs.film import FilmSettings, Video
 from simstrata.runs.mimic import SourceSettings
 from simstrata.runs.render_settings import RenderSettings
-from simstrata.runs.settings import CollectSettings
+from simstrata.runs.settings import ArmRunSettings
+from simstrata.runs.sweep import TaskSelection
 from simstrata.scene.base import FileName
-from simstrata.scene.fields import Names, split_names
+from simstrata.scene.fields import split_names
 from simstrata.tasks.driving.scene_options import SceneOptions
 from simstrata.tasks.fleet import FleetOptions
 from simstrata.tasks.randomising.settings import Section
@@ -79,7 +81,7 @@ def _formats(given: Any) -> Any:
     )
 
 
-class _Job(CollectSettings):
+class _Job(ArmRunSettings):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     format_version: Annotated[int, AfterValidator(_check_version)] = FORMAT_VERSION
@@ -89,14 +91,12 @@ class _Job(CollectSettings):
     """The job's folder inside `out`."""
     out: Path | None = None  # type: ignore[assignment]
     """The parent of the job's folder. By default $WORKSPACE_DIR, or data."""
-    task: SkipJsonSchema[None] = None  # type: ignore[assignment]
+    task: SkipJsonSchema[None] = None
     renders: tuple[Render, ...] = ()
     exports: Annotated[
         tuple[Export, ...], BeforeValidator(_formats, json_schema_input_type=list[Export | str] | str)
     ] = ()
-    video: Annotated[FilmSettings | None, BeforeValidator(parse_video_setting, FilmSettings | bool)] = (
-        FilmSettings()
-    )
+    video: Video = FilmSettings()
     """The settings of a video of the first episode, or false for none."""
     inspect: PositiveInt = 10
     """The number of episodes per run whose every frame is checked. All get file and brightness checks."""
@@ -119,7 +119,10 @@ class _Job(CollectSettings):
                 raise InputError(f"A {export.format} dataset needs images, and `render` is off.")
             if export.format == "mobilitygen" and not isinstance(self, DriveJob):
                 raise InputError("MobilityGen's format holds the trips of one mobile robot: `kind: drive`.")
-        for key in self.options.keys() & type(self).model_fields.keys() - CollectSettings.model_fields.keys():
+        for key in self.options.keys() & type(self).model_fields.keys() - {
+            *ArmRunSettings.model_fields,
+            "task",
+        }:
             if isinstance(self, SceneOptions):
                 raise InputError(f"`{key}` is a key of the job itself. Move it out of `options`.")
         return self
@@ -133,19 +136,10 @@ class CollectJob(_Job):
     """A name that `simstrata tasks` lists, or a .py or .yaml file. Its own settings go under `options`."""
 
 
-class SweepJob(_Job):
+class SweepJob(_Job, TaskSelection):
     """A job that collects a run of `episodes` for each of many tasks."""
 
     kind: Literal["sweep"]
-    tasks: Annotated[
-        tuple[str | dict[str, Any], ...], BeforeValidator(split_names, list[str | dict[str, Any]] | str)
-    ] = ()
-    """Names, patterns such as pick_*, or mappings with a `task` and settings for it alone."""
-    family: Names | None = None
-    """Collect all the numbered tasks of these families."""
-    limit_tasks: PositiveInt | None = None
-    shard: NonNegativeInt | None = None
-    num_shards: PositiveInt | None = None
 
 
 class MimicJob(_Job, SourceSettings):
@@ -156,19 +150,10 @@ class MimicJob(_Job, SourceSettings):
     """The task to generate. By default that of the sources."""
 
 
-class DriveJob(_Job, SceneOptions):
+class DriveJob(_Job, ScenarioChoice):
     """A job that records one mobile robot. An episode is one trip."""
 
     kind: Literal["drive"]
-    robot: str = "carter"
-    """jetbot, carter, vsvxl, spot, h1, or a robot's YAML file."""
-    scenario: str = "random_path"
-    """random_path, random_acceleration, or a .py file. Its own settings go under `options`."""
-    rig: str = "front"
-    """front, multi, or a rig of the robot's file."""
-    record_rate: Annotated[Literal["30", "physics"], BeforeValidator(str, Literal[30, "30", "physics"])] = (
-        "30"
-    )
 
 
 class FleetJob(_Job, FleetOptions):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from simstrata.episodes import layout
 from simstrata.episodes.validation import validate
@@ -19,6 +19,7 @@ from simstrata.runs.progress import Progress, silent
 from simstrata.runs.settings import merge_settings, parse_overrides
 from simstrata.utils.errors import InputError, SimstrataError
 from simstrata.utils.files import write_error, writing_to
+from simstrata.utils.keywords import JobKeywords
 from simstrata.utils.locks import write_lock
 from simstrata.utils.outputs import Manifest, OutputFolder, adopt
 from simstrata.utils.settings_files import format_settings, parse_settings, read_settings
@@ -45,7 +46,12 @@ class JobResult:
         return self.failure is None
 
 
-def load_job(job: str | Path | Mapping[str, Any], overrides: Sequence[str] = (), **settings: Any) -> JobFile:
+def load_job(
+    job: str | Path | Mapping[str, Any],
+    overrides: Sequence[str] = (),
+    out: str | Path | None = None,
+    **settings: Unpack[JobKeywords],
+) -> JobFile:
     """Load and validate a job file or mapping, applying `settings`, then `overrides`. No world is built."""
     given = job if isinstance(job, Mapping) else read_settings(job, "job file")
     if (
@@ -54,7 +60,7 @@ def load_job(job: str | Path | Mapping[str, Any], overrides: Sequence[str] = (),
         and path.with_name(PROGRESS).exists()
     ):
         given = {**given, "out": path.parents[1], "name": path.parent.name}  # Resume it in place.
-    for changes in (settings, *parse_overrides(overrides)):
+    for changes in ({"out": out} | settings, *parse_overrides(overrides)):
         given = merge_settings(given, changes)
     file = resolve_job(given, None if isinstance(job, Mapping) else Path(job).stem)
     job_runs_of(file)
@@ -67,7 +73,7 @@ def run_job(
     *,
     overrides: Sequence[str] = (),
     progress: Progress = silent,
-    **settings: Any,
+    **settings: Unpack[JobKeywords],
 ) -> JobResult:
     """Execute a job in `out/<name>`. Calling it again resumes at the phase where it stopped.
 

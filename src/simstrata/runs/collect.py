@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from simstrata.engines import check_engine, choose_engine
 from simstrata.episodes import layout
@@ -19,9 +19,10 @@ from simstrata.runs.render_settings import RenderSettings
 from simstrata.runs.scheduler import RunPlan, fill_run
 from simstrata.runs.settings import (
     CollectSettings,
-    gather_settings_with_task,
+    gather_settings,
     make_task,
     merge_settings,
+    task_class,
     validate_command_settings,
 )
 from simstrata.runs.storage.checksums import input_digests, task_digest, world_digests
@@ -37,11 +38,12 @@ from simstrata.runs.task_setup import (
     wrap_task_errors,
 )
 from simstrata.runs.workers.pool import open_pool
-from simstrata.tasks import find_task, task_names
+from simstrata.tasks import task_names
 from simstrata.tasks.families import FAMILIES
 from simstrata.tasks.randomising.settings import extra_objects
 from simstrata.utils.errors import InputError
 from simstrata.utils.file_caches import clear_file_caches
+from simstrata.utils.keywords import CollectKeywords
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ def collect(
     config: str | Path | None = None,
     overrides: Sequence[str] = (),
     progress: Progress = silent,
-    **settings: Any,
+    **settings: Unpack[CollectKeywords],
 ) -> Summary:
     """Record episodes of a task into `out/<name>`, and render those that are kept.
 
@@ -74,30 +76,24 @@ def collect(
         config: A YAML or JSON file of settings. Arguments override it.
         overrides: "key=value" strings, as for `--set`. They override arguments.
         progress: A callback for progress reports.
-        **settings: For the run: `seed`, `backend`, `max_attempts`, `name`, `keep_failures`, `randomise`, and
-            `export` (a format to write into the run's `exports` folder). For the task: `task_dir`, `options`,
-            `assets`, `fetch`, `perturb`, `safety`, `grasping_mode` and `grasps`. For rendering: `render`,
-            `renderer`, `resolution`, `cameras`, `camera`, `layers`, `stride`, `sensors`, `sensor`, `effects`
-            and `pathtrace`. For the worker pool: `cluster`, `timeout` and `workers` (by default one process
-            per core; 0 works in this process).
+        **settings: The other settings of `CollectSettings`.
 
     Returns:
         The run's summary. Keeping too few episodes raises nothing: check `Summary.ok` and `Summary.problem`.
     """
     arguments = {"task": task, "episodes": episodes, "out": out} | settings
-    given, kind = gather_settings_with_task(CollectSettings, config, arguments, overrides)
-    export = given.pop("export", None)
-    return fill_and_export(make_request(given, kind), export, progress)
+    return fill_and_export(
+        make_request(gather_settings(CollectSettings, config, arguments, overrides)), progress
+    )
 
 
 def fill_and_export(
     request: RunRequest,
-    export: str | None,
     progress: Progress,
     driving: Callable[[Task], DriverSpec] = lambda task: DriverSpec(),
 ) -> Summary:
-    """Fill the requested run with episodes, then export it if `export` names a format."""
-    format = None if export is None else format_name(str(export))
+    """Fill the requested run with episodes, then export it if its settings name a format."""
+    format = None if request.settings.export is None else format_name(request.settings.export)
     with open_pool(request.settings, request.settings.episodes) as pool:
         summary = fill_run(plan_run(request, progress, driving, check_world=False), pool, progress)
     if format is None or not summary.n_success:
@@ -121,7 +117,7 @@ def make_request(given: Mapping[str, Any], kind: type[Task] | None = None, suffi
         raise InputError(
             f"{wanted.max_attempts} attempts cannot give {wanted.episodes} episodes. Raise --max-attempts."
         )
-    kind = kind or find_task(wanted.task)
+    kind = kind or task_class(given["task"])
     if wanted.perturb and "perturb" not in kind.model_fields:
         raise InputError(f"{kind.name} has no perturbations. These families have: {', '.join(FAMILIES)}.")
     options = merge_settings(

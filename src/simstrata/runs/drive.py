@@ -3,18 +3,33 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Unpack
 
 from simstrata.runs.collect import collect
 from simstrata.runs.ledger import Summary
 from simstrata.runs.progress import Progress, silent
-from simstrata.runs.settings import CollectSettings, gather_settings, nest_task_options
+from simstrata.runs.settings import ExportAfterRun, RunSettings, StrideIntervals, gather_settings
 from simstrata.tasks import find_task, task_names
 from simstrata.tasks.driving import SCENARIOS, Scenario
 from simstrata.tasks.driving.manual import ManualScenario
+from simstrata.tasks.driving.scene_options import DriveOptions
 from simstrata.utils.errors import unknown_name_error
+from simstrata.utils.keywords import DriveKeywords
 
 DATA_ROOT = "MOBILITY_GEN_DATA"
+
+
+class ScenarioChoice(DriveOptions):
+    """A driving scenario, and the options that every scenario has."""
+
+    scenario: str = "random_path"
+    """random_path, random_acceleration, your own .py file, or in the browser keyboard or gamepad."""
+
+
+class DriveSettings(ExportAfterRun, StrideIntervals, RunSettings, ScenarioChoice):
+    """The settings of `drive`."""
+
+    inline_options: ClassVar = ScenarioChoice
 
 
 def drive(
@@ -27,7 +42,7 @@ def drive(
     config: str | Path | None = None,
     overrides: Sequence[str] = (),
     progress: Progress = silent,
-    **settings: Any,
+    **settings: Unpack[DriveKeywords],
 ) -> Summary:
     """Record a mobile robot in a scene, and render its sensors. This is `collect` for a driving scenario.
 
@@ -40,8 +55,7 @@ def drive(
         config: A YAML or JSON file of settings. Arguments override it.
         overrides: "key=value" strings, as for `--set`. They override arguments.
         progress: A callback for progress reports.
-        **settings: The settings of `collect`, and the scenario's options, such as `map`, `rig`, `racks` and
-            `record_rate`.
+        **settings: The other settings of `DriveSettings`. Any other keyword is an option of the scenario.
 
     Returns:
         The run's summary, as from `collect`.
@@ -69,7 +83,7 @@ def drive_settings(
     arguments: Mapping[str, Any], config: str | Path | None = None, overrides: Sequence[str] = ()
 ) -> dict[str, Any]:
     """Convert `drive`'s arguments, config file and overrides into settings for `collect`."""
-    settings = nest_task_options(gather_settings(CollectSettings, config, arguments, overrides))
+    settings = gather_settings(DriveSettings, config, arguments, overrides)
     options = settings["options"]
     scenario = options.pop("scenario", settings.get("task", "random_path"))
     scenario = scenario if isinstance(scenario, Scenario) else str(scenario)

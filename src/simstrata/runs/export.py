@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 from simstrata.episodes.reader import Episode
 from simstrata.formats.common.destination import destination
@@ -13,6 +13,7 @@ from simstrata.formats.exporter import export_episodes
 from simstrata.runs.progress import Progress, silent
 from simstrata.runs.workers.pool import run_in_workers, workers_without_timeout
 from simstrata.utils.errors import InputError
+from simstrata.utils.keywords import ExportKeywords
 from simstrata.utils.settings_files import deep_merge, validate_settings
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def export(
     *,
     workers: int | None = None,
     progress: Progress = silent,
-    **options: Any,
+    **options: Unpack[ExportKeywords],
 ) -> ExportResult:
     """Export the episodes at or below `path` as one dataset, which appears complete or not at all.
 
@@ -38,13 +39,11 @@ def export(
         path: An episode, a run or a folder of runs. It is only read. For usd, also a task or its file.
         format: lerobot (which is lerobot-v3), lerobot-v2.1, droid, robomimic, frames, coco, bop, mobilitygen
             or usd.
-        out: The dataset's folder.
+        out: The dataset's folder. For robomimic it may be a file that ends in .hdf5.
         workers: The number of worker processes: by default one per core; 0 works in this process. None is
             started where videos are only copied. The dataset does not depend on it.
         progress: A callback for progress reports.
-        **options: `cameras`, `layers`, `masks`, `depth`, `channels`, `keys`, `controller`, `units`,
-            `object_poses`, `fps`, `resolution`, `stride`, `valid_share`, `file_mb`, `task`, `append`,
-            `ignore_names`, `ignore_effects` and `overwrite`.
+        **options: The other options of `ExportOptions`.
 
     Returns:
         The dataset's path, its episode and frame counts, and any notices.
@@ -91,7 +90,7 @@ def update_export(
     *,
     workers: int | None = None,
     progress: Progress = silent,
-    **options: Any,
+    **options: Unpack[ExportKeywords],
 ) -> ExportResult:
     """Export the episodes below `path` to a dataset that may already exist, keeping the user's additions."""
     wanted = validate_settings(ExportOptions, deep_merge({"format": format}, options))

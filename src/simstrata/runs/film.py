@@ -6,9 +6,9 @@ from fractions import Fraction
 from functools import lru_cache, partial
 from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Unpack
 
-from pydantic import ConfigDict, PositiveInt
+from pydantic import BeforeValidator, ConfigDict, PositiveInt
 
 from simstrata.assets.mobile.loader import CHASE
 from simstrata.episodes import layout
@@ -23,6 +23,7 @@ from simstrata.scene.base import Record
 from simstrata.scene.fields import Names, Size
 from simstrata.utils.errors import InputError, unknown_name_error
 from simstrata.utils.files import writing_to
+from simstrata.utils.keywords import FilmKeywords
 from simstrata.utils.outputs import OutputFolder
 from simstrata.utils.settings_files import deep_merge, validate_settings
 from simstrata.world.film_cameras import SHOT, SIZE, VIEWS
@@ -39,7 +40,9 @@ class FilmSettings(Record):
     By default a fleet's chase, overhead, aisle and wide, or the episode's own.
     """
     resolution: Size = SIZE
+    """The video's size."""
     fps: PositiveInt = 15
+    """Frames a second. It must divide the episode's rate."""
 
     def check(self, scene: Scene, own: dict[str, Camera], fps: int) -> list[Camera]:
         """Validate these settings for an episode, and return the film's cameras in order.
@@ -58,9 +61,13 @@ class FilmSettings(Record):
         return [offered[name].resized(*self.resolution) for name in self.cameras or default]
 
 
-def parse_video_setting(given: Any) -> Any:
+def _parse_video(given: Any) -> Any:
     """Convert a `video` setting: true becomes default settings, false None (no film); others pass through."""
     return {"true": {}, "false": None}.get(str(given).lower(), given)
+
+
+Video = Annotated[FilmSettings | None, BeforeValidator(_parse_video, FilmSettings | bool)]
+"""The type of a setting that holds a film's settings, or false for no film."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +86,7 @@ def film(
     overwrite: bool = False,
     workers: int | None = None,
     progress: Progress = silent,
-    **settings: Any,
+    **settings: Unpack[FilmKeywords],
 ) -> FilmResult:
     """Render an episode from its stored poses into one MP4 file, which appears complete or not at all.
 
@@ -89,7 +96,7 @@ def film(
         overwrite: Allow an earlier film to be replaced.
         workers: The number of worker processes: by default one per core; 0 works in this process.
         progress: A callback for progress reports.
-        **settings: `cameras`, `resolution` and `fps`.
+        **settings: The settings of `FilmSettings`.
 
     Returns:
         The file's path, its frame count and the cameras used.

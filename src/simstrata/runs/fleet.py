@@ -4,30 +4,30 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any, ClassVar, Unpack
 
 import numpy as np
-from pydantic import BeforeValidator
 
 from simstrata.drivers.fleet import ABANDONED, DEAD, REACHED
 from simstrata.episodes import layout
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.runs.collect import RunRequest, fill_and_export, make_request
-from simstrata.runs.film import FilmSettings, film, parse_video_setting
+from simstrata.runs.film import FilmSettings, Video, film
 from simstrata.runs.ledger import Summary
 from simstrata.runs.progress import Progress, silent
 from simstrata.runs.settings import (
-    CollectSettings,
+    ExportAfterRun,
+    RunSettings,
     gather_settings,
-    nest_task_options,
     validate_command_settings,
 )
 from simstrata.runs.storage.folder import predates_manifests
 from simstrata.runs.task_setup import first_world, resolve_assets
-from simstrata.tasks.fleet import Fleet
+from simstrata.tasks.fleet import Fleet, FleetOptions
 from simstrata.tasks.fleet.options import is_mobile
 from simstrata.utils.errors import InputError
 from simstrata.utils.files import read_json, writing_to
+from simstrata.utils.keywords import FleetKeywords
 from simstrata.utils.outputs import Manifest, OutputFolder, adopt
 
 FILMS = "films"
@@ -35,10 +35,13 @@ FILMS = "films"
 FILM_SETTINGS = "films.json"
 
 
-class FleetSettings(CollectSettings):
-    """The settings of `fleet`, from flags, a config file or `--set`, apart from the fleet's task options."""
+class FleetSettings(ExportAfterRun, RunSettings, FleetOptions):
+    """The settings of `fleet`."""
 
-    video: Annotated[FilmSettings | None, BeforeValidator(parse_video_setting)] = None
+    inline_options: ClassVar = FleetOptions
+
+    video: Video = FilmSettings()
+    """Film each episode. A film takes the settings of `film`, as in video.resolution=1280x720."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ def fleet(
     config: str | Path | None = None,
     overrides: Sequence[str] = (),
     progress: Progress = silent,
-    **settings: Any,
+    **settings: Unpack[FleetKeywords],
 ) -> FleetSummary:
     """Record many robots in one world, render their sensors, and film them. It resumes as `collect` does.
 
@@ -88,22 +91,20 @@ def fleet(
         config: A YAML or JSON file of settings. Arguments override it.
         overrides: "key=value" strings, as for `--set`. They override arguments.
         progress: A callback for progress reports.
-        **settings: The settings of `collect`; `placement`, `collision_groups`, `starts`, `goals`, `rig` and
-            the scene's options, such as `racks`; and `video`: False, or the settings of `film`.
+        **settings: The other settings of `FleetSettings`.
 
     Returns:
         The run's summary, with each robot's statistics and the films' paths.
     """
     arguments = {"robots": robots, "scene": scene, "duration": duration, "out": out} | settings
     given = gather_settings(FleetSettings, config, arguments, overrides)
-    export = given.pop("export", None)
     video = given.pop("video", None)
     request = fleet_request(given, progress)
     video = request.settings.render if video is None else video
-    if filmed := validate_command_settings(FleetSettings, {"task": Fleet.name, "video": video}).video:
+    if filmed := validate_command_settings(FleetSettings, {"video": video}).video:
         task = resolve_assets(request.task, False, progress)
         filmed.check(first_world(task, request.settings.seed).scene, {}, task.fps)
-    summary = fill_and_export(request, export, progress)
+    summary = fill_and_export(request, progress)
     reports = []
     for path in layout.episodes_in(summary.path).values():
         with open_episode(path) as episode:
@@ -132,12 +133,12 @@ def _film_all(run: Path, settings: FilmSettings, workers: int | None, progress: 
 
 
 def fleet_request(given: Mapping[str, Any], progress: Progress = silent) -> RunRequest:
-    """Build a fleet's `RunRequest` from `collect`'s settings mixed with the fleet's options."""
+    """Build a fleet's `RunRequest` from its gathered settings."""
     if given.get("task", Fleet.name) != Fleet.name:
         raise InputError(
             "A fleet takes no `task`: its mobile robots drive to goals, and its arms move cubes."
         )
-    settings = nest_task_options(given) | {"task": Fleet.name}
+    settings = {**given, "task": Fleet.name}
     request = make_request(settings, Fleet)
     assert isinstance(request.task, Fleet)
     for kind in request.task.robots:

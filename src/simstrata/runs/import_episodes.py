@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from simstrata.episodes import layout
 from simstrata.episodes.meta import IMPORT_DRIVER, Provenance, read_meta
@@ -23,6 +23,7 @@ from simstrata.runs.storage.integrity import scan_episodes
 from simstrata.runs.storage.job import Job, versions
 from simstrata.runs.workers.pool import run_in_workers, workers_without_timeout
 from simstrata.utils.errors import DamagedDataError, InputError
+from simstrata.utils.keywords import ImportKeywords
 from simstrata.utils.settings_files import deep_merge, validate_settings
 
 
@@ -60,7 +61,7 @@ def import_episodes(
     name: str | None = None,
     workers: int | None = None,
     progress: Progress = silent,
-    **options: Any,
+    **options: Unpack[ImportKeywords],
 ) -> ImportedRun:
     """Import demonstrations as the run `out/<name>`. Calling it again adds any missing or damaged ones.
 
@@ -71,7 +72,7 @@ def import_episodes(
         name: The run's name. By default that of the first path.
         workers: The number of worker processes: by default one per core; 0 works in this process.
         progress: A callback for progress reports.
-        **options: `prompt`, `fps`, `crop`, `resolution`, `cameras`, `state`, `action`, `robot` and `scene`.
+        **options: The options of `ImportOptions`.
 
     Returns:
         The run's path and counts. A faulty demonstration is listed in `faults`; the others are imported.

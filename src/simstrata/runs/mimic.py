@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 from pydantic import BeforeValidator, Field
 
@@ -28,10 +28,11 @@ from simstrata.runs.mimic_sources import (
     read_source,
 )
 from simstrata.runs.progress import Progress, silent
-from simstrata.runs.settings import CollectSettings, gather_settings_with_task, merge_settings
+from simstrata.runs.settings import CollectSettings, gather_settings, merge_settings, task_class
 from simstrata.runs.task_setup import first_world, resolve_assets, wrap_task_errors
-from simstrata.tasks import find_task
+from simstrata.scene.fields import Flag
 from simstrata.utils.errors import InputError, Notice, unknown_name_error
+from simstrata.utils.keywords import MimicKeywords
 from simstrata.utils.settings_files import read_settings, validate_settings
 from simstrata.world import CompiledWorld
 
@@ -61,19 +62,21 @@ class SourceSettings(MimicVariation):
     """The settings that `mimic` takes in addition to those of `collect`."""
 
     source: Path
+    """The demonstrations: an episode, a run, or a folder above runs. They may have been imported."""
     source_task: str | None = None
     """The file of the sources' task, if that is neither installed nor the task to generate."""
     subtasks: Annotated[
         dict[str, Annotated[list[Subtask], Field(min_length=1)]],
         BeforeValidator(_read_subtasks, dict[str, list[Subtask]] | str),
+        Flag("FILE"),
     ] = {}  # noqa: RUF012
-    """Subtasks by source name, to use instead of the detected ones."""
+    """Subtasks by source name, or a file of them, to use instead of the detected ones."""
     objects: dict[str, str] = {}  # noqa: RUF012 - pydantic copies defaults
     """The task's names for the objects of an imported source."""
 
 
 class MimicSettings(CollectSettings, SourceSettings):
-    """All settings of `mimic`, from flags, a config file or `--set`."""
+    """The settings of `mimic`."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,6 @@ class _MimicRequest:
     request: RunRequest
     sources: SourceSettings
     episodes: dict[str, Path]
-    export: str | None
 
 
 def mimic(
@@ -93,7 +95,7 @@ def mimic(
     config: str | Path | None = None,
     overrides: Sequence[str] = (),
     progress: Progress = silent,
-    **settings: Any,
+    **settings: Unpack[MimicKeywords],
 ) -> Summary:
     """Generate episodes into `out/<task>_mimic` by adapting demonstrations to new object layouts.
 
@@ -108,8 +110,7 @@ def mimic(
         config: A YAML or JSON file of settings. Arguments override it.
         overrides: "key=value" strings, as for `--set`. They override arguments.
         progress: Called with each of `STAGES`. An exception from it stops the run; finished episodes stay.
-        **settings: The settings of `collect`, and `noise`, `keep_hesitations`, `symmetry`, `nearest`,
-            `subtasks`, `objects` and `source_task`.
+        **settings: The other settings of `MimicSettings`.
 
     Returns:
         The run's summary, as from `collect`.
@@ -117,14 +118,14 @@ def mimic(
     asked = _parse_request(
         {"source": source, "episodes": episodes, "out": out, "task": task} | settings, config, overrides
     )
-    summary = fill_and_export(asked.request, asked.export, progress, partial(_driving, asked, progress))
+    summary = fill_and_export(asked.request, progress, partial(_driving, asked, progress))
     progress(STAGES[3], summary.n_success, max(summary.n_success, summary.n_requested))
     return summary
 
 
 def mimic_request(arguments: Mapping[str, Any]) -> tuple[RunRequest, Callable[[Task], DriverSpec]]:
     """Return the `RunRequest` that `mimic` would fill, and a function from the task to its `DriverSpec`."""
-    asked = _parse_request({"task": None, **arguments}, None, ())
+    asked = _parse_request(arguments, None, ())
     return asked.request, partial(_driving, asked, silent)
 
 
@@ -134,7 +135,7 @@ def source_subtasks(
     task: str | Path | Task | None = None,
     config: str | Path | None = None,
     overrides: Sequence[str] = (),
-    **settings: Any,
+    **settings: Unpack[MimicKeywords],
 ) -> dict[str, list[Subtask]]:
     """Return the subtasks that `mimic` would use with the same arguments, by source name."""
     asked = _parse_request({"source": source, "task": task} | settings, config, overrides)
@@ -146,7 +147,8 @@ def source_subtasks(
 def _parse_request(
     arguments: Mapping[str, Any], config: str | Path | None, overrides: Sequence[str]
 ) -> _MimicRequest:
-    given, kind = gather_settings_with_task(MimicSettings, config, arguments, overrides)
+    given = gather_settings(MimicSettings, config, arguments, overrides)
+    kind = None
     if "source" not in given:
         raise InputError("Say which demonstrations to amplify: --source PATH.")
     sources = validate_settings(
@@ -164,9 +166,8 @@ def _parse_request(
         kind = find_own_task(sources.source, names[0], sources.source_task)
         given["task"] = kind.name
     name = _task_name(given, kind)
-    export = given.pop("export", None)
     alike = (meta.options for meta in metas if meta.task == name and not meta.imported)
-    inherited = {} if isinstance(arguments["task"], Task) else next(alike, {})
+    inherited = {} if isinstance(arguments.get("task"), Task) else next(alike, {})
     request = make_request(merge_settings({"options": inherited}, given), kind, f"_{DRIVER}")
     # If the output run lies among the sources, it must not use its own episodes when resumed.
     episodes = {
@@ -179,11 +180,12 @@ def _parse_request(
     if len(episodes) > MAX_SOURCES:
         text = f"Only the first {MAX_SOURCES} of the {len(episodes):,} episodes in {sources.source} are used."
         warnings.warn(text, Notice, stacklevel=3)
-    return _MimicRequest(request, sources, dict(islice(episodes.items(), MAX_SOURCES)), export)
+    return _MimicRequest(request, sources, dict(islice(episodes.items(), MAX_SOURCES)))
 
 
 def _task_name(given: Mapping[str, Any], kind: type[Task] | None) -> str:
-    return (kind or find_task(f"{given['task_dir']}/" if "task_dir" in given else str(given["task"]))).name
+    task = f"{given['task_dir']}/" if "task_dir" in given else given["task"]
+    return (kind or task_class(task if isinstance(task, Task) else str(task))).name
 
 
 def _annotated(asked: _MimicRequest, task: Task, progress: Progress) -> list[tuple[Demo, list[Subtask]]]:

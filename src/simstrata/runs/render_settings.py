@@ -156,18 +156,28 @@ class RenderSettings(Record):
     """The render settings that `collect` and `render` share."""
 
     renderer: Annotated[str, AfterValidator(check_renderer_name)] = "cpu"
+    """cpu, gl (which needs a graphics card) or pathtrace (the most lifelike, at seconds a frame). By default
+    the run's own, or cpu."""
     cameras: Names | None = None
-    """The cameras to render. None means the task's default cameras, plus any new ones."""
+    """The cameras to render. By default the task's, and any new ones. `simstrata tasks` lists them."""
     resolution: Size | None = None
+    """The size of every camera, in even numbers from 16 to 4096. By default each camera's own."""
     layers: Layers = LAYER_GROUPS["all"]
+    """Any of composite, robot_only, object_only, background_only, ids, depth and normals, or the groups all
+    (without normals, which the reader derives), rgb (composite), masks or flow (ids and depth), and semantic
+    or instance (ids). By default the task's: all for an arm."""
     stride: Stride = 1
+    """Render every Nth row. State is recorded at every row. By default the task's: 1 for an arm."""
     camera: dict[FileName, CameraSettings] = {}  # noqa: RUF012 - pydantic copies defaults
+    """New cameras, or changes to the task's, by name."""
     sensors: Names | None = Field(default=None, exclude_if=lambda names: names is None)
-    """The LiDARs and IMUs to render, in addition to any named in `sensor`."""
+    """A mobile robot's other sensors to render: lidar (spinning), scan (planar) and imu."""
     sensor: dict[FileName, dict[str, Any]] = Field(default={}, exclude_if=lambda entries: not entries)
     """New sensors, or changes to the scene's, with the keys of a robot's YAML file."""
     effects: Effects | None = Field(default=None, exclude_if=lambda effects: effects is None)
+    """Lens and sensor effects for every camera, such as distortion and noise."""
     pathtrace: PathTracing | None = Field(default=None, exclude_if=lambda settings: settings is None)
+    """The path tracer's settings, such as samples and environment."""
 
     def with_cameras(self, scene: Scene, default: tuple[str, ...]) -> Self:
         """Return these settings with `cameras` filled in, if unset, from `default` and any new cameras."""

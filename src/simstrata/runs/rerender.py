@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Unpack
 
 from pydantic import NonNegativeInt
 
@@ -21,7 +21,7 @@ from simstrata.episodes.writer import write_episode
 from simstrata.render.registry import AUTO, usable_renderer
 from simstrata.runs.progress import Progress, prepare_renderer, silent
 from simstrata.runs.render_settings import RenderSettings
-from simstrata.runs.settings import gather_settings, validate_command_settings
+from simstrata.runs.settings import StrideIntervals, gather_settings, validate_command_settings
 from simstrata.runs.storage.contact_sheet import write_contact_sheet
 from simstrata.runs.storage.folder import RunFolder, Staging, read_job, run_path
 from simstrata.runs.storage.integrity import check_files
@@ -33,21 +33,33 @@ from simstrata.runs.visual_randomisation import (
     plain_scene,
 )
 from simstrata.runs.workers.pool import WorkerPool, WorkerSettings, open_pool
-from simstrata.tasks.randomising.settings import KINDS, VISUAL, Randomise, read_section, with_visual_settings
+from simstrata.scene.fields import Flag
+from simstrata.tasks.randomising.settings import (
+    KINDS,
+    VISUAL,
+    Randomise,
+    read_section,
+    with_visual_settings,
+)
 from simstrata.utils.errors import DamagedDataError, InputError, Notice
 from simstrata.utils.files import read_json, reading_from
 from simstrata.utils.heartbeat import heartbeat
+from simstrata.utils.keywords import RerenderKeywords
 
 
-class RerenderSettings(RenderSettings, WorkerSettings):
-    """All settings of `render`, from flags, a config file or `--set`."""
+class RerenderSettings(StrideIntervals, RenderSettings, WorkerSettings):
+    """The settings of `render`."""
 
     out: Path | None = None
+    """Write new runs into this folder, and leave the source alone."""
     name: str | None = None
+    """The name of the new run's folder. By default the source's."""
     overwrite: bool = False
-    randomise: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
-    """Randomisation settings. They are validated only after being merged over the run's own."""
+    """Allow existing images to be replaced."""
+    randomise: Annotated[dict[str, Any], Flag("visual|A,B")] = {}  # noqa: RUF012 - pydantic copies defaults
+    """Randomise lights, textures, room or cameras, or all of them (visual), over the run's own settings."""
     seed: NonNegativeInt | None = None
+    """With randomising, each seed gives a different appearance. By default the run's own."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +90,7 @@ def rerender(
     config: str | Path | None = None,
     overrides: Sequence[str] = (),
     progress: Progress = silent,
-    **settings: Any,
+    **settings: Unpack[RerenderKeywords],
 ) -> list[RerenderResult]:
     """Render the episodes at or below `path`. Settings that are not given keep each run's values.
 
@@ -89,8 +101,7 @@ def rerender(
         config: A YAML or JSON file of settings. Arguments override it.
         overrides: "key=value" strings, as for `--set`. They override arguments.
         progress: A callback for progress reports.
-        **settings: The render and worker settings of `collect`; `name`; `randomise` and `seed`, for a new
-            randomised appearance; and `overwrite`, which allows existing images to be replaced.
+        **settings: The other settings of `RerenderSettings`.
 
     Returns:
         One result for each run written to.

@@ -1,4 +1,4 @@
-"""The settings of `collect`, and merging of config files, arguments and `--set` overrides."""
+"""The settings of the commands that record runs, and the merging of files, arguments and `--set`."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,6 +19,8 @@ from simstrata.rollout.task import GraspChoice, GraspingMode
 from simstrata.runs.render_settings import RenderSettings
 from simstrata.runs.workers.pool import WorkerSettings
 from simstrata.scene.base import Record
+from simstrata.scene.fields import Flag
+from simstrata.tasks import find_task
 from simstrata.tasks.randomising.settings import Randomise, Section, read_section, with_normalised_section
 from simstrata.utils.errors import InputError
 from simstrata.utils.settings_files import deep_merge, parse_settings, read_settings, validate_settings
@@ -32,28 +34,84 @@ MAX_INTEGER = 2**64 - 1
 """The largest integer setting, seeds included. HDF5 and Parquet cannot store larger ones."""
 
 
-class CollectSettings(RenderSettings, WorkerSettings):
-    """All settings of `collect`, from flags, a config file or `--set`."""
+TaskName = Annotated[
+    str, BeforeValidator(lambda task: task.name if isinstance(task, Task) else task, str), Flag("NAME|FILE")
+]
+"""A task's name or file. A `Task` stands for its name."""
 
-    task: str
-    options: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
+
+class RunSettings(RenderSettings, WorkerSettings):
+    """The settings that every command which records a run has."""
+
     episodes: EpisodeCount = 1
+    """How many episodes to keep."""
     out: Path = Path("data")
+    """The folder in which the run's folder is made."""
     name: str | None = None
+    """The name of the run's folder. By default it is named after the task."""
     seed: NonNegativeInt = 0
+    """The same seed and settings give the same data."""
+    options: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
+    """The task's own options, which `simstrata tasks` lists."""
     backend: str = "mujoco"
+    """The physics engine: mujoco, sapien, or ovphysx, which isaac also selects."""
     max_attempts: Annotated[PositiveInt, Field(le=10**9)] | None = None
+    """Stop after this many attempts. By default four for each episode."""
     render: bool = True
+    """Render the images. Without them only state is stored, and `simstrata render` can add them later."""
     keep_failures: bool = False
-    assets: AssetChoice | None = None
+    """Store rejected attempts, state only, in the run's `rejected` folder."""
     fetch: bool = False
-    perturb: str | None = None
-    safety: Clauses | None = None
-    grasping_mode: GraspingMode | None = None
-    grasps: GraspChoice | None = None
+    """First download the YCB scans, walking policies and models that are needed and not installed."""
+    safety: Annotated[Clauses | None, Flag("FORMULA|FILE", repeated=True)] = None
+    """Keep only attempts that also satisfy this clause, or this file of them."""
     randomise: Annotated[
-        Randomise | None, BeforeValidator(lambda given: read_section(given), Section | None)
+        Randomise | None,
+        BeforeValidator(lambda given: read_section(given), Section | None),
+        Flag("visual|physical|all|A,B"),
     ] = None
+    """Randomise lights, textures, room and cameras (visual); table_height, distractors, mass and friction
+    (physical); or the prompt."""
+
+
+class ArmRunSettings(RunSettings):
+    """The settings of a run of an arm's task, apart from the task itself."""
+
+    assets: AssetChoice | None = None
+    """For YCB objects: only scans, only built-in stand-ins, or by default (auto) the scan if it is
+    installed."""
+    perturb: Annotated[str | None, Flag("appearance|language|location|environment")] = None
+    """For the task families: change one thing about the task."""
+    grasping_mode: GraspingMode | None = None
+    """Hold objects by friction (physical, the default), or attach them when both fingers touch (assisted) or
+    when either does (sticky)."""
+    grasps: GraspChoice | None = None
+    """With annotated, use only the grasps that were stored with `simstrata grasps annotate`."""
+
+
+class ExportAfterRun(Record):
+    """The setting that exports a run once it is recorded."""
+
+    export: Annotated[str | None, Flag("FORMAT")] = None
+    """Then export the run to its `exports` folder, as lerobot, frames or any other format."""
+
+
+class CollectSettings(ExportAfterRun, ArmRunSettings):
+    """The settings of `collect`."""
+
+    task: TaskName
+    """A task that `simstrata tasks` lists, or your own .py or .yaml file."""
+    task_dir: Path | None = None
+    """Instead of a task: a folder that `simstrata tasks --save` wrote, perhaps edited since."""
+
+
+class StrideIntervals(Record):
+    """MobilityGen's form of the stride. `gather_settings` replaces the two by their product."""
+
+    render_interval: PositiveInt = 1
+    """MobilityGen's form of the stride, which is this times the write interval."""
+    write_interval: PositiveInt = 1
+    """Write every Nth of the frames that the render interval gives."""
 
 
 def parse_overrides(overrides: Sequence[str]) -> list[dict[str, Any]]:
@@ -95,57 +153,46 @@ def gather_settings(
     arguments: Mapping[str, Any],
     overrides: Sequence[str],
 ) -> dict[str, Any]:
-    """Merge settings from a config file, then arguments, then overrides, each overriding those before."""
-    file = with_normalised_section({} if config is None else read_settings(config))
-    settings = merge_settings(merge_settings({}, file), with_normalised_section(arguments))
-    for change in map(with_normalised_section, parse_overrides(overrides)):
-        is_option = "options" in kind.model_fields and not change.keys() <= kind.model_fields.keys()
-        settings = merge_settings(settings, {"options": change} if is_option else change)
-    return _with_stride(settings)
+    """Merge a config file, then arguments, then overrides, each overriding those before.
 
-
-def gather_settings_with_task(
-    settings: type[RenderSettings],
-    config: str | Path | None,
-    arguments: Mapping[str, Any],
-    overrides: Sequence[str],
-) -> tuple[dict[str, Any], type[Task] | None]:
-    """Merge settings as `gather_settings` does, where the argument `task` may also be a path or a `Task`.
-
-    Return the settings, and the task's class if a `Task` was given.
+    An override that names no setting of `kind` is an option of the task. If the argument `task` is a `Task`,
+    it stays one, and the options that it was given count as arguments. `kind.inline_options`, if there is
+    one, is a model of task options that are written among the settings; they are moved under `options`.
     """
-    task = arguments["task"]
-    if not isinstance(task, Task):
-        return gather_settings(
-            settings, config, {**arguments, "task": str(task) if isinstance(task, Path) else task}, overrides
-        ), None
-    own = {"options": task.model_dump(exclude_unset=True)}
-    given = gather_settings(
-        settings, config, merge_settings(own, {**arguments, "task": task.name}), overrides
-    )
-    return deep_merge(own, given), type(task)  # Keeps options set to None.
+    task = arguments.get("task")
+    own = {"options": task.model_dump(exclude_unset=True)} if isinstance(task, Task) else {}
+    layers = [
+        {} if config is None else read_settings(config),
+        own,
+        {**arguments, "task": str(task)} if isinstance(task, Path) else arguments,
+    ]
+    inline_options = getattr(kind, "inline_options", None)
+    for change in parse_overrides(overrides):
+        is_option = "options" in kind.model_fields and not change.keys() <= kind.model_fields.keys()
+        layers.append({"options": change} if is_option and not inline_options else change)
+    settings: dict[str, Any] = {}
+    for layer in map(with_normalised_section, layers):
+        if inline_options:
+            known = {*kind.model_fields, *CollectSettings.model_fields, *StrideIntervals.model_fields}
+            names = layer.keys() - (known - inline_options.model_fields.keys())
+            settings = merge_settings(
+                settings, {"options": {key: layer.pop(key) for key in sorted(names, key=str)}}
+            )
+        settings = merge_settings(settings, layer)
+    return _with_stride(deep_merge(own, settings) if own else settings)  # Keeps options set to None.
 
 
-def nest_task_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the settings with every key that is not a setting of `collect` moved under `options`."""
-    settings = {key: given[key] for key in given if key in (*CollectSettings.model_fields, "export")}
-    loose = {key: given[key] for key in given if key not in settings}
-    return settings | {"options": merge_settings(loose, settings.get("options", {}))}
-
-
-class _Intervals(Record):
-    """MobilityGen's form of the stride: render every N steps, and write every Mth of those frames."""
-
-    render_interval: PositiveInt = 1
-    write_interval: PositiveInt = 1
+def task_class(task: str | Task) -> type[Task]:
+    """Return the class of a task that is given as an instance, a name or a file."""
+    return type(task) if isinstance(task, Task) else find_task(task)
 
 
 def _with_stride(settings: dict[str, Any]) -> dict[str, Any]:
-    if not (given := {key: settings.pop(key) for key in _Intervals.model_fields if key in settings}):
+    if not (given := {key: settings.pop(key) for key in StrideIntervals.model_fields if key in settings}):
         return settings
     if "stride" in settings:
         raise InputError("Give --stride, or --render-interval and --write-interval, whose product it is.")
-    intervals = validate_command_settings(_Intervals, given)
+    intervals = validate_command_settings(StrideIntervals, given)
     return settings | {"stride": intervals.render_interval * intervals.write_interval}
 
 

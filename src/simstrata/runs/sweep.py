@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, Unpack
 
-from pydantic import BeforeValidator, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BeforeValidator, ConfigDict, NonNegativeInt, PositiveInt, model_validator
 
 from simstrata.episodes import layout
 from simstrata.runs.collect import RunRequest, make_request, plan_run
@@ -15,7 +15,7 @@ from simstrata.runs.ledger import Summary, read_summary
 from simstrata.runs.progress import Progress, silent
 from simstrata.runs.scheduler import fill_run
 from simstrata.runs.settings import (
-    CollectSettings,
+    ArmRunSettings,
     gather_settings,
     merge_settings,
     validate_command_settings,
@@ -23,23 +23,34 @@ from simstrata.runs.settings import (
 from simstrata.runs.storage.folder import RunFolder
 from simstrata.runs.workers.pool import WorkerPool, WorkerSettings, open_pool
 from simstrata.scene.base import Record
-from simstrata.scene.fields import split_names
+from simstrata.scene.fields import Flag, Names, split_names
 from simstrata.tasks import task_names
 from simstrata.tasks.families import find_family, numbered_names
 from simstrata.tasks.randomising.settings import with_normalised_section
 from simstrata.utils.errors import DamagedDataError, InputError, SimstrataError, unknown_name_error
+from simstrata.utils.keywords import SweepKeywords
 
 
-class SweepSettings(Record):
-    """The settings that `sweep` takes in addition to those of `collect`."""
+class TaskSelection(Record):
+    """The settings that choose a sweep's tasks."""
 
-    tasks: Annotated[tuple[str | dict[str, Any], ...], BeforeValidator(split_names)]
-    family: Any = None
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    tasks: Annotated[
+        tuple[str | dict[str, Any], ...],
+        BeforeValidator(split_names, list[str | dict[str, Any]] | str),
+        Flag("A,B"),
+    ] = ()
+    """Names, patterns such as 'pick_*', or in a file mappings with a `task` and settings for it alone. With a
+    family, numbers such as 0001 pick among its tasks."""
+    family: Names | None = None
+    """Collect all the numbered tasks of these families."""
     limit_tasks: PositiveInt | None = None
-    shard: NonNegativeInt | None = None
+    """Take only the first N tasks."""
+    shard: Annotated[NonNegativeInt | None, Flag("I")] = None
+    """Take tasks I, I + N, I + 2N and so on, counting from 0, where N is the number of shards."""
     num_shards: PositiveInt | None = None
-    skip_existing: bool = False
-    dry_run: bool = False
+    """How many shards share the tasks."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -48,6 +59,19 @@ class SweepSettings(Record):
         if self.shard is not None and self.num_shards is not None and self.shard >= self.num_shards:
             raise InputError(f"With {self.num_shards} shards, --shard is from 0 to {self.num_shards - 1}.")
         return self
+
+
+class SweepPlan(TaskSelection):
+    """The settings that belong to a whole sweep, and not to its runs."""
+
+    skip_existing: bool = False
+    """Skip runs that have their episodes, without checking their jobs or files."""
+    dry_run: bool = False
+    """Say what would be done, and write nothing."""
+
+
+class SweepSettings(ArmRunSettings, SweepPlan):
+    """The settings of `sweep`."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +95,7 @@ def sweep(
     config: str | Path | None = None,
     overrides: Sequence[str] = (),
     progress: Progress = silent,
-    **settings: Any,
+    **settings: Unpack[SweepKeywords],
 ) -> list[SweepResult]:
     """Collect several tasks in turn on one worker pool. A task that fails does not stop the rest.
 
@@ -82,8 +106,7 @@ def sweep(
         config: A YAML or JSON job file. A task's own settings override the file's; arguments override both.
         overrides: "key=value" strings, as for `--set`. They override arguments.
         progress: A callback for progress reports.
-        **settings: The settings of `collect`, and `family`, `limit_tasks`, `shard`, `num_shards`,
-            `skip_existing` and `dry_run`.
+        **settings: The other settings of `SweepSettings`.
 
     Returns:
         One result for each task, with its status and its run's summary.
@@ -103,10 +126,10 @@ def sweep(
 
 def sweep_requests(
     arguments: Mapping[str, Any], config: str | Path | None = None, overrides: Sequence[str] = ()
-) -> tuple[SweepSettings, list[RunRequest]]:
+) -> tuple[SweepPlan, list[RunRequest]]:
     """Return the sweep's own settings, and a `RunRequest` for each run in the sweep or its shard."""
-    shared = gather_settings(CollectSettings, config, {}, ())
-    later = gather_settings(CollectSettings, None, arguments, overrides)
+    shared = gather_settings(SweepSettings, config, {}, ())
+    later = gather_settings(SweepSettings, None, arguments, overrides)
     given = merge_settings(shared, later)
     if families := given.get("family"):
         tasks = split_names(given["tasks"]) if given.get("tasks") else ()
@@ -119,12 +142,12 @@ def sweep_requests(
             f"A sweep needs `tasks`: names or patterns, such as 'pick_*'. Choices: {', '.join(task_names())}."
         )
     wanted = validate_command_settings(
-        SweepSettings, {key: given[key] for key in given if key in SweepSettings.model_fields}
+        SweepPlan, {key: given[key] for key in given if key in SweepPlan.model_fields}
     )
     return wanted, _requests(wanted, shared, later)[: wanted.limit_tasks][wanted.shard :: wanted.num_shards]
 
 
-def _requests(wanted: SweepSettings, shared: Mapping[str, Any], later: Mapping[str, Any]) -> list[RunRequest]:
+def _requests(wanted: SweepPlan, shared: Mapping[str, Any], later: Mapping[str, Any]) -> list[RunRequest]:
     """Return one request per run. A task named explicitly replaces the same task matched by a pattern."""
     requests: dict[Path, RunRequest] = {}
     named = set()
@@ -132,7 +155,7 @@ def _requests(wanted: SweepSettings, shared: Mapping[str, Any], later: Mapping[s
         own = {"task": entry} if isinstance(entry, str) else entry
         if not isinstance(pattern := own.get("task"), str):
             raise InputError(f"Each entry of `tasks` is a name, or has a `task`. This has none: {own}")
-        if misplaced := own.keys() & {*WorkerSettings.model_fields, *SweepSettings.model_fields}:
+        if misplaced := own.keys() & {*WorkerSettings.model_fields, *SweepPlan.model_fields}:
             raise InputError(f"`{min(misplaced)}` belongs to the whole sweep, not to the task {pattern!r}.")
         is_pattern = any(sign in pattern for sign in "*?[") and not Path(pattern).is_file()
         offered = [*task_names(), *(numbered_names() if "/" in pattern or "task_" in pattern else ())]
@@ -143,9 +166,9 @@ def _requests(wanted: SweepSettings, shared: Mapping[str, Any], later: Mapping[s
             given = merge_settings(merge_settings(shared, with_normalised_section(own)), later) | {
                 "task": name
             }
-            request = make_request(
-                {key: given[key] for key in given if key not in SweepSettings.model_fields}
-            )
+            request = make_request({key: given[key] for key in given if key not in SweepPlan.model_fields})
+            if request.settings.export:
+                raise unknown_name_error("setting", "export", SweepSettings.model_fields)
             earlier = requests.setdefault(request.path, request)
             clash = earlier.settings.task != name or (request.path in named and not is_pattern)
             if clash and earlier != request:

@@ -1,6 +1,7 @@
 """Field types for settings that can be written in several ways: lists of names, and image sizes."""
 
 import re
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
@@ -8,6 +9,20 @@ from pydantic import AfterValidator, BeforeValidator
 from simstrata.scene.camera import MAX_SIDE
 
 MIN_SIDE = 16
+
+
+@dataclass(frozen=True)
+class Flag:
+    """An annotation that says how a setting is written on the command line, where its type does not."""
+
+    metavar: str = ""
+    """The placeholder for its value in the help."""
+    name: str = ""
+    """The flag's name, if it is not the setting's."""
+    repeated: bool = False
+    """The flag may be given several times."""
+    words: bool = False
+    """The flag takes several words, which are joined with commas."""
 
 
 def split_names(value: Any) -> Any:
@@ -39,7 +54,11 @@ Names = Annotated[
     tuple[str, ...],
     BeforeValidator(split_names, list[str] | str),
     AfterValidator(lambda names: tuple(dict.fromkeys(names))),
+    Flag("A,B"),
 ]
 Size = Annotated[
-    tuple[int, int], BeforeValidator(_parse_size, tuple[int, int] | str), AfterValidator(check_size)
+    tuple[int, int],
+    BeforeValidator(_parse_size, tuple[int, int] | str),
+    AfterValidator(check_size),
+    Flag("WxH"),
 ]

@@ -33,9 +33,13 @@ class TeleopMapping(Record):
     """Settings for how a device's motion is mapped to the arm's."""
 
     position_scale: Annotated[float, Field(gt=0, le=20)] = 1.0
+    """The tool's translation per unit of the device's, unless joints are mirrored."""
     rotation_scale: Annotated[float, Field(ge=0, le=20)] = 1.0
+    """The tool's rotation per unit of the device's, unless joints are mirrored."""
     gripper_threshold: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    """With pose deltas, the gripper is open while the leader's is opened by more than this share."""
     invert_gripper: bool = False
+    """Close the gripper when the leader's opens."""
 
 
 class Sticks(Protocol):

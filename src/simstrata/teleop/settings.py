@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from simstrata.episodes import layout
 from simstrata.runs.attempt import build_world
 from simstrata.runs.collect import RunRequest, make_request
-from simstrata.runs.settings import CollectSettings, EpisodeCount, validate_command_settings
+from simstrata.runs.settings import CollectSettings, EpisodeCount, TaskName, validate_command_settings
 from simstrata.runs.storage.folder import run_path
 from simstrata.runs.task_setup import wrap_task_errors
-from simstrata.scene.fields import Names
+from simstrata.scene.fields import Flag, Names
 from simstrata.tasks.families import find_family
 from simstrata.teleop.devices.leader import DeviceSettings, Leader
 from simstrata.teleop.journal import journals
@@ -21,22 +21,26 @@ from simstrata.teleop.mappings import TeleopMapping, mapping_name
 from simstrata.utils.errors import InputError
 
 DRIVER = "teleop"
-_NOT_BY_HAND = ("max_attempts", "keep_failures", "cluster", "randomise", "export")
+NOT_BY_HAND = ("max_attempts", "keep_failures", "cluster", "randomise", "export")
 
 
 class _Own(DeviceSettings, TeleopMapping):
     family: str | None = None
-    tasks: Names | None = None
+    """Instead of a task: go through this family's numbered tasks, skipping those that have their episodes."""
+    tasks: Annotated[Names | None, Flag("N [N ...]", words=True)] = None
+    """Only these tasks of the family, such as 0001 0004."""
     only_successes: bool = False
+    """Store no failed takes. Otherwise those that you keep go to the run's `rejected` folder."""
     lid_snap: bool = True
+    """Latch a lid that is let go near its seat."""
 
 
 class TeleopSettings(CollectSettings, _Own):
-    """All settings of `teleop`, from flags, a config file or `--set`."""
+    """The settings of `teleop`."""
 
-    task: str = ""
-    task_dir: Any = None
+    task: TaskName = ""
     episodes: EpisodeCount | None = None  # type: ignore[assignment]
+    """How many episodes each task should have. By default 1 in a family, and otherwise until you finish."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class TeleopPlan:
 
 def make_plan(given: Mapping[str, Any]) -> TeleopPlan:
     """Validate the settings of `teleop`, and list the runs to record: one task's, or a family's."""
-    if refused := [key for key in _NOT_BY_HAND if key in given]:
+    if refused := [key for key in NOT_BY_HAND if key in given]:
         raise InputError(f"`{refused[0]}` does not apply to recording by hand.")
     wanted = validate_command_settings(TeleopSettings, given)
     shared = {key: value for key, value in given.items() if key not in _Own.model_fields}

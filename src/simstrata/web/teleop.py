@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from simstrata.runs.ledger import Summary
 from simstrata.runs.progress import Progress, prepare_renderer, silent
@@ -12,6 +12,7 @@ from simstrata.runs.settings import gather_settings
 from simstrata.teleop.arm_session import ArmSession
 from simstrata.teleop.devices.leader import BROWSER_DEVICES, Leader
 from simstrata.teleop.settings import TeleopPlan, TeleopSettings, describe_setup, make_plan
+from simstrata.utils.keywords import TeleopKeywords
 from simstrata.web.controls import Controls
 from simstrata.web.live_view import BrowserSticks, LiveRenderer, stream_to_page
 from simstrata.web.server import Server
@@ -29,13 +30,14 @@ class TeleopPage:
     Args:
         config: A settings file.
         overrides: `KEY=VALUE` settings, as for `--set`.
-        **settings: Those of `collect`, and `device`, `serial`, `baud`, `bridge`, `calibration`,
-            `device_file`, `position_scale`, `rotation_scale`, `gripper_threshold`, `invert_gripper`,
-            `family`, `tasks`, `only_successes` and `lid_snap`.
+        **settings: The settings of `TeleopSettings`.
     """
 
     def __init__(
-        self, config: str | Path | None = None, overrides: Sequence[str] = (), **settings: Any
+        self,
+        config: str | Path | None = None,
+        overrides: Sequence[str] = (),
+        **settings: Unpack[TeleopKeywords],
     ) -> None:
         self.plan: TeleopPlan = make_plan(gather_settings(TeleopSettings, config, settings, overrides))
         wanted = self.plan.settings

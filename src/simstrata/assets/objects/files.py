@@ -23,7 +23,7 @@ class FileOptions(Record):
     """Options for importing an object file."""
 
     scale: float | None = Field(default=None, gt=0)
-    """Metres per unit of the file."""
+    """Metres per unit of the file: 0.001 for millimetres."""
     mass: float | None = Field(default=None, gt=0)
     """The mass in kilograms. By default an unscaled model's own, or else estimated from its volume."""
     up: Literal["x", "y", "z"] | None = None
@@ -31,6 +31,7 @@ class FileOptions(Record):
     open_mesh: OpenMesh | None = None
     """How to treat a mesh with large holes: as a solid to `fill`, or as a thin `shell`."""
     textures: bool = True
+    """Read the file's textures."""
 
 
 def plain_name(text: str) -> str:

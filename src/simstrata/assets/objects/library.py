@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from filelock import FileLock
@@ -19,8 +19,9 @@ from simstrata.assets.objects.store import write_model
 from simstrata.utils.errors import DamagedDataError, InputError
 from simstrata.utils.files import read_json, reading_from, write_json, writing_to
 from simstrata.utils.folders import data_root
+from simstrata.utils.keywords import ObjectFileKeywords
 from simstrata.utils.outputs import OutputFolder
-from simstrata.utils.settings_files import validate_settings
+from simstrata.utils.settings_files import deep_merge, validate_settings
 
 _SUBFOLDERS = (".", "ycb", "models", "mani_skill2_ycb/models", "objects", "robotwin")
 """The subfolders of a search folder in which object sets keep their objects."""
@@ -64,11 +65,21 @@ def add_file(
     label: str | None = None,
     category: str | None = None,
     overwrite: bool = False,
-    **options: Any,
+    **options: Unpack[ObjectFileKeywords],
 ) -> ObjectModel:
     """Prepare an object file and store it under `name`, by default the file's stem.
 
-    `options` are the fields of `FileOptions`.
+    Args:
+        path: An OBJ, STL, PLY, GLB, glTF, MJCF or URDF file. The command also takes a folder of YCB scans
+            or RoboTwin objects, such as ManiSkill's mani_skill2_ycb.
+        name: The name that tasks use for it. By default the file's name.
+        label: The name that prompts use for it. By default its name.
+        category: Its class in the labels. By default its name.
+        overwrite: Replace an added object of the same name.
+        **options: The options of `FileOptions`.
+
+    Returns:
+        The object, as it was stored.
     """
     path = Path(path).expanduser()
     name = plain_name(path.stem) if name is None else name
@@ -84,7 +95,7 @@ def add_file(
     output.check(target.name)
     if target.exists() and not overwrite:
         raise InputError(f"An object named {name!r} was added before. Give another --name, or --overwrite.")
-    model = load_file(path, validate_settings(FileOptions, options))
+    model = load_file(path, validate_settings(FileOptions, deep_merge({}, options)))
     model = replace(
         model, key=f"added/{name}", category=category or name, label=label or name.replace("_", " ")
     )

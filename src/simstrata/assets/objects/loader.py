@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias, Unpack, get_args
 
 from simstrata.assets.objects import ycb
 from simstrata.assets.objects.builtin import BUILTINS, builtin_object
@@ -23,7 +23,8 @@ from simstrata.assets.objects.store import file_fingerprint, read_stored_model
 from simstrata.assets.progress import Progress
 from simstrata.utils.errors import InputError, unknown_name_error
 from simstrata.utils.file_caches import cached_for_command
-from simstrata.utils.settings_files import validate_settings
+from simstrata.utils.keywords import ObjectFileKeywords
+from simstrata.utils.settings_files import deep_merge, validate_settings
 
 AssetChoice: TypeAlias = Literal["auto", "scanned", "builtin"]
 ObjectKind: TypeAlias = Literal["builtin", "ycb", "robotwin", "added"]
@@ -32,7 +33,9 @@ KEPT_IN_MEMORY = 8
 """The number of objects read from disk that a process keeps in memory. Each takes about 5 MB."""
 
 
-def load_object(name: str | os.PathLike[str], assets: AssetChoice = "auto", **options: Any) -> ObjectModel:
+def load_object(
+    name: str | os.PathLike[str], assets: AssetChoice = "auto", **options: Unpack[ObjectFileKeywords]
+) -> ObjectModel:
     """Load a rigid object. It is prepared on first use and then cached.
 
     Args:
@@ -46,7 +49,7 @@ def load_object(name: str | os.PathLike[str], assets: AssetChoice = "auto", **op
     """
     if assets not in get_args(AssetChoice):
         raise unknown_name_error("choice of assets", assets, get_args(AssetChoice))
-    chosen = validate_settings(FileOptions, options)
+    chosen = validate_settings(FileOptions, deep_merge({}, options))
     path = Path(name).expanduser()
     name = os.fspath(name)
     exists = os.path.isfile(path)  # noqa: PTH113 - Path.is_file raises on a name that is too long.

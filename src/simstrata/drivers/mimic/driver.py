@@ -30,9 +30,11 @@ class MimicVariation(Record):
     """Settings for how Mimic varies its source demonstrations."""
 
     noise: Annotated[float, Field(ge=0, le=1)] = 0.0
-    """The standard deviation of the noise added to each target, as a fraction of 5 cm and of 0.5 rad."""
+    """Noise on each target: its standard deviation, as a share of 5 cm and 0.5 rad. MimicGen uses 0.05."""
     keep_hesitations: bool = False
+    """Keep the sources' pauses, tremor and overshoots near the objects."""
     symmetry: bool = True
+    """Treat two poses of an object that have the same shape as alike. Some goals tell them apart."""
     nearest: PositiveInt = 3
     """Each subtask's source is sampled from this many demonstrations with the most similar layouts."""
 

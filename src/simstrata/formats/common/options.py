@@ -57,28 +57,52 @@ def _color_layers(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 class ExportOptions(Record):
-    """The options of an export. `simstrata export --help` explains each."""
+    """The options of `export`."""
 
     format: Annotated[str, AfterValidator(format_name)]
+    """lerobot (which is lerobot-v3), lerobot-v2.1, droid, robomimic, frames, coco, bop, mobilitygen or
+    usd."""
     cameras: Names | None = None
+    """Which cameras to export. By default all that were rendered."""
     layers: Annotated[Names, AfterValidator(_color_layers)] | None = None
+    """all, or any of composite, robot_only, object_only and background_only (lerobot, robomimic, frames). By
+    default composite; for frames, all."""
     masks: Names | None = None
+    """Visible and amodal masks of these entities or roles, such as robot,cube (lerobot, frames). By default
+    none; for frames, robot,object."""
     depth: bool = False
+    """Add each camera's depth, in whole millimetres (lerobot-v3)."""
     channels: Names | None = None
+    """Add these channels as features, such as subtask (lerobot)."""
     keys: Literal["lerobot", "openpi"] = "lerobot"
+    """How features are named: observation.state and action, or state and actions (lerobot)."""
     controller: Literal["joint", "eef"] = "joint"
+    """Joint positions, or the tool's pose and its changes (lerobot, robomimic)."""
     units: Literal["degrees", "percent", "radians"] | None = None
+    """For an SO-101's joints: LeRobot's with `use_degrees` on (the default) or off, or the simulation's
+    (lerobot)."""
     object_poses: bool = False
+    """Add the objects' poses, as observation.environment_state (lerobot)."""
     fps: PositiveInt | None = None
+    """A lower frame rate than that of the images (lerobot, robomimic)."""
     resolution: Size | None = None
+    """Centre-crop each image to this aspect ratio, and scale it to this size (lerobot, robomimic)."""
     stride: PositiveInt = 1
+    """Take every Nth frame (coco, bop, mobilitygen)."""
     valid_share: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    """The share of episodes in the validation mask (robomimic)."""
     file_mb: FileSize | None = None
+    """Start a new file at this many megabytes (lerobot-v3). By default 100 for rows and 200 for videos."""
     task: str | None = None
+    """The file of the episodes' task, if it is your own. Its world gives the physics (usd)."""
     append: bool = False
+    """Add the episodes that the dataset does not hold yet (lerobot, droid, frames)."""
     ignore_names: bool = False
+    """Join features whose columns are named differently (lerobot)."""
     ignore_effects: bool = False
+    """Join episodes whose cameras have different effects or renderers (lerobot, droid)."""
     overwrite: bool = False
+    """Replace a dataset that simstrata wrote. Your own files in it stay."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, PositiveInt, StringConstraints
 
 from simstrata.scene.base import FileName, Record
-from simstrata.scene.fields import Names, Size
+from simstrata.scene.fields import Flag, Names, Size
 
 FileOrName = Annotated[str, BeforeValidator(str)]
 
@@ -29,14 +29,24 @@ def _parse_cameras(value: Any) -> Any:
 
 
 class ImportOptions(Record):
-    """The options of an import. `simstrata import --help` explains each."""
+    """The options of `import`."""
 
     prompt: Annotated[str, StringConstraints(pattern=r"\S")] | None = None
+    """The language instruction. By default the source's own. Captures have none, so they need it."""
     fps: Annotated[PositiveInt, Field(le=10_000)] | None = None
-    crop: Annotated[tuple[int, ...], BeforeValidator(_parse_crop)] | None = None
+    """The rate at which the rows were recorded. No row is dropped. By default the source's own, and 15 for
+    captures."""
+    crop: Annotated[tuple[int, ...], BeforeValidator(_parse_crop), Flag("W:H|X,Y,W,H")] | None = None
+    """Centre-crop each image to this aspect ratio, such as 16:9, or crop it to this box of pixels."""
     resolution: Size | None = None
-    cameras: Annotated[dict[str, FileName], BeforeValidator(_parse_cameras)] | None = None
+    """After cropping, centre-crop to this aspect ratio and scale to this size."""
+    cameras: Annotated[dict[str, FileName], BeforeValidator(_parse_cameras), Flag("A,OLD=NEW")] | None = None
+    """Which of the source's cameras to take, and under what names. By default all."""
     state: Names | None = None
+    """The features or observations that make up the state, where they are not found by name."""
     action: Names | None = None
+    """The features that make up the action, where they are not found by name."""
     robot: FileOrName | None = Field(default=None, exclude_if=lambda name: name is None)
+    """The robot to show in a MobilityGen recording, by name or file. By default its robot_type."""
     scene: FileOrName | None = Field(default=None, exclude_if=lambda name: name is None)
+    """The file of the scene to show it in. By default its stage.usd."""

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Unpack
 
 from pydantic import BeforeValidator
 
@@ -40,8 +40,9 @@ from simstrata.formats.lerobot.schema import (
 )
 from simstrata.formats.lerobot.writer import LeRobotWriter
 from simstrata.scene.base import Record
-from simstrata.scene.fields import Names, Size
+from simstrata.scene.fields import Flag, Names, Size
 from simstrata.utils.errors import InputError, unknown_name_error
+from simstrata.utils.keywords import MergeKeywords
 from simstrata.utils.settings_files import deep_merge, validate_settings
 
 
@@ -57,16 +58,24 @@ def _pairs(value: Any) -> Any:
 
 
 class MergeOptions(Record):
-    """The options of a merge. `simstrata merge --help` explains each."""
+    """The options of `merge`."""
 
     format: Literal["lerobot", "lerobot-v3", "lerobot-v2.1"] | None = None
-    rename: Annotated[dict[str, schema.Key], BeforeValidator(_pairs)] = {}  # noqa: RUF012 - pydantic copies it
-    drop: Names = ()
+    """The new dataset's version. By default v3, or v2.1 if no dataset is v3."""
+    rename: Annotated[dict[str, schema.Key], BeforeValidator(_pairs), Flag("OLD=NEW", repeated=True)] = {}  # noqa: RUF012
+    """Rename a feature wherever it occurs."""
+    drop: Annotated[Names, Flag("KEY", repeated=True)] = ()
+    """Leave a feature out wherever it occurs."""
     resolution: Size | None = None
+    """Resize every colour video to this size."""
     ignore_names: bool = False
+    """Join features whose columns are named differently. The first dataset's names are kept."""
     ignore_effects: bool = False
+    """Join episodes whose cameras have different effects or renderers."""
     file_mb: FileSize | None = None
+    """Start a new file at this many megabytes (lerobot-v3). By default 100 for rows and 200 for videos."""
     overwrite: bool = False
+    """Replace a dataset that simstrata wrote. Your own files in it stay."""
 
 
 @dataclass(frozen=True)
@@ -83,16 +92,19 @@ class _Input:
 
 
 def merge(
-    paths: Sequence[str | Path], out: str | Path, *, progress: Progress = lambda *_: None, **options: Any
+    paths: Sequence[str | Path],
+    out: str | Path,
+    *,
+    progress: Progress = lambda *_: None,
+    **options: Unpack[MergeKeywords],
 ) -> ExportResult:
     """Merge LeRobot datasets of either version, in order, with new indices and statistics.
 
     Args:
-        paths: The datasets. They are only read.
+        paths: The datasets, in order. They are only read.
         out: The new dataset's folder.
         progress: Called as work is done.
-        **options: `format` (by default v3, or v2.1 if no dataset is v3), `rename` as {old: new}, `drop`,
-            `resolution`, `ignore_names`, `ignore_effects`, `file_mb` and `overwrite`.
+        **options: The options of `MergeOptions`.
 
     Returns:
         The new dataset's path and format, its numbers of episodes and frames, and any notices.

@@ -35,8 +35,9 @@ class WorkerSettings(Record):
     """The worker pool's settings. The data does not depend on them."""
 
     workers: Annotated[int, Field(ge=0, le=1024)] | None = None
-    """The number of worker processes. None is one per usable core; 0 works in this process."""
+    """The number of worker processes: by default one for each core. 0 works in this process."""
     cluster: str | None = None
+    """The address of a Dask scheduler to work on. Its workers must share this machine's files."""
     timeout: Annotated[float, Field(ge=1, le=10**6)] = 600.0
     """Seconds without a simulated or rendered row after which a worker counts as hung."""
 

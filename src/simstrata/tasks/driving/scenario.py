@@ -4,10 +4,9 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from pydantic import BeforeValidator
 
 from simstrata.assets.mobile.loader import BUILTIN_ROBOTS, CHASE, MobileModel
 from simstrata.assets.mobile.robot_file import ROW_RATE
@@ -17,7 +16,7 @@ from simstrata.geometry.poses import Array
 from simstrata.motion.routes import random_place
 from simstrata.rollout import Driver, Simulation, Task
 from simstrata.scene.occupancy import OccupancyMap
-from simstrata.tasks.driving.scene_options import SceneOptions, load_mobile_robot
+from simstrata.tasks.driving.scene_options import DriveOptions, load_mobile_robot
 from simstrata.utils.errors import unknown_name_error
 from simstrata.world import CompiledWorld, World
 from simstrata.world.sites.site import HeightBand
@@ -28,7 +27,7 @@ def height_band_of(robot: MobileModel) -> HeightBand:
     return HeightBand(z_min=robot.file.height_band[0], z_max=robot.file.height_band[1])
 
 
-class Scenario(Task, SceneOptions):
+class Scenario(Task, DriveOptions):
     """A task for one mobile robot, which starts at a random free place.
 
     A subclass needs only a `name` and `steer`.
@@ -36,13 +35,6 @@ class Scenario(Task, SceneOptions):
 
     layers: ClassVar[str] = "rgb,ids,depth"
     max_travel: ClassVar[float] = 1e4
-
-    robot: Annotated[str, BeforeValidator(str)] = "carter"
-    """The robot: jetbot, carter, vsvxl, spot, h1, or a robot's YAML file."""
-    rig: str = "front"
-    """Which of the robot's sensors are rendered by default: front, multi, or a rig of its YAML file."""
-    record_rate: Annotated[Literal["30", "physics"], BeforeValidator(str)] = "30"
-    """The recording rate: 30 rows a second, or one row for each physics timestep."""
 
     @abstractmethod
     def steer(self, simulation: Simulation, rng: np.random.Generator) -> Steering:

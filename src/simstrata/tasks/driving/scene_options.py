@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, Positiv
 
 from simstrata.assets.mobile.loader import MobileModel, load_mobile, read_spec
 from simstrata.scene.base import Record
-from simstrata.scene.fields import split_names
+from simstrata.scene.fields import Flag, split_names
 from simstrata.utils.errors import InputError, unknown_name_error
 from simstrata.utils.file_caches import cached_for_command
 from simstrata.world.sites import Site
@@ -62,7 +62,7 @@ class SceneOptions(Record):
     """The scene file's up axis. By default a USD file's own, y for glTF, and otherwise z."""
     floor: float = 0.0
     """The height of the scene file's floor, in metres."""
-    bounds: Annotated[Bounds, BeforeValidator(split_names, Bounds | str)] | None = None
+    bounds: Annotated[Bounds, BeforeValidator(split_names, Bounds | str), Flag("X0,Y0,X1,Y1")] | None = None
     """The area to map, in metres: minimum x and y, then maximum x and y."""
 
     @model_validator(mode="after")
@@ -97,6 +97,19 @@ class SceneOptions(Record):
         """Return the absolute path of each field that names a file."""
         files = {"scene": None if self.scene in GENERATED else self.scene, "map": self.map}
         return {key: str(Path(file).expanduser().absolute()) for key, file in files.items() if file}
+
+
+class DriveOptions(SceneOptions):
+    """The options that every driving scenario has."""
+
+    robot: Annotated[str, BeforeValidator(str)] = "carter"
+    """The robot: jetbot, carter, vsvxl, spot, h1, or a robot's YAML file."""
+    rig: str = "front"
+    """The robot's sensors to render: front (one camera), multi, or a rig of its YAML file."""
+    record_rate: Annotated[Literal["30", "physics"], BeforeValidator(str, Literal[30, "30", "physics"])] = (
+        "30"
+    )
+    """The recording rate: 30 rows a second, or one row for each physics timestep."""
 
 
 def load_mobile_robot(name: str) -> MobileModel:

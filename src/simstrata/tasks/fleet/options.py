@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
 from simstrata.assets.arms import BUILTIN_ARMS, ArmModel, load_arm
 from simstrata.assets.mobile.loader import BUILTIN_ROBOTS, MobileModel
-from simstrata.scene.fields import split_names
+from simstrata.scene.fields import Flag, split_names
 from simstrata.tasks.driving.scene_options import SceneOptions, load_mobile_robot
 from simstrata.utils.errors import InputError, unknown_name_error
 from simstrata.utils.settings_files import read_settings
@@ -69,8 +69,9 @@ class FleetOptions(SceneOptions):
         Field(min_length=1),
         AfterValidator(_limited),
         BeforeValidator(_counts, json_schema_input_type=dict[str, PositiveInt] | list[str] | str),
+        Flag("KIND=N,..."),
     ] = {"carter": 6}  # noqa: RUF012 - pydantic copies defaults
-    """The number of each robot, by built-in name or YAML file.
+    """The number of each robot: carter, jetbot, vsvxl, spot, h1, panda, fr3, so101, or a YAML file.
 
     They are named carter_0, carter_1 and so on.
     """
@@ -79,9 +80,11 @@ class FleetOptions(SceneOptions):
     placement: Literal["grid", "random"] = "grid"
     """Where robots start: on a 3 m grid that grows from an open place, or at random."""
     rig: str = "front"
-    """Which sensors of each mobile robot are rendered by default."""
+    """Each mobile robot's cameras: front (one), or multi (a stereo pair, sides and rear)."""
     collision_groups: Annotated[
-        dict[str, str], BeforeValidator(_pairs, json_schema_input_type=dict[str, str] | str)
+        dict[str, str],
+        BeforeValidator(_pairs, json_schema_input_type=dict[str, str] | str),
+        Flag("ROBOT=GROUP,..."),
     ] = {}  # noqa: RUF012
     """Collision groups of mobile robots, by name or kind. Robots pass through those of other groups."""
     starts: dict[str, tuple[float, float, float]] = {}  # noqa: RUF012

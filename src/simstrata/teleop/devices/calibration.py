@@ -26,9 +26,13 @@ class CalibrationSettings(Record):
     """The calibration pose, the joint signs, and the seconds to average over."""
 
     pose: Numbers | None = None
-    """The joint angles of the pose that is held, in degrees. By default, the leader's zero pose."""
+    """The pose that you hold, in degrees, as A,B,... By default 0,0,0,-90,0,90,0 for a gello, and otherwise
+    zeros."""
     signs: Signs | None = None
+    """1 for each servo, or -1 if it turns against the robot's joint. By default the device file's, or the
+    usual ones."""
     seconds: Annotated[float, Field(gt=0, le=600)] = AVERAGE_SECONDS
+    """How long to average, once the arm has been still for 3 s."""
 
 
 class Calibration:

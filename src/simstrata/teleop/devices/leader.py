@@ -33,11 +33,18 @@ class DeviceSettings(Record):
     """Settings that choose the teleoperation device and its connection."""
 
     device: str = "keyboard"
+    """The device that drives the arm: keyboard, gamepad, so101, gello, omx or koch."""
     serial: str | None = None
+    """The leader's serial port, such as /dev/ttyACM0. By default the device file's, or the only one."""
     baud: PositiveInt | None = None
+    """The serial port's baud rate. By default the device's usual one."""
     bridge: str | None = None
+    """Read the leader from `simstrata teleop bridge` at this HOST:PORT, and not from a serial port."""
     calibration: str | None = None
+    """The id or file of LeRobot's calibration of an so101 or a koch. By default the one that matches the
+    servos."""
     device_file: Path | None = None
+    """The file of this arm's signs and offsets. By default devices/DEVICE.yaml in simstrata's data folder."""
 
     @model_validator(mode="after")
     def _check_device(self) -> Self:

@@ -35,8 +35,11 @@ class HeightBand(Record):
     """The height range in which geometry obstructs a robot, and the map's resolution, in metres."""
 
     z_min: Annotated[float, Field(ge=FLOOR_HEIGHT)] = 0.1
+    """The bottom of the slice, in metres."""
     z_max: Annotated[float, Field(le=100)] = 0.62
+    """The top of the slice, in metres."""
     resolution: Annotated[float, Field(ge=1e-3, le=100)] = 0.05
+    """The side length of a cell, in metres."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
