@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 from pydantic import ConfigDict
@@ -12,7 +13,7 @@ from simstrata.episodes.meta import EpisodeCamera
 from simstrata.episodes.reader import Episode
 from simstrata.formats.common.controls import EEF_ACTION, so101_export_units
 from simstrata.formats.common.units import Units, column_units
-from simstrata.geometry.poses import from_matrix, invert, to_matrix
+from simstrata.geometry.poses import Pose, from_matrix, invert, to_matrix
 from simstrata.scene import Camera
 from simstrata.scene.base import Record
 from simstrata.scene.camera_settings import Effects, PathTracing
@@ -143,16 +144,21 @@ def _image_source(episode: Episode, camera: str, layer: str | None) -> ImageSour
 
 def _settings(camera: Camera, draw: Mapping[str, Any] | None) -> dict[str, Any]:
     """Return a camera's settings as they were before randomisation moved and zoomed it."""
-    pose = to_matrix(camera.pose)
     zoom = 1.0
     if draw:
-        pose = pose @ invert(to_matrix(draw["offset"]))
         half_fov = math.atan(camera.height / 2 / camera.fy)
         zoom = math.tan(half_fov) / math.tan(half_fov / draw["fov"])
     intrinsics = (camera.fx * zoom, camera.fy * zoom, camera.cx, camera.cy)
     settings = {
-        "pose": [round(float(value), 6) + 0.0 for value in from_matrix(pose)],
+        "pose": list(_pose_before(camera.pose, tuple(draw["offset"]) if draw else None)),
         "intrinsics": [round(value, 4) for value in intrinsics],
         "near": camera.near,
     }
     return settings | ({"link": camera.link} if camera.link else {})
+
+
+@lru_cache
+def _pose_before(pose: Pose, offset: Pose | None) -> tuple[float, ...]:
+    """Return a pose without a random offset, rounded. Cached, as a run's episodes share their cameras."""
+    matrix = to_matrix(pose) @ invert(to_matrix(offset)) if offset else to_matrix(pose)
+    return tuple(round(float(value), 6) + 0.0 for value in from_matrix(matrix))
