@@ -3,13 +3,14 @@
 import json
 import os
 import shutil
+import sys
 
 import h5py
 import pytest
 from toys import collect_drops, fingerprints
 
 import simstrata
-from simstrata import InputError
+from simstrata import DamagedDataError, InputError
 
 STATE_ONLY = {"render": False, "workers": 0}
 
@@ -100,12 +101,26 @@ def test_overwrite_refuses_a_folder_that_only_looks_like_a_dataset(drop_run, tmp
     assert list(fingerprints(tmp_path, "**/*")) == [name]
 
 
-def test_validate_sees_damage_to_an_export_of_any_format(drop_run, tmp_path):
+def test_validate_sees_damage_to_an_export_of_any_format(drop_run, tmp_path, monkeypatch):
     dataset = simstrata.export(drop_run, "coco", tmp_path / "coco", stride=30, workers=0).path
     assert simstrata.validate(dataset).ok
     image = next(dataset.glob("images/*/*"))
     os.truncate(image, 10)
     assert [image.name in fault.message for fault in simstrata.validate(dataset).faults] == [True]
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    with pytest.raises(DamagedDataError, match="was not pushed"):
+        simstrata.push(dataset, "me/drops")
+
+
+@pytest.mark.slow
+def test_a_tasks_usd_stage_without_a_manifest_can_be_overwritten(tmp_path):
+    pytest.importorskip("pxr")
+    stage = simstrata.export("pick_cube", "usd", tmp_path / "stage", workers=0).path
+    shutil.rmtree(stage / ".simstrata")
+    (stage / "pick_cube/scene.usda").write_text("# Mine.\n")
+    simstrata.export("pick_cube", "usd", stage, workers=0, overwrite=True)
+    assert "subLayers" in (stage / "pick_cube/scene.usda").read_text()
+    assert (stage / ".simstrata/replaced/pick_cube/scene.usda").read_text() == "# Mine.\n"
 
 
 def test_an_export_tells_of_a_missing_last_episode(drop_copy, tmp_path):

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import av
 import numpy as np
@@ -87,3 +88,17 @@ def test_what_is_lacking_is_named(drop_run, tmp_path, cli):
         ran = cli("review", *arguments, "--out", "pages")
         assert ran.code == 2 and message in ran.err
     assert not (tmp_path / "pages").exists()
+
+
+@pytest.mark.slow
+def test_a_film_shows_the_episode_that_is_at_its_path_now(run, tmp_path):
+    def first_frame(episode, name):
+        film = simstrata.film(episode, tmp_path / name, cameras="front", resolution="96x64", fps=1, workers=0)
+        return decode(film.path)[0][0]
+
+    copy = shutil.copytree(run, tmp_path / "run")
+    expected = first_frame(copy / "episode_000001", "expected.mp4")
+    assert not np.array_equal(first_frame(copy / "episode_000000", "before.mp4"), expected)
+    shutil.rmtree(copy / "episode_000000")
+    shutil.move(copy / "episode_000001", copy / "episode_000000")
+    assert np.array_equal(first_frame(copy / "episode_000000", "after.mp4"), expected)

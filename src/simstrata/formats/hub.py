@@ -12,7 +12,7 @@ from simstrata.episodes import layout
 from simstrata.episodes.layout import EXPORT
 from simstrata.formats.common.card_markers import CARD
 from simstrata.formats.lerobot.reader import LeRobotReader, is_lerobot
-from simstrata.formats.validation import validate
+from simstrata.formats.validation import dataset_faults, validate
 from simstrata.utils.errors import DamagedDataError, InputError, Notice, SimstrataError
 from simstrata.utils.files import sha256
 
@@ -75,15 +75,15 @@ def push(path: str | Path, repo: str, *, public: bool = False, overwrite: bool =
 
 def _check(root: Path) -> str | None:
     """Check that `root` can be uploaded, and return the Git tag that it needs, if any."""
-    if not is_lerobot(root):
-        if not (root / EXPORT).exists():
-            raise InputError(f"{root} is not an exported dataset. Make one with `simstrata export`.")
-        return None
-    if faults := validate(root, quick=True).faults:
-        raise DamagedDataError(
-            f"{root} was not pushed, since `simstrata validate` finds: {faults[0].message}"
-        )
-    return LeRobotReader(root).info.codebase_version
+    if is_lerobot(root):
+        faults = [fault.message for fault in validate(root, quick=True).faults]
+    elif (root / EXPORT).exists():
+        faults = dataset_faults(root)
+    else:
+        raise InputError(f"{root} is not an exported dataset. Make one with `simstrata export`.")
+    if faults:
+        raise DamagedDataError(f"{root} was not pushed, since `simstrata validate` finds: {faults[0]}")
+    return LeRobotReader(root).info.codebase_version if is_lerobot(root) else None
 
 
 def _upload(api: Any, root: Path, repo: str, tag: str | None, public: bool, overwrite: bool) -> bool:

@@ -140,7 +140,8 @@ def film(
 
 
 @lru_cache(maxsize=1)
-def _loaded(path: Path) -> tuple[Episode, Renderer]:
+def _loaded(path: Path, work_folder: Path) -> tuple[Episode, Renderer]:
+    """Load an episode once for each film, which has its own `work_folder`. The next may find it changed."""
     episode = open_episode(path)
     return episode, make_renderer("cpu", episode.scene)
 
@@ -148,7 +149,7 @@ def _loaded(path: Path) -> tuple[Episode, Renderer]:
 def _shoot(path: Path, camera: Camera, rows: range, fps: int, file: Path) -> Path:
     from simstrata.formats.common.video import encode
 
-    episode, renderer = _loaded(path)
+    episode, renderer = _loaded(path, file.parent)
     images = (renderer.render(episode.link_poses(row), camera, ["composite"]).rgb() for row in rows)
     encode(images, file, (camera.width, camera.height), Fraction(fps))
     return file

@@ -24,7 +24,7 @@ _DATASET_FILE = re.compile(
     | meta/(info\.json | stats\.json | tasks\.parquet | (episodes|episodes_stats|tasks|simstrata)\.jsonl)
     | (data | videos | meta/episodes)/.*chunk-\d+/.*(file-|episode_)\d+\.(parquet|mp4)
     | models/(models_info\.json | obj_\d+\.ply)
-    | assets/[0-9a-f]{16,}\.(png|usdc)
+    | assets/[0-9a-f]{16,}\.(png|usdc) | [^/]+/(scene|appearance|physics)\.usda
     | (train_pbr/\d+ | (images/)?episode_\d+)/.+\.(png|jpg|mp4|npy|npz|parquet|h5|json|yaml|usd[ac]?)
     """,
     re.VERBOSE,
