@@ -16,6 +16,7 @@ from toys import collect_drops, fingerprints, read
 
 import simstrata
 from simstrata import InputError
+from simstrata.runs.collect import make_request, plan_run
 
 TASK = """
 import json
@@ -198,6 +199,44 @@ def test_an_objects_edited_material_is_noticed_in_the_same_process(tmp_path):
     (tmp_path / "box.mtl").write_text("newmtl paint\nKd 0 0 1\n")
     with pytest.raises(InputError, match="different job"):
         collect_drops(tmp_path, 2, tmp_path / "lift.yaml", render=False)
+
+
+def planned_job(out, **settings):
+    return plan_run(make_request({"out": out, "render": False, **settings})).job
+
+
+@pytest.mark.slow
+def test_an_edited_clause_file_that_a_task_names_makes_another_job(tmp_path):
+    rules = tmp_path / "rules.yaml"
+    task = {"objects": {"lemon": {"x": 0.5, "y": 0}}, "goal": [{"pick": "lemon"}], "safety": [str(rules)]}
+    (tmp_path / "lift.yaml").write_text(yaml.safe_dump(task))
+
+    def job(newtons):
+        rules.write_text(yaml.safe_dump({"combined_ltl": f"G !force(table, {newtons})"}))
+        return planned_job(tmp_path, task=str(tmp_path / "lift.yaml"))
+
+    first = job(50)
+    assert not first.changes_to(job(50))
+    assert first.changes_to(job(5))
+
+
+@pytest.mark.slow
+def test_an_edited_map_image_makes_another_job(tmp_path):
+    described = {"image": "floor.png", "resolution": 0.1, "origin": [0, 0, 0], "negate": 0}
+    (tmp_path / "floor.yaml").write_text(
+        yaml.safe_dump(described | {"occupied_thresh": 0.65, "free_thresh": 0.2})
+    )
+
+    def job(corner):
+        pixels = np.pad(np.full((40, 40), 255, np.uint8), 2)
+        pixels[2, 2] = corner
+        Image.fromarray(pixels).save(tmp_path / "floor.png")
+        options = {"robot": "jetbot", "scene": str(tmp_path / "floor.yaml")}
+        return planned_job(tmp_path, task="random_acceleration", options=options)
+
+    first = job(255)
+    assert not first.changes_to(job(255))
+    assert first.changes_to(job(0))
 
 
 def test_render_out_refuses_to_keep_another_recordings_episodes(drop_copy, tmp_path):

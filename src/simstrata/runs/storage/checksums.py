@@ -113,10 +113,10 @@ def _models_digest(task: Task, world: CompiledWorld, others: Sequence[str]) -> s
 
 
 def _world_digest(task: Task, world: CompiledWorld, others: Sequence[str]) -> str:
-    """Hash the scene, the physics model, and the visual shapes of objects that later worlds may contain."""
+    """Hash the scene, the physics model, the safety clauses, and the shapes that later worlds may contain."""
     digest = hashlib.sha256()
     looks = [shape for name in (*task.objects(), *others) for shape in task.load(name).shapes]
-    for record in (world.scene, *looks):
+    for record in (world.scene, *looks, *task.all_clauses(world)):
         rounded = json.loads(record.model_dump_json(), parse_float=lambda t: round(float(t), _DECIMALS) + 0.0)
         digest.update(json.dumps(rounded).encode())
     for array in (world.start, *_numbers(world.model), *_numbers(world.model.opt)):
