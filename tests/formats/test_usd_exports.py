@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -147,12 +148,16 @@ def test_a_task_alone(cli, tmp_path, task):
         assert len(visuals) - len(stage.GetPrototypes()) >= 10
 
 
-def test_an_own_task_must_be_given(cli, drop_run, tmp_path):
-    ran = cli("export", drop_run, "--format", "usd", "--out", "out")
-    assert ran.code == 2 and "Give its file with --task" in ran.err and not (tmp_path / "out").exists()
-    (tmp_path / "mine.py").write_text("import toys\nclass Mine(toys.Drop):\n    name = 'drop'\n")
-    assert cli("export", drop_run, "--format", "usd", "--out", "out", "--task", "mine.py").code == 0
+def test_physics_comes_from_the_episode_or_else_from_its_task(cli, drop_run, tmp_path):
+    assert cli("export", drop_run, "--format", "usd", "--out", "out").code == 0
     assert len(list(tmp_path.glob("out/episode_*/physics.usda"))) == 3
+    released = Path(__file__).parents[1] / "release/format_1"
+    ran = cli("export", released, "--format", "usd", "--out", "old")
+    assert ran.code == 0 and "Give its file with --task" in ran.out + ran.err
+    assert [path.name for path in tmp_path.glob("old/episode_*/[ps]*.usda")] == ["scene.usda"]
+    (tmp_path / "mine.py").write_text("import toys\nclass Mine(toys.Drop):\n    name = 'drop'\n")
+    assert cli("export", released, "--format", "usd", "--out", "mine", "--task", "mine.py").code == 0
+    assert (tmp_path / "mine/episode_000000/physics.usda").exists()
     assert (
         "neither a folder of episodes nor a task" in cli("export", "nil", "--format", "usd", "--out", "o").err
     )

@@ -71,8 +71,8 @@ def test_one_sources_grasp_goes_with_anothers_placing_and_the_nearest_are_chosen
         task = OffCentre(x=(0.4, 0.65), y=side * 0.15)
         episodes(simstrata.collect(task, 1, tmp_path / "sources", name=f"y{side}", **QUIET))
     settings = {"task": Walled(), "nearest": 1} | QUIET
-    with pytest.raises(simstrata.InputError, match=r"'off_centre'.*source_task"):
-        simstrata.mimic(tmp_path / "sources", 2, tmp_path, **settings)
+    with pytest.warns(UserWarning, match=r"stored verdicts.*'off_centre'.*source_task"):
+        simstrata.mimic(tmp_path / "sources", 1, tmp_path / "unjudged", **settings)
     own = f"{demonstrators.__file__}:off_centre"
     run = simstrata.mimic(tmp_path / "sources", 2, tmp_path, source_task=own, **settings)
     for episode in episodes(run):

@@ -46,8 +46,8 @@ print(same)
     assert int(same) == len(simstrata.open_dataset(panda_run)[0]) - 1
 
 
-def test_a_task_that_builds_another_world_is_refused(drop_run):
+def test_the_stored_world_is_used_whatever_the_task_builds_now(drop_run):
     episode = simstrata.open_dataset(drop_run)[1]
-    assert simstrata.restart(episode, 3, Drop()).row.time == episode.time[3]
-    with pytest.raises(simstrata.InputError, match="no longer builds the world"):
-        simstrata.restart(episode, 3, Drop(x=(0, 0.1)))
+    for task in (None, Drop(x=(0, 0.1))):
+        np.testing.assert_array_equal(simstrata.restart(episode, 0, task).row.poses, episode.link_poses(0))
+        assert simstrata.replay(episode.path, task)[0].metres == 0

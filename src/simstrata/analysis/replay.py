@@ -35,7 +35,7 @@ def replay(
 
     Args:
         path: An episode, a run or a folder of runs.
-        task: The episodes' task or its file, if it is neither built in nor installed.
+        task: As for `restart`: needed only for episodes that do not store their whole world.
         progress: A callback for progress reports.
 
     Returns:

@@ -1,14 +1,10 @@
 """Checking stored episodes against safety clauses."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from simstrata.engines import find_engine
 from simstrata.episodes.dataset import Dataset, open_dataset
 from simstrata.episodes.reader import Episode
 from simstrata.episodes.recording import Recording, Row
@@ -16,7 +12,7 @@ from simstrata.episodes.validation import Fault, Validation
 from simstrata.gates import Clause, SafetyGate
 from simstrata.gates.clauses import Clauses
 from simstrata.rollout import Task
-from simstrata.runs.restart import restart
+from simstrata.runs.restart import resimulated_rows, world_of
 from simstrata.scene.base import Record
 from simstrata.tasks import find_task
 from simstrata.utils.errors import DamagedDataError, InputError, Notice
@@ -122,7 +118,9 @@ def _refuted(episode: Episode, task: Task | str | Path | None) -> list[str]:
     on_contacts = SafetyGate(recording.scene, held).clauses_on_contacts
     if not on_contacts:
         return []
-    broken = _broken(SafetyGate(recording.scene, on_contacts), _with_steps(episode, recording, task))
+    broken = _broken(
+        SafetyGate(recording.scene, on_contacts), resimulated_rows(episode, world_of(episode, task))
+    )
     return [f"meta.json says that a clause held, which it did only in the rows. {text}" for text in broken]
 
 
@@ -134,7 +132,7 @@ def _judge(
     if recording.step_counts is not None or not on_contacts:
         return _broken(gate, recording.rows())
     try:
-        return _broken(gate, _with_steps(episode, recording, task))
+        return _broken(gate, resimulated_rows(episode, world_of(episode, task)))
     except InputError as error:
         reason = f"the episode has no contacts between its rows, and cannot be simulated again: {error}"
     others = SafetyGate(recording.scene, [clause for clause in clauses if clause not in on_contacts])
@@ -146,24 +144,3 @@ def _broken(gate: SafetyGate, rows: Iterable[Row]) -> list[str]:
     for row in rows:
         gate.add(row)
     return [str(rejection) for rejection in gate.finish()]
-
-
-def _with_steps(episode: Episode, recording: Recording, task: Task | str | Path | None) -> Iterator[Row]:
-    """Yield the stored rows with their physics timesteps, from a new simulation that must match each row."""
-    simulation = restart(episode, 0, task)
-    actions = {name: series[:] for name, series in recording.actions.items()}
-    restores = find_engine(episode.stored.meta.backend).restores_exactly
-    for t, row in enumerate(recording.rows()):
-        if t:
-            simulation.step({name: values[t - 1] for name, values in actions.items()})
-        if not _is_same(simulation.row, row):
-            raise InputError(f"Its actions do not lead to its row {t}.")
-        yield replace(row, steps=simulation.row.steps)
-        if restores:  # So that another platform's rounding does not add up.
-            simulation.restore(row.engine_state, simulation.actions)
-
-
-def _is_same(simulated: Row, stored: Row) -> bool:
-    forces = [np.linalg.norm(row.contacts["force"], axis=1).sum() for row in (simulated, stored)]
-    same_forces = np.isclose(forces[0], forces[1], rtol=1e-2, atol=1e-3)
-    return bool(same_forces) and np.allclose(simulated.poses, stored.poses, rtol=0, atol=1e-5)

@@ -90,9 +90,10 @@ def transfer(
 
 
 def _failure(episode: Episode, backend: str, given: Task | str | Path | None) -> str | None:
+    world = world_of(episode, given)
     task = task_of(episode, given)
     fps = episode.stored.meta.fps
-    simulation = Simulation(world_of(episode, task), fps, backend)
+    simulation = Simulation(world, fps, backend)
     rejection = roll_out(
         task, simulation, _Recorded(episode, simulation), time_limit=len(episode) / fps
     ).rejection

@@ -124,7 +124,7 @@ class Meta(Provenance):
     assets: str
     """The run's asset folder, relative to the episode."""
     asset_files: tuple[FileName, ...]
-    """The files in that folder that the scene uses."""
+    """The files in that folder that the scene and the world use."""
     files: dict[Annotated[str, AfterValidator(_inside_episode)], StoredFile]
 
     @property

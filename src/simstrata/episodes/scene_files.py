@@ -1,5 +1,6 @@
 """Reading and writing `scene.json`, and the meshes and textures that a run stores once, by checksum."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from PIL import Image
 from pydantic_core import from_json
 
 from simstrata.episodes.environment_maps import ENVIRONMENT_MAP_SUFFIX
+from simstrata.episodes.layout import WORLD_ASSET
 from simstrata.geometry.mesh import Mesh
 from simstrata.scene import Scene, Texture
 from simstrata.utils.errors import DamagedDataError
@@ -45,11 +47,10 @@ def write_scene(scene: Scene, path: Path, assets: Path) -> None:
         temporary.write_text(scene.model_dump_json() + "\n", encoding="utf-8")
 
 
-def read_scene(path: Path, assets: Path | None) -> Scene:
-    """Read a stored scene. Without `assets`, its shapes, environment and map are left out, which is fast."""
+def asset_loader(assets: Path) -> Callable[[type[Mesh | Texture], str], Mesh | Texture]:
+    """Return the validation context with which records read their meshes and textures from `assets`."""
 
     def load(kind: type[Mesh | Texture], digest: str) -> Mesh | Texture:
-        assert assets is not None
         file = assets / (digest + _SUFFIXES[kind])
         if not file.exists():
             raise DamagedDataError(
@@ -57,19 +58,29 @@ def read_scene(path: Path, assets: Path | None) -> Scene:
             )
         return read_asset(file)
 
+    return load
+
+
+def read_scene(path: Path, assets: Path | None) -> Scene:
+    """Read a stored scene. Without `assets`, its shapes, environment and map are left out, which is fast."""
     with reading_from(path):
         stored = from_json(path.read_bytes())  # Three times as fast as `json` on all these numbers.
         if assets is None:
             stored |= {"shapes": (), "environment": {}, "map": None}
-        return Scene.model_validate(stored, context=load)
+        return Scene.model_validate(stored, context=assets and asset_loader(assets))
+
+
+def is_scene_asset(name: str) -> bool:
+    """Return whether a file in a run's assets is a scene's mesh or texture, which is verified when read."""
+    return not (name.startswith(WORLD_ASSET) or name.endswith(ENVIRONMENT_MAP_SUFFIX))
 
 
 def check_asset(path: Path) -> None:
     """Raise `DamagedDataError` unless a file in a run's assets matches the checksum in its name."""
     with reading_from(path):
-        if path.suffix != ENVIRONMENT_MAP_SUFFIX:
+        if is_scene_asset(path.name):
             read_asset(path)
-        elif sha256(path) != path.stem:
+        elif sha256(path) != path.stem.removeprefix(WORLD_ASSET):
             raise ValueError("its content does not match its name")
 
 

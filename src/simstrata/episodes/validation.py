@@ -9,7 +9,6 @@ import numpy as np
 
 from simstrata.episodes import layout
 from simstrata.episodes.dataset import find_runs, missing_episodes
-from simstrata.episodes.environment_maps import ENVIRONMENT_MAP_SUFFIX
 from simstrata.episodes.image_checks import check_images
 from simstrata.episodes.labels import (
     BACKGROUND_DEPTH,
@@ -22,7 +21,7 @@ from simstrata.episodes.labels import (
 from simstrata.episodes.meta import EpisodeCamera, check_version, read_meta
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.episodes.recording import SERIES, iter_chunks
-from simstrata.episodes.scene_files import check_asset
+from simstrata.episodes.scene_files import check_asset, is_scene_asset
 from simstrata.episodes.video_reader import VideoReader
 from simstrata.geometry.poses import to_matrix
 from simstrata.render import COLOR_LAYERS
@@ -136,7 +135,7 @@ def _check_files(episode: Episode) -> Iterator[str]:
         except SimstrataError as error:
             yield str(error)
     for name in episode.stored.meta.asset_files:
-        if name.endswith(ENVIRONMENT_MAP_SUFFIX):  # The others are checked as the scene is read.
+        if not is_scene_asset(name):
             check_asset(episode.stored.assets / name)
 
 

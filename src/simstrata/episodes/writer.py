@@ -19,6 +19,7 @@ from simstrata.episodes.recording import Recording
 from simstrata.episodes.scene_files import asset_file, write_scene
 from simstrata.episodes.sensor_files import write_sensors
 from simstrata.episodes.trajectory import write_contacts, write_trajectory
+from simstrata.episodes.world_files import WorldFiles
 from simstrata.render import COLOR_LAYERS, Renderer
 from simstrata.render.effects.sensor import PoseWindow, begin_capture, noise_key
 from simstrata.render.frames import STATS_SPACING, Frame
@@ -37,6 +38,7 @@ def write_episode(
     assets_from_episode: str = f"../{layout.ASSETS}",
     on_row: Callable[[], None] = lambda: None,
     sensors: Sequence[Sensor] = (),
+    world: WorldFiles | None = None,
 ) -> None:
     """Write an episode into a new folder. For atomicity, pass a temporary name and rename it afterwards.
 
@@ -45,6 +47,8 @@ def write_episode(
     """
     (folder / layout.CONTACTS).parent.mkdir(parents=True)
     write_scene(recording.scene, folder / layout.SCENE, assets)
+    world = world or WorldFiles()
+    world.write(folder, assets)
     write_trajectory(folder / layout.TRAJECTORY, recording, shots)
     write_contacts(folder / layout.CONTACTS, recording)
     for shot in shots:
@@ -75,7 +79,7 @@ def write_episode(
         sensors={sensor.name: sensor for sensor in sensors},
         renderer=renderer if rendered else None,
         assets=assets_from_episode,
-        asset_files=tuple(sorted([*map(asset_file, recording.scene.assets()), *panoramas])),
+        asset_files=tuple(sorted([*map(asset_file, recording.scene.assets()), *panoramas, *world.assets])),
         files=files,
     )
     with atomic_write(folder / layout.META) as file:

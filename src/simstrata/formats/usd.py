@@ -13,6 +13,7 @@ from simstrata.scene import Scene
 from simstrata.utils.errors import InputError, unknown_name_error
 from simstrata.world import CompiledWorld
 from simstrata.world.rigid import unsupported_features
+from simstrata.world.storage import WorldUnavailableError
 from simstrata.world.usd.lights import beyond_usdlux
 from simstrata.world.usd.stages import write_layers
 
@@ -70,7 +71,11 @@ def _physics(session: ExportSession, episode: Episode) -> CompiledWorld | None:
     if episode.stored.meta.imported or session.world_of is None:
         session.notice("Imported episodes have no world to simulate, so their stages have no physics layer.")
         return None
-    return _expressible(session, session.world_of(episode))
+    try:
+        return _expressible(session, session.world_of(episode))
+    except WorldUnavailableError as error:
+        session.notice(f"A stage has no physics layer. {error}")
+        return None
 
 
 def _expressible(session: ExportSession, world: CompiledWorld) -> CompiledWorld | None:

@@ -34,6 +34,7 @@ from simstrata.utils.errors import SimstrataError
 from simstrata.utils.heartbeat import heartbeat
 from simstrata.world import CompiledWorld, World
 from simstrata.world.assisted_grasp import assist_grasps
+from simstrata.world.storage import store_world
 
 COLLECTION_STREAM, EVALUATION_STREAM = 0, 1
 """The random streams of collection and evaluation. They are separate, so no seed yields a world of both."""
@@ -211,6 +212,7 @@ def run_attempt(
             rollout.recording, with_randomisation_values(origin, values), shots, job.randomise
         )
         assets = ("../../" if rejection else "../") + layout.ASSETS
+        world_files = store_world(world, assets)
         writing = True
         sensors = job.render_settings.resolve_sensors(world.scene) if job.render and not rejection else []
         keep_plain_scene(rollout.recording, shown, stage, staging.assets)
@@ -224,6 +226,7 @@ def run_attempt(
             assets,
             heartbeat,
             sensors,
+            world_files,
         )
     except NoRoomError as error:
         return AttemptResult(Rejection("no room", str(error)))

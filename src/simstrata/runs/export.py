@@ -58,7 +58,7 @@ def export(
 def _world_of(task: str | None, episode: Episode) -> "CompiledWorld":
     from simstrata.runs.restart import world_of  # Other formats load no physics engine.
 
-    return world_of(episode, task)
+    return world_of(episode, task, mechanisms=False)
 
 
 def _export_task(

@@ -244,6 +244,6 @@ def _check_fits(demo: Demo, pieces: Sequence[Piece], task: Task, world: Compiled
     for piece in pieces:
         for name in (name for name in piece.kind if name and name not in names):
             raise InputError(f"{demo.name} works with {name!r}, which {task.name} does not have.")
-        theirs, ours = (place.arm(piece.arm).model.name for place in (demo.world, world))
+        theirs, ours = (place.scene.arm(piece.arm).model for place in (demo.world, world))
         if theirs != ours:
             raise InputError(f"{demo.name} was recorded with the arm {theirs}, but {task.name} has {ours}.")

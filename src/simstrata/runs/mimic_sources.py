@@ -1,16 +1,19 @@
 """Finding and reading the source demonstrations of `mimic`, and rejecting those that failed their task."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from simstrata.assets.mjcf.visuals import add_shape
 from simstrata.drivers.mimic.demos import Demo, recorded_demo
 from simstrata.drivers.mimic.imported_demos import imported_demo
 from simstrata.episodes import layout
 from simstrata.episodes.dataset import find_runs
 from simstrata.episodes.reader import Episode
+from simstrata.episodes.recording import Recording
 from simstrata.episodes.trajectory import read_recording
 from simstrata.formats.common.options import HDF5_SUFFIXES
 from simstrata.gates import GoalGate, Rejection
@@ -18,11 +21,15 @@ from simstrata.geometry.poses import from_matrix
 from simstrata.motion.ik import ArmIk
 from simstrata.rollout import Simulation, Task
 from simstrata.runs.attempt import build_world
-from simstrata.runs.restart import world_of
+from simstrata.runs.restart import rebuilt_world
 from simstrata.runs.settings import make_task
 from simstrata.runs.task_setup import first_world
+from simstrata.runs.visual_randomisation import plain_scene
+from simstrata.scene import Material
 from simstrata.tasks import find_task, task_names
-from simstrata.utils.errors import InputError
+from simstrata.utils.errors import InputError, Notice
+from simstrata.world import CompiledWorld, World
+from simstrata.world.storage import has_model, load_world
 
 
 class UnusableSourceError(InputError):
@@ -57,7 +64,8 @@ def read_source(
 ) -> Demo:
     """Read an episode as a source demonstration, and raise `UnusableSourceError` if it failed its task.
 
-    A simulated episode is judged again by its own task, and an imported one by `task`.
+    An imported episode is judged by `task`. A simulated one is judged again by its own task, if that still
+    builds its world, and otherwise keeps its stored verdict.
     """
     meta = episode.stored.meta
     check_has_arm(episode)
@@ -65,22 +73,65 @@ def read_source(
         demo = imported_demo(name, episode, first_world(task, 0), renamed)
         rejection = _judge_ending(demo, task, episode)
     else:
-        kind = type(task) if task.name == meta.task else find_own_task(episode.path, meta.task, source_task)
-        own = make_task(kind, meta.options)
-        world = world_of(episode, own)
-        contacts = episode.contacts()
-        gate = GoalGate(world.scene, own.goal(world))
-        with episode.stored.trajectory() as file:
-            recording = read_recording(file, contacts, world.scene, meta.fps)
-            for row in recording.rows():
-                gate.add(row)
-            demo = recorded_demo(name, recording, world)
-            rejection = gate.verdict()
+        demo, rejection = _read_simulated(name, episode, task, source_task)
     if rejection is None and not meta.success:
         rejection = Rejection(**meta.rejection or {"cause": "failure", "detail": "it is marked as one"})
     if rejection is not None:
         raise UnusableSourceError(f"{episode.path} did not do its task. It fails on {rejection}.")
     return demo
+
+
+def _read_simulated(
+    name: str, episode: Episode, task: Task, source_task: str | None
+) -> tuple[Demo, Rejection | None]:
+    stored = episode.stored
+    meta = stored.meta
+    if source_task is not None:
+        find_task(source_task)  # A task that was given wrongly is bad input.
+    world = load_world(stored, plain_scene(stored)) if has_model(stored) else None
+    gate = None
+    try:
+        kind = (
+            type(task)
+            if task.name == meta.task
+            else find_own_task(episode.path.parent, meta.task, source_task)
+        )
+        own = make_task(kind, meta.options)
+        rebuilt = rebuilt_world(episode, own)
+        world = world or rebuilt
+        gate = GoalGate(world.scene, own.goal(rebuilt))
+    except InputError as error:
+        shapes = "" if world else ", and their visible shapes stand in for their collision shapes"
+        text = f"Sources in {episode.path.parent} keep their stored verdicts{shapes}. {error}"
+        warnings.warn(text, Notice, stacklevel=1)
+    scene = world.scene if world else plain_scene(stored)
+    contacts = episode.contacts()
+    with stored.trajectory() as file:
+        recording = read_recording(file, contacts, scene, meta.fps)
+        demo = recorded_demo(name, recording, world or _visible_world(recording))
+        if gate is None:
+            return demo, None
+        for row in recording.rows():
+            gate.add(row)
+    return demo, gate.verdict()
+
+
+def _visible_world(recording: Recording) -> CompiledWorld:
+    """Return a world that can be measured but not simulated, with an episode's visible shapes as its geoms.
+
+    Scenery that nothing touches is left out, since it may be a marker.
+    """
+    scene = recording.scene
+    contacts = recording.contacts[:]
+    solid = {*contacts["link_a"].tolist(), *contacts["link_b"].tolist()}
+    solid |= {scene.link(entity.name).id for entity in scene.entities if entity.role != "background"}
+    shapes = [shape for shape in scene.shapes if scene.link(shape.link).id in solid]
+    built = World()
+    for shape in shapes:
+        add_shape(built.spec, built.spec.worldbody, shape.changed(material=Material()))
+    world = built.compile()
+    world.model.geom_contype[:] = 1
+    return replace(world, scene=scene, geom_links=np.array([scene.link(shape.link).id for shape in shapes]))
 
 
 def find_own_task(episode: Path, name: str, source_task: str | None) -> type[Task]:

@@ -17,6 +17,7 @@ from simstrata.episodes.dataset import find_runs
 from simstrata.episodes.environment_maps import store_environment_map, with_stored_environment_map
 from simstrata.episodes.reader import open_episode
 from simstrata.episodes.stored import StoredEpisode
+from simstrata.episodes.world_files import read_world_files
 from simstrata.episodes.writer import write_episode
 from simstrata.render.registry import AUTO, usable_renderer
 from simstrata.runs.progress import Progress, prepare_renderer, silent
@@ -315,6 +316,7 @@ def _render_episode(staging: Staging, job: Job, source: Path) -> Path:
             meta.assets,
             heartbeat,
             job.render_settings.resolve_sensors(plain.scene),
+            read_world_files(stored),
         )
     return stage
 

@@ -1,23 +1,31 @@
-"""`restart`: rebuilding the simulation at any row of a recorded episode."""
+"""`restart`: resuming the simulation at any row of a recorded episode."""
 
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
+import mujoco
 import numpy as np
 
 from simstrata.engines import find_engine
 from simstrata.episodes.reader import Episode, open_episode
+from simstrata.episodes.recording import Row
+from simstrata.episodes.trajectory import read_recording
 from simstrata.rollout import Simulation, Task
-from simstrata.runs.attempt import build_world
+from simstrata.runs.attempt import build_world, describe_error
 from simstrata.runs.settings import make_task
-from simstrata.runs.visual_randomisation import randomisation_values
+from simstrata.runs.visual_randomisation import plain_scene, randomisation_values
+from simstrata.scene import Scene
 from simstrata.tasks import find_task
 from simstrata.tasks.randomising.physical import rebuild_randomised_world
 from simstrata.utils.errors import InputError
 from simstrata.world import CompiledWorld
+from simstrata.world.storage import WorldUnavailableError, has_model, load_world, missing_parts
 
 
 def restart(episode: Episode | str | Path, t: int, task: Task | str | Path | None = None) -> Simulation:
-    """Return a live simulation at row `t` of an episode.
+    """Return a live simulation at row `t` of an episode, in the world that the episode stores.
 
     On the platform and engine version that recorded the episode, stepping with its actions reproduces its
     rows exactly.
@@ -25,7 +33,8 @@ def restart(episode: Episode | str | Path, t: int, task: Task | str | Path | Non
     Args:
         episode: An open episode, or its path.
         t: The row to start from.
-        task: The episode's task or its file, if it is neither built in nor installed.
+        task: The episode's task or its file, if it is neither built in nor installed. It is used only if the
+            episode does not store its whole world.
 
     Returns:
         The simulation, ready to be stepped.
@@ -45,11 +54,38 @@ def restart(episode: Episode | str | Path, t: int, task: Task | str | Path | Non
     return simulation
 
 
+def world_of(
+    episode: Episode, task: Task | str | Path | None = None, mechanisms: bool = True
+) -> CompiledWorld:
+    """Return the world that an episode was recorded in, or raise `WorldUnavailableError`.
+
+    If the episode does not store it, its task builds it, and every row is simulated again to confirm it.
+
+    Args:
+        episode: The episode.
+        task: As for `restart`.
+        mechanisms: Whether the world needs all its mechanisms, as it does to be simulated.
+    """
+    stored = episode.stored
+    if stored.meta.imported:
+        raise InputError(f"{episode.path} was imported, so it has no world to simulate.")
+    if isinstance(task, str | Path):
+        find_task(str(task))  # A task that was given wrongly is bad input, whether it is needed or not.
+    missing = missing_parts(stored)
+    if not missing or (has_model(stored) and not mechanisms):
+        return load_world(stored, plain_scene(stored))
+    try:
+        world = rebuilt_world(episode, task_of(episode, task))
+        deque(resimulated_rows(episode, world), maxlen=0)
+    except InputError as error:
+        lacks = " and ".join(missing)
+        raise WorldUnavailableError(f"{episode.path} lacks {lacks}, so it needs its task. {error}") from error
+    return world
+
+
 def task_of(episode: Episode, task: Task | str | Path | None = None) -> Task:
     """Return an episode's task, with the options that it was recorded with. A given `Task` is used as is."""
     meta = episode.stored.meta
-    if meta.imported:
-        raise InputError(f"{episode.path} was imported, so it has no world to simulate.")
     if isinstance(task, Task):
         return task
     try:
@@ -57,26 +93,56 @@ def task_of(episode: Episode, task: Task | str | Path | None = None) -> Task:
     except InputError as error:
         if task:
             raise
-        advice = "Give its file with --task."
-        raise InputError(f"The task {meta.task!r} of {episode.path} is not installed. {advice}") from error
+        raise InputError(f"The task {meta.task!r} is not installed. Give its file with --task.") from error
     return make_task(kind, meta.options)
 
 
-def world_of(episode: Episode, task: Task | str | Path | None = None) -> CompiledWorld:
-    """Rebuild an episode's world from its task.
-
-    Raise if its links or start poses differ from those stored.
-    """
-    meta = episode.stored.meta
-    task = task_of(episode, task)
-    world = rebuild_randomised_world(
-        task, build_world(task, meta.seed, meta.attempt), randomisation_values(meta)
-    )
-    built = world.scene
-    stored = episode.stored.outline
-    same_links = [link.name for link in built.links] == [link.name for link in stored.links]
-    if not (same_links and np.allclose(built.link_poses(), stored.link_poses(), atol=1e-9)):
-        raise InputError(
-            f"The task {meta.task!r} no longer builds the world that {episode.path} was recorded in."
-        )
+def rebuilt_world(episode: Episode, task: Task) -> CompiledWorld:
+    """Build an episode's world from its task, and raise `InputError` if its geometry has changed."""
+    stored = episode.stored
+    meta = stored.meta
+    try:
+        built = build_world(task, meta.seed, meta.attempt)
+        world = rebuild_randomised_world(task, built, randomisation_values(meta))
+    except Exception as error:  # A task is the user's code, and may read files that are gone.
+        raise InputError(f"The task {meta.task!r} cannot build its world: {describe_error(error)}") from error
+    has_shapes = stored.assets.is_dir()
+    names, numbers = _geometry(world.scene, has_shapes)
+    stored_names, stored_numbers = _geometry(plain_scene(stored, outline=not has_shapes), has_shapes)
+    if names != stored_names or not np.allclose(numbers, stored_numbers, rtol=0, atol=1e-9):
+        raise InputError(f"The task {meta.task!r} no longer builds the world that it was recorded in.")
     return world
+
+
+def resimulated_rows(episode: Episode, world: CompiledWorld) -> Iterator[Row]:
+    """Yield the stored rows with their physics timesteps, from a new simulation that must match each row."""
+    meta = episode.stored.meta
+    simulation = Simulation(world, meta.fps, meta.backend)
+    restores = find_engine(meta.backend).restores_exactly
+    # One row's rounding on another platform, or else its difference between engine releases.
+    tolerance = 1e-8 if restores and meta.versions.get("mujoco") == mujoco.__version__ else 1e-5
+    contacts = episode.contacts()
+    with episode.stored.trajectory() as file:
+        recording = read_recording(file, contacts, world.scene, meta.fps)
+    actions = {name: series[:] for name, series in recording.actions.items()}
+    for t, row in enumerate(recording.rows()):
+        if t:
+            simulation.step({name: values[t - 1] for name, values in actions.items()})
+        if not _is_same(simulation.row, row, tolerance):
+            raise InputError(f"In the world that was built for it, its actions do not lead to its row {t}.")
+        yield replace(row, steps=simulation.row.steps)
+        if restores:  # So that another platform's rounding does not add up.
+            simulation.restore(row.engine_state, simulation.actions)
+
+
+def _geometry(scene: Scene, with_shapes: bool) -> tuple[list[str], list[float]]:
+    """Return the names and numbers that give a scene's links, and the size and pose of its shapes."""
+    shapes = scene.shapes if with_shapes else ()
+    names = [link.name for link in scene.links] + [f"{shape.link} {shape.kind}" for shape in shapes]
+    return names, [*scene.link_poses().flat, *(x for shape in shapes for x in (*shape.size, *shape.pose))]
+
+
+def _is_same(simulated: Row, stored: Row, tolerance: float) -> bool:
+    forces = [np.linalg.norm(row.contacts["force"], axis=1).sum() for row in (simulated, stored)]
+    same_forces = np.isclose(forces[0], forces[1], rtol=1e3 * tolerance, atol=1e2 * tolerance, equal_nan=True)
+    return bool(same_forces) and np.allclose(simulated.poses, stored.poses, 0, tolerance, equal_nan=True)

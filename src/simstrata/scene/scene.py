@@ -179,6 +179,13 @@ class Scene(Record):
             raise unknown_name_error("entity", name, self._entities)
         return self._entities[name]
 
+    def arm(self, name: str) -> ArmParts:
+        """Return the parts of the arm of this name."""
+        arms = {robot.name: robot.arm for robot in self.robots if robot.arm}
+        if name not in arms:
+            raise unknown_name_error("arm", name, arms)
+        return arms[name]
+
     def link(self, name: str) -> Link:
         """Return the link named "entity/link", or the root link if `name` is an entity's."""
         if name not in self._links:

@@ -14,7 +14,7 @@ from simstrata.scene import Scene
 from simstrata.utils.errors import unknown_name_error
 from simstrata.world.mobile import Mobile
 from simstrata.world.robots import Arm, PlacedRobot
-from simstrata.world.sites.placed_site import PlacedSite
+from simstrata.world.sites.placed_site import SiteLayout
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class CompiledWorld:
     """The result of `World.compile`: a MuJoCo model for engines and planners, and its scene description."""
 
     model: mujoco.MjModel
+    spec: mujoco.MjSpec
+    """The spec that `model` was compiled from. Randomisation changes only the model."""
     scene: Scene
     start: Array
     """The initial `qpos`."""
@@ -43,7 +45,7 @@ class CompiledWorld:
     """The values sampled for this world, for `meta.json`."""
     built_masses: Array
     """Body masses before randomisation. Grasp search uses these, so that one search serves a whole run."""
-    site: PlacedSite | None = None
+    site: SiteLayout | None = None
     """The site, if any. Its pieces are the scene's last links: on the world body, with their own poses."""
 
     def mobile(self, name: str) -> Mobile:

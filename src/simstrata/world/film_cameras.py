@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,13 +11,10 @@ from simstrata.episodes.recording import Row
 from simstrata.geometry.poses import Array
 from simstrata.scene import Camera
 from simstrata.scene.occupancy import FREE
-from simstrata.world.compiled import Mechanism
+from simstrata.world.compiled import CompiledWorld, Mechanism
 from simstrata.world.mobile import Mobile, heading, pose_from_yaw_pitch
 from simstrata.world.sites.height_map import LOW, HeightMap
 from simstrata.world.world import World
-
-if TYPE_CHECKING:
-    from simstrata.world.compiled import CompiledWorld
 
 VIEWS = ("chase", "overhead", "aisle", "wide")
 """The cameras' names, in the order in which a film shows them."""
@@ -53,9 +50,11 @@ def add_film_cameras(world: World, skyline: HeightMap, robots: Sequence[str]) ->
         world.add_camera(
             camera.changed(near=OVERHEAD_HEIGHT - skyline.ceiling if view == "overhead" else 0.1)
         )
-    world.add_mechanism(FilmCameras(skyline, robots, span))
+    half_frame = np.array([span * SIZE[0] / SIZE[1], span]) / 2 - 0.75
+    world.add_mechanism(FilmCameras(skyline, tuple(robots), half_frame))
 
 
+@dataclass(frozen=True, eq=False)
 class FilmCameras(Mechanism):
     """A mechanism that moves the film cameras.
 
@@ -63,18 +62,18 @@ class FilmCameras(Mechanism):
     and aim point.
     """
 
-    def __init__(self, skyline: HeightMap, robots: Sequence[str], span: float) -> None:
-        self._skyline = skyline
-        self._robots = list(robots)
-        self._half_frame = np.array([span * SIZE[0] / SIZE[1], span]) / 2 - 0.75
+    skyline: HeightMap
+    robots: tuple[str, ...]
+    half_frame: Array
+    """Half the ground that the overhead camera shows along x and y, less a margin, in metres."""
 
-    def start(self, world: "CompiledWorld") -> Array:
+    def start(self, world: CompiledWorld) -> Array:
         views = np.zeros((len(VIEWS), 10))
         poses = world.scene.link_poses()
-        self._direct(world, views, poses[self._roots(world)], np.ones(len(self._robots), bool), math.inf, 0)
+        self._direct(world, views, poses[self._roots(world)], np.ones(len(self.robots), bool), math.inf, 0)
         return np.append(0.0, views)
 
-    def advance(self, world: "CompiledWorld", state: Array, row: Row, actions: Mapping[str, Array]) -> Array:
+    def advance(self, world: CompiledWorld, state: Array, row: Row, actions: Mapping[str, Array]) -> Array:
         views = state[1:].reshape(len(VIEWS), -1).copy()
         roots = self._roots(world)
         before, shot = (math.floor(time / SHOT + 1e-6) for time in (state[0], row.time))
@@ -84,7 +83,7 @@ class FilmCameras(Mechanism):
         )
         return np.append(row.time, views)
 
-    def poses(self, world: "CompiledWorld", state: Array, poses: Array) -> Array:
+    def poses(self, world: CompiledWorld, state: Array, poses: Array) -> Array:
         poses = poses.copy()
         for name, view in zip(VIEWS, state[1:].reshape(len(VIEWS), -1), strict=True):
             x, y, z = (view[_AIM] - view[_POSITION]).tolist()
@@ -93,11 +92,11 @@ class FilmCameras(Mechanism):
             poses[world.scene.link(f"{name}_camera").id - 1] = pose
         return poses
 
-    def _roots(self, world: "CompiledWorld") -> list[int]:
-        return [world.scene.link(name).id - 1 for name in self._robots]
+    def _roots(self, world: CompiledWorld) -> list[int]:
+        return [world.scene.link(name).id - 1 for name in self.robots]
 
     def _direct(
-        self, world: "CompiledWorld", views: Array, poses: Array, moving: Array, step: float, cut: int | None
+        self, world: CompiledWorld, views: Array, poses: Array, moving: Array, step: float, cut: int | None
     ) -> None:
         """Advance the cameras by `step` seconds. `cut` is the index of the shot that begins now, if any."""
         chase, overhead, aisle, wide = views
@@ -113,11 +112,11 @@ class FilmCameras(Mechanism):
         for view, is_cut, height in ((chase, is_new, 0.5), (aisle, cut is not None, 1.0)):
             target = (*poses[int(view[_SUBJECT]), :2], height)
             view[_AIM] += (target - view[_AIM]) * (1 if is_cut else -math.expm1(-step / PANNING_LAG))
-        low, high = self._skyline.inside
-        middle = self._skyline.inside.mean(0)
-        limits = np.minimum(low + self._half_frame, middle), np.maximum(high - self._half_frame, middle)
+        low, high = self.skyline.inside
+        middle = self.skyline.inside.mean(0)
+        limits = np.minimum(low + self.half_frame, middle), np.maximum(high - self.half_frame, middle)
         if cut is not None:  # Over the robot that has the most others in frame with it.
-            company = (np.abs(poses[:, None, :2] - poses[:, :2]) < self._half_frame).all(2)
+            company = (np.abs(poses[:, None, :2] - poses[:, :2]) < self.half_frame).all(2)
             centre = np.clip(poses[company[company.sum(1).argmax()], :2].mean(0), *limits)
             overhead[_POSITION] = (*centre, OVERHEAD_HEIGHT)
             overhead[_AIM] = (*centre, 0.0)
@@ -126,12 +125,12 @@ class FilmCameras(Mechanism):
         """Return points (bearings, n, 2) around a subject, their distances, and the heights that see it."""
         radii = distance * _SHARES
         points = subject[:2] + _RAYS * radii[:, None]
-        slopes = np.maximum.accumulate(self._skyline.height_at(points) / radii, axis=1)
+        slopes = np.maximum.accumulate(self.skyline.height_at(points) / radii, axis=1)
         return points, radii, slopes * radii
 
-    def _chase(self, world: "CompiledWorld", view: Array, subject: Array, step: float) -> None:
-        skyline = self._skyline
-        robot = world.robots[self._robots[int(view[_SUBJECT])]]
+    def _chase(self, world: CompiledWorld, view: Array, subject: Array, step: float) -> None:
+        skyline = self.skyline
+        robot = world.robots[self.robots[int(view[_SUBJECT])]]
         behind = min(4 * robot.model.file.chase.behind, MAX_BEHIND) if isinstance(robot, Mobile) else 4.0
         points, radii, heights = self._sights(subject, behind)
         costs = (
@@ -152,7 +151,7 @@ class FilmCameras(Mechanism):
         )
         view[_POSITION] = (*place, max(position[2], skyline.lift_at(*place)))
 
-    def _tripod(self, world: "CompiledWorld", subject: Array, robots: Array) -> tuple[float, ...]:
+    def _tripod(self, world: CompiledWorld, subject: Array, robots: Array) -> tuple[float, ...]:
         """Return a camera position ahead of a robot, beside its path and with a clear view of it."""
         assert world.site is not None
         points, radii, heights = self._sights(subject, TRIPOD_DISTANCE)
@@ -161,11 +160,11 @@ class FilmCameras(Mechanism):
         costs = -radii - 3 * np.cos(_BEARINGS - heading(subject))[:, None] + 4 * np.maximum(2 - gaps, 0)
         costs += np.abs(np.minimum(occupancy.clearance_at(points), 2) - 0.6)
         costs[(heights > EYE_LEVEL) | (occupancy.at(points) != FREE)] = np.inf
-        return (*points[np.unravel_index(costs.argmin(), costs.shape)], min(EYE_LEVEL, self._skyline.ceiling))
+        return (*points[np.unravel_index(costs.argmin(), costs.shape)], min(EYE_LEVEL, self.skyline.ceiling))
 
     def _vantage(self, robots: Array) -> tuple[tuple[float, ...], tuple[float, ...]]:
         """Return the position under the roof that sees the most robots at once, and its aim point."""
-        skyline = self._skyline
+        skyline = self.skyline
         best = (-1.0, (0.0, 0.0), (0.0, 0.0))
         places = np.clip(
             np.median(robots, axis=0) + _RAYS[::2] * np.array([[8.0], [14.0], [20.0]]), *skyline.inside

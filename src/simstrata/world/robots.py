@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from simstrata.assets.arms import ArmModel
+from simstrata.assets.mobile.loader import MobileModel
 from simstrata.geometry.poses import Array
 from simstrata.scene import ArmParts, Column, Robot, Scene
 
@@ -14,6 +15,9 @@ class PlacedRobot(Protocol):
     """The interface that a rollout needs from any robot."""
 
     description: Robot
+
+    @property
+    def model(self) -> ArmModel | MobileModel: ...
 
     def state(self, link_poses: Array, joint_positions: Array) -> Array:
         """Return the robot's state vector, in the order of `description.state`."""

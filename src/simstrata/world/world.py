@@ -258,7 +258,8 @@ class World:
             The MuJoCo model, with its scene description and initial state.
         """
         try:
-            model = self._assemble(whole=False).compile()
+            spec = self._assemble(whole=False)
+            model = spec.compile()
         except ValueError as error:
             raise InputError(f"MuJoCo cannot compile the world: {str(error).strip()}") from error
         data = mujoco.MjData(model)
@@ -304,10 +305,11 @@ class World:
         if site is not None:
             found.geom_links[site_geoms] = len(scene.links) + 1 + site.owners
             scene = site.extend_scene(scene)
-            link_bodies = np.pad(link_bodies, (0, len(site.poses)))
+            link_bodies = np.pad(link_bodies, (0, len(site.site.pieces)))
             sources |= {"scene": site.site.source} if site.site.source else {}
         return CompiledWorld(
             model,
+            spec,
             scene,
             data.qpos.copy(),
             robots,
@@ -320,7 +322,7 @@ class World:
             {(scene.link(a).name, scene.link(b).name): model.equality(f"{a}+{b}").id for a, b in self._welds},
             dict(self.details),
             model.body_mass.copy(),
-            site,
+            site.layout if site else None,
         )
 
     def _claim(self, name: str) -> None:

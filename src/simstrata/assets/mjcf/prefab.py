@@ -8,7 +8,7 @@ import mujoco
 from simstrata.assets.mjcf.geoms import GeomReader
 from simstrata.scene import Shape
 
-_PHYSICAL = (
+PHYSICAL_FIELDS = (
     *("body_pos", "body_quat", "body_mass", "body_ipos", "body_iquat", "body_inertia", "qpos0"),
     *("jnt_pos", "jnt_axis", "jnt_range", "dof_armature", "dof_damping", "dof_frictionloss", "mesh_vert"),
     *("geom_type", "geom_size", "geom_pos", "geom_quat", "geom_friction", "geom_solref", "geom_solimp"),
@@ -38,7 +38,7 @@ class Prefab:
     def physical_bytes(self) -> bytes:
         """Return the compiled model's physical parameters as bytes, for hashing."""
         model = self.spec.copy().compile()
-        return b"".join(getattr(model, field).tobytes() for field in _PHYSICAL)
+        return b"".join(getattr(model, field).tobytes() for field in PHYSICAL_FIELDS)
 
 
 def make_prefab(load: Callable[[], mujoco.MjSpec]) -> Prefab:

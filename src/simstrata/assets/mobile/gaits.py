@@ -41,7 +41,7 @@ class Gait(ABC):
     """The size of the state that the policy keeps between steps. It starts as zeros."""
 
     @cached_property
-    def _weights(self) -> list[Array]:
+    def weights(self) -> list[Array]:
         """The policy's weights, loaded on first use, since a robot that is only displayed needs none."""
         return self.policy.weights()
 
@@ -98,7 +98,7 @@ class SpotGait(Gait):
         speeds = np.concatenate([feeling.speeds, np.zeros(7)])[self._INPUT_ORDER]
         body = (feeling.velocity, feeling.spin, feeling.down, (forward, 0, turn))
         seen = np.concatenate([*body, self._FIXED, offsets, speeds, memory], dtype=np.float32)
-        output = _dense(self._weights, seen)
+        output = _dense(self.weights, seen)
         return self._REST + 0.2 * output[self._OUTPUT_ORDER], output
 
 
@@ -153,7 +153,7 @@ class H1Gait(Gait):
         )
         joints = (feeling.positions - self.start, 0.05 * feeling.speeds)
         seen = np.concatenate([*body, *joints, last, (math.sin(phase), math.cos(phase))], dtype=np.float32)
-        from_input, from_hidden, bias, hidden_bias, *head = self._weights
+        from_input, from_hidden, bias, hidden_bias, *head = self.weights
         sums = (from_input @ seen + bias + from_hidden @ hidden + hidden_bias).reshape(4, 64)
         admit, keep, _, show = 0.5 + 0.5 * np.tanh(sums / 2)
         cell = keep * cell + admit * np.tanh(sums[2])

@@ -11,7 +11,6 @@ from simstrata.episodes.recording import Recording
 from simstrata.geometry.poses import Array, invert, to_matrix
 from simstrata.motion.entity_geometry import collision_points
 from simstrata.world import CompiledWorld
-from simstrata.world.robots import Arm
 
 MIN_CONTACT_SECONDS = 0.15
 """The shortest contact that counts as a grasp, and the shortest gap that counts as a release, in seconds."""
@@ -111,8 +110,9 @@ def recorded_demo(name: str, recording: Recording, world: CompiledWorld) -> Demo
     length = len(recording)
     contacts = recording.contacts[:]
     link_poses = np.stack(list(recording.link_poses()))
+    robots = {robot.name: robot.arm for robot in scene.robots}
     things = {
-        link.id: link.entity if link is scene.link(link.entity) or link.entity in world.robots else link.name
+        link.id: link.entity if link is scene.link(link.entity) or link.entity in robots else link.name
         for link in scene.links
     }
     poses = {
@@ -128,16 +128,16 @@ def recorded_demo(name: str, recording: Recording, world: CompiledWorld) -> Demo
         by_link[frozenset((a, b))][frame] = touches[frozenset((things[a], things[b]))][frame] = True
 
     arms = {}
-    movable = [t for t in poses if t not in world.robots and scene.link(t).moving]
-    for arm in (robot for robot in world.robots.values() if isinstance(robot, Arm)):
-        hand = link_poses[:, scene.link(f"{arm.name}/{arm.model.hand}").id - 1]
-        openings = recording.states[arm.name][:][:, -1]
+    movable = [t for t in poses if t not in robots and scene.link(t).moving]
+    for robot, arm in ((robot, arm) for robot, arm in robots.items() if arm):
+        hand = link_poses[:, scene.link(arm.hand).id - 1]
+        openings = recording.states[robot][:][:, -1]
         fingers = [scene.link(f).id for f in arm.fingers]
         gripped = {
             thing: np.all([by_link[frozenset((f, scene.link(thing).id))] for f in fingers], axis=0)
             & (openings > CLOSED_OPENING)
             for thing in movable
         }
-        tools = to_matrix(hand) @ to_matrix(arm.model.hand_from_tool)
-        arms[arm.name] = ArmTrajectory(tools, openings, held_names(gripped, length, recording.fps))
+        tools = to_matrix(hand) @ to_matrix(arm.hand_from_tool)
+        arms[robot] = ArmTrajectory(tools, openings, held_names(gripped, length, recording.fps))
     return Demo(name, recording.fps, world, arms, poses, dict(touches))

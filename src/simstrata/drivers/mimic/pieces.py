@@ -140,7 +140,7 @@ def _piece(demo: Demo, arm: str, reference: str, rows: Array, tidy: bool, centre
         load_up = demo.poses[load][taken[-1] + 1 if len(taken) else 0, 2, :3]
 
     strokes = []
-    widest = demo.world.arm(arm).model.max_opening
+    widest = demo.world.scene.arm(arm).max_opening
     widths = [float(np.median(track.openings[run])) for run in runs if track.held[run[0]]]
     for index, run in enumerate(runs):
         held = track.held[run[0]]

@@ -26,10 +26,10 @@ from simstrata.tasks.families.layout import (
     sample_goal,
     sample_until,
 )
-from simstrata.tasks.families.lid_snap import LidSnap
 from simstrata.tasks.families.perturbations import displace_randomly
 from simstrata.tasks.families.shared_moves import carry_to, grasp_from, side_grasps
 from simstrata.world import CompiledWorld, World
+from simstrata.world.lid_snap import LidSnap
 
 LIDS = ("knob_lid", "arch_lid", "cap")
 

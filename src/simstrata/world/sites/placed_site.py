@@ -23,6 +23,17 @@ from simstrata.world.sites.site import FLOOR_HEIGHT, HeightBand, Site
 MAX_IDS = 65535
 
 
+@dataclass(frozen=True, eq=False)
+class SiteLayout:
+    """What a compiled world keeps of its site."""
+
+    occupancy: OccupancyMap
+    poses: Array
+    """The pose of each piece, (pieces, 7)."""
+    floor: int
+    """The negative index, in the scene's links, of the link to which all floor contacts are assigned."""
+
+
 @dataclass(frozen=True)
 class PlacedSite:
     """A site in a world, with the height band in which its robots can collide."""
@@ -31,23 +42,14 @@ class PlacedSite:
     band: HeightBand
 
     @cached_property
-    def occupancy(self) -> OccupancyMap:
-        return self.site.occupancy(self.band)
-
-    @cached_property
-    def poses(self) -> Array:
-        """The pose of each piece, (pieces, 7)."""
-        return np.array([piece.pose for piece in self.site.pieces])
+    def layout(self) -> SiteLayout:
+        poses = np.array([piece.pose for piece in self.site.pieces])
+        return SiteLayout(self.site.occupancy(self.band), poses, _colliders(self)[0][0] - len(poses))
 
     @property
     def owners(self) -> Array:
         """The piece index of each geom that `add_to` adds."""
         return np.array([owner for owner, _ in _colliders(self)], dtype=np.int32)
-
-    @property
-    def floor(self) -> int:
-        """The negative index, in the scene's links, of the link to which all floor contacts are assigned."""
-        return _colliders(self)[0][0] - len(self.site.pieces)
 
     def add_to(self, spec: mujoco.MjSpec, whole: bool) -> None:
         """Add the collision geoms to `spec`. With `whole`, also add each piece as a visual body."""
@@ -71,7 +73,7 @@ class PlacedSite:
             shapes=scene.shapes + shapes,
             lights=tuple(light for light in scene.lights if light.kind != "headlight") + self.site.lights,
             environment=self.site.environment,
-            map=self.occupancy.stored,
+            map=self.layout.occupancy.stored,
         )
 
 

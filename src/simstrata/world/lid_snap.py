@@ -10,8 +10,7 @@ import numpy as np
 from simstrata.assets.objects.builtin.parametric import PLUG
 from simstrata.episodes.recording import Row
 from simstrata.geometry.poses import Array, from_matrix, invert, to_matrix, upright
-from simstrata.world import CompiledWorld
-from simstrata.world.compiled import Mechanism, Weld
+from simstrata.world.compiled import CompiledWorld, Mechanism, Weld
 
 RANGE, MAX_TILT = 0.015, math.radians(20)
 """The greatest sideways and vertical offset from its seat, and the greatest tilt, of a lid that latches."""
