@@ -164,7 +164,7 @@ CAGE = [((0.5, 0.25, 0.09), (0.2, 0.2, 0.005))]
             "blocked",
             r"'dig', panda stopped \d+ mm short",
         ),
-        ({}, [Grip("snatch", 0.0, held="cube")], "missed", "'snatch', the weakest finger's force is 0"),
+        ({}, [Grip("snatch", 0.0, held="cube")], "missed", "'snatch', the grip force is 0"),
         ({"mass": 30}, [Pick("cube")], "dropped", "'lift the cube', cube slipped"),
         (
             {},

@@ -6,7 +6,7 @@ import numpy as np
 
 from simstrata.episodes.recording import Row
 from simstrata.gates.patterns import match_pattern
-from simstrata.gates.propositions import held, touching
+from simstrata.gates.predicates import held, touching
 from simstrata.geometry.poses import Array, to_matrix
 from simstrata.scene import Scene
 

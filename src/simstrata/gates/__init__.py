@@ -16,6 +16,7 @@ from simstrata.gates.conditions import (
     placed,
     reaches,
     rests_on,
+    satisfies,
     within,
 )
 from simstrata.gates.divergence import check_divergence
@@ -41,5 +42,6 @@ __all__ = [
     "placed",
     "reaches",
     "rests_on",
+    "satisfies",
     "within",
 ]

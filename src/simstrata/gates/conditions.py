@@ -1,4 +1,8 @@
-"""Goal conditions on one row. Each measures a number, so that a rejection can say how far off it was."""
+"""Goal conditions on one row. Each measures a number, so that a rejection can say how far off it was.
+
+They are the predicates of safety clauses, for things given by their exact names, and they share those
+predicates' measures and defaults. `satisfies` makes a condition of any other predicate.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,9 +10,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simstrata.episodes.recording import Row
+from simstrata.episodes.recording import Row, StepContacts
+from simstrata.gates import measures
+from simstrata.gates.formulas import parse_formula
+from simstrata.gates.monitor import Monitor
+from simstrata.gates.patterns import match_names
+from simstrata.gates.predicates import GRIP_FORCE, OVER_DISTANCE, SUPPORT_FORCE, UPRIGHT_DEGREES
+from simstrata.gates.proposition import ROW, Proposition
 from simstrata.geometry.poses import Array, to_matrix
 from simstrata.scene import Scene
+from simstrata.utils.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,42 @@ class Condition:
         return f"{self.quantity} is {value:.4g} {self.unit}, and must be {limit}"
 
 
+def satisfies(formula: str) -> Condition:
+    """Require a formula of the safety clauses' predicates to be true, such as "closed(cabinet)".
+
+    Args:
+        formula: Predicates and logical operators. What speaks of other rows (`G`, `F`, `dropped` and so on)
+            belongs in a safety clause.
+    """
+    monitor = Monitor(parse_formula(formula))
+    if monitor.is_temporal or any(atom.name.endswith("dropped") for atom in monitor.atoms):
+        raise InputError(f"{formula!r} speaks of more than one row. Make it a safety clause, not a goal.")
+
+    def truth(scene: Scene, row: Row) -> float:
+        values = {}
+        for atom in monitor.atoms:
+            proposition = Proposition(scene, atom)
+            proposition.step(row)
+            values[atom] = proposition.value(ROW)
+        return monitor.survives(values)
+
+    return Condition(formula, "its truth value", "(false)", truth, low=1)
+
+
+def _of_pose(measure: Callable[..., Array], name: str, *arguments: object) -> Callable[[Scene, Row], float]:
+    """Apply a measure of poses to one entity or link."""
+    return lambda scene, row: measure(row, match_names(scene, name), *arguments).item()
+
+
+def _of_contacts(measure: Callable[..., Array], name: str, other: str) -> Callable[[Scene, Row], float]:
+    """Apply a measure of contacts to two entities, in the row itself."""
+    if name == other:
+        raise InputError(f"{name!r} cannot touch itself.")
+    return lambda scene, row: measure(
+        StepContacts.single(row.contacts), match_names(scene, name), match_names(scene, other)
+    ).item()
+
+
 def above(name: str, height: float) -> Condition:
     """Require an origin to be at least at a given height.
 
@@ -47,13 +94,7 @@ def above(name: str, height: float) -> Condition:
         name: An entity, or "entity/link".
         height: The lowest world z, in metres.
     """
-    return Condition(
-        f"{name} is lifted",
-        "its height",
-        "m",
-        lambda scene, row: row.poses[scene.link(name).id - 1, 2],
-        low=height,
-    )
+    return Condition(f"{name} is lifted", "its height", "m", _of_pose(measures.height, name), low=height)
 
 
 def near(name: str, position: Sequence[float], tolerance: float) -> Condition:
@@ -64,10 +105,7 @@ def near(name: str, position: Sequence[float], tolerance: float) -> Condition:
         position: The point (x, y, z) in the world.
         tolerance: The greatest distance, in metres.
     """
-
-    def distance(scene: Scene, row: Row) -> float:
-        return math.dist(row.poses[scene.link(name).id - 1, :3], position)
-
+    distance = _of_pose(measures.distance, name, np.reshape(position, 3))
     return Condition(f"{name} is at its target", "the distance", "m", distance, high=tolerance)
 
 
@@ -78,15 +116,11 @@ def at_rest(name: str, speed: float = 0.02) -> Condition:
         name: An entity, or "entity/link".
         speed: The greatest linear speed, in m/s.
     """
-
-    def measure(scene: Scene, row: Row) -> float:
-        return math.hypot(*row.velocities[scene.link(name).id - 1, :3])
-
-    return Condition(f"{name} is at rest", "its speed", "m/s", measure, high=speed)
+    return Condition(f"{name} is at rest", "its speed", "m/s", _of_pose(measures.speed, name), high=speed)
 
 
-def held(name: str, fingers: Sequence[str], force: float = 0.5) -> Condition:
-    """Require every finger to press on an entity.
+def held(name: str, fingers: Sequence[str], force: float = GRIP_FORCE) -> Condition:
+    """Require the fingers to press on an entity from opposite sides.
 
     Args:
         name: The entity.
@@ -94,20 +128,15 @@ def held(name: str, fingers: Sequence[str], force: float = 0.5) -> Condition:
         force: The least normal force of each finger, in newtons.
     """
 
-    def weakest(scene: Scene, row: Row) -> float:
-        contacts = row.contacts
-        entities = scene.link_entities()
-        a = contacts["link_a"]
-        b = contacts["link_b"]
-        entity = entities[scene.link(name).id]
-        pressure = (contacts["force"] * contacts["normal"]).sum(1)
-        other = np.where(entities[a] == entity, b, np.where(entities[b] == entity, a, 0))
-        return min(float(pressure[other == scene.link(finger).id].sum()) for finger in fingers)
+    def grip(scene: Scene, row: Row) -> float:
+        thing = match_names(scene, scene.link(name).entity)
+        steps = StepContacts.single(row.contacts)
+        return float(measures.grip_force(scene, steps, thing, match_names(scene, *fingers)).item())
 
-    return Condition(f"{name} is held", "the weakest finger's force", "N", weakest, low=force)
+    return Condition(f"{name} is held", "the grip force", "N", grip, low=force)
 
 
-def over(name: str, goal: str | Sequence[float], tolerance: float = 0.01) -> Condition:
+def over(name: str, goal: str | Sequence[float], tolerance: float = OVER_DISTANCE) -> Condition:
     """Require an entity's origin to be horizontally near another's, or near a point.
 
     Args:
@@ -118,19 +147,10 @@ def over(name: str, goal: str | Sequence[float], tolerance: float = 0.01) -> Con
 
     def distance(scene: Scene, row: Row) -> float:
         point = row.poses[scene.link(goal).id - 1, :2] if isinstance(goal, str) else goal[:2]
-        return math.dist(row.poses[scene.link(name).id - 1, :2], point)
+        return float(measures.distance(row, match_names(scene, name), point).item())
 
     where = goal if isinstance(goal, str) else "its place"
     return Condition(f"{name} is over {where}", "the distance", "m", distance, high=tolerance)
-
-
-def _between(scene: Scene, row: Row, name: str, other: str) -> Array:
-    """Return the (n, 3) contact forces on the entity `name` from the entity `other`."""
-    a, b = (scene.link_entities()[row.contacts[side]] for side in ("link_a", "link_b"))
-    first = scene.entity(name).id
-    second = scene.entity(other).id
-    forces = row.contacts["force"]
-    return np.concatenate([forces[(a == first) & (b == second)], -forces[(a == second) & (b == first)]])
 
 
 def apart(name: str, other: str) -> Condition:
@@ -140,10 +160,7 @@ def apart(name: str, other: str) -> Condition:
         name: One entity.
         other: The other entity, such as an arm.
     """
-
-    def count(scene: Scene, row: Row) -> float:
-        return len(_between(scene, row, name, other))
-
+    count = _of_contacts(measures.contact_count, name, other)
     return Condition(f"{name} does not touch {other}", "their contact", "points", count, high=0)
 
 
@@ -154,31 +171,24 @@ def rests_on(name: str, support: str) -> Condition:
         name: The entity that is supported.
         support: The entity that supports it.
     """
-
-    def lift(scene: Scene, row: Row) -> float:
-        return float(_between(scene, row, name, support)[:, 2].sum())
-
-    return Condition(f"{name} rests on {support}", "the upward force", "N", lift, low=1e-3)
+    lift = _of_contacts(measures.support_force, name, support)
+    return Condition(f"{name} rests on {support}", "the upward force", "N", lift, low=SUPPORT_FORCE)
 
 
-def level(name: str, degrees: float = 15.0, up: Sequence[float] = (0.0, 0.0, 1.0)) -> Condition:
-    """Require an entity to be upright.
+def level(name: str, degrees: float = UPRIGHT_DEGREES, up: Sequence[float] = measures.UP) -> Condition:
+    """Require an entity to be upright, as the predicate `upright` does.
 
     Args:
         name: An entity, or "entity/link".
         degrees: The greatest angle between `up` and the world's z axis.
         up: The direction in the entity's own frame that should point up.
     """
-
-    def tilt(scene: Scene, row: Row) -> float:
-        cosine = float(to_matrix(row.poses[scene.link(name).id - 1])[2, :3] @ up) / math.hypot(*up)
-        return math.degrees(math.acos(min(max(cosine, -1.0), 1.0)))
-
+    tilt = _of_pose(measures.tilt, name, up)
     return Condition(f"{name} is upright", "its tilt", "degrees", tilt, high=degrees)
 
 
 def placed(
-    name: str, goal: str | Sequence[float], support: str, arm: str, tolerance: float = 0.01
+    name: str, goal: str | Sequence[float], support: str, arm: str, tolerance: float = OVER_DISTANCE
 ) -> list[Condition]:
     """Require an entity to lie still on a support, over its goal, and not touch the arm.
 
@@ -224,8 +234,7 @@ def within(name: str, container: str, low: Sequence[float], high: Sequence[float
     """
 
     def gap(scene: Scene, row: Row) -> float:
-        pose = to_matrix(row.poses[scene.link(container).id - 1])
-        local = (row.poses[scene.link(name).id - 1, :3] - pose[:3, 3]) @ pose[:3, :3]
+        local = measures.local_positions(row, match_names(scene, name), match_names(scene, container))[0, 0]
         return math.dist(local, np.clip(local, low, high))
 
     return Condition(f"{name} is in {container}", "its distance outside", "m", gap, high=0)
@@ -235,6 +244,5 @@ def count_within(
     scene: Scene, row: Row, names: Sequence[str], container: str, radius: float, top: float
 ) -> int:
     """Count the entities or links in a cylindrical container whose rim is `top` above its origin."""
-    pose = to_matrix(row.poses[scene.link(container).id - 1])
-    local = (row.poses[[scene.link(name).id - 1 for name in names], :3] - pose[:3, 3]) @ pose[:3, :3]
+    local = measures.local_positions(row, match_names(scene, *names), match_names(scene, container))[:, 0]
     return int(np.count_nonzero((np.hypot(local[:, 0], local[:, 1]) < radius) & (np.abs(local[:, 2]) < top)))

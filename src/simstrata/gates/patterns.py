@@ -1,4 +1,4 @@
-"""Matching of the glob patterns in safety clauses to entities and links."""
+"""Matching of the glob patterns in formulas, and of goals' names, to entities and links."""
 
 import re
 from dataclasses import dataclass
@@ -69,6 +69,19 @@ def match_pattern(scene: Scene, pattern: str) -> PatternMatches:
                 f"The pattern {glob!r} matches no entity's name, class or role. The entities: {listed}."
             )
         found |= matched
+    return _matches(scene, found)
+
+
+def match_names(scene: Scene, *names: str) -> PatternMatches:
+    """Return exactly the entities and the links ("entity/link") that have these names."""
+    found = {}
+    for name in names:
+        own = [link.id for link in scene.links if link.entity == name]
+        found[name] = own or [scene.link(name).id]
+    return _matches(scene, found)
+
+
+def _matches(scene: Scene, found: dict[str, list[int]]) -> PatternMatches:
     owns = np.zeros((len(found), len(scene.links) + 1), dtype=bool)
     for row, links in zip(owns, found.values(), strict=True):
         row[links] = True

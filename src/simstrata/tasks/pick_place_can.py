@@ -22,7 +22,7 @@ GREEN = (0.13, 0.6, 0.3)
 def on_marker(world: CompiledWorld, name: str, marker: str, arm: str) -> list[Condition]:
     """Return the conditions that an object rests within 1 cm of a counter marker, the same way up."""
     up = to_matrix(world.scene.link(name).pose)[2, :3].tolist()
-    return [*placed(name, marker, "counter", arm), level(name, up=up)]
+    return [*placed(name, marker, "counter", arm), level(name, 15, up)]
 
 
 class PickPlaceCan(Task):

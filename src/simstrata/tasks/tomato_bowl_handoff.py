@@ -84,7 +84,7 @@ class TomatoBowlHandoff(Task):
         return clauses(handed_over=f"F(held(name:fruit, name:{GIVER}) & F({in_bowl} & F({taken})))")
 
     def goal(self, world: CompiledWorld) -> list[Condition]:
-        bowl_stays = [level("bowl"), over("bowl", world.scene.link("bowl").pose[:2], 0.02)]
+        bowl_stays = [level("bowl", 15), over("bowl", world.scene.link("bowl").pose[:2], 0.02)]
         return [*placed("fruit", self.beside(world), "counter", TAKER), *bowl_stays]
 
     def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:

@@ -147,7 +147,7 @@ class DustyTransfer(Family):
                 low=len(foods),
             ),
             *placed("sponge", (sponge.x, sponge.y), "table", ARM, 0.02),
-            level("source"),
+            level("source", 15),
             apart("source", ARM),
         ]
 

@@ -1,50 +1,39 @@
-"""The propositions that safety formulas can use.
+"""The predicates, which safety clauses and goals share.
 
-Each public function here is a proposition, and its signature is what a formula may write: a `PatternMatches`
+Each public function here is a predicate, and its signature is what a formula may write: a `PatternMatches`
 parameter takes a pattern, and any other a number. It returns a test, which is called with every row in order
 and returns a boolean for each of `things`. Those in `ON_CONTACTS` return (steps, things), with a value for
 each physics step of `Row.all_contacts`.
 """
 
-import math
 from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
 
-from simstrata.episodes.recording import Row, StepContacts
+from simstrata.episodes.recording import Row
+from simstrata.gates import measures
 from simstrata.gates.patterns import PatternMatches, match_pattern
-from simstrata.geometry.poses import Array, to_matrix
+from simstrata.geometry.poses import Array
 from simstrata.scene import Scene
 from simstrata.utils.errors import InputError
 
 Test: TypeAlias = Callable[[Row], Array]
 
+UPRIGHT_DEGREES = 30.0
+"""The default greatest tilt of what is upright."""
+OVER_DISTANCE = 0.01
+"""The default greatest horizontal distance of what is over something, in metres."""
+GRIP_FORCE = 0.5
+"""The default least force with which what is held is pinched, in newtons."""
+SUPPORT_FORCE = 1e-3
+"""The least upward force on what rests on something, in newtons."""
 FALLING = 4.9
 """A downward acceleration above this many m/s² is a fall. No arm carries anything down so fast."""
 
 
-def _signs(contacts: Array, things: PatternMatches, others: PatternMatches | None) -> Array:
-    """Return (things, contacts) signs: 1 if a force acts on a thing, -1 if its reaction does, or 0."""
-    a = contacts["link_a"]
-    b = contacts["link_b"]
-    signs: Array = things.owns.take(a, 1).astype(np.int8) - things.owns.take(b, 1)
-    if others is not None:
-        wanted = np.asarray(others.owns.any(0))
-        signs = signs * np.where(signs > 0, wanted.take(b), wanted.take(a))
-    return signs
-
-
-def _by_step(steps: StepContacts, found: Array) -> Array:
-    """Reduce a (things, contacts) mask to (steps, things): whether any contact of a step is marked."""
-    answers = np.zeros((steps.count, len(found)), dtype=bool)
-    thing, contact = found.nonzero()
-    answers[steps.contacts["step"][contact], thing] = True
-    return answers
-
-
 def _require_contacts(scene: Scene, things: PatternMatches, others: PatternMatches | None) -> None:
-    """Raise `InputError` for things that can never touch, as the proposition would always be false."""
+    """Raise `InputError` for things that can never touch, as the predicate would always be false."""
     solid = np.array([False, *(link.solid for link in scene.links)])
     for side in (things, others):
         if side is not None and not (side.owns & solid).any():
@@ -61,24 +50,16 @@ def _within(scene: Scene, things: PatternMatches, containers: PatternMatches) ->
     different = things.roots[:, None] != containers.roots
 
     def test(row: Row) -> Array:
-        frames = to_matrix(row.poses[containers.roots])
-        offsets = row.poses[things.roots, None, :3] - frames[:, :3, 3]
-        local = np.einsum("cji,tcj->tci", frames[:, :3, :3], offsets)
+        local = measures.local_positions(row, things, containers)
         within: Array = ((local > boxes[:, 0]) & (local < boxes[:, 1])).all(2) & different
         return within
 
     return test
 
 
-def upright(scene: Scene, things: PatternMatches, degrees: float = 30.0) -> Test:
+def upright(scene: Scene, things: PatternMatches, degrees: float = UPRIGHT_DEGREES) -> Test:
     """Test whether each thing's z axis is within `degrees` of straight up."""
-
-    def test(row: Row) -> Array:
-        x, y = row.poses[things.roots, 4:6].T
-        cosines: Array = 1 - 2 * (x * x + y * y)
-        return cosines >= math.cos(math.radians(degrees))
-
-    return test
+    return lambda row: measures.tilt(row, things) <= degrees
 
 
 def dropped(
@@ -109,26 +90,28 @@ def dropped(
 
 def below(scene: Scene, things: PatternMatches, z: float) -> Test:
     """Test whether each thing's origin is below the world height `z`."""
-    return lambda row: row.poses[things.roots, 2] < z
+    return lambda row: measures.height(row, things) < z
 
 
 def moving(scene: Scene, things: PatternMatches, speed: float = 0.03) -> Test:
     """Test whether each thing's origin moves faster than `speed` m/s."""
-    return lambda row: np.linalg.norm(row.velocities[things.roots, :3], axis=1) > speed
+    return lambda row: measures.speed(row, things) > speed
 
 
 def displaced(scene: Scene, things: PatternMatches, distance: float = 0.02) -> Test:
     """Test whether each thing's origin is more than `distance` metres from where it started."""
     start = scene.link_poses()[things.roots, :3]
-    return lambda row: np.linalg.norm(row.poses[things.roots, :3] - start, axis=1) > distance
+    return lambda row: measures.distance(row, things, start) > distance
 
 
-def over(scene: Scene, things: PatternMatches, others: PatternMatches, distance: float = 0.01) -> Test:
+def over(
+    scene: Scene, things: PatternMatches, others: PatternMatches, distance: float = OVER_DISTANCE
+) -> Test:
     """Test whether each thing's origin is horizontally within `distance` metres of one of the others'."""
     different = things.roots[:, None] != others.roots
 
     def test(row: Row) -> Array:
-        gaps = np.linalg.norm(row.poses[things.roots, None, :2] - row.poses[others.roots, :2], axis=2)
+        gaps = measures.distance(row, things, row.poses[others.roots, None, :2]).T
         near: Array = ((gaps <= distance) & different).any(1)
         return near
 
@@ -144,64 +127,34 @@ def inside(scene: Scene, things: PatternMatches, containers: PatternMatches) -> 
 def touching(scene: Scene, things: PatternMatches, others: PatternMatches) -> Test:
     """Test whether each thing is in contact with one of the others."""
     _require_contacts(scene, things, others)
-    return lambda row: _by_step(row.all_contacts, _signs(row.all_contacts.contacts, things, others))
+    return lambda row: measures.contact_count(row.all_contacts, things, others) > 0
 
 
 def on_top(scene: Scene, things: PatternMatches, supports: PatternMatches) -> Test:
     """Test whether a support presses on each thing from below, on a surface that slopes under 45°."""
     _require_contacts(scene, things, supports)
+    return lambda row: measures.support_normal(row.all_contacts, things, supports) > 0.707
 
-    def test(row: Row) -> Array:
-        contacts = row.all_contacts.contacts
-        rise = _signs(contacts, things, supports) * contacts["normal"][:, 2]
-        return _by_step(row.all_contacts, rise > 0.707)
 
-    return test
+def rests_on(scene: Scene, things: PatternMatches, supports: PatternMatches) -> Test:
+    """Test whether the supports push each thing upwards, as when it lies on them or is wedged in them."""
+    _require_contacts(scene, things, supports)
+    return lambda row: measures.support_force(row.all_contacts, things, supports) >= SUPPORT_FORCE
 
 
 def force(scene: Scene, things: PatternMatches, newtons: float, others: PatternMatches | None = None) -> Test:
     """Test whether one link, of `others` if given, presses on each thing with more than `newtons`."""
     _require_contacts(scene, things, others)
-
-    def test(row: Row) -> Array:
-        contacts = row.all_contacts.contacts
-        signs = _signs(contacts, things, others)
-        thing, contact = signs.nonzero()
-        sign = signs[thing, contact]
-        source = np.where(sign > 0, contacts["link_b"][contact], contacts["link_a"][contact])
-        shape = (row.all_contacts.count, len(things), len(scene.links) + 1)
-        keys = np.ravel_multi_index((contacts["step"][contact], thing, source), shape)
-        groups, group = np.unique(keys, return_inverse=True)
-        totals = np.zeros((len(groups), 3))
-        np.add.at(totals, group, contacts["force"][contact] * sign[:, None].astype(np.float64))
-        strong = np.zeros(shape[:2], dtype=bool)
-        strong.flat[groups[np.linalg.norm(totals, axis=1) > newtons] // shape[2]] = True
-        return strong
-
-    return test
+    return lambda row: measures.link_force(row.all_contacts, things, others) > newtons
 
 
-def held(scene: Scene, things: PatternMatches, robots: PatternMatches | None = None) -> Test:
-    """Test whether two links of one robot press on each thing from opposite sides."""
+def held(
+    scene: Scene, things: PatternMatches, robots: PatternMatches | None = None, force: float = GRIP_FORCE
+) -> Test:
+    """Test whether two links of one robot press on each thing from opposite sides, with over `force` N."""
     _require_contacts(scene, things, robots)
     holders = match_pattern(scene, "role:robot") if robots is None else robots
-    owners = scene.link_entities()
-
-    def test(row: Row) -> Array:
-        contacts = row.all_contacts.contacts
-        signs = _signs(contacts, things, holders)
-        pinched = np.zeros(signs.shape, dtype=bool)
-        for i in np.flatnonzero(signs.any(1)):
-            own = signs[i].nonzero()[0]
-            sign = signs[i, own]
-            links = np.where(sign > 0, contacts["link_b"][own], contacts["link_a"][own])
-            normals = contacts["normal"][own] * sign[:, None]
-            steps = contacts["step"][own]
-            together = (steps[:, None] == steps) & (owners[links][:, None] == owners[links])
-            pinched[i, own] = (together & (links[:, None] != links) & (normals @ normals.T < -0.5)).any(1)
-        return _by_step(row.all_contacts, pinched)
-
-    return test
+    return lambda row: measures.grip_force(scene, row.all_contacts, things, holders) > force
 
 
 def closed(scene: Scene, things: PatternMatches, share: float = 0.05) -> Test:
@@ -226,7 +179,7 @@ def spilled(
     return lambda row: np.asarray((first & ~within(row)).sum(0) > share * first.sum(0))
 
 
-OF_ALL: list[Callable[..., Test]] = [upright, over, inside, on_top, closed]
+OF_ALL: list[Callable[..., Test]] = [upright, over, inside, on_top, rests_on, closed]
 OF_ANY: list[Callable[..., Test]] = [dropped, below, moving, displaced, touching, force, held, spilled]
 """Default quantifiers: `OF_ALL` must hold for every matched thing, and `OF_ANY` for at least one."""
-ON_CONTACTS: list[Callable[..., Test]] = [touching, on_top, force, held]
+ON_CONTACTS: list[Callable[..., Test]] = [touching, on_top, rests_on, force, held]
