@@ -175,7 +175,7 @@ def test_a_users_clause_filters_attempts_and_is_recorded(cli, tmp_path):
     (tmp_path / "job.yaml").write_text("safety: [rules.yaml]\n")
     assert cli(*collect, "--config", "job.yaml", "--safety", "G !dropped(cube)").code == 0
     assert simstrata.open_dataset(tmp_path / "data/pick_cube")[0].meta["safety"] == [
-        {"id": "level", "ltl": "G ok", "ok": True},
+        {"id": "level", "ltl": "G ok", "ok": True, "propositions": {"ok": "upright(cube, 5)"}},
         {"id": "G !dropped(cube)", "ltl": "G !dropped(cube)", "ok": True},
     ]
 

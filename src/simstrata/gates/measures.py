@@ -19,7 +19,8 @@ OPPOSED = -0.5
 
 def height(row: Row, things: PatternMatches) -> Array:
     """Return the world z of each origin, in metres."""
-    return row.poses[things.roots, 2]
+    heights: Array = row.poses[things.roots, 2]
+    return heights
 
 
 def speed(row: Row, things: PatternMatches) -> Array:

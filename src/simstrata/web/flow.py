@@ -168,9 +168,7 @@ class Flow:
 
     def _can_reuse(self) -> bool:
         project = self._project
-        return bool(
-            project and project.episodes and project.setup["options"]["arm"] == self._settings.task.arm
-        )
+        return bool(project and project.episodes and project.setup["options"]["arm"] == self._settings.arm)
 
     def _disconnect(self) -> None:
         if self._leader:
@@ -254,7 +252,7 @@ class Flow:
             self._setup = self._settings.setup
 
     def _on_defaults(self, arm: str | None = None) -> None:
-        self._setup = {"options": {"arm": arm or self._settings.task.arm}}
+        self._setup = {"options": {"arm": arm or self._settings.arm}}
         self._on_to_settings()
 
     def _on_shuffle(self) -> None:

@@ -51,6 +51,11 @@ class SettingsStep:
         self.change({}, {})
 
     @property
+    def arm(self) -> str:
+        """The name of the arm in the latest valid settings."""
+        return str(self.task.model_dump()["arm"])
+
+    @property
     def setup(self) -> dict[str, Any]:
         """The validated settings, as a project stores them. Raises `InputError` while they are invalid."""
         if self._fault:
@@ -68,7 +73,7 @@ class SettingsStep:
             task = validate_settings(type(self.task), self._options)
             self.feel = validate_settings(TeleopMapping, self._feel)
             self.task = task
-            self._mapping = mapping_name(self._kind, load_arm(self._options["arm"]))
+            self._mapping = mapping_name(self._kind, load_arm(self.arm))
             ranges = preview_ranges(self.task, 0, self._layout)
             self.sight = ranges.sight
             self._outlines = ranges.outlines
