@@ -3,6 +3,7 @@
 A measure of poses gives a value for each of `things`. A measure of contacts gives (steps, things).
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -37,7 +38,7 @@ def distance(row: Row, things: PatternMatches, points: Sequence[float] | Array) 
 
 def tilt(row: Row, things: PatternMatches, up: Sequence[float] = UP) -> Array:
     """Return the angle in degrees between the world's z axis and `up` in each thing's frame."""
-    cosines = to_matrix(row.poses[things.roots])[:, 2, :3] @ up / np.linalg.norm(up)
+    cosines = to_matrix(row.poses[things.roots])[:, 2, :3] @ up / math.hypot(*up)
     angles: Array = np.degrees(np.arccos(cosines.clip(-1, 1)))
     return angles
 
@@ -55,7 +56,7 @@ def _contacts_on(
 ) -> tuple[Array, Array]:
     """Return the contacts that `others` make with each thing, and the index of that thing for each.
 
-    They are turned so that `link_a` is the thing's, and so the normal and the force act on the thing.
+    They are turned so that `link_b` is the other's, and the normal and the force act on the thing.
     """
     a = steps.contacts["link_a"]
     b = steps.contacts["link_b"]
@@ -64,12 +65,12 @@ def _contacts_on(
         wanted = np.asarray(others.owns.any(0))
         signs = signs * np.where(signs > 0, wanted.take(b), wanted.take(a))
     thing, index = signs.nonzero()
-    contacts = steps.contacts[index]
-    if len(turned := np.flatnonzero(signs[thing, index] < 0)):
-        contacts["link_a"][turned] = b[index[turned]]
-        contacts["link_b"][turned] = a[index[turned]]
-        contacts["normal"][turned] *= -1
-        contacts["force"][turned] *= -1
+    sign = signs[thing, index]
+    contacts = steps.contacts.take(index)
+    if (sign < 0).any():
+        contacts["link_b"] = np.where(sign > 0, contacts["link_b"], contacts["link_a"])
+        contacts["normal"] *= sign[:, None]
+        contacts["force"] *= sign[:, None]
     return contacts, thing
 
 
