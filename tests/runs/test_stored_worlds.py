@@ -195,6 +195,16 @@ def test_a_source_serves_mimic_after_its_task_has_changed(tmp_path, monkeypatch,
     assert run.n_success == 1 and after["driver_settings"]["sources"] == before["driver_settings"]["sources"]
 
 
+@pytest.mark.slow
+def test_a_source_serves_mimic_after_its_task_has_lost_an_option(tmp_path):
+    path = collect("stack_d0", tmp_path / "sources").path / "meta.json"
+    meta = json.loads(path.read_text())
+    meta["options"]["retired"] = 1
+    path.write_text(json.dumps(meta))
+    with pytest.warns(Notice, match="retired"):
+        assert simstrata.mimic(path.parent, 1, tmp_path, workers=0, render=False).n_success == 1
+
+
 def test_the_stored_classes_keep_their_fields():
     """Stored episodes name these fields. A class may gain one, with a default."""
     stored = {

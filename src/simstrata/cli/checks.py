@@ -28,7 +28,7 @@ class Validate(JsonCommand):
     backend: Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")] = None
     """Also replay the episodes' actions on this physics engine. One that no longer succeeds is a fault."""
     task: Annotated[str | None, arg(metavar="FILE", help_behavior_hint="")] = None
-    """The episodes' task, if it is your own and they must be simulated again."""
+    """The episodes' task, if it is your own, for --backend or for episodes that do not store their world."""
 
     def run(self) -> int:
         from simstrata.analysis.safety_checks import check_verdicts

@@ -78,7 +78,7 @@ class Render(ConfigCommand):
     with_physics: Annotated[bool, flag("")] = False
     """First step each episode's actions through physics, and report any drift from its stored poses."""
     task: Annotated[str | None, flag("FILE")] = None
-    """For --with-physics: the episodes' task, if it is your own."""
+    """For --with-physics: the episodes' task, if it is your own and they do not store their world."""
 
     def run(self) -> int:
         settings = self.settings()

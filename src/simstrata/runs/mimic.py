@@ -165,9 +165,13 @@ def _parse_request(
         check_has_arm(open_episode(next(iter(episodes.values()))))
         kind = find_own_task(sources.source, names[0], sources.source_task)
         given["task"] = kind.name
-    name = _task_name(given, kind)
-    alike = (meta.options for meta in metas if meta.task == name and not meta.imported)
+    target = kind or _task_class(given)
+    alike = (meta.options for meta in metas if meta.task == target.name and not meta.imported)
     inherited = {} if isinstance(arguments.get("task"), Task) else next(alike, {})
+    if gone := [key for key in inherited if key not in target.model_fields]:
+        text = f"{target.name} no longer has these options of the sources: {', '.join(gone)}."
+        warnings.warn(text, Notice, stacklevel=3)
+        inherited = {key: value for key, value in inherited.items() if key not in gone}
     request = make_request(merge_settings({"options": inherited}, given), kind, f"_{DRIVER}")
     # If the output run lies among the sources, it must not use its own episodes when resumed.
     episodes = {
@@ -183,9 +187,9 @@ def _parse_request(
     return _MimicRequest(request, sources, dict(islice(episodes.items(), MAX_SOURCES)))
 
 
-def _task_name(given: Mapping[str, Any], kind: type[Task] | None) -> str:
+def _task_class(given: Mapping[str, Any]) -> type[Task]:
     task = f"{given['task_dir']}/" if "task_dir" in given else given["task"]
-    return (kind or task_class(task if isinstance(task, Task) else str(task))).name
+    return task_class(task if isinstance(task, Task) else str(task))
 
 
 def _annotated(asked: _MimicRequest, task: Task, progress: Progress) -> list[tuple[Demo, list[Subtask]]]:

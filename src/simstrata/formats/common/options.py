@@ -94,7 +94,7 @@ class ExportOptions(Record):
     file_mb: FileSize | None = None
     """Start a new file at this many megabytes (lerobot-v3). By default 100 for rows and 200 for videos."""
     task: str | None = None
-    """The file of the episodes' task, if it is your own. Its world gives the physics (usd)."""
+    """The file of the episodes' task, if it is your own and they do not store their world (usd)."""
     append: bool = False
     """Add the episodes that the dataset does not hold yet (lerobot, droid, frames)."""
     ignore_names: bool = False
