@@ -75,7 +75,7 @@ def test_the_examples_of_jobs_and_sentences_are_understood(cli, tmp_path):
     text = "".join((DOCS / f"{page}.md").read_text(encoding="utf-8") for page in ("jobs", "sentences"))
     (tmp_path / "stacks.yaml").write_text(re.search(r"```yaml\n(.*?)```", text, re.S)[1])
     lines = re.findall(r"^simstrata (run .* --dry-run.*)$", text, re.M)
-    assert [cli(*shlex.split(line)).code for line in lines] == [0, 0, 0]
+    assert [cli(*shlex.split(line)).code for line in lines] == [0, 0, 0, 0]
 
 
 def test_links_between_pages_lead_somewhere():
