@@ -59,5 +59,5 @@ nav:
       - troubleshooting.md
   - Concepts: [concepts.md, rendering.md, engines.md, safety.md, outputs.md, reality.md]
   - Reference: [commands.md, episodes.md, tasks.md, families.md, performance.md, untried.md]
-  - Python API: [api/data.md, api/commands.md, api/results.md, api/tasks.md, api/gates.md, api/modules.md]
+  - Python API: [api/data.md, api/commands.md, api/settings.md, api/results.md, api/tasks.md, api/gates.md, api/modules.md]
   - Project: [architecture.md, CONTRIBUTING.md, CHANGELOG.md]

@@ -50,6 +50,7 @@ from simstrata.tasks.driving.scene_options import SceneOptions
 from simstrata.teleop.devices.calibration import CalibrationSettings
 from simstrata.teleop.devices.leader import DeviceSettings
 from simstrata.teleop.settings import NOT_BY_HAND, TeleopSettings
+from simstrata.web.annotator import open_annotator
 
 PACKAGE = Path(__file__).parents[1] / "src/simstrata"
 
@@ -66,6 +67,8 @@ class Interface:
     function: Callable[..., Any] | None = None
     omitted: Sequence[str] = ()
     """Fields that the command has no use for."""
+    positional: Sequence[str] = ()
+    """The parameters that take no flag. By default the first, if it is required."""
 
 
 NOT_FOR_POLICIES = ("stride", "sensors", "sensor")
@@ -88,6 +91,8 @@ INTERFACES = (
     Interface("film", "FilmKeywords", [FilmSettings], simstrata.film),
     Interface("report", None, [], simstrata.report),
     Interface("review", None, [], simstrata.review),
+    Interface("view", None, [], simstrata.open_viewer),
+    Interface("diff", None, [], simstrata.diff, positional=["a", "b"]),
     Interface("export", "ExportKeywords", [ExportOptions], simstrata.export),
     Interface("import", "ImportKeywords", [ImportOptions], simstrata.import_episodes),
     Interface("merge", "MergeKeywords", [MergeOptions], simstrata.merge),
@@ -98,10 +103,11 @@ INTERFACES = (
     Interface("teleop bridge", None, [DeviceSettings], omitted=["bridge"]),
     Interface("teleop calibrate", None, [DeviceSettings, CalibrationSettings], omitted=["bridge"]),
     Interface("assets add", "ObjectFileKeywords", [FileOptions], add_file),
+    Interface("grasps annotate", None, [], open_annotator, positional=["objects"]),
     Interface("run", None, [CollectJob], omitted=list(CollectJob.model_fields.keys() - JOB_FLAGS)),
     Interface(None, "JobKeywords", list(KINDS.values()), simstrata.run_job),
 )
-NOT_FLAGS = ("progress", "config", "overrides")
+NOT_FLAGS = ("progress", "config", "overrides", "port", "host")
 """Parameters that the command line supplies itself."""
 FIRST_FLAGS = ("task", "task_dir")
 
@@ -275,7 +281,7 @@ def flags_text() -> str:
             _flag(
                 replace(one, default=None) if name in required else one,
                 name in required,
-                name in required[:1],
+                name in (interface.positional or required[:1]),
             )
             for name, one in settings.items()
         )

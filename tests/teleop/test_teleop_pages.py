@@ -198,7 +198,7 @@ def test_a_low_success_rate_gets_advice(tmp_path):
     source = simstrata.collect("cube_to_box", 1, tmp_path, render=False, workers=0).path
     generation = GenerationStep()
     far = {"cube_x": (0.5, 0.6)}
-    generation.run(source, tmp_path / "generated", 2, options=far, render=False, workers=0)
+    generation.run(source, tmp_path / "generated", 2, {"options": far, "render": False, "workers": 0})
     state = generation.state
     assert (state["kept"], state["running"]) == (0, False) and state["attempts"] >= 5
     assert "Narrow the ranges" in state["advice"][0] and "beyond reach" in state["advice"][1]

@@ -49,8 +49,8 @@ def diff(a: str | Path, b: str | Path, progress: Progress = silent) -> Compariso
     paired by their relative paths.
 
     Args:
-        a: The first dataset.
-        b: The second dataset.
+        a: An episode, a run, a folder above runs, or a LeRobot dataset.
+        b: The dataset to compare it with.
         progress: A callback for progress reports.
 
     Returns:

@@ -1,10 +1,7 @@
 """The commands that analyse runs: `report`, `review` and `diff`."""
 
 import sys
-from dataclasses import asdict, dataclass
-from pathlib import Path
-
-from tyro.conf import Positional
+from dataclasses import asdict
 
 import simstrata
 from simstrata.cli.flags import JsonCommand, with_settings
@@ -57,18 +54,13 @@ class Review(JsonCommand):
         return 0
 
 
-@dataclass(kw_only=True)
+@with_settings("diff")
 class Diff(JsonCommand):
     """Compare two datasets field by field. The exit code is 0 only if they hold the same data."""
 
-    a: Positional[Path]
-    """An episode, a run, a folder above runs, or a LeRobot dataset."""
-    b: Positional[Path]
-    """The dataset to compare it with."""
-
     def run(self) -> int:
         with show_progress() as progress:
-            result = simstrata.diff(self.a, self.b, progress)
+            result = simstrata.diff(**self.settings(), progress=progress)
         if self.json:
             print_json(asdict(result) | {"same": result.same})
         else:

@@ -28,12 +28,12 @@ _TYPES: dict[str, Any] = {
     "several": tuple[str, ...],
     "words": Annotated[str | None, _WORDS],
 }
-_NOT_GIVEN = {"on": False, "off": False, "repeated": ()}
+_NOT_GIVEN = {"on": False, "off": False, "repeated": (), "several": ()}
 
 
 def flag(metavar: str, default: str | None = None) -> Any:
     """Annotate a flag that only the command line has with its metavar, and the default to show."""
-    return arg(metavar=metavar, help_behavior_hint="" if default is None else f"(default: {default})")
+    return arg(metavar=metavar or None, help_behavior_hint="" if default is None else f"(default: {default})")
 
 
 @dataclass(kw_only=True)
@@ -82,8 +82,9 @@ def _field(spec: dict[str, Any]) -> tuple[str, Any, Any]:
     described = arg(metavar=spec.get("metavar"), help=spec["help"], help_behavior_hint=hint)
     kind = _TYPES[spec["type"]]
     if "choices" in spec:
-        kind = Literal[*spec["choices"]] | None  # type: ignore[misc]
+        kind = Literal[*spec["choices"]] | None
     annotation: Any = Annotated[kind, described]
+    if spec.get("positional"):
+        annotation = Positional[annotation]  # type: ignore[misc]
     default = MISSING if spec.get("required") else _NOT_GIVEN.get(spec["type"])
-    annotation = Positional[annotation] if spec.get("positional") else annotation
     return spec["name"], annotation, field(default=default, metadata=spec)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from tyro.conf import OmitArgPrefixes, OmitSubcommandPrefixes, Positional, arg, subcommand
 
-from simstrata.cli.flags import JsonCommand, flag
+from simstrata.cli.flags import Command, JsonCommand, with_settings
 from simstrata.cli.output import pluralise, print_json, show_progress
 from simstrata.cli.server_flags import ServerFlags
 from simstrata.utils.errors import InputError, unknown_name_error
@@ -270,38 +270,16 @@ class Retag(JsonCommand):
         return 0
 
 
+@with_settings("grasps annotate")
 @dataclass(kw_only=True)
-class _AnnotateFlags:
-    objects: Names = ()
-    """Names as in `simstrata assets list`, mesh files, or whole kinds. By default all that are installed."""
-    family: Annotated[str | None, flag("NAME")] = None
-    """Instead of named objects: the objects and drawers of this family's tasks."""
-    task: Annotated[str | None, flag("NAME")] = None
-    """Instead of named objects: the objects and drawers of this task."""
-    arm: Annotated[str | None, flag("ARM", "the task's, or panda")] = None
-    """The arm whose gripper is used: a built-in arm, or an arm's YAML file."""
-    file: Annotated[Path | None, flag("FILE", "the one that tasks read")] = None
-    """The grasp file."""
-
-
-@dataclass(kw_only=True)
-class Annotate(ServerFlags, _AnnotateFlags):
+class Annotate(ServerFlags, Command):
     """Place the gripper on objects in the browser, try each grasp in physics, and store it."""
 
     def run(self) -> int:
         from simstrata.web.annotator import open_annotator
 
         with show_progress() as progress:
-            server = open_annotator(
-                self.objects,
-                family=self.family,
-                task=self.task,
-                arm=self.arm,
-                file=self.file,
-                port=self.port,
-                host=self.host,
-                progress=progress,
-            )
+            server = open_annotator(**self.settings(), port=self.port, host=self.host, progress=progress)
         return self.serve(server)
 
 

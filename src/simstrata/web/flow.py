@@ -348,6 +348,6 @@ class Flow:
             "seed": int(run.name.rpartition("_")[2]),
             "workers": workers,
         }
-        self._generation.run(self._project.recorded, run, episodes, **settings | self._images)
+        self._generation.run(self._project.recorded, run, episodes, settings | self._images)
         if episodes_of(run):
             self._on_to_generated()

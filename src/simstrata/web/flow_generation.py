@@ -1,6 +1,7 @@
 """The guided flow's generation step, which runs `mimic` with progress and a stop button."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -61,7 +62,7 @@ class GenerationStep:
         """Ask the job to stop at its next progress report."""
         self._stopping = True
 
-    def run(self, source: Path, run: Path, episodes: int, **settings: Any) -> None:
+    def run(self, source: Path, run: Path, episodes: int, settings: Mapping[str, Any]) -> None:
         """Generate episodes from `source` into the folder `run`, then set `note` and `advice`."""
         self._wanted = episodes
         self._running = True

@@ -59,11 +59,11 @@ def open_annotator(
     Give at most one of `objects`, `family` and `task`. With none, all installed objects are listed.
 
     Args:
-        objects: The names of objects, or of whole kinds of object, to list.
-        family: A task family whose objects to list.
-        task: A task whose objects to list.
+        objects: Names as in `simstrata assets list`, mesh files, or whole kinds. By default all installed.
+        family: Instead of named objects: the objects and drawers of this family's tasks.
+        task: Instead of named objects: the objects and drawers of this task.
         arm: The arm whose gripper is shown. By default the task's, or else the Panda.
-        file: The grasp file to edit, if not the default one.
+        file: The grasp file to edit. By default the one that tasks read.
         port: The port, or 0 for any free one. By default, the first free one from 8080 to 8099.
         host: The address to listen on.
         progress: Called with progress while a task's objects are found.
