@@ -31,7 +31,7 @@ def should_append(path: Path, options: ExportOptions, sources: Sequence[SourceEp
         return options.append and not faults
     n_own = _count_same_attempts(records, sources)
     manifest = dataset_manifest(path)
-    # An episode that an earlier release recorded has another hash once it is mended.
+    # An episode that an earlier release recorded may have another hash once it is mended.
     if others[-1] < n_own and any(map(manifest.is_adopted, manifest.checksums)):
         return False  # Adopted files are backed up, so nothing is lost.
     if others[0] < max(n_own, 1):
