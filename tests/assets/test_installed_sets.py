@@ -137,9 +137,10 @@ def test_parallel_workers_prepare_an_object_once(tmp_path):
     write_scan(tmp_path, "013_apple")
     script = """
 import time
-from simstrata.assets import objects, ycb
-prepare = ycb.prepare
-ycb.prepare = lambda *a, **k: (print("prepared"), time.sleep(1), prepare(*a, **k))[2]
+from simstrata.assets import objects
+from simstrata.assets.objects import ycb
+prepare = ycb.prepare_object
+ycb.prepare_object = lambda *a, **k: (print("prepared"), time.sleep(1), prepare(*a, **k))[2]
 print(objects.load_object("013_apple").digest)
 """
     settings = os.environ | {"SIMSTRATA_ASSETS": str(tmp_path), "SIMSTRATA_CACHE": str(tmp_path / "shared")}

@@ -167,7 +167,7 @@ BAD = [
     ([*QUICK, "--cluster", "tcp://127.0.0.1:1"], "--workers or --cluster, not both"),
     ([*QUICK, "--out", "notes/a.txt"], "a file is in the way"),
     ([*QUICK, "--name", "drop", "--out", "."], "holds a different job (task: 'drop' -> 'pick_cube'"),
-    ([*QUICK, "--out", ".", "--name", "notes"], "holds files but is not a run"),
+    ([*QUICK, "--out", ".", "--name", "notes"], "holds files, such as a.txt, but is not a run"),
     ([*QUICK, "--out", "drop/episode_000000"], "inside the run"),
     (["render", "nowhere"], "does not exist"),
     (["render", "drop/assets"], "holds no episodes"),

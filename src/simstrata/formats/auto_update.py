@@ -8,7 +8,6 @@ from typing import Any
 from simstrata.formats.common.datasets import dataset_manifest, episode_sources
 from simstrata.formats.common.options import FORMATS, ExportOptions
 from simstrata.formats.common.session import DuplicateFilter, SourceEpisode
-from simstrata.formats.validation import dataset_faults
 from simstrata.utils.errors import DamagedDataError, InputError
 
 _ATTEMPT = ("task", "driver", "seed", "attempt")
@@ -21,6 +20,8 @@ def should_append(path: Path, options: ExportOptions, sources: Sequence[SourceEp
     A dataset that holds other episodes can only be appended to. One that is damaged, or that holds an earlier
     version of the run, can only be written again. Otherwise `options` decide.
     """
+    from simstrata.formats.validation import dataset_faults  # A state-only run needs no FFmpeg.
+
     faults = dataset_faults(path)
     try:
         records = list(episode_sources(path))
