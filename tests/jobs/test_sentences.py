@@ -123,7 +123,7 @@ def test_the_users_own_tasks_and_robots_count(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_shuffled_words_give_a_job_or_a_refusal_and_lose_no_number():
     rng = random.Random(0)
-    sentences = [s.split() for s in [*TABLE["accepted"], *TABLE["refused"]] if s]
+    sentences = [s.split() for s in [*TABLE["accepted"], *PARAPHRASES, *TABLE["refused"]] if s]
     understood = 0
     for _ in range(150):
         words = [*rng.choice(sentences)]
