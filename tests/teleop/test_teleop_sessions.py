@@ -520,11 +520,15 @@ def test_a_killed_process_loses_no_row_that_was_shown(stop, tmp_path):
             url = next(line for line in process.stdout if line.startswith("Open ")).split()[1]
             with connect(url.replace("http", "ws").replace("/?", "/teleop?"), max_size=None) as socket:
                 status = {}
+                is_started = False
                 while status.get("row", 0) < 25:
                     data = socket.recv(120)
                     status = json.loads(data[4 : 4 + int.from_bytes(data[:4], "little")])["message"]
                     asks = [{"shown": True}, {"controls": {"keys": ["KeyY"]}}]
-                    for message in asks + [{"command": "start"}] * (status["phase"] == "ready"):
+                    if status["phase"] == "ready" and not is_started:  # A second start would pause.
+                        asks.append({"command": "start"})
+                        is_started = True
+                    for message in asks:
                         socket.send(json.dumps(message))
                 process.send_signal(stop)
             assert process.wait(120) == (0 if stop == signal.SIGINT else -stop)

@@ -167,7 +167,7 @@ def gather_settings(
         {**arguments, "task": str(task)} if isinstance(task, Path) else arguments,
     ]
     inline_options = getattr(kind, "inline_options", None)
-    for change in parse_overrides(overrides):
+    for change in map(with_normalised_section, parse_overrides(overrides)):
         is_option = "options" in kind.model_fields and not change.keys() <= kind.model_fields.keys()
         layers.append({"options": change} if is_option and not inline_options else change)
     settings: dict[str, Any] = {}

@@ -42,5 +42,6 @@ if __name__ == "__main__":
     ):  # For the DataLoader example: what reading episodes needs, where lerobot does not see it.
         pins = ["--constraint", Path(__file__).parents[3] / "constraints.txt"]
         subprocess.run(
-            [*pip, *pins, "--target", folder / "reader", "av", "h5py", "isal", "pydantic"], check=True
+            [*pip, *pins, "--target", folder / "reader", "av", "cachetools", "h5py", "isal", "pydantic"],
+            check=True,
         )
