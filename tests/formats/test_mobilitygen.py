@@ -370,6 +370,7 @@ def test_a_recording_with_a_gap_is_never_exported_at_the_wrong_speed(tmp_path):
     for step in range(60, 160, 10):
         (folder / f"state/common/{step:08d}.npz").unlink()
     run = simstrata.import_episodes(folder, tmp_path / "runs", workers=0).path
+    assert simstrata.validate(run).ok
     for format in ("lerobot", "robomimic"):
         with pytest.raises(simstrata.InputError, match=r"0\.05 to 0\.55 s apart"):
             simstrata.export(run, format, tmp_path / format, workers=0)

@@ -140,7 +140,7 @@ def test_another_job_in_its_folder_is_refused_and_more_episodes_are_not(finished
             "one episode",
             "Kept 0 of 1",
         ),
-        ("pass", {"episodes": 10**9}, "trial", "room on the disk", "TB more"),
+        ("pass", {"episodes": 10**7}, "trial", "room on the disk", "TB more"),
         (
             "world.spec.lights[0].diffuse = world.spec.visual.headlight.ambient = (9, 9, 9)",
             {"episodes": 1},
@@ -163,7 +163,7 @@ def test_a_failed_phase_names_the_one_thing_that_failed(cli, change, more, phase
 
 @pytest.mark.slow
 def test_a_mended_job_keeps_its_failures_and_without_usd_delivers_mjcf(tmp_path, monkeypatch):
-    for module in ("scenes", "phases"):
+    for module in ("scene_export", "phases"):
         monkeypatch.setattr(f"simstrata.jobs.{module}.has_usd", lambda: False)
     job = SMALL | {"kind": "fleet", "robots": "carter=2,panda", "racks": 2, "duration": 3}
     assert not simstrata.run_job(job | {"cameras": "nose"}, tmp_path).ok

@@ -192,7 +192,7 @@ def test_another_driver_fills_a_run_the_same_way(tmp_path):
 @pytest.mark.slow
 def test_a_worker_that_finds_other_assets_adds_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr("toys.Texture", lambda pixels: Texture(255 - pixels))  # In this process alone.
-    with pytest.raises(simstrata.InputError, match="give every worker the same assets"):
+    with pytest.raises(simstrata.InputError, match="give every worker the same files"):
         collect_drops(tmp_path, 2, render=False, workers=1)
     assert not fingerprints(tmp_path / "drop")
 

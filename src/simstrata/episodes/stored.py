@@ -1,6 +1,5 @@
 """Access to one episode's files."""
 
-import math
 import os
 import sys
 import threading
@@ -79,15 +78,18 @@ class StoredEpisode:
                 raise DamagedDataError(f"{path} has changed since it was written: its checksum differs.")
 
     def verify_rate(self) -> None:
-        """Check the `fps` of `meta.json`, which no checksum covers, against the timestamps."""
+        """Check the `fps` of `meta.json`, which no checksum covers, against the rows' mean rate.
+
+        The rows of an imported episode may be unevenly spaced.
+        """
         with self.trajectory() as file:
-            times = file["time"][:2]
-        if len(times) == 2 and times[1] > times[0]:
-            rate = 1 / (times[1] - times[0])
-            if not math.isclose(rate, self.meta.fps, rel_tol=1e-4):
-                raise DamagedDataError(
-                    f"{self.path / layout.META} gives {self.meta.fps} fps, but the rows are at {rate:.6g}."
-                )
+            n_steps = len(file["time"]) - 1
+            seconds = float(file["time"][-1] - file["time"][0])
+        if seconds > 0 and max(round(n_steps / seconds), 1) != self.meta.fps:
+            rate = n_steps / seconds
+            raise DamagedDataError(
+                f"{self.path / layout.META} gives {self.meta.fps} fps, but the rows are at {rate:.6g}."
+            )
 
     @property
     def assets(self) -> Path:
