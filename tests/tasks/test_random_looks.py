@@ -48,7 +48,7 @@ def state(episode):
     with h5py.File(episode / "trajectory.h5") as file:
         file.visititems(
             lambda name, item: (
-                found.update({name: item[()].tobytes() if item.dtype.names else item[()].tolist()})
+                found.update({name: item[()].tolist() if item.dtype.hasobject else item[()].tobytes()})
                 if isinstance(item, h5py.Dataset) and not name.startswith("cameras")
                 else None
             )
