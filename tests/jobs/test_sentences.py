@@ -40,6 +40,12 @@ def lexicon():
     return Lexicon()
 
 
+@pytest.fixture
+def one_lexicon(lexicon, monkeypatch):
+    """Building the lexicon takes most of a sentence's time."""
+    monkeypatch.setattr("simstrata.jobs.sentences.parser.Lexicon", lambda: lexicon)
+
+
 def test_the_table_is_large_and_a_quarter_refusals():
     accepted = len(TABLE["accepted"])
     refused = len(TABLE["refused"])
@@ -47,7 +53,7 @@ def test_the_table_is_large_and_a_quarter_refusals():
 
 
 @pytest.mark.parametrize("sentence", TABLE["accepted"])
-def test_a_sentence_gives_exactly_its_job(sentence, schema):
+def test_a_sentence_gives_exactly_its_job(sentence, schema, one_lexicon):
     if "SO-101" in sentence and not find_spec("cmeel"):
         pytest.skip("the robots extra is not installed")
     job = simstrata.parse_sentence(sentence)
@@ -58,15 +64,14 @@ def test_a_sentence_gives_exactly_its_job(sentence, schema):
 
 
 @pytest.mark.parametrize("sentence", PARAPHRASES)
-def test_each_way_of_asking_gives_the_same_job(sentence, lexicon, monkeypatch):
+def test_each_way_of_asking_gives_the_same_job(sentence, one_lexicon):
     if PARAPHRASES[sentence].get("options") == {"arm": "so101"} and not find_spec("cmeel"):
         pytest.skip("the robots extra is not installed")
-    monkeypatch.setattr("simstrata.jobs.sentences.parser.Lexicon", lambda: lexicon)
     assert simstrata.parse_sentence(sentence) == PARAPHRASES[sentence] | {"request": sentence}
 
 
 @pytest.mark.parametrize("sentence", TABLE["refused"])
-def test_a_sentence_is_refused_with_its_reason(sentence, cli):
+def test_a_sentence_is_refused_with_its_reason(sentence, cli, one_lexicon):
     ran = cli("run", "--out", "out", "--", sentence)
     assert ran.code == 2 and TABLE["refused"][sentence] in ran.err and not ran.out
     assert not Path("out").exists()
@@ -121,7 +126,7 @@ def test_the_users_own_tasks_and_robots_count(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_shuffled_words_give_a_job_or_a_refusal_and_lose_no_number():
+def test_shuffled_words_give_a_job_or_a_refusal_and_lose_no_number(one_lexicon):
     rng = random.Random(0)
     sentences = [s.split() for s in [*TABLE["accepted"], *PARAPHRASES, *TABLE["refused"]] if s]
     understood = 0
