@@ -41,7 +41,7 @@ class Model(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def ask(cli, monkeypatch):
+def ask(cli, monkeypatch, one_lexicon):
     monkeypatch.setenv("no_proxy", "*")
     server = ThreadingHTTPServer(("127.0.0.1", 0), Model)
     server.asked = []

@@ -11,7 +11,6 @@ import yaml
 
 import simstrata
 from simstrata.jobs.job_file import job_schema, resolve_job
-from simstrata.jobs.sentences.lexicon import Lexicon
 from simstrata.tasks.pick_cube import PickCube
 
 TABLE = yaml.safe_load(Path(__file__).with_name("sentences.yaml").read_text(encoding="utf-8"))
@@ -33,17 +32,6 @@ def among_files(tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def schema():
     return jsonschema.Draft202012Validator(job_schema())
-
-
-@pytest.fixture(scope="module")
-def lexicon():
-    return Lexicon()
-
-
-@pytest.fixture
-def one_lexicon(lexicon, monkeypatch):
-    """Building the lexicon takes most of a sentence's time."""
-    monkeypatch.setattr("simstrata.jobs.sentences.parser.Lexicon", lambda: lexicon)
 
 
 def test_the_table_is_large_and_a_quarter_refusals():

@@ -80,6 +80,7 @@ def collect(project, episodes, **settings):
     return collect_drops(project / "data", episodes, project / "mine.py", render=False, **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pattern", "old", "new", "named"),
     [
