@@ -32,10 +32,10 @@ def test_held_writes_give_the_same_bytes_as_h5pys_own(tmp_path):
 def test_a_failed_write_is_one_ordinary_error(tmp_path):
     script = """
 import contextlib, pathlib, resource, numpy
-from simstrata.episodes.hdf5 import NewHdf5
+from simstrata.episodes.hdf5 import Hdf5Writer
 resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
 try:
-    with contextlib.closing(NewHdf5(pathlib.Path("new.h5"))) as new:
+    with contextlib.closing(Hdf5Writer(pathlib.Path("new.h5"))) as new:
         for i in range(100):
             new.root[str(i)] = numpy.ones(10_000)
             new.spill()
