@@ -21,7 +21,9 @@ _STAGES = {
         "simstrata.engines.mujoco.MujocoEngine.step",
         "simstrata.engines.mujoco.MujocoEngine.observe",
     ],
-    "planning": [f"simstrata.motion.traffic.dispatcher.Dispatcher.{name}" for name in ("send", "draw_goal")],
+    "planning": [
+        f"simstrata.motion.traffic.dispatcher.Dispatcher.{name}" for name in ("send", "sample_goal")
+    ],
 }
 
 

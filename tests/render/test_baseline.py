@@ -9,11 +9,11 @@ import pytest
 COMPARE = """
 from benchmarks.baseline import NINE_PASSES, MujocoLayers
 from simstrata.render.cpu.renderer import CpuRenderer
-from simstrata.runs.attempt import build_world, record
+from simstrata.runs.attempt import build_world, simulate_attempt
 from simstrata.tasks.pick_cube import PickCube
 
 world = build_world(PickCube(), 0, 0)
-recording = record(PickCube(), world.compile(), 0, 0).recording
+recording = simulate_attempt(PickCube(), world.compile(), 0, 0).recording
 for name in ("front", "wrist"):
     camera = recording.scene.camera(name)
     frame = CpuRenderer(recording.scene).render(list(recording.link_poses())[100], camera)
