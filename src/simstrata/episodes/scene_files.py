@@ -33,15 +33,9 @@ def write_scene(scene: Scene, path: Path, assets: Path) -> None:
             continue
         with atomic_write(target) as temporary, temporary.open("wb") as file:
             if isinstance(asset, Texture):
-                Image.fromarray(asset.pixels).save(file, "PNG", compress_level=1)
+                Image.fromarray(asset.channels()).save(file, "PNG", compress_level=1)
             else:
-                arrays: dict[str, Any] = {
-                    "vertices": asset.vertices,
-                    "faces": asset.faces,
-                    "normals": asset.normals,
-                }
-                if asset.uvs is not None:
-                    arrays["uvs"] = asset.uvs
+                arrays: dict[str, Any] = asset.arrays()
                 np.savez(file, **arrays)
     with atomic_write(path) as temporary:
         temporary.write_text(scene.model_dump_json() + "\n", encoding="utf-8")
@@ -96,7 +90,8 @@ def _read_asset(path: Path, modified: int) -> Mesh | Texture:
     asset: Mesh | Texture
     with reading_from(path), path.open("rb") as file:
         if path.suffix == ".png":
-            asset = Texture(np.asarray(Image.open(file, formats=["PNG"]).convert("RGB")))
+            image = Image.open(file, formats=["PNG"])
+            asset = Texture.from_channels(np.asarray(image if image.mode == "RGBA" else image.convert("RGB")))
         else:
             asset = Mesh(**np.load(file, allow_pickle=False))
         if asset.digest != path.stem:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,7 @@ _MAX_VALENCE = 128
 class Mesh:
     """A triangle mesh, wound anticlockwise as seen from outside. Meshes with the same content are equal.
 
-    Normals and texture coordinates are stored per face corner, so creases and seams need no split vertices.
+    Everything but positions is stored per face corner, so creases and seams need no split vertices.
     """
 
     vertices: Array
@@ -27,14 +27,24 @@ class Mesh:
     """Unit normals per face corner, (F, 3, 3) float32. They are used only for shading."""
     uvs: Array | None = None
     """Texture coordinates per face corner, (F, 3, 2) float32. (0, 0) is the texture's top left."""
+    uvs2: Array | None = None
+    """A second set of texture coordinates, like `uvs`."""
+    colors: Array | None = None
+    """Vertex colours per face corner, (F, 3, 4) float32: linear RGB and alpha. They multiply a material's."""
+
+    def arrays(self) -> dict[str, Array]:
+        """Return the arrays that the mesh has, by name. `Mesh(**arrays)` is the same mesh."""
+        named = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: array for name, array in named.items() if array is not None}
 
     @cached_property
     def digest(self) -> str:
         """The checksum of the mesh's content."""
         digest = hashlib.sha256(f"{len(self.vertices)} {len(self.faces)}".encode())
-        for array in (self.vertices, self.faces, self.normals, self.uvs):
-            if array is not None:
-                digest.update(array.tobytes())
+        for name, array in self.arrays().items():
+            if name in ("uvs2", "colors"):
+                digest.update(name.encode())
+            digest.update(array.tobytes())
         return digest.hexdigest()[:24]
 
     def __hash__(self) -> int:
@@ -53,9 +63,9 @@ class Mesh:
             normals = normals @ np.linalg.inv(linear)
             normals /= np.maximum(np.linalg.norm(normals, axis=2, keepdims=True), 1e-300)
             order = slice(None, None, -1 if np.linalg.det(linear) < 0 else 1)
-        uvs = None if self.uvs is None else self.uvs[:, order]
+        others = [None if part is None else part[:, order] for part in (self.uvs, self.uvs2, self.colors)]
         moved = vertices if offset is None else vertices + offset
-        return make_mesh(moved, self.faces[:, order], normals[:, order], uvs)
+        return make_mesh(moved, self.faces[:, order], normals[:, order], *others)
 
     def smoothed(self, min_cosine: float = 0.75) -> "Mesh":
         """Return a copy with smooth normals, except between faces whose cosine is below `min_cosine`."""
@@ -75,15 +85,13 @@ class Mesh:
             sums[near + step] += weighted[faces[near]]
         normals = np.empty((len(order), 3), dtype=np.float32)
         normals[order] = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-300)
-        return Mesh(self.vertices, self.faces, normals.reshape(-1, 3, 3), self.uvs)
+        return replace(self, normals=normals.reshape(-1, 3, 3))
 
     def with_creases(self, min_cosine: float = 0.8) -> "Mesh":
         """Return a copy that is flat-shaded where a normal's cosine to its face's is below `min_cosine`."""
         flat = face_normals(self.vertices[self.faces])[:, None]
         smooth = (self.normals * flat).sum(2, keepdims=True) >= min_cosine
-        return Mesh(
-            self.vertices, self.faces, np.where(smooth, self.normals, flat).astype(np.float32), self.uvs
-        )
+        return replace(self, normals=np.where(smooth, self.normals, flat).astype(np.float32))
 
 
 def face_normals(corners: Array) -> Array:
@@ -94,7 +102,14 @@ def face_normals(corners: Array) -> Array:
     return unit
 
 
-def make_mesh(vertices: Array, faces: Array, normals: Array | None = None, uvs: Array | None = None) -> Mesh:
+def make_mesh(
+    vertices: Array,
+    faces: Array,
+    normals: Array | None = None,
+    uvs: Array | None = None,
+    uvs2: Array | None = None,
+    colors: Array | None = None,
+) -> Mesh:
     """Build a mesh, welding coincident vertices. Without `normals` it is flat-shaded."""
     vertices = np.ascontiguousarray(np.asarray(vertices, dtype=np.float32) + np.float32(0))  # -0 becomes 0
     _, first, inverse = np.unique(vertices.view("V12").ravel(), return_index=True, return_inverse=True)
@@ -102,16 +117,14 @@ def make_mesh(vertices: Array, faces: Array, normals: Array | None = None, uvs: 
     faces = inverse[np.asarray(faces)].astype(np.int32)
     if normals is None:
         normals = np.repeat(face_normals(vertices[faces])[:, None], 3, axis=1)
-    return Mesh(
-        vertices,
-        faces,
-        np.ascontiguousarray(normals, dtype=np.float32),
-        None if uvs is None else np.ascontiguousarray(uvs, dtype=np.float32),
-    )
+    others = [
+        None if part is None else np.ascontiguousarray(part, np.float32) for part in (uvs, uvs2, colors)
+    ]
+    return Mesh(vertices, faces, np.ascontiguousarray(normals, dtype=np.float32), *others)
 
 
 def join_meshes(meshes: Sequence[Mesh]) -> Mesh:
-    """Concatenate meshes into one, dropping their texture coordinates."""
+    """Concatenate meshes into one, dropping their texture coordinates and colours."""
     corners = np.concatenate([mesh.vertices[mesh.faces] for mesh in meshes]).reshape(-1, 3)
     normals = np.concatenate([mesh.normals for mesh in meshes])
     return make_mesh(corners, np.arange(len(corners)).reshape(-1, 3), normals)

@@ -1,6 +1,6 @@
 """The engine-neutral description of what is in a world and how it looks."""
 
-from simstrata.scene.appearance import Environment, Light, Material, Texture
+from simstrata.scene.appearance import Environment, Light, Material, Texture, TextureMap
 from simstrata.scene.camera import Camera
 from simstrata.scene.scene import ROLES, ArmParts, Column, Entity, Joint, Link, Robot, Role, Scene, Shape
 
@@ -20,4 +20,5 @@ __all__ = [
     "Scene",
     "Shape",
     "Texture",
+    "TextureMap",
 ]

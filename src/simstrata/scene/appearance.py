@@ -1,21 +1,32 @@
-"""Appearance: textures, materials, lights and the environment. These affect colour only, never labels."""
+"""Appearance: textures, materials, lights and the environment. Of these, only holes change labels."""
 
 import hashlib
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import Field, NonNegativeFloat
 
 from simstrata.geometry.poses import Array, Vector
 from simstrata.scene.base import Record, by_digest
 
 UnitInterval = Annotated[float, Field(ge=0, le=1)]
+Wrap = Literal["repeat", "clamp", "mirror"]
+
+MIN_BLENDED_ALPHA = 0.02
+"""A blended surface has a hole where its alpha is below this."""
+
+
+def _omitted_at(default: Any) -> Any:
+    """Return a field that is not stored while it has its default value."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 @dataclass(frozen=True, eq=False)
 class Texture:
-    """An sRGB texture image. Textures with the same content are equal.
+    """A texture image, sRGB where it holds colours. Textures with the same content are equal.
 
     A cube map is one square for all faces, or six stacked from top to bottom: +x, -x, +y, -y, +z, -z, each
     oriented as in OpenGL.
@@ -23,11 +34,28 @@ class Texture:
 
     pixels: Array
     """The image, (H, W, 3) uint8."""
+    alpha: Array | None = None
+    """The image's alpha, (H, W) uint8, not multiplied into `pixels`. None is opaque."""
+
+    def __post_init__(self) -> None:
+        if self.alpha is not None and self.alpha.min() == 255:
+            object.__setattr__(self, "alpha", None)
+
+    @classmethod
+    def from_channels(cls, channels: Array) -> "Texture":
+        """Build a texture from an RGB or RGBA image, (H, W, 3 or 4) uint8."""
+        alpha = np.ascontiguousarray(channels[..., 3]) if channels.shape[2] == 4 else None
+        return cls(np.ascontiguousarray(channels[..., :3]), alpha)
+
+    def channels(self) -> Array:
+        """Return the image as RGB, or as RGBA if it has an alpha."""
+        return self.pixels if self.alpha is None else np.dstack([self.pixels, self.alpha])
 
     @cached_property
     def digest(self) -> str:
         """The checksum of the texture's content."""
-        return hashlib.sha256(str(self.pixels.shape).encode() + self.pixels.tobytes()).hexdigest()[:24]
+        channels = self.channels()
+        return hashlib.sha256(str(channels.shape).encode() + channels.tobytes()).hexdigest()[:24]
 
     def __hash__(self) -> int:
         return hash(self.digest)
@@ -39,24 +67,96 @@ class Texture:
 StoredTexture = Annotated[Texture, by_digest(Texture)]
 
 
+class TextureMap(Record):
+    """A 2D texture and how it lies on a surface. Coordinates are scaled, then rotated, then offset."""
+
+    texture: StoredTexture
+    uv_set: Literal[0, 1] = _omitted_at(0)
+    """0 is the shape's first texture coordinates, and 1 its mesh's `uvs2`."""
+    scale: tuple[float, float] = _omitted_at((1.0, 1.0))
+    rotation: float = _omitted_at(0.0)
+    """In radians, as in glTF's KHR_texture_transform: (u, v) becomes (u cos + v sin, v cos - u sin)."""
+    offset: tuple[float, float] = _omitted_at((0.0, 0.0))
+    wrap: tuple[Wrap, Wrap] = _omitted_at(("repeat", "repeat"))
+    """What lies beyond the image's edges, along u and v."""
+    nearest: bool = _omitted_at(False)
+    """Whether texels are seen as squares from close by. Otherwise they are interpolated."""
+
+    def matrix(self) -> Array:
+        """Return the matrix (2, 3) that takes a surface's (u, v, 1) to coordinates in the image."""
+        cos = math.cos(self.rotation)
+        sin = math.sin(self.rotation)
+        return np.column_stack([np.array([[cos, sin], [-sin, cos]]) * self.scale, self.offset])
+
+
 class Material(Record):
-    """The appearance of an opaque surface."""
+    """The appearance of a surface, as in glTF's metallic-roughness model."""
 
     color: Vector = (0.5, 0.5, 0.5)
-    """The base colour, sRGB from 0 to 1. It multiplies the texture."""
+    """The base colour, sRGB from 0 to 1. It multiplies the texture and the mesh's vertex colours."""
     texture: StoredTexture | None = None
     mapping: Literal["uv", "planar", "cube"] = "uv"
     """The source of texture coordinates: the shape's UVs, (x, -y) in metres, or a point's direction."""
     scale: Vector = (1.0, 1.0, 1.0)
-    """The scale of the texture coordinates. Only a cube map uses the third value."""
+    """The scale of `texture`'s coordinates. Only a cube map uses the third value."""
     offset: tuple[float, float] = (0.0, 0.0)
-    """An offset added to 2D texture coordinates after `scale`."""
+    """An offset added to `texture`'s 2D coordinates after `scale` and `rotation`."""
     roughness: UnitInterval = 0.6
     specular: UnitInterval = 0.5
     """The strength of specular highlights. 0.5 is a reflectance of 4%."""
     metallic: UnitInterval = 0.0
     emission: NonNegativeFloat = 0.0
     """Emitted light, as a multiple of the surface's colour."""
+
+    uv_set: Literal[0, 1] = _omitted_at(0)
+    """As in `TextureMap`, for `texture`. So are the next three."""
+    rotation: float = _omitted_at(0.0)
+    wrap: tuple[Wrap, Wrap] = _omitted_at(("repeat", "repeat"))
+    nearest: bool = _omitted_at(False)
+
+    alpha_mode: Literal["opaque", "mask", "blend"] = _omitted_at("opaque")
+    """What alpha does: nothing, cut holes where it is below `alpha_cutoff`, or blend with what is behind.
+
+    Alpha is the product of `opacity`, the texture's alpha and the vertex colours' alpha.
+    """
+    opacity: UnitInterval = _omitted_at(1.0)
+    alpha_cutoff: NonNegativeFloat = _omitted_at(0.5)
+
+    normal_map: TextureMap | None = _omitted_at(None)
+    """Normals in tangent space: red is towards the image's right, and green towards its top."""
+    normal_scale: float = _omitted_at(1.0)
+    """A multiplier for the normal map's red and green components."""
+    metallic_roughness_map: TextureMap | None = _omitted_at(None)
+    """Its green multiplies `roughness`, and its blue `metallic`."""
+    occlusion_map: TextureMap | None = _omitted_at(None)
+    """Its red multiplies ambient light."""
+    occlusion_strength: UnitInterval = _omitted_at(1.0)
+    emission_color: Vector = _omitted_at((0.0, 0.0, 0.0))
+    """Emitted light that does not depend on the surface's colour, in linear RGB. It can exceed 1."""
+    emission_map: TextureMap | None = _omitted_at(None)
+    """An sRGB image that multiplies `emission_color`."""
+
+    unlit: bool = _omitted_at(False)
+    """Whether the surface shows its base colour whatever the light."""
+    double_sided: bool = _omitted_at(True)
+    """Whether a mesh's triangles are also seen from behind."""
+
+    @property
+    def color_map(self) -> TextureMap | None:
+        """`texture` and the fields that place it, as one record."""
+        if self.texture is None:
+            return None
+        placing = {name: getattr(self, name) for name in ("uv_set", "rotation", "offset", "wrap", "nearest")}
+        return TextureMap(texture=self.texture, scale=self.scale[:2], **placing)
+
+    def with_color_map(self, color_map: TextureMap) -> "Material":
+        """Return a copy whose `color_map` is the given one."""
+        return self.changed(**dict(color_map) | {"scale": (*color_map.scale, 1.0)})
+
+    def textures(self) -> list[Texture]:
+        """Return the textures that the material uses."""
+        maps = (self.normal_map, self.metallic_roughness_map, self.occlusion_map, self.emission_map)
+        return [*([self.texture] if self.texture else []), *(used.texture for used in maps if used)]
 
 
 class Light(Record):

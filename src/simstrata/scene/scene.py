@@ -238,6 +238,6 @@ class Scene(Record):
 
     def assets(self) -> list[Mesh | Texture]:
         """Return every mesh and texture that the scene uses, without duplicates."""
-        used = [self.environment.sky, *(a for s in self.shapes for a in (s.mesh, s.material.texture))]
+        used = [self.environment.sky, *(a for s in self.shapes for a in (s.mesh, *s.material.textures()))]
         used.append(self.map.image if self.map else None)
         return [asset for asset in dict.fromkeys(used) if asset is not None]

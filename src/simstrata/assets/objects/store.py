@@ -25,7 +25,7 @@ FORMAT_VERSION = 1
 
 _PLAIN_FIELDS = ("key", "category", "label", "mass", "source")
 _ARRAY_FIELDS = ("centre_of_mass", "inertia", "bounds")
-_MESH_FIELDS = ("vertices", "faces", "normals", "uvs")
+_MESH_FIELDS = ("vertices", "faces", "normals", "uvs", "uvs2", "colors")
 _PREPARING_MODULES = (
     *("../meshes/decomposition", "../meshes/files", "../meshes/holes", "../meshes/hulls"),
     *("../meshes/stable_poses", "../../geometry/mesh", "mjcf_reader", "model", "preparation"),
@@ -43,11 +43,8 @@ def write_model(model: ObjectModel, path: Path) -> None:
     arrays["part_ends"] = np.cumsum([len(p) for p in model.parts])
     arrays["resting"] = np.array([(*resting.pose, resting.probability) for resting in model.resting])
     for mesh, material in model.surfaces:
-        arrays |= {
-            f"{mesh.digest}_{name}": a for name in _MESH_FIELDS if (a := getattr(mesh, name)) is not None
-        }
-        if material.texture is not None:
-            arrays[material.texture.digest] = material.texture.pixels
+        arrays |= {f"{mesh.digest}_{name}": array for name, array in mesh.arrays().items()}
+        arrays |= {texture.digest: texture.channels() for texture in material.textures()}
     with path.open("wb") as file:
         np.savez(file, **arrays)
 
@@ -62,7 +59,7 @@ def read_stored_model(path: Path) -> ObjectModel:
         @cache
         def load(kind: type[Mesh | Texture], digest: str) -> Mesh | Texture:
             if kind is Texture:
-                return Texture(arrays[digest])
+                return Texture.from_channels(arrays[digest])
             return Mesh(*(arrays.get(f"{digest}_{name}") for name in _MESH_FIELDS))
 
         resting = tuple(RestingPose(as_pose(row[:7]), float(row[7])) for row in arrays["resting"])
