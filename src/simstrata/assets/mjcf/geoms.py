@@ -1,4 +1,4 @@
-"""Converts MuJoCo geoms, meshes and materials to scene shapes and to point sets."""
+"""Converts MuJoCo geoms and meshes to scene shapes and to point sets."""
 
 import math
 from collections.abc import Callable
@@ -8,17 +8,15 @@ from itertools import product
 import mujoco
 import numpy as np
 
+from simstrata.assets.mjcf.materials import MaterialReader
 from simstrata.geometry.mesh import Mesh, make_mesh
 from simstrata.geometry.poses import Array, as_pose, as_vector, to_matrix, transform_points
-from simstrata.scene import Material, Shape, Texture
-from simstrata.utils.errors import InputError
+from simstrata.scene import Shape
 
 COLLISION_GROUP = 3
 """The geom group for collision geoms, which is not rendered."""
 VISIBLE_GROUPS = (0, 1, 2)
 """The geom groups that are rendered, as in MuJoCo's viewer. Higher ones hold collision geoms and markers."""
-
-_DEFAULT_RGBA = np.array([0.5, 0.5, 0.5, 1.0], dtype=np.float32)
 
 
 def geom_kind(model: mujoco.MjModel, geom: int) -> str:
@@ -66,11 +64,12 @@ class GeomReader:
     def __init__(self, model: mujoco.MjModel) -> None:
         self._model = model
         self._mesh: Callable[[int], Mesh] = cache(self._read_mesh)
-        self.texture: Callable[[int], Texture] = cache(self._read_texture)
+        self._materials = MaterialReader(model)
+        self.texture = self._materials.texture
 
     def is_visible(self, geom: int) -> bool:
         """Return whether the geom is in a visible group and not fully transparent."""
-        return bool(self._model.geom_group[geom] in VISIBLE_GROUPS and self._rgba(geom)[3] > 0)
+        return bool(self._model.geom_group[geom] in VISIBLE_GROUPS and self._materials.rgba(geom)[3] > 0)
 
     def shape(self, geom: int, link: str) -> Shape:
         """Convert a geom to a shape attached to `link`."""
@@ -87,6 +86,7 @@ class GeomReader:
         elif kind == "capsule" and y == 0:
             kind = "sphere"
             extent = np.array([x, x, x])
+        material, mesh = self._materials.read(geom, extent, mesh)
         return Shape.model_validate(
             {
                 "link": link,
@@ -94,51 +94,10 @@ class GeomReader:
                 "size": as_vector(extent if mesh is None else np.ones(3)),
                 "pose": as_pose([*model.geom_pos[geom], *model.geom_quat[geom]]),
                 "mesh": mesh,
-                "material": self._material(geom, extent, mesh),
+                "material": material,
                 "casts_shadow": bool(model.geom_castshadow[geom]),
             }
         )
-
-    def _rgba(self, geom: int) -> Array:
-        """Return the geom's colour: its own, or its material's if its own is the default."""
-        own = self._model.geom_rgba[geom]
-        material = self._model.geom_matid[geom]
-        rgba: Array = (
-            self._model.mat_rgba[material] if material >= 0 and (own == _DEFAULT_RGBA).all() else own
-        )
-        return rgba
-
-    def _material(self, geom: int, extent: Array, mesh: Mesh | None) -> Material:
-        model = self._model
-        index = self._model.geom_matid[geom]
-        fields: dict[str, object] = {"color": _rounded(self._rgba(geom)[:3])}
-        if index < 0:
-            return Material.model_validate(fields | {"roughness": _roughness(0.5)})
-        roughness = model.mat_roughness[index]
-        surface = {
-            "roughness": roughness if roughness >= 0 else _roughness(model.mat_shininess[index]),
-            "specular": model.mat_specular[index],
-            "metallic": model.mat_metallic[index],
-        }
-        fields |= zip(surface, _rounded(np.clip(list(surface.values()), 0, 1)), strict=True)
-        fields["emission"] = max(float(model.mat_emission[index]), 0.0)
-        roles = [int(mujoco.mjtTextureRole.mjTEXROLE_RGB), int(mujoco.mjtTextureRole.mjTEXROLE_RGBA)]
-        texture = next((int(t) for t in model.mat_texid[index, roles] if t >= 0), None)
-        if texture is not None:
-            fields |= {"texture": self.texture(texture)} | self._mapping(index, texture, extent, mesh)
-        return Material.model_validate(fields)
-
-    def _mapping(self, material: int, texture: int, extent: Array, mesh: Mesh | None) -> dict[str, object]:
-        uniform = self._model.mat_texuniform[material]
-        u, v = self._model.mat_texrepeat[material]
-        size = np.where(extent > 0, extent, 1.0)
-        if self._model.tex_type[texture] != mujoco.mjtTexture.mjTEXTURE_2D:
-            scale = (size if uniform else 1.0) / (size if mesh is None else np.ones(3))
-            return {"mapping": "cube", "scale": _rounded(scale)}
-        repeat = np.array([u or 1.0, v or 1.0, 1.0]) * (size if uniform else 1.0)
-        if (mesh is not None and mesh.uvs is None) or (mesh is None and not extent[:2].all()):
-            return {"mapping": "planar", "scale": _rounded(repeat / size / 2), "offset": (0.5, 0.5)}
-        return {"mapping": "uv", "scale": _rounded(repeat)}
 
     def _read_mesh(self, index: int) -> Mesh:
         model = self._model
@@ -148,28 +107,6 @@ class GeomReader:
         first_uv = model.mesh_texcoordadr[index]
         uvs = None if first_uv < 0 else model.mesh_texcoord[first_uv + model.mesh_facetexcoord[faces]]
         return make_mesh(vertices, model.mesh_face[faces], normals, uvs).with_creases()
-
-    def _read_texture(self, index: int) -> Texture:
-        model = self._model
-        height = model.tex_height[index]
-        width = model.tex_width[index]
-        channels = model.tex_nchannel[index]
-        if channels not in (1, 3, 4):
-            raise InputError(f"Texture {model.texture(index).name!r} has {channels} channels, not 1, 3 or 4.")
-        pixels = model.tex_data[model.tex_adr[index] :][: height * width * channels].reshape(
-            height, width, -1
-        )
-        return Texture(np.broadcast_to(pixels[..., :3], (height, width, 3)).copy())
-
-
-def _rounded(values: Array) -> tuple[float, ...]:
-    """Round float32 values to 7 significant digits, dropping the noise that conversion to float64 adds."""
-    return tuple(float(f"{value:.7g}") for value in values)
-
-
-def _roughness(shininess: float) -> float:
-    """Convert MuJoCo's Phong shininess to the roughness with an equally wide highlight."""
-    return round(float((2 / (128 * max(shininess, 0) + 2)) ** 0.25), 4)
 
 
 def _height_field(model: mujoco.MjModel, index: int) -> Mesh:

@@ -1,70 +1,102 @@
 """Converts scene shapes and textures to MuJoCo elements: the inverse of `GeomReader`."""
 
 import hashlib
+from dataclasses import replace
 
 import mujoco
 import numpy as np
 
+from simstrata.assets.mjcf.extras import PREFIX, pack_extras
 from simstrata.geometry.mesh import Mesh, unit_box, unit_square
-from simstrata.scene import Shape, Texture
+from simstrata.scene import Material, Shape, Texture
+
+_ROLE = mujoco.mjtTextureRole
+_MAP_ROLES = {
+    "normal_map": _ROLE.mjTEXROLE_NORMAL,
+    "metallic_roughness_map": _ROLE.mjTEXROLE_ORM,
+    "occlusion_map": _ROLE.mjTEXROLE_OCCLUSION,
+    "emission_map": _ROLE.mjTEXROLE_EMISSIVE,
+}
+_MIN_VERTICES = 4
 
 
 def set_texture(spec: mujoco.MjSpec, material: mujoco.MjsMaterial, texture: Texture) -> None:
     """Set a material's colour texture, adding the texture to the spec if it is new."""
-    if spec.texture(texture.digest) is None:
-        height, width, _ = texture.pixels.shape
-        added = spec.add_texture(name=texture.digest, width=width, height=height, nchannel=3)
-        added.type = mujoco.mjtTexture.mjTEXTURE_2D
-        added.data = texture.pixels.tobytes()
-    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = texture.digest
+    material.textures[_ROLE.mjTEXROLE_RGB] = _add_texture(spec, texture)
 
 
 def add_shape(spec: mujoco.MjSpec, body: mujoco.MjsBody, shape: Shape) -> None:
     """Add a geom that looks like the shape, and neither collides nor weighs anything.
 
-    Shapes that are alike share a material and a mesh.
+    `GeomReader` reads the whole material and mesh back. Shapes that are alike share a material and a mesh.
     """
     look = shape.material
-    name = _name(shape.material.model_dump_json())
-    if spec.material(name) is None:
-        material = spec.add_material(name=name, rgba=(*look.color, 1.0), emission=look.emission)
-        material.roughness = look.roughness
-        material.specular = look.specular
-        material.metallic = look.metallic
-        if look.texture is not None:
-            set_texture(spec, material, look.texture)
-    geom = body.add_geom(pos=shape.pose[:3], quat=shape.pose[3:], material=name, contype=0, conaffinity=0)
-    geom.mass = 0
-    geom.castshadow = shape.casts_shadow
     mesh = shape.mesh
     if look.texture is not None and shape.kind in ("box", "plane") and all(shape.size[:2]):
         mesh = unit_box() if shape.kind == "box" else unit_square()  # MuJoCo cannot shift a texture on these.
+    is_planar = mesh is not None and look.mapping == "planar"
+    extras = pack_extras(look.changed(mapping="uv") if is_planar else look, mesh)
+    name = _name(look.model_dump_json() + (extras.digest if extras else ""))
+    if spec.material(name) is None:
+        _add_material(spec, name, look, extras)
+    geom = body.add_geom(pos=shape.pose[:3], quat=shape.pose[3:], material=name, contype=0, conaffinity=0)
+    geom.mass = 0
+    geom.castshadow = shape.casts_shadow
     if mesh is None:
         geom.type = getattr(mujoco.mjtGeom, f"mjGEOM_{shape.kind.upper()}")
         x, y, z = shape.size
         geom.size = {"cylinder": (x, z, 0), "capsule": (x, z, 0), "plane": (x, y, 1)}.get(
             shape.kind, shape.size
         )
-    else:
-        geom.type = mujoco.mjtGeom.mjGEOM_MESH
-        geom.meshname = _name(f"{name} {mesh.digest} {shape.size}")
-        if spec.mesh(geom.meshname) is None:
-            _add_mesh(spec, geom.meshname, mesh, shape)
+        return
+    geom.type = mujoco.mjtGeom.mjGEOM_MESH
+    geom.meshname = _name(f"{name} {mesh.digest} {shape.size}")
+    if spec.mesh(geom.meshname) is None:
+        mesh = mesh.transformed(np.diag([side or 1.0 for side in shape.size]))
+        uvs = mesh.vertices[mesh.faces, :2] * (1, -1) if is_planar else mesh.uvs
+        if uvs is not None and extras is None:
+            uvs = uvs * look.scale[:2] + look.offset
+        _add_mesh(spec, geom.meshname, replace(mesh, uvs=uvs))
 
 
 def _name(content: str) -> str:
     return f"shape_{hashlib.sha256(content.encode()).hexdigest()[:16]}"
 
 
-def _add_mesh(spec: mujoco.MjSpec, name: str, mesh: Mesh, shape: Shape) -> None:
-    mesh = mesh.transformed(np.diag([side or 1.0 for side in shape.size]))
-    look = shape.material
-    added = spec.add_mesh(name=name, uservert=mesh.vertices.ravel(), userface=mesh.faces.ravel())
+def _add_texture(spec: mujoco.MjSpec, texture: Texture, prefix: str = "") -> str:
+    name = prefix + texture.digest
+    if spec.texture(name) is None:
+        channels = texture.channels()
+        height, width, count = channels.shape
+        added = spec.add_texture(name=name, width=width, height=height, nchannel=count)
+        added.type = mujoco.mjtTexture.mjTEXTURE_2D
+        added.data = channels.tobytes()
+    return name
+
+
+def _add_material(spec: mujoco.MjSpec, name: str, look: Material, extras: Texture | None) -> None:
+    alpha = 1.0 if look.alpha_mode == "opaque" else look.opacity
+    material = spec.add_material(name=name, rgba=(*look.color, alpha), emission=look.emission)
+    material.roughness = look.roughness
+    material.specular = look.specular
+    material.metallic = look.metallic
+    if look.texture is not None:
+        set_texture(spec, material, look.texture)
+    for field, role in _MAP_ROLES.items():
+        if (used := getattr(look, field)) is not None:
+            material.textures[role] = _add_texture(spec, used.texture)
+    if extras is not None:
+        material.textures[_ROLE.mjTEXROLE_USER] = _add_texture(spec, extras, PREFIX)
+
+
+def _add_mesh(spec: mujoco.MjSpec, name: str, mesh: Mesh) -> None:
+    count = max(len(mesh.vertices), _MIN_VERTICES)
+    vertices = np.resize(mesh.vertices, (count, 3))  # Repeated vertices are welded again when read.
+    added = spec.add_mesh(name=name, uservert=vertices.ravel(), userface=mesh.faces.ravel())
     added.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL
     corners = np.arange(mesh.faces.size)
     added.usernormal = mesh.normals.ravel()
     added.userfacenormal = corners
-    uvs = mesh.vertices[mesh.faces, :2] * (1, -1) if look.mapping == "planar" else mesh.uvs
-    if uvs is not None:
-        added.usertexcoord = (uvs * look.scale[:2] + look.offset).ravel()
+    if mesh.uvs is not None:
+        added.usertexcoord = mesh.uvs.ravel()
         added.userfacetexcoord = corners
