@@ -15,9 +15,6 @@ from simstrata.scene.base import Record, by_digest
 UnitInterval = Annotated[float, Field(ge=0, le=1)]
 Wrap = Literal["repeat", "clamp", "mirror"]
 
-MIN_BLENDED_ALPHA = 0.02
-"""A blended surface has a hole where its alpha is below this."""
-
 
 def _omitted_at(default: Any) -> Any:
     """Return a field that is not stored while it has its default value."""
@@ -50,6 +47,11 @@ class Texture:
     def channels(self) -> Array:
         """Return the image as RGB, or as RGBA if it has an alpha."""
         return self.pixels if self.alpha is None else np.dstack([self.pixels, self.alpha])
+
+    @cached_property
+    def least_alpha(self) -> float:
+        """The lowest alpha of any texel, from 0 to 1."""
+        return 1.0 if self.alpha is None else float(self.alpha.min()) / 255
 
     @cached_property
     def digest(self) -> str:
@@ -87,6 +89,12 @@ class TextureMap(Record):
         cos = math.cos(self.rotation)
         sin = math.sin(self.rotation)
         return np.column_stack([np.array([[cos, sin], [-sin, cos]]) * self.scale, self.offset])
+
+    def placed(self, uvs: Array) -> Array:
+        """Return the coordinates in the image of a surface's texture coordinates (..., 2)."""
+        matrix = self.matrix()
+        in_image: Array = uvs @ matrix[:, :2].T + matrix[:, 2]
+        return in_image
 
 
 class Material(Record):
@@ -152,6 +160,11 @@ class Material(Record):
     def with_color_map(self, color_map: TextureMap) -> "Material":
         """Return a copy whose `color_map` is the given one."""
         return self.changed(**dict(color_map) | {"scale": (*color_map.scale, 1.0)})
+
+    def maps(self) -> dict[str, TextureMap]:
+        """Return the maps that the material has, by the name of their field or property."""
+        names = ("color_map", "normal_map", "metallic_roughness_map", "occlusion_map", "emission_map")
+        return {name: used for name in names if (used := getattr(self, name)) is not None}
 
     def textures(self) -> list[Texture]:
         """Return the textures that the material uses."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from simstrata.assets.mjcf.extras import PREFIX, pack_extras
 from simstrata.geometry.mesh import Mesh, unit_box, unit_square
+from simstrata.geometry.poses import Vector
 from simstrata.scene import Material, Shape, Texture
 
 _ROLE = mujoco.mjtTextureRole
@@ -18,6 +19,8 @@ _MAP_ROLES = {
     "emission_map": _ROLE.mjTEXROLE_EMISSIVE,
 }
 _MIN_VERTICES = 4
+_SPECK = 3e-7
+"""MuJoCo refuses a mesh whose triangles are all much smaller than this, in metres."""
 
 
 def set_texture(spec: mujoco.MjSpec, material: mujoco.MjsMaterial, texture: Texture) -> None:
@@ -34,6 +37,10 @@ def add_shape(spec: mujoco.MjSpec, body: mujoco.MjsBody, shape: Shape) -> None:
     mesh = shape.mesh
     if look.texture is not None and shape.kind in ("box", "plane") and all(shape.size[:2]):
         mesh = unit_box() if shape.kind == "box" else unit_square()  # MuJoCo cannot shift a texture on these.
+    if mesh is not None and _is_speck(mesh, shape.size):
+        mesh = None
+        shape = Shape(link="", kind="sphere", size=(_SPECK,) * 3, pose=shape.pose)
+        look = shape.material
     is_planar = mesh is not None and look.mapping == "planar"
     extras = pack_extras(look.changed(mapping="uv") if is_planar else look, mesh)
     name = _name(look.model_dump_json() + (extras.digest if extras else ""))
@@ -57,6 +64,15 @@ def add_shape(spec: mujoco.MjSpec, body: mujoco.MjsBody, shape: Shape) -> None:
         if uvs is not None and extras is None:
             uvs = uvs * look.scale[:2] + look.offset
         _add_mesh(spec, geom.meshname, replace(mesh, uvs=uvs))
+
+
+def _is_speck(mesh: Mesh, size: Vector) -> bool:
+    """Return whether a mesh has no area to speak of."""
+    for faces in (mesh.faces[:8], mesh.faces):
+        a, b, c = (mesh.vertices[faces] * [side or 1.0 for side in size]).swapaxes(0, 1)
+        if np.abs(np.cross(b - a, c - a)).max() > _SPECK**2:
+            return False
+    return True
 
 
 def _name(content: str) -> str:
