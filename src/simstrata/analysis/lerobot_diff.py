@@ -9,9 +9,12 @@ import numpy as np
 from simstrata.episodes.file_diff import array_difference, json_differences
 from simstrata.formats.common.video import rgb_frames
 from simstrata.formats.lerobot import schema
+from simstrata.formats.lerobot.groot import custom_modality, modality_of
 from simstrata.formats.lerobot.packets import Packets
-from simstrata.formats.lerobot.reader import LeRobotReader, read_jsonl
+from simstrata.formats.lerobot.reader import LeRobotReader
 from simstrata.formats.lerobot.schema import EpisodeData, Feature, feature_differences
+from simstrata.formats.lerobot.tables import Table, read_jsonl
+from simstrata.formats.lerobot.timing import with_row_clips
 from simstrata.geometry.poses import Array
 from simstrata.runs.progress import Progress
 from simstrata.utils.files import read_json, reading_from
@@ -26,17 +29,30 @@ def lerobot_differences(a: Path, b: Path, progress: Progress) -> tuple[int, list
     )
     found = [("info", line) for line in json_differences(next(facts), next(facts))]
     found += [("features", line) for line in feature_differences(first.info.content, second.info.content)]
+    if all((dataset.root / schema.MODALITY).exists() for dataset in datasets):
+        modalities = [custom_modality(dataset) for dataset in datasets]
+        if any(modalities):
+            parts = (own or modality_of(d.info.features) for own, d in zip(modalities, datasets, strict=True))
+            found += [("modality", line) for line in json_differences(next(parts), next(parts))]
     shared = {
         key: feature
         for key, feature in first.info.features.items()
         if key in second.info.features
         and not any(feature_differences({key: feature}, {key: second.info.features[key]}, names=False))
     }
+    tables = {
+        key: (first.indexed[key], second.indexed[key])
+        for key in shared
+        if key in first.indexed and key in second.indexed
+    }
+    shared = {key: feature for key, feature in shared.items() if key not in tables}
     total = min(dataset.info.total_episodes for dataset in datasets)
-    for number, (left, right) in enumerate(zip(first.entries(), second.entries(), strict=False)):
+    for number, (left, right) in enumerate(zip(_entries(first), _entries(second), strict=False)):
         progress("Comparing", number, total)
         with reading_from(first.root):
-            found += [(f"episode {number}", line) for line in _episode_differences(left, right, shared)]
+            found += [
+                (f"episode {number}", line) for line in _episode_differences(left, right, shared, tables)
+            ]
     progress("Comparing", total, total)
     if (
         not found and first.info.codebase_version == second.info.codebase_version
@@ -45,13 +61,26 @@ def lerobot_differences(a: Path, b: Path, progress: Progress) -> tuple[int, list
     return total, found
 
 
+def _entries(dataset: LeRobotReader) -> Iterator[EpisodeData]:
+    for location, entry in zip(dataset.locations(), dataset.entries(), strict=True):
+        yield with_row_clips(entry, location, dataset.info)
+
+
 def _statistics(dataset: LeRobotReader) -> Any:
-    if dataset.info.codebase_version == schema.V2:
-        return list(read_jsonl(dataset.root / schema.V2_STATS))
-    return read_json(dataset.root / schema.STATS)
+    path = dataset.root / (schema.V2_STATS if dataset.info.codebase_version == schema.V2 else schema.STATS)
+    if not path.exists():
+        return None
+    return list(read_jsonl(path)) if path.suffix == ".jsonl" else read_json(path)
 
 
-def _episode_differences(a: EpisodeData, b: EpisodeData, features: Mapping[str, Feature]) -> Iterator[str]:
+def _records(entry: EpisodeData, key: str, table: Table) -> list[Any]:
+    """Return the record that each of a column's numbers stands for, or the number if there is none."""
+    return [table.records.get(number, number) for number in entry.numbers(key).ravel().tolist()]
+
+
+def _episode_differences(
+    a: EpisodeData, b: EpisodeData, features: Mapping[str, Feature], tables: Mapping[str, tuple[Table, Table]]
+) -> Iterator[str]:
     if len(a) != len(b):
         yield f"length: {len(a)} -> {len(b)}"
         return
@@ -59,6 +88,10 @@ def _episode_differences(a: EpisodeData, b: EpisodeData, features: Mapping[str, 
         ((old, new) for old, new in zip(a.prompts, b.prompts, strict=True) if old != new), None
     ):
         yield f"task: {changed[0]!r} -> {changed[1]!r}"
+    for key, (left, right) in tables.items():
+        records = zip(_records(a, key, left), _records(b, key, right), strict=True)
+        if other := next((pair for pair in records if pair[0] != pair[1]), None):
+            yield f"{key}: {other[0]} -> {other[1]}"
     for key, feature in features.items():
         difference: str | None
         if feature.is_number:

@@ -91,7 +91,8 @@ class Provenance(Record):
     attempt: int
     backend: str
     prompt: str
-    success: bool
+    success: bool | None
+    """None for an imported episode whose source does not say."""
     rejection: dict[str, Any] | None = None
     versions: dict[str, str]
     asset_sources: dict[str, str]

@@ -156,7 +156,7 @@ def _check_rows(episode: Episode) -> Iterator[str]:
                 yield f"trajectory.h5 has {values.shape[0]} rows of {name}, but the episode has {rows}."
             elif (
                 name in series
-                and episode.meta["success"]
+                and episode.meta["success"] is not False
                 and not all(np.isfinite(s).all() for _, s in iter_chunks(values))
             ):
                 yield f"trajectory.h5 has numbers that are not finite in {name}."

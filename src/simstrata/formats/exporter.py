@@ -41,7 +41,7 @@ def export_episodes(
             place.is_appending = should_append(place.path, options, sources)
             options = options.changed(append=options.append or place.is_appending, overwrite=False)
         session = ExportSession(options, sources, place, runner, progress, world_of)
-        if failed := sum(not source.success for source in sources):
+        if failed := sum(source.success is False for source in sources):
             session.notice(f"{failed} of the episodes did not succeed, so they are not demonstrations.")
         for run in runs if not layout.is_episode(layout.absolute(path)) else ():
             if shortfall := missing_episodes(run):

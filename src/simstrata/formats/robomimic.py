@@ -72,7 +72,8 @@ def write(session: ExportSession) -> None:
             conventions = conventions_of(episode, options.controller, "radians", images)
             record = {"lang": meta.prompt} | source.record(meta) | {"conventions": conventions.stored()}
             demo.attrs.update(num_samples=len(rows), ep_meta=json.dumps(record))
-            demo.attrs["success"] = meta.success
+            if meta.success is not None:
+                demo.attrs["success"] = meta.success
             for name, values in _series(episode, rows, controls, offset, scale):
                 if name != "obs/object" or same_objects:
                     demo[name] = values
@@ -184,7 +185,7 @@ def _series(
     yield "states", states if states.shape[1] else episode.state[rows]
     dones = (np.arange(len(rows)) == len(rows) - 1).astype(np.int64)
     yield "dones", dones
-    yield "rewards", dones * float(episode.meta["success"])
+    yield "rewards", dones * float(episode.meta["success"] is True)
     yield "obs/state", controls.state
     objects = {  # Distractors would give each demonstration another width.
         name: episode.pose(name)[rows]

@@ -37,7 +37,7 @@ def exposure_fault(counts: Array) -> str | None:
 def task_succeeds(run: Path, wanted: int) -> str:
     """Check that a run has at least `wanted` episodes, and that all of them succeeded."""
     episodes = layout.episodes_in(run).values()
-    for path in (path for path in episodes if not read_meta(path).success):
+    for path in (path for path in episodes if read_meta(path).success is False):
         raise SimstrataError(f"{path} did not do its task.")
     if len(episodes) < wanted:
         raise SimstrataError(f"{run} has {len(episodes):,} of {wanted:,} episodes.")

@@ -191,7 +191,7 @@ def _import(
     options: ImportOptions, job: Job, known: Collection[str], staging: Staging, item: ImportItem
 ) -> _Outcome:
     try:
-        demonstration, imported = read_item(item)
+        demonstration, imported = read_item(item, options, known)
         if imported.sha256 in known:
             return _Outcome(None, imported.sha256, demonstration.prompt)
         origin = Provenance(
@@ -206,7 +206,8 @@ def _import(
         store_demonstration(demonstration, item, options, origin, staged := staging.new(), staging.assets)
     except InputError as error:
         return _Outcome(fault=str(error))
-    failed = [] if demonstration.success else ["Some are marked as failures, and have `success: false`."]
+    is_failure = demonstration.success is False
+    failed = ["Some are marked as failures, and have `success: false`."] if is_failure else []
     return _Outcome(staged, imported.sha256, demonstration.prompt, [*demonstration.notices, *failed])
 
 

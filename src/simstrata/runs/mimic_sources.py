@@ -74,7 +74,7 @@ def read_source(
         rejection = _judge_ending(demo, task, episode)
     else:
         demo, rejection = _read_simulated(name, episode, task, source_task)
-    if rejection is None and not meta.success:
+    if rejection is None and meta.success is False:
         rejection = Rejection(**meta.rejection or {"cause": "failure", "detail": "it is marked as one"})
     if rejection is not None:
         raise UnusableSourceError(f"{episode.path} did not do its task. It fails on {rejection}.")

@@ -288,6 +288,9 @@ class ImportKeywords(TypedDict, total=False):
     fps: int | None
     """The rate at which the rows were recorded. No row is dropped. By default the source's own, and 15 for
     captures."""
+    flip: Literal["none", "vertical", "horizontal", "both"] | None
+    """Mirror the stored images before cropping. By default vertical where the source says that they are
+    upside down."""
     crop: Sequence[int] | str | None
     """Centre-crop each image to this aspect ratio, such as 16:9, or crop it to this box of pixels."""
     resolution: Sequence[int] | str | None
@@ -312,7 +315,7 @@ class MergeKeywords(TypedDict, total=False):
     rename: Mapping[str, Any] | str | None
     """Rename a feature wherever it occurs."""
     drop: Sequence[str] | str | None
-    """Leave a feature out wherever it occurs."""
+    """Leave a feature out wherever it occurs, or a file such as meta/notes.json."""
     resolution: Sequence[int] | str | None
     """Resize every colour video to this size."""
     ignore_names: bool | None

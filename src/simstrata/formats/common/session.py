@@ -44,7 +44,7 @@ class SourceEpisode:
     """A hash shared by all copies of a recording with the same appearance, whatever their cameras."""
     views: Mapping[str, str]
     """The `view_digest` of each camera."""
-    success: bool = True
+    success: bool | None = True
 
     @property
     def meta(self) -> Meta:
@@ -52,8 +52,9 @@ class SourceEpisode:
 
     def record(self, meta: Meta) -> dict[str, Any]:
         """Return the record of the episode's origin that a dataset stores."""
-        keys = {"task", "driver", "seed", "attempt", "imported"} | (set() if self.success else {"success"})
-        return {"id": self.id, "views": self.views} | meta.model_dump(include=keys, exclude_none=True)
+        keys = {"task", "driver", "seed", "attempt", "imported"}
+        record = {"id": self.id, "views": self.views} | meta.model_dump(include=keys, exclude_none=True)
+        return record if self.success else record | {"success": self.success}
 
 
 class DuplicateFilter:

@@ -1,7 +1,8 @@
 """The form in which importers return an episode, and its conversion to a recording."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,11 @@ from simstrata.formats.importers.panda import PANDA, PANDA_COLUMNS, PANDA_OPENIN
 from simstrata.geometry.poses import IDENTITY, Array, as_pose
 from simstrata.scene import ArmParts, Column, Entity, Joint, Link, Robot, Scene
 from simstrata.utils.errors import InputError
+
+NOT_OF_ROBOT = re.compile(
+    r"(?<![a-z])(objects?|sim|simulator|mujoco|env|environment|lang|language|success)(?![a-z])"
+)
+"""Matches the names of observations that describe the simulator, the scene or the task, and not the robot."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +60,12 @@ class Demonstration:
     objects: Mapping[str, Array] = field(default_factory=dict)
     """The (T, 7) poses of each object, by name."""
     channels: Mapping[str, Array] = field(default_factory=dict)
-    success: bool = True
+    success: bool | None = None
+    """Whether it did its task. None if the source does not say."""
     notices: Sequence[str] = ()
     replay: RenderableRecording | None = None
+    is_bottom_up: bool = False
+    """Whether the first row of each of `images` is its lowest."""
 
     def __len__(self) -> int:
         return len(self.robot.state)
@@ -90,13 +99,14 @@ class Demonstration:
             ):
                 raise InputError(f"its {name} are not positions with unit quaternions")
 
-    def digest(self) -> str:
-        """Return the SHA-256 of the numeric arrays and of a sample of each camera's first image."""
+    def digest(self, cameras: Collection[str]) -> str:
+        """Return the SHA-256 of the numeric arrays and of a sample of these cameras' first images."""
         digest = hashlib.sha256()
         for values in self.series().values():
             digest.update(np.ascontiguousarray(values, np.float64).tobytes())
-        for images in self.images.values():  # A robot that stands still has the same rows in any scene.
-            digest.update(next(images())[::8, ::8].tobytes())
+        for name, images in self.images.items():  # A robot that stands still has the same rows in any scene.
+            if name in cameras:
+                digest.update(next(images())[::8, ::8].tobytes())
         return digest.hexdigest()
 
 

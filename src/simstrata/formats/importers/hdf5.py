@@ -1,6 +1,5 @@
-"""Import of HDF5 demonstrations from robomimic, MimicGen and Isaac Lab."""
+"""Import of HDF5 demonstrations from robomimic, LIBERO, MimicGen, RoboCasa and Isaac Lab."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -15,87 +14,87 @@ from simstrata.formats.common.controls import COMMANDED
 from simstrata.formats.common.subtask_signals import SIGNAL
 from simstrata.formats.common.units import with_units
 from simstrata.formats.importers.demonstration import (
+    NOT_OF_ROBOT,
     Demonstration,
     ImportedRobot,
     ImportItem,
     numbered_columns,
 )
+from simstrata.formats.importers.hdf5_metadata import DemoMetadata
 from simstrata.formats.importers.options import ImportOptions
-from simstrata.formats.importers.panda import PANDA, PANDA_COLUMNS, PANDA_JOINTS
+from simstrata.formats.importers.panda import PANDA, PANDA_COLUMNS, PANDA_JOINTS, tool_poses
 from simstrata.geometry.poses import Array, from_matrix
 from simstrata.scene import Column
 from simstrata.utils.errors import InputError
 
 _FROM_XYZW = [0, 1, 2, 6, 3, 4, 5]
+_PANDAS = ("Panda", "MountedPanda", "OnTheGroundPanda")
+"""The names of the Panda on a fixed base, in robosuite and in LIBERO."""
 
 
 def find(path: Path, options: ImportOptions) -> list[ImportItem]:
     """Return an `ImportItem` for each `data/demo_<number>` group, in numerical order."""
     with h5py.File(path, "r") as file:
         names = [name for name in file.get("data", ()) if re.fullmatch(r"demo_[0-9]+", name)]
-        if not names:
-            raise InputError("it has no groups data/demo_<number>")
-        _rate(_environment(file), options)
+    if not names:
+        raise InputError("it has no groups data/demo_<number>")
     return [
         ImportItem(path, name, partial(_read, path, name, options))
         for name in sorted(names, key=lambda n: int(n[5:]))
     ]
 
 
-def _environment(file: h5py.File) -> dict[str, Any]:
-    return dict(json.loads(file["data"].attrs.get("env_args", "{}")))
-
-
-def _rate(environment: Mapping[str, Any], options: ImportOptions) -> int:
-    rate = environment.get("env_kwargs", {}).get("control_freq")
-    simulation = environment.get("sim_args", {})
-    if rate is None and {"dt", "decimation"} <= simulation.keys():
-        rate = 1 / (simulation["dt"] * simulation["decimation"])
-    if options.fps is None and (rate is None or abs(rate - round(rate)) > 0.01):
-        raise InputError("it does not give a whole number of rows a second. Give --fps")
-    return options.fps or round(rate)
-
-
 def _read(path: Path, name: str, options: ImportOptions) -> Demonstration:
     with h5py.File(path, "r") as file:
         demo = file["data"][name]
-        environment = _environment(file)
+        metadata = DemoMetadata(demo)
         found: dict[str, h5py.Dataset] = {}
         demo.visititems(
             lambda key, item: found.update({key: item}) if isinstance(item, h5py.Dataset) else None
         )
-        is_isaac = isinstance(demo.get("states"), h5py.Group)
+        is_isaac = any(key.startswith("states/articulation/") for key in found)
         reader = _Isaac(found, file.attrs.get("format_version") == 1) if is_isaac else _Robomimic(found)
-        own_prompt = json.loads(demo.attrs.get("ep_meta", "{}")).get("lang")
-        prompt = options.prompt or own_prompt or environment.get("env_name")
+        robot = reader.robot(metadata.settings, options)
+        images = {}
+        notices = []
+        for key, dataset in found.items():
+            if key.startswith("obs/") and not key.startswith("obs/datagen_info/") and dataset.ndim > 2:
+                if _channel_axis(dataset):
+                    camera = key.removeprefix("obs/").removesuffix("_image")
+                    images[camera] = partial(_images, path, dataset.name)
+                else:
+                    notices.append(f"{key} was left out: it is neither a vector nor a uint8 colour image.")
+        prompt = options.prompt or metadata.instruction()
         if not prompt:
-            raise InputError("it holds no instruction. Give --prompt")
-        images = {
-            key.removeprefix("obs/").removesuffix("_image"): partial(_images, path, dataset.name)
-            for key, dataset in found.items()
-            if key.startswith("obs/")
-            and dataset.dtype == np.uint8
-            and dataset.ndim == 4
-            and dataset.shape[3] in (3, 4)
-        }
+            if not (prompt := metadata.environment):
+                raise InputError("it holds no instruction. Give --prompt")
+            notices.append(f"The prompt is the environment's name, {prompt!r}. See --prompt.")
         return Demonstration(
             "isaac_lab" if is_isaac else "robomimic",
-            _rate(environment, options),
+            options.fps or metadata.rate(),
             prompt,
-            reader.robot(environment.get("env_kwargs", {}), options),
+            robot,
             images,
             reader.objects(),
-            reader.channels({} if options.action else environment.get("env_kwargs", {})),
-            bool(demo.attrs.get("success", True)),
-            []
-            if options.prompt or own_prompt
-            else [f"The prompt is the environment's name, {prompt!r}. See --prompt."],
+            reader.channels({} if options.action else metadata.settings),
+            metadata.success(),
+            notices,
+            is_bottom_up=bool(images) and options.flip is None and metadata.is_bottom_up(),
         )
+
+
+def _channel_axis(dataset: h5py.Dataset) -> int | None:
+    """Return the axis that holds the colour channels, or None if the dataset is not of colour images."""
+    if dataset.dtype != np.uint8 or dataset.ndim != 4:
+        return None
+    return next((axis for axis in (3, 1) if dataset.shape[axis] in (3, 4)), None)
 
 
 def _images(path: Path, name: str) -> Iterator[Array]:
     with h5py.File(path, "r") as file:
-        yield from (image[..., :3] for image in file[name])
+        is_channels_first = _channel_axis(file[name]) == 1
+        for image in file[name]:
+            yield (image.transpose(1, 2, 0) if is_channels_first else image)[..., :3]
 
 
 class _Robomimic:
@@ -147,32 +146,69 @@ class _Robomimic:
         )
         return ImportedRobot("robot", "robot", state, actions, columns, action_columns)
 
+    def first(self, *keys: str) -> Array | None:
+        """Return the first of these observations that the demonstration has."""
+        return next((self.numbers(key) for key in keys if f"obs/{key}" in self.datasets), None)
+
     def state_keys(self) -> list[str]:
+        """Return the datasets that describe the robot. `states` is the whole simulator's, and is not."""
         vectors = [
-            key for key, data in self.datasets.items() if re.fullmatch(r"obs/[^/]+", key) and data.ndim <= 2
+            key
+            for key, data in self.datasets.items()
+            if re.fullmatch(r"obs/[^/]+", key)
+            and data.ndim in (1, 2)
+            and data.dtype.kind in "biuf"
+            and not NOT_OF_ROBOT.search(key)
         ]
-        own = [
-            key for key in vectors if re.fullmatch(r"obs/robot[0-9]+_(eef_pos|eef_quat|gripper_qpos)", key)
-        ]
-        return ["obs/state"] if "obs/state" in vectors else own or vectors or ["states"]
+        for needed, pattern in (
+            ("obs/state", r"obs/state"),
+            ("_eef_pos", r"obs/robot[0-9]+_(left_|right_)?(eef_pos|eef_quat|gripper_qpos)"),
+            ("obs/ee_states", r"obs/(ee|gripper)_states"),
+            ("", r"obs/robot[0-9]+_.*"),
+            ("", r"obs/(?!states$).*"),
+        ):
+            keys = [key for key in vectors if re.fullmatch(pattern, key)]
+            if any(key.endswith(needed) for key in keys):
+                return keys
+        if "robot_states" in self.datasets:
+            return ["robot_states"]
+        raw = ", and `states` is the raw state of the whole simulator" if "states" in self.datasets else ""
+        raise InputError(
+            f"it has no observations of the robot{raw}. robomimic's dataset_states_to_obs.py adds them, "
+            "or give --state with the datasets to use"
+        )
 
     def panda(
         self, described: Mapping[str, Any], actions: Array, columns: tuple[Column, ...]
     ) -> ImportedRobot | None:
-        keys = [f"obs/robot0_{name}" for name in ("joint_pos", "gripper_qpos", "eef_pos", "eef_quat")]
-        if described.get("robots") not in ("Panda", ["Panda"]) or not all(
-            key in self.datasets for key in keys
-        ):
+        robots = np.ravel(described.get("robots", [])).tolist()
+        joints = self.first("robot0_joint_pos", "joint_states")
+        fingers = self.first("robot0_gripper_qpos", "gripper_states")
+        if len(robots) != 1 or robots[0] not in _PANDAS or joints is None or fingers is None:
             return None
-        joints, fingers, position, turn = map(self.numbers, keys)
         if joints.shape[1] != PANDA_JOINTS or fingers.shape[1] != 2:  # It has another gripper.
             return None
         state = np.column_stack([joints, fingers[:, 0] - fingers[:, 1]])
-        tool = np.column_stack([position, turn])[:, _FROM_XYZW]
-        velocities = self.numbers("robot0_joint_vel") if "obs/robot0_joint_vel" in self.datasets else None
+        tool = self._tool()
+        if tool is None and np.isfinite(joints).all():
+            tool = tool_poses(joints)
+        velocities = self.first("robot0_joint_vel")
         return ImportedRobot(
             PANDA, "arm", state, actions, PANDA_COLUMNS, columns, tool=tool, joint_velocities=velocities
         )
+
+    def _tool(self) -> Array | None:
+        """Return the end effector's poses. robosuite stores an xyzw quaternion, and LIBERO an axis-angle."""
+        from scipy.spatial.transform import Rotation
+
+        for keys in (("robot0_eef_pos", "robot0_eef_quat"), ("ee_states",), ("ee_pos", "ee_ori")):
+            if all(f"obs/{key}" in self.datasets for key in keys):
+                poses = self.joined(keys)[0]
+                if poses.shape[1] == 6:
+                    poses = np.column_stack([poses[:, :3], Rotation.from_rotvec(poses[:, 3:]).as_quat()])
+                if poses.shape[1] == 7:
+                    return poses[:, _FROM_XYZW]
+        return None
 
     def objects(self) -> dict[str, Array]:
         return {name: from_matrix(poses) for name, poses in self.below("datagen_info/object_poses").items()}
@@ -217,8 +253,6 @@ class _Isaac(_Robomimic):
     def robot(self, described: Mapping[str, Any], options: ImportOptions) -> ImportedRobot:
         actions, action_columns = self.joined(options.action or ["actions"])
         names = self.members("articulation")
-        if not names:
-            raise InputError("its states have no articulation")
         name = "robot" if "robot" in names else names[0]
         joints = self.before(f"articulation/{name}/joint_position")
         base = self.before(f"articulation/{name}/root_pose")[:, self._order]

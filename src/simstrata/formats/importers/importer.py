@@ -1,8 +1,8 @@
 """Finding the demonstrations in files of any supported format, and storing each as an episode."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
@@ -28,6 +28,8 @@ from simstrata.utils.errors import InputError, SimstrataError, unknown_name_erro
 from simstrata.utils.files import write_json
 
 _KINDS = "a capture (.npz), an HDF5 file (.hdf5, .h5), a LeRobot dataset or a MobilityGen recording"
+_FLIPS = {"none": (), "vertical": (0,), "horizontal": (1,), "both": (0, 1)}
+"""The axes of an image that each `--flip` reverses."""
 
 
 @contextmanager
@@ -69,18 +71,27 @@ def _sources(path: Path) -> list[Path]:
     files = [
         file for file in path.glob("*") if file.suffix.lower() in suffixes and not file.name.startswith(".")
     ]
-    files += filter(is_recording, path.glob("[!.]*"))
+    files += (folder for folder in path.glob("[!.]*") if is_recording(folder) or is_lerobot(folder))
     if not files:
         raise InputError(f"{path} is not {_KINDS}, nor a folder of such files.")
     return sorted(files, key=lambda file: re.sub(r"[0-9]+", lambda number: number[0].zfill(20), file.name))
 
 
-def read_item(item: ImportItem) -> tuple[Demonstration, ImportSource]:
-    """Read and validate a demonstration, and return it with the record of where it came from."""
+def read_item(
+    item: ImportItem, options: ImportOptions, known: Collection[str]
+) -> tuple[Demonstration, ImportSource]:
+    """Read and validate a demonstration, and return it with the record of where it came from.
+
+    Its checksum covers the chosen cameras, unless that of all its cameras is among the run's `known` ones.
+    """
     with import_errors(item.path, item.name):
         demonstration = item.read()
         demonstration.check()
-        digest = demonstration.digest()
+        digest = demonstration.digest(options.cameras or demonstration.images)
+    if options.cameras and known and digest not in known:
+        with suppress(InputError), import_errors(item.path):  # The other cameras need not be readable.
+            whole = demonstration.digest(demonstration.images)
+            digest = whole if whole in known else digest
     return demonstration, ImportSource(
         format=demonstration.format, file=item.path.name, item=item.name, sha256=digest
     )
@@ -138,12 +149,13 @@ def _images(
     with import_errors(item.path, item.name):
         count = 0
         shape = None
+        flip = _FLIPS[options.flip or ("vertical" if demonstration.is_bottom_up else "none")]
         for image in demonstration.images[camera]():
             shape = shape or image.shape
             if image.shape != shape:
                 raise InputError(f"its camera {camera} changes size at row {count}")
             count += 1
-            yield _prepared(image, options)
+            yield _prepared(np.flip(image, flip), options)
         if count != len(demonstration):
             raise InputError(f"it has {count} images from {camera}, but {len(demonstration)} rows")
 

@@ -139,9 +139,7 @@ def _read(path: Path, options: ImportOptions) -> Demonstration:
     extras = _extras(path)
     track = ImportedRobot(robot.name, robot.name, roots, series["robot.action"], (), ACTION, base=roots)
     prompt = options.prompt or extras.get("prompt") or "Move around."
-    demonstration = Demonstration(
-        "mobilitygen", fps, prompt, track, {}, success=bool(extras.get("success", True))
-    )
+    demonstration = Demonstration("mobilitygen", fps, prompt, track, {}, success=extras.get("success"))
     demonstration.check()
     if (
         robot.gait is None

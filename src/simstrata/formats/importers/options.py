@@ -1,7 +1,7 @@
 """The options of an import."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt, StringConstraints
 
@@ -36,6 +36,11 @@ class ImportOptions(Record):
     fps: Annotated[PositiveInt, Field(le=10_000)] | None = None
     """The rate at which the rows were recorded. No row is dropped. By default the source's own, and 15 for
     captures."""
+    flip: Literal["none", "vertical", "horizontal", "both"] | None = Field(
+        default=None, exclude_if=lambda flip: flip is None
+    )
+    """Mirror the stored images before cropping. By default vertical where the source says that they are
+    upside down."""
     crop: Annotated[tuple[int, ...], BeforeValidator(_parse_crop), Flag("W:H|X,Y,W,H")] | None = None
     """Centre-crop each image to this aspect ratio, such as 16:9, or crop it to this box of pixels."""
     resolution: Size | None = None

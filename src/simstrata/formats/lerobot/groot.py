@@ -9,7 +9,7 @@ from simstrata.formats.common.controls import EEF_ACTION, EEF_STATE
 from simstrata.formats.lerobot import schema
 from simstrata.formats.lerobot.keys import control_keys
 from simstrata.formats.lerobot.reader import LeRobotReader
-from simstrata.formats.lerobot.schema import EpisodeData, Feature
+from simstrata.formats.lerobot.schema import Feature
 from simstrata.utils.errors import InputError
 from simstrata.utils.files import read_json, reading_from
 
@@ -21,7 +21,7 @@ _PROMPTS = ("human.task_description", "human.action.task_description")
 _DEFAULT_KEYS = {
     "state": "observation.state",
     "action": "action",
-    "video": "{}",
+    "video": "observation.images.{}",
     "annotation": "annotation.{}",
 }
 _EEF_PARTS = ["eef_position"] * 3 + ["eef_rotation"] * 3
@@ -93,19 +93,20 @@ def custom_modality(dataset: LeRobotReader) -> Modality | None:
     stored = read_json(path)
     if stored == modality_of(dataset.info.features):
         return None
+    modality: Modality = {section: {} for section in _DEFAULT_KEYS}
     with reading_from(path):
-        return {
-            section: {
-                name: part | {"original_key": part.get("original_key") or default.format(name)}
-                for name, part in (stored.get(section) or {}).items()
-            }
-            for section, default in _DEFAULT_KEYS.items()
-        }
+        for section, parts in stored.items():
+            modality[section] = {}
+            for name, part in (parts or {}).items():
+                usual = _DEFAULT_KEYS.get(section, f"{section}.{{}}").format(name)
+                key = (part or {}).get("original_key") or (usual if usual in dataset.info.features else name)
+                modality[section][name] = (part or {}) | {"original_key": key}
+    return modality
 
 
 def renamed_modality(modality: Modality, keys: Mapping[str, str]) -> Modality:
     """Return a copy with feature keys renamed by `keys`, without the parts of features that it omits."""
-    keys = {**keys, "task_index": "task_index"}
+    keys = {**keys, **{key: key for key in schema.BOOKKEEPING}}
     return {
         section: {
             name: part | {"original_key": keys[part["original_key"]]}
@@ -117,33 +118,21 @@ def renamed_modality(modality: Modality, keys: Mapping[str, str]) -> Modality:
 
 
 def joined_modality(modalities: Mapping[Path, Modality], ignore_names: bool) -> Modality | None:
-    """Return the first modality, after checking that the others split the state and action alike."""
+    """Return all the modalities' parts, after checking that they agree. The first has the last word."""
     if not modalities:
         return None
     (first_path, first), *others = modalities.items()
+    joined = {section: dict(parts) for section, parts in first.items()}
     for path, other in others:
-        for section in ("state", "action"):
-            if first[section] != other[section] and not ignore_names:
+        for section, parts in other.items():
+            own = joined.setdefault(section, {})
+            is_divided = section in ("state", "action")
+            if not is_divided:
+                own |= {name: part for name, part in parts.items() if name not in own}
+            agree = own == parts if is_divided else all(own[name] == part for name, part in parts.items())
+            if not (agree or ignore_names):
                 raise InputError(
-                    f"{first_path} and {path} divide the {section} differently in {schema.MODALITY}. "
-                    "If they mean the same, give --ignore-names."
+                    f"{first_path} and {path} {'divide' if is_divided else 'name'} the {section} differently "
+                    f"in {schema.MODALITY}. If they mean the same, give --ignore-names."
                 )
-    return first
-
-
-def annotations_of(
-    entry: EpisodeData, dataset: LeRobotReader, modality: Modality | None
-) -> dict[str, list[str]]:
-    """Return the text of each annotation column's task indices, by key, since a merge renumbers the tasks."""
-    keys = {part["original_key"] for part in modality["annotation"].values()} if modality else set()
-    annotations = {}
-    with reading_from(dataset.root / schema.MODALITY):
-        for key, feature in dataset.info.content.items():
-            if key in keys and feature.is_number:
-                numbers = entry.numbers(key)[:, 0].tolist()
-                if unlisted := set(numbers) - dataset.prompts.keys():
-                    raise ValueError(
-                        f"its {key} has {unlisted.pop()}, which is not among the dataset's tasks"
-                    )
-                annotations[key] = [dataset.prompts[number] for number in numbers]
-    return annotations
+    return joined

@@ -3,19 +3,22 @@
 import itertools
 import re
 import tempfile
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Unpack
 
+import numpy as np
 from pydantic import BeforeValidator
 
 from simstrata.formats.common.destination import destination
 from simstrata.formats.common.options import FileSize
 from simstrata.formats.common.result import ExportResult
 from simstrata.formats.common.session import DuplicateFilter, Progress
-from simstrata.formats.common.video import Clip, crop_and_resize, decode, encode, rgb_frames
+from simstrata.formats.common.video import TOLERANCE, Clip, crop_and_resize, decode, encode, rgb_frames
 from simstrata.formats.lerobot import schema
+from simstrata.formats.lerobot.columns import UNKNOWN
 from simstrata.formats.lerobot.compatibility import (
     EpisodeSemantics,
     check_compatibility,
@@ -24,13 +27,13 @@ from simstrata.formats.lerobot.compatibility import (
 )
 from simstrata.formats.lerobot.groot import (
     Modality,
-    annotations_of,
     custom_modality,
     joined_modality,
     renamed_modality,
 )
+from simstrata.formats.lerobot.joining import Joiner, side_files
 from simstrata.formats.lerobot.packets import Packets
-from simstrata.formats.lerobot.reader import LeRobotReader
+from simstrata.formats.lerobot.reader import EpisodeLocation, LeRobotReader
 from simstrata.formats.lerobot.schema import (
     EpisodeData,
     Feature,
@@ -38,6 +41,7 @@ from simstrata.formats.lerobot.schema import (
     image_feature,
     new_info,
 )
+from simstrata.formats.lerobot.timing import row_times, uneven_rows, with_row_clips
 from simstrata.formats.lerobot.writer import LeRobotWriter
 from simstrata.scene.base import Record
 from simstrata.scene.fields import Flag, Names, Size
@@ -65,7 +69,7 @@ class MergeOptions(Record):
     rename: Annotated[dict[str, schema.Key], BeforeValidator(_pairs), Flag("OLD=NEW", repeated=True)] = {}  # noqa: RUF012
     """Rename a feature wherever it occurs."""
     drop: Annotated[Names, Flag("KEY", repeated=True)] = ()
-    """Leave a feature out wherever it occurs."""
+    """Leave a feature out wherever it occurs, or a file such as meta/notes.json."""
     resolution: Size | None = None
     """Resize every colour video to this size."""
     ignore_names: bool = False
@@ -120,8 +124,10 @@ def merge(
         if wanted.format in ("lerobot", "lerobot-v3") or (any_v3 and not wanted.format)
         else "lerobot-v2.1"
     )
-    features = inputs[0].features
     notices = list[str]()
+    joiner = Joiner(datasets, [source.keys for source in inputs], wanted.drop, notices.append)
+    features = _joined_features(inputs)
+    features |= {key: features[key].model_copy(update={"dtype": "int64"}) for key in joiner.renumberings}
     parts = [(source.dataset.root, source.meanings) for source in inputs]
     check_compatibility(parts, wanted.ignore_effects, notices.append)
     described = {s.dataset.root: renamed_modality(s.modality, s.keys) for s in inputs if s.modality}
@@ -132,6 +138,8 @@ def merge(
     if robots[1:]:
         notices.append(f"The robot types differ ({', '.join(map(str, robots))}). The first is kept.")
     info = new_info(schema.VERSIONS[format], datasets[0].info.fps, robots[0], features, wanted.file_mb)
+    info = info.model_copy(update=joiner.info_fields())
+    fields = joiner.episode_types() if info.is_v3 else []
     if not all(dataset.info.trains_on_all for dataset in datasets):
         info.splits = _joined_splits(datasets)
         notices.append(f"The splits are now {info.splits}.")
@@ -144,14 +152,22 @@ def merge(
         LeRobotWriter(place.staged, info, notices.append) as writer,
     ):
         writer.modality = modality
+        writer.start_with(joiner.prompts, fields)
+        joiner.write_files(place.staged)
         progress("Merging", 0, total)
-        for source in inputs:
-            for entry, meaning in zip(source.dataset.entries(), source.meanings, strict=True):
-                _check_videos(entry, source)
-                annotations = annotations_of(entry, source.dataset, source.modality)
-                entry = replace(entry, conventions=meaning.conventions.stored(), annotations=annotations)
+        for number, source in enumerate(inputs):
+            for (listed, origin), meaning in zip(
+                source.dataset.listed_origins(), source.meanings, strict=True
+            ):
+                location = source.dataset.locate(listed)
+                entry = replace(
+                    _checked_entry(source.dataset, location, origin, notices),
+                    conventions=meaning.conventions.stored(),
+                    listed=joiner.episode_fields(number, listed),
+                )
                 with tempfile.TemporaryDirectory(dir=place.parts) as folder:
-                    writer.add(_converted(entry, source, Path(folder), notices))
+                    converted = _converted(entry, source, Path(folder), notices)
+                    writer.add(joiner.renumbered(number, converted, location.rows))
                 copies += not seen.is_new(entry.origin)
                 progress("Merging", writer.info.total_episodes, total)
     if copies:
@@ -163,12 +179,14 @@ def merge(
 
 def _agree(datasets: Sequence[LeRobotReader], wanted: MergeOptions) -> list[_Input]:
     known = dict.fromkeys(key for dataset in datasets for key in dataset.info.content)
+    files = [Path(name) for dataset in datasets for name in side_files(dataset)]
     for key in (*wanted.rename, *wanted.drop):
-        if key not in known:
+        if key not in known and not (key in wanted.drop and any(own.is_relative_to(key) for own in files)):
             raise unknown_name_error("feature", key, known)
-    first, *others = inputs = [_kept(dataset, wanted) for dataset in datasets]
-    for other in others:
-        differences = list(feature_differences(first.features, other.features, not wanted.ignore_names))
+    inputs = [_kept(dataset, wanted) for dataset in datasets]
+    for first, other in itertools.combinations(inputs, 2):  # One without column names fits any other.
+        features = (_with_wide_floats(source.features) for source in (first, other))
+        differences = list(feature_differences(next(features), next(features), not wanted.ignore_names))
         advice = " Settle features with --rename OLD=NEW, --drop KEY or --resolution." if differences else ""
         differences[:0] = controller_differences(first.meanings, other.meanings)
         if first.dataset.info.fps != other.dataset.info.fps:
@@ -181,6 +199,25 @@ def _agree(datasets: Sequence[LeRobotReader], wanted: MergeOptions) -> list[_Inp
     return inputs
 
 
+def _with_wide_floats(features: Mapping[str, Feature]) -> dict[str, Feature]:
+    return {
+        key: feature.model_copy(update={"dtype": "float"}) if feature.dtype.startswith("float") else feature
+        for key, feature in features.items()
+    }
+
+
+def _joined_features(inputs: Sequence[_Input]) -> dict[str, Feature]:
+    """Return each feature as the first dataset that names its columns has it, with the widest `dtype`."""
+    features = {}
+    for key, first in inputs[0].features.items():
+        given = [source.features[key] for source in inputs]
+        features[key] = next((feature for feature in given if feature.columns), first)
+        if first.is_number:
+            dtype = np.result_type(*(feature.dtype for feature in given)).name
+            features[key] = features[key].model_copy(update={"dtype": dtype})
+    return features
+
+
 def _kept(dataset: LeRobotReader, wanted: MergeOptions) -> _Input:
     content = dataset.info.content
     features = dict[str, Feature]()
@@ -189,10 +226,18 @@ def _kept(dataset: LeRobotReader, wanted: MergeOptions) -> _Input:
         if new in features or new in schema.BOOKKEEPING:
             raise InputError(f"{dataset.root} would have two features named {new}. Drop or rename the other.")
         features[new] = feature = content[old]
+        if old in dataset.absent:
+            raise InputError(
+                f"{dataset.root} declares {old}, but its rows do not have it. Give --drop {old}."
+            )
+        if feature.dtype == UNKNOWN:
+            raise InputError(f"{dataset.root} does not declare its column {old}. Give --drop {old}.")
         if wanted.resolution and feature.dtype == "video" and not feature.is_depth:
             features[new] = image_feature("video", wanted.resolution)
     meanings = [meaning.renamed(keys) for meaning in read_semantics(dataset)]
-    return _Input(dataset, keys, features, meanings, custom_modality(dataset))
+    modality = custom_modality(dataset)
+    dataset.leave_out(wanted.drop)
+    return _Input(dataset, keys, features, meanings, modality)
 
 
 def _joined_splits(datasets: Sequence[LeRobotReader]) -> dict[str, str]:
@@ -200,15 +245,21 @@ def _joined_splits(datasets: Sequence[LeRobotReader]) -> dict[str, str]:
     ranges: dict[str, tuple[int, int]] = {}
     offset = 0
     for dataset in datasets:
-        count = dataset.info.total_episodes
-        for split, text in (dataset.info.splits or {"train": f"0:{count}"}).items():
+        indices = [location.index for location in dataset.locations()]
+        splits = dataset.info.splits
+        if dataset.info.trains_on_all:
+            indices = list(range(len(indices)))
+            splits = {"train": f"0:{len(indices)}"}
+        if indices != sorted(indices):
+            raise InputError(f"{dataset.root} has splits, but does not list its episodes in order.")
+        for split, text in splits.items():
             if not (match := re.fullmatch(r"(\d+):(\d+)", text)):
                 raise InputError(f"The split {split} of {dataset.root} is {text!r}, and not START:END.")
-            start, end = (offset + min(int(number), count) for number in match.groups())
+            start, end = (offset + bisect_left(indices, int(number)) for number in match.groups())
             names = (split if number == 1 else f"{split}_{number}" for number in itertools.count(1))
             name = next(name for name in names if name not in ranges or ranges[name][1] == start)
             ranges[name] = ranges[name][0] if name in ranges else start, end
-        offset += count
+        offset += len(indices)
     return {name: f"{start}:{end}" for name, (start, end) in ranges.items()}
 
 
@@ -220,12 +271,27 @@ def _check_for_v2(features: Mapping[str, Feature], wanted: MergeOptions) -> None
             raise InputError(f"LeRobot v2.1 cannot hold {key}. Give --drop {key}, or --format lerobot-v3.")
 
 
-def _check_videos(entry: EpisodeData, source: _Input) -> None:
-    """Verify an episode's videos. They are copied undecoded, so damage would get a valid new checksum."""
-    for key in entry.clips.keys() & source.keys.keys():
-        is_intact = Packets(entry.clips[key]).verify(entry.checksums.get(key))
+def _checked_entry(
+    dataset: LeRobotReader, location: EpisodeLocation, origin: dict[str, Any], notices: list[str]
+) -> EpisodeData:
+    """Read an episode, and verify its videos. They are copied undecoded, so damage would go unseen."""
+    info = dataset.info
+    entry = dataset.entry(location, origin)
+    if fault := uneven_rows(entry, info):
+        raise InputError(f"Episode {location.index} of {dataset.root} cannot be merged, since {fault}.")
+    is_exact = np.allclose(row_times(entry, info), np.arange(len(entry)) / info.fps, atol=TOLERANCE)
+    notice = f"The timestamps of {dataset.root} are now frame_index / {info.fps:g}, as lerobot needs."
+    if not is_exact and notice not in notices:
+        notices.append(notice)
+    for key in entry.columns.keys() - {*info.features, *dataset.left_out}:
+        if not key.startswith("__"):  # pandas keeps its row numbers in such a column.
+            raise InputError(f"{location.rows} has the column {key}, unlike its dataset's first episode.")
+    entry = with_row_clips(entry, location, info)
+    for key, clip in entry.clips.items():
+        is_intact = Packets(clip).verify(entry.checksums.get(key))
         if not is_intact and key in entry.levels:  # The others are decoded for their statistics.
-            sum(1 for _ in decode(entry.clips[key]))
+            sum(1 for _ in decode(clip))
+    return entry
 
 
 def _converted(entry: EpisodeData, source: _Input, folder: Path, notices: list[str]) -> EpisodeData:
@@ -246,5 +312,4 @@ def _converted(entry: EpisodeData, source: _Input, folder: Path, notices: list[s
             clips[new] = Clip(path, clip.count, clip.rate)
             if (notice := f"{old} of {root} was encoded again, at {width}x{height}.") not in notices:
                 notices.append(notice)
-    annotations = renamed(entry.annotations)
-    return replace(entry, columns=renamed(entry.columns), clips=clips, levels=levels, annotations=annotations)
+    return replace(entry, columns=renamed(entry.columns), clips=clips, levels=levels)

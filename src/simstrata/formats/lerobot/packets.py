@@ -37,6 +37,9 @@ class Packets:
             self.codec = codec.codec.canonical_name
             colors = codec.colorspace, codec.color_range, codec.color_primaries, codec.color_trc
             settings = codec.codec_tag, codec.extradata, colors
+            if not codec.width:  # MPEG-4 Part 2, which OpenCV writes, tells its size only to a decoder.
+                with clip.open() as probed:
+                    self.size = probed.width, probed.height
         self.stand_alone = (
             np.array_equal(np.sort(self.indices), np.arange(clip.count))
             and self.packets[0].is_keyframe

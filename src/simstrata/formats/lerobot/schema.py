@@ -9,8 +9,17 @@ from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from PIL import Image
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, StringConstraints
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    StringConstraints,
+)
 
 from simstrata.formats.common.datasets import LEROBOT_INFO as INFO
 from simstrata.formats.common.video import Clip
@@ -37,13 +46,28 @@ Key = Annotated[str, StringConstraints(pattern=r"^[^/\\\x00]*[^/\\\x00.][^/\\\x0
 """A feature's key, which must be usable as a folder name."""
 
 
+def _as_shape(shape: Any) -> Any:
+    """Accept a bare length, and the empty shape of a scalar."""
+    return [shape] if isinstance(shape, int) else shape or [1]
+
+
+def _flat_names(names: Any) -> list[str]:
+    """Return names in order, given as a list, in groups, or as a mapping from each name to its place."""
+    if isinstance(names, dict):
+        is_placed = all(isinstance(place, int) for place in names.values())
+        names = sorted(names, key=names.__getitem__) if is_placed else list(names.values())
+    if isinstance(names, list):
+        return [name for group in names for name in _flat_names(group)]
+    return [] if names is None else [str(names)]
+
+
 class Feature(BaseModel):
     """One feature's entry in `meta/info.json`."""
 
     model_config = ConfigDict(extra="allow", frozen=True)
 
     dtype: str
-    shape: tuple[NonNegativeInt, ...]
+    shape: Annotated[tuple[NonNegativeInt, ...], BeforeValidator(_as_shape)]
     names: Any = None
     info: dict[str, Any] | None = None
 
@@ -54,6 +78,10 @@ class Feature(BaseModel):
     @property
     def is_number(self) -> bool:
         return self.dtype.startswith(("float", "int", "uint", "bool"))
+
+    @property
+    def is_integer(self) -> bool:
+        return self.dtype.startswith(("int", "uint"))
 
     @property
     def is_depth(self) -> bool:
@@ -69,9 +97,9 @@ class Feature(BaseModel):
     @property
     def columns(self) -> list[str] | None:
         """The names of a numeric feature's columns, or None if they are not named."""
-        names = next(iter(self.names.values()), None) if isinstance(self.names, dict) else self.names
-        named = self.is_number and isinstance(names, list) and (len(names),) == self.shape
-        return list(map(str, names or ())) if named else None
+        groups = self.names.values() if isinstance(self.names, dict) else ()
+        readings = map(_flat_names, (self.names, *(own for own in groups if isinstance(own, list))))
+        return next((names for names in readings if self.is_number and (len(names),) == self.shape), None)
 
 
 def image_feature(dtype: str, size: tuple[int, int], depth: bool = False) -> Feature:
@@ -180,28 +208,36 @@ class EpisodeData:
     """The episode's `Conventions`, in their stored form."""
     checksums: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The checksum of each video's packets when they were written, where it is known."""
-    annotations: dict[str, list[str]] = field(default_factory=dict)
-    """The text of each row, for GR00T's columns of task indices."""
+    listed: dict[str, Any] = field(default_factory=dict)
+    """Another writer's fields for the episode's record in the list of episodes."""
 
     def __len__(self) -> int:
         return len(self.prompts)
 
     def numbers(self, key: str) -> Array:
         """Return a numeric feature as a (T, ...) array with at least two axes."""
-        values = self.columns[key].combine_chunks()
-        values = values.storage if isinstance(values, pa.ExtensionArray) else values
-        shape = [len(values)]
-        while pa.types.is_nested(values.type):
-            count = len(values)
-            values = values.flatten()
-            shape.append(len(values) // max(count, 1))
-        numbers: Array = values.to_numpy(zero_copy_only=False).reshape(shape if shape[1:] else (-1, 1))
-        return numbers
+        return column_numbers(self.columns[key])
 
     def images(self, key: str, rows: range | Array) -> Iterator[Image.Image]:
         for row in rows:
             data = self.columns[key][int(row)]["bytes"].as_py()
-            yield Image.open(io.BytesIO(data), formats=["PNG", "JPEG", "TIFF"])
+            yield Image.open(io.BytesIO(data), formats=["PNG", "JPEG", "TIFF", "WEBP", "BMP"])
+
+
+def column_numbers(column: pa.ChunkedArray) -> Array:
+    """Convert an Arrow column of numbers, or of lists of them, to a (T, ...) array with at least two axes."""
+    values = column.combine_chunks()
+    values = values.storage if isinstance(values, pa.ExtensionArray) else values
+    shape = [len(values)]
+    while pa.types.is_nested(values.type):
+        is_even = pa.types.is_fixed_size_list(values.type) or len(pc.list_value_length(values).unique()) < 2
+        if values.null_count or not is_even:
+            raise ValueError("has rows that are empty or differ in length")
+        count = len(values)
+        values = values.flatten()
+        shape.append(len(values) // max(count, 1))
+    numbers: Array = values.to_numpy(zero_copy_only=False).reshape(shape if shape[1:] else (-1, 1))
+    return numbers
 
 
 def number_column(values: Array) -> pa.ChunkedArray:

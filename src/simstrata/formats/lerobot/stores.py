@@ -16,6 +16,7 @@ from simstrata.formats.lerobot.reader import EpisodeLocation, LeRobotReader
 from simstrata.formats.lerobot.schema import DatasetInfo
 from simstrata.formats.lerobot.stats import DatasetStats, Stats
 from simstrata.geometry.poses import Array
+from simstrata.utils.errors import InputError
 from simstrata.utils.files import write_json
 
 MAX_VIDEO_SECONDS = 900
@@ -47,6 +48,15 @@ def open_jsonl(path: Path) -> TextIO:
 
 def write_line(file: TextIO, value: Any) -> None:
     file.write(json.dumps(value) + "\n")  # ASCII, since lerobot reads it in the locale's encoding.
+
+
+def _unused(path: Path, root: Path) -> Path:
+    """Return the path for a new file, unless the dataset that is being appended to has a file there."""
+    if path.exists():
+        raise InputError(
+            f"The dataset's {path.relative_to(root)} is in the way of a new episode. Move it away."
+        )
+    return path
 
 
 def _parquet(path: Path, columns: pa.Schema) -> pq.ParquetWriter:
@@ -82,7 +92,7 @@ class V2Store:
 
     def add_video(self, key: str, clip: Packets) -> dict[str, Any]:
         path = self._file(key)
-        if clip.fill_file:
+        if clip.fill_file and clip.clip.rate == self._info.rate:
             path.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(clip.clip.path, path)
         else:
@@ -113,7 +123,7 @@ class V2Store:
 
     def _file(self, key: str | None) -> Path:
         index = self._info.total_episodes
-        return self._info.file(self._root, key, index // self._info.chunks_size, index)
+        return _unused(self._info.file(self._root, key, index // self._info.chunks_size, index), self._root)
 
 
 class V3Store:
@@ -128,6 +138,8 @@ class V3Store:
         self._data_bytes = 0
         self._lines: list[dict[str, Any]] = []
         self._columns: pa.Schema | None = None
+        self.other_fields: Sequence[pa.Field] = ()
+        """The columns that the list of episodes has besides LeRobot's own."""
         self._stats = DatasetStats(info.features)
         self.count = self._stats.add
         files.callback(self._close)
@@ -153,7 +165,7 @@ class V3Store:
             or file.schema != table.schema
             or self._is_full("data", self._data_bytes + table.nbytes)
         ):
-            path = self._info.file(self._root, None, *self._next("data"))
+            path = _unused(self._info.file(self._root, None, *self._next("data")), self._root)
             file = self._open["data"] = _parquet(path, table.schema)
             self._data_bytes = 0
         file.write_table(table, IMAGES_AT_ONCE if self._info.keys("image") else None)
@@ -172,7 +184,7 @@ class V3Store:
             or video.frames + len(clip.packets) > MAX_VIDEO_SECONDS * rate
         ):
             video = self._open[prefix] = VideoConcatenator(
-                self._info.file(self._root, key, *self._next(prefix)), clip, rate
+                _unused(self._info.file(self._root, key, *self._next(prefix)), self._root), clip, rate
             )
         start = video.frames
         video.add(clip)
@@ -204,7 +216,10 @@ class V3Store:
         return {}
 
     def _write_lines(self) -> None:
-        self._columns = self._columns or pa.schema((key, _type(v)) for key, v in self._lines[0].items())
+        if self._columns is None:
+            others = {field.name for field in self.other_fields}
+            own = [pa.field(key, _type(value)) for key, value in self._lines[0].items() if key not in others]
+            self._columns = pa.schema([*own, *self.other_fields])
         table = pa.Table.from_pylist(self._lines, self._columns)
         if "meta/episodes" not in self._open:
             chunk, number = self._place("meta/episodes").values()

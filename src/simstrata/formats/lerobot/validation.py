@@ -14,11 +14,14 @@ from simstrata.episodes.validation import Fault, Validation
 from simstrata.formats.common.datasets import LEROBOT_INFO as INFO
 from simstrata.formats.common.video import TOLERANCE, decode
 from simstrata.formats.lerobot import schema
+from simstrata.formats.lerobot.columns import check_downloaded
 from simstrata.formats.lerobot.compatibility import mixed_units, read_semantics
 from simstrata.formats.lerobot.packets import Packets
-from simstrata.formats.lerobot.reader import EpisodeLocation, LeRobotReader, read_jsonl
+from simstrata.formats.lerobot.reader import EpisodeLocation, LeRobotReader
 from simstrata.formats.lerobot.schema import EpisodeData, Feature
 from simstrata.formats.lerobot.stats import DatasetStats, Stats, number_stats
+from simstrata.formats.lerobot.tables import read_jsonl
+from simstrata.formats.lerobot.timing import row_times
 from simstrata.utils.errors import DamagedDataError
 from simstrata.utils.files import read_json, reading_from
 
@@ -57,7 +60,13 @@ class _Checker:
         is_whole = True
         used = set()
         yield from self._check_prompts()
-        lines = read_jsonl(dataset.root / schema.V2_STATS) if info.codebase_version == schema.V2 else None
+        yield from self._check_info()
+        lines = None
+        if info.codebase_version == schema.V2:
+            if (path := dataset.root / schema.V2_STATS).exists():
+                lines = read_jsonl(path)
+            else:
+                yield f"{path} is missing. GR00T does without it, but lerobot does not."
         for listed, origin in dataset.listed_origins():
             location = dataset.locate(listed)
             progress(self.n_episodes, info.total_episodes)
@@ -80,17 +89,31 @@ class _Checker:
             yield "The dataset has no episodes."
         if self._n_frames != info.total_frames:
             yield f"{INFO} counts {info.total_frames} frames, but the episodes have {self._n_frames}."
-        for stray in sorted(set(dataset.root.glob("data/*/*.parquet")) - used):
+        for stray in sorted(set(dataset.root.glob("data/*/[!.]*.parquet")) - used):
             yield f"{stray} belongs to no episode, but the loader would read its rows."
         if info.is_v3 and is_whole and self.n_episodes:
             with reading_from(dataset.root / schema.STATS):
                 wrong = _stale(read_json(dataset.root / schema.STATS), self._stats.result(), info.content)
                 yield from (f"{schema.STATS}: {message}." for message in wrong)
 
+    def _check_info(self) -> Iterator[str]:
+        declared = self._dataset.declared
+        info = self._info
+        if declared.total_episodes != info.total_episodes:
+            yield f"{INFO} counts {declared.total_episodes} episodes, but {info.total_episodes} are listed."
+        for key in schema.BOOKKEEPING:
+            is_needed = key != "frame_index" or (info.is_v3 and key in declared.features)
+            if is_needed and key not in info.features:
+                yield f"The rows have no {key}, which lerobot needs."
+        for key, feature in info.content.items() if info.is_v3 else ():
+            if key in declared.features and declared.features[key].dtype != feature.dtype:
+                yield f"{INFO} declares {key} as {declared.features[key].dtype}, but it is {feature.dtype}."
+
     def _check_prompts(self) -> Iterator[str]:
         prompts = self._dataset.prompts
         info = self._info
-        if (list(prompts) if info.is_v3 else sorted(prompts)) != list(range(info.total_tasks)):
+        is_counted = info.is_v3 or "total_tasks" in info.model_fields_set
+        if is_counted and (list(prompts) if info.is_v3 else sorted(prompts)) != list(range(info.total_tasks)):
             yield f"The tasks are not numbered from 0 to {info.total_tasks - 1}, as {INFO} says."
         if info.is_v3:
             metadata = pq.read_schema(self._dataset.root / schema.V3_TASKS).metadata or {}
@@ -107,17 +130,20 @@ class _Checker:
         if location.index != self.n_episodes:
             yield f"it is listed in place {self.n_episodes}"
         for key, expected in (("frame_index", frames), ("index", self._n_frames + frames)):
-            if not np.array_equal(entry.numbers(key)[:, 0], expected):
+            if key in entry.columns and not np.array_equal(entry.numbers(key)[:, 0], expected):
                 yield f"{key} does not count up from {expected[0]}"
         span = [self._n_frames, self._n_frames + len(entry)]
-        if info.is_v3 and [listed["dataset_from_index"], listed["dataset_to_index"]] != span:
+        if info.is_v3 and [listed.get("dataset_from_index"), listed.get("dataset_to_index")] != span:
             yield f"its rows are {span[0]} to {span[1]}, but dataset_from_index and dataset_to_index differ"
-        if not (np.abs(entry.numbers("timestamp")[:, 0] - frames / info.fps) <= TOLERANCE).all():
+        if not (np.abs(row_times(entry, info) - frames / info.fps) <= TOLERANCE).all():
             yield f"its timestamps are not frame_index / {info.fps}"
-        if set(listed["tasks"]) != set(entry.prompts):
-            yield f"its rows have the task {entry.prompts[0]!r}, but it is listed with {listed['tasks']}"
+        if unlisted := [prompt for prompt in dict.fromkeys(entry.prompts) if prompt not in listed["tasks"]]:
+            yield f"its rows have the task {unlisted[0]!r}, but it is listed with {listed['tasks']}"
+        for key, table in self._dataset.indexed.items():
+            if strays := table.unlisted(entry.numbers(key).ravel().tolist()):
+                yield f"its {key} {strays[0]} is not in {table.name}"
         for key, column in entry.columns.items():
-            if info.is_v3 and key not in info.features:
+            if info.is_v3 and key not in self._dataset.declared.features:
                 yield f"the column {key} is not among the features"
             elif (
                 info.is_v3
@@ -133,13 +159,14 @@ class _Checker:
         self._stats.add({key: values.astype(np.float64) for key, values in numbers.items()}, {}, len(entry))
         if stored is not None:
             own = stored.get("stats", {}) if stored.get("episode_index") == location.index else {}
-            yield from _stale(own, number_stats(numbers, False), info.content)
+            yield from _stale(own, number_stats(numbers, False), self._dataset.declared.content)
 
     def _check_images(self, entry: EpisodeData) -> Iterator[str]:
         for key, clip in entry.clips.items():
             if clip.start + TOLERANCE < self._claimed.get(clip.path, 0):
                 yield f"its part of {clip.path} overlaps an earlier episode's"
             self._claimed[clip.path] = clip.start + float(clip.count / clip.rate)
+            check_downloaded(clip.path)
             packets = Packets(clip)
             if packets.size[::-1] != self._info.features[key].extent[:2]:
                 yield f"{key} is {packets.size[0]}x{packets.size[1]}, unlike its feature"

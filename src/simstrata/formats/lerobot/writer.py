@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -51,15 +51,20 @@ class LeRobotWriter:
             if error is None:
                 self._finish()
 
+    def start_with(self, prompts: Sequence[str], fields: Sequence[pa.Field] = ()) -> None:
+        """Number these prompts first, and give v3's list of episodes a column for each of `fields`."""
+        self._prompts = {prompt: number for number, prompt in enumerate(prompts)}
+        if isinstance(self._store, V3Store):
+            self._store.other_fields = fields
+
     def append_to(self, old: LeRobotReader) -> None:
         """Prepare to append to a dataset whose files are at `root` and whose `info` this writer has."""
-        if sorted(old.prompts) != list(range(len(old.prompts))) or len(set(old.prompts.values())) < len(
-            old.prompts
-        ):
+        for fault in _append_faults(old):
             raise DamagedDataError(
-                f"{old.root} does not number its tasks from 0, once each. `simstrata merge` can."
+                f"Nothing can be appended to {old.root}, since {fault}. "
+                f"`simstrata merge {old.root} --out NEW` writes a copy to append to."
             )
-        self._prompts = {prompt: number for number, prompt in sorted(old.prompts.items())}
+        self.start_with([prompt for _, prompt in sorted(old.prompts.items())])
         self._codecs = {
             key: codec for key, f in old.info.features.items() if (codec := (f.info or {}).get("video.codec"))
         }
@@ -86,11 +91,8 @@ class LeRobotWriter:
             for key, feature in info.features.items()
             if feature.dtype != "video"
         }
-        line = {
-            "episode_index": info.total_episodes,
-            "tasks": list(dict.fromkeys(entry.prompts)),
-            "length": length,
-        }
+        line = {"episode_index": info.total_episodes, "tasks": [], "length": length} | entry.listed
+        line["tasks"] = list(dict.fromkeys([*entry.prompts, *entry.listed.get("tasks", ())]))
         line |= self._store.add_rows(pa.table(columns))
         checksums = {}
         for key in info.keys("video"):
@@ -133,8 +135,9 @@ class LeRobotWriter:
             "episode_index": np.full(len(entry), info.total_episodes),
             "index": info.total_frames + frames,
         }
-        for key, texts in {"task_index": entry.prompts, **entry.annotations}.items():
-            values[key] = np.array([self._prompts.setdefault(text, len(self._prompts)) for text in texts])
+        values["task_index"] = np.array(
+            [self._prompts.setdefault(p, len(self._prompts)) for p in entry.prompts]
+        )
         return {key: pa.chunked_array([column]) for key, column in values.items()}
 
     def _numbers(self, entry: EpisodeData) -> dict[str, Array]:
@@ -192,6 +195,32 @@ class LeRobotWriter:
         if not (self.root / schema.MODALITY).exists():  # One that is there may have the user's own names.
             write_json(self.root / schema.MODALITY, self.modality or modality_of(info.features))
         write_card(self.root, info, list(self._prompts))
+
+
+def _append_faults(old: LeRobotReader) -> Iterator[str]:
+    """Yield each way in which new episodes would clash with a dataset's, or be stored unlike them."""
+    info = old.info
+    if sorted(old.prompts) != list(range(len(set(old.prompts.values())))):
+        yield "it does not number its tasks from 0, once each"
+    if any(record.keys() != {"task"} for record in old.tasks.records.values()):
+        yield "its tasks have other fields than their text"
+    locations = list(old.locations())
+    if [location.index for location in locations] != list(range(old.declared.total_episodes)):
+        yield f"its episodes are not numbered from 0 to {old.declared.total_episodes - 1}, as {INFO} says"
+    if sum(location.length for location in locations) != info.total_frames:
+        yield f"its episodes do not have the {info.total_frames} frames that {INFO} counts"
+    if locations and not info.is_v3 and not (old.root / schema.V2_STATS).exists():
+        yield f"it has no {schema.V2_STATS}"
+    for location in locations[:1]:
+        for key, column in old.entry(location, {}).columns.items():
+            if key not in info.features:
+                yield f"its column {key} is not a feature"
+            elif (
+                info.features[key].is_number
+                and info.features[key].shape == (1,)
+                and pa.types.is_nested(column.type)
+            ):
+                yield f"its {key} holds lists of one number"
 
 
 def _stored(feature: Mapping[str, Any]) -> dict[str, Any]:

@@ -110,7 +110,7 @@ async function openEpisode(index, row = 0) {
 
 function facts({ name, task, driver, backend, seed, attempt, imported, success, rejection, cameras }) {
   const origin = imported ? [`imported from ${imported.file}`] : [`${driver} on ${backend}`, `seed ${seed}, attempt ${attempt}`];
-  const verdict = rejection ? `rejected: ${Object.values(rejection).join(", ")}` : success ? "success" : "failure";
+  const verdict = rejection ? `rejected: ${Object.values(rejection).join(", ")}` : success === null ? "unknown" : success ? "success" : "failure";
   const lack = !cameras.some((camera) => camera.panes.length) && (imported ? "no images" : "no images yet: simstrata render adds them");
   return [name, task, ...origin, verdict, lack].filter(Boolean).join(" · ");
 }

@@ -244,4 +244,5 @@ def _summary(path: Path) -> Message:
         meta = read_meta(path)
     except SimstrataError:
         return {"name": path.name, "prompt": "Cannot be read", "ok": False}
-    return {"name": path.name, "prompt": meta.prompt, "seconds": meta.n_frames / meta.fps, "ok": meta.success}
+    seconds = meta.n_frames / meta.fps
+    return {"name": path.name, "prompt": meta.prompt, "seconds": seconds, "ok": meta.success is not False}
