@@ -58,6 +58,6 @@ nav:
       - Use the data: [browser.md, exports.md, imports.md, usd.md, mobilitygen.md, policies.md]
       - troubleshooting.md
   - Concepts: [concepts.md, rendering.md, engines.md, safety.md, outputs.md, reality.md]
-  - Reference: [commands.md, episodes.md, tasks.md, families.md, performance.md, untried.md]
+  - Reference: [commands.md, formats.md, episodes.md, tasks.md, families.md, performance.md, untried.md]
   - Python API: [api/data.md, api/commands.md, api/settings.md, api/results.md, api/tasks.md, api/gates.md, api/modules.md]
   - Project: [architecture.md, CONTRIBUTING.md, CHANGELOG.md]

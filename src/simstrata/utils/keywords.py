@@ -145,9 +145,9 @@ class SceneKeywords(TypedDict, total=False):
     scene_seed: int | None
     """The seed of a generated scene's goods and furniture. All episodes of a run share the scene."""
     scale: float | None
-    """Metres per unit of the scene file. By default a USD file's own, and otherwise 1."""
+    """Metres per unit of the scene file. By default a USD or Collada file's own, and otherwise 1."""
     up: Literal["x", "y", "z"] | None
-    """The scene file's up axis. By default a USD file's own, y for glTF, and otherwise z."""
+    """The scene file's up axis. By default a USD or Collada file's own, y for glTF, and otherwise z."""
     floor: float | None
     """The height of the scene file's floor, in metres."""
     bounds: Sequence[float] | str | None
@@ -458,11 +458,11 @@ class ObjectFileKeywords(TypedDict, total=False):
     """The fields of `FileOptions`."""
 
     scale: float | None
-    """Metres per unit of the file: 0.001 for millimetres."""
+    """Metres per unit of the file: 0.001 for millimetres. By default a Collada file's own, or else 1."""
     mass: float | None
     """The mass in kilograms. By default an unscaled model's own, or else estimated from its volume."""
     up: Literal["x", "y", "z"] | None
-    """The file's up axis: by default y for glTF, and otherwise z."""
+    """The file's up axis: by default a Collada file's own, y for glTF, and otherwise z."""
     open_mesh: Literal["fill", "shell"] | None
     """How to treat a mesh with large holes: as a solid to `fill`, or as a thin `shell`."""
     textures: bool | None

@@ -5,3 +5,6 @@ from simstrata.scene import Material
 
 Surface = tuple[Mesh, Material]
 """A mesh with its one material."""
+
+PLAIN = Material(color=(0.7, 0.7, 0.7))
+"""The material of a surface to which its file gives no colour or texture."""

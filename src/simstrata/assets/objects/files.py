@@ -8,14 +8,15 @@ from typing import Literal
 
 from pydantic import Field
 
+from simstrata.assets.meshes.files import MESH_SUFFIXES, MissingTextureError, declared_frame, read_mesh
 from simstrata.assets.objects.model import Geometry, ObjectModel
 from simstrata.assets.objects.preparation import UP_AXES, OpenMesh, prepare_object
 from simstrata.assets.objects.store import cached_model
 from simstrata.assets.progress import stage
+from simstrata.geometry.mesh import Mesh
 from simstrata.scene.base import Record
 from simstrata.utils.errors import InputError
 
-MESH_SUFFIXES = (".obj", ".stl", ".ply", ".glb", ".gltf")
 MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf")
 
 
@@ -23,11 +24,11 @@ class FileOptions(Record):
     """Options for importing an object file."""
 
     scale: float | None = Field(default=None, gt=0)
-    """Metres per unit of the file: 0.001 for millimetres."""
+    """Metres per unit of the file: 0.001 for millimetres. By default a Collada file's own, or else 1."""
     mass: float | None = Field(default=None, gt=0)
     """The mass in kilograms. By default an unscaled model's own, or else estimated from its volume."""
     up: Literal["x", "y", "z"] | None = None
-    """The file's up axis: by default y for glTF, and otherwise z."""
+    """The file's up axis: by default a Collada file's own, y for glTF, and otherwise z."""
     open_mesh: OpenMesh | None = None
     """How to treat a mesh with large holes: as a solid to `fill`, or as a thin `shell`."""
     textures: bool = True
@@ -43,13 +44,17 @@ def load_file(path: Path, options: FileOptions) -> ObjectModel:
     """Load the object in a mesh, MJCF or URDF file. Its key ends in a hash of its geometry and mass."""
     with stage(f"Reading {path.name}", _may_be_large(path)):
         geometry = _read(path, options.textures)
-    up = options.up or ("y" if path.suffix.lower() in (".glb", ".gltf") else "z")
-    scale = options.scale or 1.0
+    frame = declared_frame(path)
+    scale = options.scale / frame.unit if options.scale else 1.0
     mass = options.mass or (geometry.mass if scale == 1 else None)
-    geometry = replace(geometry.transformed(UP_AXES[up] * scale), mass=mass)
-    meshes = [mesh.digest for mesh in (*(mesh for mesh, _ in geometry.surfaces), *geometry.solids)]
+    linear = UP_AXES[options.up or frame.up] * scale
+    shown = [
+        _outline(mesh) if path.suffix.lower() in MESH_SUFFIXES else mesh for mesh, _ in geometry.surfaces
+    ]
+    meshes = [mesh.transformed(linear).digest for mesh in (*shown, *geometry.solids)]
+    geometry = replace(geometry.transformed(linear), mass=mass)
     physical = repr((meshes, mass, geometry.centre_of_mass, options.open_mesh))
-    looks = [material.model_dump_json() for _, material in geometry.surfaces]
+    looks = [(mesh.digest, material.model_dump_json()) for mesh, material in geometry.surfaces]
     name = plain_name(path.stem)
     key = f"file/{name}-{hashlib.sha256(physical.encode()).hexdigest()[:8]}"
     source = f"file {path.name}" + (f", scaled by {scale:g}" if scale != 1 else "")
@@ -62,14 +67,18 @@ def load_file(path: Path, options: FileOptions) -> ObjectModel:
     )
 
 
+def _outline(mesh: Mesh) -> Mesh:
+    """Return a mesh without its file's normals and colours, which must not change an object's key."""
+    return Mesh(mesh.vertices, mesh.faces, mesh.normals, mesh.uvs).smoothed()
+
+
 def _may_be_large(path: Path) -> bool:
     names_other_meshes = path.suffix.lower() in (".gltf", *MODEL_SUFFIXES)
     return path.is_file() and (names_other_meshes or path.stat().st_size > 10**6)
 
 
 def _read(path: Path, textures: bool) -> Geometry:
-    from simstrata.assets.meshes.files import MissingTextureError, read_mesh  # trimesh is slow to import.
-    from simstrata.assets.objects.mjcf_reader import read_object_model
+    from simstrata.assets.objects.mjcf_reader import read_object_model  # trimesh is slow to import.
 
     try:
         if path.suffix.lower() in MESH_SUFFIXES:

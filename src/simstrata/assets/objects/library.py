@@ -70,8 +70,8 @@ def add_file(
     """Prepare an object file and store it under `name`, by default the file's stem.
 
     Args:
-        path: An OBJ, STL, PLY, GLB, glTF, MJCF or URDF file. The command also takes a folder of YCB scans
-            or RoboTwin objects, such as ManiSkill's mani_skill2_ycb.
+        path: An OBJ, STL, PLY, Collada, GLB, glTF, MJCF or URDF file. The command also takes a folder of
+            YCB scans or RoboTwin objects, such as ManiSkill's mani_skill2_ycb.
         name: The name that tasks use for it. By default the file's name.
         label: The name that prompts use for it. By default its name.
         category: Its class in the labels. By default its name.

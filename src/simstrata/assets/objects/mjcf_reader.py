@@ -8,7 +8,8 @@ import numpy as np
 import trimesh
 from PIL import Image
 
-from simstrata.assets.meshes.files import MAX_TEXELS, downscale_texture, read_mesh
+from simstrata.assets.meshes.files import MAX_TEXELS, read_mesh
+from simstrata.assets.meshes.images import downscale_texture
 from simstrata.assets.meshes.surface import Surface
 from simstrata.assets.mjcf.geoms import GeomReader
 from simstrata.assets.mjcf.model_files import read_model_file

@@ -117,8 +117,8 @@ def _is_inside_out(triangles: Array) -> bool:
 
 
 def _inside_out(mesh: Mesh) -> Mesh:
-    uvs = None if mesh.uvs is None else mesh.uvs[:, ::-1].copy()
-    return Mesh(mesh.vertices, mesh.faces[:, ::-1].copy(), -mesh.normals[:, ::-1], uvs)
+    turned = {name: array[:, ::-1].copy() for name, array in mesh.arrays().items() if name != "vertices"}
+    return replace(mesh, **turned | {"normals": -turned["normals"]})
 
 
 def _check_size(size: Array, what: str) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import BaseModel, PositiveFloat, ValidationError
 
 from simstrata.assets.downloads.https import DownloadError, install_archive
+from simstrata.assets.meshes.files import read_mesh
 from simstrata.assets.objects.model import Geometry, ObjectModel, bounds_of
 from simstrata.assets.objects.preparation import UP_AXES, prepare_object
 from simstrata.assets.objects.store import cached_model, file_fingerprint
@@ -51,8 +52,6 @@ def load_robotwin(name: str, visual: Path) -> ObjectModel:
     data = folder / f"model_data{visual.stem[4:]}.json"
 
     def read() -> ObjectModel:
-        from simstrata.assets.meshes.files import read_mesh
-
         try:
             scale = _ModelData.model_validate_json(data.read_bytes()).scale if data.exists() else None
         except ValidationError as error:

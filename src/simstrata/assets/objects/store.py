@@ -26,11 +26,11 @@ FORMAT_VERSION = 1
 _PLAIN_FIELDS = ("key", "category", "label", "mass", "source")
 _ARRAY_FIELDS = ("centre_of_mass", "inertia", "bounds")
 _MESH_FIELDS = ("vertices", "faces", "normals", "uvs", "uvs2", "colors")
-_PREPARING_MODULES = (
-    *("../meshes/decomposition", "../meshes/files", "../meshes/holes", "../meshes/hulls"),
-    *("../meshes/stable_poses", "../../geometry/mesh", "mjcf_reader", "model", "preparation"),
-    *("robotwin", "store", "ycb"),
+_PREPARING_CODE = (
+    *("../meshes/**/*.py", "../../geometry/mesh.py", "mjcf_reader.py", "model.py", "preparation.py"),
+    *("robotwin.py", "store.py", "ycb.py"),
 )
+"""The source files on which a prepared object depends. A change to one of them empties the cache."""
 
 
 def write_model(model: ObjectModel, path: Path) -> None:
@@ -110,5 +110,7 @@ def cached_model(identity: str, prepare: Callable[[], ObjectModel]) -> ObjectMod
 
 @cache
 def _code_digest() -> bytes:
-    sources = (Path(__file__).parent / f"{name}.py" for name in _PREPARING_MODULES)
+    sources = (
+        source for pattern in _PREPARING_CODE for source in sorted(Path(__file__).parent.glob(pattern))
+    )
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).digest()

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.spatial import ConvexHull
 
 from simstrata.assets.downloads.https import install_archive
+from simstrata.assets.meshes.files import read_mesh
 from simstrata.assets.objects.builtin import BUILTINS
 from simstrata.assets.objects.model import Geometry, ObjectModel
 from simstrata.assets.objects.preparation import prepare_object
@@ -91,8 +92,6 @@ def load_scan(name: str, path: Path) -> ObjectModel:
     files = [path] if archived else sorted(file for file in path.parent.iterdir() if file.is_file())
 
     def read() -> ObjectModel:
-        from simstrata.assets.meshes.files import read_mesh
-
         with TemporaryDirectory() as temporary:
             mesh = Path(temporary, "google_16k", _FILES[0]) if archived else path
             if archived:

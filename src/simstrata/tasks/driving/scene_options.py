@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import mujoco
 from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveFloat, model_validator
 
+from simstrata.assets.meshes.files import MESH_SUFFIXES, declared_frame
 from simstrata.assets.mobile.loader import MobileModel, load_mobile, read_spec
 from simstrata.scene.base import Record
 from simstrata.scene.fields import Flag, split_names
@@ -17,7 +18,6 @@ from simstrata.world.sites import Site
 from simstrata.world.sites.map_files import YAML, read_map
 from simstrata.world.sites.office import office
 from simstrata.world.sites.scene_files import (
-    MESH_SUFFIXES,
     make_site,
     read_mesh_scene,
     read_mjcf_scene,
@@ -29,7 +29,7 @@ from simstrata.world.sites.warehouse import MAX_RACKS, warehouse
 
 GENERATED = ("warehouse", "office")
 USD_SUFFIXES = (".usd", ".usda", ".usdc", ".usdz")
-_KINDS = "a GLB, glTF, OBJ, STL, PLY, MJCF or USD file, or a ROS map's YAML file"
+_KINDS = "a GLB, glTF, Collada, OBJ, STL, PLY, MJCF or USD file, or a ROS map's YAML file"
 _TAKERS = {
     "racks": ("warehouse",),
     "rooms": ("office",),
@@ -57,9 +57,9 @@ class SceneOptions(Record):
     scene_seed: NonNegativeInt = 0
     """The seed of a generated scene's goods and furniture. All episodes of a run share the scene."""
     scale: PositiveFloat | None = None
-    """Metres per unit of the scene file. By default a USD file's own, and otherwise 1."""
+    """Metres per unit of the scene file. By default a USD or Collada file's own, and otherwise 1."""
     up: Literal["x", "y", "z"] | None = None
-    """The scene file's up axis. By default a USD file's own, y for glTF, and otherwise z."""
+    """The scene file's up axis. By default a USD or Collada file's own, y for glTF, and otherwise z."""
     floor: float = 0.0
     """The height of the scene file's floor, in metres."""
     bounds: Annotated[Bounds, BeforeValidator(split_names, Bounds | str), Flag("X0,Y0,X1,Y1")] | None = None
@@ -168,8 +168,9 @@ def _map_in(path: Path) -> Path:
 def _read(path: Path, place: SceneOptions) -> Site:
     suffix = path.suffix.lower()
     if suffix in MESH_SUFFIXES:
-        up = place.up or ("y" if suffix in (".glb", ".gltf") else "z")
-        return make_site(path, read_mesh_scene(path), place.scale or 1.0, up, place.floor)
+        frame = declared_frame(path)
+        scale = place.scale / frame.unit if place.scale else 1.0
+        return make_site(path, read_mesh_scene(path), scale, place.up or frame.up, place.floor)
     if suffix in (".xml", ".mjcf", ".urdf"):
         pieces, lights, environment = read_mjcf_scene(path)
         return make_site(path, pieces, place.scale or 1.0, place.up or "z", place.floor, lights, environment)

@@ -13,8 +13,9 @@ from pydantic import model_validator
 from scipy.spatial import ConvexHull
 
 from simstrata.assets.arms import BUILTIN_ARMS, ArmModel, load_arm
+from simstrata.assets.meshes.files import MESH_SUFFIXES
 from simstrata.assets.objects import ObjectModel, load_object
-from simstrata.assets.objects.files import MESH_SUFFIXES, MODEL_SUFFIXES, FileOptions
+from simstrata.assets.objects.files import MODEL_SUFFIXES, FileOptions
 from simstrata.episodes.recording import Row
 from simstrata.gates import Clause, Condition, above, apart, at_rest, held, placed
 from simstrata.geometry.poses import invert, look_at, to_matrix, upright

@@ -9,7 +9,9 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
+from simstrata.assets.meshes.files import read_named_surfaces
 from simstrata.assets.mjcf.geoms import GeomReader, collision_mask
+from simstrata.geometry.mesh import join_meshes
 from simstrata.geometry.poses import Array, as_pose, as_vector, from_matrix, to_matrix
 from simstrata.scene import ROLES, Environment, Light, Material, Shape
 from simstrata.utils.errors import InputError, Notice
@@ -18,7 +20,6 @@ from simstrata.world.sites.grid import slice_solids
 from simstrata.world.sites.shapes import INDOOR_LIGHTS, INDOORS, ground
 from simstrata.world.sites.site import FLOOR_DEPTH, FLOOR_HEIGHT, Piece, Site
 
-MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".stl", ".ply")
 MAX_TEXELS = 4096 * 4096
 """The texel budget for all of a scene's textures."""
 OVERHEAD, ROOF_AREA = 2.0, 9.0
@@ -32,14 +33,18 @@ Z_UP = {"x": np.array([(0, 1, 0), (0, 0, 1), (1, 0, 0)]), "y": np.array([(1, 0, 
 
 
 def read_mesh_scene(path: Path) -> list[Piece]:
-    """Read a piece for each glTF node or OBJ object, in the file's units and axes."""
-    from simstrata.assets.meshes.files import read_named_surfaces  # trimesh is slow to import.
-
-    pieces = []
+    """Read a piece for each node or object of a mesh file, as `read_named_surfaces` gives them."""
+    nodes: dict[str, list[Shape]] = {}
     for name, (mesh, material) in read_named_surfaces(path, max_texels=MAX_TEXELS, split=True):
-        shape = (Shape(link="", kind="mesh", mesh=mesh, material=material),)
-        pieces.append(Piece(name, "", shape, shape))
-    return pieces
+        nodes.setdefault(name, []).append(Shape(link="", kind="mesh", mesh=mesh, material=material))
+    return [Piece(name, "", tuple(shapes), (_joined(shapes),)) for name, shapes in nodes.items()]
+
+
+def _joined(shapes: list[Shape]) -> Shape:
+    """Return a node's shapes as one, since a solid with several materials is closed only as a whole."""
+    if len(shapes) == 1:
+        return shapes[0]
+    return Shape(link="", kind="mesh", mesh=join_meshes([shape.mesh for shape in shapes if shape.mesh]))
 
 
 def read_mjcf_scene(path: Path) -> tuple[list[Piece], tuple[Light, ...], Environment]:

@@ -11,7 +11,8 @@ import numpy as np
 from PIL import Image
 from pxr import Ar, Sdf, Tf, Usd, UsdGeom, UsdShade, UsdUtils
 
-from simstrata.assets.meshes.files import downscale_texture
+from simstrata.assets.meshes.images import downscale_texture
+from simstrata.assets.meshes.polygons import triangulate
 from simstrata.geometry.mesh import Mesh, make_mesh
 from simstrata.geometry.poses import Array, as_pose, as_vector, from_matrix
 from simstrata.geometry.primitives import primitive_mesh
@@ -148,7 +149,7 @@ class ShapeReader:
             raise InputError(f"{self._path}: the faces of {prim.GetPath()} do not fit its points.")
         if not np.isfinite(points).all():
             raise InputError(f"{self._path}: some points of {prim.GetPath()} are not finite.")
-        faces, corners = _triangles(points, counts, indices)
+        faces, corners = triangulate(points[indices], counts)
         corners = corners[:, ::-1] if usd.GetOrientationAttr().Get() == "leftHanded" else corners
         places = {"faceVarying": corners, "uniform": faces[:, None].repeat(3, 1), "constant": 0 * corners}
 
@@ -242,43 +243,6 @@ def _input(shader: Any, *names: str) -> tuple[Any, Any]:
 
 def _srgb(linear: Array) -> tuple[float, float, float]:
     return as_vector(to_srgb(linear).round(4))
-
-
-def _triangles(points: Array, counts: Array, indices: Array) -> tuple[Array, Array]:
-    """Triangulate polygons, and return each triangle's face and corner indices."""
-    starts = np.cumsum(counts) - counts
-    fans = np.maximum(counts - 2, 0)
-    faces = np.repeat(np.arange(len(counts)), fans)
-    firsts = np.cumsum(fans) - fans
-    steps = np.arange(len(faces)) - firsts[faces]
-    corners = starts[faces, None] + np.column_stack([0 * steps, steps + 1, steps + 2])
-    a, b, c = points[indices[corners]].swapaxes(0, 1)
-    areas = np.cross(b - a, c - a)
-    normals = np.zeros((len(counts), 3))
-    np.add.at(normals, faces, areas)
-    for face in np.unique(faces[(areas * normals[faces]).sum(1) < 0]):
-        outline = points[indices[starts[face] :][: counts[face]]]
-        corners[firsts[face] :][: fans[face]] = starts[face] + np.array(_ears(outline, normals[face]))
-    return faces, corners
-
-
-def _ears(outline: Array, normal: Array) -> list[list[int]]:
-    """Triangulate a concave polygon by ear clipping."""
-    left = list(range(len(outline)))
-    triangles = []
-
-    def is_ear(ear: list[int]) -> bool:
-        tips = outline[ear]
-        others = outline[[corner for corner in left if corner not in ear]]
-        edges = np.roll(tips, -1, axis=0) - tips
-        inside = (np.cross(edges, others[:, None] - tips) @ normal >= 0).all(1)
-        return bool(np.cross(edges[0], edges[1]) @ normal > 0 and not inside.any())
-
-    while len(left) > 2:
-        ears = [[left[i - 2], left[i - 1], left[i]] for i in range(len(left))]
-        triangles.append(next(filter(is_ear, ears), ears[0]))
-        left.remove(triangles[-1][1])
-    return triangles
 
 
 def _primitive(prim: Any) -> tuple[str, Array, Mesh | None] | None:

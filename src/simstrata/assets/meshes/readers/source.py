@@ -1,0 +1,116 @@
+"""A mesh file that is being read, and the files that it refers to."""
+
+import io
+import os
+import re
+import unicodedata
+from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import unquote
+
+from PIL import Image
+
+from simstrata.assets.meshes.images import to_texture
+from simstrata.assets.meshes.readers.compression import KTX2_SIGNATURE, decode_ktx2
+from simstrata.assets.meshes.readers.parts import UnreadableError
+from simstrata.scene import Texture
+from simstrata.utils.errors import InputError
+
+_TEXTURE_FOLDERS = ("", "textures/", "../textures/", "../materials/textures/")
+"""Where a file is looked for by its name alone. The last is Gazebo's layout."""
+
+
+class MissingTextureError(InputError):
+    """A mesh is intact, but a texture or material file that it refers to cannot be read."""
+
+
+class Source:
+    """A mesh file's bytes, the files that it refers to, and the notes that reading it gave.
+
+    Args:
+        path: The mesh file.
+        textures: Whether to read its textures.
+    """
+
+    def __init__(self, path: Path, textures: bool) -> None:
+        self.path = path
+        self.textures = textures
+        self.content = read_bytes(path)
+        self.notes: list[str] = []
+        """What was approximated or left out, as sentences."""
+        self._textures: dict[Path | str, Texture] = {}
+
+    def find(self, name: str, referrer: Path | None = None) -> Path | None:
+        """Find a file that the mesh file names, or that its material file `referrer` does.
+
+        The name may be a URI, or a path on its author's machine, with backslashes and in any letter case.
+        """
+        name = re.sub("^file:(//)?", "", name.strip().strip('"').replace("\\", "/"))
+        spellings = list(dict.fromkeys([name, unquote(name)]))
+        spellings += [below + each.rpartition("/")[2] for below in _TEXTURE_FOLDERS for each in spellings]
+        folders = dict.fromkeys([(referrer or self.path).parent, self.path.parent])
+        found = (find_in_any_case(folder, spelling) for spelling in spellings for folder in folders)
+        return next(filter(None, found), None)
+
+    def texture(self, name: str, needed: bool = True, referrer: Path | None = None) -> Texture | None:
+        """Read the image file `name`. See `embedded_texture`."""
+        if not self.textures:
+            return None
+        found = self.find(name, referrer)
+        if found is None:
+            self.lacks(f"its texture {name!r} is missing", needed)
+            return None
+        return self._texture(found, name, found.read_bytes, needed)
+
+    def embedded_texture(self, name: str, read: Callable[[], bytes], needed: bool = True) -> Texture | None:
+        """Decode an image, once for each `name`.
+
+        Returns:
+            None if textures are not read, or if the image is not `needed` and cannot be read.
+        """
+        return self._texture(name, name, read, needed) if self.textures else None
+
+    def lacks(self, fault: str, needed: bool) -> None:
+        """Report a fault with a texture or material file: as an error if it is `needed`, or else a note."""
+        if needed:
+            raise MissingTextureError(f"Cannot read {self.path}: {fault}.")
+        self.notes.append(f"{fault[0].upper()}{fault[1:]}, so that map is left out.")
+
+    def _texture(self, key: Path | str, name: str, read: Callable[[], bytes], needed: bool) -> Texture | None:
+        if key not in self._textures:
+            content = read()
+            try:
+                is_ktx2 = content.startswith(KTX2_SIGNATURE)
+                self._textures[key] = to_texture(
+                    decode_ktx2(content) if is_ktx2 else Image.open(io.BytesIO(content))
+                )
+            except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+                self.lacks(f"its texture {name!r} is not an image that can be read", needed)
+        return self._textures.get(key)
+
+
+def read_bytes(path: Path, subject: str = "it") -> bytes:
+    """Read a file, refusing the placeholder that a clone without Git LFS has in its place."""
+    content = path.read_bytes()
+    if content.startswith(b"version https://git-lfs"):
+        raise UnreadableError(f"{subject} is a Git LFS pointer. Run `git lfs pull` in its repository")
+    return content
+
+
+def find_in_any_case(folder: Path, name: str) -> Path | None:
+    """Return the file `folder / name`, matching names as Windows and macOS do if none matches exactly."""
+    if os.path.isfile(folder / name):  # noqa: PTH113 - Path.is_file raises on a name that is too long.
+        return folder / name
+    for step in Path(name).parts:
+        if os.path.exists(folder / step):  # noqa: PTH110
+            folder /= step
+            continue
+        matches = sorted(entry for entry in folder.glob("*") if _folded(entry.name) == _folded(step))
+        if not matches:
+            return None
+        folder = matches[0]
+    return folder if folder.is_file() else None
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
