@@ -1,5 +1,5 @@
 import warnings
-from importlib.metadata import distribution
+from importlib.metadata import PackageNotFoundError, distribution
 
 import numpy as np
 import pytest
@@ -183,13 +183,15 @@ def test_what_cannot_be_placed_is_refused_by_name(tmp_path, nodes, message):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 def test_robots_meshes_are_read_as_pycollada_reads_them():
     import collada as pycollada
 
-    pytest.importorskip("example_robot_data")
-    files = [
-        file.locate() for file in distribution("example-robot-data").files if file.suffix.lower() == ".dae"
-    ]
+    try:
+        listed = distribution("example-robot-data").files
+    except PackageNotFoundError:
+        pytest.skip("the `robots` extra is not installed")
+    files = [file.locate() for file in listed if file.suffix.lower() == ".dae"]
     small = [path for path in sorted(files) if path.stat().st_size < 300_000][::4]
     assert len(small) > 20
     for path in small:

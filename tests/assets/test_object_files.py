@@ -101,6 +101,10 @@ def test_a_large_texture_is_shrunk(tmp_path):
     assert item.shapes[0].material.texture.pixels.shape == (1024, 1024, 3)
 
 
+def test_a_files_key_is_the_one_under_which_the_first_release_saved_its_grasps(tmp_path):
+    assert load_object(write_box(tmp_path), mass=0.1).key == "file/box-51026379"
+
+
 def test_millimetres_need_a_scale(tmp_path):
     path = saved(trimesh.creation.box((40, 60, 80)), tmp_path / "part.stl")
     with pytest.raises(InputError, match=r"40 × 60 × 80 m.*millimetres.*0\.001"):

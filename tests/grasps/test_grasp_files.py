@@ -3,6 +3,7 @@
 import json
 import math
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,8 @@ from scipy.spatial.transform import Rotation
 from simstrata.assets.arms import load_arm, panda
 from simstrata.assets.objects import load_object
 from simstrata.grasps import Entry, GraspFile, generate_grasps, grasps_for
-from simstrata.utils.errors import InputError
+from simstrata.grasps.library import saved_grasps
+from simstrata.utils.errors import InputError, Notice
 
 HERON = Path(__file__).parents[2] / "examples/arm/heron.yaml"
 BOX = block((0.1, 0.05, 0.04), 0.1)
@@ -194,3 +196,9 @@ def test_meshes(cli, arm, opening):
 def test_bad_input(cli, saved, arguments, words):
     ran = cli("grasps", *arguments)
     assert ran.code == 2 and words in ran.err and not saved.exists()
+
+
+def test_grasps_of_another_version_of_a_file_are_pointed_out(saved):
+    saved.write_text(json.dumps({"file/block-0123abcd": [ABOVE], "file/block-2-0123abcd": [ABOVE]}))
+    with pytest.warns(Notice, match="grasps for file/block-0123abcd.*rename that key to file/block-ffff0000"):
+        assert not saved_grasps(replace(BOX, key="file/block-ffff0000"), panda(), saved)

@@ -21,7 +21,7 @@ from simstrata.grasps.gripper import gripper_of
 from simstrata.grasps.search import MIN_GAP, STEEP, search
 from simstrata.grasps.surface import Surface
 from simstrata.grasps.trials import GraspSimulator, Trial
-from simstrata.utils.errors import InputError
+from simstrata.utils.errors import InputError, Notice
 from simstrata.utils.files import write_json
 from simstrata.utils.folders import cache_root
 
@@ -160,6 +160,8 @@ def _grasp(entry: Entry, width: float, opening: float) -> Grasp:
 def _saved(model: ObjectModel, arm: ArmModel, path: Path, version: object) -> dict[int, Grasp]:
     """Load saved grasps, measuring each one to detect wrong units or an object that has since changed."""
     entries = GraspFile(path).entries(model.key)
+    if not entries and model.key.startswith("file/"):
+        _note_other_versions(model.key, GraspFile(path))
     grasps = {}
     widths = []
     for number, entry in enumerate(entries, 1):
@@ -182,6 +184,16 @@ def _saved(model: ObjectModel, arm: ArmModel, path: Path, version: object) -> di
             f"and the {arm.name} gripper opens to {1000 * arm.max_opening:.0f} mm."
         )
     return grasps
+
+
+def _note_other_versions(key: str, file: GraspFile) -> None:
+    """Tell of grasps that were saved for a mesh file of this name, when it had another hash."""
+    stem = key.rpartition("-")[0]
+    if others := [other for other in file.keys() if other.rpartition("-")[0] == stem]:  # noqa: SIM118
+        advice = f"If the object has the same shape and size, rename that key to {key}."
+        warnings.warn(
+            f"{file.path} has grasps for {others[-1]}, which are not used. {advice}", Notice, stacklevel=2
+        )
 
 
 @lru_cache(maxsize=_KEPT)

@@ -86,7 +86,11 @@ def read_named_surfaces(
         parts = _within_limits(_read_parts(source, split))
         named = [(part.name, surface) for part in parts if (surface := part.surface())]
     if not any(len(part.faces) for part in parts):
-        cause = "only points or lines" if parts else f"nothing: it is empty, cut short or not {_kind(path)}"
+        is_parsed = path.suffix.lower() in (".dae", ".glb", ".gltf")
+        nothing = (
+            "no mesh in its scene" if is_parsed else f"nothing: it is empty, cut short or not {_kind(path)}"
+        )
+        cause = "only points or lines" if parts else nothing
         raise InputError(f"{path} has no triangles. It holds {cause}.")
     if not named:
         raise InputError(f"{path} is degenerate: none of its triangles has any area.")

@@ -25,6 +25,12 @@ def triangulate(points: Array, counts: Array) -> tuple[Array, Array]:
     corners = starts[polygons, None] + np.column_stack([0 * steps, steps + 1, steps + 2])
     if not (counts > 3).any():
         return polygons, corners
+    # The order of the triangles is part of an object's key, under which users have saved grasps.
+    second_halves = (counts[polygons] == 4) & (steps == 1)
+    corners[second_halves] = np.roll(corners[second_halves], -1, axis=1)
+    if (counts == 4).all():
+        order = np.argsort(steps, kind="stable")
+        polygons, corners = polygons[order], corners[order]
     areas = _area_vectors(points[corners])
     normals = np.zeros((len(counts), 3))
     np.add.at(normals, polygons, areas)

@@ -48,10 +48,7 @@ def load_file(path: Path, options: FileOptions) -> ObjectModel:
     scale = options.scale / frame.unit if options.scale else 1.0
     mass = options.mass or (geometry.mass if scale == 1 else None)
     linear = UP_AXES[options.up or frame.up] * scale
-    shown = [
-        _outline(mesh) if path.suffix.lower() in MESH_SUFFIXES else mesh for mesh, _ in geometry.surfaces
-    ]
-    meshes = [mesh.transformed(linear).digest for mesh in (*shown, *geometry.solids)]
+    meshes = [mesh.transformed(linear).digest for mesh in _keyed_meshes(geometry, path.suffix.lower())]
     geometry = replace(geometry.transformed(linear), mass=mass)
     physical = repr((meshes, mass, geometry.centre_of_mass, options.open_mesh))
     looks = [(mesh.digest, material.model_dump_json()) for mesh, material in geometry.surfaces]
@@ -67,9 +64,16 @@ def load_file(path: Path, options: FileOptions) -> ObjectModel:
     )
 
 
-def _outline(mesh: Mesh) -> Mesh:
-    """Return a mesh without its file's normals and colours, which must not change an object's key."""
-    return Mesh(mesh.vertices, mesh.faces, mesh.normals, mesh.uvs).smoothed()
+def _keyed_meshes(geometry: Geometry, suffix: str) -> list[Mesh]:
+    """Return the meshes that an object's key is a hash of.
+
+    Users' grasps are saved under the key, so it must stay the same from one release to the next. It leaves
+    out a mesh file's normals and vertex colours, and takes an OBJ file's materials from last to first.
+    """
+    meshes = [mesh for mesh, _ in geometry.surfaces]
+    if suffix in MESH_SUFFIXES:
+        meshes = [Mesh(mesh.vertices, mesh.faces, mesh.normals, mesh.uvs).smoothed() for mesh in meshes]
+    return [*(meshes[::-1] if suffix == ".obj" else meshes), *geometry.solids]
 
 
 def _may_be_large(path: Path) -> bool:
