@@ -79,7 +79,7 @@ def test_robocasa_has_its_instruction_in_the_episode_and_its_rate_in_the_clock(t
 
 
 @pytest.mark.parametrize(
-    "observations", [{}, {"obs/object": STATES, "obs/states": STATES, "obs/sim_state": STATES}]
+    "observations", [{}, {"obs/object": JOINTS, "obs/state": STATES, "obs/sim_state": JOINTS}]
 )
 def test_the_simulators_state_is_not_the_robots(tmp_path, observations):
     raw = {"env": "Lift", "env_info": json.dumps({"robots": ["Panda"], "control_freq": 10})}

@@ -159,6 +159,9 @@ def test_a_camera_that_was_not_asked_for_may_be_missing(tmp_path, dtype):
     with pytest.raises(InputError, match=side):
         imported(root)
     assert imported(root, cameras="top")[0].cameras == ["top"]
+    with pytest.raises((InputError, DamagedDataError), match=f"Give --drop {side}"):
+        merged(root)
+    assert len(simstrata.diff(root, foreign(tmp_path / "plain")).differences) == 1
     write_video(root / f"videos/chunk-000/{side}/episode_000000.mp4", CODES)
     assert len(imported(root, cameras="top")) == 1
     assert side not in merged(root, drop=side).info["features"]

@@ -40,6 +40,8 @@ def lerobot_differences(a: Path, b: Path, progress: Progress) -> tuple[int, list
         if key in second.info.features
         and not any(feature_differences({key: feature}, {key: second.info.features[key]}, names=False))
     }
+    for dataset in datasets:
+        dataset.leave_out(dataset.info.content.keys() - shared.keys())
     tables = {
         key: (first.indexed[key], second.indexed[key])
         for key in shared

@@ -142,7 +142,8 @@ class _Robomimic:
         if not options.state and (panda := self.panda(described, actions, action_columns)):
             return panda
         state, columns = self.joined(
-            options.state or self.state_keys(), None if options.state else described.get("state_names")
+            options.state or self.state_keys("state_names" in described),
+            None if options.state else described.get("state_names"),
         )
         return ImportedRobot("robot", "robot", state, actions, columns, action_columns)
 
@@ -150,8 +151,12 @@ class _Robomimic:
         """Return the first of these observations that the demonstration has."""
         return next((self.numbers(key) for key in keys if f"obs/{key}" in self.datasets), None)
 
-    def state_keys(self) -> list[str]:
-        """Return the datasets that describe the robot. `states` is the whole simulator's, and is not."""
+    def state_keys(self, is_described: bool) -> list[str]:
+        """Return the datasets that describe the robot.
+
+        `states` is the whole simulator's. A copy of it counts only if the file describes its columns.
+        """
+        raw = self.datasets.get("states")
         vectors = [
             key
             for key, data in self.datasets.items()
@@ -159,22 +164,23 @@ class _Robomimic:
             and data.ndim in (1, 2)
             and data.dtype.kind in "biuf"
             and not NOT_OF_ROBOT.search(key)
+            and (is_described or raw is None or raw.shape != data.shape or not np.array_equal(raw, data))
         ]
         for needed, pattern in (
             ("obs/state", r"obs/state"),
             ("_eef_pos", r"obs/robot[0-9]+_(left_|right_)?(eef_pos|eef_quat|gripper_qpos)"),
             ("obs/ee_states", r"obs/(ee|gripper)_states"),
             ("", r"obs/robot[0-9]+_.*"),
-            ("", r"obs/(?!states$).*"),
+            ("", r"obs/.*"),
         ):
             keys = [key for key in vectors if re.fullmatch(pattern, key)]
             if any(key.endswith(needed) for key in keys):
                 return keys
         if "robot_states" in self.datasets:
             return ["robot_states"]
-        raw = ", and `states` is the raw state of the whole simulator" if "states" in self.datasets else ""
+        reason = "" if raw is None else ", and `states` is the raw state of the whole simulator"
         raise InputError(
-            f"it has no observations of the robot{raw}. robomimic's dataset_states_to_obs.py adds them, "
+            f"it has no observations of the robot{reason}. robomimic's dataset_states_to_obs.py adds them, "
             "or give --state with the datasets to use"
         )
 

@@ -78,7 +78,7 @@ def find(path: Path, options: ImportOptions) -> list[ImportItem]:
 def _plan(dataset: LeRobotReader, options: ImportOptions, conventions: Conventions) -> _Plan:
     content = dataset.info.content
     numbers = [key for key, feature in content.items() if feature.is_number]
-    notices = list[str]()
+    notices = list(dataset.notices)
     state = _control_keys("state", options.state, numbers, notices)
     action = _control_keys("action", options.action, numbers, notices)
     cameras = _cameras([key for key, feature in content.items() if _is_colour(key, feature)], conventions)
@@ -119,7 +119,7 @@ def _control_keys(
 
 
 def _is_colour(key: str, feature: Feature) -> bool:
-    is_depth = feature.is_depth or ("depth" in key and feature.extent[2:] in ((), (1,)))
+    is_depth = feature.is_depth or ("depth" in key and feature.extent[2:] == (1,))
     return feature.is_image and not is_depth and not key.startswith(("observation.masks.", "mask_"))
 
 
@@ -137,12 +137,7 @@ def _cameras(keys: Sequence[str], conventions: Conventions) -> dict[str, str]:
 
 def _check_cameras(dataset: LeRobotReader, cameras: Mapping[str, str]) -> None:
     """Refuse a camera of which no episode has a video, if leaving it out would help."""
-    empty = [
-        name
-        for name, key in cameras.items()
-        if key in dataset.info.keys("video")
-        and not any(dataset.clip(location, key).path.exists() for location in dataset.locations())
-    ]
+    empty = [name for name, key in cameras.items() if dataset.lacks_videos(key)]
     if empty and (others := [name for name in cameras if name not in empty]):
         raise InputError(
             f"the videos of {', '.join(cameras[name] for name in empty)} are missing. "
@@ -276,7 +271,7 @@ def _success(
 def _images(
     dataset: LeRobotReader, location: EpisodeLocation, entry: EpisodeData, key: str
 ) -> Iterator[Array]:
-    if dataset.declared.features.get(key) and dataset.declared.features[key].dtype == "video":
+    if key in dataset.declared.keys("video"):
         yield from rgb_frames(entry.clips.get(key) or dataset.clip(location, key))
         return
     for image in entry.images(key, range(len(entry))):

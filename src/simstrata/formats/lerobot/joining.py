@@ -56,6 +56,7 @@ class Joiner:
         """`keys` has, for each dataset, the new key of each feature that is kept."""
         self._datasets = datasets
         self._notice = notice
+        self._texts = [set(dataset.prompts.values()) for dataset in datasets]
         texts = [{number: {"task": text} for number, text in own.prompts.items()} for own in datasets]
         tasks, self._tasks = join_tables([replace(datasets[0].tasks, records=own) for own in texts])
         self.prompts = [record["task"] for record in tasks.records.values()]
@@ -164,7 +165,8 @@ class Joiner:
         for key, renumberings in (self.renumberings | {"task_index": self._tasks}).items():
             if isinstance(fields.get(key), int):
                 fields[key] = renumberings[number].get(fields[key], fields[key])
-        return fields | {"tasks": [task for task in listed["tasks"] if isinstance(task, str)]}
+        tasks = [task for task in listed["tasks"] if isinstance(task, str) and task in self._texts[number]]
+        return fields | {"tasks": tasks}
 
     def episode_types(self) -> list[pa.Field]:
         """Return the Parquet column of each of the other writers' fields, which v3 needs in advance."""

@@ -45,7 +45,7 @@ from simstrata.formats.lerobot.timing import row_times, uneven_rows, with_row_cl
 from simstrata.formats.lerobot.writer import LeRobotWriter
 from simstrata.scene.base import Record
 from simstrata.scene.fields import Flag, Names, Size
-from simstrata.utils.errors import InputError, unknown_name_error
+from simstrata.utils.errors import DamagedDataError, InputError, unknown_name_error
 from simstrata.utils.keywords import MergeKeywords
 from simstrata.utils.settings_files import deep_merge, validate_settings
 
@@ -124,7 +124,7 @@ def merge(
         if wanted.format in ("lerobot", "lerobot-v3") or (any_v3 and not wanted.format)
         else "lerobot-v2.1"
     )
-    notices = list[str]()
+    notices = [notice for dataset in datasets for notice in dataset.notices]
     joiner = Joiner(datasets, [source.keys for source in inputs], wanted.drop, notices.append)
     features = _joined_features(inputs)
     features |= {key: features[key].model_copy(update={"dtype": "int64"}) for key in joiner.renumberings}
@@ -185,8 +185,9 @@ def _agree(datasets: Sequence[LeRobotReader], wanted: MergeOptions) -> list[_Inp
             raise unknown_name_error("feature", key, known)
     inputs = [_kept(dataset, wanted) for dataset in datasets]
     for first, other in itertools.combinations(inputs, 2):  # One without column names fits any other.
-        features = (_with_wide_floats(source.features) for source in (first, other))
-        differences = list(feature_differences(next(features), next(features), not wanted.ignore_names))
+        differences = list(
+            feature_differences(first.features, _comparable(other, first), not wanted.ignore_names)
+        )
         advice = " Settle features with --rename OLD=NEW, --drop KEY or --resolution." if differences else ""
         differences[:0] = controller_differences(first.meanings, other.meanings)
         if first.dataset.info.fps != other.dataset.info.fps:
@@ -199,11 +200,14 @@ def _agree(datasets: Sequence[LeRobotReader], wanted: MergeOptions) -> list[_Inp
     return inputs
 
 
-def _with_wide_floats(features: Mapping[str, Feature]) -> dict[str, Feature]:
-    return {
-        key: feature.model_copy(update={"dtype": "float"}) if feature.dtype.startswith("float") else feature
-        for key, feature in features.items()
-    }
+def _comparable(source: _Input, like: _Input) -> dict[str, Feature]:
+    """Return a dataset's features with the other's floating-point widths, since those can be widened."""
+    features = dict(source.features)
+    for key in features.keys() & like.features.keys():
+        dtype = like.features[key].dtype
+        if dtype.startswith("float") and features[key].dtype.startswith("float"):
+            features[key] = features[key].model_copy(update={"dtype": dtype})
+    return features
 
 
 def _joined_features(inputs: Sequence[_Input]) -> dict[str, Feature]:
@@ -230,6 +234,8 @@ def _kept(dataset: LeRobotReader, wanted: MergeOptions) -> _Input:
             raise InputError(
                 f"{dataset.root} declares {old}, but its rows do not have it. Give --drop {old}."
             )
+        if dataset.lacks_videos(old):
+            raise DamagedDataError(f"Every video of {old} in {dataset.root} is missing. Give --drop {old}.")
         if feature.dtype == UNKNOWN:
             raise InputError(f"{dataset.root} does not declare its column {old}. Give --drop {old}.")
         if wanted.resolution and feature.dtype == "video" and not feature.is_depth:

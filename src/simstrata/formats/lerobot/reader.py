@@ -68,6 +68,7 @@ class LeRobotReader:
         """The dataset's prompts, by `task_index`."""
         self.absent: list[str] = []
         """The features that are declared, but have no column in the first data file."""
+        self.notices: list[str] = []
         self.left_out: Collection[str] = ()
         self._file: tuple[Path, pa.Table] | None = None
         with suppress(DamagedDataError):  # Reading the episodes names the damage.
@@ -78,7 +79,10 @@ class LeRobotReader:
         if not info.is_v3:
             count = sum(1 for _ in self._records())
             if count != info.total_episodes and count == len(list(self.root.glob("data/**/[!.]*.parquet"))):
-                info.total_episodes = count  # Someone took episodes out, or added them, by hand.
+                self.notices.append(
+                    f"{self.root / INFO} counts {info.total_episodes} episodes, but {count} are there."
+                )
+                info.total_episodes = count
         elif "total_episodes" not in info.model_fields_set:
             info.total_episodes = sum(1 for _ in self._records())
         if first := next(self.locations(), None):
@@ -107,14 +111,17 @@ class LeRobotReader:
         return map(self.locate, self._listed())
 
     def _records(self) -> Iterator[dict[str, Any]]:
-        seen = set()
+        seen = set[int]()
         for path in self.episode_files():
             with reading_from(path):
                 for listed in _v3_lines(path) if self.info.is_v3 else read_jsonl(path):
                     for key in ("episode_index", "length"):
-                        if listed.get(key) is None:
-                            raise ValueError(f"an episode has no {key}")
-                        listed[key] = int(listed[key])
+                        try:
+                            listed[key] = int(listed[key])
+                        except (KeyError, TypeError, ValueError, OverflowError):
+                            raise ValueError(
+                                f"record {len(seen) + 1} has no whole number as its {key}"
+                            ) from None
                     if listed["episode_index"] in seen:
                         raise ValueError(f"it lists episode {listed['episode_index']} twice")
                     seen.add(listed["episode_index"])
@@ -193,7 +200,7 @@ class LeRobotReader:
             tasks = location.listed["tasks"]
             if len(tasks) != 1 or not isinstance(tasks[0], str):
                 raise ValueError("it has no column 'task_index'")
-            return tasks * location.length
+            return [tasks[0]] * location.length
         numbers = schema.column_numbers(columns[key])[:, 0].tolist()
         if unlisted := set(numbers) - self.prompts.keys():
             raise ValueError(f"its {key} {unlisted.pop()} is not among the dataset's tasks")
@@ -207,6 +214,15 @@ class LeRobotReader:
         """Return the part of a video feature's file that belongs to an episode."""
         start = self._field(location.listed, f"videos/{key}/from_timestamp") if self.info.is_v3 else 0.0
         return Clip(self._path(location.listed, key), location.length, self.info.rate, start)
+
+    def lacks_videos(self, key: str) -> bool:
+        """Return whether a feature is a video of which no episode has its file."""
+        paths = (self.clip(location, key).path for location in self.locations())
+        return (
+            key in self.info.keys("video")
+            and self.info.total_episodes > 0
+            and not any(map(Path.exists, paths))
+        )
 
     def _path(self, listed: dict[str, Any], key: str | None) -> Path:
         """Return the path of an episode's data file (if `key` is None) or of one of its video files."""

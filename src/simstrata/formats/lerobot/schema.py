@@ -91,6 +91,8 @@ class Feature(BaseModel):
     @property
     def extent(self) -> tuple[int, ...]:
         """The shape, with an image's as (height, width, channels) even if declared channels first."""
+        if self.is_image and len(self.shape) == 2:
+            return (*self.shape, 1)
         first = self.is_image and len(self.shape) == 3 and self.shape[0] <= 4 < self.shape[2]
         return (*self.shape[1:], self.shape[0]) if first else self.shape
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from simstrata.formats.lerobot import schema
+from simstrata.formats.lerobot.columns import check_downloaded
 from simstrata.formats.lerobot.schema import DatasetInfo
 from simstrata.utils.files import read_json, reading_from
 
@@ -62,6 +63,7 @@ def read_jsonl(path: Path) -> Iterator[Any]:
 
 
 def _read_records(path: Path) -> list[dict[str, Any]]:
+    check_downloaded(path)
     with reading_from(path):
         return list(read_jsonl(path)) if path.suffix == ".jsonl" else pq.ParquetFile(path).read().to_pylist()
 
