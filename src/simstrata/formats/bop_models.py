@@ -12,8 +12,10 @@ import trimesh
 from scipy.spatial import ConvexHull, QhullError
 from scipy.spatial.distance import cdist
 
+from simstrata.assets.meshes.baking import bake_placement
 from simstrata.geometry.mesh import Mesh, make_mesh, unit_box, unit_square
 from simstrata.geometry.poses import Array, Pose, as_pose, from_matrix, invert, to_matrix, transform_points
+from simstrata.render.colors import to_srgb
 from simstrata.scene import Material, Scene, Shape
 
 SECTIONS = 64
@@ -94,7 +96,7 @@ def _model(placed: Sequence[tuple[Shape, Pose]]) -> BopModel:
         points = mesh.vertices[mesh.faces]
         corners["position"] = transform_points(matrix, points)
         corners["normal"] = mesh.normals @ matrix[:3, :3].T
-        corners["color"] = _colors(shape.material, points, mesh.uvs)
+        corners["color"] = _colors(*bake_placement(mesh, shape.material))
         parts.append(corners.ravel())
     unique, faces = np.unique(np.concatenate(parts).view(f"V{_VERTEX.itemsize}"), return_inverse=True)
     vertices = unique.view(_VERTEX)
@@ -118,17 +120,17 @@ def _mesh(shape: Shape) -> Mesh:
     return make_mesh(solid.vertices * (x, y, z), solid.faces).smoothed()
 
 
-def _colors(material: Material, points: Array, uvs: Array | None) -> Array:
+def _colors(mesh: Mesh, material: Material) -> Array:
     """Return vertex colours: the texture sampled at each corner, or its mean without UV coordinates."""
     colors: Array = np.full(3, 255.0)
     if material.texture is not None:
         pixels = material.texture.pixels
         colors = pixels.mean((0, 1))
-        uvs = {"uv": uvs, "planar": points[..., :2] * (1, -1), "cube": None}[material.mapping]
-        if uvs is not None:
+        if mesh.uvs is not None and material.mapping == "uv":
+            uvs = mesh.uvs
             inward = uvs + 1e-3 * (uvs.mean(1, keepdims=True) - uvs)  # Or a corner at 1 would wrap round.
-            texels = np.floor((inward * material.scale[:2] + material.offset) * pixels.shape[1::-1]).astype(
-                int
-            )
+            texels = np.floor(inward * pixels.shape[1::-1]).astype(int)
             colors = pixels[texels[..., 1] % pixels.shape[0], texels[..., 0] % pixels.shape[1]]
+    if mesh.colors is not None:
+        colors = colors * to_srgb(mesh.colors[..., :3])
     return np.clip(np.rint(colors * material.color), 0, 255)

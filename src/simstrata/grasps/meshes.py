@@ -93,10 +93,12 @@ def _converted(corners: Array, look: Material, opacity: float = 1.0) -> trimesh.
     color = np.array(look.color)
     textured = look.texture is not None
     visual: Any = trimesh.visual
+    alpha_mode = "blend" if opacity < 1 else look.alpha_mode
     material = visual.material.PBRMaterial(
-        baseColorFactor=[*to_linear(color), opacity],
-        alphaMode="BLEND" if opacity < 1 else None,
-        baseColorTexture=Image.fromarray(look.texture.pixels) if look.texture else None,
+        baseColorFactor=[*to_linear(color), opacity * look.opacity],
+        alphaMode=None if alpha_mode == "opaque" else alpha_mode.upper(),
+        alphaCutoff=look.alpha_cutoff if alpha_mode == "mask" else None,
+        baseColorTexture=Image.fromarray(look.texture.channels()) if look.texture else None,
         roughnessFactor=look.roughness,
         metallicFactor=look.metallic,
     )

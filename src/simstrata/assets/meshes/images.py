@@ -10,6 +10,8 @@ from simstrata.scene import Material, Texture, TextureMap
 
 MAX_CUT_OUT_TEXELS = 4096 * 4096
 """The least budget for a file's textures that have alpha. Their holes are in the labels."""
+CLEAR_OPACITY = 0.25
+"""The opacity that stands for a material that transmits all light, such as glass."""
 BUMP_DEPTH = 0.01
 """The height of white over black in a height map, as a fraction of the map's width."""
 
@@ -26,6 +28,11 @@ def to_texture(image: Image.Image) -> Texture:
 def downscale_texture(image: Image.Image, share: float) -> Texture:
     """Convert an image to an opaque texture, downscaled to at most the fraction `share` of its pixels."""
     return _shrunk(Texture(to_texture(image).pixels), share)
+
+
+def within_budget(texture: Texture, max_texels: int) -> Texture:
+    """Shrink one texture to `max_texels`, or to `MAX_CUT_OUT_TEXELS` if it has alpha."""
+    return _fitted([texture], max_texels if texture.alpha is None else MAX_CUT_OUT_TEXELS)[texture]
 
 
 def resized(channels: Array, shape: Sequence[int]) -> Array:

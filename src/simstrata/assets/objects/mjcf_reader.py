@@ -1,15 +1,14 @@
 """Reading a rigid object from an MJCF or URDF file."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import mujoco
 import numpy as np
 import trimesh
-from PIL import Image
 
+from simstrata.assets.meshes.baking import bake_placement, bake_vertex_colors
 from simstrata.assets.meshes.files import MAX_TEXELS, read_mesh
-from simstrata.assets.meshes.images import downscale_texture
+from simstrata.assets.meshes.images import with_alpha, within_budget
 from simstrata.assets.meshes.surface import Surface
 from simstrata.assets.mjcf.geoms import GeomReader
 from simstrata.assets.mjcf.model_files import read_model_file
@@ -17,7 +16,7 @@ from simstrata.assets.objects.builtin.labels import project_textures
 from simstrata.assets.objects.model import Geometry
 from simstrata.geometry.mesh import Mesh, make_mesh, unit_box
 from simstrata.geometry.poses import Array, to_matrix
-from simstrata.scene import Shape, Texture
+from simstrata.scene import Material, Shape, Texture, TextureMap
 from simstrata.utils.errors import InputError
 
 
@@ -74,19 +73,24 @@ def read_object_model(path: Path, textures: bool = True) -> Geometry:
 
 
 def as_surface(shape: Shape) -> Surface:
-    """Convert a shape to a mesh and material, baking any texture mapping into the mesh's UVs."""
-    mesh = shape.mesh or _tessellated(shape)
-    look = shape.material
-    if look.texture is None:
-        return mesh, look
-    height, width, _ = look.texture.pixels.shape
-    texture = downscale_texture(Image.fromarray(look.texture.pixels), MAX_TEXELS / (height * width))
-    uvs = mesh.vertices[mesh.faces, :2] * (1, -1) if look.mapping == "planar" else mesh.uvs
-    if uvs is None or look.mapping == "cube":
-        mesh, texture = project_textures(mesh, [Texture(texture.pixels[: texture.pixels.shape[1]])] * 3)
-    else:
-        mesh = replace(mesh, uvs=(uvs * look.scale[:2] + look.offset).astype(np.float32))
-    return mesh, look.changed(texture=texture, mapping="uv", scale=(1, 1, 1), offset=(0, 0))
+    """Convert a shape to a mesh and material, baking its texture mapping and vertex colours into the UVs."""
+    mesh, look = bake_placement(shape.mesh or _tessellated(shape), shape.material)
+    if look.texture is not None:
+        look = look.changed(texture=within_budget(look.texture, MAX_TEXELS))
+        if mesh.uvs is None or look.mapping == "cube":
+            mesh, look = _box_projected(mesh, look)
+    return bake_vertex_colors(mesh, look)
+
+
+def _box_projected(mesh: Mesh, look: Material) -> Surface:
+    """Put a cube map's first face, with its alpha, on every side of a mesh."""
+    assert look.texture is not None
+    face = look.texture.channels()[: look.texture.pixels.shape[1]]
+    mapped, atlas = project_textures(mesh, [Texture(face[..., :3])] * 3)
+    if face.shape[2] == 4:
+        _, alpha = project_textures(mesh, [Texture(face[..., [3, 3, 3]])] * 3)
+        atlas = with_alpha(atlas, alpha.pixels[..., 0])
+    return mapped, look.changed(mapping="uv").with_color_map(TextureMap(texture=atlas))
 
 
 def _tessellated(shape: Shape) -> Mesh:

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 from pxr import Ar, Sdf, Tf, Usd, UsdGeom, UsdShade, UsdUtils
 
-from simstrata.assets.meshes.images import downscale_texture
+from simstrata.assets.meshes.images import CLEAR_OPACITY, to_texture, with_alpha, within_budget
 from simstrata.assets.meshes.polygons import triangulate
 from simstrata.geometry.mesh import Mesh, make_mesh
 from simstrata.geometry.poses import Array, as_pose, as_vector, from_matrix
@@ -202,7 +202,8 @@ class ShapeReader:
         """Convert a UsdPreviewSurface, or the equivalent inputs of Omniverse's OmniPBR, to a material."""
         color, reader = _input(shader, "diffuseColor", "diffuse_color_constant")
         file = _input(reader, "file")[0] if reader else _input(shader, "diffuse_texture")[0]
-        texture = self._texture(file) if file else None
+        image = self._image(file) if file else None
+        texture = image and Texture(image.pixels)
         if texture:
             color = (reader and _input(reader, "scale")[0]) or (1, 1, 1)
         linear = np.array((0.45,) * 3 if color is None else color)[:3]
@@ -211,7 +212,7 @@ class ShapeReader:
             _input(shader, *n)[0] for n in (("roughness", "reflection_roughness_constant"), ("metallic",))
         )
         ior = max(_input(shader, "ior")[0] or 1.5, 1)
-        return Material(
+        material = Material(
             specular=min(round(((ior - 1) / (ior + 1)) ** 2 / REFLECTANCE, 4), 1),
             color=_srgb(linear),
             texture=texture,
@@ -219,13 +220,33 @@ class ShapeReader:
             metallic=float(np.clip(metal or 0, 0, 1)),
             emission=max(max(glow) / max(linear.max(), 1e-3), 0) if glow else 0,
         )
+        return self._with_opacity(material, shader)
 
-    def _texture(self, file: Any) -> Texture | None:
+    def _with_opacity(self, material: Material, shader: Any) -> Material:
+        """Add a UsdPreviewSurface's opacity, which cuts holes if it has a threshold, or else is blended."""
+        opacity, reader = _input(shader, "opacity")
+        file = _input(reader, "file")[0] if reader else None
+        if file and (image := self._image(file)):
+            channel = shader.GetInput("opacity").GetValueProducingAttributes()[0].GetBaseName()
+            index = {"g": 1, "b": 2, "a": 3}.get(channel, 0)
+            opacity = (_input(reader, "scale")[0] or (1, 1, 1, 1))[index]
+            alpha = image.alpha if index == 3 else image.pixels[..., index]
+            material = (
+                material if alpha is None else material.changed(texture=with_alpha(material.texture, alpha))
+            )
+        elif opacity is None or opacity >= 1:
+            return material
+        threshold = _input(shader, "opacityThreshold")[0]
+        if not threshold:
+            return material.changed(alpha_mode="blend", opacity=np.clip(opacity or CLEAR_OPACITY, 0, 1))
+        return material.changed(alpha_mode="mask", opacity=np.clip(opacity, 0, 1), alpha_cutoff=threshold)
+
+    def _image(self, file: Any) -> Texture | None:
         name = file.resolvedPath or file.path
         if name not in self._textures:
             try:
                 with open_image(file) as image:
-                    self._textures[name] = downscale_texture(image, MAX_TEXELS / image.width / image.height)
+                    self._textures[name] = within_budget(to_texture(image), MAX_TEXELS)
             except (AttributeError, OSError, RuntimeError, ValueError):
                 self._textures[name] = None
                 self._left_out.setdefault("textures that are missing or cannot be read", file.path)

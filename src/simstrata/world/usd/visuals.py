@@ -28,7 +28,7 @@ def save_texture(texture: Texture, assets: Path) -> str:
     file = assets / f"{texture.digest}.png"
     if not file.exists():
         assets.mkdir(exist_ok=True)
-        Image.fromarray(texture.pixels).save(file, compress_level=1)
+        Image.fromarray(texture.channels()).save(file, compress_level=1)
     return file.name
 
 
@@ -97,25 +97,34 @@ def _add_material(stage: Any, path: str, look: Material, assets: Path, prefix: s
     material = UsdShade.Material.Define(stage, path)
     linear = to_linear(np.array(look.color))
     color: Any = Gf.Vec3f(*linear)
+    alpha: Any = look.opacity
     if look.texture is not None:
         st = shader("st", "UsdPrimvarReader_float2", varname=(_TYPES.String, "st"))
-        color = shader(
+        reader = shader(
             "texture",
             "UsdUVTexture",
             file=(_TYPES.Asset, prefix + save_texture(look.texture, assets)),
             st=(_TYPES.Float2, st.CreateOutput("result", _TYPES.Float2)),
-            scale=(_TYPES.Float4, Gf.Vec4f(*linear, 1)),
+            scale=(_TYPES.Float4, Gf.Vec4f(*linear, look.opacity)),
             sourceColorSpace=(_TYPES.Token, "sRGB"),
-            **dict.fromkeys(("wrapS", "wrapT"), (_TYPES.Token, "repeat")),
-        ).CreateOutput("rgb", _TYPES.Float3)
+            wrapS=(_TYPES.Token, look.wrap[0]),
+            wrapT=(_TYPES.Token, look.wrap[1]),
+        )
+        color = reader.CreateOutput("rgb", _TYPES.Float3)
+        alpha = alpha if look.texture.alpha is None else reader.CreateOutput("a", _TYPES.Float)
+    clearness = {} if look.alpha_mode == "opaque" else {"opacity": (_TYPES.Float, alpha)}
+    if look.alpha_mode == "mask":
+        clearness["opacityThreshold"] = (_TYPES.Float, look.alpha_cutoff)
+    glow = (0, 0, 0) if look.emission_map else look.emission_color
     surface = shader(
         "surface",
         "UsdPreviewSurface",
         diffuseColor=(_TYPES.Color3f, color),
-        emissiveColor=(_TYPES.Color3f, Gf.Vec3f(*(look.emission * linear))),
+        emissiveColor=(_TYPES.Color3f, Gf.Vec3f(*(look.emission * linear + glow))),
         roughness=(_TYPES.Float, look.roughness),
         metallic=(_TYPES.Float, look.metallic),
         ior=(_TYPES.Float, 2 / (1 - math.sqrt(REFLECTANCE * look.specular)) - 1),
+        **clearness,
     )
     material.CreateSurfaceOutput().ConnectToSource(surface.CreateOutput("surface", _TYPES.Token))
     return material
