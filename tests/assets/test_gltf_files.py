@@ -83,6 +83,10 @@ def test_a_sparse_accessor_replaces_some_of_its_values(tmp_path):
     assert bounds(read_mesh(gltf(tmp_path, accessors=accessors)))[1].tolist() == [1, 0, 1]
 
 
+def test_a_whole_number_may_have_a_point(tmp_path):
+    assert read_mesh(gltf(tmp_path, nodes=[{"mesh": 0.0}])) == read_mesh(gltf(tmp_path))
+
+
 def test_each_shown_node_has_one_name_for_all_its_primitives(tmp_path):
     hidden = {"children": [4], "extensions": {"KHR_node_visibility": {"visible": False}}}
     nodes = [

@@ -190,6 +190,16 @@ def test_what_changes_only_the_look_may_be_missing_with_a_notice(tmp_path):
         assert read_mesh(path)[0][1] == PLAIN
 
 
+def test_a_material_file_that_was_renamed_with_its_mesh_is_found(tmp_path):
+    with_material(tmp_path, "Kd 0 0 1")
+    with pytest.warns(Notice, match=r"'old\.mtl' is missing, so 'a\.mtl' is used"):
+        path = written(tmp_path / "a.obj", f"mtllib old.mtl\n{SQUARE}usemtl A\nf 1 2 3")
+        assert read_mesh(path)[0][1].color == (0, 0, 1)
+    written(tmp_path / "a.mtl", "newmtl a\nmap_Kd été.png".encode("cp1252"))
+    with pytest.raises(InputError, match="not in UTF-8"):
+        read_mesh(written(path, f"mtllib a.mtl\n{SQUARE}f 1/1 2/2 3/3"))
+
+
 def test_vertex_colours_are_read_as_srgb(tmp_path):
     path = written(tmp_path / "a.obj", "v 0 0 0 1 0 0\nv 1 0 0 0 0.5 0\nv 0 1 0 0 0 1\nf 1 2 3")
     ((mesh, material),) = read_mesh(path)

@@ -31,6 +31,7 @@ _DAMAGE = (
     AttributeError,
     LookupError,
     NameError,
+    RecursionError,
     SyntaxError,
     TypeError,
     ValueError,

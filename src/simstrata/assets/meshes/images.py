@@ -116,7 +116,8 @@ def fit_textures(materials: Sequence[Material], max_texels: int) -> list[Materia
             changes["texture"] = small_colors[material.texture]
         return material.changed(**changes) if changes else material
 
-    return [fitted(material) for material in materials]
+    distinct = {material: fitted(material) for material in dict.fromkeys(materials)}
+    return [distinct[material] for material in materials]
 
 
 def _fitted(textures: Iterable[Texture], max_texels: float) -> dict[Texture, Texture]:

@@ -35,13 +35,15 @@ def triangulate(points: Array, counts: Array) -> tuple[Array, Array]:
     normals = np.zeros((len(counts), 3))
     np.add.at(normals, polygons, areas)
     concave = np.unique(polygons[(areas * normals[polygons]).sum(1) < 0])
-    cut = [starts[k] + triangulate_rings(points[starts[k] :][: counts[k]], [counts[k]]) for k in concave]
+    cut = [
+        starts[k] + triangulate_rings(points[starts[k] :][: counts[k]], counts[k : k + 1]) for k in concave
+    ]
     fanned = ~np.isin(polygons, concave)
     polygons = np.concatenate([polygons[fanned], np.repeat(concave, [len(each) for each in cut])])
     return polygons, np.concatenate([corners[fanned], *cut])
 
 
-def triangulate_rings(points: Array, counts: Sequence[int]) -> Array:
+def triangulate_rings(points: Array, counts: Sequence[int] | Array) -> Array:
     """Triangulate one polygon, given the corners (n, 3) of its outline and then of each hole.
 
     Returns:

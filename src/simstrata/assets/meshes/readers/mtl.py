@@ -10,12 +10,13 @@ import numpy as np
 from simstrata.assets.meshes.baking import lie_alike
 from simstrata.assets.meshes.images import as_normal_map, same_size, with_opacity, without_alpha
 from simstrata.assets.meshes.readers.parts import WHITE, UnreadableError
-from simstrata.assets.meshes.readers.source import Source, read_bytes
+from simstrata.assets.meshes.readers.source import Source, folded, read_bytes
 from simstrata.assets.meshes.readers.text import decode, parse_numbers
 from simstrata.assets.meshes.surface import PLAIN
 from simstrata.geometry.poses import Array, as_vector
 from simstrata.render.colors import to_linear
 from simstrata.scene import Material, Texture, TextureMap
+from simstrata.scene.appearance import Wrap
 
 _OPTION = re.compile(
     r"(?<!\S)-(?:(imfchan|type|colorspace) +(\S+)"
@@ -39,14 +40,19 @@ class MaterialLibrary:
     def __init__(self, source: Source, file_names: list[str]) -> None:
         self._source = source
         self._definitions: dict[str, _Definition] = {}
+        self._has_files = False
         self.material = cache(self._material)
         for name in dict.fromkeys(filter(None, file_names)):
-            if (path := source.find(name)) is not None:
+            path = source.find(name)
+            if path is None and (path := source.find(f"{source.path.stem}.mtl")):  # Both were renamed.
+                source.notes.append(f"Its material file {name!r} is missing, so {path.name!r} is used.")
+            if path is not None:
                 self._read(path)
             elif source.textures:
                 source.lacks(f"its material file {name!r} is missing", needed=True)
 
     def _read(self, path: Path) -> None:
+        self._has_files = True
         subject = f"its material file {path.name!r}"
         values: dict[str, str] = {}
         for key, rest in statements(decode(read_bytes(path, subject), subject)):
@@ -62,10 +68,12 @@ class MaterialLibrary:
         if name is None:
             matches = list(known)
         else:
-            matches = [name] if name in known else [each for each in known if each.lower() == name.lower()]
+            matches = [name] if name in known else [each for each in known if folded(each) == folded(name)]
         if len(matches) == 1:
             return known[matches[0]].material(has_uvs)
-        if name and known and name.lower() not in ("none", "(null)"):  # Blender's words for no material.
+        if (
+            name and self._has_files and name.lower() not in ("none", "(null)")
+        ):  # Blender's words for no material.
             self._source.notes.append(f"Its material {name!r} is in none of its material files, and is grey.")
         return PLAIN
 
@@ -127,7 +135,7 @@ class _Definition:
             return None
         u_scale, v_scale = self._numbers(options.get("s", "1") + " 1")[:2]
         u_offset, v_offset = self._numbers(options.get("o", "0") + " 0")[:2]
-        wrap = "clamp" if options.get("clamp") == "on" else "repeat"
+        wrap: Wrap = "clamp" if options.get("clamp") == "on" else "repeat"
         return TextureMap(
             texture=texture,
             scale=(u_scale, v_scale),

@@ -13,7 +13,7 @@ from simstrata.render.colors import to_linear, to_srgb
 from simstrata.scene import Material
 
 MAX_TRIANGLES = 20_000_000
-MAX_PARTS = 100_000
+MAX_PARTS = 50_000
 """The limits of one file, counting every instance."""
 WHITE = (1.0, 1.0, 1.0)
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -114,7 +115,7 @@ def _parse(content: bytes) -> tuple[dict[str, _Element], list[str]]:
         raise UnreadableError("it is cut short or not PLY")
     header = decode(content[: end.start()])
     elements: dict[str, _Element] = {}
-    order = ">" if "binary_big_endian" in header else "<"
+    order: Literal["<", ">"] = ">" if "binary_big_endian" in header else "<"
     for words in map(str.split, header.split("\n")):
         if words[:1] == ["element"]:
             element = elements[words[1]] = _Element(int(words[2]))
@@ -136,7 +137,7 @@ def _parse(content: bytes) -> tuple[dict[str, _Element], list[str]]:
 
 def _read_rows(element: _Element, types: dict[str, list[np.dtype]], body: bytes, start: int) -> int:
     """Read an element's rows from `body[start:]`, and return where they end."""
-    runs = []
+    runs: list[Array] = []
     left = element.rows
     while left:
         layout = _row_layout(types, body, start)

@@ -72,6 +72,8 @@ class Source:
 
     def lacks(self, fault: str, needed: bool) -> None:
         """Report a fault with a texture or material file: as an error if it is `needed`, or else a note."""
+        if "\\udc" in fault:  # How `repr` shows a byte that could not be decoded.
+            fault += " (that name is not in UTF-8: save the file that holds it as UTF-8)"
         if needed:
             raise MissingTextureError(f"Cannot read {self.path}: {fault}.")
         self.notes.append(f"{fault[0].upper()}{fault[1:]}, so that map is left out.")
@@ -105,12 +107,13 @@ def find_in_any_case(folder: Path, name: str) -> Path | None:
         if os.path.exists(folder / step):  # noqa: PTH110
             folder /= step
             continue
-        matches = sorted(entry for entry in folder.glob("*") if _folded(entry.name) == _folded(step))
+        matches = sorted(entry for entry in folder.glob("*") if folded(entry.name) == folded(step))
         if not matches:
             return None
         folder = matches[0]
     return folder if folder.is_file() else None
 
 
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+def folded(name: str) -> str:
+    """Return a name without what tools and file systems change: its case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())

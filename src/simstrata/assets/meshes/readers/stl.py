@@ -19,7 +19,8 @@ def read_stl(source: Source, split: bool) -> list[Part]:
     count = int.from_bytes(content[_HEADER - 4 : _HEADER], "little")
     spare = len(content) - _HEADER - count * _FACET.itemsize
     if 0 <= spare < _FACET.itemsize:  # Binary files may start with "solid" too.
-        return [_part(source.path.stem, np.frombuffer(content, _FACET, count, _HEADER)["corners"])]
+        facets = np.frombuffer(content, _FACET, count, _HEADER)
+        return [_part(source.path.stem, facets["corners"])] if count else []
     if b"\0" in content[:1000] and not content.startswith((b"\xff\xfe", b"\xfe\xff")):
         fault = "cut short" if spare < 0 else "damaged"
         raise UnreadableError(f"it is {fault} or not STL: its length does not fit its {count:,} triangles")
@@ -29,11 +30,11 @@ def read_stl(source: Source, split: bool) -> list[Part]:
     names = Names()
     parts = []
     for name, body in zip(solids[1::2], map(str.lower, solids[2::2]), strict=True):
-        facets, *ending = re.split(r"end ?solid", body, maxsplit=1)
+        listed, *ending = re.split(r"end ?solid", body, maxsplit=1)
         if not ending:
             raise UnreadableError("it is cut short: a solid has no `endsolid`")
-        corners = parse_numbers(" ".join(re.findall(r"vertex +(\S+ +\S+ +\S+)", facets)))
-        if len(corners) != 9 * facets.count("outer"):
+        corners = parse_numbers(" ".join(re.findall(r"vertex +(\S+ +\S+ +\S+)", listed)))
+        if len(corners) != 9 * listed.count("outer"):
             raise UnreadableError("it is damaged: a facet does not have three vertices")
         parts.append(_part(names.new(name.strip() or source.path.stem), corners))
     return parts if split else [_part(parts[0].name, np.concatenate([part.vertices for part in parts]))]

@@ -102,7 +102,7 @@ class _Effect:
         if (surface := self._parameters.get(name)) is not None:
             name = surface.findtext("surface/init_from", name)
         texture = self._image(name, needed)
-        return texture and TextureMap.model_validate({"texture": texture, "wrap": wrap})
+        return TextureMap.model_validate({"texture": texture, "wrap": wrap}) if texture else None
 
     def _image(self, name: str, needed: bool) -> Texture | None:
         source = self._document.source

@@ -53,7 +53,7 @@ class Document:
     def __init__(self, source: Source) -> None:
         self.source = source
         self._chunks = _chunks(source.content)
-        self.json: Json = json.loads(self._chunks[_JSON_CHUNK].rstrip(b"\0"))
+        self.json: Json = _parse(self._chunks[_JSON_CHUNK])
         self._buffer = cache(self._read_buffer)
         self.view = cache(self._read_view)
         self.accessor = cache(self._read_accessor)
@@ -173,6 +173,18 @@ def _chunks(content: bytes) -> dict[bytes, bytes]:
         chunks.setdefault(kind, content[start + 8 : start + 8 + size])
         start += 8 + size
     return chunks
+
+
+def _parse(content: bytes) -> Json:
+    def number(text: str) -> float:
+        value = float(text)
+        return int(value) if value.is_integer() and abs(value) < 2**53 else value  # An index may be 1.0.
+
+    try:
+        parsed: Json = json.loads(content.rstrip(b"\0"), parse_float=number)
+    except json.JSONDecodeError as error:
+        raise UnreadableError(f"it is not GLB, and as glTF it is damaged or cut short: {error}") from error
+    return parsed
 
 
 def _checked(count: int) -> int:

@@ -79,7 +79,7 @@ class _Maps:
         if (texture := self._image(item, needed)) is None:
             return None
         transform = extension(info, "KHR_texture_transform")
-        uv_set = transform.get("texCoord", info.get("texCoord", 0))
+        uv_set = (info | transform).get("texCoord", 0)
         if uv_set not in self.uv_sets:
             if len(self.uv_sets) == 2:
                 self._document.source.notes.append("Maps on a material's third set of UVs are left out.")

@@ -44,7 +44,7 @@ class _Scene:
             if "mesh" not in node:
                 continue
             mesh = self._document.item("meshes", node["mesh"])
-            weights = tuple(node.get("weights", mesh.get("weights", ())))
+            weights = tuple(node.get("weights") or mesh.get("weights", ()))
             parts = self._mesh(node["mesh"], weights, node.get("skin"))
             for matrix, tint in self._instances(node):
                 own_name = names.new(name or mesh.get("name") or f"node_{index}")
