@@ -136,7 +136,7 @@ class Joiner:
                 return "it differs between the datasets"
             content = name.encode() + paths[0].read_bytes()
         for subject in self._changed:
-            if re.search(rf"(?<![a-z]){subject}s?(_?(i[nd]|[0-9])|/)".encode(), content):
+            if re.search(rf"(?<![a-z]){subject}s?(_?(index|indices|idx|ids?\b|[0-9])|/)".encode(), content):
                 return f"it refers to {subject}s by number, and the merge renumbers them"
         return None
 
@@ -146,9 +146,14 @@ class Joiner:
         fields = {
             key: value for own in extras for key, value in own.items() if not _LAYOUT_KEY.fullmatch(key)
         }
-        if differing := [key for key in fields if any(own.get(key) != fields[key] for own in extras)]:
+        differing = [
+            key
+            for key, value in fields.items()
+            if key.endswith("_path") or any(own.get(key) != value for own in extras)
+        ]
+        if differing:
             self._notice(
-                f"Left out of {LEROBOT_INFO}, as the datasets differ in them: {', '.join(differing)}."
+                f"Left out of {LEROBOT_INFO}, as they describe only one input: {', '.join(differing)}."
             )
         discarded = [
             numbers[old]
