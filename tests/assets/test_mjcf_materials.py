@@ -78,8 +78,8 @@ def test_mjcf_alpha_and_layers_are_read(tmp_path):
     (tmp_path / "model.xml").write_text(
         f"""<mujoco><asset>{textures}<material name="layered" texrepeat="2 3">{layers}</material>
         <material name="packed"><layer role="rgba" texture="rgba"/></material></asset><worldbody>
-        <geom size="1" rgba="1 0 0 0.25"/><geom size="1" material="layered"/><geom size="1" material="packed"/>
-        </worldbody></mujoco>"""
+        <geom size="1" rgba="1 0 0 0.25"/><geom size="1" material="layered"/>
+        <geom size="1" material="packed"/></worldbody></mujoco>"""
     )
     glass, layered, packed = (
         s.material for s in World.from_file(tmp_path / "model.xml").compile().scene.shapes

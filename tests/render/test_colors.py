@@ -72,6 +72,16 @@ def test_a_shadow_falls_where_it_should_with_a_soft_edge(kind):
     assert ((share > 0.1) & (share < 0.9)).sum() >= 8
 
 
+def test_a_wide_lamp_leaks_no_light_behind_the_foot_of_a_thin_rounded_part():
+    """The fin hides the whole lamp from the floor just behind it. The tall post makes the texels large."""
+    light = Light(kind="spot", position=(-1.5, 0, 1.5), direction=(1, 0, -1), color=(0.5,) * 3, radius=0.14)
+    fin = Shape(link="floor", kind="ellipsoid", size=(0.02, 0.06, 0.3))
+    post = Shape(link="floor", kind="box", size=(0.01, 0.01, 0.6), pose=(0, 0.6, 0.6, 1, 0, 0, 0))
+    camera = camera_at((0.028, -1e-4, 0.03), (0.028, 0, 0), size=(16, 16), fov=20)
+    lit, shaded = (floor_image(camera, lights=[light], others=others).mean() for others in ((), [fin, post]))
+    assert (shaded / lit) ** 2.2 < 0.02
+
+
 def test_each_layer_leaves_out_the_shadows_of_the_others():
     floor = '<light type="directional" dir="1 0 -1"/><geom name="floor" type="plane" size="2 2 1"/>'
     body = '<body name="{}" pos="{}"><freejoint/><geom type="box" size="{}"/></body>'

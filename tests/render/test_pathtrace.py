@@ -64,6 +64,24 @@ def test_light_bounces_onto_a_wall_that_no_lamp_reaches():
     assert abs(traced(scene, camera, bounces=1, samples=64).mean() - 118) < 6
 
 
+@pytest.mark.parametrize("casts_shadow", [False, True])
+def test_the_ceiling_of_a_room_of_solid_slabs_has_its_ambient_light(casts_shadow):
+    slabs = [("2 2 .05", "0 0 2.5"), ("2 2 .05", "0 0 -.05")]
+    slabs += [
+        (size, f"{x} {y} 1.25")
+        for size, x, y in (
+            ("2 .05 1.3", 0, 2),
+            ("2 .05 1.3", 0, -2),
+            (".05 2 1.3", 2, 0),
+            (".05 2 1.3", -2, 0),
+        )
+    ]
+    scene = scene_of("".join(f'<geom type="box" size="{s}" pos="{p}"/>' for s, p in slabs), environment=EVEN)
+    scene = scene.changed(shapes=(scene.shapes[0].changed(casts_shadow=casts_shadow), *scene.shapes[1:]))
+    assert abs(traced(scene, camera_at((0, -0.5, 1), (0, 0, 2.5), size=(24, 16), fov=20)).mean() - 118) < 6
+    assert traced(scene, camera_at((0, -0.5, 1), size=(24, 16), fov=20)).mean() > 60
+
+
 def test_a_wide_lamp_casts_a_softer_shadow():
     body = FLOOR + '<geom name="board" type="box" size="2 2 0.01" pos="2 0 1"/>'
     camera = camera_at((0, -0.01, 0.9), size=(64, 16), fov=10)

@@ -9,15 +9,18 @@ import numpy as np
 from simstrata.geometry.mesh import Mesh, unit_square
 from simstrata.geometry.poses import Array, to_matrix
 from simstrata.render.cpu.jit import inline, kernel
+from simstrata.render.cpu.ray_alpha import RayAlpha, is_solid, ray_alpha
+from simstrata.render.uv_triangles import ENDLESS, with_alpha_on_meshes
 from simstrata.scene import Scene
 
 MESH, PLANE, BOX, SPHERE, CYLINDER, CAPSULE = range(6)
 _KINDS = {"mesh": MESH, "plane": PLANE, "box": BOX, "cylinder": CYLINDER, "capsule": CAPSULE}
-ENDLESS = 1e4
 LEAF = 4
 DEPTH = 64
 
 Triple = tuple[float, float, float]
+_FRONT = (-1.0, 0.0, 0.0)
+"""The weights of a hit on a front face, which stand in for those of a primitive."""
 
 
 class Bvh(NamedTuple):
@@ -37,6 +40,7 @@ class RayCaster:
     """Casts rays from one origin at a scene's visual shapes."""
 
     def __init__(self, scene: Scene) -> None:
+        scene = with_alpha_on_meshes(scene)
         meshes = {mesh: _mesh_tree(mesh) for mesh in (unit_square(), *(s.mesh for s in scene.shapes)) if mesh}
         trees = list(meshes.values())
         nodes, faces = (
@@ -46,6 +50,7 @@ class RayCaster:
         self._spans = np.concatenate([tree.spans for tree in trees])
         self._triangles = np.concatenate([m.vertices[m.faces[t.order]] for m, t in meshes.items()])
         starts = {mesh: (nodes[i], faces[i]) for i, mesh in enumerate(meshes)}
+        self._alpha = ray_alpha(scene.shapes, {mesh: tree.order for mesh, tree in meshes.items()})
         count = len(scene.shapes)
         self._kinds = np.zeros((count, 3), dtype=np.int64)
         self._halves = np.zeros(count)
@@ -106,9 +111,8 @@ class RayCaster:
         )
         for tree in (self._place(self._moving, link_poses), self._still):
             if len(tree.order):
-                _cast(
-                    tree.boxes, tree.spans, tree.order, *shapes, *rays, np.empty((2, DEPTH), dtype=np.int64)
-                )
+                stacks = np.empty((2, DEPTH), dtype=np.int64)
+                _cast(tree.boxes, tree.spans, tree.order, *shapes, *rays, stacks, self._alpha)
         return np.where(hits < 0, 0, ranges), np.append(self._links, 0)[hits].astype(np.uint16)
 
     def _place(self, shapes: Array, link_poses: Array) -> Bvh:
@@ -234,8 +238,11 @@ def _dot(a: Triple, b: Triple) -> float:
 
 
 @inline
-def _triangle(t: Array, i: int, o: Triple, d: Triple) -> float:
-    """Intersect a ray with a triangle. Neighbours test an edge by the same sums, so no ray slips through."""
+def _triangle(t: Array, i: int, o: Triple, d: Triple) -> tuple[float, Triple]:
+    """Return where a ray hits a triangle, and its corners' weights there, whose sum is negative on its front.
+
+    Neighbours test an edge by the same sums, so no ray slips through.
+    """
     a = (t[i, 0, 0] - o[0], t[i, 0, 1] - o[1], t[i, 0, 2] - o[2])
     b = (t[i, 1, 0] - o[0], t[i, 1, 1] - o[1], t[i, 1, 2] - o[2])
     c = (t[i, 2, 0] - o[0], t[i, 2, 1] - o[1], t[i, 2, 2] - o[2])
@@ -243,7 +250,8 @@ def _triangle(t: Array, i: int, o: Triple, d: Triple) -> float:
     u = _dot(across, d)
     v = _dot(_cross(c, a), d)
     w = _dot(_cross(a, b), d)
-    return _dot(a, across) / (u + v + w) if min(u, v, w) >= 0 or max(u, v, w) <= 0 else math.inf
+    is_hit = min(u, v, w) >= 0 or max(u, v, w) <= 0
+    return _dot(a, across) / (u + v + w) if is_hit else math.inf, (u, v, w)
 
 
 @inline
@@ -293,7 +301,16 @@ def _turned(m: Array, i: int, v: Triple, w: float) -> Triple:
 
 @inline
 def _mesh(
-    boxes: Array, spans: Array, triangles: Array, o: Triple, d: Triple, near: float, far: float, stack: Array
+    boxes: Array,
+    spans: Array,
+    triangles: Array,
+    o: Triple,
+    d: Triple,
+    near: float,
+    far: float,
+    stack: Array,
+    alpha: RayAlpha | None,
+    shape: int,
 ) -> float:
     r = _reciprocal(d)
     stack[0] = 0
@@ -305,8 +322,10 @@ def _mesh(
         if not size:
             top = _push(boxes, first, o, r, near, far, stack, top)
         for i in range(first, first + size):
-            t = _triangle(triangles, i, o, d)
+            t, weights = _triangle(triangles, i, o, d)
             if near < t < far:
+                if alpha is not None and not is_solid(alpha, shape, i, weights):
+                    continue
                 far = t
     return far
 
@@ -328,6 +347,7 @@ def _cast(
     ranges: Array,
     hits: Array,
     stacks: Array,
+    alpha: RayAlpha | None,
 ) -> None:
     """Update `ranges` and `hits` wherever a ray hits a nearer shape of this tree."""
     o = (origin[0], origin[1], origin[2])
@@ -351,9 +371,13 @@ def _cast(
                 face = kinds[shape, 2]
                 if kind == MESH:
                     own = mesh_boxes[node:], mesh_spans[node:], triangles[face:]
-                    t = _mesh(own[0], own[1], own[2], own_o, own_d, near, ranges[ray], stacks[1])
+                    t = _mesh(
+                        own[0], own[1], own[2], own_o, own_d, near, ranges[ray], stacks[1], alpha, shape
+                    )
                 else:
                     t = _primitive(kind, halves[shape], own_o, own_d, near)
+                    if alpha is not None and not is_solid(alpha, shape, 0, _FRONT):
+                        continue
                 if near < t < ranges[ray]:
                     ranges[ray] = t
                     hits[ray] = shape

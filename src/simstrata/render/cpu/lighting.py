@@ -176,6 +176,13 @@ SHOULDER = 0.75
 
 
 @inline
+def light_shown_as(color: Floats) -> Floats:
+    """Return the light that is shown as a linear colour from 0 to 1, once highlights are compressed."""
+    excess = clamp(color - SHOULDER, 0.0, 1 - SHOULDER)
+    return minimum(color, SHOULDER) + excess * (1 - SHOULDER) / ((1 - SHOULDER) - excess * 0.9)
+
+
+@inline
 def _encode(light: Floats) -> Ints:
     excess = maximum(light - SHOULDER, 0.0)
     light = minimum(light, SHOULDER) + excess * (1 - SHOULDER) / (excess * 0.9 + (1 - SHOULDER))

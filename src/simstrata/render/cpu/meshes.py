@@ -32,11 +32,18 @@ class PreparedMesh:
     normals: Array
     """Per triangle, (F, 16): the face normal and a spare, then the shading normal as an affine map."""
     uvs: Array
-    """Per triangle, (F, 8): texture coordinates as an affine map of position. Empty if there are none."""
+    """Pairs of values as affine maps of position, in blocks (F, 8) for those that the mesh has: its texture
+    coordinates, its second set of them, its colours' red and green, and their blue and alpha.
+    """
     bounds: Array
     """The bounding box, (2, 3): the lowest and the highest corner."""
     holes: Array
     """A box (2, 3) that a ray must cross to hit a back face first. It is inverted if no ray can."""
+
+    @property
+    def is_shell(self) -> bool:
+        """Whether the mesh is closed, but for small holes, and faces outwards."""
+        return not np.array_equal(self.holes, self.bounds)
 
     @cached_property
     def is_flat(self) -> bool:
@@ -67,7 +74,9 @@ def _prepare(mesh: Mesh) -> tuple[Array, ...]:
     normals = np.zeros((len(corners), 16), dtype=np.float32)
     normals[:, :3] = facing
     normals[:, 4:] = _affine(corners, gradients, mesh.normals[order])
-    uvs = np.zeros((0, 8)) if mesh.uvs is None else _affine(corners, gradients, mesh.uvs[order])
+    pairs = [mesh.uvs, mesh.uvs2, *([] if mesh.colors is None else np.split(mesh.colors, 2, axis=2))]
+    blocks = [_affine(corners, gradients, pair[order]) for pair in pairs if pair is not None]
+    uvs = np.concatenate([np.zeros((0, 8)), *blocks])
     return (
         _packets(corners),
         _packets(_coarse(mesh)),

@@ -10,7 +10,6 @@ import numpy as np
 
 from simstrata.geometry.poses import Array
 from simstrata.render.cpu.jit import inline, kernel
-from simstrata.render.cpu.tables import PLANE
 
 PLACED = np.dtype(
     [
@@ -135,9 +134,9 @@ def locate(shape: Any, links: Array, view: Array, near: float, frame: Array, out
 
 
 @inline
-def prepare(shape: Any, near: float, out: Any) -> None:
+def prepare(shape: Any, near: float, is_one_sided: bool, out: Any) -> None:
     """Compute the fields of `out` that `locate` left, which rasterising and shading need."""
-    if shape.kind == PLANE:
+    if is_one_sided:
         _fill(out.backs, -FAR_OFF)
     elif out.cut:
         _fill(out.backs, FAR_OFF)

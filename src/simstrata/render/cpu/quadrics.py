@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from simstrata.geometry.poses import Array
+from simstrata.render.cpu.cutouts import AlphaTest
 from simstrata.render.cpu.jit import inline
 from simstrata.render.cpu.lanes import (
     LANES,
@@ -65,7 +66,14 @@ def _through_shape(
 
 @inline
 def draw_quadric(
-    shape: Any, placed: Any, near: float, x0: int, y0: int, closeness: Array, ids: Array
+    shape: Any,
+    placed: Any,
+    near: float,
+    x0: int,
+    y0: int,
+    closeness: Array,
+    ids: Array,
+    test: AlphaTest | None,
 ) -> None:
     """Rasterise one curved shape. The target starts at pixel (x0, y0) and must cover `placed.rect`."""
     rect = placed.rect
@@ -86,4 +94,4 @@ def draw_quadric(
             by_end = select(outside, end_in, end_out)
             inside = (enter <= leave) & (z >= near) & (ramp(x) <= last)
             index = (y - y0) * closeness.shape[1] + x - x0
-            write(closeness, ids, index, inside, 1.0 / z, select(by_end, 1, 0) + shape.first_id)
+            write(closeness, ids, index, inside, 1.0 / z, select(by_end, 1, 0) + shape.first_id, test)

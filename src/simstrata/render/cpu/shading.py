@@ -12,6 +12,15 @@ import numpy as np
 from simstrata.geometry.poses import Array
 from simstrata.render.cpu import memory
 from simstrata.render.cpu.ambient_occlusion import ambient_visibility
+from simstrata.render.cpu.details import (
+    ALPHA_MAP,
+    COLOR_MAP,
+    FINISH_MAP,
+    FIRST_LEVEL,
+    MAP_COUNT,
+    NORMAL_MAP,
+    OCCLUSION_MAP,
+)
 from simstrata.render.cpu.jit import inline, kernel
 from simstrata.render.cpu.lanes import (
     LANES,
@@ -26,22 +35,25 @@ from simstrata.render.cpu.lanes import (
     lane,
     load,
     load_square,
+    maximum,
     select,
     splat,
     store,
     store_square,
 )
-from simstrata.render.cpu.lighting import light_square
+from simstrata.render.cpu.lighting import light_shown_as, light_square
+from simstrata.render.cpu.maps import bumped, data_of, map_point, sample_map, vertex_color
 from simstrata.render.cpu.surfaces import (
     TexturePoint,
     fetch_normals,
     next_shape,
     normals_at,
     own_triangles,
+    pixel_steps,
     sky_at,
     texture_at,
 )
-from simstrata.render.cpu.tables import UNTEXTURED, SceneTables
+from simstrata.render.cpu.tables import MIN_ROUGHNESS, UNTEXTURED, SceneTables
 from simstrata.render.cpu.textures import footprint, sample
 from simstrata.render.cpu.vectors import (
     Pair,
@@ -69,11 +81,14 @@ _NORMAL, _TO_EYE, _POINT, _ALBEDO, _FINISH = (LANES * k for k in (0, 3, 6, 9, 12
 _LEVEL, _FACE, _U, _V, _COARSER, _PROBES, _DU, _DV, _Z, _SIZE = (LANES * k for k in range(16, 26))
 _HOLLOWS = STRIP // SQUARE * _SIZE
 """The offset of the strip's pixel rows, after all squares. They hold view cosines, and later occlusion."""
+_DETAILS = _HOLLOWS + SQUARE * STRIP
+"""The offset of the vectors that only surfaces with details set, again square by square."""
+_EMITTED, _OPENNESS, _ALPHA, _DETAILS_SIZE = (LANES * k for k in (0, 3, 4, 5))
 
 
 def new_sheet() -> Array:
     """Allocate the scratch array that `shade` needs."""
-    return memory.zeros((_HOLLOWS + SQUARE * STRIP,), np.float32)
+    return memory.zeros((_DETAILS + STRIP // SQUARE * _DETAILS_SIZE,), np.float32)
 
 
 @inline
@@ -166,8 +181,88 @@ def _paint(tables: SceneTables, sheet: Array, at: int) -> None:
         select(mine, load(sheet, at + _COARSER), 0.0),
         select(mine, load(sheet, at + _PROBES), 1.0),
         (load(sheet, at + _DU), load(sheet, at + _DV)),
+        None,
     )
     _put(sheet, at + _ALBEDO, mine, product(_triple(sheet, at + _ALBEDO), texel))
+
+
+@inline
+def _detail_shape(
+    tables: SceneTables,
+    shape: Any,
+    where: Any,
+    max_probes: int,
+    triangle: Ints,
+    mine: Mask,
+    xy: Pair,
+    sheet: Array,
+    k: int,
+) -> None:
+    """Apply one shape's details to its lanes of the sheet's square `k`."""
+    at = k * _SIZE
+    detail = tables.details[shape.detail]
+    z = load(sheet, at + _Z)
+    step = ray(where.rays, xy[0], xy[1])
+    p = add_scaled(column(where.rays, 3), step, z)
+    true, smooth = normals_at(tables, shape, triangle, p)
+    across, down = pixel_steps(where.rays, true, step, z)
+    albedo = _triple(sheet, at + _ALBEDO)
+    roughness, reflectance, metallic = _triple(sheet, at + _FINISH)
+    emitted = splat3(detail.emission_color)
+    openness = splat(1.0)
+    alpha = splat(detail.opacity)
+    if detail.first_color >= 0:
+        color, share = vertex_color(tables, detail, triangle, p)
+        albedo = product(albedo, color)
+        alpha *= share
+    for index in range(MAP_COUNT):
+        if detail.maps[index, FIRST_LEVEL] < 0:
+            continue
+        uv, u_gradient, v_gradient = map_point(tables, shape, detail, index, triangle, p, true)
+        along_x = dot(u_gradient, across), dot(v_gradient, across)
+        along_y = dot(u_gradient, down), dot(v_gradient, down)
+        texel = sample_map(tables, detail, index, uv, along_x, along_y, max_probes)
+        data = data_of(texel)
+        if index == COLOR_MAP:
+            albedo = product(albedo, texel)
+        elif index == ALPHA_MAP:
+            alpha *= data[0]
+        elif index == NORMAL_MAP:
+            normal = unit(transformed(where.normals, smooth))
+            gradients = transformed(where.normals, u_gradient), transformed(where.normals, v_gradient)
+            normal = bumped(normal, gradients[0], gradients[1], data, detail.normal_scale)
+            _put(sheet, at + _NORMAL, mine, scaled(normal, select(dot(true, step) > 0.0, -1.0, 1.0)))
+        elif index == FINISH_MAP:
+            roughness = maximum(roughness * data[1], MIN_ROUGHNESS)
+            metallic *= data[2]
+        elif index == OCCLUSION_MAP:
+            openness = 1.0 + (data[0] - 1.0) * detail.occlusion_strength
+        else:
+            emitted = product(emitted, texel)
+    if detail.is_unlit:
+        emitted = light_shown_as(albedo[0]), light_shown_as(albedo[1]), light_shown_as(albedo[2])
+        albedo = scaled(albedo, splat(0.0))
+        reflectance = splat(0.0)
+    _put(sheet, at + _ALBEDO, mine, albedo)
+    _put(sheet, at + _FINISH, mine, (roughness, reflectance, metallic))
+    details = (emitted[0], emitted[1], emitted[2], openness, clamp(alpha, 0.0, 1.0))
+    _put(sheet, _DETAILS + k * _DETAILS_SIZE, mine, details)
+
+
+@inline
+def _detail(
+    tables: SceneTables, placed: Array, max_probes: int, surface: Ints, xy: Pair, sheet: Array, k: int
+) -> None:
+    """Apply maps, vertex colours and the other details to the sheet's square `k`."""
+    _put(sheet, _DETAILS + k * _DETAILS_SIZE, splat(True), (0.0, 0.0, 0.0, 1.0, 1.0))
+    waiting = bits(surface > 0)
+    while waiting:
+        index, mine = next_shape(tables, surface, waiting)
+        waiting &= ~bits(mine)
+        shape = tables.shapes[index]
+        if shape.detail:
+            triangle = own_triangles(shape, surface, mine)
+            _detail_shape(tables, shape, placed[index], max_probes, triangle, mine, xy, sheet, k)
 
 
 @inline
@@ -205,7 +300,15 @@ def _find_hollows(
 
 @inline
 def _light(
-    lights: Array, ambient: Array, with_sky: bool, ids: Array, sheet: Array, k: int, terms: Array, pixel: int
+    lights: Array,
+    ambient: Array,
+    with_sky: bool,
+    ids: Array,
+    sheet: Array,
+    k: int,
+    terms: Array,
+    pixel: int,
+    alphas: Array | None,
 ) -> None:
     """Light the sheet's square `k`, and store its light terms."""
     at = k * _SIZE
@@ -213,6 +316,10 @@ def _light(
     covered = load_square(ids, pixel, width) > 0
     albedo = _triple(sheet, at + _ALBEDO)
     roughness, reflectance, metallic = _triple(sheet, at + _FINISH)
+    openness = load_square(sheet, _HOLLOWS + k * SQUARE, STRIP)
+    details = _DETAILS + k * _DETAILS_SIZE
+    if alphas is not None:
+        openness *= load(sheet, details + _OPENNESS)
     total = light_square(
         lights,
         ambient,
@@ -221,11 +328,14 @@ def _light(
         _triple(sheet, at + _TO_EYE),
         albedo,
         (roughness, reflectance, metallic, load(sheet, at + _FINISH + 3 * LANES)),
-        load_square(sheet, _HOLLOWS + k * SQUARE, STRIP),
+        openness,
         covered,
         terms,
         pixel,
     )
+    if alphas is not None:
+        total = add_scaled(total, _triple(sheet, details + _EMITTED), splat(1.0))
+        store_square(alphas, pixel, width, load(sheet, details + _ALPHA))
     store_square(
         terms, pixel, width, select(covered | splat(with_sky), pack_light(choose(covered, total, albedo)), 0)
     )
@@ -247,10 +357,12 @@ def shade(
     ids: Array,
     terms: Array,
     sheet: Array,
+    alphas: Array | None,
 ) -> None:
     """Compute a raster's light `terms` (n, h, w). Without a sky, they must start as zero.
 
     `ambient` holds the up and down colours as columns. The last row of squares may overlap the one above.
+    With `alphas` (h, w) to fill, details are applied. That is another compiled version of this kernel.
     """
     height, width = closeness.shape
     for row in range(0, height, SQUARE):
@@ -280,12 +392,16 @@ def shade(
                 _paint(tables, sheet, k * _SIZE)
             for k in range(count):
                 if shown >> k & 1:
+                    if alphas is not None:
+                        surface = load_square(ids, start + k * SQUARE, width)
+                        xy = square_at(x0 + left + k * SQUARE, y0 + top)
+                        _detail(tables, placed, max_probes, surface, xy, sheet, k)
                     facing = _face_eye(world_rays, x0 + left + k * SQUARE, y0 + top, sheet, k * _SIZE)
                     store_square(sheet, _HOLLOWS + k * SQUARE, STRIP, facing)
             _find_hollows(pairs, closeness, ids, top, left, count, sheet)
             for k in range(count):
                 if shown >> k & 1:
-                    _light(lights, ambient, with_sky, ids, sheet, k, terms, start + k * SQUARE)
+                    _light(lights, ambient, with_sky, ids, sheet, k, terms, start + k * SQUARE, alphas)
                 elif with_sky:
                     sky = pack_light(_triple(sheet, k * _SIZE + _ALBEDO))
                     for term in range(len(terms)):

@@ -34,6 +34,11 @@ MAX_SIDE = 1024
 MARGIN = 5
 """The number of empty texels around the casters: the filter's radius, and one for the slope."""
 BLOCK = 8
+LAMP_BIAS = 0.025
+"""The largest bias of a curved surface under a spot or point light, in metres, unless its texels are larger.
+
+A wide lamp has large texels. At an outline, the bias that the slope asks for would exceed an arm's thickness.
+"""
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,7 @@ class ShadowCaster:
         self._shapes = flat_hierarchy(shapes)
         directional = light.kind == "directional"
         self.distance = SUN_DISTANCE if directional else distance
+        self.curved_bias = EMPTY if directional else LAMP_BIAS
         penumbra = 2 * gap * (light.radius if directional else light.radius / distance)
         self._focal = self.distance / max(penumbra / 3, gap / 100, 0.001)
         self._faces: list[tuple[Array, float]] = []
@@ -118,7 +124,7 @@ class ShadowCaster:
         height, width = raster.closeness.shape
         depth = np.empty((height, width), dtype=np.float32)
         nearest = np.empty((-(-height // BLOCK), width // BLOCK), dtype=np.float32)
-        _finish(raster.closeness, raster.x, raster.y, 1 / focal, view, depth, nearest)
+        _finish(raster.closeness, raster.x, raster.y, 1 / focal, self.curved_bias, view, depth, nearest)
         limits = np.empty((height, width, 2), dtype=np.float32)
         _find_limits(depth, limits)
         return ShadowMap(self.index, view, depth, limits, nearest)
@@ -138,7 +144,16 @@ def _view(position: Array, axis: Array) -> Array:
 
 
 @inline
-def _pushed_back(closeness: Array, at: int, texel_angle: float) -> Floats:
+def _bend(closeness: Array, at: int, step: int) -> Floats:
+    """Return the lesser second difference on a texel's two sides. It is 0 on a plane, even at its edge."""
+    here = load(closeness, at)
+    before = here - load(closeness, at - step) * 2.0 + load(closeness, at - 2 * step)
+    after = here - load(closeness, at + step) * 2.0 + load(closeness, at + 2 * step)
+    return minimum(abs(before), abs(after))
+
+
+@inline
+def _pushed_back(closeness: Array, at: int, texel_angle: float, curved_bias: float) -> Floats:
     """Return depth plus a bias: the surface's slope across the filter, and a texel for coarse meshes."""
     here = load(closeness, at)
     width = closeness.shape[1]
@@ -146,12 +161,24 @@ def _pushed_back(closeness: Array, at: int, texel_angle: float) -> Floats:
     down = minimum(abs(load(closeness, at - width) - here), abs(load(closeness, at + width) - here))
     z = 1.0 / maximum(here, 1e-9)
     texel = z * texel_angle
-    return select(here > 0.0, z + minimum((across + down) * (z * z) * 1.6, texel * 8.0) + texel, EMPTY)
+    biased = z + minimum((across + down) * (z * z) * 1.6, texel * 8.0) + texel
+    limit = z + maximum(texel * 1.5, curved_bias)
+    if bits((here > 0.0) & (biased > limit)):
+        is_curved = (_bend(closeness, at, 1) + _bend(closeness, at, width)) * (z * z) > texel * 0.02
+        biased = select(is_curved, minimum(biased, limit), biased)
+    return select(here > 0.0, biased, EMPTY)
 
 
 @kernel
 def _finish(
-    closeness: Array, x0: int, y0: int, texel_angle: float, view: Array, depth: Array, nearest: Array
+    closeness: Array,
+    x0: int,
+    y0: int,
+    texel_angle: float,
+    curved_bias: float,
+    view: Array,
+    depth: Array,
+    nearest: Array,
 ) -> None:
     """Fill `depth` and `nearest`, and shift `view` so that the map's corner is its origin."""
     height, width = closeness.shape
@@ -164,7 +191,7 @@ def _finish(
                 at = row * width + x
                 biased = splat(EMPTY)
                 if 0 < row < height - 1 and bits(load(closeness, at) > 0.0):
-                    biased = _pushed_back(closeness, at, texel_angle)
+                    biased = _pushed_back(closeness, at, texel_angle, curved_bias)
                 store(depth, at, biased)
                 low = minimum(low, biased)
             for block in range(x // BLOCK, (x + LANES) // BLOCK):

@@ -1,16 +1,19 @@
 """The render state that all cameras share."""
 
+from collections.abc import Collection
 from functools import lru_cache
 
 import numpy as np
 
 from simstrata.geometry.poses import Array, to_matrix
+from simstrata.render.alpha import BLENDED, is_too_clear_for_shadows
 from simstrata.render.cpu.bvh import Hierarchy, build_hierarchy, world_boxes
 from simstrata.render.cpu.lighting import casts_shadow, light_table
 from simstrata.render.cpu.shadow_maps import ShadowCaster, ShadowMap
 from simstrata.render.cpu.tables import build_tables
 from simstrata.render.cpu.visibility import Rasteriser
-from simstrata.scene import ROLES, Camera, Role, Scene
+from simstrata.render.uv_triangles import with_alpha_on_meshes
+from simstrata.scene import ROLES, Camera, Role, Scene, Shape
 from simstrata.utils.errors import InputError
 
 _mount = lru_cache(maxsize=256)(to_matrix)
@@ -19,10 +22,12 @@ _mount = lru_cache(maxsize=256)(to_matrix)
 class ShapeGroup:
     """Shapes that are rendered together. `version` increases whenever one of them moves."""
 
-    def __init__(self, name: str, shapes: Array, links: Array) -> None:
+    def __init__(self, name: str, shapes: Array, rows: Array) -> None:
         self.name = name
         self.shapes = shapes.astype(np.int32)
-        self.links = np.unique(links)
+        self.links = np.unique(rows["link"])
+        self.transparent = self.shapes[rows["alpha"] == BLENDED]
+        self.has_details = bool(rows["detail"].any())
         self.version = 0
 
 
@@ -30,7 +35,7 @@ class SceneState:
     """A scene's tables, its current link and light poses, and its shadow maps."""
 
     def __init__(self, scene: Scene) -> None:
-        self.scene = scene
+        self.scene = scene = with_alpha_on_meshes(scene)
         self.tables = build_tables(scene)
         self.projection = Rasteriser(self.tables)
         shape_links = self.tables.shapes["link"]
@@ -38,7 +43,7 @@ class SceneState:
         roles = np.array(["", *(entity.role for entity in scene.entities)])[owners]
 
         def group(name: str, members: Array) -> ShapeGroup:
-            return ShapeGroup(name, np.flatnonzero(members), shape_links[members])
+            return ShapeGroup(name, np.flatnonzero(members), self.tables.shapes[members])
 
         self.groups: dict[Role, list[ShapeGroup]] = {
             role: [group(e.name, owners == e.id) for e in scene.entities if e.role == role]
@@ -46,6 +51,9 @@ class SceneState:
         }
         """One group for each robot and object, and one for all the background."""
         self.groups["background"] = [group("", roles == "background")]
+        is_transparent = self.tables.shapes["alpha"] == BLENDED
+        self._transparent = [(role, np.flatnonzero(is_transparent & (roles == role))) for role in ROLES]
+        self.has_transparency = bool(is_transparent.any())
 
         self.lights = light_table(scene.lights)
         self._light_links = [
@@ -59,7 +67,7 @@ class SceneState:
         """Each link's world transform, (links, 4, 4)."""
         self._place_lights()
 
-        casting = np.array([s.casts_shadow and s.kind != "plane" for s in scene.shapes], dtype=bool)
+        casting = np.array([_blocks_light(shape) for shape in scene.shapes], dtype=bool)
         self._casters = {
             role: self._make_casters(np.flatnonzero(casting & (roles == role)), owners) for role in ROLES
         }
@@ -98,6 +106,10 @@ class SceneState:
                 shapes, world_boxes(rows, self.links), self._still[rows["link"]]
             )
         return self._background
+
+    def transparent(self, roles: Collection[Role]) -> Array:
+        """Return the indices of these roles' transparent shapes."""
+        return np.concatenate([own for role, own in self._transparent if role in roles]).astype(np.int32)
 
     def version(self, role: Role) -> tuple[int, ...]:
         """Return a cache key that changes whenever a light or one of the role's shapes moves."""
@@ -157,3 +169,7 @@ class SceneState:
                 distance = max(float(np.linalg.norm(corners.mean((0, 1)) - self.light_positions[k])), 0.5)
                 casters.append((k, ShadowCaster(len(casters), light, shapes.astype(np.int32), gap, distance)))
         return casters
+
+
+def _blocks_light(shape: Shape) -> bool:
+    return shape.casts_shadow and shape.kind != "plane" and not is_too_clear_for_shadows(shape.material)

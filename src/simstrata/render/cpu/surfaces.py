@@ -81,6 +81,19 @@ def _affine(table: Array, start: int, index: Ints, shared: int, p: Triple) -> tu
 
 
 @inline
+def affine_pair(
+    tables: SceneTables, first: int, triangle: Ints, p: Triple
+) -> tuple[Floats, Floats, Triple, Triple]:
+    """Return two values at a point, and their gradients, from the block of the UV table at row `first`."""
+    start = first << 3
+    index = triangle << 3
+    shared = shared_index(triangle << 3)
+    u, u_gradient = _affine(tables.uvs, start, index, shared, p)
+    v, v_gradient = _affine(tables.uvs, start + 4, index, shared, p)
+    return u, v, u_gradient, v_gradient
+
+
+@inline
 def normals_at(tables: SceneTables, shape: Any, triangle: Ints, p: Triple) -> tuple[Triple, Triple]:
     """Return the geometric and the shading normal at a point, in the shape's frame and not normalised."""
     if shape.kind <= PLANE:
@@ -112,7 +125,7 @@ def _turns(y: Floats, x: Floats) -> Floats:
 
 
 @inline
-def _round_uv(shape: Any, p: Triple, normal: Triple) -> tuple[Floats, Floats, Triple, Triple]:
+def round_uv(shape: Any, p: Triple, normal: Triple) -> tuple[Floats, Floats, Triple, Triple]:
     """Return a curved primitive's texture coordinates, mapped as in MuJoCo, and their gradients."""
     zero = splat(0.0)
     squared_radius = p[0] * p[0] + p[1] * p[1] + 1e-12
@@ -160,21 +173,23 @@ def texture_at(
             u_gradient = (splat(1.0), zero, zero)
             v_gradient = (zero, splat(-1.0), zero)
         elif shape.kind <= PLANE:
-            start = shape.first_uv << 3
-            index = triangle << 3
-            shared = shared_index(triangle << 3)
-            u, u_gradient = _affine(tables.uvs, start, index, shared, p)
-            v, v_gradient = _affine(tables.uvs, start + 4, index, shared, p)
+            u, v, u_gradient, v_gradient = affine_pair(tables, shape.first_uv, triangle, p)
         else:
-            u, v, u_gradient, v_gradient = _round_uv(shape, p, normal)
+            u, v, u_gradient, v_gradient = round_uv(shape, p, normal)
         u, v = u * scale[0] + shape.texture_offset[0], v * scale[1] + shape.texture_offset[1]
         u_gradient = scaled(u_gradient, scale[0])
         v_gradient = scaled(v_gradient, scale[1])
-    # How far the point slides along its tangent plane from one pixel to the next.
+    across, down = pixel_steps(rays, normal, step, z)
+    return _place(face, (u, v), u_gradient, v_gradient, across, down)
+
+
+@inline
+def pixel_steps(rays: Array, normal: Triple, step: Triple, z: Floats) -> tuple[Triple, Triple]:
+    """Return how far a point slides along its tangent plane to the next pixel across, and the next down."""
     slant = -1.0 / dot(normal, step)
     across = scaled(add_scaled(column(rays, 0), step, dot(normal, column(rays, 0)) * slant), z)
     down = scaled(add_scaled(column(rays, 1), step, dot(normal, column(rays, 1)) * slant), z)
-    return _place(face, (u, v), u_gradient, v_gradient, across, down)
+    return across, down
 
 
 @inline

@@ -8,22 +8,25 @@ import numpy as np
 
 from simstrata.geometry.mesh import Mesh, unit_box, unit_square
 from simstrata.geometry.poses import Array, to_matrix
+from simstrata.render.alpha import alpha_kind, alpha_varies, has_holes
 from simstrata.render.colors import to_linear
 from simstrata.render.cpu import memory
+from simstrata.render.cpu.details import DETAIL, describe_details, detail_maps, has_details
 from simstrata.render.cpu.meshes import NO_HOLES, prepare_mesh
-from simstrata.render.cpu.textures import prepare_texture
+from simstrata.render.cpu.textures import MipmapKey, prepare_texture
+from simstrata.render.uv_triangles import ENDLESS, check_uvs
 from simstrata.scene import Material, Scene, Shape, Texture
 from simstrata.utils.errors import InputError
 
 # How a shape is rasterised. Curved primitives are intersected exactly rather than tessellated.
+# `PLANE` is any mesh that is invisible from behind.
 TRIANGLES, PLANE, SPHERE, CYLINDER, CAPSULE = range(5)
 _KINDS = {"plane": PLANE, "sphere": SPHERE, "ellipsoid": SPHERE, "cylinder": CYLINDER, "capsule": CAPSULE}
 
 UNTEXTURED, OWN_UV, PLANAR, CUBE = range(4)
 _MAPPINGS = {"uv": OWN_UV, "planar": PLANAR, "cube": CUBE}
 
-ENDLESS = 1e4
-"""The half-extent, in metres, that is used for an infinite plane."""
+MIN_ROUGHNESS = 0.12
 
 BLOCK_BITS = 4
 """A pixel's surface id is its shape's `first_id` plus its triangle. Shapes start at multiples of 16."""
@@ -52,6 +55,8 @@ SHAPE = np.dtype(
         ("reflectance", "f4"),
         ("metallic", "f4"),
         ("emission", "f4"),
+        ("alpha", "i4"),  # What `alpha_kind` returns.
+        ("detail", "i4"),  # Its row in the table of details, or 0 if it has none.
     ],
     align=True,
 )
@@ -73,16 +78,22 @@ class SceneTables(NamedTuple):
     levels: Array
     sky_levels: Array
     """The sky's first and last mip level, or -1 if there is no sky."""
+    details: Array
 
 
 def build_tables(scene: Scene) -> SceneTables:
-    """Flatten a scene into `SceneTables`."""
+    """Flatten a scene into `SceneTables`. It must have gone through `with_alpha_on_meshes`."""
     # A large scene repeats a few kinds of shape many times, so each kind is described once.
     kinds: dict[tuple[str, Mesh | None, Material], int] = {}
     numbers = [kinds.setdefault((s.kind, _mesh_of(s), s.material), len(kinds)) for s in scene.shapes]
     packets, normals, uvs, mesh_rows = _join_meshes(_distinct([_BOX, *(mesh for _, mesh, _ in kinds)]))
-    sky = None if scene.environment.sky is None else (scene.environment.sky, True)
-    texels, levels, texture_rows = _join_textures(_distinct([sky, *(_texture_of(m) for *_, m in kinds)]))
+    sky = None if scene.environment.sky is None else _cube_map(scene.environment.sky)
+    detailed = dict.fromkeys((material, mesh) for _, mesh, material in kinds if has_details(material, mesh))
+    detail_rows = {surface: number for number, surface in enumerate(detailed, 1)}
+    mipmaps = [sky, *(_texture_of(material, (material, mesh) in detailed) for _, mesh, material in kinds)]
+    mipmaps += [key for surface in detailed for _, key in detail_maps(*surface).values()]
+    texels, levels, texture_rows = _join_textures(_distinct(mipmaps))
+    details = np.zeros(1 + len(detailed), dtype=DETAIL)
 
     described = np.zeros(len(kinds), dtype=SHAPE)
     for row, (kind, mesh, material) in zip(described, kinds, strict=True):
@@ -92,19 +103,29 @@ def build_tables(scene: Scene) -> SceneTables:
         row["id_count"] = 2
         for name, value in ({} if mesh is None else mesh_rows[mesh]).items():
             row[name] = value
-        _describe_material(row, material, has_uvs=mesh is None or mesh.uvs is not None)
-        if texture := _texture_of(material):
+        check_uvs(material, mesh is None or mesh.uvs is not None, mesh is not None and mesh.uvs2 is not None)
+        _describe_material(row, material)
+        row["detail"] = number = detail_rows.get((material, mesh), 0)
+        if number:
+            describe_details(details[number], material, mesh, int(row["first_uv"]), texture_rows)
+            _describe_alpha(row, material, mesh)
+        if texture := _texture_of(material, bool(number)):
             row["first_level"], row["last_level"] = texture_rows[texture]
+            row["mapping"] = _MAPPINGS[material.mapping]
+            row["texture_offset"] = material.offset
+            row["texture_scale"] = material.scale
     shapes = described[np.array(numbers, dtype=np.intp)]
     shapes["link"] = [scene.link(shape.link).id - 1 for shape in scene.shapes]
     _scale_and_pose(shapes, scene.shapes)
+    is_one_sided = np.array([not material.double_sided for *_, material in kinds], dtype=bool)[numbers]
+    shapes["kind"][is_one_sided & (shapes["kind"] == TRIANGLES)] = PLANE
     blocks = (shapes["id_count"].astype(np.int64) >> BLOCK_BITS) + 1
     if blocks.sum() >= 1 << (31 - BLOCK_BITS):
         raise InputError("The scene has more than two billion triangles, which is too many to draw.")
     shapes["first_id"] = (1 + np.cumsum(blocks) - blocks) << BLOCK_BITS  # Id 0 is nothing.
     block_shapes = np.concatenate([[0], np.repeat(np.arange(len(shapes)), blocks)]).astype(np.int32)
     sky_levels = np.array((-1, -1) if sky is None else texture_rows[sky], dtype=np.int32)
-    return SceneTables(shapes, block_shapes, packets, normals, uvs, texels, levels, sky_levels)
+    return SceneTables(shapes, block_shapes, packets, normals, uvs, texels, levels, sky_levels, details)
 
 
 def _distinct(items: Iterable[Any]) -> tuple[Any, ...]:
@@ -115,8 +136,19 @@ def _mesh_of(shape: Shape) -> Mesh | None:
     return {"box": _BOX, "plane": _SQUARE}.get(shape.kind, shape.mesh)
 
 
-def _texture_of(material: Material) -> tuple[Texture, bool] | None:
-    return None if material.texture is None else (material.texture, material.mapping == "cube")
+def _cube_map(texture: Texture) -> MipmapKey:
+    return MipmapKey(texture, "cube", (False, False))
+
+
+def _texture_of(material: Material, is_detailed: bool) -> MipmapKey | None:
+    """Return the mipmap that a shape's own row refers to. The table of details holds all 2D maps itself."""
+    if material.texture is not None and material.mapping == "cube":
+        return _cube_map(material.texture)
+    return (
+        None
+        if material.texture is None or is_detailed
+        else MipmapKey(material.texture, "color", (True, True))
+    )
 
 
 def _scale_and_pose(rows: Array, shapes: Sequence[Shape]) -> None:
@@ -135,19 +167,21 @@ def _scale_and_pose(rows: Array, shapes: Sequence[Shape]) -> None:
     rows["texture_scale"] *= np.where(rows["mapping"][:, None] == OWN_UV, 1.0, scales)
 
 
-def _describe_material(row: Any, material: Material, has_uvs: bool) -> None:
+def _describe_material(row: Any, material: Material) -> None:
     row["albedo"] = to_linear(np.array(material.color))
-    row["roughness"] = max(material.roughness, 0.12)
+    row["roughness"] = max(material.roughness, MIN_ROUGHNESS)
     row["reflectance"] = 0.08 * material.specular
     row["metallic"] = material.metallic
     row["emission"] = material.emission
-    if material.texture is None:
-        return
-    if material.mapping == "uv" and not has_uvs:
-        raise InputError("A mesh without texture coordinates needs a 'planar' or 'cube' texture mapping.")
-    row["mapping"] = _MAPPINGS[material.mapping]
-    row["texture_offset"] = material.offset
-    row["texture_scale"] = material.scale
+    row["texture_scale"] = 1.0
+
+
+def _describe_alpha(row: Any, material: Material, mesh: Mesh | None) -> None:
+    row["alpha"] = alpha_kind(material, mesh)
+    if row["alpha"] and alpha_varies(material, mesh):
+        row["packets"][1] = row["packets"][0]  # The simplified mesh has no texture coordinates.
+    if has_holes(material, mesh):
+        row["holes"] = row["bounds"]
 
 
 @lru_cache(maxsize=1)  # A run's episodes mostly share their meshes and textures.
@@ -186,13 +220,13 @@ def _joined(parts: list[Array]) -> Array:
 
 @lru_cache(maxsize=1)
 def _join_textures(
-    textures: tuple[tuple[Texture, bool], ...],
-) -> tuple[Array, Array, dict[tuple[Texture, bool], tuple[int, int]]]:
+    textures: tuple[MipmapKey, ...],
+) -> tuple[Array, Array, dict[MipmapKey, tuple[int, int]]]:
     all_texels = [np.zeros(0, np.int32)]
     all_levels = [np.zeros((0, 4), np.int32)]
     rows = {}
     for texture in textures:
-        texels, levels = prepare_texture(*texture)
+        texels, levels = prepare_texture(texture)
         first = sum(map(len, all_levels))
         rows[texture] = (first, first + len(levels) - 1)
         all_levels.append(levels + np.array([sum(map(len, all_texels)), 0, 0, 0], dtype=np.int32))

@@ -1,5 +1,7 @@
 """Mipmapped textures: their memory layout, and filtered sampling."""
 
+from typing import Literal, NamedTuple
+
 import numpy as np
 from PIL import Image
 
@@ -39,33 +41,69 @@ BLEND = 0.4
 """The fraction of the interval between two mip levels over which both are blended."""
 WRAPS = -1
 """The face index of a texture that is not a cube map, and so wraps around."""
+WRAP_MODES = ("repeat", "clamp", "mirror")
+REPEAT, CLAMP, MIRROR = range(3)
+NEAREST = 16
+"""A sampler is an integer: two bits for the wrap mode of u, two for that of v, and this flag."""
+DATA_SCALE = 1020
+"""The stored value of 1 in a map that holds no colours. Eight-bit values are then stored exactly."""
+
+Content = Literal["color", "visible color", "cube", "data", "alpha"]
+
+
+class MipmapKey(NamedTuple):
+    """A texture, and how its mipmap is made."""
+
+    texture: Texture
+    content: Content
+    """What the mipmap holds. "visible color" is averaged with alpha as the weight, so holes add no colour."""
+    repeats: tuple[bool, bool]
+    """Whether the image repeats along u and along v."""
 
 
 @sized_lru_cache(32, 48, lambda prepared: prepared[0].nbytes * 3 // 2)  # Counts the texture itself too.
-def prepare_texture(texture: Texture, cube: bool) -> tuple[Array, Array]:
+def prepare_texture(key: MipmapKey) -> tuple[Array, Array]:
     """Build a mipmap. Return all texels, and each level's (first texel, width, height, face stride).
 
-    A texel holds the square root of linear RGB in three ten-bit fields. Each image has a one-texel border,
-    wrapped around or, for a cube map, repeated, so that sampling needs no special cases.
+    A texel has three ten-bit fields, which hold the square root of linear RGB, or data as it is. Each image
+    has a one-texel border, wrapped around or copied from its edge, so that sampling needs no special cases.
     """
+    texture, content, repeats = key
     height, width, _ = texture.pixels.shape
-    faces = 6 if cube and height == 6 * width else 1
+    faces = 6 if content == "cube" and height == 6 * width else 1
     height //= faces
-    linear = SRGB_TO_LINEAR[texture.pixels]
-    planes = [Image.fromarray(face[..., c]) for face in np.split(linear, faces) for c in range(3)]
+    planes = [
+        Image.fromarray(plane) for face in np.split(_values(key), faces) for plane in face.transpose(2, 0, 1)
+    ]
     texels: list[Array] = []
     levels = []
     while True:
-        roots = np.stack([np.asarray(plane) for plane in planes]).reshape(faces, 3, height, width)
-        fields = (np.sqrt(roots) * 1023 + 0.5).astype(np.int32)
+        values = np.stack([np.asarray(plane) for plane in planes]).reshape(faces, -1, height, width)
+        if content == "visible color":
+            values = np.minimum(values[:, :3] / values[:, 3:], 1)
+        stored = values * DATA_SCALE if content in ("data", "alpha") else np.sqrt(values) * 1023
+        fields = np.broadcast_to((stored + 0.5).astype(np.int32), (faces, 3, height, width))
         words = fields[:, 0] | fields[:, 1] << 10 | fields[:, 2] << 20
-        words = np.pad(words, ((0, 0), (1, 1), (1, 1)), mode="edge" if cube else "wrap")
+        words = np.pad(words, ((0, 0), (0, 0), (1, 1)), mode="wrap" if repeats[0] else "edge")
+        words = np.pad(words, ((0, 0), (1, 1), (0, 0)), mode="wrap" if repeats[1] else "edge")
         levels.append((sum(map(len, texels)), width, height, words[0].size if faces == 6 else 0))
         texels.append(words.ravel())
         if width == height == 1:
             return np.concatenate(texels), np.array(levels, dtype=np.int32)
         width, height = max(width // 2, 1), max(height // 2, 1)
         planes = [plane.resize((width, height), Image.Resampling.BOX) for plane in planes]
+
+
+def _values(key: MipmapKey) -> Array:
+    """Return the values that a mipmap averages, (H, W, channels) float32."""
+    texture, content, _ = key
+    if content in ("data", "alpha"):
+        return (texture.pixels if content == "data" else texture.channels()[..., 3:]) / np.float32(255)
+    linear: Array = SRGB_TO_LINEAR[texture.pixels]
+    if content != "visible color":
+        return linear
+    weights = texture.channels()[..., 3:] + np.float32(0.01)
+    return np.dstack([linear * weights, weights])
 
 
 @inline
@@ -119,6 +157,36 @@ def footprint(
 
 
 @inline
+def _wrapped(u: Floats, mode: int) -> Floats:
+    if mode == REPEAT:
+        u = u - floor(u)
+    elif mode == MIRROR:
+        u = 1.0 - abs(u - 2.0 * floor(u * 0.5) - 1.0)
+    return clamp(u, 0.0, 1.0)
+
+
+@inline
+def texel_centre(levels: Array, level: int, uv: Pair) -> Pair:
+    """Return the centre of the texel that holds (u, v)."""
+    width = splat(levels[level, 1])
+    height = splat(levels[level, 2])
+    return (floor(uv[0] * width) + 0.5) / width, (floor(uv[1] * height) + 0.5) / height
+
+
+@inline
+def sample_point(texels: Array, levels: Array, level: int, uv: Pair, sampler: int) -> Floats:
+    """Sample the first channel of one level of a map that holds no colours."""
+    if sampler & NEAREST:
+        uv = texel_centre(levels, level, uv)
+    u = _wrapped(uv[0], sampler & 3)
+    v = _wrapped(uv[1], sampler >> 2 & 3)
+    zero = splat(0.0)
+    return _add_bilinear(
+        (zero, zero, zero), splat(1 / DATA_SCALE), texels, levels, splat(level), splat(0), u, v
+    )[0]
+
+
+@inline
 def sample(
     texels: Array,
     levels: Array,
@@ -128,8 +196,12 @@ def sample(
     coarser: Floats,
     probes: Floats,
     stretch: Pair,
+    sampler: int | None,
 ) -> Triple:
-    """Sample linear RGB with the filtering that `footprint` chose. Each lane may use its own texture."""
+    """Sample linear RGB with the filtering that `footprint` chose. Each lane may use its own texture.
+
+    Without a `sampler`, the lanes whose face is `WRAPS` repeat their texture.
+    """
     total = (splat(0.0), splat(0.0), splat(0.0))
     share = 1.0 / probes
     probe = splat(0.5)
@@ -137,6 +209,9 @@ def sample(
         shift = probe * share - 0.5
         weight = select(probe < probes, share, 0.0)
         u, v = uv[0] + stretch[0] * shift, uv[1] + stretch[1] * shift
+        if sampler is not None:
+            u = _wrapped(u, sampler & 3)
+            v = _wrapped(v, sampler >> 2 & 3)
         u, v = select(face == WRAPS, u - floor(u), u), select(face == WRAPS, v - floor(v), v)
         u, v = clamp(u, 0.0, 1.0), clamp(v, 0.0, 1.0)
         total = _add_bilinear(total, weight - weight * coarser, texels, levels, level, face, u, v)

@@ -9,6 +9,7 @@ import math
 from typing import Any, TypeAlias
 
 from simstrata.geometry.poses import Array
+from simstrata.render.cpu.cutouts import AlphaTest, passing
 from simstrata.render.cpu.jit import inline
 from simstrata.render.cpu.lanes import (
     LANES,
@@ -67,8 +68,18 @@ Plane: TypeAlias = Triple
 
 
 @inline
-def write(closeness: Array, ids: Array, index: int, inside: Mask, value: Floats, surface: Any) -> None:
+def write(
+    closeness: Array,
+    ids: Array,
+    index: int,
+    inside: Mask,
+    value: Floats,
+    surface: Any,
+    test: AlphaTest | None,
+) -> None:
     """Depth-test and write sixteen pixels. This order stops LLVM using masked stores, slow on Zen CPUs."""
+    if test is not None:
+        inside = passing(test, closeness, index, inside, value, surface)
     old = load(closeness, index)
     old_ids = load(ids, index)
     value = select(inside, value, 0.0)
@@ -145,7 +156,9 @@ def _waiting_plane(setup: Array, row: int, k: int) -> Plane:
 
 
 @inline
-def _fill_small(setup: Array, k: int, surface: int, closeness: Array, ids: Array) -> None:
+def _fill_small(
+    setup: Array, k: int, surface: int, closeness: Array, ids: Array, test: AlphaTest | None
+) -> None:
     a = _waiting_plane(setup, _EDGES, k)
     b = _waiting_plane(setup, _EDGES + 3, k)
     c = _waiting_plane(setup, _EDGES + 6, k)
@@ -166,7 +179,7 @@ def _fill_small(setup: Array, k: int, surface: int, closeness: Array, ids: Array
         at = start
         while at < stop:
             inside = (float_bits(e0) | float_bits(e1) | float_bits(e2)) >= 0
-            write(closeness, ids, at + offset, inside, clamp(value, low, high), surface)
+            write(closeness, ids, at + offset, inside, clamp(value, low, high), surface, test)
             e0 = e0 + a[1]
             e1 = e1 + b[1]
             e2 = e2 + c[1]
@@ -205,6 +218,7 @@ def _fill_large(
     y0: int,
     closeness: Array,
     ids: Array,
+    test: AlphaTest | None,
 ) -> None:
     """Rasterise one triangle in float64 clip coordinates, which need no clipping behind the camera."""
     m = placed.clip_from_shape
@@ -263,7 +277,7 @@ def _fill_large(
             inside = (offset >= 0) & (offset <= last - first) & (value <= 1 / near)
             prefetch(closeness, at + _AHEAD * stride)
             prefetch(ids, at + _AHEAD * stride)
-            write(closeness, ids, at, inside, value, surface)
+            write(closeness, ids, at, inside, value, surface, test)
             at = at + LANES
             base = base + slope_x * LANES
             offset = offset + LANES
@@ -282,6 +296,7 @@ def draw_triangles(
     closeness: Array,
     ids: Array,
     setup: Array,
+    test: AlphaTest | None,
 ) -> None:
     """Rasterise one shape's packets. The target starts at pixel (x0, y0) and must cover `placed.rect`."""
     m = placed.clip_from_shape
@@ -339,7 +354,7 @@ def draw_triangles(
         while waiting:
             k = first_bit(waiting)
             waiting &= waiting - 1
-            _fill_large(packets[packet], k, surface + k, placed, near, x0, y0, closeness, ids)
+            _fill_large(packets[packet], k, surface + k, placed, near, x0, y0, closeness, ids, test)
 
         xa = xa - left
         ya = ya - top
@@ -365,6 +380,8 @@ def draw_triangles(
         store(setup, _START * LANES, from_bits(row * closeness.shape[1] + offset))
         width, height = right - left + 1.0, bottom - top + 1.0
         tiny = shown & small & (maximum(width, height) <= float(TINY))
+        if test is not None:
+            tiny = splat(False)  # Their pixels are written one by one, without the test.
 
         waiting = bits(shown & small & ~tiny)
         if waiting:
@@ -387,4 +404,4 @@ def draw_triangles(
         while waiting:
             k = first_bit(waiting)
             waiting &= waiting - 1
-            _fill_small(setup, k, surface + k, closeness, ids)
+            _fill_small(setup, k, surface + k, closeness, ids, test)

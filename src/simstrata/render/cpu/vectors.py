@@ -84,6 +84,11 @@ def dot(a: Triple, b: Triple) -> Floats:
 
 
 @inline
+def cross(a: Triple, b: Triple) -> Triple:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@inline
 def scaled(a: Triple, k: Floats) -> Triple:
     return a[0] * k, a[1] * k, a[2] * k
 

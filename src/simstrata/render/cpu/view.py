@@ -10,15 +10,17 @@ from simstrata.geometry.poses import Array, invert
 from simstrata.render.cpu import memory
 from simstrata.render.cpu.ambient_occlusion import pair_offsets
 from simstrata.render.cpu.antialias import Antialiaser
+from simstrata.render.cpu.blending import MAX_LAYERS, Blender
 from simstrata.render.cpu.bvh import flat_hierarchy
 from simstrata.render.cpu.labels import fill_depth, fill_link_ids, fill_normals
 from simstrata.render.cpu.lanes import LANES, SQUARE
 from simstrata.render.cpu.lighting import TILE, resolve_colors
 from simstrata.render.cpu.shading import new_sheet, shade
+from simstrata.render.cpu.shadow_maps import ShadowMap
 from simstrata.render.cpu.shadows import ShadowReceiver
 from simstrata.render.cpu.stage import SceneState, ShapeGroup
 from simstrata.render.cpu.tables import BLOCK_BITS
-from simstrata.render.cpu.visibility import Raster, Rasteriser
+from simstrata.render.cpu.visibility import Raster, Rasteriser, Rect
 from simstrata.render.frames import ROLE_LAYERS, Frame, Patch
 from simstrata.scene import ROLES, Camera, Role
 
@@ -76,7 +78,9 @@ class View:
         if "composite" in layers or "ids" in layers or "normals" in layers:
             with self._composed("composite" in layers) as scene:
                 if "composite" in layers:
-                    colors["composite"] = Patch(0, 0, self._smoother.smooth(scene.planes))
+                    colors["composite"] = Patch(0, 0, self._smoother.smooth(self._blended(scene, ROLES)))
+                if "ids" in layers or "normals" in layers:
+                    scene = self._with_transparent(scene, ROLES)
                 if "ids" in layers:
                     labels["link_ids"] = Patch(0, 0, np.empty(scene.closeness.shape, dtype=np.uint16))
                     fill_link_ids(stage.tables, scene.planes[1], labels["link_ids"].pixels)
@@ -89,13 +93,16 @@ class View:
             }
         return Frame(self._camera, colors, **labels)
 
-    def surfaces(self, role: Role | None) -> tuple[Array, Array]:
+    def surfaces(self, role: Role | None, with_transparent: bool) -> tuple[Array, Array]:
         """Return each pixel's shape index (or -1) and normal, for one role or, with None, for all."""
         self._aim()
         raster = Raster.covering(self._frame)
-        for each in [role] if role else ("background", *ROLES[:2]):
+        roles: tuple[Role, ...] = (role,) if role else ("background", *ROLES[:2])
+        for each in roles:
             if own := self._merged(each):
                 own.lay_over(raster)
+        if with_transparent:
+            raster = self._with_transparent(raster, roles)
         ids = Patch(0, 0, raster.planes[1]).whole(self._camera)
         shapes = np.where(ids > 0, self._stage.tables.block_shapes[ids >> BLOCK_BITS], -1)
         return shapes, self._normals(raster).whole(self._camera)
@@ -118,23 +125,78 @@ class View:
         self._world_from_clip = pose.copy()
         self._world_from_clip[:3, :3] = pose[:3, :3] @ np.linalg.inv(intrinsics)
 
+    def _window(self, shapes: Array) -> Rect | None:
+        """Return the rectangle around some shapes, with a border, or None if they are out of view."""
+        frame = self._frame
+        rect = self._projection.extent(shapes, self._stage.links, self._view, self._camera.near, frame)
+        if rect is None:
+            return None
+        left = max(int(rect[0]) - BORDER, 0)
+        top = max(int(rect[1]) - BORDER, 0) & -2
+        return left, top, min(int(rect[2]) + BORDER, frame[2]), min(int(rect[3]) + BORDER | 1, frame[3])
+
     def _drawn(self, group: ShapeGroup) -> Raster | None:
-        """Rasterise a group alone, or return None if it is out of view. The background fills the frame."""
+        """Rasterise a group's opaque shapes, or return None if it is out of view.
+
+        The raster has room for its transparent shapes too. The background's fills the frame.
+        """
 
         def draw() -> Raster | None:
-            frame = self._frame
             where = (self._stage.links, self._view, self._camera.near)
             if group is self._stage.groups["background"][0]:
-                return self._projection.draw(self._stage.background(), *where, frame)
-            if (rect := self._projection.extent(group.shapes, *where, frame)) is None:
+                return self._projection.draw(self._stage.background(), *where, self._frame)
+            if (rect := self._window(group.shapes)) is None:
                 return None
-            left = max(int(rect[0]) - BORDER, 0)
-            top = max(int(rect[1]) - BORDER, 0) & -2
-            right = min(int(rect[2]) + BORDER, frame[2])
-            bottom = min(int(rect[3]) + BORDER | 1, frame[3])
-            return self._projection.draw(flat_hierarchy(group.shapes), *where, (left, top, right, bottom))
+            return self._projection.draw(flat_hierarchy(group.shapes), *where, rect)
 
         return self._keep(("drawn", group), group.version, draw)
+
+    def _nearest(self, group: ShapeGroup) -> Raster | None:
+        """Rasterise a group's nearest surfaces, transparent or not. Labels follow these."""
+
+        def draw() -> Raster | None:
+            if (opaque := self._drawn(group)) is None:
+                return None
+            raster = opaque.copy()
+            where = (self._stage.links, self._view, self._camera.near)
+            self._projection.draw_transparent(raster, group.transparent, *where)
+            return raster
+
+        return (
+            self._keep(("nearest", group), group.version, draw)
+            if len(group.transparent)
+            else self._drawn(group)
+        )
+
+    def _with_transparent(self, opaque: Raster, roles: Collection[Role]) -> Raster:
+        """Return the depths and ids of a whole frame, with these roles' transparent surfaces added."""
+        if not self._stage.has_transparency:
+            return opaque
+        raster = opaque.copy()
+        for group in (group for role in roles for group in self._stage.groups[role]):
+            if len(group.transparent) and (own := self._nearest(group)):
+                own.lay_over(raster)
+        return raster
+
+    def _blended(self, opaque: Raster, roles: Collection[Role]) -> Array:
+        """Return a shaded raster's planes, with these roles' transparent surfaces blended over them."""
+        stage = self._stage
+        if not stage.has_transparency or (rect := self._window(shapes := stage.transparent(roles))) is None:
+            return opaque.planes
+        blender = Blender(opaque, rect)
+        shadows = [shadow for role in roles for shadow in stage.shadows(role)]
+        for _ in range(MAX_LAYERS):
+            layer = blender.new_layer()
+            self._projection.draw_transparent(
+                layer, shapes, stage.links, self._view, self._camera.near, blender.limit
+            )
+            if not (covered := layer.planes[1] > 0).any():
+                break
+            layer.planes[0] *= covered
+            alphas = memory.empty(covered.shape, np.float32)
+            self._shade(layer, self._pairs["object"], False, shadows, alphas)
+            blender.add(layer, alphas)
+        return blender.blended()
 
     def _merged(self, role: Role) -> Raster | None:
         def merge() -> Raster | None:
@@ -162,41 +224,51 @@ class View:
             raster = self._merged(role)
             if raster is None:
                 return None
-            lights = self._keep("lights", stage.light_version, self._lights)
-            terms = memory.empty((1 + int(lights["term"].max(initial=0)), *raster.closeness.shape), np.int32)
             sky = role == "background" and stage.scene.environment.sky is not None
-            if not sky:
-                terms.fill(0)
-            shade(
-                stage.tables,
-                self._projection.placed,
-                lights,
-                self._ambient,
-                self._world_from_clip.astype(np.float32),
-                self._probes,
-                self._pairs[role],
-                sky,
-                raster.x,
-                raster.y,
-                raster.closeness,
-                raster.planes[1],
-                terms,
-                self._sheet,
-            )
-            receiver = ShadowReceiver(raster, self._world_from_clip)
-            lit = np.full(terms[1:].shape, 255, dtype=np.uint8)
-            receiver.darken(stage.shadows(role), terms, lit)
-            resolve_colors(terms, lit, receiver.occupied | sky, raster.planes[2])
-            return Shaded(raster, receiver, terms, lit)
+            has_details = any(group.has_details for group in stage.groups[role])
+            alphas = memory.empty(raster.closeness.shape, np.float32) if has_details else None
+            return self._shade(raster, self._pairs[role], sky, stage.shadows(role), alphas)
 
         return self._keep(("shaded", role), self._stage.version(role), make)
+
+    def _shade(
+        self, raster: Raster, pairs: Array, sky: bool, shadows: list[ShadowMap], alphas: Array | None
+    ) -> Shaded:
+        """Fill in a raster's colours. Surfaces with details need `alphas`, which is filled in too."""
+        lights = self._keep("lights", self._stage.light_version, self._lights)
+        terms = memory.empty((1 + int(lights["term"].max(initial=0)), *raster.closeness.shape), np.int32)
+        if not sky:
+            terms.fill(0)
+        shade(
+            self._stage.tables,
+            self._projection.placed,
+            lights,
+            self._ambient,
+            self._world_from_clip.astype(np.float32),
+            self._probes,
+            pairs,
+            sky,
+            raster.x,
+            raster.y,
+            raster.closeness,
+            raster.planes[1],
+            terms,
+            self._sheet,
+            alphas,
+        )
+        receiver = ShadowReceiver(raster, self._world_from_clip)
+        lit = np.full(terms[1:].shape, 255, dtype=np.uint8)
+        receiver.darken(shadows, terms, lit)
+        resolve_colors(terms, lit, receiver.occupied | sky, raster.planes[2])
+        return Shaded(raster, receiver, terms, lit)
 
     def _alone(self, role: Role) -> Patch:
         def make() -> Patch:
             shaded = self._shaded(role)
             if shaded is None:
                 return Patch(0, 0, np.zeros((0, 0), dtype=np.int32))
-            return Patch(shaded.raster.x, shaded.raster.y, self._smoother.smooth(shaded.raster.planes))
+            raster = shaded.raster
+            return Patch(raster.x, raster.y, self._smoother.smooth(self._blended(raster, [role])))
 
         return self._keep(("alone", role), self._stage.version(role), make)
 
@@ -236,7 +308,7 @@ class View:
 
     def _depth(self, group: ShapeGroup) -> Patch:
         def make() -> Patch:
-            raster = self._drawn(group)
+            raster = self._nearest(group)
             if raster is None:
                 return Patch(0, 0, np.zeros((0, 0), dtype=np.float32))
             depth = memory.empty(raster.closeness.shape, np.float32)

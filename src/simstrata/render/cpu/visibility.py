@@ -7,8 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from simstrata.geometry.poses import Array
+from simstrata.render.alpha import BLENDED, MASKED
 from simstrata.render.cpu import memory
-from simstrata.render.cpu.bvh import MAX_DEPTH, Hierarchy, is_hidden, next_leaf
+from simstrata.render.cpu.bvh import MAX_DEPTH, Hierarchy, flat_hierarchy, is_hidden, next_leaf
+from simstrata.render.cpu.cutouts import AlphaTest
 from simstrata.render.cpu.jit import kernel
 from simstrata.render.cpu.lanes import LANES, bits, load, maximum, select, store
 from simstrata.render.cpu.placement import PLACED, extent, locate, nearest_depth, prepare
@@ -18,6 +20,7 @@ from simstrata.render.cpu.triangles import SETUP_SIZE, draw_triangles
 
 FULL = 0
 COARSE = 1
+_NO_LIMIT = np.zeros((0, 0), dtype=np.float32)
 
 Rect = tuple[float, float, float, float]
 """Left, top, right and bottom, all inclusive."""
@@ -52,6 +55,11 @@ class Raster:
         closeness: Array = self.planes[0].view(np.float32)
         return closeness
 
+    def copy(self) -> "Raster":
+        planes = memory.empty(self.planes.shape, np.int32)
+        planes[...] = self.planes
+        return Raster(self.x, self.y, planes)
+
     def lay_over(self, target: "Raster", colors: Array | None = None) -> None:
         """Copy into `target` the pixels that are nearer than its own. It must contain this rectangle."""
         colors = self.planes[2] if colors is None else colors
@@ -67,6 +75,7 @@ class Rasteriser:
         self._spare = np.zeros(1, dtype=PLACED)
         self._setup = memory.zeros((SETUP_SIZE,), np.float32)
         self._stack = np.zeros(MAX_DEPTH + 2, dtype=np.int64)
+        self._has_alpha = bool(tables.shapes["alpha"].any())
 
     def extent(self, chosen: Array, links: Array, view: Array, near: float, frame: Rect) -> Rect | None:
         """Return the part of `frame` that the chosen shapes may cover, or None."""
@@ -83,15 +92,47 @@ class Rasteriser:
         margin: int = 0,
         detail: int = FULL,
     ) -> Raster:
-        """Rasterise what lies within `rect` into a new raster with a border of `margin` empty pixels."""
+        """Rasterise what lies within `rect` into a new raster with a border of `margin` empty pixels.
+
+        Transparent shapes are left out, except from the `COARSE` pass, which is for shadows.
+        """
         raster = Raster.covering((rect[0] - margin, rect[1] - margin, rect[2] + margin, rect[3] + margin))
+        where = (links, view, near, rect)
+        self._draw(raster, chosen, *where, detail, None)
+        if self._has_alpha:
+            kinds = 1 << MASKED | (detail == COARSE) << BLENDED
+            if (kinds >> self.tables.shapes["alpha"][chosen.shapes] & 1).any():
+                self._draw(raster, chosen, *where, detail, self._test(raster, kinds, detail, _NO_LIMIT))
+        return raster
+
+    def draw_transparent(
+        self, raster: Raster, chosen: Array, links: Array, view: Array, near: float, limit: Array = _NO_LIMIT
+    ) -> None:
+        """Rasterise transparent shapes into a raster. With a `limit`, draw the layer that lies behind it."""
+        test = self._test(raster, 1 << BLENDED, FULL, limit)
+        self._draw(raster, flat_hierarchy(chosen), links, view, near, raster.rect, FULL, test)
+
+    def _test(self, raster: Raster, kinds: int, detail: int, limit: Array) -> AlphaTest:
+        shape = np.zeros(1, dtype=np.int64)
+        return AlphaTest(self.tables, self.placed, kinds, detail == COARSE, limit, raster.x, raster.y, shape)
+
+    def _draw(
+        self,
+        raster: Raster,
+        chosen: Hierarchy,
+        links: Array,
+        view: Array,
+        near: float,
+        rect: Rect,
+        detail: int,
+        test: AlphaTest | None,
+    ) -> None:
         tables = self.tables
         scratch = (self._setup, self._stack, self._spare["rect"][0])
         where = (links, view, near, np.array(rect, np.float64), self.placed)
         target = (raster.x, raster.y, raster.closeness, raster.planes[1])
-        arguments = (tables.shapes, tables.packets, detail, *chosen, *where, *target, *scratch)
+        arguments = (tables.shapes, tables.packets, detail, *chosen, *where, *target, *scratch, test)
         _draw(*arguments)
-        return raster
 
 
 @kernel
@@ -114,6 +155,7 @@ def _draw(
     setup: Array,
     stack: Array,
     rect: Array,
+    test: AlphaTest | None,
 ) -> None:
     stack[0] = len(boxes) > 0
     stack[1] = 0
@@ -123,18 +165,26 @@ def _draw(
         for at in range(first, last):
             shape = shapes[chosen[at]]
             where = placed[chosen[at]]
+            is_one_sided = shape.kind == PLANE
+            if test is not None:
+                if not test.kinds >> shape.alpha & 1:
+                    continue
+                test.shape[0] = chosen[at]
+                is_one_sided |= test.limit.size > 0 and test.tables.details[shape.detail].is_shell > 0
+            elif shape.alpha:
+                continue
             if not locate(shape, links, view, near, frame, where):
                 continue
             if is_hidden(where.rect, nearest_depth(where.clip_from_shape, shape.bounds), x0, y0, closeness):
                 continue
-            prepare(shape, near, where)
+            prepare(shape, near, is_one_sided, where)
             if shape.kind > PLANE:
-                draw_quadric(shape, where, near, x0, y0, closeness, ids)
+                draw_quadric(shape, where, near, x0, y0, closeness, ids, test)
             else:
                 start = shape.packets[detail, 0]
                 stop = shape.packets[detail, 1]
                 draw_triangles(
-                    packets, start, stop, shape.first_id, where, near, x0, y0, closeness, ids, setup
+                    packets, start, stop, shape.first_id, where, near, x0, y0, closeness, ids, setup, test
                 )
         leaf = next_leaf(boxes, stack, view, near, frame, rect, x0, y0, closeness)
         if leaf < 0:

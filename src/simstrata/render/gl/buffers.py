@@ -1,23 +1,27 @@
 """A scene's GPU buffers, uploaded once, and the draw calls for its groups of shapes."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from simstrata.geometry.poses import Array
+from simstrata.render.alpha import BLENDED, SOLID
 from simstrata.render.cpu.lanes import LANES
 from simstrata.render.cpu.tables import PLANE, SceneTables
-from simstrata.render.gl.device import Device
+from simstrata.render.gl.device import Device, Program
 
 Window = tuple[int, int, int, int]
 """A rectangle of pixels: the first pixel's x and y, then the width and the height."""
+
+Purpose = Literal["opaque", "nearest", "shadow", "layer"]
+"""What a draw is for: opaque surfaces, labels, a shadow map, or one layer of transparent surfaces."""
 
 _SHAPE = np.dtype(
     [
         *[("albedo", "f4", 3), ("roughness", "f4"), ("texture_scale", "f4", 3), ("half_length", "f4")],
         *[("texture_offset", "f4", 2), ("reflectance", "f4"), ("metallic", "f4"), ("emission", "f4")],
         *((name, "i4") for name in ("kind", "link", "first_id", "first_normal", "first_uv", "mapping")),
-        *[("first_level", "i4"), ("last_level", "i4"), ("first_packets", "i4", 2), ("spare", "i4")],
+        *[("first_level", "i4"), ("last_level", "i4"), ("first_packets", "i4", 2), ("detail", "i4")],
     ]
 )
 """The memory layout of `Shape` in `tables.glsl`."""
@@ -59,12 +63,12 @@ class SceneBuffers:
         mounts = np.tile(np.eye(4), (len(shapes), 1, 1))
         mounts[:, :3] = tables.shapes["link_from_shape"]
         both = np.stack([mounts, np.linalg.inv(mounts)], axis=1).swapaxes(2, 3)
-        names = ("normals", "packets", "block_shapes", "uvs", "texels", "levels")
+        names = ("normals", "packets", "block_shapes", "uvs", "texels", "levels", "details")
         self._buffers = {name: upload(device, getattr(tables, name)) for name in names}
         self._buffers |= {"shapes": upload(device, shapes), "mounts": upload(device, both)}
         self._links = device.gl.buffer(reserve=16, dynamic=True)
         self._view = device.gl.buffer(reserve=256, dynamic=True)
-        self._draws: dict[tuple[bytes, bool], tuple[Any, Any]] = {}
+        self._draws: dict[tuple[bytes, Purpose], list[tuple[Program, Any, Any]]] = {}
 
     def new_placements(self) -> Any:
         """Allocate a buffer for `place` to write each shape's transforms into."""
@@ -96,23 +100,39 @@ class SceneBuffers:
         window: Window,
         near: float,
         knee: float,
-        is_coarse: bool = False,
+        purpose: Purpose,
+        layer: int = -1,
     ) -> None:
-        """Clear a render target and rasterise the chosen shapes in one draw call, as last set by `place`."""
+        """Clear a render target and rasterise the chosen shapes, as last set by `place`.
+
+        A `layer` above 0 lies behind the one that is bound to texture unit 4.
+        """
         target = raster.target
         target.viewport = (0, 0, *window[2:])
         target.use()
         target.clear(viewport=target.viewport)
-        if not len(chosen):
-            return
-        if (key := (chosen.tobytes(), is_coarse)) not in self._draws:
-            self._draws[key] = self._instanced(chosen, is_coarse)
+        if (key := (chosen.tobytes(), purpose)) not in self._draws:
+            self._draws[key] = self._draw_calls(chosen, purpose)
         self.bind(packets=3)
-        self._device.visibility.set(window=window, near=near, knee=knee, is_coarse=is_coarse)
-        instances, commands = self._draws[key]
-        instances.render_indirect(commands)
+        for program, instances, commands in self._draws[key]:
+            program.set(window=window, near=near, knee=knee, is_coarse=purpose == "shadow")
+            if program is not self._device.program("visibility"):
+                self.bind(uvs=4, texels=5, levels=6, details=13)
+                program.set(layer=layer)
+            instances.render_indirect(commands)
 
-    def _instanced(self, chosen: Array, is_coarse: bool) -> tuple[Any, Any]:
+    def _draw_calls(self, chosen: Array, purpose: Purpose) -> list[tuple[Program, Any, Any]]:
+        """Return a draw call for the solid shapes and one for those with alpha, if there are any."""
+        alpha = self._shapes["alpha"][chosen]
+        is_tested = (alpha != SOLID) & ((alpha != BLENDED) | (purpose != "opaque"))
+        calls = []
+        for shapes, flags in ((chosen[alpha == SOLID], ()), (chosen[is_tested], ("DETAILED",))):
+            if len(shapes):
+                program = self._device.program("visibility", *flags)
+                calls.append((program, *self._instanced(program, shapes, purpose == "shadow")))
+        return calls
+
+    def _instanced(self, program: Program, chosen: Array, is_coarse: bool) -> tuple[Any, Any]:
         """Build the vertex array and indirect commands. Shapes that share a mesh are instanced."""
         chosen = chosen[np.argsort(self._packets[chosen, int(is_coarse), 0], kind="stable")]
         starts, stops = self._packets[chosen, int(is_coarse)].T
@@ -122,6 +142,4 @@ class SceneBuffers:
             np.uint32
         )
         content = [(upload(self._device, chosen.astype(np.int32)), "i4/i", "shape_index")]
-        return self._device.gl.vertex_array(self._device.visibility.compiled, content), upload(
-            self._device, commands
-        )
+        return self._device.gl.vertex_array(program.compiled, content), upload(self._device, commands)

@@ -10,7 +10,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from simstrata.render.cpu import ambient_occlusion, antialias, lanes, lighting, shadow_maps, tables, textures
+from simstrata.render.cpu import (
+    ambient_occlusion,
+    antialias,
+    blending,
+    lanes,
+    lighting,
+    shadow_maps,
+    tables,
+    textures,
+)
 from simstrata.utils.errors import InputError
 
 DEVICE = "SIMSTRATA_GL_DEVICE"
@@ -21,6 +30,11 @@ _CONSTANTS = {
     "CONTRAST": antialias.CONTRAST,
     "EDGE_REACH": antialias.REACH,
     "LANES": lanes.LANES,
+    "DATA_SCALE": textures.DATA_SCALE,
+    "NEAREST": textures.NEAREST,
+    "MIN_ROUGHNESS": tables.MIN_ROUGHNESS,
+    "LAYER_GAP": blending.LAYER_GAP,
+    "MAX_LAYERS": blending.MAX_LAYERS,
     "SHOULDER": lighting.SHOULDER,
     "SHADOW_NEAR": shadow_maps.NEAR,
     "HOLLOW_REACH": ambient_occlusion.REACH,
@@ -30,10 +44,11 @@ _CONSTANTS = {
 _SHADERS = Path(__file__).with_name("shaders")
 
 
-def _source(name: str) -> str:
+def _source(name: str, flags: tuple[str, ...]) -> str:
     text = (_SHADERS / name).read_text(encoding="utf-8")
     text = re.sub(r"#include (\w+)", lambda m: (_SHADERS / f"{m[1]}.glsl").read_text(encoding="utf-8"), text)
-    return "#version 430\n" + "".join(f"#define {key} {value}\n" for key, value in _CONSTANTS.items()) + text
+    defined = _CONSTANTS | dict.fromkeys(flags, 1)
+    return "#version 430\n" + "".join(f"#define {key} {value}\n" for key, value in defined.items()) + text
 
 
 class Program:
@@ -76,15 +91,25 @@ class Device:
         self.gl.enable(moderngl.DEPTH_TEST)
         self.flush = ctypes.CDLL(settings["libgl"]).glFlush
         """Makes the GPU start on the queued commands."""
-        try:
-            self.visibility = Program(self.gl.program(_source("visibility.vert"), _source("visibility.frag")))
-            self._kernels = {
-                p.stem: Program(self.gl.compute_shader(_source(p.name))) for p in _SHADERS.glob("*.comp")
-            }
-        except moderngl.Error as error:
-            raise InputError(
-                f"{self.name} cannot run the gl renderer: {' '.join(str(error).split())[:600]}"
-            ) from error
+        self._programs: dict[tuple[str, ...], Program] = {}
+        for name in ("visibility", *(path.stem for path in _SHADERS.glob("*.comp"))):
+            self.program(name)
+
+    def program(self, name: str, *flags: str) -> Program:
+        """Return the drawing program "visibility" or a compute shader, compiled with these macros defined."""
+        if (key := (name, *flags)) not in self._programs:
+            import moderngl
+
+            try:
+                if name == "visibility":
+                    compiled = self.gl.program(_source(f"{name}.vert", flags), _source(f"{name}.frag", flags))
+                else:
+                    compiled = self.gl.compute_shader(_source(f"{name}.comp", flags))
+            except moderngl.Error as error:
+                cause = " ".join(str(error).split())[:600]
+                raise InputError(f"{self.name} cannot run the gl renderer: {cause}") from error
+            self._programs[key] = Program(compiled)
+        return self._programs[key]
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -100,11 +125,12 @@ class Device:
                 return buffer
         return self.gl.buffer(reserve=size + size // 8, dynamic=True)
 
-    def run(self, kernel: str, threads: tuple[int, int], **uniforms: Any) -> None:
+    def run(self, kernel: str, threads: tuple[int, int], *flags: str, **uniforms: Any) -> None:
         """Run a compute shader on at least `threads` (x, y) threads. Later commands see its writes."""
-        self._kernels[kernel].set(**uniforms)
+        program = self.program(kernel, *flags)
+        program.set(**uniforms)
         group = (64, 1) if kernel == "place" else (16, 8)
-        self._kernels[kernel].compiled.run(-(-threads[0] // group[0]), -(-threads[1] // group[1]))
+        program.compiled.run(-(-threads[0] // group[0]), -(-threads[1] // group[1]))
         self.gl.memory_barrier()
 
 

@@ -68,12 +68,11 @@ class Shadows:
                 window = (0, 0, width, height)
                 start = (self._first[role] + len(maps)) * _SIDE**2
                 self._buffers.place(self._placements, view)
-                self._buffers.draw(self._raster, caster.shapes, window, NEAR, caster.distance, is_coarse=True)
+                self._buffers.draw(self._raster, caster.shapes, window, NEAR, caster.distance, "shadow")
                 self._raster.texture.use(0)
                 self._depths.bind_to_storage_buffer(7)
-                self._device.run(
-                    "shadow_map", (width, height), window=window, start=start, texel_angle=1 / focal
-                )
+                biases = {"texel_angle": 1 / focal, "curved_bias": caster.curved_bias}
+                self._device.run("shadow_map", (width, height), window=window, start=start, **biases)
                 numbers = (caster.index + 1, ROLES.index(role), start, 0, width, height, 0, 0)
                 maps.append(_Map(np.vstack([view, (0, 0, 0, 1)]), numbers))
         return maps

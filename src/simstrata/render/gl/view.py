@@ -8,10 +8,11 @@ import numpy as np
 
 from simstrata.geometry.poses import Array, invert
 from simstrata.render.cpu.ambient_occlusion import pair_offsets
+from simstrata.render.cpu.blending import MAX_LAYERS
 from simstrata.render.cpu.stage import SceneState, ShapeGroup
 from simstrata.render.cpu.view import BORDER, ENTITY_PAIRS, FIXED_PAIRS, FIXED_PROBES
 from simstrata.render.frames import ROLE_LAYERS, STATS_SPACING, Frame, Patch, VideoPatch
-from simstrata.render.gl.buffers import RenderTarget, SceneBuffers, Window, repacked, upload
+from simstrata.render.gl.buffers import Purpose, RenderTarget, SceneBuffers, Window, repacked, upload
 from simstrata.render.gl.device import Device
 from simstrata.render.gl.readback import ReadbackBuffer
 from simstrata.render.gl.shadows import Shadows
@@ -26,6 +27,8 @@ _COMPOSITE, _PLANES = 9, 11
 """The composite's first plane in the work buffer, and the plane count. Each role has three planes (colour
 alone, surface ids, colour in the full scene). The composite's colour and surface ids follow.
 """
+_SUM_PLANES = 4
+"""The planes after those in which a scene with transparent surfaces sums their light and coverage."""
 _NOTHING: Window = (0, 0, 0, 0)
 _LIGHT = np.dtype(
     [
@@ -54,9 +57,17 @@ class View:
         self._size = size = (-(-camera.width // 8) * 8, camera.height + camera.height % 2)
         self._frame: Window = (0, 0, *size)
         self._rasters = {name: RenderTarget(device, size) for name in (*ROLES, "entity")}
+        self._nearest = self._rasters
+        """The rasters that labels follow. Unlike the others, they include transparent surfaces."""
+        self._layers = list[RenderTarget]()
+        planes = _PLANES
+        if stage.has_transparency:
+            self._nearest = self._rasters | {role: RenderTarget(device, size) for role in ROLES}
+            self._layers = [RenderTarget(device, size) for _ in range(2)]
+            planes += _SUM_PLANES
         self._placements = buffers.new_placements()
         self._work, self._smoothed = (
-            device.gl.buffer(reserve=4 * n * size[0] * size[1]) for n in (_PLANES, 1)
+            device.gl.buffer(reserve=4 * n * size[0] * size[1]) for n in (planes, 1)
         )
         pairs = np.concatenate([pair_offsets(count, camera.fy) for count in (ENTITY_PAIRS, FIXED_PAIRS)])
         self._pairs = upload(
@@ -87,7 +98,7 @@ class View:
         areas = {role: _around([windows[group] for group in stage.groups[role]]) for role in ROLES[:2]}
         areas["background"] = self._frame
         for role in ROLES:
-            self._keep(("drawn", role), stage.version(role), partial(self._draw, role, self._shapes[role]))
+            self._keep(("drawn", role), stage.version(role), partial(self._draw, role))
         depths: dict[str, Later] = {}
         for role in ROLES if "depth" in layers else ():
             for group in stage.groups[role]:
@@ -101,14 +112,14 @@ class View:
             ROLE_LAYERS[role]: self._keep(
                 (role, for_video),
                 stage.version(role),
-                partial(self._color, 3 * ROLES.index(role), areas[role], for_video),
+                partial(self._color, role, areas[role], for_video),
             )
             for role in ROLES
             if role in wanted
         }
         labels = self._compose(layers) if {"composite", "ids", "normals"} & set(layers) else {}
         if "composite" in layers:
-            colors["composite"] = self._color(_COMPOSITE, self._frame, for_video)
+            colors["composite"] = self._color(None, self._frame, for_video)
         if "" in depths:
             labels["background_depth"] = depths.pop("")
         self._device.flush()
@@ -158,8 +169,13 @@ class View:
 
         return self._keep(("window", group), group.version, find)
 
-    def _draw(self, raster: str, shapes: Array) -> None:
-        self._buffers.draw(self._rasters[raster], shapes, self._frame, self._camera.near, _KNEE)
+    def _draw(self, role: Role) -> None:
+        self._rasterise(self._rasters[role], self._shapes[role], "opaque")
+        if self._stage.has_transparency:
+            self._rasterise(self._nearest[role], self._shapes[role], "nearest")
+
+    def _rasterise(self, target: RenderTarget, shapes: Array, purpose: Purpose, layer: int = -1) -> None:
+        self._buffers.draw(target, shapes, self._frame, self._camera.near, _KNEE, purpose, layer)
 
     def _patch(self, window: Window, words: int, kind: Any, *depth: int) -> tuple[int, Later]:
         x, y, width, height = window
@@ -172,23 +188,22 @@ class View:
         if window != _NOTHING:
             is_alone = len(self._stage.groups[role]) == 1
             if not is_alone:
-                self._draw("entity", group.shapes)
-            self._rasters[role if is_alone else "entity"].texture.use(0)
+                self._rasterise(self._nearest["entity"], group.shapes, "nearest")
+            self._nearest[role if is_alone else "entity"].texture.use(0)
             self._device.run("depth", window[2:], window=window, start=start)
         return later
 
-    def _shade(self, roles: Collection[Role], areas: dict[Role, Window]) -> None:
-        if not roles:
-            return
+    def _bind_for_shading(self) -> dict[str, Any]:
+        """Bind what the shader "shade" reads, and return the uniforms that are the same for every role."""
         stage = self._stage
         environment = self._stage.scene.environment
         if len(self._lights):
             self._lights["position"], self._lights["direction"] = stage.lights_from(self._pose)
             self._light_buffer.write(self._lights)
-        self._buffers.bind(block_shapes=3, uvs=4, texels=5, levels=6)
+        self._buffers.bind(block_shapes=3, uvs=4, texels=5, levels=6, details=13)
         for slot, buffer in ((8, self._light_buffer), (10, self._pairs), (11, self._work)):
             buffer.bind_to_storage_buffer(slot)
-        shared = {
+        return {
             "frame": self._size,
             "light_count": len(self._lights),
             "map_count": self._shadows.bind(self._world_from_clip),
@@ -197,6 +212,12 @@ class View:
             "ambient_up": environment.ambient_up,
             "ambient_down": environment.ambient_down,
         }
+
+    def _shade(self, roles: Collection[Role], areas: dict[Role, Window]) -> None:
+        if not roles:
+            return
+        stage = self._stage
+        shared = self._bind_for_shading()
         for role in (role for role in roles if areas[role] != _NOTHING):
             is_scenery = role == "background"
             own = {
@@ -206,7 +227,24 @@ class View:
                 "pair_count": FIXED_PAIRS if is_scenery else ENTITY_PAIRS,
             }
             self._rasters[role].texture.use(0)
-            self._device.run("shade", areas[role][2:], window=areas[role], **shared, **own)
+            flags = ("DETAILED",) * any(group.has_details for group in stage.groups[role])
+            self._device.run("shade", areas[role][2:], *flags, window=areas[role], **shared, **own)
+
+    def _blend(self, role: Role | None, plane: int, window: Window) -> None:
+        """Blend the transparent surfaces of one role, or of all, over a plane of colours."""
+        shapes = self._stage.transparent([role] if role else ROLES)
+        if window == _NOTHING or not len(shapes):
+            return
+        for unit, each in enumerate(ROLES, 1):
+            self._rasters[each].texture.use(unit)
+        uniforms = self._bind_for_shading() | {"plane": plane, "sums": _PLANES, "window": window}
+        uniforms |= {"role": (*ROLES, None).index(role), "first_pair": 0, "pair_count": ENTITY_PAIRS}
+        for layer in range(MAX_LAYERS):
+            self._layers[1 - layer % 2].texture.use(4)
+            self._rasterise(self._layers[layer % 2], shapes, "layer", layer)
+            self._layers[layer % 2].texture.use(0)
+            self._buffers.bind(block_shapes=3)
+            self._device.run("shade", window[2:], "DETAILED", "LAYER", layer=layer, **uniforms)
 
     def _compose(self, layers: Collection[str]) -> dict[str, Later]:
         width, height = self._size
@@ -218,17 +256,27 @@ class View:
             starts["normals_start"], labels["normals"] = self._patch(
                 self._frame, 3 * width * height, np.float32, 3
             )
+        self._merge(self._nearest, starts)
+        if self._stage.has_transparency and "composite" in layers:
+            self._merge(self._rasters, dict.fromkeys(starts, -1))
+        return labels
+
+    def _merge(self, rasters: dict[str, RenderTarget], starts: dict[str, int]) -> None:
         for unit, role in enumerate(ROLES):
-            self._rasters[role].texture.use(unit)
+            rasters[role].texture.use(unit)
         self._buffers.bind(block_shapes=3)
         self._work.bind_to_storage_buffer(11)
+        width, height = self._size
         turn = _columns(self._pose.T)
         self._device.run(
             "compose", (width // 2, height), window=self._frame, camera_from_world=turn, **starts
         )
-        return labels
 
-    def _color(self, plane: int, window: Window, for_video: bool) -> Later:
+    def _color(self, role: Role | None, window: Window, for_video: bool) -> Later:
+        """Finish one role's colour layer or, with None, the composite."""
+        plane = 3 * ROLES.index(role) if role else _COMPOSITE
+        if self._stage.has_transparency:
+            self._blend(role, plane, window)
         results = self._results
         width, height = window[2:]
         if not for_video or window == _NOTHING:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter
 
 from simstrata.geometry.poses import Array
-from simstrata.render.pathtrace.libraries import load, transform
+from simstrata.render.pathtrace.libraries import load, mitsuba, rgb, transform
 from simstrata.scene import Camera
 from simstrata.scene.camera_settings import PathTracing
 from simstrata.utils.heartbeat import heartbeat
@@ -22,7 +22,8 @@ _OPENCV_FROM_MITSUBA = np.diag([-1.0, -1.0, 1.0, 1.0])
 class Film:
     """Traces images for a camera with square pixels. Its random numbers are the same in every frame."""
 
-    def __init__(self, camera: Camera, pose: Array, settings: PathTracing) -> None:
+    def __init__(self, camera: Camera, pose: Array, settings: PathTracing, has_alpha: bool) -> None:
+        self._has_alpha = has_alpha
         self._camera = camera
         self._pose = pose
         self._settings = settings
@@ -34,21 +35,27 @@ class Film:
             return image
         # Mitsuba's `hide_emitters` crashes on instances, so the sky is traced separately and subtracted. Its
         # `ldsampler` sends the same primary rays each time.
-        depths = (self._settings.bounces + 2, 1)
-        tracers: list[Any] = [*({"type": "path", "max_depth": depth} for depth in depths), {"type": "depth"}]
-        loaded = [load(tracer | {"block_size": TILE}) for tracer in tracers]
-        scene = load(
-            {"type": "scene"} | {f"thing_{i}": thing for i, thing in enumerate(dict.fromkeys(things))}
-        )
+        kind = "volpath" if self._has_alpha else "path"  # The shadow rays of "path" stop at a hole.
+        tracers: list[Any] = [{"type": kind, "max_depth": depth} for depth in (self._settings.bounces + 2, 1)]
+        scenes = [_scene(things)] * 3
+        if self._has_alpha:  # Coverage is then the share of a white sky that does not come through.
+            shapes = [thing for thing in things if not isinstance(thing, mitsuba().Emitter)]
+            scenes[2] = _scene([*shapes, load({"type": "constant", "radiance": rgb((1, 1, 1))})])
+        tracers.append(tracers[1] if self._has_alpha else {"type": "depth"})
+        passes = [
+            (load(tracer | {"block_size": TILE}), scene)
+            for tracer, scene in zip(tracers, scenes, strict=True)
+        ]
         for rows, columns in _windows(wanted):
             heartbeat()
             sensor = self._sensor(rows, columns)
             seed = rows.start * 256 + columns.start // TILE
             light, sky, hits = (
-                np.nan_to_num(np.array(t.render(scene, sensor, seed)), posinf=0) for t in loaded
+                np.nan_to_num(np.array(t.render(scene, sensor, seed)), posinf=0) for t, scene in passes
             )
             light = light[LIGHT] if with_sky else np.maximum(light - sky, 0)[LIGHT]
-            image[rows, columns] = np.dstack([light, hits[COVER]]) * wanted[rows, columns, None]
+            cover = np.where(hits[..., :1] < 0.999, 1 - hits[..., :1], 0) if self._has_alpha else hits[COVER]
+            image[rows, columns] = np.dstack([light, cover]) * wanted[rows, columns, None]
         return image
 
     def _sensor(self, rows: slice, columns: slice) -> Any:
@@ -70,6 +77,10 @@ class Film:
                 "sampler": {"type": "ldsampler", "sample_count": self._settings.samples},
             }
         )
+
+
+def _scene(things: list[Any]) -> Any:
+    return load({"type": "scene"} | {f"thing_{i}": thing for i, thing in enumerate(dict.fromkeys(things))})
 
 
 def _windows(wanted: Array) -> Iterator[tuple[slice, slice]]:

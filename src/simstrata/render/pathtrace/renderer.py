@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import binary_dilation
 
-from simstrata.geometry.poses import Array, as_pose, from_matrix, to_matrix
+from simstrata.geometry.poses import Array, Vector, as_pose, as_vector, from_matrix, to_matrix
 from simstrata.render.colors import SRGB_TO_LINEAR, linear_to_patch
 from simstrata.render.cpu.renderer import CpuRenderer
 from simstrata.render.effects.distortion import resample_patch
@@ -17,26 +17,38 @@ from simstrata.render.lens import lens_of
 from simstrata.render.pathtrace.film import COVER, LIGHT, Film, merge_partial_images
 from simstrata.render.pathtrace.libraries import denoised, mitsuba
 from simstrata.render.pathtrace.lighting import ambient_emitter, environment_emitter, light_emitters
+from simstrata.render.pathtrace.rooms import has_solid_floor
 from simstrata.render.pathtrace.scenery import DOWN, UP, Scenery, facing
 from simstrata.render.pathtrace.tone_mapping import aces
-from simstrata.scene import Camera, Environment, Material, Role, Scene
+from simstrata.scene import Camera, Environment, Material, Role, Scene, Texture
 from simstrata.scene.camera_settings import ImagingCamera, PathTracing
 
 _ROLES: dict[str, Role] = {layer: role for role, layer in ROLE_LAYERS.items()}
 _AROUND = np.ones((3, 3), dtype=bool)
+_BLACK = (0.0, 0.0, 0.0)
+_SKY = 200
 _GLOW = 0.7
 """The brightest emission that `_Glow` renders. It is below where the rasteriser compresses highlights."""
 
 
 class _Glow:
-    """Rasterises the scene unlit: each surface emits its own colour, scaled by `strength(material)`."""
+    """Rasterises the scene without lights. `glow(material)` is its `emission` and its `emission_color`."""
 
-    def __init__(self, scene: Scene, strength: Callable[[Material], float]) -> None:
-        strengths = {shape.material: strength(shape.material) for shape in scene.shapes}
-        self._scale = (max(strengths.values(), default=0) or 1) / _GLOW
-        looks = {look: look.changed(emission=value / self._scale) for look, value in strengths.items()}
+    def __init__(
+        self, scene: Scene, glow: Callable[[Material], tuple[float, Vector]], sky: Texture | None = None
+    ) -> None:
+        glows = {shape.material: glow(shape.material) for shape in scene.shapes}
+        self._scale = (max((own + max(color) for own, color in glows.values()), default=0) or 1) / _GLOW
+        looks = {
+            look: look.changed(
+                emission=own / self._scale,
+                emission_color=as_vector(np.divide(color, self._scale)),
+                unlit=False,
+            )
+            for look, (own, color) in glows.items()
+        }
         shapes = tuple(shape.model_copy(update={"material": looks[shape.material]}) for shape in scene.shapes)
-        dark = Environment(ambient_up=(0, 0, 0), ambient_down=(0, 0, 0))
+        dark = Environment(ambient_up=(0, 0, 0), ambient_down=(0, 0, 0), sky=sky)
         self._raster = CpuRenderer(
             scene.model_copy(update={"shapes": shapes, "lights": (), "environment": dark})
         )
@@ -53,8 +65,10 @@ class PathRenderer(Renderer):
         self._scene = scene
         self._raster = CpuRenderer(scene)
         self._scenery = Scenery(scene)
-        self._albedo = _Glow(scene, lambda look: 1)
-        self._emission = _Glow(scene, lambda look: look.emission)
+        self._albedo = _Glow(scene, lambda look: (1, _BLACK))
+        self._emission = _Glow(
+            scene, lambda look: (1, _BLACK) if look.unlit else (look.emission, look.emission_color)
+        )
         roles = np.array([scene.entity(link.entity).role for link in scene.links], dtype=str)
         lit = np.isin(
             [link.name for link in scene.links], [scene.link(x.link).name for x in scene.lights if x.link]
@@ -85,11 +99,13 @@ class PathRenderer(Renderer):
         role = _ROLES.get(layer)
         settings = (camera.pathtrace if isinstance(camera, ImagingCamera) else None) or PathTracing()
         pose = self._scene.camera_pose(camera, poses)
-        shapes, normals = self._raster.view(poses, camera).surfaces(role)
-        film = Film(camera, pose, settings)
+        view = self._raster.view(poses, camera)
+        shapes, normals = view.surfaces(role, with_transparent=False)
+        nearest = view.surfaces(role, with_transparent=True)[0] if self._scenery.has_alpha else shapes
+        film = Film(camera, pose, settings, self._scenery.has_alpha)
         emitters = self._emitters(poses, pose, settings)
-        things = self._scenery.solids(poses, role) + emitters
-        wanted = binary_dilation(shapes >= 0, _AROUND, 2)
+        things = self._scenery.solids(poses, pose[:3, 3], role) + emitters
+        wanted = binary_dilation(nearest >= 0, _AROUND, 2)
         if role in ("robot", "object"):
             image = film.trace(things, wanted)
             sky = np.zeros(3)
@@ -101,8 +117,17 @@ class PathRenderer(Renderer):
                 # The floor is left out for a ceiling: in its shadow, the floor would reflect no light.
                 floor = [] if way == DOWN else screens[UP]
                 parts.append(film.trace(things + floor + screens[way], ways == way))
+                if way == DOWN and self._has_solid_floor:
+                    # This floor cannot be left out, so the light that it keeps from the ceiling is added.
+                    unblocked = film.trace(screens[DOWN] + emitters[:1], ways == DOWN)
+                    parts[-1][LIGHT] += (
+                        unblocked[LIGHT] * parts[-1][COVER] / np.maximum(unblocked[COVER], 1e-6)
+                    )
             image = merge_partial_images(parts, binary_dilation(shapes < 0, _AROUND))
-            sky = self._sky(film, camera, pose, settings, image[COVER][..., 0] < 0.999)
+            sky = self._sky(film, camera, pose, settings, (image[COVER][..., 0] < 0.999) | (shapes < 0))
+            if (is_behind_glass := (shapes < 0) & (nearest >= 0)).any():  # Traced coverage is noisy there.
+                through = self._silhouette.light(poses, camera, layer)[..., :1] * _GLOW / SRGB_TO_LINEAR[_SKY]
+                image[COVER][is_behind_glass] = np.maximum(1 - through[is_behind_glass], 0)
         light = image[LIGHT]
         cover = np.minimum(image[COVER], 1)
         if settings.denoise and cover.any():
@@ -115,6 +140,7 @@ class PathRenderer(Renderer):
         return linear_to_patch(aces(light * 2**settings.exposure))
 
     def _emitters(self, poses: Array, camera_pose: Array, settings: PathTracing) -> list[Any]:
+        """Return the emitters. The first is the light that comes from all around."""
         if settings.environment:
             return [environment_emitter(settings)]
         emitters = [self._ambience]
@@ -134,6 +160,15 @@ class PathRenderer(Renderer):
         loose = camera.changed(link=None, pose=as_pose(from_matrix(pose)))
         empty = Scene(entities=(), links=(), shapes=(), environment=self._scene.environment)
         return SRGB_TO_LINEAR.take(CpuRenderer(empty).render(np.zeros((0, 7)), loose, ["composite"]).rgb())
+
+    @cached_property
+    def _silhouette(self) -> _Glow:
+        """The scene in black, before a grey sky."""
+        return _Glow(self._scene, lambda look: (0, _BLACK), Texture(np.full((1, 1, 3), _SKY, np.uint8)))
+
+    @cached_property
+    def _has_solid_floor(self) -> bool:
+        return has_solid_floor(self._scene, self._scenery.is_screen)
 
     @cached_property
     def _ambience(self) -> Any:

@@ -4,124 +4,131 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstrata.geometry.poses import Array, Vector, to_matrix
-from simstrata.geometry.primitives import primitive_mesh
+from simstrata.geometry.poses import Array, to_matrix
+from simstrata.render.alpha import BLENDED, SOLID, alpha_kind, has_holes, hole_cutoff
 from simstrata.render.colors import SRGB_TO_LINEAR, to_linear
-from simstrata.render.cpu.tables import ENDLESS
+from simstrata.render.cpu.meshes import prepare_mesh
+from simstrata.render.pathtrace.atlas import is_mirrored, with_shared_uvs
 from simstrata.render.pathtrace.libraries import load, mitsuba, rgb
-from simstrata.scene import Material, Shape
+from simstrata.render.uv_triangles import Triangles, uv_triangles
+from simstrata.scene import Material, Shape, TextureMap
 from simstrata.utils.sized_cache import sized_lru_cache
 
-SEGMENTS = 96
-"""The number of segments around a curved primitive. Its outline is then accurate to 0.06% of its radius."""
-_CUBE_FRAMES = np.array(
-    [
-        [(0, 0, -1), (0, -1, 0), (1, 0, 0)],
-        [(0, 0, 1), (0, -1, 0), (-1, 0, 0)],
-        [(1, 0, 0), (0, 0, 1), (0, 1, 0)],
-        [(1, 0, 0), (0, 0, -1), (0, -1, 0)],
-        [(1, 0, 0), (0, -1, 0), (0, 0, 1)],
-        [(-1, 0, 0), (0, -1, 0), (0, 0, -1)],
-    ]
-)
-"""The right, down and outward axes of each face of a cube map."""
-CUTS = 6
-_QUARTERS = np.array([np.eye(3)[[k] * 3] + np.eye(3) for k in range(3)] + [1 - np.eye(3)]) / 2
-"""The barycentric coordinates of the corners of a triangle's four subdivisions."""
+_SHARPNESS = 1e4
+"""Alpha is scaled by this about its cutoff. Mitsuba clips opacity after interpolating, so edges are exact."""
+_INSET = 5e-4
+"""How far, in metres, a shape with alpha is shrunk. A ray through it would miss a surface that it touches."""
 
 
-class Triangles(NamedTuple):
-    """Unindexed triangles: each array holds three corners per triangle."""
+class Finish(NamedTuple):
+    """All that a BSDF depends on."""
 
-    corners: Array
-    normals: Array
-    uvs: Array
+    material: Material
+    alpha: int
+    """What `alpha_kind` returns."""
+    is_closed: bool
+    has_vertex_colors: bool
 
 
-def triangles_of(shape: Shape) -> Triangles:
+def is_closed(shape: Shape) -> bool:
+    """Return whether a shape's back faces are hidden from outside."""
+    is_shell = prepare_mesh(shape.mesh).is_shell if shape.mesh else shape.kind != "plane"
+    return is_shell and not has_holes(shape.material, shape.mesh)
+
+
+def surface_of(shape: Shape) -> tuple[Triangles, Finish]:
     """Triangulate a shape, in its link's frame."""
-    mesh, scale = (shape.mesh, shape.size) if shape.mesh else primitive_mesh(shape.kind, shape.size, SEGMENTS)
-    sides = np.where(np.array(scale) > 0, scale, ENDLESS)
-    own = mesh.vertices[mesh.faces]
-    look = shape.material
-    corners = own * sides
-    normals = mesh.normals / sides
-    if look.texture is None:
-        uvs = np.zeros((*own.shape[:2], 2))
-    elif look.mapping == "cube":
-        height, width, _ = look.texture.pixels.shape
-        corners, normals, uvs = _cube_mapped(corners, normals, look.scale, height == 6 * width)
-    elif look.mapping == "planar":
-        uvs = corners[..., :2] * (1, -1) * look.scale[:2] + look.offset
-    else:
-        uvs = (_round_uvs(shape.kind, own) if mesh.uvs is None else mesh.uvs) * look.scale[:2] + look.offset
+    triangles, look = with_shared_uvs(*uv_triangles(shape))
+    alpha = alpha_kind(shape.material, shape.mesh)
+    if alpha != SOLID:
+        low = triangles.corners.min((0, 1))
+        sides = np.maximum(triangles.corners.max((0, 1)) - low, 1e-30)
+        inwards = (1 - 2 * (triangles.corners - low) / sides) * np.minimum(_INSET, sides / 4)
+        triangles = triangles._replace(corners=triangles.corners + inwards)
     pose = to_matrix(shape.pose)
-    normals /= np.maximum(np.linalg.norm(normals, axis=2, keepdims=True), 1e-300)
-    return Triangles(corners @ pose[:3, :3].T + pose[:3, 3], normals @ pose[:3, :3].T, uvs)
+    turn = pose[:3, :3].T
+    triangles = triangles._replace(
+        corners=triangles.corners @ turn + pose[:3, 3], normals=triangles.normals @ turn
+    )
+    return triangles, Finish(look, alpha, alpha == BLENDED and is_closed(shape), bool(triangles.colors.size))
 
 
-def _cube_mapped(corners: Array, normals: Array, scale: Vector, six: bool) -> Triangles:
-    """Compute cube map UVs, subdividing triangles until each lies on one face and is nearly parallel to
-    it.
-    """
-    done = []
-    for last in [False] * CUTS + [True]:
-        faces = ((corners * scale).mean(1) @ _CUBE_FRAMES[:, 2].T).argmax(1)
-        local = (corners * scale) @ _CUBE_FRAMES[faces].transpose(0, 2, 1)
-        depths = np.maximum(local[..., 2:], 1e-12)
-        places = local[..., :2] / depths
-        fits = last | (np.abs(places).max((1, 2)) < 1.01) & (depths.max((1, 2)) < 1.15 * depths.min((1, 2)))
-        uvs = np.clip(0.5 + 0.5 * places, 0, 1)
-        if six:
-            uvs[..., 1] = (uvs[..., 1] + faces[:, None]) / 6
-        done.append((corners[fits], normals[fits], uvs[fits]))
-        corners, normals = ((_QUARTERS @ part[~fits, None]).reshape(-1, 3, 3) for part in (corners, normals))
-    return Triangles(*map(np.concatenate, zip(*done, strict=True)))
+def make_meshes(triangles: Triangles, finish: Finish) -> list[Any]:
+    """Build Mitsuba meshes. Where a normal map is mirrored, the triangles need a mesh of their own."""
+    if finish.material.normal_map is None:
+        return [_mesh(triangles, finish, False)]
+    mirrored = is_mirrored(triangles.uvs)
+    return [_mesh(triangles.only(mirrored == side), finish, side) for side in np.unique(mirrored).tolist()]
 
 
-def _round_uvs(kind: str, own: Array) -> Array:
-    """Return the UVs of a curved primitive of radius 1, as the rasteriser maps them."""
-    x, y, z = np.moveaxis(own, 2, 0)
-    middle = np.arctan2(y.mean(1), x.mean(1))[:, None] / (2 * np.pi)
-    u = np.where(np.hypot(x, y) < 1e-6, middle, np.arctan2(y, x) / (2 * np.pi))
-    u -= np.round(u - middle)
-    half = z.max() - (kind != "cylinder")
-    polar = np.arctan2(np.hypot(x, y), z - np.clip(z, -half, half)) / np.pi
-    if kind in ("sphere", "ellipsoid"):
-        return np.dstack([u, polar])
-    height = z.mean(1, keepdims=True)
-    end = np.dstack([x, y]) / 2 + 0.5 if kind == "cylinder" else np.dstack([u, 2 * polar - (height < 0)])
-    return np.where((np.abs(height) > half - 1e-6)[..., None], end, np.dstack([u, 0.5 - z / (2 * half)]))
+def _opacity(finish: Finish, alpha: Array) -> Array:
+    """Return the opacity that Mitsuba needs, given the alpha of texels or vertices."""
+    alpha = alpha * finish.material.opacity
+    if finish.alpha != BLENDED:
+        return (alpha - hole_cutoff(finish.material)) * _SHARPNESS + 0.5
+    # The two walls of a closed shape together hide as much as its front does in the rasterisers.
+    return 1 - np.sqrt(1 - np.minimum(alpha, 1)) if finish.is_closed else alpha
 
 
 @sized_lru_cache(1024, 256, lambda made: made[1])
-def _material(look: Material) -> tuple[Any, int]:
-    """Return a material's Mitsuba BSDF and its size in bytes."""
-    color = to_linear(np.array(look.color)).astype(np.float32)
-    size = 0
-    base = rgb(color)
-    if look.texture is not None:
-        texels = SRGB_TO_LINEAR[look.texture.pixels] * color
+def _bsdf(finish: Finish, mirrored: bool) -> tuple[Any, int]:
+    """Return a Mitsuba BSDF and its size in bytes."""
+    look = finish.material
+    sizes = []
+
+    def bitmap(used: TextureMap, texels: Array) -> dict[str, Any]:
         texels = np.repeat(np.repeat(texels, 1 + (len(texels) < 2), 0), 1 + (texels.shape[1] < 2), 1)
-        wrap = "clamp" if look.mapping == "cube" else "repeat"
-        size = texels.nbytes
-        base = {"type": "bitmap", "bitmap": mitsuba().Bitmap(texels), "raw": True, "wrap_mode": wrap}
-    surface = {"type": "principled", "base_color": base, "roughness": max(look.roughness, 0.05)}
-    surface |= {"specular": max(look.specular, 1e-3), "metallic": look.metallic}
-    return load({"type": "twosided", "surface": surface}), size
+        image = mitsuba().Bitmap(texels.astype(np.float32))
+        sizes.append(4 * texels.size)
+        sampler = {"wrap_mode": used.wrap[0], "filter_type": "nearest" if used.nearest else "bilinear"}
+        return {"type": "bitmap", "bitmap": image, "raw": True} | sampler
+
+    color = _reflected(look)
+    surface = {"type": "principled", "base_color": rgb(color), "roughness": max(look.roughness, 0.05)}
+    surface |= {"specular": 1e-3 if look.unlit else max(look.specular, 1e-3), "metallic": look.metallic}
+    opacity: Any = float(np.clip(_opacity(finish, np.ones(1))[0], 0, 1))
+    if finish.has_vertex_colors:
+        surface["base_color"] = {"type": "mesh_attribute", "name": "vertex_color"}
+        opacity = {"type": "mesh_attribute", "name": "vertex_opacity"}
+    if used := look.color_map:
+        surface["base_color"] = bitmap(used, SRGB_TO_LINEAR[used.texture.pixels] * color)
+        if finish.alpha != SOLID and used.texture.alpha is not None:
+            opacity = bitmap(used, _opacity(finish, used.texture.alpha / np.float32(255)))
+    if used := look.metallic_roughness_map:
+        surface["roughness"] = bitmap(
+            used, np.maximum(used.texture.pixels[..., 1] * (look.roughness / 255), 0.05)
+        )
+        surface["metallic"] = bitmap(used, used.texture.pixels[..., 2] * (look.metallic / 255))
+    if used := look.normal_map:
+        scale = (look.normal_scale, -look.normal_scale if mirrored else look.normal_scale, 1)
+        normals = bitmap(used, (used.texture.pixels / np.float32(255) - 0.5) * scale + 0.5)
+        surface = {"type": "normalmap", "normalmap": normals, "surface": surface}
+    surface = {"type": "twosided", "surface": surface}
+    if finish.alpha != SOLID:
+        surface = {"type": "mask", "opacity": opacity, "surface": surface}
+    return load(surface), sum(sizes)
 
 
-def make_mesh(triangles: Triangles, look: Material) -> Any:
-    """Build a Mitsuba mesh from triangles and a material."""
+def _reflected(look: Material) -> Array:
+    """Return a material's linear colour. An unlit one reflects nothing, as its colour is added afterwards."""
+    return to_linear(np.array(look.color)).astype(np.float32) * (not look.unlit)
+
+
+def _mesh(triangles: Triangles, finish: Finish, mirrored: bool) -> Any:
     library = mitsuba()
+    look = finish.material
     count = len(triangles.corners)
+    has_uvs = any((look.texture, look.normal_map, look.metallic_roughness_map))
     properties = library.Properties()
-    properties["material"] = _material(look)[0]
-    mesh = library.Mesh("", 3 * count, count, properties, True, look.texture is not None)
+    properties["material"] = _bsdf(finish, mirrored)[0]
+    mesh = library.Mesh("", 3 * count, count, properties, True, has_uvs)
+    if finish.has_vertex_colors:
+        mesh.add_attribute("vertex_color", 3, _flat(triangles.colors[..., :3] * _reflected(look)))
+        mesh.add_attribute("vertex_opacity", 1, _flat(_opacity(finish, triangles.colors[..., 3])))
     buffers = library.traverse(mesh)
     buffers["vertex_positions"] = _flat(triangles.corners)
     buffers["faces"] = np.arange(3 * count, dtype=np.uint32)
-    if look.texture is not None:
+    if has_uvs:
         buffers["vertex_texcoords"] = _flat(triangles.uvs)
     buffers.update()
     buffers["vertex_normals"] = _flat(triangles.normals)  # The update above recomputed them.

@@ -1,8 +1,12 @@
 // Shades one role's pixels, both with only its own shadows and with the shadows of all roles.
+// With DETAILED it applies materials' details too. With LAYER it blends one layer of transparent surfaces instead.
 #define PLACING readonly
 #include tables
 #include pixels
 #include textures
+#ifdef DETAILED
+#include details
+#endif
 
 struct Light {
     vec3 position;  // Relative to the camera, in world axes.
@@ -27,7 +31,7 @@ layout(std430, binding = 7) readonly buffer Shadows { float shadow_depths[]; };
 layout(std430, binding = 8) readonly buffer Lights { Light lights[]; };
 layout(std430, binding = 9) readonly buffer Maps { ShadowMap maps[]; };
 layout(std430, binding = 10) readonly buffer Pairs { vec4 pairs[]; };
-layout(std430, binding = 11) writeonly buffer Work { uint work[]; };
+layout(std430, binding = 11) buffer Work { uint work[]; };
 
 layout(binding = 0) uniform usampler2D raster;
 uniform int role, light_count, map_count, max_probes, first_pair, pair_count;
@@ -37,10 +41,13 @@ uniform vec3 ambient_up, ambient_down;
 
 vec3 ambient(float up) { return mix(ambient_down, ambient_up, 0.5 + 0.5 * up); }
 
-uint encoded(vec3 light) {
+vec3 compressed(vec3 light) {
     vec3 excess = max(light - SHOULDER, 0.0);
-    light = min(light, SHOULDER) + excess * (1.0 - SHOULDER) / (excess * 0.9 + 1.0 - SHOULDER);
-    return packed_color(255.0 * mix(1.055 * pow(light, vec3(1.0 / 2.4)) - 0.055, 12.92 * light, lessThan(light, vec3(0.0031308))));
+    return min(light, SHOULDER) + excess * (1.0 - SHOULDER) / (excess * 0.9 + 1.0 - SHOULDER);
+}
+
+uint encoded(vec3 color) {
+    return packed_color(255.0 * mix(1.055 * pow(color, vec3(1.0 / 2.4)) - 0.055, 12.92 * color, lessThan(color, vec3(0.0031308))));
 }
 
 // Returns the fraction of ambient light that reaches a pixel (screen-space ambient occlusion).
@@ -92,7 +99,48 @@ float gloss(vec3 normal, vec3 to_eye, vec3 to_light, float roughness) {
     return min(alpha * twice_cos / (spread * spread + 1e-12), 200.0);
 }
 
-mat2x3 lit(vec3 pixel, uvec2 seen) {
+// What a pixel's surface has besides the fields of its shape.
+struct Extras {
+    vec3 emitted;
+    float openness, alpha;
+};
+
+#ifdef DETAILED
+Extras apply_details(inout Shape shape, inout vec3 normal, mat3 world_normals, int triangle, vec3 p, vec3 plain, mat2x3 steps) {
+    vec4 color = vertex_color(shape, triangle, p);
+    Extras extras = Extras(details[shape.detail].emission_color, 1.0, details[shape.detail].opacity * color.a);
+    shape.albedo *= color.rgb;
+    for (int index = 0; index < MAP_COUNT; index++) {
+        ivec4 map = details[shape.detail].maps[index];
+        if (map.x < 0) continue;
+        Lookup at = on_map(shape, index, triangle, p, plain);
+        vec3 texel = sampled(at, map.xy, map.w, steps[0], steps[1], max_probes), data = sqrt(texel) * (1023.0 / DATA_SCALE);
+        if (index == COLOR_MAP) {
+            shape.albedo *= texel;
+        } else if (index == ALPHA_MAP) {
+            extras.alpha *= data.r;
+        } else if (index == NORMAL_MAP) {
+            normal = bumped(normal, world_normals * at.gradients, data, details[shape.detail].normal_scale);
+        } else if (index == FINISH_MAP) {
+            shape.roughness = max(shape.roughness * data.g, MIN_ROUGHNESS);
+            shape.metallic *= data.b;
+        } else if (index == OCCLUSION_MAP) {
+            extras.openness = mix(1.0, data.r, details[shape.detail].occlusion_strength);
+        } else {
+            extras.emitted *= texel;
+        }
+    }
+    if (details[shape.detail].is_unlit != 0) {  // It emits the light that `compressed` turns into its colour.
+        vec3 excess = clamp(shape.albedo - SHOULDER, 0.0, 1.0 - SHOULDER);
+        extras.emitted = min(shape.albedo, SHOULDER) + excess * (1.0 - SHOULDER) / (1.0 - SHOULDER - excess * 0.9);
+        shape.albedo = vec3(0);
+        shape.reflectance = 0.0;
+    }
+    return extras;
+}
+#endif
+
+mat2x3 lit(vec3 pixel, uvec2 seen, out float alpha) {
     int index = block_shapes[seen.y >> BLOCK_BITS];
     Shape shape = shapes[index];
     mat4x3 rays = placed[index].rays;
@@ -100,15 +148,23 @@ mat2x3 lit(vec3 pixel, uvec2 seen) {
     float z = 1.0 / uintBitsToFloat(seen.x);
     vec3 step = mat3(rays) * pixel, p = rays[3] + z * step, plain = true_normal(shape, triangle, p);
     vec3 normal = shape.kind > PLANE ? plain : vec4(p, 1) * mat3x4(normals[at + 1], normals[at + 2], normals[at + 3]);
-    normal = normalize(placed[index].world_normals * normal) * (dot(plain, step) > 0.0 ? -1.0 : 1.0);
+    normal = normalize(placed[index].world_normals * normal);
+    if (shape.mapping != UNTEXTURED) shape.albedo *= surface_texture(shape, mat3(rays), triangle, p, plain, step, z, max_probes);
+    Extras extras = Extras(vec3(0), 1.0, 1.0);
+#ifdef DETAILED
+    mat2x3 steps = pixel_steps(mat3(rays), plain, step, z);
+    if (shape.detail != 0) extras = apply_details(shape, normal, placed[index].world_normals, triangle, p, plain, steps);
+#endif
+    alpha = clamp(extras.alpha, 0.0, 1.0);
+    if (dot(plain, step) > 0.0) normal = -normal;
     vec3 albedo = shape.albedo, to_eye = -normalize(world_rays * pixel);
-    if (shape.mapping != UNTEXTURED) albedo *= surface_texture(shape, mat3(rays), triangle, p, plain, step, z, max_probes);
 
     vec3 diffuse = albedo * (1.0 - shape.metallic), mirror = mix(vec3(shape.reflectance), albedo, shape.metallic);
     float facing = clamp(dot(normal, to_eye), 0.0, 1.0), grazing = (1.0 - facing) * (1.0 - facing);
     grazing *= grazing * (1.0 - shape.roughness) * min(shape.reflectance * 12.0, 0.6);
     vec3 around = diffuse * ambient(normal.z) + (mirror + grazing) * ambient(2.0 * facing * normal.z - to_eye.z);
-    mat2x3 totals = outerProduct(around * openness(ivec2(pixel), z, facing) + albedo * shape.emission, vec2(1));
+    around *= openness(ivec2(pixel), z, facing) * extras.openness;
+    mat2x3 totals = outerProduct(around + albedo * shape.emission + extras.emitted, vec2(1));
     for (int k = 0; k < light_count; k++) {
         vec4 light = arriving(lights[k], z * (world_rays * pixel));
         float share = light.w * dot(normal, light.xyz);
@@ -125,6 +181,35 @@ mat2x3 lit(vec3 pixel, uvec2 seen) {
     return totals;
 }
 
+#ifdef LAYER
+layout(binding = 1) uniform usampler2D opaque[3];  // Each role's raster. A `role` of 3 means all of them.
+uniform int layer, plane, sums;  // The planes of the colours to blend over, and of the layers' sums so far.
+
+vec3 decoded(uint color) {
+    vec3 srgb = levels_of(color) / 255.0;
+    return mix(pow((srgb + 0.055) / 1.055, vec3(2.4)), srgb / 12.92, lessThanEqual(srgb, vec3(0.04045)));
+}
+
+void main() {
+    ivec2 pixel = own_pixel();
+    if (!is_inside(pixel)) return;
+    int area = frame.x * frame.y, at = pixel.y * frame.x + pixel.x;
+    vec4 sum = vec4(0);  // The light so far, and the fraction of the pixel that is covered.
+    for (int k = 0; k < 4 && layer > 0; k++) sum[k] = uintBitsToFloat(work[(sums + k) * area + at]);
+    uvec2 seen = texelFetch(raster, pixel, 0).xy;
+    uvec3 behind = uvec3(texelFetch(opaque[0], pixel, 0).x, texelFetch(opaque[1], pixel, 0).x, texelFetch(opaque[2], pixel, 0).x);
+    if (seen.x > (role < 3 ? behind[role] : max(behind.x, max(behind.y, behind.z)))) {
+        float alpha;
+        vec3 light = lit(vec3(pixel, 1), seen, alpha)[int(role == 3)];
+        sum += (1.0 - sum.a) * alpha * vec4(min(compressed(light), 1.0), 1);
+        work[(plane + 1) * area + at] += seen.y;
+    }
+    for (int k = 0; k < 4; k++) work[(sums + k) * area + at] = floatBitsToUint(sum[k]);
+    if (layer == MAX_LAYERS - 1 && sum.a > 0.0) {
+        work[plane * area + at] = encoded(sum.rgb + (1.0 - sum.a) * decoded(work[plane * area + at]));
+    }
+}
+#else
 vec3 on_sky(vec3 direction) { return vec3(direction.x, direction.z, -direction.y); }
 
 void main() {
@@ -133,13 +218,15 @@ void main() {
     uvec2 seen = texelFetch(raster, pixel, 0).xy;
     mat2x3 totals = mat2x3(0);
     if (seen.y > 0u) {
-        totals = lit(vec3(pixel, 1), seen);
+        float alpha;
+        totals = lit(vec3(pixel, 1), seen, alpha);
     } else if (sky_levels.x >= 0) {
         Lookup at = on_cube(on_sky(world_rays * vec3(pixel, 1)));
-        totals = outerProduct(sampled(at, sky_levels, false, on_sky(world_rays[0]), on_sky(world_rays[1]), 1), vec2(1));
+        totals = outerProduct(sampled(at, sky_levels, CLAMPED, on_sky(world_rays[0]), on_sky(world_rays[1]), 1), vec2(1));
     }
     int area = frame.x * frame.y, at = 3 * role * area + pixel.y * frame.x + pixel.x;
-    work[at] = encoded(totals[0]);
+    work[at] = encoded(compressed(totals[0]));
     work[at + area] = seen.y;
-    work[at + 2 * area] = encoded(totals[1]);
+    work[at + 2 * area] = encoded(compressed(totals[1]));
 }
+#endif

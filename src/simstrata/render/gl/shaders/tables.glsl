@@ -13,7 +13,7 @@ struct Shape {
     float emission;
     int kind, link, first_id;
     int first_normal, first_uv, mapping, first_level;
-    int last_level, first_packet, first_coarse_packet, spare;
+    int last_level, first_packet, first_coarse_packet, detail;
 };
 
 struct Placed {

@@ -4,6 +4,7 @@ layout(std430, binding = 5) readonly buffer Texels { int texels[]; };
 layout(std430, binding = 6) readonly buffer Levels { ivec4 levels[]; };
 
 const float PI = 3.14159265;
+const int REPEAT = 0, CLAMP = 1, MIRROR = 2, CLAMPED = CLAMP | CLAMP << 2;  // A sampler has two bits for each axis.
 
 struct Lookup {
     int face;
@@ -19,8 +20,16 @@ vec3 bilinear(ivec4 level, int face, vec2 uv) {
     return mix(mix(texel_at(at), texel_at(at + 1), share.x), mix(texel_at(below), texel_at(below + 1), share.x), share.y);
 }
 
+vec2 wrapped(vec2 uv, int sampler) {
+    ivec2 modes = ivec2(sampler, sampler >> 2) & 3;
+    uv = mix(uv, fract(uv), equal(modes, ivec2(REPEAT)));
+    return clamp(mix(uv, 1.0 - abs(2.0 * fract(0.5 * uv) - 1.0), equal(modes, ivec2(MIRROR))), 0.0, 1.0);
+}
+
+vec2 texel_centre(ivec4 level, vec2 uv) { return (floor(uv * level.yz) + 0.5) / level.yz; }
+
 // Returns the mean linear RGB over a pixel, whose footprint on the surface is `across` by `down`.
-vec3 sampled(Lookup at, ivec2 range, bool wraps, vec3 across, vec3 down, int max_probes) {
+vec3 sampled(Lookup at, ivec2 range, int sampler, vec3 across, vec3 down, int max_probes) {
     vec2 size = levels[range.x].yz, x = across * at.gradients, y = down * at.gradients;
     vec2 lengthwise = length(x * size) > length(y * size) ? x : y;
     float stretch = max(length(lengthwise * size), 1e-9), breadth = abs(x.x * y.y - x.y * y.x) * size.x * size.y / stretch;
@@ -28,10 +37,10 @@ vec3 sampled(Lookup at, ivec2 range, bool wraps, vec3 across, vec3 down, int max
     float detail = clamp(log2(stretch / probes) - 0.3, 0.0, float(range.y - range.x));
     float coarser = clamp((fract(detail) - 0.5) / BLEND + 0.5, 0.0, 1.0);
     int level = range.x + int(detail);
+    if ((sampler & NEAREST) != 0 && level == range.x && coarser == 0.0 && probes == 1.0) at.uv = texel_centre(levels[level], at.uv);
     vec3 total = vec3(0);
     for (int probe = 0; probe < int(probes); probe++) {
-        vec2 uv = at.uv + lengthwise * ((probe + 0.5) / probes - 0.5);
-        uv = clamp(wraps ? fract(uv) : uv, 0.0, 1.0);
+        vec2 uv = wrapped(at.uv + lengthwise * ((probe + 0.5) / probes - 0.5), sampler);
         if (coarser < 1.0) total += (1.0 - coarser) * bilinear(levels[level], at.face, uv);
         if (coarser > 0.0) total += coarser * bilinear(levels[level + 1], at.face, uv);
     }
@@ -65,6 +74,18 @@ Lookup on_round(Shape shape, vec3 p, vec3 normal) {
     return at;
 }
 
+// Evaluates a row of the UV table, which holds two affine maps of position.
+Lookup on_triangle(int row, vec3 p) {
+    mat2x4 affine = mat2x4(uvs[2 * row], uvs[2 * row + 1]);
+    return Lookup(0, vec4(p, 1) * affine, mat2x3(affine));
+}
+
+// Returns how far a point slides along its tangent plane to the next pixel across, and the next down.
+mat2x3 pixel_steps(mat3 rays, vec3 normal, vec3 step, float z) {
+    vec3 slide = step / dot(normal, step);
+    return z * mat2x3(rays[0] - slide * dot(normal, rays[0]), rays[1] - slide * dot(normal, rays[1]));
+}
+
 vec3 surface_texture(Shape shape, mat3 rays, int triangle, vec3 p, vec3 normal, vec3 step, float z, int max_probes) {
     vec3 scale = shape.texture_scale;
     Lookup at = Lookup(0, p.xy * vec2(1, -1), mat2x3(1, 0, 0, 0, -1, 0));
@@ -73,14 +94,13 @@ vec3 surface_texture(Shape shape, mat3 rays, int triangle, vec3 p, vec3 normal, 
         at.gradients = mat2x3(at.gradients[0] * scale, at.gradients[1] * scale);
     } else {
         if (shape.mapping == OWN_UV && shape.kind <= PLANE) {
-            mat2x4 affine = mat2x4(uvs[2 * (shape.first_uv + triangle)], uvs[2 * (shape.first_uv + triangle) + 1]);
-            at = Lookup(0, vec4(p, 1) * affine, mat2x3(affine));
+            at = on_triangle(shape.first_uv + triangle, p);
         } else if (shape.mapping == OWN_UV) {
             at = on_round(shape, p, normal);
         }
         at = Lookup(0, at.uv * scale.xy + shape.texture_offset, mat2x3(at.gradients[0] * scale.x, at.gradients[1] * scale.y));
     }
-    vec3 slide = step / dot(normal, step);
-    vec3 across = z * (rays[0] - slide * dot(normal, rays[0])), down = z * (rays[1] - slide * dot(normal, rays[1]));
-    return sampled(at, ivec2(shape.first_level, shape.last_level), shape.mapping != CUBE, across, down, max_probes);
+    mat2x3 steps = pixel_steps(rays, normal, step, z);
+    int sampler = shape.mapping == CUBE ? CLAMPED : REPEAT;
+    return sampled(at, ivec2(shape.first_level, shape.last_level), sampler, steps[0], steps[1], max_probes);
 }

@@ -39,6 +39,24 @@ float curved_depth(vec3 pixel, out bool is_end) {
     return span.x <= span.y ? (is_outside ? span.x : span.y) + start : -1.0;
 }
 
+#ifdef DETAILED
+#include textures
+#include details
+
+layout(binding = 4) uniform usampler2D previous;  // The layer in front, when transparent layers are peeled.
+uniform bool is_coarse;
+uniform int layer;  // From 0, or -1 if no layers are peeled.
+
+bool is_shown(vec3 pixel, float closeness) {
+    Shape shape = shapes[surface.x];
+    int triangle = surface.z - shape.first_id;
+    vec3 step = mat3(placed[surface.x].rays) * pixel, p = placed[surface.x].rays[3] + step / closeness;
+    if (layer > 0 && closeness >= uintBitsToFloat(texelFetch(previous, ivec2(pixel), 0).x) * (1.0 - LAYER_GAP)) return false;
+    if (layer >= 0 && details[shape.detail].is_shell != 0 && dot(true_normal(shape, triangle, p), step) > 0.0) return false;
+    return exact_alpha(shape, triangle, p) >= (is_coarse ? details[shape.detail].shadow_cutoff : details[shape.detail].cutoff);
+}
+#endif
+
 void main() {
     vec3 pixel = vec3(floor(gl_FragCoord.xy) + window.xy, 1);
     float closeness = dot(plane, pixel);
@@ -50,6 +68,9 @@ void main() {
     } else if (!(abs(closeness - gl_FragCoord.w) < 0.02 * gl_FragCoord.w)) {
         closeness = gl_FragCoord.w;  // The triangle is edge-on, or this is a shadow pass.
     }
+#ifdef DETAILED
+    if (!is_shown(pixel, closeness)) discard;
+#endif
     seen = uvec2(floatBitsToUint(closeness), surface.z + int(is_end));
     gl_FragDepth = 1.0 / (1.0 + knee * closeness);
 }

@@ -12,10 +12,19 @@ flat out ivec3 surface;  // The shape, its kind, and the surface's id.
 flat out vec3 plane;  // The triangle's inverse depth is dot(plane, (x, y, 1)).
 invariant gl_Position;
 
+vec3 corner_of(int triangle, int corner) {
+    int at = (triangle / LANES * 9 + corner * 3) * LANES + triangle % LANES;
+    return vec3(packets[at], packets[at + LANES], packets[at + 2 * LANES]);
+}
+
+bool is_seen_from_behind(int triangle) {
+    vec3 first = corner_of(triangle, 0);
+    return dot(cross(corner_of(triangle, 1) - first, corner_of(triangle, 2) - first), first - placed[shape_index].rays[3]) >= 0.0;
+}
+
 void main() {
     int triangle = gl_VertexID / 3, kind = shapes[shape_index].kind;
-    int at = (triangle / LANES * 9 + gl_VertexID % 3 * 3) * LANES + triangle % LANES;
-    vec3 corner = vec3(packets[at], packets[at + LANES], packets[at + 2 * LANES]);
+    vec3 corner = corner_of(triangle, gl_VertexID % 3);
     if (kind == CAPSULE) corner.z *= 1.0 + shapes[shape_index].half_length;
     if (kind > PLANE) corner *= 1.01;
     vec3 clip = placed[shape_index].clip_from_shape * vec4(corner, 1);
@@ -23,8 +32,11 @@ void main() {
 
     surface = ivec3(shape_index, kind, shapes[shape_index].first_id);
     plane = vec3(0);
-    if (is_coarse && kind == TRIANGLES) return;
-    triangle -= LANES * (is_coarse ? shapes[shape_index].first_coarse_packet : shapes[shape_index].first_packet);
+    if (is_coarse && shapes[shape_index].first_coarse_packet != shapes[shape_index].first_packet) {
+        if (kind == PLANE && is_seen_from_behind(triangle)) gl_Position = vec4(2, 2, 2, 1);
+        return;
+    }
+    triangle -= LANES * shapes[shape_index].first_packet;
     mat4x3 rays = placed[shape_index].rays;
     vec3 normal = normals[4 * (shapes[shape_index].first_normal + triangle)].xyz;
     float height = dot(normal, corner - rays[3]);  // Below 0 where the camera sees the front.
