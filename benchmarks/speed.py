@@ -31,10 +31,10 @@ from simstrata.tasks.pick_cube import PickCube
 _CPU = "simstrata.render.cpu"
 RENDERING = {
     "visibility": [f"{_CPU}.view.View._drawn"],
-    "shadow maps": [f"{_CPU}.stage.Stage.shadows"],
-    "shading": [f"{_CPU}.view.shade", f"{_CPU}.view.develop"],
-    "casting shadows": [f"{_CPU}.shadows.Receiver.darken"],
-    "anti-aliasing": [f"{_CPU}.antialias.Smoother.smooth"],
+    "shadow maps": [f"{_CPU}.stage.SceneState.shadows"],
+    "shading": [f"{_CPU}.view.shade", f"{_CPU}.view.resolve_colors"],
+    "casting shadows": [f"{_CPU}.shadows.ShadowReceiver.darken"],
+    "anti-aliasing": [f"{_CPU}.antialias.Antialiaser.smooth"],
     "ids and depth": [f"{_CPU}.view.fill_link_ids", f"{_CPU}.view.View._depth"],
     "composing layers": [f"{_CPU}.renderer.CpuRenderer.render", f"{_CPU}.renderer.CpuRenderer.__init__"],
 }
