@@ -16,7 +16,7 @@ import simstrata
 from benchmarks.timing import machine, stages
 
 FLEETS = ("carter=6", "carter=20", "carter=50", "carter=6,jetbot=2,vsvxl,spot=2,h1,panda")
-_STAGES = {
+STAGES = {
     "physics": [
         "simstrata.engines.mujoco.MujocoEngine.step",
         "simstrata.engines.mujoco.MujocoEngine.observe",
@@ -31,7 +31,7 @@ def measure(robots: str, seconds: float, racks: int, seed: int, out: Path) -> st
     """Contacts, distances and waits are taken from the stored episode, and not from the planner."""
     settings = {"racks": racks, "seed": seed, "render": False, "workers": 0, "max_attempts": 1}
     simstrata.fleet(robots, duration=1, out=out, name="warm_up", **settings)
-    with stages(_STAGES) as spent:
+    with stages(STAGES) as spent:
         summary = simstrata.fleet(robots, duration=seconds, out=out, **settings)
     cpu = sum(spent.values())
     if not summary.ok:

@@ -193,6 +193,8 @@ def test_effects_that_cannot_be_compared_are_named(plain, tmp_path):
     (noisy,) = simstrata.rerender(plain, tmp_path / "noisy", effects={"noise": 4}, workers=0)
     dataset = without_record(export(noisy.path, tmp_path / "d").path)
     assert not any("effects" in text for text in export(noisy.path, dataset, append=True).notices)
+    (noisier,) = simstrata.rerender(plain, tmp_path / "noisier", effects={"noise": 8}, workers=0)
+    refused(dataset, "does not record its camera effects.*--ignore-effects", noisier.path)
     assert any("does not record its camera effects" in t for t in export(plain, dataset, append=True).notices)
 
 

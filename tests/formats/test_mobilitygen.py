@@ -255,6 +255,16 @@ def test_either_stage_is_the_scene_without_its_robot(tmp_path, name):
     assert episode.depth("front_left", 10)[15, 32] == pytest.approx(3 - 0.7 - 0.3, abs=1e-4)
 
 
+def test_an_edited_scene_is_not_taken_for_the_one_that_was_imported(tmp_path):
+    folder = recording(tmp_path / "monday")
+    room = tmp_path / "room.xml"
+    room.write_text('<mujoco><worldbody><geom type="box" size="1 1 1" pos="4 0 1"/></worldbody></mujoco>')
+    assert simstrata.import_episodes(folder, tmp_path / "data", scene=room, workers=0).n_episodes == 1
+    room.write_text(room.read_text().replace("4 0 1", "5 0 1"))
+    with pytest.raises(simstrata.InputError, match=r"different job.*scene"):
+        simstrata.import_episodes(folder, tmp_path / "data", scene=room, workers=0)
+
+
 def test_our_own_stage_keeps_its_textures_in_a_package(carter, exported, tmp_path):
     from pxr import UsdUtils
 

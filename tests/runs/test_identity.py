@@ -119,6 +119,32 @@ def test_a_moved_project_goes_on_whatever_happens_to_files_that_it_does_not_read
     assert collect(moved, 2).n_success == 2
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "listing",
+    [
+        "HERE.glob('prompts/*.txt')",
+        "(HERE / 'prompts').rglob('*.txt')",
+        "(HERE / 'prompts').iterdir()",
+        "glob.glob(f'{HERE}/prompts/*.txt')",
+        "os.listdir(HERE / 'prompts')",
+        "os.walk(HERE / 'prompts')",
+    ],
+)
+def test_a_new_file_in_a_folder_that_the_task_lists_is_refused(project, listing):
+    (project / "prompts").mkdir()
+    (project / "prompts/a.txt").touch()
+    with (project / "mine.py").open("a") as file:
+        file.write(f"import glob, os\nPROMPTS = sorted({listing})\n")
+    collect(project, 1)
+    (project / "notes.txt").touch()
+    (project / "prompts/b.txt").touch()
+    with pytest.raises(InputError, match=r"different job.*prompts/"):
+        collect(project, 2)
+    (project / "prompts/b.txt").unlink()
+    assert collect(project, 2).n_success == 2
+
+
 def test_a_file_that_changes_during_a_run_stops_it(project):
     def edit(stage, done, *rest):
         if stage.startswith("Collecting") and done == 1:
@@ -144,6 +170,11 @@ def test_a_run_of_the_first_release_goes_on_unless_its_task_was_edited(project):
     with pytest.raises(InputError, match="task_sha256"):
         collect(project, 2)
     near.write_text(text)
+    for edited in (PART.replace("0.1", "0.2"), PART.replace("1 1 0 1", "0 1 0 1")):
+        (project / "part.xml").write_text(edited)
+        with pytest.raises(InputError, match="world of episode_000000 has changed"):
+            collect(project, 2)
+    (project / "part.xml").write_text(PART)
     assert collect(project, 2).n_success == 2
     del sys.modules[lazy.stem]
     (project / "part.xml").write_text(PART.replace("0.1", "0.2"))

@@ -16,6 +16,7 @@ from simstrata.runs.export import export_run
 from simstrata.runs.ledger import Summary
 from simstrata.runs.progress import Progress, silent
 from simstrata.runs.render_settings import RenderSettings
+from simstrata.runs.restart import check_same_world
 from simstrata.runs.scheduler import RunPlan, fill_run
 from simstrata.runs.settings import (
     CollectSettings,
@@ -214,4 +215,6 @@ def plan_run(
         task, stored.inputs if stored else ()
     )  # Now with the files that `build` read.
     job = Job.model_validate(settings | world_digests(task, world, others) | rendering)
+    if stored and not stored.world_sha256 and not stored.changes_to(job):
+        check_same_world(request.path, task)
     return RunPlan(request.path, job, task, *limits, driver.make, stage=driver.stage)

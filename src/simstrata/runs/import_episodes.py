@@ -23,6 +23,7 @@ from simstrata.runs.storage.integrity import scan_episodes
 from simstrata.runs.storage.job import Job, versions
 from simstrata.runs.workers.pool import run_in_workers, workers_without_timeout
 from simstrata.utils.errors import DamagedDataError, InputError
+from simstrata.utils.files import sha256
 from simstrata.utils.keywords import ImportKeywords
 from simstrata.utils.settings_files import deep_merge, validate_settings
 
@@ -172,6 +173,7 @@ def _job(path: Path, options: ImportOptions, first: ImportItem) -> Job:
     earlier = read_job(path) if (path / layout.JOB).is_file() else None
     if earlier is not None and earlier.driver != IMPORT_DRIVER:
         raise InputError(f"{path} is a run that was not imported. Choose another --out or --name.")
+    files = {name: Path(given) for name in ("robot", "scene") if (given := getattr(options, name))}
     return Job(
         task=earlier.task if earlier else path.name,
         options=options.model_dump(mode="json", exclude={"prompt"}),
@@ -184,6 +186,7 @@ def _job(path: Path, options: ImportOptions, first: ImportItem) -> Job:
         versions=earlier.versions if earlier else versions(),
         task_sha256="",
         assets_sha256="",
+        inputs={name: sha256(file) for name, file in files.items() if file.is_file()},
     )
 
 

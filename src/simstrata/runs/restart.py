@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import mujoco
 import numpy as np
 
 from simstrata.engines import find_engine
+from simstrata.episodes import layout
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.episodes.recording import Row
 from simstrata.episodes.trajectory import read_recording
@@ -16,10 +18,10 @@ from simstrata.rollout import Simulation, Task
 from simstrata.runs.attempt import build_world, describe_error
 from simstrata.runs.settings import make_task
 from simstrata.runs.visual_randomisation import plain_scene, randomisation_values
-from simstrata.scene import Scene
+from simstrata.scene import Material, Scene
 from simstrata.tasks import find_task
 from simstrata.tasks.randomising.physical import rebuild_randomised_world
-from simstrata.utils.errors import InputError
+from simstrata.utils.errors import DamagedDataError, InputError
 from simstrata.world import CompiledWorld
 from simstrata.world.storage import WorldUnavailableError, has_model, load_world, missing_parts
 
@@ -112,6 +114,32 @@ def rebuilt_world(episode: Episode, task: Task) -> CompiledWorld:
     if names != stored_names or not np.allclose(numbers, stored_numbers, rtol=0, atol=1e-9):
         raise InputError(f"The task {meta.task!r} no longer builds the world that it was recorded in.")
     return world
+
+
+def check_same_world(run: Path, task: Task) -> None:
+    """Raise unless the task builds the world of a run's first whole episode, in looks and in physics.
+
+    It stands in for the world checksum of a run that has none.
+    """
+    for path in layout.episodes_in(run).values():
+        with suppress(DamagedDataError), open_episode(path) as episode:
+            for name in (layout.SCENE, layout.TRAJECTORY, layout.CONTACTS):
+                episode.stored.verify(name)
+            try:
+                world = rebuilt_world(episode, task)
+                if _materials(world.scene) != _materials(plain_scene(episode.stored)):
+                    raise InputError("Its materials have changed.")
+                deque(resimulated_rows(episode, world), maxlen=0)
+            except InputError as error:
+                raise InputError(
+                    f"{run} holds a different job (the world of {path.name} has changed). {error} "
+                    "Choose another --out or --name."
+                ) from error
+            return
+
+
+def _materials(scene: Scene) -> list[Material]:
+    return [shape.material for shape in scene.shapes]
 
 
 def resimulated_rows(episode: Episode, world: CompiledWorld) -> Iterator[Row]:

@@ -185,7 +185,7 @@ def _check_looks(
                     f"{min(own - held)}. To mix them on purpose, give --ignore-effects."
                 )
             held |= own
-    _note_unknown_looks(parts, looks, notice)
+    _check_unknown_looks(parts, looks, notice)
 
 
 def _looks_by_key(
@@ -202,12 +202,22 @@ def _looks_by_key(
     return found
 
 
-def _note_unknown_looks(
+def _check_unknown_looks(
     parts: Sequence[tuple[Path, Sequence[EpisodeSemantics]]],
     looks: Mapping[str | None, str],
     notice: Callable[[str], None],
 ) -> None:
-    """Warn of cameras that have no record and match no other: their effects or only their pose may differ."""
+    """Check the cameras that have no record and match no other, whose effects or only whose pose may differ.
+
+    They are refused beside a camera that is known to have effects.
+    """
+    with_effects = {
+        image.camera
+        for _, meanings in parts
+        for meaning in meanings
+        for image in meaning.conventions.images.values()
+        if image.look
+    }
     views = [{pair for meaning in meanings for pair in meaning.views.items()} for _, meanings in parts]
     for number, (path, meanings) in enumerate(parts):
         if not any(meaning.lacks_cameras for meaning in meanings):
@@ -215,6 +225,11 @@ def _note_unknown_looks(
         others = set[tuple[str, str]]().union(*views[:number], *views[number + 1 :])
         matched = {camera for camera, view in views[number] if view in looks or (camera, view) in others}
         shared = {camera for camera, _ in views[number]} & {camera for camera, _ in others}
+        if unproven := sorted((shared - matched) & with_effects):
+            raise InputError(
+                f"{path} does not record its camera effects, so those of {', '.join(unproven)} may differ "
+                "from the other episodes'. To join them anyway, give --ignore-effects."
+            )
         if unknown := sorted(shared - matched):
             notice(
                 f"{path} does not record its camera effects, so those of {', '.join(unknown)} were not "

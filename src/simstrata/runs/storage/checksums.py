@@ -1,6 +1,7 @@
 """Checksums of what a run's data depends on besides its settings: the task's code, files and world."""
 
 import ast
+import glob
 import hashlib
 import inspect
 import json
@@ -12,6 +13,7 @@ import mujoco
 import numpy as np
 
 from simstrata.assets.objects.store import file_fingerprint
+from simstrata.episodes.layout import JOB
 from simstrata.grasps.files import GraspFile
 from simstrata.rollout import Task
 from simstrata.scene import Scene
@@ -52,7 +54,7 @@ def input_digests(task: Task, earlier: Iterable[str] = ()) -> dict[str, str]:
     folder = _folder(task)
     named = {folder / name for name in earlier if name != SCRIPT}
     # A file outside the task's folder may be at another path on this machine.
-    named = {file for file in named if file.is_relative_to(folder) or file.exists()}
+    named = {file for file in named if file.is_relative_to(folder) or file.exists() or _matches(file, folder)}
     digests = file_digests(task, named | imported_files(kind) | opened_files(kind))
     if kind.__module__ == SCRIPT and (statements := script_statements(kind)):
         digests[SCRIPT] = _hash("\n".join(map(ast.unparse, statements)))
@@ -60,7 +62,7 @@ def input_digests(task: Task, earlier: Iterable[str] = ()) -> dict[str, str]:
 
 
 def file_digests(task: Task, files: Iterable[Path]) -> dict[str, str]:
-    """Return each file's SHA-256.
+    """Return each file's SHA-256, and for a glob pattern that of the names it matches.
 
     Names are relative to the task's folder if inside it, so it can be moved.
     """
@@ -69,8 +71,24 @@ def file_digests(task: Task, files: Iterable[Path]) -> dict[str, str]:
     for file in sorted(files):
         name = str(file.relative_to(folder) if file.is_relative_to(folder) else file)
         with reading_from(file):
-            digests[name] = _file_digest(file, file_fingerprint(file)) if file.is_file() else "missing"
+            if file.is_file():
+                digests[name] = _file_digest(file, file_fingerprint(file))
+            elif matches := _matches(Path(name), folder):
+                digests[name] = _hash(repr(matches))
+            else:
+                digests[name] = "missing"
     return digests
+
+
+def _matches(pattern: Path, folder: Path) -> list[str]:
+    """Return the names that a glob pattern matches, apart from Python's caches and what holds runs."""
+    found = glob.glob(str(pattern), root_dir=folder, recursive=True)  # noqa: PTH207 - it may be absolute
+    return sorted(name for name in found if "__pycache__" not in name and not _is_output(folder / name))
+
+
+def _is_output(path: Path) -> bool:
+    """Return whether a path is a run, lies in one, or is a folder of runs."""
+    return any((place / JOB).is_file() for place in (path, *path.parents, *path.glob("*")))
 
 
 @lru_cache(maxsize=4096)

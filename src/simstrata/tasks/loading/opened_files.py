@@ -1,4 +1,4 @@
-"""An audit hook that finds the data files that a user's task opens, such as a table of positions."""
+"""An audit hook that finds the data files that a user's task opens, and the folders that it lists."""
 
 import inspect
 import os
@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from glob import has_magic
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
@@ -14,6 +15,7 @@ from typing import Any
 from simstrata.utils.folders import cache_root, data_root
 
 _SYSTEM = ("/dev", "/etc", "/proc", "/sys")
+_LISTING_EVENTS = ("glob.glob", "pathlib.Path.glob", "pathlib.Path.rglob", "os.listdir", "os.scandir")
 
 
 @dataclass
@@ -52,14 +54,17 @@ def watch_methods(kind: type) -> None:
 
 
 def opened_files(kind: type) -> set[Path]:
-    """Return the user's files that a class's methods and module have read, but not written, so far."""
+    """Return the user's files that a class's methods and module have read, but not written, so far.
+
+    A folder that they listed is given as a glob pattern.
+    """
     keys = {(code.co_filename, name) for code in _methods(kind) for name in (code.co_qualname, "<module>")}
     keys.add((getattr(inspect.getmodule(kind), "__file__", ""), "<module>"))
     opened = [_watched[key] for key in keys if key in _watched]
     read = set[str]().union(*(each.read for each in opened))
     written = set[str]().union(*(each.written for each in opened))
     paths = (Path(name) for name in read - written if not name.endswith((".py", ".pyc")))
-    return {path for path in paths if is_user_file(path) and path.is_file()}
+    return {path for path in paths if is_user_file(path) and (path.is_file() or has_magic(str(path)))}
 
 
 def _methods(kind: type) -> Iterator[CodeType]:
@@ -70,15 +75,40 @@ def _methods(kind: type) -> Iterator[CodeType]:
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event != "open" or isinstance(arguments[0], int):
-        return
-    path, _, flags = arguments
+    if event == "open" and not isinstance(arguments[0], int):
+        _record(os.fsdecode(arguments[0]), is_written=bool(arguments[2] & (os.O_WRONLY | os.O_RDWR)))
+    elif event in _LISTING_EVENTS and (pattern := _listed_pattern(event, arguments, sys._getframe(1))):
+        _record(pattern, is_written=False)
+
+
+def _listed_pattern(event: str, arguments: tuple[Any, ...], caller: FrameType) -> str | None:
+    """Return the glob pattern that the user's own code lists, or None if a library lists a folder."""
+    called = ""
+    while caller.f_back and caller.f_globals.get("__name__", "").partition(".")[0] in (
+        "glob",
+        "os",
+        "pathlib",
+    ):
+        called = caller.f_code.co_name
+        caller = caller.f_back
+    if not is_user_file(caller.f_globals.get("__file__", "")) or isinstance(arguments[0], int):
+        return None
+    path = os.fsdecode(arguments[0] or ".")
+    if event == "glob.glob":
+        return path
+    if event.startswith("pathlib"):
+        return f"{path}/{'**/' if event.endswith('rglob') else ''}{arguments[1]}"
+    return None if "glob" in called else f"{path}/*"
+
+
+def _record(path: str, is_written: bool) -> None:
+    """Add a path to the record of the innermost watched function that is running."""
     frame: FrameType | None = sys._getframe()
     while frame is not None:
         code = frame.f_code
         if opened := _watched.get((code.co_filename, code.co_qualname)):
-            names = opened.written if flags & (os.O_WRONLY | os.O_RDWR) else opened.read
-            names.add(os.path.abspath(os.fsdecode(path)))  # noqa: PTH100 - it also removes each ".."
+            names = opened.written if is_written else opened.read
+            names.add(os.path.abspath(path))  # noqa: PTH100 - it also removes each ".."
             return
         if code.co_name == "<module>" and not is_user_file(code.co_filename):  # A library's own settings.
             return
