@@ -86,9 +86,8 @@ class Network(nn.Module):
     def forward(self, numbers, images):
         """Chunks of actions, in units of `scale`."""
         seen = [eye(own) for eye, own in zip(self.eyes, images, strict=True)]
-        return self.head(torch.cat([(numbers - self.mean) / self.shortest_paths, *seen], 1)).unflatten(
-            1, (HORIZON, 7)
-        )
+        inputs = torch.cat([(numbers - self.mean) / self.spread, *seen], 1)
+        return self.head(inputs).unflatten(1, (HORIZON, 7))
 
 
 class Policy:
@@ -165,7 +164,7 @@ def train(dataset: Path, checkpoint: Path, steps: int, seed: int = 0):
     network = Network(numbers.shape[1], list(images))
     batch = 48 if images else 256
     network.mean = numbers.mean(0)
-    network.shortest_paths = numbers.std(0).clamp(min=0.01)
+    network.spread = numbers.std(0).clamp(min=0.01)
     network.scale = torch.tensor([chunks[..., :3].std()] * 3 + [3 * chunks[..., 3:6].std()] * 3 + [1.0])
     chunks /= network.scale
     optimiser = torch.optim.AdamW(network.parameters(), fused=True)
