@@ -5,7 +5,8 @@ command's function. Two readers cannot use that declaration directly. `--help` m
 imports, and a type checker sees a field's validated type, (640, 480), but not what may be given, "640x480".
 So this script writes `cli/flags.json` for the first, and `utils/keywords.py` for the second.
 
-For a new command, add a line to `INTERFACES` and run this before its function names the new keywords.
+For a new command, add a line to `COMMANDS` in `cli/main.py`. If it passes settings on to a model or to a
+function of the API, add a line to `INTERFACES` too, and run this before that function names the new keywords.
 """
 
 import ast
@@ -20,6 +21,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
+from pkgutil import resolve_name
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -30,6 +32,7 @@ import simstrata
 from simstrata.analysis.occupancy_map import MapSettings
 from simstrata.assets.objects.files import FileOptions
 from simstrata.assets.objects.library import add_file
+from simstrata.cli.main import COMMANDS
 from simstrata.evaluation.evaluator import EvalSettings
 from simstrata.evaluation.settings import TrialSettings
 from simstrata.formats.common.options import ExportOptions
@@ -51,6 +54,7 @@ from simstrata.teleop.devices.calibration import CalibrationSettings
 from simstrata.teleop.devices.leader import DeviceSettings
 from simstrata.teleop.settings import NOT_BY_HAND, TeleopSettings
 from simstrata.web.annotator import open_annotator
+from simstrata.web.teleop import TeleopPage
 
 PACKAGE = Path(__file__).parents[1] / "src/simstrata"
 
@@ -78,8 +82,8 @@ INTERFACES = (
     # Bases that the keywords below inherit.
     Interface(None, "RenderKeywords", [RenderSettings]),
     Interface(None, "WorkerKeywords", [WorkerSettings]),
-    Interface(None, "RunKeywords", [RunSettings], omitted=["episodes", "out"]),
-    Interface(None, "ArmRunKeywords", [ArmRunSettings], omitted=["episodes", "out"]),
+    Interface(None, "RunKeywords", [RunSettings], omitted=["episodes", "out", "name"]),
+    Interface(None, "ArmRunKeywords", [ArmRunSettings], omitted=["episodes", "out", "name"]),
     Interface("collect", "CollectKeywords", [CollectSettings], simstrata.collect),
     Interface("mimic", "MimicKeywords", [MimicSettings], simstrata.mimic),
     Interface("sweep", "SweepKeywords", [SweepSettings], simstrata.sweep),
@@ -99,7 +103,7 @@ INTERFACES = (
     Interface("push", None, [], simstrata.push),
     Interface(None, "TrialKeywords", [TrialSettings], omitted=["task", *NOT_FOR_POLICIES]),
     Interface("eval", "EvalKeywords", [EvalSettings], simstrata.evaluate, NOT_FOR_POLICIES),
-    Interface("teleop", "TeleopKeywords", [TeleopSettings], omitted=NOT_BY_HAND),
+    Interface("teleop", "TeleopKeywords", [TeleopSettings], TeleopPage, NOT_BY_HAND),
     Interface("teleop bridge", None, [DeviceSettings], omitted=["bridge"]),
     Interface("teleop calibrate", None, [DeviceSettings, CalibrationSettings], omitted=["bridge"]),
     Interface("assets add", "ObjectFileKeywords", [FileOptions], add_file),
@@ -107,8 +111,23 @@ INTERFACES = (
     Interface("run", None, [CollectJob], omitted=list(CollectJob.model_fields.keys() - JOB_FLAGS)),
     Interface(None, "JobKeywords", list(KINDS.values()), simstrata.run_job),
 )
-NOT_FLAGS = ("progress", "config", "overrides", "port", "host")
-"""Parameters that the command line supplies itself."""
+SHARED_FLAGS = {
+    "config": (Flag("FILE"), "A YAML or JSON file of settings. Flags win over it."),
+    "overrides": (
+        Flag("KEY=VALUE", name="set", repeated=True),
+        "Set a task option or a setting, such as size=0.05 or camera.wrist.layers=rgb.",
+    ),
+    "port": (
+        Flag(),
+        "The port to listen on; 0 is any that is free. By default the first free one from 8080.",
+    ),
+    "host": (
+        Flag("ADDRESS"),
+        "The address to listen on. Nothing is encrypted, so prefer an SSH tunnel to changing it.",
+    ),
+    "no_browser": (Flag(), "Only print the page's address."),
+}
+"""The flag and help of parameters that many commands have. A command's own docstring may replace the help."""
 FIRST_FLAGS = ("task", "task_dir")
 
 
@@ -124,6 +143,8 @@ class Setting:
     choices: list[str] = field(default_factory=list)
     flag: Flag = field(default_factory=Flag)
     is_path: bool = False
+    needs_path: bool = False
+    """Whether it takes only a `Path`, and not text."""
 
     @classmethod
     def of(cls, name: str, annotation: Any, doc: str, default: Any) -> "Setting":
@@ -138,9 +159,9 @@ class Setting:
                 *["Sequence[str]"] * ("A," in flag.metavar),
             ]
         choices = [value for value in values if isinstance(value, str)]
-        return cls(
-            name, " ".join(doc.split()), default, list(dict.fromkeys(types)), choices, flag, Path in parts
-        )
+        types = list(dict.fromkeys(types))
+        needs_path = Path in parts and str not in parts
+        return cls(name, " ".join(doc.split()), default, types, choices, flag, Path in parts, needs_path)
 
 
 def _parts(annotation: Any) -> Iterator[Any]:
@@ -207,15 +228,15 @@ def _fields(interface: Interface) -> dict[str, Setting]:
     return {name: setting for name, setting in settings.items() if name not in interface.omitted}
 
 
-def _parameters(interface: Interface) -> dict[str, Setting]:
-    """Return the function's named parameters, documented by the `Args` of its docstring."""
-    if interface.function is None:
+def _parameters(function: Callable[..., Any] | None) -> dict[str, Setting]:
+    """Return a function's named parameters, documented by the `Args` of its docstring."""
+    if function is None:
         return {}
-    docs = dict(re.findall(r"^    (\w+): (.*(?:\n        .*)*)", inspect.getdoc(interface.function), re.M))
+    docs = dict(re.findall(r"^    (\w+): (.*(?:\n        .*)*)", inspect.getdoc(function), re.M))
     return {
         name: Setting.of(name, parameter.annotation, docs.get(name, ""), parameter.default)
-        for name, parameter in inspect.signature(interface.function).parameters.items()
-        if parameter.kind != parameter.VAR_KEYWORD and name not in NOT_FLAGS
+        for name, parameter in inspect.signature(function).parameters.items()
+        if parameter.kind != parameter.VAR_KEYWORD and name != "progress"
     }
 
 
@@ -233,60 +254,85 @@ def _flag(setting: Setting, is_required: bool, is_positional: bool) -> dict[str,
     """Describe a setting's flag, or return None if only a config file or `--set` can give it."""
     flag = setting.flag
     name = flag.name or setting.name
+    option = f"--{name.replace('_', '-')}"
     text = setting.doc
     if not text:
         raise ValueError(f"The setting {setting.name} needs a docstring.")
     if "bool" in setting.types and not flag.metavar:
         if setting.default:
             text = f"Do not {text[0].lower()}{text[1:]}"
-            return {"name": f"no_{name}", "key": setting.name, "type": "off", "help": text}
-        return {"name": name, "key": setting.name, "type": "on", "help": text}
-    if flag.repeated:
-        kind = "repeated"
+            return {"name": f"--no-{option[2:]}", "key": setting.name, "form": "off", "help": text}
+        return {"name": option, "key": setting.name, "form": "on", "help": text}
+    is_list = any(one.startswith("Sequence") for one in setting.types)
+    if is_positional:
+        form = "positionals" if is_list else "positional"
+    elif flag.repeated or setting.types in (["Sequence[str]"], ["Sequence[int]"]):
+        form = "repeated"
         text += " May be repeated."
     elif flag.words:
-        kind = "words"
-    elif is_positional and any(one.startswith("Sequence") for one in setting.types):
-        kind = "several"
-    elif setting.choices or "str" in setting.types:
-        kind = "str"
-    elif setting.types in (["int"], ["float"]):
-        kind = setting.types[0]
+        form = "words"
+    elif setting.choices or "str" in setting.types or setting.types in (["int"], ["float"]):
+        form = "one"
     else:
         return None
+    numbers = {("int",): "int", ("Sequence[int]",): "int", ("float",): "float"}
+    kind = numbers.get(tuple(setting.types), "path" if setting.needs_path else "str")
     by_type = {"int": "N", "float": "X"}.get(kind, "PATH" if setting.is_path else name.upper())
     if (default := _default_text(setting.default)) and not re.search("[Bb]y default", text):
         text += f" (default: {default})"
     return {
-        "name": name,
+        "name": name.upper() if is_positional else option,
         "key": setting.name,
+        "form": form,
         "type": kind,
-        "metavar": name.upper() if is_positional else flag.metavar or "|".join(setting.choices) or by_type,
+        "metavar": flag.metavar or (name.upper() if is_positional else "|".join(setting.choices) or by_type),
         "help": text,
         **({"choices": setting.choices} if setting.choices else {}),
         **({"required": True} if is_required else {}),
-        **({"positional": True} if is_positional else {}),
     }
 
 
-def flags_text() -> str:
-    """Return the text of `cli/flags.json`: each command's flags, one on a line."""
-    commands = []
-    for interface in (interface for interface in INTERFACES if interface.command):
-        parameters = _parameters(interface)
-        fields = _fields(interface)
-        settings = parameters | {name: fields[name] for name in FIRST_FLAGS if name in fields} | fields
-        required = [name for name, one in parameters.items() if one.default is inspect.Parameter.empty]
-        flags = (
-            _flag(
-                replace(one, default=None) if name in required else one,
-                name in required,
-                name in (interface.positional or required[:1]),
-            )
-            for name, one in settings.items()
+def _flags(function: Callable[..., Any], interface: Interface) -> Iterator[dict[str, Any] | None]:
+    """Yield the flags of a command: those of the API that it calls, and its own function's."""
+    own = _parameters(function)
+    parameters = _parameters(interface.function)
+    fields = {name: replace(one, needs_path=False) for name, one in _fields(interface).items()}
+    settings = parameters | {name: fields[name] for name in FIRST_FLAGS if name in fields} | fields | own
+    for name in SHARED_FLAGS.keys() & settings.keys():
+        flag, doc = SHARED_FLAGS[name]
+        settings[name] = replace(settings[name], flag=flag, doc=own[name].doc or doc if name in own else doc)
+    required = [name for name, one in (parameters | own).items() if one.default is inspect.Parameter.empty]
+    positional = interface.positional or inspect.getfullargspec(function).args or required[:1]
+    if inspect.signature(function).return_annotation is not None:
+        settings["json"] = Setting("json", "Print the result as JSON.", False, ["bool"])
+    for name, one in settings.items():
+        yield _flag(
+            replace(one, default=None) if name in required else one, name in required, name in positional
         )
-        lines = ",\n".join(f"    {json.dumps(flag)}" for flag in flags if flag)
-        commands.append(f'  "{interface.command}": [\n{lines}\n  ]')
+
+
+def _usage(flags: Sequence[dict[str, Any]]) -> str:
+    words = []
+    for flag in flags:
+        if flag["form"].startswith("positional"):
+            word = flag["metavar"] + " ..." * (flag["form"] == "positionals")
+            words.append(word if flag.get("required") else f"[{word}]")
+        elif flag.get("required"):
+            words.append(f"{flag['name']} {flag['metavar']}")
+    return " ".join([*words, "[options]"])
+
+
+def flags_text() -> str:
+    """Return the text of `cli/flags.json`: each command's description, usage and flags, one on a line."""
+    interfaces = {interface.command: interface for interface in INTERFACES}
+    commands = []
+    for name, place in COMMANDS.items():
+        function = resolve_name(f"simstrata.cli.{place}")
+        flags = list(filter(None, _flags(function, interfaces.get(name, Interface(name, None)))))
+        description = inspect.getdoc(function).partition("\n\nArgs:")[0]
+        lines = ",\n".join(f"    {json.dumps(flag)}" for flag in flags)
+        head = f'"description": {json.dumps(description)}, "usage": {json.dumps(_usage(flags))}'
+        commands.append(f'  "{name}": {{{head}, "flags": [\n{lines}\n  ]}}')
     return "{\n" + ",\n".join(commands) + "\n}\n"
 
 
@@ -305,7 +351,7 @@ from pydantic import BaseModel
 '''
     written: dict[str, dict[str, Setting]] = {}
     for interface in (interface for interface in INTERFACES if interface.keywords):
-        named = _parameters(interface)
+        named = _parameters(interface.function)
         settings = {name: one for name, one in _fields(interface).items() if name not in named and one.types}
         own = dict(settings)
         bases = []

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import simstrata
+from simstrata.cli.flags import parse_command_line
 from simstrata.runs.drive import drive_settings
 
 ROOT = Path(__file__).parents[2]
@@ -26,7 +27,21 @@ def test_only_the_given_flags_are_passed_and_text_stays_text(cli, monkeypatch, t
         cli("sweep", "--name", text, "--seed", 0, "--no-render", "--safety", "a", "--safety", "b").code == 0
     )
     wanted = {"name": text, "seed": 0, "render": False, "safety": ("a", "b")}
-    assert calls == [wanted | {"config": None, "overrides": []}]
+    assert calls == [wanted]
+
+
+@pytest.mark.parametrize(
+    ("line", "wanted"),
+    [
+        ("map office --bounds -5,-5,5,5 --floor -1e-2 --out -", {"bounds": "-5,-5,5,5", "floor": -0.01}),
+        ("collect --max_attempts=3 --name=--a_b", {"max_attempts": 3, "name": "--a_b"}),
+        ("merge a --out c b", {"paths": ("a", "b"), "out": "c"}),
+        ("teleop --tasks 0001 4 --dry-run", {"tasks": "0001,4", "dry_run": True}),
+        ("grasps review --grasp 2 apple --grasp 1", {"objects": ("apple",), "grasp": (2, 1)}),
+    ],
+)
+def test_a_line_is_read_as_people_type_it(line, wanted):
+    assert parse_command_line(line.split())[1].items() >= wanted.items()
 
 
 def test_a_scenarios_option_follows_the_order_of_file_argument_and_override(tmp_path):

@@ -1,4 +1,5 @@
 """The command line: a thin layer over the Python API.
 
-Commands import what they need only when they run, so that `--help` answers at once.
+A command is a function that takes the flags which were given, and returns an `Outcome` to print. Its
+parameters before `*` are positional. Its module is imported only when it runs, so `--help` answers at once.
 """

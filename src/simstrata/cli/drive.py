@@ -1,74 +1,67 @@
-"""The commands for mobile robots: `drive` and `map`."""
+"""The commands for mobile robots: `drive`, `fleet` and `map`."""
 
-import sys
-from contextlib import redirect_stdout
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import simstrata
-from simstrata.cli.collect import RunCommand
-from simstrata.cli.flags import JsonCommand, with_settings
-from simstrata.cli.output import pluralise, print_json, show_progress
-from simstrata.cli.server_flags import ServerFlags
-from simstrata.utils.errors import InputError
+from simstrata.cli.collect import run_outcome
+from simstrata.cli.output import Outcome, pluralise, print_notices, show_progress
+from simstrata.runs.drive import drive_settings, scenario_class
+from simstrata.tasks.driving.manual import ManualScenario
 
 
-@with_settings("drive")
-@dataclass(kw_only=True)
-class Drive(ServerFlags, RunCommand):
+def drive(
+    *,
+    config: Path | None = None,
+    overrides: Sequence[str] = (),
+    port: int | None = None,
+    host: str = "127.0.0.1",
+    no_browser: bool = False,
+    **given: Any,
+) -> Outcome | None:
     """Record a wheeled or legged robot in a mapped scene, and render its sensors.
 
     By default it renders rgb, ids and depth at 960x600 and 30 frames a second, into ROBOT_SCENE_SCENARIO in
     $MOBILITY_GEN_DATA or data. The cameras are front, front_left, front_right, left, right, rear and chase.
     """
-
-    def run(self) -> int:
-        from simstrata.runs.drive import drive_settings, scenario_class
-        from simstrata.tasks.driving.manual import ManualScenario
-
-        given = self.settings()
-        settings = drive_settings(given, given.pop("config"), given.pop("overrides"))
-        if issubclass(scenario_class(settings["task"]), ManualScenario):
-            return self._in_browser(settings)
-        if self.port is not None:
-            raise InputError("--port is for driving in the browser. Give --scenario keyboard or gamepad.")
-        with show_progress() as progress:
-            summary = simstrata.collect(**settings, progress=progress)
-        return self.report(summary)
-
-    def _in_browser(self, settings: dict[str, Any]) -> int:
+    settings = drive_settings(given, config, overrides)
+    if issubclass(scenario_class(settings["task"]), ManualScenario):
+        from simstrata.cli.teleop import record_in_browser
         from simstrata.web.driving import DrivePage
         from simstrata.web.server import Server
 
-        with (
-            redirect_stdout(sys.stderr if self.json else sys.stdout),
-            Server("driving.html", self.port, self.host) as server,
-            show_progress() as progress,
-        ):
-            cockpit = DrivePage(server, settings, progress)
-            try:
-                server.announce(not self.no_browser)
-                summaries = cockpit.record()
-            except KeyboardInterrupt:
-                print("Stopped. All that was recorded is on disk; the same command goes on from it.")
-                return 0
-        if self.json:
-            print_json({"runs": [asdict(summary) for summary in summaries]})
-        for summary in () if self.json else summaries:
-            print(f"{pluralise(summary.n_success, 'episode')} in {summary.path}")
-        return 0
+        with Server("driving.html", port, host) as server, show_progress() as progress:
+            return record_in_browser(DrivePage(server, settings, progress).record, server, no_browser)
+    if port is not None:
+        raise simstrata.InputError(
+            "--port is for driving in the browser. Give --scenario keyboard or gamepad."
+        )
+    with show_progress() as progress:
+        return run_outcome(simstrata.collect(**settings, progress=progress))
 
 
-@with_settings("map")
-class Map(JsonCommand):
+def fleet(**settings: Any) -> Outcome:
+    """Record many robots in one world, render their sensors, and film them.
+
+    By default it renders rgb, ids and depth at every third row, into fleet_SCENE. A camera is front for every
+    robot's, carter_2_rear for one robot's, or chase, overhead, aisle or wide.
+    """
+    with show_progress() as progress:
+        summary = simstrata.fleet(**settings, progress=progress)
+    robots = summary.robots
+    print_notices(
+        f"{r.robot} is dead from {r.died_at:g} s of {r.episode}: {r.dead}." for r in robots if r.dead
+    )
+    goals = pluralise(sum(robot.goals for robot in robots), "goal")
+    metres = sum(robot.metres for robot in robots)
+    lines = [f"The robots reached {goals} and drove {metres:,.0f} m."] if robots else []
+    return run_outcome(summary, *lines, *(f"Film: {path}" for path in summary.films))
+
+
+def make_map(**settings: Any) -> Outcome:
     """Slice a scene between two heights into a ROS occupancy map."""
-
-    def run(self) -> int:
-        written = simstrata.make_map(**self.settings())
-        if self.json:
-            print_json(asdict(written))
-            return 0
-        metres = f"{written.width * written.resolution:.4g} × {written.height * written.resolution:.4g} m"
-        cells = ", ".join(f"{count:,} {name}" for name, count in written.counts.items() if count)
-        print(f"Wrote {written.path}: {metres}. Its cells: {cells}.")
-        return 0
+    written = simstrata.make_map(**settings)
+    metres = f"{written.width * written.resolution:.4g} × {written.height * written.resolution:.4g} m"
+    cells = ", ".join(f"{count:,} {name}" for name, count in written.counts.items() if count)
+    return Outcome(written, [f"Wrote {written.path}: {metres}. Its cells: {cells}."])

@@ -1,90 +1,117 @@
-"""The base classes of commands, and the flags that they get from their settings models.
+"""Parsing a command line, with one-line errors.
 
-`make interfaces` writes the models' flags into `flags.json`, so that parsing and `--help` import no model.
+`make interfaces` writes each command's flags into `flags.json`, from its settings models and its function's
+parameters. So parsing and `--help` import no model.
 """
 
+import argparse
 import json
-from collections.abc import Callable
-from dataclasses import MISSING, dataclass, field, fields, make_dataclass
+import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any, NoReturn
 
-from tyro.conf import Positional, arg
-from tyro.constructors import PrimitiveConstructorSpec
+import simstrata
+from simstrata.utils.errors import InputError, unknown_name_error
 
-T = TypeVar("T")
-
-_FLAGS = json.loads(Path(__file__).with_name("flags.json").read_bytes())
-_WORDS = PrimitiveConstructorSpec[str](
-    "*", "N", ",".join, lambda text: isinstance(text, str), lambda text: [text]
-)
-_TYPES: dict[str, Any] = {
-    "on": bool,
-    "off": bool,
-    "int": int | None,
-    "float": float | None,
-    "str": str | None,
-    "repeated": tuple[str, ...],
-    "several": tuple[str, ...],
-    "words": Annotated[str | None, _WORDS],
+_TYPES = {"int": int, "float": float, "path": Path, "str": str}
+_FORMS: dict[str, dict[str, Any]] = {
+    "one": {},
+    "on": {"action": "store_true"},
+    "off": {"action": "store_false"},
+    "repeated": {"action": "append"},
+    "words": {"nargs": "*"},
+    "positional": {"nargs": "?"},
+    "positionals": {"nargs": "*"},
 }
-_NOT_GIVEN = {"on": False, "off": False, "repeated": (), "several": ()}
+"""The argparse options for each form of flag."""
 
 
-def flag(metavar: str, default: str | None = None) -> Any:
-    """Annotate a flag that only the command line has with its metavar, and the default to show."""
-    return arg(metavar=metavar or None, help_behavior_hint="" if default is None else f"(default: {default})")
+def parse_command_line(words: list[str]) -> tuple[str, dict[str, Any]]:
+    """Return the command's name, such as "assets add", and the values of the flags that were given."""
+    commands = json.loads(Path(__file__).with_name("flags.json").read_bytes())
+    length = 2 if " ".join(words[:2]) in commands else 1
+    name = " ".join(words[:length])
+    if name not in commands:
+        _list_commands(commands, words)
+    return name, _parse_flags(name, commands[name], words[length:])
 
 
-@dataclass(kw_only=True)
-class Command:
-    """A command. Its fields are the flags that are not settings, and `with_settings` adds the others."""
-
-    def settings(self) -> dict[str, Any]:
-        """Return the settings that were given as flags, as arguments for the Python API."""
-        return {
-            one.metadata["key"]: False if one.metadata["type"] == "off" else getattr(self, one.name)
-            for one in fields(self)
-            if one.metadata and getattr(self, one.name) != one.default
-        }
-
-
-@dataclass(kw_only=True)
-class JsonCommand(Command):
-    json: Annotated[bool, flag("")] = False
-    """Print the result as JSON."""
-
-
-@dataclass(kw_only=True)
-class ConfigCommand(JsonCommand):
-    config: Annotated[Path | None, flag("FILE")] = None
-    """A YAML or JSON file of settings. Flags win over it."""
-    set: Annotated[list[str], flag("KEY=VALUE")] = field(default_factory=list)
-    """Set a task option or a setting, such as size=0.05 or camera.wrist.layers=rgb. May be repeated."""
-
-    def settings(self) -> dict[str, Any]:
-        return super().settings() | {"config": self.config, "overrides": self.set}
+def _list_commands(commands: dict[str, Any], words: list[str]) -> NoReturn:
+    """For a line that names no command, print the choices as help or raise an error that lists them."""
+    group = words[0]
+    members = {
+        name.removeprefix(f"{group} "): one for name, one in commands.items() if name.split()[0] == group
+    }
+    if members and not words[1:]:
+        raise InputError(f"`{group}` needs one of: {', '.join(members)}.")
+    word = words[1] if members else group
+    if word not in ("-h", "--help"):
+        raise unknown_name_error(f"`{group}` command" if members else "command", word, members or commands)
+    parser = argparse.ArgumentParser(
+        f"simstrata {group}" if members else "simstrata", description=simstrata.__doc__
+    )
+    listing = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, command in (members or commands).items():
+        listing.add_parser(name, help=command["description"].splitlines()[0])
+    parser.print_help()
+    parser.exit()
 
 
-def with_settings(name: str) -> Callable[[type[T]], type[T]]:
-    """Return a decorator that gives a command's class a field for each flag of the command `name`."""
+def _parse_flags(name: str, command: dict[str, Any], words: list[str]) -> dict[str, Any]:
+    flags = {flag["name"]: flag for flag in command["flags"]}
+    words = [re.sub(r"^--[\w-]+", lambda match: match[0].replace("_", "-"), word) for word in words]
+    try:
+        parsed, extra = _parser(name, command).parse_known_intermixed_args(words)
+    except argparse.ArgumentError as error:
+        fault = "needs a" if error.message.startswith("expected") else "takes no"
+        raise InputError(f"{error.argument_name} {fault} value.") from error
+    for word in extra:
+        if word.startswith("-"):
+            options = [option for option in flags if option.startswith("--")]
+            raise unknown_name_error(f"`{name}` flag", word.partition("=")[0], options)
+    if extra:
+        raise InputError(
+            f"`{name}` has no place for {extra[0]!r}. Put its flag before it, join a list with commas, "
+            "and quote a value that has spaces."
+        )
+    given = {flags[key]["key"]: _value(flags[key], value) for key, value in vars(parsed).items()}
+    if missing := [key for key, flag in flags.items() if flag.get("required") and flag["key"] not in given]:
+        raise InputError(f"`{name}` needs {' and '.join(missing)}. See its --help.")
+    return given
 
-    def add_fields(command: type[T]) -> type[T]:
-        settings = make_dataclass("Settings", map(_field, _FLAGS[name]), kw_only=True)
-        namespace = {"__doc__": command.__doc__}
-        return make_dataclass(command.__name__, [], bases=(command, settings), namespace=namespace)
 
-    return add_fields
+def _parser(name: str, command: dict[str, Any]) -> argparse.ArgumentParser:
+    """Return a parser that only sorts the words by flag. The caller checks them, for plainer messages."""
+    parser = argparse.ArgumentParser(
+        usage=f"simstrata {name} {command['usage']}",
+        description=command["description"],
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,
+        exit_on_error=False,
+    )
+    parser._negative_number_matcher = re.compile(
+        r"-\.?\d"
+    )  # So that -5,-5,5,5 is a value, as in Python 3.14.
+    for flag in command["flags"]:
+        options = _FORMS[flag["form"]] | {"help": flag["help"].replace("%", "%%")}
+        if flag["name"].startswith("--"):
+            options["dest"] = flag["name"]
+        if "metavar" in flag:
+            options["metavar"] = flag["metavar"]
+        parser.add_argument(flag["name"], **options)
+    return parser
 
 
-def _field(spec: dict[str, Any]) -> tuple[str, Any, Any]:
-    hint = "(required)" if spec.get("required") else ""
-    described = arg(metavar=spec.get("metavar"), help=spec["help"], help_behavior_hint=hint)
-    kind = _TYPES[spec["type"]]
-    if "choices" in spec:
-        kind = Literal[*spec["choices"]] | None
-    annotation: Any = Annotated[kind, described]
-    if spec.get("positional"):
-        annotation = Positional[annotation]  # type: ignore[misc]
-    default = MISSING if spec.get("required") else _NOT_GIVEN.get(spec["type"])
-    return spec["name"], annotation, field(default=default, metadata=spec)
+def _value(flag: dict[str, Any], given: Any) -> Any:
+    """Convert what was typed for a flag to the flag's type."""
+    if isinstance(given, bool):
+        return given
+    if isinstance(given, list):
+        return ",".join(given) if flag["form"] == "words" else tuple(_value(flag, word) for word in given)
+    if given not in flag.get("choices", [given]):
+        raise unknown_name_error(flag["name"], given, flag["choices"])
+    try:
+        return _TYPES[flag["type"]](given)
+    except ValueError as error:
+        noun = "a whole number" if flag["type"] == "int" else "a number"
+        raise InputError(f"{flag['name']} takes {noun}, not {given!r}.") from error

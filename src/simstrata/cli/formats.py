@@ -1,64 +1,46 @@
 """The commands for other dataset formats: `export`, `merge`, `import` and `push`."""
 
-import sys
-from dataclasses import asdict
+from typing import Any
 
 import simstrata
-from simstrata.cli.flags import JsonCommand, with_settings
-from simstrata.cli.output import pluralise, print_json, print_notices, report_export, show_progress
+from simstrata.cli.output import Outcome, pluralise, print_notices, show_progress
+from simstrata.formats.common.result import ExportResult
 
 
-@with_settings("export")
-class Export(JsonCommand):
+def export_outcome(result: ExportResult) -> Outcome:
+    """Print an export's notices, and return its outcome."""
+    print_notices(result.notices)
+    written = f"{pluralise(result.n_episodes, 'episode')} ({pluralise(result.n_frames, 'frame')})"
+    written = "a stage" if result.format == "usd" and not result.n_episodes else written
+    skipped = f"; it already held {result.n_skipped:,}" if result.n_skipped else ""
+    return Outcome(result, [f"Wrote {written} as {result.format} to {result.path}{skipped}"])
+
+
+def export(**settings: Any) -> Outcome:
     """Write episodes as a dataset that other tools load. It appears whole or not at all."""
-
-    def run(self) -> int:
-        with show_progress() as progress:
-            result = simstrata.export(**self.settings(), progress=progress)
-        report_export(result, self.json)
-        return 0
+    with show_progress() as progress:
+        return export_outcome(simstrata.export(**settings, progress=progress))
 
 
-@with_settings("merge")
-class Merge(JsonCommand):
+def merge(**settings: Any) -> Outcome:
     """Join LeRobot datasets of either version, with new numbers and statistics."""
-
-    def run(self) -> int:
-        given = self.settings()
-        given["drop"] = ",".join(given.get("drop", ())) or None
-        with show_progress() as progress:
-            result = simstrata.merge(**given, progress=progress)
-        report_export(result, self.json)
-        return 0
+    settings["drop"] = ",".join(settings.get("drop", ())) or None
+    with show_progress() as progress:
+        return export_outcome(simstrata.merge(**settings, progress=progress))
 
 
-@with_settings("import")
-class Import(JsonCommand):
+def import_episodes(**settings: Any) -> Outcome:
     """Turn Franka captures, or robomimic, Isaac Lab, LeRobot or MobilityGen data, into a run."""
-
-    def run(self) -> int:
-        with show_progress() as progress:
-            result = simstrata.import_episodes(**self.settings(), progress=progress)
-        print_notices(result.notices)
-        if self.json:
-            print_json(asdict(result) | {"ok": result.ok})
-        else:
-            skipped = f" ({result.n_skipped:,} were already there)" if result.n_skipped else ""
-            print(f"Imported {pluralise(result.n_episodes, 'episode')} into {result.path}{skipped}")
-        for fault in result.faults:
-            print(f"error: {fault}", file=sys.stderr)
-        return 0 if result.ok else 1
+    with show_progress() as progress:
+        result = simstrata.import_episodes(**settings, progress=progress)
+    print_notices(result.notices)
+    skipped = f" ({result.n_skipped:,} were already there)" if result.n_skipped else ""
+    line = f"Imported {pluralise(result.n_episodes, 'episode')} into {result.path}{skipped}"
+    return Outcome(vars(result) | {"ok": result.ok}, [line], result.faults)
 
 
-@with_settings("push")
-class Push(JsonCommand):
+def push(**settings: Any) -> Outcome:
     """Upload an exported dataset to the Hugging Face Hub. Log in first, with `hf auth login` or HF_TOKEN."""
-
-    def run(self) -> int:
-        result = simstrata.push(**self.settings())
-        if self.json:
-            print_json(asdict(result))
-        else:
-            tag = f", tagged {result.tag}" if result.tag else ""
-            print(f"Pushed to {result.url} ({'private' if result.private else 'public'}{tag})")
-        return 0
+    result = simstrata.push(**settings)
+    tag = f", tagged {result.tag}" if result.tag else ""
+    return Outcome(result, [f"Pushed to {result.url} ({'private' if result.private else 'public'}{tag})"])

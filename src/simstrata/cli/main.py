@@ -7,93 +7,60 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr
-from dataclasses import make_dataclass
-from typing import Any
-
-import tyro
+from contextlib import contextmanager, redirect_stdout
+from pkgutil import resolve_name
 
 import simstrata
-from simstrata.cli.analysis import Diff, Report, Review
-from simstrata.cli.assets import Assets
-from simstrata.cli.checks import Doctor, Tasks, Validate
-from simstrata.cli.collect import Collect, Render, Sweep
-from simstrata.cli.drive import Drive, Map
-from simstrata.cli.evaluation import Eval
-from simstrata.cli.fleet import Film, Fleet
-from simstrata.cli.formats import Export, Import, Merge, Push
-from simstrata.cli.grasps import Grasps
-from simstrata.cli.jobs import Run
-from simstrata.cli.mimic import Mimic
-from simstrata.cli.teleop import Bridge, Calibrate, Teleop, Ui
-from simstrata.cli.usage_errors import find_usage_error
-from simstrata.cli.view import View
-from simstrata.utils.errors import SimstrataError, unknown_name_error
+from simstrata.cli.flags import parse_command_line
+from simstrata.cli.output import print_notices, print_outcome
+from simstrata.utils.errors import SimstrataError
 
-COMMANDS: dict[str, Any] = {
-    "run": Run,
-    "collect": Collect,
-    "mimic": Mimic,
-    "sweep": Sweep,
-    "drive": Drive,
-    "fleet": Fleet,
-    "map": Map,
-    "render": Render,
-    "film": Film,
-    "validate": Validate,
-    "report": Report,
-    "review": Review,
-    "view": View,
-    "diff": Diff,
-    "export": Export,
-    "import": Import,
-    "merge": Merge,
-    "push": Push,
-    "eval": Eval,
-    "teleop": Teleop,
-    "teleop bridge": Bridge,
-    "teleop calibrate": Calibrate,
-    "ui": Ui,
-    "tasks": Tasks,
-    "assets": Assets,
-    "grasps": Grasps,
-    "doctor": Doctor,
+COMMANDS = {
+    "run": "jobs:run",
+    "collect": "collect:collect",
+    "mimic": "collect:mimic",
+    "sweep": "collect:sweep",
+    "drive": "drive:drive",
+    "fleet": "drive:fleet",
+    "map": "drive:make_map",
+    "render": "render:render",
+    "film": "render:film",
+    "validate": "validate:validate",
+    "report": "analysis:report",
+    "review": "analysis:review",
+    "view": "pages:view",
+    "diff": "analysis:diff",
+    "export": "formats:export",
+    "import": "formats:import_episodes",
+    "merge": "formats:merge",
+    "push": "formats:push",
+    "eval": "evaluation:evaluate",
+    "teleop": "teleop:teleop",
+    "teleop bridge": "leaders:bridge",
+    "teleop calibrate": "leaders:calibrate",
+    "ui": "pages:ui",
+    "tasks": "tasks:tasks",
+    "assets list": "assets:list_objects",
+    "assets fetch": "assets:fetch",
+    "assets add": "assets:add",
+    "assets rig": "assets:rig",
+    "grasps generate": "grasps:generate",
+    "grasps annotate": "pages:annotate",
+    "grasps validate": "grasps:validate",
+    "grasps review": "grasps:review",
+    "grasps retag": "grasps:retag",
+    "grasps meshes": "grasps:meshes",
+    "doctor": "analysis:doctor",
 }
+"""Each command's function, as MODULE:FUNCTION in this package."""
 
 
-def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
-    print(f"note: {message}", file=sys.stderr)
-
-
-def _parse(arguments: list[str]) -> Any:
-    name = arguments[0]
-    if name not in COMMANDS and not name.startswith("-"):
-        raise unknown_name_error("command", name, COMMANDS)
-    commands = COMMANDS
-    if name in ("-h", "--help"):  # The list shows only the first line of each description.
-        commands = {
-            name: make_dataclass("Summary", [], namespace={"__doc__": command.__doc__.splitlines()[0]})
-            for name, command in COMMANDS.items()
-        }
-    report = io.StringIO()
-    try:
-        with redirect_stderr(report):
-            return tyro.extras.subcommand_cli_from_dict(
-                commands,
-                prog="simstrata",
-                description=simstrata.__doc__,
-                args=arguments,
-                config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone, tyro.conf.UseAppendAction),
-            )
-    except SystemExit as stop:
-        if (
-            stop.code
-            and name in COMMANDS
-            and (mistake := find_usage_error(COMMANDS[name], arguments[1:], name))
-        ):
-            raise mistake from None
-        sys.stderr.write(report.getvalue())
-        raise
+def _run(arguments: list[str]) -> int:
+    name, given = parse_command_line(arguments)
+    as_json = given.pop("json", False)
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):  # Nothing else may get into the JSON.
+        outcome = resolve_name(f"simstrata.cli.{COMMANDS[name]}")(**given)
+    return print_outcome(outcome, as_json) if outcome else 0
 
 
 @contextmanager
@@ -129,19 +96,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments == ["--version"]:
         print(f"simstrata {simstrata.__version__}")
         return 0
-    if " ".join(arguments[:2]) in COMMANDS:
-        arguments[:2] = [" ".join(arguments[:2])]
     # No command uses GL, and a setting left over from other work must not stop MuJoCo from loading.
     os.environ["MUJOCO_GL"] = "disable"
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # A name that the locale cannot spell must not end a command.
-        sys.stdout.reconfigure(errors="backslashreplace")
-    warnings.showwarning = _show_warning
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For names that the locale cannot spell.
+    warnings.showwarning = lambda message, *where, **more: print_notices([message])
     try:
         with _no_lost_interrupts():
-            code = int(_parse(arguments).run())
+            code = _run(arguments)
         sys.stdout.flush()
         return code
     except BrokenPipeError:  # As with `| head`.
@@ -154,7 +117,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"error: Cannot use {error.filename}: permission denied.", file=sys.stderr)
         return 2
     except RuntimeError as error:
-        if "home directory" not in str(error):  # All that `ToolPath.expanduser` says of "~nobody".
+        if "home directory" not in str(error):  # All that `Path.expanduser` says of "~nobody".
             raise
         print("error: A path starts with ~ and a name that is no user's.", file=sys.stderr)
         return 2

@@ -3,25 +3,44 @@
 import json
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import dataclass, is_dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from simstrata.assets.progress import report_stages
 from simstrata.runs.progress import Progress
-
-if TYPE_CHECKING:
-    from simstrata.formats.common.result import ExportResult
 
 LOG_INTERVAL = 10.0
 """Seconds between progress lines when standard error is not a terminal."""
 MAX_BARS = 12
 
 
-def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, default=str))
+@dataclass(frozen=True)
+class Outcome:
+    """What a command reports when it ends."""
+
+    data: Any
+    """The result, for --json. Dataclasses become objects, and paths become text."""
+    lines: Sequence[str]
+    """The result as text."""
+    errors: Sequence[str] = ()
+    code: int = 0
+    """The exit code. With `errors` it is at least 1."""
+
+
+def print_outcome(outcome: Outcome, as_json: bool) -> int:
+    """Print a command's result and errors, and return its exit code."""
+    for line in [json.dumps(outcome.data, indent=2, default=_plain)] if as_json else outcome.lines:
+        print(line)
+    for error in outcome.errors:
+        print(f"error: {error}", file=sys.stderr)
+    return outcome.code or int(bool(outcome.errors))
+
+
+def _plain(value: Any) -> Any:
+    return vars(value) if is_dataclass(value) else str(value)
 
 
 def pluralise(count: int, noun: str) -> str:
@@ -29,21 +48,20 @@ def pluralise(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def print_notices(notices: Iterable[str]) -> None:
+def print_notices(notices: Iterable[object]) -> None:
     for notice in notices:
         print(f"note: {notice}", file=sys.stderr)
 
 
-def report_export(result: "ExportResult", as_json: bool = False) -> None:
-    """Print the result of an export, with its notices."""
-    print_notices(result.notices)
-    if as_json:
-        print_json(asdict(result))
-        return
-    written = f"{pluralise(result.n_episodes, 'episode')} ({pluralise(result.n_frames, 'frame')})"
-    written = "a stage" if result.format == "usd" and not result.n_episodes else written
-    skipped = f"; it already held {result.n_skipped:,}" if result.n_skipped else ""
-    print(f"Wrote {written} as {result.format} to {result.path}{skipped}")
+def pair_lines(values: Mapping[str, Any]) -> list[str]:
+    """Return lines that show names and values in two columns."""
+    lines = []
+    for key, value in values.items():
+        if isinstance(value, dict):
+            value = [f"{text} onto {name}" for name, text in value.items()]
+        shown = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
+        lines.append(f"{key.replace('_', ' '):19}{shown}")
+    return lines
 
 
 class _Clock:

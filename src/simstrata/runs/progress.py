@@ -1,6 +1,9 @@
 """Reporting progress."""
 
-from typing import Protocol
+from collections.abc import Collection, Iterator
+from typing import Protocol, TypeVar
+
+T = TypeVar("T")
 
 
 class Progress(Protocol):
@@ -12,6 +15,15 @@ class Progress(Protocol):
 
 def silent(stage: str, done: int, total: int, note: str = "") -> None:
     """Ignore a progress report. This is the default callback."""
+
+
+def tracked(progress: Progress, stage: str, items: Collection[T]) -> Iterator[T]:
+    """Yield the items, and report how many are done before each one and after the last."""
+    for done, item in enumerate(items):
+        progress(stage, done, len(items))
+        yield item
+    if items:
+        progress(stage, len(items), len(items))
 
 
 def prepare_renderer(progress: Progress) -> None:

@@ -52,8 +52,6 @@ class WorkerKeywords(TypedDict, total=False):
 class RunKeywords(RenderKeywords, WorkerKeywords, total=False):
     """The fields of `RunSettings`."""
 
-    name: str | None
-    """The name of the run's folder. By default it is named after the task."""
     seed: int | None
     """The same seed and settings give the same data."""
     options: Mapping[str, Any] | None
@@ -93,6 +91,8 @@ class ArmRunKeywords(RunKeywords, total=False):
 class CollectKeywords(ArmRunKeywords, total=False):
     """The fields of `CollectSettings`."""
 
+    name: str | None
+    """The name of the run's folder. By default it is named after the task."""
     export: str | None
     """Then export the run to its `exports` folder, as lerobot, frames or any other format."""
     task_dir: str | Path | None
@@ -133,6 +133,8 @@ class SweepKeywords(ArmRunKeywords, total=False):
     """Skip runs that have their episodes, without checking their jobs or files."""
     dry_run: bool | None
     """Say what would be done, and write nothing."""
+    name: str | None
+    """The name of the run's folder. By default it is named after the task."""
 
 
 class SceneKeywords(TypedDict, total=False):
@@ -163,6 +165,8 @@ class DriveKeywords(RunKeywords, SceneKeywords, total=False):
     """The robot's sensors to render: front (one camera), multi, or a rig of its YAML file."""
     record_rate: Literal[30, "30", "physics"] | None
     """The recording rate: 30 rows a second, or one row for each physics timestep."""
+    name: str | None
+    """The name of the run's folder. By default it is named after the task."""
     render_interval: int | None
     """MobilityGen's form of the stride, which is this times the write interval."""
     write_interval: int | None
@@ -188,6 +192,8 @@ class FleetKeywords(RunKeywords, SceneKeywords, total=False):
     """Points that some mobile robots visit in turn instead of random goals, by robot name."""
     episodes: int | None
     """How many episodes to keep."""
+    name: str | None
+    """The name of the run's folder. By default it is named after the task."""
     export: str | None
     """Then export the run to its `exports` folder, as lerobot, frames or any other format."""
     video: Mapping[str, Any] | BaseModel | bool | None
@@ -466,42 +472,13 @@ class ObjectFileKeywords(TypedDict, total=False):
     """Read the file's textures."""
 
 
-class JobKeywords(RenderKeywords, SceneKeywords, WorkerKeywords, total=False):
+class JobKeywords(ArmRunKeywords, SceneKeywords, total=False):
     """The fields of `CollectJob`, `SweepJob`, `MimicJob`, `DriveJob`, `FleetJob`."""
 
     episodes: int | None
     """How many episodes to keep."""
     name: str | None
     """The job's folder inside `out`."""
-    seed: int | None
-    """The same seed and settings give the same data."""
-    options: Mapping[str, Any] | None
-    """The task's own options, which `simstrata tasks` lists."""
-    backend: str | None
-    """The physics engine: mujoco, sapien, or ovphysx, which isaac also selects."""
-    max_attempts: int | None
-    """Stop after this many attempts. By default four for each episode."""
-    render: bool | None
-    """Render the images. Without them only state is stored, and `simstrata render` can add them later."""
-    keep_failures: bool | None
-    """Store rejected attempts, state only, in the run's `rejected` folder."""
-    fetch: bool | None
-    """First download the YCB scans, walking policies and models that are needed and not installed."""
-    safety: Sequence[Mapping[str, Any] | BaseModel | str] | Mapping[str, Any] | BaseModel | str | Path | None
-    """Keep only attempts that also satisfy this clause, or this file of them."""
-    randomise: bool | str | Sequence[str] | Mapping[str, Any] | None
-    """Randomise lights, textures, room and cameras (visual); table_height, distractors, mass and friction
-    (physical); or the prompt."""
-    assets: Literal["auto", "scanned", "builtin"] | None
-    """For YCB objects: only scans, only built-in stand-ins, or by default (auto) the scan if it is
-    installed."""
-    perturb: str | None
-    """For the task families: change one thing about the task."""
-    grasping_mode: Literal["physical", "assisted", "sticky"] | None
-    """Hold objects by friction (physical, the default), or attach them when both fingers touch (assisted) or
-    when either does (sticky)."""
-    grasps: Literal["all", "annotated"] | None
-    """With annotated, use only the grasps that were stored with `simstrata grasps annotate`."""
     format_version: int | None
     request: str | None
     """The original request in words. It is stored, and has no effect."""

@@ -189,3 +189,8 @@ def deep_merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str,
         elif value is not None:
             result[key] = value
     return result
+
+
+def pop_fields(settings: dict[str, Any], kind: type[BaseModel]) -> dict[str, Any]:
+    """Remove from `settings` those that are fields of the model `kind`, and return them."""
+    return {key: settings.pop(key) for key in kind.model_fields if key in settings}
