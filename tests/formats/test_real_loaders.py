@@ -278,7 +278,6 @@ def test_the_dataloader_example(judge, arm_runs):
         assert line in ran.stdout
 
 
-@pytest.mark.long
 def test_a_familys_sweep(judge, tmp_path):
     options = {"family": "jar_transport", "limit_tasks": 2, "stride": 30, "workers": 0}
     assert [run.status for run in simstrata.sweep(out=tmp_path / "runs", **options)] == ["done"] * 2

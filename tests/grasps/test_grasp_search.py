@@ -178,7 +178,6 @@ print(grasps_digest(grasps_for(load_object("pudding_box"), panda())))
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_parallel_workers_search_once_and_agree_with_another_search(tmp_path):
     environment = os.environ | {"SIMSTRATA_CACHE": str(tmp_path)}
     command = [sys.executable, "-c", WORKER]
@@ -193,7 +192,6 @@ def test_parallel_workers_search_once_and_agree_with_another_search(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("size", [(0.016, 0.016, 0.016), (0.14, 0.012, 0.008), (0.6, 0.04, 0.03)])
-@pytest.mark.long
 def test_small_thin_and_long_things(size):
     model = block(size, 600 * np.prod(size))
     assert_carried(model, panda(), model.upright, 1.2)
@@ -210,7 +208,6 @@ def scans(monkeypatch, grasp_cache):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SCANS)
-@pytest.mark.long
 def test_real_scans(scans, name):
     model = scans(name)
     arm = panda()

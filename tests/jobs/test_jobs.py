@@ -183,7 +183,6 @@ def test_a_mended_job_keeps_its_failures_and_without_usd_delivers_mjcf(tmp_path,
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_the_other_kinds_run(tmp_path, panda_run):
     jobs = {
         "sweep": {

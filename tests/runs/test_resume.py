@@ -239,7 +239,6 @@ def test_a_disk_that_is_full_again_and_again_changes_nothing(tmp_path, drop_run,
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_three_hundred_episodes_leak_no_memory_or_files(tmp_path):
     samples = {}
 

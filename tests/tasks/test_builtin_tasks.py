@@ -90,7 +90,6 @@ def test_task_on_built_in_objects(name, tmp_path):
 @pytest.mark.parametrize(
     "name", ["pick_apple", "pick_place_can", "dual_pick_place_kitchen", "tomato_bowl_handoff"]
 )
-@pytest.mark.long
 def test_task_on_real_scans(name, scans, tmp_path):
     episode = collect(name, tmp_path, assets="scanned")
     check(name, episode)

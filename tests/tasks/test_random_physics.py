@@ -218,7 +218,6 @@ def test_a_yaml_task_with_distractors_exports_only_its_own_objects_as_state(cli,
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", task_names())
-@pytest.mark.long
 def test_every_task_gives_a_valid_episode_with_everything_on(name, tmp_path):
     settings = {"resolution": "64x48", "stride": 60, "workers": 0, "assets": "builtin"}
     options = (

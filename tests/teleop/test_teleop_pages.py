@@ -204,7 +204,6 @@ def test_a_low_success_rate_gets_advice(tmp_path):
     assert "Narrow the ranges" in state["advice"][0] and "beyond reach" in state["advice"][1]
 
 
-@pytest.mark.long
 def test_the_flow_goes_from_calibration_to_a_dataset_that_lerobot_opens(page, tmp_path):
     errors = (9, -12, 10, 7, -15)
     out = tmp_path / "projects"
