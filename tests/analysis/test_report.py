@@ -30,6 +30,7 @@ class Page(HTMLParser):
         return [attributes for _, attributes in self.tags if attributes.get("class") == name]
 
 
+@pytest.mark.slow
 def test_a_range_that_is_too_wide_shows_in_the_counts_the_plot_and_the_advice(tmp_path, cli):
     summary = collect_drops(tmp_path, 25, Drop(x=(-0.9, 0.9)), render=False, max_attempts=200)
     ran = cli("report", summary.path)

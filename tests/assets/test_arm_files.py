@@ -86,6 +86,7 @@ def test_the_panda_has_its_published_limits():
     assert (arm.max_opening, arm.hand_from_tool) == (0.08, (0, 0, 0.1034, 1, 0, 0, 0))
 
 
+@pytest.mark.slow
 def test_the_pandas_tool_frame_is_found_without_being_given(tmp_path):
     (tmp_path / "a.yaml").write_text(f"model: {MENAGERIE}/franka_emika_panda/panda.xml")
     arm = load_arm(tmp_path / "a.yaml")

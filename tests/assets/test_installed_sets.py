@@ -110,6 +110,7 @@ def test_robotwin_objects_are_scaled_and_stood_up(cli, tmp_path):
         load_object("robotwin/104_board")
 
 
+@pytest.mark.slow
 def test_the_cache_gives_back_the_same_object_and_notices_damage_and_change(tmp_path, monkeypatch):
     mesh = write_scan(tmp_path, "013_apple")
     monkeypatch.setenv("SIMSTRATA_ASSETS", str(tmp_path))
@@ -133,6 +134,7 @@ def test_a_cache_that_cannot_be_written_is_reported(tmp_path):
         assert np.allclose(load_object(write_box(tmp_path), mass=0.1).size, BOX_SIZE)
 
 
+@pytest.mark.slow
 def test_parallel_workers_prepare_an_object_once(tmp_path):
     write_scan(tmp_path, "013_apple")
     script = """

@@ -72,6 +72,7 @@ def test_doctor_passes_here_and_names_a_broken_part(cli, monkeypatch):
     assert [finding["name"] for finding in json.loads(ran.out)["findings"] if not finding["ok"]] == ["video"]
 
 
+@pytest.mark.slow
 def test_collecting_imports_only_what_every_run_needs():
     script = "import sys, simstrata.runs.collect; print({'numba', 'av', 'trimesh'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

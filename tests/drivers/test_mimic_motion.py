@@ -86,6 +86,7 @@ def test_a_bridge_goes_round_what_the_source_never_met(source, tmp_path):
     assert is_stacked(episode) and not any("wall" in (row["entity_a"], row["entity_b"]) for row in contacts)
 
 
+@SLOW
 def test_noise_is_as_large_as_mimicgens(source, tmp_path):
     calm, noisy = (
         episodes(simstrata.mimic(source, 1, tmp_path, name=str(noise), noise=noise, **QUIET))[0]

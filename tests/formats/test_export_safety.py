@@ -51,6 +51,7 @@ def stop_after(count):
     return progress
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["lerobot-v3", "lerobot-v2.1", "frames", "coco", "bop"])
 def test_an_interrupted_export_goes_on_from_its_finished_episodes(drop_run, tmp_path, format):
     options = {"workers": 0} | ({"fps": 10} if "lerobot" in format else {})

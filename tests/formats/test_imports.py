@@ -364,6 +364,7 @@ def test_isaac_lab_states_move_down_a_row_and_quaternions_follow_the_version(tmp
         np.testing.assert_allclose(rotation(ep.pose(name)[1]), TILT, atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("format", "options"), [("lerobot-v2.1", {}), ("lerobot-v3", {"keys": "openpi"}), ("robomimic", {})]
 )

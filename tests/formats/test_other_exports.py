@@ -234,6 +234,7 @@ def test_frames_of_imported_episodes_say_what_they_lack(real_runs, tmp_path):
     assert read(tmp_path / "d/episode_000004/episode.json")["cameras"]["front"]["intrinsics"] is None
 
 
+@pytest.mark.slow
 def test_collect_exports_in_the_same_command_and_keeps_up(tmp_path):
     first = collect_drops(tmp_path, 1, export="frames")
     again = collect_drops(tmp_path, 2, export="frames")
@@ -393,6 +394,7 @@ def test_bop_of_household_objects(two_arm_run, tmp_path):
     assert red > 2 * green  # A tomato.
 
 
+@pytest.mark.slow
 def test_what_is_no_demonstration_or_cannot_be_batched_is_named(tmp_path):
     settings = {"render": False, "workers": 0, "max_attempts": 1}
     for task in ("pick_cube", "stack_cube"):

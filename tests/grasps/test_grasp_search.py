@@ -83,6 +83,7 @@ def test_an_apple_has_grasps_from_every_direction_and_none_twice():
     assert np.abs(poses[:, None] - turned).max((2, 3)).min() > 0.001
 
 
+@pytest.mark.slow
 def test_an_apple_comes_out_of_a_bowl_however_it_has_rolled():
     assert_taken_out(load_object("apple"), load_object("bowl"), 6)
 
@@ -127,6 +128,7 @@ def test_a_pose_is_measured():
     assert (grasp.width, grasp.opening) == pytest.approx((0.05, 0.074), abs=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("size", "mass", "words"),
     [

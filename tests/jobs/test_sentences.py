@@ -85,6 +85,7 @@ class Lift(PickCube):
     synonyms = ("lift cube",)
 
 
+@pytest.mark.slow
 def test_the_users_own_tasks_and_robots_count(tmp_path, monkeypatch):
     from importlib.metadata import EntryPoints
 

@@ -99,6 +99,7 @@ def test_formulas():
     survive(lambda data: parse_formula(data.decode(errors="replace")), mutants(originals, 3000))
 
 
+@pytest.mark.slow
 def test_sentences(monkeypatch):
     monkeypatch.setattr(parser, "Lexicon", cache(parser.Lexicon))
     originals = [
@@ -125,6 +126,7 @@ def test_configs(tmp_path):
     survive(read, mutants(originals, 1000))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damaged", ["map.yaml", "map.pgm", "map.png"])
 def test_maps(tmp_path, damaged):
     image = "map.png" if damaged == "map.png" else "map.pgm"

@@ -34,6 +34,7 @@ def test_workers_render_the_same(drop_run, tmp_path):
     assert simstrata.diff(render(drop_run, tmp_path, workers=2).path, drop_run).same
 
 
+@pytest.mark.slow
 def test_a_moved_run_renders_again_and_its_source_is_left_alone(panda_run, tmp_path):
     moved = shutil.copytree(panda_run, tmp_path / "élan d'été" / "my run")
     before = fingerprints(moved, "**/*")

@@ -41,6 +41,7 @@ def identities(run):
     return {path: path.stat().st_ino for path in run.glob("episode_*/trajectory.h5")}
 
 
+@pytest.mark.slow
 def test_more_episodes_append_and_fewer_take_none_away(tmp_path, whole):
     run = collect_drops(tmp_path, 5, keep_failures=True).path
     first = identities(run)

@@ -20,6 +20,7 @@ def planned(*arguments, **settings):
     return [result.task for result in simstrata.sweep(*arguments, dry_run=True, **settings)]
 
 
+@pytest.mark.slow
 def test_names_patterns_limits_and_shards(tmp_path):
     assert planned("toy/d, toy/*,pick_cube", out=tmp_path) == ["toy/d", *NAMES[:3], "toy/e", "pick_cube"]
     shards = [planned("toy/*", out=tmp_path, limit_tasks=4, shard=i, num_shards=3) for i in range(3)]
@@ -28,6 +29,7 @@ def test_names_patterns_limits_and_shards(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_job_file_gives_tasks_their_own_settings(cli, tmp_path):
     (tmp_path / "job.yaml").write_text("""
 episodes: 2
@@ -62,6 +64,7 @@ def test_failing_tasks_do_not_stop_the_rest_even_in_shared_workers(tmp_path):
     assert not list(tmp_path.glob("*/.staging"))
 
 
+@pytest.mark.slow
 def test_skipping_what_exists_and_finishing_the_rest(cli, tmp_path):
     collect_drops(tmp_path / "data", 2, "toy/a", render=False, seed=9)
     collect_drops(tmp_path / "data", 1, "toy/b", render=False)

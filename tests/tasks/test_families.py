@@ -210,6 +210,7 @@ def test_a_crooked_lid_is_not_seated():
         )
 
 
+@SLOW
 @pytest.mark.parametrize("mode", ["assisted", "sticky"])
 def test_an_attached_grasp_holds_what_friction_cannot_and_is_recorded(mode, tmp_path):
     class Slippery(find_task("stack_cube")):

@@ -96,6 +96,7 @@ def test_stored_cameras_put_the_box_where_its_pixels_are(varied, camera):
     assert offered.pose == episode.stored.meta.cameras[camera].pose
 
 
+@pytest.mark.slow
 def test_rendering_gives_the_look_that_collecting_gives_and_can_undo_it(plain, varied, tmp_path):
     assert files(again(plain, tmp_path / "a", randomise="visual").path) == files(varied)
     assert files(again(varied, tmp_path / "b").path) == files(varied)
@@ -109,6 +110,7 @@ def test_looks_do_not_pile_up(plain, varied, tmp_path):
     assert simstrata.validate(first).ok
 
 
+@pytest.mark.slow
 def test_a_second_render_skips_and_another_look_needs_overwrite(plain, tmp_path, cli):
     command = ("render", plain, "--out", "looks", "--workers", 0, "--randomise", "lights,cameras", "--seed")
     assert cli(*command, 1).code == 0

@@ -193,6 +193,7 @@ def test_restart_repeats_the_rows(run):
     assert (simulation.row.poses == episode.link_poses(9)).all()
 
 
+@pytest.mark.slow
 def test_an_attempt_does_not_depend_on_those_before_it(run, tmp_path):
     collect_desks(tmp_path, 1, randomise=EVERYTHING)
     resumed = collect_desks(tmp_path, 2, randomise=EVERYTHING).path

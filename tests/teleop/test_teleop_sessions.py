@@ -117,6 +117,7 @@ def test_failures_are_kept_apart_discarded_or_not_offered(tmp_path):
     assert stored.name == "attempt_000000" and not simstrata.open_episode(stored).meta["success"]
 
 
+@SLOW
 def test_an_interrupted_take_goes_on_and_a_deleted_episode_is_asked_for_again(tmp_path):
     hand = Hand()
     settings = {"task": "pick_cube", "out": tmp_path, "episodes": 2}
@@ -154,6 +155,7 @@ def test_an_interrupted_take_goes_on_and_a_deleted_episode_is_asked_for_again(tm
     assert [len(episode) for episode in simstrata.open_dataset(run)] == [12, 11]
 
 
+@SLOW
 @pytest.mark.parametrize("before", [(), ("start",)], ids=["recording", "paused"])
 @pytest.mark.parametrize("way", ["finish", "next"])
 def test_moving_on_keeps_a_take_that_cannot_be_stored(way, before, tmp_path):
@@ -173,6 +175,7 @@ def test_moving_on_keeps_a_take_that_cannot_be_stored(way, before, tmp_path):
     assert [len(episode) for episode in simstrata.open_dataset(summary.path)] == [12]
 
 
+@SLOW
 @pytest.mark.parametrize("way", ["finish", "next"])
 def test_moving_on_stores_a_take_that_can_be_stored(way, tmp_path):
     hand = Hand()
@@ -319,6 +322,7 @@ def test_a_dry_run_refuses_what_a_start_refuses(cli, tmp_path, arguments, words)
     assert real.code == 2 and words in real.err
 
 
+@SLOW
 def test_a_dry_run_judges_the_run_that_is_there(cli, tmp_path):
     hand = Hand()
     command = ("teleop", "--task", "pick_cube", "--no-render", "--dry-run")

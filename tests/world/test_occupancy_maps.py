@@ -92,6 +92,7 @@ def test_unknown_space_that_becomes_free_is_pointed_out(tmp_path):
         read_map(ros_map(tmp_path, [[0, 205, 205, 254]], free_thresh=0.25))
 
 
+@pytest.mark.slow
 def test_workers_do_not_repeat_a_note_on_the_map(tmp_path, capfd):
     path = ros_map(tmp_path, np.full((20, 30), 205), free_thresh=0.25)
     with pytest.warns(Notice, match="grey 205"):
