@@ -5,22 +5,26 @@ PYTHON ?= python3
 unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
-PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 LOADERS := .venv/loaders
 
-.PHONY: demo install test test-all test-wheel lint docs interfaces bench bench-exports bench-scale soak bench-tasks bench-policies bench-mobility \
-	bench-fleets bench-gl bench-realism bench-mimic bench-teleop images
+.PHONY: demo install install-tests install-loaders test test-all test-wheel lint docs interfaces bench bench-exports \
+	bench-scale soak bench-tasks bench-policies bench-mobility bench-fleets bench-gl bench-realism bench-mimic bench-teleop images
 
 demo: .venv/core
 	$(BIN)/simstrata collect --task pick_cube --episodes 4 --out data/demo
 
 install: .venv/all .venv/ovphysx
 
+install-tests: .venv/dev .venv/all .venv/ovphysx .venv/rattler
+
+install-loaders: $(LOADERS)/v2.1/ready $(LOADERS)/v3/ready $(LOADERS)/torch/ready
+
 test: .venv/dev
 	$(PYTEST) -m "not slow"
 
-test-all: .venv/dev .venv/all .venv/ovphysx $(LOADERS)/v2.1/ready $(LOADERS)/v3/ready
-	SIMSTRATA_TEST_LOADERS=$(LOADERS) $(PYTEST)
+test-all: install-tests install-loaders
+	SIMSTRATA_TEST_LOADERS=$(LOADERS) $(PYTEST) --durations 20
 
 test-wheel:
 	$(PYTHON) tests/release/wheel_check.py
@@ -71,8 +75,8 @@ bench-teleop: .venv/dev .venv/all
 bench-exports: .venv/core $(LOADERS)/v2.1/ready $(LOADERS)/v3/ready
 	$(BIN)/python -m benchmarks.exports --loaders $(LOADERS)
 
-bench-policies: .venv/core
-	$(BIN)/python -m benchmarks.policies
+bench-policies: .venv/core $(LOADERS)/torch/ready
+	PYTHONPATH=$(LOADERS)/torch $(BIN)/python -m benchmarks.policies
 
 bench-scale: .venv/dev
 	$(BIN)/python -m benchmarks.scale
@@ -98,6 +102,12 @@ $(BIN)/python:
 # lerobot's own loaders, each in an environment of its own.
 $(LOADERS)/%/ready: tests/formats/loaders/install.py tests/formats/loaders/%.txt | .venv/rattler
 	$(BIN)/python $< $* $(@D)
+	@touch $@
+
+# For the examples that need it. It stays off .venv's own path, so that simstrata cannot come to rely on it.
+$(LOADERS)/torch/ready: constraints.txt | $(BIN)/python
+	rm -rf $(@D)
+	$(PIP) --quiet --no-compile --target $(@D) torch
 	@touch $@
 
 .venv/rattler: constraints.txt | $(BIN)/python

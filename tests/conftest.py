@@ -2,6 +2,7 @@ import os
 import shutil
 import signal
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,14 @@ import simstrata
 
 os.environ.setdefault("MUJOCO_GL", "disable")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Files that are mostly slow tests start first, so that no worker is left alone with one at the end."""
+    total = Counter(item.path for item in items)
+    slow = Counter(item.path for item in items if item.get_closest_marker("slow"))
+    items.sort(key=lambda item: (-slow[item.path] / total[item.path], -total[item.path], item.path))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -91,6 +100,21 @@ def carter(carter_run):
 def toy_environment():
     """For a process that imports `toys`."""
     return os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+
+
+@pytest.fixture
+def torch_environment():
+    """For a process that imports torch, which is kept out of the tests' own environment."""
+    if not (loaders := os.environ.get("SIMSTRATA_TEST_LOADERS")):
+        pytest.skip("SIMSTRATA_TEST_LOADERS is not set; `make test-all` installs torch and sets it")
+    folders = (Path(loaders, "torch").absolute(), Path(simstrata.__file__).parents[1])
+    return os.environ | {"PYTHONPATH": os.pathsep.join(map(str, folders))}
+
+
+@pytest.fixture(params=["examples", "tests/release/manual_0.1.0/examples"], ids=["today", "released"])
+def examples(request):
+    """The folder of today's examples, and then that of the released ones."""
+    return request.config.rootpath / request.param
 
 
 @pytest.fixture

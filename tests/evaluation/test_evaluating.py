@@ -1,8 +1,8 @@
 """Policies in tasks. The oracle is an export: its actions must lead through its observations to the goal."""
 
 import json
-import runpy
-from pathlib import Path
+import subprocess
+import sys
 
 import av
 import numpy as np
@@ -40,6 +40,15 @@ def broken(observation):
     return observation["observation.images.side"]
 
 number = 3
+"""
+PANDA_TO_BOX = """
+from simstrata.tasks import cube_to_box
+
+class PandaToBox(cube_to_box.CubeToBox):
+    name = "panda_to_box"
+
+    def __init__(self, **options):
+        super().__init__(**options | {"arm": "panda"})
 """
 
 
@@ -240,20 +249,28 @@ def test_units_are_refused_for_another_arm(run, tmp_path):
 
 
 @SLOW
-def test_the_example_trains_a_policy_that_the_command_runs(run, cli, tmp_path):
-    pytest.importorskip("torch")
-    example = Path(__file__).parents[2] / "examples/behaviour_cloning.py"
+def test_the_example_trains_a_policy_that_the_command_runs(run, examples, torch_environment, tmp_path):
+    def python(*arguments):
+        command = [sys.executable, *map(str, arguments)]
+        ran = subprocess.run(command, cwd=tmp_path, env=torch_environment, capture_output=True, text=True)
+        assert ran.returncode == 0, ran.stderr
+        return ran.stdout
+
+    example = examples / "behaviour_cloning.py"
     dataset = simstrata.export(
         run, "lerobot", tmp_path / "set", controller="eef", object_poses=True, cameras="wrist", workers=0
     ).path
-    runpy.run_path(str(example))["train"](dataset, tmp_path / "policy.pt", steps=200)
+    (tmp_path / "panda_to_box.py").write_text(PANDA_TO_BOX)
+    brief = ("--steps", 200, "--episodes", 1, "--max-seconds", 0.5)
+    assert "Success: " in python(example, dataset, "--task", "panda_to_box.py", *brief)
+
     options = STILL.model_dump(mode="json", exclude_unset=True)
     (tmp_path / "still.json").write_text(
         json.dumps({"task": "cube_to_box", "options": options, "episodes": 1})
     )
     policy = ("--policy", f"{example}:Policy", "--policy-arg", "checkpoint=policy.pt", "--like", dataset)
-    ran = cli("eval", *policy, "--config", "still.json", "--max-seconds", 4, "--videos", 0, "--json")
-    assert json.loads(ran.out)["trials"][0]["stage"] != "idle"
+    trial = ("--config", "still.json", "--max-seconds", 4, "--videos", 0, "--out", "again", "--json")
+    assert json.loads(python("-m", "simstrata", "eval", *policy, *trial))["trials"][0]["stage"] != "idle"
 
 
 def test_a_policys_argument_may_be_named_safety():

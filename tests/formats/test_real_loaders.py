@@ -6,6 +6,7 @@ Each loader is started a few times for all datasets, since it takes ten seconds 
 import os
 import shutil
 import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -263,12 +264,9 @@ def test_robomimics_own_dataset_class(judge, real_runs, tmp_path):
         assert list(map(read_barcode, sample[key]["wrist_image"])) == [code(2, row, 1) for row in rows]
 
 
-def test_the_dataloader_example(judge, arm_runs):
-    project = Path(__file__).parents[2]
-    torch = judge.args[0] / "v3"
-    paths = {"PYTHONPATH": os.pathsep.join(map(str, (project / "src", torch / "reader")))}
-    command = [torch / "bin/python", project / "examples/torch_loader.py", arm_runs]
-    ran = subprocess.run(command, env=os.environ | paths, capture_output=True, text=True)
+def test_the_dataloader_example(examples, torch_environment, arm_runs):
+    command = [sys.executable, examples / "torch_loader.py", arm_runs]
+    ran = subprocess.run(command, env=torch_environment, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     for line in (
         "rgb (16, 3, 96, 128) torch.uint8",

@@ -37,11 +37,3 @@ if __name__ == "__main__":
     pip += ["--no-warn-conflicts"]
     subprocess.run([*pip, "--requirement", Path(__file__).with_name(f"{release}.txt")], check=True)
     subprocess.run([*pip, "--no-deps", *JUDGES[release]], check=True)
-    if (
-        release == "v3"
-    ):  # For the DataLoader example: what reading episodes needs, where lerobot does not see it.
-        pins = ["--constraint", Path(__file__).parents[3] / "constraints.txt"]
-        subprocess.run(
-            [*pip, *pins, "--target", folder / "reader", "av", "cachetools", "h5py", "isal", "pydantic"],
-            check=True,
-        )
