@@ -14,7 +14,7 @@ from contextlib import closing, contextmanager, suppress
 import numpy as np
 import pytest
 import yaml
-from browsing import until
+from browsing import PATIENCE, until
 from emulators import DynamixelChain, FeetechChain, Gello, So101
 
 from simstrata.teleop.devices.bridge import Publisher, Subscriber, decode
@@ -66,28 +66,28 @@ def test_the_leaders_tips_are_where_their_urdfs_put_them():
 
 @SLOW
 @BOTH
-def test_a_bus_reads_through_noise_split_answers_and_bad_checksums(chain, bus, tmp_path):
+@pytest.mark.parametrize(
+    "trouble",
+    [{}, {"noise": b"\x00\xff\x13", "dribble": True}, {"bad_checksums": 2}],
+    ids=["clean", "noise and split answers", "bad checksums"],
+)
+def test_a_bus_reads_through_trouble(chain, bus, trouble, tmp_path, monkeypatch):
+    monkeypatch.setattr(f"{bus.module}.port_handler.LATENCY_TIMER", 1000 * PATIENCE)
     ticks = [2048, -300, 4095 if bus is Feetech else -131073]
     with chain(tmp_path, [1, 2, 3]) as servos, closing(bus(servos.port, 1_000_000)) as line:
         servos.place(ticks)
+        vars(servos).update(trouble)
+        assert line.read(line.position, [1, 2, 3]) == ticks
+        assert servos.bad_checksums == 0 and servos.instructions == {0x82}
 
-        def read():
-            try:
-                return line.read(line.position, [1, 2, 3])
-            except DeviceError:  # A busy machine can hold the emulator up for longer than the SDK waits.
-                return None
 
-        for servos.noise, servos.dribble, servos.bad_checksums in (
-            (b"", 0, 0),
-            (b"\x00\xff\x13", 1, 0),
-            (b"", 0, 4),
-        ):
-            assert until(read) == ticks
-        assert servos.bad_checksums == 0
+@SLOW
+@BOTH
+def test_a_bus_names_a_servo_whose_checksums_stay_bad(chain, bus, tmp_path):
+    with chain(tmp_path, [1, 2, 3]) as servos, closing(bus(servos.port, 1_000_000)) as line:
         servos.bad_checksums = 10**6
         with pytest.raises(DeviceError, match="Servo 1 on "):
             line.read(line.position, [1, 2, 3])
-        assert servos.instructions == {0x82}
 
 
 @SLOW

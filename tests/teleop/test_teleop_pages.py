@@ -5,7 +5,6 @@ import os
 import re
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -61,18 +60,18 @@ def record_for(page, more):
     until(lambda: seconds(page) >= wanted, page)
 
 
-def lead_until(page, condition):
-    """Press B, and again if a busy machine kept the emulated leader from answering, which pauses."""
-    due = 0
+@pytest.fixture
+def patient_server(monkeypatch, tmp_path):
+    """Makes the servo SDK of a server that this test starts wait for the emulator.
 
-    def is_there():
-        nonlocal due
-        if time.monotonic() > due and page.locator("#phase").inner_text() in ("Ready", "Paused"):
-            page.keyboard.press("b")
-            due = time.monotonic() + 5
-        return condition()
-
-    until(is_there, page)
+    A servo answers within milliseconds. The emulator is a thread of pytest's process, which a busy machine
+    can hold up for a second. The server would then take the arm for unplugged, and pause or refuse to start.
+    """
+    (folder := tmp_path / "startup").mkdir()
+    (folder / "sitecustomize.py").write_text(
+        f"from scservo_sdk import port_handler\nport_handler.LATENCY_TIMER = {1000 * PATIENCE}\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
 
 
 def tool_moves(episode):
@@ -98,7 +97,12 @@ def test_keys_record_an_episode_and_the_prompt_stays_text(page, tmp_path):
             expect(page.locator("#prompt")).to_have_text(prompt)
             expect(page.locator("#fault")).to_be_empty()
             until(lambda: page.evaluate("[...document.images].every((image) => image.naturalWidth)"), page)
+            # A key counts even if the page had fallen silent, as it does behind a window or under load.
+            page.evaluate("document.hasFocus = () => false")
+            expect(page.locator("#fault")).to_contain_text("not in front")
             page.keyboard.press("b")
+            page.wait_for_timeout(200)
+            page.evaluate("delete document.hasFocus")
             page.keyboard.down("ArrowLeft")
             record_for(page, 0.6)
             page.keyboard.up("ArrowLeft")
@@ -204,18 +208,19 @@ def test_a_low_success_rate_gets_advice(tmp_path):
     assert "Narrow the ranges" in state["advice"][0] and "beyond reach" in state["advice"][1]
 
 
-def test_the_flow_goes_from_calibration_to_a_dataset_that_lerobot_opens(page, tmp_path):
+def test_the_flow_goes_from_calibration_to_a_dataset_that_lerobot_opens(page, patient_server, tmp_path):
     errors = (9, -12, 10, 7, -15)
     out = tmp_path / "projects"
     ranges = {"cube_x": (0.17, 0.21), "box_y": (0.11, 0.15)}
     actions = expert_actions("cube_to_box", tmp_path / "expert", **ranges)
     journal = out / "project_001/recorded/.takes/attempt_000000.jsonl"
     arguments = ("--out", out, "--resolution", "96x72")
+    rows_seen = set()
 
     def act():
-        """The hand keeps time with the robot."""
-        rows = journal.read_bytes().count(b'"step"') if journal.exists() else 0
-        action = actions[min(rows, len(actions) - 1)]
+        """The hand takes one step for each new row that it sees, so a late emulator skips no motion."""
+        rows_seen.add(journal.read_bytes().count(b'"step"') if journal.exists() else 0)
+        action = actions[min(len(rows_seen), len(actions)) - 1]
         arm.hold(action[:-1], action[-1] / 0.14975)
 
     def fill(label, value):
@@ -273,7 +278,8 @@ def test_the_flow_goes_from_calibration_to_a_dataset_that_lerobot_opens(page, tm
             image(page, "flow_settings")
             press(page, "Record")
             expect(page.locator("#phase")).to_have_text("Ready")
-            lead_until(page, lambda: seconds(page) >= 0.2)
+            page.keyboard.press("b")
+            record_for(page, 0.2)
             page.keyboard.press("b")
             expect(page.locator("#phase")).to_have_text("Paused")
             paused = seconds(page)
@@ -291,7 +297,8 @@ def test_the_flow_goes_from_calibration_to_a_dataset_that_lerobot_opens(page, tm
             assert seconds(page) == paused
             until(lambda: page.evaluate("document.querySelector('.stage img').naturalWidth"), page)
             image(page, "flow_paused")
-            lead_until(page, lambda: page.locator("#phase").inner_text() == "Goal reached")
+            page.keyboard.press("b")
+            expect(page.locator("#phase")).to_have_text("Goal reached")
             image(page, "flow_goal")
             press(page, "Keep")
             expect(page.locator("#review-title")).to_have_text("1 demonstration recorded")

@@ -3,9 +3,11 @@
 /**
  * Sends `{controls}` whenever that changes, and ten times a second while this page is in front.
  * `codes()` lists the `KeyboardEvent.code`s to watch now. `pressed(index)` is called as a gamepad's button goes down.
+ * Returns a function that gives the controls as they were last read.
  */
 export function watchControls(send, codes, pressed = () => {}) {
   const keys = new Set();
+  let controls = { keys: [], pad: null };
   let said = "";
   let saidAt = -Infinity;
   let down = [];
@@ -16,7 +18,7 @@ export function watchControls(send, codes, pressed = () => {}) {
     const round = (value) => Math.round(100 * value) / 100;
     const pad = found ? { axes: found.axes.map(round), buttons: found.buttons.map((button) => round(button.value)) } : null;
     const now = found?.buttons.map((button) => button.pressed) ?? [];
-    const controls = { keys: [...keys], pad };
+    controls = { keys: [...keys], pad };
     const text = JSON.stringify(controls);
     if (text !== said || (document.hasFocus() && performance.now() - saidAt > 100)) {
       send({ controls });
@@ -37,4 +39,5 @@ export function watchControls(send, codes, pressed = () => {}) {
   addEventListener("keyup", (event) => keys.delete(event.code) && report());
   addEventListener("blur", () => (keys.clear(), report()));
   setInterval(report, 20);
+  return () => controls;
 }

@@ -53,7 +53,8 @@ export function needle(degrees, full) {
 /** Fills `root`, and returns `show(status, blobs)`. Keys count only while `root` can be seen. */
 export function station(root, send) {
   let offered = [];
-  const say = (command) => offered.includes(command) && send({ command });
+  // The controls go with it, or a click on a page that was not in front could arrive first, and be refused.
+  const say = (command) => offered.includes(command) && send({ command, controls: controls() });
   const visible = () => root.checkVisibility();
   const images = ["Main view", "Second view"].map((alt) => h("img", { alt }));
   const [phase, clock, about, prompt, advice, fault, count, rate] = ["phase", "clock", "about", "prompt", "advice", "fault", "count", "rate"].map(
@@ -74,7 +75,7 @@ export function station(root, send) {
     h("footer", {}, h("div", { className: "row" }, ...Object.values(buttons)), help),
   );
   onKeys(Object.fromEntries(Object.entries(KEYS).map(([key, command]) => [key, (event) => event.repeat || say(command)])), visible);
-  watchControls(send, () => (visible() ? MOVES : []), (index) => visible() && PAD_BUTTONS[index]?.forEach(say));
+  const controls = watchControls(send, () => (visible() ? MOVES : []), (index) => visible() && PAD_BUTTONS[index]?.forEach(say));
 
   return (status, blobs) => {
     offered = status.commands;
