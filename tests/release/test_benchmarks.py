@@ -15,7 +15,10 @@ from benchmarks import fleets, speed
 from benchmarks.timing import stages
 
 for module in pkgutil.iter_modules(benchmarks.__path__, "benchmarks."):
-    importlib.import_module(module.name)
+    try:
+        importlib.import_module(module.name)
+    except ModuleNotFoundError as error:
+        assert error.name in ("coacd", "torch"), error  # Whoever runs those benchmarks installs these.
 with stages(speed.RENDERING | speed.REST | fleets.STAGES):
     pass
 """

@@ -4,13 +4,29 @@ import random
 import re
 import shlex
 import shutil
+import tempfile
+import threading
+from collections.abc import Callable
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 import toys
 import trimesh
+from assets.object_checks import scan_archive
+from conftest import Ran
+from emulators import Gello
+from formats.samples import write_captures
+from operators import Hand, rest, say, sit
 
 import simstrata
+from simstrata.cli.main import main
+from simstrata.runs.drive import drive_settings
+from simstrata.teleop.drive_session import DriveSession
+from simstrata.teleop.projects import Project
+from simstrata.utils.errors import InputError, SimstrataError
+from simstrata.web.flow import Flow
 
 DROP = f"--task {toys.__file__}:drop --workers 0"
 JOB = f"""
@@ -24,23 +40,112 @@ video: {{resolution: 64x48, fps: 2, cameras: [front]}}
 renders: [{{name: small, resolution: 32x32}}]
 exports: [frames]
 """
+FLEET = """
+kind: fleet
+robots: jetbot=2
+racks: 4
+duration: 3
+workers: 0
+render: false
+skip_checks: [settles, responds, sees]
+video: {fps: 2, cameras: [chase]}
+"""
 NAMES = ("notes.txt", "norm_stats.json", "README.md", ".hidden", "mine/deep/ü x.mp4", "a.tmp", "report.html")
 
 
 class Writer(NamedTuple):
-    """Two commands that write into `out`. The second has something to replace or add."""
+    """Two commands that write into `out`. The second has something to replace or add.
 
-    first: str
-    second: str
+    Where a command needs a person, a function that is given the `cli` fixture stands in for both.
+    """
+
+    first: str | Callable
+    second: str | Callable
     overwrites: bool = False
+
+
+def teleoperate(cli, out="out", name=None):
+    """Record one more take."""
+
+    def operator(session):
+        yield from say(session, "start")
+        yield from rest(20)
+        yield from say(session, "succeed", "keep")
+        yield from rest(300)  # The session ends by itself, once the take is saved.
+
+    kept = len(list(Path(out).glob("*/episode_00000[01]")))
+    hand = Hand()
+    hand.values[2] = 1
+    sit(operator, hand, task="cube_to_box", out=out, name=name, episodes=kept + 1)
+    assert list(Path(out).glob("*/episode_00000[01]"))
+
+
+def guided_flow(cli):
+    """Record one more take in the flow's project, open that project, and press Export."""
+    if not Path("out").exists():
+        Project.create(Path("out"), {"device": "keyboard"})
+    teleoperate(cli, "out/project_001", "recorded")
+    flow = Flow(Path("out"), {})
+    for button in ("resume", "export"):
+        flow._serve({"do": button})
+        if flow._error:
+            raise InputError(flow._error)
+
+
+def drive_by_hand(cli):
+    def operator():
+        session.command({"command": "start"})
+        while session.status["phase"] != "recording" or session.status["seconds"] < 0.5:
+            yield
+        session.command({"command": "finish"})
+
+    given = {"scenario": "keyboard", "racks": 4, "out": "out", "render": False, "workers": 0}
+    turns = operator()
+    session = DriveSession(drive_settings(given), lambda device: (1, 0), pace=lambda _: next(turns, None))
+    session.run()
+
+
+def calibrate(cli):
+    pytest.importorskip("dynamixel_sdk")
+    with tempfile.TemporaryDirectory() as folder, Gello(Path(folder)) as arm:
+        arm.hold(Gello.ZERO, 1)
+        return cli("teleop", "calibrate", "--serial", arm.port, "--seconds", 0.1)
+
+
+def fetcher(name):
+    def fetch(cli):
+        server = HTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler)
+        with server, pytest.MonkeyPatch.context() as patch:
+            patch.setenv("SIMSTRATA_YCB_URL", f"http://127.0.0.1:{server.server_port}/")
+            patch.setenv("no_proxy", "*")
+            threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+            ran = cli("assets", "fetch", name)
+            server.shutdown()
+        return ran
+
+    return fetch
+
+
+def run(command, flags, cli):
+    if isinstance(command, str):
+        return cli(*shlex.split(command), *flags)
+    try:
+        return command(cli) or Ran(0, "", "")
+    except SimstrataError as error:
+        return Ran(2, "", str(error))
 
 
 def exporter(format, source="drop", out="out"):
     command = f"--format {format} --out {out} --workers 0"
-    first = f"{source}/episode_000000" if source == "arm" else source
+    first = f"{source}/episode_000000" if source in ("arm", "real") else source
     return Writer(f"export {first} {command}", f"export {source}/episode_000001 {command}", True)
 
 
+def one_more(command):
+    return Writer(*(f"{command} --workers 0 --out out --episodes {count}" for count in (1, 2)))
+
+
+IN_DATA_FOLDER = ("assets add", "assets fetch", "teleop calibrate")
 WRITERS = {
     "collect": Writer(f"collect {DROP} --episodes 2 --out out", f"collect {DROP} --episodes 3 --out out"),
     "collect --export": Writer(
@@ -82,6 +187,30 @@ WRITERS = {
     "export usd": Writer(
         *(f"export {task} --format usd --out out" for task in ("pick_cube", "stack_cube")), True
     ),
+    "export droid": exporter("droid", "real"),
+    "export mobilitygen": exporter("mobilitygen", "drives"),
+    "sweep": one_more("sweep --tasks pick_cube --no-render"),
+    "mimic": one_more("mimic --source arm --no-render"),
+    "drive": one_more("drive --racks 4 --set distance=2 --no-render"),
+    "fleet": one_more("fleet --robots jetbot=2 --racks 4 --duration 1 --no-render"),
+    "fleet with films": Writer(
+        *(f"run fleet.yaml --out out --set video.resolution={size}" for size in ("32x24", "24x24"))
+    ),
+    "grasps generate": Writer(
+        *(f"grasps generate {name} --count 2 --file out/grasps.json" for name in ("box.stl", "bar.stl"))
+    ),
+    **{
+        f"grasps {verb}": Writer(
+            *(f"grasps {verb} box.stl --file grasps.json --grasp {number} --out out" for number in (1, 2))
+        )
+        for verb in ("validate", "review")
+    },
+    "grasps meshes": Writer(*["grasps meshes box.stl --out out"] * 2),
+    "assets fetch": Writer(fetcher("013_apple"), fetcher("014_lemon")),
+    "teleop": Writer(teleoperate, teleoperate),
+    "teleop calibrate": Writer(calibrate, calibrate),
+    "drive by hand": Writer(drive_by_hand, drive_by_hand),
+    "ui": Writer(guided_flow, guided_flow),
 }
 
 
@@ -90,9 +219,20 @@ def inputs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("inputs")
     toys.collect_drops(folder, 3, stride=10)
     arm = simstrata.collect("pick_cube", 2, folder, name="arm", resolution="32x32", stride=15, workers=0).path
+    (folder / "captures").mkdir()
+    write_captures(folder / "captures", {0: 6, 1: 6})
+    simstrata.import_episodes(folder / "captures", folder, name="real", prompt="Lift it.", workers=0)
     simstrata.export(arm / "episode_000000", "lerobot", folder / "lerobot", workers=0)
     simstrata.export(arm / "episode_000001", "lerobot", folder / "other", workers=0)
     trimesh.creation.box((0.04, 0.03, 0.05)).export(folder / "box.stl")
+    trimesh.creation.box((0.03, 0.03, 0.06)).export(folder / "bar.stl")
+    main(["grasps", "generate", f"{folder}/box.stl", "--count", "2", "--file", f"{folder}/grasps.json"])
+    for name in ("013_apple", "014_lemon"):
+        archive = scan_archive(tmp_path_factory.mktemp("scan"), name)
+        (folder / f"{name}_google_16k.tgz").write_bytes(archive)
+    small = {"racks": 4, "distance": 2, "resolution": "32x32", "stride": 60, "workers": 0}
+    simstrata.drive(episodes=2, out=folder, name="drives", **small)
+    (folder / "fleet.yaml").write_text(FLEET)
     floor = trimesh.creation.box((4, 0.1, 4))
     trimesh.Scene([floor, trimesh.creation.box((1, 2, 1))]).export(folder / "room.glb")
     (folder / "job.yaml").write_text(JOB)
@@ -143,9 +283,10 @@ def test_every_foreign_byte_survives(name, inputs, cli, tmp_path, monkeypatch):
         pytest.importorskip("pxr")
     writer = WRITERS[name]
     out = tmp_path / "out"
-    monkeypatch.setenv("SIMSTRATA_DATA", str(out if name == "assets add" else tmp_path / "home"))
+    monkeypatch.setenv("SIMSTRATA_DATA", str(out if name in IN_DATA_FOLDER else tmp_path / "home"))
+    monkeypatch.setattr("simstrata.teleop.devices.calibration.STILL_SECONDS", 0.1)
     shutil.copytree(inputs, tmp_path, dirs_exist_ok=True)
-    ran = cli(*shlex.split(writer.first))
+    ran = run(writer.first, [], cli)
     assert ran.code == 0, ran
     written = shutil.move(out, tmp_path / "written")
     for seed, kind in enumerate(["foreign", "edited", "edited", "no manifest", "only the names"]):
@@ -164,7 +305,7 @@ def test_every_foreign_byte_survives(name, inputs, cli, tmp_path, monkeypatch):
                 for path, mark in zip(own, marks, strict=True):
                     path.write_bytes(mark)
 
-            ran = cli(*shlex.split(writer.second), *flags)
+            ran = run(writer.second, flags, cli)
 
             case = f"{kind} {flags}: {ran}"
             assert "Traceback" not in ran.err, case

@@ -15,6 +15,7 @@ from typing import Any
 from simstrata.utils.folders import cache_root, data_root
 
 _SYSTEM = ("/dev", "/etc", "/proc", "/sys")
+_LISTING_MODULES = ("glob", "os", "pathlib")
 _LISTING_EVENTS = ("glob.glob", "pathlib.Path.glob", "pathlib.Path.rglob", "os.listdir", "os.scandir")
 
 
@@ -84,11 +85,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
 def _listed_pattern(event: str, arguments: tuple[Any, ...], caller: FrameType) -> str | None:
     """Return the glob pattern that the user's own code lists, or None if a library lists a folder."""
     called = ""
-    while caller.f_back and caller.f_globals.get("__name__", "").partition(".")[0] in (
-        "glob",
-        "os",
-        "pathlib",
-    ):
+    while caller.f_back and caller.f_globals.get("__name__", "").partition(".")[0] in _LISTING_MODULES:
         called = caller.f_code.co_name
         caller = caller.f_back
     if not is_user_file(caller.f_globals.get("__file__", "")) or isinstance(arguments[0], int):
