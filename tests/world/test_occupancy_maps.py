@@ -13,7 +13,8 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
 import simstrata
-from simstrata.motion.routes import plan_route, route_length
+from simstrata.geometry.polylines import arc_lengths
+from simstrata.motion.routes import plan_route
 from simstrata.scene.occupancy import OccupancyMap
 from simstrata.utils.errors import InputError, Notice
 from simstrata.world.sites.map_files import read_map
@@ -239,5 +240,5 @@ def test_routes_keep_the_radius_and_are_nearly_the_shortest():
         found = found + 1
         assert route[[0, -1]] == pytest.approx(places[[start, goal]])
         assert walls.query(np.linspace(route[:-1], route[1:], 200))[0].min() > radius - 0.071
-        assert route_length(route) < 1.25 * shortest + 0.3 and len(route) < 4 + 2 * shortest
+        assert arc_lengths(route)[-1] < 1.25 * shortest + 0.3 and len(route) < 4 + 2 * shortest
     assert found > 10

@@ -60,7 +60,7 @@ class ArmControl:
             return self._grip(segment)
         if isinstance(segment, Home):
             home = self.planner.home
-            tool = self.planner.ik.tool_pose(home)
+            tool = self.planner.home_tool
             segment = Move(
                 segment.label, tool, path="free", speed=0.35, held=self.holding, tolerance=0.01, joints=home
             )
@@ -112,15 +112,13 @@ class ArmControl:
         raise PlanningError("deadlock", f"after {MAX_YIELD_SECONDS:g} s of waiting, {failure.detail}")
 
     def _plan(self, move: Move, target: Array) -> Array:
-        """Return joint targets that avoid the other arms' final poses, delayed to miss those
-        arms en route.
-        """
+        """Return joint targets that avoid the other arms' final poses, delayed to avoid their paths."""
         planner = self.planner
         start = self.joints
         simulation = self._simulation
         collisions = planner.collisions
         free = move.path == "free"
-        loads = {name: arm.holding for name, arm in self._arms.items() if arm.holding}
+        loads = {name: arm.holding for name, arm in self._arms.items()}
         collisions.set_state(simulation.row, move.gripper, loads, move.ignore, FREE_MARGIN if free else 0.0)
         moving = {name: np.array(arm._planned) for name, arm in self._arms.items() if arm._planned}
         for name, rows in moving.items():

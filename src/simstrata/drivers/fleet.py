@@ -52,7 +52,7 @@ class _MobileState:
     robot: Mobile
     dispatcher: Dispatcher
     follower: WaypointFollower
-    errands: Iterator[int] | None
+    assigned: Iterator[int] | None
     """The nodes of its assigned goals, or None if its goals are random."""
     goal: int | None = None
     arrival: int | None = None
@@ -105,30 +105,28 @@ class FleetDriver:
         mobiles = {name: robot for name, robot in world.robots.items() if isinstance(robot, Mobile)}
         radii = [robot.model.file.radius for robot in mobiles.values()]
         dispatchers = {group: Dispatcher(Roadmap(self._map, radii)) for group in {groups[n] for n in mobiles}}
-        self._travellers = {
-            n: self._join(r, dispatchers[groups[n]], goals.get(n)) for n, r in mobiles.items()
-        }
+        self._mobiles = {n: self._join(r, dispatchers[groups[n]], goals.get(n)) for n, r in mobiles.items()}
         self._owners = np.full(len(world.scene.links) + 1, _SITE)
         self._owners[world.scene.links[world.site.floor].id] = _FLOOR
         for index, name in enumerate(self._names):
             for entity in (name, *(stations[name].things if name in stations else ())):
                 self._owners[world.scene.link_entities() == world.scene.entity(entity).id] = index
-        self._forgiven: set[frozenset[str]] = set()
+        self._allowed_contacts: set[frozenset[str]] = set()
         self._falling: list[tuple[float, _MobileState]] = []
-        self._flowed = 0.0
+        self._last_progress = 0.0
 
     def act(self) -> Command | None:
         """Return every robot's action for this row, or None when the time is up."""
         self._row += 1
         if self._row >= self._rows:
-            self._check_touches(self._simulation.row.time)
+            self._check_collisions(self._simulation.row.time)
             return None
         now = self._simulation.row.time
         poses = self._simulation.row.poses
-        places = {name: traveller.robot.place(poses) for name, traveller in self._travellers.items()}
+        places = {name: state.robot.place(poses) for name, state in self._mobiles.items()}
         actions = self._watch(now, places)
         self._dispatch(now, {name: place[2] for name, place in places.items()})
-        actions |= {name: self._drive(name, now, *places[name]) for name in self._travellers}
+        actions |= {name: self._drive(name, now, *places[name]) for name in self._mobiles}
         actions |= self._run_arms()
         if self._row + 1 == self._rows:
             self._events[END] = "finished"
@@ -140,33 +138,37 @@ class FleetDriver:
     def _join(self, robot: Mobile, dispatcher: Dispatcher, goals: Sequence[Point] | None) -> _MobileState:
         file = robot.model.file
         place = robot.place(self._simulation.row.poses)[:2]
-        pace = MotionLimits(file.cruising_speed, file.max_turn_rate, file.max_acceleration)
-        dispatcher.add(robot.name, MARGIN * file.radius, pace, place)
+        limits = MotionLimits(file.cruising_speed, file.max_turn_rate, file.max_acceleration)
+        dispatcher.add(robot.name, MARGIN * file.radius, limits, place)
         nodes = [
             node for node, _ in groupby(int(dispatcher.roadmap.gaps(goal).argmin()) for goal in goals or ())
         ]
-        errands = (node for node, _ in groupby(cycle(nodes))) if nodes[1:] else iter(nodes) if nodes else None
+        assigned = (
+            (node for node, _ in groupby(cycle(nodes))) if nodes[1:] else iter(nodes) if nodes else None
+        )
         self._channels[f"{GOAL}_{robot.name}"] = place
-        return _MobileState(robot, dispatcher, WaypointFollower(file), errands)
+        return _MobileState(robot, dispatcher, WaypointFollower(file), assigned)
 
     def _watch(self, now: float, places: Mapping[str, tuple[float, float, float]]) -> dict[str, Array]:
         """Detect deaths, collisions and deadlock. Return stop actions for the robots that just died."""
         poses = self._simulation.row.poses
         stopped = {}
         cells = self._map.at(np.reshape([place[:2] for place in places.values()], (-1, 2))).tolist()
-        for (name, traveller), cell in zip(list(self._travellers.items()), cells, strict=True):
-            fall = traveller.robot.fall(poses)
-            if fall or cell == UNKNOWN or now - traveller.moved > STUCK_SECONDS:
+        for (name, state), cell in zip(list(self._mobiles.items()), cells, strict=True):
+            fall = state.robot.fall(poses)
+            if fall or cell == UNKNOWN or now - state.moved > STUCK_SECONDS:
                 self._note_death(name, "fell" if fall else "left the map" if cell == UNKNOWN else "stuck")
                 stopped[name] = np.zeros(2)
-                self._falling += [(now, self._travellers.pop(name)), (now + FALL_SECONDS, traveller)]
-        for _, traveller in (entry for entry in self._falling if entry[0] <= now):
-            self._mark_as_obstacle(traveller, now)
+                self._falling += [(now, self._mobiles.pop(name)), (now + FALL_SECONDS, state)]
+        for _, state in (entry for entry in self._falling if entry[0] <= now):
+            self._mark_as_obstacle(state, now)
         self._falling = [entry for entry in self._falling if entry[0] > now]
-        self._check_touches(now)
-        if not self._travellers and not self._arms:
+        self._check_collisions(now)
+        if not self._mobiles and not self._arms:
             raise DriverGaveUp("all dead", "no robot is left")
-        if now - self._flowed > DEADLOCK_SECONDS and any(t.due < math.inf for t in self._travellers.values()):
+        if now - self._last_progress > DEADLOCK_SECONDS and any(
+            t.due < math.inf for t in self._mobiles.values()
+        ):
             raise DriverGaveUp("deadlock", f"no robot has found a way to a goal for {DEADLOCK_SECONDS:g} s")
         return stopped
 
@@ -179,15 +181,15 @@ class FleetDriver:
         dispatcher = dead.dispatcher
         links = self._simulation.row.poses[self._owners[1:] == self._names.index(name), :2]
         dispatcher.add_dead_robot(name, links, dead.robot.model.file.radius)
-        for other, traveller in self._travellers.items():
-            if traveller.dispatcher is dispatcher:
-                traveller.arrival = None
-                traveller.since = now
-                traveller.due = now
+        for other, state in self._mobiles.items():
+            if state.dispatcher is dispatcher:
+                state.arrival = None
+                state.since = now
+                state.due = now
                 plan = dispatcher.timetable.plans[other]
-                del traveller.points[plan.granted - plan.at + 1 :]
+                del state.points[plan.granted - plan.at + 1 :]
 
-    def _check_touches(self, now: float) -> None:
+    def _check_collisions(self, now: float) -> None:
         """Give up if a live robot has collided. Contact that begins with a fall never counts."""
         contacts = self._simulation.row.all_contacts.contacts
         links = self._simulation.world.scene.links
@@ -196,74 +198,74 @@ class FleetDriver:
         for i in np.flatnonzero((a != b) & (np.minimum(a, b) != _FLOOR)).tolist():
             names = frozenset(self._names[index] for index in (a[i], b[i]) if index != _SITE)
             if names & {dead.robot.name for _, dead in self._falling} or any(map(self._is_toppling, names)):
-                self._forgiven.add(names)
-            if names not in self._forgiven and names & (self._travellers.keys() | self._arms.keys()):
+                self._allowed_contacts.add(names)
+            if names not in self._allowed_contacts and names & (self._mobiles.keys() | self._arms.keys()):
                 first, second = (links[contacts[side][i] - 1].name for side in ("link_a", "link_b"))
                 raise DriverGaveUp("collision", f"{first} touched {second} at {now:.2f} s")
 
     def _is_toppling(self, name: str) -> bool:
-        traveller = self._travellers.get(name)
-        return traveller is not None and traveller.robot.lean(self._simulation.row.poses) > FALL_DEGREES
+        state = self._mobiles.get(name)
+        return state is not None and state.robot.lean(self._simulation.row.poses) > FALL_DEGREES
 
     def _dispatch(self, now: float, headings: Mapping[str, float]) -> None:
         """Assign goals and routes to the robots that need them, longest waiting first."""
-        asking = [t for t in self._travellers.values() if t.arrival is None and t.due <= now]
-        for traveller in sorted(asking, key=lambda t: now if t.goal is None else t.since):
-            name = traveller.robot.name
-            dispatcher = traveller.dispatcher
-            if traveller.goal is not None and now - traveller.since > (
-                DEADLOCK_SECONDS if traveller.errands else GOAL_TIMEOUT
+        asking = [t for t in self._mobiles.values() if t.arrival is None and t.due <= now]
+        for state in sorted(asking, key=lambda t: now if t.goal is None else t.since):
+            name = state.robot.name
+            dispatcher = state.dispatcher
+            if state.goal is not None and now - state.since > (
+                DEADLOCK_SECONDS if state.assigned else GOAL_TIMEOUT
             ):
-                if traveller.errands and not dispatcher.has_wrecks:
+                if state.assigned and not dispatcher.has_dead_robots:
                     raise DriverGaveUp(
                         "deadlock", f"no way has opened to the goal of {name} in {DEADLOCK_SECONDS:g} s"
                     )
-                self._announce(ABANDONED, traveller)
-                traveller.goal = None
-            if traveller.goal is None:
-                errands = traveller.errands
-                traveller.since = now
-                traveller.goal = next(errands, None) if errands else dispatcher.sample_goal(name, self._rng)
-                if errands and traveller.goal is None:
-                    traveller.due = math.inf
+                self._record_goal(ABANDONED, state)
+                state.goal = None
+            if state.goal is None:
+                assigned = state.assigned
+                state.since = now
+                state.goal = next(assigned, None) if assigned else dispatcher.sample_goal(name, self._rng)
+                if assigned and state.goal is None:
+                    state.due = math.inf
                     continue
-                self._announce(GOAL, traveller)
-            if traveller.goal is not None and dispatcher.send(name, traveller.goal, now, headings):
-                traveller.arrival = len(dispatcher.timetable.plans[name].steps) - 1
-            traveller.due = now + RETRY
+                self._record_goal(GOAL, state)
+            if state.goal is not None and dispatcher.send(name, state.goal, now, headings):
+                state.arrival = len(dispatcher.timetable.plans[name].steps) - 1
+            state.due = now + RETRY
 
-    def _announce(self, what: str, traveller: _MobileState) -> None:
-        if traveller.goal is not None:
-            name = traveller.robot.name
-            point = traveller.dispatcher.roadmap.points[traveller.goal].round(6)
+    def _record_goal(self, what: str, state: _MobileState) -> None:
+        if state.goal is not None:
+            name = state.robot.name
+            point = state.dispatcher.roadmap.points[state.goal].round(6)
             self._events[f"{what}_{name}"] = json.dumps(point.tolist())
             self._channels[f"{GOAL}_{name}"] = tuple(point.tolist())
 
     def _drive(self, name: str, now: float, x: float, y: float, yaw: float) -> Array:
-        traveller = self._travellers[name]
-        timetable = traveller.dispatcher.timetable
-        roadmap = traveller.dispatcher.roadmap
+        state = self._mobiles[name]
+        timetable = state.dispatcher.timetable
+        roadmap = state.dispatcher.roadmap
         plan = timetable.plans[name]
-        follower = traveller.follower
-        points = traveller.points
+        follower = state.follower
+        points = state.points
         if not points:
             points.append(tuple(roadmap.points[plan.steps[plan.at].node].tolist()))
         if len(points) == 1:
-            traveller.moved = now
+            state.moved = now
         elif follower.has_reached(x, y, *points[:2]):
             timetable.advance(name)
             del points[0]
-            traveller.moved = self._flowed = now
-        if traveller.arrival is not None and plan.at >= traveller.arrival:
-            self._announce(REACHED, traveller)
-            traveller.goal = None
-            traveller.arrival = None
-            traveller.due = now + DWELL
-            self._flowed = now
+            state.moved = self._last_progress = now
+        if state.arrival is not None and plan.at >= state.arrival:
+            self._record_goal(REACHED, state)
+            state.goal = None
+            state.arrival = None
+            state.due = now + DWELL
+            self._last_progress = now
         while (len(points) - 2) * roadmap.pitch < follower.horizon and timetable.grant(name):
             points.append(tuple(roadmap.points[plan.steps[plan.granted].node].tolist()))
         last = self._simulation.actions[name]
-        return traveller.robot.limited(follower.steer(x, y, yaw, last[0], points), last, self._simulation.fps)
+        return state.robot.limited(follower.steer(x, y, yaw, last[0], points), last, self._simulation.fps)
 
     def _work(self, name: str, station: ArmStation) -> Iterator[Segment]:
         for number, job in enumerate(station.jobs):

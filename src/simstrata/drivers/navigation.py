@@ -24,26 +24,27 @@ class NavigationDriver:
     """
 
     def __init__(self, simulation: Simulation, robot: str, steering: Steering) -> None:
-        world = simulation.world
         self._simulation = simulation
-        self._robot = world.mobile(robot)
+        self._robot = simulation.world.mobile(robot)
         self._steering = steering
         self._rest: int | None = None
-        self._mishap: DriverGaveUp | None = None
+        self._failure: DriverGaveUp | None = None
 
     def act(self) -> Command | None:
         """Return the next velocity command, or None once the robot has stopped and rested."""
-        if self._mishap:
-            raise self._mishap
-        self._mishap = collision_or_fall(self._simulation, self._robot.name)
+        if self._failure:
+            raise self._failure
         name = self._robot.name
+        self._failure = collision_or_fall(self._simulation, name)
         wanted = (0.0, 0.0)
         events = {}
-        if self._mishap:
-            events[END] = self._mishap.cause
+        if self._failure:
+            events[END] = self._failure.cause
         elif self._rest is None:
             try:
-                wanted = self._speeds(next(self._steering))
+                wanted = next(self._steering)
+                if np.shape(wanted) != (2,):
+                    raise InputError(f"A scenario yields a speed and a turn rate, not {wanted!r:.60}.")
             except StopIteration as stop:
                 self._rest = math.ceil(REST_SECONDS * self._simulation.fps)
                 events[END] = str(stop.value or "finished")
@@ -53,11 +54,6 @@ class NavigationDriver:
                 return None
         action = self._robot.limited(wanted, self._simulation.actions[name], self._simulation.fps)
         return Command({name: action}, {}, events)
-
-    def _speeds(self, given: tuple[float, float]) -> tuple[float, float]:
-        if np.shape(given) != (2,):
-            raise InputError(f"A scenario yields a speed and a turn rate, not {given!r:.60}.")
-        return given
 
 
 def collision_or_fall(simulation: Simulation, name: str) -> DriverGaveUp | None:

@@ -86,16 +86,16 @@ class ScriptedDriver:
                 )
 
     def _skill(self, segment: Pick | Place | Carry, control: ArmControl) -> Iterator[_Step]:
-        drawn: dict[str, object] = {}
+        skills = self._skills
         try:
-            for step in self._follow(self._skills.expand(segment, control, drawn), control.name):
-                if drawn:
-                    step.events[f"variation_{control.name}"] = json.dumps(drawn)
-                    drawn.clear()
+            for step in self._follow(skills.expand(segment, control), control.name):
+                if skills.choices:
+                    step.events[f"variation_{control.name}"] = json.dumps(skills.choices)
+                    skills.choices = {}
                 yield step
         except PlanningError as error:
             verb = type(segment).__name__.lower()
-            raise self._failure(self._count + 1, f"{verb} {segment.name}", error) from error
+            raise _failure(self._count + 1, f"{verb} {segment.name}", error) from error
 
     def _segment(self, segment: Move | Grip | Wait | Home, default_arm: str | None) -> Iterator[_Step]:
         self._count += 1
@@ -112,10 +112,7 @@ class ScriptedDriver:
                 name = f"subtask_{arm}" if arm and len(self._simulation.actions) > 1 else "subtask"
                 yield _Step(actions, {arm: segment.label}, {} if i else {name: segment.label})
         except PlanningError as error:
-            raise self._failure(number, segment.label, error) from error
-
-    def _failure(self, number: int, label: str, error: PlanningError) -> DriverGaveUp:
-        return DriverGaveUp(error.cause, f"in segment {number}, '{label}', {error.detail}")
+            raise _failure(number, segment.label, error) from error
 
     def _wait(self, wait: Wait) -> Iterator[dict[str, Array]]:
         least = round(wait.seconds * self._simulation.fps)
@@ -133,9 +130,9 @@ class ScriptedDriver:
         for steps in zip_longest(*(strand(control, together.scripts[control.name]) for control in controls)):
             joined = _Step({}, {})
             for step in filter(None, steps):
-                joined = _Step(
-                    joined.actions | step.actions, joined.labels | step.labels, joined.events | step.events
-                )
+                joined.actions |= step.actions
+                joined.labels |= step.labels
+                joined.events |= step.events
             yield joined
 
     def _control(self, name: str | None) -> ArmControl:
@@ -146,3 +143,7 @@ class ScriptedDriver:
         if name not in self._arms:
             self._arms[name] = ArmControl(self._simulation, name, self._rng, self._arms)
         return self._arms[name]
+
+
+def _failure(number: int, label: str, error: PlanningError) -> DriverGaveUp:
+    return DriverGaveUp(error.cause, f"in segment {number}, '{label}', {error.detail}")

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from simstrata.drivers.arm_control import MAX_DROOP, ArmControl
-from simstrata.geometry.poses import from_matrix
+from simstrata.geometry.poses import Array, from_matrix
 from simstrata.motion import Carry, Grip, Move, Pick, Place, Segment, Wait
 from simstrata.motion.grasp_selection import choose_grasp, clearance_for
 from simstrata.motion.placement import choose_placement
@@ -26,23 +26,19 @@ class Skills:
         self._rng = rng
         self._attempt = attempt
         self._openings: dict[str, float] = {}
+        self.choices: dict[str, object] = {}
+        """The random choices of the skill that was planned last."""
 
-    def expand(
-        self, skill: Pick | Place | Carry, control: ArmControl, drawn: dict[str, object]
-    ) -> Iterator[Segment]:
-        """Yield a skill's segments, each planned when the last has ended. Choices are added to `drawn`."""
+    def expand(self, skill: Pick | Place | Carry, control: ArmControl) -> Iterator[Segment]:
+        """Yield a skill's segments, each planned when the last has ended."""
         if isinstance(skill, Carry):
-            return self._carry(skill, control)
-        variation = Variation.draw(self._rng)
-        if isinstance(skill, Pick):
-            return self._pick(skill, control, variation, drawn)
-        return self._place(skill, control, variation, drawn)
+            return _carry(skill, control)
+        return self._pick(skill, control) if isinstance(skill, Pick) else self._place(skill, control)
 
-    def _pick(
-        self, pick: Pick, control: ArmControl, variation: Variation, drawn: dict[str, object]
-    ) -> Iterator[Segment]:
+    def _pick(self, pick: Pick, control: ArmControl) -> Iterator[Segment]:
+        variation = Variation.draw(self._rng)
         name = pick.name
-        thing = control.live.words(pick.name)
+        thing = control.live.words(name)
         yield Wait(f"look at the {thing}", 0.2, still=[name])
         live = control.live
         planner = control.planner
@@ -50,18 +46,9 @@ class Skills:
         lift = variation.lift(clearance) + MAX_DROOP if pick.lift else 0.0
         choice = choose_grasp(planner, live, pick, control.joints, variation.stand_off, lift, self._attempt)
         pose = from_matrix(choice.object_from_tool).round(5).tolist()
-        drawn |= {"pick": name, "grasp": choice.index, "object_from_tool": pose} | asdict(variation)
+        self.choices = {"pick": name, "grasp": choice.index, "object_from_tool": pose} | asdict(variation)
         opening = self._openings[name] = choice.grasp.opening
-        above = planner.ik.tool_pose(choice.above)
-        yield Move(
-            f"move to the {thing}",
-            above,
-            path="free",
-            gripper=opening,
-            tolerance=LOOSE_TOLERANCE / 2,
-            bow=variation.bow(live.tool[:2, 3], above[:2, 3]),
-            joints=choice.above,
-        )
+        yield replace(_transit(f"move to the {thing}", control, choice.above, variation), gripper=opening)
         grasp = control.live.pose(name) @ choice.object_from_tool
         yield Move(f"put the fingers round the {thing}", grasp, speed=0.13, ignore=[name], tolerance=0.001)
         yield Grip(f"grasp the {thing}", 0.0, held=name)
@@ -74,17 +61,8 @@ class Skills:
                 clearance=clearance,
             )
 
-    def _carry(self, carry: Carry, control: ArmControl) -> Iterator[Segment]:
-        live = control.live
-        planner = control.planner
-        planner.collisions.set_state(live.row, None, {control.name: carry.name})
-        planner.collisions.allow_current_contacts(control.joints)
-        for move in planner.route(control.joints, carry.routes(live.pose(carry.name), live.tool)):
-            yield replace(move, held=carry.name)
-
-    def _place(
-        self, place: Place, control: ArmControl, variation: Variation, drawn: dict[str, object]
-    ) -> Iterator[Segment]:
+    def _place(self, place: Place, control: ArmControl) -> Iterator[Segment]:
+        variation = Variation.draw(self._rng)
         live = control.live
         planner = control.planner
         name = place.name
@@ -98,18 +76,9 @@ class Skills:
         placement = choose_placement(
             planner, live, place, live.tool, opening, control.joints, variation.stand_off
         )
-        drawn |= {"place": name, "stand_off": variation.stand_off, "lateral": variation.lateral}
-        above = planner.ik.tool_pose(placement.above)
-        yield Move(
-            f"carry the {thing}",
-            above,
-            path="free",
-            speed=0.25,
-            held=name,
-            tolerance=LOOSE_TOLERANCE / 2,
-            bow=variation.bow(live.tool[:2, 3], above[:2, 3]),
-            joints=placement.above,
-        )
+        self.choices = {"place": name, "stand_off": variation.stand_off, "lateral": variation.lateral}
+        transit = _transit(f"carry the {thing}", control, placement.above, variation)
+        yield replace(transit, speed=0.25, held=name)
         down = control.live.carrying(name, placement.world_from_object)
         yield Move(f"set the {thing} {where}", down, speed=0.11, held=name, tolerance=0.0007)
         yield Grip(f"let go of the {thing}", opening, seconds=0.6)
@@ -121,3 +90,19 @@ class Skills:
             ignore=[name],
             tolerance=LOOSE_TOLERANCE,
         )
+
+
+def _transit(label: str, control: ArmControl, joints: Array, variation: Variation) -> Move:
+    """Return a free move that ends at these joint positions."""
+    tool = control.planner.ik.tool_pose(joints)
+    bow = variation.bow(control.live.tool[:2, 3], tool[:2, 3])
+    return Move(label, tool, path="free", tolerance=LOOSE_TOLERANCE / 2, bow=bow, joints=joints)
+
+
+def _carry(carry: Carry, control: ArmControl) -> Iterator[Segment]:
+    live = control.live
+    planner = control.planner
+    planner.collisions.set_state(live.row, None, {control.name: carry.name})
+    planner.collisions.allow_current_contacts(control.joints)
+    for move in planner.route(control.joints, carry.routes(live.pose(carry.name), live.tool)):
+        yield replace(move, held=carry.name)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from simstrata.geometry.poses import Array
+from simstrata.geometry.poses import Array, to_matrix
 from simstrata.scene import Scene
 
 CONTACT = np.dtype(
@@ -96,6 +96,10 @@ class Row:
     """The problem that the engine reported in the step that led to this row, if any."""
     steps: StepContacts | None = None
     """The contacts of the physics steps since the previous row. None if they are unknown."""
+
+    def pose(self, scene: Scene, name: str) -> Array:
+        """Return the (4, 4) world pose of an entity, or of "entity/link"."""
+        return to_matrix(self.poses[scene.link(name).id - 1])
 
     @cached_property
     def all_contacts(self) -> StepContacts:

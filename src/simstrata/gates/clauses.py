@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
 from simstrata.gates.formulas import parse_formula
 from simstrata.scene.base import Record
-from simstrata.utils.errors import InputError, unknown_name_error
+from simstrata.utils.errors import InputError, errors_prefixed, unknown_name_error
 from simstrata.utils.settings_files import read_settings, validate_settings
 
 
@@ -113,7 +113,7 @@ def read_clauses(path: str | Path) -> list[Clause]:
     `combined_ltl` is kept as an extra clause, since it may require more than the others do.
     """
     settings = read_settings(path, "safety file")
-    try:
+    with errors_prefixed(path):
         for key in settings.keys() - _File.model_fields.keys():
             if key not in ("activity_name", "scene_name", "description"):
                 raise unknown_name_error("key", key, _File.model_fields)
@@ -126,8 +126,6 @@ def read_clauses(path: str | Path) -> list[Clause]:
         if not found:
             raise InputError("It has no `constraints`.")
         return [clause.changed(propositions=named | clause.propositions) for clause in found]
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 def to_clauses(given: Any) -> list[Clause]:

@@ -17,7 +17,7 @@ from simstrata.gates.monitor import Monitor
 from simstrata.gates.patterns import match_names
 from simstrata.gates.predicates import GRIP_FORCE, OVER_DISTANCE, SUPPORT_FORCE, UPRIGHT_DEGREES
 from simstrata.gates.proposition import ROW, Proposition
-from simstrata.geometry.poses import Array, to_matrix
+from simstrata.geometry.poses import Array
 from simstrata.scene import Scene
 from simstrata.utils.errors import InputError
 
@@ -216,7 +216,7 @@ def reaches(name: str, half: Sequence[float], centre: Sequence[float], radius: f
     """
 
     def gap(scene: Scene, row: Row) -> float:
-        pose = to_matrix(row.poses[scene.link(name).id - 1])
+        pose = row.pose(scene, name)
         local = (centre - pose[:3, 3]) @ pose[:3, :3]
         return math.hypot(*np.maximum(np.abs(local) - half, 0))
 

@@ -51,70 +51,61 @@ def local_positions(row: Row, things: PatternMatches, frames: PatternMatches) ->
     return positions
 
 
-def _contacts_on(
-    steps: StepContacts, things: PatternMatches, others: PatternMatches | None
-) -> tuple[Array, Array]:
-    """Return the contacts that `others` make with each thing, and the index of that thing for each.
+class _Contacts:
+    """The contacts that `others` make with each of `things`. Normals and forces act on the thing."""
 
-    They are turned so that `link_b` is the other's, and the normal and the force act on the thing.
-    """
-    a = steps.contacts["link_a"]
-    b = steps.contacts["link_b"]
-    signs = things.owns.take(a, 1).astype(np.int8) - things.owns.take(b, 1)
-    if others is not None:
-        wanted = np.asarray(others.owns.any(0))
-        signs = signs * np.where(signs > 0, wanted.take(b), wanted.take(a))
-    thing, index = signs.nonzero()
-    sign = signs[thing, index]
-    contacts = steps.contacts.take(index)
-    if (sign < 0).any():
-        contacts["link_b"] = np.where(sign > 0, contacts["link_b"], contacts["link_a"])
-        contacts["normal"] *= sign[:, None]
-        contacts["force"] *= sign[:, None]
-    return contacts, thing
+    def __init__(self, steps: StepContacts, things: PatternMatches, others: PatternMatches | None) -> None:
+        a = steps.contacts["link_a"]
+        b = steps.contacts["link_b"]
+        signs = things.owns.take(a, 1).astype(np.int8) - things.owns.take(b, 1)
+        if others is not None:
+            wanted = np.asarray(others.owns.any(0))
+            signs = signs * np.where(signs > 0, wanted.take(b), wanted.take(a))
+        self.thing, index = signs.nonzero()
+        sign = signs[self.thing, index]
+        contacts = steps.contacts.take(index)
+        self.step = contacts["step"]
+        self.other_link = np.where(sign > 0, contacts["link_b"], contacts["link_a"])
+        self.normal = contacts["normal"] * sign[:, None]
+        self.force = contacts["force"] * sign[:, None]
+        self._shape = steps.count, len(things)
 
+    def by_step(self, reduce: np.ufunc, values: Array | int, which: Array | slice = slice(None)) -> Array:
+        """Reduce the values of contacts, or of those in `which`, to (steps, things). No contact gives 0."""
+        reduced = np.zeros(self._shape)
+        reduce.at(reduced, (self.step[which], self.thing[which]), values)
+        return reduced
 
-def _by_step(
-    reduce: np.ufunc, steps: StepContacts, things: PatternMatches, where: tuple[Array, Array], values: Array
-) -> Array:
-    """Reduce values, each at a step and a thing, to (steps, things). Where there is none it gives 0."""
-    reduced = np.zeros((steps.count, len(things)))
-    reduce.at(reduced, where, values)
-    return reduced
+    def link_totals(self, values: Array) -> Array:
+        """For each contact, return the sum of `values` over those of the same step, thing and other link."""
+        keys = (self.step.astype(np.int64) << 32) | (self.thing << 16) | self.other_link
+        group = np.unique(keys, return_inverse=True)[1]
+        totals = np.zeros(values.shape)
+        np.add.at(totals, group, values)
+        return totals[group]
 
 
 def contact_count(steps: StepContacts, things: PatternMatches, others: PatternMatches) -> Array:
     """Return the number of contact points between each thing and the others."""
-    contacts, thing = _contacts_on(steps, things, others)
-    return _by_step(np.add, steps, things, (contacts["step"], thing), np.ones(len(thing)))
+    return _Contacts(steps, things, others).by_step(np.add, 1)
 
 
 def support_force(steps: StepContacts, things: PatternMatches, supports: PatternMatches) -> Array:
     """Return the total upward force of the supports on each thing, in newtons."""
-    contacts, thing = _contacts_on(steps, things, supports)
-    return _by_step(np.add, steps, things, (contacts["step"], thing), contacts["force"][:, 2])
+    contacts = _Contacts(steps, things, supports)
+    return contacts.by_step(np.add, contacts.force[:, 2])
 
 
 def support_normal(steps: StepContacts, things: PatternMatches, supports: PatternMatches) -> Array:
     """Return the upward part of the most upward normal with which a support touches each thing."""
-    contacts, thing = _contacts_on(steps, things, supports)
-    return _by_step(np.maximum, steps, things, (contacts["step"], thing), contacts["normal"][:, 2])
-
-
-def _link_totals(contacts: Array, thing: Array, values: Array) -> Array:
-    """For each contact, return the sum of `values` over those of the same step, thing and other link."""
-    keys = (contacts["step"].astype(np.int64) << 32) | (thing << 16) | contacts["link_b"]
-    group = np.unique(keys, return_inverse=True)[1]
-    totals = np.zeros(values.shape)
-    np.add.at(totals, group, values)
-    return totals[group]
+    contacts = _Contacts(steps, things, supports)
+    return contacts.by_step(np.maximum, contacts.normal[:, 2])
 
 
 def link_force(steps: StepContacts, things: PatternMatches, others: PatternMatches | None) -> Array:
     """Return the greatest force of any one link on each thing, in newtons."""
-    contacts, thing = _contacts_on(steps, things, others)
-    forces = np.linalg.norm(_link_totals(contacts, thing, contacts["force"]), axis=1)
-    return _by_step(np.maximum, steps, things, (contacts["step"], thing), forces)
+    contacts = _Contacts(steps, things, others)
+    return contacts.by_step(np.maximum, np.linalg.norm(contacts.link_totals(contacts.force), axis=1))
 
 
 def grip_force(scene: Scene, steps: StepContacts, things: PatternMatches, holders: PatternMatches) -> Array:
@@ -123,13 +114,14 @@ def grip_force(scene: Scene, steps: StepContacts, things: PatternMatches, holder
     A pinch is two links of one robot that touch it on opposite sides. Its force is the lesser of their normal
     forces.
     """
-    contacts, thing = _contacts_on(steps, things, holders)
-    links = contacts["link_b"]
-    normals = contacts["normal"]
-    step = contacts["step"]
+    contacts = _Contacts(steps, things, holders)
+    links = contacts.other_link
+    normals = contacts.normal
+    step = contacts.step
+    thing = contacts.thing
     robots = scene.link_entities()[links]
-    forces = _link_totals(contacts, thing, (contacts["force"] * normals).sum(1))
+    forces = contacts.link_totals((contacts.force * normals).sum(1))
     first, second = np.nonzero((step[:, None] == step) & (thing[:, None] == thing) & (links[:, None] < links))
     is_pinch = (robots[first] == robots[second]) & ((normals[first] * normals[second]).sum(1) < OPPOSED)
     pinches = np.minimum(forces[first], forces[second]) * is_pinch
-    return _by_step(np.maximum, steps, things, (step[first], thing[first]), pinches)
+    return contacts.by_step(np.maximum, pinches, first)

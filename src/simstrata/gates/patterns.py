@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from itertools import product
 
 import numpy as np
 
-from simstrata.geometry.poses import Array, to_matrix
+from simstrata.geometry.poses import Array
 from simstrata.scene import Entity, Scene
+from simstrata.scene.bounding_boxes import shape_boxes
 from simstrata.utils.errors import InputError
 
 PREFIX = re.compile(r"\b(name|class|role):")
@@ -32,17 +32,11 @@ class PatternMatches:
         """Return (things, 2, 3) bounding boxes of each root link's visible shapes, in that link's frame."""
         boxes = []
         for name, root in zip(self.names, self.roots, strict=True):
-            corners = []
-            for shape in (shape for shape in scene.shapes if shape.link == scene.links[root].name):
-                ends = np.array([[-1.0] * 3, [1.0] * 3])
-                if shape.mesh is not None:
-                    ends = np.stack([shape.mesh.vertices.min(0), shape.mesh.vertices.max(0)])
-                size = np.add(shape.size, (0, 0, shape.size[0] if shape.kind == "capsule" else 0))
-                frame = to_matrix(shape.pose)
-                corners.append(np.array(list(product(*(ends * size).T))) @ frame[:3, :3].T + frame[:3, 3])
-            if not corners:
+            shapes = [shape for shape in scene.shapes if shape.link == scene.links[root].name]
+            if not shapes:
                 raise InputError(f"Nothing can be inside {name!r}: it has no visible shape.")
-            boxes.append([np.concatenate(corners).min(0), np.concatenate(corners).max(0)])
+            corners = shape_boxes(shapes).corners()
+            boxes.append([corners.min((0, 1)), corners.max((0, 1))])
         return np.array(boxes)
 
 
@@ -52,40 +46,32 @@ def match_pattern(scene: Scene, pattern: str) -> PatternMatches:
     A glob with a / matches links' names. Every glob must match something, so that a misspelling cannot switch
     a clause off.
     """
-    found: dict[str, list[int]] = {}
+    names = []
     for glob in (part.strip() for part in pattern.split("|")):
-        matched = {
-            link.name: [link.id]
+        matched = [
+            link.name
             for link in scene.links
             if "/" in glob
             and fnmatchcase(link.name, glob)
             and (glob.startswith("distractor") or not scene.entity(link.entity).distractor)
-        }
-        for entity in _entities(scene, glob):
-            matched[entity.name] = [link.id for link in scene.links if link.entity == entity.name]
+        ]
+        matched += [entity.name for entity in _entities(scene, glob)]
         if not matched:
             listed = ", ".join(entity.name for entity in scene.entities[:40])
             raise InputError(
                 f"The pattern {glob!r} matches no entity's name, class or role. The entities: {listed}."
             )
-        found |= matched
-    return _matches(scene, found)
+        names += matched
+    return match_names(scene, *names)
 
 
 def match_names(scene: Scene, *names: str) -> PatternMatches:
     """Return exactly the entities and the links ("entity/link") that have these names."""
-    found = {}
-    for name in names:
-        own = [link.id for link in scene.links if link.entity == name]
-        found[name] = own or [scene.link(name).id]
-    return _matches(scene, found)
-
-
-def _matches(scene: Scene, found: dict[str, list[int]]) -> PatternMatches:
-    owns = np.zeros((len(found), len(scene.links) + 1), dtype=bool)
-    for row, links in zip(owns, found.values(), strict=True):
-        row[links] = True
-    return PatternMatches(list(found), np.array([links[0] - 1 for links in found.values()]), owns)
+    roots = {name: scene.link(name) for name in names}
+    owns = np.zeros((len(roots), len(scene.links) + 1), dtype=bool)
+    for own, (name, root) in zip(owns, roots.items(), strict=True):
+        own[scene.link_entities() == scene.entity(name).id if name == root.entity else root.id] = True
+    return PatternMatches(list(roots), np.array([root.id - 1 for root in roots.values()]), owns)
 
 
 def _entities(scene: Scene, glob: str) -> list[Entity]:

@@ -18,12 +18,12 @@ from simstrata.gates.monitor import Monitor, conjuncts
 from simstrata.gates.proposition import ROW, Proposition
 from simstrata.gates.rejection import Rejection
 from simstrata.scene import Scene
-from simstrata.utils.errors import InputError, Notice
+from simstrata.utils.errors import InputError, Notice, errors_prefixed
 
 MAX_PARTS = 5000
 
 
-def _check_reach(clause: Clause, monitors: list[Monitor]) -> None:
+def _check_is_temporal(clause: Clause, monitors: list[Monitor]) -> None:
     """Refuse or warn about a clause that checks only the first row, as when G is missing or too narrow."""
     momentary = [monitor.atoms[0].name for monitor in monitors if monitor.atoms and not monitor.is_temporal]
     if momentary and not any(monitor.is_temporal for monitor in monitors):
@@ -40,10 +40,13 @@ def _expanded(formula: Formula, named: dict[str, Formula]) -> Formula:
 
 
 @dataclass
-class _Watched:
+class _MonitoredClause:
     clause: Clause
     monitors: list[Monitor]
     rejection: Rejection | None = None
+
+    def reject(self, detail: str, row: int) -> None:
+        self.rejection = Rejection(f"safety: {self.clause.id}", detail, row)
 
 
 class SafetyGate:
@@ -57,20 +60,18 @@ class SafetyGate:
         self._watched = []
         self._count = 0
         for clause in clauses:
-            try:
+            with errors_prefixed(f"Safety clause {clause.id[:200]!r}"):
                 named = {name: parse_formula(text) for name, text in clause.propositions.items()}
                 formula = _expanded(parse_formula(clause.ltl), named)
                 if any(count == MAX_PARTS for count, _ in enumerate(formula.parts())):
                     raise InputError(f"With its propositions written out it has over {MAX_PARTS:,} parts.")
                 monitors = [Monitor(part) for part in conjuncts(formula)]
-                _check_reach(clause, monitors)
-                for atom in (
-                    atom for monitor in monitors for atom in monitor.atoms if atom not in self._atoms
-                ):
-                    self._atoms[atom] = Proposition(scene, atom, named)
-            except InputError as error:
-                raise InputError(f"Safety clause {clause.id[:200]!r}: {error}") from error
-            self._watched.append(_Watched(clause, monitors))
+                _check_is_temporal(clause, monitors)
+                for monitor in monitors:
+                    self._atoms |= {
+                        a: Proposition(scene, a, named) for a in monitor.atoms if a not in self._atoms
+                    }
+            self._watched.append(_MonitoredClause(clause, monitors))
 
     def add(self, row: Row) -> Rejection | None:
         """Add the next row, and return `violation`."""
@@ -102,12 +103,8 @@ class SafetyGate:
         for watched in self._watched:
             for monitor in watched.monitors:
                 if watched.rejection is None and not monitor.satisfied:
-                    words = "it is still unmet at the end, where "
-                    watched.rejection = Rejection(
-                        f"safety: {watched.clause.id}",
-                        words + self._facts(monitor.atoms, ROW),
-                        self._count - 1,
-                    )
+                    facts = self._facts(monitor.atoms, ROW)
+                    watched.reject(f"it is still unmet at the end, where {facts}", self._count - 1)
         return [watched.rejection for watched in self._watched if watched.rejection]
 
     def verdicts(self) -> list[dict[str, Any]]:
@@ -127,14 +124,14 @@ class SafetyGate:
         stretches = groupby(enumerate(zip(*series, strict=True), -1), key=lambda entry: entry[1])
         return [next(stretch)[0] for _, stretch in stretches][1:-1]
 
-    def _advance(self, watched: _Watched, monitor: Monitor, step: int) -> None:
+    def _advance(self, watched: _MonitoredClause, monitor: Monitor, step: int) -> None:
         values = {atom: self._atoms[atom].value(step) for atom in monitor.atoms}
         is_row = step == ROW
         if watched.rejection is None and not monitor.survives(values, is_row):
             decisive = [a for a in monitor.atoms if monitor.survives(values | {a: not values[a]}, is_row)]
             facts = self._facts(decisive or monitor.atoms, step)
             when = "" if is_row else f"between rows {self._count - 1} and {self._count}, "
-            watched.rejection = Rejection(f"safety: {watched.clause.id}", when + facts, self._count)
+            watched.reject(when + facts, self._count)
         monitor.step(values, is_row)
 
     def _facts(self, atoms: list[Formula], step: int) -> str:

@@ -27,6 +27,15 @@ def _quaternion_products() -> Array:
 _PRODUCTS = _quaternion_products()
 
 
+def make_transform(rotation: Array, position: ArrayLike) -> Array:
+    """Build homogeneous transforms (..., 4, 4) from rotation matrices (..., 3, 3) and positions (..., 3)."""
+    matrix = np.zeros((*rotation.shape[:-2], 4, 4))
+    matrix[..., :3, :3] = rotation
+    matrix[..., :3, 3] = position
+    matrix[..., 3, 3] = 1.0
+    return matrix
+
+
 def to_matrix(pose: ArrayLike) -> Array:
     """Convert poses to homogeneous transforms.
 
@@ -42,11 +51,7 @@ def to_matrix(pose: ArrayLike) -> Array:
     products = (quat[..., :, None] * quat[..., None, :]).reshape(*lead, 16)
     # einsum, unlike BLAS, rounds a pose the same way whatever else is in the batch.
     rotation = np.einsum("...p,pr->...r", products, _PRODUCTS) / (quat * quat).sum(-1)[..., None]
-    matrix = np.zeros((*lead, 4, 4))
-    matrix[..., :3, :3] = rotation.reshape(*lead, 3, 3)
-    matrix[..., :3, 3] = pose[..., :3]
-    matrix[..., 3, 3] = 1.0
-    return matrix
+    return make_transform(rotation.reshape(*lead, 3, 3), pose[..., :3])
 
 
 def from_matrix(matrix: ArrayLike) -> Array:
@@ -131,6 +136,5 @@ def look_at(position: ArrayLike, target: ArrayLike, up: ArrayLike = (0.0, 0.0, 1
     forward /= np.linalg.norm(forward)
     rights = (np.cross(forward, np.asarray(top, dtype=np.float64)) for top in (up, (0, 1, 0), (0, 0, 1)))
     right = next(r / np.linalg.norm(r) for r in rights if np.linalg.norm(r) > 1e-6)
-    matrix = np.eye(4)
-    matrix[:3] = np.column_stack([right, np.cross(forward, right), forward, position])
-    return as_pose(from_matrix(matrix))
+    axes = np.column_stack([right, np.cross(forward, right), forward])
+    return as_pose(from_matrix(make_transform(axes, position)))

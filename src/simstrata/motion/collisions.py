@@ -48,8 +48,7 @@ class CollisionChecker:
         self._data = mujoco.MjData(model)
         self._solid = collision_mask(model)
         self._owners = world.scene.link_entities()[world.geom_links]
-        placed = world.arm(arm)
-        hand = model.body(f"{arm}/{placed.model.hand}").weldid[0]
+        hand = model.body(world.scene.arm(arm).hand).weldid[0]
         groups = model.body_weldid[model.geom_bodyid]
         self._gripper = (groups == hand) | (model.body_weldid[model.body_parentid[groups]] == hand)
         self._robots = self._geoms(*(name for name in world.robots if name != arm))
@@ -60,18 +59,20 @@ class CollisionChecker:
         self,
         row: Row,
         opening: float | None = None,
-        held: Mapping[str, str] | None = None,
+        held: Mapping[str, str | None] | None = None,
         ignore: Sequence[str] = (),
         margin: float = 0.0,
+        tool: Array | None = None,
     ) -> None:
         """Set the checker's copy of the world to a row's state, and forget the allowed contacts.
 
         `opening` overrides the finger opening, and `margin` is the clearance to keep, both in metres. `held`
-        maps arms to the objects that move with their hands. What `ignore` names is no obstacle.
+        maps arms to the objects that move with their hands. What `ignore` names is no obstacle. `tool` is
+        the pose in which this arm's tool will grip its object, if that is not the row's.
         """
         world = self._world
         model = self._model
-        held = held or {}
+        loads = {arm: name for arm, name in (held or {}).items() if name}
         qpos = self._data.qpos
         qpos[:] = world.start
         qpos[model.jnt_qposadr[world.joints]] = row.joint_positions
@@ -79,16 +80,16 @@ class CollisionChecker:
             link = np.flatnonzero(world.link_bodies == model.jnt_bodyid[joint])[0]
             qpos[model.jnt_qposadr[joint] :][:7] = row.poses[link]
         if opening is not None:
-            self.open_fingers(opening)
+            own_arm = world.arm(self._arm).model
+            for finger in own_arm.finger_joints:
+                self._data.joint(f"{self._arm}/{finger}").qpos = opening / own_arm.finger_gain
         self._carried = {}
         self._allowed = {}
-        for arm, name in held.items():
-            links = (f"{arm}/{world.arm(arm).model.hand}", name)
-            hand, thing = (to_matrix(row.poses[world.scene.link(link).id - 1]) for link in links)
-            self.carry(arm, name, invert(hand) @ thing)
+        for arm, name in loads.items():
+            self._carry(row, arm, name, tool if arm == self._arm else None)
 
         own = self._geoms(self._arm)
-        load = self._geoms(*([held[self._arm]] if self._arm in held else []))
+        load = self._geoms(loads[self._arm]) if self._arm in loads else self._geoms()
         # Objects in or on the held one move with it, so are no obstacles. That does not apply to a held link
         # with its own joint, such as a drawer.
         riders = self._riders(row, load) if self._arm in self._carried else load
@@ -100,28 +101,6 @@ class CollisionChecker:
         np.bitwise_or.at(model.body_contype, model.geom_bodyid, model.geom_contype)
         np.bitwise_or.at(model.body_conaffinity, model.geom_bodyid, model.geom_conaffinity)
         np.maximum.at(model.body_margin, model.geom_bodyid, model.geom_margin)
-
-    def open_fingers(self, opening: float) -> None:
-        """Set the gripper's opening, in metres."""
-        arm = self._world.arm(self._arm).model
-        for joint in arm.finger_joints:
-            self._data.joint(f"{self._arm}/{joint}").qpos = opening / arm.finger_gain
-
-    def carry(self, arm: str, name: str, hand_from_object: Array) -> None:
-        """Attach an object to an arm's hand at a relative pose. One without a free joint is not attached."""
-        model = self._model
-        world = self._world
-        body = world.link_bodies[world.scene.link(name).id - 1]
-        if model.body_jntnum[body] and model.jnt_type[model.body_jntadr[body]] == mujoco.mjtJoint.mjJNT_FREE:
-            hand = model.body(f"{arm}/{world.arm(arm).model.hand}").id
-            quat = np.empty(4)
-            mujoco.mju_mat2Quat(quat, hand_from_object[:3, :3].ravel())
-            self._carried[arm] = (
-                hand,
-                model.jnt_qposadr[model.body_jntadr[body]],
-                hand_from_object[:3, 3].copy(),
-                quat,
-            )
 
     def pose_arm(self, arm: str, joints: Array) -> None:
         """Set an arm's joint positions."""
@@ -175,6 +154,22 @@ class CollisionChecker:
             middle = (low + high) / 2
             low, high = (low, middle) if touches(middle) else (middle, high)
         return float(low)
+
+    def _carry(self, row: Row, arm: str, name: str, tool: Array | None) -> None:
+        """Attach an object to an arm's hand. One without a free joint is not attached."""
+        model = self._model
+        scene = self._world.scene
+        joint = model.body_jntadr[self._world.link_bodies[scene.link(name).id - 1]]
+        if joint >= 0 and model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_FREE:
+            parts = scene.arm(arm)
+            if tool is None:
+                hand_from_world = invert(row.pose(scene, parts.hand))
+            else:
+                hand_from_world = to_matrix(parts.hand_from_tool) @ invert(tool)
+            grip = hand_from_world @ row.pose(scene, name)
+            quat = np.empty(4)
+            mujoco.mju_mat2Quat(quat, grip[:3, :3].ravel())
+            self._carried[arm] = model.body(parts.hand).id, model.jnt_qposadr[joint], grip[:3, 3].copy(), quat
 
     def _riders(self, row: Row, load: Array) -> Array:
         """Return a mask of the geoms of objects that rest on the load, directly or through one another."""

@@ -1,5 +1,6 @@
 """The collision geometry and grasps of any entity, whether loaded as an object or built from geoms."""
 
+from dataclasses import replace
 from functools import lru_cache
 from itertools import product
 
@@ -13,7 +14,7 @@ from simstrata.assets.meshes.stable_poses import RestingPose, resting_poses
 from simstrata.assets.mjcf.geoms import collision_mask, geom_points
 from simstrata.assets.objects.model import ObjectModel, make_model
 from simstrata.geometry.mesh import make_mesh
-from simstrata.geometry.poses import Array, to_matrix, upright
+from simstrata.geometry.poses import Array, make_transform, to_matrix, upright
 from simstrata.grasps import Grasp, NoGraspError, grasps_for
 from simstrata.grasps.gripper import gripper_of
 from simstrata.scene import Material
@@ -64,7 +65,7 @@ def entity_grasps(world: CompiledWorld, name: str, arm: ArmModel) -> tuple[Grasp
         frame = to_matrix(upright((points.min(0) + points.max(0)) / 2))
         mass = float(world.built_masses[model.geom_bodyid[geoms[0]]])
         grasps = grasps_for(_as_object(name, tuple(part.tobytes() for part in parts), mass), arm)
-    return tuple(Grasp(frame @ g.object_from_gripper, g.width, g.opening, g.score, g.source) for g in grasps)
+    return tuple(replace(g, object_from_gripper=frame @ g.object_from_gripper) for g in grasps)
 
 
 @lru_cache(maxsize=64)
@@ -91,11 +92,8 @@ def box_grasps(name: str, half: Array, arm: ArmModel) -> tuple[Grasp, ...]:
             continue
         y = np.eye(3)[closing]
         z = sign * np.eye(3)[axis]
-        pose = np.eye(4)
-        pose[:3, :3] = (
-            np.column_stack([np.cross(y, z), y, z]) @ Rotation.from_rotvec((0, lean, 0)).as_matrix()
-        )
-        pose[:3, 3] = -z * max(half[axis] + room, gripper.tip + 0.005 - half[axis], 0.0)
+        axes = np.column_stack([np.cross(y, z), y, z]) @ Rotation.from_rotvec((0, lean, 0)).as_matrix()
+        pose = make_transform(axes, -z * max(half[axis] + room, gripper.tip + 0.005 - half[axis], 0.0))
         grasps.append(Grasp(pose, width, min(width + 0.04, arm.max_opening), source="generated"))
     if not grasps:
         raise NoGraspError(

@@ -57,16 +57,15 @@ class RouteFollower:
         """
         gains = self._robot.path_following
         speed = self._robot.cruising_speed
-        (x0, y0) = self._at(self._done)
-        (x1, y1) = self._at(self._done + gains.look_ahead)
+        x0, y0 = self._at(self._done)
+        x1, y1 = self._at(self._done + gains.look_ahead)
         self._done += max((x - x0) * (x1 - x0) + (y - y0) * (y1 - y0), 0) / gains.look_ahead
         error = math.remainder(math.atan2(y1 - y, x1 - x) - yaw, math.tau)
         speed = min(
             speed, max(math.dist((x, y), self._route[-1]) / APPROACH_SECONDS, MIN_SPEED_FRACTION * speed)
         )
-        return speed * max(
-            1 - (math.degrees(error) / gains.forward_degrees) ** 2, 0
-        ), gains.angular_gain * error
+        aside = math.degrees(error) / gains.forward_degrees
+        return speed * max(1 - aside**2, 0), gains.angular_gain * error
 
     def _at(self, distance: float) -> tuple[float, float]:
         x, y = (float(np.interp(distance, self._marks, axis)) for axis in self._route.T)
@@ -96,7 +95,8 @@ class WaypointFollower:
         robot = self._robot
         gains = self._robot.path_following
         if len(points) > 1:
-            aim, left, self._is_returning = *_ahead(x, y, points, gains.look_ahead), False
+            aim, left = _ahead(x, y, points, gains.look_ahead)
+            self._is_returning = False
         else:
             aim = points[0]
             left = math.dist((x, y), points[0])

@@ -64,13 +64,13 @@ def graspable_resting_pose(model: ObjectModel, arm: ArmModel) -> RestingPose:
     poses = (model.upright, *model.resting[:MAX_POSES])
     for tilt, share in ((2 * TILT_BAND, 0.5), (math.pi / 2, 0.0)):
         for resting in poses:
-            _, tilts, usable = _laid_on(grasps, arm, to_matrix(resting.pose), 0.0)
+            _, tilts, usable = _tool_poses(grasps, arm, to_matrix(resting.pose), 0.0)
             if (usable & (tilts <= tilt) & (scores >= share * scores.max())).any():
                 return resting
     raise NoGraspError(f"However the {model.label} lies on a table, the fingers cannot get round it.")
 
 
-def _laid_on(
+def _tool_poses(
     grasps: tuple[Grasp, ...], arm: ArmModel, pose: Array, surface: float
 ) -> tuple[Array, Array, Array]:
     """Return each grasp's world tool pose, its angle from straight down, and whether it clears `surface`."""
@@ -112,7 +112,7 @@ def choose_grasp(
     else:
         grasps = tuple(pick.grasps or entity_grasps(live.world, pick.name, planner.model))
     pose = live.pose(pick.name)
-    tools, tilts, usable = _laid_on(grasps, planner.model, pose, live.heights(pick.name)[0])
+    tools, tilts, usable = _tool_poses(grasps, planner.model, pose, live.heights(pick.name)[0])
     usable &= (tilts >= math.radians(pick.tilt[0])) & (tilts <= math.radians(pick.tilt[1]))
     if not usable.any():
         detail = (
@@ -120,7 +120,25 @@ def choose_grasp(
         )
         raise PlanningError("no grasp", detail)
 
-    home = planner.ik.tool_pose(planner.home)
+    def plan_approach(tool: Array, opening: float) -> Array:
+        """Return the joint positions above a grasp, having checked the lift and the destination too."""
+        collisions = planner.collisions
+        collisions.set_state(live.row, opening, None, [pick.name, *planner.other_robots], APPROACH_GAP)
+        at_grasp = planner.reach(tool, start, slack=GRASP_ORIENTATION_TOLERANCE)
+        back = live.retreat_distance(pick.name, tool, stand_off)
+        above = planner.line_end(at_grasp, shifted(tool, -back * tool[:3, 2]))
+        at_grasp = planner.line_end(above, tool)  # The elbow does not come back quite the way that it went.
+        raised = shifted(tool, (0, 0, lift))
+        lifted = planner.line_end(at_grasp, raised) if lift else at_grasp
+        if isinstance(pick.destination, Place):
+            choose_placement(planner, live, pick.destination, tool, opening, lifted, stand_off)
+        elif pick.destination is not None:
+            collisions.set_state(live.row, opening, {planner.arm: pick.name}, planner.other_robots, tool=tool)
+            collisions.allow_current_contacts(lifted)
+            planner.route(lifted, pick.destination.routes(shifted(pose, (0, 0, lift)), raised))
+        return above
+
+    home = planner.home_tool
     comfortable = base_rotation(live, home[:2, 3], pose[:2, 3]).apply(home[:3, 0])
     failures: list[PlanningError] = []
     for index in list(rank_grasps(grasps, tilts, usable, turn))[:MAX_TRIED]:
@@ -128,7 +146,7 @@ def choose_grasp(
         both = tools[index] @ offset, tools[index] @ _HALF_TURN @ offset
         for tool in sorted(both, key=lambda tool: -tool[:3, 0] @ comfortable):
             try:
-                above = _try(planner, live, pick, grasps[index].opening, tool, start, stand_off, lift)
+                above = plan_approach(tool, grasps[index].opening)
                 return GraspSelection(index, grasps[index], invert(pose) @ tool, above)
             except PlanningError as error:
                 failures.append(error)
@@ -138,35 +156,3 @@ def choose_grasp(
     raise PlanningError(
         usual.cause, f"no grasp of {pick.name} at {format_position(pose)} can be used: {usual.detail}"
     )
-
-
-def _try(
-    planner: Planner,
-    live: Live,
-    pick: Pick,
-    opening: float,
-    tool: Array,
-    start: Array,
-    stand_off: float,
-    lift: float,
-) -> Array:
-    others = [name for name in live.world.robots if name != planner.arm]
-    planner.collisions.set_state(live.row, opening, ignore=[pick.name, *others], margin=APPROACH_GAP)
-    at_grasp = planner.reach(tool, start, slack=GRASP_ORIENTATION_TOLERANCE)
-    above = planner.line_end(
-        at_grasp, shifted(tool, -live.retreat_distance(pick.name, tool, stand_off) * tool[:3, 2])
-    )
-    at_grasp = planner.line_end(above, tool)  # The elbow does not come back quite the way that it went.
-    raised = shifted(tool, (0, 0, lift))
-    lifted = planner.line_end(at_grasp, raised) if lift else at_grasp
-    if isinstance(pick.destination, Place):
-        choose_placement(planner, live, pick.destination, tool, opening, lifted, stand_off)
-    elif pick.destination is not None:
-        pose = live.pose(pick.name)
-        planner.collisions.set_state(live.row, opening, {planner.arm: pick.name}, ignore=others)
-        planner.collisions.carry(
-            planner.arm, pick.name, to_matrix(planner.model.hand_from_tool) @ invert(tool) @ pose
-        )
-        planner.collisions.allow_current_contacts(lifted)
-        planner.route(lifted, pick.destination.routes(shifted(pose, (0, 0, lift)), raised))
-    return above

@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 
 from simstrata.assets.arms import ArmModel
-from simstrata.geometry.poses import Array, invert, to_matrix
+from simstrata.geometry.poses import Array, invert, make_transform, to_matrix
 from simstrata.world import CompiledWorld
 
 TOLERANCE = 3e-4
@@ -28,7 +28,7 @@ _TOOL = "simstrata_tool"
 
 
 @cache
-def _alone(arm: ArmModel) -> mujoco.MjModel:
+def _arm_only_model(arm: ArmModel) -> mujoco.MjModel:
     """Compile a model of the arm alone, so that IK costs the same however much else is in the world."""
     spec = arm.prefab.spec.copy()
     spec.body(arm.hand).add_site(name=_TOOL, pos=arm.hand_from_tool[:3], quat=arm.hand_from_tool[3:])
@@ -44,7 +44,7 @@ class ArmIk:
 
     def __init__(self, world: CompiledWorld, name: str) -> None:
         arm = world.arm(name).model
-        model = _alone(arm)
+        model = _arm_only_model(arm)
         joints = [model.joint(joint).id for joint in arm.joints]
         self._qpos = model.jnt_qposadr[joints]
         self._dofs = model.jnt_dofadr[joints]
@@ -130,9 +130,8 @@ class ArmIk:
 
     def _step(self, joints: Array, tasks: Sequence[mink.Task], damping: float) -> Array:
         """Return the joint positions after one IK iteration. `_set(joints)` must have been called."""
-        step = mink.solve_ik(self._configuration, tasks, 1.0, "daqp", damping, limits=self._limits)[
-            self._dofs
-        ]
+        velocity = mink.solve_ik(self._configuration, tasks, 1.0, "daqp", damping, limits=self._limits)
+        step = velocity[self._dofs]
         moved: Array = joints + step * MAX_STEP / max(np.abs(step).max(), MAX_STEP)
         return np.clip(moved, self.low, self.high)
 
@@ -143,7 +142,4 @@ class ArmIk:
 
     def _body_pose(self, body: int) -> Array:
         data = self._configuration.data
-        pose = np.eye(4)
-        pose[:3, :3] = data.xmat[body].reshape(3, 3)
-        pose[:3, 3] = data.xpos[body]
-        return pose
+        return make_transform(data.xmat[body].reshape(3, 3), data.xpos[body])

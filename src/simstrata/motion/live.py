@@ -35,7 +35,7 @@ class Live:
 
     def pose(self, name: str) -> Array:
         """Return the pose of an entity, or of "entity/link"."""
-        return to_matrix(self.row.poses[self.world.scene.link(name).id - 1])
+        return self.row.pose(self.world.scene, name)
 
     @property
     def tool(self) -> Array:
@@ -62,19 +62,14 @@ class Live:
         """Return the words for an entity or link in subtask labels."""
         if name in self.world.objects:
             return self.world.objects[name].label
-        nameless = name == "target" or name[-1].isdigit()
-        return (
-            self.world.scene.entity(name).category
-            if nameless and "/" not in name
-            else name.rpartition("/")[2]
-        ).replace("_", " ")
+        if "/" not in name and (name == "target" or name[-1].isdigit()):  # Such a name describes nothing.
+            name = self.world.scene.entity(name).category
+        return name.rpartition("/")[2].replace("_", " ")
 
     def retreat_distance(self, name: str, tool: Array, least: float) -> float:
         """Return how far the tool must retract for the fingers to clear an entity, at least `least`."""
-        tool_from_object = invert(tool) @ self.pose(name)
-        nearest = (collision_points(self.world, name) @ tool_from_object[2, :3]).min() + tool_from_object[
-            2, 3
-        ]
+        approach = (invert(tool) @ self.pose(name))[2]
+        nearest = (collision_points(self.world, name) @ approach[:3]).min() + approach[3]
         return max(least, min(float(FINGER_CLEARANCE - nearest), MAX_RETREAT))
 
     def lifted(self, height: float) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 from scipy.spatial.transform import Rotation
 
-from simstrata.geometry.poses import Array
+from simstrata.geometry.poses import Array, make_transform
 
 Curve: TypeAlias = Callable[[Array], Array]
 """A function from progress values (n,), between 0 and 1, to joint positions (n, joints)."""
@@ -40,10 +40,8 @@ def straight_line(start: Array, goal: Array) -> Array:
     turn = Rotation.from_matrix(goal[:3, :3] @ start[:3, :3].T).as_rotvec()
     count = math.ceil(max(math.hypot(*shift) / KNOT_DISTANCE, math.hypot(*turn) / KNOT_TURN, 1))
     progress = np.arange(1, count + 1)[:, None] / count
-    poses = np.tile(np.eye(4), (count, 1, 1))
-    poses[:, :3, :3] = Rotation.from_rotvec(progress * turn).as_matrix() @ start[:3, :3]
-    poses[:, :3, 3] = start[:3, 3] + progress * shift
-    return poses
+    rotations = Rotation.from_rotvec(progress * turn).as_matrix() @ start[:3, :3]
+    return make_transform(rotations, start[:3, 3] + progress * shift)
 
 
 def spline_through(points: Array) -> Curve:

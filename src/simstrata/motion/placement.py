@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from simstrata.geometry.poses import Array, invert, to_matrix
+from simstrata.geometry.poses import Array, invert, make_transform
 from simstrata.motion.entity_geometry import collision_points, stable_poses
 from simstrata.motion.live import Live, shifted
 from simstrata.motion.planner import Planner, PlanningError
@@ -38,8 +38,8 @@ class Placement:
 
 def base_rotation(live: Live, start: Array, end: Array) -> Rotation:
     """Return the rotation about the vertical through the arm's base from one point (x, y) to another."""
-    (x0, y0) = start - live.point(live.arm)
-    (x1, y1) = end - live.point(live.arm)
+    x0, y0 = start - live.point(live.arm)
+    x1, y1 = end - live.point(live.arm)
     return Rotation.from_rotvec((0, 0, math.remainder(math.atan2(y1, x1) - math.atan2(y0, x0), math.tau)))
 
 
@@ -58,9 +58,8 @@ def _righted(live: Live, name: str) -> Array:
 
 def _rotations(live: Live, place: Place) -> Iterator[Array]:
     """Yield candidate rotations for the placed object, nearest first to what turning the base would give."""
-    natural = base_rotation(live, live.point(place.name), live.point(place.goal)).as_matrix() @ _righted(
-        live, place.name
-    )
+    swing = base_rotation(live, live.point(place.name), live.point(place.goal))
+    natural = swing.as_matrix() @ _righted(live, place.name)
     turns = TURNS
     if place.yaw is not None:
         wanted = place.yaw - math.atan2(natural[1, 0], natural[0, 0])
@@ -79,24 +78,18 @@ def choose_placement(
     `tool` is the tool's pose as it holds the object, and `opening` the gripper's opening at release.
     """
     name = place.name
-    collisions = planner.collisions
-    others = [robot for robot in live.world.robots if robot != planner.arm]
     object_from_tool = invert(live.pose(name)) @ tool
-    collisions.set_state(live.row, opening, {planner.arm: name}, ignore=others)
-    collisions.carry(planner.arm, name, to_matrix(planner.model.hand_from_tool) @ invert(object_from_tool))
+    planner.collisions.set_state(live.row, opening, {planner.arm: name}, planner.other_robots, tool=tool)
+    x, y = live.point(place.goal)
     rim = live.heights(place.goal)[1] if isinstance(place.goal, str) else -np.inf
     points = collision_points(live.world, name)
     failures = list[PlanningError]()
     for gap in RELEASE_HEIGHTS:
         for rotation in _rotations(live, place):
-            pose = np.eye(4)
             depth = -(points @ rotation[2]).min()
-            pose[:3, :3] = rotation
-            pose[:2, 3] = live.point(place.goal)
-            pose[2, 3] = max(rim, live.heights(name)[0]) + depth + 0.05
-            fall = collisions.fall(pose, MAX_FALL)
+            pose = make_transform(rotation, (x, y, max(rim, live.heights(name)[0]) + depth + 0.05))
+            fall = planner.collisions.fall(pose, MAX_FALL)
             if fall is None:
-                x, y = pose[:2, 3]
                 raise PlanningError("no place", f"there is no free surface for {name} at ({x:.2f}, {y:.2f})")
             pose[2, 3] += gap - fall
             if len(start) < 6:  # The tool may have to lean, which must not press a corner down.

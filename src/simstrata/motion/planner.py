@@ -54,7 +54,7 @@ def format_position(pose: Array) -> str:
 class Planner:
     """Plans one arm's collision-free paths.
 
-    Paths are checked against the state last given to `collisions.arrange`. Methods raise `PlanningError` when
+    Paths are checked against the state last given to `collisions.set_state`. Methods raise `PlanningError` when
     they find no solution.
     """
 
@@ -65,6 +65,9 @@ class Planner:
         self.ik = ArmIk(world, arm)
         self.collisions = CollisionChecker(world, arm)
         self.home = np.array(self.model.home)
+        self.home_tool = self.ik.tool_pose(self.home)
+        """The tool's world pose when the arm is at its home position."""
+        self.other_robots = [name for name in world.robots if name != arm]
 
     def reach(
         self, target: Array, *seeds: Array, thorough: bool = False, slack: float = ORIENTATION_TOLERANCE
@@ -82,7 +85,11 @@ class Planner:
                 break
         if hit:
             raise PlanningError("obstructed", f"with the tool at {format_position(target)}, {hit}", hit)
-        raise PlanningError("unreachable", f"{format_position(target)} is out of the reach of {self.arm}")
+        raise self.out_of_reach(target)
+
+    def out_of_reach(self, target: Array) -> PlanningError:
+        """Return the error for a tool pose that IK cannot solve."""
+        return PlanningError("unreachable", f"{format_position(target)} is out of the reach of {self.arm}")
 
     def line_end(self, start: Array, target: Array, via: Sequence[Array] = ()) -> Array:
         """Return the joint positions at the end of a straight move.
@@ -109,21 +116,28 @@ class Planner:
         self, start: Array, target: Array, via: Sequence[Array] = (), max_jump: float = MAX_JUMP
     ) -> Curve:
         """Return the joint-space curve that moves the tool in straight lines through `via` to `target`."""
-        knots = [start]
         corners = [self.ik.tool_pose(start), *via, target]
-        for pose in np.concatenate([straight_line(a, b) for a, b in pairwise(corners)]):
+        poses = np.concatenate([straight_line(a, b) for a, b in pairwise(corners)])
+        line = f"straight line to {format_position(target)}"
+        knots = self.follow(start, poses, f"a {line}", max_jump)
+        for joints in subdivided(knots, CHECK_STEP / 2):
+            if hit := self.collisions.hit(joints):
+                raise PlanningError("obstructed", f"on the {line}, {hit}", hit)
+        return spline_through(knots)
+
+    def follow(self, start: Array, poses: Array, words: str, max_jump: float = MAX_JUMP) -> Array:
+        """Return `start` and the joint positions at each tool pose of a path, ignoring collisions.
+
+        `words` names the path in the error.
+        """
+        knots = [start]
+        for pose in poses:
             joints = self.ik.solve(pose, knots[-1])
             if joints is None or np.abs(joints - knots[-1]).max() > max_jump:
-                detail = f"{self.arm} cannot follow a straight line to {format_position(target)}"
-                detail += f" past {format_position(pose)}"
+                detail = f"{self.arm} cannot follow {words} past {format_position(pose)}"
                 raise PlanningError("unreachable", detail)
             knots.append(joints)
-        for joints in subdivided(np.array(knots), CHECK_STEP / 2):
-            if hit := self.collisions.hit(joints):
-                raise PlanningError(
-                    "obstructed", f"on the straight line to {format_position(target)}, {hit}", hit
-                )
-        return spline_through(np.array(knots))
+        return np.array(knots)
 
     def free(self, start: Array, goal: Array, bow: Array) -> Curve:
         """Return a smooth, collision-free curve between joint positions, with the full margin if possible."""
@@ -135,7 +149,8 @@ class Planner:
 
             for curve in self._curves(start, goal, bow, is_free):
                 points = curve(np.linspace(0, 1, 41))
-                low, high = np.minimum(self.ik.low, start) - 1e-9, np.maximum(self.ik.high, start) + 1e-9
+                low = np.minimum(self.ik.low, start) - 1e-9
+                high = np.maximum(self.ik.high, start) + 1e-9
                 if ((points >= low) & (points <= high)).all() and is_path_free(points, is_free):
                     return curve
         direct = subdivided(np.stack([start, goal]), CHECK_STEP)

@@ -61,7 +61,8 @@ class RouteTree:
                 f"There is no room for a robot of radius {radius:g} m at {self._start.tolist()}."
             )
         cell = occupancy.to_cells(start)
-        cells = math.ceil(min(reach / occupancy.resolution, 1e9)) + 1
+        limit = reach / occupancy.resolution
+        cells = math.ceil(min(limit, 1e9)) + 1
         self._corner = np.maximum(cell - cells, 0) - 1
         top, left = self._corner + 1
         bottom, right = cell + cells
@@ -73,7 +74,6 @@ class RouteTree:
         first = int(np.ravel_multi_index(cell - self._corner, weights.shape))
         costs, lengths = np.full((2, weights.size), np.inf, dtype=np.float32)
         self._parents, heap, slots = np.full((3, weights.size), -1, dtype=np.int32)
-        limit = reach / occupancy.resolution
         from simstrata.motion.grid_dijkstra import grid_dijkstra  # Only a route loads Numba.
 
         grid_dijkstra(weights.ravel(), self._width, first, limit, costs, lengths, self._parents, heap, slots)
@@ -143,8 +143,3 @@ def shortcut_route(occupancy: OccupancyMap, route: Array, enough: float) -> Arra
                 last = min(last + step, len(route) - 1)
         kept.append(last)
     return route[kept]
-
-
-def route_length(route: ArrayLike) -> float:
-    """Return the length of a polyline."""
-    return float(np.linalg.norm(np.diff(route, axis=0), axis=1).sum())

@@ -32,5 +32,6 @@ class Variation:
     def bow(self, start: Array, end: Array) -> tuple[float, float, float]:
         """Return a `Move.bow` offset: sideways and a little upwards, scaled down for a short path."""
         x, y = end[:2] - start[:2]
-        scale = self.lateral / max(float(np.hypot(x, y)), 0.2)
-        return -y * scale, x * scale, min(0.1 * float(np.hypot(x, y)), 0.03)
+        distance = float(np.hypot(x, y))
+        scale = self.lateral / max(distance, 0.2)
+        return -y * scale, x * scale, min(0.1 * distance, 0.03)

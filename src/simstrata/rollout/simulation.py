@@ -9,7 +9,7 @@ import numpy as np
 
 from simstrata.engines import make_engine
 from simstrata.episodes.recording import Row
-from simstrata.geometry.poses import Array, to_matrix
+from simstrata.geometry.poses import Array
 from simstrata.motion.live import Live
 from simstrata.utils.errors import InputError, unknown_name_error
 from simstrata.world import CompiledWorld
@@ -49,7 +49,7 @@ class Simulation:
 
     def pose(self, name: str) -> Array:
         """Return the current (4, 4) world pose of an entity, or of "entity/link"."""
-        return to_matrix(self.row.poses[self.world.scene.link(name).id - 1])
+        return self.row.pose(self.world.scene, name)
 
     def tool_pose(self, arm: str) -> Array:
         """Return the current (4, 4) world pose of an arm's tool."""
@@ -64,16 +64,7 @@ class Simulation:
         self._accept(actions)
         first = round(self.row.time * self._tick_rate)
         for tick in range(first, first + self._tick_rate // self.fps):
-            if due := [
-                i
-                for i, m in enumerate(self.world.mechanisms)
-                if m.rate and not tick % (self._tick_rate // m.rate)
-            ]:
-                seen = self.row if tick == first else self._engine.observe(motion_only=True)
-                for i in due if seen.fault is None else ():
-                    self._states[i] = self.world.mechanisms[i].control(
-                        self.world, self._states[i], seen, self.actions
-                    )
+            self._control(tick, self.row if tick == first else None)
             self._engine.step(self._controls())
         row = self._engine.observe()
         if self._states and row.fault is None:
@@ -104,6 +95,14 @@ class Simulation:
     def channels(self) -> dict[str, Any]:
         """Return the values that the world's mechanisms record for the current row, by channel name."""
         return {k: v for m, state in self._mechanisms() for k, v in m.channels(self.world, state).items()}
+
+    def _control(self, tick: int, row: Row | None) -> None:
+        """Run the mechanisms' controllers that are due at a tick. `row` is the state, if it is known."""
+        for i, mechanism in enumerate(self.world.mechanisms):
+            if mechanism.rate and not tick % (self._tick_rate // mechanism.rate):
+                row = row or self._engine.observe(motion_only=True)
+                if row.fault is None:
+                    self._states[i] = mechanism.control(self.world, self._states[i], row, self.actions)
 
     def _mechanisms(self) -> Iterator[tuple[Mechanism, Array]]:
         return zip(self.world.mechanisms, self._states, strict=True)

@@ -1,6 +1,7 @@
 """Errors that users are meant to read. Any other exception is a bug."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
@@ -33,6 +34,15 @@ class DamagedDataError(SimstrataError):
 
 class Notice(UserWarning):
     """A warning that tells the user of a decision made on their behalf."""
+
+
+@contextmanager
+def errors_prefixed(where: object) -> Iterator[None]:
+    """Start the message of any `InputError` in the block with `where`, such as the path of a file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from error
 
 
 def unknown_name_error(kind: str, name: object, choices: Iterable[str]) -> InputError:

@@ -19,7 +19,7 @@ from simstrata.motion.planner import PlanningError
 from simstrata.rollout import Command, DriverGaveUp, Simulation, Task
 from simstrata.scene.base import Record
 
-MAX_SOURCES, MAX_BRIDGES = 3, 3
+MAX_SOURCES, MAX_TRANSITS = 3, 3
 """The most source demonstrations, and the most transit paths, that are tried for one subtask."""
 
 SourcePlan = tuple[Piece, ...]
@@ -87,32 +87,32 @@ class MimicDriver:
 
     def _run(self) -> Iterator[Step]:
         arms = dict.fromkeys(piece.arm for plan in self._plans for piece in plan)
-        followers = {
+        executors = {
             arm: PieceExecutor(self._simulation, arm, self._settings.noise, self._rng) for arm in arms
         }
         plan = self._plans[0]
         number = 0
-        follower = followers[plan[0].arm]
+        executor = executors[plan[0].arm]
         while number < len(plan):
             self._where = f"in subtask {number + 1}, at {plan[number].reference}"
             things = [own[number].reference for own in self._plans]
-            yield from self._wait(follower, things, "look", 0 if number else 1)
-            ranked = self._ranked(number, plan, followers)
-            if (taking_over := followers[ranked[0][number].arm]) is not follower:
-                yield from follower.flush()
-                if number and not follower.control.holding:
-                    yield from follower.go_home()
-                follower = taking_over
-            plan, fit, bridge = self._choose(follower, ranked, number)
+            yield from self._wait(executor, things, "look", 0 if number else 1)
+            ranked = self._ranked(number, plan, executors)
+            if (taking_over := executors[ranked[0][number].arm]) is not executor:
+                yield from executor.flush()
+                if number and not executor.control.holding:
+                    yield from executor.go_home()
+                executor = taking_over
+            plan, fit, transit = self._choose(executor, ranked, number)
             chosen = {"subtask": number + 1, "reference": fit.piece.reference, "source": fit.piece.source}
             self._events[f"variation_{fit.piece.arm}"] = json.dumps(chosen)
-            yield from follower.execute(fit, bridge)
+            yield from executor.execute(fit, transit)
             number += 1
-        yield from follower.flush()
+        yield from executor.flush()
         moved = [name for piece in plan for name in (piece.reference, piece.load) if name]
-        yield from self._wait(follower, moved, "wait", SETTLED_ROWS)
+        yield from self._wait(executor, moved, "wait", SETTLED_ROWS)
 
-    def _ranked(self, number: int, last: SourcePlan, followers: dict[str, PieceExecutor]) -> list[SourcePlan]:
+    def _ranked(self, number: int, last: SourcePlan, executors: dict[str, PieceExecutor]) -> list[SourcePlan]:
         """Return the sources to try for a subtask.
 
         Sources with another sequence of subtasks than the first choice are dropped for the rest of the
@@ -121,7 +121,7 @@ class MimicDriver:
 
         def distance(plan: SourcePlan) -> float:
             return layout_distance(
-                followers[plan[number].arm].control.live, plan[number], self._settings.symmetry
+                executors[plan[number].arm].control.live, plan[number], self._settings.symmetry
             )
 
         plans = sorted(self._plans, key=distance)
@@ -133,23 +133,27 @@ class MimicDriver:
         return [*ranked, last] if number and not any(plan is last for plan in ranked) else ranked
 
     def _choose(
-        self, follower: PieceExecutor, plans: list[SourcePlan], number: int
+        self, executor: PieceExecutor, plans: list[SourcePlan], number: int
     ) -> tuple[SourcePlan, FittedPiece, Array]:
-        control = follower.control
+        control = executor.control
         failures = []
         choices = [
             (plan[number], next((piece for piece in plan[number + 1 :] if piece.arm == control.name), None))
             for plan in plans
         ]
-        fitter = PieceFitter(control.planner, control.live, follower.end[:-1], self._settings.symmetry)
-        for fit in islice(fitter.fits(choices), MAX_BRIDGES):
+        fitter = PieceFitter(control.planner, control.live, executor.end[:-1], self._settings.symmetry)
+        for fit in islice(fitter.fits(choices), MAX_TRANSITS):
             try:
-                return next(plan for plan in plans if plan[number] is fit.piece), fit, follower.bridge(fit)
+                return (
+                    next(plan for plan in plans if plan[number] is fit.piece),
+                    fit,
+                    executor.plan_transit(fit),
+                )
             except PlanningError as error:
                 failures.append(error)
         raise failures[0]
 
-    def _wait(self, follower: PieceExecutor, things: list[str], label: str, rows: int) -> Iterator[Step]:
+    def _wait(self, executor: PieceExecutor, things: list[str], label: str, rows: int) -> Iterator[Step]:
         """Hold the arm until the things have been still for `rows` rows."""
         for _ in until_still(self._simulation, things, rows + 1):
-            yield follower.hold(label)
+            yield executor.hold(label)

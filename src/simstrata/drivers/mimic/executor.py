@@ -20,7 +20,7 @@ NOISE_SCALE = np.array([0.05] * 3 + [0.5] * 3)
 """The standard deviations at a noise setting of 1, in metres and radians, as in MimicGen's actions."""
 NOISE_RATE = 20
 """How often the noise is resampled, in Hz."""
-BRIDGE_SPEED, END_SPEED_FRACTION = 0.3, 0.35
+TRANSIT_SPEED, END_SPEED_FRACTION = 0.3, 0.35
 """A transit's mean speed in m/s, and the fraction of its top speed at which it starts and ends."""
 SMOOTHING_SECONDS, LAG = 0.05, 0.1
 """The smoothing time for corners, and the servos' lag behind their targets, in seconds."""
@@ -51,12 +51,12 @@ class PieceExecutor:
         self._noise = noise
         self._rng = rng
         self.control = ArmControl(simulation, arm, rng, {})
-        self._at = simulation.actions[arm].copy()
+        self._target = simulation.actions[arm].copy()
         """The last target, without noise or correction."""
-        self._waiting: list[Step] = []
+        self._queued: list[Step] = []
         self._tool_from_load: Array | None = None
-        self._slip, self._correction, self._shake = np.zeros((3, 6))
-        self._look = self._draw = -1
+        self._slip, self._correction, self._noise_twist = np.zeros((3, 6))
+        self._slip_tick = self._noise_tick = -1
         scene = simulation.world.scene
         joints = [scene.joints[column] for column in simulation.world.arm(arm).joint_columns]
         self._links = [scene.link(joint.link).id - 1 for joint in joints]
@@ -68,52 +68,53 @@ class PieceExecutor:
     @property
     def end(self) -> Array:
         """The action with which the queued motion ends."""
-        return self._waiting[-1].action if self._waiting else self._at
+        return self._queued[-1].action if self._queued else self._target
 
-    def bridge(self, fit: FittedPiece) -> Array:
+    def plan_transit(self, fit: FittedPiece) -> Array:
         """Plan a collision-free transit from `end` to a fit's start. Return joint positions for each row."""
         planner = self.control.planner
-        leg = fit.legs[0]
+        stroke = fit.strokes[0]
         start = self.end[:-1]
-        loads = {planner.arm: leg.held} if leg.held else {}
-        opening = None if leg.held else max(leg.opening, self.end[-1])
-        planner.collisions.set_state(self._simulation.row, opening, loads, margin=FREE_MARGIN)
+        opening = None if stroke.held else max(stroke.opening, self.end[-1])
+        planner.collisions.set_state(
+            self._simulation.row, opening, {planner.arm: stroke.held}, margin=FREE_MARGIN
+        )
         planner.collisions.allow_current_contacts(start)
-        length = math.dist(*(planner.ik.tool_pose(joints)[:2, 3] for joints in (start, leg.joints[0])))
-        curve = planner.free(start, leg.joints[0], np.array([0, 0, min(0.1 * length, 0.03)]))
-        rows = np.vstack([start, planner.timed(curve, BRIDGE_SPEED, self._simulation.fps)])
+        length = math.dist(*(planner.ik.tool_pose(joints)[:2, 3] for joints in (start, stroke.joints[0])))
+        curve = planner.free(start, stroke.joints[0], np.array([0, 0, min(0.1 * length, 0.03)]))
+        rows = np.vstack([start, planner.timed(curve, TRANSIT_SPEED, self._simulation.fps)])
         steps = np.linalg.norm(np.diff(rows, axis=0), axis=1) + 1e-12
         return self._timed(
             rows, np.minimum(steps / (END_SPEED_FRACTION * steps.max()), 1) / self._simulation.fps
         )
 
-    def execute(self, fit: FittedPiece, bridge: Array) -> Iterator[Step]:
+    def execute(self, fit: FittedPiece, transit: Array) -> Iterator[Step]:
         """Yield the steps of a transit and then a fit. A retreat that ends the fit stays queued."""
         live = self.control.live
-        first = fit.legs[0]
+        first = fit.strokes[0]
         where = live.words(fit.piece.reference)
         load = first.held and live.words(first.held)
         self._tool_from_load = invert(live.tool) @ live.pose(first.held) if first.held else None
-        self._queue(bridge, first, f"carry the {load}" if load else f"move to the {where}")
-        label = f"put the fingers round the {where}" if fit.legs[1:] else f"push the {where}"
+        self._queue(transit, first, f"carry the {load}" if load else f"move to the {where}")
+        label = f"put the fingers round the {where}" if fit.strokes[1:] else f"push the {where}"
         label = f"bring the {load} to the {where}" if load else label
         self._queue(self._timed(first.joints, first.seconds), first, label)
         yield from self.flush()
-        for leg in fit.legs[1:]:
+        for stroke in fit.strokes[1:]:
             yield from self.flush()
-            yield from self._grip(leg)
-            verb = "lift" if leg is fit.legs[-1] else "move"
-            label = f"{verb} the {live.words(leg.held)}" if leg.held else "back away"
-            self._queue(self._timed(leg.joints, leg.seconds), leg, label)
+            yield from self._grip(stroke)
+            verb = "lift" if stroke is fit.strokes[-1] else "move"
+            label = f"{verb} the {live.words(stroke.held)}" if stroke.held else "back away"
+            self._queue(self._timed(stroke.joints, stroke.seconds), stroke, label)
 
     def flush(self) -> Iterator[Step]:
         """Smooth and execute the queued motion, ending at rest."""
-        if not self._waiting:
+        if not self._queued:
             return
         fps = self._simulation.fps
-        steps = self._waiting
-        self._waiting = []
-        start = steps[0]._replace(action=np.append(self._at[:-1], steps[0].action[-1]))
+        steps = self._queued
+        self._queued = []
+        start = steps[0]._replace(action=np.append(self._target[:-1], steps[0].action[-1]))
         steps = (
             [start] * round(SMOOTHING_SECONDS * fps)
             + steps
@@ -122,23 +123,23 @@ class PieceExecutor:
         corners = [step.action[:-1] for step in steps]
         joints = gaussian_filter1d(corners, SMOOTHING_SECONDS * fps, axis=0, mode="nearest", truncate=3)
         for row, step in zip(joints, steps, strict=True):
-            self._at = np.append(row, step.action[-1])
+            self._target = np.append(row, step.action[-1])
             yield Step(self._arm, self._disturbed(), step.label)
 
     def go_home(self) -> Iterator[Step]:
         """Yield the steps that return the arm to its home position."""
         home = Home()
         yield from (Step(self._arm, action, home.label) for action in self.control.execute(home))
-        self._at = self._simulation.actions[self._arm].copy()
+        self._target = self._simulation.actions[self._arm].copy()
         self._correction = np.zeros(6)
 
     def hold(self, label: str) -> Step:
         """Return a step that holds the arm still, without noise."""
         return Step(self._arm, self._nudged(self._correction), label)
 
-    def _queue(self, joints: Array, leg: SolvedStroke, label: str) -> None:
-        self._waiting += [
-            Step(self._arm, np.append(row, 0.0 if leg.held else leg.opening), label) for row in joints
+    def _queue(self, joints: Array, stroke: SolvedStroke, label: str) -> None:
+        self._queued += [
+            Step(self._arm, np.append(row, 0.0 if stroke.held else stroke.opening), label) for row in joints
         ]
 
     def _timed(self, knots: Array, seconds: Array) -> Array:
@@ -149,33 +150,33 @@ class PieceExecutor:
         rows = np.linspace(0, times[-1], max(round(times[-1] * self._simulation.fps), 1) + 1)[1:]
         return np.column_stack([np.interp(rows, times, column) for column in knots.T])
 
-    def _grip(self, leg: SolvedStroke) -> Iterator[Step]:
-        thing = self.control.live.words(leg.held or self.control.holding or "")
-        label = f"{'grasp' if leg.held else 'let go of'} the {thing}"
+    def _grip(self, stroke: SolvedStroke) -> Iterator[Step]:
+        thing = self.control.live.words(stroke.held or self.control.holding or "")
+        label = f"{'grasp' if stroke.held else 'let go of'} the {thing}"
         self._tool_from_load = None
-        grip = Grip(label, 0.0 if leg.held else leg.opening, seconds=0, held=leg.held)
+        grip = Grip(label, 0.0 if stroke.held else stroke.opening, seconds=0, held=stroke.held)
         for action in self.control.execute(grip):
-            self._at[-1] = action[-1]
+            self._target[-1] = action[-1]
             yield Step(self._arm, self._disturbed(), label)
 
     def _disturbed(self) -> Array:
         """Return the last target with the slip correction and the noise added."""
         fps = self._simulation.fps
         time = self._simulation.row.time + 1e-6
-        if (look := int(time * SLIP_RATE)) != self._look:
+        if (tick := int(time * SLIP_RATE)) != self._slip_tick:
             self._joints_from_twist = self._inverse_jacobian()
-            self._look = look
+            self._slip_tick = tick
             self._slip = self._measure_slip()
-        if self._noise and (draw := int(time * NOISE_RATE)) != self._draw:
-            self._shake = self._rng.normal(0, self._noise * NOISE_SCALE)
-            self._draw = draw
+        if self._noise and (tick := int(time * NOISE_RATE)) != self._noise_tick:
+            self._noise_twist = self._rng.normal(0, self._noise * NOISE_SCALE)
+            self._noise_tick = tick
         self._correction += (self._slip - self._correction) * min(1 / (CORRECTION_SECONDS * fps), 1)
-        return self._nudged(self._correction + self._shake)
+        return self._nudged(self._correction + self._noise_twist)
 
     def _nudged(self, twist: Array) -> Array:
         ik = self.control.planner.ik
-        joints = np.clip(self._at[:-1] + self._joints_from_twist @ twist, ik.low, ik.high)
-        return np.append(joints, self._at[-1])
+        joints = np.clip(self._target[:-1] + self._joints_from_twist @ twist, ik.low, ik.high)
+        return np.append(joints, self._target[-1])
 
     def _measure_slip(self) -> Array:
         """Return the tool twist that keeps the load on its planned path.

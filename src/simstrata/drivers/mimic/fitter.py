@@ -10,12 +10,12 @@ from scipy.spatial.transform import Rotation
 
 from simstrata.drivers.mimic.pieces import SNUG_OPENING, Piece
 from simstrata.drivers.mimic.shapes import is_furniture, symmetric_poses, symmetries
-from simstrata.geometry.poses import Array, angles_between, invert, to_matrix
+from simstrata.geometry.poses import Array, angles_between, invert, make_transform
 from simstrata.motion import Live
 from simstrata.motion.ik import GRASP_ORIENTATION_TOLERANCE, ORIENTATION_TOLERANCE
 from simstrata.motion.live import shifted
 from simstrata.motion.placement import RELEASE_HEIGHTS, base_rotation
-from simstrata.motion.planner import MAX_JUMP, Planner, PlanningError, format_position, most_common_failure
+from simstrata.motion.planner import Planner, PlanningError, format_position, most_common_failure
 
 MAX_PENETRATION, PREFERRED_CLEARANCE = 0.002, 0.003
 """The apparent penetration allowed for the hand, and its preferred clearance, in metres."""
@@ -51,10 +51,10 @@ class SolvedStroke:
 
 @dataclass(frozen=True)
 class FittedPiece:
-    """A piece solved for the current layout, with one leg per stroke."""
+    """A piece solved for the current layout, stroke by stroke."""
 
     piece: Piece
-    legs: tuple[SolvedStroke, ...]
+    strokes: tuple[SolvedStroke, ...]
 
 
 def layout_distance(live: Live, piece: Piece, symmetric: bool) -> float:
@@ -79,7 +79,6 @@ class PieceFitter:
         self._live = live
         self._start = start
         self._symmetric = symmetric
-        self._home = planner.ik.tool_pose(planner.home)
         self._furniture = [
             e.name
             for e in live.world.scene.entities
@@ -93,30 +92,30 @@ class PieceFitter:
         raised, if there was one.
         """
         failures = list[PlanningError]()
-        squeezes = []
+        tight_fits = []
         tool = self._live.tool
         for piece, following in choices:
             for variant in islice(self._variants(piece, tool), MAX_VARIANTS):
                 try:
-                    legs, roomy = self._legs(piece, variant, tool, following)
+                    strokes, roomy = self._solve_piece(piece, variant, tool, following)
                 except PlanningError as error:
                     failures.append(error)
                     continue
                 if roomy:
-                    yield FittedPiece(piece, legs)
+                    yield FittedPiece(piece, strokes)
                 else:
-                    squeezes.append(FittedPiece(piece, legs))
-                    if len(squeezes) == MAX_TIGHT_FITS:
-                        yield from squeezes
+                    tight_fits.append(FittedPiece(piece, strokes))
+                    if len(tight_fits) == MAX_TIGHT_FITS:
+                        yield from tight_fits
                         return
-        yield from squeezes
+        yield from tight_fits
         if failures:
             raise most_common_failure(failures)
 
-    def _variants(self, piece: Piece, holder: Array) -> Iterator[Variant]:
+    def _variants(self, piece: Piece, grip: Array) -> Iterator[Variant]:
         """Yield variants, nearest first to the arm's natural tool orientation.
 
-        `holder` is the tool's pose as it grips the load.
+        `grip` is the tool's pose as it grips the load.
         """
         live = self._live
         symmetric = self._symmetric
@@ -125,7 +124,7 @@ class PieceFitter:
         gaps = RELEASE_HEIGHTS if piece.load and piece.strokes[1:] else (0.0,)
         if piece.load:
             loads = _poses(live, piece.load, piece.load_up, symmetric)
-            regrips = [(piece.tool_from_load @ invert(load) @ holder, 0.0) for load in loads]
+            regrips = [(piece.tool_from_load @ invert(load) @ grip, 0.0) for load in loads]
         elif len(piece.strokes) > 1:
             regrips = list(self._other_grasps(piece))
         choices = list(product(frames, regrips, gaps))
@@ -134,8 +133,9 @@ class PieceFitter:
             np.stack([variant.frame @ pose @ variant.regrip for variant in variants])
             for pose in (piece.key, piece.strokes[0].paths[0].tools[0])
         )
-        liked = base_rotation(live, self._home[:2, 3], keys[0, :2, 3]).as_matrix() @ self._home[:3, :3]
-        costs = angles_between(keys, liked) + np.array(
+        home = self._planner.home_tool
+        natural = base_rotation(live, home[:2, 3], keys[0, :2, 3]).as_matrix() @ home[:3, :3]
+        costs = angles_between(keys, natural) + np.array(
             [extra + DROP_COST * gap for _, (_, extra), gap in choices]
         )
         costs += np.linalg.norm(entries[:, :3, 3] - self._planner.ik.tool_pose(self._start)[:3, 3], axis=1)
@@ -162,34 +162,33 @@ class PieceFitter:
         middle = piece.strokes[1].openings[0] / 2 - model.jaw.fixed_side if model.jaw else 0.0
         beside = shifted(np.eye(4), (0, -middle - SNUG_OPENING / 2 if model.jaw else 0, 0))
         for (lean, cost), half_turn in choices:
-            turn = shifted(np.eye(4), (0, middle, 0))
-            turn[:3, :3] = (lean * Rotation.from_euler("z", half_turn)).as_matrix()
-            yield turn @ beside, cost
+            rotation = (lean * Rotation.from_euler("z", half_turn)).as_matrix()
+            yield make_transform(rotation, (0, middle, 0)) @ beside, cost
 
-    def _legs(
-        self, piece: Piece, variant: Variant, holder: Array, following: Piece | None
+    def _solve_piece(
+        self, piece: Piece, variant: Variant, grip: Array, following: Piece | None
     ) -> tuple[tuple[SolvedStroke, ...], bool]:
-        """Return the piece's legs, and whether they all keep full clearance from other objects."""
-        joints = self._reach(piece, variant, holder, self._start)
-        legs = list[SolvedStroke]()
+        """Solve the piece's strokes, and return them with whether they all keep full clearance."""
+        joints = self._reach(piece, variant, grip, self._start)
+        strokes = list[SolvedStroke]()
         roomy = True
         for index, stroke in enumerate(piece.strokes):
             if index and stroke.held:
-                holder = self._planner.ik.tool_pose(joints)
+                grip = self._planner.ik.tool_pose(joints)
                 if following is not None and index == len(piece.strokes) - 1:
-                    self._look_ahead(following, holder, joints)
-            leg, has_room = self._leg(piece, index, variant, holder, joints)
-            legs = [*legs, leg]
-            joints = leg.joints[-1]
+                    self._look_ahead(following, grip, joints)
+            solved, has_room = self._solve_stroke(piece, index, variant, grip, joints)
+            strokes.append(solved)
+            joints = solved.joints[-1]
             roomy = roomy and has_room
-        return tuple(legs), roomy
+        return tuple(strokes), roomy
 
-    def _look_ahead(self, piece: Piece, holder: Array, start: Array) -> None:
+    def _look_ahead(self, piece: Piece, grip: Array, start: Array) -> None:
         """Raise `PlanningError` if the load could not be brought to its place with this grasp."""
         failures = []
-        for variant in islice(self._variants(piece, holder), MAX_AHEAD):
+        for variant in islice(self._variants(piece, grip), MAX_AHEAD):
             try:
-                self._reach(piece, variant, holder, start)
+                self._reach(piece, variant, grip, start)
                 return
             except PlanningError as error:
                 failures.append(error)
@@ -197,7 +196,7 @@ class PieceFitter:
             failures[0].cause, f"it could not go on to {piece.reference}: {failures[0].detail}"
         )
 
-    def _reach(self, piece: Piece, variant: Variant, holder: Array, start: Array) -> Array:
+    def _reach(self, piece: Piece, variant: Variant, grip: Array, start: Array) -> Array:
         """Return collision-free joint positions at the piece's key pose."""
         planner = self._planner
         target = variant.frame @ piece.key @ variant.regrip
@@ -205,81 +204,65 @@ class PieceFitter:
         solutions = (planner.ik.solve(target, seed, slack) for seed in (start, planner.home))
         joints = next((joints for joints in solutions if joints is not None), None)
         if joints is None:
-            raise PlanningError(
-                "unreachable", f"{format_position(target)} is out of the reach of {planner.arm}"
-            )
-        self._check(piece, 0, joints[None], piece.strokes[0].openings[-1], holder)
+            raise planner.out_of_reach(target)
+        self._check(piece, 0, joints[None], piece.strokes[0].openings[-1], grip)
         return joints
 
-    def _leg(
-        self, piece: Piece, index: int, variant: Variant, holder: Array, joints: Array
+    def _solve_stroke(
+        self, piece: Piece, index: int, variant: Variant, grip: Array, joints: Array
     ) -> tuple[SolvedStroke, bool]:
-        """Solve one stroke, and return its leg and whether that has full clearance.
+        """Solve one stroke, and return it with whether it has full clearance.
 
         The first stroke ends at `joints`, and the others start there.
         """
         stroke = piece.strokes[index]
-        squeeze = None
+        tight = None
         failures = []
         for path in stroke.paths:
             order = slice(None, None, 1 if index else -1)
             try:
-                knots = self._solved((variant.frame @ path.tools @ variant.regrip)[order], joints)[order]
+                tools = (variant.frame @ path.tools @ variant.regrip)[order]
+                knots = self._planner.follow(joints, tools[1:], "the path")[order]
             except PlanningError as error:
                 failures.append(error)
                 continue
             for opening in stroke.openings:
                 try:
-                    self._check(piece, index, knots, opening, holder)
+                    self._check(piece, index, knots, opening, grip)
                 except PlanningError as error:
                     failures.append(error)
                     continue
-                leg = SolvedStroke(stroke.held, knots, path.seconds, opening)
-                if self._has_room(piece, index, leg, holder):
-                    return leg, True
-                if squeeze is None or path is stroke.paths[0]:  # With the narrowest opening that fits.
-                    squeeze = leg
-        if squeeze is None:
+                solved = SolvedStroke(stroke.held, knots, path.seconds, opening)
+                if self._has_room(piece, index, solved, grip):
+                    return solved, True
+                if tight is None or path is stroke.paths[0]:  # With the narrowest opening that fits.
+                    tight = solved
+        if tight is None:
             raise failures[0]
-        return squeeze, False
+        return tight, False
 
-    def _solved(self, tools: Array, joints: Array) -> Array:
-        knots = [joints]
-        for tool in tools[1:]:
-            solved = self._planner.ik.solve(tool, knots[-1])
-            if solved is None or np.abs(solved - knots[-1]).max() > MAX_JUMP:
-                raise PlanningError(
-                    "unreachable", f"{self._planner.arm} cannot follow the path past {format_position(tool)}"
-                )
-            knots.append(solved)
-        return np.array(knots)
-
-    def _check(self, piece: Piece, index: int, knots: Array, opening: float, holder: Array) -> None:
-        self._arrange(piece, index, opening, holder, [], 0.0)
+    def _check(self, piece: Piece, index: int, knots: Array, opening: float, grip: Array) -> None:
+        self._set_state(piece, index, opening, grip, [], 0.0)
         for joints in knots:
             if hit := self._planner.collisions.hit(joints, -MAX_PENETRATION):
                 place = format_position(self._planner.ik.tool_pose(joints))
                 raise PlanningError("obstructed", f"with the tool at {place}, {hit}", hit)
 
-    def _has_room(self, piece: Piece, index: int, leg: SolvedStroke, holder: Array) -> bool:
-        is_taking = leg.held == piece.reference or not (index or leg.held)
+    def _has_room(self, piece: Piece, index: int, solved: SolvedStroke, grip: Array) -> bool:
+        is_taking = solved.held == piece.reference or not (index or solved.held)
         spared = self._furniture if is_taking else [*self._furniture, piece.reference]
-        self._arrange(piece, index, leg.opening, holder, spared, PREFERRED_CLEARANCE)
-        if index and leg.held:  # What it lies on or against.
-            self._planner.collisions.allow_current_contacts(leg.joints[0])
-        return not any(map(self._planner.collisions.hit, leg.joints))
+        self._set_state(piece, index, solved.opening, grip, spared, PREFERRED_CLEARANCE)
+        if index and solved.held:  # What it lies on or against.
+            self._planner.collisions.allow_current_contacts(solved.joints[0])
+        return not any(map(self._planner.collisions.hit, solved.joints))
 
-    def _arrange(
-        self, piece: Piece, index: int, opening: float, holder: Array, spared: list[str], margin: float
+    def _set_state(
+        self, piece: Piece, index: int, opening: float, grip: Array, spared: list[str], margin: float
     ) -> None:
         planner = self._planner
         stroke = piece.strokes[index]
         gone = [s.held for s in piece.strokes[:index] if s.held and s.held != stroke.held]
         ignored = [*spared, *gone, *([piece.reference] if stroke.works else [])]
-        loads = {planner.arm: stroke.held} if stroke.held else {}
-        planner.collisions.set_state(self._live.row, opening, loads, ignored, margin)
-        if stroke.held:
-            tool_from_load = invert(holder) @ self._live.pose(stroke.held)
-            planner.collisions.carry(
-                planner.arm, stroke.held, to_matrix(planner.model.hand_from_tool) @ tool_from_load
-            )
+        planner.collisions.set_state(
+            self._live.row, opening, {planner.arm: stroke.held}, ignored, margin, grip
+        )

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from simstrata.geometry.poses import Array, invert
+from simstrata.geometry.poses import Array, invert, make_transform
 from simstrata.motion.entity_geometry import collision_points
 from simstrata.world import CompiledWorld
 
@@ -86,10 +86,8 @@ def _symmetries(packed: bytes) -> Array:
     turns = [
         turn for turn in _TURNS if np.abs((_DIRECTIONS @ turn @ points.T).max(1) - extents).max() <= room
     ]
-    found = np.tile(np.eye(4), (len(turns), 1, 1))
-    found[:, :3, :3] = turns
-    found[:, :3, 3] = centre - np.array(turns) @ centre
-    return found
+    rotations = np.array(turns)
+    return make_transform(rotations, centre - rotations @ centre)
 
 
 def symmetric_poses(pose: Array, turns: Array, up: Array) -> Array:

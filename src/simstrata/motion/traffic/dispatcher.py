@@ -21,18 +21,18 @@ DEAD_LINK_RADIUS = 0.3
 
 
 class Dispatcher:
-    """Plans trips for robots that can collide with each other. Plans are only extended, until one dies."""
+    """Plans trips for robots that can collide with each other. Plans only grow, unless a robot dies."""
 
     def __init__(self, roadmap: Roadmap) -> None:
         self.roadmap = roadmap
         self.timetable = Timetable(roadmap)
         self._plans = self.timetable.plans
-        self._paces = dict[str, MotionLimits]()
-        self.has_wrecks = False
+        self._limits = dict[str, MotionLimits]()
+        self.has_dead_robots = False
 
-    def add(self, name: str, size: float, pace: MotionLimits, point: tuple[float, float]) -> None:
+    def add(self, name: str, size: float, limits: MotionLimits, point: tuple[float, float]) -> None:
         """Add a robot, parked at the node nearest to `point`."""
-        self._paces[name] = pace
+        self._limits[name] = limits
         self.timetable.add(name, size, int(self.roadmap.gaps(point).argmin()))
 
     def sample_goal(self, name: str, rng: np.random.Generator) -> int | None:
@@ -41,7 +41,7 @@ class Dispatcher:
         Nodes beside a rack or a wall are preferred, since a robot parked there leaves the lane open.
         """
         plan = self._plans[name]
-        least, most = np.multiply(TRIP_SECONDS, self._paces[name].speed)
+        least, most = np.multiply(TRIP_SECONDS, self._limits[name].speed)
         metres = self.roadmap.shortest_paths(plan.last, plan.size)[0]
         chosen = np.isfinite(metres) & (metres > 0) & self.roadmap.fits(plan.size) & ~self._parked(name)
         far_enough = metres >= min(least, 0.8 * metres[chosen].max(initial=0))
@@ -70,7 +70,7 @@ class Dispatcher:
         """
         if name in self._plans:
             self.timetable.remove(name)
-        self.has_wrecks = True
+        self.has_dead_robots = True
         self.roadmap.block(links[:1], radius)
         self.roadmap.block(links[1:], min(radius, DEAD_LINK_RADIUS))
         for other, plan in self._plans.items():
@@ -104,9 +104,9 @@ class Dispatcher:
             x, y = self.roadmap.points[plan.last] - self.roadmap.points[plan.steps[-2].node]
             heading = math.atan2(y, x)
             now = max(now, plan.steps[-1].end)
-        openings = self.timetable.openings(name)
-        pace = self._paces[name]
-        self.timetable.extend(name, find_steps(self.roadmap, openings, pace, plan.last, heading, now, metres))
+        intervals = self.timetable.safe_intervals(name)
+        steps = find_steps(self.roadmap, intervals, self._limits[name], plan.last, heading, now, metres)
+        self.timetable.extend(name, steps)
         return True
 
     def _clear_way(self, name: str, goal: int, now: float, headings: Mapping[str, float]) -> bool:

@@ -15,7 +15,7 @@ GRID = 3.0
 """The spacing of robots that start on a grid, in metres. It is a whole number of lattice steps."""
 MARGIN = 1.2
 """The ratio of a robot's planning size to its radius, which leaves room for steering errors."""
-_TURNS = ((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))
+_DIRECTIONS = ((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))
 """Steps in rows and columns, anticlockwise from the map's x axis."""
 
 
@@ -33,9 +33,9 @@ class Roadmap:
         self.room = np.zeros(len(self.points))
         """Metres from each node to the nearest cell that is not free. It is 0 along the edges."""
         self.room.reshape(self.shape)[1:-1, 1:-1] = occupancy.clearance_at(points[1:-1, 1:-1])
-        self.steps = [(i * len(columns) + j, self.pitch * math.hypot(i, j)) for i, j in _TURNS]
+        self.steps = [(i * len(columns) + j, self.pitch * math.hypot(i, j)) for i, j in _DIRECTIONS]
         """For each direction, the offset to the neighbour's node number and the step's length in metres."""
-        self._wrecks = np.full(len(self.points), np.inf)
+        self._obstacle_gaps = np.full(len(self.points), np.inf)
         self._graphs: dict[float, csr_array] = {}
 
     def gaps(self, point: ArrayLike) -> Array:
@@ -55,12 +55,12 @@ class Roadmap:
     def block(self, points: Array, radius: float) -> None:
         """Add round obstacles that the map does not show."""
         for point in points:
-            self._wrecks = np.minimum(self._wrecks, np.maximum(self.gaps(point) - radius, 0))
+            self._obstacle_gaps = np.minimum(self._obstacle_gaps, np.maximum(self.gaps(point) - radius, 0))
         self._graphs.clear()
 
     def fits(self, size: float) -> Array:
         """Return a mask of the nodes on which a robot of this size may stand."""
-        fits: Array = np.minimum(self.room, self._wrecks) >= size
+        fits: Array = np.minimum(self.room, self._obstacle_gaps) >= size
         return fits
 
     def graph(self, size: float) -> csr_array:
@@ -73,7 +73,7 @@ class Roadmap:
             fits = self.fits(size)
             steps, lengths = zip(*self.steps, strict=True)
             ends: Array = starts + np.array(steps)
-            leaving = (self.room[ends] >= size) & (self._wrecks[ends] > self._wrecks[starts])
+            leaving = (self.room[ends] >= size) & (self._obstacle_gaps[ends] > self._obstacle_gaps[starts])
             i, j = np.nonzero(fits[ends] | leaving)
             edges = (starts[i, 0].astype(np.int32), ends[i, j].astype(np.int32))
             self._graphs[size] = csr_array((np.take(lengths, j), edges), shape=(len(self.room),) * 2)

@@ -28,8 +28,8 @@ class MotionLimits(NamedTuple):
 
 def find_steps(
     roadmap: Roadmap,
-    openings: SafeIntervals,
-    pace: MotionLimits,
+    intervals: SafeIntervals,
+    limits: MotionLimits,
     start: int,
     heading: float,
     time: float,
@@ -40,11 +40,11 @@ def find_steps(
     `metres` is the remaining distance from each node, and is infinite where another robot will park. So a
     solution always exists: at worst the robot waits at its start until all others have finished.
     """
-    left = (metres * (HEURISTIC_WEIGHT / pace.speed)).tolist()
-    moves = [(turn, step, length / pace.speed) for turn, (step, length) in enumerate(roadmap.steps)]
-    turning = [[pace.turning(new - old) for new in range(8)] for old in range(8)]
-    turning.append([pace.turning(new - (heading - roadmap.heading) / (math.pi / 4)) for new in range(8)])
-    time = max(time, openings[start][-1][0])
+    left = (metres * (HEURISTIC_WEIGHT / limits.speed)).tolist()
+    moves = [(turn, step, length / limits.speed) for turn, (step, length) in enumerate(roadmap.steps)]
+    turning = [[limits.turning(new - old) for new in range(8)] for old in range(8)]
+    turning.append([limits.turning(new - (heading - roadmap.heading) / (math.pi / 4)) for new in range(8)])
+    time = max(time, intervals[start][-1][0])
     first = (start, math.inf)
     # A search state is a node and the end time of one of its safe intervals.
     queue = [(0.0, time, first, 8)]
@@ -61,7 +61,7 @@ def find_steps(
         for turn, step, seconds in moves:
             if left[new := node + step] == math.inf:
                 continue
-            for opens, closes in openings[new]:
+            for opens, closes in intervals[new]:
                 end = max(time + turning[facing][turn], opens) + seconds
                 if end <= until and end < closes and end < best.get((new, closes), math.inf):
                     best[new, closes] = end

@@ -95,7 +95,7 @@ class Timetable:
         enters[row] = -math.inf
         return True
 
-    def openings(self, name: str) -> "SafeIntervals":
+    def safe_intervals(self, name: str) -> "SafeIntervals":
         """Return the time intervals in which each node is free of all robots but this one."""
         plan = self.plans[name]
         table = self._columns()

@@ -6,8 +6,9 @@ import numpy as np
 
 from simstrata.drivers.navigation import Steering
 from simstrata.gates import Condition, over
+from simstrata.geometry.polylines import arc_lengths
 from simstrata.motion.following import RouteFollower
-from simstrata.motion.routes import RouteTree, route_length
+from simstrata.motion.routes import RouteTree
 from simstrata.rollout import Range, Simulation
 from simstrata.tasks.driving.scenario import Scenario
 from simstrata.utils.errors import InputError
@@ -36,7 +37,7 @@ class RandomPath(Scenario):
             raise InputError(f"A distance of {most:g} m is not beyond the robot's stopping distance.")
         routes = RouteTree(self.occupancy, file.radius, world.details["start"][:2], most)
         path = routes.to(routes.random_goal(rng, least)).round(6)
-        if route_length(path) <= file.path_following.stop_distance:
+        if arc_lengths(path)[-1] <= file.path_following.stop_distance:
             raise InputError(
                 f"The map has no room for a robot of radius {file.radius:g} m to go anywhere: no goal is "
                 f"farther than its stopping distance of {file.path_following.stop_distance:g} m."

@@ -9,10 +9,10 @@ from scipy.spatial.transform import Rotation
 from simstrata.geometry.poses import IDENTITY, Array, as_pose, from_matrix, invert, look_at, to_matrix
 from simstrata.render.lens import Lens
 from simstrata.scene import Camera, Scene
+from simstrata.scene.bounding_boxes import Boxes
 from simstrata.scene.camera_settings import distortion_of
-from simstrata.tasks.randomising.boxes import Boxes
 from simstrata.tasks.randomising.settings import Cameras, sample_log_uniform
-from simstrata.utils.errors import InputError
+from simstrata.utils.errors import errors_prefixed
 
 C = TypeVar("C", bound=Camera)
 
@@ -41,10 +41,8 @@ def sample_camera_offset(
     sample does.
     """
     if any(distortion_of(camera)):
-        try:
+        with errors_prefixed("At the widest of randomise.cameras.fov"):
             Lens(perturb_camera(camera, {"offset": IDENTITY, "fov": settings.fov[1]})).check()
-        except InputError as error:
-            raise InputError(f"At the widest of randomise.cameras.fov: {error}") from error
     if camera.link is not None and scene.link(camera.link).moving:
         shift = _in_ball(rng, settings.mounted_shift)
         fov = sample_log_uniform(rng, settings.fov)

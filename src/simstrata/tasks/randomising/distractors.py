@@ -17,16 +17,17 @@ import numpy as np
 from simstrata.assets.mjcf.geoms import collision_mask
 from simstrata.assets.objects import ObjectModel
 from simstrata.episodes.recording import Recording
-from simstrata.geometry.poses import Array, as_pose, to_matrix, upright
-from simstrata.tasks.randomising.boxes import (
-    Boxes,
+from simstrata.geometry.poses import Array, as_pose, make_transform, to_matrix, upright
+from simstrata.scene.bounding_boxes import Boxes, shape_boxes
+from simstrata.tasks.randomising.scenery import (
+    geom_boxes,
+    initial_geom_boxes,
     is_scenery,
     points_of_interest,
     sampled_poses,
-    shape_boxes,
+    solid_scenery,
     task_entities,
 )
-from simstrata.tasks.randomising.geom_bounds import geom_boxes, initial_geom_boxes
 from simstrata.tasks.randomising.settings import Distractors, cannot_apply, sample_integer
 from simstrata.utils.errors import InputError
 from simstrata.world import CompiledWorld, World
@@ -40,7 +41,7 @@ ROWS = 400
 EDGE = 0.02
 
 _FRUIT = {"apple", "banana", "lemon", "orange", "peach", "pear", "plum", "strawberry", "tomato"}
-_CALLED = {"fruit": _FRUIT, "food": _FRUIT, "cup": {"mug"}, "mug": {"cup"}, "block": {"brick", "cube"}}
+_SYNONYMS = {"fruit": _FRUIT, "food": _FRUIT, "cup": {"mug"}, "mug": {"cup"}, "block": {"brick", "cube"}}
 """Classes that a word may also mean."""
 _FLAT_TOPPED = [int(getattr(mujoco.mjtGeom, f"mjGEOM_{kind}")) for kind in ("BOX", "PLANE", "CYLINDER")]
 
@@ -63,15 +64,16 @@ def sample_distractors(
     """
     scene = world.scene
     wanted = sample_integer(rng, settings.count)
-    choices = _unmistakable(world, prompt, {name: load(name) for name in settings.objects})
+    choices = _unlike_the_task(world, prompt, {name: load(name) for name in settings.objects})
     top, half = _support(world)
     points = points_of_interest(rehearsal)
     height = float(top[2, 3])
-    taken = _taken(world, rehearsal, height)
+    taken = _used_space(world, rehearsal, height)
     fixed = (c for c in scene.cameras if c.link is None or not scene.link(c.link).moving)
     eyes = [scene.camera_pose(camera, scene.link_poses())[:3, 3] for camera in fixed]
     middle = (points.mean(0) - top[:3, 3]) @ top[:3, :2]
-    low, high = np.maximum(middle - settings.within, -half), np.minimum(middle + settings.within, half)
+    low = np.maximum(middle - settings.within, -half)
+    high = np.minimum(middle + settings.within, half)
     in_use = {entity.name for entity in scene.entities}
     names = (name for i in count(1) if (name := f"distractor_{i}") not in in_use)
 
@@ -125,13 +127,13 @@ def _words(text: str) -> set[str]:
     return {word.removesuffix("s") for word in re.findall("[a-z]+", text.lower())}
 
 
-def _unmistakable(
+def _unlike_the_task(
     world: CompiledWorld, prompt: str, models: dict[str, ObjectModel]
 ) -> dict[str, ObjectModel]:
     """Return the models that the prompt cannot refer to, and whose class the task does not use."""
     own = (world.scene.entity(name).category for name in task_entities(world.scene))
     used = _words(" ".join([prompt, *own]))
-    used |= {category for word in used for category in _CALLED.get(word, ())}
+    used |= {category for word in used for category in _SYNONYMS.get(word, ())}
     free = {name: m for name, m in models.items() if not _words(f"{m.category} {m.label}") & used}
     if not free:
         raise cannot_apply(
@@ -144,29 +146,25 @@ def _support(world: CompiledWorld) -> tuple[Array, Array]:
     """Return the frame and half-extents of the level surface on which most of the task's objects start."""
     scene = world.scene
     boxes = initial_geom_boxes(world)
-    scenery = [link.id for link in scene.links if is_scenery(scene, link.name)]
-    usable = (
-        collision_mask(world.model) & np.isin(world.geom_links, scenery) & (boxes.frames[:, 2, 2] > 1 - 1e-9)
-    )
-    usable &= np.isin(world.model.geom_type, _FLAT_TOPPED)
+    scenery = solid_scenery(world)
+    usable = scenery & (boxes.frames[:, 2, 2] > 1 - 1e-9) & np.isin(world.model.geom_type, _FLAT_TOPPED)
     tops = boxes.spans()[:, 1]
     votes = []
     for name in task_entities(scene):
         point = np.array(scene.link(name).pose[:3])
         under = (np.abs(boxes.local(point)) <= boxes.halves)[:, :2].all(1) & (tops <= point[2] + 1e-3)
-        under &= collision_mask(world.model) & np.isin(world.geom_links, scenery)
+        under &= scenery
         if under.any() and usable[nearest := int(np.where(under, tops, -np.inf).argmax())]:
             votes.append(nearest)
     if not votes:
         raise cannot_apply("distractors", "no object of the task starts on a level box, cylinder or plane")
     geom = int(np.bincount(votes).argmax())
     is_round = world.model.geom_type[geom] == int(mujoco.mjtGeom.mjGEOM_CYLINDER)
-    top = to_matrix(upright((*boxes.frames[geom, :2, 3], tops[geom])))
-    top[:3, :3] = boxes.frames[geom, :3, :3]
+    top = make_transform(boxes.frames[geom, :3, :3], (*boxes.frames[geom, :2, 3], tops[geom]))
     return top, boxes.halves[geom, :2] * (math.sqrt(0.5) if is_round else 1)
 
 
-def _taken(world: CompiledWorld, rehearsal: Recording, height: float) -> Boxes:
+def _used_space(world: CompiledWorld, rehearsal: Recording, height: float) -> Boxes:
     """Return boxes around the scenery above `height`, the other links, and the paths of moving links."""
     scene = world.scene
     solid = collision_mask(world.model)

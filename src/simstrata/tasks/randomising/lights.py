@@ -27,7 +27,7 @@ def randomise_lights(
 
     The lights are rescaled together at the end, so that the light at `focus` has the sampled brightness.
     """
-    before = _falling(scene, scene.lights, scene.environment.ambient_up, focus)
+    before = _illuminance(scene, scene.lights, scene.environment.ambient_up, focus)
     if before <= 0:
         raise cannot_apply("lights", "no light falls on the task's objects")
     brightness = sample_log_uniform(rng, settings.brightness)
@@ -43,7 +43,7 @@ def randomise_lights(
         for light, share in zip(scene.lights, shares[1:], strict=True)
     ]
     up, down = (shares[0] * tint * c for c in (scene.environment.ambient_up, scene.environment.ambient_down))
-    gain = brightness * before / max(_falling(scene, lights, as_vector(up), focus), before / 4)
+    gain = brightness * before / max(_illuminance(scene, lights, as_vector(up), focus), before / 4)
     changed = scene.changed(
         lights=tuple(light.changed(color=as_vector(np.multiply(light.color, gain))) for light in lights),
         environment=scene.environment.changed(
@@ -75,7 +75,7 @@ def _moved(light: Light, rng: np.random.Generator, turn: float, focus: Array) ->
     return light.changed(position=as_vector(focus + offset), direction=as_vector((x, y, z)))
 
 
-def _falling(scene: Scene, lights: Sequence[Light], ambient: Sequence[float], point: Array) -> float:
+def _illuminance(scene: Scene, lights: Sequence[Light], ambient: Sequence[float], point: Array) -> float:
     """Return the illuminance on a level surface at a point, ignoring shadows."""
     total = float(_LUMINANCE @ ambient)
     for light in lights:

@@ -1,7 +1,6 @@
 """Randomises the wording of a task's prompt."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -48,10 +47,6 @@ _COMMAND = re.compile(
 )
 
 
-def _one_of(rng: np.random.Generator, choices: Sequence[str]) -> str:
-    return choices[int(rng.integers(len(choices)))]
-
-
 def _capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
@@ -62,21 +57,21 @@ def randomise_prompt(prompt: str, world: CompiledWorld, settings: Prompt, rng: n
     Paraphrasing needs one English sentence that starts with a command. Templates suit any prompt.
     """
     text = prompt.strip()
-    is_command = bool(_COMMAND.fullmatch(prompt.strip()))
+    is_command = _COMMAND.fullmatch(text)
     if not (is_command or settings.templates):
         raise cannot_apply("prompt", f"no built-in rule fits {prompt!r}. Give randomise.prompt.templates")
     instruction = (text[:1].lower() + text[1:]).removesuffix(".")
     if is_command and settings.paraphrase:
         for pattern, choices in RULES:
-            instruction = re.sub(pattern, _one_of(rng, choices), instruction)
+            instruction = re.sub(pattern, rng.choice(choices), instruction)
         text = f"{_capitalised(instruction)}."
     if not settings.templates:
         frames = [frame for frame in FRAMES if "please" not in instruction or "please" not in frame.lower()]
-        return _capitalised(_one_of(rng, frames).format(instruction))
+        return _capitalised(rng.choice(frames).format(instruction))
     names = {e.name: e.category.replace("_", " ") for e in world.scene.entities if not e.distractor}
     names |= {name: model.label for name, model in world.objects.items()}
     names |= {"prompt": text, "instruction": instruction}
     for name in (name for template in settings.templates for name in PLACEHOLDER.findall(template)):
         if name not in names:
             raise unknown_name_error("name in a template of randomise.prompt", name, names)
-    return PLACEHOLDER.sub(lambda match: names[match[1]], _one_of(rng, settings.templates))
+    return PLACEHOLDER.sub(lambda match: names[match[1]], rng.choice(settings.templates))

@@ -19,7 +19,7 @@ from pydantic import (
 from simstrata.rollout import Range
 from simstrata.scene.base import Record
 from simstrata.scene.fields import Names
-from simstrata.utils.errors import InputError, unknown_name_error
+from simstrata.utils.errors import InputError, errors_prefixed, unknown_name_error
 from simstrata.utils.settings_files import deep_merge, validate_settings
 
 VISUAL = ("lights", "textures", "room", "cameras")
@@ -218,10 +218,8 @@ def with_normalised_section(settings: Mapping[str, Any]) -> dict[str, Any]:
 def read_section(given: Any, earlier: Randomise | None = None) -> Randomise | None:
     """Merge a `randomise` section over `earlier` settings and validate it. Return None if nothing is on."""
     section = deep_merge(normalise_section(earlier or {}), normalise_section({} if given is None else given))
-    try:
+    with errors_prefixed("In `randomise`"):
         settings = validate_settings(Randomise, {k: v for k, v in section.items() if v is not False})
-    except InputError as error:
-        raise InputError(f"In `randomise`: {error}") from None
     if given and "seed" in normalise_section(given) and not settings.visual_settings():
         raise InputError(f"A seed for looks needs one of {', '.join(VISUAL)} to be randomised, or `visual`.")
     settings = settings if settings.visual_settings() else settings.changed(seed=0)

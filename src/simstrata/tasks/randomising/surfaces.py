@@ -8,13 +8,7 @@ import numpy as np
 
 from simstrata.geometry.poses import Array, as_pose, as_vector, from_matrix, to_matrix, upright
 from simstrata.scene import Entity, Material, Scene, Shape
-from simstrata.tasks.randomising.boxes import (
-    WORK_SURFACES,
-    initial_shape_boxes,
-    is_scenery,
-    shape_boxes,
-    task_entities,
-)
+from simstrata.scene.bounding_boxes import initial_shape_boxes, shape_boxes
 from simstrata.tasks.randomising.patterns import (
     LACQUER,
     PAINT,
@@ -25,6 +19,7 @@ from simstrata.tasks.randomising.patterns import (
     pattern_texture,
     wall_art_texture,
 )
+from simstrata.tasks.randomising.scenery import WORK_SURFACES, is_scenery, task_entities
 from simstrata.tasks.randomising.settings import (
     Room,
     Textures,
@@ -73,13 +68,13 @@ def _top(scene: Scene, shapes: list[int]) -> tuple[list[int], list[int], list[in
     return indices[broad].tolist(), indices[strips].tolist(), indices[tops < height - 0.003].tolist()
 
 
-def _sheets(scene: Scene, shapes: list[int], upright_: bool) -> list[int]:
-    """Return the large shapes that are vertical, or with `upright_` false, horizontal."""
+def _large_panels(scene: Scene, shapes: list[int], vertical: bool) -> list[int]:
+    """Return the large shapes that are vertical, or with `vertical` false, horizontal."""
     boxes = initial_shape_boxes(scene, [scene.shapes[i] for i in shapes])
     lying = np.abs(boxes.frames[np.arange(len(shapes)), 2, boxes.halves.argmin(1)]) > 0.7
     sides = 2 * np.sort(boxes.halves, axis=1)
     large = (sides[:, 1] >= WIDE) & (sides[:, 2] >= LONG) & (sides[:, 1:].prod(1) >= 0.5)
-    return [i for i, chosen in zip(shapes, large & (lying != upright_), strict=True) if chosen]
+    return [i for i, chosen in zip(shapes, large & (lying != vertical), strict=True) if chosen]
 
 
 def _surfaces(
@@ -96,10 +91,9 @@ def _surfaces(
             yield name, "top", *_top(scene, usual[name])[:2]
         else:
             groups: dict[Material, list[int]] = {}
-            for i in _sheets(scene, usual[name], category == "wall"):
-                groups.setdefault(
-                    scene.shapes[i].material.changed(offset=(0, 0), scale=(1, 1, 1)), []
-                ).append(i)
+            for i in _large_panels(scene, usual[name], category == "wall"):
+                material = scene.shapes[i].material.changed(offset=(0, 0), scale=(1, 1, 1))
+                groups.setdefault(material, []).append(i)
             yield from ((name, category, group, []) for group in groups.values())
 
 
@@ -111,11 +105,11 @@ def randomise_textures(
     values = []
     own = [mean_color(shapes[i].material) for name in task_entities(scene) for i in _shapes_of(scene, name)]
     for entity, use, group, edging in _surfaces(scene, settings, prompt):
-        name, material = _finish(rng, use, np.reshape(own if use == "top" else [], (-1, 3)))
+        name, material = _sample_material(rng, use, np.reshape(own if use == "top" else [], (-1, 3)))
         metres = round(PATTERNS[name].metres * sample_log_uniform(rng, settings.scale), 4)
         turned = bool(rng.integers(2))
         for i in group:
-            shapes[i] = _covered(shapes[i], material, metres / (4 if use == "other" else 1), turned)
+            shapes[i] = _retextured(shapes[i], material, metres / (4 if use == "other" else 1), turned)
         for i in edging:
             shapes[i] = shapes[i].changed(material=Material(color=as_vector(mean_color(material))))
         values.append({"entity": entity, "pattern": name, "color": list(material.color), "metres": metres})
@@ -128,11 +122,11 @@ def randomise_textures(
     return scene.changed(shapes=tuple(shapes)), values
 
 
-def _finish(rng: np.random.Generator, use: str, avoided: Array) -> tuple[str, Material]:
+def _sample_material(rng: np.random.Generator, use: str, avoided: Array) -> tuple[str, Material]:
     """Sample a pattern and material that contrast with the `avoided` colours, or else the best one tried."""
     draws = []
     for _ in range(MAX_DRAWS):
-        name = PATTERNS_BY_SURFACE[use][rng.integers(len(PATTERNS_BY_SURFACE[use]))]
+        name = str(rng.choice(PATTERNS_BY_SURFACE[use]))
         pattern = PATTERNS[name]
         material = Material(
             color=pattern.palette.draw(rng),
@@ -148,7 +142,7 @@ def _finish(rng: np.random.Generator, use: str, avoided: Array) -> tuple[str, Ma
     return max(draws, key=lambda draw: draw[0])[1:]
 
 
-def _covered(shape: Shape, material: Material, metres: float, turned: bool) -> Shape:
+def _retextured(shape: Shape, material: Material, metres: float, turned: bool) -> Shape:
     """Return the shape with a new material, keeping textures continuous across shapes where they were."""
     old = shape.material
     scale = np.array([-1 if turned else 1, 1, 1]) / metres
@@ -174,7 +168,9 @@ def randomise_room(
             shapes[i] = shapes[i].changed(material=shapes[i].material.changed(color=color))
             paint[entity.name] = list(color)
     walls = [
-        scene.shapes[i] for _, own in _scenery(scene, ("wall",), prompt) for i in _sheets(scene, own, True)
+        scene.shapes[i]
+        for _, own in _scenery(scene, ("wall",), prompt)
+        for i in _large_panels(scene, own, True)
     ]
     bare = [wall for wall in walls if wall.kind == "plane" and min(wall.size[:2]) >= 1]
     for wall in bare:
@@ -214,7 +210,8 @@ def _wall_art(
     slots = int(2 * wall.size[0] / SLOT)
     for slot in rng.permutation(slots)[: sample_integer(rng, settings.pictures)]:
         half = rng.uniform((0.2, 0.16), (0.4, 0.3))
-        x, y = (slot + 0.5 - slots / 2) * SLOT + rng.uniform(-0.1, 0.1), rng.uniform(-0.25, 0.25)
+        x = (slot + 0.5 - slots / 2) * SLOT + rng.uniform(-0.1, 0.1)
+        y = rng.uniform(-0.25, 0.25)
         index = int(rng.integers(WALL_ART_COUNT))
         tint = PAINT.draw(rng)
         border = LACQUER.draw(rng)

@@ -9,10 +9,10 @@ from dataclasses import replace
 import mujoco
 import numpy as np
 
-from simstrata.assets.mjcf.geoms import collision_mask, geom_kind
+from simstrata.assets.mjcf.geoms import geom_kind
 from simstrata.geometry.poses import Array, as_pose, as_vector, to_matrix
-from simstrata.tasks.randomising.boxes import WORK_SURFACES, Boxes, initial_shape_boxes, is_scenery
-from simstrata.tasks.randomising.geom_bounds import initial_geom_boxes
+from simstrata.scene.bounding_boxes import Boxes, initial_shape_boxes
+from simstrata.tasks.randomising.scenery import WORK_SURFACES, initial_geom_boxes, is_scenery, solid_scenery
 from simstrata.tasks.randomising.settings import TableHeight, cannot_apply, sample_uniform
 from simstrata.world import CompiledWorld
 
@@ -30,16 +30,10 @@ _SIZE_AXES = {
 
 def _levels(world: CompiledWorld) -> tuple[float, float]:
     """Return the z of the floor and of the work surface: the top of the broadest collision geom of each."""
-    scene = world.scene
     boxes = initial_geom_boxes(world)
     levels = []
     for categories in (("floor",), WORK_SURFACES):
-        links = [
-            link.id
-            for link in scene.links
-            if scene.entity(link.entity).category in categories and is_scenery(scene, link.name)
-        ]
-        own = boxes[np.isin(world.geom_links, links) & collision_mask(world.model)]
+        own = boxes[solid_scenery(world, categories)]
         if not len(own.halves):
             wanted = " or ".join(categories)
             raise cannot_apply(

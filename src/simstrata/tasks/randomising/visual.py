@@ -8,9 +8,10 @@ import numpy as np
 
 from simstrata.episodes.meta import EpisodeCamera
 from simstrata.episodes.recording import Recording
-from simstrata.tasks.randomising.boxes import initial_shape_boxes, is_scenery, points_of_interest
+from simstrata.scene.bounding_boxes import initial_shape_boxes
 from simstrata.tasks.randomising.cameras import perturb_camera, sample_camera_offset
 from simstrata.tasks.randomising.lights import randomise_lights
+from simstrata.tasks.randomising.scenery import is_scenery, points_of_interest
 from simstrata.tasks.randomising.settings import Randomise
 from simstrata.tasks.randomising.surfaces import randomise_room, randomise_textures
 from simstrata.utils.errors import unknown_name_error

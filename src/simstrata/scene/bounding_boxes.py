@@ -1,4 +1,4 @@
-"""Oriented bounding boxes of shapes, for clearance and line-of-sight tests."""
+"""Oriented bounding boxes of shapes, for containment, clearance and line-of-sight tests."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -6,15 +6,11 @@ from itertools import product
 
 import numpy as np
 
-from simstrata.episodes.recording import Recording
 from simstrata.geometry.poses import Array, to_matrix
-from simstrata.scene import Scene, Shape
+from simstrata.scene.scene import Scene, Shape
 
 ENDLESS = 1e3
-WORK_SURFACES = ("table", "counter")
-MARKS = ("marker", "goal")
-"""Classes of background entities that belong to the task."""
-
+"""The half-extent that stands for an infinite plane's, in metres."""
 _SIGNS = np.array(list(product((-1, 1), repeat=3)))
 
 
@@ -96,33 +92,3 @@ def initial_shape_boxes(scene: Scene, shapes: Sequence[Shape]) -> Boxes:
     """Return the shapes' bounding boxes in the world frame, at the initial poses."""
     poses = np.reshape([scene.link(shape.link).pose for shape in shapes], (-1, 7))
     return shape_boxes(shapes).transformed(to_matrix(poses))
-
-
-def is_scenery(scene: Scene, link: str) -> bool:
-    """Return whether a link is static background, and not one of the task's markers."""
-    entity = scene.entity(scene.link(link).entity)
-    return entity.role == "background" and entity.category not in MARKS and not scene.link(link).moving
-
-
-def task_entities(scene: Scene) -> list[str]:
-    """Return the names of the task's objects and markers, without distractors."""
-    return [
-        e.name for e in scene.entities if (e.role == "object" and not e.distractor) or e.category in MARKS
-    ]
-
-
-def sampled_poses(recording: Recording, count: int) -> Array:
-    """Return link poses (rows, links, 7) at up to `count` evenly spaced rows, from the first to the last."""
-    rows = np.unique(np.linspace(0, len(recording) - 1, count).astype(int)).tolist()
-    poses = np.tile(recording.scene.link_poses(), (len(rows), 1, 1))
-    if moving := [link.id - 1 for link in recording.scene.moving_links]:
-        poses[:, moving] = [recording.poses[row : row + 1][0] for row in rows]
-    return poses
-
-
-def points_of_interest(recording: Recording) -> Array:
-    """Return positions (n, 3) of the task's objects and markers over a recording, or else of its robots."""
-    scene = recording.scene
-    names = task_entities(scene) or [robot.name for robot in scene.robots] or [scene.entities[0].name]
-    points = sampled_poses(recording, 8)[:, [scene.link(name).id - 1 for name in names], :3].reshape(-1, 3)
-    return np.unique(points[np.isfinite(points).all(1)].round(3), axis=0)
