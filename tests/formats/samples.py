@@ -9,8 +9,9 @@ from PIL import Image
 
 from simstrata.assets.arms import panda
 from simstrata.geometry.poses import upright
-from simstrata.tasks.pick_cube import RED, PickCube, add_cube
+from simstrata.tasks.pick_cube import PickCube
 from simstrata.tasks.settings import furnish_room
+from simstrata.tasks.tabletop import RED, add_cube
 from simstrata.world import World
 from simstrata.world.rooms import TABLE_HEIGHT
 

@@ -11,8 +11,9 @@ from simstrata.rollout import Simulation, roll_out
 from simstrata.runs.attempt import build_world
 from simstrata.tasks import find_task
 from simstrata.tasks.families import FAMILIES
-from simstrata.tasks.families.family import layout_of, table_to_world
+from simstrata.tasks.families.family import layout_of
 from simstrata.tasks.families.kitchen_moves import pour
+from simstrata.tasks.families.layout import table_to_world
 from simstrata.tasks.families.shared_moves import own_grasps, side_grasps
 
 

@@ -14,7 +14,7 @@ from simstrata.assets.meshes.stable_poses import RestingPose, resting_poses
 from simstrata.assets.mjcf.geoms import collision_mask, geom_points
 from simstrata.assets.objects.model import ObjectModel, make_model
 from simstrata.geometry.mesh import make_mesh
-from simstrata.geometry.poses import Array, make_transform, to_matrix, upright
+from simstrata.geometry.poses import Array, Vector, make_transform, to_matrix, upright
 from simstrata.grasps import Grasp, NoGraspError, grasps_for
 from simstrata.grasps.gripper import gripper_of
 from simstrata.scene import Material
@@ -76,7 +76,7 @@ def _as_object(name: str, packed: tuple[bytes, ...], mass: float) -> ObjectModel
     return make_model(f"geoms/{name}", surfaces, parts, mass, category=name, label=name, source="geoms")
 
 
-def box_grasps(name: str, half: Array, arm: ArmModel) -> tuple[Grasp, ...]:
+def box_grasps(name: str, half: Vector | Array, arm: ArmModel) -> tuple[Grasp, ...]:
     """Return grasps of a box with half-extents `half`.
 
     They close across each pair of faces that fits the gripper, and approach from each of the other four
@@ -97,7 +97,7 @@ def box_grasps(name: str, half: Array, arm: ArmModel) -> tuple[Grasp, ...]:
         grasps.append(Grasp(pose, width, min(width + 0.04, arm.max_opening), source="generated"))
     if not grasps:
         raise NoGraspError(
-            f"{name!r} is too wide to grip: it is {2000 * half.min():.0f} mm at its narrowest, and the "
+            f"{name!r} is too wide to grip: it is {2000 * min(half):.0f} mm at its narrowest, and the "
             f"gripper opens to {1000 * arm.max_opening:.0f} mm."
         )
     return tuple(grasps)

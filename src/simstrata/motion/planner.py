@@ -54,7 +54,7 @@ def format_position(pose: Array) -> str:
 class Planner:
     """Plans one arm's collision-free paths.
 
-    Paths are checked against the state last given to `collisions.set_state`. Methods raise `PlanningError` when
+    Paths are checked against the state last given to `collisions.set_state`. Methods raise `PlanningError` if
     they find no solution.
     """
 

@@ -130,3 +130,11 @@ class Together:
 
 
 Segment: TypeAlias = Move | Grip | Wait | Home | Pick | Place | Carry | Together
+
+
+def pick_then(
+    segment: Place | Carry, clearance: float | None = None, grasps: Sequence[Grasp] | None = None
+) -> list[Segment]:
+    """Return the `Pick` of a segment's object, with that segment as its destination, and then the segment."""
+    pick = Pick(segment.name, clearance=clearance, destination=segment, grasps=grasps, arm=segment.arm)
+    return [pick, segment]

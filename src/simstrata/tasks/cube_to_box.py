@@ -12,11 +12,11 @@ from scipy.spatial.transform import Rotation
 from simstrata.assets.arms import load_arm
 from simstrata.gates import Condition, apart, at_rest, rests_on, within
 from simstrata.geometry.poses import Array, Pose, as_pose, upright
-from simstrata.motion import Pick, Place, Segment, Wait
+from simstrata.motion import Place, Segment, Wait, pick_then
 from simstrata.rollout import Range, Simulation, Task
 from simstrata.scene import Camera
-from simstrata.tasks.pick_cube import RED, add_cube
 from simstrata.tasks.settings import scatter
+from simstrata.tasks.tabletop import RED, add_cube
 from simstrata.world import CompiledWorld, World
 from simstrata.world.rooms import TABLE_HEIGHT, add_box, add_room, add_table
 
@@ -91,7 +91,7 @@ class CubeToBox(Task):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _suit_the_arm(cls, given: Any, make: ModelWrapValidatorHandler[Self]) -> Self:
+    def _use_the_arms_defaults(cls, given: Any, make: ModelWrapValidatorHandler[Self]) -> Self:
         if not (isinstance(given, Mapping) and given.get("arm") == "panda"):
             return make(given)
         task = make({**PANDA_DEFAULTS, **given})
@@ -135,7 +135,7 @@ class CubeToBox(Task):
         add_table(world, centre=(0.33, 0), size=(1.1, 1.2))
         add_room(world, centre=(0.33, 0))
         x, y, z = (rng.uniform(*ends) for ends in (self.camera_x, self.camera_y, self.camera_z))
-        turn = _drawn_turn(rng, self.camera_roll, self.camera_pitch, self.camera_yaw) * _DOWN
+        turn = _sample_rotation(rng, self.camera_roll, self.camera_pitch, self.camera_yaw) * _DOWN
         pose = as_pose([x, y, TABLE_HEIGHT + z, *turn.as_quat(scalar_first=True)])
         world.add_camera(Camera.with_fov("top", pose, math.radians(self.camera_fov)))
         return world
@@ -154,9 +154,7 @@ class CubeToBox(Task):
         return [inside, rests_on("cube", "box"), apart("cube", self.arm), at_rest("cube", 0.005)]
 
     def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
-        place = Place("cube", "box", words="into the box")
-        yield Pick("cube", destination=place, clearance=0.04)
-        yield place
+        yield from pick_then(Place("cube", "box", words="into the box"), clearance=0.04)
         yield Wait("look at the result", 0.4, still=["cube"])
 
     def _add_box(self, world: World, place: tuple[float, float], rng: np.random.Generator) -> None:
@@ -164,7 +162,7 @@ class CubeToBox(Task):
         x = self.box_size[0] / 2
         y = self.box_size[1] / 2
         top = self.box_size[2]
-        turn = _drawn_turn(rng, self.box_roll, self.box_pitch, self.box_yaw)
+        turn = _sample_rotation(rng, self.box_roll, self.box_pitch, self.box_yaw)
         lowest = turn.apply(list(product((-x, x), (-y, y), (0, top))))[:, 2].min()
         height = rng.uniform(*self.box_z) - lowest
         pose = as_pose([*place, TABLE_HEIGHT + height, *turn.as_quat(scalar_first=True)])
@@ -178,7 +176,7 @@ class CubeToBox(Task):
         _add_stand(world, "box_stand", upright((*place, TABLE_HEIGHT)), WALL, height, raising)
 
 
-def _drawn_turn(rng: np.random.Generator, *ranges: tuple[float, float]) -> Rotation:
+def _sample_rotation(rng: np.random.Generator, *ranges: tuple[float, float]) -> Rotation:
     return Rotation.from_euler("xyz", [rng.uniform(*ends) for ends in ranges])
 
 

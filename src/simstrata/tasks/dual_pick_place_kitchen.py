@@ -8,27 +8,17 @@ import numpy as np
 
 from simstrata.assets.arms import panda
 from simstrata.gates import Condition
-from simstrata.geometry.poses import upright
-from simstrata.motion import Pick, Place, Segment, Together, Wait
+from simstrata.motion import Place, Segment, Together, Wait, pick_then
 from simstrata.motion.grasp_selection import graspable_resting_pose
 from simstrata.rollout import Range, Simulation, Task
 from simstrata.tasks.graspable_objects import graspable_groceries
-from simstrata.tasks.pick_place_can import GREEN, on_marker
 from simstrata.tasks.settings import furnish_kitchen, scatter
+from simstrata.tasks.tabletop import GREEN, SIDES, TWO_ARM_CAMERAS, on_marker, world_with_two_pandas
 from simstrata.world import CompiledWorld, World
 from simstrata.world.kitchen import COUNTER_HEIGHT, add_marker
 
-SIDES = {"left": 1, "right": -1}
-HALF_SPACING = 0.35
-TWO_ARM_CAMERAS = ("wrist", "right_panda_wrist", "front", "side", "top")
 YCB_OBJECTS = ("005_tomato_soup_can", "006_mustard_bottle")
 _COLORS = {"left": GREEN, "right": (0.15, 0.35, 0.75)}
-
-
-def add_two_pandas(world: World) -> None:
-    """Add the arms `left_panda` and `right_panda`, 0.7 m apart on the counter."""
-    for side, sign in SIDES.items():
-        world.add_arm(f"{side}_panda", panda(), upright((0, sign * HALF_SPACING, COUNTER_HEIGHT)))
 
 
 class DualPickPlaceKitchen(Task):
@@ -55,14 +45,14 @@ class DualPickPlaceKitchen(Task):
         return [self.left or YCB_OBJECTS[0], self.right or YCB_OBJECTS[1]]
 
     def resolved(self, progress: Callable[[int, int], None]) -> Self:
-        twins = iter(() if self.assets == "builtin" else graspable_groceries(panda()))
+        groceries = iter(() if self.assets == "builtin" else graspable_groceries(panda()))
         return self.changed(
-            left=self.left or next(twins, YCB_OBJECTS[0]), right=self.right or next(twins, YCB_OBJECTS[1])
+            left=self.left or next(groceries, YCB_OBJECTS[0]),
+            right=self.right or next(groceries, YCB_OBJECTS[1]),
         )
 
     def build(self, rng: np.random.Generator) -> World:
-        world = World()
-        add_two_pandas(world)
+        world = world_with_two_pandas()
         for (side, sign), name in zip(SIDES.items(), self.objects(), strict=True):
             model = self.load(name)
             yaw = rng.uniform(-math.pi, math.pi)
@@ -86,6 +76,7 @@ class DualPickPlaceKitchen(Task):
         ]
 
     def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
-        places = {f"{side}_panda": Place(f"{side}_object", f"{side}_marker") for side in SIDES}
-        yield Together({arm: [Pick(place.name, destination=place), place] for arm, place in places.items()})
+        yield Together(
+            {f"{side}_panda": pick_then(Place(f"{side}_object", f"{side}_marker")) for side in SIDES}
+        )
         yield Wait("look at the result", 0.2)

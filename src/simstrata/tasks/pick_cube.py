@@ -4,32 +4,16 @@ import math
 from collections.abc import Iterator
 from typing import ClassVar
 
-import mujoco
 import numpy as np
 from pydantic import Field
 
-from simstrata.assets.arms import panda
-from simstrata.assets.meshes.stable_poses import REST_PENETRATION
 from simstrata.gates import Condition, above, at_rest, held
-from simstrata.geometry.poses import Vector, upright
 from simstrata.motion import Pick, Segment, Wait
 from simstrata.rollout import Range, Simulation, Task
-from simstrata.tasks.settings import ONE_ARM_CAMERAS, furnish_room
+from simstrata.tasks.settings import furnish_room
+from simstrata.tasks.tabletop import ONE_ARM_CAMERAS, RED, add_cube, world_with_panda
 from simstrata.world import CompiledWorld, World
 from simstrata.world.rooms import TABLE_HEIGHT
-
-RED = (0.74, 0.11, 0.09)
-
-
-def add_cube(
-    world: World, name: str, place: tuple[float, float], yaw: float, size: float, mass: float, color: Vector
-) -> None:
-    """Add a cube that lies on the table. `size` is its edge in metres, and `mass` is in kilograms."""
-    body = world.add_entity(
-        name, "object", upright((*place, TABLE_HEIGHT + size / 2 - REST_PENETRATION), yaw), category="cube"
-    )
-    paint = world.add_material(color, roughness=0.5)
-    body.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, size=[size / 2] * 3, mass=mass, condim=4, material=paint)
 
 
 class PickCube(Task):
@@ -66,8 +50,7 @@ class PickCube(Task):
         return 30 + self.hold
 
     def build(self, rng: np.random.Generator) -> World:
-        world = World()
-        world.add_arm("panda", panda(), upright((0, 0, TABLE_HEIGHT)))
+        world = world_with_panda()
         place = rng.uniform(*self.x), rng.uniform(*self.y)
         add_cube(world, "cube", place, rng.uniform(-math.pi, math.pi), self.size, self.mass, RED)
         furnish_room(world)

@@ -7,22 +7,14 @@ from typing import ClassVar
 import numpy as np
 
 from simstrata.assets.arms import panda
-from simstrata.gates import Condition, level, placed
-from simstrata.geometry.poses import to_matrix, upright
-from simstrata.motion import Pick, Place, Segment, Wait
+from simstrata.gates import Condition
+from simstrata.motion import Place, Segment, Wait, pick_then
 from simstrata.motion.grasp_selection import graspable_resting_pose
 from simstrata.rollout import Range, Simulation, Task
-from simstrata.tasks.settings import ONE_ARM_CAMERAS, furnish_kitchen, scatter
+from simstrata.tasks.settings import furnish_kitchen, scatter
+from simstrata.tasks.tabletop import GREEN, ONE_ARM_CAMERAS, on_marker, world_with_panda
 from simstrata.world import CompiledWorld, World
 from simstrata.world.kitchen import COUNTER_HEIGHT, add_marker
-
-GREEN = (0.13, 0.6, 0.3)
-
-
-def on_marker(world: CompiledWorld, name: str, marker: str, arm: str) -> list[Condition]:
-    """Return the conditions that an object rests within 1 cm of a counter marker, the same way up."""
-    up = to_matrix(world.scene.link(name).pose)[2, :3].tolist()
-    return [*placed(name, marker, "counter", arm), level(name, 15, up)]
 
 
 class PickPlaceCan(Task):
@@ -55,9 +47,8 @@ class PickPlaceCan(Task):
         return [self.object]
 
     def build(self, rng: np.random.Generator) -> World:
-        world = World()
+        world = world_with_panda(COUNTER_HEIGHT)
         can = self.load(self.object)
-        world.add_arm("panda", panda(), upright((0, 0, COUNTER_HEIGHT)))
         start, goal = scatter(rng, [(self.x, self.y)] * 2, [0.1, 0.1])
         yaw = rng.uniform(-math.pi, math.pi)
         world.add_object("can", can, graspable_resting_pose(can, panda()).at((*start, COUNTER_HEIGHT), yaw))
@@ -72,7 +63,5 @@ class PickPlaceCan(Task):
         return on_marker(world, "can", "marker", "panda")
 
     def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
-        place = Place("can", "marker")
-        yield Pick("can", destination=place)
-        yield place
+        yield from pick_then(Place("can", "marker"))
         yield Wait("look at the result", 0.2)

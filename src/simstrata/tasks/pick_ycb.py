@@ -9,12 +9,12 @@ from pydantic import Field
 
 from simstrata.assets.arms import panda
 from simstrata.assets.objects import ObjectModel
-from simstrata.gates import Condition, above, apart, at_rest, held
-from simstrata.geometry.poses import upright
+from simstrata.gates import Condition
 from simstrata.motion import Pick, Segment, Wait
 from simstrata.motion.grasp_selection import graspable_resting_pose
 from simstrata.rollout import Range, Simulation, Task
-from simstrata.tasks.settings import ONE_ARM_CAMERAS, furnish_room
+from simstrata.tasks.settings import furnish_room
+from simstrata.tasks.tabletop import ONE_ARM_CAMERAS, held_up, world_with_panda
 from simstrata.world import CompiledWorld, World
 from simstrata.world.rooms import TABLE_HEIGHT
 
@@ -42,9 +42,8 @@ class PickObject(Task):
         return self.load(self.objects()[0])
 
     def build(self, rng: np.random.Generator) -> World:
-        world = World()
+        world = world_with_panda()
         model = self.choose(rng)
-        world.add_arm("panda", panda(), upright((0, 0, TABLE_HEIGHT)))
         place = rng.uniform(*self.x), rng.uniform(*self.y), TABLE_HEIGHT
         yaw = math.radians(rng.uniform(*self.yaw_degrees))
         world.add_object(self.entity, model, graspable_resting_pose(model, panda()).at(place, yaw))
@@ -55,14 +54,7 @@ class PickObject(Task):
         return f"Pick up the {world.objects[self.entity].label}."
 
     def goal(self, world: CompiledWorld) -> list[Condition]:
-        name = self.entity
-        height = world.scene.link(name).pose[2] + self.lift
-        return [
-            held(name, world.arm("panda").fingers),
-            above(name, height),
-            apart(name, "table"),
-            at_rest(name),
-        ]
+        return held_up(world, self.entity, "panda", "table", self.lift)
 
     def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
         yield Pick(self.entity, clearance=self.lift)

@@ -48,4 +48,4 @@ class PickYcbRandom(PickObject):
 
     def choose(self, rng: np.random.Generator) -> ObjectModel:
         pool = self.pool or self.resolved(lambda done, total: None).pool
-        return self.load(pool[rng.integers(len(pool))])
+        return self.load(str(rng.choice(pool)))

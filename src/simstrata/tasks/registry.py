@@ -20,8 +20,7 @@ from simstrata.tasks.pick_place_can import PickPlaceCan
 from simstrata.tasks.pick_ycb import PickApple, PickYcb, PickYcbMulticam, PickYcbPlanned
 from simstrata.tasks.pick_ycb_random import PickYcbRandom
 from simstrata.tasks.square import SquareD0, SquareD1, SquareD2
-from simstrata.tasks.stack import StackD0, StackD1, StackThreeD0, StackThreeD1
-from simstrata.tasks.stack_cube import StackCube
+from simstrata.tasks.stack import StackCube, StackD0, StackD1, StackThreeD0, StackThreeD1
 from simstrata.tasks.tomato_bowl_handoff import TomatoBowlHandoff
 from simstrata.utils.errors import InputError, SimstrataError, unknown_name_error
 
@@ -83,16 +82,17 @@ def find_task(name: str) -> type[Task]:
         return TASKS[name]
     for source, point in points.items():
         try:
-            task = point.load()
+            loaded = point.load()
         except Exception as error:
             raise InputError(
                 f"The task {name!r} ({source}) cannot be loaded: {type(error).__name__}: {error}"
             ) from error
-        if check_task(task, source).name != name:
+        task = check_task(loaded, source)
+        if task.name != name:
             raise InputError(
                 f"The entry point {name!r} gives a task that is named {task.name!r}. Make them agree."
             )
-        return check_task(task, source)
+        return task
     raise unknown_name_error("task", name, [*task_names(), "or the path of a .py or .yaml file"])
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import combinations
 
 import numpy as np
 
@@ -20,16 +21,10 @@ Aim = tuple[Vector, Vector]
 
 MAX_DRAWS = 1000
 
-ONE_ARM_CAMERAS = ("wrist", "front", "side", "top")
-
 
 def _add_cameras(world: World, front: Aim, side: Aim, top: Aim) -> None:
     """Add the three cameras. `top` looks down at about 50°, as a hand hides its load from straight above."""
-    poses = {
-        "front": look_at(*front),
-        "side": look_at(*side),
-        "top": look_at(*top, up=(-1, 0, 0)),
-    }
+    poses = {"front": look_at(*front), "side": look_at(*side), "top": look_at(*top, up=(-1, 0, 0))}
     for name, pose in poses.items():
         world.add_camera(Camera.with_fov(name, pose, math.radians(45)))
 
@@ -84,7 +79,7 @@ def scatter(
     """
     for _ in range(MAX_DRAWS):
         points = [(rng.uniform(*x), rng.uniform(*y)) for x, y in areas]
-        pairs = ((i, j) for i in range(len(points)) for j in range(i))
+        pairs = combinations(range(len(points)), 2)
         if all(math.dist(points[i], points[j]) >= radii[i] + radii[j] for i, j in pairs):
             return points
     raise InputError("The ranges of x and y leave the objects no room to lie apart. Widen or separate them.")

@@ -7,14 +7,14 @@ from typing import ClassVar
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from simstrata.assets.arms import panda
 from simstrata.assets.meshes.stable_poses import REST_PENETRATION
 from simstrata.gates import Condition, placed
-from simstrata.geometry.poses import upright
+from simstrata.geometry.poses import make_transform, upright
 from simstrata.grasps import Grasp
-from simstrata.motion import Pick, Place, Segment, Wait
+from simstrata.motion import Segment, Wait, pick_then
 from simstrata.rollout import Range, Simulation, Task
-from simstrata.tasks.settings import ONE_ARM_CAMERAS, furnish_room, scatter
+from simstrata.tasks.settings import furnish_room, scatter
+from simstrata.tasks.tabletop import ONE_ARM_CAMERAS, place_aligned, world_with_panda
 from simstrata.world import CompiledWorld, World
 from simstrata.world.fixtures import NUT_HANDLE, NUT_THICKNESS, add_square_nut, add_square_peg
 from simstrata.world.rooms import TABLE_HEIGHT
@@ -25,9 +25,7 @@ PEG = "square_peg"
 
 def _by_the_handle(lean: float) -> Grasp:
     """Return a grasp of the nut's handle. Leaning along the handle lets the arm reach farther."""
-    pose = np.eye(4)
-    pose[:3, :3] = Rotation.from_euler("yx", (lean, math.pi)).as_matrix()
-    pose[:3, 3] = 0.066, 0.0, 0.004
+    pose = make_transform(Rotation.from_euler("yx", (lean, math.pi)).as_matrix(), (0.066, 0.0, 0.004))
     return Grasp(pose, NUT_HANDLE[1], NUT_HANDLE[1] + 0.03, score=0.7 if lean else 1.0)
 
 
@@ -52,8 +50,7 @@ class SquareD0(Task):
     """The peg's yaw, in radians."""
 
     def build(self, rng: np.random.Generator) -> World:
-        world = World()
-        world.add_arm("panda", panda(), upright((0, 0, TABLE_HEIGHT)))
+        world = world_with_panda()
         nut, peg = scatter(rng, [(self.x, self.y), (self.peg_x, self.peg_y)], [0.081, 0.023])
         height = TABLE_HEIGHT + NUT_THICKNESS / 2 - REST_PENETRATION
         add_square_nut(world, NUT, upright((*nut, height), rng.uniform(*self.yaw)))
@@ -68,11 +65,8 @@ class SquareD0(Task):
         return placed(NUT, PEG, "table", "panda", tolerance=0.03)
 
     def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
-        peg = simulation.pose(PEG)
-        place = Place(NUT, PEG, yaw=math.atan2(peg[1, 0], peg[0, 0]), symmetry=4)
         grasps = [_by_the_handle(lean) for lean in (0.0, 0.25, -0.25, 0.5, -0.5)]
-        yield Pick(NUT, clearance=0.07, destination=place, grasps=grasps)
-        yield place
+        yield from pick_then(place_aligned(simulation, NUT, PEG), clearance=0.07, grasps=grasps)
         yield Wait("look at the nut", 0.2)
 
 

@@ -1,28 +1,79 @@
-"""Stacking two or three cubes, with the sizes and ranges of MimicGen's Stack and StackThree."""
+"""Stacking cubes: `stack_cube`, and tasks with the sizes and ranges of MimicGen's Stack and StackThree."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
+from pydantic import Field
 
 from simstrata.assets.arms import panda
-from simstrata.gates import Condition, above, apart, at_rest, rests_on
-from simstrata.geometry.poses import upright
-from simstrata.motion import Pick, Place, Segment, Wait
+from simstrata.gates import Condition, above, apart, at_rest, placed, rests_on
+from simstrata.geometry.poses import Vector
+from simstrata.motion import Segment, Wait, pick_then
 from simstrata.motion.entity_geometry import entity_grasps
 from simstrata.rollout import Range, Simulation, Task
-from simstrata.tasks.pick_cube import RED, add_cube
-from simstrata.tasks.settings import ONE_ARM_CAMERAS, furnish_room, scatter
+from simstrata.tasks.settings import furnish_room, scatter
+from simstrata.tasks.tabletop import ONE_ARM_CAMERAS, RED, add_cube, place_aligned, world_with_panda
 from simstrata.world import CompiledWorld, World
 from simstrata.world.rooms import TABLE_HEIGHT
 
-_CUBES = {
-    "cube_a": (0.04, RED),
-    "cube_b": (0.05, (0.13, 0.55, 0.24)),
-    "cube_c": (0.04, (0.12, 0.27, 0.7)),
-}
+_GREEN = (0.13, 0.55, 0.24)
+_CUBES = {"cube_a": (0.04, RED), "cube_b": (0.05, _GREEN), "cube_c": (0.04, (0.12, 0.27, 0.7))}
+
+
+def _world_with_cubes(
+    rng: np.random.Generator,
+    cubes: Mapping[str, tuple[float, Vector]],
+    places: Sequence[tuple[float, float]],
+    yaws: Range = (-math.pi, math.pi),
+) -> World:
+    """Return a world with a cube at each place. `cubes` has each one's edge length and colour, by name."""
+    world = world_with_panda()
+    for (name, (size, color)), place in zip(cubes.items(), places, strict=True):
+        add_cube(world, name, place, rng.uniform(*yaws), size, 1000 * size**3, color)
+    furnish_room(world)
+    return world
+
+
+class StackCube(Task):
+    """A Panda stacks a red cube squarely on a green one."""
+
+    name: ClassVar[str] = "stack_cube"
+    synonyms = (
+        "stack up? two|some? cube|block",
+        "stack two? cube|block on top? of? each other",
+        "cube|block is|are|being stacked",
+        "stack one|red? cube|block on|onto top? of? green|another|other cube|block|one?",
+        "cube|block stack",
+        "stack task",
+        "put|place|set one? cube|block on|onto top? of? another|other cube|block|one?",
+        "put|place|set red cube|block on|onto top? of? green cube|block|one",
+    )
+    offered_cameras = ONE_ARM_CAMERAS
+
+    x: Range = (0.38, 0.62)
+    """Where the cubes start, in metres ahead of the arm's base."""
+    y: Range = (-0.2, 0.2)
+    """Where the cubes start, in metres to the arm's left."""
+    size: float = Field(default=0.04, ge=0.02, le=0.07)
+    """The cubes' edge length, in metres."""
+
+    def build(self, rng: np.random.Generator) -> World:
+        cubes = {"red_cube": (self.size, RED), "green_cube": (self.size, _GREEN)}
+        places = scatter(rng, [(self.x, self.y)] * 2, [0.71 * self.size + 0.02] * 2)
+        return _world_with_cubes(rng, cubes, places)
+
+    def prompt(self, world: CompiledWorld) -> str:
+        return "Stack the red cube on the green cube."
+
+    def goal(self, world: CompiledWorld) -> list[Condition]:
+        return [*placed("red_cube", "green_cube", "green_cube", "panda"), rests_on("green_cube", "table")]
+
+    def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
+        yield from pick_then(place_aligned(simulation, "red_cube", "green_cube"))
+        yield Wait("look at the stack", 0.2)
 
 
 class StackD0(Task):
@@ -41,15 +92,9 @@ class StackD0(Task):
     """The cubes' yaw, in radians."""
 
     def build(self, rng: np.random.Generator) -> World:
-        world = World()
-        cubes = list(_CUBES.items())[: len(self.moves) + 1]
-        world.add_arm("panda", panda(), upright((0, 0, TABLE_HEIGHT)))
-        radii = [size / math.sqrt(2) for _, (size, _) in cubes]
-        places = scatter(rng, [(self.x, self.y)] * len(cubes), radii)
-        for (name, (size, color)), place in zip(cubes, places, strict=True):
-            add_cube(world, name, place, rng.uniform(*self.yaw), size, 1000 * size**3, color)
-        furnish_room(world)
-        return world
+        cubes = dict(list(_CUBES.items())[: len(self.moves) + 1])
+        radii = [size / math.sqrt(2) for size, _ in cubes.values()]
+        return _world_with_cubes(rng, cubes, scatter(rng, [(self.x, self.y)] * len(cubes), radii), self.yaw)
 
     def prompt(self, world: CompiledWorld) -> str:
         return "Stack the red cube on the green cube."
@@ -63,12 +108,9 @@ class StackD0(Task):
 
     def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
         for top, base in self.moves:
-            pose = simulation.pose(base)
-            place = Place(top, base, yaw=math.atan2(pose[1, 0], pose[0, 0]), symmetry=4)
             wide = entity_grasps(simulation.world, top, panda())
             snug = [replace(grasp, opening=grasp.width + 0.012, score=0.7) for grasp in wide]
-            yield Pick(top, destination=place, grasps=[*wide, *snug])
-            yield place
+            yield from pick_then(place_aligned(simulation, top, base), grasps=[*wide, *snug])
         yield Wait("look at the stack", 0.2)
 
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from simstrata.assets.arms import panda
 from simstrata.gates import Clause, Condition, clauses, level, over, placed
-from simstrata.motion import Home, Pick, Place, Segment, Wait
+from simstrata.motion import Home, Place, Segment, Wait, pick_then
 from simstrata.motion.grasp_selection import graspable_resting_pose
 from simstrata.rollout import Range, Simulation, Task
-from simstrata.tasks.dual_pick_place_kitchen import TWO_ARM_CAMERAS, add_two_pandas
 from simstrata.tasks.settings import furnish_kitchen
+from simstrata.tasks.tabletop import TWO_ARM_CAMERAS, world_with_two_pandas
 from simstrata.world import CompiledWorld, World
 from simstrata.world.kitchen import COUNTER_HEIGHT
 
@@ -52,10 +52,9 @@ class TomatoBowlHandoff(Task):
         return [self.object, self.bowl]
 
     def build(self, rng: np.random.Generator) -> World:
-        world = World()
+        world = world_with_two_pandas()
         fruit = self.load(self.object)
         bowl = self.load(self.bowl)
-        add_two_pandas(world)
         things = (
             ("fruit", fruit, graspable_resting_pose(fruit, panda()), self.y),
             ("bowl", bowl, bowl.upright, self.bowl_y),
@@ -74,9 +73,8 @@ class TomatoBowlHandoff(Task):
     def beside(self, world: CompiledWorld) -> tuple[float, float]:
         """Return the (x, y) beside the bowl at which the fruit must end."""
         x, y = world.scene.link("bowl").pose[:2]
-        return x, y - float(
-            world.objects["bowl"].size[:2].max() + world.objects["fruit"].size.max()
-        ) / 2 - 0.07
+        widths = world.objects["bowl"].size[:2].max() + world.objects["fruit"].size.max()
+        return x, y - float(widths) / 2 - 0.07
 
     def clauses(self, world: CompiledWorld) -> list[Clause]:
         in_bowl = "on_top(name:fruit, name:bowl) & !moving(name:fruit) & !touching(name:fruit, role:robot)"
@@ -89,11 +87,9 @@ class TomatoBowlHandoff(Task):
 
     def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
         bowl = simulation.world.objects["bowl"].label
-        give = Place("fruit", "bowl", words=f"in the {bowl}", arm=GIVER)
-        take = Place("fruit", self.beside(simulation.world), words=f"beside the {bowl}", arm=TAKER)
-        yield Pick("fruit", destination=give, arm=GIVER)
-        yield give
+        yield from pick_then(Place("fruit", "bowl", words=f"in the {bowl}", arm=GIVER))
         yield Home("make room for the other arm", arm=GIVER)
-        yield Pick("fruit", destination=take, arm=TAKER)
-        yield take
+        yield from pick_then(
+            Place("fruit", self.beside(simulation.world), words=f"beside the {bowl}", arm=TAKER)
+        )
         yield Wait("look at the result", 0.2)

@@ -1,5 +1,6 @@
 """Scenarios in which a person steers the robot from the browser."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
@@ -16,8 +17,19 @@ class ManualScenario(Scenario):
     def time_limit(self) -> float:
         return 3600.0
 
-    def steer(self, simulation: Simulation, rng: np.random.Generator) -> Steering:
-        raise self.needs_a_person()
+    def steer(
+        self,
+        simulation: Simulation,
+        rng: np.random.Generator,
+        read_input: Callable[[], tuple[float, float]] | None = None,
+    ) -> Steering:
+        """Yield a person's commands. `read_input` returns the forward and left-turn inputs, from -1 to 1."""
+        if read_input is None:
+            raise self.needs_a_person()
+        file = self.model.file
+        while True:
+            forward, turn = read_input()
+            yield forward * file.max_speed, turn * file.max_turn_rate
 
     @classmethod
     def needs_a_person(cls) -> InputError:

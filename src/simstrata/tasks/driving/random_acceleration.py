@@ -47,10 +47,8 @@ class RandomAcceleration(Scenario):
             x, y, yaw = self.whereabouts(simulation)
             speed, turn = speeds.tolist()
             stopping = np.linspace(0, speed * (abs(speed) / file.max_acceleration / 2 + 0.2), 4)[:, None]
-            if (
-                occupancy.clearance_at(stopping * (math.cos(yaw), math.sin(yaw)) + (x, y)).min()
-                <= file.radius
-            ):
+            ahead = stopping * (math.cos(yaw), math.sin(yaw)) + (x, y)
+            if occupancy.clearance_at(ahead).min() <= file.radius:
                 return "edge of the free space"
             yield speed, turn
         return "time is up"

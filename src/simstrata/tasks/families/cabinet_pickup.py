@@ -8,26 +8,25 @@ import numpy as np
 from simstrata.episodes.recording import Row
 from simstrata.gates import Clause, Condition, apart, at_rest, clauses, rests_on
 from simstrata.geometry.poses import Array, upright
-from simstrata.motion import Carry, Grip, Move, Pick, Place, Segment, Wait
+from simstrata.motion import Carry, Grip, Move, Pick, Place, Segment, Wait, pick_then
 from simstrata.motion.live import shifted
 from simstrata.rollout import Simulation
 from simstrata.scene import Scene
-from simstrata.tasks.families.family import ARM, Family, add_things, layout_of, table_to_world
+from simstrata.tasks.families.family import ARM, Family, add_things, layout_of
 from simstrata.tasks.families.layout import (
     COLORS,
     Layout,
     LayoutObject,
     are_apart,
     one_of,
-    place_randomly,
     round_point,
     sample_object,
     sample_until,
 )
-from simstrata.tasks.families.perturbations import displace_randomly
 from simstrata.tasks.families.shared_moves import grasp_from, own_grasps
 from simstrata.world import CompiledWorld, World
 from simstrata.world.fixtures import HANDLE, STROKE, add_cabinet
+from simstrata.world.rooms import TABLE_HEIGHT
 
 TARGETS = ("foam_brick", "puzzle_cube", "gelatin_box", "block")
 OBSTACLES = ("can", "soda_can", "jam_jar", "meat_can", "milk_carton")
@@ -36,17 +35,14 @@ DRAWER = "cabinet/drawer"
 
 def _ahead(cabinet: LayoutObject, x: float, y: float) -> tuple[float, float]:
     """Return how far a point is in front of the cabinet's face, and how far to its side."""
-    dx = x - cabinet.x
-    dy = y - cabinet.y
-    cos = math.cos(cabinet.yaw)
-    sin = math.sin(cabinet.yaw)
-    return dx * cos + dy * sin - cabinet.extent[0] / 2, dy * cos - dx * sin
+    ahead, aside = cabinet.to_local(x, y)
+    return ahead - cabinet.half[0], aside
 
 
 def _blocks(cabinet: LayoutObject, thing: LayoutObject) -> bool:
     """Return whether a thing is in the way of the drawer, or of the hand that pulls it."""
     ahead, aside = _ahead(cabinet, thing.x, thing.y)
-    return ahead - thing.radius < STROKE + 0.1 and abs(aside) - thing.radius < cabinet.extent[1] / 2 + 0.02
+    return ahead - thing.radius < STROKE + 0.1 and abs(aside) - thing.radius < cabinet.half[1] + 0.02
 
 
 class CabinetPickup(Family):
@@ -77,11 +73,12 @@ class CabinetPickup(Family):
         away = (-0.25 * side - 0.15, -0.25 * side + 0.15)
 
         def arrange() -> Layout:
-            distance = cabinet.extent[0] / 2 + rng.uniform(0.13, 0.18)
-            x, y = cabinet.x + distance * math.cos(cabinet.yaw), cabinet.y + distance * math.sin(cabinet.yaw)
-            blocking = place_randomly(rng, obstacle, (x - 0.06, x + 0.06), (y, y))
+            distance = cabinet.half[0] + rng.uniform(0.13, 0.18)
+            x = cabinet.x + distance * math.cos(cabinet.yaw)
+            y = cabinet.y + distance * math.sin(cabinet.yaw)
+            blocking = obstacle.scattered(rng, (x - 0.06, x + 0.06), (y, y))
             things = {
-                "target": place_randomly(rng, target, (0.38, 0.6), away),
+                "target": target.scattered(rng, (0.38, 0.6), away),
                 "obstacle": blocking,
                 "cabinet": cabinet,
             }
@@ -106,14 +103,14 @@ class CabinetPickup(Family):
 
     def relocate(self, rng: np.random.Generator, layout: Layout) -> Layout:
         for name in ("target", "obstacle"):
-            layout = displace_randomly(rng, layout, [name], (0.8, 1.5), layout.things["cabinet"].yaw)
+            layout = layout.displaced(rng, [name], (0.8, 1.5), layout.things["cabinet"].yaw)
         points = {"aside": round_point(rng.uniform(0.33, 0.6), rng.uniform(-0.45, 0.45), 0)}
         return layout.changed(points=points)
 
     def furnish(self, world: World, layout: Layout) -> None:
         cabinet = layout.things["cabinet"]
-        add_things(world, layout, (name for name in layout.things if name != "cabinet"))
-        pose = upright(table_to_world((cabinet.x, cabinet.y, 0)), cabinet.yaw)
+        add_things(world, layout, "cabinet")
+        pose = upright((cabinet.x, cabinet.y, TABLE_HEIGHT), cabinet.yaw)
         add_cabinet(world, "cabinet", pose, cabinet.extent, cabinet.color or COLORS[0])
 
     def wording(self, world: CompiledWorld) -> str:
@@ -127,9 +124,7 @@ class CabinetPickup(Family):
             x, y, z = row.poses[scene.link("target").id - 1, :3]
             ahead, aside = _ahead(cabinet, x, y)
             depth, width, height = cabinet.extent
-            return float(
-                max(ahead, -depth - ahead, abs(aside) - width / 2, z - table_to_world((0, 0, height))[2])
-            )
+            return float(max(ahead, -depth - ahead, abs(aside) - width / 2, z - (TABLE_HEIGHT + height)))
 
         inside = Condition("target is in the drawer", "its distance outside", "m", outside, high=0)
         shut = Condition(
@@ -148,17 +143,16 @@ class CabinetPickup(Family):
             obstacle_not_dropped="G !dropped(name:obstacle)",
         )
 
-    def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:
+    def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
+        layout = layout_of(simulation.world)
         arm = simulation.world.arm(ARM).model
         cabinet = layout.things["cabinet"]
         if _blocks(cabinet, layout.things["obstacle"]):
             aside = Place("obstacle", layout.points["aside"], words="out of the way")
-            yield Pick("obstacle", destination=aside, grasps=own_grasps(layout.things["obstacle"], arm))
-            yield aside
+            yield from pick_then(aside, grasps=own_grasps(layout.things["obstacle"], arm))
         yield from self._slide(simulation, "pull the drawer open", STROKE, rng)
         put = Place("target", DRAWER, words="in the drawer")
-        yield Pick("target", destination=put, grasps=own_grasps(layout.things["target"], arm))
-        yield put
+        yield from pick_then(put, grasps=own_grasps(layout.things["target"], arm))
         yield from self._slide(simulation, "push the drawer shut", 0.001, rng)
         yield Wait("look at the drawer", 0.2)
 
@@ -174,7 +168,7 @@ class CabinetPickup(Family):
         arm = simulation.world.arm(ARM).model
         slide = Carry(DRAWER, routes)
         grasps = [
-            grasp_from(np.add(HANDLE, (0, 0, 0.008)).tolist(), math.pi, tilt, 0.012, arm)
+            grasp_from(np.add(HANDLE, (0, 0, 0.008)), math.pi, tilt, 0.012, arm)
             for tilt in rng.uniform(0.53, 0.85, 6)
         ]
         yield Pick(DRAWER, grasps=grasps, lift=False, destination=slide)

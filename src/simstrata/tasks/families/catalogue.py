@@ -18,7 +18,7 @@ from simstrata.tasks.families.layout import Layout
 from simstrata.tasks.families.lid_transport import LidTransport
 from simstrata.tasks.families.stack_retrieve import StackRetrieve
 from simstrata.tasks.pickling import register_pickling
-from simstrata.utils.errors import InputError, unknown_name_error
+from simstrata.utils.errors import InputError, errors_prefixed, unknown_name_error
 from simstrata.utils.settings_files import read_settings, validate_settings
 
 _ALL: tuple[type[Family], ...] = (
@@ -90,14 +90,12 @@ def load_task_folder(folder: Path) -> type[Family]:
     """Return the task class for a folder that `save_task` wrote."""
     path = folder.expanduser().absolute() / FILE_NAME
     settings = read_settings(path, "task file")
-    try:
+    with errors_prefixed(path):
         saved = validate_settings(_Saved, settings)
         task = _with_layout(
             saved.family, saved.name or path.parent.name, saved.number, saved.layout.model_dump_json()
         )
         validate_settings(task, {})
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
     return task
 
 

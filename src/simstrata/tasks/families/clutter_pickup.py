@@ -7,21 +7,20 @@ from functools import partial
 import numpy as np
 
 from simstrata.gates import Clause, Condition, clauses
-from simstrata.motion import Pick, Segment, Wait
+from simstrata.motion import Segment, Wait, pick_then
 from simstrata.rollout import Simulation
-from simstrata.tasks.families.family import Family, add_things, table_to_world
+from simstrata.tasks.families.family import Family, layout_of
 from simstrata.tasks.families.layout import (
     Layout,
     LayoutObject,
     are_apart,
     one_of,
-    place_randomly,
     sample_goal,
     sample_object,
     sample_until,
 )
-from simstrata.tasks.families.shared_moves import carry_to
-from simstrata.world import CompiledWorld, World
+from simstrata.tasks.families.shared_moves import carry_to_goal
+from simstrata.world import CompiledWorld
 
 TARGETS = (
     "can",
@@ -44,10 +43,8 @@ _FRAGILE = {
 
 def _leaves_a_way_in(target: LayoutObject, other: LayoutObject) -> bool:
     """Return whether `other` clears the fingers, and if tall the hand, closing along the target's x."""
-    dx, dy = other.x - target.x, other.y - target.y
-    along = dx * math.cos(target.yaw) + dy * math.sin(target.yaw)
-    across = dy * math.cos(target.yaw) - dx * math.sin(target.yaw)
-    length, breadth = (0.115, 0.05) if other.extent[2] > target.extent[2] / 2 + 0.085 else (0.072, 0.02)
+    along, across = target.to_local(other.x, other.y)
+    length, breadth = (0.115, 0.05) if other.extent[2] > target.half[2] + 0.085 else (0.072, 0.02)
     return math.hypot(max(abs(along) - length, 0), max(abs(across) - breadth, 0)) > other.radius
 
 
@@ -69,7 +66,7 @@ class ClutterPickup(Family):
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Layout:
-        target = place_randomly(rng, LayoutObject(kind=one_of(rng, TARGETS)), (0.45, 0.55), (-0.22, 0.22))
+        target = LayoutObject(kind=one_of(rng, TARGETS)).scattered(rng, (0.45, 0.55), (-0.22, 0.22))
         things = {"target": target}
         for _ in range(rng.integers(3, 6)):
             kind = one_of(rng, list(_FRAGILE))
@@ -88,13 +85,8 @@ class ClutterPickup(Family):
 
     def relocate(self, rng: np.random.Generator, layout: Layout) -> Layout:
         for name in layout.things:
-            distance = 0.05 * rng.uniform(0.3, 0.5)
-            angle = rng.uniform(0, math.tau)
-            layout = layout.shifted([name], (distance * math.cos(angle), distance * math.sin(angle)))
+            layout = layout.shifted([name], 0.05 * rng.uniform(0.3, 0.5), rng.uniform(0, math.tau))
         return layout
-
-    def furnish(self, world: World, layout: Layout) -> None:
-        add_things(world, layout, layout.things)
 
     def wording(self, world: CompiledWorld) -> str:
         return f"Pick up the {world.objects['target'].label} and carry it to the green goal."
@@ -110,9 +102,7 @@ class ClutterPickup(Family):
             target_upright="G upright(name:target, 45)",
         )
 
-    def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:
+    def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
         label = simulation.world.objects["target"].label
-        carry = carry_to("target", label, table_to_world(layout.points["goal"]), rng)
-        yield Pick("target", destination=carry)
-        yield carry
+        yield from pick_then(carry_to_goal("target", label, layout_of(simulation.world), rng))
         yield Wait(f"hold the {label}", 0.5)

@@ -9,10 +9,10 @@ import numpy as np
 from simstrata.assets.objects.builtin.parametric import FLOOR
 from simstrata.gates import Clause, Condition, apart, clauses, level, placed
 from simstrata.gates.conditions import count_within
-from simstrata.motion import Pick, Place, Segment, Wait
+from simstrata.motion import Pick, Place, Segment, Wait, pick_then
 from simstrata.motion.entity_geometry import box_grasps
 from simstrata.rollout import Simulation
-from simstrata.tasks.families.family import ARM, Family, add_things, layout_of, standing_pose, table_to_world
+from simstrata.tasks.families.family import ARM, Family, add_things, layout_of
 from simstrata.tasks.families.kitchen_moves import WIPE_MARGIN, pour, wipe
 from simstrata.tasks.families.layout import (
     COLORS,
@@ -20,12 +20,11 @@ from simstrata.tasks.families.layout import (
     LayoutObject,
     are_apart,
     one_of,
-    place_randomly,
     round_point,
     sample_object,
     sample_until,
+    table_to_world,
 )
-from simstrata.tasks.families.perturbations import displace_randomly
 from simstrata.tasks.families.shared_moves import side_grasps
 from simstrata.world import CompiledWorld, World
 from simstrata.world.dust import add_dust
@@ -65,9 +64,7 @@ class DustyTransfer(Family):
                 "sponge": (sponge, (0.38, 0.56), -0.25 * side),
             }
             return Layout(
-                things={
-                    name: place_randomly(rng, t, x, (y - 0.07, y + 0.07)) for name, (t, x, y) in areas.items()
-                }
+                things={name: t.scattered(rng, x, (y - 0.07, y + 0.07)) for name, (t, x, y) in areas.items()}
             )
 
         things = sample_until(arrange, cls.is_sound).things
@@ -88,20 +85,20 @@ class DustyTransfer(Family):
         return are_apart((layout.things[name] for name in cls.needs[:3]), 0.08)
 
     def relocate(self, rng: np.random.Generator, layout: Layout) -> Layout:
-        layout = displace_randomly(rng, layout, ["source", *layout.named("food")], (0.3, 0.5))
-        return displace_randomly(rng, layout, ["destination"], (0.3, 0.5))
+        layout = layout.displaced(rng, ["source", *layout.named("food")])
+        return layout.displaced(rng, ["destination"])
 
     def furnish(self, world: World, layout: Layout) -> None:
         pan = layout.things["destination"]
         sponge = layout.things["sponge"]
         foods = layout.named("food")
-        add_things(world, layout, (name for name in layout.things if name not in ("sponge", *foods)))
-        add_sponge(world, "sponge", standing_pose(sponge), sponge.extent, sponge.color or COLORS[1])
+        add_things(world, layout, "sponge", *foods)
+        add_sponge(world, "sponge", sponge.standing_pose(), sponge.extent, sponge.color or COLORS[1])
         for name in foods:
             piece = layout.things[name]
-            world.add_entity(name, "object", standing_pose(piece, FLOOR / 1000), piece.kind).add_geom(
+            world.add_entity(name, "object", piece.standing_pose(FLOOR / 1000), piece.kind).add_geom(
                 type=mujoco.mjtGeom.mjGEOM_BOX,
-                size=np.divide(piece.extent, 2),
+                size=piece.half,
                 material=world.add_material(piece.color or COLORS[1]),
                 priority=1,
                 friction=(0.25, 0.005, 0),
@@ -114,10 +111,10 @@ class DustyTransfer(Family):
             [
                 radii * np.cos(angles),
                 radii * np.sin(angles),
-                np.full(SPECKS, FLOOR / 1000 - pan.extent[2] / 2),
+                np.full(SPECKS, FLOOR / 1000 - pan.half[2]),
             ]
         )
-        add_dust(world, "destination", specks, "sponge", round_point(*np.divide(sponge.extent, 2)), rng)
+        add_dust(world, "destination", specks, "sponge", round_point(*sponge.half), rng)
 
     def wording(self, world: CompiledWorld) -> str:
         return (
@@ -129,7 +126,7 @@ class DustyTransfer(Family):
         pan = layout.things["destination"]
         sponge = layout.things["sponge"]
         foods = layout.named("food")
-        bounds = ("destination", pan.radius, pan.extent[2] / 2)
+        bounds = ("destination", pan.radius, pan.half[2])
         specks = [f"dust/speck_{i}" for i in range(SPECKS)]
         return [
             Condition(
@@ -162,24 +159,17 @@ class DustyTransfer(Family):
             clean_before_food=f"G !(any_inside({food}, {pan}) & any_inside(dust/speck_*, {pan}))",
         )
 
-    def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:
+    def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
+        layout = layout_of(simulation.world)
         arm = simulation.world.arm(ARM).model
         cup, pan, sponge = (layout.things[name] for name in self.needs[:3])
-        grasps = [
-            g
-            for g in box_grasps("sponge", np.divide(sponge.extent, 2), arm)
-            if abs(g.object_from_gripper[0, 1]) > 0.9
-        ]
+        grasps = [g for g in box_grasps("sponge", sponge.half, arm) if abs(g.object_from_gripper[0, 1]) > 0.9]
         yield Pick("sponge", clearance=pan.extent[2] + 0.03, grasps=grasps)
         yield from wipe(simulation, "sponge", sponge, "destination", pan, rng)
         yield Place("sponge", (sponge.x, sponge.y), words="back")
         pouring = pour("source", cup, table_to_world((pan.x, pan.y, pan.extent[2])), layout.named("food"))
-        yield Pick(
-            "source",
-            clearance=pan.extent[2] + 0.03,
-            destination=pouring,
-            grasps=side_grasps(rng, cup, arm, 0.008),
+        yield from pick_then(
+            pouring, clearance=pan.extent[2] + 0.03, grasps=side_grasps(rng, cup, arm, 0.008)
         )
-        yield pouring
         yield Place("source", (cup.x, cup.y), words="back")
         yield Wait("look at the pan", 0.2)

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable
 from functools import cache
 from typing import ClassVar, Self
 
@@ -10,20 +10,18 @@ import numpy as np
 from pydantic import model_validator
 
 from simstrata.assets.arms import load_arm
-from simstrata.assets.meshes.stable_poses import REST_PENETRATION
 from simstrata.gates import Clause, Condition, at_rest, held, reaches
 from simstrata.gates.clauses import to_clauses
-from simstrata.geometry.poses import Pose, Vector, look_at, upright
-from simstrata.motion import Segment
-from simstrata.rollout import Simulation, Task
+from simstrata.geometry.poses import look_at, upright
+from simstrata.rollout import Task
 from simstrata.scene import Camera
 from simstrata.tasks.families.layout import (
     TABLE_CENTRE,
     TABLE_SIZE,
     Layout,
-    LayoutObject,
     on_table,
     sample_until,
+    table_to_world,
 )
 from simstrata.tasks.families.perturbations import ROOMS, Perturbation, reworded, tinted
 from simstrata.world import CompiledWorld, World
@@ -54,25 +52,12 @@ def _fixed_cameras() -> list[Camera]:
     return [Camera.with_fov(name, pose, math.radians(55), SIZE) for name, pose in poses.items()]
 
 
-def table_to_world(point: Sequence[float]) -> Vector:
-    """Convert a point whose z is its height above the table to world coordinates."""
-    return point[0], point[1], TABLE_HEIGHT + point[2]
-
-
-def standing_pose(thing: LayoutObject, above: float = 0.0) -> Pose:
-    """Return the world pose of a thing centred on its origin, standing `above` metres over the table."""
-    return upright(
-        table_to_world((thing.x, thing.y, above + thing.extent[2] / 2 - REST_PENETRATION)), thing.yaw
-    )
-
-
-def add_things(world: World, layout: Layout, names: Iterable[str]) -> None:
-    """Add the named things of a layout to a world, upright on the table."""
-    for name in names:
-        thing = layout.things[name]
-        world.add_object(
-            name, thing.model, thing.model.upright.at(table_to_world((thing.x, thing.y, 0)), thing.yaw)
-        )
+def add_things(world: World, layout: Layout, *left_out: str) -> None:
+    """Add a layout's things to a world, upright on the table, except those named."""
+    for name, thing in layout.things.items():
+        if name not in left_out:
+            pose = thing.model.upright.at((thing.x, thing.y, TABLE_HEIGHT), thing.yaw)
+            world.add_object(name, thing.model, pose)
 
 
 def layout_of(world: CompiledWorld) -> Layout:
@@ -104,20 +89,13 @@ class Family(Task):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        layout = self.layout or self.own_layout
-        if layout and (
-            missing := [n for n in self.needs if n not in layout.things and n not in layout.points]
-        ):
-            raise ValueError(f"a layout of {self.family} needs {', '.join(missing)}")
         if self.assets == "scanned":
             raise ValueError("the families use built-in objects, not scans")
-        if (
-            layout
-            and layout.prompt
-            and self.perturb == "language"
-            and reworded(layout.prompt) == layout.prompt
-        ):
-            raise ValueError(f"the language perturbation has no other words for {layout.prompt!r}")
+        if layout := self.layout or self.own_layout:
+            if missing := [name for name in self.needs if name not in (*layout.things, *layout.points)]:
+                raise ValueError(f"a layout of {self.family} needs {', '.join(missing)}")
+            if self.perturb == "language" and layout.prompt and reworded(layout.prompt) == layout.prompt:
+                raise ValueError(f"the language perturbation has no other words for {layout.prompt!r}")
         return self
 
     @classmethod
@@ -134,17 +112,13 @@ class Family(Task):
         """Return whether the things of a sampled or perturbed layout leave each other enough room."""
         return True
 
-    @abstractmethod
     def furnish(self, world: World, layout: Layout) -> None:
         """Add the layout's things to the world."""
+        add_things(world, layout)
 
     @abstractmethod
-    def wording(self, world: CompiledWorld) -> str: ...
-
-    @abstractmethod
-    def steps(
-        self, simulation: Simulation, layout: Layout, rng: np.random.Generator
-    ) -> Iterator[Segment]: ...
+    def wording(self, world: CompiledWorld) -> str:
+        """Return the family's own prompt, before any perturbation."""
 
     @property
     def run_name(self) -> str:
@@ -182,14 +156,11 @@ class Family(Task):
     def all_clauses(self, world: CompiledWorld) -> list[Clause]:
         return [*super().all_clauses(world), *to_clauses(layout_of(world).safety)]
 
-    def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
-        return self.steps(simulation, layout_of(simulation.world), rng)
-
     def held_at_goal(self, world: CompiledWorld) -> list[Condition]:
         """Return the conditions that the target is held still, touching the goal sphere."""
         layout = layout_of(world)
         name = self.needs[0]
-        half = [side / 2 for side in layout.things[name].extent]
+        half = layout.things[name].half
         there = reaches(name, half, table_to_world(layout.points["goal"]), self._goal_radius(layout))
         return [held(name, world.arm(ARM).fingers), there, at_rest(name)]
 

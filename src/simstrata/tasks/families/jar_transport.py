@@ -7,12 +7,11 @@ import numpy as np
 
 from simstrata.gates import Clause, Condition, clauses
 from simstrata.geometry.poses import Array
-from simstrata.motion import Move, Pick, Segment, Wait
+from simstrata.motion import Move, Segment, Wait, pick_then
 from simstrata.rollout import Simulation
-from simstrata.tasks.families.family import ARM, Family, add_things, standing_pose, table_to_world
-from simstrata.tasks.families.layout import COLORS, Layout, place_randomly, sample_goal, sample_object
-from simstrata.tasks.families.perturbations import displace_randomly
-from simstrata.tasks.families.shared_moves import carry_to, grasp_from, side_grasps
+from simstrata.tasks.families.family import ARM, Family, add_things, layout_of
+from simstrata.tasks.families.layout import COLORS, Layout, sample_goal, sample_object
+from simstrata.tasks.families.shared_moves import carry_to_goal, grasp_from, side_grasps
 from simstrata.world import CompiledWorld, World
 from simstrata.world.fixtures import LID_OPEN, add_hinged_jar
 
@@ -28,16 +27,16 @@ class JarTransport(Family):
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Layout:
         jar = sample_object(rng, "jar", (0.052, 0.052, 0.09), (0.068, 0.068, 0.14))
-        jar = place_randomly(rng, jar, (0.48, 0.62), (-0.28, 0.28))
+        jar = jar.scattered(rng, (0.48, 0.62), (-0.28, 0.28))
         return Layout(things={"jar": jar}, points={"goal": sample_goal(rng, [jar], jar.extent[2])})
 
     def relocate(self, rng: np.random.Generator, layout: Layout) -> Layout:
-        return displace_randomly(rng, layout, ["jar", "goal"], (0.8, 1.5))
+        return layout.displaced(rng, ["jar", "goal"], (0.8, 1.5))
 
     def furnish(self, world: World, layout: Layout) -> None:
         jar = layout.things["jar"]
-        add_hinged_jar(world, "jar", standing_pose(jar), jar.extent, jar.color or COLORS[0])
-        add_things(world, layout, (name for name in layout.things if name != "jar"))
+        add_hinged_jar(world, "jar", jar.standing_pose(), jar.extent, jar.color or COLORS[0])
+        add_things(world, layout, "jar")
 
     def wording(self, world: CompiledWorld) -> str:
         return "Close the jar, then carry it to the green goal."
@@ -60,17 +59,14 @@ class JarTransport(Family):
             jar_upright="G upright(name:jar, 30)",
         )
 
-    def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:
+    def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
+        layout = layout_of(simulation.world)
         jar = layout.things["jar"]
         arm = simulation.world.arm(ARM).model
         width, _, height = jar.extent
         # The hand's thin side faces the lid, whichever way round is easier on the wrist.
-        heading = (
-            math.remainder(jar.yaw - math.atan2(jar.y, jar.x), math.pi)
-            + math.atan2(jar.y, jar.x)
-            - jar.yaw
-            + math.pi
-        )
+        outward = math.atan2(jar.y, jar.x)
+        heading = math.remainder(jar.yaw - outward, math.pi) + outward - jar.yaw + math.pi
 
         def finger(past_hinge: float, above_rim: float) -> Array:
             point = width / 2 + past_hinge, 0.0, height / 2 + above_rim
@@ -93,7 +89,7 @@ class JarTransport(Family):
             ignore=["jar/lid"],
             tolerance=0.008,
         )
-        carry = carry_to("jar", "jar", table_to_world(layout.points["goal"]), rng)
-        yield Pick("jar", destination=carry, grasps=side_grasps(rng, jar, arm, 0.01))
-        yield carry
+        yield from pick_then(
+            carry_to_goal("jar", "jar", layout, rng), grasps=side_grasps(rng, jar, arm, 0.01)
+        )
         yield Wait("hold the jar", 0.5)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from simstrata.assets.objects.builtin.parametric import FLOOR
-from simstrata.geometry.poses import Array, Vector, invert
+from simstrata.geometry.poses import Array, Vector, invert, make_transform
 from simstrata.motion import Carry, Move
 from simstrata.motion.live import shifted
 from simstrata.rollout import Simulation
@@ -61,7 +61,7 @@ def pour(name: str, cup: LayoutObject, rim: Vector, food: Sequence[str] = ()) ->
     The `food` does not count as an obstacle while the cup empties, since it is in the air.
     """
     radius = cup.radius
-    half = cup.extent[2] / 2
+    half = cup.half[2]
 
     def tipped(upright: Array, axis: Array, height: float) -> list[Array]:
         rotations = [
@@ -70,12 +70,12 @@ def pour(name: str, cup: LayoutObject, rim: Vector, food: Sequence[str] = ()) ->
         down = -rotations[4][2, :2]
         lip = np.append(radius * down / np.linalg.norm(down), half)
         mouth = rotations[4][:2, 2] / np.linalg.norm(rotations[4][:2, 2])
-        poses = np.tile(np.eye(4), (len(rotations), 1, 1))
-        for pose, rotation in zip(poses, rotations, strict=True):
+        poses = []
+        for rotation in rotations:
             depth = half * abs(rotation[2, 2]) + radius * math.hypot(*rotation[2, :2])
-            pose[:3, :3] = rotation
-            pose[:3, 3] = (*(rim[:2] - SHORTFALL * mouth - (rotation @ lip)[:2]), rim[2] + height + depth)
-        return list(poses)
+            x, y = rim[:2] - SHORTFALL * mouth - (rotation @ lip)[:2]
+            poses.append(make_transform(rotation, (x, y, rim[2] + height + depth)))
+        return poses
 
     def routes(pose: Array, tool: Array) -> Iterator[list[Move]]:
         cup_from_tool = invert(pose) @ tool

@@ -10,13 +10,15 @@ from typing import Annotated, Self, TypeVar
 import numpy as np
 from pydantic import Field
 
+from simstrata.assets.meshes.stable_poses import REST_PENETRATION
 from simstrata.assets.objects import ObjectModel, load_object
 from simstrata.assets.objects.builtin.parametric import PARAMETRIC_OBJECTS, parametric_object
-from simstrata.geometry.poses import Vector, as_vector
+from simstrata.geometry.poses import Pose, Vector, as_vector, upright
 from simstrata.scene import Texture
 from simstrata.scene.appearance import UnitInterval
 from simstrata.scene.base import FileName, Record
 from simstrata.utils.errors import InputError
+from simstrata.world.rooms import TABLE_HEIGHT
 
 T = TypeVar("T")
 
@@ -66,6 +68,11 @@ class LayoutObject(Record):
         return self.size or as_vector(self.model.size.round(4))
 
     @property
+    def half(self) -> Vector:
+        """Half of its `extent`."""
+        return as_vector(np.divide(self.extent, 2))
+
+    @property
     def radius(self) -> float:
         """The radius of a circle round its footprint, in metres."""
         x, y, _ = self.extent
@@ -80,6 +87,22 @@ class LayoutObject(Record):
         """Return a copy at another position, and optionally another yaw."""
         turn = self.yaw_degrees if yaw_degrees is None else round(yaw_degrees, 1)
         return self.model_copy(update={"x": round(float(x), 4), "y": round(float(y), 4), "yaw_degrees": turn})
+
+    def scattered(self, rng: np.random.Generator, x: tuple[float, float], y: tuple[float, float]) -> Self:
+        """Return a copy at a random position within these ranges, with a random yaw."""
+        return self.at(rng.uniform(*x), rng.uniform(*y), rng.uniform(-180, 180))
+
+    def to_local(self, x: float, y: float) -> tuple[float, float]:
+        """Convert a point on the table to the object's own frame."""
+        dx = x - self.x
+        dy = y - self.y
+        cos = math.cos(self.yaw)
+        sin = math.sin(self.yaw)
+        return dx * cos + dy * sin, dy * cos - dx * sin
+
+    def standing_pose(self, above: float = 0.0) -> Pose:
+        """Return the world pose of its centre when it stands `above` metres over the table."""
+        return upright(table_to_world((self.x, self.y, above + self.half[2] - REST_PENETRATION)), self.yaw)
 
 
 _SQUARE = {
@@ -126,15 +149,38 @@ class Layout(Record):
         """Return the names of the things that start with `prefix` and an underscore."""
         return [name for name in self.things if name.startswith(f"{prefix}_")]
 
-    def shifted(self, names: Iterable[str], offset: Sequence[float]) -> Self:
-        """Return a copy with the named things and points moved along the table by (dx, dy)."""
-        names = set(names)
-        dx, dy = offset
+    def shifted(self, names: Sequence[str], distance: float, angle: float) -> Self:
+        """Return a copy with the named things and points moved along the table, in the direction `angle`."""
+        dx = distance * math.cos(angle)
+        dy = distance * math.sin(angle)
         things = {n: t.at(t.x + dx, t.y + dy) if n in names else t for n, t in self.things.items()}
         points = {
             n: round_point(p[0] + dx, p[1] + dy, p[2]) if n in names else p for n, p in self.points.items()
         }
         return self.model_copy(update={"things": things, "points": points})
+
+    def displaced(
+        self,
+        rng: np.random.Generator,
+        names: Sequence[str],
+        shares: tuple[float, float] = (0.3, 0.5),
+        heading: float | None = None,
+    ) -> Self:
+        """Return a copy with the named things and points moved together, by a random share of their extent.
+
+        The direction is random, or forwards or backwards along `heading`.
+        """
+        things = [self.things[name] for name in names if name in self.things]
+        centres = np.array([(t.x, t.y) for t in things])
+        halves = np.array([[max(t.half[:2])] for t in things])
+        distance = rng.uniform(*shares) * ((centres + halves).max(0) - (centres - halves).min(0)).max()
+        angle = rng.uniform(0, math.tau) if heading is None else heading + math.pi * rng.integers(2)
+        return self.shifted(names, distance, angle)
+
+
+def table_to_world(point: Sequence[float]) -> Vector:
+    """Convert a point whose z is its height above the table to world coordinates."""
+    return point[0], point[1], TABLE_HEIGHT + point[2]
 
 
 def round_point(x: float, y: float, z: float) -> Vector:
@@ -153,13 +199,6 @@ def sample_object(
     """Sample a thing with a size between `low` and `high`, and a random colour."""
     x, y, z = rng.uniform(low, high)
     return LayoutObject(kind=kind, size=round_point(x, x if round_ else y, z), color=one_of(rng, COLORS))
-
-
-def place_randomly(
-    rng: np.random.Generator, thing: LayoutObject, x: tuple[float, float], y: tuple[float, float]
-) -> LayoutObject:
-    """Return a thing at a random position within these ranges, with a random yaw."""
-    return thing.at(rng.uniform(*x), rng.uniform(*y), rng.uniform(-180, 180))
 
 
 def are_apart(things: Iterable[LayoutObject], gap: float) -> bool:

@@ -10,24 +10,22 @@ from pydantic import Field
 from simstrata.assets.objects.builtin.parametric import PLUG
 from simstrata.episodes.recording import Row
 from simstrata.gates import Clause, Condition, clauses
-from simstrata.geometry.poses import Array, invert, to_matrix
-from simstrata.motion import Pick, Place, Segment, Wait
+from simstrata.geometry.poses import Array, invert
+from simstrata.motion import Place, Segment, Wait, pick_then
 from simstrata.rollout import DriverGaveUp, Simulation
 from simstrata.scene import Scene
-from simstrata.tasks.families.family import ARM, Family, add_things, layout_of, table_to_world
+from simstrata.tasks.families.family import ARM, Family, add_things, layout_of
 from simstrata.tasks.families.layout import (
     COLORS,
     Layout,
     LayoutObject,
     are_apart,
     one_of,
-    place_randomly,
     round_point,
     sample_goal,
     sample_until,
 )
-from simstrata.tasks.families.perturbations import displace_randomly
-from simstrata.tasks.families.shared_moves import carry_to, grasp_from, side_grasps
+from simstrata.tasks.families.shared_moves import carry_to_goal, grasp_from, side_grasps
 from simstrata.world import CompiledWorld, World
 from simstrata.world.lid_snap import LidSnap
 
@@ -43,8 +41,7 @@ def seated(layout: Layout) -> list[Condition]:
     seat = _seat(layout)
 
     def pose(scene: Scene, row: Row) -> Array:
-        container, lid = to_matrix(row.poses[[scene.link(name).id - 1 for name in ("container", "lid")]])
-        relative: Array = invert(container) @ lid
+        relative: Array = invert(row.pose(scene, "container")) @ row.pose(scene, "lid")
         return relative
 
     return [
@@ -89,18 +86,18 @@ class LidTransport(Family):
         lid = LayoutObject(kind=kind, size=size, color=one_of(rng, COLORS))
         things = sample_until(
             lambda: {
-                "container": place_randomly(rng, container, (0.48, 0.62), (-0.26, 0.26)),
-                "lid": place_randomly(rng, lid, (0.38, 0.6), (-0.3, 0.3)),
+                "container": container.scattered(rng, (0.48, 0.62), (-0.26, 0.26)),
+                "lid": lid.scattered(rng, (0.38, 0.6), (-0.3, 0.3)),
             },
             lambda things: are_apart(things.values(), 0.11) and not are_apart(things.values(), 0.22),
         )
         return Layout(things=things, points={"goal": sample_goal(rng, [things["container"]], height)})
 
     def relocate(self, rng: np.random.Generator, layout: Layout) -> Layout:
-        return displace_randomly(rng, layout, self.needs, (0.3, 0.5))
+        return layout.displaced(rng, self.needs)
 
     def furnish(self, world: World, layout: Layout) -> None:
-        add_things(world, layout, layout.things)
+        add_things(world, layout)
         if self.lid_snap:
             world.allow_weld("container", "lid")
             world.add_mechanism(LidSnap(_seat(layout)))
@@ -119,28 +116,18 @@ class LidTransport(Family):
             container_not_dropped="G !dropped(name:container)",
         )
 
-    def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:
+    def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
+        layout = layout_of(simulation.world)
         arm = simulation.world.arm(ARM).model
         lid = layout.things["lid"]
         width = {"knob_lid": 0.022, "arch_lid": 0.01}.get(lid.kind, lid.extent[0])
         headings = np.zeros(4) if lid.kind == "arch_lid" else rng.uniform(0, math.pi, 4)
-        point = 0.0, 0.0, lid.extent[2] / 2 - 0.007
-        put = Place("lid", "container")
-        yield Pick(
-            "lid",
-            destination=put,
-            grasps=[grasp_from(point, h, rng.uniform(-0.2, 0.2), width, arm) for h in headings],
-        )
-        yield put
+        point = 0.0, 0.0, lid.half[2] - 0.007
+        grasps = [grasp_from(point, h, rng.uniform(-0.2, 0.2), width, arm) for h in headings]
+        yield from pick_then(Place("lid", "container"), grasps=grasps)
         for condition in seated(layout):
             if failure := condition.failure(simulation.world.scene, simulation.row):
                 raise DriverGaveUp("crooked lid", failure)
-        carry = carry_to("container", "container", table_to_world(layout.points["goal"]), rng)
-        yield Pick(
-            "container",
-            clearance=0.07,
-            destination=carry,
-            grasps=side_grasps(rng, layout.things["container"], arm),
-        )
-        yield carry
+        carry = carry_to_goal("container", "container", layout, rng)
+        yield from pick_then(carry, clearance=0.07, grasps=side_grasps(rng, layout.things["container"], arm))
         yield Wait("hold the container", 0.5)

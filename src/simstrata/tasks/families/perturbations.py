@@ -2,13 +2,12 @@
 
 import math
 import re
-from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
 from simstrata.geometry.poses import Vector
-from simstrata.tasks.families.layout import Layout, LayoutObject
+from simstrata.tasks.families.layout import LayoutObject
 
 Perturbation = Literal["appearance", "language", "location", "environment"]
 
@@ -60,22 +59,3 @@ def tinted(thing: LayoutObject, index: int) -> LayoutObject:
         own = tuple(np.multiply(material.color, pixels))
     tints = (TINTS[(index + k) % len(TINTS)] for k in range(len(TINTS)))
     return thing.changed(color=next(tint for tint in tints if math.dist(tint, own) > 0.45))
-
-
-def displace_randomly(
-    rng: np.random.Generator,
-    layout: Layout,
-    names: Sequence[str],
-    shares: tuple[float, float],
-    heading: float | None = None,
-) -> Layout:
-    """Return a layout with the named things and points moved together, by a random fraction of their extent.
-
-    The direction is random, or forwards or backwards along `heading`.
-    """
-    things = [layout.things[name] for name in names if name in layout.things]
-    centres = np.array([(t.x, t.y) for t in things])
-    halves = np.array([[max(t.extent[:2]) / 2] for t in things])
-    distance = rng.uniform(*shares) * ((centres + halves).max(0) - (centres - halves).min(0)).max()
-    angle = rng.uniform(0, math.tau) if heading is None else heading + math.pi * rng.integers(2)
-    return layout.shifted(names, (distance * math.cos(angle), distance * math.sin(angle)))

@@ -4,27 +4,26 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from simstrata.assets.arms import ArmModel
-from simstrata.geometry.poses import Array, invert
+from simstrata.geometry.poses import Array, invert, make_transform
 from simstrata.grasps import Grasp
 from simstrata.motion import Carry, Move
 from simstrata.motion.entity_geometry import box_grasps
 from simstrata.motion.live import shifted
-from simstrata.tasks.families.layout import LayoutObject
+from simstrata.tasks.families.layout import Layout, LayoutObject, table_to_world
 
 TURNS = np.radians([0, 35, -35, 70, -70, 110, -110])
 
 
-def grasp_from(point: Sequence[float], heading: float, tilt: float, width: float, arm: ArmModel) -> Grasp:
+def grasp_from(point: ArrayLike, heading: float, tilt: float, width: float, arm: ArmModel) -> Grasp:
     """Return a grasp at `point` that leans `tilt` radians from straight down and approaches along `heading`.
 
     The fingers close across that heading.
     """
-    pose = np.eye(4)
-    pose[:3, :3] = Rotation.from_euler("ZY", (heading, math.pi - tilt)).as_matrix()
-    pose[:3, 3] = point
+    pose = make_transform(Rotation.from_euler("ZY", (heading, math.pi - tilt)).as_matrix(), point)
     return Grasp(pose, width, min(width + 0.03, arm.max_opening), source="generated")
 
 
@@ -45,23 +44,21 @@ def own_grasps(thing: LayoutObject, arm: ArmModel) -> Sequence[Grasp] | None:
 
     Blocks skip the grasp search, which matters because every attempt may have another size.
     """
-    return box_grasps(thing.kind, np.divide(thing.extent, 2), arm) if thing.kind == "block" else None
+    return box_grasps(thing.kind, thing.half, arm) if thing.kind == "block" else None
 
 
 def turned_towards(pose: Array, point: Sequence[float] | Array, turn: float) -> Array:
     """Return an object's pose moved to a point, and yawed by the base's rotation there plus `turn`."""
     angle = math.atan2(point[1], point[0]) - math.atan2(pose[1, 3], pose[0, 3]) + turn
-    moved = np.eye(4)
-    moved[:3, :3] = Rotation.from_rotvec((0, 0, angle)).as_matrix() @ pose[:3, :3]
-    moved[:3, 3] = point
-    return moved
+    return make_transform(Rotation.from_rotvec((0, 0, angle)).as_matrix() @ pose[:3, :3], point)
 
 
-def carry_to(name: str, words: str, goal: Sequence[float], rng: np.random.Generator) -> Carry:
-    """Return a `Carry` to `goal` over a slight arch.
+def carry_to_goal(name: str, words: str, layout: Layout, rng: np.random.Generator) -> Carry:
+    """Return a `Carry` to the layout's goal over a slight arch.
 
     The object stays level, and goes no lower than it started until it is above the goal.
     """
+    goal = table_to_world(layout.points["goal"])
     arch = (*rng.uniform(-0.03, 0.03, 2), rng.uniform(0.0, 0.04))
 
     def routes(pose: Array, tool: Array) -> Iterator[list[Move]]:

@@ -8,21 +8,20 @@ import numpy as np
 
 from simstrata.assets.meshes.stable_poses import REST_PENETRATION
 from simstrata.gates import Clause, Condition, clauses, level, over, rests_on
-from simstrata.motion import Pick, Place, Segment, Wait
+from simstrata.motion import Place, Segment, Wait, pick_then
 from simstrata.rollout import Simulation
-from simstrata.tasks.families.family import ARM, Family, add_things, layout_of, standing_pose, table_to_world
+from simstrata.tasks.families.family import ARM, Family, add_things, layout_of
 from simstrata.tasks.families.layout import (
     Layout,
     LayoutObject,
     one_of,
-    place_randomly,
     round_point,
     sample_goal,
     sample_object,
     sample_until,
 )
-from simstrata.tasks.families.perturbations import displace_randomly
-from simstrata.tasks.families.shared_moves import carry_to, own_grasps
+from simstrata.tasks.families.shared_moves import carry_to_goal, own_grasps
+from simstrata.tasks.tabletop import place_aligned
 from simstrata.world import CompiledWorld, World
 
 TARGETS = ("gelatin_box", "foam_brick", "puzzle_cube", "meat_can")
@@ -37,7 +36,7 @@ class StackRetrieve(Family):
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Layout:
-        target = place_randomly(rng, LayoutObject(kind=one_of(rng, TARGETS)), (0.42, 0.58), (-0.24, 0.24))
+        target = LayoutObject(kind=one_of(rng, TARGETS)).scattered(rng, (0.42, 0.58), (-0.24, 0.24))
         block = sample_object(rng, "block", (0.042, 0.055, 0.026), (0.06, 0.09, 0.04), round_=False)
         errors = enumerate(rng.uniform(-1, 1, (3, 3)) * (0.003, 0.003, 12), 1)
         stack = {
@@ -45,7 +44,7 @@ class StackRetrieve(Family):
             for i, (x, y, a) in errors
         }
         pile = sample_until(
-            lambda: place_randomly(rng, block, (0.38, 0.6), (-0.32, 0.32)),
+            lambda: block.scattered(rng, (0.38, 0.6), (-0.32, 0.32)),
             lambda pile: 0.2 < math.hypot(pile.x - target.x, pile.y - target.y) < 0.3,
         )
         points = {
@@ -55,15 +54,16 @@ class StackRetrieve(Family):
         return Layout(things={"target": target} | stack, points=points)
 
     def relocate(self, rng: np.random.Generator, layout: Layout) -> Layout:
-        return displace_randomly(rng, layout, [*layout.things, "goal"], (0.3, 0.5))
+        return layout.displaced(rng, [*layout.things, "goal"])
 
     def furnish(self, world: World, layout: Layout) -> None:
         height = 0.0
         stacked = ("target", *layout.named("stack"))
-        add_things(world, layout, (name for name in layout.things if name not in stacked))
+        add_things(world, layout, *stacked)
         for name in stacked:  # From the bottom up.
-            world.add_object(name, layout.things[name].model, standing_pose(layout.things[name], height))
-            height += layout.things[name].extent[2] - REST_PENETRATION
+            thing = layout.things[name]
+            world.add_object(name, thing.model, thing.standing_pose(height))
+            height += thing.extent[2] - REST_PENETRATION
 
     def wording(self, world: CompiledWorld) -> str:
         label = world.objects["target"].label
@@ -72,15 +72,10 @@ class StackRetrieve(Family):
     def goal(self, world: CompiledWorld) -> list[Condition]:
         layout = layout_of(world)
         pile = ["table", *layout.named("stack")[::-1]]
-        return self.held_at_goal(world) + [
-            condition
-            for lower, upper in pairwise(pile)
-            for condition in (
-                rests_on(upper, lower),
-                level(upper, 5),
-                over(upper, layout.points["pile"], 0.015),
-            )
-        ]
+        conditions = self.held_at_goal(world)
+        for lower, upper in pairwise(pile):
+            conditions += [rests_on(upper, lower), level(upper, 5), over(upper, layout.points["pile"], 0.015)]
+        return conditions
 
     def clauses(self, world: CompiledWorld) -> list[Clause]:
         return clauses(
@@ -91,21 +86,17 @@ class StackRetrieve(Family):
             one_at_a_time="G !several_moving(name:stack_* | name:target, 0.04)",
         )
 
-    def steps(self, simulation: Simulation, layout: Layout, rng: np.random.Generator) -> Iterator[Segment]:
+    def script(self, simulation: Simulation, rng: np.random.Generator) -> Iterator[Segment]:
+        layout = layout_of(simulation.world)
         arm = simulation.world.arm(ARM).model
         lower = None
         for name in layout.named("stack")[::-1]:
             place = Place(name, layout.points["pile"], words="down")
             if lower is not None:
-                pose = simulation.pose(lower)
-                place = Place(
-                    name, lower, words="on the pile", yaw=math.atan2(pose[1, 0], pose[0, 0]), symmetry=2
-                )
-            yield Pick(name, destination=place, grasps=own_grasps(layout.things[name], arm))
-            yield place
+                place = place_aligned(simulation, name, lower, symmetry=2, words="on the pile")
+            yield from pick_then(place, grasps=own_grasps(layout.things[name], arm))
             lower = name
         label = simulation.world.objects["target"].label
-        carry = carry_to("target", label, table_to_world(layout.points["goal"]), rng)
-        yield Pick("target", destination=carry, grasps=own_grasps(layout.things["target"], arm))
-        yield carry
+        carry = carry_to_goal("target", label, layout, rng)
+        yield from pick_then(carry, grasps=own_grasps(layout.things["target"], arm))
         yield Wait(f"hold the {label}", 0.5)

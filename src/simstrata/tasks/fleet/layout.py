@@ -62,9 +62,8 @@ def _occupied(occupancy: OccupancyMap, discs: Iterable[tuple[Point, float]]) -> 
     for centre, radius in discs:
         row, column = occupancy.to_cells(centre)
         rows, columns = np.ogrid[: len(cells), : cells.shape[1]]
-        cells[(np.hypot(rows - row, columns - column) * occupancy.resolution <= radius) & (cells == FREE)] = (
-            OCCUPIED
-        )
+        inside = np.hypot(rows - row, columns - column) * occupancy.resolution <= radius
+        cells[inside & (cells == FREE)] = OCCUPIED
     return replace(occupancy, cells=cells)
 
 

@@ -6,8 +6,8 @@ from itertools import cycle
 from simstrata.assets.arms import ArmModel
 from simstrata.drivers.fleet import ArmStation
 from simstrata.geometry.poses import to_matrix, upright
-from simstrata.motion import Pick, Place, Segment
-from simstrata.tasks.pick_cube import RED, add_cube
+from simstrata.motion import Place, Segment, pick_then
+from simstrata.tasks.tabletop import RED, add_cube
 from simstrata.world import CompiledWorld, World
 from simstrata.world.rooms import TABLE_HEIGHT, add_table
 
@@ -16,9 +16,8 @@ Start = tuple[float, float, float]
 
 def _ahead(start: Start, reach: float, forward: float, left: float) -> tuple[float, float]:
     """Return the world (x, y) of a point given in the arm's base frame, in multiples of its reach."""
-    x, y = (to_matrix(upright((*start[:2], 0), start[2])) @ (forward * reach, left * reach, 0, 1))[
-        :2
-    ].tolist()
+    base = to_matrix(upright((*start[:2], 0), start[2]))
+    x, y, *_ = (base @ (forward * reach, left * reach, 0, 1)).tolist()
     return x, y
 
 
@@ -40,6 +39,6 @@ def station_work(world: CompiledWorld, name: str, start: Start) -> ArmStation:
         for left, side in cycle(((0.22, "left"), (-0.22, "right"))):
             point = _ahead(start, reach, 0.5, left)
             place = Place(cube, point, words=f"on the {side}", yaw=start[2], symmetry=4, arm=name)
-            yield [Pick(cube, clearance=0.1 * reach, destination=place, arm=name), place]
+            yield pick_then(place, clearance=0.1 * reach)
 
     return ArmStation(jobs(), (cube, f"table_{name}"))

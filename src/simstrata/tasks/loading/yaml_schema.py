@@ -105,10 +105,8 @@ class TaskFile(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for name, thing in self.objects.items():
-            _check_area(name, thing.x, thing.y, self.setting)
-        for name, marker in self.markers.items():
-            _check_area(name, marker.x, marker.y, self.setting)
+        for name, entry in (*self.objects.items(), *self.markers.items()):
+            _check_area(name, entry.x, entry.y, self.setting)
         for name in self.objects.keys() & self.markers.keys():
             raise ValueError(f"{name!r} is both an object and a marker")
         for step in self.goal:

@@ -16,16 +16,17 @@ from simstrata.assets.arms import BUILTIN_ARMS, ArmModel, load_arm
 from simstrata.assets.objects import ObjectModel, load_object
 from simstrata.assets.objects.files import MESH_SUFFIXES, MODEL_SUFFIXES, FileOptions
 from simstrata.episodes.recording import Row
-from simstrata.gates import Clause, Condition, above, apart, at_rest, held, placed
-from simstrata.geometry.poses import invert, look_at, to_matrix, upright
-from simstrata.motion import Pick, Place, Segment, Wait
+from simstrata.gates import Clause, Condition, placed
+from simstrata.geometry.poses import invert, look_at, upright
+from simstrata.motion import Pick, Place, Segment, Wait, pick_then
 from simstrata.motion.grasp_selection import graspable_resting_pose
 from simstrata.rollout import Simulation, Task
 from simstrata.scene import Camera, Scene
 from simstrata.tasks.loading.yaml_schema import GoalStep, TaskFile
 from simstrata.tasks.pickling import register_pickling
 from simstrata.tasks.settings import furnish_kitchen, furnish_room, scatter
-from simstrata.utils.errors import InputError
+from simstrata.tasks.tabletop import held_up
+from simstrata.utils.errors import errors_prefixed
 from simstrata.utils.settings_files import deep_merge, read_settings, validate_settings
 from simstrata.world import CompiledWorld, World
 from simstrata.world.kitchen import COUNTER_HEIGHT, add_marker
@@ -44,10 +45,8 @@ def load_yaml_task(path: Path) -> type["YamlTask"]:
     """Read a YAML task file, and return its task class."""
     path = path.expanduser().absolute()
     settings = {"name": re.sub(r"\W+", "_", path.stem)} | read_settings(path, "task file")
-    try:
+    with errors_prefixed(path):
         return _task_class(path.parent, validate_settings(TaskFile, settings).model_dump_json())
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 @lru_cache(maxsize=64)
@@ -119,7 +118,7 @@ class YamlTask(Task):
     def prompt(self, world: CompiledWorld) -> str:
         def words(step: GoalStep) -> str:
             label = world.objects[step.pick].label
-            return f"put the {label} {self._where(world, step)}" if step.place else f"pick up the {label}"
+            return f"put the {label} {_where(world, step)}" if step.place else f"pick up the {label}"
 
         text = ", then ".join(map(words, self.definition.goal))
         return self.definition.prompt or f"{text[0].upper()}{text[1:]}."
@@ -138,7 +137,7 @@ class YamlTask(Task):
             # Use link names: a bare name, such as `can` or `marker`, would also match everything of that
             # class.
             thing, place = (world.scene.link(str(name)).name for name in (step.pick, step.place))
-            return f"F(over({thing}, {place}, {self._room(world, step)}) & !touching({thing}, role:robot))"
+            return f"F(over({thing}, {place}, {_tolerance(world, step)}) & !touching({thing}, role:robot))"
 
         steps = self.definition.goal
         on_the_way = [
@@ -155,9 +154,7 @@ class YamlTask(Task):
                 yield Pick(step.pick, clearance=LIFT)
                 yield Wait(f"hold the {label}", 0.5)
                 return
-            place = Place(step.pick, step.place, words=self._where(simulation.world, step))
-            yield Pick(step.pick, destination=place)
-            yield place
+            yield from pick_then(Place(step.pick, step.place, words=_where(simulation.world, step)))
             yield Wait(f"look at the {label}", 0.0, still=[step.pick])
         yield Wait("look at the result", 0.35)
 
@@ -165,20 +162,17 @@ class YamlTask(Task):
         arm = self._arm().name
         surface = "counter" if self.definition.setting == "kitchen" else "table"
         if step.place is None:
-            height = world.scene.link(step.pick).pose[2] + LIFT
-            lifted = [above(step.pick, height), apart(step.pick, surface), at_rest(step.pick)]
-            return [held(step.pick, world.arm(arm).fingers), *lifted]
+            return held_up(world, step.pick, arm, surface, LIFT)
         support = surface if step.place in self.definition.markers else step.place
-        there = placed(step.pick, step.place, support, arm, self._room(world, step))
+        there = placed(step.pick, step.place, support, arm, _tolerance(world, step))
         if not _goes_in(world, step):
             return there
-        thing = world.scene.link(step.pick).id - 1
-        rim = world.objects[step.place].bounds[1, 2]
-        container = world.scene.link(step.place).id - 1
+        container = step.place
+        rim = world.objects[container].bounds[1, 2]
         points = np.concatenate(world.objects[step.pick].parts)
 
         def depth(scene: Scene, row: Row) -> float:
-            pose = invert(to_matrix(row.poses[container])) @ to_matrix(row.poses[thing])
+            pose = invert(row.pose(scene, container)) @ row.pose(scene, step.pick)
             return float(rim - pose[2, 3] - (points @ pose[2, :3]).min())
 
         return [
@@ -187,17 +181,6 @@ class YamlTask(Task):
                 f"{step.pick} is in {step.place}", "its depth below the rim", "m", depth, low=HOLLOW - 0.005
             ),
         ]
-
-    def _room(self, world: CompiledWorld, step: GoalStep) -> float:
-        inside = step.place is not None and _goes_in(world, step)
-        return step.tolerance or (
-            float(world.objects[str(step.place)].size[:2].min()) / 3 if inside else 0.01
-        )
-
-    def _where(self, world: CompiledWorld, step: GoalStep) -> str:
-        if step.place in world.objects:
-            return f"{'in' if _goes_in(world, step) else 'on'} the {world.objects[step.place].label}"
-        return "" if step.place is None else f"on the {step.place.replace('_', ' ')}"
 
     def _is_file(self, name: str) -> bool:
         return name.lower().endswith((*MESH_SUFFIXES, *MODEL_SUFFIXES)) or (self.folder / name).is_file()
@@ -214,19 +197,28 @@ class YamlTask(Task):
         entry = self.definition.objects[name]
         source = entry.model or name
         options = entry.model_dump(include=set(FileOptions.model_fields), exclude_defaults=True)
-        if not self._is_file(source):
-            model = load_object(source, self.assets, **options)
-            return (
-                _relabelled(
-                    model, label=entry.label or model.label, category=entry.category or model.category
-                )
-                if entry.label or entry.category
-                else model
+        if self._is_file(source):
+            model = load_object(self.folder / Path(source).expanduser(), self.assets, **options)
+            return _relabelled(
+                model, label=entry.label or name.replace("_", " "), category=entry.category or name
             )
-        model = load_object(self.folder / Path(source).expanduser(), self.assets, **options)
-        return _relabelled(
-            model, label=entry.label or name.replace("_", " "), category=entry.category or name
-        )
+        model = load_object(source, self.assets, **options)
+        names = entry.model_dump(include={"label", "category"})
+        changes = {key: text for key, text in names.items() if text}
+        return _relabelled(model, **changes) if changes else model
+
+
+def _tolerance(world: CompiledWorld, step: GoalStep) -> float:
+    """Return how far from the middle of its place a step's object may end, in metres."""
+    default = float(world.objects[str(step.place)].size[:2].min()) / 3 if _goes_in(world, step) else 0.01
+    return step.tolerance or default
+
+
+def _where(world: CompiledWorld, step: GoalStep) -> str:
+    """Return the words for a step's place, such as "in the bowl"."""
+    place = str(step.place)
+    label = world.objects[place].label if place in world.objects else place.replace("_", " ")
+    return f"{'in' if _goes_in(world, step) else 'on'} the {label}"
 
 
 def _goes_in(world: CompiledWorld, step: GoalStep) -> bool:
