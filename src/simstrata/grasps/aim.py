@@ -7,9 +7,7 @@ import numpy as np
 from pydantic import Field
 from scipy.spatial.transform import Rotation
 
-from simstrata.assets.meshes.hulls import hull_triangles
-from simstrata.geometry.mesh import face_normals
-from simstrata.geometry.poses import Array, Vector, as_vector
+from simstrata.geometry.poses import Array, Vector, make_transform
 from simstrata.grasps.surface import Surface
 from simstrata.scene.base import Record
 
@@ -46,9 +44,8 @@ class Aim(Record):
         y = np.cross((0, 0, -1), z) if math.hypot(z[0], z[1]) > 1e-3 else np.array([0.0, 1.0, 0.0])
         y /= np.linalg.norm(y)
         turn = Rotation.from_euler("ZY", (self.yaw, -self.tilt), degrees=True).as_matrix()
-        pose = np.eye(4)
-        pose[:3, :3] = np.column_stack([np.cross(y, z), y, z]) @ turn
-        pose[:3, 3] = self.point + self.depth * pose[:3, 2]
+        axes = np.column_stack([np.cross(y, z), y, z]) @ turn
+        pose = make_transform(axes, self.point + self.depth * axes[:, 2])
         closing = np.stack([pose[:3, 1], -pose[:3, 1]])
         for inside in (pose[:3, 3], np.subtract(self.point, 0.001 * np.array(self.normal))):
             (ahead, behind), _ = surface.through(np.tile(inside, (2, 1)), closing)
@@ -56,20 +53,3 @@ class Aim(Record):
                 pose[:3, 3] += (ahead - behind) / 2 * closing[0]
                 break
         return pose
-
-
-def first_hit(surface: Surface, origin: Array, direction: Array) -> tuple[Vector, Vector] | None:
-    """Return the point and normal where a ray first hits the object's collision shape, or None."""
-    corners = np.concatenate([hull_triangles(part) for part in surface.model.parts])
-    normals = face_normals(corners)
-    facing = normals @ direction < -1e-9
-    corners = corners[facing]
-    normals = normals[facing]
-    distances = ((corners[:, 0] - origin) * normals).sum(1) / (normals @ direction)
-    points = origin + distances[:, None] * direction
-    sides = np.cross(np.roll(corners, -1, axis=1) - corners, points[:, None] - corners)
-    hits = np.flatnonzero((np.einsum("fkc,fc->fk", sides, normals) >= -1e-12).all(1) & (distances > 0))
-    if not len(hits):
-        return None
-    first = hits[distances[hits].argmin()]
-    return as_vector(points[first]), as_vector(normals[first])

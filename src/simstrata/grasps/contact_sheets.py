@@ -60,21 +60,27 @@ class GraspRenderer:
         )
         self._renderer = make_renderer("cpu", scene)
 
-    def draw(self, moment: TrialSnapshot, camera: Camera, show: str) -> Array:
+    def draw(self, snapshot: TrialSnapshot, camera: Camera, show: str) -> Array:
         """Render the object, plus those of `marks`, `table` and `gripper` that `show` names."""
-        parts = moment.world_from_gripper @ self.gripper.part_poses(moment.opening)
-        places = [("marks", moment.world_from_object), ("table", np.eye(4)), *(("gripper", p) for p in parts)]
-        poses = [moment.world_from_object, *(pose if name in show else _AWAY for name, pose in places)]
+        parts = snapshot.world_from_gripper @ self.gripper.part_poses(snapshot.opening)
+        places = [
+            ("marks", snapshot.world_from_object),
+            ("table", np.eye(4)),
+            *(("gripper", p) for p in parts),
+        ]
+        poses = [snapshot.world_from_object, *(pose if name in show else _AWAY for name, pose in places)]
         return self._renderer.render(from_matrix(np.array(poses)), camera, ["composite"]).rgb()
 
-    def outline(self, moment: TrialSnapshot, hand: bool = True) -> Array:
+    def outline(self, snapshot: TrialSnapshot, hand: bool = True) -> Array:
         """Return points (n, 3) that bound the object and, with `hand`, the gripper up to its palm."""
-        points = transform_points(moment.world_from_object, np.concatenate(self.model.parts))
+        points = transform_points(snapshot.world_from_object, np.concatenate(self.model.parts))
         front = self.gripper.hand_boxes[0]
         corners = np.stack(np.meshgrid(*front.T), axis=-1).reshape(-1, 3)
         corners[:, 2] = np.maximum(corners[:, 2], front[1, 2] - 0.04)
         return (
-            np.concatenate([points, transform_points(moment.world_from_gripper, corners)]) if hand else points
+            np.concatenate([points, transform_points(snapshot.world_from_gripper, corners)])
+            if hand
+            else points
         )
 
 
@@ -127,45 +133,45 @@ def write_review(
 ) -> None:
     """Write a PNG with an overview of the grasps and the gripper at each one `shown`, from three sides."""
     marked = [grasps[number] for number in best_by_approach(grasps, MAX_MARKED)]
-    studio = GraspRenderer(model, arm, [stick for grasp in marked for stick in _marks(grasp)])
+    renderer = GraspRenderer(model, arm, [stick for grasp in marked for stick in _marks(grasp)])
     alone = TrialSnapshot(np.eye(4), np.eye(4), 0.0)
     stems = [transform_points(grasp.object_from_gripper, np.array([[0, 0, -0.06]])) for grasp in marked]
-    points = np.concatenate([studio.outline(alone, hand=False), *stems])
+    points = np.concatenate([renderer.outline(alone, hand=False), *stems])
     title = (
         f"{model.key}: {len(marked)} of {len(grasps)} grasps, seen from +x, +y and above. "
         "Green is top_down, blue is side, orange is bottom_up."
     )
-    rows = [(title, [studio.draw(alone, _framing(points, -axis), "marks") for axis in np.eye(3)])]
+    rows = [(title, [renderer.draw(alone, _framing(points, -axis), "marks") for axis in np.eye(3)])]
     for number in shown:
         grasp = grasps[number]
-        moment = TrialSnapshot(grasp.object_from_gripper, np.eye(4), grasp.opening)
+        snapshot = TrialSnapshot(grasp.object_from_gripper, np.eye(4), grasp.opening)
         x, y, z = grasp.object_from_gripper[:3, :3].T
         x = x if x[2] <= 0 else -x  # Prefer a view from above.
         y = y if y @ grasp.object_from_gripper[:3, 3] <= 0 else -y  # From outside a rim.
-        cameras = [_framing(studio.outline(moment), towards) for towards in (x, y, x + 0.7 * y + 0.3 * z)]
-        rows.append((caption_of(number, grasp), [studio.draw(moment, c, "gripper") for c in cameras]))
+        cameras = [_framing(renderer.outline(snapshot), towards) for towards in (x, y, x + 0.7 * y + 0.3 * z)]
+        rows.append((caption_of(number, grasp), [renderer.draw(snapshot, c, "gripper") for c in cameras]))
     _write_sheet(path, rows)
 
 
-def write_trial(path: Path, studio: GraspRenderer, title: str, trial: Trial) -> None:
+def write_trial(path: Path, renderer: GraspRenderer, title: str, trial: Trial) -> None:
     """Write a PNG of a trial's start and end: from the front, the side, the wrist, and in close-up."""
     moments = dict(list(trial.moments.items())[:: max(len(trial.moments) - 1, 1)])
-    points = np.concatenate([studio.outline(moment) for moment in moments.values()])
-    arm = studio.gripper.arm
+    points = np.concatenate([renderer.outline(snapshot) for snapshot in moments.values()])
+    arm = renderer.gripper.arm
     hand = trial.moments["open"].world_from_gripper
     level = hand[:3, 0] if abs(hand[2, 0]) < 0.7 else -hand[:3, 2]
     front = np.array([level[0], level[1], 0]) / max(math.hypot(level[0], level[1]), 1e-9)
     views = [_framing(points, towards - (0, 0, 0.35), 1.4) for towards in (front, np.cross(front, (0, 0, 1)))]
     tool_from_wrist = invert(to_matrix(arm.hand_from_tool)) @ to_matrix(arm.wrist_camera.pose)
     rows = []
-    for stage, moment in moments.items():
-        hand = moment.world_from_gripper
+    for stage, snapshot in moments.items():
+        hand = snapshot.world_from_gripper
         reach = trial.moments["open"].opening / 2 + 0.02
         wrist = arm.wrist_camera.changed(link=None, pose=as_pose(from_matrix(hand @ tool_from_wrist)))
         pads = transform_points(hand, np.array([(0, -reach, -0.03), (0, reach, 0.02)]))
         close = _framing(pads, hand[:3, 0] * (1 if hand[2, 0] < 1e-6 else -1) - (0, 0, 0.2))
         show = "gripper table" if trial.resting else "gripper"
-        tiles = [studio.draw(moment, camera, show) for camera in (*views, wrist.resized(*TILE), close)]
+        tiles = [renderer.draw(snapshot, camera, show) for camera in (*views, wrist.resized(*TILE), close)]
         words = f"{_STAGES[stage].capitalize()}: front, side, wrist, close-up."
         rows.append((f"{words}  {title}." if stage == "open" else words, tiles))
     rows[-1] = (f"{rows[-1][0]}  Result: {trial}.", rows[-1][1])

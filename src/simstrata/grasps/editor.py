@@ -8,7 +8,7 @@ import numpy as np
 from simstrata.assets.arms import ArmModel
 from simstrata.assets.objects.model import ObjectModel
 from simstrata.geometry.poses import Array, as_pose, as_vector, from_matrix, to_matrix
-from simstrata.grasps.aim import Aim, first_hit
+from simstrata.grasps.aim import Aim
 from simstrata.grasps.files import Entry, GraspFile
 from simstrata.grasps.grasp import Grasp, NoGraspError
 from simstrata.grasps.gripper import gripper_of
@@ -62,7 +62,7 @@ class GraspEditor:
 
     def click(self, origin: Array, direction: Array) -> None:
         """Aim at the point where a ray hits the object. A miss changes nothing."""
-        if hit := first_hit(self._surface, origin, direction):
+        if hit := self._surface.first_hit(origin, direction):
             self.move(Draft(aim=self.draft.aim.changed(point=hit[0], normal=hit[1])))
 
     def place(self, pose: Array) -> None:

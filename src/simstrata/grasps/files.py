@@ -4,7 +4,7 @@ import json
 import math
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -16,7 +16,7 @@ from pydantic import Field, PositiveFloat, field_validator
 from simstrata.geometry.poses import Array, Vector, from_matrix, to_matrix
 from simstrata.grasps.grasp import Approach, Grasp, Source, approach_of
 from simstrata.scene.base import Record
-from simstrata.utils.errors import InputError
+from simstrata.utils.errors import InputError, errors_prefixed
 from simstrata.utils.files import atomic_write
 from simstrata.utils.folders import data_root
 from simstrata.utils.settings_files import validate_settings
@@ -76,22 +76,19 @@ class Retag:
     new: Approach
 
 
-def saved_grasps_path() -> Path:
-    """Return the path of the user's grasp file: `SIMSTRATA_GRASPS`, or `grasps.json` in the data folder."""
-    return Path(os.environ.get("SIMSTRATA_GRASPS") or data_root() / "grasps.json").expanduser()
-
-
 class GraspFile:
     """A grasp file, which need not exist yet.
 
     Each change is saved at once and atomically, and preserves the rest of the file.
 
     Args:
-        path: The JSON file. The default is the user's grasp file.
+        path: The JSON file. By default `$SIMSTRATA_GRASPS`, or `grasps.json` in the data folder.
     """
 
     def __init__(self, path: str | Path | None = None) -> None:
-        self.path = saved_grasps_path() if path is None else Path(path).expanduser()
+        if path is None:
+            path = os.environ.get("SIMSTRATA_GRASPS") or data_root() / "grasps.json"
+        self.path = Path(path).expanduser()
 
     def keys(self) -> list[str]:
         """Return the keys of the objects that have grasps."""
@@ -99,14 +96,14 @@ class GraspFile:
 
     def entries(self, key: str) -> list[Entry]:
         """Return the grasps of the object `key`, in the file's order."""
-        return self._check(key, self._read().get(key, []))
+        return self._entries(self._read(), key)
 
     def add(self, key: str, entries: Iterable[Entry]) -> int:
         """Append the grasps whose poses are not in the file yet, and return how many were added."""
         with self._changing() as content:
             listed = content.setdefault(key, [])
             before = len(listed)
-            poses = {_identity(entry) for entry in self._check(key, listed)}
+            poses = {_identity(entry) for entry in self._entries(content, key)}
             for entry in entries:
                 if _identity(entry) not in poses:
                     poses.add(_identity(entry))
@@ -119,7 +116,7 @@ class GraspFile:
         with self._changing() as content:
             listed = content.get(key, [])
             before = len(listed)
-            pairs = zip(listed, self._check(key, listed), strict=True)
+            pairs = zip(listed, self._entries(content, key), strict=True)
             listed[:] = [raw for raw, entry in pairs if _identity(entry) not in unwanted]
         return before - len(listed)
 
@@ -127,48 +124,38 @@ class GraspFile:
         """Mark these grasps as annotated."""
         wanted = {_identity(entry) for entry in entries}
         with self._changing() as content:
-            listed = content.get(key, [])
-            for raw, entry in zip(listed, self._check(key, listed), strict=True):
+            for index, entry in enumerate(self._entries(content, key)):
                 if entry.source != "annotated" and _identity(entry) in wanted:
-                    raw["source"] = "annotated"
+                    content[key][index]["source"] = "annotated"
 
     def annotated(self) -> dict[str, list[Entry]]:
         """Return the annotated grasps, by key, of every object that has any."""
-        found = {
-            key: [entry for entry in self._check(key, listed) if entry.source == "annotated"]
-            for key, listed in self._read().items()
-        }
+        content = self._read()
+        found = {key: [e for e in self._entries(content, key) if e.source == "annotated"] for key in content}
         return {key: entries for key, entries in found.items() if entries}
 
     def check_writable(self) -> None:
         """Raise `InputError` now if the file is invalid or cannot be locked for a change."""
         with self._changing() as content:
-            for key, listed in content.items():
-                self._check(key, listed)
+            for key in content:
+                self._entries(content, key)
 
     def retag(self, keys: Iterable[str] | None = None, apply: bool = False) -> list[Retag]:
         """Return the approach tags that do not match their poses. With `apply`, also correct them."""
-        if not apply:
-            return self._retag(self._read(), keys)
-        with self._changing() as content:
-            return self._retag(content, keys)
-
-    def _retag(self, content: dict[str, list[Any]], keys: Iterable[str] | None) -> list[Retag]:
         changes = []
-        for key in content if keys is None else keys:
-            for index, entry in enumerate(self._check(key, content.get(key, []))):
-                if (tag := approach_of(entry.object_from_gripper)) != entry.approach:
-                    changes.append(Retag(key, index + 1, entry.approach, tag))
-                    content[key][index]["approach"] = tag
+        with self._changing() if apply else nullcontext(self._read()) as content:
+            for key in content if keys is None else keys:
+                for index, entry in enumerate(self._entries(content, key)):
+                    if (tag := approach_of(entry.object_from_gripper)) != entry.approach:
+                        changes.append(Retag(key, index + 1, entry.approach, tag))
+                        content[key][index]["approach"] = tag
         return changes
 
-    def _check(self, key: str, listed: list[Any]) -> list[Entry]:
+    def _entries(self, content: dict[str, list[Any]], key: str) -> list[Entry]:
         entries = []
-        for number, raw in enumerate(listed, 1):
-            try:
+        for number, raw in enumerate(content.get(key, []), 1):
+            with errors_prefixed(f"{self.path}, grasp {number} of {key}"):
                 entries.append(validate_settings(Entry, raw))
-            except InputError as error:
-                raise InputError(f"{self.path}, grasp {number} of {key}: {error}") from None
         return entries
 
     def _read(self) -> dict[str, list[Any]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simstrata.geometry.poses import Array
+from simstrata.geometry.poses import Array, make_transform
 from simstrata.grasps.grasp import Grasp
 from simstrata.grasps.gripper import Gripper
 from simstrata.grasps.seeds import GraspSeed
@@ -42,7 +42,7 @@ def fit(surface: Surface, gripper: Gripper, seed: GraspSeed) -> Grasp | None:
     """Return the best grasp with the seed's directions, or None. Its score is a geometric estimate."""
     axes = np.array([_cross(seed.closing, seed.approach), seed.closing, seed.approach])
     local = surface.seen_from(axes, seed.point)
-    column = _column(local, gripper)
+    column = _finger_slice(local, gripper)
     if not len(column.z):
         return None
     centre = axes @ (surface.model.centre_of_mass - seed.point)
@@ -65,15 +65,17 @@ def fit(surface: Surface, gripper: Gripper, seed: GraspSeed) -> Grasp | None:
             continue
         if abs(middle) > 0.004 and depth > _deepest(surface, gripper, seed, axes, local, middle) + 0.001:
             continue
-        grip = _grip(surface, gripper, column, span, depth + gripper.tip, seed.closing)
+        grip = _contact_score(surface, gripper, column, span, depth + gripper.tip, seed.closing)
         opening = min(
             gripper.arm.max_opening, width + 2 * min(SNUG if surface.is_round else CLEARANCE, span[2])
         )
-        score = grip * _balance(surface, centre - (0, middle, depth + pad)) * clearance_score(width, opening)
+        score = (
+            grip
+            * _balance_score(surface, centre - (0, middle, depth + pad))
+            * clearance_score(width, opening)
+        )
         if score > (best.score if best else 0):
-            pose = np.eye(4)
-            pose[:3, :3] = axes.T
-            pose[:3, 3] = seed.point + middle * axes[1] + depth * axes[2]
+            pose = make_transform(axes.T, seed.point + middle * axes[1] + depth * axes[2])
             best = Grasp(pose, float(width), float(opening), float(score), "generated")
     return best
 
@@ -81,7 +83,7 @@ def fit(surface: Surface, gripper: Gripper, seed: GraspSeed) -> Grasp | None:
 def width_at(surface: Surface, gripper: Gripper, object_from_gripper: Array) -> float | None:
     """Return the width of what the fingers would close on, or None if they would close on nothing."""
     local = surface.seen_from(object_from_gripper[:3, :3].T, object_from_gripper[:3, 3])
-    column = _column(local, gripper)
+    column = _finger_slice(local, gripper)
     half = gripper.arm.max_opening / 2
     span = _span(surface, gripper, column, gripper.tip)
     if span is None or span[0] > half or span[1] < -half or column.z.max() < gripper.hand_boxes[0, 1, 2]:
@@ -99,7 +101,7 @@ def _cross(a: Array, b: Array) -> tuple[float, float, float]:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
-def _column(local: Array, gripper: Gripper) -> FingerSlice:
+def _finger_slice(local: Array, gripper: Gripper) -> FingerSlice:
     indices = np.flatnonzero(np.abs(local[0]) < gripper.half_width + MARGIN)
     x, y, z = local.take(indices, axis=1).astype(np.float64)
     return FingerSlice(x, y, z, indices)
@@ -167,7 +169,7 @@ def _span(
     return solids[i][0], solids[i][1], (min(gaps, default=math.inf) - gripper.thickness) / 2
 
 
-def _grip(
+def _contact_score(
     surface: Surface,
     gripper: Gripper,
     column: FingerSlice,
@@ -202,7 +204,7 @@ def _grip(
     return score * min(1.0, 0.6 + (tip - column.z.min()) / 0.05)
 
 
-def _balance(surface: Surface, centre: Array) -> float:
+def _balance_score(surface: Surface, centre: Array) -> float:
     """Score, from 0 to 1, how near the pads are to the centre of mass. An offset along z matters least."""
     lever = math.hypot(centre[0], 0.6 * centre[1], 0.3 * centre[2])
     return math.pow(1 + (lever / 0.04) ** 2, -0.5 - min(surface.model.mass, 0.5))

@@ -38,9 +38,7 @@ class Grasp:
 
 
 def approach_of(object_from_gripper: Array) -> Approach:
-    """Classify an approach by its angle from straight down: top-down under 60°, side to 120°, or
-    bottom-up.
-    """
+    """Classify an approach by its angle from straight down: top-down under 60°, bottom-up over 120°."""
     angle = round(math.degrees(math.acos(min(max(-object_from_gripper[2, 2], -1.0), 1.0))), 6)
     return "top_down" if angle < 60 else "side" if angle <= 120 else "bottom_up"
 

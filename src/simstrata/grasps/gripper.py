@@ -9,16 +9,23 @@ from scipy.spatial.transform import Rotation
 
 from simstrata.assets.arms import ArmModel
 from simstrata.assets.mjcf.geoms import GeomReader, collision_geoms, geom_points
-from simstrata.geometry.poses import Array, as_pose, from_matrix, invert, to_matrix, transform_points, upright
+from simstrata.geometry.poses import (
+    Array,
+    as_pose,
+    from_matrix,
+    invert,
+    make_transform,
+    to_matrix,
+    transform_points,
+    upright,
+)
 from simstrata.grasps.grasp import Grasp
 from simstrata.scene import Shape
 
 PARTS = {"hand": 0.0, "left_finger": 0.5, "right_finger": -0.5}
 """Each rigid part, and how far it moves along y for each metre of opening."""
 FIXED_GAP = 0.003
-"""The gap in metres between a fixed finger and the object on approach. Closing pushes the object across
-it.
-"""
+"""The gap in metres between a fixed finger and the object on approach. Closing pushes the object over."""
 
 
 class Gripper:
@@ -77,11 +84,8 @@ class Gripper:
 
         finger = np.concatenate(self.hulls["left_finger"])
         if arm.jaw:  # The fixed finger, mirrored about its pad.
-            finger = (np.concatenate(self.hulls["right_finger"]) + np.array([0, arm.jaw.fixed_side, 0])) * (
-                1,
-                -1,
-                1,
-            )
+            fixed = np.add(np.concatenate(self.hulls["right_finger"]), (0, arm.jaw.fixed_side, 0))
+            finger = fixed * (1, -1, 1)
         self.tip = float(finger[:, 2].max())
         """How far the fingers reach past the tool frame."""
         end = finger[finger[:, 2] > self.tip - 0.02]
@@ -113,8 +117,7 @@ class Gripper:
         poses = to_matrix([upright((0, share * opening, 0)) for share in self._shares])
         if self.arm.jaw:
             turn = Rotation.from_rotvec((-opening / self.arm.jaw.radius, 0, 0))
-            poses[1, :3, :3] = turn.as_matrix()
-            poses[1, :3, 3] = self._hinge - turn.apply(self._hinge)
+            poses[1] = make_transform(turn.as_matrix(), self._hinge - turn.apply(self._hinge))
         return poses
 
     def offset(self, grasp: Grasp) -> Array:

@@ -108,7 +108,7 @@ def grasp_at(model: ObjectModel, arm: ArmModel, object_from_gripper: Array) -> G
 
 def is_blocked(model: ObjectModel, arm: ArmModel, grasp: Grasp) -> bool:
     """Return whether the open gripper touches the object during the approach."""
-    return _rig(model, arm).is_blocked(grasp)
+    return _simulator_of(model, arm).is_blocked(grasp)
 
 
 def try_grasp(model: ObjectModel, arm: ArmModel, grasp: Grasp) -> Trial:
@@ -122,7 +122,7 @@ def try_grasp(model: ObjectModel, arm: ArmModel, grasp: Grasp) -> Trial:
     Returns:
         The outcome, and how far the object moved.
     """
-    return _rig(model, arm).run(grasp)
+    return _simulator_of(model, arm).run(grasp)
 
 
 def graspable_poses(model: ObjectModel, arm: ArmModel, grasps: tuple[Grasp, ...]) -> dict[RestingPose, float]:
@@ -136,8 +136,8 @@ def graspable_poses(model: ObjectModel, arm: ArmModel, grasps: tuple[Grasp, ...]
     Returns:
         Each such resting pose, with the score of its best grasp.
     """
-    rig = _rig(model, arm)
-    tilts, gaps = np.array([rig.tilts_and_gaps(grasp) for grasp in grasps]).transpose(1, 2, 0)
+    simulator = _simulator_of(model, arm)
+    tilts, gaps = np.array([simulator.tilts_and_gaps(grasp) for grasp in grasps]).transpose(1, 2, 0)
     best = np.where((tilts < STEEP) & (gaps >= MIN_GAP), [grasp.score for grasp in grasps], -1).max(1)
     return {pose: float(score) for pose, score in zip(model.resting, best, strict=True) if score >= 0}
 
@@ -146,7 +146,7 @@ _surface = lru_cache(maxsize=4)(Surface)
 
 
 @lru_cache(maxsize=4)
-def _rig(model: ObjectModel, arm: ArmModel) -> GraspSimulator:
+def _simulator_of(model: ObjectModel, arm: ArmModel) -> GraspSimulator:
     return GraspSimulator(model, gripper_of(arm))
 
 
@@ -187,8 +187,8 @@ def _saved(model: ObjectModel, arm: ArmModel, path: Path, version: object) -> di
 @lru_cache(maxsize=_KEPT)
 def _generated(model: ObjectModel, arm: ArmModel, seed: int) -> tuple[Grasp, ...] | str:
     """Return the generated grasps, or why there are none. One process searches while the others wait."""
-    rig = _rig(model, arm)
-    inputs = (model.key, model.digest, arm.name, rig.digest, _method_digest(), seed)
+    simulator = _simulator_of(model, arm)
+    inputs = (model.key, model.digest, arm.name, simulator.digest, _method_digest(), seed)
     path = cache_root() / "grasps" / f"{hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]}.json"
     if (found := _read_cached(path)) is not None:
         return found
@@ -198,20 +198,20 @@ def _generated(model: ObjectModel, arm: ArmModel, seed: int) -> tuple[Grasp, ...
         with FileLock(path.with_suffix(".lock")):
             if (found := _read_cached(path)) is not None:
                 return found
-            write_json(path, result := _search(rig, seed), indent=None)
+            write_json(path, result := _search(simulator, seed), indent=None)
     except OSError as error:
         warnings.warn(
             f"Cannot cache grasps in {path.parent}: {error.strerror}. Set SIMSTRATA_CACHE to a folder that "
             "can be written, or every process will search anew.",
             stacklevel=2,
         )
-    return _parsed(result or _search(rig, seed))
+    return _parsed(result or _search(simulator, seed))
 
 
-def _search(rig: GraspSimulator, seed: int) -> list[object] | str:
+def _search(simulator: GraspSimulator, seed: int) -> list[object] | str:
     """Search, and return the result as the cache stores it, so that cached and fresh numbers are equal."""
     try:
-        return [Entry.of(grasp).model_dump() for grasp in search(rig, seed)]
+        return [Entry.of(grasp).model_dump() for grasp in search(simulator, seed)]
     except NoGraspError as error:
         return str(error)
 

@@ -14,7 +14,7 @@ from simstrata.assets.meshes.surface import Surface
 from simstrata.assets.objects.mjcf_reader import as_surface
 from simstrata.assets.objects.model import ObjectModel
 from simstrata.geometry.mesh import unit_square
-from simstrata.geometry.poses import IDENTITY, Array, to_matrix
+from simstrata.geometry.poses import IDENTITY, Array, to_matrix, transform_points
 from simstrata.grasps.gripper import PARTS, gripper_of
 from simstrata.render.colors import to_linear
 from simstrata.scene import Material, Shape
@@ -43,11 +43,11 @@ def write_gripper_mesh(folder: Path, arm: ArmModel) -> Path:
 
 def glb_of(placed: Iterable[tuple[Shape, Array]], opacity: float = 1.0) -> bytes:
     """Encode shapes, each with its link's pose (4, 4), as a GLB file with one mesh per material."""
-    by_look: dict[Material, list[Array]] = {}
+    by_material: dict[Material, list[Array]] = {}
     for shape, pose in placed:
         corners, look = _corners(shape, pose)
-        by_look.setdefault(look, []).append(corners)
-    meshes = [_converted(np.concatenate(parts), look, opacity) for look, parts in by_look.items()]
+        by_material.setdefault(look, []).append(corners)
+    meshes = [_to_trimesh(np.concatenate(parts), look, opacity) for look, parts in by_material.items()]
     scene: Any = trimesh.Scene(meshes)
     return bytes(scene.export(file_type="glb", include_normals=True))
 
@@ -55,7 +55,7 @@ def glb_of(placed: Iterable[tuple[Shape, Array]], opacity: float = 1.0) -> bytes
 def _write(folder: Path, name: str, placed: Iterable[tuple[Shape, Array]], facts: dict[str, Any]) -> Path:
     scene: Any = trimesh.Scene()
     for index, (shape, pose) in enumerate(placed):
-        scene.add_geometry(_converted(*_corners(shape, pose)), geom_name=f"{shape.link}_{index}")
+        scene.add_geometry(_to_trimesh(*_corners(shape, pose)), geom_name=f"{shape.link}_{index}")
     low, high = scene.bounds.round(6).tolist()
     output = OutputFolder(folder, "grasps")
     path = folder / f"{name}.glb"
@@ -70,7 +70,7 @@ def _corners(shape: Shape, link_pose: Array) -> tuple[Array, Material]:
     pose = link_pose @ to_matrix(shape.pose)
     mesh, look = _surface(shape.model_copy(update=_UNPLACED))
     uvs = np.zeros((len(mesh.faces), 3, 2)) if mesh.uvs is None else mesh.uvs
-    points = mesh.vertices @ pose[:3, :3].T + pose[:3, 3]
+    points = transform_points(pose, mesh.vertices)
     turn = pose[:3, :3].T
     corners = np.concatenate([points[mesh.faces], mesh.normals @ turn, uvs], axis=2, dtype=np.float32)
     return corners.reshape(-1, 8), look
@@ -87,7 +87,7 @@ def _surface(shape: Shape) -> Surface:
     return as_surface(Shape(link="", kind="mesh", mesh=mesh, material=shape.material))
 
 
-def _converted(corners: Array, look: Material, opacity: float = 1.0) -> trimesh.Trimesh:
+def _to_trimesh(corners: Array, look: Material, opacity: float = 1.0) -> trimesh.Trimesh:
     _, first, faces = np.unique(corners.view("V32").ravel(), return_index=True, return_inverse=True)
     corners = corners[first]
     color = np.array(look.color)

@@ -33,15 +33,15 @@ _SCALES = {"approach": math.radians(18), "closing": math.radians(35), "position"
 """The differences, in radians or metres, at which two grasps count as distinct."""
 
 
-def search(rig: GraspSimulator, seed: int = 0) -> list[Grasp]:
-    """Return grasps that hold the rig's object, best first, or raise `NoGraspError`."""
-    surface = Surface(rig.object)
-    gripper = rig.gripper
+def search(simulator: GraspSimulator, seed: int = 0) -> list[Grasp]:
+    """Return grasps that hold the simulator's object, best first, or raise `NoGraspError`."""
+    surface = Surface(simulator.object)
+    gripper = simulator.gripper
     seeds = all_seeds(surface, gripper.arm.max_opening, np.random.default_rng(seed))
     candidates = [grasp for guess in seeds if (grasp := fit(surface, gripper, guess))]
-    picker = _Picker(rig, surface, candidates)
+    picker = _Picker(simulator, surface, candidates)
     if candidates:
-        tilts, gaps = np.array([rig.tilts_and_gaps(grasp) for grasp in candidates]).transpose(1, 2, 0)
+        tilts, gaps = np.array([simulator.tilts_and_gaps(grasp) for grasp in candidates]).transpose(1, 2, 0)
         clear = gaps >= MIN_GAP
         above = clear * (tilts < math.radians(60)) * np.exp(-((tilts / STEEP) ** 2))
         beside = clear * (tilts >= math.radians(60)) * (tilts < math.radians(100))
@@ -49,20 +49,20 @@ def search(rig: GraspSimulator, seed: int = 0) -> list[Grasp]:
         budget = MAX_ROUND_TRIALS if surface.is_round else MAX_TRIALS
         picker.fill([np.ones(len(candidates))], [budget], budget)
     if not picker.kept:
-        raise NoGraspError(_why_none(rig, surface, picker.outcomes))
+        raise NoGraspError(_failure_message(simulator, surface, picker.outcomes))
     return sorted(picker.kept, key=lambda grasp: -grasp.score)
 
 
 class _Picker:
     """Tests candidates greedily, ranked by their score and their distance from the grasps already kept."""
 
-    def __init__(self, rig: GraspSimulator, surface: Surface, candidates: list[Grasp]) -> None:
-        self._rig = rig
+    def __init__(self, simulator: GraspSimulator, surface: Surface, candidates: list[Grasp]) -> None:
+        self._simulator = simulator
         self._surface = surface
         self._candidates = candidates
         self._spent = 0.0
         self._poses = np.array([grasp.object_from_gripper for grasp in candidates]).reshape(-1, 4, 4)
-        self._promise = np.array([grasp.score for grasp in candidates])
+        self._priority = np.array([grasp.score for grasp in candidates])
         self._novelty = np.ones(len(candidates))
         self._held = np.zeros(len(candidates), dtype=bool)
         self.kept: list[Grasp] = []
@@ -79,47 +79,47 @@ class _Picker:
             for weight, count in zip(weights, wanted, strict=True):
                 if self._spent >= budget:
                     return
-                worth = weight * self._promise * self._novelty * (self._novelty > 0.08)
+                worth = weight * self._priority * self._novelty * (self._novelty > 0.08)
                 if weight[self._held].sum() < count and worth.max() > 0:
                     self._try(int(worth.argmax()))
                     served = True
 
     def _try(self, index: int) -> None:
-        unlike = self._unlikeness(index)
+        unlike = self._dissimilarity(index)
         candidate = self._candidates[index]
-        self._promise[index] = 0.0
+        self._priority[index] = 0.0
         grasp, trial = self._judge(candidate)
-        if trial.outcome in ("held", "pushed", "slipped") and _steadiness(trial) < 0.7:
+        if trial.outcome in ("held", "pushed", "slipped") and _stability(trial) < 0.7:
             # The object has turned to where the pads hold it best. Starting there, it may stay put.
             last = trial.moments["shaken"]
             pose = (
                 invert(last.world_from_object)
                 @ last.world_from_gripper
-                @ invert(self._rig.gripper.offset(grasp))
+                @ invert(self._simulator.gripper.offset(grasp))
             )
-            if (width := width_at(self._surface, self._rig.gripper, pose)) is not None:
-                opening = min(width + grasp.opening - grasp.width, self._rig.gripper.arm.max_opening)
+            if (width := width_at(self._surface, self._simulator.gripper, pose)) is not None:
+                opening = min(width + grasp.opening - grasp.width, self._simulator.gripper.arm.max_opening)
                 settled = self._judge(replace(grasp, object_from_gripper=pose, width=width, opening=opening))
-                grasp, trial = max((grasp, trial), settled, key=lambda pair: _steadiness(pair[1]))
+                grasp, trial = max((grasp, trial), settled, key=lambda pair: _stability(pair[1]))
         self.outcomes[trial.outcome] += 1
         if not trial.held:
-            self._promise *= 0.5 + 0.5 * unlike
+            self._priority *= 0.5 + 0.5 * unlike
             return
-        self.kept.append(replace(grasp, score=grasp.score * _steadiness(trial)))
+        self.kept.append(replace(grasp, score=grasp.score * _stability(trial)))
         self._held[index] = True
-        self._novelty = np.minimum(self._novelty, np.maximum(unlike, 0.5 - _steadiness(trial)))
+        self._novelty = np.minimum(self._novelty, np.maximum(unlike, 0.5 - _stability(trial)))
 
     def _judge(self, candidate: Grasp) -> tuple[Grasp, Trial]:
         """Return the candidate with an opening that fits, and the worse of an exact and an offset trial."""
-        cost = 1.0 if len(self._rig.object.parts) == 1 else 1.4
+        cost = 1.0 if len(self._simulator.object.parts) == 1 else 1.4
         self._spent += 0.2 * cost
         if (grasp := self._opened(candidate)) is None:
             return candidate, Trial("blocked", None)
         self._spent += cost
-        if not (trial := self._rig.run(grasp)).held:
+        if not (trial := self._simulator.run(grasp)).held:
             return grasp, trial
         self._spent += cost
-        again = self._rig.run(self._misplaced(grasp))
+        again = self._simulator.run(self._misplaced(grasp))
         shift = max(trial.shift, again.shift - MISPLACEMENT)
         slip = max(trial.slip, again.slip)
         marginal = again.held and max(shift / MAX_SHIFT, slip / MAX_SLIP) > 0.7
@@ -137,19 +137,19 @@ class _Picker:
                 / clearance_score(grasp.width, grasp.opening)
             )
             opened = replace(grasp, opening=opening, score=score)
-            if not any(self._rig.is_blocked(opened, spread) for spread in (2 * MARGIN, -MIN_CLEARANCE)):
+            if not any(self._simulator.is_blocked(opened, spread) for spread in (2 * MARGIN, -MIN_CLEARANCE)):
                 return opened
         return None
 
     def _misplaced(self, grasp: Grasp) -> Grasp:
         """Offset a grasp as an arm might miss it: short, sideways, and away from the centre of mass."""
         pose = grasp.object_from_gripper.copy()
-        away = np.where((pose[:3, 3] - self._rig.object.centre_of_mass) @ pose[:3, :2] < 0, -1, 1)
+        away = np.where((pose[:3, 3] - self._simulator.object.centre_of_mass) @ pose[:3, :2] < 0, -1, 1)
         sideways = min(MISPLACEMENT, (grasp.opening - grasp.width) / 5)
         pose[:3, 3] += pose[:3, :3] @ (away[0] * MISPLACEMENT, away[1] * sideways, -MISPLACEMENT)
         return replace(grasp, object_from_gripper=pose)
 
-    def _unlikeness(self, index: int) -> Array:
+    def _dissimilarity(self, index: int) -> Array:
         """Return each candidate's dissimilarity, from 0 to 1, to the candidate `index`."""
         pose = self._poses[index]
         poses = self._poses
@@ -163,25 +163,25 @@ class _Picker:
         return unlike
 
 
-def _steadiness(trial: Trial) -> float:
+def _stability(trial: Trial) -> float:
     """Score a trial from 0, if the object was not held, to 1, if it never moved in the hand."""
     return math.exp(-trial.shift / 0.01 - trial.slip / 0.002) if trial.held else 0.0
 
 
-def _why_none(rig: GraspSimulator, surface: Surface, outcomes: Counter[str]) -> str:
+def _failure_message(simulator: GraspSimulator, surface: Surface, outcomes: Counter[str]) -> str:
     """Return the error message that explains why no grasp was found."""
-    model = rig.object
-    arm = rig.gripper.arm
+    model = simulator.object
+    arm = simulator.gripper.arm
     narrowest = surface.narrowest
     tried = outcomes.total() - outcomes["blocked"]
     lost = outcomes["slipped"] + outcomes["dropped"]
-    most = 2 * rig.gripper.friction * arm.grip_force / 9.81
+    most = 2 * simulator.gripper.friction * arm.grip_force / 9.81
     wide = narrowest > arm.max_opening - 2 * MIN_CLEARANCE
     if lost > tried / 2 and (model.mass > most / 4 or not wide):
         return (
             f"{model.key} is too heavy or slippery for the {arm.name} gripper: it slipped in "
             f"{lost} of {tried} trial lifts. It weighs {model.mass:.3g} kg, and fingers that "
-            f"press with {arm.grip_force:g} N at a friction of {rig.gripper.friction:g} hold at most "
+            f"press with {arm.grip_force:g} N at a friction of {simulator.gripper.friction:g} hold at most "
             f"{most:.3g} kg, and less when moving or off centre."
         )
     if wide:

@@ -8,7 +8,7 @@ from scipy.spatial import ConvexHull
 from simstrata.assets.meshes.hulls import hull_triangles
 from simstrata.assets.objects.model import ObjectModel
 from simstrata.geometry.mesh import face_normals
-from simstrata.geometry.poses import Array
+from simstrata.geometry.poses import Array, Vector, as_vector
 
 SPACING = 0.0025
 """The point spacing in metres, unless the point count would fall outside the range `POINTS`."""
@@ -59,8 +59,28 @@ class Surface:
         return local
 
     def through(self, origins: Array, directions: Array) -> tuple[Array, Array]:
-        """For rays that enter the solid, return the distance at which each leaves it, and the normal
-        there.
+        """Return the distance at which each ray leaves the solid that it enters, and the normal there."""
+        entry, leave, normals = self._crossings(origins, directions)
+        distances = np.zeros(len(origins))
+        while True:
+            joined = np.where(entry <= distances + SEAM, leave, -np.inf)
+            if (joined.max(0) <= distances).all():
+                return distances, normals[joined.argmax(0), np.arange(len(origins))]
+            distances = np.maximum(distances, joined.max(0))
+
+    def first_hit(self, origin: Array, direction: Array) -> tuple[Vector, Vector] | None:
+        """Return the point and normal where a ray first hits the solid, or None."""
+        _, leave, normals = self._crossings(origin[None], -direction[None])  # Reversed, it leaves there.
+        distances = np.where(leave < 0, -leave, np.inf)
+        part = distances.argmin()
+        if distances[part] == np.inf:
+            return None
+        return as_vector(origin + distances[part] * direction), as_vector(normals[part, 0])
+
+    def _crossings(self, origins: Array, directions: Array) -> tuple[Array, Array, Array]:
+        """Return the distances (parts, rays) at which lines enter and leave each part, and the exit normals.
+
+        A line that misses a part leaves it at minus infinity.
         """
         entries = []
         exits = []
@@ -74,13 +94,7 @@ class Surface:
             exits.append(leaving.min(1))
             normals.append(planes[leaving.argmin(1), :3])
         entry = np.array(entries)
-        leave = np.where(entry < np.array(exits), exits, -np.inf)
-        distances = np.zeros(len(origins))
-        while True:
-            joined = np.where(entry <= distances + SEAM, leave, -np.inf)
-            if (joined.max(0) <= distances).all():
-                return distances, np.array(normals)[joined.argmax(0), np.arange(len(origins))]
-            distances = np.maximum(distances, joined.max(0))
+        return entry, np.where(entry < exits, exits, -np.inf), np.array(normals)
 
 
 def spread_directions(count: int) -> Array:

@@ -105,7 +105,7 @@ class TaskFile(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for name, entry in (*self.objects.items(), *self.markers.items()):
+        for name, entry in (self.objects | self.markers).items():
             _check_area(name, entry.x, entry.y, self.setting)
         for name in self.objects.keys() & self.markers.keys():
             raise ValueError(f"{name!r} is both an object and a marker")

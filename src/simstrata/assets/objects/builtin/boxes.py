@@ -5,13 +5,13 @@ import numpy as np
 from simstrata.assets.objects.builtin.design import Design, make_material
 from simstrata.assets.objects.builtin.geometry import (
     box_part,
+    lathe,
     loft,
     prism,
-    revolve,
     round_corners,
     rounded_box_rings,
 )
-from simstrata.assets.objects.builtin.labels import PAPER, Label, Product, project_textures
+from simstrata.assets.objects.builtin.labels import PAPER, Label, Product, printed
 from simstrata.geometry.mesh import make_mesh
 
 
@@ -25,14 +25,13 @@ def _edge(product: Product, width: float, height: float) -> Label:
 
 
 def _package(size: tuple[float, float, float], *panels: Label) -> Design:
-    mesh, texture = project_textures(
-        loft(rounded_box_rings(size, 0.9)), [panel.texture() for panel in panels]
-    )
-    return Design([(mesh, make_material(texture, 0.55, 0.35))], [box_part(size)])
+    surface = printed(loft(rounded_box_rings(size, 0.9)), [panel.texture() for panel in panels], 0.55, 0.35)
+    return Design([surface], [box_part(size)])
 
 
 def _standing(product: Product, front: Label, depth: float) -> Design:
-    width, height = front.width, front.height
+    width = front.width
+    height = front.height
     front.text(0.2 * width, 0.96 * height, f"Net {product.grams} g", 0.055 * width, PAPER)
     return _package(
         (depth, width, height), front, _edge(product, depth, height), _edge(product, width, depth)
@@ -106,13 +105,11 @@ def milk_carton() -> Design:
     ]
     rings = np.concatenate([rings, roof, [roof[-1] * (0, 0, 1)]])
     shell = loft(rings)
-    mesh, texture = project_textures(
-        make_mesh(shell.vertices, shell.faces), [front.texture(), side.texture()]
-    )
+    carton = printed(make_mesh(shell.vertices, shell.faces), [front.texture(), side.texture()], 0.45, 0.4)
     c = np.cos(0.63)
     s = np.sin(0.63)
-    cap = loft(revolve(round_corners([(11, -1), (11, 6), (0, 6)], 1), 24))
+    cap = lathe(round_corners([(11, -1), (11, 6), (0, 6)], 1), 24)
     cap = cap.transformed(np.array([[c, 0, s], [0, 1, 0], [-s, 0, c]]), np.array([16, 0, 130]))
     gable = np.concatenate([box_part((64, 64, 118)), prism([(1e-3, 141)], 4, (1, 32))])
     parts = [gable, box_part((3, 64, 10), (0, 0, 140)), cap.vertices]
-    return Design([(mesh, make_material(texture, 0.45, 0.4)), (cap, make_material(PAPER, 0.35))], parts)
+    return Design([carton, (cap, make_material(PAPER, 0.35))], parts)

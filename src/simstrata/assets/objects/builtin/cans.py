@@ -4,8 +4,16 @@ import numpy as np
 
 from simstrata.assets.meshes.surface import Surface
 from simstrata.assets.objects.builtin.design import Design, make_material
-from simstrata.assets.objects.builtin.geometry import loft, prism, revolve, round_corners, spline, sweep
-from simstrata.assets.objects.builtin.labels import PAPER, Label, Product, project_textures
+from simstrata.assets.objects.builtin.geometry import (
+    lathe,
+    loft,
+    prism,
+    revolve,
+    round_corners,
+    spline,
+    sweep,
+)
+from simstrata.assets.objects.builtin.labels import PAPER, Label, Product, printed
 from simstrata.geometry.mesh import Mesh, join_meshes
 
 _TIN = "#cfd1d4"
@@ -33,8 +41,8 @@ def _tin(label: Label, radius: float, color: str, core: tuple[float, float] = (0
     end += [(r - 2.6, 3), (r - 2, 0.4), (r - 1.2, 0), (r - 0.3, 0.3), (r, 1.4), (r - 0.1, 3), (r - 0.6, 4)]
     bottom = np.array(end)
     top = np.array(end)[::-1] * (1, -1) + (0, height)
-    ends = [loft(revolve(profile, 48, core)) for profile in (bottom, top)]
-    sleeve = loft(revolve([bottom[-1], top[0]], 48, core))
+    ends = [lathe(profile, 48, core) for profile in (bottom, top)]
+    sleeve = lathe([bottom[-1], top[0]], 48, core)
     metal = _metal(color, *ends, _ring_pull(r + core[1] - 16, height - 1.4))
     part = prism([(r - 0.2, 0), (r - 0.2, height)], 32, core)
     return Design([(sleeve, make_material(label.texture(), 0.42)), metal], [part])
@@ -130,9 +138,9 @@ def soda_can() -> Design:
         (22, 112.5),
         (0, 112.5),
     ]
-    metal = _metal(_TIN, loft(revolve(foot)), loft(revolve(lid)), _ring_pull(-3, 113.6))
+    metal = _metal(_TIN, lathe(foot), lathe(lid), _ring_pull(-3, 113.6))
     parts = [prism([(25, 0), (33, 8), (33, 102), (27.3, 116)], 16)]
-    return Design([(loft(revolve(wall)), make_material(label.texture(), 0.3, metallic=0.2)), metal], parts)
+    return Design([(lathe(wall), make_material(label.texture(), 0.3, metallic=0.2)), metal], parts)
 
 
 def jam_jar() -> Design:
@@ -144,11 +152,11 @@ def jam_jar() -> Design:
     base = round_corners([(0, 1), (22, 0), (32, 0), (32, 12)], (1, 6))
     shoulder = round_corners([(32, 58), (32, 68), (27, 72), (27, 75)], (6, 2))
     lid = round_corners([(27, 75), (30, 74.5), (30, 86), (24, 86), (22, 85), (0, 85)], (0.6, 2, 1, 1), 3)
-    glass = join_meshes([loft(revolve(base)), loft(revolve(shoulder))])
+    glass = join_meshes([lathe(base), lathe(shoulder)])
     surfaces = [
-        (loft(revolve([(32, 12), (32, 58)])), make_material(label.texture(), 0.6)),
+        (lathe([(32, 12), (32, 58)]), make_material(label.texture(), 0.6)),
         (glass, make_material("#560c1c", 0.15, 0.8)),
-        _metal(_BRASS, loft(revolve(lid))),
+        _metal(_BRASS, lathe(lid)),
     ]
     return Design(surfaces, [prism([(29, 0), (32, 4), (32, 66), (30, 86)], 16)])
 
@@ -179,10 +187,10 @@ def mustard_bottle() -> Design:
     squareness = np.interp(outline[:, 2], (120, 157), (0.7, 1.0))[:, None, None]
     flat = outline[:, None, :2] * np.sign(ring) * np.abs(ring) ** squareness
     rings = np.dstack([flat, np.repeat(outline[:, 2:], 48, axis=1)])
-    body, texture = project_textures(loft(rings), [label.texture()])
+    body = printed(loft(rings), [label.texture()], 0.36)
     collar = round_corners([(15, 158), (18, 158), (18, 172), (7.5, 173), (6.5, 178)], (0.6, 2, 1.5), 3)
     cap = revolve(np.concatenate([collar, spline([(5.6, 181), (3.6, 189), (2.4, 190.7), (0, 191)], 6)]))
     cap[3:5, ::2, :2] *= 0.96  # Ribs.
-    surfaces = [(body, make_material(texture, 0.36)), (loft(cap), make_material("#b8231c", 0.38))]
+    surfaces = [body, (loft(cap), make_material("#b8231c", 0.38))]
     nozzle = prism([(7, 172), (3, 191)], 8)
     return Design(surfaces, [rings.reshape(-1, 3), prism([(18, 158), (18, 172)], 16), nozzle])

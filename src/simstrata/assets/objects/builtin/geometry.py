@@ -86,6 +86,11 @@ def loft(rings: Array) -> Mesh:
     return make_mesh(closed.reshape(-1, 3), faces, uvs=uvs[faces]).smoothed(0.45)
 
 
+def lathe(profile: ArrayLike, sides: int = 48, core: tuple[float, float] = (0.0, 0.0)) -> Mesh:
+    """Return the mesh that `revolve` makes of a profile."""
+    return loft(revolve(profile, sides, core))
+
+
 def prism(profile: ArrayLike, sides: int, core: tuple[float, float] = (0.0, 0.0)) -> Array:
     """Return the points of a convex part made by revolving a profile."""
     return revolve(profile, sides, core).reshape(-1, 3)

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
+from simstrata.assets.meshes.surface import Surface
+from simstrata.assets.objects.builtin.design import make_material
 from simstrata.geometry.mesh import Mesh, face_normals
 from simstrata.scene import Texture
 
@@ -63,9 +65,8 @@ class Label:
         """Draw an oval that is shaded like a ball."""
         left, top, right, bottom = map(round, self._around(x, y, width, height))
         v, u = np.meshgrid(np.linspace(-1, 1, bottom - top), np.linspace(-1, 1, right - left), indexing="ij")
-        light = np.clip(0.72 * np.sqrt(np.maximum(1 - u * u - v * v, 0)) - 0.45 * u - 0.52 * v, 0, 1)[
-            ..., None
-        ]
+        depth = np.sqrt(np.maximum(1 - u * u - v * v, 0))
+        light = np.clip(0.72 * depth - 0.45 * u - 0.52 * v, 0, 1)[..., None]
         pixels = np.clip((0.62 + 0.45 * light) * ImageColor.getrgb(color) + 120 * light**40, 0, 255)
         inside = Image.fromarray(u * u + v * v <= 1)
         self._image.paste(Image.fromarray(pixels.astype(np.uint8)), (left, top), inside)
@@ -151,3 +152,9 @@ def project_textures(mesh: Mesh, panels: Sequence[Texture]) -> tuple[Mesh, Textu
         left += width + 2 * margin
     mapped = Mesh(mesh.vertices, mesh.faces, mesh.normals, (uvs / (left, tallest)).astype(np.float32))
     return mapped, Texture(np.concatenate(sheets, axis=1))
+
+
+def printed(mesh: Mesh, panels: Sequence[Texture], roughness: float, specular: float = 0.5) -> Surface:
+    """Return a mesh and its material, with images projected onto it as `project_textures` does."""
+    mapped, texture = project_textures(mesh, panels)
+    return mapped, make_material(texture, roughness, specular)

@@ -8,9 +8,9 @@ import numpy as np
 from simstrata.assets.meshes.hulls import hulls_with_flat_foot
 from simstrata.assets.objects.builtin.geometry import (
     box_part,
+    lathe,
     loft,
     prism,
-    revolve,
     round_corners,
     rounded_box_rings,
     spline,
@@ -32,7 +32,7 @@ PLUG, PLUG_GAP, LID = 8.0, 2.5, 5.0
 
 
 def _turned(profile: Sequence[tuple[float, float]], radius: float = 1.5) -> Mesh:
-    return loft(revolve(round_corners(profile, radius, 3), 40))
+    return lathe(round_corners(profile, radius, 3), 40)
 
 
 def _glass(r: float, _: float, h: float) -> Form:
@@ -41,7 +41,7 @@ def _glass(r: float, _: float, h: float) -> Form:
     profile = np.concatenate(
         [[(0, 0), (0.85 * r, 0), (0.85 * r, 2), (4, 6), (3, 0.3 * h)], bowl, inner, [(0, 0.44 * h)]]
     )
-    return [loft(revolve(profile, 32))], [
+    return [lathe(profile, 32)], [
         prism([(0.85 * r, 0), (4, 8)], 12),
         prism([(4, 8), (4, 0.42 * h)], 6),
         prism(bowl[::3], 12),
@@ -50,7 +50,7 @@ def _glass(r: float, _: float, h: float) -> Form:
 
 def _bottle(r: float, _: float, h: float) -> Form:
     profile = [(0, 0), (r, 0), (r, 0.58 * h), (11, 0.76 * h), (11, h - 10), (13, h - 9), (13, h), (0, h)]
-    return [loft(revolve(round_corners(profile, (4, 20, 14, 1, 1, 2), 5), 32))], [
+    return [lathe(round_corners(profile, (4, 20, 14, 1, 1, 2), 5), 32)], [
         prism(profile[1:4], 12),
         prism([(12, 0.7 * h), (13, h)], 8),
     ]
@@ -59,7 +59,7 @@ def _bottle(r: float, _: float, h: float) -> Form:
 def _vase(r: float, _: float, h: float) -> Form:
     side = spline([(0.62 * r, 0), (r, 0.35 * h), (0.48 * r, 0.78 * h), (0.66 * r, h)], 16)
     profile = np.concatenate([[(0, 0)], side, [(0.58 * r, h), (0.38 * r, 0.8 * h), (0, 0.7 * h)]])
-    return [loft(revolve(profile, 32))], [prism(side[:12:3], 12), prism(side[[9, 15]], 10)]
+    return [lathe(profile, 32)], [prism(side[:12:3], 12), prism(side[[9, 15]], 10)]
 
 
 def _block(x: float, y: float, h: float) -> Form:

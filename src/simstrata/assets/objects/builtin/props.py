@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike
 from simstrata.assets.meshes.surface import Surface
 from simstrata.assets.objects.builtin.design import make_material
 from simstrata.assets.objects.builtin.geometry import (
+    lathe,
     loft,
-    revolve,
     round_corners,
     rounded_box_rings,
     spline,
     sweep,
 )
-from simstrata.assets.objects.builtin.labels import Label, project_textures
+from simstrata.assets.objects.builtin.labels import Label, printed
 from simstrata.assets.textures import fabric, wood
 from simstrata.geometry.mesh import Mesh, join_meshes
 from simstrata.scene import Texture
@@ -25,12 +25,12 @@ _BEECH = "#b98a56"
 
 
 def _turned(profile: ArrayLike, radius: float, sides: int = 28) -> Mesh:
-    return loft(revolve(round_corners(profile, radius, 3), sides))
+    return lathe(round_corners(profile, radius, 3), sides)
 
 
 def _kettle() -> list[Surface]:
     body = spline([(88, 0), (95, 20), (88, 70), (66, 112), (42, 126), (0, 133)], 10)
-    shell = loft(revolve([(0, 0), *body], 32))
+    shell = lathe([(0, 0), *body], 32)
     spout = sweep(
         spline([(0, -70, 50), (0, -108, 80), (0, -134, 122)], 6), np.linspace(22, 9, 6)[:, None], 12
     )
@@ -60,7 +60,7 @@ def _herb() -> list[Surface]:
         shoots[k % 2] += [loft(leaf), loft(stalk)]
     return [
         (pot, make_material("#b4623e", 0.85)),
-        (loft(revolve([(43.5, 77), (0, 78)], 28)), make_material("#33251b", 1.0)),
+        (lathe([(43.5, 77), (0, 78)], 28), make_material("#33251b", 1.0)),
         (join_meshes(shoots[0]), make_material("#4c8a36", 0.5)),
         (join_meshes(shoots[1]), make_material("#356f2c", 0.5)),
     ]
@@ -73,7 +73,7 @@ def _canister(words: str, height: float) -> list[Surface]:
     )
     lid = [(58, 0), (60, 0), (60, 14), (8, 15), (8, 22), (14, 28), (11, 36), (0, 37)]
     return [
-        (loft(revolve([(58, 0), (58, height)], 32)), make_material(label.texture(), 0.3)),
+        (lathe([(58, 0), (58, height)], 32), make_material(label.texture(), 0.3)),
         (_turned(np.add(lid, (0, height)), 2), make_material(_BEECH, 0.6)),
     ]
 
@@ -91,17 +91,15 @@ def _utensils() -> list[Surface]:
 def _board() -> list[Surface]:
     """Build a chopping board that leans against a wall at x = -70 mm."""
     grain = Texture(wood((0.62, 0.42, 0.25), 4, 0.1, seed=5, size=256).pixels.transpose(1, 0, 2))
-    mesh, texture = project_textures(loft(rounded_box_rings((20, 250, 350), 4)), [grain])
+    mesh, material = printed(loft(rounded_box_rings((20, 250, 350), 4)), [grain], 0.6)
     c = np.cos(0.17)
     s = np.sin(0.17)
-    return [(mesh.transformed(np.array([[c, 0, -s], [0, 1, 0], [s, 0, c]])), make_material(texture, 0.6))]
+    return [(mesh.transformed(np.array([[c, 0, -s], [0, 1, 0], [s, 0, c]])), material)]
 
 
 def _towel() -> list[Surface]:
-    mesh, texture = project_textures(
-        loft(rounded_box_rings((230, 170, 14), 3.2)), [fabric((0.68, 0.2, 0.17), 8, size=256)] * 3
-    )
-    return [(mesh, make_material(texture, 1.0, 0.05))]
+    cloth = fabric((0.68, 0.2, 0.17), 8, size=256)
+    return [printed(loft(rounded_box_rings((230, 170, 14), 3.2)), [cloth] * 3, 1.0, 0.05)]
 
 
 _PROPS: dict[str, Callable[[], list[Surface]]] = {

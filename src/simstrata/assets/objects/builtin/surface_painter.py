@@ -21,7 +21,7 @@ def smoothstep(values: Array, start: float, end: float) -> Array:
 
 
 class SurfacePainter:
-    """A texture for `skin(rings)`, built up in layers of colour."""
+    """A texture for `loft(rings)`, built up in layers of colour."""
 
     def __init__(self, rings: Array, color: str, size: tuple[int, int] = (512, 256)) -> None:
         around, up = ring_coordinates(rings)

@@ -6,7 +6,7 @@ import numpy as np
 
 from simstrata.assets.objects.builtin.design import Design, make_material
 from simstrata.assets.objects.builtin.geometry import box_part, loft, revolve, rounded_box_rings
-from simstrata.assets.objects.builtin.labels import Label, project_textures
+from simstrata.assets.objects.builtin.labels import Label, printed
 from simstrata.assets.objects.builtin.surface_painter import SurfacePainter, smoothstep
 from simstrata.assets.textures import foam, wood
 from simstrata.geometry.mesh import join_meshes
@@ -22,10 +22,8 @@ def foam_brick() -> Design:
         y_off = (across - 0.5) * size[1] - y
         top *= (1 - smoothstep(np.hypot(x_off, y_off), 7.4, 6.6) * (0.5 - 0.03 * x_off))[..., None]
     side = foam((0.7, 0.29, 0.2))
-    mesh, texture = project_textures(
-        loft(rounded_box_rings(size, 2)), [side, side, Texture(top.astype(np.uint8))]
-    )
-    return Design([(mesh, make_material(texture, 0.95, 0.1))], [box_part(size)])
+    panels = [side, side, Texture(top.astype(np.uint8))]
+    return Design([printed(loft(rounded_box_rings(size, 2)), panels, 0.95, 0.1)], [box_part(size)])
 
 
 def sponge() -> Design:
@@ -33,10 +31,8 @@ def sponge() -> Design:
     for color, bottom, height in (((0.96, 0.82, 0.25), 0, 24), ((0.16, 0.42, 0.26), 22, 10)):
         face = foam(color, seed=bottom)
         edge = Texture(face.pixels[: 3 * height])
-        mesh, texture = project_textures(
-            loft(rounded_box_rings((62, 92, height), 2.4) + np.array([0, 0, bottom])), [edge, edge, face]
-        )
-        surfaces.append((mesh, make_material(texture, 1.0, 0.05)))
+        rings = rounded_box_rings((62, 92, height), 2.4) + np.array([0, 0, bottom])
+        surfaces.append(printed(loft(rings), [edge, edge, face], 1.0, 0.05))
     return Design(surfaces, [box_part((62, 92, 32))])
 
 
@@ -47,10 +43,8 @@ def wood_block() -> Design:
     years = np.hypot(down + 40, across - 70) / 13
     shade = 0.96 - 0.16 * (0.5 + 0.5 * np.cos(2 * np.pi * (years + 0.3 * np.sin(years)))) ** 3
     end = Texture((shade[..., None] ** (0.7, 1, 1.3) * (204, 162, 110)).astype(np.uint8))
-    mesh, texture = project_textures(
-        loft(rounded_box_rings(size, 1.5)), [Texture(grain[:512, :220]), Texture(grain[512:, 300:520]), end]
-    )
-    return Design([(mesh, make_material(texture, 0.65, 0.3))], [box_part(size)])
+    panels = [Texture(grain[:512, :220]), Texture(grain[512:, 300:520]), end]
+    return Design([printed(loft(rounded_box_rings(size, 1.5)), panels, 0.65, 0.3)], [box_part(size)])
 
 
 def puzzle_cube() -> Design:
@@ -66,10 +60,8 @@ def puzzle_cube() -> Design:
     places = [
         np.array(place) for place in product((-19, 0, 19), (-19, 0, 19), (0, 19, 38)) if place != (0, 0, 19)
     ]
-    mesh, texture = project_textures(
-        join_meshes([cubie.transformed(offset=place) for place in places]), panels
-    )
-    return Design([(mesh, make_material(texture, 0.3))], [box_part((57, 57, 57))])
+    mesh = join_meshes([cubie.transformed(offset=place) for place in places])
+    return Design([printed(mesh, panels, 0.3)], [box_part((57, 57, 57))])
 
 
 def tennis_ball() -> Design:
