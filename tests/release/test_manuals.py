@@ -19,7 +19,7 @@ EXAMPLE_COMMANDS = [
     "simstrata collect --task examples/plugin/mug_tasks.py --no-render",
     "simstrata collect --task examples/tasks/fruit_bowl.yaml --no-render",
     "simstrata collect --task examples/tasks/over_the_carton.py --no-render",
-    "simstrata drive --scenario examples/mobile/square.py --set side=1.5 --racks 8 --no-render",
+    "simstrata drive --scenario examples/mobile/square.py --set side=1.5 --no-render",
     "simstrata assets rig examples/mobile/trolley.urdf --out trolley.yaml",
 ]
 """The two examples that need torch are tested with the evaluator and with the loaders."""
