@@ -20,7 +20,7 @@ def sit(out, script, sticks=(1, 0), **settings):
 
 
 def say(session, command, then, **more):
-    session.command({"command": command, **more})
+    session.command(command, more)
     yield
     while session.status["phase"] != then:
         yield
@@ -36,7 +36,7 @@ def test_what_is_stored_is_what_was_driven(tmp_path):
         yield from say(session, "start", "recording")
         while session.status["seconds"] < 0.99:
             yield
-        seen[round(session.status["seconds"] * 30)] = session.sight.poses
+        seen[round(session.status["seconds"] * 30)] = session.snapshot.poses
         yield from say(session, "stop", "ready")
         yield from say(session, "choose", "ready", robot="/etc/passwd", scenario="random_acceleration")
         assert session.status["choice"]["robot"] == "carter"

@@ -55,7 +55,7 @@ def test_roll_back_cuts_the_take_and_an_override_is_recorded_as_such(tmp_path):
         assert (session.status["phase"], session.status["row"]) == ("paused", 12)
         yield from say(session, "view")
         yield from wave(session, hand, 15, AWAY)
-        seen["poses"] = session.sight.poses
+        seen["poses"] = session.snapshot.poses
         yield from say(session, "succeed")
         assert session.status["phase"] == "ended" and session.status["overridden"]
         yield from say(session, "keep")
@@ -344,11 +344,11 @@ def test_keys_alone_can_put_the_cube_into_the_box(arm, tmp_path):
     hand = Hand()
 
     def operator(session):
-        scene = session.sight.scene
+        scene = session.snapshot.scene
         parts = scene.robots[0].arm
 
         def pose(name):
-            return to_matrix(session.sight.poses[scene.link(name).id - 1])
+            return to_matrix(session.snapshot.poses[scene.link(name).id - 1])
 
         def go(name, height, turn=False):
             """Each key is down, down with Shift, or up. A turn points the tool down, square to the cube."""

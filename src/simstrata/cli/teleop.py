@@ -6,7 +6,7 @@ from typing import Any
 
 from simstrata.cli.output import Outcome, pair_lines, pluralise, show_progress
 from simstrata.runs.ledger import Summary
-from simstrata.teleop.dry_run import check_start
+from simstrata.teleop.take_store import check_start
 from simstrata.web.server import Server, listen
 from simstrata.web.teleop import TeleopPage
 

@@ -50,7 +50,13 @@ def episode_name(number: int) -> str:
 
 def episodes_in(run: Path) -> dict[int, Path]:
     """Return a run's episode folders by number, in order."""
-    matches = ((re.fullmatch(EPISODE, path.name), path) for path in run.iterdir())
+    return numbered_paths(run, EPISODE)
+
+
+def numbered_paths(folder: Path, pattern: str) -> dict[int, Path]:
+    """Return the children of a folder, if it exists, by the number that `pattern` captures in their names."""
+    children = folder.iterdir() if folder.is_dir() else ()
+    matches = ((re.fullmatch(pattern, path.name), path) for path in children)
     return dict(sorted((int(match[1]), path) for match, path in matches if match))
 
 

@@ -1,26 +1,18 @@
-"""An arm teleoperation session: the operator records one take after another, at the task's control rate."""
+"""Teleoperating arms, at the task's control rate."""
 
 import math
-import queue
 import time
 from collections import deque
-from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from simstrata.gates import Rejection
 from simstrata.geometry.poses import to_matrix
-from simstrata.rollout import Simulation
-from simstrata.runs.attempt import sample_attempt
-from simstrata.runs.collect import RunRequest
-from simstrata.runs.ledger import Summary
 from simstrata.runs.progress import Progress, silent
 from simstrata.teleop.devices.buses import DeviceError
 from simstrata.teleop.devices.leader import Leader
-from simstrata.teleop.journal import Decision
 from simstrata.teleop.mappings import (
     InputMapper,
     JointMirrorMapper,
@@ -30,157 +22,69 @@ from simstrata.teleop.mappings import (
     ToolVelocityMapper,
     mapping_name,
 )
+from simstrata.teleop.session import Pace, Session
 from simstrata.teleop.settings import TeleopPlan
 from simstrata.teleop.snapshot import SceneSnapshot, live_cameras
-from simstrata.teleop.take_saver import open_saver
-from simstrata.teleop.take_store import RESUME_HINT, TakeStore
-from simstrata.teleop.takes import Take, can_override
-from simstrata.utils.files import write_error
+from simstrata.teleop.takes import Take, can_override, replay_arms
 from simstrata.world.robots import Arm
 
-Phase: TypeAlias = Literal["loading", "ready", "recording", "paused", "ended", "saving", "finished"]
-
-MAX_LAG = 0.2
-"""The most lag, in seconds, that the loop catches up on. Beyond that, simulated time falls behind."""
-
-_MOVING_ON = ("retry", "next", "finish")
-COMMANDS: dict[Phase, tuple[str, ...]] = {
-    "ready": ("start", "arm", "next", "finish"),
-    "recording": ("start", "grip", "arm", "checkpoint", "back", "succeed", *_MOVING_ON),
-    "paused": ("start", "arm", "checkpoint", "back", "succeed", *_MOVING_ON),
-    "ended": ("keep", "discard", "back", "succeed", *_MOVING_ON),
+_ALWAYS = ("view", "arm", "next", "finish")
+COMMANDS = {
+    "ready": ("start", *_ALWAYS),
+    "recording": ("start", "grip", "checkpoint", "back", "succeed", "retry", *_ALWAYS),
+    "paused": ("start", "checkpoint", "back", "succeed", "retry", *_ALWAYS),
+    "ended": ("start", "keep", "discard", "back", "succeed", "retry", *_ALWAYS),
 }
-"""The operator's commands that are valid in each phase.
-
-`start` also pauses. `view` is valid in all of them.
-"""
+"""The operator's commands in each phase, of which `_offered` rules some out. `start` also pauses."""
 
 
-class ArmSession:
-    """A teleoperation session for arms.
-
-    One thread calls `run`. Other threads call `command`, and read `status` and `sight`.
-    """
+class ArmSession(Session):
+    """A teleoperation session for arms, which goes through the runs of a plan."""
 
     def __init__(
-        self,
-        plan: TeleopPlan,
-        device: Leader | Sticks,
-        progress: Progress = silent,
-        pace: Callable[[float], object] = time.sleep,
+        self, plan: TeleopPlan, device: Leader | Sticks, progress: Progress = silent, pace: Pace = time.sleep
     ) -> None:
-        """`pace` is called after each loop iteration, with the seconds until the next one is due."""
+        super().__init__(plan.settings, plan.episodes, progress, pace)
         self._plan = plan
         self._device = device
-        self._progress = progress
-        self._pace = pace
-        self._feel = TeleopMapping(
-            **{name: getattr(plan.settings, name) for name in TeleopMapping.model_fields}
-        )
-        self._commands: queue.SimpleQueue[str] = queue.SimpleQueue()
-        self._phase: Phase = "loading"
-        self._message = ""
-        self._finishing = False
-        self._leaving = False
+        self._runs = enumerate(plan.requests, 1)
         self._times: deque[float] = deque(maxlen=60)
-        self.status: dict[str, Any] = {"phase": self._phase, "commands": []}
-        self.sight: SceneSnapshot | None = None
 
-    def command(self, name: str) -> None:
-        """Queue an operator's command.
-
-        It is ignored if it is not valid in the phase in which it is handled.
-        """
-        self._commands.put(name)
-
-    def run(self) -> list[Summary]:
-        """Record until the operator finishes or the plan is done, store the takes, and return summaries."""
-        closing: list[Future[Summary | None]] = []
-        with open_saver(self._plan.settings) as self._saver:
-            for request in self._plan.requests:
-                if self._finishing or self._plan.is_done(request):
-                    continue
-                self._publish("loading")
-                self._shelf = TakeStore(request, self._plan.episodes, self._progress)
-                try:
-                    self._fill(request)
-                except OSError as error:
-                    raise write_error(request.path, error, RESUME_HINT) from error
-                finally:
-                    closing.append(self._saver.close_later(self._shelf))
-            self._wait_for_saves()
-        self.status = self.status | {"unfinished": bool(self._plan.unfinished_runs())}
-        self._publish("finished")
-        return [summary for closed in closing if (summary := closed.result())]
-
-    def _fill(self, request: RunRequest) -> None:
-        shelf = self._shelf
-        wanted = self._plan.episodes
-        self._leaving = False
-        for attempt in (left := shelf.waiting()):
-            self._saver.store(shelf, attempt)
-        if left:  # The run's episode count is known only once these are stored.
-            self._wait_for_saves()
-        self._kept = shelf.n_kept
-        while not (self._finishing or self._leaving):
-            attempt = shelf.next_attempt()
-            if wanted is not None and self._kept >= wanted and shelf.may_fail(attempt):
+    def _open_next(self) -> None:
+        for number, request in self._runs:
+            if not self._plan.is_done(request):
+                self._open(request, replay_arms)
+                self._place = [number, len(self._plan.requests)]
                 return
-            self._begin(request, attempt)
-            self._record()
-            if self._take.journal.log.decision:
-                shelf.hand_over(attempt)
-                self._saver.store(shelf, attempt)
+        self._finishing = True
 
-    def _wait_for_saves(self) -> None:
-        while self._saver.check():
-            self._publish("saving")
-            self._pace(0.05)
-
-    def _begin(self, request: RunRequest, attempt: int) -> None:
-        shelf = self._shelf
-        job = self._shelf.job
-        self._publish("loading")
-        world, prompt, _ = sample_attempt(shelf.task, job.randomise, job.seed, attempt, job.backend)
+    def _begin(self) -> None:
+        store = self._store
+        if self._episodes is not None and self._kept >= self._episodes and store.may_fail(self._attempt):
+            self._close()
+            return
+        simulation, self._prompt = self._start_simulation()
+        world = simulation.world
+        self._rate = simulation.fps
         self._arms = deque(name for name, robot in world.robots.items() if isinstance(robot, Arm))
         kind = self._device.kind if isinstance(self._device, Leader) else None
         self._mapping_names = {name: mapping_name(kind, world.arm(name).model) for name in self._arms}
-        self._attempt = attempt
-        self._cameras = live_cameras(job.render_settings.shots(world.scene), world.scene)
-        self._take = Take(shelf.task, Simulation(world, shelf.task.fps, job.backend), shelf.journal(attempt))
-        place = [self._plan.requests.index(request) + 1, len(self._plan.requests)]
-        self._about = {"task": shelf.task.name, "prompt": prompt, "run": str(shelf.path), "place": place}
+        self._cameras = live_cameras(store.job.render_settings.shots(world.scene), world.scene)
+        self._take = Take(store.task, simulation, self._journal)
         self._verdict: Rejection | None = None
-        self._done = False
         self._phase = "ready"
         if self._take.row:
             self._halt("An unfinished recording was found. Go on with it, or retry to start fresh.")
-            if self._take.is_over or self._take.journal.log.overridden:
+            if self._take.is_over or self._journal.log.overridden:
                 self._end()
         while not self._commands.empty():  # These were meant for the previous take.
-            self._finishing |= self._commands.get() == "finish"
+            self._finishing |= self._commands.get()[0] == "finish"
 
-    def _record(self) -> None:
-        due = time.monotonic()
-        period = 1 / self._take.simulation.fps
-        while not self._finishing:
-            self._saver.check()
-            while not self._commands.empty():
-                if (name := self._commands.get()) in self._offered():
-                    self._message = ""
-                    getattr(self, f"_on_{name}")()
-                if self._done or self._finishing:
-                    self._publish("loading")
-                    return
-            if self._phase == "recording":
-                self._step()
-            self._publish(self._phase)
-            due = max(due + period, time.monotonic() - MAX_LAG)
-            self._pace(max(due - time.monotonic(), 0.0))
-
-    def _step(self) -> None:
+    def _tick(self) -> None:
+        if self._phase != "recording":
+            return
         try:
-            action = self._mapping.act()
+            action = self._mapper.act()
         except DeviceError:
             if isinstance(self._device, Leader):  # It may reconnect in a different pose.
                 self._halt("The device was lost, so the robot paused. The recording is kept.")
@@ -201,64 +105,53 @@ class ArmSession:
         self._phase = "ended"
 
     def _offered(self) -> list[str]:
-        offered = {"view", *COMMANDS[self._phase]} if self._phase in COMMANDS else set()
+        if self._phase not in COMMANDS:
+            return []
+        valid = {"arm": len(self._arms) > 1}
         if self._phase == "ended":
-            offered -= set() if can_override(self._verdict) else {"succeed"}
-            offered -= {"keep"} if self._verdict and not self._keeps_failures() else set()
-            offered |= {"start"} if not self._take.is_over else set()
-        if offered and len(self._arms) == 1:
-            offered -= {"arm"}
-        return sorted(offered)
+            valid = {
+                "arm": False,
+                "start": not self._take.is_over,
+                "keep": self._can_keep(),
+                "succeed": can_override(self._verdict),
+            }
+        return sorted(name for name in COMMANDS[self._phase] if valid.get(name, True))
 
-    def _keeps_failures(self) -> bool:
-        return not self._plan.settings.only_successes and self._shelf.may_fail(self._attempt)
-
-    def _decide(self, decision: Decision) -> None:
-        """Record the decision on this take.
-
-        A take that must fill a gap in the run is retried, not dropped.
-        """
-        if decision != "keep" and not self._shelf.may_fail(self._attempt):
-            self._on_retry()
-            self._message = "This layout's episode is missing or damaged, so it must be recorded again."
-            return
-        self._kept += decision == "keep" and self._verdict is None
-        self._take.journal.add(decision=decision)
-        self._done = True
+    def _can_keep(self) -> bool:
+        keeps_failures = not self._plan.settings.only_successes and self._store.may_fail(self._attempt)
+        return self._verdict is None or keeps_failures
 
     def _on_start(self) -> None:
         if self._phase == "recording":
             self._halt()
             return
-        name = self._arms[0]
+        mapping = self._mapping_names[self._arms[0]]
         device = self._device
         settings = self._plan.settings
-        common = self._take.simulation, name, self._feel
+        common = self._take.simulation, self._arms[0], settings
         try:
             device.read()
             if isinstance(device, Leader):
-                kind = (
-                    JointMirrorMapper if self._mapping_names[name] == "joint mirroring" else PoseDeltaMapper
-                )
-                self._mapping: InputMapper = kind(*common, device)
+                kind = JointMirrorMapper if mapping == "joint mirroring" else PoseDeltaMapper
+                self._mapper: InputMapper = kind(*common, device)
             else:
-                self._mapping = ToolVelocityMapper(*common, device, self._heading())
+                self._mapper = ToolVelocityMapper(*common, device, self._heading())
         except DeviceError:
             self._message = "It cannot start until the device is there."
             return
-        source = {"device": settings.device, "mapping": self._mapping_names[name]} | self._feel.model_dump()
-        self._take.journal.add(source=source)
+        source = {"device": settings.device, "mapping": mapping}
+        self._journal.add(source=source | settings.model_dump(include={*TeleopMapping.model_fields}))
         self._phase = "recording"
         self._verdict = None
         self._times.clear()
 
     def _on_grip(self) -> None:
-        self._mapping.closed = not self._mapping.closed
+        self._mapper.closed = not self._mapper.closed
 
     def _on_view(self) -> None:
         self._cameras = self._cameras[::-1]
-        if self._phase == "recording" and isinstance(self._mapping, ToolVelocityMapper):
-            self._mapping.face(self._heading())
+        if self._phase == "recording" and isinstance(self._mapper, ToolVelocityMapper):
+            self._mapper.face(self._heading())
 
     def _on_arm(self) -> None:
         self._arms.rotate(-1)
@@ -269,14 +162,14 @@ class ArmSession:
 
     def _on_back(self) -> None:
         self._take.roll_back()
-        self._halt(f"Rolled back to {self._take.row / self._take.simulation.fps:.1f} s.")
+        self._halt(f"Rolled back to {self._take.row / self._rate:.1f} s.")
 
     def _on_succeed(self) -> None:
         if rejection := self._take.verdict():
             if not can_override(rejection):
                 self._message = f"Only the goal can be overridden, and this fails otherwise ({rejection})."
                 return
-            self._take.journal.add(override=True)
+            self._journal.add(override=True)
         self._end()
 
     def _on_retry(self) -> None:
@@ -284,19 +177,17 @@ class ArmSession:
         self._halt()
 
     def _on_keep(self) -> None:
+        self._kept += self._verdict is None
         self._decide("keep")
-
-    def _on_discard(self) -> None:
-        self._decide("discarded")
 
     def _on_next(self) -> None:
         """Move on to a family's next task or, for a single task, to its next layout."""
         self._wind_up()
         if self._plan.settings.family is not None:
-            self._leaving = self._done = True
+            self._close()
         elif not self._take.row:
             self._decide("skipped")
-        elif not self._done:  # Attempts are committed in order, so this one cannot be left open.
+        elif self._phase == "ended":  # Attempts are committed in order, so this one cannot be left open.
             self._message = (
                 "This take is not a success, so it cannot be kept. Go on with it, or discard it to move on."
             )
@@ -306,16 +197,13 @@ class ArmSession:
         self._finishing = True
 
     def _wind_up(self) -> None:
-        """End and keep the current take.
-
-        One that the run cannot store stays in its journal, to be resumed.
-        """
+        """End and keep the current take. One that the run cannot keep stays in its journal, to be resumed."""
         if not self._take.row:
             self._take.erase()
             return
         self._end()
-        if self._verdict is None or self._keeps_failures():
-            self._decide("keep")
+        if self._can_keep():
+            self._on_keep()
 
     def _heading(self) -> float:
         """Return the yaw of the world axis closest to "away" in the main view, or "up" in a top-down view."""
@@ -324,17 +212,15 @@ class ArmSession:
         x, y = (carrier @ to_matrix(camera.pose))[:2, 0]
         return math.pi / 2 * (round(math.atan2(y, x) / (math.pi / 2)) + 1)
 
-    def _publish(self, phase: Phase) -> None:
-        self._phase = phase
-        status = {"phase": phase, "commands": self._offered(), "saving": len(self._saver)}
-        if phase not in COMMANDS:
-            self.status = self.status | status
-            return
-        take = self._take
+    def _describe(self) -> dict[str, Any]:
+        if self._phase == "finished":
+            return self.status | {"unfinished": bool(self._plan.unfinished_runs())}
+        if self._phase not in COMMANDS:
+            return self.status
         name = self._arms[0]
         times = self._times
-        simulation = take.simulation
-        log = take.journal.log
+        simulation = self._take.simulation
+        log = self._journal.log
         fault = ""
         gaps = None
         try:
@@ -345,26 +231,29 @@ class ArmSession:
         with suppress(DeviceError):
             if isinstance(self._device, Leader):
                 fault = self._device.sample().alert
-                if phase != "recording" and self._mapping_names[name] == "joint mirroring":
+                if self._phase != "recording" and self._mapping_names[name] == "joint mirroring":
                     degrees = np.degrees(self._device.read().joints - simulation.actions[name][:-1])
                     gaps = list(zip(self._device.kind.joints, degrees.round().tolist(), strict=True))
-        self.sight = SceneSnapshot(simulation.world.scene, self._cameras, simulation.row.poses)
-        self.status = status | self._about | {
-            "message": self._message,
+        self.snapshot = SceneSnapshot(simulation.world.scene, self._cameras, simulation.row.poses)
+        return {
+            "task": self._store.task.name,
+            "prompt": self._prompt,
+            "run": str(self._store.path),
+            "place": self._place,
             "attempt": self._attempt,
-            "row": take.row,
-            "fps": simulation.fps,
+            "row": self._take.row,
+            "fps": self._rate,
             "rate": (len(times) - 1) / (times[-1] - times[0]) if len(times) > 10 else None,
             "checkpoints": list(log.checkpoints),
-            "goal": take.conditions(),
+            "goal": self._take.conditions(),
             "verdict": self._verdict and str(self._verdict),
             "overridden": log.overridden,
             "kept": self._kept,
-            "wanted": self._plan.episodes,
+            "wanted": self._episodes,
             "device": self._plan.settings.device,
             "lost": lost,
             "fault": fault,
             "arm": name,
             "mapping": self._mapping_names[name],
             "gaps": gaps,
-        }  # fmt: skip
+        }

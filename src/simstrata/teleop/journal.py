@@ -4,6 +4,7 @@ It holds actions and the operator's choices, but no states. The world follows fr
 every row from the world and the actions.
 """
 
+from simstrata.episodes.layout import numbered_paths
 import json
 import os
 import re
@@ -48,7 +49,7 @@ class TakeLog:
             case {"back": int(row)}:
                 del self.steps[row:]
                 self.checkpoints = [earlier for earlier in self.checkpoints if earlier <= row]
-                self.roll_backs = self.roll_backs + 1
+                self.roll_backs += 1
                 self.overridden = False
             case {"source": dict(source)}:
                 self.source = source
@@ -67,10 +68,7 @@ def journal_path(run: Path, attempt: int) -> Path:
 
 def journals(run: Path) -> dict[int, Path]:
     """Return the paths of a run's journals by attempt number, in order."""
-    matches = (
-        (re.fullmatch(r"attempt_([0-9]+)\.jsonl", path.name), path) for path in (run / TAKES).glob("*")
-    )
-    return dict(sorted((int(match[1]), path) for match, path in matches if match))
+    return numbered_paths(run / TAKES, r"attempt_([0-9]+)\.jsonl")
 
 
 def read_log(path: Path) -> TakeLog:

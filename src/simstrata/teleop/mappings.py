@@ -69,10 +69,10 @@ def mapping_name(kind: LeaderModel | None, arm: ArmModel) -> str:
 class InputMapper(ABC):
     """The base class of mappings from a device's input to one arm's actions."""
 
-    def __init__(self, simulation: Simulation, name: str, feel: TeleopMapping) -> None:
+    def __init__(self, simulation: Simulation, name: str, settings: TeleopMapping) -> None:
         self._simulation = simulation
         self._name = name
-        self._feel = feel
+        self._settings = settings
         self._arm = simulation.world.arm(name).model
         self._start = simulation.actions[name]
         self.closed = bool(self._start[-1] < self._arm.max_opening / 2)
@@ -97,8 +97,8 @@ class InputMapper(ABC):
 class JointMirrorMapper(InputMapper):
     """Copies the leader's joint angles to the arm, after a smooth ramp from the arm's starting position."""
 
-    def __init__(self, simulation: Simulation, name: str, feel: TeleopMapping, leader: Leader) -> None:
-        super().__init__(simulation, name, feel)
+    def __init__(self, simulation: Simulation, name: str, settings: TeleopMapping, leader: Leader) -> None:
+        super().__init__(simulation, name, settings)
         ik = ArmIk(simulation.world, name)
         self._leader = leader
         self._limits = (ik.low, ik.high)
@@ -110,7 +110,7 @@ class JointMirrorMapper(InputMapper):
         share = min(self._rows / (RAMP_SECONDS * self._simulation.fps), 1.0)
         opening = (
             1 - reading.opening
-            if reading.opening is not None and self._feel.invert_gripper
+            if reading.opening is not None and self._settings.invert_gripper
             else reading.opening
         )
         wanted = np.append(np.clip(reading.joints, *self._limits), self._arm.full_opening * (opening or 0))
@@ -121,8 +121,8 @@ class JointMirrorMapper(InputMapper):
 
 
 class _ToolMapper(InputMapper):
-    def __init__(self, simulation: Simulation, name: str, feel: TeleopMapping) -> None:
-        super().__init__(simulation, name, feel)
+    def __init__(self, simulation: Simulation, name: str, settings: TeleopMapping) -> None:
+        super().__init__(simulation, name, settings)
         self._ik = ArmIk(simulation.world, name)
         self._tool = self._ik.tool_pose(self._start[:-1])
 
@@ -136,8 +136,8 @@ class _ToolMapper(InputMapper):
 class PoseDeltaMapper(_ToolMapper):
     """Applies the leader's tip motion since the start to the arm's tool, taking their bases as aligned."""
 
-    def __init__(self, simulation: Simulation, name: str, feel: TeleopMapping, leader: Leader) -> None:
-        super().__init__(simulation, name, feel)
+    def __init__(self, simulation: Simulation, name: str, settings: TeleopMapping, leader: Leader) -> None:
+        super().__init__(simulation, name, settings)
         tip = leader.read().tip
         assert tip is not None
         self._leader = leader
@@ -147,17 +147,17 @@ class PoseDeltaMapper(_ToolMapper):
 
     def _wanted(self, joints: Array) -> Array:
         reading = self._leader.read()
-        feel = self._feel
+        settings = self._settings
         tool = self._tool.copy()
         assert reading.tip is not None and reading.opening is not None
         if math.dist(reading.tip[:3, 3], self._place) >= DEAD_ZONE:  # Slow motion adds up, and is not lost.
             self._place = reading.tip[:3, 3]
-        tool[:3, 3] += self._base @ (self._place - self._first_tip[:3, 3]) * feel.position_scale
+        tool[:3, 3] += self._base @ (self._place - self._first_tip[:3, 3]) * settings.position_scale
         turn = Rotation.from_matrix(reading.tip[:3, :3] @ self._first_tip[:3, :3].T).as_rotvec()
         tool[:3, :3] = (
-            Rotation.from_rotvec(self._base @ turn * feel.rotation_scale).as_matrix() @ tool[:3, :3]
+            Rotation.from_rotvec(self._base @ turn * settings.rotation_scale).as_matrix() @ tool[:3, :3]
         )
-        self.closed = (reading.opening <= feel.gripper_threshold) != feel.invert_gripper
+        self.closed = (reading.opening <= settings.gripper_threshold) != settings.invert_gripper
         return self._towards(tool, joints)
 
 
@@ -165,9 +165,9 @@ class ToolVelocityMapper(_ToolMapper):
     """Maps keys or sticks to tool velocity. `heading` is the yaw of their "away" direction, in radians."""
 
     def __init__(
-        self, simulation: Simulation, name: str, feel: TeleopMapping, sticks: Sticks, heading: float
+        self, simulation: Simulation, name: str, settings: TeleopMapping, sticks: Sticks, heading: float
     ) -> None:
-        super().__init__(simulation, name, feel)
+        super().__init__(simulation, name, settings)
         self._sticks = sticks
         self.face(heading)
 
@@ -182,13 +182,13 @@ class ToolVelocityMapper(_ToolMapper):
             self._tool = self._ik.tool_pose(joints)
         tool = self._tool.copy()
         actual = self._simulation.tool_pose(self._name)[:3, 3]
-        tool[:3, 3] += motion * SPEED * self._feel.position_scale
+        tool[:3, 3] += motion * SPEED * self._settings.position_scale
         ahead = tool[:3, 3] - actual
-        leash = MAX_TARGET_LEAD * max(self._feel.position_scale, 1)
+        leash = MAX_TARGET_LEAD * max(self._settings.position_scale, 1)
         if motion.any() and (length := float(np.linalg.norm(ahead))) > leash:
             tool[:3, 3] = actual + ahead * leash / length
         tool[:3, :3] = (
-            Rotation.from_rotvec(turn * SPIN * self._feel.rotation_scale).as_matrix() @ tool[:3, :3]
+            Rotation.from_rotvec(turn * SPIN * self._settings.rotation_scale).as_matrix() @ tool[:3, :3]
         )
         action = self._towards(tool, joints)
         self._tool = tool

@@ -1,5 +1,6 @@
-"""Previews for the guided UI that need no physics: a posed arm, a task's ranges, a stored episode."""
+"""Previews for the guided UI that need no physics: a posed arm, and a task's ranges."""
 
+from simstrata.geometry.poses import transform_points
 import math
 from dataclasses import dataclass
 from itertools import combinations, product
@@ -47,7 +48,7 @@ class ArmPreview:
         camera = _framing("side", 1.3 * places - 0.3 * places.min(axis=0), (0.35, -1, 0.3))
         self._cameras = (camera,)
 
-    def sight(self, joints: Array, opening: float) -> SceneSnapshot:
+    def snapshot(self, joints: Array, opening: float) -> SceneSnapshot:
         """Return a view of the arm at these joint positions, with the gripper `opening` from 0 to 1."""
         return SceneSnapshot(self._world.scene, self._cameras, self._poses(joints, opening))
 
@@ -65,7 +66,7 @@ class ArmPreview:
 class RangePreview:
     """A preview of a task's start ranges."""
 
-    sight: SceneSnapshot
+    snapshot: SceneSnapshot
     """One sampled layout, seen from the side and through the task's camera."""
     outlines: list[dict[str, list[list[float]]]]
     """For each view and item, line segments (x1, y1, x2, y2) as fractions of the image's width and height."""
@@ -97,29 +98,16 @@ def _frustum(camera: Camera) -> Array:
     pose = to_matrix(camera.pose)
     pixels = [(0, 0, 1), (camera.width, 0, 1), (camera.width, camera.height, 1), (0, camera.height, 1)]
     depth = (pose[2, 3] - TABLE_HEIGHT) / 8
-    rim = depth * (pixels @ np.linalg.inv(camera.intrinsics).T) @ pose[:3, :3].T + pose[:3, 3]
+    rim = transform_points(pose, depth * (pixels @ np.linalg.inv(camera.intrinsics).T))
     return np.array([line for i in range(4) for line in ((pose[:3, 3], rim[i]), (rim[i - 1], rim[i]))])
 
 
 def _projected(camera: Camera, lines: Array) -> list[list[float]]:
-    camera_from_world = invert(to_matrix(camera.pose))
-    points = lines @ camera_from_world[:3, :3].T + camera_from_world[:3, 3]
+    points = transform_points(invert(to_matrix(camera.pose)), lines)
     points = points[(points[..., 2] > camera.near).all(axis=1)] @ camera.intrinsics.T
     shares = (points[..., :2] / points[..., 2:] + 0.5) / (camera.width, camera.height)
     found: list[list[float]] = shares.reshape(-1, 4).round(4).tolist()
     return found
 
 
-class EpisodePreview:
-    """A stored episode as one snapshot per row, built from its poses, so it need not have been rendered."""
 
-    def __init__(self, path: Path) -> None:
-        with open_episode(path) as episode:
-            scene = episode.scene
-            meta = episode.stored.meta
-            cameras = live_cameras(list(meta.cameras.values()), scene)
-            self.sights = [
-                SceneSnapshot(scene, cameras, poses) for poses in episode.stored.recording().link_poses()
-            ]
-        self.path = path
-        self.fps = meta.fps

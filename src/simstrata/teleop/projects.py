@@ -15,8 +15,7 @@ EXPORTS = "lerobot"
 
 
 def _numbered(folder: Path, stem: str) -> dict[int, Path]:
-    matches = ((re.fullmatch(rf"{stem}_([0-9]+)", path.name), path) for path in folder.glob(f"{stem}_*"))
-    return dict(sorted((int(match[1]), path) for match, path in matches if match))
+    return layout.numbered_paths(folder, rf"{stem}_([0-9]+)")
 
 
 def _next(folder: Path, stem: str) -> Path:
@@ -70,4 +69,4 @@ class Project:
 
 def episodes_of(run: Path) -> list[Path]:
     """Return a run's episode folders, or an empty list if the run does not exist."""
-    return list(layout.episodes_in(run).values()) if run.is_dir() else []
+    return list(layout.episodes_in(run).values())

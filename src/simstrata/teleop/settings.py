@@ -124,4 +124,4 @@ def describe_setup(plan: TeleopPlan, leader: Leader | None) -> dict[str, Any]:
 
 
 def _kept(request: RunRequest) -> int:
-    return len(layout.episodes_in(request.path)) if request.path.is_dir() else 0
+    return len(layout.episodes_in(request.path))

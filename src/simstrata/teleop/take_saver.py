@@ -21,23 +21,21 @@ class TakeSaver:
     def __len__(self) -> int:
         return len(self._saves)
 
-    def store(self, shelf: TakeStore, attempt: int) -> None:
-        """Queue a take.
-
-        Saves run in order and stop at a failure, as episode numbers depend on earlier takes.
-        """
+    def store(self, run: TakeStore, attempt: int) -> None:
+        """Queue a take. Saves run in order and stop at a failure, as episode numbers follow the takes."""
+        run.hand_over(attempt)
         earlier = self._saves[-1] if self._saves else None
 
         def save() -> None:
             if earlier is not None:
                 earlier.result()
-            shelf.store(attempt, self._pool)
+            run.store(attempt, self._pool)
 
         self._saves.append(self._thread.submit(save))
 
-    def close_later(self, shelf: TakeStore) -> Future[Summary | None]:
+    def close_later(self, run: TakeStore) -> Future[Summary | None]:
         """Close a `TakeStore` after the saves that are already queued."""
-        return self._thread.submit(shelf.close)
+        return self._thread.submit(run.close)
 
     def check(self) -> int:
         """Raise the error of any failed save, or return the number of saves still pending."""

@@ -1,5 +1,9 @@
 """Storing teleoperated takes in a run. A take stays there as a journal until it becomes an episode."""
 
+from simstrata.teleop.settings import TeleopPlan
+from simstrata.runs.attempt import DriverFactory, RolloutFunction
+from typing import TypeAlias
+from collections.abc import Callable
 import math
 import os
 from contextlib import ExitStack, suppress
@@ -29,6 +33,8 @@ from simstrata.utils.files import write_error
 
 RESUME_HINT = "What was recorded is still there; the same command goes on from it."
 _NICENESS = 10
+Replayer: TypeAlias = Callable[[TakeLog], tuple[DriverFactory, RolloutFunction]]
+"""A function that returns the driver and the rollout function that replay a take. It is pickled."""
 
 
 class TakeStore:
@@ -37,11 +43,12 @@ class TakeStore:
     It holds the run's lock until it is closed. `store` and `close` run on one thread, the rest on another.
     """
 
-    def __init__(self, request: RunRequest, episodes: int | None, progress: Progress) -> None:
-        order = plan_run(request, progress)
-        self.path = order.path
-        self.task = order.task
-        self.job = order.job.changed(driver=DRIVER)
+    def __init__(self, request: RunRequest, episodes: int | None, progress: Progress, replayer: Replayer) -> None:
+        plan = plan_run(request, progress)
+        self.path = plan.path
+        self.task = plan.task
+        self.job = plan.job.changed(driver=DRIVER)
+        self._replayer = replayer
         self._is_new = not self.path.exists()
         with ExitStack() as stack:
             self._folder = stack.enter_context(RunFolder.locked(self.path))
@@ -59,13 +66,7 @@ class TakeStore:
     def n_kept(self) -> int:
         return len(self._ledger.kept)
 
-    def waiting(self) -> list[int]:
-        """Hand over and return the attempts that an earlier command decided on but did not store."""
-        found = []
-        while (path := journal_path(self.path, self.next_attempt())).exists() and read_log(path).decision:
-            found.append(self.next_attempt())
-            self.hand_over(found[-1])
-        return found
+
 
     def next_attempt(self) -> int:
         """Return the first attempt number that is neither stored nor handed over."""
@@ -75,8 +76,7 @@ class TakeStore:
         """Return False if this attempt must succeed, because its episode is missing or damaged."""
         return attempt not in self._gaps
 
-    def journal(self, attempt: int) -> Journal:
-        return Journal(journal_path(self.path, attempt))
+
 
     def hand_over(self, attempt: int) -> None:
         """Mark an attempt as settled, because `store` will be called for it."""
@@ -89,7 +89,7 @@ class TakeStore:
         log = read_log(path)
         try:
             if log.decision == "keep":
-                call = partial(_attempt, self.job, self.task, folder.staging, attempt, log, os.getpid())
+                call = partial(_replay, self.job, self.task, folder.staging, attempt, log, self._replayer, os.getpid())
                 result = pool.submit(call)()
             else:
                 result = CallResult(
@@ -129,6 +129,18 @@ class TakeStore:
             )
 
 
+def check_start(plan: TeleopPlan) -> None:
+    """Raise any error that would stop a session from opening its first run, and write nothing."""
+    request = next((request for request in plan.requests if not plan.is_done(request)), None)
+    if request is None:
+        return
+    job = plan_run(request).job.changed(driver=DRIVER)
+    check_unfinished(request.path, job)
+    RunFolder(request.path).check_registration(job)
+    for path in journals(request.path).values():
+        read_log(path)
+
+
 def check_unfinished(run: Path, job: Job) -> None:
     """Raise if the run holds an unfinished take of a different job.
 
@@ -142,15 +154,10 @@ def check_unfinished(run: Path, job: Job) -> None:
         )
 
 
-def _attempt(
-    job: Job, task: Task, staging: Staging, attempt: int, log: TakeLog, parent: int
+def _replay(
+    job: Job, task: Task, staging: Staging, attempt: int, log: TakeLog, replayer: Replayer, parent: int
 ) -> AttemptResult:
     if os.getpid() != parent:  # Lower the priority: the operator is recording the next take.
         os.setpriority(os.PRIO_PROCESS, 0, max(os.getpriority(os.PRIO_PROCESS, 0), _NICENESS))
-    if isinstance(task, Scenario):
-        robot = task.model.name
-        roll = partial(roll_out, time_limit=math.inf)
-        return run_attempt(
-            job, task, lambda _, live, *__: replay_drive(log, robot, live), staging, attempt, roll
-        )
-    return run_attempt(job, task, lambda *_: PlaybackDriver(log), staging, attempt, partial(replay_take, log))
+    make_driver, roll = replayer(log)
+    return run_attempt(job, task, make_driver, staging, attempt, roll)

@@ -1,5 +1,7 @@
 """Takes (teleoperated attempts): stepping one live, rolling it back, and replaying it for storage."""
 
+from simstrata.runs.attempt import DriverFactory, RolloutFunction
+from functools import partial
 import math
 from dataclasses import asdict, replace
 
@@ -18,7 +20,7 @@ MAX_SECONDS = 600
 class Take:
     """A teleoperated attempt in progress, resumed from the end of its journal.
 
-    Its gates only guide the operator; `replay_take` decides what is stored.
+    Its gates only guide the operator; `replay_arms` decides what is stored.
     """
 
     def __init__(self, task: Task, simulation: Simulation, journal: Journal) -> None:
@@ -92,7 +94,8 @@ class Take:
         if row < self.row:
             self.simulation.restore(self._rows[row].engine_state, self._actions[row])
         del self._rows[row + 1 :], self._actions[row + 1 :]
-        self._goal_gate, self._safety = GoalGate(self.simulation.world.scene, self._goal), self._safety_gate()
+        self._goal_gate = GoalGate(self.simulation.world.scene, self._goal)
+        self._safety = self._safety_gate()
         self._broken = self._safety.violation
         for past in self._rows:
             self._goal_gate.add(past)
@@ -122,7 +125,12 @@ class PlaybackDriver:
         return None if step is None else Command({name: np.array(action) for name, action in step.items()})
 
 
-def replay_take(log: TakeLog, task: Task, simulation: Simulation, driver: Driver) -> Rollout:
+def replay_arms(log: TakeLog) -> tuple[DriverFactory, RolloutFunction]:
+    """Return the driver and the rollout function that replay an arm's take."""
+    return lambda *_: PlaybackDriver(log), partial(_roll_out_take, log)
+
+
+def _roll_out_take(log: TakeLog, task: Task, simulation: Simulation, driver: Driver) -> Rollout:
     """Replay a take with `roll_out`, and add its checkpoints, success override and device details."""
     rollout = roll_out(task, simulation, driver, time_limit=math.inf)
     events = rollout.recording.events

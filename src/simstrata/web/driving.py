@@ -1,5 +1,6 @@
 """The page of `simstrata drive`: live camera images, the map and a control panel for a drive session."""
 
+from simstrata.web.teleop import SessionPage
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +16,7 @@ from simstrata.web.sockets import Message, Socket
 from simstrata.web.teleop import CLOSE_DELAY
 
 
-class DrivePage:
+class DrivePage(SessionPage):
     """Connects a drive session to its page.
 
     The constructor validates the settings, which are those of `collect`, and claims the first run's folder.
@@ -24,31 +25,16 @@ class DrivePage:
     def __init__(self, server: Server, settings: Mapping[str, Any], progress: Progress = silent) -> None:
         """Create the session and register its sockets. `server` must serve driving.html."""
         self._controls = Controls()
-        painter = LiveRenderer()
-        self._session = session = DriveSession(settings, self._sticks, progress)
+        session = DriveSession(settings, self._sticks, progress)
         prepare_renderer(progress)
-
-        def take(message: Message) -> None:
-            self._controls.take(message)
-            if isinstance(message.get("command"), str):
-                session.command(message)
-
-        def look() -> tuple[Message, list[bytes]]:
-            return session.status, painter.images(session.sight)
 
         def send_maps(socket: Socket) -> None:
             for _ in socket:
                 if session.occupancy is not None:
                     socket.send({}, [encode_png(session.occupancy.image())])
 
-        server.on_socket("/drive", lambda socket: stream_to_page(socket, look, take))
+        self._serve(server, "/drive", session, self._controls)
         server.on_socket("/map", send_maps)
-
-    def record(self) -> list[Summary]:
-        """Run the session on this thread until it ends, and return a summary of each run."""
-        summaries = self._session.run()
-        time.sleep(CLOSE_DELAY)
-        return summaries
 
     def _sticks(self, device: str) -> tuple[float, float]:
         held = self._controls

@@ -1,7 +1,8 @@
 """The guided flow of `simstrata ui`, which leads from choosing a device to a LeRobot dataset.
 
 All work is done on the thread that calls `run`. A page's request, such as {"do": "choose", "device":
-"so101"}, calls `_on_choose(device=...)` if the current step allows it.
+"so101"}, calls `_on_choose(device=...)` if the current step allows it. A request that `Flow` has no such method
+for calls the method of that name on the step's own object.
 """
 
 import queue
@@ -54,19 +55,20 @@ class Flow:
     """The state machine behind the guided flow's page."""
 
     def __init__(self, out: Path, render_settings: dict[str, Any]) -> None:
-        """Keep projects under `out`. `images` holds `collect`'s render settings for stored episodes."""
+        """Keep projects under `out`. `render_settings` are those of `collect`, for the stored episodes."""
         validate_command_settings(RenderSettings, render_settings)
         self._out = layout.absolute(out)
-        self._images = render_settings
+        self._render_settings = render_settings
         self._requests: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self._controls = Controls()
-        self._painter = LiveRenderer()
+        self._renderer = LiveRenderer()
         self._project = Project.latest(self._out)
         self._device = DeviceSettings()
         self._setup = dict[str, Any]()
         self._leader: Leader | None = None
         self._session: ArmSession | None = None
         self._generation = GenerationStep()
+        self._current: object = None
         self._error = ""
         self._busy = ""
         self._resuming = False
@@ -103,21 +105,22 @@ class Flow:
 
     def _say(self) -> tuple[Message, list[bytes]]:
         """Return the status and images to send to a page. This runs on the page's thread."""
-        step, state, sight = self._shown
+        step, state, snapshot = self._shown
         if session := self._session:
             step = "record"
             state = session.status
-            sight = session.sight
+            snapshot = session.snapshot
         elif step == "generate":
             state = self._generation.state
         about = {"error": self._error, "busy": self._busy, "calibrates": self._device.device in LEADER_MODELS}
-        return about | {"step": step, "state": state}, self._painter.images(sight)
+        return about | {"step": step, "state": state}, self._renderer.images(snapshot)
 
     def _serve(self, request: Message) -> None:
         if (name := request.pop("do")) in _REQUESTS[self._step]:
             self._error = ""
             try:
-                validate_call(getattr(self, f"_on_{name}"))(**request)
+                handler = getattr(self, f"_on_{name}", None) or getattr(self._current, name)
+                validate_call(handler)(**request)
             except ValidationError as error:
                 self._error = format_validation_error(error)
             except SimstrataError as error:
@@ -135,9 +138,9 @@ class Flow:
         if step == "device":
             return step, self._look_at_device(), None
         if step == "calibrate":
-            return step, self._calibrating.look(), self._calibrating.sight
+            return step, self._calibrating.look(), self._calibrating.snapshot
         if step == "settings":
-            return step, self._settings.look() | {"can_reuse": self._can_reuse()}, self._settings.sight
+            return step, self._settings.look() | {"can_reuse": self._can_reuse()}, self._settings.snapshot
         if step == "review" and project:
             recorded = self._review.run == project.recorded
             made = self._generation
@@ -147,7 +150,7 @@ class Flow:
             }
             waiting = [UNFINISHED] if project.is_unfinished else []
             about |= {"note": "" if recorded else made.note, "advice": waiting if recorded else made.advice}
-            return step, self._review.look() | about, self._review.sight
+            return step, self._review.look() | about, self._review.snapshot
         return step, {}, None
 
     def _look_at_device(self) -> Message:
@@ -217,33 +220,20 @@ class Flow:
             self._on_record_more()
         elif self._leader:
             self._busy = "Loading the robot…"
-            self._calibrating = CalibrationStep(self._leader)
+            self._current = self._calibrating = CalibrationStep(self._leader)
             self._step = "calibrate"
-            self._painter.images(self._calibrating.sight)  # Before the countdown, which it would use up.
+            self._renderer.images(self._calibrating.snapshot)  # Before the countdown, which it would use up.
         else:
             self._on_to_settings()
 
     def _on_to_device(self) -> None:
         self._step = "device"
 
-    def _on_begin(self) -> None:
-        self._calibrating.begin()
 
-    def _on_rerecord(self) -> None:
-        self._calibrating.record()
-
-    def _on_reset(self) -> None:
-        self._calibrating.reset()
-
-    def _on_edit(self, signs: list[Any], offsets: list[Any]) -> None:
-        self._calibrating.edit(signs, offsets)
-
-    def _on_apply(self) -> None:
-        self._calibrating.apply()
 
     def _on_to_settings(self) -> None:
         self._busy = "Loading the scene…"
-        self._settings = SettingsStep(self._device.device, self._setup)
+        self._current = self._settings = SettingsStep(self._device.device, self._setup)
         self._step = "settings"
 
     def _on_set(self, options: dict[str, Any] | None = None, feel: dict[str, Any] | None = None) -> None:
@@ -255,8 +245,7 @@ class Flow:
         self._setup = {"options": {"arm": arm or self._settings.arm}}
         self._on_to_settings()
 
-    def _on_shuffle(self) -> None:
-        self._settings.shuffle()
+
 
     def _on_record_anew(self) -> None:
         if self._step == "settings":
@@ -267,7 +256,7 @@ class Flow:
             for key, value in self._setup.items()
             if key not in (*DeviceSettings.model_fields, *RenderSettings.model_fields)
         }
-        self._project = Project.create(self._out, own | device | self._images)
+        self._project = Project.create(self._out, own | device | self._render_settings)
         self._on_record_more()
 
     def _on_record_more(self) -> None:
@@ -307,22 +296,15 @@ class Flow:
     def _on_to_recorded(self) -> None:
         assert self._project
         self._has_generated = self._project.last_generated() is not None
-        self._review = ReviewStep(self._project.recorded, -1)
+        self._current = self._review = ReviewStep(self._project.recorded, -1)
         self._step = "review"
 
     def _on_to_generated(self) -> None:
         if self._project and (run := self._project.last_generated()):
-            self._review = ReviewStep(run)
+            self._current = self._review = ReviewStep(run)
             self._step = "review"
 
-    def _on_play(self) -> None:
-        self._review.play()
 
-    def _on_seek(self, row: int) -> None:
-        self._review.seek(row)
-
-    def _on_watch(self, index: int) -> None:
-        self._review.watch(index)
 
     def _on_export(self) -> None:
         assert self._project
@@ -342,12 +324,13 @@ class Flow:
     def _on_generate(self, episodes: EpisodeCount, workers: EpisodeCount) -> None:
         """Generate a set of episodes. Each set has its own seed, so a second one has other layouts."""
         assert self._project
-        self._generation, run = GenerationStep(), self._project.new_generated()
+        self._generation = GenerationStep()
+        run = self._project.new_generated()
         settings = {
             "options": self._setup["options"],
             "seed": int(run.name.rpartition("_")[2]),
             "workers": workers,
         }
-        self._generation.run(self._project.recorded, run, episodes, settings | self._images)
+        self._generation.run(self._project.recorded, run, episodes, settings | self._render_settings)
         if episodes_of(run):
             self._on_to_generated()

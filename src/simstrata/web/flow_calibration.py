@@ -1,5 +1,6 @@
 """The guided flow's calibration step: hold the zero pose, review the offsets, and check them live."""
 
+from typing import Any
 import time
 
 import numpy as np
@@ -24,17 +25,17 @@ class CalibrationStep:
     def __init__(self, leader: Leader) -> None:
         self._leader = leader
         zero = np.radians(leader.kind.zero_pose)
-        self._puppet = ArmPreview(SO101 if leader.kind.chain else "panda", zero)
-        self._zero = self.sight = self._puppet.sight(zero, 0.0)
+        self._preview = ArmPreview(SO101 if leader.kind.chain else "panda", zero)
+        self._zero = self.snapshot = self._preview.snapshot(zero, 0.0)
         self._shown: tuple[float, ...] = ()
-        self.record()
+        self.rerecord()
 
-    def record(self) -> None:
+    def rerecord(self) -> None:
         """Start a new measurement."""
         self._calibration = Calibration(self._leader, CalibrationSettings())
         self._applied = False
         self._found: DeviceFile | None = None
-        self.sight = self._zero
+        self.snapshot = self._zero
 
     def begin(self) -> None:
         """Start averaging without waiting for the arm to be still."""
@@ -45,7 +46,7 @@ class CalibrationStep:
         self._draft = self._found or self._leader.file
         self._applied = False
 
-    def edit(self, signs: object, offsets: object) -> None:
+    def edit(self, signs: list[Any], offsets: list[Any]) -> None:
         """Edit the draft. A joint whose sign changes gets the measured offset for its new sign."""
         kind = self._leader.kind
         old = self._draft
@@ -90,7 +91,7 @@ class CalibrationStep:
         except DeviceError as error:
             fault = str(error)
             if not self._found:
-                self.record()
+                self.rerecord()
         state = {
             "phase": "check" if self._applied else "table" if self._found else calibration.phase,
             "joints": kind.joints,
@@ -113,7 +114,7 @@ class CalibrationStep:
 
     def _follow(self, joints: Array, opening: float) -> None:
         if (pose := (*joints, opening)) != self._shown:
-            self.sight = self._puppet.sight(joints, opening)
+            self.snapshot = self._preview.snapshot(joints, opening)
             self._shown = pose
 
     def _doubts(self) -> list[str]:

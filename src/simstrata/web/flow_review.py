@@ -1,5 +1,7 @@
 """The guided flow's review step, which plays recorded episodes and samples of generated ones."""
 
+from simstrata.teleop.snapshot import live_cameras
+from simstrata.episodes.reader import open_episode
 import time
 from pathlib import Path
 
@@ -12,7 +14,7 @@ SAMPLES = 12
 
 
 class ReviewStep:
-    """A player for one run's episodes."""
+    """A player for one run's episodes. It draws their stored poses, so they need not have been rendered."""
 
     def __init__(self, run: Path, first: int = 0) -> None:
         self.run = run
@@ -21,33 +23,37 @@ class ReviewStep:
         self.watch(first)
 
     @property
-    def sight(self) -> SceneSnapshot:
+    def snapshot(self) -> SceneSnapshot:
         """The scene, poses and cameras to render for the current row."""
-        return self._film.sights[self._row]
+        return SceneSnapshot(self._scene, self._cameras, self._poses[self._row])
 
     def watch(self, index: int) -> None:
         """Start playing the episode at `index`."""
         self._index = index % len(self._episodes)
-        self._film = EpisodePreview(self._episodes[self._index])
+        with open_episode(self._episodes[self._index]) as episode:
+            self._scene = episode.scene
+            self._fps = episode.stored.meta.fps
+            self._cameras = live_cameras(list(episode.stored.meta.cameras.values()), self._scene)
+            self._poses = list(episode.stored.recording().link_poses())
         self._row = 0
         self._began: float | None = time.monotonic()
 
     def play(self) -> None:
         """Toggle between playing and paused. At the last row, playback restarts."""
-        self._row %= max(len(self._film.sights) - 1, 1)
-        self._began = time.monotonic() - self._row / self._film.fps if self._began is None else None
+        self._row %= max(len(self._poses) - 1, 1)
+        self._began = time.monotonic() - self._row / self._fps if self._began is None else None
 
     def seek(self, row: int) -> None:
         """Pause at a row."""
-        self._row = min(max(row, 0), len(self._film.sights) - 1)
+        self._row = min(max(row, 0), len(self._poses) - 1)
         self._began = None
 
     def look(self) -> Message:
         """Advance playback to the current time, and return the player's state for the page."""
-        rows = len(self._film.sights)
+        rows = len(self._poses)
         count = len(self._episodes)
         if self._began is not None:
-            self._row = min(int((time.monotonic() - self._began) * self._film.fps), rows - 1)
+            self._row = min(int((time.monotonic() - self._began) * self._fps), rows - 1)
             self._began = None if self._row == rows - 1 else self._began
         return {
             "path": str(self.run),
@@ -56,7 +62,7 @@ class ReviewStep:
             "chosen": self._index,
             "row": self._row,
             "rows": rows,
-            "fps": self._film.fps,
+            "fps": self._fps,
             "playing": self._began is not None,
             "exported": self.exported,
         }

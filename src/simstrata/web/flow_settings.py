@@ -45,7 +45,7 @@ class SettingsStep:
         self._warnings = list[str]()
         self.task = validate_settings(find_task(TASK), self._options)
         self.feel = validate_settings(TeleopMapping, self._feel)
-        self.sight: SceneSnapshot | None = None
+        self.snapshot: SceneSnapshot | None = None
         self._outlines = list[Any]()
         self._mapping = ""
         self.change({}, {})
@@ -75,7 +75,7 @@ class SettingsStep:
             self.task = task
             self._mapping = mapping_name(self._kind, load_arm(self.arm))
             ranges = preview_ranges(self.task, 0, self._layout)
-            self.sight = ranges.sight
+            self.snapshot = ranges.snapshot
             self._outlines = ranges.outlines
             self._probe_at = time.monotonic() + PROBE_AFTER
         except InputError as error:

@@ -63,24 +63,23 @@ class BrowserSticks:
         held = self._controls
         check_device(held, self._device)
         if self._device == "keyboard":
-            values = [held.key(more) - held.key(less) for more, less in _KEYS]
-            return _paced(values, held.key("ShiftLeft") or held.key("ShiftRight"))
-        moves = [-held.axis(axis) for axis in (LEFT_Y, LEFT_X, RIGHT_Y)]
-        tilts = [
-            held.button(_PAD_RIGHT) - held.button(_PAD_LEFT),
-            held.button(_PAD_DOWN) - held.button(_PAD_UP),
-        ]
-        return _paced([*moves, *tilts, -held.axis(RIGHT_X)], held.button(_BUMPER) > 0)
+            values: list[float] = [held.key(more) - held.key(less) for more, less in _KEYS]
+            is_slow = held.key("ShiftLeft") or held.key("ShiftRight")
+        else:
+            values = [
+                *(-held.axis(axis) for axis in (LEFT_Y, LEFT_X, RIGHT_Y)),
+                held.button(_PAD_RIGHT) - held.button(_PAD_LEFT),
+                held.button(_PAD_DOWN) - held.button(_PAD_UP),
+                -held.axis(RIGHT_X),
+            ]
+            is_slow = held.button(_BUMPER) > 0
+        return np.array(values) * (SLOW if is_slow else 1.0)
 
 
-def _paced(values: Sequence[float], slowly: bool) -> Array:
-    return np.array([value * (SLOW if slowly else 1.0) for value in values])
-
-
-def _at_live_size(sight: SceneSnapshot) -> list[Camera]:
+def _at_live_size(snapshot: SceneSnapshot) -> list[Camera]:
     return [
         camera.resized(min(2 * round(camera.width * height / camera.height / 2), 2 * height), height)
-        for camera, height in zip(sight.cameras, HEIGHTS, strict=False)
+        for camera, height in zip(snapshot.cameras, HEIGHTS, strict=False)
     ]
 
 
@@ -99,18 +98,18 @@ class LiveRenderer:
         self._images = list[bytes]()
         self._last: SceneSnapshot | None = None
 
-    def images(self, sight: SceneSnapshot | None) -> list[bytes]:
+    def images(self, snapshot: SceneSnapshot | None) -> list[bytes]:
         """Return a JPEG per camera. If nothing has moved, the same list object is returned again."""
         with self._lock:
             last = self._last
-            if sight is None or (last and sight.poses is last.poses and sight.cameras is last.cameras):
+            if snapshot is None or (last and snapshot.poses is last.poses and snapshot.cameras is last.cameras):
                 return self._images
-            if last is None or sight.scene is not last.scene:
-                self._renderer: Renderer = make_renderer("cpu", sight.scene)
-            if last is None or sight.cameras is not last.cameras:
-                self._cameras = _at_live_size(sight)
-            frames = (self._renderer.render(sight.poses, camera, ["composite"]) for camera in self._cameras)
-            self._last = sight
+            if last is None or snapshot.scene is not last.scene:
+                self._renderer: Renderer = make_renderer("cpu", snapshot.scene)
+            if last is None or snapshot.cameras is not last.cameras:
+                self._cameras = _at_live_size(snapshot)
+            frames = (self._renderer.render(snapshot.poses, camera, ["composite"]) for camera in self._cameras)
+            self._last = snapshot
             self._images = [_jpeg(frame) for frame in frames]
             return self._images
 

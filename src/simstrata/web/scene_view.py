@@ -18,7 +18,7 @@ class SceneView:
     In a scene without shapes, such as an imported episode's, moving links are shown as axes.
     """
 
-    def __init__(self, api: viser.SceneApi, scene: Scene, name: str = "/scene") -> None:
+    def __init__(self, api: viser.SceneApi, scene: Scene, name: str) -> None:
         self._root = api.add_frame(name, show_axes=False)
         self._poses = scene.link_poses()
         self._nodes: dict[int, viser.SceneNodeHandle] = {}
@@ -80,15 +80,10 @@ def set_node_pose(node: viser.SceneNodeHandle, pose: Pose | Array) -> None:
     node.wxyz = np.array(pose[3:])
 
 
-def aim_camera(
-    camera: viser.CameraHandle | viser.InitialCameraConfig,
-    points: Array,
-    heading: float = -0.6,
-    rise: float = 0.6,
-) -> None:
-    """Aim a camera so that (n, 3) points are in view, from the azimuth `heading` and the slope `rise`."""
+def aim_camera(camera: viser.CameraHandle | viser.InitialCameraConfig, points: Array) -> None:
+    """Aim a camera so that (n, 3) points are in view, from above and to one side."""
     low, high = points.min(0), points.max(0)
-    towards = np.array([math.cos(heading), math.sin(heading), rise])
+    towards = np.array([math.cos(0.6), -math.sin(0.6), 0.6])
     camera.fov = math.radians(45)
     camera.position = (low + high) / 2 + 1.3 * max(float(np.linalg.norm(high - low)), 0.1) * towards
     camera.look_at = (low + high) / 2

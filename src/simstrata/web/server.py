@@ -146,9 +146,7 @@ class Server:
                 await (handler(connection) if own is None else serve_connection(connection, own))
 
             def answer(connection: ServerConnection, request: Request) -> Response | None:
-                return self._answer(
-                    request, lambda path: process_request(connection, Request(path, request.headers))
-                )
+                return self._answer(connection, request, process_request)
 
             served.append(True)
             return serve(connected, sock=listener, process_request=answer, **options)
@@ -165,26 +163,28 @@ class Server:
             raise SimstrataError(f"viser {viser.__version__} cannot be guarded. Install simstrata again.")
         return server
 
-    def _answer(self, request: Request, from_viser: Callable[[str], Response | None]) -> Response | None:
+    def _answer(self, connection: ServerConnection, request: Request, ask_viser: Any) -> Response | None:
         """Return the response to an HTTP request, or None to let a WebSocket open."""
         path = authorised_path(request.path, self.token)
         of_viser = False
         response: Response | None
         if reason := refusal_reason(request.headers, self._names):
-            response = _response(HTTPStatus.FORBIDDEN, reason.encode())
+            response = connection.respond(HTTPStatus.FORBIDDEN, reason)
         elif path is None:
-            response = _response(HTTPStatus.FORBIDDEN, NO_TOKEN.encode())
+            response = connection.respond(HTTPStatus.FORBIDDEN, NO_TOKEN)
         elif path in self._files and "Upgrade" not in request.headers:
             file = self._files[path]
-            body = file.read_bytes()
+            text = file.read_text(encoding="utf-8")
             if file.suffix == ".html":
-                body = body.replace(b'="/static/', f'="/{self.token}/static/'.encode())
-            response = _response(HTTPStatus.OK, body, _TYPES[file.suffix])
+                text = text.replace('="/static/', f'="/{self.token}/static/')
+            response = connection.respond(HTTPStatus.OK, text)
+            del response.headers["Content-Type"]
+            response.headers["Content-Type"] = f"{_TYPES[file.suffix]}; charset=utf-8"
         elif path in self._handlers or path.startswith("/3d/"):
-            response = from_viser("/")
+            response = ask_viser(connection, Request("/", request.headers))
             of_viser = True
         else:
-            response = _response(HTTPStatus.NOT_FOUND, b"There is no such page.")
+            response = connection.respond(HTTPStatus.NOT_FOUND, "There is no such page.")
         if response is not None:
             response.headers.update(security_headers(of_viser))
         return response
@@ -216,13 +216,7 @@ def _authority(address: str, port: int) -> str:
     return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
 
 
-def _response(status: HTTPStatus, body: bytes, kind: str = "text/plain") -> Response:
-    headers = {
-        "Content-Type": f"{kind}; charset=utf-8",
-        "Content-Length": str(len(body)),
-        "Connection": "close",
-    }
-    return Response(status, status.phrase, Headers(headers), body)
+
 
 
 def listen(host: str, port: int | None) -> socket.socket:

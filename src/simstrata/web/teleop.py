@@ -1,5 +1,6 @@
 """The page of `simstrata teleop`: a live view and controls for a teleoperation session."""
 
+from simstrata.teleop.session import Session
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -22,7 +23,31 @@ CLOSE_DELAY = 0.3
 """Seconds to wait after a session, so that the page learns that it has finished."""
 
 
-class TeleopPage:
+class SessionPage:
+    """The base class of pages that show a teleoperation session, and send it controls and commands."""
+
+    def record(self) -> list[Summary]:
+        """Run the session on this thread until it ends, and return a summary of each run."""
+        summaries = self._session.run()
+        time.sleep(CLOSE_DELAY)
+        return summaries
+
+    def _serve(self, server: Server, path: str, session: Session, controls: Controls) -> None:
+        self._session = session
+        renderer = LiveRenderer()
+
+        def receive(message: Message) -> None:
+            controls.take(message)
+            if isinstance(name := message.get("command"), str):
+                session.command(name, message)
+
+        def look() -> tuple[Message, list[bytes]]:
+            return session.status, renderer.images(session.snapshot)
+
+        server.on_socket(path, lambda socket: stream_to_page(socket, look, receive))
+
+
+class TeleopPage(SessionPage):
     """Connects a teleoperation device and session to their page.
 
     The constructor validates the settings, then connects the device, and writes nothing.
@@ -54,25 +79,8 @@ class TeleopPage:
         """Create the session, and register its socket with a server that serves teleop.html."""
         prepare_renderer(progress)
         controls = Controls()
-        painter = LiveRenderer()
         device = self._leader or BrowserSticks(controls, self.plan.settings.device)
-        self._session = session = ArmSession(self.plan, device, progress)
-
-        def take(message: Message) -> None:
-            controls.take(message)
-            if isinstance(name := message.get("command"), str):
-                session.command(name)
-
-        def look() -> tuple[Message, list[bytes]]:
-            return session.status, painter.images(session.sight)
-
-        server.on_socket("/teleop", lambda socket: stream_to_page(socket, look, take))
-
-    def record(self) -> list[Summary]:
-        """Run the session on this thread until it ends, and return a summary of each run."""
-        summaries = self._session.run()
-        time.sleep(CLOSE_DELAY)
-        return summaries
+        self._serve(server, "/teleop", ArmSession(self.plan, device, progress), controls)
 
     def close(self) -> None:
         """Disconnect the leader arm, if there is one."""

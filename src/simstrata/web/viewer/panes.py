@@ -95,24 +95,27 @@ class PaneRenderer:
         thinned = np.s_[::step, ::step]
         remarks = [f"row {t}"] if t != row else []
         if name in COLOR_LAYERS:
-            image = Image.fromarray(episode.rgb(camera, t, name)).reduce(step)
+            pixels = episode.rgb(camera, t, name)
         elif name.endswith("_mask"):
-            image = Image.fromarray(episode.mask(camera, t, name.removesuffix("_mask"))[thinned])
+            pixels = episode.mask(camera, t, name.removesuffix("_mask"))[thinned]
         elif name.endswith("_amodal"):
-            image = Image.fromarray(self._depth(camera, t, role)[thinned] > 0)
+            pixels = self._depth(camera, t, role)[thinned] > 0
         elif name.endswith("depth"):
             depth = self._depth(camera, t, role)[thinned]
             ends = self._scale(camera, name) or depth_range(depth)
-            image = Image.fromarray(depth_colors(depth, ends))
+            pixels = depth_colors(depth, ends)
             remarks += [f"{ends[0]:.2f} to {ends[1]:.2f} m"] if ends else []
         elif name == "ids":
-            image = Image.fromarray(id_colors(episode.link_ids(camera, t)[thinned], len(episode.links)))
+            pixels = id_colors(episode.link_ids(camera, t)[thinned], len(episode.links))
         elif name == "normals":
-            image = Image.fromarray(normal_colors(episode.normals(camera, t)[thinned]))
+            pixels = normal_colors(episode.normals(camera, t)[thinned])
         else:
             fastest = self._fastest(camera)
-            image = Image.fromarray(flow_colors(episode.flow(camera, t)[thinned], fastest))
+            pixels = flow_colors(episode.flow(camera, t)[thinned], fastest)
             remarks.append(f"to {fastest:.1f} px")
+        image = Image.fromarray(pixels)
+        if name in COLOR_LAYERS:
+            image = image.reduce(step)
         if image.mode == "1" or name == "ids":
             encoded = encode_image(image, "PNG", compress_level=1)
         else:
