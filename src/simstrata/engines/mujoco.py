@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import math
 from collections.abc import Callable, Sequence
 
 import mujoco
@@ -25,14 +24,11 @@ class MujocoEngine(Engine):
     logs_steps = True
 
     def __init__(self, world: CompiledWorld, fps: int, controls: Array) -> None:
-        if (
-            mujoco.get_mju_user_warning() is None
-        ):  # Otherwise MuJoCo writes a log file into the current folder.
+        if mujoco.get_mju_user_warning() is None:  # MuJoCo would write a log file into the current folder.
             mujoco.set_mju_user_warning(logging.getLogger(__name__).debug)
         self._world = world
         self._model = model = copy.copy(world.model)
-        # A whole number of steps per row, none longer than the model's timestep.
-        self._substeps = math.ceil(1 / (fps * model.opt.timestep) - 1e-9)
+        self._substeps = world.substeps(fps)
         model.opt.timestep = 1 / (fps * self._substeps)
         # MuJoCo would hide a divergence by starting again from the initial pose.
         model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_AUTORESET

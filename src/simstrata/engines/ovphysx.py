@@ -24,8 +24,8 @@ class OvphysxEngine(PhysxEngine):
     def _build(self) -> None:
         scene = self._world.scene
         rigid = self._rigid
-        outline = PrimHierarchy(scene, self._world.link_poses(self._data))
-        layer = PhysicsLayer(outline, rigid, self._coordinates().positions.tolist(), self._dt)
+        hierarchy = PrimHierarchy(scene, self._world.link_poses(self._data))
+        layer = PhysicsLayer(hierarchy, rigid, self._coordinates().positions.tolist(), self._dt)
         for number, weld in enumerate(self._welds):
             layer.add_weld(
                 number, scene.link(weld.first).id, scene.link(weld.second).id, weld.first_from_second
@@ -50,7 +50,7 @@ class OvphysxEngine(PhysxEngine):
         self._by_speed = np.array([bool(axis.drive and not axis.drive.stiffness) for axis in rigid.axes])
         moving = [link for link in rigid.colliders if self._moves[link]]
         bodies = {
-            body.link: outline.links[body.link] for body in rigid.bodies if body.link in rigid.colliders
+            body.link: hierarchy.links[body.link] for body in rigid.bodies if body.link in rigid.colliders
         }
         actors = {bodies[link]: link for link in moving} | {path: link for link, path in bodies.items()}
         actors |= {
@@ -86,11 +86,11 @@ class OvphysxEngine(PhysxEngine):
             speeds.write(np.where(self._by_speed, targets, 0)[places])
         self._stage.step(self._dt, steps)
 
-    def _hold(self, welds: list[Weld]) -> None:
+    def _set_welds(self, welds: list[Weld]) -> None:
         self._build()
         self._write(self._coordinates())
 
-    def _touches(self) -> ContactPoints:
+    def _take_contact_points(self) -> ContactPoints:
         """Return the logged contacts, with each actor pair's friction split among its points by pressure."""
         assert self._stage
         steps, actors, positions, normals, signed, gaps, friction = self._stage.take_contacts()

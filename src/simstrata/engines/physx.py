@@ -19,8 +19,7 @@ from simstrata.episodes.recording import CONTACT, Row, StepContacts
 from simstrata.geometry.poses import Array, to_matrix
 from simstrata.world import CompiledWorld
 from simstrata.world.compiled import Weld
-from simstrata.world.rigid import rigid_world, unsupported_features
-from simstrata.world.rigid.bodies import Axis
+from simstrata.world.rigid import Axis, rigid_world, unsupported_features
 
 CONTACT_TOLERANCE = 1e-5
 """The separation in metres under which a point with no force is a contact. PhysX also lists near ones."""
@@ -58,7 +57,7 @@ class PhysxEngine(Engine):
     _fault: str | None
     _steps: list[StepContacts]
     _unread: int
-    """How many steps have run since `_touches` was called."""
+    """How many steps have run since `_take_contact_points` was called."""
     _welds: list[Weld]
     _contacts: Array | None
     """The current contacts, or None until they are first requested."""
@@ -67,7 +66,7 @@ class PhysxEngine(Engine):
         model = world.model
         self._world = world
         self._rigid = rigid_world(world)
-        self._substeps = math.ceil(1 / (fps * model.opt.timestep) - 1e-9)
+        self._substeps = world.substeps(fps)
         self._dt = 1 / (fps * self._substeps)
         self._data = mujoco.MjData(model)
         self._rows = RowBuilder(world)
@@ -75,8 +74,8 @@ class PhysxEngine(Engine):
         joints = np.array([axis.joint for axis in axes], dtype=np.intp)
         self._qpos = model.jnt_qposadr[joints]
         self._qvel = model.jnt_dofadr[joints]
-        self._endless = np.flatnonzero([not (axis.slides or axis.limits) for axis in axes])
-        self._most = np.array([_greatest_target(axis) for axis in axes])
+        self._continuous = np.flatnonzero([not (axis.slides or axis.limits) for axis in axes])
+        self._max_targets = np.array([_max_target(axis) for axis in axes])
         self._per_control = np.zeros((len(axes), model.nu))
         for row, axis in zip(self._per_control, axes, strict=True):
             if axis.drive:
@@ -95,7 +94,7 @@ class PhysxEngine(Engine):
 
     def observe(self, motion_only: bool = False) -> Row:
         data = self._data
-        contacts = np.zeros(0, CONTACT) if motion_only else self._present_contacts()
+        contacts = np.zeros(0, CONTACT) if motion_only else self._current_contacts()
         state = np.concatenate([[data.time], data.qpos, data.qvel, data.ctrl])
         return self._rows.row(data, contacts, state, self._fault)
 
@@ -105,23 +104,23 @@ class PhysxEngine(Engine):
         self._data.time += self._substeps * self._dt
         targets = self._targets()
         data = self._data
-        for index in np.flatnonzero(np.abs(targets) > self._most)[:1]:
+        for index in np.flatnonzero(np.abs(targets) > self._max_targets)[:1]:
             joint = self._world.model.joint(self._rigid.axes[index].joint).name
-            most = self._most[index]
+            most = self._max_targets[index]
             self._fault = f"PhysX cannot drive {joint} to {targets[index]:.4g}: its servos end at {most:.4g}."
         if self._fault is None:
             self._run(targets, self._substeps - 1)
-            self._take(self._read(), self._substeps - 1)
+            self._apply_state(self._read(), self._substeps - 1)
             before = data.qpos.copy()
             self._run(targets, 1)
-            self._take(self._read(), 1)
+            self._apply_state(self._read(), 1)
             self._unread += self._substeps
             # PhysX's own velocities include solver residuals, up to centimetres a second for a held object.
             mujoco.mj_differentiatePos(self._world.model, data.qvel, self._dt, before, data.qpos)
             self._rows.follow_joints(data)
 
     def take_steps(self) -> StepContacts:
-        self._present_contacts()
+        self._current_contacts()
         steps = StepContacts.joined(self._steps)
         self._steps = []
         return steps
@@ -129,9 +128,9 @@ class PhysxEngine(Engine):
     def weld(self, welds: Sequence[Weld]) -> None:
         same_links = [weld[:2] for weld in welds] == [weld[:2] for weld in self._welds]
         if not (same_links and all(map(_is_in_place, welds, self._welds))):
-            self._present_contacts()  # An engine may lose them here.
+            self._current_contacts()  # An engine may lose them here.
             self._welds = list(welds)
-            self._hold(self._welds)
+            self._set_welds(self._welds)
 
     def restore(self, engine_state: Array) -> None:
         """Rebuild the PhysX scene at a saved state, so that what follows depends on that state alone."""
@@ -165,11 +164,11 @@ class PhysxEngine(Engine):
         """Run `steps` physics steps with a position or speed target for each axis, logging contacts."""
 
     @abstractmethod
-    def _touches(self) -> ContactPoints:
+    def _take_contact_points(self) -> ContactPoints:
         """Return the contact points that `_run` has logged since the last call."""
 
     @abstractmethod
-    def _hold(self, welds: list[Weld]) -> None: ...
+    def _set_welds(self, welds: list[Weld]) -> None: ...
 
     def _targets(self) -> Array:
         targets: Array = self._per_control @ self._data.ctrl.clip(*self._range)
@@ -182,25 +181,25 @@ class PhysxEngine(Engine):
         rotations = to_matrix(poses)[:, :3, :3]
         spins, arms = (np.einsum("nij,nj->ni", rotations, own) for own in (velocities[:, 3:], self._centres))
         positions = data.qpos[self._qpos]
-        positions[self._endless] = _within_a_turn(positions[self._endless])
+        positions[self._continuous] = _wrap_angles(positions[self._continuous])
         roots = np.hstack([poses, velocities[:, :3] + cross(spins, arms), spins])
         return JointSpaceState(roots, positions, data.qvel[self._qvel])
 
-    def _take(self, found: JointSpaceState, steps: int) -> None:
+    def _apply_state(self, found: JointSpaceState, steps: int) -> None:
         data = self._data
         roots, positions, speeds = found
-        endless = self._endless
+        continuous = self._continuous
         if not math.isfinite(roots.sum() + positions.sum() + speeds.sum()):
             self._fault = "PhysX gave positions or speeds that are not finite."
             return
-        if len(endless):  # PhysX wraps them.
-            expected = data.qpos[self._qpos[endless]] + speeds[endless] * self._dt * steps
-            positions[endless] = expected + _within_a_turn(positions[endless] - expected)
+        if len(continuous):  # PhysX wraps them.
+            expected = data.qpos[self._qpos[continuous]] + speeds[continuous] * self._dt * steps
+            positions[continuous] = expected + _wrap_angles(positions[continuous] - expected)
         roots[:, 3:7] /= np.linalg.norm(roots[:, 3:7], axis=1, keepdims=True)
         data.qpos[self._qpos] = positions
         data.qpos[self._root_qpos] = roots[:, :7]
 
-    def _present_contacts(self) -> Array:
+    def _current_contacts(self) -> Array:
         if self._contacts is None:
             self._contacts = np.zeros(0, CONTACT) if self._fault else self._read_contacts(self._dt)
         return self._contacts
@@ -211,7 +210,7 @@ class PhysxEngine(Engine):
         PhysX found those `age` seconds ago, so their positions are extrapolated with the first link's
         velocity.
         """
-        found = self._touches()
+        found = self._take_contact_points()
         count = self._unread
         self._unread = 0
         moves = self._moves[found.links].any(1)
@@ -228,7 +227,7 @@ class PhysxEngine(Engine):
         return contacts[np.lexsort((contacts["link_b"], contacts["link_a"]))]
 
 
-def _greatest_target(axis: Axis) -> float:
+def _max_target(axis: Axis) -> float:
     """Return the largest drive target in rad or rad/s. Beyond it PhysX silently misbehaves."""
     if axis.slides or axis.drive is None or (axis.drive.stiffness and axis.limits):
         return math.inf
@@ -239,5 +238,5 @@ def _is_in_place(wanted: Weld, held: Weld) -> bool:
     return math.dist(wanted.first_from_second, held.first_from_second) < CONTACT_TOLERANCE
 
 
-def _within_a_turn(angles: Array) -> Array:
+def _wrap_angles(angles: Array) -> Array:
     return np.remainder(angles + np.pi, 2 * np.pi) - np.pi

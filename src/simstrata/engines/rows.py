@@ -53,10 +53,8 @@ class RowBuilder:
 
     def contacts(self, first: Array, second: Array, positions: Array, normals: Array, forces: Array) -> Array:
         """Build contact records from link ids, normals from first to second, and forces on the second."""
-        second_is_a = self._ranks[second] < self._ranks[first]
-        sign = np.where(second_is_a, 1.0, -1.0)[:, None]
         contacts = np.zeros(len(first), dtype=CONTACT)
-        contacts["link_a"], contacts["link_b"] = np.where(second_is_a, (second, first), (first, second))
+        sign = self._set_links(contacts, first, second)
         contacts["position"] = positions
         contacts["normal"] = sign * normals
         contacts["force"] = sign * forces
@@ -77,13 +75,16 @@ class RowBuilder:
         is_first = np.ones(len(steps), dtype=bool)
         np.any(keys[:, 1:] != keys[:, :-1], axis=0, out=is_first[1:])
         starts = is_first.nonzero()[0]
-        first, second = links.take(starts, 0).T
-        second_is_a = self._ranks[second] < self._ranks[first]
-        sign = np.where(second_is_a, 1.0, -1.0)[:, None]
         patches = np.zeros(len(starts), STEP_CONTACT)
+        sign = self._set_links(patches, *links.take(starts, 0).T)
         patches["step"] = steps[starts]
-        patches["link_a"] = np.where(second_is_a, second, first)
-        patches["link_b"] = np.where(second_is_a, first, second)
         patches["normal"] = keys[3:].take(starts, 1).T * (sign / NORMAL_GRID)
         patches["force"] = np.add.reduceat(forces, starts) * sign
         return StepContacts(count, patches)
+
+    def _set_links(self, records: Array, first: Array, second: Array) -> Array:
+        """Set the records' links in their conventional order. Return the sign (n, 1) for their vectors."""
+        second_is_a = self._ranks[second] < self._ranks[first]
+        records["link_a"] = np.where(second_is_a, second, first)
+        records["link_b"] = np.where(second_is_a, first, second)
+        return np.where(second_is_a, 1.0, -1.0)[:, None]

@@ -51,7 +51,7 @@ class SapienEngine(PhysxEngine):
         bodies = self._rigid.bodies
         self._log: list[_Step] = []
         place = {axis.joint: index for index, axis in enumerate(axes)}
-        self._leashed = [
+        self._force_limited = [
             (
                 i,
                 place[axis.joint if axis.twin is None else axis.twin],
@@ -93,9 +93,9 @@ class SapienEngine(PhysxEngine):
     def _read(self) -> JointSpaceState:
         return JointSpaceState(self._scene.roots(), self._scene.positions(), self._scene.speeds())
 
-    def _hold(self, welds: list[Weld]) -> None:
+    def _set_welds(self, welds: list[Weld]) -> None:
         link = self._world.scene.link
-        self._scene.hold({(link(w.first).id, link(w.second).id): w.first_from_second for w in welds})
+        self._scene.set_welds({(link(w.first).id, link(w.second).id): w.first_from_second for w in welds})
 
     def _run(self, targets: Array, steps: int) -> None:
         scene = self._scene
@@ -105,20 +105,20 @@ class SapienEngine(PhysxEngine):
             aim_at(aims[index])
         after = scene.velocities()
         for _ in range(steps):
-            if self._leashed or self._brakes or is_dry:
-                self._resist(aims, is_dry)
+            if self._force_limited or self._brakes or is_dry:
+                self._emulate_joints(aims, is_dry)
             poses = scene.poses()
             before = after
             scene.system.step()
             after = scene.velocities()
             self._log.append(_Step(self._points(), poses, before, after, scene.joint_wrenches()))
 
-    def _resist(self, aims: list[float], is_dry: bool) -> None:
+    def _emulate_joints(self, aims: list[float], is_dry: bool) -> None:
         """Emulate joint damping, dry friction and finger force limits, which SAPIEN's joints lack."""
         scene = self._scene
         positions = scene.positions().tolist()
         speeds = scene.speeds()
-        for index, twin, reach in self._leashed:
+        for index, twin, reach in self._force_limited:
             # A target that stays within reach limits the spring's force, and not the damper's. Measuring from
             # the middle of two fingers couples them.
             middle = (positions[index] + positions[twin]) / 2
@@ -142,7 +142,7 @@ class SapienEngine(PhysxEngine):
                     found.append((links[second], links[first], point.position, point.normal, impulse))
         return found
 
-    def _touches(self) -> ContactPoints:
+    def _take_contact_points(self) -> ContactPoints:
         log = self._log
         self._log = []
         steps = np.arange(len(log)).repeat([len(step.points) for step in log])

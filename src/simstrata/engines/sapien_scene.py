@@ -80,8 +80,10 @@ class SapienScene:
         self.bodies: list[Any] = []
         self.joints: list[Any] = []
         self._roots: list[Any] = []
-        self._trees: list[tuple[Any, Array, Array]] = []
-        """Each articulation, with the indices of its joints and links in `joints` and `bodies`."""
+        self._link_places: list[tuple[Any, Array]] = []
+        """Each articulation, with the indices of its links in `bodies`."""
+        self._joint_places: list[tuple[Any, Array]] = []
+        """Each articulation that has movable joints, with their indices in `joints`."""
         for tree in rigid.trees:
             self._add_tree(tree)
         for link in sorted(rigid.colliders.keys() - self.links.values()):
@@ -118,15 +120,14 @@ class SapienScene:
     def joint_wrenches(self) -> Array:
         """Return the force and torque on each body from its parent, in the joint frame, (bodies, 2, 3)."""
         wrenches = np.zeros((len(self.bodies), 6))
-        for articulation, _, places in self._trees:
+        for articulation, places in self._link_places:
             wrenches[places] = articulation.link_incoming_joint_forces
         return wrenches.reshape(-1, 2, 3)
 
     def push(self, forces: Array) -> None:
         """Apply an extra force or torque to each joint."""
-        for articulation, places, _ in self._trees:
-            if len(places):
-                articulation.qf = forces[places]
+        for articulation, places in self._joint_places:
+            articulation.qf = forces[places]
 
     def write(self, roots: Array, positions: Array, speeds: Array) -> None:
         """Set the state of the free roots, and the joint positions and speeds."""
@@ -140,12 +141,11 @@ class SapienScene:
                 whole.root_pose = _pose(root[:7])
                 whole.root_linear_velocity = root[7:10]
                 whole.root_angular_velocity = root[10:]
-        for articulation, places, _ in self._trees:
-            if len(places):
-                articulation.qpos = positions[places]
-                articulation.qvel = speeds[places]
+        for articulation, places in self._joint_places:
+            articulation.qpos = positions[places]
+            articulation.qvel = speeds[places]
 
-    def hold(self, welds: Mapping[tuple[int, int], Sequence[float]]) -> None:
+    def set_welds(self, welds: Mapping[tuple[int, int], Sequence[float]]) -> None:
         """Weld the second link of each pair at a pose on the first, and release all other welds."""
         for pair in sorted(self._welds.keys() - welds.keys()):
             self._parts[pair[1]].entity.remove_component(self._welds.pop(pair))
@@ -161,9 +161,8 @@ class SapienScene:
 
     def _gathered(self, name: str) -> Array:
         values = np.empty(len(self.joints))
-        for articulation, places, _ in self._trees:
-            if len(places):
-                values[places] = getattr(articulation, name)
+        for articulation, places in self._joint_places:
+            values[places] = getattr(articulation, name)
         return values
 
     def _add_tree(self, tree: Tree) -> None:
@@ -200,7 +199,9 @@ class SapienScene:
             whole = parts[0].articulation
             order = np.array([joints.index(joint) for joint in whole.active_joints], dtype=np.intp)
             links = np.argsort([part.index for part in parts])
-            self._trees.append((whole, len(self.joints) + order, len(self.bodies) + links))
+            self._link_places.append((whole, len(self.bodies) + links))
+            if joints:
+                self._joint_places.append((whole, len(self.joints) + order))
         self.joints += joints
         self.bodies += parts
 

@@ -1,6 +1,5 @@
 """An adapter that logs per-step contacts for an engine that does not log them itself."""
 
-import math
 from collections.abc import Sequence
 
 from simstrata.engines.base import Engine
@@ -16,7 +15,7 @@ class StepwiseEngine(Engine):
     logs_steps = True
 
     def __init__(self, world: CompiledWorld, fps: int, controls: Array, kind: type[Engine]) -> None:
-        self._substeps = math.ceil(1 / (fps * world.model.opt.timestep) - 1e-9)
+        self._substeps = world.substeps(fps)
         self._engine = kind(world, fps * self._substeps, controls)
         self._steps: list[StepContacts] = []
 

@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import overload
 
@@ -46,11 +46,8 @@ def find_runs(path: str | Path) -> dict[Path, list[Path]]:
 
 def _holds_episodes(folder: Path, children: list[str]) -> bool:
     """Return whether a folder holds episodes, and so is a run even without a `job.json`."""
-    return any(re.fullmatch(layout.EPISODE, name) and _is_ours(folder / name) for name in children)
-
-
-def _is_ours(episode: Path) -> bool:
-    return layout.is_episode(episode) and (episode / layout.SCENE).exists()
+    named = (folder / name for name in children if re.fullmatch(layout.EPISODE, name))
+    return any(layout.is_episode(path) and (path / layout.SCENE).exists() for path in named)
 
 
 def missing_episodes(run: Path) -> str | None:
@@ -86,7 +83,7 @@ class Dataset(Sequence[Episode]):
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self.paths = list(paths)
-        self._recent: OrderedDict[Path, Episode] = OrderedDict()
+        self._open = lru_cache(KEPT_OPEN)(open_episode)
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -104,9 +101,4 @@ class Dataset(Sequence[Episode]):
     def __getitem__(self, index: int | slice) -> "Episode | Dataset":
         if isinstance(index, slice):
             return Dataset(self.paths[index])
-        path = self.paths[index]
-        episode = self._recent.pop(path, None) or open_episode(path)
-        self._recent[path] = episode
-        if len(self._recent) > KEPT_OPEN:
-            self._recent.popitem(last=False)
-        return episode
+        return self._open(self.paths[index])

@@ -36,7 +36,7 @@ class _HeldFile(io.RawIOBase):
         count = len(data)
         self._position = self._run_end = self._position + count
         self.size = max(self.size, self._position)
-        self.held = self.held + count
+        self.held += count
         return count
 
     def readinto(self, buffer: Any, /) -> int:

@@ -28,9 +28,10 @@ DARK = 3
 def check_images(episode: Episode) -> Iterator[str]:
     """Yield a message for the first fault of each kind in each camera's frames."""
     shots = [shot for shot in episode.stored.meta.cameras.values() if shot.layers]
-    renderer = make_renderer("cpu", episode.scene) if shots else None
+    if not shots:
+        return
+    renderer = make_renderer("cpu", episode.scene)
     for shot in shots:
-        assert renderer is not None
         videos = [_VideoCheck(episode, shot, layer) for layer in shot.layers if layer in COLOR_LAYERS]
         labels = {"ids", "depth", *({"normals"} & set(shot.layers))}
         found: dict[str, int] = {}

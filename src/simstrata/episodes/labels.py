@@ -59,7 +59,7 @@ class _LabelWriter:
         if patch is not self._last:
             self._write(patch)
             self._last = patch
-            self._images = self._images + 1
+            self._images += 1
         self._index[self._frames] = self._images - 1
         self._frames += 1
 
@@ -110,8 +110,12 @@ class LabelsWriter:
         self._writers: dict[str, _LabelWriter] = {}
 
     def add(self, frame: Frame) -> None:
-        dense = {LINK_IDS: frame.link_ids, BACKGROUND_DEPTH: frame.background_depth, NORMALS: frame.normals}
-        dense[NOISY_DEPTH] = frame.noisy_depth
+        dense = {
+            LINK_IDS: frame.link_ids,
+            BACKGROUND_DEPTH: frame.background_depth,
+            NORMALS: frame.normals,
+            NOISY_DEPTH: frame.noisy_depth,
+        }
         sparse = {depth_label(entity): patch for entity, patch in frame.entity_depths.items()}
         for name, patch in (dense | sparse).items():
             if patch is None:
@@ -153,16 +157,9 @@ class LabelsReader:
             self._last[name] = image, Patch(left, top, pixels)
         return self._last[name][1]
 
-    def frame_counts(self) -> dict[str, int]:
-        """Return the number of frames of each stored label."""
-        names = [
-            LINK_IDS,
-            BACKGROUND_DEPTH,
-            NORMALS,
-            NOISY_DEPTH,
-            *map(depth_label, self._file.get("depth", ())),
-        ]
-        return {name: len(self._file[name]["index"]) for name in names if name in self._file}
+    def frame_count(self, name: str) -> int:
+        """Return the number of frames of a label, or 0 if it is not stored."""
+        return len(self._file[name]["index"]) if name in self._file else 0
 
     def close(self) -> None:
         self._file.close()

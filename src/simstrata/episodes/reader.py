@@ -24,7 +24,7 @@ from simstrata.episodes.meta import EpisodeCamera
 from simstrata.episodes.recording import Event
 from simstrata.episodes.sensor_files import ImuTrack, Scan, read_imu, read_scan
 from simstrata.episodes.stored import StoredEpisode
-from simstrata.episodes.trajectory import contact_table, read_channel, read_events
+from simstrata.episodes.trajectory import contact_table, read_channels, read_events
 from simstrata.geometry.poses import Array, invert, to_matrix
 from simstrata.render import COLOR_LAYERS, Patch
 from simstrata.render.frames import nearest_depth
@@ -82,7 +82,7 @@ class Episode:
     Attributes:
         path: The episode's folder.
         meta: The contents of `meta.json`.
-        cameras: The camera's names.
+        cameras: The cameras' names.
         sensors: The names of the LiDARs and IMUs.
         entities: The entities, by name.
     """
@@ -512,7 +512,7 @@ class Episode:
     def channels(self) -> dict[str, Array]:
         """Extra numbers or text for each row, by name, such as the current `subtask`."""
         with self.stored.trajectory() as file:
-            return {name: read_channel(dataset) for name, dataset in file["channels"].items()}
+            return read_channels(file)
 
     @cached_property
     def events(self) -> list[Event]:
@@ -561,7 +561,7 @@ class Episode:
 
     def _calibrated(self, camera: str) -> EpisodeCamera:
         if not (shot := self._shot(camera)).calibrated:
-            raise InputError(f"Camera {camera!r} was imported, so its lens and its place are unknown.")
+            raise InputError(f"Camera {camera!r} was imported, so its intrinsics and pose are unknown.")
         return shot
 
     def _need(self, camera: str, layer: str) -> EpisodeCamera:

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, repeat
+from itertools import repeat
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -131,6 +131,10 @@ def iter_chunks(series: Series, rows: int = 1024) -> Iterator[tuple[int, Array]]
     return ((start, series[start : start + rows]) for start in range(0, series.shape[0], rows))
 
 
+def _each_row(series: Series) -> Iterator[Any]:
+    return (row for _, chunk in iter_chunks(series) for row in chunk)
+
+
 def whole_rows(contacts: Series, records: int = 1 << 16) -> Iterator[Array]:
     """Yield contacts in chunks of about this many records, without splitting those of one row."""
     pending = contacts[0:0]
@@ -202,11 +206,10 @@ class Recording:
         """Yield each row's poses (links, 7), including those of fixed links."""
         poses = self.scene.link_poses()
         moving = [link.id - 1 for link in self.scene.moving_links]
-        for _, slab in iter_chunks(self.poses):
-            for row in slab:
-                poses = poses.copy()
-                poses[moving] = row
-                yield poses
+        for row in _each_row(self.poses):
+            poses = poses.copy()
+            poses[moving] = row
+            yield poses
 
     def rows(self) -> Iterator[Row]:
         """Yield each `Row` as the gates saw it during the rollout."""
@@ -214,30 +217,24 @@ class Recording:
         contacts = self.contacts[:]
         moving = [link.id - 1 for link in scene.moving_links]
         starts = np.searchsorted(contacts["frame"], np.arange(len(self) + 1))
-        series = (
-            chain.from_iterable(slab for _, slab in iter_chunks(getattr(self, name))) for name in SERIES
-        )
-        steps = self._steps()
-        for t, (time, poses, velocities, positions, speeds, state) in enumerate(zip(*series, strict=True)):
-            all_poses = scene.link_poses()
+        series = (self.time, self.velocities, self.joint_positions, self.joint_velocities, self.engine_state)
+        rows = zip(self.link_poses(), self._steps(), *map(_each_row, series), strict=True)
+        for t, (poses, steps, time, velocities, positions, speeds, state) in enumerate(rows):
             all_velocities = np.zeros((len(scene.links), 6))
-            all_poses[moving] = poses
             all_velocities[moving] = velocities
             own = contacts[starts[t] : starts[t + 1]]
-            yield Row(time, all_poses, all_velocities, positions, speeds, own, state, steps=next(steps))
+            yield Row(time, poses, all_velocities, positions, speeds, own, state, steps=steps)
 
     def _steps(self) -> Iterator[StepContacts | None]:
         """Yield each row's physics steps, reading contacts in chunks to keep memory use bounded."""
         if self.step_counts is None or self.step_contacts is None:
             yield from repeat(None, len(self))
             return
-        unread = (slab for _, slab in iter_chunks(self.step_contacts, 1 << 14))
+        unread = whole_rows(self.step_contacts, 1 << 14)
         pending = np.zeros(0, STEP_CONTACT)
         for t, count in enumerate(self.step_counts[:].tolist()):
-            while (not len(pending) or pending["frame"][-1] <= t) and (
-                slab := next(unread, None)
-            ) is not None:
-                pending = np.concatenate([pending, slab])
+            if not len(pending):
+                pending = next(unread, pending)
             end = bisect_right(pending["frame"], t)
             yield StepContacts(count, pending[:end])
             pending = pending[end:]
@@ -289,7 +286,7 @@ class Recorder:
             states={robot: self._spools["states", robot] for robot in robots},
             actions={robot: self._spools["actions", robot] for robot in robots},
             channels={
-                name: np.array(values, dtype=_kind(values[0]))
+                name: np.array(values, dtype=object if isinstance(values[0], str) else None)
                 for name, values in sorted(self._channels.items())
             },
             events=self.events,
@@ -301,7 +298,3 @@ class Recorder:
         if (kind, robot) not in self._spools:
             self._spools[kind, robot] = SpooledArray(rows)
         self._spools[kind, robot].extend(rows)
-
-
-def _kind(value: Any) -> Any:
-    return object if isinstance(value, str) else None

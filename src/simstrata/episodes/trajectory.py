@@ -105,14 +105,30 @@ def contact_table(scene: Scene, contacts: Array) -> pa.Table:
     return pa.table(columns)
 
 
+def contact_records(scene: Scene, table: pa.Table) -> Array:
+    """Convert a table of contact points back to `CONTACT` records."""
+    import pyarrow.compute as pc  # It is slow to load, and reading images does not need it.
+
+    links = pa.array(["", *(link.name for link in scene.links)])
+    contacts = np.zeros(len(table), dtype=CONTACT)
+    contacts["frame"] = table["frame"]
+    for side in "ab":
+        names = pc.binary_join_element_wise(table[f"entity_{side}"], table[f"body_{side}"], "/")
+        ids = pc.index_in(names, links).combine_chunks()
+        contacts[f"link_{side}"] = ids.to_numpy()  # It raises for the null of an unknown name.
+    for name in _VECTORS:
+        contacts[name] = table[name].combine_chunks().flatten().to_numpy().reshape(-1, 3)
+    return contacts
+
+
 def read_contacts(path: Path) -> pa.Table:
     with path.open("rb") as file:  # No threads, which a forked data loader would not inherit.
         return pq.ParquetFile(file, pre_buffer=False).read(use_threads=False).cast(_CONTACTS)
 
 
-def read_channel(dataset: h5py.Dataset) -> Array:
-    values: Array = (dataset.asstr() if dataset.dtype == object else dataset)[:]
-    return values
+def read_channels(file: h5py.File) -> dict[str, Array]:
+    channels = file["channels"].items()
+    return {name: (values.asstr() if values.dtype == object else values)[:] for name, values in channels}
 
 
 def read_events(file: h5py.File) -> list[Event]:
@@ -121,22 +137,14 @@ def read_events(file: h5py.File) -> list[Event]:
 
 def read_recording(file: h5py.File, table: pa.Table, scene: Scene, fps: int) -> Recording:
     """Build a `Recording` whose series are read lazily from the open `file`."""
-    ids = {link.name: link.id for link in scene.links}
-    contacts = np.zeros(len(table), dtype=CONTACT)
-    contacts["frame"] = table["frame"]
-    for side in "ab":
-        pairs = zip(table[f"entity_{side}"].to_pylist(), table[f"body_{side}"].to_pylist(), strict=True)
-        contacts[f"link_{side}"] = [ids[f"{entity}/{body}"] for entity, body in pairs]
-    for name in _VECTORS:
-        contacts[name] = table[name].combine_chunks().flatten().to_numpy().reshape(-1, 3)
     return Recording(
         scene=scene,
         fps=fps,
         **{name: file[name] for name in SERIES},
-        contacts=contacts,
+        contacts=contact_records(scene, table),
         states={robot.name: file[f"robots/{robot.name}/state"] for robot in scene.robots},
         actions={robot.name: file[f"robots/{robot.name}/actions"] for robot in scene.robots},
-        channels={name: read_channel(dataset) for name, dataset in file["channels"].items()},
+        channels=read_channels(file),
         events=read_events(file),
         step_counts=file["steps/counts"] if "steps" in file else None,
         step_contacts=file["steps/contacts"] if "steps" in file else None,

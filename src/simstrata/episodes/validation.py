@@ -205,12 +205,10 @@ def _frame_counts(episode: Episode, shot: EpisodeCamera) -> Iterator[tuple[str, 
         name = layout.video_file(shot.name, layer)
         with episode.stored.opened(name, VideoReader) as video:
             yield name, len(video)
-    if not set(shot.layers) <= set(COLOR_LAYERS):
-        name = layout.labels_file(shot.name)
+    movers = (depth_label(e.name) for e in episode.entities.values() if e.role != "background")
+    needed = {"ids": [LINK_IDS], "depth": [BACKGROUND_DEPTH, *movers], "normals": [NORMALS]}
+    needed["depth"] += [NOISY_DEPTH] * shot.has_noisy_depth
+    name = layout.labels_file(shot.name)
+    for label in (label for layer in shot.layers for label in needed.get(layer, ())):
         with episode.stored.opened(name, LabelsReader) as labels:
-            counts = labels.frame_counts()
-        movers = (depth_label(e.name) for e in episode.entities.values() if e.role != "background")
-        needed = {"ids": [LINK_IDS], "depth": [BACKGROUND_DEPTH, *movers], "normals": [NORMALS]}
-        needed["depth"] += [NOISY_DEPTH] * shot.has_noisy_depth
-        for label in (label for layer in shot.layers for label in needed.get(layer, ())):
-            yield f"{name} ({label})", counts.get(label, 0)
+            yield f"{name} ({label})", labels.frame_count(label)

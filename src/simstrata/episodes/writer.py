@@ -53,7 +53,7 @@ def write_episode(
     write_contacts(folder / layout.CONTACTS, recording)
     for shot in shots:
         store_environment_map(shot.pathtrace, assets)
-    panoramas = {name for shot in shots if (name := environment_map_file(shot.pathtrace))}
+    environment_maps = {name for shot in shots if (name := environment_map_file(shot.pathtrace))}
     rendered = [
         shot.changed(pathtrace=with_stored_environment_map(shot.pathtrace, assets))
         for shot in shots
@@ -79,7 +79,9 @@ def write_episode(
         sensors={sensor.name: sensor for sensor in sensors},
         renderer=renderer if rendered else None,
         assets=assets_from_episode,
-        asset_files=tuple(sorted([*map(asset_file, recording.scene.assets()), *panoramas, *world.assets])),
+        asset_files=tuple(
+            sorted([*map(asset_file, recording.scene.assets()), *environment_maps, *world.assets])
+        ),
         files=files,
     )
     with atomic_write(folder / layout.META) as file:

@@ -27,7 +27,8 @@ def should_append(path: Path, options: ExportOptions, sources: Sequence[SourceEp
         records = list(episode_sources(path))
     except DamagedDataError as error:
         raise DamagedDataError(f"{error} So it is unknown which episodes {path} holds. {_ADVICE}") from error
-    others = _other_episodes(records, sources)
+    seen = DuplicateFilter(source.identity for source in sources)
+    others = [number for number, record in enumerate(records) if seen.is_new(record)]
     if not others:
         return options.append and not faults
     n_own = _count_same_attempts(records, sources)
@@ -46,14 +47,6 @@ def should_append(path: Path, options: ExportOptions, sources: Sequence[SourceEp
             f"from other images. {faults[0] + ' ' if faults else ''}{_ADVICE}"
         )
     return True
-
-
-def _other_episodes(records: Sequence[dict[str, Any]], sources: Sequence[SourceEpisode]) -> list[int]:
-    """Return the numbers of a dataset's episodes that are not among `sources`."""
-    seen = DuplicateFilter()
-    for source in sources:
-        seen.is_new({"id": source.id, "views": source.views})
-    return [number for number, record in enumerate(records) if seen.is_new(record)]
 
 
 def _count_same_attempts(records: Sequence[dict[str, Any]], sources: Sequence[SourceEpisode]) -> int:

@@ -3,7 +3,6 @@
 Each camera of each episode becomes one BOP scene.
 """
 
-import shutil
 from collections.abc import Mapping
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,17 +12,18 @@ import numpy as np
 
 from simstrata.episodes.reader import Episode
 from simstrata.formats.bop_models import BopModel, rigid_model
+from simstrata.formats.common.destination import link_tree
 from simstrata.formats.common.image_files import (
     bounding_box,
     check_labels,
-    labelled_cameras,
     measured_depth,
     strided_frames,
     write_jpeg,
+    write_png,
 )
 from simstrata.formats.common.options import ExportOptions
 from simstrata.formats.common.session import ExportSession, check_no_skew, check_pinhole, rendered_cameras
-from simstrata.formats.common.video import encode_png, quantized_depth
+from simstrata.formats.common.video import quantized_depth
 from simstrata.geometry.poses import Array, invert, to_matrix
 from simstrata.render import Renderer
 from simstrata.render.registry import make_renderer
@@ -42,11 +42,10 @@ _NO_BOX = [-1, -1, -1, -1]
 def write(session: ExportSession) -> None:
     """Write the session's episodes as a BOP dataset."""
     check_labels(session)
-    for source in session.sources:
-        meta = source.meta
-        for camera in rendered_cameras(source.path, meta, session.options.cameras, ()):
-            check_pinhole(source.path, meta.cameras[camera], "BOP")
-            check_no_skew(source.path, meta.cameras[camera], "BOP's toolkit")
+    for episode in session.episodes():
+        for camera in rendered_cameras(episode, session.options.cameras).values():
+            check_pinhole(episode.path, camera, "BOP")
+            check_no_skew(episode.path, camera, "BOP's toolkit")
     root = session.destination.staged
     scenes = 0
     (root / "models").mkdir(parents=True)
@@ -54,26 +53,25 @@ def write(session: ExportSession) -> None:
     infos: dict[int, dict[str, Any]] = {}
     for _, episode, part in session.parts(partial(_write_episode, session.options)):
         objects = read_json(part / "objects.json")
-        for name in (
-            n for n, entity in episode.entities.items() if entity.role == "object" and n not in objects
-        ):
-            session.notice(f"{name!r} has joints or no shapes, so it has no single pose and was left out.")
+        for name, entity in episode.entities.items():
+            if entity.role == "object" and name not in objects:
+                session.notice(
+                    f"{name!r} has joints or no shapes, so it has no single pose and was left out."
+                )
         for digest, info in objects.values():
             if digest not in ids:
                 ids[digest] = len(ids) + 1
                 infos[ids[digest]] = info
                 link_or_copy(part / f"{digest}.ply", root / f"models/obj_{ids[digest]:06d}.ply")
-        for camera in labelled_cameras(episode, session.options):
+        for camera in rendered_cameras(episode, session.options.cameras).values():
             folder = root / SPLIT / f"{scenes:06d}"
-            shutil.copytree(part / "scenes" / camera, folder, copy_function=link_or_copy)
+            link_tree(part / "scenes" / camera.name, folder)
             truth = read_json(folder / "scene_gt.json")
             for instance in (instance for instances in truth.values() for instance in instances):
                 instance["obj_id"] = ids[objects[instance["entity"]][0]]
             write_json(folder / "scene_gt.json", truth, indent=None)
             if not scenes:
-                lens = episode.stored.meta.cameras[camera].model_dump(
-                    include={"width", "height", "fx", "fy", "cx", "cy"}
-                )
+                lens = camera.model_dump(include={"width", "height", "fx", "fy", "cx", "cy"})
                 write_json(root / "camera.json", lens | {"depth_scale": DEPTH_STEP})
             scenes += 1
             session.n_frames += len(truth)
@@ -92,7 +90,7 @@ def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> No
         name: (m.digest, m.info() | {"name": episode.entities[name].category}) for name, m in models.items()
     }
     write_json(folder / "objects.json", objects)
-    for camera in labelled_cameras(episode, options):
+    for camera in rendered_cameras(episode, options.cameras):
         _SceneWriter(episode, camera, models, folder / "scenes" / camera).write(options.stride)
 
 
@@ -108,7 +106,7 @@ class _SceneWriter:
     def write(self, stride: int) -> None:
         episode = self._episode
         folder = self._folder
-        for name in ("rgb", "depth", "mask", "mask_visib"):
+        for name in ("mask", "mask_visib"):  # They may stay empty.
             (folder / name).mkdir(parents=True)
         files: dict[str, dict[int, Any]] = {"scene_camera": {}, "scene_gt": {}, "scene_gt_info": {}}
         for row, image in strided_frames(episode, self._camera, stride):
@@ -116,7 +114,7 @@ class _SceneWriter:
             depth = measured_depth(episode, self._camera, row)
             step = DEPTH_STEP if 1000 * depth.max() <= 65535 * DEPTH_STEP else 1.0
             depth = quantized_depth(depth, step / 1000)
-            (folder / f"depth/{row:06d}.png").write_bytes(encode_png(depth))
+            write_png(depth, folder / f"depth/{row:06d}.png")
             camera_from_world = invert(episode.camera_pose(self._camera, row))
             lens = {"cam_K": self._lens.intrinsics.ravel().tolist(), "depth_scale": step}
             files["scene_camera"][row] = lens | _transform(camera_from_world, "w2c")
@@ -138,7 +136,7 @@ class _SceneWriter:
             if not amodal.any():
                 continue
             for kind, mask in (("mask", amodal), ("mask_visib", visible)):
-                (self._folder / f"{kind}/{row:06d}_{len(truths):06d}.png").write_bytes(encode_png(mask))
+                write_png(mask, self._folder / f"{kind}/{row:06d}_{len(truths):06d}.png")
             camera_from_model = camera_from_world @ self._poses[name][row]
             camera_from_model[:3, 3] += camera_from_model[:3, :3] @ model.centre
             truths.append(_transform(camera_from_model, "m2c") | {"entity": name})
@@ -168,12 +166,8 @@ class _SceneWriter:
         wide = lens.changed(
             width=lens.width + 2 * x, height=lens.height + 2 * y, cx=lens.cx + x, cy=lens.cy + y
         )
-        mask = (
-            self._renderer.render(self._episode.link_poses(row), wide, ["depth"])
-            .entity_depths[name]
-            .whole(wide)
-            > 0
-        )
+        frame = self._renderer.render(self._episode.link_poses(row), wide, ["depth"])
+        mask = frame.entity_depths[name].whole(wide) > 0
         mask[y : y + lens.height, x : x + lens.width] = amodal
         left, top, width, height = _box(mask)
         return int(np.count_nonzero(mask)), [left - x, top - y, width, height]

@@ -37,16 +37,14 @@ class BopModel:
 
     def write(self, path: Path) -> None:
         """Write the model as a binary PLY file."""
-        kinds = {"float": ("x", "y", "z", "nx", "ny", "nz"), "uchar": ("red", "green", "blue")}
-        header = [
-            *("ply", "format binary_little_endian 1.0", f"element vertex {len(self.vertices)}"),
-            *(f"property {kind} {name}" for kind, names in kinds.items() for name in names),
-            *(f"element face {len(self.faces)}", "property list uchar int vertex_indices", "end_header", ""),
-        ]
-        faces = np.zeros(len(self.faces), [("count", "u1"), ("corners", "<i4", 3)])
-        faces["count"] = 3
-        faces["corners"] = self.faces
-        path.write_bytes("\n".join(header).encode() + self.vertices.tobytes() + faces.tobytes())
+        mesh = trimesh.Trimesh(
+            self.vertices["position"],
+            self.faces,
+            vertex_normals=self.vertices["normal"],
+            vertex_colors=self.vertices["color"],
+            process=False,
+        )
+        path.write_bytes(trimesh.exchange.ply.export_ply(mesh, vertex_normal=True))
 
     def info(self) -> dict[str, Any]:
         """Return the model's entry for `models_info.json`: its diameter and bounds."""

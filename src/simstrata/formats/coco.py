@@ -13,18 +13,17 @@ import numpy as np
 
 from simstrata.episodes import layout
 from simstrata.episodes.reader import Episode
+from simstrata.formats.common.destination import link_tree
 from simstrata.formats.common.image_files import (
     bounding_box,
     check_labels,
-    labelled_cameras,
     strided_frames,
     write_jpeg,
 )
 from simstrata.formats.common.options import ExportOptions
-from simstrata.formats.common.session import ExportSession
+from simstrata.formats.common.session import ExportSession, rendered_cameras
 from simstrata.geometry.poses import Array
 from simstrata.utils.files import read_json, write_json
-from simstrata.utils.outputs.overwrite_checks import link_or_copy
 from simstrata.utils.version import __version__
 
 FILES = {"visible": "annotations.json", "amodal": "annotations_amodal.json"}
@@ -48,7 +47,7 @@ def write(session: ExportSession) -> None:
         }
         for number, (_, episode, part) in enumerate(session.parts(partial(_write_episode, session.options))):
             name = layout.episode_name(number)
-            shutil.copytree(part / "images", root / "images" / name, copy_function=link_or_copy)
+            link_tree(part / "images", root / "images" / name)
             for entity in episode.entities.values():
                 if entity.role != "background" and entity.category not in categories:
                     categories[entity.category] = {
@@ -66,27 +65,17 @@ def write(session: ExportSession) -> None:
                         "category_id": categories[entity.category]["id"],
                     }
                     _add_instance(lists, keys | {"track_id": tracks + entity.id, "iscrowd": 0}, found)
-                _append(
-                    lists["list"],
-                    image
-                    | {
-                        "id": session.n_frames,
-                        "episode": number,
-                        "file_name": f"{name}/{image['file_name']}",
-                    },
-                )
+                place = {
+                    "id": session.n_frames,
+                    "episode": number,
+                    "file_name": f"{name}/{image['file_name']}",
+                }
+                _append(lists["list"], image | place)
             tracks += len(episode.entities)
         for kind, name in FILES.items():
-            info = {
-                "description": f"{kind.capitalize()} masks from simstrata",
-                "version": __version__,
-            }
-            _join(
-                root / name,
-                {"info": info, "licenses": [], "categories": list(categories.values())},
-                lists["list"],
-                lists[kind],
-            )
+            info = {"description": f"{kind.capitalize()} masks from simstrata", "version": __version__}
+            head = {"info": info, "licenses": [], "categories": list(categories.values())}
+            _join(root / name, head, lists["list"], lists[kind])
     for name in lists:
         (root / name).unlink()
     session.write_manifest()
@@ -122,8 +111,7 @@ def _join(path: Path, head: dict[str, Any], images: TextIO, annotations: TextIO)
 
 def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> None:
     images = []
-    (folder / "images").mkdir()
-    for camera in labelled_cameras(episode, options):
+    for camera in rendered_cameras(episode, options.cameras):
         for row, rgb in strided_frames(episode, camera, options.stride):
             name = f"{camera}_{row:06d}.jpg"
             height, width, _ = rgb.shape

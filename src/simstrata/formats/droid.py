@@ -15,7 +15,7 @@ from simstrata.formats.common.sampling import choose_sampling
 from simstrata.formats.common.session import ExportSession, rendered_cameras
 from simstrata.formats.common.units import DROID_STATE, UNIT_DESCRIPTIONS, Units, column_units
 from simstrata.formats.lerobot.keys import DROID_SIZE, image_keys
-from simstrata.formats.lerobot.recipe import Columns, Recipe, VideoSpec, open_append_target, write_dataset
+from simstrata.formats.lerobot.recipe import Columns, Recipe, open_append_target, write_dataset
 from simstrata.formats.lerobot.schema import V2
 from simstrata.geometry.poses import Array
 from simstrata.utils.errors import InputError
@@ -33,11 +33,8 @@ STEP_TRAVEL = MAX_JOINT_DELTA * -math.expm1(-1 / (FPS * SERVO_LAG))
 def write(session: ExportSession) -> None:
     """Write the session's episodes as a DROID dataset, or append them to one."""
     old = open_append_target(session, V2)
-    first = session.sources[0]
-    meta = first.meta
-    cameras = rendered_cameras(first.path, meta, session.options.cameras, ())
-    images = image_keys("droid", [meta.cameras[name] for name in cameras])
-    videos = {key: VideoSpec(camera, layer) for key, (camera, layer) in images.items()}
+    cameras = rendered_cameras(next(session.episodes()), session.options.cameras)
+    videos = image_keys("droid", cameras.values())
     used = list(dict.fromkeys(video.camera for video in videos.values()))
     if unused := [name for name in cameras if name not in used]:
         session.notice(f"DROID has two exterior cameras, so these were left out: {', '.join(unused)}.")

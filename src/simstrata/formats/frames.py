@@ -1,6 +1,7 @@
 """Export to plain folders: for each episode, videos, PNG masks, NPY depth maps and Parquet tables."""
 
 import shutil
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from simstrata.episodes import layout
+from simstrata.episodes.meta import EpisodeCamera
 from simstrata.episodes.reader import Episode
-from simstrata.formats.common.image_files import write_npy
+from simstrata.formats.common.destination import link_tree
+from simstrata.formats.common.image_files import write_npy, write_png
 from simstrata.formats.common.options import ExportOptions
 from simstrata.formats.common.session import (
     ExportSession,
@@ -20,13 +23,11 @@ from simstrata.formats.common.session import (
     unique_keys,
     verify_recording,
 )
-from simstrata.formats.common.video import encode_png
 from simstrata.geometry.poses import Array, from_matrix
 from simstrata.render import COLOR_LAYERS
 from simstrata.scene.camera_settings import distortion_of
 from simstrata.utils.errors import InputError
 from simstrata.utils.files import read_json, reading_from, write_json
-from simstrata.utils.outputs.overwrite_checks import link_or_copy
 
 ROLES = ("robot", "object")
 
@@ -42,22 +43,19 @@ def write(session: ExportSession) -> None:
     if not session.sources:
         return
     check_masks(session)
-    for source in session.sources:
-        meta = source.meta
-        cameras = rendered_cameras(source.path, meta, options.cameras, options.layers or ())
+    for episode in session.episodes():
+        cameras = rendered_cameras(episode, options.cameras, options.layers or ())
         if not cameras:
             session.notice("Episodes without images have tables only.")
-        for camera in cameras:
+        for name, camera in cameras.items():
             for layer, lost in (("ids", "visible masks"), ("depth", "depth or amodal masks")):
-                if layer not in meta.cameras[camera].layers:
-                    session.notice(f"Camera {camera!r} has no {layer!r} layer, so it has no {lost}.")
+                if layer not in camera.layers:
+                    session.notice(f"Camera {name!r} has no {layer!r} layer, so it has no {lost}.")
     if place.is_appending:
         place.carry_over()
-    place.staged.mkdir(exist_ok=True)
-    for number, (_, episode, part) in enumerate(
-        session.parts(partial(_write_episode, options)), len(earlier)
-    ):
-        shutil.copytree(part, place.staged / layout.episode_name(number), copy_function=link_or_copy)
+    parts = session.parts(partial(_write_episode, options))
+    for number, (_, episode, part) in enumerate(parts, len(earlier)):
+        link_tree(part, place.staged / layout.episode_name(number))
         session.n_frames += len(episode)
     session.write_manifest(earlier)
 
@@ -73,22 +71,23 @@ def _earlier(session: ExportSession) -> list[dict[str, str]]:
 
 
 def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> None:
-    meta = episode.stored.meta
     verify_recording(episode)
-    cameras = rendered_cameras(episode.path, meta, options.cameras, ())
-    copied = [
-        layout.video_file(camera, layer)
-        for camera in cameras
+    cameras = rendered_cameras(episode, options.cameras)
+    videos = [
+        layout.video_file(name, layer)
+        for name, camera in cameras.items()
         for layer in options.layers or COLOR_LAYERS
-        if layer in meta.cameras[camera].layers
+        if layer in camera.layers
     ]
-    for name in (layout.CONTACTS, *copied):
+    for name in (layout.CONTACTS, *videos):
         episode.stored.verify(name)
-        shutil.copyfile(episode.path / name, _new(folder / name))
-    pairs = ((f"{e}_{camera}", (camera, e)) for camera in cameras for e in options.masks or ROLES)
-    wanted = list(unique_keys(pairs).values())
-    for camera in cameras:
-        _write_labels(episode, camera, [entity for own, entity in wanted if own == camera], folder)
+        (folder / name).parent.mkdir(exist_ok=True)
+        shutil.copyfile(episode.path / name, folder / name)
+    entities = options.masks or ROLES
+    # Two folder names must not collide.
+    unique_keys((f"{entity}_{camera}", None) for camera in cameras for entity in entities)
+    for camera in cameras.values():
+        _write_labels(episode, camera, entities, folder)
     _write_tables(episode, cameras, folder)
     facts = {
         key: episode.meta[key]
@@ -101,37 +100,30 @@ def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> No
         name: shot.model_dump(include={"width", "height", "stride"})
         | {"intrinsics": shot.intrinsics.tolist() if shot.calibrated else None}
         | ({"distortion": distortion_of(shot)} if any(distortion_of(shot)) else {})
-        for name, shot in meta.cameras.items()
+        for name, shot in episode.stored.meta.cameras.items()
         if name in cameras
     }
     write_json(folder / "episode.json", facts)
 
 
-def _new(path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path
-
-
-def _write_labels(episode: Episode, camera: str, entities: list[str], folder: Path) -> None:
-    layers = episode.stored.meta.cameras[camera].layers
-    if "ids" in layers or "depth" in layers:
-        episode.stored.verify(layout.labels_file(camera))
-    for row in episode.rows(camera):
-        if episode.stored.meta.cameras[camera].has_noisy_depth:
-            write_npy(episode.noisy_depth(camera, row), _new(folder / f"noisy_depth/{camera}/{row:06d}.npy"))
+def _write_labels(episode: Episode, camera: EpisodeCamera, entities: Iterable[str], folder: Path) -> None:
+    name = camera.name
+    if "ids" in camera.layers or "depth" in camera.layers:
+        episode.stored.verify(layout.labels_file(name))
+    for row in episode.rows(name):
+        if camera.has_noisy_depth:
+            write_npy(episode.noisy_depth(name, row), folder / f"noisy_depth/{name}/{row:06d}.npy")
         for entity in entities:
-            if "ids" in layers:
-                path = folder / f"mask/{entity}_visible_{camera}/{row:06d}.png"
-                _new(path).write_bytes(encode_png(episode.mask(camera, row, entity)))
-            if "depth" in layers:
-                depth = episode.depth(camera, row, entity)
-                _new(folder / f"mask/{entity}_amodal_{camera}/{row:06d}.png").write_bytes(
-                    encode_png(depth > 0)
-                )
-                write_npy(depth, _new(folder / f"depth/{entity}_{camera}/{row:06d}.npy"))
+            if "ids" in camera.layers:
+                visible = episode.mask(name, row, entity)
+                write_png(visible, folder / f"mask/{entity}_visible_{name}/{row:06d}.png")
+            if "depth" in camera.layers:
+                depth = episode.depth(name, row, entity)
+                write_png(depth > 0, folder / f"mask/{entity}_amodal_{name}/{row:06d}.png")
+                write_npy(depth, folder / f"depth/{entity}_{name}/{row:06d}.npy")
 
 
-def _write_tables(episode: Episode, cameras: list[str], folder: Path) -> None:
+def _write_tables(episode: Episode, cameras: Iterable[str], folder: Path) -> None:
     frames = np.arange(len(episode), dtype=np.int32)
     time = episode.time
 

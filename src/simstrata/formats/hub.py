@@ -68,7 +68,7 @@ def push(path: str | Path, repo: str, *, public: bool = False, overwrite: bool =
         if status in (401, 403):
             raise InputError(f"The Hub's token may not write to {repo}: {reason}") from error
         raise SimstrataError(
-            f"Pushing to {api.endpoint} failed: {reason.rstrip('.')}. Run it again to go on."
+            f"Pushing to {api.endpoint} failed: {reason.rstrip('.')}. Run it again to resume."
         ) from error
     return PushResult(f"{api.endpoint}/datasets/{repo}", private, tag)
 

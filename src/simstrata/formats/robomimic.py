@@ -48,7 +48,7 @@ def write(session: ExportSession) -> None:
         for camera in sampling.sizes
         for layer in layers
     )
-    first, offset, scale = _survey(session, sampling)
+    first, offset, scale = _action_normalisation(session, sampling)
     shared = _shared_conventions(session)
     counts = {sum(e.role == "object" and not e.distractor for e in s.meta.entities) for s in session.sources}
     if not (same_objects := len(counts) == 1):
@@ -107,7 +107,7 @@ def write(session: ExportSession) -> None:
         write_json(target.with_name(f"{TRAIN_DATA}.json"), [{"path": FILE} | entry for entry in entries])
 
 
-def _survey(session: ExportSession, sampling: Sampling) -> tuple[Controls, Array, Array]:
+def _action_normalisation(session: ExportSession, sampling: Sampling) -> tuple[Controls, Array, Array]:
     """Return the first episode's controls, and the offset and scale that normalise all actions to ±1."""
     first = None
     low = np.zeros(0)
@@ -192,10 +192,7 @@ def _series(
         if entity.role == "object" and not entity.distractor
     }
     if objects:  # robosuite's quaternions are xyzw.
-        yield (
-            "obs/object",
-            np.concatenate([pose[:, [0, 1, 2, 4, 5, 6, 3]] for pose in objects.values()], axis=1),
-        )
+        yield "obs/object", np.hstack([pose[:, [0, 1, 2, 4, 5, 6, 3]] for pose in objects.values()])
     arms = [ArmTrajectory(episode, robot, rows) for robot in episode.stored.outline.robots if robot.arm]
     for number, arm in enumerate(arms):
         columns = [episode.joint_names.index(name) for name in arm.parts.joints]
@@ -206,10 +203,10 @@ def _series(
         yield f"obs/robot{number}_eef_quat", continuous_quaternions(arm.tool[rows])
         yield f"obs/robot{number}_gripper_qpos", np.column_stack([finger, -finger])
     if arms:
-        yield "datagen_info/eef_pose", np.concatenate([arm.tool[rows] for arm in arms], axis=1)
-        yield "datagen_info/target_pose", np.concatenate([arm.tool_targets() for arm in arms], axis=1)
+        yield "datagen_info/eef_pose", np.hstack([arm.tool[rows] for arm in arms])
+        yield "datagen_info/target_pose", np.hstack([arm.tool_targets() for arm in arms])
         sign = EEF_SCALE[-1] if _is_eef(controls) else 1  # MimicGen copies it into actions.
-        yield "datagen_info/gripper_action", np.concatenate([sign * arm.grip for arm in arms], axis=1)
+        yield "datagen_info/gripper_action", np.hstack([sign * arm.grip for arm in arms])
         for name, pose in objects.items():
             yield f"datagen_info/object_poses/{name}", to_matrix(pose)
         for name, signal in subtask_signals(episode).items():

@@ -4,16 +4,15 @@ It holds actions and the operator's choices, but no states. The world follows fr
 every row from the world and the actions.
 """
 
-from simstrata.episodes.layout import numbered_paths
 import json
 import os
-import re
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+from simstrata.episodes.layout import numbered_paths
 from simstrata.utils.errors import DamagedDataError
 from simstrata.utils.files import reading_from, sync
 

@@ -1,21 +1,18 @@
 """Previews for the guided UI that need no physics: a posed arm, and a task's ranges."""
 
-from simstrata.geometry.poses import transform_points
 import math
 from dataclasses import dataclass
 from itertools import combinations, product
-from pathlib import Path
 
 import mujoco
 import numpy as np
 
 from simstrata.assets.arms import load_arm
-from simstrata.episodes.reader import open_episode
-from simstrata.geometry.poses import Array, invert, look_at, to_matrix, upright
+from simstrata.geometry.poses import Array, invert, look_at, to_matrix, transform_points, upright
 from simstrata.rollout import Task
 from simstrata.runs.attempt import build_world
 from simstrata.scene import Camera
-from simstrata.teleop.snapshot import SceneSnapshot, live_cameras
+from simstrata.teleop.snapshot import SceneSnapshot
 from simstrata.world import World
 from simstrata.world.rooms import TABLE_HEIGHT, add_room, add_table
 
@@ -108,6 +105,3 @@ def _projected(camera: Camera, lines: Array) -> list[list[float]]:
     shares = (points[..., :2] / points[..., 2:] + 0.5) / (camera.width, camera.height)
     found: list[list[float]] = shares.reshape(-1, 4).round(4).tolist()
     return found
-
-
-

@@ -1,6 +1,5 @@
 """The guided UI's project folders. Each holds one set-up, its recordings, and all data made from them."""
 
-import re
 from pathlib import Path
 from typing import Any, Self
 

@@ -1,6 +1,5 @@
 """The real-time loop that teleoperating an arm and driving a mobile robot share."""
 
-from simstrata.teleop.journal import Journal, journal_path
 import queue
 import time
 from abc import ABC, abstractmethod
@@ -14,7 +13,7 @@ from simstrata.runs.collect import RunRequest
 from simstrata.runs.ledger import Summary
 from simstrata.runs.progress import Progress
 from simstrata.runs.workers.pool import WorkerSettings
-from simstrata.teleop.journal import Decision
+from simstrata.teleop.journal import Decision, Journal, journal_path
 from simstrata.teleop.snapshot import SceneSnapshot
 from simstrata.teleop.take_saver import open_saver
 from simstrata.teleop.take_store import RESUME_HINT, Replayer, TakeStore

@@ -14,7 +14,7 @@ from simstrata.runs.settings import CollectSettings, EpisodeCount, TaskName, val
 from simstrata.runs.storage.folder import run_path
 from simstrata.runs.task_setup import wrap_task_errors
 from simstrata.scene.fields import Flag, Names
-from simstrata.tasks.families import find_family
+from simstrata.tasks.families.catalogue import FamilyTeleopSettings, find_family
 from simstrata.teleop.devices.leader import DeviceSettings, Leader
 from simstrata.teleop.journal import journals
 from simstrata.teleop.mappings import TeleopMapping, mapping_name
@@ -24,15 +24,13 @@ DRIVER = "teleop"
 NOT_BY_HAND = ("max_attempts", "keep_failures", "cluster", "randomise", "export")
 
 
-class _Own(DeviceSettings, TeleopMapping):
+class _Own(DeviceSettings, TeleopMapping, FamilyTeleopSettings):
     family: str | None = None
     """Instead of a task: go through this family's numbered tasks, skipping those that have their episodes."""
     tasks: Annotated[Names | None, Flag("N [N ...]", words=True)] = None
     """Only these tasks of the family, such as 0001 0004."""
     only_successes: bool = False
     """Store no failed takes. Otherwise those that you keep go to the run's `rejected` folder."""
-    lid_snap: bool = True
-    """Latch a lid that is let go near its seat."""
 
 
 class TeleopSettings(CollectSettings, _Own):

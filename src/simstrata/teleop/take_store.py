@@ -1,20 +1,17 @@
 """Storing teleoperated takes in a run. A take stays there as a journal until it becomes an episode."""
 
-from simstrata.teleop.settings import TeleopPlan
-from simstrata.runs.attempt import DriverFactory, RolloutFunction
-from typing import TypeAlias
-from collections.abc import Callable
-import math
 import os
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 from simstrata.episodes import layout
 from simstrata.gates import Rejection
-from simstrata.rollout import Task, roll_out
-from simstrata.runs.attempt import ERROR, AttemptResult, run_attempt
+from simstrata.rollout import Task
+from simstrata.runs.attempt import ERROR, AttemptResult, DriverFactory, RolloutFunction, run_attempt
 from simstrata.runs.collect import RunRequest, plan_run
 from simstrata.runs.ledger import Ledger, Summary
 from simstrata.runs.progress import Progress
@@ -23,11 +20,8 @@ from simstrata.runs.storage.contact_sheet import write_contact_sheet
 from simstrata.runs.storage.folder import RunFolder, Staging, read_job
 from simstrata.runs.storage.job import Job
 from simstrata.runs.workers.pool import CallResult, WorkerPool
-from simstrata.tasks.driving import Scenario
-from simstrata.teleop.drive_journal import replay_drive
-from simstrata.teleop.journal import TAKES, Journal, TakeLog, journal_path, journals, read_log
-from simstrata.teleop.settings import DRIVER
-from simstrata.teleop.takes import PlaybackDriver, replay_take
+from simstrata.teleop.journal import TAKES, TakeLog, journal_path, journals, read_log
+from simstrata.teleop.settings import DRIVER, TeleopPlan
 from simstrata.utils.errors import InputError, SimstrataError
 from simstrata.utils.files import write_error
 
@@ -43,7 +37,9 @@ class TakeStore:
     It holds the run's lock until it is closed. `store` and `close` run on one thread, the rest on another.
     """
 
-    def __init__(self, request: RunRequest, episodes: int | None, progress: Progress, replayer: Replayer) -> None:
+    def __init__(
+        self, request: RunRequest, episodes: int | None, progress: Progress, replayer: Replayer
+    ) -> None:
         plan = plan_run(request, progress)
         self.path = plan.path
         self.task = plan.task
@@ -66,8 +62,6 @@ class TakeStore:
     def n_kept(self) -> int:
         return len(self._ledger.kept)
 
-
-
     def next_attempt(self) -> int:
         """Return the first attempt number that is neither stored nor handed over."""
         return next(attempt for attempt in range(len(self._settled) + 1) if attempt not in self._settled)
@@ -75,8 +69,6 @@ class TakeStore:
     def may_fail(self, attempt: int) -> bool:
         """Return False if this attempt must succeed, because its episode is missing or damaged."""
         return attempt not in self._gaps
-
-
 
     def hand_over(self, attempt: int) -> None:
         """Mark an attempt as settled, because `store` will be called for it."""
@@ -89,7 +81,9 @@ class TakeStore:
         log = read_log(path)
         try:
             if log.decision == "keep":
-                call = partial(_replay, self.job, self.task, folder.staging, attempt, log, self._replayer, os.getpid())
+                call = partial(
+                    _replay, self.job, self.task, folder.staging, attempt, log, self._replayer, os.getpid()
+                )
                 result = pool.submit(call)()
             else:
                 result = CallResult(

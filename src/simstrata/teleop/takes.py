@@ -1,9 +1,8 @@
 """Takes (teleoperated attempts): stepping one live, rolling it back, and replaying it for storage."""
 
-from simstrata.runs.attempt import DriverFactory, RolloutFunction
-from functools import partial
 import math
 from dataclasses import asdict, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from simstrata.episodes.recording import Event
 from simstrata.gates import GoalGate, Rejection, SafetyGate, check_divergence
 from simstrata.geometry.poses import Array
 from simstrata.rollout import Command, Driver, Rollout, Simulation, Task, roll_out
+from simstrata.runs.attempt import DriverFactory, RolloutFunction
 from simstrata.teleop.journal import Journal, TakeLog
 
 MAX_SECONDS = 600

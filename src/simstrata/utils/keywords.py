@@ -390,6 +390,8 @@ class EvalKeywords(TrialKeywords, WorkerKeywords, total=False):
 class TeleopKeywords(RenderKeywords, total=False):
     """The fields of `TeleopSettings`."""
 
+    lid_snap: bool | None
+    """Latch a lid that is let go near its seat."""
     position_scale: float | None
     """The tool's translation per unit of the device's, unless joints are mirrored."""
     rotation_scale: float | None
@@ -417,8 +419,6 @@ class TeleopKeywords(RenderKeywords, total=False):
     """Only these tasks of the family, such as 0001 0004."""
     only_successes: bool | None
     """Store no failed takes. Otherwise those that you keep go to the run's `rejected` folder."""
-    lid_snap: bool | None
-    """Latch a lid that is let go near its seat."""
     workers: int | None
     """The number of worker processes: by default one for each core. 0 works in this process."""
     timeout: float | None

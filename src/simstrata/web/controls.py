@@ -30,14 +30,14 @@ class _Held(Record):
 
 
 class Controls:
-    """A page's current keyboard and gamepad state. Feed it with `take`; any thread may read it."""
+    """A page's current keyboard and gamepad state. Feed it with `update`; any thread may read it."""
 
     def __init__(self) -> None:
         self._held = _Held()
         self._heard = -math.inf
         self._pressed: dict[str, float] = {}
 
-    def take(self, message: Message) -> None:
+    def update(self, message: Message) -> None:
         """Update the state from a page's message. Messages without valid controls are ignored."""
         try:
             held = _Held.model_validate(message.get("controls"))

@@ -1,19 +1,16 @@
 """The page of `simstrata drive`: live camera images, the map and a control panel for a drive session."""
 
-from simstrata.web.teleop import SessionPage
-import time
 from collections.abc import Mapping
 from typing import Any
 
 from simstrata.formats.common.video import encode_png
-from simstrata.runs.ledger import Summary
 from simstrata.runs.progress import Progress, prepare_renderer, silent
 from simstrata.teleop.drive_session import DriveSession
 from simstrata.web.controls import LEFT_Y, RIGHT_X, Controls
-from simstrata.web.live_view import LiveRenderer, check_device, stream_to_page
+from simstrata.web.live_view import check_device
 from simstrata.web.server import Server
-from simstrata.web.sockets import Message, Socket
-from simstrata.web.teleop import CLOSE_DELAY
+from simstrata.web.sockets import Socket
+from simstrata.web.teleop import SessionPage
 
 
 class DrivePage(SessionPage):

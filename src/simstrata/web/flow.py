@@ -78,7 +78,7 @@ class Flow:
 
     def attach(self, server: Server) -> None:
         """Register the flow's socket with a server that serves flow.html."""
-        server.on_socket("/flow", lambda socket: stream_to_page(socket, self._say, self._take))
+        server.on_socket("/flow", lambda socket: stream_to_page(socket, self._page_state, self._receive))
 
     def run(self) -> None:
         """Handle the page's requests on this thread until Ctrl-C."""
@@ -92,9 +92,9 @@ class Flow:
         finally:
             self._disconnect()
 
-    def _take(self, message: Message) -> None:
+    def _receive(self, message: Message) -> None:
         """Receive a page's message. This runs on the page's thread."""
-        self._controls.take(message)
+        self._controls.update(message)
         if session := self._session:
             if isinstance(name := message.get("command"), str):
                 session.command(name)
@@ -103,7 +103,7 @@ class Flow:
         elif "do" in message and not self._generation.state["running"]:
             self._requests.put(message)
 
-    def _say(self) -> tuple[Message, list[bytes]]:
+    def _page_state(self) -> tuple[Message, list[bytes]]:
         """Return the status and images to send to a page. This runs on the page's thread."""
         step, state, snapshot = self._shown
         if session := self._session:
@@ -229,23 +229,19 @@ class Flow:
     def _on_to_device(self) -> None:
         self._step = "device"
 
-
-
     def _on_to_settings(self) -> None:
         self._busy = "Loading the scene…"
         self._current = self._settings = SettingsStep(self._device.device, self._setup)
         self._step = "settings"
 
-    def _on_set(self, options: dict[str, Any] | None = None, feel: dict[str, Any] | None = None) -> None:
-        self._settings.change(options or {}, feel or {})
+    def _on_set(self, options: dict[str, Any] | None = None, teleop: dict[str, Any] | None = None) -> None:
+        self._settings.change(options or {}, teleop or {})
         with suppress(SimstrataError):
             self._setup = self._settings.setup
 
     def _on_defaults(self, arm: str | None = None) -> None:
         self._setup = {"options": {"arm": arm or self._settings.arm}}
         self._on_to_settings()
-
-
 
     def _on_record_anew(self) -> None:
         if self._step == "settings":
@@ -303,8 +299,6 @@ class Flow:
         if self._project and (run := self._project.last_generated()):
             self._current = self._review = ReviewStep(run)
             self._step = "review"
-
-
 
     def _on_export(self) -> None:
         assert self._project

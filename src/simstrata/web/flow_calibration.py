@@ -1,7 +1,7 @@
 """The guided flow's calibration step: hold the zero pose, review the offsets, and check them live."""
 
-from typing import Any
 import time
+from typing import Any
 
 import numpy as np
 
@@ -100,7 +100,7 @@ class CalibrationStep:
             "fault": fault,
             "samples": len(calibration),
             "seconds_left": round(calibration.seconds_left, 1),
-            "warnings": calibration.warnings() + self._doubts(),
+            "warnings": calibration.warnings() + self._offset_warnings(),
             "can_skip": not kind.quarter_turns or self._leader.file.offsets_degrees is not None,
             "file": str(self._leader.path),
         }
@@ -117,7 +117,7 @@ class CalibrationStep:
             self.snapshot = self._preview.snapshot(joints, opening)
             self._shown = pose
 
-    def _doubts(self) -> list[str]:
+    def _offset_warnings(self) -> list[str]:
         if not self._found or self._leader.kind.quarter_turns:
             return []
         offsets = zip(self._leader.kind.joints, self._found.offsets_degrees or (), strict=True)

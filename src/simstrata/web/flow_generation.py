@@ -69,7 +69,9 @@ class GenerationStep:
         problem = None
         try:
             with suppress(_Stopped):
-                summary = mimic(source, episodes, run.parent, name=run.name, progress=self._hear, **settings)
+                summary = mimic(
+                    source, episodes, run.parent, name=run.name, progress=self._on_progress, **settings
+                )
                 problem = None if summary.ok else f"It gave up after {summary.n_attempts} attempts."
         finally:
             self._running = False
@@ -83,7 +85,7 @@ class GenerationStep:
             causes = [f"{cause.count} failed by “{name}”." for name, cause in figures.rejections.items()][:3]
             self.advice = [ADVICE, " ".join([problem or "", *causes, *figures.advice]).strip()]
 
-    def _hear(self, stage: str, done: int, total: int, note: str = "") -> None:
+    def _on_progress(self, stage: str, done: int, total: int, note: str = "") -> None:
         if stage in STAGES:
             self._stage = max(self._stage, STAGES.index(stage))
         if stage == STAGES[2] and (tried := re.search(r"in ([0-9,]+) attempt", note)):

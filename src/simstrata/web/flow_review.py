@@ -1,13 +1,11 @@
 """The guided flow's review step, which plays recorded episodes and samples of generated ones."""
 
-from simstrata.teleop.snapshot import live_cameras
-from simstrata.episodes.reader import open_episode
 import time
 from pathlib import Path
 
-from simstrata.teleop.previews import EpisodePreview
+from simstrata.episodes.reader import open_episode
 from simstrata.teleop.projects import episodes_of
-from simstrata.teleop.snapshot import SceneSnapshot
+from simstrata.teleop.snapshot import SceneSnapshot, live_cameras
 from simstrata.web.sockets import Message
 
 SAMPLES = 12

@@ -39,12 +39,12 @@ class SettingsStep:
         self._options = dict(setup.get("options", {}))
         if self._options.get("arm") not in self._arms:
             self._options = {"arm": self._arms[0]}
-        self._feel = {key: setup[key] for key in TeleopMapping.model_fields if key in setup}
+        self._given_mapping = {key: setup[key] for key in TeleopMapping.model_fields if key in setup}
         self._edition = next(_editions)
         self._layout = 0
         self._warnings = list[str]()
         self.task = validate_settings(find_task(TASK), self._options)
-        self.feel = validate_settings(TeleopMapping, self._feel)
+        self._mapping_settings = validate_settings(TeleopMapping, self._given_mapping)
         self.snapshot: SceneSnapshot | None = None
         self._outlines = list[Any]()
         self._mapping = ""
@@ -60,18 +60,18 @@ class SettingsStep:
         """The validated settings, as a project stores them. Raises `InputError` while they are invalid."""
         if self._fault:
             raise InputError(self._fault)
-        return {"options": self.task.model_dump(mode="json")} | self.feel.model_dump()
+        return {"options": self.task.model_dump(mode="json")} | self._mapping_settings.model_dump()
 
-    def change(self, options: Mapping[str, Any], feel: Mapping[str, Any]) -> None:
+    def change(self, options: Mapping[str, Any], teleop: Mapping[str, Any]) -> None:
         """Apply edits and refresh the preview. Invalid ones stay, as a range is fixed an end at a time."""
         self._options = self._options | dict(options)
-        self._feel = self._feel | dict(feel)
+        self._given_mapping = self._given_mapping | dict(teleop)
         self._fault = ""
         self._warnings = []
         self._probe_at = None
         try:
             task = validate_settings(type(self.task), self._options)
-            self.feel = validate_settings(TeleopMapping, self._feel)
+            self._mapping_settings = validate_settings(TeleopMapping, self._given_mapping)
             self.task = task
             self._mapping = mapping_name(self._kind, load_arm(self.arm))
             ranges = preview_ranges(self.task, 0, self._layout)
@@ -94,7 +94,7 @@ class SettingsStep:
         return {
             "edition": self._edition,
             "options": self.task.model_dump(mode="json"),
-            "feel": self.feel.model_dump(),
+            "teleop": self._mapping_settings.model_dump(),
             "arms": self._arms,
             "mapping": self._mapping,
             "outlines": self._outlines,

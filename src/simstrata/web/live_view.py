@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
@@ -102,13 +102,17 @@ class LiveRenderer:
         """Return a JPEG per camera. If nothing has moved, the same list object is returned again."""
         with self._lock:
             last = self._last
-            if snapshot is None or (last and snapshot.poses is last.poses and snapshot.cameras is last.cameras):
+            if snapshot is None or (
+                last and snapshot.poses is last.poses and snapshot.cameras is last.cameras
+            ):
                 return self._images
             if last is None or snapshot.scene is not last.scene:
                 self._renderer: Renderer = make_renderer("cpu", snapshot.scene)
             if last is None or snapshot.cameras is not last.cameras:
                 self._cameras = _at_live_size(snapshot)
-            frames = (self._renderer.render(snapshot.poses, camera, ["composite"]) for camera in self._cameras)
+            frames = (
+                self._renderer.render(snapshot.poses, camera, ["composite"]) for camera in self._cameras
+            )
             self._last = snapshot
             self._images = [_jpeg(frame) for frame in frames]
             return self._images

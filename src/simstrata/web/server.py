@@ -29,7 +29,7 @@ from typing import Any, Self
 
 import viser
 import websockets.asyncio.server
-from websockets import Headers, Request, Response
+from websockets import Request, Response
 from websockets.asyncio.server import ServerConnection, serve
 
 from simstrata.utils.errors import InputError, Notice, SimstrataError
@@ -214,9 +214,6 @@ def _authority(address: str, port: int) -> str:
     """
     address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
     return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
-
-
-
 
 
 def listen(host: str, port: int | None) -> socket.socket:

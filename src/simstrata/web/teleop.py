@@ -1,6 +1,5 @@
 """The page of `simstrata teleop`: a live view and controls for a teleoperation session."""
 
-from simstrata.teleop.session import Session
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -12,6 +11,7 @@ from simstrata.runs.progress import Progress, prepare_renderer, silent
 from simstrata.runs.settings import gather_settings
 from simstrata.teleop.arm_session import ArmSession
 from simstrata.teleop.devices.leader import BROWSER_DEVICES, Leader
+from simstrata.teleop.session import Session
 from simstrata.teleop.settings import TeleopPlan, TeleopSettings, describe_setup, make_plan
 from simstrata.utils.keywords import TeleopKeywords
 from simstrata.web.controls import Controls
@@ -37,7 +37,7 @@ class SessionPage:
         renderer = LiveRenderer()
 
         def receive(message: Message) -> None:
-            controls.take(message)
+            controls.update(message)
             if isinstance(name := message.get("command"), str):
                 session.command(name, message)
 

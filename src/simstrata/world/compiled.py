@@ -1,5 +1,6 @@
 """A compiled world, and the interface of the mechanisms that act on it beyond rigid-body physics."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -62,6 +63,10 @@ class CompiledWorld:
         if name not in arms:
             raise unknown_name_error("arm", name, arms)
         return arms[name]
+
+    def substeps(self, fps: int) -> int:
+        """Return the fewest physics steps per row of which none is longer than the model's timestep."""
+        return math.ceil(1 / (fps * self.model.opt.timestep) - 1e-9)
 
     def link_poses(self, data: mujoco.MjData) -> Array:
         """Return the link poses (links, 7) for rendering. `data` must have up-to-date kinematics."""

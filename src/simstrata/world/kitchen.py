@@ -19,8 +19,8 @@ from simstrata.assets.textures import garden, plaster, stone, target, tiles, woo
 from simstrata.geometry.poses import IDENTITY, Pose, Vector, as_pose, as_vector, from_matrix, upright
 from simstrata.scene import Material, Shape, Texture
 from simstrata.utils.errors import InputError
-from simstrata.world.rooms import ROOM_HEIGHT, add_box
-from simstrata.world.sites.shapes import box
+from simstrata.world.rooms import ROOM_HEIGHT, add_box, set_ambient_light
+from simstrata.world.sites.shapes import box, shadowless_box
 from simstrata.world.world import World
 
 COUNTER_HEIGHT = 0.9
@@ -107,17 +107,14 @@ def add_marker(
     if point.shape not in ((2,), (3,)) or len(color) != 3 or not radius > 0:
         raise InputError(f"Marker {name!r} needs a position of 2 or 3 numbers, an RGB colour and a radius.")
     world.add_entity(name, "background", upright((*point, COUNTER_HEIGHT)[:3]), category="marker")
-    printed = _laid(target(as_vector(color)), 2 * radius, 0.8, 0.2).changed(offset=(0.5, 0.5))
+    printed = _planar_material(target(as_vector(color)), 2 * radius, 0.8, 0.2).changed(offset=(0.5, 0.5))
     disc = Shape(link="", kind="cylinder", size=(radius, radius, 4e-4), material=printed, casts_shadow=False)
     world.add_shapes(name, [disc])
 
 
 def _add_lights(spec: mujoco.MjSpec) -> None:
     """Add daylight from the open side, a lamp over the counter, and a cool glow from the window."""
-    headlight = spec.visual.headlight
-    headlight.ambient = (0.18,) * 3
-    headlight.diffuse = (0.0,) * 3
-    headlight.specular = (0.0,) * 3
+    set_ambient_light(spec, 0.18)
     sun = mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
     spot = mujoco.mjtLightType.mjLIGHT_SPOT
     lamp = {"attenuation": (0.6, 0, 0.12), "cutoff": 70, "exponent": 0.5, "bulbradius": 0.14}
@@ -143,7 +140,7 @@ def _sheet(low: ArrayLike, high: ArrayLike, normal: ArrayLike, material: Materia
     return Shape(link="", kind="plane", size=(x, y, 0), pose=pose, material=material, casts_shadow=False)
 
 
-def _laid(texture: Texture, repeat: float, roughness: float, specular: float = 0.5) -> Material:
+def _planar_material(texture: Texture, repeat: float, roughness: float, specular: float = 0.5) -> Material:
     """Return a material whose planar texture repeats every `repeat` metres."""
     return make_material(texture, roughness, specular).changed(
         mapping="planar", scale=(1 / repeat, 1 / repeat, 1)
@@ -152,7 +149,7 @@ def _laid(texture: Texture, repeat: float, roughness: float, specular: float = 0
 
 @cache
 def _scenery() -> dict[str, list[Shape]]:
-    boards = _laid(wood((0.55, 0.43, 0.32), 12, 0.4, seed=1, size=512), 1.6, 0.55)
+    boards = _planar_material(wood((0.55, 0.43, 0.32), 12, 0.4, seed=1, size=512), 1.6, 0.55)
     floor = _sheet((WALL_X, -_ROOM_HALF_WIDTH, 0), (_ROOM_FRONT, _ROOM_HALF_WIDTH, 0), (0, 0, 1), boards)
     return {
         "counter": list(_counter()),
@@ -170,16 +167,15 @@ def _door(x: float, left: float, right: float, bottom: float, top: float, look: 
     bottom = bottom + 0.002
     top = top - 0.002
     rail = 0.055
-    yield box(
+    yield shadowless_box(
         (x, left, bottom),
         (x + 0.01, right, top),
         look.changed(color=as_vector(np.multiply(look.color, 0.95))),
-        casts_shadow=False,
     )
     for y in (left, right - rail):
-        yield box((x + 0.01, y, bottom), (x + 0.02, y + rail, top), look, casts_shadow=False)
+        yield shadowless_box((x + 0.01, y, bottom), (x + 0.02, y + rail, top), look)
     for z in (bottom, top - rail):
-        yield box((x + 0.01, left + rail, z), (x + 0.02, right - rail, z + rail), look, casts_shadow=False)
+        yield shadowless_box((x + 0.01, left + rail, z), (x + 0.02, right - rail, z + rail), look)
 
 
 def _counter() -> Iterator[Shape]:
@@ -187,35 +183,26 @@ def _counter() -> Iterator[Shape]:
     half = COUNTER_HALF_WIDTH
     front = COUNTER_FRONT - 0.05
     floor = -COUNTER_HEIGHT
-    marble = _laid(stone((0.6, 0.585, 0.565), veins=0.2), 1.5, 0.42)
+    marble = _planar_material(stone((0.6, 0.585, 0.565), veins=0.2), 1.5, 0.42)
     trim = 0.002
     edge = make_material("#94908b", 0.35)
     yield box((WALL_X, trim - half, -_SLAB), (COUNTER_FRONT - trim, half - trim, 0), marble)
-    yield box((COUNTER_FRONT - trim, -half, -_SLAB), (COUNTER_FRONT, half, 0), edge, casts_shadow=False)
+    yield shadowless_box((COUNTER_FRONT - trim, -half, -_SLAB), (COUNTER_FRONT, half, 0), edge)
     yield box((WALL_X, 0.08 - half, floor), (front - 0.06, half - 0.08, floor + 0.1), _SHADE)
     yield box((WALL_X, 0.04 - half, floor + 0.1), (front, half - 0.04, -_SLAB), _SHADE)
     for side in (-1, 1):
-        yield box(
-            (WALL_X, side * (half - trim), -_SLAB),
-            (COUNTER_FRONT - trim, side * half, 0),
-            edge,
-            casts_shadow=False,
+        yield shadowless_box(
+            (WALL_X, side * (half - trim), -_SLAB), (COUNTER_FRONT - trim, side * half, 0), edge
         )
         yield box((WALL_X, side * (half - 0.04), floor), (front + 0.02, side * (half - 0.02), -_SLAB), _DOORS)
     for left, right in pairwise(np.linspace(0.04 - half, half - 0.04, 6)):
         yield from _door(front, left, right, floor + 0.1, -0.22, _DOORS)
-        yield box(
-            (front, left + 0.002, -0.218),
-            (front + 0.02, right - 0.002, -_SLAB - 0.006),
-            _DOORS,
-            casts_shadow=False,
+        yield shadowless_box(
+            (front, left + 0.002, -0.218), (front + 0.02, right - 0.002, -_SLAB - 0.006), _DOORS
         )
         for z in (-0.13, -0.25):
-            yield box(
-                (front + 0.02, left + 0.21, z - 0.005),
-                (front + 0.04, right - 0.21, z + 0.005),
-                _BRASS,
-                casts_shadow=False,
+            yield shadowless_box(
+                (front + 0.02, left + 0.21, z - 0.005), (front + 0.04, right - 0.21, z + 0.005), _BRASS
             )
 
 
@@ -228,14 +215,12 @@ def _cupboards() -> Iterator[Shape]:
         yield _sheet((front, edges[0], _TILE_TOP), (front, edges[2], _CUPBOARD_TOP), (1, 0, 0), _SHADE)
         for (left, right), y in zip(pairwise(edges), (edges[1] - 0.03, edges[1] + 0.03), strict=True):
             yield from _door(front, left, right, _TILE_TOP, _CUPBOARD_TOP, _DOORS)
-            yield box(
-                (front + 0.02, y - 0.005, 1.56), (front + 0.04, y + 0.005, 1.68), _BRASS, casts_shadow=False
-            )
+            yield shadowless_box((front + 0.02, y - 0.005, 1.56), (front + 0.04, y + 0.005, 1.68), _BRASS)
 
 
 def _walls() -> Iterator[Shape]:
-    paint = _laid(plaster((0.84, 0.81, 0.74)), 0.8, 0.9, 0.2)
-    glazed = _laid(tiles((0.5, 0.66, 0.64)), 0.6, 0.25)
+    paint = _planar_material(plaster((0.84, 0.81, 0.74)), 0.8, 0.9, 0.2)
+    glazed = _planar_material(tiles((0.5, 0.66, 0.64)), 0.6, 0.25)
     half = _ROOM_HALF_WIDTH
     gap = _WINDOW_HALF_WIDTH
     top = ROOM_HEIGHT
@@ -261,23 +246,15 @@ def _window() -> Iterator[Shape]:
         color=(0.25,) * 3, texture=garden(), emission=17, roughness=1, specular=0
     )  # Nearly unlit.
     yield _sheet((back, -half, low), (back, half, high), (1, 0, 0), view)
-    yield box(
-        (back, -half - 0.05, low - 0.03), (WALL_X + 0.008, half + 0.05, low), _WHITE, casts_shadow=False
-    )
-    yield box(
-        (back, -half - 0.05, high - 0.001),
-        (WALL_X + 0.006, half + 0.05, high + 0.05),
-        _WHITE,
-        casts_shadow=False,
+    yield shadowless_box((back, -half - 0.05, low - 0.03), (WALL_X + 0.008, half + 0.05, low), _WHITE)
+    yield shadowless_box(
+        (back, -half - 0.05, high - 0.001), (WALL_X + 0.006, half + 0.05, high + 0.05), _WHITE
     )
     for side in (-1, 1):
-        yield box(
-            (back, side * (half - 0.001), low),
-            (WALL_X + 0.005, side * (half + 0.05), high),
-            _WHITE,
-            casts_shadow=False,
+        yield shadowless_box(
+            (back, side * (half - 0.001), low), (WALL_X + 0.005, side * (half + 0.05), high), _WHITE
         )
     for y, width in ((-half, 0.045), (-half / 3, 0.02), (half / 3, 0.02), (half, 0.045)):
-        yield box((back, y - width, low), (back + 0.04, y + width, high), _WHITE, casts_shadow=False)
+        yield shadowless_box((back, y - width, low), (back + 0.04, y + width, high), _WHITE)
     for z, width in ((low + 0.02, 0.02), (high - 0.28, 0.012), (high - 0.02, 0.02)):
-        yield box((back, -half, z - width), (back + 0.035, half, z + width), _WHITE, casts_shadow=False)
+        yield shadowless_box((back, -half, z - width), (back + 0.035, half, z + width), _WHITE)

@@ -117,14 +117,18 @@ def _add_sideboard(world: World, position: tuple[float, float]) -> None:
         )
 
 
+def set_ambient_light(spec: mujoco.MjSpec, level: float) -> None:
+    """Make MuJoCo's headlight give only ambient light, of this level."""
+    headlight = spec.visual.headlight
+    headlight.ambient = (level,) * 3
+    headlight.diffuse = headlight.specular = (0.0,) * 3
+
+
 def _add_lights(world: World, centre: tuple[float, float]) -> None:
     """Add daylight from one side, a broad ceiling lamp, and a faint fill from the other side."""
     spec = world.spec
     kinds = mujoco.mjtLightType
-    headlight = spec.visual.headlight
-    headlight.ambient = (0.15,) * 3
-    headlight.diffuse = (0.0,) * 3
-    headlight.specular = (0.0,) * 3
+    set_ambient_light(spec, 0.15)
     spec.worldbody.add_light(
         type=kinds.mjLIGHT_DIRECTIONAL,
         pos=(centre[0] + 1.2, centre[1] - 1.5, 2.6),

@@ -161,7 +161,7 @@ def read_controls(episode: Episode, rows: Array, controller: str) -> Controls:
     prefixes = [f"{robot.name}/" if len(robots) > 1 else "" for robot in robots]
 
     def joined(arrays: Sequence[Array]) -> Array:
-        return np.concatenate([np.zeros((len(rows), 0)), *arrays], axis=1)
+        return np.hstack([np.zeros((len(rows), 0)), *arrays])
 
     return Controls(
         joined([part.state for part in parts]),

@@ -44,7 +44,12 @@ class Destination:
 
     def carry_over(self) -> None:
         """Link or copy the existing dataset into `staged`. Replace those files, but never edit them."""
-        shutil.copytree(self.path, self.staged, symlinks=True, copy_function=link_or_copy)
+        link_tree(self.path, self.staged)
+
+
+def link_tree(source: Path, target: Path) -> None:
+    """Copy a folder, with hard links where the file system has them."""
+    shutil.copytree(source, target, symlinks=True, copy_function=link_or_copy)
 
 
 def sync_tree(path: Path) -> None:
@@ -124,13 +129,7 @@ def _put_folder(place: Destination) -> None:
     if path.exists():
         replacement = Replacement(old, staged)
         # An append reads the files that it replaces, so the user's edits to them are preserved.
-        carried = (
-            set(replacement.conflicts)
-            if place.is_appending
-            else {CARD}
-            if (staged / CARD).exists()
-            else set()
-        )
+        carried = replacement.conflicts if place.is_appending else [CARD] if (staged / CARD).exists() else []
         if blocking := [n for n in replacement.conflicts if n not in carried and not old.is_adopted(n)]:
             raise overwrite_error(old, blocking)
         replacement.carry_over()

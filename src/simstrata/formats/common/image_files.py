@@ -9,10 +9,9 @@ from PIL import Image
 
 from simstrata.episodes import layout
 from simstrata.episodes.reader import Episode
-from simstrata.formats.common.options import ExportOptions
 from simstrata.formats.common.sampling import stored_clip
 from simstrata.formats.common.session import ExportSession, rendered_cameras, verify_recording
-from simstrata.formats.common.video import rgb_frames
+from simstrata.formats.common.video import encode_png, rgb_frames
 from simstrata.geometry.poses import Array
 from simstrata.utils.errors import InputError
 from simstrata.utils.images import encode_image
@@ -22,14 +21,9 @@ LAYERS = ("composite", "ids", "depth")
 
 def check_labels(session: ExportSession) -> None:
     """Raise `InputError` unless every episode's cameras have colour, instance ids and depth."""
-    for source in session.sources:
-        if not rendered_cameras(source.path, source.meta, session.options.cameras, LAYERS):
-            raise InputError(f"{source.path} has no images. `simstrata render` makes them.")
-
-
-def labelled_cameras(episode: Episode, options: ExportOptions) -> list[str]:
-    """Return the names of the cameras to export, each of which must have all of `LAYERS`."""
-    return rendered_cameras(episode.path, episode.stored.meta, options.cameras, LAYERS)
+    for episode in session.episodes():
+        if not rendered_cameras(episode, session.options.cameras, LAYERS):
+            raise InputError(f"{episode.path} has no images. `simstrata render` makes them.")
 
 
 def strided_frames(episode: Episode, camera: str, stride: int) -> Iterator[tuple[int, Array]]:
@@ -49,14 +43,23 @@ def measured_depth(episode: Episode, camera: str, row: int) -> Array:
 
 def write_jpeg(image: Array, path: Path) -> None:
     """Write an image as a JPEG of higher quality than the video that it comes from."""
-    # Encoded first: given a file, Pillow takes a short write for a whole one.
-    path.write_bytes(encode_image(Image.fromarray(image), "JPEG", quality=95))
+    _write(encode_image(Image.fromarray(image), "JPEG", quality=95), path)
+
+
+def write_png(image: Array, path: Path) -> None:
+    _write(encode_png(image), path)
 
 
 def write_npy(array: Array, path: Path) -> None:
-    encoded = io.BytesIO()  # Given a file, NumPy hides why a write failed, and may not notice that it did.
+    encoded = io.BytesIO()
     np.save(encoded, array)
-    path.write_bytes(encoded.getvalue())
+    _write(encoded.getvalue(), path)
+
+
+def _write(encoded: bytes, path: Path) -> None:
+    """Write a file and create its folder. Given a file, Pillow and NumPy may not notice a failed write."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(encoded)
 
 
 def bounding_box(mask: Array) -> list[int] | None:

@@ -4,13 +4,12 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from pathlib import Path
 
 import numpy as np
 
 from simstrata.episodes import layout
 from simstrata.episodes.meta import Meta
-from simstrata.episodes.reader import Episode, open_episode
+from simstrata.episodes.reader import Episode
 from simstrata.formats.common.session import ExportSession, rendered_cameras
 from simstrata.formats.common.video import Clip, crop_and_resize, rgb_frames
 from simstrata.geometry.poses import Array
@@ -78,25 +77,24 @@ def choose_sampling(
     """
     first: Sampling | None = None
     changed: set[str] = set()
-    for source in session.sources:
-        meta = source.meta
-        _check_even_steps(source.path, meta)
-        names = rendered_cameras(source.path, meta, cameras, layers)
-        rate = Fraction(meta.fps, _common_stride(meta, names))
-        has = f"{source.path} has {float(rate):g} frames a second" + " that all its cameras share" * (
-            len({meta.cameras[name].stride for name in names}) > 1
-        )
+    for episode in session.episodes():
+        meta = episode.stored.meta
+        _check_even_steps(episode)
+        chosen = rendered_cameras(episode, cameras, layers)
+        rate = Fraction(meta.fps, _common_stride(meta, chosen))
+        has = f"{episode.path} has {float(rate):g} frames a second"
+        if len({camera.stride for camera in chosen.values()}) > 1:
+            has += " that all its cameras share"
         if fps is None and rate.denominator > 1:
             raise InputError(f"{has}, but a dataset needs a whole number. Give --fps.")
         if fps is not None and fps > rate:
             raise InputError(f"{has}, fewer than the {fps} that are needed. Frames are never repeated.")
-        own = Sampling(
-            fps or int(rate), {n: size or (meta.cameras[n].width, meta.cameras[n].height) for n in names}
-        )
+        sizes = {name: size or (camera.width, camera.height) for name, camera in chosen.items()}
+        own = Sampling(fps or int(rate), sizes)
         first = first or own
-        changed.update(name for name in names if not own.keeps_video(meta, name))
+        changed.update(name for name in chosen if not own.keeps_video(meta, name))
         if difference := _difference(first, own):
-            raise InputError(f"{session.sources[0].path} and {source.path} differ in {difference}")
+            raise InputError(f"{session.sources[0].path} and {episode.path} differ in {difference}")
         if rate % own.fps:
             session.notice(
                 f"{float(rate):g} fps is no multiple of {own.fps}, so each frame shows the nearest row, "
@@ -110,16 +108,17 @@ def choose_sampling(
     return Sampling(first.fps, first.sizes, frozenset(changed))
 
 
-def _check_even_steps(path: Path, meta: Meta) -> None:
+def _check_even_steps(episode: Episode) -> None:
     """Refuse an episode whose timestamps disagree with its rate, as only a MobilityGen import's can."""
+    meta = episode.stored.meta
     if meta.imported is None or meta.imported.format != "mobilitygen":
         return
-    with open_episode(path) as episode:
-        steps = np.diff(episode.time)
+    steps = np.diff(episode.time)
     if (np.abs(steps * meta.fps - 1) > MAX_SPEED_ERROR).any():
         raise InputError(
-            f"The rows of {path} are {steps.min():g} to {steps.max():g} s apart, so at {meta.fps} fps it "
-            "would run at the wrong speed. The formats frames, mobilitygen and usd keep each row's time."
+            f"The rows of {episode.path} are {steps.min():g} to {steps.max():g} s apart, so at {meta.fps} "
+            "fps it would run at the wrong speed. The formats frames, mobilitygen and usd keep each row's "
+            "time."
         )
 
 

@@ -50,17 +50,24 @@ class SourceEpisode:
     def meta(self) -> Meta:
         return read_meta(self.path)
 
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The part of its record by which duplicates are found."""
+        return {"id": self.id, "views": self.views}
+
     def record(self, meta: Meta) -> dict[str, Any]:
         """Return the record of the episode's origin that a dataset stores."""
         keys = {"task", "driver", "seed", "attempt", "imported"} | (set() if self.success else {"success"})
-        return {"id": self.id, "views": self.views} | meta.model_dump(include=keys, exclude_none=True)
+        return self.identity | meta.model_dump(include=keys, exclude_none=True)
 
 
 class DuplicateFilter:
     """A detector of duplicate episodes: those with the same recording, and no camera whose view differs."""
 
-    def __init__(self) -> None:
+    def __init__(self, known: Iterable[Mapping[str, Any]] = ()) -> None:
         self._views: dict[str, list[Mapping[str, str]]] = {}
+        for record in known:
+            self.is_new(record)
 
     def is_new(self, record: Mapping[str, Any]) -> bool:
         """Return whether a source record is new, and remember it. One from another program is always new."""
@@ -112,10 +119,8 @@ class ExportSession:
 
     def distinct(self, present: Iterable[Mapping[str, Any]] = ()) -> list[SourceEpisode]:
         """Return the sources that duplicate neither each other nor the source records in `present`."""
-        seen = DuplicateFilter()
-        for record in present:
-            seen.is_new(record)
-        return [source for source in self.sources if seen.is_new({"id": source.id, "views": source.views})]
+        seen = DuplicateFilter(present)
+        return [source for source in self.sources if seen.is_new(source.identity)]
 
     def skip_duplicates(self, present: Iterable[Mapping[str, Any]]) -> None:
         """Drop duplicates from `sources`, as `distinct` finds them, and count them as skipped."""
@@ -185,28 +190,28 @@ def verify_recording(episode: Episode) -> None:
 
 
 def rendered_cameras(
-    path: Path, meta: Meta, wanted: Sequence[str] | None, layers: Collection[str]
-) -> list[str]:
-    """Return the `wanted` cameras, or else all that have images. Each must have all of `layers`."""
-    cameras = [name for name, shot in meta.cameras.items() if shot.layers]
+    episode: Episode, wanted: Sequence[str] | None, layers: Collection[str] = ()
+) -> dict[str, EpisodeCamera]:
+    """Return the `wanted` cameras by name, or else all that have images. Each must have all of `layers`."""
+    cameras = {name: camera for name, camera in episode.stored.meta.cameras.items() if camera.layers}
     for name in wanted or cameras:
         if name not in cameras:
             has = ", ".join(cameras) or "none, until `simstrata render` has run"
-            raise InputError(f"{path} has no images from a camera {name!r}. It has: {has}.")
-        if missing := [layer for layer in layers if layer not in meta.cameras[name].layers]:
+            raise InputError(f"{episode.path} has no images from a camera {name!r}. It has: {has}.")
+        if missing := [layer for layer in layers if layer not in cameras[name].layers]:
             advice = "Add it with `simstrata render`, or leave the camera out with --cameras."
             raise InputError(
-                f"Camera {name!r} of {path} has no {missing[0]!r} layer. "
-                + (advice if meta.has_scene else "Imported episodes have colour only.")
+                f"Camera {name!r} of {episode.path} has no {missing[0]!r} layer. "
+                + (advice if episode.stored.meta.has_scene else "Imported episodes have colour only.")
             )
-    return list(wanted or cameras)
+    return {name: cameras[name] for name in wanted or cameras}
 
 
-def check_pinhole(path: Path, shot: EpisodeCamera, format_name: str) -> None:
+def check_pinhole(path: Path, camera: EpisodeCamera, format_name: str) -> None:
     """Raise `InputError` if a camera has lens distortion, which the named format cannot store."""
-    if any(distortion_of(shot)):
+    if any(distortion_of(camera)):
         raise InputError(
-            f"Camera {shot.name!r} of {path} has lens distortion, for which {format_name} has no place. "
+            f"Camera {camera.name!r} of {path} has lens distortion, for which {format_name} has no place. "
             "Render the run with --set effects.distortion=[0], or leave the camera out with --cameras."
         )
 

@@ -11,13 +11,12 @@ from simstrata.formats.common.options import ExportOptions
 from simstrata.formats.common.sampling import choose_sampling
 from simstrata.formats.common.session import ExportSession, check_masks, unique_keys
 from simstrata.formats.common.units import UNIT_DESCRIPTIONS, Units
-from simstrata.formats.lerobot.keys import CONTROL_KEYS, image_keys, layer_key
+from simstrata.formats.lerobot.keys import CONTROL_KEYS, VideoSpec, image_keys, layer_key
 from simstrata.formats.lerobot.recipe import (
     AppendTarget,
     Columns,
     LabelSpec,
     Recipe,
-    VideoSpec,
     open_append_target,
     write_dataset,
 )

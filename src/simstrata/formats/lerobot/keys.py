@@ -1,7 +1,8 @@
 """The feature keys that lerobot, openpi and DROID use."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from simstrata.scene import Camera
 from simstrata.utils.errors import InputError
@@ -38,6 +39,14 @@ DROID_IMAGES = ("exterior_image_1_left", "exterior_image_2_left", "wrist_image_l
 DROID_SIZE = (320, 180)
 
 
+class VideoSpec(NamedTuple):
+    """The camera and layer from which a video feature is made."""
+
+    camera: str
+    layer: str | None = "composite"
+    """The colour layer, or None for an all-black video."""
+
+
 def control_keys(features: Collection[str]) -> ControlKeys | None:
     """Return the naming scheme that a dataset's state and action keys follow, or None."""
     return next((own for own in CONTROL_KEYS.values() if {*own.state, own.action} <= set(features)), None)
@@ -48,10 +57,10 @@ def is_wrist(camera: Camera) -> bool:
     return camera.link is not None or "wrist" in camera.name or "eye_in_hand" in camera.name
 
 
-def image_keys(naming: str, cameras: Sequence[Camera]) -> dict[str, tuple[str, str | None]]:
-    """Return the (camera, layer) of each composite image, by feature key. A layer of None means black."""
+def image_keys(naming: str, cameras: Collection[Camera]) -> dict[str, VideoSpec]:
+    """Return the source of each composite image, by feature key."""
     if naming == "lerobot":
-        return {layer_key(naming, camera.name, "composite"): (camera.name, "composite") for camera in cameras}
+        return {layer_key(naming, camera.name, "composite"): VideoSpec(camera.name) for camera in cameras}
     wrists = [camera.name for camera in cameras if is_wrist(camera)]
     others = [camera.name for camera in cameras if not is_wrist(camera)]
     if naming == "droid":
@@ -61,17 +70,15 @@ def image_keys(naming: str, cameras: Sequence[Camera]) -> dict[str, tuple[str, s
                 "DROID needs a wrist camera and one or two others, such as --cameras front,wrist, "
                 f"not: {listed}. `simstrata render` can add cameras."
             )
-        second = (others[1], "composite") if others[1:] else (others[0], None)
-        sources = [(others[0], "composite"), second, (wrists[0], "composite")]
+        second = VideoSpec(others[1]) if others[1:] else VideoSpec(others[0], None)
+        sources = [VideoSpec(others[0]), second, VideoSpec(wrists[0])]
         return dict(zip(DROID_IMAGES, sources, strict=True))
     if wrists and not others and "wrist" not in wrists[0]:  # Every camera of a mobile robot rides on it.
         others = [wrists.pop(0)]
         wrists = [name for name in wrists if "wrist" in name]
     special = dict.fromkeys(others[:1], "image")
     special |= dict.fromkeys(["wrist"] if "wrist" in wrists else wrists[:1], "wrist_image")
-    return {
-        special.get(camera.name, f"image_{camera.name}"): (camera.name, "composite") for camera in cameras
-    }
+    return {special.get(camera.name, f"image_{camera.name}"): VideoSpec(camera.name) for camera in cameras}
 
 
 def layer_key(naming: str, camera: str, layer: str) -> str:

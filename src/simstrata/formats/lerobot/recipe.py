@@ -1,7 +1,6 @@
 """Writing episodes as a LeRobot dataset, following a `Recipe` that defines each feature."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import repeat
@@ -33,6 +32,7 @@ from simstrata.formats.lerobot.compatibility import (
     read_semantics,
     units_of,
 )
+from simstrata.formats.lerobot.keys import VideoSpec
 from simstrata.formats.lerobot.reader import LeRobotReader
 from simstrata.formats.lerobot.schema import (
     IMAGE,
@@ -51,15 +51,6 @@ from simstrata.utils.files import read_json, reading_from
 
 Columns: TypeAlias = dict[str, tuple[Array, list[str] | None]]
 """For each feature key: its numbers (T, n) or text (T,), and the names of its columns."""
-
-
-@dataclass(frozen=True)
-class VideoSpec:
-    """The camera and layer from which a video feature is made."""
-
-    camera: str
-    layer: str | None = "composite"
-    """The colour layer, or None for an all-black video."""
 
 
 @dataclass(frozen=True)
@@ -89,8 +80,7 @@ class Recipe:
     """The requested units. None uses the robot's default."""
 
     def conventions(self, episode: Episode) -> Conventions:
-        images = {key: (video.camera, video.layer) for key, video in self.videos.items()}
-        return conventions_of(episode, self.controller, self.units, images)
+        return conventions_of(episode, self.controller, self.units, self.videos)
 
     def rows(self, meta: Meta) -> Array:
         return self.sampling.rows(meta)[: -1 if self.drops_last else None]
@@ -189,13 +179,13 @@ class AppendTarget:
     """An existing dataset that is being appended to."""
 
     dataset: LeRobotReader
-    meanings: list[EpisodeSemantics]
+    semantics: list[EpisodeSemantics]
     offered: list[SourceEpisode]
     """Every episode that was passed to the export, including those that the dataset already holds."""
 
     def holds(self, units: Units) -> bool:
         """Return whether these are the only known units of the dataset's episodes."""
-        return units_of(self.meanings) == [units]
+        return units_of(self.semantics) == [units]
 
 
 def open_append_target(session: ExportSession, version: str) -> AppendTarget | None:
@@ -217,11 +207,11 @@ def open_append_target(session: ExportSession, version: str) -> AppendTarget | N
     return AppendTarget(old, read_semantics(old), offered)
 
 
-def write_dataset(session: ExportSession, recipe: Recipe, growing: AppendTarget | None) -> None:
-    """Check the session's episodes and write them, appending to `growing` if that is not None."""
-    old = growing.dataset if growing else None
-    features = _check_features(session, recipe, growing)
-    _check_conventions(session, recipe, growing)
+def write_dataset(session: ExportSession, recipe: Recipe, target: AppendTarget | None) -> None:
+    """Check the session's episodes and write them, appending to `target` if that is not None."""
+    old = target.dataset if target else None
+    features = _check_features(session, recipe, target)
+    _check_conventions(session, recipe, target)
     if session.adds_nothing:
         session.sources = []
         return
@@ -237,12 +227,9 @@ def write_dataset(session: ExportSession, recipe: Recipe, growing: AppendTarget 
         session.notice(f"The robot types differ ({old.info.robot_type}, {robot_type}). The first is kept.")
     info = new_info(recipe.version, recipe.sampling.fps, robot_type, features, session.options.file_mb)
     is_heavy = recipe.sampling.changed or recipe.labels or any(not v.layer for v in recipe.videos.values())
-    with ExitStack() as stack:
-        if old is not None:
-            session.destination.carry_over()
-        writer = stack.enter_context(
-            LeRobotWriter(session.destination.staged, old.info if old else info, session.notice)
-        )
+    if old is not None:
+        session.destination.carry_over()
+    with LeRobotWriter(session.destination.staged, old.info if old else info, session.notice) as writer:
         if old is not None:
             writer.append_to(old)
         for source, episode, part in session.parts(recipe.make if is_heavy else None, *recipe.sampling.key):
@@ -260,34 +247,34 @@ def _columns(recipe: Recipe, episode: Episode) -> Columns:
     return recipe.columns(episode, recipe.sampling.rows(episode.stored.meta))
 
 
-def _check_conventions(session: ExportSession, recipe: Recipe, growing: AppendTarget | None) -> None:
-    parts = [(growing.dataset.root, growing.meanings)] if growing else []
+def _check_conventions(session: ExportSession, recipe: Recipe, target: AppendTarget | None) -> None:
+    parts = [(target.dataset.root, target.semantics)] if target else []
     for source, episode in zip(session.sources, session.episodes(), strict=True):
         views = source.views if episode.stored.meta.has_scene else {}
         parts.append((source.path, [EpisodeSemantics(recipe.conventions(episode), views)]))
     seen = []
-    if growing and any(meaning.lacks_cameras for meaning in growing.meanings):
-        for source in growing.offered:
+    if target and any(episode.lacks_cameras for episode in target.semantics):
+        for source in target.offered:
             shots = source.meta.cameras
             seen += [(view, shot_source(shots[camera])) for camera, view in source.views.items()]
     check_compatibility(parts, session.options.ignore_effects, session.notice, seen)
 
 
 def _check_features(
-    session: ExportSession, recipe: Recipe, growing: AppendTarget | None
+    session: ExportSession, recipe: Recipe, target: AppendTarget | None
 ) -> dict[str, Feature]:
     """Return the first episode's features, after checking them against any dataset being appended to."""
     first = next(session.episodes())
     features = recipe.features(_columns(recipe, first))
-    if growing is not None:
-        old = growing.dataset
+    if target is not None:
+        old = target.dataset
         if old.info.fps != recipe.sampling.fps:
             raise InputError(
                 f"{old.root} has {old.info.fps} fps, and the new episodes {recipe.sampling.fps}."
             )
         if session.adds_nothing:  # Images at another resolution count as the same.
             features |= {key: f for key, f in old.info.content.items() if f.is_image and key in features}
-        controllers = controller_differences(growing.meanings, [EpisodeSemantics(recipe.conventions(first))])
+        controllers = controller_differences(target.semantics, [EpisodeSemantics(recipe.conventions(first))])
         _compare(old.info.content, features, old.root, first.path, session, *controllers)
     return features
 

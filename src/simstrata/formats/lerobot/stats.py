@@ -91,10 +91,8 @@ def sample_histograms(entry: EpisodeData, key: str, feature: Feature) -> Array:
 
 def _millimetres(entry: EpisodeData, key: str, feature: Feature, rows: Array) -> Iterator[Array]:
     if feature.dtype == "image":
-        yield from (
-            np.asarray(image) * (1000.0 if _in_metres(feature) else 1.0) for image in entry.images(key, rows)
-        )
-        return
+        scale = 1000.0 if _in_metres(feature) else 1.0
+        return (np.asarray(image) * scale for image in entry.images(key, rows))
     info = feature.info or {}
     near = info.get("video.depth_min", 0.01)
     far = info.get("video.depth_max", 10.0)
@@ -102,9 +100,7 @@ def _millimetres(entry: EpisodeData, key: str, feature: Feature, rows: Array) ->
     depths = np.linspace(near, far, 4096)
     if info.get("video.use_log", True):
         depths = np.geomspace(near + shift, far + shift, 4096) - shift
-    yield from (
-        1000 * depths[frame.to_ndarray(format="gray12le")] for frame in decode(entry.clips[key], rows)
-    )
+    return (1000 * depths[frame.to_ndarray(format="gray12le")] for frame in decode(entry.clips[key], rows))
 
 
 class DatasetStats:

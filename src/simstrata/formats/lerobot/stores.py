@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from simstrata.formats.lerobot import schema
 from simstrata.formats.lerobot.packets import Packets, VideoConcatenator
-from simstrata.formats.lerobot.reader import EpisodeLocation, LeRobotReader
+from simstrata.formats.lerobot.reader import LeRobotReader
 from simstrata.formats.lerobot.schema import DatasetInfo
 from simstrata.formats.lerobot.stats import DatasetStats, Stats
 from simstrata.geometry.poses import Array
@@ -132,9 +132,9 @@ class V3Store:
         self.count = self._stats.add
         files.callback(self._close)
 
-    def append_to(self, old: LeRobotReader, locations: Sequence[EpisodeLocation]) -> None:
+    def append_to(self, old: LeRobotReader) -> None:
         """Continue the numbering of an existing dataset's files."""
-        for location in locations:
+        for location in old.locations():
             for name, number in location.listed.items():
                 if (prefix := name.removesuffix("/file_index")) != name:
                     number += location.listed[f"{prefix}/chunk_index"] * self._info.chunks_size

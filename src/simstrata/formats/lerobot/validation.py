@@ -84,7 +84,9 @@ class _Checker:
             yield f"{stray} belongs to no episode, but the loader would read its rows."
         if info.is_v3 and is_whole and self.n_episodes:
             with reading_from(dataset.root / schema.STATS):
-                wrong = _stale(read_json(dataset.root / schema.STATS), self._stats.result(), info.content)
+                wrong = _wrong_stats(
+                    read_json(dataset.root / schema.STATS), self._stats.result(), info.content
+                )
                 yield from (f"{schema.STATS}: {message}." for message in wrong)
 
     def _check_prompts(self) -> Iterator[str]:
@@ -133,7 +135,7 @@ class _Checker:
         self._stats.add({key: values.astype(np.float64) for key, values in numbers.items()}, {}, len(entry))
         if stored is not None:
             own = stored.get("stats", {}) if stored.get("episode_index") == location.index else {}
-            yield from _stale(own, number_stats(numbers, False), info.content)
+            yield from _wrong_stats(own, number_stats(numbers, False), info.content)
 
     def _check_images(self, entry: EpisodeData) -> Iterator[str]:
         for key, clip in entry.clips.items():
@@ -154,7 +156,7 @@ class _Checker:
                     break
 
 
-def _stale(
+def _wrong_stats(
     stored: Mapping[str, Stats], actual: Mapping[str, Stats], features: Mapping[str, Feature]
 ) -> Iterator[str]:
     for key, feature in features.items():

@@ -66,7 +66,7 @@ class LeRobotWriter:
         if not self._splits_all:
             self._notice(f"The dataset keeps its splits, {old.info.splits}, so the new episodes are in none.")
         if isinstance(self._store, V3Store):
-            self._store.append_to(old, list(old.locations()))
+            self._store.append_to(old)
         for entry in old.entries():
             with reading_from(old.root):
                 levels = self._levels(entry) if self.info.is_v3 else {}

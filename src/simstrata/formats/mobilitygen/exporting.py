@@ -1,7 +1,6 @@
 """MobilityGen export of mobile robots' episodes, for both NVlabs' reader and Isaac Sim's."""
 
 import math
-import shutil
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,10 +9,10 @@ import numpy as np
 
 from simstrata.episodes import layout
 from simstrata.episodes.reader import Episode
-from simstrata.formats.common.image_files import measured_depth, write_jpeg, write_npy
+from simstrata.formats.common.destination import link_tree
+from simstrata.formats.common.image_files import measured_depth, write_jpeg, write_npy, write_png
 from simstrata.formats.common.options import ExportOptions
 from simstrata.formats.common.session import ExportSession, check_pinhole, rendered_cameras, verify_recording
-from simstrata.formats.common.video import encode_png
 from simstrata.formats.mobilitygen.layout import (
     COMMON,
     CONFIG,
@@ -32,9 +31,8 @@ from simstrata.geometry.poses import Array, from_matrix
 from simstrata.scene.occupancy import FREE, OCCUPIED
 from simstrata.utils.errors import InputError
 from simstrata.utils.files import write_json
-from simstrata.utils.outputs.overwrite_checks import link_or_copy
 from simstrata.world.mobile import ACTION
-from simstrata.world.sites.map_files import write_map
+from simstrata.world.sites.map_files import IMAGE, YAML, write_map_files
 from simstrata.world.usd.stages import write_stage
 
 
@@ -42,19 +40,18 @@ def write(session: ExportSession) -> None:
     """Write each of the session's episodes as a MobilityGen recording."""
     for episode in session.episodes():
         _robot(episode)
-        cameras = rendered_cameras(episode.path, episode.stored.meta, session.options.cameras, ())
+        cameras = rendered_cameras(episode, session.options.cameras).values()
         for camera in cameras:
-            check_pinhole(episode.path, episode.stored.meta.cameras[camera], "MobilityGen")
+            check_pinhole(episode.path, camera, "MobilityGen")
         if not cameras:
             session.notice("Episodes without images have state only.")
-        if not all("normals" in episode.stored.meta.cameras[camera].layers for camera in cameras):
+        if not all("normals" in camera.layers for camera in cameras):
             session.notice("Normals are large, so only cameras that were rendered with that layer have them.")
         if episode.sensors:
             session.notice("MobilityGen has no place for LiDARs and IMUs, so they are left out.")
-    session.destination.staged.mkdir()
     for number, (_, _, part) in enumerate(session.parts(partial(_write_episode, session.options))):
         folder = session.destination.staged / layout.episode_name(number)
-        shutil.copytree(part, folder, copy_function=link_or_copy)
+        link_tree(part, folder)
         session.n_frames += sum(1 for _ in (folder / COMMON).glob("*.npz"))
     session.write_manifest()
 
@@ -72,8 +69,8 @@ def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> No
     verify_recording(episode)
     meta = episode.stored.meta
     robot = _robot(episode)
-    cameras = rendered_cameras(episode.path, meta, options.cameras, ())
-    rows = range(0, len(episode), options.stride * math.lcm(*(meta.cameras[name].stride for name in cameras)))
+    cameras = rendered_cameras(episode, options.cameras)
+    rows = range(0, len(episode), options.stride * math.lcm(*(camera.stride for camera in cameras.values())))
     for name in meta.files if cameras else ():
         episode.stored.verify(name)
     model = episode.entities[robot].category
@@ -84,11 +81,9 @@ def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> No
     config = {"scenario_type": SCENARIOS.get(meta.task, meta.task), "robot_type": kind}
     write_json(folder / CONFIG, config | {"scene_usd": STAGE})
     write_stage(episode.scene, folder / STAGE)
-    write_map(
-        episode.occupancy,
-        folder / MAP,
-        np.select([cells == FREE, cells == OCCUPIED], [255, 0], 127).astype(np.uint8),
-    )
+    greys = np.select([cells == FREE, cells == OCCUPIED], [255, 0], 127).astype(np.uint8)
+    (folder / MAP).mkdir()
+    write_map_files(episode.occupancy, folder / MAP / IMAGE, folder / MAP / YAML, greys)
 
     joints = joint_order(episode.scene, robot)
     pose = episode.pose(robot)
@@ -122,8 +117,8 @@ def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> No
         "prompt": meta.prompt,
         "success": meta.success,
         "joints": [episode.joint_names[column].partition("/")[2] for column in joints],
-        "cameras": {camera: meta.cameras[camera].model_dump(include=lenses) for camera in cameras},
-        "fixed_cameras": [camera for camera in cameras if meta.cameras[camera].link is None],
+        "cameras": {name: camera.model_dump(include=lenses) for name, camera in cameras.items()},
+        "fixed_cameras": [name for name, camera in cameras.items() if camera.link is None],
         "classes": episode.classes,
         "instances": ["", *episode.entities],
     }
@@ -143,24 +138,18 @@ def _segmentation_infos(episode: Episode, keys: dict[str, str]) -> dict[str, Any
 
 
 def _write_images(episode: Episode, camera: str, row: int, state: Path, key: str, step: str) -> None:
-    def new(kind: str, name: str, suffix: str) -> Path:
-        (folder := state / kind / f"{key}.{name}").mkdir(parents=True, exist_ok=True)
-        return folder / f"{step}.{suffix}"
-
     layers = episode.stored.meta.cameras[camera].layers
     if "composite" in layers:
-        write_jpeg(episode.rgb(camera, row), new("rgb", "rgb_image", "jpg"))
+        write_jpeg(episode.rgb(camera, row), state / f"rgb/{key}.rgb_image/{step}.jpg")
     if "depth" in layers:
-        new("depth", "depth_image", "png").write_bytes(encode_png(_inverse_range(episode, camera, row)))
+        write_png(_inverse_range(episode, camera, row), state / f"depth/{key}.depth_image/{step}.png")
     if "ids" in layers:
-        new("segmentation", "segmentation_image", "png").write_bytes(
-            encode_png(episode.semantics(camera, row))
-        )
-        ids = episode.instances(camera, row)
-        new("segmentation", "instance_id_segmentation_image", "png").write_bytes(encode_png(ids))
+        folder = state / "segmentation"
+        write_png(episode.semantics(camera, row), folder / f"{key}.segmentation_image/{step}.png")
+        write_png(episode.instances(camera, row), folder / f"{key}.instance_id_segmentation_image/{step}.png")
     if "normals" in layers:
         normals = episode.normals(camera, row) @ episode.camera_pose(camera, row)[:3, :3].T.astype(np.float32)
-        write_npy(np.dstack([normals, normals.any(2)]), new("normals", "normals_image", "npy"))
+        write_npy(np.dstack([normals, normals.any(2)]), state / f"normals/{key}.normals_image/{step}.npy")
 
 
 def _inverse_range(episode: Episode, camera: str, row: int) -> Array:
@@ -168,7 +157,4 @@ def _inverse_range(episode: Episode, camera: str, row: int) -> Array:
     depth = measured_depth(episode, camera, row)
     rows, columns = np.indices(depth.shape)
     rays = np.dstack([columns, rows, np.ones_like(rows)]) @ np.linalg.inv(episode.intrinsics(camera)).T
-    codes: Array = np.where(depth > 0, 65535 / (1 + depth * np.linalg.norm(rays, axis=2)), 0).astype(
-        np.uint16
-    )
-    return codes
+    return np.where(depth > 0, 65535 / (1 + depth * np.linalg.norm(rays, axis=2)), 0).astype(np.uint16)

@@ -43,6 +43,13 @@ class _Saved(Record):
     layout: Layout
 
 
+class FamilyTeleopSettings(Record):
+    """The flags of `teleop` that set the families' `teleop_options` of the same names."""
+
+    lid_snap: bool = True
+    """Latch a lid that is let go near its seat."""
+
+
 def find_family(name: str) -> type[Family]:
     if name not in FAMILIES:
         raise unknown_name_error("family", name, FAMILIES)

@@ -71,7 +71,7 @@ class ServoConnection:
             self._ranges = read_lerobot_file(named, kind)
         self._bus = kind.bus(port, baud)
         try:
-            self._roll_call()
+            self._ping_servos()
             if kind.lerobot_folders:
                 self._find_ranges(named)
             if any(self._bus.read(self._bus.torque, self._ids[: len(kind.joints)])):
@@ -105,7 +105,7 @@ class ServoConnection:
     def close(self) -> None:
         self._bus.close()
 
-    def _roll_call(self) -> None:
+    def _ping_servos(self) -> None:
         kind = self._kind
         bus = self._bus
         ids = [entry.id for entry in self._ranges] or self._ids

@@ -28,22 +28,22 @@ def find_annotator_objects(
     if sum(map(bool, (objects, family, task))) > 1:
         raise InputError("Give objects, --family or --task, and only one of them.")
     kind = find_family(family) if family else find_task(task) if task else None
-    subjects, own = (_named(objects), None) if kind is None else _of_tasks(_samples(kind), progress)
-    if not subjects:
+    loaders, own = (_named(objects), None) if kind is None else _of_tasks(_samples(kind), progress)
+    if not loaders:
         raise InputError(f"{task or ', '.join(objects)} has nothing that a gripper could hold.")
-    return subjects, own if own and not arm else load_arm(arm or "panda")
+    return loaders, own if own and not arm else load_arm(arm or "panda")
 
 
 def _named(names: Sequence[str]) -> ObjectLoaders:
     """Return loaders for named objects and kinds. A kind may be hundreds of scans, so loads lazily."""
-    subjects: ObjectLoaders = {}
+    loaders: ObjectLoaders = {}
     for name in names or get_args(ObjectKind):
         if kinds := [kind for kind in get_args(ObjectKind) if kind == name]:
             keys = [f"{name}/{own.removeprefix(f'{name}/')}" for own in installed_objects(kinds[0])]
-            subjects |= {key: partial(load_object, key) for key in keys}
+            loaders |= {key: partial(load_object, key) for key in keys}
         else:
-            subjects[load_object(name).key] = partial(load_object, name)
-    return subjects
+            loaders[load_object(name).key] = partial(load_object, name)
+    return loaders
 
 
 def _samples(kind: type[Task]) -> list[type[Task]]:
@@ -60,16 +60,16 @@ def _samples(kind: type[Task]) -> list[type[Task]]:
 
 
 def _of_tasks(kinds: Sequence[type[Task]], progress: Progress) -> tuple[ObjectLoaders, ArmModel | None]:
-    subjects: ObjectLoaders = {}
+    loaders: ObjectLoaders = {}
     arm = None
     for done, kind in enumerate(kinds):
         progress("Finding the objects", done, len(kinds), "")
         task = resolve_assets(validate_settings(kind, {}), False, progress)
         world = first_world(task, 0)
         arm = next((robot.model for robot in world.robots.values() if isinstance(robot, Arm)), None)
-        subjects = {
+        loaders = {
             link_model(world, n).key: partial(link_model, world, n) for n in graspable_links(world)
-        } | subjects
-        subjects = {task.load(name).key: partial(task.load, name) for name in task.objects()} | subjects
+        } | loaders
+        loaders = {task.load(name).key: partial(task.load, name) for name in task.objects()} | loaders
     progress("Finding the objects", len(kinds), len(kinds), "")
-    return dict(sorted(subjects.items())), arm
+    return dict(sorted(loaders.items())), arm

@@ -73,10 +73,10 @@ def open_annotator(
     """
     saved = GraspFile(file)
     saved.check_writable()
-    subjects, model = find_annotator_objects(objects, family, task, arm, progress)
+    loaders, model = find_annotator_objects(objects, family, task, arm, progress)
     server = Server("annotator.html", port, host)
     try:
-        server.on_socket("/annotator", _Session(server, subjects, model, saved).attend)
+        server.on_socket("/annotator", _Session(server, loaders, model, saved).serve)
     except BaseException:
         server.close()
         raise
@@ -84,25 +84,25 @@ def open_annotator(
 
 
 class _Session:
-    def __init__(self, server: Server, subjects: ObjectLoaders, arm: ArmModel, file: GraspFile) -> None:
-        self._subjects = subjects
+    def __init__(self, server: Server, loaders: ObjectLoaders, arm: ArmModel, file: GraspFile) -> None:
+        self._loaders = loaders
         self._arm = arm
         self._file = file
         self._lock = threading.Lock()
         self._sockets = set[Socket]()
         self._deleted: dict[str, list[list[Entry]]] = {}
         self._news: Message = {}
-        self._stage = AnnotatorView(server.viser, arm, self._clicked, self._dragged)
-        self._choose(next(iter(subjects)))
+        self._view = AnnotatorView(server.viser, arm, self._clicked, self._dragged)
+        self._choose(next(iter(loaders)))
 
-    def attend(self, socket: Socket) -> None:
+    def serve(self, socket: Socket) -> None:
         """Handle one page's requests until it disconnects."""
         try:
             with self._changing():
                 self._sockets.add(socket)
             for message in socket:
                 with self._changing():
-                    self._carry_out(_Request.model_validate(message))
+                    self._handle(_Request.model_validate(message))
                 socket.send({"done": True})
         finally:
             with self._lock:
@@ -116,7 +116,7 @@ class _Session:
     def _dragged(self) -> None:
         with self._changing(dragging=True):
             if self._editor.draft.exact is not None:
-                self._editor.place(self._stage.gizmo_pose)
+                self._editor.place(self._view.gizmo_pose)
 
     @contextmanager
     def _changing(self, dragging: bool = False) -> Iterator[None]:
@@ -140,14 +140,14 @@ class _Session:
         self._news = {"text": text, "ok": ok}
 
     def _choose(self, key: str) -> None:
-        if key not in self._subjects:
-            raise unknown_name_error("object", key, self._subjects)
-        self._editor = GraspEditor(self._subjects[key](), self._arm, self._file)
+        if key not in self._loaders:
+            raise unknown_name_error("object", key, self._loaders)
+        self._editor = GraspEditor(self._loaders[key](), self._arm, self._file)
         self._editor.deleted = self._deleted.setdefault(key, [])
         self._key = key
-        self._stage.show_object(self._editor.model)
+        self._view.show_object(self._editor.model)
 
-    def _carry_out(self, request: _Request) -> None:
+    def _handle(self, request: _Request) -> None:
         editor = self._editor
         if request.do != "choose" and request.key != self._key:
             raise InputError(
@@ -196,7 +196,7 @@ class _Session:
             doubt = str(error)
         if editor.trial is not None and "closed" in editor.trial.moments:
             opening = editor.trial.moments["closed"].opening
-        self._stage.show_gripper(editor.pose, opening, editor.draft.exact is not None, dragging)
+        self._view.show_gripper(editor.pose, opening, editor.draft.exact is not None, dragging)
         return {
             "key": self._key,
             "arm": self._arm.name,
@@ -219,7 +219,7 @@ class _Session:
         counts = {
             key: sum(e.gripper in (None, self._arm.name) for e in own) for key, own in annotated.items()
         }
-        self._stage.show_marks(entries.values())
+        self._view.show_marks(entries.values())
         grasps = [
             {
                 "number": number,
@@ -230,7 +230,7 @@ class _Session:
         ]
         return {
             "file": str(self._file.path),
-            "objects": [{"key": key, "count": counts.get(key, 0)} for key in self._subjects],
+            "objects": [{"key": key, "count": counts.get(key, 0)} for key in self._loaders],
             "grasps": grasps,
             "can_undo": bool(self._editor.deleted),
         }

@@ -9,9 +9,9 @@ const GROUPS = [
   ["box", "Box, from and to", [...PLACE, ...TURNS]],
   ["camera", "Top camera, from and to", [...PLACE, ...TURNS, ["fov", "Field, °", 1]]],
 ];
-const FEEL = [["position_scale", "Motion ×"], ["rotation_scale", "Turning ×"]];
+const SCALES = [["position_scale", "Motion ×"], ["rotation_scale", "Turning ×"]];
 
-export function showSettings({ edition, options, feel, arms, mapping, outlines, warnings, can_reuse, is_sound }, ask, cautions) {
+export function showSettings({ edition, options, teleop, arms, mapping, outlines, warnings, can_reuse, is_sound }, ask, cautions) {
   const number = (name, value, scale, change, wide) =>
     h("input", { type: "number", step: "any", ariaLabel: name, className: wide ? "wide" : "", value: Math.round(10 * value * scale) / 10, onchange: change });
 
@@ -29,8 +29,8 @@ export function showSettings({ edition, options, feel, arms, mapping, outlines, 
   refill($("fields"), edition, () => {
     const arm = h("select", { className: "wide", ariaLabel: "arm", onchange: () => ask("defaults", { arm: arm.value }) },
       ...arms.map((value) => h("option", { value, selected: value === options.arm }, { so101: "SO-101", panda: "Panda" }[value])));
-    const invert = h("input", { type: "checkbox", className: "wide", ariaLabel: "invert_gripper", checked: feel.invert_gripper, onchange: () => ask("set", { feel: { invert_gripper: invert.checked } }) });
-    const scales = FEEL.flatMap(([key, label]) => [h("span", {}, label), number(key, feel[key], 1, (event) => ask("set", { feel: { [key]: event.target.value } }), true)]);
+    const invert = h("input", { type: "checkbox", className: "wide", ariaLabel: "invert_gripper", checked: teleop.invert_gripper, onchange: () => ask("set", { teleop: { invert_gripper: invert.checked } }) });
+    const scales = SCALES.flatMap(([key, label]) => [h("span", {}, label), number(key, teleop[key], 1, (event) => ask("set", { teleop: { [key]: event.target.value } }), true)]);
     return [
       ...GROUPS.map(([thing, title, fields]) =>
         h("section", { className: `card ${thing}` }, h("h2", {}, title), ...fields.flatMap(([key, label, scale]) => field(`${thing}_${key}`, label, scale)))),

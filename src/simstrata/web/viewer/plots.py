@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from simstrata.episodes.reader import Episode
+from simstrata.episodes.trajectory import contact_records
 from simstrata.geometry.poses import Array
 
 CONTACT_FORCE = "Contact force"
@@ -69,13 +68,11 @@ def _forces(episode: Episode) -> Plot:
 
     Each is the sum, over pairs of links, of the magnitude of their net force, so two fingers do not cancel.
     """
-    table = episode.contacts()
+    contacts = contact_records(episode.stored.outline, episode.contacts())
     entity_of = episode.stored.outline.link_entities().astype(np.int64)
-    a, b = (_link_ids(episode, table, side) for side in "ab")
-    forces = table["force"].combine_chunks().flatten().to_numpy().reshape(-1, 3) * np.sign(b - a)[:, None]
-    touches, which = np.unique(
-        table["frame"].to_numpy().astype(np.int64) << 32 | _pair(a, b), return_inverse=True
-    )
+    rows, a, b = (contacts[name].astype(np.int64) for name in ("frame", "link_a", "link_b"))
+    forces = contacts["force"] * np.sign(b - a)[:, None]
+    touches, which = np.unique(rows << 32 | _pair(a, b), return_inverse=True)
     net = np.linalg.norm([np.bincount(which, axis, len(touches)) for axis in forces.T], axis=0)
     entities = _pair(entity_of[touches >> 16 & 0xFFFF], entity_of[touches & 0xFFFF])
     pairs, which = np.unique(entities, return_inverse=True)
@@ -85,11 +82,6 @@ def _forces(episode: Episode) -> Plot:
     named = {entity.id: name for name, entity in episode.entities.items()}
     names = [f"{named[pair >> 16]} and {named[pair & 0xFFFF]}" for pair in pairs[kept].tolist()]
     return Plot(names, ["N"] * len(names), values[:, kept])
-
-
-def _link_ids(episode: Episode, table: pa.Table, side: str) -> Array:
-    names = pc.binary_join_element_wise(table[f"entity_{side}"], table[f"body_{side}"], "/")
-    return np.asarray(pc.index_in(names, pa.array(list(episode.links))), dtype=np.int64) + 1
 
 
 def _pair(a: Array, b: Array) -> Array:

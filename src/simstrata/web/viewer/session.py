@@ -88,7 +88,7 @@ def open_viewer(
         if camera not in cameras:
             raise unknown_name_error("camera", camera, [*cameras, ALL_CAMERAS])
     server = Server("viewer.html", port, host)
-    server.on_socket("/viewer", lambda socket: _Tab(server, path, camera).attend(socket))
+    server.on_socket("/viewer", lambda socket: _Tab(server, path, camera).serve(socket))
     return server
 
 
@@ -109,7 +109,7 @@ class _OpenEpisode:
 
     def __init__(self, path: Path) -> None:
         self.episode = open_episode(path)
-        self.painter = PaneRenderer(self.episode)
+        self.renderer = PaneRenderer(self.episode)
 
     @cached_property
     def plots(self) -> dict[str, Plot]:
@@ -127,7 +127,7 @@ class _OpenEpisode:
         return meta.model_dump(mode="json", include={*facts, "fps", "n_frames"}) | {
             "name": episode.path.name,
             "cameras": [
-                {"name": name, "width": shot.width, "height": shot.height, "panes": self.painter.panes[name]}
+                {"name": name, "width": shot.width, "height": shot.height, "panes": self.renderer.panes[name]}
                 for name, shot in meta.cameras.items()
             ],
             "plots": list(self.plots),
@@ -146,7 +146,7 @@ class _Tab:
         self._shown: _OpenEpisode | None = None
         self._replay: Replay | None = None
 
-    def attend(self, socket: Socket) -> None:
+    def serve(self, socket: Socket) -> None:
         """Answer the page's requests until it disconnects."""
         for message in socket:
             files: list[bytes] = []
@@ -200,9 +200,9 @@ class _Tab:
         if row >= len(episode):
             raise RowError(f"Row {row} is outside the episode, whose rows are 0 to {len(episode) - 1}.")
         panes: list[Message] = []
-        for painting in shown.painter.paint(request.panes, row, request.width):
+        for pending in shown.renderer.paint(request.panes, row, request.width):
             try:
-                file, remark = painting.result()
+                file, remark = pending.result()
                 panes.append({"remark": remark})
             except SimstrataError as error:
                 file = b""
@@ -216,7 +216,7 @@ class _Tab:
             answer["subtask"] = str(episode.channels["subtask"][row])
         if request.pointer is not None:
             with suppress(SimstrataError):  # The pane shows the cause.
-                answer["pointer"] = shown.painter.probe(*request.pointer[:2], row, *request.pointer[2:])
+                answer["pointer"] = shown.renderer.probe(*request.pointer[:2], row, *request.pointer[2:])
         if request.view is not None:
             try:
                 answer["replay"] = self._show_replay(shown, request.view, row, request.follow)

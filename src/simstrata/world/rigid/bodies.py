@@ -102,7 +102,7 @@ class RigidWorld:
 
 
 def rigid_world(world: CompiledWorld) -> RigidWorld:
-    """Convert a compiled world, which must have no `inexpressible` features."""
+    """Convert a compiled world, which must have no `unsupported_features`."""
     model = world.model
     colliders, friction = read_colliders(world)
     links = {int(body): link for link, body in enumerate(world.link_bodies, 1) if body} | {0: 0}

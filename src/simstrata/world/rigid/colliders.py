@@ -59,7 +59,7 @@ def read_colliders(world: CompiledWorld) -> tuple[list[Collider], float]:
         colliders.append(
             Collider(
                 link,
-                *_form(model, geom, as_pose(pose)),
+                *_geometry(model, geom, as_pose(pose)),
                 friction=max(surface, common)[1],
                 prevails=surface > common,
                 patch=float(twist / slide) if model.geom_condim[geom] > 3 and slide else 0.0,
@@ -108,7 +108,7 @@ def _relative(frame: Array, pose: Array) -> Array:
     return result
 
 
-def _form(model: mujoco.MjModel, geom: int, pose: Pose) -> tuple[str, Vector, Pose, Array]:
+def _geometry(model: mujoco.MjModel, geom: int, pose: Pose) -> tuple[str, Vector, Pose, Array]:
     kind = geom_kind(model, geom)
     x, y, z = model.geom_size[geom]
     corners = np.zeros((0, 3))

@@ -17,7 +17,6 @@ from simstrata.scene.appearance import UnitInterval
 from simstrata.scene.base import Record
 from simstrata.scene.occupancy import FREE, MAX_CELLS, OCCUPIED, UNKNOWN, OccupancyMap
 from simstrata.utils.errors import InputError, Notice
-from simstrata.utils.files import writing_to
 from simstrata.utils.settings_files import read_settings, validate_settings
 
 YAML = "map.yaml"
@@ -79,15 +78,8 @@ def read_map(path: str | Path) -> OccupancyMap:
     return OccupancyMap(cells, file.resolution, file.origin)
 
 
-def write_map(occupancy: OccupancyMap, folder: Path, greys: Array | None = None) -> Path:
-    """Write `map.yaml` and `map.png`, and return the YAML path. `greys` replaces the map's own image."""
-    with writing_to(folder):
-        write_map_files(occupancy, folder / IMAGE, folder / YAML, greys)
-    return folder / YAML
-
-
 def write_map_files(occupancy: OccupancyMap, image: Path, text: Path, greys: Array | None = None) -> None:
-    """Write the contents of `map.png` and `map.yaml` to these paths."""
+    """Write the contents of `map.png` and `map.yaml` to these paths. `greys` replaces the map's own image."""
     origin = ", ".join(map(_number, occupancy.origin))
     Image.fromarray(occupancy.image() if greys is None else greys).save(image, "PNG")
     text.write_text(

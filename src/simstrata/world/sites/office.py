@@ -19,6 +19,7 @@ from simstrata.world.sites.shapes import (
     ceiling,
     cylinder,
     ground,
+    shadowless_box,
     tiled_material,
 )
 from simstrata.world.sites.site import Piece, Site
@@ -56,7 +57,7 @@ def office(rooms: int = 8, seed: int = 0) -> Site:
         paint = tiled_material(plaster(_PAINTS[rng.integers(len(_PAINTS))]), 0.8, roughness=0.9, specular=0.2)
         _add_wall(pieces, (left, back - inward * WALL), (right, back), paint)
         view = Material(color=(1.0, 1.0, 1.0), texture=garden(), emission=0.7)
-        pane = box((-1.4, -0.01, 1.1), (1.4, 0.01, 2.3), view, casts_shadow=False)
+        pane = shadowless_box((-1.4, -0.01, 1.1), (1.4, 0.01, 2.3), view)
         pieces.add("window", (pane,), at=(left + ROOM_WIDTH / 2, back, 0))
         if index == rooms:  # An odd number leaves an open lobby.
             continue
@@ -76,7 +77,7 @@ def office(rooms: int = 8, seed: int = 0) -> Site:
         for x, yaw in ((left + 0.45, -math.pi / 2), (right - 0.55, math.pi / 2)):
             kind = ("cabinet", "sofa", "plant")[rng.integers(3)]
             pieces.add(kind, *furniture[kind], (x, back + inward * rng.uniform(3.2, 4.6), 0), yaw)
-    lamp = (box((-0.6, -0.3, -0.03), (0.6, 0.3, 0), LAMP, casts_shadow=False),)
+    lamp = (shadowless_box((-0.6, -0.3, -0.03), (0.6, 0.3, 0), LAMP),)
     for x, y in product(
         np.arange(1.5, size[0], 3).tolist(), (2.0, 4.5, size[1] / 2, size[1] - 4.5, size[1] - 2)
     ):
@@ -92,7 +93,7 @@ def _add_wall(
     bottom: float = 0.0,
 ) -> None:
     corners = [(*start, bottom or 0.1), (*end, HEIGHT)]
-    skirting = () if bottom else (box((*start, 0), (*end, 0.1), _DARK, casts_shadow=False),)
+    skirting = () if bottom else (shadowless_box((*start, 0), (*end, 0.1), _DARK),)
     solid = box((*start, bottom), (*end, HEIGHT))
     pieces.add("wall", (boxes(corners, paint, casts_shadow=False), *skirting), (solid,))
 

@@ -1,6 +1,7 @@
 """Shapes, materials and lights for building generated sites."""
 
 from collections import Counter
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,10 @@ def box(low: ArrayLike, high: ArrayLike, material: Material | None = None, **fie
     return Shape(
         link="", kind="box", size=half, pose=upright(centre), material=material or Material(), **fields
     )
+
+
+shadowless_box = partial(box, casts_shadow=False)
+"""A box for trim and other flat details, which is cheaper to render."""
 
 
 def boxes(corners: ArrayLike, material: Material, metric: bool = True, **fields: Any) -> Shape:

@@ -19,6 +19,7 @@ from simstrata.world.sites.shapes import (
     ceiling,
     cylinder,
     ground,
+    shadowless_box,
     tiled_material,
 )
 from simstrata.world.sites.site import Piece, Site
@@ -79,10 +80,8 @@ def warehouse(racks: int = 40, seed: int = 0) -> Site:
             paint = Material(color=((0.1, 0.28, 0.6), (0.62, 0.14, 0.1))[rng.integers(2)], roughness=0.4)
             drum = (cylinder((0, 0, 0), 0.29, 0.88, paint),)
             pieces.add("barrel", drum, drum, (x, y, 0))
-    pieces.all.append(
-        Piece("markings", "floor_marking", tuple(box(*c, _YELLOW, casts_shadow=False) for c in lines))
-    )
-    lamp = (box((-0.8, -0.12, -0.06), (0.8, 0.12, 0), LAMP, casts_shadow=False),)
+    pieces.all.append(Piece("markings", "floor_marking", tuple(shadowless_box(*c, _YELLOW) for c in lines)))
+    lamp = (shadowless_box((-0.8, -0.12, -0.06), (0.8, 0.12, 0), LAMP),)
     for x, y in product(np.arange(3, size[0], 6).tolist(), np.arange(AISLE / 2, size[1], pitch).tolist()):
         pieces.add("lamp", lamp, at=(x, y, HEIGHT - 0.4))
     return Site("warehouse", tuple(pieces.all), INDOOR_LIGHTS, INDOORS)
@@ -117,7 +116,7 @@ def _add_shell(pieces: PieceList, size: tuple[float, float]) -> None:
         pieces.add("door", door, (box((0, -1.5, 0), (0.04, 1.5, 3.6)),), (0, y, 0))
     steel = Material(color=(0.36, 0.38, 0.41))
     girders = [
-        box((x - 0.1, 0, HEIGHT - 0.4), (x + 0.1, size[1], HEIGHT), steel, casts_shadow=False)
+        shadowless_box((x - 0.1, 0, HEIGHT - 0.4), (x + 0.1, size[1], HEIGHT), steel)
         for x in np.arange(3, size[0], 6).tolist()
     ]
     pieces.all.append(

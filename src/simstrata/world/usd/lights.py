@@ -28,11 +28,11 @@ def add_lights(stage: Any, scene: Scene, links: dict[int, str], assets: Path, pr
     """
     UsdGeom.Scope.Define(stage, LIGHTS)
     dome = UsdLux.DomeLight.Define(stage, f"{LIGHTS}/ambient")
-    surroundings = scene.environment
-    _shine(dome, Light(color=surroundings.ambient_up))
-    dome.GetPrim().CreateAttribute("simstrata:below", _TYPES.Double3).Set(surroundings.ambient_down)
-    if surroundings.sky:
-        file = prefix + save_texture(surroundings.sky, assets)
+    environment = scene.environment
+    _set_light_attributes(dome, Light(color=environment.ambient_up))
+    dome.GetPrim().CreateAttribute("simstrata:below", _TYPES.Double3).Set(environment.ambient_down)
+    if environment.sky:
+        file = prefix + save_texture(environment.sky, assets)
         dome.GetPrim().CreateAttribute("simstrata:sky", _TYPES.Asset).Set(file)
     for index, light in enumerate(scene.lights):
         parent = LIGHTS if light.link is None else links.get(scene.link(light.link).id)
@@ -44,7 +44,7 @@ def add_lights(stage: Any, scene: Scene, links: dict[int, str], assets: Path, pr
         )
         turn = Gf.Rotation(Gf.Vec3d(0, 0, -1), Gf.Vec3d(*light.direction)).GetQuat()
         set_pose(prim, [*light.position, turn.real, *turn.imaginary])
-        _shine(prim, light)
+        _set_light_attributes(prim, light)
         for name, kind in _OWN.items():
             prim.GetPrim().CreateAttribute(f"simstrata:{name}", kind).Set(getattr(light, name))
         if is_near:
@@ -62,18 +62,18 @@ def add_lights(stage: Any, scene: Scene, links: dict[int, str], assets: Path, pr
 
 def beyond_usdlux(scene: Scene) -> list[str]:
     """Return the scene's lighting features that UsdLux lacks, which only `simstrata:` attributes hold."""
-    surroundings = scene.environment
+    environment = scene.environment
     near = [light for light in scene.lights if light.kind in ("spot", "point")]
     parts = {
-        "the sky": surroundings.sky is not None,
-        "the ambient light from below": surroundings.ambient_down != surroundings.ambient_up,
+        "the sky": environment.sky is not None,
+        "the ambient light from below": environment.ambient_down != environment.ambient_up,
         "a light that follows the camera": any(light.kind == "headlight" for light in scene.lights),
         "how lamps fade with distance": any(light.attenuation != (0, 0, 1) for light in near),
     }
     return [part for part, is_there in parts.items() if is_there]
 
 
-def _shine(prim: Any, light: Light) -> None:
+def _set_light_attributes(prim: Any, light: Light) -> None:
     prim.CreateColorAttr(Gf.Vec3f(*light.color))
     prim.CreateIntensityAttr(BRIGHTNESS)
     prim.CreateSpecularAttr(light.highlight)

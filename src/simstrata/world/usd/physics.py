@@ -46,22 +46,22 @@ class PhysicsLayer:
     """Builds an in-memory `stage` with a world's bodies, colliders, joints and drives."""
 
     def __init__(
-        self, outline: PrimHierarchy, rigid: RigidWorld, positions: Sequence[float], step: float
+        self, hierarchy: PrimHierarchy, rigid: RigidWorld, positions: Sequence[float], step: float
     ) -> None:
         """Build the layer. `positions` are the initial positions and drive targets of `rigid.axes`."""
-        self._outline = outline
+        self._hierarchy = hierarchy
         self._rigid = rigid
         self._names = PrimPathAllocator()
         self._positions = {axis.joint: position for axis, position in zip(rigid.axes, positions, strict=True)}
         self._materials: dict[tuple[float, bool], Any] = {}
-        self.stage = outline.stage({*rigid.colliders, *(body.link for body in rigid.bodies)} - {0})
+        self.stage = hierarchy.stage({*rigid.colliders, *(body.link for body in rigid.bodies)} - {0})
         self.bodies: list[list[str]] = []
         """The prim paths of each tree's bodies."""
         self.joints: dict[int, str] = {}
         """The prim path of each joint, by MuJoCo joint id."""
         self._add_scene(step)
         self.colliders = {
-            self._add_collider(f"{outline.links[link]}/collider_{index}", collider): collider
+            self._add_collider(f"{hierarchy.links[link]}/collider_{index}", collider): collider
             for link, colliders in rigid.colliders.items()
             for index, collider in enumerate(colliders)
         }
@@ -72,7 +72,7 @@ class PhysicsLayer:
     def add_weld(self, number: int, first: int, second: int, first_from_second: Sequence[float]) -> None:
         """Add a fixed joint between two links, given by id."""
         joint = UsdPhysics.FixedJoint.Define(self.stage, f"{PHYSICS}/weld_{number}")
-        links = self._outline.links
+        links = self._hierarchy.links
         _join(joint, (links[first], first_from_second), (links[second], IDENTITY))
         joint.CreateExcludeFromArticulationAttr(True)
         joint.CreateCollisionEnabledAttr(True)
@@ -155,9 +155,9 @@ class PhysicsLayer:
         return path
 
     def _add_tree(self, tree: Tree) -> None:
-        outline = self._outline
-        scope = f"{outline.entities[outline.scene.links[tree.bodies[-1].link - 1].entity]}/{JOINTS}"
-        paths = [outline.links.get(body.link) or self._names.new(PHYSICS, "anchor") for body in tree.bodies]
+        hierarchy = self._hierarchy
+        scope = f"{hierarchy.entities[hierarchy.scene.links[tree.bodies[-1].link - 1].entity]}/{JOINTS}"
+        paths = [hierarchy.links.get(body.link) or self._names.new(PHYSICS, "anchor") for body in tree.bodies]
         self.bodies.append(paths)
         for path, body in zip(paths, tree.bodies, strict=True):
             self._add_body(UsdGeom.Xform.Define(self.stage, path).GetPrim(), body, len(paths) == 1)
@@ -168,7 +168,7 @@ class PhysicsLayer:
         if tree.free_joint is None:
             base = UsdPhysics.FixedJoint.Define(self.stage, self._names.new(scope, "base"))
             link = tree.bodies[0].link
-            _join(base, (None, outline.link_poses[link - 1] if link else IDENTITY), (paths[0], IDENTITY))
+            _join(base, (None, hierarchy.link_poses[link - 1] if link else IDENTITY), (paths[0], IDENTITY))
             root = base.GetPrim()
         UsdPhysics.ArticulationRootAPI.Apply(root)
         _apply(root, "PhysxArticulationAPI", "physxArticulation", enabledSelfCollisions=True, **_ITERATIONS)
@@ -240,14 +240,14 @@ class PhysicsLayer:
         bodies = {body.link for body in self._rigid.bodies}
 
         def actors(link: int) -> list[str]:
-            return [self._outline.links[link]] if link in bodies else self._paths(link=link)
+            return [self._hierarchy.links[link]] if link in bodies else self._paths(link=link)
 
         for first, second in (
             sorted(pair, key=lambda link: link not in bodies) for pair in self._rigid.filtered_pairs
         ):
             for other in actors(second) if first in bodies else ():
                 pairs = UsdPhysics.FilteredPairsAPI.Apply(
-                    self.stage.GetPrimAtPath(self._outline.links[first])
+                    self.stage.GetPrimAtPath(self._hierarchy.links[first])
                 )
                 pairs.CreateFilteredPairsRel().AddTarget(other)
         masks = sorted({collider.masks for collider in self.colliders.values()})

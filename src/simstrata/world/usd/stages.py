@@ -75,15 +75,15 @@ def write_layers(
     by camera name, and need the recording.
     """
     folder.mkdir(parents=True)
-    outline = PrimHierarchy(scene, scene.link_poses())
-    layers = {MOTION: _motion(outline, recording)} if recording else {}
+    hierarchy = PrimHierarchy(scene, scene.link_poses())
+    layers = {MOTION: _motion(hierarchy, recording)} if recording else {}
     if world is not None:
         rigid = rigid_world(world)
         model = world.model
         positions = [world.start[model.jnt_qposadr[axis.joint]] for axis in rigid.axes]
-        layers[PHYSICS] = PhysicsLayer(outline, rigid, positions, model.opt.timestep).stage
+        layers[PHYSICS] = PhysicsLayer(hierarchy, rigid, positions, model.opt.timestep).stage
     layers[APPEARANCE] = _appearance(
-        outline, folder.parent / ASSETS, effects or {}, recording.fps if recording else 0
+        hierarchy, folder.parent / ASSETS, effects or {}, recording.fps if recording else 0
     )
     layers[ROOT] = root = new_stage()
     UsdPhysics.SetStageKilogramsPerUnit(root, 1.0)
@@ -97,7 +97,7 @@ def write_layers(
         if name == ROOT:
             layer.subLayerPaths = [f"./{other}" for other in layers if other != ROOT]
         if name == APPEARANCE:
-            _add_visuals(layer, outline, folder.parent / ASSETS)
+            _add_visuals(layer, hierarchy, folder.parent / ASSETS)
         _save(layer, folder / name)
 
 
@@ -126,31 +126,31 @@ def _label(prim: Any, category: str) -> None:
     UsdSemantics.LabelsAPI.Apply(prim, "class").CreateLabelsAttr([category])
 
 
-def _appearance(outline: PrimHierarchy, assets: Path, effects: Mapping[str, Effects], fps: int) -> Any:
-    scene = outline.scene
-    stage = outline.stage(outline.links)
+def _appearance(hierarchy: PrimHierarchy, assets: Path, effects: Mapping[str, Effects], fps: int) -> Any:
+    scene = hierarchy.scene
+    stage = hierarchy.stage(hierarchy.links)
     names = PrimPathAllocator()
     for entity in scene.entities:
-        prim = stage.GetPrimAtPath(outline.entities[entity.name])
+        prim = stage.GetPrimAtPath(hierarchy.entities[entity.name])
         _label(prim, entity.category)
         UsdSemantics.LabelsAPI.Apply(prim, "role").CreateLabelsAttr([entity.role])
         prim.CreateAttribute("simstrata:name", Sdf.ValueTypeNames.String).Set(entity.name)
-    add_lights(stage, scene, outline.links, assets, f"../{ASSETS}/")
+    add_lights(stage, scene, hierarchy.links, assets, f"../{ASSETS}/")
     fixed = str(UsdGeom.Scope.Define(stage, f"{WORLD}/Cameras").GetPath())
     for camera in scene.cameras:
-        parent = outline.links[scene.link(camera.link).id] if camera.link else fixed
+        parent = hierarchy.links[scene.link(camera.link).id] if camera.link else fixed
         added = add_camera(stage, names.new(parent, f"{camera.name}_camera"), camera)
         if camera.name in effects:
             add_effects(added, camera, effects[camera.name], fps)
     return stage
 
 
-def _add_visuals(layer: Any, outline: PrimHierarchy, assets: Path) -> None:
+def _add_visuals(layer: Any, hierarchy: PrimHierarchy, assets: Path) -> None:
     files: dict[tuple[Shape, ...], str] = {}
-    for link, shapes in _shapes_by_link(outline.scene).items():
+    for link, shapes in _shapes_by_link(hierarchy.scene).items():
         if shapes not in files:
             files[shapes] = _saved_model(shapes, assets)
-        visual = Sdf.PrimSpec(layer.GetPrimAtPath(outline.links[link]), "visual", Sdf.SpecifierDef, "Xform")
+        visual = Sdf.PrimSpec(layer.GetPrimAtPath(hierarchy.links[link]), "visual", Sdf.SpecifierDef, "Xform")
         visual.referenceList.Prepend(Sdf.Reference(f"../{ASSETS}/{files[shapes]}"))
         visual.instanceable = True
 
@@ -174,20 +174,20 @@ def _time_codes(recording: Recording) -> list[float]:
     return codes
 
 
-def _motion(outline: PrimHierarchy, recording: Recording) -> Any:
+def _motion(hierarchy: PrimHierarchy, recording: Recording) -> Any:
     codes = _time_codes(recording)
-    moving = np.array([link.id - 1 for link in outline.scene.moving_links], dtype=np.intp)
-    stage = outline.stage((moving + 1).tolist())
+    moving = np.array([link.id - 1 for link in hierarchy.scene.moving_links], dtype=np.intp)
+    stage = hierarchy.stage((moving + 1).tolist())
     for first, slab in iter_chunks(recording.poses, 64):
-        poses = np.tile(outline.link_poses, (len(slab), 1, 1))
+        poses = np.tile(hierarchy.link_poses, (len(slab), 1, 1))
         poses[:, moving] = slab
-        relative = outline.relative(poses)
+        relative = hierarchy.relative(poses)
         for index in moving.tolist():
-            if outline.roots[index] == index:
-                path = outline.entities[outline.scene.links[index].entity]
+            if hierarchy.roots[index] == index:
+                path = hierarchy.entities[hierarchy.scene.links[index].entity]
                 track = poses[:, index]
             else:
-                path = outline.links[index + 1]
+                path = hierarchy.links[index + 1]
                 track = relative[:, index]
             _add_samples(stage.GetPrimAtPath(path), codes[first : first + len(slab)], track)
     return stage
