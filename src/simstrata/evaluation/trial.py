@@ -14,7 +14,7 @@ from simstrata.evaluation.engagement import Engagement, Stage
 from simstrata.evaluation.settings import TrialSetup
 from simstrata.formats.common.controls import pose_columns
 from simstrata.formats.common.video import crop_and_resize
-from simstrata.formats.lerobot.keys import CONTROL_KEYS, DROID_SIZE, image_keys, layer_key
+from simstrata.formats.lerobot.keys import CONTROL_KEYS, DROID_SIZE, VideoSpec, image_keys, layer_key
 from simstrata.gates import GoalGate, Rejection, SafetyGate, check_divergence
 from simstrata.geometry.poses import Array
 from simstrata.render import Frame, Renderer
@@ -60,7 +60,7 @@ def _observed_images(setup: TrialSetup[Any], shots: Sequence[EpisodeCamera]) -> 
     if named >= set(rendered):
         return images
     usual = image_keys(naming, [shot for shot in shots if "composite" in shot.layers])
-    usual |= {layer_key(naming, *pair): pair for pair in rendered if pair[1] != "composite"}
+    usual |= {layer_key(naming, *pair): VideoSpec(*pair) for pair in rendered if pair[1] != "composite"}
     size = DROID_SIZE if naming == "droid" and not setup.settings.resolution else None
     return {key: ObservedImage(*pair, size) for key, pair in usual.items() if pair not in named} | images
 

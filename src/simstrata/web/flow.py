@@ -1,8 +1,8 @@
 """The guided flow of `simstrata ui`, which leads from choosing a device to a LeRobot dataset.
 
 All work is done on the thread that calls `run`. A page's request, such as {"do": "choose", "device":
-"so101"}, calls `_on_choose(device=...)` if the current step allows it. A request that `Flow` has no such method
-for calls the method of that name on the step's own object.
+"so101"}, calls `_on_choose(device=...)` if the current step allows it. A request that `Flow` has no such
+method for calls the method of that name on the step's own object.
 """
 
 import queue

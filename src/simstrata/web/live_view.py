@@ -73,7 +73,7 @@ class BrowserSticks:
                 -held.axis(RIGHT_X),
             ]
             is_slow = held.button(_BUMPER) > 0
-        return np.array(values) * (SLOW if is_slow else 1.0)
+        return np.array(values, dtype=np.float64) * (SLOW if is_slow else 1.0)
 
 
 def _at_live_size(snapshot: SceneSnapshot) -> list[Camera]:

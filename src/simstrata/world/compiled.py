@@ -66,7 +66,7 @@ class CompiledWorld:
 
     def substeps(self, fps: int) -> int:
         """Return the fewest physics steps per row of which none is longer than the model's timestep."""
-        return math.ceil(1 / (fps * self.model.opt.timestep) - 1e-9)
+        return math.ceil(1 / (fps * float(self.model.opt.timestep)) - 1e-9)
 
     def link_poses(self, data: mujoco.MjData) -> Array:
         """Return the link poses (links, 7) for rendering. `data` must have up-to-date kinematics."""
