@@ -81,6 +81,7 @@ class AttachedStage:
         stage.advance_write_floor(ordinal=1).wait()
         self._instance.wait_task(self._instance.attach_ovstage(stage, read_ordinal=1))
         self.close = weakref.finalize(self, _release, self._instance, stage, self._bindings)
+        self.close.atexit = False  # At exit, ovphysx destroys its instances itself, perhaps before this.
         self._instance.warmup()
 
     def tensor(self, path: str, kind: str) -> Tensor:

@@ -67,11 +67,12 @@ def rigid_model(scene: Scene, entity: str) -> BopModel | None:
     root = scene.link(entity)
     if any(scene.link(joint.link).entity == entity and joint.link != root.name for joint in scene.joints):
         return None
-    drawn = {shape.link for shape in scene.shapes if scene.link(shape.link).entity == entity}
+    shapes = [shape for shape in scene.shapes if scene.link(shape.link).entity == entity]
+    drawn = {shape.link for shape in shapes}
     if root.moving and root.name not in drawn and len(drawn) > 1:
         return None
     placed = []
-    for shape in (shape for shape in scene.shapes if scene.link(shape.link).entity == entity):
+    for shape in shapes:
         pose = shape.pose
         if shape.link != root.name:  # Rounded, so that the model does not depend on where the object started.
             root_from_link = (
