@@ -20,7 +20,6 @@ from simstrata.grasps import (
     generate_grasps,
     grasp_at,
     graspable_poses,
-    grasps_digest,
     grasps_for,
     try_grasp,
 )
@@ -32,6 +31,10 @@ SCANS = (
 )
 ASIDE = np.array([0, 0.2, 0])
 DOWN = (0, 1, 0, 0)
+
+
+def numbers_of(grasps):
+    return b"".join(np.append(g.object_from_gripper, (g.width, g.opening, g.score)) for g in grasps).hex()
 
 
 def assert_carried(model, arm, resting, yaw):
@@ -146,8 +149,7 @@ def test_the_cache_gives_the_same_grasps_without_a_search(monkeypatch):
     box = load_object("pudding_box")
     first = generate_grasps(box, panda())
     monkeypatch.setattr("simstrata.grasps.library.search", lambda *_: pytest.fail("searched again"))
-    assert grasps_digest(generate_grasps(replace(box), panda())) == grasps_digest(first)
-    assert grasps_digest(first[1:]) != grasps_digest(first)
+    assert numbers_of(generate_grasps(replace(box), panda())) == numbers_of(first)
     for model, arm in ((replace(box, mass=0.2), panda()), (box, load_arm(HERON))):
         with pytest.raises(pytest.fail.Exception):
             generate_grasps(model, arm)
@@ -169,13 +171,15 @@ def test_a_damaged_or_unwritable_cache_is_no_obstacle(monkeypatch, tmp_path):
 
 
 WORKER = """
+import numpy as np
 from simstrata.assets.arms import panda
 from simstrata.assets.objects import load_object
-from simstrata.grasps import grasps_digest, grasps_for, library
+from simstrata.grasps import grasps_for, library
 
 search = library.search
 library.search = lambda *arguments: print("searched") or search(*arguments)
-print(grasps_digest(grasps_for(load_object("pudding_box"), panda())))
+grasps = grasps_for(load_object("pudding_box"), panda())
+print(b"".join(np.append(g.object_from_gripper, (g.width, g.opening, g.score)) for g in grasps).hex())
 """
 
 
@@ -187,9 +191,7 @@ def test_parallel_workers_search_once_and_agree_with_another_search(tmp_path):
         subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) for _ in range(3)
     ]
     words = [word for worker in workers for word in worker.communicate()[0].split()]
-    assert sorted(words) == [grasps_digest(grasps_for(load_object("pudding_box"), panda()))] * 3 + [
-        "searched"
-    ]
+    assert sorted(words) == [numbers_of(grasps_for(load_object("pudding_box"), panda()))] * 3 + ["searched"]
 
 
 @pytest.mark.slow

@@ -50,9 +50,14 @@ class ArmControl:
         return Live(self._simulation.world, self._simulation.row, self.name)
 
     @property
+    def action(self) -> Array:
+        """The arm's current action: its joint targets, and then the gripper's."""
+        return self._simulation.actions[self.name]
+
+    @property
     def joints(self) -> Array:
         """The arm's current joint targets, without the gripper."""
-        return self._simulation.actions[self.name][:-1]
+        return self.action[:-1]
 
     def execute(self, segment: Move | Grip | Home) -> Iterator[Array]:
         """Execute a segment, yielding one action per row. Raises `PlanningError` if it fails."""
@@ -67,7 +72,6 @@ class ArmControl:
         return self._move(segment)
 
     def _move(self, move: Move) -> Iterator[Array]:
-        simulation = self._simulation
         live = self.live
         target = np.asarray(move.target(live) if callable(move.target) else move.target, dtype=np.float64)
         if move.path not in ("straight", "free"):
@@ -79,9 +83,9 @@ class ArmControl:
         self.holding = move.held or self.holding
         yield from self._reserve(move, target)
 
-        first = simulation.actions[self.name][-1]
+        first = self.action[-1]
         last = first if move.gripper is None else move.gripper
-        openings = deque(first + (last - first) * minimum_jerk(FINGER_SECONDS, simulation.fps))
+        openings = deque(first + (last - first) * minimum_jerk(FINGER_SECONDS, self._simulation.fps))
         while self._planned:
             opening = openings.popleft() if openings else last
             yield np.append(self._planned.popleft(), opening)
@@ -103,12 +107,11 @@ class ArmControl:
                 self._planned.extend(self._plan(move, target))
                 return
             except PlanningError as error:
-                if not (
-                    error.hit and error.hit.obstacle in self._arms and self._arms[error.hit.obstacle].busy
-                ):
+                other = self._arms.get(error.hit.obstacle) if error.hit else None
+                if not (other and other.busy):
                     raise
                 failure = error
-            yield from [self._simulation.actions[self.name]] * YIELD_ROWS
+            yield from [self.action] * YIELD_ROWS
         raise PlanningError("deadlock", f"after {MAX_YIELD_SECONDS:g} s of waiting, {failure.detail}")
 
     def _plan(self, move: Move, target: Array) -> Array:
@@ -151,7 +154,7 @@ class ArmControl:
             if distance < tolerance or (distance < MAX_DROOP and last - distance < 5e-5):
                 return
             last = distance
-            yield self._simulation.actions[self.name]
+            yield self.action
         raise PlanningError("blocked", f"{self.name} stopped {1000 * distance:.0f} mm short")
 
     def _check_hold(self, name: str | None, before: Live) -> None:
@@ -167,7 +170,7 @@ class ArmControl:
             raise InputError(
                 f"{grip.label!r} opens to {grip.opening:g} m; the gripper goes from 0 to {widest:g}."
             )
-        action = simulation.actions[self.name]
+        action = self.action
         last = np.inf
         for progress in minimum_jerk(grip.seconds, simulation.fps):
             last = self.live.opening
@@ -176,7 +179,7 @@ class ArmControl:
             if abs(self.live.opening - last) < 1e-4:
                 break
             last = self.live.opening
-            yield simulation.actions[self.name]
+            yield self.action
         self.holding = grip.held
         if grip.held is not None:
             pressing = held(grip.held, simulation.world.arm(self.name).fingers)

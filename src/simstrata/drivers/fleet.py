@@ -143,11 +143,9 @@ class FleetDriver:
         nodes = [
             node for node, _ in groupby(int(dispatcher.roadmap.gaps(goal).argmin()) for goal in goals or ())
         ]
-        assigned = (
-            (node for node, _ in groupby(cycle(nodes))) if nodes[1:] else iter(nodes) if nodes else None
-        )
+        visits = (node for node, _ in groupby(cycle(nodes) if nodes[1:] else nodes))
         self._channels[f"{GOAL}_{robot.name}"] = place
-        return _MobileState(robot, dispatcher, WaypointFollower(file), assigned)
+        return _MobileState(robot, dispatcher, WaypointFollower(file), visits if nodes else None)
 
     def _watch(self, now: float, places: Mapping[str, tuple[float, float, float]]) -> dict[str, Array]:
         """Detect deaths, collisions and deadlock. Return stop actions for the robots that just died."""
@@ -166,9 +164,8 @@ class FleetDriver:
         self._check_collisions(now)
         if not self._mobiles and not self._arms:
             raise DriverGaveUp("all dead", "no robot is left")
-        if now - self._last_progress > DEADLOCK_SECONDS and any(
-            t.due < math.inf for t in self._mobiles.values()
-        ):
+        has_goals = (state.due < math.inf for state in self._mobiles.values())
+        if now - self._last_progress > DEADLOCK_SECONDS and any(has_goals):
             raise DriverGaveUp("deadlock", f"no robot has found a way to a goal for {DEADLOCK_SECONDS:g} s")
         return stopped
 
@@ -213,9 +210,8 @@ class FleetDriver:
         for state in sorted(asking, key=lambda t: now if t.goal is None else t.since):
             name = state.robot.name
             dispatcher = state.dispatcher
-            if state.goal is not None and now - state.since > (
-                DEADLOCK_SECONDS if state.assigned else GOAL_TIMEOUT
-            ):
+            timeout = DEADLOCK_SECONDS if state.assigned else GOAL_TIMEOUT
+            if state.goal is not None and now - state.since > timeout:
                 if state.assigned and not dispatcher.has_dead_robots:
                     raise DriverGaveUp(
                         "deadlock", f"no way has opened to the goal of {name} in {DEADLOCK_SECONDS:g} s"

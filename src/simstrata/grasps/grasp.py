@@ -1,8 +1,6 @@
 """The grasp type."""
 
-import hashlib
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -41,12 +39,3 @@ def approach_of(object_from_gripper: Array) -> Approach:
     """Classify an approach by its angle from straight down: top-down under 60°, bottom-up over 120°."""
     angle = round(math.degrees(math.acos(min(max(-object_from_gripper[2, 2], -1.0), 1.0))), 6)
     return "top_down" if angle < 60 else "side" if angle <= 120 else "bottom_up"
-
-
-def grasps_digest(grasps: Iterable[Grasp]) -> str:
-    """Return a checksum of the grasps and their order."""
-    digest = hashlib.sha256()
-    for grasp in grasps:
-        digest.update(grasp.object_from_gripper.tobytes())
-        digest.update(f"{float(grasp.width)} {float(grasp.opening)} {float(grasp.score)}".encode())
-    return digest.hexdigest()[:24]

@@ -41,8 +41,8 @@ def all_seeds(surface: Surface, max_opening: float, rng: np.random.Generator) ->
         yield from _fan(surface, frame, share)
         yield from _downward(middles, axes, resting.up, round(60 * share))
         yield from _rim(surface, resting.up, max_opening, round(48 * share), rng)
-        yield from _sideways(surface, middles, axes, resting.up, round(12 * share))
-    yield from _around_pairs(surface, middles[:50], axes[:50], rng)
+        yield from _sideways(middles, axes, resting.up, round(12 * share))
+    yield from _around_pairs(middles[:50], axes[:50], rng)
     yield from _through_centre(surface)
 
 
@@ -88,7 +88,7 @@ def _downward(middles: Array, axes: Array, up: Array, count: int) -> Iterator[Gr
     """Yield seeds for pairs from above: straight down if nearly level, or else as steeply as possible."""
     for index in np.flatnonzero(np.abs(axes @ up) < math.sin(math.radians(55)))[:count]:
         axis = axes[index]
-        slope = axes[index] @ up
+        slope = axis @ up
         if abs(slope) < math.sin(math.radians(12)):
             yield GraspSeed(middles[index], _unit(axis - slope * up), -up, up)
         if abs(slope) > math.sin(math.radians(3)):
@@ -108,7 +108,7 @@ def _rim(
     yield from _downward(middles, axes, up, count)
 
 
-def _sideways(surface: Surface, middles: Array, axes: Array, up: Array, count: int) -> Iterator[GraspSeed]:
+def _sideways(middles: Array, axes: Array, up: Array, count: int) -> Iterator[GraspSeed]:
     """Yield seeds for level pairs, approached from the side and from 45° above."""
     for index in np.flatnonzero(np.abs(axes @ up) < math.sin(math.radians(10)))[:count]:
         closing = _unit(axes[index] - (axes[index] @ up) * up)
@@ -117,9 +117,7 @@ def _sideways(surface: Surface, middles: Array, axes: Array, up: Array, count: i
             yield GraspSeed(middles[index], closing, approach, up)
 
 
-def _around_pairs(
-    surface: Surface, middles: Array, axes: Array, rng: np.random.Generator
-) -> Iterator[GraspSeed]:
+def _around_pairs(middles: Array, axes: Array, rng: np.random.Generator) -> Iterator[GraspSeed]:
     """Yield seeds for pairs, approached from eight directions around each axis."""
     for middle, axis in zip(middles, axes, strict=True):
         first, second = _across(axis)
@@ -128,9 +126,7 @@ def _around_pairs(
 
 
 def _through_centre(surface: Surface) -> Iterator[GraspSeed]:
-    """Yield seeds at the centre of mass from all directions, closing across the narrowest width and at even
-    turns from it.
-    """
+    """Yield seeds at the centre of mass from all sides, at even turns from the narrowest width."""
     angles = np.arange(36) * math.pi / 36
     for approach in spread_directions(160):
         first, second = _across(approach)

@@ -144,11 +144,8 @@ class MimicDriver:
         fitter = PieceFitter(control.planner, control.live, executor.end[:-1], self._settings.symmetry)
         for fit in islice(fitter.fits(choices), MAX_TRANSITS):
             try:
-                return (
-                    next(plan for plan in plans if plan[number] is fit.piece),
-                    fit,
-                    executor.plan_transit(fit),
-                )
+                plan = next(plan for plan in plans if plan[number] is fit.piece)
+                return plan, fit, executor.plan_transit(fit)
             except PlanningError as error:
                 failures.append(error)
         raise failures[0]

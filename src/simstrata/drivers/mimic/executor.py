@@ -51,7 +51,7 @@ class PieceExecutor:
         self._noise = noise
         self._rng = rng
         self.control = ArmControl(simulation, arm, rng, {})
-        self._target = simulation.actions[arm].copy()
+        self._target = self.control.action.copy()
         """The last target, without noise or correction."""
         self._queued: list[Step] = []
         self._tool_from_load: Array | None = None
@@ -130,7 +130,7 @@ class PieceExecutor:
         """Yield the steps that return the arm to its home position."""
         home = Home()
         yield from (Step(self._arm, action, home.label) for action in self.control.execute(home))
-        self._target = self._simulation.actions[self._arm].copy()
+        self._target = self.control.action.copy()
         self._correction = np.zeros(6)
 
     def hold(self, label: str) -> Step:

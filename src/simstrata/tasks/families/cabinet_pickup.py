@@ -45,6 +45,30 @@ def _blocks(cabinet: LayoutObject, thing: LayoutObject) -> bool:
     return ahead - thing.radius < STROKE + 0.1 and abs(aside) - thing.radius < cabinet.half[1] + 0.02
 
 
+def _slide_drawer(
+    simulation: Simulation, label: str, opening: float, rng: np.random.Generator
+) -> Iterator[Segment]:
+    """Yield the segments that take the drawer by its handle, slide it to `opening`, and let go."""
+    joint = simulation.world.scene.joint_column("cabinet/slide")
+
+    def routes(drawer: Array, tool: Array) -> list[list[Move]]:
+        way = (opening - simulation.row.joint_positions[joint]) * drawer[:3, 0]
+        return [[Move(label, shifted(tool, way), speed=0.1, tolerance=0.003)]]
+
+    arm = simulation.world.arm(ARM).model
+    slide = Carry(DRAWER, routes)
+    grasps = [
+        grasp_from(np.add(HANDLE, (0, 0, 0.008)), math.pi, tilt, 0.012, arm)
+        for tilt in rng.uniform(0.53, 0.85, 6)
+    ]
+    yield Pick(DRAWER, grasps=grasps, lift=False, destination=slide)
+    yield slide
+    yield Grip("let go of the handle", 0.04)
+    yield Move(
+        "back away", lambda live: live.backed_off(0.07), ignore=["cabinet"], speed=0.16, tolerance=0.008
+    )
+
+
 class CabinetPickup(Family):
     """Move what blocks a drawer, pull it open by the handle, put the target in, and push it shut."""
 
@@ -150,30 +174,8 @@ class CabinetPickup(Family):
         if _blocks(cabinet, layout.things["obstacle"]):
             aside = Place("obstacle", layout.points["aside"], words="out of the way")
             yield from pick_then(aside, grasps=own_grasps(layout.things["obstacle"], arm))
-        yield from self._slide(simulation, "pull the drawer open", STROKE, rng)
+        yield from _slide_drawer(simulation, "pull the drawer open", STROKE, rng)
         put = Place("target", DRAWER, words="in the drawer")
         yield from pick_then(put, grasps=own_grasps(layout.things["target"], arm))
-        yield from self._slide(simulation, "push the drawer shut", 0.001, rng)
+        yield from _slide_drawer(simulation, "push the drawer shut", 0.001, rng)
         yield Wait("look at the drawer", 0.2)
-
-    def _slide(
-        self, simulation: Simulation, label: str, opening: float, rng: np.random.Generator
-    ) -> Iterator[Segment]:
-        joint = simulation.world.scene.joint_column("cabinet/slide")
-
-        def routes(drawer: Array, tool: Array) -> list[list[Move]]:
-            way = (opening - simulation.row.joint_positions[joint]) * drawer[:3, 0]
-            return [[Move(label, shifted(tool, way), speed=0.1, tolerance=0.003)]]
-
-        arm = simulation.world.arm(ARM).model
-        slide = Carry(DRAWER, routes)
-        grasps = [
-            grasp_from(np.add(HANDLE, (0, 0, 0.008)), math.pi, tilt, 0.012, arm)
-            for tilt in rng.uniform(0.53, 0.85, 6)
-        ]
-        yield Pick(DRAWER, grasps=grasps, lift=False, destination=slide)
-        yield slide
-        yield Grip("let go of the handle", 0.04)
-        yield Move(
-            "back away", lambda live: live.backed_off(0.07), ignore=["cabinet"], speed=0.16, tolerance=0.008
-        )
