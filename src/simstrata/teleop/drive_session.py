@@ -106,7 +106,10 @@ class DriveSession(Session):
         self._cameras = tuple(map(world.scene.camera, dict.fromkeys((CHASE, task.cameras[0]))))
         rng = driver_generator(task, store.job.seed, self._attempt)
         self._stopping = False
-        steering = self._by_hand() if self._is_manual else task.steer(self._simulation, rng)
+        if isinstance(task, ManualScenario):
+            steering = task.steer(self._simulation, rng, self._read_sticks)
+        else:
+            steering = task.steer(self._simulation, rng)
         self._driver = NavigationDriver(self._simulation, task.model.name, self._journalled(steering))
         self.occupancy = task.occupancy
         self._about = {
@@ -116,12 +119,6 @@ class DriveSession(Session):
             "radius": task.model.file.radius / self.occupancy.resolution,
         }
         self._phase = "ready"
-
-    def _by_hand(self) -> Steering:
-        file = self._task.model.file
-        while True:
-            forward, turn = self._read_sticks()
-            yield forward * file.max_speed, turn * file.max_turn_rate
 
     def _read_sticks(self) -> tuple[float, float]:
         try:
