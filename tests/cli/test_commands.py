@@ -72,6 +72,7 @@ def test_doctor_passes_here_and_names_a_broken_part(cli, monkeypatch):
     assert [finding["name"] for finding in json.loads(ran.out)["findings"] if not finding["ok"]] == ["video"]
 
 
+@pytest.mark.slow
 def test_collecting_imports_only_what_every_run_needs():
     script = "import sys, simstrata.runs.collect; print({'numba', 'av', 'trimesh'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
@@ -133,6 +134,9 @@ BAD = [
     ([*QUICK, "--out", "--no-render"], "--out needs a value"),
     (["export", "drop"], "`export` needs --format and --out"),
     (["validate"], "`validate` needs PATH"),
+    (["validate", "drop", "--quick=yes"], "--quick takes no value"),
+    (["validate", "drop", "--qui"], "Did you mean '--quick'?"),
+    (["grasps", "review", "apple", "--grasp", "one"], "--grasp takes a whole number, not 'one'"),
     (["merge", "a", "b"], "`merge` needs --out"),
     (["map", "office", "--resolution=160x120"], "--resolution takes a number"),
     (["assets", "ad", "a.stl"], "Did you mean 'add'?"),

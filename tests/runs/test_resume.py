@@ -41,6 +41,7 @@ def identities(run):
     return {path: path.stat().st_ino for path in run.glob("episode_*/trajectory.h5")}
 
 
+@pytest.mark.slow
 def test_more_episodes_append_and_fewer_take_none_away(tmp_path, whole):
     run = collect_drops(tmp_path, 5, keep_failures=True).path
     first = identities(run)
@@ -239,7 +240,6 @@ def test_a_disk_that_is_full_again_and_again_changes_nothing(tmp_path, drop_run,
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_three_hundred_episodes_leak_no_memory_or_files(tmp_path):
     samples = {}
 

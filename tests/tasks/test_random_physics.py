@@ -193,6 +193,7 @@ def test_restart_repeats_the_rows(run):
     assert (simulation.row.poses == episode.link_poses(9)).all()
 
 
+@pytest.mark.slow
 def test_an_attempt_does_not_depend_on_those_before_it(run, tmp_path):
     collect_desks(tmp_path, 1, randomise=EVERYTHING)
     resumed = collect_desks(tmp_path, 2, randomise=EVERYTHING).path
@@ -218,7 +219,6 @@ def test_a_yaml_task_with_distractors_exports_only_its_own_objects_as_state(cli,
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", task_names())
-@pytest.mark.long
 def test_every_task_gives_a_valid_episode_with_everything_on(name, tmp_path):
     settings = {"resolution": "64x48", "stride": 60, "workers": 0, "assets": "builtin"}
     options = (

@@ -55,7 +55,7 @@ def test_roll_back_cuts_the_take_and_an_override_is_recorded_as_such(tmp_path):
         assert (session.status["phase"], session.status["row"]) == ("paused", 12)
         yield from say(session, "view")
         yield from wave(session, hand, 15, AWAY)
-        seen["poses"] = session.sight.poses
+        seen["poses"] = session.snapshot.poses
         yield from say(session, "succeed")
         assert session.status["phase"] == "ended" and session.status["overridden"]
         yield from say(session, "keep")
@@ -117,6 +117,7 @@ def test_failures_are_kept_apart_discarded_or_not_offered(tmp_path):
     assert stored.name == "attempt_000000" and not simstrata.open_episode(stored).meta["success"]
 
 
+@SLOW
 def test_an_interrupted_take_goes_on_and_a_deleted_episode_is_asked_for_again(tmp_path):
     hand = Hand()
     settings = {"task": "pick_cube", "out": tmp_path, "episodes": 2}
@@ -154,6 +155,7 @@ def test_an_interrupted_take_goes_on_and_a_deleted_episode_is_asked_for_again(tm
     assert [len(episode) for episode in simstrata.open_dataset(run)] == [12, 11]
 
 
+@SLOW
 @pytest.mark.parametrize("before", [(), ("start",)], ids=["recording", "paused"])
 @pytest.mark.parametrize("way", ["finish", "next"])
 def test_moving_on_keeps_a_take_that_cannot_be_stored(way, before, tmp_path):
@@ -173,6 +175,7 @@ def test_moving_on_keeps_a_take_that_cannot_be_stored(way, before, tmp_path):
     assert [len(episode) for episode in simstrata.open_dataset(summary.path)] == [12]
 
 
+@SLOW
 @pytest.mark.parametrize("way", ["finish", "next"])
 def test_moving_on_stores_a_take_that_can_be_stored(way, tmp_path):
     hand = Hand()
@@ -319,6 +322,7 @@ def test_a_dry_run_refuses_what_a_start_refuses(cli, tmp_path, arguments, words)
     assert real.code == 2 and words in real.err
 
 
+@SLOW
 def test_a_dry_run_judges_the_run_that_is_there(cli, tmp_path):
     hand = Hand()
     command = ("teleop", "--task", "pick_cube", "--no-render", "--dry-run")
@@ -340,11 +344,11 @@ def test_keys_alone_can_put_the_cube_into_the_box(arm, tmp_path):
     hand = Hand()
 
     def operator(session):
-        scene = session.sight.scene
+        scene = session.snapshot.scene
         parts = scene.robots[0].arm
 
         def pose(name):
-            return to_matrix(session.sight.poses[scene.link(name).id - 1])
+            return to_matrix(session.snapshot.poses[scene.link(name).id - 1])
 
         def go(name, height, turn=False):
             """Each key is down, down with Shift, or up. A turn points the tool down, square to the cube."""

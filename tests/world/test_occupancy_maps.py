@@ -13,7 +13,8 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
 import simstrata
-from simstrata.motion.routes import plan_route, route_length
+from simstrata.geometry.polylines import arc_lengths
+from simstrata.motion.routes import plan_route
 from simstrata.scene.occupancy import OccupancyMap
 from simstrata.utils.errors import InputError, Notice
 from simstrata.world.sites.map_files import read_map
@@ -92,6 +93,7 @@ def test_unknown_space_that_becomes_free_is_pointed_out(tmp_path):
         read_map(ros_map(tmp_path, [[0, 205, 205, 254]], free_thresh=0.25))
 
 
+@pytest.mark.slow
 def test_workers_do_not_repeat_a_note_on_the_map(tmp_path, capfd):
     path = ros_map(tmp_path, np.full((20, 30), 205), free_thresh=0.25)
     with pytest.warns(Notice, match="grey 205"):
@@ -238,5 +240,5 @@ def test_routes_keep_the_radius_and_are_nearly_the_shortest():
         found = found + 1
         assert route[[0, -1]] == pytest.approx(places[[start, goal]])
         assert walls.query(np.linspace(route[:-1], route[1:], 200))[0].min() > radius - 0.071
-        assert route_length(route) < 1.25 * shortest + 0.3 and len(route) < 4 + 2 * shortest
+        assert arc_lengths(route)[-1] < 1.25 * shortest + 0.3 and len(route) < 4 + 2 * shortest
     assert found > 10

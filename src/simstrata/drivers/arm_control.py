@@ -50,9 +50,14 @@ class ArmControl:
         return Live(self._simulation.world, self._simulation.row, self.name)
 
     @property
+    def action(self) -> Array:
+        """The arm's current action: its joint targets, and then the gripper's."""
+        return self._simulation.actions[self.name]
+
+    @property
     def joints(self) -> Array:
         """The arm's current joint targets, without the gripper."""
-        return self._simulation.actions[self.name][:-1]
+        return self.action[:-1]
 
     def execute(self, segment: Move | Grip | Home) -> Iterator[Array]:
         """Execute a segment, yielding one action per row. Raises `PlanningError` if it fails."""
@@ -60,14 +65,13 @@ class ArmControl:
             return self._grip(segment)
         if isinstance(segment, Home):
             home = self.planner.home
-            tool = self.planner.ik.tool_pose(home)
+            tool = self.planner.home_tool
             segment = Move(
                 segment.label, tool, path="free", speed=0.35, held=self.holding, tolerance=0.01, joints=home
             )
         return self._move(segment)
 
     def _move(self, move: Move) -> Iterator[Array]:
-        simulation = self._simulation
         live = self.live
         target = np.asarray(move.target(live) if callable(move.target) else move.target, dtype=np.float64)
         if move.path not in ("straight", "free"):
@@ -79,9 +83,9 @@ class ArmControl:
         self.holding = move.held or self.holding
         yield from self._reserve(move, target)
 
-        first = simulation.actions[self.name][-1]
+        first = self.action[-1]
         last = first if move.gripper is None else move.gripper
-        openings = deque(first + (last - first) * minimum_jerk(FINGER_SECONDS, simulation.fps))
+        openings = deque(first + (last - first) * minimum_jerk(FINGER_SECONDS, self._simulation.fps))
         while self._planned:
             opening = openings.popleft() if openings else last
             yield np.append(self._planned.popleft(), opening)
@@ -103,24 +107,21 @@ class ArmControl:
                 self._planned.extend(self._plan(move, target))
                 return
             except PlanningError as error:
-                if not (
-                    error.hit and error.hit.obstacle in self._arms and self._arms[error.hit.obstacle].busy
-                ):
+                other = self._arms.get(error.hit.obstacle) if error.hit else None
+                if not (other and other.busy):
                     raise
                 failure = error
-            yield from [self._simulation.actions[self.name]] * YIELD_ROWS
+            yield from [self.action] * YIELD_ROWS
         raise PlanningError("deadlock", f"after {MAX_YIELD_SECONDS:g} s of waiting, {failure.detail}")
 
     def _plan(self, move: Move, target: Array) -> Array:
-        """Return joint targets that avoid the other arms' final poses, delayed to miss those
-        arms en route.
-        """
+        """Return joint targets that avoid the other arms' final poses, delayed to avoid their paths."""
         planner = self.planner
         start = self.joints
         simulation = self._simulation
         collisions = planner.collisions
         free = move.path == "free"
-        loads = {name: arm.holding for name, arm in self._arms.items() if arm.holding}
+        loads = {name: arm.holding for name, arm in self._arms.items()}
         collisions.set_state(simulation.row, move.gripper, loads, move.ignore, FREE_MARGIN if free else 0.0)
         moving = {name: np.array(arm._planned) for name, arm in self._arms.items() if arm._planned}
         for name, rows in moving.items():
@@ -153,7 +154,7 @@ class ArmControl:
             if distance < tolerance or (distance < MAX_DROOP and last - distance < 5e-5):
                 return
             last = distance
-            yield self._simulation.actions[self.name]
+            yield self.action
         raise PlanningError("blocked", f"{self.name} stopped {1000 * distance:.0f} mm short")
 
     def _check_hold(self, name: str | None, before: Live) -> None:
@@ -169,7 +170,7 @@ class ArmControl:
             raise InputError(
                 f"{grip.label!r} opens to {grip.opening:g} m; the gripper goes from 0 to {widest:g}."
             )
-        action = simulation.actions[self.name]
+        action = self.action
         last = np.inf
         for progress in minimum_jerk(grip.seconds, simulation.fps):
             last = self.live.opening
@@ -178,7 +179,7 @@ class ArmControl:
             if abs(self.live.opening - last) < 1e-4:
                 break
             last = self.live.opening
-            yield simulation.actions[self.name]
+            yield self.action
         self.holding = grip.held
         if grip.held is not None:
             pressing = held(grip.held, simulation.world.arm(self.name).fingers)

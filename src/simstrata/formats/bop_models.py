@@ -39,16 +39,14 @@ class BopModel:
 
     def write(self, path: Path) -> None:
         """Write the model as a binary PLY file."""
-        kinds = {"float": ("x", "y", "z", "nx", "ny", "nz"), "uchar": ("red", "green", "blue")}
-        header = [
-            *("ply", "format binary_little_endian 1.0", f"element vertex {len(self.vertices)}"),
-            *(f"property {kind} {name}" for kind, names in kinds.items() for name in names),
-            *(f"element face {len(self.faces)}", "property list uchar int vertex_indices", "end_header", ""),
-        ]
-        faces = np.zeros(len(self.faces), [("count", "u1"), ("corners", "<i4", 3)])
-        faces["count"] = 3
-        faces["corners"] = self.faces
-        path.write_bytes("\n".join(header).encode() + self.vertices.tobytes() + faces.tobytes())
+        mesh = trimesh.Trimesh(
+            self.vertices["position"],
+            self.faces,
+            vertex_normals=self.vertices["normal"],
+            vertex_colors=self.vertices["color"],
+            process=False,
+        )
+        path.write_bytes(trimesh.exchange.ply.export_ply(mesh, vertex_normal=True))
 
     def info(self) -> dict[str, Any]:
         """Return the model's entry for `models_info.json`: its diameter and bounds."""
@@ -71,11 +69,12 @@ def rigid_model(scene: Scene, entity: str) -> BopModel | None:
     root = scene.link(entity)
     if any(scene.link(joint.link).entity == entity and joint.link != root.name for joint in scene.joints):
         return None
-    drawn = {shape.link for shape in scene.shapes if scene.link(shape.link).entity == entity}
+    shapes = [shape for shape in scene.shapes if scene.link(shape.link).entity == entity]
+    drawn = {shape.link for shape in shapes}
     if root.moving and root.name not in drawn and len(drawn) > 1:
         return None
     placed = []
-    for shape in (shape for shape in scene.shapes if scene.link(shape.link).entity == entity):
+    for shape in shapes:
         pose = shape.pose
         if shape.link != root.name:  # Rounded, so that the model does not depend on where the object started.
             root_from_link = (

@@ -6,13 +6,13 @@ every row from the world and the actions.
 
 import json
 import os
-import re
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+from simstrata.episodes.layout import numbered_paths
 from simstrata.utils.errors import DamagedDataError
 from simstrata.utils.files import reading_from, sync
 
@@ -48,7 +48,7 @@ class TakeLog:
             case {"back": int(row)}:
                 del self.steps[row:]
                 self.checkpoints = [earlier for earlier in self.checkpoints if earlier <= row]
-                self.roll_backs = self.roll_backs + 1
+                self.roll_backs += 1
                 self.overridden = False
             case {"source": dict(source)}:
                 self.source = source
@@ -67,10 +67,7 @@ def journal_path(run: Path, attempt: int) -> Path:
 
 def journals(run: Path) -> dict[int, Path]:
     """Return the paths of a run's journals by attempt number, in order."""
-    matches = (
-        (re.fullmatch(r"attempt_([0-9]+)\.jsonl", path.name), path) for path in (run / TAKES).glob("*")
-    )
-    return dict(sorted((int(match[1]), path) for match, path in matches if match))
+    return numbered_paths(run / TAKES, r"attempt_([0-9]+)\.jsonl")
 
 
 def read_log(path: Path) -> TakeLog:
