@@ -287,6 +287,6 @@ def test_damage_is_an_error_and_never_a_wrong_answer(drop_copy):
         episode.rgb("front", 0)
     with pytest.raises(DamagedDataError, match=r"front.h5 is missing"):
         episode.depth("front", 0)
-    (path / "meta.json").write_text(json.dumps(episode.meta | {"format_version": 2}))
-    with pytest.raises(InputError, match=r"format version 2.*Upgrade simstrata"):
+    (path / "meta.json").write_text(json.dumps(episode.meta | {"format_version": 99}))
+    with pytest.raises(InputError, match=r"format version 99.*Upgrade simstrata"):
         simstrata.open_episode(path)

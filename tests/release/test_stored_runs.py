@@ -12,7 +12,10 @@ from simstrata.episodes.layout import FORMAT_VERSION
 HERE = Path(__file__).parent
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize(
+    "version",  # From format 2, the runs have materials whose kernels are compiled on first use.
+    [1, *(pytest.param(version, marks=pytest.mark.slow) for version in range(2, FORMAT_VERSION + 1))],
+)
 def test_a_stored_run_opens_validates_and_renders(version, tmp_path):
     run = shutil.copytree(HERE / f"format_{version}", tmp_path / "old")
     assert simstrata.validate(run).ok

@@ -114,6 +114,11 @@ def test_labels_and_colours_match_a_ray_cast(name, seed, modes):
     depths = {entity: patch.whole(camera) for entity, patch in frame.entity_depths.items()}
     distance = assert_labels_match(scene, hits, frame.link_ids.whole(camera), depths)
     assert (np.abs(scene_depth(frame).ravel() - distance) < 1e-4).mean() >= 0.999
+    scenery = scene.changed(
+        shapes=[shape for shape in scene.shapes if shape.link in ("e1/e1", "e4/e4", "e7/e7")]
+    )
+    behind, _ = cast(scenery, *pixel_rays(camera)).nearest()
+    assert (np.abs(frame.background_depth.whole(camera).ravel() - behind) < 1e-4).mean() >= 0.999
     expected = levels(hits.blended()).reshape(camera.height, camera.width, 3)
     is_smooth = (ndimage.morphological_gradient(expected, (3, 3, 1)) < 25).all(2)
     assert is_smooth.mean() > 0.5
@@ -335,10 +340,11 @@ def test_gl_agrees_with_the_cpu_and_caching_changes_nothing_while_things_move():
     camera = camera_at((0.5, -1.8, 1.1), (0, 0, 0.3), size=(160, 120))
     renderers = (CpuRenderer(scene), CpuRenderer(scene, reuse=False), make_renderer("gl", scene))
     poses = scene.link_poses()
-    for link in (1, 4, 5, 3):
+    for link in (1, 4, 5, 3, 2):
         poses[link, :3] += rng.uniform(-0.05, 0.05, 3)
         cached, fresh, gl = (renderer.render(poses, camera) for renderer in renderers)
         assert np.array_equal(cached.depth(), fresh.depth())
+        assert np.array_equal(cached.link_ids.pixels, fresh.link_ids.pixels)
         assert (np.abs(gl.depth() - cached.depth()) < 1e-4).mean() >= 0.999
         assert (np.abs(gl.normals.whole(camera) - cached.normals.whole(camera)).max(2) < 1e-3).mean() >= 0.998
         for layer in COLOR_LAYERS:

@@ -16,7 +16,8 @@ from simstrata.runs.attempt import build_world, simulate_attempt
 from simstrata.runs.visual_randomisation import randomisation_seed
 from simstrata.scene import Shape
 from simstrata.tasks.randomising.patterns import PATTERNS, WALL_ART_COUNT
-from simstrata.tasks.randomising.settings import read_section
+from simstrata.tasks.randomising.settings import Textures, read_section
+from simstrata.tasks.randomising.surfaces import randomise_textures
 from simstrata.tasks.randomising.visual import randomise_appearance
 
 
@@ -204,3 +205,16 @@ def test_a_camera_keeps_within_its_ranges_and_out_from_behind_scenery(recording)
         return lost
 
     assert times_lost(False) > times_lost(True) == 0
+
+
+def test_a_new_texture_closes_no_hole_and_shows_no_back_face(recording):
+    def retextured(**fields):
+        shapes = [
+            shape.changed(material=shape.material.changed(**fields)) for shape in recording.scene.shapes
+        ]
+        scene = recording.scene.changed(shapes=shapes)
+        return randomise_textures(scene, Textures(), np.random.default_rng(0), "")[0].shapes
+
+    assert not any(shape.material.double_sided for shape in retextured(double_sided=False))
+    with pytest.raises(InputError, match="is free to change"):
+        retextured(alpha_mode="blend", opacity=0.5)

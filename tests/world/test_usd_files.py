@@ -3,11 +3,14 @@
 import json
 import math
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from materials import FULL_MATERIAL, full_mesh
 
 import simstrata
+from simstrata.scene import Material, Shape
 from simstrata.tasks.driving.scene_options import SceneOptions
 from simstrata.world.sites.site import HeightBand
 
@@ -153,3 +156,46 @@ def test_a_written_stage_passes_the_validators_after_a_move(carter, tmp_path):
     ] == []  # The wheel has no shader definitions.
     racks = [prim for prim in stage.Traverse() if prim.GetName().startswith("rack_")]
     assert len(racks) == 4 and len({prim.GetPrototype() for prim in racks}) == 1
+
+
+def test_maps_samplers_and_vertex_colours_are_written_as_usd_defines_them_and_read_back(tmp_path):
+    from pxr import Usd, UsdShade
+
+    from simstrata.world.usd.sites import read_usd_scene
+    from simstrata.world.usd.visuals import add_model
+
+    mapped = Shape(link="", kind="mesh", mesh=replace(full_mesh(), colors=None), material=FULL_MATERIAL)
+    tinted = mapped.changed(mesh=full_mesh(), material=Material(color=(1, 1, 1), alpha_mode="blend"))
+    stage = Usd.Stage.CreateNew(str(tmp_path / "a.usda"))
+    add_model(stage, "/thing", (mapped, tinted), tmp_path, "./")
+    stage.Save()
+
+    transform = UsdShade.Shader(stage.GetPrimAtPath("/thing/material_0/texture_transform"))
+    scale, degrees, shift = (transform.GetInput(name).Get() for name in ("scale", "rotation", "translation"))
+    st = complex(0.3 * scale[0], (1 - 0.2) * scale[1]) * np.exp(1j * np.radians(degrees)) + complex(*shift)
+    np.testing.assert_allclose(
+        (st.real, 1 - st.imag), FULL_MATERIAL.color_map.placed(np.array([0.3, 0.2])), atol=1e-5
+    )
+
+    first, second = (shape for piece in read_usd_scene(tmp_path / "a.usda")[0] for shape in piece.shapes)
+    np.testing.assert_allclose(second.mesh.colors, tinted.mesh.colors, atol=1e-6)
+    np.testing.assert_allclose(first.mesh.uvs2, mapped.mesh.uvs2, atol=1e-6)
+    assert second.material.alpha_mode == "blend" and first.material.texture == FULL_MATERIAL.texture
+    for name in (
+        "color",
+        "opacity",
+        "alpha_cutoff",
+        "roughness",
+        "metallic",
+        "normal_scale",
+        "emission_color",
+    ):
+        np.testing.assert_allclose(getattr(first.material, name), getattr(FULL_MATERIAL, name), atol=1e-4)
+    assert not first.material.double_sided and first.material.maps().keys() == FULL_MATERIAL.maps().keys()
+    channels = {"metallic_roughness_map": np.s_[..., 1:], "occlusion_map": np.s_[..., 0]}
+    for name, written in FULL_MATERIAL.maps().items():
+        read = first.material.maps()[name]
+        used = channels.get(name, np.s_[:])
+        assert (read.uv_set, read.wrap) == (written.uv_set, written.wrap)
+        assert np.array_equal(read.texture.pixels[used], written.texture.pixels[used])
+        np.testing.assert_allclose(read.matrix(), written.matrix(), atol=1e-5)

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 JOB = "job.json"
 SUMMARY = "summary.json"

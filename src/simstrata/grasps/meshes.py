@@ -24,6 +24,12 @@ from simstrata.utils.outputs import OutputFolder
 ENDLESS = 50.0
 """The half-extent, in metres, with which an infinite plane is exported."""
 
+_MAPS = {
+    "normal_map": "normalTexture",
+    "metallic_roughness_map": "metallicRoughnessTexture",
+    "occlusion_map": "occlusionTexture",
+    "emission_map": "emissiveTexture",
+}
 _UNPLACED = {"link": "", "pose": IDENTITY}
 
 
@@ -91,7 +97,7 @@ def _to_trimesh(corners: Array, look: Material, opacity: float = 1.0) -> trimesh
     _, first, faces = np.unique(corners.view("V32").ravel(), return_index=True, return_inverse=True)
     corners = corners[first]
     color = np.array(look.color)
-    textured = look.texture is not None
+    textured = bool(look.textures())
     visual: Any = trimesh.visual
     alpha_mode = "blend" if opacity < 1 else look.alpha_mode
     material = visual.material.PBRMaterial(
@@ -101,6 +107,13 @@ def _to_trimesh(corners: Array, look: Material, opacity: float = 1.0) -> trimesh
         baseColorTexture=Image.fromarray(look.texture.channels()) if look.texture else None,
         roughnessFactor=look.roughness,
         metallicFactor=look.metallic,
+        doubleSided=(look.double_sided and look.alpha_mode == "mask") or None,
+        emissiveFactor=np.minimum(look.emission_color, 1) if any(look.emission_color) else None,
+        **{
+            key: Image.fromarray(used.texture.pixels)
+            for name, key in _MAPS.items()
+            if (used := getattr(look, name))
+        },
     )
     return trimesh.Trimesh(
         corners[:, :3],

@@ -79,7 +79,7 @@ def uv_triangles(shape: Shape) -> tuple[Triangles, Material]:
 
 def with_alpha_on_meshes(scene: Scene) -> Scene:
     """Return the scene with its cut-outs and one-sided boxes as UV-mapped meshes."""
-    shapes = tuple(_as_mesh(shape) if _needs_mesh(shape) else shape for shape in scene.shapes)
+    shapes = tuple(as_uv_mesh(shape) if _needs_mesh(shape) else shape for shape in scene.shapes)
     is_same = all(new is old for new, old in zip(shapes, scene.shapes, strict=True))
     return scene if is_same else scene.model_copy(update={"shapes": shapes})
 
@@ -91,7 +91,8 @@ def _needs_mesh(shape: Shape) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _as_mesh(shape: Shape) -> Shape:
+def as_uv_mesh(shape: Shape) -> Shape:
+    """Return a shape that looks the same, as a mesh of size 1 whose material's mapping is "uv"."""
     (corners, *others), look = uv_triangles(shape)
     faces = np.arange(3 * len(corners)).reshape(-1, 3)
     mesh = make_mesh(corners.reshape(-1, 3), faces, *(part if part.size else None for part in others))

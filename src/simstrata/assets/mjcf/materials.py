@@ -139,8 +139,9 @@ class MaterialReader:
 def _stacked(channels: list[Array]) -> Array:
     """Stack images of one channel each, enlarged to the same size."""
     height, width = np.max([channel.shape for channel in channels], axis=0).tolist()
+    images = (Image.fromarray(channel) for channel in channels)
     return np.dstack(
-        [Image.fromarray(c).resize((width, height), Image.Resampling.BILINEAR) for c in channels]
+        [np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)) for image in images]
     )
 
 

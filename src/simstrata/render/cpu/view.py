@@ -76,11 +76,15 @@ class View:
         colors = {layer: self._alone(role) for role, layer in ROLE_LAYERS.items() if layer in layers}
         labels: dict[str, Any] = {}
         if "composite" in layers or "ids" in layers or "normals" in layers:
+            # These start from the background's raster, so they are drawn before others are laid over it.
+            transparent = self._with_transparent(ROLES) if "ids" in layers or "normals" in layers else []
             with self._composed("composite" in layers) as scene:
                 if "composite" in layers:
                     colors["composite"] = Patch(0, 0, self._smoother.smooth(self._blended(scene, ROLES)))
-                if "ids" in layers or "normals" in layers:
-                    scene = self._with_transparent(scene, ROLES)
+                if transparent:
+                    scene = scene.copy()
+                    for raster in transparent:
+                        raster.lay_over(scene)
                 if "ids" in layers:
                     labels["link_ids"] = Patch(0, 0, np.empty(scene.closeness.shape, dtype=np.uint16))
                     fill_link_ids(stage.tables, scene.planes[1], labels["link_ids"].pixels)
@@ -101,8 +105,8 @@ class View:
         for each in roles:
             if own := self._merged(each):
                 own.lay_over(raster)
-        if with_transparent:
-            raster = self._with_transparent(raster, roles)
+        for own in self._with_transparent(roles) if with_transparent else ():
+            own.lay_over(raster)
         ids = Patch(0, 0, raster.planes[1]).whole(self._camera)
         shapes = np.where(ids > 0, self._stage.tables.block_shapes[ids >> BLOCK_BITS], -1)
         return shapes, self._normals(raster).whole(self._camera)
@@ -168,15 +172,10 @@ class View:
             else self._drawn(group)
         )
 
-    def _with_transparent(self, opaque: Raster, roles: Collection[Role]) -> Raster:
-        """Return the depths and ids of a whole frame, with these roles' transparent surfaces added."""
-        if not self._stage.has_transparency:
-            return opaque
-        raster = opaque.copy()
-        for group in (group for role in roles for group in self._stage.groups[role]):
-            if len(group.transparent) and (own := self._nearest(group)):
-                own.lay_over(raster)
-        return raster
+    def _with_transparent(self, roles: Collection[Role]) -> list[Raster]:
+        """Return the nearest surfaces of each of these roles' groups that has transparent shapes."""
+        groups = (group for role in roles for group in self._stage.groups[role] if len(group.transparent))
+        return [raster for group in groups if (raster := self._nearest(group))]
 
     def _blended(self, opaque: Raster, roles: Collection[Role]) -> Array:
         """Return a shaded raster's planes, with these roles' transparent surfaces blended over them."""

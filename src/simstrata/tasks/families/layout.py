@@ -126,9 +126,8 @@ def _tinted(model: ObjectModel, color: Vector | None) -> ObjectModel:
     for shape in model.shapes:
         texture = shape.material.texture
         if texture is not None:
-            texture = Texture(
-                np.repeat(140 + 0.45 * texture.pixels.mean(2, keepdims=True), 3, 2).astype(np.uint8)
-            )
+            grey = np.repeat(140 + 0.45 * texture.pixels.mean(2, keepdims=True), 3, 2).astype(np.uint8)
+            texture = Texture(grey, texture.alpha)
         shapes.append(shape.changed(material=shape.material.changed(color=color, texture=texture)))
     return replace(model, shapes=tuple(shapes))
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from simstrata.geometry.poses import Array, as_pose, as_vector, from_matrix, to_matrix, upright
+from simstrata.render.alpha import SOLID, alpha_kind
 from simstrata.scene import Entity, Material, Scene, Shape
 from simstrata.scene.bounding_boxes import initial_shape_boxes, shape_boxes
 from simstrata.tasks.randomising.patterns import (
@@ -38,7 +39,9 @@ SLOT = 1.1
 
 
 def _shapes_of(scene: Scene, entity: str) -> list[int]:
-    return [i for i, shape in enumerate(scene.shapes) if scene.link(shape.link).entity == entity]
+    """Return an entity's shapes. Those with alpha are left out, since a new material would change labels."""
+    own = ((i, shape) for i, shape in enumerate(scene.shapes) if scene.link(shape.link).entity == entity)
+    return [i for i, shape in own if alpha_kind(shape.material, shape.mesh) == SOLID]
 
 
 def _scenery(scene: Scene, categories: tuple[str, ...], prompt: str) -> Iterator[tuple[Entity, list[int]]]:
@@ -111,7 +114,10 @@ def randomise_textures(
         for i in group:
             shapes[i] = _retextured(shapes[i], material, metres / (4 if use == "other" else 1), turned)
         for i in edging:
-            shapes[i] = shapes[i].changed(material=Material(color=as_vector(mean_color(material))))
+            paint = Material(
+                color=as_vector(mean_color(material)), double_sided=shapes[i].material.double_sided
+            )
+            shapes[i] = shapes[i].changed(material=paint)
         values.append({"entity": entity, "pattern": name, "color": list(material.color), "metres": metres})
     if not values:
         raise cannot_apply(
@@ -145,6 +151,7 @@ def _sample_material(rng: np.random.Generator, use: str, avoided: Array) -> tupl
 def _retextured(shape: Shape, material: Material, metres: float, turned: bool) -> Shape:
     """Return the shape with a new material, keeping textures continuous across shapes where they were."""
     old = shape.material
+    material = material.changed(double_sided=old.double_sided)
     scale = np.array([-1 if turned else 1, 1, 1]) / metres
     if shape.kind == "box" and shape.size[2] > min(shape.size):  # Its broad face is not the one along z.
         sides = (max(shape.size[:2]), shape.size[2], 0.5)

@@ -10,8 +10,9 @@ from pxr import Gf, Sdf, UsdGeom, UsdLux
 from simstrata.geometry.poses import as_vector
 from simstrata.scene import Environment, Light, Scene, Texture
 from simstrata.world.usd.hierarchy import WORLD, set_pose
-from simstrata.world.usd.prims import TIME, descendants, open_image, open_usd_stage
-from simstrata.world.usd.visuals import save_texture
+from simstrata.world.usd.materials import open_image
+from simstrata.world.usd.prims import TIME, descendants, open_usd_stage
+from simstrata.world.usd.shaders import save_texture
 
 LIGHTS = f"{WORLD}/Lights"
 BRIGHTNESS = 1000.0

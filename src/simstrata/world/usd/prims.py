@@ -1,33 +1,30 @@
 """Opens USD stages, and reads their geometry and materials as shapes."""
 
-import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
-from pxr import Ar, Sdf, Tf, Usd, UsdGeom, UsdShade, UsdUtils
+from pxr import Sdf, Tf, Usd, UsdGeom, UsdShade, UsdUtils
 
-from simstrata.assets.meshes.images import CLEAR_OPACITY, to_texture, with_alpha, within_budget
 from simstrata.assets.meshes.polygons import triangulate
 from simstrata.geometry.mesh import Mesh, make_mesh
 from simstrata.geometry.poses import Array, as_pose, as_vector, from_matrix
 from simstrata.geometry.primitives import primitive_mesh
-from simstrata.render.colors import to_srgb
-from simstrata.scene import Material, Shape, Texture
+from simstrata.scene import Material, Shape
 from simstrata.utils.errors import InputError, Notice
+from simstrata.world.usd.materials import BoundMaterial, ShaderReader, srgb
 
 TIME = Usd.TimeCode.EarliestTime()
 NO_SHADOW = "primvars:doNotCastShadows"
 """Omniverse's attribute for turning off a prim's shadow."""
-REFLECTANCE = 0.08
-"""The reflectance at normal incidence of a surface whose `specular` is 1."""
-MAX_TEXELS = 1024 * 1024
-"""The texel budget of each texture."""
+ONE_SIDED = "singleSided"
+"""Omniverse's attribute for hiding a prim's back faces. Like Omniverse, simstrata ignores `doubleSided`."""
 
+_GREY = Material(color=(0.7, 0.7, 0.7))
 _ALONG = {"X": np.array([(0, 0, 1), (1, 0, 0), (0, 1, 0)]), "Y": np.array([(0, 1, 0), (0, 0, 1), (1, 0, 0)])}
 """Rotations that take z to a primitive's axis."""
 
@@ -60,12 +57,6 @@ def open_usd_stage(path: Path, without: str | None = None) -> Iterator[Any]:
         quiet.TakeUncoalescedDiagnostics()
 
 
-def open_image(file: Any) -> Image.Image:
-    """Open the image at an asset path, which may lie inside a USDZ package."""
-    asset = Ar.GetResolver().OpenAsset(Ar.ResolvedPath(file.resolvedPath))
-    return Image.open(io.BytesIO(asset.Read(asset.GetSize(), 0)))
-
-
 def descendants(prim: Any) -> Any:
     """Return an iterator over a prim and its descendants, including those inside instances."""
     return iter(Usd.PrimRange(prim, Usd.TraverseInstanceProxies()))
@@ -94,9 +85,9 @@ class ShapeReader:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._transforms = UsdGeom.XformCache(TIME)
-        self._meshes: dict[Any, list[tuple[Mesh, Any]]] = {}
-        self._materials: dict[Any, Material] = {}
-        self._textures: dict[str, Texture | None] = {}
+        self._meshes: dict[Any, list[tuple[Mesh, str]]] = {}
+        self._materials: dict[Any, BoundMaterial] = {}
+        self._shaders = ShaderReader(self._note_missing)
         self._left_out: dict[str, str] = {}
 
     def world_from(self, prim: Any) -> Array:
@@ -109,21 +100,25 @@ class ShapeReader:
             return []
         shadow = not (prim.HasAttribute(NO_SHADOW) and prim.GetAttribute(NO_SHADOW).Get())
         if prim.IsA(UsdGeom.Mesh):
-            key = (prim.GetPrimInPrototype() if prim.IsInstanceProxy() else prim).GetPath()
+            subsets = (
+                subset.GetPrim() for subset in UsdShade.MaterialBindingAPI(prim).GetMaterialBindSubsets()
+            )
+            bound = {"": self._material(prim, prim)} | {s.GetName(): self._material(s, prim) for s in subsets}
+            source = prim.GetPrimInPrototype() if prim.IsInstanceProxy() else prim
+            key = (source.GetPath(), *(one[1:] for one in bound.values()))
             if key not in self._meshes:
-                self._meshes[key] = self._read_mesh(prim)
-            looks = [
-                (m, self._material(prim.GetChild(part) if part else prim, prim))
-                for m, part in self._meshes[key]
+                self._meshes[key] = self._read_mesh(prim, bound)
+            return [
+                _placed("mesh", np.ones(3), mesh, matrix, bound[part].material, shadow)
+                for mesh, part in self._meshes[key]
             ]
-            return [_placed("mesh", np.ones(3), mesh, matrix, look, shadow) for mesh, look in looks]
         if (primitive := _primitive(prim)) is None:
             self._left_out.setdefault(f"prims of type {prim.GetTypeName()}", str(prim.GetPath()))
             return []
         turned = matrix.copy()
         axis = prim.GetAttribute("axis")
         turned[:3, :3] = matrix[:3, :3] @ _ALONG.get(axis.Get() if axis else "Z", np.eye(3))
-        return [_placed(*primitive, turned, self._material(prim, prim), shadow)]
+        return [_placed(*primitive, turned, self._material(prim, prim).material, shadow)]
 
     def report(self) -> None:
         """Issue a notice for each kind of content that was left out."""
@@ -132,7 +127,10 @@ class ShapeReader:
                 f"{self._path.name}: {what}, such as {example}, are left out.", Notice, stacklevel=2
             )
 
-    def _read_mesh(self, prim: Any) -> list[tuple[Mesh, str]]:
+    def _note_missing(self, file: str) -> None:
+        self._left_out.setdefault("textures that are missing or cannot be read", file)
+
+    def _read_mesh(self, prim: Any, bound: dict[str, BoundMaterial]) -> list[tuple[Mesh, str]]:
         """Read a mesh prim as one mesh per material subset, each with the subset's name or ""."""
         usd = UsdGeom.Mesh(prim)
         points, counts, indices = (
@@ -167,7 +165,27 @@ class ShapeReader:
             if v.GetTypeName().type == Sdf.ValueTypeNames.Float2Array.type
         )
         st = min(pairs, key=lambda variable: variable.GetPrimvarName() != "st", default=None)
-        uvs = None if st is None else at_corners(st.ComputeFlattened(TIME), st.GetInterpolation())
+
+        def read(variable: Any) -> Array | None:
+            return (
+                at_corners(variable.ComputeFlattened(TIME), variable.GetInterpolation()) if variable else None
+            )
+
+        @cache
+        def per_corner(uvs: tuple[str, ...], colors: str, opacities: str) -> list[Array | None]:
+            """Return the normals, both UV sets and the vertex colours that a material reads."""
+            sets = [read((name and variables.FindPrimvarWithInheritance(name)) or st) for name in uvs or [""]]
+            sets = [None if part is None else part[..., :2] * (1, -1) + (0, 1) for part in (*sets, None)[:2]]
+            rgba = np.ones((*corners.shape, 4)) if colors or opacities else None
+            for name, channels in ((colors, np.s_[..., :3]), (opacities, np.s_[..., 3:])):
+                if (
+                    rgba is not None
+                    and name
+                    and (values := read(variables.FindPrimvarWithInheritance(name))) is not None
+                ):
+                    rgba[channels] = np.atleast_3d(values)[..., :3]
+            return [shading, *sets, rgba]
+
         parts = np.full(len(counts), "", dtype=object)
         for subset in UsdShade.MaterialBindingAPI(prim).GetMaterialBindSubsets():
             parts[np.isin(np.arange(len(counts)), subset.GetIndicesAttr().Get(TIME) or [])] = (
@@ -177,93 +195,36 @@ class ShapeReader:
         for part in dict.fromkeys(parts[faces]):
             mine = parts[faces] == part
             used, triangles = np.unique(indices[corners[mine]], return_inverse=True)
-            flipped = None if uvs is None else uvs[mine] * (1, -1) + (0, 1)
-            mesh = make_mesh(
-                points[used], triangles.reshape(-1, 3), None if shading is None else shading[mine], flipped
-            )
+            others = (None if values is None else values[mine] for values in per_corner(*bound[part][1:]))
+            mesh = make_mesh(points[used], triangles.reshape(-1, 3), *others)
             meshes.append(
                 (mesh.smoothed() if shading is None else mesh.transformed(np.eye(3)).with_creases(), part)
             )
         return meshes
 
-    def _material(self, bound: Any, prim: Any) -> Material:
-        material = UsdShade.MaterialBindingAPI(bound).ComputeBoundMaterial()[0]
-        if not material:
-            colors = UsdGeom.Gprim(prim).GetDisplayColorAttr().Get(TIME)
-            return Material(color=_srgb(np.mean(colors, axis=0)) if colors else (0.7, 0.7, 0.7))
-        source = material.GetPrim()
-        key = (source.GetPrimInPrototype() if source.IsInstanceProxy() else source).GetPath()
-        if key not in self._materials:
-            shader = material.ComputeSurfaceSource()[0] or material.ComputeSurfaceSource("mdl")[0]
-            self._materials[key] = self._read_shader(shader) if shader else Material(color=(0.7, 0.7, 0.7))
-        return self._materials[key]
-
-    def _read_shader(self, shader: Any) -> Material:
-        """Convert a UsdPreviewSurface, or the equivalent inputs of Omniverse's OmniPBR, to a material."""
-        color, reader = _input(shader, "diffuseColor", "diffuse_color_constant")
-        file = _input(reader, "file")[0] if reader else _input(shader, "diffuse_texture")[0]
-        image = self._image(file) if file else None
-        texture = image and Texture(image.pixels)
-        if texture:
-            color = (reader and _input(reader, "scale")[0]) or (1, 1, 1)
-        linear = np.array((0.45,) * 3 if color is None else color)[:3]
-        glow = _input(shader, "emissiveColor")[0]
-        rough, metal = (
-            _input(shader, *n)[0] for n in (("roughness", "reflection_roughness_constant"), ("metallic",))
-        )
-        ior = max(_input(shader, "ior")[0] or 1.5, 1)
-        material = Material(
-            specular=min(round(((ior - 1) / (ior + 1)) ** 2 / REFLECTANCE, 4), 1),
-            color=_srgb(linear),
-            texture=texture,
-            roughness=float(np.clip(0.5 if rough is None else rough, 0, 1)),
-            metallic=float(np.clip(metal or 0, 0, 1)),
-            emission=max(max(glow) / max(linear.max(), 1e-3), 0) if glow else 0,
-        )
-        return self._with_opacity(material, shader)
-
-    def _with_opacity(self, material: Material, shader: Any) -> Material:
-        """Add a UsdPreviewSurface's opacity, which cuts holes if it has a threshold, or else is blended."""
-        opacity, reader = _input(shader, "opacity")
-        file = _input(reader, "file")[0] if reader else None
-        if file and (image := self._image(file)):
-            channel = shader.GetInput("opacity").GetValueProducingAttributes()[0].GetBaseName()
-            index = {"g": 1, "b": 2, "a": 3}.get(channel, 0)
-            opacity = (_input(reader, "scale")[0] or (1, 1, 1, 1))[index]
-            alpha = image.alpha if index == 3 else image.pixels[..., index]
-            material = (
-                material if alpha is None else material.changed(texture=with_alpha(material.texture, alpha))
-            )
-        elif opacity is None or opacity >= 1:
-            return material
-        threshold = _input(shader, "opacityThreshold")[0]
-        if not threshold:
-            return material.changed(alpha_mode="blend", opacity=np.clip(opacity or CLEAR_OPACITY, 0, 1))
-        return material.changed(alpha_mode="mask", opacity=np.clip(opacity, 0, 1), alpha_cutoff=threshold)
-
-    def _image(self, file: Any) -> Texture | None:
-        name = file.resolvedPath or file.path
-        if name not in self._textures:
-            try:
-                with open_image(file) as image:
-                    self._textures[name] = within_budget(to_texture(image), MAX_TEXELS)
-            except (AttributeError, OSError, RuntimeError, ValueError):
-                self._textures[name] = None
-                self._left_out.setdefault("textures that are missing or cannot be read", file.path)
-        return self._textures[name]
+    def _material(self, target: Any, prim: Any) -> BoundMaterial:
+        material = UsdShade.MaterialBindingAPI(target).ComputeBoundMaterial()[0]
+        if material:
+            source = material.GetPrim()
+            key = (source.GetPrimInPrototype() if source.IsInstanceProxy() else source).GetPath()
+            if key not in self._materials:
+                shader = material.ComputeSurfaceSource()[0] or material.ComputeSurfaceSource("mdl")[0]
+                self._materials[key] = self._shaders.read(shader) if shader else BoundMaterial(_GREY)
+        bound = self._materials[key] if material else _displayed(prim)
+        if prim.HasAttribute(ONE_SIDED) and prim.GetAttribute(ONE_SIDED).Get():
+            return bound._replace(material=bound.material.changed(double_sided=False))
+        return bound
 
 
-def _input(shader: Any, *names: str) -> tuple[Any, Any]:
-    """Return (value, None) for the first of these inputs that is set, or (None, shader) if connected."""
-    for given in filter(None, map(shader.GetInput, names)):
-        for source in given.GetValueProducingAttributes():
-            is_output = UsdShade.Output.IsOutput(source)
-            return (None, UsdShade.Shader(source.GetPrim())) if is_output else (source.Get(TIME), None)
-    return None, None
-
-
-def _srgb(linear: Array) -> tuple[float, float, float]:
-    return as_vector(to_srgb(linear).round(4))
+def _displayed(prim: Any) -> BoundMaterial:
+    """Return the material of a prim that has only display colours and opacities."""
+    colors = np.array(UsdGeom.Gprim(prim).GetDisplayColorAttr().Get(TIME) or [])
+    opacities = np.clip(UsdGeom.Gprim(prim).GetDisplayOpacityAttr().Get(TIME) or [1.0], 0, 1)
+    material = _GREY.changed(alpha_mode="blend") if opacities.min() < 1 else _GREY
+    if prim.IsA(UsdGeom.Mesh) and len(colors) and (np.ptp(colors, axis=0).any() or np.ptp(opacities)):
+        return BoundMaterial(material.changed(color=(1, 1, 1)), (), "displayColor", "displayOpacity")
+    color = srgb(colors.mean(0)) if len(colors) else material.color
+    return BoundMaterial(material.changed(color=color, opacity=opacities.mean()))
 
 
 def _primitive(prim: Any) -> tuple[str, Array, Mesh | None] | None:
@@ -310,7 +271,10 @@ def _placed(kind: str, size: Array, mesh: Mesh | None, matrix: Array, look: Mate
         kind = "mesh"
         size = np.ones(3)
         mesh = unit.transformed(stretch * own)
-    if look.texture and mesh and mesh.uvs is None:
+    if mesh is None or mesh.uvs2 is None:
+        maps = {name: used.changed(uv_set=0) for name, used in look.maps().items() if used.uv_set}
+        look = look.changed(**maps) if maps else look  # The colour texture always has the first set.
+    if look.textures() and mesh and mesh.uvs is None:
         look = look.changed(mapping="planar")
     fields = {"kind": kind, "size": as_vector(size), "pose": as_pose(from_matrix(rigid)), "mesh": mesh}
     return Shape.model_validate(fields | {"link": "", "material": look, "casts_shadow": shadow})

@@ -1,35 +1,28 @@
 """Writes visual shapes as USD prims with UsdPreviewSurface materials."""
 
-import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 from pxr import Gf, Sdf, Usd, UsdGeom, UsdShade, Vt
 
+from simstrata.assets.meshes.baking import bake_vertex_colors
 from simstrata.assets.objects.mjcf_reader import as_surface
 from simstrata.geometry.mesh import Mesh
 from simstrata.geometry.poses import IDENTITY
 from simstrata.geometry.primitives import primitive_mesh
 from simstrata.render.colors import to_linear
-from simstrata.scene import Material, Shape, Texture
+from simstrata.render.uv_triangles import as_uv_mesh
+from simstrata.scene import Material, Shape
 from simstrata.world.usd.hierarchy import set_pose
-from simstrata.world.usd.prims import NO_SHADOW, REFLECTANCE
+from simstrata.world.usd.prims import NO_SHADOW, ONE_SIDED
+from simstrata.world.usd.shaders import UV_PRIMVARS, MaterialWriter
 
 ENDLESS = 1000.0
 """The half-size at which an infinite plane is written, in metres."""
 
 _TYPES = Sdf.ValueTypeNames
-
-
-def save_texture(texture: Texture, assets: Path) -> str:
-    """Save a texture as a PNG in `assets` unless it is there, and return the file's name."""
-    file = assets / f"{texture.digest}.png"
-    if not file.exists():
-        assets.mkdir(exist_ok=True)
-        Image.fromarray(texture.channels()).save(file, compress_level=1)
-    return file.name
 
 
 def add_model(stage: Any, path: str, shapes: tuple[Shape, ...], assets: Path, prefix: str) -> list[Any]:
@@ -38,16 +31,22 @@ def add_model(stage: Any, path: str, shapes: tuple[Shape, ...], assets: Path, pr
     `prefix` is the relative path from the stage's file to the folder `assets`.
     """
     UsdGeom.Xform.Define(stage, path)
-    materials = dict[Material, Any]()
+    materials = dict[tuple[Material, bool], Any]()
     prims = []
     for index, shape in enumerate(shapes):
         solid, scale, look = _add_geometry(stage, f"{path}/shape_{index}", shape)
         set_pose(solid, shape.pose)
         solid.AddScaleOp(UsdGeom.XformOp.PrecisionDouble).Set(Gf.Vec3d(*scale))
         solid.CreateExtentAttr(UsdGeom.Boundable.ComputeExtentFromPlugins(solid, Usd.TimeCode.Default()))
-        if look not in materials:
-            materials[look] = _add_material(stage, f"{path}/material_{len(materials)}", look, assets, prefix)
-        UsdShade.MaterialBindingAPI.Apply(solid.GetPrim()).Bind(materials[look])
+        if (key := (look, solid.GetDisplayColorAttr().HasAuthoredValue())) not in materials:
+            materials[key] = MaterialWriter(stage, f"{path}/material_{len(materials)}", assets, prefix).write(
+                *key
+            )
+        UsdShade.MaterialBindingAPI.Apply(solid.GetPrim()).Bind(materials[key])
+        if not look.double_sided:
+            solid.GetPrim().CreateAttribute(ONE_SIDED, _TYPES.Bool).Set(True)
+        elif look.alpha_mode == "mask":
+            solid.CreateDoubleSidedAttr(True)
         prims.append(solid.GetPrim())
         if not shape.casts_shadow:
             solid.GetPrim().CreateAttribute(NO_SHADOW, _TYPES.Bool).Set(True)
@@ -56,18 +55,37 @@ def add_model(stage: Any, path: str, shapes: tuple[Shape, ...], assets: Path, pr
 
 def _add_geometry(stage: Any, path: str, shape: Shape) -> tuple[Any, tuple[float, ...], Material]:
     """Define a shape's prim. Return it, its scale, and the material that fits its texture coordinates."""
-    if shape.material.texture is None and shape.kind == "box":
+    if not shape.material.textures() and shape.kind == "box":
         return UsdGeom.Cube.Define(stage, path), shape.size, shape.material  # It reaches from -1 to 1.
-    if shape.material.texture is None and shape.kind in ("sphere", "cylinder", "capsule"):
+    if not shape.material.textures() and shape.kind in ("sphere", "cylinder", "capsule"):
         prim = getattr(UsdGeom, shape.kind.title()).Define(stage, path)
         prim.CreateRadiusAttr(shape.size[0])
         if shape.kind != "sphere":
             prim.CreateHeightAttr(2 * shape.size[2])
         return prim, (1.0, 1.0, 1.0), shape.material
+    if _has_more_than_a_texture(shape):
+        shape = as_uv_mesh(shape.changed(size=tuple(side or ENDLESS for side in shape.size)))
+        assert shape.mesh is not None
+        mesh, look = (
+            bake_vertex_colors(shape.mesh, shape.material)
+            if shape.material.texture
+            else (shape.mesh, shape.material)
+        )
+        if mesh.colors is not None:
+            mesh = replace(
+                mesh, colors=mesh.colors * np.float32([*to_linear(np.array(look.color)), look.opacity])
+            )
+        return _add_mesh(stage, path, mesh), (1.0, 1.0, 1.0), look
     unit, scale = (shape.mesh, shape.size) if shape.mesh else primitive_mesh(shape.kind, shape.size)
     sized = unit.transformed(np.diag([side or ENDLESS for side in scale]))
     mesh, look = as_surface(shape.changed(kind="mesh", size=(1, 1, 1), mesh=sized, pose=IDENTITY))
     return _add_mesh(stage, path, mesh), (1.0, 1.0, 1.0), look
+
+
+def _has_more_than_a_texture(shape: Shape) -> bool:
+    look = shape.material
+    has_colors = shape.mesh is not None and shape.mesh.colors is not None
+    return has_colors or bool(look.maps().keys() - {"color_map"}) or look.alpha_mode == "mask"
 
 
 def _add_mesh(stage: Any, path: str, mesh: Mesh) -> Any:
@@ -78,53 +96,13 @@ def _add_mesh(stage: Any, path: str, mesh: Mesh) -> Any:
     prim.CreateNormalsAttr(Vt.Vec3fArray.FromNumpy(mesh.normals.reshape(-1, 3)))
     prim.SetNormalsInterpolation("faceVarying")
     prim.CreateSubdivisionSchemeAttr("none")
-    if mesh.uvs is not None:
-        flipped = (mesh.uvs.reshape(-1, 2) * (1, -1) + (0, 1)).astype(np.float32)
-        st = UsdGeom.PrimvarsAPI(prim).CreatePrimvar("st", _TYPES.TexCoord2fArray, "faceVarying")
-        st.Set(Vt.Vec2fArray.FromNumpy(flipped))
+    for name, uvs in zip(UV_PRIMVARS, (mesh.uvs, mesh.uvs2), strict=True):
+        if uvs is not None:
+            flipped = (uvs.reshape(-1, 2) * (1, -1) + (0, 1)).astype(np.float32)
+            st = UsdGeom.PrimvarsAPI(prim).CreatePrimvar(name, _TYPES.TexCoord2fArray, "faceVarying")
+            st.Set(Vt.Vec2fArray.FromNumpy(flipped))
+    if mesh.colors is not None:
+        colors = mesh.colors.reshape(-1, 4)
+        prim.CreateDisplayColorPrimvar("faceVarying").Set(Vt.Vec3fArray.FromNumpy(colors[:, :3].copy()))
+        prim.CreateDisplayOpacityPrimvar("faceVarying").Set(Vt.FloatArray.FromNumpy(colors[:, 3].copy()))
     return prim
-
-
-def _add_material(stage: Any, path: str, look: Material, assets: Path, prefix: str) -> Any:
-    def shader(name: str, kind: str, **inputs: tuple[Any, Any]) -> Any:
-        node = UsdShade.Shader.Define(stage, f"{path}/{name}")
-        node.CreateIdAttr(kind)
-        for key, (value_type, value) in inputs.items():
-            port = node.CreateInput(key, value_type)
-            (port.ConnectToSource if isinstance(value, UsdShade.Output) else port.Set)(value)
-        return node
-
-    material = UsdShade.Material.Define(stage, path)
-    linear = to_linear(np.array(look.color))
-    color: Any = Gf.Vec3f(*linear)
-    alpha: Any = look.opacity
-    if look.texture is not None:
-        st = shader("st", "UsdPrimvarReader_float2", varname=(_TYPES.String, "st"))
-        reader = shader(
-            "texture",
-            "UsdUVTexture",
-            file=(_TYPES.Asset, prefix + save_texture(look.texture, assets)),
-            st=(_TYPES.Float2, st.CreateOutput("result", _TYPES.Float2)),
-            scale=(_TYPES.Float4, Gf.Vec4f(*linear, look.opacity)),
-            sourceColorSpace=(_TYPES.Token, "sRGB"),
-            wrapS=(_TYPES.Token, look.wrap[0]),
-            wrapT=(_TYPES.Token, look.wrap[1]),
-        )
-        color = reader.CreateOutput("rgb", _TYPES.Float3)
-        alpha = alpha if look.texture.alpha is None else reader.CreateOutput("a", _TYPES.Float)
-    clearness = {} if look.alpha_mode == "opaque" else {"opacity": (_TYPES.Float, alpha)}
-    if look.alpha_mode == "mask":
-        clearness["opacityThreshold"] = (_TYPES.Float, look.alpha_cutoff)
-    glow = (0, 0, 0) if look.emission_map else look.emission_color
-    surface = shader(
-        "surface",
-        "UsdPreviewSurface",
-        diffuseColor=(_TYPES.Color3f, color),
-        emissiveColor=(_TYPES.Color3f, Gf.Vec3f(*(look.emission * linear + glow))),
-        roughness=(_TYPES.Float, look.roughness),
-        metallic=(_TYPES.Float, look.metallic),
-        ior=(_TYPES.Float, 2 / (1 - math.sqrt(REFLECTANCE * look.specular)) - 1),
-        **clearness,
-    )
-    material.CreateSurfaceOutput().ConnectToSource(surface.CreateOutput("surface", _TYPES.Token))
-    return material
