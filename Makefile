@@ -23,8 +23,13 @@ install-loaders: $(LOADERS)/v2.1/ready $(LOADERS)/v3/ready $(LOADERS)/torch/read
 test: .venv/dev
 	$(PYTEST) -m "not slow"
 
+<<<<<<< Updated upstream
 test-all: install-tests install-loaders
 	SIMSTRATA_TEST_LOADERS=$(LOADERS) $(PYTEST) --durations 20
+=======
+test-all: .venv/dev .venv/all .venv/ovphysx $(LOADERS)/v2.1/ready $(LOADERS)/v3/ready $(LOADERS)/three/ready
+	SIMSTRATA_TEST_LOADERS=$(LOADERS) $(PYTEST)
+>>>>>>> Stashed changes
 
 test-wheel:
 	$(PYTHON) tests/release/wheel_check.py
@@ -104,10 +109,18 @@ $(LOADERS)/%/ready: tests/formats/loaders/install.py tests/formats/loaders/%.txt
 	$(BIN)/python $< $* $(@D)
 	@touch $@
 
+<<<<<<< Updated upstream
 # For the examples that need it. It stays off .venv's own path, so that simstrata cannot come to rely on it.
 $(LOADERS)/torch/ready: constraints.txt | $(BIN)/python
 	rm -rf $(@D)
 	$(PIP) --quiet --no-compile --target $(@D) torch
+=======
+# three.js and two writers of glTF, to check the mesh reader against. They need Node.js.
+$(LOADERS)/three/ready: tests/assets/three/package.json
+	mkdir -p $(@D)
+	cp $< $(@D)
+	npm install --prefix $(@D) --ignore-scripts --no-audit --no-fund --no-package-lock
+>>>>>>> Stashed changes
 	@touch $@
 
 .venv/rattler: constraints.txt | $(BIN)/python

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -98,6 +99,17 @@ def test_each_shown_node_has_one_name_for_all_its_primitives(tmp_path):
     ]
     path = gltf(tmp_path, None, [TRIANGLE, TRIANGLE, TRIANGLE | {"mode": 1}], nodes=nodes)
     assert [name for name, _ in read_named_surfaces(path)] == ["chair", "chair", "chair_1", "chair_1"]
+
+
+def test_ktx2_without_its_extra_gives_the_install_command(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "opengl_basisu", None)
+    written(tmp_path / "skin.ktx2", b"\xabKTX 20\xbb\r\n\x1a\n")
+    material = {"pbrMetallicRoughness": {"baseColorTexture": {"index": 0}}}
+    textures = [{"extensions": {"KHR_texture_basisu": {"source": 0}}}]
+    path = gltf(tmp_path, material, textures=textures, images=[{"uri": "skin.ktx2"}])
+    with pytest.raises(InputError, match=r'pip install "\.\[ktx2\]"'):
+        read_mesh(path)
+    assert read_mesh(path, textures=False)[0][1].texture is None
 
 
 def test_an_extension_that_may_be_left_out_is_named_in_a_notice(tmp_path):
