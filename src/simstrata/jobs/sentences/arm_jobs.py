@@ -49,10 +49,8 @@ def task_job(said: Sentence, robots: dict[str, int], lexicon: Lexicon) -> dict[s
     for entry in (entry for entry in entries if names[entry["task"]] > 1):
         entry["name"] = "_".join([entry["task"], *map(str, (entry["options"] or {}).values())])
     entries = [{key: value for key, value in entry.items() if value} for entry in entries]
-    return {
-        "kind": "sweep",
-        "tasks": [e if len(e) > 1 else e["task"] for e in entries],
-    } | outputs.image_settings(said, [])
+    listed = [entry if len(entry) > 1 else entry["task"] for entry in entries]
+    return {"kind": "sweep", "tasks": listed} | outputs.image_settings(said, [])
 
 
 def _dual(task: Term, lexicon: Lexicon) -> Any:
@@ -71,14 +69,10 @@ def _task(said: Sentence, name: str, options: dict[str, Any], robots: dict[str, 
         raise InputError(
             f"{kind.name} is a task for arms, and {robot} has none. It drives, alone or in a fleet."
         )
-    if named and (
-        option := "arm"
-        if "arm" in kind.model_fields
-        else "robot"
-        if "definition" in kind.model_fields
-        else None
-    ):
-        options[option] = named[0]
+    if named and "arm" in kind.model_fields:
+        options["arm"] = named[0]
+    elif named and "definition" in kind.model_fields:
+        options["robot"] = named[0]
     if robots or said.has("setting"):
         task = make_task(kind, options)
         with wrap_task_errors(task):
@@ -104,11 +98,8 @@ def _task(said: Sentence, name: str, options: dict[str, Any], robots: dict[str, 
             else _built_cameras(kind, options)
         )
         cameras = offered if said.take("every camera") else outputs.camera_names(said, offered)
-        cameras = (
-            list(dict.fromkeys([*kind.cameras, *cameras]))
-            if outputs.adds_to_default(said, cameras)
-            else cameras
-        )
+        if outputs.adds_to_default(said, cameras):
+            cameras = list(dict.fromkeys([*kind.cameras, *cameras]))
     return {"task": name, "options": options or None, "cameras": cameras}
 
 

@@ -75,9 +75,7 @@ class Lexicon:
         for name in task_names():
             self._add(name, Meaning("task", (name, ())), _NAME)
             with suppress(InputError):  # One that cannot be loaded says so when it is asked for.
-                for pattern in vars(TASKS.get(name) or find_task(name)).get(
-                    "synonyms", ()
-                ):  # Not those of its base class.
+                for pattern in vars(TASKS.get(name) or find_task(name)).get("synonyms", ()):  # Not inherited.
                     self._add(pattern, Meaning("task", (name, ())), _SYNONYM)
         self._bases: dict[str, set[str]] = defaultdict(set)
         for word in {word for words in self._ranked for word in words}:

@@ -25,7 +25,7 @@ def _place(said: Sentence) -> dict[str, Any]:
     racks = said.count("racks")
     rooms = said.count("rooms")
     implied = ["warehouse"] * said.has("racks") + ["office"] * said.has("rooms")
-    if len({scene or implied[0], *implied}) > 1 if implied else False:
+    if implied and len({scene or implied[0], *implied}) > 1:
         raise InputError("Racks are the warehouse's, and rooms the office's. A job has one scene.")
     return {"scene": scene or next(iter(implied), None), "racks": racks, "rooms": rooms}
 
@@ -40,6 +40,11 @@ def _devices(robot: str, lexicon: Lexicon) -> dict[str, str]:
     return {name: str(entry.get("type")) for name, entry in entries if isinstance(entry, dict)}
 
 
+def _cameras(said: Sentence, devices: dict[str, str], *views: str) -> list[str]:
+    """Return the cameras that a sentence names, among the robots' own and these outside views."""
+    return outputs.camera_names(said, [*(name for name, kind in devices.items() if kind == "camera"), *views])
+
+
 def _sensors(said: Sentence, devices: dict[str, str]) -> list[str] | None:
     for term in said.take("sensor"):
         if term.value not in devices:
@@ -50,22 +55,21 @@ def _sensors(said: Sentence, devices: dict[str, str]) -> list[str] | None:
 def drive_job(said: Sentence, robot: str, lexicon: Lexicon) -> dict[str, Any]:
     """Return the `drive` job that a sentence describes for one mobile robot."""
     devices = _devices(robot, lexicon)
-    cameras = outputs.camera_names(
-        said, [*(name for name, kind in devices.items() if kind == "camera"), CHASE]
-    )
+    cameras = _cameras(said, devices, CHASE)
     said.take("drives", "film")
     if said.value("placement") == "grid":
         raise InputError("A single robot starts at a random place. A grid is for fleets.")
     job = {"kind": "drive", "robot": robot, "scenario": said.value("scenario")} | _place(said)
     job |= {"rig": "multi" if said.take("every camera") else None} | outputs.image_settings(said, cameras)
-    return job | {"sensors": _sensors(said, devices)} | _film_of(said)
+    return job | {"sensors": _sensors(said, devices)} | {"video": _video(said, [])}
 
 
-def _film_of(said: Sentence) -> dict[str, Any]:
-    """Return the job's `video` settings, if the sentence asks for a film at some size or rate."""
-    size, fps = outputs.size_and_rate(said)
-    video = {key: value for key, value in (("resolution", size), ("fps", fps)) if value}
-    return {"video": video} if said.has("film") and video else {}
+def _video(said: Sentence, views: list[str]) -> dict[str, Any] | None:
+    """Return the job's `video` settings: these views, and the size and rate if a film is asked for."""
+    size, fps = outputs.size_and_rate(said) if said.has("film") else (None, None)
+    return {
+        key: value for key, value in (("cameras", views), ("resolution", size), ("fps", fps)) if value
+    } or None
 
 
 def _duration(said: Sentence) -> float | None:
@@ -104,9 +108,7 @@ def fleet_job(said: Sentence, robots: dict[str, int], lexicon: Lexicon) -> dict[
         )
     said.take("works", *["drives"] * has_mobiles)
     devices = {name: kind for robot in robots for name, kind in _devices(robot, lexicon).items()}
-    names = outputs.camera_names(
-        said, [*(name for name, kind in devices.items() if kind == "camera"), *VIEWS]
-    )
+    names = _cameras(said, devices, *VIEWS)
     views = [name for name in names if name in VIEWS]
     cameras = [name for name in names if name not in VIEWS]
     is_film = bool(said.take("film"))
@@ -127,15 +129,12 @@ def fleet_job(said: Sentence, robots: dict[str, int], lexicon: Lexicon) -> dict[
         "duration": _duration(said),
         "placement": said.value("placement"),
     }
-    rigs = [
-        term for term in said.take("every camera") if not is_film or "cam" in term.text
-    ]  # Not "all views".
+    # For a film, "all views" are its own, and not the robots' cameras.
+    rigs = [term for term in said.take("every camera") if not is_film or "cam" in term.text]
     job |= _place(said) | {"rig": "multi" if rigs else None}
     if views and said.has("state only"):
         said.terms = [term for term in said.terms if term.kind != "camera" or cameras]
     job |= outputs.image_settings(said, cameras, not is_film) | {"sensors": _sensors(said, devices)}
     if is_film and not (cameras or rigs or said.has("layers", "format", "state only")):
         job["stride"] = FILM_STRIDE
-    size, fps = outputs.size_and_rate(said) if is_film else (None, None)
-    video = {key: value for key, value in (("cameras", views), ("resolution", size), ("fps", fps)) if value}
-    return job | {"video": video or None}
+    return job | {"video": _video(said, views)}

@@ -40,17 +40,18 @@ def parse_sentence(sentence: str) -> dict[str, Any]:
         job = drive_job(said, next(iter(robots)), lexicon)
     else:
         job = fleet_job(said, robots, lexicon)
+    is_mobile = job["kind"] in ("drive", "fleet")
     job |= {
         "episodes": _episodes(said),
-        "randomise": _randomised(said, is_mobile=job["kind"] in ("drive", "fleet")),
+        "randomise": _randomised(said, is_mobile),
         "backend": said.value("backend"),
         "seed": said.count("seed"),
         "workers": said.count("workers"),
-        "exports": outputs.exports(said, job["kind"] not in ("drive", "fleet")),
+        "exports": outputs.exports(said, not is_mobile),
     }
     if job["kind"] != "drive" and "mobilitygen" in said.values("format"):
         raise InputError("MobilityGen's format holds the trips of one mobile robot, with no set duration.")
-    if job["kind"] in ("drive", "fleet") and said.has("renderer") and (said.has("film") or job.get("video")):
+    if is_mobile and said.has("renderer") and (said.has("film") or job.get("video")):
         raise InputError("The film of mobile robots is not path traced. Only their cameras' images can be.")
     names = {"drive": "one mobile robot's trips", "fleet": "a fleet"}
     said.refuse_rest(

@@ -33,7 +33,7 @@ def with_randomising(terms: list[Term]) -> list[Term]:
     terms = list(terms)
     for i in reversed([i for i, term in enumerate(terms) if term.kind in ("random", "randomisation")]):
         word = terms[i]
-        step = 1 if terms[i].kind == "random" else -1
+        step = 1 if word.kind == "random" else -1
         is_last = not terms[i + 1 :] or not _is_thing(terms[i + 1])
         start = i - 1 if i and terms[i - 1].text in ("is", "are") else i
         if (
@@ -53,7 +53,7 @@ def with_randomising(terms: list[Term]) -> list[Term]:
         while 0 <= at < len(terms) and (
             _is_thing(terms[at]) or terms[at].value == "distractors" or (found and terms[at].kind == "and")
         ):
-            if terms[at].kind in _THINGS or _is_thing(terms[at]):
+            if _is_thing(terms[at]):
                 if not found and terms[at].text in ("data", "dataset"):
                     break
                 if (kind := _KINDS.get(terms[at].text.removesuffix("s"))) is None:
@@ -61,8 +61,8 @@ def with_randomising(terms: list[Term]) -> list[Term]:
                         f"{terms[at].text!r} cannot be randomised. These can: {', '.join(_ASPECTS)}."
                     )
                 terms[at] = replace(terms[at], kind="randomise", value=kind)
-            at = at + step
-            found = found + 1
+            at += step
+            found += 1
         if found:
             del terms[i]
         elif word.value is None:

@@ -68,14 +68,8 @@ class Sentence:
     def between(self, inner: tuple[str, ...], outer: tuple[str, ...]) -> Term | None:
         """Return the first term of an `inner` kind that has `outer` terms on both sides, or None."""
         places = [i for i, term in enumerate(self.terms) if term.kind in outer]
-        return next(
-            (
-                term
-                for term in self.terms[min(places, default=0) : max(places, default=0)]
-                if term.kind in inner
-            ),
-            None,
-        )
+        span = self.terms[min(places, default=0) : max(places, default=0)]
+        return next((term for term in span if term.kind in inner), None)
 
     def refuse_rest(self, job: str) -> None:
         """Raise `InputError` for any term that was not used. `job` describes the job in the message."""

@@ -103,7 +103,7 @@ def _names_a_layer(word: Token, lexicon: Lexicon) -> bool:
 
 
 def _path(name: str) -> Path | None:
-    """Return the path if such a file or folder exists. `ToolPath.exists` would raise for some texts."""
+    """Return the path if such a file or folder exists. `Path.exists` would raise for some texts."""
     expanded = os.path.expanduser(name)  # noqa: PTH111
     return Path(expanded) if os.path.exists(expanded) else None  # noqa: PTH110
 

@@ -123,6 +123,6 @@ def _spelt(words: list[str]) -> list[Token]:
         elif _FACTORS[word] < 1000:
             part = (part or 1) * _FACTORS[word]
         else:
-            total = total + (part or 1) * _FACTORS[word]
+            total += (part or 1) * _FACTORS[word]
             part = 0.0
     return [Token(f"{total + part:.12g}", total + part)] if words else []
