@@ -10,7 +10,7 @@ from simstrata.geometry.poses import Array
 from simstrata.motion.ik import ArmIk
 from simstrata.rollout import Command, DriverGaveUp, Simulation, Task, roll_out
 from simstrata.runs.attempt import DriverSpec, scripted_driver
-from simstrata.runs.collect import fill_and_export, make_request
+from simstrata.runs.collect import RunRequest, fill_and_export, make_request
 from simstrata.runs.progress import silent
 
 PAUSES = (4, 8)
@@ -68,6 +68,11 @@ class Unsteady:
         return spoilt + [spoilt[-1]] * (fps // 2)
 
 
+class UnsteadyRequest(RunRequest):
+    def driver(self, task: Task, progress: object) -> DriverSpec:
+        return DriverSpec("imperfect", Unsteady)
+
+
 def _wander(rng: np.random.Generator, rows: int, smoothing: float, sizes: tuple[float, float]) -> Array:
     noise = gaussian_filter1d(rng.normal(size=(rows, 6)), smoothing, axis=0)
     return noise / np.sqrt((noise**2).mean(0)) * np.repeat(sizes, 3)
@@ -83,9 +88,8 @@ def imperfect_sources(task: str, out: Path, count: int = 10, seed: int = 1000, *
         "render": False,
         "workers": 0,
     } | settings
-    summary = fill_and_export(
-        make_request(given, suffix="_imperfect"), silent, lambda _: DriverSpec("imperfect", Unsteady)
-    )
+    request = UnsteadyRequest(**vars(make_request(given, suffix="_imperfect")))
+    summary = fill_and_export(request, silent)
     if not summary.ok:
         raise RuntimeError(summary.problem)
     return summary.path

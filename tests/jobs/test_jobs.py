@@ -13,7 +13,8 @@ import yaml
 import simstrata
 from simstrata.formats.common.video import encode
 from simstrata.jobs import output_checks, resources
-from simstrata.jobs.job_file import job_schema
+from simstrata.jobs.job_file import job_schema, resolve_job
+from simstrata.jobs.job_runs import job_runs_of
 
 PHASES = ["map", "check", "trial", "run", "validate", "deliver"]
 SMALL = {"resolution": "96x64", "stride": 15, "layers": "rgb,masks", "workers": 0}
@@ -180,6 +181,8 @@ def test_a_mended_job_keeps_its_failures_and_without_usd_delivers_mjcf(tmp_path,
     for body, link in (("carter_1/chassis",) * 2, ("panda_0/hand",) * 2, ("rack_1", "rack_1")):
         assert np.allclose(data.body(body).xpos, episode.pose(link)[0, :3], atol=0.005)
     assert model.ntex > 3 and model.nmesh > 50
+    simulated = simstrata.restart(episode, 0).world.model
+    assert np.array_equal(model.actuator_gainprm, simulated.actuator_gainprm)
 
 
 @pytest.mark.slow
@@ -280,6 +283,18 @@ def test_a_finished_job_mends_itself_where_it_lies(finished, tmp_path):
     assert (result.path, result.phases) == (folder, PHASES[3:]) and len(simstrata.open_dataset(folder)) == 4
     with pytest.raises(simstrata.InputError, match="Give the render another name"):
         simstrata.run_job(folder / "job.yaml", renders=[{"name": "other"}], exports=[])
+
+
+def test_a_task_of_a_sweep_keeps_its_own_settings(tmp_path):
+    own = {"task": "stack_cube", "episodes": 5, "seed": 2, "stride": 6, "out": "elsewhere"}
+    runs = job_runs_of(
+        resolve_job({"kind": "sweep", "tasks": ["pick_cube", own], "stride": 3, "out": tmp_path})
+    )
+    assert [(run.settings.episodes, run.settings.seed, run.settings.stride) for run in runs] == [
+        (1, 0, 3),
+        (5, 2, 6),
+    ]
+    assert {run.path.parent for run in runs} == {tmp_path / "sweep_job/runs"}
 
 
 def test_a_job_file_in_the_way_is_kept(tmp_path):

@@ -10,7 +10,7 @@ from toys import EDGE, Drop, Troubled, collect_drops, fingerprints, read
 
 import simstrata
 from simstrata.rollout import Command
-from simstrata.runs.attempt import run_attempt, scripted_driver
+from simstrata.runs.attempt import DriverSpec, run_attempt, scripted_driver
 from simstrata.runs.collect import make_request, plan_run
 from simstrata.runs.progress import silent
 from simstrata.runs.scheduler import fill_run
@@ -183,7 +183,7 @@ def test_another_driver_fills_a_run_the_same_way(tmp_path):
             return next(self.commands, None)
 
     order = plan_run(make_request({"task": "drop", "episodes": 2, "out": tmp_path, "render": False}, Drop))
-    order = replace(order, job=order.job.changed(driver="counter"), make_driver=Counter)
+    order = replace(order, job=order.job.changed(driver="counter"), driver=DriverSpec(make=Counter))
     with open_pool(WorkerSettings(workers=0), 2) as pool:
         episode = simstrata.open_dataset(fill_run(order, pool, silent).path)[1]
     assert (episode.meta["driver"], len(episode), episode.channels["count"][39]) == ("counter", 41, 39)

@@ -10,7 +10,7 @@ from simstrata.episodes.dataset import find_runs
 from simstrata.episodes.file_diff import file_differences
 from simstrata.episodes.stored import StoredEpisode
 from simstrata.formats.lerobot.reader import is_lerobot
-from simstrata.runs.progress import Progress, silent
+from simstrata.runs.progress import Progress, silent, tracked
 from simstrata.utils.errors import DamagedDataError, InputError
 
 NOT_DATA = {
@@ -67,14 +67,11 @@ def diff(a: str | Path, b: str | Path, progress: Progress = silent) -> Compariso
     single = len(runs[0]) == len(runs[1]) == 1
     first = _parts(a, runs[0], single)
     second = _parts(b, runs[1], single)
-    names = list(first | second)
     found = []
     n_episodes = 0
-    for done, name in enumerate(names):
-        progress("Comparing", done, len(names))
+    for name in tracked(progress, "Comparing", first | second):
         found += _compare(name, first.get(name), second.get(name))
         n_episodes += name in first and name in second and first[name].is_dir()
-    progress("Comparing", len(names), len(names))
     return Comparison(n_episodes, found)
 
 

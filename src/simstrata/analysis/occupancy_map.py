@@ -11,7 +11,7 @@ from simstrata.utils.errors import InputError
 from simstrata.utils.files import writing_to
 from simstrata.utils.keywords import MapKeywords
 from simstrata.utils.outputs import OutputFolder
-from simstrata.utils.settings_files import deep_merge
+from simstrata.utils.settings_files import deep_merge, pop_fields
 from simstrata.world.sites.map_files import IMAGE, YAML, read_map, write_map_files
 from simstrata.world.sites.site import HeightBand
 
@@ -61,7 +61,7 @@ def make_map(
     """
     given = deep_merge({}, settings)
     folder = Path(out).expanduser()
-    heights = {key: given.pop(key) for key in HeightBand.model_fields if key in given}
+    heights = pop_fields(given, HeightBand)
     band = validate_command_settings(
         HeightBand, (height_band_of(load_mobile_robot(str(robot))).model_dump() if robot else {}) | heights
     )

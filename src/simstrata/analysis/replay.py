@@ -7,9 +7,8 @@ import numpy as np
 
 from simstrata.episodes.dataset import open_dataset
 from simstrata.episodes.reader import Episode
-from simstrata.rollout import Task
-from simstrata.runs.progress import Progress, silent
-from simstrata.runs.restart import restart
+from simstrata.runs.progress import Progress, silent, tracked
+from simstrata.runs.restart import TaskSource, restart
 from simstrata.utils.errors import InputError
 
 MAX_METRES, MAX_DEGREES = 0.001, 0.5
@@ -28,9 +27,7 @@ class Drift:
     row: int | None
 
 
-def replay(
-    path: str | Path, task: Task | str | Path | None = None, progress: Progress = silent
-) -> list[Drift]:
+def replay(path: str | Path, task: TaskSource = None, progress: Progress = silent) -> list[Drift]:
     """Simulate each episode again from its first row and its actions, and measure drift. Nothing is written.
 
     Args:
@@ -42,17 +39,12 @@ def replay(
         Each episode's largest deviation from its stored poses.
     """
     episodes = open_dataset(path)
-    found = []
     if not episodes:
         raise InputError(f"{path} holds no episodes.")
-    for done, episode in enumerate(episodes):
-        progress("Replaying in physics", done, len(episodes))
-        found.append(_drift(episode, task))
-    progress("Replaying in physics", len(episodes), len(episodes))
-    return found
+    return [_drift(episode, task) for episode in tracked(progress, "Replaying in physics", episodes)]
 
 
-def _drift(episode: Episode, task: Task | str | Path | None) -> Drift:
+def _drift(episode: Episode, task: TaskSource) -> Drift:
     simulation = restart(episode, 0, task)
     worst = np.zeros(2)
     link = None

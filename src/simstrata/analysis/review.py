@@ -16,7 +16,7 @@ from pydantic import Field
 from simstrata.episodes import layout
 from simstrata.episodes.dataset import find_runs
 from simstrata.episodes.reader import Episode, open_episode
-from simstrata.runs.progress import Progress, silent
+from simstrata.runs.progress import Progress, silent, tracked
 from simstrata.runs.render_settings import Stride
 from simstrata.runs.settings import validate_command_settings
 from simstrata.runs.storage.contact_sheet import BACKDROP, INK
@@ -90,8 +90,7 @@ def review(
         raise InputError(f"{path} holds no episodes.")
     for output in folders.values():
         output.check(*(video.name for video in pages if video.parent == output.path))
-    for done, (video, (episodes, cameras)) in enumerate(pages.items()):
-        progress("Writing pages", done, len(pages))
+    for video, (episodes, cameras) in tracked(progress, "Writing pages", pages.items()):
         with (
             ExitStack() as stack,
             writing_to(video.parent),
@@ -100,7 +99,6 @@ def review(
             _write_page(
                 file, [stack.enter_context(open_episode(e)) for e in episodes], cameras, layer, stride
             )
-    progress("Writing pages", len(pages), len(pages))
     for video in pages:
         _remove_later_pages(folders[video.parent], video, pages)
     return list(pages)
@@ -133,6 +131,7 @@ def _write_page(
 ) -> None:
     meta = episodes[0].stored.meta
     step = max(stride, min(meta.cameras[camera].stride for camera in cameras))
+    # Not `open_h264`, whose frequent keyframes serve random access at a cost in size.
     with av.open(video, "w", "mp4", {"movflags": "faststart"}) as container:
         options = {"preset": "veryfast", "crf": "20"}
         stream: Any = container.add_stream("libx264", rate=Fraction(meta.fps, step), options=options)

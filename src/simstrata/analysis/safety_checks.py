@@ -2,19 +2,18 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from simstrata.episodes.dataset import Dataset, open_dataset
 from simstrata.episodes.reader import Episode
-from simstrata.episodes.recording import Recording, Row
+from simstrata.episodes.recording import Row
 from simstrata.episodes.validation import Fault, Validation
 from simstrata.gates import Clause, SafetyGate
 from simstrata.gates.clauses import Clauses
-from simstrata.rollout import Task
-from simstrata.runs.restart import resimulated_rows, world_of
+from simstrata.runs.restart import TaskSource, check_task_exists, resimulated_rows, world_of
 from simstrata.scene.base import Record
-from simstrata.tasks import find_task
 from simstrata.utils.errors import DamagedDataError, InputError, Notice
 from simstrata.utils.settings_files import validate_settings
 
@@ -29,7 +28,7 @@ def check_safety(
     path: str | Path,
     safety: str | Sequence[Any],
     progress: Callable[[int, int], None] = lambda done, total: None,
-    task: Task | str | Path | None = None,
+    task: TaskSource = None,
 ) -> Validation:
     """Check the episodes at or below `path` against safety clauses.
 
@@ -45,55 +44,28 @@ def check_safety(
         A result with one fault for each clause that an episode violates, or that cannot be judged on it.
     """
     clauses = validate_settings(_Wanted, {"safety": safety}).safety
-    _check_task(task)
+    check_task_exists(task)
     dataset = open_dataset(path)
-    faults = []
-    unsimulated = []
-    for done, folder in enumerate(dataset.paths):
-        progress(done, len(dataset))
-        try:
-            recording = dataset[done].stored.recording()
-            if recording.engine_state.shape[1]:
-                faults += [Fault(folder, text) for text in _judge(dataset[done], recording, clauses, task)]
-            else:
-                unsimulated.append(folder)
-                faults.append(Fault(folder, _UNSIMULATED))
-        except InputError as error:
-            raise InputError(f"{folder}: {error}") from error
-        except DamagedDataError as error:
-            faults.append(Fault(folder, str(error)))
-    if unsimulated and len(unsimulated) == len(dataset):
-        raise InputError(f"{unsimulated[0]}: {_UNSIMULATED}")
-    progress(len(dataset), len(dataset))
+    faults = _find_faults(dataset, partial(_violations, clauses, task), progress)
+    if faults and [fault.message for fault in faults] == [_UNSIMULATED] * len(dataset):
+        raise InputError(f"{faults[0].path}: {_UNSIMULATED}")
     return Validation(len(dataset), faults)
 
 
 def check_verdicts(
-    folders: Sequence[Path],
-    progress: Callable[[int, int], None] = lambda done, total: None,
-    task: Task | str | Path | None = None,
+    folders: Sequence[Path], progress: Callable[[int, int], None], task: TaskSource
 ) -> list[Fault]:
     """Return a fault for each clause that `meta.json` records as held, but that was violated between rows.
 
     Only an episode that does not store its physics timesteps can have one. It is simulated again, as for
     `check_safety`. A notice counts those whose verdicts can be neither confirmed nor refuted.
     """
-    _check_task(task)
-    dataset = Dataset(folders)
-    faults = []
-    doubts = []
-    for done, folder in enumerate(dataset.paths):
-        progress(done, len(dataset))
-        try:
-            faults += [Fault(folder, text) for text in _refuted(dataset[done], task)]
-        except DamagedDataError as error:
-            faults.append(Fault(folder, str(error)))
-        except InputError as error:
-            doubts.append(f"{folder}: {error}")
-    progress(len(dataset), len(dataset))
+    check_task_exists(task)
+    doubts: list[str] = []
+    faults = _find_faults(Dataset(folders), partial(_refuted, task), progress, doubts)
     if doubts:
         warnings.warn(
-            f"The safety verdicts of {len(doubts)} of {len(dataset)} episodes hold for their rows alone, and "
+            f"The safety verdicts of {len(doubts)} of {len(folders)} episodes hold for their rows alone, and "
             f"could not be checked between them. {doubts[0]}",
             Notice,
             stacklevel=2,
@@ -101,13 +73,29 @@ def check_verdicts(
     return faults
 
 
-def _check_task(task: Task | str | Path | None) -> None:
-    """Raise if the task cannot be found: that is bad input, not a fault of an episode."""
-    if isinstance(task, str | Path):
-        find_task(str(task))
+def _find_faults(
+    dataset: Dataset,
+    find: Callable[[Episode], list[str]],
+    progress: Callable[[int, int], None],
+    refusals: list[str] | None = None,
+) -> list[Fault]:
+    """Return what `find` says of each episode, or its damage. An `InputError` joins `refusals`, if given."""
+    faults = []
+    for done, folder in enumerate(dataset.paths):
+        progress(done, len(dataset))
+        try:
+            faults += [Fault(folder, text) for text in find(dataset[done])]
+        except DamagedDataError as error:
+            faults.append(Fault(folder, str(error)))
+        except InputError as error:
+            if refusals is None:
+                raise InputError(f"{folder}: {error}") from error
+            refusals.append(f"{folder}: {error}")
+    progress(len(dataset), len(dataset))
+    return faults
 
 
-def _refuted(episode: Episode, task: Task | str | Path | None) -> list[str]:
+def _refuted(task: TaskSource, episode: Episode) -> list[str]:
     held = [Clause(id=one["id"], ltl=one["ltl"]) for one in episode.stored.meta.safety if one["ok"]]
     if not held:
         return []
@@ -124,9 +112,10 @@ def _refuted(episode: Episode, task: Task | str | Path | None) -> list[str]:
     return [f"meta.json says that a clause held, which it did only in the rows. {text}" for text in broken]
 
 
-def _judge(
-    episode: Episode, recording: Recording, clauses: Sequence[Clause], task: Task | str | Path | None
-) -> list[str]:
+def _violations(clauses: Sequence[Clause], task: TaskSource, episode: Episode) -> list[str]:
+    recording = episode.stored.recording()
+    if not recording.engine_state.shape[1]:
+        return [_UNSIMULATED]
     gate = SafetyGate(recording.scene, clauses)
     on_contacts = gate.clauses_on_contacts
     if recording.step_counts is not None or not on_contacts:

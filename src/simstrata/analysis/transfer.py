@@ -8,9 +8,9 @@ from simstrata.drivers.navigation import collision_or_fall
 from simstrata.engines import choose_engine
 from simstrata.episodes.dataset import open_dataset
 from simstrata.episodes.reader import Episode
-from simstrata.rollout import Command, Simulation, Task, roll_out
-from simstrata.runs.progress import Progress, silent
-from simstrata.runs.restart import task_of, world_of
+from simstrata.rollout import Command, Simulation, roll_out
+from simstrata.runs.progress import Progress, silent, tracked
+from simstrata.runs.restart import TaskSource, task_of, world_of
 from simstrata.utils.errors import DamagedDataError, InputError
 from simstrata.world.mobile import Mobile
 
@@ -28,7 +28,7 @@ class TransferResult:
 class _Recorded:
     """A driver that replays stored actions.
 
-    A mobile robot must not collide or fall unless it died before too.
+    A mobile robot must not collide or fall, unless it also did in the recording.
     """
 
     def __init__(self, episode: Episode, simulation: Simulation) -> None:
@@ -52,7 +52,7 @@ class _Recorded:
 
 
 def transfer(
-    path: str | Path, backend: str, task: Task | str | Path | None = None, progress: Progress = silent
+    path: str | Path, backend: str, task: TaskSource = None, progress: Progress = silent
 ) -> list[TransferResult]:
     """Replay each episode's actions open-loop on a physics engine, and judge them by its task's gates.
 
@@ -74,8 +74,7 @@ def transfer(
     if not episodes:
         raise InputError(f"{path} holds no episodes.")
     refusals: list[InputError] = []
-    for done, folder in enumerate(episodes.paths):
-        progress(f"Replaying on {backend}", done, len(episodes))
+    for done, folder in enumerate(tracked(progress, f"Replaying on {backend}", episodes.paths)):
         try:
             failure = _failure(episodes[done], backend, task)
         except (DamagedDataError, InputError) as error:
@@ -85,11 +84,10 @@ def transfer(
         found.append(TransferResult(folder, backend, failure))
     if len(refusals) == len(episodes):
         raise refusals[0]
-    progress(f"Replaying on {backend}", len(episodes), len(episodes))
     return found
 
 
-def _failure(episode: Episode, backend: str, given: Task | str | Path | None) -> str | None:
+def _failure(episode: Episode, backend: str, given: TaskSource) -> str | None:
     world = world_of(episode, given)
     task = task_of(episode, given)
     fps = episode.stored.meta.fps

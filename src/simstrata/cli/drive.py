@@ -50,9 +50,7 @@ def fleet(**settings: Any) -> Outcome:
     with show_progress() as progress:
         summary = simstrata.fleet(**settings, progress=progress)
     robots = summary.robots
-    print_notices(
-        f"{r.robot} is dead from {r.died_at:g} s of {r.episode}: {r.dead}." for r in robots if r.dead
-    )
+    print_notices(robot.death_notice for robot in robots if robot.dead)
     goals = pluralise(sum(robot.goals for robot in robots), "goal")
     metres = sum(robot.metres for robot in robots)
     lines = [f"The robots reached {goals} and drove {metres:,.0f} m."] if robots else []

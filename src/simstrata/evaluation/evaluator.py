@@ -20,11 +20,11 @@ from simstrata.evaluation.settings import TrialSettings, TrialSetup, make_setup
 from simstrata.evaluation.trial import Score, Trial
 from simstrata.geometry.poses import Array
 from simstrata.rollout import Task
-from simstrata.runs.progress import Progress, prepare_renderer, silent
+from simstrata.runs.progress import Progress, prepare_renderer, silent, tracked
 from simstrata.runs.settings import EpisodeCount
 from simstrata.runs.storage.job import versions
 from simstrata.runs.success_rate import wilson_interval
-from simstrata.runs.workers.pool import WorkerPool, WorkerSettings, open_pool
+from simstrata.runs.workers.pool import WorkerSettings, open_pool
 from simstrata.scene.fields import Flag
 from simstrata.utils.errors import InputError, SimstrataError
 from simstrata.utils.files import writing_to
@@ -145,7 +145,11 @@ def evaluate(
     films = list[tuple[Score, Array]]()
     with open_pool(wanted, wanted.episodes) as pool:
         progress(stage := f"Evaluating on {setup.task.name}", 0, wanted.episodes)
-        for score, poses in _play_all(setup, player, pool):
+        calls = (partial(_play_one, setup, player, number) for number in range(wanted.episodes))
+        for wait in pool.in_order(calls):
+            if (played := wait()).value is None:
+                raise SimstrataError(f"Trial {len(scores)} cannot be played: {played.failure}.")
+            score, poses = played.value
             if out and not scores:  # A folder that cannot be made must not cost all the trials.
                 with writing_to(out):
                     out.mkdir(parents=True, exist_ok=True)
@@ -165,11 +169,9 @@ def evaluate(
         path=None,
         videos=[],
     )
-    return (
-        result
-        if out is None
-        else _written(result, setup, _new_folder(out, setup.task.run_name), films, progress)
-    )
+    if out is None:
+        return result
+    return _written(result, setup, _new_folder(out, setup.task.run_name), films, progress)
 
 
 def _player(policy: str | Policy | None, settings: EvalSettings) -> Policy | NamedPolicy:
@@ -188,19 +190,6 @@ def _play_one(
     trial = Trial(setup, setup.settings.seed, number)
     poses = run_trial(trial, player.load() if isinstance(player, NamedPolicy) else player)
     return trial.score(), poses
-
-
-def _play_all(
-    setup: TrialSetup[EvalSettings], player: Policy | NamedPolicy, pool: WorkerPool
-) -> Iterator[tuple[Score, Array]]:
-    calls = (partial(_play_one, setup, player, number) for number in range(setup.settings.episodes))
-    for number, wait in enumerate(pool.in_order(calls)):
-        result = wait()
-        if result.value is None:
-            raise SimstrataError(
-                f"Trial {number} cannot be played: its worker {result.losses[-1]}, at every try."
-            )
-        yield result.value
 
 
 def _outcome(score: Score) -> str:
@@ -229,10 +218,9 @@ def _written(
         OutputFolder(folder, "eval").write_json(
             REPORT, report | {"settings": settings, "versions": versions(setup.settings.backend)}
         )
-        for done, (score, poses) in enumerate(films, 1):
+        for score, poses in tracked(progress, "Rendering videos", films):
             trial = Trial(setup, setup.settings.seed, score.trial)
             videos += _film(trial, poses, setup.fps, folder / f"trial_{score.trial:04d}_{_outcome(score)}")
-            progress("Rendering videos", done, len(films))
     return replace(result, path=folder, videos=videos)
 
 

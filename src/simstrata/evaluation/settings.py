@@ -21,7 +21,7 @@ from simstrata.runs.settings import (
     task_class,
     validate_command_settings,
 )
-from simstrata.runs.task_setup import resolve_assets, wrap_task_errors
+from simstrata.runs.task_setup import resolve_assets
 from simstrata.scene.fields import Flag
 from simstrata.tasks import task_names
 from simstrata.tasks.randomising.settings import Randomise, extra_objects, read_section
@@ -142,7 +142,5 @@ def make_setup(
         raise InputError(
             f"{chosen.name} runs at {chosen.fps} rows a second, which {settings.fps} fps must divide."
         )
-    with wrap_task_errors(chosen):
-        return TrialSetup(
-            settings, resolve_assets(chosen, False, silent, extra_objects(settings.randomise)), images
-        )
+    chosen = resolve_assets(chosen, False, silent, extra_objects(settings.randomise))
+    return TrialSetup(settings, chosen, images)

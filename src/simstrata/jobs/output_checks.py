@@ -12,7 +12,7 @@ from simstrata.episodes.image_checks import DARK
 from simstrata.episodes.meta import read_meta
 from simstrata.episodes.validation import Validation, validate
 from simstrata.geometry.poses import Array
-from simstrata.runs.progress import Progress
+from simstrata.runs.progress import Progress, tracked
 from simstrata.runs.workers.pool import run_in_workers, workers_without_timeout
 from simstrata.utils.errors import SimstrataError
 from simstrata.utils.files import read_json, reading_from
@@ -67,13 +67,10 @@ def frames_match_labels(folder: Path, most: int, workers: int | None, progress: 
     """Validate every frame of up to `most` episodes of each run, evenly spaced."""
     runs = find_runs(folder).values()
     chosen = [run[i] for run in runs for i in np.unique(np.linspace(0, len(run) - 1, most).astype(int))]
-    progress("Checking images", 0, len(chosen))
-    with run_in_workers(
-        workers_without_timeout(workers), [partial(validate, path) for path in chosen]
-    ) as results:
-        for done, result in enumerate(results, 1):
-            _passed(result)
-            progress("Checking images", done, len(chosen))
+    calls = [partial(validate, path) for path in chosen]
+    with run_in_workers(workers_without_timeout(workers), calls) as results:
+        for _ in tracked(progress, "Checking images", calls):
+            _passed(next(results))
     share = f"{len(chosen):,} of {sum(map(len, runs)):,}"
     return f"in {share} episodes, labels match the poses and no video is frozen"
 

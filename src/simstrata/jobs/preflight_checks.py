@@ -1,6 +1,7 @@
 """A job's preflight checks. Each tests one requirement, and returns what it measured or raises."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from simstrata.render.registry import make_renderer
 from simstrata.rollout import Simulation
 from simstrata.scene import Camera
 from simstrata.utils.errors import SimstrataError
-from simstrata.world import CompiledWorld
 from simstrata.world.mobile import Mobile
 from simstrata.world.robots import Arm
 
@@ -20,12 +20,6 @@ NUDGE, NUDGING = 0.15, 1.5
 """The angle in radians by which an arm is told to turn, and the seconds that every robot has to respond."""
 THUMBNAIL = 240
 """The image height, in pixels, at which cameras are tested."""
-
-
-def assets_load(world: CompiledWorld) -> str:
-    """Report how many entities and assets a compiled world has."""
-    scene = world.scene
-    return f"entities: {len(scene.entities):,}; meshes and textures: {len(scene.assets()):,}"
 
 
 def scene_settles(simulation: Simulation) -> str:
@@ -76,7 +70,7 @@ def robots_respond(simulation: Simulation) -> str:
     return f"{worst} follows least, by {shares[worst]:.0%} of a commanded turn"
 
 
-def cameras_see(simulation: Simulation, cameras: list[Camera]) -> str:
+def cameras_see(simulation: Simulation, cameras: Iterable[Camera]) -> str:
     """Check the first frame: a robot's camera must see something, and any other a robot or an object."""
     scene = simulation.world.scene
     shares = {}

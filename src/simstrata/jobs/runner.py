@@ -1,8 +1,7 @@
 """`run_job`: executing a job's phases in order, resuming at the one where it stopped."""
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
@@ -14,7 +13,7 @@ from simstrata.jobs.job_file import JobFile, resolve_job
 from simstrata.jobs.job_runs import EXPORTS, RENDERS, RUNS, check_matches_folder, job_runs_of
 from simstrata.jobs.phases import JOB, SCENE, VIDEO, Phases
 from simstrata.jobs.scene_export import MJCF
-from simstrata.jobs.worklog import PHASES, PROGRESS, WORKLOG, Failure, Phase, Worklog
+from simstrata.jobs.worklog import PHASES, PROGRESS, WORKLOG, Failure, Worklog
 from simstrata.runs.progress import Progress, silent
 from simstrata.runs.settings import merge_settings, parse_overrides
 from simstrata.utils.errors import InputError, SimstrataError
@@ -54,15 +53,12 @@ def load_job(
 ) -> JobFile:
     """Load and validate a job file or mapping, applying `settings`, then `overrides`. No world is built."""
     given = job if isinstance(job, Mapping) else read_settings(job, "job file")
-    if (
-        not isinstance(job, Mapping)
-        and (path := layout.absolute(job)).name == JOB
-        and path.with_name(PROGRESS).exists()
-    ):
+    path = None if isinstance(job, Mapping) else layout.absolute(job)
+    if path and path.name == JOB and path.with_name(PROGRESS).exists():
         given = {**given, "out": path.parents[1], "name": path.parent.name}  # Resume it in place.
     for changes in ({"out": out} | settings, *parse_overrides(overrides)):
         given = merge_settings(given, changes)
-    file = resolve_job(given, None if isinstance(job, Mapping) else Path(job).stem)
+    file = resolve_job(given, path.stem if path else None)
     job_runs_of(file)
     return file
 
@@ -92,13 +88,13 @@ def run_job(
     """
     file = job if isinstance(job, JobFile) else load_job(job, overrides, out=out, **settings)
     folder = file.folder
-    parts = job_runs_of(file)
+    requests = job_runs_of(file)
     passed = []
     failure = None
     with _locked(folder) as output:
         earlier = Worklog.read(folder)
         log = earlier or Worklog(job=file.written)
-        check_matches_folder(file, parts, log.job)  # An unchanged job may name files that have changed.
+        check_matches_folder(file, requests, log.job)  # An unchanged job may name files that have changed.
         if _data_settings(log.job) != _data_settings(file.written):
             log.forget_from("map")
         is_faulty = not log.has_passed("validate") and [f.phase for f in log.failures[-1:]] == ["validate"]
@@ -107,9 +103,13 @@ def run_job(
         _write_job(file, output)
         log.job = file.written
         log.save(output)
-        phases = Phases(file, parts, log, progress)
+        phases = Phases(file, requests, log, progress)
         for name in (name for name in PHASES if not log.has_passed(name)):
-            if failure := _run_phase(name, phases, log, output, progress):
+            try:
+                failure = phases.execute(name)
+            finally:
+                log.save(output)
+            if failure:
                 break
             passed.append(name)
     delivered = {} if failure else {key: folder / name for key, name in log.deliverables.items()}
@@ -168,9 +168,8 @@ def _write_job(file: JobFile, output: OutputFolder) -> None:
         raise InputError(
             f"{path} holds another job than this. Edit and run that file, move it, or choose another --name."
         )
-    written = {
-        key: value for key, value in file.written.items() if key != "out"
-    }  # So the folder can be moved.
+    # Without `out`, the folder can be moved.
+    written = {key: value for key, value in file.written.items() if key != "out"}
     output.write_text(JOB, format_settings(written))
 
 
@@ -189,26 +188,3 @@ def _is_whole(file: JobFile, log: Worklog) -> bool:
         return not any(map(dataset_faults, datasets)) and all(validate(run, quick=True).ok for run in runs)
     except SimstrataError:
         return False
-
-
-def _run_phase(
-    name: str, phases: Phases, log: Worklog, output: OutputFolder, progress: Progress
-) -> Failure | None:
-    phase = Phase()
-    started = time.monotonic()
-    capability = "starting"
-    log.phases[name] = phase
-    progress(f"Phase {name}", 0, 1)
-    try:
-        with closing(getattr(phases, name)(phase)) as steps:
-            for capability, step in steps:
-                phase.found.append((capability, step()))
-        phase.passed = True
-        progress(f"Phase {name}", 1, 1)
-        return None
-    except SimstrataError as error:
-        log.fail(Failure(phase=name, capability=capability, problem=str(error), exit_code=error.exit_code))
-        return log.failures[-1]
-    finally:
-        phase.seconds = round(time.monotonic() - started, 2)
-        log.save(output)

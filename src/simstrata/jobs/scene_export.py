@@ -9,11 +9,12 @@ from PIL import Image
 
 from simstrata.episodes import layout
 from simstrata.episodes.reader import open_episode
+from simstrata.episodes.world_files import WorldFiles
 from simstrata.formats.common.destination import destination
-from simstrata.geometry.poses import Array, to_matrix
 from simstrata.rollout import Task
 from simstrata.runs.attempt import build_world
 from simstrata.world import World
+from simstrata.world.mjcf_files import to_mjcf
 
 MJCF = "scene.xml"
 
@@ -40,7 +41,7 @@ def write_scene(episode: Path, task: Task, task_file: str, out: Path) -> Path:
 
 
 def write_mjcf(world: World, folder: Path) -> None:
-    """Write a world as MJCF, with its textures beside it and its initial state as the keyframe `start`."""
+    """Write a world as MJCF, with its meshes and textures. Its initial state is the keyframe `start`."""
     spec = world.full_spec()
     compiled = world.compile()
     controls = np.zeros(compiled.model.nu)
@@ -52,45 +53,18 @@ def write_mjcf(world: World, folder: Path) -> None:
         mechanism.write_controls(compiled, mechanism.start(compiled), controls)
     spec.add_key(name="start", qpos=compiled.start, ctrl=controls)
     model = spec.compile()
-    for mesh in (mesh for mesh in spec.meshes if mesh.file):
-        _inline(mesh, model)
     for index, texture in enumerate(spec.textures):
         if texture.builtin == mujoco.mjtBuiltin.mjBUILTIN_NONE:
             _store(texture, model, index, folder / f"texture_{index}.png")
-    spec.modelfiledir = str(folder)
-    spec.texturedir = ""
-    spec.meshdir = ""
-    (folder / MJCF).write_text(spec.to_xml(), encoding="utf-8")
-
-
-def _inline(mesh: mujoco.MjsMesh, model: mujoco.MjModel) -> None:
-    """Embed a mesh whose file is in another package, undoing MuJoCo's alignment to its inertial axes."""
-    index = model.mesh(mesh.name).id
-
-    def part(name: str, counted: str | None = None) -> Array:
-        start, count = (getattr(model, f"mesh_{counted or name}{what}")[index] for what in ("adr", "num"))
-        return np.asarray(getattr(model, f"mesh_{name}")[start : start + count])
-
-    rotation = to_matrix(np.append(np.zeros(3), model.mesh_quat[index]))[:3, :3]
-    mesh.file = ""
-    mesh.content_type = ""
-    mesh.scale = (1, 1, 1)
-    mesh.refpos = (0, 0, 0)
-    mesh.refquat = (1, 0, 0, 0)
-    mesh.uservert = (part("vert") @ rotation.T + model.mesh_pos[index]).ravel()
-    mesh.userface = part("face").ravel()
-    mesh.usernormal = (part("normal") @ rotation.T).ravel()
-    mesh.userfacenormal = part("facenormal", "face").ravel()
-    if model.mesh_texcoordnum[index]:
-        mesh.usertexcoord = part("texcoord").ravel()
-        mesh.userfacetexcoord = part("facetexcoord", "face").ravel()
+    files = WorldFiles()
+    files.own[MJCF] = to_mjcf(spec, model, files, textures=True).encode()
+    files.write(folder, folder)
 
 
 def _store(texture: mujoco.MjsTexture, model: mujoco.MjModel, index: int, file: Path) -> None:
     shape = model.tex_height[index], model.tex_width[index], model.tex_nchannel[index]
-    Image.fromarray(model.tex_data[model.tex_adr[index] :][: np.prod(shape)].reshape(shape).squeeze()).save(
-        file
-    )
+    pixels = model.tex_data[model.tex_adr[index] :][: np.prod(shape)].reshape(shape)
+    Image.fromarray(pixels.squeeze()).save(file)
     texture.file = file.name
     texture.data = b""
     texture.hflip = False

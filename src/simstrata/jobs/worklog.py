@@ -1,7 +1,6 @@
 """A job's log: `progress.json`, from which it resumes, and `WORKLOG.md`, for people to read."""
 
 import re
-import time
 from pathlib import Path
 from typing import Any
 
@@ -65,9 +64,6 @@ class Worklog(BaseModel):
         self.phases = {
             name: self.phases[name] for name in PHASES[: PHASES.index(phase)] if name in self.phases
         }
-
-    def fail(self, failure: Failure) -> None:
-        self.failures.append(failure.model_copy(update={"when": time.strftime("%Y-%m-%d %H:%M")}))
 
     def save(self, output: OutputFolder) -> None:
         with output.writing_all(WORKLOG, PROGRESS) as (page, progress):

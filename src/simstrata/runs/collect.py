@@ -1,7 +1,7 @@
 """`collect`: validating the user's settings and recording a run of a task's scripted episodes."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
@@ -36,7 +36,6 @@ from simstrata.runs.task_setup import (
     first_randomised_world,
     first_world,
     resolve_assets,
-    wrap_task_errors,
 )
 from simstrata.runs.workers.pool import open_pool
 from simstrata.tasks import task_names
@@ -45,6 +44,7 @@ from simstrata.tasks.randomising.settings import extra_objects
 from simstrata.utils.errors import InputError
 from simstrata.utils.file_caches import clear_file_caches
 from simstrata.utils.keywords import CollectKeywords
+from simstrata.world import CompiledWorld
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,10 @@ class RunRequest:
     settings: CollectSettings
     task: Task
     path: Path
+
+    def driver(self, task: Task, progress: Progress) -> DriverSpec:
+        """Return the run's driver, given its task with the assets resolved. By default it is the expert."""
+        return DriverSpec()
 
 
 def collect(
@@ -83,20 +87,15 @@ def collect(
         The run's summary. Keeping too few episodes raises nothing: check `Summary.ok` and `Summary.problem`.
     """
     arguments = {"task": task, "episodes": episodes, "out": out} | settings
-    return fill_and_export(
-        make_request(gather_settings(CollectSettings, config, arguments, overrides)), progress
-    )
+    request = make_request(gather_settings(CollectSettings, config, arguments, overrides))
+    return fill_and_export(request, progress)
 
 
-def fill_and_export(
-    request: RunRequest,
-    progress: Progress,
-    driving: Callable[[Task], DriverSpec] = lambda task: DriverSpec(),
-) -> Summary:
+def fill_and_export(request: RunRequest, progress: Progress) -> Summary:
     """Fill the requested run with episodes, then export it if its settings name a format."""
     format = None if request.settings.export is None else format_name(request.settings.export)
     with open_pool(request.settings, request.settings.episodes) as pool:
-        summary = fill_run(plan_run(request, progress, driving, check_world=False), pool, progress)
+        summary = fill_run(plan_run(request, progress, check_world=False), pool, progress)
     if format is None or not summary.n_success:
         return summary
     return replace(summary, export=export_run(summary.path, format, request.settings.workers, progress))
@@ -129,27 +128,7 @@ def make_request(given: Mapping[str, Any], kind: type[Task] | None = None, suffi
     return RunRequest(wanted, task, path)
 
 
-def _renderer(wanted: CollectSettings, collected: OriginalRenderSettings | None) -> str:
-    """Return the renderer that was asked for, else the existing run's, else the default."""
-    if "renderer" in wanted.model_fields_set and wanted.renderer != AUTO:
-        return usable_renderer(wanted.renderer) if wanted.render and not wanted.cluster else wanted.renderer
-    return collected.render_settings.renderer if collected else DEFAULT
-
-
-def _render_fields(
-    asked: OriginalRenderSettings, collected: OriginalRenderSettings | None, stored: Job | None
-) -> dict[str, Any]:
-    """Return the job's render settings. If `render` has changed the run's, new episodes get those too."""
-    chosen = stored if stored and asked == collected else asked
-    return {"render": chosen.render, "render_settings": chosen.render_settings}
-
-
-def plan_run(
-    request: RunRequest,
-    progress: Progress = silent,
-    driving: Callable[[Task], DriverSpec] = lambda task: DriverSpec(),
-    check_world: bool = True,
-) -> RunPlan:
+def plan_run(request: RunRequest, progress: Progress = silent, check_world: bool = True) -> RunPlan:
     """Validate a request against the task's first world, and return the run to fill. No run is written.
 
     Loading a world takes seconds. So with `check_world=False`, a run that already has these settings resumes
@@ -158,63 +137,88 @@ def plan_run(
     wanted = request.settings
     others = extra_objects(wanted.randomise)
     stored = read_job(request.path) if os.path.isfile(request.path / layout.JOB) else None  # noqa: PTH113
-    collected = read_original_render_settings(request.path) if stored else None
-    with wrap_task_errors(request.task):
-        task = resolve_assets(request.task, wanted.fetch, progress, others)
-    render_settings = RenderSettings(**{name: getattr(wanted, name) for name in RenderSettings.model_fields})
-    if "layers" not in wanted.model_fields_set:
-        render_settings = render_settings.changed(layers=task.layers)
-    if "stride" not in wanted.model_fields_set:
-        render_settings = render_settings.changed(stride=task.stride)
-    sensors = render_settings.sensors or task.sensors or None
-    render_settings = render_settings.changed(renderer=_renderer(wanted, collected), sensors=sensors)
-    driver = driving(task)
-    is_old_run = stored is not None and is_same_task(task, stored.task_sha256)
-    settings = {
-        "task": task.name,
-        "options": task.model_dump(mode="json"),
-        "driver": driver.name,
-        "driver_settings": driver.settings,
-        "seed": wanted.seed,
-        "backend": wanted.backend,
-        "randomise": wanted.randomise,
-        "keep_failures": wanted.keep_failures,
-        "versions": versions(wanted.backend),
-        "task_sha256": stored.task_sha256 if stored and is_old_run else task_digest(task),
-        "inputs": input_digests(task, stored.inputs if stored else ()),
-        "rendered_from": None,
-    }
+    original = read_original_render_settings(request.path, stored) if stored else None
+    task = resolve_assets(request.task, wanted.fetch, progress, others)
+    render_settings = _render_settings(wanted, task, original)
+    driver = request.driver(task, progress)
+
+    def job_fields(render_settings: RenderSettings) -> dict[str, Any]:
+        """Return all of the job but its world's checksums. `inputs` has the files that were read so far."""
+        asked = OriginalRenderSettings(render=wanted.render, render_settings=render_settings)
+        current = stored if stored and asked == original else asked  # `render` may have changed the run's.
+        return {
+            "task": task.name,
+            "options": task.model_dump(mode="json"),
+            "driver": driver.name,
+            "driver_settings": driver.settings,
+            "seed": wanted.seed,
+            "backend": wanted.backend,
+            "render": current.render,
+            "render_settings": current.render_settings,
+            "randomise": wanted.randomise,
+            "keep_failures": wanted.keep_failures,
+            "versions": versions(wanted.backend),
+            "task_sha256": _task_checksum(task, stored),
+            "inputs": input_digests(task, stored.inputs if stored else ()),
+            "rendered_from": None,
+        }
+
     limits = (wanted.episodes, wanted.max_attempts or 4 * wanted.episodes)
-    if not check_world and stored and stored.world_sha256 and layout.episodes_in(request.path):
+    if stored and not check_world:
         with_cameras = render_settings.changed(cameras=render_settings.cameras or task.cameras)
-        rendering = _render_fields(
-            OriginalRenderSettings(render=wanted.render, render_settings=with_cameras), collected, stored
-        )
-        if stored == stored.changed(**settings | rendering):
-            return RunPlan(
-                request.path, stored, task, *limits, driver.make, world_checked=False, stage=driver.stage
-            )
+        if _resumes_at_once(request.path, stored, job_fields(with_cameras)):
+            return RunPlan(request.path, stored, task, *limits, driver, world_checked=False)
     world = first_world(task, wanted.seed)
     check_engine(wanted.backend, world)
     render_settings = render_settings.with_cameras(world.scene, task.cameras)
-    render_settings.shots(world.scene)
-    render_settings.resolve_sensors(world.scene)
-    render_settings.check_environment(request.path / layout.ASSETS)
-    watched = world
-    if wanted.randomise:
-        watched = first_randomised_world(
-            task, wanted.randomise, render_settings, wanted.seed, wanted.backend, driver.make
-        )
-    check_gates(task, watched)
-    if task.grasps == "annotated" and driver.name == "script":
-        check_annotated(task, watched, wanted.seed, wanted.backend)
-    rendering = _render_fields(
-        OriginalRenderSettings(render=wanted.render, render_settings=render_settings), collected, stored
-    )
-    settings["inputs"] = input_digests(
-        task, stored.inputs if stored else ()
-    )  # Now with the files that `build` read.
-    job = Job.model_validate(settings | world_digests(task, world, others) | rendering)
+    render_settings.check(world.scene, request.path / layout.ASSETS)
+    _check_attempts(wanted, task, world, render_settings, driver)
+    job = Job.model_validate(job_fields(render_settings) | world_digests(task, world, others))
     if stored and not stored.world_sha256 and not stored.changes_to(job):
         check_same_world(request.path, task)
-    return RunPlan(request.path, job, task, *limits, driver.make, stage=driver.stage)
+    return RunPlan(request.path, job, task, *limits, driver)
+
+
+def _render_settings(
+    wanted: CollectSettings, task: Task, original: OriginalRenderSettings | None
+) -> RenderSettings:
+    """Return the render settings that were given, with the task's defaults and the run's renderer."""
+    given = {
+        name: getattr(wanted, name) for name in RenderSettings.model_fields.keys() & wanted.model_fields_set
+    }
+    if given.get("renderer", AUTO) == AUTO:
+        given["renderer"] = original.render_settings.renderer if original else DEFAULT
+    elif wanted.render and not wanted.cluster:
+        given["renderer"] = usable_renderer(wanted.renderer)
+    given["sensors"] = wanted.sensors or task.sensors or None
+    return RenderSettings.model_validate({"layers": task.layers, "stride": task.stride} | given)
+
+
+def _task_checksum(task: Task, stored: Job | None) -> str:
+    """Return the checksum of the task's code, or the one that the first release stored for this task."""
+    digest = task_digest(task)
+    if stored and stored.task_sha256 != digest and is_same_task(task, stored.task_sha256):
+        return stored.task_sha256
+    return digest
+
+
+def _resumes_at_once(run: Path, stored: Job, fields: Mapping[str, Any]) -> bool:
+    """Return whether a run has episodes of a job with these fields, and a world checksum for the workers."""
+    return bool(stored.world_sha256 and layout.episodes_in(run)) and stored == stored.changed(**fields)
+
+
+def _check_attempts(
+    wanted: CollectSettings,
+    task: Task,
+    world: CompiledWorld,
+    render_settings: RenderSettings,
+    driver: DriverSpec,
+) -> None:
+    """Raise if the randomisation, the gates or the annotated grasps would fail every attempt."""
+    if wanted.randomise:
+        world = first_randomised_world(
+            task, wanted.randomise, render_settings, wanted.seed, wanted.backend, driver.make
+        )
+    check_gates(task, world)
+    if task.grasps == "annotated" and driver.name == "script":
+        check_annotated(task, world, wanted.seed, wanted.backend)

@@ -62,8 +62,7 @@ def drive(
     """
     named = {"robot": robot, "scene": scene, "scenario": scenario, "episodes": episodes, "out": out}
     given = drive_settings(named | settings, config, overrides)
-    if issubclass(kind := scenario_class(given["task"]), ManualScenario):
-        raise kind.needs_a_person()
+    check_automatic(given["task"])
     return collect(**given, progress=progress)
 
 
@@ -77,6 +76,12 @@ def scenario_class(scenario: str | Scenario) -> type[Scenario]:
             "scenario", scenario, [*SCENARIOS, "or a .py file with a subclass of Scenario"]
         )
     return kind
+
+
+def check_automatic(scenario: str | Scenario) -> None:
+    """Raise `InputError` for a scenario that a person must drive."""
+    if issubclass(kind := scenario_class(scenario), ManualScenario):
+        raise kind.needs_a_person()
 
 
 def drive_settings(

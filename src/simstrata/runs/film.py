@@ -16,7 +16,7 @@ from simstrata.episodes.dataset import open_dataset
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.render import Renderer
 from simstrata.render.registry import make_renderer
-from simstrata.runs.progress import Progress, prepare_renderer, silent
+from simstrata.runs.progress import Progress, prepare_renderer, silent, tracked
 from simstrata.runs.workers.pool import run_in_workers, workers_without_timeout
 from simstrata.scene import Camera, Scene
 from simstrata.scene.base import Record
@@ -127,15 +127,11 @@ def film(
             )
             for at, camera in zip(range(0, len(rows), length), cycle(cameras))
         ]
-        shots: list[Path] = []
-        progress("Filming", 0, len(calls))
         with run_in_workers(workers_without_timeout(workers), calls) as results:
-            for shot in results:
-                shots.append(shot)
-                progress("Filming", len(shots), len(calls))
+            clips = [next(results) for _ in tracked(progress, "Filming", calls)]
         _loaded.cache_clear()
         with output.writing(out.name) as temporary:
-            _join(shots, temporary, wanted.fps)
+            _join(clips, temporary, wanted.fps)
     return FilmResult(out, len(rows), [camera.name for camera in cameras])
 
 
@@ -171,5 +167,5 @@ def _join(shots: list[Path], file: Path, fps: int) -> None:
                     packet.pts = count
                     packet.dts = count
                     packet.duration = 1
-                    count = count + 1
+                    count += 1
                     joined.mux(packet)

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Unpack
 
-import numpy as np
-
 from simstrata.drivers.fleet import ABANDONED, DEAD, REACHED
 from simstrata.episodes import layout
-from simstrata.episodes.reader import Episode, open_episode
+from simstrata.episodes.reader import open_episode
+from simstrata.geometry.polylines import arc_lengths
 from simstrata.runs.collect import RunRequest, fill_and_export, make_request
 from simstrata.runs.film import FilmSettings, Video, film
 from simstrata.runs.ledger import Summary
@@ -60,6 +59,11 @@ class RobotReport:
     died_at: float | None = None
     """When it stopped, in seconds from the episode's start."""
 
+    @property
+    def death_notice(self) -> str:
+        """A sentence that says when and why a dead robot stopped."""
+        return f"{self.robot} is dead from {self.died_at:g} s of {self.episode}: {self.dead}."
+
 
 @dataclass(frozen=True)
 class FleetSummary(Summary):
@@ -105,10 +109,7 @@ def fleet(
         task = resolve_assets(request.task, False, progress)
         filmed.check(first_world(task, request.settings.seed).scene, {}, task.fps)
     summary = fill_and_export(request, progress)
-    reports = []
-    for path in layout.episodes_in(summary.path).values():
-        with open_episode(path) as episode:
-            reports += robot_reports(episode)
+    reports = robot_reports(summary.path)
     films = _film_all(summary.path, filmed, request.settings.workers, progress) if filmed and reports else []
     return FleetSummary(**vars(summary), robots=reports, films=films)
 
@@ -151,16 +152,19 @@ def fleet_request(given: Mapping[str, Any], progress: Progress = silent) -> RunR
     return make_request(settings, Fleet)
 
 
-def robot_reports(episode: Episode) -> list[RobotReport]:
-    """Compute each robot's statistics from a fleet episode's events and poses."""
-    counts = Counter(event.name for event in episode.events)
-    last = {event.name: event for event in episode.events}
+def robot_reports(run: Path) -> list[RobotReport]:
+    """Compute each robot's statistics in each episode of a fleet's run, from the events and poses."""
     reports = []
-    for name in (robot.name for robot in episode.stored.outline.robots):
-        track = episode.pose(name)[:: episode.meta["fps"] // 2, :2]  # Subsampled, to omit gait sway.
-        metres = round(float(np.linalg.norm(np.diff(track, axis=0), axis=1).sum()), 1)
-        death = last.get(f"{DEAD}_{name}")
-        end = (death.text, round(death.row / episode.meta["fps"], 2)) if death else (None, None)
-        goals = counts[f"{REACHED}_{name}"], counts[f"{ABANDONED}_{name}"]
-        reports.append(RobotReport(episode.path.name, name, *goals, metres, *end))
+    for path in layout.episodes_in(run).values():
+        with open_episode(path) as episode:
+            fps = episode.stored.meta.fps
+            counts = Counter(event.name for event in episode.events)
+            last = {event.name: event for event in episode.events}
+            for name in (robot.name for robot in episode.stored.outline.robots):
+                track = episode.pose(name)[:: fps // 2, :2]  # Subsampled, to omit gait sway.
+                metres = round(float(arc_lengths(track)[-1]), 1)
+                death = last.get(f"{DEAD}_{name}")
+                end = (death.text, round(death.row / fps, 2)) if death else (None, None)
+                goals = counts[f"{REACHED}_{name}"], counts[f"{ABANDONED}_{name}"]
+                reports.append(RobotReport(path.name, name, *goals, metres, *end))
     return reports

@@ -15,7 +15,8 @@ from simstrata.episodes.meta import IMPORT_DRIVER, Provenance, read_meta
 from simstrata.formats.importers.demonstration import ImportItem
 from simstrata.formats.importers.importer import find_items, read_item, store_demonstration
 from simstrata.formats.importers.options import ImportOptions
-from simstrata.runs.progress import Progress, silent
+from simstrata.runs.ledger import write_derived_ledger
+from simstrata.runs.progress import Progress, silent, tracked
 from simstrata.runs.render_settings import RenderSettings
 from simstrata.runs.storage.contact_sheet import write_contact_sheet
 from simstrata.runs.storage.folder import RunFolder, Staging, read_job, run_path
@@ -103,9 +104,9 @@ def import_episodes(
         call = partial(_import, wanted, job, frozenset(known), folder.staging)
         calls = [partial(call, item) for item in items]
         free = (number for number in count() if number not in whole and number not in reserved.values())
-        progress("Importing", 0, len(items))
         with run_in_workers(settings, calls) as outcomes:
-            for done, outcome in enumerate(outcomes, 1):
+            for _ in tracked(progress, "Importing", items):
+                outcome = next(outcomes)
                 result.notices += [notice for notice in outcome.notices if notice not in result.notices]
                 if outcome.fault is not None:
                     result.faults.append(outcome.fault)
@@ -114,16 +115,17 @@ def import_episodes(
                     _note_other_prompt(result, known[outcome.digest], outcome.prompt)
                 else:
                     folder.register_job(job)
-                    _write_accounts(folder, len(whole) + result.n_episodes, started)
+                    write_derived_ledger(folder, len(whole) + result.n_episodes, time.monotonic() - started)
                     number = reserved[outcome.digest] if outcome.digest in reserved else next(free)
                     folder.publish(outcome.staged, layout.episode_name(number), is_damaged=True)
                     if fault := damaged.pop(number, None):
                         result.notices.append(f"{fault} That episode is now in {layout.DAMAGED}/.")
                     known[outcome.digest] = outcome.prompt
                     result.n_episodes += 1
-                progress("Importing", done, len(items))
         if result.n_episodes or result.n_skipped:
-            _write_accounts(folder, len(whole) + result.n_episodes + len(damaged), started)
+            write_derived_ledger(
+                folder, len(whole) + result.n_episodes + len(damaged), time.monotonic() - started
+            )
             if not damaged:
                 write_contact_sheet(folder)
     if len(result.faults) == len(items):
@@ -211,10 +213,3 @@ def _import(
         return _Outcome(fault=str(error))
     failed = [] if demonstration.success else ["Some are marked as failures, and have `success: false`."]
     return _Outcome(staged, imported.sha256, demonstration.prompt, [*demonstration.notices, *failed])
-
-
-def _write_accounts(folder: RunFolder, n_episodes: int, started: float) -> None:
-    counts = dict.fromkeys(("n_requested", "n_success", "n_attempts"), n_episodes)
-    elapsed = round(time.monotonic() - started, 2)
-    folder.files.write_json(layout.FAILURES, [])
-    folder.files.write_json(layout.SUMMARY, counts | {"elapsed_s": elapsed, "rejections": {}})

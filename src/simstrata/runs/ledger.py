@@ -8,8 +8,8 @@ import json
 import time
 from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +72,26 @@ def read_failures(run: Path) -> dict[int, dict[str, Any]]:
         return {int(f["attempt"]): f | {"cause": str(f["cause"]), "error": str(f["error"])} for f in stored}
 
 
+def write_derived_ledger(
+    folder: RunFolder, n_episodes: int, seconds: float, source: Path | None = None
+) -> None:
+    """Write the ledger of a run that was imported or rendered. It has the attempts of `source`, if given."""
+    summary = (
+        read_summary(source) if source else Summary(folder.path, n_episodes, n_episodes, n_episodes, 0, {})
+    )
+    _write_failures(folder, read_failures(source).values() if source else ())
+    _write_summary(folder, replace(summary, n_success=n_episodes, elapsed_s=round(seconds, 2)))
+
+
+def _write_summary(folder: RunFolder, summary: Summary) -> None:
+    folder.files.write_json(layout.SUMMARY, {name: getattr(summary, name) for name in _STORED})
+
+
+def _write_failures(folder: RunFolder, failures: Iterable[dict[str, Any]]) -> None:
+    lines = ",\n".join(map(json.dumps, failures))
+    folder.files.write_text(layout.FAILURES, f"[\n{lines}\n]\n" if lines else "[]\n")
+
+
 class Ledger:
     """The record of which attempts of a run were kept and which failed.
 
@@ -83,7 +103,7 @@ class Ledger:
         self._run = folder.path
         self._seed = seed
         self._requested = requested
-        self._files = folder.files
+        self._folder = folder
         self._started = time.monotonic()
         self._earlier_seconds = 0.0
         self._next_save = 0.0
@@ -150,8 +170,7 @@ class Ledger:
         """Write `summary.json`, and `failures.json` if it changed, and return the summary."""
         began = time.monotonic()
         if self._unsaved:
-            lines = ",\n".join(json.dumps(self.failures[attempt]) for attempt in self._failed)
-            self._files.write_text(layout.FAILURES, f"[\n{lines}\n]\n" if lines else "[]\n")
+            _write_failures(self._folder, (self.failures[attempt] for attempt in self._failed))
             self._unsaved = False
         causes = Counter(self.failures[attempt]["cause"] for attempt in self._failed)
         summary = Summary(
@@ -163,7 +182,7 @@ class Ledger:
             rejections=dict(causes.most_common()),
             n_remade=self._n_remade,
         )
-        self._files.write_json(layout.SUMMARY, {name: getattr(summary, name) for name in _STORED})
+        _write_summary(self._folder, summary)
         self._next_save = began + max(SAVE_INTERVAL, 50 * (time.monotonic() - began))
         return summary
 

@@ -1,9 +1,8 @@
 """`mimic`: generating many episodes from a few demonstrations, as MimicGen does."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Unpack
@@ -27,13 +26,13 @@ from simstrata.runs.mimic_sources import (
     find_sources,
     read_source,
 )
-from simstrata.runs.progress import Progress, silent
+from simstrata.runs.progress import Progress, silent, tracked
 from simstrata.runs.settings import CollectSettings, gather_settings, merge_settings, task_class
-from simstrata.runs.task_setup import first_world, resolve_assets, wrap_task_errors
+from simstrata.runs.task_setup import first_world, resolve_assets
 from simstrata.scene.fields import Flag
 from simstrata.utils.errors import InputError, Notice, unknown_name_error
 from simstrata.utils.keywords import MimicKeywords
-from simstrata.utils.settings_files import read_settings, validate_settings
+from simstrata.utils.settings_files import pop_fields, read_settings, validate_settings
 from simstrata.world import CompiledWorld
 
 DRIVER = "mimic"
@@ -80,10 +79,27 @@ class MimicSettings(CollectSettings, SourceSettings):
 
 
 @dataclass(frozen=True)
-class _MimicRequest:
-    request: RunRequest
+class MimicRequest(RunRequest):
+    """A request for a run that is generated from demonstrations."""
+
     sources: SourceSettings
     episodes: dict[str, Path]
+    """The source episodes, by name."""
+
+    def driver(self, task: Task, progress: Progress) -> DriverSpec:
+        settings = MimicVariation(**self.sources.model_dump(include=set(MimicVariation.model_fields)))
+        world = first_world(task, self.settings.seed)
+        plans = []
+        described = {}
+        for demo, subtasks in _annotated(self, task, progress):
+            plans.append(
+                cut_pieces(demo, subtasks, tidy=not settings.keep_hesitations, symmetric=settings.symmetry)
+            )
+            _check_fits(demo, plans[-1], task, world)
+            listed = [subtask.model_dump(mode="json", exclude_none=True) for subtask in subtasks]
+            described[demo.name] = {"sha256": demo.digest(), "subtasks": listed}
+        factory = MimicDriverFactory(tuple(plans), settings)
+        return DriverSpec(DRIVER, factory, settings.model_dump() | {"sources": described}, STAGES[2])
 
 
 def mimic(
@@ -115,18 +131,10 @@ def mimic(
     Returns:
         The run's summary, as from `collect`.
     """
-    asked = _parse_request(
-        {"source": source, "episodes": episodes, "out": out, "task": task} | settings, config, overrides
-    )
-    summary = fill_and_export(asked.request, progress, partial(_driving, asked, progress))
+    arguments = {"source": source, "episodes": episodes, "out": out, "task": task} | settings
+    summary = fill_and_export(mimic_request(arguments, config, overrides), progress)
     progress(STAGES[3], summary.n_success, max(summary.n_success, summary.n_requested))
     return summary
-
-
-def mimic_request(arguments: Mapping[str, Any]) -> tuple[RunRequest, Callable[[Task], DriverSpec]]:
-    """Return the `RunRequest` that `mimic` would fill, and a function from the task to its `DriverSpec`."""
-    asked = _parse_request(arguments, None, ())
-    return asked.request, partial(_driving, asked, silent)
 
 
 def source_subtasks(
@@ -138,22 +146,20 @@ def source_subtasks(
     **settings: Unpack[MimicKeywords],
 ) -> dict[str, list[Subtask]]:
     """Return the subtasks that `mimic` would use with the same arguments, by source name."""
-    asked = _parse_request({"source": source, "task": task} | settings, config, overrides)
-    with wrap_task_errors(asked.request.task):
-        supplied = resolve_assets(asked.request.task, asked.request.settings.fetch, silent)
-    return {demo.name: subtasks for demo, subtasks in _annotated(asked, supplied, silent)}
+    request = mimic_request({"source": source, "task": task} | settings, config, overrides)
+    resolved = resolve_assets(request.task, request.settings.fetch, silent)
+    return {demo.name: subtasks for demo, subtasks in _annotated(request, resolved, silent)}
 
 
-def _parse_request(
-    arguments: Mapping[str, Any], config: str | Path | None, overrides: Sequence[str]
-) -> _MimicRequest:
+def mimic_request(
+    arguments: Mapping[str, Any], config: str | Path | None = None, overrides: Sequence[str] = ()
+) -> MimicRequest:
+    """Validate `mimic`'s settings, find its sources, and create its task."""
     given = gather_settings(MimicSettings, config, arguments, overrides)
     kind = None
     if "source" not in given:
         raise InputError("Say which demonstrations to amplify: --source PATH.")
-    sources = validate_settings(
-        SourceSettings, {key: given.pop(key) for key in SourceSettings.model_fields if key in given}
-    )
+    sources = validate_settings(SourceSettings, pop_fields(given, SourceSettings))
     episodes = find_sources(sources.source)
     metas = [read_meta(path) for path in episodes.values()]
     metas = [meta for meta in metas if meta.driver != DRIVER] or metas  # Omit earlier output of `mimic`.
@@ -184,7 +190,9 @@ def _parse_request(
     if len(episodes) > MAX_SOURCES:
         text = f"Only the first {MAX_SOURCES} of the {len(episodes):,} episodes in {sources.source} are used."
         warnings.warn(text, Notice, stacklevel=3)
-    return _MimicRequest(request, sources, dict(islice(episodes.items(), MAX_SOURCES)))
+    return MimicRequest(
+        **vars(request), sources=sources, episodes=dict(islice(episodes.items(), MAX_SOURCES))
+    )
 
 
 def _task_class(given: Mapping[str, Any]) -> type[Task]:
@@ -192,28 +200,25 @@ def _task_class(given: Mapping[str, Any]) -> type[Task]:
     return task_class(task if isinstance(task, Task) else str(task))
 
 
-def _annotated(asked: _MimicRequest, task: Task, progress: Progress) -> list[tuple[Demo, list[Subtask]]]:
+def _annotated(request: MimicRequest, task: Task, progress: Progress) -> list[tuple[Demo, list[Subtask]]]:
     demos = []
     refusals = []
-    for done, (name, path) in enumerate(asked.episodes.items()):
-        progress(STAGES[0], done, len(asked.episodes))
+    for name, path in tracked(progress, STAGES[0], request.episodes.items()):
         try:
             with open_episode(path) as episode:
                 demos.append(
-                    read_source(name, episode, task, asked.sources.source_task, asked.sources.objects)
+                    read_source(name, episode, task, request.sources.source_task, request.sources.objects)
                 )
         except UnusableSourceError as refusal:
             refusals.append(str(refusal))
-    progress(STAGES[0], len(asked.episodes), len(asked.episodes))
     annotated = []
-    for done, demo in enumerate(demos, 1):
-        if subtasks := asked.sources.subtasks.get(demo.name) or find_subtasks(demo):
+    for demo in tracked(progress, STAGES[1], demos):
+        if subtasks := request.sources.subtasks.get(demo.name) or find_subtasks(demo):
             annotated.append((demo, subtasks))
         else:
             refusals.append(
-                f"No arm moves anything in {asked.episodes[demo.name]}. Give its subtasks with --subtasks."
+                f"No arm moves anything in {request.episodes[demo.name]}. Give its subtasks with --subtasks."
             )
-        progress(STAGES[1], done, len(demos))
     if not annotated:
         raise InputError(
             refusals[0] + (f" None of the {len(refusals)} sources can be used." if refusals[1:] else "")
@@ -221,26 +226,6 @@ def _annotated(asked: _MimicRequest, task: Task, progress: Progress) -> list[tup
     for text in refusals:
         warnings.warn(f"{text} It is left out.", Notice, stacklevel=2)
     return annotated
-
-
-def _driving(asked: _MimicRequest, progress: Progress, task: Task) -> DriverSpec:
-    settings = MimicVariation(**asked.sources.model_dump(include=set(MimicVariation.model_fields)))
-    world = first_world(task, asked.request.settings.seed)
-    plans = []
-    described = {}
-    for demo, subtasks in _annotated(asked, task, progress):
-        plans.append(
-            cut_pieces(demo, subtasks, tidy=not settings.keep_hesitations, symmetric=settings.symmetry)
-        )
-        _check_fits(demo, plans[-1], task, world)
-        listed = [subtask.model_dump(mode="json", exclude_none=True) for subtask in subtasks]
-        described[demo.name] = {"sha256": demo.digest(), "subtasks": listed}
-    return DriverSpec(
-        DRIVER,
-        MimicDriverFactory(tuple(plans), settings),
-        settings.model_dump() | {"sources": described},
-        STAGES[2],
-    )
 
 
 def _check_fits(demo: Demo, pieces: Sequence[Piece], task: Task, world: CompiledWorld) -> None:

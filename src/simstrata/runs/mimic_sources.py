@@ -21,7 +21,7 @@ from simstrata.geometry.poses import from_matrix
 from simstrata.motion.ik import ArmIk
 from simstrata.rollout import Simulation, Task
 from simstrata.runs.attempt import build_world
-from simstrata.runs.restart import rebuilt_world
+from simstrata.runs.restart import check_task_exists, rebuilt_world
 from simstrata.runs.settings import make_task
 from simstrata.runs.task_setup import first_world
 from simstrata.runs.visual_randomisation import plain_scene
@@ -86,8 +86,7 @@ def _read_simulated(
 ) -> tuple[Demo, Rejection | None]:
     stored = episode.stored
     meta = stored.meta
-    if source_task is not None:
-        find_task(source_task)  # A task that was given wrongly is bad input.
+    check_task_exists(source_task)
     world = load_world(stored, plain_scene(stored)) if has_model(stored) else None
     gate = None
     try:

@@ -207,8 +207,10 @@ class RenderSettings(Record):
             **{"cameras": cameras} | shared, camera=camera, sensor=deep_merge(self.sensor, later.sensor)
         )
 
-    def check_environment(self, assets: Path) -> None:
-        """Validate the path tracer's panorama, if any, by loading it. A copy in `assets` is preferred."""
+    def check(self, scene: Scene, assets: Path) -> None:
+        """Validate the cameras, the sensors and the path tracer's panorama, whose copy may be in `assets`."""
+        self.shots(scene)
+        self.resolve_sensors(scene)
         if (settings := with_stored_environment_map(self.pathtrace, assets)) and settings.environment:
             from simstrata.render.pathtrace.lighting import environment_emitter
 

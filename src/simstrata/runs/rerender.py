@@ -20,7 +20,8 @@ from simstrata.episodes.stored import StoredEpisode
 from simstrata.episodes.world_files import read_world_files
 from simstrata.episodes.writer import write_episode
 from simstrata.render.registry import AUTO, usable_renderer
-from simstrata.runs.progress import Progress, prepare_renderer, silent
+from simstrata.runs.ledger import write_derived_ledger
+from simstrata.runs.progress import Progress, prepare_renderer, silent, tracked
 from simstrata.runs.render_settings import RenderSettings
 from simstrata.runs.settings import StrideIntervals, gather_settings, validate_command_settings
 from simstrata.runs.storage.contact_sheet import write_contact_sheet
@@ -43,7 +44,6 @@ from simstrata.tasks.randomising.settings import (
     with_visual_settings,
 )
 from simstrata.utils.errors import DamagedDataError, InputError, Notice
-from simstrata.utils.files import read_json, reading_from
 from simstrata.utils.heartbeat import heartbeat
 from simstrata.utils.keywords import RerenderKeywords
 
@@ -144,9 +144,7 @@ def _plan(folder: Path, episodes: list[Path], wanted: RerenderSettings) -> _Plan
         )
     if wanted.cluster is None:
         usable_renderer(render_settings.renderer)
-    render_settings.shots(scene)
-    render_settings.resolve_sensors(scene)
-    render_settings.check_environment(source / layout.ASSETS)
+    render_settings.check(scene, source / layout.ASSETS)
     whole_run = source == folder and len(episodes) == len(layout.episodes_in(source))
     if wanted.out is None and not whole_run and render_settings != job.render_settings:
         advice = "Give the whole run, or --out, to keep its episodes alike."
@@ -203,7 +201,7 @@ def _render_run(
                 )
             )
             _check_recordings(plan)
-            _copy_accounts(plan, folder, 0)
+            _copy_ledger(plan, folder, 0)
         todo = [
             e for e, name in plan.episodes.items() if overwrite or _needs_work(plan.target / name, plan.job)
         ]
@@ -219,7 +217,7 @@ def _render_run(
                 folder.remember_collected()
             folder.write_job(plan.job)
         if not in_place:
-            _copy_accounts(plan, folder, time.monotonic() - started)
+            _copy_ledger(plan, folder, time.monotonic() - started)
         first = plan.target / next(iter(plan.episodes.values()))
         sheet = None if faults else write_contact_sheet(folder, first)
     return RerenderResult(plan.target, len(plan.episodes), len(todo), sheet), faults
@@ -272,20 +270,19 @@ def _render_all(
 ) -> list[str]:
     calls = (partial(_render_episode, folder.staging, plan.job, episode) for episode in todo)
     faults = []
-    for done, (episode, wait) in enumerate(zip(todo, pool.in_order(calls), strict=True)):
-        progress(f"Rendering {plan.source.name}", done, len(todo))
+    for episode, wait in zip(
+        tracked(progress, f"Rendering {plan.source.name}", todo), pool.in_order(calls), strict=True
+    ):
         try:
             result = wait()
             if result.value is None:
                 folder.check_disk_space()
-                raise DamagedDataError(f"{episode}: its worker {result.losses[-1]}, at every try.")
+                raise DamagedDataError(f"{episode}: {result.failure}.")
         except DamagedDataError as error:
             faults.append(str(error))
             folder.log(f"Not rendered: {error}")
             continue
         folder.publish(result.value, plan.episodes[episode])
-    if todo:
-        progress(f"Rendering {plan.source.name}", len(todo), len(todo))
     return faults
 
 
@@ -321,14 +318,9 @@ def _render_episode(staging: Staging, job: Job, source: Path) -> Path:
     return stage
 
 
-def _copy_accounts(plan: _Plan, folder: RunFolder, seconds: float) -> None:
+def _copy_ledger(plan: _Plan, folder: RunFolder, seconds: float) -> None:
     """Write the target's ledger: the source's for a whole run, or else counts of the episodes present."""
-    kept = len(layout.episodes_in(plan.target))
-    summary = {"n_requested": kept, "n_attempts": kept, "rejections": {}}
-    failures = []
-    if plan.whole_run and (plan.source / layout.SUMMARY).exists():
-        with reading_from(plan.source / layout.SUMMARY):
-            summary = dict(read_json(plan.source / layout.SUMMARY))
-            failures = read_json(plan.source / layout.FAILURES)
-    folder.files.write_json(layout.FAILURES, failures)
-    folder.files.write_json(layout.SUMMARY, summary | {"n_success": kept, "elapsed_s": round(seconds, 2)})
+    is_copy = plan.whole_run and (plan.source / layout.SUMMARY).exists()
+    write_derived_ledger(
+        folder, len(layout.episodes_in(plan.target)), seconds, plan.source if is_copy else None
+    )

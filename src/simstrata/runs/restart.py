@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import mujoco
 import numpy as np
@@ -25,8 +26,11 @@ from simstrata.utils.errors import DamagedDataError, InputError
 from simstrata.world import CompiledWorld
 from simstrata.world.storage import WorldUnavailableError, has_model, load_world, missing_parts
 
+TaskSource: TypeAlias = Task | str | Path | None
+"""An episode's task, its name or its file. None stands for the installed task that the episode names."""
 
-def restart(episode: Episode | str | Path, t: int, task: Task | str | Path | None = None) -> Simulation:
+
+def restart(episode: Episode | str | Path, t: int, task: TaskSource = None) -> Simulation:
     """Return a live simulation at row `t` of an episode, in the world that the episode stores.
 
     On the platform and engine version that recorded the episode, stepping with its actions reproduces its
@@ -56,9 +60,7 @@ def restart(episode: Episode | str | Path, t: int, task: Task | str | Path | Non
     return simulation
 
 
-def world_of(
-    episode: Episode, task: Task | str | Path | None = None, mechanisms: bool = True
-) -> CompiledWorld:
+def world_of(episode: Episode, task: TaskSource = None, mechanisms: bool = True) -> CompiledWorld:
     """Return the world that an episode was recorded in, or raise `WorldUnavailableError`.
 
     If the episode does not store it, its task builds it, and every row is simulated again to confirm it.
@@ -71,8 +73,7 @@ def world_of(
     stored = episode.stored
     if stored.meta.imported:
         raise InputError(f"{episode.path} was imported, so it has no world to simulate.")
-    if isinstance(task, str | Path):
-        find_task(str(task))  # A task that was given wrongly is bad input, whether it is needed or not.
+    check_task_exists(task)
     missing = missing_parts(stored)
     if not missing or (has_model(stored) and not mechanisms):
         return load_world(stored, plain_scene(stored))
@@ -85,7 +86,13 @@ def world_of(
     return world
 
 
-def task_of(episode: Episode, task: Task | str | Path | None = None) -> Task:
+def check_task_exists(task: TaskSource) -> None:
+    """Raise if a given task cannot be found. That is bad input, whether the task is needed or not."""
+    if isinstance(task, str | Path):
+        find_task(str(task))
+
+
+def task_of(episode: Episode, task: TaskSource = None) -> Task:
     """Return an episode's task, with the options that it was recorded with. A given `Task` is used as is."""
     meta = episode.stored.meta
     if isinstance(task, Task):

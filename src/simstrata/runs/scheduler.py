@@ -11,7 +11,7 @@ from simstrata.episodes import layout
 from simstrata.episodes.file_diff import json_differences
 from simstrata.gates import Rejection
 from simstrata.rollout import Task
-from simstrata.runs.attempt import ERROR, AttemptResult, DriverFactory, run_attempt, scripted_driver
+from simstrata.runs.attempt import ERROR, AttemptResult, DriverSpec, run_attempt
 from simstrata.runs.ledger import Ledger, Summary
 from simstrata.runs.probing import warn_of_ranges
 from simstrata.runs.progress import Progress, prepare_renderer
@@ -21,7 +21,8 @@ from simstrata.runs.storage.folder import RunFolder, Staging
 from simstrata.runs.storage.job import Job
 from simstrata.runs.success_rate import is_hopeless, wilson_interval
 from simstrata.runs.task_setup import first_world
-from simstrata.runs.workers.pool import CallResult, Pending, WorkerPool
+from simstrata.runs.workers.pool import Pending, WorkerPool
+from simstrata.runs.workers.process import CallResult
 from simstrata.tasks.loading.opened_files import opened_files
 from simstrata.tasks.randomising.settings import extra_objects
 from simstrata.utils.errors import InputError, SimstrataError
@@ -42,24 +43,22 @@ class RunPlan:
     task: Task
     episodes: int
     max_attempts: int
-    make_driver: DriverFactory = scripted_driver
+    driver: DriverSpec
     world_checked: bool = True
     """False if the job's world checksums were copied from the stored run, not computed from a built world."""
-    stage: str | None = None
-    """The label of the attempts in progress reports."""
 
 
-def fill_run(order: RunPlan, pool: WorkerPool, progress: Progress) -> Summary:
+def fill_run(plan: RunPlan, pool: WorkerPool, progress: Progress) -> Summary:
     """Record a run's unmade, missing and damaged episodes, and return its summary."""
-    with RunFolder.locked(order.path) as folder:
-        folder.register_job(order.job)
-        ledger = Ledger(folder, order.job.seed, order.episodes)
+    with RunFolder.locked(plan.path) as folder:
+        folder.register_job(plan.job)
+        ledger = Ledger(folder, plan.job.seed, plan.episodes)
         before = ledger.save()
-        folder.log(f"Started with {before.n_success} of {order.episodes} episodes.")
+        folder.log(f"Started with {before.n_success} of {plan.episodes} episodes.")
         try:
             if not before.n_attempts:
-                warn_of_ranges(order.task, order.job.render_settings, order.episodes)
-            _attempt_all(order, folder, ledger, pool, progress)
+                warn_of_ranges(plan.task, plan.job.render_settings, plan.episodes)
+            _attempt_all(plan, folder, ledger, pool, progress)
         except BaseException as error:
             pool.abandon()
             folder.clear_staging()  # On a full disk, this makes room for the ledger.
@@ -67,35 +66,35 @@ def fill_run(order: RunPlan, pool: WorkerPool, progress: Progress) -> Summary:
             raise
         finally:
             summary = ledger.save()
-        problem = _problem(order, summary, ledger)
-        folder.log(f"Ended with {summary.n_success} of {order.episodes} episodes. {problem or ''}".strip())
-        sheet: Path | None = order.path / layout.CONTACT_SHEET
-        if not (order.path / layout.CONTACT_SHEET).exists():
-            sheet = write_contact_sheet(folder)
-        return replace(summary, problem=problem, contact_sheet=sheet)
+        problem = _problem(plan, summary, ledger)
+        folder.log(f"Ended with {summary.n_success} of {plan.episodes} episodes. {problem or ''}".strip())
+        sheet = plan.path / layout.CONTACT_SHEET
+        return replace(
+            summary, problem=problem, contact_sheet=sheet if sheet.exists() else write_contact_sheet(folder)
+        )
 
 
 def _attempt_all(
-    order: RunPlan, folder: RunFolder, ledger: Ledger, pool: WorkerPool, progress: Progress
+    plan: RunPlan, folder: RunFolder, ledger: Ledger, pool: WorkerPool, progress: Progress
 ) -> None:
     def show() -> None:
         kept = len(ledger.kept)
         tried = len(ledger.kept) + len(ledger.failures)
         note = f"{kept / tried:.0%} success in {tried:,} attempt{'s' * (tried > 1)}" if tried else ""
         note = note if pool.size else "waiting for the cluster's workers"
-        progress(order.stage or f"Collecting {order.path.name}", kept, ledger.goal, note)
+        progress(plan.driver.stage or f"Collecting {plan.path.name}", kept, ledger.goal, note)
 
     def is_over(attempt: int) -> bool:
         kept = ledger.number(attempt)
-        hopeless = is_hopeless(kept, attempt, order.episodes, order.max_attempts)
+        hopeless = is_hopeless(kept, attempt, plan.episodes, plan.max_attempts)
         return attempt > ledger.frontier and (kept >= ledger.goal or hopeless)
 
-    if order.job.render and len(ledger.kept) < ledger.goal and not pool.is_remote:
+    if plan.job.render and len(ledger.kept) < ledger.goal and not pool.is_remote:
         prepare_renderer(progress)
-    run = partial(_attempt, order, folder.staging)
-    if order.world_checked:
+    run = partial(_attempt, plan, folder.staging)
+    if plan.world_checked:
         _checked.add(folder.staging.path)
-    to_settle, to_submit = tee(ledger.open_attempts(order.max_attempts))
+    to_settle, to_submit = tee(ledger.open_attempts(plan.max_attempts))
     pending: deque[Pending[AttemptResult]] = deque()
     began = False
     for attempt in to_settle:
@@ -107,23 +106,23 @@ def _attempt_all(
         show()
         result = pending.popleft()()
         if result.value and result.value.read:
-            folder.add_inputs(file_digests(order.task, result.value.read))
+            folder.add_inputs(file_digests(plan.task, result.value.read))
         commit_attempt(folder, ledger, attempt, result)
     show()
     if pending:
         pool.abandon()
     if not began:
-        _check_world(order, folder.staging)
+        _check_world(plan, folder.staging)
 
 
-def _attempt(order: RunPlan, staging: Staging, attempt: int) -> AttemptResult:
+def _attempt(plan: RunPlan, staging: Staging, attempt: int) -> AttemptResult:
     staging.check()
-    _check_world(order, staging)
-    outcome = run_attempt(order.job, order.task, order.make_driver, staging, attempt)
-    return replace(outcome, read=frozenset(opened_files(type(order.task))))
+    _check_world(plan, staging)
+    outcome = run_attempt(plan.job, plan.task, plan.driver.make, staging, attempt)
+    return replace(outcome, read=frozenset(opened_files(type(plan.task))))
 
 
-def _check_world(order: RunPlan, staging: Staging) -> None:
+def _check_world(plan: RunPlan, staging: Staging) -> None:
     """Raise if this process builds a different world from the job's. It is checked once per process.
 
     A worker that finds different objects or grasps must not add episodes to the run.
@@ -131,12 +130,10 @@ def _check_world(order: RunPlan, staging: Staging) -> None:
     if staging.path in _checked:
         return
     clear_file_caches()  # A cluster's worker serves one command after another.
-    found = world_digests(
-        order.task, first_world(order.task, order.job.seed), extra_objects(order.job.randomise)
-    )
-    if changes := "; ".join(json_differences({key: getattr(order.job, key) for key in found}, found)):
+    found = world_digests(plan.task, first_world(plan.task, plan.job.seed), extra_objects(plan.job.randomise))
+    if changes := "; ".join(json_differences({key: getattr(plan.job, key) for key in found}, found)):
         raise InputError(
-            f"{order.path} holds a different job ({changes}): {platform.node()} builds it from other models, "
+            f"{plan.path} holds a different job ({changes}): {platform.node()} builds it from other models, "
             "meshes, textures or grasps. If they are meant to differ, choose another --out or --name. "
             "Otherwise give every worker the same files, and let the task take all its randomness from its "
             "generator."
@@ -150,7 +147,7 @@ def commit_attempt(
     """Commit the next attempt: enter it in the ledger, and move its episode, if any, into the run."""
     for loss in result.losses:
         folder.log(f"Attempt {attempt}: its worker {loss}.")
-    outcome = result.value or AttemptResult(Rejection(ERROR, f"its worker {result.losses[-1]}, at every try"))
+    outcome = result.value or AttemptResult(Rejection(ERROR, result.failure))
     name = layout.episode_name(ledger.number(attempt))
     rejection = outcome.rejection
     if rejection is None and ledger.number(attempt) not in ledger.kept:
@@ -172,30 +169,30 @@ def commit_attempt(
     folder.log(f"Attempt {attempt}: {rejection or _NOT_KEPT}\n{outcome.trace}".strip())
 
 
-def _problem(order: RunPlan, summary: Summary, ledger: Ledger) -> str | None:
+def _problem(plan: RunPlan, summary: Summary, ledger: Ledger) -> str | None:
     """Explain why a run fell short or met errors, with advice, or return None if it is fine."""
     if summary.ok:
         return None
     kept = summary.n_success
     tried = summary.n_attempts
-    log = order.path / layout.LOG
+    log = plan.path / layout.LOG
 
     def example(cause: str) -> str:
         first = min(attempt for attempt, failure in ledger.failures.items() if failure["cause"] == cause)
         return f"attempt {first}: {ledger.failures[first]['error'].rstrip('.')}"
 
-    if kept >= order.episodes:
+    if kept >= plan.episodes:
         count = summary.rejections[ERROR]
         return f"{count} of {tried} attempts met errors, such as {example(ERROR)}. The rest is in {log}."
-    problem = f"Kept {kept} of {order.episodes} episodes in {tried} attempts"
-    if tried < order.max_attempts:
+    problem = f"Kept {kept} of {plan.episodes} episodes in {tried} attempts"
+    if tried < plan.max_attempts:
         problem += f", and stopped early: a yield under {wilson_interval(kept, tried)[1]:.0%} is hopeless"
     cause, count = next(iter(summary.rejections.items()))
     problem += f". The commonest failure, {count} times, is as in {example(cause)}."
     if cause == ERROR:
         return f"{problem} The tracebacks are in {log}."
     problem += " `simstrata report` shows where starts fail. Change the task's ranges with --set"
-    enough = round(1.2 * order.episodes * tried / kept) if kept else None
+    enough = round(1.2 * plan.episodes * tried / kept) if kept else None
     return problem + (
         f" and a new --name, or go on with --max-attempts {enough}." if enough else " and a new --name."
     )

@@ -23,7 +23,13 @@ from simstrata.scene.fields import Flag
 from simstrata.tasks import find_task
 from simstrata.tasks.randomising.settings import Randomise, Section, read_section, with_normalised_section
 from simstrata.utils.errors import InputError
-from simstrata.utils.settings_files import deep_merge, parse_settings, read_settings, validate_settings
+from simstrata.utils.settings_files import (
+    deep_merge,
+    parse_settings,
+    pop_fields,
+    read_settings,
+    validate_settings,
+)
 
 M = TypeVar("M", bound=BaseModel)
 T = TypeVar("T", bound=Task)
@@ -188,7 +194,7 @@ def task_class(task: str | Task) -> type[Task]:
 
 
 def _with_stride(settings: dict[str, Any]) -> dict[str, Any]:
-    if not (given := {key: settings.pop(key) for key in StrideIntervals.model_fields if key in settings}):
+    if not (given := pop_fields(settings, StrideIntervals)):
         return settings
     if "stride" in settings:
         raise InputError("Give --stride, or --render-interval and --write-interval, whose product it is.")

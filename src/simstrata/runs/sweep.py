@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, ConfigDict, NonNegativeInt, PositiveInt, m
 from simstrata.episodes import layout
 from simstrata.runs.collect import RunRequest, make_request, plan_run
 from simstrata.runs.ledger import Summary, read_summary
-from simstrata.runs.progress import Progress, silent
+from simstrata.runs.progress import Progress, silent, tracked
 from simstrata.runs.scheduler import fill_run
 from simstrata.runs.settings import (
     ArmRunSettings,
@@ -29,6 +29,7 @@ from simstrata.tasks.families import find_family, numbered_names
 from simstrata.tasks.randomising.settings import with_normalised_section
 from simstrata.utils.errors import DamagedDataError, InputError, SimstrataError, unknown_name_error
 from simstrata.utils.keywords import SweepKeywords
+from simstrata.utils.settings_files import pop_fields
 
 
 class TaskSelection(Record):
@@ -112,24 +113,24 @@ def sweep(
         One result for each task, with its status and its run's summary.
     """
     arguments = {"tasks": tasks, "episodes": episodes, "out": out} | settings
-    wanted, requests = sweep_requests(arguments, config, overrides)
+    wanted, requests = sweep_requests(
+        gather_settings(SweepSettings, config, {}, ()),
+        gather_settings(SweepSettings, None, arguments, overrides),
+    )
     results = [_plan(request, wanted.skip_existing) for request in requests]
     todo = [i for i, result in enumerate(results) if result.status == "planned"]
     if todo and not wanted.dry_run:
         with open_pool(requests[0].settings, max(requests[i].settings.episodes for i in todo)) as pool:
-            for done, i in enumerate(todo):
-                progress("Tasks", done, len(todo))
+            for i in tracked(progress, "Tasks", todo):
                 results[i] = _collect_task(requests[i], pool, progress)
-            progress("Tasks", len(todo), len(todo))
     return results
 
 
-def sweep_requests(
-    arguments: Mapping[str, Any], config: str | Path | None = None, overrides: Sequence[str] = ()
-) -> tuple[SweepPlan, list[RunRequest]]:
-    """Return the sweep's own settings, and a `RunRequest` for each run in the sweep or its shard."""
-    shared = gather_settings(SweepSettings, config, {}, ())
-    later = gather_settings(SweepSettings, None, arguments, overrides)
+def sweep_requests(shared: Mapping[str, Any], later: Mapping[str, Any]) -> tuple[SweepPlan, list[RunRequest]]:
+    """Return the sweep's own settings, and a `RunRequest` for each run in the sweep or its shard.
+
+    A task's own settings override `shared`, and `later` overrides both.
+    """
     given = merge_settings(shared, later)
     if families := given.get("family"):
         tasks = split_names(given["tasks"]) if given.get("tasks") else ()
@@ -141,9 +142,7 @@ def sweep_requests(
         raise InputError(
             f"A sweep needs `tasks`: names or patterns, such as 'pick_*'. Choices: {', '.join(task_names())}."
         )
-    wanted = validate_command_settings(
-        SweepPlan, {key: given[key] for key in given if key in SweepPlan.model_fields}
-    )
+    wanted = validate_command_settings(SweepPlan, pop_fields(given, SweepPlan))
     return wanted, _requests(wanted, shared, later)[: wanted.limit_tasks][wanted.shard :: wanted.num_shards]
 
 
@@ -162,11 +161,10 @@ def _requests(wanted: SweepPlan, shared: Mapping[str, Any], later: Mapping[str, 
         names = sorted(name for name in offered if fnmatchcase(name, pattern)) if is_pattern else [pattern]
         if not names:
             raise unknown_name_error("task", pattern, task_names())
+        given = merge_settings(merge_settings(shared, with_normalised_section(own)), later)
+        pop_fields(given, SweepPlan)
         for name in names:
-            given = merge_settings(merge_settings(shared, with_normalised_section(own)), later) | {
-                "task": name
-            }
-            request = make_request({key: given[key] for key in given if key not in SweepPlan.model_fields})
+            request = make_request(given | {"task": name})
             if request.settings.export:
                 raise unknown_name_error("setting", "export", SweepSettings.model_fields)
             earlier = requests.setdefault(request.path, request)

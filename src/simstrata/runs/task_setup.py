@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from simstrata.assets.objects import fetch_missing, stand_in_notice
 from simstrata.gates import GoalGate, SafetyGate
@@ -37,12 +38,13 @@ def resolve_assets(task: Task, fetch: bool, progress: Progress, others: Sequence
         raise InputError(
             "--fetch downloads scans, which --assets builtin would not use. Give only one of them."
         )
-    if fetch:
-        fetch_missing([*task.objects(), *others], progress)
-        task.fetch(progress)
-    task = task.resolved(lambda done, total: progress("Preparing objects", done, total))
-    for name in (names := [*task.objects(), *others]):
-        task.load(name)
+    with wrap_task_errors(task):
+        if fetch:
+            fetch_missing([*task.objects(), *others], progress)
+            task.fetch(progress)
+        task = task.resolved(partial(progress, "Preparing objects"))
+        for name in (names := [*task.objects(), *others]):
+            task.load(name)
     if notice := stand_in_notice(names, task.assets):
         warnings.warn(notice, Notice, stacklevel=2)
     return task

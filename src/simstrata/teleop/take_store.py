@@ -19,7 +19,8 @@ from simstrata.runs.scheduler import commit_attempt
 from simstrata.runs.storage.contact_sheet import write_contact_sheet
 from simstrata.runs.storage.folder import RunFolder, Staging, read_job
 from simstrata.runs.storage.job import Job
-from simstrata.runs.workers.pool import CallResult, WorkerPool
+from simstrata.runs.workers.pool import WorkerPool
+from simstrata.runs.workers.process import CallResult
 from simstrata.teleop.journal import TAKES, TakeLog, journal_path, journals, read_log
 from simstrata.teleop.settings import DRIVER, TeleopPlan
 from simstrata.utils.errors import InputError, SimstrataError

@@ -26,14 +26,21 @@ _INERTIA_SETTINGS = {
 """MuJoCo's defaults. A file has one set of compiler settings, but each attached model may have its own."""
 
 
-def to_mjcf(spec: mujoco.MjSpec, model: mujoco.MjModel, files: WorldFiles, asset_folder: str = "") -> str:
-    """Return the MJCF of a model without its textures, and add its meshes to `files`.
+def to_mjcf(
+    spec: mujoco.MjSpec,
+    model: mujoco.MjModel,
+    files: WorldFiles,
+    asset_folder: str = "",
+    textures: bool = False,
+) -> str:
+    """Return the MJCF of a model, and add its meshes to `files`.
 
     Args:
         spec: The spec that the model was compiled from.
         model: The model, which may have been changed since.
         files: The files to add assets to.
         asset_folder: The folder of the assets, relative to the MJCF file.
+        textures: Keep the textures, whose files the caller must put beside the MJCF file.
 
     Raises:
         ValueError: If MJCF cannot express the model. MuJoCo may also raise its `FatalError`.
@@ -42,12 +49,13 @@ def to_mjcf(spec: mujoco.MjSpec, model: mujoco.MjModel, files: WorldFiles, asset
     spec.copy_back(model)
     _fix_inertias(spec, model)
     _move_assets(spec, model, files)
-    for material in spec.materials:
-        material.textures = [""] * len(material.textures)
-    for light in spec.lights:
-        light.texture = ""
-    for texture in spec.textures:
-        spec.delete(texture)
+    if not textures:
+        for material in spec.materials:
+            material.textures = [""] * len(material.textures)
+        for light in spec.lights:
+            light.texture = ""
+        for texture in spec.textures:
+            spec.delete(texture)
     spec.meshdir = asset_folder
     spec.texturedir = ""
     spec.strippath = False

@@ -17,7 +17,7 @@ from simstrata.episodes.recording import whole_rows
 from simstrata.episodes.stored import StoredEpisode
 from simstrata.episodes.trajectory import contact_table
 from simstrata.runs.ledger import read_failures, read_summary
-from simstrata.runs.progress import Progress
+from simstrata.runs.progress import Progress, tracked
 from simstrata.runs.start_poses import start_poses
 from simstrata.runs.storage.folder import read_job
 from simstrata.runs.storage.integrity import check_files
@@ -107,18 +107,16 @@ def measure_run(run: Path, progress: Progress) -> tuple[RunReport, Samples]:
     kept = max(paths, default=-1) + 1
     failed = len(failures)
     rows = 0
-    for done, (number, path) in enumerate(paths.items()):
-        progress(f"Reading {run.name}", done, len(paths))
+    for number, path in tracked(progress, f"Reading {run.name}", paths.items()):
         try:
             check_files(StoredEpisode(path))
             with open_episode(path) as episode:
                 _measure_episode(episode, samples)
                 # After a kill, failures.json can lag behind the episodes.
                 failed = max(failed, episode.meta["attempt"] - number)
-                rows = rows + len(episode)
+                rows += len(episode)
         except DamagedDataError as error:
             faults.append(str(error))
-    progress(f"Reading {run.name}", len(paths), len(paths))
     kept = max(kept, summary.n_success if summary else 0)
     if len(paths) < kept and job.rendered_from is None:
         faults.append(f"{run} lacks {kept - len(paths)} of its {kept} episodes.")

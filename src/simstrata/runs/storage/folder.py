@@ -67,10 +67,9 @@ def read_job(run: Path) -> Job:
         return Job.model_validate(stored)
 
 
-def read_original_render_settings(run: Path) -> OriginalRenderSettings:
-    """Return the render settings that a run was first collected with."""
+def read_original_render_settings(run: Path, job: Job) -> OriginalRenderSettings:
+    """Return the render settings that a run was first collected with. `job` is its `job.json`."""
     if not (run / _COLLECTED).exists():
-        job = read_job(run)
         return OriginalRenderSettings(render=job.render, render_settings=job.render_settings)
     with reading_from(run / _COLLECTED):
         return OriginalRenderSettings.model_validate(read_json(run / _COLLECTED))
@@ -217,7 +216,8 @@ class RunFolder:
     def remember_collected(self) -> None:
         """Save the run's original render settings, so that its first command can still resume it."""
         (self.path / MANIFEST_FOLDER).mkdir(exist_ok=True)
-        self.files.write_json(_COLLECTED, read_original_render_settings(self.path).model_dump(mode="json"))
+        original = read_original_render_settings(self.path, read_job(self.path))
+        self.files.write_json(_COLLECTED, original.model_dump(mode="json"))
 
     def set_aside(self, name: str) -> None:
         """Remove a file from the run: delete it if it matches the manifest, or else move it to `damaged/`."""

@@ -12,7 +12,7 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any
 
-from simstrata.runs.workers.process import Reply, Worker
+from simstrata.runs.workers.process import CallResult, Reply, Worker
 from simstrata.utils.errors import InputError, SimstrataError
 
 CONNECT_TIMEOUT = 10
@@ -25,7 +25,7 @@ _workers: dict[tuple[str, int], Worker] = {}
 
 
 class Cluster:
-    """A Dask client that implements the `Processes` protocol."""
+    """Worker processes on a Dask cluster. It has the methods of the pool's local processes."""
 
     def __init__(self, address: str) -> None:
         try:
@@ -65,7 +65,7 @@ class Cluster:
             try:
                 reply: Reply = self._ask(future.result)
             except KilledWorker:  # Dask has already tried it on other workers.
-                reply = Reply(None, ("was lost with its Dask worker, again and again",))
+                reply = CallResult(None, ("was lost with its Dask worker, again and again",))
             except ImportError as error:
                 raise SimstrataError(f"The cluster's workers need simstrata installed: {error}") from error
             self._futures.discard(future)

@@ -7,17 +7,16 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, Generic, Protocol, Self, TypeAlias, TypeVar
+from typing import Annotated, Any, Self, TypeAlias, TypeVar
 
 import cloudpickle
 from pydantic import Field, model_validator
 from threadpoolctl import threadpool_limits
 
 from simstrata.runs.workers.cluster import Cluster
-from simstrata.runs.workers.process import Reply, Worker
+from simstrata.runs.workers.process import CallResult, Reply, Worker, unpickled
 from simstrata.scene.base import Record
 from simstrata.utils.errors import InputError, SimstrataError
 from simstrata.utils.settings_files import validate_settings
@@ -52,37 +51,14 @@ class WorkerSettings(Record):
         return min(usable_cores() if self.workers is None else self.workers, at_most)
 
 
-@dataclass(frozen=True)
-class CallResult(Generic[T]):
-    """The result of a call submitted to a `WorkerPool`."""
-
-    value: T | None
-    """The call's return value, or None if its worker died or hung on every try."""
-    losses: tuple[str, ...] = ()
-    """How each lost worker ended, such as "exited with code 1"."""
-
-
 Pending: TypeAlias = Callable[[], CallResult[T]]
 """A function that waits for a submitted call and returns its result."""
-
-
-class Processes(Protocol):
-    """The interface to a set of worker processes, local or on a cluster."""
-
-    @property
-    def size(self) -> int: ...
-
-    def submit(self, pickled: bytes, timeout: float) -> Callable[[], Reply]: ...
-
-    def abandon(self) -> None: ...
-
-    def close(self) -> None: ...
 
 
 class WorkerPool:
     """A worker pool. Without `processes`, each call runs in this process when its result is requested."""
 
-    def __init__(self, processes: Processes | None, timeout: float) -> None:
+    def __init__(self, processes: "_Local | Cluster | None", timeout: float) -> None:
         self._processes = processes
         self._timeout = timeout
         self.is_remote = isinstance(processes, Cluster)
@@ -109,7 +85,7 @@ class WorkerPool:
         except Exception as error:
             raise InputError(f"The job cannot be sent to workers ({error}). Try --workers 0.") from error
         wait = self._processes.submit(pickled, self._timeout)
-        return lambda: CallResult((reply := wait()).value(), reply.losses)
+        return lambda: unpickled(wait())
 
     def in_order(self, calls: Iterable[Callable[[], T]]) -> Iterator[Pending[T]]:
         """Yield a wait function for each call in order, submitting later calls ahead to keep workers busy."""
@@ -137,7 +113,7 @@ def open_pool(settings: WorkerSettings, at_most: int) -> Iterator[WorkerPool]:
     if settings.cluster is None and not count:
         yield WorkerPool(None, settings.timeout)
         return
-    processes: Processes = _Local(count) if settings.cluster is None else Cluster(settings.cluster)
+    processes = _Local(count) if settings.cluster is None else Cluster(settings.cluster)
     with closing(processes):
         yield WorkerPool(processes, settings.timeout)
 
@@ -195,7 +171,8 @@ class _Local:
         self._threads.shutdown()
 
     def _renew(self) -> None:
-        self._threads, self._workers = ThreadPoolExecutor(self.size), [Worker() for _ in range(self.size)]
+        self._threads = ThreadPoolExecutor(self.size)
+        self._workers = [Worker() for _ in range(self.size)]
         self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
         for worker in self._workers:
             self._idle.put(worker)

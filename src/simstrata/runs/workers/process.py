@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from itertools import count
 from multiprocessing.connection import Connection, Pipe
-from typing import Any
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from simstrata.utils.errors import Notice, SimstrataError
 from simstrata.utils.heartbeat import set_heartbeat_sender
@@ -34,21 +34,34 @@ _THREAD_POOLS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "
 _PR_SET_PDEATHSIG = 1
 
 
+T = TypeVar("T")
+
+
 @dataclass(frozen=True)
-class Reply:
-    """A worker's reply to one call."""
+class CallResult(Generic[T]):
+    """The result of a call that was sent to a worker."""
 
-    answer: bytes | None
-    """The pickled (value, exception) pair, or None if the call was given up."""
+    value: T | None
+    """The call's return value, or None if its worker died or hung on every try."""
     losses: tuple[str, ...] = ()
-    """How each process that was lost during the call ended."""
+    """How each lost worker ended, such as "exited with code 1"."""
 
-    def value(self) -> Any:
-        """Return the call's value, or None if it was given up. Re-raise any exception that it raised."""
-        value, error = (None, None) if self.answer is None else pickle.loads(self.answer)
-        if error is not None:
-            raise error
-        return value
+    @property
+    def failure(self) -> str:
+        """Why there is no value, as the end of a sentence."""
+        return f"its worker {self.losses[-1]}, at every try"
+
+
+Reply: TypeAlias = CallResult[bytes]
+"""A result whose value is still the pickled pair of a return value and an exception."""
+
+
+def unpickled(reply: Reply) -> CallResult[Any]:
+    """Return a reply with the call's return value, or raise the exception that the call raised."""
+    value, error = (None, None) if reply.value is None else pickle.loads(reply.value)
+    if error is not None:
+        raise error
+    return CallResult(value, reply.losses)
 
 
 class Worker:
@@ -89,7 +102,7 @@ class Worker:
             return self._running
 
     def call(self, pickled: bytes, timeout: float) -> Reply:
-        """Run a pickled call. It counts as hung after `timeout` seconds without a `pulse`."""
+        """Run a pickled call. It counts as hung after `timeout` seconds without a heartbeat."""
         losses: list[str] = []
         began = False
         for _ in range(TRIES):
@@ -100,7 +113,7 @@ class Worker:
                 connection.send_bytes(pickled)
                 while connection.poll(patience):
                     if answer := connection.recv_bytes():
-                        return Reply(answer, tuple(losses))
+                        return CallResult(answer, tuple(losses))
                     patience = timeout
                     began = True
                 loss = f"made no progress for {patience:g} s"
@@ -109,7 +122,7 @@ class Worker:
             process.wait()
         if not began:
             raise SimstrataError(f"A worker process cannot start: it {losses[-1]}.")
-        return Reply(None, tuple(losses))
+        return CallResult(None, tuple(losses))
 
     def stop(self) -> None:
         """Kill the process permanently. This is safe from any thread, even during a call."""
