@@ -8,7 +8,7 @@ import numpy as np
 from simstrata.episodes.dataset import open_dataset
 from simstrata.episodes.reader import Episode
 from simstrata.runs.progress import Progress, silent, tracked
-from simstrata.runs.restart import TaskSource, restart
+from simstrata.runs.restart import TaskSource, restart, stored_actions
 from simstrata.utils.errors import InputError
 
 MAX_METRES, MAX_DEGREES = 0.001, 0.5
@@ -49,10 +49,10 @@ def _drift(episode: Episode, task: TaskSource) -> Drift:
     worst = np.zeros(2)
     link = None
     first = None
-    actions = {name: episode.robot(name).actions for name in simulation.world.robots}
+    actions_at = stored_actions(episode)
     for row, stored in enumerate(episode.stored.recording().link_poses()):
         if row:
-            simulation.step({name: values[row - 1] for name, values in actions.items()})
+            simulation.step(actions_at(row - 1))
         poses = simulation.row.poses
         chords = np.minimum(
             *(np.linalg.norm(poses[:, 3:] + sign * stored[:, 3:], axis=1) for sign in (1, -1))

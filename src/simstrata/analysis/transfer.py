@@ -10,7 +10,7 @@ from simstrata.episodes.dataset import open_dataset
 from simstrata.episodes.reader import Episode
 from simstrata.rollout import Command, Simulation, roll_out
 from simstrata.runs.progress import Progress, silent, tracked
-from simstrata.runs.restart import TaskSource, task_of, world_of
+from simstrata.runs.restart import TaskSource, stored_actions, task_of, world_of
 from simstrata.utils.errors import DamagedDataError, InputError
 from simstrata.world.mobile import Mobile
 
@@ -38,11 +38,7 @@ class _Recorded:
         self._watched = [
             n for n, robot in robots if isinstance(robot, Mobile) and f"{DEAD}_{n}" not in events
         ]
-        actions = {robot.name: episode.robot(robot.name).actions for robot in episode.stored.outline.robots}
-        self._commands = (
-            Command({name: values[row] for name, values in actions.items()})
-            for row in range(len(episode) - 1)
-        )
+        self._commands = map(Command, map(stored_actions(episode), range(len(episode) - 1)))
 
     def act(self) -> Command | None:
         for name in self._watched:

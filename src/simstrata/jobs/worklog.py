@@ -66,9 +66,7 @@ class Worklog(BaseModel):
         }
 
     def save(self, output: OutputFolder) -> None:
-        with output.writing_all(WORKLOG, PROGRESS) as (page, progress):
-            page.write_text(self._page(), encoding="utf-8", errors="backslashreplace")
-            progress.write_text(json_text(self.model_dump(mode="json")), encoding="utf-8")
+        output.write_texts({WORKLOG: self._page(), PROGRESS: json_text(self.model_dump(mode="json"))})
 
     def _page(self) -> str:
         waiting = next((name for name in PHASES if not self.has_passed(name)), None)

@@ -1,7 +1,7 @@
 """`restart`: resuming the simulation at any row of a recorded episode."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from simstrata.episodes import layout
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.episodes.recording import Row
 from simstrata.episodes.trajectory import read_recording
+from simstrata.geometry.poses import Array
 from simstrata.rollout import Simulation, Task
 from simstrata.runs.attempt import build_world, describe_error
 from simstrata.runs.settings import make_task
@@ -51,13 +52,19 @@ def restart(episode: Episode | str | Path, t: int, task: TaskSource = None) -> S
     state = episode.engine_state(t)
     simulation = Simulation(world, meta.fps, meta.backend)
     row = t % len(episode)
-    actions = {name: episode.robot(name).actions for name in world.robots}
+    actions_at = stored_actions(episode)
     if find_engine(meta.backend).restores_exactly:
-        simulation.restore(state, {name: values[row - 1] for name, values in actions.items()} if row else {})
+        simulation.restore(state, actions_at(row - 1) if row else {})
     else:
         for earlier in range(row):
-            simulation.step({name: values[earlier] for name, values in actions.items()})
+            simulation.step(actions_at(earlier))
     return simulation
+
+
+def stored_actions(episode: Episode) -> Callable[[int], dict[str, Array]]:
+    """Return a function from a row to each robot's action in it, which leads to the next row."""
+    actions = {robot.name: episode.robot(robot.name).actions for robot in episode.stored.outline.robots}
+    return lambda row: {name: values[row] for name, values in actions.items()}
 
 
 def world_of(episode: Episode, task: TaskSource = None, mechanisms: bool = True) -> CompiledWorld:
@@ -159,10 +166,10 @@ def resimulated_rows(episode: Episode, world: CompiledWorld) -> Iterator[Row]:
     contacts = episode.contacts()
     with episode.stored.trajectory() as file:
         recording = read_recording(file, contacts, world.scene, meta.fps)
-    actions = {name: series[:] for name, series in recording.actions.items()}
+    actions_at = stored_actions(episode)
     for t, row in enumerate(recording.rows()):
         if t:
-            simulation.step({name: values[t - 1] for name, values in actions.items()})
+            simulation.step(actions_at(t - 1))
         if not _is_same(simulation.row, row, tolerance):
             raise InputError(f"In the world that was built for it, its actions do not lead to its row {t}.")
         yield replace(row, steps=simulation.row.steps)

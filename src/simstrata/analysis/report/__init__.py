@@ -49,7 +49,5 @@ def report(path: str | Path, out: str | Path | None = None, progress: Progress =
         measured = [measure_run(run, progress) for run in runs]
         result = Report(folder / PAGE, folder / FIGURES, [run for run, _ in measured])
         figures = {"runs": [asdict(run) | {"path": str(run.path)} for run in result.runs]}
-        with output.writing_all(PAGE, FIGURES) as files:
-            for file, text in zip(files, (render_report_page(measured), json_text(figures)), strict=True):
-                file.write_text(text, encoding="utf-8", errors="backslashreplace")
+        output.write_texts({PAGE: render_report_page(measured), FIGURES: json_text(figures)})
     return result

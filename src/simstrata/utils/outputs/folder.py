@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -52,8 +52,13 @@ class OutputFolder:
             self.manifest.save()
 
     def write_text(self, name: str, text: str) -> None:
-        with self.writing(name) as temporary:
-            temporary.write_text(text, encoding="utf-8", errors="backslashreplace")
+        self.write_texts({name: text})
+
+    def write_texts(self, texts: Mapping[str, str]) -> None:
+        """Write text files that belong together, by name. If one is refused, none is replaced."""
+        with self.writing_all(*texts) as temporaries:
+            for temporary, text in zip(temporaries, texts.values(), strict=True):
+                temporary.write_text(text, encoding="utf-8", errors="backslashreplace")
 
     def write_json(self, name: str, value: Any) -> None:
         self.write_text(name, json_text(value))
