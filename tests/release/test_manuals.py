@@ -9,7 +9,6 @@ import pytest
 from manual import RELEASED, TODAY, arguments, code_blocks, follow, prepare, run_command
 
 import simstrata
-from simstrata.cli.main import COMMANDS
 from simstrata.grasps import GraspFile
 from simstrata.teleop.devices.device_files import read_device_file
 from simstrata.teleop.devices.leader_models import LEADER_MODELS
@@ -92,8 +91,7 @@ def test_a_released_example_runs(command, cli, tmp_path):
 
 @pytest.mark.slow
 def test_every_command_parses_even_if_it_cannot_run_here(cli, monkeypatch):
-    for command in COMMANDS.values():
-        monkeypatch.setattr(command, "run", lambda self: 0)
+    monkeypatch.setattr("simstrata.cli.main.resolve_name", lambda name: lambda **given: None)
     for line in dict.fromkeys([*RELEASED.commands(), *TODAY.commands()]):
         ran = cli(*arguments(line))
         assert ran.code == 0, f"{line}\n{ran.err}"
