@@ -1,7 +1,6 @@
 """A job's log: `progress.json`, from which it resumes, and `WORKLOG.md`, for people to read."""
 
 import re
-import time
 from pathlib import Path
 from typing import Any
 
@@ -66,13 +65,8 @@ class Worklog(BaseModel):
             name: self.phases[name] for name in PHASES[: PHASES.index(phase)] if name in self.phases
         }
 
-    def fail(self, failure: Failure) -> None:
-        self.failures.append(failure.model_copy(update={"when": time.strftime("%Y-%m-%d %H:%M")}))
-
     def save(self, output: OutputFolder) -> None:
-        with output.writing_all(WORKLOG, PROGRESS) as (page, progress):
-            page.write_text(self._page(), encoding="utf-8", errors="backslashreplace")
-            progress.write_text(json_text(self.model_dump(mode="json")), encoding="utf-8")
+        output.write_texts({WORKLOG: self._page(), PROGRESS: json_text(self.model_dump(mode="json"))})
 
     def _page(self) -> str:
         waiting = next((name for name in PHASES if not self.has_passed(name)), None)

@@ -1,10 +1,11 @@
 """`restart`: resuming the simulation at any row of a recorded episode."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import mujoco
 import numpy as np
@@ -14,6 +15,7 @@ from simstrata.episodes import layout
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.episodes.recording import Row
 from simstrata.episodes.trajectory import read_recording
+from simstrata.geometry.poses import Array
 from simstrata.rollout import Simulation, Task
 from simstrata.runs.attempt import build_world, describe_error
 from simstrata.runs.settings import make_task
@@ -25,8 +27,11 @@ from simstrata.utils.errors import DamagedDataError, InputError
 from simstrata.world import CompiledWorld
 from simstrata.world.storage import WorldUnavailableError, has_model, load_world, missing_parts
 
+TaskSource: TypeAlias = Task | str | Path | None
+"""An episode's task, its name or its file. None stands for the installed task that the episode names."""
 
-def restart(episode: Episode | str | Path, t: int, task: Task | str | Path | None = None) -> Simulation:
+
+def restart(episode: Episode | str | Path, t: int, task: TaskSource = None) -> Simulation:
     """Return a live simulation at row `t` of an episode, in the world that the episode stores.
 
     On the platform and engine version that recorded the episode, stepping with its actions reproduces its
@@ -47,18 +52,22 @@ def restart(episode: Episode | str | Path, t: int, task: Task | str | Path | Non
     state = episode.engine_state(t)
     simulation = Simulation(world, meta.fps, meta.backend)
     row = t % len(episode)
-    actions = {name: episode.robot(name).actions for name in world.robots}
+    actions_at = stored_actions(episode)
     if find_engine(meta.backend).restores_exactly:
-        simulation.restore(state, {name: values[row - 1] for name, values in actions.items()} if row else {})
+        simulation.restore(state, actions_at(row - 1) if row else {})
     else:
         for earlier in range(row):
-            simulation.step({name: values[earlier] for name, values in actions.items()})
+            simulation.step(actions_at(earlier))
     return simulation
 
 
-def world_of(
-    episode: Episode, task: Task | str | Path | None = None, mechanisms: bool = True
-) -> CompiledWorld:
+def stored_actions(episode: Episode) -> Callable[[int], dict[str, Array]]:
+    """Return a function from a row to each robot's action in it, which leads to the next row."""
+    actions = {robot.name: episode.robot(robot.name).actions for robot in episode.stored.outline.robots}
+    return lambda row: {name: values[row] for name, values in actions.items()}
+
+
+def world_of(episode: Episode, task: TaskSource = None, mechanisms: bool = True) -> CompiledWorld:
     """Return the world that an episode was recorded in, or raise `WorldUnavailableError`.
 
     If the episode does not store it, its task builds it, and every row is simulated again to confirm it.
@@ -71,8 +80,7 @@ def world_of(
     stored = episode.stored
     if stored.meta.imported:
         raise InputError(f"{episode.path} was imported, so it has no world to simulate.")
-    if isinstance(task, str | Path):
-        find_task(str(task))  # A task that was given wrongly is bad input, whether it is needed or not.
+    check_task_exists(task)
     missing = missing_parts(stored)
     if not missing or (has_model(stored) and not mechanisms):
         return load_world(stored, plain_scene(stored))
@@ -85,7 +93,13 @@ def world_of(
     return world
 
 
-def task_of(episode: Episode, task: Task | str | Path | None = None) -> Task:
+def check_task_exists(task: TaskSource) -> None:
+    """Raise if a given task cannot be found. That is bad input, whether the task is needed or not."""
+    if isinstance(task, str | Path):
+        find_task(str(task))
+
+
+def task_of(episode: Episode, task: TaskSource = None) -> Task:
     """Return an episode's task, with the options that it was recorded with. A given `Task` is used as is."""
     meta = episode.stored.meta
     if isinstance(task, Task):
@@ -152,10 +166,10 @@ def resimulated_rows(episode: Episode, world: CompiledWorld) -> Iterator[Row]:
     contacts = episode.contacts()
     with episode.stored.trajectory() as file:
         recording = read_recording(file, contacts, world.scene, meta.fps)
-    actions = {name: series[:] for name, series in recording.actions.items()}
+    actions_at = stored_actions(episode)
     for t, row in enumerate(recording.rows()):
         if t:
-            simulation.step({name: values[t - 1] for name, values in actions.items()})
+            simulation.step(actions_at(t - 1))
         if not _is_same(simulation.row, row, tolerance):
             raise InputError(f"In the world that was built for it, its actions do not lead to its row {t}.")
         yield replace(row, steps=simulation.row.steps)
