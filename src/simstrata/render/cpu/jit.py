@@ -20,32 +20,38 @@ KERNELS: list[Any] = []
 
 
 @cache
-def cache_folder() -> Path:
+def cache_folder(sources: tuple[Path, ...] = ()) -> Path:
     """Return the folder in which compiled kernels are cached.
 
     Numba notices changes to a kernel's own file but not to the helpers that it inlines, so the folder is
-    named after a checksum of this whole package's source.
+    named after a checksum of their `sources`, by default this whole package's.
     """
     digest = hashlib.sha256()
-    for source in sorted(Path(__file__).parent.glob("*.py")):
+    for source in sources or sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
     return cache_root() / "kernels" / digest.hexdigest()[:16]
 
 
-def kernel(function: F) -> F:
-    """Decorate a function that Python calls, so that it is compiled on first use and cached on disk."""
+def cached_in(folder: Path, function: F) -> F:
+    """Return a function that is compiled on first use and cached in `folder`."""
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     config: Any = numba.config
     previous = config.CACHE_DIR
-    config.CACHE_DIR = str(cache_folder())
+    config.CACHE_DIR = str(folder)
     try:
         compiled.enable_caching()
     except RuntimeError:
         pass  # No folder is writable. Each process then compiles for itself, which `doctor` reports.
     finally:
         config.CACHE_DIR = previous
-    KERNELS.append(compiled)
     return cast(F, compiled)
+
+
+def kernel(function: F) -> F:
+    """Decorate a function that Python calls, so that it is compiled on first use and cached on disk."""
+    compiled = cached_in(cache_folder(), function)
+    KERNELS.append(compiled)
+    return compiled
 
 
 def inline(function: F) -> F:

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from simstrata.geometry.mesh import Mesh, face_normals
 from simstrata.geometry.poses import Array
-from simstrata.render.cpu.lanes import LANES
+from simstrata.render.cpu.packets import packet_order, to_packets
 from simstrata.utils.array_cache import cached_arrays
 from simstrata.utils.sized_cache import sized_lru_cache
 
@@ -66,7 +66,7 @@ def prepare_mesh(mesh: Mesh) -> PreparedMesh:
 def _prepare(mesh: Mesh) -> tuple[Array, ...]:
     corners = mesh.vertices[mesh.faces].astype(np.float64)
     facing = face_normals(corners)
-    order = _packet_order(corners, facing)
+    order = packet_order(corners, facing)
     corners = corners[order]
     facing = facing[order]
     bounds = np.stack([corners.min((0, 1)), corners.max((0, 1))])
@@ -78,32 +78,13 @@ def _prepare(mesh: Mesh) -> tuple[Array, ...]:
     blocks = [_affine(corners, gradients, pair[order]) for pair in pairs if pair is not None]
     uvs = np.concatenate([np.zeros((0, 8)), *blocks])
     return (
-        _packets(corners),
-        _packets(_coarse(mesh)),
+        to_packets(corners),
+        to_packets(_coarse(mesh)),
         normals,
         uvs.astype(np.float32),
         bounds,
         _holes(mesh, bounds),
     )
-
-
-def _packet_order(corners: Array, facing: Array) -> Array:
-    """Order triangles by the axis that they face, then along a Z curve, so that whole packets get culled."""
-    centres = corners.mean(1)
-    centres -= centres.min(0)
-    cells = (centres * (1023 / max(centres.max(), 1e-30))).astype(np.int64)
-    axis = np.abs(facing).argmax(1)
-    key = 2 * axis + (facing[np.arange(len(axis)), axis] > 0)
-    for bit in range(9, -1, -1):
-        key = key << 3 | ((cells >> bit) & 1) @ (1, 2, 4)
-    return np.argsort(key, kind="stable")
-
-
-def _packets(corners: Array) -> Array:
-    padded = np.empty((-(-len(corners) // LANES) * LANES, 3, 3), dtype=np.float32)
-    padded[: len(corners)] = corners
-    padded[len(corners) :] = corners[-1, 0]  # Degenerate, so never rendered.
-    return np.ascontiguousarray(padded.reshape(-1, LANES, 9).transpose(0, 2, 1))
 
 
 def _corner_gradients(corners: Array, extent: float) -> Array:

@@ -113,9 +113,10 @@ def _fields(word: Ints) -> Triple:
 
 
 @inline
-def _add_bilinear(
+def add_bilinear(
     total: Triple, weight: Floats, texels: Array, levels: Array, level: Ints, face: Ints, u: Floats, v: Floats
 ) -> Triple:
+    """Add a bilinear sample of one mip level to `total`, as unshifted fields. (u, v) must be from 0 to 1."""
     first, width, height, per_face = four_at(levels, 0, level << 2, shared_index(level << 2))
     x, y = u * width + 0.5, v * height + 0.5
     column = to_int(x)
@@ -181,7 +182,7 @@ def sample_point(texels: Array, levels: Array, level: int, uv: Pair, sampler: in
     u = _wrapped(uv[0], sampler & 3)
     v = _wrapped(uv[1], sampler >> 2 & 3)
     zero = splat(0.0)
-    return _add_bilinear(
+    return add_bilinear(
         (zero, zero, zero), splat(1 / DATA_SCALE), texels, levels, splat(level), splat(0), u, v
     )[0]
 
@@ -214,10 +215,10 @@ def sample(
             v = _wrapped(v, sampler >> 2 & 3)
         u, v = select(face == WRAPS, u - floor(u), u), select(face == WRAPS, v - floor(v), v)
         u, v = clamp(u, 0.0, 1.0), clamp(v, 0.0, 1.0)
-        total = _add_bilinear(total, weight - weight * coarser, texels, levels, level, face, u, v)
+        total = add_bilinear(total, weight - weight * coarser, texels, levels, level, face, u, v)
         if bits(weight * coarser > 0.0):
             above = select(coarser > 0.0, level + 1, level)
-            total = _add_bilinear(total, weight * coarser, texels, levels, above, face, u, v)
+            total = add_bilinear(total, weight * coarser, texels, levels, above, face, u, v)
         probe += 1.0
     total = product(total, (1 / 1023, 1 / (1023 << 10), 1 / (1023 << 20)))
     return product(total, total)
