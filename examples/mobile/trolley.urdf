@@ -40,6 +40,7 @@
     <parent link="base_link"/><child link="right_wheel"/><origin xyz="0 -0.16 0"/><axis xyz="0 -1 0"/>
   </joint>
   <link name="skid">
+    <visual><geometry><sphere radius="0.03"/></geometry></visual>
     <collision><geometry><sphere radius="0.03"/></geometry></collision>
   </link>
   <joint name="skid_mount" type="fixed">

@@ -240,9 +240,16 @@ def test_meshes_are_found(tmp_path, address):
     assert [(shape.link, len(shape.mesh.faces)) for shape in arm.prefab.shapes] == [("forearm", 4)]
 
 
-def test_a_collada_visual_is_left_out_aloud(tmp_path):
-    with pytest.warns(UserWarning, match=r"a\.dae"):
-        assert load_arm(written(tmp_path, model=with_mesh("a.dae"))).prefab.shapes == ()
+def test_a_link_has_every_part_of_its_mesh_in_its_colours(tmp_path):
+    (tmp_path / "a.mtl").write_text("newmtl red\nKd 1 0 0\nnewmtl blue\nKd 0 0 1\n")
+    second = TETRAHEDRON.replace(".03", ".3").replace(
+        "f 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4", "f 5 7 6\nf 6 7 8"
+    )
+    (tmp_path / "a.obj").write_text(f"mtllib a.mtl\no a\nusemtl red\n{TETRAHEDRON}o b\nusemtl blue\n{second}")
+    prefab = load_arm(written(tmp_path, model=with_mesh("a.obj"))).prefab
+    parts = {(shape.link, shape.material.color, len(shape.mesh.faces)) for shape in prefab.shapes}
+    assert parts == {("forearm", (1, 0, 0), 4), ("forearm", (0, 0, 1), 2)}
+    assert not prefab.spec.meshes and not prefab.spec.materials
 
 
 def test_the_digest_follows_the_content(tmp_path):
@@ -284,10 +291,14 @@ def test_the_digest_follows_the_content(tmp_path):
         (HOME, URDF.replace("prismatic", "revolute"), "or one that is hinged, named in `jaw`"),
         (HOME, re.sub(r"<collision>.*?</collision>", "", URDF, flags=re.S), "'left_finger' has no collision"),
         (HOME, URDF[:900], "is not an MJCF or URDF file"),
-        (HOME, changed(('<parent link="turret"/>', '<parent link="turet"/>')), "Cannot load its model"),
-        (HOME, '<robot xmlns:xacro="http://ros.org/wiki/xacro"><xacro:include/></robot>', "xacro file"),
+        (HOME, changed(('<parent link="turret"/>', '<parent link="turet"/>')), "is the link 'turet'"),
+        (
+            HOME,
+            '<robot xmlns:xacro="http://ros.org/wiki/xacro"><xacro:include/></robot>',
+            "missing attribute 'filename'",
+        ),
         (HOME, with_mesh("package://kit/gone.stl"), "Cannot find package://kit/gone.stl"),
-        (HOME, with_mesh("a.dae", "collision"), "a.dae is not an STL or OBJ file"),
+        (HOME, with_mesh("arm.urdf", "collision"), "a mesh file must end in one of"),
     ],
     ids=lambda value: "" if len(value) > 100 or "home" in value else value,
 )

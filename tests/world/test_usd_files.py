@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from materials import FULL_MATERIAL, full_mesh
+from scipy.spatial.transform import Rotation
 
 import simstrata
 from simstrata.scene import Material, Shape
@@ -139,6 +140,20 @@ def test_a_robot_in_usd_is_drafted_and_drives(cli, tmp_path):
     assert sum(c["force"][2] for c in episode.contacts().to_pylist() if c["frame"] == 30) == pytest.approx(
         98.1, rel=0.2
     )
+
+
+def test_a_robot_keeps_its_authored_inertia_and_centre_of_mass(tmp_path):
+    from simstrata.world.usd.robots import read_usd_robot
+
+    authored = """float physics:mass = 8
+        point3f physics:centerOfMass = (5, 0, -2)
+        float3 physics:diagonalInertia = (2000, 3000, 4000)
+        quatf physics:principalAxes = (0.70710678, 0, 0, 0.70710678)"""
+    (tmp_path / "cart.usda").write_text(CART.replace("float physics:mass = 8", authored))
+    base = read_usd_robot(tmp_path / "cart.usda").compile().body("base")
+    axes = Rotation.from_quat(base.iquat, scalar_first=True).as_matrix()
+    assert (base.mass[0], *base.ipos) == pytest.approx((8, 0.05, 0, -0.02))
+    assert axes * base.inertia @ axes.T == pytest.approx(np.diag([0.3, 0.2, 0.4]), abs=1e-6)
 
 
 def test_a_written_stage_passes_the_validators_after_a_move(carter, tmp_path):

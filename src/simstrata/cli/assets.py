@@ -130,19 +130,24 @@ def _add_folder(path: Path, options: dict[str, Any]) -> Outcome:
     return Outcome({"folder": path.expanduser().resolve(), "objects": names}, [line])
 
 
-def rig(model: Path, *, out: Path | None = None) -> Outcome:
-    """List the sensors in a mobile robot's model, and draft its YAML file.
+def rig(model: Path, arguments: Sequence[str] = (), *, out: Path | None = None) -> Outcome:
+    """List the sensors in a mobile robot's model, draft its YAML file, and try the draft.
 
     Args:
-        model: An MJCF, URDF or USD file.
+        model: An MJCF, URDF, xacro or USD file.
+        arguments: A xacro file's arguments, each as NAME:=VALUE.
         out: The YAML file to write. Without it, the draft is printed.
     """
     from simstrata.tasks.driving.rig_draft import draft_rig
 
-    draft = draft_rig(model, out)
+    for word in (word for word in arguments if ":=" not in word):
+        raise InputError(f"Give an argument of a xacro file as NAME:=VALUE, not {word!r}.")
+    draft = draft_rig(model, out, dict(word.split(":=", 1) for word in arguments))
     lines = [
         f"# {pluralise(len(draft.sensors), 'sensor')} in {model.name!r}",
         *(f"#   {name}: {sensor['type']} on {sensor['link']!r}" for name, sensor in draft.sensors.items()),
+        *(f"# {note}" for note in draft.notes if out),
         f"Wrote {out}. Check it, then: simstrata drive --robot {out}" if out else draft.text.rstrip(),
     ]
-    return Outcome({"sensors": draft.sensors, "draft": draft.settings, "notes": draft.notes}, lines)
+    data = {"sensors": draft.sensors, "draft": draft.settings, "notes": draft.notes, "faults": draft.faults}
+    return Outcome(data, lines, draft.faults)

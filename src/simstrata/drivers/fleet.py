@@ -154,6 +154,8 @@ class FleetDriver:
         cells = self._map.at(np.reshape([place[:2] for place in places.values()], (-1, 2))).tolist()
         for (name, state), cell in zip(list(self._mobiles.items()), cells, strict=True):
             fall = state.robot.fall(poses)
+            if not fall and (sag := state.robot.sag(self._simulation.row.joint_positions)):
+                raise DriverGaveUp("lost its pose", sag)
             if fall or cell == UNKNOWN or now - state.moved > STUCK_SECONDS:
                 self._note_death(name, "fell" if fall else "left the map" if cell == UNKNOWN else "stuck")
                 stopped[name] = np.zeros(2)

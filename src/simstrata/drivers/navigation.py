@@ -20,7 +20,7 @@ REST_SECONDS = 0.4
 class NavigationDriver:
     """Drives a mobile robot by a `Steering`, within the robot's limits, and brakes at the end.
 
-    It gives up on a collision or a fall. The event `end` records why the drive ended.
+    It gives up on a collision, a fall or a lost pose. The event `end` records why the drive ended.
     """
 
     def __init__(self, simulation: Simulation, robot: str, steering: Steering) -> None:
@@ -57,7 +57,7 @@ class NavigationDriver:
 
 
 def collision_or_fall(simulation: Simulation, name: str) -> DriverGaveUp | None:
-    """Return a failure if a mobile robot fell, or touched anything but the floor since the last row."""
+    """Return a failure if a mobile robot fell, lost its pose, or has just touched anything but the floor."""
     world = simulation.world
     row = simulation.row
     entities = world.scene.link_entities()
@@ -68,5 +68,8 @@ def collision_or_fall(simulation: Simulation, name: str) -> DriverGaveUp | None:
     for i in np.flatnonzero(((entities[a] == own) != (entities[b] == own)) & (a != floor) & (b != floor))[:1]:
         mine, other = (links[a[i] - 1], links[b[i] - 1])[:: 1 if entities[a[i]] == own else -1]
         return DriverGaveUp("collision", f"{mine.name} touched {other.entity}")
-    fall = world.mobile(name).fall(row.poses)
-    return DriverGaveUp("fell", fall) if fall else None
+    robot = world.mobile(name)
+    if fall := robot.fall(row.poses):
+        return DriverGaveUp("fell", fall)
+    sag = robot.sag(row.joint_positions)
+    return DriverGaveUp("lost its pose", sag) if sag else None

@@ -37,6 +37,9 @@ class Gripper:
         for joint, actuator in zip(arm.joints, arm.actuators, strict=True):
             spec.delete(spec.actuator(actuator))
             spec.delete(spec.joint(joint))
+        for joint in (coupling.joint for coupling in arm.couplings):
+            for element in (spec.equality(joint), spec.actuator(joint), spec.joint(joint)):
+                spec.delete(element)
         model = arm.prefab.spec.copy().compile()
         data = mujoco.MjData(model)
         for joint in arm.finger_joints:

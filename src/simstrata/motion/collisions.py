@@ -104,8 +104,11 @@ class CollisionChecker:
 
     def pose_arm(self, arm: str, joints: Array) -> None:
         """Set an arm's joint positions."""
-        columns = self._world.arm(arm).joint_columns
-        self._data.qpos[self._model.jnt_qposadr[self._world.joints[columns]]] = joints
+        placed = self._world.arm(arm)
+        self._data.qpos[self._model.jnt_qposadr[self._world.joints[placed.joint_columns]]] = joints
+        for coupling in placed.model.couplings:
+            leader = joints[placed.model.joints.index(coupling.leader)]
+            self._data.joint(f"{arm}/{coupling.joint}").qpos = coupling.follow(leader)
 
     def allow_current_contacts(self, joints: Array, robots: bool = True) -> None:
         """Allow the geom pairs that are too near at these joint positions to stay that near.

@@ -39,6 +39,23 @@ def _arm_only_model(arm: ArmModel) -> mujoco.MjModel:
     return model
 
 
+class _Followers(mink.Task):
+    """The constraint that an IK step moves each following joint with its leader."""
+
+    def __init__(self, model: mujoco.MjModel, arm: ArmModel) -> None:
+        super().__init__(cost=np.ones(len(arm.couplings)))
+        self._jacobian = np.zeros((len(arm.couplings), model.nv))
+        for row, coupling in zip(self._jacobian, arm.couplings, strict=True):
+            row[model.joint(coupling.joint).dofadr] = 1
+            row[model.joint(coupling.leader).dofadr] = -coupling.multiplier
+
+    def compute_error(self, configuration: mink.Configuration) -> Array:
+        return np.zeros(len(self._jacobian))
+
+    def compute_jacobian(self, configuration: mink.Configuration) -> Array:
+        return self._jacobian
+
+
 class ArmIk:
     """Forward and inverse kinematics of one arm's tool frame, solved with mink."""
 
@@ -49,7 +66,12 @@ class ArmIk:
         self._qpos = model.jnt_qposadr[joints]
         self._dofs = model.jnt_dofadr[joints]
         self._rest = model.qpos0.copy()
-        self._rest[self._qpos] = arm.home
+        for joint, position in arm.posture(arm.home).items():
+            self._rest[model.joint(joint).qposadr] = position
+        self._followers = [
+            (model.joint(c.joint).qposadr, arm.joints.index(c.leader), c) for c in arm.couplings
+        ]
+        self._constraints = [_Followers(model, arm)] if arm.couplings else []
         self._configuration = mink.Configuration(model, self._rest)
         self._hand = model.body(arm.hand).id
         self._hand_from_tool = to_matrix(arm.hand_from_tool)
@@ -130,7 +152,15 @@ class ArmIk:
 
     def _step(self, joints: Array, tasks: Sequence[mink.Task], damping: float) -> Array:
         """Return the joint positions after one IK iteration. `_set(joints)` must have been called."""
-        velocity = mink.solve_ik(self._configuration, tasks, 1.0, "daqp", damping, limits=self._limits)
+        velocity = mink.solve_ik(
+            self._configuration,
+            tasks,
+            1.0,
+            "daqp",
+            damping,
+            limits=self._limits,
+            constraints=self._constraints,
+        )
         step = velocity[self._dofs]
         moved: Array = joints + step * MAX_STEP / max(np.abs(step).max(), MAX_STEP)
         return np.clip(moved, self.low, self.high)
@@ -138,6 +168,8 @@ class ArmIk:
     def _set(self, joints: Array) -> None:
         qpos = self._rest.copy()
         qpos[self._qpos] = joints
+        for address, leader, coupling in self._followers:
+            qpos[address] = coupling.follow(joints[leader])
         self._configuration.update(qpos)
 
     def _body_pose(self, body: int) -> Array:

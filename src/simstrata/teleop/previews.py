@@ -52,8 +52,8 @@ class ArmPreview:
     def _poses(self, joints: Array, opening: float) -> Array:
         arm = self._world.arm(self._name).model
         data = self._data
-        fingers = [opening * arm.full_opening / arm.finger_gain] * len(arm.finger_joints)
-        for joint, position in zip((*arm.joints, *arm.finger_joints), (*joints, *fingers), strict=True):
+        fingers = dict.fromkeys(arm.finger_joints, opening * arm.full_opening / arm.finger_gain)
+        for joint, position in (arm.posture(joints) | fingers).items():
             data.joint(f"{self._name}/{joint}").qpos = position
         mujoco.mj_kinematics(self._world.model, data)
         return self._world.link_poses(data)

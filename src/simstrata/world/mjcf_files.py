@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,6 +9,7 @@ from typing import Any
 
 import mujoco
 import numpy as np
+from cachetools import LRUCache, cached
 
 from simstrata.assets.mjcf.prefab import PHYSICAL_FIELDS
 from simstrata.episodes.world_files import WorldFiles
@@ -24,6 +24,14 @@ _INERTIA_SETTINGS = {
     "inertiagrouprange": (0, 5),
 }
 """MuJoCo's defaults. A file has one set of compiler settings, but each attached model may have its own."""
+_MESH_FIELDS: dict[str, Any] = {
+    "uservert": np.float32,
+    "userface": np.int32,
+    "usernormal": np.float32,
+    "userfacenormal": np.int32,
+    "usertexcoord": np.float32,
+    "userfacetexcoord": np.int32,
+}
 
 
 def to_mjcf(
@@ -90,6 +98,8 @@ def find_corrections(compiled: mujoco.MjModel, original: mujoco.MjModel) -> dict
         found = arrays[name]
         if found.shape != wanted.shape or (name in PHYSICAL_FIELDS and not np.allclose(found, wanted)):
             raise ValueError(f"MJCF does not reproduce its {name}")
+        if name == "mesh_texcoord":  # OBJ rounds them, and no texture is stored.
+            continue
         if found.tobytes() != wanted.tobytes() and len(indices := np.flatnonzero(found != wanted)):
             changes[name] = {"indices": indices.tolist(), "values": wanted.flat[indices].tolist()}
     return {"sha256": _digest(arrays), "changes": changes} if changes else {}
@@ -139,21 +149,30 @@ def _move_assets(spec: mujoco.MjSpec, model: mujoco.MjModel, files: WorldFiles) 
         content = in_memory.get(path.name.lower())
         content = spec.assets.get(element.file, content) if content else path.read_bytes()
         element.file = files.add_asset(content, path.suffix.lower())
-    for mesh in spec.meshes:
-        if len(mesh.uservert) and not any(map(len, (mesh.usernormal, mesh.usertexcoord, mesh.usertet))):
-            vertices = np.asarray(mesh.uservert, np.float32).tobytes()
-            mesh.file = files.add_asset(_obj(vertices, np.asarray(mesh.userface, np.int32).tobytes()), ".obj")
-            mesh.uservert = []
-            mesh.userface = []
+    for mesh in (mesh for mesh in spec.meshes if len(mesh.uservert) and not len(mesh.usertet)):
+        arrays = [np.asarray(getattr(mesh, field), kind) for field, kind in _MESH_FIELDS.items()]
+        _, faces, normals, face_normals, uvs, face_uvs = map(len, arrays)
+        if (not normals or 0 < faces == face_normals) and (not uvs or 0 < faces == face_uvs):
+            mesh.file = files.add_asset(_obj(*(array.tobytes() for array in arrays)), ".obj")
+            for field in _MESH_FIELDS:
+                setattr(mesh, field, [])
 
 
-@lru_cache(maxsize=1024)
-def _obj(vertices: bytes, faces: bytes) -> bytes:
-    """Return an OBJ file. Nine digits keep a float32 exact."""
-    points = np.frombuffer(vertices, np.float32).reshape(-1, 3).tolist()
-    triangles = (np.frombuffer(faces, np.int32).reshape(-1, 3) + 1).tolist()
-    lines = [f"v {x:.9g} {y:.9g} {z:.9g}\n" for x, y, z in points]
-    return "".join(lines + [f"f {a} {b} {c}\n" for a, b, c in triangles]).encode()
+@cached(
+    LRUCache(64 << 20, getsizeof=len), key=lambda *arrays: tuple(hashlib.sha256(a).digest() for a in arrays)
+)
+def _obj(*arrays: bytes) -> bytes:
+    """Return an OBJ file of a mesh's `_MESH_FIELDS`. Nine digits keep a float32 exact."""
+    vertices, faces, normals, face_normals, uvs, face_uvs = map(np.frombuffer, arrays, _MESH_FIELDS.values())
+    lines = [f"v {x:.9g} {y:.9g} {z:.9g}\n" for x, y, z in vertices.reshape(-1, 3).tolist()]
+    lines += [f"vn {x:.9g} {y:.9g} {z:.9g}\n" for x, y, z in normals.reshape(-1, 3).tolist()]
+    lines += [f"vt {u:.9g} {1 - v:.9g}\n" for u, v in uvs.reshape(-1, 2).tolist()]
+    if len(faces):
+        columns = (faces, face_uvs, face_normals)
+        corner = "/".join("{}" if len(column) else "" for column in columns).rstrip("/")
+        indices = np.column_stack([column for column in columns if len(column)]).reshape(len(faces) // 3, -1)
+        lines += [f"f {corner} {corner} {corner}\n".format(*row) for row in (indices + 1).tolist()]
+    return "".join(lines).encode()
 
 
 def _arrays(model: mujoco.MjModel) -> dict[str, Array]:

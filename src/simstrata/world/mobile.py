@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import mujoco
 import numpy as np
 
+from simstrata.assets.mjcf.prefab import flat_name
 from simstrata.assets.mobile.loader import MobileModel
 from simstrata.geometry.poses import Array
 from simstrata.scene import Column, Robot, Scene
@@ -13,6 +14,8 @@ from simstrata.scene import Column, Robot, Scene
 ACTION = (Column(name="linear_velocity", unit="m/s"), Column(name="angular_velocity", unit="rad/s"))
 FALLEN_DEGREES, FALLEN_SHARE = 50.0, 0.5
 """A robot has fallen if it leans this many degrees, or a legged one sinks to this fraction of its height."""
+MAX_SAG = {"hinge": (0.05, "rad"), "slide": (0.01, "m")}
+"""A robot has lost its pose if a joint that it holds is this far from its position."""
 
 
 def pose_from_yaw_pitch(position: Sequence[float], yaw: float, pitch: float) -> tuple[float, ...]:
@@ -38,8 +41,12 @@ class Mobile:
         self.model = robot
         self.root = scene.link(name).id - 1
         own = {joint.name: i for i, joint in enumerate(scene.joints) if joint.name.startswith(f"{name}/")}
-        self.driven_columns = np.array([own[f"{name}/{joint}"] for joint in robot.driven])
+        self.driven_columns = np.array([own[f"{name}/{flat_name(joint)}"] for joint in robot.driven])
         self.actuators = np.array([model.actuator(f"{name}/{joint}").id for joint in robot.driven])
+        self._held_columns = [own[f"{name}/{flat_name(joint)}"] for joint in robot.held]
+        self._held_servos = [model.actuator(f"{name}/{joint}").id for joint in robot.held]
+        self._held_positions = list(robot.held.values())
+        self._held_joints = [scene.joints[column] for column in self._held_columns]
         self._columns = np.array(list(own.values()))
         self._wheel_speeds = np.array(robot.wheel_speeds)
         units = {"x": "m", "y": "m", "yaw": "rad"}
@@ -66,6 +73,16 @@ class Mobile:
             return f"{self.name} leans by {lean:.0f} degrees, at a height of {z:.2f} m"
         return None
 
+    def sag(self, joint_positions: Array) -> str | None:
+        """Return a description of a joint that the robot does not hold in its position, or None."""
+        for joint, column, wanted in zip(
+            self._held_joints, self._held_columns, self._held_positions, strict=True
+        ):
+            most, unit = MAX_SAG[joint.kind]
+            if (error := abs(joint_positions[column] - wanted)) > most:
+                return f"{joint.name} is {error:.2f} {unit} from where it is held"
+        return None
+
     def limited(self, wanted: tuple[float, float], last: Array, fps: int) -> Array:
         """Clamp an action to the robot's speed limits, and to its acceleration limits from the `last` one."""
         file = self.model.file
@@ -84,6 +101,8 @@ class Mobile:
         return np.zeros(2)
 
     def write_controls(self, action: Array, controls: Array) -> None:
-        """Set the wheels' target speeds. Legs are driven by `GaitController` instead."""
+        """Set the wheels' target speeds and the held joints' targets. `GaitController` drives legs."""
+        if self._held_servos:
+            controls[self._held_servos] = self._held_positions
         if self.model.gait is None:
             controls[self.actuators] = self._wheel_speeds @ action

@@ -43,6 +43,12 @@ class Arm:
         self.joint_columns = [columns[f"{name}/{joint}"] for joint in arm.joints]
         self._finger_columns = [columns[f"{name}/{joint}"] for joint in arm.finger_joints]
         self._actuators = [model.actuator(f"{name}/{a}").id for a in (*arm.actuators, arm.gripper_actuator)]
+        self._followers = [
+            (model.actuator(f"{name}/{c.joint}").id, arm.joints.index(c.leader), c) for c in arm.couplings
+        ]
+        servos = self._actuators[:-1]
+        is_limited = model.actuator_ctrllimited[servos, None]
+        self._limits = np.where(is_limited, model.actuator_ctrlrange[servos], (-np.inf, np.inf))
         units = ["rad" if scene.joints[i].kind == "hinge" else "m" for i in self.joint_columns]
         names = [*zip(arm.joints, units, strict=True), ("gripper", "m")]
         described = tuple(Column(name=column, unit=unit) for column, unit in names)
@@ -67,3 +73,5 @@ class Arm:
 
     def write_controls(self, action: Array, controls: Array) -> None:
         controls[self._actuators] = action
+        for actuator, leader, coupling in self._followers:
+            controls[actuator] = coupling.follow(np.clip(action[leader], *self._limits[leader]))

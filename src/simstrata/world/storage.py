@@ -19,6 +19,7 @@ import numpy as np
 from simstrata.assets.arms import ArmModel
 from simstrata.assets.arms.parts import Jaw
 from simstrata.assets.meshes.stable_poses import RestingPose
+from simstrata.assets.mjcf.couplings import Coupling
 from simstrata.assets.mjcf.prefab import Prefab
 from simstrata.assets.mobile.gaits import GAITS, Gait
 from simstrata.assets.mobile.loader import MobileModel
@@ -50,6 +51,7 @@ from simstrata.world.sites.placed_site import SiteLayout
 TYPES: dict[str, Any] = {
     "arm": ArmModel,
     "jaw": Jaw,
+    "coupling": Coupling,
     "mobile_robot": MobileModel,
     "robot_file": RobotFile,
     "object": ObjectModel,

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from simstrata.assets.arms import ArmModel
+from simstrata.assets.mjcf.model_files import model_errors, read_model_file
 from simstrata.assets.mjcf.visuals import add_shape, set_texture
 from simstrata.assets.mobile.loader import CHASE, MobileModel
 from simstrata.assets.mobile.robot_file import SENSOR_FROM_CAMERA
@@ -69,7 +70,7 @@ class World:
 
     @classmethod
     def from_file(cls, path: str | Path, roles: Mapping[str, Role] | None = None) -> Self:
-        """Load a world from an MJCF or URDF file.
+        """Load a world from an MJCF, URDF or xacro file.
 
         Args:
             path: The model file.
@@ -78,10 +79,8 @@ class World:
         Returns:
             A world to which more can be added.
         """
-        try:
-            return cls(mujoco.MjSpec.from_file(str(path)), roles)
-        except ValueError as error:
-            raise InputError(f"Cannot load {path}: {str(error).strip()}") from error
+        with model_errors(Path(path)):
+            return cls(read_model_file(Path(path)).spec(), roles)
 
     def add_entity(
         self, name: str, role: Role, pose: Pose = IDENTITY, category: str | None = None, fixed: bool = False

@@ -5,8 +5,10 @@ from itertools import pairwise
 import mujoco
 import numpy as np
 
-from simstrata.assets.arms.parts import ArmStructure
+from simstrata.assets.arms.parts import ArmStructure, posed
+from simstrata.assets.mjcf.couplings import Coupling
 from simstrata.assets.mjcf.geoms import collision_geoms
+from simstrata.assets.mjcf.prefab import flat_name
 from simstrata.utils.errors import InputError
 
 GRIPPER = "gripper"
@@ -26,11 +28,6 @@ FULL_GRIP = 0.003
 """Position error of the gripper's opening, in metres, at which the fingers reach their full force."""
 
 
-def flat_name(name: str) -> str:
-    """Replace '/' with '_', since a world uses '/' to separate entity names from link and joint names."""
-    return name.replace("/", "_")
-
-
 def add_arm_actuators(
     spec: mujoco.MjSpec, model: mujoco.MjModel, parts: ArmStructure, grip_force: float
 ) -> None:
@@ -47,14 +44,15 @@ def add_arm_actuators(
         *spec.lights,
     ):
         spec.delete(element)
-    data = mujoco.MjData(model)
-    data.qpos[model.jnt_qposadr[parts.joints]] = parts.home
+    data = posed(model, parts.joints, parts.home, parts.couplings)
     opened = parts.openings[1] / (parts.lever * len(parts.fingers))
     for finger in parts.fingers:
         data.qpos[model.jnt_qposadr[finger.joint]] = finger.closed + finger.sign * opened
     mujoco.mj_forward(model, data)
     for joint in parts.joints:
         _add_servo(spec, model, data, joint)
+    for coupling in parts.couplings:
+        _add_coupling(spec, model, data, coupling)
     _add_gripper(spec, model, parts, grip_force)
     _exclude_overlaps(spec, model, data, parts)
 
@@ -105,6 +103,24 @@ def _add_servo(spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, 
     servo.target = flat_name(element.name)
     servo.ctrllimited = int(model.jnt_limited[joint])
     servo.ctrlrange = model.jnt_range[joint]
+
+
+def _add_coupling(
+    spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, coupling: Coupling
+) -> None:
+    """Give a following joint a servo of its own, which every engine has, and a constraint for MuJoCo."""
+    joint = spec.joint(coupling.joint)
+    leader = spec.joint(coupling.leader)
+    _add_servo(spec, model, data, model.joint(coupling.joint).id)
+    joint.limited = mujoco.mjtLimited.mjLIMITED_FALSE  # Its leader's limits rule, as in ROS.
+    name = flat_name(coupling.joint)
+    spec.actuator(name).ctrllimited = 0
+    equality = spec.add_equality(
+        name=name, type=mujoco.mjtEq.mjEQ_JOINT, name1=name, name2=flat_name(leader.name)
+    )
+    equality.data[:5] = (coupling.follow(leader.ref) - joint.ref, coupling.multiplier, 0, 0, 0)
+    equality.solref = (0.005, 1.0)
+    equality.solimp = (0.99, 0.999, 0.001, 0.5, 2.0)
 
 
 def _position_actuator(
@@ -177,9 +193,17 @@ def _exclude_overlaps(
     first = int(model.jnt_bodyid[min(parts.joints)])
     left, right = model.body_weldid[parts.pads].tolist()
     groups = {(0, first), (left, right)}  # MuJoCo lets a fixed base collide with its own child.
+    # The rods of a linkage touch links that are far apart in the tree.
+    rods = set(model.body_weldid[ours].tolist()) - line(left) - line(right)
+    groups |= {(rod, other) for rod in rods for other in model.body_weldid[ours].tolist() if other != rod}
     for contact in data.contact:
         a, b = model.geom_bodyid[contact.geom]
-        if a in ours and b in ours and contact.dist < 0:
+        if (
+            a in ours
+            and b in ours
+            and contact.dist < 0
+            and rods.isdisjoint(model.body_weldid[[a, b]].tolist())
+        ):
             if len(line(a) ^ line(b)) > 2:
                 raise InputError(f"At `home`, {model.body(a).name} collides with {model.body(b).name}.")
             groups.add((model.body_weldid[a], model.body_weldid[b]))

@@ -44,6 +44,7 @@ class ArmFile(Record):
     """An arm, as its YAML file describes it. docs/arms.md explains each key."""
 
     model: str
+    arguments: dict[str, str] = {}  # noqa: RUF012 - pydantic copies defaults
     source: str | None = None
     synonyms: Names = ()
     joints: Annotated[tuple[str, ...], Field(min_length=1)] | None = None

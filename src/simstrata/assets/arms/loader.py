@@ -2,20 +2,22 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
 import mujoco
 import numpy as np
 
-from simstrata.assets.arms.actuators import GRIPPER, add_arm_actuators, flat_name
+from simstrata.assets.arms.actuators import GRIPPER, add_arm_actuators
 from simstrata.assets.arms.arm_file import ArmFile
 from simstrata.assets.arms.parts import Jaw, find_arm_structure
 from simstrata.assets.arms.so101 import adjust_so101, check_so101_installed
-from simstrata.assets.mjcf.model_files import read_model_file, resolve_model_path, robot_file_errors
-from simstrata.assets.mjcf.prefab import Prefab, make_prefab
+from simstrata.assets.mjcf.couplings import Coupling, with_followers
+from simstrata.assets.mjcf.model_files import MODEL_SUFFIXES, read_model_file, robot_file_errors
+from simstrata.assets.mjcf.model_paths import resolve_model_path
+from simstrata.assets.mjcf.prefab import Prefab, flat_name, make_prefab
 from simstrata.geometry.poses import Pose, as_pose, from_matrix
 from simstrata.scene import Camera
 from simstrata.utils.errors import InputError, unknown_name_error
@@ -58,6 +60,8 @@ class ArmModel:
     """The tool frame lies between the fingertips; it approaches along +z, and the fingers close along y."""
     wrist_camera: Camera
     jaw: Jaw | None = None
+    couplings: tuple[Coupling, ...] = ()
+    """The joints that follow those of `joints`. Each has a position servo and an equality of its name."""
 
     @property
     def full_opening(self) -> float:
@@ -73,7 +77,11 @@ class ArmModel:
     def start(self) -> dict[str, float]:
         """The initial position of each joint, by name: the home posture, with the gripper open."""
         opened = dict.fromkeys(self.finger_joints, self.max_opening / self.finger_gain)
-        return dict(zip(self.joints, self.home, strict=True)) | opened
+        return self.posture(self.home) | opened
+
+    def posture(self, positions: Iterable[float]) -> dict[str, float]:
+        """Return positions of `joints` by name, with those of the joints that follow them."""
+        return with_followers(dict(zip(self.joints, positions, strict=True)), self.couplings)
 
     @cached_property
     def reach(self) -> float:
@@ -86,6 +94,8 @@ class ArmModel:
         low, high = np.array([j.range if j.limited else (-np.pi, np.pi) for j in joints]).T
         for positions in np.random.default_rng(0).uniform(low, high, (2000, len(joints))):
             data.qpos[[joint.qposadr[0] for joint in joints]] = positions
+            for coupling in self.couplings:
+                data.joint(coupling.joint).qpos = coupling.follow(data.joint(coupling.leader).qpos[0])
             mujoco.mj_kinematics(model, data)
             hand = data.body(self.hand)
             reach = max(reach, float(np.hypot(*(hand.xpos + hand.xmat.reshape(3, 3) @ offset)[:2])))
@@ -96,6 +106,8 @@ class ArmModel:
         """A hash of the arm's dynamics, limits and appearance."""
         settings = (self.joints, self.home, self.max_velocities, self.max_accelerations, self.hand_from_tool)
         digest = hashlib.sha256(repr(settings).encode())
+        for coupling in self.couplings:
+            digest.update(repr(coupling).encode())
         for record in (self.wrist_camera, *self.prefab.shapes):
             digest.update(record.model_dump_json().encode())
         digest.update(self.prefab.physical_bytes())
@@ -172,7 +184,7 @@ def load_arm(name: str | os.PathLike[str]) -> ArmModel:
     if isinstance(name, str) and name in BUILTIN_ARMS:
         return _builtin(name)
     path = Path(name).expanduser()
-    if path.suffix.lower() in (".urdf", ".xml", ".mjcf", ".xacro"):
+    if path.suffix.lower() in MODEL_SUFFIXES:
         raise InputError(
             f"An arm is given by a YAML file. Write one beside {path} with `model: {path.name}` and "
             "`home:` followed by the joints' start positions."
@@ -195,7 +207,7 @@ def _load(path: Path, adjust: Callable[[mujoco.MjSpec], None] | None) -> ArmMode
 
 
 def _build(path: Path, file: ArmFile, adjust: Callable[[mujoco.MjSpec], None] | None) -> ArmModel:
-    source = read_model_file(resolve_model_path(file.model, path.parent))
+    source = read_model_file(resolve_model_path(file.model, path.parent), file.arguments)
 
     def plain() -> mujoco.MjSpec:
         spec = source.spec()
@@ -216,6 +228,10 @@ def _build(path: Path, file: ArmFile, adjust: Callable[[mujoco.MjSpec], None] | 
     joints = [model.joint(joint) for joint in parts.joints]
     kinds = [mujoco.mjtJoint(joint.type[0]).name.removeprefix("mjJNT_").lower() for joint in joints]
     known = [source.velocities.get(j.name, DEFAULT_VELOCITIES[k]) for j, k in zip(joints, kinds, strict=True)]
+    for coupling in parts.couplings:
+        if coupling.multiplier and coupling.joint in source.velocities:
+            leader = parts.joints.index(model.joint(coupling.leader).id)
+            known[leader] = min(known[leader], source.velocities[coupling.joint] / abs(coupling.multiplier))
     velocities = _per_joint("max_velocities", file.max_velocities or known, len(joints))
     accelerations = file.max_accelerations or [velocity / DEFAULT_RAMP for velocity in velocities]
     names = tuple(flat_name(joint.name) for joint in joints)
@@ -238,6 +254,9 @@ def _build(path: Path, file: ArmFile, adjust: Callable[[mujoco.MjSpec], None] | 
         hand_from_tool=as_pose(np.round(from_matrix(parts.hand_from_tool), 9) + 0.0),
         wrist_camera=parts.wrist_camera.changed(link=hand),
         jaw=parts.jaw,
+        couplings=tuple(
+            replace(c, joint=flat_name(c.joint), leader=flat_name(c.leader)) for c in parts.couplings
+        ),
     )
 
 

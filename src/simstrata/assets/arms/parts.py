@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from simstrata.assets.arms.arm_file import ArmFile, Tool, WristCamera
+from simstrata.assets.mjcf.couplings import Coupling, read_couplings
 from simstrata.assets.mjcf.geoms import collision_geoms, geom_points
 from simstrata.geometry.poses import Array, invert, look_at, to_matrix, transform_points
 from simstrata.scene import Camera
@@ -63,6 +64,8 @@ class ArmStructure:
     """The minimum and maximum distance between the pads, in metres."""
     hand_from_tool: Array
     wrist_camera: Camera
+    couplings: list[Coupling]
+    """The joints that follow those of `joints`."""
     jaw: Jaw | None = None
 
     @property
@@ -80,11 +83,10 @@ def find_arm_structure(model: mujoco.MjModel, file: ArmFile) -> ArmStructure:
     hand = carrier if file.hand is None else _body(model, "hand", file.hand)
     if any(_mount(model, joint) != model.body_weldid[hand] for joint in slides):
         raise InputError(f"Both finger joints must be mounted on the hand, {model.body(hand).name!r}.")
-    joints = _arm_joints(model, file, hand, slides)
-    home = _home(model, file, joints)
+    joints, couplings = _arm_joints(model, file, hand, slides)
+    home = _home(model, file, joints, couplings)
 
-    data = mujoco.MjData(model)
-    data.qpos[model.jnt_qposadr[joints]] = home
+    data = posed(model, joints, home, couplings)
     data.qpos[model.jnt_qposadr[slides]] = model.jnt_range[slides].mean(1)
     mujoco.mj_kinematics(model, data)
     bodies = _finger_bodies(model, file, slides)
@@ -118,7 +120,18 @@ def find_arm_structure(model: mujoco.MjModel, file: ArmFile) -> ArmStructure:
     palm = transform_points(invert(tool), _points(model, data, hand))
     camera = _wrist_camera(file.wrist_camera, hand_from_tool, palm, np.concatenate(clouds))
     openings = (round(2 * float(least), 6), round(2 * float(most), 6))
-    return ArmStructure(joints, home, hand, fingers, bodies, openings, hand_from_tool, camera)
+    return ArmStructure(joints, home, hand, fingers, bodies, openings, hand_from_tool, camera, couplings)
+
+
+def posed(
+    model: mujoco.MjModel, joints: list[int], positions: Sequence[float], couplings: list[Coupling]
+) -> mujoco.MjData:
+    """Return new data with the joints at these positions, and their followers at theirs."""
+    data = mujoco.MjData(model)
+    data.qpos[model.jnt_qposadr[joints]] = positions
+    for coupling in couplings:
+        data.joint(coupling.joint).qpos = coupling.follow(data.joint(coupling.leader).qpos[0])
+    return data
 
 
 def _find_jaw_parts(model: mujoco.MjModel, file: ArmFile, hinge: int) -> ArmStructure:
@@ -134,11 +147,10 @@ def _find_jaw_parts(model: mujoco.MjModel, file: ArmFile, hinge: int) -> ArmStru
         raise InputError(
             f"Of `fingers`, {file.jaw!r} must move one, and the other be a link fixed to the hand."
         )
-    joints = _arm_joints(model, file, hand, [hinge])
-    home = _home(model, file, joints)
+    joints, couplings = _arm_joints(model, file, hand, [hinge])
+    home = _home(model, file, joints, couplings)
 
-    data = mujoco.MjData(model)
-    data.qpos[model.jnt_qposadr[joints]] = home
+    data = posed(model, joints, home, couplings)
     mujoco.mj_kinematics(model, data)
     tool = _given_tool(model, data, file.tool, hand)
     anchor = transform_points(invert(tool), data.xanchor[hinge])
@@ -165,6 +177,7 @@ def _find_jaw_parts(model: mujoco.MjModel, file: ArmFile, hinge: int) -> ArmStru
         (0.0, min(round(radius * WIDEST_JAW, 6), jaw.full_opening)),
         hand_from_tool,
         _wrist_camera(file.wrist_camera, hand_from_tool, palm, finger),
+        couplings,
         jaw,
     )
 
@@ -221,6 +234,7 @@ def _finger_joints(model: mujoco.MjModel, file: ArmFile) -> list[int]:
         raise InputError(
             "The gripper must have two fingers that each slide on a joint of their own, named in "
             f"`finger_joints`, or one that is hinged, named in `jaw`. Sliding joints in the model: {slides}."
+            + (f" Mimic joints: {', '.join(mimics)}." if (mimics := read_couplings(model)) else "")
         )
     if not model.jnt_limited[found].all():
         raise InputError(f"The finger joints {_names(model, found)} need limits.")
@@ -240,7 +254,10 @@ def _finger_bodies(model: mujoco.MjModel, file: ArmFile, slides: list[int]) -> l
     return bodies
 
 
-def _arm_joints(model: mujoco.MjModel, file: ArmFile, hand: int, slides: list[int]) -> list[int]:
+def _arm_joints(
+    model: mujoco.MjModel, file: ArmFile, hand: int, fingers: list[int]
+) -> tuple[list[int], list[Coupling]]:
+    """Return the joints that an action moves, and the couplings of the others but the fingers'."""
     chain = list[int]()
     body = hand
     while body:
@@ -253,24 +270,61 @@ def _arm_joints(model: mujoco.MjModel, file: ArmFile, hand: int, slides: list[in
             f"Joints on the way: {_names(model, chain)}."
         )
     ours = np.flatnonzero(model.body_rootid[model.jnt_bodyid] == model.body_rootid[hand]).tolist()
-    if loose := [joint for joint in ours if joint not in chain + slides]:
+    couplings = _couplings(model, ours, fingers)
+    leaders = {model.joint(c.joint).id: model.joint(c.leader).id for c in couplings}
+    driven = list(dict.fromkeys(leaders.get(joint, joint) for joint in chain))
+    if loose := [joint for joint in ours if leaders.get(joint, joint) not in driven + fingers]:
         raise InputError(
             f"These joints move neither the hand nor a finger: {_names(model, loose)}. Make them fixed."
         )
-    joints = chain if file.joints is None else _joints(model, file.joints)
-    if sorted(joints) != chain:
+    joints = driven if file.joints is None else _joints(model, file.joints)
+    if sorted(joints) != sorted(driven):
         raise InputError(
-            f"`joints` must name each joint from the base to the hand once: {_names(model, chain)}."
+            f"`joints` must name each joint from the base to the hand once: {_names(model, driven)}."
+            + _left_out(couplings)
         )
-    return joints
+    return joints, couplings
 
 
-def _home(model: mujoco.MjModel, file: ArmFile, joints: list[int]) -> tuple[float, ...]:
+def _couplings(model: mujoco.MjModel, ours: list[int], fingers: list[int]) -> list[Coupling]:
+    """Return the couplings of the arm's joints. Those of two fingers are left to the gripper."""
+    couplings = []
+    for coupling in read_couplings(model).values():
+        pair = {model.joint(coupling.joint).id, model.joint(coupling.leader).id}
+        if pair == set(fingers) and math.isclose(abs(coupling.multiplier), 1, rel_tol=0.01):
+            continue
+        if pair & set(fingers):
+            raise InputError(
+                f"The joint {coupling.joint!r} mimics {coupling.leader!r}. In a gripper, only one sliding "
+                "finger may mimic the other, with a multiplier of 1 or -1."
+            )
+        if pair & set(ours):
+            couplings.append(coupling)
+    return couplings
+
+
+def _left_out(couplings: list[Coupling]) -> str:
+    return "".join(f" Leave out {c.joint}, which mimics {c.leader}." for c in couplings)
+
+
+def _home(
+    model: mujoco.MjModel, file: ArmFile, joints: list[int], couplings: list[Coupling]
+) -> tuple[float, ...]:
     home = file.home
     if home is None and "home" in [model.key(k).name for k in range(model.nkey)]:
         home = tuple(model.key("home").qpos[model.jnt_qposadr[joints]].tolist())
+    every = sorted(joints + [model.joint(coupling.joint).id for coupling in couplings])
+    if couplings and home is not None and len(home) == len(every) and file.joints is None:
+        own = tuple(home[every.index(joint)] for joint in joints)  # A whole posture, as ROS lists it.
+        agrees = np.allclose(
+            posed(model, joints, own, couplings).qpos[model.jnt_qposadr[every]], home, atol=1e-3
+        )
+        home = own if agrees else home
     if home is None or len(home) != len(joints):
-        raise InputError(f"`home` needs {len(joints)} positions, one for each of {_names(model, joints)}.")
+        raise InputError(
+            f"`home` needs {len(joints)} positions, one for each of {_names(model, joints)}."
+            + _left_out(couplings)
+        )
     for joint, position in zip(joints, home, strict=True):
         low, high = model.jnt_range[joint]
         if model.jnt_limited[joint] and not low <= position <= high:

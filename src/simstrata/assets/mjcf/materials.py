@@ -14,7 +14,7 @@ from simstrata.geometry.poses import Array
 from simstrata.scene import Material, Texture, TextureMap
 from simstrata.utils.errors import InputError
 
-_DEFAULT_RGBA = np.array([0.5, 0.5, 0.5, 1.0], dtype=np.float32)
+DEFAULT_RGBA = np.array([0.5, 0.5, 0.5, 1.0], dtype=np.float32)
 _ROLES = {
     int(role): name.removeprefix("mjTEXROLE_").lower()
     for name, role in mujoco.mjtTextureRole.__members__.items()
@@ -36,9 +36,7 @@ class MaterialReader:
         """Return the geom's colour: its own, or its material's if its own is the default."""
         own = self._model.geom_rgba[geom]
         material = self._model.geom_matid[geom]
-        rgba: Array = (
-            self._model.mat_rgba[material] if material >= 0 and (own == _DEFAULT_RGBA).all() else own
-        )
+        rgba: Array = self._model.mat_rgba[material] if material >= 0 and (own == DEFAULT_RGBA).all() else own
         return rgba
 
     def read(self, geom: int, extent: Array, mesh: Mesh | None) -> tuple[Material, Mesh | None]:

@@ -1,52 +1,41 @@
-"""Reads MJCF and URDF files into MuJoCo specs."""
+"""Reads MJCF, URDF and xacro files into MuJoCo specs."""
 
-import os
-import sys
-import warnings
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.util import find_spec
+from functools import cache, partial
 from pathlib import Path
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
 
 import mujoco
+import numpy as np
 
-from simstrata.assets.downloads.menagerie import menagerie_folder
-from simstrata.assets.mjcf.geoms import COLLISION_GROUP
+from simstrata.assets.meshes.files import MESH_SUFFIXES
+from simstrata.assets.meshes.readers.source import find_in_any_case
+from simstrata.assets.mjcf.geoms import VISIBLE_GROUPS
+from simstrata.assets.mjcf.materials import DEFAULT_RGBA
+from simstrata.assets.mjcf.mesh_files import MeshFile, Textures, draw_surfaces, is_one_colour, set_geometry
+from simstrata.assets.mjcf.urdf import Urdf
+from simstrata.assets.mjcf.visuals import add_material
 from simstrata.utils.errors import InputError
 
-_MESH_SUFFIXES = (".stl", ".obj", ".msh")
-_URDF_COMPILER = {
-    "discardvisual": "false",
-    "fusestatic": "false",
-    "strippath": "false",
-    "balanceinertia": "true",
-    "boundmass": "1e-4",
-    "boundinertia": "1e-8",
-}
+MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf", ".xacro")
 
 
 @dataclass(frozen=True)
 class ModelFile:
-    """A parsed MJCF or URDF file."""
+    """A parsed MJCF, URDF or xacro file."""
 
     path: Path
-    urdf: str | None
-    """A URDF's text, with the paths of its meshes resolved. None for MJCF."""
+    _build: Callable[[], mujoco.MjSpec]
     velocities: dict[str, float]
     """A URDF's velocity limits by joint name, which MuJoCo does not read."""
 
     def spec(self) -> mujoco.MjSpec:
         """Return a new spec in which every body has a name."""
-        if self.urdf is None:
-            spec = mujoco.MjSpec.from_file(str(self.path))
-        else:
-            spec = mujoco.MjSpec.from_string(self.urdf)
-            for body in spec.bodies:
-                solid = [geom for geom in body.geoms if geom.contype]
-                for geom in solid if len(solid) < len(body.geoms) else ():
-                    geom.group = COLLISION_GROUP  # The link has visuals to show instead.
+        spec = self._build()
         for index, body in enumerate(spec.bodies):
             body.name = body.name or f"body_{index}"
         return spec
@@ -63,84 +52,99 @@ def robot_file_errors(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: Cannot load its model: {' '.join(str(error).split())}") from error
 
 
-def resolve_model_path(name: str, folder: Path) -> Path:
-    """Resolve a path relative to `folder`, or a `file://`, `package://` or `menagerie://` URI."""
-    name = name.strip().removeprefix("file://").replace("\\", "/")
-    if name.startswith("menagerie://"):
-        model, _, name = name.removeprefix("menagerie://").partition("/")
-        folder = menagerie_folder(model)
-    if name.startswith("package://"):
-        package, _, inside = name.removeprefix("package://").partition("/")
-        for root in _package_folders(package, folder):
-            if (root / inside).is_file():
-                return root / inside
-        raise InputError(
-            f"Cannot find {name} in or above {folder}, on ROS_PACKAGE_PATH or among Python's packages."
-        )
-    path = folder / Path(name).expanduser()
-    if not path.is_file():
-        raise InputError(f"There is no file {path}.")
-    return path
-
-
-def _package_folders(package: str, folder: Path) -> Iterator[Path]:
-    above = [folder, *folder.parents]
-    ros = [Path(path) for path in os.environ.get("ROS_PACKAGE_PATH", "").split(os.pathsep) if path]
-    yield from (parent / package for parent in above + ros)
-    if package.isidentifier() and (found := find_spec(package)):
-        yield from map(Path, found.submodule_search_locations or ())
-    yield from (Path(path, "cmeel.prefix", "share", package) for path in sys.path)  # Wheels of ROS packages.
-    yield from above + ros  # The package's folder may have been renamed.
-
-
-def read_model_file(path: Path) -> ModelFile:
-    """Read an MJCF or URDF file."""
+@contextmanager
+def model_errors(path: Path) -> Iterator[None]:
+    """Re-raise MuJoCo's errors as an `InputError` that names the model's file."""
     try:
-        root = ElementTree.fromstring(path.read_bytes())
+        yield
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"Cannot load {path}: {' '.join(str(error).split())}") from error
+
+
+def read_model_file(
+    path: Path, arguments: Mapping[str, str] | None = None, textures: Textures = "optional"
+) -> ModelFile:
+    """Read an MJCF, URDF or xacro file. `arguments` are a xacro file's."""
+    try:
+        content = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except ElementTree.ParseError as error:
-        raise InputError(f"{path} is not an MJCF or URDF file: {error}.") from error
+    # ROS and MuJoCo accept what XML forbids in comments, and blank lines or a comment before the declaration.
+    content = re.sub(rb"(?s)<!--.*?-->", lambda comment: b"\n" * comment[0].count(b"\n"), content)
+    content = re.sub(rb"^(?:\xef\xbb\xbf)?(\s+)(<\?xml.*?\?>)", rb"\2\1", content)
+    content = re.sub(rb"(?<=</robot>)\s*\0$", b"", content)  # The end of a C string.
+    is_mjcf = re.match(rb"[^<]*(<\?[^>]*>\s*)*<mujoco[\s>/]", content) is not None
+    root = Element("mujoco") if is_mjcf else _parse(content, path)
+    if root.tag == "robot" and (path.suffix.lower() == ".xacro" or _has_macros(root)):
+        from simstrata.assets.mjcf.xacro_files import expand_xacro
+
+        root = _parse(expand_xacro(path, arguments or {}), path)
+    elif arguments:
+        raise InputError(f"{path} is not a xacro file, so it takes no arguments.")
     if root.tag == "mujoco":
-        return ModelFile(path, None, {})
+        files = cache(partial(MeshFile, textures=textures))
+        included = [Path(name.decode()).parent for name in re.findall(rb'<model [^>]*file="(.*?)"', content)]
+        return ModelFile(path, partial(_read_mjcf, path, included, files), {})
     if root.tag != "robot":
         raise InputError(f"{path} is not an MJCF or URDF file: it starts with <{root.tag}>.")
-    if any("xacro" in element.tag for element in root.iter()):
-        raise InputError(f"{path} is a xacro file. Expand it to a URDF with `xacro` first.")
-
-    for tag, parent in (("mujoco", "."), ("compiler", "mujoco")):
-        if root.find(f"{parent}/{tag}") is None:
-            root.findall(parent)[0].append(ElementTree.Element(tag))
-    compiler = root.findall("mujoco/compiler")[0]
-    _resolve_meshes(root, path, compiler.attrib.pop("meshdir", ""), compiler.get("strippath") == "true")
-    compiler.attrib |= _URDF_COMPILER
-    velocities = {
-        joint.get("name", ""): float(limit.attrib["velocity"])
-        for joint in root.findall("joint")
-        for limit in joint.findall("limit[@velocity]")
-    }
-    moving = {name: velocity for name, velocity in velocities.items() if velocity > 0}
-    return ModelFile(path, ElementTree.tostring(root, encoding="unicode"), moving)
+    urdf = Urdf(root, path, textures)
+    return ModelFile(path, urdf.spec, urdf.velocities)
 
 
-def _resolve_meshes(root: ElementTree.Element, path: Path, mesh_folder: str, strip: bool) -> None:
-    unreadable = []
-    for link in root.findall("link"):
-        for shape in link.findall("visual") + link.findall("collision"):
-            shape.attrib.pop("name", None)  # A prefab keeps named geoms in physics.
-            for mesh in shape.findall("geometry/mesh"):
-                name = mesh.get("filename", "").strip()
-                if name.lower().endswith(_MESH_SUFFIXES):
-                    found = resolve_model_path(Path(name).name if strip else name, path.parent / mesh_folder)
-                    mesh.set("filename", str(found))
-                elif shape.tag == "collision":
-                    raise InputError(f"The collision mesh {name} is not an STL or OBJ file. Convert it.")
-                else:
-                    link.remove(shape)
-                    unreadable.append(Path(name).name)
-    if unreadable:
-        warnings.warn(
-            f"{path.name}: visual meshes that are not STL or OBJ files, such as {unreadable[0]}, are left "
-            "out. A link with no other visual is drawn by its collision shapes.",
-            stacklevel=2,
-        )
+def _parse(content: bytes, path: Path) -> Element:
+    """Parse XML without namespaces, as ROS does: Gazebo's tags often have a prefix that is not declared."""
+    builder = TreeBuilder()
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = builder.start
+    parser.EndElementHandler = builder.end
+    try:
+        parser.Parse(content, True)
+    except (expat.ExpatError, LookupError, ValueError) as error:
+        raise InputError(f"{path} is not an MJCF or URDF file: {error}.") from error
+    return builder.close()
+
+
+def _has_macros(root: Element) -> bool:
+    parts = (element for owner in root if owner.tag in ("link", "joint") for element in owner.iter())
+    has_expressions = any(re.search(r"\$[({]", value) for part in parts for value in part.attrib.values())
+    return has_expressions or any(element.tag.startswith("xacro:") for element in root.iter())
+
+
+def _read_mjcf(path: Path, included: list[Path], files: Callable[[Path], MeshFile]) -> mujoco.MjSpec:
+    """Read an MJCF file. `included` are the folders of the models that it attaches."""
+    spec = mujoco.MjSpec.from_file(str(path))
+    users = dict[str, list[mujoco.MjsGeom]]()
+    for geom in spec.geoms:
+        if geom.type == mujoco.mjtGeom.mjGEOM_MESH and geom.group in VISIBLE_GROUPS:
+            users.setdefault(geom.meshname, []).append(geom)
+    for asset in spec.meshes:
+        if Path(asset.file).suffix.lower() not in MESH_SUFFIXES:
+            continue
+        name = Path(asset.compiler.meshdir, Path(asset.file).name if spec.strippath else asset.file)
+        found = {find_in_any_case(path.parent / folder, str(name)) for folder in (Path(), *included)}
+        if len(paths := list(filter(None, found))) != 1:  # MuJoCo finds it, or names it as missing.
+            continue
+        file = files(paths[0].absolute())
+        drawn = users.get(asset.name, [])
+        if not file.is_triangle_list:
+            set_geometry(asset, file.whole, shaded=bool(drawn))
+        elif not spec.strippath:
+            asset.file = str(file.path)
+        for geom in drawn:
+            if not geom.material and (geom.rgba == DEFAULT_RGBA).all() and file.has_looks:
+                _use_own_looks(spec, geom, asset, file)
+    return spec
+
+
+def _use_own_looks(spec: mujoco.MjSpec, geom: mujoco.MjsGeom, asset: mujoco.MjsMesh, file: MeshFile) -> None:
+    """Draw a geom with its mesh file's materials."""
+    if is_one_colour(file.surfaces):
+        geom.material = add_material(spec, file.surfaces[0][1])
+        return
+    turn = np.empty(9)
+    mujoco.mju_quat2Mat(turn, asset.refquat / np.linalg.norm(asset.refquat))
+    linear = asset.scale[:, None] * turn.reshape(3, 3).T
+    offset = -linear @ asset.refpos
+    draw_surfaces(spec, geom, [(mesh.transformed(linear, offset), look) for mesh, look in file.surfaces])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import mujoco
 
 from simstrata.assets.mjcf.geoms import GeomReader
+from simstrata.assets.mjcf.visuals import NAME_PREFIX
 from simstrata.scene import Shape
 
 PHYSICAL_FIELDS = (
@@ -28,7 +29,7 @@ class Prefab:
     spec: mujoco.MjSpec
     """The model without its visual meshes. Copy it before attaching it."""
     shapes: tuple[Shape, ...]
-    """The visual meshes. Each shape's `link` is the name of its body."""
+    """The visual meshes. Each shape's `link` is the `flat_name` of its body."""
 
     @property
     def root(self) -> str:
@@ -41,6 +42,11 @@ class Prefab:
         return b"".join(getattr(model, field).tobytes() for field in PHYSICAL_FIELDS)
 
 
+def flat_name(name: str) -> str:
+    """Replace '/' with '_', since a world uses '/' to separate entity names from link and joint names."""
+    return name.replace("/", "_")
+
+
 def make_prefab(load: Callable[[], mujoco.MjSpec]) -> Prefab:
     """Load a model and separate its visual meshes from its physics."""
     spec = load()
@@ -50,9 +56,9 @@ def make_prefab(load: Callable[[], mujoco.MjSpec]) -> Prefab:
         geom
         for geom in spec.geoms
         if geom.type == mujoco.mjtGeom.mjGEOM_MESH and not (geom.contype or geom.conaffinity or geom.name)
-        if geom.parent.name and geom.parent.id > 0 and reader.is_visible(geom.id)
+        if geom.parent.name and geom.parent.id > 0
     ]
-    shapes = tuple(reader.shape(geom.id, geom.parent.name) for geom in visual)
+    shapes = tuple(reader.shape(g.id, flat_name(g.parent.name)) for g in visual if reader.is_visible(g.id))
     for body in spec.bodies[1:]:  # Mass may have come from the meshes.
         if not body.explicitinertial:
             compiled = model.body(body.id)
@@ -67,6 +73,23 @@ def make_prefab(load: Callable[[], mujoco.MjSpec]) -> Prefab:
     for mesh in list(spec.meshes):
         if mesh.name not in used:
             spec.delete(mesh)
+    _delete_unused_looks(spec)
     mujoco.mj_clearCache(mujoco.mj_getCache())  # It holds another copy of every mesh.
     spec.compile()  # Copies then carry their convex hulls with them.
     return Prefab(load, spec.copy(), shapes)
+
+
+def _delete_unused_looks(spec: mujoco.MjSpec) -> None:
+    """Delete the materials and textures that `add_shape` made for meshes that are gone."""
+    used = {geom.material for geom in spec.geoms}
+    gone = [
+        material
+        for material in spec.materials
+        if material.name.startswith(NAME_PREFIX) and material.name not in used
+    ]
+    textures = {name for material in gone for name in material.textures}
+    for material in gone:
+        spec.delete(material)
+    textures -= {name for material in spec.materials for name in material.textures}
+    for name in filter(None, textures):
+        spec.delete(spec.texture(name))

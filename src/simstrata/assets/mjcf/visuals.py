@@ -11,6 +11,9 @@ from simstrata.geometry.mesh import Mesh, unit_box, unit_square
 from simstrata.geometry.poses import Vector
 from simstrata.scene import Material, Shape, Texture
 
+NAME_PREFIX = "shape_"
+"""The start of the name of each material and mesh that is added here."""
+
 _ROLE = mujoco.mjtTextureRole
 _MAP_ROLES = {
     "normal_map": _ROLE.mjTEXROLE_NORMAL,
@@ -28,6 +31,11 @@ def set_texture(spec: mujoco.MjSpec, material: mujoco.MjsMaterial, texture: Text
     material.textures[_ROLE.mjTEXROLE_RGB] = _add_texture(spec, texture)
 
 
+def add_material(spec: mujoco.MjSpec, material: Material) -> str:
+    """Add a material if it is new, and return its name. Its texture must not be scaled or moved."""
+    return _add_material(spec, material, pack_extras(material, None))
+
+
 def add_shape(spec: mujoco.MjSpec, body: mujoco.MjsBody, shape: Shape) -> None:
     """Add a geom that looks like the shape, and neither collides nor weighs anything.
 
@@ -43,9 +51,7 @@ def add_shape(spec: mujoco.MjSpec, body: mujoco.MjsBody, shape: Shape) -> None:
         look = shape.material
     is_planar = mesh is not None and look.mapping == "planar"
     extras = pack_extras(look.changed(mapping="uv") if is_planar else look, mesh)
-    name = _name(look.model_dump_json() + (extras.digest if extras else ""))
-    if spec.material(name) is None:
-        _add_material(spec, name, look, extras)
+    name = _add_material(spec, look, extras)
     geom = body.add_geom(pos=shape.pose[:3], quat=shape.pose[3:], material=name, contype=0, conaffinity=0)
     geom.mass = 0
     geom.castshadow = shape.casts_shadow
@@ -76,7 +82,7 @@ def _is_speck(mesh: Mesh, size: Vector) -> bool:
 
 
 def _name(content: str) -> str:
-    return f"shape_{hashlib.sha256(content.encode()).hexdigest()[:16]}"
+    return NAME_PREFIX + hashlib.sha256(content.encode()).hexdigest()[:16]
 
 
 def _add_texture(spec: mujoco.MjSpec, texture: Texture, prefix: str = "") -> str:
@@ -90,7 +96,10 @@ def _add_texture(spec: mujoco.MjSpec, texture: Texture, prefix: str = "") -> str
     return name
 
 
-def _add_material(spec: mujoco.MjSpec, name: str, look: Material, extras: Texture | None) -> None:
+def _add_material(spec: mujoco.MjSpec, look: Material, extras: Texture | None) -> str:
+    name = _name(look.model_dump_json() + (extras.digest if extras else ""))
+    if spec.material(name) is not None:
+        return name
     alpha = 1.0 if look.alpha_mode == "opaque" else look.opacity
     material = spec.add_material(name=name, rgba=(*look.color, alpha), emission=look.emission)
     material.roughness = look.roughness
@@ -103,6 +112,7 @@ def _add_material(spec: mujoco.MjSpec, name: str, look: Material, extras: Textur
             material.textures[role] = _add_texture(spec, used.texture)
     if extras is not None:
         material.textures[_ROLE.mjTEXROLE_USER] = _add_texture(spec, extras, PREFIX)
+    return name
 
 
 def _add_mesh(spec: mujoco.MjSpec, name: str, mesh: Mesh) -> None:

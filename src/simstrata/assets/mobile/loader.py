@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.util import find_spec
 from itertools import combinations
@@ -13,9 +13,11 @@ from typing import TypeAlias
 import mujoco
 import numpy as np
 
-from simstrata.assets.mjcf.model_files import read_model_file, resolve_model_path, robot_file_errors
-from simstrata.assets.mjcf.prefab import Prefab, make_prefab
+from simstrata.assets.mjcf.model_files import read_model_file, robot_file_errors
+from simstrata.assets.mjcf.model_paths import resolve_model_path
+from simstrata.assets.mjcf.prefab import Prefab, flat_name, make_prefab
 from simstrata.assets.mobile.gaits import GAIT_RATE, GAITS, Gait
+from simstrata.assets.mobile.held_joints import find_held_joints, keyframe_home, servo_gains
 from simstrata.assets.mobile.robot_file import RobotFile, Wheels, make_sensor
 from simstrata.scene import Camera
 from simstrata.scene.sensors import Imu, Lidar
@@ -30,8 +32,11 @@ WHEEL_RESPONSE = 0.02
 """The time constant of a wheel's velocity servo, in seconds."""
 WHEEL_PULL = 4.0
 """The robot's acceleration at the wheels' torque limit, in m/s²."""
+HOLD_ROTOR_TIME = 0.005
+"""A held joint's least armature per unit of servo damping, in seconds. A lighter one shakes on contact."""
 
-SpecReader: TypeAlias = Callable[[Path], mujoco.MjSpec]
+SpecReader: TypeAlias = Callable[[Path, Mapping[str, str]], mujoco.MjSpec]
+"""Reads a model, given its path and its xacro arguments."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +58,8 @@ class MobileModel:
     """The initial height of the root body, in metres."""
     cameras: dict[str, Camera]
     sensors: dict[str, Lidar | Imu]
+    held: dict[str, float] = field(default_factory=dict)
+    """The positions of the joints that it holds still. Each has a position servo of the same name."""
 
     @property
     def root(self) -> str:
@@ -61,7 +68,7 @@ class MobileModel:
     @property
     def start(self) -> dict[str, float]:
         """Initial joint positions by name. Joints that are left out keep the model's default."""
-        return dict(zip(self.gait.joints, self.gait.start, strict=True)) if self.gait else {}
+        return self.held | (dict(zip(self.gait.joints, self.gait.start, strict=True)) if self.gait else {})
 
     @property
     def rigs(self) -> dict[str, tuple[str, ...]]:
@@ -73,13 +80,14 @@ class MobileModel:
         """A hash of the robot's settings, dynamics and walking policy."""
         policy = self.gait.policy.digest() if self.gait else ""
         digest = hashlib.sha256((self.file.model_dump_json() + policy).encode())
+        digest.update(np.array([*self.held.values()]).tobytes())
         digest.update(self.prefab.physical_bytes())
         return digest.hexdigest()[:24]
 
 
-def read_spec(path: Path) -> mujoco.MjSpec:
-    """Read an MJCF or URDF file as a spec."""
-    return read_model_file(path).spec()
+def read_spec(path: Path, arguments: Mapping[str, str]) -> mujoco.MjSpec:
+    """Read an MJCF, URDF or xacro file as a spec."""
+    return read_model_file(path, arguments).spec()
 
 
 def load_mobile(name: str | os.PathLike[str], read: SpecReader = read_spec) -> MobileModel:
@@ -105,10 +113,11 @@ def _builtin(name: str) -> MobileModel:
 def _load(path: Path, read: SpecReader) -> MobileModel:
     settings = read_settings(path, "robot file")
     with robot_file_errors(path):
-        return _build(path, validate_settings(RobotFile, settings), read)
+        return build_mobile(path, validate_settings(RobotFile, settings), read)
 
 
-def _build(path: Path, file: RobotFile, read: SpecReader) -> MobileModel:
+def build_mobile(path: Path, file: RobotFile, read: SpecReader) -> MobileModel:
+    """Build the robot that the YAML file at `path` describes, given its settings."""
     if file.gait is not None and file.gait not in GAITS:
         raise unknown_name_error("gait", file.gait, GAITS)
     gait = GAITS.get(file.gait or "")
@@ -118,35 +127,50 @@ def _build(path: Path, file: RobotFile, read: SpecReader) -> MobileModel:
             f"A gait takes {GAIT_RATE} steps a second, so physics_rate must be a multiple of 150."
         )
     driven = gait.joints if gait else (*file.wheels.left, *file.wheels.right) if file.wheels else ()
-    plain = make_floating_base(read(model_path))
+    plain = read(model_path, file.arguments)
+    keyframe = keyframe_home(plain)
+    make_floating_base(plain)
     for joint in driven:
         if plain.joint(joint) is None or plain.joint(joint).type != mujoco.mjtJoint.mjJNT_HINGE:
             raise unknown_name_error(
                 "hinge", joint, [j.name for j in plain.joints if j.type == mujoco.mjtJoint.mjJNT_HINGE]
             )
     root = plain.bodies[1].name
-    bodies = [body.name for body in plain.bodies[1:]]
+    bodies = [flat_name(body.name) for body in plain.bodies[1:]]
     if CHASE in file.sensors:
         raise InputError(f"Every robot has a camera named {CHASE!r}, which the key `chase` places.")
     sensors = {name: make_sensor(name, entry, root) for name, entry in file.sensors.items()}
+    sensors = {name: sensor.changed(link=flat_name(sensor.link or root)) for name, sensor in sensors.items()}
     for sensor in sensors.values():
         if sensor.link not in bodies:
             raise unknown_name_error(f"link of sensor {sensor.name!r}:", sensor.link, bodies)
-    height, speeds, mass = (gait.height, (), 0.0) if gait else _measure_wheels(plain, file)
-
-    def load() -> mujoco.MjSpec:
-        spec = make_floating_base(read(model_path))
-        spec.bodies[1].pos = (0, 0, height)
+    if gait:
+        gait.fit(plain)
+    height = gait.height if gait else 0.0
+    speeds: tuple[tuple[float, float], ...] = ()
+    held = {}
+    if (
+        file.wheels or file.home or len(plain.joints) > 1 + len(driven)
+    ):  # Compiling a walker's meshes is slow.
+        model = plain.copy().compile()
         if file.wheels:
-            _fit_wheels(spec, file.wheels, mass)
-        elif gait:
-            _fit_legs(spec, gait)
-        return spec
+            height, speeds = _measure_wheels(model, file.wheels)
+            _fit_wheels(plain, file.wheels, model.body_subtreemass[1] / len(driven))
+        held = find_held_joints(model, driven, -height, file.home, keyframe)
+    if gait:
+        for joint, gains in zip(gait.joints, gait.gains, strict=True):
+            _add_servo(plain, joint, *gains)
+    for joint in held:
+        _hold(plain, joint, *servo_gains(model, joint))
+    for equality in plain.equalities:
+        if equality.type == mujoco.mjtEq.mjEQ_JOINT and equality.name1 in (*driven, *held):
+            plain.delete(equality)  # The joint has a servo, which every engine can run.
+    plain.bodies[1].pos = (0, 0, height)
 
     return MobileModel(
         name=path.stem,
         file=file,
-        prefab=make_prefab(load),
+        prefab=make_prefab(plain.copy),
         source=file.source or model_path.name,
         driven=driven,
         wheel_speeds=speeds,
@@ -154,6 +178,7 @@ def _build(path: Path, file: RobotFile, read: SpecReader) -> MobileModel:
         height=height,
         cameras={name: sensor for name, sensor in sensors.items() if isinstance(sensor, Camera)},
         sensors={name: sensor for name, sensor in sensors.items() if not isinstance(sensor, Camera)},
+        held=held,
     )
 
 
@@ -180,13 +205,8 @@ def make_floating_base(spec: mujoco.MjSpec) -> mujoco.MjSpec:
     return spec
 
 
-def _measure_wheels(
-    spec: mujoco.MjSpec, file: RobotFile
-) -> tuple[float, tuple[tuple[float, float], ...], float]:
-    """Return the root's height, the `wheel_speeds`, and the mass per wheel."""
-    assert file.wheels is not None
-    wheels = file.wheels
-    model = spec.compile()
+def _measure_wheels(model: mujoco.MjModel, wheels: Wheels) -> tuple[float, tuple[tuple[float, float], ...]]:
+    """Return the root's height and the `wheel_speeds`."""
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
     speeds = []
@@ -202,11 +222,7 @@ def _measure_wheels(
             hubs.append(data.xipos[model.jnt_bodyid[joint.id]])
     if hubs[0][1] <= hubs[-1][1]:
         raise InputError("The left wheels are on the right: +y is the robot's left.")
-    return (
-        float(wheels.radius - np.mean(hubs, axis=0)[2]),
-        tuple(speeds),
-        model.body_subtreemass[1] / len(hubs),
-    )
+    return float(wheels.radius - np.mean(hubs, axis=0)[2]), tuple(speeds)
 
 
 def _fit_wheels(spec: mujoco.MjSpec, wheels: Wheels, mass: float) -> None:
@@ -230,10 +246,13 @@ def _fit_wheels(spec: mujoco.MjSpec, wheels: Wheels, mass: float) -> None:
         servo.forcerange = (-torque, torque)
 
 
-def _fit_legs(spec: mujoco.MjSpec, gait: type[Gait]) -> None:
-    gait.fit(spec)
-    for joint, (stiffness, damping) in zip(gait.joints, gait.gains, strict=True):
-        _add_servo(spec, joint, stiffness, damping)
+def _hold(spec: mujoco.MjSpec, name: str, stiffness: float, damping: float) -> None:
+    """Add a position servo that stands for a brake, and so has no effort limit."""
+    joint = spec.joint(name)
+    joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
+    joint.limited = mujoco.mjtLimited.mjLIMITED_FALSE  # A follower's position may lie beyond its own limits.
+    joint.armature = max(joint.armature, HOLD_ROTOR_TIME * damping)
+    _add_servo(spec, name, stiffness, damping).forcelimited = mujoco.mjtLimited.mjLIMITED_FALSE
 
 
 def _add_servo(spec: mujoco.MjSpec, joint: str, stiffness: float, damping: float) -> mujoco.MjsActuator:

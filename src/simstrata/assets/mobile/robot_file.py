@@ -1,6 +1,7 @@
 """The schema of a mobile robot's YAML file. docs/mobile-robots.md explains each key."""
 
 import math
+from operator import not_
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
@@ -92,10 +93,12 @@ class RobotFile(Record):
     """A mobile robot, as its YAML file describes it."""
 
     model: str
+    arguments: dict[str, str] = Field(default={}, exclude_if=not_)
     source: str | None = None
     synonyms: Names = Field(default=(), exclude=True)
     wheels: Wheels | None = None
     gait: str | None = None
+    home: dict[str, float] = Field(default={}, exclude_if=not_)
     physics_rate: Annotated[int, BeforeValidator(_check_rate), Field(ge=60, le=6000)] = 240
     radius: PositiveFloat
     height_band: tuple[PositiveFloat, PositiveFloat]

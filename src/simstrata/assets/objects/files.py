@@ -9,6 +9,7 @@ from typing import Literal
 from pydantic import Field
 
 from simstrata.assets.meshes.files import MESH_SUFFIXES, MissingTextureError, declared_frame, read_mesh
+from simstrata.assets.mjcf.model_files import MODEL_SUFFIXES
 from simstrata.assets.objects.model import Geometry, ObjectModel
 from simstrata.assets.objects.preparation import UP_AXES, OpenMesh, prepare_object
 from simstrata.assets.objects.store import cached_model
@@ -16,8 +17,6 @@ from simstrata.assets.progress import stage
 from simstrata.geometry.mesh import Mesh
 from simstrata.scene.base import Record
 from simstrata.utils.errors import InputError
-
-MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf")
 
 
 class FileOptions(Record):

@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import Literal, TypeAlias, Unpack, get_args
 
 from simstrata.assets.meshes.files import MESH_SUFFIXES
+from simstrata.assets.mjcf.model_files import MODEL_SUFFIXES
 from simstrata.assets.objects import ycb
 from simstrata.assets.objects.builtin import BUILTINS, builtin_object
-from simstrata.assets.objects.files import MODEL_SUFFIXES, FileOptions, load_file
+from simstrata.assets.objects.files import FileOptions, load_file
 from simstrata.assets.objects.library import added_objects, installed_robotwin, installed_scans
 from simstrata.assets.objects.model import ObjectModel
 from simstrata.assets.objects.robotwin import load_robotwin

@@ -7,11 +7,12 @@ import numpy as np
 import trimesh
 
 from simstrata.assets.meshes.baking import bake_placement, bake_vertex_colors
-from simstrata.assets.meshes.files import MAX_TEXELS, read_mesh
+from simstrata.assets.meshes.files import MAX_TEXELS
 from simstrata.assets.meshes.images import with_alpha, within_budget
 from simstrata.assets.meshes.surface import Surface
 from simstrata.assets.mjcf.geoms import GeomReader
-from simstrata.assets.mjcf.model_files import read_model_file
+from simstrata.assets.mjcf.model_files import model_errors, read_model_file
+from simstrata.assets.mjcf.visuals import NAME_PREFIX
 from simstrata.assets.objects.builtin.labels import project_textures
 from simstrata.assets.objects.model import Geometry
 from simstrata.geometry.mesh import Mesh, make_mesh, unit_box
@@ -22,17 +23,11 @@ from simstrata.utils.errors import InputError
 
 def read_object_model(path: Path, textures: bool = True) -> Geometry:
     """Read the single rigid object in an MJCF or URDF file, at its pose there. Planes are ignored."""
-    file = read_model_file(path)
-    try:
-        spec = file.spec()
+    with model_errors(path):
+        spec = read_model_file(path, textures="required" if textures else "none").spec()
         if not textures:
-            for material in spec.materials:
-                material.textures = [""] * len(material.textures)
-            for texture in list(spec.textures):
-                spec.delete(texture)
+            _remove_textures(spec)
         model = spec.compile()
-    except ValueError as error:
-        raise InputError(f"Cannot load {path}: {' '.join(str(error).split())}") from error
     hinges = [
         model.joint(j).name or str(j) for j in np.flatnonzero(model.jnt_type != mujoco.mjtJoint.mjJNT_FREE)
     ]
@@ -49,27 +44,30 @@ def read_object_model(path: Path, textures: bool = True) -> Geometry:
     if not shown:
         raise InputError(f"{path} holds no shapes.")
 
-    def placed(geom: mujoco.MjsGeom, drawn: bool) -> list[Surface]:
+    def placed(geom: mujoco.MjsGeom) -> Surface:
         body = data.body(geom.parent.id)
         shape = reader.shape(geom.id, "")
-        surfaces = [as_surface(shape)]
-        pose = to_matrix(shape.pose)
-        source = spec.mesh(geom.meshname) if drawn and file.urdf and geom.meshname else None
-        if source and source.file.lower().endswith(".obj"):  # MuJoCo does not read its material file.
-            own = read_mesh(Path(source.file), textures)
-            if len(own) > 1 or own[0][1].texture is not None:
-                surfaces = own
-                pose = to_matrix([*geom.pos, *geom.quat]) @ np.diag([*source.scale, 1])
-        pose = to_matrix([*body.xpos, *body.xquat]) @ pose
-        return [(mesh.transformed(pose[:3, :3], pose[:3, 3]), material) for mesh, material in surfaces]
+        is_from_file = geom.meshname.startswith(NAME_PREFIX)
+        mesh, material = (shape.mesh, shape.material) if shape.mesh and is_from_file else as_surface(shape)
+        pose = to_matrix([*body.xpos, *body.xquat]) @ to_matrix(shape.pose)
+        return mesh.transformed(pose[:3, :3], pose[:3, 3]), material
 
-    solids = tuple(placed(g, False)[0][0] for g in geoms if g.contype or g.conaffinity)
+    solids = tuple(placed(g)[0] for g in geoms if g.contype or g.conaffinity)
     masses: Array = model.body_mass[bodies]
     weighed = masses.sum() > 2e-4 * len(bodies)  # Links without a mass are given 0.1 g.
     mass, centre = (
         (float(masses.sum()), masses @ data.xipos[bodies] / masses.sum()) if weighed else (None, None)
     )
-    return Geometry([surface for g in shown for surface in placed(g, True)], solids, mass, centre)
+    return Geometry([placed(geom) for geom in shown], solids, mass, centre)
+
+
+def _remove_textures(spec: mujoco.MjSpec) -> None:
+    """Remove an MJCF file's own textures, so that their images are not needed."""
+    for material in (material for material in spec.materials if not material.name.startswith(NAME_PREFIX)):
+        material.textures = [""] * len(material.textures)
+    used = {name for material in spec.materials for name in material.textures}
+    for texture in [texture for texture in spec.textures if not texture.name or texture.name not in used]:
+        spec.delete(texture)
 
 
 def as_surface(shape: Shape) -> Surface:

@@ -1,5 +1,6 @@
 """The settings that choose a driving scene, and loading of scenes and mobile robots from them."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -9,6 +10,7 @@ import mujoco
 from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveFloat, model_validator
 
 from simstrata.assets.meshes.files import MESH_SUFFIXES, declared_frame
+from simstrata.assets.mjcf.model_files import MODEL_SUFFIXES
 from simstrata.assets.mobile.loader import MobileModel, load_mobile, read_spec
 from simstrata.scene.base import Record
 from simstrata.scene.fields import Flag, split_names
@@ -117,10 +119,12 @@ def load_mobile_robot(name: str) -> MobileModel:
     return load_mobile(name, read_robot_model)
 
 
-def read_robot_model(path: Path) -> mujoco.MjSpec:
-    """Read a robot's MJCF, URDF or USD model."""
+def read_robot_model(path: Path, arguments: Mapping[str, str]) -> mujoco.MjSpec:
+    """Read a robot's MJCF, URDF, xacro or USD model. `arguments` are a xacro file's."""
     if path.suffix.lower() not in USD_SUFFIXES:
-        return read_spec(path)
+        return read_spec(path, arguments)
+    if arguments:
+        raise InputError(f"{path} is not a xacro file, so it takes no arguments.")
     from simstrata.world.usd.robots import read_usd_robot
 
     return read_usd_robot(path)
@@ -171,7 +175,7 @@ def _read(path: Path, place: SceneOptions) -> Site:
         frame = declared_frame(path)
         scale = place.scale / frame.unit if place.scale else 1.0
         return make_site(path, read_mesh_scene(path), scale, place.up or frame.up, place.floor)
-    if suffix in (".xml", ".mjcf", ".urdf"):
+    if suffix in MODEL_SUFFIXES:
         pieces, lights, environment = read_mjcf_scene(path)
         return make_site(path, pieces, place.scale or 1.0, place.up or "z", place.floor, lights, environment)
     if suffix in USD_SUFFIXES:

@@ -14,8 +14,9 @@ from scipy.spatial import ConvexHull
 
 from simstrata.assets.arms import BUILTIN_ARMS, ArmModel, load_arm
 from simstrata.assets.meshes.files import MESH_SUFFIXES
+from simstrata.assets.mjcf.model_files import MODEL_SUFFIXES
 from simstrata.assets.objects import ObjectModel, load_object
-from simstrata.assets.objects.files import MODEL_SUFFIXES, FileOptions
+from simstrata.assets.objects.files import FileOptions
 from simstrata.episodes.recording import Row
 from simstrata.gates import Clause, Condition, placed
 from simstrata.geometry.poses import invert, look_at, upright

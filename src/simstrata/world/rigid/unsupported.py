@@ -6,6 +6,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from simstrata.assets.arms import ArmModel
 from simstrata.assets.mjcf.geoms import collision_mask
 from simstrata.geometry.poses import Array
 from simstrata.world.compiled import CompiledWorld
@@ -102,6 +103,9 @@ def _features(world: CompiledWorld) -> Iterator[tuple[str, Any, Array]]:
     }
     grippers = [set(shares) for shares in driven if len(shares) == 2 and len({*shares.values()}) == 1]
     known = [*world.welds.values(), *(index for index, pair in couplings.items() if pair in grippers)]
+    arms = ((name, robot.model) for name, robot in world.robots.items() if isinstance(robot.model, ArmModel))
+    # A joint that follows another in an arm has a servo of its own.
+    known += [model.equality(f"{name}/{c.joint}").id for name, arm in arms for c in arm.couplings]
     words = "equality constraints other than latches and a gripper's coupled fingers"
     yield words, model.equality, ~np.isin(np.arange(model.neq), known)
     loose = [len(shares) > 1 and set(shares) not in couplings.values() for shares in driven]

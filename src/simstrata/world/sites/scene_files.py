@@ -11,6 +11,7 @@ import numpy as np
 
 from simstrata.assets.meshes.files import read_named_surfaces
 from simstrata.assets.mjcf.geoms import GeomReader, collision_mask
+from simstrata.assets.mjcf.model_files import model_errors, read_model_file
 from simstrata.geometry.mesh import join_meshes
 from simstrata.geometry.poses import Array, as_pose, as_vector, from_matrix, to_matrix
 from simstrata.scene import ROLES, Environment, Light, Material, Shape
@@ -48,18 +49,17 @@ def _joined(shapes: list[Shape]) -> Shape:
 
 
 def read_mjcf_scene(path: Path) -> tuple[list[Piece], tuple[Light, ...], Environment]:
-    """Read an MJCF scene's lights, environment, and a piece for each top-level body and world geom.
+    """Read an MJCF or URDF scene's lights, environment, and a piece for each top-level body and world geom.
 
     Only collision geoms become solids, unless the model has none, in which case all geoms do.
     """
-    try:
-        model = mujoco.MjSpec.from_file(str(path)).compile()
-    except ValueError as error:
-        raise InputError(f"Cannot load {path}: {' '.join(str(error).split())}") from error
+    with model_errors(path):
+        model = read_model_file(path).spec().compile()
     data = mujoco.MjData(model)
     reader = GeomReader(model)
     mujoco.mj_forward(model, data)
-    with warnings.catch_warnings(action="ignore"):  # The warnings are about cameras, which are not used.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Camera ")  # A scene's cameras are not used.
         found = scene_from_mujoco(model, data, {})
     scene = found.scene
     colliding = collision_mask(model)

@@ -29,6 +29,10 @@ def read_usd_robot(path: Path) -> mujoco.MjSpec:
         return _Converter(path, stage).spec
 
 
+def _mass_property(prim: Any, name: str) -> Any:
+    return prim.GetAttribute(f"physics:{name}").Get(TIME) if prim.HasAPI(UsdPhysics.MassAPI) else None
+
+
 class _Converter:
     def __init__(self, path: Path, stage: Any) -> None:
         self._reader = ShapeReader(path)
@@ -49,10 +53,12 @@ class _Converter:
         self.spec.compiler.boundinertia = 1e-8
         children = {ends[1] for _, ends in self._joints}
         self._added = set[Any]()
+        self._authored: list[tuple[mujoco.MjsBody, dict[str, Any]]] = []
         root = next((body for body in self._bodies if body not in children), next(iter(self._bodies)))
         self._add(root, self.spec.worldbody, None)
         for loose in self._bodies.keys() - self._added:
             raise InputError(f"{path} holds more than one robot: no joint leads from {root} to {loose}.")
+        self._apply_authored_inertias()
         self._reader.report()
 
     def _body_of(self, path: Any) -> Any:
@@ -108,17 +114,50 @@ class _Converter:
                     solid.contype = 1
                     solid.conaffinity = 1
                     solid.group = COLLISION_GROUP
-                    solid.mass = math.nan
-        solids = [geom for geom in body.geoms if geom.contype]
-        mass = (
-            prim.HasAPI(UsdPhysics.MassAPI) and UsdPhysics.MassAPI(prim).GetMassAttr().Get()
-        ) * self._kilograms
-        for geom in solids if mass > 0 else ():
-            geom.mass = mass / len(solids)
-        if mass > 0 and not solids:
+                    solid.mass = self._authored_mass(part) or math.nan
+                    solid.density = self._density(part) or self._density(prim) or solid.density
+        if authored := self._inertial(prim, body_from_world @ self._world_from(prim)):
+            self._authored.append((body, authored))
+
+    def _authored_mass(self, prim: Any) -> float:
+        """Return a prim's mass in kilograms, or 0 if it has none."""
+        return max(_mass_property(prim, "mass") or 0.0, 0.0) * float(self._kilograms)
+
+    def _density(self, prim: Any) -> float:
+        """Return a prim's density in kg/m³, or 0 if it has none."""
+        return max(_mass_property(prim, "density") or 0.0, 0.0) * float(self._kilograms / self._metres**3)
+
+    def _inertial(self, prim: Any, body_from_prim: Array) -> dict[str, Any]:
+        """Return what a rigid body's MassAPI gives, as fields of a MuJoCo body."""
+        fields: dict[str, Any] = {}
+        if mass := self._authored_mass(prim):
+            fields["mass"] = mass
+        centre = _mass_property(prim, "centerOfMass")
+        if centre is not None and np.isfinite(centre).all():
+            fields["ipos"] = body_from_prim[:3] @ (*centre, 1)
+        moments = _mass_property(prim, "diagonalInertia")
+        if moments is not None and max(moments) > 0:
+            axes = _mass_property(prim, "principalAxes").GetNormalized()  # Unset, it is 0 and becomes 1.
+            fields["inertia"] = np.array(moments) * self._kilograms * self._metres**2
+            fields["iquat"] = from_matrix(
+                rigid_part(body_from_prim) @ to_matrix([0, 0, 0, axes.real, *axes.imaginary])
+            )[3:]
+        return fields
+
+    def _apply_authored_inertias(self) -> None:
+        """Give bodies their authored mass properties, and take the others from their colliders."""
+        if not self._authored:
+            return
+        model = self.spec.copy().compile()
+        for body, fields in self._authored:
+            computed = model.body(body.name)
+            is_solid = any(geom.contype for geom in body.geoms)
             body.explicitinertial = True
-            body.mass = mass
-            body.inertia = [mass * 1e-3] * 3
+            body.mass = fields.get("mass", computed.mass[0])
+            body.ipos = fields.get("ipos", computed.ipos if is_solid else np.zeros(3))
+            body.iquat = fields.get("iquat", computed.iquat)
+            per_kilogram = computed.inertia / computed.mass[0] if is_solid else np.full(3, 1e-3)
+            body.inertia = fields.get("inertia", body.mass * per_kilogram)
 
     def _add_joint(self, prim: Any, end: int, body: mujoco.MjsBody, body_from_world: Array) -> None:
         if (kind := prim.GetTypeName()) == "PhysicsFixedJoint":

@@ -123,7 +123,7 @@ def _table(lines: list[str], width: int) -> Array:
 def _corners(lines: list[str]) -> tuple[Array, Array]:
     """Return each face's number of corners, and each corner's three indices from 0, with -1 for none."""
     counts = np.array([len(line.split()) for line in lines], int)
-    if counts.min() < 3 and counts[-1] < 3:
+    if counts[-1] < 3 and (counts < 3).sum() == 1:
         raise UnreadableError(f"it is cut short or damaged: the face {lines[-1]!r} has too few corners")
     text = " ".join(lines) + " "
     widths = np.array([corner.count("/") + 1 for corner in text.split()], int)
