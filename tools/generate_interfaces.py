@@ -43,6 +43,7 @@ from simstrata.runs.drive import DriveSettings
 from simstrata.runs.film import FilmSettings
 from simstrata.runs.fleet import FleetSettings
 from simstrata.runs.mimic import MimicSettings
+from simstrata.runs.recorder import RecorderSettings
 from simstrata.runs.render_settings import RenderSettings
 from simstrata.runs.rerender import RerenderSettings
 from simstrata.runs.settings import ArmRunSettings, CollectSettings, RunSettings
@@ -92,6 +93,7 @@ INTERFACES = (
     Interface("fleet", "FleetKeywords", [FleetSettings], simstrata.fleet),
     Interface("map", "MapKeywords", [MapSettings], simstrata.make_map, ["map"]),
     Interface("render", "RerenderKeywords", [RerenderSettings], simstrata.rerender),
+    Interface(None, "RecorderKeywords", [RecorderSettings]),
     Interface("film", "FilmKeywords", [FilmSettings], simstrata.film),
     Interface("report", None, [], simstrata.report),
     Interface("review", None, [], simstrata.review),

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from simstrata.runs.fleet import fleet
     from simstrata.runs.import_episodes import import_episodes
     from simstrata.runs.mimic import mimic
+    from simstrata.runs.recorder import Recorder
     from simstrata.runs.rerender import rerender
     from simstrata.runs.restart import restart
     from simstrata.runs.sweep import sweep
@@ -71,6 +72,7 @@ __all__ = [
     "PickObject",
     "Place",
     "Range",
+    "Recorder",
     "RouteFollower",
     "Scenario",
     "Segment",
@@ -151,6 +153,7 @@ _MODULES = {
     "runs.fleet": ["fleet"],
     "runs.import_episodes": ["import_episodes"],
     "runs.mimic": ["mimic"],
+    "runs.recorder": ["Recorder"],
     "runs.rerender": ["rerender"],
     "runs.restart": ["restart"],
     "runs.sweep": ["sweep"],

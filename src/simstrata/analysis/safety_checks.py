@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from simstrata.episodes.dataset import Dataset, open_dataset
+from simstrata.episodes.meta import RECORDER_DRIVER
 from simstrata.episodes.reader import Episode
 from simstrata.episodes.recording import Row
 from simstrata.episodes.validation import Fault, Validation
@@ -124,6 +125,8 @@ def _violations(clauses: Sequence[Clause], task: TaskSource, episode: Episode) -
         return _broken(gate, resimulated_rows(episode, world_of(episode, task)))
     except InputError as error:
         reason = f"the episode has no contacts between its rows, and cannot be simulated again: {error}"
+    if episode.stored.meta.driver == RECORDER_DRIVER:
+        reason = "the episode has no contacts between its rows. Call `add_step` after every physics step."
     others = SafetyGate(recording.scene, [clause for clause in clauses if clause not in on_contacts])
     unjudged = [f"safety: {clause.id} cannot be judged: {reason}" for clause in on_contacts]
     return _broken(others, recording.rows()) + unjudged

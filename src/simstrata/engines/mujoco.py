@@ -36,7 +36,7 @@ class MujocoEngine(Engine):
         self._data.qpos[:] = world.start
         self._data.ctrl[:] = controls
         self._rows = RowBuilder(world)
-        self._log = ContactLog(model, self._data, world.geom_links, self._rows)
+        self._log = ContactLog(model, world.geom_links, self._rows)
         self._warnings = self._data.warning.number
         self._fault: str | None = None
 
@@ -48,7 +48,8 @@ class MujocoEngine(Engine):
         mujoco.mj_getState(self._model, self._data, state, _STATE)
         # After a step, poses and contacts are one substep older than qpos.
         self._run(lambda: mujoco.mj_forward(self._model, self._data))
-        return self._rows.row(self._data, self._contacts(), state, self._fault)
+        contacts = self._log.points(self._data) if self._fault is None else np.zeros(0, CONTACT)
+        return self._rows.row(self._data, contacts, state, self._fault)
 
     def step(self, controls: Array) -> None:
         self._data.ctrl[:] = controls
@@ -77,7 +78,7 @@ class MujocoEngine(Engine):
     def _advance(self) -> None:
         for _ in range(self._substeps):
             mujoco.mj_step(self._model, self._data)
-            self._log.add()
+            self._log.add(self._data)
 
     def _run(self, function: Callable[[], None]) -> None:
         try:
@@ -86,14 +87,3 @@ class MujocoEngine(Engine):
             self._fault = str(error).strip()
         for kind in self._warnings.nonzero()[0][:1]:
             self._fault = mujoco.mju_warningText(kind, self._data.warning.lastinfo[kind])
-
-    def _contacts(self) -> Array:
-        found = self._data.contact
-        active = np.flatnonzero(found.efc_address >= 0) if self._fault is None else np.zeros(0, dtype=np.intp)
-        wrenches = np.empty((len(active), 6))
-        for wrench, index in zip(wrenches, active.tolist(), strict=True):
-            mujoco.mj_contactForce(self._model, self._data, index, wrench)
-        frames = found.frame[active].reshape(-1, 3, 3)
-        first, second = self._world.geom_links[found.geom[active].reshape(-1, 2)].T
-        forces = np.einsum("ci,cij->cj", wrenches[:, :3], frames)
-        return self._rows.contacts(first, second, found.pos[active].reshape(-1, 3), frames[:, 0], forces)

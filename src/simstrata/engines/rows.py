@@ -6,6 +6,7 @@ import numpy as np
 from simstrata.episodes.recording import CONTACT, STEP_CONTACT, Row, StepContacts
 from simstrata.geometry.poses import Array
 from simstrata.world import CompiledWorld
+from simstrata.world.mujoco_scene import SceneMapping
 
 _LINEAR_FIRST = np.array([3, 4, 5, 0, 1, 2])
 _CROSS = np.array([(1, 2, 0, 2, 0, 1), (2, 0, 1, 1, 2, 0)])
@@ -21,9 +22,9 @@ def cross(a: Array, b: Array) -> Array:
 
 
 class RowBuilder:
-    """Builds rows and contact records for one compiled world."""
+    """Builds rows and contact records for one compiled world, or for a user's model."""
 
-    def __init__(self, world: CompiledWorld) -> None:
+    def __init__(self, world: CompiledWorld | SceneMapping) -> None:
         model = world.model
         scene = world.scene
         self._world = world
@@ -44,7 +45,7 @@ class RowBuilder:
         """Build a row from `data`, whose poses and velocities must be up to date."""
         poses = self._world.link_poses(data)
         motion = data.cvel.take(self._bodies, 0).take(_LINEAR_FIRST, 1)
-        arms = data.xpos.take(self._bodies, 0) - data.subtree_com.take(self._roots, 0)
+        arms = poses.take(self._moving, 0)[:, :3] - data.subtree_com.take(self._roots, 0)
         motion[:, :3] += cross(motion[:, 3:], arms)
         velocities = np.zeros((len(poses), 6))
         velocities[self._moving] = motion

@@ -25,6 +25,8 @@ from simstrata.utils.errors import InputError
 from simstrata.utils.files import read_json, reading_from
 
 IMPORT_DRIVER = "import"
+RECORDER_DRIVER = "recorder"
+"""The driver of an episode that `Recorder` took from a user's own loop."""
 
 
 class EpisodeCamera(ImagingCamera):

@@ -240,7 +240,7 @@ class Recording:
             pending = pending[end:]
 
 
-class Recorder:
+class RecordingBuilder:
     """Collects rows into a `Recording`."""
 
     def __init__(self, scene: Scene, fps: int) -> None:

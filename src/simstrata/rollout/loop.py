@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from simstrata.episodes.recording import END, Event, Recorder, Recording
+from simstrata.episodes.recording import END, Event, Recording, RecordingBuilder
 from simstrata.gates import GoalGate, Rejection, SafetyGate, check_divergence
 from simstrata.rollout.driver import Driver, DriverGaveUp
 from simstrata.rollout.simulation import Simulation
@@ -40,7 +40,7 @@ def roll_out(task: Task, simulation: Simulation, driver: Driver, time_limit: flo
     limit = task.time_limit() if time_limit is None else time_limit
     world = simulation.world
     first = simulation.row
-    recorder = Recorder(world.scene, simulation.fps)
+    recorder = RecordingBuilder(world.scene, simulation.fps)
     goal = GoalGate(world.scene, task.goal(world))
     safety = SafetyGate(world.scene, task.all_clauses(world))
 

@@ -1,9 +1,8 @@
 """`import`: converting demonstrations recorded elsewhere into a run."""
 
-import os
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
@@ -94,7 +93,7 @@ def import_episodes(
         if result.path.resolve().is_relative_to(source.resolve()):
             raise InputError(f"{result.path} would lie in its own source. Choose another --out or --name.")
     job = _job(result.path, wanted, items[0])
-    with _run_folder(result.path) as folder:
+    with RunFolder.locked_if_used(result.path) as folder:
         if (result.path / layout.JOB).exists():
             folder.register_job(job)
         whole, damaged = scan_episodes(folder)
@@ -152,22 +151,6 @@ def _note_other_prompt(result: ImportedRun, kept: str, given: str) -> None:
     )
     if kept != given and notice not in result.notices:
         result.notices.append(notice)
-
-
-@contextmanager
-def _run_folder(run: Path) -> Iterator[RunFolder]:
-    """Lock the run folder, and remove it afterwards if it is new and nothing was imported into it.
-
-    Whether a source is readable is known only after the folder has been created.
-    """
-    made = [folder for folder in (run, *run.parents) if not os.path.lexists(folder)]
-    with RunFolder.locked(run) as folder:
-        yield folder
-        if made and not (run / layout.JOB).exists():
-            folder.remove_unused()
-            with suppress(OSError):
-                for parent in made[1:]:
-                    parent.rmdir()
 
 
 def _job(path: Path, options: ImportOptions, first: ImportItem) -> Job:

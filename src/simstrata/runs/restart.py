@@ -12,6 +12,7 @@ import numpy as np
 
 from simstrata.engines import find_engine
 from simstrata.episodes import layout
+from simstrata.episodes.meta import RECORDER_DRIVER
 from simstrata.episodes.reader import Episode, open_episode
 from simstrata.episodes.recording import Row
 from simstrata.episodes.trajectory import read_recording
@@ -80,6 +81,8 @@ def world_of(episode: Episode, task: TaskSource = None, mechanisms: bool = True)
     stored = episode.stored
     if stored.meta.imported:
         raise InputError(f"{episode.path} was imported, so it has no world to simulate.")
+    if stored.meta.driver == RECORDER_DRIVER:
+        raise InputError(f"{episode.path} was recorded from your own loop, which alone can step it.")
     check_task_exists(task)
     missing = missing_parts(stored)
     if not missing or (has_model(stored) and not mechanisms):

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from simstrata.episodes import layout
-from simstrata.episodes.meta import EpisodeCamera, Provenance
-from simstrata.episodes.recording import Recorder, Recording
+from simstrata.episodes.meta import IMPORT_DRIVER, RECORDER_DRIVER, EpisodeCamera, Provenance
+from simstrata.episodes.recording import Recording, RecordingBuilder
 from simstrata.episodes.scene_files import read_scene, write_scene
 from simstrata.episodes.stored import StoredEpisode
 from simstrata.rollout import Simulation
@@ -55,7 +55,8 @@ def apply_visual_randomisation(
     if not (settings and settings.visual_settings()):
         return recording, with_randomisation_values(origin, values), shots
     key = randomisation_seed(origin.task, origin.seed, origin.stream)
-    look = randomise_appearance(recording, shots, origin.prompt, settings, key)
+    is_foreign = origin.driver in (RECORDER_DRIVER, IMPORT_DRIVER)
+    look = randomise_appearance(recording, shots, origin.prompt, settings, key, is_foreign)
     return (
         look.recording,
         with_randomisation_values(origin, values | look.values | {_LOOK: settings.visual_settings()}),
@@ -65,7 +66,7 @@ def apply_visual_randomisation(
 
 def first_row(simulation: Simulation) -> Recording:
     """Return the current state as a one-row recording, so that appearance can be sampled before a rollout."""
-    recorder = Recorder(simulation.world.scene, simulation.fps)
+    recorder = RecordingBuilder(simulation.world.scene, simulation.fps)
     recorder.add(simulation.row, simulation.states(), simulation.actions, {})
     return recorder.finish()
 

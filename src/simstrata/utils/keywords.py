@@ -228,6 +228,29 @@ class RerenderKeywords(RenderKeywords, WorkerKeywords, total=False):
     """With randomising, each seed gives a different appearance. By default the run's own."""
 
 
+class RecorderKeywords(RenderKeywords, total=False):
+    """The fields of `RecorderSettings`."""
+
+    entities: Mapping[str, Any] | None
+    """The bodies and world geoms of each entity that is not to be inferred, by the entity's name."""
+    roles: Mapping[str, Any] | None
+    """Roles that replace the inferred ones, by the name of an entity or body."""
+    classes: Mapping[str, Any] | None
+    """Semantic classes, by the name of an entity. By default its name, or floor, wall, table or counter."""
+    geom_groups: Sequence[int] | None
+    """The groups of the geoms to draw. By default 0 to 2, or 1 and 2 in a robosuite model."""
+    site_groups: Sequence[int] | None
+    """The groups of the sites to draw."""
+    action_names: Sequence[str] | None
+    """The names of the action's columns. By default the actuators', if there are as many, or else numbers."""
+    fps: int | None
+    """The number of rows per second, which is how often you call `add`."""
+    render: bool | None
+    """Whether to render each episode as it is saved. Otherwise `simstrata render` can do so later."""
+    quiet: bool | None
+    """Do not print the entities and their roles."""
+
+
 class FilmKeywords(TypedDict, total=False):
     """The fields of `FilmSettings`."""
 

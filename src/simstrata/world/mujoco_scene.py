@@ -2,34 +2,56 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import mujoco
 import numpy as np
+from numpy.typing import ArrayLike
 
-from simstrata.assets.mjcf.geoms import GeomReader, collision_mask
+from simstrata.assets.mjcf.geoms import GeomReader, collision_mask, site_shape
 from simstrata.geometry.pinhole import focal_length
-from simstrata.geometry.poses import Array, as_pose, as_vector
+from simstrata.geometry.poses import IDENTITY, Array, as_pose, as_vector
 from simstrata.scene import Camera, Entity, Environment, Joint, Light, Link, Role, Scene
-from simstrata.utils.errors import InputError, unknown_name_error
+from simstrata.utils.errors import InputError
+from simstrata.world.mujoco_entities import (
+    EntityIdentity,
+    actuated_bodies,
+    body_name,
+    entity_parts,
+    moving_bodies,
+)
 
+TRACKERS = "trackers"
+"""The entity whose links carry the cameras and lights that track a body."""
 _FIXED = mujoco.mjtCamLight.mjCAMLIGHT_FIXED
 
 
-@dataclass(frozen=True)
-class EntityIdentity:
-    """The entity name, role and class of a top-level body. Fields left as None are inferred."""
+class Carried(NamedTuple):
+    """A camera, light or site that has a link of its own, because it does not move with a body."""
 
-    name: str | None = None
-    role: Role | None = None
-    category: str | None = None
+    kind: Literal["camera", "light", "site"]
+    id: int
+
+    def pose(self, data: mujoco.MjData) -> Array:
+        """Return its pose in the world. A light shines along its link's z axis."""
+        pose = np.empty(7)
+        if self.kind == "light":
+            pose[:3] = data.light_xpos[self.id]
+            mujoco.mju_quatZ2Vec(pose[3:], data.light_xdir[self.id])
+        else:
+            element = data.camera(self.id) if self.kind == "camera" else data.site(self.id)
+            pose[:3] = element.xpos
+            mujoco.mju_mat2Quat(pose[3:], element.xmat)
+        return pose
 
 
 @dataclass(frozen=True)
 class SceneMapping:
     """A scene, with the mapping from its links and joints to the MuJoCo model's ids."""
 
+    model: mujoco.MjModel
     scene: Scene
     link_bodies: Array
     """The MuJoCo body id of each link."""
@@ -37,6 +59,14 @@ class SceneMapping:
     """The link id of each geom."""
     joints: Array
     """The MuJoCo joint id of each of the scene's joints."""
+    carried: dict[Carried, Link]
+
+    def link_poses(self, data: mujoco.MjData) -> Array:
+        """Return the link poses (links, 7). `data` must have up-to-date kinematics, cameras and lights."""
+        poses: Array = np.concatenate([data.xpos, data.xquat], axis=1)[self.link_bodies]
+        for element, link in self.carried.items():
+            poses[link.id - 1] = element.pose(data)
+        return poses
 
 
 def scene_from_mujoco(
@@ -44,109 +74,141 @@ def scene_from_mujoco(
     data: mujoco.MjData,
     identities: Mapping[str, EntityIdentity],
     skipped: range = range(0),
+    *,
+    geom_groups: Collection[int] | None = None,
+    site_groups: Collection[int] = (),
+    tracking: bool = False,
 ) -> SceneMapping:
     """Convert a model to a scene at the pose in `data`, which must have up-to-date kinematics.
 
-    Each top-level body is an entity, and so is each geom of the world body. Unless `identities` says
-    otherwise under its name, an entity with an actuator is a robot, any other that can move is an
-    object, and the rest are background. `skipped` are hidden geoms of the world body to leave out.
+    Args:
+        model: The model.
+        data: Its state.
+        identities: What is known of the entities, as for `entity_parts`. Otherwise an entity with an
+            actuator is a robot, any other that can move is an object, and the rest are background.
+        skipped: Hidden geoms of the world body to leave out.
+        geom_groups: The groups of the geoms to draw. By default the model's `visible_groups`.
+        site_groups: The groups of the sites to draw. Each such site gets a link.
+        tracking: Whether the cameras and lights that track a body get links, and so are kept.
     """
     if model.nflex or model.nskin:
         raise InputError("The model has flexes or skins. Only rigid bodies can be recorded and drawn.")
-    entities: list[Entity] = []
-    links: list[Link] = []
-    link_bodies: list[int] = []
-    geom_links = np.zeros(model.ngeom, dtype=np.int32)
-    body_links: dict[int, str] = {}
-    moving = (model.body_weldid > 0) | (model.body_mocapid[model.body_rootid] >= 0)
-    actuated = _actuated_roots(model)
-    solid = collision_mask(model)
-    solid[[*model.pair_geom1, *model.pair_geom2]] = True
-
-    parts = list(_top_level_parts(model, skipped))
-    for key in identities.keys() - {key for key, _, _ in parts}:
-        raise unknown_name_error("top-level body or world geom", key, (key for key, _, _ in parts))
-    for key, bodies, geom in parts:
-        identity = identities.get(key, EntityIdentity())
-        name = identity.name or key.replace("/", "_")
-        guess: Role = "robot" if bodies[0] in actuated else "object" if moving[bodies].any() else "background"
-        fields = {"id": len(entities) + 1, "name": name, "class": identity.category or name}
-        entities.append(Entity.model_validate(fields | {"role": identity.role or guess}))
+    table = _LinkTable(model, data)
+    actuated = actuated_bodies(model)
+    sites = [
+        site
+        for site in range(model.nsite)
+        if model.site_group[site] in site_groups and site_shape(model, site, "") is not None
+    ]
+    for identity, bodies, geoms in entity_parts(model, identities, skipped):
+        is_robot = actuated.intersection(bodies)
+        guess: Role = "robot" if is_robot else "object" if table.moving[bodies].any() else "background"
+        name = table.add_entity(str(identity.name), identity.role or guess, identity.category)
         for body in bodies:
-            own_name = _own_name(model.body(body).name or f"body_{body}", name) if body else name
-            pose = as_pose([*data.xpos[body], *data.xquat[body]])
-            geoms = model.geom_bodyid == body if body else geom
-            link = Link(
-                id=len(links) + 1,
-                name=f"{name}/{own_name}",
-                entity=name,
-                pose=pose,
-                moving=moving[body],
-                solid=solid[geoms].any(),
-            )
-            links.append(link)
-            link_bodies.append(body)
-            geom_links[geoms] = link.id
-            if body:
-                body_links[body] = link.name
+            table.add_body(name, body)
+        for geom in geoms:
+            table.add_world_geom(name, geom)
+        for site in (site for site in sites if model.site_bodyid[site] in bodies):
+            table.add_carried(name, Carried("site", site), model.site_bodyid[site])
+    for site in (site for site in sites if model.site_bodyid[site] == 0):
+        name = _free_name(model.site(site).name.replace("/", "_") or f"site_{site}", table.entities)
+        table.add_carried(table.add_entity(name, "background"), Carried("site", site))
+    trackers = [Carried("camera", i) for i in range(model.ncam) if model.cam_mode[i] != _FIXED]
+    trackers += [Carried("light", i) for i in range(model.nlight) if model.light_mode[i] != _FIXED]
+    if tracking and trackers:
+        name = table.add_entity(_free_name(TRACKERS, table.entities), "background", "camera")
+        for tracker in trackers:
+            table.add_carried(name, tracker)
 
-    reader = GeomReader(model)
+    reader = GeomReader(model, geom_groups)
     joints = np.flatnonzero(
         np.isin(model.jnt_type, [int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)])
     )
+    shapes = [
+        reader.shape(geom, table.links[table.geom_links[geom] - 1].name)
+        for geom in range(model.ngeom)
+        if geom not in skipped and reader.is_visible(geom)
+    ]
+    markers = [site_shape(model, site, table.carried[Carried("site", site)].name) for site in sites]
     scene = Scene(
-        entities=tuple(entities),
-        links=tuple(links),
-        shapes=tuple(
-            reader.shape(g, links[geom_links[g] - 1].name)
-            for g in range(model.ngeom)
-            if g not in skipped and reader.is_visible(g)
-        ),
-        joints=tuple(_joint(model, j, body_links[model.jnt_bodyid[j]]) for j in joints.tolist()),
-        cameras=tuple(_cameras(model, body_links)),
-        lights=tuple(_lights(model, data, body_links)),
+        entities=tuple(table.entities),
+        links=tuple(table.links),
+        shapes=(*shapes, *filter(None, markers)),
+        joints=tuple(_joint(model, j, table.body_links[model.jnt_bodyid[j]]) for j in joints.tolist()),
+        cameras=tuple(_cameras(model, table)),
+        lights=tuple(_lights(model, data, table)),
         environment=_environment(model, reader),
     )
-    return SceneMapping(scene, np.array(link_bodies, dtype=np.intp), geom_links, joints)
+    return SceneMapping(
+        model, scene, np.array(table.bodies, np.intp), table.geom_links, joints, table.carried
+    )
+
+
+def camera_name(given: str) -> str:
+    """Return the name in a scene of a model's camera. It becomes part of file names."""
+    return "".join(c if c.isalnum() or c == "_" else "_" for c in given)
+
+
+class _LinkTable:
+    """Numbers a scene's entities and links, and keeps what each link is in the model."""
+
+    def __init__(self, model: mujoco.MjModel, data: mujoco.MjData) -> None:
+        self._model = model
+        self._data = data
+        self._solid = collision_mask(model)
+        self._solid[[*model.pair_geom1, *model.pair_geom2]] = True
+        self._names: set[str] = set()
+        self.moving = moving_bodies(model)
+        self.entities: list[Entity] = []
+        self.links: list[Link] = []
+        self.bodies: list[int] = []
+        self.geom_links = np.zeros(model.ngeom, dtype=np.int32)
+        self.body_links: dict[int, str] = {}
+        self.carried: dict[Carried, Link] = {}
+
+    def add_entity(self, name: str, role: Role, category: str | None = None) -> str:
+        fields = {"id": len(self.entities) + 1, "name": name, "class": category or name, "role": role}
+        self.entities.append(Entity.model_validate(fields))
+        return name
+
+    def add_body(self, entity: str, body: int) -> None:
+        geoms = self._model.geom_bodyid == body
+        pose = as_pose([*self._data.xpos[body], *self._data.xquat[body]])
+        fields = {"pose": pose, "moving": self.moving[body], "solid": self._solid[geoms].any()}
+        link = self._add(entity, body_name(self._model, body), body, fields)
+        self.geom_links[geoms] = link.id
+        self.body_links[body] = link.name
+
+    def add_world_geom(self, entity: str, geom: int) -> None:
+        is_first = not self.links or self.links[-1].entity != entity
+        name = entity if is_first else self._model.geom(geom).name or f"geom_{geom}"
+        self.geom_links[geom] = self._add(entity, name, 0, {"moving": False, "solid": self._solid[geom]}).id
+
+    def add_carried(self, entity: str, element: Carried, body: int = 0) -> None:
+        name = getattr(self._model, element.kind)(element.id).name or f"{element.kind}_{element.id}"
+        fields = {"pose": as_pose(element.pose(self._data)), "solid": False}
+        self.carried[element] = self._add(entity, name, body, fields)
+
+    def _add(self, entity: str, own: str, body: int, fields: Mapping[str, object]) -> Link:
+        name = f"{entity}/{_own_name(own, entity)}"
+        while name in self._names:
+            name += "_"
+        self._names.add(name)
+        self.bodies.append(body)
+        self.links.append(
+            Link.model_validate({"id": len(self.bodies), "name": name, "entity": entity, **fields})
+        )
+        return self.links[-1]
+
+
+def _free_name(name: str, entities: Collection[Entity]) -> str:
+    while any(entity.name == name for entity in entities):
+        name += "_"
+    return name
 
 
 def _own_name(name: str, entity: str) -> str:
-    return name.removeprefix(f"{entity}/").replace("/", "_")
-
-
-def _top_level_parts(model: mujoco.MjModel, skipped: range) -> Iterator[tuple[str, list[int], int]]:
-    """Yield (name, bodies, -1) for each top-level body, then (name, [0], geom) for each world geom."""
-    trees: dict[int, list[int]] = {}
-    for body in range(1, model.nbody):
-        trees.setdefault(int(model.body_rootid[body]), []).append(body)
-    names = [model.body(root).name or f"body_{root}" for root in trees]
-    yield from ((name, bodies, -1) for name, bodies in zip(names, trees.values(), strict=True))
-    for geom in np.setdiff1d(np.flatnonzero(model.geom_bodyid == 0), skipped).tolist():
-        name = model.geom(geom).name
-        yield (name if name and name not in names else f"geom_{geom}"), [0], geom
-
-
-def _actuated_roots(model: mujoco.MjModel) -> set[int]:
-    bodies: list[int] = []
-    for kind, target in zip(
-        map(mujoco.mjtTrn, model.actuator_trntype), model.actuator_trnid[:, 0], strict=True
-    ):
-        if kind in (mujoco.mjtTrn.mjTRN_JOINT, mujoco.mjtTrn.mjTRN_JOINTINPARENT):
-            bodies.append(model.jnt_bodyid[target])
-        elif kind in (mujoco.mjtTrn.mjTRN_SITE, mujoco.mjtTrn.mjTRN_SLIDERCRANK):
-            bodies.append(model.site_bodyid[target])
-        elif kind == mujoco.mjtTrn.mjTRN_BODY:
-            bodies.append(target)
-        elif kind == mujoco.mjtTrn.mjTRN_TENDON:
-            owners = {
-                int(mujoco.mjtWrap.mjWRAP_JOINT): model.jnt_bodyid,
-                int(mujoco.mjtWrap.mjWRAP_SITE): model.site_bodyid,
-            }
-            wraps = range(model.tendon_adr[target], model.tendon_adr[target] + model.tendon_num[target])
-            bodies += [
-                owners[model.wrap_type[w]][model.wrap_objid[w]] for w in wraps if model.wrap_type[w] in owners
-            ]
-    return set(model.body_rootid[bodies].tolist()) - {0}
+    return name.removeprefix(f"{entity}/").replace("/", "_") or entity
 
 
 def _joint(model: mujoco.MjModel, joint: int, link: str) -> Joint:
@@ -161,12 +223,17 @@ def _joint(model: mujoco.MjModel, joint: int, link: str) -> Joint:
     )
 
 
-def _cameras(model: mujoco.MjModel, body_links: dict[int, str]) -> Iterator[Camera]:
+def _is_pinhole(model: mujoco.MjModel, camera: int) -> bool:
+    """Return whether a camera is perspective and undistorted. Older MuJoCo releases have fewer fields."""
+    fields = ("cam_orthographic", "cam_projection", "cam_distortion")
+    return not any(getattr(model, name)[camera].any() for name in fields if hasattr(model, name))
+
+
+def _cameras(model: mujoco.MjModel, table: _LinkTable) -> Iterator[Camera]:
     for index in range(model.ncam):
         given = model.camera(index).name or f"camera_{index}"
-        name = "".join(c if c.isalnum() or c == "_" else "_" for c in given)
-        pinhole = model.cam_projection[index] == mujoco.mjtProjection.mjPROJ_PERSPECTIVE
-        if model.cam_mode[index] != _FIXED or not pinhole or model.cam_distortion[index].any():
+        carrier = table.carried.get(Carried("camera", index))
+        if not _is_pinhole(model, index) or not (carrier or model.cam_mode[index] == _FIXED):
             warnings.warn(f"Camera {given!r} is left out: it is not a rigidly mounted pinhole.", stacklevel=2)
             continue
         width, height = (
@@ -177,11 +244,12 @@ def _cameras(model: mujoco.MjModel, body_links: dict[int, str]) -> Iterator[Came
         if model.cam_sensorsize[index].all():
             per_metre = np.tile((width, height) / model.cam_sensorsize[index], 2)
             fx, fy, shift_x, shift_y = (model.cam_intrinsic[index] * per_metre).tolist()
-        w, x, y, z = model.cam_quat[index]  # MuJoCo looks along -z with y up: half a turn about x from ours.
+        mount = IDENTITY if carrier else (*model.cam_pos[index], *model.cam_quat[index])
+        w, x, y, z = mount[3:]  # MuJoCo looks along -z with y up: half a turn about x from ours.
         yield Camera(
-            name=name,
-            link=body_links.get(model.cam_bodyid[index]),
-            pose=as_pose([*model.cam_pos[index], -x, w, z, -y]),
+            name=camera_name(given),
+            link=carrier.name if carrier else table.body_links.get(model.cam_bodyid[index]),
+            pose=as_pose([*mount[:3], -x, w, z, -y]),
             width=width,
             height=height,
             fx=fx,
@@ -191,24 +259,40 @@ def _cameras(model: mujoco.MjModel, body_links: dict[int, str]) -> Iterator[Came
         )
 
 
-def _lights(model: mujoco.MjModel, data: mujoco.MjData, body_links: dict[int, str]) -> Iterator[Light]:
+def _light_kind(model: mujoco.MjModel, light: int) -> str:
+    if not hasattr(model, "light_type"):  # MuJoCo 3.3.0 has two kinds.
+        return "directional" if model.light_directional[light] else "spot"
+    return str(mujoco.mjtLightType(model.light_type[light]).name).removeprefix("mjLIGHT_").lower()
+
+
+def _lights(model: mujoco.MjModel, data: mujoco.MjData, table: _LinkTable) -> Iterator[Light]:
     headlight = model.vis.headlight
     if headlight.active and headlight.diffuse.any():
         yield Light(kind="headlight", color=as_vector(headlight.diffuse), highlight=0.3, casts_shadow=False)
     for index in np.flatnonzero(model.light_active):
-        kind = mujoco.mjtLightType(model.light_type[index]).name.removeprefix("mjLIGHT_").lower()
+        kind = _light_kind(model, index)
         if kind == "image":
             warnings.warn(
                 "An image light is left out: only spot, point and directional ones shine.", stacklevel=2
             )
             continue
-        mounted = model.light_mode[index] == _FIXED  # One that tracks a body stays where it began.
+        if carrier := table.carried.get(Carried("light", index)):
+            mount: tuple[str | None, ArrayLike, ArrayLike] = (carrier.name, (0, 0, 0), (0, 0, 1))
+        elif model.light_mode[index] == _FIXED:
+            mount = (
+                table.body_links.get(model.light_bodyid[index]),
+                model.light_pos[index],
+                model.light_dir[index],
+            )
+        else:  # It stays where it began.
+            mount = (None, data.light_xpos[index], data.light_xdir[index])
+        link, position, direction = mount
         yield Light.model_validate(
             {
                 "kind": kind,
-                "link": body_links.get(model.light_bodyid[index]) if mounted else None,
-                "position": as_vector((model.light_pos if mounted else data.light_xpos)[index]),
-                "direction": as_vector((model.light_dir if mounted else data.light_xdir)[index]),
+                "link": link,
+                "position": as_vector(position),
+                "direction": as_vector(direction),
                 "color": as_vector(model.light_diffuse[index]),
                 "highlight": float(model.light_specular[index].mean() / 0.3),
                 "attenuation": as_vector(model.light_attenuation[index]),

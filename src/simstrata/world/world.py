@@ -23,7 +23,8 @@ from simstrata.utils.errors import InputError, format_validation_error, unknown_
 from simstrata.world.compiled import CompiledWorld, Mechanism
 from simstrata.world.mobile import Mobile
 from simstrata.world.mobile_mechanisms import ChaseCamera, GaitController
-from simstrata.world.mujoco_scene import EntityIdentity, scene_from_mujoco
+from simstrata.world.mujoco_entities import EntityIdentity
+from simstrata.world.mujoco_scene import scene_from_mujoco
 from simstrata.world.robots import Arm, PlacedRobot
 from simstrata.world.sites.placed_site import PlacedSite
 from simstrata.world.sites.site import HeightBand, Site
@@ -53,6 +54,12 @@ class World:
             spec: The model to build on. By default an empty one that is tuned for manipulation.
             roles: Roles for top-level bodies and world geoms by name, replacing the inferred ones.
         """
+        if not isinstance(spec, mujoco.MjSpec | None):
+            raise InputError(
+                f"A World is built on a mujoco.MjSpec, which can still be added to, not on a "
+                f"{type(spec).__name__}. Use World.from_file(path) or World(mujoco.MjSpec.from_string(xml)). "
+                "To draw or record a compiled model, use simstrata.Renderer or simstrata.Recorder."
+            )
         self.spec = _manipulation_spec() if spec is None else spec
         self._identities = {name: EntityIdentity(role=role) for name, role in (roles or {}).items()}
         self._arms: dict[str, tuple[ArmModel, Pose]] = {}

@@ -1,7 +1,7 @@
 """Converts MuJoCo geoms and meshes to scene shapes and to point sets."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache
 from itertools import product
 
@@ -17,6 +17,18 @@ COLLISION_GROUP = 3
 """The geom group for collision geoms, which is not rendered."""
 VISIBLE_GROUPS = (0, 1, 2)
 """The geom groups that are rendered, as in MuJoCo's viewer. Higher ones hold collision geoms and markers."""
+
+
+def visible_groups(model: mujoco.MjModel) -> tuple[int, ...]:
+    """Return the geom groups that a model is meant to be drawn with.
+
+    A robosuite model, known by its robot's names, has its collision geoms in group 0 and its looks in 1.
+    """
+    robot = [g for g in range(model.ngeom) if model.geom(g).name.startswith(("robot0_", "gripper0_"))]
+    solid = collision_mask(model)[robot]
+    groups = model.geom_group[robot]
+    is_robosuite = (solid & (groups == 0)).any() and (~solid & (groups == 1)).any()
+    return VISIBLE_GROUPS[1:] if is_robosuite else VISIBLE_GROUPS
 
 
 def geom_kind(model: mujoco.MjModel, geom: int) -> str:
@@ -61,31 +73,27 @@ def geom_points(model: mujoco.MjModel, geom: int) -> Array:
 class GeomReader:
     """Reads a compiled model's geoms, converting each mesh and texture once."""
 
-    def __init__(self, model: mujoco.MjModel) -> None:
+    def __init__(self, model: mujoco.MjModel, groups: Collection[int] | None = None) -> None:
         self._model = model
+        self._groups = visible_groups(model) if groups is None else groups
         self._mesh: Callable[[int], Mesh] = cache(self._read_mesh)
         self._materials = MaterialReader(model)
         self.texture = self._materials.texture
 
     def is_visible(self, geom: int) -> bool:
         """Return whether the geom is in a visible group and not fully transparent."""
-        return bool(self._model.geom_group[geom] in VISIBLE_GROUPS and self._materials.rgba(geom)[3] > 0)
+        return bool(self._model.geom_group[geom] in self._groups and self._materials.rgba(geom)[3] > 0)
 
     def shape(self, geom: int, link: str) -> Shape:
         """Convert a geom to a shape attached to `link`."""
         model = self._model
         kind = geom_kind(model, geom)
-        x, y, z = model.geom_size[geom]
-        extents = {"sphere": (x, x, x), "cylinder": (x, x, y), "capsule": (x, x, y), "plane": (x, y, 0)}
-        extent = np.array(extents.get(kind, (x, y, z)))
+        kind, extent = _primitive(kind, model.geom_size[geom])
         mesh = None
         if kind in ("mesh", "sdf"):
             mesh = self._mesh(int(model.geom_dataid[geom]))
         elif kind == "hfield":
             mesh = _height_field(model, int(model.geom_dataid[geom]))
-        elif kind == "capsule" and y == 0:
-            kind = "sphere"
-            extent = np.array([x, x, x])
         material, mesh = self._materials.read(geom, extent, mesh)
         return Shape.model_validate(
             {
@@ -95,7 +103,9 @@ class GeomReader:
                 "pose": as_pose([*model.geom_pos[geom], *model.geom_quat[geom]]),
                 "mesh": mesh,
                 "material": material,
-                "casts_shadow": bool(model.geom_castshadow[geom]),
+                "casts_shadow": bool(model.geom_castshadow[geom])
+                if hasattr(model, "geom_castshadow")
+                else True,
             }
         )
 
@@ -107,6 +117,29 @@ class GeomReader:
         first_uv = model.mesh_texcoordadr[index]
         uvs = None if first_uv < 0 else model.mesh_texcoord[first_uv + model.mesh_facetexcoord[faces]]
         return make_mesh(vertices, model.mesh_face[faces], normals, uvs).with_creases()
+
+
+def site_shape(model: mujoco.MjModel, site: int, link: str) -> Shape | None:
+    """Convert a site to a plain shape at the origin of `link`, or return None if it is invisible."""
+    rgba = model.site_rgba[site]
+    if model.site_matid[site] >= 0 and (rgba == (0.5, 0.5, 0.5, 1)).all():
+        rgba = model.mat_rgba[model.site_matid[site]]
+    *color, alpha = np.clip(rgba, 0, 1).tolist()
+    if alpha == 0:
+        return None
+    kind = mujoco.mjtGeom(model.site_type[site]).name.removeprefix("mjGEOM_").lower()
+    kind, extent = _primitive(kind, model.site_size[site])
+    material = {"color": color, "opacity": alpha, "alpha_mode": "blend" if alpha < 1 else "opaque"}
+    fields = {"link": link, "kind": kind, "size": as_vector(extent), "material": material}
+    return Shape.model_validate(fields | {"casts_shadow": False})
+
+
+def _primitive(kind: str, size: Array) -> tuple[str, Array]:
+    """Return the kind and half-extents of a shape, given MuJoCo's type and size."""
+    x, y, z = size
+    kind = "sphere" if kind == "capsule" and y == 0 else kind
+    extents = {"sphere": (x, x, x), "cylinder": (x, x, y), "capsule": (x, x, y), "plane": (x, y, 0)}
+    return kind, np.array(extents.get(kind, (x, y, z)))
 
 
 def _height_field(model: mujoco.MjModel, index: int) -> Mesh:

@@ -13,7 +13,7 @@ import mujoco
 import numpy as np
 
 from simstrata.assets.mobile.loader import MobileModel
-from simstrata.episodes.recording import CONTACT, Recorder, Recording, Row
+from simstrata.episodes.recording import CONTACT, Recording, RecordingBuilder, Row
 from simstrata.formats.importers.demonstration import (
     Demonstration,
     ImportedRobot,
@@ -296,7 +296,7 @@ def _recording(
             [series["robot.linear_velocity"], series["robot.angular_velocity"]]
         )
 
-    recorder = Recorder(scene, fps)
+    recorder = RecordingBuilder(scene, fps)
     all_poses = scene.link_poses()
     all_velocities = np.zeros((len(scene.links), 6))
     kept = {} if fits else {key: values for key, values in series.items() if "joint" in key}

@@ -143,6 +143,19 @@ class RunFolder:
             finally:
                 folder.clear_staging()
 
+    @classmethod
+    @contextmanager
+    def locked_if_used(cls, path: Path) -> Iterator["RunFolder"]:
+        """As `locked`, but remove the folder afterwards if it is new and no job was registered in it."""
+        made = [folder for folder in (path, *path.parents) if not os.path.lexists(folder)]
+        with cls.locked(path) as folder:
+            yield folder
+            if made and not (path / layout.JOB).exists():
+                folder.remove_unused()
+                with suppress(OSError):
+                    for parent in made[1:]:
+                        parent.rmdir()
+
     def register_job(self, job: Job) -> None:
         """Write `job.json`, or raise if the run already holds a different job.
 

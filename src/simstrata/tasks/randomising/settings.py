@@ -236,7 +236,11 @@ def extra_objects(settings: Randomise | None) -> tuple[str, ...]:
     return settings.distractors.objects if settings and settings.distractors else ()
 
 
-def cannot_apply(kind: str, reason: str, error: type[InputError] = InputError) -> InputError:
+class NothingToRandomiseError(InputError):
+    """Raised when a scene has nothing that one kind of randomisation could change."""
+
+
+def cannot_apply(kind: str, reason: str, error: type[InputError] = NothingToRandomiseError) -> InputError:
     """Return the error for a kind that cannot apply to this task, with the flag that turns it off."""
     return error(f"Cannot randomise {kind}: {reason}. To leave it out: --set randomise.{kind}=false")
 

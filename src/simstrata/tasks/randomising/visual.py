@@ -1,6 +1,7 @@
 """Visual randomisation. It needs only a recording, so it applies when collecting and when rendering."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,13 +9,14 @@ import numpy as np
 
 from simstrata.episodes.meta import EpisodeCamera
 from simstrata.episodes.recording import Recording
+from simstrata.scene import Scene
 from simstrata.scene.bounding_boxes import initial_shape_boxes
 from simstrata.tasks.randomising.cameras import perturb_camera, sample_camera_offset
 from simstrata.tasks.randomising.lights import randomise_lights
 from simstrata.tasks.randomising.scenery import is_scenery, points_of_interest
-from simstrata.tasks.randomising.settings import Randomise
+from simstrata.tasks.randomising.settings import NothingToRandomiseError, Randomise
 from simstrata.tasks.randomising.surfaces import randomise_room, randomise_textures
-from simstrata.utils.errors import unknown_name_error
+from simstrata.utils.errors import Notice, unknown_name_error
 
 
 @dataclass(frozen=True)
@@ -34,19 +36,30 @@ def randomise_appearance(
     prompt: str,
     settings: Randomise,
     key: np.random.SeedSequence,
+    is_foreign: bool = False,
 ) -> VisualRandomisation:
-    """Randomise the lights, textures, room and cameras of a recording, which must be unrandomised."""
+    """Randomise the lights, textures, room and cameras of a recording, which must be unrandomised.
+
+    With `is_foreign`, the scene is not a task's. A kind that finds nothing to change in it is then left out
+    with a notice, since `visual` names all kinds and few such scenes have a room.
+    """
     plain = scene = recording.scene
     points = points_of_interest(recording)
     values: dict[str, Any] = {}
-    if settings.lights:
-        rng = settings.generator(key, "lights")
-        scene, values["lights"] = randomise_lights(scene, settings.lights, rng, points.mean(0))
-    if settings.textures:
-        rng = settings.generator(key, "textures")
-        scene, values["textures"] = randomise_textures(scene, settings.textures, rng, prompt)
-    if settings.room:
-        scene, values["room"] = randomise_room(scene, settings.room, settings.generator(key, "room"), prompt)
+    kinds: list[tuple[str, Callable[..., tuple[Scene, Any]], Any]] = [
+        ("lights", randomise_lights, points.mean(0)),
+        ("textures", randomise_textures, prompt),
+        ("room", randomise_room, prompt),
+    ]
+    for kind, randomise, context in kinds:
+        if not (own := getattr(settings, kind)):
+            continue
+        try:
+            scene, values[kind] = randomise(scene, own, settings.generator(key, kind), context)
+        except NothingToRandomiseError as error:
+            if not is_foreign or set(settings.visual_settings()) <= {kind, "seed"}:
+                raise
+            warnings.warn(str(error), Notice, stacklevel=1)
     if wanted := settings.cameras:
         known = dict.fromkeys(camera.name for camera in (*shots, *scene.cameras))
         for name in (name for name in wanted.names or () if name not in known):

@@ -1,0 +1,282 @@
+"""Recording a user's own MuJoCo loop."""
+
+import json
+import subprocess
+import sys
+import warnings
+
+import mujoco
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+import simstrata
+from simstrata import InputError, Notice
+from simstrata.engines.mujoco_observer import ModelOptions, MujocoObserver
+
+XML = """<mujoco><option timestep="0.002"/><worldbody>
+  <light pos="0 0 2" mode="trackcom"/>
+  <camera name="front" pos="0.2 -1.2 0.6" xyaxes="1 0 0 0 0.4 1"/>
+  <camera name="aimed" pos="0.9 0.5 0.7" mode="targetbody" target="ball"/>
+  <geom name="floor" type="plane" size="2 2 1"/>
+  <site name="goal" pos="0.4 0.3 0.1" size="0.05"/>
+  <body name="arm_left" pos="-0.2 0 0.06">
+    <joint name="slide" type="slide" axis="1 0 0" damping="20"/><geom type="box" size="0.05 0.1 0.05"/>
+    <geom type="box" size="0.1 0.2 0.3" group="3" contype="0" conaffinity="0" mass="0"/>
+    <camera name="on/board" pos="-0.1 0 0.4" xyaxes="0 -1 0 1.5 0 1"/>
+    <body name="flag" pos="0 0 0.1"><geom size="0.03"/></body>
+  </body>
+  <body name="arm_right" pos="0 0.5 0.2">
+    <joint name="turn" damping="1"/><geom type="box" size="0.1 0.03 0.03"/></body>
+  <body name="ball" pos="0 0 0.06"><freejoint/><geom size="0.06" rgba="1 0 0 1"/>
+    <camera name="chase" pos="0 -0.7 0.3" xyaxes="1 0 0 0 0.4 1" mode="trackcom"/>
+  </body>
+</worldbody><actuator>
+  <position name="push" joint="slide" kp="200"/><position name="spin" joint="turn" kp="5"/>
+</actuator></mujoco>"""
+SMALL = {"fps": 25, "cameras": ["front"], "resolution": "64x48", "quiet": True}
+
+
+def push(recorder, model, rows=8):
+    """Records the arm as it pushes the ball, and gives a copy of the state at each row."""
+    data = mujoco.MjData(model)
+    states = []
+    for row in range(rows):
+        data.ctrl[:] = (0.06 * row, 0.1 * row)
+        recorder.add(data, action=data.ctrl)
+        states.append(data.qpos.copy())
+        mujoco.mj_step(model, data, 20)
+    return states
+
+
+@pytest.fixture
+def model():
+    return mujoco.MjModel.from_xml_string(XML)
+
+
+def roles_of(xml, **options):
+    data = mujoco.MjData(mujoco.MjModel.from_xml_string(xml))
+    return {e.name: e.role for e in MujocoObserver(data, 30, ModelOptions(**options)).scene.entities}
+
+
+@pytest.mark.slow
+def test_labels_agree_with_mujocos_rays_from_every_kind_of_camera(model, tmp_path):
+    cameras = {"front": "front", "aimed": "aimed", "chase": "chase", "on/board": "on_board"}
+    with simstrata.Recorder(model, tmp_path / "run", **SMALL | {"cameras": list(cameras)}) as recorder:
+        states = push(recorder, model)
+        episode = simstrata.open_episode(recorder.save_episode(prompt="Push the ball."))
+    assert simstrata.validate(tmp_path / "run").faults == []
+    data = mujoco.MjData(model)
+    data.qpos[:] = states[-1]
+    mujoco.mj_forward(model, data)
+    assert data.body("ball").xpos[0] > 0.02
+    focal = 24 / np.tan(np.radians(22.5))
+    for given, name in cameras.items():
+        camera = data.camera(given)
+        roots = np.full((48, 64), -1)
+        for v, u in np.ndindex(roots.shape):
+            ray = camera.xmat.reshape(3, 3) @ ((u - 31.5) / focal, (23.5 - v) / focal, -1)
+            geom = np.zeros(1, np.int32)
+            if mujoco.mj_ray(model, data, camera.xpos, ray, np.uint8([1, 1, 1, 0, 0, 0]), 1, -1, geom) > 0:
+                roots[v, u] = model.body_rootid[model.geom_bodyid[geom[0]]]
+        ball = roots == model.body("ball").id
+        robot = np.isin(roots, [model.body("arm_left").id, model.body("arm_right").id])
+        assert ball.sum() > 10
+        assert (episode.mask(name, 7, "ball") != ball).sum() <= 1
+        assert (episode.mask(name, 7, "robot") != robot).sum() <= 1
+
+
+@pytest.mark.slow
+def test_a_recorded_run_is_rendered_again_and_exported(model, tmp_path):
+    run = tmp_path / "run"
+    with simstrata.Recorder(model, run, **SMALL, render=False) as recorder:
+        states = push(recorder, model)
+        recorder.save_episode(prompt="Push the ball.")
+    simstrata.rerender(run, workers=0)
+    with simstrata.Recorder(model, run, **SMALL, render=False) as recorder:
+        push(recorder, model)
+        recorder.save_episode(prompt="Push it again.")
+    with pytest.warns(Notice, match="Cannot randomise room"):
+        simstrata.rerender(run, tmp_path / "looks", cameras=["chase"], randomise="visual", workers=0)
+    drawn = simstrata.open_dataset(tmp_path / "looks")[0].meta["details"]["randomised"]
+    assert [surface["entity"] for surface in drawn["textures"]] == ["floor"]
+    assert simstrata.validate(tmp_path).faults == []
+    simstrata.export(run, format="lerobot-v3", out=tmp_path / "lerobot", workers=0)
+    table = pq.read_table(next((tmp_path / "lerobot/data").rglob("*.parquet"))).to_pydict()
+    assert np.allclose(table["observation.state"][:8], np.array(states)[:, :2], atol=1e-6)
+    assert np.allclose(table["action"][:8], np.arange(8)[:, None] * (0.06, 0.1))
+    features = json.loads((tmp_path / "lerobot/meta/info.json").read_text())["features"]
+    assert features["observation.state"]["names"] == ["slide", "turn"]
+    assert features["action"]["names"] == ["push", "spin"]
+    with pytest.raises(InputError, match="no row can be left out"):
+        simstrata.export(run, format="lerobot-v3", out=tmp_path / "slow", fps=5, workers=0)
+    with pytest.raises(InputError, match="your own loop"):
+        simstrata.restart(run / "episode_000000", 0)
+
+
+def test_recording_does_not_change_the_simulation(model, tmp_path):
+    class Nothing:
+        def add(self, data, action): ...
+
+    calls = []
+    mujoco.set_mjcb_control(lambda model, data: calls.append(data.time))
+    try:
+        with simstrata.Recorder(model, tmp_path / "run", **SMALL) as recorder:
+            recorded = push(recorder, model)
+            recorder.discard_episode()
+    finally:
+        mujoco.set_mjcb_control(None)
+    assert len(calls) == 8 * 20
+    assert np.array_equal(recorded, push(Nothing(), model))
+    assert not (tmp_path / "run").exists()
+
+
+BOUNCE = """<mujoco><option timestep="0.001"/><worldbody><geom name="floor" type="plane" size="1 1 1"/>
+  <body name="ball" pos="0 0 0.1"><joint name="z" type="slide"/>
+    <geom size="0.05" solref="-100000 0" priority="1"/></body>
+</worldbody></mujoco>"""
+
+
+@pytest.mark.parametrize("loop", ["plain", "feedback", "feedback, logged"])
+def test_a_touch_between_rows_is_found_or_said_to_be_unknown(loop, tmp_path):
+    model = mujoco.MjModel.from_xml_string(BOUNCE)
+    data = mujoco.MjData(model)
+    with simstrata.Recorder(model, tmp_path / "run", fps=5, render=False, quiet=True) as recorder:
+        for _ in range(2):
+            recorder.add(data)
+            for _ in range(200):
+                data.qfrc_applied[:] = 0 if loop == "plain" else -0.1 * data.qvel
+                mujoco.mj_step(model, data)
+                if loop.endswith("logged"):
+                    recorder.add_step(data)
+        assert not len(simstrata.open_episode(recorder.save_episode()).contacts())
+    (fault,) = simstrata.check_safety(tmp_path / "run", "G(!touching(ball, floor))").faults
+    assert ("cannot be judged" in fault.message) == (loop == "feedback")
+    assert ("add_step" in fault.message) == (loop == "feedback")
+
+
+def test_contacts_hold_a_resting_objects_weight(model, tmp_path):
+    data = mujoco.MjData(model)
+    mujoco.mj_step(model, data, 500)
+    with simstrata.Recorder(model, tmp_path / "run", **SMALL, render=False) as recorder:
+        recorder.add(data)
+        (contact,) = simstrata.open_episode(recorder.save_episode()).contacts().to_pylist()
+    assert (contact["entity_a"], contact["entity_b"]) == ("ball", "floor")
+    assert np.allclose(contact["force"], (0, 0, 9.81 * model.body("ball").mass[0]), atol=1e-3)
+
+
+def test_the_model_may_change_between_episodes_but_not_in_one(model, tmp_path):
+    other = mujoco.MjModel.from_xml_string(XML.replace('"ball"', '"plum"'))
+    with simstrata.Recorder(model, tmp_path / "run", **SMALL, render=False) as recorder:
+        push(recorder, model, 1)
+        with pytest.raises(InputError, match="another model"):
+            push(recorder, other, 1)
+        model.geom_size[-1, 0] = 0.04
+        with pytest.raises(InputError, match="geom_size may change between episodes"):
+            push(recorder, model, 1)
+        recorder.save_episode()
+        for next_model in (model, other):
+            push(recorder, next_model, 2)
+            recorder.save_episode()
+    shapes = [episode.stored.scene.shapes[-1] for episode in simstrata.open_dataset(tmp_path / "run")]
+    assert [(s.link, s.size[0]) for s in shapes] == [
+        ("ball/ball", 0.06),
+        ("ball/ball", 0.04),
+        ("plum/plum", 0.06),
+    ]
+
+
+def test_mistakes_are_named_and_lose_no_rows(model, tmp_path):
+    with pytest.raises(InputError, match=r"frnt.*front"):
+        simstrata.Recorder(model, tmp_path / "run", cameras=["frnt"])
+    with pytest.raises(InputError, match=r"bal.*ball"):
+        simstrata.Recorder(model, tmp_path / "run", roles={"bal": "object"})
+    with pytest.raises(InputError, match=r"simstrata\.Recorder"):
+        simstrata.World(model)
+    assert not list(tmp_path.iterdir())
+    with simstrata.Recorder(model, tmp_path / "run", **SMALL, render=False) as recorder:
+        with pytest.raises(InputError, match="no rows"):
+            recorder.save_episode()
+        push(recorder, model, 3)
+        data = mujoco.MjData(model)
+        with pytest.raises(InputError, match="time went back"):
+            recorder.add(data)
+        data.time = 1
+        with pytest.raises(InputError, match="action has 3 numbers, but the first row's had 2"):
+            recorder.add(data, [1, 2, 3])
+        with pytest.raises(InputError, match="not finite"):
+            recorder.add(data, [1, np.nan])
+        assert len(simstrata.open_episode(recorder.save_episode())) == 3
+        push(recorder, model, 2)
+        with pytest.warns(Notice, match="last 2 rows are not in"):
+            recorder.close()
+    with pytest.raises(InputError, match=r"different job \(options\.fps: 25 -> 50\)"):
+        simstrata.Recorder(model, tmp_path / "run", **SMALL | {"fps": 50}, render=False)
+    with simstrata.Recorder(model, tmp_path / "fast", **SMALL | {"fps": 50}, render=False) as recorder:
+        push(recorder, model, 3)
+        with pytest.warns(Notice, match="added at 25 per simulated second, but are stored at fps=50"):
+            recorder.save_episode()
+
+
+KILLED = """
+import os, sys, mujoco, simstrata
+from simstrata.runs.storage.folder import RunFolder
+model = mujoco.MjModel.from_xml_string(sys.argv[2])
+recorder = simstrata.Recorder(model, sys.argv[1], fps=25, cameras="front", resolution="64x48", render=False)
+for episode in range(3):
+    recorder.add(mujoco.MjData(model))
+    if episode == 2:
+        RunFolder.publish = lambda *_: os.kill(os.getpid(), 9)
+    recorder.save_episode(f"Number {episode}.")
+"""
+
+
+@pytest.mark.slow
+def test_a_killed_recorder_keeps_its_episodes_and_the_next_appends(model, tmp_path):
+    run = tmp_path / "run"
+    done = subprocess.run([sys.executable, "-c", KILLED, run, XML], capture_output=True, text=True)
+    assert done.returncode == -9
+    assert "robot: arm\n  object: ball\n" in done.stderr
+    with (
+        warnings.catch_warnings(action="error"),
+        simstrata.Recorder(model, run, **SMALL, render=False) as recorder,
+    ):
+        with pytest.raises(InputError, match=str(run)):
+            simstrata.Recorder(model, run, **SMALL, render=False)
+        push(recorder, model, 2)
+        recorder.save_episode("Appended.")
+    assert [episode.meta["prompt"] for episode in simstrata.open_dataset(run)] == [
+        "Number 0.",
+        "Number 1.",
+        "Appended.",
+    ]
+    assert simstrata.validate(run).faults == []
+
+
+def test_entities_are_inferred_and_can_be_overridden():
+    scenery = {"floor": "background", "trackers": "background"}
+    assert roles_of(XML) == {"arm": "robot", "ball": "object"} | scenery
+    split = roles_of(XML, entities={"left": "arm_left", "pennant": ["flag"]}, roles={"ball": "background"})
+    assert (
+        split == {"left": "robot", "pennant": "object", "arm_right": "robot", "ball": "background"} | scenery
+    )
+    assert roles_of(XML, roles={"arm_right": "object"})["arm_left"] == "robot"
+    assert roles_of(XML, site_groups=[0])["goal"] == "background"
+    guided = """<mujoco><worldbody><body name="target" mocap="true"/><body name="empty" mocap="true"/>
+      <body name="hand"><freejoint/><geom size="0.1"/></body>
+    </worldbody><equality><weld body1="target" body2="hand"/></equality></mujoco>"""
+    assert roles_of(guided) == {"empty": "background", "hand": "robot"}
+
+
+def test_robosuites_collision_geoms_are_not_drawn():
+    xml = """<mujoco><worldbody><body name="robot0_base"><geom name="robot0_link0_collision" size="0.2"/>
+      <geom name="robot0_g0_vis" size="0.1" group="1" contype="0" conaffinity="0"/>
+    </body></worldbody></mujoco>"""
+
+    def radii(xml, **options):
+        data = mujoco.MjData(mujoco.MjModel.from_xml_string(xml))
+        return [shape.size[0] for shape in MujocoObserver(data, 30, ModelOptions(**options)).scene.shapes]
+
+    assert radii(xml) == [0.1]
+    assert radii(xml, geom_groups=[0]) == [0.2]
+    assert radii(xml.replace("robot0", "mine")) == [0.2, 0.1]
