@@ -5,6 +5,7 @@ import io
 import numpy as np
 import pytest
 import trimesh
+from materials import noise
 from mesh_checks import written
 from object_checks import quartered
 from PIL import Image
@@ -13,7 +14,7 @@ from simstrata.assets.objects.mjcf_reader import as_surface, read_object_model
 from simstrata.formats.bop_models import rigid_model
 from simstrata.geometry.mesh import make_mesh
 from simstrata.grasps.meshes import glb_of
-from simstrata.scene import Entity, Link, Material, Scene, Shape, Texture
+from simstrata.scene import Entity, Link, Material, Scene, Shape, Texture, TextureMap
 
 CORNERS = np.array([(0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)])
 FACES = np.array([(0, 2, 1), (0, 1, 3)])
@@ -94,3 +95,14 @@ def test_an_mjcf_object_keeps_the_holes_in_its_texture(tmp_path, kind):
     )
     ((_, material),) = read_object_model(path).surfaces
     assert material.alpha_mode != "opaque" and 0.3 < (material.texture.alpha == 0).mean() < 0.7
+
+
+def test_maps_that_lie_as_the_colour_texture_does_are_exported_to_glb():
+    maps = {"normal_map": noise(1), "metallic_roughness_map": noise(2), "emission_map": noise(3)}
+    look = CAGE.changed(emission_color=(1, 0.5, 0), **{n: TextureMap(texture=t) for n, t in maps.items()})
+    content = glb_of([(shape_of(look, uvs=CORNERS[FACES][..., :2]), np.eye(4))])
+    (mesh,) = trimesh.load_scene(io.BytesIO(content), "glb").geometry.values()
+    material = mesh.visual.material
+    written = (material.normalTexture, material.metallicRoughnessTexture, material.emissiveTexture)
+    assert all(np.array_equal(a, b.pixels) for a, b in zip(written, maps.values(), strict=True))
+    assert material.doubleSided and material.emissiveFactor.tolist() == [1, 0.5, 0]

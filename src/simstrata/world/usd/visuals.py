@@ -73,7 +73,8 @@ def _add_geometry(stage: Any, path: str, shape: Shape) -> tuple[Any, tuple[float
         )
         if mesh.colors is not None:
             mesh = replace(
-                mesh, colors=mesh.colors * np.float32([*to_linear(np.array(look.color)), look.opacity])
+                mesh,
+                colors=mesh.colors * np.array([*to_linear(np.array(look.color)), look.opacity], np.float32),
             )
         return _add_mesh(stage, path, mesh), (1.0, 1.0, 1.0), look
     unit, scale = (shape.mesh, shape.size) if shape.mesh else primitive_mesh(shape.kind, shape.size)
