@@ -7,8 +7,9 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 LOADERS := .venv/loaders
+PEERS := .venv/peers
 
-.PHONY: demo install install-tests install-loaders test test-all test-wheel lint docs interfaces bench bench-exports \
+.PHONY: demo install install-tests install-loaders install-peers test test-all test-wheel lint docs interfaces bench bench-exports \
 	bench-scale soak bench-tasks bench-policies bench-mobility bench-fleets bench-gl bench-realism bench-mimic bench-teleop images
 
 demo: .venv/core
@@ -18,18 +19,15 @@ install: .venv/all .venv/ovphysx
 
 install-tests: .venv/dev .venv/all .venv/ovphysx .venv/rattler
 
-install-loaders: $(LOADERS)/v2.1/ready $(LOADERS)/v3/ready $(LOADERS)/torch/ready
+install-loaders: $(LOADERS)/v2.1/ready $(LOADERS)/v3/ready $(LOADERS)/torch/ready $(LOADERS)/three/ready
+
+install-peers: $(patsubst tests/peers/environments/%.txt,$(PEERS)/%/ready,$(wildcard tests/peers/environments/*.txt))
 
 test: .venv/dev
 	$(PYTEST) -m "not slow"
 
-<<<<<<< Updated upstream
-test-all: install-tests install-loaders
+test-all: install-tests install-loaders install-peers
 	SIMSTRATA_TEST_LOADERS=$(LOADERS) $(PYTEST) --durations 20
-=======
-test-all: .venv/dev .venv/all .venv/ovphysx $(LOADERS)/v2.1/ready $(LOADERS)/v3/ready $(LOADERS)/three/ready
-	SIMSTRATA_TEST_LOADERS=$(LOADERS) $(PYTEST)
->>>>>>> Stashed changes
 
 test-wheel:
 	$(PYTHON) tests/release/wheel_check.py
@@ -109,18 +107,22 @@ $(LOADERS)/%/ready: tests/formats/loaders/install.py tests/formats/loaders/%.txt
 	$(BIN)/python $< $* $(@D)
 	@touch $@
 
-<<<<<<< Updated upstream
 # For the examples that need it. It stays off .venv's own path, so that simstrata cannot come to rely on it.
 $(LOADERS)/torch/ready: constraints.txt | $(BIN)/python
 	rm -rf $(@D)
 	$(PIP) --quiet --no-compile --target $(@D) torch
-=======
+	@touch $@
+
 # three.js and two writers of glTF, to check the mesh reader against. They need Node.js.
 $(LOADERS)/three/ready: tests/assets/three/package.json
 	mkdir -p $(@D)
 	cp $< $(@D)
 	npm install --prefix $(@D) --ignore-scripts --no-audit --no-fund --no-package-lock
->>>>>>> Stashed changes
+	@touch $@
+
+# Other people's simulations, each in an environment of its own, with what simstrata needs.
+$(PEERS)/%/ready: tests/peers/install.py tests/peers/environments/%.txt pyproject.toml constraints.txt | .venv/dev
+	$(BIN)/python $< $* $(@D)
 	@touch $@
 
 .venv/rattler: constraints.txt | $(BIN)/python

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pytest
 from browsing import chromium, page  # noqa: F401 - fixtures
+from peer_environments import peer  # noqa: F401 - a fixture
 
 import simstrata
 

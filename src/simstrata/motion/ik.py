@@ -1,15 +1,15 @@
 """Inverse kinematics for one arm."""
 
 import math
-from collections.abc import Sequence
 from functools import cache
 
-import mink
+import daqp
 import mujoco
 import numpy as np
 
 from simstrata.assets.arms import ArmModel
 from simstrata.geometry.poses import Array, invert, make_transform, to_matrix
+from simstrata.motion.pose_error import pose_error
 from simstrata.world import CompiledWorld
 
 TOLERANCE = 3e-4
@@ -23,69 +23,56 @@ LIMIT_MARGIN = 0.02
 ORIENTATION_TOLERANCE, GRASP_ORIENTATION_TOLERANCE = math.radians(45), math.radians(6)
 """The orientation error allowed for an arm with under six joints, in radians: in transit, and at a grasp."""
 LOOSE_TURN_COST = 0.03
+POSTURE_COST = 1e-3
+"""The cost of a radian between a joint and its home position, in metres."""
+LIMIT_GAIN = 0.95
+"""The fraction of the way to a joint's limit that one iteration may go."""
 
-_TOOL = "simstrata_tool"
+_REACH_COSTS = np.repeat([1.0, TURN_COST], 3)
+_LOOSE_COSTS = np.repeat([[1.0, LOOSE_TURN_COST], [1.0, 0.0]], 3, axis=1)
 
 
 @cache
 def _arm_only_model(arm: ArmModel) -> mujoco.MjModel:
     """Compile a model of the arm alone, so that IK costs the same however much else is in the world."""
-    spec = arm.prefab.spec.copy()
-    spec.body(arm.hand).add_site(name=_TOOL, pos=arm.hand_from_tool[:3], quat=arm.hand_from_tool[3:])
-    model = spec.compile()
-    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONSTRAINT
+    model = arm.prefab.spec.copy().compile()
     for joint in map(model.joint, arm.joints):
         joint.range += np.array([1, -1]) * min(LIMIT_MARGIN, 0.02 * np.ptp(joint.range))
     return model
 
 
-class _Followers(mink.Task):
-    """The constraint that an IK step moves each following joint with its leader."""
-
-    def __init__(self, model: mujoco.MjModel, arm: ArmModel) -> None:
-        super().__init__(cost=np.ones(len(arm.couplings)))
-        self._jacobian = np.zeros((len(arm.couplings), model.nv))
-        for row, coupling in zip(self._jacobian, arm.couplings, strict=True):
-            row[model.joint(coupling.joint).dofadr] = 1
-            row[model.joint(coupling.leader).dofadr] = -coupling.multiplier
-
-    def compute_error(self, configuration: mink.Configuration) -> Array:
-        return np.zeros(len(self._jacobian))
-
-    def compute_jacobian(self, configuration: mink.Configuration) -> Array:
-        return self._jacobian
-
-
 class ArmIk:
-    """Forward and inverse kinematics of one arm's tool frame, solved with mink."""
+    """Forward and inverse kinematics of one arm's tool frame, by damped least squares within joint limits."""
 
     def __init__(self, world: CompiledWorld, name: str) -> None:
         arm = world.arm(name).model
         model = _arm_only_model(arm)
         joints = [model.joint(joint).id for joint in arm.joints]
         self._qpos = model.jnt_qposadr[joints]
-        self._dofs = model.jnt_dofadr[joints]
-        self._rest = model.qpos0.copy()
-        for joint, position in arm.posture(arm.home).items():
-            self._rest[model.joint(joint).qposadr] = position
-        self._followers = [
-            (model.joint(c.joint).qposadr, arm.joints.index(c.leader), c) for c in arm.couplings
-        ]
-        self._constraints = [_Followers(model, arm)] if arm.couplings else []
-        self._configuration = mink.Configuration(model, self._rest)
+        self._followers = [(model.joint(c.joint), arm.joints.index(c.leader), c) for c in arm.couplings]
+        self._dof_rates = np.eye(model.nv)[:, model.jnt_dofadr[joints]]
+        """How fast each of the model's joints moves with each of the arm's."""
+        for follower, leader, coupling in self._followers:
+            self._dof_rates[follower.dofadr, leader] = coupling.multiplier
+        self._home = np.array(arm.home, dtype=np.float64)
+        self._model = model
+        self._data = mujoco.MjData(model)
+        self._set(self._home)
         self._hand = model.body(arm.hand).id
         self._hand_from_tool = to_matrix(arm.hand_from_tool)
         self._tool_from_hand = invert(self._hand_from_tool)
         self._world_from_mount = to_matrix(world.scene.link(name).pose) @ invert(self._body_pose(1))
         self._mount_from_world = invert(self._world_from_mount)
-        self._reach = mink.FrameTask(arm.hand, "body", position_cost=1.0, orientation_cost=TURN_COST)
-        self._loose = [mink.FrameTask(_TOOL, "site", 1.0, cost) for cost in (LOOSE_TURN_COST, 0.0)]
-        self._posture = mink.PostureTask(model, cost=1e-3)
-        self._posture.set_target(self._rest)
-        self._limits = [mink.ConfigurationLimit(model)]
 
         limited = model.jnt_limited[joints].astype(bool)
         ranges = model.jnt_range[joints]
+        self._lower = np.where(limited, ranges[:, 0], -mujoco.mjMAXVAL)
+        self._upper = np.where(limited, ranges[:, 1], mujoco.mjMAXVAL)
+        for follower, leader, coupling in self._followers:
+            if follower.limited and coupling.multiplier:
+                low, high = np.sort((follower.range - coupling.follow(0.0)) / coupling.multiplier)
+                self._lower[leader] = max(self._lower[leader], low)
+                self._upper[leader] = min(self._upper[leader], high)
         self.low = np.where(limited, ranges[:, 0], np.subtract(arm.home, np.pi))
         self.high = np.where(limited, ranges[:, 1], np.add(arm.home, np.pi))
         """The upper joint limits that paths stay within. `low` has the lower ones."""
@@ -107,21 +94,18 @@ class ArmIk:
             joints = self.nearest(world_from_tool, seed)
             distance, angle = self.miss(world_from_tool, joints)
             return joints if distance < TOLERANCE and angle <= slack else None
-        self._reach.set_target(
-            mink.SE3.from_matrix(self._mount_from_world @ world_from_tool @ self._tool_from_hand)
-        )
+        target = self._mount_from_world @ world_from_tool @ self._tool_from_hand
         joints = np.array(seed, dtype=np.float64)
         misses = [np.inf] * 3
-        tasks = [self._reach, self._posture]
         for _ in range(MAX_ITERATIONS):
             self._set(joints)
-            error = self._reach.compute_error(self._configuration)
+            error, jacobian = self._linearize(self._body_pose(self._hand), target)
             misses.append(float(np.linalg.norm(error[:3]) + TURN_COST * np.linalg.norm(error[3:])))
             if misses[-1] < TOLERANCE:
                 return joints
             if misses[-1] > 0.97 * misses[-4]:  # Stretched out, or against a limit.
                 break
-            joints = self._step(joints, tasks, 1e-4 + 0.02 * misses[-1])
+            joints = self._step(joints, error, jacobian, _REACH_COSTS, 1e-4 + 0.02 * misses[-1], POSTURE_COST)
         return None
 
     def nearest(self, world_from_tool: Array, seed: Array, precision: float = 1e-3) -> Array:
@@ -130,16 +114,15 @@ class ArmIk:
         Position takes priority over orientation. The result is good to about `precision` radians.
         """
         joints = np.clip(seed, self.low, self.high)
-        target = mink.SE3.from_matrix(self._mount_from_world @ world_from_tool)
-        for task in self._loose:
-            task.set_target(target)
+        target = self._mount_from_world @ world_from_tool
+        for costs in _LOOSE_COSTS:
             for _ in range(MAX_ITERATIONS):
                 self._set(joints)
-                error = task.compute_error(self._configuration)
-                if np.linalg.norm(task.cost * error) < LOOSE_TURN_COST * precision:
+                error, jacobian = self._linearize(self._body_pose(self._hand) @ self._hand_from_tool, target)
+                if np.linalg.norm(costs * error) < LOOSE_TURN_COST * precision:
                     break
                 last = joints
-                joints = self._step(joints, [task], 2e-5 + 0.02 * math.hypot(*error[:3]))
+                joints = self._step(joints, error, jacobian, costs, 2e-5 + 0.02 * math.hypot(*error[:3]))
                 if np.abs(joints - last).max() < precision:
                     break
         return joints
@@ -150,28 +133,34 @@ class ArmIk:
         cosine = ((tool[:3, :3] * world_from_tool[:3, :3]).sum() - 1) / 2
         return math.dist(tool[:3, 3], world_from_tool[:3, 3]), math.acos(min(max(cosine, -1.0), 1.0))
 
-    def _step(self, joints: Array, tasks: Sequence[mink.Task], damping: float) -> Array:
-        """Return the joint positions after one IK iteration. `_set(joints)` must have been called."""
-        velocity = mink.solve_ik(
-            self._configuration,
-            tasks,
-            1.0,
-            "daqp",
-            damping,
-            limits=self._limits,
-            constraints=self._constraints,
-        )
-        step = velocity[self._dofs]
+    def _linearize(self, pose: Array, target: Array) -> tuple[Array, Array]:
+        """Return the error of a frame on the hand, and its derivative by the joints that were last set."""
+        motion = np.empty((2, 3, self._model.nv))
+        mujoco.mj_comPos(self._model, self._data)
+        mujoco.mj_jac(self._model, self._data, motion[0], motion[1], pose[:3, 3].copy(), self._hand)
+        error, derivative = pose_error(pose, target)
+        return error, derivative @ (pose[:3, :3].T @ motion).reshape(6, -1) @ self._dof_rates
+
+    def _step(
+        self, joints: Array, error: Array, jacobian: Array, costs: Array, damping: float, posture: float = 0
+    ) -> Array:
+        """Return the joint positions after one IK iteration, which is a quadratic program with bounds."""
+        weighted = costs[:, None] * jacobian
+        hessian = weighted.T @ weighted
+        hessian.flat[:: len(joints) + 1] += damping + posture**2
+        gradient = (costs * error) @ weighted + posture**2 * (joints - self._home)
+        upper = LIMIT_GAIN * (self._upper - joints)
+        lower = LIMIT_GAIN * (self._lower - joints)
+        no_constraints = np.empty((0, len(joints)))
+        step, *_ = daqp.solve(hessian, gradient, no_constraints, upper, lower, np.zeros(len(joints), np.intc))
         moved: Array = joints + step * MAX_STEP / max(np.abs(step).max(), MAX_STEP)
         return np.clip(moved, self.low, self.high)
 
     def _set(self, joints: Array) -> None:
-        qpos = self._rest.copy()
-        qpos[self._qpos] = joints
-        for address, leader, coupling in self._followers:
-            qpos[address] = coupling.follow(joints[leader])
-        self._configuration.update(qpos)
+        self._data.qpos[self._qpos] = joints
+        for follower, leader, coupling in self._followers:
+            self._data.qpos[follower.qposadr] = coupling.follow(joints[leader])
+        mujoco.mj_kinematics(self._model, self._data)
 
     def _body_pose(self, body: int) -> Array:
-        data = self._configuration.data
-        return make_transform(data.xmat[body].reshape(3, 3), data.xpos[body])
+        return make_transform(self._data.xmat[body].reshape(3, 3), self._data.xpos[body])

@@ -75,5 +75,5 @@ class Job(Record):
 @cache
 def versions(backend: str = "mujoco") -> dict[str, str]:
     """Return the versions of the packages that determine an attempt's physics and images."""
-    packages = ("mujoco", "mink", "numpy", "numba", "av", *find_engine(backend).packages)
+    packages = ("mujoco", "daqp", "numpy", "numba", "av", *find_engine(backend).packages)
     return {"simstrata": __version__} | {package: version(package) for package in packages}
