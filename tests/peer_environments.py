@@ -1,4 +1,4 @@
-"""Runs the working tree in the environments of other people's simulations, which `make install-peers` builds."""
+"""Runs the working tree in the environments of other simulations, which `make install-peers` builds."""
 
 import os
 import subprocess

@@ -5,18 +5,45 @@ from pathlib import Path
 from typing import Any
 
 import av
-from av.video.reformatter import Interpolation
+import numpy as np
+from av.video.reformatter import Colorspace, VideoReformatter
+
+from simstrata.geometry.poses import Array
 
 GOP_SIZE = 10
 """The keyframe interval (GOP size), in frames."""
-EXACT_COLORS = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
-"""The flags for converting between RGB and YUV. FFmpeg's default darkens by a level or two."""
 
 # FFmpeg's numbers for the colour tags.
 _BT601 = 6
 _BT709 = 1
 _SRGB = 13
 _LIMITED = 1
+# And those for swscale's flags, which PyAV names only from release 17.
+_BILINEAR = 0x2
+_FULL_CHROMA = 0x2000
+_ACCURATE_ROUNDING = 0x40000
+
+_CONVERSION: dict[str, Any] = {"interpolation": _BILINEAR | _FULL_CHROMA | _ACCURATE_ROUNDING}
+if int(av.__version__.partition(".")[0]) >= 17:  # Earlier releases never start threads.
+    _CONVERSION["threads"] = 1
+
+
+class ColorConverter:
+    """Converts frames between RGB and YUV, in this thread. FFmpeg's default darkens by a level or two."""
+
+    def __init__(self) -> None:
+        self._reformatter = VideoReformatter()
+
+    def to_rgb(self, frame: av.VideoFrame) -> Array:
+        """Return a frame as an (H, W, 3) uint8 image."""
+        return self._reformatter.reformat(frame, format="rgb24", **_CONVERSION).to_ndarray()
+
+    def to_yuv(self, image: Array) -> av.VideoFrame:
+        """Return an (H, W, 3) uint8 image as a frame for `open_h264`'s stream."""
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="rgb24")
+        return self._reformatter.reformat(
+            frame, format="yuv420p", dst_colorspace=Colorspace.ITU601, **_CONVERSION
+        )
 
 
 def open_h264(path: Path, size: tuple[int, int], rate: Fraction, **quality: str) -> tuple[Any, Any]:

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import av
-from av.video.reformatter import VideoReformatter
 
-from simstrata.episodes.video_codec import EXACT_COLORS
+from simstrata.episodes.video_codec import ColorConverter
 from simstrata.geometry.poses import Array
 
 SEEK_BEYOND = 6
@@ -23,7 +22,7 @@ class VideoReader:
         self._stream = stream
         self._stream.codec_context.thread_count = 1
         self._ticks = 1 / (self._stream.time_base * self._stream.average_rate)
-        self._reformatter = VideoReformatter()
+        self._converter = ColorConverter()
         self._frames: Iterator[av.VideoFrame] = iter(())
         self._last: tuple[int, av.VideoFrame] | None = None
 
@@ -47,11 +46,7 @@ class VideoReader:
         if last[0] != index:
             raise ValueError(f"it has no frame {index}")
         self._last = last
-        return (
-            self._reformatter.reformat(last[1], format="rgb24", interpolation=EXACT_COLORS, threads=1)
-            .to_ndarray()
-            .copy()
-        )
+        return self._converter.to_rgb(last[1]).copy()
 
     def close(self) -> None:
         self._frames = iter(())

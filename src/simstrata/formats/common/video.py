@@ -9,11 +9,10 @@ from typing import Any
 
 import av
 import numpy as np
-from av.video.reformatter import Colorspace, VideoReformatter
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from simstrata.episodes.video_codec import EXACT_COLORS, open_h264
+from simstrata.episodes.video_codec import ColorConverter, open_h264
 from simstrata.geometry.poses import Array
 from simstrata.render.frames import STATS_SPACING
 from simstrata.utils.files import reading_from
@@ -71,9 +70,9 @@ def decode(clip: Clip, wanted: Iterable[int] | None = None) -> Iterator[Any]:
 
 def rgb_frames(clip: Clip, wanted: Iterable[int] | None = None) -> Iterator[Array]:
     """Yield the `wanted` frames as (H, W, 3) uint8 images, as `Episode.rgb` returns them."""
-    reformatter = VideoReformatter()
+    converter = ColorConverter()
     for frame in decode(clip, wanted):
-        yield reformatter.reformat(frame, format="rgb24", interpolation=EXACT_COLORS, threads=1).to_ndarray()
+        yield converter.to_rgb(frame)
 
 
 def crop_and_resize(image: Array, size: tuple[int, int]) -> Array:
@@ -115,17 +114,11 @@ def encode(images: Iterable[Array], path: Path, size: tuple[int, int], rate: Fra
     # Slower than the renderer's settings, which would spend ten times the bytes on a real camera's noise.
     container, stream = open_h264(path, size, rate, preset="veryfast", crf="17")
     levels = np.zeros((3, 256), dtype=np.int64)
-    reformatter = VideoReformatter()
+    converter = ColorConverter()
     with container:
         for index, image in enumerate(images):
             levels += rgb_histograms(image)
-            frame = reformatter.reformat(
-                av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="rgb24"),
-                format="yuv420p",
-                dst_colorspace=Colorspace.ITU601,
-                interpolation=EXACT_COLORS,
-                threads=1,
-            )
+            frame = converter.to_yuv(image)
             frame.pts = index
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
