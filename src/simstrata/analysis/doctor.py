@@ -121,9 +121,12 @@ def _video() -> str:
 
 
 def _physics(backend: str = "mujoco") -> str:
+    from simstrata.assets.mjcf.version import can_build_worlds
     from simstrata.runs.attempt import build_world, simulate_attempt
     from simstrata.tasks.pick_cube import PickCube
 
+    if not can_build_worlds():
+        return "this MuJoCo can be drawn and recorded, but is too old for simstrata's own tasks"
     task = PickCube()
     rollout = simulate_attempt(task, build_world(task, 0, 0).compile(), 0, 0, backend)
     if rollout.rejection:

@@ -21,6 +21,7 @@ from simstrata.assets.arms.parts import Jaw
 from simstrata.assets.meshes.stable_poses import RestingPose
 from simstrata.assets.mjcf.couplings import Coupling
 from simstrata.assets.mjcf.prefab import Prefab
+from simstrata.assets.mjcf.version import check_mujoco_version
 from simstrata.assets.mobile.gaits import GAITS, Gait
 from simstrata.assets.mobile.loader import MobileModel
 from simstrata.assets.mobile.robot_file import RobotFile
@@ -135,6 +136,7 @@ def has_model(stored: StoredEpisode) -> bool:
 
 def load_world(stored: StoredEpisode, scene: Scene) -> CompiledWorld:
     """Load an episode's world, given its scene from before visual randomisation."""
+    check_mujoco_version()
     files = read_world_files(stored)
     with reading_from(stored.path / layout.MODEL):
         spec = from_mjcf(files.own[layout.MODEL].decode(), files.assets.__getitem__)

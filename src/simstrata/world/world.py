@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from simstrata.assets.arms import ArmModel
 from simstrata.assets.mjcf.model_files import model_errors, read_model_file
+from simstrata.assets.mjcf.version import check_mujoco_version
 from simstrata.assets.mjcf.visuals import add_shape, set_texture
 from simstrata.assets.mobile.loader import CHASE, MobileModel
 from simstrata.assets.mobile.robot_file import SENSOR_FROM_CAMERA
@@ -60,6 +61,7 @@ class World:
                 f"{type(spec).__name__}. Use World.from_file(path) or World(mujoco.MjSpec.from_string(xml)). "
                 "To draw or record a compiled model, use simstrata.Renderer or simstrata.Recorder."
             )
+        check_mujoco_version()
         self.spec = _manipulation_spec() if spec is None else spec
         self._identities = {name: EntityIdentity(role=role) for name, role in (roles or {}).items()}
         self._arms: dict[str, tuple[ArmModel, Pose]] = {}

@@ -18,6 +18,7 @@ from simstrata.assets.mjcf.geoms import VISIBLE_GROUPS
 from simstrata.assets.mjcf.materials import DEFAULT_RGBA
 from simstrata.assets.mjcf.mesh_files import MeshFile, Textures, draw_surfaces, is_one_colour, set_geometry
 from simstrata.assets.mjcf.urdf import Urdf
+from simstrata.assets.mjcf.version import check_mujoco_version
 from simstrata.assets.mjcf.visuals import add_material
 from simstrata.utils.errors import InputError
 
@@ -67,6 +68,7 @@ def read_model_file(
     path: Path, arguments: Mapping[str, str] | None = None, textures: Textures = "optional"
 ) -> ModelFile:
     """Read an MJCF, URDF or xacro file. `arguments` are a xacro file's."""
+    check_mujoco_version()
     try:
         content = path.read_bytes()
     except OSError as error:

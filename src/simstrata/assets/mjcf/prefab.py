@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import mujoco
 
 from simstrata.assets.mjcf.geoms import GeomReader
+from simstrata.assets.mjcf.version import check_mujoco_version
 from simstrata.assets.mjcf.visuals import NAME_PREFIX
 from simstrata.scene import Shape
 
@@ -49,6 +50,7 @@ def flat_name(name: str) -> str:
 
 def make_prefab(load: Callable[[], mujoco.MjSpec]) -> Prefab:
     """Load a model and separate its visual meshes from its physics."""
+    check_mujoco_version()
     spec = load()
     model = spec.compile()
     reader = GeomReader(model)

@@ -1,0 +1,22 @@
+"""The MuJoCo release that our own worlds need. Other people's simulations may use an older one."""
+
+import mujoco
+
+from simstrata.utils.errors import SimstrataError
+
+_NEEDED = (4, 2)
+
+
+def can_build_worlds() -> bool:
+    """Return whether the installed MuJoCo can build and step our robots, objects and tasks."""
+    return tuple(map(int, mujoco.__version__.split(".")[:2])) >= _NEEDED
+
+
+def check_mujoco_version() -> None:
+    """Raise `SimstrataError` unless `can_build_worlds`."""
+    if not can_build_worlds():
+        needed = ".".join(map(str, _NEEDED))
+        raise SimstrataError(
+            f"simstrata's own tasks and robots need MuJoCo {needed} or newer, not {mujoco.__version__}: run "
+            f'pip install "mujoco>={needed}", in another environment if a package here pins MuJoCo.'
+        )
