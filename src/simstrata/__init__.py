@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from simstrata.analysis.transfer import transfer
     from simstrata.assets.arms import load_arm
     from simstrata.drivers.navigation import Steering
+    from simstrata.dropin.renderer import Renderer
     from simstrata.episodes.dataset import Dataset, open_dataset
     from simstrata.episodes.reader import Episode, open_episode
     from simstrata.evaluation.evaluator import evaluate
@@ -73,6 +74,7 @@ __all__ = [
     "Place",
     "Range",
     "Recorder",
+    "Renderer",
     "RouteFollower",
     "Scenario",
     "Segment",
@@ -132,6 +134,7 @@ _MODULES = {
     "analysis.transfer": ["transfer"],
     "assets.arms": ["load_arm"],
     "drivers.navigation": ["Steering"],
+    "dropin.renderer": ["Renderer"],
     "episodes.dataset": ["Dataset", "open_dataset"],
     "episodes.reader": ["Episode", "open_episode"],
     "evaluation.evaluator": ["evaluate"],

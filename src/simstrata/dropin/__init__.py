@@ -1,0 +1,1 @@
+"""A stand-in for `mujoco.Renderer`, for a user's own simulation."""
