@@ -4,7 +4,6 @@ import signal
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 from browsing import chromium, page  # noqa: F401 - fixtures
@@ -120,6 +119,8 @@ def examples(request):
 @pytest.fixture
 def cli(capsys, monkeypatch, tmp_path):
     """Runs a command in this process, in `tmp_path`. Gives its exit code, output and error output."""
+    from toys import Ran
+
     from simstrata.cli.main import main
 
     def run(*arguments):
@@ -131,9 +132,3 @@ def cli(capsys, monkeypatch, tmp_path):
 
     monkeypatch.chdir(tmp_path)
     return run
-
-
-class Ran(NamedTuple):
-    code: int
-    out: str
-    err: str

@@ -10,7 +10,7 @@ import time
 import zlib
 from contextlib import suppress
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 import h5py
 import mujoco
@@ -137,3 +137,11 @@ def _content(path):
                 arrays = [(name, file[name][:]) for name in names if isinstance(file[name], h5py.Dataset)]
             return repr([(n, a.tolist() if a.dtype == object else zlib.crc32(a)) for n, a in arrays]).encode()
     return path.read_bytes()
+
+
+class Ran(NamedTuple):
+    """What the `cli` fixture gives."""
+
+    code: int
+    out: str
+    err: str

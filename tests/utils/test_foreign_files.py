@@ -15,7 +15,6 @@ import pytest
 import toys
 import trimesh
 from assets.object_checks import scan_archive
-from conftest import Ran
 from emulators import Gello
 from formats.samples import write_captures
 from operators import Hand, rest, say, sit
@@ -130,9 +129,9 @@ def run(command, flags, cli):
     if isinstance(command, str):
         return cli(*shlex.split(command), *flags)
     try:
-        return command(cli) or Ran(0, "", "")
+        return command(cli) or toys.Ran(0, "", "")
     except SimstrataError as error:
-        return Ran(2, "", str(error))
+        return toys.Ran(2, "", str(error))
 
 
 def exporter(format, source="drop", out="out"):
