@@ -206,6 +206,10 @@ def test_vertex_colours_are_read_as_srgb(tmp_path):
     assert material.color == (1, 1, 1) and np.allclose(
         mesh.colors[0, :, :3], np.diag([1, 0.214, 1]), atol=1e-3
     )
+    ((mesh, _),) = read_mesh(written(path, "v 0 0 0 255 0 0\nv 1 0 0 1.0\nv 0 1 0\nf 1 2 3"))
+    assert np.allclose(
+        mesh.colors[0, :, :3], [(1, 0, 0), *[(0.448,) * 3] * 2], atol=1e-3
+    )  # The rest are grey.
     ball = trimesh.creation.icosphere(1)
     ball.visual.vertex_colors = (128 + 127 * ball.vertices).astype(np.uint8)
     ((mesh, _),) = read_mesh(written(tmp_path / "a.ply", ball.export(file_type="ply")))

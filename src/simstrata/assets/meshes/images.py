@@ -25,11 +25,6 @@ def to_texture(image: Image.Image) -> Texture:
     return Texture.from_channels(np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB")))
 
 
-def downscale_texture(image: Image.Image, share: float) -> Texture:
-    """Convert an image to an opaque texture, downscaled to at most the fraction `share` of its pixels."""
-    return _shrunk(Texture(to_texture(image).pixels), share)
-
-
 def within_budget(texture: Texture, max_texels: int) -> Texture:
     """Shrink one texture to `max_texels`, or to `MAX_CUT_OUT_TEXELS` if it has alpha."""
     return _fitted([texture], max_texels if texture.alpha is None else MAX_CUT_OUT_TEXELS)[texture]

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from simstrata.assets.meshes.files import MAX_TEXELS, MissingTextureError
-from simstrata.assets.meshes.images import downscale_texture
+from simstrata.assets.meshes.images import to_texture, within_budget
 from simstrata.assets.meshes.readers.source import find_in_any_case
 from simstrata.assets.mjcf.geoms import COLLISION_GROUP
 from simstrata.assets.mjcf.mesh_files import (
@@ -129,7 +129,7 @@ class Urdf:
             return None
         try:
             with Image.open(resolve_model_path(name, self._path.parent)) as image:
-                return downscale_texture(image, MAX_TEXELS / (image.width * image.height))
+                return within_budget(Texture(to_texture(image).pixels), MAX_TEXELS)
         except (InputError, OSError, Image.DecompressionBombError) as error:
             fault = f"Cannot read {self._path}: its texture {name!r} is missing, or not an image."
             if self._textures == "required":

@@ -40,6 +40,7 @@ def read_obj(source: Source, split: bool) -> list[Part]:
         return [Part(source.path.stem, vertices[:, :3], np.zeros((0, 3), int))] if len(vertices) else []
     points = vertices[:, :3]
     colors = vertices[:, 3:] / (255 if (vertices[:, 3:] > 2).any() else 1)
+    is_colored = np.isfinite(colors).all(1)
     uvs = from_bottom_left(np.nan_to_num(_table(found.lists["vt"], 2)))
     normals = _table(found.lists["vn"], 3)
     library = MaterialLibrary(source, found.libraries)
@@ -52,9 +53,9 @@ def read_obj(source: Source, split: bool) -> list[Part]:
         faces, uv_indices, normal_indices = np.moveaxis(indices[corners], 2, 0)
         has_uvs = len(uvs) > 0 and uv_indices.max() >= 0
         has_normals = 0 <= normal_indices.min() <= normal_indices.max() < len(normals)
-        own_colors = colors[faces]
         material = library.material(material_name, has_uvs)
-        material, linear = painted(material, own_colors if np.isfinite(own_colors).all() else None)
+        own_colors = np.where(is_colored[faces, None], colors[faces], material.color)
+        material, linear = painted(material, own_colors if is_colored[faces].any() else None)
         part = Part(
             name,
             points,
