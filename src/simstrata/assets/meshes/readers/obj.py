@@ -40,7 +40,7 @@ def read_obj(source: Source, split: bool) -> list[Part]:
         return [Part(source.path.stem, vertices[:, :3], np.zeros((0, 3), int))] if len(vertices) else []
     points = vertices[:, :3]
     colors = vertices[:, 3:] / (255 if (vertices[:, 3:] > 2).any() else 1)
-    is_colored = np.isfinite(colors).all(1)
+    is_colored: Array = np.isfinite(colors.sum(1))
     uvs = from_bottom_left(np.nan_to_num(_table(found.lists["vt"], 2)))
     normals = _table(found.lists["vn"], 3)
     library = MaterialLibrary(source, found.libraries)
