@@ -45,8 +45,8 @@ def expand_xacro(path: Path, arguments: Mapping[str, str]) -> bytes:
         except Exception as error:  # A file's expressions may raise anything.
             where = Path(xacro.filestack[-1]) if xacro.filestack else path
             inside = "" if where == path else f" In {where}:"
-            settings = ", ".join(f"{name}={value!r}" for name, value in values.items())
-            listing = f" Its arguments so far: {settings}." if settings else ""
+            empty = ", ".join(name for name, value in values.items() if not value)
+            listing = f" These arguments are empty, and may need a value: {empty}." if empty else ""
             cause = _cause(error).rstrip(".")
             raise InputError(f"Cannot expand {path}.{inside} {cause}.{listing}") from error
     for name in arguments.keys() - values.known.keys():

@@ -25,9 +25,10 @@ BLOCKED, BLIND = 0.25, 0.9
 
 _WORDS = {
     "camera": r"(^|_)cam(era)?($|_|\d)",
-    "lidar": r"lidar|laser|velodyne|scan",
+    "lidar": r"lidar|laser|velodyne|scan|hokuyo|ouster|livox",
     "imu": r"(^|_)imu|imusensor",
 }
+_HOLDER = r"mount|bracket|holder|screw|plate"
 _SENSED = {mujoco.mjtSensor.mjSENS_GYRO: "imu", mujoco.mjtSensor.mjSENS_ACCELEROMETER: "imu"}
 _MUJOCO_FROM_CAMERA = np.diag([1.0, -1.0, -1.0, 1.0])
 
@@ -227,10 +228,19 @@ def _sensors(spec: mujoco.MjSpec) -> dict[str, dict[str, Any]]:
     for site in map(model.site, range(model.nsite)):
         if kind := "imu" if site.id in inertial else _kind(site.name):
             add(site.name, kind, site.bodyid[0], to_matrix([*site.pos, *site.quat]))
-    for body in map(model.body, range(1, model.nbody)):
-        kind = None if "optical" in body.name.lower() else _kind(body.name)
-        if kind and not any((s["type"], s["link"]) == (kind, body.name) for s in sensors.values()):
-            add(body.name.removesuffix("_link"), kind, body.id, np.eye(4))
+    links = [model.body(body) for body in range(1, model.nbody)]
+    optical = {int(link.parentid[0]): link for link in reversed(links) if "optical" in link.name.lower()}
+    for link in (link for link in links if "optical" not in link.name.lower()):
+        kind = _kind(link.name) or ("camera" if link.id in optical else None)
+        is_holder = re.search(_HOLDER, link.name.lower()) and any(
+            other is not link and _kind(other.name) == kind for other in links
+        )
+        if not kind or is_holder or any((s["type"], s["link"]) == (kind, link.name) for s in sensors.values()):
+            continue
+        frame = np.eye(4)
+        if kind == "camera" and (lens := optical.get(link.id)):  # ROS's optical frames have a camera's axes.
+            frame = to_matrix([*lens.pos, *lens.quat]) @ invert(to_matrix(SENSOR_FROM_CAMERA))
+        add(link.name.removesuffix("_link"), kind, link.id, frame)
     return sensors
 
 

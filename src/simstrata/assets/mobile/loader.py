@@ -32,6 +32,10 @@ WHEEL_RESPONSE = 0.02
 """The time constant of a wheel's velocity servo, in seconds."""
 WHEEL_PULL = 4.0
 """The robot's acceleration at the wheels' torque limit, in m/s²."""
+SKID_RESPONSE, SKID_PULL = 0.001, 8.0
+"""The same two for a robot with several driven axles, whose wheels must overcome their grip to turn it."""
+SKID_FRICTION = 0.4
+"""The friction of such a robot's tyres. With more, it hops as it turns."""
 HOLD_ROTOR_TIME = 0.005
 """A held joint's least armature per unit of servo damping, in seconds. A lighter one shakes on contact."""
 
@@ -154,8 +158,8 @@ def build_mobile(path: Path, file: RobotFile, read: SpecReader) -> MobileModel:
     ):  # Compiling a walker's meshes is slow.
         model = plain.copy().compile()
         if file.wheels:
-            height, speeds = _measure_wheels(model, file.wheels)
-            _fit_wheels(plain, file.wheels, model.body_subtreemass[1] / len(driven))
+            height, speeds, skids = _measure_wheels(model, file.wheels)
+            _fit_wheels(plain, file.wheels, model.body_subtreemass[1] / len(driven), skids)
         held = find_held_joints(model, driven, -height, file.home, keyframe)
     if gait:
         for joint, gains in zip(gait.joints, gait.gains, strict=True):
@@ -205,27 +209,29 @@ def make_floating_base(spec: mujoco.MjSpec) -> mujoco.MjSpec:
     return spec
 
 
-def _measure_wheels(model: mujoco.MjModel, wheels: Wheels) -> tuple[float, tuple[tuple[float, float], ...]]:
-    """Return the root's height and the `wheel_speeds`."""
+def _measure_wheels(model: mujoco.MjModel, wheels: Wheels) -> tuple[float, tuple[tuple[float, float], ...], bool]:
+    """Return the root's height, the `wheel_speeds`, and whether the robot steers by skidding."""
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
-    speeds = []
-    hubs = []
-    for names, side in ((wheels.left, -1), (wheels.right, 1)):
-        for joint in map(data.joint, names):
-            if abs(joint.xaxis[1]) < 0.9:
-                raise InputError(
-                    f"The wheel {joint.name!r} must turn about y, since the robot drives along x."
-                )
-            per_metre = np.sign(joint.xaxis[1]) / wheels.radius
-            speeds.append((float(per_metre), float(per_metre * side * wheels.track / 2)))
-            hubs.append(data.xipos[model.jnt_bodyid[joint.id]])
-    if hubs[0][1] <= hubs[-1][1]:
+    joints = [data.joint(name) for name in (*wheels.left, *wheels.right)]
+    for joint in (joint for joint in joints if abs(joint.xaxis[1]) < 0.9):
+        raise InputError(f"The wheel {joint.name!r} must turn about y, since the robot drives along x.")
+    hubs = data.xipos[model.jnt_bodyid[[joint.id for joint in joints]]]
+    if hubs[0, 1] <= hubs[-1, 1]:
         raise InputError("The left wheels are on the right: +y is the robot's left.")
-    return float(wheels.radius - np.mean(hubs, axis=0)[2]), tuple(speeds)
+    wheelbase = 2 * hubs[:, 0].std()
+    skids = len(joints) > 2 and bool(wheelbase > wheels.radius / 2)
+    # The tyres' sideways friction slows a turn as a wider track would.
+    track = wheels.track + wheelbase**2 / wheels.track if skids else wheels.track
+    speeds = []
+    for joint in joints:
+        per_metre = np.sign(joint.xaxis[1]) / wheels.radius
+        side = -1 if joint.name in wheels.left else 1
+        speeds.append((float(per_metre), float(per_metre * side * track / 2)))
+    return float(wheels.radius - hubs.mean(0)[2]), tuple(speeds), skids
 
 
-def _fit_wheels(spec: mujoco.MjSpec, wheels: Wheels, mass: float) -> None:
+def _fit_wheels(spec: mujoco.MjSpec, wheels: Wheels, mass: float, skids: bool) -> None:
     """Add velocity servos to the wheels, and make all geoms fixed to the root frictionless.
 
     Those geoms then slide like a skid or ball caster, which URDF and USD cannot express.
@@ -237,11 +243,14 @@ def _fit_wheels(spec: mujoco.MjSpec, wheels: Wheels, mass: float) -> None:
             geom.condim = 1
             geom.priority = 1
     inertia = mass * wheels.radius**2
-    torque = mass * WHEEL_PULL * wheels.radius
+    torque = mass * (SKID_PULL if skids else WHEEL_PULL) * wheels.radius
     for joint in map(spec.joint, (*wheels.left, *wheels.right)):
-        joint.armature = max(joint.armature, inertia / 5)
+        joint.armature = max(joint.armature, inertia if skids else inertia / 5)
         joint.limited = mujoco.mjtLimited.mjLIMITED_FALSE
-        servo = _add_servo(spec, joint.name, 0.0, inertia / WHEEL_RESPONSE)
+        for geom in joint.parent.find_all("geom") if skids else ():
+            geom.friction[0] = SKID_FRICTION
+            geom.priority = 1
+        servo = _add_servo(spec, joint.name, 0.0, inertia / (SKID_RESPONSE if skids else WHEEL_RESPONSE))
         servo.forcelimited = mujoco.mjtLimited.mjLIMITED_TRUE
         servo.forcerange = (-torque, torque)
 

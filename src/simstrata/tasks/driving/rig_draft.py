@@ -23,8 +23,8 @@ from simstrata.world import World
 
 TRIAL_SECONDS = 2.0
 """How long the trial drives straight on, and then how long it turns."""
-LEAST_SPEED, LEAST_TURN = 0.7, 0.25
-"""The fractions of the commanded distance and angle that a robot must cover. Skid steering turns slowly."""
+LEAST_SPEED, LEAST_TURN = 0.7, 0.5
+"""The fractions of the commanded distance and angle that a robot must cover."""
 
 
 def draft_rig(model: Path, out: Path | None = None, arguments: Mapping[str, str] | None = None) -> RobotDraft:
