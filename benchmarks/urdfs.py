@@ -108,7 +108,7 @@ def _patches(visual: Any, named: dict[str, Any], folder: Path) -> Iterator[Patch
     elif shape.box:
         patches = [Patch(trimesh.creation.box(shape.box.size).triangles, PLAIN)]
     elif shape.sphere:
-        patches = [Patch(trimesh.creation.icosphere(3, shape.sphere.radius).triangles, PLAIN)]
+        patches = [Patch(trimesh.creation.icosphere(3).triangles * shape.sphere.radius, PLAIN)]
     else:
         patches = [
             Patch(trimesh.creation.cylinder(shape.cylinder.radius, shape.cylinder.length).triangles, PLAIN)

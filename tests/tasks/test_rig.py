@@ -120,6 +120,23 @@ def test_an_arm_is_held_and_a_caster_is_free(tmp_path, backend):
     assert np.ptp(joints["cart/roller"]) > 10
 
 
+def test_four_driven_wheels_steer_by_skidding(tmp_path):
+    tyre = '<sphere radius="0.08"/>'
+    rear = "".join(
+        part(f"rear{y}", "base_link", "continuous", f"-0.25 {y} 0", tyre, '<axis xyz="0 1 0"/>')
+        for y in (-0.16, 0.16)
+    )
+    draft = draft_rig(model(tmp_path, rear, ('radius="0.03"', 'radius="0.01"')), tmp_path / "cart.yaml")
+    assert not draft.faults and draft.settings["wheels"]["left"] == ["left_axle", "rear0.16"]
+    assert simstrata.drive(tmp_path / "cart.yaml", render=False, out=tmp_path, **QUICK).n_attempts == 1
+
+
+def test_a_camera_is_found_by_its_optical_frame(tmp_path):
+    optical = part("eye_optical_frame", "eye", "fixed", '0 0.01 0" rpy="-1.5707963 0 0', "")
+    sensors = draft_rig(model(tmp_path, part("eye", "base_link", "fixed", "0 0.2 0.3", "") + optical)).sensors
+    assert (sensors["eye"]["position"], sensors["eye"]["rpy_degrees"]) == ([0, 0.01, 0], [0, 0, 90])
+
+
 def test_a_drive_in_which_the_arm_sags_is_no_success(tmp_path, monkeypatch):
     draft_rig(model(tmp_path, ARM), tmp_path / "cart.yaml")
     monkeypatch.setattr("simstrata.assets.mobile.held_joints.SAG", 1.0)

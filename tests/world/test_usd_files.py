@@ -7,12 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import trimesh
 from materials import FULL_MATERIAL, full_mesh
 from scipy.spatial.transform import Rotation
 
 import simstrata
 from simstrata.scene import Material, Shape
 from simstrata.tasks.driving.scene_options import SceneOptions
+from simstrata.utils.errors import InputError
 from simstrata.world.sites.site import HeightBand
 
 pytest.importorskip("pxr")
@@ -140,6 +142,50 @@ def test_a_robot_in_usd_is_drafted_and_drives(cli, tmp_path):
     assert sum(c["force"][2] for c in episode.contacts().to_pylist() if c["frame"] == 30) == pytest.approx(
         98.1, rel=0.2
     )
+
+
+ARC = """point3f[] points = [(1,0,0), (1,1,0), (0,1,0){}]
+double[] pointWeights = [1, 0.70710678, 1{}]"""
+ZIGZAG = "point3f[] points = [(0,0,0), (1,1,0), (2,1,0), (3,0,0)]; int[] curveVertexCounts = [4]"
+CYLINDER_WALL = ARC.format(", (1,0,2), (1,1,2), (0,1,2)", ", 1, 0.70710678, 1") + (
+    "; int uVertexCount = 3; int vVertexCount = 2; int uOrder = 3; int vOrder = 2"
+    "; double[] uKnots = [0,0,0,1,1,1]; double[] vKnots = [0,0,1,1]"
+)
+
+
+def surface_of(tmp_path, kind, attributes):
+    from simstrata.world.usd.sites import read_usd_scene
+
+    (tmp_path / "a.usda").write_text(f'#usda 1.0\ndef {kind} "a" {{\n{attributes}\n}}')
+    (piece,), *_ = read_usd_scene(tmp_path / "a.usda")
+    return trimesh.Trimesh(piece.shapes[0].mesh.vertices, piece.shapes[0].mesh.faces)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "low", "high"),
+    [
+        ('uniform token type = "linear"', (0, 0), (3, 1)),
+        ('uniform token basis = "bezier"', (0, 0), (3, 0.75)),
+        ('uniform token basis = "catmullRom"', (1, 1), (2, 1.125)),
+        ('uniform token basis = "bspline"; uniform token wrap = "pinned"', (0, 0), (3, 23 / 24)),
+    ],
+)
+def test_a_curve_is_a_tube(tmp_path, attributes, low, high):
+    tube = surface_of(tmp_path, "BasisCurves", f"{ZIGZAG}; float[] widths = [0.02]; {attributes}")
+    assert tube.is_volume and tube.bounds[:, 2] == pytest.approx((-0.01, 0.01))
+    assert np.allclose(tube.bounds[:, :2], (low, high), atol=0.011)
+
+
+def test_nurbs_make_true_circles(tmp_path):
+    wall = surface_of(tmp_path, "NurbsPatch", CYLINDER_WALL)
+    assert np.allclose(np.hypot(*wall.vertices.T[:2]), 1) and wall.area == pytest.approx(np.pi, rel=0.005)
+    assert ((wall.face_normals * wall.triangles_center).sum(1) > 0.9).all()
+    more = "; int[] curveVertexCounts = [3]; int[] order = [3]; double[] knots = [0,0,0,1,1,1]"
+    more += "; double2[] ranges = [(0, 1)]; float[] widths = [0.02]"
+    tube = surface_of(tmp_path, "NurbsCurves", ARC.format("", "") + more)
+    assert np.allclose(np.hypot(*tube.vertices.T[:2]), 1, atol=0.0101)
+    with pytest.raises(InputError, match="NurbsPatch /a: it is trimmed"):
+        surface_of(tmp_path, "NurbsPatch", CYLINDER_WALL + "; int[] trimCurve:counts = [1]")
 
 
 def test_a_robot_keeps_its_authored_inertia_and_centre_of_mass(tmp_path):

@@ -235,7 +235,11 @@ def _sensors(spec: mujoco.MjSpec) -> dict[str, dict[str, Any]]:
         is_holder = re.search(_HOLDER, link.name.lower()) and any(
             other is not link and _kind(other.name) == kind for other in links
         )
-        if not kind or is_holder or any((s["type"], s["link"]) == (kind, link.name) for s in sensors.values()):
+        if (
+            not kind
+            or is_holder
+            or any((s["type"], s["link"]) == (kind, link.name) for s in sensors.values())
+        ):
             continue
         frame = np.eye(4)
         if kind == "camera" and (lens := optical.get(link.id)):  # ROS's optical frames have a camera's axes.

@@ -209,7 +209,9 @@ def make_floating_base(spec: mujoco.MjSpec) -> mujoco.MjSpec:
     return spec
 
 
-def _measure_wheels(model: mujoco.MjModel, wheels: Wheels) -> tuple[float, tuple[tuple[float, float], ...], bool]:
+def _measure_wheels(
+    model: mujoco.MjModel, wheels: Wheels
+) -> tuple[float, tuple[tuple[float, float], ...], bool]:
     """Return the root's height, the `wheel_speeds`, and whether the robot steers by skidding."""
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)

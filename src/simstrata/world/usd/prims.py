@@ -17,6 +17,7 @@ from simstrata.geometry.primitives import primitive_mesh
 from simstrata.scene import Material, Shape
 from simstrata.utils.errors import InputError, Notice
 from simstrata.world.usd.materials import BoundMaterial, ShaderReader, srgb
+from simstrata.world.usd.splines import SPLINE_TYPES, spline_mesh
 
 TIME = Usd.TimeCode.EarliestTime()
 NO_SHADOW = "primvars:doNotCastShadows"
@@ -112,6 +113,8 @@ class ShapeReader:
                 _placed("mesh", np.ones(3), mesh, matrix, bound[part].material, shadow)
                 for mesh, part in self._meshes[key]
             ]
+        if prim.GetTypeName() in SPLINE_TYPES:
+            return self._spline_shapes(prim, matrix, shadow)
         if (primitive := _primitive(prim)) is None:
             self._left_out.setdefault(f"prims of type {prim.GetTypeName()}", str(prim.GetPath()))
             return []
@@ -126,6 +129,19 @@ class ShapeReader:
             warnings.warn(
                 f"{self._path.name}: {what}, such as {example}, are left out.", Notice, stacklevel=2
             )
+
+    def _spline_shapes(self, prim: Any, matrix: Array, shadow: bool) -> list[Shape]:
+        try:
+            mesh = spline_mesh(prim)
+        except (ValueError, LookupError, TypeError) as error:
+            raise InputError(
+                f"{self._path}: cannot read the {prim.GetTypeName()} {prim.GetPath()}: {error}. Convert it "
+                "to a mesh, or hide it."
+            ) from error
+        if mesh is None:
+            self._left_out.setdefault("curves and patches that have no width or points", str(prim.GetPath()))
+            return []
+        return [_placed("mesh", np.ones(3), mesh, matrix, self._material(prim, prim).material, shadow)]
 
     def _note_missing(self, file: str) -> None:
         self._left_out.setdefault("textures that are missing or cannot be read", file)
