@@ -231,7 +231,15 @@ def with_mesh(address, tag="visual"):
 
 
 @pytest.mark.parametrize(
-    "address", ["package://kit/meshes/a b.obj", "package://old/meshes/a b.obj", "..\\meshes\\a b.obj"]
+    "address",
+    [
+        "package://kit/meshes/a b.obj",
+        "package://old/meshes/a b.obj",
+        "package://KIT/Meshes/A%20B.OBJ",
+        "file://C:\\Users\\me\\kit\\meshes\\a b.obj",
+        "meshes/a b.obj",
+        "..\\meshes\\a b.obj",
+    ],
 )
 def test_meshes_are_found(tmp_path, address):
     (tmp_path / "kit/meshes").mkdir(parents=True)

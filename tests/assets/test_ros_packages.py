@@ -1,11 +1,18 @@
 """URDF and xacro files in ROS packages, as people write and save them."""
 
 import re
+import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
+import trimesh
+from PIL import Image
 
 from simstrata.assets.mjcf.model_files import read_model_file
+from simstrata.tasks.registry import find_task
 from simstrata.utils.errors import InputError
+from simstrata.world.sites.map_files import read_map
 
 TETRAHEDRON = "v 0 0 0\nv .03 0 0\nv 0 .03 0\nv 0 0 .03\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
 HEAD = '<?xml version="1.0"?>\n<robot name="a" xmlns:xacro="http://www.ros.org/wiki/xacro">\n'
@@ -137,3 +144,19 @@ def test_a_fault_in_a_urdf_is_named(tmp_path, old, new, words):
     (tmp_path / "a.urdf").write_text(URDF.replace(old, new))
     with pytest.raises(InputError, match=re.escape(words)):
         read_model_file(tmp_path / "a.urdf")
+
+
+@pytest.mark.slow
+def test_yaml_files_name_others_as_on_windows(tmp_path):
+    shutil.copytree(Path(__file__).parents[2] / "examples/arm", tmp_path / "my arms")
+    (tmp_path / "my arms/heron.urdf").rename(tmp_path / "my arms/Heron.URDF")
+    trimesh.creation.box((0.04,) * 3).export(tmp_path / "my arms/block.stl")
+    task = "robot: My Arms\\HERON.yaml\nobjects:\n  thing: {model: .\\my arms\\Block.STL}\n"
+    write({tmp_path / "task.yaml": task + "goal: {pick: thing}\n"}, "utf-8-sig", "\r\n")
+    world = find_task(str(tmp_path / "task.yaml"))().build(np.random.default_rng(0)).compile()
+    assert world.sources == {"heron": "Heron.URDF", "thing": "file block.stl"}
+
+    Image.new("L", (8, 4), 255).save(tmp_path / "my arms/floor.png")
+    settings = "image: My Arms\\Floor.PNG\nresolution: 0.5\norigin: [0, 0, 0]\n"
+    write({tmp_path / "map.yaml": settings + "negate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.196\n"})
+    assert read_map(tmp_path / "map.yaml").size == (4, 2)

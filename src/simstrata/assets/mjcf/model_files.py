@@ -13,7 +13,6 @@ import mujoco
 import numpy as np
 
 from simstrata.assets.meshes.files import MESH_SUFFIXES
-from simstrata.assets.meshes.readers.source import find_in_any_case
 from simstrata.assets.mjcf.geoms import VISIBLE_GROUPS
 from simstrata.assets.mjcf.materials import DEFAULT_RGBA
 from simstrata.assets.mjcf.mesh_files import MeshFile, Textures, draw_surfaces, is_one_colour, set_geometry
@@ -21,6 +20,7 @@ from simstrata.assets.mjcf.urdf import Urdf
 from simstrata.assets.mjcf.version import check_mujoco_version
 from simstrata.assets.mjcf.visuals import add_material
 from simstrata.utils.errors import InputError
+from simstrata.utils.file_names import find_in_any_case
 
 MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf", ".xacro")
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from simstrata.assets.downloads.menagerie import menagerie_folder
-from simstrata.assets.meshes.readers.source import find_in_any_case
 from simstrata.utils.errors import InputError
 from simstrata.utils.file_caches import cached_for_command
+from simstrata.utils.file_names import find_in_any_case
 
 _WORKSPACE_DEPTH = 4
 """How many folders deep a package may lie in a workspace."""

@@ -1,5 +1,6 @@
 """Converts a URDF to a MuJoCo spec. MuJoCo parses all but its meshes and materials."""
 
+import re
 import warnings
 from collections.abc import Callable
 from functools import cache
@@ -13,7 +14,6 @@ from PIL import Image
 
 from simstrata.assets.meshes.files import MAX_TEXELS, MissingTextureError
 from simstrata.assets.meshes.images import to_texture, within_budget
-from simstrata.assets.meshes.readers.source import find_in_any_case
 from simstrata.assets.mjcf.geoms import COLLISION_GROUP
 from simstrata.assets.mjcf.mesh_files import (
     MeshFile,
@@ -25,6 +25,7 @@ from simstrata.assets.mjcf.urdf_meshes import UrdfMeshes, paint
 from simstrata.geometry.poses import Array, as_vector
 from simstrata.scene import Material, Texture
 from simstrata.utils.errors import InputError, Notice
+from simstrata.utils.file_names import find_in_any_case
 
 _COMPILER = {
     "discardvisual": "false",
@@ -139,12 +140,20 @@ class Urdf:
 
 
 def _find_mesh(name: str, folder: Path) -> Path:
-    """Find a mesh as ROS does, or else from the folder above the URDF's, as Bullet also does."""
+    """Find a mesh as ROS does, or else from the folder above the URDF's, as Bullet also does.
+
+    A path on the author's machine is found by its longest ending that includes a folder.
+    """
     try:
         return resolve_model_path(name, folder)
     except InputError:
-        if found := find_in_any_case(folder.absolute().parent, name):
-            return found
+        steps = name.split("/")
+        is_absolute = re.match(r"(file://)?([A-Za-z]:)?/", name)
+        endings = ["/".join(steps[start:]) for start in range(1, len(steps) - 1)] if is_absolute else [name]
+        for ending in endings:
+            for root in (folder, folder.absolute().parent):
+                if found := find_in_any_case(root, ending):
+                    return found
         raise
 
 

@@ -29,6 +29,7 @@ from simstrata.tasks.pickling import register_pickling
 from simstrata.tasks.settings import furnish_kitchen, furnish_room, scatter
 from simstrata.tasks.tabletop import held_up
 from simstrata.utils.errors import errors_prefixed
+from simstrata.utils.file_names import named_file
 from simstrata.utils.settings_files import deep_merge, read_settings, validate_settings
 from simstrata.world import CompiledWorld, World
 from simstrata.world.kitchen import COUNTER_HEIGHT, add_marker
@@ -190,9 +191,7 @@ class YamlTask(Task):
     def _arm(self) -> ArmModel:
         robot = self.definition.robot
         return load_arm(
-            robot
-            if robot in BUILTIN_ARMS or not Path(robot).suffix
-            else self.folder / Path(robot).expanduser()
+            robot if robot in BUILTIN_ARMS or not Path(robot).suffix else named_file(self.folder, robot)
         )
 
     def _model(self, name: str) -> ObjectModel:
@@ -200,7 +199,7 @@ class YamlTask(Task):
         source = entry.model or name
         options = entry.model_dump(include=set(FileOptions.model_fields), exclude_defaults=True)
         if self._is_file(source):
-            model = load_object(self.folder / Path(source).expanduser(), self.assets, **options)
+            model = load_object(named_file(self.folder, source), self.assets, **options)
             return _relabelled(
                 model, label=entry.label or name.replace("_", " "), category=entry.category or name
             )

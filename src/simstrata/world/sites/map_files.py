@@ -17,6 +17,7 @@ from simstrata.scene.appearance import UnitInterval
 from simstrata.scene.base import Record
 from simstrata.scene.occupancy import FREE, MAX_CELLS, OCCUPIED, UNKNOWN, OccupancyMap
 from simstrata.utils.errors import InputError, Notice
+from simstrata.utils.file_names import named_file
 from simstrata.utils.settings_files import read_settings, validate_settings
 
 YAML = "map.yaml"
@@ -62,7 +63,7 @@ def read_map(path: str | Path) -> OccupancyMap:
         file = validate_settings(
             MapFile, {key: value for key, value in settings.items() if key not in others}
         )
-        greys, opaque = _read_image(path.parent / Path(file.image).expanduser())
+        greys, opaque = _read_image(named_file(path.parent, file.image))
         cells = _cells(file, greys, opaque)
     except InputError as error:
         raise InputError(f"The map {path}: {error}") from error

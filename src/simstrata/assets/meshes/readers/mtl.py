@@ -10,13 +10,14 @@ import numpy as np
 from simstrata.assets.meshes.baking import lie_alike
 from simstrata.assets.meshes.images import as_normal_map, same_size, with_opacity, without_alpha
 from simstrata.assets.meshes.readers.parts import WHITE, UnreadableError
-from simstrata.assets.meshes.readers.source import Source, folded, read_bytes
+from simstrata.assets.meshes.readers.source import Source, read_bytes
 from simstrata.assets.meshes.readers.text import decode, parse_numbers
 from simstrata.assets.meshes.surface import PLAIN
 from simstrata.geometry.poses import Array, as_vector
 from simstrata.render.colors import to_linear
 from simstrata.scene import Material, Texture, TextureMap
 from simstrata.scene.appearance import Wrap
+from simstrata.utils.file_names import folded
 
 _OPTION = re.compile(
     r"(?<!\S)-(?:(imfchan|type|colorspace) +(\S+)"

@@ -1,9 +1,7 @@
 """A mesh file that is being read, and the files that it refers to."""
 
 import io
-import os
 import re
-import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import unquote
@@ -15,6 +13,7 @@ from simstrata.assets.meshes.readers.compression import KTX2_SIGNATURE, decode_k
 from simstrata.assets.meshes.readers.parts import UnreadableError
 from simstrata.scene import Texture
 from simstrata.utils.errors import InputError
+from simstrata.utils.file_names import find_in_any_case
 
 _TEXTURE_FOLDERS = ("", "textures/", "../textures/", "../materials/textures/")
 """Where a file is looked for by its name alone. The last is Gazebo's layout."""
@@ -97,23 +96,3 @@ def read_bytes(path: Path, subject: str = "it") -> bytes:
     if content.startswith(b"version https://git-lfs"):
         raise UnreadableError(f"{subject} is a Git LFS pointer. Run `git lfs pull` in its repository")
     return content
-
-
-def find_in_any_case(folder: Path, name: str) -> Path | None:
-    """Return the file `folder / name`, matching names as Windows and macOS do if none matches exactly."""
-    if os.path.isfile(folder / name):  # noqa: PTH113 - Path.is_file raises on a name that is too long.
-        return folder / name
-    for step in Path(name).parts:
-        if os.path.exists(folder / step):  # noqa: PTH110
-            folder /= step
-            continue
-        matches = sorted(entry for entry in folder.glob("*") if folded(entry.name) == folded(step))
-        if not matches:
-            return None
-        folder = matches[0]
-    return folder if folder.is_file() else None
-
-
-def folded(name: str) -> str:
-    """Return a name without what tools and file systems change: its case, spacing and Unicode form."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
