@@ -30,7 +30,7 @@ def merge(**settings: Any) -> Outcome:
 
 
 def import_episodes(**settings: Any) -> Outcome:
-    """Turn Franka captures, or robomimic, Isaac Lab, LeRobot or MobilityGen data, into a run."""
+    """Make a run of Franka captures, or robosuite, robomimic, Isaac Lab, LeRobot or MobilityGen data."""
     with show_progress() as progress:
         result = simstrata.import_episodes(**settings, progress=progress)
     print_notices(result.notices)

@@ -28,6 +28,9 @@ IMPORT_DRIVER = "import"
 RECORDER_DRIVER = "recorder"
 """The driver of an episode that `Recorder` took from a user's own loop."""
 
+ROBOSUITE_FORMAT = "robosuite"
+"""The `ImportSource.format` of an episode that was made from a simulator's states and model."""
+
 
 class EpisodeCamera(ImagingCamera):
     """An episode's camera, with the layers that it renders and how often."""
@@ -133,7 +136,12 @@ class Meta(Provenance):
     @property
     def has_scene(self) -> bool:
         """Whether the episode can be rendered. Most imports have images but no shapes."""
-        return not self.imported or self.imported.format == "mobilitygen"
+        return not self.imported or self.imported.format in ("mobilitygen", ROBOSUITE_FORMAT)
+
+    @property
+    def has_foreign_actions(self) -> bool:
+        """Whether the actions are as another program took them, so that their meaning is unknown."""
+        return self.imported.format != "mobilitygen" if self.imported else self.driver == RECORDER_DRIVER
 
     @property
     def origin(self) -> Provenance:

@@ -67,8 +67,8 @@ def import_episodes(
     """Import demonstrations as the run `out/<name>`. Calling it again adds any missing or damaged ones.
 
     Args:
-        paths: Captures of a real Franka (.npz), robomimic or Isaac Lab files (.hdf5), MobilityGen recordings,
-            folders of any of these, or LeRobot datasets.
+        paths: Captures of a real Franka (.npz), robosuite, robomimic, LIBERO or Isaac Lab files (.hdf5),
+            MobilityGen recordings, folders of any of these, or LeRobot datasets.
         out: The parent folder of the run's folder.
         name: The run's name. By default that of the first path.
         workers: The number of worker processes: by default one per core; 0 works in this process.
@@ -159,9 +159,10 @@ def _job(path: Path, options: ImportOptions, first: ImportItem) -> Job:
     if earlier is not None and earlier.driver != IMPORT_DRIVER:
         raise InputError(f"{path} is a run that was not imported. Choose another --out or --name.")
     files = {name: Path(given) for name in ("robot", "scene") if (given := getattr(options, name))}
+    scenes = {"scenes": True} if first.has_model else {}
     return Job(
         task=earlier.task if earlier else path.name,
-        options=options.model_dump(mode="json", exclude={"prompt"}),
+        options=options.model_dump(mode="json", exclude={"prompt"}) | scenes,
         driver=IMPORT_DRIVER,
         seed=0,
         backend="none",

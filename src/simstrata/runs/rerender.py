@@ -132,7 +132,7 @@ def _plan(folder: Path, episodes: list[Path], wanted: RerenderSettings) -> _Plan
     source = layout.run_of(folder)
     first = open_episode(episodes[0])
     if not first.stored.meta.has_scene:
-        raise InputError(f"{source} was imported, so it has no scene to render.")
+        raise InputError(f"{source} was imported, so it has no scene to render. See `import --asset-root`.")
     if not (source / layout.JOB).exists():
         raise InputError(f"{episodes[0]} is not inside its run folder, whose job.json and assets are needed.")
     job = read_job(source)

@@ -330,6 +330,9 @@ class ImportKeywords(TypedDict, total=False):
     """The features or observations that make up the state, where they are not found by name."""
     action: Sequence[str] | str | None
     """The features that make up the action, where they are not found by name."""
+    asset_root: Sequence[str | Path] | str | Path | None
+    """A folder with the meshes and textures of robosuite, LIBERO or MimicGen, to import HDF5 files with their
+    scenes, which `render` can draw. Installed packages are searched too."""
     robot: str | Path | None
     """The robot to show in a MobilityGen recording, by name or file. By default its robot_type."""
     scene: str | Path | None

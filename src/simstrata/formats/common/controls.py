@@ -8,7 +8,6 @@ from typing import cast
 import numpy as np
 
 from simstrata.assets import so101_units
-from simstrata.episodes.meta import RECORDER_DRIVER
 from simstrata.episodes.reader import Episode
 from simstrata.geometry.poses import Array, invert, to_matrix
 from simstrata.scene import Robot, Scene
@@ -186,7 +185,7 @@ def _joint(episode: Episode, robot: Robot, rows: Array) -> Controls:
         return Controls(arm.state[rows], action, arm.targets, state_names, action_names, limits)
     track = episode.robot(robot.name)
     meta = episode.stored.meta
-    if (not meta.has_scene or meta.driver == RECORDER_DRIVER) and (np.diff(rows) > 1).any():
+    if meta.has_foreign_actions and (np.diff(rows) > 1).any():
         raise InputError(
             f"{episode.path} has its source's own actions, which may be changes from row to row, "
             f"so no row can be left out. Export it at its own {meta.fps} fps."

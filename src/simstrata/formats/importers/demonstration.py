@@ -45,6 +45,8 @@ class RenderableRecording:
     recording: Recording
     details: dict[str, Any]
     asset_sources: dict[str, str]
+    identity: bytes = b""
+    """What tells it from another demonstration in which the robot moves alike."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,8 @@ class Demonstration:
         for name, images in self.images.items():  # A robot that stands still has the same rows in any scene.
             if name in cameras:
                 digest.update(next(images())[::8, ::8].tobytes())
+        if self.replay:
+            digest.update(self.replay.identity)
         return digest.hexdigest()
 
 
@@ -120,6 +124,8 @@ class ImportItem:
     read: Callable[[], Demonstration]
     render_settings: Mapping[str, Any] = field(default_factory=dict)
     """The default settings for `render`, if the demonstration can be rendered."""
+    has_model: bool = False
+    """Whether it is read from a simulator's states and model, rather than from its observations."""
 
 
 def numbered_columns(name: str, count: int) -> tuple[Column, ...]:

@@ -1,4 +1,4 @@
-"""Import of HDF5 demonstrations from robomimic, LIBERO, MimicGen, RoboCasa and Isaac Lab."""
+"""Import of HDF5 demonstrations from robosuite, robomimic, LIBERO, MimicGen, RoboCasa and Isaac Lab."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,48 +10,133 @@ from typing import Any
 import h5py
 import numpy as np
 
+from simstrata.episodes.meta import ROBOSUITE_FORMAT
 from simstrata.formats.common.controls import COMMANDED
 from simstrata.formats.common.subtask_signals import SIGNAL
 from simstrata.formats.common.units import with_units
+from simstrata.formats.importers import robosuite
+from simstrata.formats.importers.asset_folders import AssetFolders
 from simstrata.formats.importers.demonstration import (
     NOT_OF_ROBOT,
     Demonstration,
     ImportedRobot,
     ImportItem,
+    RenderableRecording,
     numbered_columns,
 )
 from simstrata.formats.importers.hdf5_metadata import DemoMetadata
 from simstrata.formats.importers.options import ImportOptions
 from simstrata.formats.importers.panda import PANDA, PANDA_COLUMNS, PANDA_JOINTS, tool_poses
+from simstrata.formats.importers.recorded_model import compile_model, parse_model
 from simstrata.geometry.poses import Array, from_matrix
 from simstrata.scene import Column
 from simstrata.utils.errors import InputError
+from simstrata.world.mujoco_scene import camera_name
 
 _FROM_XYZW = [0, 1, 2, 6, 3, 4, 5]
 _PANDAS = ("Panda", "MountedPanda", "OnTheGroundPanda")
 """The names of the Panda on a fixed base, in robosuite and in LIBERO."""
+_USUAL_CAMERAS = re.compile(r"agentview|robot[0-9]+_(agentview_left|eye_in_hand)")
+_RESOLUTION = (256, 256)
 
 
-def find(path: Path, options: ImportOptions) -> list[ImportItem]:
+def find(path: Path, options: ImportOptions, folders: AssetFolders) -> list[ImportItem]:
     """Return an `ImportItem` for each `data/demo_<number>` group, in numerical order."""
     with h5py.File(path, "r") as file:
         names = [name for name in file.get("data", ()) if re.fullmatch(r"demo_[0-9]+", name)]
-    if not names:
-        raise InputError("it has no groups data/demo_<number>")
-    return [
-        ImportItem(path, name, partial(_read, path, name, options))
-        for name in sorted(names, key=lambda n: int(n[5:]))
-    ]
+        names.sort(key=lambda name: int(name[5:]))
+        if not names:
+            raise InputError("it has no groups data/demo_<number>")
+        settings = _render_settings(file["data"][names[0]], options, folders)
+    if settings is None:
+        return [ImportItem(path, name, partial(_read, path, name, options)) for name in names]
+    read = partial(_read_with_model, path, options, folders)
+    return [ImportItem(path, name, partial(read, name), settings, has_model=True) for name in names]
+
+
+def _render_settings(
+    demo: h5py.Group, options: ImportOptions, folders: AssetFolders
+) -> dict[str, Any] | None:
+    """Return the default settings of `render` if a file is to be read with its models, and otherwise None.
+
+    Without `--asset-root`, a file keeps its own images and object poses, and one that has observations
+    needs no assets.
+    """
+    observations = [data for key, data in _datasets(demo).items() if key.startswith("obs/")]
+    has_images = any(map(_channel_axis, observations))
+    metadata = DemoMetadata(demo)
+    has_model = metadata.has_model()
+    if not options.asset_root and (has_images or "datagen_info" in demo or not has_model):
+        return None
+    if not has_model:
+        raise InputError("--asset-root is for demonstrations with `states` and a model_file, which it lacks")
+    beside = Path(demo.file.filename).parent
+    if not options.asset_root and (observations or options.state or "robot_states" in demo):
+        try:
+            compile_model(parse_model(metadata.model(), folders, beside))
+        except InputError:  # Reading it without its scene gives a notice.
+            return None
+    root = parse_model(metadata.model(), folders, beside)
+    for name in ("flip", "crop", "resolution", "cameras"):
+        if getattr(options, name) is not None:
+            raise InputError(f"--{name} is for stored images. Choose a scene's cameras and size in `render`")
+    cameras = [camera_name(camera.get("name", "")) for camera in root.iter("camera")]
+    usual = [name for name in cameras if _USUAL_CAMERAS.fullmatch(name)]
+    return {"cameras": usual or [name for name in cameras if name][:1] or None, "resolution": _RESOLUTION}
+
+
+def _datasets(demo: h5py.Group) -> dict[str, h5py.Dataset]:
+    found: dict[str, h5py.Dataset] = {}
+    demo.visititems(lambda key, item: found.update({key: item}) if isinstance(item, h5py.Dataset) else None)
+    return found
+
+
+def _prompt(metadata: DemoMetadata, options: ImportOptions) -> tuple[str, list[str]]:
+    """Return the prompt, and a notice if it is only the environment's name."""
+    if prompt := options.prompt or metadata.instruction():
+        return prompt, []
+    if not (prompt := metadata.environment):
+        raise InputError("it holds no instruction. Give --prompt")
+    return prompt, [f"The prompt is the environment's name, {prompt!r}. See --prompt."]
+
+
+def _read_with_model(path: Path, options: ImportOptions, folders: AssetFolders, name: str) -> Demonstration:
+    with h5py.File(path, "r") as file:
+        metadata = DemoMetadata(file["data"][name])
+        if not metadata.has_model():
+            raise InputError("it lacks `states` or a model_file, which the file's first demonstration has")
+        reader = _Robomimic(_datasets(file["data"][name]))
+        prompt, notices = _prompt(metadata, options)
+        fps = options.fps or metadata.rate()
+        text = metadata.model()
+        states = reader.numbers("states").astype(np.float64)
+        actions, action_columns = reader.actions(metadata.settings, options)
+        chosen = reader.joined(options.state) if options.state else None
+        channels = reader.channels({})
+        success = metadata.success()
+        if any(map(_channel_axis, reader.datasets.values())):
+            notices.append("The stored images were left out: `simstrata render` draws them from the scene.")
+    recording = robosuite.record_states(compile_model(parse_model(text, folders, path.parent)), states, fps)
+    recording = robosuite.with_actions(recording, actions, action_columns)
+    if chosen is not None:
+        recording = robosuite.with_state(recording, *chosen)
+    stored = {key.replace("/", "."): values for key, values in channels.items()}
+    recording = replace(recording, channels=recording.channels | stored)
+    robot = recording.scene.robots[0]
+    track = ImportedRobot(
+        robot.name, robot.name, recording.states[robot.name][:], actions, robot.state, action_columns
+    )
+    if len(track.state) != len(states):
+        raise InputError(f"it has {len(track.state)} rows of --state, but {len(states)} of `states`")
+    replay = RenderableRecording(recording, {}, {}, text.encode() + states.tobytes())
+    return Demonstration(ROBOSUITE_FORMAT, fps, prompt, track, {}, {}, channels, success, notices, replay)
 
 
 def _read(path: Path, name: str, options: ImportOptions) -> Demonstration:
     with h5py.File(path, "r") as file:
         demo = file["data"][name]
         metadata = DemoMetadata(demo)
-        found: dict[str, h5py.Dataset] = {}
-        demo.visititems(
-            lambda key, item: found.update({key: item}) if isinstance(item, h5py.Dataset) else None
-        )
+        found = _datasets(demo)
         is_isaac = any(key.startswith("states/articulation/") for key in found)
         reader = _Isaac(found, file.attrs.get("format_version") == 1) if is_isaac else _Robomimic(found)
         robot = reader.robot(metadata.settings, options)
@@ -64,11 +149,13 @@ def _read(path: Path, name: str, options: ImportOptions) -> Demonstration:
                     images[camera] = partial(_images, path, dataset.name)
                 else:
                     notices.append(f"{key} was left out: it is neither a vector nor a uint8 colour image.")
-        prompt = options.prompt or metadata.instruction()
-        if not prompt:
-            if not (prompt := metadata.environment):
-                raise InputError("it holds no instruction. Give --prompt")
-            notices.append(f"The prompt is the environment's name, {prompt!r}. See --prompt.")
+        prompt, of_prompt = _prompt(metadata, options)
+        notices += of_prompt
+        if metadata.has_model():
+            notices.append(
+                "The file also holds its scenes. To render them with depth and masks, import it with "
+                "--asset-root."
+            )
         return Demonstration(
             "isaac_lab" if is_isaac else "robomimic",
             options.fps or metadata.rate(),
@@ -131,14 +218,18 @@ class _Robomimic:
             columns = tuple(Column(name=name, unit="") for name in names)
         return np.concatenate(list(parts.values()), axis=1), columns
 
+    def actions(
+        self, described: Mapping[str, Any], options: ImportOptions
+    ) -> tuple[Array, tuple[Column, ...]]:
+        if options.action:
+            return self.joined(options.action)
+        own = "actions_unscaled" if "actions_unscaled" in self.datasets else "actions"
+        actions, columns = self.joined([own], described.get("action_names"))
+        return actions, with_units(columns, described.get("units"))
+
     def robot(self, described: Mapping[str, Any], options: ImportOptions) -> ImportedRobot:
         """Return the robot's track. A Panda becomes an arm with a tool; other states are plain numbers."""
-        own = "actions_unscaled" if "actions_unscaled" in self.datasets else "actions"
-        actions, action_columns = self.joined(
-            options.action or [own], None if options.action else described.get("action_names")
-        )
-        if not options.action:
-            action_columns = with_units(action_columns, described.get("units"))
+        actions, action_columns = self.actions(described, options)
         if not options.state and (panda := self.panda(described, actions, action_columns)):
             return panda
         state, columns = self.joined(

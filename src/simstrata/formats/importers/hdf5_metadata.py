@@ -46,6 +46,23 @@ class DemoMetadata:
         found = (self._demo.get(key) for key in keys)
         return next((data[()] for data in found if isinstance(data, h5py.Dataset) and data.size), None)
 
+    def has_model(self) -> bool:
+        """Return whether the demonstration holds a simulator's states and their model."""
+        states = self._demo.get("states")
+        return (
+            isinstance(states, h5py.Dataset) and states.ndim == 2 and bool(self._text("model_file").strip())
+        )
+
+    def model(self) -> str:
+        """Return the MJCF. robosuite 1.0 stored the name of a file in the folder `models` instead."""
+        text = self._text("model_file").strip()
+        if text.startswith("<") or not text.endswith(".xml"):
+            return text
+        file = Path(self._demo.file.filename).parent / "models" / Path(text).name
+        if not file.is_file():
+            raise InputError(f"its model_file names {file}, which does not exist")
+        return file.read_text(encoding="utf-8")
+
     def instruction(self) -> str:
         """Return the instruction as RoboCasa or LIBERO stores it, or ""."""
         if own := self._json("ep_meta").get("lang"):

@@ -17,6 +17,7 @@ from simstrata.formats.common.session import unique_keys
 from simstrata.formats.common.video import crop_and_resize, encode
 from simstrata.formats.importers import captures, hdf5, lerobot
 from simstrata.formats.importers import mobilitygen as mobilitygen
+from simstrata.formats.importers.asset_folders import AssetFolders
 from simstrata.formats.importers.demonstration import Demonstration, ImportItem, make_recording
 from simstrata.formats.importers.options import ImportOptions
 from simstrata.formats.lerobot.reader import is_lerobot
@@ -46,7 +47,10 @@ def import_errors(path: Path, item: str = "") -> Iterator[None]:
 def find_items(paths: Sequence[Path], options: ImportOptions) -> list[ImportItem]:
     """Return the demonstrations in these files and folders. In a folder, 2.npz comes before 10.npz."""
     items = []
+    folders = AssetFolders.below([layout.absolute(root) for root in options.asset_root])
     for path in chain.from_iterable(map(_sources, paths)):
+        if options.asset_root and (path.is_dir() or path.suffix.lower() not in HDF5_SUFFIXES):
+            raise InputError(f"--asset-root is for HDF5 files, and {path} is none.")
         if is_recording(path):
             with import_errors(path):
                 items += mobilitygen.find(path, options)
@@ -56,7 +60,12 @@ def find_items(paths: Sequence[Path], options: ImportOptions) -> list[ImportItem
             items += captures.find(path, options)
         else:
             with import_errors(path):
-                items += (lerobot if path.is_dir() else hdf5).find(path, options)
+                items += lerobot.find(path, options) if path.is_dir() else hdf5.find(path, options, folders)
+    if len(kinds := {item.has_model: item.path for item in items}) > 1:
+        raise InputError(
+            f"{kinds[True]} is read with its scenes, and {kinds[False]} without. Import them one by one, "
+            "or give --asset-root."
+        )
     return items
 
 

@@ -1,6 +1,7 @@
 """The options of an import."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt, StringConstraints
@@ -28,6 +29,15 @@ def _parse_cameras(value: Any) -> Any:
     return {old.strip(): (new or old).strip() for old, _, new in parts if old.strip()}
 
 
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | Path) else value
+
+
+Folders = Annotated[
+    tuple[Path, ...], BeforeValidator(_listed, list[Path] | Path), Flag("FOLDER", repeated=True)
+]
+
+
 class ImportOptions(Record):
     """The options of `import`."""
 
@@ -51,6 +61,9 @@ class ImportOptions(Record):
     """The features or observations that make up the state, where they are not found by name."""
     action: Names | None = None
     """The features that make up the action, where they are not found by name."""
+    asset_root: Folders = Field(default=(), exclude=True)
+    """A folder with the meshes and textures of robosuite, LIBERO or MimicGen, to import HDF5 files with their
+    scenes, which `render` can draw. Installed packages are searched too."""
     robot: FileOrName | None = Field(default=None, exclude_if=lambda name: name is None)
     """The robot to show in a MobilityGen recording, by name or file. By default its robot_type."""
     scene: FileOrName | None = Field(default=None, exclude_if=lambda name: name is None)

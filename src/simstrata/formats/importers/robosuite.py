@@ -1,0 +1,146 @@
+"""A full recording, with poses and contacts, from robosuite's simulator states and their model."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import mujoco
+import numpy as np
+
+from simstrata.engines.mujoco_observer import SIMULATION_TIME, ModelOptions, MujocoObserver
+from simstrata.episodes.recording import Recording, Series
+from simstrata.formats.importers.panda import PANDA, PANDA_COLUMNS, PANDA_JOINTS, PANDA_OPENING
+from simstrata.geometry.poses import Array
+from simstrata.scene import ROLES, ArmParts, Column, Robot, Scene
+from simstrata.utils.errors import InputError
+
+_ROBOT_PART = re.compile(r"(?:robot|gripper|mount|fixed_mount|mobilebase)(\d+)_")
+_PANDA_JOINTS = re.compile(
+    "".join(rf"robot(\d+)_joint{number + 1} " for number in range(PANDA_JOINTS))
+    + r"(gripper\d+(?:_right)?)_finger_joint1 \8_finger_joint2"
+)
+"""Matches the names, with spaces between them, of all the joints of a fixed Panda with its own gripper."""
+
+
+def record_states(model: mujoco.MjModel, states: Array, fps: int) -> Recording:
+    """Return the recording of (T, 1 + nq + nv) states: time, `qpos` and `qvel`. Its robots have no actions.
+
+    The states hold no controls, so contact forces are those with each motor bearing its arm's own weight.
+    """
+    _check(model, states)
+    data = mujoco.MjData(model)
+    is_motor = (model.actuator_biastype == 0) & (model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT))
+    held = model.jnt_dofadr[model.actuator_trnid[is_motor, 0]]
+    bias = np.empty(model.nv)
+    observer = None
+    for row, state in enumerate(states):
+        data.time = row / fps  # The file's own clock can jump back after a reset.
+        data.qpos[:] = state[1 : 1 + model.nq]
+        data.qvel[:] = state[1 + model.nq :][: model.nv]
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_comPos(model, data)
+        mujoco.mj_comVel(model, data)
+        mujoco.mj_rne(model, data, 0, bias)
+        data.qfrc_applied[held] = bias[held]
+        if observer is None:
+            observer = MujocoObserver(data, fps, _entities(model))
+        observer.add(data, (), channels={SIMULATION_TIME: float(state[0])})
+    assert observer is not None
+    recording = observer.finish()
+    robots = []
+    robot_states: dict[str, Series] = {}
+    for robot in recording.scene.robots:
+        positions = recording.states[robot.name][:]
+        if arm := _panda_parts(model, recording.scene, robot):
+            robot = robot.changed(state=PANDA_COLUMNS, arm=arm)
+            positions = np.column_stack([positions[:, :PANDA_JOINTS], positions[:, -2] - positions[:, -1]])
+        robots.append(robot)
+        robot_states[robot.name] = positions
+    if not robots:
+        raise InputError("its model has no robot")
+    scene = recording.scene.changed(robots=tuple(robots))
+    return replace(recording, scene=scene, states=robot_states, step_counts=None, step_contacts=None)
+
+
+def with_actions(recording: Recording, actions: Array, columns: Sequence[Column]) -> Recording:
+    """Give the robots these actions: in equal parts if they are alike, and otherwise all to the first."""
+    robots = recording.scene.robots
+    width = len(columns)
+    are_alike = len({len(robot.state) for robot in robots}) == 1 and width % len(robots) == 0
+    share = width // len(robots) if are_alike else width
+    parts = {robot.name: slice(index * share, (index + 1) * share) for index, robot in enumerate(robots)}
+    robots = tuple(robot.changed(action=tuple(columns[parts[robot.name]])) for robot in robots)
+    return replace(
+        recording,
+        scene=recording.scene.changed(robots=robots),
+        actions={name: actions[:, part].astype(np.float64) for name, part in parts.items()},
+    )
+
+
+def with_state(recording: Recording, state: Array, columns: Sequence[Column]) -> Recording:
+    """Replace the robots' states with one of the user's choice, which the first robot holds."""
+    first, *others = (robot.changed(state=(), arm=None) for robot in recording.scene.robots)
+    states: dict[str, Series] = {robot.name: np.zeros((len(state), 0)) for robot in others}
+    return replace(
+        recording,
+        scene=recording.scene.changed(robots=(first.changed(state=tuple(columns)), *others)),
+        states={first.name: state.astype(np.float64), **states},
+    )
+
+
+def _check(model: mujoco.MjModel, states: Array) -> None:
+    width = 1 + model.nq + model.nv
+    if not len(states):
+        raise InputError("it has no rows")
+    if states.shape[1] not in (width, width + model.na):
+        raise InputError(
+            f"its states have {states.shape[1]} columns, but the time, qpos and qvel of its model are {width}"
+        )
+    if not (finite := np.isfinite(states).all(1)).all():
+        raise InputError(f"row {finite.argmin()} of its states is not finite")
+
+
+def _entities(model: mujoco.MjModel) -> ModelOptions:
+    """Make an entity of each robot with its gripper and mount, and name objects as robosuite does."""
+    tops = [model.body(body).name for body in range(1, model.nbody) if model.body_parentid[body] == 0]
+    robots: dict[str, list[str]] = {}
+    for name in sorted(tops, key=lambda name: not name.startswith("robot")):
+        if part := _ROBOT_PART.match(name):
+            robots.setdefault(f"robot{part[1]}", []).append(name)
+    classes = {name: PANDA for name, bodies in robots.items() if _is_panda(model, bodies)}
+    if len(robots) == len(classes) == 1:  # As in every other import of a Panda.
+        robots = {PANDA: robots.popitem()[1]}
+        classes = {}
+    taken = {
+        *tops,
+        *robots,
+        *ROLES,
+        *(model.geom(geom).name for geom in np.flatnonzero(model.geom_bodyid == 0)),
+    }
+    objects = {short: [name] for name in tops if (short := name.removesuffix("_main")) not in taken}
+    return ModelOptions(entities=robots | objects, roles=dict.fromkeys(robots, "robot"), classes=classes)
+
+
+def _is_panda(model: mujoco.MjModel, tops: Sequence[str]) -> bool:
+    own = np.isin(model.body_rootid[model.jnt_bodyid], [model.body(name).id for name in tops])
+    return bool(_PANDA_JOINTS.fullmatch(" ".join(model.joint(joint).name for joint in np.flatnonzero(own))))
+
+
+def _panda_parts(model: mujoco.MjModel, scene: Scene, robot: Robot) -> ArmParts | None:
+    """Describe a Panda. Its tool is robosuite's end effector: the grip site, with the hand's axes."""
+    names = [column.name for column in robot.state]
+    if not (match := _PANDA_JOINTS.fullmatch(" ".join(names))):
+        return None
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    hand = data.body(f"robot{match[1]}_right_hand")
+    offset = (data.site(f"{match[8]}_grip_site").xpos - hand.xpos) @ hand.xmat.reshape(3, 3)
+    joints = [f"{robot.name}/{name}" for name in names]
+    return ArmParts(
+        model=PANDA,
+        joints=tuple(joints[:PANDA_JOINTS]),
+        fingers=tuple(joint.link for joint in scene.joints if joint.name in joints[PANDA_JOINTS:]),
+        hand=f"{robot.name}/{hand.name}",
+        hand_from_tool=(*offset, 1, 0, 0, 0),
+        max_opening=PANDA_OPENING,
+    )
