@@ -342,3 +342,14 @@ def test_an_append_never_writes_over_or_unlike_the_old_episodes(tmp_path, change
     copy = merged(root).root
     simstrata.export(run, "lerobot-v2.1", copy, append=True, workers=0)
     assert simstrata.validate(copy).ok
+
+
+def test_an_append_does_not_leave_gr00ts_relative_statistics_behind_the_episodes(tmp_path):
+    first, second = (imported(foreign(tmp_path / str(n), episodes=(n,)))[0].path for n in (1, 2))
+    root = tmp_path / "d"
+    simstrata.export(first, "lerobot-v2.1", root, workers=0)
+    (root / "meta/relative_stats.json").write_text("{}")
+    before = fingerprints(root, "**/*")
+    with pytest.raises(InputError, match=r"relative_stats\.json would not cover"):
+        simstrata.export(second, "lerobot-v2.1", root, append=True, workers=0)
+    assert fingerprints(root, "**/*") == before

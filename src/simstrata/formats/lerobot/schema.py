@@ -36,6 +36,8 @@ V3_TASKS = "meta/tasks.parquet"
 V3_EPISODES = "meta/episodes"
 STATS = "meta/stats.json"
 """The statistics of the whole dataset. In v2.1, lerobot ignores this file and GR00T reads it."""
+RELATIVE_STATS = "meta/relative_stats.json"
+"""The statistics of relative actions, which GR00T adds to a dataset when it trains on it."""
 MODALITY = "meta/modality.json"
 
 BOOKKEEPING = {"timestamp": "float32"} | dict.fromkeys(

@@ -59,6 +59,10 @@ class LeRobotWriter:
 
     def append_to(self, old: LeRobotReader) -> None:
         """Prepare to append to a dataset whose files are at `root` and whose `info` this writer has."""
+        if (stale := old.root / schema.RELATIVE_STATS).exists():
+            raise InputError(
+                f"{stale} would not cover the new episodes. Delete it first: GR00T computes it again."
+            )
         for fault in _append_faults(old):
             raise DamagedDataError(
                 f"Nothing can be appended to {old.root}, since {fault}. "
