@@ -10,6 +10,7 @@ from mesh_checks import written
 from object_checks import quartered
 from PIL import Image
 
+from simstrata.assets.meshes.files import read_mesh
 from simstrata.assets.objects.mjcf_reader import as_surface, read_object_model
 from simstrata.formats.bop_models import rigid_model
 from simstrata.geometry.mesh import make_mesh
@@ -106,3 +107,11 @@ def test_maps_that_lie_as_the_colour_texture_does_are_exported_to_glb():
     written = (material.normalTexture, material.metallicRoughnessTexture, material.emissiveTexture)
     assert all(np.array_equal(a, b.pixels) for a, b in zip(written, maps.values(), strict=True))
     assert material.doubleSided and material.emissiveFactor.tolist() == [1, 0.5, 0]
+
+
+def test_a_glb_export_keeps_how_each_texture_repeats(tmp_path):
+    look = CAGE.changed(wrap=("clamp", "mirror"), normal_map=TextureMap(texture=noise(1)))
+    shapes = [shape_of(each, uvs=CORNERS[FACES][..., :2]) for each in (look, look.changed(wrap=CAGE.wrap))]
+    (tmp_path / "a.glb").write_bytes(glb_of((shape, np.eye(4)) for shape in shapes))
+    wraps = {(material.wrap, material.normal_map.wrap) for _, material in read_mesh(tmp_path / "a.glb")}
+    assert wraps == {(look.wrap, CAGE.wrap), (CAGE.wrap, CAGE.wrap)}

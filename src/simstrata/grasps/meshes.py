@@ -30,6 +30,7 @@ _MAPS = {
     "occlusion_map": "occlusionTexture",
     "emission_map": "emissiveTexture",
 }
+_WRAPS = {"repeat": 10497, "clamp": 33071, "mirror": 33648}
 _UNPLACED = {"link": "", "pose": IDENTITY}
 
 
@@ -53,22 +54,40 @@ def glb_of(placed: Iterable[tuple[Shape, Array]], opacity: float = 1.0) -> bytes
     for shape, pose in placed:
         corners, look = _corners(shape, pose)
         by_material.setdefault(look, []).append(corners)
-    meshes = [_to_trimesh(np.concatenate(parts), look, opacity) for look, parts in by_material.items()]
-    scene: Any = trimesh.Scene(meshes)
-    return bytes(scene.export(file_type="glb", include_normals=True))
+    surfaces = [(np.concatenate(parts), look) for look, parts in by_material.items()]
+    return _encode({f"geometry_{index}": surface for index, surface in enumerate(surfaces)}, opacity)
 
 
 def _write(folder: Path, name: str, placed: Iterable[tuple[Shape, Array]], facts: dict[str, Any]) -> Path:
-    scene: Any = trimesh.Scene()
-    for index, (shape, pose) in enumerate(placed):
-        scene.add_geometry(_to_trimesh(*_corners(shape, pose)), geom_name=f"{shape.link}_{index}")
-    low, high = scene.bounds.round(6).tolist()
+    surfaces = {f"{shape.link}_{index}": _corners(shape, pose) for index, (shape, pose) in enumerate(placed)}
+    points = np.concatenate([corners[:, :3] for corners, _ in surfaces.values()], dtype=float)
+    low, high = np.round([points.min(0), points.max(0)], 6).tolist()
     output = OutputFolder(folder, "grasps")
     path = folder / f"{name}.glb"
     with writing_to(path.parent), output.writing_all(f"{name}.glb", f"{name}.json") as (mesh, text):
-        mesh.write_bytes(scene.export(file_type="glb", include_normals=True))
+        mesh.write_bytes(_encode(surfaces))
         text.write_text(json_text(facts | {"bbox_min": low, "bbox_max": high}), encoding="utf-8")
     return path
+
+
+def _encode(surfaces: dict[str, tuple[Array, Material]], opacity: float = 1.0) -> bytes:
+    """Encode named corners and materials as a GLB file."""
+    scene: Any = trimesh.Scene()
+    for name, (corners, look) in surfaces.items():
+        scene.add_geometry(_to_trimesh(name, corners, look, opacity), geom_name=name)
+
+    def add_samplers(tree: dict[str, Any]) -> None:
+        """Say how each texture repeats, which trimesh does not."""
+        for material in tree.get("materials", ()):
+            _, look = surfaces[material["name"]]
+            uses = material | material["pbrMetallicRoughness"]
+            for field, key in (_MAPS | {"color_map": "baseColorTexture"}).items():
+                if used := getattr(look, field):
+                    samplers = tree.setdefault("samplers", [])
+                    tree["textures"][uses[key]["index"]]["sampler"] = len(samplers)
+                    samplers.append({"wrapS": _WRAPS[used.wrap[0]], "wrapT": _WRAPS[used.wrap[1]]})
+
+    return bytes(scene.export(file_type="glb", include_normals=True, tree_postprocessor=add_samplers))
 
 
 def _corners(shape: Shape, link_pose: Array) -> tuple[Array, Material]:
@@ -93,7 +112,7 @@ def _surface(shape: Shape) -> Surface:
     return as_surface(Shape(link="", kind="mesh", mesh=mesh, material=shape.material))
 
 
-def _to_trimesh(corners: Array, look: Material, opacity: float = 1.0) -> trimesh.Trimesh:
+def _to_trimesh(name: str, corners: Array, look: Material, opacity: float) -> trimesh.Trimesh:
     _, first, faces = np.unique(corners.view("V32").ravel(), return_index=True, return_inverse=True)
     corners = corners[first]
     color = np.array(look.color)
@@ -101,6 +120,7 @@ def _to_trimesh(corners: Array, look: Material, opacity: float = 1.0) -> trimesh
     visual: Any = trimesh.visual
     alpha_mode = "blend" if opacity < 1 else look.alpha_mode
     material = visual.material.PBRMaterial(
+        name=name,
         baseColorFactor=[*to_linear(color), opacity * look.opacity],
         alphaMode=None if alpha_mode == "opaque" else alpha_mode.upper(),
         alphaCutoff=look.alpha_cutoff if alpha_mode == "mask" else None,
@@ -111,8 +131,8 @@ def _to_trimesh(corners: Array, look: Material, opacity: float = 1.0) -> trimesh
         emissiveFactor=np.minimum(look.emission_color, 1) if any(look.emission_color) else None,
         **{
             key: Image.fromarray(used.texture.pixels)
-            for name, key in _MAPS.items()
-            if (used := getattr(look, name))
+            for field, key in _MAPS.items()
+            if (used := getattr(look, field))
         },
     )
     return trimesh.Trimesh(
