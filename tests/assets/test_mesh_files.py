@@ -275,3 +275,15 @@ def test_a_change_to_any_reader_empties_the_cache_of_objects(monkeypatch):
     monkeypatch.setattr("pathlib.Path.read_bytes", lambda path: read.append(path.name) or b"")
     store._code_digest.__wrapped__()
     assert {"obj.py", "mtl.py", "nodes.py", "polygons.py", "mesh.py", "ycb.py"} <= set(read)
+
+
+def test_a_file_past_the_limits_is_refused_before_it_is_parsed(tmp_path):
+    with (tmp_path / "a.obj").open("wb") as file:
+        file.truncate(3 * 10**9)
+    with pytest.raises(InputError, match="over 2 GB"):
+        read_mesh(tmp_path / "a.obj")
+    header = (
+        "ply\nformat ascii 1.0\nelement face 30000000\nproperty list uchar int vertex_index\nend_header\n"
+    )
+    with pytest.raises(InputError, match="over 20,000,000 triangles"):
+        read_mesh(written(tmp_path / "a.ply", header))

@@ -232,3 +232,35 @@ def test_published_robots_have_the_bounds_that_trimesh_gives(name):
         file = shares[0] / link.find("collision/geometry/mesh").get("filename").removeprefix("package://")
         bounds, _ = measured([shape for shape in scene.shapes if shape.link.endswith("/" + link.get("name"))])
         assert np.allclose(bounds, trimesh.load_mesh(file).bounds, atol=0.01)  # Its collision mesh, in STL.
+
+
+@pytest.mark.parametrize("write", [urdf, mjcf])
+@pytest.mark.parametrize(
+    ("materials", "old", "new", "count"),
+    [
+        ([None], ".", ",", -1),
+        ([None], "v 0.1 0.1 ", "v 0.1 \\\n0.1 ", -1),
+        ([None, None], "\nf ", "\n f ", 12),
+        ([None, None], "\nf ", "\nf\t", 12),
+    ],
+)
+def test_an_obj_reads_the_same_however_it_is_laid_out(folder, write, materials, old, new, count):
+    text = boxes(*materials) + "#" * 100_000  # A small file is also read to see whether it is flat.
+    (folder / "clean.obj").write_text(text)
+    (folder / "odd.obj").write_text(text.replace(old, new, count))
+    assert drawn(write(folder, "odd.obj")) == drawn(write(folder, "clean.obj"))
+
+
+@pytest.mark.parametrize("name", ["a.mjcf", "b.XML"])
+def test_an_mjcf_file_may_have_another_suffix(folder, name):
+    mjcf(folder, "two.obj")
+    (folder / name).write_text('<mujoco><include file="a.xml"/></mujoco>')
+    assert drawn(folder / name)[1] == MESHES["two.obj"][1]
+
+
+def test_an_attached_model_has_its_whole_mesh(folder):
+    file = f"{folder.name}/{mjcf(folder, 'two.obj').name}"
+    path = folder.with_suffix(".xml")
+    attach = "<worldbody><attach model='m' body='thing' prefix='its_'/></worldbody>"
+    path.write_text(f"<mujoco><asset><model name='m' file='{file}'/></asset>{attach}</mujoco>")
+    assert drawn(path)[1] == MESHES["two.obj"][1]

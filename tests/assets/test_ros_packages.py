@@ -88,6 +88,12 @@ def test_a_package_that_was_saved_on_windows(tmp_path, encoding):
     assert masts(path) == {"mât0": [0, 0, 0.5]}
 
 
+def test_a_comment_in_a_xacro_file_may_hold_anything(tmp_path):
+    path = packages(tmp_path / "robot", tmp_path / "parts")
+    path.write_bytes("<!-- 90° -- turned -->\n".encode("cp1252") + path.read_bytes())
+    assert masts(path) == {"mât0": [0, 0, 0.5]}
+
+
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [

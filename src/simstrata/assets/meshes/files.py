@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from simstrata.assets.meshes.images import fit_textures
-from simstrata.assets.meshes.readers.parts import MAX_PARTS, MAX_TRIANGLES, Part, UnreadableError
+from simstrata.assets.meshes.readers.parts import MAX_PARTS, Part, UnreadableError, check_triangles
 from simstrata.assets.meshes.readers.source import MissingTextureError, Source
 from simstrata.assets.meshes.surface import Surface
 from simstrata.utils.errors import InputError, Notice
@@ -133,9 +133,9 @@ def _within_limits(parts: Iterable[Part]) -> list[Part]:
     for part in parts:
         kept.append(part)
         triangles += len(part.faces)
-        if triangles > MAX_TRIANGLES or len(kept) > MAX_PARTS:
-            limit = f"{MAX_TRIANGLES:,} triangles" if triangles > MAX_TRIANGLES else f"{MAX_PARTS:,} parts"
-            raise UnreadableError(f"it has over {limit}, counting each instance. Simplify it")
+        check_triangles(triangles)
+        if len(kept) > MAX_PARTS:
+            raise UnreadableError(f"it has over {MAX_PARTS:,} parts, counting each instance. Simplify it")
     return kept
 
 

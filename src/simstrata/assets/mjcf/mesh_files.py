@@ -14,6 +14,7 @@ import mujoco
 import numpy as np
 
 from simstrata.assets.meshes.files import MissingTextureError, read_named_surfaces
+from simstrata.assets.meshes.readers.parts import MAX_TRIANGLES
 from simstrata.assets.meshes.surface import PLAIN, Surface
 from simstrata.assets.mjcf.geoms import COLLISION_GROUP
 from simstrata.assets.mjcf.visuals import add_shape
@@ -26,6 +27,10 @@ Textures: TypeAlias = Literal["required", "optional", "none"]
 
 _MAX_STL_FACES = 200_000
 """MuJoCo refuses an STL file with more."""
+_MAX_OBJ_BYTES = 8 * MAX_TRIANGLES
+"""A larger OBJ file may have too many triangles, which only `read_mesh` checks."""
+_UNUSUAL_IN_OBJ = (b",", b"\\", b"\t", b"\n f", b"  f")
+"""The marks of decimal commas, continued lines, and faces that do not start with "f " in the first column."""
 _GEOM_FIELDS = (
     *("type", "pos", "quat", "size", "meshname", "contype", "conaffinity", "condim", "priority", "friction"),
     *("solref", "solimp", "margin", "gap", "mass", "density", "group", "rgba", "castshadow"),
@@ -47,9 +52,9 @@ class MeshFile:
             with self.path.open("rb") as file:
                 count = int.from_bytes(file.read(84)[80:], "little")
             return 4 <= count <= _MAX_STL_FACES and self.path.stat().st_size == 84 + 50 * count
-        return self.suffix == ".msh" or (
-            self.suffix == ".obj" and _is_one_run_of_triangles(self.path.read_bytes())
-        )
+        if self.suffix == ".obj" and self.path.stat().st_size <= _MAX_OBJ_BYTES:
+            return _is_one_run_of_triangles(self.path.read_bytes())
+        return self.suffix == ".msh"
 
     @cached_property
     def surfaces(self) -> list[Surface]:
@@ -147,14 +152,17 @@ def _copy_geom(source: mujoco.MjsGeom, target: mujoco.MjsGeom, fields: tuple[str
 
 
 def _is_one_run_of_triangles(obj: bytes) -> bool:
-    """Return whether an OBJ file's faces are all triangles, in one unbroken run of lines."""
+    """Return whether an OBJ file's faces are all triangles, in one unbroken run of plain lines."""
     start = obj.find(b"\nf ")
     if start < 0 or obj.startswith(b"\xef\xbb\xbf"):
+        return False
+    vertices_start = obj.find(b"\nv ")
+    if vertices_start < 0 or any(obj.find(mark, vertices_start) >= 0 for mark in _UNUSUAL_IN_OBJ):
         return False
     end = obj.find(b"\n", obj.rfind(b"\nf ") + 1)
     faces = np.frombuffer(obj, np.uint8)[start : end if end > 0 else None]
     line_ends = np.flatnonzero(faces == ord("\n"))
-    gaps = np.count_nonzero(faces == ord(" ")) + np.count_nonzero(faces == ord("\t"))
+    gaps = np.count_nonzero(faces == ord(" "))
     return (
         len(line_ends) >= 4 and bool((faces[line_ends + 1] == ord("f")).all()) and gaps == 3 * len(line_ends)
     )

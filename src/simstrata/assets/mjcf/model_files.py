@@ -1,5 +1,6 @@
 """Reads MJCF, URDF and xacro files into MuJoCo specs."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from simstrata.assets.mjcf.geoms import VISIBLE_GROUPS
 from simstrata.assets.mjcf.materials import DEFAULT_RGBA
 from simstrata.assets.mjcf.mesh_files import MeshFile, Textures, draw_surfaces, is_one_colour, set_geometry
 from simstrata.assets.mjcf.urdf import Urdf
+from simstrata.assets.mjcf.urdf_elements import well_formed
 from simstrata.assets.mjcf.version import check_mujoco_version
 from simstrata.assets.mjcf.visuals import add_material
 from simstrata.utils.errors import InputError
@@ -70,13 +72,9 @@ def read_model_file(
     """Read an MJCF, URDF or xacro file. `arguments` are a xacro file's."""
     check_mujoco_version()
     try:
-        content = path.read_bytes()
+        content = well_formed(path.read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    # ROS and MuJoCo accept what XML forbids in comments, and blank lines or a comment before the declaration.
-    content = re.sub(rb"(?s)<!--.*?-->", lambda comment: b"\n" * comment[0].count(b"\n"), content)
-    content = re.sub(rb"^(?:\xef\xbb\xbf)?(\s+)(<\?xml.*?\?>)", rb"\2\1", content)
-    content = re.sub(rb"(?<=</robot>)\s*\0$", b"", content)  # The end of a C string.
     is_mjcf = re.match(rb"[^<]*(<\?[^>]*>\s*)*<mujoco[\s>/]", content) is not None
     root = Element("mujoco") if is_mjcf else _parse(content, path)
     if root.tag == "robot" and (path.suffix.lower() == ".xacro" or _has_macros(root)):
@@ -87,7 +85,8 @@ def read_model_file(
         raise InputError(f"{path} is not a xacro file, so it takes no arguments.")
     if root.tag == "mujoco":
         files = cache(partial(MeshFile, textures=textures))
-        included = [Path(name.decode()).parent for name in re.findall(rb'<model [^>]*file="(.*?)"', content)]
+        attached = re.findall(rb"""<model\s[^>]*file\s*=\s*(["'])(.*?)\1""", content)
+        included = [Path(os.fsdecode(name)).parent for _, name in attached]
         return ModelFile(path, partial(_read_mjcf, path, included, files), {})
     if root.tag != "robot":
         raise InputError(f"{path} is not an MJCF or URDF file: it starts with <{root.tag}>.")
@@ -116,7 +115,10 @@ def _has_macros(root: Element) -> bool:
 
 def _read_mjcf(path: Path, included: list[Path], files: Callable[[Path], MeshFile]) -> mujoco.MjSpec:
     """Read an MJCF file. `included` are the folders of the models that it attaches."""
-    spec = mujoco.MjSpec.from_file(str(path))
+    if path.suffix == ".xml":
+        spec = mujoco.MjSpec.from_file(str(path))
+    else:  # MuJoCo chooses its parser by the suffix.
+        spec = mujoco.MjSpec.from_file(f"{path}.xml", include={f"{path.name}.xml": path.read_bytes()})
     users = dict[str, list[mujoco.MjsGeom]]()
     for geom in spec.geoms:
         if geom.type == mujoco.mjtGeom.mjGEOM_MESH and geom.group in VISIBLE_GROUPS:

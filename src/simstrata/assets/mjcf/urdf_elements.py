@@ -33,6 +33,13 @@ _SINGLE = {
 """The children of each element that are read. Of repeated ones, ROS takes the first."""
 
 
+def well_formed(content: bytes) -> bytes:
+    """Remove what ROS and MuJoCo accept but XML forbids: any text in comments, or before the declaration."""
+    content = re.sub(rb"(?s)<!--.*?-->", lambda comment: b"\n" * comment[0].count(b"\n"), content)
+    content = re.sub(rb"^(?:\xef\xbb\xbf)?(\s+)(<\?xml.*?\?>)", rb"\2\1", content)
+    return re.sub(rb"(?<=</robot>)\s*\0$", b"", content)  # The end of a C string.
+
+
 def tidy_urdf(root: Element, path: Path) -> None:
     """Check a `<robot>` element, and reduce its links, joints and materials to what is read, in place."""
     _check_tree(root, path)

@@ -13,6 +13,7 @@ import xacro
 from xacro import substitution_args
 
 from simstrata.assets.mjcf.model_paths import find_package, resolve_model_path
+from simstrata.assets.mjcf.urdf_elements import well_formed
 from simstrata.utils.errors import InputError, unknown_name_error
 
 _lock = threading.Lock()
@@ -84,7 +85,7 @@ def _finding_files(folder: Path) -> Iterator[None]:
         """Open a file as bytes, so that its parser reads its byte-order mark and encoding."""
         if name in missing:
             raise FileNotFoundError(0, "", name) from missing[name]
-        return BytesIO(Path(name).read_bytes())
+        return BytesIO(well_formed(Path(name).read_bytes()))
 
     find = partial(_find, folder)
     with ExitStack() as stack:

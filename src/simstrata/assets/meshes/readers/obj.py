@@ -11,6 +11,7 @@ from simstrata.assets.meshes.readers.parts import (
     Names,
     Part,
     UnreadableError,
+    check_triangles,
     from_bottom_left,
     look_up,
     painted,
@@ -34,6 +35,7 @@ class _Statements:
 
 def read_obj(source: Source, split: bool) -> list[Part]:
     """Read an OBJ file as a part for each material, and with `split` for each object and group too."""
+    check_triangles(source.content.count(b"\nf "))
     found = _sort_statements(decode(source.content), source.path.stem, split)
     vertices = _table(found.lists["v"], 6)
     if not found.faces:

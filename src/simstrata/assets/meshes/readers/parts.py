@@ -22,6 +22,12 @@ class UnreadableError(Exception):
     """A file cannot be read. The message is the cause, as a clause about the file: "it is cut short"."""
 
 
+def check_triangles(count: int) -> None:
+    """Refuse a file that has this many triangles if they are too many, before they are read."""
+    if count > MAX_TRIANGLES:
+        raise UnreadableError(f"it has over {MAX_TRIANGLES:,} triangles, counting each instance. Simplify it")
+
+
 @dataclass(frozen=True, eq=False)
 class Part:
     """Triangles with one material. Normals, UVs and colours are per face corner, as in a `Mesh`."""

@@ -11,6 +11,7 @@ from simstrata.assets.meshes.readers.parts import (
     WHITE,
     Part,
     UnreadableError,
+    check_triangles,
     from_bottom_left,
     is_varied,
     look_up,
@@ -122,6 +123,7 @@ def _parse(content: bytes) -> tuple[dict[str, _Element], list[str]]:
         elif words[:1] == ["property"]:
             names = [word for word in words[1:-1] if word != "list"]
             element.types[words[-1]] = [np.dtype(_C_TYPES.get(n, n)).newbyteorder(order) for n in names]
+    check_triangles(elements.get("face", _Element()).rows)
     is_text = re.search(r"(?m)^ *format +ascii", header) is not None
     body = parse_numbers(decode(content[end.end() :])).tobytes() if is_text else content[end.end() :]
     start = 0

@@ -15,6 +15,7 @@ from simstrata.scene import Texture
 from simstrata.utils.errors import InputError
 from simstrata.utils.file_names import find_in_any_case
 
+MAX_BYTES = 2 * 10**9
 _TEXTURE_FOLDERS = ("", "textures/", "../textures/", "../materials/textures/")
 """Where a file is looked for by its name alone. The last is Gazebo's layout."""
 
@@ -91,7 +92,9 @@ class Source:
 
 
 def read_bytes(path: Path, subject: str = "it") -> bytes:
-    """Read a file, refusing the placeholder that a clone without Git LFS has in its place."""
+    """Read a file, refusing one that is too large, and the placeholder in a clone without Git LFS."""
+    if path.stat().st_size > MAX_BYTES:
+        raise UnreadableError(f"{subject} is over {MAX_BYTES // 10**9} GB, which is the limit. Simplify it")
     content = path.read_bytes()
     if content.startswith(b"version https://git-lfs"):
         raise UnreadableError(f"{subject} is a Git LFS pointer. Run `git lfs pull` in its repository")

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from simstrata.assets.meshes.readers.parts import Names, Part, UnreadableError
+from simstrata.assets.meshes.readers.parts import Names, Part, UnreadableError, check_triangles
 from simstrata.assets.meshes.readers.source import Source
 from simstrata.assets.meshes.readers.text import decode, parse_numbers
 from simstrata.geometry.poses import Array
@@ -19,6 +19,7 @@ def read_stl(source: Source, split: bool) -> list[Part]:
     count = int.from_bytes(content[_HEADER - 4 : _HEADER], "little")
     spare = len(content) - _HEADER - count * _FACET.itemsize
     if 0 <= spare < _FACET.itemsize:  # Binary files may start with "solid" too.
+        check_triangles(count)
         facets = np.frombuffer(content, _FACET, count, _HEADER)
         return [_part(source.path.stem, facets["corners"])] if count else []
     if b"\0" in content[:1000] and not content.startswith((b"\xff\xfe", b"\xfe\xff")):
