@@ -287,3 +287,10 @@ def test_a_file_past_the_limits_is_refused_before_it_is_parsed(tmp_path):
     )
     with pytest.raises(InputError, match="over 20,000,000 triangles"):
         read_mesh(written(tmp_path / "a.ply", header))
+
+
+def test_a_texture_that_is_too_large_is_named_as_such(tmp_path):
+    written(tmp_path / "a.ppm", "P6 30000 30000 255\n")
+    written(tmp_path / "a.mtl", "newmtl a\nmap_Kd a.ppm\n")
+    with pytest.raises(InputError, match=r"a\.ppm' has too many pixels"):
+        read_mesh(written(tmp_path / "a.obj", f"mtllib a.mtl\n{SQUARE}f 1/1 2/2 3/3\n"))

@@ -6,8 +6,8 @@ from typing import Any
 
 import mujoco
 import numpy as np
-from PIL import Image
 
+from simstrata.assets.meshes.images import same_size
 from simstrata.assets.mjcf.extras import PREFIX, unpack_extras
 from simstrata.geometry.mesh import Mesh
 from simstrata.geometry.poses import Array
@@ -124,23 +124,15 @@ class MaterialReader:
 
     def _merge_alpha(self, color: int | None, opacity: int) -> Texture:
         channels = [self._channel(color, k) for k in range(3)]
-        return Texture.from_channels(_stacked([*channels, self._channel(opacity)]))
+        return Texture.from_channels(np.dstack(same_size(*channels, self._channel(opacity))))
 
     def _merge_finish(self, roughness: int | None, metallic: int | None) -> Texture:
-        return Texture(_stacked([self._channel(index) for index in (None, roughness, metallic)]))
+        channels = [self._channel(index) for index in (None, roughness, metallic)]
+        return Texture(np.dstack(same_size(*channels)))
 
     def _channel(self, index: int | None, channel: int = 0) -> Array:
         """Return one channel of a texture, or a white texel for None."""
         return np.full((1, 1), 255, np.uint8) if index is None else self._whole(index).pixels[..., channel]
-
-
-def _stacked(channels: list[Array]) -> Array:
-    """Stack images of one channel each, enlarged to the same size."""
-    height, width = np.max([channel.shape for channel in channels], axis=0).tolist()
-    images = (Image.fromarray(channel) for channel in channels)
-    return np.dstack(
-        [np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)) for image in images]
-    )
 
 
 def _rounded(values: Array) -> tuple[float, ...]:

@@ -15,10 +15,7 @@ from PIL import Image
 from simstrata.assets.meshes.files import MAX_TEXELS, MissingTextureError
 from simstrata.assets.meshes.images import to_texture, within_budget
 from simstrata.assets.mjcf.geoms import COLLISION_GROUP
-from simstrata.assets.mjcf.mesh_files import (
-    MeshFile,
-    Textures,
-)
+from simstrata.assets.mjcf.mesh_files import MeshFile, Textures
 from simstrata.assets.mjcf.model_paths import resolve_model_path
 from simstrata.assets.mjcf.urdf_elements import MIN_INERTIA, numbers, shapes_of, tidy_urdf
 from simstrata.assets.mjcf.urdf_meshes import UrdfMeshes, paint

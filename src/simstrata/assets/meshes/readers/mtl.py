@@ -23,6 +23,8 @@ _OPTION = re.compile(
     r"(?<!\S)-(?:(imfchan|type|colorspace) +(\S+)"
     r"|(blend[uv]|bm|boost|cc|clamp|mm|o|s|t|texres)((?: +(?:on|off|[-+]?[\d.][-+\d.,e]*)(?!\S))+))"
 )
+_NO_MATERIAL = ("none", "(null)")
+"""The names that Blender writes for faces without a material."""
 _BUMP_KEYS = ("norm", "map_kn", "map_bump", "bump")
 
 
@@ -72,9 +74,7 @@ class MaterialLibrary:
             matches = [name] if name in known else [each for each in known if folded(each) == folded(name)]
         if len(matches) == 1:
             return known[matches[0]].material(has_uvs)
-        if (
-            name and self._has_files and name.lower() not in ("none", "(null)")
-        ):  # Blender's words for no material.
+        if name and self._has_files and name.lower() not in _NO_MATERIAL:
             self._source.notes.append(f"Its material {name!r} is in none of its material files, and is grey.")
         return PLAIN
 

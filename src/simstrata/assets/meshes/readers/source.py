@@ -86,7 +86,9 @@ class Source:
                 self._textures[key] = to_texture(
                     decode_ktx2(content) if is_ktx2 else Image.open(io.BytesIO(content))
                 )
-            except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+            except Image.DecompressionBombError:
+                self.lacks(f"its texture {name!r} has too many pixels to be read", needed)
+            except (OSError, SyntaxError, ValueError):
                 self.lacks(f"its texture {name!r} is not an image that can be read", needed)
         return self._textures.get(key)
 
