@@ -321,11 +321,33 @@ def bop_box(mask):
     return [*pixels.min(0), *np.ptp(pixels, axis=0)] if len(pixels) else [-1] * 4
 
 
+def read_ply(path):
+    """A model's points, faces and colours. Like bop_toolkit, this reads triangles only, by the header."""
+    header, body = path.read_bytes().split(b"end_header\n", 1)
+    lines = [line.split() for line in header.decode("ascii").splitlines()]
+    assert lines[:2] == [["ply"], ["format", "binary_little_endian", "1.0"]]
+    types = {"float": "<f4", "double": "<f8", "int": "<i4", "uchar": "u1"}
+    counts = {words[1]: int(words[2]) for words in lines if words[0] == "element"}
+    *scalars, corners = [words[1:] for words in lines if words[0] == "property"]
+    assert list(counts) == ["vertex", "face"]
+    assert corners[0] == "list" and corners[3] in ("vertex_indices", "vertex_index")
+    vertices = np.frombuffer(body, [(name, types[kind]) for kind, name in scalars], counts["vertex"])
+    faces = np.frombuffer(body[vertices.nbytes :], [("n", types[corners[1]]), ("at", types[corners[2]], 3)])
+    assert len(faces) == counts["face"] and (faces["n"] == 3).all()
+    points, normals, colors = (
+        np.column_stack([vertices[name] for name in names])
+        for names in ("xyz", ("nx", "ny", "nz"), ("red", "green", "blue"))
+    )
+    np.testing.assert_allclose(np.linalg.norm(normals, axis=1), 1, atol=1e-3)
+    return points, faces["at"], colors
+
+
 def check_bop(root):
     """Every pose must put its model on its mask, and the visible depth on the model. Gives what it saw."""
     infos = read(root / "models/models_info.json")
     seen = []
-    meshes = {int(n): trimesh.load(root / f"models/obj_{int(n):06d}.ply", process=False) for n in infos}
+    models = {int(n): read_ply(root / f"models/obj_{int(n):06d}.ply") for n in infos}
+    meshes = {n: trimesh.Trimesh(points, faces, process=False) for n, (points, faces, _) in models.items()}
     for number, mesh in meshes.items():
         info = infos[str(number)]
         np.testing.assert_allclose([info[f"size_{a}"] for a in "xyz"], mesh.extents, atol=1e-3)
@@ -390,7 +412,7 @@ def test_bop_of_household_objects(two_arm_run, tmp_path):
     export(two_arm_run, "bop", tmp_path / "d", stride=40)
     infos, seen = check_bop(tmp_path / "d")
     assert len(infos) == 2 and len(seen) > 15
-    red, green, _, _ = trimesh.load(tmp_path / "d/models/obj_000001.ply").visual.vertex_colors.mean(0)
+    red, green, _ = read_ply(tmp_path / "d/models/obj_000001.ply")[2].mean(0)
     assert red > 2 * green  # A tomato.
 
 
