@@ -67,12 +67,12 @@ def diff(a: str | Path, b: str | Path, progress: Progress = silent) -> Compariso
     single = len(runs[0]) == len(runs[1]) == 1
     first = _parts(a, runs[0], single)
     second = _parts(b, runs[1], single)
-    found = []
+    differences = []
     n_episodes = 0
     for name in tracked(progress, "Comparing", first | second):
-        found += _compare(name, first.get(name), second.get(name))
+        differences += _compare(name, first.get(name), second.get(name))
         n_episodes += name in first and name in second and first[name].is_dir()
-    return Comparison(n_episodes, found)
+    return Comparison(n_episodes, differences)
 
 
 def _parts(top: Path, runs: dict[Path, list[Path]], single: bool) -> dict[str, Path]:

@@ -27,13 +27,18 @@ def lerobot_differences(a: Path, b: Path, progress: Progress) -> tuple[int, list
         dataset.info.model_dump(include={"fps", "robot_type", "total_episodes", "splits"})
         for dataset in datasets
     )
-    found = [("info", line) for line in json_differences(next(facts), next(facts))]
-    found += [("features", line) for line in feature_differences(first.info.content, second.info.content)]
+    differences = [("info", line) for line in json_differences(next(facts), next(facts))]
+    differences += [
+        ("features", line) for line in feature_differences(first.info.content, second.info.content)
+    ]
     if all((dataset.root / schema.MODALITY).exists() for dataset in datasets):
         modalities = [custom_modality(dataset) for dataset in datasets]
         if any(modalities):
-            parts = (own or modality_of(d.info.features) for own, d in zip(modalities, datasets, strict=True))
-            found += [("modality", line) for line in json_differences(next(parts), next(parts))]
+            parts = (
+                modality or modality_of(d.info.features)
+                for modality, d in zip(modalities, datasets, strict=True)
+            )
+            differences += [("modality", line) for line in json_differences(next(parts), next(parts))]
     shared = {
         key: feature
         for key, feature in first.info.features.items()
@@ -52,15 +57,17 @@ def lerobot_differences(a: Path, b: Path, progress: Progress) -> tuple[int, list
     for number, (left, right) in enumerate(zip(_entries(first), _entries(second), strict=False)):
         progress("Comparing", number, total)
         with reading_from(first.root):
-            found += [
+            differences += [
                 (f"episode {number}", line) for line in _episode_differences(left, right, shared, tables)
             ]
     progress("Comparing", total, total)
     if (
-        not found and first.info.codebase_version == second.info.codebase_version
+        not differences and first.info.codebase_version == second.info.codebase_version
     ):  # Otherwise the statistics would differ anyway.
-        found += [("statistics", line) for line in json_differences(_statistics(first), _statistics(second))]
-    return total, found
+        differences += [
+            ("statistics", line) for line in json_differences(_statistics(first), _statistics(second))
+        ]
+    return total, differences
 
 
 def _entries(dataset: LeRobotReader) -> Iterator[EpisodeData]:

@@ -59,9 +59,9 @@ def make_map(
     Returns:
         The map's path, size, origin and cell counts.
     """
-    given = deep_merge({}, settings)
+    values = deep_merge({}, settings)
     folder = Path(out).expanduser()
-    heights = pop_fields(given, HeightBand)
+    heights = pop_fields(values, HeightBand)
     band = validate_command_settings(
         HeightBand, (height_band_of(load_mobile_robot(str(robot))).model_dump() if robot else {}) | heights
     )
@@ -71,7 +71,7 @@ def make_map(
     output.check(YAML, IMAGE)
     if not overwrite and any((folder / name).exists() for name in (YAML, IMAGE)):
         raise InputError(f"{folder} already holds a map. Choose another --out, or give --overwrite.")
-    site = validate_command_settings(SceneOptions, given | {"scene": scene}).site
+    site = validate_command_settings(SceneOptions, values | {"scene": scene}).site
     if site.own_map and heights:
         raise InputError(f"{scene} is a map already, so it takes no {', '.join(heights)}.")
     occupancy = site.occupancy(band).inflated(inflate) if inflate else site.occupancy(band)

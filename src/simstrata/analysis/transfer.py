@@ -83,9 +83,9 @@ def transfer(
     return found
 
 
-def _failure(episode: Episode, backend: str, given: TaskSource) -> str | None:
-    world = world_of(episode, given)
-    task = task_of(episode, given)
+def _failure(episode: Episode, backend: str, task_source: TaskSource) -> str | None:
+    world = world_of(episode, task_source)
+    task = task_of(episode, task_source)
     fps = episode.stored.meta.fps
     simulation = Simulation(world, fps, backend)
     rejection = roll_out(

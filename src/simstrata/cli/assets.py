@@ -93,7 +93,9 @@ def _downloads(words: Sequence[str]) -> list[str]:
     for name in names:
         if name not in choices:
             raise unknown_name_error("download", name, choices)
-    return list(dict.fromkeys(each for name in names for each in (ycb.GRAMS if name == "ycb" else [name])))
+    return list(
+        dict.fromkeys(expanded for name in names for expanded in (ycb.GRAMS if name == "ycb" else [name]))
+    )
 
 
 def add(**settings: Any) -> Outcome:

@@ -18,14 +18,14 @@ def drive(
     port: int | None = None,
     host: str = "127.0.0.1",
     no_browser: bool = False,
-    **given: Any,
+    **arguments: Any,
 ) -> Outcome | None:
     """Record a wheeled or legged robot in a mapped scene, and render its sensors.
 
     By default it renders rgb, ids and depth at 960x600 and 30 frames a second, into ROBOT_SCENE_SCENARIO in
     $MOBILITY_GEN_DATA or data. The cameras are front, front_left, front_right, left, right, rear and chase.
     """
-    settings = drive_settings(given, config, overrides)
+    settings = drive_settings(arguments, config, overrides)
     if issubclass(scenario_class(settings["task"]), ManualScenario):
         from simstrata.cli.teleop import record_in_browser
         from simstrata.web.driving import DrivePage

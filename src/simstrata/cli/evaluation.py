@@ -14,7 +14,7 @@ def evaluate(
     *,
     policy_arg: Annotated[Sequence[str], Flag("KEY=VALUE", repeated=True)] = (),
     safety: Sequence[str] = (),
-    **given: Any,
+    **arguments: Any,
 ) -> Outcome:
     """Run a policy closed-loop in worlds that no collection uses, and report its success and safety.
 
@@ -24,13 +24,16 @@ def evaluate(
         policy_arg: Build the policy by calling it once with this argument. A class is always called.
         safety: Also check this safety clause, or this file of them.
     """
-    given["overrides"] = [*(f"policy_arguments.{text}" for text in policy_arg), *given.get("overrides", ())]
+    arguments["overrides"] = [
+        *(f"policy_arguments.{text}" for text in policy_arg),
+        *arguments.get("overrides", ()),
+    ]
     if safety:
-        given["options"] = {"safety": list(safety)}
-    if not ("config" in given and "out" in read_settings(given["config"])):
-        given.setdefault("out", "data/eval")
+        arguments["options"] = {"safety": list(safety)}
+    if not ("config" in arguments and "out" in read_settings(arguments["config"])):
+        arguments.setdefault("out", "data/eval")
     with show_progress() as progress:
-        result = simstrata.evaluate(**given, progress=progress)
+        result = simstrata.evaluate(**arguments, progress=progress)
     watched = "" if result.clauses else "; the task has no clauses"
     rates = {
         "success": result.success,

@@ -74,10 +74,12 @@ def _parse_flags(name: str, command: dict[str, Any], words: list[str]) -> dict[s
             f"`{name}` has no place for {extra[0]!r}. Put its flag before it, join a list with commas, "
             "and quote a value that has spaces."
         )
-    given = {flags[key]["key"]: _value(flags[key], value) for key, value in vars(parsed).items()}
-    if missing := [key for key, flag in flags.items() if flag.get("required") and flag["key"] not in given]:
+    keywords = {flags[key]["key"]: _value(flags[key], value) for key, value in vars(parsed).items()}
+    if missing := [
+        key for key, flag in flags.items() if flag.get("required") and flag["key"] not in keywords
+    ]:
         raise InputError(f"`{name}` needs {' and '.join(missing)}. See its --help.")
-    return given
+    return keywords
 
 
 def _parser(name: str, command: dict[str, Any]) -> argparse.ArgumentParser:
@@ -102,16 +104,16 @@ def _parser(name: str, command: dict[str, Any]) -> argparse.ArgumentParser:
     return parser
 
 
-def _value(flag: dict[str, Any], given: Any) -> Any:
+def _value(flag: dict[str, Any], parsed: Any) -> Any:
     """Convert what was typed for a flag to the flag's type."""
-    if isinstance(given, bool):
-        return given
-    if isinstance(given, list):
-        return ",".join(given) if flag["form"] == "words" else tuple(_value(flag, word) for word in given)
-    if given not in flag.get("choices", [given]):
-        raise unknown_name_error(flag["name"], given, flag["choices"])
+    if isinstance(parsed, bool):
+        return parsed
+    if isinstance(parsed, list):
+        return ",".join(parsed) if flag["form"] == "words" else tuple(_value(flag, word) for word in parsed)
+    if parsed not in flag.get("choices", [parsed]):
+        raise unknown_name_error(flag["name"], parsed, flag["choices"])
     try:
-        return _TYPES[flag["type"]](given)
+        return _TYPES[flag["type"]](parsed)
     except ValueError as error:
         noun = "a whole number" if flag["type"] == "int" else "a number"
-        raise InputError(f"{flag['name']} takes {noun}, not {given!r}.") from error
+        raise InputError(f"{flag['name']} takes {noun}, not {parsed!r}.") from error

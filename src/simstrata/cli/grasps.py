@@ -58,7 +58,7 @@ def _object_names(objects: Sequence[str]) -> list[str]:
         raise InputError("Name an object, such as `apple`, or a kind: builtin, ycb, robotwin or added.")
     for kind in (kind for kind, names in kinds.items() if not names):
         raise InputError(f"No {kind} object is installed. `simstrata assets list` says how to get some.")
-    names = list(dict.fromkeys(name for given in objects for name in kinds.get(given, [given])))
+    names = list(dict.fromkeys(name for argument in objects for name in kinds.get(argument, [argument])))
     if notice := stand_in_notice(names):
         print(notice, file=sys.stderr)
     return names

@@ -14,8 +14,10 @@ from simstrata.utils.errors import SimstrataError
 from simstrata.utils.settings_files import pop_fields
 
 
-def _open_leader(device: str, given: dict[str, Any], mock: bool = False, new_file: bool = False) -> Leader:
-    leader = Leader(validate_command_settings(DeviceSettings, given | {"device": device}), mock, new_file)
+def _open_leader(
+    device: str, arguments: dict[str, Any], mock: bool = False, new_file: bool = False
+) -> Leader:
+    leader = Leader(validate_command_settings(DeviceSettings, arguments | {"device": device}), mock, new_file)
     print(*pair_lines(leader.about), sep="\n")
     return leader
 
@@ -27,7 +29,7 @@ def bridge(
     port: int = 5557,
     host: str = "127.0.0.1",
     rate: float = 60.0,
-    **given: Any,
+    **arguments: Any,
 ) -> None:
     """Publish a five-joint leader's readings over ZeroMQ, for `simstrata teleop --bridge`.
 
@@ -39,29 +41,30 @@ def bridge(
         rate: Messages a second.
     """
     check_bridge(device, port, rate)
-    with closing(_open_leader(device, given, mock)) as leader, suppress(KeyboardInterrupt):
+    with closing(_open_leader(device, arguments, mock)) as leader, suppress(KeyboardInterrupt):
         publish(leader, host, port, rate, lambda text: print(text, flush=True))
 
 
-def calibrate(*, device: str = "gello", seconds: float = 2.0, **given: Any) -> None:
+def calibrate(*, device: str = "gello", seconds: float = 2.0, **arguments: Any) -> None:
     """Find a leader's offsets from a pose that you hold, and write its device file.
 
     Args:
         device: The leader: gello, so101, omx or koch. A gello's offsets are rounded to quarter turns.
         seconds: How long to average, once the arm has been still for 3 s.
     """
-    wanted = validate_command_settings(
-        CalibrationSettings, pop_fields(given, CalibrationSettings) | {"seconds": seconds}
+    settings = validate_command_settings(
+        CalibrationSettings, pop_fields(arguments, CalibrationSettings) | {"seconds": seconds}
     )
-    with closing(_open_leader(device, given, new_file=True)) as leader:
-        calibration = Calibration(leader, wanted)
+    with closing(_open_leader(device, arguments, new_file=True)) as leader:
+        calibration = Calibration(leader, settings)
         angles = ", ".join(f"{angle:g}" for angle in calibration.pose)
         print(f"Hold the arm still at {angles} degrees, and let go of its trigger.", flush=True)
         while calibration.phase != "done":
             calibration.add(leader.sample(), time.monotonic())
             time.sleep(0.01)
         file = calibration.result().changed(
-            serial=given.get("serial") or leader.file.serial, baud=given.get("baud") or leader.file.baud
+            serial=arguments.get("serial") or leader.file.serial,
+            baud=arguments.get("baud") or leader.file.baud,
         )
     print(*pair_lines(file.model_dump(exclude_none=True)), sep="\n")
     if warnings := calibration.warnings():

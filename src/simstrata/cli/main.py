@@ -56,10 +56,10 @@ COMMANDS = {
 
 
 def _run(arguments: list[str]) -> int:
-    name, given = parse_command_line(arguments)
-    as_json = given.pop("json", False)
+    name, keywords = parse_command_line(arguments)
+    as_json = keywords.pop("json", False)
     with redirect_stdout(sys.stderr if as_json else sys.stdout):  # Nothing else may get into the JSON.
-        outcome = resolve_name(f"simstrata.cli.{COMMANDS[name]}")(**given)
+        outcome = resolve_name(f"simstrata.cli.{COMMANDS[name]}")(**keywords)
     return print_outcome(outcome, as_json) if outcome else 0
 
 

@@ -46,5 +46,5 @@ def _sizes(metres: float, degrees: float) -> str:
 def film(**settings: Any) -> Outcome:
     """Render a stored episode as a video that cuts to the next camera every 4 s."""
     with show_progress() as progress:
-        made = simstrata.film(**settings, progress=progress)
-    return Outcome(made, [f"Wrote {pluralise(made.n_frames, 'frame')} to {made.path}"])
+        result = simstrata.film(**settings, progress=progress)
+    return Outcome(result, [f"Wrote {pluralise(result.n_frames, 'frame')} to {result.path}"])

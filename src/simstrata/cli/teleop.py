@@ -31,8 +31,8 @@ def teleop(
         plan = page.plan
         setup = pair_lines({key: value for key, value in page.about.items() if key != "runs"})
         for run in page.about["runs"]:
-            wanted = "" if run["wanted"] is None else f" of {run['wanted']}"
-            setup += pair_lines({"run": f"{run['path']} ({run['kept']}{wanted} kept)"})
+            of_total = "" if run["wanted"] is None else f" of {run['wanted']}"
+            setup += pair_lines({"run": f"{run['path']} ({run['kept']}{of_total} kept)"})
         if dry_run:
             listen(host, port).close()
             check_start(plan)

@@ -99,8 +99,8 @@ class FleetDriver:
         self._events: dict[str, str] = {}
         self._channels: dict[str, Any] = {f"{DEAD}_{name}": False for name in world.robots}
         self._arms = {
-            name: ScriptedDriver(simulation, self._work(name, station), own)
-            for (name, station), own in zip(stations.items(), rng.spawn(len(stations)), strict=True)
+            name: ScriptedDriver(simulation, self._work(name, station), station_rng)
+            for (name, station), station_rng in zip(stations.items(), rng.spawn(len(stations)), strict=True)
         }
         mobiles = {name: robot for name, robot in world.robots.items() if isinstance(robot, Mobile)}
         radii = [robot.model.file.radius for robot in mobiles.values()]

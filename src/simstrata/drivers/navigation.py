@@ -36,15 +36,15 @@ class NavigationDriver:
             raise self._failure
         name = self._robot.name
         self._failure = collision_or_fall(self._simulation, name)
-        wanted = (0.0, 0.0)
+        command = (0.0, 0.0)
         events = {}
         if self._failure:
             events[END] = self._failure.cause
         elif self._rest is None:
             try:
-                wanted = next(self._steering)
-                if np.shape(wanted) != (2,):
-                    raise InputError(f"A scenario yields a speed and a turn rate, not {wanted!r:.60}.")
+                command = next(self._steering)
+                if np.shape(command) != (2,):
+                    raise InputError(f"A scenario yields a speed and a turn rate, not {command!r:.60}.")
             except StopIteration as stop:
                 self._rest = math.ceil(REST_SECONDS * self._simulation.fps)
                 events[END] = str(stop.value or "finished")
@@ -52,7 +52,7 @@ class NavigationDriver:
             self._rest -= 1
             if self._rest < 0:
                 return None
-        action = self._robot.limited(wanted, self._simulation.actions[name], self._simulation.fps)
+        action = self._robot.limited(command, self._simulation.actions[name], self._simulation.fps)
         return Command({name: action}, {}, events)
 
 
@@ -62,12 +62,14 @@ def collision_or_fall(simulation: Simulation, name: str) -> DriverGaveUp | None:
     row = simulation.row
     entities = world.scene.link_entities()
     links = world.scene.links
-    own = world.scene.entity(name).id
+    robot_id = world.scene.entity(name).id
     floor = links[world.site.floor].id if world.site else 0
     a, b = (row.all_contacts.contacts[side] for side in ("link_a", "link_b"))
-    for i in np.flatnonzero(((entities[a] == own) != (entities[b] == own)) & (a != floor) & (b != floor))[:1]:
-        mine, other = (links[a[i] - 1], links[b[i] - 1])[:: 1 if entities[a[i]] == own else -1]
-        return DriverGaveUp("collision", f"{mine.name} touched {other.entity}")
+    for i in np.flatnonzero(
+        ((entities[a] == robot_id) != (entities[b] == robot_id)) & (a != floor) & (b != floor)
+    )[:1]:
+        robot_link, other = (links[a[i] - 1], links[b[i] - 1])[:: 1 if entities[a[i]] == robot_id else -1]
+        return DriverGaveUp("collision", f"{robot_link.name} touched {other.entity}")
     robot = world.mobile(name)
     if fall := robot.fall(row.poses):
         return DriverGaveUp("fell", fall)

@@ -14,13 +14,13 @@ MAX_WAIT_SECONDS = 6.0
 
 
 def until_still(
-    simulation: Simulation, things: Sequence[str], calm_rows: int, least: int = 0
+    simulation: Simulation, entities: Sequence[str], calm_rows: int, least: int = 0
 ) -> Iterator[None]:
-    """Yield once per row to wait: at least `least` rows, and until `things` are still for `calm_rows`.
+    """Yield once per row to wait: at least `least` rows, and until `entities` are still for `calm_rows`.
 
     Raises `PlanningError` if they do not come to rest.
     """
-    links = [simulation.world.scene.link(name).id - 1 for name in things]
+    links = [simulation.world.scene.link(name).id - 1 for name in entities]
     calm = 0
     for row in range(least + round(MAX_WAIT_SECONDS * simulation.fps)):
         speeds = np.linalg.norm(simulation.row.velocities[links].reshape(-1, 2, 3), axis=2)
@@ -28,4 +28,4 @@ def until_still(
         if row >= least and calm >= calm_rows:
             return
         yield
-    raise PlanningError("restless", f"{things[int(speeds[:, 0].argmax())]} did not come to rest")
+    raise PlanningError("restless", f"{entities[int(speeds[:, 0].argmax())]} did not come to rest")

@@ -42,10 +42,10 @@ class OvphysxEngine(PhysxEngine):
                 self._roots.append(
                     (stage.tensor(paths[0], f"{kind}_POSE"), stage.tensor(paths[0], f"{kind}_VELOCITY"))
                 )
-            if own := [layer.joints[body.axis.joint] for body in tree.bodies if body.axis]:
+            if joint_paths := [layer.joints[body.axis.joint] for body in tree.bodies if body.axis]:
                 kinds = ("POSITION", "VELOCITY", "POSITION_TARGET", "VELOCITY_TARGET")
                 tensors = [stage.tensor(paths[0], f"ARTICULATION_DOF_{kind}") for kind in kinds]
-                by_name = {path.rpartition("/")[2]: places[path] for path in own}
+                by_name = {path.rpartition("/")[2]: places[path] for path in joint_paths}
                 self._joints.append((np.array([by_name[name] for name in tensors[0].joints]), tensors))
         self._by_speed = np.array([bool(axis.drive and not axis.drive.stiffness) for axis in rigid.axes])
         moving = [link for link in rigid.colliders if self._moves[link]]

@@ -179,15 +179,17 @@ class PhysxEngine(Engine):
         poses = data.qpos[self._root_qpos]
         velocities = data.qvel[self._root_qvel]
         rotations = to_matrix(poses)[:, :3, :3]
-        spins, arms = (np.einsum("nij,nj->ni", rotations, own) for own in (velocities[:, 3:], self._centres))
+        spins, arms = (
+            np.einsum("nij,nj->ni", rotations, local) for local in (velocities[:, 3:], self._centres)
+        )
         positions = data.qpos[self._qpos]
         positions[self._continuous] = _wrap_angles(positions[self._continuous])
         roots = np.hstack([poses, velocities[:, :3] + cross(spins, arms), spins])
         return JointSpaceState(roots, positions, data.qvel[self._qvel])
 
-    def _apply_state(self, found: JointSpaceState, steps: int) -> None:
+    def _apply_state(self, state: JointSpaceState, steps: int) -> None:
         data = self._data
-        roots, positions, speeds = found
+        roots, positions, speeds = state
         continuous = self._continuous
         if not math.isfinite(roots.sum() + positions.sum() + speeds.sum()):
             self._fault = "PhysX gave positions or speeds that are not finite."
@@ -210,11 +212,11 @@ class PhysxEngine(Engine):
         PhysX found those `age` seconds ago, so their positions are extrapolated with the first link's
         velocity.
         """
-        found = self._take_contact_points()
+        points = self._take_contact_points()
         count = self._unread
         self._unread = 0
-        moves = self._moves[found.links].any(1)
-        steps, links, positions, normals, forces = (part[moves] for part in found)
+        moves = self._moves[points.links].any(1)
+        steps, links, positions, normals, forces = (part[moves] for part in points)
         self._steps.append(self._rows.steps(count, steps, links, normals, forces))
         last = slice(steps.searchsorted(count - 1), None)
         contacts = self._rows.contacts(
@@ -234,8 +236,8 @@ def _max_target(axis: Axis) -> float:
     return math.tau if axis.drive.stiffness else 100.0
 
 
-def _is_in_place(wanted: Weld, held: Weld) -> bool:
-    return math.dist(wanted.first_from_second, held.first_from_second) < CONTACT_TOLERANCE
+def _is_in_place(requested: Weld, held: Weld) -> bool:
+    return math.dist(requested.first_from_second, held.first_from_second) < CONTACT_TOLERANCE
 
 
 def _wrap_angles(angles: Array) -> Array:

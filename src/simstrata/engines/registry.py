@@ -66,5 +66,9 @@ def check_engine(name: str, world: CompiledWorld) -> None:
 def make_engine(name: str, world: CompiledWorld, fps: int, controls: Array) -> Engine:
     """Create an engine at the world's initial state, with `controls` applied."""
     check_engine(name, world)
-    kind = find_engine(name)
-    return kind(world, fps, controls) if kind.logs_steps else StepwiseEngine(world, fps, controls, kind)
+    engine_class = find_engine(name)
+    return (
+        engine_class(world, fps, controls)
+        if engine_class.logs_steps
+        else StepwiseEngine(world, fps, controls, engine_class)
+    )

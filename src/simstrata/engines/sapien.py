@@ -133,14 +133,14 @@ class SapienEngine(PhysxEngine):
 
     def _points(self) -> list[tuple[int, int, Array, Array, Array]]:
         links = self._scene.links
-        found = []
+        contacts = []
         for contact in self._scene.system.get_contacts():
             for point in contact.points:
                 impulse = point.impulse
                 if any(impulse.tolist()) or point.separation < CONTACT_TOLERANCE:
                     first, second = contact.bodies
-                    found.append((links[second], links[first], point.position, point.normal, impulse))
-        return found
+                    contacts.append((links[second], links[first], point.position, point.normal, impulse))
+        return contacts
 
     def _take_contact_points(self) -> ContactPoints:
         log = self._log

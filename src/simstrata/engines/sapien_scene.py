@@ -196,12 +196,12 @@ class SapienScene:
             self._scene.add_entity(entity)
         joints = [part.joint for part, body in zip(parts, tree.bodies, strict=True) if body.axis]
         if is_jointed:
-            whole = parts[0].articulation
-            order = np.array([joints.index(joint) for joint in whole.active_joints], dtype=np.intp)
+            articulation = parts[0].articulation
+            order = np.array([joints.index(joint) for joint in articulation.active_joints], dtype=np.intp)
             links = np.argsort([part.index for part in parts])
-            self._link_places.append((whole, len(self.bodies) + links))
+            self._link_places.append((articulation, len(self.bodies) + links))
             if joints:
-                self._joint_places.append((whole, len(self.joints) + order))
+                self._joint_places.append((articulation, len(self.joints) + order))
         self.joints += joints
         self.bodies += parts
 

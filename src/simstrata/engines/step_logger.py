@@ -14,9 +14,9 @@ class StepwiseEngine(Engine):
 
     logs_steps = True
 
-    def __init__(self, world: CompiledWorld, fps: int, controls: Array, kind: type[Engine]) -> None:
+    def __init__(self, world: CompiledWorld, fps: int, controls: Array, engine_class: type[Engine]) -> None:
         self._substeps = world.substeps(fps)
-        self._engine = kind(world, fps * self._substeps, controls)
+        self._engine = engine_class(world, fps * self._substeps, controls)
         self._steps: list[StepContacts] = []
 
     def observe(self, motion_only: bool = False) -> Row:

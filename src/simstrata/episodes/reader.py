@@ -223,8 +223,10 @@ class Episode:
         """
         if amodal:
             return self.depth(camera, t, entity) > 0
-        wanted = np.isin(self.stored.outline.link_entities(), [member.id for member in self._members(entity)])
-        return wanted.take(self.link_ids(camera, t))
+        is_member = np.isin(
+            self.stored.outline.link_entities(), [member.id for member in self._members(entity)]
+        )
+        return is_member.take(self.link_ids(camera, t))
 
     def depth(self, camera: str, t: int, entity: str | None = None) -> Array:
         """Read a depth image.

@@ -61,11 +61,11 @@ class StepContacts:
         count = 0
         start = 0
         for part in parts:
-            own = contacts[start : start + len(part.contacts)]
-            own[:] = part.contacts
-            own["step"] += count
+            part_contacts = contacts[start : start + len(part.contacts)]
+            part_contacts[:] = part.contacts
+            part_contacts["step"] += count
             count += part.count
-            start += len(own)
+            start += len(part_contacts)
         return StepContacts(count, contacts)
 
     @staticmethod
@@ -104,8 +104,8 @@ class Row:
     @cached_property
     def all_contacts(self) -> StepContacts:
         """The contacts of each step since the previous row, followed by this row's own as one more step."""
-        own = StepContacts.single(self.contacts)
-        return own if self.steps is None else StepContacts.joined([self.steps, own])
+        step_contacts = StepContacts.single(self.contacts)
+        return step_contacts if self.steps is None else StepContacts.joined([self.steps, step_contacts])
 
 
 class Event(NamedTuple):
@@ -222,8 +222,8 @@ class Recording:
         for t, (poses, steps, time, velocities, positions, speeds, state) in enumerate(rows):
             all_velocities = np.zeros((len(scene.links), 6))
             all_velocities[moving] = velocities
-            own = contacts[starts[t] : starts[t + 1]]
-            yield Row(time, poses, all_velocities, positions, speeds, own, state, steps=steps)
+            row_contacts = contacts[starts[t] : starts[t + 1]]
+            yield Row(time, poses, all_velocities, positions, speeds, row_contacts, state, steps=steps)
 
     def _steps(self) -> Iterator[StepContacts | None]:
         """Yield each row's physics steps, reading contacts in chunks to keep memory use bounded."""

@@ -70,7 +70,9 @@ class JointController(Controller):
         ranges = [servo.ctrlrange if servo.ctrllimited else (-np.inf, np.inf) for servo in servos]
         self.limits = np.array(ranges).T
         dampings = (model.joint(f"{name}/{joint}").damping[0] for joint in arm.joints)
-        lags = [(own - s.biasprm[2]) / s.gainprm[0] for own, s in zip(dampings, servos[:-1], strict=True)]
+        lags = [
+            (damping - s.biasprm[2]) / s.gainprm[0] for damping, s in zip(dampings, servos[:-1], strict=True)
+        ]
         self._leads = -1 / np.expm1(-1 / (simulation.fps * np.maximum(lags, 1e-6)))
 
     def begin(self, action: Array) -> None:
@@ -152,8 +154,8 @@ class DroidController(Controller):
         self.limits = np.array([[-1.0] * droid.JOINTS + [0.0], [1.0] * (droid.JOINTS + 1)])
 
     def state(self) -> Array:
-        own = self._own_state()
-        return np.append(own[:-1], np.clip(1 - own[-1] / self._max_opening, 0, 1))
+        state = self._own_state()
+        return np.append(state[:-1], np.clip(1 - state[-1] / self._max_opening, 0, 1))
 
     def begin(self, action: Array) -> None:
         targets = self._own_state()[:-1] + droid.MAX_JOINT_DELTA * action[:-1]
@@ -176,8 +178,8 @@ def make_controllers(simulation: Simulation, settings: TrialSettings) -> list[Co
         if units:
             controllers.append(So101Controller(simulation, name, units))
         elif isinstance(world.robots[name], Arm):
-            kind = EndEffectorController if settings.controller == "eef" else JointController
-            controllers.append(kind(simulation, name, settings.commanded))
+            controller_class = EndEffectorController if settings.controller == "eef" else JointController
+            controllers.append(controller_class(simulation, name, settings.commanded))
         elif settings.controller == "eef":
             raise InputError(f"{name} is not an arm, so it has no end effector. Use --controller joint.")
         else:

@@ -42,8 +42,10 @@ class DatasetSettings:
     images: dict[str, ObservedImage]
 
 
-def read_dataset_settings(path: Path, given: RenderSettings, task_cameras: Sequence[str]) -> DatasetSettings:
-    """Derive evaluation settings from the dataset at `path`. The user's `given` settings take priority."""
+def read_dataset_settings(
+    path: Path, explicit: RenderSettings, task_cameras: Sequence[str]
+) -> DatasetSettings:
+    """Derive evaluation settings from the dataset at `path`. The user's `explicit` settings take priority."""
     dataset = LeRobotReader(path)
     info = dataset.info
     keys = control_keys(info.features)
@@ -52,23 +54,27 @@ def read_dataset_settings(path: Path, given: RenderSettings, task_cameras: Seque
             f"--like needs a dataset with a state and actions as `export` names them, unlike {path}."
         )
     meanings = read_semantics(dataset)
-    settings = _control_settings(path, info, keys, meanings, getattr(given, "units", None))
-    sources = _image_sources(path, info, keys, meanings, given.cameras or task_cameras)
-    sources = {key: own for key, own in sources.items() if own.camera in (given.cameras or [own.camera])}
+    settings = _control_settings(path, info, keys, meanings, getattr(explicit, "units", None))
+    sources = _image_sources(path, info, keys, meanings, explicit.cameras or task_cameras)
+    sources = {
+        key: source
+        for key, source in sources.items()
+        if source.camera in (explicit.cameras or [source.camera])
+    }
     images: dict[str, ObservedImage] = {}
     cameras: dict[str, CameraSettings] = {}
     for key, source in sources.items():
         height, width, _ = info.features[key].extent
-        own = given.camera.get(source.camera, CameraSettings())
-        size = own.resolution or given.resolution or (width, height)
+        per_camera = explicit.camera.get(source.camera, CameraSettings())
+        size = per_camera.resolution or explicit.resolution or (width, height)
         images[key] = ObservedImage(source.camera, source.layer, size)
         if source.layer:
             layers = [other.layer for other in sources.values() if other.camera == source.camera]
-            cameras[source.camera] = _camera(source, (width, height), list(filter(None, layers)), given)
-    settings |= {"state_only": not (cameras or given.cameras), "cameras": list(cameras) or None}
-    if not (settings["state_only"] or getattr(given, "state_only", False)):
-        settings |= _renderer_settings(path, list(sources.values()), given)
-    return DatasetSettings(settings, given.camera | cameras, images)
+            cameras[source.camera] = _camera(source, (width, height), list(filter(None, layers)), explicit)
+    settings |= {"state_only": not (cameras or explicit.cameras), "cameras": list(cameras) or None}
+    if not (settings["state_only"] or getattr(explicit, "state_only", False)):
+        settings |= _renderer_settings(path, list(sources.values()), explicit)
+    return DatasetSettings(settings, explicit.camera | cameras, images)
 
 
 def _control_settings(
@@ -113,15 +119,17 @@ def _image_sources(
     for key, feature in info.content.items():
         if not feature.is_image:
             continue
-        recorded = [own for meaning in meanings if (own := meaning.conventions.images.get(key))]
-        rendered = [own for own in recorded if own.rendered]
+        recorded = [stored for meaning in meanings if (stored := meaning.conventions.images.get(key))]
+        rendered = [stored for stored in recorded if stored.rendered]
         source = _commonest(path, key, rendered) if rendered else _source_by_key(keys.name, key, cameras)
         if source is None or feature.is_depth:
             _note(f"{path} has {key}, which a policy is not given.")
         else:
             sources[key] = source
     for key, source in sources.items():
-        if all(own and own.layer is None for own in (m.conventions.images.get(key) for m in meanings)):
+        if all(
+            stored and stored.layer is None for stored in (m.conventions.images.get(key) for m in meanings)
+        ):
             sources[key] = ImageSource(camera=source.camera, layer=None)
     if not any(source.rendered for source in sources.values()) and any(m.lacks_cameras for m in meanings):
         _note(f"{path} does not record its cameras' settings and effects. If it had any, give them again.")
@@ -129,7 +137,10 @@ def _image_sources(
 
 
 def _commonest(path: Path, key: str, sources: Sequence[ImageSource]) -> ImageSource:
-    kinds = [json.dumps([own.camera, own.layer, own.look, own.changes], sort_keys=True) for own in sources]
+    kinds = [
+        json.dumps([source.camera, source.layer, source.look, source.changes], sort_keys=True)
+        for source in sources
+    ]
     kind, count = Counter(kinds).most_common(1)[0]
     if count < len(sources):
         _note(f"The episodes of {path} differ in the camera of {key}. That of {count} of them is used.")
@@ -151,7 +162,7 @@ def _source_by_key(naming: str, key: str, cameras: Sequence[str]) -> ImageSource
 
 
 def _camera(
-    source: ImageSource, size: tuple[int, int], layers: list[str], given: RenderSettings
+    source: ImageSource, size: tuple[int, int], layers: list[str], explicit: RenderSettings
 ) -> CameraSettings:
     """Return settings that render a camera as the dataset did, at its size before cropping and scaling."""
     effects = (
@@ -160,23 +171,23 @@ def _camera(
     recorded = CameraSettings.model_validate(
         source.changes | {"resolution": source.rendered or size, "layers": layers, "effects": effects}
     )
-    own = given.camera.get(source.camera, CameraSettings())
-    shared = {name: getattr(given, name) for name in given.model_fields_set & {"layers", "effects"}}
-    if given.resolution not in (None, size):
-        shared["resolution"] = given.resolution
-    if own.resolution == size and not own.intrinsics:
-        own = own.changed(resolution=None)
-    return recorded.overridden_by(own, shared)
+    per_camera = explicit.camera.get(source.camera, CameraSettings())
+    shared = {name: getattr(explicit, name) for name in explicit.model_fields_set & {"layers", "effects"}}
+    if explicit.resolution not in (None, size):
+        shared["resolution"] = explicit.resolution
+    if per_camera.resolution == size and not per_camera.intrinsics:
+        per_camera = per_camera.changed(resolution=None)
+    return recorded.overridden_by(per_camera, shared)
 
 
 def _renderer_settings(
-    path: Path, sources: Sequence[ImageSource], given: RenderSettings
+    path: Path, sources: Sequence[ImageSource], explicit: RenderSettings
 ) -> Mapping[str, Any]:
     tracing = next((source.pathtrace for source in sources if source.pathtrace), None)
-    if tracing is None or ("renderer" in given.model_fields_set and given.renderer != "pathtrace"):
+    if tracing is None or ("renderer" in explicit.model_fields_set and explicit.renderer != "pathtrace"):
         return {}
     settings = tracing.model_dump(exclude_defaults=True)
-    if given.pathtrace and "environment" in given.pathtrace.model_fields_set:
+    if explicit.pathtrace and "environment" in explicit.pathtrace.model_fields_set:
         settings.pop("environment_sha256", None)
     elif tracing.environment and not Path(tracing.environment).is_file():
         raise InputError(

@@ -23,8 +23,10 @@ class Engagement:
     """A tracker of the furthest `Stage` that any robot has reached with any of the task's movable objects."""
 
     def __init__(self, scene: Scene) -> None:
-        own = {entity.name for entity in scene.entities if entity.role == "object" and not entity.distractor}
-        self._links = [link.id - 1 for link in scene.moving_links if link.entity in own]
+        task_objects = {
+            entity.name for entity in scene.entities if entity.role == "object" and not entity.distractor
+        }
+        self._links = [link.id - 1 for link in scene.moving_links if link.entity in task_objects]
         self._hands = [
             scene.link(robot.arm.hand if robot.arm else robot.name).id - 1 for robot in scene.robots
         ]

@@ -133,19 +133,21 @@ def evaluate(
     """
     arguments = {"policy": policy if isinstance(policy, str) else None, "episodes": episodes, "out": out}
     setup = make_setup(EvalSettings, task, arguments | settings, config, overrides)
-    wanted = setup.settings
+    eval_settings = setup.settings
     player = _player(policy, setup.settings)
-    if wanted.workers is None and wanted.cluster is None:
-        wanted = wanted.changed(workers=0)  # A large policy must not be loaded once for each core unasked.
-    first = Trial(setup, wanted.seed, 0)  # Bad settings fail here, before the policy is loaded.
-    out = wanted.out and wanted.out.expanduser().absolute()
-    if not wanted.state_only or (out and wanted.videos):
+    if eval_settings.workers is None and eval_settings.cluster is None:
+        eval_settings = eval_settings.changed(
+            workers=0
+        )  # A large policy must not be loaded once for each core unasked.
+    first = Trial(setup, eval_settings.seed, 0)  # Bad settings fail here, before the policy is loaded.
+    out = eval_settings.out and eval_settings.out.expanduser().absolute()
+    if not eval_settings.state_only or (out and eval_settings.videos):
         prepare_renderer(progress)
     scores = list[Score]()
     films = list[tuple[Score, Array]]()
-    with open_pool(wanted, wanted.episodes) as pool:
-        progress(stage := f"Evaluating on {setup.task.name}", 0, wanted.episodes)
-        calls = (partial(_play_one, setup, player, number) for number in range(wanted.episodes))
+    with open_pool(eval_settings, eval_settings.episodes) as pool:
+        progress(stage := f"Evaluating on {setup.task.name}", 0, eval_settings.episodes)
+        calls = (partial(_play_one, setup, player, number) for number in range(eval_settings.episodes))
         for wait in pool.in_order(calls):
             if (played := wait()).value is None:
                 raise SimstrataError(f"Trial {len(scores)} cannot be played: {played.failure}.")
@@ -153,10 +155,12 @@ def evaluate(
             if out and not scores:  # A folder that cannot be made must not cost all the trials.
                 with writing_to(out):
                     out.mkdir(parents=True, exist_ok=True)
-            if out and sum(_outcome(score) == _outcome(other) for other, _ in films) < wanted.videos:
+            if out and sum(_outcome(score) == _outcome(other) for other, _ in films) < eval_settings.videos:
                 films.append((score, poses))
             scores.append(score)
-            progress(stage, len(scores), wanted.episodes, f"{sum(s.success for s in scores)} succeeded")
+            progress(
+                stage, len(scores), eval_settings.episodes, f"{sum(s.success for s in scores)} succeeded"
+            )
     result = Evaluation(
         task=setup.task.name,
         success=Rate.of([score.success for score in scores]),

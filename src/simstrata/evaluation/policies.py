@@ -56,8 +56,8 @@ def load_policy(name: str, arguments: Mapping[str, Any]) -> Policy:
             spec.loader.exec_module(module)
         else:
             module = import_module(source)
-        found = attrgetter(attribute)(module)
-        policy: Policy = found(**arguments) if arguments or isinstance(found, type) else found
+        target = attrgetter(attribute)(module)
+        policy: Policy = target(**arguments) if arguments or isinstance(target, type) else target
     if not callable(policy):
         raise InputError(
             f"{name} gives a {type(policy).__name__}, which cannot be called with an observation."

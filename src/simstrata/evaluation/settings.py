@@ -109,7 +109,7 @@ class TrialSetup(Generic[S]):
 
 
 def make_setup(
-    kind: type[S],
+    settings_class: type[S],
     task: str | Path | Task | None,
     arguments: Mapping[str, Any],
     config: str | Path | None = None,
@@ -120,24 +120,24 @@ def make_setup(
     As for `collect`, the order of priority is overrides, arguments, then the config file. `like` comes last.
     """
     clear_file_caches()
-    given = gather_settings(kind, config, {**arguments, "task": task}, overrides)
-    if "task" not in given:
+    values = gather_settings(settings_class, config, {**arguments, "task": task}, overrides)
+    if "task" not in values:
         raise InputError(f"Say which task to run. Choices: {', '.join(task_names())}.")
-    settings = validate_command_settings(kind, given)
-    chosen = make_task(task_class(given["task"]), settings.options)
+    settings = validate_command_settings(settings_class, values)
+    chosen = make_task(task_class(values["task"]), settings.options)
     images = {}
     if settings.like is not None:
         like = read_dataset_settings(settings.like, settings, chosen.cameras)
-        given = deep_merge(like.settings, given)
-        given["camera"] = like.camera
+        values = deep_merge(like.settings, values)
+        values["camera"] = like.camera
         if (like.settings["units"], settings.units) == ("percent_urdf", "percent"):
-            given["units"] = "percent_urdf"  # The percent that the policy learnt.
+            values["units"] = "percent_urdf"  # The percent that the policy learnt.
         images = like.images
-    if given.get("keys") == "droid":
-        given = deep_merge({"controller": "droid"}, given)
-    if given.get("controller") == "droid":
-        given = deep_merge({"fps": droid.FPS}, given)
-    settings = validate_command_settings(kind, given)
+    if values.get("keys") == "droid":
+        values = deep_merge({"controller": "droid"}, values)
+    if values.get("controller") == "droid":
+        values = deep_merge({"fps": droid.FPS}, values)
+    settings = validate_command_settings(settings_class, values)
     if chosen.fps % (settings.fps or 1):
         raise InputError(
             f"{chosen.name} runs at {chosen.fps} rows a second, which {settings.fps} fps must divide."

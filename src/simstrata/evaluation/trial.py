@@ -94,11 +94,11 @@ class Trial:
         )
         if settings.randomise and settings.randomise.visual_settings():
             key = randomisation_seed(task.name, seed, number, EVALUATION_STREAM)
-            look = randomise_appearance(
+            appearance = randomise_appearance(
                 first_row(simulation), self.shots, self.prompt, settings.randomise, key
             )
-            self._scene = look.recording.scene
-            self.shots = look.shots
+            self._scene = appearance.recording.scene
+            self.shots = appearance.shots
         self._moving = [link.id - 1 for link in world.scene.moving_links]
         objects, names = pose_columns(world.scene) if settings.object_poses else ([], [])
         self._objects = [world.scene.link(name).id - 1 for name in objects]
@@ -174,10 +174,10 @@ class Trial:
                 f"not {np.array2string(numbers, threshold=20)} of shape {numbers.shape}."
             )
         ends = np.cumsum([len(controller.action_names) for controller in self._controllers])
-        for controller, own in zip(
+        for controller, robot_action in zip(
             self._controllers, np.split(np.clip(numbers, *self.limits), ends[:-1]), strict=True
         ):
-            controller.begin(own)
+            controller.begin(robot_action)
         rows = self.simulation.fps // self._setup.fps
         for row in range(1, rows + 1):
             self._before = self.simulation.row.poses

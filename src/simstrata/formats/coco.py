@@ -57,14 +57,14 @@ def write(session: ExportSession) -> None:
                     }
             for image in read_json(part / "images.json"):
                 session.n_frames += 1
-                for found in image.pop("instances"):
-                    entity = episode.entities[found["entity"]]
+                for instance in image.pop("instances"):
+                    entity = episode.entities[instance["entity"]]
                     keys = {
                         "id": next(ids),
                         "image_id": session.n_frames,
                         "category_id": categories[entity.category]["id"],
                     }
-                    _add_instance(lists, keys | {"track_id": tracks + entity.id, "iscrowd": 0}, found)
+                    _add_instance(lists, keys | {"track_id": tracks + entity.id, "iscrowd": 0}, instance)
                 place = {
                     "id": session.n_frames,
                     "episode": number,
@@ -81,16 +81,16 @@ def write(session: ExportSession) -> None:
     session.write_manifest()
 
 
-def _add_instance(lists: Mapping[str, TextIO], keys: dict[str, Any], found: dict[str, Any]) -> None:
+def _add_instance(lists: Mapping[str, TextIO], keys: dict[str, Any], instance: dict[str, Any]) -> None:
     shared = keys | {
-        "entity": found["entity"],
-        "occlusion": 1 - found["visible"]["area"] / found["amodal"]["area"],
+        "entity": instance["entity"],
+        "occlusion": 1 - instance["visible"]["area"] / instance["amodal"]["area"],
     }
     for kind, other in (("visible", "amodal"), ("amodal", "visible")):
-        if found[kind]["area"]:
+        if instance[kind]["area"]:
             _append(
                 lists[kind],
-                shared | found[kind] | {f"{other}_{key}": value for key, value in found[other].items()},
+                shared | instance[kind] | {f"{other}_{key}": value for key, value in instance[other].items()},
             )
 
 

@@ -66,13 +66,13 @@ def _columns(units: Units, episode: Episode, rows: Array) -> Columns:
 
 def _imported_droid(units: Units, episode: Episode, rows: Array) -> tuple[Array, Array]:
     """Return the state and actions of an episode imported from DROID, converted to `units` if need be."""
-    own = column_units(episode)
-    if own not in ("droid", "rad/s") or episode.stored.meta.fps != FPS:
+    source_units = column_units(episode)
+    if source_units not in ("droid", "rad/s") or episode.stored.meta.fps != FPS:
         raise InputError(f"{episode.path} has DROID's state, but not its eight actions at {FPS} fps.")
     actions = episode.actions[rows].copy()
-    if (own, units) == ("rad/s", "droid"):
+    if (source_units, units) == ("rad/s", "droid"):
         actions[:, :JOINTS] = _within_range(actions[:, :JOINTS] / (FPS * STEP_TRAVEL))
-    elif own != units:
+    elif source_units != units:
         actions[:, :JOINTS] *= FPS * STEP_TRAVEL
     return episode.state[rows], actions
 
@@ -117,7 +117,7 @@ def _within_range(actions: Array) -> Array:
     limited = np.empty_like(actions)
     surplus = np.zeros(JOINTS)
     for step, action in enumerate(actions):
-        wanted = action + surplus
-        limited[step] = wanted / max(np.abs(wanted).max(), 1)
-        surplus = wanted - limited[step]
+        unclipped = action + surplus
+        limited[step] = unclipped / max(np.abs(unclipped).max(), 1)
+        surplus = unclipped - limited[step]
     return limited

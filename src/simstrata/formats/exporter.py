@@ -36,11 +36,11 @@ def export_episodes(
     used = [*(source.path for source in sources), *(run / layout.ASSETS for run in runs)]
     advice = "--append or --overwrite" if "append" in FORMATS[options.format] else "--overwrite"
     is_file = options.format == "robomimic" and Path(out).suffix.lower() in HDF5_SUFFIXES
-    with destination(out, used, advice, options.append or update, options.overwrite, is_file) as place:
-        if update and place.is_appending:
-            place.is_appending = should_append(place.path, options, sources)
-            options = options.changed(append=options.append or place.is_appending, overwrite=False)
-        session = ExportSession(options, sources, place, runner, progress, world_of)
+    with destination(out, used, advice, options.append or update, options.overwrite, is_file) as output:
+        if update and output.is_appending:
+            output.is_appending = should_append(output.path, options, sources)
+            options = options.changed(append=options.append or output.is_appending, overwrite=False)
+        session = ExportSession(options, sources, output, runner, progress, world_of)
         if failed := sum(source.success is False for source in sources):
             session.notice(f"{failed} of the episodes did not succeed, so they are not demonstrations.")
         for run in runs if not layout.is_episode(layout.absolute(path)) else ():
@@ -54,9 +54,9 @@ def export_episodes(
             session.notice(f"{copies} of the episodes are copies of others.")
         with session.workers:
             _writer(options.format)(session)
-    notices = session.notices + place.notices
+    notices = session.notices + output.notices
     return ExportResult(
-        place.path, options.format, len(session.sources), session.n_frames, session.n_skipped, notices
+        output.path, options.format, len(session.sources), session.n_frames, session.n_skipped, notices
     )
 
 

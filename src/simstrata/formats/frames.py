@@ -35,9 +35,9 @@ ROLES = ("robot", "object")
 def write(session: ExportSession) -> None:
     """Write each of the session's episodes as a folder, after any that the dataset already holds."""
     options = session.options
-    place = session.destination
+    output = session.destination
     earlier = []
-    if place.is_appending:
+    if output.is_appending:
         earlier = _earlier(session)
         session.skip_duplicates(earlier)
     if not session.sources:
@@ -51,11 +51,11 @@ def write(session: ExportSession) -> None:
             for layer, lost in (("ids", "visible masks"), ("depth", "depth or amodal masks")):
                 if layer not in camera.layers:
                     session.notice(f"Camera {name!r} has no {layer!r} layer, so it has no {lost}.")
-    if place.is_appending:
-        place.carry_over()
+    if output.is_appending:
+        output.carry_over()
     parts = session.parts(partial(_write_episode, options))
     for number, (_, episode, part) in enumerate(parts, len(earlier)):
-        link_tree(part, place.staged / layout.episode_name(number))
+        link_tree(part, output.staged / layout.episode_name(number))
         session.n_frames += len(episode)
     session.write_manifest(earlier)
 

@@ -48,12 +48,12 @@ def main() -> None:
     parser.add_argument("name", nargs="?", default=min(names, default=""), help="a stage's folder")
     parser.add_argument("--simulate", action="store_true", help="play physics, not the recorded motion")
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
-    given = parser.parse_args()
-    name = Path(given.name).name
+    arguments = parser.parse_args()
+    name = Path(arguments.name).name
     if name not in names:
         parser.error(f"there is no {name}/scene.usda in {here.parent}")
-    if given.inside:
-        show(here.parent / name / "scene.usda", given.simulate)
+    if arguments.inside:
+        show(here.parent / name / "scene.usda", arguments.simulate)
         return
     try:
         python = find_python()

@@ -116,20 +116,25 @@ def _action_normalisation(session: ExportSession, sampling: Sampling) -> tuple[C
     largest = np.zeros(1)
     for episode in session.episodes():
         verify_recording(episode)
-        own = read_controls(episode, sampling.rows(episode.stored.meta), session.options.controller)
-        if not own.action_names:
+        episode_controls = read_controls(
+            episode, sampling.rows(episode.stored.meta), session.options.controller
+        )
+        if not episode_controls.action_names:
             raise InputError(f"{episode.path} has no robot's actions, which robomimic needs.")
         if first is None:
-            first = own
-            low, high = np.array([limits or (-1.0, 1.0) for limits in own.limits]).T
-        if (own.state_names, own.action_names) != (first.state_names, first.action_names):
-            columns = " and ".join(",".join(controls.state_names) for controls in (first, own))
+            first = episode_controls
+            low, high = np.array([limits or (-1.0, 1.0) for limits in episode_controls.limits]).T
+        if (episode_controls.state_names, episode_controls.action_names) != (
+            first.state_names,
+            first.action_names,
+        ):
+            columns = " and ".join(",".join(controls.state_names) for controls in (first, episode_controls))
             raise InputError(
                 f"{session.sources[0].path} and {episode.path} have different robots: {columns}."
             )
-        both = np.concatenate([own.action, own.commanded])
+        both = np.concatenate([episode_controls.action, episode_controls.commanded])
         low, high = np.minimum(low, both.min(0)), np.maximum(high, both.max(0))
-        largest = np.maximum(largest, np.abs(own.action).max(0))
+        largest = np.maximum(largest, np.abs(episode_controls.action).max(0))
     assert first is not None
     if _is_eef(first):
         return first, np.zeros(len(largest)), _eef_scale(session, largest)
@@ -142,7 +147,7 @@ def _shared_conventions(session: ExportSession) -> Conventions:
         episode.path: conventions_of(episode, session.options.controller, "radians", {})
         for episode in session.episodes()
     }
-    holders = {own.units: path for path, own in found.items() if own.units}
+    holders = {description.units: path for path, description in found.items() if description.units}
     if len(holders) > 1:
         listed = ", and ".join(f"{path} is in {UNIT_DESCRIPTIONS[units]}" for units, path in holders.items())
         raise InputError(f"The units differ: {listed}. Export them to separate files.")
@@ -243,7 +248,7 @@ def _write_next_observations(demo: h5py.Group) -> None:
         following.create_virtual_dataset(key, view)
 
 
-def _write_masks(file: h5py.File, prompts: Sequence[str], share: float) -> list[dict[str, str]]:
+def _write_masks(file: h5py.File, prompts: Sequence[str], valid_share: float) -> list[dict[str, str]]:
     """Write the filter keys, and return the entries of robomimic's `train.data` that give each its prompt.
 
     robomimic reads no prompt from a file: it takes one `lang` for each entry. Validation episodes are evenly
@@ -254,7 +259,7 @@ def _write_masks(file: h5py.File, prompts: Sequence[str], share: float) -> list[
         file[f"mask/{name}"] = np.array([f"demo_{number}" for number in sorted(numbers)], dtype="S")
 
     count = len(prompts)
-    held = min(max(round(count * share), share > 0), count - 1)
+    held = min(max(round(count * valid_share), valid_share > 0), count - 1)
     valid = {(2 * i + 1) * count // (2 * held) for i in range(held)}
     write_mask("train", set(range(count)) - valid)
     write_mask("valid", valid)

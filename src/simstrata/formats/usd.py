@@ -57,7 +57,7 @@ def _note_look(session: ExportSession, scene: Scene, shots: Sequence[EpisodeCame
             f"USD's lights have no place for these, so only simstrata reads them: {'; '.join(parts)}."
         )
     effects = [shot.effects for shot in shots if shot.effects]
-    if any(own.noise or own.depth_noise for own in effects):
+    if any(effect.noise or effect.depth_noise for effect in effects):
         session.notice("A stage holds no images, so it has no place for the cameras' noise and depth_noise.")
     if any(any(own.distortion) for own in effects):
         session.notice("Lens distortion is in Omniverse's attributes, which other renderers do not read.")

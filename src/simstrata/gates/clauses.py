@@ -128,10 +128,10 @@ def read_clauses(path: str | Path) -> list[Clause]:
         return [clause.changed(propositions=named | clause.propositions) for clause in found]
 
 
-def to_clauses(given: Any) -> list[Clause]:
+def to_clauses(value: Any) -> list[Clause]:
     """Convert a mix of clauses, formulas and file paths to a list of clauses, without duplicates."""
     found: list[Any] = []
-    for entry in given if isinstance(given, list | tuple) else [given]:
+    for entry in value if isinstance(value, list | tuple) else [value]:
         if isinstance(entry, str | Path) and str(entry).lower().endswith((".json", ".yaml", ".yml")):
             found += read_clauses(entry)
         else:

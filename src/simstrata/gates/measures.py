@@ -59,8 +59,8 @@ class _Contacts:
         b = steps.contacts["link_b"]
         signs = things.owns.take(a, 1).astype(np.int8) - things.owns.take(b, 1)
         if others is not None:
-            wanted = np.asarray(others.owns.any(0))
-            signs = signs * np.where(signs > 0, wanted.take(b), wanted.take(a))
+            is_other = np.asarray(others.owns.any(0))
+            signs = signs * np.where(signs > 0, is_other.take(b), is_other.take(a))
         self.thing, index = signs.nonzero()
         sign = signs[self.thing, index]
         contacts = steps.contacts.take(index)

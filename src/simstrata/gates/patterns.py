@@ -69,8 +69,8 @@ def match_names(scene: Scene, *names: str) -> PatternMatches:
     """Return exactly the entities and the links ("entity/link") that have these names."""
     roots = {name: scene.link(name) for name in names}
     owns = np.zeros((len(roots), len(scene.links) + 1), dtype=bool)
-    for own, (name, root) in zip(owns, roots.items(), strict=True):
-        own[scene.link_entities() == scene.entity(name).id if name == root.entity else root.id] = True
+    for owned_links, (name, root) in zip(owns, roots.items(), strict=True):
+        owned_links[scene.link_entities() == scene.entity(name).id if name == root.entity else root.id] = True
     return PatternMatches(list(roots), np.array([root.id - 1 for root in roots.values()]), owns)
 
 

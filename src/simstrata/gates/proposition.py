@@ -37,7 +37,7 @@ class Proposition:
             k.strip(): v.strip() for k, is_named, v in (t.partition("=") for t in atom.arguments) if is_named
         }
         try:
-            given = signature.bind(
+            bound = signature.bind(
                 scene, *(text for text in atom.arguments if "=" not in text), **keywords
             ).arguments
         except TypeError as error:
@@ -50,7 +50,7 @@ class Proposition:
             key: _number(name, key, text)
             if signature.parameters[key].annotation is float
             else match_pattern(scene, text)
-            for key, text in list(given.items())[1:]
+            for key, text in list(bound.items())[1:]
         }
         things: PatternMatches = values["things"]
         self._subjects = np.array(things.names)

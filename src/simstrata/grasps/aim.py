@@ -43,8 +43,8 @@ class Aim(Record):
         z = -np.array(self.normal if self.side == "surface" else _OUTWARD[self.side], dtype=np.float64)
         y = np.cross((0, 0, -1), z) if math.hypot(z[0], z[1]) > 1e-3 else np.array([0.0, 1.0, 0.0])
         y /= np.linalg.norm(y)
-        turn = Rotation.from_euler("ZY", (self.yaw, -self.tilt), degrees=True).as_matrix()
-        axes = np.column_stack([np.cross(y, z), y, z]) @ turn
+        rotation = Rotation.from_euler("ZY", (self.yaw, -self.tilt), degrees=True).as_matrix()
+        axes = np.column_stack([np.cross(y, z), y, z]) @ rotation
         pose = make_transform(axes, self.point + self.depth * axes[:, 2])
         closing = np.stack([pose[:3, 1], -pose[:3, 1]])
         for inside in (pose[:3, 3], np.subtract(self.point, 0.001 * np.array(self.normal))):

@@ -104,11 +104,13 @@ def _marks(grasp: Grasp) -> list[Shape]:
     for start, end in (
         transform_points(grasp.object_from_gripper, np.insert(line, 0, 0, axis=1)) for line in lines
     ):
-        turn = Rotation.align_vectors([end - start], [(0, 0, 1)])[0].as_quat(scalar_first=True)
+        quaternion = Rotation.align_vectors([end - start], [(0, 0, 1)])[0].as_quat(scalar_first=True)
         stick = Shape(link="marks", kind="cylinder", size=(0.0007, 0.0007, math.dist(start, end) / 2))
-        look = Material(color=_COLORS[grasp.approach], specular=0.0)
+        material = Material(color=_COLORS[grasp.approach], specular=0.0)
         sticks.append(
-            stick.changed(pose=as_pose([*(start + end) / 2, *turn]), material=look, casts_shadow=False)
+            stick.changed(
+                pose=as_pose([*(start + end) / 2, *quaternion]), material=material, casts_shadow=False
+            )
         )
     return sticks
 

@@ -122,10 +122,10 @@ class GraspFile:
 
     def keep(self, key: str, entries: Iterable[Entry]) -> None:
         """Mark these grasps as annotated."""
-        wanted = {_identity(entry) for entry in entries}
+        identities = {_identity(entry) for entry in entries}
         with self._changing() as content:
             for index, entry in enumerate(self._entries(content, key)):
-                if entry.source != "annotated" and _identity(entry) in wanted:
+                if entry.source != "annotated" and _identity(entry) in identities:
                     content[key][index]["source"] = "annotated"
 
     def annotated(self) -> dict[str, list[Entry]]:

@@ -135,7 +135,7 @@ def _depths(centre: float, seed: float, limit: float, first_touch: float) -> Ite
     """Yield depths to try, deepest first: at the centre of mass, at the seed, then further back."""
     last = math.inf
     start = min(seed, limit)
-    backwards = (start + (first_touch - start) * share for share in (0.25, 0.5, 0.7))
+    backwards = (start + (first_touch - start) * fraction for fraction in (0.25, 0.5, 0.7))
     for depth in (*sorted((min(centre, limit), start), reverse=True), *backwards):
         if first_touch + 0.002 < depth < last - 0.003:
             last = depth

@@ -119,8 +119,8 @@ class Gripper:
         """Return the poses (3, 4, 4) of `PARTS` in the tool frame, at this opening."""
         poses = to_matrix([upright((0, share * opening, 0)) for share in self._shares])
         if self.arm.jaw:
-            turn = Rotation.from_rotvec((-opening / self.arm.jaw.radius, 0, 0))
-            poses[1] = make_transform(turn.as_matrix(), self._hinge - turn.apply(self._hinge))
+            rotation = Rotation.from_rotvec((-opening / self.arm.jaw.radius, 0, 0))
+            poses[1] = make_transform(rotation.as_matrix(), self._hinge - rotation.apply(self._hinge))
         return poses
 
     def offset(self, grasp: Grasp) -> Array:

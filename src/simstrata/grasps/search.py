@@ -68,15 +68,15 @@ class _Picker:
         self.kept: list[Grasp] = []
         self.outcomes: Counter[str] = Counter()
 
-    def fill(self, weights: list[Array], wanted: list[int], budget: int) -> None:
-        """Test candidates for each group in turn, until all have the grasps `wanted` or `budget` is spent.
+    def fill(self, weights: list[Array], counts: list[int], budget: int) -> None:
+        """Test candidates for each group in turn, until all have their `counts` or `budget` is spent.
 
         A group weights each candidate from 0, for useless, to 1.
         """
         served = True
         while served:
             served = False
-            for weight, count in zip(weights, wanted, strict=True):
+            for weight, count in zip(weights, counts, strict=True):
                 if self._spent >= budget:
                     return
                 worth = weight * self._priority * self._novelty * (self._novelty > 0.08)

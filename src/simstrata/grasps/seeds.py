@@ -33,15 +33,15 @@ def all_seeds(surface: Surface, max_opening: float, rng: np.random.Generator) ->
     poses = surface.model.resting[:MAX_POSES]
     if surface.model.upright not in poses:
         poses += (surface.model.upright,)
-    share = min(1.0, 6 / len(poses))
+    fraction = min(1.0, 6 / len(poses))
     outer = np.flatnonzero(surface.outer)
     middles, axes = _antipodal_pairs(surface, rng.permutation(outer)[:1500], max_opening)
     for resting in poses:
         frame = to_matrix(resting.pose)[:3, :3]
-        yield from _fan(surface, frame, share)
-        yield from _downward(middles, axes, resting.up, round(60 * share))
-        yield from _rim(surface, resting.up, max_opening, round(48 * share), rng)
-        yield from _sideways(middles, axes, resting.up, round(12 * share))
+        yield from _fan(surface, frame, fraction)
+        yield from _downward(middles, axes, resting.up, round(60 * fraction))
+        yield from _rim(surface, resting.up, max_opening, round(48 * fraction), rng)
+        yield from _sideways(middles, axes, resting.up, round(12 * fraction))
     yield from _around_pairs(middles[:50], axes[:50], rng)
     yield from _through_centre(surface)
 
@@ -66,7 +66,7 @@ def _antipodal_pairs(surface: Surface, starts: Array, max_width: float) -> tuple
     return (points - normals * widths[:, None] / 2)[good], _unit((normals - far)[good])
 
 
-def _fan(surface: Surface, frame: Array, share: float) -> Iterator[GraspSeed]:
+def _fan(surface: Surface, frame: Array, fraction: float) -> Iterator[GraspSeed]:
     """Yield top-down seeds for a resting object: at every yaw, and normal to its outline's long sides."""
     centre = surface.model.centre_of_mass
     up = frame[2]
@@ -78,7 +78,7 @@ def _fan(surface: Surface, frame: Array, share: float) -> Iterator[GraspSeed]:
     for closing in sides @ frame[:2]:
         along = np.cross(closing, up)
         extent = (surface.hull - centre) @ along
-        for step in (0.0, -0.25, 0.25, -0.5, 0.5, -0.75, 0.75)[: 7 if share > 0.5 else 3]:
+        for step in (0.0, -0.25, 0.25, -0.5, 0.5, -0.75, 0.75)[: 7 if fraction > 0.5 else 3]:
             yield GraspSeed(
                 centre + along * step * abs(extent.max() if step > 0 else extent.min()), closing, -up, up
             )

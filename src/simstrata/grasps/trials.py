@@ -101,9 +101,9 @@ class GraspSimulator:
         table.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1))
         for geom in world.spec.geoms:  # Only the object collides with anything.
             solid = bool(geom.contype or geom.conaffinity)
-            own = geom.parent.name == "item"
-            geom.contype = int(solid and own)
-            geom.conaffinity = int(solid and not own)
+            is_object = geom.parent.name == "item"
+            geom.contype = int(solid and is_object)
+            geom.conaffinity = int(solid and not is_object)
         self._model = world.spec.compile()
         self._data = mujoco.MjData(self._model)
         self._gravity = self._model.opt.gravity.copy()

@@ -46,23 +46,25 @@ class JobFile:
         return format_settings(self.written)
 
 
-def resolve_job(given: Mapping[str, Any], name: str | None = None) -> JobFile:
+def resolve_job(values: Mapping[str, Any], name: str | None = None) -> JobFile:
     """Validate a job, and make explicit its paths, its environment's settings and its main defaults.
 
     `name` is used if the job has none. Without either, the job is named after what it produces.
     """
-    given = {key: value for key, value in given.items() if value is not None}
-    if "kind" not in given:
+    values = {key: value for key, value in values.items() if value is not None}
+    if "kind" not in values:
         raise InputError(f"A job needs a `kind`: one of {', '.join(KINDS)}.")
-    if str(given["kind"]) not in KINDS:
-        raise unknown_name_error("kind of job", given["kind"], KINDS)
-    kind = KINDS[given["kind"]]
-    if "task" in given and given["kind"] not in ("collect", "mimic"):
-        raise InputError(f"A {given['kind']} job takes no `task`.")
-    job = validate_command_settings(kind, given, "job setting")
+    if str(values["kind"]) not in KINDS:
+        raise unknown_name_error("kind of job", values["kind"], KINDS)
+    kind = KINDS[values["kind"]]
+    if "task" in values and values["kind"] not in ("collect", "mimic"):
+        raise InputError(f"A {values['kind']} job takes no `task`.")
+    job = validate_command_settings(kind, values, "job setting")
     understood = job.model_dump(mode="json")
-    written = {"kind": job.kind, "format_version": FORMAT_VERSION} | _typed(given, understood)
-    spelt = (key for key in _SPELT_OUT if key in kind.model_fields and (key != "scene" or "map" not in given))
+    written = {"kind": job.kind, "format_version": FORMAT_VERSION} | _typed(values, understood)
+    spelt = (
+        key for key in _SPELT_OUT if key in kind.model_fields and (key != "scene" or "map" not in values)
+    )
     written |= {key: understood[key] for key in spelt if key not in written}
     written |= {key: _absolute(written[key]) for key in _FILES if key in written}
     written |= {"source": str(layout.absolute(written["source"]))} if "source" in written else {}
@@ -80,23 +82,23 @@ def _name_of(written: Mapping[str, Any]) -> str:
     return "_".join([*(Path(written[key]).stem for key in keys if key in written), "job"])
 
 
-def _typed(given: Any, understood: Any) -> Any:
+def _typed(original: Any, understood: Any) -> Any:
     """Restore the types of numbers and booleans, which files are read without. The rest stays as written."""
-    if isinstance(given, Mapping):
+    if isinstance(original, Mapping):
         known = understood if isinstance(understood, Mapping) else {}
-        return {key: _typed(value, known.get(key)) for key, value in given.items()}
-    if isinstance(given, list | tuple):
-        alike = isinstance(understood, list) and len(understood) == len(given)
-        return [_typed(value, understood[i] if alike else None) for i, value in enumerate(given)]
-    if isinstance(given, str) and isinstance(understood, int | float):
+        return {key: _typed(value, known.get(key)) for key, value in original.items()}
+    if isinstance(original, list | tuple):
+        alike = isinstance(understood, list) and len(understood) == len(original)
+        return [_typed(value, understood[i] if alike else None) for i, value in enumerate(original)]
+    if isinstance(original, str) and isinstance(understood, int | float):
         return understood
-    return str(given) if isinstance(given, Path) else given
+    return str(original) if isinstance(original, Path) else original
 
 
 def _absolute(value: Any) -> Any:
     """Make the names of existing files absolute, and leave all other values unchanged."""
     if isinstance(value, Mapping):
-        return {_absolute(key): _absolute(each) if key == "task" else each for key, each in value.items()}
+        return {_absolute(key): _absolute(item) if key == "task" else item for key, item in value.items()}
     if isinstance(value, list):
         return [_absolute(each) for each in value]
     if isinstance(value, str) and re.search(r"[./]", value) and os.path.exists(Path(value).expanduser()):  # noqa: PTH110 - never raises

@@ -27,21 +27,21 @@ EXPORTS = "exports"
 
 def job_runs_of(file: JobFile) -> list[RunRequest]:
     """Return a job's runs, validated as far as is possible without building a world."""
-    given = file.settings | {"out": file.folder / RUNS}
+    values = file.settings | {"out": file.folder / RUNS}
     kind = file.job.kind
     if kind == "sweep":
-        return sweep_requests(gather_settings(SweepSettings, None, given, ()), {"out": given["out"]})[1]
+        return sweep_requests(gather_settings(SweepSettings, None, values, ()), {"out": values["out"]})[1]
     if kind == "mimic":
-        return [mimic_request(given)]
+        return [mimic_request(values)]
     if kind == "fleet":
-        return [fleet_request(gather_settings(FleetSettings, None, given, ()))]
+        return [fleet_request(gather_settings(FleetSettings, None, values, ()))]
     if kind == "drive":
-        given = drive_settings(given)
-        check_automatic(given["task"])
-        if not is_mobile(robot := str(given["options"]["robot"])):
+        values = drive_settings(values)
+        check_automatic(values["task"])
+        if not is_mobile(robot := str(values["options"]["robot"])):
             raise InputError(f"{robot} is an arm, and cannot drive. A fleet can have arms at work.")
-        return [make_request(given)]
-    request = make_request(gather_settings(CollectSettings, None, given, ()))
+        return [make_request(values)]
+    request = make_request(gather_settings(CollectSettings, None, values, ()))
     if isinstance(request.task, Fleet | Scenario):
         right = "fleet" if isinstance(request.task, Fleet) else "drive"
         raise InputError(f"{request.task.name} is no arm's task. Write `kind: {right}`.")

@@ -72,8 +72,8 @@ class Export(ExportOptions):
         return self.name or (f"{self.render}_{self.format}" if self.render else self.format)
 
 
-def _formats(given: Any) -> Any:
-    entries = split_names(given) if isinstance(given, str) else given
+def _formats(value: Any) -> Any:
+    entries = split_names(value) if isinstance(value, str) else value
     return (
         [{"format": e} if isinstance(e, str) else e for e in entries]
         if isinstance(entries, list)

@@ -34,14 +34,14 @@ def exposure_fault(counts: Array) -> str | None:
     return f"is blown out: {bright:.0%} of it is at level {WHITE} or above" if bright > WHITE_SHARE else None
 
 
-def task_succeeds(run: Path, wanted: int) -> str:
-    """Check that a run has at least `wanted` episodes, and that all of them succeeded."""
+def task_succeeds(run: Path, n_requested: int) -> str:
+    """Check that a run has at least `n_requested` episodes, and that all of them succeeded."""
     episodes = layout.episodes_in(run).values()
     for path in (path for path in episodes if read_meta(path).success is False):
         raise SimstrataError(f"{path} did not do its task.")
-    if len(episodes) < wanted:
-        raise SimstrataError(f"{run} has {len(episodes):,} of {wanted:,} episodes.")
-    return f"{len(episodes):,} of {wanted:,} episodes passed every gate"
+    if len(episodes) < n_requested:
+        raise SimstrataError(f"{run} has {len(episodes):,} of {n_requested:,} episodes.")
+    return f"{len(episodes):,} of {n_requested:,} episodes passed every gate"
 
 
 def files_are_intact(folder: Path) -> str:

@@ -18,7 +18,7 @@ from simstrata.jobs.scene_export import has_usd, write_scene
 from simstrata.jobs.worklog import Failure, Phase, Worklog
 from simstrata.rollout import Simulation
 from simstrata.runs.collect import RunRequest, plan_run
-from simstrata.runs.export import update_export
+from simstrata.runs.export import export_dataset
 from simstrata.runs.film import film
 from simstrata.runs.fleet import robot_reports
 from simstrata.runs.ledger import Summary
@@ -137,8 +137,8 @@ class Phases:
         if job.video:
             self._begin("video")
             options: dict[str, Any] = dict(job.video, workers=self._workers, overwrite=True)
-            made = film(self._first_episode, self._folder / VIDEO, **options, progress=self._progress)
-            self._passed(f"{made.n_frames:,} frames from {', '.join(made.cameras)}")
+            result = film(self._first_episode, self._folder / VIDEO, **options, progress=self._progress)
+            self._passed(f"{result.n_frames:,} frames from {', '.join(result.cameras)}")
 
     def validate(self) -> None:
         """Validate the episodes, the renders and the video."""
@@ -197,8 +197,8 @@ class Phases:
 
     @property
     def _workers(self) -> int:
-        given = self._job.workers
-        return resources.workers_for(self._log.worker_bytes)[0] if given is None else given
+        requested = self._job.workers
+        return resources.workers_for(self._log.worker_bytes)[0] if requested is None else requested
 
     @property
     def _first_episode(self) -> Path:
@@ -305,14 +305,15 @@ class Phases:
     def _export(self, folder: Path, workers: int) -> list[str]:
         """Make the job's exports of the runs and renders in `folder`, and return their notices."""
         notices = []
-        for wanted in self._job.exports:
-            self._begin(f"export {wanted.folder}")
-            options = wanted.model_dump(include=set(ExportOptions.model_fields), exclude_unset=True)
-            if wanted.format == "usd" and not self._requests[1:]:
-                options["task"] = self._requests[0].settings.task
-            options |= {"workers": workers, "out": folder / EXPORTS / wanted.folder}
-            source = folder / RENDERS / wanted.render if wanted.render else folder / RUNS
-            made = update_export(source, **options, progress=self._progress)
-            notices += [f"Export {wanted.folder}: {notice}" for notice in made.notices]
-            self._passed(f"episodes: {made.n_episodes:,}; frames: {made.n_frames:,}")
+        for export in self._job.exports:
+            self._begin(f"export {export.folder}")
+            values = export.model_dump(include=set(ExportOptions.model_fields), exclude_unset=True)
+            if export.format == "usd" and not self._requests[1:]:
+                values["task"] = self._requests[0].settings.task
+            options = ExportOptions.model_validate(values)
+            out = folder / EXPORTS / export.folder
+            source = folder / RENDERS / export.render if export.render else folder / RUNS
+            result = export_dataset(source, out, options, workers, self._progress, update=True)
+            notices += [f"Export {export.folder}: {notice}" for notice in result.notices]
+            self._passed(f"episodes: {result.n_episodes:,}; frames: {result.n_frames:,}")
         return notices

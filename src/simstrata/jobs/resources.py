@@ -37,12 +37,15 @@ def worker_memory() -> int:
     return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def workers_for(each: int) -> tuple[int, str]:
-    """Return how many workers of `each` bytes to start, and an explanation."""
+def workers_for(worker_bytes: int) -> tuple[int, str]:
+    """Return how many workers to start if each needs `worker_bytes` of memory, and an explanation."""
     cores = usable_cores()
     memory = free_memory()
-    count = max(min(cores, int(USABLE_FRACTION * memory / max(each, 1))), 1)
-    return count, f"{count}, for {cores} cores and {decimal(memory)} of free memory at {decimal(each)} each"
+    count = max(min(cores, int(USABLE_FRACTION * memory / max(worker_bytes, 1))), 1)
+    return (
+        count,
+        f"{count}, for {cores} cores and {decimal(memory)} of free memory at {decimal(worker_bytes)} each",
+    )
 
 
 def check_disk(folder: Path, needed: int) -> str:

@@ -52,13 +52,13 @@ def load_job(
     **settings: Unpack[JobKeywords],
 ) -> JobFile:
     """Load and validate a job file or mapping, applying `settings`, then `overrides`. No world is built."""
-    given = job if isinstance(job, Mapping) else read_settings(job, "job file")
+    values = job if isinstance(job, Mapping) else read_settings(job, "job file")
     path = None if isinstance(job, Mapping) else layout.absolute(job)
     if path and path.name == JOB and path.with_name(PROGRESS).exists():
-        given = {**given, "out": path.parents[1], "name": path.parent.name}  # Resume it in place.
+        values = {**values, "out": path.parents[1], "name": path.parent.name}  # Resume it in place.
     for changes in ({"out": out} | settings, *parse_overrides(overrides)):
-        given = merge_settings(given, changes)
-    file = resolve_job(given, path.stem if path else None)
+        values = merge_settings(values, changes)
+    file = resolve_job(values, path.stem if path else None)
     job_runs_of(file)
     return file
 
@@ -154,8 +154,8 @@ def _describes_job(path: Path, written: Mapping[str, Any]) -> bool:
     """Return whether the job file at `path` describes this job, incidental keys aside."""
     with suppress(InputError):
         as_read = parse_settings(format_settings(written), JOB)  # Files are read without types.
-        stored, given = (resolve_job(each, path.parent.name) for each in (read_settings(path), as_read))
-        return _data_settings(stored.written) == _data_settings(given.written)
+        stored, current = (resolve_job(values, path.parent.name) for values in (read_settings(path), as_read))
+        return _data_settings(stored.written) == _data_settings(current.written)
     return False
 
 

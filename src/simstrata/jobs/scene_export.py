@@ -34,9 +34,9 @@ def write_scene(episode: Path, task: Task, task_file: str, out: Path) -> Path:
         return out / layout.episode_name(0) / ROOT
     with open_episode(episode) as opened:
         world = build_world(task, opened.stored.meta.seed, opened.stored.meta.attempt)
-    with destination(out, (), "--overwrite", overwrite=True) as place:
-        place.staged.mkdir()
-        write_mjcf(world, place.staged)
+    with destination(out, (), "--overwrite", overwrite=True) as output:
+        output.staged.mkdir()
+        write_mjcf(world, output.staged)
     return out / MJCF
 
 

@@ -88,15 +88,15 @@ class CollisionChecker:
         for arm, name in loads.items():
             self._carry(row, arm, name, tool if arm == self._arm else None)
 
-        own = self._geoms(self._arm)
+        arm_geoms = self._geoms(self._arm)
         load = self._geoms(loads[self._arm]) if self._arm in loads else self._geoms()
         # Objects in or on the held one move with it, so are no obstacles. That does not apply to a held link
         # with its own joint, such as a drawer.
         riders = self._riders(row, load) if self._arm in self._carried else load
         present = self._solid & ~self._geoms(*ignore) & ~riders
-        model.geom_contype[:] = present * (own * _ARM + load * _HELD)
+        model.geom_contype[:] = present * (arm_geoms * _ARM + load * _HELD)
         model.geom_conaffinity[:] = present * np.select([self._gripper, load], [_ARM, 0], _ARM | _HELD)
-        model.geom_margin[:] = np.select([own | load, self._robots], [0.0, ARM_GAP], margin)
+        model.geom_margin[:] = np.select([arm_geoms | load, self._robots], [0.0, ARM_GAP], margin)
         model.geom_gap[:] = model.body_margin[:] = model.body_contype[:] = model.body_conaffinity[:] = 0
         np.bitwise_or.at(model.body_contype, model.geom_bodyid, model.geom_contype)
         np.bitwise_or.at(model.body_conaffinity, model.geom_bodyid, model.geom_conaffinity)

@@ -130,7 +130,7 @@ def _ahead(x: float, y: float, points: list[Point], distance: float) -> tuple[Po
         if i and _along(*end, points[i - 1], start) < math.dist(points[i - 1], start) + 1e-6:
             break  # A right angle, or sharper.
         if left < distance or not i:
-            share = (distance - left) / math.dist(start, end)
-            aim = (start[0] + share * (end[0] - start[0]), start[1] + share * (end[1] - start[1]))
+            fraction = (distance - left) / math.dist(start, end)
+            aim = (start[0] + fraction * (end[0] - start[0]), start[1] + fraction * (end[1] - start[1]))
         left += math.dist(start, end)
     return aim, left

@@ -37,10 +37,10 @@ def minimum_jerk(seconds: float, fps: int) -> Array:
 def straight_line(start: Array, goal: Array) -> Array:
     """Return (N, 4, 4) evenly spaced poses from `start` (excluded) to `goal` (included)."""
     shift = goal[:3, 3] - start[:3, 3]
-    turn = Rotation.from_matrix(goal[:3, :3] @ start[:3, :3].T).as_rotvec()
-    count = math.ceil(max(math.hypot(*shift) / KNOT_DISTANCE, math.hypot(*turn) / KNOT_TURN, 1))
+    rotvec = Rotation.from_matrix(goal[:3, :3] @ start[:3, :3].T).as_rotvec()
+    count = math.ceil(max(math.hypot(*shift) / KNOT_DISTANCE, math.hypot(*rotvec) / KNOT_TURN, 1))
     progress = np.arange(1, count + 1)[:, None] / count
-    rotations = Rotation.from_rotvec(progress * turn).as_matrix() @ start[:3, :3]
+    rotations = Rotation.from_rotvec(progress * rotvec).as_matrix() @ start[:3, :3]
     return make_transform(rotations, start[:3, 3] + progress * shift)
 
 

@@ -62,9 +62,12 @@ def _rotations(live: Live, place: Place) -> Iterator[Array]:
     natural = swing.as_matrix() @ _righted(live, place.name)
     turns = TURNS
     if place.yaw is not None:
-        wanted = place.yaw - math.atan2(natural[1, 0], natural[0, 0])
+        yaw_change = place.yaw - math.atan2(natural[1, 0], natural[0, 0])
         turns = np.array(
-            [math.remainder(wanted + k * math.tau / place.symmetry, math.tau) for k in range(place.symmetry)]
+            [
+                math.remainder(yaw_change + k * math.tau / place.symmetry, math.tau)
+                for k in range(place.symmetry)
+            ]
         )
     for turn in sorted(turns, key=abs):
         yield Rotation.from_rotvec((0, 0, turn)).as_matrix() @ natural

@@ -166,9 +166,9 @@ class Planner:
         limits = np.array(self.model.max_velocities), np.array(self.model.max_accelerations)
         return time_curve(curve, float(seconds), *limits, fps)
 
-    def _seeds(self, given: tuple[Array, ...], thorough: bool) -> Iterator[Array]:
-        yield from given
-        if not any(np.array_equal(seed, self.home) for seed in given):
+    def _seeds(self, guesses: tuple[Array, ...], thorough: bool) -> Iterator[Array]:
+        yield from guesses
+        if not any(np.array_equal(seed, self.home) for seed in guesses):
             yield self.home
         for _ in range(RANDOM_SEEDS if thorough else 0):
             yield np.clip(self._rng.normal(self.home, math.pi / 3), self.ik.low, self.ik.high)
@@ -180,5 +180,5 @@ class Planner:
         for offset in (bow, np.zeros(3), (0, 0, 0.08), (0, 0, 0.18)):
             if (via := self.ik.solve(shifted(tool, offset), middle)) is not None:
                 yield spline_through(np.stack([start, via, goal]))
-        if (found := rrt_connect(start, goal, self.ik.low, self.ik.high, is_free, self._rng)) is not None:
-            yield from (rounded_polyline(found, count) for count in (6, 10, 16, 28, 50, 100))
+        if (waypoints := rrt_connect(start, goal, self.ik.low, self.ik.high, is_free, self._rng)) is not None:
+            yield from (rounded_polyline(waypoints, count) for count in (6, 10, 16, 28, 50, 100))

@@ -17,21 +17,21 @@ def pose_error(pose: Array, target: Array) -> tuple[Array, Array]:
     """
     inverse = pose[:3, :3].T
     quaternion = np.empty(4)
-    turn = np.empty(3)
+    rotvec = np.empty(3)
     mujoco.mju_mat2Quat(quaternion, (inverse @ target[:3, :3]).ravel())
-    mujoco.mju_quat2Vel(turn, quaternion, 1.0)
-    angle = math.hypot(*turn)
+    mujoco.mju_quat2Vel(rotvec, quaternion, 1.0)
+    angle = math.hypot(*rotvec)
     second, fourth = _coefficients(angle)
 
     adjoint = np.zeros((6, 6))
-    adjoint[:3, :3] = adjoint[3:, 3:] = spin = _cross_matrix(turn)
+    adjoint[:3, :3] = adjoint[3:, 3:] = spin = _cross_matrix(rotvec)
     offset = inverse @ (target[:3, 3] - pose[:3, 3])
     swept = spin @ offset
     shift = offset - swept / 2 + (second - angle**2 * fourth) * (spin @ swept)
     adjoint[:3, 3:] = _cross_matrix(shift)
     square = adjoint @ adjoint
     inverse_left_jacobian = _IDENTITY - adjoint / 2 + second * square + fourth * (square @ square)
-    return np.concatenate([shift, turn]), -inverse_left_jacobian
+    return np.concatenate([shift, rotvec]), -inverse_left_jacobian
 
 
 def _coefficients(angle: float) -> tuple[float, float]:

@@ -87,8 +87,8 @@ class Simulation:
                 f"This world's state has {self.row.engine_state.size} numbers, not {engine_state.size}."
             )
         ends = len(engine_state) - np.cumsum([len(state) for state in self._states[::-1]], dtype=int)[::-1]
-        own, *self._states = np.split(engine_state.copy(), ends)
-        self._engine.restore(own)
+        physics_state, *self._states = np.split(engine_state.copy(), ends)
+        self._engine.restore(physics_state)
         self._weld()
         self.row = self._completed(self._engine.observe())
 

@@ -241,5 +241,5 @@ def describe_error(error: Exception) -> str:
     """Describe an exception in one line, adding its file and line number unless it is a `SimstrataError`."""
     if isinstance(error, SimstrataError):
         return str(error)
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {error} at {Path(place.filename).name}:{place.lineno}"
+    last_frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} at {Path(last_frame.filename).name}:{last_frame.lineno}"

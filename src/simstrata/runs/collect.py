@@ -101,31 +101,36 @@ def fill_and_export(request: RunRequest, progress: Progress) -> Summary:
     return replace(summary, export=export_run(summary.path, format, request.settings.workers, progress))
 
 
-def make_request(given: Mapping[str, Any], kind: type[Task] | None = None, suffix: str = "") -> RunRequest:
+def make_request(
+    values: Mapping[str, Any], known_class: type[Task] | None = None, suffix: str = ""
+) -> RunRequest:
     """Validate `collect`'s settings and create the task. `suffix` is appended to the default run name."""
     clear_file_caches()
-    if "task_dir" in given:
-        if "task" in given:
+    if "task_dir" in values:
+        if "task" in values:
             raise InputError("Give --task or --task-dir, not both.")
-        folder = Path(given["task_dir"]).expanduser().absolute()
-        given = {key: value for key, value in given.items() if key != "task_dir"} | {"task": f"{folder}/"}
-    if "task" not in given:
+        folder = Path(values["task_dir"]).expanduser().absolute()
+        values = {key: value for key, value in values.items() if key != "task_dir"} | {"task": f"{folder}/"}
+    if "task" not in values:
         raise InputError(f"Say which task to collect. Choices: {', '.join(task_names())}.")
-    wanted = validate_command_settings(CollectSettings, given)
-    wanted = wanted.model_copy(update={"backend": choose_engine(wanted.backend)})
-    if wanted.max_attempts is not None and wanted.max_attempts < wanted.episodes:
+    settings = validate_command_settings(CollectSettings, values)
+    settings = settings.model_copy(update={"backend": choose_engine(settings.backend)})
+    if settings.max_attempts is not None and settings.max_attempts < settings.episodes:
         raise InputError(
-            f"{wanted.max_attempts} attempts cannot give {wanted.episodes} episodes. Raise --max-attempts."
+            f"{settings.max_attempts} attempts cannot give {settings.episodes} episodes. "
+            "Raise --max-attempts."
         )
-    kind = kind or task_class(given["task"])
-    if wanted.perturb and "perturb" not in kind.model_fields:
-        raise InputError(f"{kind.name} has no perturbations. These families have: {', '.join(FAMILIES)}.")
+    known_class = known_class or task_class(values["task"])
+    if settings.perturb and "perturb" not in known_class.model_fields:
+        raise InputError(
+            f"{known_class.name} has no perturbations. These families have: {', '.join(FAMILIES)}."
+        )
     options = merge_settings(
-        wanted.options, {name: getattr(wanted, name) for name in (*Task.model_fields, "perturb")}
+        settings.options, {name: getattr(settings, name) for name in (*Task.model_fields, "perturb")}
     )
-    task = make_task(kind, options)
-    path = run_path(wanted.out, task.run_name + suffix if wanted.name is None else wanted.name)
-    return RunRequest(wanted, task, path)
+    task = make_task(known_class, options)
+    path = run_path(settings.out, task.run_name + suffix if settings.name is None else settings.name)
+    return RunRequest(settings, task, path)
 
 
 def plan_run(request: RunRequest, progress: Progress = silent, check_world: bool = True) -> RunPlan:
@@ -134,45 +139,45 @@ def plan_run(request: RunRequest, progress: Progress = silent, check_world: bool
     Loading a world takes seconds. So with `check_world=False`, a run that already has these settings resumes
     at once, and `fill_run` leaves the world check to the workers, which load the world anyway.
     """
-    wanted = request.settings
-    others = extra_objects(wanted.randomise)
+    settings = request.settings
+    others = extra_objects(settings.randomise)
     stored = read_job(request.path) if os.path.isfile(request.path / layout.JOB) else None  # noqa: PTH113
     original = read_original_render_settings(request.path, stored) if stored else None
-    task = resolve_assets(request.task, wanted.fetch, progress, others)
-    render_settings = _render_settings(wanted, task, original)
+    task = resolve_assets(request.task, settings.fetch, progress, others)
+    render_settings = _render_settings(settings, task, original)
     driver = request.driver(task, progress)
 
     def job_fields(render_settings: RenderSettings) -> dict[str, Any]:
         """Return all of the job but its world's checksums. `inputs` has the files that were read so far."""
-        asked = OriginalRenderSettings(render=wanted.render, render_settings=render_settings)
+        asked = OriginalRenderSettings(render=settings.render, render_settings=render_settings)
         current = stored if stored and asked == original else asked  # `render` may have changed the run's.
         return {
             "task": task.name,
             "options": task.model_dump(mode="json"),
             "driver": driver.name,
             "driver_settings": driver.settings,
-            "seed": wanted.seed,
-            "backend": wanted.backend,
+            "seed": settings.seed,
+            "backend": settings.backend,
             "render": current.render,
             "render_settings": current.render_settings,
-            "randomise": wanted.randomise,
-            "keep_failures": wanted.keep_failures,
-            "versions": versions(wanted.backend),
+            "randomise": settings.randomise,
+            "keep_failures": settings.keep_failures,
+            "versions": versions(settings.backend),
             "task_sha256": _task_checksum(task, stored),
             "inputs": input_digests(task, stored.inputs if stored else ()),
             "rendered_from": None,
         }
 
-    limits = (wanted.episodes, wanted.max_attempts or 4 * wanted.episodes)
+    limits = (settings.episodes, settings.max_attempts or 4 * settings.episodes)
     if stored and not check_world:
         with_cameras = render_settings.changed(cameras=render_settings.cameras or task.cameras)
         if _resumes_at_once(request.path, stored, job_fields(with_cameras)):
             return RunPlan(request.path, stored, task, *limits, driver, world_checked=False)
-    world = first_world(task, wanted.seed)
-    check_engine(wanted.backend, world)
+    world = first_world(task, settings.seed)
+    check_engine(settings.backend, world)
     render_settings = render_settings.with_cameras(world.scene, task.cameras)
     render_settings.check(world.scene, request.path / layout.ASSETS)
-    _check_attempts(wanted, task, world, render_settings, driver)
+    _check_attempts(settings, task, world, render_settings, driver)
     job = Job.model_validate(job_fields(render_settings) | world_digests(task, world, others))
     if stored and not stored.world_sha256 and not stored.changes_to(job):
         check_same_world(request.path, task)
@@ -180,18 +185,19 @@ def plan_run(request: RunRequest, progress: Progress = silent, check_world: bool
 
 
 def _render_settings(
-    wanted: CollectSettings, task: Task, original: OriginalRenderSettings | None
+    settings: CollectSettings, task: Task, original: OriginalRenderSettings | None
 ) -> RenderSettings:
     """Return the render settings that were given, with the task's defaults and the run's renderer."""
-    given = {
-        name: getattr(wanted, name) for name in RenderSettings.model_fields.keys() & wanted.model_fields_set
+    overrides = {
+        name: getattr(settings, name)
+        for name in RenderSettings.model_fields.keys() & settings.model_fields_set
     }
-    if given.get("renderer", AUTO) == AUTO:
-        given["renderer"] = original.render_settings.renderer if original else DEFAULT
-    elif wanted.render and not wanted.cluster:
-        given["renderer"] = usable_renderer(wanted.renderer)
-    given["sensors"] = wanted.sensors or task.sensors or None
-    return RenderSettings.model_validate({"layers": task.layers, "stride": task.stride} | given)
+    if overrides.get("renderer", AUTO) == AUTO:
+        overrides["renderer"] = original.render_settings.renderer if original else DEFAULT
+    elif settings.render and not settings.cluster:
+        overrides["renderer"] = usable_renderer(settings.renderer)
+    overrides["sensors"] = settings.sensors or task.sensors or None
+    return RenderSettings.model_validate({"layers": task.layers, "stride": task.stride} | overrides)
 
 
 def _task_checksum(task: Task, stored: Job | None) -> str:
@@ -208,17 +214,17 @@ def _resumes_at_once(run: Path, stored: Job, fields: Mapping[str, Any]) -> bool:
 
 
 def _check_attempts(
-    wanted: CollectSettings,
+    settings: CollectSettings,
     task: Task,
     world: CompiledWorld,
     render_settings: RenderSettings,
     driver: DriverSpec,
 ) -> None:
     """Raise if the randomisation, the gates or the annotated grasps would fail every attempt."""
-    if wanted.randomise:
+    if settings.randomise:
         world = first_randomised_world(
-            task, wanted.randomise, render_settings, wanted.seed, wanted.backend, driver.make
+            task, settings.randomise, render_settings, settings.seed, settings.backend, driver.make
         )
     check_gates(task, world)
     if task.grasps == "annotated" and driver.name == "script":
-        check_annotated(task, world, wanted.seed, wanted.backend)
+        check_annotated(task, world, settings.seed, settings.backend)

@@ -61,9 +61,9 @@ def drive(
         The run's summary, as from `collect`.
     """
     named = {"robot": robot, "scene": scene, "scenario": scenario, "episodes": episodes, "out": out}
-    given = drive_settings(named | settings, config, overrides)
-    check_automatic(given["task"])
-    return collect(**given, progress=progress)
+    values = drive_settings(named | settings, config, overrides)
+    check_automatic(values["task"])
+    return collect(**values, progress=progress)
 
 
 def scenario_class(scenario: str | Scenario) -> type[Scenario]:

@@ -48,11 +48,26 @@ def export(
     Returns:
         The dataset's path, its episode and frame counts, and any notices.
     """
-    wanted = validate_settings(ExportOptions, deep_merge({"format": format}, options))
+    settings = validate_settings(ExportOptions, deep_merge({"format": format}, options))
+    return export_dataset(path, out, settings, workers, progress)
+
+
+def export_dataset(
+    path: str | Path,
+    out: str | Path,
+    options: ExportOptions,
+    workers: int | None = None,
+    progress: Progress = silent,
+    update: bool = False,
+) -> ExportResult:
+    """Run `export` with validated options.
+
+    With `update`, a dataset that is already at `out` is brought up to date, and keeps the user's additions.
+    """
     runner = partial(run_in_workers, workers_without_timeout(workers))
-    if wanted.format == "usd" and not Path(path).expanduser().is_dir():
-        return _export_task(str(path), out, wanted, runner, progress)
-    return export_episodes(path, out, wanted, runner, progress, partial(_world_of, wanted.task))
+    if options.format == "usd" and not (update or Path(path).expanduser().is_dir()):
+        return _export_task(str(path), out, options, runner, progress)
+    return export_episodes(path, out, options, runner, progress, partial(_world_of, options.task), update)
 
 
 def _world_of(task: str | None, episode: Episode) -> "CompiledWorld":
@@ -73,35 +88,18 @@ def _export_task(
     if options.task:
         raise InputError(f"--task is for episodes, and {name} is no folder of them.")
     try:
-        kind = find_task(name)
+        task_class = find_task(name)
     except InputError as error:
         raise InputError(f"{name} is neither a folder of episodes nor a task. {error}") from error
-    task = resolve_assets(make_task(kind, {}), False, progress)
-    with destination(out, (), "--overwrite", overwrite=options.overwrite) as place:
-        session = ExportSession(options, [], place, runner, progress)
+    task = resolve_assets(make_task(task_class, {}), False, progress)
+    with destination(out, (), "--overwrite", overwrite=options.overwrite) as output:
+        session = ExportSession(options, [], output, runner, progress)
         write_world(session, task.run_name, first_world(task, 0))
-    return ExportResult(place.path, options.format, 0, 0, 0, session.notices + place.notices)
-
-
-def update_export(
-    path: Path,
-    format: str,
-    out: Path,
-    *,
-    workers: int | None = None,
-    progress: Progress = silent,
-    **options: Unpack[ExportKeywords],
-) -> ExportResult:
-    """Export the episodes below `path` to a dataset that may already exist, keeping the user's additions."""
-    wanted = validate_settings(ExportOptions, deep_merge({"format": format}, options))
-    runner = partial(run_in_workers, workers_without_timeout(workers))
-    return export_episodes(path, out, wanted, runner, progress, partial(_world_of, wanted.task), update=True)
+    return ExportResult(output.path, options.format, 0, 0, 0, session.notices + output.notices)
 
 
 def export_run(run: Path, format: str, workers: int | None, progress: Progress) -> ExportResult:
     """Create or update the export in a run's own `exports` folder."""
     format = format_name(format)
-    append = "append" in FORMATS[format]
-    return update_export(
-        run, format, run / EXPORTS / format, workers=workers, progress=progress, append=append
-    )
+    options = ExportOptions(format=format, append="append" in FORMATS[format])
+    return export_dataset(run, run / EXPORTS / format, options, workers, progress, update=True)

@@ -44,26 +44,30 @@ class FilmSettings(Record):
     fps: PositiveInt = 15
     """Frames a second. It must divide the episode's rate."""
 
-    def check(self, scene: Scene, own: dict[str, Camera], fps: int) -> list[Camera]:
+    def check(self, scene: Scene, episode_cameras: dict[str, Camera], fps: int) -> list[Camera]:
         """Validate these settings for an episode, and return the film's cameras in order.
 
-        `own` holds the cameras that the episode renders, and `fps` is its rows per second.
+        `episode_cameras` holds the cameras that the episode renders, and `fps` is its rows per second.
         """
         if fps % self.fps:
             rates = ", ".join(str(rate) for rate in range(1, fps + 1) if not fps % rate)
             raise InputError(
                 f"A film of {fps} rows a second cannot have {self.fps} frames. It can have: {rates}."
             )
-        offered = {camera.name: camera for camera in scene.cameras} | own
-        default = VIEWS if offered.keys() >= set(VIEWS) else [*({CHASE} & offered.keys() - own.keys()), *own]
+        offered = {camera.name: camera for camera in scene.cameras} | episode_cameras
+        default = (
+            VIEWS
+            if offered.keys() >= set(VIEWS)
+            else [*({CHASE} & offered.keys() - episode_cameras.keys()), *episode_cameras]
+        )
         for name in (name for name in self.cameras or () if name not in offered):
             raise unknown_name_error("camera of the film", name, offered)
         return [offered[name].resized(*self.resolution) for name in self.cameras or default]
 
 
-def _parse_video(given: Any) -> Any:
+def _parse_video(value: Any) -> Any:
     """Convert a `video` setting: true becomes default settings, false None (no film); others pass through."""
-    return {"true": {}, "false": None}.get(str(given).lower(), given)
+    return {"true": {}, "false": None}.get(str(value).lower(), value)
 
 
 Video = Annotated[FilmSettings | None, BeforeValidator(_parse_video, FilmSettings | bool)]
@@ -101,7 +105,7 @@ def film(
     Returns:
         The file's path, its frame count and the cameras used.
     """
-    wanted = validate_settings(FilmSettings, deep_merge({}, settings), "setting")
+    film_settings = validate_settings(FilmSettings, deep_merge({}, settings), "setting")
     out = layout.absolute(out)
     if out.suffix.lower() != ".mp4" or out.is_dir():
         raise InputError(f"A film goes into a file whose name ends in .mp4, not {out}.")
@@ -115,15 +119,20 @@ def film(
         meta = episode.stored.meta
         if not meta.has_scene:
             raise InputError(f"{episode.path} was imported, so it has no scene to film.")
-        own = {name: shot.camera for name, shot in meta.cameras.items() if shot.calibrated}
-        cameras = wanted.check(episode.stored.outline, own, meta.fps)
-    rows = range(0, meta.n_frames, meta.fps // wanted.fps)
-    length = round(SHOT * wanted.fps)
+        episode_cameras = {name: shot.camera for name, shot in meta.cameras.items() if shot.calibrated}
+        cameras = film_settings.check(episode.stored.outline, episode_cameras, meta.fps)
+    rows = range(0, meta.n_frames, meta.fps // film_settings.fps)
+    length = round(SHOT * film_settings.fps)
     prepare_renderer(progress)
     with writing_to(out.parent), tempfile.TemporaryDirectory(prefix=".film", dir=out.parent) as folder:
         calls = [
             partial(
-                _shoot, episode.path, camera, rows[at : at + length], wanted.fps, Path(folder, f"{at}.mp4")
+                _shoot,
+                episode.path,
+                camera,
+                rows[at : at + length],
+                film_settings.fps,
+                Path(folder, f"{at}.mp4"),
             )
             for at, camera in zip(range(0, len(rows), length), cycle(cameras))
         ]
@@ -131,7 +140,7 @@ def film(
             clips = [next(results) for _ in tracked(progress, "Filming", calls)]
         _loaded.cache_clear()
         with output.writing(out.name) as temporary:
-            _join(clips, temporary, wanted.fps)
+            _join(clips, temporary, film_settings.fps)
     return FilmResult(out, len(rows), [camera.name for camera in cameras])
 
 

@@ -101,9 +101,9 @@ def fleet(
         The run's summary, with each robot's statistics and the films' paths.
     """
     arguments = {"robots": robots, "scene": scene, "duration": duration, "out": out} | settings
-    given = gather_settings(FleetSettings, config, arguments, overrides)
-    video = given.pop("video", None)
-    request = fleet_request(given, progress)
+    values = gather_settings(FleetSettings, config, arguments, overrides)
+    video = values.pop("video", None)
+    request = fleet_request(values, progress)
     video = request.settings.render if video is None else video
     if filmed := validate_command_settings(FleetSettings, {"video": video}).video:
         task = resolve_assets(request.task, False, progress)
@@ -117,29 +117,29 @@ def fleet(
 def _film_all(run: Path, settings: FilmSettings, workers: int | None, progress: Progress) -> list[Path]:
     """Film the episodes whose films are missing or damaged, or were made with other settings."""
     folder = run / FILMS
-    wanted = settings.model_dump(mode="json")
-    made = read_json(folder / FILM_SETTINGS) if (folder / FILM_SETTINGS).exists() else {}
+    requested = settings.model_dump(mode="json")
+    previous = read_json(folder / FILM_SETTINGS) if (folder / FILM_SETTINGS).exists() else {}
     if predates_manifests(run):
-        adopt(folder, "film", [FILM_SETTINGS, *(f"{name}.mp4" for name in made)])
+        adopt(folder, "film", [FILM_SETTINGS, *(f"{name}.mp4" for name in previous)])
     stale = Manifest.read(folder, "film").changed()
     films = []
     for episode in layout.episodes_in(run).values():
         films.append(folder / f"{episode.name}.mp4")
-        if made.get(episode.name) != wanted or films[-1].name in stale or not films[-1].exists():
+        if previous.get(episode.name) != requested or films[-1].name in stale or not films[-1].exists():
             film(episode, films[-1], overwrite=True, workers=workers, progress=progress, **dict(settings))
-            made[episode.name] = wanted
+            previous[episode.name] = requested
             with writing_to(folder):
-                OutputFolder(folder, "film").write_json(FILM_SETTINGS, made)
+                OutputFolder(folder, "film").write_json(FILM_SETTINGS, previous)
     return films
 
 
-def fleet_request(given: Mapping[str, Any], progress: Progress = silent) -> RunRequest:
+def fleet_request(values: Mapping[str, Any], progress: Progress = silent) -> RunRequest:
     """Build a fleet's `RunRequest` from its gathered settings."""
-    if given.get("task", Fleet.name) != Fleet.name:
+    if values.get("task", Fleet.name) != Fleet.name:
         raise InputError(
             "A fleet takes no `task`: its mobile robots drive to goals, and its arms move cubes."
         )
-    settings = {**given, "task": Fleet.name}
+    settings = {**values, "task": Fleet.name}
     request = make_request(settings, Fleet)
     assert isinstance(request.task, Fleet)
     for kind in request.task.robots:

@@ -83,26 +83,26 @@ def import_episodes(
     """
     started = time.monotonic()
     settings = workers_without_timeout(workers)
-    wanted = validate_settings(ImportOptions, deep_merge({}, options))
+    checked = validate_settings(ImportOptions, deep_merge({}, options))
     sources = [layout.absolute(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
-    if not (items := find_items(sources, wanted)):
+    if not (items := find_items(sources, checked)):
         raise InputError("There is nothing to import.")
     first = sources[0].name if sources[0].is_dir() else sources[0].stem
     result = ImportedRun(run_path(Path(out), first if name is None else name))
     for source in sources:
         if result.path.resolve().is_relative_to(source.resolve()):
             raise InputError(f"{result.path} would lie in its own source. Choose another --out or --name.")
-    job = _job(result.path, wanted, items[0])
+    job = _job(result.path, checked, items[0])
     with RunFolder.locked_if_used(result.path) as folder:
         if (result.path / layout.JOB).exists():
             folder.register_job(job)
-        whole, damaged = scan_episodes(folder)
-        metas = (read_meta(result.path / layout.episode_name(number)) for number in whole)
+        intact, damaged = scan_episodes(folder)
+        metas = (read_meta(result.path / layout.episode_name(number)) for number in intact)
         known = {meta.imported.sha256: meta.prompt for meta in metas if meta.imported}
         reserved = _damaged_digests(result.path, damaged)
-        call = partial(_import, wanted, job, frozenset(known), folder.staging)
+        call = partial(_import, checked, job, frozenset(known), folder.staging)
         calls = [partial(call, item) for item in items]
-        free = (number for number in count() if number not in whole and number not in reserved.values())
+        free = (number for number in count() if number not in intact and number not in reserved.values())
         with run_in_workers(settings, calls) as outcomes:
             for _ in tracked(progress, "Importing", items):
                 outcome = next(outcomes)
@@ -114,7 +114,7 @@ def import_episodes(
                     _note_other_prompt(result, known[outcome.digest], outcome.prompt)
                 else:
                     folder.register_job(job)
-                    write_derived_ledger(folder, len(whole) + result.n_episodes, time.monotonic() - started)
+                    write_derived_ledger(folder, len(intact) + result.n_episodes, time.monotonic() - started)
                     number = reserved[outcome.digest] if outcome.digest in reserved else next(free)
                     folder.publish(outcome.staged, layout.episode_name(number), is_damaged=True)
                     if fault := damaged.pop(number, None):
@@ -123,7 +123,7 @@ def import_episodes(
                     result.n_episodes += 1
         if result.n_episodes or result.n_skipped:
             write_derived_ledger(
-                folder, len(whole) + result.n_episodes + len(damaged), time.monotonic() - started
+                folder, len(intact) + result.n_episodes + len(damaged), time.monotonic() - started
             )
             if not damaged:
                 write_contact_sheet(folder)
@@ -144,12 +144,12 @@ def _damaged_digests(run: Path, numbers: Iterable[int]) -> dict[str, int]:
     return found
 
 
-def _note_other_prompt(result: ImportedRun, kept: str, given: str) -> None:
+def _note_other_prompt(result: ImportedRun, kept: str, new_prompt: str) -> None:
     notice = (
-        f"Episodes that were already there keep the prompt {kept!r}, not {given!r}. "
+        f"Episodes that were already there keep the prompt {kept!r}, not {new_prompt!r}. "
         "To change it, import under another --name."
     )
-    if kept != given and notice not in result.notices:
+    if kept != new_prompt and notice not in result.notices:
         result.notices.append(notice)
 
 
@@ -158,7 +158,7 @@ def _job(path: Path, options: ImportOptions, first: ImportItem) -> Job:
     earlier = read_job(path) if (path / layout.JOB).is_file() else None
     if earlier is not None and earlier.driver != IMPORT_DRIVER:
         raise InputError(f"{path} is a run that was not imported. Choose another --out or --name.")
-    files = {name: Path(given) for name in ("robot", "scene") if (given := getattr(options, name))}
+    files = {name: Path(value) for name in ("robot", "scene") if (value := getattr(options, name))}
     scenes = {"scenes": True} if first.has_model else {}
     return Job(
         task=earlier.task if earlier else path.name,

@@ -53,8 +53,8 @@ The third counts kept episodes, with the success rate as its note.
 """
 
 
-def _read_subtasks(given: Any) -> Any:
-    return read_settings(given, "subtasks file") if isinstance(given, str | Path) else given
+def _read_subtasks(value: Any) -> Any:
+    return read_settings(value, "subtasks file") if isinstance(value, str | Path) else value
 
 
 class SourceSettings(MimicVariation):
@@ -155,30 +155,30 @@ def mimic_request(
     arguments: Mapping[str, Any], config: str | Path | None = None, overrides: Sequence[str] = ()
 ) -> MimicRequest:
     """Validate `mimic`'s settings, find its sources, and create its task."""
-    given = gather_settings(MimicSettings, config, arguments, overrides)
-    kind = None
-    if "source" not in given:
+    values = gather_settings(MimicSettings, config, arguments, overrides)
+    task_class = None
+    if "source" not in values:
         raise InputError("Say which demonstrations to amplify: --source PATH.")
-    sources = validate_settings(SourceSettings, pop_fields(given, SourceSettings))
+    sources = validate_settings(SourceSettings, pop_fields(values, SourceSettings))
     episodes = find_sources(sources.source)
     metas = [read_meta(path) for path in episodes.values()]
     metas = [meta for meta in metas if meta.driver != DRIVER] or metas  # Omit earlier output of `mimic`.
-    if not given.keys() & {"task", "task_dir"}:
+    if not values.keys() & {"task", "task_dir"}:
         names = list(dict.fromkeys(meta.task for meta in metas))
         if any(meta.imported for meta in metas) or len(names) > 1:
             why = f"are of {' and '.join(names)}" if len(names) > 1 else "were imported"
             raise InputError(f"The episodes in {sources.source} {why}. Choose a task with --task.")
         check_has_arm(open_episode(next(iter(episodes.values()))))
-        kind = find_own_task(sources.source, names[0], sources.source_task)
-        given["task"] = kind.name
-    target = kind or _task_class(given)
+        task_class = find_own_task(sources.source, names[0], sources.source_task)
+        values["task"] = task_class.name
+    target = task_class or _task_class(values)
     alike = (meta.options for meta in metas if meta.task == target.name and not meta.imported)
     inherited = {} if isinstance(arguments.get("task"), Task) else next(alike, {})
     if gone := [key for key in inherited if key not in target.model_fields]:
         text = f"{target.name} no longer has these options of the sources: {', '.join(gone)}."
         warnings.warn(text, Notice, stacklevel=3)
         inherited = {key: value for key, value in inherited.items() if key not in gone}
-    request = make_request(merge_settings({"options": inherited}, given), kind, f"_{DRIVER}")
+    request = make_request(merge_settings({"options": inherited}, values), task_class, f"_{DRIVER}")
     # If the output run lies among the sources, it must not use its own episodes when resumed.
     episodes = {
         key: path for key, path in episodes.items() if path.parent.resolve() != request.path.resolve()
@@ -195,8 +195,8 @@ def mimic_request(
     )
 
 
-def _task_class(given: Mapping[str, Any]) -> type[Task]:
-    task = f"{given['task_dir']}/" if "task_dir" in given else given["task"]
+def _task_class(values: Mapping[str, Any]) -> type[Task]:
+    task = f"{values['task_dir']}/" if "task_dir" in values else values["task"]
     return task_class(task if isinstance(task, Task) else str(task))
 
 
@@ -233,6 +233,8 @@ def _check_fits(demo: Demo, pieces: Sequence[Piece], task: Task, world: Compiled
     for piece in pieces:
         for name in (name for name in piece.kind if name and name not in names):
             raise InputError(f"{demo.name} works with {name!r}, which {task.name} does not have.")
-        theirs, ours = (place.scene.arm(piece.arm).model for place in (demo.world, world))
-        if theirs != ours:
-            raise InputError(f"{demo.name} was recorded with the arm {theirs}, but {task.name} has {ours}.")
+        demo_arm, task_arm = (place.scene.arm(piece.arm).model for place in (demo.world, world))
+        if demo_arm != task_arm:
+            raise InputError(
+                f"{demo.name} was recorded with the arm {demo_arm}, but {task.name} has {task_arm}."
+            )

@@ -90,15 +90,15 @@ def _read_simulated(
     world = load_world(stored, plain_scene(stored)) if has_model(stored) else None
     gate = None
     try:
-        kind = (
+        task_class = (
             type(task)
             if task.name == meta.task
             else find_own_task(episode.path.parent, meta.task, source_task)
         )
-        own = make_task(kind, meta.options)
-        rebuilt = rebuilt_world(episode, own)
+        recorded_task = make_task(task_class, meta.options)
+        rebuilt = rebuilt_world(episode, recorded_task)
         world = world or rebuilt
-        gate = GoalGate(world.scene, own.goal(rebuilt))
+        gate = GoalGate(world.scene, recorded_task.goal(rebuilt))
     except InputError as error:
         shapes = "" if world else ", and their visible shapes stand in for their collision shapes"
         text = f"Sources in {episode.path.parent} keep their stored verdicts{shapes}. {error}"
@@ -135,8 +135,8 @@ def _visible_world(recording: Recording) -> CompiledWorld:
 
 def find_own_task(episode: Path, name: str, source_task: str | None) -> type[Task]:
     """Return the class of the task `name` that a source was recorded with. `source_task` may be its file."""
-    if source_task is not None and (kind := find_task(source_task)).name == name:
-        return kind
+    if source_task is not None and (task_class := find_task(source_task)).name == name:
+        return task_class
     if name.partition("/")[0] not in task_names():
         raise InputError(
             f"{episode} was recorded with the task {name!r}, which is not installed. "

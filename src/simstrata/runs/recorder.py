@@ -60,15 +60,15 @@ class Recorder:
         Raises:
             InputError: If `path` holds anything but a run that was recorded with these settings.
         """
-        self._settings = wanted = validate_settings(RecorderSettings, deep_merge({}, settings))
-        self._options = ModelOptions(**{name: getattr(wanted, name) for name in ModelOptions.model_fields})
+        self._settings = checked = validate_settings(RecorderSettings, deep_merge({}, settings))
+        self._options = ModelOptions(**{name: getattr(checked, name) for name in ModelOptions.model_fields})
         path = layout.absolute(path)
         self.path = run_path(path.parent, path.name)
         """The run's folder."""
         self._description = ""
         self._episode: MujocoObserver | None = None
         self._started = time.monotonic()
-        first = MujocoObserver(mujoco.MjData(_unwrapped(model, mujoco.MjModel)), wanted.fps, self._options)
+        first = MujocoObserver(mujoco.MjData(_unwrapped(model, mujoco.MjModel)), checked.fps, self._options)
         self.scene = first.scene
         """The entities, links and cameras of the latest episode's model."""
         with ExitStack() as stack:
@@ -193,18 +193,18 @@ class Recorder:
 
     def _make_job(self, scene: Scene) -> Job:
         """Return the run's job. It has no checksum of the model, which may change between episodes."""
-        wanted = self._settings
-        render = RenderSettings(**{name: getattr(wanted, name) for name in RenderSettings.model_fields})
+        settings = self._settings
+        render = RenderSettings(**{name: getattr(settings, name) for name in RenderSettings.model_fields})
         renderer = DEFAULT if render.renderer == AUTO else render.renderer
         offered = tuple(camera.name for camera in scene.cameras)
         cameras = [
-            camera_name(name) if camera_name(name) in offered else name for name in wanted.cameras or ()
+            camera_name(name) if camera_name(name) in offered else name for name in settings.cameras or ()
         ]
         render = render.changed(cameras=cameras or None, renderer=usable_renderer(renderer))
         render = render.with_cameras(scene, offered)
         render.shots(scene)
         render.resolve_sensors(scene)
-        asked = OriginalRenderSettings(render=wanted.render, render_settings=render)
+        asked = OriginalRenderSettings(render=settings.render, render_settings=render)
         earlier = read_job(self.path) if (self.path / layout.JOB).is_file() else None
         if earlier is not None and earlier.driver != RECORDER_DRIVER:
             raise InputError(f"{self.path} is a run that no Recorder made. Choose another folder.")
@@ -212,7 +212,7 @@ class Recorder:
         chosen = earlier if earlier and asked == read_original_render_settings(self.path, earlier) else asked
         return Job(
             task=earlier.task if earlier else self.path.name,
-            options={"fps": wanted.fps} | self._options.model_dump(mode="json", exclude_defaults=True),
+            options={"fps": settings.fps} | self._options.model_dump(mode="json", exclude_defaults=True),
             driver=RECORDER_DRIVER,
             seed=0,
             backend="mujoco",

@@ -37,12 +37,12 @@ def _expand_layers(names: tuple[str, ...]) -> tuple[str, ...]:
     for name in names:
         if name not in LAYERS and name not in LAYER_GROUPS:
             raise unknown_name_error("layer", name, [*LAYER_GROUPS, *LAYERS])
-    wanted = {layer for name in names for layer in LAYER_GROUPS.get(name, (name,))}
-    return tuple(layer for layer in LAYERS if layer in wanted)
+    layers = {layer for name in names for layer in LAYER_GROUPS.get(name, (name,))}
+    return tuple(layer for layer in LAYERS if layer in layers)
 
 
-def _given_effects(given: dict[str, Any]) -> dict[str, Any]:
-    return validate_settings(Effects, given, "effect").model_dump(mode="json", exclude_unset=True)
+def _given_effects(values: dict[str, Any]) -> dict[str, Any]:
+    return validate_settings(Effects, values, "effect").model_dump(mode="json", exclude_unset=True)
 
 
 Layers = Annotated[Names, AfterValidator(_expand_layers)]
@@ -188,8 +188,8 @@ class RenderSettings(Record):
 
     def updated(self, later: "RenderSettings", scene: Scene) -> Self:
         """Return these settings overridden by the fields that were explicitly set in `later`."""
-        given = later.model_fields_set & RenderSettings.model_fields.keys() - {"camera", "sensor"}
-        shared = {name: getattr(later, name) for name in given}
+        explicit = later.model_fields_set & RenderSettings.model_fields.keys() - {"camera", "sensor"}
+        shared = {name: getattr(later, name) for name in explicit}
         blank = CameraSettings()
         camera = {
             name: self.camera.get(name, blank).overridden_by(later.camera.get(name, blank), shared)
@@ -234,15 +234,17 @@ class RenderSettings(Record):
         for name in self.cameras or ():
             if name not in offered:
                 raise unknown_name_error("camera", name, offered)
-            own = self.camera.get(name, CameraSettings())
-            camera = cameras.get(name) or own.apply(name, scene, self.resolution)
+            per_camera = self.camera.get(name, CameraSettings())
+            camera = cameras.get(name) or per_camera.apply(name, scene, self.resolution)
             try:
                 check_size((camera.width, camera.height))
             except ValueError as error:
                 raise InputError(f"Camera {name!r}: {error}.") from error
-            layers = (own.layers or self.layers) if render else ()
-            shot = EpisodeCamera(**camera.model_dump(), layers=layers, stride=own.stride or self.stride)
-            effects = (self.effects or Effects()).changed(**own.effects)
+            layers = (per_camera.layers or self.layers) if render else ()
+            shot = EpisodeCamera(
+                **camera.model_dump(), layers=layers, stride=per_camera.stride or self.stride
+            )
+            effects = (self.effects or Effects()).changed(**per_camera.effects)
             shots.append(shot.changed(effects=None if effects == Effects() else effects, pathtrace=tracing))
             if any(distortion_of(shots[-1])):
                 Lens(shots[-1]).check()

@@ -107,19 +107,19 @@ def rerender(
     Returns:
         One result for each run written to.
     """
-    wanted = validate_command_settings(
+    checked = validate_command_settings(
         RerenderSettings, gather_settings(RerenderSettings, config, {"out": out} | settings, overrides)
     )
     runs = {folder: episodes for folder, episodes in find_runs(path).items() if episodes}
     if not runs:
         raise InputError(f"{path} holds no episodes.")
-    if wanted.name is not None and (wanted.out is None or len(runs) > 1):
+    if checked.name is not None and (checked.out is None or len(runs) > 1):
         raise InputError("--name needs --out, and a single run to name.")
-    plans = [_plan(folder, episodes, wanted) for folder, episodes in runs.items()]
+    plans = [_plan(folder, episodes, checked) for folder, episodes in runs.items()]
     if len({plan.target for plan in plans}) < len(plans):
         raise InputError(f"Several runs below {path} have the same name. Render each into its own --out.")
-    with open_pool(wanted, max(len(plan.episodes) for plan in plans)) as pool:
-        results = [_render_run(plan, wanted.overwrite, pool, progress) for plan in plans]
+    with open_pool(checked, max(len(plan.episodes) for plan in plans)) as pool:
+        results = [_render_run(plan, checked.overwrite, pool, progress) for plan in plans]
     if faults := [fault for _, faults in results for fault in faults]:
         total = sum(len(plan.episodes) for plan in plans)
         others = f" {len(faults)} of {total} episodes were not rendered; each run's {layout.LOG} lists them."
@@ -127,7 +127,7 @@ def rerender(
     return [rendered for rendered, _ in results]
 
 
-def _plan(folder: Path, episodes: list[Path], wanted: RerenderSettings) -> _Plan:
+def _plan(folder: Path, episodes: list[Path], settings: RerenderSettings) -> _Plan:
     """Plan the rendering of one run, validating all that can be validated before anything is written."""
     source = layout.run_of(folder)
     first = open_episode(episodes[0])
@@ -137,20 +137,20 @@ def _plan(folder: Path, episodes: list[Path], wanted: RerenderSettings) -> _Plan
         raise InputError(f"{episodes[0]} is not inside its run folder, whose job.json and assets are needed.")
     job = read_job(source)
     scene = first.stored.outline
-    render_settings = job.render_settings.updated(wanted, scene)
+    render_settings = job.render_settings.updated(settings, scene)
     if render_settings.renderer == AUTO:
         render_settings = job.render_settings.updated(
-            wanted.model_copy(update={"renderer": job.render_settings.renderer}), scene
+            settings.model_copy(update={"renderer": job.render_settings.renderer}), scene
         )
-    if wanted.cluster is None:
+    if settings.cluster is None:
         usable_renderer(render_settings.renderer)
     render_settings.check(scene, source / layout.ASSETS)
     whole_run = source == folder and len(episodes) == len(layout.episodes_in(source))
-    if wanted.out is None and not whole_run and render_settings != job.render_settings:
+    if settings.out is None and not whole_run and render_settings != job.render_settings:
         advice = "Give the whole run, or --out, to keep its episodes alike."
         warnings.warn(f"The rest of {source} keeps other image settings. {advice}", Notice, stacklevel=1)
     job = job.changed(
-        render=True, render_settings=render_settings, randomise=_merged_randomisation(job, wanted)
+        render=True, render_settings=render_settings, randomise=_merged_randomisation(job, settings)
     )
     if job.randomise and job.randomise.visual_settings():
         with first, suppress(DamagedDataError):  # Damage is reported with its episode.
@@ -159,8 +159,8 @@ def _plan(folder: Path, episodes: list[Path], wanted: RerenderSettings) -> _Plan
                 plain, first.stored.meta.origin, render_settings.shots(plain.scene), job.randomise
             )
     target = source
-    if wanted.out is not None:
-        target = run_path(wanted.out, source.name if wanted.name is None else wanted.name)
+    if settings.out is not None:
+        target = run_path(settings.out, source.name if settings.name is None else settings.name)
         if source.resolve() in (target.resolve(), *target.resolve().parents):
             raise InputError(f"--out would write into {source} itself. Choose another --out or --name.")
         job = job.changed(rendered_from=source.name)
@@ -168,10 +168,12 @@ def _plan(folder: Path, episodes: list[Path], wanted: RerenderSettings) -> _Plan
     return _Plan(source, target, job, names, whole_run)
 
 
-def _merged_randomisation(job: Job, wanted: RerenderSettings) -> Randomise | None:
+def _merged_randomisation(job: Job, rerender_settings: RerenderSettings) -> Randomise | None:
     """Return the run's randomisation settings with the given ones merged in. Only visual ones may change."""
-    given = wanted.randomise | ({} if wanted.seed is None else {"seed": wanted.seed})
-    settings = read_section(given, job.randomise)
+    section = rerender_settings.randomise | (
+        {} if rerender_settings.seed is None else {"seed": rerender_settings.seed}
+    )
+    settings = read_section(section, job.randomise)
     old = job.randomise or Randomise()
     new = settings or Randomise()
     if recorded := [k for k in KINDS if k not in VISUAL and getattr(new, k) != getattr(old, k)]:
@@ -179,7 +181,7 @@ def _merged_randomisation(job: Job, wanted: RerenderSettings) -> Randomise | Non
             f"`render` cannot change what was recorded: {', '.join(recorded)}. It takes "
             f"{', '.join(VISUAL)}, or `visual` for all of these. Give the others to `collect`."
         )
-    if wanted.out is None and new.visual_settings() != old.visual_settings():
+    if rerender_settings.out is None and new.visual_settings() != old.visual_settings():
         raise InputError("A new look is a new run. Give --out.")
     return settings
 

@@ -108,12 +108,12 @@ def task_of(episode: Episode, task: TaskSource = None) -> Task:
     if isinstance(task, Task):
         return task
     try:
-        kind = find_task(str(task or meta.task))
+        task_class = find_task(str(task or meta.task))
     except InputError as error:
         if task:
             raise
         raise InputError(f"The task {meta.task!r} is not installed. Give its file with --task.") from error
-    return make_task(kind, meta.options)
+    return make_task(task_class, meta.options)
 
 
 def rebuilt_world(episode: Episode, task: Task) -> CompiledWorld:

@@ -130,8 +130,10 @@ def _check_world(plan: RunPlan, staging: Staging) -> None:
     if staging.path in _checked:
         return
     clear_file_caches()  # A cluster's worker serves one command after another.
-    found = world_digests(plan.task, first_world(plan.task, plan.job.seed), extra_objects(plan.job.randomise))
-    if changes := "; ".join(json_differences({key: getattr(plan.job, key) for key in found}, found)):
+    digests = world_digests(
+        plan.task, first_world(plan.task, plan.job.seed), extra_objects(plan.job.randomise)
+    )
+    if changes := "; ".join(json_differences({key: getattr(plan.job, key) for key in digests}, digests)):
         raise InputError(
             f"{plan.path} holds a different job ({changes}): {platform.node()} builds it from other models, "
             "meshes, textures or grasps. If they are meant to differ, choose another --out or --name. "

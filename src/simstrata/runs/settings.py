@@ -154,38 +154,48 @@ def merge_settings(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[
 
 
 def gather_settings(
-    kind: type[RenderSettings],
+    settings_class: type[RenderSettings],
     config: str | Path | None,
     arguments: Mapping[str, Any],
     overrides: Sequence[str],
 ) -> dict[str, Any]:
     """Merge a config file, then arguments, then overrides, each overriding those before.
 
-    An override that names no setting of `kind` is an option of the task. If the argument `task` is a `Task`,
-    it stays one, and the options that it was given count as arguments. `kind.inline_options`, if there is
-    one, is a model of task options that are written among the settings; they are moved under `options`.
+    An override that names no setting of `settings_class` is an option of the task. If the argument `task` is
+    a `Task`, it stays one, and the options that it was given count as arguments.
+    `settings_class.inline_options`, if there is one, is a model of task options that are written among the
+    settings; they are moved under `options`.
     """
     task = arguments.get("task")
-    own = {"options": task.model_dump(exclude_unset=True)} if isinstance(task, Task) else {}
+    task_options = {"options": task.model_dump(exclude_unset=True)} if isinstance(task, Task) else {}
     layers = [
         {} if config is None else read_settings(config),
-        own,
+        task_options,
         {**arguments, "task": str(task)} if isinstance(task, Path) else arguments,
     ]
-    inline_options = getattr(kind, "inline_options", None)
+    inline_options = getattr(settings_class, "inline_options", None)
     for change in map(with_normalised_section, parse_overrides(overrides)):
-        is_option = "options" in kind.model_fields and not change.keys() <= kind.model_fields.keys()
+        is_option = (
+            "options" in settings_class.model_fields
+            and not change.keys() <= settings_class.model_fields.keys()
+        )
         layers.append({"options": change} if is_option and not inline_options else change)
     settings: dict[str, Any] = {}
     for layer in map(with_normalised_section, layers):
         if inline_options:
-            known = {*kind.model_fields, *CollectSettings.model_fields, *StrideIntervals.model_fields}
+            known = {
+                *settings_class.model_fields,
+                *CollectSettings.model_fields,
+                *StrideIntervals.model_fields,
+            }
             names = layer.keys() - (known - inline_options.model_fields.keys())
             settings = merge_settings(
                 settings, {"options": {key: layer.pop(key) for key in sorted(names, key=str)}}
             )
         settings = merge_settings(settings, layer)
-    return _with_stride(deep_merge(own, settings) if own else settings)  # Keeps options set to None.
+    return _with_stride(
+        deep_merge(task_options, settings) if task_options else settings
+    )  # Keeps options set to None.
 
 
 def task_class(task: str | Task) -> type[Task]:
@@ -194,17 +204,17 @@ def task_class(task: str | Task) -> type[Task]:
 
 
 def _with_stride(settings: dict[str, Any]) -> dict[str, Any]:
-    if not (given := pop_fields(settings, StrideIntervals)):
+    if not (values := pop_fields(settings, StrideIntervals)):
         return settings
     if "stride" in settings:
         raise InputError("Give --stride, or --render-interval and --write-interval, whose product it is.")
-    intervals = validate_command_settings(StrideIntervals, given)
+    intervals = validate_command_settings(StrideIntervals, values)
     return settings | {"stride": intervals.render_interval * intervals.write_interval}
 
 
-def validate_command_settings(kind: type[M], values: Mapping[str, Any], noun: str = "setting") -> M:
-    """Validate a command's settings against the model `kind`, and reject integers over 64 bits."""
-    settings = validate_settings(kind, values, noun)
+def validate_command_settings(settings_class: type[M], values: Mapping[str, Any], noun: str = "setting") -> M:
+    """Validate a command's settings against the model `settings_class`, and reject integers over 64 bits."""
+    settings = validate_settings(settings_class, values, noun)
     _check_integers(settings, ())
     return settings
 
@@ -220,6 +230,6 @@ def _check_integers(value: Any, key: tuple[str, ...]) -> None:
             _check_integers(inner, key)
 
 
-def make_task(kind: type[T], options: Mapping[str, Any]) -> T:
-    """Create a task of the class `kind`, validating its options."""
-    return validate_settings(kind, options, f"{kind.name} option")
+def make_task(task_class: type[T], options: Mapping[str, Any]) -> T:
+    """Create a task of the class `task_class`, validating its options."""
+    return validate_settings(task_class, options, f"{task_class.name} option")

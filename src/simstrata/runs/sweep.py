@@ -113,13 +113,13 @@ def sweep(
         One result for each task, with its status and its run's summary.
     """
     arguments = {"tasks": tasks, "episodes": episodes, "out": out} | settings
-    wanted, requests = sweep_requests(
+    plan, requests = sweep_requests(
         gather_settings(SweepSettings, config, {}, ()),
         gather_settings(SweepSettings, None, arguments, overrides),
     )
-    results = [_plan(request, wanted.skip_existing) for request in requests]
+    results = [_plan(request, plan.skip_existing) for request in requests]
     todo = [i for i, result in enumerate(results) if result.status == "planned"]
-    if todo and not wanted.dry_run:
+    if todo and not plan.dry_run:
         with open_pool(requests[0].settings, max(requests[i].settings.episodes for i in todo)) as pool:
             for i in tracked(progress, "Tasks", todo):
                 results[i] = _collect_task(requests[i], pool, progress)
@@ -131,40 +131,40 @@ def sweep_requests(shared: Mapping[str, Any], later: Mapping[str, Any]) -> tuple
 
     A task's own settings override `shared`, and `later` overrides both.
     """
-    given = merge_settings(shared, later)
-    if families := given.get("family"):
-        tasks = split_names(given["tasks"]) if given.get("tasks") else ()
+    values = merge_settings(shared, later)
+    if families := values.get("family"):
+        tasks = split_names(values["tasks"]) if values.get("tasks") else ()
         numbers = [task for task in tasks if str(task).isdecimal()]  # These pick among the families' tasks.
         ends = [f"task_{number:0>4}" for number in numbers] or ["*"]
         patterns = [f"{find_family(name).name}/{end}" for name in split_names(families) for end in ends]
-        given["tasks"] = [*(task for task in tasks if task not in numbers), *patterns]
-    if "tasks" not in given or "task" in given:
+        values["tasks"] = [*(task for task in tasks if task not in numbers), *patterns]
+    if "tasks" not in values or "task" in values:
         raise InputError(
             f"A sweep needs `tasks`: names or patterns, such as 'pick_*'. Choices: {', '.join(task_names())}."
         )
-    wanted = validate_command_settings(SweepPlan, pop_fields(given, SweepPlan))
-    return wanted, _requests(wanted, shared, later)[: wanted.limit_tasks][wanted.shard :: wanted.num_shards]
+    plan = validate_command_settings(SweepPlan, pop_fields(values, SweepPlan))
+    return plan, _requests(plan, shared, later)[: plan.limit_tasks][plan.shard :: plan.num_shards]
 
 
-def _requests(wanted: SweepPlan, shared: Mapping[str, Any], later: Mapping[str, Any]) -> list[RunRequest]:
+def _requests(plan: SweepPlan, shared: Mapping[str, Any], later: Mapping[str, Any]) -> list[RunRequest]:
     """Return one request per run. A task named explicitly replaces the same task matched by a pattern."""
     requests: dict[Path, RunRequest] = {}
     named = set()
-    for entry in wanted.tasks:
-        own = {"task": entry} if isinstance(entry, str) else entry
-        if not isinstance(pattern := own.get("task"), str):
-            raise InputError(f"Each entry of `tasks` is a name, or has a `task`. This has none: {own}")
-        if misplaced := own.keys() & {*WorkerSettings.model_fields, *SweepPlan.model_fields}:
+    for entry in plan.tasks:
+        per_task = {"task": entry} if isinstance(entry, str) else entry
+        if not isinstance(pattern := per_task.get("task"), str):
+            raise InputError(f"Each entry of `tasks` is a name, or has a `task`. This has none: {per_task}")
+        if misplaced := per_task.keys() & {*WorkerSettings.model_fields, *SweepPlan.model_fields}:
             raise InputError(f"`{min(misplaced)}` belongs to the whole sweep, not to the task {pattern!r}.")
         is_pattern = any(sign in pattern for sign in "*?[") and not Path(pattern).is_file()
         offered = [*task_names(), *(numbered_names() if "/" in pattern or "task_" in pattern else ())]
         names = sorted(name for name in offered if fnmatchcase(name, pattern)) if is_pattern else [pattern]
         if not names:
             raise unknown_name_error("task", pattern, task_names())
-        given = merge_settings(merge_settings(shared, with_normalised_section(own)), later)
-        pop_fields(given, SweepPlan)
+        values = merge_settings(merge_settings(shared, with_normalised_section(per_task)), later)
+        pop_fields(values, SweepPlan)
         for name in names:
-            request = make_request(given | {"task": name})
+            request = make_request(values | {"task": name})
             if request.settings.export:
                 raise unknown_name_error("setting", "export", SweepSettings.model_fields)
             earlier = requests.setdefault(request.path, request)

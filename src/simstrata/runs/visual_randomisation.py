@@ -56,11 +56,11 @@ def apply_visual_randomisation(
         return recording, with_randomisation_values(origin, values), shots
     key = randomisation_seed(origin.task, origin.seed, origin.stream)
     is_foreign = origin.driver in (RECORDER_DRIVER, IMPORT_DRIVER)
-    look = randomise_appearance(recording, shots, origin.prompt, settings, key, is_foreign)
+    appearance = randomise_appearance(recording, shots, origin.prompt, settings, key, is_foreign)
     return (
-        look.recording,
-        with_randomisation_values(origin, values | look.values | {_LOOK: settings.visual_settings()}),
-        look.shots,
+        appearance.recording,
+        with_randomisation_values(origin, values | appearance.values | {_LOOK: settings.visual_settings()}),
+        appearance.shots,
     )
 
 

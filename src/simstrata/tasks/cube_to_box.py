@@ -91,11 +91,11 @@ class CubeToBox(Task):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _use_the_arms_defaults(cls, given: Any, make: ModelWrapValidatorHandler[Self]) -> Self:
-        if not (isinstance(given, Mapping) and given.get("arm") == "panda"):
-            return make(given)
-        task = make({**PANDA_DEFAULTS, **given})
-        task.model_fields_set.intersection_update(given)  # A config file wins over defaults.
+    def _use_the_arms_defaults(cls, values: Any, make: ModelWrapValidatorHandler[Self]) -> Self:
+        if not (isinstance(values, Mapping) and values.get("arm") == "panda"):
+            return make(values)
+        task = make({**PANDA_DEFAULTS, **values})
+        task.model_fields_set.intersection_update(values)  # A config file wins over defaults.
         return task
 
     @model_validator(mode="after")
@@ -135,8 +135,8 @@ class CubeToBox(Task):
         add_table(world, centre=(0.33, 0), size=(1.1, 1.2))
         add_room(world, centre=(0.33, 0))
         x, y, z = (rng.uniform(*ends) for ends in (self.camera_x, self.camera_y, self.camera_z))
-        turn = _sample_rotation(rng, self.camera_roll, self.camera_pitch, self.camera_yaw) * _DOWN
-        pose = as_pose([x, y, TABLE_HEIGHT + z, *turn.as_quat(scalar_first=True)])
+        rotation = _sample_rotation(rng, self.camera_roll, self.camera_pitch, self.camera_yaw) * _DOWN
+        pose = as_pose([x, y, TABLE_HEIGHT + z, *rotation.as_quat(scalar_first=True)])
         world.add_camera(Camera.with_fov("top", pose, math.radians(self.camera_fov)))
         return world
 
@@ -157,15 +157,15 @@ class CubeToBox(Task):
         yield from pick_then(Place("cube", "box", words="into the box"), clearance=0.04)
         yield Wait("look at the result", 0.4, still=["cube"])
 
-    def _add_box(self, world: World, place: tuple[float, float], rng: np.random.Generator) -> None:
+    def _add_box(self, world: World, position: tuple[float, float], rng: np.random.Generator) -> None:
         """Add the box and any stand. The box's origin is in the middle of its underside."""
         x = self.box_size[0] / 2
         y = self.box_size[1] / 2
         top = self.box_size[2]
-        turn = _sample_rotation(rng, self.box_roll, self.box_pitch, self.box_yaw)
-        lowest = turn.apply(list(product((-x, x), (-y, y), (0, top))))[:, 2].min()
+        rotation = _sample_rotation(rng, self.box_roll, self.box_pitch, self.box_yaw)
+        lowest = rotation.apply(list(product((-x, x), (-y, y), (0, top))))[:, 2].min()
         height = rng.uniform(*self.box_z) - lowest
-        pose = as_pose([*place, TABLE_HEIGHT + height, *turn.as_quat(scalar_first=True)])
+        pose = as_pose([*position, TABLE_HEIGHT + height, *rotation.as_quat(scalar_first=True)])
         body = world.add_entity("box", "object", pose, fixed=True)
         blue = world.add_material((0.15, 0.33, 0.62))
         add_box(body, (-x, -y, 0), (x, y, WALL), blue)
@@ -173,7 +173,7 @@ class CubeToBox(Task):
             add_box(body, (side * (x - WALL), -y, WALL), (side * x, y, top), blue)
             add_box(body, (WALL - x, side * (y - WALL), WALL), (x - WALL, side * y, top), blue)
         raising = (*self.box_z, *self.box_roll, *self.box_pitch)
-        _add_stand(world, "box_stand", upright((*place, TABLE_HEIGHT)), WALL, height, raising)
+        _add_stand(world, "box_stand", upright((*position, TABLE_HEIGHT)), WALL, height, raising)
 
 
 def _sample_rotation(rng: np.random.Generator, *ranges: tuple[float, float]) -> Rotation:

@@ -51,8 +51,8 @@ class PickCube(Task):
 
     def build(self, rng: np.random.Generator) -> World:
         world = world_with_panda()
-        place = rng.uniform(*self.x), rng.uniform(*self.y)
-        add_cube(world, "cube", place, rng.uniform(-math.pi, math.pi), self.size, self.mass, RED)
+        position = rng.uniform(*self.x), rng.uniform(*self.y)
+        add_cube(world, "cube", position, rng.uniform(-math.pi, math.pi), self.size, self.mass, RED)
         furnish_room(world)
         return world
 

@@ -44,9 +44,9 @@ class PickObject(Task):
     def build(self, rng: np.random.Generator) -> World:
         world = world_with_panda()
         model = self.choose(rng)
-        place = rng.uniform(*self.x), rng.uniform(*self.y), TABLE_HEIGHT
+        position = rng.uniform(*self.x), rng.uniform(*self.y), TABLE_HEIGHT
         yaw = math.radians(rng.uniform(*self.yaw_degrees))
-        world.add_object(self.entity, model, graspable_resting_pose(model, panda()).at(place, yaw))
+        world.add_object(self.entity, model, graspable_resting_pose(model, panda()).at(position, yaw))
         furnish_room(world)
         return world
 

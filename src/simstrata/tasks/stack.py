@@ -31,8 +31,8 @@ def _world_with_cubes(
 ) -> World:
     """Return a world with a cube at each place. `cubes` has each one's edge length and colour, by name."""
     world = world_with_panda()
-    for (name, (size, color)), place in zip(cubes.items(), places, strict=True):
-        add_cube(world, name, place, rng.uniform(*yaws), size, 1000 * size**3, color)
+    for (name, (size, color)), position in zip(cubes.items(), places, strict=True):
+        add_cube(world, name, position, rng.uniform(*yaws), size, 1000 * size**3, color)
     furnish_room(world)
     return world
 

@@ -60,8 +60,8 @@ class TomatoBowlHandoff(Task):
             ("bowl", bowl, bowl.upright, self.bowl_y),
         )
         for name, model, resting, y in things:
-            place = rng.uniform(*self.x), rng.uniform(*y), COUNTER_HEIGHT
-            world.add_object(name, model, resting.at(place, rng.uniform(-math.pi, math.pi)))
+            position = rng.uniform(*self.x), rng.uniform(*y), COUNTER_HEIGHT
+            world.add_object(name, model, resting.at(position, rng.uniform(-math.pi, math.pi)))
         furnish_kitchen(world, wide=True)
         return world
 

@@ -132,8 +132,8 @@ class ArmSession(Session):
         try:
             device.read()
             if isinstance(device, Leader):
-                kind = JointMirrorMapper if mapping == "joint mirroring" else PoseDeltaMapper
-                self._mapper: InputMapper = kind(*common, device)
+                mapper_class = JointMirrorMapper if mapping == "joint mirroring" else PoseDeltaMapper
+                self._mapper: InputMapper = mapper_class(*common, device)
             else:
                 self._mapper = ToolVelocityMapper(*common, device, self._heading())
         except DeviceError:

@@ -53,11 +53,11 @@ class DriveSession(Session):
             raise InputError(f"--{key.replace('_', '-')} is not for driving in the browser.")
         self._settings = settings
         self._sticks = sticks
-        given = {
+        explicit = {
             key: str(settings["options"].get(key, Scenario.model_fields[key].default))
             for key in ("scene", "robot")
         }
-        self._first = self._choice = given | {"scenario": str(settings["task"])}
+        self._first = self._choice = explicit | {"scenario": str(settings["task"])}
         builtin = {"scene": GENERATED, "robot": BUILTIN_ROBOTS, "scenario": SCENARIOS}
         self._choices = {
             key: list(dict.fromkeys([*names, self._first[key]])) for key, names in builtin.items()
@@ -77,11 +77,11 @@ class DriveSession(Session):
         kept = set(Scenario.model_fields if scenario != self._first["scenario"] else options)
         kept -= SceneOptions.model_fields.keys() if scene != self._first["scene"] else set()
         options = {key: options[key] for key in options.keys() & kept} | {"scene": scene, "robot": robot}
-        given = {"keep_failures": True, **self._settings, "task": scenario, "options": options}
+        values = {"keep_failures": True, **self._settings, "task": scenario, "options": options}
         if self._choice != self._first:
-            given.pop("name", None)
+            values.pop("name", None)
         self._is_manual = issubclass(find_task(scenario), ManualScenario)
-        return make_request(given, suffix="" if self._is_manual else f"_{DRIVER}")
+        return make_request(values, suffix="" if self._is_manual else f"_{DRIVER}")
 
     def _open_next(self) -> None:
         try:
@@ -137,12 +137,12 @@ class DriveSession(Session):
                 reason = "time is up"
                 break
             try:
-                speed, turn = map(float, next(steering))
+                speed, turn_rate = map(float, next(steering))
             except StopIteration as stop:
                 reason = str(stop.value or "finished")
                 break
-            self._journal.add(step={robot: [speed, turn]})
-            yield speed, turn
+            self._journal.add(step={robot: [speed, turn_rate]})
+            yield speed, turn_rate
         self._journal.add(source={END: reason})
         return reason
 

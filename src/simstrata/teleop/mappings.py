@@ -107,14 +107,14 @@ class JointMirrorMapper(InputMapper):
     def _wanted(self, joints: Array) -> Array:
         reading = self._leader.read()
         self._rows += 1
-        share = min(self._rows / (RAMP_SECONDS * self._simulation.fps), 1.0)
+        fraction = min(self._rows / (RAMP_SECONDS * self._simulation.fps), 1.0)
         opening = (
             1 - reading.opening
             if reading.opening is not None and self._settings.invert_gripper
             else reading.opening
         )
-        wanted = np.append(np.clip(reading.joints, *self._limits), self._arm.full_opening * (opening or 0))
-        action: Array = self._start + share * share * (3 - 2 * share) * (wanted - self._start)
+        target = np.append(np.clip(reading.joints, *self._limits), self._arm.full_opening * (opening or 0))
+        action: Array = self._start + fraction * fraction * (3 - 2 * fraction) * (target - self._start)
         if opening is None:
             action[-1] = 0.0 if self.closed else self._arm.max_opening
         return action
@@ -153,9 +153,9 @@ class PoseDeltaMapper(_ToolMapper):
         if math.dist(reading.tip[:3, 3], self._place) >= DEAD_ZONE:  # Slow motion adds up, and is not lost.
             self._place = reading.tip[:3, 3]
         tool[:3, 3] += self._base @ (self._place - self._first_tip[:3, 3]) * settings.position_scale
-        turn = Rotation.from_matrix(reading.tip[:3, :3] @ self._first_tip[:3, :3].T).as_rotvec()
+        rotvec = Rotation.from_matrix(reading.tip[:3, :3] @ self._first_tip[:3, :3].T).as_rotvec()
         tool[:3, :3] = (
-            Rotation.from_rotvec(self._base @ turn * settings.rotation_scale).as_matrix() @ tool[:3, :3]
+            Rotation.from_rotvec(self._base @ rotvec * settings.rotation_scale).as_matrix() @ tool[:3, :3]
         )
         self.closed = (reading.opening <= settings.gripper_threshold) != settings.invert_gripper
         return self._towards(tool, joints)
@@ -176,7 +176,7 @@ class ToolVelocityMapper(_ToolMapper):
         self._axes = Rotation.from_euler("z", heading).as_matrix()
 
     def _wanted(self, joints: Array) -> Array:
-        motion, turn = self._sticks.read().reshape(2, 3) @ self._axes.T / self._simulation.fps
+        motion, rotvec = self._sticks.read().reshape(2, 3) @ self._axes.T / self._simulation.fps
         distance, angle = self._ik.miss(self._tool, joints)
         if distance > 0.003 or angle > 0.03:  # It could not follow, so the target waits for it.
             self._tool = self._ik.tool_pose(joints)
@@ -188,10 +188,10 @@ class ToolVelocityMapper(_ToolMapper):
         if motion.any() and (length := float(np.linalg.norm(ahead))) > leash:
             tool[:3, 3] = actual + ahead * leash / length
         tool[:3, :3] = (
-            Rotation.from_rotvec(turn * SPIN * self._settings.rotation_scale).as_matrix() @ tool[:3, :3]
+            Rotation.from_rotvec(rotvec * SPIN * self._settings.rotation_scale).as_matrix() @ tool[:3, :3]
         )
         action = self._towards(tool, joints)
         self._tool = tool
-        if not (motion.any() or turn.any()):
+        if not (motion.any() or rotvec.any()):
             action[:-1] = joints
         return action

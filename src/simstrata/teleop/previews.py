@@ -77,17 +77,17 @@ def preview_ranges(task: Task, seed: int, attempt: int) -> RangePreview:
     scene = build_world(task, seed, attempt).compile().scene
     corners = {name: np.array(list(product(*box.T))) for name, box in task.start_regions().items()}
     lines = {name: points[_EDGES] for name, points in corners.items()}
-    own = scene.camera(task.cameras[-1])
+    task_camera = scene.camera(task.cameras[-1])
     no_lines = np.zeros((0, 2, 3))
-    camera_lines = np.concatenate([lines.get("camera", no_lines), _frustum(own)])
+    camera_lines = np.concatenate([lines.get("camera", no_lines), _frustum(task_camera)])
     robots = {robot.name for robot in scene.robots}
     links = [link.pose[:3] for link in scene.links if link.entity in robots]
     aside = _framing("aside", np.concatenate([links, *corners.values()]), (1, 0.55, 0.65))
-    seen = [(aside, lines | {"camera": camera_lines}), (own, lines | {"camera": no_lines})]
+    seen = [(aside, lines | {"camera": camera_lines}), (task_camera, lines | {"camera": no_lines})]
     outlines = [
         {thing: _projected(camera, ends) for thing, ends in things.items()} for camera, things in seen
     ]
-    return RangePreview(SceneSnapshot(scene, (aside, own), scene.link_poses()), outlines)
+    return RangePreview(SceneSnapshot(scene, (aside, task_camera), scene.link_poses()), outlines)
 
 
 def _frustum(camera: Camera) -> Array:

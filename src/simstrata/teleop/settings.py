@@ -62,55 +62,55 @@ class TeleopPlan:
         return [request.path for request in self.requests if journals(request.path)]
 
 
-def make_plan(given: Mapping[str, Any]) -> TeleopPlan:
+def make_plan(values: Mapping[str, Any]) -> TeleopPlan:
     """Validate the settings of `teleop`, and list the runs to record: one task's, or a family's."""
-    if refused := [key for key in NOT_BY_HAND if key in given]:
+    if refused := [key for key in NOT_BY_HAND if key in values]:
         raise InputError(f"`{refused[0]}` does not apply to recording by hand.")
-    wanted = validate_command_settings(TeleopSettings, given)
-    shared = {key: value for key, value in given.items() if key not in _Own.model_fields}
-    if wanted.family is None:
-        if wanted.tasks:
+    settings = validate_command_settings(TeleopSettings, values)
+    shared = {key: value for key, value in values.items() if key not in _Own.model_fields}
+    if settings.family is None:
+        if settings.tasks:
             raise InputError("--tasks picks among a family's numbered tasks. Give --family too.")
-        if not (wanted.task or wanted.task_dir):
+        if not (settings.task or settings.task_dir):
             raise InputError(
                 "Say what to record: --task, --task-dir or --family. `simstrata tasks` lists them."
             )
-        return TeleopPlan(wanted, [_request(shared, wanted)])
-    if wanted.task or wanted.task_dir or wanted.name:
+        return TeleopPlan(settings, [_request(shared, settings)])
+    if settings.task or settings.task_dir or settings.name:
         raise InputError("--family names its own tasks and runs. Leave out --task, --task-dir and --name.")
-    family = find_family(wanted.family)
-    numbers = [name.removeprefix("task_") for name in wanted.tasks or map(str, range(family.count))]
+    family = find_family(settings.family)
+    numbers = [name.removeprefix("task_") for name in settings.tasks or map(str, range(family.count))]
     names = dict.fromkeys(f"{family.name}/task_{number:0>4}" for number in numbers)
-    return TeleopPlan(wanted, [_request(shared | {"task": name}, wanted) for name in names])
+    return TeleopPlan(settings, [_request(shared | {"task": name}, settings) for name in names])
 
 
-def _request(given: Mapping[str, Any], wanted: TeleopSettings) -> RunRequest:
+def _request(values: Mapping[str, Any], settings: TeleopSettings) -> RunRequest:
     """Build one run's request.
 
     Its job always allows failures, since each session decides whether to keep them.
     """
-    request = make_request({**given, "keep_failures": True})
+    request = make_request({**values, "keep_failures": True})
     task = request.task
-    for key in task.teleop_options.keys() - wanted.options.keys():  # A flag of that name sets it too.
-        task = task.changed(**{key: getattr(wanted, key, task.teleop_options[key])})
-    name = f"{task.run_name}_{DRIVER}_{wanted.device}" if wanted.name is None else wanted.name
-    return replace(request, task=task, path=run_path(wanted.out, name))
+    for key in task.teleop_options.keys() - settings.options.keys():  # A flag of that name sets it too.
+        task = task.changed(**{key: getattr(settings, key, task.teleop_options[key])})
+    name = f"{task.run_name}_{DRIVER}_{settings.device}" if settings.name is None else settings.name
+    return replace(request, task=task, path=run_path(settings.out, name))
 
 
 def describe_setup(plan: TeleopPlan, leader: Leader | None) -> dict[str, Any]:
     """Return the set-up as plain data. It builds a first world, and raises if the leader cannot drive it."""
-    wanted = plan.settings
+    settings = plan.settings
     task = plan.requests[0].task
     with wrap_task_errors(task):
-        arms = build_world(task.resolved(lambda done, total: None), wanted.seed, 0).arms
+        arms = build_world(task.resolved(lambda done, total: None), settings.seed, 0).arms
     if not arms:
         raise InputError(f"{task.name} has no arm to drive.")
     mappings = {name: mapping_name(leader.kind if leader else None, arm) for name, arm in arms.items()}
-    about: dict[str, Any] = {"device": wanted.device} | (leader.about if leader else {})
+    about: dict[str, Any] = {"device": settings.device} | (leader.about if leader else {})
     if leader:
         about |= leader.file.model_dump(exclude={"serial", "baud"}, exclude_none=True)
         about["joints_degrees"] = np.degrees(leader.read().joints).round(1).tolist()
-    about |= {"mapping": mappings} | wanted.model_dump(
+    about |= {"mapping": mappings} | settings.model_dump(
         include={*TeleopMapping.model_fields, "only_successes"}
     )
     about |= {key: getattr(task, key) for key in ("grasping_mode", *task.teleop_options)}

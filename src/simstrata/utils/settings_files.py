@@ -149,18 +149,18 @@ def read_settings(path: str | Path, kind: str = "config file") -> dict[str, Any]
     return settings or {}
 
 
-def validate_settings(kind: type[M], values: Any, noun: str | None = None) -> M:
-    """Validate `values` against the pydantic model `kind`, and return the model instance.
+def validate_settings(model_class: type[M], values: Any, noun: str | None = None) -> M:
+    """Validate `values` against the pydantic model `model_class`, and return the model instance.
 
     The error for an unknown key, at any depth, lists the valid keys. Messages call a key a `noun`, such as
     "setting".
     """
     try:
-        return kind.model_validate(values)
+        return model_class.model_validate(values)
     except ValidationError as error:
         for fault in error.errors():
             if fault["type"] == "extra_forbidden":
-                owners: list[type[BaseModel]] = [kind]
+                owners: list[type[BaseModel]] = [model_class]
                 for step in map(str, fault["loc"][:-1]):  # List indices and mapping keys are not fields.
                     fields = [owner.model_fields[step] for owner in owners if step in owner.model_fields]
                     owners = [model for field in fields for model in _models(field.annotation)] or owners
@@ -191,6 +191,6 @@ def deep_merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str,
     return result
 
 
-def pop_fields(settings: dict[str, Any], kind: type[BaseModel]) -> dict[str, Any]:
-    """Remove from `settings` those that are fields of the model `kind`, and return them."""
-    return {key: settings.pop(key) for key in kind.model_fields if key in settings}
+def pop_fields(settings: dict[str, Any], model_class: type[BaseModel]) -> dict[str, Any]:
+    """Remove from `settings` those that are fields of the model `model_class`, and return them."""
+    return {key: settings.pop(key) for key in model_class.model_fields if key in settings}

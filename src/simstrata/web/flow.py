@@ -13,7 +13,8 @@ from typing import Any
 from pydantic import ValidationError, validate_call
 
 from simstrata.episodes import layout
-from simstrata.runs.export import update_export
+from simstrata.formats.common.options import ExportOptions
+from simstrata.runs.export import export_dataset
 from simstrata.runs.progress import prepare_renderer
 from simstrata.runs.render_settings import RenderSettings
 from simstrata.runs.settings import EpisodeCount, validate_command_settings
@@ -143,13 +144,16 @@ class Flow:
             return step, self._settings.look() | {"can_reuse": self._can_reuse()}, self._settings.snapshot
         if step == "review" and project:
             recorded = self._review.run == project.recorded
-            made = self._generation
+            generation = self._generation
             about: Message = {
                 "of": "recorded" if recorded else "generated",
                 "has_generated": self._has_generated,
             }
             waiting = [UNFINISHED] if project.is_unfinished else []
-            about |= {"note": "" if recorded else made.note, "advice": waiting if recorded else made.advice}
+            about |= {
+                "note": "" if recorded else generation.note,
+                "advice": waiting if recorded else generation.advice,
+            }
             return step, self._review.look() | about, self._review.snapshot
         return step, {}, None
 
@@ -206,8 +210,10 @@ class Flow:
         self._disconnect()
         self._busy = "Looking for the arm…"
         try:
-            given = {"bridge": bridge} if bridge else {"serial": serial or None}
-            self._device = validate_command_settings(DeviceSettings, {"device": self._device.device} | given)
+            connection = {"bridge": bridge} if bridge else {"serial": serial or None}
+            self._device = validate_command_settings(
+                DeviceSettings, {"device": self._device.device} | connection
+            )
             self._leader = Leader(self._device)
             self._leader.file = self._leader.file.changed(serial=self._leader.about.get("serial"))
         except SimstrataError as error:
@@ -304,7 +310,10 @@ class Flow:
         assert self._project
         run = self._review.run
         self._busy = "Exporting…"
-        done = update_export(run, "lerobot", self._project.export_of(run), progress=self._progress)
+        options = ExportOptions(format="lerobot")
+        done = export_dataset(
+            run, self._project.export_of(run), options, progress=self._progress, update=True
+        )
         self._review.exported = (
             f"Wrote {done.n_episodes + done.n_skipped:,} of them as a LeRobot dataset to {done.path}"
         )

@@ -50,8 +50,8 @@ class CalibrationStep:
         """Edit the draft. A joint whose sign changes gets the measured offset for its new sign."""
         kind = self._leader.kind
         old = self._draft
-        given = old.model_dump() | {"signs": signs, "offsets_degrees": offsets}
-        new = validate_settings(DeviceFile, given).checked(kind)
+        values = old.model_dump() | {"signs": signs, "offsets_degrees": offsets}
+        new = validate_settings(DeviceFile, values).checked(kind)
         if new.signs != old.signs and self._found:
             self._found = self._calibration.result(new.signs)
             rows = zip(

@@ -119,23 +119,23 @@ class LiveRenderer:
 
 
 def stream_to_page(
-    socket: Socket, look: Callable[[], tuple[Message, list[bytes]]], take: Callable[[Message], None]
+    socket: Socket, snapshot: Callable[[], tuple[Message, list[bytes]]], take: Callable[[Message], None]
 ) -> None:
-    """Stream `look`'s status and images to a page as they change, and pass its messages to `take`."""
+    """Stream `snapshot`'s status and images to a page as they change, and pass its messages to `take`."""
     room = threading.Semaphore(IN_FLIGHT)
     closed = threading.Event()
 
     def show() -> None:
-        said: Message | None = None
+        last_sent: Message | None = None
         shown: list[bytes] | None = None
         while room.acquire() and not closed.is_set():
-            status, images = look()
+            status, images = snapshot()
             due = time.monotonic() + STATUS_INTERVAL
-            while images is shown and (status == said or time.monotonic() < due) and not closed.is_set():
+            while images is shown and (status == last_sent or time.monotonic() < due) and not closed.is_set():
                 time.sleep(STREAM_POLL_INTERVAL)
-                status, images = look()
+                status, images = snapshot()
             socket.send(status, () if images is shown else images)
-            said = status
+            last_sent = status
             shown = images
 
     threading.Thread(target=show, name="images", daemon=True).start()

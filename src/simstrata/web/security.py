@@ -27,8 +27,8 @@ def authorised_path(target: str, token: str) -> str | None:
     return path if _is_token(parse_qs(query).get("token", [""])[0], token) else None
 
 
-def _is_token(given: str, token: str) -> bool:
-    return given.isascii() and compare_digest(given, token)
+def _is_token(candidate: str, token: str) -> bool:
+    return candidate.isascii() and compare_digest(candidate, token)
 
 
 def is_loopback(host: str) -> bool:

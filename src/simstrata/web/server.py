@@ -142,8 +142,12 @@ class Server:
                 path = authorised_path(connection.request.path, self.token)
                 assert path is not None
                 _PATH.set(path)
-                own = self._handlers.get(path)
-                await (handler(connection) if own is None else serve_connection(connection, own))
+                path_handler = self._handlers.get(path)
+                await (
+                    handler(connection)
+                    if path_handler is None
+                    else serve_connection(connection, path_handler)
+                )
 
             def answer(connection: ServerConnection, request: Request) -> Response | None:
                 return self._answer(connection, request, process_request)

@@ -65,11 +65,11 @@ class TeleopPage(SessionPage):
         **settings: Unpack[TeleopKeywords],
     ) -> None:
         self.plan: TeleopPlan = make_plan(gather_settings(TeleopSettings, config, settings, overrides))
-        wanted = self.plan.settings
+        teleop_settings = self.plan.settings
         self._leader = None
         with ExitStack() as stack:
-            if wanted.device not in BROWSER_DEVICES:
-                self._leader = stack.enter_context(closing(Leader(wanted)))
+            if teleop_settings.device not in BROWSER_DEVICES:
+                self._leader = stack.enter_context(closing(Leader(teleop_settings)))
                 self._leader.check_calibrated()
             self.about = describe_setup(self.plan, self._leader)
             """The resolved set-up, as plain data."""

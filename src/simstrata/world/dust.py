@@ -72,11 +72,11 @@ def add_dust(
     body.mocap = True  # So that its links count as moving.
     grime = world.add_material((0.27, 0.21, 0.14), roughness=1.0, specular=0.0)
     for i, speck in enumerate(specks):
-        turn = rng.uniform(0, np.pi)
+        half_yaw = rng.uniform(0, np.pi)
         body.add_body(name=f"{ENTITY}/speck_{i}", pos=speck).add_geom(
             type=mujoco.mjtGeom.mjGEOM_ELLIPSOID,
             size=(rng.uniform(0.003, 0.004), rng.uniform(0.0022, 0.0034), 0.001),
-            quat=(np.cos(turn), 0, 0, np.sin(turn)),
+            quat=(np.cos(half_yaw), 0, 0, np.sin(half_yaw)),
             material=grime,
             contype=0,
             conaffinity=0,

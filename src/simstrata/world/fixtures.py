@@ -88,8 +88,8 @@ def add_hinged_jar(world: World, name: str, pose: Pose, size: Vector, color: Vec
     body.add_geom(size=(radius - 0.004, 0.0002, 0), pos=(0, 0, half), material=dark, **drawn)
     body.add_geom(size=(radius + 0.0004, 0.003, 0), pos=(0, 0, half - 0.008), material=steel, **drawn)
     body.add_geom(size=(0.004, 0.009, 0), pos=(radius, 0, half), zaxis=(0, 1, 0), material=steel, **drawn)
-    turn = (math.cos(LID_OPEN / 2), 0, math.sin(LID_OPEN / 2), 0)
-    lid = body.add_body(name=f"{name}/lid", pos=(radius, 0, half), quat=turn)
+    quaternion = (math.cos(LID_OPEN / 2), 0, math.sin(LID_OPEN / 2), 0)
+    lid = body.add_body(name=f"{name}/lid", pos=(radius, 0, half), quat=quaternion)
     lid.add_joint(
         name=f"{name}/hinge", axis=(0, 1, 0), ref=LID_OPEN, range=(0, LID_OPEN), damping=0.0012, armature=2e-5
     )
@@ -154,4 +154,4 @@ def add_goal_sphere(world: World, name: str, centre: Vector, radius: float) -> N
     half = math.sqrt(0.5)
     turns = (1.0, 0.0, 0.0, 0.0), (half, half, 0.0, 0.0), (half, 0.0, half, 0.0)
     ring = Shape(link="", kind="mesh", mesh=_ring(), size=(radius,) * 3, material=green, casts_shadow=False)
-    world.add_shapes(name, [ring.changed(pose=(0, 0, 0, *turn)) for turn in turns])
+    world.add_shapes(name, [ring.changed(pose=(0, 0, 0, *quaternion)) for quaternion in turns])

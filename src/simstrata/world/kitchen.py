@@ -87,7 +87,9 @@ def add_kitchen(world: World, props: bool = True) -> None:
         world.add_shapes(name, _scenery()[name])
     for name, (category, position, yaw) in _PROPS.items() if props else ():
         world.add_entity(name, "background", upright(position, yaw), category)
-        world.add_shapes(name, (Shape(link="", kind="mesh", mesh=m, material=look) for m, look in prop(name)))
+        world.add_shapes(
+            name, (Shape(link="", kind="mesh", mesh=m, material=material) for m, material in prop(name))
+        )
     _add_lights(world.spec)
 
 
@@ -160,7 +162,9 @@ def _scenery() -> dict[str, list[Shape]]:
     }
 
 
-def _door(x: float, left: float, right: float, bottom: float, top: float, look: Material) -> Iterator[Shape]:
+def _door(
+    x: float, left: float, right: float, bottom: float, top: float, material: Material
+) -> Iterator[Shape]:
     """Yield the shapes of a framed door panel on the plane at `x`."""
     left = left + 0.002
     right = right - 0.002
@@ -170,12 +174,12 @@ def _door(x: float, left: float, right: float, bottom: float, top: float, look: 
     yield shadowless_box(
         (x, left, bottom),
         (x + 0.01, right, top),
-        look.changed(color=as_vector(np.multiply(look.color, 0.95))),
+        material.changed(color=as_vector(np.multiply(material.color, 0.95))),
     )
     for y in (left, right - rail):
-        yield shadowless_box((x + 0.01, y, bottom), (x + 0.02, y + rail, top), look)
+        yield shadowless_box((x + 0.01, y, bottom), (x + 0.02, y + rail, top), material)
     for z in (bottom, top - rail):
-        yield shadowless_box((x + 0.01, left + rail, z), (x + 0.02, right - rail, z + rail), look)
+        yield shadowless_box((x + 0.01, left + rail, z), (x + 0.02, right - rail, z + rail), material)
 
 
 def _counter() -> Iterator[Shape]:
@@ -224,15 +228,15 @@ def _walls() -> Iterator[Shape]:
     half = _ROOM_HALF_WIDTH
     gap = _WINDOW_HALF_WIDTH
     top = ROOM_HEIGHT
-    for left, right, low, high, look in (
+    for left, right, low, high, material in (
         (-gap, gap, 0, _WINDOW_BOTTOM, glazed),
         (-gap, gap, _WINDOW_TOP, top, paint),
         *((s * gap, s * half, 0, _TILE_TOP, glazed) for s in (-1, 1)),
         *((s * gap, s * half, _TILE_TOP, top, paint) for s in (-1, 1)),
     ):
-        yield _sheet((WALL_X, left, low), (WALL_X, right, high), (1, 0, 0), look)
-    for side, (low, high, look) in product((-1, 1), ((0, _TILE_TOP, glazed), (_TILE_TOP, top, paint))):
-        yield _sheet((WALL_X, side * half, low), (_ROOM_FRONT, side * half, high), (0, -side, 0), look)
+        yield _sheet((WALL_X, left, low), (WALL_X, right, high), (1, 0, 0), material)
+    for side, (low, high, material) in product((-1, 1), ((0, _TILE_TOP, glazed), (_TILE_TOP, top, paint))):
+        yield _sheet((WALL_X, side * half, low), (_ROOM_FRONT, side * half, high), (0, -side, 0), material)
     yield _sheet((_ROOM_FRONT, -half, 0), (_ROOM_FRONT, half, top), (-1, 0, 0), paint)
     yield _sheet((WALL_X, -half, top), (_ROOM_FRONT, half, top), (0, 0, -1), _WHITE)
 

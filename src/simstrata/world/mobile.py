@@ -40,19 +40,23 @@ class Mobile:
         self.name = name
         self.model = robot
         self.root = scene.link(name).id - 1
-        own = {joint.name: i for i, joint in enumerate(scene.joints) if joint.name.startswith(f"{name}/")}
-        self.driven_columns = np.array([own[f"{name}/{flat_name(joint)}"] for joint in robot.driven])
+        joint_indices = {
+            joint.name: i for i, joint in enumerate(scene.joints) if joint.name.startswith(f"{name}/")
+        }
+        self.driven_columns = np.array(
+            [joint_indices[f"{name}/{flat_name(joint)}"] for joint in robot.driven]
+        )
         self.actuators = np.array([model.actuator(f"{name}/{joint}").id for joint in robot.driven])
-        self._held_columns = [own[f"{name}/{flat_name(joint)}"] for joint in robot.held]
+        self._held_columns = [joint_indices[f"{name}/{flat_name(joint)}"] for joint in robot.held]
         self._held_servos = [model.actuator(f"{name}/{joint}").id for joint in robot.held]
         self._held_positions = list(robot.held.values())
         self._held_joints = [scene.joints[column] for column in self._held_columns]
-        self._columns = np.array(list(own.values()))
+        self._columns = np.array(list(joint_indices.values()))
         self._wheel_speeds = np.array(robot.wheel_speeds)
         units = {"x": "m", "y": "m", "yaw": "rad"}
         state = [Column(name=column, unit=unit) for column, unit in units.items()] + [
             Column(name=joint.partition("/")[2], unit="rad" if scene.joints[i].kind == "hinge" else "m")
-            for joint, i in own.items()
+            for joint, i in joint_indices.items()
         ]
         self.description = Robot(name=name, state=tuple(state), action=ACTION)
 
@@ -75,22 +79,22 @@ class Mobile:
 
     def sag(self, joint_positions: Array) -> str | None:
         """Return a description of a joint that the robot does not hold in its position, or None."""
-        for joint, column, wanted in zip(
+        for joint, column, target in zip(
             self._held_joints, self._held_columns, self._held_positions, strict=True
         ):
             most, unit = MAX_SAG[joint.kind]
-            if (error := abs(joint_positions[column] - wanted)) > most:
+            if (error := abs(joint_positions[column] - target)) > most:
                 return f"{joint.name} is {error:.2f} {unit} from where it is held"
         return None
 
-    def limited(self, wanted: tuple[float, float], last: Array, fps: int) -> Array:
+    def limited(self, command: tuple[float, float], last: Array, fps: int) -> Array:
         """Clamp an action to the robot's speed limits, and to its acceleration limits from the `last` one."""
         file = self.model.file
         limits = (file.max_speed, file.max_acceleration), (file.max_turn_rate, file.max_turn_acceleration)
         return np.array(
             [
                 min(max(min(max(new, -most), most), old - change / fps), old + change / fps)
-                for new, old, (most, change) in zip(wanted, last.tolist(), limits, strict=True)
+                for new, old, (most, change) in zip(command, last.tolist(), limits, strict=True)
             ]
         )
 

@@ -43,8 +43,8 @@ class GaitController(Mechanism):
         if robot.fall(row.poses):  # Go limp, since the policy would thrash.
             return np.concatenate([joints[0], state[len(self.gait.joints) :]])
         feeling = GaitObservation(row.time, velocity, spin, -rotation[2], *joints)
-        forward, turn = actions[self.robot]
-        return np.concatenate(self.gait.step(feeling, forward, turn, state[len(self.gait.joints) :]))
+        forward, turn_rate = actions[self.robot]
+        return np.concatenate(self.gait.step(feeling, forward, turn_rate, state[len(self.gait.joints) :]))
 
     def write_controls(self, world: CompiledWorld, state: Array, controls: Array) -> None:
         controls[world.mobile(self.robot).actuators] = state[: len(self.gait.joints)]

@@ -175,8 +175,8 @@ def infer_identities(
 
 def _scenery_class(model: mujoco.MjModel, name: str, geoms: list[int]) -> str | None:
     """Return the class of a floor, wall, table or counter, by which randomisation knows it."""
-    if found := _SCENERY.search(name.lower()):
-        return found[0].replace("ground", "floor")
+    if match := _SCENERY.search(name.lower()):
+        return match[0].replace("ground", "floor")
     planes = (geom for geom in geoms if model.geom_type[geom] == int(mujoco.mjtGeom.mjGEOM_PLANE))
     return "floor" if any(np.allclose(model.geom_quat[geom, 1:3], 0) for geom in planes) else None
 

@@ -158,8 +158,8 @@ class World:
         carrier = f"{name}_{CHASE}"
         self._groups[name] = group
         self._mobiles[name] = (robot, upright((*place, 0.0), yaw))
-        for own, camera in robot.cameras.items():
-            self.add_camera(camera.changed(name=prefix + own, link=f"{name}/{camera.link}"))
+        for camera_name, camera in robot.cameras.items():
+            self.add_camera(camera.changed(name=prefix + camera_name, link=f"{name}/{camera.link}"))
         self._sensors += [
             s.changed(name=prefix + s.name, link=f"{name}/{s.link}") for s in robot.sensors.values()
         ]

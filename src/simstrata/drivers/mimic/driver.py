@@ -95,8 +95,8 @@ class MimicDriver:
         executor = executors[plan[0].arm]
         while number < len(plan):
             self._where = f"in subtask {number + 1}, at {plan[number].reference}"
-            things = [own[number].reference for own in self._plans]
-            yield from self._wait(executor, things, "look", 0 if number else 1)
+            entities = [plan[number].reference for plan in self._plans]
+            yield from self._wait(executor, entities, "look", 0 if number else 1)
             ranked = self._ranked(number, plan, executors)
             if (taking_over := executors[ranked[0][number].arm]) is not executor:
                 yield from executor.flush()
@@ -150,7 +150,7 @@ class MimicDriver:
                 failures.append(error)
         raise failures[0]
 
-    def _wait(self, executor: PieceExecutor, things: list[str], label: str, rows: int) -> Iterator[Step]:
+    def _wait(self, executor: PieceExecutor, entities: list[str], label: str, rows: int) -> Iterator[Step]:
         """Hold the arm until the things have been still for `rows` rows."""
-        for _ in until_still(self._simulation, things, rows + 1):
+        for _ in until_still(self._simulation, entities, rows + 1):
             yield executor.hold(label)

@@ -199,8 +199,8 @@ class PieceExecutor:
         arm = scene.entity(live.arm).id
         if (((a == load) & (b != arm)) | (b == load)).any():
             return self._correction.copy()
-        turn = Rotation.from_matrix(tool[:3, :3] @ planned[:3, :3].T).as_rotvec()
-        return np.append(tool[:3, 3] - planned[:3, 3], turn)
+        rotvec = Rotation.from_matrix(tool[:3, :3] @ planned[:3, :3].T).as_rotvec()
+        return np.append(tool[:3, 3] - planned[:3, 3], rotvec)
 
     def _inverse_jacobian(self) -> Array:
         """Return the (joints, 6) damped inverse Jacobian, from world-frame tool twists to joint changes."""

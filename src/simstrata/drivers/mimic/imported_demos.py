@@ -43,8 +43,8 @@ def imported_demo(name: str, episode: Episode, world: CompiledWorld, renamed: Ma
             ours_from_theirs[:3, 3] = (tools[:, :3, 3] - points @ ours_from_theirs[:3, :3].T).mean(0)
         tools[:, :3, 3] = transform_points(ours_from_theirs, points)
     poses = {
-        ours: ours_from_theirs @ to_matrix(episode.pose(theirs))
-        for ours, theirs in _matched(episode, world, renamed).items()
+        task_name: ours_from_theirs @ to_matrix(episode.pose(demo_name))
+        for task_name, demo_name in _matched(episode, world, renamed).items()
     }
     rise = np.median([world.scene.link(thing).pose[2] - rows[0, 2, 3] for thing, rows in poses.items()])
     for rows in (tools, *poses.values()):
@@ -72,10 +72,12 @@ def imported_demo(name: str, episode: Episode, world: CompiledWorld, renamed: Ma
 
 
 def _same_arm(episode: Episode, world: CompiledWorld) -> str:
-    theirs = [[column.name for column in robot.state] for robot in episode.stored.outline.robots]
-    ours = [[column.name for column in robot.state] for robot in world.scene.robots]
-    if len(ours) != 1 or theirs != ours:
-        has, needs = (" and ".join(map(", ".join, columns)) or "empty" for columns in (theirs, ours))
+    demo_columns = [[column.name for column in robot.state] for robot in episode.stored.outline.robots]
+    task_columns = [[column.name for column in robot.state] for robot in world.scene.robots]
+    if len(task_columns) != 1 or demo_columns != task_columns:
+        has, needs = (
+            " and ".join(map(", ".join, columns)) or "empty" for columns in (demo_columns, task_columns)
+        )
         raise InputError(
             f"{episode.path} is not of the task's arm: its state is {has:.200}, and not {needs}."
         )
@@ -88,25 +90,26 @@ def _matched(episode: Episode, world: CompiledWorld, renamed: Mapping[str, str])
     def plain(name: str) -> str:
         return name.replace("_", "").lower()
 
-    theirs = [name for name, entity in episode.entities.items() if entity.role == "object"]
-    ours = [entity.name for entity in world.scene.entities if entity.role == "object"]
+    demo_objects = [name for name, entity in episode.entities.items() if entity.role == "object"]
+    task_objects = [entity.name for entity in world.scene.entities if entity.role == "object"]
     for old, new in renamed.items():
-        if old not in theirs or new not in ours:
+        if old not in demo_objects or new not in task_objects:
             raise (
-                unknown_name_error("object", new, ours)
-                if old in theirs
-                else unknown_name_error("source object", old, theirs)
+                unknown_name_error("object", new, task_objects)
+                if old in demo_objects
+                else unknown_name_error("source object", old, demo_objects)
             )
-    names = {plain(name): name for name in theirs if name not in renamed}
+    names = {plain(name): name for name in demo_objects if name not in renamed}
     names |= {plain(new): old for old, new in renamed.items()}
-    for name in (name for name in ours if plain(name) not in names):
+    for name in (name for name in task_objects if plain(name) not in names):
         advice = (
-            f"It has: {', '.join(theirs)}. Say which it is, as in --set objects.{theirs[0]}={name}"
-            if theirs
+            f"It has: {', '.join(demo_objects)}. "
+            f"Say which it is, as in --set objects.{demo_objects[0]}={name}"
+            if demo_objects
             else ""
         )
         raise InputError(f"{episode.path} has no poses of the task's object {name!r}. {advice}".strip())
-    return {name: names[plain(name)] for name in ours}
+    return {name: names[plain(name)] for name in task_objects}
 
 
 def _gripped(world: CompiledWorld, name: str, poses: Array, tools: Array, openings: Array, fps: int) -> Array:

@@ -88,9 +88,9 @@ class ArmTrajectory:
             motion[:, :3, 3] = change
             if joint.kind == "hinge":
                 anchor = link[:, :3] @ np.array([*joint.anchor, 1.0])
-                turn = Rotation.from_rotvec(change)
-                motion[:, :3, :3] = turn.as_matrix()
-                motion[:, :3, 3] = anchor - turn.apply(anchor)
+                rotation = Rotation.from_rotvec(change)
+                motion[:, :3, :3] = rotation.as_matrix()
+                motion[:, :3, 3] = anchor - rotation.apply(anchor)
             poses = motion @ poses
         return poses
 
@@ -210,8 +210,8 @@ def _eef(episode: Episode, robot: Robot, rows: Array) -> Controls:
     now = tool[rows]
 
     def step_to(poses: Array) -> Array:
-        turn = Rotation.from_matrix(poses[:, :3, :3] @ now[:, :3, :3].transpose(0, 2, 1)).as_rotvec()
-        return np.column_stack([poses[:, :3, 3] - now[:, :3, 3], turn, arm.grip])
+        rotvec = Rotation.from_matrix(poses[:, :3, :3] @ now[:, :3, :3].transpose(0, 2, 1)).as_rotvec()
+        return np.column_stack([poses[:, :3, 3] - now[:, :3, 3], rotvec, arm.grip])
 
     return Controls(
         eef_state(now[:, :3, 3], continuous_quaternions(now), arm.state[rows, -1]),

@@ -134,7 +134,7 @@ def _image_source(episode: Episode, camera: str, layer: str | None) -> ImageSour
         return source
     draw = meta.details.get("randomised", {}).get("cameras", {}).get(camera)
     used = _settings(shot, draw)
-    offered = [own for own in episode.stored.outline.cameras if own.name == camera]
+    offered = [candidate for candidate in episode.stored.outline.cameras if candidate.name == camera]
     original = _settings(offered[0].resized(shot.width, shot.height), draw) if offered else {}
     changes = {name: value for name, value in used.items() if original.get(name) != value}
     if "link" in changes:

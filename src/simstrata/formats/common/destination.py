@@ -97,10 +97,10 @@ def destination(
                 raise InputError(f"{path} already exists. Choose another --out, or give {advice}.")
             parts.mkdir(exist_ok=True)
             resumable = True
-            place = Destination(path, staged, parts, taken and append)
-            yield place
+            output = Destination(path, staged, parts, taken and append)
+            yield output
             if staged.exists():
-                (_put_file if is_file else _put_folder)(place)
+                (_put_file if is_file else _put_folder)(output)
             resumable = False
         except OSError as error:
             raise write_error(path, error, "Nothing there is lost.") from error
@@ -111,25 +111,25 @@ def destination(
                 _remove(staged if resumable and any(parts.iterdir()) else work)
 
 
-def _put_file(place: Destination) -> None:
-    with _file_folder(place.path).writing(place.path.name) as temporary:
-        place.staged.rename(temporary)
-    sync(place.path.parent)
+def _put_file(output: Destination) -> None:
+    with _file_folder(output.path).writing(output.path.name) as temporary:
+        output.staged.rename(temporary)
+    sync(output.path.parent)
 
 
 def _file_folder(path: Path) -> OutputFolder:
     return OutputFolder(path.parent, "export_file")
 
 
-def _put_folder(place: Destination) -> None:
-    path = place.path
-    staged = place.staged
+def _put_folder(output: Destination) -> None:
+    path = output.path
+    staged = output.staged
     old = dataset_manifest(path)
-    _write_manifest(place, old)
+    _write_manifest(output, old)
     if path.exists():
         replacement = Replacement(old, staged)
         # An append reads the files that it replaces, so the user's edits to them are preserved.
-        carried = replacement.conflicts if place.is_appending else [CARD] if (staged / CARD).exists() else []
+        carried = replacement.conflicts if output.is_appending else [CARD] if (staged / CARD).exists() else []
         if blocking := [n for n in replacement.conflicts if n not in carried and not old.is_adopted(n)]:
             raise overwrite_error(old, blocking)
         replacement.carry_over()
@@ -139,7 +139,7 @@ def _put_folder(place: Destination) -> None:
     staged.rename(path)
     sync(path.parent)
     if kept := _finish_swap(staged.parent, path):
-        place.notices.append(
+        output.notices.append(
             f"No manifest shows that simstrata wrote {len(kept):,} of the files that were replaced, such as "
             f"{kept[0]}. They are kept in {path / BACKUP_FOLDER}, which you may delete."
         )
@@ -164,13 +164,13 @@ def _finish_swap(work: Path, path: Path) -> list[str]:
     return replacement.conflicts
 
 
-def _write_manifest(place: Destination, old: Manifest) -> None:
+def _write_manifest(output: Destination, old: Manifest) -> None:
     """Write the new manifest: the files that this export wrote, and those carried over from the old one."""
-    staged = place.staged
+    staged = output.staged
     (staged / old.name).unlink(missing_ok=True)
     names = list(files_in(staged))
     written = [
-        name for name in names if not (place.is_appending and _is_carried(staged / name, place.path / name))
+        name for name in names if not (output.is_appending and _is_carried(staged / name, output.path / name))
     ]
     checksums = {name: old.checksums.get(name, []) for name in names}
     for name, checksum in zip(written, _in_threads(sha256, (staged / n for n in written)), strict=True):

@@ -90,18 +90,20 @@ def choose_sampling(
         if fps is not None and fps > rate:
             raise InputError(f"{has}, fewer than the {fps} that are needed. Frames are never repeated.")
         sizes = {name: size or (camera.width, camera.height) for name, camera in chosen.items()}
-        own = Sampling(fps or int(rate), sizes)
-        first = first or own
-        changed.update(name for name in chosen if not own.keeps_video(meta, name))
-        if difference := _difference(first, own):
+        sampling = Sampling(fps or int(rate), sizes)
+        first = first or sampling
+        changed.update(name for name in chosen if not sampling.keeps_video(meta, name))
+        if difference := _difference(first, sampling):
             raise InputError(f"{session.sources[0].path} and {episode.path} differ in {difference}")
-        if rate % own.fps:
+        if rate % sampling.fps:
             session.notice(
-                f"{float(rate):g} fps is no multiple of {own.fps}, so each frame shows the nearest row, "
+                f"{float(rate):g} fps is no multiple of {sampling.fps}, so each frame shows the nearest row, "
                 f"up to {500 / float(rate):.0f} ms from its timestamp."
             )
-        elif fps is None and own.fps < meta.fps:
-            session.notice(f"The dataset has {own.fps} fps: only those rows of {meta.fps} have every image.")
+        elif fps is None and sampling.fps < meta.fps:
+            session.notice(
+                f"The dataset has {sampling.fps} fps: only those rows of {meta.fps} have every image."
+            )
     assert first is not None
     if not first.sizes:
         session.notice("The episodes have no images, so the dataset holds state only.")

@@ -191,11 +191,11 @@ def verify_recording(episode: Episode) -> None:
 
 
 def rendered_cameras(
-    episode: Episode, wanted: Sequence[str] | None, layers: Collection[str] = ()
+    episode: Episode, requested: Sequence[str] | None, layers: Collection[str] = ()
 ) -> dict[str, EpisodeCamera]:
-    """Return the `wanted` cameras by name, or else all that have images. Each must have all of `layers`."""
+    """Return the `requested` cameras by name, or all that have images. Each must have all of `layers`."""
     cameras = {name: camera for name, camera in episode.stored.meta.cameras.items() if camera.layers}
-    for name in wanted or cameras:
+    for name in requested or cameras:
         if name not in cameras:
             has = ", ".join(cameras) or "none, until `simstrata render` has run"
             raise InputError(f"{episode.path} has no images from a camera {name!r}. It has: {has}.")
@@ -205,7 +205,7 @@ def rendered_cameras(
                 f"Camera {name!r} of {episode.path} has no {missing[0]!r} layer. "
                 + (advice if episode.stored.meta.has_scene else "Imported episodes have colour only.")
             )
-    return {name: cameras[name] for name in wanted or cameras}
+    return {name: cameras[name] for name in requested or cameras}
 
 
 def check_pinhole(path: Path, camera: EpisodeCamera, format_name: str) -> None:

@@ -34,10 +34,12 @@ def subtask_signals(episode: Episode) -> dict[str, Array]:
         robot.arm.fingers for robot in episode.stored.outline.robots if robot.arm and robot.arm.fingers
     ]
     for name in (name for name, entity in episode.entities.items() if entity.role == "object"):
-        own = contacts.filter(pc.field("entity_a") == name)  # Side a is an object before a robot.
+        object_contacts = contacts.filter(pc.field("entity_a") == name)  # Side a is an object before a robot.
         for fingers in grippers:
             held = np.flatnonzero(
-                np.logical_and.reduce([_touching(own, finger, len(episode)) for finger in fingers])
+                np.logical_and.reduce(
+                    [_touching(object_contacts, finger, len(episode)) for finger in fingers]
+                )
             )
             for spell in np.split(held, np.flatnonzero(np.diff(held) - 1 > brief) + 1):
                 if len(spell) >= brief:

@@ -57,21 +57,21 @@ class Clip:
         return indices
 
 
-def decode(clip: Clip, wanted: Iterable[int] | None = None) -> Iterator[Any]:
-    """Yield the PyAV frames with the `wanted` indices, which must be in rising order; by default all."""
+def decode(clip: Clip, indices: Iterable[int] | None = None) -> Iterator[Any]:
+    """Yield the PyAV frames at `indices`, which must be in rising order; by default all."""
     with reading_from(clip.path), clip.open() as stream:
         frames = ((clip.indices([frame.time])[0], frame) for frame in stream.container.decode(stream))
-        for number in range(clip.count) if wanted is None else wanted:
+        for number in range(clip.count) if indices is None else indices:
             index, frame = next((pair for pair in frames if pair[0] >= number), (None, None))
             if index != number:
                 raise ValueError(f"it has no frame at {clip.start + int(number) / clip.rate:.4f} s")
             yield frame
 
 
-def rgb_frames(clip: Clip, wanted: Iterable[int] | None = None) -> Iterator[Array]:
-    """Yield the `wanted` frames as (H, W, 3) uint8 images, as `Episode.rgb` returns them."""
+def rgb_frames(clip: Clip, indices: Iterable[int] | None = None) -> Iterator[Array]:
+    """Yield the frames at `indices` as (H, W, 3) uint8 images, as `Episode.rgb` returns them."""
     converter = ColorConverter()
-    for frame in decode(clip, wanted):
+    for frame in decode(clip, indices):
         yield converter.to_rgb(frame)
 
 

@@ -33,7 +33,9 @@ def stored_features(path: Path, declared: Mapping[str, Feature]) -> dict[str, Fe
     """
     with pq.ParquetFile(path, pre_buffer=False) as file:
         types = {field.name: field.type for field in file.schema_arrow if not field.name.startswith("__")}
-        features = {key: own for key, own in declared.items() if key in types or key not in BOOKKEEPING}
+        features = {
+            key: feature for key, feature in declared.items() if key in types or key not in BOOKKEEPING
+        }
         for key, stored in types.items():
             dtype = _dtype(stored)
             if key not in declared:
@@ -75,7 +77,9 @@ def plain_column(column: pa.ChunkedArray, key: str, feature: Feature, root: Path
     if feature.dtype == "image":
         return _image_column(column, key, root)
     if feature.dtype == "string" and feature.shape == (1,) and column.type != pa.string():
-        texts = (own[0] if isinstance(own, list) and len(own) == 1 else own for own in column.to_pylist())
+        texts = (
+            cell[0] if isinstance(cell, list) and len(cell) == 1 else cell for cell in column.to_pylist()
+        )
         values = list(texts)
         if not any(isinstance(value, list) for value in values):
             return pa.chunked_array([values], pa.string())

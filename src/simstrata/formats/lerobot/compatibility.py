@@ -97,8 +97,11 @@ def units_of(meanings: Iterable[EpisodeSemantics]) -> list[Units]:
 
 def mixed_units(meanings: Sequence[EpisodeSemantics]) -> str | None:
     """Return a message if the episodes are not all in the same units, or else None."""
-    own = [meaning.conventions.units for meaning in meanings]
-    kinds = [f"episode {own.index(units)} is in {UNIT_DESCRIPTIONS[units]}" for units in units_of(meanings)]
+    dataset_units = [meaning.conventions.units for meaning in meanings]
+    kinds = [
+        f"episode {dataset_units.index(units)} is in {UNIT_DESCRIPTIONS[units]}"
+        for units in units_of(meanings)
+    ]
     return f"it mixes units: {', and '.join(kinds)}" if len(kinds) > 1 else None
 
 

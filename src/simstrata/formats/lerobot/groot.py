@@ -62,8 +62,8 @@ def _parts(key: str, feature: Feature) -> dict[str, dict[str, Any]]:
     columns = feature.columns or [""] * feature.shape[0]
     parts: dict[str, dict[str, Any]] = {}
     start = 0
-    for robot, own in groupby(columns, lambda column: column.rpartition("/")[0]):
-        names = tuple(column.rpartition("/")[2] for column in own)
+    for robot, robot_columns in groupby(columns, lambda column: column.rpartition("/")[0]):
+        names = tuple(column.rpartition("/")[2] for column in robot_columns)
         for kind, run in groupby(_kinds(names)):
             end = start + len(list(run))
             part = _part(key, start, end)
@@ -125,11 +125,15 @@ def joined_modality(modalities: Mapping[Path, Modality], ignore_names: bool) -> 
     joined = {section: dict(parts) for section, parts in first.items()}
     for path, other in others:
         for section, parts in other.items():
-            own = joined.setdefault(section, {})
+            joined_section = joined.setdefault(section, {})
             is_divided = section in ("state", "action")
             if not is_divided:
-                own |= {name: part for name, part in parts.items() if name not in own}
-            agree = own == parts if is_divided else all(own[name] == part for name, part in parts.items())
+                joined_section |= {name: part for name, part in parts.items() if name not in joined_section}
+            agree = (
+                joined_section == parts
+                if is_divided
+                else all(joined_section[name] == part for name, part in parts.items())
+            )
             if not (agree or ignore_names):
                 raise InputError(
                     f"{first_path} and {path} {'divide' if is_divided else 'name'} the {section} differently "

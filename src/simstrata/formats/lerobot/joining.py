@@ -57,7 +57,7 @@ class Joiner:
         self._datasets = datasets
         self._notice = notice
         self._texts = [set(dataset.prompts.values()) for dataset in datasets]
-        texts = [{number: {"task": text} for number, text in own.prompts.items()} for own in datasets]
+        texts = [{number: {"task": text} for number, text in dataset.prompts.items()} for dataset in datasets]
         tasks, self._tasks = join_tables([replace(datasets[0].tasks, records=own) for own in texts])
         self.prompts = [record["task"] for record in tasks.records.values()]
         """The merged dataset's tasks, in order."""
@@ -96,7 +96,10 @@ class Joiner:
         elif all(table.is_tasks for table in known):
             self.renumberings[key] = self._tasks
         else:
-            forms = {(own.name, own.index_field, *sorted(next(iter(own.records.values())))) for own in known}
+            forms = {
+                (table.name, table.index_field, *sorted(next(iter(table.records.values()))))
+                for table in known
+            }
             if len(known) < len(tables) or len(forms) > 1 or set(old_keys) != {key}:
                 name = next(table.name for table in known if not table.is_tasks)
                 raise InputError(
@@ -111,7 +114,7 @@ class Joiner:
         names = {name for dataset in self._datasets for name in side_files(dataset)} - tables
         left_out = []
         for name in sorted(names):
-            if any(Path(name).is_relative_to(own) for own in dropped):
+            if any(Path(name).is_relative_to(dropped_path) for dropped_path in dropped):
                 continue
             is_statistics = "stats" in Path(name).stem.split("_")
             if not (is_statistics or (fault := self._file_fault(name))):
@@ -144,7 +147,7 @@ class Joiner:
         """Return the other writers' keys of `meta/info.json` that hold for the merged dataset."""
         extras = [dataset.info.model_extra or {} for dataset in self._datasets]
         fields = {
-            key: value for own in extras for key, value in own.items() if not _LAYOUT_KEY.fullmatch(key)
+            key: value for extra in extras for key, value in extra.items() if not _LAYOUT_KEY.fullmatch(key)
         }
         differing = [
             key
@@ -181,7 +184,7 @@ class Joiner:
                 for key, value in self.episode_fields(number, location.listed).items():
                     if key != "tasks":
                         values.setdefault(key, []).append(value)
-        return [pa.field(key, _arrow_type(key, own)) for key, own in values.items()]
+        return [pa.field(key, _arrow_type(key, column)) for key, column in values.items()]
 
     def renumbered(self, number: int, entry: EpisodeData, path: Path) -> EpisodeData:
         """Return an episode of the dataset with this number, from the file `path`, with its new indices."""
@@ -190,7 +193,7 @@ class Joiner:
             new = renumberings[number]
             values = entry.numbers(key)
             old, places = np.unique(values, return_inverse=True)
-            if unlisted := [own for own in old.tolist() if own not in new and not own < 0]:
+            if unlisted := [number for number in old.tolist() if number not in new and not number < 0]:
                 raise DamagedDataError(
                     f"{path} has the {key} {unlisted[0]}, which is not in the table that it indexes. "
                     f"Give --drop {key}."
@@ -210,11 +213,11 @@ class Joiner:
 
 def _arrow_type(key: str, values: list[Any]) -> pa.DataType:
     try:
-        found = pa.array(values).type
-        if "struct<>" in str(found):
+        inferred = pa.array(values).type
+        if "struct<>" in str(inferred):
             raise pa.ArrowInvalid("Parquet has no empty objects")
     except (pa.ArrowException, OverflowError) as error:
         raise InputError(
             f"The episodes' field {key} does not fit one column of v3 ({error}). Give --format lerobot-v2.1."
         ) from error
-    return found
+    return inferred

@@ -49,7 +49,7 @@ class VideoSpec(NamedTuple):
 
 def control_keys(features: Collection[str]) -> ControlKeys | None:
     """Return the naming scheme that a dataset's state and action keys follow, or None."""
-    return next((own for own in CONTROL_KEYS.values() if {*own.state, own.action} <= set(features)), None)
+    return next((keys for keys in CONTROL_KEYS.values() if {*keys.state, keys.action} <= set(features)), None)
 
 
 def is_wrist(camera: Camera) -> bool:

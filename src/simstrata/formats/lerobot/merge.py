@@ -113,31 +113,31 @@ def merge(
     Returns:
         The new dataset's path and format, its numbers of episodes and frames, and any notices.
     """
-    wanted = validate_settings(MergeOptions, deep_merge({}, options))
+    settings = validate_settings(MergeOptions, deep_merge({}, options))
     datasets = [LeRobotReader(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
     if not (total := sum(dataset.info.total_episodes for dataset in datasets)):
         raise InputError("There are no episodes to merge.")
-    inputs = _agree(datasets, wanted)
+    inputs = _agree(datasets, settings)
     any_v3 = any(dataset.info.is_v3 for dataset in datasets)
     format = (
         "lerobot-v3"
-        if wanted.format in ("lerobot", "lerobot-v3") or (any_v3 and not wanted.format)
+        if settings.format in ("lerobot", "lerobot-v3") or (any_v3 and not settings.format)
         else "lerobot-v2.1"
     )
     notices = [notice for dataset in datasets for notice in dataset.notices]
-    joiner = Joiner(datasets, [source.keys for source in inputs], wanted.drop, notices.append)
+    joiner = Joiner(datasets, [source.keys for source in inputs], settings.drop, notices.append)
     features = _joined_features(inputs)
     features |= {key: features[key].model_copy(update={"dtype": "int64"}) for key in joiner.renumberings}
     parts = [(source.dataset.root, source.meanings) for source in inputs]
-    check_compatibility(parts, wanted.ignore_effects, notices.append)
+    check_compatibility(parts, settings.ignore_effects, notices.append)
     described = {s.dataset.root: renamed_modality(s.modality, s.keys) for s in inputs if s.modality}
-    modality = joined_modality(described, wanted.ignore_names)
+    modality = joined_modality(described, settings.ignore_names)
     if format != "lerobot-v3":
-        _check_for_v2(features, wanted)
+        _check_for_v2(features, settings)
     robots = list(dict.fromkeys(dataset.info.robot_type for dataset in datasets))
     if robots[1:]:
         notices.append(f"The robot types differ ({', '.join(map(str, robots))}). The first is kept.")
-    info = new_info(schema.VERSIONS[format], datasets[0].info.fps, robots[0], features, wanted.file_mb)
+    info = new_info(schema.VERSIONS[format], datasets[0].info.fps, robots[0], features, settings.file_mb)
     info = info.model_copy(update=joiner.info_fields())
     fields = joiner.episode_types() if info.is_v3 else []
     if not all(dataset.info.trains_on_all for dataset in datasets):
@@ -147,13 +147,13 @@ def merge(
     copies = 0
     with (
         destination(
-            out, [dataset.root for dataset in datasets], "--overwrite", overwrite=wanted.overwrite
-        ) as place,
-        LeRobotWriter(place.staged, info, notices.append) as writer,
+            out, [dataset.root for dataset in datasets], "--overwrite", overwrite=settings.overwrite
+        ) as output,
+        LeRobotWriter(output.staged, info, notices.append) as writer,
     ):
         writer.modality = modality
         writer.start_with(joiner.prompts, fields)
-        joiner.write_files(place.staged)
+        joiner.write_files(output.staged)
         progress("Merging", 0, total)
         for number, source in enumerate(inputs):
             for (listed, origin), meaning in zip(
@@ -165,7 +165,7 @@ def merge(
                     conventions=meaning.conventions.stored(),
                     listed=joiner.episode_fields(number, listed),
                 )
-                with tempfile.TemporaryDirectory(dir=place.parts) as folder:
+                with tempfile.TemporaryDirectory(dir=output.parts) as folder:
                     converted = _converted(entry, source, Path(folder), notices)
                     writer.add(joiner.renumbered(number, converted, location.rows))
                 copies += not seen.is_new(entry.origin)
@@ -173,20 +173,22 @@ def merge(
     if copies:
         notices.append(f"{copies} of the episodes are copies of others.")
     return ExportResult(
-        place.path, format, total, writer.info.total_frames, 0, [*dict.fromkeys(notices), *place.notices]
+        output.path, format, total, writer.info.total_frames, 0, [*dict.fromkeys(notices), *output.notices]
     )
 
 
-def _agree(datasets: Sequence[LeRobotReader], wanted: MergeOptions) -> list[_Input]:
+def _agree(datasets: Sequence[LeRobotReader], settings: MergeOptions) -> list[_Input]:
     known = dict.fromkeys(key for dataset in datasets for key in dataset.info.content)
     files = [Path(name) for dataset in datasets for name in side_files(dataset)]
-    for key in (*wanted.rename, *wanted.drop):
-        if key not in known and not (key in wanted.drop and any(own.is_relative_to(key) for own in files)):
+    for key in (*settings.rename, *settings.drop):
+        if key not in known and not (
+            key in settings.drop and any(file.is_relative_to(key) for file in files)
+        ):
             raise unknown_name_error("feature", key, known)
-    inputs = [_kept(dataset, wanted) for dataset in datasets]
+    inputs = [_kept(dataset, settings) for dataset in datasets]
     for first, other in itertools.combinations(inputs, 2):  # One without column names fits any other.
         differences = list(
-            feature_differences(first.features, _comparable(other, first), not wanted.ignore_names)
+            feature_differences(first.features, _comparable(other, first), not settings.ignore_names)
         )
         advice = " Settle features with --rename OLD=NEW, --drop KEY or --resolution." if differences else ""
         differences[:0] = controller_differences(first.meanings, other.meanings)
@@ -214,18 +216,18 @@ def _joined_features(inputs: Sequence[_Input]) -> dict[str, Feature]:
     """Return each feature as the first dataset that names its columns has it, with the widest `dtype`."""
     features = {}
     for key, first in inputs[0].features.items():
-        given = [source.features[key] for source in inputs]
-        features[key] = next((feature for feature in given if feature.columns), first)
+        declared = [source.features[key] for source in inputs]
+        features[key] = next((feature for feature in declared if feature.columns), first)
         if first.is_number:
-            dtype = np.result_type(*(feature.dtype for feature in given)).name
+            dtype = np.result_type(*(feature.dtype for feature in declared)).name
             features[key] = features[key].model_copy(update={"dtype": dtype})
     return features
 
 
-def _kept(dataset: LeRobotReader, wanted: MergeOptions) -> _Input:
+def _kept(dataset: LeRobotReader, settings: MergeOptions) -> _Input:
     content = dataset.info.content
     features = dict[str, Feature]()
-    keys = {key: wanted.rename.get(key, key) for key in content if key not in wanted.drop}
+    keys = {key: settings.rename.get(key, key) for key in content if key not in settings.drop}
     for old, new in keys.items():
         if new in features or new in schema.BOOKKEEPING:
             raise InputError(f"{dataset.root} would have two features named {new}. Drop or rename the other.")
@@ -238,11 +240,11 @@ def _kept(dataset: LeRobotReader, wanted: MergeOptions) -> _Input:
             raise DamagedDataError(f"Every video of {old} in {dataset.root} is missing. Give --drop {old}.")
         if feature.dtype == UNKNOWN:
             raise InputError(f"{dataset.root} does not declare its column {old}. Give --drop {old}.")
-        if wanted.resolution and feature.dtype == "video" and not feature.is_depth:
-            features[new] = image_feature("video", wanted.resolution)
+        if settings.resolution and feature.dtype == "video" and not feature.is_depth:
+            features[new] = image_feature("video", settings.resolution)
     meanings = [meaning.renamed(keys) for meaning in read_semantics(dataset)]
     modality = custom_modality(dataset)
-    dataset.leave_out(wanted.drop)
+    dataset.leave_out(settings.drop)
     return _Input(dataset, keys, features, meanings, modality)
 
 
@@ -269,8 +271,8 @@ def _joined_splits(datasets: Sequence[LeRobotReader]) -> dict[str, str]:
     return {name: f"{start}:{end}" for name, (start, end) in ranges.items()}
 
 
-def _check_for_v2(features: Mapping[str, Feature], wanted: MergeOptions) -> None:
-    if wanted.file_mb:
+def _check_for_v2(features: Mapping[str, Feature], settings: MergeOptions) -> None:
+    if settings.file_mb:
         raise InputError("--file-mb is for lerobot-v3. Version 2.1 has a file for each episode.")
     for key, feature in features.items():
         if feature.is_depth or not (feature.is_number or feature.is_image or feature.dtype == "string"):

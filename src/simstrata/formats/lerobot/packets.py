@@ -98,11 +98,11 @@ class VideoConcatenator:
         self.bytes = 0
 
     def add(self, clip: Packets) -> None:
-        for order, (index, packet) in enumerate(zip(clip.indices.tolist(), clip.packets, strict=True)):
+        for decode_index, (index, packet) in enumerate(zip(clip.indices.tolist(), clip.packets, strict=True)):
             packet.stream = self._stream
             packet.time_base = self._tick
             packet.pts = self.frames + index
-            packet.dts = self.frames + order - clip.delay
+            packet.dts = self.frames + decode_index - clip.delay
             packet.duration = 1
             self._container.mux_one(packet)
         self.frames += len(clip.packets)

@@ -64,7 +64,9 @@ class LeRobotReader:
         self.info = self.declared.model_copy()
         """The same, corrected by what the dataset's files hold."""
         self.tasks = read_tasks(root, self.info)
-        self.prompts: dict[int, str] = {number: own["task"] for number, own in self.tasks.records.items()}
+        self.prompts: dict[int, str] = {
+            number: record["task"] for number, record in self.tasks.records.items()
+        }
         """The dataset's prompts, by `task_index`."""
         self.absent: list[str] = []
         """The features that are declared, but have no column in the first data file."""
@@ -94,7 +96,7 @@ class LeRobotReader:
     def leave_out(self, keys: Collection[str]) -> None:
         """Read on as if the dataset did not have these features, so that no fault in them matters."""
         self.left_out = keys
-        self.info.features = {key: own for key, own in self.info.features.items() if key not in keys}
+        self.info.features = {key: feature for key, feature in self.info.features.items() if key not in keys}
 
     @cached_property
     def indexed(self) -> dict[str, Table]:

@@ -102,7 +102,7 @@ class Feature(BaseModel):
     def columns(self) -> list[str] | None:
         """The names of a numeric feature's columns, or None if they are not named."""
         groups = self.names.values() if isinstance(self.names, dict) else ()
-        readings = map(_flat_names, (self.names, *(own for own in groups if isinstance(own, list))))
+        readings = map(_flat_names, (self.names, *(group for group in groups if isinstance(group, list))))
         return next((names for names in readings if self.is_number and (len(names),) == self.shape), None)
 
 

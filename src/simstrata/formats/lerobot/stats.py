@@ -29,8 +29,8 @@ def number_stats(features: Mapping[str, Array], quantiles: bool) -> dict[str, St
     found = {}
     first = 0
     for key, values in features.items():
-        own = {name: stat[first : first + values[0].size] for name, stat in columns.items()}
-        found[key] = _listed(own, values.shape[1:], len(values))
+        feature_stats = {name: stat[first : first + values[0].size] for name, stat in columns.items()}
+        found[key] = _listed(feature_stats, values.shape[1:], len(values))
         first += values[0].size
     return found
 

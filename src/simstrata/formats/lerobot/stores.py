@@ -197,7 +197,11 @@ class V3Store:
     def add_line(self, line: Mapping[str, Any], stats: Mapping[str, Stats]) -> None:
         if not self._lines and "meta/episodes" not in self._open:
             self._next("meta/episodes")
-        flat = {f"stats/{key}/{name}": value for key, own in stats.items() for name, value in own.items()}
+        flat = {
+            f"stats/{key}/{name}": value
+            for key, feature_stats in stats.items()
+            for name, value in feature_stats.items()
+        }
         self._lines.append({**line, **flat, **self._place("meta/episodes")})
         if len(self._lines) == LINES_AT_ONCE:
             self._write_lines()
@@ -218,8 +222,10 @@ class V3Store:
     def _write_lines(self) -> None:
         if self._columns is None:
             others = {field.name for field in self.other_fields}
-            own = [pa.field(key, _type(value)) for key, value in self._lines[0].items() if key not in others]
-            self._columns = pa.schema([*own, *self.other_fields])
+            fields = [
+                pa.field(key, _type(value)) for key, value in self._lines[0].items() if key not in others
+            ]
+            self._columns = pa.schema([*fields, *self.other_fields])
         table = pa.Table.from_pylist(self._lines, self._columns)
         if "meta/episodes" not in self._open:
             chunk, number = self._place("meta/episodes").values()

@@ -152,7 +152,9 @@ def write_table(table: Table, root: Path, like: Path) -> None:
     """Write a table into the dataset at `root`, with the column types of its file in `like`."""
     path = root / table.name
     path.parent.mkdir(parents=True, exist_ok=True)
-    records: list[Mapping[str, Any]] = [{table.index_field: n} | own for n, own in table.records.items()]
+    records: list[Mapping[str, Any]] = [
+        {table.index_field: n} | record for n, record in table.records.items()
+    ]
     if path.suffix == ".jsonl":
         path.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="ascii")
     else:

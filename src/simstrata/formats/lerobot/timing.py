@@ -78,4 +78,6 @@ def _frame_times(clip: Clip) -> list[Fraction]:
     """Return the time of each frame that a video file shows, in order."""
     with reading_from(clip.path), clip.open() as stream:
         packets = stream.container.demux(stream)
-        return sorted(own.pts * stream.time_base for own in packets if own.size and not own.is_discard)
+        return sorted(
+            packet.pts * stream.time_base for packet in packets if packet.size and not packet.is_discard
+        )

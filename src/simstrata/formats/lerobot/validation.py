@@ -75,8 +75,8 @@ class _Checker:
             try:
                 entry = dataset.entry(location, origin)
                 with reading_from(location.rows):
-                    found = [*self._check_rows(location, entry, stored), *self._check_images(entry)]
-                yield from (f"Episode {location.index}: {message}." for message in found)
+                    faults = [*self._check_rows(location, entry, stored), *self._check_images(entry)]
+                yield from (f"Episode {location.index}: {message}." for message in faults)
             except DamagedDataError as error:
                 is_whole = False
                 yield str(error)
@@ -160,8 +160,10 @@ class _Checker:
         )
         self._stats.add({key: values.astype(np.float64) for key, values in numbers.items()}, {}, len(entry))
         if stored is not None:
-            own = stored.get("stats", {}) if stored.get("episode_index") == location.index else {}
-            yield from _wrong_stats(own, number_stats(numbers, False), self._dataset.declared.content)
+            stored_stats = stored.get("stats", {}) if stored.get("episode_index") == location.index else {}
+            yield from _wrong_stats(
+                stored_stats, number_stats(numbers, False), self._dataset.declared.content
+            )
 
     def _check_images(self, entry: EpisodeData) -> Iterator[str]:
         for key, clip in entry.clips.items():

@@ -107,8 +107,8 @@ def _write_episode(options: ExportOptions, episode: Episode, folder: Path) -> No
         if "path" in meta.details:
             state["target_path"] = np.array(meta.details["path"])
         for camera, key in keys.items():
-            place = from_matrix(episode.camera_pose(camera, row) @ USD_FROM_CAMERA)
-            state |= {f"{key}.position": place[:3], f"{key}.orientation": place[3:]}
+            camera_pose = from_matrix(episode.camera_pose(camera, row) @ USD_FROM_CAMERA)
+            state |= {f"{key}.position": camera_pose[:3], f"{key}.orientation": camera_pose[3:]}
             _write_images(episode, camera, row, folder / "state", key, step)
         np.savez(folder / COMMON / f"{step}.npz", **state)
         write_npy(np.array(state | labels), folder / COMMON / f"{step}.npy")

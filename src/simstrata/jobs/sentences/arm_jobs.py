@@ -20,37 +20,39 @@ from simstrata.tasks.registry import describe_task
 from simstrata.utils.errors import InputError
 
 
-def task_job(said: Sentence, robots: dict[str, int], lexicon: Lexicon) -> dict[str, Any]:
+def task_job(sentence: Sentence, robots: dict[str, int], lexicon: Lexicon) -> dict[str, Any]:
     """Return the `collect` job for the sentence's task, or a `sweep` job if it names several."""
     is_dual = sum(robots.values()) == 2
-    tasks = list(dict.fromkeys(_dual(term, lexicon) if is_dual else term.value for term in said.take("task")))
+    tasks = list(
+        dict.fromkeys(_dual(term, lexicon) if is_dual else term.value for term in sentence.take("task"))
+    )
     is_sweep = tasks[1:] or tasks[0][0] == "*"
-    is_each = said.has("each", "sweep") or said.take("task")[0].text.startswith(("each", "every"))
-    if is_sweep and said.count("episodes") and not is_each:
+    is_each = sentence.has("each", "sweep") or sentence.take("task")[0].text.startswith(("each", "every"))
+    if is_sweep and sentence.count("episodes") and not is_each:
         raise InputError(
             "With several tasks, say whether the number is of each, as in '50 episodes each of'."
         )
-    if is_sweep and not said.has("each", "sweep") and tasks[1:]:
+    if is_sweep and not sentence.has("each", "sweep") and tasks[1:]:
         raise InputError("No task does both, one after the other. For a run of each, say 'each' or 'sweep'.")
-    if term := said.between(
+    if term := sentence.between(
         ("camera", "layers", "size", "fps", "randomise", "format", "backend", "renderer"), ("task",)
     ):
         raise InputError(f"{term.text!r} would hold for every task. To set one task's, write a job file.")
-    said.take("film", *("each", "sweep") * bool(is_sweep))
+    sentence.take("film", *("each", "sweep") * bool(is_sweep))
     if tasks[0][0] == "*":
-        if tasks[1:] or robots or said.has("camera", "every camera"):
+        if tasks[1:] or robots or sentence.has("camera", "every camera"):
             raise InputError("The tasks differ in their arms and cameras, so with all of them name none.")
-        return {"kind": "sweep", "tasks": ["*"]} | outputs.image_settings(said, [])
-    entries = [_task(said, name, dict(options), robots) for name, options in tasks]
+        return {"kind": "sweep", "tasks": ["*"]} | outputs.image_settings(sentence, [])
+    entries = [_task(sentence, name, dict(options), robots) for name, options in tasks]
     if not is_sweep:
         cameras = entries[0].pop("cameras")
-        return {"kind": "collect"} | entries[0] | outputs.image_settings(said, cameras)
+        return {"kind": "collect"} | entries[0] | outputs.image_settings(sentence, cameras)
     names = Counter(entry["task"] for entry in entries)
     for entry in (entry for entry in entries if names[entry["task"]] > 1):
         entry["name"] = "_".join([entry["task"], *map(str, (entry["options"] or {}).values())])
     entries = [{key: value for key, value in entry.items() if value} for entry in entries]
     listed = [entry if len(entry) > 1 else entry["task"] for entry in entries]
-    return {"kind": "sweep", "tasks": listed} | outputs.image_settings(said, [])
+    return {"kind": "sweep", "tasks": listed} | outputs.image_settings(sentence, [])
 
 
 def _dual(task: Term, lexicon: Lexicon) -> Any:
@@ -61,70 +63,74 @@ def _dual(task: Term, lexicon: Lexicon) -> Any:
     return meanings[0].value if is_task else task.value
 
 
-def _task(said: Sentence, name: str, options: dict[str, Any], robots: dict[str, int]) -> dict[str, Any]:
+def _task(sentence: Sentence, name: str, options: dict[str, Any], robots: dict[str, int]) -> dict[str, Any]:
     """Return one task's job entry, after checking that it has the arms, setting and cameras named."""
-    kind = find_task(name)
+    task_class = find_task(name)
     named = [robot for robot in robots if robot != ANY_ARM]
     for robot in filter(is_mobile, named):
         raise InputError(
-            f"{kind.name} is a task for arms, and {robot} has none. It drives, alone or in a fleet."
+            f"{task_class.name} is a task for arms, and {robot} has none. It drives, alone or in a fleet."
         )
-    if named and "arm" in kind.model_fields:
+    if named and "arm" in task_class.model_fields:
         options["arm"] = named[0]
-    elif named and "definition" in kind.model_fields:
+    elif named and "definition" in task_class.model_fields:
         options["robot"] = named[0]
-    if robots or said.has("setting"):
-        task = make_task(kind, options)
+    if robots or sentence.has("setting"):
+        task = make_task(task_class, options)
         with wrap_task_errors(task):
             world = task.build(np.random.default_rng(0))
         arms = [arm.name for arm in world.arms.values()]
         is_alike = all(any(arm.startswith(Path(robot).stem) for arm in arms) for robot in named)
         if robots and not (is_alike and sum(robots.values()) == len(arms)):
-            theirs = " and ".join(f"{count} {arm}" for arm, count in Counter(arms).items())
+            task_arms = " and ".join(f"{count} {arm}" for arm, count in Counter(arms).items())
             asked = " and ".join(f"{count} {robot}" for robot, count in robots.items())
             raise InputError(
-                f"{kind.name} is done by {theirs}, not by {asked}. For another arm, write a YAML task."
+                f"{task_class.name} is done by {task_arms}, not by {asked}. "
+                "For another arm, write a YAML task."
             )
-        for term in said.take("setting"):
+        for term in sentence.take("setting"):
             if world.spec.body(term.value) is None:
                 raise InputError(
-                    f"{kind.name} has no {term.value}. A YAML task can have `setting: table` or `kitchen`."
+                    f"{task_class.name} has no {term.value}. "
+                    "A YAML task can have `setting: table` or `kitchen`."
                 )
     cameras: list[str] = []
-    if said.has("camera", "every camera"):
+    if sentence.has("camera", "every camera"):
         offered = (
-            describe_task(kind)["cameras"]
-            if "definition" not in kind.model_fields
-            else _built_cameras(kind, options)
+            describe_task(task_class)["cameras"]
+            if "definition" not in task_class.model_fields
+            else _built_cameras(task_class, options)
         )
-        cameras = offered if said.take("every camera") else outputs.camera_names(said, offered)
-        if outputs.adds_to_default(said, cameras):
-            cameras = list(dict.fromkeys([*kind.cameras, *cameras]))
+        cameras = offered if sentence.take("every camera") else outputs.camera_names(sentence, offered)
+        if outputs.adds_to_default(sentence, cameras):
+            cameras = list(dict.fromkeys([*task_class.cameras, *cameras]))
     return {"task": name, "options": options or None, "cameras": cameras}
 
 
-def _built_cameras(kind: Any, options: dict[str, Any]) -> list[str]:
-    world = make_task(kind, options).build(np.random.default_rng(0))
+def _built_cameras(task_class: Any, options: dict[str, Any]) -> list[str]:
+    world = make_task(task_class, options).build(np.random.default_rng(0))
     return [camera.name for camera in world.compile().scene.cameras]
 
 
-def mimic_job(said: Sentence, robots: dict[str, int]) -> dict[str, Any]:
+def mimic_job(sentence: Sentence, robots: dict[str, int]) -> dict[str, Any]:
     """Return the `mimic` job that a sentence describes."""
-    source = said.value("source")
-    if not (said.take("mimic") and source):
+    source = sentence.value("source")
+    if not (sentence.take("mimic") and source):
         raise InputError(
             "To amplify demonstrations, name their folder, as in 'amplify demos/ to 200 episodes'. "
             "To say where the result goes, give --out."
         )
-    for term in said.take("episodes"):  # A number of sources is not the number to make.
-        before = said.before(term)
+    for term in sentence.take("episodes"):  # A number of sources is not the number to make.
+        before = sentence.before(term)
         if before.kind in ("mimic", "from", "own") or before.text in ("with", "use", "using"):
-            said.terms[said.terms.index(term)] = replace(term, count=None)
-    if said.count("episodes") is None:
+            sentence.terms[sentence.terms.index(term)] = replace(term, count=None)
+    if sentence.count("episodes") is None:
         raise InputError("Say how many episodes to make, as in 'amplify demos/ to 200 episodes'.")
-    if not said.has("task") and robots:
+    if not sentence.has("task") and robots:
         raise InputError("The arm is the sources'. Leave it out, or name a task too.")
-    task = said.value("task")
-    entry = _task(said, task[0], dict(task[1]), robots) if task else {"cameras": said.values("camera")}
+    task = sentence.value("task")
+    entry = (
+        _task(sentence, task[0], dict(task[1]), robots) if task else {"cameras": sentence.values("camera")}
+    )
     cameras = entry.pop("cameras")
-    return {"kind": "mimic", "source": source} | entry | outputs.image_settings(said, cameras)
+    return {"kind": "mimic", "source": source} | entry | outputs.image_settings(sentence, cameras)

@@ -156,7 +156,9 @@ def _objects() -> dict[Words, str]:
 
 def _robot_files() -> dict[str, tuple[str, Path]]:
     """Find the built-in robots and arms, and the YAML files in the user's `robots` asset folders."""
-    own = (file for folder in reversed(search_folders()) for file in sorted(folder.glob("robots/*.y*ml")))
-    files = {file.stem: (str(file.absolute()), file) for file in own}
+    user_files = (
+        file for folder in reversed(search_folders()) for file in sorted(folder.glob("robots/*.y*ml"))
+    )
+    files = {file.stem: (str(file.absolute()), file) for file in user_files}
     files |= {name: (name, _ASSETS / "mobile" / f"{name}.yaml") for name in BUILTIN_ROBOTS}
     return files | {name: (name, _ASSETS / "arms" / f"{name}.yaml") for name in BUILTIN_ARMS}

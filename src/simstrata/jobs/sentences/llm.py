@@ -78,11 +78,17 @@ def ask_model(sentence: str, url: str, model: str | None = None, timeout: float 
 def _instructions() -> str:
     tasks = []
     for name in task_names():
-        kind = find_task(name)
-        own = [key for key in kind.model_fields if key not in ("assets", "safety", "grasping_mode", "grasps")]
-        summary = (kind.__doc__ or "").partition("\n")[0]
-        cameras = kind.offered_cameras or kind.cameras
-        tasks.append(f"- {name}: {summary} Cameras: {', '.join(cameras)}. Options: {', '.join(own)}.")
+        task_class = find_task(name)
+        option_names = [
+            key
+            for key in task_class.model_fields
+            if key not in ("assets", "safety", "grasping_mode", "grasps")
+        ]
+        summary = (task_class.__doc__ or "").partition("\n")[0]
+        cameras = task_class.offered_cameras or task_class.cameras
+        tasks.append(
+            f"- {name}: {summary} Cameras: {', '.join(cameras)}. Options: {', '.join(option_names)}."
+        )
     lists = {
         "Mobile robots": BUILTIN_ROBOTS,
         "Arms, for fleets": BUILTIN_ARMS,

@@ -20,11 +20,11 @@ FILM_STRIDE = 15
 """The stride of the robots' own cameras when only a film is asked for: two frames a second."""
 
 
-def _place(said: Sentence) -> dict[str, Any]:
-    scene = said.value("scene")
-    racks = said.count("racks")
-    rooms = said.count("rooms")
-    implied = ["warehouse"] * said.has("racks") + ["office"] * said.has("rooms")
+def _place(sentence: Sentence) -> dict[str, Any]:
+    scene = sentence.value("scene")
+    racks = sentence.count("racks")
+    rooms = sentence.count("rooms")
+    implied = ["warehouse"] * sentence.has("racks") + ["office"] * sentence.has("rooms")
     if implied and len({scene or implied[0], *implied}) > 1:
         raise InputError("Racks are the warehouse's, and rooms the office's. A job has one scene.")
     return {"scene": scene or next(iter(implied), None), "racks": racks, "rooms": rooms}
@@ -40,101 +40,114 @@ def _devices(robot: str, lexicon: Lexicon) -> dict[str, str]:
     return {name: str(entry.get("type")) for name, entry in entries if isinstance(entry, dict)}
 
 
-def _cameras(said: Sentence, devices: dict[str, str], *views: str) -> list[str]:
+def _cameras(sentence: Sentence, devices: dict[str, str], *views: str) -> list[str]:
     """Return the cameras that a sentence names, among the robots' own and these outside views."""
-    return outputs.camera_names(said, [*(name for name, kind in devices.items() if kind == "camera"), *views])
+    return outputs.camera_names(
+        sentence, [*(name for name, kind in devices.items() if kind == "camera"), *views]
+    )
 
 
-def _sensors(said: Sentence, devices: dict[str, str]) -> list[str] | None:
-    for term in said.take("sensor"):
+def _sensors(sentence: Sentence, devices: dict[str, str]) -> list[str] | None:
+    for term in sentence.take("sensor"):
         if term.value not in devices:
             raise InputError(f"No robot here has a {term.text}. The sensors are: {', '.join(devices)}.")
-    return said.values("sensor") or None
+    return sentence.values("sensor") or None
 
 
-def drive_job(said: Sentence, robot: str, lexicon: Lexicon) -> dict[str, Any]:
+def drive_job(sentence: Sentence, robot: str, lexicon: Lexicon) -> dict[str, Any]:
     """Return the `drive` job that a sentence describes for one mobile robot."""
     devices = _devices(robot, lexicon)
-    cameras = _cameras(said, devices, CHASE)
-    said.take("drives", "film")
-    if said.value("placement") == "grid":
+    cameras = _cameras(sentence, devices, CHASE)
+    sentence.take("drives", "film")
+    if sentence.value("placement") == "grid":
         raise InputError("A single robot starts at a random place. A grid is for fleets.")
-    job = {"kind": "drive", "robot": robot, "scenario": said.value("scenario")} | _place(said)
-    job |= {"rig": "multi" if said.take("every camera") else None} | outputs.image_settings(said, cameras)
-    return job | {"sensors": _sensors(said, devices)} | {"video": _video(said, [])}
+    job = {"kind": "drive", "robot": robot, "scenario": sentence.value("scenario")} | _place(sentence)
+    job |= {"rig": "multi" if sentence.take("every camera") else None} | outputs.image_settings(
+        sentence, cameras
+    )
+    return job | {"sensors": _sensors(sentence, devices)} | {"video": _video(sentence, [])}
 
 
-def _video(said: Sentence, views: list[str]) -> dict[str, Any] | None:
+def _video(sentence: Sentence, views: list[str]) -> dict[str, Any] | None:
     """Return the job's `video` settings: these views, and the size and rate if a film is asked for."""
-    size, fps = outputs.size_and_rate(said) if said.has("film") else (None, None)
+    size, fps = outputs.size_and_rate(sentence) if sentence.has("film") else (None, None)
     return {
         key: value for key, value in (("cameras", views), ("resolution", size), ("fps", fps)) if value
     } or None
 
 
-def _duration(said: Sentence) -> float | None:
+def _duration(sentence: Sentence) -> float | None:
     """Return an episode's duration in seconds, or None. Adjacent minutes and seconds are added up."""
-    terms = said.take("seconds")
+    terms = sentence.take("seconds")
     for first, second in pairwise(terms):
-        before = said.before(second)
+        before = sentence.before(second)
         if first.value <= second.value or first is not (
-            said.before(before) if before.kind == "and" else before
+            sentence.before(before) if before.kind == "and" else before
         ):
             raise InputError(f"It says both {first.text!r} and {second.text!r}. An episode has one length.")
     seconds = sum((term.count or 0) * term.value for term in terms)
     return (int(seconds) if seconds == int(seconds) else seconds) if terms else None
 
 
-def fleet_job(said: Sentence, robots: dict[str, int], lexicon: Lexicon) -> dict[str, Any]:
+def fleet_job(sentence: Sentence, robots: dict[str, int], lexicon: Lexicon) -> dict[str, Any]:
     """Return the `fleet` job that a sentence describes for these robots."""
     if ANY_ARM in robots and "panda" in robots:
         raise InputError("Say which arm each is.")
     robots = {"panda" if robot == ANY_ARM else robot: count for robot, count in robots.items()}
     has_mobiles = any(map(is_mobile, robots))
-    if not has_mobiles and not said.has("scene", "racks", "rooms", "fleet"):
+    if not has_mobiles and not sentence.has("scene", "racks", "rooms", "fleet"):
         raise InputError(f"Say what the arm is to do. Tasks: {', '.join(task_names())}.")
-    if said.take("fleet") and sum(robots.values()) == 1:
+    if sentence.take("fleet") and sum(robots.values()) == 1:
         raise InputError("Say how many robots the fleet has.")
-    if len(robots) > 1 and (term := said.between(("camera", "sensor", "layers", "seconds"), ROBOTS)):
+    if len(robots) > 1 and (term := sentence.between(("camera", "sensor", "layers", "seconds"), ROBOTS)):
         raise InputError(f"{term.text!r} would hold for every robot. To set one robot's, write a job file.")
-    for term in said.take("each"):
-        if said.has("episodes") and said.before(term).kind != "seconds":
+    for term in sentence.take("each"):
+        if sentence.has("episodes") and sentence.before(term).kind != "seconds":
             raise InputError(
                 "The robots of a fleet share their episodes. For a run of each, give a sentence for each."
             )
-    if said.value("scenario") not in (None, "random_path"):
+    if sentence.value("scenario") not in (None, "random_path"):
         raise InputError(
             "The robots of a fleet drive to goals. Other scenarios are for one robot, with no set duration."
         )
-    said.take("works", *["drives"] * has_mobiles)
+    sentence.take("works", *["drives"] * has_mobiles)
     devices = {name: kind for robot in robots for name, kind in _devices(robot, lexicon).items()}
-    names = _cameras(said, devices, *VIEWS)
+    names = _cameras(sentence, devices, *VIEWS)
     views = [name for name in names if name in VIEWS]
     cameras = [name for name in names if name not in VIEWS]
-    is_film = bool(said.take("film"))
-    if is_film and any(said.before(term).kind == "from" for term in said.take("camera")):
+    is_film = bool(sentence.take("film"))
+    if is_film and any(sentence.before(term).kind == "from" for term in sentence.take("camera")):
         owners = [
             (Path(robot).stem, i, _devices(robot, lexicon)) for robot, n in robots.items() for i in range(n)
         ]
-        views += [f"{robot}_{i}_{name}" for robot, i, own in owners for name in cameras if name in own]
-    if views and not said.has("state only") and (not is_film or said.has("layers", "format")):
+        views += [
+            f"{robot}_{i}_{name}"
+            for robot, i, robot_devices in owners
+            for name in cameras
+            if name in robot_devices
+        ]
+    if views and not sentence.has("state only") and (not is_film or sentence.has("layers", "format")):
         cameras = names
-    if is_film and (cameras or said.has("layers", "every camera", "format")) and said.has("size", "fps"):
+    if (
+        is_film
+        and (cameras or sentence.has("layers", "every camera", "format"))
+        and sentence.has("size", "fps")
+    ):
         raise InputError(
             "It is not clear whether the size or rate is the film's or the robots' cameras'. Use --set."
         )
     job = {
         "kind": "fleet",
         "robots": robots,
-        "duration": _duration(said),
-        "placement": said.value("placement"),
+        "duration": _duration(sentence),
+        "placement": sentence.value("placement"),
     }
     # For a film, "all views" are its own, and not the robots' cameras.
-    rigs = [term for term in said.take("every camera") if not is_film or "cam" in term.text]
-    job |= _place(said) | {"rig": "multi" if rigs else None}
-    if views and said.has("state only"):
-        said.terms = [term for term in said.terms if term.kind != "camera" or cameras]
-    job |= outputs.image_settings(said, cameras, not is_film) | {"sensors": _sensors(said, devices)}
-    if is_film and not (cameras or rigs or said.has("layers", "format", "state only")):
+    rigs = [term for term in sentence.take("every camera") if not is_film or "cam" in term.text]
+    job |= _place(sentence) | {"rig": "multi" if rigs else None}
+    if views and sentence.has("state only"):
+        sentence.terms = [term for term in sentence.terms if term.kind != "camera" or cameras]
+    job |= outputs.image_settings(sentence, cameras, not is_film) | {"sensors": _sensors(sentence, devices)}
+    if is_film and not (cameras or rigs or sentence.has("layers", "format", "state only")):
         job["stride"] = FILM_STRIDE
-    return job | {"video": _video(said, views)}
+    return job | {"video": _video(sentence, views)}

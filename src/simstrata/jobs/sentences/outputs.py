@@ -12,13 +12,13 @@ _NEEDS = {"coco": ["masks"], "bop": ["masks"]}
 """The layers that each format requires."""
 
 
-def camera_names(said: Sentence, offered: Collection[str]) -> list[str]:
+def camera_names(sentence: Sentence, offered: Collection[str]) -> list[str]:
     """Return the cameras that a sentence names, with aliases resolved. Each must be in `offered`."""
-    if term := said.between(("layers", "size", "fps"), ("camera",)):
+    if term := sentence.between(("layers", "size", "fps"), ("camera",)):
         raise InputError(f"{term.text!r} would hold for every camera. To set one camera's, write a job file.")
     aliases = {"stereo": ["front_left", "front_right"], "top": ["overhead"], "side": ["left", "right"]}
     names: list[str] = []
-    for name in said.values("camera"):
+    for name in sentence.values("camera"):
         meant = [name] if name in offered else aliases.get(name, [name])
         if not set(meant) <= set(offered):
             raise unknown_name_error("camera", "overhead" if name == "top" else name, offered)
@@ -26,23 +26,23 @@ def camera_names(said: Sentence, offered: Collection[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def size_and_rate(said: Sentence) -> tuple[str | None, int | None]:
+def size_and_rate(sentence: Sentence) -> tuple[str | None, int | None]:
     """Return the resolution as "WxH" and the frame rate, each None if the sentence omits it."""
-    size = said.value("size")
-    fps = said.count("fps")
+    size = sentence.value("size")
+    fps = sentence.count("fps")
     if fps is not None and (not fps or ROW_RATE % fps):
         rates = ", ".join(str(rate) for rate in range(1, ROW_RATE + 1) if not ROW_RATE % rate)
         raise InputError(f"{fps} fps is not supported. The rates are: {rates}.")
     return size and "{}x{}".format(*size), fps
 
 
-def image_settings(said: Sentence, cameras: list[str], is_sized: bool = True) -> dict[str, Any]:
+def image_settings(sentence: Sentence, cameras: list[str], is_sized: bool = True) -> dict[str, Any]:
     """Return a job's render settings. Unless `is_sized`, the size and rate are left for the film."""
-    formats = said.values("format")
-    layers = [layer for layers in said.values("layers") for layer in layers]
-    is_alone = said.is_only("layers")
-    if said.take("state only"):
-        for term in said.take(
+    formats = sentence.values("format")
+    layers = [layer for layers in sentence.values("layers") for layer in layers]
+    is_alone = sentence.is_only("layers")
+    if sentence.take("state only"):
+        for term in sentence.take(
             "camera", "every camera", "layers", "sensor", "renderer", *["size", "fps"] * is_sized
         ):
             raise InputError(f"{term.text!r} needs rendering, which the sentence turns off.")
@@ -53,27 +53,27 @@ def image_settings(said: Sentence, cameras: list[str], is_sized: bool = True) ->
             + layers
             + [n for f in formats for n in _NEEDS.get(f, [])]
         )
-    size, fps = size_and_rate(said) if is_sized else (None, None)
+    size, fps = size_and_rate(sentence) if is_sized else (None, None)
     return {
         "cameras": cameras or None,
-        "renderer": said.value("renderer"),
+        "renderer": sentence.value("renderer"),
         "resolution": size,
         "stride": fps and ROW_RATE // fps,
         "layers": list(dict.fromkeys(layers)) or None,
     }
 
 
-def adds_to_default(said: Sentence, cameras: list[str]) -> bool:
+def adds_to_default(sentence: Sentence, cameras: list[str]) -> bool:
     """Return whether the cameras add to the task's own, as a wrist camera does, or else replace them."""
-    is_source = any(said.before(term).kind == "from" for term in said.take("camera"))
-    return not said.is_only("camera") and cameras == ["wrist"] and not is_source
+    is_source = any(sentence.before(term).kind == "from" for term in sentence.take("camera"))
+    return not sentence.is_only("camera") and cameras == ["wrist"] and not is_source
 
 
-def exports(said: Sentence, has_objects: bool) -> list[Any] | None:
+def exports(sentence: Sentence, has_objects: bool) -> list[Any] | None:
     """Return the job's exports. Each includes the requested layers that its format can hold."""
-    layers = {layer for layers in said.values("layers") for layer in layers}
+    layers = {layer for layers in sentence.values("layers") for layer in layers}
     entries: list[Any] = []
-    for name in said.values("format"):
+    for name in sentence.values("format"):
         options: dict[str, Any] = {}
         if name in ("lerobot", "lerobot-v3") and "depth" in layers:
             options["depth"] = True
@@ -81,7 +81,7 @@ def exports(said: Sentence, has_objects: bool) -> list[Any] | None:
             raise InputError("LeRobot v2.1 cannot hold depth. Version 3 can.")
         if (
             name.startswith(("lerobot", "droid", "robomimic", "coco", "bop"))
-            and said.is_only("layers")
+            and sentence.is_only("layers")
             and not layers & {"rgb", "all", *COLOR_LAYERS}
         ):
             raise InputError(f"A {name} dataset needs colour images too. Leave out 'only'.")

@@ -26,52 +26,52 @@ def parse_sentence(sentence: str) -> dict[str, Any]:
         InputError: For any word that is not understood or cannot be honoured, with the nearest choices.
     """
     lexicon = Lexicon()
-    said = Sentence(parse_terms(sentence, lexicon))
-    robots = count_robots(said, lexicon)
-    if said.has("mimic", "source"):
-        job = mimic_job(said, robots)
-    elif said.has("task"):
-        job = task_job(said, robots, lexicon)
+    parsed = Sentence(parse_terms(sentence, lexicon))
+    robots = count_robots(parsed, lexicon)
+    if parsed.has("mimic", "source"):
+        job = mimic_job(parsed, robots)
+    elif parsed.has("task"):
+        job = task_job(parsed, robots, lexicon)
     elif not robots:
         raise InputError(
             f"Name a task or a robot. Tasks: {', '.join(task_names())}. Robots: {', '.join(lexicon.robots)}."
         )
-    elif sum(robots.values()) == 1 and can_drive(*robots) and not said.has("seconds", "fleet"):
-        job = drive_job(said, next(iter(robots)), lexicon)
+    elif sum(robots.values()) == 1 and can_drive(*robots) and not parsed.has("seconds", "fleet"):
+        job = drive_job(parsed, next(iter(robots)), lexicon)
     else:
-        job = fleet_job(said, robots, lexicon)
+        job = fleet_job(parsed, robots, lexicon)
     is_mobile = job["kind"] in ("drive", "fleet")
     job |= {
-        "episodes": _episodes(said),
-        "randomise": _randomised(said, is_mobile),
-        "backend": said.value("backend"),
-        "seed": said.count("seed"),
-        "workers": said.count("workers"),
-        "exports": outputs.exports(said, not is_mobile),
+        "episodes": _episodes(parsed),
+        "randomise": _randomised(parsed, is_mobile),
+        "backend": parsed.value("backend"),
+        "seed": parsed.count("seed"),
+        "workers": parsed.count("workers"),
+        "exports": outputs.exports(parsed, not is_mobile),
     }
-    if job["kind"] != "drive" and "mobilitygen" in said.values("format"):
+    if job["kind"] != "drive" and "mobilitygen" in parsed.values("format"):
         raise InputError("MobilityGen's format holds the trips of one mobile robot, with no set duration.")
-    if is_mobile and said.has("renderer") and (said.has("film") or job.get("video")):
+    if is_mobile and parsed.has("renderer") and (parsed.has("film") or job.get("video")):
         raise InputError("The film of mobile robots is not path traced. Only their cameras' images can be.")
     names = {"drive": "one mobile robot's trips", "fleet": "a fleet"}
-    said.refuse_rest(
+    parsed.refuse_rest(
         names.get(job["kind"], "an arm's task, which has its own setting and lasts until it is done")
     )
     return {key: value for key, value in (job | {"request": sentence}).items() if value is not None}
 
 
-def _episodes(said: Sentence) -> int | None:
-    count = said.count("episodes")
-    for term in said.take("episodes"):
+def _episodes(sentence: Sentence) -> int | None:
+    count = sentence.count("episodes")
+    for term in sentence.take("episodes"):
         if count is None and term.is_plural:
             raise InputError(f"Say how many {term.text} to make.")
     return count
 
 
-def _randomised(said: Sentence, is_mobile: bool) -> list[str] | None:
+def _randomised(sentence: Sentence, is_mobile: bool) -> list[str] | None:
     """Return the kinds of randomisation asked for. For mobile robots, "all" means only "visual"."""
-    kinds = [kind for value in said.values("randomise") for kind in value.split(",")]
-    for term in said.take("randomise") if is_mobile else ():
+    kinds = [kind for value in sentence.values("randomise") for kind in value.split(",")]
+    for term in sentence.take("randomise") if is_mobile else ():
         if term.value in ("physical", "table_height", "distractors", "mass", "friction"):
             raise InputError(f"{term.text!r} is for arms' tasks.")
     return ["visual" if kind == "all" and is_mobile else kind for kind in kinds] or None

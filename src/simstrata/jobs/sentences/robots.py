@@ -15,27 +15,27 @@ def can_drive(robot: str) -> bool:
     return robot != ANY_ARM and is_mobile(robot)
 
 
-def _is_listed(term: Term, said: Sentence) -> bool:
+def _is_listed(term: Term, sentence: Sentence) -> bool:
     """Return whether a robot term is a further item in a list, as in "and also two Spots"."""
-    before = said.before(term)
+    before = sentence.before(term)
     if before.text == "with":
-        return said.before(before).kind == "scene" and term.count is not None
+        return sentence.before(before).kind == "scene" and term.count is not None
     while before.text in ("add", "also", "put"):
-        before = said.before(before)
+        before = sentence.before(before)
     return before.kind == "and"
 
 
-def count_robots(said: Sentence, lexicon: Lexicon) -> dict[str, int]:
+def count_robots(sentence: Sentence, lexicon: Lexicon) -> dict[str, int]:
     """Return the number of each robot that is named. `ANY_ARM` stands for an arm of no given model."""
     terms: list[Term] = []
-    for term in said.take(*ROBOTS):
-        if terms and said.before(term).kind in ROBOTS and term.kind != "robot" and term.count is None:
+    for term in sentence.take(*ROBOTS):
+        if terms and sentence.before(term).kind in ROBOTS and term.kind != "robot" and term.count is None:
             if term.kind == "any arm" and terms[-1].kind == "robot" and is_mobile(terms[-1].value):
                 raise InputError(f"{terms[-1].text!r} has no arm.")
             terms[-1] = replace(terms[-1], is_plural=term.is_plural)  # As in "Carter robots".
-        elif terms and said.before(term).kind == "two arms":
+        elif terms and sentence.before(term).kind == "two arms":
             terms[-1] = replace(term, count=2)
-        elif terms and not _is_listed(term, said):
+        elif terms and not _is_listed(term, sentence):
             raise InputError(
                 f"It is not clear how {terms[-1].text!r} and {term.text!r} go together. Use 'and'."
             )
@@ -44,9 +44,9 @@ def count_robots(said: Sentence, lexicon: Lexicon) -> dict[str, int]:
     total = terms.pop(0) if terms[1:] and terms[0].kind == "any robot" and terms[0].count else None
     robots: dict[str, int] = {}
     for term in terms:
-        if term.kind == "any robot" and term.text.startswith("mobile") and said.has("task"):
+        if term.kind == "any robot" and term.text.startswith("mobile") and sentence.has("task"):
             raise InputError("The tasks are for arms that are bolted down, and no mobile robot has one.")
-        if term.kind == "any robot" and not said.has("task", "mimic"):
+        if term.kind == "any robot" and not sentence.has("task", "mimic"):
             raise InputError(f"Say which {term.text}. Choices: {', '.join(lexicon.robots)}.")
         if term.count is None and term.is_plural:
             raise InputError(f"Say how many {term.text}.")

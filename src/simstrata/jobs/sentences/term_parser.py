@@ -233,9 +233,9 @@ def _with_counts(terms: list[Term]) -> list[Term]:
         elif is_unit or (rest and rest[0].kind in ROBOTS and rest[0].count is None):
             at = i + 1
         else:
-            said = " ".join(term.text for term in terms[i : i + 2])
+            phrase = " ".join(term.text for term in terms[i : i + 2])
             raise InputError(
-                f"In {said!r}, it is not clear what {number.text} counts. "
+                f"In {phrase!r}, it is not clear what {number.text} counts. "
                 "A number goes with episodes, robots, racks, rooms, seconds, minutes, fps, workers or a seed."
             )
         if number.value % 1 and terms[at].kind != "seconds":

@@ -85,9 +85,9 @@ class Dispatcher:
         parked = np.zeros(len(self.roadmap.room), dtype=bool)
         size = self._plans[name].size
         others = [plan for other, plan in self._plans.items() if other != name]
-        for theirs in {plan.size for plan in others}:
-            nodes = [plan.last for plan in others if plan.size == theirs]
-            parked[self.roadmap.within(nodes, size + theirs + 1e-6)] = True
+        for other_size in {plan.size for plan in others}:
+            nodes = [plan.last for plan in others if plan.size == other_size]
+            parked[self.roadmap.within(nodes, size + other_size + 1e-6)] = True
         parked[self._plans[name].last] = False
         return parked
 
@@ -130,11 +130,11 @@ class Dispatcher:
         }
 
         def steps_aside(other: str) -> bool:
-            theirs = self._plans[other]
+            other_plan = self._plans[other]
             metres = roadmap.shortest_paths(
-                theirs.last, theirs.size, np.where(self._parked(other), np.inf, 1.0)
+                other_plan.last, other_plan.size, np.where(self._parked(other), np.inf, 1.0)
             )[0]
-            metres[crossed[theirs.size] | ~roadmap.fits(theirs.size)] = np.inf
+            metres[crossed[other_plan.size] | ~roadmap.fits(other_plan.size)] = np.inf
             return bool(metres.min() < np.inf) and self._route(other, int(metres.argmin()), now, headings)
 
         blockers = [other for other, p in self._plans.items() if other != name and crossed[p.size][p.last]]

@@ -85,20 +85,20 @@ class Worker:
             if self._stopped:
                 raise SimstrataError("The worker has been stopped.")
             if self._running is None or not self.alive:
-                ours, theirs = Pipe()
+                parent_end, child_end = Pipe()
                 environment = os.environ | dict.fromkeys((*_THREAD_POOLS, "NUMBA_NUM_THREADS"), "1")
                 environment |= {"MUJOCO_GL": "disable", "PYTHONPATH": os.pathsep.join(sys.path)}
-                code = f"import {__name__} as worker; worker.serve({theirs.fileno()}, {self._idle_limit})"
-                with theirs:
+                code = f"import {__name__} as worker; worker.serve({child_end.fileno()}, {self._idle_limit})"
+                with child_end:
                     process = subprocess.Popen(
                         [sys.executable, "-P", "-u", "-c", code],
                         stdin=subprocess.DEVNULL,
                         stdout=2,  # A task's prints must not get into the command's JSON.
-                        pass_fds=[theirs.fileno()],
+                        pass_fds=[child_end.fileno()],
                         env=environment,
                         process_group=0,  # The parent decides what Ctrl-C means.
                     )
-                self._running = process, ours
+                self._running = process, parent_end
             return self._running
 
     def call(self, pickled: bytes, timeout: float) -> Reply:

@@ -28,8 +28,8 @@ class ManualScenario(Scenario):
             raise self.needs_a_person()
         file = self.model.file
         while True:
-            forward, turn = read_input()
-            yield forward * file.max_speed, turn * file.max_turn_rate
+            forward, turn_input = read_input()
+            yield forward * file.max_speed, turn_input * file.max_turn_rate
 
     @classmethod
     def needs_a_person(cls) -> InputError:

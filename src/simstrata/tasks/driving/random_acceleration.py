@@ -45,10 +45,10 @@ class RandomAcceleration(Scenario):
         for _ in range(round(self.seconds * simulation.fps)):
             speeds = np.clip(speeds + rng.normal(0, spread * math.sqrt(STEP / simulation.fps)), low, high)
             x, y, yaw = self.whereabouts(simulation)
-            speed, turn = speeds.tolist()
+            speed, turn_rate = speeds.tolist()
             stopping = np.linspace(0, speed * (abs(speed) / file.max_acceleration / 2 + 0.2), 4)[:, None]
             ahead = stopping * (math.cos(yaw), math.sin(yaw)) + (x, y)
             if occupancy.clearance_at(ahead).min() <= file.radius:
                 return "edge of the free space"
-            yield speed, turn
+            yield speed, turn_rate
         return "time is up"

@@ -63,10 +63,10 @@ def _try_driving(robot: MobileModel) -> str | None:
     mobile = simulation.world.mobile(name)
     commanded = np.zeros(2)
     turned = 0.0
-    for wanted in ((robot.file.max_speed / 2, 0.0), (0.0, robot.file.max_turn_rate)):
+    for command in ((robot.file.max_speed / 2, 0.0), (0.0, robot.file.max_turn_rate)):
         for _ in range(round(TRIAL_SECONDS * ROW_RATE)):
             *_, before = mobile.place(simulation.row.poses)
-            action = mobile.limited(wanted, simulation.actions[name], ROW_RATE)
+            action = mobile.limited(command, simulation.actions[name], ROW_RATE)
             simulation.step({name: action})
             row = simulation.row
             if mishap := mobile.fall(row.poses) or mobile.sag(row.joint_positions):

@@ -91,11 +91,13 @@ class Scenario(Task, DriveOptions):
             self.model.gait.policy.fetch(progress)
 
     def resolved(self, progress: Callable[[int, int], None]) -> Self:
-        own = {} if self.robot in BUILTIN_ROBOTS else {"robot": str(Path(self.robot).expanduser().absolute())}
+        robot_path = (
+            {} if self.robot in BUILTIN_ROBOTS else {"robot": str(Path(self.robot).expanduser().absolute())}
+        )
         self._rig()
         if self.model.gait:
             self.model.gait.policy.weights()
-        return self.changed(**self.absolute_paths(), **own)
+        return self.changed(**self.absolute_paths(), **robot_path)
 
     @property
     def run_name(self) -> str:

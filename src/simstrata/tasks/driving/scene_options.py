@@ -84,10 +84,10 @@ class SceneOptions(Record):
     def site(self) -> Site:
         """The scene, which is loaded once per command."""
         fields = {name: getattr(self, name) for name in SceneOptions.model_fields}
-        place = SceneOptions.model_construct(**fields)
+        scene_options = SceneOptions.model_construct(**fields)
         if self.scene in GENERATED and not self.map:
-            return _generated(place)
-        return _load(place, _changed_at(self.scene), _changed_at(self.map or ""))
+            return _generated(scene_options)
+        return _load(scene_options, _changed_at(self.scene), _changed_at(self.map or ""))
 
     @property
     def scene_name(self) -> str:
@@ -140,49 +140,66 @@ def _changed_at(name: str) -> int:
 
 
 @lru_cache(maxsize=2)
-def _generated(place: SceneOptions) -> Site:
-    return _load(place)
+def _generated(scene_options: SceneOptions) -> Site:
+    return _load(scene_options)
 
 
 @cached_for_command(2)
-def _load(place: SceneOptions, *changed_at: int) -> Site:
-    path = Path(place.scene).expanduser()
-    own_map = read_map(place.map) if place.map else None
-    if place.scene == "warehouse":
-        site = warehouse(place.racks, place.scene_seed)
-    elif place.scene == "office":
-        site = office(place.rooms, place.scene_seed)
+def _load(scene_options: SceneOptions, *changed_at: int) -> Site:
+    path = Path(scene_options.scene).expanduser()
+    own_map = read_map(scene_options.map) if scene_options.map else None
+    if scene_options.scene == "warehouse":
+        site = warehouse(scene_options.racks, scene_options.scene_seed)
+    elif scene_options.scene == "office":
+        site = office(scene_options.rooms, scene_options.scene_seed)
     elif not path.exists():
         raise InputError(f"The scene {path} does not exist.")
     elif _is_map(path):
-        site = site_from_map(read_map(_map_in(path)), place.scene_name, path.name)
+        site = site_from_map(read_map(_map_in(path)), scene_options.scene_name, path.name)
     else:
-        site = with_floor(replace(_read(path, place), bounds=place.bounds))
-    return replace(site, own_map=own_map or site.own_map, bounds=place.bounds)
+        site = with_floor(replace(_read(path, scene_options), bounds=scene_options.bounds))
+    return replace(site, own_map=own_map or site.own_map, bounds=scene_options.bounds)
 
 
 def _map_in(path: Path) -> Path:
     """Return the map's YAML file: `path` itself, or the only one in it if it is a folder."""
-    found = sorted(path.glob("*.y*ml")) if path.is_dir() else [path]
-    if len(found) != 1:
-        raise InputError(f"{path} is a folder with {len(found)} YAML files. A scene is {_KINDS}.")
-    return found[0]
+    yaml_files = sorted(path.glob("*.y*ml")) if path.is_dir() else [path]
+    if len(yaml_files) != 1:
+        raise InputError(f"{path} is a folder with {len(yaml_files)} YAML files. A scene is {_KINDS}.")
+    return yaml_files[0]
 
 
-def _read(path: Path, place: SceneOptions) -> Site:
+def _read(path: Path, scene_options: SceneOptions) -> Site:
     suffix = path.suffix.lower()
     if suffix in MESH_SUFFIXES:
         frame = declared_frame(path)
-        scale = place.scale / frame.unit if place.scale else 1.0
-        return make_site(path, read_mesh_scene(path), scale, place.up or frame.up, place.floor)
+        scale = scene_options.scale / frame.unit if scene_options.scale else 1.0
+        return make_site(
+            path, read_mesh_scene(path), scale, scene_options.up or frame.up, scene_options.floor
+        )
     if suffix in MODEL_SUFFIXES:
         pieces, lights, environment = read_mjcf_scene(path)
-        return make_site(path, pieces, place.scale or 1.0, place.up or "z", place.floor, lights, environment)
+        return make_site(
+            path,
+            pieces,
+            scene_options.scale or 1.0,
+            scene_options.up or "z",
+            scene_options.floor,
+            lights,
+            environment,
+        )
     if suffix in USD_SUFFIXES:
         from simstrata.world.usd.lights import read_lights
         from simstrata.world.usd.sites import read_usd_scene
 
         pieces, scale, own_up = read_usd_scene(path)
         lighting = read_lights(path) or ()
-        return make_site(path, pieces, place.scale or scale, place.up or own_up, place.floor, *lighting)
+        return make_site(
+            path,
+            pieces,
+            scene_options.scale or scale,
+            scene_options.up or own_up,
+            scene_options.floor,
+            *lighting,
+        )
     raise InputError(f"{path} is not a scene. Give {' or '.join(GENERATED)}, {_KINDS}.")

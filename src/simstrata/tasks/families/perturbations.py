@@ -52,10 +52,10 @@ def reworded(prompt: str) -> str:
 
 def tinted(thing: LayoutObject, index: int) -> LayoutObject:
     """Return a thing in the tint at `index`, or the next tint that differs enough from its own colour."""
-    own = thing.color
-    if own is None:
+    original = thing.color
+    if original is None:
         material = thing.model.shapes[0].material
         pixels = 1.0 if material.texture is None else material.texture.pixels.mean((0, 1)) / 255
-        own = tuple(np.multiply(material.color, pixels))
+        original = tuple(np.multiply(material.color, pixels))
     tints = (TINTS[(index + k) % len(TINTS)] for k in range(len(TINTS)))
-    return thing.changed(color=next(tint for tint in tints if math.dist(tint, own) > 0.45))
+    return thing.changed(color=next(tint for tint in tints if math.dist(tint, original) > 0.45))

@@ -41,8 +41,8 @@ def lay_out(options: FleetOptions, occupancy: OccupancyMap, rng: np.random.Gener
     """Place a fleet: first arms, in the most open places, and then mobile robots, largest first."""
     members = options.members()
     mobiles = options.mobiles()
-    for key, given, choices in (("starts", options.starts, members), ("goals", options.goals, mobiles)):
-        for name in given.keys() - choices.keys():
+    for key, positions, choices in (("starts", options.starts, members), ("goals", options.goals, mobiles)):
+        for name in positions.keys() - choices.keys():
             raise unknown_name_error(f"robot in `{key}`", name, choices)
     radii = [model.file.radius for model in mobiles.values()]
     placer = _Placer(options, members, Roadmap(occupancy, radii), rng)
@@ -85,18 +85,18 @@ class _Placer:
 
     def place(self, robots: Mapping[str, Model]) -> None:
         roadmap = self.roadmap
-        given = self._options.starts
+        requested = self._options.starts
         areas = {size: roadmap.largest_area(size) for size in set(map(_size, robots.values()))}
         # Metres from each node to the nearest robot's disc, and to the nearest mobile robot.
         spare, apart = np.full((2, len(roadmap.room)), np.inf)
-        for name in sorted(robots, key=lambda name: (name not in given, -_size(robots[name]))):
+        for name in sorted(robots, key=lambda name: (name not in requested, -_size(robots[name]))):
             size = _size(robots[name])
             is_mobile = isinstance(robots[name], MobileModel)
-            if name in given:
+            if name in requested:
                 node = self._nearest(
-                    roadmap.fits(size) & (spare > size + 1e-3), given[name][:2], f"start of {name}"
+                    roadmap.fits(size) & (spare > size + 1e-3), requested[name][:2], f"start of {name}"
                 )
-                yaw = given[name][2]
+                yaw = requested[name][2]
             else:
                 node = self._choose(name, areas[size] & (spare > size + 1e-3) & (apart >= APART), is_mobile)
                 yaw = self._rng.uniform(-math.pi, math.pi) if self._options.placement == "random" else 0.0

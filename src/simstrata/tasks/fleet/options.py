@@ -21,12 +21,12 @@ MAX_GROUPS = 30
 Model: TypeAlias = MobileModel | ArmModel
 
 
-def _counts(given: Any) -> Any:
+def _counts(value: Any) -> Any:
     """Parse robot counts from text such as "carter=6,spot", or from a list of such entries."""
-    if not isinstance(given := split_names(given), list | tuple):
-        return given
+    if not isinstance(value := split_names(value), list | tuple):
+        return value
     counts = Counter[str]()
-    for entry in map(str, given):
+    for entry in map(str, value):
         match = re.fullmatch(r"(.+?)\s*[=:]\s*([-+.0-9]+)", entry)
         if match and not (match[2].isdecimal() and len(match[2]) < 10):
             raise ValueError(f"the number of {match[1]} must be a whole number from 1, not {match[2]}")
@@ -40,13 +40,13 @@ def _limited(counts: dict[str, int]) -> dict[str, int]:
     return counts
 
 
-def _pairs(given: Any) -> Any:
+def _pairs(value: Any) -> Any:
     """Parse collision groups from text such as "jetbot=small,spot=legs"."""
-    if not isinstance(given, str):
-        return given
-    if not all("=" in entry for entry in split_names(given)):
-        raise ValueError(f"write ROBOT=GROUP for each, not {given!r}")
-    return {name.strip(): group.strip() for name, _, group in (e.rpartition("=") for e in split_names(given))}
+    if not isinstance(value, str):
+        return value
+    if not all("=" in entry for entry in split_names(value)):
+        raise ValueError(f"write ROBOT=GROUP for each, not {value!r}")
+    return {name.strip(): group.strip() for name, _, group in (e.rpartition("=") for e in split_names(value))}
 
 
 def is_mobile(kind: str) -> bool:
@@ -109,11 +109,13 @@ class FleetOptions(SceneOptions):
     def groups(self) -> dict[str, int]:
         """Return each mobile robot's collision group number. Those without a group share group 0."""
         mobiles = self.mobiles()
-        given = self.collision_groups
+        assigned = self.collision_groups
         choices = dict.fromkeys([*(model.name for model in mobiles.values()), *mobiles])
-        for key in given.keys() - choices:
+        for key in assigned.keys() - choices:
             raise unknown_name_error("mobile robot in `collision_groups`", key, choices)
-        numbers = {group: number for number, group in enumerate(dict.fromkeys([None, *given.values()]))}
+        numbers = {group: number for number, group in enumerate(dict.fromkeys([None, *assigned.values()]))}
         if len(numbers) > MAX_GROUPS:
             raise InputError(f"There can be {MAX_GROUPS - 1} collision groups, not {len(numbers) - 1}.")
-        return {name: numbers[given.get(name, given.get(model.name))] for name, model in mobiles.items()}
+        return {
+            name: numbers[assigned.get(name, assigned.get(model.name))] for name, model in mobiles.items()
+        }

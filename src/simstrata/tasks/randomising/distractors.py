@@ -63,7 +63,7 @@ def sample_distractors(
     Fewer than the sampled count may fit. If fewer than the minimum do, raise `NoRoomError`.
     """
     scene = world.scene
-    wanted = sample_integer(rng, settings.count)
+    n_distractors = sample_integer(rng, settings.count)
     choices = _unlike_the_task(world, prompt, {name: load(name) for name in settings.objects})
     top, half = _support(world)
     points = points_of_interest(rehearsal)
@@ -98,9 +98,9 @@ def sample_distractors(
 
     values: dict[str, dict[str, Any]] = {}
     order = rng.permutation(list(choices)).tolist()
-    for turn in range(2 * wanted + 2):
+    for turn in range(2 * n_distractors + 2):
         name = order[turn % len(order)]
-        if len(values) < wanted and (found := place(choices[name])):
+        if len(values) < n_distractors and (found := place(choices[name])):
             values[next(names)] = {"object": name, "pose": found[0].tolist()}
             taken = Boxes.joined([taken, found[1]])
     if len(values) < settings.count[0]:
@@ -131,8 +131,8 @@ def _unlike_the_task(
     world: CompiledWorld, prompt: str, models: dict[str, ObjectModel]
 ) -> dict[str, ObjectModel]:
     """Return the models that the prompt cannot refer to, and whose class the task does not use."""
-    own = (world.scene.entity(name).category for name in task_entities(world.scene))
-    used = _words(" ".join([prompt, *own]))
+    task_categories = (world.scene.entity(name).category for name in task_entities(world.scene))
+    used = _words(" ".join([prompt, *task_categories]))
     used |= {category for word in used for category in _SYNONYMS.get(word, ())}
     free = {name: m for name, m in models.items() if not _words(f"{m.category} {m.label}") & used}
     if not free:
@@ -173,15 +173,19 @@ def _used_space(world: CompiledWorld, rehearsal: Recording, height: float) -> Bo
     poses = sampled_poses(rehearsal, ROWS)
     parts = []
     for link in (link for link in scene.links if link.id in owners):
-        own = local[owners == link.id]
+        link_boxes = local[owners == link.id]
         if link.moving:
-            corners = own.corners().reshape(-1, 3)
+            corners = link_boxes.corners().reshape(-1, 3)
             whole = Boxes(
                 to_matrix(upright((corners.min(0) + corners.max(0)) / 2))[None],
                 np.ptp(corners, axis=0)[None] / 2,
             )
             parts.append(whole.transformed(to_matrix(np.unique(poses[:, link.id - 1].round(3), axis=0))))
         else:
-            own = own.transformed(to_matrix(link.pose))
-            parts.append(own[own.spans()[:, 1] > height + 1e-5] if is_scenery(scene, link.name) else own)
+            link_boxes = link_boxes.transformed(to_matrix(link.pose))
+            parts.append(
+                link_boxes[link_boxes.spans()[:, 1] > height + 1e-5]
+                if is_scenery(scene, link.name)
+                else link_boxes
+            )
     return Boxes.joined(parts)

@@ -161,42 +161,42 @@ class Randomise(Record):
 
     def visual_settings(self) -> dict[str, Any]:
         """Return the visual settings and seed as plain data, or {} if no visual kind is on."""
-        given = self.model_dump(mode="json", include={*VISUAL}, exclude_none=True)
-        return given | {"seed": self.seed} if given else {}
+        dumped = self.model_dump(mode="json", include={*VISUAL}, exclude_none=True)
+        return dumped | {"seed": self.seed} if dumped else {}
 
     def generator(self, key: np.random.SeedSequence, kind: str, part: str = "") -> np.random.Generator:
         """Return a random stream for one kind, so that enabling a kind does not change others' samples."""
-        own = (zlib.crc32(f"{kind}/{part}".encode()), self.seed if kind in VISUAL else 0)
-        return np.random.default_rng(np.random.SeedSequence(key.entropy, spawn_key=(*key.spawn_key, *own)))
+        stream = (zlib.crc32(f"{kind}/{part}".encode()), self.seed if kind in VISUAL else 0)
+        return np.random.default_rng(np.random.SeedSequence(key.entropy, spawn_key=(*key.spawn_key, *stream)))
 
 
 Section = bool | str | list[str] | dict[str, Any]
 """The accepted forms of the section: a boolean, names such as visual or lights, or settings by name."""
 
 
-def normalise_section(given: Any) -> dict[str, Any]:
+def normalise_section(raw: Any) -> dict[str, Any]:
     """Normalise any form of the section to a mapping from each kind to False or its settings.
 
     Only in this form can a flag or `--set` be laid over a file's section without losing the rest of it.
     """
-    if isinstance(given, Randomise):
-        return given.model_dump(exclude_none=True, exclude=None if given.seed else {"seed"})
-    if isinstance(given, bool) or given in ("true", "false", "none"):
-        given = {"all": given in (True, "true")}
-    if isinstance(given, str):
-        given = [name.strip() for name in given.split(",")]
-    if isinstance(given, list | tuple) and all(isinstance(name, str) for name in given):
-        given = dict.fromkeys(given, True)
-    if not isinstance(given, Mapping):
+    if isinstance(raw, Randomise):
+        return raw.model_dump(exclude_none=True, exclude=None if raw.seed else {"seed"})
+    if isinstance(raw, bool) or raw in ("true", "false", "none"):
+        raw = {"all": raw in (True, "true")}
+    if isinstance(raw, str):
+        raw = [name.strip() for name in raw.split(",")]
+    if isinstance(raw, list | tuple) and all(isinstance(name, str) for name in raw):
+        raw = dict.fromkeys(raw, True)
+    if not isinstance(raw, Mapping):
         raise InputError(
-            f"`randomise` takes names, such as visual or lights,mass, or a mapping, not {given!r}."
+            f"`randomise` takes names, such as visual or lights,mass, or a mapping, not {raw!r}."
         )
-    for name in given:
+    for name in raw:
         if name not in (*GROUPS, *KINDS, "seed"):
             raise unknown_name_error("thing to randomise", name, [*GROUPS, *KINDS])
-    result = {"seed": given["seed"]} if "seed" in given else {}
-    for name in (name for name in (*GROUPS, *KINDS) if name in given):
-        value = given[name]
+    result = {"seed": raw["seed"]} if "seed" in raw else {}
+    for name in (name for name in (*GROUPS, *KINDS) if name in raw):
+        value = raw[name]
         if name in GROUPS or not isinstance(value, Mapping):
             try:
                 value = {} if _SWITCH.validate_python(value) else False
@@ -211,16 +211,16 @@ def with_normalised_section(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return a command's settings with the `randomise` section normalised, ready for merging."""
     if "randomize" in settings:
         raise InputError("Unknown setting 'randomize'. It is spelt `randomise`.")
-    given = settings.get("randomise")
-    return dict(settings) | ({} if given is None else {"randomise": normalise_section(given)})
+    value = settings.get("randomise")
+    return dict(settings) | ({} if value is None else {"randomise": normalise_section(value)})
 
 
-def read_section(given: Any, earlier: Randomise | None = None) -> Randomise | None:
+def read_section(value: Any, earlier: Randomise | None = None) -> Randomise | None:
     """Merge a `randomise` section over `earlier` settings and validate it. Return None if nothing is on."""
-    section = deep_merge(normalise_section(earlier or {}), normalise_section({} if given is None else given))
+    section = deep_merge(normalise_section(earlier or {}), normalise_section({} if value is None else value))
     with errors_prefixed("In `randomise`"):
         settings = validate_settings(Randomise, {k: v for k, v in section.items() if v is not False})
-    if given and "seed" in normalise_section(given) and not settings.visual_settings():
+    if value and "seed" in normalise_section(value) and not settings.visual_settings():
         raise InputError(f"A seed for looks needs one of {', '.join(VISUAL)} to be randomised, or `visual`.")
     settings = settings if settings.visual_settings() else settings.changed(seed=0)
     return settings if any(getattr(settings, kind) for kind in KINDS) else None

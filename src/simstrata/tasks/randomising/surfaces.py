@@ -40,8 +40,10 @@ SLOT = 1.1
 
 def _shapes_of(scene: Scene, entity: str) -> list[int]:
     """Return an entity's shapes. Those with alpha are left out, since a new material would change labels."""
-    own = ((i, shape) for i, shape in enumerate(scene.shapes) if scene.link(shape.link).entity == entity)
-    return [i for i, shape in own if alpha_kind(shape.material, shape.mesh) == SOLID]
+    entity_shapes = (
+        (i, shape) for i, shape in enumerate(scene.shapes) if scene.link(shape.link).entity == entity
+    )
+    return [i for i, shape in entity_shapes if alpha_kind(shape.material, shape.mesh) == SOLID]
 
 
 def _scenery(scene: Scene, categories: tuple[str, ...], prompt: str) -> Iterator[tuple[Entity, list[int]]]:
@@ -106,9 +108,11 @@ def randomise_textures(
     """Return the scene with randomised textures, and the sampled values."""
     shapes = list(scene.shapes)
     values = []
-    own = [mean_color(shapes[i].material) for name in task_entities(scene) for i in _shapes_of(scene, name)]
+    task_colors = [
+        mean_color(shapes[i].material) for name in task_entities(scene) for i in _shapes_of(scene, name)
+    ]
     for entity, use, group, edging in _surfaces(scene, settings, prompt):
-        name, material = _sample_material(rng, use, np.reshape(own if use == "top" else [], (-1, 3)))
+        name, material = _sample_material(rng, use, np.reshape(task_colors if use == "top" else [], (-1, 3)))
         metres = round(PATTERNS[name].metres * sample_log_uniform(rng, settings.scale), 4)
         turned = bool(rng.integers(2))
         for i in group:
@@ -169,15 +173,17 @@ def randomise_room(
     colors = {"cabinet": LACQUER.draw(rng), "table": LACQUER.draw(rng)}
     paint = {}
     pictures = []
-    for entity, own in _scenery(scene, (*WORK_SURFACES, "cabinet"), prompt):
+    for entity, entity_shapes in _scenery(scene, (*WORK_SURFACES, "cabinet"), prompt):
         color = colors["table" if entity.category == "table" else "cabinet"]
-        for i in _painted(scene, _top(scene, own)[2] if entity.category in WORK_SURFACES else own):
+        for i in _painted(
+            scene, _top(scene, entity_shapes)[2] if entity.category in WORK_SURFACES else entity_shapes
+        ):
             shapes[i] = shapes[i].changed(material=shapes[i].material.changed(color=color))
             paint[entity.name] = list(color)
     walls = [
         scene.shapes[i]
-        for _, own in _scenery(scene, ("wall",), prompt)
-        for i in _large_panels(scene, own, True)
+        for _, entity_shapes in _scenery(scene, ("wall",), prompt)
+        for i in _large_panels(scene, entity_shapes, True)
     ]
     bare = [wall for wall in walls if wall.kind == "plane" and min(wall.size[:2]) >= 1]
     for wall in bare:
@@ -194,9 +200,9 @@ def _painted(scene: Scene, shapes: list[int]) -> list[int]:
     plain = [
         i
         for i in shapes
-        if (look := scene.shapes[i].material).texture is None
-        and not (look.metallic or look.emission)
-        and max(look.color) > 0.15
+        if (material := scene.shapes[i].material).texture is None
+        and not (material.metallic or material.emission)
+        and max(material.color) > 0.15
     ]
     if not plain:
         return []

@@ -33,13 +33,15 @@ def _levels(world: CompiledWorld) -> tuple[float, float]:
     boxes = initial_geom_boxes(world)
     levels = []
     for categories in (("floor",), WORK_SURFACES):
-        own = boxes[solid_scenery(world, categories)]
-        if not len(own.halves):
-            wanted = " or ".join(categories)
+        surface_boxes = boxes[solid_scenery(world, categories)]
+        if not len(surface_boxes.halves):
+            names = " or ".join(categories)
             raise cannot_apply(
-                "table_height", f"the scene has no solid background entity of the class {wanted}"
+                "table_height", f"the scene has no solid background entity of the class {names}"
             )
-        levels.append(float(own.spans()[np.ptp(own.corners(), axis=1)[:, :2].prod(1).argmax(), 1]))
+        levels.append(
+            float(surface_boxes.spans()[np.ptp(surface_boxes.corners(), axis=1)[:, :2].prod(1).argmax(), 1])
+        )
     return levels[0], levels[1]
 
 
@@ -75,10 +77,10 @@ def apply_table_height(world: CompiledWorld, change: float) -> CompiledWorld:
     links = list(scene.links)
     all_geoms = initial_geom_boxes(world)
     for link in (link for link in scene.links if is_scenery(scene, link.name)):
-        own = [i for i, shape in enumerate(shapes) if shape.link == link.name]
+        link_shapes = [i for i, shape in enumerate(shapes) if shape.link == link.name]
         geoms = np.flatnonzero(world.geom_links == link.id)
-        boxes = Boxes.joined([initial_shape_boxes(scene, [shapes[i] for i in own]), all_geoms[geoms]])
-        kinds = [*(shapes[i].kind for i in own), *(geom_kind(model, geom) for geom in geoms.tolist())]
+        boxes = Boxes.joined([initial_shape_boxes(scene, [shapes[i] for i in link_shapes]), all_geoms[geoms]])
+        kinds = [*(shapes[i].kind for i in link_shapes), *(geom_kind(model, geom) for geom in geoms.tolist())]
         ends = rises(boxes.spans())
         axes = np.abs(boxes.frames[:, 2, :3]).argmax(1)
         ends[boxes.halves[np.arange(len(axes)), axes] >= 100] = 0  # An endless wall has no ends to move.
@@ -98,12 +100,12 @@ def apply_table_height(world: CompiledWorld, change: float) -> CompiledWorld:
         links[link.id - 1] = link.changed(pose=as_pose(np.add(link.pose, (0, 0, lift, 0, 0, 0, 0))))
         moves = (ends.mean(1) - lift)[:, None] * to_matrix(link.pose)[2, :3]
         growths = (ends[:, 1] - ends[:, 0]) / 2
-        for k, i in enumerate(own):
+        for k, i in enumerate(link_shapes):
             pose = np.add(shapes[i].pose, (*moves[k], 0, 0, 0, 0))
             size = np.array(shapes[i].size)
             size[axes[k]] += growths[k]
             shapes[i] = shapes[i].changed(pose=as_pose(pose), size=as_vector(size))
-        for k, geom in enumerate(geoms, len(own)):
+        for k, geom in enumerate(geoms, len(link_shapes)):
             model.geom_pos[geom] += moves[k]
             model.geom_sameframe[geom] = 0
             if growths[k]:

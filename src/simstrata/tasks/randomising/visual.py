@@ -52,27 +52,27 @@ def randomise_appearance(
         ("room", randomise_room, prompt),
     ]
     for kind, randomise, context in kinds:
-        if not (own := getattr(settings, kind)):
+        if not (section := getattr(settings, kind)):
             continue
         try:
-            scene, values[kind] = randomise(scene, own, settings.generator(key, kind), context)
+            scene, values[kind] = randomise(scene, section, settings.generator(key, kind), context)
         except NothingToRandomiseError as error:
             if not is_foreign or set(settings.visual_settings()) <= {kind, "seed"}:
                 raise
             warnings.warn(str(error), Notice, stacklevel=1)
-    if wanted := settings.cameras:
+    if camera_settings := settings.cameras:
         known = dict.fromkeys(camera.name for camera in (*shots, *scene.cameras))
-        for name in (name for name in wanted.names or () if name not in known):
+        for name in (name for name in camera_settings.names or () if name not in known):
             raise unknown_name_error("camera in randomise.cameras.names", name, known)
         scenery = initial_shape_boxes(
             plain, [shape for shape in plain.shapes if is_scenery(plain, shape.link)]
         )
         values["cameras"] = draws = {
             s.name: sample_camera_offset(
-                plain, s, wanted, settings.generator(key, "cameras", s.name), points, scenery
+                plain, s, camera_settings, settings.generator(key, "cameras", s.name), points, scenery
             )
             for s in shots
-            if s.name in (wanted.names or known)
+            if s.name in (camera_settings.names or known)
         }
         shots = [perturb_camera(shot, draws.get(shot.name)) for shot in shots]
         scene = scene.changed(cameras=tuple(perturb_camera(c, draws.get(c.name)) for c in scene.cameras))

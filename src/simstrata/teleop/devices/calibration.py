@@ -38,13 +38,13 @@ class CalibrationSettings(Record):
 class Calibration:
     """A calibration in progress. It averages samples once the arm is still or `begin` is called."""
 
-    def __init__(self, leader: Leader, wanted: CalibrationSettings) -> None:
+    def __init__(self, leader: Leader, settings: CalibrationSettings) -> None:
         self._leader = leader
-        self._seconds = wanted.seconds
-        self._file = leader.file.changed(signs=wanted.signs or leader.file.signs or leader.signs).checked(
+        self._seconds = settings.seconds
+        self._file = leader.file.changed(signs=settings.signs or leader.file.signs or leader.signs).checked(
             leader.kind
         )
-        self.pose = wanted.pose or leader.kind.zero_pose
+        self.pose = settings.pose or leader.kind.zero_pose
         if len(self.pose) != len(leader.kind.joints):
             raise InputError(f"The pose needs {len(leader.kind.joints)} angles, not {len(self.pose)}.")
         self.phase: Literal["waiting", "averaging", "done"] = "waiting"

@@ -50,12 +50,14 @@ class DeviceSettings(Record):
     def _check_device(self) -> Self:
         if self.device not in DEVICES:
             raise unknown_name_error("device", self.device, DEVICES)
-        given = [key for key in DeviceSettings.model_fields if key != "device" and getattr(self, key)]
-        flags = [f"--{key.replace('_', '-')}" for key in given]
-        if self.device in BROWSER_DEVICES and given:
+        explicit = [key for key in DeviceSettings.model_fields if key != "device" and getattr(self, key)]
+        flags = [f"--{key.replace('_', '-')}" for key in explicit]
+        if self.device in BROWSER_DEVICES and explicit:
             raise InputError(f"{flags[0]} is for leader arms, not for the {self.device}. Give --device.")
-        if self.bridge and (own := [flag for flag in flags if flag not in ("--bridge", "--device-file")]):
-            raise InputError(f"With --bridge, {own[0]} belongs to `simstrata teleop bridge`.")
+        if self.bridge and (
+            bridge_flags := [flag for flag in flags if flag not in ("--bridge", "--device-file")]
+        ):
+            raise InputError(f"With --bridge, {bridge_flags[0]} belongs to `simstrata teleop bridge`.")
         if self.bridge and LEADER_MODELS[self.device].chain is None:
             raise InputError(f"The bridge carries five-joint arms. Read a {self.device} with --serial.")
         return self

@@ -27,11 +27,13 @@ def find_annotator_objects(
     """Return the named objects, a family's, a task's or all, and the arm, by default the task's."""
     if sum(map(bool, (objects, family, task))) > 1:
         raise InputError("Give objects, --family or --task, and only one of them.")
-    kind = find_family(family) if family else find_task(task) if task else None
-    loaders, own = (_named(objects), None) if kind is None else _of_tasks(_samples(kind), progress)
+    task_class = find_family(family) if family else find_task(task) if task else None
+    loaders, task_arm = (
+        (_named(objects), None) if task_class is None else _of_tasks(_samples(task_class), progress)
+    )
     if not loaders:
         raise InputError(f"{task or ', '.join(objects)} has nothing that a gripper could hold.")
-    return loaders, own if own and not arm else load_arm(arm or "panda")
+    return loaders, task_arm if task_arm and not arm else load_arm(arm or "panda")
 
 
 def _named(names: Sequence[str]) -> ObjectLoaders:
@@ -39,18 +41,18 @@ def _named(names: Sequence[str]) -> ObjectLoaders:
     loaders: ObjectLoaders = {}
     for name in names or get_args(ObjectKind):
         if kinds := [kind for kind in get_args(ObjectKind) if kind == name]:
-            keys = [f"{name}/{own.removeprefix(f'{name}/')}" for own in installed_objects(kinds[0])]
+            keys = [f"{name}/{key.removeprefix(f'{name}/')}" for key in installed_objects(kinds[0])]
             loaders |= {key: partial(load_object, key) for key in keys}
         else:
             loaders[load_object(name).key] = partial(load_object, name)
     return loaders
 
 
-def _samples(kind: type[Task]) -> list[type[Task]]:
+def _samples(task_class: type[Task]) -> list[type[Task]]:
     """Return a task alone, or enough of a family's numbered tasks to cover every kind of object in them."""
-    if not issubclass(kind, Family) or kind.own_layout is not None:
-        return [kind]
-    tasks = (numbered_task(name) for name in numbered_names() if name.startswith(f"{kind.family}/"))
+    if not issubclass(task_class, Family) or task_class.own_layout is not None:
+        return [task_class]
+    tasks = (numbered_task(name) for name in numbered_names() if name.startswith(f"{task_class.family}/"))
     things = {task: {t.kind for t in task.own_layout.things.values()} for task in tasks if task.own_layout}
     chosen: list[type[Task]] = []
     while new := things[best := max(things, key=lambda task: len(things[task]))]:
@@ -62,9 +64,9 @@ def _samples(kind: type[Task]) -> list[type[Task]]:
 def _of_tasks(kinds: Sequence[type[Task]], progress: Progress) -> tuple[ObjectLoaders, ArmModel | None]:
     loaders: ObjectLoaders = {}
     arm = None
-    for done, kind in enumerate(kinds):
+    for done, task_class in enumerate(kinds):
         progress("Finding the objects", done, len(kinds), "")
-        task = resolve_assets(validate_settings(kind, {}), False, progress)
+        task = resolve_assets(validate_settings(task_class, {}), False, progress)
         world = first_world(task, 0)
         arm = next((robot.model for robot in world.robots.values() if isinstance(robot, Arm)), None)
         loaders = {

@@ -217,7 +217,8 @@ class _Session:
             self._tell(str(error), False)
             return {}
         counts = {
-            key: sum(e.gripper in (None, self._arm.name) for e in own) for key, own in annotated.items()
+            key: sum(e.gripper in (None, self._arm.name) for e in entries)
+            for key, entries in annotated.items()
         }
         self._view.show_marks(entries.values())
         grasps = [

@@ -171,9 +171,9 @@ def _axes(world: CompiledWorld) -> dict[int, Axis]:
         limit = model.actuator_forcerange[actuator, 1] if model.actuator_forcelimited[actuator] else math.inf
         total = sum(shares.values())
         for joint, share in shares.items():
-            own = model.jnt_actfrcrange[joint, 1] if model.jnt_actfrclimited[joint] else math.inf
+            joint_limit = model.jnt_actfrcrange[joint, 1] if model.jnt_actfrclimited[joint] else math.inf
             gains = float(stiffness * share * total), float(damping * share * total)
-            drives[joint] = Drive(actuator, 1 / total, *gains, float(min(limit * abs(share), own)))
+            drives[joint] = Drive(actuator, 1 / total, *gains, float(min(limit * abs(share), joint_limit)))
             twins[joint] = next((other for other in shares if other != joint), None)
     return {
         joint: Axis(

@@ -14,7 +14,7 @@ from simstrata.world.compiled import CompiledWorld
 
 def unsupported_features(world: CompiledWorld) -> list[str]:
     """Return each unsupported feature that the world uses, naming one part that has it."""
-    found = [
+    features = [
         f"{feature} ({part(int(index)).name or f'number {index}'})"
         for feature, part, has_it in _features(world)
         for index in np.flatnonzero(has_it)[:1]
@@ -31,12 +31,12 @@ def unsupported_features(world: CompiledWorld) -> list[str]:
         "ACTUATION",
         "FILTERPARENT",
     )
-    found += [
+    features += [
         f"switching off {s.lower()}"
         for s in switches
         if options.disableflags & int(getattr(bits, f"mjDSBL_{s}"))
     ]
-    return found + ["air resistance"] * bool(options.density or options.viscosity)
+    return features + ["air resistance"] * bool(options.density or options.viscosity)
 
 
 def transmission(model: mujoco.MjModel, actuator: int) -> dict[int, float]:

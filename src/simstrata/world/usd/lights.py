@@ -43,8 +43,8 @@ def add_lights(stage: Any, scene: Scene, links: dict[int, str], assets: Path, pr
         prim = (UsdLux.SphereLight if is_near else UsdLux.DistantLight).Define(
             stage, f"{parent}/light_{index}"
         )
-        turn = Gf.Rotation(Gf.Vec3d(0, 0, -1), Gf.Vec3d(*light.direction)).GetQuat()
-        set_pose(prim, [*light.position, turn.real, *turn.imaginary])
+        quaternion = Gf.Rotation(Gf.Vec3d(0, 0, -1), Gf.Vec3d(*light.direction)).GetQuat()
+        set_pose(prim, [*light.position, quaternion.real, *quaternion.imaginary])
         _set_light_attributes(prim, light)
         for name, kind in _OWN.items():
             prim.GetPrim().CreateAttribute(f"simstrata:{name}", kind).Set(getattr(light, name))

@@ -174,8 +174,8 @@ class ShaderReader:
 
 def _input(shader: Any, *names: str) -> tuple[Any, Any]:
     """Return (value, None) for the first of these inputs that is set, or (None, shader) if connected."""
-    for given in filter(None, map(shader.GetInput, names)):
-        for source in given.GetValueProducingAttributes():
+    for shader_input in filter(None, map(shader.GetInput, names)):
+        for source in shader_input.GetValueProducingAttributes():
             is_output = UsdShade.Output.IsOutput(source)
             return (None, UsdShade.Shader(source.GetPrim())) if is_output else (source.Get(TIME), None)
     return None, None

@@ -107,8 +107,10 @@ class PhysicsLayer:
             surface.CreateStaticFrictionAttr(collider.friction)
             surface.CreateDynamicFrictionAttr(collider.friction)
             surface.CreateRestitutionAttr(0.0)
-            own = "min" if collider.friction < self._rigid.friction else "max"  # Either wins over the mean.
-            mode = own if collider.prevails else "average"
+            combine_mode = (
+                "min" if collider.friction < self._rigid.friction else "max"
+            )  # Either wins over the mean.
+            mode = combine_mode if collider.prevails else "average"
             _apply(material.GetPrim(), "PhysxMaterialAPI", "physxMaterial", frictionCombineMode=mode)
             self._materials[key] = material
         return self._materials[key]

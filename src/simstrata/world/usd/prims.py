@@ -172,9 +172,15 @@ class ShapeReader:
             return np.array(values)[where] if values and where.max() < len(values) else None
 
         variables = UsdGeom.PrimvarsAPI(prim)
-        own = variables.GetPrimvar("normals")
+        normals_primvar = variables.GetPrimvar("normals")
         normals = (usd.GetNormalsAttr().Get(TIME), usd.GetNormalsInterpolation())
-        shading = at_corners(*((own.ComputeFlattened(TIME), own.GetInterpolation()) if own else normals))
+        shading = at_corners(
+            *(
+                (normals_primvar.ComputeFlattened(TIME), normals_primvar.GetInterpolation())
+                if normals_primvar
+                else normals
+            )
+        )
         pairs = (
             v
             for v in variables.GetPrimvarsWithValues()
@@ -209,9 +215,9 @@ class ShapeReader:
             )
         meshes = []
         for part in dict.fromkeys(parts[faces]):
-            mine = parts[faces] == part
-            used, triangles = np.unique(indices[corners[mine]], return_inverse=True)
-            others = (None if values is None else values[mine] for values in per_corner(*bound[part][1:]))
+            in_part = parts[faces] == part
+            used, triangles = np.unique(indices[corners[in_part]], return_inverse=True)
+            others = (None if values is None else values[in_part] for values in per_corner(*bound[part][1:]))
             mesh = make_mesh(points[used], triangles.reshape(-1, 3), *others)
             meshes.append(
                 (mesh.smoothed() if shading is None else mesh.transformed(np.eye(3)).with_creases(), part)
@@ -273,7 +279,9 @@ def _primitive(prim: Any) -> tuple[str, Array, Mesh | None] | None:
     return None
 
 
-def _placed(kind: str, size: Array, mesh: Mesh | None, matrix: Array, look: Material, shadow: bool) -> Shape:
+def _placed(
+    kind: str, size: Array, mesh: Mesh | None, matrix: Array, material: Material, shadow: bool
+) -> Shape:
     """Return a transformed shape. Scale or shear that its size cannot express is baked into a mesh."""
     rigid = rigid_part(matrix)
     stretch = rigid[:3, :3].T @ matrix[:3, :3]
@@ -283,14 +291,16 @@ def _placed(kind: str, size: Array, mesh: Mesh | None, matrix: Array, look: Mate
     if is_plain and np.ptp(scale[:round_axes]) < 1e-6 * scale.max():
         size = size * scale
     else:
-        unit, own = (mesh, size) if mesh else primitive_mesh(kind, as_vector(size))
+        unit, mesh_scale = (mesh, size) if mesh else primitive_mesh(kind, as_vector(size))
         kind = "mesh"
         size = np.ones(3)
-        mesh = unit.transformed(stretch * own)
+        mesh = unit.transformed(stretch * mesh_scale)
     if mesh is None or mesh.uvs2 is None:
-        maps = {name: used.changed(uv_set=0) for name, used in look.maps().items() if used.uv_set}
-        look = look.changed(**maps) if maps else look  # The colour texture always has the first set.
-    if look.textures() and mesh and mesh.uvs is None:
-        look = look.changed(mapping="planar")
+        maps = {name: used.changed(uv_set=0) for name, used in material.maps().items() if used.uv_set}
+        material = (
+            material.changed(**maps) if maps else material
+        )  # The colour texture always has the first set.
+    if material.textures() and mesh and mesh.uvs is None:
+        material = material.changed(mapping="planar")
     fields = {"kind": kind, "size": as_vector(size), "pose": as_pose(from_matrix(rigid)), "mesh": mesh}
-    return Shape.model_validate(fields | {"link": "", "material": look, "casts_shadow": shadow})
+    return Shape.model_validate(fields | {"link": "", "material": material, "casts_shadow": shadow})

@@ -163,9 +163,13 @@ class _Converter:
         if (kind := prim.GetTypeName()) == "PhysicsFixedJoint":
             return
         target = prim.GetStage().GetPrimAtPath(prim.GetRelationship(f"physics:body{end}").GetTargets()[0])
-        local, turn = (prim.GetAttribute(f"physics:{name}{end}").Get() for name in ("localPos", "localRot"))
+        local, rotation = (
+            prim.GetAttribute(f"physics:{name}{end}").Get() for name in ("localPos", "localRot")
+        )
         frame = rigid_part(
-            body_from_world @ self._world_from(target) @ to_matrix([*local, turn.real, *turn.imaginary])
+            body_from_world
+            @ self._world_from(target)
+            @ to_matrix([*local, rotation.real, *rotation.imaginary])
         )
         joint = body.add_joint(name=self._unused(prim.GetName(), self.spec.joint), pos=frame[:3, 3])
         if kind == "PhysicsSphericalJoint":

@@ -35,50 +35,53 @@ class MaterialWriter:
         self._assets = assets
         self._prefix = prefix
 
-    def write(self, look: Material, has_colors: bool) -> Any:
+    def write(self, source_material: Material, has_colors: bool) -> Any:
         """Define the material. With `has_colors`, its colour and opacity are the mesh's display primvars."""
         material = UsdShade.Material.Define(self._stage, self._path)
-        linear = to_linear(np.array(look.color))
+        linear = to_linear(np.array(source_material.color))
         color: Any = Gf.Vec3f(*linear)
-        opacity: Any = look.opacity
+        opacity: Any = source_material.opacity
         if has_colors:
             color = self._primvar("displayColor", "float3", _TYPES.Float3)
             opacity = self._primvar("displayOpacity", "float", _TYPES.Float)
-        elif used := look.color_map:
-            texture = self._texture("texture", used, "sRGB", (*linear, look.opacity))
+        elif used := source_material.color_map:
+            texture = self._texture("texture", used, "sRGB", (*linear, source_material.opacity))
             color = texture.CreateOutput("rgb", _TYPES.Float3)
             if used.texture.alpha is not None:
                 opacity = texture.CreateOutput("a", _TYPES.Float)
         inputs = {
             "diffuseColor": (_TYPES.Color3f, color),
-            "emissiveColor": (_TYPES.Color3f, Gf.Vec3f(*(look.emission * linear + look.emission_color))),
-            "roughness": (_TYPES.Float, look.roughness),
-            "metallic": (_TYPES.Float, look.metallic),
-            "ior": (_TYPES.Float, 2 / (1 - math.sqrt(REFLECTANCE * look.specular)) - 1),
-        } | self._maps(look)
-        if look.alpha_mode != "opaque":
+            "emissiveColor": (
+                _TYPES.Color3f,
+                Gf.Vec3f(*(source_material.emission * linear + source_material.emission_color)),
+            ),
+            "roughness": (_TYPES.Float, source_material.roughness),
+            "metallic": (_TYPES.Float, source_material.metallic),
+            "ior": (_TYPES.Float, 2 / (1 - math.sqrt(REFLECTANCE * source_material.specular)) - 1),
+        } | self._maps(source_material)
+        if source_material.alpha_mode != "opaque":
             inputs["opacity"] = (_TYPES.Float, opacity)
-        if look.alpha_mode == "mask":
-            inputs["opacityThreshold"] = (_TYPES.Float, look.alpha_cutoff)
+        if source_material.alpha_mode == "mask":
+            inputs["opacityThreshold"] = (_TYPES.Float, source_material.alpha_cutoff)
         surface = self._shader("surface", "UsdPreviewSurface", **inputs)
         material.CreateSurfaceOutput().ConnectToSource(surface.CreateOutput("surface", _TYPES.Token))
         return material
 
-    def _maps(self, look: Material) -> dict[str, tuple[Any, Any]]:
+    def _maps(self, material: Material) -> dict[str, tuple[Any, Any]]:
         inputs = {}
-        if used := look.emission_map:
-            texture = self._texture("emission", used, "sRGB", (*look.emission_color, 1))
+        if used := material.emission_map:
+            texture = self._texture("emission", used, "sRGB", (*material.emission_color, 1))
             inputs["emissiveColor"] = (_TYPES.Color3f, texture.CreateOutput("rgb", _TYPES.Float3))
-        if used := look.metallic_roughness_map:
-            texture = self._texture("finish", used, "raw", (1, look.roughness, look.metallic, 1))
+        if used := material.metallic_roughness_map:
+            texture = self._texture("finish", used, "raw", (1, material.roughness, material.metallic, 1))
             inputs["roughness"] = (_TYPES.Float, texture.CreateOutput("g", _TYPES.Float))
             inputs["metallic"] = (_TYPES.Float, texture.CreateOutput("b", _TYPES.Float))
-        if used := look.normal_map:
-            k = look.normal_scale
+        if used := material.normal_map:
+            k = material.normal_scale
             texture = self._texture("normal", used, "raw", (2 * k, 2 * k, 2, 1), (-k, -k, -1, 0))
             inputs["normal"] = (_TYPES.Normal3f, texture.CreateOutput("rgb", _TYPES.Float3))
-        if used := look.occlusion_map:
-            k = look.occlusion_strength
+        if used := material.occlusion_map:
+            k = material.occlusion_strength
             texture = self._texture("occlusion", used, "raw", (k, 1, 1, 1), (1 - k, 0, 0, 0))
             inputs["occlusion"] = (_TYPES.Float, texture.CreateOutput("r", _TYPES.Float))
         return inputs

@@ -34,18 +34,18 @@ def add_model(stage: Any, path: str, shapes: tuple[Shape, ...], assets: Path, pr
     materials = dict[tuple[Material, bool], Any]()
     prims = []
     for index, shape in enumerate(shapes):
-        solid, scale, look = _add_geometry(stage, f"{path}/shape_{index}", shape)
+        solid, scale, material = _add_geometry(stage, f"{path}/shape_{index}", shape)
         set_pose(solid, shape.pose)
         solid.AddScaleOp(UsdGeom.XformOp.PrecisionDouble).Set(Gf.Vec3d(*scale))
         solid.CreateExtentAttr(UsdGeom.Boundable.ComputeExtentFromPlugins(solid, Usd.TimeCode.Default()))
-        if (key := (look, solid.GetDisplayColorAttr().HasAuthoredValue())) not in materials:
+        if (key := (material, solid.GetDisplayColorAttr().HasAuthoredValue())) not in materials:
             materials[key] = MaterialWriter(stage, f"{path}/material_{len(materials)}", assets, prefix).write(
                 *key
             )
         UsdShade.MaterialBindingAPI.Apply(solid.GetPrim()).Bind(materials[key])
-        if not look.double_sided:
+        if not material.double_sided:
             solid.GetPrim().CreateAttribute(ONE_SIDED, _TYPES.Bool).Set(True)
-        elif look.alpha_mode == "mask":
+        elif material.alpha_mode == "mask":
             solid.CreateDoubleSidedAttr(True)
         prims.append(solid.GetPrim())
         if not shape.casts_shadow:
@@ -66,7 +66,7 @@ def _add_geometry(stage: Any, path: str, shape: Shape) -> tuple[Any, tuple[float
     if _has_more_than_a_texture(shape):
         shape = as_uv_mesh(shape.changed(size=tuple(side or ENDLESS for side in shape.size)))
         assert shape.mesh is not None
-        mesh, look = (
+        mesh, material = (
             bake_vertex_colors(shape.mesh, shape.material)
             if shape.material.texture
             else (shape.mesh, shape.material)
@@ -74,19 +74,20 @@ def _add_geometry(stage: Any, path: str, shape: Shape) -> tuple[Any, tuple[float
         if mesh.colors is not None:
             mesh = replace(
                 mesh,
-                colors=mesh.colors * np.array([*to_linear(np.array(look.color)), look.opacity], np.float32),
+                colors=mesh.colors
+                * np.array([*to_linear(np.array(material.color)), material.opacity], np.float32),
             )
-        return _add_mesh(stage, path, mesh), (1.0, 1.0, 1.0), look
+        return _add_mesh(stage, path, mesh), (1.0, 1.0, 1.0), material
     unit, scale = (shape.mesh, shape.size) if shape.mesh else primitive_mesh(shape.kind, shape.size)
     sized = unit.transformed(np.diag([side or ENDLESS for side in scale]))
-    mesh, look = as_surface(shape.changed(kind="mesh", size=(1, 1, 1), mesh=sized, pose=IDENTITY))
-    return _add_mesh(stage, path, mesh), (1.0, 1.0, 1.0), look
+    mesh, material = as_surface(shape.changed(kind="mesh", size=(1, 1, 1), mesh=sized, pose=IDENTITY))
+    return _add_mesh(stage, path, mesh), (1.0, 1.0, 1.0), material
 
 
 def _has_more_than_a_texture(shape: Shape) -> bool:
-    look = shape.material
+    material = shape.material
     has_colors = shape.mesh is not None and shape.mesh.colors is not None
-    return has_colors or bool(look.maps().keys() - {"color_map"}) or look.alpha_mode == "mask"
+    return has_colors or bool(material.maps().keys() - {"color_map"}) or material.alpha_mode == "mask"
 
 
 def _add_mesh(stage: Any, path: str, mesh: Mesh) -> Any:
