@@ -14,7 +14,7 @@ from simstrata.episodes import layout
 from simstrata.episodes.hdf5 import Hdf5Writer
 from simstrata.episodes.recording import Recording, Series, iter_chunks
 from simstrata.geometry.poses import Array, from_matrix, to_matrix
-from simstrata.scene.sensors import Imu, Lidar
+from simstrata.scene.sensors import Imu, Lidar, Sensor
 
 GRAVITY = (0.0, 0.0, -9.81)
 _STREAM = 1 << 17
@@ -63,7 +63,7 @@ class ImuTrack:
 def write_sensors(
     folder: Path,
     recording: Recording,
-    sensors: Sequence[Lidar | Imu],
+    sensors: Sequence[Sensor],
     key: Sequence[int],
     on_row: Callable[[], None],
 ) -> None:

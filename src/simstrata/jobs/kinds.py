@@ -14,7 +14,7 @@ from pydantic import (
 )
 from pydantic.json_schema import SkipJsonSchema
 
-from simstrata.formats.common.options import ExportOptions
+from simstrata.formats.common.options import IMAGE_FORMATS, ExportOptions
 from simstrata.runs.drive import ScenarioChoice
 from simstrata.runs.film import FilmSettings, Video
 from simstrata.runs.mimic import SourceSettings
@@ -29,7 +29,6 @@ from simstrata.tasks.randomising.settings import Section
 from simstrata.utils.errors import InputError, unknown_name_error
 
 FORMAT_VERSION = 1
-_OF_IMAGES = ("coco", "bop", "frames", "droid")
 
 Check: TypeAlias = Literal["settles", "responds", "sees", "disk"]
 
@@ -115,10 +114,10 @@ class _Job(ArmRunSettings):
         for export in self.exports:
             if export.render not in (None, *renders):
                 raise unknown_name_error("render", export.render, renders)
-            if export.format in _OF_IMAGES and not (self.render or export.render):
+            if export.format in IMAGE_FORMATS and not (self.render or export.render):
                 raise InputError(f"A {export.format} dataset needs images, and `render` is off.")
             if export.format == "mobilitygen" and not isinstance(self, DriveJob):
-                raise InputError("MobilityGen's format holds the trips of one mobile robot: `kind: drive`.")
+                raise InputError("MobilityGen's format is for one mobile robot. Write `kind: drive`.")
         for key in self.options.keys() & type(self).model_fields.keys() - {
             *ArmRunSettings.model_fields,
             "task",

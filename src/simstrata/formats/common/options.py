@@ -36,6 +36,9 @@ FORMATS: dict[str, tuple[str, ...]] = {
 }
 """The options that each format accepts, besides `cameras` and `overwrite`."""
 
+IMAGE_FORMATS = ("coco", "bop", "frames", "droid")
+"""The formats that cannot be made from state alone."""
+
 HDF5_SUFFIXES = (".hdf5", ".h5")
 
 FileSize = Annotated[float, Field(gt=0, le=10**6)]
