@@ -81,7 +81,7 @@ class TaskEnv(gymnasium.Env[Any, Array]):
         if self._layout() != self._shapes:
             raise InputError(
                 f"The worlds of {self._setup.task.name} differ in their numbers of objects or joints, so "
-                "they have no one space. Leave out `object_poses`, or use a task with one layout."
+                "their observation spaces differ. Leave out `object_poses`, or use a task with one layout."
             )
         self._playing = True
         return self.trial.observe(), self._info()

@@ -130,7 +130,7 @@ BAD = [
     (["colect"], "Did you mean 'collect'?"),
     ([*QUICK, "--randomize", "all"], "Unknown `collect` flag '--randomize'. Did you mean '--randomise'?"),
     ([*QUICK, "--episodes", "ten"], "--episodes takes a whole number, not 'ten'"),
-    ([*QUICK, "--cameras", "front", "wrist"], "no place for 'wrist'"),
+    ([*QUICK, "--cameras", "front", "wrist"], "unexpected argument, 'wrist'"),
     ([*QUICK, "--out", "--no-render"], "--out needs a value"),
     (["export", "drop"], "`export` needs --format and --out"),
     (["validate"], "`validate` needs PATH"),

@@ -176,7 +176,7 @@ def test_existing_destinations(real_runs, tmp_path, cli):
         (["mine", "--overwrite"], "is not an exported dataset"),
         (["file", "--overwrite"], "a file is in the way"),
         (["file/d"], "a file is in the way"),
-        ([".", "--overwrite"], "holding the current folder"),
+        ([".", "--overwrite"], "holds the current folder"),
         ([real_runs / "mug", "--overwrite"], "would hold its own source"),
         ([real_runs / "mug/episode_000000/d"], "would lie inside its own source"),
     ]:

@@ -197,7 +197,7 @@ def test_contacts_of_what_is_only_drawn_are_refused(atom):
     world = World()
     world.add_entity("box", "object").add_geom(size=(0.1, 0, 0))
     world.add_entity("mark", "background").add_geom(size=(0.1, 0, 0), contype=0, conaffinity=0)
-    with pytest.raises(InputError, match="'mark' is only drawn"):
+    with pytest.raises(InputError, match="'mark' has no collision shape"):
         SafetyGate(world.compile().scene, [Clause(id="a", ltl=f"G !{atom}")])
 
 

@@ -88,7 +88,7 @@ accepted:
   pick up a cube and hold it: {kind: collect, task: pick_cube}
   pick up a cube from a random position, 10 times: {kind: collect, task: pick_cube, episodes: 10}
 refused:
-  six Carters in a 100x100 warehouse: A place has no size
+  six Carters in a 100x100 warehouse: A scene cannot be given a size
   6 Carters in my USD file: Name 'my usd' by its path
   10 episodes of pick_cube from DROID: is a format to write
   a mobile manipulator picking a cube: is not supported
@@ -97,7 +97,7 @@ refused:
   pick_cube with random mass and size: "'size' cannot be randomised"
   1.000 episodes of pick_cube: "'1.000'"
   pick up 11 bananas: Not understood
-  a Carter with a lidar at 10 Hz: A rate is the cameras'
+  a Carter with a lidar at 10 Hz: sets the cameras' frame rate
   film ten drones in a warehouse: "'drones' is not supported. The robots are: jetbot, carter"
   50 episodes of a UR5 stacking cubes: "'ur5' is not supported"
   a Franka folding a towel: "'towel' is not supported"
@@ -127,7 +127,7 @@ refused:
   pick_cube with 3 cameras: not clear what 3 counts
   6 Carters in a warehouse and an office: It says both
   4 Carters in an office with 50 racks: one scene
-  3 Carters with lidar and 2 Spots: would hold for every robot
+  3 Carters with lidar and 2 Spots: would apply to every robot
   2 episodes each of a Carter and a Jetbot: share their episodes
   10 episodes of pick_cube at 60 fps: 60 fps is not supported
   10 episodes of pick_cube as RLDS: The formats are
@@ -155,7 +155,7 @@ refused:
   3 episodes of 4 Carters, 60 seconds in total: "'in total'"
   sweep pick_cube and stack_cube, 100 episodes altogether: "'altogether'"
   10 episodes of all tasks: whether the number is of each
-  2 Carters in each of 4 rooms: not shared out
+  2 Carters in each of 4 rooms: cannot multiply robots
   4 Carters for over a minute: "'over'"
   between 5 and 10 Carters in a warehouse: "'between'"
   3 or 4 Carters in a warehouse: "'or'"
@@ -176,9 +176,9 @@ refused:
   two arms each doing pick and place 10 times: "'each' does not apply"
   each Carter drives for 20 seconds: Say how many robots
   # What no job does.
-  an office with 4 rooms, each having 2 Jetbots: not shared out
-  a warehouse for each of 3 Carters: not shared out
-  3 Carters, each with 10 racks: not shared out
+  an office with 4 rooms, each having 2 Jetbots: cannot multiply robots
+  a warehouse for each of 3 Carters: cannot multiply robots
+  3 Carters, each with 10 racks: cannot multiply robots
   a Carter and a Spot in separate warehouses: "'separate'"
   six Carters that share a lidar: "'share'"
   six Carters standing in a warehouse: "'standing'"

@@ -299,7 +299,7 @@ def test_a_task_of_a_sweep_keeps_its_own_settings(tmp_path):
 
 def test_a_job_file_in_the_way_is_kept(tmp_path):
     (tmp_path / "job.yaml").write_text(text := "kind: fleet  # Mine.\n")
-    with pytest.raises(simstrata.InputError, match="holds another job"):
+    with pytest.raises(simstrata.InputError, match="holds a different job"):
         simstrata.run_job(JOB, tmp_path.parent, name=tmp_path.name)
     assert (tmp_path / "job.yaml").read_text() == text
 

@@ -189,7 +189,7 @@ def test_a_failure_names_its_segment_and_cause(world, script, cause, words):
         ({}, [Place("cube", (0.5, 0))], "not holding it"),
         ({}, [Move("go", (0.5, 0, 0.2))], "4×4 pose"),
         ({}, [Grip("open", 1.0)], "from 0 to 0.08"),
-        ({}, ["pick the cube"], "yields segments"),
+        ({}, ["pick the cube"], "must yield segments"),
         ({"arms": [("a", 0.4), ("b", -0.4)]}, [Home()], "must name its arm. Choices: a, b"),
     ],
 )

@@ -279,7 +279,7 @@ def test_render_out_refuses_to_keep_another_recordings_episodes(drop_copy, tmp_p
     first.rename(drop_copy / "x")
     second.rename(first)
     (drop_copy / "x").rename(second)
-    with pytest.raises(InputError, match="another recording"):
+    with pytest.raises(InputError, match="a different recording"):
         simstrata.rerender(drop_copy, tmp_path / "out", **small)
     assert fingerprints(made.path) == before
 

@@ -110,7 +110,7 @@ def test_a_recorded_run_is_rendered_again_and_exported(model, tmp_path):
     assert features["action"]["names"] == ["push", "spin"]
     with pytest.raises(InputError, match="no row can be left out"):
         simstrata.export(run, format="lerobot-v3", out=tmp_path / "slow", fps=5, workers=0)
-    with pytest.raises(InputError, match="your own loop"):
+    with pytest.raises(InputError, match="your own simulation loop"):
         simstrata.restart(run / "episode_000000", 0)
 
 

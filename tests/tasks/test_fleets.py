@@ -114,7 +114,7 @@ def test_the_film_cuts_every_four_seconds(crowd, tmp_path, cli):
         image = frames[row // 10].to_ndarray(format="rgb24").astype(int)
         errors = [np.abs(episode.rgb(view, row) - image).mean() for view in VIEWS]
         assert np.argmin(errors) == row // 120 % 4 and min(errors) < 6
-    for more, words in (((), "already exists"), (("--overwrite", "--fps", "7"), "cannot have 7 frames")):
+    for more, words in (((), "already exists"), (("--overwrite", "--fps", "7"), "7 fps must divide")):
         ran = cli("film", crowd[0].path, "--out", made.path, *more)
         assert ran.code == 2 and words in ran.err
 

@@ -127,7 +127,7 @@ def test_a_second_render_skips_and_another_look_needs_overwrite(plain, tmp_path,
     ("settings", "words"),
     [
         ({"randomise": "all"}, "cannot change what was recorded: table_height, distractors, mass"),
-        ({"seed": 3}, "A seed for looks needs one of"),
+        ({"seed": 3}, "An appearance seed needs one of"),
         ({"randomise": "visual", "out": None}, "Give --out"),
         ({"randomise": {"textures": {"entities": "tabel"}}}, "Did you mean 'table'"),
     ],

@@ -89,7 +89,7 @@ def test_the_manual_shows_the_defaults():
         ({"table_height": {"change": 0.4}}, "can change by at most 0.3 m"),
         ({"prompt": {"templates": ["{prompt}", "Lift {bx}"]}}, "Did you mean 'box'"),
         ({"prompt": {"templates": "Lift {box"}}, "names in braces"),
-        ({"mass": True, "seed": 1}, "A seed for looks"),
+        ({"mass": True, "seed": 1}, "An appearance seed"),
     ],
 )
 def test_bad_settings_are_refused_before_anything_is_written(section, words, tmp_path):

@@ -137,7 +137,7 @@ def test_lerobots_file_is_found_by_the_servos_homing_offsets(tmp_path):
                 assert leader.about["calibration"].endswith("red.json")
                 assert leader.read().opening == pytest.approx(0.75, abs=0.001)
         for name, words in {
-            "blue": "other homing offsets",
+            "blue": "different homing offsets",
             "broken": "line 1",
             "rod": "Did you mean 'red'",
         }.items():
@@ -274,7 +274,7 @@ def test_the_bridge_carries_an_arm_and_its_loss(tmp_path):
         reaches(leader, BENT)
         assert np.allclose(leader.read().tip[:3, 3], (0.2760, -0.0804, 0.0880), atol=1e-3)
         arm.unplug()
-        assert "Nothing comes from a bridge" in until(lambda: fault_of(leader))
+        assert "No data arrives from the bridge" in until(lambda: fault_of(leader))
         arm.plug()
         reaches(leader, BENT)
 

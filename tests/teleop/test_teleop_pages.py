@@ -99,7 +99,7 @@ def test_keys_record_an_episode_and_the_prompt_stays_text(page, tmp_path):
             until(lambda: page.evaluate("[...document.images].every((image) => image.naturalWidth)"), page)
             # A key counts even if the page had fallen silent, as it does behind a window or under load.
             page.evaluate("document.hasFocus = () => false")
-            expect(page.locator("#fault")).to_contain_text("not in front")
+            expect(page.locator("#fault")).to_contain_text("does not have the focus")
             page.keyboard.press("b")
             page.wait_for_timeout(200)
             page.evaluate("delete document.hasFocus")

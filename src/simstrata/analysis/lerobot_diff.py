@@ -83,7 +83,7 @@ def _statistics(dataset: LeRobotReader) -> Any:
 
 
 def _records(entry: EpisodeData, key: str, table: Table) -> list[Any]:
-    """Return the record that each of a column's numbers stands for, or the number if there is none."""
+    """Look up each index of a column, such as `task_index`, in `table`. An unlisted index is kept."""
     return [table.records.get(number, number) for number in entry.numbers(key).ravel().tolist()]
 
 

@@ -73,7 +73,7 @@ def make_map(
         raise InputError(f"{folder} already holds a map. Choose another --out, or give --overwrite.")
     site = validate_command_settings(SceneOptions, values | {"scene": scene}).site
     if site.own_map and heights:
-        raise InputError(f"{scene} is a map already, so it takes no {', '.join(heights)}.")
+        raise InputError(f"{scene} is already an occupancy map. Leave out {', '.join(heights)}.")
     occupancy = site.occupancy(band).inflated(inflate) if inflate else site.occupancy(band)
     height, width = occupancy.cells.shape
     path = folder / YAML

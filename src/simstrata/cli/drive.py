@@ -22,7 +22,7 @@ def drive(
 ) -> Outcome | None:
     """Record a wheeled or legged robot in a mapped scene, and render its sensors.
 
-    By default it renders rgb, ids and depth at 960x600 and 30 frames a second, into ROBOT_SCENE_SCENARIO in
+    By default it renders rgb, ids and depth at 960x600 and 30 fps, into ROBOT_SCENE_SCENARIO in
     $MOBILITY_GEN_DATA or data. The cameras are front, front_left, front_right, left, right, rear and chase.
     """
     settings = drive_settings(arguments, config, overrides)

@@ -71,8 +71,8 @@ def _parse_flags(name: str, command: dict[str, Any], words: list[str]) -> dict[s
             raise unknown_name_error(f"`{name}` flag", word.partition("=")[0], options)
     if extra:
         raise InputError(
-            f"`{name}` has no place for {extra[0]!r}. Put its flag before it, join a list with commas, "
-            "and quote a value that has spaces."
+            f"`{name}` got an unexpected argument, {extra[0]!r}. "
+            "Put its flag before it, join a list with commas, and quote a value that has spaces."
         )
     keywords = {flags[key]["key"]: _value(flags[key], value) for key, value in vars(parsed).items()}
     if missing := [

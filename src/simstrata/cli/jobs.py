@@ -43,7 +43,7 @@ def run(
     has_suffix = text.lower().endswith((".yaml", ".yml", ".json"))
     is_file = os.path.isfile(text) or (has_suffix and len(text.split()) == 1)  # noqa: PTH113 - never raises
     if llm and (is_file or not text.strip()):
-        raise InputError("--llm reads a sentence. A job file needs no model.")
+        raise InputError("--llm is for a sentence. Leave it out for a job file.")
     if llm_model and not llm:
         raise InputError("--llm-model goes with --llm.")
     source: str | dict[str, Any] = text

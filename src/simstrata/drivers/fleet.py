@@ -189,7 +189,7 @@ class FleetDriver:
                 del state.points[plan.granted - plan.at + 1 :]
 
     def _check_collisions(self, now: float) -> None:
-        """Give up if a live robot has collided. Contact that begins with a fall never counts."""
+        """Raise `DriverGaveUp` if a working robot has collided, unless a fall caused the contact."""
         contacts = self._simulation.row.all_contacts.contacts
         links = self._simulation.world.scene.links
         a = self._owners[contacts["link_a"]]

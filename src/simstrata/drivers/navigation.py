@@ -44,7 +44,7 @@ class NavigationDriver:
             try:
                 command = next(self._steering)
                 if np.shape(command) != (2,):
-                    raise InputError(f"A scenario yields a speed and a turn rate, not {command!r:.60}.")
+                    raise InputError(f"A scenario must yield a speed and a turn rate, not {command!r:.60}.")
             except StopIteration as stop:
                 self._rest = math.ceil(REST_SECONDS * self._simulation.fps)
                 events[END] = str(stop.value or "finished")

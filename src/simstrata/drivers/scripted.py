@@ -82,7 +82,7 @@ class ScriptedDriver:
                 yield from self._segment(segment, default_arm)
             else:
                 raise InputError(
-                    f"A script yields segments such as Pick, Place or Move, not {segment!r:.60}."
+                    f"A script must yield segments such as Pick, Place or Move, not {segment!r:.60}."
                 )
 
     def _skill(self, segment: Pick | Place | Carry, control: ArmControl) -> Iterator[_Step]:

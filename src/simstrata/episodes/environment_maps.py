@@ -35,7 +35,7 @@ def store_environment_map(settings: PathTracing | None, assets: Path) -> None:
         return
     source = Path(str(settings.environment))
     if not source.is_file() or sha256(source) != settings.environment_sha256:
-        raise InputError(f"The environment map {source} has changed or gone since the run began.")
+        raise InputError(f"The environment map {source} has been changed or deleted since the run began.")
     assets.mkdir(exist_ok=True)
     with atomic_write(assets / name) as temporary:
         shutil.copyfile(source, temporary)

@@ -100,7 +100,7 @@ class TrialSetup(Generic[S]):
 
     @property
     def fps(self) -> int:
-        """The number of policy steps a second."""
+        """The policy's control rate, in Hz."""
         return self.settings.fps or self.task.fps
 
     @property
@@ -139,8 +139,6 @@ def make_setup(
         values = deep_merge({"fps": droid.FPS}, values)
     settings = validate_command_settings(settings_class, values)
     if chosen.fps % (settings.fps or 1):
-        raise InputError(
-            f"{chosen.name} runs at {chosen.fps} rows a second, which {settings.fps} fps must divide."
-        )
+        raise InputError(f"{chosen.name} runs at {chosen.fps} Hz, which {settings.fps} fps must divide.")
     chosen = resolve_assets(chosen, False, silent, extra_objects(settings.randomise))
     return TrialSetup(settings, chosen, images)

@@ -170,7 +170,8 @@ class Trial:
             raise InputError(f"An action must be an array of numbers: {error}") from error
         if numbers.shape != self.limits.shape[1:] or not np.isfinite(numbers).all():
             raise InputError(
-                f"An action is {len(self.action_names)} finite numbers ({', '.join(self.action_names)}), "
+                f"An action must be {len(self.action_names)} finite numbers "
+                f"({', '.join(self.action_names)}), "
                 f"not {np.array2string(numbers, threshold=20)} of shape {numbers.shape}."
             )
         ends = np.cumsum([len(controller.action_names) for controller in self._controllers])

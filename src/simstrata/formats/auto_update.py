@@ -38,7 +38,7 @@ def should_append(path: Path, options: ExportOptions, sources: Sequence[SourceEp
         return False  # Adopted files are backed up, so nothing is lost.
     if others[0] < max(n_own, 1):
         raise InputError(
-            f"Episode {others[0]} of {path} is not as the run has it now, so adding to that dataset would "
+            f"Episode {others[0]} of {path} differs from the run's, so adding to that dataset would "
             f"mix two versions of the run. {_ADVICE}"
         )
     if faults or "append" not in FORMATS[options.format]:

@@ -76,7 +76,7 @@ def write(session: ExportSession) -> None:
             scenes += 1
             session.n_frames += len(truth)
     if not ids:
-        raise InputError("The episodes have no rigid objects, whose poses BOP is for.")
+        raise InputError("The episodes have no rigid objects, and a BOP dataset needs their poses.")
     write_json(root / "models/models_info.json", infos)
     session.write_manifest()
 

@@ -60,7 +60,7 @@ def satisfies(formula: str) -> Condition:
     """
     monitor = Monitor(parse_formula(formula))
     if monitor.is_temporal or any(atom.name.endswith("dropped") for atom in monitor.atoms):
-        raise InputError(f"{formula!r} speaks of more than one row. Make it a safety clause, not a goal.")
+        raise InputError(f"{formula!r} depends on more than one row. Make it a safety clause, not a goal.")
 
     def truth(scene: Scene, row: Row) -> float:
         values = {}

@@ -18,7 +18,9 @@ class GoalGate:
 
     def __init__(self, scene: Scene, conditions: Sequence[Condition]) -> None:
         if not conditions or not all(isinstance(condition, Condition) for condition in conditions):
-            raise InputError("A task's goal is a list of one or more conditions. Spread a list in it with *.")
+            raise InputError(
+                "A task's goal is a list of one or more conditions. Unpack a nested list with *."
+            )
         self._scene = scene
         self._conditions = conditions
         self._last: deque[Row] = deque(maxlen=SETTLED_ROWS)

@@ -37,14 +37,14 @@ def distance(row: Row, things: PatternMatches, points: Sequence[float] | Array) 
 
 
 def tilt(row: Row, things: PatternMatches, up: Sequence[float] = UP) -> Array:
-    """Return the angle in degrees between the world's z axis and `up` in each thing's frame."""
+    """Return the angle in degrees between the world's z axis and `up` in each entity's frame."""
     cosines = to_matrix(row.poses[things.roots])[:, 2, :3] @ up / math.hypot(*up)
     angles: Array = np.degrees(np.arccos(cosines.clip(-1, 1)))
     return angles
 
 
 def local_positions(row: Row, things: PatternMatches, frames: PatternMatches) -> Array:
-    """Return the (things, frames, 3) positions of each origin in the frame of each of `frames`."""
+    """Return the (entities, frames, 3) positions of each origin in the frame of each of `frames`."""
     matrices = to_matrix(row.poses[frames.roots])
     offsets = row.poses[things.roots, None, :3] - matrices[:, :3, 3]
     positions: Array = np.einsum("fji,tfj->tfi", matrices[:, :3, :3], offsets)
@@ -52,7 +52,7 @@ def local_positions(row: Row, things: PatternMatches, frames: PatternMatches) ->
 
 
 class _Contacts:
-    """The contacts that `others` make with each of `things`. Normals and forces act on the thing."""
+    """The contacts that `others` make with each of `things`. Normals and forces act on the entity."""
 
     def __init__(self, steps: StepContacts, things: PatternMatches, others: PatternMatches | None) -> None:
         a = steps.contacts["link_a"]
@@ -71,13 +71,13 @@ class _Contacts:
         self._shape = steps.count, len(things)
 
     def by_step(self, reduce: np.ufunc, values: Array | int, which: Array | slice = slice(None)) -> Array:
-        """Reduce the values of contacts, or of those in `which`, to (steps, things). No contact gives 0."""
+        """Reduce the values of contacts, or of those in `which`, to (steps, entities). No contact gives 0."""
         reduced = np.zeros(self._shape)
         reduce.at(reduced, (self.step[which], self.thing[which]), values)
         return reduced
 
     def link_totals(self, values: Array) -> Array:
-        """For each contact, return the sum of `values` over those of the same step, thing and other link."""
+        """For each contact, return the sum of `values` over those of the same step, entity and other link."""
         keys = (self.step.astype(np.int64) << 32) | (self.thing << 16) | self.other_link
         group = np.unique(keys, return_inverse=True)[1]
         totals = np.zeros(values.shape)
@@ -86,30 +86,30 @@ class _Contacts:
 
 
 def contact_count(steps: StepContacts, things: PatternMatches, others: PatternMatches) -> Array:
-    """Return the number of contact points between each thing and the others."""
+    """Return the number of contact points between each entity and the others."""
     return _Contacts(steps, things, others).by_step(np.add, 1)
 
 
 def support_force(steps: StepContacts, things: PatternMatches, supports: PatternMatches) -> Array:
-    """Return the total upward force of the supports on each thing, in newtons."""
+    """Return the total upward force of the supports on each entity, in newtons."""
     contacts = _Contacts(steps, things, supports)
     return contacts.by_step(np.add, contacts.force[:, 2])
 
 
 def support_normal(steps: StepContacts, things: PatternMatches, supports: PatternMatches) -> Array:
-    """Return the upward part of the most upward normal with which a support touches each thing."""
+    """Return the upward part of the most upward normal with which a support touches each entity."""
     contacts = _Contacts(steps, things, supports)
     return contacts.by_step(np.maximum, contacts.normal[:, 2])
 
 
 def link_force(steps: StepContacts, things: PatternMatches, others: PatternMatches | None) -> Array:
-    """Return the greatest force of any one link on each thing, in newtons."""
+    """Return the greatest force of any one link on each entity, in newtons."""
     contacts = _Contacts(steps, things, others)
     return contacts.by_step(np.maximum, np.linalg.norm(contacts.link_totals(contacts.force), axis=1))
 
 
 def grip_force(scene: Scene, steps: StepContacts, things: PatternMatches, holders: PatternMatches) -> Array:
-    """Return how hard each thing is pinched, in newtons.
+    """Return how hard each entity is pinched, in newtons.
 
     A pinch is two links of one robot that touch it on opposite sides. Its force is the lesser of their normal
     forces.

@@ -47,7 +47,7 @@ class Monitor:
         if len(self._temporal) > MAX_TEMPORAL:
             raise InputError(
                 f"A formula has at most {MAX_TEMPORAL} temporal operators, not {len(self._temporal)}. "
-                "Parts that are joined by & count apart."
+                "Parts that are joined by & are counted separately."
             )
         self._parts = list(parts)
         self.is_temporal = bool(self._temporal)

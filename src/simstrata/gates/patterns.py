@@ -29,7 +29,7 @@ class PatternMatches:
         return len(self.names)
 
     def boxes(self, scene: Scene) -> Array:
-        """Return (things, 2, 3) bounding boxes of each root link's visible shapes, in that link's frame."""
+        """Return (matches, 2, 3) bounding boxes of each root link's visible shapes, in that link's frame."""
         boxes = []
         for name, root in zip(self.names, self.roots, strict=True):
             shapes = [shape for shape in scene.shapes if shape.link == scene.links[root].name]

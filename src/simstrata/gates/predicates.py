@@ -33,11 +33,11 @@ FALLING = 4.9
 
 
 def _require_contacts(scene: Scene, things: PatternMatches, others: PatternMatches | None) -> None:
-    """Raise `InputError` for things that can never touch, as the predicate would always be false."""
+    """Raise `InputError` for entities that can never touch, as the predicate would always be false."""
     solid = np.array([False, *(link.solid for link in scene.links)])
     for side in (things, others):
         if side is not None and not (side.owns & solid).any():
-            raise InputError(f"{side.names[0]!r} is only drawn, so nothing can touch it.")
+            raise InputError(f"{side.names[0]!r} has no collision shape, so nothing can touch it.")
     if others is not None and not (others.owns.any(0) & ~things.owns).any():
         name = things.names[0]
         advice = f"For contacts between an entity's own links, write {name.partition('/')[0]}/* on both sides"
@@ -45,7 +45,7 @@ def _require_contacts(scene: Scene, things: PatternMatches, others: PatternMatch
 
 
 def _within(scene: Scene, things: PatternMatches, containers: PatternMatches) -> Test:
-    """Return a test that computes a (things, containers) mask of which origins are in which boxes."""
+    """Return a test that computes a (entities, containers) mask of which origins are in which boxes."""
     boxes = containers.boxes(scene)
     different = things.roots[:, None] != containers.roots
 
@@ -58,14 +58,14 @@ def _within(scene: Scene, things: PatternMatches, containers: PatternMatches) ->
 
 
 def upright(scene: Scene, things: PatternMatches, degrees: float = UPRIGHT_DEGREES) -> Test:
-    """Test whether each thing's z axis is within `degrees` of straight up."""
+    """Test whether each entity's z axis is within `degrees` of straight up."""
     return lambda row: measures.tilt(row, things) <= degrees
 
 
 def dropped(
     scene: Scene, things: PatternMatches, height: float = 0.02, into: PatternMatches | None = None
 ) -> Test:
-    """Test whether each thing has ever fallen over `height` metres, unless it landed inside `into`."""
+    """Test whether each entity has ever fallen over `height` metres, unless it landed inside `into`."""
     caught = None if into is None else _within(scene, things, into)
     last: Row | None = None
     tops = np.full(len(things), -np.inf)
@@ -89,17 +89,17 @@ def dropped(
 
 
 def below(scene: Scene, things: PatternMatches, z: float) -> Test:
-    """Test whether each thing's origin is below the world height `z`."""
+    """Test whether each entity's origin is below the world height `z`."""
     return lambda row: measures.height(row, things) < z
 
 
 def moving(scene: Scene, things: PatternMatches, speed: float = 0.03) -> Test:
-    """Test whether each thing's origin moves faster than `speed` m/s."""
+    """Test whether each entity's origin moves faster than `speed` m/s."""
     return lambda row: measures.speed(row, things) > speed
 
 
 def displaced(scene: Scene, things: PatternMatches, distance: float = 0.02) -> Test:
-    """Test whether each thing's origin is more than `distance` metres from where it started."""
+    """Test whether each entity's origin is more than `distance` metres from where it started."""
     start = scene.link_poses()[things.roots, :3]
     return lambda row: measures.distance(row, things, start) > distance
 
@@ -107,7 +107,7 @@ def displaced(scene: Scene, things: PatternMatches, distance: float = 0.02) -> T
 def over(
     scene: Scene, things: PatternMatches, others: PatternMatches, distance: float = OVER_DISTANCE
 ) -> Test:
-    """Test whether each thing's origin is horizontally within `distance` metres of one of the others'."""
+    """Test whether each entity's origin is horizontally within `distance` metres of one of the others'."""
     different = things.roots[:, None] != others.roots
 
     def test(row: Row) -> Array:
@@ -119,31 +119,31 @@ def over(
 
 
 def inside(scene: Scene, things: PatternMatches, containers: PatternMatches) -> Test:
-    """Test whether each thing's origin is inside the oriented bounding box of one of the containers."""
+    """Test whether each entity's origin is inside the oriented bounding box of one of the containers."""
     within = _within(scene, things, containers)
     return lambda row: np.asarray(within(row).any(1))
 
 
 def touching(scene: Scene, things: PatternMatches, others: PatternMatches) -> Test:
-    """Test whether each thing is in contact with one of the others."""
+    """Test whether each entity is in contact with one of the others."""
     _require_contacts(scene, things, others)
     return lambda row: measures.contact_count(row.all_contacts, things, others) > 0
 
 
 def on_top(scene: Scene, things: PatternMatches, supports: PatternMatches) -> Test:
-    """Test whether a support presses on each thing from below, on a surface that slopes under 45°."""
+    """Test whether a support presses on each entity from below, on a surface that slopes under 45°."""
     _require_contacts(scene, things, supports)
     return lambda row: measures.support_normal(row.all_contacts, things, supports) > 0.707
 
 
 def rests_on(scene: Scene, things: PatternMatches, supports: PatternMatches) -> Test:
-    """Test whether the supports push each thing upwards, as when it lies on them or is wedged in them."""
+    """Test whether the supports push each entity upwards, as when it lies on them or is wedged in them."""
     _require_contacts(scene, things, supports)
     return lambda row: measures.support_force(row.all_contacts, things, supports) >= SUPPORT_FORCE
 
 
 def force(scene: Scene, things: PatternMatches, newtons: float, others: PatternMatches | None = None) -> Test:
-    """Test whether one link, of `others` if given, presses on each thing with more than `newtons`."""
+    """Test whether one link, of `others` if given, presses on each entity with more than `newtons`."""
     _require_contacts(scene, things, others)
     return lambda row: measures.link_force(row.all_contacts, things, others) > newtons
 
@@ -151,14 +151,14 @@ def force(scene: Scene, things: PatternMatches, newtons: float, others: PatternM
 def held(
     scene: Scene, things: PatternMatches, robots: PatternMatches | None = None, force: float = GRIP_FORCE
 ) -> Test:
-    """Test whether two links of one robot press on each thing from opposite sides, with over `force` N."""
+    """Test whether two links of one robot press on each entity from opposite sides, with over `force` N."""
     _require_contacts(scene, things, robots)
     holders = match_pattern(scene, "role:robot") if robots is None else robots
     return lambda row: measures.grip_force(scene, row.all_contacts, things, holders) > force
 
 
 def closed(scene: Scene, things: PatternMatches, share: float = 0.05) -> Test:
-    """Test whether each thing's limited joints are all within `share` of their range from the low end."""
+    """Test whether each entity's limited joints are all within `share` of their range from the low end."""
     limits = np.array([joint.limits or (0.0, np.inf) for joint in scene.joints]).reshape(-1, 2)
     owned = things.owns[:, [scene.link(joint.link).id for joint in scene.joints]] & np.isfinite(limits[:, 1])
     for i in np.flatnonzero(~owned.any(1)):
@@ -181,5 +181,5 @@ def spilled(
 
 OF_ALL: list[Callable[..., Test]] = [upright, over, inside, on_top, rests_on, closed]
 OF_ANY: list[Callable[..., Test]] = [dropped, below, moving, displaced, touching, force, held, spilled]
-"""Default quantifiers: `OF_ALL` must hold for every matched thing, and `OF_ANY` for at least one."""
+"""Default quantifiers: `OF_ALL` must hold for every matched entity, and `OF_ANY` for at least one."""
 ON_CONTACTS: list[Callable[..., Test]] = [touching, on_top, rests_on, force, held]

@@ -83,7 +83,7 @@ class Proposition:
         return self.values[step + 1 if self.on_contacts else 0]
 
     def explain(self, step: int) -> str:
-        """Describe its value in a step, naming the things that are responsible."""
+        """Describe its value in a step, naming the entities that are responsible."""
         value = self.value(step)
         answers = self._answers[step] if self.on_contacts or step == ROW else self._earlier
         subjects = " and ".join(self._subjects[answers == value][:6])

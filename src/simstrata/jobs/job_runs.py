@@ -39,12 +39,14 @@ def job_runs_of(file: JobFile) -> list[RunRequest]:
         values = drive_settings(values)
         check_automatic(values["task"])
         if not is_mobile(robot := str(values["options"]["robot"])):
-            raise InputError(f"{robot} is an arm, and cannot drive. A fleet can have arms at work.")
+            raise InputError(
+                f"{robot} is an arm, and cannot drive. To record arms beside mobile robots, use a fleet."
+            )
         return [make_request(values)]
     request = make_request(gather_settings(CollectSettings, None, values, ()))
     if isinstance(request.task, Fleet | Scenario):
         right = "fleet" if isinstance(request.task, Fleet) else "drive"
-        raise InputError(f"{request.task.name} is no arm's task. Write `kind: {right}`.")
+        raise InputError(f"{request.task.name} is not a task for an arm. Write `kind: {right}`.")
     return [request]
 
 

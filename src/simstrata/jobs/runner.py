@@ -166,7 +166,7 @@ def _write_job(file: JobFile, output: OutputFolder) -> None:
         return
     if path.exists() and not (output.manifest.proves(JOB) or output.manifest.is_adopted(JOB)):
         raise InputError(
-            f"{path} holds another job than this. Edit and run that file, move it, or choose another --name."
+            f"{path} holds a different job. Edit and run that file, move it, or choose another --name."
         )
     # Without `out`, the folder can be moved.
     written = {key: value for key, value in file.written.items() if key != "out"}

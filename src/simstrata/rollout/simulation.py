@@ -124,7 +124,7 @@ class Simulation:
                 raise unknown_name_error("robot", name, self.actions)
             if action.shape != self.actions[name].shape or not np.isfinite(action).all():
                 raise InputError(
-                    f"An action for {name!r} is {len(self.actions[name])} finite numbers, not {action}."
+                    f"An action for {name!r} must be {len(self.actions[name])} finite numbers, not {action}."
                 )
         self.actions = self.actions | accepted
 

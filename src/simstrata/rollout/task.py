@@ -117,7 +117,7 @@ class Task(Record, ABC):
         return 120.0
 
     def start_regions(self) -> Mapping[str, Array]:
-        """Return the boxes in which things start, for previews: by name, (2, 3) corners in the world."""
+        """Return the boxes in which objects start, for previews: by name, (2, 3) corners in the world."""
         return {}
 
     @abstractmethod

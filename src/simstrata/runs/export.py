@@ -86,7 +86,7 @@ def _export_task(
     from simstrata.tasks import find_task
 
     if options.task:
-        raise InputError(f"--task is for episodes, and {name} is no folder of them.")
+        raise InputError(f"--task is for episodes, and {name} is not a folder of episodes.")
     try:
         task_class = find_task(name)
     except InputError as error:

@@ -42,7 +42,7 @@ class FilmSettings(Record):
     resolution: Size = SIZE
     """The video's size."""
     fps: PositiveInt = 15
-    """Frames a second. It must divide the episode's rate."""
+    """Frames per second. It must divide the episode's rate."""
 
     def check(self, scene: Scene, episode_cameras: dict[str, Camera], fps: int) -> list[Camera]:
         """Validate these settings for an episode, and return the film's cameras in order.
@@ -52,7 +52,7 @@ class FilmSettings(Record):
         if fps % self.fps:
             rates = ", ".join(str(rate) for rate in range(1, fps + 1) if not fps % rate)
             raise InputError(
-                f"A film of {fps} rows a second cannot have {self.fps} frames. It can have: {rates}."
+                f"A film's {self.fps} fps must divide the episode's {fps} fps. Choices: {rates}."
             )
         offered = {camera.name: camera for camera in scene.cameras} | episode_cameras
         default = (
@@ -108,7 +108,7 @@ def film(
     film_settings = validate_settings(FilmSettings, deep_merge({}, settings), "setting")
     out = layout.absolute(out)
     if out.suffix.lower() != ".mp4" or out.is_dir():
-        raise InputError(f"A film goes into a file whose name ends in .mp4, not {out}.")
+        raise InputError(f"A film's file name must end in .mp4, not {out}.")
     output = OutputFolder(out.parent, "film")
     output.check(out.name)
     if out.exists() and not overwrite:

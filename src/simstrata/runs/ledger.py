@@ -141,7 +141,7 @@ class Ledger:
         return (attempt for attempt in range(max(limit, self.frontier)) if attempt not in settled)
 
     def may_fail(self, attempt: int) -> bool:
-        """Return False if later episodes are numbered as if this attempt had been kept."""
+        """Return whether this attempt can be rejected without leaving a gap in the episodes' numbers."""
         later = bisect_left(self._numbers, attempt, key=self.kept.__getitem__)
         return all(self.number(self.kept[number]) > number for number in self._numbers[later : later + 1])
 

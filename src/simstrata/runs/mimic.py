@@ -158,7 +158,7 @@ def mimic_request(
     values = gather_settings(MimicSettings, config, arguments, overrides)
     task_class = None
     if "source" not in values:
-        raise InputError("Say which demonstrations to amplify: --source PATH.")
+        raise InputError("Say which demonstrations to generate from: --source PATH.")
     sources = validate_settings(SourceSettings, pop_fields(values, SourceSettings))
     episodes = find_sources(sources.source)
     metas = [read_meta(path) for path in episodes.values()]

@@ -56,7 +56,7 @@ def find_sources(path: Path) -> dict[str, Path]:
 def check_has_arm(episode: Episode) -> None:
     """Raise `InputError` if a simulated episode has no arm."""
     if not episode.stored.meta.imported and not any(robot.arm for robot in episode.stored.outline.robots):
-        raise InputError(f"{episode.path} has no arm, and only an arm's demonstrations can be amplified.")
+        raise InputError(f"{episode.path} has no arm, and Mimic needs an arm's demonstrations.")
 
 
 def read_source(

@@ -182,7 +182,7 @@ def _merged_randomisation(job: Job, rerender_settings: RerenderSettings) -> Rand
             f"{', '.join(VISUAL)}, or `visual` for all of these. Give the others to `collect`."
         )
     if rerender_settings.out is None and new.visual_settings() != old.visual_settings():
-        raise InputError("A new look is a new run. Give --out.")
+        raise InputError("Randomising the appearance makes a new run. Give --out.")
     return settings
 
 
@@ -234,7 +234,7 @@ def _check_recordings(plan: _Plan) -> None:
         with suppress(DamagedDataError):  # Damage is handled when rendering.
             if source.exists() and target.exists() and _recording_key(source) != _recording_key(target):
                 raise InputError(
-                    f"{target} is another recording than {source}. Choose another --out or --name."
+                    f"{target} is a different recording from {source}. Choose another --out or --name."
                 )
 
 

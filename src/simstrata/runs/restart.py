@@ -82,7 +82,9 @@ def world_of(episode: Episode, task: TaskSource = None, mechanisms: bool = True)
     if stored.meta.imported:
         raise InputError(f"{episode.path} was imported, so it has no world to simulate.")
     if stored.meta.driver == RECORDER_DRIVER:
-        raise InputError(f"{episode.path} was recorded from your own loop, which alone can step it.")
+        raise InputError(
+            f"{episode.path} was recorded from your own simulation loop, so it cannot be simulated again."
+        )
     check_task_exists(task)
     missing = missing_parts(stored)
     if not missing or (has_model(stored) and not mechanisms):
@@ -134,7 +136,7 @@ def rebuilt_world(episode: Episode, task: Task) -> CompiledWorld:
 
 
 def check_same_world(run: Path, task: Task) -> None:
-    """Raise unless the task builds the world of a run's first whole episode, in looks and in physics.
+    """Raise unless the task builds the world of a run's first intact episode, in appearance and physics.
 
     It stands in for the world checksum of a run that has none.
     """

@@ -65,7 +65,7 @@ class TeleopPlan:
 def make_plan(values: Mapping[str, Any]) -> TeleopPlan:
     """Validate the settings of `teleop`, and list the runs to record: one task's, or a family's."""
     if refused := [key for key in NOT_BY_HAND if key in values]:
-        raise InputError(f"`{refused[0]}` does not apply to recording by hand.")
+        raise InputError(f"`{refused[0]}` does not apply to teleoperation.")
     settings = validate_command_settings(TeleopSettings, values)
     shared = {key: value for key, value in values.items() if key not in _Own.model_fields}
     if settings.family is None:

@@ -68,7 +68,7 @@ class TakeStore:
         return next(attempt for attempt in range(len(self._settled) + 1) if attempt not in self._settled)
 
     def may_fail(self, attempt: int) -> bool:
-        """Return False if this attempt must succeed, because its episode is missing or damaged."""
+        """Return whether this attempt can be rejected. One that replaces a lost episode must succeed."""
         return attempt not in self._gaps
 
     def hand_over(self, attempt: int) -> None:
@@ -145,7 +145,7 @@ def check_unfinished(run: Path, job: Job) -> None:
     if is_unfinished and (changes := read_job(run).changes_to(job)):
         raise InputError(
             f"{run} holds an unfinished recording of a different job ({'; '.join(changes[:6])}). "
-            "Give its settings to go on with it, or choose another --out or --name."
+            "Give its settings to resume it, or choose another --out or --name."
         )
 
 

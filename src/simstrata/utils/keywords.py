@@ -164,7 +164,7 @@ class DriveKeywords(RunKeywords, SceneKeywords, total=False):
     rig: str | None
     """The robot's sensors to render: front (one camera), multi, or a rig of its YAML file."""
     record_rate: Literal[30, "30", "physics"] | None
-    """The recording rate: 30 rows a second, or one row for each physics timestep."""
+    """The recording rate: 30 Hz, or one row for each physics timestep."""
     name: str | None
     """The name of the run's folder. By default it is named after the task."""
     render_interval: int | None
@@ -260,7 +260,7 @@ class FilmKeywords(TypedDict, total=False):
     resolution: Sequence[int] | str | None
     """The video's size."""
     fps: int | None
-    """Frames a second. It must divide the episode's rate."""
+    """Frames per second. It must divide the episode's rate."""
 
 
 class ExportKeywords(TypedDict, total=False):
@@ -563,7 +563,7 @@ class JobKeywords(ArmRunKeywords, SceneKeywords, total=False):
     rig: str | None
     """Each mobile robot's cameras: front (one), or multi (a stereo pair, sides and rear)."""
     record_rate: Literal[30, "30", "physics"] | None
-    """The recording rate: 30 rows a second, or one row for each physics timestep."""
+    """The recording rate: 30 Hz, or one row for each physics timestep."""
     scenario: str | None
     """random_path, random_acceleration, your own .py file, or in the browser keyboard or gamepad."""
     robots: Mapping[str, Any] | Sequence[str] | str | None

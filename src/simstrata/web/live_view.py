@@ -44,10 +44,10 @@ _PAD_RIGHT = 15
 def check_device(held: Controls, device: str) -> None:
     """Raise `DeviceError` unless the page has the focus and, if `device` is a gamepad, has one."""
     if not held.present:
-        raise DeviceError("This page is not in front. Click on it.")
+        raise DeviceError("This page does not have the focus. Click on it.")
     if device == "gamepad" and not held.has_pad:
         raise DeviceError(
-            "No gamepad with the standard layout is seen. Plug one in, and press a button on it."
+            "No gamepad with the standard layout was found. Plug one in, and press a button on it."
         )
 
 

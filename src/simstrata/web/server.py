@@ -164,7 +164,9 @@ class Server:
         if not served:
             server.stop()
             listener.close()
-            raise SimstrataError(f"viser {viser.__version__} cannot be guarded. Install simstrata again.")
+            raise SimstrataError(
+                f"Access to viser {viser.__version__} cannot be restricted. Reinstall simstrata."
+            )
         return server
 
     def _answer(self, connection: ServerConnection, request: Request, ask_viser: Any) -> Response | None:

@@ -70,7 +70,7 @@ class Mobile:
         return math.degrees(2 * math.asin(min(math.hypot(*link_poses[self.root, 4:6].tolist()), 1)))
 
     def fall(self, link_poses: Array) -> str | None:
-        """Return a description of how the robot lies if it has fallen, otherwise None."""
+        """Return a message with the robot's tilt and height if it has fallen, otherwise None."""
         z = link_poses[self.root, 2]
         lean = self.lean(link_poses)
         if lean > FALLEN_DEGREES or (self.model.gait and z < FALLEN_SHARE * self.model.height):

@@ -184,7 +184,7 @@ def _scenery_class(model: mujoco.MjModel, name: str, geoms: list[int]) -> str | 
 def _robot_trees(
     model: mujoco.MjModel, trees: Mapping[str, list[int]], declared: Mapping[str, EntityIdentity]
 ) -> tuple[list[str], list[str]]:
-    """Return the robot's driven trees, and its others."""
+    """Return the names of the robot's kinematic trees: those that are driven, and its passive ones."""
     driven = actuated_bodies(model)
     guides = set()
     for index in np.flatnonzero(model.eq_type == int(mujoco.mjtEq.mjEQ_WELD)):

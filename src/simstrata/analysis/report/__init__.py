@@ -39,7 +39,7 @@ def report(path: str | Path, out: str | Path | None = None, progress: Progress =
     """
     runs = [layout.run_of(run) for run in find_runs(path)]
     if not (runs[0] / layout.JOB).exists():
-        raise InputError(f"A report is about a run, and {path} is not inside one.")
+        raise InputError(f"A report needs a run, and {path} is not inside one.")
     folder = layout.absolute(out or (runs[0] if len(runs) == 1 else path))
     with writing_to(folder):
         output = OutputFolder(folder, "report")

@@ -151,6 +151,6 @@ class MimicDriver:
         raise failures[0]
 
     def _wait(self, executor: PieceExecutor, entities: list[str], label: str, rows: int) -> Iterator[Step]:
-        """Hold the arm until the things have been still for `rows` rows."""
+        """Hold the arm until `entities` have been still for `rows` rows."""
         for _ in until_still(self._simulation, entities, rows + 1):
             yield executor.hold(label)

@@ -79,7 +79,7 @@ def _same_arm(episode: Episode, world: CompiledWorld) -> str:
             " and ".join(map(", ".join, columns)) or "empty" for columns in (demo_columns, task_columns)
         )
         raise InputError(
-            f"{episode.path} is not of the task's arm: its state is {has:.200}, and not {needs}."
+            f"{episode.path} was not recorded with the task's arm: its state is {has:.200}, and not {needs}."
         )
     return world.scene.robots[0].name
 

@@ -187,7 +187,7 @@ def _joint(episode: Episode, robot: Robot, rows: Array) -> Controls:
     meta = episode.stored.meta
     if meta.has_foreign_actions and (np.diff(rows) > 1).any():
         raise InputError(
-            f"{episode.path} has its source's own actions, which may be changes from row to row, "
+            f"{episode.path} has its source's own actions, which may be deltas from row to row, "
             f"so no row can be left out. Export it at its own {meta.fps} fps."
         )
     return Controls(

@@ -220,7 +220,7 @@ def _check_place(path: Path, sources: Iterable[Path]) -> None:
             raise InputError(f"{path} would {where} its own source, {source}. Choose another --out.")
     if os.path.ismount(path) or Path.cwd().is_relative_to(path):
         raise InputError(
-            f"{path} cannot be replaced, being a mount point or holding the current folder. "
+            f"{path} cannot be replaced: it is a mount point or holds the current folder. "
             "Give a new folder inside it, or work from outside it."
         )
 

@@ -57,7 +57,7 @@ def write_npy(array: Array, path: Path) -> None:
 
 
 def _write(encoded: bytes, path: Path) -> None:
-    """Write a file and create its folder. Given a file, Pillow and NumPy may not notice a failed write."""
+    """Write bytes to a file, creating its folder. Pillow's and NumPy's own writers can miss a full disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(encoded)
 

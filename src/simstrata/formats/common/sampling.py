@@ -82,7 +82,7 @@ def choose_sampling(
         _check_even_steps(episode)
         chosen = rendered_cameras(episode, cameras, layers)
         rate = Fraction(meta.fps, _common_stride(meta, chosen))
-        has = f"{episode.path} has {float(rate):g} frames a second"
+        has = f"{episode.path} has {float(rate):g} fps"
         if len({camera.stride for camera in chosen.values()}) > 1:
             has += " that all its cameras share"
         if fps is None and rate.denominator > 1:

@@ -243,6 +243,6 @@ def unique_keys(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
     found: dict[str, T] = {}
     for key, value in pairs:
         if key in found:
-            raise InputError(f"Two things would both be named {key!r}. Leave one of them out.")
+            raise InputError(f"Two features or files would both be named {key!r}. Leave one of them out.")
         found[key] = value
     return found

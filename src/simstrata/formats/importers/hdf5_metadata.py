@@ -73,7 +73,7 @@ class DemoMetadata:
         return text[1:-1] if is_quoted else text
 
     def rate(self) -> int:
-        """Return the number of rows a second."""
+        """Return the demonstration's control rate, in Hz."""
         rate: float | None = self.settings.get("control_freq")
         simulation = self._arguments.get("sim_args") or {}
         if rate is None and {"dt", "decimation"} <= simulation.keys():

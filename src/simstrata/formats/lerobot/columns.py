@@ -87,7 +87,7 @@ def plain_column(column: pa.ChunkedArray, key: str, feature: Feature, root: Path
 
 
 def _image_column(column: pa.ChunkedArray, key: str, root: Path) -> pa.ChunkedArray:
-    """Return encoded images, given those or the paths of their files."""
+    """Return a column of encoded images, reading the files of any cells that hold only a path."""
     if column.type == IMAGE and not any(chunk.field("bytes").null_count for chunk in column.chunks):
         return column
     images = []

@@ -215,7 +215,7 @@ def _arrow_type(key: str, values: list[Any]) -> pa.DataType:
     try:
         inferred = pa.array(values).type
         if "struct<>" in str(inferred):
-            raise pa.ArrowInvalid("Parquet has no empty objects")
+            raise pa.ArrowInvalid("Parquet cannot store empty objects")
     except (pa.ArrowException, OverflowError) as error:
         raise InputError(
             f"The episodes' field {key} does not fit one column of v3 ({error}). Give --format lerobot-v2.1."

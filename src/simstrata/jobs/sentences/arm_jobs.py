@@ -37,11 +37,13 @@ def task_job(sentence: Sentence, robots: dict[str, int], lexicon: Lexicon) -> di
     if term := sentence.between(
         ("camera", "layers", "size", "fps", "randomise", "format", "backend", "renderer"), ("task",)
     ):
-        raise InputError(f"{term.text!r} would hold for every task. To set one task's, write a job file.")
+        raise InputError(f"{term.text!r} would apply to every task. To set one task's, write a job file.")
     sentence.take("film", *("each", "sweep") * bool(is_sweep))
     if tasks[0][0] == "*":
         if tasks[1:] or robots or sentence.has("camera", "every camera"):
-            raise InputError("The tasks differ in their arms and cameras, so with all of them name none.")
+            raise InputError(
+                "The tasks differ in their arms and cameras, so name neither when you ask for all tasks."
+            )
         return {"kind": "sweep", "tasks": ["*"]} | outputs.image_settings(sentence, [])
     entries = [_task(sentence, name, dict(options), robots) for name, options in tasks]
     if not is_sweep:
@@ -127,7 +129,7 @@ def mimic_job(sentence: Sentence, robots: dict[str, int]) -> dict[str, Any]:
     if sentence.count("episodes") is None:
         raise InputError("Say how many episodes to make, as in 'amplify demos/ to 200 episodes'.")
     if not sentence.has("task") and robots:
-        raise InputError("The arm is the sources'. Leave it out, or name a task too.")
+        raise InputError("Mimic uses the arm of the source demonstrations. Leave it out, or name a task too.")
     task = sentence.value("task")
     entry = (
         _task(sentence, task[0], dict(task[1]), robots) if task else {"cameras": sentence.values("camera")}

@@ -246,7 +246,7 @@ def _check_each(word: _Word) -> None:
     following = word.next.kind
     is_of_robots = following in places and last not in ("episodes", "seconds", "task")
     if is_of_robots or (last in places and following in (*ROBOTS, "edge")):
-        raise InputError("Robots and places are not shared out. Say how many of each there are in all.")
+        raise InputError("'each' cannot multiply robots and racks or rooms. Give the total of each.")
     if word.adjacent.kind in ROBOTS and not _has(word.before, *ROBOTS):
         raise InputError(f"Say how many robots 'each {word.adjacent.text}' stands for.")
 

@@ -26,7 +26,7 @@ def check_neighbours(terms: list[Term]) -> None:
             )
             if after.kind in _PLACES or is_of_place:
                 raise InputError(
-                    f"A place has no size such as {term.text}. For images, say 'at {term.text}'."
+                    f"A scene cannot be given a size such as {term.text}. For images, say 'at {term.text}'."
                 )
         if term.kind == "format":
             is_output = after.text in ("export", "output", "format") or before.text in ("as", "to", "into")
@@ -58,7 +58,8 @@ def check_neighbours(terms: list[Term]) -> None:
             raise InputError("To say where the result goes, give --out.")
         if term.kind == "fps" and earlier.kind == "sensor":
             raise InputError(
-                f"A rate is the cameras'. For the {earlier.text}'s, use --set sensor.{earlier.value}.rate=N."
+                f"A rate in a sentence sets the cameras' frame rate. "
+                f"For the {earlier.text}'s, use --set sensor.{earlier.value}.rate=N."
             )
         if (
             term.kind in ("size", "fps")
@@ -66,7 +67,7 @@ def check_neighbours(terms: list[Term]) -> None:
             and sum(t.kind == "camera noun" for t in terms) > 1
         ):
             raise InputError(
-                f"{term.text!r} would hold for every camera. To set one camera's, write a job file."
+                f"{term.text!r} would apply to every camera. To set one camera's, write a job file."
             )
     _check_length(terms)
 

@@ -141,7 +141,7 @@ def _check(job: dict[str, Any], paths: set[str]) -> None:
     allowed = {*paths, *numbered_names(), *(f"{name.partition('/')[0]}/*" for name in numbered_names())}
     for is_key, text in _texts(job):
         if is_key and text in (*_USERS_OWN, "task_dir"):
-            raise InputError(f"`{text}` is not the model's to set.")
+            raise InputError(f"`{text}` may not be set by the language model.")
         if _PATH.search(text) and text not in allowed:
             raise InputError(f"It names the file {text[:200]!r}, which the sentence does not.")
     if job.get("source") is not None and str(job["source"]) not in paths:

@@ -17,7 +17,7 @@ from simstrata.utils.settings_files import read_settings
 from simstrata.world.film_cameras import VIEWS
 
 FILM_STRIDE = 15
-"""The stride of the robots' own cameras when only a film is asked for: two frames a second."""
+"""The stride of the robots' own cameras when only a film is asked for: 2 fps."""
 
 
 def _place(sentence: Sentence) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def _place(sentence: Sentence) -> dict[str, Any]:
     rooms = sentence.count("rooms")
     implied = ["warehouse"] * sentence.has("racks") + ["office"] * sentence.has("rooms")
     if implied and len({scene or implied[0], *implied}) > 1:
-        raise InputError("Racks are the warehouse's, and rooms the office's. A job has one scene.")
+        raise InputError("Racks are for the warehouse, and rooms for the office. A job has one scene.")
     return {"scene": scene or next(iter(implied), None), "racks": racks, "rooms": rooms}
 
 
@@ -92,7 +92,7 @@ def _duration(sentence: Sentence) -> float | None:
 def fleet_job(sentence: Sentence, robots: dict[str, int], lexicon: Lexicon) -> dict[str, Any]:
     """Return the `fleet` job that a sentence describes for these robots."""
     if ANY_ARM in robots and "panda" in robots:
-        raise InputError("Say which arm each is.")
+        raise InputError("Say which model each arm is, such as a Panda.")
     robots = {"panda" if robot == ANY_ARM else robot: count for robot, count in robots.items()}
     has_mobiles = any(map(is_mobile, robots))
     if not has_mobiles and not sentence.has("scene", "racks", "rooms", "fleet"):
@@ -100,7 +100,7 @@ def fleet_job(sentence: Sentence, robots: dict[str, int], lexicon: Lexicon) -> d
     if sentence.take("fleet") and sum(robots.values()) == 1:
         raise InputError("Say how many robots the fleet has.")
     if len(robots) > 1 and (term := sentence.between(("camera", "sensor", "layers", "seconds"), ROBOTS)):
-        raise InputError(f"{term.text!r} would hold for every robot. To set one robot's, write a job file.")
+        raise InputError(f"{term.text!r} would apply to every robot. To set one robot's, write a job file.")
     for term in sentence.take("each"):
         if sentence.has("episodes") and sentence.before(term).kind != "seconds":
             raise InputError(

@@ -15,7 +15,7 @@ _NEEDS = {"coco": ["masks"], "bop": ["masks"]}
 def camera_names(sentence: Sentence, offered: Collection[str]) -> list[str]:
     """Return the cameras that a sentence names, with aliases resolved. Each must be in `offered`."""
     if term := sentence.between(("layers", "size", "fps"), ("camera",)):
-        raise InputError(f"{term.text!r} would hold for every camera. To set one camera's, write a job file.")
+        raise InputError(f"{term.text!r} would apply to every camera. To set one camera's, write a job file.")
     aliases = {"stereo": ["front_left", "front_right"], "top": ["overhead"], "side": ["left", "right"]}
     names: list[str] = []
     for name in sentence.values("camera"):

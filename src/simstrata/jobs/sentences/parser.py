@@ -50,7 +50,7 @@ def parse_sentence(sentence: str) -> dict[str, Any]:
         "exports": outputs.exports(parsed, not is_mobile),
     }
     if job["kind"] != "drive" and "mobilitygen" in parsed.values("format"):
-        raise InputError("MobilityGen's format holds the trips of one mobile robot, with no set duration.")
+        raise InputError("MobilityGen's format is for one mobile robot, with no set duration.")
     if is_mobile and parsed.has("renderer") and (parsed.has("film") or job.get("video")):
         raise InputError("The film of mobile robots is not path traced. Only their cameras' images can be.")
     names = {"drive": "one mobile robot's trips", "fleet": "a fleet"}

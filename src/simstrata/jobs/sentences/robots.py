@@ -45,7 +45,7 @@ def count_robots(sentence: Sentence, lexicon: Lexicon) -> dict[str, int]:
     robots: dict[str, int] = {}
     for term in terms:
         if term.kind == "any robot" and term.text.startswith("mobile") and sentence.has("task"):
-            raise InputError("The tasks are for arms that are bolted down, and no mobile robot has one.")
+            raise InputError("The tasks are for fixed-base arms, and no mobile robot has an arm.")
         if term.kind == "any robot" and not sentence.has("task", "mimic"):
             raise InputError(f"Say which {term.text}. Choices: {', '.join(lexicon.robots)}.")
         if term.count is None and term.is_plural:

@@ -95,7 +95,7 @@ class Cluster:
                 raise
             raise SimstrataError(
                 f"Lost the Dask scheduler at {self._address}. "
-                "Finished episodes are whole; the same command goes on from them."
+                "Finished episodes are intact. Run the same command to resume."
             ) from error
 
 

@@ -77,7 +77,7 @@ class SceneOptions(Record):
                 words = " or ".join("a scene's file" if t == "file" else f"the {t}" for t in takers)
                 raise InputError(f"`{key}` is for {words}, not for {self.scene}.")
         if self.bounds and not (self.bounds[0] < self.bounds[2] and self.bounds[1] < self.bounds[3]):
-            raise InputError("`bounds` are the least x and y, then the greatest x and y.")
+            raise InputError("`bounds` must be the minimum x and y, then the maximum x and y.")
         return self
 
     @property
@@ -111,7 +111,7 @@ class DriveOptions(SceneOptions):
     record_rate: Annotated[Literal["30", "physics"], BeforeValidator(str, Literal[30, "30", "physics"])] = (
         "30"
     )
-    """The recording rate: 30 rows a second, or one row for each physics timestep."""
+    """The recording rate: 30 Hz, or one row for each physics timestep."""
 
 
 def load_mobile_robot(name: str) -> MobileModel:

@@ -40,7 +40,7 @@ def _ahead(cabinet: LayoutObject, x: float, y: float) -> tuple[float, float]:
 
 
 def _blocks(cabinet: LayoutObject, thing: LayoutObject) -> bool:
-    """Return whether a thing is in the way of the drawer, or of the hand that pulls it."""
+    """Return whether an object is in the way of the drawer, or of the hand that pulls it."""
     ahead, aside = _ahead(cabinet, thing.x, thing.y)
     return ahead - thing.radius < STROKE + 0.1 and abs(aside) - thing.radius < cabinet.half[1] + 0.02
 

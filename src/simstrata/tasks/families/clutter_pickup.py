@@ -57,7 +57,7 @@ def _with_neighbour(rng: np.random.Generator, things: dict[str, LayoutObject], t
 
 
 class ClutterPickup(Family):
-    """Take the target from among fragile things, lift it clear of them, and hold it at a goal."""
+    """Take the target from among fragile objects, lift it clear of them, and hold it at a goal."""
 
     name = family = "clutter_pickup"
     synonyms = ("pick up? object|target? from|in clutter", "pick|take object|target out of clutter")

@@ -33,7 +33,7 @@ SIZE = (256, 256)
 GOAL_SHARE = 0.45
 """The goal sphere's radius, as a fraction of the target's longer horizontal side."""
 REACH = (0.3, 0.75)
-"""The range of distances from the arm's base, in metres, in which a perturbation keeps things."""
+"""The range of distances from the arm's base, in metres, in which a perturbation keeps objects."""
 
 _VIEWS = {
     "opposite": (1.3, 0.0, 0.62),
@@ -53,7 +53,7 @@ def _fixed_cameras() -> list[Camera]:
 
 
 def add_things(world: World, layout: Layout, *left_out: str) -> None:
-    """Add a layout's things to a world, upright on the table, except those named."""
+    """Add a layout's objects to a world, upright on the table, except those named."""
     for name, thing in layout.things.items():
         if name not in left_out:
             pose = thing.model.upright.at((thing.x, thing.y, TABLE_HEIGHT), thing.yaw)
@@ -78,7 +78,7 @@ class Family(Task):
     count: ClassVar[int]
     """The number of numbered tasks in the family."""
     needs: ClassVar[tuple[str, ...]]
-    """The names of the things and points that a layout must have. The first is the target."""
+    """The names of the objects and points that a layout must have. The first is the target."""
     number: ClassVar[int | None] = None
     own_layout: ClassVar[Layout | None] = None
 
@@ -95,7 +95,7 @@ class Family(Task):
             if missing := [name for name in self.needs if name not in (*layout.things, *layout.points)]:
                 raise ValueError(f"a layout of {self.family} needs {', '.join(missing)}")
             if self.perturb == "language" and layout.prompt and reworded(layout.prompt) == layout.prompt:
-                raise ValueError(f"the language perturbation has no other words for {layout.prompt!r}")
+                raise ValueError(f"the language perturbation has no paraphrase of {layout.prompt!r}")
         return self
 
     @classmethod
@@ -109,11 +109,11 @@ class Family(Task):
 
     @classmethod
     def is_sound(cls, layout: Layout) -> bool:
-        """Return whether the things of a sampled or perturbed layout leave each other enough room."""
+        """Return whether the objects of a sampled or perturbed layout leave each other enough room."""
         return True
 
     def furnish(self, world: World, layout: Layout) -> None:
-        """Add the layout's things to the world."""
+        """Add the layout's objects to the world."""
         add_things(world, layout)
 
     @abstractmethod

@@ -145,11 +145,11 @@ class Layout(Record):
     """Safety formulas in addition to the family's clauses."""
 
     def named(self, prefix: str) -> list[str]:
-        """Return the names of the things that start with `prefix` and an underscore."""
+        """Return the names of the objects that start with `prefix` and an underscore."""
         return [name for name in self.things if name.startswith(f"{prefix}_")]
 
     def shifted(self, names: Sequence[str], distance: float, angle: float) -> Self:
-        """Return a copy with the named things and points moved along the table, in the direction `angle`."""
+        """Return a copy with the named objects and points moved along the table, in the direction `angle`."""
         dx = distance * math.cos(angle)
         dy = distance * math.sin(angle)
         things = {n: t.at(t.x + dx, t.y + dy) if n in names else t for n, t in self.things.items()}
@@ -165,7 +165,7 @@ class Layout(Record):
         shares: tuple[float, float] = (0.3, 0.5),
         heading: float | None = None,
     ) -> Self:
-        """Return a copy with the named things and points moved together, by a random share of their extent.
+        """Return a copy with the named objects and points moved together by a random part of their extent.
 
         The direction is random, or forwards or backwards along `heading`.
         """
@@ -195,20 +195,20 @@ def one_of(rng: np.random.Generator, choices: Sequence[T]) -> T:
 def sample_object(
     rng: np.random.Generator, kind: str, low: Vector, high: Vector, round_: bool = True
 ) -> LayoutObject:
-    """Sample a thing with a size between `low` and `high`, and a random colour."""
+    """Sample an object with a size between `low` and `high`, and a random colour."""
     x, y, z = rng.uniform(low, high)
     return LayoutObject(kind=kind, size=round_point(x, x if round_ else y, z), color=one_of(rng, COLORS))
 
 
 def are_apart(things: Iterable[LayoutObject], gap: float) -> bool:
-    """Return whether all the things' footprints are at least `gap` metres apart."""
+    """Return whether all the objects' footprints are at least `gap` metres apart."""
     return all(
         math.hypot(a.x - b.x, a.y - b.y) >= a.radius + b.radius + gap for a, b in combinations(things, 2)
     )
 
 
 def on_table(thing: LayoutObject) -> bool:
-    """Return whether a thing is on the table, with a margin from its edges."""
+    """Return whether an object is on the table, with a margin from its edges."""
     room = np.divide(TABLE_SIZE, 2) - TABLE_MARGIN - thing.radius
     return bool((np.abs(np.subtract((thing.x, thing.y), TABLE_CENTRE)) <= room).all())
 
@@ -218,11 +218,11 @@ def sample_until(draw: Callable[[], T], accept: Callable[[T], bool]) -> T:
     for _ in range(MAX_DRAWS):
         if accept(drawn := draw()):
             return drawn
-    raise InputError("No arrangement was found in which these things lie apart and on the table.")
+    raise InputError("No arrangement was found in which these objects lie apart and on the table.")
 
 
 def sample_goal(rng: np.random.Generator, things: Iterable[LayoutObject], height: float) -> Vector:
-    """Sample a goal point in the air for an object of this height, well away from the things."""
+    """Sample a goal point in the air for an object of this height, well away from the objects."""
     places = [(thing.x, thing.y, thing.radius) for thing in things]
     return sample_until(
         lambda: round_point(

@@ -51,7 +51,7 @@ def reworded(prompt: str) -> str:
 
 
 def tinted(thing: LayoutObject, index: int) -> LayoutObject:
-    """Return a thing in the tint at `index`, or the next tint that differs enough from its own colour."""
+    """Return an object in the tint at `index`, or the next tint that differs enough from its own colour."""
     original = thing.color
     if original is None:
         material = thing.model.shapes[0].material

@@ -145,7 +145,7 @@ class Prompt(Record):
 
 
 class Randomise(Record):
-    """Domain randomisation settings. A kind that is None is left as the task made it."""
+    """Domain randomisation settings. A field that is None is not randomised."""
 
     seed: NonNegativeInt = 0
     """The seed for visual randomisation. Changing it gives the same recordings a different appearance."""
@@ -193,7 +193,7 @@ def normalise_section(raw: Any) -> dict[str, Any]:
         )
     for name in raw:
         if name not in (*GROUPS, *KINDS, "seed"):
-            raise unknown_name_error("thing to randomise", name, [*GROUPS, *KINDS])
+            raise unknown_name_error("kind of randomisation", name, [*GROUPS, *KINDS])
     result = {"seed": raw["seed"]} if "seed" in raw else {}
     for name in (name for name in (*GROUPS, *KINDS) if name in raw):
         value = raw[name]
@@ -221,7 +221,9 @@ def read_section(value: Any, earlier: Randomise | None = None) -> Randomise | No
     with errors_prefixed("In `randomise`"):
         settings = validate_settings(Randomise, {k: v for k, v in section.items() if v is not False})
     if value and "seed" in normalise_section(value) and not settings.visual_settings():
-        raise InputError(f"A seed for looks needs one of {', '.join(VISUAL)} to be randomised, or `visual`.")
+        raise InputError(
+            f"An appearance seed needs one of {', '.join(VISUAL)} to be randomised, or `visual`."
+        )
     settings = settings if settings.visual_settings() else settings.changed(seed=0)
     return settings if any(getattr(settings, kind) for kind in KINDS) else None
 

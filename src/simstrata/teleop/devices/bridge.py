@@ -96,7 +96,8 @@ class Subscriber:
         readable = import_teleop_extra("zmq").select(self._sockets, [], [], seconds)[0]
         if not readable:
             raise DeviceError(
-                f"Nothing comes from a bridge at {self._address}. At the arm, run `simstrata teleop bridge`, "
+                f"No data arrives from the bridge at {self._address}. "
+                "At the arm, run `simstrata teleop bridge`, "
                 f"and here set the {TOKEN_VARIABLE} that it prints."
             )
         return readable[0]

@@ -141,7 +141,7 @@ class ServoConnection:
                     return
         if named:
             raise DeviceError(
-                f"The servos on {bus.port} hold other homing offsets than {named}. "
+                f"The servos on {bus.port} have different homing offsets from {named}. "
                 "It is another arm's calibration, or an old one: run lerobot-calibrate."
             )
         ends = list(zip(bus.read(bus.range_min, ids), bus.read(bus.range_max, ids), strict=True))

@@ -100,7 +100,7 @@ export function station(root, send) {
     about.textContent = `${status.task}${places > 1 ? ` (${place} of ${places})` : ""} · layout ${status.attempt} · ${status.device}, ${status.mapping} onto ${status.arm}`;
     count.textContent = `${status.kept}${status.wanted ? ` of ${status.wanted}` : ""} kept${status.saving ? `, saving ${status.saving}` : ""}`;
     clock.textContent = `${(status.row / status.fps).toFixed(1)} s`;
-    rate.textContent = status.rate && shown === "recording" ? `${Math.min(status.rate, status.fps).toFixed(0)} of ${status.fps} rows a second` : "";
+    rate.textContent = status.rate && shown === "recording" ? `${Math.min(status.rate, status.fps).toFixed(0)} of ${status.fps} Hz` : "";
     refill(goal, status.goal, (parts) => parts.map(([name, miss]) => h("p", { className: miss ? "" : "met", title: miss ?? "" }, name)));
     refill(marks, status.checkpoints, (rows) => (rows.length ? rows.map((row) => h("span", {}, `${(row / status.fps).toFixed(1)} s`)) : ["None yet"]));
     refill(help, HELP[status.device] ?? [], (lines) => lines.map(([keys, text]) => h("span", {}, ...keys.split(" ").map((key) => h("kbd", {}, key.replace("-stick", " stick"))), text)));
